@@ -1,0 +1,114 @@
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use crate::{Kind, Mode, ReducerStatus};
+
+/// Everything that is registered in a database, and how far along it is.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Status {
+    /// Handlers, reducers and destinations, by name.
+    pub observers: Vec<ObserverStatus>,
+    /// Pollers, by name.
+    pub pollers: Vec<PollerStatus>,
+    /// How many workers are alive.
+    pub workers: u64,
+    /// The median time of the latest few `publish` calls in the process that answered, if it made any.
+    pub publish_micros: Option<u64>,
+    /// The database's clock when this was read.
+    pub at: DateTime<Utc>,
+}
+
+impl Status {
+    /// The observer with this name.
+    pub fn observer(&self, name: &str) -> Option<&ObserverStatus> {
+        self.observers.iter().find(|observer| observer.name == name)
+    }
+}
+
+/// One observer and its queue. A reducer's figures are those of its hot generation.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ObserverStatus {
+    /// Its name.
+    pub name: String,
+    /// Handler, reducer or destination.
+    pub kind: Kind,
+    /// The sequence that it follows.
+    pub sequence: String,
+    /// The event types and patterns that it matches.
+    pub events: Vec<String>,
+    /// Whether an operator has stopped it.
+    pub paused: bool,
+    /// Whether a live worker has its code.
+    pub served: bool,
+    /// How many lanes share its keys.
+    pub lanes: u32,
+    /// The position up to which every event is finished or is a message in the queue.
+    pub cursor: i64,
+    /// Events that are yet to run, or have been running for under a second.
+    pub waiting: u64,
+    /// Whether `waiting` was worked out from a sample of a long backlog.
+    pub waiting_estimated: bool,
+    /// Messages that are being retried now, or have been running for over a second.
+    pub running: u64,
+    /// Messages that wait for their next attempt.
+    pub retrying: u64,
+    /// Messages behind an unfinished earlier one of their key.
+    pub held: u64,
+    /// Messages in the journal.
+    pub failed: u64,
+    /// Events finished so far.
+    pub done: u64,
+    /// Events that a reducer passed over because they have no key.
+    pub skipped: u64,
+    /// When the oldest waiting event was recorded.
+    pub waiting_since: Option<DateTime<Utc>>,
+    /// Present for a handler.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub handler: Option<HandlerStatus>,
+    /// Present for a reducer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reducer: Option<ReducerStatus>,
+}
+
+/// A handler's mode, and where it comes from.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct HandlerStatus {
+    /// The mode in force.
+    pub mode: Mode,
+    /// The default that the code declares.
+    pub declared: Mode,
+    /// An operator's switch, which wins over the default.
+    pub switch: Option<Switch>,
+    /// Why this handler cannot be sync, if it cannot.
+    pub sync_obstacle: Option<String>,
+    /// How many of the finished events ran inside their publisher's transaction.
+    pub inline: u64,
+}
+
+/// An operator's choice of mode.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Switch {
+    /// The chosen mode.
+    pub mode: Mode,
+    /// Who chose it.
+    pub by: String,
+    /// When.
+    pub at: DateTime<Utc>,
+}
+
+/// One poller.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PollerStatus {
+    /// Its name.
+    pub name: String,
+    /// The table that it reads.
+    pub table: String,
+    /// Whether an operator has stopped it.
+    pub paused: bool,
+    /// Whether a live worker has it.
+    pub served: bool,
+    /// Events published so far.
+    pub published: u64,
+    /// Why its latest poll failed, if it did.
+    pub error: Option<String>,
+}

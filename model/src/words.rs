@@ -1,0 +1,112 @@
+//! The closed vocabularies. Each word is spelled once, for JSON, SQL and the screen alike.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+
+/// A word that is not in the vocabulary it was read for.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct UnknownWord {
+    found: String,
+    expected: &'static [&'static str],
+}
+
+impl fmt::Display for UnknownWord {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "expected one of {}, found `{}`", self.expected.join(", "), self.found)
+    }
+}
+
+impl std::error::Error for UnknownWord {}
+
+macro_rules! vocabulary {
+    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal,)+ }) => {
+        $(#[$meta])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        pub enum $name {
+            $($(#[$doc])* #[serde(rename = $word)] $variant,)+
+        }
+
+        impl $name {
+            /// The word as it is stored and shown.
+            pub const fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $word,)+
+                }
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = UnknownWord;
+
+            fn from_str(word: &str) -> Result<Self, UnknownWord> {
+                match word {
+                    $($word => Ok(Self::$variant),)+
+                    _ => Err(UnknownWord { found: word.to_owned(), expected: &[$($word),+] }),
+                }
+            }
+        }
+    };
+}
+
+vocabulary! {
+    /// Where a handler runs.
+    Mode {
+        /// Inside the publisher's transaction.
+        Sync = "sync",
+        /// On a worker, after the publisher has committed.
+        Async = "async",
+    }
+}
+
+vocabulary! {
+    /// What a registered name stands for.
+    Kind {
+        /// The application's own code.
+        Handler = "handler",
+        /// A fold of events into models.
+        Reducer = "reducer",
+        /// Another service that events are delivered to.
+        Destination = "destination",
+        /// A table whose changes become events.
+        Poller = "poller",
+    }
+}
+
+vocabulary! {
+    /// The part that one build of a reducer's collection plays.
+    GenerationState {
+        /// Read by the application.
+        Hot = "hot",
+        /// Being built, or built and waiting for a swap.
+        Cold = "cold",
+        /// Replaced by a swap, and no longer fed.
+        Retired = "retired",
+    }
+}
+
+vocabulary! {
+    /// How an attempt went wrong.
+    FailureClass {
+        /// The code returned an error.
+        Error = "error",
+        /// The code panicked.
+        Panic = "panic",
+        /// The attempt outlasted its timeout.
+        Timeout = "timeout",
+        /// The event's data, or a stored model, does not fit the type that the code expects.
+        Decode = "decode",
+        /// The whole process died, repeatedly, while this event ran.
+        Crash = "crash",
+        /// The receiver could not be reached.
+        Network = "network",
+        /// The receiver answered, and not with success.
+        Refused = "refused",
+    }
+}
