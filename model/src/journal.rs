@@ -54,7 +54,7 @@ pub struct FailedMessage {
     pub data_cut: bool,
     /// How many messages are held behind it.
     pub held: u64,
-    /// Every failed attempt, oldest first.
+    /// Its failed attempts, oldest first: the latest 50, if there were more.
     pub attempts: Vec<Attempt>,
 }
 

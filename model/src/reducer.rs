@@ -52,6 +52,6 @@ pub struct StoredModel {
     pub key: String,
     /// The model as JSON text, never parsed on the way, so that numbers and field order survive.
     pub json: String,
-    /// The position of the last event that changed it.
+    /// The position of the last event folded into it.
     pub position: i64,
 }

@@ -1,1 +1,81 @@
-//! Ensue.
+//! Ensue runs everything that should follow a write, on the SQLite or PostgreSQL that you already have.
+//!
+//! ```
+//! use ensue::{Context, Ensue, Event, Failure, Handler, sqlx::Sqlite};
+//! use serde::{Deserialize, Serialize};
+//!
+//! #[derive(Serialize, Deserialize)]
+//! struct OrderPlaced {
+//!     id: u64,
+//! }
+//!
+//! impl Event for OrderPlaced {
+//!     const TYPE: &str = "order.placed";
+//! }
+//!
+//! async fn send_receipt(order: OrderPlaced, _: Context<'_, Sqlite>) -> Result<(), Failure> {
+//!     println!("thank you for order {}", order.id);
+//!     Ok(())
+//! }
+//!
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let (pool, shutdown) = (ensue::testing::memory().await?, std::future::pending::<()>());
+//! let ensue = Ensue::builder(pool).handler(Handler::new("send-receipt").on(send_receipt)).build().await?;
+//! tokio::spawn(ensue.run_until(shutdown));
+//!
+//! let mut transaction = ensue.begin().await?;
+//! let published = ensue.publish(OrderPlaced { id: 42 }).within(&mut transaction).await?;
+//! transaction.commit().await?;
+//! # ensue.wait_for("send-receipt", &published, std::time::Duration::from_secs(60)).await?;
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! Events go into a log. Observers follow it: a [`Handler`] runs your code, a [`Reducer`] folds events into
+//! models, and a [`Destination`] delivers them to another service. A [`Poller`] turns a table's changes into
+//! events. An [`Operator`] sees it all, and retries, replays, swaps and switches.
+
+mod backoff;
+mod builder;
+mod destination;
+mod engine;
+mod ensue;
+mod error;
+mod event;
+mod failure;
+mod filter;
+mod handler;
+mod key;
+mod log;
+mod names;
+mod observer;
+mod operator;
+mod poller;
+mod reducer;
+mod store;
+pub mod testing;
+mod worker;
+
+pub use ensue_model::{self as model, Mode};
+pub use sqlx;
+
+pub use self::{
+    backoff::Backoff,
+    builder::Builder,
+    destination::Destination,
+    ensue::Ensue,
+    error::{Error, Result},
+    event::{Event, Metadata, NewEvent, RecordedEvent},
+    failure::Failure,
+    handler::{
+        Backfill, BackfillProgress, BatchContext, Context, Deferral, DeferralReason, FollowUp, Handler,
+        HandlerFn, InlineRun,
+    },
+    log::{Import, Imported, Publish, Published, PublishedEvent, Read},
+    observer::Start,
+    operator::{FinishReplay, Operator},
+    poller::Poller,
+    reducer::{CurrentModel, NextModel, Reducer},
+    store::Database,
+};

@@ -1,0 +1,349 @@
+-- Times are microseconds since 1970, so that one query can serve both databases.
+-- Text that is indexed compares by bytes: it is faster, and no locale upgrade can reorder it.
+
+CREATE FUNCTION ensue._now() RETURNS bigint LANGUAGE sql STABLE
+AS $$ SELECT (extract(epoch FROM statement_timestamp()) * 1000000)::bigint $$;
+
+-- The log ------------------------------------------------------------------------------------------------
+
+-- A row's lock is the right to give positions in that sequence.
+CREATE TABLE ensue._sequences (
+    name text COLLATE "C" PRIMARY KEY,
+    head bigint NOT NULL
+);
+
+-- A row's lock is the right to append to that stream.
+CREATE TABLE ensue._streams (
+    sequence text COLLATE "C" NOT NULL,
+    stream text COLLATE "C" NOT NULL,
+    version bigint NOT NULL,
+    PRIMARY KEY (sequence, stream)
+) WITH (fillfactor = 70);
+
+CREATE TABLE ensue._events (
+    -- Insert order. It is drawn after the stream's lock, so within a stream it is also commit order.
+    serial bigint GENERATED ALWAYS AS IDENTITY,
+    -- NULL while the event is staged: written, and perhaps committed, but not yet numbered.
+    position bigint,
+    version bigint,
+    time bigint NOT NULL,
+    recorded_at bigint NOT NULL,
+    sequence text COLLATE "C" NOT NULL,
+    source text COLLATE "C" NOT NULL,
+    id text COLLATE "C" NOT NULL,
+    type text COLLATE "C" NOT NULL,
+    stream text COLLATE "C",
+    -- NULL for an event that starts a chain: its correlation id is its own id.
+    correlation_id text COLLATE "C",
+    causation_id text COLLATE "C",
+    attributes text,
+    -- Not jsonb, which reorders fields.
+    data text,
+    PRIMARY KEY (id, source, sequence)
+);
+CREATE UNIQUE INDEX _events_by_position ON ensue._events (sequence, position) WHERE position IS NOT NULL;
+CREATE INDEX _events_by_stream ON ensue._events (sequence, stream, version) WHERE stream IS NOT NULL;
+CREATE INDEX _events_staged ON ensue._events (sequence, serial) WHERE position IS NULL;
+
+-- Observers ----------------------------------------------------------------------------------------------
+
+-- Goes up with every change that workers and publishers must hear of.
+CREATE TABLE ensue._revision (revision bigint PRIMARY KEY);
+INSERT INTO ensue._revision VALUES (1);
+
+CREATE TABLE ensue._observers (
+    name text COLLATE "C" PRIMARY KEY,
+    kind text NOT NULL,
+    sequence text COLLATE "C" NOT NULL,
+    -- JSON: the versions that the last program to register had, each with its event patterns.
+    versions text NOT NULL,
+    lanes bigint NOT NULL,
+    last_generation bigint NOT NULL DEFAULT 0,
+    paused boolean NOT NULL DEFAULT FALSE,
+    declared_mode text,
+    sync_obstacle text,
+    switch_mode text,
+    switch_by text,
+    switch_at bigint
+);
+
+-- One pass of an observer over its sequence: its live work, a reducer's generation, or a backfill.
+CREATE TABLE ensue._tracks (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    observer text COLLATE "C" NOT NULL,
+    generation bigint NOT NULL,
+    version bigint NOT NULL,
+    role text NOT NULL,
+    events text NOT NULL,
+    starts_after bigint NOT NULL,
+    ends_at bigint,
+    started_at bigint NOT NULL,
+    UNIQUE (observer, generation)
+);
+CREATE UNIQUE INDEX _tracks_one_of_a_role ON ensue._tracks (observer, role)
+    WHERE role IN ('live', 'cold', 'backfilling');
+
+CREATE TABLE ensue._lanes (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    track bigint NOT NULL,
+    number bigint NOT NULL,
+    out_of bigint NOT NULL,
+    cursor bigint NOT NULL,
+    caught_up boolean NOT NULL DEFAULT FALSE,
+    worker text,
+    -- Goes up whenever the lane changes hands.
+    lease bigint NOT NULL DEFAULT 0,
+    -- Lets a worker that never heard the answer to a commit find out whether it went through.
+    checkpoints bigint NOT NULL DEFAULT 0,
+    -- Workers that died in a row on this lane, the event then running alone, and the one before that.
+    crashes bigint NOT NULL DEFAULT 0,
+    suspect bigint,
+    accused bigint,
+    done bigint NOT NULL DEFAULT 0,
+    inline bigint NOT NULL DEFAULT 0,
+    skipped bigint NOT NULL DEFAULT 0,
+    models bigint NOT NULL DEFAULT 0,
+    UNIQUE (track, number)
+) WITH (fillfactor = 30);
+
+CREATE TABLE ensue._queue (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    track bigint NOT NULL,
+    position bigint NOT NULL,
+    -- Its remainder names the lane, so that rows stay put when the lane count changes.
+    hash bigint NOT NULL,
+    attempts bigint NOT NULL,
+    -- Set exactly while the message is the lane's to pick up.
+    due_at bigint,
+    state text NOT NULL,
+    key text COLLATE "C",
+    UNIQUE (track, position)
+);
+CREATE INDEX _queue_by_key ON ensue._queue (track, key, position) WHERE key IS NOT NULL;
+CREATE INDEX _queue_by_state ON ensue._queue (state, track, id);
+CREATE INDEX _queue_due ON ensue._queue (track, due_at) WHERE due_at IS NOT NULL;
+
+CREATE TABLE ensue._attempts (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    track bigint NOT NULL,
+    position bigint NOT NULL,
+    at bigint NOT NULL,
+    micros bigint NOT NULL,
+    status bigint,
+    class text NOT NULL,
+    message text NOT NULL,
+    answer text
+);
+CREATE INDEX _attempts_by_message ON ensue._attempts (track, position, id);
+
+-- By serial, because an event that is handled inline has no position yet.
+CREATE TABLE ensue._receipts (
+    track bigint NOT NULL,
+    serial bigint NOT NULL,
+    inline boolean NOT NULL,
+    PRIMARY KEY (track, serial)
+);
+
+CREATE TABLE ensue._workers (
+    id text COLLATE "C" PRIMARY KEY,
+    -- JSON: what it has the code for.
+    abilities text NOT NULL,
+    started_at bigint NOT NULL,
+    expires_at bigint NOT NULL
+);
+
+CREATE TABLE ensue._audit (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    at bigint NOT NULL,
+    who text NOT NULL,
+    what text NOT NULL
+);
+
+-- Pollers ------------------------------------------------------------------------------------------------
+
+CREATE TABLE ensue._pollers (
+    track bigint PRIMARY KEY,
+    source_table text NOT NULL,
+    -- JSON.
+    bookmark text,
+    published bigint NOT NULL DEFAULT 0,
+    error text
+);
+
+CREATE TABLE ensue._row_hashes (
+    track bigint NOT NULL,
+    hash bigint NOT NULL,
+    key text COLLATE "C" NOT NULL,
+    PRIMARY KEY (track, key)
+);
+
+-- Appending ----------------------------------------------------------------------------------------------
+
+-- Stages one event. A duplicate gives two NULLs; a wrong expectation gives only the stream's real version.
+-- Neither raises, so the caller's transaction stays usable.
+CREATE FUNCTION ensue._stage(
+    _sequence text, _source text, _id text, _type text, _stream text, _time bigint, _recorded_at bigint,
+    _correlation_id text, _causation_id text, _attributes text, _data text, _expected bigint,
+    OUT new_serial bigint, OUT stream_version bigint
+) LANGUAGE plpgsql AS $$
+BEGIN
+    IF _stream IS NOT NULL THEN
+        INSERT INTO ensue._streams AS s VALUES (_sequence, _stream, 1)
+        ON CONFLICT (sequence, stream) DO UPDATE SET version = s.version + 1
+        RETURNING s.version INTO stream_version;
+    END IF;
+
+    IF _expected IS NULL OR _expected = stream_version - 1 THEN
+        INSERT INTO ensue._events AS e (
+            sequence, source, id, type, stream, version, time, recorded_at,
+            correlation_id, causation_id, attributes, data
+        ) VALUES (
+            _sequence, _source, _id, _type, _stream, stream_version, coalesce(_time, _recorded_at),
+            _recorded_at, _correlation_id, _causation_id, _attributes, _data
+        ) ON CONFLICT DO NOTHING RETURNING e.serial INTO new_serial;
+        IF FOUND THEN RETURN; END IF;
+    END IF;
+
+    UPDATE ensue._streams s SET version = s.version - 1 WHERE s.sequence = _sequence AND s.stream = _stream
+    RETURNING s.version INTO stream_version;
+    -- A repeat of a publish that went through is a duplicate, though its expectation is by now out of date.
+    IF _expected IS NULL OR _expected = stream_version
+        OR EXISTS (SELECT FROM ensue._events e WHERE e.id = _id AND e.source = _source AND e.sequence = _sequence)
+    THEN
+        stream_version := NULL;
+    END IF;
+END $$;
+
+-- Publishes one event in the caller's transaction, and returns its id.
+-- It runs with its owner's rights, so that an application's role needs none on the tables.
+CREATE FUNCTION ensue.publish(
+    type text, stream text DEFAULT NULL, data anycompatible DEFAULT NULL::text,
+    id text DEFAULT NULL, source text DEFAULT NULL, sequence text DEFAULT NULL,
+    correlation_id text DEFAULT NULL, causation_id text DEFAULT NULL, expected_version bigint DEFAULT NULL
+) RETURNS text LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    now bigint := ensue._now();
+    json_text text := data::text;
+    problem text;
+    staged record;
+BEGIN
+    -- A version 7 UUID: ids in time order keep inserts at one end of the index.
+    id := coalesce(id, (lpad(to_hex(now / 1000), 12, '0') || '7' || substr(gen_random_uuid()::text, 16))::uuid::text);
+    source := coalesce(source, 'ensue');
+    sequence := coalesce(sequence, 'main');
+
+    problem := CASE
+        WHEN type IS NULL THEN 'type is required'
+        WHEN octet_length(type) NOT BETWEEN 1 AND 1000 THEN 'type must be 1 to 1000 bytes long'
+        WHEN octet_length(stream) NOT BETWEEN 1 AND 1000 THEN 'stream must be 1 to 1000 bytes long, or NULL'
+        WHEN octet_length(id) NOT BETWEEN 1 AND 1000 THEN 'id must be 1 to 1000 bytes long'
+        WHEN octet_length(source) NOT BETWEEN 1 AND 1000 THEN 'source must be 1 to 1000 bytes long'
+        WHEN octet_length(correlation_id) NOT BETWEEN 1 AND 1000 THEN 'correlation_id must be 1 to 1000 bytes long'
+        WHEN octet_length(causation_id) NOT BETWEEN 1 AND 1000 THEN 'causation_id must be 1 to 1000 bytes long'
+        WHEN concat(type, stream, id, source, correlation_id, causation_id) ~ '[\x01-\x1f\x7f]'
+            THEN 'type, stream, source and ids must have no control characters'
+        WHEN sequence COLLATE "C" !~ '^[a-z][a-z0-9_-]{0,47}$'
+            THEN 'sequence must start with a-z and go on with up to 47 of a-z, 0-9, - and _'
+        WHEN octet_length(json_text) > 1048576 THEN 'data must be at most 1 MiB'
+        WHEN expected_version IS NOT NULL AND stream IS NULL THEN 'expected_version needs a stream'
+    END;
+    IF problem IS NOT NULL THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'ensue.publish: ' || problem;
+    END IF;
+    PERFORM json_text::json;
+
+    staged := ensue._stage(sequence, source, id, type, stream, NULL, now, nullif(correlation_id, id),
+        causation_id, NULL, json_text, expected_version);
+    IF staged.new_serial IS NULL AND staged.stream_version IS NOT NULL THEN
+        RAISE 'ensue.publish: stream % is at version %, not the expected %',
+            stream, staged.stream_version, expected_version USING ERRCODE = 'EN001';
+    END IF;
+    RETURN id;
+END $$;
+REVOKE ALL ON FUNCTION ensue.publish FROM PUBLIC;
+
+-- Numbering ----------------------------------------------------------------------------------------------
+
+-- Takes the sequence's lock, gives positions to its oldest committed events, and says whether more remain.
+-- An impatient caller gets NULLs when the lock is taken.
+-- The planner is pinned because it caches a plan made when the table was small.
+CREATE FUNCTION ensue._number(_sequence text, _patient boolean, OUT new_head bigint, OUT more boolean)
+LANGUAGE plpgsql
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
+SET jit = off AS $$
+DECLARE
+    step CONSTANT bigint := 5000;
+    numbered bigint;
+BEGIN
+    IF NOT EXISTS (SELECT FROM ensue._sequences WHERE name = _sequence) THEN
+        INSERT INTO ensue._sequences VALUES (_sequence, 0) ON CONFLICT DO NOTHING;
+    END IF;
+    IF _patient THEN
+        SELECT head INTO new_head FROM ensue._sequences WHERE name = _sequence FOR UPDATE;
+    ELSE
+        SELECT head INTO new_head FROM ensue._sequences WHERE name = _sequence FOR UPDATE SKIP LOCKED;
+        IF NOT FOUND THEN RETURN; END IF;
+    END IF;
+
+    UPDATE ensue._events e SET position = new_head + staged.place
+    FROM (
+        SELECT address, row_number() OVER (ORDER BY serial) AS place
+        FROM (
+            SELECT ctid AS address, serial FROM ensue._events
+            WHERE sequence = _sequence AND position IS NULL ORDER BY serial LIMIT step
+        ) oldest
+    ) staged
+    WHERE e.ctid = staged.address;
+    GET DIAGNOSTICS numbered = ROW_COUNT;
+
+    more := numbered = step;
+    IF numbered > 0 THEN
+        new_head := new_head + numbered;
+        UPDATE ensue._sequences SET head = new_head WHERE name = _sequence;
+    END IF;
+END $$;
+
+-- One step of numbering in every sequence that needs it. Returns whether any is left unfinished.
+CREATE FUNCTION ensue._number_all(_patient boolean) RETURNS boolean
+LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+DECLARE
+    current text := '';
+    unfinished boolean := FALSE;
+BEGIN
+    LOOP
+        SELECT sequence INTO current FROM ensue._events
+        WHERE position IS NULL AND sequence > current ORDER BY sequence LIMIT 1;
+        EXIT WHEN NOT FOUND;
+        unfinished := coalesce((ensue._number(current, _patient)).more, TRUE) OR unfinished;
+    END LOOP;
+    RETURN unfinished;
+END $$;
+
+-- Leases -------------------------------------------------------------------------------------------------
+
+-- Opens every transaction made under a lease. The shared lock lasts until that transaction ends, and a lane
+-- changes hands only under the exclusive one, so a lease that holds here still holds at the commit.
+-- The lock's first key spells "ensu".
+CREATE FUNCTION ensue._fence(_lane bigint, _lease bigint) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pg_advisory_xact_lock_shared(1701737333, _lane::int);
+    IF NOT EXISTS (SELECT FROM ensue._lanes WHERE id = _lane AND lease = _lease) THEN
+        RAISE 'the lease on lane % was taken by another worker', _lane USING ERRCODE = 'EN002';
+    END IF;
+END $$;
+
+-- Ends the transactions made under a lane's lease, whose row locks would block its next worker, and keeps
+-- new ones out until the caller's transaction ends.
+CREATE FUNCTION ensue._evict(_lane bigint) RETURNS void LANGUAGE plpgsql SET lock_timeout = '2s' AS $$
+BEGIN
+    IF pg_try_advisory_xact_lock(1701737333, _lane::int) THEN RETURN; END IF;
+    BEGIN
+        PERFORM pg_terminate_backend(pid) FROM pg_locks
+        WHERE locktype = 'advisory' AND classid = 1701737333 AND objid = _lane::int AND objsubid = 2
+            AND mode = 'ShareLock' AND database = (SELECT oid FROM pg_database WHERE datname = current_database());
+    EXCEPTION WHEN insufficient_privilege THEN
+        -- Another role's transactions end by their own idle time-out instead.
+        NULL;
+    END;
+    PERFORM pg_advisory_xact_lock(1701737333, _lane::int);
+END $$;

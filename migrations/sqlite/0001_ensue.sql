@@ -1,0 +1,230 @@
+-- The same tables as on PostgreSQL, whose migration explains the columns.
+-- Applications open this file with their own SQLite, so it uses nothing newer than 3.31.
+-- Ids that outlive their row are AUTOINCREMENT: without it an emptied table hands them out again.
+
+CREATE TABLE ensue__sequences (
+    name TEXT PRIMARY KEY,
+    head INTEGER NOT NULL
+) WITHOUT ROWID;
+
+CREATE TABLE ensue__streams (
+    sequence TEXT NOT NULL,
+    stream TEXT NOT NULL,
+    version INTEGER NOT NULL,
+    PRIMARY KEY (sequence, stream)
+) WITHOUT ROWID;
+
+-- With one writer at a time, insert order is commit order, so no event is ever staged.
+CREATE TABLE ensue__events (
+    serial INTEGER PRIMARY KEY AUTOINCREMENT,
+    position INTEGER NOT NULL,
+    version INTEGER,
+    time INTEGER NOT NULL,
+    recorded_at INTEGER NOT NULL,
+    sequence TEXT NOT NULL,
+    source TEXT NOT NULL,
+    id TEXT NOT NULL,
+    type TEXT NOT NULL,
+    stream TEXT,
+    correlation_id TEXT,
+    causation_id TEXT,
+    attributes TEXT,
+    data TEXT,
+    UNIQUE (id, source, sequence)
+);
+CREATE UNIQUE INDEX ensue__events_by_position ON ensue__events (sequence, position);
+CREATE INDEX ensue__events_by_stream ON ensue__events (sequence, stream, version) WHERE stream IS NOT NULL;
+
+CREATE TABLE ensue__revision (revision INTEGER NOT NULL);
+INSERT INTO ensue__revision VALUES (1);
+
+CREATE TABLE ensue__observers (
+    name TEXT PRIMARY KEY,
+    kind TEXT NOT NULL,
+    sequence TEXT NOT NULL,
+    versions TEXT NOT NULL,
+    lanes INTEGER NOT NULL,
+    last_generation INTEGER NOT NULL DEFAULT 0,
+    paused INTEGER NOT NULL DEFAULT 0,
+    declared_mode TEXT,
+    sync_obstacle TEXT,
+    switch_mode TEXT,
+    switch_by TEXT,
+    switch_at INTEGER
+) WITHOUT ROWID;
+
+CREATE TABLE ensue__tracks (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    observer TEXT NOT NULL,
+    generation INTEGER NOT NULL,
+    version INTEGER NOT NULL,
+    role TEXT NOT NULL,
+    events TEXT NOT NULL,
+    starts_after INTEGER NOT NULL,
+    ends_at INTEGER,
+    started_at INTEGER NOT NULL,
+    UNIQUE (observer, generation)
+);
+CREATE UNIQUE INDEX ensue__tracks_one_of_a_role ON ensue__tracks (observer, role)
+    WHERE role IN ('live', 'cold', 'backfilling');
+
+CREATE TABLE ensue__lanes (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    track INTEGER NOT NULL,
+    number INTEGER NOT NULL,
+    out_of INTEGER NOT NULL,
+    cursor INTEGER NOT NULL,
+    caught_up INTEGER NOT NULL DEFAULT 0,
+    worker TEXT,
+    lease INTEGER NOT NULL DEFAULT 0,
+    checkpoints INTEGER NOT NULL DEFAULT 0,
+    crashes INTEGER NOT NULL DEFAULT 0,
+    suspect INTEGER,
+    accused INTEGER,
+    done INTEGER NOT NULL DEFAULT 0,
+    inline INTEGER NOT NULL DEFAULT 0,
+    skipped INTEGER NOT NULL DEFAULT 0,
+    models INTEGER NOT NULL DEFAULT 0,
+    UNIQUE (track, number)
+);
+
+CREATE TABLE ensue__queue (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    track INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    hash INTEGER NOT NULL,
+    attempts INTEGER NOT NULL,
+    due_at INTEGER,
+    state TEXT NOT NULL,
+    key TEXT,
+    UNIQUE (track, position)
+);
+CREATE INDEX ensue__queue_by_key ON ensue__queue (track, key, position) WHERE key IS NOT NULL;
+CREATE INDEX ensue__queue_by_state ON ensue__queue (state, track, id);
+CREATE INDEX ensue__queue_due ON ensue__queue (track, due_at) WHERE due_at IS NOT NULL;
+
+CREATE TABLE ensue__attempts (
+    id INTEGER PRIMARY KEY,
+    track INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    at INTEGER NOT NULL,
+    micros INTEGER NOT NULL,
+    status INTEGER,
+    class TEXT NOT NULL,
+    message TEXT NOT NULL,
+    answer TEXT
+);
+CREATE INDEX ensue__attempts_by_message ON ensue__attempts (track, position, id);
+
+CREATE TABLE ensue__receipts (
+    track INTEGER NOT NULL,
+    serial INTEGER NOT NULL,
+    inline INTEGER NOT NULL,
+    PRIMARY KEY (track, serial)
+) WITHOUT ROWID;
+
+CREATE TABLE ensue__workers (
+    id TEXT PRIMARY KEY,
+    abilities TEXT NOT NULL,
+    started_at INTEGER NOT NULL,
+    expires_at INTEGER NOT NULL
+) WITHOUT ROWID;
+
+CREATE TABLE ensue__audit (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    at INTEGER NOT NULL,
+    who TEXT NOT NULL,
+    what TEXT NOT NULL
+);
+
+CREATE TABLE ensue__pollers (
+    track INTEGER PRIMARY KEY,
+    source_table TEXT NOT NULL,
+    bookmark TEXT,
+    published INTEGER NOT NULL DEFAULT 0,
+    error TEXT
+);
+
+CREATE TABLE ensue__row_hashes (
+    track INTEGER NOT NULL,
+    hash INTEGER NOT NULL,
+    key TEXT NOT NULL,
+    PRIMARY KEY (track, key)
+) WITHOUT ROWID;
+
+-- An INSERT into this view publishes an event in the caller's transaction.
+CREATE VIEW ensue_publish (
+    type, stream, data, id, source, sequence, correlation_id, causation_id, expected_version
+) AS SELECT NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL WHERE 0;
+
+CREATE TRIGGER ensue__publish INSTEAD OF INSERT ON ensue_publish
+WHEN NOT EXISTS (
+    SELECT 1 FROM ensue__events WHERE id = CAST(NEW.id AS TEXT)
+        AND source = coalesce(CAST(NEW.source AS TEXT), 'ensue') AND sequence = coalesce(NEW.sequence, 'main')
+)
+BEGIN
+    SELECT CASE
+        WHEN NEW.type IS NULL THEN RAISE(ABORT, 'ensue_publish: type is required')
+        WHEN length(CAST(NEW.type AS BLOB)) NOT BETWEEN 1 AND 1000
+            THEN RAISE(ABORT, 'ensue_publish: type must be 1 to 1000 bytes long')
+        WHEN length(CAST(NEW.stream AS BLOB)) NOT BETWEEN 1 AND 1000
+            THEN RAISE(ABORT, 'ensue_publish: stream must be 1 to 1000 bytes long, or NULL')
+        WHEN length(CAST(NEW.id AS BLOB)) NOT BETWEEN 1 AND 1000
+            THEN RAISE(ABORT, 'ensue_publish: id must be 1 to 1000 bytes long')
+        WHEN length(CAST(NEW.source AS BLOB)) NOT BETWEEN 1 AND 1000
+            THEN RAISE(ABORT, 'ensue_publish: source must be 1 to 1000 bytes long')
+        WHEN length(CAST(NEW.correlation_id AS BLOB)) NOT BETWEEN 1 AND 1000
+            THEN RAISE(ABORT, 'ensue_publish: correlation_id must be 1 to 1000 bytes long')
+        WHEN length(CAST(NEW.causation_id AS BLOB)) NOT BETWEEN 1 AND 1000
+            THEN RAISE(ABORT, 'ensue_publish: causation_id must be 1 to 1000 bytes long')
+        WHEN instr(CAST(texts AS BLOB), x'00') OR texts GLOB '*[' || char(1, 45, 31, 127) || ']*'
+            THEN RAISE(ABORT, 'ensue_publish: type, stream, source and ids must have no control characters')
+        WHEN typeof(NEW.sequence) = 'blob' OR NEW.sequence NOT GLOB '[a-z]*' OR NEW.sequence GLOB '*[^a-z0-9_-]*'
+            OR length(NEW.sequence) > 48
+            THEN RAISE(ABORT, 'ensue_publish: sequence must start with a-z and go on with up to 47 of a-z, 0-9, - and _')
+        WHEN length(CAST(NEW.data AS BLOB)) > 1048576 THEN RAISE(ABORT, 'ensue_publish: data must be at most 1 MiB')
+        WHEN NEW.data IS NOT NULL AND (instr(CAST(NEW.data AS BLOB), x'00') OR NOT json_valid(CAST(NEW.data AS TEXT)))
+            THEN RAISE(ABORT, 'ensue_publish: data must be JSON')
+        WHEN NEW.expected_version IS NOT NULL AND NEW.stream IS NULL
+            THEN RAISE(ABORT, 'ensue_publish: expected_version needs a stream')
+        WHEN CAST(NEW.expected_version AS INTEGER) <> coalesce((
+            SELECT version FROM ensue__streams
+            WHERE sequence = coalesce(NEW.sequence, 'main') AND stream = CAST(NEW.stream AS TEXT)
+        ), 0) THEN RAISE(ABORT, 'ensue_publish: the stream is not at the expected version')
+    END
+    FROM (
+        SELECT NEW.type || coalesce(NEW.stream, '') || coalesce(NEW.id, '') || coalesce(NEW.source, '')
+            || coalesce(NEW.correlation_id, '') || coalesce(NEW.causation_id, '') AS texts
+    );
+
+    INSERT INTO ensue__sequences VALUES (coalesce(NEW.sequence, 'main'), 1)
+    ON CONFLICT (name) DO UPDATE SET head = head + 1;
+
+    INSERT INTO ensue__streams SELECT coalesce(NEW.sequence, 'main'), CAST(NEW.stream AS TEXT), 1
+    WHERE NEW.stream IS NOT NULL
+    ON CONFLICT (sequence, stream) DO UPDATE SET version = version + 1;
+
+    INSERT INTO ensue__events (
+        position, version, time, recorded_at, sequence, source, id, type, stream,
+        correlation_id, causation_id, data
+    )
+    SELECT
+        head,
+        (SELECT version FROM ensue__streams WHERE sequence = name AND stream = CAST(NEW.stream AS TEXT)),
+        millis * 1000,
+        millis * 1000,
+        name,
+        coalesce(CAST(NEW.source AS TEXT), 'ensue'),
+        -- A version 7 UUID: ids in time order keep inserts at one end of the index.
+        coalesce(CAST(NEW.id AS TEXT), printf(
+            '%08x-%04x-7%03x-%04x-%012x',
+            millis >> 16, millis & 65535, random() & 4095, 32768 | (random() & 16383), random() & 281474976710655
+        )),
+        CAST(NEW.type AS TEXT),
+        CAST(NEW.stream AS TEXT),
+        nullif(CAST(NEW.correlation_id AS TEXT), CAST(NEW.id AS TEXT)),
+        CAST(NEW.causation_id AS TEXT),
+        CAST(NEW.data AS TEXT)
+    FROM ensue__sequences, (SELECT CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER) AS millis)
+    WHERE name = coalesce(NEW.sequence, 'main');
+END;

@@ -1,0 +1,156 @@
+use std::{any::TypeId, sync::Arc, time::Duration};
+
+use ensue_model::Kind;
+use serde::{Serialize, de::DeserializeOwned};
+use sqlx::Pool;
+
+use crate::{
+    Database, Destination, Ensue, Error, Handler, Poller, Reducer, Result,
+    engine::{Engine, Program, Settings, register},
+    names::{DEFAULT_SOURCE, check_text},
+    observer::Observer,
+    store::{Store, migrations, models},
+};
+
+const SHORTEST_LEASE: Duration = Duration::from_millis(100);
+const LONGEST_SETTING: Duration = Duration::from_secs(24 * 3600);
+
+/// Gathers a program's observers and pollers. Made by [`Ensue::builder`].
+#[must_use]
+pub struct Builder<DB: Database> {
+    pool: Pool<DB>,
+    program: Program,
+    settings: Settings,
+    connections: Option<u32>,
+    migrate: bool,
+    /// Kept for `build` to report, so that adding never fails.
+    first_mistake: Option<Error>,
+}
+
+impl<DB: Database> Builder<DB> {
+    pub(crate) fn new(pool: Pool<DB>) -> Self {
+        let (lease, drain_timeout) = (Duration::from_secs(10), Duration::from_secs(20));
+        let settings = Settings { source: DEFAULT_SOURCE.to_owned(), lease, drain_timeout };
+        Self {
+            pool,
+            program: Program::default(),
+            settings,
+            connections: None,
+            migrate: true,
+            first_mistake: None,
+        }
+    }
+
+    /// Adds a handler. Sync handlers of one event run in the order that they were added.
+    pub fn handler(mut self, handler: Handler<DB>) -> Self {
+        let observer = handler.wire().map(|(observer, code)| {
+            self.program.handlers.push(code);
+            observer
+        });
+        self.observer(observer)
+    }
+
+    /// Adds a reducer, or one more version of one.
+    pub fn reducer<M: Serialize + DeserializeOwned + 'static>(self, reducer: Reducer<M>) -> Self {
+        self.observer(reducer.wire())
+    }
+
+    /// Adds a destination.
+    pub fn destination(self, destination: Destination) -> Self {
+        self.observer(destination.wire())
+    }
+
+    /// Adds a poller.
+    pub fn poller(mut self, poller: Poller) -> Self {
+        match poller.wire() {
+            Ok(poller) => self.program.pollers.push(Arc::new(poller)),
+            Err(mistake) => _ = self.first_mistake.get_or_insert(mistake),
+        }
+        self
+    }
+
+    /// Shares a value with handlers, which get it from their context by its type.
+    pub fn state<T: Send + Sync + 'static>(mut self, state: T) -> Self {
+        self.program.state.insert(TypeId::of::<T>(), Box::new(state));
+        self
+    }
+
+    /// The source of the events that this program publishes. The default is `ensue`.
+    pub fn source(mut self, source: impl Into<String>) -> Self {
+        self.settings.source = source.into();
+        self
+    }
+
+    /// How many of the pool's connections a worker's lanes may hold at once: by default two thirds. A third of
+    /// those are kept for bookkeeping, and the rest are for handlers' transactions.
+    pub fn connections(self, most: u32) -> Self {
+        Self { connections: Some(most), ..self }
+    }
+
+    /// How long a worker may be silent before others take its lanes. The default is 10 seconds.
+    pub fn lease(mut self, lease: Duration) -> Self {
+        self.settings.lease = lease;
+        self
+    }
+
+    /// How long a stopping worker lets running events finish. The default is 20 seconds.
+    pub fn drain_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.drain_timeout = timeout;
+        self
+    }
+
+    /// With `false`, `build` creates no tables, and only checks that they are there.
+    pub fn migrate(self, migrate: bool) -> Self {
+        Self { migrate, ..self }
+    }
+
+    /// The SQL that `build` would run to bring the database's tables up to date, for teams that run their own
+    /// migrations. It is empty when there is nothing to do. It also checks the wiring, and changes nothing.
+    pub async fn migration_sql(mut self) -> Result<String> {
+        let entries = self.check()?;
+        let store = Store::new(self.pool, self.connections);
+        let conn = &mut store.connect().await?;
+        let mut sql = migrations::script(store.dialect(), migrations::applied(conn).await?);
+        for reducer in
+            entries.iter().map(|entry| &entry.declared).filter(|declared| declared.kind == Kind::Reducer)
+        {
+            if !models::exists(conn, &reducer.name).await? {
+                sql += &models::definition(store.dialect(), &reducer.name);
+            }
+        }
+        Ok(sql)
+    }
+
+    /// Checks the wiring, brings the tables up to date, and registers the observers. It starts no worker.
+    pub async fn build(mut self) -> Result<Ensue<DB>> {
+        let entries = self.check()?;
+        let engine =
+            Engine::new(Store::new(self.pool.clone(), self.connections), self.settings, self.program);
+        migrations::migrate(&engine.store, self.migrate).await?;
+        register::register(&engine, &entries, self.migrate).await?;
+        Ok(Ensue { pool: self.pool, engine: Arc::new(engine) })
+    }
+
+    fn observer(mut self, observer: Result<Observer>) -> Self {
+        match observer {
+            Ok(observer) => self.program.observers.push(Arc::new(observer)),
+            Err(mistake) => _ = self.first_mistake.get_or_insert(mistake),
+        }
+        self
+    }
+
+    fn check(&mut self) -> Result<Vec<register::Entry>> {
+        self.first_mistake.take().map_or(Ok(()), Err)?;
+        let Settings { source, lease, drain_timeout } = &self.settings;
+        check_text("the source", source).map_err(Error::Wiring)?;
+        if !(SHORTEST_LEASE..=LONGEST_SETTING).contains(lease) {
+            return Err(Error::Wiring(format!("the lease must be between 100 ms and a day, not {lease:?}")));
+        }
+        if *drain_timeout > LONGEST_SETTING {
+            return Err(Error::Wiring(format!(
+                "the drain timeout must be at most a day, not {drain_timeout:?}"
+            )));
+        }
+        register::entries(&self.program)
+    }
+}

@@ -1,0 +1,76 @@
+//! All that one process shares, with the database's type erased.
+
+mod publish_times;
+pub(crate) mod register;
+mod roster;
+mod trouble;
+
+use std::{
+    any::{Any, TypeId},
+    collections::HashMap,
+    sync::Arc,
+    time::Duration,
+};
+
+use tokio::sync::{Mutex, watch};
+
+use crate::{handler::HandlerCode, observer::Observer, poller::Poller, store::Store};
+
+pub(crate) struct Engine {
+    pub(crate) store: Store,
+    pub(crate) settings: Settings,
+    pub(crate) program: Program,
+    pub(crate) trouble: trouble::Trouble,
+    pub(crate) publish_times: publish_times::PublishTimes,
+    /// Held by the one event in the process that is running alone, under suspicion of killing it.
+    pub(crate) dock: Mutex<()>,
+    roster: roster::Cache,
+    wake: watch::Sender<()>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Settings {
+    pub(crate) source: String,
+    pub(crate) lease: Duration,
+    pub(crate) drain_timeout: Duration,
+}
+
+/// The code that this process has.
+#[derive(Default)]
+pub(crate) struct Program {
+    pub(crate) observers: Vec<Arc<Observer>>,
+    /// The observers that can also run inline.
+    pub(crate) handlers: Vec<Arc<HandlerCode>>,
+    pub(crate) pollers: Vec<Arc<Poller>>,
+    pub(crate) state: HashMap<TypeId, Box<dyn Any + Send + Sync>>,
+}
+
+impl Program {
+    pub(crate) fn observer(&self, name: &str, version: u32) -> Option<&Arc<Observer>> {
+        self.observers.iter().find(|observer| observer.name == name && observer.version == version)
+    }
+}
+
+impl Engine {
+    pub(crate) fn new(store: Store, settings: Settings, program: Program) -> Self {
+        Self {
+            store,
+            settings,
+            program,
+            trouble: Default::default(),
+            publish_times: Default::default(),
+            dock: Mutex::default(),
+            roster: Default::default(),
+            wake: watch::Sender::default(),
+        }
+    }
+
+    /// Hints to this process's workers that there is news, or soon will be. Polling is the guarantee.
+    pub(crate) fn wake_worker(&self) {
+        self.wake.send_replace(());
+    }
+
+    pub(crate) fn wakes(&self) -> watch::Receiver<()> {
+        self.wake.subscribe()
+    }
+}

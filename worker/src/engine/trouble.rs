@@ -1,0 +1,26 @@
+use std::{
+    collections::HashMap,
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+
+use crate::Error;
+
+const QUIET: Duration = Duration::from_secs(30);
+
+/// Logs errors that will be retried. When the database goes away every lane meets the same one, over and over,
+/// so each is logged only now and then.
+#[derive(Default)]
+pub(crate) struct Trouble(Mutex<HashMap<String, Instant>>);
+
+impl Trouble {
+    pub(crate) fn report(&self, doing: &str, error: &Error) {
+        let mut logged = self.0.lock();
+        logged.retain(|_, at| at.elapsed() < QUIET);
+        logged.entry(error.to_string()).or_insert_with(|| {
+            tracing::warn!("{doing}: {error}; trying again");
+            Instant::now()
+        });
+    }
+}

@@ -1,0 +1,143 @@
+use std::{
+    ops::RangeBounds,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use ensue_model::Kind;
+use serde::{Serialize, de::DeserializeOwned};
+use sqlx::{Pool, Transaction};
+use tokio::io::AsyncBufRead;
+
+use crate::{
+    Builder, Database, Error, Import, NewEvent, Operator, Publish, Published, Read, Result,
+    engine::Engine,
+    key,
+    operator::{find, find_in},
+    store::{
+        figures::{self, Fate},
+        models,
+    },
+    worker::{self, Scope},
+};
+
+/// A program's handle on its log and its observers. Clones are cheap, and share everything.
+pub struct Ensue<DB: Database> {
+    pub(crate) pool: Pool<DB>,
+    pub(crate) engine: Arc<Engine>,
+}
+
+impl<DB: Database> Ensue<DB> {
+    /// Starts putting a program together, on the application's own pool.
+    pub fn builder(pool: Pool<DB>) -> Builder<DB> {
+        Builder::new(pool)
+    }
+
+    /// The pool that it was built on.
+    pub fn pool(&self) -> &Pool<DB> {
+        &self.pool
+    }
+
+    /// Opens a transaction to write and publish in. On SQLite it takes the write lock at once, because a plain
+    /// `BEGIN` that has read fails at its first write if anyone else has written since.
+    pub async fn begin(&self) -> Result<Transaction<'static, DB>> {
+        self.engine.store.begin_typed(&self.pool).await
+    }
+
+    /// Publishes one event: in a transaction of its own, or [within](Publish::within) yours.
+    pub fn publish(&self, event: impl Into<NewEvent>) -> Publish<'_, DB> {
+        Publish::new(&self.engine, vec![event.into()])
+    }
+
+    /// Publishes many events, in order, all or none.
+    pub fn publish_all(&self, events: impl IntoIterator<Item = impl Into<NewEvent>>) -> Publish<'_, DB> {
+        Publish::new(&self.engine, events.into_iter().map(Into::into).collect())
+    }
+
+    /// Reads a range of positions: `..` for all of them.
+    pub fn read(&self, positions: impl RangeBounds<i64>) -> Read<'_> {
+        Read::new(&self.engine, None, positions)
+    }
+
+    /// Reads a range of one stream's versions: `..` for all of them.
+    pub fn read_stream(&self, stream: impl Into<String>, versions: impl RangeBounds<i64>) -> Read<'_> {
+        Read::new(&self.engine, Some(stream.into()), versions)
+    }
+
+    /// Imports CloudEvents, one a line.
+    pub fn import<'a>(&'a self, lines: impl AsyncBufRead + Send + Unpin + 'a) -> Import<'a> {
+        Import::new(&self.engine, lines)
+    }
+
+    /// The model that a reducer's hot generation has under a key.
+    pub async fn model<M: DeserializeOwned>(&self, reducer: &str, key: impl Serialize) -> Result<Option<M>> {
+        let Some(key) = key::encode(&key).map_err(Error::Refused)? else { return Ok(None) };
+        find_in(&self.engine.roster().await?, reducer, Some(Kind::Reducer))?;
+        let page = models::page(&mut self.engine.store.connect().await?, reducer, None, &key, 1).await?;
+        let model =
+            page.iter().find(|model| *model.key == *key).map(|model| serde_json::from_str(&model.json));
+        model.transpose().map_err(|error| {
+            Error::Decode(format!(
+                "the model `{key}` of `{reducer}` does not fit {}: {error}",
+                std::any::type_name::<M>()
+            ))
+        })
+    }
+
+    /// Waits until an observer has finished the events of a publish, so that you can read what it wrote.
+    /// If you published within a transaction, commit it first.
+    ///
+    /// It fails with [`Error::NotYetHandled`] when the time is up, and with [`Error::InJournal`] if the observer
+    /// gives up on one. Either way the events are stored.
+    pub async fn wait_for(&self, observer: &str, published: &Published, timeout: Duration) -> Result<()> {
+        let began = Instant::now();
+        let mut pause = Duration::from_millis(1);
+        loop {
+            match fate(&self.engine, observer, published).await? {
+                Fate::Finished => return Ok(()),
+                Fate::InJournal => return Err(Error::InJournal { observer: observer.to_owned() }),
+                Fate::Unfinished => {}
+            }
+            let Some(left) = timeout.checked_sub(began.elapsed()) else {
+                return Err(Error::NotYetHandled { observer: observer.to_owned() });
+            };
+            tokio::time::sleep(pause.min(left)).await;
+            pause = (pause * 2).min(Duration::from_millis(50));
+        }
+    }
+
+    /// The operator's actions: status, retries, switches, replays and swaps.
+    pub fn operator(&self) -> Operator {
+        Operator::new(self.engine.clone())
+    }
+
+    /// A worker. It runs this program's observers and pollers, sharing them with any other workers, until `stop`.
+    /// Then it lets running events finish, hands its lanes over, and returns.
+    ///
+    /// It outlasts the database going away, and any handler's error or panic. Dropping the future is as safe as
+    /// a crash, but its lanes then wait for their lease to run out.
+    pub fn run_until<Stop>(&self, stop: Stop) -> impl Future<Output = ()> + Send + use<Stop, DB>
+    where
+        Stop: Future + Send,
+    {
+        worker::run(self.engine.clone(), Scope::Everything, async move { drop(stop.await) })
+    }
+}
+
+impl<DB: Database> Clone for Ensue<DB> {
+    fn clone(&self) -> Self {
+        Self { pool: self.pool.clone(), engine: self.engine.clone() }
+    }
+}
+
+async fn fate(engine: &Engine, observer: &str, published: &Published) -> Result<Fate> {
+    let conn = &mut engine.store.connect().await?;
+    let registered = find(conn, observer, None).await?;
+    let tracks = crate::store::tracks::of(conn, observer).await?;
+    let Some(track) = tracks.iter().find(|track| track.id == registered.live_track) else {
+        return Ok(Fate::Unfinished);
+    };
+    let events: Vec<_> =
+        published.events.iter().filter(|event| event.sequence == registered.declared.sequence).collect();
+    figures::fate(conn, track.id, &track.events, &events).await
+}

@@ -1,0 +1,192 @@
+use crate::{DeferralReason, Failure, names::MAX_DEPTH};
+
+/// A result whose error is Ensue's.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What can go wrong in a call to Ensue. Each message is whole: it includes its cause.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// An observer or poller is declared wrongly.
+    #[error("{0}")]
+    Wiring(String),
+
+    /// An event cannot be stored as it is.
+    #[error("invalid event: {0}")]
+    InvalidEvent(String),
+
+    /// Someone else has published to the stream since the caller read it.
+    #[error("stream `{stream}` is at version {actual}, not the expected {expected}")]
+    WrongVersion {
+        /// The stream.
+        stream: String,
+        /// The version that the caller named.
+        expected: i64,
+        /// The version that it has.
+        actual: i64,
+    },
+
+    /// The transaction met another one: a deadlock, a serialization failure, or a lock that did not come.
+    /// Roll back and run it again.
+    #[error("the transaction ran into another, so roll it back and try again ({0})")]
+    Conflict(String),
+
+    /// A sync handler failed, so nothing of the publish remains.
+    #[error("handler `{handler}` failed, so the event was not published: {failure}")]
+    Handler {
+        /// The handler's name.
+        handler: String,
+        /// What it returned.
+        failure: Failure,
+    },
+
+    /// A sync handler could not run inline, and the caller asked for an error in that case.
+    #[error("handler `{handler}` cannot run inline, so the event was not published: {reason}")]
+    Deferred {
+        /// The handler's name.
+        handler: String,
+        /// What stood in the way.
+        reason: DeferralReason,
+    },
+
+    /// Sync handlers kept publishing events for one another.
+    #[error(
+        "sync handlers published events more than {MAX_DEPTH} deep, up to `{event_type}` for `{handler}`; \
+         break the loop, or make one of them async"
+    )]
+    TooDeep {
+        /// The handler that would have run next.
+        handler: String,
+        /// The event that it would have run on.
+        event_type: String,
+    },
+
+    /// The time given to `wait_for` ran out. The event is safe, and will be handled.
+    #[error("the event is stored, not yet handled by `{observer}`")]
+    NotYetHandled {
+        /// The observer that was waited for.
+        observer: String,
+    },
+
+    /// The observer that was waited for has given up on the event.
+    #[error("the event is stored, but `{observer}` failed on it; retry it from the journal")]
+    InJournal {
+        /// The observer that was waited for.
+        observer: String,
+    },
+
+    /// Nothing is registered under a name.
+    #[error("nothing is registered as `{name}`{}", suggestion(.nearest))]
+    UnknownName {
+        /// The name asked for.
+        name: String,
+        /// The registered name most like it.
+        nearest: Option<String>,
+    },
+
+    /// An operator's action makes no sense as things stand.
+    #[error("{0}")]
+    Refused(String),
+
+    /// An operator's action is risky, and goes ahead only when asked again with consent.
+    #[error("{0}")]
+    ConsentNeeded(String),
+
+    /// An import stopped part of the way through.
+    #[error("line {line}: {cause}. Before it, {stored} events were stored and {duplicates} were duplicates")]
+    Import {
+        /// The first line that was not stored, counted from 1.
+        line: u64,
+        /// What is wrong.
+        cause: String,
+        /// Events stored before it.
+        stored: u64,
+        /// Events before it that were already in the log.
+        duplicates: u64,
+    },
+
+    /// The database could not be opened.
+    #[error("cannot open the database {database}: {cause}")]
+    Unreachable {
+        /// Which one, without its password.
+        database: String,
+        /// Why not.
+        cause: String,
+    },
+
+    /// Ensue's tables are missing, or belong to another release.
+    #[error("{0}")]
+    Schema(String),
+
+    /// A stored value does not fit the type that it was read as.
+    #[error("{0}")]
+    Decode(String),
+
+    /// Another worker has taken over the lane, so this one may commit nothing.
+    #[error("another worker has taken over")]
+    LeaseLost,
+
+    /// The database refused a statement, or went away.
+    #[error("{0}")]
+    Database(sqlx::Error),
+
+    /// An export could not be written.
+    #[error("{0}")]
+    Io(std::io::Error),
+}
+
+fn suggestion(nearest: &Option<String>) -> String {
+    nearest.as_ref().map(|name| format!("; did you mean `{name}`?")).unwrap_or_default()
+}
+
+impl Error {
+    pub(crate) fn miswired(kind: ensue_model::Kind, name: &str, cause: impl std::fmt::Display) -> Self {
+        Self::Wiring(format!("{kind} `{name}`: {cause}"))
+    }
+
+    /// Whether the same call may well work later, with nothing mended.
+    pub(crate) fn is_passing(&self) -> bool {
+        match self {
+            Self::Conflict(_) => true,
+            Self::Database(sqlx::Error::Io(_) | sqlx::Error::Tls(_) | sqlx::Error::PoolTimedOut) => true,
+            // Connection trouble, too many connections, and a server that is starting or stopping.
+            Self::Database(error) => postgres_code(error)
+                .is_some_and(|code| code.starts_with("08") || code == "53300" || code.starts_with("57P")),
+            _ => false,
+        }
+    }
+
+    pub(crate) fn is_unique_violation(&self) -> bool {
+        matches!(self, Self::Database(sqlx::Error::Database(error)) if error.is_unique_violation())
+    }
+}
+
+impl From<sqlx::Error> for Error {
+    fn from(error: sqlx::Error) -> Self {
+        match error.as_database_error() {
+            Some(cause) if is_conflict(&error) => Self::Conflict(cause.message().to_owned()),
+            Some(_) if postgres_code(&error) == Some("EN002") => Self::LeaseLost,
+            _ => Self::Database(error),
+        }
+    }
+}
+
+pub(crate) fn is_conflict(error: &sqlx::Error) -> bool {
+    const SQLITE_BUSY: i32 = 5;
+    const SQLITE_LOCKED: i32 = 6;
+
+    // A serialization failure, a deadlock, a lock time-out.
+    matches!(postgres_code(error), Some("40001" | "40P01" | "55P03"))
+        || matches!(sqlite_code(error), Some(SQLITE_BUSY | SQLITE_LOCKED))
+}
+
+fn postgres_code(error: &sqlx::Error) -> Option<&str> {
+    Some(error.as_database_error()?.try_downcast_ref::<sqlx::postgres::PgDatabaseError>()?.code())
+}
+
+fn sqlite_code(error: &sqlx::Error) -> Option<i32> {
+    let error = error.as_database_error()?;
+    error.try_downcast_ref::<sqlx::sqlite::SqliteError>()?;
+    // The low byte of an extended code is its primary code.
+    Some(error.code()?.parse::<i32>().ok()? & 0xff)
+}

@@ -1,0 +1,189 @@
+//! The CloudEvents JSON format. Data and attributes pass through as text, so nothing is rounded or reordered.
+
+use std::{borrow::Cow, collections::HashSet, fmt};
+
+use chrono::{DateTime, SecondsFormat, Utc};
+use serde::{Deserialize, Deserializer, de};
+use serde_json::value::RawValue;
+
+use crate::{NewEvent, RecordedEvent, names::excerpt};
+
+/// Attributes that have a place of their own in an event.
+const OWN: [&str; 9] =
+    ["specversion", "id", "source", "type", "subject", "time", "correlationid", "causationid", "data"];
+
+/// Reads an event that needs only its `type`; whatever else it gives must be valid.
+pub(crate) fn read(json: &str) -> Result<NewEvent, String> {
+    let fields = Fields::parse(json).map_err(|error| syntax_error(&error))?;
+    let mut event = NewEvent::default();
+    let mut event_type = None;
+    let mut seen = HashSet::with_capacity(fields.0.len());
+
+    for (name, json) in fields.iter() {
+        if !seen.insert(name) {
+            return Err(format!("`{}` is given twice", excerpt(name, 40)));
+        }
+        match name {
+            "data" => event.data = Some(json.to_owned()),
+            _ if json == "null" => {}
+            "specversion" if string(name, json)? == "1.0" => {}
+            "specversion" => return Err(format!("`specversion` must be \"1.0\", not {}", excerpt(json, 40))),
+            "type" => event_type = Some(string(name, json)?),
+            "id" => event.id = Some(string(name, json)?),
+            "source" => event.source = Some(string(name, json)?),
+            "subject" => event.stream = Some(string(name, json)?),
+            "correlationid" => event.correlation_id = Some(string(name, json)?),
+            "causationid" => event.causation_id = Some(string(name, json)?),
+            "time" => read_time(json, &mut event)?,
+            "data_base64" if fields.get("data").is_some() => {
+                return Err("`data` and `data_base64` cannot both be given".to_owned());
+            }
+            "data_base64" => {
+                string(name, json)?;
+                event.attributes.push((name.to_owned(), json.to_owned()));
+            }
+            _ => {
+                check_attribute(name, json)?;
+                event.attributes.push((name.to_owned(), json.to_owned()));
+            }
+        }
+    }
+    event.event_type = event_type.ok_or("`type` is missing")?;
+    event.check()?;
+    Ok(event)
+}
+
+pub(crate) fn write(event: &RecordedEvent) -> String {
+    let meta = &event.meta;
+    let attributes = meta.attributes.as_deref().and_then(|json| Fields::parse(json).ok()).unwrap_or_default();
+    let time = attributes.get("time").is_none().then(|| spell(meta.time));
+    let texts = [
+        ("specversion", Some("1.0")),
+        ("id", Some(meta.id.as_str())),
+        ("source", Some(meta.source.as_str())),
+        ("type", Some(meta.event_type.as_str())),
+        ("subject", meta.stream.as_deref()),
+        ("time", time.as_deref()),
+        ("correlationid", Some(meta.correlation_id.as_str())),
+        ("causationid", meta.causation_id.as_deref()),
+    ];
+    let texts = texts.map(|(name, text)| (name, text.map(quote)));
+    let texts = texts.iter().filter_map(|(name, json)| Some((*name, json.as_deref()?)));
+    // In JSON a line break can only be white space, so this changes no value.
+    let data = event.json().map(|json| json.replace(['\n', '\r'], " "));
+
+    object(texts.chain(attributes.iter()).chain(data.as_deref().map(|json| ("data", json))))
+}
+
+/// Joins names and their JSON values into an object.
+pub(crate) fn object<'a>(fields: impl Iterator<Item = (&'a str, &'a str)>) -> String {
+    let mut object = String::from("{");
+    for (name, json) in fields {
+        let comma = if object.len() > 1 { "," } else { "" };
+        object.extend([comma, &quote(name), ":", json]);
+    }
+    object + "}"
+}
+
+pub(crate) fn check_attribute(name: &str, json: &str) -> Result<(), String> {
+    let shown = excerpt(name, 40);
+    if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit()) {
+        return Err(format!(
+            "`{shown}` is not an attribute: their names have only a-z and 0-9, as in `correlationid`, \
+             and your own fields go inside `data`"
+        ));
+    }
+    if OWN.contains(&name) {
+        return Err(format!("`{name}` has a setter of its own"));
+    }
+    match name {
+        "datacontenttype" if !string(name, json)?.contains('/') => {
+            Err("`datacontenttype` must be a media type, such as application/json".to_owned())
+        }
+        "dataschema" if string(name, json)?.is_empty() => Err("`dataschema` is empty".to_owned()),
+        _ if json.starts_with('"') || json == "true" || json == "false" || json.parse::<i32>().is_ok() => {
+            Ok(())
+        }
+        _ => Err(format!(
+            "attribute `{shown}` must be a string, a boolean or a 32-bit integer; other values go inside `data`"
+        )),
+    }
+}
+
+fn read_time(json: &str, event: &mut NewEvent) -> Result<(), String> {
+    let text = string("time", json)?;
+    let given = DateTime::parse_from_rfc3339(&text).map_err(|_| {
+        format!(
+            "`time` must be like 2026-01-31T09:30:00Z, with seconds and a zone, not {}",
+            excerpt(json, 60)
+        )
+    })?;
+    let stored = DateTime::from_timestamp_micros(given.timestamp_micros()).ok_or("`time` is out of range")?;
+    // The column holds microseconds in UTC. An offset or finer digits are kept beside it.
+    if given.offset().local_minus_utc() != 0 || given != stored {
+        let spelled = given.to_rfc3339_opts(SecondsFormat::AutoSi, true);
+        event.attributes.push(("time".to_owned(), quote(&spelled)));
+    }
+    event.time = Some(stored);
+    Ok(())
+}
+
+fn spell(time: DateTime<Utc>) -> String {
+    time.to_rfc3339_opts(SecondsFormat::AutoSi, true)
+}
+
+fn quote(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
+}
+
+fn string(name: &str, json: &str) -> Result<String, String> {
+    serde_json::from_str(json).map_err(|_| format!("`{name}` must be a string, not {}", excerpt(json, 40)))
+}
+
+/// The caller knows the line, and serde's own count would contradict it.
+fn syntax_error(error: &serde_json::Error) -> String {
+    let text = error.to_string();
+    let cause = text.rsplit_once(" at line ").map_or(text.as_str(), |(cause, _)| cause);
+    format!("not a JSON object ({}, at column {})", excerpt(cause, 200), error.column())
+}
+
+/// An object's fields in order, each with its value still as JSON text.
+#[derive(Default)]
+pub(crate) struct Fields<'a>(Vec<(Name<'a>, &'a RawValue)>);
+
+#[derive(Deserialize)]
+struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl<'a> Fields<'a> {
+    pub(crate) fn parse(json: &'a str) -> serde_json::Result<Self> {
+        serde_json::from_str(json)
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(name, value)| (&*name.0, value.get()))
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&'a str> {
+        self.0.iter().find(|(other, _)| other.0 == name).map(|(_, value)| value.get())
+    }
+}
+
+impl<'de> Deserialize<'de> for Fields<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct InOrder;
+
+        impl<'de> de::Visitor<'de> for InOrder {
+            type Value = Fields<'de>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("one object")
+            }
+
+            fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Fields<'de>, A::Error> {
+                std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>().map(Fields)
+            }
+        }
+
+        deserializer.deserialize_map(InOrder)
+    }
+}

@@ -1,0 +1,138 @@
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use crate::{
+    Event, Metadata,
+    names::{MAX_DATA_BYTES, check_text},
+};
+
+/// An event that is yet to be published.
+///
+/// Any [`Event`] converts into one. Build it by hand where there is no Rust type, or to set an id:
+///
+/// ```
+/// # use ensue::NewEvent;
+/// let event = NewEvent::new("payment.received").stream("order-42").json(r#"{"amount": 12.50}"#).id("pay-7");
+/// ```
+#[derive(Debug, Clone, Default)]
+#[must_use]
+pub struct NewEvent {
+    pub(crate) event_type: String,
+    pub(crate) id: Option<String>,
+    pub(crate) source: Option<String>,
+    pub(crate) stream: Option<String>,
+    pub(crate) time: Option<DateTime<Utc>>,
+    pub(crate) correlation_id: Option<String>,
+    pub(crate) causation_id: Option<String>,
+    /// Names, each with its value as JSON.
+    pub(crate) attributes: Vec<(String, String)>,
+    pub(crate) data: Option<String>,
+    /// Kept for `publish` to report, so that building never fails.
+    mistake: Option<String>,
+}
+
+impl NewEvent {
+    /// An event of this type, with no stream and no data.
+    pub fn new(event_type: impl Into<String>) -> Self {
+        Self { event_type: event_type.into(), ..Self::default() }
+    }
+
+    /// The thing that it is about.
+    pub fn stream(self, stream: impl Into<String>) -> Self {
+        Self { stream: Some(stream.into()), ..self }
+    }
+
+    /// Its data, to be written as JSON.
+    pub fn data(self, data: &impl Serialize) -> Self {
+        match serde_json::to_string(data) {
+            Ok(json) => Self { data: Some(json), ..self },
+            Err(error) => self.mistaken(format!("data cannot be written as JSON: {error}")),
+        }
+    }
+
+    /// Its data as JSON text, which is stored as it is.
+    pub fn json(self, json: impl Into<String>) -> Self {
+        let json = json.into();
+        match serde_json::from_str::<&RawValue>(&json) {
+            Ok(_) => Self { data: Some(json), ..self },
+            Err(error) => self.mistaken(format!("data is not JSON: {error}")),
+        }
+    }
+
+    /// Its id, in place of a new UUID. The same source and id twice in a sequence is one event.
+    pub fn id(self, id: impl Into<String>) -> Self {
+        Self { id: Some(id.into()), ..self }
+    }
+
+    /// Where it comes from, in place of the builder's source.
+    pub fn source(self, source: impl Into<String>) -> Self {
+        Self { source: Some(source.into()), ..self }
+    }
+
+    /// When it happened, to the microsecond, in place of now.
+    pub fn time(self, time: DateTime<Utc>) -> Self {
+        Self { time: Some(time), ..self }
+    }
+
+    /// The id that it shares with all that follows from it, in place of its own.
+    pub fn correlation_id(self, id: impl Into<String>) -> Self {
+        Self { correlation_id: Some(id.into()), ..self }
+    }
+
+    /// The id of what caused it.
+    pub fn causation_id(self, id: impl Into<String>) -> Self {
+        Self { causation_id: Some(id.into()), ..self }
+    }
+
+    /// A further CloudEvents attribute: a lower-case name with a string, an integer or a boolean.
+    pub fn attribute(mut self, name: impl Into<String>, value: impl Serialize) -> Self {
+        let name = name.into();
+        let json = serde_json::to_string(&value).map_err(|error| error.to_string());
+        match json.and_then(|json| super::cloudevent::check_attribute(&name, &json).map(|()| json)) {
+            Ok(json) => {
+                self.attributes.retain(|(other, _)| *other != name);
+                self.attributes.push((name, json));
+                self
+            }
+            Err(mistake) => self.mistaken(mistake),
+        }
+    }
+
+    pub(crate) fn caused_by(mut self, cause: &Metadata) -> Self {
+        self.correlation_id.get_or_insert_with(|| cause.correlation_id.clone());
+        self.causation_id.get_or_insert_with(|| cause.id.clone());
+        self
+    }
+
+    pub(crate) fn check(&self) -> Result<(), String> {
+        if let Some(mistake) = &self.mistake {
+            return Err(mistake.clone());
+        }
+        check_text("the type", &self.event_type)?;
+        for (what, text) in [
+            ("the id", &self.id),
+            ("the source", &self.source),
+            ("the stream", &self.stream),
+            ("the correlation id", &self.correlation_id),
+            ("the causation id", &self.causation_id),
+        ] {
+            text.as_deref().map_or(Ok(()), |text| check_text(what, text))?;
+        }
+        let attributes: usize = self.attributes.iter().map(|(name, json)| name.len() + json.len()).sum();
+        match attributes + self.data.as_ref().map_or(0, String::len) {
+            0..=MAX_DATA_BYTES => Ok(()),
+            size => Err(format!("data and attributes are {size} bytes, and may be at most 1 MiB")),
+        }
+    }
+
+    fn mistaken(self, mistake: String) -> Self {
+        Self { mistake: Some(mistake), ..self }
+    }
+}
+
+impl<E: Event> From<E> for NewEvent {
+    fn from(event: E) -> Self {
+        Self { stream: event.stream(), ..Self::new(E::TYPE) }.data(&event)
+    }
+}

@@ -1,0 +1,37 @@
+use serde::{Deserialize, Serialize};
+
+use crate::names::check_text;
+
+/// Event types and patterns. A pattern ends in `*`, which stands for any rest.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Filter(pub(crate) Vec<String>);
+
+impl Filter {
+    pub(crate) fn new(patterns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self(patterns.into_iter().map(Into::into).collect())
+    }
+
+    pub(crate) fn all() -> Self {
+        Self::new(["*"])
+    }
+
+    pub(crate) fn matches(&self, event_type: &str) -> bool {
+        self.0.iter().any(|pattern| match pattern.strip_suffix('*') {
+            Some(prefix) => event_type.starts_with(prefix),
+            None => event_type == pattern,
+        })
+    }
+
+    pub(crate) fn check(&self) -> Result<(), String> {
+        for (index, pattern) in self.0.iter().enumerate() {
+            check_text("an event type", pattern)?;
+            if pattern.strip_suffix('*').unwrap_or(pattern).contains('*') {
+                return Err(format!("`{pattern}` is not a pattern: `*` can only come last, as in `order.*`"));
+            }
+            if self.0[..index].contains(pattern) {
+                return Err(format!("`{pattern}` is given twice; keep one"));
+            }
+        }
+        Ok(())
+    }
+}

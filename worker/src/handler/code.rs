@@ -1,0 +1,202 @@
+//! A handler with its types erased, and how a worker runs it.
+
+use std::{
+    collections::HashSet,
+    panic::AssertUnwindSafe,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use ensue_model::{FailureClass, Mode};
+use futures_util::{FutureExt, future::BoxFuture};
+use tracing::Instrument;
+
+use super::{
+    inline::{Cascade, Wishes},
+    run::{Access, Run, Stopwatch},
+};
+use crate::{
+    Error, Failure, RecordedEvent, Result,
+    filter::Filter,
+    key::{self, Key, KeyFn},
+    log::Draft,
+    observer::{Message, Outcome, Post, Ran, Work},
+    store::{Conn, receipts, tracks::Role},
+};
+
+type Running<'a> = BoxFuture<'a, Result<(), Failure>>;
+
+/// Decodes the events and calls the user's function.
+pub(super) type Call =
+    Box<dyn for<'a> Fn(&'a [&'a RecordedEvent], Run<'a>) -> Result<Running<'a>, Failure> + Send + Sync>;
+
+pub(super) struct Route {
+    pub(super) filter: Filter,
+    pub(super) key: Option<KeyFn>,
+    pub(super) takes_batches: bool,
+    pub(super) call: Call,
+}
+
+pub(crate) struct HandlerCode {
+    pub(crate) name: String,
+    pub(crate) mode: Mode,
+    pub(super) filter: Filter,
+    pub(super) routes: Vec<Route>,
+    pub(super) key: Option<KeyFn>,
+    pub(super) ordered: bool,
+    pub(super) timeout: Duration,
+}
+
+impl HandlerCode {
+    pub(crate) fn sync_obstacle(&self) -> Option<&'static str> {
+        let has_own_key = self.key.is_some() || self.routes.iter().any(|route| route.key.is_some());
+        (self.ordered && has_own_key).then_some(
+            "it orders by a key of its own, and a publisher locks only the stream; \
+             order by stream, or turn ordering off",
+        )
+    }
+
+    /// Calls the function for these events, the same way in both modes.
+    pub(super) async fn call<'a>(
+        &self,
+        events: &'a [&'a RecordedEvent],
+        run: Run<'a>,
+    ) -> Result<(), Failure> {
+        let meta = &events.first().ok_or("a run has no event")?.meta;
+        let route = self.route(&meta.event_type).ok_or_else(|| {
+            Failure::decode(format!("the handler no longer has a function for `{}`", meta.event_type))
+        })?;
+        let span = tracing::info_span!(
+            "handler",
+            handler = self.name,
+            mode = run.mode().as_str(),
+            event = meta.id,
+            correlation_id = meta.correlation_id,
+            causation_id = meta.causation_id,
+            events = route.takes_batches.then_some(events.len()),
+        );
+        let stopwatch = run.stopwatch;
+        let running = async move { (route.call)(events, run)?.await };
+        tokio::select! {
+            biased;
+            outcome = AssertUnwindSafe(running).catch_unwind().instrument(span) => {
+                outcome.unwrap_or_else(|payload| Err(Failure::panic(payload)))
+            }
+            () = stopwatch.reaches(self.timeout) => {
+                Err(Failure::new(FailureClass::Timeout, format!("still running after {:?}", self.timeout)))
+            }
+        }
+    }
+
+    fn route(&self, event_type: &str) -> Option<&Route> {
+        let exact =
+            self.routes.iter().find(|route| route.filter.0.iter().any(|pattern| pattern == event_type));
+        exact.or_else(|| self.routes.iter().find(|route| route.filter.matches(event_type)))
+    }
+
+    /// One attempt on a worker. Returns whether it left receipts.
+    async fn attempt(&self, messages: &[&Message], post: &Post) -> Result<bool, Failure> {
+        for keyless in messages.iter().filter(|message| self.ordered && message.key.is_none()) {
+            self.key(&keyless.event)?;
+        }
+        let events: Vec<_> = messages.iter().map(|message| &message.event).collect();
+        let (mut transaction, mut published, stopwatch) = (None, Vec::new(), Stopwatch::start());
+        let run = Run {
+            engine: &post.engine,
+            access: Access::OnDemand {
+                transaction: &mut transaction,
+                lease: post.lease,
+                timeout: self.timeout,
+            },
+            stopwatch: &stopwatch,
+            published: &mut published,
+            attempt: messages.iter().map(|message| message.attempts).max().unwrap_or(0) + 1,
+            is_backfill: post.track.role != Role::Live,
+        };
+        self.call(&events, run).await?;
+
+        let Some(mut transaction) = transaction else { return Ok(false) };
+        if Self::seal(&mut transaction, &events, &published, post).await? {
+            transaction.commit().await?;
+            if !published.is_empty() {
+                post.engine.wake_worker();
+            }
+        } else if events.len() > 1 {
+            return Err("part of the batch was already done".into());
+        }
+        Ok(true)
+    }
+
+    /// Adds the receipts, and runs the sync handlers of what was published. Returns false if an earlier attempt
+    /// has a receipt, as it does when its commit went through but the answer was lost.
+    async fn seal(
+        transaction: &mut Conn<'_>,
+        events: &[&RecordedEvent],
+        published: &[Draft],
+        post: &Post,
+    ) -> Result<bool> {
+        // This also fails in a transaction that an ignored error has spoiled, where COMMIT would seem to work.
+        let serials: Vec<_> = events.iter().map(|event| event.serial).collect();
+        if !receipts::add(transaction, post.track.id, &serials, Mode::Async).await? {
+            return Ok(false);
+        }
+        if !published.is_empty() {
+            let roster = post.engine.roster_via(transaction).await?;
+            Cascade::new(&post.engine, &roster, &Wishes::default())?.run(transaction, published).await?;
+        }
+        Ok(true)
+    }
+}
+
+impl Work for HandlerCode {
+    fn key(&self, event: &RecordedEvent) -> Result<Option<Key>, Failure> {
+        match self.route(&event.meta.event_type).and_then(|route| route.key.as_ref()).or(self.key.as_ref()) {
+            Some(key) => key(event),
+            None => Ok(key::of_stream(event)),
+        }
+    }
+
+    fn run<'a>(&'a self, batch: &'a [Arc<Message>], post: &'a Post) -> BoxFuture<'a, Result<Ran>> {
+        Box::pin(async move {
+            let mut outcomes: Vec<_> = batch.iter().map(|_| Outcome::Behind).collect();
+            let mut failed_keys = HashSet::new();
+            // The parts still to try, the earliest on top. A part that fails is halved.
+            let mut parts = vec![(0..batch.len()).collect::<Vec<_>>()];
+
+            while let Some(mut part) = parts.pop() {
+                part.retain(|&index| batch[index].key.as_ref().is_none_or(|key| !failed_keys.contains(key)));
+                let messages: Vec<_> = part.iter().map(|&index| &*batch[index]).collect();
+                if messages.is_empty() {
+                    continue;
+                }
+                let began = Instant::now();
+                match self.attempt(&messages, post).await {
+                    Ok(true) => part.iter().for_each(|&index| outcomes[index] = Outcome::Receipted),
+                    Ok(false) => part.iter().for_each(|&index| outcomes[index] = Outcome::Done),
+                    Err(failure) if matches!(failure.downcast_ref(), Some(Error::LeaseLost)) => {
+                        return Err(Error::LeaseLost);
+                    }
+                    Err(failure) if failure.is_conflict() => {
+                        tokio::time::sleep(Duration::from_millis(fastrand::u64(5..100))).await;
+                        parts.push(part);
+                    }
+                    // Asking for a later call is about the whole batch, and no event is at fault.
+                    Err(failure) if part.len() > 1 && failure.delay().is_none() => {
+                        let later = part.split_off(part.len() / 2);
+                        parts.extend([later, part]);
+                    }
+                    Err(failure) => {
+                        let (delay, mut failure) = (failure.delay().unwrap_or_default(), Some(failure));
+                        for index in part {
+                            if batch[index].key.as_ref().is_none_or(|key| failed_keys.insert(key)) {
+                                let failure = failure.take().unwrap_or_else(|| Failure::later(delay));
+                                outcomes[index] = Outcome::Failed(failure, began.elapsed());
+                            }
+                        }
+                    }
+                }
+            }
+            Ok(outcomes.into())
+        })
+    }
+}

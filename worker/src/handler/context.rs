@@ -1,0 +1,128 @@
+use std::{
+    any::{TypeId, type_name},
+    marker::PhantomData,
+};
+
+use ensue_model::Mode;
+use futures_util::{FutureExt, future::BoxFuture};
+
+use super::run::Run;
+use crate::{Database, Error, Metadata, NewEvent, PublishedEvent, Result, names::DEFAULT_SEQUENCE};
+
+/// What a handler is given besides its event. It is the same in both modes.
+pub struct Context<'a, DB> {
+    run: Run<'a>,
+    meta: &'a Metadata,
+    database: PhantomData<fn(DB)>,
+}
+
+/// What a batch handler is given besides its events.
+pub struct BatchContext<'a, DB> {
+    run: Run<'a>,
+    database: PhantomData<fn(DB)>,
+}
+
+macro_rules! shared_methods {
+    () => {
+        /// The run's transaction. What is written through it takes effect exactly once.
+        ///
+        /// Sync, it is a savepoint of the publisher's. Async, it opens on first use and commits when the
+        /// handler returns `Ok`, so do slow work before the first call: on SQLite it holds the write lock.
+        pub async fn db(&mut self) -> Result<&mut DB::Connection> {
+            DB::restore(self.run.conn().await?.driver)
+                .ok_or_else(|| Error::Wiring("the handler is for another kind of database".to_owned()))
+        }
+
+        /// The value of this type that was given to [`Builder::state`](crate::Builder::state).
+        pub fn state<T: 'static>(&self) -> Result<&'a T> {
+            let state = self.run.engine.program.state.get(&TypeId::of::<T>());
+            state.and_then(|state| state.downcast_ref()).ok_or_else(|| {
+                Error::Wiring(format!(
+                    "there is no state of type {}; give it to the builder's `state`",
+                    type_name::<T>()
+                ))
+            })
+        }
+
+        /// The mode that this run is in.
+        pub fn mode(&self) -> Mode {
+            self.run.mode()
+        }
+
+        /// Which attempt this is, from 1. An operator's retry starts the count again.
+        pub fn attempt(&self) -> u32 {
+            self.run.attempt
+        }
+
+        /// Whether this run is part of a backfill over past events.
+        pub fn is_backfill(&self) -> bool {
+            self.run.is_backfill
+        }
+    };
+}
+
+impl<'a, DB: Database> Context<'a, DB> {
+    pub(super) fn new(run: Run<'a>, meta: &'a Metadata) -> Self {
+        Self { run, meta, database: PhantomData }
+    }
+
+    /// The event's id, stream, times and the rest.
+    pub fn meta(&self) -> &'a Metadata {
+        self.meta
+    }
+
+    /// Publishes an event in the run's transaction, with the handled event's correlation id and with that
+    /// event as its cause. Its sync handlers run when this one has returned.
+    pub fn publish(&mut self, event: impl Into<NewEvent>) -> FollowUp<'_> {
+        FollowUp::new(self.run.lend(), event.into().caused_by(self.meta))
+    }
+
+    shared_methods!();
+}
+
+impl<'a, DB: Database> BatchContext<'a, DB> {
+    pub(super) fn new(run: Run<'a>) -> Self {
+        Self { run, database: PhantomData }
+    }
+
+    /// Like [`Context::publish`], given which event of the batch is the cause.
+    pub fn publish(&mut self, cause: &Metadata, event: impl Into<NewEvent>) -> FollowUp<'_> {
+        FollowUp::new(self.run.lend(), event.into().caused_by(cause))
+    }
+
+    shared_methods!();
+}
+
+/// A handler's publish, which happens when it is awaited.
+#[must_use = "nothing is published until this is awaited"]
+pub struct FollowUp<'a> {
+    run: Run<'a>,
+    event: NewEvent,
+    sequence: String,
+    expected: Option<i64>,
+}
+
+impl<'a> FollowUp<'a> {
+    fn new(run: Run<'a>, event: NewEvent) -> Self {
+        Self { run, event, sequence: DEFAULT_SEQUENCE.to_owned(), expected: None }
+    }
+
+    /// Publishes to this sequence in place of `main`.
+    pub fn sequence(self, name: impl Into<String>) -> Self {
+        Self { sequence: name.into(), ..self }
+    }
+
+    /// Fails with [`Error::WrongVersion`] unless the event's stream has exactly this many events so far.
+    pub fn expected_version(self, version: i64) -> Self {
+        Self { expected: Some(version), ..self }
+    }
+}
+
+impl<'a> IntoFuture for FollowUp<'a> {
+    type Output = Result<PublishedEvent>;
+    type IntoFuture = BoxFuture<'a, Self::Output>;
+
+    fn into_future(mut self) -> Self::IntoFuture {
+        async move { self.run.publish(self.event, &self.sequence, self.expected).await }.boxed()
+    }
+}

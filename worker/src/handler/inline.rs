@@ -1,0 +1,233 @@
+//! Sync is the same handler, run early: in a savepoint of the publisher's transaction, with its receipt.
+//!
+//! The worker follows the log in either mode and skips what has a receipt. So whatever is not run here is run
+//! there, and processes that disagree about a mode can neither lose an event nor run it twice.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    fmt,
+};
+
+use ensue_model::{Kind, Mode};
+
+use super::{
+    HandlerCode,
+    run::{Access, Run, Stopwatch},
+};
+use crate::{
+    Error, Failure, RecordedEvent, Result,
+    engine::Engine,
+    log::Draft,
+    names::{MAX_DEPTH, nearest},
+    store::{Conn, observers::Registered, receipts},
+};
+
+/// A sync handler's run on one event.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct InlineRun {
+    /// The handler's name.
+    pub handler: String,
+    /// The event's id.
+    pub event_id: String,
+}
+
+/// A sync handler that left an event to the worker.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Deferral {
+    /// The handler's name.
+    pub handler: String,
+    /// The event's id.
+    pub event_id: String,
+    /// Why it did.
+    pub reason: DeferralReason,
+}
+
+/// Why a sync handler could not run inline.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DeferralReason {
+    /// An earlier event of the stream is unfinished.
+    Backlog,
+    /// The publishing process does not have the handler.
+    NotInThisProcess,
+    /// An operator has paused it.
+    Paused,
+    /// It orders by a key of its own, which a publisher cannot lock.
+    OwnKey,
+    /// It returned [`Failure::later`].
+    AskedForLater,
+}
+
+impl fmt::Display for DeferralReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Backlog => "an earlier event of the stream is unfinished",
+            Self::NotInThisProcess => "this process does not have the handler",
+            Self::Paused => "it is paused",
+            Self::OwnKey => "it orders by a key of its own, and a publisher locks only the stream",
+            Self::AskedForLater => "it asked to be called later",
+        })
+    }
+}
+
+/// What one publishing call asks for.
+#[derive(Default)]
+pub(crate) struct Wishes {
+    pub(crate) for_all: Option<Mode>,
+    pub(crate) by_name: HashMap<String, Mode>,
+    pub(crate) refuse_deferral: bool,
+}
+
+/// The sync handlers of some events, and of the events that those publish, oldest event first.
+pub(crate) struct Cascade<'a> {
+    engine: &'a Engine,
+    roster: &'a [Registered],
+    wishes: &'a Wishes,
+    pub(crate) ran: Vec<InlineRun>,
+    pub(crate) deferred: Vec<Deferral>,
+}
+
+struct Candidate<'a> {
+    registered: &'a Registered,
+    code: Option<&'a HandlerCode>,
+}
+
+impl<'a> Cascade<'a> {
+    pub(crate) fn new(engine: &'a Engine, roster: &'a [Registered], wishes: &'a Wishes) -> Result<Self> {
+        let cascade = Self { engine, roster, wishes, ran: Vec::new(), deferred: Vec::new() };
+        for name in wishes.by_name.keys() {
+            let names = || cascade.handlers().map(|handler| handler.registered.declared.name.as_str());
+            if !names().any(|known| known == name) {
+                let nearest = nearest(name, names()).map(str::to_owned);
+                return Err(Error::UnknownName { name: name.clone(), nearest });
+            }
+        }
+        Ok(cascade)
+    }
+
+    /// Whether any handler is to be sync for these events.
+    pub(crate) fn concerns(&self, drafts: &[Draft]) -> bool {
+        self.handlers().any(|handler| drafts.iter().any(|draft| self.is_sync(&handler, &draft.event, 0)))
+    }
+
+    pub(crate) async fn run(&mut self, conn: &mut Conn<'_>, drafts: &[Draft]) -> Result<()> {
+        let mut follow_ups = VecDeque::new();
+        for draft in drafts {
+            follow_ups.extend(self.handle(conn, draft, 0).await?.into_iter().map(|next| (next, 1)));
+        }
+        while let Some((draft, depth)) = follow_ups.pop_front() {
+            follow_ups
+                .extend(self.handle(conn, &draft, depth).await?.into_iter().map(|next| (next, depth + 1)));
+        }
+        Ok(())
+    }
+
+    /// This process's handlers in the order that they were added, and then everyone else's.
+    fn handlers(&self) -> impl Iterator<Item = Candidate<'a>> + use<'a> {
+        let (own, roster) = (&self.engine.program.handlers, self.roster);
+        let registered = move || roster.iter().filter(|registered| registered.declared.kind == Kind::Handler);
+        let here = own.iter().filter_map(move |code| {
+            let registered = registered().find(|registered| registered.declared.name == code.name)?;
+            Some(Candidate { registered, code: Some(code) })
+        });
+        let elsewhere =
+            registered().filter(|registered| own.iter().all(|code| code.name != registered.declared.name));
+        here.chain(elsewhere.map(|registered| Candidate { registered, code: None }))
+    }
+
+    fn is_sync(&self, handler: &Candidate<'_>, event: &RecordedEvent, depth: u32) -> bool {
+        let Registered { declared, switch, .. } = handler.registered;
+        let wished =
+            self.wishes.by_name.get(&declared.name).copied().or(self.wishes.for_all).filter(|_| depth == 0);
+        let default = handler.code.map(|code| code.mode).or(declared.mode);
+        let filter = handler
+            .code
+            .map(|code| &code.filter)
+            .or(declared.versions.first().map(|version| &version.events));
+
+        wished.or(switch.as_ref().map(|switch| switch.mode)).or(default) == Some(Mode::Sync)
+            && declared.sequence == event.meta.sequence
+            && filter.is_some_and(|filter| filter.matches(&event.meta.event_type))
+    }
+
+    /// Returns what the event's sync handlers published.
+    async fn handle(&mut self, conn: &mut Conn<'_>, draft: &Draft, depth: u32) -> Result<Vec<Draft>> {
+        let sync: Vec<_> = self
+            .handlers()
+            .filter(|handler| !draft.duplicate && self.is_sync(handler, &draft.event, depth))
+            .collect();
+        let mut published = Vec::new();
+        for candidate in sync {
+            let (handler, event_id) =
+                (candidate.registered.declared.name.clone(), draft.event.meta.id.clone());
+            if depth > MAX_DEPTH {
+                return Err(Error::TooDeep { handler, event_type: draft.event.meta.event_type.clone() });
+            }
+            match self.try_inline(conn, &candidate, &draft.event).await? {
+                Ok(follow_ups) => {
+                    published.extend(follow_ups);
+                    self.ran.push(InlineRun { handler, event_id });
+                }
+                Err(reason) if self.wishes.refuse_deferral => {
+                    return Err(Error::Deferred { handler, reason });
+                }
+                Err(reason) => self.deferred.push(Deferral { handler, event_id, reason }),
+            }
+        }
+        Ok(published)
+    }
+
+    async fn try_inline(
+        &self,
+        conn: &mut Conn<'_>,
+        candidate: &Candidate<'_>,
+        event: &RecordedEvent,
+    ) -> Result<Result<Vec<Draft>, DeferralReason>> {
+        let track = candidate.registered.live_track;
+        let code = match candidate.code {
+            None => return Ok(Err(DeferralReason::NotInThisProcess)),
+            Some(_) if candidate.registered.paused => return Ok(Err(DeferralReason::Paused)),
+            Some(code) if code.sync_obstacle().is_some() => return Ok(Err(DeferralReason::OwnKey)),
+            Some(code) => code,
+        };
+        if code.ordered && receipts::has_backlog(conn, track, &code.filter, event).await? {
+            return Ok(Err(DeferralReason::Backlog));
+        }
+
+        let mut savepoint = conn.savepoint().await?;
+        let outcome = self.call(&mut savepoint, code, track, event).await;
+        match savepoint.settle(outcome).await {
+            Ok(published) => Ok(Ok(published)),
+            Err(failure) if failure.delay().is_some() => Ok(Err(DeferralReason::AskedForLater)),
+            Err(failure) if failure.is_conflict() => Err(Error::Conflict(failure.to_string())),
+            Err(failure) => Err(Error::Handler { handler: code.name.clone(), failure }),
+        }
+    }
+
+    async fn call(
+        &self,
+        conn: &mut Conn<'_>,
+        code: &HandlerCode,
+        track: i64,
+        event: &RecordedEvent,
+    ) -> Result<Vec<Draft>, Failure> {
+        // SQLite knows the position already, but a handler must see the same on both databases.
+        let mut event = event.clone();
+        event.meta.position = None;
+
+        let (mut published, stopwatch) = (Vec::new(), Stopwatch::start());
+        let run = Run {
+            engine: self.engine,
+            access: Access::Inline(conn.lend()),
+            stopwatch: &stopwatch,
+            published: &mut published,
+            attempt: 1,
+            is_backfill: false,
+        };
+        code.call(&[&event], run).await?;
+        receipts::add(conn, track, &[event.serial], Mode::Sync).await?;
+        Ok(published)
+    }
+}

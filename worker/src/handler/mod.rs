@@ -1,0 +1,203 @@
+//! Handlers: the application's own code, run sync or async.
+
+mod backfill;
+mod code;
+mod context;
+pub(crate) mod inline;
+mod run;
+
+use std::{marker::PhantomData, sync::Arc};
+
+pub use backfill::{Backfill, BackfillProgress};
+pub(crate) use code::HandlerCode;
+use code::{Call, Route};
+pub use context::{BatchContext, Context, FollowUp};
+use ensue_model::{Kind, Mode};
+use futures_util::FutureExt;
+pub use inline::{Deferral, DeferralReason, InlineRun};
+use serde::Serialize;
+
+use crate::{
+    Database, Error, Event, Failure, Metadata, RecordedEvent, Result,
+    filter::Filter,
+    key::{self, KeyFn},
+    observer::{Observer, Options, observer_options},
+};
+
+const MAX_BATCH: u32 = 5000;
+
+/// Code that follows events, inside the publisher's transaction or on a worker.
+///
+/// ```
+/// # use ensue::{Context, Event, Failure, Handler, Mode, sqlx::{self, Postgres}};
+/// # #[derive(serde::Serialize, serde::Deserialize)]
+/// # struct OrderPlaced { product: String }
+/// # impl Event for OrderPlaced { const TYPE: &str = "order.placed"; }
+/// async fn reserve_stock(order: OrderPlaced, mut cx: Context<'_, Postgres>) -> Result<(), Failure> {
+///     sqlx::query("UPDATE stock SET free = free - 1 WHERE product = $1")
+///         .bind(order.product)
+///         .execute(cx.db().await?)
+///         .await?;
+///     Ok(())
+/// }
+///
+/// let handler = Handler::new("reserve-stock").on(reserve_stock).mode(Mode::Sync);
+/// ```
+#[must_use]
+pub struct Handler<DB> {
+    name: String,
+    mode: Mode,
+    routes: Vec<Route>,
+    key: Option<KeyFn>,
+    batch: u32,
+    options: Options,
+    database: PhantomData<fn(DB)>,
+}
+
+/// An `async fn(input, context) -> Result<(), Failure>`. You never implement or name this.
+///
+/// It exists because `AsyncFn` cannot yet promise a future that is `Send`.
+pub trait HandlerFn<'a, Input, Cx>: Fn(Input, Cx) -> Self::Run + Send + Sync + 'static {
+    /// The function's future.
+    type Run: Future<Output = Result<(), Failure>> + Send + 'a;
+}
+
+impl<'a, Input, Cx, F, Run> HandlerFn<'a, Input, Cx> for F
+where
+    F: Fn(Input, Cx) -> Run + Send + Sync + 'static,
+    Run: Future<Output = Result<(), Failure>> + Send + 'a,
+{
+    type Run = Run;
+}
+
+impl<DB: Database> Handler<DB> {
+    /// A handler with no events yet. The name is stored, with its cursor, so keep it.
+    pub fn new(name: impl Into<String>) -> Self {
+        let (routes, options) = (Vec::new(), Options::default());
+        Self {
+            name: name.into(),
+            mode: Mode::Async,
+            routes,
+            key: None,
+            batch: 100,
+            options,
+            database: PhantomData,
+        }
+    }
+
+    /// Handles one event type. Call it again for each further type; they share the handler's order.
+    pub fn on<E: Event>(self, function: impl for<'a> HandlerFn<'a, E, Context<'a, DB>>) -> Self {
+        self.each(Filter::new([E::TYPE]), None, RecordedEvent::for_run, function)
+    }
+
+    /// Like [`on`](Self::on), ordering this type by a key of your own: a string, a number, or a tuple of them.
+    /// `None` is no key, and so no order.
+    pub fn on_key<E: Event, K: Serialize>(
+        self,
+        key: impl Fn(&E) -> K + Send + Sync + 'static,
+        function: impl for<'a> HandlerFn<'a, E, Context<'a, DB>>,
+    ) -> Self {
+        self.each(Filter::new([E::TYPE]), Some(key::from_typed(key)), RecordedEvent::for_run, function)
+    }
+
+    /// Handles events as they are stored, by types or patterns such as `order.*`. A function for an exact
+    /// type wins over a pattern, and an earlier pattern over a later one.
+    pub fn on_any(
+        self,
+        patterns: impl IntoIterator<Item = impl Into<String>>,
+        function: impl for<'a> HandlerFn<'a, RecordedEvent, Context<'a, DB>>,
+    ) -> Self {
+        self.each(Filter::new(patterns), None, |event| Ok(event.clone()), function)
+    }
+
+    /// Handles many events of one type in one call and one transaction, in order. If the call fails, the
+    /// batch is halved until the event at fault is found. It must be the handler's only function.
+    pub fn on_batch<E: Event>(
+        self,
+        function: impl for<'a> HandlerFn<'a, Vec<(E, Metadata)>, BatchContext<'a, DB>>,
+    ) -> Self {
+        self.many(Filter::new([E::TYPE]), |event| Ok((event.for_run()?, event.meta.clone())), function)
+    }
+
+    /// Like [`on_batch`](Self::on_batch), for events as they are stored, by types or patterns.
+    pub fn on_any_batch(
+        self,
+        patterns: impl IntoIterator<Item = impl Into<String>>,
+        function: impl for<'a> HandlerFn<'a, Vec<RecordedEvent>, BatchContext<'a, DB>>,
+    ) -> Self {
+        self.many(Filter::new(patterns), |event| Ok(event.clone()), function)
+    }
+
+    /// The most events in one call of a batch function. The default is 100.
+    pub fn batch_size(self, events: u32) -> Self {
+        Self { batch: events, ..self }
+    }
+
+    /// Orders by this key in place of the stream, for every type that has no key of its own.
+    pub fn key<K: Serialize>(self, key: impl Fn(&RecordedEvent) -> K + Send + Sync + 'static) -> Self {
+        Self { key: Some(key::from_any(key)), ..self }
+    }
+
+    /// The mode that it runs in unless an operator or a publisher says otherwise. The default is async.
+    pub fn mode(self, mode: Mode) -> Self {
+        Self { mode, ..self }
+    }
+
+    observer_options!();
+
+    fn each<Input: 'static>(
+        mut self,
+        filter: Filter,
+        key: Option<KeyFn>,
+        decode: fn(&RecordedEvent) -> Result<Input, Failure>,
+        function: impl for<'a> HandlerFn<'a, Input, Context<'a, DB>>,
+    ) -> Self {
+        let call: Call = Box::new(move |events, run| {
+            let event = events.first().ok_or("a run has no event")?;
+            Ok(function(decode(event)?, Context::new(run, &event.meta)).boxed())
+        });
+        self.routes.push(Route { filter, key, takes_batches: false, call });
+        self
+    }
+
+    fn many<Input: 'static>(
+        mut self,
+        filter: Filter,
+        decode: fn(&RecordedEvent) -> Result<Input, Failure>,
+        function: impl for<'a> HandlerFn<'a, Vec<Input>, BatchContext<'a, DB>>,
+    ) -> Self {
+        let call: Call = Box::new(move |events, run| {
+            let inputs = events.iter().map(|event| decode(event)).collect::<Result<_, _>>()?;
+            Ok(function(inputs, BatchContext::new(run)).boxed())
+        });
+        self.routes.push(Route { filter, key: None, takes_batches: true, call });
+        self
+    }
+
+    pub(crate) fn wire(self) -> Result<(Observer, Arc<HandlerCode>)> {
+        let Self { name, mode, routes, key, batch, options, .. } = self;
+        let takes_batches = routes.iter().any(|route| route.takes_batches);
+        if takes_batches && routes.len() > 1 {
+            let cause = "a batch function must be its only one; use `on_any_batch` for several types";
+            return Err(Error::miswired(Kind::Handler, &name, cause));
+        }
+        if !(1..=MAX_BATCH).contains(&batch) {
+            let cause = format!("its batch size must be 1 to {MAX_BATCH}, not {batch}");
+            return Err(Error::miswired(Kind::Handler, &name, cause));
+        }
+        let filter = Filter::new(routes.iter().flat_map(|route| &route.filter.0));
+        let (ordered, timeout) = (options.ordered, options.timeout);
+        let code = Arc::new(HandlerCode {
+            name: name.clone(),
+            mode,
+            filter: filter.clone(),
+            routes,
+            key,
+            ordered,
+            timeout,
+        });
+        let observer =
+            Observer::new((Kind::Handler, name), (filter, "add one with `.on(…)`"), options, code.clone())?;
+        Ok((Observer { batch: if takes_batches { batch as usize } else { 1 }, ..observer }, code))
+    }
+}

@@ -1,0 +1,122 @@
+//! What lies behind a handler's context.
+
+use std::time::{Duration, Instant};
+
+use ensue_model::Mode;
+use parking_lot::Mutex;
+
+use crate::{
+    NewEvent, PublishedEvent, Result,
+    engine::Engine,
+    log::{Draft, Numbering, append},
+    store::{Conn, lanes::Lease},
+};
+
+pub(super) struct Run<'a> {
+    pub(super) engine: &'a Engine,
+    pub(super) access: Access<'a>,
+    pub(super) stopwatch: &'a Stopwatch,
+    /// What the run has appended. Sync handlers get these when it has returned, so that they stay in order.
+    pub(super) published: &'a mut Vec<Draft>,
+    pub(super) attempt: u32,
+    pub(super) is_backfill: bool,
+}
+
+pub(super) enum Access<'a> {
+    /// A savepoint of the publisher's transaction.
+    Inline(Conn<'a>),
+    /// A transaction that is opened on first use, so that a run that needs none costs none.
+    OnDemand { transaction: &'a mut Option<Conn<'static>>, lease: Lease, timeout: Duration },
+}
+
+impl Run<'_> {
+    pub(super) fn mode(&self) -> Mode {
+        match self.access {
+            Access::Inline(_) => Mode::Sync,
+            Access::OnDemand { .. } => Mode::Async,
+        }
+    }
+
+    pub(super) async fn conn(&mut self) -> Result<Conn<'_>> {
+        let (transaction, lease, timeout) = match &mut self.access {
+            Access::Inline(conn) => return Ok(conn.lend()),
+            Access::OnDemand { transaction: Some(open), .. } => return Ok(open.lend()),
+            Access::OnDemand { transaction, lease, timeout } => (transaction, *lease, *timeout),
+        };
+        // Waiting for a connection, a lock or the database itself is no fault of the event.
+        let _stopped = self.stopwatch.stop();
+        loop {
+            match self.engine.store.begin_run(lease, timeout).await {
+                Ok(open) => return Ok(transaction.insert(open).lend()),
+                Err(error) if error.is_passing() => {
+                    self.engine.trouble.report("opening a handler's transaction", &error)
+                }
+                Err(error) => return Err(error),
+            }
+            tokio::time::sleep(Duration::from_millis(250)).await;
+        }
+    }
+
+    pub(super) async fn publish(
+        &mut self,
+        event: NewEvent,
+        sequence: &str,
+        expected: Option<i64>,
+    ) -> Result<PublishedEvent> {
+        let mut drafts = [Draft::new(event, sequence, &self.engine.settings.source)?];
+        append(&mut self.conn().await?, &mut drafts, expected, Numbering::AfterCommit).await?;
+        let published = PublishedEvent::from_draft(&drafts[0]);
+        self.published.extend(drafts);
+        Ok(published)
+    }
+
+    pub(super) fn lend(&mut self) -> Run<'_> {
+        let access = match &mut self.access {
+            Access::Inline(conn) => Access::Inline(conn.lend()),
+            Access::OnDemand { transaction, lease, timeout } => {
+                Access::OnDemand { transaction, lease: *lease, timeout: *timeout }
+            }
+        };
+        let Self { engine, stopwatch, attempt, is_backfill, .. } = *self;
+        Run { engine, access, stopwatch, published: self.published, attempt, is_backfill }
+    }
+}
+
+/// Measures a run against its timeout, less the time that it was stopped.
+pub(super) struct Stopwatch(Mutex<Laps>);
+
+struct Laps {
+    earlier: Duration,
+    running_since: Option<Instant>,
+}
+
+pub(super) struct Stopped<'a>(&'a Stopwatch);
+
+impl Stopwatch {
+    pub(super) fn start() -> Self {
+        Self(Mutex::new(Laps { earlier: Duration::ZERO, running_since: Some(Instant::now()) }))
+    }
+
+    pub(super) async fn reaches(&self, limit: Duration) {
+        while let Some(left) = limit.checked_sub(self.elapsed()) {
+            tokio::time::sleep(left.max(Duration::from_millis(5))).await;
+        }
+    }
+
+    fn stop(&self) -> Stopped<'_> {
+        let earlier = self.elapsed();
+        *self.0.lock() = Laps { earlier, running_since: None };
+        Stopped(self)
+    }
+
+    fn elapsed(&self) -> Duration {
+        let laps = self.0.lock();
+        laps.earlier + laps.running_since.map(|since| since.elapsed()).unwrap_or_default()
+    }
+}
+
+impl Drop for Stopped<'_> {
+    fn drop(&mut self) {
+        self.0.0.lock().running_since = Some(Instant::now());
+    }
+}

@@ -1,0 +1,81 @@
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use crate::{Event, Failure, RecordedEvent, names::check_text};
+
+/// What an observer orders by, and a model is stored under.
+pub(crate) type Key = Arc<str>;
+
+/// Finds an event's key with users' code.
+pub(crate) type KeyFn = Arc<dyn Fn(&RecordedEvent) -> Result<Option<Key>, Failure> + Send + Sync>;
+
+pub(crate) fn of_stream(event: &RecordedEvent) -> Option<Key> {
+    event.meta.stream.as_deref().map(Key::from)
+}
+
+pub(crate) fn from_any<K: Serialize>(key: impl Fn(&RecordedEvent) -> K + Send + Sync + 'static) -> KeyFn {
+    Arc::new(move |event| Failure::catch(|| encode(&key(event)).map_err(Failure::permanent)))
+}
+
+pub(crate) fn from_typed<E: Event, K: Serialize>(key: impl Fn(&E) -> K + Send + Sync + 'static) -> KeyFn {
+    Arc::new(move |event| Failure::catch(|| encode(&key(&event.for_run()?)).map_err(Failure::permanent)))
+}
+
+/// A string is its own key, and anything else is its compact JSON: `42`, `["France","85123A"]`.
+/// `None`, an empty string, and a composite with a missing part are no key.
+pub(crate) fn encode(key: &impl Serialize) -> Result<Option<Key>, String> {
+    let encode = || -> serde_json::Result<Option<String>> {
+        let json = serde_json::to_string(key)?;
+        Ok(match json.as_bytes() {
+            b"null" | b"\"\"" => None,
+            [b'"', ..] => Some(serde_json::from_str(&json)?),
+            [b'[', ..] => {
+                let parts: Vec<&RawValue> = serde_json::from_str(&json)?;
+                parts.iter().all(|part| part.get() != "null").then_some(json)
+            }
+            _ => Some(json),
+        })
+    };
+    let Some(text) = encode().map_err(|error| format!("the key cannot be written as JSON: {error}"))? else {
+        return Ok(None);
+    };
+    check_text("the key", &text)?;
+    Ok(Some(text.into()))
+}
+
+/// The number whose remainder by the lane count names a key's lane: the CRC-32 of its UTF-8.
+/// Queues store it, so it can never change.
+pub(crate) fn hash(key: &str) -> i64 {
+    crc32fast::hash(key.as_bytes()).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn text(key: impl Serialize) -> Option<String> {
+        encode(&key).unwrap().map(|key| key.to_string())
+    }
+
+    #[test]
+    fn keys_are_spelled_as_a_person_would_query_them() {
+        assert_eq!(text("say \"hi\"").unwrap(), "say \"hi\"");
+        assert_eq!(text(Some(u64::MAX)).unwrap(), "18446744073709551615");
+        assert_eq!(text(("France", 7)).unwrap(), r#"["France",7]"#);
+        assert_ne!(text(("a,b", "c")), text(("a", "b,c")));
+    }
+
+    #[test]
+    fn a_missing_part_is_no_key() {
+        assert_eq!(text(None::<u8>), None);
+        assert_eq!(text(""), None);
+        assert_eq!(text(("France", None::<u8>)), None);
+    }
+
+    #[test]
+    fn the_lane_hash_is_the_standard_crc_32() {
+        assert_eq!(hash("123456789"), 0xCBF4_3926);
+    }
+}

@@ -1,0 +1,182 @@
+//! The rules of appending: duplicates, stream versions, and the order of locks.
+
+use std::collections::{BTreeMap, HashSet};
+
+use chrono::{DateTime, Utc};
+use uuid::Uuid;
+
+use crate::{
+    Error, Metadata, NewEvent, RecordedEvent, Result,
+    event::cloudevent,
+    names::check_name,
+    store::{
+        Conn, Dialect,
+        appends::{self, Staged},
+    },
+};
+
+/// How often to plan again after another transaction stored one of the same ids.
+const TRIES: usize = 4;
+
+/// An event on its way into the log. Appending fills in what only the database knows.
+#[derive(Debug)]
+pub(crate) struct Draft {
+    pub(crate) event: RecordedEvent,
+    /// Whether the publisher chose the id. Only then can it be a duplicate.
+    pub(crate) named: bool,
+    /// Whether the publisher gave the time.
+    pub(crate) timed: bool,
+    pub(crate) duplicate: bool,
+}
+
+impl Draft {
+    pub(crate) fn new(new: NewEvent, sequence: &str, default_source: &str) -> Result<Self> {
+        check_name(sequence).map_err(|cause| Error::InvalidEvent(format!("the sequence {cause}")))?;
+        new.check().map_err(Error::InvalidEvent)?;
+        let (named, timed) = (new.id.is_some(), new.time.is_some());
+        let id = new.id.unwrap_or_else(|| Uuid::now_v7().to_string());
+        let attributes = new.attributes.iter().map(|(name, json)| (name.as_str(), json.as_str()));
+        let meta = Metadata {
+            attributes: (!new.attributes.is_empty()).then(|| cloudevent::object(attributes)),
+            correlation_id: new.correlation_id.unwrap_or_else(|| id.clone()),
+            id,
+            source: new.source.unwrap_or_else(|| default_source.to_owned()),
+            event_type: new.event_type,
+            sequence: sequence.to_owned(),
+            position: None,
+            stream: new.stream,
+            version: None,
+            time: new
+                .time
+                .and_then(|time| DateTime::from_timestamp_micros(time.timestamp_micros()))
+                .unwrap_or_default(),
+            recorded_at: DateTime::default(),
+            causation_id: new.causation_id,
+        };
+        Ok(Self { event: RecordedEvent { meta, data: new.data, serial: 0 }, named, timed, duplicate: false })
+    }
+
+    fn stored(&mut self, serial: i64, at: DateTime<Utc>) {
+        self.event.serial = serial;
+        self.event.meta.recorded_at = at;
+        if !self.timed {
+            self.event.meta.time = at;
+        }
+    }
+}
+
+/// When events get their positions on PostgreSQL. SQLite has one writer, and always gives them at once.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Numbering {
+    AfterCommit,
+    /// Saves the second write, but holds the sequence's lock. It is only for the last step of a transaction
+    /// that is Ensue's own.
+    Now,
+}
+
+/// Appends all of the drafts, which share a sequence, or none. An error leaves the transaction usable unless
+/// it came from the database. With `expected`, they also share a stream, which must be at that version.
+pub(crate) async fn append(
+    conn: &mut Conn<'_>,
+    drafts: &mut [Draft],
+    expected: Option<i64>,
+    mut numbering: Numbering,
+) -> Result<()> {
+    let Some(first) = drafts.first() else { return Ok(()) };
+    let (sequence, stream) = (first.event.meta.sequence.clone(), first.event.meta.stream.clone());
+    if expected.is_some()
+        && (stream.is_none() || drafts.iter().any(|draft| draft.event.meta.stream != stream))
+    {
+        return Err(Error::InvalidEvent(
+            "an expected version needs events that are all on one stream".to_owned(),
+        ));
+    }
+    if let (Dialect::Postgres, [draft]) = (conn.dialect(), &mut *drafts) {
+        return stage_one(conn, draft, expected).await;
+    }
+    for _ in 0..TRIES {
+        let mut savepoint = conn.savepoint().await?;
+        let outcome = append_many(&mut savepoint, &sequence, drafts, expected, numbering).await;
+        match savepoint.settle(outcome).await {
+            Err(error) if error.is_unique_violation() => {}
+            // Staged, it can wait for a row without making the whole sequence wait.
+            Err(Error::Conflict(_)) if numbering == Numbering::Now => numbering = Numbering::AfterCommit,
+            outcome => return outcome,
+        }
+    }
+    Err(Error::Conflict("another transaction stored an event with the same source and id".to_owned()))
+}
+
+async fn stage_one(conn: &mut Conn<'_>, draft: &mut Draft, expected: Option<i64>) -> Result<()> {
+    match appends::stage(conn, draft, expected).await? {
+        Staged::Stored { serial, version, at } => {
+            draft.duplicate = false;
+            draft.event.meta.version = version;
+            draft.stored(serial, at);
+        }
+        Staged::Duplicate => draft.duplicate = true,
+        Staged::WrongVersion(actual) => {
+            let stream = draft.event.meta.stream.clone().unwrap_or_default();
+            return Err(Error::WrongVersion { stream, expected: expected.unwrap_or_default(), actual });
+        }
+    }
+    Ok(())
+}
+
+/// Locks streams, and then the sequence, so that nobody waits for a stream while holding up numbering.
+async fn append_many(
+    conn: &mut Conn<'_>,
+    sequence: &str,
+    drafts: &mut [Draft],
+    expected: Option<i64>,
+    numbering: Numbering,
+) -> Result<()> {
+    mark_duplicates(conn, sequence, drafts).await?;
+    let mut fresh: Vec<_> = drafts.iter_mut().filter(|draft| !draft.duplicate).collect();
+    if fresh.is_empty() {
+        return Ok(());
+    }
+
+    let mut counts = BTreeMap::new();
+    for stream in fresh.iter().filter_map(|draft| draft.event.meta.stream.as_deref()) {
+        *counts.entry(stream).or_insert(0) += 1;
+    }
+    let mut versions = appends::lengthen_streams(conn, sequence, &counts).await?;
+    if let (Some(expected), Some((stream, &actual))) = (expected, versions.iter().next())
+        && expected != actual
+    {
+        return Err(Error::WrongVersion { stream: stream.clone(), expected, actual });
+    }
+
+    let mut position = match (conn.dialect(), numbering) {
+        (Dialect::Postgres, Numbering::AfterCommit) => None,
+        _ => appends::claim_positions(conn, sequence, fresh.len() as i64).await?,
+    };
+    let next = |last: &mut i64| {
+        *last += 1;
+        *last
+    };
+    for meta in fresh.iter_mut().map(|draft| &mut draft.event.meta) {
+        meta.position = position.as_mut().map(next);
+        meta.version = meta.stream.as_ref().and_then(|stream| versions.get_mut(stream)).map(next);
+    }
+
+    let inserted =
+        appends::insert(conn, sequence, &fresh.iter().map(|draft| &**draft).collect::<Vec<_>>()).await?;
+    for (draft, (serial, at)) in fresh.into_iter().zip(inserted) {
+        draft.stored(serial, at);
+    }
+    Ok(())
+}
+
+async fn mark_duplicates(conn: &mut Conn<'_>, sequence: &str, drafts: &mut [Draft]) -> Result<()> {
+    let known = appends::known(conn, sequence, drafts).await?;
+    let mut seen = HashSet::new();
+    for Draft { event, named, duplicate, .. } in drafts.iter_mut() {
+        *duplicate = *named && !seen.insert((&event.meta.source, &event.meta.id));
+    }
+    for index in known {
+        drafts[index].duplicate = true;
+    }
+    Ok(())
+}

@@ -1,0 +1,110 @@
+use std::ops::{Bound, RangeBounds};
+
+use futures_util::{
+    FutureExt, Stream, TryStreamExt,
+    future::BoxFuture,
+    stream::{self},
+};
+use tokio::io::{AsyncWrite, AsyncWriteExt, BufWriter};
+
+use crate::{
+    Error, RecordedEvent, Result, engine::Engine, filter::Filter, names::DEFAULT_SEQUENCE, store::events,
+};
+
+const PAGE: u32 = 1000;
+
+/// A read of committed events, in order. Await it for a `Vec`, or take it a page at a time as a stream.
+#[must_use = "nothing is read until this is awaited"]
+pub struct Read<'a> {
+    engine: &'a Engine,
+    sequence: String,
+    stream: Option<String>,
+    /// Positions, or in a stream versions: `after < it <= until`.
+    after: i64,
+    until: i64,
+}
+
+impl<'a> Read<'a> {
+    pub(crate) fn new(engine: &'a Engine, stream: Option<String>, range: impl RangeBounds<i64>) -> Self {
+        let (after, until) = after_and_until(&range);
+        let sequence = DEFAULT_SEQUENCE.to_owned();
+        Self { engine, sequence, stream, after: after.unwrap_or(0), until: until.unwrap_or(i64::MAX) }
+    }
+
+    /// Reads this sequence in place of `main`.
+    pub fn sequence(self, name: impl Into<String>) -> Self {
+        Self { sequence: name.into(), ..self }
+    }
+
+    /// The events one by one, in constant memory. It ends where the log ended when it began.
+    pub fn into_stream(self) -> impl Stream<Item = Result<RecordedEvent>> + Send + Unpin + 'a {
+        let pages = stream::once(self.bounded()).map_ok(|read| stream::try_unfold(read, Self::next_page));
+        Box::pin(pages.try_flatten().map_ok(|page| stream::iter(page.into_iter().map(Ok))).try_flatten())
+    }
+
+    /// Writes the events as CloudEvents, one a line, in constant memory. Returns how many there were.
+    pub async fn export(self, to: impl AsyncWrite + Unpin) -> Result<u64> {
+        let (mut to, mut events, mut count) = (BufWriter::with_capacity(1 << 16, to), self.into_stream(), 0);
+        while let Some(event) = events.try_next().await? {
+            to.write_all((event.to_cloudevent() + "\n").as_bytes()).await.map_err(Error::Io)?;
+            count += 1;
+        }
+        to.flush().await.map_err(Error::Io)?;
+        Ok(count)
+    }
+
+    async fn bounded(mut self) -> Result<Self> {
+        let head = events::settled_head(&mut self.engine.store.connect().await?, &self.sequence).await?;
+        // No stream is longer than its sequence.
+        self.until = self.until.min(head);
+        Ok(self)
+    }
+
+    async fn next_page(mut self) -> Result<Option<(Vec<RecordedEvent>, Self)>> {
+        if self.after >= self.until {
+            return Ok(None);
+        }
+        let conn = &mut self.engine.store.connect().await?;
+        let limit = u32::try_from(self.until.saturating_sub(self.after)).map_or(PAGE, |left| left.min(PAGE));
+        let (page, last) = match &self.stream {
+            Some(stream) => {
+                let page = events::stream(conn, &self.sequence, stream, self.after, limit).await?;
+                let last = page.events.last().and_then(|event| event.meta.version).filter(|_| page.cut);
+                (page, last.unwrap_or(self.until))
+            }
+            None => {
+                let until = self.after + i64::from(limit);
+                let page =
+                    events::range(conn, &self.sequence, (self.after, until), &Filter::all(), limit).await?;
+                let last = page.events.last().map(RecordedEvent::position).filter(|_| page.cut);
+                (page, last.unwrap_or(until))
+            }
+        };
+        self.after = last;
+        Ok(Some((page.events, self)))
+    }
+}
+
+impl<'a> IntoFuture for Read<'a> {
+    type Output = Result<Vec<RecordedEvent>>;
+    type IntoFuture = BoxFuture<'a, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        self.into_stream().try_collect().boxed()
+    }
+}
+
+/// A range as the two numbers with `after < it <= until`, where it has them.
+pub(crate) fn after_and_until(range: &impl RangeBounds<i64>) -> (Option<i64>, Option<i64>) {
+    let after = match range.start_bound() {
+        Bound::Included(first) => Some(first.saturating_sub(1).max(0)),
+        Bound::Excluded(after) => Some(*after.max(&0)),
+        Bound::Unbounded => None,
+    };
+    let until = match range.end_bound() {
+        Bound::Included(last) => Some(*last),
+        Bound::Excluded(end) => Some(end.saturating_sub(1)),
+        Bound::Unbounded => None,
+    };
+    (after, until)
+}

@@ -1,0 +1,60 @@
+//! What names and texts may look like, and how large things may be.
+//!
+//! The SQL entry points in `migrations/` check the same limits.
+
+pub(crate) const DEFAULT_SEQUENCE: &str = "main";
+pub(crate) const DEFAULT_SOURCE: &str = "ensue";
+
+/// Leaves room for a prefix within PostgreSQL's 63-byte identifiers.
+const MAX_NAME_BYTES: usize = 48;
+/// An id and a source together must fit in one PostgreSQL index entry.
+const MAX_TEXT_BYTES: usize = 1000;
+pub(crate) const MAX_DATA_BYTES: usize = 1024 * 1024;
+/// How long a chain of sync handlers publishing for one another may grow.
+pub(crate) const MAX_DEPTH: u32 = 10;
+
+/// Checks the name of an observer, poller or sequence. Such names end up in SQL identifiers and URLs.
+pub(crate) fn check_name(name: &str) -> Result<(), String> {
+    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-' || c == '_';
+    if name.starts_with(|c: char| c.is_ascii_lowercase())
+        && name.chars().all(allowed)
+        && name.len() <= MAX_NAME_BYTES
+    {
+        return Ok(());
+    }
+    Err(format!(
+        "`{}` is not a valid name: start with a-z, and go on with up to {} of a-z, 0-9, - and _",
+        name.escape_debug(),
+        MAX_NAME_BYTES - 1
+    ))
+}
+
+/// Checks an id, source, type, stream or key.
+pub(crate) fn check_text(what: &str, text: &str) -> Result<(), String> {
+    if text.is_empty() {
+        Err(format!("{what} is empty"))
+    } else if text.len() > MAX_TEXT_BYTES {
+        Err(format!("{what} is {} bytes long, and may be at most {MAX_TEXT_BYTES}", text.len()))
+    } else if text.bytes().any(|byte| byte.is_ascii_control()) {
+        Err(format!("{what} has a control character"))
+    } else {
+        Ok(())
+    }
+}
+
+/// The candidate that `name` is most likely a slip for.
+pub(crate) fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    candidates
+        .into_iter()
+        .map(|candidate| (strsim::jaro(name, candidate), candidate))
+        .filter(|(likeness, _)| *likeness > 0.7)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, candidate)| candidate)
+}
+
+/// The start of a text from outside, fit to store: PostgreSQL refuses NUL.
+pub(crate) fn excerpt(text: &str, max_bytes: usize) -> String {
+    let cut = text.floor_char_boundary(max_bytes);
+    let ellipsis = if cut < text.len() { "…" } else { "" };
+    text[..cut].replace('\0', "\u{fffd}") + ellipsis
+}

@@ -1,0 +1,125 @@
+//! Fills a lane's schedule, from the log and from the queue.
+
+use std::{
+    collections::{HashMap, HashSet},
+    time::{Duration, Instant},
+};
+
+use super::{Message, runner::Floor};
+use crate::{
+    Result,
+    store::{events, lanes::Share, queue, receipts},
+};
+
+const BATCH: u32 = 1000;
+/// How many positions one read may cover when few of them match.
+const WIDEST_SPAN: i64 = 64_000;
+
+pub(super) struct Intake {
+    share: Share,
+    span: i64,
+    /// False only when the queue is known to be empty, which saves each read two queries.
+    pub(super) has_rows: bool,
+    /// When the queue is next worth a look.
+    pub(super) queue_due: Option<Instant>,
+}
+
+impl Intake {
+    pub(super) fn new(share: Share) -> Self {
+        Self { share, span: BATCH.into(), has_rows: true, queue_due: Some(Instant::now()) }
+    }
+
+    pub(super) fn expect_queue_in(&mut self, wait: Duration) {
+        let due = Instant::now() + wait.min(Duration::from_secs(3600));
+        self.queue_due = Some(self.queue_due.map_or(due, |earlier| earlier.min(due)));
+    }
+
+    pub(super) async fn read_log(&mut self, floor: &Floor, end: i64) -> Result<()> {
+        let (observer, track) = (&*floor.observer, floor.post.track.id);
+        let after = floor.desk.lock().schedule.read();
+        let until = end.min(after + self.span);
+
+        let conn = &mut floor.post.engine.store.connect_for_chore().await?;
+        let limit = BATCH.max(observer.batch as u32);
+        let page =
+            events::range(conn, &observer.options.sequence, (after, until), &observer.filter, limit).await?;
+        let until = page.events.last().filter(|_| page.cut).map_or(until, |last| last.position());
+        self.span = if page.cut { until - after } else { (self.span * 2).min(WIDEST_SPAN) };
+
+        let mut receipts = HashMap::new();
+        if !page.events.is_empty() {
+            receipts = receipts::among(conn, track, &page.events).await?;
+        }
+        let mut messages: Vec<_> = page
+            .events
+            .into_iter()
+            .map(|event| {
+                let key =
+                    observer.options.ordered.then(|| observer.work.key(&event).ok()).flatten().flatten();
+                Message { event, key, attempts: 0 }
+            })
+            .filter(|message| self.share.has(message.hash()))
+            .collect();
+
+        let mut blocked = HashSet::new();
+        if self.has_rows {
+            // Rows can lie beyond the cursor that the lane started from. They are run from the queue.
+            let queued = queue::positions(conn, track, (after, until)).await?;
+            if !queued.is_empty() {
+                messages.retain(|message| !queued.contains(&message.position()));
+                self.expect_queue_in(Duration::ZERO);
+            }
+            let keys: HashSet<_> = messages.iter().filter_map(|message| message.key.as_deref()).collect();
+            if !keys.is_empty() {
+                blocked = queue::blocked_keys(conn, track, keys).await?;
+            }
+        }
+
+        let (schedule, now) = (&mut floor.desk.lock().schedule, Instant::now());
+        for message in messages {
+            match receipts.get(&message.event.serial) {
+                Some(&ran) => schedule.admit_finished(message.position(), message.event.serial, ran),
+                None => {
+                    let is_blocked = message.key.as_ref().is_some_and(|key| blocked.contains(key));
+                    schedule.admit(message, is_blocked, now);
+                }
+            }
+        }
+        schedule.have_read(until);
+        Ok(())
+    }
+
+    /// Must follow a checkpoint, so that no row that is already in hand looks due.
+    pub(super) async fn read_queue(&mut self, floor: &Floor) -> Result<()> {
+        let track = floor.post.track.id;
+        let read = floor.desk.lock().schedule.read();
+        let conn = &mut floor.post.engine.store.connect_for_chore().await?;
+
+        let outlook = queue::outlook(conn, track, self.share, read).await?;
+        self.has_rows = outlook.has_rows;
+        if outlook.next_due_in != Some(Duration::ZERO) {
+            self.queue_due = None;
+            outlook.next_due_in.into_iter().for_each(|wait| self.expect_queue_in(wait));
+            return Ok(());
+        }
+
+        let due = queue::due(conn, track, self.share, read, BATCH).await?;
+        let positions = due.iter().map(|row| row.position).collect();
+        let page = events::at(conn, &floor.observer.options.sequence, positions).await?;
+        let receipts = receipts::among(conn, track, &page.events).await?;
+
+        let mut rows: HashMap<_, _> = due.into_iter().map(|row| (row.position, row)).collect();
+        let (schedule, now) = (&mut floor.desk.lock().schedule, Instant::now());
+        for event in page.events {
+            let Some(row) = rows.remove(&event.position()) else { continue };
+            let (has_receipt, discarded) = (receipts.contains_key(&event.serial), row.is_discarded());
+            let message = Message { event, key: row.key, attempts: row.attempts };
+            if has_receipt || discarded {
+                schedule.dismiss(&message, has_receipt);
+            } else {
+                schedule.resume(message, now);
+            }
+        }
+        Ok(())
+    }
+}

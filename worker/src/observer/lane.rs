@@ -1,0 +1,276 @@
+//! One leased lane. It alone talks to the database for its schedule, one step at a time, while runners work.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use ensue_model::Kind;
+use parking_lot::Mutex;
+use tokio::{sync::Notify, task::JoinSet};
+
+use super::{
+    Observer, Post,
+    intake::Intake,
+    runner::{Desk, Floor},
+    schedule::{Aim, Schedule},
+};
+use crate::{
+    Error, Result,
+    store::{
+        checkpoint::{self, Checkpoint},
+        lanes::Lane,
+        queue::State,
+        tracks::Role,
+    },
+    worker::{Leave, Orders, Signals},
+};
+
+/// How often a busy lane records its progress. One that has run out of work does so at once.
+const BUSY_CHECKPOINTS: Duration = Duration::from_millis(50);
+/// How often it does when none of the events was its own.
+const IDLE_CHECKPOINTS: Duration = Duration::from_millis(250);
+/// How long a lane that is wanted elsewhere goes on working, in the hope of a moment with no slow run.
+const HANDOVER_PATIENCE: Duration = Duration::from_secs(30);
+/// One dead worker is bad luck.
+const CRASHES_TO_SUSPECT: u32 = 2;
+/// How long a lane must survive to be cleared of suspicion, unless it runs out of work first.
+const PROBATION: (u64, Duration) = (1000, Duration::from_secs(30));
+
+/// Works until told to leave, and then records all that it has done.
+pub(crate) async fn serve(observer: Arc<Observer>, post: Post, lane: Lane, signals: Signals) -> Result<()> {
+    let replaying = post.track.role == Role::Cold && !lane.caught_up;
+    let desk = Desk {
+        schedule: Schedule::new(lane.cursor),
+        open: false,
+        runs: 0,
+        runs_finished: 0,
+        awaiting_commit: false,
+        wary: lane.crashes >= CRASHES_TO_SUSPECT,
+        convicted: lane.convicted,
+        rate: observer.replay_rate.filter(|_| replaying),
+    };
+    let (work_ready, news_ready) = (Notify::new(), Notify::new());
+    let floor = Arc::new(Floor { observer, post, desk: Mutex::new(desk), work_ready, news_ready });
+    let runners = (0..floor.observer.options.concurrency).map(|_| floor.clone().run()).collect();
+
+    let now = Instant::now();
+    let mut clerk = Clerk {
+        intake: Intake::new(lane.share),
+        floor,
+        runners,
+        lane,
+        signals,
+        revision: 0,
+        first_end: None,
+        unsaved: None,
+        saved_at: now,
+        started_at: now,
+    };
+    loop {
+        match clerk.step().await {
+            Ok(Next::Step) => {}
+            Ok(Next::Wait(until)) => clerk.wait(until).await?,
+            Ok(Next::Leave) => return Ok(()),
+            Err(Error::LeaseLost) => return Err(Error::LeaseLost),
+            Err(error) => {
+                clerk.floor.post.engine.trouble.report(&clerk.floor.observer.name, &error);
+                tokio::time::sleep(Duration::from_millis(500)).await;
+            }
+        }
+    }
+}
+
+struct Clerk {
+    floor: Arc<Floor>,
+    runners: JoinSet<()>,
+    intake: Intake,
+    /// As the database has it.
+    lane: Lane,
+    signals: Signals,
+    revision: i64,
+    /// Where the log ended when the lane first read to its end. Past that, it has caught up.
+    first_end: Option<i64>,
+    /// A checkpoint that failed, and must go through before anything else is read.
+    unsaved: Option<Checkpoint>,
+    saved_at: Instant,
+    started_at: Instant,
+}
+
+enum Next {
+    Step,
+    Wait(Option<Instant>),
+    Leave,
+}
+
+impl Clerk {
+    async fn step(&mut self) -> Result<Next> {
+        self.save_unsaved().await?;
+        let orders = *self.signals.orders.borrow_and_update();
+        let end = self.hear_news().min(orders.ceiling.unwrap_or(i64::MAX));
+        let open = self.obey(orders);
+
+        if let Some(leave) = orders.leave
+            && !open
+            && (self.floor.desk.lock().runs == 0 || leave.deadline().is_some_and(|at| at <= Instant::now()))
+        {
+            self.runners.shutdown().await;
+            self.save(Aim::HandOver, false).await?;
+            return Ok(Next::Leave);
+        }
+
+        let (read, has_room_for_queued) = {
+            let schedule = &self.floor.desk.lock().schedule;
+            (schedule.read(), schedule.has_room_for_queued())
+        };
+        let at_end = read >= end;
+        if at_end && orders.ceiling.is_none() {
+            self.first_end.get_or_insert(read);
+        }
+        let queue_due = self.intake.queue_due.filter(|_| open && has_room_for_queued);
+        let wants_queue = queue_due.is_some_and(|due| due <= Instant::now());
+        let checkpoint_due = self.checkpoint_due(at_end || !open);
+
+        let saves = wants_queue || checkpoint_due.is_some_and(|due| due <= Instant::now());
+        if saves {
+            self.save(self.regular_aim(), at_end).await?;
+        }
+        if wants_queue {
+            self.intake.read_queue(&self.floor).await?;
+        }
+        let reads = open && !at_end && self.floor.desk.lock().schedule.has_room();
+        if reads {
+            self.intake.read_log(&self.floor, end).await?;
+        }
+        self.floor.work_ready.notify_one();
+
+        let leave_due = orders.leave.and_then(Leave::deadline);
+        Ok(if saves || reads {
+            Next::Step
+        } else {
+            Next::Wait([queue_due, checkpoint_due, leave_due].into_iter().flatten().min())
+        })
+    }
+
+    async fn wait(&mut self, until: Option<Instant>) -> Result<()> {
+        tokio::select! {
+            () = self.floor.news_ready.notified() => Ok(()),
+            () = self.signals.changed(until) => Ok(()),
+            // A runner ends only on a lost lease, or a panic of Ensue's own.
+            Some(_) = self.runners.join_next() => Err(Error::LeaseLost),
+        }
+    }
+
+    /// Returns where the log ends.
+    fn hear_news(&mut self) -> i64 {
+        let pulse = self.signals.pulse.borrow_and_update();
+        // An operator may have retried or discarded something.
+        if pulse.revision != self.revision {
+            self.revision = pulse.revision;
+            self.intake.expect_queue_in(Duration::ZERO);
+        }
+        pulse.heads.get(&self.floor.observer.options.sequence).copied().unwrap_or(0)
+    }
+
+    /// Returns whether new runs may start.
+    fn obey(&self, orders: Orders) -> bool {
+        let mut desk = self.floor.desk.lock();
+        desk.open = !orders.paused
+            && match orders.leave {
+                None => true,
+                Some(Leave::By(_)) => false,
+                // To stop now would make every key of the lane wait for the slow run.
+                Some(Leave::WhenConvenient(asked)) => {
+                    desk.open
+                        && desk.schedule.has_slow_run(Instant::now())
+                        && asked.elapsed() < HANDOVER_PATIENCE
+                }
+            };
+        desk.open
+    }
+
+    fn checkpoint_due(&self, nothing_to_read: bool) -> Option<Instant> {
+        let desk = self.floor.desk.lock();
+        let (idle, has_news) = (desk.is_idle(), desk.schedule.news() > 0);
+        let unrecorded = desk.schedule.cursor() != self.lane.cursor
+            || self.lane.caught_up != self.has_caught_up(self.lane.cursor)
+            || self.lane.crashes > 0 && nothing_to_read && desk.schedule.is_empty() && desk.open;
+
+        if desk.is_pressing() || idle && has_news && (nothing_to_read || !desk.schedule.has_room()) {
+            Some(self.saved_at)
+        } else if !idle || has_news {
+            Some(self.saved_at + BUSY_CHECKPOINTS)
+        } else {
+            unrecorded
+                .then(|| self.saved_at + if self.signals.eager { Duration::ZERO } else { IDLE_CHECKPOINTS })
+        }
+    }
+
+    fn regular_aim(&self) -> Aim {
+        let observer = &self.floor.observer;
+        match observer.kind {
+            // It has one runner, so rows would let nothing else run.
+            Kind::Reducer => Aim::Record,
+            _ => {
+                let spare_runner = self.floor.desk.lock().runs < observer.options.concurrency;
+                Aim::Unblock { now: Instant::now(), spare_runner }
+            }
+        }
+    }
+
+    fn has_caught_up(&self, cursor: i64) -> bool {
+        self.lane.caught_up || self.first_end.is_some_and(|end| cursor >= end)
+    }
+
+    async fn save(&mut self, aim: Aim, at_end: bool) -> Result<()> {
+        let checkpoint = {
+            let mut desk = self.floor.desk.lock();
+            let mut checkpoint = desk.schedule.checkpoint(aim);
+            checkpoint.caught_up = self.has_caught_up(checkpoint.cursor);
+            let out_of_work = at_end
+                && desk.schedule.is_empty()
+                && self.intake.queue_due.is_none_or(|due| due > Instant::now());
+            checkpoint.acquitted = self.lane.crashes > 0
+                && (out_of_work
+                    || desk.runs_finished >= PROBATION.0
+                    || self.started_at.elapsed() >= PROBATION.1);
+            checkpoint
+        };
+        let unchanged =
+            Checkpoint { cursor: self.lane.cursor, caught_up: self.lane.caught_up, ..Checkpoint::default() };
+        self.saved_at = Instant::now();
+        self.unsaved = (checkpoint != unchanged).then_some(checkpoint);
+        self.save_unsaved().await
+    }
+
+    async fn save_unsaved(&mut self) -> Result<()> {
+        let Some(checkpoint) = &self.unsaved else { return Ok(()) };
+        let mut transaction = self.floor.post.engine.store.begin_chore(self.lane.lease).await?;
+        checkpoint::write(&mut transaction, &self.lane, checkpoint).await?;
+        transaction.commit().await?;
+
+        self.lane.checkpoints += 1;
+        self.lane.cursor = checkpoint.cursor;
+        self.lane.caught_up = checkpoint.caught_up;
+        self.intake.has_rows |= !checkpoint.rows.is_empty();
+        for row in checkpoint.rows.values() {
+            if let State::Retrying(wait) = row.state {
+                self.intake.expect_queue_in(wait);
+            }
+        }
+        if !checkpoint.freed_keys.is_empty() || !checkpoint.finished_rows.is_empty() {
+            self.intake.expect_queue_in(Duration::ZERO);
+        }
+
+        let mut desk = self.floor.desk.lock();
+        desk.awaiting_commit &= checkpoint.models.is_none();
+        desk.rate.take_if(|_| checkpoint.caught_up);
+        if checkpoint.acquitted {
+            (self.lane.crashes, desk.wary) = (0, false);
+        }
+        drop(desk);
+        self.floor.work_ready.notify_one();
+        self.unsaved = None;
+        Ok(())
+    }
+}

@@ -1,0 +1,123 @@
+//! The one observer loop: read a batch past the cursor, run it in parallel by key, record what did not finish,
+//! move the cursor. Handlers, reducers and destinations differ only in their [`Work`].
+
+mod intake;
+pub(crate) mod lane;
+mod options;
+mod runner;
+mod schedule;
+
+use std::{sync::Arc, time::Duration};
+
+use ensue_model::Kind;
+use futures_util::future::BoxFuture;
+pub use options::Start;
+pub(crate) use options::{Options, observer_options};
+
+use crate::{
+    Failure, RecordedEvent, Result,
+    engine::Engine,
+    filter::Filter,
+    key::{self, Key},
+    store::{lanes::Lease, models::ModelWrites, tracks::Track},
+};
+
+/// One version of a handler, reducer or destination, as the loop sees it.
+pub(crate) struct Observer {
+    pub(crate) name: String,
+    pub(crate) kind: Kind,
+    pub(crate) version: u32,
+    pub(crate) hot_at_first: bool,
+    pub(crate) filter: Filter,
+    pub(crate) options: Options,
+    /// The most events in one run.
+    pub(crate) batch: usize,
+    /// The most events a second while a cold generation catches up.
+    pub(crate) replay_rate: Option<u32>,
+    pub(crate) work: Arc<dyn Work>,
+}
+
+impl Observer {
+    /// Checks what every kind has in common. `remedy` says how this kind is given events.
+    pub(crate) fn new(
+        (kind, name): (Kind, String),
+        (filter, remedy): (Filter, &str),
+        options: Options,
+        work: Arc<dyn Work>,
+    ) -> Result<Self> {
+        let checked =
+            if filter.0.is_empty() { Err(format!("it has no events; {remedy}")) } else { filter.check() };
+        checked.and(options.check()).map_err(|cause| crate::Error::miswired(kind, &name, cause))?;
+        Ok(Self {
+            name,
+            kind,
+            version: 1,
+            hot_at_first: false,
+            filter,
+            options,
+            batch: 1,
+            replay_rate: None,
+            work,
+        })
+    }
+}
+
+pub(crate) trait Work: Send + Sync {
+    /// An event whose key cannot be found counts as having none. Its run then fails, and says why.
+    fn key(&self, event: &RecordedEvent) -> Result<Option<Key>, Failure>;
+
+    /// Runs a batch, in which a key's events are in order. An error is Ensue's own trouble, and no fault of
+    /// the events, so the batch is simply run again.
+    fn run<'a>(&'a self, batch: &'a [Arc<Message>], post: &'a Post) -> BoxFuture<'a, Result<Ran>>;
+}
+
+/// Where a run takes place.
+pub(crate) struct Post {
+    pub(crate) engine: Arc<Engine>,
+    pub(crate) track: Track,
+    pub(crate) lease: Lease,
+}
+
+/// An event that an observer has yet to finish.
+#[derive(Debug)]
+pub(crate) struct Message {
+    pub(crate) event: RecordedEvent,
+    pub(crate) key: Option<Key>,
+    /// Attempts spent so far.
+    pub(crate) attempts: u32,
+}
+
+impl Message {
+    pub(crate) fn position(&self) -> i64 {
+        self.event.position()
+    }
+
+    /// Events with no key are dealt to the lanes in turn.
+    fn hash(&self) -> i64 {
+        self.key.as_deref().map_or(self.position(), key::hash)
+    }
+}
+
+pub(crate) struct Ran {
+    /// One for each message of the batch.
+    pub(crate) outcomes: Vec<Outcome>,
+    /// To be committed with the cursor.
+    pub(crate) models: Option<ModelWrites>,
+}
+
+impl From<Vec<Outcome>> for Ran {
+    fn from(outcomes: Vec<Outcome>) -> Self {
+        Self { outcomes, models: None }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) enum Outcome {
+    Done,
+    /// Done, and a receipt was committed with its effects.
+    Receipted,
+    Skipped,
+    Failed(Failure, Duration),
+    /// Not run, because an earlier event of its key failed in the same batch.
+    Behind,
+}

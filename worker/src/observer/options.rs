@@ -1,0 +1,112 @@
+use std::time::Duration;
+
+use crate::{backoff::RetryPolicy, names::DEFAULT_SEQUENCE};
+
+const MAX_LANES: u32 = 256;
+const MAX_CONCURRENCY: u32 = 1000;
+
+/// Where something new begins. It is read once, when the name is first seen.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Start {
+    /// With what happens from now on.
+    Now,
+    /// With all that is already there.
+    Beginning,
+}
+
+/// The settings that the loop reads.
+#[derive(Debug, Clone)]
+pub(crate) struct Options {
+    pub(crate) sequence: String,
+    pub(crate) start: Start,
+    pub(crate) ordered: bool,
+    pub(crate) lanes: u32,
+    pub(crate) concurrency: u32,
+    pub(crate) timeout: Duration,
+    pub(crate) retry: RetryPolicy,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            sequence: DEFAULT_SEQUENCE.to_owned(),
+            start: Start::Now,
+            ordered: true,
+            lanes: 1,
+            concurrency: 16,
+            timeout: Duration::from_secs(60),
+            retry: RetryPolicy::default(),
+        }
+    }
+}
+
+impl Options {
+    pub(super) fn check(&self) -> Result<(), String> {
+        if !(1..=MAX_LANES).contains(&self.lanes) {
+            Err(format!("lanes must be 1 to {MAX_LANES}, not {}", self.lanes))
+        } else if !(1..=MAX_CONCURRENCY).contains(&self.concurrency) {
+            Err(format!("concurrency must be 1 to {MAX_CONCURRENCY}, not {}", self.concurrency))
+        } else if self.timeout.is_zero() {
+            Err("its timeout is zero; give it some time".to_owned())
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// The setters that handlers and destinations share, for a builder with an `options` field.
+macro_rules! observer_options {
+    () => {
+        /// Follows this sequence in place of `main`.
+        pub fn sequence(mut self, name: impl Into<String>) -> Self {
+            self.options.sequence = name.into();
+            self
+        }
+
+        /// Where it begins when its name is first seen. The default is now.
+        pub fn start(mut self, start: $crate::Start) -> Self {
+            self.options.start = start;
+            self
+        }
+
+        /// With `false`, events of one key may run at once, and a failure holds nothing up.
+        pub fn ordered(mut self, ordered: bool) -> Self {
+            self.options.ordered = ordered;
+            self
+        }
+
+        /// Splits its keys among this many lanes, so that several workers can share it. The default is one.
+        pub fn lanes(mut self, lanes: u32) -> Self {
+            self.options.lanes = lanes;
+            self
+        }
+
+        /// How many runs each lane may have going at once. The default is 16.
+        pub fn concurrency(mut self, runs: u32) -> Self {
+            self.options.concurrency = runs;
+            self
+        }
+
+        /// How long one attempt may take: by default 60 seconds for a handler, and 20 for a destination.
+        pub fn timeout(mut self, timeout: std::time::Duration) -> Self {
+            self.options.timeout = timeout;
+            self
+        }
+
+        /// How many more attempts follow a failed first one before the event goes to the journal.
+        /// The default is 8.
+        pub fn retries(mut self, retries: u32) -> Self {
+            self.options.retry.retries = Some(retries);
+            self
+        }
+
+        /// How long to wait between attempts.
+        pub fn backoff(mut self, backoff: $crate::Backoff) -> Self {
+            self.options.retry.backoff = backoff;
+            self
+        }
+    };
+}
+
+pub(crate) use observer_options;

@@ -1,0 +1,197 @@
+//! The tasks that take batches from a lane's schedule and run them.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use ensue_model::{FailureClass, Kind};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::{
+    Message, Observer, Outcome, Post, Ran,
+    schedule::{Schedule, Verdict},
+};
+use crate::{
+    Error, Failure, Result,
+    failure::Remedy,
+    names::excerpt,
+    store::{
+        checkpoint::FailedAttempt,
+        lanes::{self, Tally},
+        queue::State,
+    },
+};
+
+const ERROR_BYTES: usize = 2000;
+/// With this much to record, the window would fill before the next regular checkpoint.
+const MUCH_NEWS: usize = 2500;
+
+/// What a lane and its runners share.
+pub(super) struct Floor {
+    pub(super) observer: Arc<Observer>,
+    pub(super) post: Post,
+    pub(super) desk: Mutex<Desk>,
+    pub(super) work_ready: Notify,
+    pub(super) news_ready: Notify,
+}
+
+pub(super) struct Desk {
+    pub(super) schedule: Schedule,
+    /// Whether new runs may start.
+    pub(super) open: bool,
+    pub(super) runs: u32,
+    pub(super) runs_finished: u64,
+    /// Set while a reducer's models wait for their commit, since the next batch must see them.
+    pub(super) awaiting_commit: bool,
+    /// Set after workers have died on this lane: events then run alone, to find one that kills them.
+    pub(super) wary: bool,
+    pub(super) convicted: Option<i64>,
+    /// The most events a second.
+    pub(super) rate: Option<u32>,
+}
+
+impl Desk {
+    /// Whether the next checkpoint should come at once.
+    pub(super) fn is_pressing(&self) -> bool {
+        self.awaiting_commit || self.schedule.news() >= MUCH_NEWS
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.runs == 0 && !(self.open && self.schedule.has_ready())
+    }
+
+    fn take(&mut self, batch: usize) -> Option<Vec<Arc<Message>>> {
+        if !self.open || self.awaiting_commit || self.wary && self.runs > 0 || !self.schedule.has_ready() {
+            return None;
+        }
+        // At a limited rate, small batches keep progress smooth.
+        let most =
+            if self.wary { 1 } else { self.rate.map_or(batch, |rate| batch.min(rate.div_ceil(10) as usize)) };
+        self.runs += 1;
+        Some(self.schedule.take(most, Instant::now()))
+    }
+}
+
+impl Floor {
+    /// One runner's whole life. It ends only when it is aborted, or the lease is lost.
+    pub(super) async fn run(self: Arc<Self>) {
+        loop {
+            let (batch, wary, rate) = self.next_batch().await;
+            let began = tokio::time::Instant::now();
+            let Some(ran) = self.run_until_it_works(&batch, wary).await else { return };
+            self.report(&batch, ran);
+            if let Some(rate) = rate {
+                tokio::time::sleep_until(began + Duration::from_secs(batch.len() as u64) / rate).await;
+            }
+            // Work that never waits must still let other tasks in.
+            tokio::task::coop::consume_budget().await;
+        }
+    }
+
+    async fn next_batch(&self) -> (Vec<Arc<Message>>, bool, Option<u32>) {
+        loop {
+            {
+                let mut desk = self.desk.lock();
+                if let Some(batch) = desk.take(self.observer.batch) {
+                    if desk.schedule.has_ready() {
+                        self.work_ready.notify_one();
+                    }
+                    return (batch, desk.wary, desk.rate);
+                }
+            }
+            self.work_ready.notified().await;
+        }
+    }
+
+    async fn run_until_it_works(&self, batch: &[Arc<Message>], wary: bool) -> Option<Ran> {
+        loop {
+            let ran = if wary {
+                self.run_alone(batch).await
+            } else {
+                self.observer.work.run(batch, &self.post).await
+            };
+            match ran {
+                Ok(ran) => return Some(ran),
+                Err(Error::LeaseLost) => return None,
+                Err(error) => self.post.engine.trouble.report(&self.observer.name, &error),
+            }
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    }
+
+    /// Runs an event with its position on record and no other suspect running, so that a crash points to it.
+    async fn run_alone(&self, batch: &[Arc<Message>]) -> Result<Ran> {
+        let position = batch.first().map(|message| message.position());
+        if self.desk.lock().convicted.take_if(|convicted| Some(*convicted) == position).is_some() {
+            let failure =
+                Failure::new(FailureClass::Crash, "the worker's process died each time this event ran");
+            return Ok(vec![Outcome::Failed(failure.with(Remedy::GiveUp), Duration::ZERO)].into());
+        }
+        let _alone = self.post.engine.dock.lock().await;
+        self.note_suspect(position).await?;
+        let ran = self.observer.work.run(batch, &self.post).await;
+        // A name left on record needs a second crash to do harm, so it is not worth running the event again.
+        let _ = self.note_suspect(None).await;
+        ran
+    }
+
+    async fn note_suspect(&self, position: Option<i64>) -> Result<()> {
+        let mut transaction = self.post.engine.store.begin_chore(self.post.lease).await?;
+        lanes::suspect(&mut transaction, self.post.lease, position).await?;
+        transaction.commit().await
+    }
+
+    fn report(&self, batch: &[Arc<Message>], ran: Ran) {
+        let verdicts =
+            batch.iter().zip(ran.outcomes).map(|(message, outcome)| self.judge(message, outcome)).collect();
+        let mut desk = self.desk.lock();
+        desk.runs -= 1;
+        desk.runs_finished += 1;
+        desk.awaiting_commit |= ran.models.is_some();
+        desk.schedule.finish(batch, verdicts, ran.models);
+        if desk.is_idle() || desk.is_pressing() {
+            self.news_ready.notify_one();
+        }
+    }
+
+    fn judge(&self, message: &Message, outcome: Outcome) -> Verdict {
+        let done = Tally { done: 1, ..Tally::default() };
+        match outcome {
+            Outcome::Done => Verdict::Finished { has_receipt: false, tally: done },
+            Outcome::Receipted => Verdict::Finished { has_receipt: true, tally: done },
+            Outcome::Skipped => {
+                Verdict::Finished { has_receipt: false, tally: Tally { skipped: 1, ..Tally::default() } }
+            }
+            Outcome::Behind => Verdict::NotRun,
+            Outcome::Failed(Failure { remedy: Remedy::Later(delay), .. }, _) => {
+                Verdict::Unfinished { state: State::Retrying(delay), attempt: None }
+            }
+            Outcome::Failed(failure, took) => self.judge_failure(message, &failure, took),
+        }
+    }
+
+    fn judge_failure(&self, message: &Message, failure: &Failure, took: Duration) -> Verdict {
+        let Observer { name, kind, options, .. } = &*self.observer;
+        // A fold is pure, so it would only fail again.
+        let wait = options.retry.wait(message.attempts + 1, failure).filter(|_| *kind != Kind::Reducer);
+        let text = excerpt(&failure.to_string(), ERROR_BYTES);
+        let event = message.event.meta.id.as_str();
+        match wait {
+            Some(wait) => {
+                tracing::debug!(observer = name, event, "failed, and will be retried in {wait:.1?}: {text}")
+            }
+            None => tracing::warn!(observer = name, event, "failed, and is in the journal: {text}"),
+        }
+        let attempt = FailedAttempt {
+            position: message.position(),
+            took,
+            class: failure.class,
+            message: text,
+            status: failure.answer.as_ref().map(|answer| answer.status),
+            answer: failure.answer.as_ref().map(|answer| answer.excerpt.clone()),
+        };
+        Verdict::Unfinished { state: wait.map_or(State::Failed, State::Retrying), attempt: Some(attempt) }
+    }
+}

@@ -1,0 +1,186 @@
+//! What an operator can see and do. The dashboard and the command line are thin faces on this.
+
+mod finish_replay;
+mod generations;
+mod status;
+
+use std::sync::Arc;
+
+use ensue_model::{FailedMessage, JournalFilter, Kind, Mode};
+pub use finish_replay::FinishReplay;
+
+use crate::{
+    Backfill, Error, Result,
+    engine::Engine,
+    names::nearest,
+    store::{
+        Conn, events, journal, models,
+        observers::{self, Registered},
+        tracks, workers,
+    },
+};
+
+const MAX_PAGE: u32 = 1000;
+
+/// Sees and steers all that is registered in the database, whether or not this process has its code.
+///
+/// Every action is stored, reaches every process within a second, and is recorded with who took it.
+#[derive(Clone)]
+pub struct Operator {
+    pub(crate) engine: Arc<Engine>,
+    who: Arc<str>,
+}
+
+/// An operator's transaction. Actions take turns, so what one checks still holds when it commits.
+pub(crate) struct Action<'a> {
+    operator: &'a Operator,
+    pub(crate) conn: Conn<'static>,
+}
+
+impl Operator {
+    pub(crate) fn new(engine: Arc<Engine>) -> Self {
+        Self { engine, who: "the application".into() }
+    }
+
+    /// The same operator, acting under this name.
+    pub fn by(&self, who: impl Into<String>) -> Self {
+        Self { engine: self.engine.clone(), who: crate::names::excerpt(&who.into(), 200).into() }
+    }
+
+    /// Checks that the database answers.
+    pub async fn ping(&self) -> Result<()> {
+        events::now(&mut self.engine.store.connect().await?).await.map(drop)
+    }
+
+    /// Switches a handler's mode, or with `None` goes back to the one that its code declares.
+    pub async fn switch_mode(&self, handler: &str, mode: Option<Mode>) -> Result<()> {
+        let mut action = self.begin().await?;
+        let registered = find(&mut action.conn, handler, Some(Kind::Handler)).await?;
+        if let (Some(Mode::Sync), Some(obstacle)) = (mode, registered.declared.sync_obstacle) {
+            return Err(Error::Refused(format!("`{handler}` cannot be sync: {obstacle}")));
+        }
+        observers::set_switch(&mut action.conn, handler, mode, &self.who).await?;
+        action.commit(format!("switched {handler} to {}", mode.map_or("its default", Mode::as_str))).await
+    }
+
+    /// Stops an observer or poller. Runs that are under way finish, and nothing is lost.
+    pub async fn pause(&self, name: &str) -> Result<()> {
+        self.set_paused(name, true).await
+    }
+
+    /// Lets a paused observer or poller go on.
+    pub async fn resume(&self, name: &str) -> Result<()> {
+        self.set_paused(name, false).await
+    }
+
+    /// Runs a handler over past events, in this process.
+    pub fn backfill(&self, handler: impl Into<String>) -> Backfill<'_> {
+        Backfill::new(self, handler.into())
+    }
+
+    /// Removes all that is stored for an observer or poller that no worker has any more: its cursor, its queue
+    /// and its journal, and a reducer's models and view. The events stay.
+    pub async fn forget(&self, name: &str) -> Result<()> {
+        let mut action = self.begin().await?;
+        let conn = &mut action.conn;
+        let registered = find(conn, name, None).await?;
+        let (tracks, workers) = (tracks::of(conn, name).await?, workers::alive(conn).await?);
+        if workers.iter().any(|worker| tracks.iter().any(|track| worker.can_run(track))) {
+            return Err(Error::Refused(format!(
+                "a live worker has `{name}`; deploy without it, and then forget it"
+            )));
+        }
+        for track in tracks {
+            tracks::delete(conn, track.id).await?;
+        }
+        if registered.declared.kind == Kind::Reducer {
+            models::drop_all(conn, name).await?;
+        }
+        observers::delete(conn, name).await?;
+        action.commit(format!("forgot {name}")).await
+    }
+
+    /// A page of the journal, newest first. For the next, give the id of the last message as `before`.
+    pub async fn failed(
+        &self,
+        filter: &JournalFilter,
+        before: Option<i64>,
+        limit: u32,
+    ) -> Result<Vec<FailedMessage>> {
+        let conn = &mut self.engine.store.connect().await?;
+        check(conn, filter).await?;
+        journal::list(conn, filter, before, limit.min(MAX_PAGE)).await
+    }
+
+    /// Runs the matching failed messages again, each with all of its retries. Returns how many there were.
+    pub async fn retry(&self, filter: &JournalFilter) -> Result<u64> {
+        let mut action = self.begin().await?;
+        check(&mut action.conn, filter).await?;
+        let count = journal::retry(&mut action.conn, filter).await?;
+        action.commit(format!("retried {count} failed messages matching {}", describe(filter))).await?;
+        Ok(count)
+    }
+
+    /// Gives up the matching failed messages, which frees their keys. Returns how many there were.
+    pub async fn discard(&self, filter: &JournalFilter) -> Result<u64> {
+        let mut action = self.begin().await?;
+        check(&mut action.conn, filter).await?;
+        let count = journal::discard(&mut action.conn, filter).await?;
+        action.commit(format!("discarded {count} failed messages matching {}", describe(filter))).await?;
+        Ok(count)
+    }
+
+    pub(crate) async fn begin(&self) -> Result<Action<'_>> {
+        let mut conn = self.engine.store.begin().await?;
+        observers::revise(&mut conn).await?;
+        Ok(Action { operator: self, conn })
+    }
+
+    async fn set_paused(&self, name: &str, paused: bool) -> Result<()> {
+        let mut action = self.begin().await?;
+        find(&mut action.conn, name, None).await?;
+        observers::set_paused(&mut action.conn, name, paused).await?;
+        action.commit(format!("{} {name}", if paused { "paused" } else { "resumed" })).await
+    }
+}
+
+impl Action<'_> {
+    pub(crate) async fn commit(mut self, what: String) -> Result<()> {
+        observers::audit(&mut self.conn, &self.operator.who, &what).await?;
+        self.conn.commit().await?;
+        self.operator.engine.note_change();
+        Ok(())
+    }
+}
+
+/// What is registered under a name, which must be of the given kind if there is one.
+pub(crate) async fn find(conn: &mut Conn<'_>, name: &str, kind: Option<Kind>) -> Result<Registered> {
+    find_in(&observers::all(conn).await?, name, kind).cloned()
+}
+
+pub(crate) fn find_in<'a>(all: &'a [Registered], name: &str, kind: Option<Kind>) -> Result<&'a Registered> {
+    let found = all.iter().find(|registered| registered.declared.name == name).ok_or_else(|| {
+        let nearest = nearest(name, all.iter().map(|registered| registered.declared.name.as_str()));
+        Error::UnknownName { name: name.to_owned(), nearest: nearest.map(str::to_owned) }
+    })?;
+    match kind {
+        Some(wanted) if wanted != found.declared.kind => {
+            Err(Error::Refused(format!("`{name}` is a {}, not a {wanted}", found.declared.kind)))
+        }
+        _ => Ok(found),
+    }
+}
+
+/// A misspelt name must not look like an empty journal.
+async fn check(conn: &mut Conn<'_>, filter: &JournalFilter) -> Result<()> {
+    match &filter.observer {
+        Some(name) => find(conn, name, None).await.map(drop),
+        None => Ok(()),
+    }
+}
+
+fn describe(filter: &JournalFilter) -> String {
+    let mut parts = serde_json::json!(filter);
+    parts.as_object_mut().into_iter().for_each(|parts| parts.retain(|_, value| !value.is_null()));
+    parts.to_string()
+}

@@ -1,0 +1,215 @@
+//! Gathers the figures that an operator sees.
+
+use std::collections::HashMap;
+
+use chrono::{DateTime, Utc};
+use ensue_model::{
+    Generation, GenerationState, HandlerStatus, Kind, ObserverStatus, PollerStatus, ReducerStatus, Status,
+};
+
+use super::Operator;
+use crate::{
+    Error, Result,
+    store::{
+        Conn, events,
+        figures::{self, QueueCounts},
+        lanes::{self, Lane, Tally},
+        observers::{self, Registered},
+        pollers,
+        tracks::{self, Role, Track},
+        workers::{self, Worker},
+    },
+};
+
+/// How many positions of a backlog a quick status looks at.
+const SAMPLE: i64 = 5000;
+
+impl Operator {
+    /// How everything stands. It is quick at any size, because a long backlog is estimated, and marked so.
+    pub async fn status(&self) -> Result<Status> {
+        self.gather(SAMPLE).await
+    }
+
+    /// Like [`status`](Self::status), but it counts every backlog, however long that takes.
+    pub async fn exact_status(&self) -> Result<Status> {
+        self.gather(i64::MAX).await
+    }
+
+    /// One generation, and whether its reducer is paused.
+    pub(super) async fn generation(&self, wanted: &Track) -> Result<(Generation, bool)> {
+        let tables = Tables::read(&mut self.engine.store.connect().await?).await?;
+        let track = tables.tracks.iter().find(|track| track.id == wanted.id);
+        let observer = tables.observers.iter().find(|observer| observer.declared.name == wanted.observer);
+        let found = track
+            .zip(observer)
+            .and_then(|(track, observer)| Some((tables.generation(observer, track)?, observer.paused)));
+        found.ok_or_else(|| Error::Refused(format!("the replay of `{}` was cancelled", wanted.observer)))
+    }
+
+    async fn gather(&self, sample: i64) -> Result<Status> {
+        let conn = &mut self.engine.store.connect().await?;
+        events::number_all(conn).await?;
+        let tables = Tables::read(conn).await?;
+        let mut poller_rows = pollers::all(conn).await?;
+        let mut status = Status {
+            observers: Vec::new(),
+            pollers: Vec::new(),
+            workers: tables.workers.len() as u64,
+            publish_micros: self.engine.publish_times.median().map(|took| took.as_micros() as u64),
+            at: events::now(conn).await?,
+        };
+        for observer in &tables.observers {
+            let Some(track) = tables.tracks.iter().find(|track| track.id == observer.live_track) else {
+                continue;
+            };
+            match poller_rows.remove(&track.id) {
+                Some(row) => status.pollers.push(PollerStatus {
+                    name: observer.declared.name.clone(),
+                    table: row.table,
+                    paused: observer.paused,
+                    served: tables.is_served(track),
+                    published: row.published,
+                    error: row.error,
+                }),
+                None => {
+                    let backlog = tables.backlog(conn, observer, track, sample).await?;
+                    status.observers.push(tables.observer(observer, track, backlog));
+                }
+            }
+        }
+        Ok(status)
+    }
+}
+
+struct Tables {
+    observers: Vec<Registered>,
+    tracks: Vec<Track>,
+    lanes: Vec<Lane>,
+    queues: HashMap<i64, QueueCounts>,
+    heads: HashMap<String, i64>,
+    workers: Vec<Worker>,
+}
+
+#[derive(Default)]
+struct Backlog {
+    count: u64,
+    estimated: bool,
+    since: Option<DateTime<Utc>>,
+}
+
+impl Tables {
+    /// Cursors come before queues and heads, so that an event on its way from one to the other is not missed.
+    async fn read(conn: &mut Conn<'_>) -> Result<Self> {
+        Ok(Self {
+            observers: observers::all(conn).await?,
+            tracks: tracks::all(conn).await?,
+            lanes: lanes::all(conn).await?,
+            queues: figures::queue_counts(conn).await?,
+            heads: events::heads(conn).await?,
+            workers: workers::alive(conn).await?,
+        })
+    }
+
+    async fn backlog(
+        &self,
+        conn: &mut Conn<'_>,
+        observer: &Registered,
+        track: &Track,
+        sample: i64,
+    ) -> Result<Backlog> {
+        let (cursor, head) = (self.cursor(track), self.head(observer));
+        if cursor >= head {
+            return Ok(Backlog::default());
+        }
+        let until = head.min(cursor.saturating_add(sample));
+        let (count, since) =
+            figures::backlog(conn, &observer.declared.sequence, track, (cursor, until)).await?;
+        let scaled = (count as f64 * (head - cursor) as f64 / (until - cursor) as f64) as u64;
+        Ok(Backlog { count: if until < head { scaled } else { count }, estimated: until < head, since })
+    }
+
+    fn observer(&self, observer: &Registered, track: &Track, backlog: Backlog) -> ObserverStatus {
+        let Registered { declared, paused, switch, .. } = observer;
+        let own_tracks = || self.tracks.iter().filter(|other| other.observer == declared.name);
+        // A handler's backfills leave their messages in the same journal.
+        let queues = own_tracks().filter(|other| other.id == track.id || declared.kind == Kind::Handler);
+        let queues: Vec<_> = queues.map(|track| self.queue(track)).collect();
+        let count = |state: fn(&QueueCounts) -> u64| queues.iter().map(state).sum::<u64>();
+        let tally = self.tally(track);
+
+        ObserverStatus {
+            name: declared.name.clone(),
+            kind: declared.kind,
+            sequence: declared.sequence.clone(),
+            events: track.events.0.clone(),
+            paused: *paused,
+            served: self.is_served(track),
+            lanes: self.lanes_of(track).count() as u32,
+            cursor: self.cursor(track),
+            waiting: backlog.count + count(|queue| queue.waiting),
+            waiting_estimated: backlog.estimated,
+            running: count(|queue| queue.running),
+            retrying: count(|queue| queue.retrying),
+            held: count(|queue| queue.held),
+            failed: count(|queue| queue.failed),
+            done: tally.done.unsigned_abs(),
+            skipped: tally.skipped.unsigned_abs(),
+            waiting_since: backlog.since,
+            handler: declared.mode.map(|default| HandlerStatus {
+                mode: switch.as_ref().map_or(default, |switch| switch.mode),
+                declared: default,
+                switch: switch.clone(),
+                sync_obstacle: declared.sync_obstacle.clone(),
+                inline: tally.inline.unsigned_abs(),
+            }),
+            reducer: (declared.kind == Kind::Reducer).then(|| ReducerStatus {
+                versions: declared.versions.iter().map(|version| version.number).collect(),
+                generations: own_tracks().filter_map(|track| self.generation(observer, track)).collect(),
+            }),
+        }
+    }
+
+    fn generation(&self, observer: &Registered, track: &Track) -> Option<Generation> {
+        Some(Generation {
+            number: track.generation,
+            version: track.version,
+            state: match track.role {
+                Role::Live => GenerationState::Hot,
+                Role::Cold => GenerationState::Cold,
+                Role::Retired => GenerationState::Retired,
+                Role::Backfilling | Role::Backfilled => return None,
+            },
+            served: self.is_served(track),
+            cursor: self.cursor(track),
+            head: self.head(observer),
+            caught_up: self.lanes_of(track).next()?.caught_up,
+            models: self.tally(track).models.unsigned_abs(),
+            failed: self.queue(track).failed,
+            started_at: track.started_at,
+        })
+    }
+
+    fn lanes_of(&self, track: &Track) -> impl Iterator<Item = &Lane> {
+        self.lanes.iter().filter(|lane| lane.track == track.id)
+    }
+
+    fn cursor(&self, track: &Track) -> i64 {
+        self.lanes_of(track).map(|lane| lane.cursor).min().unwrap_or(0)
+    }
+
+    fn tally(&self, track: &Track) -> Tally {
+        self.lanes_of(track).map(|lane| lane.tally).sum()
+    }
+
+    fn queue(&self, track: &Track) -> QueueCounts {
+        self.queues.get(&track.id).copied().unwrap_or_default()
+    }
+
+    fn head(&self, observer: &Registered) -> i64 {
+        self.heads.get(&observer.declared.sequence).copied().unwrap_or(0)
+    }
+
+    fn is_served(&self, track: &Track) -> bool {
+        self.workers.iter().any(|worker| worker.can_run(track))
+    }
+}

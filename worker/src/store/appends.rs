@@ -1,0 +1,174 @@
+//! The steps of writing to the log. `log::append` puts them in order.
+
+use std::collections::{BTreeMap, HashMap};
+
+use chrono::{DateTime, Utc};
+
+use super::{Conn, Dialect, Rows, Sql};
+use crate::{Result, log::Draft};
+
+const ROWS_PER_INSERT: usize = 2000;
+
+pub(crate) enum Staged {
+    Stored { serial: i64, version: Option<i64>, at: DateTime<Utc> },
+    Duplicate,
+    WrongVersion(i64),
+}
+
+/// On PostgreSQL, stages one event in one statement.
+pub(crate) async fn stage(conn: &mut Conn<'_>, draft: &Draft, expected: Option<i64>) -> Result<Staged> {
+    let meta = &draft.event.meta;
+    Sql::new(
+        "SELECT new_serial, stream_version, {now} FROM ensue._stage(
+            {sequence}, {source}, {id}, {type}, {stream}, {time}, {now},
+            {correlation}, {causation}, {attributes}, {data}, {expected}
+        )",
+    )
+    .bind("sequence", &meta.sequence)
+    .bind("source", &meta.source)
+    .bind("id", &meta.id)
+    .bind("type", &meta.event_type)
+    .bind("stream", meta.stream.as_deref())
+    .bind("time", time(draft))
+    .bind("correlation", correlation(draft))
+    .bind("causation", meta.causation_id.as_deref())
+    .bind("attributes", meta.attributes.as_deref())
+    .bind("data", draft.event.json())
+    .bind("expected", expected)
+    .one(conn, |row| {
+        Ok(match (row.maybe()?, row.maybe()?) {
+            (Some(serial), version) => Staged::Stored { serial, version, at: row.get()? },
+            (None, Some(actual)) => Staged::WrongVersion(actual),
+            (None, None) => Staged::Duplicate,
+        })
+    })
+    .await
+}
+
+/// On SQLite, makes a deferred transaction a writing one before it reads, which would make it unable to wait.
+pub(crate) async fn take_write_lock(conn: &mut Conn<'_>) -> Result<()> {
+    if conn.dialect() == Dialect::Sqlite {
+        Sql::new("DELETE FROM ensue._sequences WHERE FALSE").execute(conn).await?;
+    }
+    Ok(())
+}
+
+/// The indexes of the drafts whose source and id are already in the sequence.
+pub(crate) async fn known(conn: &mut Conn<'_>, sequence: &str, drafts: &[Draft]) -> Result<Vec<usize>> {
+    let named = || drafts.iter().enumerate().filter(|(_, draft)| draft.named);
+    if named().next().is_none() {
+        return Ok(Vec::new());
+    }
+    let rows = Rows::default()
+        .ints("place", named().map(|(index, _)| index as i64))
+        .texts("source", named().map(|(_, draft)| draft.event.meta.source.as_str()))
+        .texts("id", named().map(|(_, draft)| draft.event.meta.id.as_str()));
+    // A subquery that gives a value cannot be planned as a join, which might read the whole log.
+    Sql::new(
+        "SELECT d.place FROM {drafts} d
+        WHERE (SELECT TRUE FROM ensue._events e WHERE e.id = d.id AND e.source = d.source AND e.sequence = {sequence})",
+    )
+    .rows("drafts", rows)
+    .bind("sequence", sequence)
+    .all(conn, |row| Ok(row.get::<u32>()? as usize))
+    .await
+}
+
+/// Locks the streams in sorted order and lengthens each by its count. Returns the versions that they had.
+pub(crate) async fn lengthen_streams(
+    conn: &mut Conn<'_>,
+    sequence: &str,
+    counts: &BTreeMap<&str, i64>,
+) -> Result<HashMap<String, i64>> {
+    if counts.is_empty() {
+        return Ok(HashMap::new());
+    }
+    let versions = Sql::new(
+        "INSERT INTO ensue._streams AS s (sequence, stream, version)
+        SELECT {sequence}, stream, added FROM {streams} g WHERE TRUE ORDER BY n
+        ON CONFLICT (sequence, stream) DO UPDATE SET version = s.version + excluded.version
+        RETURNING stream, version",
+    )
+    .bind("sequence", sequence)
+    .rows(
+        "streams",
+        Rows::default().texts("stream", counts.keys().copied()).ints("added", counts.values().copied()),
+    )
+    .all(conn, |row| {
+        let stream: String = row.get()?;
+        let before = row.get::<i64>()? - counts.get(stream.as_str()).unwrap_or(&0);
+        Ok((stream, before))
+    });
+    Ok(versions.await?.into_iter().collect())
+}
+
+/// Takes the sequence's lock and claims the next `count` positions. Returns the one before them, or `None`
+/// if staged events, which must come first, are too many to number now.
+pub(crate) async fn claim_positions(conn: &mut Conn<'_>, sequence: &str, count: i64) -> Result<Option<i64>> {
+    if conn.dialect() == Dialect::Postgres {
+        // From here on a wait for a row, such as an uncommitted duplicate, would stall all numbering.
+        let backlog = Sql::new(
+            "SELECT more, set_config('lock_timeout', '50ms', TRUE) FROM ensue._number({sequence}, TRUE)",
+        );
+        if backlog.bind("sequence", sequence).value(conn).await? {
+            return Ok(None);
+        }
+    }
+    Sql::new(
+        "INSERT INTO ensue._sequences AS s (name, head) VALUES ({sequence}, {count})
+        ON CONFLICT (name) DO UPDATE SET head = s.head + excluded.head RETURNING head - {count}",
+    )
+    .bind("sequence", sequence)
+    .bind("count", count)
+    .value(conn)
+    .await
+    .map(Some)
+}
+
+/// Inserts events whose versions, and positions if any, are set. Returns each one's serial and recording time.
+pub(crate) async fn insert(
+    conn: &mut Conn<'_>,
+    sequence: &str,
+    drafts: &[&Draft],
+) -> Result<Vec<(i64, DateTime<Utc>)>> {
+    let mut inserted = Vec::with_capacity(drafts.len());
+    for drafts in drafts.chunks(ROWS_PER_INSERT) {
+        let metas = || drafts.iter().map(|draft| &draft.event.meta);
+        let rows = Rows::default()
+            .ints("position", metas().map(|meta| meta.position))
+            .ints("version", metas().map(|meta| meta.version))
+            .ints("time", drafts.iter().map(|draft| time(draft)))
+            .texts("source", metas().map(|meta| meta.source.as_str()))
+            .texts("id", metas().map(|meta| meta.id.as_str()))
+            .texts("type", metas().map(|meta| meta.event_type.as_str()))
+            .texts("stream", metas().map(|meta| meta.stream.as_deref()))
+            .texts("correlation_id", drafts.iter().map(|draft| correlation(draft)))
+            .texts("causation_id", metas().map(|meta| meta.causation_id.as_deref()))
+            .texts("attributes", metas().map(|meta| meta.attributes.as_deref()))
+            .texts("data", drafts.iter().map(|draft| draft.event.json()));
+        let sql = Sql::new(
+            "INSERT INTO ensue._events (
+                position, version, time, recorded_at, sequence, source, id, type, stream,
+                correlation_id, causation_id, attributes, data
+            )
+            SELECT position, version, coalesce(time, {now}), {now}, {sequence}, source, id, type, stream,
+                correlation_id, causation_id, attributes, data
+            FROM {events} g ORDER BY n
+            RETURNING serial, recorded_at",
+        );
+        let sql = sql.bind("sequence", sequence).rows("events", rows);
+        inserted.extend(sql.all(conn, |row| Ok((row.get()?, row.get()?))).await?);
+    }
+    // Serials follow the order of insertion, which RETURNING need not.
+    inserted.sort_unstable();
+    Ok(inserted)
+}
+
+fn time(draft: &Draft) -> Option<i64> {
+    draft.timed.then(|| draft.event.meta.time.timestamp_micros())
+}
+
+fn correlation(draft: &Draft) -> Option<&str> {
+    let meta = &draft.event.meta;
+    (meta.correlation_id != meta.id).then_some(&meta.correlation_id)
+}

@@ -1,0 +1,174 @@
+//! A lane's progress, written in one transaction.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use ensue_model::{FailureClass, Mode};
+
+use super::{
+    Conn, Rows, Sql,
+    lanes::{Lane, Tally},
+    models::{self, ModelWrites},
+    queue::State,
+    receipts,
+    sql::micros,
+};
+use crate::{Result, key::Key};
+
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Checkpoint {
+    pub(crate) cursor: i64,
+    pub(crate) caught_up: bool,
+    /// The lane has run long enough to show that nothing in it is killing its workers.
+    pub(crate) acquitted: bool,
+    pub(crate) tally: Tally,
+    /// Queue rows to add or change, by position.
+    pub(crate) rows: BTreeMap<i64, QueueRow>,
+    /// Positions of the queue rows that are done with.
+    pub(crate) finished_rows: Vec<i64>,
+    /// Keys whose first message, if it is held, may now run.
+    pub(crate) freed_keys: Vec<Key>,
+    pub(crate) attempts: Vec<FailedAttempt>,
+    pub(crate) new_receipts: Vec<i64>,
+    pub(crate) spent_receipts: Vec<i64>,
+    pub(crate) models: Option<ModelWrites>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct QueueRow {
+    pub(crate) key: Option<Key>,
+    pub(crate) hash: i64,
+    pub(crate) attempts: u32,
+    pub(crate) state: State,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct FailedAttempt {
+    pub(crate) position: i64,
+    pub(crate) took: Duration,
+    pub(crate) class: FailureClass,
+    pub(crate) message: String,
+    pub(crate) status: Option<u16>,
+    pub(crate) answer: Option<String>,
+}
+
+/// Writes the checkpoint that follows `lane`, unless an earlier try already has.
+pub(crate) async fn write(conn: &mut Conn<'_>, lane: &Lane, checkpoint: &Checkpoint) -> Result<()> {
+    if !advance(conn, lane, checkpoint).await? {
+        return Ok(());
+    }
+    let track = lane.track;
+    if !checkpoint.finished_rows.is_empty() {
+        Sql::new(
+            "DELETE FROM ensue._queue WHERE track = {track} AND position IN (SELECT position FROM {done} g)",
+        )
+        .bind("track", track)
+        .rows("done", Rows::default().ints("position", checkpoint.finished_rows.iter().copied()))
+        .execute(conn)
+        .await?;
+    }
+    if !checkpoint.rows.is_empty() {
+        put_rows(conn, track, &checkpoint.rows).await?;
+    }
+    if !checkpoint.freed_keys.is_empty() {
+        free_keys(conn, track, &checkpoint.freed_keys).await?;
+    }
+    if !checkpoint.attempts.is_empty() {
+        add_attempts(conn, track, &checkpoint.attempts).await?;
+    }
+    if !checkpoint.new_receipts.is_empty() {
+        receipts::add(conn, track, &checkpoint.new_receipts, Mode::Async).await?;
+    }
+    if !checkpoint.spent_receipts.is_empty() {
+        receipts::remove(conn, track, &checkpoint.spent_receipts).await?;
+    }
+    if let Some(writes) = &checkpoint.models {
+        models::write(conn, writes).await?;
+    }
+    Ok(())
+}
+
+async fn advance(conn: &mut Conn<'_>, lane: &Lane, checkpoint: &Checkpoint) -> Result<bool> {
+    let changed = Sql::new(
+        "UPDATE ensue._lanes SET cursor = {cursor}, caught_up = {caught_up}, checkpoints = checkpoints + 1,
+            done = done + {done}, inline = inline + {inline}, skipped = skipped + {skipped},
+            models = models + {models},
+            crashes = CASE WHEN {acquitted} THEN 0 ELSE crashes END,
+            accused = CASE WHEN {acquitted} THEN NULL ELSE accused END
+        WHERE id = {lane} AND checkpoints = {checkpoints}",
+    )
+    .bind("lane", lane.lease.lane)
+    .bind("checkpoints", lane.checkpoints)
+    .bind("cursor", checkpoint.cursor)
+    .bind("caught_up", checkpoint.caught_up)
+    .bind("acquitted", checkpoint.acquitted)
+    .bind("done", checkpoint.tally.done)
+    .bind("inline", checkpoint.tally.inline)
+    .bind("skipped", checkpoint.tally.skipped)
+    .bind("models", checkpoint.tally.models)
+    .execute(conn)
+    .await?;
+    Ok(changed == 1)
+}
+
+async fn put_rows(conn: &mut Conn<'_>, track: i64, rows: &BTreeMap<i64, QueueRow>) -> Result<()> {
+    let states = || {
+        rows.values().map(|row| match row.state {
+            State::Running => ("running", None),
+            State::Retrying(wait) => ("retrying", Some(micros(wait))),
+            State::Held => ("held", None),
+            State::Failed => ("failed", None),
+        })
+    };
+    let rows = Rows::default()
+        .ints("position", rows.keys().copied())
+        .ints("hash", rows.values().map(|row| row.hash))
+        .ints("attempts", rows.values().map(|row| i64::from(row.attempts)))
+        .ints("wait", states().map(|(_, wait)| wait))
+        .texts("state", states().map(|(state, _)| state))
+        .texts("name", rows.values().map(|row| row.key.as_deref()));
+    Sql::new(
+        "INSERT INTO ensue._queue (track, position, hash, attempts, due_at, state, key)
+        SELECT {track}, position, hash, attempts, {now} + wait, state, name FROM {rows} g WHERE TRUE ORDER BY n
+        ON CONFLICT (track, position) DO UPDATE
+        SET attempts = excluded.attempts, due_at = excluded.due_at, state = excluded.state",
+    )
+    .bind("track", track)
+    .rows("rows", rows)
+    .execute(conn)
+    .await
+    .map(drop)
+}
+
+async fn free_keys(conn: &mut Conn<'_>, track: i64, keys: &[Key]) -> Result<()> {
+    // The state is tested as an expression so that no plan starts from all the held rows.
+    Sql::new(
+        "UPDATE ensue._queue SET state = 'waiting', due_at = {now} WHERE state || '' = 'held' AND id IN (
+            SELECT (SELECT id FROM ensue._queue q WHERE q.track = {track} AND q.key = k.name ORDER BY position LIMIT 1)
+            FROM {keys} k
+        )",
+    )
+    .bind("track", track)
+    .rows("keys", Rows::default().texts("name", keys.iter().map(|key| &**key)))
+    .execute(conn)
+    .await
+    .map(drop)
+}
+
+async fn add_attempts(conn: &mut Conn<'_>, track: i64, attempts: &[FailedAttempt]) -> Result<()> {
+    let rows = Rows::default()
+        .ints("position", attempts.iter().map(|attempt| attempt.position))
+        .ints("micros", attempts.iter().map(|attempt| micros(attempt.took)))
+        .ints("status", attempts.iter().map(|attempt| attempt.status.map(i64::from)))
+        .texts("class", attempts.iter().map(|attempt| attempt.class.as_str()))
+        .texts("message", attempts.iter().map(|attempt| attempt.message.as_str()))
+        .texts("answer", attempts.iter().map(|attempt| attempt.answer.as_deref()));
+    Sql::new(
+        "INSERT INTO ensue._attempts (track, position, at, micros, status, class, message, answer)
+        SELECT {track}, position, {now}, micros, status, class, message, answer FROM {attempts} g ORDER BY n",
+    )
+    .bind("track", track)
+    .rows("attempts", rows)
+    .execute(conn)
+    .await
+    .map(drop)
+}

@@ -1,0 +1,171 @@
+//! Reading the log.
+
+use std::{collections::HashMap, ops::ControlFlow};
+
+use chrono::{DateTime, Utc};
+
+use super::{Conn, Dialect, Row, Rows, Sql};
+use crate::{Metadata, RecordedEvent, Result, filter::Filter};
+
+/// A read stops early past this weight, so that a run of large events cannot fill memory.
+const PAGE_WEIGHT: usize = 8 * 1024 * 1024;
+
+const COLUMNS: &str = "e.serial, e.position, e.version, e.time, e.recorded_at, e.source, e.id, e.type, \
+    e.stream, e.correlation_id, e.causation_id, e.attributes, e.data";
+
+pub(crate) struct Page {
+    pub(crate) events: Vec<RecordedEvent>,
+    /// Whether the read stopped at its limit or its weight, so that more may follow.
+    pub(crate) cut: bool,
+}
+
+/// The matching events with `after < position <= until`.
+pub(crate) async fn range(
+    conn: &mut Conn<'_>,
+    sequence: &str,
+    (after, until): (i64, i64),
+    filter: &Filter,
+    limit: u32,
+) -> Result<Page> {
+    let sql = Sql::new(
+        "SELECT {columns} FROM ensue._events e
+        WHERE e.sequence = {sequence} AND e.position > {after} AND e.position <= {until} AND {filter}
+        ORDER BY e.position LIMIT {limit}",
+    );
+    page(conn, sequence, limit, sql.bind("after", after).bind("until", until).filter(filter)).await
+}
+
+/// A stream's events after a version, staged ones included.
+pub(crate) async fn stream(
+    conn: &mut Conn<'_>,
+    sequence: &str,
+    stream: &str,
+    after: i64,
+    limit: u32,
+) -> Result<Page> {
+    let sql = Sql::new(
+        "SELECT {columns} FROM ensue._events e
+        WHERE e.sequence = {sequence} AND e.stream = {stream} AND e.version > {after}
+        ORDER BY e.version LIMIT {limit}",
+    );
+    page(conn, sequence, limit, sql.bind("stream", stream).bind("after", after)).await
+}
+
+pub(crate) async fn at(conn: &mut Conn<'_>, sequence: &str, positions: Vec<i64>) -> Result<Page> {
+    let limit = positions.len() as u32;
+    let sql = Sql::new(
+        "SELECT {columns} FROM ensue._events e
+        WHERE e.sequence = {sequence} AND e.position IN (SELECT position FROM {wanted} w)
+        ORDER BY e.position",
+    );
+    page(conn, sequence, limit, sql.rows("wanted", Rows::default().ints("position", positions))).await
+}
+
+/// The last position in each sequence that has one.
+pub(crate) async fn heads(conn: &mut Conn<'_>) -> Result<HashMap<String, i64>> {
+    let heads =
+        Sql::new("SELECT name, head FROM ensue._sequences").all(conn, |row| Ok((row.get()?, row.get()?)));
+    Ok(heads.await?.into_iter().collect())
+}
+
+/// The last position in a sequence, once all that was committed before the call has been numbered.
+/// It takes the sequence's lock, so it is not for use inside a transaction.
+pub(crate) async fn settled_head(conn: &mut Conn<'_>, sequence: &str) -> Result<i64> {
+    number_all(conn).await?;
+    Ok(heads(conn).await?.remove(sequence).unwrap_or(0))
+}
+
+/// Gives a position to every event that was committed before the call.
+pub(crate) async fn number_all(conn: &mut Conn<'_>) -> Result<()> {
+    while conn.dialect() == Dialect::Postgres
+        && Sql::new("SELECT ensue._number_all(TRUE)").value(conn).await?
+    {}
+    Ok(())
+}
+
+/// What a worker polls for. One query, however many observers there are.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Pulse {
+    pub(crate) heads: HashMap<String, i64>,
+    pub(crate) revision: i64,
+    /// Whether any committed event waits for a position.
+    pub(crate) staged: bool,
+}
+
+pub(crate) async fn pulse(conn: &mut Conn<'_>) -> Result<Pulse> {
+    let mut pulse = Pulse::default();
+    Sql::new(
+        "SELECT r.revision, s.name, s.head, {sqlite: FALSE}
+            {pg: (SELECT min(sequence) FROM ensue._events WHERE position IS NULL) IS NOT NULL}
+        FROM ensue._revision r LEFT JOIN ensue._sequences s ON TRUE",
+    )
+    .visit(conn, |row| {
+        pulse.revision = row.get()?;
+        pulse.heads.extend(row.maybe()?.zip(row.maybe()?));
+        pulse.staged = row.get()?;
+        Ok(ControlFlow::Continue(()))
+    })
+    .await?;
+    Ok(pulse)
+}
+
+/// One step of numbering, which passes over a sequence that someone else is numbering.
+pub(crate) async fn number_some(conn: &mut Conn<'_>) -> Result<()> {
+    Sql::new("SELECT ensue._number_all(FALSE)").execute(conn).await.map(drop)
+}
+
+/// The first and last positions of the events whose own time is within `since <= time < before`.
+pub(crate) async fn positions_between(
+    conn: &mut Conn<'_>,
+    sequence: &str,
+    since: Option<DateTime<Utc>>,
+    before: Option<DateTime<Utc>>,
+) -> Result<Option<(i64, i64)>> {
+    Sql::new(
+        "SELECT min(position + 0), max(position + 0) FROM ensue._events
+        WHERE sequence = {sequence} AND time >= {since} AND time < {before}",
+    )
+    .bind("sequence", sequence)
+    .bind("since", since.map_or(i64::MIN, |time| time.timestamp_micros()))
+    .bind("before", before.map_or(i64::MAX, |time| time.timestamp_micros()))
+    .one(conn, |row| Ok(row.maybe()?.zip(row.maybe()?)))
+    .await
+}
+
+pub(crate) async fn now(conn: &mut Conn<'_>) -> Result<DateTime<Utc>> {
+    Sql::new("SELECT {now}").value(conn).await
+}
+
+async fn page<'a>(conn: &mut Conn<'_>, sequence: &'a str, limit: u32, sql: Sql<'a>) -> Result<Page> {
+    let (mut events, mut weight) = (Vec::new(), 0);
+    let sql = sql.verbatim("columns", COLUMNS).bind("sequence", sequence).bind("limit", limit);
+    sql.visit(conn, |row| {
+        let event = read(row, sequence)?;
+        weight += event.weight();
+        events.push(event);
+        Ok(if weight < PAGE_WEIGHT { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+    })
+    .await?;
+    Ok(Page { cut: weight >= PAGE_WEIGHT || events.len() == limit as usize, events })
+}
+
+fn read(row: &mut Row, sequence: &str) -> Result<RecordedEvent> {
+    let (serial, position, version) = (row.get()?, row.maybe()?, row.maybe()?);
+    let (time, recorded_at, source) = (row.get()?, row.get()?, row.get()?);
+    let id: String = row.get()?;
+    let meta = Metadata {
+        event_type: row.get()?,
+        stream: row.maybe()?,
+        correlation_id: row.maybe()?.unwrap_or_else(|| id.clone()),
+        causation_id: row.maybe()?,
+        attributes: row.maybe()?,
+        sequence: sequence.to_owned(),
+        id,
+        source,
+        position,
+        version,
+        time,
+        recorded_at,
+    };
+    Ok(RecordedEvent { meta, data: row.maybe()?, serial })
+}

@@ -1,0 +1,139 @@
+//! Counts of what is unfinished.
+
+use std::{collections::HashMap, ops::ControlFlow};
+
+use chrono::{DateTime, Utc};
+
+use super::{Conn, Rows, Sql, tracks::Track};
+use crate::{PublishedEvent, Result, filter::Filter};
+
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct QueueCounts {
+    pub(crate) waiting: u64,
+    pub(crate) running: u64,
+    pub(crate) retrying: u64,
+    pub(crate) held: u64,
+    pub(crate) failed: u64,
+}
+
+/// By track.
+pub(crate) async fn queue_counts(conn: &mut Conn<'_>) -> Result<HashMap<i64, QueueCounts>> {
+    let mut tracks = HashMap::<i64, QueueCounts>::new();
+    Sql::new("SELECT track, state, count(*) FROM ensue._queue GROUP BY state, track")
+        .visit(conn, |row| {
+            let counts = tracks.entry(row.get()?).or_default();
+            match (row.get::<String>()?.as_str(), row.get()?) {
+                ("waiting", count) => counts.waiting = count,
+                ("running", count) => counts.running = count,
+                ("retrying", count) => counts.retrying = count,
+                ("held", count) => counts.held = count,
+                ("failed", count) => counts.failed = count,
+                _ => {}
+            }
+            Ok(ControlFlow::Continue(()))
+        })
+        .await?;
+    Ok(tracks)
+}
+
+/// How many of a track's events with `after < position <= until` have neither receipt nor queue row, and when
+/// the oldest was recorded.
+pub(crate) async fn backlog(
+    conn: &mut Conn<'_>,
+    sequence: &str,
+    track: &Track,
+    (after, until): (i64, i64),
+) -> Result<(u64, Option<DateTime<Utc>>)> {
+    Sql::new(
+        "SELECT count(*), min(e.recorded_at) FROM ensue._events e
+        WHERE e.sequence = {sequence} AND e.position > {after} AND e.position <= {until} AND {filter}
+            AND (SELECT TRUE FROM ensue._receipts r WHERE r.track = {track} AND r.serial = e.serial) IS NULL
+            AND (SELECT TRUE FROM ensue._queue q WHERE q.track = {track} AND q.position = e.position) IS NULL",
+    )
+    .bind("sequence", sequence)
+    .bind("track", track.id)
+    .bind("after", after)
+    .bind("until", until)
+    .filter(&track.events)
+    .one(conn, |row| Ok((row.get()?, row.maybe()?)))
+    .await
+}
+
+/// How many events with `after < position <= until` match.
+pub(crate) async fn count(
+    conn: &mut Conn<'_>,
+    sequence: &str,
+    filter: &Filter,
+    (after, until): (i64, i64),
+) -> Result<u64> {
+    Sql::new(
+        "SELECT count(*) FROM ensue._events e
+        WHERE e.sequence = {sequence} AND e.position > {after} AND e.position <= {until} AND {filter}",
+    )
+    .bind("sequence", sequence)
+    .bind("after", after)
+    .bind("until", until)
+    .filter(filter)
+    .value(conn)
+    .await
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Fate {
+    Finished,
+    Unfinished,
+    InJournal,
+}
+
+/// What a track has made of some published events, taken together.
+pub(crate) async fn fate(
+    conn: &mut Conn<'_>,
+    track: i64,
+    filter: &Filter,
+    events: &[&PublishedEvent],
+) -> Result<Fate> {
+    let given = Rows::default()
+        .texts("sequence", events.iter().map(|event| event.sequence.as_str()))
+        .texts("source", events.iter().map(|event| event.source.as_str()))
+        .texts("id", events.iter().map(|event| event.id.as_str()));
+    // An event that cannot be seen belongs to a transaction that is still open.
+    let worst = Sql::new(
+        "SELECT max(CASE
+            WHEN e.serial IS NULL THEN 1
+            WHEN NOT {filter} OR r.serial IS NOT NULL THEN 0
+            WHEN q.state = 'failed' THEN 2
+            WHEN q.state IS NULL AND e.position <= (SELECT min(cursor) FROM ensue._lanes WHERE track = {track}) THEN 0
+            ELSE 1
+        END)
+        FROM {given} g
+        LEFT JOIN ensue._events e ON e.id = g.id AND e.source = g.source AND e.sequence = g.sequence
+        LEFT JOIN ensue._receipts r ON r.track = {track} AND r.serial = e.serial
+        LEFT JOIN ensue._queue q ON q.track = {track} AND q.position = e.position",
+    );
+    let worst = worst.bind("track", track).filter(filter).rows("given", given);
+    Ok(match worst.one(conn, |row| row.maybe::<u32>()).await? {
+        None | Some(0) => Fate::Finished,
+        Some(1) => Fate::Unfinished,
+        Some(_) => Fate::InJournal,
+    })
+}
+
+/// Whether these tracks have nothing left that they could do now.
+///
+/// One statement, and so one snapshot: a handler's follow-up events are committed before its cursor moves.
+pub(crate) async fn are_idle(conn: &mut Conn<'_>, tracks: Vec<i64>) -> Result<bool> {
+    Sql::new(
+        "WITH wanted AS (SELECT id FROM {tracks} g)
+        SELECT {pg: NOT EXISTS (SELECT 1 FROM ensue._events WHERE position IS NULL) AND} NOT EXISTS (
+            SELECT 1 FROM ensue._lanes l JOIN ensue._tracks t ON t.id = l.track
+            JOIN ensue._observers o ON o.name = t.observer JOIN ensue._sequences s ON s.name = o.sequence
+            WHERE t.id IN (SELECT id FROM wanted) AND l.cursor < coalesce(t.ends_at, s.head)
+        ) AND NOT EXISTS (
+            SELECT 1 FROM ensue._queue
+            WHERE track IN (SELECT id FROM wanted) AND (state = 'running' OR due_at <= {now})
+        )",
+    )
+    .rows("tracks", Rows::default().ints("id", tracks))
+    .value(conn)
+    .await
+}

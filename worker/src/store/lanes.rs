@@ -1,0 +1,183 @@
+//! Lanes, and the leases on them.
+
+use std::{iter::Sum, ops::AddAssign};
+
+use super::{Conn, Dialect, Row, Rows, Sql};
+use crate::Result;
+
+/// The right to commit for a lane, until another worker takes it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Lease {
+    pub(crate) lane: i64,
+    pub(crate) number: i64,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Lane {
+    pub(crate) lease: Lease,
+    pub(crate) track: i64,
+    pub(crate) share: Share,
+    pub(crate) cursor: i64,
+    pub(crate) caught_up: bool,
+    pub(crate) worker: Option<String>,
+    pub(crate) checkpoints: i64,
+    pub(crate) crashes: u32,
+    /// The event that was running alone at each of the last two crashes.
+    pub(crate) convicted: Option<i64>,
+    pub(crate) tally: Tally,
+}
+
+/// Which of a track's keys are a lane's.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Share {
+    pub(crate) number: i64,
+    pub(crate) out_of: i64,
+}
+
+impl Share {
+    pub(crate) fn has(self, hash: i64) -> bool {
+        hash % self.out_of == self.number
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Tally {
+    pub(crate) done: i64,
+    pub(crate) inline: i64,
+    pub(crate) skipped: i64,
+    pub(crate) models: i64,
+}
+
+impl AddAssign for Tally {
+    fn add_assign(&mut self, other: Self) {
+        self.done += other.done;
+        self.inline += other.inline;
+        self.skipped += other.skipped;
+        self.models += other.models;
+    }
+}
+
+impl Sum for Tally {
+    fn sum<I: Iterator<Item = Self>>(tallies: I) -> Self {
+        let mut sum = Self::default();
+        tallies.for_each(|tally| sum += tally);
+        sum
+    }
+}
+
+const COLUMNS: &str = "id, lease, track, number, out_of, cursor, caught_up, worker, checkpoints, crashes, \
+    CASE WHEN suspect = accused THEN suspect END, done, inline, skipped, models";
+
+pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<Vec<Lane>> {
+    let sql = Sql::new("SELECT {columns} FROM ensue._lanes ORDER BY track, number");
+    sql.verbatim("columns", COLUMNS).all(conn, read).await
+}
+
+/// A track's lanes, which stand still until the transaction ends.
+pub(crate) async fn lock(conn: &mut Conn<'_>, track: i64) -> Result<Vec<Lane>> {
+    let sql =
+        Sql::new("SELECT {columns} FROM ensue._lanes WHERE track = {track} ORDER BY number {pg: FOR UPDATE}");
+    sql.verbatim("columns", COLUMNS).bind("track", track).all(conn, read).await
+}
+
+/// Adds a track's lanes. The first carries on the figures of any that they replace.
+pub(crate) async fn create(
+    conn: &mut Conn<'_>,
+    track: i64,
+    count: u32,
+    cursor: i64,
+    carried: Tally,
+) -> Result<()> {
+    Sql::new(
+        "INSERT INTO ensue._lanes (track, number, out_of, cursor, done, inline)
+        SELECT {track}, number, {count}, {cursor},
+            CASE number WHEN 0 THEN {done} ELSE 0 END, CASE number WHEN 0 THEN {inline} ELSE 0 END
+        FROM {numbers} g ORDER BY n",
+    )
+    .bind("track", track)
+    .bind("count", count)
+    .bind("cursor", cursor)
+    .bind("done", carried.done)
+    .bind("inline", carried.inline)
+    .rows("numbers", Rows::default().ints("number", 0..i64::from(count)))
+    .execute(conn)
+    .await
+    .map(drop)
+}
+
+pub(crate) async fn delete(conn: &mut Conn<'_>, track: i64) -> Result<()> {
+    if conn.dialect() == Dialect::Postgres {
+        let evict = Sql::new("SELECT ensue._evict(id) FROM ensue._lanes WHERE track = {track}");
+        evict.bind("track", track).execute(conn).await?;
+    }
+    Sql::new("DELETE FROM ensue._lanes WHERE track = {track}")
+        .bind("track", track)
+        .execute(conn)
+        .await
+        .map(drop)
+}
+
+/// Takes a lane, unless it has changed hands since it was seen, or another live worker has it.
+pub(crate) async fn take(conn: &mut Conn<'_>, seen: Lease, worker: &str) -> Result<Option<Lane>> {
+    let free = Sql::new(
+        "SELECT {columns} {pg:, ensue._evict(id)} FROM ensue._lanes l
+        WHERE id = {lane} AND lease = {lease} AND NOT EXISTS (
+            SELECT 1 FROM ensue._workers w WHERE w.id = l.worker AND w.id <> {worker} AND w.expires_at > {real_now}
+        )",
+    );
+    let free = free.verbatim("columns", COLUMNS).lease(seen).bind("worker", worker).first(conn, read).await?;
+    let Some(before) = free else { return Ok(None) };
+
+    // A lane that still names a worker was not handed over, so that worker died with it.
+    let taken = Sql::new(
+        "UPDATE ensue._lanes SET worker = {worker}, lease = lease + 1,
+            crashes = crashes + CASE WHEN worker IS NULL THEN 0 ELSE 1 END,
+            accused = coalesce(suspect, accused), suspect = NULL
+        WHERE id = {lane} AND lease = {lease} RETURNING {columns}",
+    );
+    let taken =
+        taken.verbatim("columns", COLUMNS).lease(seen).bind("worker", worker).first(conn, read).await?;
+    let Some(lane) = taken else { return Ok(None) };
+    super::queue::requeue_running(conn, lane.track, lane.share).await?;
+    Ok(Some(Lane { convicted: before.convicted, ..lane }))
+}
+
+pub(crate) async fn release(conn: &mut Conn<'_>, lane: &Lane) -> Result<()> {
+    super::queue::requeue_running(conn, lane.track, lane.share).await?;
+    let sql = Sql::new(
+        "UPDATE ensue._lanes SET worker = NULL, suspect = NULL, lease = lease + 1 WHERE id = {lane}",
+    );
+    sql.lease(lane.lease).execute(conn).await.map(drop)
+}
+
+pub(super) async fn is_held(conn: &mut Conn<'_>, lease: Lease) -> Result<bool> {
+    let sql = Sql::new("SELECT EXISTS (SELECT 1 FROM ensue._lanes WHERE id = {lane} AND lease = {lease})");
+    sql.lease(lease).value(conn).await
+}
+
+/// Notes which event is about to run alone, or that none is running.
+pub(crate) async fn suspect(conn: &mut Conn<'_>, lease: Lease, position: Option<i64>) -> Result<()> {
+    let sql = Sql::new("UPDATE ensue._lanes SET suspect = {position} WHERE id = {lane}");
+    sql.lease(lease).bind("position", position).execute(conn).await.map(drop)
+}
+
+impl Sql<'_> {
+    fn lease(self, lease: Lease) -> Self {
+        self.bind("lane", lease.lane).bind("lease", lease.number)
+    }
+}
+
+fn read(row: &mut Row) -> Result<Lane> {
+    Ok(Lane {
+        lease: Lease { lane: row.get()?, number: row.get()? },
+        track: row.get()?,
+        share: Share { number: row.get()?, out_of: row.get()? },
+        cursor: row.get()?,
+        caught_up: row.get()?,
+        worker: row.maybe()?,
+        checkpoints: row.get()?,
+        crashes: row.get()?,
+        convicted: row.maybe()?,
+        tally: Tally { done: row.get()?, inline: row.get()?, skipped: row.get()?, models: row.get()? },
+    })
+}

@@ -1,0 +1,95 @@
+//! Ensue's own migrations, tracked apart from the host application's.
+
+use super::{Conn, Dialect, Sql, Store};
+use crate::{Error, Result};
+
+/// Released migrations are never edited; a change is a new file.
+const POSTGRES: &[&str] = &[include_str!("../../../migrations/postgres/0001_ensue.sql")];
+const SQLITE: &[&str] = &[include_str!("../../../migrations/sqlite/0001_ensue.sql")];
+
+/// Brings the tables up to date, or with `apply` off only checks that they are.
+pub(crate) async fn migrate(store: &Store, apply: bool) -> Result<()> {
+    let known = steps(store.dialect()).len();
+    let applied = applied(&mut store.connect().await?).await?;
+    if applied == known {
+        return Ok(());
+    }
+    if !apply {
+        return Err(Error::Schema(format!(
+            "the database has {applied} of Ensue's {known} migrations, and migrating is off; \
+             run the SQL that `ensue migrate --print` gives"
+        )));
+    }
+    let mut transaction = store.begin().await?;
+    lock_schema(&mut transaction).await?;
+    let script = script(store.dialect(), self::applied(&mut transaction).await?);
+    if !script.is_empty() {
+        Sql::script(&mut transaction, script).await?;
+    }
+    transaction.commit().await
+}
+
+/// Makes processes that start together take turns, until the transaction ends.
+pub(crate) async fn lock_schema(conn: &mut Conn<'_>) -> Result<()> {
+    if conn.dialect() == Dialect::Postgres {
+        // Lanes, which share the first key, count from 1.
+        Sql::new("SELECT pg_advisory_xact_lock(1701737333, 0)").execute(conn).await?;
+    }
+    Ok(())
+}
+
+/// The SQL for every migration after the first `applied`.
+pub(crate) fn script(dialect: Dialect, applied: usize) -> String {
+    let (mut script, table) = match dialect {
+        Dialect::Postgres => (String::new(), "ensue._migrations"),
+        Dialect::Sqlite => (String::new(), "ensue__migrations"),
+    };
+    if applied == 0 {
+        if dialect == Dialect::Postgres {
+            // IF NOT EXISTS needs the right to create schemas even when an administrator has made this one.
+            script +=
+                "DO $$ BEGIN IF to_regnamespace('ensue') IS NULL THEN CREATE SCHEMA ensue; END IF; END $$;\n";
+        }
+        script += &format!("CREATE TABLE {table} (version bigint PRIMARY KEY);\n\n");
+    }
+    for (index, step) in steps(dialect).iter().enumerate().skip(applied) {
+        script += &format!("{step}\nINSERT INTO {table} VALUES ({});\n", index + 1);
+    }
+    script
+}
+
+/// How many migrations the database has had. One from a newer release is refused.
+pub(crate) async fn applied(conn: &mut Conn<'_>) -> Result<usize> {
+    if !exists(conn, "_migrations").await? {
+        return Ok(0);
+    }
+    let applied = Sql::new("SELECT count(*) FROM ensue._migrations").value::<u32>(conn).await? as usize;
+    match steps(conn.dialect()).len() {
+        known if applied > known => Err(Error::Schema(format!(
+            "the database belongs to a newer release of Ensue (it has {applied} migrations, and this release \
+             knows {known}); upgrade this program"
+        ))),
+        _ => Ok(applied),
+    }
+}
+
+/// Whether Ensue has a table or view with this name, less its schema or prefix.
+pub(super) async fn exists(conn: &mut Conn<'_>, name: &str) -> Result<bool> {
+    Sql::new(
+        "SELECT EXISTS (
+            {pg: SELECT 1 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+                WHERE n.nspname = 'ensue' AND c.relname = {name}}
+            {sqlite: SELECT 1 FROM sqlite_master WHERE name = 'ensue_' || {name}}
+        )",
+    )
+    .bind("name", name)
+    .value(conn)
+    .await
+}
+
+fn steps(dialect: Dialect) -> &'static [&'static str] {
+    match dialect {
+        Dialect::Postgres => POSTGRES,
+        Dialect::Sqlite => SQLITE,
+    }
+}

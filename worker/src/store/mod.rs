@@ -1,0 +1,28 @@
+//! All of Ensue's SQL, and the two drivers under it. Nothing above this module knows which database it has.
+
+pub(crate) mod appends;
+pub(crate) mod checkpoint;
+mod conn;
+mod database;
+pub(crate) mod events;
+pub(crate) mod figures;
+pub(crate) mod journal;
+pub(crate) mod lanes;
+pub(crate) mod migrations;
+pub(crate) mod models;
+pub(crate) mod observers;
+pub(crate) mod pollers;
+mod pool;
+pub(crate) mod queue;
+pub(crate) mod receipts;
+mod row;
+mod sql;
+pub(crate) mod tables;
+pub(crate) mod tracks;
+pub(crate) mod workers;
+
+pub(crate) use conn::{Conn, Dialect};
+pub use database::Database;
+pub(crate) use pool::Store;
+use row::Row;
+use sql::{Rows, Sql};

@@ -1,0 +1,129 @@
+//! What is registered, and what operators have set on it.
+
+use ensue_model::{Kind, Mode, Switch};
+use serde::{Deserialize, Serialize};
+
+use super::{Conn, Sql};
+use crate::{Result, filter::Filter};
+
+/// What a program says of one name.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Declaration {
+    pub(crate) name: String,
+    pub(crate) kind: Kind,
+    pub(crate) sequence: String,
+    /// Lowest first. Only a reducer has more than one.
+    pub(crate) versions: Vec<Version>,
+    pub(crate) lanes: u32,
+    pub(crate) mode: Option<Mode>,
+    pub(crate) sync_obstacle: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Version {
+    pub(crate) number: u32,
+    pub(crate) events: Filter,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Registered {
+    pub(crate) declared: Declaration,
+    pub(crate) paused: bool,
+    pub(crate) switch: Option<Switch>,
+    pub(crate) live_track: i64,
+    /// The revision that this was read at.
+    pub(crate) revision: i64,
+}
+
+pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<Vec<Registered>> {
+    Sql::new(
+        "SELECT o.name, o.kind, o.sequence, o.versions, o.lanes, o.declared_mode, o.sync_obstacle, o.paused,
+            t.id, (SELECT revision FROM ensue._revision), o.switch_mode, o.switch_by, o.switch_at
+        FROM ensue._observers o JOIN ensue._tracks t ON t.observer = o.name AND t.role = 'live'
+        ORDER BY o.name",
+    )
+    .all(conn, |row| {
+        Ok(Registered {
+            declared: Declaration {
+                name: row.get()?,
+                kind: row.get()?,
+                sequence: row.get()?,
+                versions: row.json()?,
+                lanes: row.get()?,
+                mode: row.maybe()?,
+                sync_obstacle: row.maybe()?,
+            },
+            paused: row.get()?,
+            live_track: row.get()?,
+            revision: row.get()?,
+            switch: match row.maybe()? {
+                Some(mode) => Some(Switch { mode, by: row.get()?, at: row.get()? }),
+                None => None,
+            },
+        })
+    })
+    .await
+}
+
+pub(crate) async fn declare(conn: &mut Conn<'_>, declared: &Declaration) -> Result<()> {
+    let versions = serde_json::json!(declared.versions).to_string();
+    Sql::new(
+        "INSERT INTO ensue._observers (name, kind, sequence, versions, lanes, declared_mode, sync_obstacle)
+        VALUES ({name}, {kind}, {sequence}, {versions}, {lanes}, {mode}, {obstacle})
+        ON CONFLICT (name) DO UPDATE SET versions = excluded.versions, lanes = excluded.lanes,
+            declared_mode = excluded.declared_mode, sync_obstacle = excluded.sync_obstacle",
+    )
+    .bind("name", &declared.name)
+    .bind("kind", declared.kind.as_str())
+    .bind("sequence", &declared.sequence)
+    .bind("versions", &versions)
+    .bind("lanes", declared.lanes)
+    .bind("mode", declared.mode.map(Mode::as_str))
+    .bind("obstacle", declared.sync_obstacle.as_deref())
+    .execute(conn)
+    .await
+    .map(drop)
+}
+
+pub(crate) async fn set_paused(conn: &mut Conn<'_>, name: &str, paused: bool) -> Result<()> {
+    let sql = Sql::new("UPDATE ensue._observers SET paused = {paused} WHERE name = {name}");
+    sql.bind("name", name).bind("paused", paused).execute(conn).await.map(drop)
+}
+
+pub(crate) async fn set_switch(conn: &mut Conn<'_>, name: &str, mode: Option<Mode>, by: &str) -> Result<()> {
+    Sql::new(
+        "UPDATE ensue._observers SET switch_mode = {mode}, switch_by = {by}, switch_at = {now} WHERE name = {name}",
+    )
+    .bind("name", name)
+    .bind("mode", mode.map(Mode::as_str))
+    .bind("by", by)
+    .execute(conn)
+    .await
+    .map(drop)
+}
+
+pub(crate) async fn delete(conn: &mut Conn<'_>, name: &str) -> Result<()> {
+    Sql::new("DELETE FROM ensue._observers WHERE name = {name}")
+        .bind("name", name)
+        .execute(conn)
+        .await
+        .map(drop)
+}
+
+/// Tells every process that something has changed. Until the transaction ends, it also keeps other changes
+/// out, so those that check before they write call it first.
+pub(crate) async fn revise(conn: &mut Conn<'_>) -> Result<()> {
+    Sql::new("UPDATE ensue._revision SET revision = revision + 1").execute(conn).await.map(drop)
+}
+
+pub(crate) async fn audit(conn: &mut Conn<'_>, who: &str, what: &str) -> Result<()> {
+    let sql = Sql::new("INSERT INTO ensue._audit (at, who, what) VALUES ({now}, {who}, {what})");
+    sql.bind("who", who).bind("what", what).execute(conn).await.map(drop)
+}
+
+/// Whether the connection sees what is committed now, and not a snapshot from when its transaction began.
+pub(crate) async fn sees_the_present(conn: &mut Conn<'_>) -> Result<bool> {
+    let sql =
+        Sql::new("SELECT {pg: current_setting('transaction_isolation') = 'read committed'} {sqlite: TRUE}");
+    sql.value(conn).await
+}

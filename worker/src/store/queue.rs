@@ -1,0 +1,164 @@
+//! A lane's view of its queue.
+//!
+//! Of a key's messages only the first is in play, and the rest are held. Only the lane's worker adds or
+//! removes rows. An operator changes only the state of a failed one, which no worker has in hand.
+
+use std::{collections::HashSet, time::Duration};
+
+use super::{Conn, Row, Rows, Sql, lanes::Share};
+use crate::{Result, key::Key};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum State {
+    Running,
+    Retrying(Duration),
+    Held,
+    Failed,
+}
+
+/// A message as its row has it.
+#[derive(Debug)]
+pub(crate) struct Queued {
+    pub(crate) position: i64,
+    pub(crate) key: Option<Key>,
+    pub(crate) attempts: u32,
+    state: String,
+}
+
+impl Queued {
+    pub(crate) fn is_discarded(&self) -> bool {
+        self.state == "discarded"
+    }
+}
+
+/// The messages that are due, each with those held behind it, in order of position.
+pub(crate) async fn due(
+    conn: &mut Conn<'_>,
+    track: i64,
+    share: Share,
+    read: i64,
+    limit: u32,
+) -> Result<Vec<Queued>> {
+    let mut due = Sql::new(
+        "SELECT position, key, attempts, state FROM ensue._queue
+        WHERE track = {track} AND due_at <= {now} AND position <= {read} AND hash % {out_of} = {number}
+        ORDER BY due_at LIMIT {limit}",
+    )
+    .lane(track, share)
+    .bind("read", read)
+    .bind("limit", limit)
+    .all(conn, read_queued)
+    .await?;
+
+    // What is behind an automatic retry stays put, since that may well fail again.
+    let leaders: Vec<_> = due.iter().filter(|row| row.state == "waiting" && row.key.is_some()).collect();
+    if !leaders.is_empty() {
+        let followers = followers(conn, track, &leaders, (limit / leaders.len() as u32).max(1)).await?;
+        due.extend(followers);
+    }
+    due.sort_unstable_by_key(|row| row.position);
+    due.dedup_by_key(|row| row.position);
+    Ok(due)
+}
+
+async fn followers(conn: &mut Conn<'_>, track: i64, leaders: &[&Queued], each: u32) -> Result<Vec<Queued>> {
+    let leaders = Rows::default()
+        .texts("key", leaders.iter().map(|row| row.key.as_deref()))
+        .ints("position", leaders.iter().map(|row| row.position));
+    let mut rows = Sql::new(
+        "SELECT q.position, q.key, q.attempts, q.state FROM {leaders} l
+        {pg: CROSS JOIN LATERAL (SELECT *} {sqlite: CROSS JOIN ensue._queue q WHERE q.id IN (SELECT id}
+            FROM ensue._queue f WHERE f.track = {track} AND f.key = l.key AND f.position > l.position
+            ORDER BY f.position LIMIT {each}
+        ) {pg: q}
+        ORDER BY q.position",
+    )
+    .bind("track", track)
+    .bind("each", each)
+    .rows("leaders", leaders)
+    .all(conn, read_queued)
+    .await?;
+
+    // An event that is run again after a crash can land before its key's failure. Nothing may pass that.
+    let mut stopped = HashSet::new();
+    rows.retain(|row| {
+        if row.state != "held" {
+            stopped.insert(row.key.clone());
+        }
+        !stopped.contains(&row.key)
+    });
+    Ok(rows)
+}
+
+pub(crate) struct Outlook {
+    pub(crate) has_rows: bool,
+    pub(crate) next_due_in: Option<Duration>,
+}
+
+pub(crate) async fn outlook(conn: &mut Conn<'_>, track: i64, share: Share, read: i64) -> Result<Outlook> {
+    Sql::new(
+        "SELECT (SELECT min(position) FROM ensue._queue WHERE track = {track}) IS NOT NULL, (
+            SELECT due_at FROM ensue._queue
+            WHERE track = {track} AND due_at IS NOT NULL AND position <= {read} AND hash % {out_of} = {number}
+            ORDER BY due_at LIMIT 1
+        ) - {now}",
+    )
+    .lane(track, share)
+    .bind("read", read)
+    .one(conn, |row| {
+        let has_rows = row.get()?;
+        let next_due_in =
+            row.maybe::<i64>()?.map(|micros| Duration::from_micros(micros.max(0).unsigned_abs()));
+        Ok(Outlook { has_rows, next_due_in })
+    })
+    .await
+}
+
+/// Which of these keys have a message in the queue.
+pub(crate) async fn blocked_keys(
+    conn: &mut Conn<'_>,
+    track: i64,
+    keys: HashSet<&str>,
+) -> Result<HashSet<Key>> {
+    let blocked = Sql::new(
+        "SELECT k.name FROM {keys} k
+        WHERE (SELECT TRUE FROM ensue._queue q WHERE q.track = {track} AND q.key = k.name LIMIT 1)",
+    );
+    let blocked = blocked.bind("track", track).rows("keys", Rows::default().texts("name", keys));
+    Ok(blocked.all(conn, Row::get).await?.into_iter().collect())
+}
+
+/// The positions of the messages with `after < position <= until`.
+pub(crate) async fn positions(
+    conn: &mut Conn<'_>,
+    track: i64,
+    (after, until): (i64, i64),
+) -> Result<HashSet<i64>> {
+    let sql = Sql::new(
+        "SELECT position FROM ensue._queue WHERE track = {track} AND position > {after} AND position <= {until}",
+    );
+    let sql = sql.bind("track", track).bind("after", after).bind("until", until);
+    Ok(sql.all(conn, Row::get).await?.into_iter().collect())
+}
+
+/// Makes due again what a lane's last worker left running.
+pub(super) async fn requeue_running(conn: &mut Conn<'_>, track: i64, share: Share) -> Result<()> {
+    Sql::new(
+        "UPDATE ensue._queue SET state = 'waiting', due_at = {now}
+        WHERE state = 'running' AND track = {track} AND hash % {out_of} = {number}",
+    )
+    .lane(track, share)
+    .execute(conn)
+    .await
+    .map(drop)
+}
+
+impl Sql<'_> {
+    fn lane(self, track: i64, share: Share) -> Self {
+        self.bind("track", track).bind("out_of", share.out_of).bind("number", share.number)
+    }
+}
+
+fn read_queued(row: &mut Row) -> Result<Queued> {
+    Ok(Queued { position: row.get()?, key: row.maybe()?, attempts: row.get()?, state: row.get()? })
+}

@@ -1,0 +1,83 @@
+//! Receipts: proof that an event beyond the cursor is finished.
+
+use std::collections::HashMap;
+
+use ensue_model::Mode;
+
+use super::{Conn, Rows, Sql};
+use crate::{RecordedEvent, Result, filter::Filter, key};
+
+/// Adds receipts, and returns whether all of them are new.
+pub(crate) async fn add(conn: &mut Conn<'_>, track: i64, serials: &[i64], mode: Mode) -> Result<bool> {
+    let added = Sql::new(
+        "INSERT INTO ensue._receipts (track, serial, inline) SELECT {track}, serial, {inline} FROM {serials} g
+        WHERE TRUE ON CONFLICT DO NOTHING",
+    )
+    .bind("track", track)
+    .bind("inline", mode == Mode::Sync)
+    .rows("serials", Rows::default().ints("serial", serials.iter().copied()))
+    .execute(conn)
+    .await?;
+    Ok(added == serials.len() as u64)
+}
+
+pub(super) async fn remove(conn: &mut Conn<'_>, track: i64, serials: &[i64]) -> Result<()> {
+    Sql::new(
+        "DELETE FROM ensue._receipts WHERE track = {track} AND serial IN (SELECT serial FROM {serials} g)",
+    )
+    .bind("track", track)
+    .rows("serials", Rows::default().ints("serial", serials.iter().copied()))
+    .execute(conn)
+    .await
+    .map(drop)
+}
+
+/// The receipts of these events, and perhaps of others between them: by serial, the mode that each ran in.
+pub(crate) async fn among(
+    conn: &mut Conn<'_>,
+    track: i64,
+    events: &[RecordedEvent],
+) -> Result<HashMap<i64, Mode>> {
+    let serials = || events.iter().map(|event| event.serial);
+    let found = Sql::new(
+        "SELECT serial, inline FROM ensue._receipts WHERE track = {track} AND serial BETWEEN {first} AND {last}",
+    )
+    .bind("track", track)
+    .bind("first", serials().min())
+    .bind("last", serials().max())
+    .all(conn, |row| Ok((row.get()?, if row.get()? { Mode::Sync } else { Mode::Async })));
+    Ok(found.await?.into_iter().collect())
+}
+
+/// Whether a track that orders by stream has an unfinished event of this one's stream before it.
+///
+/// The caller holds the stream's lock, so no earlier event can still appear. It is one statement, and so one
+/// snapshot, because a checkpoint swaps receipts for a cursor. Only the latest earlier event needs a look: it
+/// cannot have finished before the others.
+pub(crate) async fn has_backlog(
+    conn: &mut Conn<'_>,
+    track: i64,
+    filter: &Filter,
+    event: &RecordedEvent,
+) -> Result<bool> {
+    let (Some(stream), Some(2..)) = (&event.meta.stream, event.meta.version) else { return Ok(false) };
+    Sql::new(
+        "WITH lane AS (SELECT cursor FROM ensue._lanes WHERE track = {track} AND number = {hash} % out_of)
+        SELECT EXISTS (SELECT 1 FROM ensue._queue WHERE track = {track} AND key = {stream}) OR coalesce((
+            SELECT coalesce(e.position > (SELECT cursor FROM lane), TRUE)
+                AND (SELECT TRUE FROM ensue._receipts r WHERE r.track = {track} AND r.serial = e.serial) IS NULL
+            FROM ensue._events e
+            WHERE e.sequence = {sequence} AND e.stream = {stream} AND e.version < {version}
+                AND ({filter} OR e.position <= (SELECT cursor FROM lane))
+            ORDER BY e.version DESC LIMIT 1
+        ), FALSE)",
+    )
+    .bind("track", track)
+    .bind("hash", key::hash(stream))
+    .bind("sequence", &event.meta.sequence)
+    .bind("stream", stream)
+    .bind("version", event.meta.version)
+    .filter(filter)
+    .value(conn)
+    .await
+}

@@ -1,0 +1,105 @@
+use std::str::FromStr;
+
+use chrono::{DateTime, Utc};
+use ensue_model::{FailureClass, Kind, Mode};
+use serde::de::DeserializeOwned;
+use sqlx::{Postgres, Row as _, Sqlite, postgres::PgRow, sqlite::SqliteRow};
+
+use crate::{Error, Result, filter::Filter, key::Key};
+
+/// A result row from either database, read from left to right.
+pub(super) struct Row {
+    columns: Columns,
+    next: usize,
+}
+
+enum Columns {
+    Postgres(PgRow),
+    Sqlite(SqliteRow),
+}
+
+impl Row {
+    pub(super) fn postgres(row: PgRow) -> Self {
+        Self { columns: Columns::Postgres(row), next: 0 }
+    }
+
+    pub(super) fn sqlite(row: SqliteRow) -> Self {
+        Self { columns: Columns::Sqlite(row), next: 0 }
+    }
+
+    /// The next column.
+    pub(super) fn get<T: Column>(&mut self) -> Result<T> {
+        self.maybe()?.ok_or_else(|| corrupt("a NULL"))
+    }
+
+    /// The next column, which may be NULL.
+    pub(super) fn maybe<T: Column>(&mut self) -> Result<Option<T>> {
+        T::read(self)
+    }
+
+    /// The next column, which holds JSON.
+    pub(super) fn json<T: DeserializeOwned>(&mut self) -> Result<T> {
+        serde_json::from_str(&self.get::<String>()?).map_err(corrupt)
+    }
+
+    fn decode<'r, T>(&'r mut self) -> Result<Option<T>>
+    where
+        T: sqlx::Decode<'r, Postgres> + sqlx::Decode<'r, Sqlite>,
+    {
+        self.next += 1;
+        Ok(match &self.columns {
+            Columns::Postgres(row) => row.try_get_unchecked(self.next - 1)?,
+            Columns::Sqlite(row) => row.try_get_unchecked(self.next - 1)?,
+        })
+    }
+}
+
+pub(super) trait Column: Sized {
+    fn read(row: &mut Row) -> Result<Option<Self>>;
+}
+
+impl Column for i64 {
+    fn read(row: &mut Row) -> Result<Option<Self>> {
+        row.decode()
+    }
+}
+
+impl Column for bool {
+    fn read(row: &mut Row) -> Result<Option<Self>> {
+        row.decode()
+    }
+}
+
+impl Column for String {
+    /// SQLite stores whatever bytes an application calls text, and one bad event must not block the log.
+    fn read(row: &mut Row) -> Result<Option<Self>> {
+        Ok(row.decode::<&[u8]>()?.map(|bytes| String::from_utf8_lossy(bytes).into_owned()))
+    }
+}
+
+macro_rules! column {
+    ($($target:ty: $stored:ty => $convert:expr;)+) => {$(
+        impl Column for $target {
+            fn read(row: &mut Row) -> Result<Option<Self>> {
+                <$stored>::read(row)?.map(|stored| $convert(stored).map_err(corrupt)).transpose()
+            }
+        }
+    )+};
+}
+
+column! {
+    u64: i64 => u64::try_from;
+    u32: i64 => u32::try_from;
+    u16: i64 => u16::try_from;
+    DateTime<Utc>: i64 => |micros| DateTime::from_timestamp_micros(micros).ok_or("a time out of range");
+    Key: String => |text: String| Ok::<_, &str>(Key::from(text));
+    Filter: String => |json: String| serde_json::from_str::<Filter>(&json);
+    Kind: String => |word: String| Kind::from_str(&word);
+    Mode: String => |word: String| Mode::from_str(&word);
+    FailureClass: String => |word: String| FailureClass::from_str(&word);
+    super::tracks::Role: String => |word: String| super::tracks::Role::from_str(&word);
+}
+
+fn corrupt(what: impl std::fmt::Display) -> Error {
+    Error::Decode(format!("Ensue's tables hold something that this release cannot read: {what}"))
+}

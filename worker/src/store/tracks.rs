@@ -1,0 +1,155 @@
+//! Tracks: each is one pass of an observer over its sequence, with lanes and a queue of its own.
+
+use std::str::FromStr;
+
+use chrono::{DateTime, Utc};
+
+use super::{Conn, Sql, lanes, observers::Version};
+use crate::{Result, filter::Filter};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// Follows the log for good. For a reducer, the hot generation.
+    Live,
+    Cold,
+    Retired,
+    /// A backfill that has yet to reach its end. Only the process that asked for it runs it.
+    Backfilling,
+    /// A backfill that has. It stays as the record of what was covered, and for its journal.
+    Backfilled,
+}
+
+impl Role {
+    const ALL: [Self; 5] = [Self::Live, Self::Cold, Self::Retired, Self::Backfilling, Self::Backfilled];
+
+    fn as_str(self) -> &'static str {
+        match self {
+            Self::Live => "live",
+            Self::Cold => "cold",
+            Self::Retired => "retired",
+            Self::Backfilling => "backfilling",
+            Self::Backfilled => "backfilled",
+        }
+    }
+}
+
+impl FromStr for Role {
+    type Err = String;
+
+    fn from_str(word: &str) -> Result<Self, String> {
+        Self::ALL.into_iter().find(|role| role.as_str() == word).ok_or_else(|| format!("the role `{word}`"))
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Track {
+    pub(crate) id: i64,
+    pub(crate) observer: String,
+    pub(crate) generation: u32,
+    pub(crate) version: u32,
+    pub(crate) role: Role,
+    pub(crate) events: Filter,
+    pub(crate) starts_after: i64,
+    pub(crate) ends_at: Option<i64>,
+    pub(crate) started_at: DateTime<Utc>,
+    /// Whether its queue has a message that will run with no help from an operator.
+    pub(crate) has_work_queued: bool,
+}
+
+pub(crate) struct NewTrack<'a> {
+    pub(crate) observer: &'a str,
+    pub(crate) version: &'a Version,
+    pub(crate) role: Role,
+    pub(crate) starts_after: i64,
+    pub(crate) ends_at: Option<i64>,
+    pub(crate) lanes: u32,
+}
+
+pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<Vec<Track>> {
+    Sql::new(
+        "SELECT id, observer, generation, version, role, events, starts_after, ends_at, started_at,
+            (SELECT TRUE FROM ensue._queue q
+            WHERE q.state IN ('waiting', 'running', 'retrying', 'discarded') AND q.track = t.id LIMIT 1)
+        FROM ensue._tracks t ORDER BY id",
+    )
+    .all(conn, |row| {
+        Ok(Track {
+            id: row.get()?,
+            observer: row.get()?,
+            generation: row.get()?,
+            version: row.get()?,
+            role: row.get()?,
+            events: row.get()?,
+            starts_after: row.get()?,
+            ends_at: row.maybe()?,
+            started_at: row.get()?,
+            has_work_queued: row.maybe()?.unwrap_or(false),
+        })
+    })
+    .await
+}
+
+pub(crate) async fn of(conn: &mut Conn<'_>, observer: &str) -> Result<Vec<Track>> {
+    Ok(all(conn).await?.into_iter().filter(|track| track.observer == observer).collect())
+}
+
+/// Adds a track with its lanes. Returns its id and its generation.
+pub(crate) async fn create(conn: &mut Conn<'_>, new: NewTrack<'_>) -> Result<(i64, u32)> {
+    let generation: u32 = Sql::new(
+        "UPDATE ensue._observers SET last_generation = last_generation + 1 WHERE name = {observer}
+        RETURNING last_generation",
+    )
+    .bind("observer", new.observer)
+    .value(conn)
+    .await?;
+
+    let events = serde_json::json!(new.version.events).to_string();
+    let id = Sql::new(
+        "INSERT INTO ensue._tracks (observer, generation, version, role, events, starts_after, ends_at, started_at)
+        VALUES ({observer}, {generation}, {version}, {role}, {events}, {starts_after}, {ends_at}, {now})
+        RETURNING id",
+    )
+    .bind("observer", new.observer)
+    .bind("generation", generation)
+    .bind("version", new.version.number)
+    .bind("role", new.role.as_str())
+    .bind("events", &events)
+    .bind("starts_after", new.starts_after)
+    .bind("ends_at", new.ends_at)
+    .value(conn)
+    .await?;
+
+    lanes::create(conn, id, new.lanes, new.starts_after, lanes::Tally::default()).await?;
+    Ok((id, generation))
+}
+
+pub(crate) async fn set_events(conn: &mut Conn<'_>, observer: &str, version: &Version) -> Result<()> {
+    let events = serde_json::json!(version.events).to_string();
+    Sql::new("UPDATE ensue._tracks SET events = {events} WHERE observer = {observer} AND version = {version}")
+        .bind("observer", observer)
+        .bind("version", version.number)
+        .bind("events", &events)
+        .execute(conn)
+        .await
+        .map(drop)
+}
+
+pub(crate) async fn set_role(conn: &mut Conn<'_>, track: i64, role: Role) -> Result<()> {
+    let sql = Sql::new("UPDATE ensue._tracks SET role = {role} WHERE id = {track}");
+    sql.bind("track", track).bind("role", role.as_str()).execute(conn).await.map(drop)
+}
+
+/// Removes a track and all that is kept for it, except a reducer's models.
+pub(crate) async fn delete(conn: &mut Conn<'_>, track: i64) -> Result<()> {
+    // First, so that no worker can add to the rest meanwhile.
+    lanes::delete(conn, track).await?;
+    for table in ["queue", "attempts", "receipts", "pollers", "row_hashes"] {
+        let sql = Sql::new("DELETE FROM ensue._{table} WHERE track = {track}");
+        sql.verbatim("table", table).bind("track", track).execute(conn).await?;
+    }
+    Sql::new("DELETE FROM ensue._tracks WHERE id = {track}")
+        .bind("track", track)
+        .execute(conn)
+        .await
+        .map(drop)
+}

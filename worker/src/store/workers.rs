@@ -1,0 +1,69 @@
+//! Workers' heartbeats. One row keeps all of a worker's leases alive.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Conn, Sql,
+    tracks::{Role, Track},
+};
+use crate::Result;
+
+#[derive(Debug, Clone)]
+pub(crate) struct Worker {
+    pub(crate) id: String,
+    pub(crate) abilities: Vec<Ability>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Ability {
+    /// Any track of this observer and version.
+    Code(String, u32),
+    /// One track, which the process is running in the foreground.
+    Track(i64),
+}
+
+impl Worker {
+    pub(crate) fn can_run(&self, track: &Track) -> bool {
+        self.abilities.iter().any(|ability| match ability {
+            Ability::Code(name, version) => {
+                *name == track.observer && *version == track.version && track.role != Role::Backfilling
+            }
+            Ability::Track(id) => *id == track.id,
+        })
+    }
+}
+
+/// The live workers, oldest first.
+pub(crate) async fn alive(conn: &mut Conn<'_>) -> Result<Vec<Worker>> {
+    Sql::new("SELECT id, abilities FROM ensue._workers WHERE expires_at > {real_now} ORDER BY started_at, id")
+        .all(conn, |row| Ok(Worker { id: row.get()?, abilities: row.json()? }))
+        .await
+}
+
+pub(crate) async fn beat(conn: &mut Conn<'_>, worker: &Worker, lease: Duration) -> Result<()> {
+    let abilities = serde_json::json!(worker.abilities).to_string();
+    Sql::new(
+        "INSERT INTO ensue._workers (id, abilities, started_at, expires_at)
+        VALUES ({id}, {abilities}, {real_now}, {real_now} + {lease})
+        ON CONFLICT (id) DO UPDATE SET abilities = excluded.abilities, expires_at = excluded.expires_at",
+    )
+    .bind("id", &worker.id)
+    .bind("abilities", &abilities)
+    .bind("lease", lease)
+    .execute(conn)
+    .await
+    .map(drop)
+}
+
+/// Removes a worker, and any that died long ago.
+pub(crate) async fn retire(conn: &mut Conn<'_>, id: &str) -> Result<()> {
+    Sql::new("DELETE FROM ensue._workers WHERE id = {id} OR expires_at < {real_now} - {long_ago}")
+        .bind("id", id)
+        .bind("long_ago", Duration::from_secs(24 * 3600))
+        .execute(conn)
+        .await
+        .map(drop)
+}

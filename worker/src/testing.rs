@@ -1,0 +1,205 @@
+//! Helpers for your own tests. They run the real engine, on your pool or in memory.
+//!
+//! ```
+//! # use std::time::Duration;
+//! use ensue::{Context, Ensue, Event, Failure, Handler, sqlx::Sqlite, testing::{self, Testing}};
+//! # #[derive(serde::Serialize, serde::Deserialize)]
+//! # struct OrderPlaced { id: u64 }
+//! # impl Event for OrderPlaced { const TYPE: &str = "order.placed"; }
+//! # #[derive(serde::Serialize, serde::Deserialize)]
+//! # struct ReminderDue { order: u64 }
+//! # impl Event for ReminderDue { const TYPE: &str = "reminder.due"; }
+//!
+//! async fn remind(order: OrderPlaced, mut cx: Context<'_, Sqlite>) -> Result<(), Failure> {
+//!     if cx.attempt() == 1 {
+//!         return Err("the mail server is down".into());
+//!     }
+//!     cx.publish(ReminderDue { order: order.id }).await?;
+//!     Ok(())
+//! }
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> ensue::Result<()> {
+//! let ensue = Ensue::builder(testing::memory().await?).handler(Handler::new("remind").on(remind)).build().await?;
+//! ensue.publish(OrderPlaced { id: 7 }).await?;
+//! ensue.drain().await?;
+//! ensue.assert_not_published(|_: &ReminderDue| true).await;
+//!
+//! ensue.advance(Duration::from_secs(5)).await?;
+//! ensue.drain().await?;
+//! ensue.assert_published(|reminder: &ReminderDue| reminder.order == 7).await;
+//! # Ok(())
+//! # }
+//! ```
+
+use std::{sync::Arc, time::Duration};
+
+use sqlx::{SqlitePool, sqlite::SqlitePoolOptions};
+use tokio::sync::watch;
+
+use crate::{
+    Database, Ensue, Event, Operator, Read, RecordedEvent, Result,
+    engine::Engine,
+    names::excerpt,
+    store::{
+        Conn, events, figures, observers,
+        tracks::{self, Role, Track},
+    },
+    worker::{self, Scope},
+};
+
+/// How many events a failed assertion lists.
+const LISTED: usize = 20;
+
+/// A pool on a new SQLite database in memory. It has one connection, so commit before you drain.
+pub async fn memory() -> Result<SqlitePool> {
+    // The database lives only as long as that connection.
+    let options = SqlitePoolOptions::new().max_connections(1).idle_timeout(None).max_lifetime(None);
+    Ok(options.test_before_acquire(false).connect("sqlite::memory:").await?)
+}
+
+/// What tests can do with an [`Ensue`].
+pub trait Testing: sealed::Sealed {
+    /// Runs a worker until nothing is left that could be done now: every poller has been through its table,
+    /// and every event is finished, waiting for a retry, held, in the journal, or its observer is paused.
+    fn drain(&self) -> impl Future<Output = Result<()>> + Send {
+        drain(self.operator())
+    }
+
+    /// Moves the clock that retries and new events go by, for this program only. Leases and handlers' timeouts
+    /// keep real time.
+    fn advance(&self, by: Duration) -> impl Future<Output = Result<()>> + Send {
+        advance(self.operator(), by)
+    }
+
+    /// The events of this type in every sequence, oldest first.
+    fn published<E: Event>(&self) -> impl Future<Output = Result<Vec<E>>> + Send {
+        let all = everything(self.operator());
+        async {
+            all.await?
+                .iter()
+                .filter(|event| event.meta.event_type == E::TYPE)
+                .map(RecordedEvent::decode)
+                .collect()
+        }
+    }
+
+    /// Returns the first event of this type that matches. Panics if there is none, listing what there is.
+    fn assert_published<E: Event>(
+        &self,
+        matches: impl Fn(&E) -> bool + Send,
+    ) -> impl Future<Output = RecordedEvent> + Send {
+        let all = everything(self.operator());
+        async {
+            let all = all.await.unwrap_or_else(|error| panic!("cannot read the log: {error}"));
+            let first = matching(&all, matches).into_iter().next();
+            first.unwrap_or_else(|| {
+                panic!("no `{}` that matches was published. The log has:{}", E::TYPE, list(&all))
+            })
+        }
+    }
+
+    /// Panics if any event of this type matches, listing those that do.
+    fn assert_not_published<E: Event>(
+        &self,
+        matches: impl Fn(&E) -> bool + Send,
+    ) -> impl Future<Output = ()> + Send {
+        let all = everything(self.operator());
+        async {
+            let all = all.await.unwrap_or_else(|error| panic!("cannot read the log: {error}"));
+            let found = matching(&all, matches);
+            assert!(found.is_empty(), "a `{}` that matches was published:{}", E::TYPE, list(&found));
+        }
+    }
+}
+
+impl<DB: Database> Testing for Ensue<DB> {}
+
+mod sealed {
+    use crate::{Database, Ensue, Operator};
+
+    pub trait Sealed {
+        fn operator(&self) -> Operator;
+    }
+
+    impl<DB: Database> Sealed for Ensue<DB> {
+        fn operator(&self) -> Operator {
+            Ensue::operator(self)
+        }
+    }
+}
+
+async fn drain(Operator { engine, .. }: Operator) -> Result<()> {
+    let (report, polled) = watch::channel(Vec::new());
+    let until_idle = async {
+        loop {
+            {
+                let conn = &mut engine.store.connect().await?;
+                let (pollers, observers) = runnable(&engine, conn).await?;
+                let all_polled = pollers.iter().all(|track| polled.borrow().contains(track));
+                if all_polled && figures::are_idle(conn, observers).await? {
+                    return Ok(());
+                }
+            }
+            tokio::time::sleep(Duration::from_millis(2)).await;
+        }
+    };
+    worker::beside(&engine, Scope::Test(report), until_idle).await
+}
+
+/// The tracks of the pollers, and of the observers, that this program has and that are not paused.
+async fn runnable(engine: &Arc<Engine>, conn: &mut Conn<'_>) -> Result<(Vec<i64>, Vec<i64>)> {
+    let registered = observers::all(conn).await?;
+    let is_paused =
+        |track: &Track| registered.iter().any(|one| one.declared.name == track.observer && one.paused);
+    let mut tracks = tracks::all(conn).await?;
+    tracks.retain(|track| !matches!(track.role, Role::Retired | Role::Backfilling) && !is_paused(track));
+
+    let program = &engine.program;
+    let pollers =
+        tracks.iter().filter(|track| program.pollers.iter().any(|poller| poller.name == track.observer));
+    let observers = tracks.iter().filter(|track| program.observer(&track.observer, track.version).is_some());
+    Ok((pollers.map(|track| track.id).collect(), observers.map(|track| track.id).collect()))
+}
+
+async fn advance(operator: Operator, by: Duration) -> Result<()> {
+    operator.engine.store.advance_clock(by);
+    // Lanes that are running look at their queues again when the revision changes.
+    operator.begin().await?.conn.commit().await?;
+    operator.engine.note_change();
+    Ok(())
+}
+
+async fn everything(Operator { engine, .. }: Operator) -> Result<Vec<RecordedEvent>> {
+    let mut conn = engine.store.connect().await?;
+    events::number_all(&mut conn).await?;
+    let sequences = events::heads(&mut conn).await?.into_keys();
+    drop(conn);
+
+    let mut all = Vec::new();
+    for sequence in sequences {
+        all.extend(Read::new(&engine, None, ..).sequence(sequence).await?);
+    }
+    all.sort_by_key(|event| event.serial);
+    Ok(all)
+}
+
+fn matching<E: Event>(all: &[RecordedEvent], matches: impl Fn(&E) -> bool) -> Vec<RecordedEvent> {
+    let decode = |event: &RecordedEvent| event.decode().unwrap_or_else(|error| panic!("{error}"));
+    all.iter().filter(|event| event.meta.event_type == E::TYPE && matches(&decode(event))).cloned().collect()
+}
+
+fn list(events: &[RecordedEvent]) -> String {
+    let earlier = events.len().saturating_sub(LISTED);
+    let mut text = match earlier {
+        _ if events.is_empty() => " nothing".to_owned(),
+        0 => String::new(),
+        _ => format!("\n  {earlier} earlier events, and then"),
+    };
+    for RecordedEvent { meta, data, .. } in &events[earlier..] {
+        let (stream, data) =
+            (meta.stream.as_deref().unwrap_or("no stream"), data.as_deref().unwrap_or("no data"));
+        text += &format!("\n  {} on {stream}: {}", meta.event_type, excerpt(data, 200));
+    }
+    text
+}

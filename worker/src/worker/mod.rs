@@ -1,0 +1,67 @@
+//! A worker: it keeps a heartbeat, takes its share of the lanes, and runs them.
+
+mod balance;
+mod pulse;
+mod signals;
+mod supervisor;
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+pub(crate) use signals::{Leave, Orders, Signals};
+use tokio::sync::watch;
+
+use crate::{engine::Engine, store::workers::Ability};
+
+/// Time for the last checkpoints, once the runs have had theirs.
+const LAST_WRITES: Duration = Duration::from_secs(5);
+
+/// What a worker is for.
+pub(crate) enum Scope {
+    /// All that the program has the code for.
+    Everything,
+    /// The same, in a test that waits for it: cursors are kept exact, and pollers' passes are reported.
+    Test(watch::Sender<Vec<i64>>),
+    /// One track, in the foreground.
+    Track(i64),
+}
+
+/// Works until `stop`, then lets running work finish and hands its lanes over.
+pub(crate) async fn run(engine: Arc<Engine>, scope: Scope, stop: impl Future<Output = ()>) {
+    let program = &engine.program;
+    let observers =
+        program.observers.iter().map(|observer| Ability::Code(observer.name.clone(), observer.version));
+    let pollers = program.pollers.iter().map(|poller| Ability::Code(poller.name.clone(), 1));
+    let (abilities, polled) = match scope {
+        Scope::Everything => (observers.chain(pollers).collect(), None),
+        Scope::Test(polled) => (observers.chain(pollers).collect(), Some(polled)),
+        Scope::Track(track) => (vec![Ability::Track(track)], None),
+    };
+
+    let pulse = watch::Sender::default();
+    let stopping = watch::Sender::new(None);
+    let supervisor = supervisor::Supervisor::new(engine.clone(), abilities, pulse.clone(), polled);
+    let deadline = async {
+        stop.await;
+        stopping.send_replace(Some(Instant::now() + engine.settings.drain_timeout));
+        tokio::time::sleep(engine.settings.drain_timeout + LAST_WRITES).await;
+        tracing::warn!("could not hand every lane over in time; they will move when their leases run out");
+    };
+    tokio::select! {
+        () = supervisor.run(stopping.subscribe()) => {}
+        () = pulse::keep(&engine, &pulse) => {}
+        () = deadline => {}
+    }
+}
+
+/// Runs a worker for as long as `task` takes.
+pub(crate) async fn beside<T>(engine: &Arc<Engine>, scope: Scope, task: impl Future<Output = T>) -> T {
+    let done = tokio_util::sync::CancellationToken::new();
+    let task = async {
+        let _done = done.drop_guard_ref();
+        task.await
+    };
+    tokio::join!(task, run(engine.clone(), scope, done.cancelled())).0
+}

@@ -1,0 +1,258 @@
+//! Keeps a worker's heartbeat, and starts and stops its lanes to match the balance.
+
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use tokio::{
+    sync::watch,
+    task::{AbortHandle, JoinSet},
+};
+use uuid::Uuid;
+
+use super::{
+    Leave, Orders, Signals,
+    balance::{self, Assignment, Survey},
+};
+use crate::{
+    Error, Result,
+    engine::Engine,
+    observer::{self, Post},
+    poller,
+    store::{
+        events::{self, Pulse},
+        lanes::{self, Lane, Lease},
+        observers,
+        tracks::Track,
+        workers::{self, Ability, Worker},
+    },
+};
+
+const BEATS_PER_LEASE: u32 = 5;
+
+pub(super) struct Supervisor {
+    engine: Arc<Engine>,
+    me: Worker,
+    pulse: watch::Sender<Pulse>,
+    /// In a test, told of each poller's track when it has been through its table.
+    polled: Option<watch::Sender<Vec<i64>>>,
+    held: HashMap<i64, Held>,
+    tasks: JoinSet<()>,
+    last_beat: Option<Instant>,
+    /// Set after this worker could not write for a while. The others could not either, so they get time to
+    /// show that they are alive.
+    lenient_until: Option<Instant>,
+}
+
+struct Held {
+    lease: Lease,
+    orders: watch::Sender<Orders>,
+    task: AbortHandle,
+}
+
+impl Supervisor {
+    pub(super) fn new(
+        engine: Arc<Engine>,
+        abilities: Vec<Ability>,
+        pulse: watch::Sender<Pulse>,
+        polled: Option<watch::Sender<Vec<i64>>>,
+    ) -> Self {
+        let me = Worker { id: Uuid::now_v7().to_string(), abilities };
+        let (held, tasks) = (HashMap::new(), JoinSet::new());
+        Self { engine, me, pulse, polled, held, tasks, last_beat: None, lenient_until: None }
+    }
+
+    /// Ends when `stopping` has a deadline and every lane has been handed over.
+    pub(super) async fn run(mut self, mut stopping: watch::Receiver<Option<Instant>>) {
+        let mut pulse = self.pulse.subscribe();
+        loop {
+            let deadline = *stopping.borrow_and_update();
+            if let Some(deadline) = deadline {
+                self.begin_leaving(deadline);
+                if self.held.is_empty() {
+                    break;
+                }
+            }
+            let revision = pulse.borrow_and_update().revision;
+            let mut pause = self.beat_interval();
+            match self.round(deadline.is_some()).await {
+                Ok(()) => {
+                    pause = pause.saturating_sub(self.last_beat.map(|at| at.elapsed()).unwrap_or_default())
+                }
+                Err(error) => self.engine.trouble.report("sharing out lanes", &error),
+            }
+            tokio::select! {
+                () = tokio::time::sleep(pause) => {}
+                _ = async { pulse.wait_for(|pulse| pulse.revision != revision).await.is_ok() } => {}
+                _ = stopping.changed() => {}
+                Some(_) = self.tasks.join_next() => {}
+            }
+            while self.tasks.try_join_next().is_some() {}
+            self.held.retain(|_, held| !held.task.is_finished());
+        }
+        if let Err(error) = self.retire().await {
+            tracing::warn!("could not sign off: {error}");
+        }
+    }
+
+    fn beat_interval(&self) -> Duration {
+        self.engine.settings.lease / BEATS_PER_LEASE
+    }
+
+    fn begin_leaving(&mut self, deadline: Instant) {
+        // With no abilities it is given no lanes, so others take each as soon as it is free.
+        if !std::mem::take(&mut self.me.abilities).is_empty() {
+            self.last_beat = None;
+        }
+        for held in self.held.values() {
+            held.orders.send_if_modified(|orders| orders.leave.replace(Leave::By(deadline)) != orders.leave);
+        }
+    }
+
+    async fn round(&mut self, leaving: bool) -> Result<()> {
+        if self.last_beat.is_none_or(|at| at.elapsed() >= self.beat_interval()) {
+            self.beat().await?;
+        }
+        if leaving {
+            return Ok(());
+        }
+        let survey = Survey::take(&mut self.engine.store.connect().await?).await?;
+        self.held.retain(|_, held| {
+            let kept = survey.lanes.iter().any(|lane| lane.lease == held.lease);
+            if !kept {
+                held.task.abort();
+            }
+            kept
+        });
+
+        for assignment in survey.assignments() {
+            let is_mine = assignment.worker == Some(&self.me.id);
+            if let Some(held) = self.held.get(&assignment.lane.lease.lane) {
+                held.orders.send_if_modified(|orders| {
+                    let leave =
+                        orders.leave.or(Some(Leave::WhenConvenient(Instant::now()))).filter(|_| !is_mine);
+                    std::mem::replace(orders, Orders { leave, ..assignment.orders() }) != *orders
+                });
+            } else if is_mine && self.may_take(&survey, assignment.lane) {
+                // One lane that cannot be taken must not keep the worker from the rest.
+                if let Err(error) = self.take(&assignment).await {
+                    self.engine.trouble.report(&assignment.track.observer, &error);
+                }
+            }
+        }
+        for (track, count) in survey.ready_to_resize().filter(|(track, _)| self.me.can_run(track)) {
+            self.resize(track, count).await?;
+        }
+        Ok(())
+    }
+
+    async fn beat(&mut self) -> Result<()> {
+        let (store, lease) = (&self.engine.store, self.engine.settings.lease);
+        let mut conn = store.connect_to_write().await?;
+        workers::beat(&mut conn, &self.me, lease).await?;
+        // Joining or leaving changes everyone's share.
+        if self.last_beat.is_none() {
+            observers::revise(&mut conn).await?;
+        }
+        conn.commit().await?;
+
+        if self.last_beat.replace(Instant::now()).is_some_and(|before| before.elapsed() > lease / 2) {
+            self.lenient_until = Some(Instant::now() + lease / 2);
+        }
+        Ok(())
+    }
+
+    fn may_take(&self, survey: &Survey, lane: &Lane) -> bool {
+        lane.worker.as_ref().is_none_or(|worker| *worker == self.me.id)
+            || survey.is_abandoned(lane) && self.lenient_until.is_none_or(|until| until <= Instant::now())
+    }
+
+    async fn take(&mut self, assignment: &Assignment<'_>) -> Result<()> {
+        let mut transaction = self.engine.store.begin().await?;
+        let Some(lane) = lanes::take(&mut transaction, assignment.lane.lease, &self.me.id).await? else {
+            return Ok(());
+        };
+        // A lane that started on an old pulse would think itself caught up too soon.
+        let heads = events::heads(&mut transaction).await?;
+        transaction.commit().await?;
+        self.pulse.send_modify(|pulse| {
+            for (sequence, head) in heads {
+                pulse.heads.entry(sequence).and_modify(|known| *known = head.max(*known)).or_insert(head);
+            }
+        });
+
+        let orders = watch::Sender::new(assignment.orders());
+        let signals = Signals {
+            pulse: self.pulse.subscribe(),
+            orders: orders.subscribe(),
+            eager: self.polled.is_some(),
+        };
+        let lease = lane.lease;
+        let post = Post { engine: self.engine.clone(), track: assignment.track.clone(), lease };
+        let task = self.tasks.spawn(serve(post, lane, signals, self.polled.clone()));
+        self.held.insert(lease.lane, Held { lease, orders, task });
+        Ok(())
+    }
+
+    async fn resize(&self, track: &Track, count: u32) -> Result<()> {
+        let mut transaction = self.engine.store.begin().await?;
+        observers::revise(&mut transaction).await?;
+        let old = lanes::lock(&mut transaction, track.id).await?;
+        let Some(cursor) = balance::have_met(old.iter()).filter(|_| old.len() != count as usize) else {
+            return Ok(());
+        };
+        lanes::delete(&mut transaction, track.id).await?;
+        lanes::create(&mut transaction, track.id, count, cursor, old.iter().map(|lane| lane.tally).sum())
+            .await?;
+        transaction.commit().await
+    }
+
+    async fn retire(&self) -> Result<()> {
+        let mut transaction = self.engine.store.begin().await?;
+        observers::revise(&mut transaction).await?;
+        workers::retire(&mut transaction, &self.me.id).await?;
+        transaction.commit().await
+    }
+}
+
+impl Assignment<'_> {
+    fn orders(&self) -> Orders {
+        Orders { paused: self.paused, ceiling: self.ceiling, leave: None }
+    }
+}
+
+/// Runs a lane until it is told to leave, and hands it over.
+async fn serve(post: Post, lane: Lane, signals: Signals, polled: Option<watch::Sender<Vec<i64>>>) {
+    let (engine, name) = (post.engine.clone(), post.track.observer.clone());
+    let served = async {
+        if let Some(observer) = engine.program.observer(&name, post.track.version) {
+            observer::lane::serve(observer.clone(), post, lane.clone(), signals).await?;
+        } else if let Some(poller) = engine.program.pollers.iter().find(|poller| poller.name == name) {
+            poller::serve(poller, &post, signals, polled).await?;
+        }
+        loop {
+            match release(&engine, &lane).await {
+                Err(error) if error.is_passing() => engine.trouble.report(&name, &error),
+                outcome => return outcome,
+            }
+            tokio::time::sleep(Duration::from_millis(500)).await;
+        }
+    };
+    match served.await {
+        Ok(()) => {}
+        Err(Error::LeaseLost) => tracing::info!(observer = name, "its lane was taken over or removed"),
+        Err(error) => engine.trouble.report(&name, &error),
+    }
+}
+
+async fn release(engine: &Engine, lane: &Lane) -> Result<()> {
+    let mut transaction = engine.store.begin_chore(lane.lease).await?;
+    // Before the lane's row, which is the order that operators' actions lock them in.
+    observers::revise(&mut transaction).await?;
+    lanes::release(&mut transaction, lane).await?;
+    transaction.commit().await?;
+    engine.wake_worker();
+    Ok(())
+}
