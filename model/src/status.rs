@@ -46,7 +46,7 @@ pub struct ObserverStatus {
     pub cursor: i64,
     /// Events that are yet to run, or have been running for under a second.
     pub waiting: u64,
-    /// Whether `waiting` was worked out from a sample of a long backlog.
+    /// Whether `waiting` is an estimate: the backlog is long, or the lanes are at different positions.
     pub waiting_estimated: bool,
     /// Messages that are being retried now, or have been running for over a second.
     pub running: u64,

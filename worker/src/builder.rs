@@ -9,7 +9,7 @@ use crate::{
     engine::{Engine, Program, Settings, register},
     names::{DEFAULT_SOURCE, check_text},
     observer::Observer,
-    store::{Store, migrations, models},
+    store::{Store, migrations},
 };
 
 const SHORTEST_LEASE: Duration = Duration::from_millis(100);
@@ -105,20 +105,30 @@ impl<DB: Database> Builder<DB> {
     }
 
     /// The SQL that `build` would run to bring the database's tables up to date, for teams that run their own
-    /// migrations. It is empty when there is nothing to do. It also checks the wiring, and changes nothing.
+    /// migrations. On PostgreSQL it ends with the grants that other roles need, as comments. It is empty when
+    /// there is nothing to do. It also checks the wiring, and changes nothing.
     pub async fn migration_sql(mut self) -> Result<String> {
         let entries = self.check()?;
+        let reducers = entries.iter().map(|entry| &entry.declared).filter(|one| one.kind == Kind::Reducer);
         let store = Store::new(self.pool, self.connections);
-        let conn = &mut store.connect().await?;
-        let mut sql = migrations::script(store.dialect(), migrations::applied(conn).await?);
-        for reducer in
-            entries.iter().map(|entry| &entry.declared).filter(|declared| declared.kind == Kind::Reducer)
-        {
-            if !models::exists(conn, &reducer.name).await? {
-                sql += &models::definition(store.dialect(), &reducer.name);
+        migrations::pending(&mut store.connect().await?, reducers.map(|one| one.name.as_str()).collect())
+            .await
+    }
+
+    /// Tries to read each poller's table and to connect to each destination, and gives the outcomes by kind and
+    /// name. It changes nothing and sends nothing.
+    pub async fn check_connections(&self) -> Vec<(Kind, String, Result<()>)> {
+        let store = Store::new(self.pool.clone(), self.connections);
+        let mut outcomes = Vec::new();
+        for observer in &self.program.observers {
+            if let Some(probe) = observer.work.probe() {
+                outcomes.push((observer.kind, observer.name.clone(), probe.await));
             }
         }
-        Ok(sql)
+        for poller in &self.program.pollers {
+            outcomes.push((Kind::Poller, poller.name.clone(), poller.try_table(&store).await));
+        }
+        outcomes
     }
 
     /// Checks the wiring, brings the tables up to date, and registers the observers. It starts no worker.

@@ -130,7 +130,7 @@ pub enum Error {
     #[error("{0}")]
     Database(sqlx::Error),
 
-    /// An export could not be written.
+    /// An export could not be written, or a destination could not be reached for a check.
     #[error("{0}")]
     Io(std::io::Error),
 }

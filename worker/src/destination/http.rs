@@ -1,6 +1,7 @@
 //! One delivery over HTTP, and what its answer means.
 
 use std::{
+    io,
     sync::{Arc, OnceLock},
     time::{Duration, Instant},
 };
@@ -15,10 +16,11 @@ use reqwest::{
     redirect,
 };
 use secrecy::{ExposeSecret, SecretString};
+use tokio::net::TcpStream;
 
 use super::signature::Signer;
 use crate::{
-    Failure, RecordedEvent, Result,
+    Error, Failure, RecordedEvent, Result,
     failure::{Answer, Remedy},
     key::{self, Key},
     names::excerpt,
@@ -105,6 +107,16 @@ impl Work for Receiver {
             }
             Ok(outcomes.into())
         })
+    }
+
+    fn probe(&self) -> Option<BoxFuture<'_, Result<()>>> {
+        let address = format!("{}:{}", self.url.host_str()?, self.url.port_or_known_default()?);
+        Some(Box::pin(async move {
+            let connected = tokio::time::timeout(self.timeout, TcpStream::connect(&address)).await;
+            connected.unwrap_or_else(|late| Err(late.into())).map(drop).map_err(|error| {
+                Error::Io(io::Error::new(error.kind(), format!("cannot connect to {address}: {error}")))
+            })
+        }))
     }
 }
 

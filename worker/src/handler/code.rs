@@ -24,6 +24,10 @@ use crate::{
     store::{Conn, receipts, tracks::Role},
 };
 
+/// How often a run may lose a race for a lock before that counts as a failure. A handler that always loses is
+/// waiting for itself, and must come to light.
+const FREE_CONFLICTS: u32 = 10;
+
 type Running<'a> = BoxFuture<'a, Result<(), Failure>>;
 
 /// Decodes the events and calls the user's function.
@@ -159,7 +163,7 @@ impl Work for HandlerCode {
     fn run<'a>(&'a self, batch: &'a [Arc<Message>], post: &'a Post) -> BoxFuture<'a, Result<Ran>> {
         Box::pin(async move {
             let mut outcomes: Vec<_> = batch.iter().map(|_| Outcome::Behind).collect();
-            let mut failed_keys = HashSet::new();
+            let (mut failed_keys, mut free_conflicts) = (HashSet::new(), FREE_CONFLICTS);
             // The parts still to try, the earliest on top. A part that fails is halved.
             let mut parts = vec![(0..batch.len()).collect::<Vec<_>>()];
 
@@ -176,7 +180,8 @@ impl Work for HandlerCode {
                     Err(failure) if matches!(failure.downcast_ref(), Some(Error::LeaseLost)) => {
                         return Err(Error::LeaseLost);
                     }
-                    Err(failure) if failure.is_conflict() => {
+                    Err(failure) if failure.is_conflict() && free_conflicts > 0 => {
+                        free_conflicts -= 1;
                         tokio::time::sleep(Duration::from_millis(fastrand::u64(5..100))).await;
                         parts.push(part);
                     }

@@ -103,7 +103,8 @@ impl Intake {
             return Ok(());
         }
 
-        let due = queue::due(conn, track, self.share, read, BATCH).await?;
+        let followers = floor.desk.lock().schedule.room_for_followers() as u32;
+        let due = queue::due(conn, track, self.share, read, (BATCH, followers)).await?;
         let positions = due.iter().map(|row| row.position).collect();
         let page = events::at(conn, &floor.observer.options.sequence, positions).await?;
         let receipts = receipts::among(conn, track, &page.events).await?;

@@ -230,7 +230,9 @@ impl Clerk {
             let out_of_work = at_end
                 && desk.schedule.is_empty()
                 && self.intake.queue_due.is_none_or(|due| due > Instant::now());
+            // A slow run may yet be the one that kills the process.
             checkpoint.acquitted = self.lane.crashes > 0
+                && !desk.schedule.has_slow_run(Instant::now())
                 && (out_of_work
                     || desk.runs_finished >= PROBATION.0
                     || self.started_at.elapsed() >= PROBATION.1);

@@ -69,6 +69,11 @@ pub(crate) trait Work: Send + Sync {
     /// Runs a batch, in which a key's events are in order. An error is Ensue's own trouble, and no fault of
     /// the events, so the batch is simply run again.
     fn run<'a>(&'a self, batch: &'a [Arc<Message>], post: &'a Post) -> BoxFuture<'a, Result<Ran>>;
+
+    /// Tries to reach whatever the work talks to, if it talks to anything.
+    fn probe(&self) -> Option<BoxFuture<'_, Result<()>>> {
+        None
+    }
 }
 
 /// Where a run takes place.

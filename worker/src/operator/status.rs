@@ -124,8 +124,15 @@ impl Tables {
         let until = head.min(cursor.saturating_add(sample));
         let (count, since) =
             figures::backlog(conn, &observer.declared.sequence, track, (cursor, until)).await?;
-        let scaled = (count as f64 * (head - cursor) as f64 / (until - cursor) as f64) as u64;
-        Ok(Backlog { count: if until < head { scaled } else { count }, estimated: until < head, since })
+        // Only a worker knows which lane an event is in, so lanes that are apart count by their mean lag.
+        let lags: Vec<_> = self.lanes_of(track).map(|lane| (head - lane.cursor) as f64).collect();
+        let scale = lags.iter().sum::<f64>() / lags.len() as f64 / (until - cursor) as f64;
+        let estimated = until < head || self.lanes_of(track).any(|lane| lane.cursor != cursor) && count > 0;
+        Ok(Backlog {
+            count: if estimated { (count as f64 * scale).ceil() as u64 } else { count },
+            estimated,
+            since,
+        })
     }
 
     fn observer(&self, observer: &Registered, track: &Track, backlog: Backlog) -> ObserverStatus {

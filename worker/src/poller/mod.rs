@@ -12,7 +12,7 @@ use crate::{
     Error, Result, Start,
     names::{DEFAULT_SEQUENCE, check_text},
     observer::Post,
-    store::pollers,
+    store::{Store, pollers},
     worker::Signals,
 };
 
@@ -103,6 +103,11 @@ impl Poller {
     /// Publishes to this sequence in place of `main`.
     pub fn sequence(self, name: impl Into<String>) -> Self {
         Self { sequence: name.into(), ..self }
+    }
+
+    pub(crate) async fn try_table(&self, store: &Store) -> Result<()> {
+        let conn = &mut store.connect().await?;
+        shape::Shape::of(self, conn).await?.pager.page(conn, None, None, 0).await.map(drop)
     }
 
     pub(crate) fn wire(self) -> Result<Self> {

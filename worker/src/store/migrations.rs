@@ -1,11 +1,21 @@
 //! Ensue's own migrations, tracked apart from the host application's.
 
-use super::{Conn, Dialect, Sql, Store};
+use super::{Conn, Dialect, Sql, Store, models};
 use crate::{Error, Result};
 
 /// Released migrations are never edited; a change is a new file.
 const POSTGRES: &[&str] = &[include_str!("../../../migrations/postgres/0001_ensue.sql")];
 const SQLITE: &[&str] = &[include_str!("../../../migrations/sqlite/0001_ensue.sql")];
+
+const GRANTS: &str = "
+-- For a role that runs Ensue and does not own its tables:
+-- GRANT USAGE ON SCHEMA ensue TO ensue_role;
+-- GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA ensue TO ensue_role;
+
+-- For an application that publishes by SQL and reads models:
+-- GRANT USAGE ON SCHEMA ensue TO app_role;
+-- GRANT EXECUTE ON FUNCTION ensue.publish TO app_role;
+";
 
 /// Brings the tables up to date, or with `apply` off only checks that they are.
 pub(crate) async fn migrate(store: &Store, apply: bool) -> Result<()> {
@@ -38,12 +48,27 @@ pub(crate) async fn lock_schema(conn: &mut Conn<'_>) -> Result<()> {
     Ok(())
 }
 
+/// The SQL that is still to be run, these reducers' tables included.
+pub(crate) async fn pending(conn: &mut Conn<'_>, reducers: Vec<&str>) -> Result<String> {
+    let mut sql = script(conn.dialect(), applied(conn).await?);
+    let mut view_grants = String::new();
+    for reducer in reducers {
+        if !models::exists(conn, reducer).await? {
+            sql += &models::definition(conn.dialect(), reducer);
+            view_grants +=
+                &format!("-- GRANT SELECT ON ensue.\"{}\" TO app_role;\n", models::view_name(reducer));
+        }
+    }
+    if conn.dialect() == Dialect::Postgres && !sql.is_empty() {
+        sql.extend([GRANTS, &view_grants]);
+    }
+    Ok(sql)
+}
+
 /// The SQL for every migration after the first `applied`.
-pub(crate) fn script(dialect: Dialect, applied: usize) -> String {
-    let (mut script, table) = match dialect {
-        Dialect::Postgres => (String::new(), "ensue._migrations"),
-        Dialect::Sqlite => (String::new(), "ensue__migrations"),
-    };
+fn script(dialect: Dialect, applied: usize) -> String {
+    let table = if dialect == Dialect::Postgres { "ensue._migrations" } else { "ensue__migrations" };
+    let mut script = String::new();
     if applied == 0 {
         if dialect == Dialect::Postgres {
             // IF NOT EXISTS needs the right to create schemas even when an administrator has made this one.
@@ -59,7 +84,7 @@ pub(crate) fn script(dialect: Dialect, applied: usize) -> String {
 }
 
 /// How many migrations the database has had. One from a newer release is refused.
-pub(crate) async fn applied(conn: &mut Conn<'_>) -> Result<usize> {
+async fn applied(conn: &mut Conn<'_>) -> Result<usize> {
     if !exists(conn, "_migrations").await? {
         return Ok(0);
     }

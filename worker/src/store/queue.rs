@@ -31,13 +31,13 @@ impl Queued {
     }
 }
 
-/// The messages that are due, each with those held behind it, in order of position.
+/// The messages that are due, each with the first of those held behind it, in order of position.
 pub(crate) async fn due(
     conn: &mut Conn<'_>,
     track: i64,
     share: Share,
     read: i64,
-    limit: u32,
+    (limit, most_followers): (u32, u32),
 ) -> Result<Vec<Queued>> {
     let mut due = Sql::new(
         "SELECT position, key, attempts, state FROM ensue._queue
@@ -52,8 +52,8 @@ pub(crate) async fn due(
 
     // What is behind an automatic retry stays put, since that may well fail again.
     let leaders: Vec<_> = due.iter().filter(|row| row.state == "waiting" && row.key.is_some()).collect();
-    if !leaders.is_empty() {
-        let followers = followers(conn, track, &leaders, (limit / leaders.len() as u32).max(1)).await?;
+    if let Some(each @ 1..) = most_followers.checked_div(leaders.len() as u32) {
+        let followers = followers(conn, track, &leaders, each).await?;
         due.extend(followers);
     }
     due.sort_unstable_by_key(|row| row.position);

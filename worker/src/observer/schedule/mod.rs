@@ -30,8 +30,9 @@ use crate::{
 /// How many events a lane keeps between its cursor and where it has read, and their greatest weight.
 const WINDOW: usize = 10_000;
 const WINDOW_WEIGHT: usize = 16 * 1024 * 1024;
-/// Queued slots are counted apart, so that a long backlog cannot keep retries out.
-const QUEUED: usize = 1000;
+/// Queued slots are counted apart, so that a long backlog cannot keep retries out. Those that only wait for
+/// their key may fill just a part of that room, so that a slow key cannot either.
+const FOLLOWERS: usize = 1000;
 /// A run that takes longer gets a row, so that the cursor can move on.
 const SLOW: Duration = Duration::from_secs(1);
 
@@ -104,7 +105,12 @@ impl Schedule {
     }
 
     pub(super) fn has_room_for_queued(&self) -> bool {
-        self.queued < QUEUED && self.queued_weight < WINDOW_WEIGHT
+        self.queued < 3 * FOLLOWERS && self.queued_weight < 2 * WINDOW_WEIGHT
+    }
+
+    /// How many held messages may come in with those that are due.
+    pub(super) fn room_for_followers(&self) -> usize {
+        if self.queued_weight < WINDOW_WEIGHT { FOLLOWERS.saturating_sub(self.queued) } else { 0 }
     }
 
     pub(super) fn is_empty(&self) -> bool {

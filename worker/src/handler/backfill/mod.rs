@@ -1,0 +1,189 @@
+//! A backfill is a second track of a handler, with an end, that the caller's process runs.
+
+mod plan;
+
+use std::{
+    future::pending,
+    ops::{Bound, RangeBounds},
+    time::Duration,
+};
+
+use chrono::{DateTime, TimeDelta, Utc};
+use futures_util::{FutureExt, future::BoxFuture};
+use plan::{Leg, Plan, Request};
+
+use crate::{
+    Error, Operator, Result,
+    engine::Engine,
+    log::after_and_until,
+    store::{
+        figures, lanes,
+        tracks::{self, NewTrack, Role},
+    },
+    worker::{self, Scope},
+};
+
+const LOOK_EVERY: Duration = Duration::from_millis(50);
+
+/// A run of a handler over past events, in this process, which happens when it is awaited.
+///
+/// By default it covers what the handler has never seen: from the beginning to where it first started, less
+/// what earlier backfills covered. If it is interrupted, the same call goes on from there.
+/// It returns when every event is done or in the journal.
+#[must_use = "nothing runs until this is awaited"]
+pub struct Backfill<'a> {
+    operator: &'a Operator,
+    handler: String,
+    request: Request,
+    on_progress: Box<dyn FnMut(BackfillProgress) + Send + 'a>,
+    stop: BoxFuture<'a, ()>,
+}
+
+/// How far a backfill has come.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize)]
+#[non_exhaustive]
+pub struct BackfillProgress {
+    /// The events in its range that the handler matches.
+    pub total: u64,
+    /// Those that are done, before an interruption too.
+    pub done: u64,
+    /// Those that are in the journal.
+    pub failed: u64,
+    /// Those that are held behind a failure.
+    pub held: u64,
+    /// Whether it has reached its end.
+    pub finished: bool,
+}
+
+impl<'a> Backfill<'a> {
+    pub(crate) fn new(operator: &'a Operator, handler: String) -> Self {
+        Self {
+            operator,
+            handler,
+            request: Request::default(),
+            on_progress: Box::new(drop),
+            stop: pending().boxed(),
+        }
+    }
+
+    /// Covers these positions. An open end is where the handler first started.
+    pub fn positions(mut self, range: impl RangeBounds<i64>) -> Self {
+        self.request.positions = after_and_until(&range);
+        self
+    }
+
+    /// Covers the log from the first to the last event whose own time is in this range. An open end is where the
+    /// handler first started.
+    pub fn times(mut self, range: impl RangeBounds<DateTime<Utc>>) -> Self {
+        let just_after = |time: &DateTime<Utc>| time.checked_add_signed(TimeDelta::microseconds(1));
+        let since = match range.start_bound() {
+            Bound::Included(time) => Some(*time),
+            Bound::Excluded(time) => just_after(time),
+            Bound::Unbounded => None,
+        };
+        let before = match range.end_bound() {
+            Bound::Included(time) => just_after(time),
+            Bound::Excluded(time) => Some(*time),
+            Bound::Unbounded => None,
+        };
+        self.request.times = (since, before);
+        self
+    }
+
+    /// Agrees to run the handler again on events that it has had or will get, which repeats their effects.
+    /// Without this, such a range fails with [`Error::ConsentNeeded`], which gives their count.
+    pub fn consent(mut self, consent: bool) -> Self {
+        self.request.consent = consent;
+        self
+    }
+
+    /// Calls this now and then while it runs.
+    pub fn on_progress(self, report: impl FnMut(BackfillProgress) + Send + 'a) -> Self {
+        Self { on_progress: Box::new(report), ..self }
+    }
+
+    /// Returns early, unfinished, when `stop` does. Unlike dropping the future, this lets running events end.
+    pub fn until(self, stop: impl Future<Output = ()> + Send + 'a) -> Self {
+        Self { stop: stop.boxed(), ..self }
+    }
+
+    async fn run(mut self) -> Result<BackfillProgress> {
+        let plan = Plan::make(&self.operator.engine, &self.handler, &self.request).await?;
+        let mut progress = BackfillProgress { total: plan.total(), finished: true, ..Default::default() };
+        for leg in &plan.legs {
+            let track = match leg.interrupted {
+                Some(track) => track,
+                None => self.start(&plan, leg).await?,
+            };
+            progress = self.run_leg(track, leg, progress).await?;
+            if !progress.finished {
+                break;
+            }
+            let mut action = self.operator.begin().await?;
+            tracks::set_role(&mut action.conn, track, Role::Backfilled).await?;
+            action.commit(format!("finished a backfill of {}", self.handler)).await?;
+        }
+        Ok(progress)
+    }
+
+    async fn start(&mut self, plan: &Plan, leg: &Leg) -> Result<i64> {
+        let (observer, (starts_after, until)) = (self.handler.as_str(), leg.span);
+        let mut action = self.operator.begin().await?;
+        let known = tracks::of(&mut action.conn, observer).await?;
+        if known.iter().any(|track| track.role == Role::Backfilling) {
+            return Err(Error::Refused(format!("someone else has just started a backfill of `{observer}`")));
+        }
+        let (version, role) = (&plan.version, Role::Backfilling);
+        let new = NewTrack { observer, version, role, starts_after, ends_at: Some(until), lanes: 1 };
+        let (track, _) = tracks::create(&mut action.conn, new).await?;
+        let first = starts_after + 1;
+        action.commit(format!("started a backfill of {observer} over positions {first} to {until}")).await?;
+        Ok(track)
+    }
+
+    async fn run_leg(&mut self, track: i64, leg: &Leg, before: BackfillProgress) -> Result<BackfillProgress> {
+        let engine = &self.operator.engine;
+        let watch = async {
+            loop {
+                let progress = measure(engine, track, leg, before).await?;
+                (self.on_progress)(BackfillProgress { finished: false, ..progress });
+                if progress.finished || tokio::time::timeout(LOOK_EVERY, &mut self.stop).await.is_ok() {
+                    return Ok::<_, Error>(());
+                }
+            }
+        };
+        worker::beside(engine, Scope::Track(track), watch).await?;
+        measure(engine, track, leg, before).await
+    }
+}
+
+impl<'a> IntoFuture for Backfill<'a> {
+    type Output = Result<BackfillProgress>;
+    type IntoFuture = BoxFuture<'a, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        self.run().boxed()
+    }
+}
+
+/// The progress before this leg, with the leg's own added.
+async fn measure(
+    engine: &Engine,
+    track: i64,
+    leg: &Leg,
+    before: BackfillProgress,
+) -> Result<BackfillProgress> {
+    let conn = &mut engine.store.connect().await?;
+    // The cursor first: once it is at the end, the queue can only empty.
+    let lane = lanes::all(conn).await?.into_iter().find(|lane| lane.track == track);
+    let lane =
+        lane.ok_or_else(|| Error::Refused("the handler was forgotten during its backfill".to_owned()))?;
+    let queue = figures::queue_counts(conn).await?.remove(&track).unwrap_or_default();
+    let finished = lane.cursor >= leg.span.1 && queue.waiting + queue.running + queue.retrying == 0;
+    let done = match finished {
+        true => leg.events.saturating_sub(queue.failed + queue.held),
+        false => lane.tally.done.unsigned_abs(),
+    };
+    let (done, failed, held) = (before.done + done, before.failed + queue.failed, before.held + queue.held);
+    Ok(BackfillProgress { total: before.total, done, failed, held, finished })
+}

@@ -1,0 +1,161 @@
+//! A fresh database for each test, and the few events and handlers that most of them share.
+
+mod process;
+mod receiver;
+mod recorder;
+
+pub(crate) use std::time::Duration;
+use std::{fmt::Debug, time::Instant};
+
+pub(crate) use ensue::{
+    Backoff, Builder, Context, Database, DeferralReason, Ensue, Error, Event, Failure, Handler, Metadata,
+    Mode, NewEvent, RecordedEvent, Reducer, Start,
+    model::{FailureClass, JournalFilter, ObserverStatus},
+    sqlx::{self, AssertSqlSafe, Pool},
+    testing::Testing,
+};
+pub(crate) use process::WorkerProcess;
+pub(crate) use receiver::Receiver;
+pub(crate) use recorder::*;
+use tempfile::TempDir;
+use tokio::{sync::oneshot, task::JoinHandle};
+
+pub(crate) type Db = super::super::Db;
+pub(crate) const ON_POSTGRES: bool = super::super::ON_POSTGRES;
+
+/// Only a test that has already failed waits this long.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
+pub(crate) const HOUR: Duration = Duration::from_secs(3600);
+
+pub(crate) struct World {
+    pub(crate) url: String,
+    pub(crate) pool: Pool<Db>,
+    pub(crate) script: Script,
+    /// The test's own name, by which it starts its binary again as a worker.
+    name: &'static str,
+    pub(crate) folder: TempDir,
+}
+
+pub(crate) async fn run(name: &'static str, test: impl AsyncFnOnce(World)) {
+    process::become_worker_if_asked().await;
+    if std::env::var_os("ENSUE_TEST_LOG").is_some() {
+        let _ = tracing_subscriber::fmt().try_init();
+    }
+    let world = World::new(name).await;
+    tokio::time::timeout(PATIENCE * 2, test(world)).await.expect("the test hangs");
+}
+
+impl World {
+    async fn new(name: &'static str) -> Self {
+        let folder = TempDir::new().unwrap();
+        let url = new_database(&folder).await;
+        let world =
+            Self { pool: Db::open(&url).await.unwrap(), url, script: Script::default(), name, folder };
+        let counter = if ON_POSTGRES { "bigserial" } else { "INTEGER" };
+        world.sql(&EFFECTS_TABLE.replace("COUNTER", counter)).await;
+        world
+    }
+
+    pub(crate) fn builder(&self) -> Builder<Db> {
+        Ensue::builder(self.pool.clone()).state(self.script.clone())
+    }
+
+    pub(crate) async fn bare(&self) -> Ensue<Db> {
+        self.builder().build().await.unwrap()
+    }
+
+    pub(crate) async fn with(&self, handler: Handler<Db>) -> Ensue<Db> {
+        self.builder().handler(handler).build().await.unwrap()
+    }
+
+    pub(crate) async fn sql(&self, sql: &str) {
+        sqlx::raw_sql(AssertSqlSafe(own_names(sql))).execute(&self.pool).await.unwrap();
+    }
+
+    pub(crate) async fn number(&self, sql: &str) -> i64 {
+        sqlx::query_scalar(AssertSqlSafe(own_names(sql))).fetch_one(&self.pool).await.unwrap()
+    }
+
+    pub(crate) async fn texts(&self, sql: &str) -> Vec<String> {
+        sqlx::query_scalar(AssertSqlSafe(own_names(sql))).fetch_all(&self.pool).await.unwrap()
+    }
+}
+
+pub(crate) async fn new_database(folder: &TempDir) -> String {
+    if !ON_POSTGRES {
+        return format!("sqlite://{}/{}.db", folder.path().display(), fastrand::u64(..));
+    }
+    let server = std::env::var("ENSUE_TEST_POSTGRES").expect("ENSUE_TEST_POSTGRES names a throwaway server");
+    let name = format!("ensue_test_{}", uuid::Uuid::now_v7().simple());
+    let pool = Db::open(&server).await.unwrap();
+    sqlx::raw_sql(AssertSqlSafe(format!("CREATE DATABASE {name}"))).execute(&pool).await.unwrap();
+    pool.close().await;
+    format!("{}/{name}", server.rsplit_once('/').unwrap().0)
+}
+
+/// Ensue's tables and views as this database names them.
+pub(crate) fn own_names(sql: &str) -> String {
+    if ON_POSTGRES { sql.to_owned() } else { sql.replace("ensue.", "ensue_") }
+}
+
+/// The design's statement, given its arguments as SQL.
+pub(crate) fn publish_by_sql(arguments: &[(&str, &str)]) -> AssertSqlSafe<String> {
+    let list = |part: fn(&(&str, &str)) -> String| arguments.iter().map(part).collect::<Vec<_>>().join(", ");
+    AssertSqlSafe(if ON_POSTGRES {
+        format!("SELECT ensue.publish({})", list(|(name, value)| format!("{name} => {value}")))
+    } else {
+        let (names, values) = (list(|(name, _)| (*name).to_owned()), list(|(_, value)| (*value).to_owned()));
+        format!("INSERT INTO ensue_publish ({names}) VALUES ({values})")
+    })
+}
+
+/// Waits until `look` gives the expected value.
+pub(crate) async fn until<T: PartialEq<E> + Debug, E: Debug>(expected: E, mut look: impl AsyncFnMut() -> T) {
+    let began = Instant::now();
+    loop {
+        let found = look().await;
+        if found == expected {
+            return;
+        }
+        assert!(began.elapsed() < PATIENCE, "expected {expected:?}, and still found {found:?}");
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+}
+
+pub(crate) async fn status(ensue: &Ensue<Db>, name: &str) -> ObserverStatus {
+    ensue.operator().exact_status().await.unwrap().observer(name).unwrap().clone()
+}
+
+/// Waiting, running, retrying, held and failed.
+pub(crate) async fn queue(ensue: &Ensue<Db>, name: &str) -> [u64; 5] {
+    let status = status(ensue, name).await;
+    [status.waiting, status.running, status.retrying, status.held, status.failed]
+}
+
+pub(crate) async fn ids(ensue: &Ensue<Db>) -> Vec<String> {
+    ensue.read(..).await.unwrap().into_iter().map(|event| event.meta.id).collect()
+}
+
+/// A worker in this process.
+pub(crate) struct Worker {
+    stop: oneshot::Sender<()>,
+    task: JoinHandle<()>,
+}
+
+impl Worker {
+    pub(crate) fn start(ensue: &Ensue<Db>) -> Self {
+        let (stop, stopped) = oneshot::channel();
+        Self { stop, task: tokio::spawn(ensue.run_until(stopped)) }
+    }
+
+    pub(crate) async fn stop(self) {
+        drop(self.stop);
+        self.task.await.unwrap();
+    }
+
+    /// Ends it with no last checkpoint and no handover.
+    pub(crate) async fn crash(self) {
+        self.task.abort();
+        assert!(self.task.await.unwrap_err().is_cancelled());
+    }
+}

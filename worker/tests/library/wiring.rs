@@ -1,0 +1,73 @@
+//! Mistakes that `build` finds before it touches the database.
+
+use ensue::{
+    Builder, Context, Destination, Ensue, Event, Failure, Handler, Metadata, Mode, Poller, RecordedEvent,
+    Reducer, sqlx::Sqlite, testing,
+};
+
+#[derive(serde::Serialize, serde::Deserialize)]
+struct Tick;
+
+impl Event for Tick {
+    const TYPE: &str = "tick";
+}
+
+async fn ignore<T>(_: T, _: Context<'_, Sqlite>) -> Result<(), Failure> {
+    Ok(())
+}
+
+async fn ignore_all(_: Vec<(Tick, Metadata)>, _: ensue::BatchContext<'_, Sqlite>) -> Result<(), Failure> {
+    Ok(())
+}
+
+fn handler(name: &str) -> Handler<Sqlite> {
+    Handler::new(name).on(ignore::<Tick>)
+}
+
+fn reducer(name: &str) -> Reducer<u8> {
+    Reducer::new(name).on(|_: Tick, _: &Metadata, count: u8| count)
+}
+
+fn destination(url: &str) -> Destination {
+    Destination::new("out", url).events(["*"])
+}
+
+#[tokio::test]
+async fn each_wiring_mistake_is_named_with_its_remedy() {
+    type Wire = fn(Builder<Sqlite>) -> Builder<Sqlite>;
+
+    let mistakes: &[(Wire, &str)] = &[
+        (|b| b.handler(Handler::new("a")), "handler `a`: it has no events; add one with `.on(…)`"),
+        (|b| b.handler(handler("Send Mail")), "the handler `Send Mail` is not a valid name: start with a-z"),
+        (|b| b.handler(handler("a")).handler(handler("a")), "a handler has the same name; rename one"),
+        (|b| b.reducer(reducer("a")).poller(Poller::new("a")), "poller `a`: a reducer has the same name"),
+        (|b| b.handler(handler("a").on(ignore::<Tick>)), "`tick` is given twice; keep one"),
+        (|b| b.handler(handler("a").on_any(["*.x"], ignore::<RecordedEvent>)), "`*` can only come last"),
+        (|b| b.handler(handler("a").on_batch(ignore_all)), "a batch function must be its only one"),
+        (|b| b.handler(handler("a").lanes(0)), "lanes must be 1 to 256, not 0"),
+        (|b| b.handler(handler("a").concurrency(0)), "concurrency must be 1 to 1000, not 0"),
+        (|b| b.handler(handler("a").sequence("")), "handler `a`: the sequence `` is not a valid name"),
+        (
+            |b| b.handler(handler("a").key(|_| 1).mode(Mode::Sync)),
+            "it cannot be sync: it orders by a key of its own",
+        ),
+        (|b| b.reducer(Reducer::<u8>::new("a")), "reducer `a`: it has no events; add a function"),
+        (|b| b.reducer(reducer("a")).reducer(reducer("a")), "version 1 is registered twice"),
+        (|b| b.reducer(reducer("a-b")).reducer(reducer("a_b")), "it would share a view with `a-b`"),
+        (|b| b.reducer(reducer("publish")), "the name that events are published by"),
+        (
+            |b| b.reducer(reducer("a").hot_at_first()).reducer(reducer("a").version(2).hot_at_first()),
+            "mark one",
+        ),
+        (|b| b.destination(Destination::new("out", "http://localhost")), "list them in `events`"),
+        (|b| b.destination(destination("localhost/hunter2")), "its URL is not valid"),
+        (|b| b.destination(destination("ftp://me:hunter2@localhost")), "must start with http:// or https://"),
+        (|b| b.destination(destination("http://localhost").secret("hunter2!")), "its secret is not Base64"),
+        (|b| b.poller(Poller::new("a").batch_size(0)), "poller `a`: its batch size must be 1 to 10000"),
+    ];
+    for (wire, expected) in mistakes {
+        let program = wire(Ensue::builder(testing::memory().await.unwrap()));
+        let error = program.build().await.err().map(|error| error.to_string()).unwrap_or_default();
+        assert!(error.contains(expected) && !error.contains("hunter2"), "expected {expected:?} in {error:?}");
+    }
+}
