@@ -1,0 +1,64 @@
+//! Figures and times as text. Nothing here reads a clock or a locale, so both renderings agree.
+
+use chrono::{DateTime, Utc};
+
+/// `1,234,567`
+pub(crate) fn count(number: u64) -> String {
+    match number {
+        ..1000 => number.to_string(),
+        _ => format!("{},{:03}", count(number / 1000), number % 1000),
+    }
+}
+
+pub(crate) fn position(position: i64) -> String {
+    count(position.unsigned_abs())
+}
+
+/// `1 message`, `2 messages`
+pub(crate) fn counted(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
+}
+
+/// `740 µs`, `12.3 ms`, `2.0 s`
+pub(crate) fn micros(micros: u64) -> String {
+    let tenths = |unit: u64| format!("{}.{}", micros / unit, micros % unit * 10 / unit);
+    match micros {
+        ..1000 => format!("{micros} µs"),
+        1000..1_000_000 => format!("{} ms", tenths(1000)),
+        _ => format!("{} s", tenths(1_000_000)),
+    }
+}
+
+/// `45 s`, `12 min`, `3 h`, `9 days`
+pub(crate) fn seconds(seconds: u64) -> String {
+    match seconds {
+        ..120 => format!("{seconds} s"),
+        120..7200 => format!("{} min", seconds / 60),
+        7200..172_800 => format!("{} h", seconds / 3600),
+        _ => format!("{} days", seconds / 86_400),
+    }
+}
+
+pub(crate) fn moment(at: DateTime<Utc>) -> String {
+    at.format("%Y-%m-%d %H:%M:%S UTC").to_string()
+}
+
+/// Ends the text with a full stop. The first letter is left alone, since it may be part of a name.
+pub(crate) fn sentence(text: &str) -> String {
+    format!("{}.", text.strip_suffix('.').unwrap_or(text))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counts_keep_the_zeros_inside_a_group() {
+        assert_eq!([0, 999, 1000, 5_004_030].map(count), ["0", "999", "1,000", "5,004,030"]);
+    }
+
+    #[test]
+    fn times_change_unit_at_each_thousand() {
+        assert_eq!([999, 1000, 999_999, 2_050_000].map(micros), ["999 µs", "1.0 ms", "999.9 ms", "2.0 s"]);
+    }
+}

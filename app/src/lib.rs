@@ -1,0 +1,31 @@
+//! The pages of Ensue's dashboard, rendered on the server (`ssr`) and hydrated in the browser (`hydrate`).
+//!
+//! `ensue-server` serves them. Every page is whole as HTML and every action is a form, so the browser's half
+//! only adds live updates and saves reloads.
+
+// Leptos's macros declare public items, whatever the visibility of the function under them.
+#![allow(unreachable_pub)]
+
+mod command;
+mod format;
+mod layout;
+mod live;
+mod pages;
+mod parts;
+pub mod paths;
+mod queries;
+#[cfg(feature = "ssr")]
+mod shell;
+
+pub use live::{Reading, STREAM_LIFETIME};
+#[cfg(feature = "ssr")]
+pub use shell::{AssetNames, BrowserCode, shell};
+
+/// The browser's entry point.
+#[cfg(feature = "hydrate")]
+#[wasm_bindgen::prelude::wasm_bindgen]
+pub fn hydrate() {
+    console_error_panic_hook::set_once();
+    leptos::server_fn::client::set_server_url(paths::base());
+    leptos::mount::hydrate_body(layout::Dashboard);
+}

@@ -1,0 +1,89 @@
+//! Buttons that send a command. Each is a real form, so it works before, and without, the browser's code.
+
+use leptos::{ev, html, prelude::*};
+
+use super::Commands;
+use crate::{command::Command, paths};
+
+#[component]
+pub fn CommandButton(
+    #[prop(into)] command: Signal<Command>,
+    #[prop(into)] label: Signal<String>,
+    /// A class from `controls.css`.
+    #[prop(optional)]
+    look: &'static str,
+    /// Set for one side of a switch.
+    #[prop(optional, into)]
+    pressed: Option<Signal<bool>>,
+    #[prop(optional, into)] disabled: Signal<bool>,
+) -> impl IntoView {
+    let commands = Commands::expect();
+    let json = Memo::new(move |_| serde_json::to_string(&command.get()).unwrap_or_default());
+    let submit = move |event: ev::SubmitEvent| {
+        event.prevent_default();
+        commands.send(json.get_untracked());
+    };
+    // By its second click, a double click may be over another command: Resume, or the next row's Retry.
+    let first_click_only = |event: ev::MouseEvent| {
+        if event.detail() > 1 {
+            event.prevent_default();
+        }
+    };
+    view! {
+        <form method="post" action=paths::href(paths::PERFORM) on:submit=submit>
+            <input type="hidden" name="command" value=json />
+            <button
+                class=format!("button {look}")
+                disabled=disabled
+                aria-pressed=move || pressed.map(|pressed| pressed.get().to_string())
+                aria-busy=move || commands.is_sending(&json.read()).then_some("true")
+                on:click=first_click_only
+            >
+                {label}
+            </button>
+        </form>
+    }
+    .into_any()
+}
+
+/// Asks first, in a popover, which needs no script.
+#[component]
+pub fn ConfirmedButton(
+    /// Unique on the page.
+    id: String,
+    command: Command,
+    #[prop(into)] label: Signal<String>,
+    #[prop(into)] question: Signal<String>,
+    #[prop(into)] consequence: Signal<String>,
+    /// The label of the button that goes ahead.
+    answer: &'static str,
+    /// Whether this is the step that the operator is expected to take.
+    #[prop(optional)]
+    primary: bool,
+    #[prop(optional, into)] disabled: Signal<bool>,
+) -> impl IntoView {
+    let popover = NodeRef::<html::Div>::new();
+    let close = move |_| drop(popover.get_untracked().map(|popover| popover.hide_popover()));
+    view! {
+        <button class="button" class:primary=primary popovertarget=id.clone() disabled=disabled>{label}</button>
+        <div
+            class="confirm"
+            id=id.clone()
+            popover="auto"
+            role="alertdialog"
+            aria-label=question
+            node_ref=popover
+            on:submit=close
+        >
+            <strong>{question}</strong>
+            <p>{consequence}</p>
+            <div class="actions">
+                <button class="button" popovertarget=id.clone() popovertargetaction="hide" autofocus>
+                    "Go back"
+                </button>
+                <CommandButton command label=answer look=if primary { "primary" } else { "danger" } />
+            </div>
+        </div>
+    }
+    .into_any()
+}

@@ -1,0 +1,49 @@
+//! Lists that change under the operator without losing focus, a selection or an open confirmation.
+
+use std::hash::Hash;
+
+use leptos::prelude::*;
+
+use crate::{command::Refusal, format};
+
+/// One view for each key, built once and then updated in place.
+pub(crate) fn keyed<T, K>(items: Signal<Vec<T>>, key: fn(&T) -> K, row: fn(Memo<T>) -> AnyView) -> AnyView
+where
+    T: Clone + PartialEq + Send + Sync + 'static,
+    K: Eq + Hash + ToString + Send + Sync + 'static,
+{
+    let follow = move |first: T| {
+        row(Memo::new(move |last| {
+            // A row outlives its item for a moment.
+            let items = items.read();
+            items.iter().find(|item| key(item) == key(&first)).or(last).unwrap_or(&first).clone()
+        }))
+    };
+    view! { <For each=move || items.get() key children=follow /> }.into_any()
+}
+
+/// Builds its view when the first answer arrives. If a later one fails, the last stays beneath the error.
+pub(crate) fn loaded<T>(
+    resource: Resource<Result<T, Refusal>>,
+    content: impl Fn(Signal<T>) -> AnyView + Copy + Send + Sync + 'static,
+) -> AnyView
+where
+    T: Clone + PartialEq + Send + Sync + 'static,
+{
+    let inner = move || {
+        let error = move || resource.get()?.err().map(|refusal| format::sentence(&refusal.reason));
+        let latest =
+            Memo::new(move |last: Option<&Option<T>>| resource.get()?.ok().or_else(|| last?.clone()));
+        let arrived = Memo::new(move |_| latest.read().is_some());
+        let body = move || {
+            let first = arrived.get().then(|| latest.get_untracked())??;
+            Some(untrack(|| content(Signal::derive(move || latest.get().unwrap_or_else(|| first.clone())))))
+        };
+        view! {
+            {move || error().map(|text| view! { <p class="refusal" role="alert">{text}</p> })}
+            {body}
+        }
+    };
+    view! { <Transition fallback=|| view! { <p class="empty">"Loading…"</p> }>{inner()}</Transition> }
+        .into_any()
+}

@@ -1,0 +1,64 @@
+use chrono::{DateTime, Utc};
+use leptos::prelude::*;
+use leptos_meta::Title;
+
+use super::Commands;
+use crate::{format, live::Live};
+
+/// A page's heading, and the scope of its commands.
+#[component]
+pub fn Page(title: &'static str, summary: &'static str, children: Children) -> impl IntoView {
+    let commands = Commands::provide();
+    view! {
+        <Title text=title />
+        <div class="page-heading">
+            <h1>{title}</h1>
+            <p class="quiet">{summary}</p>
+        </div>
+        {children()}
+        {commands.toasts()}
+    }
+    .into_any()
+}
+
+/// Stands in for an empty list, and says what to do next.
+#[component]
+pub fn Empty(title: &'static str, children: Children) -> impl IntoView {
+    view! {
+        <div class="empty">
+            <strong>{title}</strong>
+            <p>{children()}</p>
+        </div>
+    }
+    .into_any()
+}
+
+#[component]
+pub fn Ago(#[prop(into)] at: Signal<DateTime<Utc>>) -> impl IntoView {
+    let live = Live::expect();
+    let age = move || live.now().and_then(|now| (now - at.get()).to_std().ok()).unwrap_or_default();
+    view! {
+        <time title=move || format::moment(at.get())>
+            {move || format!("{} ago", format::seconds(age().as_secs()))}
+        </time>
+    }
+    .into_any()
+}
+
+/// Why something is standing still, if it is.
+#[component]
+pub fn RunNotices(
+    #[prop(optional, into)] paused: Signal<bool>,
+    #[prop(into)] served: Signal<bool>,
+) -> impl IntoView {
+    let unserved = "No live worker has this code. Start the program that registers it.";
+    view! {
+        <Show when=move || paused.get()>
+            <span class="badge warning">"Paused"</span>
+        </Show>
+        <Show when=move || !served.get()>
+            <span class="badge danger" title=unserved>"No worker"</span>
+        </Show>
+    }
+    .into_any()
+}

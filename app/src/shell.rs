@@ -1,0 +1,74 @@
+use leptos::prelude::*;
+use leptos_meta::MetaTags;
+
+use crate::{layout::Dashboard, paths};
+
+/// The names of the files that the server offers under [`paths::ASSETS`].
+#[derive(Debug, Clone, Copy)]
+pub struct AssetNames {
+    /// The style sheet.
+    pub style: &'static str,
+    /// The icon.
+    pub icon: &'static str,
+    /// Absent from a build that had no wasm target.
+    pub code: Option<BrowserCode>,
+}
+
+/// The two files that hydrate the pages.
+#[derive(Debug, Clone, Copy)]
+pub struct BrowserCode {
+    /// The module that loads the wasm.
+    pub script: &'static str,
+    /// This crate, built with `hydrate`.
+    pub wasm: &'static str,
+}
+
+/// The whole document. The context must hold an [`ensue::Operator`] and a [`Reading`](crate::Reading).
+pub fn shell(assets: AssetNames) -> impl IntoView {
+    view! {
+        <!DOCTYPE html>
+        <html lang="en">
+            <head>
+                <meta charset="utf-8" />
+                <meta name="viewport" content="width=device-width, initial-scale=1" />
+                <link rel="icon" href=asset(assets.icon) />
+                <link rel="stylesheet" href=asset(assets.style) />
+                {assets.code.map(loader)}
+                {reload_for_cargo_leptos()}
+                <MetaTags />
+            </head>
+            <body>
+                <Dashboard />
+                {assets.code.is_none().then(built_without_wasm)}
+            </body>
+        </html>
+    }
+}
+
+fn asset(name: &str) -> String {
+    paths::href(&format!("{}/{name}", paths::ASSETS))
+}
+
+fn loader(code: BrowserCode) -> impl IntoView {
+    let (script, wasm) = (asset(code.script), asset(code.wasm));
+    let source = format!(
+        "import init, {{ hydrate }} from {script:?}; await init({{ module_or_path: {wasm:?} }}); hydrate();"
+    );
+    view! { <script type="module" inner_html=source></script> }
+}
+
+/// `cargo leptos` sets this variable for its builds; no other build has the reloading script.
+fn reload_for_cargo_leptos() -> Option<impl IntoView> {
+    option_env!("LEPTOS_OUTPUT_NAME")?;
+    let options = get_configuration(None).ok()?.leptos_options;
+    Some(view! { <AutoReload options /> })
+}
+
+fn built_without_wasm() -> impl IntoView {
+    view! {
+        <footer class="page quiet">
+            "Live updates are off because this program was built without Rust's wasm target. Run "
+            <code>"rustup target add wasm32-unknown-unknown"</code> " and build it again."
+        </footer>
+    }
+}

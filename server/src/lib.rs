@@ -1,0 +1,5 @@
+//! Ensue's dashboard, as an axum router.
+
+mod web;
+
+pub use web::{Access, router};

@@ -1,0 +1,58 @@
+//! The static files, which `build.rs` makes.
+
+use axum::{
+    extract::Path,
+    http::{HeaderMap, StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use ensue_app::{AssetNames, BrowserCode};
+
+static ASSETS: Assets = include!(concat!(env!("OUT_DIR"), "/assets.rs"));
+
+struct Assets {
+    style: Asset,
+    icon: Asset,
+    code: Option<Code>,
+}
+
+struct Code {
+    script: Asset,
+    wasm: Asset,
+}
+
+struct Asset {
+    /// Has the content's hash in it, so a browser may keep the file for ever.
+    name: &'static str,
+    content_type: &'static str,
+    plain: &'static [u8],
+    gzip: &'static [u8],
+}
+
+pub(super) fn names() -> AssetNames {
+    let code =
+        ASSETS.code.as_ref().map(|code| BrowserCode { script: code.script.name, wasm: code.wasm.name });
+    AssetNames { style: ASSETS.style.name, icon: ASSETS.icon.name, code }
+}
+
+pub(super) async fn serve(Path(name): Path<String>, request: HeaderMap) -> Response {
+    let code = ASSETS.code.iter().flat_map(|code| [&code.script, &code.wasm]);
+    let Some(asset) = code.chain([&ASSETS.style, &ASSETS.icon]).find(|asset| asset.name == name) else {
+        return StatusCode::NOT_FOUND.into_response();
+    };
+    let headers = [
+        (header::CONTENT_TYPE, asset.content_type),
+        (header::CACHE_CONTROL, "public, max-age=31536000, immutable"),
+        (header::VARY, "accept-encoding"),
+    ];
+    if accepts_gzip(&request) {
+        (headers, [(header::CONTENT_ENCODING, "gzip")], asset.gzip).into_response()
+    } else {
+        (headers, asset.plain).into_response()
+    }
+}
+
+/// Browsers name it bare. A client that gives it a weight, which may be zero, gets the plain file.
+fn accepts_gzip(request: &HeaderMap) -> bool {
+    let accepted = request.get(header::ACCEPT_ENCODING).and_then(|value| value.to_str().ok());
+    accepted.is_some_and(|encodings| encodings.split(',').any(|encoding| encoding.trim() == "gzip"))
+}

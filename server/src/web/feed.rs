@@ -1,0 +1,86 @@
+//! Pushes the status to every open page. It is read once for all of them, and only while there is one.
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use axum::response::{
+    IntoResponse, Response,
+    sse::{Event, Sse},
+};
+use ensue::Operator;
+use ensue_app::{Reading, STREAM_LIFETIME};
+use futures_util::{StreamExt, stream};
+use parking_lot::Mutex;
+use tokio::{
+    sync::{Notify, watch},
+    time::{Instant, sleep, timeout},
+};
+
+const INTERVAL: Duration = Duration::from_millis(500);
+const PATIENCE: Duration = Duration::from_secs(10);
+
+pub(super) async fn read(operator: &Operator) -> Reading {
+    match timeout(PATIENCE, operator.status()).await {
+        Ok(status) => status.map_err(|error| error.to_string()),
+        Err(_) => Err(format!("the database has not answered for {} seconds", PATIENCE.as_secs())),
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Feed(Arc<Shared>);
+
+struct Shared {
+    operator: Operator,
+    /// The latest reading, as JSON.
+    latest: watch::Sender<String>,
+    /// Whether a task is reading. Viewers join under this lock, so that none joins as the task leaves.
+    running: Mutex<bool>,
+    changed: Notify,
+}
+
+impl Feed {
+    pub(super) fn new(operator: Operator) -> Self {
+        let latest = watch::Sender::default();
+        Self(Arc::new(Shared { operator, latest, running: Mutex::new(false), changed: Notify::new() }))
+    }
+
+    /// Reads again without waiting, so that everyone sees a command's effect at once.
+    pub(super) fn refresh(&self) {
+        self.0.changed.notify_one();
+    }
+
+    /// Starts with the next reading: the latest may be older than the one that the page was rendered from.
+    pub(super) fn stream(&self) -> Response {
+        let readings = stream::unfold(self.join(), async |mut viewer| {
+            viewer.changed().await.ok()?;
+            let event = Event::default().data(&*viewer.borrow_and_update());
+            Some((Ok::<_, Infallible>(event), viewer))
+        });
+        Sse::new(readings.take_until(sleep(STREAM_LIFETIME))).into_response()
+    }
+
+    fn join(&self) -> watch::Receiver<String> {
+        let mut running = self.0.running.lock();
+        if !std::mem::replace(&mut *running, true) {
+            tokio::spawn(self.clone().run());
+        }
+        self.0.latest.subscribe()
+    }
+
+    async fn run(self) {
+        while self.is_watched() {
+            let started = Instant::now();
+            if let Ok(json) = serde_json::to_string(&read(&self.0.operator).await) {
+                self.0.latest.send_replace(json);
+            }
+            // A database that is struggling gets as long a rest as the reading took.
+            let _ = timeout(INTERVAL.max(started.elapsed()), self.0.changed.notified()).await;
+        }
+    }
+
+    /// Once this says no, the next viewer starts a new task.
+    fn is_watched(&self) -> bool {
+        let mut running = self.0.running.lock();
+        *running = self.0.latest.receiver_count() > 0;
+        *running
+    }
+}
