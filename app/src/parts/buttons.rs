@@ -78,9 +78,7 @@ pub fn ConfirmedButton(
             <strong>{question}</strong>
             <p>{consequence}</p>
             <div class="actions">
-                <button class="button" popovertarget=id.clone() popovertargetaction="hide" autofocus>
-                    "Go back"
-                </button>
+                <button class="button" popovertarget=id.clone() popovertargetaction="hide">"Go back"</button>
                 <CommandButton command label=answer look=if primary { "primary" } else { "danger" } />
             </div>
         </div>

@@ -50,7 +50,7 @@ fn Totals() -> impl IntoView {
             {total("waiting", "Waiting", "yet to run", waiting)}
             {total("failed", "Failed", "kept for you to retry", |status| sum(status, |observer| observer.failed))}
             {total("workers", "Workers", "alive now", |status| format::count(status.workers))}
-            {total("publish", "Publish time", "in this process, with sync handlers", publish_time)}
+            {total("publish", "Publish time", "recent median, in this process", publish_time)}
         </dl>
     }
     .into_any()

@@ -25,7 +25,7 @@ pub fn ModeSwitch(name: String, handler: Memo<Option<HandlerStatus>>) -> impl In
         origin.get().map(|(declared, switch)| match switch {
             None => view! { <div class="note">{format!("Default: {declared}")}</div> }.into_any(),
             Some(switch) => view! {
-                <div class="note">{format!("Set by {}, ", switch.by)} <Ago at=switch.at /></div>
+                <div class="note">{format!("By {}, ", switch.by)} <Ago at=switch.at /></div>
                 <CommandButton command=switch_to(None) label=format!("Back to default ({declared})") look="link" />
             }
             .into_any(),

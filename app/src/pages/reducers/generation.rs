@@ -13,7 +13,7 @@ pub(super) fn tile(reducer: Reducer, state: GenerationState) -> impl IntoView {
     let current = Memo::new(move |_| reducer.generation(state));
     let number = Memo::new(move |_| current.read().as_ref().map(|generation| generation.number));
     move || {
-        number.track();
+        number.get()?;
         let first = current.get_untracked()?;
         let generation = Memo::new(move |_| current.get().unwrap_or_else(|| first.clone()));
         Some(untrack(|| figures(reducer, generation)))
