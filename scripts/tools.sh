@@ -6,7 +6,7 @@
 
 project=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 tools=$project/.tools
-PATH=$PATH:/usr/sbin:$tools/bin:$tools/postgresql/bin:$tools/shellcheck/bin
+PATH=$PATH:/usr/sbin:$tools/bin:$tools/postgresql/bin:$tools/shellcheck/bin:$tools/sqlite/bin
 
 have() { command -v "$1" >/dev/null; }
 is_root() { [[ $(id -u) == 0 ]]; }
@@ -25,13 +25,13 @@ install_packages() {
     DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >&2
 }
 
-# install_program NAME, for a program that Debian and conda-forge both call NAME.
+# install_program CONDA_FORGE_PACKAGE [DEBIAN_PACKAGE, if it has another name]
 install_program() {
     if have micromamba && ! { is_root && have apt-get; }; then
         say "Installing $1 into $tools"
         micromamba create --yes --quiet --prefix "$tools/$1" --channel conda-forge "$1" >&2
     else
-        install_packages "$1"
+        install_packages "${2:-$1}"
     fi
 }
 
@@ -42,6 +42,8 @@ need_wasm_target() {
 }
 
 need_shellcheck() { have shellcheck || install_program shellcheck; }
+
+need_sqlite() { have sqlite3 || install_program sqlite sqlite3; }
 
 need_npm_packages() {
     have npm || fail "the browser tests need Node.js 20 or later, with npm"

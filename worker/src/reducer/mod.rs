@@ -124,9 +124,9 @@ impl<M: Serialize + DeserializeOwned + 'static> Reducer<M> {
         Self { batch: events, ..self }
     }
 
-    /// Limits a replay of this version to so many events a second. By default there is no limit.
-    pub fn replay_rate(self, events_a_second: u32) -> Self {
-        Self { replay_rate: Some(events_a_second), ..self }
+    /// Limits a replay of this version to so many events a second. The default, `None`, is no limit.
+    pub fn replay_rate(self, events_a_second: impl Into<Option<u32>>) -> Self {
+        Self { replay_rate: events_a_second.into(), ..self }
     }
 
     fn route<E: Event, Current: CurrentModel<M>, Next: NextModel<M>>(

@@ -1,0 +1,118 @@
+//! Invented customers: their past orders, and a steady trickle of new ones.
+
+use std::time::Duration;
+
+use chrono::{TimeDelta, Utc};
+use ensue::{Ensue, NewEvent, Result, sqlx::Pool};
+use fastrand::Rng;
+use rust_decimal::Decimal;
+
+use crate::{
+    events::{Line, LineCancelled, LineOrdered},
+    tables::Tables,
+};
+
+const PAST_INVOICES: i64 = 5000;
+const BETWEEN_ORDERS: Duration = Duration::from_millis(500);
+
+const COUNTRIES: [&str; 6] = ["United Kingdom", "Germany", "France", "Ireland", "Spain", "Netherlands"];
+/// Code, name, and price in pence.
+const PRODUCTS: [(&str, &str, i64); 8] = [
+    ("10110", "Enamel teapot", 1895),
+    ("10245", "Linen tea towel", 425),
+    ("20318", "Beeswax candle", 310),
+    ("20477", "Glass lantern", 1240),
+    ("30502", "Wooden spinning top", 165),
+    ("30689", "Box of chalk", 85),
+    ("40731", "Wool blanket", 4200),
+    ("40856", "Garden twine", 255),
+];
+
+/// Fills an empty log. Returns about how many lines the log has.
+///
+/// It comes before the shop's handlers are registered. They start at now, so the past is left for a backfill.
+pub(crate) async fn invent_history<DB: Tables>(pool: &Pool<DB>) -> Result<u64> {
+    let ensue = Ensue::builder(pool.clone()).source("shop").build().await?;
+    let history = past_lines();
+    let folded = ensue.operator().status().await?.observer("invoices").map_or(0, |invoices| invoices.done);
+    let lines = folded.max(history.len() as u64);
+
+    if ensue.read(..=1).await?.is_empty() {
+        let mut transaction = ensue.begin().await?;
+        for (code, name, pence) in PRODUCTS {
+            DB::put_product(&mut transaction, code, name, &pounds(pence).to_string()).await?;
+        }
+        ensue.publish_all(history).within(&mut transaction).await?;
+        transaction.commit().await?;
+    }
+    Ok(lines)
+}
+
+/// Never ends.
+pub(crate) async fn keep_shopping<DB: Tables>(ensue: &Ensue<DB>) {
+    let mut random = Rng::new();
+    loop {
+        if let Err(error) = place_order(ensue, &mut random).await {
+            tracing::warn!("an order was turned away: {error}");
+        }
+        tokio::time::sleep(BETWEEN_ORDERS).await;
+    }
+}
+
+/// The shop's own writes and the events commit together, or not at all.
+async fn place_order<DB: Tables>(ensue: &Ensue<DB>, random: &mut Rng) -> Result<()> {
+    let customer = customer(random);
+    let mut transaction = ensue.begin().await?;
+    let number = DB::add_order(&mut transaction, customer.map(u64::cast_signed)).await?;
+    let lines = basket(random, &number.to_string(), customer);
+    ensue.publish_all(lines.into_iter().map(LineOrdered)).within(&mut transaction).await?;
+
+    // This write publishes nothing. The poller finds it.
+    if number % 10 == 0 {
+        let (code, name, pence) = PRODUCTS[random.usize(..PRODUCTS.len())];
+        DB::put_product(&mut transaction, code, name, &pounds(pence + random.i64(-20..=20)).to_string())
+            .await?;
+    }
+    Ok(transaction.commit().await?)
+}
+
+/// The same every time. One invoice in twelve is partly cancelled.
+fn past_lines() -> Vec<NewEvent> {
+    let (mut random, now, mut events) = (Rng::with_seed(1), Utc::now(), Vec::new());
+    for index in 0..PAST_INVOICES {
+        let (invoice, customer) = ((400_000 + index).to_string(), customer(&mut random));
+        let time = now - TimeDelta::hours(PAST_INVOICES - index);
+        let lines = basket(&mut random, &invoice, customer);
+        let cancelled = lines.first().filter(|_| index % 12 == 0).map(|line| {
+            LineCancelled(Line { invoice: format!("C{invoice}"), quantity: -line.quantity, ..line.clone() })
+        });
+        events.extend(lines.into_iter().map(|line| NewEvent::from(LineOrdered(line)).time(time)));
+        events.extend(cancelled.map(|line| NewEvent::from(line).time(time)));
+    }
+    events
+}
+
+/// One order in ten is a guest's.
+fn customer(random: &mut Rng) -> Option<u64> {
+    (random.u8(..10) > 0).then(|| random.u64(12_000..12_400))
+}
+
+fn basket(random: &mut Rng, invoice: &str, customer: Option<u64>) -> Vec<Line> {
+    let country = COUNTRIES[customer.unwrap_or(0) as usize % COUNTRIES.len()];
+    let size = random.usize(1..=4);
+    let products = random.choose_multiple(PRODUCTS, size);
+    let line = |(code, name, pence): (&str, &str, i64)| Line {
+        invoice: invoice.to_owned(),
+        product: code.to_owned(),
+        description: Some(name.to_owned()),
+        quantity: random.i64(1..=12),
+        unit_price: pounds(pence),
+        customer,
+        country: country.to_owned(),
+    };
+    products.into_iter().map(line).collect()
+}
+
+fn pounds(pence: i64) -> Decimal {
+    Decimal::new(pence, 2)
+}

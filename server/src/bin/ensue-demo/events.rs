@@ -1,0 +1,64 @@
+//! What happens in the shop.
+
+use ensue::{Event, Mode};
+use rust_decimal::Decimal;
+use serde::{Deserialize, Serialize};
+
+/// One line of an invoice.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Line {
+    pub(crate) invoice: String,
+    pub(crate) product: String,
+    pub(crate) description: Option<String>,
+    /// Negative in a cancellation.
+    pub(crate) quantity: i64,
+    pub(crate) unit_price: Decimal,
+    /// `None` for a guest.
+    pub(crate) customer: Option<u64>,
+    pub(crate) country: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct LineOrdered(pub(crate) Line);
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct LineCancelled(pub(crate) Line);
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct StockReserved {
+    pub(crate) invoice: String,
+    pub(crate) product: String,
+    pub(crate) quantity: i64,
+    /// The mode that the handler ran in, so that a switch can be seen in the log.
+    pub(crate) mode: Mode,
+}
+
+impl Line {
+    pub(crate) fn value(&self) -> Decimal {
+        self.unit_price * Decimal::from(self.quantity)
+    }
+}
+
+impl Event for LineOrdered {
+    const TYPE: &str = "shop.line_ordered";
+
+    fn stream(&self) -> Option<String> {
+        Some(format!("invoice-{}", self.0.invoice))
+    }
+}
+
+impl Event for LineCancelled {
+    const TYPE: &str = "shop.line_cancelled";
+
+    fn stream(&self) -> Option<String> {
+        Some(format!("invoice-{}", self.0.invoice))
+    }
+}
+
+impl Event for StockReserved {
+    const TYPE: &str = "shop.stock_reserved";
+
+    fn stream(&self) -> Option<String> {
+        Some(format!("stock-{}", self.product))
+    }
+}

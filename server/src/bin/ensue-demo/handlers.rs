@@ -1,0 +1,44 @@
+//! What follows an order. Each function is the same whether it runs sync or async.
+
+use std::time::Duration;
+
+use ensue::{Context, Failure};
+
+use crate::{
+    events::{LineOrdered, StockReserved},
+    tables::Tables,
+};
+
+/// The write and the follow-up event take effect together, and exactly once.
+pub(crate) async fn reserve_stock<DB: Tables>(
+    LineOrdered(line): LineOrdered,
+    mut cx: Context<'_, DB>,
+) -> Result<(), Failure> {
+    DB::reserve(cx.db().await?, &line.product, line.quantity).await?;
+    let mode = cx.mode();
+    cx.publish(StockReserved { invoice: line.invoice, product: line.product, quantity: line.quantity, mode })
+        .await?;
+    Ok(())
+}
+
+/// Switch this one to sync, and every order waits for the mail server.
+pub(crate) async fn send_receipt<DB: Tables>(
+    LineOrdered(line): LineOrdered,
+    cx: Context<'_, DB>,
+) -> Result<(), Failure> {
+    let is_first_line = cx.meta().version == Some(1);
+    if is_first_line && !cx.is_backfill() {
+        cx.state::<MailServer>()?.send_receipt(&line.invoice).await;
+    }
+    Ok(())
+}
+
+/// Sends nothing, and takes as long as a real one.
+pub(crate) struct MailServer;
+
+impl MailServer {
+    async fn send_receipt(&self, invoice: &str) {
+        tokio::time::sleep(Duration::from_millis(50)).await;
+        tracing::debug!(invoice, "sent the receipt");
+    }
+}

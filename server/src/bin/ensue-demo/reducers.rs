@@ -1,0 +1,55 @@
+//! The shop's read models.
+
+use ensue::{Metadata, Reducer};
+use rust_decimal::Decimal;
+use serde::{Deserialize, Serialize};
+
+use crate::events::{Line, LineCancelled, LineOrdered};
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Sales {
+    lines: u64,
+    quantity: i64,
+    total: Decimal,
+}
+
+/// With no key given, there is one model for each stream.
+pub(crate) fn invoices() -> Reducer<Sales> {
+    Reducer::new("invoices").on(add_order).on(add_cancellation)
+}
+
+/// A tuple is a composite key: `["France","22423"]`.
+pub(crate) fn country_products() -> Reducer<Sales> {
+    let key = |line: &Line| (line.country.clone(), line.product.clone());
+    Reducer::new("country-products")
+        .on_key(move |LineOrdered(line)| key(line), add_order)
+        .on_key(move |LineCancelled(line)| key(line), add_cancellation)
+}
+
+/// It forgets cancellations. A guest's lines have no key, and are skipped.
+pub(crate) fn customers_v1() -> Reducer<Sales> {
+    Reducer::new("customers").on_key(|LineOrdered(line)| line.customer, add_order)
+}
+
+/// The mended version, which a replay builds beside the first.
+pub(crate) fn customers_v2() -> Reducer<Sales> {
+    customers_v1().version(2).on_key(|LineCancelled(line)| line.customer, add_cancellation)
+}
+
+fn add_order(LineOrdered(line): LineOrdered, _: &Metadata, sales: Sales) -> Sales {
+    sales.with(&line)
+}
+
+fn add_cancellation(LineCancelled(line): LineCancelled, _: &Metadata, sales: Sales) -> Sales {
+    sales.with(&line)
+}
+
+impl Sales {
+    fn with(self, line: &Line) -> Self {
+        Self {
+            lines: self.lines + 1,
+            quantity: self.quantity + line.quantity,
+            total: self.total + line.value(),
+        }
+    }
+}

@@ -1,0 +1,94 @@
+use std::ops::Bound::{Excluded, Included, Unbounded};
+
+use chrono::{DateTime, NaiveDate, NaiveTime, Utc};
+use clap::{Args, value_parser};
+use ensue::{BackfillProgress, Error, Operator};
+use indicatif::HumanCount;
+
+use crate::cli::{
+    Output, Result,
+    output::{counted, progress},
+    stop::{self, Stop},
+};
+
+#[derive(Args)]
+pub(in crate::cli) struct Backfill {
+    /// The handler
+    name: String,
+    /// The first position [default: the beginning]
+    #[arg(long, value_name = "POSITION", value_parser = value_parser!(i64).range(0..))]
+    from: Option<i64>,
+    /// The last position [default: where the handler first started]
+    #[arg(long, value_name = "POSITION", value_parser = value_parser!(i64).range(0..))]
+    to: Option<i64>,
+    /// Start at events of this time: 2025-03-01 (midnight UTC) or 2025-03-01T09:30:00Z
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    since: Option<DateTime<Utc>>,
+    /// Stop before events of this time
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    until: Option<DateTime<Utc>>,
+    /// Go ahead even if it repeats the effects of events that the handler has had
+    #[arg(long)]
+    yes: bool,
+}
+
+impl Backfill {
+    pub(super) async fn perform(self, operator: &Operator, output: Output) -> Result {
+        if self.from.zip(self.to).is_some_and(|(from, to)| from > to)
+            || self.since.zip(self.until).is_some_and(|(since, until)| since > until)
+        {
+            return Err("the range ends before it starts; swap its ends".into());
+        }
+        let stop = stop::on_signal()?;
+        let progress = match self.attempt(operator, self.yes, &stop).await? {
+            Err(Error::ConsentNeeded(risk)) => {
+                output.confirm(&risk, &stop).await?;
+                self.attempt(operator, true, &stop).await??
+            }
+            outcome => outcome?,
+        };
+
+        let (BackfillProgress { total, done, failed, held, finished, .. }, name) = (progress, &self.name);
+        output.report(
+            progress,
+            format!("Ran {name} on {} of {}.", HumanCount(done), counted(total, "event")),
+        )?;
+        if !finished {
+            Err("the backfill was interrupted; run the same command to go on".into())
+        } else if failed > 0 {
+            Err(format!(
+                "{failed} failed and {held} are held behind them; mend the cause, then `retry {name}`"
+            )
+            .into())
+        } else {
+            Ok(())
+        }
+    }
+
+    async fn attempt(
+        &self,
+        operator: &Operator,
+        consent: bool,
+        stop: &Stop,
+    ) -> Result<ensue::Result<BackfillProgress>> {
+        let bar = progress("{wide_bar} {human_pos} of {human_len} events, {eta} left")?;
+        let backfill = operator
+            .backfill(&self.name)
+            .positions((self.from.map_or(Unbounded, Included), self.to.map_or(Unbounded, Included)))
+            .times((self.since.map_or(Unbounded, Included), self.until.map_or(Unbounded, Excluded)))
+            .consent(consent)
+            .until(stop.cancelled())
+            .on_progress(move |progress| {
+                bar.set_length(progress.total);
+                bar.set_position(progress.done + progress.failed + progress.held);
+            });
+        Ok(backfill.await)
+    }
+}
+
+fn time(text: &str) -> Result<DateTime<Utc>, &'static str> {
+    let midnight = |_| text.parse().map(|date: NaiveDate| date.and_time(NaiveTime::MIN).and_utc());
+    text.parse()
+        .or_else(midnight)
+        .map_err(|_| "write it like 2025-03-01, or with a zone: 2025-03-01T09:30:00Z")
+}

@@ -1,0 +1,58 @@
+use ensue::{Database, model::Kind};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::cli::{Program, Result, Setup, output::table};
+
+#[derive(Serialize)]
+struct Check {
+    name: String,
+    ok: bool,
+    detail: String,
+}
+
+/// A wrong config or an unreachable database ends it at once. After those, every check has its say.
+pub(super) async fn perform<DB: Database>(mut setup: Setup, mut program: impl Program<DB>) -> Result {
+    let builder = setup.inspect(&mut program).await?;
+    let connections = builder.check_connections().await;
+    let sql = builder.migration_sql().await.map_err(|error| setup.locate(error))?;
+
+    let config = setup.config_path.as_ref().map(|path| path.display().to_string());
+    let mut checks = vec![
+        Check::new("config".to_owned(), Ok(config.unwrap_or_else(|| "no file, so the defaults".to_owned()))),
+        Check::new("database".to_owned(), tables(DB::NAME, &sql, setup.migrates)),
+    ];
+    checks.extend(connections.into_iter().map(|(kind, name, outcome)| {
+        let success = if kind == Kind::Poller { "its table can be read" } else { "it accepts connections" };
+        let outcome =
+            outcome.map_err(|error| setup.config.places.locate(&format!("{kind} `{name}`: {error}")));
+        Check::new(format!("{kind} {name}"), outcome.map(|()| success.to_owned()))
+    }));
+
+    let failed: Vec<_> = checks.iter().filter(|check| !check.ok).map(|check| check.name.as_str()).collect();
+    let text = table(checks.iter().map(Check::row)).trim_fmt();
+    setup.output.report(json!({ "ok": failed.is_empty(), "checks": checks }), text)?;
+    if failed.is_empty() { Ok(()) } else { Err(format!("the check failed for {}", failed.join(", ")).into()) }
+}
+
+fn tables(kind: &str, pending_sql: &str, migrates: bool) -> Result<String, String> {
+    let up_to_date = pending_sql.lines().all(|line| line.is_empty() || line.starts_with("--"));
+    match (up_to_date, migrates) {
+        (true, _) => Ok(format!("{kind}, up to date")),
+        (false, true) => Ok(format!("{kind}, which `run` will migrate")),
+        (false, false) => {
+            Err("tables are missing, and migrating is off; run the SQL that `migrate --print` gives"
+                .to_owned())
+        }
+    }
+}
+
+impl Check {
+    fn new(name: String, outcome: Result<String, String>) -> Self {
+        Self { name, ok: outcome.is_ok(), detail: outcome.unwrap_or_else(|cause| cause) }
+    }
+
+    fn row(&self) -> Vec<String> {
+        vec![if self.ok { "ok" } else { "FAILED" }.to_owned(), self.name.clone(), self.detail.clone()]
+    }
+}

@@ -1,0 +1,22 @@
+use std::{
+    fs::File,
+    io::{ErrorKind, Write},
+    path::Path,
+};
+
+use serde_json::json;
+
+use crate::{
+    cli::{Output, Result},
+    config::STARTER,
+};
+
+pub(in crate::cli) fn init(path: &Path, database: &str, output: Output) -> Result {
+    let (name, starter) = (path.display().to_string(), STARTER.replace("{database}", database));
+    let written = File::create_new(path).and_then(|mut file| file.write_all(starter.as_bytes()));
+    written.map_err(|error| match error.kind() {
+        ErrorKind::AlreadyExists => format!("{name} already exists; edit it, or name another with --config"),
+        _ => format!("cannot write {name}: {error}"),
+    })?;
+    output.report(json!({ "config": name }), format!("Wrote {name}. Edit it, then try `check` and `run`."))
+}

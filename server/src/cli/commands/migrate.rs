@@ -1,0 +1,36 @@
+use clap::Args;
+use ensue::Database;
+use serde_json::json;
+
+use crate::cli::{Program, Result, Setup};
+
+#[derive(Args)]
+pub(in crate::cli) struct Migrate {
+    /// Print the SQL that is still to run, and change nothing
+    #[arg(long)]
+    print: bool,
+}
+
+impl Migrate {
+    pub(super) async fn perform<DB: Database>(
+        self,
+        mut setup: Setup,
+        mut program: impl Program<DB>,
+    ) -> Result {
+        if self.print {
+            let sql = setup.inspect(&mut program).await?.migration_sql().await;
+            let sql = sql.map_err(|error| setup.locate(error))?;
+            let text = if sql.is_empty() { "-- The tables are up to date." } else { sql.trim_end() };
+            return setup.output.report(json!({ "sql": sql }), text);
+        }
+        let ensue = setup.build(&mut program).await?;
+        let status = ensue.operator().status().await?;
+        super::close(&ensue).await;
+
+        let observers = status.observers.iter().map(|observer| observer.name.as_str());
+        let names: Vec<_> = observers.chain(status.pollers.iter().map(|poller| &*poller.name)).collect();
+        let listed = if names.is_empty() { "nothing yet".to_owned() } else { names.join(", ") };
+        let text = format!("The tables are up to date. Registered: {listed}.");
+        setup.output.report(json!({ "registered": names }), text)
+    }
+}

@@ -1,0 +1,117 @@
+//! The commands. The doc comments on their arguments are the help.
+
+mod backfill;
+mod check;
+mod init;
+mod journal;
+mod migrate;
+mod replay;
+mod run;
+mod status;
+mod steer;
+mod transfer;
+
+use clap::Subcommand;
+use ensue::{Database, Ensue};
+pub(super) use init::init;
+
+use super::{Output, Program, Result, Setup};
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Write a commented starter config
+    Init,
+    #[command(flatten)]
+    OnDatabase(OnDatabase),
+}
+
+#[derive(Subcommand)]
+pub(super) enum OnDatabase {
+    /// Migrate, then run the worker and the dashboard
+    Run(run::Run),
+    /// Test the config, the database, pollers' tables and destinations, and change nothing
+    Check,
+    /// Bring the tables up to date, and register the observers
+    Migrate(migrate::Migrate),
+    #[command(flatten)]
+    Action(Action),
+}
+
+/// The commands that need only the built program.
+#[derive(Subcommand)]
+pub(super) enum Action {
+    /// Store CloudEvents, one a line
+    Import(transfer::Import),
+    /// Print the events as CloudEvents, one a line
+    Export(transfer::Export),
+    /// Show each observer and poller
+    Status,
+    /// Run an observer's failed messages again
+    Retry(journal::Selection),
+    /// Give up an observer's failed messages for good, which frees their keys
+    Discard(journal::Selection),
+    /// Switch a handler between sync and async
+    Mode(steer::Switch),
+    /// Stop an observer or poller; nothing is lost
+    Pause(steer::Named),
+    /// Let a paused observer or poller go on
+    Resume(steer::Named),
+    /// Delete the cursor, messages and models of something that no worker has any more
+    Forget(steer::Named),
+    /// Run a handler over past events, in the foreground
+    Backfill(backfill::Backfill),
+    /// Build a cold generation of a reducer, and wait for it
+    Replay(replay::Replay),
+    /// Make a reducer's cold generation hot
+    Swap(replay::Swap),
+}
+
+impl Command {
+    pub(super) fn run() -> Self {
+        Self::OnDatabase(OnDatabase::Run(run::Run::default()))
+    }
+}
+
+pub(super) async fn perform<DB: Database>(
+    command: OnDatabase,
+    mut setup: Setup,
+    mut program: impl Program<DB>,
+) -> Result {
+    setup.check_kind::<DB>()?;
+    match command {
+        OnDatabase::Run(run) => run.perform(setup, program).await,
+        OnDatabase::Check => check::perform(setup, program).await,
+        OnDatabase::Migrate(migrate) => migrate.perform(setup, program).await,
+        OnDatabase::Action(action) => {
+            let ensue = setup.build(&mut program).await?;
+            let outcome = action.perform(&ensue, setup.output).await;
+            close(&ensue).await;
+            outcome
+        }
+    }
+}
+
+impl Action {
+    async fn perform<DB: Database>(self, ensue: &Ensue<DB>, output: Output) -> Result {
+        let operator = &ensue.operator().by("command line");
+        match self {
+            Self::Import(import) => import.perform(ensue, output).await,
+            Self::Export(export) => export.perform(ensue).await,
+            Self::Status => status::perform(operator, output).await,
+            Self::Retry(selection) => selection.retry(operator, output).await,
+            Self::Discard(selection) => selection.discard(operator, output).await,
+            Self::Mode(switch) => switch.perform(operator, output).await,
+            Self::Pause(named) => named.pause(operator, output).await,
+            Self::Resume(named) => named.resume(operator, output).await,
+            Self::Forget(named) => named.forget(operator, output).await,
+            Self::Backfill(backfill) => backfill.perform(operator, output).await,
+            Self::Replay(replay) => replay.perform(operator, output).await,
+            Self::Swap(swap) => swap.perform(operator, output).await,
+        }
+    }
+}
+
+/// Lets SQLite fold its WAL into the file, and PostgreSQL see a goodbye. A connection that is stuck is left.
+async fn close<DB: Database>(ensue: &Ensue<DB>) {
+    let _ = tokio::time::timeout(std::time::Duration::from_secs(2), ensue.pool().close()).await;
+}

@@ -1,0 +1,81 @@
+//! Events in and out, as JSON Lines.
+
+use std::{
+    io::IsTerminal,
+    path::{Path, PathBuf},
+};
+
+use clap::Args;
+use ensue::{Database, Ensue, Error, Imported};
+use indicatif::{HumanCount, ProgressDrawTarget};
+use tokio::{
+    fs::File,
+    io::{self, AsyncRead, BufReader},
+};
+
+use crate::cli::{
+    Output, Result,
+    output::{counted, progress, unless_closed},
+};
+
+const BUFFER_BYTES: usize = 1 << 18;
+
+#[derive(Args)]
+pub(in crate::cli) struct Import {
+    /// A file of JSON Lines, or - for standard input
+    file: PathBuf,
+    /// The sequence to store the events in
+    #[arg(long, default_value = "main", value_name = "NAME")]
+    sequence: String,
+}
+
+#[derive(Args)]
+pub(in crate::cli) struct Export {
+    /// The sequence to print
+    #[arg(long, default_value = "main", value_name = "NAME")]
+    sequence: String,
+}
+
+impl Import {
+    pub(super) async fn perform<DB: Database>(self, ensue: &Ensue<DB>, output: Output) -> Result {
+        let (name, input, bar): (_, Box<dyn AsyncRead + Send + Unpin>, _) = if self.file == Path::new("-") {
+            ("standard input".to_owned(), Box::new(io::stdin()), progress("{spinner} {bytes}  {msg}")?)
+        } else {
+            let name = self.file.display().to_string();
+            let file =
+                File::open(&self.file).await.map_err(|error| format!("cannot read {name}: {error}"))?;
+            let bar = progress("{wide_bar} {percent}%, {eta} left  {msg}")?;
+            bar.set_length(file.metadata().await?.len());
+            (name, Box::new(file), bar)
+        };
+        let lines = BufReader::with_capacity(BUFFER_BYTES, bar.wrap_async_read(input));
+        let import = ensue.import(lines).sequence(self.sequence);
+        let imported = import.on_progress(move |so_far| bar.set_message(summary(so_far))).await;
+        let imported = imported.map_err(|error| match error {
+            Error::Import { .. } => {
+                format!("{name}, {error}. Mend it and import again: nothing is stored twice")
+            }
+            other => other.to_string(),
+        })?;
+        output.report(imported, summary(imported))
+    }
+}
+
+impl Export {
+    pub(super) async fn perform<DB: Database>(self, ensue: &Ensue<DB>) -> Result {
+        let bar = progress("{spinner} {bytes} written")?;
+        // On the same terminal, the events show the progress themselves.
+        if std::io::stdout().is_terminal() {
+            bar.set_draw_target(ProgressDrawTarget::hidden());
+        }
+        match ensue.read(..).sequence(self.sequence).export(bar.wrap_async_write(io::stdout())).await {
+            Ok(_) => Ok(()),
+            Err(Error::Io(error)) => unless_closed(error),
+            Err(other) => Err(other.into()),
+        }
+    }
+}
+
+fn summary(imported: Imported) -> String {
+    format!("Stored {}; duplicates: {}.", counted(imported.stored, "event"), HumanCount(imported.duplicates))
+}

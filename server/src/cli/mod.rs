@@ -1,0 +1,131 @@
+//! The command line: a thin face on the library's operator.
+
+mod commands;
+mod output;
+mod program;
+mod setup;
+mod stop;
+
+use std::{net::SocketAddr, path::PathBuf, process::ExitCode};
+
+use clap::{CommandFactory, Parser, builder::FalseyValueParser};
+use commands::Command;
+use ensue::{
+    Builder, Database,
+    sqlx::{Pool, Postgres, Sqlite},
+};
+use output::Output;
+pub use program::{BoxError, Program};
+use setup::Setup;
+
+use crate::config::{DatabaseKind, listen_address};
+
+type Result<T = (), E = BoxError> = std::result::Result<T, E>;
+
+/// Gives a program the whole command line, on the kind of database that its pool names.
+///
+/// The crate's front page has an example.
+pub async fn command_line<DB: Database>(program: impl FnOnce(Pool<DB>) -> Builder<DB>) -> ExitCode {
+    CommandLine::parse().run(program::Function(Some(program))).await
+}
+
+/// Ensue's flags and commands. Parse it with [`clap`], alone or flattened into the program's own arguments.
+#[derive(Parser)]
+#[command(about = "Runs everything that should follow a write", long_about = None, version)]
+#[must_use]
+pub struct CommandLine {
+    /// The config file, in place of the one in this folder
+    #[arg(long, global = true, env = "ENSUE_CONFIG", value_name = "FILE", help_heading = GLOBAL)]
+    config: Option<PathBuf>,
+
+    /// sqlite://FILE or postgres://USER@HOST/NAME, in place of the config's
+    // A string, and hidden, since clap would print the password with a value that it refuses, and in the help.
+    #[arg(long, global = true, env = "ENSUE_DATABASE", value_name = "URL", help_heading = GLOBAL)]
+    #[arg(hide_env_values = true)]
+    database: Option<String>,
+
+    /// The dashboard's loopback address, in place of the config's or 127.0.0.1:7340
+    #[arg(long, global = true, env = "ENSUE_LISTEN", value_name = "ADDR", help_heading = GLOBAL)]
+    #[arg(value_parser = listen_address)]
+    listen: Option<SocketAddr>,
+
+    /// Print JSON, and ask no questions
+    #[arg(long, global = true, env = "ENSUE_JSON", help_heading = GLOBAL)]
+    #[arg(value_parser = FalseyValueParser::new())]
+    json: bool,
+
+    #[command(subcommand)]
+    command: Option<Command>,
+
+    #[arg(skip = "ensue")]
+    name: String,
+}
+
+const GLOBAL: &str = "Global options";
+
+impl CommandLine {
+    /// Makes the defaults `<name>.toml` and `sqlite://<name>.db`, in place of `ensue.toml` and `ensue.db`.
+    pub fn named(self, name: impl Into<String>) -> Self {
+        Self { name: name.into(), ..self }
+    }
+
+    /// Whether the user gave a command.
+    pub fn has_command(&self) -> bool {
+        self.command.is_some()
+    }
+
+    /// Does `run` if the user gave no command, in place of showing the help.
+    pub fn run_by_default(self) -> Self {
+        Self { command: self.command.or_else(|| Some(Command::run())), ..self }
+    }
+
+    /// Does the command, for a program that is written for one kind of database.
+    pub async fn run<DB: Database>(self, program: impl Program<DB>) -> ExitCode {
+        self.run_with(async |command, setup| commands::perform(command, setup, program).await).await
+    }
+
+    /// Does the command on the kind of database that the URL names.
+    pub async fn run_on_either(self, program: impl Program<Sqlite> + Program<Postgres>) -> ExitCode {
+        self.run_with(async |command, setup| match setup.database.kind {
+            DatabaseKind::Sqlite => commands::perform::<Sqlite>(command, setup, program).await,
+            DatabaseKind::Postgres => commands::perform::<Postgres>(command, setup, program).await,
+        })
+        .await
+    }
+
+    async fn run_with(
+        mut self,
+        perform: impl AsyncFnOnce(commands::OnDatabase, Setup) -> Result,
+    ) -> ExitCode {
+        let Some(command) = self.command.take() else {
+            output::note(Self::command().render_help());
+            return ExitCode::from(2);
+        };
+        let outcome = async {
+            output::start_logging()?;
+            match command {
+                Command::Init => commands::init(&self.config_path(), &self.default_database(), self.output()),
+                Command::OnDatabase(command) => perform(command, Setup::new(&self)?).await,
+            }
+        };
+        match outcome.await {
+            Ok(()) => ExitCode::SUCCESS,
+            Err(error) => {
+                output::note(format_args!("error: {}", error.to_string().replace(['\r', '\n'], " ")));
+                ExitCode::FAILURE
+            }
+        }
+    }
+
+    fn config_path(&self) -> PathBuf {
+        self.config.clone().unwrap_or_else(|| format!("{}.toml", self.name).into())
+    }
+
+    fn default_database(&self) -> String {
+        format!("sqlite://{}.db", self.name)
+    }
+
+    fn output(&self) -> Output {
+        Output { json: self.json }
+    }
+}

@@ -1,0 +1,43 @@
+use ensue::{Builder, Database, Ensue, sqlx::Pool};
+
+/// Any error. The command line prints it as one line.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// What a program gives its [`CommandLine`](crate::CommandLine). The methods are called in this order.
+#[expect(async_fn_in_trait, reason = "the command line runs on the main task, so nothing need be `Send`")]
+pub trait Program<DB: Database> {
+    /// Opens the pool.
+    async fn open(&mut self, url: &str) -> Result<Pool<DB>, BoxError> {
+        Ok(DB::open(url).await?)
+    }
+
+    /// Brings the program's own tables up to date. It is left out by `check`, by `migrate --print`, and where
+    /// the config says `migrate = false`.
+    async fn migrate(&mut self, _pool: &Pool<DB>) -> Result<(), BoxError> {
+        Ok(())
+    }
+
+    /// The program's observers and pollers. Those of the config file are added to them.
+    async fn builder(&mut self, pool: Pool<DB>) -> Result<Builder<DB>, BoxError>;
+
+    /// The program's own work during `run`. It is dropped when `run` is told to stop, and its error stops `run`.
+    async fn beside(&mut self, _ensue: &Ensue<DB>) -> Result<(), BoxError> {
+        Ok(())
+    }
+}
+
+/// A program that is only a function from pool to builder.
+pub(super) struct Function<F>(pub(super) Option<F>);
+
+impl<DB: Database, F: FnOnce(Pool<DB>) -> Builder<DB>> Program<DB> for Function<F> {
+    async fn builder(&mut self, pool: Pool<DB>) -> Result<Builder<DB>, BoxError> {
+        Ok(self.0.take().ok_or("a command builds its program only once")?(pool))
+    }
+}
+
+/// No code of its own, on either database: all comes from the config file.
+impl<DB: Database> Program<DB> for () {
+    async fn builder(&mut self, pool: Pool<DB>) -> Result<Builder<DB>, BoxError> {
+        Ok(Ensue::builder(pool))
+    }
+}

@@ -1,0 +1,114 @@
+//! From flags, variables and the config file to a program that is built on its database.
+
+use std::{
+    mem,
+    net::{Ipv4Addr, SocketAddr},
+    path::PathBuf,
+};
+
+use ensue::{
+    Builder, Database, Ensue, Error,
+    sqlx::{Pool, sqlite::SqliteConnectOptions},
+};
+
+use super::{BoxError, CommandLine, Output, Program, Result};
+use crate::config::{Config, DatabaseKind, DatabaseUrl};
+
+const DEFAULT_PORT: u16 = 7340;
+
+pub(super) struct Setup {
+    pub(super) database: DatabaseUrl,
+    pub(super) listen: SocketAddr,
+    pub(super) output: Output,
+    pub(super) migrates: bool,
+    pub(super) config: Config,
+    /// The file that was read, if there is one.
+    pub(super) config_path: Option<PathBuf>,
+}
+
+impl Setup {
+    pub(super) fn new(flags: &CommandLine) -> Result<Self> {
+        let path = flags.config_path();
+        let config = Config::read(&path)?;
+        if config.is_none() && flags.config.is_some() {
+            return Err(format!("there is no config file {}; `init` writes one", path.display()).into());
+        }
+        let config_path = config.is_some().then_some(path);
+        let mut config = config.unwrap_or_default();
+        let database = match (&flags.database, config.database.take()) {
+            (Some(url), _) => {
+                url.parse().map_err(|cause| format!("--database or ENSUE_DATABASE: {cause}"))?
+            }
+            (None, Some(url)) => url,
+            (None, None) => flags.default_database().parse()?,
+        };
+        let listen = flags.listen.or(config.listen).unwrap_or((Ipv4Addr::LOCALHOST, DEFAULT_PORT).into());
+        let migrates = config.wiring.migrate != Some(false);
+        Ok(Self { database, listen, output: flags.output(), migrates, config, config_path })
+    }
+
+    pub(super) fn check_kind<DB: Database>(&self) -> Result {
+        if DB::URL_SCHEMES.iter().any(|scheme| self.database.text.starts_with(scheme)) {
+            return Ok(());
+        }
+        let (wanted, example) = match self.database.kind {
+            DatabaseKind::Sqlite => ("PostgreSQL, not SQLite", "postgres://user@host/name"),
+            DatabaseKind::Postgres => ("SQLite, not PostgreSQL", "sqlite://ensue.db"),
+        };
+        Err(format!("this program runs on {wanted}; give --database or the config a URL like {example}")
+            .into())
+    }
+
+    /// Migrates, and registers the observers.
+    pub(super) async fn build<DB: Database>(&mut self, program: &mut impl Program<DB>) -> Result<Ensue<DB>> {
+        let pool = program.open(&self.database.text).await?;
+        if self.migrates {
+            program.migrate(&pool).await?;
+        }
+        let builder = self.add_config(program.builder(pool).await?);
+        builder.build().await.map_err(|error| self.locate(error))
+    }
+
+    /// A builder on a database that is left as it was. Opening a SQLite file in the usual way would create it,
+    /// and put it in WAL mode.
+    pub(super) async fn inspect<DB: Database>(
+        &mut self,
+        program: &mut impl Program<DB>,
+    ) -> Result<Builder<DB>> {
+        let url = self.database.text.as_str();
+        let pool = match self.database.kind {
+            DatabaseKind::Postgres => program.open(url).await?,
+            DatabaseKind::Sqlite => {
+                let existing = if self.is_new_file()? { "sqlite::memory:" } else { url };
+                let pool = Pool::connect(existing).await;
+                pool.map_err(|error| format!("cannot open the database {url}: {error}"))?
+            }
+        };
+        Ok(self.add_config(program.builder(pool).await?))
+    }
+
+    /// Adds the file, line and key to a mistake that comes from the config.
+    pub(super) fn locate(&self, error: Error) -> BoxError {
+        match error {
+            Error::Wiring(message) => self.config.places.locate(&message).into(),
+            other => other.into(),
+        }
+    }
+
+    fn add_config<DB: Database>(&mut self, builder: Builder<DB>) -> Builder<DB> {
+        mem::take(&mut self.config.wiring).add_to(builder)
+    }
+
+    fn is_new_file(&self) -> Result<bool> {
+        let url = &self.database.text;
+        let options: SqliteConnectOptions =
+            url.parse().map_err(|error| format!("cannot open the database {url}: {error}"))?;
+        let file = std::path::absolute(options.get_filename())?;
+        match file.parent().filter(|folder| !folder.is_dir()) {
+            Some(folder) => {
+                Err(format!("cannot open the database {url}: create {}", folder.display()).into())
+            }
+            None => Ok(!file.exists()),
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! Ctrl-C and SIGTERM.
+
+use std::{io, process};
+
+use tokio::signal;
+pub(super) use tokio_util::sync::CancellationToken as Stop;
+
+use super::output::note;
+
+/// What a shell reports for a program that Ctrl-C has ended.
+const INTERRUPTED: i32 = 130;
+
+/// From now on a first signal asks the command to stop, and a second ends the process at once.
+pub(super) fn on_signal() -> io::Result<Stop> {
+    #[cfg(unix)]
+    let (mut interrupt, mut terminate) = {
+        use signal::unix::{SignalKind, signal};
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?)
+    };
+    #[cfg(windows)]
+    let (mut interrupt, mut terminate) = (signal::windows::ctrl_c()?, signal::windows::ctrl_break()?);
+
+    let stop = Stop::new();
+    let asked = stop.clone();
+    tokio::spawn(async move {
+        loop {
+            tokio::select! {
+                _ = interrupt.recv() => {}
+                _ = terminate.recv() => {}
+            }
+            if asked.is_cancelled() {
+                process::exit(INTERRUPTED);
+            }
+            note("Stopping when the running events have finished. Interrupt again to exit at once.");
+            asked.cancel();
+        }
+    });
+    Ok(stop)
+}

@@ -1,0 +1,68 @@
+//! Traces a mistake that the library finds back to its line in the file.
+//!
+//! The library's message begins with what is wrong (``poller `products`: ``), and then quotes the value at
+//! fault or names its setting.
+
+use super::section::Section;
+
+#[derive(Default)]
+pub(crate) struct Places {
+    /// How the library's message about each setting or name begins, and its place.
+    openings: Vec<(String, String)>,
+    entries: Vec<Entry>,
+}
+
+struct Entry {
+    opening: String,
+    place: String,
+    keys: Vec<Key>,
+}
+
+struct Key {
+    name: String,
+    values: Vec<String>,
+    place: String,
+}
+
+impl Places {
+    pub(super) fn add_settings<const N: usize>(&mut self, top: &Section, settings: [&str; N]) {
+        let present = top.keys().filter(|key| settings.contains(key));
+        self.openings
+            .extend(present.map(|key| (format!("the {} ", key.replace('_', " ")), top.place_of(key))));
+    }
+
+    pub(super) fn add_entry(&mut self, kind: &str, name: &str, section: &Section) {
+        let keys = section.keys().map(|key| {
+            let (text, list) = (section.text(key).ok().flatten(), section.list(key).ok().flatten());
+            let values = text.into_iter().chain(list.into_iter().flatten()).collect();
+            Key { name: key.to_owned(), values, place: section.place_of(key) }
+        });
+        let opening = format!("{kind} `{name}`: ");
+        self.entries.push(Entry { opening, place: section.place(), keys: keys.collect() });
+        self.openings.push((format!("the {kind} `{}` ", name.escape_debug()), section.place()));
+    }
+
+    /// The message with its place before it, or unchanged if it is not about the file.
+    pub(crate) fn locate(&self, message: &str) -> String {
+        let in_entry = self.entries.iter().find_map(|entry| {
+            let cause = message.strip_prefix(&entry.opening)?;
+            Some((entry.key_at_fault(cause).map_or(&entry.place, |key| &key.place), cause))
+        });
+        let opening = self.openings.iter().find(|(opening, _)| message.starts_with(opening));
+        match in_entry.or(opening.map(|(_, place)| (place, message))) {
+            Some((place, cause)) => format!("{place}: {cause}"),
+            None => message.to_owned(),
+        }
+    }
+}
+
+impl Entry {
+    fn key_at_fault(&self, cause: &str) -> Option<&Key> {
+        // What follows a semicolon is the remedy, which may mention other keys.
+        let fault = cause.split(';').next().unwrap_or(cause);
+        let quoted = fault.rsplit('`').nth(1);
+        let by_value = self.keys.iter().find(|key| key.values.iter().any(|value| Some(&**value) == quoted));
+        let fault = fault.to_lowercase();
+        by_value.or_else(|| self.keys.iter().find(|key| fault.contains(key.name.trim_end_matches('s'))))
+    }
+}

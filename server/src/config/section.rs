@@ -1,0 +1,148 @@
+//! Reads one table of the file, key by key. Serde's errors would repeat the value that they did not like.
+
+use std::fmt::Display;
+
+use toml::{
+    Spanned,
+    de::{DeString, DeTable, DeValue},
+};
+
+use super::values::expand;
+
+pub(super) struct File {
+    pub(super) name: String,
+    pub(super) text: String,
+}
+
+pub(super) struct Section<'a> {
+    file: &'a File,
+    table: &'a DeTable<'a>,
+    /// Like `destinations.billing`, and empty at the top.
+    path: String,
+    offset: usize,
+}
+
+impl File {
+    /// A syntax error names the key on its line only if that is a known one: the line may be a pasted secret.
+    pub(super) fn parse(&self, known: &[&str]) -> Result<DeTable<'_>, String> {
+        DeTable::parse(&self.text).map(Spanned::into_inner).map_err(|error| {
+            let line = self.line_at(error.span().map_or(0, |span| span.start));
+            let key = self.text.lines().nth(line - 1).and_then(|line| line.split(['=', ':']).next());
+            let key = key.map(str::trim).filter(|key| known.contains(key));
+            let key = key.map(|key| format!("{key}: ")).unwrap_or_default();
+            format!("{}:{line}: {key}not valid TOML: {}", self.name, error.message())
+        })
+    }
+
+    fn line_at(&self, offset: usize) -> usize {
+        1 + self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count()
+    }
+}
+
+impl<'a> Section<'a> {
+    pub(super) fn top(file: &'a File, table: &'a DeTable<'a>, known: &[&str]) -> Result<Self, String> {
+        Self { file, table, path: String::new(), offset: 0 }.with_only(known)
+    }
+
+    /// The sections `[key.<name>]`, by name.
+    pub(super) fn entries(&self, key: &str, known: &[&str]) -> Result<Vec<(&'a str, Self)>, String> {
+        let expected = format!("a section with a name, like [{key}.my-name]");
+        let Some(group) = self.child(key, &expected)? else { return Ok(Vec::new()) };
+        let mut entries = Vec::new();
+        for name in group.keys() {
+            if let Some(entry) = group.child(name, &expected)? {
+                entries.push((name, entry.with_only(known)?));
+            }
+        }
+        Ok(entries)
+    }
+
+    pub(super) fn text(&self, key: &str) -> Result<Option<String>, String> {
+        self.parsed(key, |text| Ok(text.to_owned()))
+    }
+
+    pub(super) fn parsed<T>(
+        &self,
+        key: &str,
+        parse: impl FnOnce(&str) -> Result<T, String>,
+    ) -> Result<Option<T>, String> {
+        let text = self.value(key, "a string in quotes", DeValue::as_str)?;
+        text.map(|text| parse(&expand(text)?)).transpose().map_err(|cause| self.mistake(key, cause))
+    }
+
+    pub(super) fn list(&self, key: &str) -> Result<Option<Vec<String>>, String> {
+        let items: Option<Vec<&str>> = self.value(key, r#"a list of strings, like ["a", "b"]"#, |value| {
+            value.as_array()?.iter().map(|item| item.get_ref().as_str()).collect()
+        })?;
+        let expanded = items.map(|items| items.into_iter().map(expand).collect::<Result<_, _>>());
+        expanded.transpose().map_err(|cause| self.mistake(key, cause))
+    }
+
+    pub(super) fn number(&self, key: &str) -> Result<Option<u32>, String> {
+        self.value(key, &format!("a whole number from 0 to {}, without quotes", u32::MAX), |value| {
+            value.as_integer().and_then(|number| u32::from_str_radix(number.as_str(), number.radix()).ok())
+        })
+    }
+
+    pub(super) fn flag(&self, key: &str) -> Result<Option<bool>, String> {
+        self.value(key, "true or false, without quotes", DeValue::as_bool)
+    }
+
+    pub(super) fn missing(&self, key: &str, example: &str) -> String {
+        self.mistake(key, format!("it is required; add {key} = {example}"))
+    }
+
+    pub(super) fn keys(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.table.keys().map(|key| &**key.get_ref())
+    }
+
+    /// Like `ensue.toml:3: destinations.billing`.
+    pub(super) fn place(&self) -> String {
+        format!("{}:{}: {}", self.file.name, self.file.line_at(self.offset), self.path)
+    }
+
+    /// A key that is not there has the section's own line.
+    pub(super) fn place_of(&self, key: &str) -> String {
+        let offset = self.find(key).map_or(self.offset, |(key, _)| key.span().start);
+        format!("{}:{}: {}", self.file.name, self.file.line_at(offset), self.path_of(key))
+    }
+
+    fn with_only(self, known: &[&str]) -> Result<Self, String> {
+        let Some(unknown) = self.keys().find(|key| !known.contains(key)) else { return Ok(self) };
+        let likeness = |key: &str| strsim::jaro(&unknown.to_lowercase(), key);
+        let nearest = known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+        Err(match nearest.filter(|key| likeness(key) > 0.75) {
+            Some(key) => self.mistake(unknown, format!("unknown key; did you mean `{key}`?")),
+            None => self.mistake(unknown, format!("unknown key; the keys here are {}", known.join(", "))),
+        })
+    }
+
+    fn child(&self, key: &str, expected: &str) -> Result<Option<Self>, String> {
+        let table = self.value(key, expected, DeValue::as_table)?;
+        let offset = self.find(key).map_or(self.offset, |(key, _)| key.span().start);
+        Ok(table.map(|table| Self { file: self.file, table, path: self.path_of(key), offset }))
+    }
+
+    fn value<T>(
+        &self,
+        key: &str,
+        expected: &str,
+        read: impl FnOnce(&'a DeValue<'a>) -> Option<T>,
+    ) -> Result<Option<T>, String> {
+        let Some((_, value)) = self.find(key) else { return Ok(None) };
+        read(value.get_ref()).map(Some).ok_or_else(|| self.mistake(key, format!("expected {expected}")))
+    }
+
+    fn find(&self, key: &str) -> Option<(&'a Spanned<DeString<'a>>, &'a Spanned<DeValue<'a>>)> {
+        self.table.iter().find(|(name, _)| name.get_ref() == key)
+    }
+
+    fn path_of(&self, key: &str) -> String {
+        let dot = if self.path.is_empty() { "" } else { "." };
+        format!("{}{dot}{}", self.path, key.escape_debug())
+    }
+
+    fn mistake(&self, key: &str, cause: impl Display) -> String {
+        format!("{}: {cause}", self.place_of(key))
+    }
+}

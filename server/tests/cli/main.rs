@@ -1,0 +1,1 @@
+//! The real binaries, driven as a user drives them.
