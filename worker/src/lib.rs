@@ -48,6 +48,8 @@ mod filter;
 mod handler;
 mod key;
 mod log;
+#[cfg(doctest)]
+mod manual;
 mod names;
 mod observer;
 mod operator;

@@ -1,0 +1,31 @@
+//! The manual's pages, so that their Rust examples are compiled as doctests.
+
+#[doc = include_str!("../../README.md")]
+mod readme {}
+
+#[doc = include_str!("../../docs/architecture.md")]
+mod architecture {}
+
+#[doc = include_str!("../../docs/destinations.md")]
+mod destinations {}
+
+#[doc = include_str!("../../docs/development.md")]
+mod development {}
+
+#[doc = include_str!("../../docs/guarantees.md")]
+mod guarantees {}
+
+#[doc = include_str!("../../docs/handlers.md")]
+mod handlers {}
+
+#[doc = include_str!("../../docs/pollers.md")]
+mod pollers {}
+
+#[doc = include_str!("../../docs/publishing.md")]
+mod publishing {}
+
+#[doc = include_str!("../../docs/testing.md")]
+mod testing {}
+
+#[doc = include_str!("../../docs/workers.md")]
+mod workers {}
