@@ -61,7 +61,11 @@ impl Setup {
 
     /// Migrates, and registers the observers.
     pub(super) async fn build<DB: Database>(&mut self, program: &mut impl Program<DB>) -> Result<Ensue<DB>> {
-        let pool = program.open(&self.database.text).await?;
+        let pool = program.open(&self.database.text).await.map_err(|error| match self.database.kind {
+            // SQLite's own error does not say that the folder is missing.
+            DatabaseKind::Sqlite => self.is_new_file().err().unwrap_or(error),
+            DatabaseKind::Postgres => error,
+        })?;
         if self.migrates {
             program.migrate(&pool).await?;
         }

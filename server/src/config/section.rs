@@ -27,15 +27,26 @@ impl File {
     pub(super) fn parse(&self, known: &[&str]) -> Result<DeTable<'_>, String> {
         DeTable::parse(&self.text).map(Spanned::into_inner).map_err(|error| {
             let line = self.line_at(error.span().map_or(0, |span| span.start));
-            let key = self.text.lines().nth(line - 1).and_then(|line| line.split(['=', ':']).next());
-            let key = key.map(str::trim).filter(|key| known.contains(key));
+            let text = self.text.lines().nth(line - 1).unwrap_or_default();
+            let key = text.split(['=', ':']).next().map(str::trim).filter(|key| known.contains(key));
             let key = key.map(|key| format!("{key}: ")).unwrap_or_default();
-            format!("{}:{line}: {key}not valid TOML: {}", self.name, error.message())
+            format!("{}:{line}: {key}not valid TOML: {}{}", self.name, error.message(), lookalike_in(text))
         })
     }
 
     fn line_at(&self, offset: usize) -> usize {
         1 + self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count()
+    }
+}
+
+/// A line that was pasted from a web page may look right and still be wrong.
+fn lookalike_in(line: &str) -> &'static str {
+    if line.contains(|c: char| c.is_whitespace() && !c.is_ascii()) {
+        "; the line has a no-break or other unusual space, so type its spaces again"
+    } else if line.contains(['“', '”', '‘', '’']) {
+        "; the line has curly quotes, so type its quotes again"
+    } else {
+        ""
     }
 }
 

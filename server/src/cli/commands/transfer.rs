@@ -44,8 +44,12 @@ impl Import {
             let name = self.file.display().to_string();
             let file =
                 File::open(&self.file).await.map_err(|error| format!("cannot read {name}: {error}"))?;
+            let metadata = file.metadata().await?;
+            if metadata.is_dir() {
+                return Err(format!("{name} is a folder; name a file of JSON Lines").into());
+            }
             let bar = progress("{wide_bar} {percent}%, {eta} left  {msg}")?;
-            bar.set_length(file.metadata().await?.len());
+            bar.set_length(metadata.len());
             (name, Box::new(file), bar)
         };
         let lines = BufReader::with_capacity(BUFFER_BYTES, bar.wrap_async_read(input));
