@@ -1,1 +1,35 @@
 //! The real binaries, driven as a user drives them.
+
+#![cfg(unix)]
+#![allow(clippy::unwrap_used)]
+
+/// Makes two tests of each `async fn(Project)`: one on SQLite and one on PostgreSQL.
+macro_rules! on_both_databases {
+    ($($test:ident),+ $(,)?) => {
+        mod sqlite {
+            $(#[tokio::test]
+            async fn $test() {
+                super::$test(crate::support::Project::sqlite()).await;
+            })+
+        }
+
+        mod postgres {
+            $(#[tokio::test]
+            #[ignore = "needs PostgreSQL: make test-servers"]
+            async fn $test() {
+                super::$test(crate::support::Project::postgres().await).await;
+            })+
+        }
+    };
+}
+
+mod backfill;
+mod config;
+mod journal;
+mod replay;
+mod reset;
+mod run;
+mod setup;
+mod steer;
+mod support;
+mod transfer;

@@ -1,0 +1,121 @@
+//! The config file, and the flags and variables that override it.
+
+use crate::support::*;
+
+const BILLING: &str = "[destinations.billing]\nurl = \"http://127.0.0.1/hooks\"\nevents = [\"*\"]\n";
+
+/// `migrate` reads the whole file and connects to no destination.
+async fn mistake_in(config: &str) -> String {
+    let project = Project::sqlite();
+    project.write("ensue.toml", config);
+    project.ensue("migrate").await.error()
+}
+
+#[tokio::test]
+async fn a_mistake_names_the_file_line_and_key() {
+    for (config, start) in [
+        ("\nmigrate = \"no\"", "ensue.toml:2: migrate: expected true or false"),
+        ("database = \"ensue.db\"", "ensue.toml:1: database: expected a URL"),
+        ("listen = 127.0.0.1:7340", "ensue.toml:1: listen: not valid TOML"),
+        ("\n\nlease = \"1ms\"", "ensue.toml:3: lease: the lease must be"),
+        ("[destinations]\nurl = \"x\"", "ensue.toml:2: destinations.url: expected a section with a name"),
+        ("\n[destinations.a]\nevents = [\"*\"]", "ensue.toml:2: destinations.a.url: it is required"),
+        ("[pollers.p]\ntable = \"t\"\nbatch = 0", "ensue.toml:3: pollers.p.batch: its batch size"),
+        ("[pollers.P]", "ensue.toml:1: pollers.P: the poller `P` is not a valid name"),
+    ] {
+        assert_has(&mistake_in(config).await, start);
+    }
+}
+
+#[tokio::test]
+async fn a_mistake_in_a_destination_is_traced_to_its_own_key() {
+    for (key, value, cause) in [
+        ("retries", "-1", "a whole number"),
+        ("backoff", "\"3\"", "a duration with its unit"),
+        ("start", "\"later\"", "\"now\" or \"beginning\""),
+        ("timeout", "\"0s\"", "zero"),
+        ("lanes", "0", "1 to 256"),
+        ("sequence", "\"Not valid\"", "not a valid name"),
+    ] {
+        let error = mistake_in(&format!("{BILLING}{key} = {value}")).await;
+        assert_has(&error, &format!("ensue.toml:4: destinations.billing.{key}: "));
+        assert_has(&error, cause);
+    }
+}
+
+#[tokio::test]
+async fn an_unknown_key_gets_the_nearest_name_or_else_all_of_them() {
+    assert_eq!(
+        mistake_in(&format!("{BILLING}retires = 3")).await,
+        "ensue.toml:4: destinations.billing.retires: unknown key; did you mean `retries`?"
+    );
+    assert_has(&mistake_in("[destination.billing]").await, "did you mean `destinations`?");
+    assert_has(&mistake_in("zzz = 1").await, "the keys here are database, listen");
+}
+
+#[tokio::test]
+async fn characters_that_only_look_right_are_named() {
+    assert_has(&mistake_in("source\u{a0}= \"shop\"").await, "no-break");
+    assert_has(&mistake_in("source = “shop”").await, "curly quotes");
+}
+
+#[tokio::test]
+async fn no_error_repeats_a_secret() {
+    for config in [
+        &format!("{BILLING}secret = \"hunter2!\""),
+        &format!("{BILLING}secret = hunter2"),
+        &format!("{BILLING}secret = \"hunter2"),
+        &format!("{BILLING}secret = [\"hunter2\"]"),
+        &format!("{BILLING}secert = \"hunter2\""),
+        &format!("{BILLING}hunter2"),
+        &BILLING.replace("http://", "ftp://user:hunter2@"),
+        &BILLING.replace("127.0.0.1", "user:hunter2@127.0.0.1:port"),
+        "database = \"mysql://user:hunter2@127.0.0.1/shop\"",
+    ] {
+        let error = mistake_in(config).await;
+        assert!(error.starts_with("ensue.toml:") && !error.contains("hunter2"), "{error}");
+    }
+
+    let (project, url) = (Project::sqlite(), "mysql://user:hunter2@127.0.0.1/shop");
+    let error = project.ensue(&format!("status --database {url}")).await.error();
+    let help = project.ensue("--help").env("ENSUE_DATABASE", url).await.success();
+    assert!(!error.contains("hunter2") && !help.contains("hunter2"), "{error}\n{help}");
+}
+
+#[tokio::test]
+async fn a_variable_is_read_from_the_environment_or_named_as_missing() {
+    let project = Project::sqlite();
+    project.write("ensue.toml", "database = \"sqlite://${STAGE}.db\"");
+    let error = project.ensue("migrate").await.error();
+    assert_has(&error, "ensue.toml:1: database: the environment variable STAGE is not set");
+
+    project.ensue("migrate").env("STAGE", "staging").await.success();
+    assert!(project.path("staging.db").exists());
+}
+
+#[tokio::test]
+async fn a_flag_wins_over_a_variable_and_that_over_the_file() {
+    let project = Project::sqlite();
+    let existing = || ["flag.db", "variable.db", "test.db"].map(|name| project.path(name).exists());
+    let with_variable = |arguments| project.ensue(arguments).env("ENSUE_DATABASE", "sqlite://variable.db");
+
+    with_variable("migrate --database sqlite://flag.db").await.success();
+    assert_eq!(existing(), [true, false, false]);
+    with_variable("migrate").await.success();
+    assert_eq!(existing(), [true, true, false]);
+}
+
+#[tokio::test]
+async fn a_config_that_is_asked_for_must_exist() {
+    assert_has(
+        &Project::sqlite().ensue("status --config other.toml").await.error(),
+        "no config file other.toml",
+    );
+}
+
+#[tokio::test]
+async fn a_file_saved_on_windows_is_ordinary() {
+    let project = Project::sqlite();
+    project.write("ensue.toml", &format!("\u{feff}{}", BILLING.replace('\n', "\r\n")));
+    assert_eq!(project.ensue("migrate --json").await.json(), json!({ "registered": ["billing"] }));
+}

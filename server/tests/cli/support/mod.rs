@@ -1,0 +1,48 @@
+//! A folder and a database for each test, the binaries to run there, and a receiver.
+
+mod process;
+mod project;
+mod receiver;
+
+use std::{
+    net::{SocketAddr, TcpListener},
+    time::Duration,
+};
+
+pub(crate) use axum::http::StatusCode;
+pub(crate) use project::Project;
+pub(crate) use receiver::Receiver;
+pub(crate) use serde_json::{Value, json};
+use tokio::time::{sleep, timeout};
+
+/// Only a test that has already failed waits this long.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub(crate) async fn until(what: &str, mut condition: impl AsyncFnMut() -> bool) {
+    let waiting = async {
+        while !condition().await {
+            sleep(Duration::from_millis(25)).await;
+        }
+    };
+    assert!(timeout(PATIENCE, waiting).await.is_ok(), "gave up waiting until {what}");
+}
+
+#[track_caller]
+pub(crate) fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "expected {part:?} in:\n{text}");
+}
+
+/// A loopback address that refuses connections.
+pub(crate) fn closed_address() -> SocketAddr {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap()
+}
+
+/// A line to import for the demo's shop: customer 7 orders at 2.50 each, or cancels if the quantity is negative.
+pub(crate) fn shop_line(invoice: u32, quantity: i64) -> String {
+    let event_type = if quantity < 0 { "shop.line_cancelled" } else { "shop.line_ordered" };
+    let data = json!({
+        "invoice": invoice.to_string(), "product": format!("product-{invoice}"), "quantity": quantity,
+        "unit_price": "2.50", "customer": 7, "country": "France",
+    });
+    format!("{}\n", json!({ "type": event_type, "subject": format!("invoice-{invoice}"), "data": data }))
+}
