@@ -93,7 +93,7 @@ impl Project {
     }
 
     pub(crate) async fn sql(&self, sql: &str) {
-        with_pool!(self, |pool| drop(sqlx::raw_sql(AssertSqlSafe(sql)).execute(&pool).await.unwrap()));
+        with_pool!(self, |pool| _ = sqlx::raw_sql(AssertSqlSafe(sql)).execute(&pool).await.unwrap());
     }
 
     /// The one value that a query gives, as text.
