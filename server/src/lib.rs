@@ -22,3 +22,9 @@ mod web;
 
 pub use cli::{BoxError, CommandLine, Program, command_line};
 pub use web::{Access, router};
+
+/// Compiles the examples in the manual's pages about this crate.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/command-line.md")]
+#[doc = include_str!("../../docs/dashboard.md")]
+struct Manual;
