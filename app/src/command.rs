@@ -110,7 +110,10 @@ impl Command {
             Self::Retry(filter) => messages("Retrying", operator.retry(filter).await?),
             Self::Discard(filter) => messages("Discarded", operator.discard(filter).await?),
             Self::Replay { name, version } => {
-                format!("Replaying {name} into generation {}.", operator.replay(name, *version).await?)
+                format!(
+                    "Replaying {name} into generation {}.",
+                    operator.replay(name).version(*version).await?
+                )
             }
             Self::CancelReplay(name) => {
                 operator.cancel_replay(name).await?;

@@ -57,6 +57,8 @@ CREATE TABLE ensue._observers (
     sequence text COLLATE "C" NOT NULL,
     -- JSON: the versions that the last program to register had, each with its event patterns.
     versions text NOT NULL,
+    -- JSON: what only one kind has, such as a reducer's indexes.
+    details text NOT NULL,
     lanes bigint NOT NULL,
     last_generation bigint NOT NULL DEFAULT 0,
     paused boolean NOT NULL DEFAULT FALSE,
@@ -78,6 +80,18 @@ CREATE TABLE ensue._tracks (
     starts_after bigint NOT NULL,
     ends_at bigint,
     started_at bigint NOT NULL,
+    -- The rest is for a reducer's generations.
+    retired_at bigint,
+    paused boolean NOT NULL DEFAULT FALSE,
+    rate bigint,
+    -- Who asked for it to become hot when it has caught up.
+    promoted_by text,
+    promotion_consent boolean NOT NULL DEFAULT FALSE,
+    -- The hot generation waits until then, so that a slower one can draw level.
+    held_until bigint,
+    -- Whether its keys are streams, and so need no rows in _key_events.
+    by_stream boolean NOT NULL,
+    reindexing boolean NOT NULL DEFAULT FALSE,
     UNIQUE (observer, generation)
 );
 CREATE UNIQUE INDEX _tracks_one_of_a_role ON ensue._tracks (observer, role)
@@ -103,6 +117,9 @@ CREATE TABLE ensue._lanes (
     inline bigint NOT NULL DEFAULT 0,
     skipped bigint NOT NULL DEFAULT 0,
     models bigint NOT NULL DEFAULT 0,
+    -- Positions a second.
+    pace bigint NOT NULL DEFAULT 0,
+    trouble text,
     UNIQUE (track, number)
 ) WITH (fillfactor = 30);
 
@@ -159,6 +176,43 @@ CREATE TABLE ensue._audit (
     what text NOT NULL
 );
 
+-- Reducers -----------------------------------------------------------------------------------------------
+
+-- One row for each key in each batch.
+CREATE TABLE ensue._key_events (
+    track bigint NOT NULL,
+    first bigint NOT NULL,
+    last bigint NOT NULL,
+    key text COLLATE "C" NOT NULL,
+    -- JSON.
+    positions text NOT NULL,
+    PRIMARY KEY (track, key, last, first)
+);
+
+-- One generation as one sink has it. `sink` and `source` are tracks.
+CREATE TABLE ensue._copies (
+    sink bigint NOT NULL,
+    id bigint NOT NULL,
+    source bigint NOT NULL,
+    shown boolean NOT NULL DEFAULT FALSE,
+    -- The key up to which the models that were there at its start have been put in _unsent. NULL when all have.
+    seeded_to text COLLATE "C",
+    PRIMARY KEY (sink, id)
+);
+
+-- The keys that a copy is behind on. However long a sink is down, it has at most one row for each.
+CREATE TABLE ensue._unsent (
+    sink bigint NOT NULL,
+    copy bigint NOT NULL,
+    since bigint NOT NULL,
+    -- Tells whether the model changed again while it was being sent.
+    touches bigint NOT NULL DEFAULT 0,
+    key text COLLATE "C" NOT NULL,
+    refusal text,
+    PRIMARY KEY (sink, copy, key)
+);
+CREATE INDEX _unsent_oldest ON ensue._unsent (sink, copy, since) WHERE refusal IS NULL;
+
 -- Pollers ------------------------------------------------------------------------------------------------
 
 CREATE TABLE ensue._pollers (
@@ -170,6 +224,7 @@ CREATE TABLE ensue._pollers (
     error text
 );
 
+-- What a poller last saw of each row, and what a sink that is written in place last got of each model.
 CREATE TABLE ensue._row_hashes (
     track bigint NOT NULL,
     hash bigint NOT NULL,

@@ -43,6 +43,7 @@ CREATE TABLE ensue__observers (
     kind TEXT NOT NULL,
     sequence TEXT NOT NULL,
     versions TEXT NOT NULL,
+    details TEXT NOT NULL,
     lanes INTEGER NOT NULL,
     last_generation INTEGER NOT NULL DEFAULT 0,
     paused INTEGER NOT NULL DEFAULT 0,
@@ -63,6 +64,14 @@ CREATE TABLE ensue__tracks (
     starts_after INTEGER NOT NULL,
     ends_at INTEGER,
     started_at INTEGER NOT NULL,
+    retired_at INTEGER,
+    paused INTEGER NOT NULL DEFAULT 0,
+    rate INTEGER,
+    promoted_by TEXT,
+    promotion_consent INTEGER NOT NULL DEFAULT 0,
+    held_until INTEGER,
+    by_stream INTEGER NOT NULL,
+    reindexing INTEGER NOT NULL DEFAULT 0,
     UNIQUE (observer, generation)
 );
 CREATE UNIQUE INDEX ensue__tracks_one_of_a_role ON ensue__tracks (observer, role)
@@ -85,6 +94,8 @@ CREATE TABLE ensue__lanes (
     inline INTEGER NOT NULL DEFAULT 0,
     skipped INTEGER NOT NULL DEFAULT 0,
     models INTEGER NOT NULL DEFAULT 0,
+    pace INTEGER NOT NULL DEFAULT 0,
+    trouble TEXT,
     UNIQUE (track, number)
 );
 
@@ -136,6 +147,35 @@ CREATE TABLE ensue__audit (
     who TEXT NOT NULL,
     what TEXT NOT NULL
 );
+
+CREATE TABLE ensue__key_events (
+    track INTEGER NOT NULL,
+    key TEXT NOT NULL,
+    last INTEGER NOT NULL,
+    first INTEGER NOT NULL,
+    positions TEXT NOT NULL,
+    PRIMARY KEY (track, key, last, first)
+) WITHOUT ROWID;
+
+CREATE TABLE ensue__copies (
+    sink INTEGER NOT NULL,
+    id INTEGER NOT NULL,
+    source INTEGER NOT NULL,
+    shown INTEGER NOT NULL DEFAULT 0,
+    seeded_to TEXT,
+    PRIMARY KEY (sink, id)
+) WITHOUT ROWID;
+
+CREATE TABLE ensue__unsent (
+    sink INTEGER NOT NULL,
+    copy INTEGER NOT NULL,
+    key TEXT NOT NULL,
+    since INTEGER NOT NULL,
+    touches INTEGER NOT NULL DEFAULT 0,
+    refusal TEXT,
+    PRIMARY KEY (sink, copy, key)
+) WITHOUT ROWID;
+CREATE INDEX ensue__unsent_oldest ON ensue__unsent (sink, copy, since) WHERE refusal IS NULL;
 
 CREATE TABLE ensue__pollers (
     track INTEGER PRIMARY KEY,

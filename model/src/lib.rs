@@ -3,12 +3,14 @@
 //! The dashboard, the command line and the library all speak these. The crate does no I/O, so that it builds
 //! for the browser.
 
+mod inspection;
 mod journal;
 mod reducer;
 mod status;
 mod words;
 
+pub use inspection::{Diff, FieldDiff, History, KeyDiff, Step};
 pub use journal::{Attempt, FailedMessage, JournalFilter};
-pub use reducer::{Generation, ReducerStatus, StoredModel};
+pub use reducer::{Generation, Progress, ReducerStatus, SinkStatus, StoredModel};
 pub use status::{HandlerStatus, ObserverStatus, PollerStatus, Status, Switch};
-pub use words::{FailureClass, GenerationState, Kind, Mode, UnknownWord};
+pub use words::{Difference, FailureClass, GenerationState, Kind, Mode, UnknownWord};

@@ -62,6 +62,8 @@ pub struct ObserverStatus {
     pub skipped: u64,
     /// When the oldest waiting event was recorded.
     pub waiting_since: Option<DateTime<Utc>>,
+    /// What keeps it from going on through no fault of an event, such as a remote reducer that is down.
+    pub trouble: Option<String>,
     /// Present for a handler.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub handler: Option<HandlerStatus>,

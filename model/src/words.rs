@@ -76,6 +76,8 @@ vocabulary! {
         Destination = "destination",
         /// A table whose changes become events.
         Poller = "poller",
+        /// A place outside its SQL collection that a reducer's models are mirrored to.
+        Sink = "sink",
     }
 }
 
@@ -86,8 +88,22 @@ vocabulary! {
         Hot = "hot",
         /// Being built, or built and waiting for a swap.
         Cold = "cold",
-        /// Replaced by a swap, and no longer fed.
+        /// Replaced by a swap, and not fed unless a rollback is catching it up.
         Retired = "retired",
+    }
+}
+
+vocabulary! {
+    /// What a swap would do to one key.
+    Difference {
+        /// Give it a model.
+        Added = "added",
+        /// Take its model away.
+        Removed = "removed",
+        /// Change its model.
+        Changed = "changed",
+        /// It is too early to say: one side is ahead, or has failed.
+        Pending = "pending",
     }
 }
 

@@ -5,10 +5,11 @@ use serde::{Serialize, de::DeserializeOwned};
 use sqlx::Pool;
 
 use crate::{
-    Database, Destination, Ensue, Error, Handler, Poller, Reducer, Result,
-    engine::{Engine, Program, Settings, register},
+    Database, Destination, Ensue, Error, Handler, Poller, Reducer, RemoteReducer, Result, Sink,
+    engine::{Engine, Program, Settings, register, wiring},
     names::{DEFAULT_SOURCE, check_text},
     observer::Observer,
+    sink::Mirror,
     store::{Store, migrations},
 };
 
@@ -53,6 +54,20 @@ impl<DB: Database> Builder<DB> {
     /// Adds a reducer, or one more version of one.
     pub fn reducer<M: Serialize + DeserializeOwned + 'static>(self, reducer: Reducer<M>) -> Self {
         self.observer(reducer.wire())
+    }
+
+    /// Adds a reducer that another application serves, or one more version of one.
+    pub fn remote_reducer(self, reducer: RemoteReducer) -> Self {
+        self.observer(reducer.wire())
+    }
+
+    /// Mirrors the models of one of this program's reducers, whichever version is hot.
+    pub fn sink(mut self, reducer: impl Into<String>, sink: impl Sink) -> Self {
+        match Mirror::new(reducer.into(), sink) {
+            Ok(mirror) => self.program.mirrors.push(mirror),
+            Err(mistake) => _ = self.first_mistake.get_or_insert(mistake),
+        }
+        self
     }
 
     /// Adds a destination.
@@ -111,12 +126,11 @@ impl<DB: Database> Builder<DB> {
         let entries = self.check()?;
         let reducers = entries.iter().map(|entry| &entry.declared).filter(|one| one.kind == Kind::Reducer);
         let store = Store::new(self.pool, self.connections);
-        migrations::pending(&mut store.connect().await?, reducers.map(|one| one.name.as_str()).collect())
-            .await
+        migrations::pending(&mut store.connect().await?, reducers.collect()).await
     }
 
-    /// Tries to read each poller's table and to connect to each destination, and gives the outcomes by kind and
-    /// name. It changes nothing and sends nothing.
+    /// Tries to read each poller's table and to reach each destination, remote reducer and sink, and gives the
+    /// outcomes by kind and name. It changes nothing and sends no event.
     pub async fn check_connections(&self) -> Vec<(Kind, String, Result<()>)> {
         let store = Store::new(self.pool.clone(), self.connections);
         let mut outcomes = Vec::new();
@@ -128,6 +142,9 @@ impl<DB: Database> Builder<DB> {
         for poller in &self.program.pollers {
             outcomes.push((Kind::Poller, poller.name.clone(), poller.try_table(&store).await));
         }
+        for mirror in &self.program.mirrors {
+            outcomes.push((Kind::Sink, mirror.name.clone(), mirror.probe().await));
+        }
         outcomes
     }
 
@@ -138,6 +155,7 @@ impl<DB: Database> Builder<DB> {
             Engine::new(Store::new(self.pool.clone(), self.connections), self.settings, self.program);
         migrations::migrate(&engine.store, self.migrate).await?;
         register::register(&engine, &entries, self.migrate).await?;
+        register::warn_of_stranded(&engine, &entries).await?;
         Ok(Ensue { pool: self.pool, engine: Arc::new(engine) })
     }
 
@@ -149,7 +167,7 @@ impl<DB: Database> Builder<DB> {
         self
     }
 
-    fn check(&mut self) -> Result<Vec<register::Entry>> {
+    fn check(&mut self) -> Result<Vec<wiring::Entry>> {
         self.first_mistake.take().map_or(Ok(()), Err)?;
         let Settings { source, lease, drain_timeout } = &self.settings;
         check_text("the source", source).map_err(Error::Wiring)?;
@@ -161,6 +179,6 @@ impl<DB: Database> Builder<DB> {
                 "the drain timeout must be at most a day, not {drain_timeout:?}"
             )));
         }
-        register::entries(&self.program)
+        wiring::entries(&self.program)
     }
 }

@@ -4,7 +4,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use ensue_model::Kind;
+use ensue_model::{Kind, StoredModel};
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::{Pool, Transaction};
 use tokio::io::AsyncBufRead;
@@ -72,16 +72,22 @@ impl<DB: Database> Ensue<DB> {
     /// The model that a reducer's hot generation has under a key.
     pub async fn model<M: DeserializeOwned>(&self, reducer: &str, key: impl Serialize) -> Result<Option<M>> {
         let Some(key) = key::encode(&key).map_err(Error::Refused)? else { return Ok(None) };
-        find_in(&self.engine.roster().await?, reducer, Some(Kind::Reducer))?;
-        let page = models::page(&mut self.engine.store.connect().await?, reducer, None, &key, 1).await?;
-        let model =
-            page.iter().find(|model| *model.key == *key).map(|model| serde_json::from_str(&model.json));
-        model.transpose().map_err(|error| {
-            Error::Decode(format!(
-                "the model `{key}` of `{reducer}` does not fit {}: {error}",
-                std::any::type_name::<M>()
-            ))
-        })
+        let page = self.stored_models(reducer, &key, 1).await?;
+        page.iter().find(|stored| *stored.key == *key).map(|stored| decode(reducer, stored)).transpose()
+    }
+
+    /// Up to `limit` of the hot generation's keys and models, in the order of the keys' bytes. For the next page,
+    /// give the last key as `after`.
+    pub async fn models<M: DeserializeOwned>(
+        &self,
+        reducer: &str,
+        after: Option<&str>,
+        limit: u32,
+    ) -> Result<Vec<(String, M)>> {
+        // No key has a control character, so none comes between a key and this.
+        let from = after.map(|after| after.replace('\0', "") + "\u{1}").unwrap_or_default();
+        let page = self.stored_models(reducer, &from, limit).await?;
+        page.iter().map(|stored| Ok((stored.key.clone(), decode(reducer, stored)?))).collect()
     }
 
     /// Waits until an observer has finished the events of a publish, so that you can read what it wrote.
@@ -122,12 +128,26 @@ impl<DB: Database> Ensue<DB> {
     {
         worker::run(self.engine.clone(), Scope::Everything, async move { drop(stop.await) })
     }
+
+    async fn stored_models(&self, reducer: &str, from: &str, limit: u32) -> Result<Vec<StoredModel>> {
+        find_in(&self.engine.roster().await?, reducer, Some(Kind::Reducer))?;
+        models::page(&mut self.engine.store.connect().await?, reducer, None, from, limit).await
+    }
 }
 
 impl<DB: Database> Clone for Ensue<DB> {
     fn clone(&self) -> Self {
         Self { pool: self.pool.clone(), engine: self.engine.clone() }
     }
+}
+
+fn decode<M: DeserializeOwned>(reducer: &str, StoredModel { key, json, .. }: &StoredModel) -> Result<M> {
+    serde_json::from_str(json).map_err(|error| {
+        Error::Decode(format!(
+            "the model `{key}` of `{reducer}` does not fit {}: {error}",
+            std::any::type_name::<M>()
+        ))
+    })
 }
 
 async fn fate(engine: &Engine, observer: &str, published: &Published) -> Result<Fate> {

@@ -130,7 +130,11 @@ pub enum Error {
     #[error("{0}")]
     Database(sqlx::Error),
 
-    /// An export could not be written, or a destination could not be reached for a check.
+    /// Another service, such as a remote reducer or a sink, cannot be used now.
+    #[error("{0}")]
+    Unavailable(String),
+
+    /// An export could not be written.
     #[error("{0}")]
     Io(std::io::Error),
 }

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use crate::{Event, Failure, RecordedEvent, names::check_text};
+use crate::{Event, Failure, RecordedEvent, json, names::check_text};
 
 /// What an observer orders by, and a model is stored under.
 pub(crate) type Key = Arc<str>;
@@ -21,6 +21,22 @@ pub(crate) fn from_any<K: Serialize>(key: impl Fn(&RecordedEvent) -> K + Send + 
 
 pub(crate) fn from_typed<E: Event, K: Serialize>(key: impl Fn(&E) -> K + Send + Sync + 'static) -> KeyFn {
     Arc::new(move |event| Failure::catch(|| encode(&key(&event.for_run()?)).map_err(Failure::permanent)))
+}
+
+/// `None` if there are no fields.
+pub(crate) fn from_fields(fields: Vec<String>) -> Option<KeyFn> {
+    fields.first()?;
+    Some(Arc::new(move |event| {
+        let part =
+            |field: &String| match event.json().and_then(|data| json::field(data, field)).unwrap_or("null") {
+                value if value.starts_with(['{', '[']) => {
+                    Err(Failure::permanent(format!("the key's field `{field}` must be a string or a number")))
+                }
+                value => Ok(RawValue::from_string(json::normal(value))?),
+            };
+        let parts = fields.iter().map(part).collect::<Result<Vec<_>, _>>()?;
+        if let [part] = &parts[..] { encode(part) } else { encode(&parts) }.map_err(Failure::permanent)
+    }))
 }
 
 /// A string is its own key, and anything else is its compact JSON: `42`, `["France","85123A"]`.

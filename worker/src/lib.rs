@@ -46,6 +46,8 @@ mod event;
 mod failure;
 mod filter;
 mod handler;
+mod http;
+mod json;
 mod key;
 mod log;
 #[cfg(doctest)]
@@ -55,6 +57,7 @@ mod observer;
 mod operator;
 mod poller;
 mod reducer;
+mod sink;
 mod store;
 pub mod testing;
 mod worker;
@@ -62,6 +65,8 @@ mod worker;
 pub use ensue_model::{self as model, Mode};
 pub use sqlx;
 
+#[cfg(feature = "mongodb")]
+pub use self::sink::MongoSink;
 pub use self::{
     backoff::Backoff,
     builder::Builder,
@@ -76,8 +81,9 @@ pub use self::{
     },
     log::{Import, Imported, Publish, Published, PublishedEvent, Read},
     observer::Start,
-    operator::{FinishReplay, Operator},
+    operator::{FinishReplay, Operator, Replay, Rollback},
     poller::Poller,
-    reducer::{CurrentModel, NextModel, Reducer},
+    reducer::{CurrentModel, NextModel, Reducer, RemoteReducer},
+    sink::{SequenceSink, Sink, SinkBatch, SinkChange, SinkSwitch},
     store::Database,
 };

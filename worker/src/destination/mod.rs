@@ -1,7 +1,6 @@
 //! Destinations: other services that events are delivered to.
 
-mod http;
-mod signature;
+mod delivery;
 
 use std::{sync::Arc, time::Duration};
 
@@ -11,6 +10,7 @@ use secrecy::SecretString;
 use crate::{
     Error, Result,
     filter::Filter,
+    http::Endpoint,
     observer::{Observer, Options, observer_options},
 };
 
@@ -51,9 +51,9 @@ impl Destination {
 
     pub(crate) fn wire(self) -> Result<Observer> {
         let Self { name, url, filter, secret, options } = self;
-        let receiver = http::Receiver::new(&url, secret.as_ref(), options.timeout)
+        let endpoint = Endpoint::new(&url, secret.as_ref(), options.timeout)
             .map_err(|cause| Error::miswired(Kind::Destination, &name, cause))?;
         let filter = (filter, "list them in `events`, or give [\"*\"] for all");
-        Observer::new((Kind::Destination, name), filter, options, Arc::new(receiver))
+        Observer::new((Kind::Destination, name), filter, options, Arc::new(delivery::Delivery(endpoint)))
     }
 }

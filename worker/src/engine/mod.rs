@@ -4,6 +4,7 @@ mod publish_times;
 pub(crate) mod register;
 mod roster;
 mod trouble;
+pub(crate) mod wiring;
 
 use std::{
     any::{Any, TypeId},
@@ -14,7 +15,7 @@ use std::{
 
 use tokio::sync::{Mutex, watch};
 
-use crate::{handler::HandlerCode, observer::Observer, poller::Poller, store::Store};
+use crate::{handler::HandlerCode, observer::Observer, poller::Poller, sink::Mirror, store::Store};
 
 pub(crate) struct Engine {
     pub(crate) store: Store,
@@ -42,12 +43,18 @@ pub(crate) struct Program {
     /// The observers that can also run inline.
     pub(crate) handlers: Vec<Arc<HandlerCode>>,
     pub(crate) pollers: Vec<Arc<Poller>>,
+    pub(crate) mirrors: Vec<Mirror>,
     pub(crate) state: HashMap<TypeId, Box<dyn Any + Send + Sync>>,
 }
 
 impl Program {
     pub(crate) fn observer(&self, name: &str, version: u32) -> Option<&Arc<Observer>> {
         self.observers.iter().find(|observer| observer.name == name && observer.version == version)
+    }
+
+    /// Each version of each reducer.
+    pub(crate) fn reducers(&self) -> impl Iterator<Item = &Arc<Observer>> {
+        self.observers.iter().filter(|observer| observer.reduction.is_some())
     }
 }
 

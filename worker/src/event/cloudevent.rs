@@ -1,12 +1,14 @@
 //! The CloudEvents JSON format. Data and attributes pass through as text, so nothing is rounded or reordered.
 
-use std::{borrow::Cow, collections::HashSet, fmt};
+use std::collections::HashSet;
 
 use chrono::{DateTime, SecondsFormat, Utc};
-use serde::{Deserialize, Deserializer, de};
-use serde_json::value::RawValue;
 
-use crate::{NewEvent, RecordedEvent, names::excerpt};
+use crate::{
+    NewEvent, RecordedEvent,
+    json::{Fields, quote},
+    names::excerpt,
+};
 
 /// Attributes that have a place of their own in an event.
 const OWN: [&str; 9] =
@@ -17,7 +19,7 @@ pub(crate) fn read(json: &str) -> Result<NewEvent, String> {
     let fields = Fields::parse(json).map_err(|error| syntax_error(&error))?;
     let mut event = NewEvent::default();
     let mut event_type = None;
-    let mut seen = HashSet::with_capacity(fields.0.len());
+    let mut seen = HashSet::with_capacity(OWN.len());
 
     for (name, json) in fields.iter() {
         if !seen.insert(name) {
@@ -132,10 +134,6 @@ fn spell(time: DateTime<Utc>) -> String {
     time.to_rfc3339_opts(SecondsFormat::AutoSi, true)
 }
 
-fn quote(text: &str) -> String {
-    serde_json::Value::from(text).to_string()
-}
-
 fn string(name: &str, json: &str) -> Result<String, String> {
     serde_json::from_str(json).map_err(|_| format!("`{name}` must be a string, not {}", excerpt(json, 40)))
 }
@@ -145,45 +143,4 @@ fn syntax_error(error: &serde_json::Error) -> String {
     let text = error.to_string();
     let cause = text.rsplit_once(" at line ").map_or(text.as_str(), |(cause, _)| cause);
     format!("not a JSON object ({}, at column {})", excerpt(cause, 200), error.column())
-}
-
-/// An object's fields in order, each with its value still as JSON text.
-#[derive(Default)]
-pub(crate) struct Fields<'a>(Vec<(Name<'a>, &'a RawValue)>);
-
-#[derive(Deserialize)]
-struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
-
-impl<'a> Fields<'a> {
-    pub(crate) fn parse(json: &'a str) -> serde_json::Result<Self> {
-        serde_json::from_str(json)
-    }
-
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(name, value)| (&*name.0, value.get()))
-    }
-
-    pub(crate) fn get(&self, name: &str) -> Option<&'a str> {
-        self.0.iter().find(|(other, _)| other.0 == name).map(|(_, value)| value.get())
-    }
-}
-
-impl<'de> Deserialize<'de> for Fields<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct InOrder;
-
-        impl<'de> de::Visitor<'de> for InOrder {
-            type Value = Fields<'de>;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("one object")
-            }
-
-            fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Fields<'de>, A::Error> {
-                std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>().map(Fields)
-            }
-        }
-
-        deserializer.deserialize_map(InOrder)
-    }
 }

@@ -1,8 +1,8 @@
 use chrono::{DateTime, Utc};
 use serde::de::DeserializeOwned;
 
-use super::cloudevent::{self, Fields};
-use crate::{Error, Failure, Result};
+use super::cloudevent;
+use crate::{Error, Failure, Result, json::Fields};
 
 /// All that is known of an event besides its data.
 #[derive(Debug, Clone, PartialEq)]

@@ -56,7 +56,7 @@ impl Draft {
         Ok(Self { event: RecordedEvent { meta, data: new.data, serial: 0 }, named, timed, duplicate: false })
     }
 
-    fn stored(&mut self, serial: i64, at: DateTime<Utc>) {
+    pub(crate) fn stored(&mut self, serial: i64, at: DateTime<Utc>) {
         self.event.serial = serial;
         self.event.meta.recorded_at = at;
         if !self.timed {

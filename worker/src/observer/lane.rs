@@ -10,8 +10,9 @@ use parking_lot::Mutex;
 use tokio::{sync::Notify, task::JoinSet};
 
 use super::{
-    Observer, Post,
+    Observer, Post, Trouble,
     intake::Intake,
+    pace::Pace,
     runner::{Desk, Floor},
     schedule::{Aim, Schedule},
 };
@@ -20,6 +21,7 @@ use crate::{
     store::{
         checkpoint::{self, Checkpoint},
         lanes::Lane,
+        observers,
         queue::State,
         tracks::Role,
     },
@@ -39,7 +41,6 @@ const PROBATION: (u64, Duration) = (1000, Duration::from_secs(30));
 
 /// Works until told to leave, and then records all that it has done.
 pub(crate) async fn serve(observer: Arc<Observer>, post: Post, lane: Lane, signals: Signals) -> Result<()> {
-    let replaying = post.track.role == Role::Cold && !lane.caught_up;
     let desk = Desk {
         schedule: Schedule::new(lane.cursor),
         open: false,
@@ -48,10 +49,17 @@ pub(crate) async fn serve(observer: Arc<Observer>, post: Post, lane: Lane, signa
         awaiting_commit: false,
         wary: lane.crashes >= CRASHES_TO_SUSPECT,
         convicted: lane.convicted,
-        rate: observer.replay_rate.filter(|_| replaying),
+        rate: None,
     };
     let (work_ready, news_ready) = (Notify::new(), Notify::new());
-    let floor = Arc::new(Floor { observer, post, desk: Mutex::new(desk), work_ready, news_ready });
+    let floor = Arc::new(Floor {
+        observer,
+        post,
+        desk: Mutex::new(desk),
+        work_ready,
+        news_ready,
+        trouble: Trouble::default(),
+    });
     let runners = (0..floor.observer.options.concurrency).map(|_| floor.clone().run()).collect();
 
     let now = Instant::now();
@@ -64,6 +72,7 @@ pub(crate) async fn serve(observer: Arc<Observer>, post: Post, lane: Lane, signa
         revision: 0,
         first_end: None,
         unsaved: None,
+        pace: Pace::default(),
         saved_at: now,
         started_at: now,
     };
@@ -93,6 +102,7 @@ struct Clerk {
     first_end: Option<i64>,
     /// A checkpoint that failed, and must go through before anything else is read.
     unsaved: Option<Checkpoint>,
+    pace: Pace,
     saved_at: Instant,
     started_at: Instant,
 }
@@ -173,8 +183,15 @@ impl Clerk {
     }
 
     /// Returns whether new runs may start.
-    fn obey(&self, orders: Orders) -> bool {
+    fn obey(&mut self, orders: Orders) -> bool {
         let mut desk = self.floor.desk.lock();
+        if !desk.open {
+            self.pace.restart(Instant::now(), self.lane.cursor);
+        }
+        let is_replaying = self.floor.post.track.role == Role::Cold && !self.lane.caught_up;
+        let declared_rate =
+            self.floor.observer.reduction.as_ref().and_then(|reduction| reduction.replay_rate);
+        desk.rate = orders.rate.or(declared_rate).filter(|_| is_replaying);
         desk.open = !orders.paused
             && match orders.leave {
                 None => true,
@@ -241,13 +258,18 @@ impl Clerk {
         let unchanged =
             Checkpoint { cursor: self.lane.cursor, caught_up: self.lane.caught_up, ..Checkpoint::default() };
         self.saved_at = Instant::now();
-        self.unsaved = (checkpoint != unchanged).then_some(checkpoint);
+        self.unsaved = (checkpoint != unchanged)
+            .then(|| Checkpoint { pace: self.pace.reach(self.saved_at, checkpoint.cursor), ..checkpoint });
         self.save_unsaved().await
     }
 
     async fn save_unsaved(&mut self) -> Result<()> {
         let Some(checkpoint) = &self.unsaved else { return Ok(()) };
         let mut transaction = self.floor.post.engine.store.begin_chore(self.lane.lease).await?;
+        // A swap may be waiting for just this.
+        if checkpoint.caught_up && !self.lane.caught_up && self.floor.post.track.role != Role::Live {
+            observers::revise(&mut transaction).await?;
+        }
         checkpoint::write(&mut transaction, &self.lane, checkpoint).await?;
         transaction.commit().await?;
 
@@ -266,7 +288,6 @@ impl Clerk {
 
         let mut desk = self.floor.desk.lock();
         desk.awaiting_commit &= checkpoint.models.is_none();
-        desk.rate.take_if(|_| checkpoint.caught_up);
         if checkpoint.acquitted {
             (self.lane.crashes, desk.wary) = (0, false);
         }

@@ -4,8 +4,10 @@
 mod intake;
 pub(crate) mod lane;
 mod options;
+mod pace;
 mod runner;
 mod schedule;
+mod trouble;
 
 use std::{sync::Arc, time::Duration};
 
@@ -13,13 +15,15 @@ use ensue_model::Kind;
 use futures_util::future::BoxFuture;
 pub use options::Start;
 pub(crate) use options::{Options, observer_options};
+pub(crate) use trouble::Trouble;
 
 use crate::{
     Failure, RecordedEvent, Result,
     engine::Engine,
     filter::Filter,
     key::{self, Key},
-    store::{lanes::Lease, models::ModelWrites, tracks::Track},
+    reducer::Reduction,
+    store::{lanes::Lease, models::ModelWrites, observers::Version, tracks::Track},
 };
 
 /// One version of a handler, reducer or destination, as the loop sees it.
@@ -27,14 +31,13 @@ pub(crate) struct Observer {
     pub(crate) name: String,
     pub(crate) kind: Kind,
     pub(crate) version: u32,
-    pub(crate) hot_at_first: bool,
     pub(crate) filter: Filter,
     pub(crate) options: Options,
     /// The most events in one run.
     pub(crate) batch: usize,
-    /// The most events a second while a cold generation catches up.
-    pub(crate) replay_rate: Option<u32>,
     pub(crate) work: Arc<dyn Work>,
+    /// A reducer's work, by its own type.
+    pub(crate) reduction: Option<Arc<Reduction>>,
 }
 
 impl Observer {
@@ -48,17 +51,12 @@ impl Observer {
         let checked =
             if filter.0.is_empty() { Err(format!("it has no events; {remedy}")) } else { filter.check() };
         checked.and(options.check()).map_err(|cause| crate::Error::miswired(kind, &name, cause))?;
-        Ok(Self {
-            name,
-            kind,
-            version: 1,
-            hot_at_first: false,
-            filter,
-            options,
-            batch: 1,
-            replay_rate: None,
-            work,
-        })
+        Ok(Self { name, kind, version: 1, filter, options, batch: 1, reduction: None, work })
+    }
+
+    pub(crate) fn as_version(&self) -> Version {
+        let by_stream = self.reduction.as_ref().is_some_and(|reduction| reduction.by_stream);
+        Version { number: self.version, events: self.filter.clone(), by_stream }
     }
 }
 
@@ -123,6 +121,6 @@ pub(crate) enum Outcome {
     Receipted,
     Skipped,
     Failed(Failure, Duration),
-    /// Not run, because an earlier event of its key failed in the same batch.
+    /// Not run: an earlier event of its key failed in the same batch, or the whole batch could not be.
     Behind,
 }

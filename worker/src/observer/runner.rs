@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::{
-    Message, Observer, Outcome, Post, Ran,
+    Message, Observer, Outcome, Post, Ran, Trouble,
     schedule::{Schedule, Verdict},
 };
 use crate::{
@@ -35,6 +35,7 @@ pub(super) struct Floor {
     pub(super) desk: Mutex<Desk>,
     pub(super) work_ready: Notify,
     pub(super) news_ready: Notify,
+    pub(super) trouble: Trouble,
 }
 
 pub(super) struct Desk {
@@ -80,7 +81,7 @@ impl Floor {
         loop {
             let (batch, wary, rate) = self.next_batch().await;
             let began = tokio::time::Instant::now();
-            let Some(ran) = self.run_until_it_works(&batch, wary).await else { return };
+            let Some(ran) = self.run_batch(&batch, wary).await else { return };
             self.report(&batch, ran);
             if let Some(rate) = rate {
                 tokio::time::sleep_until(began + Duration::from_secs(batch.len() as u64) / rate).await;
@@ -105,19 +106,18 @@ impl Floor {
         }
     }
 
-    async fn run_until_it_works(&self, batch: &[Arc<Message>], wary: bool) -> Option<Ran> {
-        loop {
-            let ran = if wary {
-                self.run_alone(batch).await
-            } else {
-                self.observer.work.run(batch, &self.post).await
-            };
-            match ran {
-                Ok(ran) => return Some(ran),
-                Err(Error::LeaseLost) => return None,
-                Err(error) => self.post.engine.trouble.report(&self.observer.name, &error),
+    /// A batch that cannot be run now goes back to the schedule, so that the lane can still pause or leave.
+    async fn run_batch(&self, batch: &[Arc<Message>], wary: bool) -> Option<Ran> {
+        let ran =
+            if wary { self.run_alone(batch).await } else { self.observer.work.run(batch, &self.post).await };
+        self.trouble.note(&self.post, ran.as_ref().err()).await;
+        match ran {
+            Ok(ran) => Some(ran),
+            Err(Error::LeaseLost) => None,
+            Err(_) => {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+                Some(batch.iter().map(|_| Outcome::Behind).collect::<Vec<_>>().into())
             }
-            tokio::time::sleep(Duration::from_secs(1)).await;
         }
     }
 

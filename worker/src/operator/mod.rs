@@ -1,22 +1,21 @@
 //! What an operator can see and do. The dashboard and the command line are thin faces on this.
 
-mod finish_replay;
-mod generations;
+mod reducers;
 mod status;
 
 use std::sync::Arc;
 
 use ensue_model::{FailedMessage, JournalFilter, Kind, Mode};
-pub use finish_replay::FinishReplay;
+pub use reducers::{FinishReplay, Replay, Rollback};
 
 use crate::{
     Backfill, Error, Result,
     engine::Engine,
     names::nearest,
     store::{
-        Conn, events, journal, models,
+        Conn, collections, events, journal,
         observers::{self, Registered},
-        tracks, workers,
+        tracks, unsent, workers,
     },
 };
 
@@ -63,12 +62,12 @@ impl Operator {
         action.commit(format!("switched {handler} to {}", mode.map_or("its default", Mode::as_str))).await
     }
 
-    /// Stops an observer or poller. Runs that are under way finish, and nothing is lost.
+    /// Stops an observer, poller or sink. Runs that are under way finish, and nothing is lost.
     pub async fn pause(&self, name: &str) -> Result<()> {
         self.set_paused(name, true).await
     }
 
-    /// Lets a paused observer or poller go on.
+    /// Lets a paused observer, poller or sink go on.
     pub async fn resume(&self, name: &str) -> Result<()> {
         self.set_paused(name, false).await
     }
@@ -78,25 +77,27 @@ impl Operator {
         Backfill::new(self, handler.into())
     }
 
-    /// Removes all that is stored for an observer or poller that no worker has any more: its cursor, its queue
-    /// and its journal, and a reducer's models and view. The events stay.
+    /// Removes all that is stored for an observer, poller or sink that no worker has any more: its cursor, its
+    /// queue and its journal, and a reducer's models, view and sinks. The events stay, and so does what a sink holds.
     pub async fn forget(&self, name: &str) -> Result<()> {
         let mut action = self.begin().await?;
         let conn = &mut action.conn;
-        let registered = find(conn, name, None).await?;
-        let (tracks, workers) = (tracks::of(conn, name).await?, workers::alive(conn).await?);
-        if workers.iter().any(|worker| tracks.iter().any(|track| worker.can_run(track))) {
-            return Err(Error::Refused(format!(
-                "a live worker has `{name}`; deploy without it, and then forget it"
-            )));
+        let (all, workers) = (observers::all(conn).await?, workers::alive(conn).await?);
+        let sinks = all.iter().filter(|sink| sink.declared.details.mirrors.as_deref() == Some(name));
+        for Registered { declared, .. } in [find_in(&all, name, None)?].into_iter().chain(sinks) {
+            if workers.iter().any(|worker| worker.has(&declared.name)) {
+                return Err(Error::Refused(format!(
+                    "a live worker has `{name}`; deploy without it, and then forget it"
+                )));
+            }
+            for track in tracks::of(conn, &declared.name).await? {
+                tracks::delete(conn, track.id).await?;
+            }
+            if declared.kind == Kind::Reducer {
+                collections::drop_all(conn, name).await?;
+            }
+            observers::delete(conn, &declared.name).await?;
         }
-        for track in tracks {
-            tracks::delete(conn, track.id).await?;
-        }
-        if registered.declared.kind == Kind::Reducer {
-            models::drop_all(conn, name).await?;
-        }
-        observers::delete(conn, name).await?;
         action.commit(format!("forgot {name}")).await
     }
 
@@ -113,10 +114,15 @@ impl Operator {
     }
 
     /// Runs the matching failed messages again, each with all of its retries. Returns how many there were.
+    /// Given a sink's name, it sends the models that the sink refused again.
     pub async fn retry(&self, filter: &JournalFilter) -> Result<u64> {
         let mut action = self.begin().await?;
-        check(&mut action.conn, filter).await?;
-        let count = journal::retry(&mut action.conn, filter).await?;
+        let count = match check(&mut action.conn, filter).await? {
+            Some(sink) if sink.declared.kind == Kind::Sink => {
+                unsent::retry(&mut action.conn, sink.live_track).await?
+            }
+            _ => journal::retry(&mut action.conn, filter).await?,
+        };
         action.commit(format!("retried {count} failed messages matching {}", describe(filter))).await?;
         Ok(count)
     }
@@ -147,6 +153,11 @@ impl Operator {
 impl Action<'_> {
     pub(crate) async fn commit(mut self, what: String) -> Result<()> {
         observers::audit(&mut self.conn, &self.operator.who, &what).await?;
+        self.commit_unrecorded().await
+    }
+
+    /// For a step of an action that is recorded as a whole.
+    pub(crate) async fn commit_unrecorded(self) -> Result<()> {
         self.conn.commit().await?;
         self.operator.engine.note_change();
         Ok(())
@@ -172,10 +183,10 @@ pub(crate) fn find_in<'a>(all: &'a [Registered], name: &str, kind: Option<Kind>)
 }
 
 /// A misspelt name must not look like an empty journal.
-async fn check(conn: &mut Conn<'_>, filter: &JournalFilter) -> Result<()> {
+async fn check(conn: &mut Conn<'_>, filter: &JournalFilter) -> Result<Option<Registered>> {
     match &filter.observer {
-        Some(name) => find(conn, name, None).await.map(drop),
-        None => Ok(()),
+        Some(name) => find(conn, name, None).await.map(Some),
+        None => Ok(None),
     }
 }
 

@@ -12,7 +12,7 @@ use crate::{
     log::{Draft, Numbering, append},
     names::excerpt,
     observer::Post,
-    store::{Conn, events, pollers, tables::TableRow},
+    store::{Conn, events, hashes, pollers, tables::TableRow},
 };
 
 pub(super) enum Pass {
@@ -104,8 +104,7 @@ async fn changes(
     let identities =
         rows.iter().map(|row| shape.identify(&row.json).map_err(|cause| unfit(&row.place, cause)));
     let identities = identities.collect::<Result<Vec<_>>>()?;
-    let known =
-        pollers::hashes(conn, post.track.id, identities.iter().map(|(key, _)| &**key).collect()).await?;
+    let known = hashes::of(conn, post.track.id, identities.iter().map(|(key, _)| &**key).collect()).await?;
 
     for ((row, (key, hash)), known) in rows.into_iter().zip(identities).zip(known) {
         if known != Some(hash) {
@@ -127,7 +126,7 @@ async fn commit(
     drafts: &mut [Draft],
 ) -> Result<()> {
     let mut transaction = post.engine.store.begin_chore(post.lease).await?;
-    pollers::put_hashes(&mut transaction, post.track.id, hashes).await?;
+    hashes::put(&mut transaction, post.track.id, hashes).await?;
     let bookmark = serde_json::json!(bookmark).to_string();
     pollers::advance(&mut transaction, post.track.id, &bookmark, drafts.len() as u32).await?;
     append(&mut transaction, drafts, None, Numbering::Now).await?;

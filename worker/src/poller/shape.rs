@@ -1,12 +1,11 @@
 //! A table as a poller sees it: which columns are its key, and which are watched.
 
 use serde_json::value::RawValue;
-use sha2::{Digest, Sha256};
 
 use super::Poller;
 use crate::{
     Error, Result,
-    event::cloudevent::Fields,
+    json::{self, Fields},
     key::{self, Key},
     names::nearest,
     store::{
@@ -69,14 +68,6 @@ impl Shape {
         let parts: Vec<&RawValue> = parts.collect::<Result<_, _>>().map_err(|error| error.to_string())?;
         let key = if let [part] = parts[..] { key::encode(&part)? } else { key::encode(&parts)? };
 
-        let hasher = self
-            .watched
-            .iter()
-            .fold(Sha256::new(), |hasher, name| hasher.chain_update(value(name)).chain_update(","));
-        let digest: [u8; 32] = hasher.finalize().into();
-        Ok((
-            key.ok_or("its key is NULL or empty")?,
-            i64::from_be_bytes(std::array::from_fn(|index| digest[index])),
-        ))
+        Ok((key.ok_or("its key is NULL or empty")?, json::hash_parts(self.watched.iter().map(value))))
     }
 }

@@ -1,21 +1,26 @@
 //! Reducers: pure functions that fold events into models.
 
-mod fold;
+pub(crate) mod fold;
+mod functions;
+mod index;
+mod remote;
+mod settings;
+mod work;
 
-use std::sync::Arc;
-
-use ensue_model::Kind;
-use fold::{Fold, Route};
+pub use functions::{CurrentModel, NextModel};
+use functions::{Functions, Route};
+pub(crate) use index::{Index, IndexKind};
+pub use remote::RemoteReducer;
 use serde::{Serialize, de::DeserializeOwned};
+use settings::{Settings, reducer_settings};
+pub(crate) use work::Reduction;
 
 use crate::{
-    Error, Event, Failure, Metadata, RecordedEvent, Result, Start,
+    Error, Event, Metadata, RecordedEvent, Result,
     filter::Filter,
     key::{self, KeyFn},
-    observer::{Observer, Options},
+    observer::Observer,
 };
-
-const MAX_BATCH: u32 = 5000;
 
 /// Folds events into models of type `M`, one for each key, which Ensue stores as JSON.
 ///
@@ -38,45 +43,14 @@ const MAX_BATCH: u32 = 5000;
 /// ```
 #[must_use]
 pub struct Reducer<M> {
-    name: String,
-    version: u32,
-    hot_at_first: bool,
+    settings: Settings,
     routes: Vec<Route<M>>,
-    key: Option<KeyFn>,
-    batch: u32,
-    replay_rate: Option<u32>,
-    options: Options,
-}
-
-/// What a reducer's function takes as the current model: `Option<M>`, or `M` where that has a default.
-pub trait CurrentModel<M> {
-    #[doc(hidden)]
-    fn from_stored(model: Option<M>) -> Self;
-}
-
-/// What a reducer's function returns: `M`, or `Option<M>` where `None` means no model, or either of them in a
-/// `Result` with a [`Failure`].
-pub trait NextModel<M> {
-    #[doc(hidden)]
-    fn into_stored(self) -> Result<Option<M>, Failure>;
 }
 
 impl<M: Serialize + DeserializeOwned + 'static> Reducer<M> {
     /// A reducer with no functions yet. Its models appear in a view of the same name.
     pub fn new(name: impl Into<String>) -> Self {
-        // One runner on one lane: each batch builds on the models of the one before.
-        let options = Options { start: Start::Beginning, concurrency: 1, ..Options::default() };
-        let name = name.into();
-        Self {
-            name,
-            version: 1,
-            hot_at_first: false,
-            routes: Vec::new(),
-            key: None,
-            batch: 1000,
-            replay_rate: None,
-            options,
-        }
+        Self { settings: Settings::new(name.into()), routes: Vec::new() }
     }
 
     /// Folds one event type. Call it again for each further type.
@@ -97,37 +71,7 @@ impl<M: Serialize + DeserializeOwned + 'static> Reducer<M> {
         self.route(Some(key::from_typed(key)), function)
     }
 
-    /// Stores models under this key in place of the stream, for every type that has no key of its own.
-    pub fn key<K: Serialize>(self, key: impl Fn(&RecordedEvent) -> K + Send + Sync + 'static) -> Self {
-        Self { key: Some(key::from_any(key)), ..self }
-    }
-
-    /// Numbers this code. Raise it when the fold changes: a generation is fed only by its own version, and a
-    /// program may register several. The default is 1.
-    pub fn version(self, version: u32) -> Self {
-        Self { version, ..self }
-    }
-
-    /// Makes this version the hot one on a new database, in place of the highest.
-    pub fn hot_at_first(self) -> Self {
-        Self { hot_at_first: true, ..self }
-    }
-
-    /// Follows this sequence in place of `main`.
-    pub fn sequence(mut self, name: impl Into<String>) -> Self {
-        self.options.sequence = name.into();
-        self
-    }
-
-    /// The most events that are folded between two commits. The default is 1,000.
-    pub fn batch_size(self, events: u32) -> Self {
-        Self { batch: events, ..self }
-    }
-
-    /// Limits a replay of this version to so many events a second. The default, `None`, is no limit.
-    pub fn replay_rate(self, events_a_second: impl Into<Option<u32>>) -> Self {
-        Self { replay_rate: events_a_second.into(), ..self }
-    }
+    reducer_settings!();
 
     fn route<E: Event, Current: CurrentModel<M>, Next: NextModel<M>>(
         mut self,
@@ -142,57 +86,15 @@ impl<M: Serialize + DeserializeOwned + 'static> Reducer<M> {
     }
 
     pub(crate) fn wire(self) -> Result<Observer> {
-        let Self { name, version, hot_at_first, routes, key, batch, replay_rate, options } = self;
-        if !(1..=MAX_BATCH).contains(&batch) {
-            let cause = format!("its batch size must be 1 to {MAX_BATCH}, not {batch}");
-            return Err(Error::miswired(Kind::Reducer, &name, cause));
+        let Self { settings, routes } = self;
+        let types: Vec<_> = routes.iter().map(|route| route.event_type).collect();
+        if let Some((_, twice)) = types.iter().enumerate().find(|(index, one)| types[..*index].contains(one))
+        {
+            let cause = format!("it has two functions for `{twice}`; keep one");
+            return Err(Error::miswired(ensue_model::Kind::Reducer, &settings.name, cause));
         }
-        if replay_rate == Some(0) {
-            return Err(Error::miswired(
-                Kind::Reducer,
-                &name,
-                "at a replay rate of 0, a replay would never end",
-            ));
-        }
-        let filter =
-            (Filter::new(routes.iter().map(|route| route.event_type)), "add a function with `.on(…)`");
-        let observer = Observer::new((Kind::Reducer, name), filter, options, Arc::new(Fold { routes, key }))?;
-        Ok(Observer { version, hot_at_first, batch: batch as usize, replay_rate, ..observer })
-    }
-}
-
-impl<M> CurrentModel<M> for Option<M> {
-    fn from_stored(model: Option<M>) -> Self {
-        model
-    }
-}
-
-impl<M: Default> CurrentModel<M> for M {
-    fn from_stored(model: Option<M>) -> Self {
-        model.unwrap_or_default()
-    }
-}
-
-impl<M> NextModel<M> for M {
-    fn into_stored(self) -> Result<Option<M>, Failure> {
-        Ok(Some(self))
-    }
-}
-
-impl<M> NextModel<M> for Option<M> {
-    fn into_stored(self) -> Result<Option<M>, Failure> {
-        Ok(self)
-    }
-}
-
-impl<M> NextModel<M> for Result<M, Failure> {
-    fn into_stored(self) -> Result<Option<M>, Failure> {
-        self.map(Some)
-    }
-}
-
-impl<M> NextModel<M> for Result<Option<M>, Failure> {
-    fn into_stored(self) -> Result<Option<M>, Failure> {
-        self
+        let by_stream = settings.key.is_none() && routes.iter().all(|route| route.key.is_none());
+        let fold = Functions { routes, key: settings.key.clone() };
+        settings.wire((Filter::new(types), "add a function with `.on(…)`"), Box::new(fold), by_stream)
     }
 }

@@ -21,6 +21,7 @@ pub(crate) struct Checkpoint {
     /// The lane has run long enough to show that nothing in it is killing its workers.
     pub(crate) acquitted: bool,
     pub(crate) tally: Tally,
+    pub(crate) pace: u32,
     /// Queue rows to add or change, by position.
     pub(crate) rows: BTreeMap<i64, QueueRow>,
     /// Positions of the queue rows that are done with.
@@ -91,7 +92,7 @@ async fn advance(conn: &mut Conn<'_>, lane: &Lane, checkpoint: &Checkpoint) -> R
     let changed = Sql::new(
         "UPDATE ensue._lanes SET cursor = {cursor}, caught_up = {caught_up}, checkpoints = checkpoints + 1,
             done = done + {done}, inline = inline + {inline}, skipped = skipped + {skipped},
-            models = models + {models},
+            models = models + {models}, pace = {pace},
             crashes = CASE WHEN {acquitted} THEN 0 ELSE crashes END,
             accused = CASE WHEN {acquitted} THEN NULL ELSE accused END
         WHERE id = {lane} AND checkpoints = {checkpoints}",
@@ -101,6 +102,7 @@ async fn advance(conn: &mut Conn<'_>, lane: &Lane, checkpoint: &Checkpoint) -> R
     .bind("cursor", checkpoint.cursor)
     .bind("caught_up", checkpoint.caught_up)
     .bind("acquitted", checkpoint.acquitted)
+    .bind("pace", checkpoint.pace)
     .bind("done", checkpoint.tally.done)
     .bind("inline", checkpoint.tally.inline)
     .bind("skipped", checkpoint.tally.skipped)

@@ -136,6 +136,11 @@ pub(crate) async fn now(conn: &mut Conn<'_>) -> Result<DateTime<Utc>> {
     Sql::new("SELECT {now}").value(conn).await
 }
 
+/// The clock that tests cannot move.
+pub(crate) async fn real_now(conn: &mut Conn<'_>) -> Result<DateTime<Utc>> {
+    Sql::new("SELECT {real_now}").value(conn).await
+}
+
 async fn page<'a>(conn: &mut Conn<'_>, sequence: &'a str, limit: u32, sql: Sql<'a>) -> Result<Page> {
     let (mut events, mut weight) = (Vec::new(), 0);
     let sql = sql.verbatim("columns", COLUMNS).bind("sequence", sequence).bind("limit", limit);

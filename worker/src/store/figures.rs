@@ -118,12 +118,22 @@ pub(crate) async fn fate(
     })
 }
 
-/// Whether these tracks have nothing left that they could do now.
+/// Whether these tracks have nothing left that they could do now, nor these sinks for these generations.
 ///
 /// One statement, and so one snapshot: a handler's follow-up events are committed before its cursor moves.
-pub(crate) async fn are_idle(conn: &mut Conn<'_>, tracks: Vec<i64>) -> Result<bool> {
+pub(crate) async fn are_idle(
+    conn: &mut Conn<'_>,
+    tracks: Vec<i64>,
+    sinks: Vec<(i64, i64, bool)>,
+) -> Result<bool> {
+    let sinks = Rows::default()
+        .ints("sink", sinks.iter().map(|(sink, ..)| *sink))
+        .ints("source", sinks.iter().map(|(_, source, _)| *source))
+        .ints("hot", sinks.iter().map(|(.., is_hot)| i64::from(*is_hot)));
     Sql::new(
-        "WITH wanted AS (SELECT id FROM {tracks} g)
+        "WITH wanted AS (
+            SELECT track AS id FROM ensue._lanes WHERE track IN (SELECT id FROM {tracks} g) AND trouble IS NULL
+        )
         SELECT {pg: NOT EXISTS (SELECT 1 FROM ensue._events WHERE position IS NULL) AND} NOT EXISTS (
             SELECT 1 FROM ensue._lanes l JOIN ensue._tracks t ON t.id = l.track
             JOIN ensue._observers o ON o.name = t.observer JOIN ensue._sequences s ON s.name = o.sequence
@@ -131,8 +141,14 @@ pub(crate) async fn are_idle(conn: &mut Conn<'_>, tracks: Vec<i64>) -> Result<bo
         ) AND NOT EXISTS (
             SELECT 1 FROM ensue._queue
             WHERE track IN (SELECT id FROM wanted) AND (state = 'running' OR due_at <= {now})
+        ) AND NOT EXISTS (
+            SELECT 1 FROM {sinks} s JOIN ensue._lanes l ON l.track = s.sink AND l.trouble IS NULL
+            LEFT JOIN ensue._copies c ON c.sink = s.sink AND c.source = s.source
+            WHERE c.id IS NULL OR c.seeded_to IS NOT NULL OR s.hot = 1 AND NOT c.shown
+                OR EXISTS (SELECT 1 FROM ensue._unsent u WHERE u.sink = c.sink AND u.copy = c.id AND u.refusal IS NULL)
         )",
     )
+    .rows("sinks", sinks)
     .rows("tracks", Rows::default().ints("id", tracks))
     .value(conn)
     .await

@@ -15,8 +15,8 @@ macro_rules! matching {
             $before,
             " FROM ensue._queue q
             CROSS JOIN ensue._tracks t CROSS JOIN ensue._observers o CROSS JOIN ensue._events e
-            WHERE q.state = 'failed' AND t.id = q.track AND t.role <> 'retired' AND o.name = t.observer
-                AND e.sequence = o.sequence AND e.position = q.position AND {filter}
+            WHERE q.state = 'failed' AND t.id = q.track AND t.role NOT IN ('retired', 'dropped')
+                AND o.name = t.observer AND e.sequence = o.sequence AND e.position = q.position AND {filter}
                 AND ({observer} IS NULL OR o.name = {observer})
                 AND q.id BETWEEN coalesce({id}, 0) AND coalesce({id}, 9223372036854775807)
                 AND ({key} IS NULL OR q.key = {key})

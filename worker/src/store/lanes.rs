@@ -3,7 +3,7 @@
 use std::{iter::Sum, ops::AddAssign};
 
 use super::{Conn, Dialect, Row, Rows, Sql};
-use crate::Result;
+use crate::{Error, Result};
 
 /// The right to commit for a lane, until another worker takes it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -25,6 +25,9 @@ pub(crate) struct Lane {
     /// The event that was running alone at each of the last two crashes.
     pub(crate) convicted: Option<i64>,
     pub(crate) tally: Tally,
+    /// Positions a second.
+    pub(crate) pace: u64,
+    pub(crate) trouble: Option<String>,
 }
 
 /// Which of a track's keys are a lane's.
@@ -66,7 +69,7 @@ impl Sum for Tally {
 }
 
 const COLUMNS: &str = "id, lease, track, number, out_of, cursor, caught_up, worker, checkpoints, crashes, \
-    CASE WHEN suspect = accused THEN suspect END, done, inline, skipped, models";
+    CASE WHEN suspect = accused THEN suspect END, done, inline, skipped, models, pace, trouble";
 
 pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<Vec<Lane>> {
     let sql = Sql::new("SELECT {columns} FROM ensue._lanes ORDER BY track, number");
@@ -105,11 +108,17 @@ pub(crate) async fn create(
     .map(drop)
 }
 
-pub(crate) async fn delete(conn: &mut Conn<'_>, track: i64) -> Result<()> {
+/// Ends the transactions that are open under the leases of a track's lanes.
+pub(crate) async fn evict(conn: &mut Conn<'_>, track: i64) -> Result<()> {
     if conn.dialect() == Dialect::Postgres {
         let evict = Sql::new("SELECT ensue._evict(id) FROM ensue._lanes WHERE track = {track}");
         evict.bind("track", track).execute(conn).await?;
     }
+    Ok(())
+}
+
+pub(crate) async fn delete(conn: &mut Conn<'_>, track: i64) -> Result<()> {
+    evict(conn, track).await?;
     Sql::new("DELETE FROM ensue._lanes WHERE track = {track}")
         .bind("track", track)
         .execute(conn)
@@ -132,7 +141,7 @@ pub(crate) async fn take(conn: &mut Conn<'_>, seen: Lease, worker: &str) -> Resu
     let taken = Sql::new(
         "UPDATE ensue._lanes SET worker = {worker}, lease = lease + 1,
             crashes = crashes + CASE WHEN worker IS NULL THEN 0 ELSE 1 END,
-            accused = coalesce(suspect, accused), suspect = NULL
+            accused = coalesce(suspect, accused), suspect = NULL, trouble = NULL
         WHERE id = {lane} AND lease = {lease} RETURNING {columns}",
     );
     let taken =
@@ -145,9 +154,29 @@ pub(crate) async fn take(conn: &mut Conn<'_>, seen: Lease, worker: &str) -> Resu
 pub(crate) async fn release(conn: &mut Conn<'_>, lane: &Lane) -> Result<()> {
     super::queue::requeue_running(conn, lane.track, lane.share).await?;
     let sql = Sql::new(
-        "UPDATE ensue._lanes SET worker = NULL, suspect = NULL, lease = lease + 1 WHERE id = {lane}",
+        "UPDATE ensue._lanes SET worker = NULL, suspect = NULL, trouble = NULL, pace = 0, lease = lease + 1
+        WHERE id = {lane}",
     );
     sql.lease(lane.lease).execute(conn).await.map(drop)
+}
+
+/// The lane of a generation, a poller or a sink, which stands still until the transaction ends.
+pub(crate) async fn lock_only(conn: &mut Conn<'_>, track: i64) -> Result<Lane> {
+    let lane = lock(conn, track).await?.pop();
+    lane.ok_or_else(|| Error::Refused("that generation has just been dropped".to_owned()))
+}
+
+/// Takes a lane from its worker, which starts again from the last checkpoint. One that is already past its
+/// fence finds the count of checkpoints changed, and writes nothing.
+pub(crate) async fn revoke(conn: &mut Conn<'_>, lane: &Lane) -> Result<()> {
+    let sql = Sql::new("UPDATE ensue._lanes SET checkpoints = checkpoints + 1 WHERE id = {lane}");
+    sql.lease(lane.lease).execute(conn).await?;
+    release(conn, lane).await
+}
+
+pub(crate) async fn set_trouble(conn: &mut Conn<'_>, lease: Lease, trouble: Option<&str>) -> Result<()> {
+    let sql = Sql::new("UPDATE ensue._lanes SET trouble = {trouble} WHERE id = {lane}");
+    sql.lease(lease).bind("trouble", trouble).execute(conn).await.map(drop)
 }
 
 pub(super) async fn is_held(conn: &mut Conn<'_>, lease: Lease) -> Result<bool> {
@@ -179,5 +208,7 @@ fn read(row: &mut Row) -> Result<Lane> {
         crashes: row.get()?,
         convicted: row.maybe()?,
         tally: Tally { done: row.get()?, inline: row.get()?, skipped: row.get()?, models: row.get()? },
+        pace: row.get()?,
+        trouble: row.maybe()?,
     })
 }

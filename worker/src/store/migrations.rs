@@ -1,6 +1,6 @@
 //! Ensue's own migrations, tracked apart from the host application's.
 
-use super::{Conn, Dialect, Sql, Store, models};
+use super::{Conn, Dialect, Sql, Store, collections, observers::Declaration};
 use crate::{Error, Result};
 
 /// Released migrations are never edited; a change is a new file.
@@ -49,15 +49,15 @@ pub(crate) async fn lock_schema(conn: &mut Conn<'_>) -> Result<()> {
 }
 
 /// The SQL that is still to be run, these reducers' tables included.
-pub(crate) async fn pending(conn: &mut Conn<'_>, reducers: Vec<&str>) -> Result<String> {
+pub(crate) async fn pending(conn: &mut Conn<'_>, reducers: Vec<&Declaration>) -> Result<String> {
     let mut sql = script(conn.dialect(), applied(conn).await?);
     let mut view_grants = String::new();
     for reducer in reducers {
-        if !models::exists(conn, reducer).await? {
-            sql += &models::definition(conn.dialect(), reducer);
-            view_grants +=
-                &format!("-- GRANT SELECT ON ensue.\"{}\" TO app_role;\n", models::view_name(reducer));
+        if !collections::exists(conn, &reducer.name).await? {
+            let view = collections::view_name(&reducer.name);
+            view_grants += &format!("-- GRANT SELECT ON ensue.\"{view}\" TO app_role;\n");
         }
+        sql += &collections::pending(conn, &reducer.name, &reducer.details.indexes).await?;
     }
     if conn.dialect() == Dialect::Postgres && !sql.is_empty() {
         sql.extend([GRANTS, &view_grants]);

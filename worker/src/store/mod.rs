@@ -1,12 +1,18 @@
-//! All of Ensue's SQL, and the two drivers under it. Nothing above this module knows which database it has.
+//! All of Ensue's SQL, and the two drivers under it.
 
 pub(crate) mod appends;
 pub(crate) mod checkpoint;
+pub(crate) mod collections;
 mod conn;
+pub(crate) mod copies;
 mod database;
+pub(crate) mod diffs;
 pub(crate) mod events;
 pub(crate) mod figures;
+pub(crate) mod generations;
+pub(crate) mod hashes;
 pub(crate) mod journal;
+pub(crate) mod key_events;
 pub(crate) mod lanes;
 pub(crate) mod migrations;
 pub(crate) mod models;
@@ -19,6 +25,7 @@ mod row;
 mod sql;
 pub(crate) mod tables;
 pub(crate) mod tracks;
+pub(crate) mod unsent;
 pub(crate) mod workers;
 
 pub(crate) use conn::{Conn, Dialect};

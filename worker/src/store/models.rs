@@ -1,10 +1,10 @@
-//! Reducers' collections: one table each, holding every generation, and a view of the hot one.
+//! Reading and writing a generation's models.
 
 use std::collections::HashMap;
 
 use ensue_model::StoredModel;
 
-use super::{Conn, Dialect, Rows, Sql, migrations};
+use super::{Conn, Rows, Sql, collections::table_name, key_events, tracks::Track, unsent};
 use crate::{Result, key::Key};
 
 /// One generation of one reducer.
@@ -13,80 +13,46 @@ pub(crate) struct Collection {
     /// Safe in SQL unquoted, since it is made from a checked name.
     table: String,
     generation: u32,
+    track: i64,
 }
 
 impl Collection {
-    pub(crate) fn new(reducer: &str, generation: u32) -> Self {
-        Self { table: table_name(reducer), generation }
+    pub(crate) fn of(track: &Track) -> Self {
+        Self { table: table_name(&track.observer), generation: track.generation, track: track.id }
     }
 
-    fn sql(&self, text: &'static str) -> Sql<'_> {
-        Sql::new(text).verbatim("table", &self.table).bind("generation", self.generation)
+    pub(super) fn sql(&self, text: &'static str) -> Sql<'_> {
+        Sql::new(text)
+            .verbatim("table", &self.table)
+            .bind("generation", self.generation)
+            .bind("track", self.track)
     }
 }
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct ModelWrites {
-    pub(crate) collection: Collection,
+    collection: Collection,
     /// Each key with its model's JSON and position.
-    pub(crate) put: Vec<(Key, String, i64)>,
-    pub(crate) deleted: Vec<Key>,
+    put: Vec<(Key, String, i64)>,
+    deleted: Vec<Key>,
+    /// For the index from keys to events.
+    pub(crate) positions: Vec<(Key, Vec<i64>)>,
     /// By how many models the collection grows.
     pub(crate) growth: i64,
 }
 
-/// The name of a reducer's view, less Ensue's schema or prefix.
-pub(crate) fn view_name(reducer: &str) -> String {
-    reducer.replace('-', "_")
-}
-
-fn table_name(reducer: &str) -> String {
-    format!("models_{}", view_name(reducer))
-}
-
-pub(crate) fn definition(dialect: Dialect, reducer: &str) -> String {
-    let (view, table) = (view_name(reducer), table_name(reducer));
-    // The view never changes: a swap only changes which track is live, so it blocks no reader.
-    match dialect {
-        // Not jsonb, which reorders fields. Room on each page lets updates leave the index alone.
-        Dialect::Postgres => format!(
-            "CREATE TABLE ensue._{table} (
-    generation bigint NOT NULL, position bigint NOT NULL, key text COLLATE \"C\" NOT NULL, model json NOT NULL,
-    CONSTRAINT _keys_{view} PRIMARY KEY (generation, key)
-) WITH (fillfactor = 70);
-CREATE VIEW ensue.\"{view}\" AS SELECT key, model, position FROM ensue._{table}
-WHERE generation = (SELECT generation FROM ensue._tracks WHERE observer = '{reducer}' AND role = 'live');\n"
-        ),
-        Dialect::Sqlite => format!(
-            "CREATE TABLE ensue__{table} (
-    generation INTEGER NOT NULL, key TEXT NOT NULL, position INTEGER NOT NULL, model TEXT NOT NULL,
-    PRIMARY KEY (generation, key)
-) WITHOUT ROWID;
-CREATE VIEW ensue_{view} AS SELECT key, model, position FROM ensue__{table}
-WHERE generation = (SELECT generation FROM ensue__tracks WHERE observer = '{reducer}' AND role = 'live');\n"
-        ),
+impl ModelWrites {
+    pub(crate) fn new(collection: Collection) -> Self {
+        Self { collection, put: Vec::new(), deleted: Vec::new(), positions: Vec::new(), growth: 0 }
     }
-}
 
-pub(crate) async fn exists(conn: &mut Conn<'_>, reducer: &str) -> Result<bool> {
-    migrations::exists(conn, &format!("_{}", table_name(reducer))).await
-}
-
-pub(crate) async fn create(conn: &mut Conn<'_>, reducer: &str) -> Result<()> {
-    Sql::script(conn, definition(conn.dialect(), reducer)).await
-}
-
-pub(crate) async fn drop_all(conn: &mut Conn<'_>, reducer: &str) -> Result<()> {
-    let (view, table) = (view_name(reducer), table_name(reducer));
-    let script = match conn.dialect() {
-        Dialect::Postgres => format!("DROP VIEW ensue.\"{view}\"; DROP TABLE ensue._{table}"),
-        Dialect::Sqlite => format!("DROP VIEW ensue_{view}; DROP TABLE ensue__{table}"),
-    };
-    Sql::script(conn, script).await
-}
-
-pub(crate) async fn clear(conn: &mut Conn<'_>, collection: &Collection) -> Result<()> {
-    collection.sql("DELETE FROM ensue._{table} WHERE generation = {generation}").execute(conn).await.map(drop)
+    pub(crate) fn set(&mut self, key: Key, existed: bool, model: Option<String>, position: i64) {
+        self.growth += i64::from(model.is_some()) - i64::from(existed);
+        match model {
+            Some(json) => self.put.push((key, json, position)),
+            None => self.deleted.extend(existed.then_some(key)),
+        }
+    }
 }
 
 pub(crate) async fn load(
@@ -106,7 +72,8 @@ pub(crate) async fn load(
     Ok(found.await?.into_iter().flatten().collect())
 }
 
-pub(super) async fn write(conn: &mut Conn<'_>, writes: &ModelWrites) -> Result<()> {
+/// The caller has locked the generation's lane.
+pub(crate) async fn write(conn: &mut Conn<'_>, writes: &ModelWrites) -> Result<()> {
     if !writes.put.is_empty() {
         let rows = Rows::default()
             .texts("name", writes.put.iter().map(|(key, ..)| &**key))
@@ -126,7 +93,9 @@ pub(super) async fn write(conn: &mut Conn<'_>, writes: &ModelWrites) -> Result<(
         let keys = Rows::default().texts("name", writes.deleted.iter().map(|key| &**key));
         delete.rows("keys", keys).execute(conn).await?;
     }
-    Ok(())
+    let changed = writes.put.iter().map(|(key, ..)| key).chain(&writes.deleted);
+    unsent::touch(conn, writes.collection.track, changed.map(|key| &**key).collect()).await?;
+    key_events::add(conn, writes.collection.track, &writes.positions).await
 }
 
 /// Models in key order from a key on, in a given generation or else the hot one.

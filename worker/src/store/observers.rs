@@ -4,7 +4,7 @@ use ensue_model::{Kind, Mode, Switch};
 use serde::{Deserialize, Serialize};
 
 use super::{Conn, Sql};
-use crate::{Result, filter::Filter};
+use crate::{Result, filter::Filter, reducer::Index};
 
 /// What a program says of one name.
 #[derive(Debug, Clone, PartialEq)]
@@ -17,12 +17,26 @@ pub(crate) struct Declaration {
     pub(crate) lanes: u32,
     pub(crate) mode: Option<Mode>,
     pub(crate) sync_obstacle: Option<String>,
+    pub(crate) details: Details,
+}
+
+/// What only one kind has.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Details {
+    /// A reducer's, of all its versions.
+    pub(crate) indexes: Vec<Index>,
+    pub(crate) keep_retired: u32,
+    /// The reducer that a sink mirrors.
+    pub(crate) mirrors: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Version {
     pub(crate) number: u32,
     pub(crate) events: Filter,
+    /// Whether a reducer's keys are streams.
+    pub(crate) by_stream: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -37,8 +51,8 @@ pub(crate) struct Registered {
 
 pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<Vec<Registered>> {
     Sql::new(
-        "SELECT o.name, o.kind, o.sequence, o.versions, o.lanes, o.declared_mode, o.sync_obstacle, o.paused,
-            t.id, (SELECT revision FROM ensue._revision), o.switch_mode, o.switch_by, o.switch_at
+        "SELECT o.name, o.kind, o.sequence, o.versions, o.lanes, o.declared_mode, o.sync_obstacle, o.details,
+            o.paused, t.id, (SELECT revision FROM ensue._revision), o.switch_mode, o.switch_by, o.switch_at
         FROM ensue._observers o JOIN ensue._tracks t ON t.observer = o.name AND t.role = 'live'
         ORDER BY o.name",
     )
@@ -52,6 +66,7 @@ pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<Vec<Registered>> {
                 lanes: row.get()?,
                 mode: row.maybe()?,
                 sync_obstacle: row.maybe()?,
+                details: row.json()?,
             },
             paused: row.get()?,
             live_track: row.get()?,
@@ -68,15 +83,16 @@ pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<Vec<Registered>> {
 pub(crate) async fn declare(conn: &mut Conn<'_>, declared: &Declaration) -> Result<()> {
     let versions = serde_json::json!(declared.versions).to_string();
     Sql::new(
-        "INSERT INTO ensue._observers (name, kind, sequence, versions, lanes, declared_mode, sync_obstacle)
-        VALUES ({name}, {kind}, {sequence}, {versions}, {lanes}, {mode}, {obstacle})
+        "INSERT INTO ensue._observers (name, kind, sequence, versions, lanes, declared_mode, sync_obstacle, details)
+        VALUES ({name}, {kind}, {sequence}, {versions}, {lanes}, {mode}, {obstacle}, {details})
         ON CONFLICT (name) DO UPDATE SET versions = excluded.versions, lanes = excluded.lanes,
-            declared_mode = excluded.declared_mode, sync_obstacle = excluded.sync_obstacle",
+            declared_mode = excluded.declared_mode, sync_obstacle = excluded.sync_obstacle, details = excluded.details",
     )
     .bind("name", &declared.name)
     .bind("kind", declared.kind.as_str())
     .bind("sequence", &declared.sequence)
     .bind("versions", &versions)
+    .bind("details", &serde_json::json!(declared.details).to_string())
     .bind("lanes", declared.lanes)
     .bind("mode", declared.mode.map(Mode::as_str))
     .bind("obstacle", declared.sync_obstacle.as_deref())

@@ -1,9 +1,9 @@
-//! What is kept for each poller: where it is, and a hash of each row that it has seen.
+//! What is kept for each poller: where it is, and how it fares.
 
 use std::collections::HashMap;
 
-use super::{Conn, Rows, Sql};
-use crate::{Result, key::Key};
+use super::{Conn, Sql};
+use crate::Result;
 
 pub(crate) struct PollerRow {
     pub(crate) table: String,
@@ -51,30 +51,4 @@ pub(crate) async fn report(conn: &mut Conn<'_>, track: i64, table: &str, error: 
     let sql =
         Sql::new("UPDATE ensue._pollers SET source_table = {table}, error = {error} WHERE track = {track}");
     sql.bind("track", track).bind("table", table).bind("error", error).execute(conn).await.map(drop)
-}
-
-/// The stored hash of each key, in the keys' order.
-pub(crate) async fn hashes(conn: &mut Conn<'_>, track: i64, keys: Vec<&str>) -> Result<Vec<Option<i64>>> {
-    Sql::new(
-        "SELECT (SELECT hash FROM ensue._row_hashes h WHERE h.track = {track} AND h.key = k.name)
-        FROM {keys} k ORDER BY k.n",
-    )
-    .bind("track", track)
-    .rows("keys", Rows::default().texts("name", keys))
-    .all(conn, |row| row.maybe())
-    .await
-}
-
-pub(crate) async fn put_hashes(conn: &mut Conn<'_>, track: i64, hashes: &HashMap<Key, i64>) -> Result<()> {
-    let rows =
-        Rows::default().texts("name", hashes.keys().map(|key| &**key)).ints("hash", hashes.values().copied());
-    Sql::new(
-        "INSERT INTO ensue._row_hashes (track, key, hash) SELECT {track}, name, hash FROM {hashes} g WHERE TRUE
-        ON CONFLICT (track, key) DO UPDATE SET hash = excluded.hash",
-    )
-    .bind("track", track)
-    .rows("hashes", rows)
-    .execute(conn)
-    .await
-    .map(drop)
 }

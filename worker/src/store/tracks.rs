@@ -13,6 +13,10 @@ pub(crate) enum Role {
     Live,
     Cold,
     Retired,
+    /// A retired generation that a rollback is catching up.
+    Returning,
+    /// A generation whose rows are being deleted.
+    Dropped,
     /// A backfill that has yet to reach its end. Only the process that asked for it runs it.
     Backfilling,
     /// A backfill that has. It stays as the record of what was covered, and for its journal.
@@ -20,13 +24,23 @@ pub(crate) enum Role {
 }
 
 impl Role {
-    const ALL: [Self; 5] = [Self::Live, Self::Cold, Self::Retired, Self::Backfilling, Self::Backfilled];
+    const ALL: [Self; 7] = [
+        Self::Live,
+        Self::Cold,
+        Self::Retired,
+        Self::Returning,
+        Self::Dropped,
+        Self::Backfilling,
+        Self::Backfilled,
+    ];
 
     fn as_str(self) -> &'static str {
         match self {
             Self::Live => "live",
             Self::Cold => "cold",
             Self::Retired => "retired",
+            Self::Returning => "returning",
+            Self::Dropped => "dropped",
             Self::Backfilling => "backfilling",
             Self::Backfilled => "backfilled",
         }
@@ -54,6 +68,23 @@ pub(crate) struct Track {
     pub(crate) started_at: DateTime<Utc>,
     /// Whether its queue has a message that will run with no help from an operator.
     pub(crate) has_work_queued: bool,
+    pub(crate) retired_at: Option<DateTime<Utc>>,
+    pub(crate) paused: bool,
+    /// The most events a second while it catches up.
+    pub(crate) rate: Option<u32>,
+    /// Whether it waits, for a moment, for another generation to draw level.
+    pub(crate) held: bool,
+    pub(crate) by_stream: bool,
+    /// Whether its index from keys to events has holes.
+    pub(crate) reindexing: bool,
+    pub(crate) promotion: Option<Promotion>,
+}
+
+/// An order to make a generation hot when it has caught up.
+#[derive(Debug, Clone)]
+pub(crate) struct Promotion {
+    pub(crate) by: String,
+    pub(crate) consent: bool,
 }
 
 pub(crate) struct NewTrack<'a> {
@@ -69,7 +100,8 @@ pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<Vec<Track>> {
     Sql::new(
         "SELECT id, observer, generation, version, role, events, starts_after, ends_at, started_at,
             (SELECT TRUE FROM ensue._queue q
-            WHERE q.state IN ('waiting', 'running', 'retrying', 'discarded') AND q.track = t.id LIMIT 1)
+            WHERE q.state IN ('waiting', 'running', 'retrying', 'discarded') AND q.track = t.id LIMIT 1),
+            retired_at, paused, rate, held_until > {real_now}, by_stream, reindexing, promoted_by, promotion_consent
         FROM ensue._tracks t ORDER BY id",
     )
     .all(conn, |row| {
@@ -84,6 +116,13 @@ pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<Vec<Track>> {
             ends_at: row.maybe()?,
             started_at: row.get()?,
             has_work_queued: row.maybe()?.unwrap_or(false),
+            retired_at: row.maybe()?,
+            paused: row.get()?,
+            rate: row.maybe()?,
+            held: row.maybe()?.unwrap_or(false),
+            by_stream: row.get()?,
+            reindexing: row.get()?,
+            promotion: row.maybe()?.zip(row.maybe()?).map(|(by, consent)| Promotion { by, consent }),
         })
     })
     .await
@@ -105,8 +144,10 @@ pub(crate) async fn create(conn: &mut Conn<'_>, new: NewTrack<'_>) -> Result<(i6
 
     let events = serde_json::json!(new.version.events).to_string();
     let id = Sql::new(
-        "INSERT INTO ensue._tracks (observer, generation, version, role, events, starts_after, ends_at, started_at)
-        VALUES ({observer}, {generation}, {version}, {role}, {events}, {starts_after}, {ends_at}, {now})
+        "INSERT INTO ensue._tracks (
+            observer, generation, version, role, events, starts_after, ends_at, started_at, by_stream
+        )
+        VALUES ({observer}, {generation}, {version}, {role}, {events}, {starts_after}, {ends_at}, {now}, {by_stream})
         RETURNING id",
     )
     .bind("observer", new.observer)
@@ -116,6 +157,7 @@ pub(crate) async fn create(conn: &mut Conn<'_>, new: NewTrack<'_>) -> Result<(i6
     .bind("events", &events)
     .bind("starts_after", new.starts_after)
     .bind("ends_at", new.ends_at)
+    .bind("by_stream", new.version.by_stream)
     .value(conn)
     .await?;
 
@@ -134,17 +176,30 @@ pub(crate) async fn set_events(conn: &mut Conn<'_>, observer: &str, version: &Ve
         .map(drop)
 }
 
+/// Whatever was ordered for its old role is dropped.
 pub(crate) async fn set_role(conn: &mut Conn<'_>, track: i64, role: Role) -> Result<()> {
-    let sql = Sql::new("UPDATE ensue._tracks SET role = {role} WHERE id = {track}");
-    sql.bind("track", track).bind("role", role.as_str()).execute(conn).await.map(drop)
+    Sql::new(
+        "UPDATE ensue._tracks SET role = {role}, paused = FALSE, rate = NULL, promoted_by = NULL, held_until = NULL,
+            retired_at = CASE WHEN {role} IN ('retired', 'returning') THEN coalesce(retired_at, {real_now}) END
+        WHERE id = {track}",
+    )
+    .bind("track", track)
+    .bind("role", role.as_str())
+    .execute(conn)
+    .await
+    .map(drop)
 }
 
 /// Removes a track and all that is kept for it, except a reducer's models.
 pub(crate) async fn delete(conn: &mut Conn<'_>, track: i64) -> Result<()> {
     // First, so that no worker can add to the rest meanwhile.
     lanes::delete(conn, track).await?;
-    for table in ["queue", "attempts", "receipts", "pollers", "row_hashes"] {
+    for table in ["queue", "attempts", "receipts", "pollers", "row_hashes", "key_events"] {
         let sql = Sql::new("DELETE FROM ensue._{table} WHERE track = {track}");
+        sql.verbatim("table", table).bind("track", track).execute(conn).await?;
+    }
+    for table in ["copies", "unsent"] {
+        let sql = Sql::new("DELETE FROM ensue._{table} WHERE sink = {track}");
         sql.verbatim("table", table).bind("track", track).execute(conn).await?;
     }
     Sql::new("DELETE FROM ensue._tracks WHERE id = {track}")

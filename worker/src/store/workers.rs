@@ -19,13 +19,18 @@ pub(crate) struct Worker {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Ability {
-    /// Any track of this observer and version.
+    /// Any track of this name and version.
     Code(String, u32),
     /// One track, which the process is running in the foreground.
     Track(i64),
 }
 
 impl Worker {
+    /// Whether it has any version of the code with this name.
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.abilities.iter().any(|ability| matches!(ability, Ability::Code(own, _) if own == name))
+    }
+
     pub(crate) fn can_run(&self, track: &Track) -> bool {
         self.abilities.iter().any(|ability| match ability {
             Ability::Code(name, version) => {

@@ -53,9 +53,9 @@ impl Survey {
             for lane in self.lanes_of(track) {
                 let has_work = match track.role {
                     Role::Live => meeting_point != Some(lane.cursor) || self.is_abandoned(lane),
-                    Role::Cold | Role::Backfilling => true,
+                    Role::Cold | Role::Returning | Role::Backfilling => true,
                     Role::Backfilled => track.has_work_queued,
-                    Role::Retired => false,
+                    Role::Retired | Role::Dropped => false,
                 };
                 let able = self.workers.iter().filter(|worker| has_work && worker.can_run(track));
                 let worker =
@@ -65,7 +65,8 @@ impl Survey {
                     *loads.entry(id).or_default() += 1;
                 }
                 let ceiling = meeting_point.or(track.ends_at);
-                assignments.push(Assignment { track, lane, worker, paused: observer.paused, ceiling });
+                let paused = observer.paused || track.paused || track.held;
+                assignments.push(Assignment { track, lane, worker, paused, ceiling });
             }
         }
         assignments

@@ -1,6 +1,7 @@
 //! A worker: it keeps a heartbeat, takes its share of the lanes, and runs them.
 
 mod balance;
+mod promotions;
 mod pulse;
 mod signals;
 mod supervisor;
@@ -33,10 +34,12 @@ pub(crate) async fn run(engine: Arc<Engine>, scope: Scope, stop: impl Future<Out
     let program = &engine.program;
     let observers =
         program.observers.iter().map(|observer| Ability::Code(observer.name.clone(), observer.version));
-    let pollers = program.pollers.iter().map(|poller| Ability::Code(poller.name.clone(), 1));
+    let pollers = program.pollers.iter().map(|poller| &poller.name);
+    let others = pollers.chain(program.mirrors.iter().map(|mirror| &mirror.name));
+    let everything = observers.chain(others.map(|name| Ability::Code(name.clone(), 1))).collect();
     let (abilities, polled) = match scope {
-        Scope::Everything => (observers.chain(pollers).collect(), None),
-        Scope::Test(polled) => (observers.chain(pollers).collect(), Some(polled)),
+        Scope::Everything => (everything, None),
+        Scope::Test(polled) => (everything, Some(polled)),
         Scope::Track(track) => (vec![Ability::Track(track)], None),
     };
 

@@ -17,6 +17,8 @@ pub(crate) struct Orders {
     pub(crate) paused: bool,
     /// Read no further than this.
     pub(crate) ceiling: Option<i64>,
+    /// An operator's limit on a replay, in events a second.
+    pub(crate) rate: Option<u32>,
     pub(crate) leave: Option<Leave>,
 }
 

@@ -15,12 +15,13 @@ use uuid::Uuid;
 use super::{
     Leave, Orders, Signals,
     balance::{self, Assignment, Survey},
+    promotions::Promotions,
 };
 use crate::{
     Error, Result,
     engine::Engine,
     observer::{self, Post},
-    poller,
+    poller, sink,
     store::{
         events::{self, Pulse},
         lanes::{self, Lane, Lease},
@@ -40,6 +41,7 @@ pub(super) struct Supervisor {
     polled: Option<watch::Sender<Vec<i64>>>,
     held: HashMap<i64, Held>,
     tasks: JoinSet<()>,
+    promotions: Promotions,
     last_beat: Option<Instant>,
     /// Set after this worker could not write for a while. The others could not either, so they get time to
     /// show that they are alive.
@@ -61,7 +63,17 @@ impl Supervisor {
     ) -> Self {
         let me = Worker { id: Uuid::now_v7().to_string(), abilities };
         let (held, tasks) = (HashMap::new(), JoinSet::new());
-        Self { engine, me, pulse, polled, held, tasks, last_beat: None, lenient_until: None }
+        Self {
+            engine,
+            me,
+            pulse,
+            polled,
+            held,
+            tasks,
+            promotions: Promotions::default(),
+            last_beat: None,
+            lenient_until: None,
+        }
     }
 
     /// Ends when `stopping` has a deadline and every lane has been handed over.
@@ -135,6 +147,7 @@ impl Supervisor {
                         orders.leave.or(Some(Leave::WhenConvenient(Instant::now()))).filter(|_| !is_mine);
                     std::mem::replace(orders, Orders { leave, ..assignment.orders() }) != *orders
                 });
+                self.promotions.consider(&self.engine, &assignment);
             } else if is_mine && self.may_take(&survey, assignment.lane) {
                 // One lane that cannot be taken must not keep the worker from the rest.
                 if let Err(error) = self.take(&assignment).await {
@@ -219,7 +232,7 @@ impl Supervisor {
 
 impl Assignment<'_> {
     fn orders(&self) -> Orders {
-        Orders { paused: self.paused, ceiling: self.ceiling, leave: None }
+        Orders { paused: self.paused, ceiling: self.ceiling, rate: self.track.rate, leave: None }
     }
 }
 
@@ -231,6 +244,8 @@ async fn serve(post: Post, lane: Lane, signals: Signals, polled: Option<watch::S
             observer::lane::serve(observer.clone(), post, lane.clone(), signals).await?;
         } else if let Some(poller) = engine.program.pollers.iter().find(|poller| poller.name == name) {
             poller::serve(poller, &post, signals, polled).await?;
+        } else if let Some(mirror) = engine.program.mirrors.iter().find(|mirror| mirror.name == name) {
+            sink::serve(mirror, &post, signals).await?;
         }
         loop {
             match release(&engine, &lane).await {

@@ -73,7 +73,7 @@ impl Replay {
     async fn start_unless_under_way(&self, operator: &Operator) -> Result {
         let name = &self.name;
         match generation(operator, name, GenerationState::Cold).await? {
-            None => _ = operator.replay(name, self.version).await?,
+            None => _ = operator.replay(name).version(self.version).await?,
             Some(Generation { version, .. }) if self.version.is_some_and(|wanted| wanted != version) => {
                 let remedy = "drop it with --cancel, or leave out --version to go on with it";
                 return Err(format!("`{name}` has a cold generation of version {version}; {remedy}").into());

@@ -88,7 +88,7 @@ impl Plan {
             let interrupted = interrupted.filter(|track| span_of(track) == span).map(|track| track.id);
             legs.push(Leg { span, events: figures::count(conn, sequence, filter, span).await?, interrupted });
         }
-        Ok(Self { version: Version { number: handler.version, events: filter.clone() }, legs })
+        Ok(Self { version: handler.as_version(), legs })
     }
 
     pub(super) fn total(&self) -> u64 {

@@ -47,7 +47,11 @@ impl<'a> Sql<'a> {
 
     /// `{filter}` stands for a condition on the event with the alias `e`.
     pub(super) fn filter(self, filter: &'a Filter) -> Self {
-        self.with("filter", Part::Filter(filter))
+        self.filter_as("filter", filter)
+    }
+
+    pub(super) fn filter_as(self, name: &'static str, filter: &'a Filter) -> Self {
+        self.with(name, Part::Filter(filter))
     }
 
     /// SQL that goes in untouched. Any name of a user's within it must already be quoted.

@@ -96,7 +96,7 @@ async fn a_replay_resumes_from_its_checkpoint_while_the_hot_generation_goes_on(w
     let ensue = program(doubler().replay_rate(10)).await;
     ensue.publish_all((0..3000).map(|n| note(&format!("{}{n}", letters(n % 3))))).await.unwrap();
     let (operator, worker) = (ensue.operator(), Worker::start(&ensue));
-    assert_eq!(operator.replay("counts", None).await.unwrap(), 2);
+    assert_eq!(operator.replay("counts").await.unwrap(), 2);
     until(true, async || generation(&ensue, GenerationState::Cold).await.unwrap().cursor > 3).await;
 
     let later = ensue.publish(note("a9999")).await.unwrap();
@@ -104,12 +104,7 @@ async fn a_replay_resumes_from_its_checkpoint_while_the_hot_generation_goes_on(w
     assert_eq!(ensue.model("counts", "a").await.unwrap(), Some(1001));
     assert!(operator.swap("counts", true).await.unwrap_err().to_string().contains("has not caught up"));
     assert!(
-        operator
-            .replay("counts", None)
-            .await
-            .unwrap_err()
-            .to_string()
-            .contains("already has a cold generation")
+        operator.replay("counts").await.unwrap_err().to_string().contains("already has a cold generation")
     );
     worker.crash().await;
 
@@ -132,7 +127,7 @@ async fn a_swap_under_load_never_moves_readers_back(world: World) {
     let (operator, worker) = (ensue.operator(), Worker::start(&ensue));
     let swaps = async {
         for _ in 0..4 {
-            operator.replay("counts", None).await.unwrap();
+            operator.replay("counts").await.unwrap();
             until(true, async || generation(&ensue, GenerationState::Cold).await.unwrap().caught_up).await;
             operator.swap("counts", true).await.unwrap();
         }
@@ -174,7 +169,7 @@ async fn a_risky_swap_needs_consent(world: World) {
 
     for (version, reason) in [(2, "failed on 1 events"), (3, "is empty, and the hot one has 1 models")] {
         let _ = operator.cancel_replay("counts").await;
-        operator.replay("counts", Some(version)).await.unwrap();
+        operator.replay("counts").version(version).await.unwrap();
         ensue.drain().await.unwrap();
         let asked = operator.swap("counts", false).await;
         assert!(matches!(&asked, Err(Error::ConsentNeeded(why)) if why.contains(reason)), "{asked:?}");
@@ -197,9 +192,9 @@ async fn a_generation_is_fed_only_by_its_own_version(world: World) {
         (vec!["A=1@1".to_owned()], 1)
     );
 
-    let refusal = second.operator().replay("counts", Some(1)).await.unwrap_err();
+    let refusal = second.operator().replay("counts").version(1).await.unwrap_err();
     assert_eq!(refusal.to_string(), "`counts` has no such version; it has 2");
-    second.operator().replay("counts", None).await.unwrap();
+    second.operator().replay("counts").await.unwrap();
     let refusal = first.operator().finish_replay("counts").await.unwrap_err();
     assert!(refusal.to_string().contains("no worker has that version"), "{refusal}");
     second.operator().finish_replay("counts").then_swap(false).await.unwrap();
@@ -209,7 +204,7 @@ async fn a_generation_is_fed_only_by_its_own_version(world: World) {
 async fn a_replay_of_an_empty_log_finishes(world: World) {
     let ensue = world.builder().reducer(counter()).reducer(doubler()).build().await.unwrap();
     assert_eq!(generation(&ensue, GenerationState::Hot).await.unwrap().version, 2);
-    ensue.operator().replay("counts", Some(1)).await.unwrap();
+    ensue.operator().replay("counts").version(1).await.unwrap();
     let hot = ensue.operator().finish_replay("counts").then_swap(false).await.unwrap();
     assert_eq!((hot.state, hot.version, hot.cursor), (GenerationState::Hot, 1, 0));
 }
@@ -218,7 +213,7 @@ async fn a_replay_can_be_cancelled(world: World) {
     let ensue = world.builder().reducer(counter().replay_rate(10)).build().await.unwrap();
     ensue.publish_all((0..3000).map(|n| note(&format!("A{n}")))).await.unwrap();
     let worker = Worker::start(&ensue);
-    ensue.operator().replay("counts", None).await.unwrap();
+    ensue.operator().replay("counts").await.unwrap();
     until(1, async || generation(&ensue, GenerationState::Cold).await.unwrap().models).await;
     ensue.operator().cancel_replay("counts").await.unwrap();
     until(Some(3000), async || ensue.model::<i64>("counts", "A").await.unwrap()).await;

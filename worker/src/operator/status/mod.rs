@@ -1,11 +1,11 @@
 //! Gathers the figures that an operator sees.
 
+mod reducers;
+
 use std::collections::HashMap;
 
 use chrono::{DateTime, Utc};
-use ensue_model::{
-    Generation, GenerationState, HandlerStatus, Kind, ObserverStatus, PollerStatus, ReducerStatus, Status,
-};
+use ensue_model::{Generation, HandlerStatus, Kind, ObserverStatus, PollerStatus, Status};
 
 use super::Operator;
 use crate::{
@@ -16,7 +16,7 @@ use crate::{
         lanes::{self, Lane, Tally},
         observers::{self, Registered},
         pollers,
-        tracks::{self, Role, Track},
+        tracks::{self, Track},
         workers::{self, Worker},
     },
 };
@@ -38,12 +38,14 @@ impl Operator {
     /// One generation, and whether its reducer is paused.
     pub(super) async fn generation(&self, wanted: &Track) -> Result<(Generation, bool)> {
         let tables = Tables::read(&mut self.engine.store.connect().await?).await?;
-        let track = tables.tracks.iter().find(|track| track.id == wanted.id);
+        let track = tables.track(wanted.id);
         let observer = tables.observers.iter().find(|observer| observer.declared.name == wanted.observer);
         let found = track
             .zip(observer)
             .and_then(|(track, observer)| Some((tables.generation(observer, track)?, observer.paused)));
-        found.ok_or_else(|| Error::Refused(format!("the replay of `{}` was cancelled", wanted.observer)))
+        found.ok_or_else(|| {
+            Error::Refused(format!("generation {} of `{}` was dropped", wanted.generation, wanted.observer))
+        })
     }
 
     async fn gather(&self, sample: i64) -> Result<Status> {
@@ -59,9 +61,7 @@ impl Operator {
             at: events::now(conn).await?,
         };
         for observer in &tables.observers {
-            let Some(track) = tables.tracks.iter().find(|track| track.id == observer.live_track) else {
-                continue;
-            };
+            let Some(track) = tables.track(observer.live_track) else { continue };
             match poller_rows.remove(&track.id) {
                 Some(row) => status.pollers.push(PollerStatus {
                     name: observer.declared.name.clone(),
@@ -71,9 +71,14 @@ impl Operator {
                     published: row.published,
                     error: row.error,
                 }),
+                None if observer.declared.kind == Kind::Sink => {}
                 None => {
                     let backlog = tables.backlog(conn, observer, track, sample).await?;
-                    status.observers.push(tables.observer(observer, track, backlog));
+                    let mut figures = tables.observer(observer, track, backlog);
+                    if figures.kind == Kind::Reducer {
+                        figures.reducer = Some(tables.reducer(conn, observer).await?);
+                    }
+                    status.observers.push(figures);
                 }
             }
         }
@@ -162,6 +167,7 @@ impl Tables {
             done: tally.done.unsigned_abs(),
             skipped: tally.skipped.unsigned_abs(),
             waiting_since: backlog.since,
+            trouble: self.trouble(track),
             handler: declared.mode.map(|default| HandlerStatus {
                 mode: switch.as_ref().map_or(default, |switch| switch.mode),
                 declared: default,
@@ -169,31 +175,17 @@ impl Tables {
                 sync_obstacle: declared.sync_obstacle.clone(),
                 inline: tally.inline.unsigned_abs(),
             }),
-            reducer: (declared.kind == Kind::Reducer).then(|| ReducerStatus {
-                versions: declared.versions.iter().map(|version| version.number).collect(),
-                generations: own_tracks().filter_map(|track| self.generation(observer, track)).collect(),
-            }),
+            reducer: None,
         }
     }
 
-    fn generation(&self, observer: &Registered, track: &Track) -> Option<Generation> {
-        Some(Generation {
-            number: track.generation,
-            version: track.version,
-            state: match track.role {
-                Role::Live => GenerationState::Hot,
-                Role::Cold => GenerationState::Cold,
-                Role::Retired => GenerationState::Retired,
-                Role::Backfilling | Role::Backfilled => return None,
-            },
-            served: self.is_served(track),
-            cursor: self.cursor(track),
-            head: self.head(observer),
-            caught_up: self.lanes_of(track).next()?.caught_up,
-            models: self.tally(track).models.unsigned_abs(),
-            failed: self.queue(track).failed,
-            started_at: track.started_at,
-        })
+    fn track(&self, id: i64) -> Option<&Track> {
+        self.tracks.iter().find(|track| track.id == id)
+    }
+
+    /// What a dead worker left on record is no news.
+    fn trouble(&self, track: &Track) -> Option<String> {
+        self.lanes_of(track).find_map(|lane| lane.trouble.clone()).filter(|_| self.is_served(track))
     }
 
     fn lanes_of(&self, track: &Track) -> impl Iterator<Item = &Lane> {

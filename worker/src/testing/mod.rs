@@ -32,8 +32,13 @@
 //! # }
 //! ```
 
+mod given;
+mod sink_suite;
+
 use std::{sync::Arc, time::Duration};
 
+pub use given::{Given, given};
+pub use sink_suite::check_sink;
 use sqlx::{SqlitePool, sqlite::SqlitePoolOptions};
 use tokio::sync::watch;
 
@@ -61,7 +66,8 @@ pub async fn memory() -> Result<SqlitePool> {
 /// What tests can do with an [`Ensue`].
 pub trait Testing: sealed::Sealed {
     /// Runs a worker until nothing is left that could be done now: every poller has been through its table,
-    /// and every event is finished, waiting for a retry, held, in the journal, or its observer is paused.
+    /// every sink is level or down, and every event is finished, waiting for a retry or for a remote reducer that
+    /// is down, held, in the journal, or its observer is paused.
     fn drain(&self) -> impl Future<Output = Result<()>> + Send {
         drain(self.operator())
     }
@@ -135,9 +141,9 @@ async fn drain(Operator { engine, .. }: Operator) -> Result<()> {
         loop {
             {
                 let conn = &mut engine.store.connect().await?;
-                let (pollers, observers) = runnable(&engine, conn).await?;
+                let Runnable { pollers, observers, sinks } = Runnable::find(&engine, conn).await?;
                 let all_polled = pollers.iter().all(|track| polled.borrow().contains(track));
-                if all_polled && figures::are_idle(conn, observers).await? {
+                if all_polled && figures::are_idle(conn, observers, sinks).await? {
                     return Ok(());
                 }
             }
@@ -147,27 +153,43 @@ async fn drain(Operator { engine, .. }: Operator) -> Result<()> {
     worker::beside(&engine, Scope::Test(report), until_idle).await
 }
 
-/// The tracks of the pollers, and of the observers, that this program has and that are not paused.
-async fn runnable(engine: &Arc<Engine>, conn: &mut Conn<'_>) -> Result<(Vec<i64>, Vec<i64>)> {
-    let registered = observers::all(conn).await?;
-    let is_paused =
-        |track: &Track| registered.iter().any(|one| one.declared.name == track.observer && one.paused);
-    let mut tracks = tracks::all(conn).await?;
-    tracks.retain(|track| !matches!(track.role, Role::Retired | Role::Backfilling) && !is_paused(track));
+/// The tracks that this program has the code for, and that are not paused.
+#[derive(Default)]
+struct Runnable {
+    pollers: Vec<i64>,
+    observers: Vec<i64>,
+    /// Each with the track of a generation that it is to mirror, and whether that is the hot one.
+    sinks: Vec<(i64, i64, bool)>,
+}
 
-    let program = &engine.program;
-    let pollers =
-        tracks.iter().filter(|track| program.pollers.iter().any(|poller| poller.name == track.observer));
-    let observers = tracks.iter().filter(|track| program.observer(&track.observer, track.version).is_some());
-    Ok((pollers.map(|track| track.id).collect(), observers.map(|track| track.id).collect()))
+impl Runnable {
+    async fn find(engine: &Arc<Engine>, conn: &mut Conn<'_>) -> Result<Self> {
+        let (registered, tracks) = (observers::all(conn).await?, tracks::all(conn).await?);
+        let is_paused = |track: &Track| {
+            track.paused || registered.iter().any(|one| one.declared.name == track.observer && one.paused)
+        };
+        let is_fed =
+            |track: &&Track| !matches!(track.role, Role::Retired | Role::Dropped | Role::Backfilling);
+        let (program, mut found) = (&engine.program, Self::default());
+        for track in tracks.iter().filter(is_fed).filter(|track| !is_paused(track)) {
+            if program.observer(&track.observer, track.version).is_some() {
+                found.observers.push(track.id);
+            } else if program.pollers.iter().any(|poller| poller.name == track.observer) {
+                found.pollers.push(track.id);
+            } else if let Some(mirror) = program.mirrors.iter().find(|mirror| mirror.name == track.observer) {
+                let sources = tracks.iter().filter(is_fed).filter(|source| source.observer == mirror.reducer);
+                let sources = sources.map(|source| (track.id, source.id, source.role == Role::Live));
+                found.sinks.extend(sources.filter(|(.., is_hot)| *is_hot || mirror.switches));
+            }
+        }
+        Ok(found)
+    }
 }
 
 async fn advance(operator: Operator, by: Duration) -> Result<()> {
     operator.engine.store.advance_clock(by);
     // Lanes that are running look at their queues again when the revision changes.
-    operator.begin().await?.conn.commit().await?;
-    operator.engine.note_change();
-    Ok(())
+    operator.begin().await?.commit_unrecorded().await
 }
 
 async fn everything(Operator { engine, .. }: Operator) -> Result<Vec<RecordedEvent>> {

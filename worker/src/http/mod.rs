@@ -1,14 +1,11 @@
-//! One delivery over HTTP, and what its answer means.
+//! Signed requests to another service, and what its answers mean.
 
-use std::{
-    io,
-    sync::{Arc, OnceLock},
-    time::{Duration, Instant},
-};
+mod signature;
+
+use std::{sync::OnceLock, time::Duration};
 
 use chrono::{DateTime, Utc};
 use ensue_model::FailureClass;
-use futures_util::future::BoxFuture;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use reqwest::{
     Client, Response, StatusCode, Url,
@@ -16,15 +13,13 @@ use reqwest::{
     redirect,
 };
 use secrecy::{ExposeSecret, SecretString};
+use signature::Signer;
 use tokio::net::TcpStream;
 
-use super::signature::Signer;
 use crate::{
-    Error, Failure, RecordedEvent, Result,
+    Error, Failure, Result,
     failure::{Answer, Remedy},
-    key::{self, Key},
     names::excerpt,
-    observer::{Message, Outcome, Post, Ran, Work},
 };
 
 const ANSWER_BYTES: usize = 2000;
@@ -32,7 +27,7 @@ const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
 /// Receivers trim a header's spaces and disagree on bytes past ASCII, and either would break the signature.
 const UNSAFE_IN_HEADER: &AsciiSet = &CONTROLS.add(b' ').add(b'%');
 
-pub(super) struct Receiver {
+pub(crate) struct Endpoint {
     /// Made on first use: it loads the system's certificates, and most commands deliver nothing.
     client: OnceLock<Result<Client, String>>,
     url: Url,
@@ -40,8 +35,8 @@ pub(super) struct Receiver {
     timeout: Duration,
 }
 
-impl Receiver {
-    pub(super) fn new(
+impl Endpoint {
+    pub(crate) fn new(
         url: &SecretString,
         secret: Option<&SecretString>,
         timeout: Duration,
@@ -54,13 +49,48 @@ impl Receiver {
         Ok(Self { client: OnceLock::new(), url, signer: secret.map(Signer::new).transpose()?, timeout })
     }
 
-    async fn deliver(&self, event: &RecordedEvent) -> Result<(), Failure> {
-        let body = event.to_cloudevent();
-        let id = utf8_percent_encode(&event.meta.id, UNSAFE_IN_HEADER).to_string();
+    /// Posts a body, and needs only to know that it was accepted.
+    pub(crate) async fn send(&self, id: &str, content_type: &str, body: String) -> Result<(), Failure> {
+        // Read even so, so that the connection can be used again.
+        read_start(&mut self.post(id, content_type, body).await?).await;
+        Ok(())
+    }
+
+    /// Posts a body, and returns the answer's, which may be this long.
+    pub(crate) async fn ask(
+        &self,
+        id: &str,
+        content_type: &str,
+        body: String,
+        most: usize,
+    ) -> Result<Vec<u8>, Failure> {
+        let (mut response, mut answer) = (self.post(id, content_type, body).await?, Vec::new());
+        while let Some(chunk) = response.chunk().await.map_err(|error| self.broken(error))? {
+            if answer.len() + chunk.len() > most {
+                return Err(Failure::decode(format!("the answer is over {} MiB", most >> 20)));
+            }
+            answer.extend_from_slice(&chunk);
+        }
+        Ok(answer)
+    }
+
+    /// Connects, and sends nothing.
+    pub(crate) async fn probe(&self) -> Result<()> {
+        let (host, port) = (self.url.host_str(), self.url.port_or_known_default());
+        let address = format!("{}:{}", host.unwrap_or_default(), port.unwrap_or_default());
+        let connected = tokio::time::timeout(self.timeout, TcpStream::connect(&address)).await;
+        let connected = connected.unwrap_or_else(|late| Err(late.into()));
+        connected
+            .map(drop)
+            .map_err(|error| Error::Unavailable(format!("cannot connect to {address}: {error}")))
+    }
+
+    async fn post(&self, id: &str, content_type: &str, body: String) -> Result<Response, Failure> {
+        let id = utf8_percent_encode(id, UNSAFE_IN_HEADER).to_string();
         let mut request = self
             .client()?
             .post(self.url.clone())
-            .header(CONTENT_TYPE, "application/cloudevents+json; charset=utf-8")
+            .header(CONTENT_TYPE, content_type)
             .header("idempotency-key", &id);
         if let Some(signer) = &self.signer {
             let now = Utc::now().timestamp();
@@ -70,14 +100,20 @@ impl Receiver {
                 .header("webhook-timestamp", now);
         }
 
-        let mut response = request.body(body).send().await.map_err(|error| match error.is_timeout() {
+        let mut response = request.body(body).send().await.map_err(|error| self.broken(error))?;
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        let answer = read_start(&mut response).await;
+        Err(refusal(&response, answer))
+    }
+
+    fn broken(&self, error: reqwest::Error) -> Failure {
+        match error.is_timeout() {
             true => Failure::new(FailureClass::Timeout, format!("no answer within {:?}", self.timeout)),
             // The URL may hold a password or a token.
             false => Failure::new(FailureClass::Network, error.without_url()),
-        })?;
-        // Read even on success, so that the connection can be used again.
-        let answer = read_start(&mut response).await;
-        if response.status().is_success() { Ok(()) } else { Err(refusal(&response, answer)) }
+        }
     }
 
     fn client(&self) -> Result<&Client, Failure> {
@@ -87,36 +123,6 @@ impl Receiver {
             built.map_err(|error| Failure::from(error).to_string())
         });
         client.as_ref().map_err(|cause| Failure::new(FailureClass::Network, cause.as_str()))
-    }
-}
-
-impl Work for Receiver {
-    fn key(&self, event: &RecordedEvent) -> Result<Option<Key>, Failure> {
-        Ok(key::of_stream(event))
-    }
-
-    fn run<'a>(&'a self, batch: &'a [Arc<Message>], _: &'a Post) -> BoxFuture<'a, Result<Ran>> {
-        Box::pin(async move {
-            let mut outcomes = Vec::with_capacity(batch.len());
-            for message in batch {
-                let began = Instant::now();
-                outcomes.push(match self.deliver(&message.event).await {
-                    Ok(()) => Outcome::Done,
-                    Err(failure) => Outcome::Failed(failure, began.elapsed()),
-                });
-            }
-            Ok(outcomes.into())
-        })
-    }
-
-    fn probe(&self) -> Option<BoxFuture<'_, Result<()>>> {
-        let address = format!("{}:{}", self.url.host_str()?, self.url.port_or_known_default()?);
-        Some(Box::pin(async move {
-            let connected = tokio::time::timeout(self.timeout, TcpStream::connect(&address)).await;
-            connected.unwrap_or_else(|late| Err(late.into())).map(drop).map_err(|error| {
-                Error::Io(io::Error::new(error.kind(), format!("cannot connect to {address}: {error}")))
-            })
-        }))
     }
 }
 

@@ -1,0 +1,77 @@
+//! Close looks at a reducer's models: across generations, and through time.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use crate::Difference;
+
+/// What a swap would change, from one snapshot.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Diff {
+    /// Models that only the cold generation has.
+    pub added: u64,
+    /// Models that only the hot one has.
+    pub removed: u64,
+    /// Models with a field that differs. The order of fields does not count.
+    pub changed: u64,
+    /// Models that are alike.
+    pub same: u64,
+    /// Keys that differ, and have an event that one side has yet to fold or has failed on.
+    pub pending: u64,
+    /// A page of the keys that differ, in order.
+    pub keys: Vec<KeyDiff>,
+    /// The first key of the next page.
+    pub next: Option<String>,
+}
+
+/// One key that differs.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct KeyDiff {
+    /// The key.
+    pub key: String,
+    /// How it differs.
+    pub difference: Difference,
+    /// The fields that differ.
+    pub fields: Vec<FieldDiff>,
+}
+
+/// One field that differs. Its values are JSON text, and absent where that side lacks it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct FieldDiff {
+    /// Like `address.city` or `lines[0].price`. It is empty for a model that has no fields.
+    pub path: String,
+    /// Its value in the hot generation.
+    pub hot: Option<String>,
+    /// Its value in the cold one.
+    pub cold: Option<String>,
+}
+
+/// How one key's model came to be.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct History {
+    /// How many events the key has had.
+    pub events: u64,
+    /// A page of them, oldest first.
+    pub steps: Vec<Step>,
+    /// The position that the next page starts at.
+    pub next: Option<i64>,
+}
+
+/// One event, and the model after it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    /// The event's position.
+    pub position: i64,
+    /// Its id.
+    pub event_id: String,
+    /// Its type.
+    pub event_type: String,
+    /// When it happened.
+    pub time: DateTime<Utc>,
+    /// The start of its data.
+    pub data: Option<String>,
+    /// The model as JSON text, unless there is none.
+    pub model: Option<String>,
+    /// Why the reducer fails on the event, which then leaves the model as it was.
+    pub error: Option<String>,
+}

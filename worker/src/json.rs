@@ -1,0 +1,129 @@
+//! Looks into JSON text without turning it into values, so that nothing is rounded or reordered.
+
+use std::{borrow::Cow, fmt};
+
+use serde::{Deserialize, Deserializer, de};
+use serde_json::value::RawValue;
+use sha2::{Digest, Sha256};
+
+/// Anything deeper is compared as one value.
+const DEEPEST_LEAF: usize = 32;
+
+/// The value at a path like `address.city`.
+pub(crate) fn field<'a>(json: &'a str, path: &str) -> Option<&'a str> {
+    path.split('.').try_fold(json, |json, name| Fields::parse(json).ok()?.get(name))
+}
+
+/// A value in one spelling: `"\u00e9"` is `"é"`. Numbers stay as they are.
+pub(crate) fn normal(json: &str) -> String {
+    serde_json::from_str::<String>(json).map_or_else(|_| json.to_owned(), |text| quote(&text))
+}
+
+pub(crate) fn quote(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
+}
+
+/// Every value that has no parts, in order, each with its path.
+pub(crate) fn leaves(json: &str) -> Vec<(String, String)> {
+    let mut leaves = Vec::new();
+    gather(json.trim(), String::new(), DEEPEST_LEAF, &mut leaves);
+    leaves
+}
+
+/// The same for any two spellings of a value, whatever the order of their fields.
+pub(crate) fn hash(json: &str) -> i64 {
+    let mut leaves = leaves(json);
+    leaves.sort_unstable();
+    hash_parts(leaves.iter().flat_map(|(path, value)| [path.as_str(), value]))
+}
+
+pub(crate) fn hash_parts<'a>(parts: impl Iterator<Item = &'a str>) -> i64 {
+    let hasher = parts.fold(Sha256::new(), |hasher, part| hasher.chain_update(part).chain_update(","));
+    let digest: [u8; 32] = hasher.finalize().into();
+    i64::from_be_bytes(std::array::from_fn(|index| digest[index]))
+}
+
+fn gather(json: &str, path: String, depth: usize, leaves: &mut Vec<(String, String)>) {
+    let (parts, empty): (Vec<(String, &str)>, _) = match json.as_bytes().first().filter(|_| depth > 0) {
+        Some(b'{') if let Ok(fields) = Fields::parse(json) => {
+            (fields.0.iter().map(|(name, value)| (path_of(&path, &name.0), value.get())).collect(), "{}")
+        }
+        Some(b'[') if let Ok(items) = serde_json::from_str::<Vec<&RawValue>>(json) => (
+            items.iter().enumerate().map(|(index, item)| (format!("{path}[{index}]"), item.get())).collect(),
+            "[]",
+        ),
+        _ => return leaves.push((path, normal(json))),
+    };
+    if parts.is_empty() {
+        leaves.push((path, empty.to_owned()));
+    }
+    parts.into_iter().for_each(|(path, json)| gather(json, path, depth - 1, leaves));
+}
+
+fn path_of(parent: &str, name: &str) -> String {
+    match parent {
+        _ if name.is_empty() || name.contains(['.', '[']) => format!("{parent}[{}]", quote(name)),
+        "" => name.to_owned(),
+        _ => format!("{parent}.{name}"),
+    }
+}
+
+/// An object's fields in order, each with its value still as JSON text.
+#[derive(Default)]
+pub(crate) struct Fields<'a>(Vec<(Name<'a>, &'a RawValue)>);
+
+#[derive(Deserialize)]
+struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl<'a> Fields<'a> {
+    pub(crate) fn parse(json: &'a str) -> serde_json::Result<Self> {
+        serde_json::from_str(json)
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(name, value)| (&*name.0, value.get()))
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&'a str> {
+        self.0.iter().find(|(other, _)| other.0 == name).map(|(_, value)| value.get())
+    }
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for Fields<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct InOrder;
+
+        impl<'de> de::Visitor<'de> for InOrder {
+            type Value = Fields<'de>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("one object")
+            }
+
+            fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Fields<'de>, A::Error> {
+                std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>().map(Fields)
+            }
+        }
+
+        deserializer.deserialize_map(InOrder)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_leaf_has_a_path_of_its_own() {
+        let found = leaves(r#"{"a": {"b": [1.50, {}]}, "a.b": "\u00e9", "": [ ]}"#);
+        let found: Vec<_> = found.iter().map(|(path, value)| format!("{path}={value}")).collect();
+        assert_eq!(found, ["a.b[0]=1.50", "a.b[1]={}", r#"["a.b"]="é""#, r#"[""]=[]"#]);
+    }
+
+    #[test]
+    fn a_hash_ignores_spelling_and_nothing_else() {
+        assert_eq!(hash(r#"{"a":1,"b":"é"}"#), hash(r#"{ "b": "\u00e9", "a": 1 }"#));
+        assert_ne!(hash("9007199254740992"), hash("9007199254740993"));
+        assert_ne!(hash("[1,2]"), hash("[2,1]"));
+    }
+}

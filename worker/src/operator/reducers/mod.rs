@@ -1,0 +1,139 @@
+//! An operator's actions on reducers. A replay is a second track that starts at zero, and a swap changes which
+//! track is live.
+
+mod diff;
+mod keys;
+mod replay;
+mod rollback;
+mod swap;
+mod waiting;
+
+use ensue_model::{Kind, StoredModel};
+pub use replay::{FinishReplay, Replay};
+pub use rollback::Rollback;
+pub(super) use swap::risk;
+
+use super::{MAX_PAGE, Operator, find};
+use crate::{
+    Error, Result,
+    store::{
+        Conn, copies, generations, hashes, lanes, models,
+        tracks::{self, Role, Track},
+    },
+};
+
+impl Operator {
+    /// A page of a reducer's models in key order, starting at `from`: the hot generation's, unless another
+    /// is named.
+    pub async fn models(
+        &self,
+        reducer: &str,
+        generation: Option<u32>,
+        from: Option<&str>,
+        limit: u32,
+    ) -> Result<Vec<StoredModel>> {
+        let conn = &mut self.engine.store.connect().await?;
+        Generations::of(conn, reducer).await?.numbered(generation)?;
+        let from = from.unwrap_or_default().replace('\0', "");
+        models::page(conn, reducer, generation, &from, limit.min(MAX_PAGE)).await
+    }
+
+    /// Deletes a reducer's retired generations, which ends the way back to them. Returns how many there were.
+    pub async fn drop_retired(&self, reducer: &str) -> Result<u32> {
+        let mut action = self.begin().await?;
+        let retired = Generations::of(&mut action.conn, reducer).await?.retired();
+        for track in &retired {
+            mark_dropped(&mut action.conn, track).await?;
+        }
+        action.commit(format!("dropped the retired generations of {reducer}")).await?;
+        self.delete_dropped().await?;
+        Ok(retired.len() as u32)
+    }
+
+    /// Sends every model to a sink again, for when it has lost data or has moved to another server.
+    pub async fn resend(&self, sink: &str) -> Result<()> {
+        let mut action = self.begin().await?;
+        let conn = &mut action.conn;
+        let track = find(conn, sink, Some(Kind::Sink)).await?.live_track;
+        lanes::evict(conn, track).await?;
+        let lane = lanes::lock_only(conn, track).await?;
+        lanes::revoke(conn, &lane).await?;
+        copies::abandon(conn, track).await?;
+        hashes::doubt(conn, track).await?;
+        action.commit(format!("asked for everything to be sent to {sink} again")).await
+    }
+
+    /// In short transactions. What an interruption leaves is deleted by the next call.
+    async fn delete_dropped(&self) -> Result<()> {
+        let store = &self.engine.store;
+        let all = tracks::all(&mut store.connect().await?).await?;
+        for track in all.iter().filter(|track| track.role == Role::Dropped) {
+            let mut more = true;
+            while more {
+                let mut transaction = store.begin().await?;
+                more = generations::delete_models(&mut transaction, track).await?
+                    || generations::delete_key_events(&mut transaction, track.id).await?;
+                if !more {
+                    tracks::delete(&mut transaction, track.id).await?;
+                }
+                transaction.commit().await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// One reducer's generations.
+struct Generations {
+    reducer: String,
+    sequence: String,
+    keep_retired: u32,
+    tracks: Vec<Track>,
+}
+
+impl Generations {
+    async fn of(conn: &mut Conn<'_>, reducer: &str) -> Result<Self> {
+        let declared = find(conn, reducer, Some(Kind::Reducer)).await?.declared;
+        let mut tracks = tracks::of(conn, reducer).await?;
+        tracks.retain(|track| track.role != Role::Dropped);
+        let (sequence, keep_retired) = (declared.sequence, declared.details.keep_retired);
+        Ok(Self { reducer: declared.name, sequence, keep_retired, tracks })
+    }
+
+    fn in_role(&self, role: Role) -> Option<Track> {
+        self.tracks.iter().find(|track| track.role == role).cloned()
+    }
+
+    fn hot(&self) -> Result<Track> {
+        self.in_role(Role::Live).ok_or_else(|| self.refuse("has just been forgotten"))
+    }
+
+    fn cold(&self) -> Result<Track> {
+        self.in_role(Role::Cold).ok_or_else(|| self.refuse("has no cold generation; start a replay first"))
+    }
+
+    /// The last to retire comes first.
+    fn retired(&self) -> Vec<Track> {
+        let mut retired: Vec<_> =
+            self.tracks.iter().filter(|track| track.role == Role::Retired).cloned().collect();
+        retired.sort_by_key(|track| std::cmp::Reverse(track.retired_at));
+        retired
+    }
+
+    /// The hot one, if there is no number.
+    fn numbered(&self, number: Option<u32>) -> Result<Track> {
+        let Some(number) = number else { return self.hot() };
+        let found = self.tracks.iter().find(|track| track.generation == number).cloned();
+        found.ok_or_else(|| self.refuse(&format!("has no generation {number}")))
+    }
+
+    fn refuse(&self, why: &str) -> Error {
+        Error::Refused(format!("`{}` {why}", self.reducer))
+    }
+}
+
+/// Without its lane, no worker can add to it.
+async fn mark_dropped(conn: &mut Conn<'_>, track: &Track) -> Result<()> {
+    lanes::delete(conn, track.id).await?;
+    tracks::set_role(conn, track.id, Role::Dropped).await
+}

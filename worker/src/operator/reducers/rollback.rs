@@ -1,0 +1,110 @@
+//! Going back to the generation that was retired last.
+
+use ensue_model::Generation;
+use futures_util::{FutureExt, future::BoxFuture};
+
+use super::{
+    Generations,
+    swap::make_hot,
+    waiting::{Waiting, waiting_setters},
+};
+use crate::{
+    Error, Operator, Result,
+    store::{
+        generations, lanes,
+        tracks::{self, Promotion, Role, Track},
+        workers,
+    },
+};
+
+/// A rollback, which happens when it is awaited. It gives the generation as it then stands.
+///
+/// The order is stored, so if the wait is cut short, workers finish it.
+#[must_use = "nothing is rolled back until this is awaited"]
+pub struct Rollback<'a> {
+    waiting: Waiting<'a>,
+    consent: bool,
+}
+
+impl Operator {
+    /// Catches up the generation that a reducer retired last, and swaps it back. The hot one is retired in its
+    /// turn, so a second rollback undoes the first.
+    pub fn rollback(&self, reducer: impl Into<String>) -> Rollback<'_> {
+        Rollback { waiting: Waiting::new(self, reducer.into()), consent: false }
+    }
+
+    /// Calls off a rollback that is still catching up.
+    pub async fn cancel_rollback(&self, reducer: &str) -> Result<()> {
+        let mut action = self.begin().await?;
+        let all = Generations::of(&mut action.conn, reducer).await?;
+        let returning = all.in_role(Role::Returning).ok_or_else(|| all.refuse("is not being rolled back"))?;
+        tracks::set_role(&mut action.conn, returning.id, Role::Retired).await?;
+        action.commit(format!("cancelled the rollback of {reducer}")).await
+    }
+}
+
+impl<'a> Rollback<'a> {
+    /// Agrees to go back to a generation that has failed messages, that is empty, or that cannot catch up because
+    /// its version is no longer deployed. Without this, those fail with [`Error::ConsentNeeded`].
+    pub fn consent(self, consent: bool) -> Self {
+        Self { consent, ..self }
+    }
+
+    waiting_setters!();
+
+    async fn run(self) -> Result<Generation> {
+        let (operator, reducer, consent) =
+            (self.waiting.operator, self.waiting.reducer.clone(), self.consent);
+        let track = order(operator, &reducer, consent).await?;
+        let outcome = self.waiting.until_caught_up(&track, Some(consent)).await;
+        // It must not happen by surprise later, when the caller has been told that it did not.
+        if let Err(Error::ConsentNeeded(_) | Error::Refused(_)) = outcome {
+            let _ = operator.cancel_rollback(&reducer).await;
+        }
+        outcome
+    }
+}
+
+impl<'a> IntoFuture for Rollback<'a> {
+    type Output = Result<Generation>;
+    type IntoFuture = BoxFuture<'a, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        self.run().boxed()
+    }
+}
+
+async fn order(operator: &Operator, reducer: &str, consent: bool) -> Result<Track> {
+    let mut action = operator.begin().await?;
+    let conn = &mut action.conn;
+    let all = Generations::of(conn, reducer).await?;
+    let track = all.in_role(Role::Returning).or(all.retired().into_iter().next());
+    let track =
+        track.ok_or_else(|| all.refuse("has no retired generation; replay the version that you want"))?;
+    // It would undo the rollback as soon as it was ready.
+    if let Some(cold) = all.in_role(Role::Cold) {
+        generations::set_promotion(conn, cold.id, None).await?;
+    }
+    let hot_lane = lanes::lock_only(conn, all.hot()?.id).await?;
+    let lane = lanes::lock_only(conn, track.id).await?;
+
+    let is_served = workers::alive(conn).await?.iter().any(|worker| worker.can_run(&track));
+    if !is_served && !operator.has_code(&track) {
+        if !consent {
+            return Err(Error::ConsentNeeded(format!(
+                "no worker has version {} of `{reducer}`, so generation {} would stand still at position {}, where \
+                 the hot one is at {}",
+                track.version, track.generation, lane.cursor, hot_lane.cursor
+            )));
+        }
+        let what = make_hot(conn, &all, &track).await?;
+        return action.commit(what).await.map(|()| track);
+    }
+    // Its last worker may still hold it, and believe that it has caught up.
+    lanes::revoke(conn, &lane).await?;
+    generations::mark_behind(conn, track.id).await?;
+    tracks::set_role(conn, track.id, Role::Returning).await?;
+    generations::set_promotion(conn, track.id, Some(&Promotion { by: operator.who.to_string(), consent }))
+        .await?;
+    action.commit(format!("started a rollback of {reducer}")).await.map(|()| track)
+}

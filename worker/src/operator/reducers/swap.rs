@@ -1,0 +1,140 @@
+//! Making a generation hot.
+
+use std::time::{Duration, Instant};
+
+use super::{Generations, mark_dropped};
+use crate::{
+    Error, Operator, Result,
+    store::{
+        Conn, figures, generations, lanes,
+        tracks::{self, Promotion, Role, Track},
+    },
+};
+
+/// How long a swap goes on trying while the gap to the hot generation does not narrow.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// A generation that is slower than the hot one is never level with it under steady writes. So once it is this
+/// close, and has had this long to get there by chance, the hot one waits for it for a moment.
+const CLOSE: i64 = 5000;
+const BY_CHANCE: Duration = Duration::from_millis(200);
+const HOLD: Duration = Duration::from_secs(3);
+
+impl Operator {
+    /// Makes a reducer's cold generation hot, in one step that blocks no reader and moves none back in time.
+    /// The hot one is retired.
+    ///
+    /// If the cold generation has failed messages, or is empty while the hot one is not, it fails with
+    /// [`Error::ConsentNeeded`] unless `consent` is given.
+    pub async fn swap(&self, reducer: &str, consent: bool) -> Result<()> {
+        let cold = Generations::of(&mut self.engine.store.connect().await?, reducer).await?.cold()?;
+        self.feeding(&cold, self.promote(&cold, Some(consent))).await
+    }
+
+    /// Has a worker swap the cold generation in when it has caught up, or with `false` takes that order back.
+    /// A swap that needs consent waits until it no longer does, or is made by hand.
+    pub async fn swap_when_caught_up(&self, reducer: &str, wanted: bool) -> Result<()> {
+        let mut action = self.begin().await?;
+        let cold = Generations::of(&mut action.conn, reducer).await?.cold()?;
+        let order = wanted.then(|| Promotion { by: self.who.to_string(), consent: false });
+        generations::set_promotion(&mut action.conn, cold.id, order.as_ref()).await?;
+        action.commit(format!("{} a swap of {reducer}", if wanted { "ordered" } else { "called off" })).await
+    }
+
+    /// With no `consent` either way, it follows the stored order, if that still stands.
+    pub(crate) async fn promote(&self, track: &Track, consent: Option<bool>) -> Result<()> {
+        let (began, mut has_held) = (Instant::now(), false);
+        let (mut narrowest, mut narrowed_at) = (i64::MAX, began);
+        while let Some(gap) = self.try_promote(track, consent).await? {
+            if gap.events < narrowest {
+                (narrowest, narrowed_at) = (gap.events, Instant::now());
+            } else if narrowed_at.elapsed() > PATIENCE {
+                return Err(Error::Refused(format!(
+                    "generation {} of `{}` stays behind the hot one; see that a worker is feeding it, and try again",
+                    track.generation, track.observer
+                )));
+            }
+            if !has_held && gap.is_closing && gap.events <= CLOSE && began.elapsed() > BY_CHANCE {
+                let mut action = self.begin().await?;
+                generations::hold(&mut action.conn, gap.hot, HOLD).await?;
+                action.commit_unrecorded().await?;
+                has_held = true;
+            }
+            tokio::time::sleep(Duration::from_millis(fastrand::u64(5..40))).await;
+        }
+        self.delete_dropped().await
+    }
+
+    async fn try_promote(&self, wanted: &Track, consent: Option<bool>) -> Result<Option<Gap>> {
+        let mut action = self.begin().await?;
+        let conn = &mut action.conn;
+        let all = Generations::of(conn, &wanted.observer).await?;
+        let (hot, next) = (all.hot()?, all.numbered(Some(wanted.generation))?);
+        let consent = consent.or(next.promotion.as_ref().map(|order| order.consent));
+        let Some(consent) = consent.filter(|_| next.role != Role::Live) else { return Ok(None) };
+        match next.role {
+            Role::Cold if all.in_role(Role::Returning).is_some() => {
+                return Err(all.refuse("is being rolled back; let that finish, or cancel it"));
+            }
+            Role::Cold | Role::Returning => {}
+            _ => return Err(all.refuse("has had another swap or rollback meanwhile; look again")),
+        }
+
+        // Locked, the hot generation cannot move ahead between this look and the commit.
+        let (hot_lane, lane) =
+            (lanes::lock_only(conn, hot.id).await?, lanes::lock_only(conn, next.id).await?);
+        if !lane.caught_up {
+            let reducer = &wanted.observer;
+            return Err(Error::Refused(format!(
+                "the replay of `{reducer}` has not caught up yet; swap when it has"
+            )));
+        }
+        let queue = figures::queue_counts(conn).await?.remove(&next.id).unwrap_or_default();
+        let events = (hot_lane.cursor - lane.cursor).max(0) + (queue.waiting + queue.running) as i64;
+        if let Some(risk) = risk(&next, queue.failed, lane.tally.models, hot_lane.tally.models)
+            && !consent
+            && (events == 0 || queue.failed > 0)
+        {
+            return Err(Error::ConsentNeeded(risk));
+        }
+        if events > 0 {
+            if next.paused {
+                return Err(all.refuse("has a paused replay that is behind the hot generation; resume it"));
+            }
+            let is_closing = lane.worker.is_some() && lane.trouble.is_none();
+            return Ok(Some(Gap { events, is_closing, hot: hot.id }));
+        }
+        let what = make_hot(conn, &all, &next).await?;
+        action.commit(what).await.map(|()| None)
+    }
+}
+
+/// How far a generation is behind the hot one.
+struct Gap {
+    events: i64,
+    is_closing: bool,
+    hot: i64,
+}
+
+/// Why making a generation hot needs consent, if it does.
+pub(in crate::operator) fn risk(track: &Track, failed: u64, models: i64, hot_models: i64) -> Option<String> {
+    let generation = format!("generation {} of `{}`", track.generation, track.observer);
+    match failed {
+        1 => Some(format!("{generation} failed on an event, so that key's model is out of date")),
+        2.. => Some(format!("{generation} failed on {failed} events, so those keys' models are out of date")),
+        0 if models == 0 && hot_models > 0 => Some(format!("{generation} is empty, and the hot one is not")),
+        0 => None,
+    }
+}
+
+/// Returns what it did, for the record.
+pub(super) async fn make_hot(conn: &mut Conn<'_>, all: &Generations, next: &Track) -> Result<String> {
+    let hot = all.hot()?;
+    tracks::set_role(conn, hot.id, Role::Retired).await?;
+    tracks::set_role(conn, next.id, Role::Live).await?;
+    let retired = [hot].into_iter().chain(all.retired()).filter(|track| track.id != next.id);
+    for surplus in retired.skip(all.keep_retired as usize) {
+        mark_dropped(conn, &surplus).await?;
+    }
+    let verb = if next.role == Role::Cold { "swapped in" } else { "rolled back to" };
+    Ok(format!("{verb} generation {} of {}", next.generation, all.reducer))
+}

@@ -1,0 +1,98 @@
+//! A reducer's part of the status: its generations and its sinks.
+
+use ensue_model::{Generation, GenerationState, Progress, ReducerStatus, SinkStatus};
+
+use super::Tables;
+use crate::{
+    Result,
+    operator::reducers::risk,
+    store::{
+        Conn, copies,
+        observers::Registered,
+        tracks::{Role, Track},
+        unsent,
+    },
+};
+
+impl Tables {
+    pub(super) async fn reducer(&self, conn: &mut Conn<'_>, reducer: &Registered) -> Result<ReducerStatus> {
+        let name = &reducer.declared.name;
+        let mut sinks = Vec::new();
+        for sink in self.observers.iter().filter(|sink| sink.declared.details.mirrors.as_ref() == Some(name))
+        {
+            sinks.extend(self.sink(conn, sink, reducer.live_track).await?);
+        }
+        let tracks = self.tracks.iter().filter(|track| track.observer == *name);
+        Ok(ReducerStatus {
+            versions: reducer.declared.versions.iter().map(|version| version.number).collect(),
+            generations: tracks.filter_map(|track| self.generation(reducer, track)).collect(),
+            sinks,
+        })
+    }
+
+    pub(super) fn generation(&self, reducer: &Registered, track: &Track) -> Option<Generation> {
+        let state = match track.role {
+            Role::Live => GenerationState::Hot,
+            Role::Cold => GenerationState::Cold,
+            Role::Retired | Role::Returning => GenerationState::Retired,
+            Role::Dropped | Role::Backfilling | Role::Backfilled => return None,
+        };
+        let (lane, served, failed) =
+            (self.lanes_of(track).next()?, self.is_served(track), self.queue(track).failed);
+        let hot_models = self.track(reducer.live_track).map_or(0, |hot| self.tally(hot).models);
+
+        let is_moving =
+            served && lane.worker.is_some() && lane.trouble.is_none() && !track.paused && !reducer.paused;
+        let rate = if is_moving { lane.pace } else { 0 };
+        let (done, total) = (lane.cursor.unsigned_abs(), self.head(reducer).max(lane.cursor).unsigned_abs());
+        let progress =
+            Progress { done, total, rate, seconds_left: (rate > 0).then(|| (total - done).div_ceil(rate)) };
+
+        Some(Generation {
+            number: track.generation,
+            version: track.version,
+            state,
+            served,
+            cursor: lane.cursor,
+            head: self.head(reducer),
+            caught_up: lane.caught_up,
+            models: lane.tally.models.unsigned_abs(),
+            failed,
+            started_at: track.started_at,
+            retired_at: track.retired_at,
+            paused: track.paused,
+            swapping: track.promotion.is_some(),
+            risk: risk(track, failed, lane.tally.models, hot_models)
+                .filter(|_| state != GenerationState::Hot && lane.caught_up),
+            progress: (matches!(track.role, Role::Cold | Role::Returning) && !lane.caught_up)
+                .then_some(progress),
+            trouble: self.trouble(track),
+        })
+    }
+
+    async fn sink(&self, conn: &mut Conn<'_>, sink: &Registered, hot: i64) -> Result<Option<SinkStatus>> {
+        let (Some(track), Some(hot)) = (self.track(sink.live_track), self.track(hot)) else {
+            return Ok(None);
+        };
+        let copies = copies::of(conn, track.id).await?;
+        let copy = copies.iter().find(|copy| copy.source == hot.id);
+        let (mut waiting, failed, refusal) = match copy {
+            Some(copy) => unsent::count(conn, copy).await?,
+            None => (0, 0, None),
+        };
+        if copy.is_none_or(|copy| copy.seeded_to.is_some()) {
+            waiting = waiting.max(self.tally(hot).models.unsigned_abs());
+        }
+        let shown = copies.iter().find(|copy| copy.shown).and_then(|copy| self.track(copy.source));
+        Ok(Some(SinkStatus {
+            name: sink.declared.name.clone(),
+            paused: sink.paused,
+            served: self.is_served(track),
+            generation: shown.map(|track| track.generation),
+            waiting,
+            waiting_since: copy.and_then(|copy| copy.oldest_unsent),
+            failed,
+            trouble: self.trouble(track).or(refusal),
+        }))
+    }
+}

@@ -1,0 +1,71 @@
+//! Declared indexes on models' fields.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Failure, json, names::excerpt, store::observers::Registered};
+
+/// PostgreSQL's limit on an index entry is a little higher.
+const MAX_VALUE_BYTES: usize = 2000;
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Index {
+    pub(crate) field: String,
+    pub(crate) kind: IndexKind,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum IndexKind {
+    Text,
+    Number,
+}
+
+impl Index {
+    /// Those that the reducer's table has. It holds every generation, so they bind every version.
+    pub(crate) fn of(roster: &[Registered], reducer: &str) -> Vec<Self> {
+        let registered = roster.iter().find(|registered| registered.declared.name == reducer);
+        registered.map(|registered| registered.declared.details.indexes.clone()).unwrap_or_default()
+    }
+
+    pub(super) fn check_name(&self) -> Result<(), String> {
+        let is_name =
+            |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        if self.field.split('.').all(is_name) {
+            return Ok(());
+        }
+        let field = self.field.escape_debug();
+        Err(format!(
+            "`{field}` cannot be indexed: name a field with letters, digits and _, as in `address.city`"
+        ))
+    }
+
+    /// The database would refuse such a model, and with it the whole batch.
+    pub(super) fn check_all(indexes: &[Self], model: Option<&str>) -> Result<(), Failure> {
+        let Some(model) = model.filter(|_| !indexes.is_empty()) else { return Ok(()) };
+        if model.replace(r"\\", "").contains(r"\u0000") {
+            return Err(Failure::permanent("a model with an index cannot have a NUL character in any text"));
+        }
+        indexes.iter().try_for_each(|index| index.check(model).map_err(Failure::permanent))
+    }
+
+    fn check(&self, model: &str) -> Result<(), String> {
+        let field = &self.field;
+        match json::field(model, field) {
+            None | Some("null") => Ok(()),
+            Some(value) if value.len() > MAX_VALUE_BYTES => {
+                Err(format!("`{field}` is indexed, so it may be at most {MAX_VALUE_BYTES} bytes long"))
+            }
+            Some(value) if self.kind == IndexKind::Number && !is_number(value.trim_matches('"')) => {
+                Err(format!("`{field}` is indexed as a number, and is {}", excerpt(value, 60)))
+            }
+            Some(_) => Ok(()),
+        }
+    }
+}
+
+/// Within the range of both databases, and not so small that it only looks like zero.
+fn is_number(text: &str) -> bool {
+    let exponent = text.split_once(['e', 'E']).map_or(Ok(0), |(_, exponent)| exponent.parse::<i32>());
+    text.parse::<f64>().is_ok_and(f64::is_finite)
+        && exponent.is_ok_and(|exponent| exponent.unsigned_abs() < 400)
+}

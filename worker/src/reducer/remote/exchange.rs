@@ -1,0 +1,82 @@
+//! One request to a remote reducer, and its answer.
+
+use std::collections::HashMap;
+
+use ensue_model::FailureClass;
+use serde::Deserialize;
+use uuid::Uuid;
+
+use crate::{
+    Failure,
+    http::Endpoint,
+    json::{Fields, quote},
+    names::excerpt,
+    reducer::fold::Item,
+};
+
+const MAX_ANSWER_BYTES: usize = 64 * 1024 * 1024;
+
+pub(super) struct Exchange {
+    pub(super) endpoint: Endpoint,
+    pub(super) reducer: String,
+    pub(super) version: u32,
+}
+
+/// A key's next model, or why it has none.
+pub(super) type Reply = Result<Option<String>, Failure>;
+
+#[derive(Deserialize)]
+struct Answer<'a> {
+    #[serde(borrow)]
+    items: Vec<Fields<'a>>,
+}
+
+impl Exchange {
+    /// Gives a reply for each item, in order.
+    pub(super) async fn ask(&self, items: &[Item<'_>]) -> Result<Vec<Reply>, Failure> {
+        let id = Uuid::now_v7().to_string();
+        let body = self.endpoint.ask(&id, "application/json", self.request(items), MAX_ANSWER_BYTES).await?;
+        let answer: Answer<'_> = serde_json::from_slice(&body).map_err(|error| {
+            let error = excerpt(&error.to_string(), 200);
+            invalid(format!(r#"the answer is not like {{"items": [{{"key", "model"}}]}}: {error}"#))
+        })?;
+        let by_key = answer.items.iter().filter_map(|fields| {
+            let key = fields.get("key")?;
+            // A language with loose types may hand "42" back as 42.
+            Some((serde_json::from_str(key).unwrap_or_else(|_| key.to_owned()), fields))
+        });
+        let by_key: HashMap<String, _> = by_key.collect();
+        Ok(items.iter().map(|item| reply(by_key.get(item.key).copied())).collect())
+    }
+
+    fn request(&self, items: &[Item<'_>]) -> String {
+        let item = |item: &Item<'_>| {
+            let events: Vec<_> = item.events.iter().map(|event| event.to_cloudevent()).collect();
+            let (key, model) = (quote(item.key), item.model.unwrap_or("null"));
+            format!(r#"{{"key":{key},"model":{model},"events":[{}]}}"#, events.join(","))
+        };
+        let (reducer, items) = (quote(&self.reducer), items.iter().map(item).collect::<Vec<_>>().join(","));
+        format!(r#"{{"reducer":{reducer},"version":{},"items":[{items}]}}"#, self.version)
+    }
+}
+
+fn reply(fields: Option<&Fields<'_>>) -> Reply {
+    let fields = fields.ok_or_else(|| invalid("the answer has no item for this key".to_owned()))?;
+    if let Some(error) = fields.get("error").filter(|error| *error != "null") {
+        return Err(Failure::permanent(serde_json::from_str(error).unwrap_or_else(|_| error.to_owned())));
+    }
+    match fields.get("model") {
+        // To take a forgotten field for a deletion would lose the model.
+        None => Err(invalid(r#"the answer's item has neither "model" nor "error"; null deletes"#.to_owned())),
+        Some("null") => Ok(None),
+        // Only a check: it bounds the nesting, and refuses text that is not Unicode.
+        Some(model) => match serde_json::from_str::<serde_json::Value>(model) {
+            Ok(_) => Ok(Some(model.to_owned())),
+            Err(error) => Err(invalid(format!("the answer's model cannot be stored: {error}"))),
+        },
+    }
+}
+
+fn invalid(cause: String) -> Failure {
+    Failure::new(FailureClass::Decode, cause)
+}

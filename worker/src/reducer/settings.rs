@@ -1,0 +1,145 @@
+//! What reducers in Rust and remote ones have in common.
+
+use std::sync::Arc;
+
+use ensue_model::Kind;
+
+use super::{Index, Reduction, fold::Fold};
+use crate::{
+    Error, Result, Start,
+    filter::Filter,
+    key::KeyFn,
+    observer::{Observer, Options},
+};
+
+const MAX_BATCH: u32 = 5000;
+
+pub(super) struct Settings {
+    pub(super) name: String,
+    pub(super) version: u32,
+    pub(super) hot_at_first: bool,
+    pub(super) key: Option<KeyFn>,
+    pub(super) batch: u32,
+    pub(super) replay_rate: Option<u32>,
+    pub(super) keep_retired: u32,
+    pub(super) indexes: Vec<Index>,
+    pub(super) options: Options,
+}
+
+impl Settings {
+    pub(super) fn new(name: String) -> Self {
+        Self {
+            name,
+            version: 1,
+            hot_at_first: false,
+            key: None,
+            batch: 1000,
+            replay_rate: None,
+            keep_retired: 1,
+            indexes: Vec::new(),
+            // One runner on one lane: each batch builds on the models of the one before.
+            options: Options { start: Start::Beginning, concurrency: 1, ..Options::default() },
+        }
+    }
+
+    /// `filter` comes with the remedy for its being empty.
+    pub(super) fn wire(
+        self,
+        filter: (Filter, &str),
+        fold: Box<dyn Fold>,
+        by_stream: bool,
+    ) -> Result<Observer> {
+        self.check().map_err(|cause| Error::miswired(Kind::Reducer, &self.name, cause))?;
+        let Self { name, version, hot_at_first, batch, replay_rate, keep_retired, indexes, options, .. } =
+            self;
+        let reduction =
+            Arc::new(Reduction { fold, by_stream, hot_at_first, replay_rate, keep_retired, indexes });
+        let observer = Observer::new((Kind::Reducer, name), filter, options, reduction.clone())?;
+        Ok(Observer { version, batch: batch as usize, reduction: Some(reduction), ..observer })
+    }
+
+    fn check(&self) -> Result<(), String> {
+        if !(1..=MAX_BATCH).contains(&self.batch) {
+            Err(format!("its batch size must be 1 to {MAX_BATCH}, not {}", self.batch))
+        } else if self.replay_rate == Some(0) {
+            Err("at a replay rate of 0, a replay would never end".to_owned())
+        } else {
+            self.indexes.iter().try_for_each(Index::check_name)
+        }
+    }
+}
+
+/// The setters that both kinds share, for a builder with a `settings` field.
+macro_rules! reducer_settings {
+    () => {
+        /// Stores models under this key in place of the stream, for every type that has no key of its own.
+        pub fn key<K: serde::Serialize>(
+            mut self,
+            key: impl Fn(&$crate::RecordedEvent) -> K + Send + Sync + 'static,
+        ) -> Self {
+            self.settings.key = Some($crate::key::from_any(key));
+            self
+        }
+
+        /// Like [`key`](Self::key), by fields of the events' data, such as `customer` or `address.city`. Several
+        /// make a composite key. An event that lacks one, or has `null` there, is skipped.
+        pub fn key_fields(mut self, fields: impl IntoIterator<Item = impl Into<String>>) -> Self {
+            self.settings.key = $crate::key::from_fields(fields.into_iter().map(Into::into).collect());
+            self
+        }
+
+        /// Numbers this code. Raise it when the fold changes: a generation is fed only by its own version, and a
+        /// program may register several. The default is 1.
+        pub fn version(mut self, version: u32) -> Self {
+            self.settings.version = version;
+            self
+        }
+
+        /// Makes this version the hot one on a new database, in place of the highest.
+        pub fn hot_at_first(mut self) -> Self {
+            self.settings.hot_at_first = true;
+            self
+        }
+
+        /// Follows this sequence in place of `main`.
+        pub fn sequence(mut self, name: impl Into<String>) -> Self {
+            self.settings.options.sequence = name.into();
+            self
+        }
+
+        /// Indexes a field of the models that holds text, such as `country` or `address.city`.
+        pub fn index(self, field: impl Into<String>) -> Self {
+            self.index_as(field.into(), $crate::reducer::IndexKind::Text)
+        }
+
+        /// Indexes a field that holds a number, or a decimal in a string, for comparing and sorting.
+        pub fn index_number(self, field: impl Into<String>) -> Self {
+            self.index_as(field.into(), $crate::reducer::IndexKind::Number)
+        }
+
+        /// The most events that are folded between two commits. The default is 1,000.
+        pub fn batch_size(mut self, events: u32) -> Self {
+            self.settings.batch = events;
+            self
+        }
+
+        /// Limits a replay of this version to so many events a second. The default, `None`, is no limit.
+        pub fn replay_rate(mut self, events_a_second: impl Into<Option<u32>>) -> Self {
+            self.settings.replay_rate = events_a_second.into();
+            self
+        }
+
+        /// How many retired generations a swap leaves, for a rollback. The default is one.
+        pub fn keep_retired(mut self, generations: u32) -> Self {
+            self.settings.keep_retired = generations;
+            self
+        }
+
+        fn index_as(mut self, field: String, kind: $crate::reducer::IndexKind) -> Self {
+            self.settings.indexes.push($crate::reducer::Index { field, kind });
+            self
+        }
+    };
+}
+
+pub(super) use reducer_settings;

@@ -1,0 +1,151 @@
+//! Keeps a sink's copies in step with its reducer's generations.
+
+use std::time::{Duration, Instant};
+
+use chrono::{DateTime, Utc};
+
+use super::{Call, Mirror, SinkSwitch, sending, unavailable};
+use crate::{
+    Error, Result,
+    observer::{Post, Trouble},
+    reducer::Index,
+    store::{
+        copies::{self, Copy},
+        events,
+        models::Collection,
+        tracks::{self, Role, Track},
+        unsent,
+    },
+    worker::Signals,
+};
+
+/// A fold follows news of the log closely, so the pause starts short. It then doubles.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// A worker that has lost its lease may still switch the sink, late. Saying it again puts that right.
+const SWITCH_AGAIN: Duration = Duration::from_secs(30);
+
+/// Works until told to leave. Trouble with the sink is this lane's alone, and it keeps trying.
+pub(crate) async fn serve(mirror: &Mirror, post: &Post, mut signals: Signals) -> Result<()> {
+    let mut keeper = Keeper { mirror, post, awaited: None, switched_at: None };
+    let (trouble, mut pause) = (Trouble::default(), SHORTEST_PAUSE);
+    loop {
+        let orders = *signals.orders.borrow_and_update();
+        if orders.leave.is_some() {
+            return Ok(());
+        }
+        // Cutting a step short is as safe as a crash, and a sink that is down must not hold up a handover.
+        let outcome = tokio::select! {
+            outcome = keeper.step(), if !orders.paused => outcome,
+            _ = signals.orders.changed() => continue,
+        };
+        trouble.note(post, outcome.as_ref().err()).await;
+        match outcome {
+            Ok(Step::Worked) => pause = SHORTEST_PAUSE,
+            Ok(Step::Idle) => {
+                let had_news = tokio::time::timeout(pause, signals.changed(None)).await.is_ok();
+                pause =
+                    if had_news || signals.eager { SHORTEST_PAUSE } else { (pause * 2).min(LONGEST_PAUSE) };
+            }
+            Err(Error::LeaseLost) => return Err(Error::LeaseLost),
+            Err(_) => _ = tokio::time::timeout(LONGEST_PAUSE, signals.orders.changed()).await,
+        }
+    }
+}
+
+enum Step {
+    Worked,
+    Idle,
+}
+
+struct Keeper<'a> {
+    mirror: &'a Mirror,
+    post: &'a Post,
+    /// The copy that is to be shown next, and the time that it must be level at first.
+    awaited: Option<(i64, DateTime<Utc>)>,
+    switched_at: Option<Instant>,
+}
+
+impl Keeper<'_> {
+    async fn step(&mut self) -> Result<Step> {
+        let (store, sink, lease) = (&self.post.engine.store, self.post.track.id, self.post.lease);
+        let mut conn = store.connect_for_chore().await?;
+        let mut sources = tracks::of(&mut conn, &self.mirror.reducer).await?;
+        sources
+            .retain(|track| track.role == Role::Live || self.mirror.switches && track.role != Role::Dropped);
+        let copies = copies::of(&mut conn, sink).await?;
+        drop(conn);
+        let source_of = |copy: &Copy| sources.iter().find(|track| track.id == copy.source);
+        let is_fed = |track: &&Track| track.role != Role::Retired;
+
+        // What readers see stays until there is something else to show them.
+        let is_read = |copy: &Copy| copy.shown && self.mirror.switches;
+        if let Some(obsolete) = copies.iter().find(|copy| source_of(copy).is_none() && !is_read(copy)) {
+            let mut transaction = store.begin_chore(lease).await?;
+            copies::delete(&mut transaction, obsolete).await?;
+            self.switched_at = None;
+            return transaction.commit().await.map(|()| Step::Worked);
+        }
+        if let Some(new) = sources.iter().filter(is_fed).find(|new| copies.iter().all(|c| c.source != new.id))
+        {
+            let mut transaction = store.begin_chore(lease).await?;
+            copies::create(&mut transaction, sink, new.id).await?;
+            return transaction.commit().await.map(|()| Step::Worked);
+        }
+
+        let mut step = Step::Idle;
+        for (copy, source) in copies.iter().filter_map(|copy| Some((copy, source_of(copy).filter(is_fed)?))) {
+            if source.role == Role::Live && self.is_time_to_show(copy).await? {
+                self.show(copy, &copies).await?;
+                step = Step::Worked;
+            }
+            if copy.seeded_to.is_some() {
+                let mut transaction = store.begin_chore(lease).await?;
+                unsent::seed(&mut transaction, copy, &Collection::of(source)).await?;
+                transaction.commit().await?;
+                step = Step::Worked;
+            } else if copy.oldest_unsent.is_some() {
+                sending::send(self.mirror, self.post, copy, &Collection::of(source)).await?;
+                step = Step::Worked;
+            }
+        }
+        Ok(step)
+    }
+
+    /// The copy that was shown before is no longer fed. This one must first have all that was folded by now,
+    /// so that the switch moves no reader back in time.
+    async fn is_time_to_show(&mut self, copy: &Copy) -> Result<bool> {
+        if copy.shown {
+            self.awaited = None;
+            return Ok(self.mirror.switches && self.switched_at.is_none_or(|at| at.elapsed() > SWITCH_AGAIN));
+        }
+        if copy.seeded_to.is_some() {
+            return Ok(false);
+        }
+        if let Some((_, time)) = self.awaited.filter(|(id, _)| *id == copy.id) {
+            return Ok(copy.is_level_at(time));
+        }
+        let now = events::real_now(&mut self.post.engine.store.connect_for_chore().await?).await?;
+        self.awaited = Some((copy.id, now));
+        Ok(copy.is_level_at(now))
+    }
+
+    async fn show(&mut self, copy: &Copy, all: &[Copy]) -> Result<()> {
+        let (engine, lease) = (&self.post.engine, self.post.lease);
+        if self.mirror.switches {
+            let mut transaction = engine.store.begin_chore(lease).await?;
+            let revision = copies::next_revision(&mut transaction, copy.sink).await?;
+            let indexes = Index::of(&engine.roster_via(&mut transaction).await?, &self.mirror.reducer);
+            transaction.commit().await?;
+
+            let indexes = indexes.into_iter().map(|index| index.field).collect();
+            let switch =
+                SinkSwitch { copy: copy.id, indexes, kept: all.iter().map(|c| c.id).collect(), revision };
+            self.mirror.call(Call::Switch(&switch)).await.map_err(unavailable)?;
+            self.switched_at = Some(Instant::now());
+        }
+        let mut transaction = engine.store.begin_chore(lease).await?;
+        copies::mark_shown(&mut transaction, copy).await?;
+        transaction.commit().await
+    }
+}

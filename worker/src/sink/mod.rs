@@ -1,0 +1,165 @@
+//! Sinks: places that mirror a reducer's SQL collection.
+
+mod mirror;
+#[cfg(feature = "mongodb")]
+mod mongo;
+mod sending;
+mod sequence;
+
+use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
+
+use ensue_model::{FailureClass, Kind};
+use futures_util::{FutureExt, future::BoxFuture};
+pub(crate) use mirror::serve;
+#[cfg(feature = "mongodb")]
+pub use mongo::MongoSink;
+use parking_lot::Mutex;
+pub use sequence::SequenceSink;
+
+use crate::{Error, Failure, Result, log::Draft, names::check_text};
+
+/// How long one call to a sink may take.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// A place that mirrors a reducer's models, deletes included. Add one with [`Builder::sink`](crate::Builder::sink),
+/// and test your own with [`check_sink`](crate::testing::check_sink).
+///
+/// A sink gets each changed model at least once, in its latest form. It may be down for any time: an error is
+/// shown to operators, and the call is made again.
+pub trait Sink: Send + Sync + 'static {
+    /// Whether it keeps a copy of each generation, and can [`switch`](Self::switch) readers between them in one
+    /// step. If not, it is written in place: it gets only the hot generation, and after a swap what differs.
+    const SWITCHES: bool = false;
+
+    /// Where the models go, as `kind:name`. Operators know the sink by it, so it holds no secret.
+    fn target(&self) -> String;
+
+    /// Stores the changes. For each key it must ignore a batch whose revision is not above the last one stored,
+    /// even for a key that was deleted. After a [`Failure::permanent`] the batch is halved, and the models at
+    /// fault are set aside.
+    fn write(&self, batch: &SinkBatch) -> impl Future<Output = Result<(), Failure>> + Send;
+
+    /// Points readers at a copy, which may have had no write, and deletes obsolete ones. It is often a repeat.
+    fn switch(&self, _switch: &SinkSwitch) -> impl Future<Output = Result<(), Failure>> + Send {
+        async { Ok(()) }
+    }
+
+    /// Tests the connection, and changes nothing.
+    fn check(&self) -> impl Future<Output = Result<(), Failure>> + Send {
+        async { Ok(()) }
+    }
+}
+
+/// Changed models, at most one for each key.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct SinkBatch {
+    /// The reducer's name.
+    pub reducer: String,
+    /// Which copy they belong to, for a sink that switches. No two copies ever have the same number.
+    pub copy: i64,
+    /// Rises with the position that the models were read at. It also rises where that cannot: when a key is
+    /// replayed, and in a rollback.
+    pub revision: i64,
+    /// In order of position, deletes last.
+    pub changes: Vec<SinkChange>,
+    /// Events to append in the transaction that records the batch as sent.
+    outbox: Arc<Mutex<Vec<Draft>>>,
+    source: String,
+}
+
+/// One key's latest model.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct SinkChange {
+    /// The key.
+    pub key: String,
+    /// The model as JSON text, or `None` if it is deleted.
+    pub model: Option<String>,
+    /// The position of the last event in the model.
+    pub position: Option<i64>,
+}
+
+/// An order to show one copy.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct SinkSwitch {
+    /// The copy that readers are to see.
+    pub copy: i64,
+    /// The fields that the reducer declares indexes on.
+    pub indexes: Vec<String>,
+    kept: Vec<i64>,
+    revision: i64,
+}
+
+impl SinkSwitch {
+    /// Whether a copy that the sink has may be deleted.
+    pub fn is_obsolete(&self, copy: i64) -> bool {
+        // An order that comes late knows nothing of newer copies.
+        copy < self.revision && !self.kept.contains(&copy)
+    }
+}
+
+/// A sink with its type erased, and the reducer that it mirrors.
+pub(crate) struct Mirror {
+    /// The sink's target.
+    pub(crate) name: String,
+    pub(crate) reducer: String,
+    pub(crate) switches: bool,
+    sink: Box<dyn Erased>,
+}
+
+enum Call<'a> {
+    Write(&'a SinkBatch),
+    Switch(&'a SinkSwitch),
+    Check,
+}
+
+trait Erased: Send + Sync {
+    fn call<'a>(&'a self, call: Call<'a>) -> BoxFuture<'a, Result<(), Failure>>;
+}
+
+impl<S: Sink> Erased for S {
+    fn call<'a>(&'a self, call: Call<'a>) -> BoxFuture<'a, Result<(), Failure>> {
+        Box::pin(async move {
+            match call {
+                Call::Write(batch) => self.write(batch).await,
+                Call::Switch(switch) => self.switch(switch).await,
+                Call::Check => self.check().await,
+            }
+        })
+    }
+}
+
+impl Mirror {
+    pub(crate) fn new<S: Sink>(reducer: String, sink: S) -> Result<Self> {
+        let mirror = Self { name: sink.target(), reducer, switches: S::SWITCHES, sink: Box::new(sink) };
+        let checked =
+            check_text("its target", &mirror.name).and_then(|()| match mirror.name.split_once(':') {
+                Some((kind, name)) if !kind.is_empty() && !name.is_empty() => Ok(()),
+                _ => Err("its target must be like `kind:name`".to_owned()),
+            });
+        checked.map_err(|cause| Error::miswired(Kind::Sink, &mirror.name, cause))?;
+        Ok(mirror)
+    }
+
+    /// The sequence that it appends to, if that is what it does.
+    pub(crate) fn sequence(&self) -> Option<&str> {
+        self.name.strip_prefix(sequence::PREFIX)
+    }
+
+    pub(crate) async fn probe(&self) -> Result<()> {
+        self.call(Call::Check).await.map_err(unavailable)
+    }
+
+    async fn call(&self, call: Call<'_>) -> Result<(), Failure> {
+        match tokio::time::timeout(PATIENCE, AssertUnwindSafe(self.sink.call(call)).catch_unwind()).await {
+            Ok(outcome) => outcome.unwrap_or_else(|payload| Err(Failure::panic(payload))),
+            Err(_) => Err(Failure::new(FailureClass::Timeout, format!("no answer within {PATIENCE:?}"))),
+        }
+    }
+}
+
+fn unavailable(failure: Failure) -> Error {
+    Error::Unavailable(failure.to_string())
+}

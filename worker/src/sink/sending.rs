@@ -1,0 +1,103 @@
+//! One batch on its way to a sink: read it, write it, and record it as sent.
+
+use std::{collections::HashMap, mem, sync::Arc};
+
+use super::{Call, Mirror, SinkBatch, SinkChange, unavailable};
+use crate::{
+    Result,
+    failure::Remedy,
+    json,
+    key::Key,
+    log::{Numbering, append},
+    names::excerpt,
+    observer::Post,
+    store::{
+        Conn,
+        copies::{self, Copy},
+        hashes,
+        models::Collection,
+        unsent::{self, Unsent},
+    },
+};
+
+pub(super) async fn send(mirror: &Mirror, post: &Post, copy: &Copy, collection: &Collection) -> Result<()> {
+    let mut transaction = post.engine.store.begin_chore(post.lease).await?;
+    // Drawn before the read, so a higher revision never has an older model.
+    let revision = copies::next_revision(&mut transaction, copy.sink).await?;
+    let mut read = unsent::oldest(&mut transaction, copy, collection).await?;
+    read.sort_by_key(|unsent| unsent.position.unwrap_or(i64::MAX));
+    let due = match mirror.switches {
+        true => read.iter().collect(),
+        false => differing(&mut transaction, copy.sink, &read).await?,
+    };
+    transaction.commit().await?;
+
+    let (reducer, source) = (mirror.reducer.clone(), post.engine.settings.source.clone());
+    let batch =
+        SinkBatch { reducer, copy: copy.id, revision, changes: Vec::new(), outbox: Arc::default(), source };
+    let refusals = write(mirror, &batch, &due).await?;
+
+    let mut transaction = post.engine.store.begin_chore(post.lease).await?;
+    let outcomes: Vec<_> = read.iter().map(|one| (one, refusals.get(&one.key).map(String::as_str))).collect();
+    unsent::settle(&mut transaction, copy, &outcomes).await?;
+    if !mirror.switches {
+        let written = due.into_iter().filter(|one| !refusals.contains_key(&one.key));
+        remember(&mut transaction, copy.sink, written.collect()).await?;
+    }
+    let mut drafts = mem::take(&mut *batch.outbox.lock());
+    append(&mut transaction, &mut drafts, None, Numbering::Now).await?;
+    transaction.commit().await?;
+    if !drafts.is_empty() {
+        post.engine.wake_worker();
+    }
+    Ok(())
+}
+
+/// The models that a sink which is written in place does not have yet.
+async fn differing<'a>(conn: &mut Conn<'_>, sink: i64, read: &'a [Unsent]) -> Result<Vec<&'a Unsent>> {
+    let known = hashes::of(conn, sink, read.iter().map(|unsent| &*unsent.key).collect()).await?;
+    let pairs = read.iter().zip(known);
+    let differing = pairs.filter(|(unsent, known)| unsent.model.as_deref().map(json::hash) != *known);
+    let differing: Vec<_> = differing.map(|(unsent, _)| unsent).collect();
+    // If the worker dies after the write, nobody knows what the sink has.
+    hashes::put(conn, sink, &differing.iter().map(|unsent| (unsent.key.clone(), hashes::UNKNOWN)).collect())
+        .await?;
+    Ok(differing)
+}
+
+async fn remember(conn: &mut Conn<'_>, sink: i64, written: Vec<&Unsent>) -> Result<()> {
+    let kept = written.iter().filter_map(|one| Some((one.key.clone(), json::hash(one.model.as_deref()?))));
+    hashes::put(conn, sink, &kept.collect()).await?;
+    hashes::remove(
+        conn,
+        sink,
+        written.iter().filter(|one| one.model.is_none()).map(|one| &*one.key).collect(),
+    )
+    .await
+}
+
+/// Returns why the sink refused each model that it did.
+async fn write(mirror: &Mirror, empty: &SinkBatch, due: &[&Unsent]) -> Result<HashMap<Key, String>> {
+    let (mut refusals, mut parts) = (HashMap::new(), vec![due]);
+    while let Some(part) = parts.pop().filter(|part| !part.is_empty()) {
+        let change = |unsent: &&Unsent| SinkChange {
+            key: unsent.key.to_string(),
+            model: unsent.model.clone(),
+            position: unsent.position,
+        };
+        let batch = SinkBatch { changes: part.iter().map(change).collect(), ..empty.clone() };
+        match (mirror.call(Call::Write(&batch)).await, part) {
+            (Ok(()), _) => {}
+            (Err(failure), _) if failure.remedy != Remedy::GiveUp => return Err(unavailable(failure)),
+            (Err(failure), [Unsent { key, .. }]) => {
+                tracing::warn!(sink = mirror.name, key = &**key, "refused a model: {failure}");
+                refusals.insert(key.clone(), excerpt(&format!("it refused `{key}`: {failure}"), 2000));
+            }
+            (Err(_), _) => {
+                let (earlier, later) = part.split_at(part.len() / 2);
+                parts.extend([later, earlier]);
+            }
+        }
+    }
+    Ok(refusals)
+}

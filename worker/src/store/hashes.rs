@@ -1,0 +1,48 @@
+//! A hash for each key: of the row that a poller last saw, or of the model that a sink last got.
+
+use std::collections::HashMap;
+
+use super::{Conn, Rows, Sql};
+use crate::{Result, key::Key};
+
+/// Stands for a value that may be anything.
+pub(crate) const UNKNOWN: i64 = 0;
+
+/// The stored hash of each key, in the keys' order.
+pub(crate) async fn of(conn: &mut Conn<'_>, track: i64, keys: Vec<&str>) -> Result<Vec<Option<i64>>> {
+    Sql::new(
+        "SELECT (SELECT hash FROM ensue._row_hashes h WHERE h.track = {track} AND h.key = k.name)
+        FROM {keys} k ORDER BY k.n",
+    )
+    .bind("track", track)
+    .rows("keys", Rows::default().texts("name", keys))
+    .all(conn, |row| row.maybe())
+    .await
+}
+
+pub(crate) async fn put(conn: &mut Conn<'_>, track: i64, hashes: &HashMap<Key, i64>) -> Result<()> {
+    let rows =
+        Rows::default().texts("name", hashes.keys().map(|key| &**key)).ints("hash", hashes.values().copied());
+    Sql::new(
+        "INSERT INTO ensue._row_hashes (track, key, hash) SELECT {track}, name, hash FROM {hashes} g WHERE TRUE
+        ON CONFLICT (track, key) DO UPDATE SET hash = excluded.hash",
+    )
+    .bind("track", track)
+    .rows("hashes", rows)
+    .execute(conn)
+    .await
+    .map(drop)
+}
+
+pub(crate) async fn remove(conn: &mut Conn<'_>, track: i64, keys: Vec<&str>) -> Result<()> {
+    let sql = Sql::new(
+        "DELETE FROM ensue._row_hashes WHERE track = {track} AND key IN (SELECT name FROM {keys} k)",
+    );
+    sql.bind("track", track).rows("keys", Rows::default().texts("name", keys)).execute(conn).await.map(drop)
+}
+
+/// Keeps the keys, and forgets what their values were.
+pub(crate) async fn doubt(conn: &mut Conn<'_>, track: i64) -> Result<()> {
+    let sql = Sql::new("UPDATE ensue._row_hashes SET hash = {unknown} WHERE track = {track}");
+    sql.bind("track", track).bind("unknown", UNKNOWN).execute(conn).await.map(drop)
+}

@@ -1,0 +1,125 @@
+//! The keys that each copy is behind on. A fold adds them with its models, and the sink's worker takes them.
+
+use std::ops::ControlFlow;
+
+use super::{Conn, Row, Rows, Sql, copies::Copy, models::Collection};
+use crate::{Result, key::Key};
+
+const SEEDS: u32 = 5000;
+const BATCH: u32 = 1000;
+const BATCH_BYTES: usize = 4 * 1024 * 1024;
+
+/// A key with the model that it has now.
+pub(crate) struct Unsent {
+    pub(crate) key: Key,
+    pub(crate) model: Option<String>,
+    pub(crate) position: Option<i64>,
+    touches: i64,
+}
+
+/// Notes that these models of a generation have changed.
+pub(super) async fn touch(conn: &mut Conn<'_>, source: i64, keys: Vec<&str>) -> Result<()> {
+    let any = Sql::new("SELECT EXISTS (SELECT 1 FROM ensue._copies WHERE source = {source})");
+    if keys.is_empty() || !any.bind("source", source).value(conn).await? {
+        return Ok(());
+    }
+    // In the order that seeding takes, so that the two cannot deadlock.
+    Sql::new(
+        "INSERT INTO ensue._unsent AS u (sink, copy, key, since)
+        SELECT c.sink, c.id, k.name, {real_now} FROM ensue._copies c, {keys} k WHERE c.source = {source}
+        ORDER BY c.sink, c.id, k.name {pg: COLLATE \"C\"}
+        ON CONFLICT (sink, copy, key) DO UPDATE SET touches = u.touches + 1, refusal = NULL",
+    )
+    .bind("source", source)
+    .rows("keys", Rows::default().texts("name", keys))
+    .execute(conn)
+    .await
+    .map(drop)
+}
+
+/// Queues the next of the keys that the generation has, or that the sink still has from another.
+pub(crate) async fn seed(conn: &mut Conn<'_>, copy: &Copy, collection: &Collection) -> Result<()> {
+    let next = collection.sql(
+        "SELECT key FROM (
+            SELECT key FROM ensue._{table} WHERE generation = {generation} AND key > {after} ORDER BY key LIMIT {seeds}
+        ) models UNION SELECT key FROM (
+            SELECT key FROM ensue._row_hashes WHERE track = {sink} AND key > {after} ORDER BY key LIMIT {seeds}
+        ) sent ORDER BY key LIMIT {seeds}",
+    );
+    let next = copy.bind_in(next).bind("after", copy.seeded_to.as_deref()).bind("seeds", SEEDS);
+    let keys: Vec<String> = next.all(conn, Row::get).await?;
+
+    let add = Sql::new(
+        "INSERT INTO ensue._unsent (sink, copy, key, since)
+        SELECT {sink}, {copy}, name, {real_now} FROM {keys} k WHERE TRUE ORDER BY n ON CONFLICT DO NOTHING",
+    );
+    let names = Rows::default().texts("name", keys.iter().map(String::as_str));
+    copy.bind_in(add).rows("keys", names).execute(conn).await?;
+
+    let last = keys.last().filter(|_| keys.len() == SEEDS as usize).map(String::as_str);
+    let advance = Sql::new("UPDATE ensue._copies SET seeded_to = {last} WHERE sink = {sink} AND id = {copy}");
+    copy.bind_in(advance).bind("last", last).execute(conn).await.map(drop)
+}
+
+pub(crate) async fn oldest(conn: &mut Conn<'_>, copy: &Copy, collection: &Collection) -> Result<Vec<Unsent>> {
+    let sql = collection.sql(
+        "SELECT u.key, CAST(m.model AS text), m.position, u.touches FROM (
+            SELECT key, touches FROM ensue._unsent WHERE sink = {sink} AND copy = {copy} AND refusal IS NULL
+            ORDER BY since LIMIT {batch}
+        ) u LEFT JOIN ensue._{table} m ON m.generation = {generation} AND m.key = u.key",
+    );
+    let (mut found, mut bytes) = (Vec::new(), 0);
+    let visit = |row: &mut Row| {
+        let unsent =
+            Unsent { key: row.get()?, model: row.maybe()?, position: row.maybe()?, touches: row.get()? };
+        bytes += unsent.model.as_ref().map_or(0, String::len);
+        found.push(unsent);
+        Ok(if bytes < BATCH_BYTES { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+    };
+    copy.bind_in(sql).bind("batch", BATCH).visit(conn, visit).await?;
+    Ok(found)
+}
+
+/// Removes the keys that were sent, and marks those that were refused. A key that has changed again since it
+/// was read goes to the back of the line. One that a fold has locked is changing again now, and is left.
+pub(crate) async fn settle(conn: &mut Conn<'_>, copy: &Copy, keys: &[(&Unsent, Option<&str>)]) -> Result<()> {
+    let rows = || {
+        Rows::default()
+            .texts("name", keys.iter().map(|(unsent, _)| &*unsent.key))
+            .ints("touches", keys.iter().map(|(unsent, _)| unsent.touches))
+            .texts("why", keys.iter().map(|(_, refusal)| *refusal))
+    };
+    let delete = Sql::new(
+        "DELETE FROM ensue._unsent WHERE sink = {sink} AND copy = {copy} AND key IN (
+            SELECT u.key FROM {keys} k CROSS JOIN ensue._unsent u
+            WHERE u.sink = {sink} AND u.copy = {copy} AND u.key = k.name AND u.touches = k.touches AND k.why IS NULL
+            {pg: FOR UPDATE OF u SKIP LOCKED}
+        )",
+    );
+    if copy.bind_in(delete).rows("keys", rows()).execute(conn).await? == keys.len() as u64 {
+        return Ok(());
+    }
+    let update = Sql::new(
+        "UPDATE ensue._unsent AS t SET since = {real_now}, refusal = rest.why FROM (
+            SELECT u.key, CASE WHEN u.touches = k.touches THEN k.why END AS why
+            FROM {keys} k CROSS JOIN ensue._unsent u WHERE u.sink = {sink} AND u.copy = {copy} AND u.key = k.name
+            {pg: FOR UPDATE OF u SKIP LOCKED}
+        ) rest WHERE t.sink = {sink} AND t.copy = {copy} AND t.key = rest.key",
+    );
+    copy.bind_in(update).rows("keys", rows()).execute(conn).await.map(drop)
+}
+
+/// How many keys wait, how many were refused, and one of the refusals.
+pub(crate) async fn count(conn: &mut Conn<'_>, copy: &Copy) -> Result<(u64, u64, Option<String>)> {
+    let sql = Sql::new(
+        "SELECT count(*) - count(refusal), count(refusal), min(refusal) FROM ensue._unsent
+        WHERE sink = {sink} AND copy = {copy}",
+    );
+    copy.bind_in(sql).one(conn, |row| Ok((row.get()?, row.get()?, row.maybe()?))).await
+}
+
+/// Gives a sink's refused keys another try. Returns how many there were.
+pub(crate) async fn retry(conn: &mut Conn<'_>, sink: i64) -> Result<u64> {
+    let sql = Sql::new("UPDATE ensue._unsent SET refusal = NULL WHERE sink = {sink} AND refusal IS NOT NULL");
+    sql.bind("sink", sink).execute(conn).await
+}

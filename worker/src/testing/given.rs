@@ -1,0 +1,140 @@
+use std::collections::{BTreeMap, HashMap};
+
+use chrono::Utc;
+use futures_util::FutureExt;
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{
+    Failure, NewEvent, RecordedEvent, Reducer,
+    key::{self, Key},
+    log::Draft,
+    names::DEFAULT_SOURCE,
+    observer::Observer,
+    reducer::fold::Item,
+};
+
+/// Tests a reducer with no database and no runtime. It is the real fold: events and models go through JSON, and
+/// keys are found as they are in production.
+///
+/// ```
+/// # use ensue::{Event, Metadata, Reducer};
+/// # #[derive(serde::Serialize, serde::Deserialize)]
+/// # struct OrderPlaced { customer: u64, cents: i64 }
+/// # impl Event for OrderPlaced { const TYPE: &str = "order.placed"; }
+/// let totals = Reducer::new("totals")
+///     .on_key(|order: &OrderPlaced| order.customer, |order, _: &Metadata, total: i64| total + order.cents);
+///
+/// let folded = ensue::testing::given(totals)
+///     .event(OrderPlaced { customer: 7, cents: 250 })
+///     .event(OrderPlaced { customer: 7, cents: 100 });
+/// assert_eq!(folded.model(7), Some(350));
+/// ```
+///
+/// # Panics
+///
+/// If the reducer is wired wrongly.
+#[track_caller]
+pub fn given<M: Serialize + DeserializeOwned + 'static>(reducer: Reducer<M>) -> Given<M> {
+    let reducer = reducer.wire().unwrap_or_else(|mistake| panic!("{mistake}"));
+    let (models, versions, failures) = Default::default();
+    Given {
+        reducer,
+        models,
+        versions,
+        failures,
+        position: 0,
+        skipped: 0,
+        decode: |json| serde_json::from_str(json),
+    }
+}
+
+/// A reducer, after the events given so far.
+#[must_use]
+pub struct Given<M> {
+    reducer: Observer,
+    models: BTreeMap<Key, String>,
+    versions: HashMap<String, i64>,
+    /// In order. A key is held from its failure on.
+    failures: Vec<(Option<Key>, Failure)>,
+    position: i64,
+    skipped: u64,
+    decode: fn(&str) -> serde_json::Result<M>,
+}
+
+impl<M> Given<M> {
+    /// Folds one more event. Panics if it could not be published.
+    #[track_caller]
+    pub fn event(mut self, event: impl Into<NewEvent>) -> Self {
+        let event = self.record(event.into());
+        let Some(code) = self.reducer.reduction.clone() else { return self };
+        match code.fold.key(&event) {
+            _ if !self.reducer.filter.matches(&event.meta.event_type) => {}
+            Ok(None) => self.skipped += 1,
+            Err(failure) => self.failures.push((None, failure)),
+            Ok(key) if self.failures.iter().any(|(held, _)| *held == key) => {}
+            Ok(Some(key)) => {
+                let items =
+                    [Item { key: &key, model: self.models.get(&key).map(String::as_str), events: &[&event] }];
+                let folded = code.fold.fold_for(&code.indexes, &items).now_or_never();
+                let folded = folded.and_then(|all| all.ok()?.pop()).expect("Rust functions never wait");
+                self.failures.extend(folded.failure.map(|failure| (Some(key.clone()), failure)));
+                self.models.remove(&key);
+                self.models.extend(folded.model.map(|model| (key, model)));
+            }
+        }
+        self
+    }
+
+    /// Folds these events, in order.
+    #[track_caller]
+    pub fn events(self, events: impl IntoIterator<Item = impl Into<NewEvent>>) -> Self {
+        events.into_iter().fold(self, Self::event)
+    }
+
+    /// The model under a key. Panics if the reducer has failed on any event.
+    #[track_caller]
+    pub fn model(&self, key: impl Serialize) -> Option<M> {
+        let key = key::encode(&key).unwrap_or_else(|mistake| panic!("{mistake}"))?;
+        self.models().remove(&*key)
+    }
+
+    /// Every key with its model. Panics if the reducer has failed on any event.
+    #[track_caller]
+    pub fn models(&self) -> BTreeMap<String, M> {
+        if let Some((key, failure)) = self.failures.first() {
+            panic!(
+                "`{}` failed on the key {}: {failure}",
+                self.reducer.name,
+                key.as_deref().unwrap_or("of an event")
+            );
+        }
+        let decode =
+            |json| (self.decode)(json).unwrap_or_else(|error| panic!("cannot read {json} back: {error}"));
+        self.models.iter().map(|(key, json)| (key.to_string(), decode(json))).collect()
+    }
+
+    /// The first failure, if there was one.
+    pub fn failure(&self) -> Option<&Failure> {
+        self.failures.first().map(|(_, failure)| failure)
+    }
+
+    /// How many events had no key.
+    pub fn skipped(&self) -> u64 {
+        self.skipped
+    }
+
+    #[track_caller]
+    fn record(&mut self, event: NewEvent) -> RecordedEvent {
+        let draft = Draft::new(event, &self.reducer.options.sequence, DEFAULT_SOURCE);
+        let mut draft = draft.unwrap_or_else(|mistake| panic!("{mistake}"));
+        self.position += 1;
+        draft.stored(self.position, Utc::now());
+        let meta = &mut draft.event.meta;
+        meta.position = Some(self.position);
+        meta.version = meta
+            .stream
+            .clone()
+            .map(|stream| *self.versions.entry(stream).and_modify(|n| *n += 1).or_insert(1));
+        draft.event
+    }
+}
