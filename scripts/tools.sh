@@ -7,6 +7,7 @@
 project=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 tools=$project/.tools
 PATH=$PATH:/usr/sbin:$tools/bin:$tools/postgresql/bin:$tools/shellcheck/bin:$tools/sqlite/bin
+PATH=$PATH:$tools/mongodb/bin:$tools/mongo-tools/bin
 
 have() { command -v "$1" >/dev/null; }
 is_root() { [[ $(id -u) == 0 ]]; }
@@ -25,11 +26,16 @@ install_packages() {
     DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >&2
 }
 
+install_from_conda_forge() {
+    have micromamba || fail "missing $1. Put it on PATH, or install micromamba, and this gets it from conda-forge"
+    say "Installing $1 into $tools"
+    micromamba create --yes --quiet --prefix "$tools/$1" --channel conda-forge "$1" >&2
+}
+
 # install_program CONDA_FORGE_PACKAGE [DEBIAN_PACKAGE, if it has another name]
 install_program() {
     if have micromamba && ! { is_root && have apt-get; }; then
-        say "Installing $1 into $tools"
-        micromamba create --yes --quiet --prefix "$tools/$1" --channel conda-forge "$1" >&2
+        install_from_conda_forge "$1"
     else
         install_packages "${2:-$1}"
     fi
@@ -44,6 +50,10 @@ need_wasm_target() {
 need_shellcheck() { have shellcheck || install_program shellcheck; }
 
 need_sqlite() { have sqlite3 || install_program sqlite sqlite3; }
+
+# Debian packages neither of these.
+need_mongodb() { have mongod || install_from_conda_forge mongodb; }
+need_mongoexport() { have mongoexport || install_from_conda_forge mongo-tools; }
 
 need_npm_packages() {
     have npm || fail "the browser tests need Node.js 20 or later, with npm"

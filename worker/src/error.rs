@@ -93,7 +93,7 @@ pub enum Error {
     ConsentNeeded(String),
 
     /// An import stopped part of the way through.
-    #[error("line {line}: {cause}. Before it, {stored} events were stored and {duplicates} were duplicates")]
+    #[error("line {line}: {cause}. Of the events before it: {stored} stored, {duplicates} already there")]
     Import {
         /// The first line that was not stored, counted from 1.
         line: u64,

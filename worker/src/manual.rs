@@ -24,6 +24,18 @@ mod pollers {}
 #[doc = include_str!("../../docs/publishing.md")]
 mod publishing {}
 
+#[doc = include_str!("../../docs/reducers.md")]
+mod reducers {}
+
+#[doc = include_str!("../../docs/remote-reducers.md")]
+mod remote_reducers {}
+
+#[doc = include_str!("../../docs/replays.md")]
+mod replays {}
+
+#[doc = include_str!("../../docs/sinks.md")]
+mod sinks {}
+
 #[doc = include_str!("../../docs/testing.md")]
 mod testing {}
 

@@ -8,6 +8,7 @@ use std::{
 };
 
 use comfy_table::{Table, presets::NOTHING};
+use ensue::Error;
 use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 use tokio::sync::oneshot;
@@ -27,8 +28,24 @@ impl Output {
         writeln!(io::stdout(), "{line}").or_else(unless_closed)
     }
 
-    /// Asks whether to go ahead despite a risk. With nobody to ask, it fails and names `--yes`.
-    pub(super) async fn confirm(self, risk: &str, stop: &Stop) -> Result {
+    /// Makes an attempt, and if that needs consent, asks for it and makes another.
+    pub(super) async fn with_consent<T>(
+        self,
+        given: bool,
+        stop: &Stop,
+        attempt: impl AsyncFn(bool) -> Result<T>,
+    ) -> Result<T> {
+        let outcome = attempt(given).await;
+        let Some(Error::ConsentNeeded(risk)) = outcome.as_ref().err().and_then(|error| error.downcast_ref())
+        else {
+            return outcome;
+        };
+        self.confirm(risk, stop).await?;
+        attempt(true).await
+    }
+
+    /// With nobody to ask, it fails and names `--yes`.
+    async fn confirm(self, risk: &str, stop: &Stop) -> Result {
         if self.json || !io::stdin().is_terminal() || !io::stderr().is_terminal() {
             return Err(format!("{risk}; add --yes to go ahead").into());
         }
@@ -65,11 +82,25 @@ pub(super) fn progress(template: &str) -> Result<ProgressBar> {
 /// Columns with no borders.
 pub(super) fn table(rows: impl IntoIterator<Item = Vec<String>>) -> Table {
     let mut table = Table::new();
-    table.load_preset(NOTHING).add_rows(rows);
+    table
+        .load_preset(NOTHING)
+        .add_rows(rows.into_iter().map(|row| Vec::from_iter(row.iter().map(|cell| printable(cell)))));
     for column in table.column_iter_mut() {
         column.set_padding((0, 2));
     }
     table
+}
+
+/// Keys and errors come from events, and must not steer the terminal.
+pub(super) fn printable(text: &str) -> String {
+    text.chars()
+        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() })
+        .collect()
+}
+
+/// So that one long value does not widen a whole table. `--json` has it whole.
+pub(super) fn shortened(text: &str) -> String {
+    if text.chars().count() > 60 { format!("{text:.59}…") } else { text.to_owned() }
 }
 
 /// `1 event`, `1,200 events`

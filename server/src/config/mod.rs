@@ -2,12 +2,13 @@
 
 mod entries;
 mod places;
+mod reducers;
 mod section;
 mod values;
 
 use std::{fs, io::ErrorKind, net::SocketAddr, path::Path, time::Duration};
 
-use ensue::{Builder, Database, Destination, Poller};
+use ensue::{Builder, Database, Destination, Poller, RemoteReducer};
 pub(crate) use places::Places;
 use section::{File, Section};
 pub(crate) use values::{DatabaseKind, DatabaseUrl, listen_address};
@@ -15,8 +16,18 @@ pub(crate) use values::{DatabaseKind, DatabaseUrl, listen_address};
 /// What `init` writes.
 pub(crate) const STARTER: &str = include_str!("starter.toml");
 
-const KEYS: &[&str] =
-    &["database", "listen", "migrate", "source", "lease", "drain_timeout", "destinations", "pollers"];
+const KEYS: &[&str] = &[
+    "database",
+    "listen",
+    "migrate",
+    "source",
+    "lease",
+    "drain_timeout",
+    "destinations",
+    "pollers",
+    "reducers",
+    "sinks",
+];
 
 #[derive(Default)]
 pub(crate) struct Config {
@@ -35,6 +46,9 @@ pub(crate) struct Wiring {
     drain_timeout: Option<Duration>,
     destinations: Vec<Destination>,
     pollers: Vec<Poller>,
+    reducers: Vec<RemoteReducer>,
+    /// With the reducer that each mirrors.
+    sinks: Vec<(String, reducers::AnySink)>,
 }
 
 impl Config {
@@ -52,7 +66,14 @@ impl Config {
     }
 
     fn parse(file: &File) -> Result<Self, String> {
-        let table = file.parse(&[KEYS, entries::DESTINATION_KEYS, entries::POLLER_KEYS].concat())?;
+        let known = [
+            KEYS,
+            entries::DESTINATION_KEYS,
+            entries::POLLER_KEYS,
+            reducers::REDUCER_KEYS,
+            reducers::SINK_KEYS,
+        ];
+        let table = file.parse(&known.concat())?;
         let top = Section::top(file, &table, KEYS)?;
         let mut config = Self {
             database: top.parsed("database", str::parse)?,
@@ -75,6 +96,15 @@ impl Config {
             config.wiring.pollers.push(entries::poller(name, &section)?);
             config.places.add_entry("poller", name, &section);
         }
+        for (name, section) in top.repeatable_entries("reducers", reducers::REDUCER_KEYS)? {
+            config.wiring.reducers.push(reducers::reducer(name, &section)?);
+            config.places.add_entry("reducer", name, &section);
+        }
+        for (reducer, section) in top.repeatable_entries("sinks", reducers::SINK_KEYS)? {
+            let sink = reducers::sink(reducer, &section)?;
+            config.places.add_entry("sink", &sink.target(), &section);
+            config.wiring.sinks.push((reducer.to_owned(), sink));
+        }
         Ok(config)
     }
 }
@@ -84,6 +114,9 @@ impl Wiring {
     pub(crate) fn add_to<DB: Database>(self, builder: Builder<DB>) -> Builder<DB> {
         let builder = self.destinations.into_iter().fold(builder, Builder::destination);
         let builder = self.pollers.into_iter().fold(builder, Builder::poller);
+        let builder = self.reducers.into_iter().fold(builder, Builder::remote_reducer);
+        let builder =
+            self.sinks.into_iter().fold(builder, |builder, (reducer, sink)| sink.add_to(builder, reducer));
         builder
             .maybe(self.migrate, Builder::migrate)
             .maybe(self.source, Builder::source)

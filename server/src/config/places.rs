@@ -44,13 +44,21 @@ impl Places {
 
     /// The message with its place before it, or unchanged if it is not about the file.
     pub(crate) fn locate(&self, message: &str) -> String {
-        let in_entry = self.entries.iter().find_map(|entry| {
+        let in_entries = self.entries.iter().filter_map(|entry| {
             let cause = message.strip_prefix(&entry.opening)?;
-            Some((entry.key_at_fault(cause).map_or(&entry.place, |key| &key.place), cause))
+            Some((entry, entry.key_at_fault(cause), cause))
         });
-        let opening = self.openings.iter().find(|(opening, _)| message.starts_with(opening));
-        match in_entry.or(opening.map(|(_, place)| (place, message))) {
-            Some((place, cause)) => format!("{place}: {cause}"),
+        // A reducer has an entry for each version, and the message does not say which it is about.
+        let mut suspects: Vec<_> = in_entries.collect();
+        if suspects.iter().any(|(_, key, _)| key.is_some()) {
+            suspects.retain(|(_, key, _)| key.is_some());
+        }
+        if let Some((.., cause)) = suspects.first() {
+            let places = suspects.iter().map(|(entry, key, _)| key.map_or(&*entry.place, |key| &key.place));
+            return format!("{}: {cause}", places.collect::<Vec<_>>().join(" or "));
+        }
+        match self.openings.iter().find(|(opening, _)| message.starts_with(opening)) {
+            Some((_, place)) => format!("{place}: {message}"),
             None => message.to_owned(),
         }
     }
@@ -63,6 +71,8 @@ impl Entry {
         let quoted = fault.rsplit('`').nth(1);
         let by_value = self.keys.iter().find(|key| key.values.iter().any(|value| Some(&**value) == quoted));
         let fault = fault.to_lowercase();
-        by_value.or_else(|| self.keys.iter().find(|key| fault.contains(key.name.trim_end_matches('s'))))
+        by_value.or_else(|| {
+            self.keys.iter().find(|key| fault.contains(&key.name.trim_end_matches('s').replace('_', " ")))
+        })
     }
 }

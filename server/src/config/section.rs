@@ -68,6 +68,29 @@ impl<'a> Section<'a> {
         Ok(entries)
     }
 
+    /// Like `entries`, where a name may also have several sections, as `[[key.<name>]]`.
+    pub(super) fn repeatable_entries(
+        &self,
+        key: &str,
+        known: &[&str],
+    ) -> Result<Vec<(&'a str, Self)>, String> {
+        let expected = format!("a section with a name, like [{key}.my-name] or [[{key}.my-name]]");
+        let Some(group) = self.child(key, &expected)? else { return Ok(Vec::new()) };
+        let mut entries = Vec::new();
+        for (name, value) in group.table {
+            let name = &**name.get_ref();
+            let each = value.get_ref().as_array().map_or(vec![value], |array| array.iter().collect());
+            for one in each {
+                let table = one.get_ref().as_table();
+                let table = table.ok_or_else(|| group.mistake(name, format!("expected {expected}")))?;
+                let entry =
+                    Self { file: self.file, table, path: group.path_of(name), offset: one.span().start };
+                entries.push((name, entry.with_only(known)?));
+            }
+        }
+        Ok(entries)
+    }
+
     pub(super) fn text(&self, key: &str) -> Result<Option<String>, String> {
         self.parsed(key, |text| Ok(text.to_owned()))
     }
@@ -153,7 +176,7 @@ impl<'a> Section<'a> {
         format!("{}{dot}{}", self.path, key.escape_debug())
     }
 
-    fn mistake(&self, key: &str, cause: impl Display) -> String {
+    pub(super) fn mistake(&self, key: &str, cause: impl Display) -> String {
         format!("{}: {cause}", self.place_of(key))
     }
 }

@@ -3,6 +3,7 @@
 use crate::support::*;
 
 const BILLING: &str = "[destinations.billing]\nurl = \"http://127.0.0.1/hooks\"\nevents = [\"*\"]\n";
+const TOTALS: &str = "[[reducers.totals]]\nurl = \"http://127.0.0.1/reduce\"\nevents = [\"*\"]\n";
 
 /// `migrate` reads the whole file and connects to no destination.
 async fn mistake_in(config: &str) -> String {
@@ -21,6 +22,25 @@ async fn a_mistake_names_the_file_line_and_key() {
         ("[destinations]\nurl = \"x\"", "ensue.toml:2: destinations.url: expected a section with a name"),
         ("\n[destinations.a]\nevents = [\"*\"]", "ensue.toml:2: destinations.a.url: it is required"),
         ("[pollers.p]\ntable = \"t\"\nbatch = 0", "ensue.toml:3: pollers.p.batch: its batch size"),
+        ("[reducers.r]\nurl = \"http://127.0.0.1\"", "ensue.toml:1: reducers.r.events: it is required"),
+        (
+            &format!("{TOTALS}{TOTALS}version = 2\nreplay_rate = 0"),
+            "ensue.toml:8: reducers.totals.replay_rate: ",
+        ),
+        (
+            &format!("{TOTALS}{TOTALS}"),
+            "ensue.toml:1: reducers.totals or ensue.toml:4: reducers.totals: version 1",
+        ),
+        (
+            &format!("{TOTALS}indexes = [\"a b\"]"),
+            "ensue.toml:4: reducers.totals.indexes: `a b` cannot be indexed",
+        ),
+        ("[sinks.totals]\nsequence = \"out\"", "ensue.toml:1: sinks.totals: this program has no reducer"),
+        (&format!("{TOTALS}[sinks.totals]\nsequence = \"main\""), "ensue.toml:5: sinks.totals.sequence: "),
+        (
+            "[sinks.totals]\nsequence = \"a\"\nurl = \"b\"",
+            "ensue.toml:3: sinks.totals.url: a sink is a sequence or",
+        ),
         ("[pollers.P]", "ensue.toml:1: pollers.P: the poller `P` is not a valid name"),
     ] {
         assert_has(&mistake_in(config).await, start);
@@ -70,6 +90,8 @@ async fn no_error_repeats_a_secret() {
         &format!("{BILLING}hunter2"),
         &BILLING.replace("http://", "ftp://user:hunter2@"),
         &BILLING.replace("127.0.0.1", "user:hunter2@127.0.0.1:port"),
+        "[sinks.totals]\nurl = \"mongodb://user:hunter2@127.0.0.1:port/shop\"",
+        &TOTALS.replace("http://", "ftp://user:hunter2@"),
         "database = \"mysql://user:hunter2@127.0.0.1/shop\"",
     ] {
         let error = mistake_in(config).await;

@@ -26,10 +26,12 @@ macro_rules! on_both_databases {
 mod backfill;
 mod config;
 mod journal;
+mod remote;
 mod replay;
 mod reset;
 mod run;
 mod setup;
+mod sinks;
 mod steer;
 mod support;
 mod transfer;

@@ -12,6 +12,7 @@ async fn reset_drops_the_shop_and_the_log_and_no_more(project: Project) {
     project.demo("replay customers --swap").await.success();
     project.sql("INSERT INTO shop_orders VALUES (1, 7); CREATE TABLE notes AS SELECT 'mine' AS note").await;
 
+    assert_has(&project.demo("--reset check").await.error(), "--reset needs a command that migrates");
     project.demo("--reset migrate").await.success();
 
     assert_eq!(project.demo("export").await.success(), "");

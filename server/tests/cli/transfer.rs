@@ -12,11 +12,16 @@ fn counts(stored: u64, duplicates: u64) -> Value {
 }
 
 async fn a_bad_line_is_named_and_the_mended_file_stores_nothing_twice(project: Project) {
-    let file = |fourth| format!("{PLACED}\n\n{PLACED}\n{fourth}\n{PAID}\n");
-    for (bad, cause, stored) in [("{oops", "not a JSON object", 2), (r#"{"subject":"x"}"#, "`type`", 0)] {
+    let file = |fourth: &str| format!("{PLACED}\n\n{PLACED}\n{fourth}\n{PAID}\n");
+    for (bad, cause, stored) in [
+        ("{oops", "not a JSON object", 2),
+        (r#"{"subject":"x"}"#, "`type`", 0),
+        (&format!("[{PAID}]"), "a JSON array", 0),
+        (&format!("{PAID}\r{PAID}"), "CR alone", 0),
+    ] {
         project.write("events.jsonl", &file(bad));
         let error = project.ensue("import events.jsonl").await.error();
-        for part in ["events.jsonl, line 4: ", cause, &format!("{stored} events were stored")] {
+        for part in ["events.jsonl, line 4: ", cause, &format!("before it: {stored} stored")] {
             assert_has(&error, part);
         }
     }

@@ -159,7 +159,15 @@ impl Lines<'_> {
                 continue;
             }
             self.so_far.update(line);
-            let mut event = cloudevent::read(line)?;
+            let mut event = cloudevent::read(line).map_err(|cause| match line {
+                _ if line.starts_with('[') => {
+                    "a JSON array; give one event a line, as `jq -c '.[]'` does".to_owned()
+                }
+                _ if line.contains("}\r") => {
+                    "its lines end with CR alone; save the file with LF or CRLF".to_owned()
+                }
+                _ => cause,
+            })?;
             event.id.get_or_insert_with(|| {
                 let digest: [u8; 32] = self.so_far.clone().finalize().into();
                 Uuid::from_bytes(std::array::from_fn(|index| digest[index])).to_string()

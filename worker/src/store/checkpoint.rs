@@ -59,13 +59,9 @@ pub(crate) async fn write(conn: &mut Conn<'_>, lane: &Lane, checkpoint: &Checkpo
     }
     let track = lane.track;
     if !checkpoint.finished_rows.is_empty() {
-        Sql::new(
-            "DELETE FROM ensue._queue WHERE track = {track} AND position IN (SELECT position FROM {done} g)",
-        )
-        .bind("track", track)
-        .rows("done", Rows::default().ints("position", checkpoint.finished_rows.iter().copied()))
-        .execute(conn)
-        .await?;
+        let positions = Rows::default().ints("wanted", checkpoint.finished_rows.iter().copied());
+        let delete = Sql::delete_each("queue", "track = {track}", "position").bind("track", track);
+        delete.rows("given", positions).execute(conn).await?;
     }
     if !checkpoint.rows.is_empty() {
         put_rows(conn, track, &checkpoint.rows).await?;

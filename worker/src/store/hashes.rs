@@ -35,10 +35,8 @@ pub(crate) async fn put(conn: &mut Conn<'_>, track: i64, hashes: &HashMap<Key, i
 }
 
 pub(crate) async fn remove(conn: &mut Conn<'_>, track: i64, keys: Vec<&str>) -> Result<()> {
-    let sql = Sql::new(
-        "DELETE FROM ensue._row_hashes WHERE track = {track} AND key IN (SELECT name FROM {keys} k)",
-    );
-    sql.bind("track", track).rows("keys", Rows::default().texts("name", keys)).execute(conn).await.map(drop)
+    let delete = Sql::delete_each("row_hashes", "track = {track}", "key").bind("track", track);
+    delete.rows("given", Rows::default().texts("wanted", keys)).execute(conn).await.map(drop)
 }
 
 /// Keeps the keys, and forgets what their values were.

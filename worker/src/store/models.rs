@@ -87,11 +87,11 @@ pub(crate) async fn write(conn: &mut Conn<'_>, writes: &ModelWrites) -> Result<(
         put.rows("models", rows).execute(conn).await?;
     }
     if !writes.deleted.is_empty() {
-        let delete = writes
-            .collection
-            .sql("DELETE FROM ensue._{table} WHERE generation = {generation} AND key IN (SELECT name FROM {keys} k)");
-        let keys = Rows::default().texts("name", writes.deleted.iter().map(|key| &**key));
-        delete.rows("keys", keys).execute(conn).await?;
+        let Collection { table, generation, .. } = &writes.collection;
+        let delete =
+            Sql::delete_each(table, "generation = {generation}", "key").bind("generation", *generation);
+        let keys = Rows::default().texts("wanted", writes.deleted.iter().map(|key| &**key));
+        delete.rows("given", keys).execute(conn).await?;
     }
     let changed = writes.put.iter().map(|(key, ..)| key).chain(&writes.deleted);
     unsent::touch(conn, writes.collection.track, changed.map(|key| &**key).collect()).await?;

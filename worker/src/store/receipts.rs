@@ -22,14 +22,12 @@ pub(crate) async fn add(conn: &mut Conn<'_>, track: i64, serials: &[i64], mode: 
 }
 
 pub(super) async fn remove(conn: &mut Conn<'_>, track: i64, serials: &[i64]) -> Result<()> {
-    Sql::new(
-        "DELETE FROM ensue._receipts WHERE track = {track} AND serial IN (SELECT serial FROM {serials} g)",
-    )
-    .bind("track", track)
-    .rows("serials", Rows::default().ints("serial", serials.iter().copied()))
-    .execute(conn)
-    .await
-    .map(drop)
+    let delete = Sql::delete_each("receipts", "track = {track}", "serial").bind("track", track);
+    delete
+        .rows("given", Rows::default().ints("wanted", serials.iter().copied()))
+        .execute(conn)
+        .await
+        .map(drop)
 }
 
 /// The receipts of these events, and perhaps of others between them: by serial, the mode that each ran in.

@@ -66,7 +66,8 @@ pub(crate) async fn oldest(conn: &mut Conn<'_>, copy: &Copy, collection: &Collec
         "SELECT u.key, CAST(m.model AS text), m.position, u.touches FROM (
             SELECT key, touches FROM ensue._unsent WHERE sink = {sink} AND copy = {copy} AND refusal IS NULL
             ORDER BY since LIMIT {batch}
-        ) u LEFT JOIN ensue._{table} m ON m.generation = {generation} AND m.key = u.key",
+        ) u LEFT JOIN {pg: LATERAL (SELECT * FROM ensue._{table} m WHERE} {sqlite: ensue._{table} m ON}
+            m.generation = {generation} AND m.key = u.key {pg: LIMIT 1) m ON TRUE}",
     );
     let (mut found, mut bytes) = (Vec::new(), 0);
     let visit = |row: &mut Row| {
@@ -83,30 +84,38 @@ pub(crate) async fn oldest(conn: &mut Conn<'_>, copy: &Copy, collection: &Collec
 /// Removes the keys that were sent, and marks those that were refused. A key that has changed again since it
 /// was read goes to the back of the line. One that a fold has locked is changing again now, and is left.
 pub(crate) async fn settle(conn: &mut Conn<'_>, copy: &Copy, keys: &[(&Unsent, Option<&str>)]) -> Result<()> {
-    let rows = || {
-        Rows::default()
-            .texts("name", keys.iter().map(|(unsent, _)| &*unsent.key))
-            .ints("touches", keys.iter().map(|(unsent, _)| unsent.touches))
-            .texts("why", keys.iter().map(|(_, refusal)| *refusal))
-    };
-    let delete = Sql::new(
-        "DELETE FROM ensue._unsent WHERE sink = {sink} AND copy = {copy} AND key IN (
-            SELECT u.key FROM {keys} k CROSS JOIN ensue._unsent u
-            WHERE u.sink = {sink} AND u.copy = {copy} AND u.key = k.name AND u.touches = k.touches AND k.why IS NULL
-            {pg: FOR UPDATE OF u SKIP LOCKED}
-        )",
+    let given = Rows::default().texts("name", keys.iter().map(|(unsent, _)| &*unsent.key));
+    let lock = Sql::new(
+        "SELECT (
+            SELECT touches FROM ensue._unsent u WHERE sink = {sink} AND copy = {copy} AND u.key = k.name
+            {pg: FOR UPDATE SKIP LOCKED}
+        ) FROM {keys} k ORDER BY k.n",
     );
-    if copy.bind_in(delete).rows("keys", rows()).execute(conn).await? == keys.len() as u64 {
+    let touches = copy.bind_in(lock).rows("keys", given).all(conn, |row| row.maybe::<i64>()).await?;
+    let (mut sent, mut kept) = (Vec::new(), Vec::new());
+    for (&(unsent, refusal), touches) in keys.iter().zip(touches) {
+        match (touches.map(|touches| touches == unsent.touches), refusal) {
+            (None, _) => {}
+            (Some(true), None) => sent.push(&*unsent.key),
+            (Some(is_unchanged), _) => kept.push((&*unsent.key, refusal.filter(|_| is_unchanged))),
+        }
+    }
+
+    let delete = copy.bind_in(Sql::delete_each("unsent", "sink = {sink} AND copy = {copy}", "key"));
+    delete.rows("given", Rows::default().texts("wanted", sent)).execute(conn).await?;
+    if kept.is_empty() {
         return Ok(());
     }
+    // Each row is there and locked, so this only updates.
     let update = Sql::new(
-        "UPDATE ensue._unsent AS t SET since = {real_now}, refusal = rest.why FROM (
-            SELECT u.key, CASE WHEN u.touches = k.touches THEN k.why END AS why
-            FROM {keys} k CROSS JOIN ensue._unsent u WHERE u.sink = {sink} AND u.copy = {copy} AND u.key = k.name
-            {pg: FOR UPDATE OF u SKIP LOCKED}
-        ) rest WHERE t.sink = {sink} AND t.copy = {copy} AND t.key = rest.key",
+        "INSERT INTO ensue._unsent (sink, copy, key, since, refusal)
+        SELECT {sink}, {copy}, name, {real_now}, why FROM {kept} k WHERE TRUE
+        ON CONFLICT (sink, copy, key) DO UPDATE SET since = excluded.since, refusal = excluded.refusal",
     );
-    copy.bind_in(update).rows("keys", rows()).execute(conn).await.map(drop)
+    let kept = Rows::default()
+        .texts("name", kept.iter().map(|one| one.0))
+        .texts("why", kept.iter().map(|one| one.1));
+    copy.bind_in(update).rows("kept", kept).execute(conn).await.map(drop)
 }
 
 /// How many keys wait, how many were refused, and one of the refusals.

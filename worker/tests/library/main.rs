@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 #![allow(clippy::duplicate_mod, reason = "the suite is compiled once for each database")]
 
+mod given;
 mod under_sqlx_test;
 mod wiring;
 

@@ -2,7 +2,7 @@
 
 use ensue::{
     Builder, Context, Destination, Ensue, Event, Failure, Handler, Metadata, Mode, Poller, RecordedEvent,
-    Reducer, sqlx::Sqlite, testing,
+    Reducer, RemoteReducer, SequenceSink, sqlx::Sqlite, testing,
 };
 
 #[derive(serde::Serialize, serde::Deserialize)]
@@ -26,6 +26,11 @@ fn handler(name: &str) -> Handler<Sqlite> {
 
 fn reducer(name: &str) -> Reducer<u8> {
     Reducer::new(name).on(|_: Tick, _: &Metadata, count: u8| count)
+}
+
+fn mirrored(builder: Builder<Sqlite>, name: &str, from: &str, to: &str) -> Builder<Sqlite> {
+    let reducer = RemoteReducer::new(name, "http://localhost").events(["*"]).sequence(from);
+    builder.remote_reducer(reducer).sink(name, SequenceSink::new(to))
 }
 
 fn destination(url: &str) -> Destination {
@@ -59,6 +64,22 @@ async fn each_wiring_mistake_is_named_with_its_remedy() {
             |b| b.reducer(reducer("a").hot_at_first()).reducer(reducer("a").version(2).hot_at_first()),
             "mark one",
         ),
+        (
+            |b| b.reducer(reducer("a").on(|_: Tick, _: &Metadata, count: u8| count)),
+            "it has two functions for `tick`; keep one",
+        ),
+        (|b| b.reducer(reducer("a").index("a'b")), "cannot be indexed"),
+        (|b| b.remote_reducer(RemoteReducer::new("a", "http://localhost")), "list them in `events`"),
+        (|b| b.sink("a", SequenceSink::new("out")), "this program has no reducer `a`"),
+        (
+            |b| b.reducer(reducer("a")).sink("a", SequenceSink::new("main")),
+            "`a` follows that sequence itself",
+        ),
+        (
+            |b| mirrored(mirrored(b, "a", "main", "out"), "b", "main", "out"),
+            "sink `sequence:out`: it already mirrors `a`",
+        ),
+        (|b| mirrored(mirrored(b, "a", "main", "out"), "b", "out", "main"), "break the loop"),
         (|b| b.destination(Destination::new("out", "http://localhost")), "list them in `events`"),
         (|b| b.destination(destination("localhost/hunter2")), "its URL is not valid"),
         (|b| b.destination(destination("ftp://me:hunter2@localhost")), "must start with http:// or https://"),

@@ -7,10 +7,10 @@ mod reducers;
 mod tables;
 mod warehouse;
 
-use std::process::ExitCode;
+use std::{mem, process::ExitCode};
 
 use clap::Parser;
-use ensue::{Backoff, Builder, Destination, Ensue, Handler, Poller, sqlx::Pool};
+use ensue::{Backoff, Builder, Destination, Ensue, Handler, Poller, SequenceSink, sqlx::Pool};
 use ensue_server::{BoxError, CommandLine, Program};
 use tables::Tables;
 
@@ -44,7 +44,7 @@ async fn main() -> ExitCode {
 
 impl<DB: Tables> Program<DB> for Shop {
     async fn migrate(&mut self, pool: &Pool<DB>) -> Result<(), BoxError> {
-        if self.reset {
+        if mem::take(&mut self.reset) {
             DB::reset(pool).await?;
         }
         DB::create(pool).await?;
@@ -56,6 +56,9 @@ impl<DB: Tables> Program<DB> for Shop {
     }
 
     async fn builder(&mut self, pool: Pool<DB>) -> Result<Builder<DB>, BoxError> {
+        if self.reset {
+            return Err("--reset needs a command that migrates, such as `migrate`".into());
+        }
         let warehouse = warehouse::open(pool.clone()).await?;
         if self.invents_customers {
             eprintln!("Warehouse: {warehouse}");
@@ -69,6 +72,7 @@ impl<DB: Tables> Program<DB> for Shop {
             .reducer(reducers::country_products().replay_rate(self.replay_rate))
             .reducer(reducers::customers_v1().replay_rate(self.replay_rate).hot_at_first())
             .reducer(reducers::customers_v2().replay_rate(self.replay_rate))
+            .sink("customers", SequenceSink::new("customer-changes"))
             .destination(
                 Destination::new("warehouse", warehouse)
                     .events(["shop.line_ordered"])

@@ -2,7 +2,7 @@ use std::ops::Bound::{Excluded, Included, Unbounded};
 
 use chrono::{DateTime, NaiveDate, NaiveTime, Utc};
 use clap::{Args, value_parser};
-use ensue::{BackfillProgress, Error, Operator};
+use ensue::{BackfillProgress, Operator};
 use indicatif::HumanCount;
 
 use crate::cli::{
@@ -40,13 +40,8 @@ impl Backfill {
             return Err("the range ends before it starts; swap its ends".into());
         }
         let stop = stop::on_signal()?;
-        let progress = match self.attempt(operator, self.yes, &stop).await? {
-            Err(Error::ConsentNeeded(risk)) => {
-                output.confirm(&risk, &stop).await?;
-                self.attempt(operator, true, &stop).await??
-            }
-            outcome => outcome?,
-        };
+        let attempt = async |consent| self.attempt(operator, consent, &stop).await;
+        let progress = output.with_consent(self.yes, &stop, attempt).await?;
 
         let (BackfillProgress { total, done, failed, held, finished, .. }, name) = (progress, &self.name);
         output.report(
@@ -65,12 +60,7 @@ impl Backfill {
         }
     }
 
-    async fn attempt(
-        &self,
-        operator: &Operator,
-        consent: bool,
-        stop: &Stop,
-    ) -> Result<ensue::Result<BackfillProgress>> {
+    async fn attempt(&self, operator: &Operator, consent: bool, stop: &Stop) -> Result<BackfillProgress> {
         let bar = progress("{wide_bar} {human_pos} of {human_len} events, {eta} left")?;
         let backfill = operator
             .backfill(&self.name)
@@ -82,7 +72,7 @@ impl Backfill {
                 bar.set_length(progress.total);
                 bar.set_position(progress.done + progress.failed + progress.held);
             });
-        Ok(backfill.await)
+        Ok(backfill.await?)
     }
 }
 

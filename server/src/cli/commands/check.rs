@@ -23,7 +23,12 @@ pub(super) async fn perform<DB: Database>(mut setup: Setup, mut program: impl Pr
         Check::new("database".to_owned(), tables(DB::NAME, &sql, setup.migrates)),
     ];
     checks.extend(connections.into_iter().map(|(kind, name, outcome)| {
-        let success = if kind == Kind::Poller { "its table can be read" } else { "it accepts connections" };
+        let success = match kind {
+            Kind::Poller => "its table can be read",
+            Kind::Reducer => "it answers an empty batch",
+            Kind::Sink => "it can be reached",
+            Kind::Handler | Kind::Destination => "it accepts connections",
+        };
         let outcome =
             outcome.map_err(|error| setup.config.places.locate(&format!("{kind} `{name}`: {error}")));
         Check::new(format!("{kind} {name}"), outcome.map(|()| success.to_owned()))

@@ -11,7 +11,7 @@ use crate::cli::{Output, Result, output::counted};
 
 #[derive(Args)]
 pub(in crate::cli) struct Selection {
-    /// The handler, reducer or destination
+    /// The handler, reducer, destination or sink
     name: String,
     /// Only the message with this id
     #[arg(long)]

@@ -5,7 +5,7 @@ mod check;
 mod init;
 mod journal;
 mod migrate;
-mod replay;
+mod reducers;
 mod run;
 mod status;
 mod steer;
@@ -29,7 +29,7 @@ pub(super) enum Command {
 pub(super) enum OnDatabase {
     /// Migrate, then run the worker and the dashboard
     Run(run::Run),
-    /// Test the config, the database, pollers' tables and destinations, and change nothing
+    /// Test the config and every connection, and change nothing
     Check,
     /// Bring the tables up to date, and register the observers
     Migrate(migrate::Migrate),
@@ -44,7 +44,7 @@ pub(super) enum Action {
     Import(transfer::Import),
     /// Print the events as CloudEvents, one a line
     Export(transfer::Export),
-    /// Show each observer and poller
+    /// Show each observer, poller and sink
     Status,
     /// Run an observer's failed messages again
     Retry(journal::Selection),
@@ -52,18 +52,16 @@ pub(super) enum Action {
     Discard(journal::Selection),
     /// Switch a handler between sync and async
     Mode(steer::Switch),
-    /// Stop an observer or poller; nothing is lost
+    /// Stop an observer, poller or sink; nothing is lost
     Pause(steer::Named),
-    /// Let a paused observer or poller go on
+    /// Let a paused observer, poller or sink go on
     Resume(steer::Named),
     /// Delete the cursor, messages and models of something that no worker has any more
     Forget(steer::Named),
     /// Run a handler over past events, in the foreground
     Backfill(backfill::Backfill),
-    /// Build a cold generation of a reducer, and wait for it
-    Replay(replay::Replay),
-    /// Make a reducer's cold generation hot
-    Swap(replay::Swap),
+    #[command(flatten)]
+    OnReducer(reducers::OnReducer),
 }
 
 impl Command {
@@ -105,8 +103,7 @@ impl Action {
             Self::Resume(named) => named.resume(operator, output).await,
             Self::Forget(named) => named.forget(operator, output).await,
             Self::Backfill(backfill) => backfill.perform(operator, output).await,
-            Self::Replay(replay) => replay.perform(operator, output).await,
-            Self::Swap(swap) => swap.perform(operator, output).await,
+            Self::OnReducer(command) => command.perform(operator, output).await,
         }
     }
 }

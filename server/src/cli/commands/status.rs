@@ -1,10 +1,11 @@
 use comfy_table::CellAlignment;
 use ensue::{
     Operator,
-    model::{Generation, GenerationState, HandlerStatus, ObserverStatus, PollerStatus, Status},
+    model::{Generation, GenerationState, HandlerStatus, ObserverStatus, PollerStatus, SinkStatus, Status},
 };
-use indicatif::HumanCount;
+use indicatif::{HumanCount, HumanDuration};
 
+use super::reducers::outlook;
 use crate::cli::{
     Output, Result,
     output::{counted, table},
@@ -20,6 +21,8 @@ fn text(status: &Status) -> String {
     let parts = [
         section(&observers, status.observers.iter().map(observer).collect()),
         section(&["POLLER", "TABLE", "PUBLISHED", "NOTES"], status.pollers.iter().map(poller).collect()),
+        section(&["SINK", "REDUCER", "WAITING", "FAILED", "NOTES"], sinks(status)),
+        status.observers.iter().filter_map(stranded).reduce(|all, next| all + "\n" + &next),
         status.observers.is_empty().then(|| "No observer is registered.".to_owned()),
         Some(format!("{} running.", counted(status.workers, "worker"))),
     ];
@@ -40,6 +43,8 @@ fn observer(observer: &ObserverStatus) -> Vec<String> {
     let ObserverStatus { waiting, running, retrying, held, failed, done, .. } = *observer;
     let mut notes = notices(observer.paused, observer.served);
     notes.extend(observer.handler.as_ref().map(mode));
+    notes.extend(observer.trouble.clone());
+    notes.extend((observer.skipped > 0).then(|| format!("{} skipped", HumanCount(observer.skipped))));
     notes.extend(observer.reducer.iter().flat_map(|reducer| &reducer.generations).map(generation));
 
     let mut row = vec![observer.name.clone(), observer.kind.to_string()];
@@ -59,6 +64,31 @@ fn poller(poller: &PollerStatus) -> Vec<String> {
     ]
 }
 
+fn sinks(status: &Status) -> Vec<Vec<String>> {
+    let row = |observer: &ObserverStatus, sink: &SinkStatus| {
+        let mut notes = notices(sink.paused, sink.served);
+        notes.extend(sink.generation.map(|number| format!("shows generation {number}")));
+        let lag = sink.waiting_since.and_then(|since| (status.at - since).to_std().ok());
+        notes.extend(lag.filter(|lag| lag.as_secs() > 0).map(|lag| format!("{} behind", HumanDuration(lag))));
+        notes.extend(sink.trouble.clone());
+        let [waiting, failed] = [sink.waiting, sink.failed].map(|count| HumanCount(count).to_string());
+        vec![sink.name.clone(), observer.name.clone(), waiting, failed, notes.join("; ")]
+    };
+    let reducers =
+        status.observers.iter().filter_map(|observer| Some((observer, observer.reducer.as_ref()?)));
+    reducers
+        .flat_map(|(observer, reducer)| reducer.sinks.iter().map(move |sink| row(observer, sink)))
+        .collect()
+}
+
+fn stranded(observer: &ObserverStatus) -> Option<String> {
+    let (name, version) = (&observer.name, observer.reducer.as_ref()?.stranded()?.version);
+    Some(format!(
+        "{name} stands still: its hot generation is of version {version}, which is no longer deployed. \
+         Build a new one with `replay {name} --swap`."
+    ))
+}
+
 fn notices(paused: bool, served: bool) -> Vec<String> {
     let notices = [paused.then_some("paused"), (!served).then_some("no worker")];
     notices.into_iter().flatten().map(str::to_owned).collect()
@@ -72,11 +102,19 @@ fn mode(handler: &HandlerStatus) -> String {
 }
 
 fn generation(generation: &Generation) -> String {
-    let Generation { state, version, models, cursor, head, .. } = *generation;
-    let figures = match state {
-        GenerationState::Cold if !generation.caught_up => format!("{}%", cursor * 100 / head.max(1)),
-        GenerationState::Cold => format!("{}, ready to swap", counted(models, "model")),
-        GenerationState::Hot | GenerationState::Retired => counted(models, "model"),
+    let Generation { state, version, models, paused, swapping, progress, .. } = *generation;
+    let mut figures = match progress {
+        Some(progress) => {
+            let percent = progress.done * 100 / progress.total.max(1);
+            [format!("{percent}%")].into_iter().chain(outlook(&progress)).collect()
+        }
+        None => vec![counted(models, "model")],
     };
-    format!("{state} v{version} ({figures})")
+    let is_ready = state == GenerationState::Cold && generation.caught_up;
+    let flags = [(is_ready, "ready to swap"), (paused, "paused"), (swapping, "to become hot")];
+    figures.extend(flags.into_iter().filter(|(is_set, _)| *is_set).map(|(_, word)| word.to_owned()));
+    // The hot one's trouble is the reducer's, which has a note of its own.
+    figures.extend(generation.trouble.clone().filter(|_| state != GenerationState::Hot));
+    figures.extend(generation.risk.clone().filter(|_| state == GenerationState::Cold || swapping));
+    format!("{state} v{version} ({})", figures.join(", "))
 }

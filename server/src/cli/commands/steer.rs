@@ -8,7 +8,7 @@ use crate::cli::{Output, Result};
 
 #[derive(Args)]
 pub(in crate::cli) struct Named {
-    /// The observer or poller
+    /// The observer, poller or sink
     name: String,
 }
 

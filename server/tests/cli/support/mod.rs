@@ -10,6 +10,7 @@ use std::{
 };
 
 pub(crate) use axum::http::StatusCode;
+pub(crate) use process::Invocation;
 pub(crate) use project::Project;
 pub(crate) use receiver::Receiver;
 pub(crate) use serde_json::{Value, json};

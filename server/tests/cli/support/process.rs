@@ -43,6 +43,12 @@ impl Invocation {
         Self(command)
     }
 
+    /// Runs a script, whose path starts at the workspace.
+    pub(crate) fn node(script: &str) -> Self {
+        let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+        Self::new("node", &workspace, script).env("PATH", &std::env::var("PATH").unwrap())
+    }
+
     pub(crate) fn env(mut self, name: &str, value: &str) -> Self {
         self.0.env(name, value);
         self

@@ -80,6 +80,11 @@ impl Project {
         Invocation::new(env!("CARGO_BIN_EXE_ensue-demo"), self.folder.path(), arguments)
     }
 
+    /// Adds to the demo's config alone, for what needs its reducers.
+    pub(crate) fn configure_demo(&self, rest: &str) {
+        self.write("ensue-demo.toml", &(fs::read_to_string(self.path("ensue.toml")).unwrap() + rest));
+    }
+
     /// The observer's part of `status --json`, or null.
     pub(crate) async fn observer(&self, name: &str) -> Value {
         let status = self.ensue("status --json").await.json();

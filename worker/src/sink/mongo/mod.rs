@@ -138,12 +138,12 @@ impl Sink for MongoSink {
             let index = IndexModel::builder().keys(doc! { field: 1 }).build();
             database.collection::<Document>(&shown).create_index(index).await.map_err(failure)?;
         }
-        self.point_view(&database, &shown).await.map_err(|error| {
-            format!(
-                "cannot make `{}` a view ({}); if it is a collection, rename that",
-                self.view,
-                failure(error)
-            )
+        self.point_view(&database, &shown).await.map_err(|error| match &*error.kind {
+            ErrorKind::Command(refusal) => {
+                let (view, why) = (&self.view, &refusal.message);
+                format!("cannot make `{view}` a view ({why}); if it is a collection, rename that").into()
+            }
+            _ => failure(error),
         })?;
         for name in database.list_collection_names().await.map_err(failure)? {
             let copy = name.strip_prefix(&self.prefix()).and_then(|copy| copy.parse().ok());

@@ -36,6 +36,18 @@ impl<'a> Sql<'a> {
         Self { text: text.into(), parts: Vec::new() }
     }
 
+    /// Deletes the rows of a table that meet `scope`, and whose `column` is in the rows `{given}`.
+    ///
+    /// PostgreSQL may plan a join, made when the table was small, that reads the whole scope for each row. A
+    /// subquery that gives a value is always one look-up.
+    pub(super) fn delete_each(table: &str, scope: &str, column: &str) -> Self {
+        Self::new(format!(
+            "DELETE FROM ensue._{table} WHERE {{pg: ctid = ANY(ARRAY(
+                SELECT (SELECT ctid FROM ensue._{table} t WHERE {scope} AND t.{column} = g.wanted) FROM {{given}} g
+            ))}} {{sqlite: {scope} AND {column} IN (SELECT wanted FROM {{given}} g)}}"
+        ))
+    }
+
     pub(super) fn bind(self, name: &'static str, value: impl Into<Value<'a>>) -> Self {
         self.with(name, Part::Value(value.into()))
     }

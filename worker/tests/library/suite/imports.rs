@@ -56,7 +56,7 @@ async fn a_bad_line_is_named_and_the_mended_file_adds_no_duplicates(world: World
     let stopped = import(&ensue, &file(r#"{"subject":"x"}"#)).await.unwrap_err();
     assert_eq!(
         stopped.to_string(),
-        "line 2102: `type` is missing. Before it, 2100 events were stored and 0 were duplicates"
+        "line 2102: `type` is missing. Of the events before it: 2100 stored, 0 already there"
     );
     assert_eq!(import(&ensue, &file(r#"{"type":"a","subject":"x"}"#)).await.unwrap(), (2, 2100));
 }
@@ -66,7 +66,7 @@ async fn each_kind_of_bad_line_says_what_is_wrong(world: World) {
     let huge = format!(r#"{{"type":"a","data":"{}"}}"#, "x".repeat(3 << 20));
     for (line, cause) in [
         (r#"{"type":"a""#, "not a JSON object (EOF while parsing an object, at column 11)"),
-        (r#"[{"type":"a"}]"#, "expected one object"),
+        (r#"[{"type":"a"}]"#, "a JSON array; give one event a line"),
         (r#"{"type":"a","id":7}"#, "`id` must be a string, not 7"),
         (r#"{"type":"a","time":"2010-12-01 08:26"}"#, "`time` must be like"),
         (r#"{"type":"a","type":"b"}"#, "`type` is given twice"),

@@ -2,13 +2,22 @@
 
 mod backfills;
 mod batches;
+mod crashes;
 mod destinations;
+mod diffs;
 mod failures;
 mod imports;
+mod keys;
 mod log;
 mod modes;
+#[cfg(feature = "mongodb")]
+mod mongo;
 mod pollers;
 pub(super) mod promises;
 mod reducers;
+mod remote_reducers;
+mod replays;
+mod sinks;
 pub(super) mod support;
+mod swaps;
 mod workers;

@@ -1,17 +1,16 @@
-use ensue::model::{Generation, GenerationState};
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
-use super::{promises::letters, support::*};
+use super::support::*;
 
 tests![
     models_are_kept_by_stream_or_by_a_key_of_ones_own,
+    the_key_of_a_type_wins_over_that_of_the_reducer,
     a_function_can_delete_the_model_or_fail,
-    a_replay_resumes_from_its_checkpoint_while_the_hot_generation_goes_on,
-    a_swap_under_load_never_moves_readers_back,
-    a_risky_swap_needs_consent,
-    a_generation_is_fed_only_by_its_own_version,
-    a_replay_of_an_empty_log_finishes,
-    a_replay_can_be_cancelled,
+    a_reducer_follows_its_own_sequence,
+    models_are_read_page_by_page,
+    queries_through_the_view_use_declared_indexes,
+    a_model_that_an_index_cannot_hold_fails_its_event,
 ];
 
 #[derive(Serialize, Deserialize)]
@@ -23,22 +22,6 @@ struct Added {
 
 impl Event for Added {
     const TYPE: &str = "added";
-}
-
-fn doubler() -> Reducer<i64> {
-    Reducer::new("counts").version(2).on(|_: Note, _: &Metadata, count: i64| count + 2)
-}
-
-async fn view(world: &World, name: &str) -> Vec<String> {
-    world
-        .texts(&format!(
-            "SELECT key || '=' || CAST(model AS text) || '@' || position FROM ensue.{name} ORDER BY key"
-        ))
-        .await
-}
-
-async fn generation(ensue: &Ensue<Db>, state: GenerationState) -> Option<Generation> {
-    status(ensue, "counts").await.reducer.unwrap().generation(state).cloned()
 }
 
 async fn models_are_kept_by_stream_or_by_a_key_of_ones_own(world: World) {
@@ -60,6 +43,17 @@ async fn models_are_kept_by_stream_or_by_a_key_of_ones_own(world: World) {
     assert_eq!((stock.done, stock.skipped), (2, 1));
     let page = ensue.operator().models("counts", None, Some("B"), 10).await.unwrap();
     assert_eq!(page.iter().map(|model| (&*model.key, &*model.json)).collect::<Vec<_>>(), [("B", "1")]);
+}
+
+async fn the_key_of_a_type_wins_over_that_of_the_reducer(world: World) {
+    let reducer = counter()
+        .key(|_| "all")
+        .on_key(|added: &Added| added.product, |_: Added, _: &Metadata, n: i64| n + 1);
+    let ensue = world.builder().reducer(reducer).build().await.unwrap();
+    publish(&ensue, &["A1", "B1"]).await;
+    ensue.publish(Added { shop: None, product: 7, amount: 1 }).await.unwrap();
+    ensue.drain().await.unwrap();
+    assert_eq!(view(&world, "counts").await, ["7=1@3", "all=2@2"]);
 }
 
 async fn a_function_can_delete_the_model_or_fail(world: World) {
@@ -88,137 +82,74 @@ async fn a_function_can_delete_the_model_or_fail(world: World) {
     assert_eq!(generation(&ensue, GenerationState::Hot).await.unwrap().models, 2);
 }
 
-async fn a_replay_resumes_from_its_checkpoint_while_the_hot_generation_goes_on(world: World) {
-    let program = async |doubler| {
-        let program = world.builder().lease(Duration::from_millis(500)).reducer(counter().hot_at_first());
-        program.reducer(doubler).build().await.unwrap()
-    };
-    let ensue = program(doubler().replay_rate(10)).await;
-    ensue.publish_all((0..3000).map(|n| note(&format!("{}{n}", letters(n % 3))))).await.unwrap();
-    let (operator, worker) = (ensue.operator(), Worker::start(&ensue));
-    assert_eq!(operator.replay("counts").await.unwrap(), 2);
-    until(true, async || generation(&ensue, GenerationState::Cold).await.unwrap().cursor > 3).await;
-
-    let later = ensue.publish(note("a9999")).await.unwrap();
-    ensue.wait_for("counts", &later, PATIENCE).await.unwrap();
-    assert_eq!(ensue.model("counts", "a").await.unwrap(), Some(1001));
-    assert!(operator.swap("counts", true).await.unwrap_err().to_string().contains("has not caught up"));
-    assert!(
-        operator.replay("counts").await.unwrap_err().to_string().contains("already has a cold generation")
-    );
-    worker.crash().await;
-
-    let (ensue, mut cursors) = (program(doubler()).await, Vec::new());
-    let operator = ensue.operator();
-    let hot = operator
-        .finish_replay("counts")
-        .then_swap(false)
-        .on_progress(|cold| cursors.push(cold.cursor))
-        .await
-        .unwrap();
-    assert!(cursors[0] > 3 && cursors.is_sorted(), "{cursors:?}");
-    assert_eq!((hot.state, hot.version, hot.models), (GenerationState::Hot, 2, 3));
-    assert_eq!(view(&world, "counts").await, ["a=2002@3001", "b=2000@2999", "c=2000@3000"]);
-    assert_eq!(generation(&ensue, GenerationState::Retired).await.unwrap().number, 1);
+async fn a_reducer_follows_its_own_sequence(world: World) {
+    let ensue = world.builder().reducer(counter().sequence("other")).build().await.unwrap();
+    publish(&ensue, &["A1"]).await;
+    ensue.publish(note("B1")).sequence("other").await.unwrap();
+    ensue.drain().await.unwrap();
+    assert_eq!(view(&world, "counts").await, ["B=1@1"]);
 }
 
-async fn a_swap_under_load_never_moves_readers_back(world: World) {
+async fn models_are_read_page_by_page(world: World) {
     let ensue = world.builder().reducer(counter()).build().await.unwrap();
-    let (operator, worker) = (ensue.operator(), Worker::start(&ensue));
-    let swaps = async {
-        for _ in 0..4 {
-            operator.replay("counts").await.unwrap();
-            until(true, async || generation(&ensue, GenerationState::Cold).await.unwrap().caught_up).await;
-            operator.swap("counts", true).await.unwrap();
-        }
+    publish(&ensue, &["a1", "B1", "a b1", "é1", "a2"]).await;
+    ensue.drain().await.unwrap();
+    let page = async |after| ensue.models::<i64>("counts", after, 2).await.unwrap();
+    let pair = |key: &str, count| (key.to_owned(), count);
+    assert_eq!(page(None).await, [pair("B", 1), pair("a", 2)]);
+    assert_eq!(page(Some("a")).await, [pair("a b", 1), pair("é", 1)]);
+    assert_eq!(page(Some("é")).await, []);
+}
+
+async fn queries_through_the_view_use_declared_indexes(world: World) {
+    let program = async |reducer| world.builder().reducer(reducer).build().await.unwrap();
+    let ensue = program(latest().index("address.city").index_number("total")).await;
+    let model =
+        |n: i32| json!({ "address": { "city": format!("city {}", n % 1000) }, "total": format!("{n}.5") });
+    ensue.publish_all((0..3000).map(|n| set(n, model(n)))).await.unwrap();
+    ensue.drain().await.unwrap();
+    world.sql("ANALYZE").await;
+
+    // As the manual spells them.
+    let (city, total) = match ON_POSTGRES {
+        true => ("model -> 'address' ->> 'city'", "CAST(model ->> 'total' AS numeric)"),
+        false => ("json_extract(model, '$.address.city')", "CAST(json_extract(model, '$.total') AS numeric)"),
     };
-    let writer = async || loop {
-        ensue.publish(Note { stream: "A".to_owned() }).await.unwrap();
-    };
-    let reader = async {
-        let mut last = None;
-        loop {
-            let count = ensue.model::<i64>("counts", "A").await.unwrap();
-            assert!(count >= last, "from {last:?} back to {count:?}");
-            last = count;
-        }
-    };
-    tokio::select! { () = swaps => {}, _ = writer() => {}, _ = reader => {} }
-    worker.stop().await;
+    let by_city = format!("SELECT key FROM ensue.latest WHERE {city} = 'city 7'");
+    let in_range = format!("SELECT key FROM ensue.latest WHERE {total} BETWEEN 9 AND 11");
+    let highest = format!("SELECT key FROM ensue.latest ORDER BY {total} DESC LIMIT 1");
+    for (query, keys) in
+        [(&by_city, &["1007", "2007", "7"][..]), (&in_range, &["10", "9"]), (&highest, &["2999"])]
+    {
+        let mut found = world.texts(query).await;
+        found.sort();
+        assert_eq!(found, keys);
+        let plan = plan(&world, query).await;
+        assert!(plan.contains("_field_"), "{query}: {plan}");
+    }
+
+    program(latest().index_number("total")).await;
+    assert!(!plan(&world, &by_city).await.contains("_text"));
+}
+
+async fn plan(world: &World, query: &str) -> String {
+    use sqlx::Row;
+    let explain = if ON_POSTGRES { "EXPLAIN" } else { "EXPLAIN QUERY PLAN" };
+    // A connection of its own, since SQLite explains with whatever schema it last read.
+    let pool = Db::open(&world.url).await.unwrap();
+    let rows = sqlx::raw_sql(AssertSqlSafe(own_names(&format!("{explain} {query}")))).fetch_all(&pool).await;
+    rows.unwrap().iter().map(|row| row.get::<String, _>(row.len() - 1) + "\n").collect()
+}
+
+async fn a_model_that_an_index_cannot_hold_fails_its_event(world: World) {
+    let ensue = world.builder().reducer(latest().index_number("total")).build().await.unwrap();
+    let totals = [("A", json!(1)), ("A", json!("many")), ("B", Value::Null)];
+    ensue.publish_all(totals.map(|(key, total)| set(key, json!({ "total": total })))).await.unwrap();
+    ensue.drain().await.unwrap();
+    ensue.publish(set("A", json!({ "total": 3 }))).await.unwrap();
     ensue.drain().await.unwrap();
 
-    assert_eq!(ensue.model("counts", "A").await.unwrap(), Some(ids(&ensue).await.len()));
-    assert_eq!(world.number("SELECT count(DISTINCT generation) FROM ensue._models_counts").await, 2);
-}
-
-async fn a_risky_swap_needs_consent(world: World) {
-    let failing = Reducer::<i64>::new("counts")
-        .version(2)
-        .on(|_: Note, _: &Metadata, _: i64| Err::<i64, Failure>("no".into()));
-    let empty = Reducer::<i64>::new("counts").version(3).on(|_: Note, _: &Metadata, _: i64| None);
-    let ensue = world
-        .builder()
-        .reducer(counter().hot_at_first())
-        .reducer(failing)
-        .reducer(empty)
-        .build()
-        .await
-        .unwrap();
-    let operator = ensue.operator();
-    publish(&ensue, &["A1"]).await;
-
-    for (version, reason) in [(2, "failed on 1 events"), (3, "is empty, and the hot one has 1 models")] {
-        let _ = operator.cancel_replay("counts").await;
-        operator.replay("counts").version(version).await.unwrap();
-        ensue.drain().await.unwrap();
-        let asked = operator.swap("counts", false).await;
-        assert!(matches!(&asked, Err(Error::ConsentNeeded(why)) if why.contains(reason)), "{asked:?}");
-        assert_eq!(view(&world, "counts").await, ["A=1@1"]);
-    }
-    operator.swap("counts", true).await.unwrap();
-    assert_eq!(view(&world, "counts").await, [""; 0]);
-}
-
-async fn a_generation_is_fed_only_by_its_own_version(world: World) {
-    let first = world.builder().reducer(counter()).build().await.unwrap();
-    publish(&first, &["A1"]).await;
-    first.drain().await.unwrap();
-
-    let second = world.builder().reducer(doubler()).build().await.unwrap();
-    publish(&second, &["A2"]).await;
-    second.drain().await.unwrap();
-    assert_eq!(
-        (view(&world, "counts").await, queue(&second, "counts").await[0]),
-        (vec!["A=1@1".to_owned()], 1)
-    );
-
-    let refusal = second.operator().replay("counts").version(1).await.unwrap_err();
-    assert_eq!(refusal.to_string(), "`counts` has no such version; it has 2");
-    second.operator().replay("counts").await.unwrap();
-    let refusal = first.operator().finish_replay("counts").await.unwrap_err();
-    assert!(refusal.to_string().contains("no worker has that version"), "{refusal}");
-    second.operator().finish_replay("counts").then_swap(false).await.unwrap();
-    assert_eq!(view(&world, "counts").await, ["A=4@2"]);
-}
-
-async fn a_replay_of_an_empty_log_finishes(world: World) {
-    let ensue = world.builder().reducer(counter()).reducer(doubler()).build().await.unwrap();
-    assert_eq!(generation(&ensue, GenerationState::Hot).await.unwrap().version, 2);
-    ensue.operator().replay("counts").version(1).await.unwrap();
-    let hot = ensue.operator().finish_replay("counts").then_swap(false).await.unwrap();
-    assert_eq!((hot.state, hot.version, hot.cursor), (GenerationState::Hot, 1, 0));
-}
-
-async fn a_replay_can_be_cancelled(world: World) {
-    let ensue = world.builder().reducer(counter().replay_rate(10)).build().await.unwrap();
-    ensue.publish_all((0..3000).map(|n| note(&format!("A{n}")))).await.unwrap();
-    let worker = Worker::start(&ensue);
-    ensue.operator().replay("counts").await.unwrap();
-    until(1, async || generation(&ensue, GenerationState::Cold).await.unwrap().models).await;
-    ensue.operator().cancel_replay("counts").await.unwrap();
-    until(Some(3000), async || ensue.model::<i64>("counts", "A").await.unwrap()).await;
-    worker.stop().await;
-
-    assert_eq!(generation(&ensue, GenerationState::Cold).await, None);
-    assert_eq!(world.number("SELECT count(*) FROM ensue._models_counts").await, 1);
+    assert_eq!(view(&world, "latest").await, [r#"A={"total":1}@1"#, r#"B={"total":null}@3"#]);
+    assert_eq!(queue(&ensue, "latest").await, [0, 0, 0, 1, 1]);
+    assert_eq!(journal(&ensue).await, [r#"A: `total` is indexed as a number, and is "many""#]);
 }

@@ -3,6 +3,7 @@
 mod process;
 mod receiver;
 mod recorder;
+mod reducers;
 
 pub(crate) use std::time::Duration;
 use std::{fmt::Debug, time::Instant};
@@ -10,13 +11,14 @@ use std::{fmt::Debug, time::Instant};
 pub(crate) use ensue::{
     Backoff, Builder, Context, Database, DeferralReason, Ensue, Error, Event, Failure, Handler, Metadata,
     Mode, NewEvent, RecordedEvent, Reducer, Start,
-    model::{FailureClass, JournalFilter, ObserverStatus},
+    model::{FailureClass, Generation, GenerationState, JournalFilter, ObserverStatus},
     sqlx::{self, AssertSqlSafe, Pool},
     testing::Testing,
 };
 pub(crate) use process::WorkerProcess;
 pub(crate) use receiver::Receiver;
 pub(crate) use recorder::*;
+pub(crate) use reducers::*;
 use tempfile::TempDir;
 use tokio::{sync::oneshot, task::JoinHandle};
 
@@ -54,6 +56,11 @@ impl World {
         let counter = if ON_POSTGRES { "bigserial" } else { "INTEGER" };
         world.sql(&EFFECTS_TABLE.replace("COUNTER", counter)).await;
         world
+    }
+
+    /// With a database and a script of its own.
+    pub(crate) async fn another(&self) -> Self {
+        Self::new(self.name).await
     }
 
     pub(crate) fn builder(&self) -> Builder<Db> {

@@ -146,8 +146,3 @@ impl World {
         assert_eq!(found, HashMap::new(), "effects of events that are not in the log");
     }
 }
-
-/// Counts each stream's notes.
-pub(crate) fn counter() -> Reducer<i64> {
-    Reducer::new("counts").on(|_: Note, _: &Metadata, count: i64| count + 1)
-}

@@ -1,0 +1,54 @@
+use clap::{Args, value_parser};
+use ensue::{
+    Operator,
+    model::{self, FieldDiff, KeyDiff},
+};
+use indicatif::HumanCount;
+
+use crate::cli::{
+    Output, Result,
+    output::{printable, shortened, table},
+};
+
+#[derive(Args)]
+pub(in crate::cli) struct Diff {
+    /// The reducer
+    name: String,
+    /// List the keys that differ from this one on
+    #[arg(long, value_name = "KEY", allow_hyphen_values = true)]
+    from: Option<String>,
+    /// How many keys to list. The counts always cover all of them
+    #[arg(long, value_name = "N", default_value_t = 20, value_parser = value_parser!(u32).range(0..=1000))]
+    limit: u32,
+}
+
+impl Diff {
+    pub(super) async fn perform(self, operator: &Operator, output: Output) -> Result {
+        let diff = operator.diff(&self.name, self.from.as_deref(), self.limit).await?;
+        output.report(&diff, text(&diff))
+    }
+}
+
+fn text(diff: &model::Diff) -> String {
+    let [added, removed, changed, same, pending] =
+        [diff.added, diff.removed, diff.changed, diff.same, diff.pending].map(HumanCount);
+    let counts =
+        format!("{added} added, {removed} removed, {changed} changed, {same} the same, {pending} pending.");
+    if diff.keys.is_empty() {
+        return counts;
+    }
+    let headings = ["KEY", "", "FIELD", "HOT", "COLD"].map(str::to_owned).to_vec();
+    let fields = table([headings].into_iter().chain(diff.keys.iter().flat_map(rows))).trim_fmt();
+    let more =
+        diff.next.as_ref().map(|key| format!("\n\nThe next page is --from the key {}", printable(key)));
+    format!("{counts}\n\n{fields}{}", more.unwrap_or_default())
+}
+
+/// One for each field. Only the first names the key.
+fn rows(KeyDiff { key, difference, fields }: &KeyDiff) -> impl Iterator<Item = Vec<String>> {
+    let mut names = [key.clone(), difference.to_string()];
+    let value = |json: &Option<String>| json.as_deref().map_or("-".to_owned(), shortened);
+    fields.iter().map(move |FieldDiff { path, hot, cold }| {
+        [std::mem::take(&mut names).to_vec(), vec![path.clone(), value(hot), value(cold)]].concat()
+    })
+}

@@ -1,0 +1,72 @@
+//! One key by itself.
+
+use chrono::SecondsFormat;
+use clap::{Args, value_parser};
+use ensue::{Operator, model::Step};
+use serde_json::json;
+
+use crate::cli::{
+    Output, Result,
+    output::{counted, printable, table},
+    stop,
+};
+
+#[derive(Args)]
+pub(in crate::cli) struct History {
+    /// The reducer
+    name: String,
+    /// The key, as its view shows it
+    #[arg(allow_negative_numbers = true)]
+    key: String,
+    /// Go by this generation [default: the hot one]
+    #[arg(long, value_name = "N")]
+    generation: Option<u32>,
+    /// List the events from this position on
+    #[arg(long, value_name = "POSITION", default_value_t = 0, value_parser = value_parser!(i64).range(0..))]
+    from: i64,
+    /// How many events to list
+    #[arg(long, value_name = "N", default_value_t = 20, value_parser = value_parser!(u32).range(1..=1000))]
+    limit: u32,
+}
+
+impl History {
+    pub(super) async fn perform(self, operator: &Operator, output: Output) -> Result {
+        let history = operator.history(&self.name, self.generation, &self.key, self.from, self.limit).await?;
+        let mut text =
+            format!("{} has folded {} with that key.", self.name, counted(history.events, "event"));
+        if !history.steps.is_empty() {
+            let headings = ["POSITION", "TIME", "TYPE", "MODEL AFTER IT"].map(str::to_owned).to_vec();
+            let steps = table([headings].into_iter().chain(history.steps.iter().map(row)));
+            text += &format!("\n\n{}", steps.trim_fmt());
+        }
+        if let Some(next) = history.next {
+            text += &format!("\n\nThe next page is --from {next}");
+        }
+        output.report(&history, text)
+    }
+}
+
+pub(super) async fn replay(
+    operator: &Operator,
+    (name, key): (&str, &str),
+    yes: bool,
+    output: Output,
+) -> Result {
+    let replay = async |consent| Ok(operator.replay_key(name, key, consent).await?);
+    let model = output.with_consent(yes, &stop::on_signal()?, replay).await?;
+    let text = match &model {
+        Some(model) => format!("Replayed that key. Its model is {}", printable(&model.json)),
+        None => "Replayed that key. It has no model.".to_owned(),
+    };
+    output.report(json!({ "name": name, "model": model }), text)
+}
+
+fn row(step: &Step) -> Vec<String> {
+    let after = match (&step.error, &step.model) {
+        (Some(error), _) => format!("fails: {error}"),
+        (None, Some(model)) => model.clone(),
+        (None, None) => "none".to_owned(),
+    };
+    let time = step.time.to_rfc3339_opts(SecondsFormat::Secs, true);
+    vec![step.position.to_string(), time, step.event_type.clone(), after]
+}

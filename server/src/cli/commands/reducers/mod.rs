@@ -1,0 +1,113 @@
+//! The commands on reducers.
+
+mod diff;
+mod keys;
+mod replay;
+mod swap;
+
+use std::time::Duration;
+
+use clap::{Args, Subcommand};
+use ensue::{
+    Operator,
+    model::{Generation, GenerationState, Progress},
+};
+use indicatif::{HumanCount, HumanDuration};
+use serde_json::json;
+
+use crate::cli::{
+    Output, Result,
+    output::{counted, progress},
+};
+
+#[derive(Subcommand)]
+pub(in crate::cli) enum OnReducer {
+    /// Build a cold generation of a reducer, and wait for it
+    Replay(replay::Replay),
+    /// Show what a swap would change
+    Diff(diff::Diff),
+    /// Make a reducer's cold generation hot
+    Swap(swap::Swap),
+    /// Catch up the generation that was retired last, and make it hot again
+    Rollback(swap::Rollback),
+    /// Delete a reducer's retired generations, which ends the way back to them
+    DropRetired(Named),
+    /// Show how one key's model came to be, event by event
+    History(keys::History),
+    /// Rebuild a reducer's index from keys to events
+    Reindex(Named),
+    /// Send every model to a sink again
+    Resend {
+        /// The sink's target, as `status` shows it
+        sink: String,
+    },
+}
+
+#[derive(Args)]
+pub(in crate::cli) struct Named {
+    /// The reducer
+    name: String,
+}
+
+impl OnReducer {
+    pub(super) async fn perform(self, operator: &Operator, output: Output) -> Result {
+        match self {
+            Self::Replay(replay) => replay.perform(operator, output).await,
+            Self::Diff(diff) => diff.perform(operator, output).await,
+            Self::Swap(swap) => swap.perform(operator, output).await,
+            Self::Rollback(rollback) => rollback.perform(operator, output).await,
+            Self::History(history) => history.perform(operator, output).await,
+            Self::DropRetired(Named { name }) => {
+                let dropped = operator.drop_retired(&name).await?;
+                let text = format!("Dropped {} of {name}.", counted(dropped.into(), "retired generation"));
+                output.report(json!({ "name": name, "dropped": dropped }), text)
+            }
+            Self::Reindex(Named { name }) => {
+                operator.reindex(&name).await?;
+                let text = format!("The key index of {name} is whole.");
+                output.report(json!({ "name": name, "reindexed": true }), text)
+            }
+            Self::Resend { sink } => {
+                operator.resend(&sink).await?;
+                let text = format!("A worker will send every model to {sink} again.");
+                output.report(json!({ "name": sink, "resending": true }), text)
+            }
+        }
+    }
+}
+
+/// `1,200 events/s, 3 minutes left`, or as much of that as is known.
+pub(super) fn outlook(progress: &Progress) -> Vec<String> {
+    let rate = (progress.rate > 0).then(|| format!("{} events/s", HumanCount(progress.rate)));
+    let left = progress.seconds_left.map(|left| format!("{} left", HumanDuration(Duration::from_secs(left))));
+    rate.into_iter().chain(left).collect()
+}
+
+/// Draws a generation as it catches up.
+fn bar() -> Result<impl FnMut(&Generation) + Send> {
+    let bar = progress("{wide_bar} {human_pos} of {human_len} events  {msg}")?;
+    Ok(move |generation: &Generation| {
+        let Some(progress) = &generation.progress else { return };
+        bar.set_length(progress.total);
+        bar.set_position(progress.done);
+        bar.set_message(generation.trouble.clone().unwrap_or_else(|| outlook(progress).join(", ")));
+    })
+}
+
+async fn generation(operator: &Operator, name: &str, state: GenerationState) -> Result<Option<Generation>> {
+    let status = operator.status().await?;
+    Ok(status.observer(name).and_then(|observer| observer.reducer.as_ref()?.generation(state)).cloned())
+}
+
+fn report(name: &str, generation: &Generation, output: Output) -> Result {
+    let Generation { number, version, state, models, failed, .. } = *generation;
+    let mut text =
+        format!("Generation {number} of {name} is {state}: version {version}, {}", counted(models, "model"));
+    if failed > 0 {
+        text += &format!(", {}", counted(failed, "failed message"));
+    }
+    if state == GenerationState::Cold {
+        text += &format!(". Compare it with `diff {name}`, and make it hot with `swap {name}`");
+    }
+    output.report(json!({ "name": name, "generation": generation }), text + ".")
+}

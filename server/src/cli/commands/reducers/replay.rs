@@ -1,0 +1,116 @@
+use clap::{ArgGroup, Args, value_parser};
+use ensue::{
+    Operator,
+    model::{Generation, GenerationState},
+};
+use serde_json::json;
+
+use super::{bar, generation, keys, report};
+use crate::cli::{Output, Result, stop};
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("instead").conflicts_with_all(["swap", "version", "rate", "detach", "resume"]))]
+pub(in crate::cli) struct Replay {
+    /// The reducer
+    name: String,
+    /// Make the generation hot when it has caught up
+    #[arg(long)]
+    swap: bool,
+    /// The version of the reducer to build with [default: the highest]
+    #[arg(long, value_name = "N")]
+    version: Option<u32>,
+    /// The most events a second. It also changes a replay that is under way
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    rate: Option<u32>,
+    /// Leave the work to the workers, and return at once
+    #[arg(long, conflicts_with = "yes")]
+    detach: bool,
+    /// Go ahead even if the generation is empty, or events fail
+    #[arg(long)]
+    yes: bool,
+    /// Stop feeding the cold generation
+    #[arg(long, group = "instead")]
+    pause: bool,
+    /// Let a paused replay go on
+    #[arg(long)]
+    resume: bool,
+    /// Delete the cold generation
+    #[arg(long, group = "instead")]
+    cancel: bool,
+    /// Build only this key's model afresh, in the hot generation
+    #[arg(long, group = "instead")]
+    key: Option<String>,
+}
+
+impl Replay {
+    pub(super) async fn perform(self, operator: &Operator, output: Output) -> Result {
+        let name = &self.name;
+        if let Some(key) = &self.key {
+            keys::replay(operator, (name, key), self.yes, output).await
+        } else if self.cancel {
+            operator.cancel_replay(name).await?;
+            output.report(
+                json!({ "name": name, "cancelled": true }),
+                format!("Cancelled the replay of {name}."),
+            )
+        } else if self.pause {
+            operator.pause_replay(name).await?;
+            let text = format!("Paused the replay of {name}. Go on with `replay {name} --resume`.");
+            output.report(json!({ "name": name, "paused": true }), text)
+        } else if self.detach {
+            self.start_unless_under_way(operator).await?;
+            self.leave_to_workers(operator, output).await
+        } else {
+            self.build(operator, output).await
+        }
+    }
+
+    async fn start_unless_under_way(&self, operator: &Operator) -> Result {
+        let name = &self.name;
+        if self.resume {
+            operator.resume_replay(name).await?;
+        }
+        match generation(operator, name, GenerationState::Cold).await? {
+            None => _ = operator.replay(name).version(self.version).rate(self.rate).await?,
+            Some(Generation { version, .. }) if self.version.is_some_and(|wanted| wanted != version) => {
+                let remedy = "drop it with --cancel, or leave out --version to go on with it";
+                return Err(format!("`{name}` has a cold generation of version {version}; {remedy}").into());
+            }
+            Some(Generation { paused: true, .. }) => {
+                return Err(format!("the replay of `{name}` is paused; add --resume").into());
+            }
+            Some(_) if self.rate.is_some() => operator.limit_replay(name, self.rate).await?,
+            Some(_) => {}
+        }
+        Ok(())
+    }
+
+    async fn leave_to_workers(&self, operator: &Operator, output: Output) -> Result {
+        let name = &self.name;
+        let cold = generation(operator, name, GenerationState::Cold).await?;
+        let cold = cold.ok_or_else(|| format!("the replay of `{name}` has just ended"))?;
+        if self.swap {
+            operator.swap_when_caught_up(name, true).await?;
+        }
+        let who = if cold.served { "Workers" } else { "Once one with that version runs, workers" };
+        let then = if self.swap { ", and then swap it in" } else { "" };
+        let Generation { number, version, .. } = cold;
+        let text =
+            format!("Generation {number} of {name} is of version {version}. {who} will build it{then}.");
+        output.report(json!({ "name": name, "generation": cold }), text)
+    }
+
+    async fn build(&self, operator: &Operator, output: Output) -> Result {
+        let (name, stop) = (&self.name, stop::on_signal()?);
+        self.start_unless_under_way(operator).await?;
+        let generation = output.with_consent(self.yes, &stop, async |consent| {
+            let finish = operator.finish_replay(name).until(stop.cancelled()).on_progress(bar()?);
+            Ok(if self.swap { finish.then_swap(consent) } else { finish }.await?)
+        });
+        let generation = generation.await?;
+        if !generation.caught_up {
+            return Err("the replay was interrupted; run the same command to go on, or use --cancel".into());
+        }
+        report(name, &generation, output)
+    }
+}
