@@ -10,6 +10,7 @@ export { expect };
 
 /** Each test has a new demo, and fails if its page logs an error. */
 export const test = base.extend<{ demo: Demo }>({
+  // oxlint-disable-next-line no-empty-pattern -- Playwright reads a fixture's needs from this pattern.
   demo: async ({}, use, info) => {
     const folder = await mkdtemp(join(tmpdir(), "ensue-demo-"));
     const demo = new Demo(folder);
