@@ -34,3 +34,8 @@ pub(crate) fn href_with(path: &str, parameters: &[(&str, Option<String>)]) -> St
 pub(crate) fn failed_of(observer: &str) -> String {
     href_with(FAILED, &[("observer", Some(observer.to_owned()))])
 }
+
+/// A reducer's card, by its id.
+pub(crate) fn reducer(name: &str) -> String {
+    format!("{}#reducer-{name}", href(REDUCERS))
+}

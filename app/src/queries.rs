@@ -1,6 +1,6 @@
 //! What the pages read beyond the status.
 
-use ensue_model::{FailedMessage, JournalFilter, StoredModel};
+use ensue_model::{Diff, FailedMessage, History, JournalFilter, StoredModel};
 use leptos::{prelude::*, server_fn::codec::Json};
 use serde::{Deserialize, Serialize};
 
@@ -38,4 +38,21 @@ pub async fn models(
     const SIZE: u32 = 8;
     let operator = expect_context::<ensue::Operator>();
     Ok(Page::of(operator.models(&reducer, generation, from_key.as_deref(), SIZE + 1).await?, SIZE))
+}
+
+#[server(prefix = "/functions", name = ReadDiff, endpoint = "diff", input = Json)]
+pub async fn diff(reducer: String, from_key: Option<String>) -> Result<Diff, Refusal> {
+    const SIZE: u32 = 8;
+    Ok(expect_context::<ensue::Operator>().diff(&reducer, from_key.as_deref(), SIZE).await?)
+}
+
+#[server(prefix = "/functions", name = ReadHistory, endpoint = "history", input = Json)]
+pub async fn history(
+    reducer: String,
+    generation: Option<u32>,
+    key: String,
+    from_position: i64,
+) -> Result<History, Refusal> {
+    const SIZE: u32 = 10;
+    Ok(expect_context::<ensue::Operator>().history(&reducer, generation, &key, from_position, SIZE).await?)
 }

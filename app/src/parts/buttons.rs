@@ -46,6 +46,18 @@ pub fn CommandButton(
     .into_any()
 }
 
+#[component]
+pub fn PauseButton(
+    name: String,
+    #[prop(into)] paused: Signal<bool>,
+    #[prop(default = Command::Pause)] pause: fn(String) -> Command,
+    #[prop(default = Command::Resume)] resume: fn(String) -> Command,
+) -> impl IntoView {
+    let command = Signal::derive(move || if paused.get() { resume } else { pause }(name.clone()));
+    let label = Signal::derive(move || if paused.get() { "Resume" } else { "Pause" }.to_owned());
+    view! { <CommandButton command label /> }
+}
+
 /// Asks first, in a popover, which needs no script.
 #[component]
 pub fn ConfirmedButton(

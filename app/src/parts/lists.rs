@@ -7,7 +7,11 @@ use leptos::prelude::*;
 use crate::{command::Refusal, format};
 
 /// One view for each key, built once and then updated in place.
-pub(crate) fn keyed<T, K>(items: Signal<Vec<T>>, key: fn(&T) -> K, row: fn(Memo<T>) -> AnyView) -> AnyView
+pub(crate) fn keyed<T, K>(
+    items: Signal<Vec<T>>,
+    key: fn(&T) -> K,
+    row: impl Fn(Memo<T>) -> AnyView + Copy + Send + 'static,
+) -> AnyView
 where
     T: Clone + PartialEq + Send + Sync + 'static,
     K: Eq + Hash + ToString + Send + Sync + 'static,

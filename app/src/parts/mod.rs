@@ -5,7 +5,7 @@ mod lists;
 mod outcome;
 mod text;
 
-pub(crate) use buttons::{CommandButton, ConfirmedButton};
+pub(crate) use buttons::{CommandButton, ConfirmedButton, PauseButton};
 pub(crate) use lists::{keyed, loaded};
 pub(crate) use outcome::{Commands, RefusalOf};
-pub(crate) use text::{Ago, Empty, Page, RunNotices};
+pub(crate) use text::{Ago, Empty, Page, RunNotices, Trouble};

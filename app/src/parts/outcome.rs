@@ -63,11 +63,10 @@ pub fn RefusalOf(subject: Subject) -> impl IntoView {
     let commands = Commands::expect();
     move || {
         let refusal = commands.refusal(Some(&subject))?;
-        let consent = match subject.clone() {
-            Subject::Named(name) if refusal.needs_consent => Some(Command::Swap { name, consent: true }),
-            _ => None,
-        };
-        let go_on = |command| view! { <CommandButton command label="Swap anyway" look="danger" /> };
+        // A refusal can come from the URL, so a link must not be able to put just any command behind the button.
+        let refused = refusal.needs_consent.filter(|command| command.subject() == subject);
+        let consent = refused.and_then(|command| command.with_consent());
+        let go_on = |(command, label): (Command, &'static str)| view! { <CommandButton command label look="danger" /> };
         let refusal = view! {
             <div class="refusal" role="alert">
                 <span>{format::sentence(&refusal.reason)}</span>

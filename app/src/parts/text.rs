@@ -62,3 +62,9 @@ pub fn RunNotices(
     }
     .into_any()
 }
+
+/// What a worker reports to be in the way, if anything is.
+#[component]
+pub fn Trouble(text: Memo<Option<String>>) -> impl IntoView {
+    move || text.get().map(|text| view! { <p class="refusal" data-trouble>{text}</p> }.into_any())
+}

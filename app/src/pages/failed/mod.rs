@@ -15,10 +15,12 @@ use crate::{
     paths, queries,
 };
 
-/// How many of an observer's messages are in the journal. Its own figure leaves out a cold generation's.
+/// How many of an observer's messages are in the journal. Its own figure leaves out those of a generation that
+/// a replay or a rollback is catching up.
 pub(crate) fn journal_size(observer: &ObserverStatus) -> u64 {
-    let cold = observer.reducer.as_ref().and_then(|reducer| reducer.generation(GenerationState::Cold));
-    observer.failed + cold.map_or(0, |cold| cold.failed)
+    let generations = observer.reducer.iter().flat_map(|reducer| &reducer.generations);
+    let others = generations.filter(|one| one.state == GenerationState::Cold || one.swapping);
+    observer.failed + others.map(|generation| generation.failed).sum::<u64>()
 }
 
 /// What the URL asks this page to show.

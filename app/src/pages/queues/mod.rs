@@ -8,10 +8,9 @@ use ensue_model::{ObserverStatus, Status};
 use leptos::prelude::*;
 
 use crate::{
-    command::Command,
     format,
     live::Live,
-    parts::{CommandButton, Empty, Page, keyed},
+    parts::{Empty, Page, keyed},
 };
 
 #[component]
@@ -86,12 +85,4 @@ fn Observers() -> impl IntoView {
         </section>
     }
     .into_any()
-}
-
-#[component]
-fn PauseButton(name: String, paused: Signal<bool>) -> impl IntoView {
-    let command =
-        Signal::derive(move || if paused.get() { Command::Resume } else { Command::Pause }(name.clone()));
-    let label = Signal::derive(move || if paused.get() { "Resume" } else { "Pause" }.to_owned());
-    view! { <CommandButton command label /> }
 }

@@ -1,11 +1,11 @@
 use ensue_model::ObserverStatus;
 use leptos::prelude::*;
 
-use super::{PauseButton, mode::ModeSwitch};
+use super::mode::ModeSwitch;
 use crate::{
     command::Subject,
     format,
-    parts::{RefusalOf, RunNotices},
+    parts::{PauseButton, RefusalOf, RunNotices, Trouble},
     paths,
 };
 
@@ -29,6 +29,8 @@ pub(super) fn row(observer: Memo<ObserverStatus>) -> AnyView {
                     <RunNotices paused served=Signal::derive(move || observer.read().served) />
                 </div>
                 <code class="preview">{move || observer.read().events.join(", ")}</code>
+                {stranded(observer)}
+                <Trouble text=Memo::new(move |_| observer.get().trouble) />
                 <RefusalOf subject=Subject::Named(name.clone()) />
             </th>
             <Count state="waiting" count=figure(|observer| observer.waiting) estimated />
@@ -42,6 +44,15 @@ pub(super) fn row(observer: Memo<ObserverStatus>) -> AnyView {
         </tr>
     }
     .into_any()
+}
+
+fn stranded(observer: Memo<ObserverStatus>) -> impl IntoView {
+    let version = Memo::new(move |_| Some(observer.read().reducer.as_ref()?.stranded()?.version));
+    move || {
+        let text = format!("It stands still, because version {} is no longer deployed. ", version.get()?);
+        let href = paths::reducer(&observer.read_untracked().name);
+        Some(view! { <p class="caution" data-stranded>{text} <a href=href>"Replay it"</a></p> }.into_any())
+    }
 }
 
 #[component]

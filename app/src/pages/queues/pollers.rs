@@ -1,12 +1,11 @@
 use ensue_model::PollerStatus;
 use leptos::prelude::*;
 
-use super::PauseButton;
 use crate::{
     command::Subject,
     format,
     live::Live,
-    parts::{RefusalOf, RunNotices, keyed},
+    parts::{PauseButton, RefusalOf, RunNotices, Trouble, keyed},
 };
 
 #[component]
@@ -45,7 +44,7 @@ fn row(poller: Memo<PollerStatus>) -> AnyView {
                     <RunNotices paused served=Signal::derive(move || poller.read().served) />
                 </div>
                 <code class="preview">{move || format!("table {}", poller.read().table)}</code>
-                {move || error.get().map(|error| view! { <p class="refusal">{error}</p> })}
+                <Trouble text=error />
                 <RefusalOf subject=Subject::Named(name.clone()) />
             </th>
             <td class="count" data-count="published">{move || format::count(poller.read().published)}</td>

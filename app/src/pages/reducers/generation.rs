@@ -1,14 +1,17 @@
 use ensue_model::{Generation, GenerationState};
 use leptos::prelude::*;
 
-use super::{Reducer, models, replay};
+use super::{Reducer, place::Place, replay, rollback};
 use crate::{
     format,
-    parts::{Ago, RunNotices},
+    parts::{Ago, RunNotices, Trouble},
     paths,
 };
 
 /// The newest generation in this state, if there is one.
+///
+/// When a status removes the tile, an effect inside another of its effects can still run once, after the tile's
+/// signals are gone. So such an effect reads the status only through a memo of its own, which goes with them.
 pub(super) fn tile(reducer: Reducer, state: GenerationState) -> impl IntoView {
     let current = Memo::new(move |_| reducer.generation(state));
     let number = Memo::new(move |_| current.read().as_ref().map(|generation| generation.number));
@@ -22,18 +25,30 @@ pub(super) fn tile(reducer: Reducer, state: GenerationState) -> impl IntoView {
 
 fn figures(reducer: Reducer, generation: Memo<Generation>) -> AnyView {
     let Generation { number, version, state, started_at, .. } = generation.get_untracked();
-    let served = Signal::derive(move || state == GenerationState::Retired || generation.read().served);
-    let failed = Memo::new(move |_| generation.read().failed);
+    let swapping = Memo::new(move |_| generation.read().swapping);
+    // A retired generation needs no worker and has nothing in the journal, until a rollback has to catch it up.
+    let resting = move || state == GenerationState::Retired && !swapping.get();
+    let served = Signal::derive(move || resting() || generation.read().served);
+    let paused = Signal::derive(move || generation.read().paused);
+    let risk = Memo::new(move |_| generation.get().risk);
+    let (step, order) = match state {
+        GenerationState::Cold => ("A swap", "Swaps when caught up"),
+        _ => ("A rollback", "Rolling back"),
+    };
+    let caution = move |risk: String| {
+        view! { <p class="caution" data-risk>{format::sentence(&format!("{step} needs your consent: {risk}"))}</p> }
+    };
+    let failed = Memo::new(move |_| if resting() { 0 } else { generation.read().failed });
     let failures = move || {
         (failed.get() > 0).then(|| {
             let text = format!("{} failed", format::count(failed.get()));
             view! { <a class="badge danger" href=paths::failed_of(&reducer.name())>{text}</a> }
         })
     };
-    let (label, browse) = match state {
-        GenerationState::Hot => ("Hot", None),
-        GenerationState::Cold => ("Cold", Some(number)),
-        GenerationState::Retired => ("Retired", Some(number)),
+    let (label, browse, footer) = match state {
+        GenerationState::Hot => ("Hot", None, skipped(reducer)),
+        GenerationState::Cold => ("Cold", Some(number), replay::controls(reducer, generation)),
+        GenerationState::Retired => ("Retired", Some(number), rollback::controls(reducer, generation)),
     };
     view! {
         <div class="generation" data-generation=state.as_str()>
@@ -41,29 +56,38 @@ fn figures(reducer: Reducer, generation: Memo<Generation>) -> AnyView {
                 <span class=format!("badge {state}")>{label}</span>
                 <span class="name">{format!("Version {version}")}</span>
                 <span class="quiet">{format!("generation {number}")}</span>
-                <RunNotices served />
+                <RunNotices paused served />
+                {move || swapping.get().then(|| view! { <span class="badge cold">{order}</span> })}
                 {failures}
             </div>
             <dl class="figures">
                 <div>
                     <dt>"Models"</dt>
                     <dd>
-                        <a href=models::href(reducer, browse, None) title="Browse the models" data-noscroll>
+                        <a href=Place::models(browse).href(reducer) title="Browse the models" data-noscroll>
                             {move || format::count(generation.read().models)}
                         </a>
                     </dd>
                 </div>
                 <div>
                     <dt>"Position"</dt>
-                    <dd>{move || format::position(generation.read().cursor)}</dd>
+                    <dd data-position>{move || format::position(generation.read().cursor)}</dd>
                 </div>
                 <div>
                     <dt>"Started"</dt>
                     <dd><Ago at=started_at /></dd>
                 </div>
             </dl>
-            {(state == GenerationState::Cold).then(|| replay::progress(reducer, generation))}
+            <Trouble text=Memo::new(move |_| generation.get().trouble) />
+            {move || risk.get().map(caution)}
+            {footer}
         </div>
     }
     .into_any()
+}
+
+fn skipped(reducer: Reducer) -> AnyView {
+    let count = Memo::new(move |_| reducer.0.read().skipped);
+    let text = move || format!("Skipped {} with no key", format::counted(count.get(), "event"));
+    (move || (count.get() > 0).then(|| view! { <p class="note" data-skipped>{text()}</p> })).into_any()
 }

@@ -1,17 +1,24 @@
-//! Each reducer's generations, its replay and its models.
+//! Each reducer's generations, its sinks, and the panels that look into them.
 
+mod diff;
 mod generation;
+mod history;
 mod models;
-mod pace;
+mod panel;
+mod place;
+mod progress;
 mod replay;
+mod rollback;
+mod sinks;
 
-use ensue_model::{Generation, GenerationState, ObserverStatus};
+use ensue_model::{Generation, GenerationState, ObserverStatus, ReducerStatus};
 use leptos::prelude::*;
+use place::View;
 
 use crate::{
-    command::{Command, Subject},
+    command::Subject,
     live::Live,
-    parts::{CommandButton, Empty, Page, RefusalOf, RunNotices, keyed},
+    parts::{Empty, Page, RefusalOf, RunNotices, keyed},
 };
 
 /// The reducer that a part of this page is about.
@@ -23,12 +30,16 @@ impl Reducer {
         self.0.read_untracked().name.clone()
     }
 
-    fn generation(self, state: GenerationState) -> Option<Generation> {
-        self.0.read().reducer.as_ref()?.generation(state).cloned()
+    fn with<T: Default>(self, read: impl FnOnce(&ReducerStatus) -> T) -> T {
+        self.0.read().reducer.as_ref().map(read).unwrap_or_default()
     }
 
-    fn versions(self) -> Vec<u32> {
-        self.0.read().reducer.as_ref().map(|reducer| reducer.versions.clone()).unwrap_or_default()
+    fn generation(self, state: GenerationState) -> Option<Generation> {
+        self.with(|reducer| reducer.generation(state).cloned())
+    }
+
+    fn number(self, state: GenerationState) -> Option<u32> {
+        self.with(|reducer| Some(reducer.generation(state)?.number))
     }
 }
 
@@ -59,54 +70,44 @@ pub fn ReducersPage() -> impl IntoView {
 fn card(observer: Memo<ObserverStatus>) -> AnyView {
     let reducer = Reducer(observer);
     view! {
-        <section class="card reducer" data-reducer=reducer.name() aria-label=reducer.name()>
+        <section
+            class="card reducer"
+            id=format!("reducer-{}", reducer.name())
+            data-reducer=reducer.name()
+            aria-label=reducer.name()
+        >
             <header>
                 <div class="line">
                     <h2>{reducer.name()}</h2>
                     <code class="preview">{move || observer.read().events.join(", ")}</code>
                     <RunNotices paused=Signal::derive(move || observer.read().paused) served=true />
                 </div>
-                {models::lookup(reducer)}
+                {place::lookup(reducer)}
             </header>
+            {stranded(reducer)}
             <div class="generations">
                 {generation::tile(reducer, GenerationState::Hot)}
                 {generation::tile(reducer, GenerationState::Cold)}
-                {replay_offer(reducer)}
+                {replay::offer(reducer)}
                 {generation::tile(reducer, GenerationState::Retired)}
             </div>
             <RefusalOf subject=Subject::Named(reducer.name()) />
-            {models::browser(reducer)}
+            {sinks::list(reducer)}
+            {panel::when_open(reducer, View::Models, models::panel)}
+            {panel::when_open(reducer, View::Diff, diff::panel)}
+            {panel::when_open(reducer, View::History, history::panel)}
         </section>
     }
     .into_any()
 }
 
-/// Stands where the cold generation will be.
-fn replay_offer(reducer: Reducer) -> impl IntoView {
-    let offer = Memo::new(move |_| match reducer.generation(GenerationState::Cold) {
-        Some(_) => None,
-        None => Some((reducer.versions(), reducer.generation(GenerationState::Hot)?.version)),
+fn stranded(reducer: Reducer) -> impl IntoView {
+    let notice = Memo::new(move |_| {
+        let version = reducer.with(|reducer| Some(reducer.stranded()?.version))?;
+        Some(format!(
+            "The hot generation stands still, because version {version} is no longer deployed. Its readers see \
+            nothing new until you swap in a replay, or deploy version {version} again."
+        ))
     });
-    let button = move |version, label: String, look| {
-        view! { <CommandButton command=Command::Replay { name: reducer.name(), version } label look /> }
-    };
-    move || {
-        let (mut versions, hot) = offer.get()?;
-        let (text, look) = match versions.pop() {
-            Some(highest) if highest > hot => {
-                (format!("Version {highest} is waiting for a replay."), "primary")
-            }
-            Some(highest) => (format!("Rebuild the collection with version {highest}."), ""),
-            None => ("Rebuild the collection from the log.".to_owned(), ""),
-        };
-        let others =
-            versions.into_iter().map(|other| button(Some(other), format!("Use version {other}"), ""));
-        let offer = view! {
-            <div class="generation vacant">
-                <p class="quiet">{text}</p>
-                <div class="actions">{button(None, "Replay".to_owned(), look)} {others.collect_view()}</div>
-            </div>
-        };
-        Some(offer.into_any())
-    }
+    move || notice.get().map(|text| view! { <p class="caution" data-stranded>{text}</p> }.into_any())
 }

@@ -1,43 +1,56 @@
-use ensue_model::Generation;
+//! Starting a replay, steering it, and the two ways for it to end.
+
+use ensue_model::{Generation, GenerationState};
 use leptos::prelude::*;
 
-use super::{
-    Reducer,
-    pace::{Pace, Sample},
+use super::{Reducer, place::Place, progress};
+use crate::{
+    command::Command,
+    parts::{CommandButton, ConfirmedButton, PauseButton},
 };
-use crate::{command::Command, format, live::Live, parts::ConfirmedButton};
 
-/// How far a cold generation has come, and the two ways for it to end.
-pub(super) fn progress(reducer: Reducer, cold: Memo<Generation>) -> AnyView {
-    let (live, name) = (Live::expect(), reducer.name());
-    let Generation { number, version, .. } = cold.get_untracked();
-    let pace = Memo::new(move |earlier: Option<&Pace>| {
-        let millis = live.now().map_or(0, |now| now.timestamp_millis());
-        let Generation { cursor, head, .. } = cold.get();
-        earlier.cloned().unwrap_or_default().with(Sample { millis, cursor, head })
+/// Stands where the cold generation will be.
+pub(super) fn offer(reducer: Reducer) -> impl IntoView {
+    let offer = Memo::new(move |_| {
+        reducer.with(|status| {
+            let hot = status.generation(GenerationState::Hot)?.version;
+            let vacant = status.generation(GenerationState::Cold).is_none();
+            vacant.then(|| (status.versions.clone(), hot, status.stranded().is_some()))
+        })
     });
-    let ready = Memo::new(move |_| cold.read().caught_up);
-    let permille = move || match cold.get() {
-        Generation { caught_up: true, .. } => 1000,
-        Generation { cursor, head, .. } => cursor * 1000 / head.max(1),
+    let button = move |version, label: String, look| {
+        view! { <CommandButton command=Command::Replay { name: reducer.name(), version } label look /> }
     };
-    let outlook = move || {
-        if ready.get() {
-            return "Caught up, and ready to swap".to_owned();
-        }
-        let pace = pace.read();
-        let parts = [
-            Some(format!("{}% of {}", permille() / 10, format::position(cold.read().head))),
-            pace.events_per_second().map(|rate| format!("{} events/s", format::count(rate))),
-            pace.seconds_left().map(|left| format!("{} left", format::seconds(left))),
-        ];
-        parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
-    };
+    move || {
+        let (mut versions, hot, stranded) = offer.get()?;
+        let (text, look) = match versions.pop() {
+            Some(highest) if highest > hot || stranded => {
+                (format!("Version {highest} is waiting for a replay."), "primary")
+            }
+            Some(highest) => (format!("Rebuild the collection with version {highest}."), ""),
+            None => ("Rebuild the collection from the log.".to_owned(), ""),
+        };
+        let others =
+            versions.into_iter().map(|other| button(Some(other), format!("Use version {other}"), ""));
+        let offer = view! {
+            <div class="generation vacant">
+                <p class="quiet">{text}</p>
+                <div class="actions">{button(None, "Replay".to_owned(), look)} {others.collect_view()}</div>
+            </div>
+        };
+        Some(offer.into_any())
+    }
+}
+
+pub(super) fn controls(reducer: Reducer, cold: Memo<Generation>) -> AnyView {
+    let name = reducer.name();
+    let Generation { number, version, .. } = cold.get_untracked();
+    let paused = Signal::derive(move || cold.read().paused);
     view! {
-        <progress max="1000" value=permille aria-label=format!("Replay of {name}")></progress>
+        {progress::bar(cold, format!("Replay of {name}"))}
         <div class="toolbar">
-            <span class="note" data-outlook>{outlook}</span>
             <div class="actions">
+                <PauseButton name=name.clone() paused pause=Command::PauseReplay resume=Command::ResumeReplay />
                 <ConfirmedButton
                     id=format!("cancel-{name}")
                     command=Command::CancelReplay(name.clone())
@@ -46,6 +59,10 @@ pub(super) fn progress(reducer: Reducer, cold: Memo<Generation>) -> AnyView {
                     consequence=format!("Generation {number} is deleted. The hot generation is not touched.")
                     answer="Cancel replay"
                 />
+                <a class="button" href=Place::diff(number).href(reducer) data-noscroll>"Diff"</a>
+            </div>
+            <div class="actions">
+                {standing_order(reducer, cold)}
                 <ConfirmedButton
                     id=format!("swap-{name}")
                     command=Command::Swap { name: name.clone(), consent: false }
@@ -54,10 +71,42 @@ pub(super) fn progress(reducer: Reducer, cold: Memo<Generation>) -> AnyView {
                     consequence=format!("Readers get generation {number} at once, and the hot one is retired.")
                     answer="Swap now"
                     primary=true
-                    disabled=Signal::derive(move || !ready.get())
+                    disabled=Signal::derive(move || !cold.read().caught_up)
                 />
             </div>
         </div>
     }
     .into_any()
+}
+
+/// Leaves the swap to a worker, or takes that back.
+fn standing_order(reducer: Reducer, cold: Memo<Generation>) -> impl IntoView {
+    let Generation { number, version, .. } = cold.get_untracked();
+    let ordered = Memo::new(move |_| cold.read().swapping);
+    let ready = Memo::new(move |_| cold.read().caught_up);
+    let command = move |wanted| Command::SwapWhenCaughtUp { name: reducer.name(), wanted };
+    move || {
+        if ordered.get() {
+            return Some(
+                view! { <CommandButton command=command(false) label="Call off the swap" /> }.into_any(),
+            );
+        }
+        let name = reducer.name();
+        let order = || {
+            view! {
+                <ConfirmedButton
+                    id=format!("order-{name}")
+                    command=command(true)
+                    label="Swap when caught up"
+                    question=format!("Swap {name} to version {version} when it has caught up?")
+                    consequence=format!(
+                        "Readers then get generation {number}, with no further question. A swap that needs \
+                        your consent waits for it."
+                    )
+                    answer="Order the swap"
+                />
+            }
+        };
+        (!ready.get()).then(|| order().into_any())
+    }
 }

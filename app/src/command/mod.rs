@@ -1,5 +1,8 @@
 //! Everything that the dashboard can change, behind one server function.
 
+#[cfg(feature = "ssr")]
+mod run;
+
 use ensue_model::{JournalFilter, Mode};
 use leptos::{
     prelude::*,
@@ -16,14 +19,23 @@ pub enum Command {
     Retry(JournalFilter),
     Discard(JournalFilter),
     Replay { name: String, version: Option<u32> },
+    PauseReplay(String),
+    ResumeReplay(String),
     CancelReplay(String),
     Swap { name: String, consent: bool },
+    SwapWhenCaughtUp { name: String, wanted: bool },
+    Rollback { name: String, consent: bool },
+    CancelRollback(String),
+    DropRetired(String),
+    ReplayKey { name: String, key: String, consent: bool },
+    RetrySink(String),
 }
 
 /// What a command acts on, and so where on the page its refusal belongs.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Subject {
     Named(String),
+    Model { reducer: String, key: String },
     Message(i64),
     Journal,
 }
@@ -33,12 +45,13 @@ pub enum Subject {
 pub struct Refusal {
     pub subject: Option<Subject>,
     pub reason: String,
-    pub needs_consent: bool,
+    /// The refused command, if consent would let it go ahead.
+    pub needs_consent: Option<Box<Command>>,
 }
 
 impl Refusal {
     fn because(reason: impl ToString) -> Self {
-        Self { subject: None, reason: reason.to_string(), needs_consent: false }
+        Self { subject: None, reason: reason.to_string(), needs_consent: None }
     }
 }
 
@@ -58,10 +71,7 @@ impl FromServerFnError for Refusal {
 #[cfg(feature = "ssr")]
 impl From<ensue::Error> for Refusal {
     fn from(error: ensue::Error) -> Self {
-        match error {
-            ensue::Error::ConsentNeeded(reason) => Self { needs_consent: true, ..Self::because(reason) },
-            other => Self::because(other),
-        }
+        Self::because(error)
     }
 }
 
@@ -70,59 +80,48 @@ impl From<ensue::Error> for Refusal {
 pub async fn perform(command: String) -> Result<String, Refusal> {
     let command: Command = serde_json::from_str(&command).map_err(Refusal::because)?;
     let outcome = command.run(&expect_context()).await;
-    outcome.map_err(|error| Refusal { subject: Some(command.subject()), ..error.into() })
+    let subject = Some(command.subject());
+    outcome.map_err(|error| match error {
+        ensue::Error::ConsentNeeded(reason) => {
+            Refusal { subject, reason, needs_consent: Some(Box::new(command)) }
+        }
+        other => Refusal { subject, ..other.into() },
+    })
 }
 
-#[cfg(feature = "ssr")]
 impl Command {
-    fn subject(&self) -> Subject {
+    pub(crate) fn subject(&self) -> Subject {
         match self {
             Self::Retry(filter) | Self::Discard(filter) => {
                 filter.id.map_or(Subject::Journal, Subject::Message)
             }
+            Self::ReplayKey { name, key, .. } => Subject::Model { reducer: name.clone(), key: key.clone() },
             Self::Pause(name)
             | Self::Resume(name)
+            | Self::PauseReplay(name)
+            | Self::ResumeReplay(name)
             | Self::CancelReplay(name)
+            | Self::CancelRollback(name)
+            | Self::DropRetired(name)
+            | Self::RetrySink(name)
             | Self::SwitchMode { name, .. }
             | Self::Replay { name, .. }
-            | Self::Swap { name, .. } => Subject::Named(name.clone()),
+            | Self::Swap { name, .. }
+            | Self::SwapWhenCaughtUp { name, .. }
+            | Self::Rollback { name, .. } => Subject::Named(name.clone()),
         }
     }
 
-    async fn run(&self, operator: &ensue::Operator) -> Result<String, ensue::Error> {
-        let messages = |verb, count| match count {
-            0 => "Nothing to do: already retried or discarded.".to_owned(),
-            _ => format!("{verb} {}.", crate::format::counted(count, "message")),
-        };
-        Ok(match self {
-            Self::Pause(name) => {
-                operator.pause(name).await?;
-                format!("Paused {name}.")
+    /// The same command with consent, if it takes any, and the label of the button that gives it.
+    pub(crate) fn with_consent(self) -> Option<(Self, &'static str)> {
+        let consent = true;
+        match self {
+            Self::Swap { name, .. } => Some((Self::Swap { name, consent }, "Swap anyway")),
+            Self::Rollback { name, .. } => Some((Self::Rollback { name, consent }, "Roll back anyway")),
+            Self::ReplayKey { name, key, .. } => {
+                Some((Self::ReplayKey { name, key, consent }, "Replay anyway"))
             }
-            Self::Resume(name) => {
-                operator.resume(name).await?;
-                format!("Resumed {name}.")
-            }
-            Self::SwitchMode { name, mode } => {
-                operator.switch_mode(name, *mode).await?;
-                format!("Switched {name} to {}.", mode.map_or("its default", Mode::as_str))
-            }
-            Self::Retry(filter) => messages("Retrying", operator.retry(filter).await?),
-            Self::Discard(filter) => messages("Discarded", operator.discard(filter).await?),
-            Self::Replay { name, version } => {
-                format!(
-                    "Replaying {name} into generation {}.",
-                    operator.replay(name).version(*version).await?
-                )
-            }
-            Self::CancelReplay(name) => {
-                operator.cancel_replay(name).await?;
-                format!("Cancelled the replay of {name}.")
-            }
-            Self::Swap { name, consent } => {
-                operator.swap(name, *consent).await?;
-                format!("Swapped {name}.")
-            }
-        })
+            _ => None,
+        }
     }
 }

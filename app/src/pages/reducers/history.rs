@@ -1,0 +1,120 @@
+//! How one key's model came to be, event by event. Each page folds the key from its start, so no timer loads it.
+
+use ensue_model::{GenerationState, History, Step};
+use leptos::prelude::*;
+
+use super::{
+    Reducer,
+    panel::{Panel, paging, refresh},
+    place::{Place, View},
+};
+use crate::{
+    command::{Command, Subject},
+    format,
+    parts::{CommandButton, Empty, RefusalOf, loaded},
+    queries,
+};
+
+pub(super) fn panel(reducer: Reducer, place: Memo<Place>) -> AnyView {
+    let key = Memo::new(move |_| place.get().key.unwrap_or_default());
+    let title = Signal::derive(move || match place.read().generation {
+        Some(number) => format!("History of {} in generation {number}", key.get()),
+        None => format!("History of {} in the hot generation", key.get()),
+    });
+    // Built anew for each key, so that one key's events never stand under another's name.
+    let body = move || {
+        let key = key.get();
+        untrack(|| load(reducer, place, key))
+    };
+    view! { <Panel name="history" title>{body}</Panel> }.into_any()
+}
+
+fn load(reducer: Reducer, place: Memo<Place>, key: String) -> AnyView {
+    let (key, asked) = (StoredValue::new(key), RwSignal::new(0));
+    let history = Resource::new(
+        move || {
+            (
+                place.read().generation,
+                place.read().position,
+                reducer.number(GenerationState::Hot),
+                asked.get(),
+            )
+        },
+        move |(generation, position, ..)| {
+            queries::history(reducer.name(), generation, key.get_value(), position.unwrap_or(0))
+        },
+    );
+    loaded(history, move |history| result(reducer, place, key.get_value(), asked, history))
+}
+
+fn result(
+    reducer: Reducer,
+    place: Memo<Place>,
+    key: String,
+    asked: RwSignal<u32>,
+    history: Signal<History>,
+) -> AnyView {
+    let subject = Subject::Model { reducer: reducer.name(), key: key.clone() };
+    let command = Command::ReplayKey { name: reducer.name(), key, consent: false };
+    let can_replay = Memo::new(move |_| {
+        let hot = reducer.number(GenerationState::Hot);
+        history.read().events > 0 && place.read().generation.is_none_or(|number| Some(number) == hot)
+    });
+    let replay = move || {
+        can_replay.get().then(|| view! { <CommandButton command=command.clone() label="Replay this key" /> })
+    };
+    let stored = move || Place { view: View::Models, position: None, ..place.get() }.href(reducer);
+    let at = move |position| Place { position, ..place.get() };
+    let first = Memo::new(move |_| place.get().position.map(|_| at(None)));
+    let next = Memo::new(move |_| history.read().next.map(|next| at(Some(next))));
+    view! {
+        <div class="toolbar">
+            <p class="note">
+                <span data-events>{move || format::counted(history.read().events, "event")}</span>
+                ", folded afresh, oldest first. " <a href=stored data-noscroll>"See the stored model"</a>
+            </p>
+            <div class="actions">{refresh(reducer, place, asked)} {replay}</div>
+        </div>
+        <RefusalOf subject />
+        {move || steps(history.get().steps)}
+        {paging(reducer, first, next)}
+    }
+    .into_any()
+}
+
+fn steps(steps: Vec<Step>) -> AnyView {
+    if steps.is_empty() {
+        return view! { <Empty title="No events here">"Check the key, or go to the first page."</Empty> }
+            .into_any();
+    }
+    view! { <ol class="steps" aria-label="Events">{steps.into_iter().map(step).collect_view()}</ol> }
+        .into_any()
+}
+
+fn step(step: Step) -> AnyView {
+    let model = match step.model {
+        Some(json) => view! { <code data-model>{json}</code> }.into_any(),
+        None => view! { <span class="quiet">"No model"</span> }.into_any(),
+    };
+    let failure = |error: String| {
+        view! { <p class="refusal">{format!("It fails here, and the model stays as it was: {error}")}</p> }
+    };
+    view! {
+        <li data-position=step.position>
+            <div>
+                <div class="line">
+                    <span class="name" title=format!("Event {}", step.event_id)>{step.event_type}</span>
+                    <span class="note">{format!("position {}", format::position(step.position))}</span>
+                    <span class="note">{format::moment(step.time)}</span>
+                </div>
+                <code class="quiet">{step.data.unwrap_or_else(|| "no data".to_owned())}</code>
+            </div>
+            <div>
+                <p class="note">"Model after it"</p>
+                {model}
+                {step.error.map(failure)}
+            </div>
+        </li>
+    }
+    .into_any()
+}
