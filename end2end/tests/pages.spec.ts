@@ -1,4 +1,4 @@
-import { button, expect, observer, openLive, recordLoads, test } from "./support/fixtures.js";
+import { button, expect, link, observer, openLive, recordLoads, test } from "./support/fixtures.js";
 
 const PAGES = [
   { path: "/", title: "Queues", text: "reserve-stock" },
@@ -47,8 +47,11 @@ test.describe("without JavaScript", () => {
     const reducer = page.locator('[data-reducer="customers"]');
     await button(reducer, "Replay").click();
     await expect(reducer.locator('[data-generation="cold"]')).toContainText("Version 2");
+    await link(reducer, "Diff").click();
+    await expect(reducer.locator('[data-difference="pending"]')).toHaveText(/^[1-9]/);
     await button(reducer, "Cancel").click();
     await button(reducer, "Cancel replay").click();
+    await expect(reducer).toContainText("Nothing to compare");
     await expect(reducer).toContainText("Version 2 is waiting for a replay.");
   });
 });

@@ -54,6 +54,15 @@ export function observer(page: Page, name: string): Locator {
   return page.locator(`[data-observer="${name}"]`);
 }
 
+/** How far a generation's tile says that it has read. */
+export async function position(tile: Locator): Promise<number> {
+  return Number((await tile.locator("[data-position]").innerText()).replaceAll(",", ""));
+}
+
 export function button(within: Locator, name: string): Locator {
   return within.getByRole("button", { name, exact: true });
+}
+
+export function link(within: Locator, name: string): Locator {
+  return within.getByRole("link", { name, exact: true });
 }
