@@ -7,12 +7,19 @@
 project=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 tools=$project/.tools
 PATH=$PATH:/usr/sbin:$tools/bin:$tools/postgresql/bin:$tools/shellcheck/bin:$tools/sqlite/bin
-PATH=$PATH:$tools/mongodb/bin:$tools/mongo-tools/bin
+PATH=$PATH:$tools/mongodb/bin:$tools/mongo-tools/bin:$tools/rabbitmq-server/bin
 
 have() { command -v "$1" >/dev/null; }
 is_root() { [[ $(id -u) == 0 ]]; }
 say() { printf '%s\n' "$*" >&2; }
 fail() { say "error: $*" && exit 1; }
+
+# Below the range that outgoing connections draw from, so that none of them takes the port first.
+free_port() {
+    local port
+    while port=$((20000 + RANDOM % 10000)) && (: <>"/dev/tcp/127.0.0.1/$port") 2>/dev/null; do :; done
+    echo "$port"
+}
 
 # at_least MINIMUM VERSION
 at_least() { printf '%s\n' "$1" "$2" | sort -C -V; }
@@ -54,6 +61,22 @@ need_sqlite() { have sqlite3 || install_program sqlite sqlite3; }
 # Debian packages neither of these.
 need_mongodb() { have mongod || install_from_conda_forge mongodb; }
 need_mongoexport() { have mongoexport || install_from_conda_forge mongo-tools; }
+
+# conda-forge's comes first, since Debian's package also starts a broker for the whole system.
+need_rabbitmq() {
+    if ! have rabbitmq-server; then
+        if have micromamba; then install_from_conda_forge rabbitmq-server; else install_packages rabbitmq-server; fi
+    fi
+    # What Debian puts on PATH is a wrapper that changes to the system broker's user.
+    if [[ $(command -v rabbitmq-server) == */sbin/* && -d /usr/lib/rabbitmq/bin ]]; then
+        PATH=/usr/lib/rabbitmq/bin:$PATH
+    fi
+}
+
+# What the Kafka client's C library is built with.
+need_kafka_build() {
+    have c++ && pkg-config --exists openssl zlib 2>/dev/null || install_packages g++ pkg-config libssl-dev zlib1g-dev
+}
 
 need_npm_packages() {
     have npm || fail "the browser tests need Node.js 20 or later, with npm"

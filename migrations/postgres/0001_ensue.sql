@@ -134,11 +134,42 @@ CREATE TABLE ensue._queue (
     due_at bigint,
     state text NOT NULL,
     key text COLLATE "C",
+    -- Of its last failed attempt. The cause has its ids and numbers masked.
+    failed_at bigint,
+    class text,
+    cause text,
+    -- The last retry or discard that covered it.
+    operation bigint,
+    edits bigint NOT NULL DEFAULT 0,
     UNIQUE (track, position)
 );
 CREATE INDEX _queue_by_key ON ensue._queue (track, key, position) WHERE key IS NOT NULL;
 CREATE INDEX _queue_by_state ON ensue._queue (state, track, id);
 CREATE INDEX _queue_due ON ensue._queue (track, due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX _queue_by_operation ON ensue._queue (operation) WHERE operation IS NOT NULL;
+
+-- Its messages' rows name it, so whatever no row accounts for is done.
+CREATE TABLE ensue._operations (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    at bigint NOT NULL,
+    total bigint NOT NULL,
+    -- Messages that failed again, and that a later operation has taken over.
+    superseded bigint NOT NULL DEFAULT 0,
+    remedy text NOT NULL,
+    who text NOT NULL,
+    -- JSON.
+    filter text NOT NULL
+);
+
+CREATE TABLE ensue._edits (
+    track bigint NOT NULL,
+    position bigint NOT NULL,
+    number bigint NOT NULL,
+    at bigint NOT NULL,
+    who text NOT NULL,
+    data text NOT NULL,
+    PRIMARY KEY (track, position, number)
+);
 
 CREATE TABLE ensue._attempts (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
@@ -212,6 +243,7 @@ CREATE TABLE ensue._unsent (
     PRIMARY KEY (sink, copy, key)
 );
 CREATE INDEX _unsent_oldest ON ensue._unsent (sink, copy, since) WHERE refusal IS NULL;
+CREATE INDEX _unsent_refused ON ensue._unsent (sink, copy) WHERE refusal IS NOT NULL;
 
 -- Pollers ------------------------------------------------------------------------------------------------
 

@@ -108,11 +108,37 @@ CREATE TABLE ensue__queue (
     due_at INTEGER,
     state TEXT NOT NULL,
     key TEXT,
+    failed_at INTEGER,
+    class TEXT,
+    cause TEXT,
+    operation INTEGER,
+    edits INTEGER NOT NULL DEFAULT 0,
     UNIQUE (track, position)
 );
 CREATE INDEX ensue__queue_by_key ON ensue__queue (track, key, position) WHERE key IS NOT NULL;
 CREATE INDEX ensue__queue_by_state ON ensue__queue (state, track, id);
 CREATE INDEX ensue__queue_due ON ensue__queue (track, due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX ensue__queue_by_operation ON ensue__queue (operation) WHERE operation IS NOT NULL;
+
+CREATE TABLE ensue__operations (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    at INTEGER NOT NULL,
+    total INTEGER NOT NULL,
+    superseded INTEGER NOT NULL DEFAULT 0,
+    remedy TEXT NOT NULL,
+    who TEXT NOT NULL,
+    filter TEXT NOT NULL
+);
+
+CREATE TABLE ensue__edits (
+    track INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    number INTEGER NOT NULL,
+    at INTEGER NOT NULL,
+    who TEXT NOT NULL,
+    data TEXT NOT NULL,
+    PRIMARY KEY (track, position, number)
+);
 
 CREATE TABLE ensue__attempts (
     id INTEGER PRIMARY KEY,
@@ -176,6 +202,7 @@ CREATE TABLE ensue__unsent (
     PRIMARY KEY (sink, copy, key)
 ) WITHOUT ROWID;
 CREATE INDEX ensue__unsent_oldest ON ensue__unsent (sink, copy, since) WHERE refusal IS NULL;
+CREATE INDEX ensue__unsent_refused ON ensue__unsent (sink, copy) WHERE refusal IS NOT NULL;
 
 CREATE TABLE ensue__pollers (
     track INTEGER PRIMARY KEY,

@@ -1,7 +1,7 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use crate::FailureClass;
+use crate::{FailureClass, Remedy};
 
 /// Which failed messages to list, retry or discard. Every part that is set must match.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -17,6 +17,8 @@ pub struct JournalFilter {
     pub event_type: Option<String>,
     /// How the last attempt went wrong.
     pub class: Option<FailureClass>,
+    /// The last attempt's error, as [`Cause::cause`] has it.
+    pub cause: Option<String>,
 }
 
 impl JournalFilter {
@@ -31,7 +33,60 @@ impl JournalFilter {
     }
 }
 
-/// A message in the journal.
+/// The failed messages that have one cause.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Cause {
+    /// The observer that failed on them.
+    pub observer: String,
+    /// How their last attempts went wrong.
+    pub class: FailureClass,
+    /// Their error, with `#` for each id and number.
+    pub cause: String,
+    /// How many there are.
+    pub count: u64,
+    /// When the first of them went to the journal.
+    pub first: DateTime<Utc>,
+    /// When the last did.
+    pub last: DateTime<Utc>,
+}
+
+impl Cause {
+    /// Selects these messages.
+    pub fn filter(&self) -> JournalFilter {
+        let (class, cause) = (Some(self.class), Some(self.cause.clone()));
+        JournalFilter { class, cause, ..JournalFilter::observer(&self.observer) }
+    }
+}
+
+/// A retry or a discard of failed messages. It is stored, and workers carry it out.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Operation {
+    /// Names it.
+    pub id: i64,
+    /// Retry or discard.
+    pub remedy: Remedy,
+    /// What was selected.
+    pub filter: JournalFilter,
+    /// Who asked for it.
+    pub by: String,
+    /// When.
+    pub at: DateTime<Utc>,
+    /// How many messages it covers.
+    pub total: u64,
+    /// Those that have succeeded, or are gone.
+    pub done: u64,
+    /// Those that went back to the journal.
+    pub failed_again: u64,
+}
+
+impl Operation {
+    /// Whether each of its messages has had its outcome.
+    pub fn is_finished(&self) -> bool {
+        self.done + self.failed_again >= self.total
+    }
+}
+
+/// A message in the journal, or one that waits for its next attempt.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct FailedMessage {
     /// Names the message for as long as it is unfinished.
@@ -50,12 +105,36 @@ pub struct FailedMessage {
     pub event_type: String,
     /// The start of the event's data, as published.
     pub data: Option<String>,
-    /// Whether `data` stops short of the whole.
+    /// Whether `data`, or that of its edit, stops short of the whole.
     pub data_cut: bool,
+    /// The latest edit, if an operator has made one.
+    pub edit: Option<Edit>,
+    /// When its next attempt is due, unless it is in the journal.
+    pub due_at: Option<DateTime<Utc>>,
     /// How many messages are held behind it.
     pub held: u64,
     /// Its failed attempts, oldest first: the latest 50, if there were more.
     pub attempts: Vec<Attempt>,
+}
+
+impl FailedMessage {
+    /// How many times it has been edited.
+    pub fn edits(&self) -> u32 {
+        self.edit.as_ref().map_or(0, |edit| edit.number)
+    }
+}
+
+/// Data that one observer gets in place of an event's own. The event itself never changes.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Edit {
+    /// Counts a message's edits from 1.
+    pub number: u32,
+    /// The start of the data.
+    pub data: String,
+    /// Who made it.
+    pub by: String,
+    /// When.
+    pub at: DateTime<Utc>,
 }
 
 /// One failed attempt at a message.

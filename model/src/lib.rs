@@ -10,7 +10,7 @@ mod status;
 mod words;
 
 pub use inspection::{Diff, FieldDiff, History, KeyDiff, Step};
-pub use journal::{Attempt, FailedMessage, JournalFilter};
+pub use journal::{Attempt, Cause, Edit, FailedMessage, JournalFilter, Operation};
 pub use reducer::{Generation, Progress, ReducerStatus, SinkStatus, StoredModel};
-pub use status::{HandlerStatus, ObserverStatus, PollerStatus, Status, Switch};
-pub use words::{Difference, FailureClass, GenerationState, Kind, Mode, UnknownWord};
+pub use status::{BackfillStatus, HandlerStatus, ObserverStatus, PollerStatus, Status, Switch};
+pub use words::{Difference, FailureClass, GenerationState, Kind, Mode, Remedy, UnknownWord};

@@ -6,7 +6,7 @@ use crate::{Kind, Mode, ReducerStatus};
 /// Everything that is registered in a database, and how far along it is.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Status {
-    /// Handlers, reducers and destinations, by name.
+    /// Handlers, reducers, destinations and inbound sources, by name.
     pub observers: Vec<ObserverStatus>,
     /// Pollers, by name.
     pub pollers: Vec<PollerStatus>,
@@ -30,9 +30,9 @@ impl Status {
 pub struct ObserverStatus {
     /// Its name.
     pub name: String,
-    /// Handler, reducer or destination.
+    /// Handler, reducer, destination or inbound.
     pub kind: Kind,
-    /// The sequence that it follows.
+    /// The sequence that it follows, or that an inbound source appends to.
     pub sequence: String,
     /// The event types and patterns that it matches.
     pub events: Vec<String>,
@@ -56,20 +56,35 @@ pub struct ObserverStatus {
     pub held: u64,
     /// Messages in the journal.
     pub failed: u64,
-    /// Events finished so far.
+    /// Events finished so far, or stored by an inbound source.
     pub done: u64,
     /// Events that a reducer passed over because they have no key.
     pub skipped: u64,
     /// When the oldest waiting event was recorded.
     pub waiting_since: Option<DateTime<Utc>>,
-    /// What keeps it from going on through no fault of an event, such as a remote reducer that is down.
+    /// What keeps it from going on through no fault of an event, such as a receiver that is down.
     pub trouble: Option<String>,
+    /// A backfill that is under way, or was interrupted.
+    pub backfill: Option<BackfillStatus>,
     /// Present for a handler.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub handler: Option<HandlerStatus>,
     /// Present for a reducer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reducer: Option<ReducerStatus>,
+}
+
+/// An unfinished backfill.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct BackfillStatus {
+    /// Its first position.
+    pub from: i64,
+    /// Its last.
+    pub to: i64,
+    /// How far it has come.
+    pub cursor: i64,
+    /// Whether a process is running it.
+    pub running: bool,
 }
 
 /// A handler's mode, and where it comes from.

@@ -78,6 +78,8 @@ vocabulary! {
         Poller = "poller",
         /// A place outside its SQL collection that a reducer's models are mirrored to.
         Sink = "sink",
+        /// A route, queue or topic whose messages become events.
+        Inbound = "inbound",
     }
 }
 
@@ -124,5 +126,17 @@ vocabulary! {
         Network = "network",
         /// The receiver answered, and not with success.
         Refused = "refused",
+        /// The message breaks a rule or does not fit a template, so it was not sent, or not stored.
+        Invalid = "invalid",
+    }
+}
+
+vocabulary! {
+    /// What an operator has done with failed messages.
+    Remedy {
+        /// Run them again.
+        Retry = "retry",
+        /// Give them up.
+        Discard = "discard",
     }
 }

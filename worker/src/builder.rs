@@ -5,7 +5,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use sqlx::Pool;
 
 use crate::{
-    Database, Destination, Ensue, Error, Handler, Poller, Reducer, RemoteReducer, Result, Sink,
+    Database, Destination, Ensue, Error, Handler, Inbound, Poller, Reducer, RemoteReducer, Result, Sink,
     engine::{Engine, Program, Settings, register, wiring},
     names::{DEFAULT_SOURCE, check_text},
     observer::Observer,
@@ -71,8 +71,25 @@ impl<DB: Database> Builder<DB> {
     }
 
     /// Adds a destination.
-    pub fn destination(self, destination: Destination) -> Self {
-        self.observer(destination.wire())
+    pub fn destination(mut self, destination: Destination) -> Self {
+        match destination.wire() {
+            Ok((observer, rules)) => {
+                let observer = Arc::new(observer);
+                self.program.rules.extend((!rules.is_empty()).then(|| (observer.clone(), rules)));
+                self.program.observers.push(observer);
+            }
+            Err(mistake) => _ = self.first_mistake.get_or_insert(mistake),
+        }
+        self
+    }
+
+    /// Adds an inbound source.
+    pub fn inbound(mut self, inbound: Inbound) -> Self {
+        let observer = inbound.wire().map(|(observer, entrance)| {
+            self.program.entrances.push(entrance);
+            observer
+        });
+        self.observer(observer)
     }
 
     /// Adds a poller.
@@ -129,7 +146,7 @@ impl<DB: Database> Builder<DB> {
         migrations::pending(&mut store.connect().await?, reducers.collect()).await
     }
 
-    /// Tries to read each poller's table and to reach each destination, remote reducer and sink, and gives the
+    /// Tries to read each poller's table and to reach each destination, broker, remote reducer and sink, and gives the
     /// outcomes by kind and name. It changes nothing and sends no event.
     pub async fn check_connections(&self) -> Vec<(Kind, String, Result<()>)> {
         let store = Store::new(self.pool.clone(), self.connections);

@@ -10,7 +10,7 @@ use sqlx::{Pool, Transaction};
 use tokio::io::AsyncBufRead;
 
 use crate::{
-    Builder, Database, Error, Import, NewEvent, Operator, Publish, Published, Read, Result,
+    Builder, Database, Error, Import, Inbox, NewEvent, Operator, Publish, Published, Read, Result,
     engine::Engine,
     key,
     operator::{find, find_in},
@@ -94,19 +94,18 @@ impl<DB: Database> Ensue<DB> {
     /// If you published within a transaction, commit it first.
     ///
     /// It fails with [`Error::NotYetHandled`] when the time is up, and with [`Error::InJournal`] if the observer
-    /// gives up on one. Either way the events are stored.
+    /// gives up on one. Either way the events are stored. If they are not, it fails with [`Error::NotCommitted`].
     pub async fn wait_for(&self, observer: &str, published: &Published, timeout: Duration) -> Result<()> {
         let began = Instant::now();
         let mut pause = Duration::from_millis(1);
         loop {
-            match fate(&self.engine, observer, published).await? {
+            let if_late = match fate(&self.engine, observer, published).await? {
                 Fate::Finished => return Ok(()),
                 Fate::InJournal => return Err(Error::InJournal { observer: observer.to_owned() }),
-                Fate::Unfinished => {}
-            }
-            let Some(left) = timeout.checked_sub(began.elapsed()) else {
-                return Err(Error::NotYetHandled { observer: observer.to_owned() });
+                Fate::Unfinished => Error::NotYetHandled { observer: observer.to_owned() },
+                Fate::Uncommitted => Error::NotCommitted,
             };
+            let left = timeout.checked_sub(began.elapsed()).ok_or(if_late)?;
             tokio::time::sleep(pause.min(left)).await;
             pause = (pause * 2).min(Duration::from_millis(50));
         }
@@ -115,6 +114,11 @@ impl<DB: Database> Ensue<DB> {
     /// The operator's actions: status, retries, switches, replays and swaps.
     pub fn operator(&self) -> Operator {
         Operator::new(self.engine.clone())
+    }
+
+    /// What an HTTP server needs to serve this program's inbound routes.
+    pub fn inbox(&self) -> Inbox {
+        Inbox(self.engine.clone())
     }
 
     /// A worker. It runs this program's observers and pollers, sharing them with any other workers, until `stop`.

@@ -68,6 +68,10 @@ pub enum Error {
         observer: String,
     },
 
+    /// The time given to `wait_for` ran out, and the event is not in the log.
+    #[error("the event is not stored: its transaction is still open, or was rolled back")]
+    NotCommitted,
+
     /// The observer that was waited for has given up on the event.
     #[error("the event is stored, but `{observer}` failed on it; retry it from the journal")]
     InJournal {
@@ -158,6 +162,11 @@ impl Error {
                 .is_some_and(|code| code.starts_with("08") || code == "53300" || code.starts_with("57P")),
             _ => false,
         }
+    }
+
+    /// Whether PostgreSQL met a value that does not fit its type, or an index.
+    pub(crate) fn is_unfit_data(&self) -> bool {
+        matches!(self, Self::Database(error) if postgres_code(error).is_some_and(|code| code.starts_with("22") || code == "54000"))
     }
 
     pub(crate) fn is_unique_violation(&self) -> bool {

@@ -8,11 +8,11 @@ use std::{
 
 use ensue_model::FailureClass;
 
-use crate::{Error, error::is_conflict};
+use crate::{Error, error::is_conflict, names::excerpt};
 
 type Cause = Box<dyn StdError + Send + Sync>;
 
-/// Why a handler or reducer could not finish an event.
+/// Why a handler, reducer, sink or transport could not finish an event.
 ///
 /// Any error, and any string, converts into one that is retried, so `?` just works.
 ///
@@ -31,6 +31,8 @@ pub struct Failure {
     pub(crate) class: FailureClass,
     pub(crate) remedy: Remedy,
     pub(crate) answer: Option<Box<Answer>>,
+    /// No connection was made, so the message cannot be at fault.
+    pub(crate) is_unreachable: bool,
     cause: Cause,
 }
 
@@ -42,10 +44,12 @@ pub(crate) enum Remedy {
     GiveUp,
     /// Run again after this long, at no cost in attempts.
     Later(Duration),
+    /// Pause the observer, and run again when it is resumed.
+    Pause,
 }
 
 /// What a receiver said.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Answer {
     pub(crate) status: u16,
     pub(crate) excerpt: String,
@@ -63,6 +67,17 @@ impl Failure {
         Self::new(FailureClass::Error, "asked to be called later").with(Remedy::Later(delay))
     }
 
+    /// For a [`Transport`](crate::Transport) that could make no connection. It is retried, and a few in a row
+    /// open the destination's breaker.
+    pub fn unreachable(cause: impl Into<Cause>) -> Self {
+        Self { is_unreachable: true, ..Self::new(FailureClass::Network, cause) }
+    }
+
+    /// The receiver's HTTP status, if it answered.
+    pub fn status(&self) -> Option<u16> {
+        self.answer.as_ref().map(|answer| answer.status)
+    }
+
     /// How the attempt went wrong.
     pub fn class(&self) -> FailureClass {
         self.class
@@ -74,7 +89,13 @@ impl Failure {
     }
 
     pub(crate) fn new(class: FailureClass, cause: impl Into<Cause>) -> Self {
-        Self { class, remedy: Remedy::Retry(Duration::ZERO), answer: None, cause: cause.into() }
+        Self {
+            class,
+            remedy: Remedy::Retry(Duration::ZERO),
+            answer: None,
+            is_unreachable: false,
+            cause: cause.into(),
+        }
     }
 
     pub(crate) fn with(self, remedy: Remedy) -> Self {
@@ -85,13 +106,49 @@ impl Failure {
     pub(crate) fn delay(&self) -> Option<Duration> {
         match self.remedy {
             Remedy::Later(delay) => Some(delay),
-            Remedy::Retry(_) | Remedy::GiveUp => None,
+            Remedy::Retry(_) | Remedy::GiveUp | Remedy::Pause => None,
         }
     }
 
     /// The same bytes will not decode any better next time.
     pub(crate) fn decode(cause: impl Into<Cause>) -> Self {
         Self::new(FailureClass::Decode, cause).with(Remedy::GiveUp)
+    }
+
+    pub(crate) fn invalid(cause: impl Into<Cause>) -> Self {
+        Self::new(FailureClass::Invalid, cause).with(Remedy::GiveUp)
+    }
+
+    pub(crate) fn timeout(limit: Duration) -> Self {
+        Self::new(FailureClass::Timeout, format!("no answer within {limit:?}"))
+    }
+
+    /// Whether any other message would have fared the same.
+    pub(crate) fn is_general(&self) -> bool {
+        self.is_unreachable || matches!(self.status(), Some(401 | 410 | 429 | 503))
+    }
+
+    /// The same failure for another message of a batch. Its cause becomes text.
+    pub(crate) fn again(&self) -> Self {
+        Self { answer: self.answer.clone(), cause: self.to_string().into(), ..*self }
+    }
+
+    /// Its text with `#` for each word that has a digit, so that like failures read alike.
+    pub(crate) fn masked(&self) -> String {
+        let text = excerpt(&self.to_string(), 2000);
+        if self.answer.is_some() {
+            return text;
+        }
+        let is_word = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_' | '.');
+        let pieces = text.split_inclusive(|c| !is_word(c)).map(|piece| {
+            let word = piece.trim_end_matches(|c| !is_word(c)).trim_end_matches('.');
+            if word.contains(|c: char| c.is_ascii_digit()) {
+                piece.replacen(word, "#", 1)
+            } else {
+                piece.to_owned()
+            }
+        });
+        excerpt(&pieces.collect::<String>(), 300)
     }
 
     pub(crate) fn panic(payload: Box<dyn Any + Send>) -> Self {
@@ -135,5 +192,16 @@ impl fmt::Display for Failure {
             }
         }
         f.write_str(&text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ids_and_numbers_are_masked_and_words_are_not() {
+        let failure = Failure::from("order-42 of `01a2aec0-98aa-7797` is 12.50 over. Née: x9, see §3.");
+        assert_eq!(failure.masked(), "# of `#` is # over. Née: #, see §#.");
     }
 }

@@ -19,6 +19,11 @@ pub(crate) fn normal(json: &str) -> String {
     serde_json::from_str::<String>(json).map_or_else(|_| json.to_owned(), |text| quote(&text))
 }
 
+/// A string's own text, or any other value as it is spelled.
+pub(crate) fn text(json: &str) -> String {
+    serde_json::from_str(json).unwrap_or_else(|_| json.to_owned())
+}
+
 pub(crate) fn quote(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }

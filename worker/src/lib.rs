@@ -34,7 +34,7 @@
 //!
 //! Events go into a log. Observers follow it: a [`Handler`] runs your code, a [`Reducer`] folds events into
 //! models, and a [`Destination`] delivers them to another service. A [`Poller`] turns a table's changes into
-//! events. An [`Operator`] sees it all, and retries, replays, swaps and switches.
+//! events, and an [`Inbound`] source does that with other services' messages. An [`Operator`] sees it all, and retries, replays, swaps and switches.
 
 mod backoff;
 mod builder;
@@ -47,6 +47,7 @@ mod failure;
 mod filter;
 mod handler;
 mod http;
+mod inbound;
 mod json;
 mod key;
 mod log;
@@ -57,9 +58,12 @@ mod observer;
 mod operator;
 mod poller;
 mod reducer;
+mod rule;
 mod sink;
 mod store;
+mod template;
 pub mod testing;
+mod transport;
 mod worker;
 
 pub use ensue_model::{self as model, Mode};
@@ -79,6 +83,7 @@ pub use self::{
         Backfill, BackfillProgress, BatchContext, Context, Deferral, DeferralReason, FollowUp, Handler,
         HandlerFn, InlineRun,
     },
+    inbound::{Inbound, Inbox, Refusal},
     log::{Import, Imported, Publish, Published, PublishedEvent, Read},
     observer::Start,
     operator::{FinishReplay, Operator, Replay, Rollback},
@@ -86,4 +91,5 @@ pub use self::{
     reducer::{CurrentModel, NextModel, Reducer, RemoteReducer},
     sink::{SequenceSink, Sink, SinkBatch, SinkChange, SinkSwitch},
     store::Database,
+    transport::{Outgoing, Transport},
 };

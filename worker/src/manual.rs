@@ -6,6 +6,9 @@ mod readme {}
 #[doc = include_str!("../../docs/architecture.md")]
 mod architecture {}
 
+#[doc = include_str!("../../docs/brokers.md")]
+mod brokers {}
+
 #[doc = include_str!("../../docs/destinations.md")]
 mod destinations {}
 
@@ -17,6 +20,9 @@ mod guarantees {}
 
 #[doc = include_str!("../../docs/handlers.md")]
 mod handlers {}
+
+#[doc = include_str!("../../docs/journal.md")]
+mod journal {}
 
 #[doc = include_str!("../../docs/pollers.md")]
 mod pollers {}

@@ -27,8 +27,8 @@ impl Command {
                 operator.switch_mode(name, *mode).await?;
                 format!("Switched {name} to {}.", mode.map_or("its default", Mode::as_str))
             }
-            Self::Retry(filter) => messages("Retrying", operator.retry(filter).await?),
-            Self::Discard(filter) => messages("Discarded", operator.discard(filter).await?),
+            Self::Retry(filter) => messages("Retrying", operator.retry(filter).await?.total),
+            Self::Discard(filter) => messages("Discarded", operator.discard(filter).await?.total),
             Self::Replay { name, version } => {
                 let number = operator.replay(name).version(*version).await?;
                 format!("Replaying {name} into generation {number}.")
@@ -72,7 +72,7 @@ impl Command {
                 None => format!("Replayed the key {key} of {name}, which leaves it no model."),
             },
             Self::RetrySink(name) => {
-                let count = operator.retry(&JournalFilter::observer(name)).await?;
+                let count = operator.retry(&JournalFilter::observer(name)).await?.total;
                 format!("Sending {} to {name} again.", counted(count, "model"))
             }
         })

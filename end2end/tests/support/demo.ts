@@ -5,10 +5,13 @@ import type { Readable } from "node:stream";
 import { promisify } from "node:util";
 
 const ROOT = resolve(import.meta.dirname, "../../..");
-const BINARY = resolve(ROOT, process.env.CARGO_TARGET_DIR || "target", "debug/ensue-demo");
+export const BINARIES = resolve(ROOT, process.env.CARGO_TARGET_DIR || "target", "debug");
+const BINARY = resolve(BINARIES, "ensue-demo");
 
 /** The developer's own `ENSUE_DATABASE` must never meet a `--reset` from here. */
-const ENVIRONMENT = Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith("ENSUE_")));
+export const ENVIRONMENT = Object.fromEntries(
+  Object.entries(process.env).filter(([name]) => !name.startsWith("ENSUE_")),
+);
 
 export interface ShopEvent {
   id: string;

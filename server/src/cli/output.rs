@@ -7,6 +7,7 @@ use std::{
     thread,
 };
 
+use chrono::{DateTime, SecondsFormat, Utc};
 use comfy_table::{Table, presets::NOTHING};
 use ensue::Error;
 use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
@@ -91,6 +92,17 @@ pub(super) fn table(rows: impl IntoIterator<Item = Vec<String>>) -> Table {
     table
 }
 
+/// A table under its headings, unless it has no rows.
+pub(super) fn listing(headings: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Option<String> {
+    let mut rows = rows.peekable();
+    rows.peek()?;
+    Some(table([headings.iter().map(ToString::to_string).collect()].into_iter().chain(rows)).trim_fmt())
+}
+
+pub(super) fn moment(time: DateTime<Utc>) -> String {
+    time.to_rfc3339_opts(SecondsFormat::Secs, true)
+}
+
 /// Keys and errors come from events, and must not steer the terminal.
 pub(super) fn printable(text: &str) -> String {
     text.chars()
@@ -109,7 +121,8 @@ pub(super) fn counted(count: u64, noun: &str) -> String {
 }
 
 pub(super) fn start_logging() -> Result {
-    let filter = env::var("ENSUE_LOG").unwrap_or_else(|_| "info,sqlx=warn".to_owned());
+    let filter =
+        env::var("ENSUE_LOG").unwrap_or_else(|_| "info,sqlx=warn,lapin=off,amq_protocol_tcp=off".to_owned());
     let filter: Targets =
         filter.parse().map_err(|error| format!("ENSUE_LOG: {error}; write it like `warn,ensue=debug`"))?;
     // Fails only if the program has set up logging of its own, which then stays.

@@ -1,6 +1,9 @@
 //! Ctrl-C and SIGTERM.
 
-use std::{io, process};
+use std::{
+    io::{self, IsTerminal},
+    process,
+};
 
 use tokio::signal;
 pub(super) use tokio_util::sync::CancellationToken as Stop;
@@ -31,9 +34,20 @@ pub(super) fn on_signal() -> io::Result<Stop> {
             if asked.is_cancelled() {
                 process::exit(INTERRUPTED);
             }
-            note("Stopping when the running events have finished. Interrupt again to exit at once.");
+            say("Stopping. Interrupt again to exit at once.");
             asked.cancel();
         }
     });
     Ok(stop)
+}
+
+/// For a command that may be blocked on standard input, which the runtime would wait for.
+pub(super) fn at_once(last_words: &str) -> ! {
+    say(last_words);
+    process::exit(INTERRUPTED)
+}
+
+fn say(text: &str) {
+    // On a terminal, the cursor may be after a bar or a question.
+    note(format_args!("{}{text}", if io::stderr().is_terminal() { "\n" } else { "" }));
 }

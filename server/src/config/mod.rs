@@ -1,14 +1,15 @@
 //! The config file. Its errors name the file, line and key, and never repeat a value, which may be a secret.
 
-mod entries;
+mod messaging;
 mod places;
+mod pollers;
 mod reducers;
 mod section;
 mod values;
 
 use std::{fs, io::ErrorKind, net::SocketAddr, path::Path, time::Duration};
 
-use ensue::{Builder, Database, Destination, Poller, RemoteReducer};
+use ensue::{Builder, Database, Destination, Inbound, Poller, RemoteReducer};
 pub(crate) use places::Places;
 use section::{File, Section};
 pub(crate) use values::{DatabaseKind, DatabaseUrl, listen_address};
@@ -19,11 +20,13 @@ pub(crate) const STARTER: &str = include_str!("starter.toml");
 const KEYS: &[&str] = &[
     "database",
     "listen",
+    "inbound_listen",
     "migrate",
     "source",
     "lease",
     "drain_timeout",
     "destinations",
+    "inbound",
     "pollers",
     "reducers",
     "sinks",
@@ -33,6 +36,7 @@ const KEYS: &[&str] = &[
 pub(crate) struct Config {
     pub(crate) database: Option<DatabaseUrl>,
     pub(crate) listen: Option<SocketAddr>,
+    pub(crate) inbound_listen: Option<SocketAddr>,
     pub(crate) wiring: Wiring,
     pub(crate) places: Places,
 }
@@ -45,6 +49,7 @@ pub(crate) struct Wiring {
     lease: Option<Duration>,
     drain_timeout: Option<Duration>,
     destinations: Vec<Destination>,
+    inbound: Vec<Inbound>,
     pollers: Vec<Poller>,
     reducers: Vec<RemoteReducer>,
     /// With the reducer that each mirrors.
@@ -68,16 +73,18 @@ impl Config {
     fn parse(file: &File) -> Result<Self, String> {
         let known = [
             KEYS,
-            entries::DESTINATION_KEYS,
-            entries::POLLER_KEYS,
+            messaging::DESTINATION_KEYS,
+            pollers::POLLER_KEYS,
             reducers::REDUCER_KEYS,
             reducers::SINK_KEYS,
+            messaging::INBOUND_KEYS,
         ];
         let table = file.parse(&known.concat())?;
         let top = Section::top(file, &table, KEYS)?;
         let mut config = Self {
             database: top.parsed("database", str::parse)?,
             listen: top.parsed("listen", listen_address)?,
+            inbound_listen: top.parsed("inbound_listen", values::address)?,
             wiring: Wiring {
                 migrate: top.flag("migrate")?,
                 source: top.text("source")?,
@@ -88,12 +95,16 @@ impl Config {
             ..Self::default()
         };
         config.places.add_settings(&top, ["source", "lease", "drain_timeout"]);
-        for (name, section) in top.entries("destinations", entries::DESTINATION_KEYS)? {
-            config.wiring.destinations.push(entries::destination(name, &section)?);
+        for (name, section) in top.entries("destinations", messaging::DESTINATION_KEYS)? {
+            config.wiring.destinations.push(messaging::destination(name, &section)?);
             config.places.add_entry("destination", name, &section);
         }
-        for (name, section) in top.entries("pollers", entries::POLLER_KEYS)? {
-            config.wiring.pollers.push(entries::poller(name, &section)?);
+        for (name, section) in top.entries("inbound", messaging::INBOUND_KEYS)? {
+            config.wiring.inbound.push(messaging::inbound(name, &section)?);
+            config.places.add_entry("inbound", name, &section);
+        }
+        for (name, section) in top.entries("pollers", pollers::POLLER_KEYS)? {
+            config.wiring.pollers.push(pollers::poller(name, &section)?);
             config.places.add_entry("poller", name, &section);
         }
         for (name, section) in top.repeatable_entries("reducers", reducers::REDUCER_KEYS)? {
@@ -112,12 +123,12 @@ impl Config {
 impl Wiring {
     /// Entries are added to the program's own, and settings win over the program's.
     pub(crate) fn add_to<DB: Database>(self, builder: Builder<DB>) -> Builder<DB> {
-        let builder = self.destinations.into_iter().fold(builder, Builder::destination);
-        let builder = self.pollers.into_iter().fold(builder, Builder::poller);
-        let builder = self.reducers.into_iter().fold(builder, Builder::remote_reducer);
-        let builder =
-            self.sinks.into_iter().fold(builder, |builder, (reducer, sink)| sink.add_to(builder, reducer));
         builder
+            .maybe(self.destinations, Builder::destination)
+            .maybe(self.inbound, Builder::inbound)
+            .maybe(self.pollers, Builder::poller)
+            .maybe(self.reducers, Builder::remote_reducer)
+            .maybe(self.sinks, |builder, (reducer, sink)| sink.add_to(builder, reducer))
             .maybe(self.migrate, Builder::migrate)
             .maybe(self.source, Builder::source)
             .maybe(self.lease, Builder::lease)
@@ -125,13 +136,10 @@ impl Wiring {
     }
 }
 
-/// Calls a setter only for a key that is there, so that the defaults stay the library's.
+/// Calls a setter for each value that is there, so that the defaults stay the library's.
 trait Maybe: Sized {
-    fn maybe<T>(self, value: Option<T>, set: impl FnOnce(Self, T) -> Self) -> Self {
-        match value {
-            Some(value) => set(self, value),
-            None => self,
-        }
+    fn maybe<T>(self, values: impl IntoIterator<Item = T>, set: impl FnMut(Self, T) -> Self) -> Self {
+        values.into_iter().fold(self, set)
     }
 }
 

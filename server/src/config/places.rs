@@ -68,11 +68,15 @@ impl Entry {
     fn key_at_fault(&self, cause: &str) -> Option<&Key> {
         // What follows a semicolon is the remedy, which may mention other keys.
         let fault = cause.split(';').next().unwrap_or(cause);
-        let quoted = fault.rsplit('`').nth(1);
-        let by_value = self.keys.iter().find(|key| key.values.iter().any(|value| Some(&**value) == quoted));
-        let fault = fault.to_lowercase();
+        let is_quoted = |value: &String| fault.contains(&format!("`{value}`"));
+        let by_value = self.keys.iter().find(|key| key.values.iter().any(is_quoted));
+        let words: Vec<_> = fault.split(|c: char| !c.is_alphanumeric()).map(str::to_lowercase).collect();
+        let place_in_words = |key: &Key| {
+            let name = key.name.split('_').next().unwrap_or_default().trim_end_matches('s');
+            words.iter().position(|word| word.trim_end_matches('s') == name)
+        };
         by_value.or_else(|| {
-            self.keys.iter().find(|key| fault.contains(&key.name.trim_end_matches('s').replace('_', " ")))
+            self.keys.iter().filter(|key| place_in_words(key).is_some()).min_by_key(|key| place_in_words(key))
         })
     }
 }

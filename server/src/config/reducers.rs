@@ -13,6 +13,7 @@ pub(super) const REDUCER_KEYS: &[&str] = &[
     "version",
     "hot_at_first",
     "secret",
+    "ca",
     "timeout",
     "sequence",
     "batch",
@@ -31,22 +32,21 @@ pub(super) enum AnySink {
 }
 
 pub(super) fn reducer(name: &str, section: &Section) -> Result<RemoteReducer, String> {
-    let url = section.text("url")?.ok_or_else(|| section.missing("url", r#""http://host/path""#))?;
-    let events = section.list("events")?;
-    let events = events.ok_or_else(|| section.missing("events", r#"["order.*"], or ["*"] for all"#))?;
-    let reducer = RemoteReducer::new(name, url)
+    let (url, events) = section.url_and_events()?;
+    Ok(RemoteReducer::new(name, url)
         .events(events)
         .maybe(section.list("key")?, RemoteReducer::key_fields)
         .maybe(section.number("version")?, RemoteReducer::version)
         .maybe(section.flag("hot_at_first")?.filter(|hot| *hot), |reducer, _| reducer.hot_at_first())
-        .maybe(section.text("secret")?, RemoteReducer::secret)
+        .maybe(section.one_or_more("secret")?, RemoteReducer::secret)
+        .maybe(section.text("ca")?, RemoteReducer::ca)
         .maybe(section.parsed("timeout", duration)?, RemoteReducer::timeout)
         .maybe(section.text("sequence")?, RemoteReducer::sequence)
         .maybe(section.number("batch")?, RemoteReducer::batch_size)
         .maybe(section.number("replay_rate")?, RemoteReducer::replay_rate)
-        .maybe(section.number("keep_retired")?, RemoteReducer::keep_retired);
-    let reducer = section.list("indexes")?.into_iter().flatten().fold(reducer, RemoteReducer::index);
-    Ok(section.list("number_indexes")?.into_iter().flatten().fold(reducer, RemoteReducer::index_number))
+        .maybe(section.number("keep_retired")?, RemoteReducer::keep_retired)
+        .maybe(section.one_or_more("indexes")?, RemoteReducer::index)
+        .maybe(section.one_or_more("number_indexes")?, RemoteReducer::index_number))
 }
 
 pub(super) fn sink(reducer: &str, section: &Section) -> Result<AnySink, String> {

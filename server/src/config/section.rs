@@ -112,6 +112,33 @@ impl<'a> Section<'a> {
         expanded.transpose().map_err(|cause| self.mistake(key, cause))
     }
 
+    /// A string, or a list of them.
+    pub(super) fn one_or_more(&self, key: &str) -> Result<Vec<String>, String> {
+        match self.find(key) {
+            Some((_, value)) if value.get_ref().is_array() => Ok(self.list(key)?.unwrap_or_default()),
+            _ => Ok(Vec::from_iter(self.text(key)?)),
+        }
+    }
+
+    /// A table of strings. A name with dots may be written with or without quotes.
+    pub(super) fn pairs(&self, key: &str) -> Result<Vec<(String, String)>, String> {
+        let Some(table) = self.child(key, r#"a table of strings, like { name = "value" }"#)? else {
+            return Ok(Vec::new());
+        };
+        let mut pairs = Vec::new();
+        for (name, value) in table.table {
+            let name = &**name.get_ref();
+            if value.get_ref().is_table() {
+                pairs.extend(
+                    table.pairs(name)?.into_iter().map(|(rest, text)| (format!("{name}.{rest}"), text)),
+                );
+            } else {
+                pairs.extend(table.text(name)?.map(|text| (name.to_owned(), text)));
+            }
+        }
+        Ok(pairs)
+    }
+
     pub(super) fn number(&self, key: &str) -> Result<Option<u32>, String> {
         self.value(key, &format!("a whole number from 0 to {}, without quotes", u32::MAX), |value| {
             value.as_integer().and_then(|number| u32::from_str_radix(number.as_str(), number.radix()).ok())
@@ -120,6 +147,14 @@ impl<'a> Section<'a> {
 
     pub(super) fn flag(&self, key: &str) -> Result<Option<bool>, String> {
         self.value(key, "true or false, without quotes", DeValue::as_bool)
+    }
+
+    /// Which destinations and remote reducers must have.
+    pub(super) fn url_and_events(&self) -> Result<(String, Vec<String>), String> {
+        let url = self.text("url")?.ok_or_else(|| self.missing("url", r#""http://host/path""#))?;
+        let events =
+            self.list("events")?.ok_or_else(|| self.missing("events", r#"["order.*"], or ["*"] for all"#))?;
+        Ok((url, events))
     }
 
     pub(super) fn missing(&self, key: &str, example: &str) -> String {

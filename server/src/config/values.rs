@@ -30,11 +30,13 @@ impl FromStr for DatabaseUrl {
     }
 }
 
+pub(super) fn address(text: &str) -> Result<SocketAddr, String> {
+    let address = text.replacen("localhost:", "127.0.0.1:", 1).parse();
+    address.map_err(|_| "expected an IP address and a port, like 127.0.0.1:7340".to_owned())
+}
+
 pub(crate) fn listen_address(text: &str) -> Result<SocketAddr, String> {
-    let address: SocketAddr = text
-        .replacen("localhost:", "127.0.0.1:", 1)
-        .parse()
-        .map_err(|_| "expected an IP address and a port, like 127.0.0.1:7340")?;
+    let address = address(text)?;
     if !address.ip().is_loopback() {
         return Err("the dashboard has no credentials, so it listens only on loopback; use an address like \
                     127.0.0.1:7340, and an SSH tunnel from other machines"

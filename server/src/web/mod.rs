@@ -1,8 +1,9 @@
-//! The dashboard over HTTP.
+//! The dashboard and the inbound routes, over HTTP.
 
 mod access;
 mod assets;
 mod feed;
+mod inbound;
 #[cfg(test)]
 mod tests;
 
@@ -21,6 +22,7 @@ use tower_http::set_header::SetResponseHeaderLayer;
 
 pub use access::Access;
 use feed::Feed;
+pub use inbound::inbound_router;
 
 /// The dashboard, with `GET /healthz` beside it.
 ///

@@ -41,6 +41,8 @@ async fn a_mistake_names_the_file_line_and_key() {
             "[sinks.totals]\nsequence = \"a\"\nurl = \"b\"",
             "ensue.toml:3: sinks.totals.url: a sink is a sequence or",
         ),
+        (&BILLING.replace("[\"*\"]", "[\"a*b\"]"), "ensue.toml:3: destinations.billing.events: `a*b` is not"),
+        ("[inbound.in]", "ensue.toml:1: inbound.in: it has no way to tell who is sending"),
         ("[pollers.P]", "ensue.toml:1: pollers.P: the poller `P` is not a valid name"),
     ] {
         assert_has(&mistake_in(config).await, start);
@@ -55,6 +57,14 @@ async fn a_mistake_in_a_destination_is_traced_to_its_own_key() {
         ("start", "\"later\"", "\"now\" or \"beginning\""),
         ("timeout", "\"0s\"", "zero"),
         ("lanes", "0", "1 to 256"),
+        ("batch", "0", "1 to 1000"),
+        ("rate", "0", "nothing would be sent"),
+        ("backoff", "[\"1s\", \"soon\"]", "a duration with its unit"),
+        ("method", "\"FETCH\"", "POST, PUT"),
+        ("queue", "\"q\"", "only RabbitMQ"),
+        ("template", "\"{{ data.\"", "syntax error"),
+        ("schema", "\"absent.json\"", "No such file"),
+        ("headers", "{ \"a b\" = \"c\" }", "a name with a space"),
         ("sequence", "\"Not valid\"", "not a valid name"),
     ] {
         let error = mistake_in(&format!("{BILLING}{key} = {value}")).await;

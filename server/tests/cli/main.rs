@@ -26,6 +26,11 @@ macro_rules! on_both_databases {
 mod backfill;
 mod config;
 mod journal;
+#[cfg(feature = "kafka")]
+mod kafka;
+mod messaging;
+#[cfg(feature = "rabbitmq")]
+mod rabbitmq;
 mod remote;
 mod replay;
 mod reset;

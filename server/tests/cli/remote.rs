@@ -7,7 +7,7 @@ on_both_databases!(the_example_reducer_folds_fails_replays_and_rolls_back);
 const SECRET: &str = "whsec_ZW5zdWU=";
 
 async fn start_example() -> (String, impl Sized) {
-    let example = Invocation::node("docs/examples/remote-reducer.mjs");
+    let example = Invocation::tool("node", "docs/examples/remote-reducer.mjs");
     let mut process = example.env("REDUCER_SECRET", SECRET).env("PORT", "0").start();
     (process.line_after("Listening at ").await, process)
 }

@@ -1,40 +1,154 @@
-//! A destination's work: one request for each event.
+//! A destination's work on a batch: check and format each event, send them, and find the one at fault.
 
-use std::{sync::Arc, time::Instant};
-
-use futures_util::future::BoxFuture;
-
-use crate::{
-    Failure, RecordedEvent, Result,
-    http::Endpoint,
-    key::{self, Key},
-    observer::{Message, Outcome, Post, Ran, Work},
+use std::{
+    collections::HashSet,
+    ops::Range,
+    panic::AssertUnwindSafe,
+    sync::Arc,
+    time::{Duration, Instant},
 };
 
-const CLOUDEVENT: &str = "application/cloudevents+json; charset=utf-8";
+use ensue_model::FailureClass;
+use futures_util::{FutureExt, future::BoxFuture};
 
-pub(super) struct Delivery(pub(super) Endpoint);
+use super::format::Format;
+use crate::{
+    Error, Failure, Operator, Outgoing, RecordedEvent, Result,
+    failure::Remedy,
+    key::{self, Key, KeyFn},
+    observer::{Message, Outcome, Post, Ran, Work},
+    rule::Rules,
+    transport::Carrier,
+};
+
+/// When so many messages of a batch have failed alone and may yet pass, the receiver is likelier at fault.
+const ENOUGH_FAILURES: usize = 3;
+
+pub(super) struct Delivery {
+    pub(super) carrier: Box<dyn Carrier>,
+    pub(super) patience: Duration,
+    pub(super) format: Format,
+    pub(super) rules: Rules,
+    pub(super) key: Option<KeyFn>,
+}
+
+/// One batch on its way.
+struct Attempt<'a> {
+    batch: &'a [Arc<Message>],
+    outcomes: Vec<Outcome>,
+    failed_keys: HashSet<&'a Key>,
+}
 
 impl Work for Delivery {
     fn key(&self, event: &RecordedEvent) -> Result<Option<Key>, Failure> {
-        Ok(key::of_stream(event))
+        self.key.as_ref().map_or_else(|| Ok(key::of_stream(event)), |key| key(event))
     }
 
-    fn run<'a>(&'a self, batch: &'a [Arc<Message>], _: &'a Post) -> BoxFuture<'a, Result<Ran>> {
+    fn run<'a>(&'a self, batch: &'a [Arc<Message>], post: &'a Post) -> BoxFuture<'a, Result<Ran>> {
         Box::pin(async move {
-            let mut outcomes = Vec::with_capacity(batch.len());
-            for Message { event, .. } in batch.iter().map(|message| &**message) {
-                let began = Instant::now();
-                outcomes.push(match self.0.send(&event.meta.id, CLOUDEVENT, event.to_cloudevent()).await {
-                    Ok(()) => Outcome::Done,
-                    Err(failure) => Outcome::Failed(failure, began.elapsed()),
-                });
+            let outcomes = self.deliver(batch).await;
+            if outcomes
+                .iter()
+                .any(|outcome| matches!(outcome, Outcome::Failed(Failure { remedy: Remedy::Pause, .. }, _)))
+            {
+                let name = &post.track.observer;
+                tracing::warn!(
+                    "{name}: the receiver answered 410 Gone, so it is paused until an operator resumes it"
+                );
+                Operator::new(post.engine.clone()).by("its receiver, with 410 Gone").pause(name).await?;
             }
             Ok(outcomes.into())
         })
     }
 
     fn probe(&self) -> Option<BoxFuture<'_, Result<()>>> {
-        Some(Box::pin(self.0.probe()))
+        let probe = self.guard(self.carrier.probe());
+        Some(probe.map(|outcome| outcome.map_err(|failure| Error::Unavailable(failure.to_string()))).boxed())
     }
+}
+
+impl Delivery {
+    async fn deliver(&self, batch: &[Arc<Message>]) -> Vec<Outcome> {
+        let outcomes = batch.iter().map(|_| Outcome::Behind).collect();
+        let mut attempt = Attempt { batch, outcomes, failed_keys: HashSet::new() };
+        let (mut parts, mut passing_failures) = (Vec::from_iter(Some(0..batch.len())), 0);
+        while let Some(part) = parts.pop().filter(|_| passing_failures < ENOUGH_FAILURES) {
+            let (places, messages) = self.prepare_some(&mut attempt, part.clone());
+            let Some(&last) = places.last() else { continue };
+            parts.push(last + 1..part.end);
+
+            let began = Instant::now();
+            match (self.guard(self.carrier.carry(&messages)).await, &places[..]) {
+                (Ok(()), _) => places.into_iter().for_each(|index| attempt.outcomes[index] = Outcome::Done),
+                (Err(failure), &[index]) => {
+                    passing_failures += usize::from(failure.remedy != Remedy::GiveUp);
+                    attempt.fail(index, failure, began.elapsed());
+                }
+                (Err(failure), _) if concerns_all(&failure) => {
+                    places
+                        .into_iter()
+                        .for_each(|index| attempt.fail(index, failure.again(), began.elapsed()));
+                    break;
+                }
+                (Err(_), _) => {
+                    let middle = places[places.len() / 2];
+                    parts.extend([middle..last + 1, places[0]..middle]);
+                }
+            }
+        }
+        attempt.outcomes
+    }
+
+    /// The first messages of a part that can be sent, with their places. It stops before an invalid one that
+    /// follows others: if those fail, it is not yet that message's turn.
+    fn prepare_some<'a>(
+        &self,
+        attempt: &mut Attempt<'a>,
+        part: Range<usize>,
+    ) -> (Vec<usize>, Vec<Outgoing<'a>>) {
+        let mut ready = (Vec::new(), Vec::new());
+        for index in part {
+            if attempt.is_behind(index) {
+                continue;
+            }
+            match self.prepare(&attempt.batch[index].event) {
+                Ok(message) => ready.extend([(index, message)]),
+                Err(failure) if ready.0.is_empty() => attempt.fail(index, failure, Duration::ZERO),
+                Err(_) => break,
+            }
+        }
+        ready
+    }
+
+    fn prepare<'a>(&self, event: &'a RecordedEvent) -> Result<Outgoing<'a>, Failure> {
+        self.rules.check(event)?;
+        let key = self.key(event).map_err(|failure| Failure::invalid(failure.to_string()))?;
+        self.format.outgoing(event, key.as_deref().map(str::to_owned))
+    }
+
+    async fn guard(&self, call: BoxFuture<'_, Result<(), Failure>>) -> Result<(), Failure> {
+        match tokio::time::timeout(self.patience, AssertUnwindSafe(call).catch_unwind()).await {
+            Ok(outcome) => outcome.unwrap_or_else(|payload| Err(Failure::panic(payload))),
+            Err(_) => Err(Failure::timeout(self.patience)),
+        }
+    }
+}
+
+impl Attempt<'_> {
+    fn is_behind(&self, index: usize) -> bool {
+        self.batch[index].key.as_ref().is_some_and(|key| self.failed_keys.contains(key))
+    }
+
+    /// Only the first of a key's messages can fail. The rest stay behind it.
+    fn fail(&mut self, index: usize, failure: Failure, took: Duration) {
+        if !self.is_behind(index) {
+            self.failed_keys.extend(&self.batch[index].key);
+            self.outcomes[index] = Outcome::Failed(failure, took);
+        }
+    }
+}
+
+/// To halve a batch after a timeout would cost that time again for each half.
+fn concerns_all(failure: &Failure) -> bool {
+    failure.is_general() || failure.class == FailureClass::Timeout
 }

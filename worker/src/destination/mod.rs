@@ -1,20 +1,33 @@
 //! Destinations: other services that events are delivered to.
 
 mod delivery;
+mod format;
 
 use std::{sync::Arc, time::Duration};
 
+use delivery::Delivery;
 use ensue_model::Kind;
-use secrecy::SecretString;
+use format::{Body, Format};
+use serde::Serialize;
 
 use crate::{
-    Error, Result,
+    Error, RecordedEvent, Result, Transport,
     filter::Filter,
-    http::Endpoint,
+    http::signature::Keys,
+    key::{self, KeyFn},
     observer::{Observer, Options, observer_options},
+    rule::{Rule, Rules, rule_setters},
+    transport::{self, Carrier, Route, Scheme, route_setters},
 };
 
-/// A URL that events are posted to as CloudEvents, at least once and in order by stream.
+const MAX_BATCH: u32 = 1000;
+/// Ensue's own transports keep to the timeout themselves, and can say more about it.
+const GRACE: Duration = Duration::from_secs(2);
+
+/// Another service that events are sent to, at least once and in order by key.
+///
+/// The URL chooses the transport: `http://`, `amqp://` with the feature `rabbitmq`, or `kafka://` with the feature
+/// `kafka`. An `s` after the scheme turns on TLS.
 ///
 /// ```
 /// # use ensue::Destination;
@@ -23,18 +36,39 @@ use crate::{
 #[must_use]
 pub struct Destination {
     name: String,
-    /// It may hold a password.
-    url: SecretString,
+    route: Route,
+    own_transport: Option<Box<dyn Carrier>>,
     filter: Filter,
-    secret: Option<SecretString>,
+    key: Option<KeyFn>,
+    batch: u32,
+    body: Body,
+    headers: Vec<(String, String)>,
+    rules: Vec<Rule>,
     options: Options,
 }
 
 impl Destination {
     /// A destination with no events yet. The name is stored, with its cursor; the URL is not.
+    ///
+    /// An HTTP URL may have the event's fields in its path and query: `http://crm.lan/users/{{ data.id }}`.
     pub fn new(name: impl Into<String>, url: impl Into<String>) -> Self {
-        let options = Options { timeout: Duration::from_secs(20), ..Options::default() };
-        Self { name: name.into(), url: url.into().into(), filter: Filter::default(), secret: None, options }
+        Self {
+            name: name.into(),
+            route: Route::new(url.into()),
+            own_transport: None,
+            filter: Filter::default(),
+            key: None,
+            batch: 1,
+            body: Body::CloudEvent,
+            headers: Vec::new(),
+            rules: Vec::new(),
+            options: Options { timeout: Duration::from_secs(20), ..Options::default() },
+        }
+    }
+
+    /// A destination on a transport of your own.
+    pub fn via(name: impl Into<String>, transport: impl Transport) -> Self {
+        Self { own_transport: Some(Box::new(transport)), ..Self::new(name, "") }
     }
 
     /// The event types to deliver, or patterns such as `order.*`. `["*"]` is all of them.
@@ -42,18 +76,111 @@ impl Destination {
         Self { filter: Filter::new(patterns), ..self }
     }
 
-    /// Signs each request as Standard Webhooks does. The secret is Base64, with or without `whsec_` before it.
-    pub fn secret(self, secret: impl Into<String>) -> Self {
-        Self { secret: Some(secret.into().into()), ..self }
+    /// Orders by this key in place of the stream.
+    pub fn key<K: Serialize>(self, key: impl Fn(&RecordedEvent) -> K + Send + Sync + 'static) -> Self {
+        Self { key: Some(key::from_any(key)), ..self }
     }
 
+    /// Like [`key`](Self::key), by fields of the events' data, such as `customer` or `address.city`.
+    pub fn key_fields(self, fields: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { key: key::from_fields(fields.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// Sends at most so many events a second, over all workers. Retries count too.
+    pub fn rate(mut self, events_a_second: u32) -> Self {
+        self.options.rate = Some(events_a_second);
+        self
+    }
+
+    /// Sends up to so many events at a time. Above the default of 1, each HTTP body is a JSON array.
+    pub fn batch_size(self, events: u32) -> Self {
+        Self { batch: events, ..self }
+    }
+
+    /// Adds a header to each message. Its value is treated as a secret.
+    pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.headers.push((name.into(), value.into().trim().to_owned()));
+        self
+    }
+
+    /// Sends the event's data as the body, and its attributes as headers: CloudEvents' binary mode.
+    pub fn bare_data(self) -> Self {
+        Self { body: Body::Data, ..self }
+    }
+
+    /// Makes the body with this MiniJinja template, such as `{"sku": {{ data.code }}}`. Values are escaped for the
+    /// `content-type` header, which is JSON unless you give another.
+    pub fn template(self, source: impl Into<String>) -> Self {
+        Self { body: Body::Template(source.into()), ..self }
+    }
+
+    /// The HTTP method, in place of `POST`.
+    pub fn method(mut self, method: impl Into<String>) -> Self {
+        self.route.method = Some(method.into());
+        self
+    }
+
+    /// The RabbitMQ exchange, in place of a queue.
+    pub fn exchange(mut self, name: impl Into<String>) -> Self {
+        self.route.exchange = Some(name.into());
+        self
+    }
+
+    /// The routing key at that exchange, in place of the event's type. It is a template too.
+    pub fn routing_key(mut self, template: impl Into<String>) -> Self {
+        self.route.routing_key = Some(template.into());
+        self
+    }
+
+    /// On Kafka, follows each event whose type ends in `.deleted` with a record that has its key and no value.
+    pub fn tombstones(mut self, tombstones: bool) -> Self {
+        self.route.tombstones = tombstones;
+        self
+    }
+
+    route_setters!();
+    rule_setters!();
     observer_options!();
 
-    pub(crate) fn wire(self) -> Result<Observer> {
-        let Self { name, url, filter, secret, options } = self;
-        let endpoint = Endpoint::new(&url, secret.as_ref(), options.timeout)
-            .map_err(|cause| Error::miswired(Kind::Destination, &name, cause))?;
-        let filter = (filter, "list them in `events`, or give [\"*\"] for all");
-        Observer::new((Kind::Destination, name), filter, options, Arc::new(delivery::Delivery(endpoint)))
+    /// With the rules that publishers can check too.
+    pub(crate) fn wire(mut self) -> Result<(Observer, Rules)> {
+        let delivery =
+            self.delivery().map_err(|cause| Error::miswired(Kind::Destination, &self.name, cause))?;
+        let (filter, rules) =
+            ((self.filter, "list them in `events`, or give [\"*\"] for all"), delivery.rules.clone());
+        let observer =
+            Observer::new((Kind::Destination, self.name), filter, self.options, Arc::new(delivery))?;
+        Ok((Observer { batch: self.batch as usize, ..observer }, rules))
+    }
+
+    fn delivery(&mut self) -> Result<Delivery, String> {
+        if !(1..=MAX_BATCH).contains(&self.batch) {
+            return Err(format!("its batch size must be 1 to {MAX_BATCH}, not {}", self.batch));
+        }
+        // HTTP signs each request, which may hold a batch.
+        let secrets = if self.route.scheme() == Ok(Scheme::Http) { &[][..] } else { &self.route.secrets };
+        let format = Format::new(&self.body, &self.headers, Keys::new(secrets)?)?;
+        let (carrier, patience) = match self.own_transport.take() {
+            Some(carrier) => (carrier, self.options.timeout),
+            None => (self.built_in(&format)?, self.options.timeout.saturating_add(GRACE)),
+        };
+        let rules = Rules::new(std::mem::take(&mut self.rules))?;
+        Ok(Delivery { carrier, patience, format, rules, key: self.key.take() })
+    }
+
+    fn built_in(&self, format: &Format) -> Result<Box<dyn Carrier>, String> {
+        let (route, timeout, batches) = (&self.route, self.options.timeout, self.batch > 1);
+        Ok(match route.scheme()? {
+            Scheme::Http if batches && !format.can_be_in_array() => {
+                return Err("a batch is a JSON array, so its template must make JSON".to_owned());
+            }
+            Scheme::Http => Box::new(transport::http::Http::new(route, format.headers(), timeout, batches)?),
+            #[cfg(feature = "rabbitmq")]
+            Scheme::RabbitMq => Box::new(transport::rabbitmq::Publisher::new(route, timeout)?),
+            #[cfg(feature = "kafka")]
+            Scheme::Kafka => Box::new(transport::kafka::Producer::new(route, timeout)?),
+            #[cfg(not(all(feature = "kafka", feature = "rabbitmq")))]
+            off => return Err(off.is_off()),
+        })
     }
 }

@@ -15,7 +15,10 @@ use std::{
 
 use tokio::sync::{Mutex, watch};
 
-use crate::{handler::HandlerCode, observer::Observer, poller::Poller, sink::Mirror, store::Store};
+use crate::{
+    Error, Result, handler::HandlerCode, inbound::Entrance, log::Draft, observer::Observer, poller::Poller,
+    rule::Rules, sink::Mirror, store::Store,
+};
 
 pub(crate) struct Engine {
     pub(crate) store: Store,
@@ -44,12 +47,31 @@ pub(crate) struct Program {
     pub(crate) handlers: Vec<Arc<HandlerCode>>,
     pub(crate) pollers: Vec<Arc<Poller>>,
     pub(crate) mirrors: Vec<Mirror>,
+    pub(crate) entrances: Vec<Arc<Entrance>>,
+    /// The destinations that have rules.
+    pub(crate) rules: Vec<(Arc<Observer>, Rules)>,
     pub(crate) state: HashMap<TypeId, Box<dyn Any + Send + Sync>>,
 }
 
 impl Program {
     pub(crate) fn observer(&self, name: &str, version: u32) -> Option<&Arc<Observer>> {
         self.observers.iter().find(|observer| observer.name == name && observer.version == version)
+    }
+
+    /// Refuses an event that a destination could only put in its journal.
+    pub(crate) fn vet(&self, Draft { event, .. }: &Draft) -> Result<()> {
+        let follows = |observer: &Observer| {
+            observer.options.sequence == event.meta.sequence
+                && observer.filter.matches(&event.meta.event_type)
+        };
+        self.rules.iter().filter(|(destination, _)| follows(destination)).try_for_each(
+            |(destination, rules)| {
+                let refusal = |failure| {
+                    format!("it breaks a rule of the destination `{}`: {failure}", destination.name)
+                };
+                rules.check(event).map_err(|failure| Error::InvalidEvent(refusal(failure)))
+            },
+        )
     }
 
     /// Each version of each reducer.

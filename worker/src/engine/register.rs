@@ -40,7 +40,7 @@ pub(crate) async fn register(engine: &Engine, entries: &[Entry], may_create_tabl
             }
         }
         if entry.declared.kind == Kind::Reducer {
-            shape_collection(&mut transaction, &entry.declared, may_create_tables).await?;
+            shape_collection(&mut transaction, entry.declared.clone(), may_create_tables).await?;
         }
     }
     transaction.commit().await
@@ -64,21 +64,35 @@ async fn add(engine: &Engine, conn: &mut Conn<'_>, entry: &Entry) -> Result<()> 
     Ok(())
 }
 
-async fn shape_collection(conn: &mut Conn<'_>, reducer: &Declaration, may_change: bool) -> Result<()> {
-    let (name, pending) =
-        (&reducer.name, collections::pending(conn, &reducer.name, &reducer.details.indexes).await?);
-    match (pending.is_empty(), may_change) {
-        (true, _) => Ok(()),
-        (false, true) => collections::apply(conn, pending).await.map_err(|error| {
-            Error::Schema(format!(
-                "reducer `{name}`: its table or an index on its models cannot be made: {error}"
-            ))
-        }),
-        (false, false) => Err(Error::Schema(format!(
+async fn shape_collection(conn: &mut Conn<'_>, mut reducer: Declaration, may_change: bool) -> Result<()> {
+    let (name, wanted) = (reducer.name.clone(), std::mem::take(&mut reducer.details.indexes));
+    if collections::pending(conn, &name, &wanted).await?.is_empty() {
+        return Ok(());
+    }
+    if !may_change {
+        return Err(Error::Schema(format!(
             "reducer `{name}` has no table or other indexes, and migrating is off; \
              run the SQL that `ensue migrate --print` gives"
-        ))),
+        )));
     }
+    let cannot =
+        |error| Error::Schema(format!("reducer `{name}`: its table cannot be made or changed: {error}"));
+    collections::make_table(conn, &name, &wanted).await.map_err(cannot)?;
+    // Another version's models may not fit a new index. That must not stop the replay which would replace them.
+    for index in wanted {
+        let mut savepoint = conn.savepoint().await?;
+        let added = collections::add_index(&mut savepoint, &name, &index).await;
+        match savepoint.settle(added).await {
+            Ok(()) => reducer.details.indexes.push(index),
+            Err(error) if error.is_unfit_data() => tracing::warn!(
+                "`{name}` has no index on `{}` yet, since a stored model does not fit it; it is made at the first \
+                 start after that model's generation is dropped",
+                index.field
+            ),
+            Err(error) => return Err(cannot(error)),
+        }
+    }
+    observers::declare(conn, &reducer).await
 }
 
 async fn update(conn: &mut Conn<'_>, registered: &Registered, declared: &Declaration) -> Result<()> {
@@ -100,7 +114,17 @@ async fn update(conn: &mut Conn<'_>, registered: &Registered, declared: &Declara
         ));
     }
     observers::declare(conn, declared).await?;
+    let generations = tracks::of(conn, &declared.name).await?;
     for version in &declared.versions {
+        let mut own =
+            generations.iter().filter(|track| track.version == version.number && track.role != Role::Dropped);
+        if own.any(|track| track.by_stream != version.by_stream) {
+            let cause = format!(
+                "version {} has models under other keys; give the new keys a new version",
+                version.number
+            );
+            return Err(mistake(declared, cause));
+        }
         tracks::set_events(conn, &declared.name, version).await?;
     }
     Ok(())

@@ -45,7 +45,8 @@ pub(crate) fn entries(program: &Program) -> Result<Vec<Entry>> {
             check_name(&declared.name)
                 .map_err(|cause| Error::Wiring(format!("the {} {cause}", declared.kind)))?;
         }
-        check_name(&declared.sequence).map_err(|cause| mistake(declared, format!("the sequence {cause}")))?;
+        check_name(declared.details.appends_to.as_ref().unwrap_or(&declared.sequence))
+            .map_err(|cause| mistake(declared, format!("the sequence {cause}")))?;
         if let Some(twin) = entries[..index].iter().find(|other| other.declared.name == declared.name) {
             let cause = match &twin.declared.details.mirrors {
                 Some(reducer) => {
@@ -73,6 +74,8 @@ fn observer_entry(program: &Program, observer: &Observer) -> Result<Entry> {
     indexes.dedup();
     let keep_retired = reductions().next_back().map_or(0, |highest| highest.keep_retired);
     let handler = program.handlers.iter().find(|handler| handler.name == observer.name);
+    let entrance = program.entrances.iter().find(|entrance| entrance.name == observer.name);
+    let appends_to = entrance.map(|entrance| entrance.sequence.clone());
     let declared = Declaration {
         name: observer.name.clone(),
         kind: observer.kind,
@@ -81,7 +84,7 @@ fn observer_entry(program: &Program, observer: &Observer) -> Result<Entry> {
         lanes: observer.options.lanes,
         mode: handler.map(|handler| handler.mode),
         sync_obstacle: handler.and_then(|handler| handler.sync_obstacle()).map(str::to_owned),
-        details: Details { indexes, keep_retired, mirrors: None },
+        details: Details { indexes, keep_retired, mirrors: None, appends_to },
     };
 
     if let (Some(Mode::Sync), Some(obstacle)) = (declared.mode, &declared.sync_obstacle) {

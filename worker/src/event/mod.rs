@@ -5,6 +5,7 @@ mod new;
 mod recorded;
 
 pub use new::NewEvent;
+pub(crate) use new::TRACE_CONTEXT;
 pub use recorded::{Metadata, RecordedEvent};
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -32,4 +33,12 @@ pub trait Event: Serialize + DeserializeOwned + Send + 'static {
     fn stream(&self) -> Option<String> {
         None
     }
+}
+
+pub(crate) const STRUCTURED_TYPE: &str = "application/cloudevents+json";
+pub(crate) const BATCH_TYPE: &str = "application/cloudevents-batch+json";
+
+/// A content type in lower case, without its parameters.
+pub(crate) fn media_type(content_type: &str) -> String {
+    content_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
 }

@@ -7,6 +7,9 @@ use crate::{
     names::{MAX_DATA_BYTES, check_text},
 };
 
+/// The names of these are the same as attributes and as headers.
+pub(crate) const TRACE_CONTEXT: [&str; 2] = ["traceparent", "tracestate"];
+
 /// An event that is yet to be published.
 ///
 /// Any [`Event`] converts into one. Build it by hand where there is no Rust type, or to set an id:
@@ -102,7 +105,16 @@ impl NewEvent {
     pub(crate) fn caused_by(mut self, cause: &Metadata) -> Self {
         self.correlation_id.get_or_insert_with(|| cause.correlation_id.clone());
         self.causation_id.get_or_insert_with(|| cause.id.clone());
-        self
+        self.traced(|name| cause.attribute(name))
+    }
+
+    /// Takes the W3C trace context from elsewhere, unless it has its own.
+    pub(crate) fn traced(self, find: impl Fn(&str) -> Option<String>) -> Self {
+        if self.attributes.iter().any(|(name, _)| name == TRACE_CONTEXT[0]) {
+            return self;
+        }
+        let found = TRACE_CONTEXT.into_iter().map_while(|name| Some((name, find(name)?)));
+        found.fold(self, |event, (name, value)| event.attribute(name, value))
     }
 
     pub(crate) fn check(&self) -> Result<(), String> {

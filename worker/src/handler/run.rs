@@ -64,6 +64,7 @@ impl Run<'_> {
         expected: Option<i64>,
     ) -> Result<PublishedEvent> {
         let mut drafts = [Draft::new(event, sequence, &self.engine.settings.source)?];
+        self.engine.program.vet(&drafts[0])?;
         append(&mut self.conn().await?, &mut drafts, expected, Numbering::AfterCommit).await?;
         let published = PublishedEvent::from_draft(&drafts[0]);
         self.published.extend(drafts);

@@ -1,70 +1,82 @@
-//! Signed requests to another service, and what its answers mean.
+//! Signed requests to another service.
 
-mod signature;
+mod answer;
+mod secrets;
+pub(crate) mod signature;
 
 use std::{sync::OnceLock, time::Duration};
 
-use chrono::{DateTime, Utc};
 use ensue_model::FailureClass;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use reqwest::{
-    Client, Response, StatusCode, Url,
-    header::{CONTENT_TYPE, RETRY_AFTER},
+    Certificate, Client, Method, Response, Url,
+    header::{CONTENT_TYPE, HeaderMap, HeaderValue},
     redirect,
 };
-use secrecy::{ExposeSecret, SecretString};
-use signature::Signer;
+use secrecy::ExposeSecret;
+use secrets::Secrets;
+use signature::Keys;
 use tokio::net::TcpStream;
 
-use crate::{
-    Error, Failure, Result,
-    failure::{Answer, Remedy},
-    names::excerpt,
-};
+use crate::{Failure, transport::Route};
 
-const ANSWER_BYTES: usize = 2000;
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
-/// Receivers trim a header's spaces and disagree on bytes past ASCII, and either would break the signature.
-const UNSAFE_IN_HEADER: &AsciiSet = &CONTROLS.add(b' ').add(b'%');
+/// Receivers trim a header's spaces and disagree on bytes past ASCII, and either would break a signature.
+/// CloudEvents asks for the same escapes.
+const UNSAFE_IN_HEADER: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'%');
 
 pub(crate) struct Endpoint {
     /// Made on first use: it loads the system's certificates, and most commands deliver nothing.
     client: OnceLock<Result<Client, String>>,
     url: Url,
-    signer: Option<Signer>,
+    ca: Option<String>,
+    keys: Keys,
+    secrets: Secrets,
     timeout: Duration,
 }
 
+pub(crate) struct Request {
+    pub(crate) method: Method,
+    /// In place of the endpoint's own.
+    pub(crate) url: Option<Url>,
+    pub(crate) id: String,
+    pub(crate) headers: HeaderMap,
+    pub(crate) body: Vec<u8>,
+}
+
+impl Request {
+    pub(crate) fn json(id: String, body: String) -> Self {
+        let headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
+        Self { method: Method::POST, url: None, id, headers, body: body.into() }
+    }
+}
+
 impl Endpoint {
-    pub(crate) fn new(
-        url: &SecretString,
-        secret: Option<&SecretString>,
-        timeout: Duration,
-    ) -> Result<Self, String> {
-        let url = Url::parse(url.expose_secret())
+    pub(crate) fn new(route: &Route, timeout: Duration) -> Result<Self, String> {
+        let url = Url::parse(route.url.expose_secret())
             .map_err(|error| format!("its URL is not valid ({error}); write it like http://host/path"))?;
         if !matches!(url.scheme(), "http" | "https") {
             return Err("its URL must start with http:// or https://".to_owned());
         }
-        Ok(Self { client: OnceLock::new(), url, signer: secret.map(Signer::new).transpose()?, timeout })
+        let (ca, keys, secrets) =
+            (route.read_ca()?, Keys::new(&route.secrets)?, Secrets::of(&url, &route.secrets));
+        Ok(Self { client: OnceLock::new(), url, ca, keys, secrets, timeout })
     }
 
-    /// Posts a body, and needs only to know that it was accepted.
-    pub(crate) async fn send(&self, id: &str, content_type: &str, body: String) -> Result<(), Failure> {
+    /// Keeps the values of these headers out of its errors too.
+    pub(crate) fn hiding(self, headers: &[(String, String)]) -> Self {
+        Self { secrets: self.secrets.with_headers(headers), ..self }
+    }
+
+    /// For a request that need only be accepted.
+    pub(crate) async fn send(&self, request: Request) -> Result<(), Failure> {
         // Read even so, so that the connection can be used again.
-        read_start(&mut self.post(id, content_type, body).await?).await;
+        answer::start(&mut self.request(request).await?, &self.secrets).await;
         Ok(())
     }
 
-    /// Posts a body, and returns the answer's, which may be this long.
-    pub(crate) async fn ask(
-        &self,
-        id: &str,
-        content_type: &str,
-        body: String,
-        most: usize,
-    ) -> Result<Vec<u8>, Failure> {
-        let (mut response, mut answer) = (self.post(id, content_type, body).await?, Vec::new());
+    /// Returns the answer's body, which may be this long.
+    pub(crate) async fn ask(&self, request: Request, most: usize) -> Result<Vec<u8>, Failure> {
+        let (mut response, mut answer) = (self.request(request).await?, Vec::new());
         while let Some(chunk) = response.chunk().await.map_err(|error| self.broken(error))? {
             if answer.len() + chunk.len() > most {
                 return Err(Failure::decode(format!("the answer is over {} MiB", most >> 20)));
@@ -75,90 +87,56 @@ impl Endpoint {
     }
 
     /// Connects, and sends nothing.
-    pub(crate) async fn probe(&self) -> Result<()> {
+    pub(crate) async fn connect(&self) -> Result<(), Failure> {
         let (host, port) = (self.url.host_str(), self.url.port_or_known_default());
         let address = format!("{}:{}", host.unwrap_or_default(), port.unwrap_or_default());
         let connected = tokio::time::timeout(self.timeout, TcpStream::connect(&address)).await;
         let connected = connected.unwrap_or_else(|late| Err(late.into()));
         connected
             .map(drop)
-            .map_err(|error| Error::Unavailable(format!("cannot connect to {address}: {error}")))
+            .map_err(|error| Failure::unreachable(format!("cannot connect to {address}: {error}")))
     }
 
-    async fn post(&self, id: &str, content_type: &str, body: String) -> Result<Response, Failure> {
-        let id = utf8_percent_encode(id, UNSAFE_IN_HEADER).to_string();
-        let mut request = self
-            .client()?
-            .post(self.url.clone())
-            .header(CONTENT_TYPE, content_type)
-            .header("idempotency-key", &id);
-        if let Some(signer) = &self.signer {
-            let now = Utc::now().timestamp();
-            request = request
-                .header("webhook-signature", signer.sign(&id, now, &body))
-                .header("webhook-id", id)
-                .header("webhook-timestamp", now);
+    async fn request(
+        &self,
+        Request { method, url, id, headers, body }: Request,
+    ) -> Result<Response, Failure> {
+        let id = header_text(&id);
+        let request = self.client()?.request(method, url.unwrap_or_else(|| self.url.clone()));
+        let mut request = request.header("idempotency-key", &id).headers(headers);
+        for (name, value) in self.keys.headers(&id, &body) {
+            request = request.header(name, value);
         }
 
         let mut response = request.body(body).send().await.map_err(|error| self.broken(error))?;
         if response.status().is_success() {
             return Ok(response);
         }
-        let answer = read_start(&mut response).await;
-        Err(refusal(&response, answer))
+        let excerpt = answer::start(&mut response, &self.secrets).await;
+        Err(answer::refusal(&response, excerpt))
     }
 
     fn broken(&self, error: reqwest::Error) -> Failure {
-        match error.is_timeout() {
-            true => Failure::new(FailureClass::Timeout, format!("no answer within {:?}", self.timeout)),
-            // The URL may hold a password or a token.
-            false => Failure::new(FailureClass::Network, error.without_url()),
+        // The URL may hold a password or a token.
+        match error.without_url() {
+            error if error.is_connect() => Failure::unreachable(error),
+            error if error.is_timeout() => Failure::timeout(self.timeout),
+            error => Failure::new(FailureClass::Network, error),
         }
     }
 
     fn client(&self) -> Result<&Client, Failure> {
-        let client = self.client.get_or_init(|| {
+        let build = || {
+            let roots = Certificate::from_pem_bundle(self.ca.as_deref().unwrap_or_default().as_bytes())?;
             let builder = Client::builder().user_agent(concat!("ensue/", env!("CARGO_PKG_VERSION")));
-            let built = builder.redirect(redirect::Policy::none()).timeout(self.timeout).build();
-            built.map_err(|error| Failure::from(error).to_string())
-        });
-        client.as_ref().map_err(|cause| Failure::new(FailureClass::Network, cause.as_str()))
+            let builder = builder.timeout(self.timeout).connect_timeout(self.timeout / 2);
+            builder.redirect(redirect::Policy::none()).tls_certs_merge(roots).build()
+        };
+        let client = self.client.get_or_init(|| build().map_err(|error| Failure::from(error).to_string()));
+        client.as_ref().map_err(|cause| Failure::unreachable(cause.as_str()))
     }
 }
 
-async fn read_start(response: &mut Response) -> String {
-    let mut bytes = Vec::new();
-    while bytes.len() <= ANSWER_BYTES
-        && let Ok(Some(chunk)) = response.chunk().await
-    {
-        bytes.extend_from_slice(&chunk);
-    }
-    excerpt(&String::from_utf8_lossy(&bytes), ANSWER_BYTES)
-}
-
-fn refusal(response: &Response, excerpt: String) -> Failure {
-    let status = response.status();
-    let may_pass = status.is_server_error()
-        || matches!(
-            status,
-            StatusCode::UNAUTHORIZED | StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS
-        );
-    let remedy =
-        if may_pass { Remedy::Retry(retry_after(response).unwrap_or_default()) } else { Remedy::GiveUp };
-    let hint =
-        if status.is_redirection() { "; redirects are not followed, so use the final URL" } else { "" };
-
-    let mut failure =
-        Failure::new(FailureClass::Refused, format!("the receiver answered {status}{hint}")).with(remedy);
-    failure.answer = Some(Box::new(Answer { status: status.as_u16(), excerpt }));
-    failure
-}
-
-fn retry_after(response: &Response) -> Option<Duration> {
-    let value = response.headers().get(RETRY_AFTER)?.to_str().ok()?;
-    let wait = match value.parse() {
-        Ok(seconds) => Duration::from_secs(seconds),
-        Err(_) => (DateTime::parse_from_rfc2822(value).ok()?.to_utc() - Utc::now()).to_std().ok()?,
-    };
-    Some(wait.min(LONGEST_RETRY_AFTER))
+pub(crate) fn header_text(text: &str) -> String {
+    utf8_percent_encode(text, UNSAFE_IN_HEADER).to_string()
 }

@@ -1,28 +1,70 @@
 //! Signatures as the Standard Webhooks specification has them.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
+use chrono::Utc;
 use hmac::{Hmac, KeyInit, Mac};
 use secrecy::{ExposeSecret, SecretString};
 use sha2::Sha256;
 
-pub(super) struct Signer(Hmac<Sha256>);
+pub(crate) const HEADERS: [&str; 3] = ["webhook-id", "webhook-timestamp", "webhook-signature"];
 
-impl Signer {
-    pub(super) fn new(secret: &SecretString) -> Result<Self, String> {
-        let secret = secret.expose_secret().trim();
-        let key = STANDARD
-            .decode(secret.strip_prefix("whsec_").unwrap_or(secret))
-            .ok()
-            .filter(|key| !key.is_empty());
-        let mac = key.and_then(|key| Hmac::new_from_slice(&key).ok());
-        mac.map(Self)
+/// Each signs, and any may verify.
+pub(crate) struct Keys(Vec<Hmac<Sha256>>);
+
+impl Keys {
+    pub(crate) fn new(secrets: &[SecretString]) -> Result<Self, String> {
+        let key = |secret: &SecretString| {
+            let secret = secret.expose_secret().trim();
+            let key = STANDARD.decode(secret.strip_prefix("whsec_").unwrap_or(secret)).ok();
+            Hmac::new_from_slice(&key.filter(|key| !key.is_empty())?).ok()
+        };
+        let keys = secrets.iter().map(key).collect::<Option<_>>();
+        keys.map(Self)
             .ok_or_else(|| "its secret is not Base64; make one with `openssl rand -base64 32`".to_owned())
     }
 
-    /// The value of the `webhook-signature` header.
-    pub(super) fn sign(&self, id: &str, timestamp: i64, body: &str) -> String {
-        let mac = self.0.clone().chain_update(format!("{id}.{timestamp}.")).chain_update(body);
-        format!("v1,{}", STANDARD.encode(mac.finalize().into_bytes()))
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The headers that sign a body now, if there are any keys.
+    pub(crate) fn headers(&self, id: &str, body: &[u8]) -> Vec<(String, String)> {
+        let now = Utc::now().timestamp();
+        let values = (!self.is_empty()).then(|| [id.to_owned(), now.to_string(), self.sign(id, now, body)]);
+        HEADERS.map(str::to_owned).into_iter().zip(values.into_iter().flatten()).collect()
+    }
+
+    /// Returns when it was signed, in Unix seconds.
+    pub(crate) fn verify<'a>(
+        &self,
+        header: impl Fn(&str) -> Option<&'a str>,
+        body: &[u8],
+    ) -> Result<i64, &'static str> {
+        let [id, time, signatures] = HEADERS.map(header);
+        let signatures = signatures.ok_or("it needs a Standard Webhooks signature in `webhook-signature`")?;
+        let id = id.ok_or("`webhook-id` is missing")?;
+        let time = time
+            .and_then(|time| time.parse().ok())
+            .ok_or("`webhook-timestamp` must be a time in Unix seconds")?;
+        let given: Vec<_> =
+            signatures.split(' ').filter_map(|one| STANDARD.decode(one.strip_prefix("v1,")?).ok()).collect();
+        let is_right = self
+            .macs(id, time, body)
+            .any(|mac| given.iter().any(|given| mac.clone().verify_slice(given).is_ok()));
+        if is_right { Ok(time) } else { Err("the signature is wrong") }
+    }
+
+    fn sign(&self, id: &str, timestamp: i64, body: &[u8]) -> String {
+        let macs = self.macs(id, timestamp, body);
+        macs.map(|mac| format!("v1,{}", STANDARD.encode(mac.finalize().into_bytes())))
+            .collect::<Vec<_>>()
+            .join(" ")
+    }
+
+    fn macs(&self, id: &str, timestamp: i64, body: &[u8]) -> impl Iterator<Item = Hmac<Sha256>> {
+        self.0
+            .iter()
+            .map(move |key| key.clone().chain_update(format!("{id}.{timestamp}.")).chain_update(body))
     }
 }
 
@@ -34,9 +76,9 @@ mod tests {
     #[test]
     fn signs_the_id_the_time_and_the_body() {
         for secret in ["ZW5zdWU=", "whsec_ZW5zdWU="] {
-            let signer = Signer::new(&secret.into()).unwrap();
+            let keys = Keys::new(&[secret.into()]).unwrap();
             assert_eq!(
-                signer.sign("a", 1_700_000_000, "{}"),
+                keys.sign("a", 1_700_000_000, b"{}"),
                 "v1,ukDWzTGCq5IDXyhgVyWGKgWzwHeLfHgqrulM20RCmpU="
             );
         }

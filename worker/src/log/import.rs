@@ -153,7 +153,8 @@ impl Lines<'_> {
                 }
                 _ => {}
             }
-            let line = str::from_utf8(&self.buffer).map_err(|_| "not UTF-8 text; save the file as UTF-8")?;
+            let line = str::from_utf8(&self.buffer)
+                .map_err(|_| "not UTF-8 text; save the file as UTF-8, or if it is compressed, unpack it")?;
             let line = line.trim_start_matches('\u{feff}').trim();
             if line.is_empty() {
                 continue;

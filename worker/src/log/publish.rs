@@ -119,6 +119,7 @@ impl Request<'_> {
         let events = std::mem::take(&mut self.events).into_iter();
         let drafts = events.map(|event| Draft::new(event, &self.sequence, &self.engine.settings.source));
         let mut drafts = drafts.collect::<Result<Vec<_>>>()?;
+        drafts.iter().try_for_each(|draft| self.engine.program.vet(draft))?;
 
         let published = match within {
             Some(conn) => self.in_callers_transaction(conn, &mut drafts).await?,

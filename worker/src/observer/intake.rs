@@ -69,10 +69,8 @@ impl Intake {
                 messages.retain(|message| !queued.contains(&message.position()));
                 self.expect_queue_in(Duration::ZERO);
             }
-            let keys: HashSet<_> = messages.iter().filter_map(|message| message.key.as_deref()).collect();
-            if !keys.is_empty() {
-                blocked = queue::blocked_keys(conn, track, keys).await?;
-            }
+            let keys = messages.iter().filter_map(|message| message.key.as_deref());
+            blocked = queue::blocked_keys(conn, track, keys.collect()).await?;
         }
 
         let (schedule, now) = (&mut floor.desk.lock().schedule, Instant::now());
@@ -86,6 +84,16 @@ impl Intake {
             }
         }
         schedule.have_read(until);
+        Ok(())
+    }
+
+    /// Admits the parked messages after all.
+    pub(super) async fn unpark(&self, floor: &Floor) -> Result<()> {
+        let keys = floor.desk.lock().schedule.parked_keys();
+        let conn = &mut floor.post.engine.store.connect_for_chore().await?;
+        let blocked =
+            queue::blocked_keys(conn, floor.post.track.id, keys.iter().map(|key| &**key).collect()).await?;
+        floor.desk.lock().schedule.unpark(&blocked, Instant::now());
         Ok(())
     }
 
@@ -106,10 +114,15 @@ impl Intake {
         let followers = floor.desk.lock().schedule.room_for_followers() as u32;
         let due = queue::due(conn, track, self.share, read, (BATCH, followers)).await?;
         let positions = due.iter().map(|row| row.position).collect();
-        let page = events::at(conn, &floor.observer.options.sequence, positions).await?;
+        let mut page = events::at(conn, &floor.observer.options.sequence, positions).await?;
         let receipts = receipts::among(conn, track, &page.events).await?;
 
         let mut rows: HashMap<_, _> = due.into_iter().map(|row| (row.position, row)).collect();
+        for event in &mut page.events {
+            if let Some(edited) = rows.get(&event.position()).filter(|row| row.edits > 0) {
+                event.data = Some(queue::edited_data(conn, track, edited).await?);
+            }
+        }
         let (schedule, now) = (&mut floor.desk.lock().schedule, Instant::now());
         for event in page.events {
             let Some(row) = rows.remove(&event.position()) else { continue };

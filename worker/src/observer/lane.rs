@@ -49,7 +49,8 @@ pub(crate) async fn serve(observer: Arc<Observer>, post: Post, lane: Lane, signa
         awaiting_commit: false,
         wary: lane.crashes >= CRASHES_TO_SUSPECT,
         convicted: lane.convicted,
-        rate: None,
+        throttle: Default::default(),
+        breaker: Default::default(),
     };
     let (work_ready, news_ready) = (Notify::new(), Notify::new());
     let floor = Arc::new(Floor {
@@ -115,6 +116,7 @@ enum Next {
 
 impl Clerk {
     async fn step(&mut self) -> Result<Next> {
+        let began = Instant::now();
         self.save_unsaved().await?;
         let orders = *self.signals.orders.borrow_and_update();
         let end = self.hear_news().min(orders.ceiling.unwrap_or(i64::MAX));
@@ -137,7 +139,7 @@ impl Clerk {
         if at_end && orders.ceiling.is_none() {
             self.first_end.get_or_insert(read);
         }
-        let queue_due = self.intake.queue_due.filter(|_| open && has_room_for_queued);
+        let queue_due = self.queue_due().filter(|_| open && has_room_for_queued);
         let wants_queue = queue_due.is_some_and(|due| due <= Instant::now());
         let checkpoint_due = self.checkpoint_due(at_end || !open);
 
@@ -148,18 +150,57 @@ impl Clerk {
         if wants_queue {
             self.intake.read_queue(&self.floor).await?;
         }
+        let unparks = open && self.should_unpark();
+        if unparks {
+            self.intake.unpark(&self.floor).await?;
+        }
         let reads = open && !at_end && self.floor.desk.lock().schedule.has_room();
         if reads {
             self.intake.read_log(&self.floor, end).await?;
         }
         self.floor.work_ready.notify_one();
-
+        if saves || reads || unparks {
+            return Ok(Next::Step);
+        }
+        let probe_due = self.show_breaker().await.filter(|due| *due > began);
         let leave_due = orders.leave.and_then(Leave::deadline);
-        Ok(if saves || reads {
-            Next::Step
-        } else {
-            Next::Wait([queue_due, checkpoint_due, leave_due].into_iter().flatten().min())
-        })
+        Ok(Next::Wait([queue_due, checkpoint_due, leave_due, probe_due].into_iter().flatten().min()))
+    }
+
+    /// While the breaker is open, the queue gives a probe only if the log has no untried key for one.
+    fn queue_due(&self) -> Option<Instant> {
+        let desk = self.floor.desk.lock();
+        match desk.breaker.next_probe() {
+            None => self.intake.queue_due,
+            Some(_) if desk.runs > 0 || desk.schedule.has_ready() => None,
+            Some(probe) => self.intake.queue_due.map(|due| due.max(probe)),
+        }
+    }
+
+    /// Parked events are admitted when the receiver works, and also when they may be all that keeps it from
+    /// showing that.
+    fn should_unpark(&self) -> bool {
+        let desk = self.floor.desk.lock();
+        let (schedule, breaker) = (&desk.schedule, &desk.breaker);
+        let is_stuck = desk.runs == 0 && !schedule.has_ready() && schedule.news() == 0;
+        let hides_other_keys = match breaker.next_probe() {
+            None => !breaker.is_general() || self.signals.eager,
+            Some(probe) => !breaker.is_general() && !schedule.has_room() && probe <= Instant::now(),
+        };
+        schedule.has_parked()
+            && (!breaker.suspects() || is_stuck && (hides_other_keys || self.intake.queue_due.is_none()))
+    }
+
+    /// Returns when its next probe is due.
+    async fn show_breaker(&self) -> Option<Instant> {
+        let (trouble, next_probe) = {
+            let breaker = &self.floor.desk.lock().breaker;
+            (breaker.trouble().map(Error::Unavailable), breaker.next_probe())
+        };
+        if self.floor.observer.kind == Kind::Destination {
+            self.floor.trouble.note(&self.floor.post, trouble.as_ref()).await;
+        }
+        next_probe
     }
 
     async fn wait(&mut self, until: Option<Instant>) -> Result<()> {
@@ -178,6 +219,7 @@ impl Clerk {
         if pulse.revision != self.revision {
             self.revision = pulse.revision;
             self.intake.expect_queue_in(Duration::ZERO);
+            self.floor.desk.lock().breaker.probe_now(Instant::now());
         }
         pulse.heads.get(&self.floor.observer.options.sequence).copied().unwrap_or(0)
     }
@@ -191,16 +233,16 @@ impl Clerk {
         let is_replaying = self.floor.post.track.role == Role::Cold && !self.lane.caught_up;
         let declared_rate =
             self.floor.observer.reduction.as_ref().and_then(|reduction| reduction.replay_rate);
-        desk.rate = orders.rate.or(declared_rate).filter(|_| is_replaying);
+        let replay_rate = orders.rate.or(declared_rate).filter(|_| is_replaying);
+        let rate = replay_rate.or(self.floor.observer.options.rate);
+        desk.throttle.set(rate.map(|rate| f64::from(rate) / self.lane.share.out_of as f64));
         desk.open = !orders.paused
             && match orders.leave {
                 None => true,
                 Some(Leave::By(_)) => false,
                 // To stop now would make every key of the lane wait for the slow run.
                 Some(Leave::WhenConvenient(asked)) => {
-                    desk.open
-                        && desk.schedule.has_slow_run(Instant::now())
-                        && asked.elapsed() < HANDOVER_PATIENCE
+                    desk.schedule.has_slow_run(Instant::now()) && asked.elapsed() < HANDOVER_PATIENCE
                 }
             };
         desk.open
@@ -224,14 +266,14 @@ impl Clerk {
     }
 
     fn regular_aim(&self) -> Aim {
-        let observer = &self.floor.observer;
+        let (observer, desk) = (&self.floor.observer, self.floor.desk.lock());
+        let spare_runner = desk.runs < observer.options.concurrency;
         match observer.kind {
             // It has one runner, so rows would let nothing else run.
             Kind::Reducer => Aim::Record,
-            _ => {
-                let spare_runner = self.floor.desk.lock().runs < observer.options.concurrency;
-                Aim::Unblock { now: Instant::now(), spare_runner }
-            }
+            // The receiver may have fallen silent, and then the cursor is to wait.
+            Kind::Destination if !spare_runner || desk.breaker.next_probe().is_some() => Aim::Record,
+            _ => Aim::Unblock { now: Instant::now(), spare_runner },
         }
     }
 

@@ -1,12 +1,14 @@
 //! The one observer loop: read a batch past the cursor, run it in parallel by key, record what did not finish,
 //! move the cursor. Handlers, reducers and destinations differ only in their [`Work`].
 
+mod breaker;
 mod intake;
 pub(crate) mod lane;
 mod options;
 mod pace;
 mod runner;
 mod schedule;
+mod throttle;
 mod trouble;
 
 use std::{sync::Arc, time::Duration};
@@ -75,6 +77,7 @@ pub(crate) trait Work: Send + Sync {
 }
 
 /// Where a run takes place.
+#[derive(Clone)]
 pub(crate) struct Post {
     pub(crate) engine: Arc<Engine>,
     pub(crate) track: Track,

@@ -25,6 +25,8 @@ pub(crate) struct Options {
     pub(crate) concurrency: u32,
     pub(crate) timeout: Duration,
     pub(crate) retry: RetryPolicy,
+    /// The most events a second, over all lanes.
+    pub(crate) rate: Option<u32>,
 }
 
 impl Default for Options {
@@ -37,6 +39,7 @@ impl Default for Options {
             concurrency: 16,
             timeout: Duration::from_secs(60),
             retry: RetryPolicy::default(),
+            rate: None,
         }
     }
 }
@@ -47,6 +50,8 @@ impl Options {
             Err(format!("lanes must be 1 to {MAX_LANES}, not {}", self.lanes))
         } else if !(1..=MAX_CONCURRENCY).contains(&self.concurrency) {
             Err(format!("concurrency must be 1 to {MAX_CONCURRENCY}, not {}", self.concurrency))
+        } else if self.rate == Some(0) {
+            Err("at a rate of 0 nothing would be sent; pause it instead".to_owned())
         } else if self.timeout.is_zero() {
             Err("its timeout is zero; give it some time".to_owned())
         } else {

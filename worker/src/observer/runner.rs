@@ -11,7 +11,9 @@ use tokio::sync::Notify;
 
 use super::{
     Message, Observer, Outcome, Post, Ran, Trouble,
+    breaker::Breaker,
     schedule::{Schedule, Verdict},
+    throttle::Throttle,
 };
 use crate::{
     Error, Failure, Result,
@@ -49,8 +51,9 @@ pub(super) struct Desk {
     /// Set after workers have died on this lane: events then run alone, to find one that kills them.
     pub(super) wary: bool,
     pub(super) convicted: Option<i64>,
-    /// The most events a second.
-    pub(super) rate: Option<u32>,
+    pub(super) throttle: Throttle,
+    /// Only a destination's ever opens.
+    pub(super) breaker: Breaker,
 }
 
 impl Desk {
@@ -60,18 +63,22 @@ impl Desk {
     }
 
     pub(super) fn is_idle(&self) -> bool {
-        self.runs == 0 && !(self.open && self.schedule.has_ready())
+        self.runs == 0 && !(self.open && self.schedule.has_ready() && self.breaker.next_probe().is_none())
     }
 
-    fn take(&mut self, batch: usize) -> Option<Vec<Arc<Message>>> {
-        if !self.open || self.awaiting_commit || self.wary && self.runs > 0 || !self.schedule.has_ready() {
-            return None;
+    /// If there is nothing to take, it may say when there will be.
+    fn take(&mut self, batch: usize, now: Instant) -> Result<Vec<Arc<Message>>, Option<Instant>> {
+        let is_alone = self.wary || self.breaker.next_probe().is_some();
+        if !self.open || self.awaiting_commit || is_alone && self.runs > 0 || !self.schedule.has_ready() {
+            return Err(None);
         }
-        // At a limited rate, small batches keep progress smooth.
-        let most =
-            if self.wary { 1 } else { self.rate.map_or(batch, |rate| batch.min(rate.div_ceil(10) as usize)) };
+        if let Some(later) = self.throttle.next().max(self.breaker.next_probe()).filter(|at| *at > now) {
+            return Err(Some(later));
+        }
+        let batch = self.schedule.take(if is_alone { 1 } else { batch.min(self.throttle.most()) }, now);
+        self.throttle.spend(batch.len(), now);
         self.runs += 1;
-        Some(self.schedule.take(most, Instant::now()))
+        Ok(batch)
     }
 }
 
@@ -79,30 +86,32 @@ impl Floor {
     /// One runner's whole life. It ends only when it is aborted, or the lease is lost.
     pub(super) async fn run(self: Arc<Self>) {
         loop {
-            let (batch, wary, rate) = self.next_batch().await;
-            let began = tokio::time::Instant::now();
+            let (batch, wary) = self.next_batch().await;
             let Some(ran) = self.run_batch(&batch, wary).await else { return };
             self.report(&batch, ran);
-            if let Some(rate) = rate {
-                tokio::time::sleep_until(began + Duration::from_secs(batch.len() as u64) / rate).await;
-            }
             // Work that never waits must still let other tasks in.
             tokio::task::coop::consume_budget().await;
         }
     }
 
-    async fn next_batch(&self) -> (Vec<Arc<Message>>, bool, Option<u32>) {
+    async fn next_batch(&self) -> (Vec<Arc<Message>>, bool) {
         loop {
-            {
+            let later = {
                 let mut desk = self.desk.lock();
-                if let Some(batch) = desk.take(self.observer.batch) {
-                    if desk.schedule.has_ready() {
-                        self.work_ready.notify_one();
+                match desk.take(self.observer.batch, Instant::now()) {
+                    Ok(batch) => {
+                        if desk.schedule.has_ready() {
+                            self.work_ready.notify_one();
+                        }
+                        return (batch, desk.wary);
                     }
-                    return (batch, desk.wary, desk.rate);
+                    Err(later) => later,
                 }
+            };
+            match later {
+                Some(later) => _ = tokio::time::timeout_at(later.into(), self.work_ready.notified()).await,
+                None => self.work_ready.notified().await,
             }
-            self.work_ready.notified().await;
         }
     }
 
@@ -110,7 +119,10 @@ impl Floor {
     async fn run_batch(&self, batch: &[Arc<Message>], wary: bool) -> Option<Ran> {
         let ran =
             if wary { self.run_alone(batch).await } else { self.observer.work.run(batch, &self.post).await };
-        self.trouble.note(&self.post, ran.as_ref().err()).await;
+        // Those have trouble of their own to show.
+        if !matches!(self.observer.kind, Kind::Destination | Kind::Inbound) {
+            self.trouble.note(&self.post, ran.as_ref().err()).await;
+        }
         match ran {
             Ok(ran) => Some(ran),
             Err(Error::LeaseLost) => None,
@@ -144,19 +156,25 @@ impl Floor {
     }
 
     fn report(&self, batch: &[Arc<Message>], ran: Ran) {
-        let verdicts =
-            batch.iter().zip(ran.outcomes).map(|(message, outcome)| self.judge(message, outcome)).collect();
+        let outcomes = || batch.iter().zip(&ran.outcomes);
+        let verdicts = outcomes().map(|(message, outcome)| self.judge(message, outcome)).collect();
         let mut desk = self.desk.lock();
+        let was_suspect = desk.breaker.suspects();
+        if self.observer.kind == Kind::Destination {
+            let now = Instant::now();
+            outcomes().for_each(|(message, outcome)| desk.breaker.note(message, outcome, now));
+            desk.schedule.parks = desk.breaker.suspects();
+        }
         desk.runs -= 1;
         desk.runs_finished += 1;
         desk.awaiting_commit |= ran.models.is_some();
         desk.schedule.finish(batch, verdicts, ran.models);
-        if desk.is_idle() || desk.is_pressing() {
+        if desk.is_idle() || desk.is_pressing() || was_suspect {
             self.news_ready.notify_one();
         }
     }
 
-    fn judge(&self, message: &Message, outcome: Outcome) -> Verdict {
+    fn judge(&self, message: &Message, outcome: &Outcome) -> Verdict {
         let done = Tally { done: 1, ..Tally::default() };
         match outcome {
             Outcome::Done => Verdict::Finished { has_receipt: false, tally: done },
@@ -166,9 +184,9 @@ impl Floor {
             }
             Outcome::Behind => Verdict::NotRun,
             Outcome::Failed(Failure { remedy: Remedy::Later(delay), .. }, _) => {
-                Verdict::Unfinished { state: State::Retrying(delay), attempt: None }
+                Verdict::Unfinished { state: State::Retrying(*delay), attempt: None }
             }
-            Outcome::Failed(failure, took) => self.judge_failure(message, &failure, took),
+            Outcome::Failed(failure, took) => self.judge_failure(message, failure, *took),
         }
     }
 
@@ -189,7 +207,8 @@ impl Floor {
             took,
             class: failure.class,
             message: text,
-            status: failure.answer.as_ref().map(|answer| answer.status),
+            cause: failure.masked(),
+            status: failure.status(),
             answer: failure.answer.as_ref().map(|answer| answer.excerpt.clone()),
         };
         Verdict::Unfinished { state: wait.map_or(State::Failed, State::Retrying), attempt: Some(attempt) }

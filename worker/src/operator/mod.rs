@@ -1,11 +1,12 @@
 //! What an operator can see and do. The dashboard and the command line are thin faces on this.
 
+mod journal;
 mod reducers;
 mod status;
 
 use std::sync::Arc;
 
-use ensue_model::{FailedMessage, JournalFilter, Kind, Mode};
+use ensue_model::{Kind, Mode};
 pub use reducers::{FinishReplay, Replay, Rollback};
 
 use crate::{
@@ -13,9 +14,9 @@ use crate::{
     engine::Engine,
     names::nearest,
     store::{
-        Conn, collections, events, journal,
+        Conn, collections, events,
         observers::{self, Registered},
-        tracks, unsent, workers,
+        tracks, workers,
     },
 };
 
@@ -62,19 +63,19 @@ impl Operator {
         action.commit(format!("switched {handler} to {}", mode.map_or("its default", Mode::as_str))).await
     }
 
-    /// Stops an observer, poller or sink. Runs that are under way finish, and nothing is lost.
+    /// Stops an observer, poller, sink or inbound source. Runs that are under way finish, and nothing is lost.
     pub async fn pause(&self, name: &str) -> Result<()> {
         self.set_paused(name, true).await
     }
 
-    /// Lets a paused observer, poller or sink go on.
+    /// Lets what is paused go on.
     pub async fn resume(&self, name: &str) -> Result<()> {
         self.set_paused(name, false).await
     }
 
-    /// Runs a handler over past events, in this process.
-    pub fn backfill(&self, handler: impl Into<String>) -> Backfill<'_> {
-        Backfill::new(self, handler.into())
+    /// Runs a handler over past events, or sends them to a destination, in this process.
+    pub fn backfill(&self, observer: impl Into<String>) -> Backfill<'_> {
+        Backfill::new(self, observer.into())
     }
 
     /// Removes all that is stored for an observer, poller or sink that no worker has any more: its cursor, its
@@ -101,41 +102,6 @@ impl Operator {
         action.commit(format!("forgot {name}")).await
     }
 
-    /// A page of the journal, newest first. For the next, give the id of the last message as `before`.
-    pub async fn failed(
-        &self,
-        filter: &JournalFilter,
-        before: Option<i64>,
-        limit: u32,
-    ) -> Result<Vec<FailedMessage>> {
-        let conn = &mut self.engine.store.connect().await?;
-        check(conn, filter).await?;
-        journal::list(conn, filter, before, limit.min(MAX_PAGE)).await
-    }
-
-    /// Runs the matching failed messages again, each with all of its retries. Returns how many there were.
-    /// Given a sink's name, it sends the models that the sink refused again.
-    pub async fn retry(&self, filter: &JournalFilter) -> Result<u64> {
-        let mut action = self.begin().await?;
-        let count = match check(&mut action.conn, filter).await? {
-            Some(sink) if sink.declared.kind == Kind::Sink => {
-                unsent::retry(&mut action.conn, sink.live_track).await?
-            }
-            _ => journal::retry(&mut action.conn, filter).await?,
-        };
-        action.commit(format!("retried {count} failed messages matching {}", describe(filter))).await?;
-        Ok(count)
-    }
-
-    /// Gives up the matching failed messages, which frees their keys. Returns how many there were.
-    pub async fn discard(&self, filter: &JournalFilter) -> Result<u64> {
-        let mut action = self.begin().await?;
-        check(&mut action.conn, filter).await?;
-        let count = journal::discard(&mut action.conn, filter).await?;
-        action.commit(format!("discarded {count} failed messages matching {}", describe(filter))).await?;
-        Ok(count)
-    }
-
     pub(crate) async fn begin(&self) -> Result<Action<'_>> {
         let mut conn = self.engine.store.begin().await?;
         observers::revise(&mut conn).await?;
@@ -144,7 +110,9 @@ impl Operator {
 
     async fn set_paused(&self, name: &str, paused: bool) -> Result<()> {
         let mut action = self.begin().await?;
-        find(&mut action.conn, name, None).await?;
+        if find(&mut action.conn, name, None).await?.paused == paused {
+            return Ok(());
+        }
         observers::set_paused(&mut action.conn, name, paused).await?;
         action.commit(format!("{} {name}", if paused { "paused" } else { "resumed" })).await
     }
@@ -152,8 +120,12 @@ impl Operator {
 
 impl Action<'_> {
     pub(crate) async fn commit(mut self, what: String) -> Result<()> {
-        observers::audit(&mut self.conn, &self.operator.who, &what).await?;
+        self.record(&what).await?;
         self.commit_unrecorded().await
+    }
+
+    async fn record(&mut self, what: &str) -> Result<()> {
+        observers::audit(&mut self.conn, &self.operator.who, what).await
     }
 
     /// For a step of an action that is recorded as a whole.
@@ -180,18 +152,4 @@ pub(crate) fn find_in<'a>(all: &'a [Registered], name: &str, kind: Option<Kind>)
         }
         _ => Ok(found),
     }
-}
-
-/// A misspelt name must not look like an empty journal.
-async fn check(conn: &mut Conn<'_>, filter: &JournalFilter) -> Result<Option<Registered>> {
-    match &filter.observer {
-        Some(name) => find(conn, name, None).await.map(Some),
-        None => Ok(None),
-    }
-}
-
-fn describe(filter: &JournalFilter) -> String {
-    let mut parts = serde_json::json!(filter);
-    parts.as_object_mut().into_iter().for_each(|parts| parts.retain(|_, value| !value.is_null()));
-    parts.to_string()
 }

@@ -72,8 +72,8 @@ impl<M: Serialize + DeserializeOwned> Functions<M> {
             *reached = index;
             model = (self.route(event)?.step)(event, model)?;
         }
-        let json = model.as_ref().map(serde_json::to_string).transpose();
-        json.map_err(|error| Failure::permanent(format!("the model cannot be written as JSON: {error}")))
+        let json = model.as_ref().map(to_json).transpose();
+        json.map_err(|error| Failure::permanent(format!("the model cannot be stored as JSON: {error}")))
     }
 }
 
@@ -88,6 +88,15 @@ impl<M: Serialize + DeserializeOwned> Fold for Functions<M> {
     fn fold<'a>(&'a self, items: &'a [Item<'a>]) -> BoxFuture<'a, Result<Vec<Folded>>> {
         Box::pin(async move { Ok(items.iter().map(|item| self.fold_key(item)).collect()) })
     }
+}
+
+fn to_json<M: Serialize + DeserializeOwned>(model: &M) -> serde_json::Result<String> {
+    let json = serde_json::to_string(model)?;
+    // That is how an infinite number is written, and then the next event could not read the model.
+    if json.contains("null") {
+        serde_json::from_str::<M>(&json)?;
+    }
+    Ok(json)
 }
 
 impl<M> CurrentModel<M> for Option<M> {

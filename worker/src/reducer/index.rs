@@ -2,7 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Failure, json, names::excerpt, store::observers::Registered};
+use crate::{
+    Failure,
+    engine::Engine,
+    json,
+    names::excerpt,
+    store::{Dialect, observers::Registered},
+};
 
 /// PostgreSQL's limit on an index entry is a little higher.
 const MAX_VALUE_BYTES: usize = 2000;
@@ -21,7 +27,16 @@ pub(crate) enum IndexKind {
 }
 
 impl Index {
-    /// Those that the reducer's table has. It holds every generation, so they bind every version.
+    /// Those that a version's models must fit. The table holds every generation, and PostgreSQL refuses a row that
+    /// any of its indexes cannot hold.
+    pub(crate) fn binding(engine: &Engine, roster: &[Registered], reducer: &str, own: &[Self]) -> Vec<Self> {
+        let mut indexes =
+            if engine.store.dialect() == Dialect::Postgres { Self::of(roster, reducer) } else { Vec::new() };
+        indexes.retain(|index| !own.contains(index));
+        [own, &indexes].concat()
+    }
+
+    /// Those that the reducer's table has.
     pub(crate) fn of(roster: &[Registered], reducer: &str) -> Vec<Self> {
         let registered = roster.iter().find(|registered| registered.declared.name == reducer);
         registered.map(|registered| registered.declared.details.indexes.clone()).unwrap_or_default()

@@ -3,6 +3,7 @@
 pub(crate) mod fold;
 mod functions;
 mod index;
+mod refold;
 mod remote;
 mod settings;
 mod work;
@@ -10,6 +11,7 @@ mod work;
 pub use functions::{CurrentModel, NextModel};
 use functions::{Functions, Route};
 pub(crate) use index::{Index, IndexKind};
+pub(crate) use refold::{Refold, SoFar};
 pub use remote::RemoteReducer;
 use serde::{Serialize, de::DeserializeOwned};
 use settings::{Settings, reducer_settings};

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use futures_util::future::BoxFuture;
 
 use super::{
-    Index,
+    Index, Refold,
     fold::{Fold, Folded, Item},
 };
 use crate::{
@@ -26,6 +26,20 @@ pub(crate) struct Reduction {
     pub(crate) indexes: Vec<Index>,
 }
 
+/// One key's part of a batch.
+#[derive(Default)]
+struct Part<'a> {
+    /// Each event with its place in the batch.
+    places: Vec<usize>,
+    events: Vec<&'a RecordedEvent>,
+    /// The places of events that had no key when they first failed.
+    latecomers: Vec<usize>,
+    model: Option<String>,
+    existed: bool,
+    /// Set when the model has changed.
+    position: Option<i64>,
+}
+
 impl Work for Reduction {
     fn key(&self, event: &RecordedEvent) -> Result<Option<Key>, Failure> {
         self.fold.key(event)
@@ -34,45 +48,63 @@ impl Work for Reduction {
     fn run<'a>(&'a self, batch: &'a [Arc<Message>], post: &'a Post) -> BoxFuture<'a, Result<Ran>> {
         Box::pin(async move {
             let mut outcomes: Vec<_> = batch.iter().map(|_| Outcome::Behind).collect();
-            let mut by_key = BTreeMap::<Key, (Vec<usize>, Vec<&RecordedEvent>)>::new();
-            for (index, message) in batch.iter().enumerate() {
-                match message.key.clone().map_or_else(|| self.key(&message.event), |key| Ok(Some(key))) {
-                    Ok(Some(key)) => by_key.entry(key).or_default().extend([(index, &message.event)]),
-                    Ok(None) => outcomes[index] = Outcome::Skipped,
-                    Err(failure) => outcomes[index] = Outcome::Failed(failure, Duration::ZERO),
+            let mut parts = self.split(batch, &mut outcomes);
+
+            let (collection, mut conn) =
+                (Collection::of(&post.track), post.engine.store.connect_for_chore().await?);
+            let mut stored =
+                models::load(&mut conn, &collection, parts.keys().map(|key| &**key).collect()).await?;
+            let roster = post.engine.roster_via(&mut conn).await?;
+            drop(conn);
+            let indexes = Index::binding(&post.engine, &roster, &post.track.observer, &self.indexes);
+
+            for (key, part) in &mut parts {
+                part.model = stored.remove(key);
+                part.existed = part.model.is_some();
+                let mut placed = Vec::new();
+                for &place in &part.latecomers {
+                    let (event, Post { engine, track, .. }) = (&batch[place].event, post);
+                    let refold = Refold {
+                        engine,
+                        sequence: &event.meta.sequence,
+                        track,
+                        fold: &*self.fold,
+                        indexes: &indexes,
+                    };
+                    outcomes[place] = match refold.with_latecomer(key, event, &placed).await? {
+                        Ok((model, position)) => {
+                            (part.model, part.position) = (model, Some(position));
+                            placed.push(event.position());
+                            Outcome::Done
+                        }
+                        Err(failure) => Outcome::Failed(failure, Duration::ZERO),
+                    };
                 }
             }
 
-            let collection = Collection::of(&post.track);
-            let mut conn = post.engine.store.connect_for_chore().await?;
-            let stored =
-                models::load(&mut conn, &collection, by_key.keys().map(|key| &**key).collect()).await?;
-            let indexes = Index::of(&post.engine.roster_via(&mut conn).await?, &post.track.observer);
-            drop(conn);
-
-            let items = by_key.iter().map(|(key, (_, events))| Item {
+            let items = parts.iter().map(|(key, part)| Item {
                 key,
-                model: stored.get(key).map(String::as_str),
-                events,
+                model: part.model.as_deref(),
+                events: &part.events,
             });
             let folded = self.fold.fold_for(&indexes, &items.collect::<Vec<_>>()).await?;
 
             let mut writes = ModelWrites::new(collection);
-            for ((key, (places, events)), Folded { model, applied, failure }) in
-                by_key.into_iter().zip(folded)
-            {
-                places[..applied].iter().for_each(|&index| outcomes[index] = Outcome::Done);
+            for ((key, part), Folded { model, applied, failure }) in parts.into_iter().zip(folded) {
+                part.places[..applied].iter().for_each(|&place| outcomes[place] = Outcome::Done);
                 if let Some(failure) = failure {
-                    outcomes[places[applied]] = Outcome::Failed(failure, Duration::ZERO);
+                    outcomes[part.places[applied]] = Outcome::Failed(failure, Duration::ZERO);
                 }
                 if !post.track.by_stream {
+                    let places = part.latecomers.iter().chain(&part.places);
                     writes
                         .positions
-                        .push((key.clone(), events.iter().map(|event| event.position()).collect()));
+                        .push((key.clone(), places.map(|&place| batch[place].position()).collect()));
                 }
-                if let Some(last) = events[..applied].last() {
-                    let existed = stored.contains_key(&key);
-                    writes.set(key, existed, model, last.position());
+                if let Some(position) =
+                    part.events[..applied].last().map(|last| last.position()).or(part.position)
+                {
+                    writes.set(key, part.existed, model, position);
                 }
             }
             Ok(Ran { outcomes, models: Some(writes) })
@@ -81,5 +113,26 @@ impl Work for Reduction {
 
     fn probe(&self) -> Option<BoxFuture<'_, Result<()>>> {
         self.fold.probe()
+    }
+}
+
+impl Reduction {
+    /// An event with no key gets its outcome here.
+    fn split<'a>(&self, batch: &'a [Arc<Message>], outcomes: &mut [Outcome]) -> BTreeMap<Key, Part<'a>> {
+        let mut parts = BTreeMap::<Key, Part<'a>>::new();
+        for (place, Message { event, key, .. }) in batch.iter().map(|message| &**message).enumerate() {
+            if let Some(key) = key {
+                let part = parts.entry(key.clone()).or_default();
+                part.places.push(place);
+                part.events.push(event);
+                continue;
+            }
+            match self.fold.key(event) {
+                Ok(Some(key)) => parts.entry(key).or_default().latecomers.push(place),
+                Ok(None) => outcomes[place] = Outcome::Skipped,
+                Err(failure) => outcomes[place] = Outcome::Failed(failure, Duration::ZERO),
+            }
+        }
+        parts
     }
 }

@@ -93,11 +93,14 @@ impl Keeper<'_> {
             return transaction.commit().await.map(|()| Step::Worked);
         }
 
-        let mut step = Step::Idle;
+        let (mut step, mut obstacle) = (Step::Idle, None);
         for (copy, source) in copies.iter().filter_map(|copy| Some((copy, source_of(copy).filter(is_fed)?))) {
             if source.role == Role::Live && self.is_time_to_show(copy).await? {
-                self.show(copy, &copies).await?;
-                step = Step::Worked;
+                obstacle = self.obstacle(copy, &copies).await?;
+                if obstacle.is_none() {
+                    self.show(copy, &copies).await?;
+                    step = Step::Worked;
+                }
             }
             if copy.seeded_to.is_some() {
                 let mut transaction = store.begin_chore(lease).await?;
@@ -109,15 +112,33 @@ impl Keeper<'_> {
                 step = Step::Worked;
             }
         }
-        Ok(step)
+        obstacle.filter(|_| matches!(step, Step::Idle)).map_or(Ok(step), Err)
     }
 
-    /// The copy that was shown before is no longer fed. This one must first have all that was folded by now,
-    /// so that the switch moves no reader back in time.
+    /// Readers are not switched to a copy that lacks more models than the one that they see.
+    async fn obstacle(&self, copy: &Copy, all: &[Copy]) -> Result<Option<Error>> {
+        let Some(shown) = all.iter().find(|other| other.shown && other.id != copy.id && self.mirror.switches)
+        else {
+            return Ok(None);
+        };
+        let conn = &mut self.post.engine.store.connect_for_chore().await?;
+        let ((_, refused, example), (_, before, _)) =
+            (unsent::count(conn, copy).await?, unsent::count(conn, shown).await?);
+        Ok(example.filter(|_| refused > before).map(|example| {
+            Error::Unavailable(format!(
+                "its readers stay on the old generation, since {example}; roll back, retry, or discard"
+            ))
+        }))
+    }
+
+    /// A copy must first have all that was folded by now, so that the switch moves no reader back in time. That
+    /// holds for one that is on record as shown too: a switch away from it may have gone through unrecorded.
     async fn is_time_to_show(&mut self, copy: &Copy) -> Result<bool> {
-        if copy.shown {
+        if copy.shown
+            && (!self.mirror.switches || self.switched_at.is_some_and(|at| at.elapsed() < SWITCH_AGAIN))
+        {
             self.awaited = None;
-            return Ok(self.mirror.switches && self.switched_at.is_none_or(|at| at.elapsed() > SWITCH_AGAIN));
+            return Ok(false);
         }
         if copy.seeded_to.is_some() {
             return Ok(false);
@@ -131,6 +152,7 @@ impl Keeper<'_> {
     }
 
     async fn show(&mut self, copy: &Copy, all: &[Copy]) -> Result<()> {
+        self.awaited = None;
         let (engine, lease) = (&self.post.engine, self.post.lease);
         if self.mirror.switches {
             let mut transaction = engine.store.begin_chore(lease).await?;
@@ -141,6 +163,7 @@ impl Keeper<'_> {
             let indexes = indexes.into_iter().map(|index| index.field).collect();
             let switch =
                 SinkSwitch { copy: copy.id, indexes, kept: all.iter().map(|c| c.id).collect(), revision };
+            self.switched_at = None;
             self.mirror.call(Call::Switch(&switch)).await.map_err(unavailable)?;
             self.switched_at = Some(Instant::now());
         }

@@ -8,7 +8,7 @@ mod sequence;
 
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
-use ensue_model::{FailureClass, Kind};
+use ensue_model::Kind;
 use futures_util::{FutureExt, future::BoxFuture};
 pub(crate) use mirror::serve;
 #[cfg(feature = "mongodb")]
@@ -155,7 +155,7 @@ impl Mirror {
     async fn call(&self, call: Call<'_>) -> Result<(), Failure> {
         match tokio::time::timeout(PATIENCE, AssertUnwindSafe(self.sink.call(call)).catch_unwind()).await {
             Ok(outcome) => outcome.unwrap_or_else(|payload| Err(Failure::panic(payload))),
-            Err(_) => Err(Failure::new(FailureClass::Timeout, format!("no answer within {PATIENCE:?}"))),
+            Err(_) => Err(Failure::timeout(PATIENCE)),
         }
     }
 }

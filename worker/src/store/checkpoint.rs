@@ -1,6 +1,9 @@
 //! A lane's progress, written in one transaction.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::Duration,
+};
 
 use ensue_model::{FailureClass, Mode};
 
@@ -48,6 +51,7 @@ pub(crate) struct FailedAttempt {
     pub(crate) took: Duration,
     pub(crate) class: FailureClass,
     pub(crate) message: String,
+    pub(crate) cause: String,
     pub(crate) status: Option<u16>,
     pub(crate) answer: Option<String>,
 }
@@ -64,7 +68,7 @@ pub(crate) async fn write(conn: &mut Conn<'_>, lane: &Lane, checkpoint: &Checkpo
         delete.rows("given", positions).execute(conn).await?;
     }
     if !checkpoint.rows.is_empty() {
-        put_rows(conn, track, &checkpoint.rows).await?;
+        put_rows(conn, track, checkpoint).await?;
     }
     if !checkpoint.freed_keys.is_empty() {
         free_keys(conn, track, &checkpoint.freed_keys).await?;
@@ -108,7 +112,13 @@ async fn advance(conn: &mut Conn<'_>, lane: &Lane, checkpoint: &Checkpoint) -> R
     Ok(changed == 1)
 }
 
-async fn put_rows(conn: &mut Conn<'_>, track: i64, rows: &BTreeMap<i64, QueueRow>) -> Result<()> {
+async fn put_rows(
+    conn: &mut Conn<'_>,
+    track: i64,
+    Checkpoint { rows, attempts, .. }: &Checkpoint,
+) -> Result<()> {
+    let last_attempts: HashMap<_, _> = attempts.iter().map(|attempt| (attempt.position, attempt)).collect();
+    let failures = || rows.keys().map(|position| last_attempts.get(position));
     let states = || {
         rows.values().map(|row| match row.state {
             State::Running => ("running", None),
@@ -123,12 +133,18 @@ async fn put_rows(conn: &mut Conn<'_>, track: i64, rows: &BTreeMap<i64, QueueRow
         .ints("attempts", rows.values().map(|row| i64::from(row.attempts)))
         .ints("wait", states().map(|(_, wait)| wait))
         .texts("state", states().map(|(state, _)| state))
+        .texts("class", failures().map(|attempt| Some(attempt?.class.as_str())))
+        .texts("cause", failures().map(|attempt| Some(attempt?.cause.as_str())))
         .texts("name", rows.values().map(|row| row.key.as_deref()));
     Sql::new(
-        "INSERT INTO ensue._queue (track, position, hash, attempts, due_at, state, key)
-        SELECT {track}, position, hash, attempts, {now} + wait, state, name FROM {rows} g WHERE TRUE ORDER BY n
+        "INSERT INTO ensue._queue AS q (track, position, hash, attempts, due_at, state, key, class, cause, failed_at)
+        SELECT {track}, position, hash, attempts, {now} + wait, state, name, class, cause,
+            CASE WHEN class IS NOT NULL THEN {now} END
+        FROM {rows} g WHERE TRUE ORDER BY n
         ON CONFLICT (track, position) DO UPDATE
-        SET attempts = excluded.attempts, due_at = excluded.due_at, state = excluded.state",
+        SET attempts = excluded.attempts, due_at = excluded.due_at, state = excluded.state,
+            class = coalesce(excluded.class, q.class), cause = coalesce(excluded.cause, q.cause),
+            failed_at = coalesce(excluded.failed_at, q.failed_at)",
     )
     .bind("track", track)
     .rows("rows", rows)

@@ -21,6 +21,30 @@ pub(super) async fn exists(conn: &mut Conn<'_>, reducer: &str) -> Result<bool> {
 
 /// The SQL that gives a reducer its table and exactly these indexes. It is empty if it has them.
 pub(crate) async fn pending(conn: &mut Conn<'_>, reducer: &str, indexes: &[Index]) -> Result<String> {
+    let (mut sql, missing) = compare(conn, reducer, indexes).await?;
+    sql.extend(missing.into_iter().map(|index| index_definition(conn.dialect(), reducer, index)));
+    Ok(sql)
+}
+
+/// Creates the table if it is missing, and drops all indexes but these.
+pub(crate) async fn make_table(conn: &mut Conn<'_>, reducer: &str, indexes: &[Index]) -> Result<()> {
+    let (sql, _) = compare(conn, reducer, indexes).await?;
+    if sql.is_empty() { Ok(()) } else { Sql::script(conn, sql).await }
+}
+
+pub(crate) async fn add_index(conn: &mut Conn<'_>, reducer: &str, index: &Index) -> Result<()> {
+    for missing in compare(conn, reducer, std::slice::from_ref(index)).await?.1 {
+        Sql::script(conn, index_definition(conn.dialect(), reducer, missing)).await?;
+    }
+    Ok(())
+}
+
+/// The SQL that makes the table and drops other indexes, and which of these it lacks.
+async fn compare<'a>(
+    conn: &mut Conn<'_>,
+    reducer: &str,
+    indexes: &'a [Index],
+) -> Result<(String, Vec<&'a Index>)> {
     let (dialect, table) = (conn.dialect(), table_name(reducer));
     let mut sql = if exists(conn, reducer).await? { String::new() } else { definition(dialect, reducer) };
 
@@ -39,15 +63,18 @@ pub(crate) async fn pending(conn: &mut Conn<'_>, reducer: &str, indexes: &[Index
     for name in present.iter().filter(|name| wanted.iter().all(|(wanted, _)| wanted != *name)) {
         sql += &format!("DROP INDEX {prefix}{name};\n");
     }
-    for (name, index) in wanted.iter().filter(|(name, _)| !present.contains(name)) {
-        let (own_prefix, field) = (prefix.trim_start_matches("ensue."), expression(dialect, index));
-        sql += &format!("CREATE INDEX {own_prefix}{name} ON {prefix}_{table} (generation, ({field}));\n");
-    }
-    Ok(sql)
+    Ok((
+        sql,
+        wanted.into_iter().filter(|(name, _)| !present.contains(name)).map(|(_, index)| index).collect(),
+    ))
 }
 
-pub(crate) async fn apply(conn: &mut Conn<'_>, pending: String) -> Result<()> {
-    Sql::script(conn, pending).await
+fn index_definition(dialect: Dialect, reducer: &str, index: &Index) -> String {
+    let (name, table, field) = (index_name(reducer, index), table_name(reducer), expression(dialect, index));
+    match dialect {
+        Dialect::Postgres => format!("CREATE INDEX {name} ON ensue._{table} (generation, ({field}));\n"),
+        Dialect::Sqlite => format!("CREATE INDEX ensue_{name} ON ensue__{table} (generation, ({field}));\n"),
+    }
 }
 
 pub(crate) async fn drop_all(conn: &mut Conn<'_>, reducer: &str) -> Result<()> {

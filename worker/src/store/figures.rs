@@ -83,6 +83,7 @@ pub(crate) enum Fate {
     Finished,
     Unfinished,
     InJournal,
+    Uncommitted,
 }
 
 /// What a track has made of some published events, taken together.
@@ -96,10 +97,9 @@ pub(crate) async fn fate(
         .texts("sequence", events.iter().map(|event| event.sequence.as_str()))
         .texts("source", events.iter().map(|event| event.source.as_str()))
         .texts("id", events.iter().map(|event| event.id.as_str()));
-    // An event that cannot be seen belongs to a transaction that is still open.
     let worst = Sql::new(
         "SELECT max(CASE
-            WHEN e.serial IS NULL THEN 1
+            WHEN e.serial IS NULL THEN 3
             WHEN NOT {filter} OR r.serial IS NOT NULL THEN 0
             WHEN q.state = 'failed' THEN 2
             WHEN q.state IS NULL AND e.position <= (SELECT min(cursor) FROM ensue._lanes WHERE track = {track}) THEN 0
@@ -114,7 +114,8 @@ pub(crate) async fn fate(
     Ok(match worst.one(conn, |row| row.maybe::<u32>()).await? {
         None | Some(0) => Fate::Finished,
         Some(1) => Fate::Unfinished,
-        Some(_) => Fate::InJournal,
+        Some(2) => Fate::InJournal,
+        Some(_) => Fate::Uncommitted,
     })
 }
 

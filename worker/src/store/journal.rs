@@ -1,50 +1,62 @@
 //! The operator's view of failed messages.
 
-use ensue_model::{Attempt, FailedMessage, FailureClass, JournalFilter, Kind};
+use ensue_model::{Attempt, Cause, Edit, FailedMessage, FailureClass, JournalFilter, Kind, Remedy};
 
 use super::{Conn, Sql};
 use crate::{Result, filter::Filter};
 
-const PREVIEW_CHARS: i64 = 2000;
+pub(crate) const PREVIEW: i64 = 2000;
+pub(crate) const WHOLE: i64 = i32::MAX as i64;
 const ATTEMPTS_SHOWN: u32 = 50;
 
-/// Selects from the failed messages that match. A retired generation's are of no use to anyone.
+/// Which messages.
+#[derive(Clone, Copy)]
+pub(crate) enum Selection<'a> {
+    Failed(&'a JournalFilter),
+    Retrying(&'a JournalFilter),
+}
+
+/// Selects from the messages that match. A retired generation's are of no use to anyone.
 macro_rules! matching {
     ($before:literal, $after:literal) => {
         concat!(
             $before,
-            " FROM ensue._queue q
-            CROSS JOIN ensue._tracks t CROSS JOIN ensue._observers o CROSS JOIN ensue._events e
-            WHERE q.state = 'failed' AND t.id = q.track AND t.role NOT IN ('retired', 'dropped')
-                AND o.name = t.observer AND e.sequence = o.sequence AND e.position = q.position AND {filter}
+            " FROM ensue._queue q CROSS JOIN ensue._tracks t CROSS JOIN ensue._observers o
+            WHERE q.state = {state} AND t.id = q.track AND t.role NOT IN ('retired', 'dropped') AND o.name = t.observer
                 AND ({observer} IS NULL OR o.name = {observer})
                 AND q.id BETWEEN coalesce({id}, 0) AND coalesce({id}, 9223372036854775807)
                 AND ({key} IS NULL OR q.key = {key})
-                AND ({class} IS NULL OR {class} = (
-                    SELECT class FROM ensue._attempts a WHERE a.track = q.track AND a.position = q.position
-                    ORDER BY a.id DESC LIMIT 1
+                AND ({class} IS NULL OR q.class = {class})
+                AND ({cause} IS NULL OR q.cause = {cause})
+                AND ({any_type} OR (
+                    SELECT {filter} FROM ensue._events e WHERE e.sequence = o.sequence AND e.position = q.position
                 )) ",
             $after
         )
     };
 }
 
-/// Newest first.
+/// Newest first, with so many characters of their data.
 pub(crate) async fn list(
     conn: &mut Conn<'_>,
-    filter: &JournalFilter,
-    before: Option<i64>,
-    limit: u32,
+    selection: Selection<'_>,
+    (before, limit): (Option<i64>, u32),
+    length: i64,
 ) -> Result<Vec<FailedMessage>> {
     let found = Sql::new(matching!(
-        "SELECT q.track, o.kind, t.generation, q.id, o.name, q.position, q.key, e.id, e.type,
-            substr(e.data, 1, CAST({preview} AS integer)), coalesce(length(e.data) > {preview}, FALSE),
-            (SELECT count(*) FROM ensue._queue h
-            WHERE h.track = q.track AND h.key = q.key AND h.position > q.position)",
-        "AND q.id < {before} ORDER BY q.id DESC LIMIT {limit}"
+        "SELECT m.track, m.kind, m.generation, m.id, m.name, m.position, m.key, m.due_at, e.id, e.type,
+            substr(e.data, 1, CAST({length} AS integer)),
+            coalesce(length(e.data) > {length}, FALSE) OR coalesce(length(d.data) > {length}, FALSE),
+            (SELECT count(*) FROM ensue._queue h WHERE h.track = m.track AND h.key = m.key AND h.position > m.position),
+            d.number, substr(d.data, 1, CAST({length} AS integer)), d.who, d.at
+        FROM (SELECT q.*, o.kind, o.name, o.sequence, t.generation",
+        "AND q.id < {before} ORDER BY q.id DESC LIMIT {limit}) m
+        JOIN ensue._events e ON e.sequence = m.sequence AND e.position = m.position
+        LEFT JOIN ensue._edits d ON d.track = m.track AND d.position = m.position AND d.number = m.edits
+        ORDER BY m.id DESC"
     ))
-    .matching(filter, &types(filter))
-    .bind("preview", PREVIEW_CHARS)
+    .matching(selection, &selection.types())
+    .bind("length", length)
     .bind("before", before.unwrap_or(i64::MAX))
     .bind("limit", limit)
     .all(conn, |row| {
@@ -55,11 +67,16 @@ pub(crate) async fn list(
             observer: row.get()?,
             position: row.get()?,
             key: row.maybe()?,
+            due_at: row.maybe()?,
             event_id: row.get()?,
             event_type: row.get()?,
             data: row.maybe()?,
             data_cut: row.get()?,
             held: row.get()?,
+            edit: match row.maybe()? {
+                Some(number) => Some(Edit { number, data: row.get()?, by: row.get()?, at: row.get()? }),
+                None => None,
+            },
             attempts: Vec::new(),
         };
         Ok((track, message))
@@ -73,26 +90,70 @@ pub(crate) async fn list(
     Ok(messages)
 }
 
-/// Makes the matching messages due, with a fresh allowance of attempts.
-pub(crate) async fn retry(conn: &mut Conn<'_>, filter: &JournalFilter) -> Result<u64> {
-    hand_to_lane(conn, filter, "waiting").await
-}
-
-/// Marks the matching messages. Their lanes remove them, since only a lane can free what is held behind.
-pub(crate) async fn discard(conn: &mut Conn<'_>, filter: &JournalFilter) -> Result<u64> {
-    hand_to_lane(conn, filter, "discarded").await
-}
-
-async fn hand_to_lane(conn: &mut Conn<'_>, filter: &JournalFilter, state: &str) -> Result<u64> {
+/// The largest first.
+pub(crate) async fn causes(conn: &mut Conn<'_>, filter: &JournalFilter, limit: u32) -> Result<Vec<Cause>> {
+    let selection = Selection::Failed(filter);
     Sql::new(matching!(
-        "UPDATE ensue._queue SET state = {state}, attempts = 0, due_at = {now}
-        WHERE state = 'failed' AND id IN (SELECT q.id",
-        ")"
+        "SELECT o.name, q.class, q.cause, count(*), min(q.failed_at), max(q.failed_at)",
+        "GROUP BY 1, 2, 3 ORDER BY 4 DESC, 1, 2, 3 LIMIT {limit}"
     ))
-    .matching(filter, &types(filter))
-    .bind("state", state)
+    .matching(selection, &selection.types())
+    .bind("limit", limit)
+    .all(conn, |row| {
+        let (observer, class, cause) = (row.get()?, row.get()?, row.get()?);
+        Ok(Cause { observer, class, cause, count: row.get()?, first: row.get()?, last: row.get()? })
+    })
+    .await
+}
+
+/// Makes the matching messages due, with a fresh allowance of attempts. Discarded ones go to their lanes too,
+/// since only a lane can free what is held behind them.
+pub(crate) async fn hand_to_lanes(
+    conn: &mut Conn<'_>,
+    filter: &JournalFilter,
+    remedy: Remedy,
+    operation: i64,
+) -> Result<u64> {
+    let (selection, types) = (Selection::Failed(filter), Selection::Failed(filter).types());
+    let supersede = Sql::new(matching!(
+        "UPDATE ensue._operations AS p SET superseded = superseded + taken.messages
+        FROM (SELECT q.operation, count(*) AS messages",
+        "AND q.operation IS NOT NULL GROUP BY q.operation) taken WHERE p.id = taken.operation"
+    ));
+    supersede.matching(selection, &types).execute(conn).await?;
+    Sql::new(matching!(
+        "UPDATE ensue._queue SET state = {next}, attempts = 0, due_at = {now}, operation = {operation}
+        WHERE id {pg: = ANY(ARRAY} {sqlite: IN} (SELECT q.id",
+        ") {pg: )}"
+    ))
+    .matching(selection, &types)
+    .bind("next", if remedy == Remedy::Retry { "waiting" } else { "discarded" })
+    .bind("operation", operation)
     .execute(conn)
     .await
+}
+
+/// Ends the wait of the matching messages that are retrying.
+pub(crate) async fn make_due(conn: &mut Conn<'_>, filter: &JournalFilter) -> Result<u64> {
+    let selection = Selection::Retrying(filter);
+    Sql::new(matching!(
+        "UPDATE ensue._queue SET due_at = {pg: least}{sqlite: min}(due_at, {now})
+        WHERE state || '' = 'retrying' AND id {pg: = ANY(ARRAY} {sqlite: IN} (SELECT q.id",
+        ") {pg: )}"
+    ))
+    .matching(selection, &selection.types())
+    .execute(conn)
+    .await
+}
+
+pub(crate) async fn add_edit(conn: &mut Conn<'_>, message: i64, data: &str, who: &str) -> Result<()> {
+    let count = Sql::new("UPDATE ensue._queue SET edits = edits + 1 WHERE id = {message}");
+    count.bind("message", message).execute(conn).await?;
+    let add = Sql::new(
+        "INSERT INTO ensue._edits (track, position, number, at, who, data)
+        SELECT track, position, edits, {now}, {who}, {data} FROM ensue._queue WHERE id = {message}",
+    );
+    add.bind("message", message).bind("who", who).bind("data", data).execute(conn).await.map(drop)
 }
 
 async fn attempts(conn: &mut Conn<'_>, track: i64, position: i64) -> Result<Vec<Attempt>> {
@@ -118,16 +179,26 @@ async fn attempts(conn: &mut Conn<'_>, track: i64, position: i64) -> Result<Vec<
     Ok(attempts)
 }
 
-fn types(filter: &JournalFilter) -> Filter {
-    filter.event_type.as_ref().map_or_else(Filter::all, |pattern| Filter::new([pattern]))
+impl Selection<'_> {
+    fn types(self) -> Filter {
+        let (Self::Failed(filter) | Self::Retrying(filter)) = self;
+        Filter::new(&filter.event_type)
+    }
 }
 
 impl<'a> Sql<'a> {
-    fn matching(self, filter: &'a JournalFilter, types: &'a Filter) -> Self {
-        self.filter(types)
+    fn matching(self, selection: Selection<'a>, types: &'a Filter) -> Self {
+        let (state, filter) = match selection {
+            Selection::Failed(filter) => ("'failed'", filter),
+            Selection::Retrying(filter) => ("'retrying'", filter),
+        };
+        self.verbatim("state", state)
+            .filter(types)
+            .bind("any_type", filter.event_type.is_none())
             .bind("observer", filter.observer.as_deref())
             .bind("id", filter.id)
             .bind("key", filter.key.as_deref())
             .bind("class", filter.class.map(FailureClass::as_str))
+            .bind("cause", filter.cause.as_deref())
     }
 }

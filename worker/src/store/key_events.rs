@@ -3,7 +3,7 @@
 use super::{Conn, Row, Rows, Sql, tracks::Track};
 use crate::{Result, key::Key};
 
-/// Each key's positions are in order. It does no harm to add an event twice, or before it is folded.
+/// It does no harm to add an event twice, or before it is folded.
 pub(crate) async fn add(conn: &mut Conn<'_>, track: i64, keys: &[(Key, Vec<i64>)]) -> Result<()> {
     if keys.is_empty() {
         return Ok(());
@@ -11,8 +11,8 @@ pub(crate) async fn add(conn: &mut Conn<'_>, track: i64, keys: &[(Key, Vec<i64>)
     let lists: Vec<_> = keys.iter().map(|(_, positions)| serde_json::json!(positions).to_string()).collect();
     let rows = Rows::default()
         .texts("name", keys.iter().map(|(key, _)| &**key))
-        .ints("first", keys.iter().map(|(_, positions)| positions.first().copied()))
-        .ints("last", keys.iter().map(|(_, positions)| positions.last().copied()))
+        .ints("first", keys.iter().map(|(_, positions)| positions.iter().min().copied()))
+        .ints("last", keys.iter().map(|(_, positions)| positions.iter().max().copied()))
         .texts("positions", lists.iter().map(String::as_str));
     Sql::new(
         "INSERT INTO ensue._key_events (track, key, first, last, positions)

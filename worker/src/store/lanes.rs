@@ -179,6 +179,12 @@ pub(crate) async fn set_trouble(conn: &mut Conn<'_>, lease: Lease, trouble: Opti
     sql.lease(lease).bind("trouble", trouble).execute(conn).await.map(drop)
 }
 
+/// Adds to what a track has done outside its lanes' own work.
+pub(crate) async fn count_done(conn: &mut Conn<'_>, track: i64, count: u64) -> Result<()> {
+    let sql = Sql::new("UPDATE ensue._lanes SET done = done + {count} WHERE track = {track} AND number = 0");
+    sql.bind("track", track).bind("count", count as i64).execute(conn).await.map(drop)
+}
+
 pub(super) async fn is_held(conn: &mut Conn<'_>, lease: Lease) -> Result<bool> {
     let sql = Sql::new("SELECT EXISTS (SELECT 1 FROM ensue._lanes WHERE id = {lane} AND lease = {lease})");
     sql.lease(lease).value(conn).await

@@ -17,6 +17,7 @@ pub(crate) mod lanes;
 pub(crate) mod migrations;
 pub(crate) mod models;
 pub(crate) mod observers;
+pub(crate) mod operations;
 pub(crate) mod pollers;
 mod pool;
 pub(crate) mod queue;

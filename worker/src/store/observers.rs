@@ -29,6 +29,8 @@ pub(crate) struct Details {
     pub(crate) keep_retired: u32,
     /// The reducer that a sink mirrors.
     pub(crate) mirrors: Option<String>,
+    /// An inbound source's sequence. The one that it follows holds the messages that it has rejected.
+    pub(crate) appends_to: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -1,7 +1,7 @@
 //! A lane's view of its queue.
 //!
 //! Of a key's messages only the first is in play, and the rest are held. Only the lane's worker adds or
-//! removes rows. An operator changes only the state of a failed one, which no worker has in hand.
+//! removes rows. An operator changes only those that no worker has in hand: failed ones, and ones that are not due.
 
 use std::{collections::HashSet, time::Duration};
 
@@ -23,6 +23,7 @@ pub(crate) struct Queued {
     pub(crate) key: Option<Key>,
     pub(crate) attempts: u32,
     state: String,
+    pub(crate) edits: u32,
 }
 
 impl Queued {
@@ -40,7 +41,7 @@ pub(crate) async fn due(
     (limit, most_followers): (u32, u32),
 ) -> Result<Vec<Queued>> {
     let mut due = Sql::new(
-        "SELECT position, key, attempts, state FROM ensue._queue
+        "SELECT position, key, attempts, state, edits FROM ensue._queue
         WHERE track = {track} AND due_at <= {now} AND position <= {read} AND hash % {out_of} = {number}
         ORDER BY due_at LIMIT {limit}",
     )
@@ -66,7 +67,7 @@ async fn followers(conn: &mut Conn<'_>, track: i64, leaders: &[&Queued], each: u
         .texts("key", leaders.iter().map(|row| row.key.as_deref()))
         .ints("position", leaders.iter().map(|row| row.position));
     let mut rows = Sql::new(
-        "SELECT q.position, q.key, q.attempts, q.state FROM {leaders} l
+        "SELECT q.position, q.key, q.attempts, q.state, q.edits FROM {leaders} l
         {pg: CROSS JOIN LATERAL (SELECT *} {sqlite: CROSS JOIN ensue._queue q WHERE q.id IN (SELECT id}
             FROM ensue._queue f WHERE f.track = {track} AND f.key = l.key AND f.position > l.position
             ORDER BY f.position LIMIT {each}
@@ -88,6 +89,18 @@ async fn followers(conn: &mut Conn<'_>, track: i64, leaders: &[&Queued], each: u
         !stopped.contains(&row.key)
     });
     Ok(rows)
+}
+
+/// The data that an operator has put in place of a message's own.
+pub(crate) async fn edited_data(conn: &mut Conn<'_>, track: i64, message: &Queued) -> Result<String> {
+    let sql = Sql::new(
+        "SELECT data FROM ensue._edits WHERE track = {track} AND position = {position} AND number = {number}",
+    );
+    sql.bind("track", track)
+        .bind("position", message.position)
+        .bind("number", message.edits)
+        .value(conn)
+        .await
 }
 
 pub(crate) struct Outlook {
@@ -120,12 +133,30 @@ pub(crate) async fn blocked_keys(
     track: i64,
     keys: HashSet<&str>,
 ) -> Result<HashSet<Key>> {
+    if keys.is_empty() {
+        return Ok(HashSet::new());
+    }
     let blocked = Sql::new(
         "SELECT k.name FROM {keys} k
         WHERE (SELECT TRUE FROM ensue._queue q WHERE q.track = {track} AND q.key = k.name LIMIT 1)",
     );
     let blocked = blocked.bind("track", track).rows("keys", Rows::default().texts("name", keys));
     Ok(blocked.all(conn, Row::get).await?.into_iter().collect())
+}
+
+pub(crate) async fn has_earlier(conn: &mut Conn<'_>, track: i64, key: &str, position: i64) -> Result<bool> {
+    let sql = Sql::new(
+        "SELECT EXISTS (SELECT 1 FROM ensue._queue WHERE track = {track} AND key = {key} AND position < {position})",
+    );
+    sql.bind("track", track).bind("key", key).bind("position", position).value(conn).await
+}
+
+/// Gives all of a track's failed messages another try.
+pub(crate) async fn retry_all(conn: &mut Conn<'_>, track: i64) -> Result<()> {
+    let sql = Sql::new(
+        "UPDATE ensue._queue SET state = 'waiting', attempts = 0, due_at = {now} WHERE state = 'failed' AND track = {track}",
+    );
+    sql.bind("track", track).execute(conn).await.map(drop)
 }
 
 /// The positions of the messages with `after < position <= until`.
@@ -160,5 +191,11 @@ impl Sql<'_> {
 }
 
 fn read_queued(row: &mut Row) -> Result<Queued> {
-    Ok(Queued { position: row.get()?, key: row.maybe()?, attempts: row.get()?, state: row.get()? })
+    Ok(Queued {
+        position: row.get()?,
+        key: row.maybe()?,
+        attempts: row.get()?,
+        state: row.get()?,
+        edits: row.get()?,
+    })
 }

@@ -79,3 +79,20 @@ pub(crate) async fn has_backlog(
     .value(conn)
     .await
 }
+
+/// How many events a track has finished beyond its cursors, as far as their receipts tell.
+pub(crate) async fn count(conn: &mut Conn<'_>, track: i64) -> Result<u64> {
+    Sql::new("SELECT count(*) FROM ensue._receipts WHERE track = {track}")
+        .bind("track", track)
+        .value(conn)
+        .await
+}
+
+/// Gives a track the receipts that another has left.
+pub(crate) async fn inherit(conn: &mut Conn<'_>, track: i64, from: i64) -> Result<()> {
+    let sql = Sql::new(
+        "INSERT INTO ensue._receipts (track, serial, inline)
+        SELECT {track}, serial, inline FROM ensue._receipts WHERE track = {from} ON CONFLICT DO NOTHING",
+    );
+    sql.bind("track", track).bind("from", from).execute(conn).await.map(drop)
+}

@@ -176,6 +176,15 @@ pub(crate) async fn set_events(conn: &mut Conn<'_>, observer: &str, version: &Ve
         .map(drop)
 }
 
+/// Ends a backfill where it stands.
+pub(crate) async fn cut_short(conn: &mut Conn<'_>, track: i64, cursor: i64) -> Result<()> {
+    let end = "UPDATE ensue._tracks SET ends_at = {cursor}, role = 'backfilled' WHERE id = {track}";
+    for sql in [end, "DELETE FROM ensue._queue WHERE track = {track} AND position > {cursor}"] {
+        Sql::new(sql).bind("track", track).bind("cursor", cursor).execute(conn).await?;
+    }
+    Ok(())
+}
+
 /// Whatever was ordered for its old role is dropped.
 pub(crate) async fn set_role(conn: &mut Conn<'_>, track: i64, role: Role) -> Result<()> {
     Sql::new(
@@ -194,7 +203,7 @@ pub(crate) async fn set_role(conn: &mut Conn<'_>, track: i64, role: Role) -> Res
 pub(crate) async fn delete(conn: &mut Conn<'_>, track: i64) -> Result<()> {
     // First, so that no worker can add to the rest meanwhile.
     lanes::delete(conn, track).await?;
-    for table in ["queue", "attempts", "receipts", "pollers", "row_hashes", "key_events"] {
+    for table in ["queue", "attempts", "edits", "receipts", "pollers", "row_hashes", "key_events"] {
         let sql = Sql::new("DELETE FROM ensue._{table} WHERE track = {track}");
         sql.verbatim("table", table).bind("track", track).execute(conn).await?;
     }

@@ -1,6 +1,6 @@
 //! The keys that each copy is behind on. A fold adds them with its models, and the sink's worker takes them.
 
-use std::ops::ControlFlow;
+use std::{collections::HashMap, ops::ControlFlow};
 
 use super::{Conn, Row, Rows, Sql, copies::Copy, models::Collection};
 use crate::{Result, key::Key};
@@ -131,4 +131,28 @@ pub(crate) async fn count(conn: &mut Conn<'_>, copy: &Copy) -> Result<(u64, u64,
 pub(crate) async fn retry(conn: &mut Conn<'_>, sink: i64) -> Result<u64> {
     let sql = Sql::new("UPDATE ensue._unsent SET refusal = NULL WHERE sink = {sink} AND refusal IS NOT NULL");
     sql.bind("sink", sink).execute(conn).await
+}
+
+/// Gives up a sink's refused keys, until they change. Returns how many there were.
+pub(crate) async fn discard(conn: &mut Conn<'_>, sink: i64) -> Result<u64> {
+    let sql = Sql::new("DELETE FROM ensue._unsent WHERE sink = {sink} AND refusal IS NOT NULL");
+    sql.bind("sink", sink).execute(conn).await
+}
+
+/// By a generation's track, how many of its models the sinks have refused.
+pub(crate) struct Refusals(HashMap<i64, u64>);
+
+impl Refusals {
+    pub(crate) fn beyond(&self, track: i64, other: i64) -> u64 {
+        let count = |track| self.0.get(&track).copied().unwrap_or(0);
+        count(track).saturating_sub(count(other))
+    }
+}
+
+pub(crate) async fn refusals(conn: &mut Conn<'_>) -> Result<Refusals> {
+    let sql = Sql::new(
+        "SELECT c.source, count(*) FROM ensue._copies c
+        JOIN ensue._unsent u ON u.sink = c.sink AND u.copy = c.id AND u.refusal IS NOT NULL GROUP BY c.source",
+    );
+    Ok(Refusals(sql.all(conn, |row| Ok((row.get()?, row.get()?))).await?.into_iter().collect()))
 }

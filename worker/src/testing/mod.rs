@@ -45,7 +45,7 @@ use tokio::sync::watch;
 use crate::{
     Database, Ensue, Event, Operator, Read, RecordedEvent, Result,
     engine::Engine,
-    names::excerpt,
+    names::{check_name, excerpt},
     store::{
         Conn, events, figures, observers,
         tracks::{self, Role, Track},
@@ -66,7 +66,7 @@ pub async fn memory() -> Result<SqlitePool> {
 /// What tests can do with an [`Ensue`].
 pub trait Testing: sealed::Sealed {
     /// Runs a worker until nothing is left that could be done now: every poller has been through its table,
-    /// every sink is level or down, and every event is finished, waiting for a retry or for a remote reducer that
+    /// every sink is level or down, and every event is finished, waiting for a retry or for a receiver that
     /// is down, held, in the journal, or its observer is paused.
     fn drain(&self) -> impl Future<Output = Result<()>> + Send {
         drain(self.operator())
@@ -195,7 +195,7 @@ async fn advance(operator: Operator, by: Duration) -> Result<()> {
 async fn everything(Operator { engine, .. }: Operator) -> Result<Vec<RecordedEvent>> {
     let mut conn = engine.store.connect().await?;
     events::number_all(&mut conn).await?;
-    let sequences = events::heads(&mut conn).await?.into_keys();
+    let sequences = events::heads(&mut conn).await?.into_keys().filter(|name| check_name(name).is_ok());
     drop(conn);
 
     let mut all = Vec::new();

@@ -20,6 +20,7 @@ use super::{
 use crate::{
     Error, Result,
     engine::Engine,
+    inbound,
     observer::{self, Post},
     poller, sink,
     store::{
@@ -241,7 +242,18 @@ async fn serve(post: Post, lane: Lane, signals: Signals, polled: Option<watch::S
     let (engine, name) = (post.engine.clone(), post.track.observer.clone());
     let served = async {
         if let Some(observer) = engine.program.observer(&name, post.track.version) {
-            observer::lane::serve(observer.clone(), post, lane.clone(), signals).await?;
+            let orders = signals.orders.clone();
+            let lane = observer::lane::serve(observer.clone(), post.clone(), lane.clone(), signals);
+            match engine.program.entrances.iter().find(|entrance| entrance.name == name) {
+                // A task of its own, so that neither waits for a connection that the other holds.
+                Some(entrance) => {
+                    let entrance = entrance.clone();
+                    let consuming = async move { inbound::consume(&entrance, &post, orders).await };
+                    let mut consumer = JoinSet::from_iter([consuming]);
+                    tokio::select! { outcome = lane => outcome?, _ = consumer.join_next() => return Err(Error::LeaseLost) }
+                }
+                None => lane.await?,
+            }
         } else if let Some(poller) = engine.program.pollers.iter().find(|poller| poller.name == name) {
             poller::serve(poller, &post, signals, polled).await?;
         } else if let Some(mirror) = engine.program.mirrors.iter().find(|mirror| mirror.name == name) {

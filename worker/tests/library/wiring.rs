@@ -1,8 +1,8 @@
 //! Mistakes that `build` finds before it touches the database.
 
 use ensue::{
-    Builder, Context, Destination, Ensue, Event, Failure, Handler, Metadata, Mode, Poller, RecordedEvent,
-    Reducer, RemoteReducer, SequenceSink, sqlx::Sqlite, testing,
+    Builder, Context, Destination, Ensue, Event, Failure, Handler, Inbound, Metadata, Mode, Poller,
+    RecordedEvent, Reducer, RemoteReducer, SequenceSink, sqlx::Sqlite, testing,
 };
 
 #[derive(serde::Serialize, serde::Deserialize)]
@@ -81,9 +81,63 @@ async fn each_wiring_mistake_is_named_with_its_remedy() {
         ),
         (|b| mirrored(mirrored(b, "a", "main", "out"), "b", "out", "main"), "break the loop"),
         (|b| b.destination(Destination::new("out", "http://localhost")), "list them in `events`"),
-        (|b| b.destination(destination("localhost/hunter2")), "its URL is not valid"),
-        (|b| b.destination(destination("ftp://me:hunter2@localhost")), "must start with http:// or https://"),
+        (|b| b.destination(destination("localhost/hunter2")), "its URL must start with"),
+        (
+            |b| b.destination(destination("ftp://me:hunter2@localhost")),
+            "must start with http://, https://, amqp://",
+        ),
         (|b| b.destination(destination("http://localhost").secret("hunter2!")), "its secret is not Base64"),
+        (|b| b.destination(destination("http://me:hunter2@localhost:port")), "its URL is not valid"),
+        (
+            |b| b.destination(destination("http://localhost").queue("q")),
+            "it has a queue, which only RabbitMQ",
+        ),
+        (|b| b.destination(destination("http://localhost").method("FETCH")), "its method must be POST, PUT"),
+        (|b| b.destination(destination("http://localhost").rate(0)), "at a rate of 0"),
+        (
+            |b| b.destination(destination("http://localhost").header("Key: hunter2", "")),
+            "a name with a space",
+        ),
+        (
+            |b| b.destination(destination("http://localhost").header("key", "hunter2\r\nx: y")),
+            "a control character",
+        ),
+        (
+            |b| b.destination(destination("http://localhost").template("{{ hunter2")),
+            "its template is not valid",
+        ),
+        (
+            |b| b.destination(destination("http://localhost").schema("absent.json")),
+            "its schema `absent.json`",
+        ),
+        (|b| b.destination(destination("https://localhost").ca("Cargo.toml")), "no certificate in PEM form"),
+        (|b| b.destination(destination("http://{{ data.host }}/")), "only in the path and the query"),
+        (|b| b.destination(destination("http://localhost/{{ id }}").batch_size(2)), "a batch has one URL"),
+        #[cfg(not(feature = "rabbitmq"))]
+        (|b| b.destination(destination("amqp://localhost").queue("q")), "build with `--features rabbitmq`"),
+        #[cfg(feature = "rabbitmq")]
+        (
+            |b| b.destination(destination("amqp://me:hunter2@localhost")),
+            "needs either a queue, or an exchange",
+        ),
+        #[cfg(not(feature = "kafka"))]
+        (
+            |b| b.inbound(Inbound::broker("in", "kafka://localhost").topic("t")),
+            "build with `--features kafka`",
+        ),
+        #[cfg(feature = "kafka")]
+        (
+            |b| b.destination(destination("kafka://localhost").topic("t").kafka_option("acks", "0")),
+            "which Ensue sets",
+        ),
+        #[cfg(feature = "kafka")]
+        (
+            |b| b.destination(destination("kafka://localhost").topic("t").kafka_option("pass", "hunter2")),
+            "is unknown",
+        ),
+        (|b| b.inbound(Inbound::http("in")), "give it a secret or a token, or set unsigned to true"),
+        (|b| b.inbound(Inbound::http("in").token(" ")), "its token is empty"),
+        (|b| b.inbound(Inbound::http("in").token("hunter2").unsigned(true)), "remove one or the other"),
         (|b| b.poller(Poller::new("a").batch_size(0)), "poller `a`: its batch size must be 1 to 10000"),
     ];
     for (wire, expected) in mistakes {

@@ -54,6 +54,7 @@ fn detail(message: Memo<FailedMessage>) -> AnyView {
             Some(data) => verbatim(data),
             None => view! { <p class="quiet">"This event has no data."</p> }.into_any(),
         }}
+        {first.edit.map(|edit| view! { <h3>{format!("As edited by {}", edit.by)}</h3> {verbatim(edit.data)} })}
         <h3>"Attempts, newest first"</h3>
         <ol class="attempts" reversed>{move || attempts.get().into_iter().rev().map(attempt).collect_view()}</ol>
     }

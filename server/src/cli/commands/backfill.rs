@@ -4,6 +4,7 @@ use chrono::{DateTime, NaiveDate, NaiveTime, Utc};
 use clap::{Args, value_parser};
 use ensue::{BackfillProgress, Operator};
 use indicatif::HumanCount;
+use serde_json::json;
 
 use crate::cli::{
     Output, Result,
@@ -13,12 +14,12 @@ use crate::cli::{
 
 #[derive(Args)]
 pub(in crate::cli) struct Backfill {
-    /// The handler
+    /// The handler or destination
     name: String,
     /// The first position [default: the beginning]
     #[arg(long, value_name = "POSITION", value_parser = value_parser!(i64).range(0..))]
     from: Option<i64>,
-    /// The last position [default: where the handler first started]
+    /// The last position [default: where it first started]
     #[arg(long, value_name = "POSITION", value_parser = value_parser!(i64).range(0..))]
     to: Option<i64>,
     /// Start at events of this time: 2025-03-01 (midnight UTC) or 2025-03-01T09:30:00Z
@@ -27,13 +28,21 @@ pub(in crate::cli) struct Backfill {
     /// Stop before events of this time
     #[arg(long, value_name = "TIME", value_parser = time)]
     until: Option<DateTime<Utc>>,
-    /// Go ahead even if it repeats the effects of events that the handler has had
+    /// Go ahead even if it repeats the effects of events that it has had
     #[arg(long)]
     yes: bool,
+    /// End an unfinished backfill where it stands
+    #[arg(long, conflicts_with_all = ["from", "to", "since", "until", "yes"])]
+    cancel: bool,
 }
 
 impl Backfill {
     pub(super) async fn perform(self, operator: &Operator, output: Output) -> Result {
+        if self.cancel {
+            operator.cancel_backfill(&self.name).await?;
+            let text = format!("Cancelled the backfill of {}.", self.name);
+            return output.report(json!({ "name": self.name, "cancelled": true }), text);
+        }
         if self.from.zip(self.to).is_some_and(|(from, to)| from > to)
             || self.since.zip(self.until).is_some_and(|(since, until)| since > until)
         {
@@ -49,7 +58,7 @@ impl Backfill {
             format!("Ran {name} on {} of {}.", HumanCount(done), counted(total, "event")),
         )?;
         if !finished {
-            Err("the backfill was interrupted; run the same command to go on".into())
+            Err("the backfill was interrupted; run the same command to go on, or use --cancel".into())
         } else if failed > 0 {
             Err(format!(
                 "{failed} failed and {held} are held behind them; mend the cause, then `retry {name}`"
@@ -61,7 +70,7 @@ impl Backfill {
     }
 
     async fn attempt(&self, operator: &Operator, consent: bool, stop: &Stop) -> Result<BackfillProgress> {
-        let bar = progress("{wide_bar} {human_pos} of {human_len} events, {eta} left")?;
+        let bar = progress("{bar:40} {human_pos} of {human_len} events, {eta} left")?;
         let backfill = operator
             .backfill(&self.name)
             .positions((self.from.map_or(Unbounded, Included), self.to.map_or(Unbounded, Included)))
@@ -69,8 +78,12 @@ impl Backfill {
             .consent(consent)
             .until(stop.cancelled())
             .on_progress(move |progress| {
-                bar.set_length(progress.total);
                 bar.set_position(progress.done + progress.failed + progress.held);
+                // What an earlier run did is no sign of this one's speed.
+                if bar.length().is_none() {
+                    bar.reset_eta();
+                }
+                bar.set_length(progress.total);
             });
         Ok(backfill.await?)
     }

@@ -27,7 +27,7 @@ pub(super) async fn perform<DB: Database>(mut setup: Setup, mut program: impl Pr
             Kind::Poller => "its table can be read",
             Kind::Reducer => "it answers an empty batch",
             Kind::Sink => "it can be reached",
-            Kind::Handler | Kind::Destination => "it accepts connections",
+            Kind::Handler | Kind::Destination | Kind::Inbound => "it accepts connections",
         };
         let outcome =
             outcome.map_err(|error| setup.config.places.locate(&format!("{kind} `{name}`: {error}")));

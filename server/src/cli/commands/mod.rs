@@ -46,10 +46,8 @@ pub(super) enum Action {
     Export(transfer::Export),
     /// Show each observer, poller and sink
     Status,
-    /// Run an observer's failed messages again
-    Retry(journal::Selection),
-    /// Give up an observer's failed messages for good, which frees their keys
-    Discard(journal::Selection),
+    #[command(flatten)]
+    OnJournal(journal::OnJournal),
     /// Switch a handler between sync and async
     Mode(steer::Switch),
     /// Stop an observer, poller or sink; nothing is lost
@@ -58,7 +56,7 @@ pub(super) enum Action {
     Resume(steer::Named),
     /// Delete the cursor, messages and models of something that no worker has any more
     Forget(steer::Named),
-    /// Run a handler over past events, in the foreground
+    /// Run a handler over past events, or send them to a destination, in the foreground
     Backfill(backfill::Backfill),
     #[command(flatten)]
     OnReducer(reducers::OnReducer),
@@ -96,8 +94,7 @@ impl Action {
             Self::Import(import) => import.perform(ensue, output).await,
             Self::Export(export) => export.perform(ensue).await,
             Self::Status => status::perform(operator, output).await,
-            Self::Retry(selection) => selection.retry(operator, output).await,
-            Self::Discard(selection) => selection.discard(operator, output).await,
+            Self::OnJournal(command) => command.perform(operator, output).await,
             Self::Mode(switch) => switch.perform(operator, output).await,
             Self::Pause(named) => named.pause(operator, output).await,
             Self::Resume(named) => named.resume(operator, output).await,

@@ -1,7 +1,8 @@
 use std::net::SocketAddr;
 
+use axum::Router;
 use clap::{Args, ValueEnum};
-use ensue::{Database, Operator};
+use ensue::Database;
 use futures_util::FutureExt;
 use serde_json::json;
 use tokio::net::TcpListener;
@@ -12,7 +13,7 @@ use crate::{
         Program, Result, Setup,
         stop::{self, Stop},
     },
-    router,
+    inbound_router, router,
 };
 
 #[derive(Args, Default)]
@@ -36,21 +37,33 @@ impl Run {
     ) -> Result {
         let has_worker = self.only != Some(Half::Web);
         // First, so that a second copy that was started by mistake touches nothing.
-        let listener = match self.only {
-            Some(Half::Worker) => None,
-            Some(Half::Web) | None => Some(listen(setup.listen).await?),
+        let (listener, inbound_listener) = match (self.only, setup.config.inbound_listen) {
+            (Some(Half::Worker), _) => (None, None),
+            (_, None) => (Some(listen(setup.listen, "--listen").await?), None),
+            (_, Some(own)) => {
+                (Some(listen(setup.listen, "--listen").await?), Some(listen(own, "inbound_listen").await?))
+            }
         };
         let ensue = setup.build(&mut program).await?;
         let stop = stop::on_signal()?;
 
-        let address = listener.as_ref().map(TcpListener::local_addr).transpose()?;
-        let dashboard = address.map(|address| format!("http://{address}"));
-        let text =
+        let (dashboard, inbound) = (url(listener.as_ref())?, url(inbound_listener.as_ref())?);
+        let mut text =
             dashboard.as_ref().map_or("The worker is running.".to_owned(), |url| format!("Dashboard: {url}"));
-        setup.output.report(json!({ "dashboard": dashboard, "worker": has_worker }), text)?;
+        text.extend(inbound.as_ref().map(|url| format!("\nInbound routes: {url}")));
+        let inbound = inbound.or(dashboard.clone());
+        setup
+            .output
+            .report(json!({ "dashboard": dashboard, "inbound": inbound, "worker": has_worker }), text)?;
 
-        if let Some(listener) = listener {
-            tokio::spawn(serve(listener, ensue.operator(), stop.clone()));
+        let (dashboard, inbound) =
+            (router(ensue.operator(), Access::loopback()), inbound_router(ensue.inbox()));
+        let routers = match inbound_listener {
+            Some(_) => vec![dashboard, inbound],
+            None => vec![inbound.merge(dashboard)],
+        };
+        for (listener, router) in listener.into_iter().chain(inbound_listener).zip(routers) {
+            tokio::spawn(serve(listener, router, stop.clone()));
         }
         let worker = has_worker.then(|| tokio::spawn(ensue.run_until(stop.clone().cancelled_owned())));
         let work = async {
@@ -71,14 +84,20 @@ impl Run {
     }
 }
 
-async fn listen(address: SocketAddr) -> Result<TcpListener, String> {
+async fn listen(address: SocketAddr, setting: &str) -> Result<TcpListener, String> {
     let listener = TcpListener::bind(address).await;
-    listener
-        .map_err(|error| format!("cannot listen on {address}: {error}; choose another address with --listen"))
+    listener.map_err(|error| {
+        format!("cannot listen on {address}: {error}; choose another address with {setting}")
+    })
 }
 
-/// Nothing waits for it: an open page always has a response under way, and an action is one transaction.
-async fn serve(listener: TcpListener, operator: Operator, stop: Stop) -> std::io::Result<()> {
-    let service = router(operator, Access::loopback()).into_make_service_with_connect_info::<SocketAddr>();
+fn url(listener: Option<&TcpListener>) -> Result<Option<String>> {
+    Ok(listener.map(TcpListener::local_addr).transpose()?.map(|address| format!("http://{address}")))
+}
+
+/// Nothing waits for it: an open page always has a response under way, an action is one transaction, and a
+/// sender that gets no answer sends again.
+async fn serve(listener: TcpListener, router: Router, stop: Stop) -> std::io::Result<()> {
+    let service = router.into_make_service_with_connect_info::<SocketAddr>();
     axum::serve(listener, service).with_graceful_shutdown(stop.cancelled_owned()).await
 }

@@ -1,7 +1,10 @@
 use comfy_table::CellAlignment;
 use ensue::{
     Operator,
-    model::{Generation, GenerationState, HandlerStatus, ObserverStatus, PollerStatus, SinkStatus, Status},
+    model::{
+        BackfillStatus, Generation, GenerationState, HandlerStatus, ObserverStatus, PollerStatus, SinkStatus,
+        Status,
+    },
 };
 use indicatif::{HumanCount, HumanDuration};
 
@@ -44,6 +47,10 @@ fn observer(observer: &ObserverStatus) -> Vec<String> {
     let mut notes = notices(observer.paused, observer.served);
     notes.extend(observer.handler.as_ref().map(mode));
     notes.extend(observer.trouble.clone());
+    notes.extend(observer.backfill.as_ref().map(|BackfillStatus { from, to, cursor, running }| {
+        let state = if *running { "backfilling" } else { "interrupted backfill of" };
+        format!("{state} {from} to {to}, at {cursor}")
+    }));
     notes.extend((observer.skipped > 0).then(|| format!("{} skipped", HumanCount(observer.skipped))));
     notes.extend(observer.reducer.iter().flat_map(|reducer| &reducer.generations).map(generation));
 

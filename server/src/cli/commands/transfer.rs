@@ -15,7 +15,8 @@ use tokio::{
 
 use crate::cli::{
     Output, Result,
-    output::{counted, progress, unless_closed},
+    output::{counted, note, progress, unless_closed},
+    stop,
 };
 
 const BUFFER_BYTES: usize = 1 << 18;
@@ -48,13 +49,17 @@ impl Import {
             if metadata.is_dir() {
                 return Err(format!("{name} is a folder; name a file of JSON Lines").into());
             }
-            let bar = progress("{wide_bar} {percent}%, {eta} left  {msg}")?;
+            let bar = progress("{bar:30} {percent}%, {eta} left  {msg}")?;
             bar.set_length(metadata.len());
             (name, Box::new(file), bar)
         };
         let lines = BufReader::with_capacity(BUFFER_BYTES, bar.wrap_async_read(input));
         let import = ensue.import(lines).sequence(self.sequence);
-        let imported = import.on_progress(move |so_far| bar.set_message(summary(so_far))).await;
+        let import = import.on_progress(move |so_far| bar.set_message(summary(so_far)));
+        let imported = tokio::select! {
+            imported = import.into_future() => imported,
+            _ = tokio::signal::ctrl_c() => stop::at_once("The import was interrupted. Run it again: nothing is stored twice."),
+        };
         let imported = imported.map_err(|error| match error {
             Error::Import { .. } => {
                 format!("{name}, {error}. Mend it and import again: nothing is stored twice")
@@ -72,7 +77,11 @@ impl Export {
         if std::io::stdout().is_terminal() {
             bar.set_draw_target(ProgressDrawTarget::hidden());
         }
-        match ensue.read(..).sequence(self.sequence).export(bar.wrap_async_write(io::stdout())).await {
+        match ensue.read(..).sequence(&self.sequence).export(bar.wrap_async_write(io::stdout())).await {
+            Ok(0) => {
+                note(format_args!("The sequence `{}` has no events.", self.sequence));
+                Ok(())
+            }
             Ok(_) => Ok(()),
             Err(Error::Io(error)) => unless_closed(error),
             Err(other) => Err(other.into()),

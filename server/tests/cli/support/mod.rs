@@ -10,14 +10,14 @@ use std::{
 };
 
 pub(crate) use axum::http::StatusCode;
-pub(crate) use process::Invocation;
+pub(crate) use process::{Invocation, Process};
 pub(crate) use project::Project;
 pub(crate) use receiver::Receiver;
 pub(crate) use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
 /// Only a test that has already failed waits this long.
-const PATIENCE: Duration = Duration::from_secs(60);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(180);
 
 pub(crate) async fn until(what: &str, mut condition: impl AsyncFnMut() -> bool) {
     let waiting = async {
@@ -36,6 +36,13 @@ pub(crate) fn assert_has(text: &str, part: &str) {
 /// A loopback address that refuses connections.
 pub(crate) fn closed_address() -> SocketAddr {
     TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap()
+}
+
+/// A free port for a server that is stopped and started again. It is below the range that outgoing connections draw
+/// from, so that none of them takes it meanwhile.
+pub(crate) fn lasting_port() -> u16 {
+    let mut ports = std::iter::repeat_with(|| fastrand::u16(10_000..20_000));
+    ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
 }
 
 /// A line to import for the demo's shop: customer 7 orders at 2.50 each, or cancels if the quantity is negative.

@@ -43,10 +43,10 @@ impl Invocation {
         Self(command)
     }
 
-    /// Runs a script, whose path starts at the workspace.
-    pub(crate) fn node(script: &str) -> Self {
+    /// A program on the developer's `PATH`, or of this workspace, which it runs in.
+    pub(crate) fn tool(program: &str, arguments: &str) -> Self {
         let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
-        Self::new("node", &workspace, script).env("PATH", &std::env::var("PATH").unwrap())
+        Self::new(program, &workspace, arguments).env("PATH", &std::env::var("PATH").unwrap())
     }
 
     pub(crate) fn env(mut self, name: &str, value: &str) -> Self {
@@ -98,6 +98,11 @@ impl Process {
         let kill = format!("kill -TERM {}", self.child.id().unwrap());
         assert!(Shell::new("sh").args(["-c", &kill]).status().unwrap().success());
         self.line_after("Stopping").await;
+    }
+
+    /// With no warning, as a crash does.
+    pub(crate) async fn kill(mut self) {
+        self.child.kill().await.unwrap();
     }
 
     pub(crate) async fn finish(mut self) -> Outcome {

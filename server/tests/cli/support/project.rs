@@ -107,6 +107,12 @@ impl Project {
         with_pool!(self, |pool| sqlx::query_scalar(query).fetch_one(&pool).await.unwrap())
     }
 
+    /// The whole log, in order.
+    pub(crate) async fn events(&self) -> Vec<Value> {
+        let lines = self.ensue("export").await.success();
+        lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
     /// As an application in another language does.
     pub(crate) async fn publish(&self, event_type: &str, stream: &str, data: &str) {
         let values = format!("('{event_type}', '{stream}', '{data}')");

@@ -1,4 +1,4 @@
-//! A backfill is a second track of a handler, with an end, that the caller's process runs.
+//! A backfill is a second track of a handler or destination, with an end, that the caller's process runs.
 
 mod plan;
 
@@ -16,8 +16,9 @@ use crate::{
     Error, Operator, Result,
     engine::Engine,
     log::after_and_until,
+    operator::find,
     store::{
-        figures, lanes,
+        figures, lanes, receipts,
         tracks::{self, NewTrack, Role},
     },
     worker::{self, Scope},
@@ -25,7 +26,7 @@ use crate::{
 
 const LOOK_EVERY: Duration = Duration::from_millis(50);
 
-/// A run of a handler over past events, in this process, which happens when it is awaited.
+/// A run of a handler or a destination over past events, in this process, which happens when it is awaited.
 ///
 /// By default it covers what the handler has never seen: from the beginning to where it first started, less
 /// what earlier backfills covered. If it is interrupted, the same call goes on from there.
@@ -136,6 +137,12 @@ impl<'a> Backfill<'a> {
         let (version, role) = (&plan.version, Role::Backfilling);
         let new = NewTrack { observer, version, role, starts_after, ends_at: Some(until), lanes: 1 };
         let (track, _) = tracks::create(&mut action.conn, new).await?;
+        // One that was cancelled may have finished events beyond its end.
+        for earlier in
+            known.iter().filter(|earlier| earlier.role == Role::Backfilled && !self.request.consent)
+        {
+            receipts::inherit(&mut action.conn, track, earlier.id).await?;
+        }
         let first = starts_after + 1;
         action.commit(format!("started a backfill of {observer} over positions {first} to {until}")).await?;
         Ok(track)
@@ -144,9 +151,12 @@ impl<'a> Backfill<'a> {
     async fn run_leg(&mut self, track: i64, leg: &Leg, before: BackfillProgress) -> Result<BackfillProgress> {
         let engine = &self.operator.engine;
         let watch = async {
+            let mut done = 0;
             loop {
                 let progress = measure(engine, track, leg, before).await?;
-                (self.on_progress)(BackfillProgress { finished: false, ..progress });
+                // A checkpoint between its two reads makes a measure too low.
+                done = progress.done.max(done);
+                (self.on_progress)(BackfillProgress { finished: false, done, ..progress });
                 if progress.finished || tokio::time::timeout(LOOK_EVERY, &mut self.stop).await.is_ok() {
                     return Ok::<_, Error>(());
                 }
@@ -154,6 +164,25 @@ impl<'a> Backfill<'a> {
         };
         worker::beside(engine, Scope::Track(track), watch).await?;
         measure(engine, track, leg, before).await
+    }
+}
+
+impl Operator {
+    /// Ends an unfinished backfill where it stands. What it has done stays done, and its failed messages stay in
+    /// the journal.
+    pub async fn cancel_backfill(&self, observer: &str) -> Result<()> {
+        let mut action = self.begin().await?;
+        let conn = &mut action.conn;
+        find(conn, observer, None).await?;
+        let track =
+            tracks::of(conn, observer).await?.into_iter().find(|track| track.role == Role::Backfilling);
+        let track =
+            track.ok_or_else(|| Error::Refused(format!("`{observer}` has no unfinished backfill")))?.id;
+        lanes::evict(conn, track).await?;
+        let lane = lanes::lock_only(conn, track).await?;
+        lanes::revoke(conn, &lane).await?;
+        tracks::cut_short(conn, track, lane.cursor).await?;
+        action.commit(format!("cancelled a backfill of {observer} at position {}", lane.cursor)).await
     }
 }
 
@@ -178,11 +207,14 @@ async fn measure(
     let lane = lanes::all(conn).await?.into_iter().find(|lane| lane.track == track);
     let lane =
         lane.ok_or_else(|| Error::Refused("the handler was forgotten during its backfill".to_owned()))?;
+    if tracks::all(conn).await?.iter().any(|one| one.id == track && one.ends_at != Some(leg.span.1)) {
+        return Err(Error::Refused("the backfill was cancelled".to_owned()));
+    }
     let queue = figures::queue_counts(conn).await?.remove(&track).unwrap_or_default();
     let finished = lane.cursor >= leg.span.1 && queue.waiting + queue.running + queue.retrying == 0;
     let done = match finished {
         true => leg.events.saturating_sub(queue.failed + queue.held),
-        false => lane.tally.done.unsigned_abs(),
+        false => (lane.tally.done.unsigned_abs() + receipts::count(conn, track).await?).min(leg.events),
     };
     let (done, failed, held) = (before.done + done, before.failed + queue.failed, before.held + queue.held);
     Ok(BackfillProgress { total: before.total, done, failed, held, finished })

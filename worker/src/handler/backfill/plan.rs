@@ -40,9 +40,13 @@ pub(super) struct Leg {
 impl Plan {
     pub(super) async fn make(engine: &Engine, name: &str, request: &Request) -> Result<Self> {
         let conn = &mut engine.store.connect().await?;
-        let registered = find(conn, name, Some(Kind::Handler)).await?;
+        let registered = find(conn, name, None).await?;
+        let kind = registered.declared.kind;
+        if !matches!(kind, Kind::Handler | Kind::Destination) {
+            return Err(Error::Refused(format!("`{name}` is a {kind}, not a handler or a destination")));
+        }
         let handler = engine.program.observer(name, 1).ok_or_else(|| {
-            Error::Refused(format!("this program does not have the handler `{name}`; run the one that does"))
+            Error::Refused(format!("this program does not have the {kind} `{name}`; run the one that does"))
         })?;
         if registered.paused {
             return Err(Error::Refused(format!("`{name}` is paused; resume it first")));
@@ -50,7 +54,7 @@ impl Plan {
         let (sequence, filter) = (&registered.declared.sequence, &handler.filter);
         let known = tracks::of(conn, name).await?;
         let interrupted = known.iter().find(|track| track.role == Role::Backfilling);
-        let covered = merged(known.iter().map(span_of).collect());
+        let covered = merged(known.iter().map(span_of).filter(|(after, until)| after < until).collect());
         let first_started =
             known.iter().find(|track| track.role == Role::Live).map_or(0, |live| live.starts_after);
         let head = events::settled_head(conn, sequence).await?;
@@ -63,7 +67,7 @@ impl Plan {
             (Some(_), Some((after, until))) => {
                 return Err(Error::Refused(format!(
                     "`{name}` has an unfinished backfill of positions {} to {until}; \
-                     run it with no range to finish that first",
+                     run it with no range to finish that first, or cancel it",
                     after + 1
                 )));
             }

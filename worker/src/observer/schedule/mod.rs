@@ -1,9 +1,10 @@
 //! What a lane has in memory: which event may run next, and what the next checkpoint must record.
 //!
-//! It does no I/O. Every event up to `read` is in exactly one place: a slot, `finished`, a queue row, or behind
-//! the cursor. A slot may also have a row, and is then *queued*; the cursor can pass it. A key's slots are all
+//! It does no I/O. Every event up to `read` is in exactly one place: a slot, `parked`, `finished`, a queue row,
+//! or behind the cursor. A slot may also have a row, and is then *queued*; the cursor can pass it. A key's slots are all
 //! queued or none is, and a key that has rows gets no slots but from them.
 
+mod parking;
 #[cfg(test)]
 mod tests;
 
@@ -15,6 +16,7 @@ use std::{
 };
 
 use ensue_model::Mode;
+use parking::Parked;
 
 use super::Message;
 use crate::{
@@ -49,6 +51,9 @@ pub(super) struct Schedule {
     /// Events that the cursor has yet to pass.
     finished: BTreeMap<i64, Finished>,
     newly_finished: usize,
+    /// While this is set, what would be held is parked.
+    pub(super) parks: bool,
+    parked: Parked,
     weight: usize,
     queued: usize,
     queued_weight: usize,
@@ -101,7 +106,8 @@ impl Schedule {
     }
 
     pub(super) fn has_room(&self) -> bool {
-        self.slots.len() - self.queued + self.finished.len() < WINDOW && self.weight < WINDOW_WEIGHT
+        self.slots.len() - self.queued + self.finished.len() + self.parked.len() < WINDOW
+            && self.weight + self.parked.weight() < WINDOW_WEIGHT
     }
 
     pub(super) fn has_room_for_queued(&self) -> bool {
@@ -132,11 +138,11 @@ impl Schedule {
 
     /// Takes in an event from the log. `blocked` says that the database has rows of its key.
     pub(super) fn admit(&mut self, message: Message, blocked: bool, now: Instant) {
-        match &message.key {
-            Some(key) if blocked || self.blocked.contains(key) => {
-                self.put_row(&message, message.attempts, State::Held)
-            }
-            _ => self.add_slot(message, false, now),
+        let is_held = message.key.as_ref().is_some_and(|key| blocked || self.blocked.contains(key));
+        if self.parked.has_key_of(&message) || is_held && self.parks {
+            self.parked.add(Arc::new(message));
+        } else {
+            self.place(Arc::new(message), is_held, now);
         }
     }
 
@@ -154,7 +160,7 @@ impl Schedule {
     /// Takes in a message from the queue.
     pub(super) fn resume(&mut self, message: Message, now: Instant) {
         if !self.slots.contains_key(&message.position()) {
-            self.add_slot(message, true, now);
+            self.add_slot(Arc::new(message), true, now);
         }
     }
 
@@ -218,6 +224,9 @@ impl Schedule {
                     self.remove_slot(message.position());
                     self.put_row(message, message.attempts + u32::from(attempt.is_some()), state);
                     self.next.attempts.extend(attempt);
+                    if self.parks {
+                        self.park_followers(message);
+                    }
                     self.hold_followers(message, false);
                 }
                 Verdict::NotRun => {
@@ -264,7 +273,8 @@ impl Schedule {
 
     /// Where the next checkpoint would put the cursor.
     pub(super) fn cursor(&self) -> i64 {
-        self.slots.iter().find(|(_, slot)| !slot.queued).map_or(self.read, |(position, _)| position - 1)
+        let first_slot = self.slots.iter().find(|(_, slot)| !slot.queued).map(|(position, _)| *position);
+        first_slot.into_iter().chain(self.parked.first()).min().map_or(self.read, |position| position - 1)
     }
 
     fn unblock(&mut self, now: Instant, spare_runner: bool) {
@@ -312,7 +322,15 @@ impl Schedule {
         self.put_row(&message, message.attempts, state);
     }
 
-    fn add_slot(&mut self, message: Message, queued: bool, now: Instant) {
+    fn place(&mut self, message: Arc<Message>, is_held: bool, now: Instant) {
+        if is_held {
+            self.put_row(&message, message.attempts, State::Held);
+        } else {
+            self.add_slot(message, false, now);
+        }
+    }
+
+    fn add_slot(&mut self, message: Arc<Message>, queued: bool, now: Instant) {
         let position = message.position();
         let is_first = message.key.as_ref().is_none_or(|key| {
             let chain = self.chains.entry(key.clone()).or_default();
@@ -321,8 +339,7 @@ impl Schedule {
         });
         self.queued += usize::from(queued);
         *self.weight_of(queued) += message.event.weight();
-        self.slots
-            .insert(position, Slot { message: Arc::new(message), admitted: now, queued, in_run: false });
+        self.slots.insert(position, Slot { message, admitted: now, queued, in_run: false });
         if is_first {
             self.make_ready(position);
         }

@@ -145,7 +145,7 @@ impl Simulation {
 
     fn step(&mut self, random: &mut fastrand::Rng, began: Instant, calm: bool) {
         let now = began + self.clock;
-        match random.u8(..20) {
+        match random.u8(..22) {
             0..3 => self.read(random.i64(1..12), now),
             3..9 => self
                 .runs
@@ -166,6 +166,11 @@ impl Simulation {
             19 if !calm && random.u8(..4) == 0 => {
                 (self.schedule, self.runs) = (Schedule::new(self.cursor), Vec::new());
                 self.make_due(Row::Running);
+            }
+            20 => self.schedule.parks = !calm && random.bool(),
+            21 if calm || random.u8(..4) == 0 => {
+                let blocked = self.rows.keys().filter_map(|position| self.key(*position).clone()).collect();
+                self.schedule.unpark(&blocked, now);
             }
             _ => {}
         }

@@ -6,12 +6,12 @@ use ensue_model::{History, Step, StoredModel};
 
 use super::Generations;
 use crate::{
-    Error, Failure, Operator, RecordedEvent, Result,
+    Error, Operator, RecordedEvent, Result,
     engine::Engine,
     key::Key,
     names::{check_text, excerpt},
     operator::MAX_PAGE,
-    reducer::{Index, Reduction},
+    reducer::{Index, Reduction, Refold, SoFar},
     store::{
         Conn, events, generations, key_events, lanes,
         models::{self, Collection, ModelWrites},
@@ -37,19 +37,19 @@ impl Operator {
         let positions = subject.positions(&mut self.engine.store.connect().await?, key).await?;
         let (before, rest) = positions.split_at(positions.partition_point(|position| *position < from));
         let mut so_far = SoFar::default();
-        subject.fold(None, key, before, &mut so_far).await?;
+        subject.refold().at(None, key, before, &mut so_far).await?;
 
         let wanted = rest.iter().take(limit.min(MAX_PAGE) as usize).copied().collect();
         let page = events::at(&mut self.engine.store.connect().await?, &subject.sequence, wanted).await?;
         let mut steps = Vec::new();
         for event in page.events {
             so_far.failures.clear();
-            subject.fold_events(key, std::slice::from_ref(&event), &mut so_far).await?;
+            subject.refold().events(key, std::slice::from_ref(&event), &mut so_far).await?;
             steps.push(Step {
                 position: event.position(),
                 data: event.json().map(|data| excerpt(data, DATA_BYTES)),
                 model: so_far.model.clone(),
-                error: so_far.failures.first().map(ToString::to_string),
+                error: so_far.failures.pop(),
                 event_id: event.meta.id,
                 event_type: event.meta.event_type,
                 time: event.meta.time,
@@ -66,7 +66,7 @@ impl Operator {
         // Most of the work is done before the lane is locked.
         let early = subject.positions(&mut self.engine.store.connect().await?, key).await?;
         let mut so_far = SoFar::default();
-        subject.fold(None, key, &early, &mut so_far).await?;
+        subject.refold().at(None, key, &early, &mut so_far).await?;
 
         let mut action = self.begin().await?;
         let (conn, track) = (&mut action.conn, &subject.track);
@@ -76,7 +76,7 @@ impl Operator {
             so_far = SoFar::default();
             &all
         });
-        subject.fold(Some(conn), key, late, &mut so_far).await?;
+        subject.refold().at(Some(conn), key, late, &mut so_far).await?;
         if let Some(first) = so_far.failures.first().filter(|_| !consent) {
             let (count, total) = (so_far.failures.len(), all.len());
             return Err(Error::ConsentNeeded(format!(
@@ -149,12 +149,6 @@ struct Subject<'a> {
     indexes: Vec<Index>,
 }
 
-#[derive(Default)]
-struct SoFar {
-    model: Option<String>,
-    failures: Vec<Failure>,
-}
-
 impl<'a> Subject<'a> {
     async fn find(engine: &'a Engine, reducer: &str, generation: Option<u32>) -> Result<Self> {
         let all = Generations::of(&mut engine.store.connect().await?, reducer).await?;
@@ -166,7 +160,7 @@ impl<'a> Subject<'a> {
                 "this program does not have version {version} of `{reducer}`; run one that does"
             ))
         })?;
-        let indexes = Index::of(&engine.roster().await?, reducer);
+        let indexes = Index::binding(engine, &engine.roster().await?, reducer, &code.indexes);
         Ok(Self { engine, sequence: all.sequence, track, code, indexes })
     }
 
@@ -181,32 +175,8 @@ impl<'a> Subject<'a> {
         key_events::finished(conn, &self.sequence, &self.track, key).await
     }
 
-    /// Without a connection of the caller's, it holds one only while it reads.
-    async fn fold(
-        &self,
-        mut conn: Option<&mut Conn<'_>>,
-        key: &str,
-        mut positions: &[i64],
-        so_far: &mut SoFar,
-    ) -> Result<()> {
-        while !positions.is_empty() {
-            let wanted: Vec<_> = positions.iter().take(PAGE as usize).copied().collect();
-            let page = match &mut conn {
-                Some(conn) => events::at(conn, &self.sequence, wanted).await?,
-                None => events::at(&mut self.engine.store.connect().await?, &self.sequence, wanted).await?,
-            };
-            let last = page.events.last().ok_or(sqlx::Error::RowNotFound)?.position();
-            positions = &positions[positions.partition_point(|position| *position <= last)..];
-            self.fold_events(key, &page.events, so_far).await?;
-        }
-        Ok(())
-    }
-
-    async fn fold_events(&self, key: &str, events: &[RecordedEvent], so_far: &mut SoFar) -> Result<()> {
-        let (model, failures) =
-            self.code.fold.fold_past_failures(&self.indexes, key, so_far.model.take(), events).await?;
-        so_far.model = model;
-        so_far.failures.extend(failures);
-        Ok(())
+    fn refold(&self) -> Refold<'_> {
+        let Self { engine, sequence, track, code, indexes } = self;
+        Refold { engine, sequence, track, fold: &*code.fold, indexes }
     }
 }

@@ -11,7 +11,7 @@ mod waiting;
 use ensue_model::{Kind, StoredModel};
 pub use replay::{FinishReplay, Replay};
 pub use rollback::Rollback;
-pub(super) use swap::risk;
+pub(super) use swap::Standing;
 
 use super::{MAX_PAGE, Operator, find};
 use crate::{
@@ -88,6 +88,7 @@ struct Generations {
     reducer: String,
     sequence: String,
     keep_retired: u32,
+    versions: Vec<u32>,
     tracks: Vec<Track>,
 }
 
@@ -97,7 +98,8 @@ impl Generations {
         let mut tracks = tracks::of(conn, reducer).await?;
         tracks.retain(|track| track.role != Role::Dropped);
         let (sequence, keep_retired) = (declared.sequence, declared.details.keep_retired);
-        Ok(Self { reducer: declared.name, sequence, keep_retired, tracks })
+        let versions = declared.versions.iter().map(|version| version.number).collect();
+        Ok(Self { reducer: declared.name, sequence, keep_retired, versions, tracks })
     }
 
     fn in_role(&self, role: Role) -> Option<Track> {

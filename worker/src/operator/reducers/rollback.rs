@@ -11,7 +11,7 @@ use super::{
 use crate::{
     Error, Operator, Result,
     store::{
-        generations, lanes,
+        generations, lanes, queue,
         tracks::{self, Promotion, Role, Track},
         workers,
     },
@@ -103,6 +103,10 @@ async fn order(operator: &Operator, reducer: &str, consent: bool) -> Result<Trac
     // Its last worker may still hold it, and believe that it has caught up.
     lanes::revoke(conn, &lane).await?;
     generations::mark_behind(conn, track.id).await?;
+    // While it was retired nobody could retry them, and their cause may have been mended since.
+    if track.role == Role::Retired {
+        queue::retry_all(conn, track.id).await?;
+    }
     tracks::set_role(conn, track.id, Role::Returning).await?;
     generations::set_promotion(conn, track.id, Some(&Promotion { by: operator.who.to_string(), consent }))
         .await?;

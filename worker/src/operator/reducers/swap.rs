@@ -8,6 +8,7 @@ use crate::{
     store::{
         Conn, figures, generations, lanes,
         tracks::{self, Promotion, Role, Track},
+        unsent, workers,
     },
 };
 
@@ -23,8 +24,8 @@ impl Operator {
     /// Makes a reducer's cold generation hot, in one step that blocks no reader and moves none back in time.
     /// The hot one is retired.
     ///
-    /// If the cold generation has failed messages, or is empty while the hot one is not, it fails with
-    /// [`Error::ConsentNeeded`] unless `consent` is given.
+    /// If the cold generation has failed messages, is empty while the hot one is not, has models that a sink refuses,
+    /// or is of a version that is no longer deployed, it fails with [`Error::ConsentNeeded`] unless `consent` is given.
     pub async fn swap(&self, reducer: &str, consent: bool) -> Result<()> {
         let cold = Generations::of(&mut self.engine.store.connect().await?, reducer).await?.cold()?;
         self.feeding(&cold, self.promote(&cold, Some(consent))).await
@@ -90,7 +91,15 @@ impl Operator {
         }
         let queue = figures::queue_counts(conn).await?.remove(&next.id).unwrap_or_default();
         let events = (hot_lane.cursor - lane.cursor).max(0) + (queue.waiting + queue.running) as i64;
-        if let Some(risk) = risk(&next, queue.failed, lane.tally.models, hot_lane.tally.models)
+        let (refusals, workers) = (unsent::refusals(conn).await?, workers::alive(conn).await?);
+        let standing = Standing {
+            failed: queue.failed,
+            would_empty: lane.tally.models == 0 && hot_lane.tally.models > 0,
+            refused: refusals.beyond(next.id, hot.id),
+            is_deployed: all.versions.contains(&next.version)
+                || workers.iter().any(|worker| worker.can_run(&next)),
+        };
+        if let Some(risk) = standing.risk(&next)
             && !consent
             && (events == 0 || queue.failed > 0)
         {
@@ -115,14 +124,33 @@ struct Gap {
     hot: i64,
 }
 
-/// Why making a generation hot needs consent, if it does.
-pub(in crate::operator) fn risk(track: &Track, failed: u64, models: i64, hot_models: i64) -> Option<String> {
-    let generation = format!("generation {} of `{}`", track.generation, track.observer);
-    match failed {
-        1 => Some(format!("{generation} failed on an event, so that key's model is out of date")),
-        2.. => Some(format!("{generation} failed on {failed} events, so those keys' models are out of date")),
-        0 if models == 0 && hot_models > 0 => Some(format!("{generation} is empty, and the hot one is not")),
-        0 => None,
+/// How a generation stands beside the hot one.
+pub(in crate::operator) struct Standing {
+    pub(in crate::operator) failed: u64,
+    pub(in crate::operator) would_empty: bool,
+    /// How many more of its models the sinks have refused.
+    pub(in crate::operator) refused: u64,
+    pub(in crate::operator) is_deployed: bool,
+}
+
+impl Standing {
+    /// Why making it hot needs consent, if it does.
+    pub(in crate::operator) fn risk(&self, track: &Track) -> Option<String> {
+        let why = match *self {
+            Self { failed: 1, .. } => "failed on an event, so that key's model is out of date".to_owned(),
+            Self { failed: failed @ 2.., .. } => {
+                format!("failed on {failed} events, so those keys' models are out of date")
+            }
+            Self { would_empty: true, .. } => "is empty, and the hot one is not".to_owned(),
+            Self { refused: refused @ 1.., .. } => {
+                format!("has models that a sink refuses, {refused} more than the hot one")
+            }
+            Self { is_deployed: false, .. } => {
+                format!("would stand still, since version {} is no longer deployed", track.version)
+            }
+            _ => return None,
+        };
+        Some(format!("generation {} of `{}` {why}", track.generation, track.observer))
     }
 }
 

@@ -5,7 +5,7 @@ mod reducers;
 use std::collections::HashMap;
 
 use chrono::{DateTime, Utc};
-use ensue_model::{Generation, HandlerStatus, Kind, ObserverStatus, PollerStatus, Status};
+use ensue_model::{BackfillStatus, Generation, HandlerStatus, Kind, ObserverStatus, PollerStatus, Status};
 
 use super::Operator;
 use crate::{
@@ -16,7 +16,8 @@ use crate::{
         lanes::{self, Lane, Tally},
         observers::{self, Registered},
         pollers,
-        tracks::{self, Track},
+        tracks::{self, Role, Track},
+        unsent::{self, Refusals},
         workers::{self, Worker},
     },
 };
@@ -93,6 +94,7 @@ struct Tables {
     queues: HashMap<i64, QueueCounts>,
     heads: HashMap<String, i64>,
     workers: Vec<Worker>,
+    refusals: Refusals,
 }
 
 #[derive(Default)]
@@ -112,6 +114,7 @@ impl Tables {
             queues: figures::queue_counts(conn).await?,
             heads: events::heads(conn).await?,
             workers: workers::alive(conn).await?,
+            refusals: unsent::refusals(conn).await?,
         })
     }
 
@@ -143,8 +146,8 @@ impl Tables {
     fn observer(&self, observer: &Registered, track: &Track, backlog: Backlog) -> ObserverStatus {
         let Registered { declared, paused, switch, .. } = observer;
         let own_tracks = || self.tracks.iter().filter(|other| other.observer == declared.name);
-        // A handler's backfills leave their messages in the same journal.
-        let queues = own_tracks().filter(|other| other.id == track.id || declared.kind == Kind::Handler);
+        // Backfills leave their messages in the same journal.
+        let queues = own_tracks().filter(|other| other.id == track.id || declared.kind != Kind::Reducer);
         let queues: Vec<_> = queues.map(|track| self.queue(track)).collect();
         let count = |state: fn(&QueueCounts) -> u64| queues.iter().map(state).sum::<u64>();
         let tally = self.tally(track);
@@ -152,8 +155,8 @@ impl Tables {
         ObserverStatus {
             name: declared.name.clone(),
             kind: declared.kind,
-            sequence: declared.sequence.clone(),
-            events: track.events.0.clone(),
+            sequence: declared.details.appends_to.as_ref().unwrap_or(&declared.sequence).clone(),
+            events: if declared.kind == Kind::Inbound { Vec::new() } else { track.events.0.clone() },
             paused: *paused,
             served: self.is_served(track),
             lanes: self.lanes_of(track).count() as u32,
@@ -168,6 +171,14 @@ impl Tables {
             skipped: tally.skipped.unsigned_abs(),
             waiting_since: backlog.since,
             trouble: self.trouble(track),
+            backfill: own_tracks().find(|other| other.role == Role::Backfilling).map(|backfill| {
+                BackfillStatus {
+                    from: backfill.starts_after + 1,
+                    to: backfill.ends_at.unwrap_or_default(),
+                    cursor: self.cursor(backfill),
+                    running: self.is_served(backfill),
+                }
+            }),
             handler: declared.mode.map(|default| HandlerStatus {
                 mode: switch.as_ref().map_or(default, |switch| switch.mode),
                 declared: default,

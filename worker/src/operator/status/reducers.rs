@@ -5,7 +5,7 @@ use ensue_model::{Generation, GenerationState, Progress, ReducerStatus, SinkStat
 use super::Tables;
 use crate::{
     Result,
-    operator::reducers::risk,
+    operator::reducers::Standing,
     store::{
         Conn, copies,
         observers::Registered,
@@ -48,6 +48,13 @@ impl Tables {
         let progress =
             Progress { done, total, rate, seconds_left: (rate > 0).then(|| (total - done).div_ceil(rate)) };
 
+        let standing = Standing {
+            failed,
+            would_empty: lane.tally.models == 0 && hot_models > 0,
+            refused: self.refusals.beyond(track.id, reducer.live_track),
+            is_deployed: served
+                || reducer.declared.versions.iter().any(|known| known.number == track.version),
+        };
         Some(Generation {
             number: track.generation,
             version: track.version,
@@ -62,8 +69,7 @@ impl Tables {
             retired_at: track.retired_at,
             paused: track.paused,
             swapping: track.promotion.is_some(),
-            risk: risk(track, failed, lane.tally.models, hot_models)
-                .filter(|_| state != GenerationState::Hot && lane.caught_up),
+            risk: standing.risk(track).filter(|_| state != GenerationState::Hot && lane.caught_up),
             progress: (matches!(track.role, Role::Cold | Role::Returning) && !lane.caught_up)
                 .then_some(progress),
             trouble: self.trouble(track),

@@ -8,8 +8,8 @@ use uuid::Uuid;
 
 use crate::{
     Failure,
-    http::Endpoint,
-    json::{Fields, quote},
+    http::{Endpoint, Request},
+    json::{self, Fields, quote},
     names::excerpt,
     reducer::fold::Item,
 };
@@ -35,7 +35,7 @@ impl Exchange {
     /// Gives a reply for each item, in order.
     pub(super) async fn ask(&self, items: &[Item<'_>]) -> Result<Vec<Reply>, Failure> {
         let id = Uuid::now_v7().to_string();
-        let body = self.endpoint.ask(&id, "application/json", self.request(items), MAX_ANSWER_BYTES).await?;
+        let body = self.endpoint.ask(Request::json(id, self.request(items)), MAX_ANSWER_BYTES).await?;
         let answer: Answer<'_> = serde_json::from_slice(&body).map_err(|error| {
             let error = excerpt(&error.to_string(), 200);
             invalid(format!(r#"the answer is not like {{"items": [{{"key", "model"}}]}}: {error}"#))
@@ -43,7 +43,7 @@ impl Exchange {
         let by_key = answer.items.iter().filter_map(|fields| {
             let key = fields.get("key")?;
             // A language with loose types may hand "42" back as 42.
-            Some((serde_json::from_str(key).unwrap_or_else(|_| key.to_owned()), fields))
+            Some((json::text(key), fields))
         });
         let by_key: HashMap<String, _> = by_key.collect();
         Ok(items.iter().map(|item| reply(by_key.get(item.key).copied())).collect())
@@ -63,7 +63,7 @@ impl Exchange {
 fn reply(fields: Option<&Fields<'_>>) -> Reply {
     let fields = fields.ok_or_else(|| invalid("the answer has no item for this key".to_owned()))?;
     if let Some(error) = fields.get("error").filter(|error| *error != "null") {
-        return Err(Failure::permanent(serde_json::from_str(error).unwrap_or_else(|_| error.to_owned())));
+        return Err(Failure::permanent(json::text(error)));
     }
     match fields.get("model") {
         // To take a forgotten field for a deletion would lose the model.

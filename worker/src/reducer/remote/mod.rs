@@ -3,15 +3,14 @@
 mod exchange;
 mod narrowing;
 
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
 use ensue_model::Kind;
 use exchange::Exchange;
 use narrowing::RemoteFold;
-use secrecy::SecretString;
 
 use super::settings::{Settings, reducer_settings};
-use crate::{Error, Result, filter::Filter, http::Endpoint, observer::Observer};
+use crate::{Error, Result, filter::Filter, http::Endpoint, observer::Observer, transport::Route};
 
 /// A reducer in any language. Ensue posts it batches of models and events, and stores the models that it answers
 /// with. Cursors, replays and swaps are as for a [`Reducer`](crate::Reducer).
@@ -23,10 +22,8 @@ use crate::{Error, Result, filter::Filter, http::Endpoint, observer::Observer};
 #[must_use]
 pub struct RemoteReducer {
     settings: Settings,
-    /// It may hold a password.
-    url: SecretString,
+    route: Route,
     filter: Filter,
-    secret: Option<SecretString>,
 }
 
 impl RemoteReducer {
@@ -34,9 +31,8 @@ impl RemoteReducer {
     pub fn new(name: impl Into<String>, url: impl Into<String>) -> Self {
         Self {
             settings: Settings::new(name.into()),
-            url: url.into().into(),
+            route: Route::new(url.into()),
             filter: Filter::default(),
-            secret: None,
         }
     }
 
@@ -46,8 +42,15 @@ impl RemoteReducer {
     }
 
     /// Signs each request, as [`Destination::secret`](crate::Destination::secret) does.
-    pub fn secret(self, secret: impl Into<String>) -> Self {
-        Self { secret: Some(secret.into().into()), ..self }
+    pub fn secret(mut self, secret: impl Into<String>) -> Self {
+        self.route.secrets.push(secret.into().into());
+        self
+    }
+
+    /// Also trusts the certificate authority in this PEM file.
+    pub fn ca(mut self, file: impl Into<PathBuf>) -> Self {
+        self.route.ca = Some(file.into());
+        self
     }
 
     /// How long one request may take. The default is 60 seconds.
@@ -59,8 +62,8 @@ impl RemoteReducer {
     reducer_settings!();
 
     pub(crate) fn wire(self) -> Result<Observer> {
-        let Self { settings, url, filter, secret } = self;
-        let endpoint = Endpoint::new(&url, secret.as_ref(), settings.options.timeout)
+        let Self { settings, route, filter } = self;
+        let endpoint = Endpoint::new(&route, settings.options.timeout)
             .map_err(|cause| Error::miswired(Kind::Reducer, &settings.name, cause))?;
         let exchange = Exchange { endpoint, reducer: settings.name.clone(), version: settings.version };
         let (fold, by_stream) = (RemoteFold { exchange, key: settings.key.clone() }, settings.key.is_none());

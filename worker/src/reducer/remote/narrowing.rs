@@ -85,8 +85,7 @@ impl RemoteFold {
     /// The outer error is an outage. The inner one may have been caused by what was sent.
     async fn ask(&self, items: &[Item<'_>]) -> Result<Result<Vec<Reply>, Failure>> {
         let may_be_the_items = |failure: &Failure| {
-            let status = failure.answer.as_ref().map(|answer| answer.status);
-            failure.class == FailureClass::Decode || matches!(status, Some(400 | 413 | 422 | 500))
+            failure.class == FailureClass::Decode || matches!(failure.status(), Some(400 | 413 | 422 | 500))
         };
         match self.exchange.ask(items).await {
             Err(failure) if !may_be_the_items(&failure) => Err(unavailable(failure)),

@@ -8,6 +8,7 @@ tests![
     going_past_where_the_handler_started_needs_consent,
     a_backfill_covers_a_range_of_positions_or_times,
     a_backfills_failures_are_retried_by_any_worker,
+    a_cancelled_backfill_makes_way_and_nothing_is_repeated,
     a_backfill_that_cannot_run_says_why,
 ];
 
@@ -38,7 +39,8 @@ async fn an_interrupted_backfill_resumes_and_each_past_event_has_one_effect(worl
     let stopping = world.script.clone();
     let stop = async move { until_begun(&stopping, "b100").await };
     let progress = operator.backfill("recorder").until(stop).await.unwrap();
-    assert!(!progress.finished && progress.total == 600 && progress.done < 600, "{progress:?}");
+    assert!(!progress.finished && progress.total == 600, "{progress:?}");
+    assert_eq!(progress.done, world.effect_count().await as u64);
     world.script.release("b100");
 
     world.script.stall("b460");
@@ -121,11 +123,35 @@ async fn a_backfills_failures_are_retried_by_any_worker(world: World) {
     );
 }
 
+async fn a_cancelled_backfill_makes_way_and_nothing_is_repeated(world: World) {
+    publish(&world.bare().await, &["A1", "B1", "C1", "A2", "D1"]).await;
+    let ensue = world.builder().drain_timeout(Duration::ZERO).handler(recorder()).build().await.unwrap();
+    let operator = ensue.operator();
+    world.script.stall("B1");
+    let (sender, stop) = tokio::sync::oneshot::channel::<()>();
+    let interrupt = async {
+        until(4, async || world.effect_count().await).await;
+        drop(sender);
+    };
+    let interrupted =
+        tokio::join!(operator.backfill("recorder").until(async { _ = stop.await }), interrupt).0;
+    assert_eq!(interrupted.unwrap().done, 4);
+    let unfinished = status(&ensue, "recorder").await.backfill.unwrap();
+    assert_eq!((unfinished.from, unfinished.to, unfinished.running), (1, 5, false));
+
+    operator.cancel_backfill("recorder").await.unwrap();
+    assert_eq!(status(&ensue, "recorder").await.backfill, None);
+    world.script.release("B1");
+    operator.backfill("recorder").await.unwrap();
+    ensue.drain().await.unwrap();
+    world.assert_each_note_had_one_effect_in_order(&ensue).await;
+}
+
 async fn a_backfill_that_cannot_run_says_why(world: World) {
     let ensue = world.builder().handler(recorder()).reducer(counter()).build().await.unwrap();
     let refusal =
         async |ensue: &Ensue<Db>, name| ensue.operator().backfill(name).await.unwrap_err().to_string();
-    assert_eq!(refusal(&ensue, "counts").await, "`counts` is a reducer, not a handler");
+    assert_eq!(refusal(&ensue, "counts").await, "`counts` is a reducer, not a handler or a destination");
     assert!(
         refusal(&world.bare().await, "recorder").await.contains("this program does not have the handler")
     );

@@ -133,7 +133,7 @@ async fn a_discard_frees_the_key(world: World) {
     publish(&ensue, &["A1", "A2", "A3", "A4"]).await;
     for effects in [&["A2"][..], &["A2", "A4"]] {
         ensue.drain().await.unwrap();
-        assert_eq!(ensue.operator().discard(&JournalFilter::observer("recorder")).await.unwrap(), 1);
+        assert_eq!(ensue.operator().discard(&JournalFilter::observer("recorder")).await.unwrap().total, 1);
         ensue.drain().await.unwrap();
         assert_eq!(world.effects().await, effects);
     }
@@ -181,8 +181,8 @@ async fn the_journal_is_filtered_and_paged(world: World) {
         Err(Error::UnknownName { .. })
     ));
 
-    assert_eq!(operator.retry(&JournalFilter::message(first[1].id)).await.unwrap(), 1);
-    assert_eq!(operator.discard(&JournalFilter::message(first[1].id)).await.unwrap(), 0);
+    assert_eq!(operator.retry(&JournalFilter::message(first[1].id)).await.unwrap().total, 1);
+    assert_eq!(operator.discard(&JournalFilter::message(first[1].id)).await.unwrap().total, 0);
     assert_eq!(journal(&ensue, all()).await, ["D1", "B1", "A1"]);
 }
 
@@ -195,7 +195,7 @@ async fn unordered_and_keyless_events_hold_nothing_up(world: World) {
     assert_eq!(world.effects().await, ["A2", "A2"]);
 
     world.script.mend("A1");
-    assert_eq!(ensue.operator().retry(&JournalFilter::default()).await.unwrap(), 2);
+    assert_eq!(ensue.operator().retry(&JournalFilter::default()).await.unwrap().total, 2);
     ensue.drain().await.unwrap();
     assert_eq!(world.effects().await, ["A2", "A2", "A1", "A1"]);
 }

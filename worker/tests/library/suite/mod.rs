@@ -2,11 +2,14 @@
 
 mod backfills;
 mod batches;
+mod breakers;
 mod crashes;
 mod destinations;
 mod diffs;
 mod failures;
 mod imports;
+mod inbound;
+mod journal;
 mod keys;
 mod log;
 mod modes;

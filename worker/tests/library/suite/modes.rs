@@ -347,4 +347,9 @@ async fn wait_for_tells_handled_from_stored(world: World) {
     ensue.wait_for("recorder", &inline, Duration::ZERO).await.unwrap();
     let unmatched = ensue.publish(NewEvent::new("other")).await.unwrap();
     ensue.wait_for("recorder", &unmatched, Duration::ZERO).await.unwrap();
+
+    let mut transaction = ensue.begin().await.unwrap();
+    let undone = ensue.publish(note("D1")).within(&mut transaction).await.unwrap();
+    transaction.rollback().await.unwrap();
+    assert!(matches!(ensue.wait_for("recorder", &undone, Duration::ZERO).await, Err(Error::NotCommitted)));
 }

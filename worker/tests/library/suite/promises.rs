@@ -86,7 +86,7 @@ async fn promise_2_nothing_lost_in_a_dump_and_restore(world: World) {
     let restored = world.with(recorder()).await;
     world.script.mend("A2");
     publish(&restored, &["B2", "A4"]).await;
-    assert_eq!(restored.operator().retry(&JournalFilter::default()).await.unwrap(), 1);
+    assert_eq!(restored.operator().retry(&JournalFilter::default()).await.unwrap().total, 1);
     restored.drain().await.unwrap();
     assert_eq!(world.effect_count().await, 6);
     world.assert_each_note_had_one_effect_in_order(&restored).await;
@@ -136,7 +136,7 @@ async fn promise_4_in_order_by_key_a_failure_holds_only_its_own(world: World) {
     assert_eq!(world.script.times_begun("A3"), 0);
 
     world.script.mend("A2");
-    assert_eq!(ensue.operator().retry(&JournalFilter::observer("recorder")).await.unwrap(), 1);
+    assert_eq!(ensue.operator().retry(&JournalFilter::observer("recorder")).await.unwrap().total, 1);
     until(["A1", "B1", "A2", "A3"], async || world.effects().await).await;
     worker.stop().await;
     assert_eq!(world.number("SELECT count(*) FROM ensue._queue").await, 0);

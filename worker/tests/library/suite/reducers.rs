@@ -7,6 +7,10 @@ tests![
     models_are_kept_by_stream_or_by_a_key_of_ones_own,
     the_key_of_a_type_wins_over_that_of_the_reducer,
     a_function_can_delete_the_model_or_fail,
+    an_event_whose_key_was_unknown_is_folded_in_its_place,
+    a_double_survives_being_stored,
+    other_keys_need_another_version,
+    an_index_that_old_models_do_not_fit_stops_nothing,
     a_reducer_follows_its_own_sequence,
     models_are_read_page_by_page,
     queries_through_the_view_use_declared_indexes,
@@ -80,6 +84,77 @@ async fn a_function_can_delete_the_model_or_fail(world: World) {
     ensue.drain().await.unwrap();
     assert_eq!(view(&world, "counts").await[0], r#"A=["A1","A2","A3","A4"]@7"#);
     assert_eq!(generation(&ensue, GenerationState::Hot).await.unwrap().models, 2);
+}
+
+async fn an_event_whose_key_was_unknown_is_folded_in_its_place(world: World) {
+    let script = world.script.clone();
+    let key = move |event: &RecordedEvent| {
+        script.verdict(&event.meta.id).map(|()| event.meta.stream.clone()).unwrap()
+    };
+    let names =
+        |_: Note, meta: &Metadata, names: String| Some(names + &meta.id).filter(|_| !meta.id.ends_with('0'));
+    let ensue =
+        world.builder().reducer(Reducer::<String>::new("counts").key(key).on(names)).build().await.unwrap();
+    let unreadable = ["A2", "A4", "B1", "C1"];
+    unreadable.iter().for_each(|id| world.script.fail(id));
+    publish(&ensue, &["A1", "A2", "A3", "A4", "A5", "B1", "B0", "C1"]).await;
+    ensue.drain().await.unwrap();
+    assert_eq!(view(&world, "counts").await, [r#"A="A1A3A5"@5"#]);
+
+    unreadable.iter().for_each(|id| world.script.mend(id));
+    ensue.operator().retry(&JournalFilter::default()).await.unwrap();
+    publish(&ensue, &["A6"]).await;
+    ensue.drain().await.unwrap();
+    assert_eq!(view(&world, "counts").await, [r#"A="A1A2A3A4A5A6"@9"#, r#"C="C1"@8"#]);
+    assert_eq!(ensue.operator().history("counts", None, "A", 0, 1).await.unwrap().events, 6);
+    assert_eq!(generation(&ensue, GenerationState::Hot).await.unwrap().models, 2);
+}
+
+async fn a_double_survives_being_stored(world: World) {
+    let step = |so_far: f64| (so_far + 0.1).sqrt() / 3.0;
+    let fold = move |note: Note, _: &Metadata, so_far: f64| {
+        if note.stream == "A" { step(so_far) * 1.7 + so_far } else { f64::INFINITY }
+    };
+    let ensue =
+        world.builder().reducer(Reducer::<f64>::new("counts").batch_size(1).on(fold)).build().await.unwrap();
+    ensue.publish_all((0..60).map(|n| note(&format!("A{n}"))).chain([note("B1")])).await.unwrap();
+    ensue.drain().await.unwrap();
+    assert_eq!(
+        ensue.model("counts", "A").await.unwrap(),
+        Some((0..60).fold(0.0, |so_far, _| step(so_far) * 1.7 + so_far))
+    );
+    assert!(journal(&ensue).await[0].starts_with("B: the model cannot be stored"));
+}
+
+async fn other_keys_need_another_version(world: World) {
+    world.builder().reducer(counter()).build().await.unwrap();
+    let refusal = world.builder().reducer(counter().key_fields(["stream"])).build().await.err().unwrap();
+    assert!(refusal.to_string().contains("give the new keys a new version"), "{refusal}");
+}
+
+async fn an_index_that_old_models_do_not_fit_stops_nothing(world: World) {
+    let numbers = || {
+        let fold = |_: Set, _: &Metadata, _: Option<Value>| json!({ "total": 5 });
+        Reducer::<Value>::new("latest")
+            .version(2)
+            .index_number("total")
+            .on_key(|set: &Set| set.key.clone(), fold)
+    };
+    let first = world.builder().reducer(latest()).build().await.unwrap();
+    first.publish(set("A", json!({ "total": "£5" }))).await.unwrap();
+    first.drain().await.unwrap();
+
+    let both = world.builder().reducer(latest()).reducer(numbers()).build().await.unwrap();
+    both.publish(set("B", json!({ "total": "£6" }))).await.unwrap();
+    both.operator().replay("latest").await.unwrap();
+    both.drain().await.unwrap();
+    assert_eq!(view(&world, "latest").await.len(), 2);
+    both.operator().swap("latest", false).await.unwrap();
+    both.operator().drop_retired("latest").await.unwrap();
+
+    world.builder().reducer(numbers()).build().await.unwrap();
+    let indexes = if ON_POSTGRES { "pg_indexes WHERE indexname" } else { "sqlite_master WHERE name" };
+    assert_eq!(world.number(&format!("SELECT count(*) FROM {indexes} LIKE '%field%number'")).await, 1);
 }
 
 async fn a_reducer_follows_its_own_sequence(world: World) {

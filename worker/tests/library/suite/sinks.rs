@@ -19,6 +19,8 @@ tests![
     a_sink_that_is_down_shows_its_lag_and_catches_up,
     a_refused_model_holds_no_other_and_can_be_sent_again,
     a_new_or_emptied_sink_gets_every_model,
+    readers_are_not_switched_to_a_copy_with_refused_models,
+    a_switch_that_went_unrecorded_moves_no_reader_back,
 ];
 
 /// A user's own sink.
@@ -33,6 +35,9 @@ struct Contents {
     is_down: bool,
     refuses: Option<&'static str>,
     has_no_guard: bool,
+    loses_answers: bool,
+    /// What readers saw just after each switch.
+    seen: Vec<Value>,
 }
 
 impl<const SWITCHES: bool> Memory<SWITCHES> {
@@ -70,10 +75,12 @@ impl<const SWITCHES: bool> Sink for Memory<SWITCHES> {
     }
 
     async fn switch(&self, switch: &SinkSwitch) -> Result<(), Failure> {
+        self.0.lock().shown = switch.copy;
+        let seen = json!(self.models());
         let mut contents = self.0.lock();
-        contents.shown = switch.copy;
+        contents.seen.push(seen);
         contents.copies.retain(|copy, _| !switch.is_obsolete(*copy));
-        Ok(())
+        if contents.loses_answers { Err("the answer was lost".into()) } else { Ok(()) }
     }
 }
 
@@ -188,7 +195,7 @@ async fn a_refused_model_holds_no_other_and_can_be_sent_again(world: World) {
     assert_eq!(json!(sink.models()), json!({ "A": 1, "C": 1 }));
 
     sink.0.lock().refuses = None;
-    assert_eq!(ensue.operator().retry(&JournalFilter::observer("memory:in-place")).await.unwrap(), 1);
+    assert_eq!(ensue.operator().retry(&JournalFilter::observer("memory:in-place")).await.unwrap().total, 1);
     ensue.drain().await.unwrap();
     assert_eq!((sink.models().len(), sink_of(&ensue, "counts").await.failed), (3, 0));
 }
@@ -213,4 +220,51 @@ async fn a_new_or_emptied_sink_gets_every_model(world: World) {
         ensue.operator().resend(&name).await.unwrap();
     }
     expect_all().await;
+}
+
+async fn with_two_versions(world: &World, sink: &Memory<true>) -> Ensue<Db> {
+    let program = world.builder().reducer(counter().hot_at_first()).reducer(doubler());
+    let ensue = program.sink("counts", sink.clone()).build().await.unwrap();
+    publish(&ensue, &["A1", "B1"]).await;
+    ensue.drain().await.unwrap();
+    ensue
+}
+
+async fn readers_are_not_switched_to_a_copy_with_refused_models(world: World) {
+    let sink = Memory::default();
+    let ensue = with_two_versions(&world, &sink).await;
+    sink.0.lock().refuses = Some("B");
+    ensue.operator().replay("counts").await.unwrap();
+    ensue.drain().await.unwrap();
+    let asked = ensue.operator().swap("counts", false).await;
+    assert!(matches!(&asked, Err(Error::ConsentNeeded(why)) if why.contains("a sink refuses")), "{asked:?}");
+
+    ensue.operator().swap("counts", true).await.unwrap();
+    ensue.drain().await.unwrap();
+    assert_eq!(json!(sink.models()), json!({ "A": 1, "B": 1 }));
+    ensue.operator().discard(&JournalFilter::observer(sink.target())).await.unwrap();
+    ensue.drain().await.unwrap();
+    assert_eq!(json!(sink.models()), json!({ "A": 2 }));
+}
+
+async fn a_switch_that_went_unrecorded_moves_no_reader_back(world: World) {
+    let sink = Memory::default();
+    let ensue = with_two_versions(&world, &sink).await;
+    let operator = ensue.operator();
+    operator.pause(&sink.target()).await.unwrap();
+    publish(&ensue, &["A2"]).await;
+    operator.replay("counts").await.unwrap();
+    ensue.drain().await.unwrap();
+    operator.swap("counts", false).await.unwrap();
+    sink.0.lock().loses_answers = true;
+    operator.resume(&sink.target()).await.unwrap();
+    ensue.drain().await.unwrap();
+    assert_eq!(json!(sink.models()), json!({ "A": 4, "B": 2 }));
+
+    operator.rollback("counts").await.unwrap();
+    sink.0.lock().seen.clear();
+    sink.0.lock().loses_answers = false;
+    let worker = Worker::start(&ensue);
+    until(Some(json!({ "A": 2, "B": 1 })), async || sink.0.lock().seen.first().cloned()).await;
+    worker.stop().await;
 }

@@ -9,6 +9,8 @@ tests![
     an_ordered_swap_waits_while_it_needs_consent,
     a_rollback_catches_the_retired_generation_up,
     a_rollback_without_its_code_needs_consent,
+    a_rollback_retries_what_had_failed,
+    a_swap_to_a_version_that_is_gone_needs_consent,
     retired_generations_are_kept_up_to_a_number_or_dropped,
 ];
 
@@ -190,6 +192,32 @@ async fn a_rollback_without_its_code_needs_consent(world: World) {
 
     operator.rollback("counts").consent(true).await.unwrap();
     assert_eq!(view(&world, "counts").await, ["A=1@1"]);
+}
+
+async fn a_rollback_retries_what_had_failed(world: World) {
+    let ensue =
+        world.builder().reducer(fallible(&world).hot_at_first()).reducer(doubler()).build().await.unwrap();
+    world.script.fail("A1");
+    publish(&ensue, &["A1", "A2"]).await;
+    ensue.operator().replay("counts").await.unwrap();
+    ensue.drain().await.unwrap();
+    ensue.operator().swap("counts", false).await.unwrap();
+
+    world.script.mend("A1");
+    ensue.operator().rollback("counts").await.unwrap();
+    assert_eq!(view(&world, "counts").await, ["A=2@2"]);
+}
+
+async fn a_swap_to_a_version_that_is_gone_needs_consent(world: World) {
+    let ensue = world.builder().reducer(counter().hot_at_first()).reducer(doubler()).build().await.unwrap();
+    ensue.operator().replay("counts").await.unwrap();
+    ensue.operator().finish_replay("counts").await.unwrap();
+    let asked =
+        world.builder().reducer(counter()).build().await.unwrap().operator().swap("counts", false).await;
+    assert!(
+        matches!(&asked, Err(Error::ConsentNeeded(why)) if why.contains("no longer deployed")),
+        "{asked:?}"
+    );
 }
 
 async fn retired_generations_are_kept_up_to_a_number_or_dropped(world: World) {

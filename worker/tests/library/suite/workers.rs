@@ -4,6 +4,7 @@ tests![
     workers_share_observers_and_lanes_evenly,
     a_dead_workers_lanes_move,
     a_long_handler_keeps_its_lease_and_runs_once,
+    a_joining_worker_makes_no_key_wait_for_a_slow_run,
     a_stopping_worker_finishes_what_runs_and_hands_over_at_once,
     a_stopping_worker_cuts_short_what_outlasts_the_drain,
     a_clean_stop_repeats_no_effect_outside,
@@ -78,6 +79,25 @@ async fn a_long_handler_keeps_its_lease_and_runs_once(world: World) {
     until(["A1"], async || world.effects().await).await;
     tokio::join!(first.stop(), second.stop());
     assert_eq!(world.script.begun(), ["A1"]);
+}
+
+async fn a_joining_worker_makes_no_key_wait_for_a_slow_run(world: World) {
+    let ensue = world.builder().handler(recorder().lanes(2)).build().await.unwrap();
+    let notes = |number: usize| (0..8).map(move |key| format!("{}{number}", letters(number * 8 + key)));
+    notes(0).for_each(|id| world.script.stall(&id));
+    let first = Worker::start(&ensue);
+    ensue.publish_all(notes(0).map(|id| note(&id))).await.unwrap();
+    until(8, async || world.script.begun().len()).await;
+
+    let second = Worker::start(&ensue);
+    until(2, async || world.number("SELECT count(*) FROM ensue._workers").await).await;
+    for round in 1..4 {
+        ensue.publish_all(notes(round).map(|id| note(&id))).await.unwrap();
+        until(8 * round as i64, async || world.effect_count().await).await;
+    }
+    assert_eq!(queue(&ensue, "recorder").await[2..], [0; 3], "a slow run timed out first");
+    notes(0).for_each(|id| world.script.release(&id));
+    tokio::join!(first.stop(), second.stop());
 }
 
 async fn a_stopping_worker_finishes_what_runs_and_hands_over_at_once(world: World) {

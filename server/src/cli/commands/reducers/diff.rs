@@ -7,7 +7,7 @@ use indicatif::HumanCount;
 
 use crate::cli::{
     Output, Result,
-    output::{printable, shortened, table},
+    output::{listing, printable, shortened},
 };
 
 #[derive(Args)]
@@ -34,11 +34,9 @@ fn text(diff: &model::Diff) -> String {
         [diff.added, diff.removed, diff.changed, diff.same, diff.pending].map(HumanCount);
     let counts =
         format!("{added} added, {removed} removed, {changed} changed, {same} the same, {pending} pending.");
-    if diff.keys.is_empty() {
+    let Some(fields) = listing(&["KEY", "", "FIELD", "HOT", "COLD"], diff.keys.iter().flat_map(rows)) else {
         return counts;
-    }
-    let headings = ["KEY", "", "FIELD", "HOT", "COLD"].map(str::to_owned).to_vec();
-    let fields = table([headings].into_iter().chain(diff.keys.iter().flat_map(rows))).trim_fmt();
+    };
     let more =
         diff.next.as_ref().map(|key| format!("\n\nThe next page is --from the key {}", printable(key)));
     format!("{counts}\n\n{fields}{}", more.unwrap_or_default())

@@ -1,13 +1,12 @@
 //! One key by itself.
 
-use chrono::SecondsFormat;
 use clap::{Args, value_parser};
 use ensue::{Operator, model::Step};
 use serde_json::json;
 
 use crate::cli::{
     Output, Result,
-    output::{counted, printable, table},
+    output::{counted, listing, moment, printable},
     stop,
 };
 
@@ -34,11 +33,8 @@ impl History {
         let history = operator.history(&self.name, self.generation, &self.key, self.from, self.limit).await?;
         let mut text =
             format!("{} has folded {} with that key.", self.name, counted(history.events, "event"));
-        if !history.steps.is_empty() {
-            let headings = ["POSITION", "TIME", "TYPE", "MODEL AFTER IT"].map(str::to_owned).to_vec();
-            let steps = table([headings].into_iter().chain(history.steps.iter().map(row)));
-            text += &format!("\n\n{}", steps.trim_fmt());
-        }
+        let steps = listing(&["POSITION", "TIME", "TYPE", "MODEL AFTER IT"], history.steps.iter().map(row));
+        text.extend(steps.map(|steps| format!("\n\n{steps}")));
         if let Some(next) = history.next {
             text += &format!("\n\nThe next page is --from {next}");
         }
@@ -67,6 +63,5 @@ fn row(step: &Step) -> Vec<String> {
         (None, Some(model)) => model.clone(),
         (None, None) => "none".to_owned(),
     };
-    let time = step.time.to_rfc3339_opts(SecondsFormat::Secs, true);
-    vec![step.position.to_string(), time, step.event_type.clone(), after]
+    vec![step.position.to_string(), moment(step.time), step.event_type.clone(), after]
 }

@@ -17,7 +17,7 @@ use serde_json::json;
 
 use crate::cli::{
     Output, Result,
-    output::{counted, progress},
+    output::{counted, note, progress},
 };
 
 #[derive(Subcommand)]
@@ -85,8 +85,12 @@ pub(super) fn outlook(progress: &Progress) -> Vec<String> {
 
 /// Draws a generation as it catches up.
 fn bar() -> Result<impl FnMut(&Generation) + Send> {
-    let bar = progress("{wide_bar} {human_pos} of {human_len} events  {msg}")?;
+    let bar = progress("{bar:40} {human_pos} of {human_len} events  {msg}")?;
+    let mut told = None;
     Ok(move |generation: &Generation| {
+        if bar.is_hidden() && told != generation.trouble {
+            told = generation.trouble.clone().inspect(|trouble| note(format_args!("Waiting: {trouble}")));
+        }
         let Some(progress) = &generation.progress else { return };
         bar.set_length(progress.total);
         bar.set_position(progress.done);

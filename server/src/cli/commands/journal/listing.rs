@@ -1,0 +1,126 @@
+use clap::{Args, value_parser};
+use ensue::{
+    Operator,
+    model::{Attempt, Cause, FailedMessage, Operation},
+};
+use indicatif::HumanCount;
+use serde_json::json;
+
+use super::Filters;
+use crate::cli::{
+    Output, Result,
+    output::{listing, moment, printable, shortened, table},
+};
+
+#[derive(Args)]
+pub(in crate::cli) struct Failed {
+    /// The observer [default: all]
+    name: Option<String>,
+    #[command(flatten)]
+    filters: Filters,
+    /// Group them by cause
+    #[arg(long, conflicts_with_all = ["retrying", "before"])]
+    causes: bool,
+    /// List those that wait for their next attempt, in place of the journal
+    #[arg(long)]
+    retrying: bool,
+    /// List those older than this id
+    #[arg(long, value_name = "ID")]
+    before: Option<i64>,
+    /// How many to list
+    #[arg(long, value_name = "N", default_value_t = 20, value_parser = value_parser!(u32).range(1..=1000))]
+    limit: u32,
+}
+
+impl Failed {
+    pub(super) async fn perform(self, operator: &Operator, output: Output) -> Result {
+        let filter = self.filters.of(self.name);
+        if self.causes {
+            let causes = operator.causes(&filter, self.limit).await?;
+            let text = listing(&["COUNT", "OBSERVER", "CLASS", "LAST", "CAUSE"], causes.iter().map(cause));
+            return output
+                .report(json!({ "causes": causes }), text.unwrap_or("No message matches.".to_owned()));
+        }
+        let mut messages = match self.retrying {
+            true => operator.retrying(&filter, self.before, self.limit).await?,
+            false => operator.failed(&filter, self.before, self.limit).await?,
+        };
+        let text = match (filter.id, &mut messages[..]) {
+            (Some(id), [message]) => {
+                if !self.retrying {
+                    *message = operator.message(id).await?;
+                }
+                Some(details(message))
+            }
+            _ => listing(&["ID", "OBSERVER", "KEY", "TYPE", "HELD", "LAST ERROR"], messages.iter().map(row)),
+        };
+        let last = messages.last().filter(|_| messages.len() == self.limit as usize && filter.id.is_none());
+        let more = last.map(|last| format!("\n\nThe next page is --before {}", last.id)).unwrap_or_default();
+        output
+            .report(json!({ "messages": messages }), text.unwrap_or("No message matches.".to_owned()) + &more)
+    }
+}
+
+pub(super) async fn operations(operator: &Operator, output: Output) -> Result {
+    let operations = operator.operations(20).await?;
+    let headings = ["WHEN", "WHO", "WHAT", "TOTAL", "DONE", "FAILED AGAIN"];
+    let text = listing(&headings, operations.iter().map(operation));
+    output.report(
+        json!({ "operations": operations }),
+        text.unwrap_or("Nothing has been retried or discarded.".to_owned()),
+    )
+}
+
+fn cause(Cause { observer, class, cause, count, last, .. }: &Cause) -> Vec<String> {
+    vec![HumanCount(*count).to_string(), observer.clone(), class.to_string(), moment(*last), cause.clone()]
+}
+
+fn row(message: &FailedMessage) -> Vec<String> {
+    let FailedMessage { id, observer, key, event_type, held, attempts, .. } = message;
+    let error = attempts.last().map(|attempt| shortened(&attempt.message)).unwrap_or_default();
+    vec![
+        id.to_string(),
+        observer.clone(),
+        key.clone().unwrap_or_default(),
+        event_type.clone(),
+        held.to_string(),
+        error,
+    ]
+}
+
+fn details(message: &FailedMessage) -> String {
+    let edit = message.edit.as_ref().map(|edit| format!("{} by {}: {}", edit.number, edit.by, edit.data));
+    let facts = [
+        ("Observer", Some(message.observer.clone())),
+        (
+            "Event",
+            Some(format!("{} {}, at position {}", message.event_type, message.event_id, message.position)),
+        ),
+        ("Key", message.key.as_ref().map(|key| format!("{key}, with {} held behind it", message.held))),
+        ("Next attempt", message.due_at.map(moment)),
+        ("Data", message.data.clone()),
+        ("Edit", edit),
+    ];
+    let facts = facts.into_iter().filter_map(|(name, text)| Some(format!("{name}: {}\n", printable(&text?))));
+    let attempt = |Attempt { at, micros, class, message, answer, .. }: &Attempt| {
+        let answer = answer.iter().filter(|answer| !answer.is_empty()).map(|answer| format!(": {answer}"));
+        vec![
+            moment(*at),
+            format!("{} ms", micros / 1000),
+            class.to_string(),
+            message.clone() + &String::from_iter(answer),
+        ]
+    };
+    format!("{}\n{}", String::from_iter(facts), table(message.attempts.iter().map(attempt)).trim_fmt())
+}
+
+fn operation(operation: &Operation) -> Vec<String> {
+    let Operation { remedy, filter, by, at, total, done, failed_again, .. } = operation;
+    let message = filter.id.map(|id| format!("message {id}"));
+    let what = format!("{remedy} {}", message.or(filter.observer.clone()).unwrap_or("all".to_owned()));
+    [
+        vec![moment(*at), by.clone(), what],
+        [total, done, failed_again].map(|count| HumanCount(*count).to_string()).to_vec(),
+    ]
+    .concat()
+}

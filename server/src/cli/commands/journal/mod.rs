@@ -1,0 +1,64 @@
+//! The commands on failed messages.
+
+mod listing;
+mod remedies;
+
+use clap::{Args, Subcommand};
+use ensue::{
+    Operator,
+    model::{FailureClass, JournalFilter},
+};
+
+use crate::cli::{Output, Result};
+
+#[derive(Subcommand)]
+pub(in crate::cli) enum OnJournal {
+    /// List the failed messages, or their causes
+    Failed(listing::Failed),
+    /// Run an observer's failed messages again
+    Retry(remedies::Retry),
+    /// Give up an observer's failed messages for good, which frees their keys
+    Discard(remedies::Selection),
+    /// Retry one failed message with other data
+    Edit(remedies::Edit),
+    /// Show how far the latest retries and discards have come
+    Operations,
+}
+
+#[derive(Args)]
+struct Filters {
+    /// Only the message with this id
+    #[arg(long)]
+    id: Option<i64>,
+    /// Only this key, which by default is the stream
+    #[arg(long)]
+    key: Option<String>,
+    /// Only this event type, or a pattern like `order.*`
+    #[arg(long = "type", value_name = "TYPE")]
+    event_type: Option<String>,
+    /// Only this kind of failure: error, panic, timeout, decode, crash, network, refused or invalid
+    #[arg(long)]
+    class: Option<FailureClass>,
+    /// Only this cause, as `failed --causes` shows it
+    #[arg(long, value_name = "TEXT")]
+    cause: Option<String>,
+}
+
+impl OnJournal {
+    pub(super) async fn perform(self, operator: &Operator, output: Output) -> Result {
+        match self {
+            Self::Failed(failed) => failed.perform(operator, output).await,
+            Self::Retry(retry) => retry.perform(operator, output).await,
+            Self::Discard(selection) => selection.discard(operator, output).await,
+            Self::Edit(edit) => edit.perform(operator, output).await,
+            Self::Operations => listing::operations(operator, output).await,
+        }
+    }
+}
+
+impl Filters {
+    fn of(self, observer: Option<String>) -> JournalFilter {
+        let Self { id, key, event_type, class, cause } = self;
+        JournalFilter { observer, id, key, event_type, class, cause }
+    }
+}

@@ -1,0 +1,124 @@
+use std::{fs, io, path::PathBuf, time::Duration};
+
+use clap::Args;
+use ensue::{Operator, model::Operation};
+use indicatif::HumanCount;
+use serde_json::json;
+
+use super::Filters;
+use crate::cli::{
+    Output, Result,
+    output::{counted, progress},
+    stop,
+};
+
+const LOOK_EVERY: Duration = Duration::from_millis(200);
+
+#[derive(Args)]
+pub(in crate::cli) struct Selection {
+    /// The observer, inbound source or sink
+    name: String,
+    #[command(flatten)]
+    filters: Filters,
+}
+
+#[derive(Args)]
+pub(in crate::cli) struct Retry {
+    #[command(flatten)]
+    selection: Selection,
+    /// Also end the wait of the matching messages that are retrying
+    #[arg(long)]
+    now: bool,
+    /// Wait until workers have run them, and say how that went
+    #[arg(long)]
+    wait: bool,
+}
+
+#[derive(Args)]
+pub(in crate::cli) struct Edit {
+    /// The message, as `failed` lists it
+    id: i64,
+    /// A file with the new data as JSON, or - for standard input
+    file: PathBuf,
+    /// How many edits it had when you read it. If someone has made another since, yours is refused
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    edits: u32,
+}
+
+impl Selection {
+    pub(super) async fn discard(self, operator: &Operator, output: Output) -> Result {
+        let Operation { id, total, .. } = operator.discard(&self.filters.of(Some(self.name))).await?;
+        let text = format!("Discarded {}.", counted(total, "failed message"));
+        output.report(json!({ "discarded": total, "operation": id }), text)
+    }
+}
+
+impl Retry {
+    pub(super) async fn perform(self, operator: &Operator, output: Output) -> Result {
+        let filter = self.selection.filters.of(Some(self.selection.name));
+        let operation = operator.retry(&filter).await?;
+        let mut text = format!("Retrying {}.", counted(operation.total, "failed message"));
+        let mut json = json!({ "retried": operation.total, "operation": operation.id });
+        if self.now {
+            let hurried = operator.retry_now(&filter).await?;
+            text += &format!(" Ended the wait of {}.", counted(hurried, "retrying message"));
+            json["hurried"] = hurried.into();
+        }
+        if !self.wait {
+            return output.report(json, text);
+        }
+        let Operation { done, failed_again, .. } = finish(operator, operation).await?;
+        (json["done"], json["failed_again"]) = (done.into(), failed_again.into());
+        output.report(
+            json,
+            format!("{text} Done: {}. Failed again: {}.", HumanCount(done), HumanCount(failed_again)),
+        )?;
+        if failed_again > 0 {
+            Err("some are back in the journal; `failed --causes` says why".into())
+        } else {
+            Ok(())
+        }
+    }
+}
+
+impl Edit {
+    pub(super) async fn perform(self, operator: &Operator, output: Output) -> Result {
+        let text = if self.file.as_os_str() == "-" {
+            io::read_to_string(io::stdin())
+        } else {
+            fs::read_to_string(&self.file)
+        };
+        let text = text.map_err(|error| format!("cannot read {}: {error}", self.file.display()))?;
+        let (id, edits) = (self.id, operator.message(self.id).await?.edits());
+        if edits != self.edits {
+            let made = counted(edits.into(), "edit");
+            return Err(format!(
+                "message {id} has had {made}; read it with `failed --id {id}`, then add --edits {edits}"
+            )
+            .into());
+        }
+        let operation = operator.edit_and_retry(id, edits, text.trim_start_matches('\u{feff}')).await?;
+        output.report(
+            json!({ "edited": id, "operation": operation.id }),
+            format!("Retrying message {id} with that data."),
+        )
+    }
+}
+
+async fn finish(operator: &Operator, mut operation: Operation) -> Result<Operation> {
+    let (stop, bar) = (stop::on_signal()?, progress("{bar:40} {human_pos} of {human_len} messages")?);
+    bar.set_length(operation.total);
+    while !operation.is_finished() {
+        if operator.status().await?.workers == 0 {
+            return Err("no worker is running; the retry is stored, and goes on when one starts".into());
+        }
+        if stop.run_until_cancelled(tokio::time::sleep(LOOK_EVERY)).await.is_none() {
+            return Err(
+                "the wait was interrupted; workers go on, and `operations` shows how far they are".into()
+            );
+        }
+        operation = operator.operation(operation.id).await?;
+        bar.set_position(operation.done + operation.failed_again);
+    }
+    Ok(operation)
+}

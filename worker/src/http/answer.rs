@@ -1,0 +1,58 @@
+//! What a receiver's answer means, and how much of it is kept.
+
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use ensue_model::FailureClass;
+use reqwest::{Response, StatusCode, header::RETRY_AFTER};
+
+use super::Secrets;
+use crate::{
+    Failure,
+    failure::{Answer, Remedy},
+    names::excerpt,
+};
+
+const ANSWER_BYTES: usize = 2000;
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
+
+pub(super) async fn start(response: &mut Response, secrets: &Secrets) -> String {
+    // Further than what is kept, so that no secret is cut in two and missed.
+    let (mut bytes, enough) = (Vec::new(), ANSWER_BYTES + secrets.longest());
+    while bytes.len() <= enough
+        && let Ok(Some(chunk)) = response.chunk().await
+    {
+        bytes.extend_from_slice(&chunk);
+    }
+    bytes.truncate(enough + 1);
+    excerpt(&secrets.hide(&String::from_utf8_lossy(&bytes)), ANSWER_BYTES)
+}
+
+pub(super) fn refusal(response: &Response, excerpt: String) -> Failure {
+    let status = response.status();
+    let retry = || Remedy::Retry(retry_after(response).unwrap_or_default());
+    let (remedy, hint) = match status {
+        StatusCode::UNAUTHORIZED | StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS => {
+            (retry(), "")
+        }
+        StatusCode::GONE => (Remedy::Pause, ""),
+        _ if status.is_server_error() => (retry(), ""),
+        _ if status.is_redirection() => {
+            (Remedy::GiveUp, "; redirects are not followed, so use the final URL")
+        }
+        _ => (Remedy::GiveUp, ""),
+    };
+    let mut failure =
+        Failure::new(FailureClass::Refused, format!("the receiver answered {status}{hint}")).with(remedy);
+    failure.answer = Some(Box::new(Answer { status: status.as_u16(), excerpt }));
+    failure
+}
+
+fn retry_after(response: &Response) -> Option<Duration> {
+    let value = response.headers().get(RETRY_AFTER)?.to_str().ok()?;
+    let wait = match value.parse::<u128>() {
+        Ok(seconds) => Duration::from_secs(seconds.try_into().unwrap_or(u64::MAX)),
+        Err(_) => (DateTime::parse_from_rfc2822(value).ok()?.to_utc() - Utc::now()).to_std().ok()?,
+    };
+    Some(wait.min(LONGEST_RETRY_AFTER))
+}

@@ -1,0 +1,61 @@
+//! What every way in does with a message: read it, check it, and append its events.
+
+use super::{
+    Incoming, Way,
+    reading::{self, Plain, Read},
+};
+use crate::{
+    Error, Failure, Result,
+    log::{Draft, Numbering, append},
+    rule::Rules,
+    store::Conn,
+};
+
+/// An inbound source as a program has it.
+pub(crate) struct Entrance {
+    pub(crate) name: String,
+    pub(crate) sequence: String,
+    pub(super) way: Way,
+    pub(super) plain: Option<Plain>,
+    pub(super) rules: Rules,
+}
+
+impl Entrance {
+    /// A broker's message may have waited for any time, so its signature's age does not count.
+    pub(super) fn admit_signed(&self, message: &Incoming) -> Result<Vec<Draft>, Failure> {
+        if let Way::Broker(_, keys) = &self.way
+            && !keys.is_empty()
+        {
+            keys.verify(|name| message.header(name), &message.body).map_err(Failure::invalid)?;
+        }
+        self.admit(message)
+    }
+
+    /// All of its events, or none.
+    pub(super) fn admit(&self, message: &Incoming) -> Result<Vec<Draft>, Failure> {
+        let (events, stream) = match reading::read(message, self.plain.as_ref()).map_err(Failure::decode)? {
+            Read::CloudEvents(events) => (events, None),
+            Read::Plain(event) => (vec![*event], self.plain.as_ref().and_then(|plain| plain.stream.as_ref())),
+        };
+        let is_batch = events.len() > 1;
+        let admit = |(event, number)| {
+            let mut draft = Draft::new(event, &self.sequence, &self.name)
+                .map_err(|error: Error| Failure::decode(error))?;
+            if let Some(stream) = stream {
+                let found = stream(&draft.event).map_err(|failure| Failure::invalid(failure.to_string()))?;
+                draft.event.meta.stream = found.as_deref().map(str::to_owned);
+            }
+            match self.rules.check(&draft.event) {
+                Err(failure) if is_batch => Err(Failure::invalid(format!("event {number}: {failure}"))),
+                outcome => outcome.map(|()| draft),
+            }
+        };
+        events.into_iter().zip(1..).map(admit).collect()
+    }
+}
+
+/// Returns how many of them are new.
+pub(super) async fn store(conn: &mut Conn<'_>, drafts: &mut [Draft]) -> Result<u64> {
+    append(conn, drafts, None, Numbering::AfterCommit).await?;
+    Ok(drafts.iter().filter(|draft| !draft.duplicate).count() as u64)
+}

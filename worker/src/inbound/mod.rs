@@ -1,0 +1,175 @@
+//! Inbound sources: messages from other services, appended to the log.
+
+mod admission;
+mod consuming;
+mod guard;
+mod inbox;
+mod incoming;
+mod reading;
+mod rejected;
+
+use std::sync::Arc;
+
+pub(crate) use admission::Entrance;
+pub(crate) use consuming::{Source, consume};
+#[cfg(any(feature = "kafka", feature = "rabbitmq"))]
+pub(crate) use consuming::{Subscription, TIMEOUT};
+use ensue_model::Kind;
+use guard::Guard;
+pub use inbox::{Inbox, Refusal};
+pub(crate) use incoming::Incoming;
+use reading::Plain;
+use secrecy::{ExposeSecret, SecretString};
+
+use crate::{
+    Error, Result, Start,
+    filter::Filter,
+    http::signature::Keys,
+    key,
+    names::{DEFAULT_SEQUENCE, check_name, check_text},
+    observer::{Observer, Options},
+    rule::{Rule, Rules, rule_setters},
+    transport::{Route, Scheme, route_setters},
+};
+
+/// A way in for other services' messages: an HTTP route, a RabbitMQ queue or a Kafka topic. A message is
+/// acknowledged only when it is in the log, and a repeat is dropped.
+///
+/// ```
+/// # use ensue::Inbound;
+/// let payments = Inbound::http("payments").secret("whsec_ZW5zdWU=");
+/// let orders = Inbound::broker("orders", "amqp://rabbit.lan").queue("orders");
+/// ```
+#[must_use]
+pub struct Inbound {
+    name: String,
+    route: Route,
+    tokens: Vec<SecretString>,
+    unsigned: bool,
+    sequence: String,
+    event_type: Option<String>,
+    stream: Vec<String>,
+    rules: Vec<Rule>,
+}
+
+/// How its messages come.
+enum Way {
+    Http(Guard),
+    #[cfg_attr(not(any(feature = "kafka", feature = "rabbitmq")), expect(dead_code))]
+    Broker(Box<dyn Source>, Keys),
+}
+
+impl Inbound {
+    /// Takes messages at `POST /inbound/<name>`. It needs a secret or a token, or to be marked unsigned.
+    pub fn http(name: impl Into<String>) -> Self {
+        Self::broker(name, "")
+    }
+
+    /// Consumes from the broker at this URL, as for a [`Destination`](crate::Destination).
+    pub fn broker(name: impl Into<String>, url: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            route: Route::new(url.into()),
+            tokens: Vec::new(),
+            unsigned: false,
+            sequence: DEFAULT_SEQUENCE.to_owned(),
+            event_type: None,
+            stream: Vec::new(),
+            rules: Vec::new(),
+        }
+    }
+
+    /// Accepts requests with `Authorization: Bearer <token>`. Call it twice while you change over to a new one.
+    pub fn token(mut self, token: impl Into<String>) -> Self {
+        self.tokens.push(token.into().trim().into());
+        self
+    }
+
+    /// Accepts requests from anyone who can connect.
+    pub fn unsigned(self, unsigned: bool) -> Self {
+        Self { unsigned, ..self }
+    }
+
+    /// Appends to this sequence in place of `main`.
+    pub fn sequence(self, name: impl Into<String>) -> Self {
+        Self { sequence: name.into(), ..self }
+    }
+
+    /// Also takes plain JSON, as the data of an event of this type.
+    pub fn plain_json(self, event_type: impl Into<String>) -> Self {
+        Self { event_type: Some(event_type.into()), ..self }
+    }
+
+    /// The fields of plain JSON that make its stream, such as `order.id`.
+    pub fn stream_fields(self, fields: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { stream: fields.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// The Kafka consumer group, in place of `ensue-<name>`.
+    pub fn group(mut self, name: impl Into<String>) -> Self {
+        self.route.group = Some(name.into());
+        self
+    }
+
+    route_setters!();
+    rule_setters!();
+
+    /// With the observer that keeps its journal.
+    pub(crate) fn wire(self) -> Result<(Observer, Arc<Entrance>)> {
+        let name = self.name.clone();
+        let entrance =
+            Arc::new(self.entrance().map_err(|cause| Error::miswired(Kind::Inbound, &name, cause))?);
+        let sequence = rejected::sequence(&name);
+        let options = Options {
+            sequence,
+            start: Start::Beginning,
+            ordered: false,
+            concurrency: 1,
+            ..Options::default()
+        };
+        Ok((Observer::new((Kind::Inbound, name), (Filter::all(), ""), options, entrance.clone())?, entrance))
+    }
+
+    fn entrance(self) -> Result<Entrance, String> {
+        check_name(&self.sequence).map_err(|cause| format!("the sequence {cause}"))?;
+        match &self.event_type {
+            Some(event_type) => check_text("its type", event_type)?,
+            None if self.stream.is_empty() => {}
+            None => {
+                return Err(
+                    "it has fields for the stream, which are for plain JSON; give that a type".to_owned()
+                );
+            }
+        }
+        let way = self.way()?;
+        let plain =
+            self.event_type.map(|event_type| Plain { event_type, stream: key::from_fields(self.stream) });
+        Ok(Entrance { name: self.name, sequence: self.sequence, way, plain, rules: Rules::new(self.rules)? })
+    }
+
+    fn way(&self) -> Result<Way, String> {
+        let route = &self.route;
+        if route.url.expose_secret().is_empty() {
+            route.check_for(Scheme::Http)?;
+            return Guard::new(&route.secrets, &self.tokens, self.unsigned).map(Way::Http);
+        }
+        #[cfg(any(feature = "kafka", feature = "rabbitmq"))]
+        let keys = Keys::new(&route.secrets)?;
+        match route.scheme()? {
+            Scheme::Http => {
+                Err("its URL must be a broker's; to take messages over HTTP, give none".to_owned())
+            }
+            _ if !self.tokens.is_empty() => Err("it has a token, which only HTTP can use".to_owned()),
+            #[cfg(feature = "rabbitmq")]
+            Scheme::RabbitMq => {
+                Ok(Way::Broker(Box::new(crate::transport::rabbitmq::Queue::new(route)?), keys))
+            }
+            #[cfg(feature = "kafka")]
+            Scheme::Kafka => {
+                Ok(Way::Broker(Box::new(crate::transport::kafka::Topic::new(route, &self.name)?), keys))
+            }
+            #[cfg(not(all(feature = "kafka", feature = "rabbitmq")))]
+            off => Err(off.is_off()),
+        }
+    }
+}

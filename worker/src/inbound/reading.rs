@@ -1,0 +1,99 @@
+//! From a message to its events: a CloudEvent in any of its three modes, or plain JSON.
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use serde_json::value::RawValue;
+
+use super::Incoming;
+use crate::{
+    NewEvent,
+    event::{BATCH_TYPE, STRUCTURED_TYPE, cloudevent, media_type},
+    json::{Fields, quote},
+    key::KeyFn,
+    names::excerpt,
+};
+
+pub(super) struct Plain {
+    pub(super) event_type: String,
+    pub(super) stream: Option<KeyFn>,
+}
+
+pub(super) enum Read {
+    CloudEvents(Vec<NewEvent>),
+    Plain(Box<NewEvent>),
+}
+
+pub(super) fn read(message: &Incoming, plain: Option<&Plain>) -> Result<Read, String> {
+    let traced = |event: NewEvent| event.traced(|name| message.header(name).map(str::to_owned));
+    let media_type = media_type(message.header("content-type").unwrap_or_default());
+    let events = match (&*media_type, plain) {
+        (STRUCTURED_TYPE, _) => vec![whole(text(message)?)?],
+        (BATCH_TYPE, _) => batch(text(message)?)?,
+        (other, _) if other.starts_with("application/cloudevents") => {
+            return Err(format!("only the JSON format of CloudEvents is read, not {}", excerpt(other, 60)));
+        }
+        _ if message.is_binary() => vec![binary(message, &media_type)?],
+        (_, Some(plain)) => return Ok(Read::Plain(Box::new(traced(plain_event(message, plain)?)))),
+        // Many senders call a CloudEvent plain JSON, or give it no type at all.
+        (_, None) if text(message)?.starts_with('[') => batch(text(message)?)?,
+        (_, None) => vec![whole(text(message)?)?],
+    };
+    Ok(Read::CloudEvents(events.into_iter().map(traced).collect()))
+}
+
+fn text(message: &Incoming) -> Result<&str, String> {
+    let text = str::from_utf8(&message.body).map_err(|_| "the body is not UTF-8 text")?;
+    Ok(text.trim_start_matches('\u{feff}').trim())
+}
+
+/// Unlike an import, it fills nothing in: without its id, a repeat could not be told.
+fn whole(json: &str) -> Result<NewEvent, String> {
+    let lacks = |name: &&str| {
+        Fields::parse(json).is_ok_and(|fields| fields.get(name).is_none_or(|json| json == "null"))
+    };
+    match ["specversion", "id", "source"].into_iter().find(lacks) {
+        Some(name) => Err(format!("not a CloudEvent: `{name}` is missing")),
+        None => cloudevent::read(json),
+    }
+}
+
+fn batch(json: &str) -> Result<Vec<NewEvent>, String> {
+    let items: Vec<&RawValue> = serde_json::from_str(json)
+        .map_err(|error| format!("a batch must be a JSON array: {}", excerpt(&error.to_string(), 200)))?;
+    let read = |(item, number): (&RawValue, _)| {
+        whole(item.get()).map_err(|cause| format!("event {number}: {cause}"))
+    };
+    items.into_iter().zip(1..).map(read).collect()
+}
+
+fn binary(message: &Incoming, media_type: &str) -> Result<NewEvent, String> {
+    let is_json = media_type.is_empty() || media_type.ends_with("json");
+    let data = match str::from_utf8(&message.body) {
+        Ok("") => None,
+        Ok(_) if is_json && let Ok(json) = serde_json::from_str::<&RawValue>(text(message)?) => {
+            Some(("data", json.get().to_owned()))
+        }
+        Ok(_) if media_type.ends_with("json") => {
+            return Err("the body is not JSON, though its type says so".to_owned());
+        }
+        Ok(text) if media_type.starts_with("text/") || media_type.ends_with("xml") => {
+            Some(("data", quote(text)))
+        }
+        _ => Some(("data_base64", quote(&STANDARD.encode(&message.body)))),
+    };
+    let attributes = message.headers.iter().filter_map(|(name, value)| match &**name {
+        "content-type" => Some(("datacontenttype", quote(value))),
+        "ce-datacontenttype" | "ce-data" => None,
+        _ => Some((name.strip_prefix("ce-")?, quote(value))),
+    });
+    let fields: Vec<_> = attributes.chain(data).collect();
+    whole(&cloudevent::object(fields.iter().map(|(name, json)| (*name, &**json))))
+}
+
+fn plain_event(message: &Incoming, plain: &Plain) -> Result<NewEvent, String> {
+    let header = |name| message.header(name).map(str::to_owned);
+    let mut event = NewEvent::new(&plain.event_type).json(text(message)?);
+    event.id = header("webhook-id").or(header("idempotency-key"));
+    event.stream = header(Incoming::KEY);
+    (event.correlation_id, event.causation_id) = (header("x-correlation-id"), header("x-causation-id"));
+    event.check().map(|()| event)
+}

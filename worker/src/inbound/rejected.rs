@@ -1,0 +1,109 @@
+//! A broker's message that cannot be admitted is kept as an event in a sequence of the source's own. The source
+//! follows that sequence as any observer does, so the message fails into the journal, and a retry admits it again.
+
+use std::{sync::Arc, time::Duration};
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use futures_util::{FutureExt, future::BoxFuture};
+
+use super::{Entrance, Incoming, Way, admission::store};
+use crate::{
+    Error, Failure, NewEvent, RecordedEvent, Result,
+    event::cloudevent,
+    json::{self, quote},
+    key::Key,
+    log::Draft,
+    names::DEFAULT_SEQUENCE,
+    observer::{Message, Outcome, Post, Ran, Work},
+    store::receipts,
+};
+
+/// Its data is a string with the message's bytes: as text, or for the second type in Base64.
+const TEXT: &str = "ensue.rejected";
+const BYTES: &str = "ensue.rejected.base64";
+const KEPT_BYTES: usize = 16 * 1024 * 1024;
+
+/// No user's sequence can have a dot.
+pub(super) fn sequence(inbound: &str) -> String {
+    format!("{inbound}.rejected")
+}
+
+pub(super) fn keep(inbound: &str, message: &Incoming) -> Result<Draft> {
+    let body = &message.body[..message.body.len().min(KEPT_BYTES)];
+    let (event_type, data) = match str::from_utf8(body) {
+        Ok(text) => (TEXT, quote(text)),
+        Err(_) => (BYTES, quote(&STANDARD.encode(body))),
+    };
+    let headers = serde_json::json!(message.headers).to_string();
+    let id = id_of(&headers, &data);
+    let mut draft = Draft::new(NewEvent::new(event_type).id(id), DEFAULT_SEQUENCE, inbound)?;
+    // Past the usual checks, since it may be here for being too large.
+    draft.event.meta.sequence = sequence(inbound);
+    draft.event.meta.attributes = Some(cloudevent::object([("headers", &*headers)].into_iter()));
+    draft.event.data = Some(data);
+    Ok(draft)
+}
+
+/// The same message twice is kept once.
+fn id_of(headers: &str, data: &str) -> String {
+    format!("{:016x}", json::hash_parts([headers, data].into_iter()))
+}
+
+/// An operator's edit may give the body as JSON, in place of a string.
+fn restore(event: &RecordedEvent) -> Incoming {
+    let text = json::text(event.json().unwrap_or_default());
+    let bytes = (event.meta.event_type == BYTES).then(|| STANDARD.decode(&text).ok()).flatten();
+    Incoming {
+        headers: event.meta.attribute("headers").unwrap_or_default(),
+        body: bytes.unwrap_or(text.into()),
+    }
+}
+
+impl Work for Entrance {
+    fn key(&self, _: &RecordedEvent) -> Result<Option<Key>, Failure> {
+        Ok(None)
+    }
+
+    fn run<'a>(&'a self, batch: &'a [Arc<Message>], post: &'a Post) -> BoxFuture<'a, Result<Ran>> {
+        Box::pin(async move {
+            let mut outcomes = Vec::new();
+            for Message { event, .. } in batch.iter().map(|message| &**message) {
+                let message = restore(event);
+                let headers = serde_json::json!(message.headers).to_string();
+                // An edit has an operator's word in place of the signature.
+                let is_edited = id_of(&headers, event.json().unwrap_or_default()) != event.meta.id;
+                outcomes.push(
+                    match if is_edited { self.admit(&message) } else { self.admit_signed(&message) } {
+                        Ok(mut drafts) => {
+                            let mut transaction = post.engine.store.begin_chore(post.lease).await?;
+                            if receipts::add(
+                                &mut transaction,
+                                post.track.id,
+                                &[event.serial],
+                                ensue_model::Mode::Async,
+                            )
+                            .await?
+                            {
+                                store(&mut transaction, &mut drafts).await?;
+                            }
+                            transaction.commit().await?;
+                            Outcome::Receipted
+                        }
+                        Err(failure) => Outcome::Failed(failure, Duration::ZERO),
+                    },
+                );
+            }
+            Ok(outcomes.into())
+        })
+    }
+
+    fn probe(&self) -> Option<BoxFuture<'_, Result<()>>> {
+        let Way::Broker(source, _) = &self.way else { return None };
+        Some(
+            source
+                .probe()
+                .map(|outcome| outcome.map_err(|failure| Error::Unavailable(failure.to_string())))
+                .boxed(),
+        )
+    }
+}

@@ -1,0 +1,93 @@
+//! Notices that a whole receiver is down, and then lets only a probe through now and then.
+
+use std::{
+    collections::HashSet,
+    time::{Duration, Instant},
+};
+
+use ensue_model::FailureClass;
+
+use super::{Message, Outcome};
+use crate::{Failure, failure::Remedy};
+
+/// It opens at this many failed connections in a row, or failing keys with no success between them.
+const ENOUGH: usize = 3;
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(15);
+
+/// What has happened since the receiver last showed that it works.
+#[derive(Default)]
+pub(super) struct Breaker {
+    unreachable: usize,
+    /// By hash. One bad message is only ever one of them.
+    keys: HashSet<i64>,
+    /// Whether the last failure would have met any message.
+    is_general: bool,
+    open: Option<Open>,
+}
+
+struct Open {
+    cause: String,
+    pause: Duration,
+    next_probe: Instant,
+}
+
+impl Breaker {
+    pub(super) fn note(&mut self, message: &Message, outcome: &Outcome, now: Instant) {
+        match outcome {
+            Outcome::Failed(failure, _) => match failure.remedy {
+                Remedy::Retry(at_least) => self.note_failure(message, failure, at_least, now),
+                Remedy::Pause => self.note_failure(message, failure, Duration::ZERO, now),
+                Remedy::GiveUp if failure.class == FailureClass::Refused => *self = Self::default(),
+                Remedy::GiveUp | Remedy::Later(_) => {}
+            },
+            Outcome::Done | Outcome::Receipted => *self = Self::default(),
+            Outcome::Skipped | Outcome::Behind => {}
+        }
+    }
+
+    /// Whether anything has failed since the last success.
+    pub(super) fn suspects(&self) -> bool {
+        !self.keys.is_empty()
+    }
+
+    pub(super) fn is_general(&self) -> bool {
+        self.is_general
+    }
+
+    /// Set while it is open.
+    pub(super) fn next_probe(&self) -> Option<Instant> {
+        self.open.as_ref().map(|open| open.next_probe)
+    }
+
+    pub(super) fn probe_now(&mut self, now: Instant) {
+        self.open.iter_mut().for_each(|open| open.next_probe = now);
+    }
+
+    pub(super) fn trouble(&self) -> Option<String> {
+        self.open.as_ref().map(|open| format!("it is down, so messages wait: {}", open.cause))
+    }
+
+    fn note_failure(&mut self, message: &Message, failure: &Failure, at_least: Duration, now: Instant) {
+        self.unreachable += usize::from(failure.is_unreachable);
+        self.is_general = failure.is_general();
+        if self.keys.len() < ENOUGH {
+            self.keys.insert(message.hash());
+        }
+        if self.unreachable.max(self.keys.len()) < ENOUGH && failure.remedy != Remedy::Pause {
+            return;
+        }
+        let (pause, not_before) = match &self.open {
+            None => (FIRST_PAUSE, now),
+            // It was under way when the breaker opened, and so was no probe.
+            Some(open) if now < open.next_probe => (open.pause, open.next_probe),
+            Some(open) => ((open.pause * 2).min(LONGEST_PAUSE), now),
+        };
+        let asked = if self.is_general { at_least } else { Duration::ZERO };
+        self.open = Some(Open {
+            cause: failure.to_string(),
+            pause,
+            next_probe: not_before.max(now + pause.max(asked)),
+        });
+    }
+}

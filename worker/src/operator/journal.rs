@@ -1,0 +1,154 @@
+//! An operator's actions on failed messages.
+
+use ensue_model::{Cause, FailedMessage, JournalFilter, Kind, Operation, Remedy};
+
+use super::{Action, MAX_PAGE, Operator, find};
+use crate::{
+    Error, NewEvent, Result,
+    store::{
+        Conn,
+        journal::{self, Selection},
+        observers::Registered,
+        operations, unsent,
+    },
+};
+
+impl Operator {
+    /// A page of the journal, newest first. For the next, give the id of the last message as `before`.
+    pub async fn failed(
+        &self,
+        filter: &JournalFilter,
+        before: Option<i64>,
+        limit: u32,
+    ) -> Result<Vec<FailedMessage>> {
+        let conn = &mut self.engine.store.connect().await?;
+        check(conn, filter).await?;
+        journal::list(conn, Selection::Failed(filter), (before, limit.min(MAX_PAGE)), journal::PREVIEW).await
+    }
+
+    /// Like [`failed`](Self::failed), for the messages that wait for their next attempt.
+    pub async fn retrying(
+        &self,
+        filter: &JournalFilter,
+        before: Option<i64>,
+        limit: u32,
+    ) -> Result<Vec<FailedMessage>> {
+        let conn = &mut self.engine.store.connect().await?;
+        check(conn, filter).await?;
+        journal::list(conn, Selection::Retrying(filter), (before, limit.min(MAX_PAGE)), journal::PREVIEW)
+            .await
+    }
+
+    /// One message in the journal, with all of its data.
+    pub async fn message(&self, id: i64) -> Result<FailedMessage> {
+        message(&mut self.engine.store.connect().await?, id, journal::WHOLE).await
+    }
+
+    /// The matching failed messages by cause, the largest group first.
+    pub async fn causes(&self, filter: &JournalFilter, limit: u32) -> Result<Vec<Cause>> {
+        let conn = &mut self.engine.store.connect().await?;
+        check(conn, filter).await?;
+        journal::causes(conn, filter, limit.min(MAX_PAGE)).await
+    }
+
+    /// Has workers run the matching failed messages again, each with all of its retries.
+    /// Given a sink's name, it sends the models that the sink refused again.
+    pub async fn retry(&self, filter: &JournalFilter) -> Result<Operation> {
+        self.begin().await?.apply(Remedy::Retry, filter).await
+    }
+
+    /// Gives up the matching failed messages, which frees their keys.
+    /// Given a sink's name, it gives up the models that the sink refused, until they change.
+    pub async fn discard(&self, filter: &JournalFilter) -> Result<Operation> {
+        self.begin().await?.apply(Remedy::Discard, filter).await
+    }
+
+    /// Ends the wait of the matching messages that are retrying. Returns how many there were.
+    pub async fn retry_now(&self, filter: &JournalFilter) -> Result<u64> {
+        let mut action = self.begin().await?;
+        check(&mut action.conn, filter).await?;
+        let count = journal::make_due(&mut action.conn, filter).await?;
+        action.commit(format!("ended the wait of {count} messages matching {}", describe(filter))).await?;
+        Ok(count)
+    }
+
+    /// Retries a failed message with other data, in one step. The event stays as it is, for every other observer too.
+    ///
+    /// `edits` is [`FailedMessage::edits`] as you read it. If someone has edited the message since, this is refused.
+    pub async fn edit_and_retry(&self, id: i64, edits: u32, json: &str) -> Result<Operation> {
+        NewEvent::new("edit").json(json).check().map_err(Error::InvalidEvent)?;
+        let mut action = self.begin().await?;
+        let message = message(&mut action.conn, id, 0).await?;
+        if message.generation.is_some() {
+            let why = "a reducer's message cannot be edited, since a replay reads the event itself; mend the reducer";
+            return Err(Error::Refused(why.to_owned()));
+        }
+        if message.edits() != edits {
+            return Err(Error::Refused(format!(
+                "message {id} has been edited since you read it; read it again"
+            )));
+        }
+        journal::add_edit(&mut action.conn, id, json.trim(), &self.who).await?;
+        action.record(&format!("edited message {id} of {}", message.observer)).await?;
+        action.apply(Remedy::Retry, &JournalFilter::message(id)).await
+    }
+
+    /// How far a retry or a discard has come. The latest 1,000 are kept.
+    pub async fn operation(&self, id: i64) -> Result<Operation> {
+        operation(&mut self.engine.store.connect().await?, id).await
+    }
+
+    /// The latest retries and discards, newest first.
+    pub async fn operations(&self, limit: u32) -> Result<Vec<Operation>> {
+        operations::latest(&mut self.engine.store.connect().await?, i64::MAX, limit.min(MAX_PAGE)).await
+    }
+}
+
+impl Action<'_> {
+    async fn apply(mut self, remedy: Remedy, filter: &JournalFilter) -> Result<Operation> {
+        let conn = &mut self.conn;
+        let sink = check(conn, filter).await?.filter(|named| named.declared.kind == Kind::Sink);
+        let id = operations::create(conn, remedy, filter, &self.operator.who).await?;
+        let total = match (sink, remedy) {
+            (Some(sink), Remedy::Retry) => unsent::retry(conn, sink.live_track).await?,
+            (Some(sink), Remedy::Discard) => unsent::discard(conn, sink.live_track).await?,
+            (None, _) => journal::hand_to_lanes(conn, filter, remedy, id).await?,
+        };
+        operations::set_total(conn, id, total).await?;
+        let operation = operation(conn, id).await?;
+        let verb = if remedy == Remedy::Retry { "retried" } else { "discarded" };
+        self.commit(format!("{verb} {total} failed messages matching {}", describe(filter))).await?;
+        Ok(operation)
+    }
+}
+
+async fn message(conn: &mut Conn<'_>, id: i64, length: i64) -> Result<FailedMessage> {
+    let found =
+        journal::list(conn, Selection::Failed(&JournalFilter::message(id)), (None, 1), length).await?.pop();
+    found.ok_or_else(|| {
+        Error::Refused(format!("message {id} is not in the journal; it may have been retried or discarded"))
+    })
+}
+
+async fn operation(conn: &mut Conn<'_>, id: i64) -> Result<Operation> {
+    let found = operations::latest(conn, id, 1).await?.pop().filter(|operation| operation.id == id);
+    found.ok_or_else(|| Error::Refused(format!("there is no operation {id}")))
+}
+
+/// A misspelt name must not look like an empty journal.
+async fn check(conn: &mut Conn<'_>, filter: &JournalFilter) -> Result<Option<Registered>> {
+    if [&filter.key, &filter.event_type, &filter.cause].into_iter().flatten().any(|text| text.contains('\0'))
+    {
+        return Err(Error::Refused("a filter cannot have a NUL character".to_owned()));
+    }
+    match &filter.observer {
+        Some(name) => find(conn, name, None).await.map(Some),
+        None => Ok(None),
+    }
+}
+
+fn describe(filter: &JournalFilter) -> String {
+    let mut parts = serde_json::json!(filter);
+    parts.as_object_mut().into_iter().for_each(|parts| parts.retain(|_, value| !value.is_null()));
+    parts.to_string()
+}

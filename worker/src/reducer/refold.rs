@@ -1,0 +1,96 @@
+//! Folds one key's events again, from the log.
+
+use super::{Index, fold::Fold};
+use crate::{
+    Failure, RecordedEvent, Result,
+    engine::Engine,
+    store::{Conn, events, key_events, queue, tracks::Track},
+};
+
+const PAGE: usize = 1000;
+
+/// A generation, with its code.
+pub(crate) struct Refold<'a> {
+    pub(crate) engine: &'a Engine,
+    pub(crate) sequence: &'a str,
+    pub(crate) track: &'a Track,
+    pub(crate) fold: &'a (dyn Fold + 'static),
+    pub(crate) indexes: &'a [Index],
+}
+
+/// Events that fail are passed over.
+#[derive(Clone, Default)]
+pub(crate) struct SoFar {
+    pub(crate) model: Option<String>,
+    pub(crate) failures: Vec<String>,
+}
+
+impl Refold<'_> {
+    /// Without a connection of the caller's, it holds one only while it reads.
+    pub(crate) async fn at(
+        &self,
+        mut conn: Option<&mut Conn<'_>>,
+        key: &str,
+        mut positions: &[i64],
+        so_far: &mut SoFar,
+    ) -> Result<()> {
+        while !positions.is_empty() {
+            let wanted: Vec<_> = positions.iter().take(PAGE).copied().collect();
+            let page = match &mut conn {
+                Some(conn) => events::at(conn, self.sequence, wanted).await?,
+                None => events::at(&mut self.engine.store.connect().await?, self.sequence, wanted).await?,
+            };
+            let last = page.events.last().ok_or(sqlx::Error::RowNotFound)?.position();
+            positions = &positions[positions.partition_point(|position| *position <= last)..];
+            self.events(key, &page.events, so_far).await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn events(&self, key: &str, events: &[RecordedEvent], so_far: &mut SoFar) -> Result<()> {
+        let (model, failures) =
+            self.fold.fold_past_failures(self.indexes, key, so_far.model.take(), events).await?;
+        so_far.model = model;
+        so_far.failures.extend(failures.iter().map(ToString::to_string));
+        Ok(())
+    }
+
+    /// An event that failed before its key was known has held nothing back. This gives the model with that event
+    /// in its place, and the model's position. `also` are such events of the key that are yet to be committed.
+    pub(super) async fn with_latecomer(
+        &self,
+        key: &str,
+        event: &RecordedEvent,
+        also: &[i64],
+    ) -> Result<Result<(Option<String>, i64), Failure>> {
+        let mut conn = self.engine.store.connect().await?;
+        if queue::has_earlier(&mut conn, self.track.id, key, event.position()).await? {
+            return Ok(Err(Failure::permanent(
+                "an earlier event of its key is unfinished; retry this one after that",
+            )));
+        }
+        let mut others =
+            [&key_events::finished(&mut conn, self.sequence, self.track, key).await?, also].concat();
+        drop(conn);
+        others.sort_unstable();
+        let (before, after) =
+            others.split_at(others.partition_point(|position| *position < event.position()));
+
+        let mut without = SoFar::default();
+        self.at(None, key, before, &mut without).await?;
+        without.failures.clear();
+        let mut with = without.clone();
+        self.events(key, std::slice::from_ref(event), &mut with).await?;
+        if let Some(own) = with.failures.pop() {
+            return Ok(Err(Failure::permanent(own)));
+        }
+        self.at(None, key, after, &mut with).await?;
+        self.at(None, key, after, &mut without).await?;
+        Ok(match with.failures.last().filter(|_| with.failures.len() > without.failures.len()) {
+            Some(later) => {
+                Err(Failure::permanent(format!("in its place, it makes a later event fail: {later}")))
+            }
+            None => Ok((with.model, after.last().copied().unwrap_or(event.position()))),
+        })
+    }
+}

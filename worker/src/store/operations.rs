@@ -1,0 +1,57 @@
+//! Operators' retries and discards, and how far each has come.
+
+use ensue_model::{JournalFilter, Operation, Remedy};
+
+use super::{Conn, Sql};
+use crate::Result;
+
+const KEPT: i64 = 1000;
+
+pub(crate) async fn create(
+    conn: &mut Conn<'_>,
+    remedy: Remedy,
+    filter: &JournalFilter,
+    who: &str,
+) -> Result<i64> {
+    let id: i64 = Sql::new(
+        "INSERT INTO ensue._operations (at, total, remedy, who, filter) VALUES ({now}, 0, {remedy}, {who}, {json})
+        RETURNING id",
+    )
+    .bind("remedy", remedy.as_str())
+    .bind("who", who)
+    .bind("json", &serde_json::json!(filter).to_string())
+    .value(conn)
+    .await?;
+    Sql::new("DELETE FROM ensue._operations WHERE id <= {old}").bind("old", id - KEPT).execute(conn).await?;
+    Ok(id)
+}
+
+pub(crate) async fn set_total(conn: &mut Conn<'_>, id: i64, total: u64) -> Result<()> {
+    let sql = Sql::new("UPDATE ensue._operations SET total = {total} WHERE id = {id}");
+    sql.bind("id", id).bind("total", total as i64).execute(conn).await.map(drop)
+}
+
+/// From this one back.
+pub(crate) async fn latest(conn: &mut Conn<'_>, from: i64, limit: u32) -> Result<Vec<Operation>> {
+    Sql::new(
+        "SELECT id, remedy, filter, who, at, total,
+            total - superseded - (SELECT count(*) FROM ensue._queue q WHERE q.operation = p.id),
+            superseded + (SELECT count(*) FROM ensue._queue q WHERE q.operation = p.id AND q.state || '' = 'failed')
+        FROM ensue._operations p WHERE id <= {from} ORDER BY id DESC LIMIT {limit}",
+    )
+    .bind("from", from)
+    .bind("limit", limit)
+    .all(conn, |row| {
+        Ok(Operation {
+            id: row.get()?,
+            remedy: row.get()?,
+            filter: row.json()?,
+            by: row.get()?,
+            at: row.get()?,
+            total: row.get()?,
+            done: row.get()?,
+            failed_again: row.get()?,
+        })
+    })
+    .await
+}

@@ -1,0 +1,171 @@
+//! Templates for URLs and bodies. Each value is escaped for where it lands.
+
+mod values;
+
+use minijinja::{Environment, UndefinedBehavior};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use crate::{Failure, RecordedEvent, json::quote};
+
+const NAME: &str = "template";
+/// Stands on both sides of each value in a first draft. JSON never has one.
+const MARK: char = '\0';
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+/// What a template makes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Language {
+    Json,
+    Url,
+    Form,
+    Markup,
+    Text,
+}
+
+pub(crate) struct Template {
+    environment: Environment<'static>,
+    language: Language,
+}
+
+impl Language {
+    pub(crate) fn of(content_type: &str) -> Self {
+        match crate::event::media_type(content_type).as_str() {
+            "application/x-www-form-urlencoded" => Self::Form,
+            other if other.ends_with("json") => Self::Json,
+            other if other.ends_with("xml") || other.ends_with("html") => Self::Markup,
+            _ => Self::Text,
+        }
+    }
+}
+
+impl Template {
+    /// No error quotes the source, which may hold a token.
+    pub(crate) fn new(source: &str, language: Language) -> Result<Self, String> {
+        if source.contains(MARK) {
+            return Err("it has a NUL character".to_owned());
+        }
+        let mut environment = Environment::new();
+        // So that an error names the field that is missing.
+        environment.set_debug(true);
+        environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
+        environment.set_formatter(|out, state, value| {
+            Ok(write!(out, "{MARK}{}{MARK}", values::to_json(state, value)?)?)
+        });
+        environment.add_template_owned(NAME, source.to_owned()).map_err(|error| error.to_string())?;
+        Ok(Self { environment, language })
+    }
+
+    pub(crate) fn render(&self, event: &RecordedEvent) -> Result<String, Failure> {
+        let what = if self.language == Language::Url { "URL" } else { "template" };
+        self.fill(event)
+            .map_err(|cause| Failure::invalid(format!("the event does not fit the {what}: {cause}")))
+    }
+
+    fn fill(&self, event: &RecordedEvent) -> Result<String, String> {
+        let draft =
+            self.environment.get_template(NAME).and_then(|template| template.render(values::of(event)));
+        let (mut text, mut quotes) = (String::new(), Quotes::default());
+        for (index, part) in draft.map_err(|error| error.to_string())?.split(MARK).enumerate() {
+            if index % 2 == 0 {
+                quotes.follow(part);
+                text += part;
+            } else {
+                text += &self.escape(part, quotes.are_open)?;
+            }
+        }
+        if self.language == Language::Json {
+            serde_json::from_str::<serde::de::IgnoredAny>(&text)
+                .map_err(|error| format!("it makes no JSON: {error}"))?;
+        }
+        Ok(text)
+    }
+
+    fn escape(&self, json: &str, in_quotes: bool) -> Result<String, String> {
+        let text = || if json == "null" { String::new() } else { crate::json::text(json) };
+        Ok(match self.language {
+            Language::Json if in_quotes => {
+                let quoted = quote(&text());
+                quoted[1..quoted.len() - 1].to_owned()
+            }
+            Language::Json => json.to_owned(),
+            // Even escaped, these would lead to another path.
+            Language::Url if matches!(&*text(), "" | "." | "..") => return Err(format!("a value is {json}")),
+            Language::Url | Language::Form => utf8_percent_encode(&text(), RESERVED).to_string(),
+            Language::Markup => minijinja::HtmlEscape(&text()).to_string(),
+            Language::Text => text(),
+        })
+    }
+}
+
+/// Whether a template's own JSON is inside a string so far.
+#[derive(Default)]
+struct Quotes {
+    are_open: bool,
+    after_backslash: bool,
+}
+
+impl Quotes {
+    fn follow(&mut self, text: &str) {
+        for character in text.chars() {
+            self.are_open ^= character == '"' && !self.after_backslash;
+            self.after_backslash = character == '\\' && !self.after_backslash;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{NewEvent, log::Draft};
+
+    const DATA: &str = r#"{"name": "a/\"b\" & <c>", "price": 12.50, "big": 12345678901234567890.123456789010,
+        "twin": 12345678901234567890.1, "count": 3, "tags": {"z": 1.0, "a": [null]}, "up": "..", "none": null}"#;
+
+    fn render(source: &str, language: Language) -> Result<String, String> {
+        let event = Draft::new(NewEvent::new("t").stream("s 1").json(DATA), "main", "here").unwrap().event;
+        Template::new(source, language)?.render(&event).map_err(|failure| failure.to_string())
+    }
+
+    #[test]
+    fn a_value_is_escaped_for_where_it_lands() {
+        for (source, language, expected) in [
+            (
+                r#"[{{ data.name }}, "\" {{ data.name }}{{ data.none }}"]"#,
+                Language::Json,
+                r#"["a/\"b\" & <c>", "\" a/\"b\" & <c>"]"#,
+            ),
+            (r#"["\\", {{ data.none }}, "{{ data.tags.a }}"]"#, Language::Json, r#"["\\", null, "[null]"]"#),
+            ("/{{ stream }}?q={{ data.name }}", Language::Url, "/s%201?q=a%2F%22b%22%20%26%20%3Cc%3E"),
+            (
+                "<p>{{ data.name | upper }}</p>",
+                Language::Markup,
+                "<p>A&#x2f;&quot;B&quot; &amp; &lt;C&gt;</p>",
+            ),
+            ("{{ type }}: {{ data.name }}", Language::Text, r#"t: a/"b" & <c>"#),
+        ] {
+            assert_eq!(render(source, language).unwrap(), expected);
+        }
+    }
+
+    #[test]
+    fn numbers_keep_their_digits_and_fields_their_order() {
+        let source = "[{{ data.price }}, {{ data.big }}, {{ data.twin }}, {{ data.tags }}, {{ data.price * 4 }}, \
+            {{ data.price > 9 }}, {{ [data.count + 1] }}, {{ data.absent | default(0) }}]";
+        let expected = r#"[12.50, 12345678901234567890.123456789010, 12345678901234567890.1, {"z": 1.0, "a": [null]}, 50.0, true, [4], 0]"#;
+        assert_eq!(render(source, Language::Json).unwrap(), expected);
+    }
+
+    #[test]
+    fn what_cannot_be_made_says_why() {
+        for (source, language, cause) in [
+            ("{{ data.nmae }}", Language::Json, "nmae"),
+            ("{ {{ data.count }} }", Language::Json, "makes no JSON"),
+            ("/users/{{ data.up }}", Language::Url, r#"a value is "..""#),
+            ("/users/{{ data.none }}", Language::Url, "a value is null"),
+            ("{{ data.", Language::Text, "syntax error"),
+        ] {
+            let error = render(source, language).unwrap_err();
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! An event as a template's values, and those as JSON again, with no number rounded and no field reordered.
+
+use std::{collections::HashMap, fmt, sync::Arc};
+
+use minijinja::{
+    Error, ErrorKind, State, Value,
+    value::{Enumerator, Object, ObjectRepr, ValueKind},
+};
+use parking_lot::Mutex;
+use serde_json::value::RawValue;
+
+use crate::{
+    RecordedEvent,
+    json::{Fields, quote},
+};
+
+/// No attribute can have this name.
+const SPELLINGS: &str = "_spellings";
+
+/// The attributes of its CloudEvent, with `stream` as another name for `subject`.
+pub(super) fn of(event: &RecordedEvent) -> Value {
+    let (json, spellings) = (event.to_cloudevent(), Arc::new(Spellings::default()));
+    let attributes = Fields::parse(&json).unwrap_or_default();
+    let attributes = attributes.iter().chain(attributes.get("subject").map(|stream| ("stream", stream)));
+    let mut values: Vec<_> = attributes.map(|(name, json)| (name, from_json(json, &spellings))).collect();
+    values.push((SPELLINGS, Value::from_dyn_object(spellings)));
+    Value::from_pairs(values)
+}
+
+pub(super) fn to_json(state: &State<'_, '_>, value: &Value) -> Result<String, Error> {
+    if let Some(Json { text, .. }) = value.downcast_object_ref() {
+        return Ok(text.clone());
+    }
+    let join = |parts: Result<Vec<String>, Error>| parts.map(|parts| parts.join(","));
+    Ok(match value.kind() {
+        ValueKind::Undefined => return Err(Error::from(ErrorKind::UndefinedError)),
+        ValueKind::None => "null".to_owned(),
+        ValueKind::Bool => value.is_true().to_string(),
+        ValueKind::Number if value.is_integer() => value.to_string(),
+        ValueKind::Number => {
+            let (number, spellings) = (f64::try_from(value.clone())?, state.lookup(SPELLINGS));
+            let spellings = spellings.as_ref().and_then(Value::downcast_object_ref::<Spellings>);
+            let known = spellings.and_then(|spellings| spellings.0.lock().get(&number.to_bits()).cloned());
+            known.unwrap_or_else(|| value.to_string())
+        }
+        ValueKind::Seq | ValueKind::Iterable => {
+            format!("[{}]", join(value.try_iter()?.map(|item| to_json(state, &item)).collect())?)
+        }
+        ValueKind::Map => {
+            let field = |name: Value| {
+                Ok(format!("{}:{}", quote(&name.to_string()), to_json(state, &value.get_item(&name)?)?))
+            };
+            format!("{{{}}}", join(value.try_iter()?.map(field).collect())?)
+        }
+        _ => quote(&value.to_string()),
+    })
+}
+
+fn from_json(json: &str, spellings: &Arc<Spellings>) -> Value {
+    let as_text = || Value::from_object(Json { text: json.to_owned(), spellings: spellings.clone() });
+    match json.as_bytes() {
+        [b'{' | b'[', ..] => as_text(),
+        [b'"', ..] => serde_json::from_str::<String>(json).map_or_else(|_| as_text(), Value::from),
+        b"null" => Value::from(()),
+        b"true" | b"false" => Value::from(json == "true"),
+        _ => match (json.parse::<i128>(), json.parse::<f64>()) {
+            (Ok(whole), _) => i64::try_from(whole).map_or(Value::from(whole), Value::from),
+            (_, Ok(number))
+                if spellings.0.lock().entry(number.to_bits()).or_insert(json.to_owned()) == json =>
+            {
+                Value::from(number)
+            }
+            // Another number has that double, so this one can only be printed.
+            _ => as_text(),
+        },
+    }
+}
+
+/// How the event spells each double that the template has looked at.
+#[derive(Debug, Default)]
+struct Spellings(Mutex<HashMap<u64, String>>);
+
+impl Object for Spellings {}
+
+/// A value that stays JSON text, and is taken apart only as far as the template looks.
+#[derive(Debug)]
+struct Json {
+    text: String,
+    spellings: Arc<Spellings>,
+}
+
+impl Json {
+    fn items(&self) -> Vec<&RawValue> {
+        serde_json::from_str(&self.text).unwrap_or_default()
+    }
+}
+
+impl Object for Json {
+    fn repr(self: &Arc<Self>) -> ObjectRepr {
+        match self.text.as_bytes() {
+            [b'{', ..] => ObjectRepr::Map,
+            [b'[', ..] => ObjectRepr::Seq,
+            _ => ObjectRepr::Plain,
+        }
+    }
+
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        let json = match key.as_str() {
+            Some(name) => Fields::parse(&self.text).ok()?.get(name)?,
+            None => self.items().get(key.as_usize()?)?.get(),
+        };
+        Some(from_json(json, &self.spellings))
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        match (self.repr(), Fields::parse(&self.text)) {
+            (ObjectRepr::Seq, _) => Enumerator::Values(
+                self.items().iter().map(|item| from_json(item.get(), &self.spellings)).collect(),
+            ),
+            (_, Ok(fields)) => Enumerator::Values(fields.iter().map(|(name, _)| name.into()).collect()),
+            _ => Enumerator::NonEnumerable,
+        }
+    }
+
+    fn render(self: &Arc<Self>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}

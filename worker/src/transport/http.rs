@@ -1,0 +1,109 @@
+//! Messages as HTTP requests.
+
+use std::time::Duration;
+
+use reqwest::{Method, Url, header::HeaderMap};
+use secrecy::ExposeSecret;
+
+use super::{Outgoing, Route, Transport};
+use crate::{
+    Failure,
+    event::{BATCH_TYPE, STRUCTURED_TYPE},
+    http::{Endpoint, Request, header_text},
+    json,
+    template::{Language, Template},
+};
+
+pub(crate) struct Http {
+    endpoint: Endpoint,
+    method: Method,
+    url: Option<Template>,
+    /// Whether each body is an array, even of one, so that the receiver sees one shape.
+    batches: bool,
+}
+
+impl Http {
+    pub(crate) fn new(
+        route: &Route,
+        headers: &[(String, String)],
+        timeout: Duration,
+        batches: bool,
+    ) -> Result<Self, String> {
+        let method = route.method.as_deref().unwrap_or("POST").to_ascii_uppercase();
+        let known = [Method::POST, Method::PUT, Method::PATCH, Method::DELETE, Method::GET];
+        let method = known.into_iter().find(|known| *known == *method);
+        let method = method.ok_or("its method must be POST, PUT, PATCH, DELETE or GET")?;
+
+        let source = route.url.expose_secret();
+        let fixed =
+            [source.find("{{"), source.find("{%")].into_iter().flatten().min().map(|end| &source[..end]);
+        if fixed
+            .is_some_and(|fixed| !fixed.split_once("://").is_some_and(|(_, rest)| rest.contains(['/', '?'])))
+        {
+            return Err("its URL may have an event's fields only in the path and the query".to_owned());
+        }
+        if fixed.is_some() && batches {
+            return Err("a batch has one URL, which so cannot have an event's fields".to_owned());
+        }
+        let url = fixed.map(|_| Template::new(source, Language::Url)).transpose();
+        let url = url.map_err(|cause| format!("its URL is not a valid template: {cause}"))?;
+        let endpoint = Endpoint::new(route, timeout)?.hiding(headers);
+        Ok(Self { endpoint, method, url, batches })
+    }
+
+    fn single(&self, message: &Outgoing<'_>) -> Result<Request, Failure> {
+        let url = self.url.as_ref().map(|template| template.render(message.event)).transpose()?;
+        let url = url.map(|url| Url::parse(&url)).transpose();
+        let attributes =
+            message.attributes.iter().map(|(name, value)| (format!("ce-{name}"), header_text(value)));
+        Ok(Request {
+            method: self.method.clone(),
+            url: url.map_err(|error| Failure::invalid(format!("the event does not fit the URL: {error}")))?,
+            id: message.event.meta.id.clone(),
+            headers: header_map(message.headers.iter().cloned().chain(attributes), &message.content_type)?,
+            body: message.body.clone(),
+        })
+    }
+
+    fn batch(&self, first: &Outgoing<'_>, all: &[Outgoing<'_>]) -> Result<Request, Failure> {
+        let is_structured = first.content_type.starts_with(STRUCTURED_TYPE);
+        let content_type = if is_structured { BATCH_TYPE } else { &first.content_type };
+        let headers =
+            first.headers.iter().filter(|(name, _)| !crate::event::TRACE_CONTEXT.contains(&&**name));
+        let bodies: Vec<_> = all.iter().map(|message| &message.body[..]).collect();
+        let ids = all.iter().flat_map(|message| [&*message.event.meta.source, &message.event.meta.id]);
+        Ok(Request {
+            method: self.method.clone(),
+            url: None,
+            id: format!("batch-{:016x}", json::hash_parts(ids)),
+            headers: header_map(headers.cloned(), content_type)?,
+            body: [b"[", &bodies.join(&b',')[..], b"]"].concat(),
+        })
+    }
+}
+
+impl Transport for Http {
+    async fn send(&self, batch: &[Outgoing<'_>]) -> Result<(), Failure> {
+        let Some(first) = batch.first() else { return Ok(()) };
+        self.endpoint.send(if self.batches { self.batch(first, batch) } else { self.single(first) }?).await
+    }
+
+    async fn check(&self) -> Result<(), Failure> {
+        self.endpoint.connect().await
+    }
+}
+
+fn header_map(
+    headers: impl Iterator<Item = (String, String)>,
+    content_type: &str,
+) -> Result<HeaderMap, Failure> {
+    let header = |(name, value): (String, String)| {
+        let parsed = name.parse().ok().zip(value.parse().ok());
+        parsed.ok_or_else(|| Failure::invalid(format!("the event's `{name}` cannot be a header")))
+    };
+    let headers = headers.chain([("content-type".to_owned(), content_type.to_owned())]);
+    headers
+        .map(header)
+        .collect::<Result<Vec<(reqwest::header::HeaderName, _)>, _>>()
+        .map(HeaderMap::from_iter)
+}

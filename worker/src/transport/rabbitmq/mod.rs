@@ -1,0 +1,108 @@
+//! RabbitMQ, on lapin.
+
+mod consumer;
+mod publisher;
+
+use std::time::Duration;
+
+pub(crate) use consumer::Queue;
+use ensue_model::FailureClass;
+use lapin::{
+    Connection, DefaultConnectionBuilder, ErrorKind,
+    options::QueueDeclareOptions,
+    protocol::{AMQPErrorKind, AMQPSoftError},
+    tcp::OwnedTLSConfig,
+    types::{FieldTable, ShortString},
+    uri::AMQPUri,
+};
+pub(crate) use publisher::Publisher;
+use secrecy::ExposeSecret;
+
+use super::Route;
+use crate::Failure;
+
+/// Before each attribute's name, in CloudEvents' binary mode.
+const ATTRIBUTE_PREFIX: &str = "cloudEvents_";
+
+struct Broker {
+    uri: AMQPUri,
+    ca: Option<String>,
+    timeout: Duration,
+}
+
+impl Broker {
+    fn new(route: &Route, timeout: Duration) -> Result<Self, String> {
+        let uri = route.url.expose_secret().parse::<AMQPUri>();
+        let mut uri =
+            uri.map_err(|_| "its URL is not valid; write it like amqp://user:password@host/vhost")?;
+        // By the letter, a last slash names a virtual host with no name, which nobody means.
+        if uri.vhost.is_empty() {
+            uri.vhost = "/".to_owned();
+        }
+        Ok(Self { uri, ca: route.read_ca()?, timeout })
+    }
+
+    async fn connect(&self) -> Result<Connection, Failure> {
+        let tls = OwnedTLSConfig { identity: None, cert_chain: self.ca.clone() };
+        let connect = async {
+            DefaultConnectionBuilder::new()?.with_uri(self.uri.clone()).with_tls_config(tls).connect().await
+        };
+        let cause = match tokio::time::timeout(self.timeout / 2, connect).await {
+            Ok(Ok(connection)) => return Ok(connection),
+            Ok(Err(error)) => describe(&error),
+            Err(_) => format!("no answer within {:?}", self.timeout / 2),
+        };
+        let (host, port) = (&self.uri.authority.host, self.uri.authority.port);
+        Err(Failure::unreachable(format!("cannot connect to RabbitMQ at {host}:{port}: {cause}")))
+    }
+}
+
+/// One that is there is left as it is, since its owner may have given it arguments.
+async fn declare_if_missing(connection: &Connection, queue: &ShortString) -> lapin::Result<()> {
+    let declare = async |options| {
+        connection
+            .create_channel()
+            .await?
+            .queue_declare(queue.clone(), options, FieldTable::default())
+            .await
+            .map(drop)
+    };
+    match declare(QueueDeclareOptions { passive: true, ..QueueDeclareOptions::default() }).await {
+        Err(error) if soft_error(&error) == Some(&AMQPSoftError::NOTFOUND) => {
+            declare(QueueDeclareOptions::durable()).await
+        }
+        outcome => outcome,
+    }
+}
+
+fn name(what: &str, text: &str) -> Result<ShortString, String> {
+    let name = ShortString::try_new(text).ok().filter(|_| !text.is_empty());
+    name.ok_or_else(|| format!("its {what} must have a name of 1 to 255 bytes"))
+}
+
+/// A soft error closes only its channel, and is the broker's answer to what was sent there.
+fn failure(error: lapin::Error) -> Failure {
+    let text = format!("RabbitMQ: {}", describe(&error));
+    match soft_error(&error) {
+        // Such as a message that is too large.
+        Some(AMQPSoftError::PRECONDITIONFAILED | AMQPSoftError::CONTENTTOOLARGE) => {
+            Failure::new(FailureClass::Refused, text).with(crate::failure::Remedy::GiveUp)
+        }
+        Some(_) => Failure::new(FailureClass::Refused, text),
+        None => Failure::new(FailureClass::Network, text),
+    }
+}
+
+fn soft_error(error: &lapin::Error) -> Option<&AMQPSoftError> {
+    match error.kind() {
+        ErrorKind::ProtocolError(error) if let AMQPErrorKind::Soft(soft) = error.kind() => Some(soft),
+        _ => None,
+    }
+}
+
+fn describe(error: &lapin::Error) -> String {
+    match error.kind() {
+        ErrorKind::ProtocolError(error) => error.get_message().to_string(),
+        _ => error.to_string(),
+    }
+}

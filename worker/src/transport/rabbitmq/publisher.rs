@@ -1,0 +1,155 @@
+//! Persistent, mandatory messages, each confirmed by the broker.
+
+use std::{sync::Arc, time::Duration};
+
+use ensue_model::FailureClass;
+use lapin::{
+    BasicProperties, Channel, Confirmation, Connection,
+    options::{BasicPublishOptions, ConfirmSelectOptions},
+    types::{AMQPValue, FieldTable, ShortString},
+};
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+
+use super::{ATTRIBUTE_PREFIX, Broker, declare_if_missing, failure, name};
+use crate::{
+    Failure, Outgoing, Transport,
+    template::{Language, Template},
+    transport::{Route, send_by_key},
+};
+
+const PERSISTENT: u8 = 2;
+/// RabbitMQ allows 2,047 on a connection by default.
+const MOST_CHANNELS: usize = 1000;
+
+pub(crate) struct Publisher {
+    broker: Broker,
+    target: Target,
+    link: tokio::sync::Mutex<Option<Arc<Link>>>,
+    channels: Semaphore,
+}
+
+enum Target {
+    Queue(ShortString),
+    Exchange { name: ShortString, routing_key: Box<Template> },
+}
+
+struct Link {
+    connection: Connection,
+    /// Each has one message under way at a time. lapin gives a returned message to whichever confirmation comes
+    /// next, so on a shared channel an unroutable one could pass as delivered.
+    idle: Mutex<Vec<Channel>>,
+}
+
+impl Publisher {
+    pub(crate) fn new(route: &Route, timeout: Duration) -> Result<Self, String> {
+        let target = match (&route.queue, &route.exchange, route.routing_key.as_deref()) {
+            (Some(queue), None, None) => Target::Queue(name("queue", queue)?),
+            (None, Some(exchange), key) => {
+                let key = Template::new(key.unwrap_or("{{ type }}"), Language::Text);
+                let routing_key =
+                    Box::new(key.map_err(|cause| format!("its routing key is not valid: {cause}"))?);
+                Target::Exchange { name: name("exchange", exchange)?, routing_key }
+            }
+            _ => {
+                return Err(
+                    "RabbitMQ needs either a queue, or an exchange and perhaps a routing key".to_owned()
+                );
+            }
+        };
+        let (broker, channels) = (Broker::new(route, timeout)?, Semaphore::new(MOST_CHANNELS));
+        Ok(Self { broker, target, link: Default::default(), channels })
+    }
+
+    async fn link(&self) -> Result<Arc<Link>, Failure> {
+        let mut current = self.link.lock().await;
+        if let Some(link) = current.as_ref().filter(|link| link.connection.status().connected()) {
+            return Ok(link.clone());
+        }
+        let connection = self.broker.connect().await?;
+        if let Target::Queue(queue) = &self.target {
+            let declared = declare_if_missing(&connection, queue).await;
+            declared.map_err(|error| Failure::unreachable(failure(error).to_string()))?;
+        }
+        Ok(current.insert(Arc::new(Link { connection, idle: Mutex::default() })).clone())
+    }
+
+    async fn publish(&self, message: &Outgoing<'_>) -> Result<(), Failure> {
+        let (exchange, routing_key) = match &self.target {
+            Target::Queue(queue) => (ShortString::default(), queue.clone()),
+            Target::Exchange { name, routing_key } => {
+                (name.clone(), short("the routing key", &routing_key.render(message.event)?)?)
+            }
+        };
+        let (properties, _turn, link) =
+            (properties(message)?, self.channels.acquire().await?, self.link().await?);
+        let channel = link.channel().await.map_err(failure)?;
+        let options = BasicPublishOptions { mandatory: true, immediate: false };
+        let sent =
+            channel.basic_publish(exchange.clone(), routing_key.clone(), options, &message.body, properties);
+        let confirmation = sent.await.map_err(failure)?.await.map_err(failure)?;
+        link.idle.lock().push(channel);
+
+        let cause = match (confirmation, &self.target) {
+            (Confirmation::Ack(None), _) => return Ok(()),
+            (Confirmation::Ack(Some(_)), Target::Exchange { .. }) => {
+                format!("unroutable: no queue is bound to the exchange `{exchange}` for `{routing_key}`")
+            }
+            (Confirmation::Ack(Some(_)), Target::Queue(queue)) => {
+                // The next connection declares it again.
+                *self.link.lock().await = None;
+                format!("unroutable: the queue `{queue}` is gone")
+            }
+            _ => "RabbitMQ did not take the message; its queue may be full".to_owned(),
+        };
+        Err(Failure::new(FailureClass::Refused, cause))
+    }
+}
+
+impl Transport for Publisher {
+    async fn send(&self, batch: &[Outgoing<'_>]) -> Result<(), Failure> {
+        send_by_key(batch, |message| self.publish(message)).await
+    }
+
+    async fn check(&self) -> Result<(), Failure> {
+        self.broker.connect().await.map(drop)
+    }
+}
+
+impl Link {
+    async fn channel(&self) -> lapin::Result<Channel> {
+        if let Some(channel) = self.idle.lock().pop().filter(|channel| channel.status().connected()) {
+            return Ok(channel);
+        }
+        let channel = self.connection.create_channel().await?;
+        channel.confirm_select(ConfirmSelectOptions::default()).await.map(|()| channel)
+    }
+}
+
+fn properties(message: &Outgoing<'_>) -> Result<BasicProperties, Failure> {
+    let attributes =
+        message.attributes.iter().map(|(name, value)| (format!("{ATTRIBUTE_PREFIX}{name}"), value));
+    let mut headers = FieldTable::default();
+    for (name, value) in message.headers.iter().map(|(name, value)| (name.clone(), value)).chain(attributes) {
+        headers.insert(short("a header's name", &name)?, AMQPValue::LongString(value.as_str().into()));
+    }
+    let mut properties = BasicProperties::default()
+        .with_delivery_mode(PERSISTENT)
+        .with_content_type(short("the content type", &message.content_type)?)
+        .with_headers(headers);
+    // For consumers that know nothing of CloudEvents, where these fit.
+    let meta = &message.event.meta;
+    let setters =
+        [BasicProperties::with_message_id, BasicProperties::with_type, BasicProperties::with_correlation_id];
+    for (set, text) in setters.into_iter().zip([&meta.id, &meta.event_type, &meta.correlation_id]) {
+        if let Ok(text) = ShortString::try_new(text.as_str()) {
+            properties = set(properties, text);
+        }
+    }
+    Ok(properties)
+}
+
+fn short(what: &str, text: &str) -> Result<ShortString, Failure> {
+    ShortString::try_new(text)
+        .map_err(|_| Failure::invalid(format!("{what} is over RabbitMQ's limit of 255 bytes")))
+}

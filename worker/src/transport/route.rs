@@ -1,0 +1,142 @@
+//! Where messages go or come from: a URL, and the settings that only some transports have.
+
+use std::{fs, path::PathBuf};
+
+use secrecy::{ExposeSecret, SecretString};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Scheme {
+    Http,
+    RabbitMq,
+    Kafka,
+}
+
+#[derive(Default)]
+pub(crate) struct Route {
+    /// It may hold a password.
+    pub(crate) url: SecretString,
+    pub(crate) ca: Option<PathBuf>,
+    pub(crate) method: Option<String>,
+    pub(crate) secrets: Vec<SecretString>,
+    pub(crate) queue: Option<String>,
+    pub(crate) exchange: Option<String>,
+    pub(crate) routing_key: Option<String>,
+    pub(crate) topic: Option<String>,
+    pub(crate) group: Option<String>,
+    pub(crate) tombstones: bool,
+    pub(crate) kafka_options: Vec<(String, SecretString)>,
+}
+
+impl Route {
+    pub(crate) fn new(url: String) -> Self {
+        Self { url: url.trim().into(), ..Self::default() }
+    }
+
+    pub(crate) fn scheme(&self) -> Result<Scheme, String> {
+        let name = self.url.expose_secret().split_once("://").map(|(name, _)| name.to_ascii_lowercase());
+        let scheme = match name.as_deref() {
+            Some("http" | "https") => Scheme::Http,
+            Some("amqp" | "amqps") => Scheme::RabbitMq,
+            Some("kafka" | "kafkas") => Scheme::Kafka,
+            _ => {
+                return Err(
+                    "its URL must start with http://, https://, amqp://, amqps://, kafka:// or kafkas://"
+                        .to_owned(),
+                );
+            }
+        };
+        self.check_for(scheme).map(|()| scheme)
+    }
+
+    /// A setting that would be ignored is a mistake.
+    pub(crate) fn check_for(&self, scheme: Scheme) -> Result<(), String> {
+        let settings = [
+            ("a method", Scheme::Http, self.method.is_some()),
+            ("a queue", Scheme::RabbitMq, self.queue.is_some()),
+            ("an exchange", Scheme::RabbitMq, self.exchange.is_some()),
+            ("a routing key", Scheme::RabbitMq, self.routing_key.is_some()),
+            ("a topic", Scheme::Kafka, self.topic.is_some()),
+            ("a group", Scheme::Kafka, self.group.is_some()),
+            ("tombstones", Scheme::Kafka, self.tombstones),
+            ("Kafka options", Scheme::Kafka, !self.kafka_options.is_empty()),
+        ];
+        match settings.into_iter().find(|(_, owner, is_set)| *is_set && *owner != scheme) {
+            Some((setting, owner, _)) => {
+                Err(format!("it has {setting}, which only {} can use", owner.name()))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// The private certificate authority's PEM text.
+    pub(crate) fn read_ca(&self) -> Result<Option<String>, String> {
+        let Some(path) = &self.ca else { return Ok(None) };
+        let pem = fs::read_to_string(path).map_err(|error| error.to_string()).and_then(|pem| {
+            let pem = pem.trim_start_matches('\u{feff}');
+            match reqwest::Certificate::from_pem_bundle(pem.as_bytes()) {
+                Ok(certificates) if !certificates.is_empty() => Ok(pem.to_owned()),
+                _ => Err("it has no certificate in PEM form".to_owned()),
+            }
+        });
+        pem.map(Some).map_err(|cause| {
+            format!("its certificate authority `{}` cannot be used: {cause}", path.display())
+        })
+    }
+}
+
+impl Scheme {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Http => "HTTP",
+            Self::RabbitMq => "RabbitMQ",
+            Self::Kafka => "Kafka",
+        }
+    }
+
+    #[cfg(not(all(feature = "kafka", feature = "rabbitmq")))]
+    pub(crate) fn is_off(self) -> String {
+        let name = self.name();
+        format!(
+            "its URL needs a {name} client, which this build lacks; build with `--features {}`",
+            name.to_lowercase()
+        )
+    }
+}
+
+/// The setters that destinations and inbound sources share, for a builder with a `route` field.
+macro_rules! route_setters {
+    () => {
+        /// A secret for Standard Webhooks signatures: Base64, with or without `whsec_` before it.
+        /// Call it twice while you change over to a new one.
+        pub fn secret(mut self, secret: impl Into<String>) -> Self {
+            self.route.secrets.push(secret.into().into());
+            self
+        }
+
+        /// Also trusts the certificate authority in this PEM file.
+        pub fn ca(mut self, file: impl Into<std::path::PathBuf>) -> Self {
+            self.route.ca = Some(file.into());
+            self
+        }
+
+        /// The RabbitMQ queue. If it is missing, a durable one is declared.
+        pub fn queue(mut self, name: impl Into<String>) -> Self {
+            self.route.queue = Some(name.into());
+            self
+        }
+
+        /// The Kafka topic.
+        pub fn topic(mut self, name: impl Into<String>) -> Self {
+            self.route.topic = Some(name.into());
+            self
+        }
+
+        /// Sets a property of librdkafka, such as `sasl.mechanism` or `ssl.certificate.location`.
+        pub fn kafka_option(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+            self.route.kafka_options.push((name.into(), value.into().into()));
+            self
+        }
+    };
+}
+
+pub(crate) use route_setters;
