@@ -75,7 +75,8 @@ need_rabbitmq() {
 
 # What the Kafka client's C library is built with.
 need_kafka_build() {
-    have c++ && pkg-config --exists openssl zlib 2>/dev/null || install_packages g++ pkg-config libssl-dev zlib1g-dev
+    have c++ && pkg-config --exists openssl zlib 2>/dev/null && return
+    install_packages g++ pkg-config libssl-dev zlib1g-dev
 }
 
 need_npm_packages() {
