@@ -71,7 +71,7 @@ pub(super) fn destination(name: &str, section: &Section) -> Result<Destination, 
         .maybe(template, Destination::template)
         .maybe(section.text("ca")?, Destination::ca)
         .maybe(section.text("method")?, Destination::method)
-        .maybe(section.one_or_more("secret")?, Destination::secret)
+        .maybe(section.secrets("secret")?, Destination::secret)
         .maybe(section.text("queue")?, Destination::queue)
         .maybe(section.text("exchange")?, Destination::exchange)
         .maybe(section.text("routing_key")?, Destination::routing_key)
@@ -84,8 +84,8 @@ pub(super) fn inbound(name: &str, section: &Section) -> Result<Inbound, String> 
     Ok(section
         .text("url")?
         .map_or_else(|| Inbound::http(name), |url| Inbound::broker(name, url))
-        .maybe(section.one_or_more("secret")?, Inbound::secret)
-        .maybe(section.one_or_more("token")?, Inbound::token)
+        .maybe(section.secrets("secret")?, Inbound::secret)
+        .maybe(section.secrets("token")?, Inbound::token)
         .maybe(section.flag("unsigned")?, Inbound::unsigned)
         .maybe(section.text("sequence")?, Inbound::sequence)
         .maybe(section.text("type")?, Inbound::plain_json)

@@ -38,7 +38,7 @@ pub(super) fn reducer(name: &str, section: &Section) -> Result<RemoteReducer, St
         .maybe(section.list("key")?, RemoteReducer::key_fields)
         .maybe(section.number("version")?, RemoteReducer::version)
         .maybe(section.flag("hot_at_first")?.filter(|hot| *hot), |reducer, _| reducer.hot_at_first())
-        .maybe(section.one_or_more("secret")?, RemoteReducer::secret)
+        .maybe(section.secrets("secret")?, RemoteReducer::secret)
         .maybe(section.text("ca")?, RemoteReducer::ca)
         .maybe(section.parsed("timeout", duration)?, RemoteReducer::timeout)
         .maybe(section.text("sequence")?, RemoteReducer::sequence)

@@ -120,6 +120,15 @@ impl<'a> Section<'a> {
         }
     }
 
+    /// An empty list would look like a guard, and be none.
+    pub(super) fn secrets(&self, key: &str) -> Result<Vec<String>, String> {
+        let secrets = self.one_or_more(key)?;
+        if secrets.is_empty() && self.find(key).is_some() {
+            return Err(self.mistake(key, "the list is empty; fill it, or leave the key out".to_owned()));
+        }
+        Ok(secrets)
+    }
+
     /// A table of strings. A name with dots may be written with or without quotes.
     pub(super) fn pairs(&self, key: &str) -> Result<Vec<(String, String)>, String> {
         let Some(table) = self.child(key, r#"a table of strings, like { name = "value" }"#)? else {

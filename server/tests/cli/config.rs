@@ -96,6 +96,7 @@ async fn no_error_repeats_a_secret() {
         &format!("{BILLING}secret = hunter2"),
         &format!("{BILLING}secret = \"hunter2"),
         &format!("{BILLING}secret = [\"hunter2\"]"),
+        &format!("{BILLING}secret = []"),
         &format!("{BILLING}secert = \"hunter2\""),
         &format!("{BILLING}hunter2"),
         &BILLING.replace("http://", "ftp://user:hunter2@"),

@@ -98,12 +98,12 @@ async fn plain_records_are_consumed_and_both_ends_outlast_an_outage() {
     );
     project.configure(&format!("[inbound.in]\ntype = \"plain\"\nsequence = \"in\"\n{route}{destination}"));
     let producer: FutureProducer = kafka.config().create().unwrap();
-    for payload in [Some("oops"), None, Some("7")] {
-        let record = FutureRecord { payload, ..FutureRecord::to(&kafka.topic).key("k") };
+    for (key, payload) in [("k", Some("oops")), ("k", None), ("\0\0\0*", Some("6")), ("k", Some("7"))] {
+        let record = FutureRecord { payload, ..FutureRecord::to(&kafka.topic).key(key) };
         producer.send(record, Duration::ZERO).await.unwrap();
     }
     let _worker = project.ensue("run").start();
-    project.until_count("in", "done", 1).await;
+    project.until_count("in", "done", 2).await;
     project.until_count("in", "failed", 1).await;
 
     kafka.mock.iter().for_each(|mock| mock.broker_down(1).unwrap());
@@ -114,10 +114,13 @@ async fn plain_records_are_consumed_and_both_ends_outlast_an_outage() {
         }
         mock.broker_up(1).unwrap();
     }
-    project.until_count("in", "done", 2).await;
+    project.until_count("in", "done", 3).await;
     let lines = project.ensue("export --sequence in").await.success();
     let events = lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
     let events: Vec<_> =
         events.map(|event| json!([event["type"], event["subject"], event["data"]])).collect();
-    assert_eq!(events, [json!(["plain", "k", 7]), json!(["sent", "s", 8])]);
+    assert_eq!(
+        events,
+        [json!(["plain", "0x0000002a", 6]), json!(["plain", "k", 7]), json!(["sent", "s", 8])]
+    );
 }

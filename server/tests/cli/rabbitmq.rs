@@ -1,11 +1,22 @@
 //! Against a real RabbitMQ.
 
-use std::env;
+use std::{
+    env,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicUsize, Ordering},
+    },
+};
 
 use lapin::{
     BasicProperties, Channel, Connection, ConnectionProperties, ExchangeKind,
     options::{BasicGetOptions, QueueDeclareOptions},
     types::FieldTable,
+};
+
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{TcpListener, TcpStream},
 };
 
 use crate::{messaging::Pair, support::*};
@@ -55,6 +66,30 @@ impl Broker {
         self.channel.basic_publish("".into(), queue, Default::default(), body, properties).await.unwrap();
     }
 
+    /// A URL that leads to the broker. `tamper` sees all that passes, with the number of its connection.
+    async fn through(&self, tamper: impl Fn(usize, &mut Vec<u8>) + Clone + Send + 'static) -> String {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let (url, broker) =
+            (format!("amqp://{}", listener.local_addr().unwrap()), self.url.replace("amqp://", ""));
+        tokio::spawn(async move {
+            for number in 0.. {
+                let client = listener.accept().await.unwrap().0.into_split();
+                let broker = TcpStream::connect(&broker).await.unwrap().into_split();
+                for (mut from, mut to) in [(client.0, broker.1), (broker.0, client.1)] {
+                    let (tamper, mut bytes) = (tamper.clone(), Vec::with_capacity(65_536));
+                    tokio::spawn(async move {
+                        while from.read_buf(&mut bytes).await.is_ok_and(|count| count > 0) {
+                            tamper(number, &mut bytes);
+                            let _ = to.write_all(&bytes).await;
+                            bytes.clear();
+                        }
+                    });
+                }
+            }
+        });
+        url
+    }
+
     fn as_destination(&self, kind: &str) -> String {
         format!(
             "[destinations.out]\nurl = \"{}/\"\n{kind} = \"{}\"\nevents = [\"*\"]\nretries = 0\n",
@@ -90,9 +125,10 @@ async fn each_message_is_stored_once_and_in_order_through_kills() {
 #[ignore = "needs RabbitMQ: make test-servers"]
 async fn an_unroutable_message_fails_and_arrives_after_a_binding_and_a_retry() {
     let (broker, project) = (Broker::connect().await, Project::sqlite());
+    project.configure(&(broker.as_destination("exchange") + "body = \"data\"\nheaders = { tenant = \"a\" }"));
+    assert_has(&format!("{:?}", project.ensue("check").await), "no exchange");
     broker.declare_exchange().await;
     broker.bind("bound").await;
-    project.configure(&(broker.as_destination("exchange") + "body = \"data\"\nheaders = { tenant = \"a\" }"));
     project.ensue("check").await.success();
     project.ensue("migrate").await.success();
     // Side by side, so that a returned message could be mistaken for its neighbour.
@@ -129,7 +165,7 @@ async fn an_oversized_message_is_journaled_and_the_rest_flow() {
     let _worker = project.ensue("run").start();
     project.until_count("out", "done", 29).await;
     project.until_count("out", "failed", 1).await;
-    assert!(broker.declare_queue().await >= 29);
+    assert_eq!(broker.declare_queue().await, 29);
 }
 
 #[tokio::test]
@@ -171,4 +207,92 @@ async fn a_wrong_login_is_named_without_its_password() {
     worker.terminate().await;
     let said = format!("{:?} {:?}", worker.finish().await, project.ensue("check").await);
     assert!(said.contains("Login was refused") && !said.contains("hunter2"), "{said}");
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ: make test-servers"]
+async fn like_messages_with_no_id_are_each_journaled() {
+    let (broker, project) = (Broker::connect().await, Project::sqlite());
+    project.configure(&format!("[inbound.in]\nurl = \"{}\"\nqueue = \"{}\"", broker.url, broker.name));
+    broker.declare_queue().await;
+    for _ in 0..3 {
+        broker.publish(b"7").await;
+    }
+    let _worker = project.ensue("run").start();
+    project.until_count("in", "failed", 3).await;
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ: make test-servers"]
+async fn an_unreadable_message_is_named_and_those_before_it_are_acknowledged() {
+    let (broker, project) = (Broker::connect().await, Project::sqlite());
+    // No client here can send such a message, so it is spoiled on its way to Ensue.
+    let spoils = Arc::new(AtomicBool::new(true));
+    let spoil = {
+        let spoils = spoils.clone();
+        move |_, bytes: &mut Vec<u8>| {
+            let place = bytes.windows(7).position(|window| window == b"spoiled");
+            place.filter(|_| spoils.load(Ordering::Relaxed)).into_iter().for_each(|at| bytes[at] = 0xff);
+        }
+    };
+    let url = broker.through(spoil).await;
+    project.configure(&format!("[inbound.in]\nurl = \"{url}\"\nqueue = \"{}\"\ntype = \"t\"", broker.name));
+    broker.declare_queue().await;
+    for number in 1..=600 {
+        let id = if number == 3 { "spoiled".to_owned() } else { number.to_string() };
+        let (queue, properties) =
+            ((*broker.name).into(), BasicProperties::default().with_message_id(id.into()));
+        broker.channel.basic_publish("".into(), queue, Default::default(), b"7", properties).await.unwrap();
+    }
+    let _worker = project.ensue("run").start();
+    until("only what it could read is gone", async || {
+        let status = project.observer("in").await;
+        status["trouble"].to_string().contains("not UTF-8")
+            && status["done"] == 2
+            && broker.declare_queue().await == 598
+    })
+    .await;
+
+    spoils.store(false, Ordering::Relaxed);
+    project.until_count("in", "done", 600).await;
+    assert_eq!(broker.declare_queue().await, 0);
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ: make test-servers"]
+async fn a_connection_that_falls_silent_is_replaced() {
+    let (broker, project) = (Broker::connect().await, Project::sqlite());
+    let silent = Arc::new(AtomicUsize::new(usize::MAX));
+    let swallow = {
+        let silent = silent.clone();
+        move |number, bytes: &mut Vec<u8>| {
+            if bytes.windows(7).any(|window| window == b"swallow") {
+                silent.fetch_min(number, Ordering::Relaxed);
+            }
+            bytes.retain(|_| silent.load(Ordering::Relaxed) != number);
+        }
+    };
+    let destination = broker.as_destination("queue").replace(&broker.url, &broker.through(swallow).await);
+    project
+        .configure(&destination.replace("retries = 0", "retries = 2\ntimeout = \"3s\"\nbackoff = \"10ms\""));
+    project.ensue("migrate").await.success();
+    project.publish("swallow", "s", "1").await;
+    let _worker = project.ensue("run").start();
+    project.until_count("out", "done", 1).await;
+    assert_ne!(silent.load(Ordering::Relaxed), usize::MAX);
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ: make test-servers"]
+async fn headers_that_fill_a_frame_are_journaled_unsent() {
+    let (broker, project) = (Broker::connect().await, Project::sqlite());
+    project.configure(&broker.as_destination("queue").replace("retries = 0", "body = \"data\""));
+    project.ensue("migrate").await.success();
+    let lines =
+        [200_000, 100_000].map(|bytes| format!("{}\n", json!({ "type": "t", "note": "x".repeat(bytes) })));
+    project.ensue("import -").stdin(&lines.concat()).await.success();
+    let _worker = project.ensue("run").start();
+    project.until_count("out", "done", 1).await;
+    project.until_count("out", "failed", 1).await;
+    assert_has(&project.ensue("failed --causes").await.success(), "too large for one of RabbitMQ's frames");
 }

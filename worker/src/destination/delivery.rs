@@ -1,7 +1,7 @@
 //! A destination's work on a batch: check and format each event, send them, and find the one at fault.
 
 use std::{
-    collections::HashSet,
+    collections::{BTreeMap, HashSet},
     ops::Range,
     panic::AssertUnwindSafe,
     sync::Arc,
@@ -9,7 +9,10 @@ use std::{
 };
 
 use ensue_model::FailureClass;
-use futures_util::{FutureExt, future::BoxFuture};
+use futures_util::{
+    FutureExt,
+    future::{BoxFuture, join_all},
+};
 
 use super::format::Format;
 use crate::{
@@ -27,6 +30,8 @@ const ENOUGH_FAILURES: usize = 3;
 pub(super) struct Delivery {
     pub(super) carrier: Box<dyn Carrier>,
     pub(super) patience: Duration,
+    /// A broker answers for each message, so none need be sent twice to find the one at fault.
+    pub(super) is_broker: bool,
     pub(super) format: Format,
     pub(super) rules: Rules,
     pub(super) key: Option<KeyFn>,
@@ -46,8 +51,10 @@ impl Work for Delivery {
 
     fn run<'a>(&'a self, batch: &'a [Arc<Message>], post: &'a Post) -> BoxFuture<'a, Result<Ran>> {
         Box::pin(async move {
-            let outcomes = self.deliver(batch).await;
-            if outcomes
+            let ran =
+                if self.is_broker { self.deliver_singly(batch).await } else { self.deliver(batch).await };
+            if ran
+                .outcomes
                 .iter()
                 .any(|outcome| matches!(outcome, Outcome::Failed(Failure { remedy: Remedy::Pause, .. }, _)))
             {
@@ -57,7 +64,7 @@ impl Work for Delivery {
                 );
                 Operator::new(post.engine.clone()).by("its receiver, with 410 Gone").pause(name).await?;
             }
-            Ok(outcomes.into())
+            Ok(ran)
         })
     }
 
@@ -68,7 +75,35 @@ impl Work for Delivery {
 }
 
 impl Delivery {
-    async fn deliver(&self, batch: &[Arc<Message>]) -> Vec<Outcome> {
+    /// Keys go side by side, and a key's messages in turn.
+    async fn deliver_singly(&self, batch: &[Arc<Message>]) -> Ran {
+        let mut by_key = BTreeMap::<_, Vec<_>>::new();
+        for (index, message) in batch.iter().enumerate() {
+            by_key.entry(message.key.as_ref().ok_or(index)).or_default().push(index);
+        }
+        let keys: Vec<_> = by_key.into_values().map(|places| self.deliver_in_turn(batch, places)).collect();
+        let mut outcomes: Vec<_> = batch.iter().map(|_| Outcome::Behind).collect();
+        for (index, outcome) in join_all(keys).await.into_iter().flatten() {
+            outcomes[index] = outcome;
+        }
+        outcomes.into()
+    }
+
+    async fn deliver_in_turn(&self, batch: &[Arc<Message>], places: Vec<usize>) -> Vec<(usize, Outcome)> {
+        let mut outcomes = Vec::new();
+        for index in places {
+            let Some(outcome) = self.deliver(&batch[index..=index]).await.outcomes.pop() else { break };
+            let is_done = matches!(outcome, Outcome::Done);
+            outcomes.push((index, outcome));
+            if !is_done {
+                break;
+            }
+        }
+        outcomes
+    }
+
+    async fn deliver(&self, batch: &[Arc<Message>]) -> Ran {
+        let mut repeats = 0;
         let outcomes = batch.iter().map(|_| Outcome::Behind).collect();
         let mut attempt = Attempt { batch, outcomes, failed_keys: HashSet::new() };
         let (mut parts, mut passing_failures) = (Vec::from_iter(Some(0..batch.len())), 0);
@@ -91,12 +126,13 @@ impl Delivery {
                     break;
                 }
                 (Err(_), _) => {
+                    repeats += places.len();
                     let middle = places[places.len() / 2];
                     parts.extend([middle..last + 1, places[0]..middle]);
                 }
             }
         }
-        attempt.outcomes
+        Ran { repeats, ..attempt.outcomes.into() }
     }
 
     /// The first messages of a part that can be sent, with their places. It stops before an invalid one that

@@ -160,12 +160,13 @@ impl Destination {
         // HTTP signs each request, which may hold a batch.
         let secrets = if self.route.scheme() == Ok(Scheme::Http) { &[][..] } else { &self.route.secrets };
         let format = Format::new(&self.body, &self.headers, Keys::new(secrets)?)?;
+        let is_broker = self.own_transport.is_none() && self.route.scheme() != Ok(Scheme::Http);
         let (carrier, patience) = match self.own_transport.take() {
             Some(carrier) => (carrier, self.options.timeout),
             None => (self.built_in(&format)?, self.options.timeout.saturating_add(GRACE)),
         };
         let rules = Rules::new(std::mem::take(&mut self.rules))?;
-        Ok(Delivery { carrier, patience, format, rules, key: self.key.take() })
+        Ok(Delivery { carrier, patience, is_broker, format, rules, key: self.key.take() })
     }
 
     fn built_in(&self, format: &Format) -> Result<Box<dyn Carrier>, String> {

@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Duration};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use futures_util::{FutureExt, future::BoxFuture};
+use uuid::Uuid;
 
 use super::{Entrance, Incoming, Way, admission::store};
 use crate::{
@@ -35,7 +36,9 @@ pub(super) fn keep(inbound: &str, message: &Incoming) -> Result<Draft> {
         Err(_) => (BYTES, quote(&STANDARD.encode(body))),
     };
     let headers = serde_json::json!(message.headers).to_string();
-    let id = id_of(&headers, &data);
+    // With no id of its own, a message that is like another may still be no repeat.
+    let tag = if message.header("idempotency-key").is_some() { Uuid::nil() } else { Uuid::now_v7() };
+    let id = format!("{}-{}", digest(&headers, &data), tag.simple());
     let mut draft = Draft::new(NewEvent::new(event_type).id(id), DEFAULT_SEQUENCE, inbound)?;
     // Past the usual checks, since it may be here for being too large.
     draft.event.meta.sequence = sequence(inbound);
@@ -44,8 +47,7 @@ pub(super) fn keep(inbound: &str, message: &Incoming) -> Result<Draft> {
     Ok(draft)
 }
 
-/// The same message twice is kept once.
-fn id_of(headers: &str, data: &str) -> String {
+fn digest(headers: &str, data: &str) -> String {
     format!("{:016x}", json::hash_parts([headers, data].into_iter()))
 }
 
@@ -71,7 +73,8 @@ impl Work for Entrance {
                 let message = restore(event);
                 let headers = serde_json::json!(message.headers).to_string();
                 // An edit has an operator's word in place of the signature.
-                let is_edited = id_of(&headers, event.json().unwrap_or_default()) != event.meta.id;
+                let is_edited =
+                    !event.meta.id.starts_with(&digest(&headers, event.json().unwrap_or_default()));
                 outcomes.push(
                     match if is_edited { self.admit(&message) } else { self.admit_signed(&message) } {
                         Ok(mut drafts) => {

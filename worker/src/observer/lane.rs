@@ -184,7 +184,9 @@ impl Clerk {
         let (schedule, breaker) = (&desk.schedule, &desk.breaker);
         let is_stuck = desk.runs == 0 && !schedule.has_ready() && schedule.news() == 0;
         let hides_other_keys = match breaker.next_probe() {
-            None => !breaker.is_general() || self.signals.eager,
+            None => {
+                !breaker.is_general() || self.signals.eager || !breaker.is_certain() && !schedule.has_room()
+            }
             Some(probe) => !breaker.is_general() && !schedule.has_room() && probe <= Instant::now(),
         };
         schedule.has_parked()
@@ -219,7 +221,7 @@ impl Clerk {
         if pulse.revision != self.revision {
             self.revision = pulse.revision;
             self.intake.expect_queue_in(Duration::ZERO);
-            self.floor.desk.lock().breaker.probe_now(Instant::now());
+            self.floor.desk.lock().breaker.probe_soon(Instant::now());
         }
         pulse.heads.get(&self.floor.observer.options.sequence).copied().unwrap_or(0)
     }
@@ -229,6 +231,9 @@ impl Clerk {
         let mut desk = self.floor.desk.lock();
         if !desk.open {
             self.pace.restart(Instant::now(), self.lane.cursor);
+        }
+        if orders.paused {
+            desk.breaker.note_pause(Instant::now());
         }
         let is_replaying = self.floor.post.track.role == Role::Cold && !self.lane.caught_up;
         let declared_rate =

@@ -109,11 +109,13 @@ pub(crate) struct Ran {
     pub(crate) outcomes: Vec<Outcome>,
     /// To be committed with the cursor.
     pub(crate) models: Option<ModelWrites>,
+    /// How many were sent again to find the one at fault. They count against a rate.
+    pub(crate) repeats: usize,
 }
 
 impl From<Vec<Outcome>> for Ran {
     fn from(outcomes: Vec<Outcome>) -> Self {
-        Self { outcomes, models: None }
+        Self { outcomes, models: None, repeats: 0 }
     }
 }
 

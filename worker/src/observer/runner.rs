@@ -75,7 +75,11 @@ impl Desk {
         if let Some(later) = self.throttle.next().max(self.breaker.next_probe()).filter(|at| *at > now) {
             return Err(Some(later));
         }
-        let batch = self.schedule.take(if is_alone { 1 } else { batch.min(self.throttle.most()) }, now);
+        let batch = if self.breaker.probes_newest() {
+            self.schedule.take_newest(now)
+        } else {
+            self.schedule.take(if is_alone { 1 } else { batch.min(self.throttle.most()) }, now)
+        };
         self.throttle.spend(batch.len(), now);
         self.runs += 1;
         Ok(batch)
@@ -164,6 +168,7 @@ impl Floor {
             let now = Instant::now();
             outcomes().for_each(|(message, outcome)| desk.breaker.note(message, outcome, now));
             desk.schedule.parks = desk.breaker.suspects();
+            desk.throttle.spend(ran.repeats, now);
         }
         desk.runs -= 1;
         desk.runs_finished += 1;

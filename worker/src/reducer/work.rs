@@ -107,7 +107,7 @@ impl Work for Reduction {
                     writes.set(key, part.existed, model, position);
                 }
             }
-            Ok(Ran { outcomes, models: Some(writes) })
+            Ok(Ran { models: Some(writes), ..outcomes.into() })
         })
     }
 

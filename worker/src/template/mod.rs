@@ -44,6 +44,10 @@ impl Template {
         if source.contains(MARK) {
             return Err("it has a NUL character".to_owned());
         }
+        if captures_output(source) {
+            return Err("it has a `filter` block, a `set` block or a recursive loop, where values cannot be escaped; \
+                join text with `~` instead, like {% set name = data.first ~ data.last %}".to_owned());
+        }
         let mut environment = Environment::new();
         // So that an error names the field that is missing.
         environment.set_debug(true);
@@ -97,6 +101,13 @@ impl Template {
     }
 }
 
+/// What such a block makes becomes a value, with the marks in it.
+fn captures_output(source: &str) -> bool {
+    let tags = source.split("{%").skip(1).filter_map(|rest| rest.split("%}").next());
+    tags.map(|tag| tag.trim_matches(['-', '+']).split_whitespace().collect::<Vec<_>>())
+        .any(|words| matches!(words[..], ["endset" | "endfilter"] | ["for", _, _, _, .., "recursive"]))
+}
+
 /// Whether a template's own JSON is inside a string so far.
 #[derive(Default)]
 struct Quotes {
@@ -141,6 +152,7 @@ mod tests {
                 Language::Markup,
                 "<p>A&#x2f;&quot;B&quot; &amp; &lt;C&gt;</p>",
             ),
+            ("{% set x = type ~ data.up %}{{ x }}", Language::Json, r#""t..""#),
             ("{{ type }}: {{ data.name }}", Language::Text, r#"t: a/"b" & <c>"#),
         ] {
             assert_eq!(render(source, language).unwrap(), expected);
@@ -163,6 +175,9 @@ mod tests {
             ("/users/{{ data.up }}", Language::Url, r#"a value is "..""#),
             ("/users/{{ data.none }}", Language::Url, "a value is null"),
             ("{{ data.", Language::Text, "syntax error"),
+            ("{% set x %}{{ type }}{%- endset -%}{{ x }}", Language::Json, "cannot be escaped"),
+            ("{% filter upper %}{{ type }}{%endfilter%}", Language::Text, "cannot be escaped"),
+            ("{% for x in [] recursive %}{{ loop(x) }}{% endfor %}", Language::Text, "cannot be escaped"),
         ] {
             let error = render(source, language).unwrap_err();
             assert!(error.contains(cause), "{error}");

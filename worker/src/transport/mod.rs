@@ -76,23 +76,3 @@ impl<T: Transport> Carrier for T {
         Box::pin(self.check())
     }
 }
-
-/// For a broker, which takes messages one by one: keys go side by side, and a key's messages in turn.
-#[cfg(any(feature = "kafka", feature = "rabbitmq"))]
-async fn send_by_key<'a, Sent: Future<Output = Result<(), Failure>>>(
-    batch: &'a [Outgoing<'a>],
-    send: impl Fn(&'a Outgoing<'a>) -> Sent,
-) -> Result<(), Failure> {
-    let mut by_key = std::collections::BTreeMap::<_, Vec<_>>::new();
-    for (index, message) in batch.iter().enumerate() {
-        by_key.entry(message.key.as_ref().ok_or(index)).or_default().push(send(message));
-    }
-    let in_turn = async |sendings: Vec<Sent>| {
-        for sending in sendings {
-            sending.await?;
-        }
-        Ok(())
-    };
-    let keys: Vec<_> = by_key.into_values().map(in_turn).collect();
-    futures_util::future::join_all(keys).await.into_iter().collect()
-}

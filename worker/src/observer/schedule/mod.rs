@@ -201,6 +201,16 @@ impl Schedule {
         batch
     }
 
+    /// The newest event that may run, alone.
+    pub(super) fn take_newest(&mut self, now: Instant) -> Vec<Arc<Message>> {
+        let Some(slot) = self.ready.pop_last().and_then(|position| self.slots.get_mut(&position)) else {
+            return Vec::new();
+        };
+        slot.in_run = true;
+        self.running.insert(slot.message.position(), now);
+        vec![slot.message.clone()]
+    }
+
     pub(super) fn finish(
         &mut self,
         batch: &[Arc<Message>],

@@ -106,6 +106,14 @@ fn is_one_broker(error: &KafkaError) -> bool {
     error.rdkafka_error_code() == Some(rdkafka::error::RDKafkaErrorCode::BrokerTransportFailure)
 }
 
+/// A key that is not plain text, such as Java's form of an integer, is written in hex.
+fn stream_of(key: &[u8]) -> String {
+    match str::from_utf8(key) {
+        Ok(text) if !text.contains(char::is_control) => text.to_owned(),
+        _ => key.iter().fold("0x".to_owned(), |hex, byte| format!("{hex}{byte:02x}")),
+    }
+}
+
 /// A tombstone is none, since it is only there for compaction.
 fn incoming(record: &BorrowedMessage<'_>) -> Option<Incoming> {
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
@@ -122,7 +130,7 @@ fn incoming(record: &BorrowedMessage<'_>) -> Option<Incoming> {
     );
     let own = [
         Some(("idempotency-key".to_owned(), place)),
-        record.key().map(|key| (Incoming::KEY.to_owned(), text(key))),
+        record.key().map(|key| (Incoming::KEY.to_owned(), stream_of(key))),
     ];
     let incoming = Incoming::new(
         headers.chain(own.into_iter().flatten()),

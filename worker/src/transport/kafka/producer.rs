@@ -11,11 +11,7 @@ use rdkafka::{
 };
 
 use super::{ATTRIBUTE_PREFIX, Cluster, Context};
-use crate::{
-    Failure, Outgoing, Transport,
-    failure::Remedy,
-    transport::{Route, send_by_key},
-};
+use crate::{Failure, Outgoing, Transport, failure::Remedy, transport::Route};
 
 pub(crate) struct Producer {
     cluster: Cluster,
@@ -94,7 +90,10 @@ impl Producer {
 
 impl Transport for Producer {
     async fn send(&self, batch: &[Outgoing<'_>]) -> Result<(), Failure> {
-        send_by_key(batch, |message| self.produce(message)).await
+        for message in batch {
+            self.produce(message).await?;
+        }
+        Ok(())
     }
 
     async fn check(&self) -> Result<(), Failure> {

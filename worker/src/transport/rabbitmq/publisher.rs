@@ -1,11 +1,17 @@
 //! Persistent, mandatory messages, each confirmed by the broker.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use ensue_model::FailureClass;
 use lapin::{
-    BasicProperties, Channel, Confirmation, Connection,
-    options::{BasicPublishOptions, ConfirmSelectOptions},
+    BasicProperties, Channel, Confirmation, Connection, ExchangeKind,
+    options::{BasicPublishOptions, ConfirmSelectOptions, ExchangeDeclareOptions},
     types::{AMQPValue, FieldTable, ShortString},
 };
 use parking_lot::Mutex;
@@ -15,7 +21,7 @@ use super::{ATTRIBUTE_PREFIX, Broker, declare_if_missing, failure, name};
 use crate::{
     Failure, Outgoing, Transport,
     template::{Language, Template},
-    transport::{Route, send_by_key},
+    transport::Route,
 };
 
 const PERSISTENT: u8 = 2;
@@ -39,6 +45,7 @@ struct Link {
     /// Each has one message under way at a time. lapin gives a returned message to whichever confirmation comes
     /// next, so on a shared channel an unroutable one could pass as delivered.
     idle: Mutex<Vec<Channel>>,
+    is_spent: AtomicBool,
 }
 
 impl Publisher {
@@ -63,7 +70,7 @@ impl Publisher {
 
     async fn link(&self) -> Result<Arc<Link>, Failure> {
         let mut current = self.link.lock().await;
-        if let Some(link) = current.as_ref().filter(|link| link.connection.status().connected()) {
+        if let Some(link) = current.as_ref().filter(|link| link.is_usable()) {
             return Ok(link.clone());
         }
         let connection = self.broker.connect().await?;
@@ -71,7 +78,9 @@ impl Publisher {
             let declared = declare_if_missing(&connection, queue).await;
             declared.map_err(|error| Failure::unreachable(failure(error).to_string()))?;
         }
-        Ok(current.insert(Arc::new(Link { connection, idle: Mutex::default() })).clone())
+        Ok(current
+            .insert(Arc::new(Link { connection, idle: Mutex::default(), is_spent: false.into() }))
+            .clone())
     }
 
     async fn publish(&self, message: &Outgoing<'_>) -> Result<(), Failure> {
@@ -83,21 +92,37 @@ impl Publisher {
         };
         let (properties, _turn, link) =
             (properties(message)?, self.channels.acquire().await?, self.link().await?);
-        let channel = link.channel().await.map_err(failure)?;
-        let options = BasicPublishOptions { mandatory: true, immediate: false };
-        let sent =
-            channel.basic_publish(exchange.clone(), routing_key.clone(), options, &message.body, properties);
-        let confirmation = sent.await.map_err(failure)?.await.map_err(failure)?;
-        link.idle.lock().push(channel);
+        if header_bytes(message) > link.connection.configuration().frame_max() as usize {
+            return Err(Failure::invalid(
+                "its attributes and headers are too large for one of RabbitMQ's frames",
+            ));
+        }
+        let confirm = async {
+            let (channel, options) =
+                (link.channel().await?, BasicPublishOptions { mandatory: true, immediate: false });
+            let sent = channel.basic_publish(
+                exchange.clone(),
+                routing_key.clone(),
+                options,
+                &message.body,
+                properties,
+            );
+            sent.await?.await.inspect(|_| link.idle.lock().push(channel))
+        };
+        let Ok(confirmation) = tokio::time::timeout(self.broker.timeout, confirm).await else {
+            // A connection that has died in silence looks alive until its heartbeats are missed, minutes later.
+            link.is_spent.store(true, Ordering::Relaxed);
+            return Err(Failure::timeout(self.broker.timeout));
+        };
 
-        let cause = match (confirmation, &self.target) {
+        let cause = match (confirmation.map_err(failure)?, &self.target) {
             (Confirmation::Ack(None), _) => return Ok(()),
             (Confirmation::Ack(Some(_)), Target::Exchange { .. }) => {
                 format!("unroutable: no queue is bound to the exchange `{exchange}` for `{routing_key}`")
             }
             (Confirmation::Ack(Some(_)), Target::Queue(queue)) => {
                 // The next connection declares it again.
-                *self.link.lock().await = None;
+                link.is_spent.store(true, Ordering::Relaxed);
                 format!("unroutable: the queue `{queue}` is gone")
             }
             _ => "RabbitMQ did not take the message; its queue may be full".to_owned(),
@@ -108,15 +133,28 @@ impl Publisher {
 
 impl Transport for Publisher {
     async fn send(&self, batch: &[Outgoing<'_>]) -> Result<(), Failure> {
-        send_by_key(batch, |message| self.publish(message)).await
+        for message in batch {
+            self.publish(message).await?;
+        }
+        Ok(())
     }
 
     async fn check(&self) -> Result<(), Failure> {
-        self.broker.connect().await.map(drop)
+        let connection = self.broker.connect().await?;
+        let Target::Exchange { name, .. } = &self.target else { return Ok(()) };
+        // A passive declaration only looks, and ignores the kind.
+        let (kind, options) =
+            (ExchangeKind::Topic, ExchangeDeclareOptions { passive: true, ..Default::default() });
+        let channel = connection.create_channel().await.map_err(failure)?;
+        channel.exchange_declare(name.clone(), kind, options, FieldTable::default()).await.map_err(failure)
     }
 }
 
 impl Link {
+    fn is_usable(&self) -> bool {
+        self.connection.status().connected() && !self.is_spent.load(Ordering::Relaxed)
+    }
+
     async fn channel(&self) -> lapin::Result<Channel> {
         if let Some(channel) = self.idle.lock().pop().filter(|channel| channel.status().connected()) {
             return Ok(channel);
@@ -147,6 +185,14 @@ fn properties(message: &Outgoing<'_>) -> Result<BasicProperties, Failure> {
         }
     }
     Ok(properties)
+}
+
+/// At most. All properties must fit in one frame, and lapin drops the connection over any that do not.
+fn header_bytes(message: &Outgoing<'_>) -> usize {
+    const OTHER_PROPERTIES: usize = 1100;
+    const EACH: usize = ATTRIBUTE_PREFIX.len() + 6;
+    let all = message.headers.iter().chain(&message.attributes);
+    OTHER_PROPERTIES + all.map(|(name, value)| EACH + name.len() + value.len()).sum::<usize>()
 }
 
 fn short(what: &str, text: &str) -> Result<ShortString, Failure> {

@@ -9,9 +9,13 @@ tests![
     an_expired_token_stops_the_sending_until_it_is_renewed,
     one_bad_message_never_opens_the_breaker,
     a_few_bad_messages_do_not_keep_the_breaker_open,
+    a_key_that_gets_503_holds_no_other,
+    a_run_of_bad_messages_does_not_hide_the_good_ones,
+    other_operator_actions_do_not_hasten_a_probe,
     a_message_that_is_tried_reaches_the_journal_in_an_outage,
     a_dead_or_silent_destination_slows_no_other,
     a_rate_spaces_the_messages_out,
+    a_rate_counts_what_halving_sends_again,
 ];
 
 const BACKLOG: usize = 1500;
@@ -119,6 +123,45 @@ async fn a_few_bad_messages_do_not_keep_the_breaker_open(world: World) {
     worker.stop().await;
 }
 
+/// Runs until an event that comes after these, which all get this answer, is delivered.
+async fn expect_to_pass(world: &World, answer: u16, bad: impl Iterator<Item = Note>) {
+    let receiver = Receiver::start().await;
+    receiver.judge(move |body| if body.contains("\"good\"") { 200 } else { answer });
+    let destination = destination(&receiver).backoff(Backoff::fixed(HOUR));
+    let ensue = world.builder().destination(destination).build().await.unwrap();
+    ensue.publish_all(bad).await.unwrap();
+    ensue.publish(note("good1")).await.unwrap();
+    let worker = Worker::start(&ensue);
+    until(true, async || receiver.ids().contains(&"good1".to_owned())).await;
+    worker.stop().await;
+}
+
+async fn a_key_that_gets_503_holds_no_other(world: World) {
+    expect_to_pass(&world, 503, (0..12_000).map(|_| Note { stream: letters(0) })).await;
+}
+
+async fn a_run_of_bad_messages_does_not_hide_the_good_ones(world: World) {
+    expect_to_pass(&world, 500, (0..300).map(|n| Note { stream: letters(n) })).await;
+}
+
+async fn other_operator_actions_do_not_hasten_a_probe(world: World) {
+    let (receiver, other) = (Receiver::start().await, Receiver::start().await);
+    for _ in 0..3 {
+        receiver.answer((axum::http::StatusCode::TOO_MANY_REQUESTS, [("retry-after", "1800")]));
+    }
+    let program = world.builder().destination(destination(&receiver).concurrency(1));
+    let ensue =
+        program.destination(Destination::new("other", &other.url).events(["*"])).build().await.unwrap();
+    ensue.operator().pause("other").await.unwrap();
+    publish(&ensue, &["A1", "B1", "C1", "D1"]).await;
+    let worker = Worker::start(&ensue);
+    until(true, async || status(&ensue, "out").await.trouble.is_some()).await;
+    ensue.operator().resume("other").await.unwrap();
+    until(4, async || status(&ensue, "other").await.done).await;
+    worker.stop().await;
+    assert_eq!(receiver.ids(), ["A1", "B1", "C1"]);
+}
+
 async fn a_message_that_is_tried_reaches_the_journal_in_an_outage(world: World) {
     let (receiver, _down) = Receiver::not_yet_listening();
     let ensue = world.builder().destination(destination(&receiver).retries(3)).build().await.unwrap();
@@ -151,4 +194,16 @@ async fn a_rate_spaces_the_messages_out(world: World) {
     ensue.drain().await.unwrap();
     // Only a lower bound, which no slow machine can break.
     assert!(began.elapsed() > Duration::from_millis(900) && receiver.ids().len() == 42);
+}
+
+async fn a_rate_counts_what_halving_sends_again(world: World) {
+    let receiver = Receiver::start().await;
+    receiver.judge(|_| 422);
+    let destination = destination(&receiver).rate(80).batch_size(8).concurrency(1);
+    let ensue = world.builder().destination(destination).build().await.unwrap();
+    ensue.publish_all((0..32).map(|n| Note { stream: letters(n) })).await.unwrap();
+    let began = Instant::now();
+    ensue.drain().await.unwrap();
+    // Each of the first three batches sent its eight events four times over.
+    assert!(began.elapsed() > Duration::from_millis(1100) && status(&ensue, "out").await.failed == 32);
 }
