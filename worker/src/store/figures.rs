@@ -97,9 +97,11 @@ pub(crate) async fn fate(
         .texts("sequence", events.iter().map(|event| event.sequence.as_str()))
         .texts("source", events.iter().map(|event| event.source.as_str()))
         .texts("id", events.iter().map(|event| event.id.as_str()));
+    // A generation that has just been swapped out may still fold an event that the hot one lacks.
     let worst = Sql::new(
         "SELECT max(CASE
             WHEN e.serial IS NULL THEN 3
+            WHEN NOT EXISTS (SELECT 1 FROM ensue._tracks WHERE id = {track} AND role = 'live') THEN 1
             WHEN NOT {filter} OR r.serial IS NOT NULL THEN 0
             WHEN q.state = 'failed' THEN 2
             WHEN q.state IS NULL AND e.position <= (SELECT min(cursor) FROM ensue._lanes WHERE track = {track}) THEN 0
