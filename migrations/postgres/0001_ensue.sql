@@ -251,8 +251,13 @@ CREATE TABLE ensue._pollers (
     track bigint PRIMARY KEY,
     source_table text NOT NULL,
     -- JSON.
-    bookmark text,
+    bookmark text NOT NULL DEFAULT '{}',
     published bigint NOT NULL DEFAULT 0,
+    -- How often operators have asked for each. The bookmark says how many of those have been taken up.
+    polls bigint NOT NULL DEFAULT 0,
+    sweeps bigint NOT NULL DEFAULT 0,
+    resends bigint NOT NULL DEFAULT 0,
+    resend_since bigint,
     error text
 );
 
@@ -261,6 +266,8 @@ CREATE TABLE ensue._row_hashes (
     track bigint NOT NULL,
     hash bigint NOT NULL,
     key text COLLATE "C" NOT NULL,
+    -- JSON: what a poller needs to find the row again, and to publish its delete.
+    remains text,
     PRIMARY KEY (track, key)
 );
 

@@ -207,8 +207,12 @@ CREATE INDEX ensue__unsent_refused ON ensue__unsent (sink, copy) WHERE refusal I
 CREATE TABLE ensue__pollers (
     track INTEGER PRIMARY KEY,
     source_table TEXT NOT NULL,
-    bookmark TEXT,
+    bookmark TEXT NOT NULL DEFAULT '{}',
     published INTEGER NOT NULL DEFAULT 0,
+    polls INTEGER NOT NULL DEFAULT 0,
+    sweeps INTEGER NOT NULL DEFAULT 0,
+    resends INTEGER NOT NULL DEFAULT 0,
+    resend_since INTEGER,
     error TEXT
 );
 
@@ -216,6 +220,7 @@ CREATE TABLE ensue__row_hashes (
     track INTEGER NOT NULL,
     hash INTEGER NOT NULL,
     key TEXT NOT NULL,
+    remains TEXT,
     PRIMARY KEY (track, key)
 ) WITHOUT ROWID;
 

@@ -12,5 +12,5 @@ mod words;
 pub use inspection::{Diff, FieldDiff, History, KeyDiff, Step};
 pub use journal::{Attempt, Cause, Edit, FailedMessage, JournalFilter, Operation};
 pub use reducer::{Generation, Progress, ReducerStatus, SinkStatus, StoredModel};
-pub use status::{BackfillStatus, HandlerStatus, ObserverStatus, PollerStatus, Status, Switch};
+pub use status::{BackfillStatus, HandlerStatus, ObserverStatus, OddRows, PollerStatus, Status, Switch};
 pub use words::{Difference, FailureClass, GenerationState, Kind, Mode, Remedy, UnknownWord};

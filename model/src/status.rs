@@ -128,4 +128,50 @@ pub struct PollerStatus {
     pub published: u64,
     /// Why its latest poll failed, if it did.
     pub error: Option<String>,
+    /// By the source's clock, the time before which it expects no more rows. It may be a minute out of date.
+    pub cursor: Option<DateTime<Utc>>,
+    /// Whether a sweep is under way, or has been asked for. The first reading of the table is one.
+    pub sweeping: bool,
+    /// When the last sweep ended.
+    pub swept_at: Option<DateTime<Utc>>,
+    /// Rows that are not as a poller would like them.
+    pub odd_rows: OddRows,
+    /// What it works despite.
+    pub warnings: Vec<String>,
+}
+
+/// Counts of a table's odd rows, as of the latest sweep or poll that saw them. None of them hides another row.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OddRows {
+    /// Their timestamp is NULL.
+    pub null: u64,
+    /// Their timestamp is not a time.
+    pub unreadable: u64,
+    /// Their timestamp is over a minute ahead of the source's clock.
+    pub future: u64,
+    /// They cannot be made into events, and are not published.
+    pub unfit: u64,
+}
+
+impl OddRows {
+    /// Each count that is not zero, in words.
+    pub fn notes(&self) -> Vec<String> {
+        let counts = [
+            (self.null, "with a NULL timestamp"),
+            (self.unreadable, "with an unreadable timestamp"),
+            (self.future, "in the future"),
+            (self.unfit, "unfit to publish"),
+        ];
+        let note = |(count, what)| format!("{count} {} {what}", if count == 1 { "row" } else { "rows" });
+        counts.into_iter().filter(|(count, _)| *count > 0).map(note).collect()
+    }
+}
+
+impl std::ops::Add for OddRows {
+    type Output = Self;
+
+    fn add(self, more: Self) -> Self {
+        let (null, unreadable) = (self.null + more.null, self.unreadable + more.unreadable);
+        Self { null, unreadable, future: self.future + more.future, unfit: self.unfit + more.unfit }
+    }
 }

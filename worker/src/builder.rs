@@ -95,7 +95,7 @@ impl<DB: Database> Builder<DB> {
     /// Adds a poller.
     pub fn poller(mut self, poller: Poller) -> Self {
         match poller.wire() {
-            Ok(poller) => self.program.pollers.push(Arc::new(poller)),
+            Ok(poller) => self.program.pollers.push(poller),
             Err(mistake) => _ = self.first_mistake.get_or_insert(mistake),
         }
         self
@@ -147,20 +147,20 @@ impl<DB: Database> Builder<DB> {
     }
 
     /// Tries to read each poller's table and to reach each destination, broker, remote reducer and sink, and gives the
-    /// outcomes by kind and name. It changes nothing and sends no event.
-    pub async fn check_connections(&self) -> Vec<(Kind, String, Result<()>)> {
+    /// outcomes by kind and name, each with any advice. It changes nothing and sends no event.
+    pub async fn check_connections(&self) -> Vec<(Kind, String, Result<Vec<String>>)> {
         let store = Store::new(self.pool.clone(), self.connections);
         let mut outcomes = Vec::new();
         for observer in &self.program.observers {
             if let Some(probe) = observer.work.probe() {
-                outcomes.push((observer.kind, observer.name.clone(), probe.await));
+                outcomes.push((observer.kind, observer.name.clone(), probe.await.map(|()| Vec::new())));
             }
         }
         for poller in &self.program.pollers {
-            outcomes.push((Kind::Poller, poller.name.clone(), poller.try_table(&store).await));
+            outcomes.push((Kind::Poller, poller.settings.name.clone(), poller.advice(&store).await));
         }
         for mirror in &self.program.mirrors {
-            outcomes.push((Kind::Sink, mirror.name.clone(), mirror.probe().await));
+            outcomes.push((Kind::Sink, mirror.name.clone(), mirror.probe().await.map(|()| Vec::new())));
         }
         outcomes
     }

@@ -87,7 +87,7 @@ pub use self::{
     log::{Import, Imported, Publish, Published, PublishedEvent, Read},
     observer::Start,
     operator::{FinishReplay, Operator, Replay, Rollback},
-    poller::Poller,
+    poller::{Deletes, Poller, RowChange},
     reducer::{CurrentModel, NextModel, Reducer, RemoteReducer},
     sink::{SequenceSink, Sink, SinkBatch, SinkChange, SinkSwitch},
     store::Database,

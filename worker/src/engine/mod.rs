@@ -16,7 +16,7 @@ use std::{
 use tokio::sync::{Mutex, watch};
 
 use crate::{
-    Error, Result, handler::HandlerCode, inbound::Entrance, log::Draft, observer::Observer, poller::Poller,
+    Error, Result, handler::HandlerCode, inbound::Entrance, log::Draft, observer::Observer, poller::Wired,
     rule::Rules, sink::Mirror, store::Store,
 };
 
@@ -45,7 +45,7 @@ pub(crate) struct Program {
     pub(crate) observers: Vec<Arc<Observer>>,
     /// The observers that can also run inline.
     pub(crate) handlers: Vec<Arc<HandlerCode>>,
-    pub(crate) pollers: Vec<Arc<Poller>>,
+    pub(crate) pollers: Vec<Wired>,
     pub(crate) mirrors: Vec<Mirror>,
     pub(crate) entrances: Vec<Arc<Entrance>>,
     /// The destinations that have rules.
@@ -56,6 +56,10 @@ pub(crate) struct Program {
 impl Program {
     pub(crate) fn observer(&self, name: &str, version: u32) -> Option<&Arc<Observer>> {
         self.observers.iter().find(|observer| observer.name == name && observer.version == version)
+    }
+
+    pub(crate) fn poller(&self, name: &str) -> Option<&Wired> {
+        self.pollers.iter().find(|poller| poller.settings.name == name)
     }
 
     /// Refuses an event that a destination could only put in its journal.

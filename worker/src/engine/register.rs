@@ -58,8 +58,8 @@ async fn add(engine: &Engine, conn: &mut Conn<'_>, entry: &Entry) -> Result<()> 
         NewTrack { observer, version: first_version, role: Role::Live, starts_after, ends_at: None, lanes };
     let (track, _) = tracks::create(conn, new).await?;
 
-    if let Some(poller) = engine.program.pollers.iter().find(|poller| poller.name == declared.name) {
-        pollers::create(conn, track, &poller.table).await?;
+    if let Some(poller) = engine.program.poller(&declared.name) {
+        pollers::create(conn, track, &poller.settings.table).await?;
     }
     Ok(())
 }

@@ -34,8 +34,10 @@ pub(crate) fn entries(program: &Program) -> Result<Vec<Entry>> {
             entries.push(observer_entry(program, observer)?);
         }
     }
-    let pollers = program.pollers.iter();
-    entries.extend(pollers.map(|poller| plain_entry(Kind::Poller, &poller.name, &poller.sequence, None)));
+    for poller in program.pollers.iter().map(|poller| &poller.settings) {
+        let details = Details { is_outbox: poller.is_outbox, ..Details::default() };
+        entries.push(plain_entry(Kind::Poller, &poller.name, &poller.sequence, details));
+    }
     for mirror in &program.mirrors {
         entries.push(sink_entry(program, mirror)?);
     }
@@ -84,7 +86,7 @@ fn observer_entry(program: &Program, observer: &Observer) -> Result<Entry> {
         lanes: observer.options.lanes,
         mode: handler.map(|handler| handler.mode),
         sync_obstacle: handler.and_then(|handler| handler.sync_obstacle()).map(str::to_owned),
-        details: Details { indexes, keep_retired, mirrors: None, appends_to },
+        details: Details { indexes, keep_retired, appends_to, ..Details::default() },
     };
 
     if let (Some(Mode::Sync), Some(obstacle)) = (declared.mode, &declared.sync_obstacle) {
@@ -109,7 +111,7 @@ fn observer_entry(program: &Program, observer: &Observer) -> Result<Entry> {
     Ok(Entry { first_version: first.as_version(), start: observer.options.start, declared })
 }
 
-fn plain_entry(kind: Kind, name: &str, sequence: &str, mirrors: Option<&str>) -> Entry {
+fn plain_entry(kind: Kind, name: &str, sequence: &str, details: Details) -> Entry {
     let first_version = Version { number: 1, events: Filter::default(), by_stream: false };
     let declared = Declaration {
         name: name.to_owned(),
@@ -119,7 +121,7 @@ fn plain_entry(kind: Kind, name: &str, sequence: &str, mirrors: Option<&str>) ->
         lanes: 1,
         mode: None,
         sync_obstacle: None,
-        details: Details { mirrors: mirrors.map(str::to_owned), ..Details::default() },
+        details,
     };
     Entry { declared, first_version, start: Start::Beginning }
 }
@@ -138,7 +140,12 @@ fn sink_entry(program: &Program, mirror: &Mirror) -> Result<Entry> {
         _ if feeds(program, mirror, reducer, program.mirrors.len()) => {
             miswired(format!("its events come back to `{reducer}` through other reducers; break the loop"))
         }
-        _ => Ok(plain_entry(Kind::Sink, &mirror.name, &source.options.sequence, Some(reducer))),
+        _ => Ok(plain_entry(
+            Kind::Sink,
+            &mirror.name,
+            &source.options.sequence,
+            Details { mirrors: Some(reducer.clone()), ..Details::default() },
+        )),
     }
 }
 

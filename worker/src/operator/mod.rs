@@ -1,6 +1,7 @@
 //! What an operator can see and do. The dashboard and the command line are thin faces on this.
 
 mod journal;
+mod pollers;
 mod reducers;
 mod status;
 

@@ -1,45 +1,90 @@
 //! Pollers: they turn a table's changes into events.
 
-mod pass;
+mod advice;
+mod bookmark;
+mod changes;
+mod outbox;
+mod poll;
+mod reader;
 mod shape;
+mod stamps;
+mod sweep;
 
-use std::time::{Duration, Instant};
+use std::{sync::Arc, time::Duration};
 
+pub(crate) use bookmark::{Bookmark, Orders};
+pub use changes::RowChange;
+use chrono_tz::Tz;
 use ensue_model::Kind;
-use tokio::sync::watch;
+pub(crate) use reader::serve;
+use secrecy::SecretString;
 
 use crate::{
-    Error, Result, Start,
+    Error, Failure, NewEvent, Result, Start,
     names::{DEFAULT_SEQUENCE, check_text},
-    observer::Post,
-    store::{Store, pollers},
-    worker::Signals,
+    store::source::Address,
+    template::{Language, Template},
 };
 
 const MAX_BATCH: u32 = 10_000;
+const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
 
-/// Watches a table in Ensue's database by its timestamp column.
+type Map = Arc<dyn Fn(&RowChange) -> Result<Vec<NewEvent>, Failure> + Send + Sync>;
+
+/// Watches a table by its timestamp column, and sweeps it now and then for what no timestamp shows.
 ///
 /// For each row that is new, or whose watched columns have changed, it publishes `<name>.changed` on the
 /// stream `<name>-<key>`, with the row as data.
 ///
 /// ```
-/// # use ensue::Poller;
-/// let products = Poller::new("products").watch(["name", "price"]);
+/// # use ensue::{Deletes, Poller};
+/// let products = Poller::new("products").watch(["name", "price"]).deletes(Deletes::Sweep);
 /// ```
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 #[must_use]
 pub struct Poller {
     pub(crate) name: String,
     pub(crate) table: String,
     pub(crate) sequence: String,
+    source: Option<SecretString>,
+    pub(crate) is_outbox: bool,
     column: String,
+    fallback: Option<String>,
+    zone: String,
     key: Vec<String>,
+    columns: Vec<String>,
     watch: Vec<String>,
+    filter: Option<String>,
+    deletes: Option<Deletes>,
+    changed_type: String,
+    deleted_type: String,
+    stream: Option<String>,
+    map: Option<Map>,
     every: Duration,
     overlap: Duration,
+    sweep: Option<Duration>,
     batch: u32,
     start: Start,
+}
+
+/// How a poller learns of deleted rows. With any of these, a sweep also finds the rows that are gone.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Deletes {
+    /// By the sweep alone.
+    Sweep,
+    /// At the next poll, from a table that a trigger fills. The `check` command prints their SQL.
+    Trigger,
+    /// At the next poll, when this column is no longer NULL, false or 0.
+    Soft(String),
+}
+
+/// A poller whose settings have been checked.
+pub(crate) struct Wired {
+    pub(crate) settings: Poller,
+    address: Address,
+    zone: Tz,
+    stream: Option<Template>,
 }
 
 impl Poller {
@@ -48,21 +93,45 @@ impl Poller {
         let name = name.into();
         Self {
             table: name.clone(),
-            name,
             sequence: DEFAULT_SEQUENCE.to_owned(),
+            source: None,
+            is_outbox: false,
             column: "updated_at".to_owned(),
+            fallback: None,
+            zone: "UTC".to_owned(),
             key: Vec::new(),
+            columns: Vec::new(),
             watch: Vec::new(),
+            filter: None,
+            deletes: None,
+            changed_type: format!("{name}.changed"),
+            deleted_type: format!("{name}.deleted"),
+            stream: None,
+            map: None,
             every: Duration::from_secs(1),
             overlap: Duration::from_secs(5),
+            sweep: Some(Duration::from_secs(3600)),
             batch: 1000,
             start: Start::Beginning,
+            name,
         }
     }
 
-    /// The table or view to read. On PostgreSQL it may be `schema.table`.
+    /// Reads from the database at this URL, in place of Ensue's own: `postgres://`, `sqlite://`, or `mysql://`
+    /// with the feature `mysql`. It needs only the right to read.
+    pub fn source(self, url: impl Into<String>) -> Self {
+        Self { source: Some(url.into().into()), ..self }
+    }
+
+    /// The table or view to read. Except on SQLite, it may be `schema.table`.
     pub fn table(self, table: impl Into<String>) -> Self {
         Self { table: table.into(), ..self }
+    }
+
+    /// Takes the table as an outbox, whose rows are events with a `type`, `stream`, `id` and `data`. Each row is
+    /// published and then deleted, so the source needs that right too. The `check` command prints the table's SQL.
+    pub fn outbox(self, is_outbox: bool) -> Self {
+        Self { is_outbox, ..self }
     }
 
     /// The column that says when a row last changed.
@@ -70,24 +139,78 @@ impl Poller {
         Self { column: column.into(), ..self }
     }
 
+    /// The column to go by where that one is NULL, such as `created_at`.
+    pub fn fallback(self, column: impl Into<String>) -> Self {
+        Self { fallback: Some(column.into()), ..self }
+    }
+
+    /// The zone of timestamps that have none, such as `Europe/Berlin`. The default is UTC.
+    pub fn zone(self, name: impl Into<String>) -> Self {
+        Self { zone: name.into(), ..self }
+    }
+
     /// The columns that tell rows apart, in place of the primary key.
     pub fn key(self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { key: columns.into_iter().map(Into::into).collect(), ..self }
     }
 
-    /// The columns whose changes make an event. The default is all but the timestamp.
+    /// The columns to send. The default is all.
+    pub fn columns(self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { columns: columns.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// The columns whose changes make an event. The default is all that are sent, but the timestamp.
     pub fn watch(self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { watch: columns.into_iter().map(Into::into).collect(), ..self }
     }
 
-    /// The pause between polls. The default is a second.
-    pub fn every(self, every: Duration) -> Self {
-        Self { every, ..self }
+    /// A condition in the source's own SQL, such as `status <> 'draft'`. A row that stops meeting it counts as
+    /// deleted. It goes into the query as it is, so never build it from users' input.
+    pub fn filter(self, sql: impl Into<String>) -> Self {
+        Self { filter: Some(sql.into()), ..self }
     }
 
-    /// How far back each poll looks again, for transactions that committed late. The default is 5 seconds.
+    /// Publishes `<name>.deleted` for a row that is gone, with its key as data. By default deletes make no event.
+    pub fn deletes(self, deletes: Deletes) -> Self {
+        Self { deletes: Some(deletes), ..self }
+    }
+
+    /// The type of a change's event, in place of `<name>.changed`.
+    pub fn changed_type(self, event_type: impl Into<String>) -> Self {
+        Self { changed_type: event_type.into(), ..self }
+    }
+
+    /// The type of a delete's event, in place of `<name>.deleted`.
+    pub fn deleted_type(self, event_type: impl Into<String>) -> Self {
+        Self { deleted_type: event_type.into(), ..self }
+    }
+
+    /// A template for the stream, such as `order-{{ data.order_id }}`. A delete goes to its row's last stream.
+    pub fn stream(self, template: impl Into<String>) -> Self {
+        Self { stream: Some(template.into()), ..self }
+    }
+
+    /// Makes each change into any number of events of your own. One with no stream gets the row's.
+    pub fn map(
+        self,
+        events: impl Fn(&RowChange) -> Result<Vec<NewEvent>, Failure> + Send + Sync + 'static,
+    ) -> Self {
+        Self { map: Some(Arc::new(events)), ..self }
+    }
+
+    /// The pause between polls. The default is a second.
+    pub fn every(self, every: Duration) -> Self {
+        Self { every: every.min(LONGEST), ..self }
+    }
+
+    /// How far back a poll looks again, for transactions that committed late. The default is 5 seconds.
     pub fn overlap(self, overlap: Duration) -> Self {
-        Self { overlap, ..self }
+        Self { overlap: overlap.min(LONGEST), ..self }
+    }
+
+    /// The pause between sweeps. The default is an hour. With `None`, it sweeps only when asked to.
+    pub fn sweep(self, every: impl Into<Option<Duration>>) -> Self {
+        Self { sweep: every.into().map(|every| every.min(LONGEST)), ..self }
     }
 
     /// The most rows between two commits. The default is 1,000.
@@ -95,7 +218,7 @@ impl Poller {
         Self { batch: rows, ..self }
     }
 
-    /// Whether the rows that the first poll finds make events. By default they do.
+    /// Whether the rows that are there at first make events. By default they do.
     pub fn start(self, start: Start) -> Self {
         Self { start, ..self }
     }
@@ -105,62 +228,40 @@ impl Poller {
         Self { sequence: name.into(), ..self }
     }
 
-    pub(crate) async fn try_table(&self, store: &Store) -> Result<()> {
-        let conn = &mut store.connect().await?;
-        shape::Shape::of(self, conn).await?.pager.page(conn, None, None, 0).await.map(drop)
+    pub(crate) fn wire(self) -> Result<Wired> {
+        let name = self.name.clone();
+        self.checked().map_err(|cause| Error::miswired(Kind::Poller, &name, cause))
     }
 
-    pub(crate) fn wire(self) -> Result<Self> {
-        let mistake = if !(1..=MAX_BATCH).contains(&self.batch) {
-            Err(format!("its batch size must be 1 to {MAX_BATCH}, not {}", self.batch))
-        } else if self.every.is_zero() {
-            Err("`every` is zero; give it a pause".to_owned())
-        } else {
-            check_text("the table's name", &self.table)
-        };
-        mistake.map_err(|cause| Error::miswired(Kind::Poller, &self.name, cause))?;
-        Ok(self)
-    }
-}
-
-/// Polls until told to leave. Trouble with the table is this poller's alone, and it keeps trying.
-pub(crate) async fn serve(
-    poller: &Poller,
-    post: &Post,
-    mut signals: Signals,
-    polled: Option<watch::Sender<Vec<i64>>>,
-) -> Result<()> {
-    let (mut reader, mut reported) = (None, None);
-    loop {
-        let orders = *signals.orders.borrow_and_update();
-        if orders.leave.is_some() {
-            return Ok(());
+    fn checked(self) -> Result<Wired, String> {
+        check_text("the table's name", &self.table)?;
+        check_text("its type", &self.changed_type)?;
+        check_text("its deleted type", &self.deleted_type)?;
+        let shapes_rows = [&self.columns, &self.watch].iter().any(|list| !list.is_empty())
+            || self.deletes.is_some()
+            || self.filter.is_some()
+            || self.stream.is_some()
+            || self.map.is_some();
+        if !(1..=MAX_BATCH).contains(&self.batch) {
+            return Err(format!("its batch size must be 1 to {MAX_BATCH}, not {}", self.batch));
+        } else if self.every.is_zero() || self.sweep.is_some_and(|pause| pause.is_zero()) {
+            return Err(format!(
+                "`{}` is zero; give it a pause",
+                if self.every.is_zero() { "every" } else { "sweep" }
+            ));
+        } else if self.is_outbox && self.source.is_none() {
+            return Err("an outbox is for another database; give it a source, or publish by SQL".to_owned());
+        } else if self.is_outbox && (shapes_rows || self.start == Start::Now) {
+            return Err("an outbox publishes all of its rows as they are; remove the options that choose or shape them".to_owned());
         }
-        if !orders.paused {
-            let outcome = pass::step(poller, post, &mut reader).await;
-            let error = match &outcome {
-                Ok(_) => None,
-                Err(Error::LeaseLost) => return Err(Error::LeaseLost),
-                Err(error) => {
-                    post.engine.trouble.report(&poller.name, error);
-                    Some(error.to_string())
-                }
-            };
-            if reported.as_ref() != Some(&error) && report(poller, post, error.as_deref()).await.is_ok() {
-                reported = Some(error);
-            }
-            if matches!(outcome, Ok(pass::Pass::Unfinished)) {
-                continue;
-            }
-            polled.iter().for_each(|polled| polled.send_modify(|tracks| tracks.push(post.track.id)));
-        }
-        let next = Instant::now() + poller.every.min(Duration::from_secs(365 * 24 * 3600));
-        let _ = tokio::time::timeout_at(next.into(), signals.orders.changed()).await;
+        let address =
+            self.source.as_ref().map_or(Ok(Address::Own), |url| Address::parse(url, self.is_outbox))?;
+        let zone = self
+            .zone
+            .parse()
+            .map_err(|_| format!("`{}` is not a zone; name one like Europe/Berlin", self.zone))?;
+        let stream = self.stream.as_deref().map(|source| Template::new(source, Language::Text)).transpose();
+        let stream = stream.map_err(|cause| format!("its stream is not a valid template: {cause}"))?;
+        Ok(Wired { settings: self, address, zone, stream })
     }
-}
-
-async fn report(poller: &Poller, post: &Post, error: Option<&str>) -> Result<()> {
-    let mut transaction = post.engine.store.begin_chore(post.lease).await?;
-    pollers::report(&mut transaction, post.track.id, &poller.table, error).await?;
-    transaction.commit().await
 }

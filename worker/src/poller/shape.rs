@@ -1,73 +1,178 @@
-//! A table as a poller sees it: which columns are its key, and which are watched.
+//! A table as a poller sees it: which columns are its key and its timestamps, and which are sent and watched.
 
-use serde_json::value::RawValue;
+use chrono_tz::Tz;
 
-use super::Poller;
+use super::{Deletes, Poller, stamps::Stamp};
 use crate::{
     Error, Result,
-    json::{self, Fields},
-    key::{self, Key},
+    event::cloudevent,
+    json,
     names::nearest,
-    store::{
-        Conn,
-        tables::{self, Column, Pager},
-    },
+    store::source::{Column, DELETED_AT, Source, SourceRow, StampKind, Table},
 };
 
 pub(super) struct Shape {
-    pub(super) pager: Pager,
-    key: Vec<String>,
-    watched: Vec<String>,
+    pub(super) table: Table,
+    /// The timestamp column, and its fallback. These and the rest are places in the table's `values`.
+    pub(super) stamps: Vec<(usize, StampKind)>,
+    sent: Vec<usize>,
+    watched: Vec<usize>,
+    soft_delete: Option<usize>,
+    /// The trigger's table, if the poller has one and it is there. Its last value is its timestamp.
+    pub(super) deleted: Option<(Table, StampKind)>,
 }
 
-impl Shape {
-    pub(super) async fn of(poller: &Poller, conn: &mut Conn<'_>) -> Result<Self> {
-        let table = &poller.table;
-        let columns = tables::columns(conn, table).await?;
-        if columns.is_empty() {
-            return Err(Error::Wiring(format!("there is no table or view `{table}`")));
-        }
-        let find = |name: &String| {
-            columns.iter().find(|column| column.name == *name).ok_or_else(|| {
-                let hint = nearest(name, columns.iter().map(|column| column.name.as_str()));
-                let hint = hint.map(|nearest| format!("; did you mean `{nearest}`?")).unwrap_or_default();
-                Error::Wiring(format!("`{table}` has no column `{name}`{hint}"))
-            })
-        };
+/// A table's columns, to choose from.
+pub(super) struct Columns<'a> {
+    table: &'a str,
+    pub(super) all: Vec<Column>,
+}
 
-        let time = find(&poller.column)?;
-        if !time.can_hold_time(conn.dialect()) {
-            return Err(Error::Wiring(format!("the column `{}` of `{table}` is not a timestamp", time.name)));
+impl<'a> Columns<'a> {
+    pub(super) async fn of(source: &mut Source<'_>, table: &'a str) -> Result<Self> {
+        match source.columns(table).await? {
+            all if all.is_empty() => Err(Error::Wiring(format!("there is no table or view `{table}`"))),
+            all => Ok(Self { table, all }),
         }
-        let mut key = poller.key.iter().map(find).collect::<Result<Vec<_>>>()?;
+    }
+
+    pub(super) fn find(&self, name: &str) -> Result<&Column> {
+        self.all.iter().find(|column| column.name == name).ok_or_else(|| {
+            let alike = self
+                .all
+                .iter()
+                .find(|column| column.name.eq_ignore_ascii_case(name))
+                .map(|column| &*column.name);
+            let hint = alike.or_else(|| nearest(name, self.all.iter().map(|column| column.name.as_str())));
+            let hint = hint.map(|nearest| format!("; did you mean `{nearest}`?")).unwrap_or_default();
+            Error::Wiring(format!("`{}` has no column `{name}`{hint}", self.table))
+        })
+    }
+
+    /// A table that reads only its key, which is the primary one unless columns are named.
+    pub(super) fn keyed(&self, source: &Source<'_>, names: &[String]) -> Result<Table> {
+        let mut key = names.iter().map(|name| self.find(name).cloned()).collect::<Result<Vec<_>>>()?;
         if key.is_empty() {
-            key.extend(columns.iter().filter(|column| column.key_place.is_some()));
+            key.extend(self.all.iter().filter(|column| column.key_place.is_some()).cloned());
             key.sort_by_key(|column| column.key_place);
         }
         if key.is_empty() {
-            return Err(Error::Wiring(format!("`{table}` has no primary key; name its columns in `key`")));
+            return Err(Error::Wiring(format!(
+                "`{}` has no primary key; name its columns in `key`",
+                self.table
+            )));
         }
-        let mut watched = poller.watch.iter().map(find).collect::<Result<Vec<_>>>()?;
-        if watched.is_empty() {
-            watched.extend(columns.iter().filter(|column| column.name != time.name));
-        }
-        // So that listing them in another order changes no hash.
-        watched.sort_by_key(|column| &column.name);
-
-        let names = |columns: &[&Column]| columns.iter().map(|column| column.name.clone()).collect();
-        let pager = Pager::new(conn.dialect(), table, &columns, time, &key);
-        Ok(Self { pager, key: names(&key), watched: names(&watched) })
+        Ok(Table {
+            flavor: source.flavor,
+            name: self.table.to_owned(),
+            values: key.clone(),
+            key,
+            filter: None,
+        })
     }
 
-    /// A row's key, and the hash of its watched columns.
-    pub(super) fn identify(&self, row: &str) -> Result<(Key, i64), String> {
-        let fields = Fields::parse(row).map_err(|error| error.to_string())?;
-        let value = |name: &String| fields.get(name).unwrap_or("null");
+    /// Has the table read a column, and returns its place among the values.
+    pub(super) fn include(&self, table: &mut Table, name: &str) -> Result<usize> {
+        if let Some(place) = table.values.iter().position(|column| column.name == name) {
+            return Ok(place);
+        }
+        table.values.push(self.find(name)?.clone());
+        Ok(table.values.len() - 1)
+    }
 
-        let parts = self.key.iter().map(|name| serde_json::from_str(value(name)));
-        let parts: Vec<&RawValue> = parts.collect::<Result<_, _>>().map_err(|error| error.to_string())?;
-        let key = if let [part] = parts[..] { key::encode(&part)? } else { key::encode(&parts)? };
+    fn include_stamp(&self, table: &mut Table, name: &str) -> Result<(usize, StampKind)> {
+        let kind = table.flavor.stamp_kind(self.find(name)?);
+        let kind = kind.ok_or_else(|| {
+            Error::Wiring(format!("the column `{name}` of `{}` is not a time or a number", self.table))
+        })?;
+        Ok((self.include(table, name)?, kind))
+    }
+}
 
-        Ok((key.ok_or("its key is NULL or empty")?, json::hash_parts(self.watched.iter().map(value))))
+impl Shape {
+    pub(super) async fn of(poller: &Poller, source: &mut Source<'_>) -> Result<Self> {
+        let columns = Columns::of(source, &poller.table).await?;
+        let mut table = Table { filter: poller.filter.clone(), ..columns.keyed(source, &poller.key)? };
+        let stamp_names: Vec<_> = [&poller.column].into_iter().chain(&poller.fallback).collect();
+        let stamps =
+            stamp_names.iter().map(|name| columns.include_stamp(&mut table, name)).collect::<Result<_>>()?;
+
+        let mut sent: Vec<_> = poller.columns.iter().collect();
+        if sent.is_empty() {
+            sent.extend(columns.all.iter().map(|column| &column.name));
+        }
+        let mut watched: Vec<_> = poller.watch.iter().collect();
+        if watched.is_empty() {
+            watched.extend(sent.iter().filter(|name| ***name != poller.column));
+        }
+        // So that listing them in another order changes no hash.
+        watched.sort();
+        let mut include = |names: Vec<&String>| {
+            names.iter().map(|name| columns.include(&mut table, name)).collect::<Result<Vec<_>>>()
+        };
+        let (sent, watched) = (include(sent)?, include(watched)?);
+        let soft_delete =
+            if let Some(Deletes::Soft(name)) = &poller.deletes { include(vec![name])?.pop() } else { None };
+
+        let mut shape = Self { table, stamps, sent, watched, soft_delete, deleted: None };
+        if poller.deletes == Some(Deletes::Trigger) {
+            let name = shape.deleted_name();
+            let record = Columns { table: &name, all: source.columns(&name).await? };
+            if !record.all.is_empty() {
+                let mut table = record.keyed(source, &shape.key_names())?;
+                let (_, kind) = record.include_stamp(&mut table, DELETED_AT)?;
+                shape.deleted = Some((table, kind));
+            }
+        }
+        Ok(shape)
+    }
+
+    pub(super) fn deleted_name(&self) -> String {
+        format!("{}_ensue_deleted", self.table.name)
+    }
+
+    pub(super) fn key_names(&self) -> Vec<String> {
+        self.table.key.iter().map(|column| column.name.clone()).collect()
+    }
+
+    pub(super) fn stamp_columns(&self) -> Vec<&Column> {
+        self.stamps.iter().map(|(place, _)| &self.table.values[*place]).collect()
+    }
+
+    /// A string or a number is its own key, and several are a JSON array.
+    pub(super) fn key(&self, row: &SourceRow) -> String {
+        match &row.values[..self.table.key.len()] {
+            [only] => json::text(only),
+            parts => {
+                format!("[{}]", parts.iter().map(|part| json::normal(part)).collect::<Vec<_>>().join(","))
+            }
+        }
+    }
+
+    /// Whether it meets the filter, and is not marked as deleted.
+    pub(super) fn is_present(&self, row: &SourceRow) -> bool {
+        row.matches
+            && self.soft_delete.is_none_or(|place| matches!(&*row.values[place], "null" | "false" | "0"))
+    }
+
+    pub(super) fn hash(&self, row: &SourceRow) -> i64 {
+        json::hash_parts(self.watched.iter().map(|place| &*row.values[*place]))
+    }
+
+    pub(super) fn stamp(&self, row: &SourceRow, zone: Tz) -> Stamp {
+        let mut stamps = self.stamps.iter().map(|(place, _)| Stamp::read(&row.values[*place], zone));
+        stamps.find(|stamp| *stamp != Stamp::Null).unwrap_or(Stamp::Null)
+    }
+
+    pub(super) fn data(&self, row: &SourceRow) -> String {
+        self.object(row, self.sent.iter().copied())
+    }
+
+    pub(super) fn key_data(&self, row: &SourceRow) -> String {
+        self.object(row, 0..self.table.key.len())
+    }
+
+    fn object(&self, row: &SourceRow, places: impl Iterator<Item = usize>) -> String {
+        cloudevent::object(places.map(|place| (&*self.table.values[place].name, &*row.values[place])))
     }
 }

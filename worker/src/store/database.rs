@@ -106,7 +106,7 @@ fn unreachable(database: &str, cause: String) -> Error {
     Error::Unreachable { database: database.to_owned(), cause }
 }
 
-fn cause(error: &sqlx::Error) -> String {
+pub(super) fn cause(error: &sqlx::Error) -> String {
     match error {
         sqlx::Error::Database(error) => error.message().to_owned(),
         sqlx::Error::Io(error) => error.to_string(),

@@ -8,6 +8,64 @@ use crate::{Result, key::Key};
 /// Stands for a value that may be anything.
 pub(crate) const UNKNOWN: i64 = 0;
 
+/// What a poller keeps of a row.
+pub(crate) struct RowRecord {
+    pub(crate) hash: i64,
+    /// JSON.
+    pub(crate) remains: String,
+}
+
+/// The record of each key, in the keys' order.
+pub(crate) async fn records(
+    conn: &mut Conn<'_>,
+    track: i64,
+    keys: Vec<&str>,
+) -> Result<Vec<Option<RowRecord>>> {
+    Sql::new(
+        "SELECT h.hash, h.remains FROM {keys} k
+        LEFT JOIN {pg: LATERAL (SELECT * FROM ensue._row_hashes h WHERE} {sqlite: ensue._row_hashes h ON}
+            h.track = {track} AND h.key = k.name {pg: LIMIT 1) h ON TRUE}
+        ORDER BY k.n",
+    )
+    .bind("track", track)
+    .rows("keys", Rows::default().texts("name", keys))
+    .all(conn, |row| Ok(row.maybe()?.zip(row.maybe()?).map(|(hash, remains)| RowRecord { hash, remains })))
+    .await
+}
+
+/// In key order.
+pub(crate) async fn page(
+    conn: &mut Conn<'_>,
+    track: i64,
+    after: Option<&str>,
+    limit: u32,
+) -> Result<Vec<(String, RowRecord)>> {
+    // No key has a control character, so none comes between a key and this.
+    let from = after.map(|key| format!("{key}\u{1}")).unwrap_or_default();
+    Sql::new("SELECT key, hash, remains FROM ensue._row_hashes WHERE track = {track} AND key >= {from} ORDER BY key LIMIT {limit}")
+        .bind("track", track)
+        .bind("from", &from)
+        .bind("limit", limit)
+        .all(conn, |row| Ok((row.get()?, RowRecord { hash: row.get()?, remains: row.get()? })))
+        .await
+}
+
+pub(crate) async fn put_records(
+    conn: &mut Conn<'_>,
+    track: i64,
+    records: &HashMap<String, RowRecord>,
+) -> Result<()> {
+    let rows = Rows::default()
+        .texts("name", records.keys().map(String::as_str))
+        .ints("hash", records.values().map(|record| record.hash))
+        .texts("remains", records.values().map(|record| &*record.remains));
+    let sql = Sql::new(
+        "INSERT INTO ensue._row_hashes (track, key, hash, remains) SELECT {track}, name, hash, remains FROM {records} g
+        WHERE TRUE ON CONFLICT (track, key) DO UPDATE SET hash = excluded.hash, remains = excluded.remains",
+    );
+    sql.bind("track", track).rows("records", rows).execute(conn).await.map(drop)
+}
+
 /// The stored hash of each key, in the keys' order.
 pub(crate) async fn of(conn: &mut Conn<'_>, track: i64, keys: Vec<&str>) -> Result<Vec<Option<i64>>> {
     Sql::new(

@@ -31,6 +31,8 @@ pub(crate) struct Details {
     pub(crate) mirrors: Option<String>,
     /// An inbound source's sequence. The one that it follows holds the messages that it has rejected.
     pub(crate) appends_to: Option<String>,
+    /// Whether a poller reads an outbox.
+    pub(crate) is_outbox: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

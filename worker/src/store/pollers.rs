@@ -1,15 +1,21 @@
-//! What is kept for each poller: where it is, and how it fares.
+//! Each poller's bookmark, its latest error, and what operators have asked of it.
 
 use std::collections::HashMap;
 
+use chrono::{DateTime, Utc};
+
 use super::{Conn, Sql};
-use crate::Result;
+use crate::{
+    Result,
+    poller::{Bookmark, Orders},
+};
 
 pub(crate) struct PollerRow {
     pub(crate) table: String,
-    pub(crate) bookmark: Option<String>,
+    pub(crate) bookmark: Bookmark,
     pub(crate) published: u64,
     pub(crate) error: Option<String>,
+    pub(crate) asked: Orders,
 }
 
 pub(crate) async fn create(conn: &mut Conn<'_>, track: i64, table: &str) -> Result<()> {
@@ -19,28 +25,58 @@ pub(crate) async fn create(conn: &mut Conn<'_>, track: i64, table: &str) -> Resu
 
 /// By track.
 pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<HashMap<i64, PollerRow>> {
-    let rows = Sql::new("SELECT track, source_table, bookmark, published, error FROM ensue._pollers").all(
-        conn,
-        |row| {
-            let track = row.get()?;
-            Ok((
-                track,
-                PollerRow {
-                    table: row.get()?,
-                    bookmark: row.maybe()?,
-                    published: row.get()?,
-                    error: row.maybe()?,
-                },
-            ))
-        },
+    let sql = Sql::new(
+        "SELECT track, source_table, bookmark, published, error, polls, sweeps, resends FROM ensue._pollers",
     );
+    let rows = sql.all(conn, |row| {
+        let (track, table, bookmark, published, error) =
+            (row.get()?, row.get()?, row.json()?, row.get()?, row.maybe()?);
+        let asked = Orders { polls: row.get()?, sweeps: row.get()?, resends: row.get()? };
+        Ok((track, PollerRow { table, bookmark, published, error, asked }))
+    });
     Ok(rows.await?.into_iter().collect())
 }
 
-pub(crate) async fn advance(conn: &mut Conn<'_>, track: i64, bookmark: &str, published: u32) -> Result<()> {
+/// With the time that the latest order to send again starts from.
+pub(crate) async fn orders(conn: &mut Conn<'_>, track: i64) -> Result<(Orders, Option<DateTime<Utc>>)> {
+    let sql =
+        Sql::new("SELECT polls, sweeps, resends, resend_since FROM ensue._pollers WHERE track = {track}");
+    let read = |row: &mut super::Row| {
+        Ok((Orders { polls: row.get()?, sweeps: row.get()?, resends: row.get()? }, row.maybe()?))
+    };
+    sql.bind("track", track).one(conn, read).await
+}
+
+pub(crate) async fn ask(
+    conn: &mut Conn<'_>,
+    track: i64,
+    more: Orders,
+    resend_since: Option<DateTime<Utc>>,
+) -> Result<()> {
+    Sql::new(
+        "UPDATE ensue._pollers SET polls = polls + {polls}, sweeps = sweeps + {sweeps}, resends = resends + {resends},
+            resend_since = CASE WHEN {resends} > 0 THEN {since} ELSE resend_since END
+        WHERE track = {track}",
+    )
+    .bind("track", track)
+    .bind("polls", more.polls)
+    .bind("sweeps", more.sweeps)
+    .bind("resends", more.resends)
+    .bind("since", resend_since.map(|since| since.timestamp_micros()))
+    .execute(conn)
+    .await
+    .map(drop)
+}
+
+pub(crate) async fn advance(
+    conn: &mut Conn<'_>,
+    track: i64,
+    bookmark: &Bookmark,
+    published: u32,
+) -> Result<()> {
     Sql::new("UPDATE ensue._pollers SET bookmark = {bookmark}, published = published + {published} WHERE track = {track}")
         .bind("track", track)
-        .bind("bookmark", bookmark)
+        .bind("bookmark", &serde_json::json!(bookmark).to_string())
         .bind("published", published)
         .execute(conn)
         .await

@@ -174,7 +174,7 @@ impl Runnable {
         for track in tracks.iter().filter(is_fed).filter(|track| !is_paused(track)) {
             if program.observer(&track.observer, track.version).is_some() {
                 found.observers.push(track.id);
-            } else if program.pollers.iter().any(|poller| poller.name == track.observer) {
+            } else if program.poller(&track.observer).is_some() {
                 found.pollers.push(track.id);
             } else if let Some(mirror) = program.mirrors.iter().find(|mirror| mirror.name == track.observer) {
                 let sources = tracks.iter().filter(is_fed).filter(|source| source.observer == mirror.reducer);

@@ -34,7 +34,7 @@ pub(crate) async fn run(engine: Arc<Engine>, scope: Scope, stop: impl Future<Out
     let program = &engine.program;
     let observers =
         program.observers.iter().map(|observer| Ability::Code(observer.name.clone(), observer.version));
-    let pollers = program.pollers.iter().map(|poller| &poller.name);
+    let pollers = program.pollers.iter().map(|poller| &poller.settings.name);
     let others = pollers.chain(program.mirrors.iter().map(|mirror| &mirror.name));
     let everything = observers.chain(others.map(|name| Ability::Code(name.clone(), 1))).collect();
     let (abilities, polled) = match scope {

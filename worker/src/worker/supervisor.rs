@@ -254,7 +254,7 @@ async fn serve(post: Post, lane: Lane, signals: Signals, polled: Option<watch::S
                 }
                 None => lane.await?,
             }
-        } else if let Some(poller) = engine.program.pollers.iter().find(|poller| poller.name == name) {
+        } else if let Some(poller) = engine.program.poller(&name) {
             poller::serve(poller, &post, signals, polled).await?;
         } else if let Some(mirror) = engine.program.mirrors.iter().find(|mirror| mirror.name == name) {
             sink::serve(mirror, &post, signals).await?;

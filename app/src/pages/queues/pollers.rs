@@ -36,6 +36,7 @@ fn row(poller: Memo<PollerStatus>) -> AnyView {
     let name = poller.read_untracked().name.clone();
     let paused = Signal::derive(move || poller.read().paused);
     let error = Memo::new(move |_| poller.read().error.clone());
+    let warnings = Memo::new(move |_| [poller.read().odd_rows.notes(), poller.get().warnings].concat());
     view! {
         <tr data-poller=name.clone()>
             <th scope="row">
@@ -45,6 +46,7 @@ fn row(poller: Memo<PollerStatus>) -> AnyView {
                 </div>
                 <code class="preview">{move || format!("table {}", poller.read().table)}</code>
                 <Trouble text=error />
+                {move || warnings.get().into_iter().map(|text| view! { <p class="caution">{text}</p> }).collect_view()}
                 <RefusalOf subject=Subject::Named(name.clone()) />
             </th>
             <td class="count" data-count="published">{move || format::count(poller.read().published)}</td>

@@ -9,6 +9,7 @@ struct Check {
     name: String,
     ok: bool,
     detail: String,
+    warnings: Vec<String>,
 }
 
 /// A wrong config or an unreachable database ends it at once. After those, every check has its say.
@@ -31,11 +32,13 @@ pub(super) async fn perform<DB: Database>(mut setup: Setup, mut program: impl Pr
         };
         let outcome =
             outcome.map_err(|error| setup.config.places.locate(&format!("{kind} `{name}`: {error}")));
-        Check::new(format!("{kind} {name}"), outcome.map(|()| success.to_owned()))
+        let warnings = outcome.clone().unwrap_or_default();
+        Check { warnings, ..Check::new(format!("{kind} {name}"), outcome.map(|_| success.to_owned())) }
     }));
 
     let failed: Vec<_> = checks.iter().filter(|check| !check.ok).map(|check| check.name.as_str()).collect();
-    let text = table(checks.iter().map(Check::row)).trim_fmt();
+    let mut text = table(checks.iter().map(Check::row)).trim_fmt();
+    text.extend(checks.iter().flat_map(Check::notes).map(|note| format!("\n\n{note}")));
     setup.output.report(json!({ "ok": failed.is_empty(), "checks": checks }), text)?;
     if failed.is_empty() { Ok(()) } else { Err(format!("the check failed for {}", failed.join(", ")).into()) }
 }
@@ -54,10 +57,22 @@ fn tables(kind: &str, pending_sql: &str, migrates: bool) -> Result<String, Strin
 
 impl Check {
     fn new(name: String, outcome: Result<String, String>) -> Self {
-        Self { name, ok: outcome.is_ok(), detail: outcome.unwrap_or_else(|cause| cause) }
+        Self {
+            name,
+            ok: outcome.is_ok(),
+            detail: outcome.unwrap_or_else(|cause| cause),
+            warnings: Vec::new(),
+        }
     }
 
     fn row(&self) -> Vec<String> {
-        vec![if self.ok { "ok" } else { "FAILED" }.to_owned(), self.name.clone(), self.detail.clone()]
+        let first_line = self.detail.lines().next().unwrap_or_default();
+        vec![if self.ok { "ok" } else { "FAILED" }.to_owned(), self.name.clone(), first_line.to_owned()]
+    }
+
+    /// What has SQL to copy goes below the table, at the margin.
+    fn notes(&self) -> impl Iterator<Item = String> {
+        let warnings = self.warnings.iter().map(|warning| format!("warning: {}: {warning}", self.name));
+        self.detail.split_once('\n').map(|(_, sql)| sql.to_owned()).into_iter().chain(warnings)
     }
 }

@@ -54,6 +54,12 @@ pub(super) enum Action {
     Pause(steer::Named),
     /// Let a paused observer, poller or sink go on
     Resume(steer::Named),
+    /// Have a poller poll at once
+    Poll(steer::Named),
+    /// Have a poller compare its whole table with what it has published
+    Sweep(steer::Named),
+    /// Publish a poller's rows again, or send every model to a sink again
+    Resend(steer::Resend),
     /// Delete the cursor, messages and models of something that no worker has any more
     Forget(steer::Named),
     /// Run a handler over past events, or send them to a destination, in the foreground
@@ -98,6 +104,9 @@ impl Action {
             Self::Mode(switch) => switch.perform(operator, output).await,
             Self::Pause(named) => named.pause(operator, output).await,
             Self::Resume(named) => named.resume(operator, output).await,
+            Self::Poll(named) => named.poll(operator, output).await,
+            Self::Sweep(named) => named.sweep(operator, output).await,
+            Self::Resend(resend) => resend.perform(operator, output).await,
             Self::Forget(named) => named.forget(operator, output).await,
             Self::Backfill(backfill) => backfill.perform(operator, output).await,
             Self::OnReducer(command) => command.perform(operator, output).await,

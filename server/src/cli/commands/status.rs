@@ -63,6 +63,8 @@ fn observer(observer: &ObserverStatus) -> Vec<String> {
 fn poller(poller: &PollerStatus) -> Vec<String> {
     let mut notes = notices(poller.paused, poller.served);
     notes.extend(poller.error.clone());
+    notes.extend(poller.sweeping.then(|| "sweeping".to_owned()));
+    notes.extend(poller.odd_rows.notes().into_iter().chain(poller.warnings.clone()));
     vec![
         poller.name.clone(),
         poller.table.clone(),

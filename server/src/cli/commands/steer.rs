@@ -1,5 +1,6 @@
-//! Switches, pauses and forgets.
+//! Switches, pauses, forgets, and gives orders to pollers and sinks.
 
+use chrono::{DateTime, Utc};
 use clap::{Args, ValueEnum};
 use ensue::{Mode, Operator};
 use serde_json::json;
@@ -17,6 +18,15 @@ pub(in crate::cli) struct Switch {
     /// The handler
     name: String,
     mode: Choice,
+}
+
+#[derive(Args)]
+pub(in crate::cli) struct Resend {
+    /// The poller, or the sink's target as `status` shows it
+    name: String,
+    /// Only a poller's rows that are stamped from this time on: 2025-03-01 (midnight UTC) or 2025-03-01T09:30:00Z
+    #[arg(long, value_name = "TIME", value_parser = super::backfill::time)]
+    since: Option<DateTime<Utc>>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -40,9 +50,40 @@ impl Named {
         output.report(json!({ "name": self.name, "paused": false }), format!("Resumed {}.", self.name))
     }
 
+    pub(super) async fn poll(self, operator: &Operator, output: Output) -> Result {
+        operator.poll_now(&self.name).await?;
+        output.report(
+            json!({ "name": self.name, "polling": true }),
+            format!("A worker will poll {}.", self.name),
+        )
+    }
+
+    pub(super) async fn sweep(self, operator: &Operator, output: Output) -> Result {
+        operator.sweep(&self.name).await?;
+        output.report(
+            json!({ "name": self.name, "sweeping": true }),
+            format!("A worker will sweep {}.", self.name),
+        )
+    }
+
     pub(super) async fn forget(self, operator: &Operator, output: Output) -> Result {
         operator.forget(&self.name).await?;
         output.report(json!({ "name": self.name, "forgotten": true }), format!("Forgot {}.", self.name))
+    }
+}
+
+impl Resend {
+    pub(super) async fn perform(self, operator: &Operator, output: Output) -> Result {
+        let Self { name, since } = self;
+        // Only a sink's name has a colon.
+        let text = if name.contains(':') && since.is_none() {
+            operator.resend(&name).await?;
+            format!("A worker will send every model to {name} again.")
+        } else {
+            operator.resend_rows(&name, since).await?;
+            format!("A worker will publish the rows of {name} again.")
+        };
+        output.report(json!({ "name": name, "resending": true }), text)
     }
 }
 

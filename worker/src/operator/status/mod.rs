@@ -15,7 +15,7 @@ use crate::{
         figures::{self, QueueCounts},
         lanes::{self, Lane, Tally},
         observers::{self, Registered},
-        pollers,
+        pollers::{self, PollerRow},
         tracks::{self, Role, Track},
         unsent::{self, Refusals},
         workers::{self, Worker},
@@ -64,14 +64,7 @@ impl Operator {
         for observer in &tables.observers {
             let Some(track) = tables.track(observer.live_track) else { continue };
             match poller_rows.remove(&track.id) {
-                Some(row) => status.pollers.push(PollerStatus {
-                    name: observer.declared.name.clone(),
-                    table: row.table,
-                    paused: observer.paused,
-                    served: tables.is_served(track),
-                    published: row.published,
-                    error: row.error,
-                }),
+                Some(row) => status.pollers.push(tables.poller(observer, track, row)),
                 None if observer.declared.kind == Kind::Sink => {}
                 None => {
                     let backlog = tables.backlog(conn, observer, track, sample).await?;
@@ -187,6 +180,24 @@ impl Tables {
                 inline: tally.inline.unsigned_abs(),
             }),
             reducer: None,
+        }
+    }
+
+    fn poller(&self, poller: &Registered, track: &Track, row: PollerRow) -> PollerStatus {
+        let PollerRow { table, bookmark, published, error, asked } = row;
+        let is_asked = (asked.sweeps, asked.resends) != (bookmark.obeyed.sweeps, bookmark.obeyed.resends);
+        PollerStatus {
+            name: poller.declared.name.clone(),
+            table,
+            paused: poller.paused,
+            served: self.is_served(track),
+            published,
+            error,
+            cursor: bookmark.settled,
+            sweeping: bookmark.sweep.is_some() || is_asked,
+            swept_at: bookmark.swept_at,
+            odd_rows: bookmark.odd,
+            warnings: bookmark.warnings.into_iter().chain(bookmark.unfit).collect(),
         }
     }
 

@@ -36,11 +36,6 @@ pub(in crate::cli) enum OnReducer {
     History(keys::History),
     /// Rebuild a reducer's index from keys to events
     Reindex(Named),
-    /// Send every model to a sink again
-    Resend {
-        /// The sink's target, as `status` shows it
-        sink: String,
-    },
 }
 
 #[derive(Args)]
@@ -66,11 +61,6 @@ impl OnReducer {
                 operator.reindex(&name).await?;
                 let text = format!("The key index of {name} is whole.");
                 output.report(json!({ "name": name, "reindexed": true }), text)
-            }
-            Self::Resend { sink } => {
-                operator.resend(&sink).await?;
-                let text = format!("A worker will send every model to {sink} again.");
-                output.report(json!({ "name": sink, "resending": true }), text)
             }
         }
     }

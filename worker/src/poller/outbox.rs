@@ -1,0 +1,72 @@
+//! An outbox table's rows are events. Each is deleted once it is in the log, so there is no cursor for a late
+//! commit to fall behind. A crash between the two only makes a duplicate, which the log drops by its id.
+
+use super::{changes::Changes, reader::Reader, shape::Columns};
+use crate::{
+    Error, Failure, NewEvent, Result, json,
+    log::Draft,
+    store::source::{Source, SourceRow, Table},
+};
+
+const REQUIRED: [&str; 4] = ["id", "type", "stream", "data"];
+const OPTIONAL: [&str; 2] = ["correlation_id", "causation_id"];
+
+pub(super) async fn table(source: &mut Source<'_>, name: &str, key: &[String]) -> Result<Table> {
+    let columns = Columns::of(source, name).await?;
+    let mut table = columns.keyed(source, key)?;
+    for name in REQUIRED.into_iter().chain(OPTIONAL.into_iter().filter(|name| columns.find(name).is_ok())) {
+        columns.include(&mut table, name)?;
+    }
+    Ok(table)
+}
+
+impl Reader<'_> {
+    /// Moves one page to the log. Returns whether more may be waiting.
+    pub(super) async fn empty_outbox(&mut self) -> Result<bool> {
+        let settings = &self.poller.settings;
+        let table = table(&mut self.source, &settings.table, &settings.key).await?;
+        // Always from the start, so that a row which has just committed goes before later ones of its stream.
+        // Only a page that is all unfit rows is passed.
+        let (mut changes, mut sent, mut after) = (Changes::default(), Vec::new(), None);
+        loop {
+            let rows = table.by_key(&mut self.source, &[], after.as_deref(), settings.batch).await?;
+            for row in &rows {
+                match Draft::new(event(&table, row), &settings.sequence, &settings.name) {
+                    Ok(draft) => {
+                        changes.drafts.push(draft);
+                        sent.push(row.place.clone());
+                    }
+                    Err(cause) => changes.note_unfit(&row.place.join(", "), &Failure::from(cause)),
+                }
+            }
+            after =
+                rows.last().filter(|_| rows.len() == settings.batch as usize).map(|row| row.place.clone());
+            if after.is_none() || !sent.is_empty() {
+                break;
+            }
+        }
+        (self.bookmark.odd, self.bookmark.unfit) = (changes.odd, None);
+        self.commit(changes).await?;
+        let deleted = table.delete(&mut self.source, &Vec::from_iter(sent.iter().map(Vec::as_slice))).await;
+        deleted.map_err(|error| {
+            Error::Unavailable(format!("cannot delete the rows that it has published ({error})"))
+        })?;
+        Ok(after.is_some())
+    }
+}
+
+fn event(table: &Table, row: &SourceRow) -> NewEvent {
+    let json = |name: &str| {
+        let place = table.values.iter().position(|column| column.name == name)?;
+        Some(&row.values[place]).filter(|json| *json != "null").map(|json| (&table.values[place], json))
+    };
+    let text = |name| json(name).map(|(_, json)| json::text(json));
+    let mut event = NewEvent::new(text("type").unwrap_or_default()).id(text("id").unwrap_or_default());
+    (event.stream, event.correlation_id, event.causation_id) =
+        (text("stream"), text("correlation_id"), text("causation_id"));
+    match json("data") {
+        Some((column, json)) if column.holds_json() => event.json(json),
+        Some((_, text)) => event.json(json::text(text)),
+        None => event,
+    }
+}

@@ -1,0 +1,258 @@
+//! A poller at work. One task takes turns between polls and sweeps, a page at a time.
+
+use std::time::{Duration, Instant};
+
+use chrono::TimeDelta;
+use tokio::sync::watch;
+
+use super::{
+    Bookmark, Wired,
+    bookmark::{Purpose, Sweep},
+    changes::Changes,
+    shape::Shape,
+};
+use crate::{
+    Error, Result, Start,
+    log::{Numbering, append},
+    observer::Post,
+    store::{events, hashes, pollers, source::Source},
+    worker::Signals,
+};
+
+/// How often a bookmark that only time has moved is stored.
+const IDLE_SAVES: Duration = Duration::from_secs(60);
+
+/// It is dropped after an error, and the next starts from what was committed.
+pub(super) struct Reader<'a> {
+    pub(super) poller: &'a Wired,
+    pub(super) post: &'a Post,
+    pub(super) source: Source<'a>,
+    pub(super) bookmark: Bookmark,
+    /// Until then, polls read only what is new.
+    pub(super) look_back_at: Instant,
+    /// What the poll under way has spent on rows that had not changed.
+    pub(super) busy: Duration,
+    saved: (Bookmark, Instant),
+    poll_at: Instant,
+    /// Looked up for each poll, so that a change to the table needs no restart.
+    shape: Option<Shape>,
+    /// Whose turn it is, while both are under way.
+    is_sweeps_turn: bool,
+    /// Set when an order may be waiting.
+    is_plan_stale: bool,
+}
+
+/// Works until told to leave. Trouble with the source is this poller's alone, and it keeps trying.
+pub(crate) async fn serve(
+    poller: &Wired,
+    post: &Post,
+    mut signals: Signals,
+    polled: Option<watch::Sender<Vec<i64>>>,
+) -> Result<()> {
+    let (mut reader, mut reported, mut revision) = (None, None, None);
+    loop {
+        let orders = *signals.orders.borrow_and_update();
+        if orders.leave.is_some() {
+            return Ok(());
+        }
+        let has_news = revision.replace(signals.pulse.borrow_and_update().revision) != revision;
+        // Cutting a step short is as safe as a crash, and a source that is silent must not hold up a handover.
+        let outcome = tokio::select! {
+            outcome = step(poller, post, reader.take(), has_news), if !orders.paused => outcome,
+            _ = signals.orders.changed() => continue,
+        };
+        let (error, rest_until) = match outcome {
+            Ok((kept, rest_until)) => {
+                reader = Some(kept);
+                (None, rest_until)
+            }
+            Err(Error::LeaseLost) => return Err(Error::LeaseLost),
+            Err(error) => {
+                post.engine.trouble.report(&poller.settings.name, &error);
+                (
+                    Some(error.to_string()),
+                    Some(Instant::now() + poller.settings.every.min(Duration::from_secs(10))),
+                )
+            }
+        };
+        if reported.as_ref() != Some(&error) && report(poller, post, error.as_deref()).await.is_ok() {
+            reported = Some(error);
+        }
+        let Some(until) = rest_until else { continue };
+        polled.iter().for_each(|polled| polled.send_modify(|tracks| tracks.push(post.track.id)));
+        tokio::select! {
+            () = tokio::time::sleep_until(until.into()) => {}
+            _ = signals.orders.changed() => {}
+            _ = async { signals.pulse.wait_for(|pulse| Some(pulse.revision) != revision).await.is_ok() } => {}
+        }
+    }
+}
+
+/// Returns when it next has work, unless that is now.
+async fn step<'a>(
+    poller: &'a Wired,
+    post: &'a Post,
+    reader: Option<Reader<'a>>,
+    has_news: bool,
+) -> Result<(Reader<'a>, Option<Instant>)> {
+    let mut reader = match reader {
+        Some(reader) => reader,
+        None => Reader::open(poller, post).await?,
+    };
+    reader.is_plan_stale |= has_news;
+    let is_busy = if poller.settings.is_outbox {
+        reader.poll_at = Instant::now() + poller.settings.every;
+        reader.empty_outbox().await?
+    } else {
+        reader.turn().await?
+    };
+    let rest_until = (!is_busy).then_some(reader.poll_at);
+    Ok((reader, rest_until))
+}
+
+async fn report(poller: &Wired, post: &Post, error: Option<&str>) -> Result<()> {
+    let mut transaction = post.engine.store.begin_chore(post.lease).await?;
+    pollers::report(&mut transaction, post.track.id, &poller.settings.table, error).await?;
+    transaction.commit().await
+}
+
+impl<'a> Reader<'a> {
+    async fn open(poller: &'a Wired, post: &'a Post) -> Result<Self> {
+        let source = Source::open(&poller.address, &post.engine.store).await?;
+        let stored =
+            pollers::all(&mut post.engine.store.connect_for_chore().await?).await?.remove(&post.track.id);
+        let (bookmark, now) = (stored.map(|stored| stored.bookmark).unwrap_or_default(), Instant::now());
+        let (saved, busy) = ((bookmark.clone(), now), Duration::ZERO);
+        Ok(Self {
+            poller,
+            post,
+            source,
+            bookmark,
+            look_back_at: now,
+            busy,
+            saved,
+            poll_at: now,
+            shape: None,
+            is_sweeps_turn: true,
+            is_plan_stale: true,
+        })
+    }
+
+    /// Does one page. Returns whether there is more to do at once.
+    async fn turn(&mut self) -> Result<bool> {
+        let poll_is_due = self.bookmark.poll.is_none() && self.poll_at <= Instant::now();
+        let shape = match self.shape.take().filter(|_| !poll_is_due) {
+            Some(shape) => shape,
+            None => self.look_at_table().await?,
+        };
+        if std::mem::take(&mut self.is_plan_stale) || poll_is_due {
+            self.plan().await?;
+        }
+        // Until the baseline is whole, a poll would take old rows for new ones.
+        let has_baseline = !matches!(self.bookmark.sweep, Some(Sweep { purpose: Purpose::Baseline(_), .. }));
+        let is_due = |reader: &Self| reader.bookmark.poll.is_none() && reader.poll_at <= Instant::now();
+        if is_due(self) && (has_baseline || self.bookmark.settled.is_none()) {
+            self.begin_poll(&shape).await?;
+        }
+
+        let sweeps = self.bookmark.poll.is_none() || self.is_sweeps_turn || !has_baseline;
+        self.is_sweeps_turn = !self.is_sweeps_turn;
+        let changes = if let Some(sweep) = self.bookmark.sweep.take_if(|_| sweeps) {
+            let changes = self.sweep_page(&shape, sweep).await?;
+            self.is_plan_stale = self.bookmark.sweep.is_none();
+            changes
+        } else if let Some(poll) = self.bookmark.poll.take() {
+            let changes = self.poll_page(&shape, poll).await?;
+            self.poll_at = Instant::now() + self.poller.settings.every;
+            changes
+        } else {
+            Changes::default()
+        };
+        self.commit(changes).await?;
+        self.shape = Some(shape);
+        Ok(self.bookmark.poll.is_some()
+            || self.bookmark.sweep.is_some()
+            || self.is_plan_stale
+            || is_due(self))
+    }
+
+    async fn look_at_table(&mut self) -> Result<Shape> {
+        let (shape, bookmark) =
+            (Shape::of(&self.poller.settings, &mut self.source).await?, &mut self.bookmark);
+        if !bookmark.key.is_empty() && bookmark.key != shape.key_names() {
+            let before = bookmark.key.join(", ");
+            return Err(Error::Wiring(format!(
+                "its key was `{before}`; for another key, give the poller a new name"
+            )));
+        }
+        let stamps: Vec<_> = shape.stamp_columns().iter().map(|column| column.signature()).collect();
+        bookmark.poll.take_if(|_| bookmark.stamps != stamps);
+        (bookmark.key, bookmark.stamps) = (shape.key_names(), stamps);
+        Ok(shape)
+    }
+
+    /// Takes up operators' orders, and starts a sweep if one is due.
+    async fn plan(&mut self) -> Result<()> {
+        let settings = &self.poller.settings;
+        if self.bookmark.settled.is_none() {
+            let purpose = if settings.start == Start::Now {
+                Purpose::Baseline(self.clock().await?)
+            } else {
+                Purpose::Compare
+            };
+            self.bookmark.sweep = Some(Sweep { purpose, ..Sweep::default() });
+            return Ok(());
+        }
+        let conn = &mut self.post.engine.store.connect_for_chore().await?;
+        let ((asked, resend_since), now) =
+            (pollers::orders(conn, self.post.track.id).await?, events::now(conn).await?);
+        let Bookmark { obeyed, sweep, swept_at, .. } = &mut self.bookmark;
+        if std::mem::replace(&mut obeyed.polls, asked.polls) != asked.polls {
+            (self.poll_at, self.look_back_at) = (Instant::now(), Instant::now());
+        }
+        // One that is under way may be past the row that the operator has in mind, so another follows it.
+        if sweep.is_some() {
+            return Ok(());
+        }
+        let pause = settings.sweep.and_then(|pause| TimeDelta::from_std(pause).ok());
+        let is_time = pause.zip(*swept_at).is_some_and(|(pause, last)| last + pause <= now);
+        if is_time || *obeyed != asked {
+            let purpose = if obeyed.resends == asked.resends {
+                Purpose::Compare
+            } else {
+                Purpose::Resend(resend_since)
+            };
+            (*sweep, *obeyed) = (Some(Sweep { purpose, ..Sweep::default() }), asked);
+        }
+        Ok(())
+    }
+
+    pub(super) async fn commit(&mut self, mut changes: Changes) -> Result<()> {
+        self.bookmark.unfit = changes.unfit.take().or(self.bookmark.unfit.take());
+        if changes.is_empty()
+            && self.bookmark.shows_the_same_as(&self.saved.0)
+            && self.saved.1.elapsed() < IDLE_SAVES
+        {
+            return Ok(());
+        }
+        let Post { engine, track, lease } = self.post;
+        let mut transaction = engine.store.begin_chore(*lease).await?;
+        hashes::put_records(&mut transaction, track.id, &changes.put).await?;
+        hashes::remove(&mut transaction, track.id, changes.removed.iter().map(String::as_str).collect())
+            .await?;
+        // Staged, since events that may be duplicates can be counted only afterwards.
+        let may_repeat = changes.drafts.iter().any(|draft| draft.named);
+        if may_repeat {
+            append(&mut transaction, &mut changes.drafts, None, Numbering::AfterCommit).await?;
+        }
+        let published = changes.drafts.iter().filter(|draft| !draft.duplicate).count() as u32;
+        pollers::advance(&mut transaction, track.id, &self.bookmark, published).await?;
+        if !may_repeat {
+            append(&mut transaction, &mut changes.drafts, None, Numbering::Now).await?;
+        }
+        transaction.commit().await?;
+        engine.wake_worker();
+        self.saved = (self.bookmark.clone(), Instant::now());
+        Ok(())
+    }
+}

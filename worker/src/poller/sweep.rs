@@ -1,0 +1,60 @@
+//! A sweep compares the whole table with the stored hashes, a page at a time. The first reading of a table is one.
+
+use chrono::Utc;
+
+use super::{
+    bookmark::{Purpose, Stage, Sweep},
+    changes::{Changes, Comparison},
+    reader::Reader,
+    shape::Shape,
+};
+use crate::{
+    Result,
+    store::{events, hashes},
+};
+
+impl Reader<'_> {
+    /// Reads one page of the sweep under way, and moves the bookmark past it. Each page is committed before any
+    /// other is read, so neither a sweep nor a poll can publish an older state after a newer one.
+    pub(super) async fn sweep_page(&mut self, shape: &Shape, sweep: Sweep) -> Result<Changes> {
+        let (settings, store) = (&self.poller.settings, &self.post.engine.store);
+        let (limit, comparison) =
+            (settings.batch, Comparison { poller: self.poller, post: self.post, shape });
+        let (changes, next) = match sweep.stage {
+            Stage::Rows(after) => {
+                let mut rows = shape.table.by_key(&mut self.source, &[], after.as_deref(), limit).await?;
+                let now = if rows.is_empty() { Utc::now() } else { self.clock().await? };
+                let changes = comparison.rows(&rows, sweep.purpose, now).await?;
+                let seeks_deletes =
+                    settings.deletes.is_some() && !matches!(sweep.purpose, Purpose::Baseline(_));
+                match rows.len() == limit as usize {
+                    true => (changes, Some(Stage::Rows(rows.pop().map(|row| row.place)))),
+                    false => (changes, seeks_deletes.then_some(Stage::Hashes(None))),
+                }
+            }
+            Stage::Hashes(after) => {
+                let known = hashes::page(
+                    &mut store.connect_for_chore().await?,
+                    self.post.track.id,
+                    after.as_deref(),
+                    limit,
+                )
+                .await?;
+                let last = known.last().filter(|_| known.len() == limit as usize).map(|(key, _)| key.clone());
+                (
+                    comparison.absences(&mut self.source, known).await?,
+                    last.map(|key| Stage::Hashes(Some(key))),
+                )
+            }
+        };
+
+        let odd = sweep.odd + changes.odd;
+        self.bookmark.sweep = next.map(|stage| Sweep { stage, odd, ..sweep });
+        if self.bookmark.sweep.is_none() {
+            self.bookmark.swept_at = Some(events::now(&mut store.connect_for_chore().await?).await?);
+            self.bookmark.odd = odd;
+            self.bookmark.unfit.take_if(|_| odd.unfit == 0);
+        }
+        Ok(changes)
+    }
+}

@@ -1,0 +1,229 @@
+//! An application's own tables, for pollers: in Ensue's database, or in another.
+//!
+//! Every parameter and every result is text, so that one path serves three drivers and any column type.
+
+#[cfg(feature = "mysql")]
+mod mysql;
+mod postgres;
+mod sqlite;
+mod table;
+
+use std::{str::FromStr, time::Duration};
+
+use secrecy::{ExposeSecret, SecretString};
+use sqlx::{
+    AssertSqlSafe, ConnectOptions, Row as _, postgres::PgConnectOptions, sqlite::SqliteConnectOptions,
+};
+pub(crate) use table::{Column, Range, SourceRow, StampKind, Table};
+
+use super::{Dialect, Store, conn::Driver, database::cause};
+use crate::{Error, Result};
+
+const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
+const QUERY_PATIENCE: Duration = Duration::from_secs(300);
+
+/// The time column of the table that a trigger records deletes in.
+pub(crate) const DELETED_AT: &str = "ensue_deleted_at";
+
+type Texts = Vec<Vec<Option<String>>>;
+
+/// How one kind of database spells what a poller asks.
+pub(crate) trait Flavor: Send + Sync {
+    fn placeholder(&self, number: usize) -> String {
+        format!("${number}")
+    }
+
+    fn quote(&self, name: &str) -> String {
+        format!("\"{}\"", name.replace('"', "\"\""))
+    }
+
+    /// Its schema, if it names one, and its own name.
+    fn split<'a>(&self, table: &'a str) -> (Option<&'a str>, &'a str) {
+        table.split_once('.').map_or((None, table), |(schema, name)| (Some(schema), name))
+    }
+
+    fn quote_table(&self, table: &str) -> String {
+        let (schema, name) = self.split(table);
+        schema.into_iter().chain([name]).map(|part| self.quote(part)).collect::<Vec<_>>().join(".")
+    }
+
+    /// Gives each column's name, its type, its place in the primary key, and `0` if it needs an index to be polled.
+    fn columns(&self, table: &str) -> Query;
+
+    /// Gives the names of text columns that hold JSON.
+    fn json_columns(&self, _table: &str) -> Option<Query> {
+        None
+    }
+
+    /// The value as JSON text.
+    fn json(&self, column: &Column) -> String;
+
+    /// The value as text, at the database's own precision.
+    fn place(&self, column: &Column) -> String;
+
+    /// Makes such text a value again.
+    fn unplace(&self, column: &Column, placeholder: &str) -> String;
+
+    /// `(a, b) > (x, y)`, in a form that an index can serve. Each call of `value` adds a parameter.
+    fn after(&self, key: &[Column], value: &mut dyn FnMut(usize) -> String) -> String {
+        let values: Vec<_> = (0..key.len()).map(value).collect();
+        format!("({}) > ({})", table::list(key, |column| column.sql.clone()), values.join(", "))
+    }
+
+    fn stamp_kind(&self, column: &Column) -> Option<StampKind>;
+
+    /// One end of a range, from its text.
+    fn bound(&self, kind: StampKind, placeholder: &str) -> String;
+
+    /// Gives the database's clock in microseconds, unless that is this process's.
+    fn clock(&self) -> Option<&'static str>;
+
+    /// Gives when each open transaction began, in microseconds, and NULL for one that this role cannot see.
+    fn open_transactions(&self) -> Option<OpenTransactions>;
+
+    /// Makes the table `record`, and a trigger that notes each deleted key there.
+    fn trigger(&self, table: &str, record: &str, key: &[Column]) -> String;
+
+    fn outbox(&self, table: &str) -> String;
+}
+
+pub(crate) struct OpenTransactions {
+    pub(crate) query: &'static str,
+    /// Gives a row if the role may see them all.
+    pub(crate) right: &'static str,
+    pub(crate) grant: &'static str,
+}
+
+#[derive(Default)]
+pub(crate) struct Query {
+    text: String,
+    parameters: Vec<String>,
+}
+
+impl From<&str> for Query {
+    fn from(text: &str) -> Self {
+        Self { text: text.to_owned(), parameters: Vec::new() }
+    }
+}
+
+/// Where a poller's table is.
+#[derive(Clone)]
+pub(crate) enum Address {
+    Own,
+    Postgres(Box<PgConnectOptions>),
+    Sqlite(Box<SqliteConnectOptions>),
+    #[cfg(feature = "mysql")]
+    MySql(Box<sqlx::mysql::MySqlConnectOptions>),
+}
+
+impl Address {
+    /// No error repeats the URL.
+    pub(crate) fn parse(url: &SecretString, writes: bool) -> Result<Self, String> {
+        let url = url.expose_secret().trim();
+        let address = match url.split_once(':').map(|(scheme, _)| scheme) {
+            Some("postgres" | "postgresql") => {
+                PgConnectOptions::from_str(url).map(|options| Self::Postgres(options.into()))
+            }
+            Some("sqlite") => SqliteConnectOptions::from_str(url)
+                .map(|options| Self::Sqlite(options.read_only(!writes).into())),
+            #[cfg(feature = "mysql")]
+            Some("mysql" | "mariadb") => {
+                sqlx::mysql::MySqlConnectOptions::from_str(url).map(|options| Self::MySql(options.into()))
+            }
+            #[cfg(not(feature = "mysql"))]
+            Some("mysql" | "mariadb") => {
+                return Err(
+                    "its source needs a MySQL client, which this build lacks; build with `--features mysql`"
+                        .to_owned(),
+                );
+            }
+            _ => return Err("its source must start with postgres://, mysql:// or sqlite://".to_owned()),
+        };
+        address.map_err(|_| {
+            "its source is not a valid URL; write special characters in a password as %XX".to_owned()
+        })
+    }
+}
+
+/// One connection to another database, or Ensue's own pool. After an error, open a new one.
+pub(crate) struct Source<'a> {
+    pub(crate) flavor: &'static dyn Flavor,
+    link: Link<'a>,
+}
+
+enum Link<'a> {
+    Own(&'a Store),
+    Postgres(sqlx::PgConnection),
+    Sqlite(sqlx::SqliteConnection),
+    #[cfg(feature = "mysql")]
+    MySql(sqlx::MySqlConnection),
+}
+
+macro_rules! fetch {
+    ($connection:expr, $query:expr) => {{
+        let statement = $query
+            .parameters
+            .iter()
+            .fold(sqlx::query(AssertSqlSafe($query.text)), |query, text| query.bind(text));
+        let rows = statement.fetch_all($connection).await?;
+        let texts = rows.iter().map(|row| {
+            let cells = (0..row.len()).map(|index| row.try_get_unchecked::<Option<&[u8]>, _>(index));
+            cells.map(|cell| Ok(cell?.map(|bytes| String::from_utf8_lossy(bytes).into_owned()))).collect()
+        });
+        texts.collect::<Result<Texts>>()
+    }};
+}
+
+impl<'a> Source<'a> {
+    pub(crate) async fn open(address: &Address, store: &'a Store) -> Result<Self> {
+        let connect = async {
+            Ok::<(&dyn Flavor, _), sqlx::Error>(match address.clone() {
+                Address::Own if store.dialect() == Dialect::Postgres => {
+                    (&postgres::Postgres, Link::Own(store))
+                }
+                Address::Own => (&sqlite::Sqlite, Link::Own(store)),
+                Address::Postgres(options) => (
+                    &postgres::Postgres,
+                    Link::Postgres(options.disable_statement_logging().connect().await?),
+                ),
+                Address::Sqlite(options) => {
+                    (&sqlite::Sqlite, Link::Sqlite(options.disable_statement_logging().connect().await?))
+                }
+                #[cfg(feature = "mysql")]
+                Address::MySql(options) => {
+                    (&mysql::MySql, Link::MySql(options.disable_statement_logging().connect().await?))
+                }
+            })
+        };
+        let why = match tokio::time::timeout(CONNECT_PATIENCE, connect).await {
+            Ok(Ok((flavor, link))) => return Ok(Self { flavor, link }),
+            Ok(Err(error)) => cause(&error),
+            Err(_) => format!("no answer in {CONNECT_PATIENCE:?}"),
+        };
+        Err(Error::Unavailable(format!("cannot open its source: {why}")))
+    }
+
+    /// Each runs in a transaction of its own, and so sees all that has been committed.
+    pub(crate) async fn texts(&mut self, query: impl Into<Query>) -> Result<Texts> {
+        let query = query.into();
+        let fetch = async {
+            match &mut self.link {
+                Link::Own(store) => match &mut store.connect_for_chore().await?.driver {
+                    Driver::Postgres(link) => fetch!(link.connection(), query),
+                    Driver::Sqlite(link) => fetch!(link.connection(), query),
+                },
+                Link::Postgres(connection) => fetch!(connection, query),
+                Link::Sqlite(connection) => fetch!(connection, query),
+                #[cfg(feature = "mysql")]
+                Link::MySql(connection) => fetch!(connection, query),
+            }
+        };
+        match tokio::time::timeout(QUERY_PATIENCE, fetch).await {
+            Ok(Err(Error::Database(error))) => {
+                Err(Error::Unavailable(format!("cannot read its source: {}", cause(&error))))
+            }
+            Ok(outcome) => outcome,
+            Err(_) => Err(Error::Unavailable(format!("its source gave no answer in {QUERY_PATIENCE:?}"))),
+        }
+    }
+}
