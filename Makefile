@@ -2,7 +2,7 @@
 
 # The optional clients to build with. Commands that name the same ones compile nothing twice.
 FEATURES =
-ALL_FEATURES = kafka,mongodb,rabbitmq
+ALL_FEATURES = kafka,mongodb,mysql,rabbitmq
 WORKSPACE = --workspace --features '$(FEATURES)'
 BROWSER_TESTS = scripts/need npm_packages chromium -- npm --prefix end2end test
 

@@ -58,6 +58,9 @@ need_shellcheck() { have shellcheck || install_program shellcheck; }
 
 need_sqlite() { have sqlite3 || install_program sqlite sqlite3; }
 
+# These two packages start no server for the whole system.
+need_mariadb() { { have mariadbd && have mariadb; } || install_packages mariadb-server-core mariadb-client-core; }
+
 # Debian packages neither of these.
 need_mongodb() { have mongod || install_from_conda_forge mongodb; }
 need_mongoexport() { have mongoexport || install_from_conda_forge mongo-tools; }

@@ -15,14 +15,14 @@ use rdkafka::{
 use crate::{messaging::Pair, support::*};
 
 /// A new topic.
-struct Kafka {
+pub(crate) struct Kafka {
     servers: String,
     topic: String,
     mock: Option<MockCluster<'static, DefaultProducerContext>>,
 }
 
 impl Kafka {
-    async fn with_partitions(partitions: i32) -> Self {
+    pub(crate) async fn with_partitions(partitions: i32) -> Self {
         let topic = format!("test-{}", fastrand::u64(..));
         let Ok(servers) = env::var("ENSUE_TEST_KAFKA") else {
             let mock = MockCluster::new(1).unwrap();
@@ -42,12 +42,12 @@ impl Kafka {
         config
     }
 
-    fn route(&self) -> String {
+    pub(crate) fn route(&self) -> String {
         format!("url = \"kafka://{}\"\ntopic = \"{}\"\n", self.servers, self.topic)
     }
 
     /// The first records of the first partition, by a consumer that is not Ensue's.
-    async fn records(&self, count: usize) -> Vec<OwnedMessage> {
+    pub(crate) async fn records(&self, count: usize) -> Vec<OwnedMessage> {
         let consumer: StreamConsumer = self.config().set("group.id", "test").create().unwrap();
         let mut start = TopicPartitionList::new();
         start.add_partition_offset(&self.topic, 0, Offset::Beginning).unwrap();

@@ -29,6 +29,8 @@ mod journal;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod messaging;
+#[cfg(feature = "kafka")]
+mod pollers;
 #[cfg(feature = "rabbitmq")]
 mod rabbitmq;
 mod remote;

@@ -153,6 +153,10 @@ impl Reader<'_> {
 
     async fn open_transactions(&mut self) -> Open {
         let Some(how) = self.source.flavor.open_transactions() else { return Open::default() };
+        if let Some(beat) = how.beat {
+            let past = Utc::now().timestamp_millis().unsigned_abs() % beat.as_millis() as u64;
+            tokio::time::sleep(beat - Duration::from_millis(past)).await;
+        }
         let starts = self.source.texts(how.query).await.map_or(vec![None], |rows| rows.concat());
         let warning = starts.contains(&None).then(|| super::advice::blind(how.grant));
         Open { starts: starts.into_iter().filter_map(from_micros).collect(), warning }

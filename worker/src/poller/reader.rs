@@ -34,6 +34,8 @@ pub(super) struct Reader<'a> {
     pub(super) busy: Duration,
     saved: (Bookmark, Instant),
     poll_at: Instant,
+    /// Set at the start, and by an operator. A poll that is already under way does not count.
+    owes_poll: bool,
     /// Looked up for each poll, so that a change to the table needs no restart.
     shape: Option<Shape>,
     /// Whose turn it is, while both are under way.
@@ -132,6 +134,7 @@ impl<'a> Reader<'a> {
             busy,
             saved,
             poll_at: now,
+            owes_poll: true,
             shape: None,
             is_sweeps_turn: true,
             is_plan_stale: true,
@@ -140,7 +143,7 @@ impl<'a> Reader<'a> {
 
     /// Does one page. Returns whether there is more to do at once.
     async fn turn(&mut self) -> Result<bool> {
-        let poll_is_due = self.bookmark.poll.is_none() && self.poll_at <= Instant::now();
+        let poll_is_due = self.poll_is_due();
         let shape = match self.shape.take().filter(|_| !poll_is_due) {
             Some(shape) => shape,
             None => self.look_at_table().await?,
@@ -150,8 +153,10 @@ impl<'a> Reader<'a> {
         }
         // Until the baseline is whole, a poll would take old rows for new ones.
         let has_baseline = !matches!(self.bookmark.sweep, Some(Sweep { purpose: Purpose::Baseline(_), .. }));
-        let is_due = |reader: &Self| reader.bookmark.poll.is_none() && reader.poll_at <= Instant::now();
-        if is_due(self) && (has_baseline || self.bookmark.settled.is_none()) {
+        if self.poll_is_due() && (has_baseline || self.bookmark.settled.is_none()) {
+            if std::mem::take(&mut self.owes_poll) {
+                self.look_back_at = Instant::now();
+            }
             self.begin_poll(&shape).await?;
         }
 
@@ -173,7 +178,11 @@ impl<'a> Reader<'a> {
         Ok(self.bookmark.poll.is_some()
             || self.bookmark.sweep.is_some()
             || self.is_plan_stale
-            || is_due(self))
+            || self.poll_is_due())
+    }
+
+    fn poll_is_due(&self) -> bool {
+        self.bookmark.poll.is_none() && (self.owes_poll || self.poll_at <= Instant::now())
     }
 
     async fn look_at_table(&mut self) -> Result<Shape> {
@@ -207,9 +216,7 @@ impl<'a> Reader<'a> {
         let ((asked, resend_since), now) =
             (pollers::orders(conn, self.post.track.id).await?, events::now(conn).await?);
         let Bookmark { obeyed, sweep, swept_at, .. } = &mut self.bookmark;
-        if std::mem::replace(&mut obeyed.polls, asked.polls) != asked.polls {
-            (self.poll_at, self.look_back_at) = (Instant::now(), Instant::now());
-        }
+        self.owes_poll |= std::mem::replace(&mut obeyed.polls, asked.polls) != asked.polls;
         // One that is under way may be past the row that the operator has in mind, so another follows it.
         if sweep.is_some() {
             return Ok(());

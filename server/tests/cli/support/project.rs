@@ -12,7 +12,7 @@ use super::{process::Invocation, until};
 /// A user's folder, whose config files name an empty database.
 pub(crate) struct Project {
     folder: TempDir,
-    url: String,
+    pub(crate) url: String,
 }
 
 /// Evaluates `$body` with a pool of whichever kind the project has.

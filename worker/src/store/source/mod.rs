@@ -92,6 +92,8 @@ pub(crate) struct OpenTransactions {
     /// Gives a row if the role may see them all.
     pub(crate) right: &'static str,
     pub(crate) grant: &'static str,
+    /// If set, the query is to be run only at multiples of this on the clock.
+    pub(crate) beat: Option<Duration>,
 }
 
 #[derive(Default)]

@@ -1,5 +1,7 @@
 //! MySQL and MariaDB. sqlx puts each connection in UTC.
 
+use std::time::Duration;
+
 use super::{Column, DELETED_AT, Flavor, OpenTransactions, Query, StampKind, table::list};
 
 pub(super) struct MySql;
@@ -142,6 +144,8 @@ impl Flavor for MySql {
                 FROM information_schema.innodb_trx",
             right: "SELECT CAST(count(*) AS char) FROM information_schema.innodb_trx",
             grant: "GRANT PROCESS ON *.* TO its_user",
+            // InnoDB renews that list only when nobody has read it for 100 ms, so pollers read it together.
+            beat: Some(Duration::from_millis(250)),
         })
     }
 

@@ -58,6 +58,7 @@ impl Flavor for Postgres {
                     AND (xact_start IS NOT NULL OR query = '<insufficient privilege>')",
             right: "SELECT '' WHERE pg_has_role('pg_read_all_stats', 'USAGE')",
             grant: "GRANT pg_read_all_stats TO its_role",
+            beat: None,
         })
     }
 

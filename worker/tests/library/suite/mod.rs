@@ -21,6 +21,7 @@ mod reducers;
 mod remote_reducers;
 mod replays;
 mod sinks;
+mod sources;
 pub(super) mod support;
 mod swaps;
 mod workers;

@@ -1,0 +1,168 @@
+//! Pollers of another database: one of the same kind as Ensue's, and MariaDB.
+
+use ensue::{
+    Poller,
+    model::PollerStatus,
+    sqlx::{Connection, Row},
+};
+use serde_json::Value;
+
+use super::support::*;
+
+/// Declares tests that take a [`Source`] beside their world.
+macro_rules! on_each_source {
+    ($($name:ident),+ $(,)?) => {
+        mod same_kind {
+            use super::{Source, World, run};
+            $(async fn $name(world: World) {
+                let source = Source::like(&world).await;
+                super::$name(world, source).await;
+            })+
+            tests![$($name),+];
+        }
+
+        #[cfg(feature = "mysql")]
+        mod mariadb {
+            use super::{Source, World, run};
+            $(async fn $name(world: World) {
+                super::$name(world, Source::mariadb().await).await;
+            })+
+            declare_tests![ignore = "needs MariaDB: make test-servers"; $($name),+];
+        }
+    };
+}
+
+mod changes;
+mod operation;
+mod values;
+
+/// A connection to an application's database.
+struct Source {
+    url: String,
+    link: Link,
+}
+
+enum Link {
+    Sqlite(sqlx::SqliteConnection),
+    Postgres(sqlx::PgConnection),
+    #[cfg(feature = "mysql")]
+    MariaDb(sqlx::MySqlConnection),
+}
+
+impl Source {
+    async fn like(world: &World) -> Self {
+        Self::open(new_database(&world.folder).await).await
+    }
+
+    #[cfg(feature = "mysql")]
+    async fn mariadb() -> Self {
+        let server =
+            std::env::var("ENSUE_TEST_MARIADB").expect("ENSUE_TEST_MARIADB names a throwaway server");
+        let name = format!("ensue_test_{}", fastrand::u64(..));
+        Self::open(server.clone()).await.sql(&format!("CREATE DATABASE {name}")).await;
+        let mut source = Self::open(format!("{server}/{name}")).await;
+        source.sql("SET sql_mode = concat(@@sql_mode, ',ANSI_QUOTES')").await;
+        source
+    }
+
+    async fn open(url: String) -> Self {
+        let link = match &url[..5] {
+            "sqlit" => {
+                Link::Sqlite(sqlx::SqliteConnection::connect(&format!("{url}?mode=rwc")).await.unwrap())
+            }
+            #[cfg(feature = "mysql")]
+            "mysql" => Link::MariaDb(sqlx::MySqlConnection::connect(&url).await.unwrap()),
+            _ => Link::Postgres(sqlx::PgConnection::connect(&url).await.unwrap()),
+        };
+        Self { url, link }
+    }
+
+    /// The one of these that is for its kind: SQLite, PostgreSQL or MariaDB.
+    fn pick<T>(&self, [sqlite, postgres, mariadb]: [T; 3]) -> T {
+        match &self.url[..5] {
+            "sqlit" => sqlite,
+            "postg" => postgres,
+            _ => mariadb,
+        }
+    }
+
+    /// `STAMP` is the usual type for a time, and `NOW` the time. It returns each row's first column.
+    async fn sql(&mut self, sql: &str) -> Vec<String> {
+        let sql = sql.replace("STAMP", self.pick(["TEXT", "timestamptz", "datetime(6)"]));
+        let now = self.pick(["strftime('%Y-%m-%d %H:%M:%f', 'now')", "now()", "now(6)"]);
+        let sql = sqlx::raw_sql(AssertSqlSafe(sql.replace("NOW", now)));
+        macro_rules! firsts {
+            ($link:ident) => {
+                sql.fetch_all($link).await.unwrap().iter().map(|row| row.get_unchecked(0)).collect()
+            };
+        }
+        match &mut self.link {
+            Link::Sqlite(link) => firsts!(link),
+            Link::Postgres(link) => firsts!(link),
+            #[cfg(feature = "mysql")]
+            Link::MariaDb(link) => firsts!(link),
+        }
+    }
+
+    async fn insert(&mut self, table: &str, rows: impl Iterator<Item = String>) {
+        self.sql(&format!("INSERT INTO {table} VALUES ({})", rows.collect::<Vec<_>>().join("), ("))).await;
+    }
+
+    /// With these many rows, long unchanged.
+    async fn items(&mut self, rows: u32) -> Poller {
+        self.sql("CREATE TABLE items (id bigint PRIMARY KEY, name text, views bigint, updated_at STAMP)")
+            .await;
+        self.insert("items", (1..=rows).map(|id| format!("{id}, 'old', 0, '2020-01-01 00:00:00'"))).await;
+        self.poller("items").watch(["name"])
+    }
+
+    fn poller(&self, name: &str) -> Poller {
+        Poller::new(name).source(&self.url).every(Duration::from_millis(50)).sweep(None)
+    }
+}
+
+async fn program(world: &World, poller: Poller) -> Ensue<Db> {
+    world.builder().lease(Duration::from_millis(500)).poller(poller).build().await.unwrap()
+}
+
+async fn poller_status(ensue: &Ensue<Db>) -> PollerStatus {
+    ensue.operator().status().await.unwrap().pollers.remove(0)
+}
+
+async fn published(ensue: &Ensue<Db>) -> u64 {
+    poller_status(ensue).await.published
+}
+
+/// The events that one more round of polling makes.
+async fn next_events(ensue: &Ensue<Db>) -> Vec<RecordedEvent> {
+    let before = published(ensue).await as usize;
+    ensue.drain().await.unwrap();
+    assert_eq!(poller_status(ensue).await.error, None);
+    ensue.read(..).await.unwrap().split_off(before)
+}
+
+/// Each as its type and its stream.
+async fn news(ensue: &Ensue<Db>) -> Vec<String> {
+    let line = |event: RecordedEvent| format!("{} {}", event.meta.event_type, event.meta.stream.unwrap());
+    next_events(ensue).await.into_iter().map(line).collect()
+}
+
+async fn news_of_a_sweep(ensue: &Ensue<Db>) -> Vec<String> {
+    ensue.operator().sweep(&poller_status(ensue).await.name).await.unwrap();
+    news(ensue).await
+}
+
+fn data(event: &RecordedEvent) -> Value {
+    event.decode().unwrap()
+}
+
+/// What `check` says of a poller.
+async fn advice(world: &World, poller: &Poller) -> Result<Vec<String>, String> {
+    let outcome = world.builder().poller(poller.clone()).check_connections().await.remove(0).2;
+    outcome.map_err(|error| error.to_string())
+}
+
+/// Advice is a line, and then SQL.
+fn sql_of(advice: &str) -> &str {
+    advice.split_once('\n').unwrap().1
+}

@@ -1,0 +1,134 @@
+use chrono::{TimeDelta, Utc};
+use ensue::{Deletes, RowChange};
+
+use super::*;
+
+on_each_source![
+    values_keep_their_meaning,
+    odd_names_and_a_view_with_a_binary_key,
+    times_are_read_in_each_form,
+    odd_timestamps_hide_no_row_and_are_counted,
+    rows_are_shaped_by_columns_and_a_stream_or_by_a_function,
+];
+
+async fn values_keep_their_meaning(world: World, mut source: Source) {
+    let common = [
+        ("bigint", "9007199254740993", "9007199254740993"),
+        ("boolean", "TRUE", "true"),
+        ("date", "'2024-02-29'", r#""2024-02-29""#),
+        ("json", r#"'{"z": 1.50, "a": [null]}'"#, r#"{"z": 1.50, "a": [null]}"#),
+        ("text", r#"'ü "😀" 7'"#, r#""ü \"😀\" 7""#),
+        ("text", "NULL", "null"),
+        ("uuid", "'0189f7e2-7c1a-4000-8000-00000000002a'", r#""0189f7e2-7c1a-4000-8000-00000000002a""#),
+    ];
+    let decimal = ("decimal(30, 10)", "12345678901234567890.1234567890", "12345678901234567890.1234567890");
+    let own = source.pick([
+        vec![("real", "0.1", "0.1"), ("blob", "x'00ff'", r#""\\x00ff""#)],
+        vec![
+            decimal,
+            ("bytea", r"'\x00ff'", r#""\\x00ff""#),
+            ("integer[]", "'{1,NULL}'", "[1,null]"),
+            ("mood", "'glad'", r#""glad""#),
+        ],
+        vec![
+            decimal,
+            ("blob", "x'00ff'", r#""\\x00ff""#),
+            ("bigint unsigned", "18446744073709551615", "18446744073709551615"),
+            ("enum('glad')", "'glad'", r#""glad""#),
+            ("float", "0.1", "0.1"),
+        ],
+    ]);
+    if source.pick([false, true, false]) {
+        source.sql("CREATE TYPE mood AS ENUM ('glad')").await;
+    }
+    let all = || common.iter().chain(&own).enumerate();
+    let list = |part: fn(usize, &(&str, &str, &str)) -> String| {
+        all().map(|(n, column)| part(n, column)).collect::<Vec<_>>().join(",")
+    };
+    let columns = list(|n, (kind, ..)| format!("c{n} {kind}"));
+    source.sql(&format!("CREATE TABLE t ({columns}, updated_at STAMP, PRIMARY KEY (c0))")).await;
+    source.sql(&format!("INSERT INTO t VALUES ({}, NULL)", list(|_, (_, sql, _)| (*sql).to_owned()))).await;
+    let events = next_events(&program(&world, source.poller("t")).await).await;
+    let expected = list(|n, (.., json)| format!("\"c{n}\":{json}"));
+    assert_eq!(events[0].json().unwrap(), format!("{{{expected},\"updated_at\":null}}"));
+}
+
+async fn odd_names_and_a_view_with_a_binary_key(world: World, mut source: Source) {
+    let [kind, first, second] = source.pick([
+        ["BLOB", "x'00ff'", "x'01'"],
+        ["bytea", r"'\x00ff'", r"'\x01'"],
+        ["varbinary(9)", "x'00ff'", "x'01'"],
+    ]);
+    source.sql(&format!(r#"CREATE TABLE t ("it's `a` ?" {kind}, "Changed At" STAMP)"#)).await;
+    source.sql(r#"CREATE VIEW "My ""T""" AS SELECT * FROM t"#).await;
+    let poller = source.poller("odd").table(r#"My "T""#).column("Changed At").batch_size(1).overlap(HOUR);
+    assert!(advice(&world, &poller).await.unwrap_err().contains("has no primary key"));
+    let ensue = program(&world, poller.key(["it's `a` ?"]).deletes(Deletes::Sweep)).await;
+    assert_eq!(news(&ensue).await, [""; 0]);
+    source.sql(&format!("INSERT INTO t VALUES ({first}, NOW), ({second}, NOW)")).await;
+    assert_eq!(news(&ensue).await, [r"odd.changed odd-\x00ff", r"odd.changed odd-\x01"]);
+    source.sql(&format!(r#"DELETE FROM t WHERE "it's `a` ?" = {first}"#)).await;
+    assert_eq!(news_of_a_sweep(&ensue).await, [r"odd.deleted odd-\x00ff"]);
+}
+
+/// A poll finds a row of a minute ago, and leaves one of two hours ago to the sweep.
+async fn times_are_read_in_each_form(world: World, mut source: Source) {
+    let (local, west) = ("'%F %T%.6f'", ("Etc/GMT+5", -5));
+    let common = [("bigint", "%s", ("UTC", 0)), ("bigint", "%s%3f", ("UTC", 0))];
+    let own = source.pick([
+        vec![
+            ("TEXT", local, west),
+            ("DATETIME", "'%FT%T%.3fZ'", ("UTC", 0)),
+            ("TEXT", "'%FT%T-05:00'", ("UTC", -5)),
+            ("", "%s.5", ("UTC", 0)),
+        ],
+        vec![("timestamp", local, west), ("timestamptz", "'%F %T+09'", ("Etc/GMT+5", 9))],
+        vec![("datetime(6)", local, west), ("timestamp(6) NULL", local, ("Etc/GMT+5", 0))],
+    ]);
+    for (n, (kind, format, (zone, hours))) in common.into_iter().chain(own).enumerate() {
+        let ago =
+            |minutes| (Utc::now() + TimeDelta::hours(hours) - TimeDelta::minutes(minutes)).format(format);
+        source.sql(&format!("CREATE TABLE t{n} (id integer PRIMARY KEY, updated_at {kind})")).await;
+        let world = world.another().await;
+        let ensue = program(&world, source.poller("t").table(format!("t{n}")).zone(zone).overlap(HOUR)).await;
+        ensue.drain().await.unwrap();
+        source.sql(&format!("INSERT INTO t{n} VALUES (1, {}), (2, {})", ago(1), ago(120))).await;
+        assert_eq!(news(&ensue).await, ["t.changed t-1"], "{kind} {format}");
+    }
+}
+
+async fn odd_timestamps_hide_no_row_and_are_counted(world: World, mut source: Source) {
+    source.sql("CREATE TABLE t (id integer PRIMARY KEY, updated_at STAMP, created_at STAMP)").await;
+    let ensue = program(&world, source.poller("t").fallback("created_at").overlap(HOUR)).await;
+    ensue.drain().await.unwrap();
+    source
+        .sql("INSERT INTO t VALUES (1, '2999-01-01 00:00:00', NULL), (2, NULL, NOW), (3, NULL, NULL)")
+        .await;
+    assert_eq!(news(&ensue).await, ["t.changed t-1", "t.changed t-2", "t.changed t-3"]);
+    let unreadable = source.pick(["last week", "-infinity", "0000-00-00 00:00:00"]);
+    source.sql(&format!("INSERT INTO t VALUES (4, NOW, NULL), (5, '{unreadable}', NULL)")).await;
+    assert_eq!(news_of_a_sweep(&ensue).await, ["t.changed t-4", "t.changed t-5"]);
+    let odd = poller_status(&ensue).await.odd_rows;
+    assert_eq!((odd.null, odd.unreadable, odd.future, odd.unfit), (1, 1, 1, 0));
+}
+
+async fn rows_are_shaped_by_columns_and_a_stream_or_by_a_function(world: World, mut source: Source) {
+    let poller = source.items(2).await.deletes(Deletes::Sweep);
+    let shaped =
+        poller.clone().columns(["name"]).stream("named-{{ data.name }}").changed_type("a").deleted_type("b");
+    let ensue = program(&world, shaped).await;
+    assert_eq!(next_events(&ensue).await[0].json(), Some(r#"{"name":"old"}"#));
+
+    let twice = |row: &RowChange| match &*row.key {
+        "1" => Err(Failure::from("not that one")),
+        _ => Ok(vec![NewEvent::new("first"), NewEvent::new("second").stream("own")]),
+    };
+    let other_world = world.another().await;
+    let mapped = program(&other_world, poller.map(twice)).await;
+    assert_eq!(news(&mapped).await, ["first items-2", "second own"]);
+    let status = poller_status(&mapped).await;
+    assert!(status.odd_rows.unfit == 1 && status.warnings.concat().contains("not that one"), "{status:?}");
+
+    source.sql("DELETE FROM items WHERE id = 1").await;
+    assert_eq!(news_of_a_sweep(&ensue).await, ["b named-old"]);
+}
