@@ -13,11 +13,13 @@ use crate::{
     live::{Connection, Live},
     pages::{FailedPage, NotFoundPage, QueuesPage, ReducersPage, journal_size},
     paths,
+    visit::Visit,
 };
 
 #[component]
 pub fn Dashboard() -> impl IntoView {
     provide_meta_context();
+    let visit = Visit::provide();
     let live = Live::provide();
     let pages = || {
         view! {
@@ -30,7 +32,7 @@ pub fn Dashboard() -> impl IntoView {
     };
     view! {
         <Title formatter=|page| format!("{page} · Ensue") text="Dashboard" />
-        <Router base=paths::base()>
+        <Router base=visit.base>
             <Header />
             <main class="page">
                 <Notices />
@@ -45,7 +47,8 @@ fn Header() -> impl IntoView {
     let live = Live::expect();
     let failed = Memo::new(move |_| live.observers().read().iter().map(journal_size).sum::<u64>());
     let location = use_location();
-    let current = move |path| move || (location.pathname.get() == paths::href(path)).then_some("page");
+    let base = StoredValue::new(expect_context::<Visit>().base);
+    let current = move |path| move || (location.pathname.get() == base.get_value() + path).then_some("page");
     view! {
         <header class="top">
             <div class="top-inner">

@@ -16,16 +16,17 @@ pub mod paths;
 mod queries;
 #[cfg(feature = "ssr")]
 mod shell;
+mod visit;
 
 pub use live::{Reading, STREAM_LIFETIME};
 #[cfg(feature = "ssr")]
 pub use shell::{AssetNames, BrowserCode, shell};
+pub use visit::Visit;
 
 /// The browser's entry point.
 #[cfg(feature = "hydrate")]
 #[wasm_bindgen::prelude::wasm_bindgen]
 pub fn hydrate() {
     console_error_panic_hook::set_once();
-    leptos::server_fn::client::set_server_url(paths::base());
     leptos::mount::hydrate_body(layout::Dashboard);
 }

@@ -8,18 +8,18 @@ pub const PERFORM: &str = <crate::command::Perform as leptos::server_fn::ServerF
 pub const LIVE: &str = "/live";
 /// Where the style sheet and the browser's code are.
 pub const ASSETS: &str = "/assets";
+/// The sign-in page, and where its form goes.
+pub const SIGN_IN: &str = "/sign-in";
+/// Where the Sign out button posts.
+pub const SIGN_OUT: &str = "/sign-out";
 
 pub(crate) const QUEUES: &str = "/";
 pub(crate) const FAILED: &str = "/failed";
 pub(crate) const REDUCERS: &str = "/reducers";
 
-/// What comes before every path. The router, links, forms, server calls, assets and the stream all ask here.
-pub(crate) fn base() -> &'static str {
-    ""
-}
-
+/// Relative to the document's `<base>`, so that no page needs to know where it is mounted.
 pub(crate) fn href(path: &str) -> String {
-    format!("{}{path}", base())
+    format!(".{path}")
 }
 
 /// A link with those of the parameters that have a value.

@@ -1,7 +1,7 @@
 use leptos::prelude::*;
 use leptos_meta::MetaTags;
 
-use crate::{layout::Dashboard, paths};
+use crate::{Visit, layout::Dashboard, paths};
 
 /// The names of the files that the server offers under [`paths::ASSETS`].
 #[derive(Debug, Clone, Copy)]
@@ -23,13 +23,14 @@ pub struct BrowserCode {
     pub wasm: &'static str,
 }
 
-/// The whole document. The context must hold an [`ensue::Operator`] and a [`Reading`](crate::Reading).
+/// The whole document. The context must hold an [`ensue::Operator`], a [`Reading`](crate::Reading) and a [`Visit`].
 pub fn shell(assets: AssetNames) -> impl IntoView {
     view! {
         <!DOCTYPE html>
         <html lang="en">
             <head>
                 <meta charset="utf-8" />
+                <base href=expect_context::<Visit>().base + "/" />
                 <meta name="viewport" content="width=device-width, initial-scale=1" />
                 <link rel="icon" href=asset(assets.icon) />
                 <link rel="stylesheet" href=asset(assets.style) />

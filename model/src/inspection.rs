@@ -7,6 +7,7 @@ use crate::Difference;
 
 /// What a swap would change, from one snapshot.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 pub struct Diff {
     /// Models that only the cold generation has.
     pub added: u64,
@@ -26,6 +27,7 @@ pub struct Diff {
 
 /// One key that differs.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 pub struct KeyDiff {
     /// The key.
     pub key: String,
@@ -37,6 +39,7 @@ pub struct KeyDiff {
 
 /// One field that differs. Its values are JSON text, and absent where that side lacks it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 pub struct FieldDiff {
     /// Like `address.city` or `lines[0].price`. It is empty for a model that has no fields.
     pub path: String,
@@ -48,6 +51,7 @@ pub struct FieldDiff {
 
 /// How one key's model came to be.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 pub struct History {
     /// How many events the key has had.
     pub events: u64,
@@ -59,6 +63,7 @@ pub struct History {
 
 /// One event, and the model after it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 pub struct Step {
     /// The event's position.
     pub position: i64,

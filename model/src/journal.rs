@@ -5,6 +5,7 @@ use crate::{FailureClass, Remedy};
 
 /// Which failed messages to list, retry or discard. Every part that is set must match.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[serde(default)]
 pub struct JournalFilter {
     /// The observer's name.
@@ -35,6 +36,7 @@ impl JournalFilter {
 
 /// The failed messages that have one cause.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 pub struct Cause {
     /// The observer that failed on them.
     pub observer: String,
@@ -60,6 +62,7 @@ impl Cause {
 
 /// A retry or a discard of failed messages. It is stored, and workers carry it out.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 pub struct Operation {
     /// Names it.
     pub id: i64,
@@ -88,6 +91,7 @@ impl Operation {
 
 /// A message in the journal, or one that waits for its next attempt.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 pub struct FailedMessage {
     /// Names the message for as long as it is unfinished.
     pub id: i64,
@@ -126,6 +130,7 @@ impl FailedMessage {
 
 /// Data that one observer gets in place of an event's own. The event itself never changes.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 pub struct Edit {
     /// Counts a message's edits from 1.
     pub number: u32,
@@ -139,6 +144,7 @@ pub struct Edit {
 
 /// One failed attempt at a message.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 pub struct Attempt {
     /// When it ended.
     pub at: DateTime<Utc>,

@@ -5,6 +5,7 @@ use crate::GenerationState;
 
 /// A reducer's versions and generations.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 pub struct ReducerStatus {
     /// The versions in the program that registered last, lowest first. A replay builds the highest unless
     /// told otherwise.
@@ -31,6 +32,7 @@ impl ReducerStatus {
 
 /// One build of a reducer's collection.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 pub struct Generation {
     /// Counts a reducer's generations from 1.
     pub number: u32,
@@ -68,6 +70,7 @@ pub struct Generation {
 
 /// How far a replay has come. It counts every event of the sequence, matched or not.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 pub struct Progress {
     /// Events passed.
     pub done: u64,
@@ -81,6 +84,7 @@ pub struct Progress {
 
 /// One sink of a reducer.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 pub struct SinkStatus {
     /// Its target, such as `mongodb:shop.customers`, by which operators name it.
     pub name: String,
@@ -102,6 +106,7 @@ pub struct SinkStatus {
 
 /// A model as it is stored.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 pub struct StoredModel {
     /// Its key.
     pub key: String,

@@ -5,6 +5,7 @@ use crate::{Kind, Mode, ReducerStatus};
 
 /// Everything that is registered in a database, and how far along it is.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 pub struct Status {
     /// Handlers, reducers, destinations and inbound sources, by name.
     pub observers: Vec<ObserverStatus>,
@@ -27,6 +28,7 @@ impl Status {
 
 /// One observer and its queue. A reducer's figures are those of its hot generation.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 pub struct ObserverStatus {
     /// Its name.
     pub name: String,
@@ -76,6 +78,7 @@ pub struct ObserverStatus {
 
 /// An unfinished backfill.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 pub struct BackfillStatus {
     /// Its first position.
     pub from: i64,
@@ -89,6 +92,7 @@ pub struct BackfillStatus {
 
 /// A handler's mode, and where it comes from.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 pub struct HandlerStatus {
     /// The mode in force.
     pub mode: Mode,
@@ -104,6 +108,7 @@ pub struct HandlerStatus {
 
 /// An operator's choice of mode.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 pub struct Switch {
     /// The chosen mode.
     pub mode: Mode,
@@ -115,6 +120,7 @@ pub struct Switch {
 
 /// One poller.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 pub struct PollerStatus {
     /// Its name.
     pub name: String,
@@ -142,6 +148,7 @@ pub struct PollerStatus {
 
 /// Counts of a table's odd rows, as of the latest sweep or poll that saw them. None of them hides another row.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 pub struct OddRows {
     /// Their timestamp is NULL.
     pub null: u64,

@@ -79,8 +79,11 @@ impl From<ensue::Error> for Refusal {
 #[server(prefix = "/functions", endpoint = "perform")]
 pub async fn perform(command: String) -> Result<String, Refusal> {
     let command: Command = serde_json::from_str(&command).map_err(Refusal::because)?;
-    let outcome = command.run(&expect_context()).await;
     let subject = Some(command.subject());
+    if !expect_context::<crate::Visit>().may_act {
+        return Err(Refusal { subject, ..Refusal::because("Only an operator may do this") });
+    }
+    let outcome = command.run(&expect_context()).await;
     outcome.map_err(|error| match error {
         ensue::Error::ConsentNeeded(reason) => {
             Refusal { subject, reason, needs_consent: Some(Box::new(command)) }

@@ -16,7 +16,7 @@ use axum::{
     routing::{get, post},
 };
 use ensue::Operator;
-use ensue_app::paths;
+use ensue_app::{Visit, paths};
 use leptos::prelude::provide_context;
 use tower_http::set_header::SetResponseHeaderLayer;
 
@@ -65,6 +65,10 @@ struct Dashboard {
     feed: Feed,
 }
 
+fn visit() -> Visit {
+    Visit { base: String::new(), user: None, may_act: true }
+}
+
 /// Waits for all of the page's data, since a page that is streamed in pieces needs a script to assemble it.
 async fn page(State(Dashboard { operator, .. }): State<Dashboard>, request: Request) -> Response {
     let reading = feed::read(&operator).await;
@@ -72,6 +76,7 @@ async fn page(State(Dashboard { operator, .. }): State<Dashboard>, request: Requ
     let context = move || {
         provide_context(operator.clone());
         provide_context(reading.clone());
+        provide_context(visit());
     };
     let render = leptos_axum::render_app_async_with_context(context, || ensue_app::shell(assets::names()));
     let response = render(request).await;
@@ -83,7 +88,10 @@ async fn server_function(
     request: Request,
 ) -> Response {
     let changes_something = request.uri().path() == paths::PERFORM;
-    let context = move || provide_context(operator.clone());
+    let context = move || {
+        provide_context(operator.clone());
+        provide_context(visit());
+    };
     let response = leptos_axum::handle_server_fns_with_context(context, request).await.into_response();
     if changes_something {
         feed.refresh();

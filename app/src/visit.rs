@@ -1,0 +1,24 @@
+use leptos::prelude::*;
+use serde::{Deserialize, Serialize};
+
+/// Who is looking at a page, and where it is mounted. The server gives one with every request.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Visit {
+    /// What the browser puts before every path: empty, or like `/ops/ensue`.
+    pub base: String,
+    /// The name under which they signed in here, if they did, and so can sign out.
+    pub user: Option<String>,
+    /// Whether they are an operator, and not just a viewer.
+    pub may_act: bool,
+}
+
+impl Visit {
+    /// Carries the server's value over to the browser.
+    pub(crate) fn provide() -> Self {
+        let visit = SharedValue::new(expect_context::<Self>).into_inner();
+        provide_context(visit.clone());
+        #[cfg(feature = "hydrate")]
+        leptos::server_fn::client::set_server_url(visit.base.clone().leak());
+        visit
+    }
+}
