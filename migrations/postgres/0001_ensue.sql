@@ -43,6 +43,9 @@ CREATE TABLE ensue._events (
 );
 CREATE UNIQUE INDEX _events_by_position ON ensue._events (sequence, position) WHERE position IS NOT NULL;
 CREATE INDEX _events_by_stream ON ensue._events (sequence, stream, version) WHERE stream IS NOT NULL;
+-- Only events that follow from another pay for these two.
+CREATE INDEX _events_by_correlation ON ensue._events (correlation_id) WHERE correlation_id IS NOT NULL;
+CREATE INDEX _events_by_cause ON ensue._events (causation_id) WHERE causation_id IS NOT NULL;
 CREATE INDEX _events_staged ON ensue._events (sequence, serial) WHERE position IS NULL;
 
 -- Observers ----------------------------------------------------------------------------------------------
@@ -117,6 +120,9 @@ CREATE TABLE ensue._lanes (
     inline bigint NOT NULL DEFAULT 0,
     skipped bigint NOT NULL DEFAULT 0,
     models bigint NOT NULL DEFAULT 0,
+    failures bigint NOT NULL DEFAULT 0,
+    runs bigint NOT NULL DEFAULT 0,
+    run_micros bigint NOT NULL DEFAULT 0,
     -- Positions a second.
     pace bigint NOT NULL DEFAULT 0,
     trouble text,
@@ -161,6 +167,13 @@ CREATE TABLE ensue._operations (
     filter text NOT NULL
 );
 
+-- Without this, an event that was given up would look like one that is done.
+CREATE TABLE ensue._discards (
+    track bigint NOT NULL,
+    position bigint NOT NULL,
+    PRIMARY KEY (track, position)
+);
+
 CREATE TABLE ensue._edits (
     track bigint NOT NULL,
     position bigint NOT NULL,
@@ -197,15 +210,34 @@ CREATE TABLE ensue._workers (
     -- JSON: what it has the code for.
     abilities text NOT NULL,
     started_at bigint NOT NULL,
-    expires_at bigint NOT NULL
+    beat_at bigint NOT NULL,
+    expires_at bigint NOT NULL,
+    process bigint NOT NULL,
+    host text NOT NULL
 );
 
 CREATE TABLE ensue._audit (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     at bigint NOT NULL,
+    -- Whether it changed which generation is hot.
+    is_swap boolean NOT NULL,
     who text NOT NULL,
+    name text COLLATE "C",
     what text NOT NULL
 );
+CREATE INDEX _audit_by_name ON ensue._audit (name, id);
+
+-- What each lane did in each minute of the last day.
+CREATE TABLE ensue._activity (
+    minute bigint NOT NULL,
+    lane bigint NOT NULL,
+    done bigint NOT NULL,
+    failures bigint NOT NULL,
+    runs bigint NOT NULL,
+    run_micros bigint NOT NULL,
+    observer text COLLATE "C" NOT NULL,
+    PRIMARY KEY (minute, lane)
+) WITH (fillfactor = 70);
 
 -- Reducers -----------------------------------------------------------------------------------------------
 

@@ -34,6 +34,8 @@ CREATE TABLE ensue__events (
 );
 CREATE UNIQUE INDEX ensue__events_by_position ON ensue__events (sequence, position);
 CREATE INDEX ensue__events_by_stream ON ensue__events (sequence, stream, version) WHERE stream IS NOT NULL;
+CREATE INDEX ensue__events_by_correlation ON ensue__events (correlation_id) WHERE correlation_id IS NOT NULL;
+CREATE INDEX ensue__events_by_cause ON ensue__events (causation_id) WHERE causation_id IS NOT NULL;
 
 CREATE TABLE ensue__revision (revision INTEGER NOT NULL);
 INSERT INTO ensue__revision VALUES (1);
@@ -94,6 +96,9 @@ CREATE TABLE ensue__lanes (
     inline INTEGER NOT NULL DEFAULT 0,
     skipped INTEGER NOT NULL DEFAULT 0,
     models INTEGER NOT NULL DEFAULT 0,
+    failures INTEGER NOT NULL DEFAULT 0,
+    runs INTEGER NOT NULL DEFAULT 0,
+    run_micros INTEGER NOT NULL DEFAULT 0,
     pace INTEGER NOT NULL DEFAULT 0,
     trouble TEXT,
     UNIQUE (track, number)
@@ -130,6 +135,12 @@ CREATE TABLE ensue__operations (
     filter TEXT NOT NULL
 );
 
+CREATE TABLE ensue__discards (
+    track INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    PRIMARY KEY (track, position)
+) WITHOUT ROWID;
+
 CREATE TABLE ensue__edits (
     track INTEGER NOT NULL,
     position INTEGER NOT NULL,
@@ -164,15 +175,32 @@ CREATE TABLE ensue__workers (
     id TEXT PRIMARY KEY,
     abilities TEXT NOT NULL,
     started_at INTEGER NOT NULL,
-    expires_at INTEGER NOT NULL
+    beat_at INTEGER NOT NULL,
+    expires_at INTEGER NOT NULL,
+    process INTEGER NOT NULL,
+    host TEXT NOT NULL
 ) WITHOUT ROWID;
 
 CREATE TABLE ensue__audit (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     at INTEGER NOT NULL,
+    is_swap INTEGER NOT NULL,
     who TEXT NOT NULL,
+    name TEXT,
     what TEXT NOT NULL
 );
+CREATE INDEX ensue__audit_by_name ON ensue__audit (name, id);
+
+CREATE TABLE ensue__activity (
+    minute INTEGER NOT NULL,
+    lane INTEGER NOT NULL,
+    done INTEGER NOT NULL,
+    failures INTEGER NOT NULL,
+    runs INTEGER NOT NULL,
+    run_micros INTEGER NOT NULL,
+    observer TEXT NOT NULL,
+    PRIMARY KEY (minute, lane)
+) WITHOUT ROWID;
 
 CREATE TABLE ensue__key_events (
     track INTEGER NOT NULL,

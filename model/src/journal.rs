@@ -1,3 +1,5 @@
+use std::fmt;
+
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +14,9 @@ pub struct JournalFilter {
     pub observer: Option<String>,
     /// One message, by its [`FailedMessage::id`].
     pub id: Option<i64>,
+    /// Several messages, by their ids.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ids: Option<Vec<i64>>,
     /// The key that the observer orders by.
     pub key: Option<String>,
     /// An event type, or a pattern that ends in `*`.
@@ -31,6 +36,27 @@ impl JournalFilter {
     /// One failed message.
     pub fn message(id: i64) -> Self {
         Self { id: Some(id), ..Self::default() }
+    }
+}
+
+/// In words that follow "messages": `of billing with the key order-7`. It is empty if the filter selects all.
+impl fmt::Display for JournalFilter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let ids = |ids: &Vec<i64>| ids.iter().map(i64::to_string).collect::<Vec<_>>().join(", ");
+        let traits = [
+            self.id.map(|id| format!("the id {id}")),
+            self.ids.as_ref().map(|some| format!("the ids {}", ids(some))),
+            self.key.as_ref().map(|key| format!("the key {key}")),
+            self.event_type.as_ref().map(|event_type| format!("the type {event_type}")),
+            self.cause.as_ref().map(|cause| format!("the cause “{cause}”")),
+            self.class.filter(|_| self.cause.is_none()).map(|class| format!("the class {class}")),
+        ];
+        let traits = traits.into_iter().flatten().reduce(|all, more| format!("{all} and {more}"));
+        let parts = [
+            self.observer.as_ref().map(|name| format!("of {name}")),
+            traits.map(|all| format!("with {all}")),
+        ];
+        f.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join(" "))
     }
 }
 
@@ -99,7 +125,9 @@ pub struct FailedMessage {
     pub observer: String,
     /// For a reducer, the generation that failed on it.
     pub generation: Option<u32>,
-    /// The event's position in the observer's sequence.
+    /// The sequence that the event is in.
+    pub sequence: String,
+    /// The event's position there.
     pub position: i64,
     /// The key that it holds up, unless it is unordered.
     pub key: Option<String>,

@@ -5,12 +5,22 @@
 
 mod inspection;
 mod journal;
+mod log;
+mod records;
 mod reducer;
 mod status;
 mod words;
 
 pub use inspection::{Diff, FieldDiff, History, KeyDiff, Step};
 pub use journal::{Attempt, Cause, Edit, FailedMessage, JournalFilter, Operation};
+pub use log::{
+    EventFilter, EventPage, EventStory, LoggedEvent, Outcome, QueuePage, QueuedMessage, Relative,
+    SequenceStatus,
+};
+pub use records::{Activity, AuditEntry, AuditFilter, LaneStatus, Recent, WorkerStatus};
 pub use reducer::{Generation, Progress, ReducerStatus, SinkStatus, StoredModel};
 pub use status::{BackfillStatus, HandlerStatus, ObserverStatus, OddRows, PollerStatus, Status, Switch};
-pub use words::{Difference, FailureClass, GenerationState, Kind, Mode, Remedy, UnknownWord};
+pub use words::{
+    Difference, FailureClass, GenerationState, Handling, Kind, MessageState, Mode, Period, Remedy,
+    UnknownWord,
+};

@@ -1,7 +1,7 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use crate::{Kind, Mode, ReducerStatus};
+use crate::{Kind, Mode, Recent, ReducerStatus, SequenceStatus};
 
 /// Everything that is registered in a database, and how far along it is.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -11,6 +11,8 @@ pub struct Status {
     pub observers: Vec<ObserverStatus>,
     /// Pollers, by name.
     pub pollers: Vec<PollerStatus>,
+    /// The sequences that have events, by name.
+    pub sequences: Vec<SequenceStatus>,
     /// How many workers are alive.
     pub workers: u64,
     /// The median time of the latest few `publish` calls in the process that answered, if it made any.
@@ -62,6 +64,14 @@ pub struct ObserverStatus {
     pub done: u64,
     /// Events that a reducer passed over because they have no key.
     pub skipped: u64,
+    /// Attempts that have failed so far.
+    pub failures: u64,
+    /// Attempts made on workers so far, failed or not.
+    pub runs: u64,
+    /// The time that those took. A batch counts once.
+    pub run_micros: u64,
+    /// Its last half hour.
+    pub recent: Recent,
     /// When the oldest waiting event was recorded.
     pub waiting_since: Option<DateTime<Utc>>,
     /// What keeps it from going on through no fault of an event, such as a receiver that is down.

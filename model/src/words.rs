@@ -141,3 +141,53 @@ vocabulary! {
         Discard = "discard",
     }
 }
+
+vocabulary! {
+    /// Where an unfinished event is in a queue.
+    MessageState {
+        /// Yet to run.
+        Waiting = "waiting",
+        /// Being retried now, or running for over a second.
+        Running = "running",
+        /// Waiting for its next attempt.
+        Retrying = "retrying",
+        /// Behind an unfinished earlier event of its key.
+        Held = "held",
+        /// In the journal.
+        Failed = "failed",
+    }
+}
+
+vocabulary! {
+    /// How an event stands with an observer.
+    Handling {
+        /// Yet to run, or running for under a second.
+        Waiting = "waiting",
+        /// Being retried now, or running for over a second.
+        Running = "running",
+        /// Waiting for its next attempt.
+        Retrying = "retrying",
+        /// Behind an unfinished earlier event of its key.
+        Held = "held",
+        /// In the journal.
+        Failed = "failed",
+        /// Finished. A reducer with a key of its own also finishes an event by finding that it has no key.
+        Done = "done",
+        /// Given up by an operator.
+        Discarded = "discarded",
+        /// Passed over by a reducer, because it has no stream.
+        Skipped = "skipped",
+        /// Older than the observer, and not covered by a backfill.
+        Earlier = "earlier",
+    }
+}
+
+vocabulary! {
+    /// How far back a chart looks.
+    Period {
+        /// 60 stretches of a minute.
+        Hour = "hour",
+        /// 72 stretches of 20 minutes.
+        Day = "day",
+    }
+}

@@ -91,8 +91,9 @@ impl Floor {
     pub(super) async fn run(self: Arc<Self>) {
         loop {
             let (batch, wary) = self.next_batch().await;
+            let began = Instant::now();
             let Some(ran) = self.run_batch(&batch, wary).await else { return };
-            self.report(&batch, ran);
+            self.report(&batch, ran, began.elapsed());
             // Work that never waits must still let other tasks in.
             tokio::task::coop::consume_budget().await;
         }
@@ -159,10 +160,11 @@ impl Floor {
         transaction.commit().await
     }
 
-    fn report(&self, batch: &[Arc<Message>], ran: Ran) {
+    fn report(&self, batch: &[Arc<Message>], ran: Ran, took: Duration) {
         let outcomes = || batch.iter().zip(&ran.outcomes);
-        let verdicts = outcomes().map(|(message, outcome)| self.judge(message, outcome)).collect();
+        let verdicts: Vec<_> = outcomes().map(|(message, outcome)| self.judge(message, outcome)).collect();
         let mut desk = self.desk.lock();
+        desk.schedule.count_run(&verdicts, took);
         let was_suspect = desk.breaker.suspects();
         if self.observer.kind == Kind::Destination {
             let now = Instant::now();

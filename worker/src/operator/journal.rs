@@ -2,16 +2,20 @@
 
 use ensue_model::{Cause, FailedMessage, JournalFilter, Kind, Operation, Remedy};
 
-use super::{Action, MAX_PAGE, Operator, find};
+use super::{Action, MAX_PAGE, Operator, find, refuse_nul};
 use crate::{
     Error, NewEvent, Result,
+    names::excerpt,
     store::{
         Conn,
+        audit::Deed,
         journal::{self, Selection},
         observers::Registered,
         operations, unsent,
     },
 };
+
+const AUDIT_BYTES: usize = 1000;
 
 impl Operator {
     /// A page of the journal, newest first. For the next, give the id of the last message as `before`.
@@ -68,7 +72,7 @@ impl Operator {
         let mut action = self.begin().await?;
         check(&mut action.conn, filter).await?;
         let count = journal::make_due(&mut action.conn, filter).await?;
-        action.commit(format!("ended the wait of {count} messages matching {}", describe(filter))).await?;
+        action.commit_about(filter, "ended the wait of", count).await?;
         Ok(count)
     }
 
@@ -89,8 +93,14 @@ impl Operator {
             )));
         }
         journal::add_edit(&mut action.conn, id, json.trim(), &self.who).await?;
-        action.record(&format!("edited message {id} of {}", message.observer)).await?;
-        action.apply(Remedy::Retry, &JournalFilter::message(id)).await
+        let what = format!("edited message {id} of {}", message.observer);
+        action.record(Deed { name: Some(&message.observer), what: &what, is_swap: false }).await?;
+        action
+            .apply(
+                Remedy::Retry,
+                &JournalFilter { observer: Some(message.observer), ..JournalFilter::message(id) },
+            )
+            .await
     }
 
     /// How far a retry or a discard has come. The latest 1,000 are kept.
@@ -117,8 +127,14 @@ impl Action<'_> {
         operations::set_total(conn, id, total).await?;
         let operation = operation(conn, id).await?;
         let verb = if remedy == Remedy::Retry { "retried" } else { "discarded" };
-        self.commit(format!("{verb} {total} failed messages matching {}", describe(filter))).await?;
+        self.commit_about(filter, verb, total).await?;
         Ok(operation)
+    }
+
+    async fn commit_about(self, filter: &JournalFilter, verb: &str, count: u64) -> Result<()> {
+        let what = format!("{verb} {count} {} {filter}", if count == 1 { "message" } else { "messages" });
+        let what = excerpt(what.trim_end(), AUDIT_BYTES);
+        self.commit_deed(Deed { name: filter.observer.as_deref(), what: &what, is_swap: false }).await
     }
 }
 
@@ -137,18 +153,9 @@ async fn operation(conn: &mut Conn<'_>, id: i64) -> Result<Operation> {
 
 /// A misspelt name must not look like an empty journal.
 async fn check(conn: &mut Conn<'_>, filter: &JournalFilter) -> Result<Option<Registered>> {
-    if [&filter.key, &filter.event_type, &filter.cause].into_iter().flatten().any(|text| text.contains('\0'))
-    {
-        return Err(Error::Refused("a filter cannot have a NUL character".to_owned()));
-    }
+    refuse_nul([&filter.key, &filter.event_type, &filter.cause].map(Option::as_deref))?;
     match &filter.observer {
         Some(name) => find(conn, name, None).await.map(Some),
         None => Ok(None),
     }
-}
-
-fn describe(filter: &JournalFilter) -> String {
-    let mut parts = serde_json::json!(filter);
-    parts.as_object_mut().into_iter().for_each(|parts| parts.retain(|_, value| !value.is_null()));
-    parts.to_string()
 }

@@ -1,9 +1,14 @@
 //! What an operator can see and do. The dashboard and the command line are thin faces on this.
 
+mod activity;
 mod journal;
+mod log;
 mod pollers;
+mod queues;
+mod records;
 mod reducers;
 mod status;
+mod story;
 
 use std::sync::Arc;
 
@@ -15,7 +20,9 @@ use crate::{
     engine::Engine,
     names::nearest,
     store::{
-        Conn, collections, events,
+        Conn,
+        audit::{self, Deed},
+        collections, events,
         observers::{self, Registered},
         tracks, workers,
     },
@@ -61,7 +68,9 @@ impl Operator {
             return Err(Error::Refused(format!("`{handler}` cannot be sync: {obstacle}")));
         }
         observers::set_switch(&mut action.conn, handler, mode, &self.who).await?;
-        action.commit(format!("switched {handler} to {}", mode.map_or("its default", Mode::as_str))).await
+        action
+            .commit(handler, format!("switched {handler} to {}", mode.map_or("its default", Mode::as_str)))
+            .await
     }
 
     /// Stops an observer, poller, sink or inbound source. Runs that are under way finish, and nothing is lost.
@@ -100,7 +109,7 @@ impl Operator {
             }
             observers::delete(conn, &declared.name).await?;
         }
-        action.commit(format!("forgot {name}")).await
+        action.commit(name, format!("forgot {name}")).await
     }
 
     pub(crate) async fn begin(&self) -> Result<Action<'_>> {
@@ -115,18 +124,27 @@ impl Operator {
             return Ok(());
         }
         observers::set_paused(&mut action.conn, name, paused).await?;
-        action.commit(format!("{} {name}", if paused { "paused" } else { "resumed" })).await
+        action.commit(name, format!("{} {name}", if paused { "paused" } else { "resumed" })).await
     }
 }
 
 impl Action<'_> {
-    pub(crate) async fn commit(mut self, what: String) -> Result<()> {
-        self.record(&what).await?;
+    /// Records what was done to the thing with this name.
+    pub(crate) async fn commit(self, name: &str, what: String) -> Result<()> {
+        self.commit_deed(Deed { name: Some(name), what: &what, is_swap: false }).await
+    }
+
+    async fn commit_swap(self, reducer: &str, what: String) -> Result<()> {
+        self.commit_deed(Deed { name: Some(reducer), what: &what, is_swap: true }).await
+    }
+
+    async fn commit_deed(mut self, deed: Deed<'_>) -> Result<()> {
+        self.record(deed).await?;
         self.commit_unrecorded().await
     }
 
-    async fn record(&mut self, what: &str) -> Result<()> {
-        observers::audit(&mut self.conn, &self.operator.who, what).await
+    async fn record(&mut self, deed: Deed<'_>) -> Result<()> {
+        audit::add(&mut self.conn, &self.operator.who, deed).await
     }
 
     /// For a step of an action that is recorded as a whole.
@@ -134,6 +152,14 @@ impl Action<'_> {
         self.conn.commit().await?;
         self.operator.engine.note_change();
         Ok(())
+    }
+}
+
+/// PostgreSQL would answer with an error about its encoding.
+fn refuse_nul<'a>(texts: impl IntoIterator<Item = Option<&'a str>>) -> Result<()> {
+    match texts.into_iter().flatten().any(|text| text.contains('\0')) {
+        true => Err(Error::Refused("a filter cannot have a NUL character".to_owned())),
+        false => Ok(()),
     }
 }
 

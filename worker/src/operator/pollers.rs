@@ -57,6 +57,6 @@ impl Operator {
             since = since.min(earlier);
         }
         pollers::ask(conn, track, more, since).await?;
-        action.commit(what).await
+        action.commit(poller, what).await
     }
 }

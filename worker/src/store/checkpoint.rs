@@ -8,7 +8,7 @@ use std::{
 use ensue_model::{FailureClass, Mode};
 
 use super::{
-    Conn, Rows, Sql,
+    Conn, Rows, Sql, activity,
     lanes::{Lane, Tally},
     models::{self, ModelWrites},
     queue::State,
@@ -61,6 +61,7 @@ pub(crate) async fn write(conn: &mut Conn<'_>, lane: &Lane, checkpoint: &Checkpo
     if !advance(conn, lane, checkpoint).await? {
         return Ok(());
     }
+    activity::add(conn, lane.lease.lane, checkpoint.tally).await?;
     let track = lane.track;
     if !checkpoint.finished_rows.is_empty() {
         let positions = Rows::default().ints("wanted", checkpoint.finished_rows.iter().copied());
@@ -92,7 +93,8 @@ async fn advance(conn: &mut Conn<'_>, lane: &Lane, checkpoint: &Checkpoint) -> R
     let changed = Sql::new(
         "UPDATE ensue._lanes SET cursor = {cursor}, caught_up = {caught_up}, checkpoints = checkpoints + 1,
             done = done + {done}, inline = inline + {inline}, skipped = skipped + {skipped},
-            models = models + {models}, pace = {pace},
+            models = models + {models}, failures = failures + {failures}, runs = runs + {runs},
+            run_micros = run_micros + {run_micros}, pace = {pace},
             crashes = CASE WHEN {acquitted} THEN 0 ELSE crashes END,
             accused = CASE WHEN {acquitted} THEN NULL ELSE accused END
         WHERE id = {lane} AND checkpoints = {checkpoints}",
@@ -103,10 +105,7 @@ async fn advance(conn: &mut Conn<'_>, lane: &Lane, checkpoint: &Checkpoint) -> R
     .bind("caught_up", checkpoint.caught_up)
     .bind("acquitted", checkpoint.acquitted)
     .bind("pace", checkpoint.pace)
-    .bind("done", checkpoint.tally.done)
-    .bind("inline", checkpoint.tally.inline)
-    .bind("skipped", checkpoint.tally.skipped)
-    .bind("models", checkpoint.tally.models)
+    .tally(checkpoint.tally)
     .execute(conn)
     .await?;
     Ok(changed == 1)

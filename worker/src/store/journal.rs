@@ -2,7 +2,7 @@
 
 use ensue_model::{Attempt, Cause, Edit, FailedMessage, FailureClass, JournalFilter, Kind, Remedy};
 
-use super::{Conn, Sql};
+use super::{Conn, Rows, Sql};
 use crate::{Result, filter::Filter};
 
 pub(crate) const PREVIEW: i64 = 2000;
@@ -25,6 +25,7 @@ macro_rules! matching {
             WHERE q.state = {state} AND t.id = q.track AND t.role NOT IN ('retired', 'dropped') AND o.name = t.observer
                 AND ({observer} IS NULL OR o.name = {observer})
                 AND q.id BETWEEN coalesce({id}, 0) AND coalesce({id}, 9223372036854775807)
+                AND ({any_id} OR q.id IN (SELECT id FROM {ids} g))
                 AND ({key} IS NULL OR q.key = {key})
                 AND ({class} IS NULL OR q.class = {class})
                 AND ({cause} IS NULL OR q.cause = {cause})
@@ -44,7 +45,7 @@ pub(crate) async fn list(
     length: i64,
 ) -> Result<Vec<FailedMessage>> {
     let found = Sql::new(matching!(
-        "SELECT m.track, m.kind, m.generation, m.id, m.name, m.position, m.key, m.due_at, e.id, e.type,
+        "SELECT m.track, m.kind, m.generation, m.id, m.name, m.sequence, m.position, m.key, m.due_at, e.id, e.type,
             substr(e.data, 1, CAST({length} AS integer)),
             coalesce(length(e.data) > {length}, FALSE) OR coalesce(length(d.data) > {length}, FALSE),
             (SELECT count(*) FROM ensue._queue h WHERE h.track = m.track AND h.key = m.key AND h.position > m.position),
@@ -65,6 +66,7 @@ pub(crate) async fn list(
             generation: (kind == Kind::Reducer).then_some(generation),
             id: row.get()?,
             observer: row.get()?,
+            sequence: row.get()?,
             position: row.get()?,
             key: row.maybe()?,
             due_at: row.maybe()?,
@@ -121,7 +123,7 @@ pub(crate) async fn hand_to_lanes(
         "AND q.operation IS NOT NULL GROUP BY q.operation) taken WHERE p.id = taken.operation"
     ));
     supersede.matching(selection, &types).execute(conn).await?;
-    Sql::new(matching!(
+    let count = Sql::new(matching!(
         "UPDATE ensue._queue SET state = {next}, attempts = 0, due_at = {now}, operation = {operation}
         WHERE id {pg: = ANY(ARRAY} {sqlite: IN} (SELECT q.id",
         ") {pg: )}"
@@ -130,7 +132,15 @@ pub(crate) async fn hand_to_lanes(
     .bind("next", if remedy == Remedy::Retry { "waiting" } else { "discarded" })
     .bind("operation", operation)
     .execute(conn)
-    .await
+    .await?;
+    if remedy == Remedy::Discard {
+        let note = Sql::new(
+            "INSERT INTO ensue._discards (track, position)
+            SELECT track, position FROM ensue._queue WHERE operation = {operation} ON CONFLICT DO NOTHING",
+        );
+        note.bind("operation", operation).execute(conn).await?;
+    }
+    Ok(count)
 }
 
 /// Ends the wait of the matching messages that are retrying.
@@ -156,7 +166,8 @@ pub(crate) async fn add_edit(conn: &mut Conn<'_>, message: i64, data: &str, who:
     add.bind("message", message).bind("who", who).bind("data", data).execute(conn).await.map(drop)
 }
 
-async fn attempts(conn: &mut Conn<'_>, track: i64, position: i64) -> Result<Vec<Attempt>> {
+/// Oldest first.
+pub(crate) async fn attempts(conn: &mut Conn<'_>, track: i64, position: i64) -> Result<Vec<Attempt>> {
     let mut attempts = Sql::new(
         "SELECT at, micros, class, message, status, answer FROM ensue._attempts
         WHERE track = {track} AND position = {position} ORDER BY id DESC LIMIT {limit}",
@@ -197,6 +208,8 @@ impl<'a> Sql<'a> {
             .bind("any_type", filter.event_type.is_none())
             .bind("observer", filter.observer.as_deref())
             .bind("id", filter.id)
+            .bind("any_id", filter.ids.is_none())
+            .rows("ids", Rows::default().ints("id", filter.ids.iter().flatten().copied()))
             .bind("key", filter.key.as_deref())
             .bind("class", filter.class.map(FailureClass::as_str))
             .bind("cause", filter.cause.as_deref())

@@ -2,7 +2,7 @@
 
 use std::{iter::Sum, ops::AddAssign};
 
-use super::{Conn, Dialect, Row, Rows, Sql};
+use super::{Conn, Dialect, Row, Rows, Sql, activity};
 use crate::{Error, Result};
 
 /// The right to commit for a lane, until another worker takes it.
@@ -49,6 +49,9 @@ pub(crate) struct Tally {
     pub(crate) inline: i64,
     pub(crate) skipped: i64,
     pub(crate) models: i64,
+    pub(crate) failures: i64,
+    pub(crate) runs: i64,
+    pub(crate) run_micros: i64,
 }
 
 impl AddAssign for Tally {
@@ -57,6 +60,9 @@ impl AddAssign for Tally {
         self.inline += other.inline;
         self.skipped += other.skipped;
         self.models += other.models;
+        self.failures += other.failures;
+        self.runs += other.runs;
+        self.run_micros += other.run_micros;
     }
 }
 
@@ -69,7 +75,7 @@ impl Sum for Tally {
 }
 
 const COLUMNS: &str = "id, lease, track, number, out_of, cursor, caught_up, worker, checkpoints, crashes, \
-    CASE WHEN suspect = accused THEN suspect END, done, inline, skipped, models, pace, trouble";
+    CASE WHEN suspect = accused THEN suspect END, done, inline, skipped, models, failures, runs, run_micros, pace, trouble";
 
 pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<Vec<Lane>> {
     let sql = Sql::new("SELECT {columns} FROM ensue._lanes ORDER BY track, number");
@@ -92,16 +98,15 @@ pub(crate) async fn create(
     carried: Tally,
 ) -> Result<()> {
     Sql::new(
-        "INSERT INTO ensue._lanes (track, number, out_of, cursor, done, inline)
+        "INSERT INTO ensue._lanes (track, number, out_of, cursor, done, inline, failures, runs, run_micros)
         SELECT {track}, number, {count}, {cursor},
-            CASE number WHEN 0 THEN {done} ELSE 0 END, CASE number WHEN 0 THEN {inline} ELSE 0 END
-        FROM {numbers} g ORDER BY n",
+            share * {done}, share * {inline}, share * {failures}, share * {runs}, share * {run_micros}
+        FROM (SELECT n, number, CASE number WHEN 0 THEN 1 ELSE 0 END AS share FROM {numbers} g) l ORDER BY n",
     )
     .bind("track", track)
     .bind("count", count)
     .bind("cursor", cursor)
-    .bind("done", carried.done)
-    .bind("inline", carried.inline)
+    .tally(carried)
     .rows("numbers", Rows::default().ints("number", 0..i64::from(count)))
     .execute(conn)
     .await
@@ -181,8 +186,14 @@ pub(crate) async fn set_trouble(conn: &mut Conn<'_>, lease: Lease, trouble: Opti
 
 /// Adds to what a track has done outside its lanes' own work.
 pub(crate) async fn count_done(conn: &mut Conn<'_>, track: i64, count: u64) -> Result<()> {
-    let sql = Sql::new("UPDATE ensue._lanes SET done = done + {count} WHERE track = {track} AND number = 0");
-    sql.bind("track", track).bind("count", count as i64).execute(conn).await.map(drop)
+    let tally = Tally { done: count as i64, ..Tally::default() };
+    let sql = Sql::new(
+        "UPDATE ensue._lanes SET done = done + {done} WHERE track = {track} AND number = 0 RETURNING id",
+    );
+    match sql.bind("track", track).tally(tally).first(conn, Row::get).await? {
+        Some(lane) => activity::add(conn, lane, tally).await,
+        None => Ok(()),
+    }
 }
 
 pub(super) async fn is_held(conn: &mut Conn<'_>, lease: Lease) -> Result<bool> {
@@ -197,6 +208,16 @@ pub(crate) async fn suspect(conn: &mut Conn<'_>, lease: Lease, position: Option<
 }
 
 impl Sql<'_> {
+    pub(super) fn tally(self, tally: Tally) -> Self {
+        self.bind("done", tally.done)
+            .bind("inline", tally.inline)
+            .bind("skipped", tally.skipped)
+            .bind("models", tally.models)
+            .bind("failures", tally.failures)
+            .bind("runs", tally.runs)
+            .bind("run_micros", tally.run_micros)
+    }
+
     fn lease(self, lease: Lease) -> Self {
         self.bind("lane", lease.lane).bind("lease", lease.number)
     }
@@ -213,7 +234,15 @@ fn read(row: &mut Row) -> Result<Lane> {
         checkpoints: row.get()?,
         crashes: row.get()?,
         convicted: row.maybe()?,
-        tally: Tally { done: row.get()?, inline: row.get()?, skipped: row.get()?, models: row.get()? },
+        tally: Tally {
+            done: row.get()?,
+            inline: row.get()?,
+            skipped: row.get()?,
+            models: row.get()?,
+            failures: row.get()?,
+            runs: row.get()?,
+            run_micros: row.get()?,
+        },
         pace: row.get()?,
         trouble: row.maybe()?,
     })

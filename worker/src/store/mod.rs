@@ -1,6 +1,9 @@
 //! All of Ensue's SQL, and the two drivers under it.
 
+pub(crate) mod activity;
 pub(crate) mod appends;
+pub(crate) mod audit;
+pub(crate) mod browsing;
 pub(crate) mod checkpoint;
 pub(crate) mod collections;
 mod conn;
@@ -18,6 +21,7 @@ pub(crate) mod migrations;
 pub(crate) mod models;
 pub(crate) mod observers;
 pub(crate) mod operations;
+pub(crate) mod outcomes;
 pub(crate) mod pollers;
 mod pool;
 pub(crate) mod queue;

@@ -136,11 +136,6 @@ pub(crate) async fn revise(conn: &mut Conn<'_>) -> Result<()> {
     Sql::new("UPDATE ensue._revision SET revision = revision + 1").execute(conn).await.map(drop)
 }
 
-pub(crate) async fn audit(conn: &mut Conn<'_>, who: &str, what: &str) -> Result<()> {
-    let sql = Sql::new("INSERT INTO ensue._audit (at, who, what) VALUES ({now}, {who}, {what})");
-    sql.bind("who", who).bind("what", what).execute(conn).await.map(drop)
-}
-
 /// Whether the connection sees what is committed now, and not a snapshot from when its transaction began.
 pub(crate) async fn sees_the_present(conn: &mut Conn<'_>) -> Result<bool> {
     let sql =

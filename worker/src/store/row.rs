@@ -1,7 +1,7 @@
 use std::str::FromStr;
 
 use chrono::{DateTime, Utc};
-use ensue_model::{FailureClass, Kind, Mode, Remedy};
+use ensue_model::{FailureClass, Handling, Kind, Mode, Remedy};
 use serde::de::DeserializeOwned;
 use sqlx::{Postgres, Row as _, Sqlite, postgres::PgRow, sqlite::SqliteRow};
 
@@ -96,6 +96,7 @@ column! {
     Filter: String => |json: String| serde_json::from_str::<Filter>(&json);
     Kind: String => |word: String| Kind::from_str(&word);
     Remedy: String => |word: String| Remedy::from_str(&word);
+    Handling: String => |word: String| Handling::from_str(&word);
     Mode: String => |word: String| Mode::from_str(&word);
     FailureClass: String => |word: String| FailureClass::from_str(&word);
     super::tracks::Role: String => |word: String| super::tracks::Role::from_str(&word);

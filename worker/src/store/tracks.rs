@@ -203,7 +203,8 @@ pub(crate) async fn set_role(conn: &mut Conn<'_>, track: i64, role: Role) -> Res
 pub(crate) async fn delete(conn: &mut Conn<'_>, track: i64) -> Result<()> {
     // First, so that no worker can add to the rest meanwhile.
     lanes::delete(conn, track).await?;
-    for table in ["queue", "attempts", "edits", "receipts", "pollers", "row_hashes", "key_events"] {
+    for table in ["queue", "attempts", "edits", "discards", "receipts", "pollers", "row_hashes", "key_events"]
+    {
         let sql = Sql::new("DELETE FROM ensue._{table} WHERE track = {track}");
         sql.verbatim("table", table).bind("track", track).execute(conn).await?;
     }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use ensue_model::WorkerStatus;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -9,6 +10,8 @@ use super::{
     tracks::{Role, Track},
 };
 use crate::Result;
+
+const LONG_AGO: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Debug, Clone)]
 pub(crate) struct Worker {
@@ -48,13 +51,38 @@ pub(crate) async fn alive(conn: &mut Conn<'_>) -> Result<Vec<Worker>> {
         .await
 }
 
+/// The live workers and then those that fell silent in the last day, newest first, without their lanes.
+pub(crate) async fn listed(conn: &mut Conn<'_>) -> Result<Vec<WorkerStatus>> {
+    Sql::new(
+        "SELECT id, host, process, started_at, beat_at, expires_at > {real_now} FROM ensue._workers
+        WHERE expires_at >= {real_now} - {long_ago} ORDER BY 6 DESC, started_at DESC, id",
+    )
+    .bind("long_ago", LONG_AGO)
+    .all(conn, |row| {
+        let (id, host, process, started_at) = (row.get()?, row.get()?, row.get()?, row.get()?);
+        Ok(WorkerStatus {
+            id,
+            host,
+            process,
+            started_at,
+            beat_at: row.get()?,
+            alive: row.get()?,
+            lanes: Vec::new(),
+        })
+    })
+    .await
+}
+
 pub(crate) async fn beat(conn: &mut Conn<'_>, worker: &Worker, lease: Duration) -> Result<()> {
     let abilities = serde_json::json!(worker.abilities).to_string();
     Sql::new(
-        "INSERT INTO ensue._workers (id, abilities, started_at, expires_at)
-        VALUES ({id}, {abilities}, {real_now}, {real_now} + {lease})
-        ON CONFLICT (id) DO UPDATE SET abilities = excluded.abilities, expires_at = excluded.expires_at",
+        "INSERT INTO ensue._workers (id, abilities, started_at, beat_at, expires_at, process, host)
+        VALUES ({id}, {abilities}, {real_now}, {real_now}, {real_now} + {lease}, {process}, {host})
+        ON CONFLICT (id) DO UPDATE
+        SET abilities = excluded.abilities, beat_at = excluded.beat_at, expires_at = excluded.expires_at",
     )
+    .bind("process", std::process::id())
+    .bind("host", &*gethostname::gethostname().to_string_lossy())
     .bind("id", &worker.id)
     .bind("abilities", &abilities)
     .bind("lease", lease)
@@ -67,7 +95,7 @@ pub(crate) async fn beat(conn: &mut Conn<'_>, worker: &Worker, lease: Duration) 
 pub(crate) async fn retire(conn: &mut Conn<'_>, id: &str) -> Result<()> {
     Sql::new("DELETE FROM ensue._workers WHERE id = {id} OR expires_at < {real_now} - {long_ago}")
         .bind("id", id)
-        .bind("long_ago", Duration::from_secs(24 * 3600))
+        .bind("long_ago", LONG_AGO)
         .execute(conn)
         .await
         .map(drop)

@@ -11,6 +11,7 @@ use std::{
 use chrono::{DateTime, TimeDelta, Utc};
 use futures_util::{FutureExt, future::BoxFuture};
 use plan::{Leg, Plan, Request};
+use tokio::sync::oneshot;
 
 use crate::{
     Error, Operator, Result,
@@ -108,6 +109,27 @@ impl<'a> Backfill<'a> {
         Self { stop: stop.boxed(), ..self }
     }
 
+    /// Runs it in a task of its own, which lasts until the backfill ends or the process does. Returns how many
+    /// events it covers, once it is under way. The status shows its progress, so `on_progress` and `until` are unused.
+    pub async fn spawn(self) -> Result<u64> {
+        let (operator, handler, request) = (self.operator.clone(), self.handler, self.request);
+        let (tell, begun) = oneshot::channel();
+        let running = tokio::spawn(async move {
+            let mut tell = Some(tell);
+            let outcome = Backfill { request, ..operator.backfill(&handler) }
+                .on_progress(|progress| _ = tell.take().map(|tell| tell.send(progress.total)))
+                .await;
+            if let (Err(error), None) = (&outcome, &tell) {
+                tracing::warn!(observer = handler, "a backfill has stopped: {error}");
+            }
+            outcome
+        });
+        match begun.await {
+            Ok(total) => Ok(total),
+            Err(_) => Ok(running.await.map_err(|error| Error::Io(error.into()))??.total),
+        }
+    }
+
     async fn run(mut self) -> Result<BackfillProgress> {
         let plan = Plan::make(&self.operator.engine, &self.handler, &self.request).await?;
         let mut progress = BackfillProgress { total: plan.total(), finished: true, ..Default::default() };
@@ -122,7 +144,7 @@ impl<'a> Backfill<'a> {
             }
             let mut action = self.operator.begin().await?;
             tracks::set_role(&mut action.conn, track, Role::Backfilled).await?;
-            action.commit(format!("finished a backfill of {}", self.handler)).await?;
+            action.commit(&self.handler, format!("finished a backfill of {}", self.handler)).await?;
         }
         Ok(progress)
     }
@@ -144,7 +166,9 @@ impl<'a> Backfill<'a> {
             receipts::inherit(&mut action.conn, track, earlier.id).await?;
         }
         let first = starts_after + 1;
-        action.commit(format!("started a backfill of {observer} over positions {first} to {until}")).await?;
+        action
+            .commit(observer, format!("started a backfill of {observer} over positions {first} to {until}"))
+            .await?;
         Ok(track)
     }
 
@@ -182,7 +206,9 @@ impl Operator {
         let lane = lanes::lock_only(conn, track).await?;
         lanes::revoke(conn, &lane).await?;
         tracks::cut_short(conn, track, lane.cursor).await?;
-        action.commit(format!("cancelled a backfill of {observer} at position {}", lane.cursor)).await
+        action
+            .commit(observer, format!("cancelled a backfill of {observer} at position {}", lane.cursor))
+            .await
     }
 }
 

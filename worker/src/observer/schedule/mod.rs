@@ -253,6 +253,16 @@ impl Schedule {
         }
     }
 
+    pub(super) fn count_run(&mut self, verdicts: &[Verdict], took: Duration) {
+        let count = |wanted: fn(&&Verdict) -> bool| verdicts.iter().filter(wanted).count() as i64;
+        let runs = count(|verdict| !matches!(verdict, Verdict::NotRun));
+        let failures = count(|verdict| matches!(verdict, Verdict::Unfinished { attempt: Some(_), .. }));
+        if runs > 0 {
+            self.next.tally +=
+                Tally { runs, failures, run_micros: took.as_micros() as i64, ..Tally::default() };
+        }
+    }
+
     /// Hands over all that has happened since the last one. Nothing may be admitted or resumed until it is
     /// committed.
     pub(super) fn checkpoint(&mut self, aim: Aim) -> Checkpoint {

@@ -95,7 +95,7 @@ impl Operator {
         lanes::revoke(conn, &lane).await?;
         models::write(conn, &writes).await?;
         generations::count_models(conn, track.id, writes.growth).await?;
-        action.commit(format!("replayed the key {key} of {reducer}")).await?;
+        action.commit(reducer, format!("replayed the key {key} of {reducer}")).await?;
         Ok(so_far.model.map(|json| StoredModel { key: key.to_owned(), json, position }))
     }
 
@@ -136,7 +136,7 @@ impl Operator {
         }
         let mut action = self.begin().await?;
         generations::set_reindexing(&mut action.conn, track.id, false).await?;
-        action.commit(format!("rebuilt the key index of {reducer}")).await
+        action.commit(reducer, format!("rebuilt the key index of {reducer}")).await
     }
 }
 

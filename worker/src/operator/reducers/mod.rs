@@ -45,7 +45,7 @@ impl Operator {
         for track in &retired {
             mark_dropped(&mut action.conn, track).await?;
         }
-        action.commit(format!("dropped the retired generations of {reducer}")).await?;
+        action.commit(reducer, format!("dropped the retired generations of {reducer}")).await?;
         self.delete_dropped().await?;
         Ok(retired.len() as u32)
     }
@@ -60,7 +60,7 @@ impl Operator {
         lanes::revoke(conn, &lane).await?;
         copies::abandon(conn, track).await?;
         hashes::doubt(conn, track).await?;
-        action.commit(format!("asked for everything to be sent to {sink} again")).await
+        action.commit(sink, format!("asked for everything to be sent to {sink} again")).await
     }
 
     /// In short transactions. What an interruption leaves is deleted by the next call.

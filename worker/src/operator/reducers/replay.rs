@@ -61,7 +61,7 @@ impl Operator {
         generations::set_rate(&mut action.conn, cold.id, checked(events_a_second)?).await?;
         let rate =
             events_a_second.map_or("its default rate".to_owned(), |rate| format!("{rate} events a second"));
-        action.commit(format!("set the replay of {reducer} to {rate}")).await
+        action.commit(reducer, format!("set the replay of {reducer} to {rate}")).await
     }
 
     /// Drops a reducer's cold generation.
@@ -69,7 +69,7 @@ impl Operator {
         let mut action = self.begin().await?;
         let cold = Generations::of(&mut action.conn, reducer).await?.cold()?;
         mark_dropped(&mut action.conn, &cold).await?;
-        action.commit(format!("cancelled the replay of {reducer}")).await?;
+        action.commit(reducer, format!("cancelled the replay of {reducer}")).await?;
         self.delete_dropped().await
     }
 
@@ -77,7 +77,9 @@ impl Operator {
         let mut action = self.begin().await?;
         let cold = Generations::of(&mut action.conn, reducer).await?.cold()?;
         generations::set_paused(&mut action.conn, cold.id, paused).await?;
-        action.commit(format!("{} the replay of {reducer}", if paused { "paused" } else { "resumed" })).await
+        action
+            .commit(reducer, format!("{} the replay of {reducer}", if paused { "paused" } else { "resumed" }))
+            .await
     }
 }
 
@@ -109,7 +111,9 @@ impl Replay<'_> {
         let new = NewTrack { observer, version, role: Role::Cold, starts_after: 0, ends_at: None, lanes: 1 };
         let (track, generation) = tracks::create(conn, new).await?;
         generations::set_rate(conn, track, checked(self.rate)?).await?;
-        action.commit(format!("started a replay of {observer}, version {}", version.number)).await?;
+        action
+            .commit(observer, format!("started a replay of {observer}, version {}", version.number))
+            .await?;
         Ok(generation)
     }
 }

@@ -39,7 +39,7 @@ impl Operator {
         let all = Generations::of(&mut action.conn, reducer).await?;
         let returning = all.in_role(Role::Returning).ok_or_else(|| all.refuse("is not being rolled back"))?;
         tracks::set_role(&mut action.conn, returning.id, Role::Retired).await?;
-        action.commit(format!("cancelled the rollback of {reducer}")).await
+        action.commit(reducer, format!("cancelled the rollback of {reducer}")).await
     }
 }
 
@@ -98,7 +98,7 @@ async fn order(operator: &Operator, reducer: &str, consent: bool) -> Result<Trac
             )));
         }
         let what = make_hot(conn, &all, &track).await?;
-        return action.commit(what).await.map(|()| track);
+        return action.commit_swap(reducer, what).await.map(|()| track);
     }
     // Its last worker may still hold it, and believe that it has caught up.
     lanes::revoke(conn, &lane).await?;
@@ -110,5 +110,5 @@ async fn order(operator: &Operator, reducer: &str, consent: bool) -> Result<Trac
     tracks::set_role(conn, track.id, Role::Returning).await?;
     generations::set_promotion(conn, track.id, Some(&Promotion { by: operator.who.to_string(), consent }))
         .await?;
-    action.commit(format!("started a rollback of {reducer}")).await.map(|()| track)
+    action.commit(reducer, format!("started a rollback of {reducer}")).await.map(|()| track)
 }

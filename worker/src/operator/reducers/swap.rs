@@ -38,7 +38,9 @@ impl Operator {
         let cold = Generations::of(&mut action.conn, reducer).await?.cold()?;
         let order = wanted.then(|| Promotion { by: self.who.to_string(), consent: false });
         generations::set_promotion(&mut action.conn, cold.id, order.as_ref()).await?;
-        action.commit(format!("{} a swap of {reducer}", if wanted { "ordered" } else { "called off" })).await
+        action
+            .commit(reducer, format!("{} a swap of {reducer}", if wanted { "ordered" } else { "called off" }))
+            .await
     }
 
     /// With no `consent` either way, it follows the stored order, if that still stands.
@@ -113,7 +115,7 @@ impl Operator {
             return Ok(Some(Gap { events, is_closing, hot: hot.id }));
         }
         let what = make_hot(conn, &all, &next).await?;
-        action.commit(what).await.map(|()| None)
+        action.commit_swap(reducer, what).await.map(|()| None)
     }
 }
 

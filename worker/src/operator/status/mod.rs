@@ -5,13 +5,19 @@ mod reducers;
 use std::collections::HashMap;
 
 use chrono::{DateTime, Utc};
-use ensue_model::{BackfillStatus, Generation, HandlerStatus, Kind, ObserverStatus, PollerStatus, Status};
+use ensue_model::{
+    BackfillStatus, Generation, HandlerStatus, Kind, ObserverStatus, PollerStatus, Recent, SequenceStatus,
+    Status,
+};
 
-use super::Operator;
+use super::{
+    Operator,
+    activity::{first_recent_minute, recent},
+};
 use crate::{
     Error, Result,
     store::{
-        Conn, events,
+        Conn, activity, events,
         figures::{self, QueueCounts},
         lanes::{self, Lane, Tally},
         observers::{self, Registered},
@@ -57,10 +63,15 @@ impl Operator {
         let mut status = Status {
             observers: Vec::new(),
             pollers: Vec::new(),
+            sequences: tables.sequences(),
             workers: tables.workers.len() as u64,
             publish_micros: self.engine.publish_times.median().map(|took| took.as_micros() as u64),
             at: events::now(conn).await?,
         };
+        let mut minutes = HashMap::<_, Vec<_>>::new();
+        for (name, minute) in activity::by_observer(conn, first_recent_minute(status.at)).await? {
+            minutes.entry(name).or_default().push(minute);
+        }
         for observer in &tables.observers {
             let Some(track) = tables.track(observer.live_track) else { continue };
             match poller_rows.remove(&track.id) {
@@ -68,7 +79,8 @@ impl Operator {
                 None if observer.declared.kind == Kind::Sink => {}
                 None => {
                     let backlog = tables.backlog(conn, observer, track, sample).await?;
-                    let mut figures = tables.observer(observer, track, backlog);
+                    let recent = recent(&minutes.remove(&track.observer).unwrap_or_default(), status.at);
+                    let mut figures = tables.observer(observer, track, backlog, recent);
                     if figures.kind == Kind::Reducer {
                         figures.reducer = Some(tables.reducer(conn, observer).await?);
                     }
@@ -136,7 +148,13 @@ impl Tables {
         })
     }
 
-    fn observer(&self, observer: &Registered, track: &Track, backlog: Backlog) -> ObserverStatus {
+    fn observer(
+        &self,
+        observer: &Registered,
+        track: &Track,
+        backlog: Backlog,
+        recent: Recent,
+    ) -> ObserverStatus {
         let Registered { declared, paused, switch, .. } = observer;
         let own_tracks = || self.tracks.iter().filter(|other| other.observer == declared.name);
         // Backfills leave their messages in the same journal.
@@ -162,6 +180,10 @@ impl Tables {
             failed: count(|queue| queue.failed),
             done: tally.done.unsigned_abs(),
             skipped: tally.skipped.unsigned_abs(),
+            failures: tally.failures.unsigned_abs(),
+            runs: tally.runs.unsigned_abs(),
+            run_micros: tally.run_micros.unsigned_abs(),
+            recent,
             waiting_since: backlog.since,
             trouble: self.trouble(track),
             backfill: own_tracks().find(|other| other.role == Role::Backfilling).map(|backfill| {
@@ -199,6 +221,14 @@ impl Tables {
             odd_rows: bookmark.odd,
             warnings: bookmark.warnings.into_iter().chain(bookmark.unfit).collect(),
         }
+    }
+
+    fn sequences(&self) -> Vec<SequenceStatus> {
+        let used = self.heads.iter().filter(|(_, head)| **head > 0);
+        let mut all: Vec<_> =
+            used.map(|(name, head)| SequenceStatus { name: name.clone(), head: *head }).collect();
+        all.sort_by(|a, b| a.name.cmp(&b.name));
+        all
     }
 
     fn track(&self, id: i64) -> Option<&Track> {

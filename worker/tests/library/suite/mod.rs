@@ -3,6 +3,7 @@
 mod backfills;
 mod batches;
 mod breakers;
+mod browsing;
 mod crashes;
 mod destinations;
 mod diffs;
@@ -17,6 +18,7 @@ mod modes;
 mod mongo;
 mod pollers;
 pub(super) mod promises;
+mod records;
 mod reducers;
 mod remote_reducers;
 mod replays;

@@ -1,0 +1,81 @@
+//! Rates and charts, from what lanes have counted minute by minute.
+
+use chrono::{DateTime, TimeDelta, Utc};
+use ensue_model::{Activity, Period, Recent};
+
+use super::{Operator, find};
+use crate::{
+    Result,
+    store::{
+        activity::{self, Minute},
+        events,
+    },
+};
+
+const RECENT_MINUTES: i64 = 30;
+const RUN_TIME_MINUTES: i64 = 5;
+
+impl Operator {
+    /// What one observer did, or all together, oldest first. The last stretch is the one that is under way.
+    pub async fn activity(&self, observer: Option<&str>, period: Period) -> Result<Vec<Activity>> {
+        let conn = &mut self.engine.store.connect().await?;
+        if let Some(name) = observer {
+            find(conn, name, None).await?;
+        }
+        let (count, length) = match period {
+            Period::Hour => (60, 1),
+            Period::Day => (72, 20),
+        };
+        let first = (minute_of(events::now(conn).await?) / length + 1 - count) * length;
+        let empty = |index| {
+            let from = DateTime::UNIX_EPOCH + TimeDelta::minutes(first + index * length);
+            Activity { from, done: 0, failures: 0 }
+        };
+        let mut stretches: Vec<_> = (0..count).map(empty).collect();
+        for minute in activity::summed(conn, observer, first).await? {
+            if let Some(stretch) = stretches.get_mut(((minute.number - first) / length) as usize) {
+                stretch.done += minute.done;
+                stretch.failures += minute.failures;
+            }
+        }
+        Ok(stretches)
+    }
+}
+
+pub(super) fn first_recent_minute(now: DateTime<Utc>) -> i64 {
+    minute_of(now) + 1 - RECENT_MINUTES
+}
+
+/// From one observer's minutes.
+pub(super) fn recent(minutes: &[Minute], now: DateTime<Utc>) -> Recent {
+    let this = minute_of(now);
+    let done_in =
+        |number| minutes.iter().find(|minute| minute.number == number).map_or(0, |minute| minute.done);
+    let latest = || minutes.iter().filter(|minute| minute.number > this - RUN_TIME_MINUTES);
+    let seconds_of_the_previous = 60 - now.timestamp().rem_euclid(60).unsigned_abs();
+    Recent {
+        done: (first_recent_minute(now)..=this).map(done_in).collect(),
+        per_minute: done_in(this) + (done_in(this - 1) * seconds_of_the_previous).div_ceil(60),
+        mean_run_micros: (latest().map(|minute| minute.run_micros).sum::<u64>())
+            .checked_div(latest().map(|minute| minute.runs).sum()),
+    }
+}
+
+fn minute_of(time: DateTime<Utc>) -> i64 {
+    time.timestamp() / 60
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_rate_takes_the_rest_of_its_minute_from_the_previous_one() {
+        let minute = |number, done| Minute { number, done, failures: 0, runs: done, run_micros: done * 7 };
+        let old = Minute { run_micros: 1_000_000, ..minute(95, 9) };
+        let now = DateTime::from_timestamp(100 * 60 + 15, 0).unwrap();
+        let recent = recent(&[old, minute(99, 400), minute(100, 10)], now);
+        assert_eq!((recent.per_minute, recent.mean_run_micros), (310, Some(7)));
+        assert_eq!((recent.done.len(), &recent.done[24..]), (30, &[9, 0, 0, 0, 400, 10][..]));
+    }
+}

@@ -1,0 +1,46 @@
+//! Browsing the log.
+
+use std::time::{Duration, Instant};
+
+use ensue_model::{EventFilter, EventPage};
+
+use super::{MAX_PAGE, Operator, refuse_nul};
+use crate::{
+    Error, Result,
+    filter::Filter,
+    names::DEFAULT_SEQUENCE,
+    store::{browsing, events},
+};
+
+/// How many positions one query reads when no index helps.
+pub(super) const STRIDE: i64 = 50_000;
+const PATIENCE: Duration = Duration::from_secs(2);
+
+impl Operator {
+    /// A page of the matching events below a position, newest first.
+    ///
+    /// A stream, an id or a correlation id is found at once. Types and times are found by reading the log
+    /// backwards, for two seconds at most in one call.
+    pub async fn events(&self, filter: &EventFilter, before: Option<i64>, limit: u32) -> Result<EventPage> {
+        refuse_nul(
+            [&filter.sequence, &filter.stream, &filter.id, &filter.correlation_id].map(Option::as_deref),
+        )?;
+        Filter::new(&filter.event_type).check().map_err(Error::Refused)?;
+        let conn = &mut self.engine.store.connect().await?;
+        let sequence = filter.sequence.as_deref().unwrap_or(DEFAULT_SEQUENCE);
+        let end = events::settled_head(conn, sequence).await? + 1;
+        let (began, limit) = (Instant::now(), limit.clamp(1, MAX_PAGE));
+
+        let (mut events, mut before) = (Vec::new(), before.map_or(end, |before| before.min(end)));
+        while before > 1 && events.len() <= limit as usize && began.elapsed() < PATIENCE {
+            let after = if browsing::is_indexed(filter) { 0 } else { (before - 1 - STRIDE).max(0) };
+            let wanted = limit + 1 - events.len() as u32;
+            events.extend(browsing::search(conn, sequence, filter, (after, before), wanted).await?);
+            before = after + 1;
+        }
+        if let Some(first_of_next) = events.split_off(events.len().min(limit as usize)).first() {
+            before = first_of_next.position + 1;
+        }
+        Ok(EventPage { events, next: (before > 1).then_some(before) })
+    }
+}

@@ -1,0 +1,52 @@
+//! Looking into a queue.
+
+use ensue_model::{Kind, MessageState, QueuePage};
+
+use super::{MAX_PAGE, Operator, find, log::STRIDE, refuse_nul};
+use crate::{
+    Result,
+    store::{browsing, events, lanes, tracks},
+};
+
+impl Operator {
+    /// A page of an observer's events in one state, above a position, oldest first. A reducer's are those of its
+    /// hot generation.
+    ///
+    /// Only a worker knows the key of an event that it has yet to read, so a `key` leaves those out.
+    pub async fn queued(
+        &self,
+        observer: &str,
+        state: MessageState,
+        key: Option<&str>,
+        after: Option<i64>,
+        limit: u32,
+    ) -> Result<QueuePage> {
+        refuse_nul([key])?;
+        let conn = &mut self.engine.store.connect().await?;
+        let registered = find(conn, observer, None).await?;
+        let (sequence, live) = (registered.declared.sequence.as_str(), registered.live_track);
+        let (after, limit) = (after.unwrap_or(0), limit.clamp(1, MAX_PAGE));
+        let mut own = tracks::of(conn, observer).await?;
+        own.retain(|track| track.id == live || registered.declared.kind != Kind::Reducer);
+
+        let (mut messages, mut searched_to) = (Vec::new(), None);
+        let has_backlog = state == MessageState::Waiting
+            && key.is_none()
+            && !matches!(registered.declared.kind, Kind::Poller | Kind::Sink);
+        if let Some(track) = own.iter().find(|track| track.id == live && has_backlog) {
+            let cursors = lanes::all(conn).await?.into_iter().filter(|lane| lane.track == live);
+            let start = cursors.map(|lane| lane.cursor).min().unwrap_or(0).max(after);
+            let until = start.saturating_add(STRIDE);
+            searched_to = (until < events::settled_head(conn, sequence).await?).then_some(until);
+            messages = browsing::backlog(conn, (sequence, track), (start, until), limit + 1).await?;
+        }
+        let ids = own.iter().map(|track| track.id).collect();
+        messages.extend(browsing::queued(conn, (sequence, ids), (state, key), (after, limit + 1)).await?);
+        messages.retain(|message| searched_to.is_none_or(|until| message.event.position <= until));
+        messages.sort_by_key(|message| message.event.position);
+        messages.dedup_by_key(|message| message.event.position);
+
+        let rest = messages.split_off(messages.len().min(limit as usize));
+        Ok(QueuePage { messages, next: rest.first().map(|next| next.event.position - 1).or(searched_to) })
+    }
+}

@@ -1,0 +1,56 @@
+//! Who is working, and who did what.
+
+use ensue_model::{AuditEntry, AuditFilter, Kind, LaneStatus, WorkerStatus};
+
+use super::{MAX_PAGE, Operator, find_in, refuse_nul};
+use crate::{
+    Result,
+    store::{
+        audit, events, lanes, observers,
+        tracks::{self, Role},
+        workers,
+    },
+};
+
+impl Operator {
+    /// The live workers with their lanes, and then any that fell silent in the last day.
+    pub async fn workers(&self) -> Result<Vec<WorkerStatus>> {
+        let conn = &mut self.engine.store.connect().await?;
+        let mut workers = workers::listed(conn).await?;
+        let (registered, tracks) = (observers::all(conn).await?, tracks::all(conn).await?);
+        let (lanes, heads) = (lanes::all(conn).await?, events::heads(conn).await?);
+        for lane in lanes {
+            let worker = workers.iter_mut().find(|worker| Some(&worker.id) == lane.worker.as_ref());
+            let Some((worker, track)) = worker.zip(tracks.iter().find(|track| track.id == lane.track)) else {
+                continue;
+            };
+            let Ok(observer) = find_in(&registered, &track.observer, None) else { continue };
+            let kind = observer.declared.kind;
+            let end = track.ends_at.or(heads.get(&observer.declared.sequence).copied()).unwrap_or(0);
+            worker.lanes.push(LaneStatus {
+                name: track.observer.clone(),
+                kind,
+                generation: (kind == Kind::Reducer).then_some(track.generation),
+                backfill: matches!(track.role, Role::Backfilling | Role::Backfilled),
+                number: lane.share.number as u32,
+                out_of: lane.share.out_of as u32,
+                behind: matches!(kind, Kind::Handler | Kind::Reducer | Kind::Destination)
+                    .then(|| (end - lane.cursor).max(0).unsigned_abs()),
+            });
+        }
+        workers.iter_mut().for_each(|worker| worker.lanes.sort_by(|a, b| a.name.cmp(&b.name)));
+        Ok(workers)
+    }
+
+    /// A page of what operators have done, newest first. For the next, give the id of the last entry as `before`.
+    pub async fn audit(
+        &self,
+        filter: &AuditFilter,
+        before: Option<i64>,
+        limit: u32,
+    ) -> Result<Vec<AuditEntry>> {
+        refuse_nul([filter.name.as_deref()])?;
+        let conn = &mut self.engine.store.connect().await?;
+        audit::list(conn, filter, before.unwrap_or(i64::MAX), limit.min(MAX_PAGE)).await
+    }
+}

@@ -1,0 +1,54 @@
+//! What operators have done.
+
+use ensue_model::{AuditEntry, AuditFilter};
+
+use super::{Conn, Sql};
+use crate::Result;
+
+pub(crate) struct Deed<'a> {
+    /// What it was done to, if that was one thing.
+    pub(crate) name: Option<&'a str>,
+    pub(crate) what: &'a str,
+    pub(crate) is_swap: bool,
+}
+
+pub(crate) async fn add(conn: &mut Conn<'_>, who: &str, deed: Deed<'_>) -> Result<()> {
+    Sql::new(
+        "INSERT INTO ensue._audit (at, is_swap, who, name, what) VALUES ({now}, {is_swap}, {who}, {name}, {what})",
+    )
+    .bind("is_swap", deed.is_swap)
+    .bind("who", who)
+    .bind("name", deed.name)
+    .bind("what", deed.what)
+    .execute(conn)
+    .await
+    .map(drop)
+}
+
+/// Newest first.
+pub(crate) async fn list(
+    conn: &mut Conn<'_>,
+    filter: &AuditFilter,
+    before: i64,
+    limit: u32,
+) -> Result<Vec<AuditEntry>> {
+    Sql::new(
+        "SELECT id, at, who, name, what FROM ensue._audit
+        WHERE id < {before} AND ({name} IS NULL OR name = {name}) AND (is_swap OR NOT {swaps})
+        ORDER BY id DESC LIMIT {limit}",
+    )
+    .bind("before", before)
+    .bind("name", filter.name.as_deref())
+    .bind("swaps", filter.swaps)
+    .bind("limit", limit)
+    .all(conn, |row| {
+        Ok(AuditEntry {
+            id: row.get()?,
+            at: row.get()?,
+            who: row.get()?,
+            name: row.maybe()?,
+            what: row.get()?,
+        })
+    })
+    .await
+}

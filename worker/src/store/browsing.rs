@@ -1,0 +1,197 @@
+//! Searches of the log and of queues, for operators. They read only the start of each event's data.
+
+use ensue_model::{EventFilter, LoggedEvent, MessageState, QueuedMessage};
+
+use super::{Conn, Row, Rows, Sql, tracks::Track};
+use crate::{Result, filter::Filter};
+
+/// Characters of data in a list.
+const PREVIEW: usize = 300;
+
+const COLUMNS: &str = "e.sequence, e.position, e.id, e.source, e.type, e.stream, e.version, e.time, \
+    e.recorded_at, coalesce(e.correlation_id, e.id), e.causation_id";
+/// One more than `PREVIEW`, to tell whether there is more.
+const START_OF_DATA: &str = "substr(e.data, 1, 301)";
+
+/// Whether an index leads to the filter's events, so that the log need not be read to find them.
+pub(crate) fn is_indexed(filter: &EventFilter) -> bool {
+    filter.id.is_some() || filter.correlation_id.is_some() || filter.stream.is_some()
+}
+
+/// The matching events with `after < position < before`, newest first.
+pub(crate) async fn search(
+    conn: &mut Conn<'_>,
+    sequence: &str,
+    filter: &EventFilter,
+    (after, before): (i64, i64),
+    limit: u32,
+) -> Result<Vec<LoggedEvent>> {
+    // Adding 0, or an empty text, keeps the planner from the index by position where another is narrower.
+    let (lead, position, order) = match filter {
+        EventFilter { id: Some(_), .. } => {
+            ("e.id = {id} AND e.sequence || ''", "e.position + 0", "e.position + 0")
+        }
+        EventFilter { correlation_id: Some(_), .. } => (
+            "(e.correlation_id = {correlation} OR e.id = {correlation}) AND e.sequence || ''",
+            "e.position + 0",
+            "e.position + 0",
+        ),
+        EventFilter { stream: Some(_), .. } => {
+            ("e.stream = {stream} AND e.sequence", "e.position + 0", "e.version")
+        }
+        _ => ("e.sequence", "e.position", "e.position"),
+    };
+    let types = filter.event_type.as_ref().map_or_else(Filter::all, |pattern| Filter::new([pattern]));
+    Sql::new(format!(
+        "SELECT {COLUMNS}, {START_OF_DATA} FROM ensue._events e
+        WHERE {lead} = {{sequence}} AND {position} > {{after}} AND {position} < {{before}} AND {{filter}}
+            AND e.time >= {{since}} AND e.time < {{until}}
+            AND ({{stream}} IS NULL OR e.stream || '' = {{stream}})
+            AND ({{correlation}} IS NULL OR coalesce(e.correlation_id, e.id) = {{correlation}})
+        ORDER BY {order} DESC LIMIT {{limit}}"
+    ))
+    .bind("sequence", sequence)
+    .bind("after", after)
+    .bind("before", before)
+    .bind("id", filter.id.as_deref())
+    .bind("stream", filter.stream.as_deref())
+    .bind("correlation", filter.correlation_id.as_deref())
+    .bind("since", filter.since.map_or(i64::MIN, |time| time.timestamp_micros()))
+    .bind("until", filter.until.map_or(i64::MAX, |time| time.timestamp_micros()))
+    .bind("limit", limit)
+    .filter(&types)
+    .all(conn, read_preview)
+    .await
+}
+
+/// An event with all of its data, and its further attributes.
+pub(crate) async fn whole(
+    conn: &mut Conn<'_>,
+    sequence: &str,
+    position: i64,
+) -> Result<Option<(LoggedEvent, Option<String>)>> {
+    let sql = Sql::new(format!(
+        "SELECT {COLUMNS}, e.data, e.attributes FROM ensue._events e
+        WHERE e.sequence = {{sequence}} AND e.position = {{position}}"
+    ));
+    let sql = sql.bind("sequence", sequence).bind("position", position);
+    sql.first(conn, |row| Ok((read(row)?, row.maybe()?))).await
+}
+
+/// The event that caused this one. Of several with that id, it is the last one stored before it.
+pub(crate) async fn cause_of(conn: &mut Conn<'_>, effect: &LoggedEvent) -> Result<Option<LoggedEvent>> {
+    Sql::new(format!(
+        "SELECT {COLUMNS}, {START_OF_DATA} FROM ensue._events e WHERE e.id = {{id}} AND e.position + 0 > 0
+        ORDER BY e.recorded_at <= {{recorded_at}} DESC, e.recorded_at DESC LIMIT 1"
+    ))
+    .bind("id", effect.causation_id.as_deref())
+    .bind("recorded_at", effect.recorded_at.timestamp_micros())
+    .first(conn, read_preview)
+    .await
+}
+
+/// The events that any of these caused, oldest first.
+pub(crate) async fn effects_of(
+    conn: &mut Conn<'_>,
+    causes: &[LoggedEvent],
+    limit: u32,
+) -> Result<Vec<LoggedEvent>> {
+    Sql::new(format!(
+        "SELECT {COLUMNS}, {START_OF_DATA} FROM ensue._events e
+        WHERE e.causation_id {{pg: = ANY(ARRAY}} {{sqlite: IN}} (SELECT id FROM {{causes}} g) {{pg: )}}
+            AND e.position + 0 > 0
+        ORDER BY e.serial + 0 LIMIT {{limit}}"
+    ))
+    .rows("causes", Rows::default().texts("id", causes.iter().map(|cause| cause.id.as_str())))
+    .bind("limit", limit)
+    .all(conn, read_preview)
+    .await
+}
+
+/// The first messages after a position that have a row in these tracks' queues.
+pub(crate) async fn queued(
+    conn: &mut Conn<'_>,
+    (sequence, tracks): (&str, Vec<i64>),
+    (state, key): (MessageState, Option<&str>),
+    (after, limit): (i64, u32),
+) -> Result<Vec<QueuedMessage>> {
+    Sql::new(format!(
+        "SELECT {COLUMNS}, {START_OF_DATA}, m.id, m.key, m.attempts, CASE m.state WHEN 'retrying' THEN m.due_at END, (
+            SELECT message FROM ensue._attempts a WHERE a.track = m.track AND a.position = m.position
+            ORDER BY a.id DESC LIMIT 1
+        )
+        FROM (
+            SELECT * FROM ensue._queue
+            WHERE state = {{state}} AND track IN (SELECT id FROM {{tracks}} g) AND position > {{after}}
+                AND ({{key}} IS NULL OR key = {{key}})
+            ORDER BY position LIMIT {{limit}}
+        ) m CROSS JOIN ensue._events e WHERE e.sequence = {{sequence}} AND e.position = m.position
+        ORDER BY m.position"
+    ))
+    .bind("sequence", sequence)
+    .rows("tracks", Rows::default().ints("id", tracks))
+    .bind("state", state.as_str())
+    .bind("key", key)
+    .bind("after", after)
+    .bind("limit", limit)
+    .all(conn, |row| {
+        let (event, id, key, attempts) = (read_preview(row)?, row.maybe()?, row.maybe()?, row.get()?);
+        Ok(QueuedMessage { id, key, attempts, due_at: row.maybe()?, error: row.maybe()?, event })
+    })
+    .await
+}
+
+/// The first of a track's events with `after < position <= until` that have neither receipt nor queue row.
+pub(crate) async fn backlog(
+    conn: &mut Conn<'_>,
+    (sequence, track): (&str, &Track),
+    (after, until): (i64, i64),
+    limit: u32,
+) -> Result<Vec<QueuedMessage>> {
+    Sql::new(format!(
+        "SELECT {COLUMNS}, {START_OF_DATA} FROM ensue._events e
+        WHERE e.sequence = {{sequence}} AND e.position > {{after}} AND e.position <= {{until}} AND {{filter}}
+            AND (SELECT TRUE FROM ensue._receipts r WHERE r.track = {{track}} AND r.serial = e.serial) IS NULL
+            AND (SELECT TRUE FROM ensue._queue q WHERE q.track = {{track}} AND q.position = e.position) IS NULL
+        ORDER BY e.position LIMIT {{limit}}"
+    ))
+    .bind("sequence", sequence)
+    .bind("track", track.id)
+    .bind("after", after)
+    .bind("until", until)
+    .bind("limit", limit)
+    .filter(&track.events)
+    .all(conn, |row| {
+        Ok(QueuedMessage { id: None, key: None, attempts: 0, due_at: None, error: None, event: read_preview(row)? })
+    })
+    .await
+}
+
+fn read_preview(row: &mut Row) -> Result<LoggedEvent> {
+    let mut event = read(row)?;
+    if let Some(data) = &mut event.data
+        && let Some((end, _)) = data.char_indices().nth(PREVIEW)
+    {
+        data.truncate(end);
+        event.data_cut = true;
+    }
+    Ok(event)
+}
+
+fn read(row: &mut Row) -> Result<LoggedEvent> {
+    Ok(LoggedEvent {
+        sequence: row.get()?,
+        position: row.get()?,
+        id: row.get()?,
+        source: row.get()?,
+        event_type: row.get()?,
+        stream: row.maybe()?,
+        version: row.maybe()?,
+        time: row.get()?,
+        recorded_at: row.get()?,
+        correlation_id: row.get()?,
+        causation_id: row.maybe()?,
+        data: row.maybe()?,
+        data_cut: false,
+    })
+}
