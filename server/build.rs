@@ -20,7 +20,10 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 const WASM_TARGET: &str = "wasm32-unknown-unknown";
 
 /// In the order of the cascade.
-const STYLE_SHEETS: [&str; 7] = ["tokens", "base", "layout", "controls", "queues", "failed", "reducers"];
+const STYLE_SHEETS: [&str; 11] = [
+    "tokens", "base", "layout", "controls", "lists", "charts", "overview", "queues", "failed", "reducers",
+    "events",
+];
 
 fn main() -> Result<()> {
     let out = PathBuf::from(env::var("OUT_DIR")?);

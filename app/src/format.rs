@@ -1,6 +1,6 @@
 //! Figures and times as text. Nothing here reads a clock or a locale, so both renderings agree.
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, NaiveDateTime, Utc};
 
 /// `1,234,567`
 pub(crate) fn count(number: u64) -> String {
@@ -41,6 +41,23 @@ pub(crate) fn seconds(seconds: u64) -> String {
 
 pub(crate) fn moment(at: DateTime<Utc>) -> String {
     at.format("%Y-%m-%d %H:%M:%S UTC").to_string()
+}
+
+/// `≈ 1,200` for an estimate.
+pub(crate) fn estimate(number: u64, is_estimate: bool) -> String {
+    format!("{}{}", if is_estimate { "≈ " } else { "" }, count(number))
+}
+
+/// How long it is from one time to a later one.
+pub(crate) fn span(from: DateTime<Utc>, to: DateTime<Utc>) -> String {
+    seconds((to - from).num_seconds().max(0).unsigned_abs())
+}
+
+/// Reads what a `datetime-local` field sends, as UTC.
+pub(crate) fn parse_moment(text: &str) -> Result<DateTime<Utc>, String> {
+    let parse = |format| NaiveDateTime::parse_from_str(text.trim(), format);
+    let moment = parse("%Y-%m-%dT%H:%M:%S%.f").or_else(|_| parse("%Y-%m-%dT%H:%M"));
+    moment.map(|moment| moment.and_utc()).map_err(|_| format!("`{text}` is not a time like 2030-01-31T09:30"))
 }
 
 /// Ends the text with a full stop. The first letter is left alone, since it may be part of a name.

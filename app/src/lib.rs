@@ -8,12 +8,13 @@
 
 mod command;
 mod format;
-mod layout;
+mod frame;
 mod live;
 mod pages;
 mod parts;
 pub mod paths;
 mod queries;
+mod query;
 #[cfg(feature = "ssr")]
 mod shell;
 mod visit;
@@ -28,5 +29,5 @@ pub use visit::Visit;
 #[wasm_bindgen::prelude::wasm_bindgen]
 pub fn hydrate() {
     console_error_panic_hook::set_once();
-    leptos::mount::hydrate_body(layout::Dashboard);
+    leptos::mount::hydrate_body(frame::Dashboard);
 }

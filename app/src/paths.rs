@@ -1,5 +1,9 @@
 //! Every address in the dashboard. The constants are routes; links to them go through `href`.
 
+use ensue_model::MessageState;
+
+use crate::query::Query;
+
 /// Where the server functions are.
 pub const FUNCTIONS: &str = "/functions";
 /// The one server function that changes anything.
@@ -13,26 +17,35 @@ pub const SIGN_IN: &str = "/sign-in";
 /// Where the Sign out button posts.
 pub const SIGN_OUT: &str = "/sign-out";
 
-pub(crate) const QUEUES: &str = "/";
+pub(crate) const OVERVIEW: &str = "/";
+pub(crate) const QUEUES: &str = "/queues";
 pub(crate) const FAILED: &str = "/failed";
 pub(crate) const REDUCERS: &str = "/reducers";
+pub(crate) const EVENTS: &str = "/events";
+pub(crate) const SOURCES: &str = "/sources";
+pub(crate) const WORKERS: &str = "/workers";
+pub(crate) const AUDIT: &str = "/audit";
 
 /// Relative to the document's `<base>`, so that no page needs to know where it is mounted.
 pub(crate) fn href(path: &str) -> String {
     format!(".{path}")
 }
 
-/// A link with those of the parameters that have a value.
-pub(crate) fn href_with(path: &str, parameters: &[(&str, Option<String>)]) -> String {
-    let present = parameters.iter().filter_map(|(name, value)| Some((name, value.as_ref()?)));
-    match form_urlencoded::Serializer::new(String::new()).extend_pairs(present).finish().as_str() {
-        "" => href(path),
-        query => format!("{}?{query}", href(path)),
-    }
+/// Names of observers and sequences need no escaping.
+pub(crate) fn queue(observer: &str, state: Option<MessageState>) -> String {
+    Query::default().with_any("state", state).href(&format!("{QUEUES}/{observer}"))
+}
+
+pub(crate) fn event(sequence: &str, position: i64) -> String {
+    href(&format!("{EVENTS}/{sequence}/{position}"))
 }
 
 pub(crate) fn failed_of(observer: &str) -> String {
-    href_with(FAILED, &[("observer", Some(observer.to_owned()))])
+    Query::default().with("observer", observer).href(FAILED)
+}
+
+pub(crate) fn message(observer: &str, id: i64) -> String {
+    Query::default().with("observer", observer).with("view", "messages").with("message", id).href(FAILED)
 }
 
 /// A reducer's card, by its id.

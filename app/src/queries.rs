@@ -1,6 +1,9 @@
 //! What the pages read beyond the status.
 
-use ensue_model::{Diff, FailedMessage, History, JournalFilter, StoredModel};
+use ensue_model::{
+    Activity, AuditEntry, AuditFilter, Cause, Diff, EventFilter, EventPage, EventStory, FailedMessage,
+    History, JournalFilter, MessageState, Operation, Period, QueuePage, StoredModel, WorkerStatus,
+};
 use leptos::{prelude::*, server_fn::codec::Json};
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +24,86 @@ impl<T> Page<T> {
         let next = if rows.len() > size as usize { rows.pop() } else { None };
         Self { rows, next }
     }
+}
+
+/// The failed messages that match a filter, summed up.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Triage {
+    /// The largest groups.
+    pub causes: Vec<Cause>,
+    /// How many groups there are, and how many messages.
+    pub counts: (u64, u64),
+    /// Whether there are more groups than were counted.
+    pub capped: bool,
+}
+
+#[server(prefix = "/functions", name = ReadTriage, endpoint = "triage", input = Json)]
+pub async fn triage(filter: JournalFilter) -> Result<Triage, Refusal> {
+    const COUNTED: u32 = 1000;
+    const SHOWN: usize = 50;
+    let mut causes = expect_context::<ensue::Operator>().causes(&filter, COUNTED).await?;
+    let counts = (causes.len() as u64, causes.iter().map(|cause| cause.count).sum());
+    causes.truncate(SHOWN);
+    Ok(Triage { causes, counts, capped: counts.0 == u64::from(COUNTED) })
+}
+
+/// A failed message with all of its data, and the first of those that it holds.
+#[server(prefix = "/functions", endpoint = "message", input = Json)]
+pub async fn message(id: i64) -> Result<Option<(FailedMessage, QueuePage)>, Refusal> {
+    const HELD: u32 = 5;
+    let operator = expect_context::<ensue::Operator>();
+    let message = match operator.message(id).await {
+        Err(ensue::Error::Refused(_)) => return Ok(None),
+        other => other?,
+    };
+    let held = match message.key.as_deref().filter(|_| message.held > 0) {
+        Some(key) => operator.queued(&message.observer, MessageState::Held, Some(key), None, HELD).await?,
+        None => QueuePage { messages: Vec::new(), next: None },
+    };
+    Ok(Some((message, held)))
+}
+
+#[server(prefix = "/functions", endpoint = "operations", input = Json)]
+pub async fn operations(limit: u32) -> Result<Vec<Operation>, Refusal> {
+    Ok(expect_context::<ensue::Operator>().operations(limit).await?)
+}
+
+#[server(prefix = "/functions", endpoint = "queued", input = Json)]
+pub async fn queued(
+    observer: String,
+    state: MessageState,
+    key: Option<String>,
+    after: Option<i64>,
+) -> Result<QueuePage, Refusal> {
+    const SIZE: u32 = 25;
+    Ok(expect_context::<ensue::Operator>().queued(&observer, state, key.as_deref(), after, SIZE).await?)
+}
+
+#[server(prefix = "/functions", endpoint = "events", input = Json)]
+pub async fn events(filter: EventFilter, before: Option<i64>) -> Result<EventPage, Refusal> {
+    const SIZE: u32 = 30;
+    Ok(expect_context::<ensue::Operator>().events(&filter, before, SIZE).await?)
+}
+
+#[server(prefix = "/functions", endpoint = "story", input = Json)]
+pub async fn story(sequence: String, position: i64) -> Result<EventStory, Refusal> {
+    Ok(expect_context::<ensue::Operator>().event(&sequence, position).await?)
+}
+
+#[server(prefix = "/functions", name = ReadActivity, endpoint = "activity", input = Json)]
+pub async fn activity(observer: Option<String>, period: Period) -> Result<Vec<Activity>, Refusal> {
+    Ok(expect_context::<ensue::Operator>().activity(observer.as_deref(), period).await?)
+}
+
+#[server(prefix = "/functions", endpoint = "workers", input = Json)]
+pub async fn workers() -> Result<Vec<WorkerStatus>, Refusal> {
+    Ok(expect_context::<ensue::Operator>().workers().await?)
+}
+
+#[server(prefix = "/functions", endpoint = "audit", input = Json)]
+pub async fn audit(filter: AuditFilter, before: Option<i64>) -> Result<Page<AuditEntry>, Refusal> {
+    const SIZE: u32 = 40;
+    Ok(Page::of(expect_context::<ensue::Operator>().audit(&filter, before, SIZE + 1).await?, SIZE))
 }
 
 #[server(prefix = "/functions", endpoint = "failed", input = Json)]

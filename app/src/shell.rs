@@ -1,7 +1,7 @@
 use leptos::prelude::*;
 use leptos_meta::MetaTags;
 
-use crate::{Visit, layout::Dashboard, paths};
+use crate::{Visit, frame::Dashboard, paths};
 
 /// The names of the files that the server offers under [`paths::ASSETS`].
 #[derive(Debug, Clone, Copy)]

@@ -3,6 +3,9 @@
 #[cfg(feature = "ssr")]
 mod run;
 
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, Utc};
 use ensue_model::{JournalFilter, Mode};
 use leptos::{
     prelude::*,
@@ -18,6 +21,13 @@ pub enum Command {
     SwitchMode { name: String, mode: Option<Mode> },
     Retry(JournalFilter),
     Discard(JournalFilter),
+    RetryNow(JournalFilter),
+    EditAndRetry { id: i64, edits: u32, data: String },
+    Backfill { name: String, since: Option<DateTime<Utc>>, until: Option<DateTime<Utc>>, consent: bool },
+    CancelBackfill(String),
+    PollNow(String),
+    Sweep(String),
+    ResendRows { name: String, since: Option<DateTime<Utc>> },
     Replay { name: String, version: Option<u32> },
     PauseReplay(String),
     ResumeReplay(String),
@@ -37,6 +47,8 @@ pub enum Subject {
     Named(String),
     Model { reducer: String, key: String },
     Message(i64),
+    Edit(i64),
+    Backfill(String),
     Journal,
 }
 
@@ -50,7 +62,7 @@ pub struct Refusal {
 }
 
 impl Refusal {
-    fn because(reason: impl ToString) -> Self {
+    pub(crate) fn because(reason: impl ToString) -> Self {
         Self { subject: None, reason: reason.to_string(), needs_consent: None }
     }
 }
@@ -75,14 +87,21 @@ impl From<ensue::Error> for Refusal {
     }
 }
 
-/// Takes a [`Command`] as JSON, so that a plain form needs one field, and answers with what was done.
+/// Takes a [`Command`] as JSON, so that a plain form needs one field beside any that the operator fills in, and
+/// answers with what was done.
 #[server(prefix = "/functions", endpoint = "perform")]
-pub async fn perform(command: String) -> Result<String, Refusal> {
+pub async fn perform(
+    command: String,
+    #[server(default)] fields: BTreeMap<String, String>,
+) -> Result<String, Refusal> {
     let command: Command = serde_json::from_str(&command).map_err(Refusal::because)?;
     let subject = Some(command.subject());
     if !expect_context::<crate::Visit>().may_act {
         return Err(Refusal { subject, ..Refusal::because("Only an operator may do this") });
     }
+    let command = command
+        .filled(&fields)
+        .map_err(|why| Refusal { subject: subject.clone(), ..Refusal::because(why) })?;
     let outcome = command.run(&expect_context()).await;
     outcome.map_err(|error| match error {
         ensue::Error::ConsentNeeded(reason) => {
@@ -95,9 +114,11 @@ pub async fn perform(command: String) -> Result<String, Refusal> {
 impl Command {
     pub(crate) fn subject(&self) -> Subject {
         match self {
-            Self::Retry(filter) | Self::Discard(filter) => {
+            Self::Retry(filter) | Self::Discard(filter) | Self::RetryNow(filter) => {
                 filter.id.map_or(Subject::Journal, Subject::Message)
             }
+            Self::EditAndRetry { id, .. } => Subject::Edit(*id),
+            Self::Backfill { name, .. } | Self::CancelBackfill(name) => Subject::Backfill(name.clone()),
             Self::ReplayKey { name, key, .. } => Subject::Model { reducer: name.clone(), key: key.clone() },
             Self::Pause(name)
             | Self::Resume(name)
@@ -107,6 +128,9 @@ impl Command {
             | Self::CancelRollback(name)
             | Self::DropRetired(name)
             | Self::RetrySink(name)
+            | Self::PollNow(name)
+            | Self::Sweep(name)
+            | Self::ResendRows { name, .. }
             | Self::SwitchMode { name, .. }
             | Self::Replay { name, .. }
             | Self::Swap { name, .. }
@@ -123,6 +147,9 @@ impl Command {
             Self::Rollback { name, .. } => Some((Self::Rollback { name, consent }, "Roll back anyway")),
             Self::ReplayKey { name, key, .. } => {
                 Some((Self::ReplayKey { name, key, consent }, "Replay anyway"))
+            }
+            Self::Backfill { name, since, until, .. } => {
+                Some((Self::Backfill { name, since, until, consent }, "Backfill anyway"))
             }
             _ => None,
         }

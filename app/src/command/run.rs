@@ -1,14 +1,30 @@
 //! Carries a command out on the server, and says what was done.
 
-use std::future::ready;
+use std::{collections::BTreeMap, future::ready, ops::Bound};
 
 use ensue::{Error, Operator};
 use ensue_model::{GenerationState, JournalFilter, Mode};
 
 use super::Command;
-use crate::format::counted;
+use crate::format::{counted, parse_moment};
 
 impl Command {
+    /// With what the operator typed into its form.
+    pub(super) fn filled(mut self, fields: &BTreeMap<String, String>) -> Result<Self, String> {
+        let time = |name| {
+            fields.get(name).filter(|text| !text.is_empty()).map(|text| parse_moment(text)).transpose()
+        };
+        match &mut self {
+            Self::EditAndRetry { data, .. } => *data = fields.get("data").cloned().unwrap_or_default(),
+            Self::Backfill { since, until, .. } => {
+                (*since, *until) = (time("since")?.or(*since), time("until")?.or(*until));
+            }
+            Self::ResendRows { since, .. } => *since = time("since")?,
+            _ => {}
+        }
+        Ok(self)
+    }
+
     pub(super) async fn run(&self, operator: &Operator) -> Result<String, Error> {
         let messages = |verb, count| match count {
             0 => "Nothing to do: already retried or discarded.".to_owned(),
@@ -29,6 +45,37 @@ impl Command {
             }
             Self::Retry(filter) => messages("Retrying", operator.retry(filter).await?.total),
             Self::Discard(filter) => messages("Discarded", operator.discard(filter).await?.total),
+            Self::RetryNow(filter) => messages("Retrying", operator.retry_now(filter).await?),
+            Self::EditAndRetry { id, edits, data } => {
+                operator.edit_and_retry(*id, *edits, data).await?;
+                "Retrying the message with your data.".to_owned()
+            }
+            Self::Backfill { name, since, until, consent } => {
+                let times = (
+                    since.map_or(Bound::Unbounded, Bound::Included),
+                    until.map_or(Bound::Unbounded, Bound::Excluded),
+                );
+                match operator.backfill(name).times(times).consent(*consent).spawn().await? {
+                    0 => format!("Nothing to do: {name} has no such events."),
+                    total => format!("Backfilling {name} with {}.", counted(total, "event")),
+                }
+            }
+            Self::CancelBackfill(name) => {
+                operator.cancel_backfill(name).await?;
+                format!("Cancelled the backfill of {name}.")
+            }
+            Self::PollNow(name) => {
+                operator.poll_now(name).await?;
+                format!("Asked {name} to poll.")
+            }
+            Self::Sweep(name) => {
+                operator.sweep(name).await?;
+                format!("Asked {name} to sweep.")
+            }
+            Self::ResendRows { name, since } => {
+                operator.resend_rows(name, *since).await?;
+                format!("Asked {name} to send its rows again.")
+            }
             Self::Replay { name, version } => {
                 let number = operator.replay(name).version(*version).await?;
                 format!("Replaying {name} into generation {number}.")

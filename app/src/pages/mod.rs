@@ -1,21 +1,36 @@
+mod audit;
+mod events;
 mod failed;
+mod overview;
 mod queues;
 mod reducers;
+mod sources;
+mod workers;
 
+pub(crate) use audit::AuditPage;
+pub(crate) use events::{EventPage, EventsPage};
 pub(crate) use failed::{FailedPage, journal_size};
 use leptos::prelude::*;
-pub(crate) use queues::QueuesPage;
+pub(crate) use overview::OverviewPage;
+pub(crate) use queues::{QueuePage, QueuesPage};
 pub(crate) use reducers::ReducersPage;
+pub(crate) use sources::SourcesPage;
+pub(crate) use workers::WorkersPage;
 
 use crate::{parts::Page, paths};
 
 #[component]
 pub fn NotFoundPage() -> impl IntoView {
+    not_found("The dashboard has no page at this address.".to_owned())
+}
+
+fn not_found(why: String) -> AnyView {
     #[cfg(feature = "ssr")]
     expect_context::<leptos_axum::ResponseOptions>().set_status(http::StatusCode::NOT_FOUND);
     view! {
-        <Page title="Not found" summary="The dashboard has no page at this address.">
-            <a href=paths::href(paths::QUEUES)>"Go to the queues"</a>
+        <Page title="Not found" summary=why>
+            <a href=paths::href(paths::OVERVIEW)>"Go to the overview"</a>
         </Page>
     }
+    .into_any()
 }

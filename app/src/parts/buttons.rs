@@ -1,9 +1,15 @@
 //! Buttons that send a command. Each is a real form, so it works before, and without, the browser's code.
 
-use leptos::{ev, html, prelude::*};
+use leptos::{ev, form::FromFormData, html, prelude::*};
 
 use super::Commands;
-use crate::{command::Command, paths};
+use crate::{
+    command::{Command, Perform},
+    paths,
+    visit::Visit,
+};
+
+const VIEW_ONLY: &str = "Only an operator may do this";
 
 #[component]
 pub fn CommandButton(
@@ -16,12 +22,18 @@ pub fn CommandButton(
     #[prop(optional, into)]
     pressed: Option<Signal<bool>>,
     #[prop(optional, into)] disabled: Signal<bool>,
+    /// An id, by which fields named `fields[…]` join the form.
+    #[prop(optional, into)]
+    form: Option<String>,
 ) -> impl IntoView {
-    let commands = Commands::expect();
+    let (commands, may_act) = (Commands::expect(), expect_context::<Visit>().may_act);
     let json = Memo::new(move |_| serde_json::to_string(&command.get()).unwrap_or_default());
     let submit = move |event: ev::SubmitEvent| {
-        event.prevent_default();
-        commands.send(json.get_untracked());
+        // Otherwise the browser posts it, and the server says what is wrong.
+        if let Ok(filled) = Perform::from_event(&event) {
+            event.prevent_default();
+            commands.send(filled);
+        }
     };
     // By its second click, a double click may be over another command: Resume, or the next row's Retry.
     let first_click_only = |event: ev::MouseEvent| {
@@ -30,11 +42,12 @@ pub fn CommandButton(
         }
     };
     view! {
-        <form method="post" action=paths::href(paths::PERFORM) on:submit=submit>
+        <form id=form method="post" action=paths::href(paths::PERFORM) on:submit=submit>
             <input type="hidden" name="command" value=json />
             <button
                 class=format!("button {look}")
-                disabled=disabled
+                disabled=move || !may_act || disabled.get()
+                title=(!may_act).then_some(VIEW_ONLY)
                 aria-pressed=move || pressed.map(|pressed| pressed.get().to_string())
                 aria-busy=move || commands.is_sending(&json.read()).then_some("true")
                 on:click=first_click_only
@@ -63,7 +76,7 @@ pub fn PauseButton(
 pub fn ConfirmedButton(
     /// Unique on the page.
     id: String,
-    command: Command,
+    #[prop(into)] command: Signal<Command>,
     #[prop(into)] label: Signal<String>,
     #[prop(into)] question: Signal<String>,
     #[prop(into)] consequence: Signal<String>,
@@ -73,11 +86,23 @@ pub fn ConfirmedButton(
     #[prop(optional)]
     primary: bool,
     #[prop(optional, into)] disabled: Signal<bool>,
+    /// Fields to fill in. Their form is `{id}-form`.
+    #[prop(optional)]
+    children: Option<Children>,
 ) -> impl IntoView {
+    let (may_act, form) = (expect_context::<Visit>().may_act, format!("{id}-form"));
     let popover = NodeRef::<html::Div>::new();
     let close = move |_| drop(popover.get_untracked().map(|popover| popover.hide_popover()));
     view! {
-        <button class="button" class:primary=primary popovertarget=id.clone() disabled=disabled>{label}</button>
+        <button
+            class="button"
+            class:primary=primary
+            popovertarget=id.clone()
+            disabled=move || !may_act || disabled.get()
+            title=(!may_act).then_some(VIEW_ONLY)
+        >
+            {label}
+        </button>
         <div
             class="confirm"
             id=id.clone()
@@ -89,9 +114,10 @@ pub fn ConfirmedButton(
         >
             <strong>{question}</strong>
             <p>{consequence}</p>
+            {children.map(|fields| view! { <div class="fields">{fields()}</div> })}
             <div class="actions">
                 <button class="button" popovertarget=id.clone() popovertargetaction="hide">"Go back"</button>
-                <CommandButton command label=answer look=if primary { "primary" } else { "danger" } />
+                <CommandButton command form label=answer look=if primary { "primary" } else { "danger" } />
             </div>
         </div>
     }

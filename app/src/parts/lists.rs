@@ -51,3 +51,19 @@ where
     view! { <Transition fallback=|| view! { <p class="empty">"Loading…"</p> }>{inner()}</Transition> }
         .into_any()
 }
+
+/// Builds its view anew whenever the value changes. For parts that hold no focus and no open question.
+pub(crate) fn rebuilt<T>(
+    value: impl Fn() -> T + Send + Sync + 'static,
+    content: impl Fn(T) -> AnyView + Send + 'static,
+) -> AnyView
+where
+    T: Clone + PartialEq + Send + Sync + 'static,
+{
+    let value = Memo::new(move |_| value());
+    (move || {
+        let value = value.get();
+        untrack(|| content(value))
+    })
+    .into_any()
+}

@@ -31,9 +31,9 @@ impl Commands {
         self.0.input().read().as_ref().is_some_and(|sent| sent.command == command)
     }
 
-    pub(super) fn send(self, command: String) {
-        if !untrack(|| self.is_sending(&command)) {
-            self.0.dispatch(Perform { command });
+    pub(super) fn send(self, filled: Perform) {
+        if !untrack(|| self.is_sending(&filled.command)) {
+            self.0.dispatch(filled);
         }
     }
 

@@ -7,11 +7,19 @@ use crate::{format, live::Live};
 
 /// A page's heading, and the scope of its commands.
 #[component]
-pub fn Page(title: &'static str, summary: &'static str, children: Children) -> impl IntoView {
+pub fn Page(
+    #[prop(into)] title: String,
+    #[prop(into)] summary: String,
+    /// The list that this page is one of: its link and its name.
+    #[prop(optional)]
+    within: Option<(String, &'static str)>,
+    children: Children,
+) -> impl IntoView {
     let commands = Commands::provide();
     view! {
-        <Title text=title />
+        <Title text=title.clone() />
         <div class="page-heading">
+            {within.map(|(href, name)| view! { <a class="note" href=href>{format!("← {name}")}</a> })}
             <h1>{title}</h1>
             <p class="quiet">{summary}</p>
         </div>
@@ -19,6 +27,28 @@ pub fn Page(title: &'static str, summary: &'static str, children: Children) -> i
         {commands.toasts()}
     }
     .into_any()
+}
+
+/// One of a row of `.totals`.
+pub(crate) fn figure(
+    id: &'static str,
+    label: &'static str,
+    hint: &'static str,
+    value: Signal<String>,
+) -> AnyView {
+    view! {
+        <div>
+            <dt>{label}</dt>
+            <dd class="figure" data-total=id>{value}</dd>
+            <dd class="quiet">{hint}</dd>
+        </div>
+    }
+    .into_any()
+}
+
+/// One line of a list of `.facts`.
+pub(crate) fn fact(label: &'static str, value: impl IntoView + 'static) -> AnyView {
+    view! { <dt>{label}</dt> <dd>{value.into_any()}</dd> }.into_any()
 }
 
 /// Stands in for an empty list, and says what to do next.
@@ -36,13 +66,9 @@ pub fn Empty(title: &'static str, children: Children) -> impl IntoView {
 #[component]
 pub fn Ago(#[prop(into)] at: Signal<DateTime<Utc>>) -> impl IntoView {
     let live = Live::expect();
-    let age = move || live.now().and_then(|now| (now - at.get()).to_std().ok()).unwrap_or_default();
-    view! {
-        <time title=move || format::moment(at.get())>
-            {move || format!("{} ago", format::seconds(age().as_secs()))}
-        </time>
-    }
-    .into_any()
+    let age = move || format::span(at.get(), live.now().unwrap_or_default());
+    view! { <time title=move || format::moment(at.get())>{move || format!("{} ago", age())}</time> }
+        .into_any()
 }
 
 /// Why something is standing still, if it is.

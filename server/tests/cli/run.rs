@@ -21,7 +21,7 @@ async fn an_event_from_sql_and_a_polled_row_reach_the_receiver(project: Project)
     let mut server = project.ensue("run").start();
     let dashboard = server.line_after("Dashboard: ").await;
     assert_eq!(get(&format!("{dashboard}/healthz")).await, "ok\n");
-    assert_has(&get(&dashboard).await, r#"data-observer="billing""#);
+    assert_has(&get(&dashboard).await, r#"data-tile="billing""#);
 
     let data = r#"{"total": 12.50, "currency": "EUR"}"#;
     project.publish("order.placed", "order-42", data).await;

@@ -1,87 +1,104 @@
-use ensue_model::{Attempt, FailedMessage};
+//! One failed message, beside the list.
+
+use ensue_model::{FailedMessage, MessageState, QueuePage};
 use leptos::prelude::*;
 
-use super::{Selection, list};
+use super::{Journal, remedies};
 use crate::{
-    command::Subject,
+    command::{Command, Subject},
     format,
-    parts::{Ago, Empty, RefusalOf, keyed},
-    queries::Page,
+    parts::{
+        CommandButton, Empty, RefusalOf, event_summary, fact, keyed, loaded, rebuilt, timeline, verbatim,
+    },
+    paths, queries,
+    query::Query,
+    visit::Visit,
 };
 
-pub(super) fn panel(found: Signal<Page<FailedMessage>>) -> AnyView {
-    let selection = Selection::from_url();
-    let found = Signal::derive(move || found.get().rows);
+type Found = (FailedMessage, QueuePage);
+
+pub(super) fn panel(journal: Journal, id: i64) -> AnyView {
+    let found = Resource::new(move || journal.changes.get(), move |_| queries::message(id));
+    let content = |found: Signal<Option<Found>>| {
+        let found = Signal::derive(move || Vec::from_iter(found.get()));
+        view! {
+            {keyed(found, |(message, _)| format!("{} {}", message.id, message.edits()), detail)}
+            <Show when=move || found.read().is_empty()>
+                <Empty title="No longer in the journal">
+                    "This message was retried or discarded. If it fails again, it comes back here."
+                </Empty>
+            </Show>
+        }
+        .into_any()
+    };
     view! {
-        <a class="button close" href=move || Selection { message: None, ..selection.get() }.href() data-noscroll>
-            "Close"
-        </a>
-        {keyed(found, |message| message.id, detail)}
-        <Show when=move || found.read().is_empty()>
-            <Empty title="No longer in the journal">
-                "This message was retried or discarded. If it fails again, it comes back here."
-            </Empty>
-        </Show>
+        <aside class="card padded detail" aria-label="Message">
+            <a class="button close" href=move || journal.query.get().without(&["message"]).href(paths::FAILED) data-noscroll>
+                "Close"
+            </a>
+            {loaded(found, content)}
+        </aside>
     }
     .into_any()
 }
 
-fn detail(message: Memo<FailedMessage>) -> AnyView {
-    let first = message.get_untracked();
-    let actions = list::actions("detail", &first);
+fn detail(found: Memo<Found>) -> AnyView {
+    let first = found.get_untracked().0;
+    let (actions, editor) = (remedies::for_one("detail", &first), editor(&first));
     let observer = match first.generation {
         Some(generation) => format!("{}, generation {generation}", first.observer),
         None => first.observer,
     };
-    let held = move || match message.read().held {
-        0 => "Nothing".to_owned(),
-        held => format!("{} with this key", format::counted(held, "later message")),
-    };
-    let attempts = Memo::new(move |_| message.read().attempts.clone());
+    let event = paths::event(&first.sequence, first.position);
     view! {
         <h2>{first.event_type}</h2>
         <dl class="facts">
-            <dt>"Observer"</dt> <dd>{observer}</dd>
-            <dt>"Key"</dt> <dd>{first.key.unwrap_or_else(|| "None: unordered".to_owned())}</dd>
-            <dt>"Event id"</dt> <dd><code>{first.event_id}</code></dd>
-            <dt>"Position"</dt> <dd>{format::position(first.position)}</dd>
-            <dt>"Held behind it"</dt> <dd>{held}</dd>
+            {fact("Observer", observer)}
+            {fact("Key", first.key.unwrap_or_else(|| "None: unordered".to_owned()))}
+            {fact("Event", view! { <a href=event><code>{first.event_id}</code></a> })}
         </dl>
         {actions}
         <RefusalOf subject=Subject::Message(first.id) />
-        <h3>{if first.data_cut { "Start of the data" } else { "Data" }}</h3>
-        {match first.data {
-            Some(data) => verbatim(data),
-            None => view! { <p class="quiet">"This event has no data."</p> }.into_any(),
-        }}
-        {first.edit.map(|edit| view! { <h3>{format!("As edited by {}", edit.by)}</h3> {verbatim(edit.data)} })}
         <h3>"Attempts, newest first"</h3>
-        <ol class="attempts" reversed>{move || attempts.get().into_iter().rev().map(attempt).collect_view()}</ol>
+        {rebuilt(move || found.get().0.attempts, timeline)}
+        <h3>"Data"</h3>
+        {first.data.map_or_else(|| view! { <p class="quiet">"This event has no data."</p> }.into_any(), verbatim)}
+        {first.edit.map(|edit| view! { <h3>{format!("As edited by {}", edit.by)}</h3> {verbatim(edit.data)} })}
+        {editor}
+        <RefusalOf subject=Subject::Edit(first.id) />
+        {rebuilt(move || found.get(), held)}
     }
     .into_any()
 }
 
-fn attempt(attempt: Attempt) -> AnyView {
-    let outcome = match attempt.status {
-        Some(status) => format!("HTTP {status}"),
-        None => attempt.class.to_string(),
+/// A reducer's message has none, since a replay reads the event itself.
+fn editor(message: &FailedMessage) -> Option<AnyView> {
+    let command = Command::EditAndRetry { id: message.id, edits: message.edits(), data: String::new() };
+    let data = message.edit.as_ref().map(|edit| &edit.data).or(message.data.as_ref());
+    // Leptos does not escape the children of a textarea, and the browser reads them as markup.
+    let text = data.map_or("", |data| data.trim()).replace('&', "&amp;").replace('<', "&lt;");
+    let form = view! {
+        <details class="editor">
+            <summary>"Edit and retry"</summary>
+            <textarea form="edit" name="fields[data]" aria-label="New data" rows="6" spellcheck="false" inner_html=text></textarea>
+            <p class="note">{format!("Only {} gets this data. The event stays as it is.", message.observer)}</p>
+            <CommandButton command form="edit" label="Retry with this data" look="primary" />
+        </details>
     };
-    view! {
-        <li>
-            <div class="line">
-                <span class="badge danger">{outcome}</span>
-                <span class="note">
-                    <Ago at=attempt.at /> {format!(", took {}", format::micros(attempt.micros))}
-                </span>
-            </div>
-            <p>{attempt.message}</p>
-            {attempt.answer.filter(|answer| !answer.is_empty()).map(verbatim)}
-        </li>
-    }
-    .into_any()
+    (message.generation.is_none() && expect_context::<Visit>().may_act).then(|| form.into_any())
 }
 
-/// The inner element keeps a leading newline, which HTML drops straight after `<pre>`.
-fn verbatim(text: String) -> AnyView {
-    view! { <pre><code>{text}</code></pre> }.into_any()
+fn held((message, page): Found) -> AnyView {
+    if message.held == 0 {
+        return view! { <h3>"Nothing is held behind it"</h3> }.into_any();
+    }
+    let all = Query::default().with("state", MessageState::Held).with_any("key", message.key);
+    let all = all.href(&format!("{}/{}", paths::QUEUES, message.observer));
+    let rows = page.messages.into_iter().map(|held| view! { <li>{event_summary(held.event, ())}</li> });
+    view! {
+        <h3>{format!("{} held behind it", format::counted(message.held, "message"))}</h3>
+        <ul class="list" aria-label="Held messages">{rows.collect_view()}</ul>
+        {page.next.map(|_| view! { <a class="note" href=all>"See them all"</a> })}
+    }
+    .into_any()
 }

@@ -1,79 +1,69 @@
-//! The choice of observer, and what can be done to all of its failed messages.
+//! Narrowing the journal.
 
-use ensue_model::{JournalFilter, ObserverStatus};
+use ensue_model::ObserverStatus;
 use leptos::prelude::*;
 
-use super::{Selection, journal_size};
+use super::{Journal, journal_size};
 use crate::{
-    command::Command,
     format,
     live::Live,
-    parts::{CommandButton, ConfirmedButton, keyed},
+    parts::{Chip, Field, FilterForm, keyed},
+    paths,
 };
 
-#[component]
-pub fn Filters() -> impl IntoView {
-    let (observers, selection) = (Live::expect().observers(), Selection::from_url());
+pub(super) fn bar(journal: Journal) -> AnyView {
+    let observers = Live::expect().observers();
     let total = Signal::derive(move || observers.read().iter().map(journal_size).sum());
     let offered = Signal::derive(move || {
-        let chosen = selection.get().observer;
+        let chosen = journal.filter.get().observer;
         let mut observers = observers.get();
         observers.retain(|observer| journal_size(observer) > 0 || chosen.as_ref() == Some(&observer.name));
         observers
     });
-    let of_observer = |observer: Memo<ObserverStatus>| {
+    let of_observer = move |observer: Memo<ObserverStatus>| {
         let name = observer.read_untracked().name.clone();
-        filter(Some(name), Signal::derive(move || journal_size(&observer.read())))
+        chip(journal, Some(name), Signal::derive(move || journal_size(&observer.read())))
+    };
+    let cause = move || {
+        let cause = journal.filter.get().cause?;
+        let href = journal.href(|query| query.without(&["cause", "class", "view"]));
+        Some(
+            view! { <p class="line">"Cause:" <span class="name">{cause}</span> <a class="note" href=href>"All causes"</a></p> },
+        )
     };
     view! {
-        <nav class="chips" aria-label="Filter by observer">
-            {filter(None, total)}
-            {keyed(offered, |observer| observer.name.clone(), of_observer)}
-        </nav>
+        <div class="toolbar">
+            <nav class="chips" aria-label="Filter by observer">
+                {chip(journal, None, total)}
+                {keyed(offered, |observer| observer.name.clone(), of_observer)}
+            </nav>
+            <FilterForm path=paths::FAILED keeps=&["observer", "class", "cause", "view"]>
+                <Field name="key" label="Key" />
+                <Field name="type" label="Type, or order.*" />
+                <button class="button">"Filter"</button>
+            </FilterForm>
+        </div>
+        {cause}
     }
     .into_any()
 }
 
-fn filter(observer: Option<String>, count: Signal<u64>) -> AnyView {
-    let selection = Selection::from_url();
+fn chip(journal: Journal, observer: Option<String>, count: Signal<u64>) -> AnyView {
     let label = observer.clone().unwrap_or_else(|| "All".to_owned());
-    let href = Selection { observer: observer.clone(), before: None, message: None }.href();
-    view! {
-        <a href=href aria-current=move || (selection.read().observer == observer).then_some("true")>
-            {label} " " <span class="quiet">{move || format::count(count.get())}</span>
-        </a>
-    }
-    .into_any()
+    let own = observer.clone();
+    let href =
+        move || journal.href(|query| query.without(&["cause", "class"]).with_any("observer", own.as_ref()));
+    let chosen = Signal::derive(move || journal.filter.read().observer == observer);
+    view! { <Chip href=Signal::derive(href) label chosen count=Signal::derive(move || format::count(count.get())) /> }
+        .into_any()
 }
 
-#[component]
-pub fn BulkActions() -> impl IntoView {
-    let (live, selection) = (Live::expect(), Selection::from_url());
-    let chosen = Memo::new(move |_| selection.get().observer);
-    let count = move || live.with(|status| status.observer(&chosen.get()?).map(journal_size)).unwrap_or(0);
-    let actions = move |name: String| {
-        let all = JournalFilter::observer(&name);
-        let label = |verb| Signal::derive(move || format!("{verb} all {}", format::count(count())));
-        let question = Signal::derive(move || {
-            format!("Discard {} of {name}?", format::counted(count(), "failed message"))
-        });
-        let disabled = Signal::derive(move || count() == 0);
-        view! {
-            <div class="actions">
-                <CommandButton command=Command::Retry(all.clone()) label=label("Retry") look="primary" disabled />
-                <ConfirmedButton
-                    id="discard-all".to_owned()
-                    command=Command::Discard(all)
-                    label=label("Discard")
-                    question
-                    consequence="They never run again, and the messages held behind them go ahead. \
-                        This cannot be undone."
-                    answer="Discard messages"
-                    disabled
-                />
-            </div>
-        }
-        .into_any()
+pub(super) fn views(journal: Journal) -> AnyView {
+    let view = move |label: &'static str, messages: bool| {
+        let href = move || journal.href(|query| query.with_any("view", messages.then_some("messages")));
+        let chosen = move || (journal.shows_messages.get() == messages).then_some("true");
+        view! { <a class="button" href=href aria-current=chosen data-noscroll>{label}</a> }
     };
-    move || chosen.get().map(actions)
+    view! { <nav class="switch" aria-label="View">{view("Causes", false)} {view("Messages", true)}</nav> }
+        .into_any()
 }

@@ -1,96 +1,86 @@
+//! The journal message by message, newest first.
+
 use ensue_model::{FailedMessage, JournalFilter};
 use leptos::prelude::*;
 
-use super::Selection;
+use super::{Journal, remedies};
 use crate::{
-    command::{Command, Subject},
+    command::Subject,
     format,
-    parts::{Ago, CommandButton, ConfirmedButton, Empty, RefusalOf, keyed},
-    queries::Page,
+    live::{Connection, Live},
+    parts::{Ago, Empty, Paging, RefusalOf, keyed, loaded, preview},
+    paths,
+    queries::{self, Page},
+    visit::Visit,
 };
 
-pub(super) fn list(page: Signal<Page<FailedMessage>>) -> AnyView {
-    let selection = Selection::from_url();
-    let messages = Signal::derive(move || page.get().rows);
-    let at = move |before| Selection { before, message: None, ..selection.get() }.href();
-    let newest = Memo::new(move |_| selection.read().before.map(|_| at(None)));
-    let older = Memo::new(move |_| page.read().next.as_ref().map(|next| at(Some(next.id + 1))));
-    let nothing = move || match newest.get() {
-        Some(_) => view! { <Empty title="No older messages">"Go back to the newest."</Empty> }.into_any(),
-        None => view! {
-            <Empty title="No failed messages">
-                "There is nothing to do. A message that runs out of attempts waits here for you."
-            </Empty>
+pub(super) fn messages(journal: Journal) -> AnyView {
+    let page = Resource::new(
+        move || (journal.filter.get(), journal.query.read().get("before"), journal.changes.get()),
+        |(filter, before, _)| queries::failed(filter, before),
+    );
+    loaded(page, move |latest| {
+        // Rows hold still while any is ticked.
+        let shown = Memo::new(move |shown: Option<&Page<FailedMessage>>| match shown {
+            Some(shown) if !journal.ticked.read().is_empty() => shown.clone(),
+            _ => (journal.ticked.track(), latest.get()).1,
+        });
+        let messages = Signal::derive(move || shown.get().rows);
+        let next = Signal::derive(move || Some(shown.get().next?.id + 1));
+        view! {
+            <Show when=move || !messages.read().is_empty() fallback=move || view! { <NoMessages journal /> }>
+                <ul class="list messages" aria-label="Failed messages">
+                    {keyed(messages, |message| message.id, move |message| row(journal, message))}
+                </ul>
+            </Show>
+            <Paging path=paths::FAILED parameter="before" next labels=["Newest", "Older"] />
         }
-        .into_any(),
-    };
-    view! {
-        <Show when=move || !messages.read().is_empty() fallback=move || nothing>
-            <ul class="messages" aria-label="Failed messages">{keyed(messages, |message| message.id, row)}</ul>
-        </Show>
-        <nav class="paging" aria-label="Paging">
-            {move || newest.get().map(|href| view! { <a class="button" href=href>"Newest"</a> })}
-            {move || older.get().map(|href| view! { <a class="button" href=href>"Older"</a> })}
-        </nav>
-    }
-    .into_any()
+        .into_any()
+    })
 }
 
-fn row(message: Memo<FailedMessage>) -> AnyView {
-    let selection = Selection::from_url();
+#[component]
+pub(super) fn NoMessages(journal: Journal) -> impl IntoView {
+    let advice = move || match journal.filter.get() == JournalFilter::default() {
+        true => "There is nothing to do. A message that runs out of attempts waits here for you.".into_any(),
+        false => view! { "None matches the filters. " <a href=paths::href(paths::FAILED)>"Show all"</a> }
+            .into_any(),
+    };
+    view! { <Empty title="No failed messages">{advice}</Empty> }
+}
+
+fn row(journal: Journal, message: Memo<FailedMessage>) -> AnyView {
+    let (live, may_act) = (Live::expect(), expect_context::<Visit>().may_act);
     let first = message.get_untracked();
-    let id = first.id;
+    let (id, name) = (first.id, first.key.clone().unwrap_or_else(|| first.event_id.clone()));
     let last_attempt = Memo::new(move |_| message.read().attempts.last().cloned());
     let held = Memo::new(move |_| Some(message.read().held).filter(|held| *held > 0));
     let badge = |held| view! { <span class="badge warning">{format!("{} held", format::count(held))}</span> };
     let cause = move || last_attempt.get().map(|attempt| attempt.message);
     let ago = move || last_attempt.get().map(|attempt| view! { <Ago at=attempt.at /> });
+    let toggle = move |_| journal.ticked.update(|ticked| _ = ticked.remove(&id) || ticked.insert(id));
     view! {
-        <li data-message=id class:opened=move || selection.read().message == Some(id)>
-            <a
-                class="summary"
-                href=move || Selection { message: Some(id), ..selection.get() }.href()
-                data-noscroll
-            >
-                <div class="line">
-                    <span class="name">{first.key.clone().unwrap_or_else(|| first.event_id.clone())}</span>
+        <li data-row data-message=id class:opened=move || journal.query.read().get("message") == Some(id)>
+            <input
+                type="checkbox"
+                aria-label=format!("Select {name}")
+                disabled=move || !may_act || live.connection() == Connection::Off
+                prop:checked=move || journal.ticked.read().contains(&id)
+                on:change=toggle
+            />
+            <a class="summary" href=move || journal.query.get().with("message", id).href(paths::FAILED) data-noscroll>
+                <span class="line">
+                    <span class="name">{name.clone()}</span>
                     <span class="quiet">{format!("{} → {}", first.event_type, first.observer)}</span>
                     {move || held.get().map(badge)}
                     <span class="cause">{cause}</span>
-                </div>
-                <code class="preview">{first.data.clone().unwrap_or_else(|| "no data".to_owned())}</code>
+                </span>
+                {preview(first.data.clone(), first.data_cut)}
             </a>
-            <span class="note">{ago}</span>
-            {actions("row", &first)}
+            <span class="note aside">{ago}</span>
+            {remedies::for_one("row", &first)}
             <RefusalOf subject=Subject::Message(id) />
         </li>
-    }
-    .into_any()
-}
-
-/// `place` tells apart the two sets of buttons that one message can have on the page.
-pub(super) fn actions(place: &str, message: &FailedMessage) -> AnyView {
-    let only = JournalFilter::message(message.id);
-    let consequence = format!(
-        "{} never finishes this {} event, and the messages held behind it go ahead. This cannot be undone.",
-        message.observer, message.event_type
-    );
-    let question = match &message.key {
-        Some(key) => format!("Discard the failed message of {key}?"),
-        None => "Discard this message?".to_owned(),
-    };
-    view! {
-        <div class="actions">
-            <CommandButton command=Command::Retry(only.clone()) label="Retry" />
-            <ConfirmedButton
-                id=format!("discard-{place}-{}", message.id)
-                command=Command::Discard(only)
-                label="Discard"
-                question
-                consequence
-                answer="Discard message"
-            />
-        </div>
     }
     .into_any()
 }

@@ -1,18 +1,23 @@
 //! The journal: failed messages, to retry or discard.
 
+mod causes;
 mod detail;
 mod filters;
 mod list;
+mod operations;
+mod remedies;
+
+use std::collections::BTreeSet;
 
 use ensue_model::{GenerationState, JournalFilter, ObserverStatus};
 use leptos::prelude::*;
-use leptos_router::hooks::use_query_map;
 
 use crate::{
     command::Subject,
     live::Live,
-    parts::{Commands, Page, RefusalOf, loaded},
+    parts::{Commands, Page, RefusalOf, loaded, rebuilt},
     paths, queries,
+    query::Query,
 };
 
 /// How many of an observer's messages are in the journal. Its own figure leaves out those of a generation that
@@ -23,29 +28,47 @@ pub(crate) fn journal_size(observer: &ObserverStatus) -> u64 {
     observer.failed + others.map(|generation| generation.failed).sum::<u64>()
 }
 
-/// What the URL asks this page to show.
-#[derive(Debug, Clone, PartialEq)]
-struct Selection {
-    observer: Option<String>,
-    before: Option<i64>,
-    message: Option<i64>,
+/// What the URL asks this page to show, and what the operator has ticked.
+#[derive(Clone, Copy)]
+struct Journal {
+    query: Memo<Query>,
+    filter: Memo<JournalFilter>,
+    shows_messages: Memo<bool>,
+    ticked: RwSignal<BTreeSet<i64>>,
+    /// Changes when the lists should be read again.
+    changes: Memo<(Vec<u64>, i64, usize)>,
 }
 
-impl Selection {
-    fn from_url() -> Memo<Self> {
-        let query = use_query_map();
-        Memo::new(move |_| {
+impl Journal {
+    fn new() -> Self {
+        let (live, commands, query) = (Live::expect(), Commands::expect(), Query::current());
+        let filter = Memo::new(move |_| {
             let query = query.read();
-            let id = |name| query.get_str(name)?.parse().ok();
-            Self { observer: query.get("observer"), before: id("before"), message: id("message") }
-        })
+            JournalFilter {
+                observer: query.get("observer"),
+                key: query.get("key"),
+                event_type: query.get("type"),
+                class: query.get("class"),
+                cause: query.get("cause"),
+                ..JournalFilter::default()
+            }
+        });
+        let shows_messages =
+            Memo::new(move |_| query.read().get::<String>("view").as_deref() == Some("messages"));
+        let changes = Memo::new(move |_| {
+            let sizes = live.with(|status| status.observers.iter().map(journal_size).collect());
+            (sizes, live.slow_tick(), commands.answered())
+        });
+        let journal = Self { query, filter, shows_messages, ticked: RwSignal::default(), changes };
+        // What is ticked must be what is on screen.
+        let list = Memo::new(move |_| (query.get().without(&["message"]), commands.answered()));
+        Effect::watch(move || list.track(), move |_, _, _| journal.ticked.write().clear(), false);
+        journal
     }
 
-    fn href(self) -> String {
-        let text = |id: Option<i64>| id.map(|id| id.to_string());
-        let parameters =
-            [("observer", self.observer), ("before", text(self.before)), ("message", text(self.message))];
-        paths::href_with(paths::FAILED, &parameters)
+    /// A link to the start of the list that this change leads to.
+    fn href(self, change: impl FnOnce(Query) -> Query) -> String {
+        change(self.query.get().without(&["before", "message"])).href(paths::FAILED)
     }
 }
 
@@ -53,39 +76,35 @@ impl Selection {
 pub fn FailedPage() -> impl IntoView {
     view! {
         <Page title="Failed messages" summary="Each holds up its own key until you retry or discard it.">
-            <Journal />
+            {content()}
         </Page>
     }
 }
 
-#[component]
-fn Journal() -> impl IntoView {
-    let (live, commands, selection) = (Live::expect(), Commands::expect(), Selection::from_url());
-    let changes = Memo::new(move |_| {
-        let sizes: Vec<_> = live.observers().read().iter().map(journal_size).collect();
-        (sizes, live.slow_tick(), commands.answered())
-    });
-    let page = Resource::new(
-        move || (selection.get(), changes.get()),
-        |(Selection { observer, before, .. }, _)| {
-            queries::failed(JournalFilter { observer, ..JournalFilter::default() }, before)
-        },
+fn content() -> AnyView {
+    let journal = Journal::new();
+    let triage = Resource::new(
+        move || (journal.filter.get(), journal.changes.get()),
+        |(filter, _)| queries::triage(filter),
     );
-    let opened = Memo::new(move |_| selection.read().message);
-    let detail = move |id| {
-        let found =
-            Resource::new(move || changes.get(), move |_| queries::failed(JournalFilter::message(id), None));
-        view! { <aside class="card detail" aria-label="Message">{loaded(found, detail::panel)}</aside> }
+    let body = move |shows_messages| match shows_messages {
+        true => list::messages(journal),
+        false => loaded(triage, move |triage| causes::list(journal, triage)),
     };
+    let opened = move |id: Option<i64>| id.map_or(().into_any(), |id| detail::panel(journal, id));
     view! {
-        <div class="toolbar">
-            <filters::Filters />
-            <filters::BulkActions />
-        </div>
+        {filters::bar(journal)}
+        {operations::latest(journal)}
         <RefusalOf subject=Subject::Journal />
         <div class="beside">
-            <section class="card">{loaded(page, list::list)}</section>
-            {move || opened.get().map(detail)}
+            <section class="card">
+                <div class="toolbar card-title">
+                    {filters::views(journal)}
+                    {loaded(triage, move |triage| remedies::for_many(journal, triage))}
+                </div>
+                {rebuilt(move || journal.shows_messages.get(), body)}
+            </section>
+            {rebuilt(move || journal.query.read().get("message"), opened)}
         </div>
     }
     .into_any()

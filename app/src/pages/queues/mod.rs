@@ -1,88 +1,55 @@
-//! Every observer and poller, with its live counts.
+//! Every observer with its live counts, and each one's own page.
 
+mod backfill;
+mod messages;
 mod mode;
 mod observer;
-mod pollers;
+mod single;
 
-use ensue_model::{ObserverStatus, Status};
+use ensue_model::Kind;
 use leptos::prelude::*;
+pub(crate) use single::QueuePage;
 
 use crate::{
-    format,
     live::Live,
     parts::{Empty, Page, keyed},
 };
 
 #[component]
 pub fn QueuesPage() -> impl IntoView {
+    let all = Live::expect().observers();
+    let observers = Signal::derive(move || {
+        all.get().into_iter().filter(|one| one.kind != Kind::Inbound).collect::<Vec<_>>()
+    });
+    let counts = ["Waiting", "Running", "Retrying", "Held", "Failed"];
     view! {
         <Page title="Queues" summary="What each handler, reducer and destination has left to do.">
-            <Totals />
-            <Observers />
-            <pollers::Pollers />
+            <section class="card">
+                <Show when=move || !observers.read().is_empty() fallback=NoObservers>
+                    <table class="rows" aria-label="Observers">
+                        <thead>
+                            <tr>
+                                <th scope="col">"Observer"</th>
+                                {counts.map(|label| view! { <th scope="col" class="count">{label}</th> })}
+                                <th scope="col" class="rate">"Rate and run time"</th>
+                                <th scope="col" class="mode">"Mode"</th>
+                                <th scope="col" class="control"><span class="unseen">"Actions"</span></th>
+                            </tr>
+                        </thead>
+                        <tbody>{keyed(observers, |observer| observer.name.clone(), observer::row)}</tbody>
+                    </table>
+                </Show>
+            </section>
         </Page>
     }
 }
 
 #[component]
-fn Totals() -> impl IntoView {
-    let live = Live::expect();
-    let total = move |id, label, hint, figure: fn(&Status) -> String| {
-        view! {
-            <div>
-                <dt>{label}</dt>
-                <dd class="figure" data-total=id>{move || live.with(figure)}</dd>
-                <dd class="quiet">{hint}</dd>
-            </div>
-        }
-    };
-    fn sum(status: &Status, count: fn(&ObserverStatus) -> u64) -> String {
-        format::count(status.observers.iter().map(count).sum())
-    }
-    let waiting = |status: &Status| {
-        let estimated = status.observers.iter().any(|observer| observer.waiting_estimated);
-        format!("{}{}", if estimated { "≈ " } else { "" }, sum(status, |observer| observer.waiting))
-    };
-    let publish_time = |status: &Status| status.publish_micros.map_or("–".to_owned(), format::micros);
+pub fn NoObservers() -> impl IntoView {
     view! {
-        <dl class="card totals">
-            {total("waiting", "Waiting", "yet to run", waiting)}
-            {total("failed", "Failed", "kept for you to retry", |status| sum(status, |observer| observer.failed))}
-            {total("workers", "Workers", "alive now", |status| format::count(status.workers))}
-            {total("publish", "Publish time", "recent median, in this process", publish_time)}
-        </dl>
+        <Empty title="No observers yet">
+            "Register a handler, reducer or destination in your program, or add one to "
+            <code>"ensue.toml"</code> ". It appears here once the program has started."
+        </Empty>
     }
-    .into_any()
-}
-
-#[component]
-fn Observers() -> impl IntoView {
-    let observers = Live::expect().observers();
-    let nothing = || {
-        view! {
-            <Empty title="No observers yet">
-                "Register a handler, reducer or destination in your program, or add one to "
-                <code>"ensue.toml"</code> ". It appears here once the program has started."
-            </Empty>
-        }
-    };
-    let counts = ["Waiting", "Running", "Retrying", "Held", "Failed", "Done"];
-    view! {
-        <section class="card">
-            <Show when=move || !observers.read().is_empty() fallback=nothing>
-                <table class="rows" aria-label="Observers">
-                    <thead>
-                        <tr>
-                            <th scope="col">"Observer"</th>
-                            {counts.map(|label| view! { <th scope="col" class="count">{label}</th> })}
-                            <th scope="col" class="mode">"Mode"</th>
-                            <th scope="col" class="control"><span class="unseen">"Actions"</span></th>
-                        </tr>
-                    </thead>
-                    <tbody>{keyed(observers, |observer| observer.name.clone(), observer::row)}</tbody>
-                </table>
-            </Show>
-        </section>
-    }
-    .into_any()
 }

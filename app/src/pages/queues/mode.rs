@@ -1,4 +1,4 @@
-use ensue_model::{HandlerStatus, Mode};
+use ensue_model::{HandlerStatus, Mode, ObserverStatus};
 use leptos::prelude::*;
 
 use crate::{
@@ -7,9 +7,14 @@ use crate::{
     parts::{Ago, CommandButton},
 };
 
-/// A handler's sync/async switch, and where its mode comes from.
-#[component]
-pub fn ModeSwitch(name: String, handler: Memo<Option<HandlerStatus>>) -> impl IntoView {
+/// A handler's sync/async switch, and where its mode comes from. Other observers have none.
+pub(super) fn switch(observer: Memo<ObserverStatus>) -> Option<AnyView> {
+    let handler = Memo::new(move |_| observer.read().handler.clone());
+    handler.read_untracked().is_some().then(|| controls(observer, handler))
+}
+
+fn controls(observer: Memo<ObserverStatus>, handler: Memo<Option<HandlerStatus>>) -> AnyView {
+    let name = observer.read_untracked().name.clone();
     let label = format!("Mode of {name}");
     let name = StoredValue::new(name);
     let switch_to = move |mode| Command::SwitchMode { name: name.get_value(), mode };
@@ -31,6 +36,13 @@ pub fn ModeSwitch(name: String, handler: Memo<Option<HandlerStatus>>) -> impl In
             .into_any(),
         })
     };
+    // Until it has drained, new events of the same streams wait their turn behind it.
+    let draining = move || {
+        let ObserverStatus { waiting, running, retrying, held, waiting_estimated, .. } = *observer.read();
+        let backlog = Some(waiting + running + retrying + held).filter(|count| *count > 0)?;
+        let text = format!("{} still to drain", format::estimate(backlog, waiting_estimated));
+        (handler.get()?.mode == Mode::Sync).then(|| view! { <div class="note" data-draining>{text}</div> })
+    };
     let why_not_sync = |reason: String| {
         view! {
             <details class="note">
@@ -41,7 +53,7 @@ pub fn ModeSwitch(name: String, handler: Memo<Option<HandlerStatus>>) -> impl In
     };
     view! {
         <div class="switch" role="group" aria-label=label>{side(Mode::Sync)} {side(Mode::Async)}</div>
-        <div>{provenance} {move || obstacle.get().map(why_not_sync)}</div>
+        <div>{provenance} {draining} {move || obstacle.get().map(why_not_sync)}</div>
     }
     .into_any()
 }

@@ -1,79 +1,113 @@
-use ensue_model::ObserverStatus;
+//! One observer, as a row of the table.
+
+use ensue_model::{MessageState, ObserverStatus};
 use leptos::prelude::*;
 
-use super::mode::ModeSwitch;
+use super::mode;
 use crate::{
     command::Subject,
     format,
-    parts::{PauseButton, RefusalOf, RunNotices, Trouble},
+    live::Live,
+    parts::{PauseButton, RefusalOf, RunNotices, Sparkline, Trouble},
     paths,
 };
+
+pub(super) const STATES: [MessageState; 5] = [
+    MessageState::Waiting,
+    MessageState::Running,
+    MessageState::Retrying,
+    MessageState::Held,
+    MessageState::Failed,
+];
+
+pub(super) fn count_of(observer: &ObserverStatus, state: MessageState) -> u64 {
+    match state {
+        MessageState::Waiting => observer.waiting,
+        MessageState::Running => observer.running,
+        MessageState::Retrying => observer.retrying,
+        MessageState::Held => observer.held,
+        MessageState::Failed => observer.failed,
+    }
+}
+
+pub(super) fn count_text(observer: &ObserverStatus, state: MessageState) -> String {
+    format::estimate(count_of(observer, state), state == MessageState::Waiting && observer.waiting_estimated)
+}
+
+/// Every event waits for a moment, and saying so each time would only flicker.
+pub(super) fn oldest_wait(observer: &ObserverStatus, live: Live) -> Option<String> {
+    let (since, now) = (observer.waiting_since?, live.now()?);
+    ((now - since).num_seconds() >= 2).then(|| format::span(since, now))
+}
 
 pub(super) fn row(observer: Memo<ObserverStatus>) -> AnyView {
     let name = observer.read_untracked().name.clone();
     let paused = Signal::derive(move || observer.read().paused);
-    let handler = Memo::new(move |_| observer.read().handler.clone());
-    let has_mode = Memo::new(move |_| handler.read().is_some());
-    let switch = {
-        let name = name.clone();
-        move || has_mode.get().then(|| view! { <ModeSwitch name=name.clone() handler /> })
-    };
-    let figure = move |read: fn(&ObserverStatus) -> u64| Memo::new(move |_| read(&observer.read()));
-    let estimated = Signal::derive(move || observer.read().waiting_estimated);
+    let run_time =
+        move || observer.read().recent.mean_run_micros.map(|mean| format!("{} each", format::micros(mean)));
     view! {
-        <tr data-observer=name.clone()>
+        <tr data-row data-observer=name.clone()>
             <th scope="row">
                 <div class="line">
-                    <span class="name">{name.clone()}</span>
+                    <a class="name" href=paths::queue(&name, None)>{name.clone()}</a>
                     <span class="quiet">{move || observer.read().kind.as_str()}</span>
                     <RunNotices paused served=Signal::derive(move || observer.read().served) />
+                    <span class="badge cold" hidden=move || observer.read().backfill.is_none()>"Backfill"</span>
                 </div>
                 <code class="preview">{move || observer.read().events.join(", ")}</code>
-                {stranded(observer)}
-                <Trouble text=Memo::new(move |_| observer.get().trouble) />
-                <RefusalOf subject=Subject::Named(name.clone()) />
+                {notices(observer)}
             </th>
-            <Count state="waiting" count=figure(|observer| observer.waiting) estimated />
-            <Count state="running" count=figure(|observer| observer.running) />
-            <Count state="retrying" count=figure(|observer| observer.retrying) />
-            <Count state="held" count=figure(|observer| observer.held) />
-            <Count state="failed" count=figure(|observer| observer.failed) href=paths::failed_of(&name) />
-            <Count state="done" count=figure(|observer| observer.done) />
-            <td class="mode">{switch}</td>
+            {STATES.map(|state| count(observer, state))}
+            <td class="rate">
+                <Sparkline counts=Signal::derive(move || observer.get().recent.done) />
+                <div>
+                    <p data-rate>{move || format!("{}/min", format::count(observer.read().recent.per_minute))}</p>
+                    <p class="note">{run_time}</p>
+                </div>
+            </td>
+            <td class="mode">{mode::switch(observer)}</td>
             <td class="control"><PauseButton name=name.clone() paused /></td>
         </tr>
     }
     .into_any()
 }
 
-fn stranded(observer: Memo<ObserverStatus>) -> impl IntoView {
+/// What is in the observer's way, and why the latest command on it was refused.
+pub(super) fn notices(observer: Memo<ObserverStatus>) -> AnyView {
+    let name = observer.read_untracked().name.clone();
     let version = Memo::new(move |_| Some(observer.read().reducer.as_ref()?.stranded()?.version));
-    move || {
+    let href = paths::reducer(&name);
+    let stranded = move || {
         let text = format!("It stands still, because version {} is no longer deployed. ", version.get()?);
-        let href = paths::reducer(&observer.read_untracked().name);
-        Some(view! { <p class="caution" data-stranded>{text} <a href=href>"Replay it"</a></p> }.into_any())
+        Some(view! { <p class="caution" data-stranded>{text} <a href=href.clone()>"Replay it"</a></p> })
+    };
+    view! {
+        {stranded}
+        <Trouble text=Memo::new(move |_| observer.get().trouble) />
+        <RefusalOf subject=Subject::Named(name) />
     }
+    .into_any()
 }
 
-#[component]
-fn Count(
-    state: &'static str,
-    count: Memo<u64>,
-    #[prop(optional)] estimated: Signal<bool>,
-    #[prop(optional)] href: Option<String>,
-) -> impl IntoView {
-    let text = move || format!("{}{}", if estimated.get() { "≈ " } else { "" }, format::count(count.get()));
+fn count(observer: Memo<ObserverStatus>, state: MessageState) -> AnyView {
+    let (live, name) = (Live::expect(), observer.read_untracked().name.clone());
+    let href = if state == MessageState::Failed {
+        paths::failed_of(&name)
+    } else {
+        paths::queue(&name, Some(state))
+    };
+    let is_waiting = state == MessageState::Waiting;
+    let estimated = move || is_waiting && observer.read().waiting_estimated;
+    let wait = move || oldest_wait(&observer.read(), live).map(|wait| format!("for {wait}"));
     view! {
         <td
             class="count"
-            class:zero=move || count.get() == 0
-            data-count=state
-            title=move || estimated.get().then_some("Estimated from a sample of the backlog")
+            class:zero=move || count_of(&observer.read(), state) == 0
+            data-count=state.as_str()
+            title=move || estimated().then_some("Estimated from a sample of the backlog")
         >
-            {match href {
-                Some(href) => view! { <a href=href>{text}</a> }.into_any(),
-                None => text.into_any(),
-            }}
+            <a href=href>{move || count_text(&observer.read(), state)}</a>
+            {is_waiting.then(|| view! { <p class="note" data-wait>{wait}</p> })}
         </td>
     }
     .into_any()

@@ -10,6 +10,7 @@ mod progress;
 mod replay;
 mod rollback;
 mod sinks;
+mod swaps;
 
 use ensue_model::{Generation, GenerationState, ObserverStatus, ReducerStatus};
 use leptos::prelude::*;
@@ -96,6 +97,7 @@ fn card(observer: Memo<ObserverStatus>) -> AnyView {
             {panel::when_open(reducer, View::Models, models::panel)}
             {panel::when_open(reducer, View::Diff, diff::panel)}
             {panel::when_open(reducer, View::History, history::panel)}
+            {panel::when_open(reducer, View::Swaps, swaps::panel)}
         </section>
     }
     .into_any()

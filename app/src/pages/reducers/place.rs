@@ -1,10 +1,9 @@
 //! Which panel is open under a reducer, and where in it. The URL holds this.
 
 use leptos::prelude::*;
-use leptos_router::{components::Form, hooks::use_query_map};
 
 use super::Reducer;
-use crate::paths;
+use crate::{parts::FilterForm, paths, query::Query};
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) enum View {
@@ -12,6 +11,7 @@ pub(super) enum View {
     Models,
     Diff,
     History,
+    Swaps,
 }
 
 impl View {
@@ -20,6 +20,7 @@ impl View {
             Self::Models => None,
             Self::Diff => Some("diff"),
             Self::History => Some("history"),
+            Self::Swaps => Some("swaps"),
         }
     }
 }
@@ -45,32 +46,28 @@ impl Place {
     }
 
     pub(super) fn in_url(reducer: Reducer) -> Memo<Option<Self>> {
-        let query = use_query_map();
+        let query = Query::current();
         Memo::new(move |_| {
             let query = query.read();
-            let key = query.get("key").filter(|key| !key.is_empty());
-            (query.get("reducer")? == reducer.name()).then(|| Self {
-                view: match query.get_str("view") {
+            let key = query.get("key");
+            (query.get::<String>("reducer")? == reducer.name()).then(|| Self {
+                view: match query.get::<String>("view").as_deref() {
                     Some("diff") => View::Diff,
                     Some("history") if key.is_some() => View::History,
+                    Some("swaps") if key.is_none() => View::Swaps,
                     _ => View::Models,
                 },
-                generation: query.get_str("generation").and_then(|number| number.parse().ok()),
-                position: query.get_str("position").and_then(|number| number.parse().ok()),
+                generation: query.get("generation"),
+                position: query.get("position"),
                 key,
             })
         })
     }
 
     pub(super) fn href(self, reducer: Reducer) -> String {
-        let parameters = [
-            ("reducer", Some(reducer.name())),
-            ("view", self.view.word().map(str::to_owned)),
-            ("generation", self.generation.map(|number| number.to_string())),
-            ("key", self.key),
-            ("position", self.position.map(|number| number.to_string())),
-        ];
-        paths::href_with(paths::REDUCERS, &parameters)
+        let query = Query::default().with("reducer", reducer.name()).with_any("view", self.view.word());
+        let query = query.with_any("generation", self.generation).with_any("key", self.key);
+        query.with_any("position", self.position).href(paths::REDUCERS)
     }
 }
 
@@ -79,7 +76,7 @@ pub(super) fn lookup(reducer: Reducer) -> AnyView {
     let place = Place::in_url(reducer);
     let hidden = |name, value: String| view! { <input type="hidden" name=name value=value /> };
     view! {
-        <Form action=paths::href(paths::REDUCERS) noscroll=true attr:class="lookup">
+        <FilterForm path=paths::REDUCERS keeps=&[] class="lookup">
             {hidden("reducer", reducer.name())}
             {move || Some(hidden("view", place.get()?.view.word()?.to_owned()))}
             {move || Some(hidden("generation", place.get()?.generation?.to_string()))}
@@ -92,7 +89,8 @@ pub(super) fn lookup(reducer: Reducer) -> AnyView {
                 value=move || place.get().and_then(|place| place.key)
             />
             <button class="button">"Look up"</button>
-        </Form>
+            <a class="button" href=Place { view: View::Swaps, ..Place::default() }.href(reducer) data-noscroll>"Swaps"</a>
+        </FilterForm>
     }
     .into_any()
 }

@@ -1,0 +1,75 @@
+use leptos::prelude::*;
+use leptos_router::hooks::use_location;
+
+use super::keyboard::Keyboard;
+use crate::{
+    format,
+    live::{Connection, Live},
+    pages::journal_size,
+    paths,
+    visit::Visit,
+};
+
+const PAGES: [(&str, &str); 8] = [
+    (paths::OVERVIEW, "Overview"),
+    (paths::QUEUES, "Queues"),
+    (paths::FAILED, "Failed messages"),
+    (paths::REDUCERS, "Reducers"),
+    (paths::EVENTS, "Events"),
+    (paths::SOURCES, "Sources"),
+    (paths::WORKERS, "Workers"),
+    (paths::AUDIT, "Audit"),
+];
+
+#[component]
+pub fn Header() -> impl IntoView {
+    let (live, location) = (Live::expect(), use_location());
+    let Visit { base, user, may_act } = expect_context();
+    let failed =
+        Memo::new(move |_| live.with(|status| status.observers.iter().map(journal_size).sum::<u64>()));
+    let section = Memo::new(move |_| {
+        let path = location.pathname.get();
+        format!("/{}", path.strip_prefix(&base).and_then(|rest| rest.split('/').nth(1)).unwrap_or_default())
+    });
+    let link = move |(path, label): (&'static str, &'static str)| {
+        let tally = || {
+            view! { <span class="tally" hidden=move || failed.get() == 0>{move || format::count(failed.get())}</span> }
+        };
+        view! {
+            <a href=paths::href(path) aria-current=move || (*section.read() == path).then_some("page")>
+                {label}
+                {(path == paths::FAILED).then(tally)}
+            </a>
+        }
+    };
+    let sign_out = |name: String| {
+        view! {
+            <form class="line" method="post" action=paths::href(paths::SIGN_OUT)>
+                <span data-user>{name}</span>
+                <button class="button link">"Sign out"</button>
+            </form>
+        }
+    };
+    view! {
+        <header class="top">
+            <div class="top-inner">
+                <a class="brand" href=paths::href(paths::OVERVIEW)>"Ensue"</a>
+                <nav aria-label="Pages">{PAGES.map(link)}</nav>
+                <div class="top-end">
+                    <span class="connection" data-connection=move || live.connection().as_str()>
+                        {move || match live.connection() {
+                            Connection::Off => "Live updates are off",
+                            Connection::Connecting => "Connecting",
+                            Connection::Live => "Live",
+                            Connection::Lost => "Reconnecting",
+                        }}
+                    </span>
+                    {(!may_act).then(|| view! { <span class="badge">"View only"</span> })}
+                    {user.map(sign_out)}
+                    <Keyboard />
+                </div>
+            </div>
+        </header>
+    }
+    .into_any()
+}

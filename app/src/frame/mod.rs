@@ -1,0 +1,81 @@
+//! What every page has: the navigation, the keyboard, and notices about the whole system.
+
+mod header;
+mod keyboard;
+
+use leptos::prelude::*;
+use leptos_meta::{Title, provide_meta_context};
+use leptos_router::{
+    ParamSegment, StaticSegment,
+    components::{Route, Router, Routes},
+};
+
+use crate::{
+    format,
+    live::{Connection, Live},
+    pages::{
+        AuditPage, EventPage, EventsPage, FailedPage, NotFoundPage, OverviewPage, QueuePage, QueuesPage,
+        ReducersPage, SourcesPage, WorkersPage,
+    },
+    paths,
+    visit::Visit,
+};
+
+#[component]
+pub fn Dashboard() -> impl IntoView {
+    provide_meta_context();
+    let visit = Visit::provide();
+    let live = Live::provide();
+    let pages = || {
+        view! {
+            <Routes fallback=NotFoundPage>
+                <Route path=StaticSegment(paths::OVERVIEW) view=OverviewPage />
+                <Route path=StaticSegment(paths::QUEUES) view=QueuesPage />
+                <Route path=(StaticSegment(paths::QUEUES), ParamSegment("name")) view=QueuePage />
+                <Route path=StaticSegment(paths::FAILED) view=FailedPage />
+                <Route path=StaticSegment(paths::REDUCERS) view=ReducersPage />
+                <Route path=StaticSegment(paths::EVENTS) view=EventsPage />
+                <Route
+                    path=(StaticSegment(paths::EVENTS), ParamSegment("sequence"), ParamSegment("position"))
+                    view=EventPage
+                />
+                <Route path=StaticSegment(paths::SOURCES) view=SourcesPage />
+                <Route path=StaticSegment(paths::WORKERS) view=WorkersPage />
+                <Route path=StaticSegment(paths::AUDIT) view=AuditPage />
+            </Routes>
+        }
+        .into_any()
+    };
+    view! {
+        <Title formatter=|page| format!("{page} · Ensue") text="Dashboard" />
+        <Router base=visit.base>
+            <header::Header />
+            <main class="page">
+                <Notices />
+                <Show when=move || live.has_status()>{pages()}</Show>
+            </main>
+        </Router>
+    }
+}
+
+#[component]
+fn Notices() -> impl IntoView {
+    let live = Live::expect();
+    let signed_in = expect_context::<Visit>().user.is_some();
+    let notice = Memo::new(move |_| {
+        let as_of = live.now().map(|at| format!(" The figures below are from {}.", format::moment(at)));
+        let as_of = as_of.unwrap_or_default();
+        if live.connection() == Connection::Lost {
+            let or_else =
+                if signed_in { " If this lasts, reload the page: you may have been signed out." } else { "" };
+            Some(format!("The connection to the server is lost. Trying again every second.{as_of}{or_else}"))
+        } else if let Some(problem) = live.problem() {
+            Some(format!("The status cannot be read: {}{as_of}", format::sentence(&problem)))
+        } else {
+            (live.with(|status| status.workers) == 0).then(|| {
+                "No worker is running, so events wait. Start the program that has the observers.".to_owned()
+            })
+        }
+    });
+    move || notice.get().map(|text| view! { <p class="banner" role="alert">{text}</p> })
+}

@@ -1,0 +1,127 @@
+//! The log, newest first, and each event's own page.
+
+mod story;
+
+use ensue_model::{EventFilter, LoggedEvent, SequenceStatus};
+use leptos::prelude::*;
+pub(crate) use story::EventPage;
+
+use crate::{
+    command::Refusal,
+    format,
+    live::{Connection, Live},
+    parts::{Ago, Chip, Empty, Field, FilterForm, Page, Paging, event_summary, keyed, loaded},
+    paths, queries,
+    query::Query,
+};
+
+const MAIN: &str = "main";
+
+#[component]
+pub fn EventsPage() -> impl IntoView {
+    view! {
+        <Page title="Events" summary="The log, newest first.">
+            <Log />
+        </Page>
+    }
+}
+
+fn sequence_of(query: &Query) -> String {
+    query.get("sequence").unwrap_or(MAIN.to_owned())
+}
+
+fn filter_of(query: &Query) -> Result<EventFilter, String> {
+    // A pasted id often comes with a space.
+    let text = |name| query.get::<String>(name).map(|text| text.trim().to_owned());
+    let time = |name| text(name).map(|text| format::parse_moment(&text)).transpose();
+    Ok(EventFilter {
+        sequence: text("sequence"),
+        event_type: text("type"),
+        stream: text("stream"),
+        id: text("id"),
+        correlation_id: text("correlation"),
+        since: time("since")?,
+        until: time("until")?,
+    })
+}
+
+#[component]
+fn Log() -> impl IntoView {
+    let (live, query) = (Live::expect(), Query::current());
+    let sequences = Signal::derive(move || live.with(|status| status.sequences.clone()));
+    let head = Memo::new(move |_| {
+        let chosen = sequence_of(&query.read());
+        sequences.read().iter().find(|sequence| sequence.name == chosen).map_or(0, |sequence| sequence.head)
+    });
+    let before = Memo::new(move |_| query.read().get::<i64>("before"));
+    let page = Resource::new(
+        move || (filter_of(&query.read()), before.get(), before.get().is_none().then(|| head.get())),
+        async |(filter, before, _)| queries::events(filter.map_err(Refusal::because)?, before).await,
+    );
+    let chip = move |sequence: Memo<SequenceStatus>| {
+        let label = sequence.read_untracked().name.clone();
+        let href = Query::default().with("sequence", &label).href(paths::EVENTS);
+        let chosen = Signal::derive(move || sequence_of(&query.read()) == sequence.read().name);
+        view! { <Chip href label chosen count=Signal::derive(move || format::position(sequence.read().head)) /> }.into_any()
+    };
+    let tail = move || {
+        query.get().with_any("before", before.get().is_none().then(|| head.get() + 1)).href(paths::EVENTS)
+    };
+    let clear = move || Query::default().with_any("sequence", query.read().get::<String>("sequence"));
+    view! {
+        <div class="toolbar">
+            <nav class="chips" aria-label="Sequences">{keyed(sequences, |sequence| sequence.name.clone(), chip)}</nav>
+            <div class="actions" hidden=move || live.connection() == Connection::Off>
+                <span class="note">{move || before.get().is_none().then_some("New events appear as they arrive.")}</span>
+                <a class="button" href=tail data-noscroll>{move || if before.get().is_none() { "Hold still" } else { "Follow" }}</a>
+            </div>
+        </div>
+        <FilterForm path=paths::EVENTS keeps=&["sequence"]>
+            <Field name="type" label="Type, or order.*" />
+            <Field name="stream" label="Stream" />
+            <Field name="id" label="Event id" />
+            <Field name="correlation" label="Correlation id" />
+            <Field name="since" label="From (UTC)" kind="datetime-local" />
+            <Field name="until" label="Until (UTC)" kind="datetime-local" />
+            <button class="button">"Filter"</button>
+            <a class="button" href=move || clear().href(paths::EVENTS) hidden=move || query.get().without(&["before"]) == clear()>
+                "Clear"
+            </a>
+        </FilterForm>
+        <section class="card">{loaded(page, move |page| list(page, head))}</section>
+    }
+    .into_any()
+}
+
+fn list(page: Signal<ensue_model::EventPage>, head: Memo<i64>) -> AnyView {
+    let events = Signal::derive(move || page.get().events);
+    let next = Memo::new(move |_| page.read().next);
+    let advice = move || match (head.get(), next.get()) {
+        (0, _) => "Publish one from your application, by SQL, or with ensue import.".to_owned(),
+        (_, Some(next)) => {
+            format!("The search has come down to position {}. Go on to older events.", format::position(next))
+        }
+        _ => "No event matches. Clear a filter, or try another sequence.".to_owned(),
+    };
+    view! {
+        <Show when=move || !events.read().is_empty() fallback=move || view! { <Empty title="No events">{advice}</Empty> }>
+            <ul class="list" aria-label="Events">
+                {keyed(events, |event| format!("{} {}", event.sequence, event.position), row)}
+            </ul>
+        </Show>
+        <Paging path=paths::EVENTS parameter="before" next labels=["Newest", "Older"] />
+    }
+    .into_any()
+}
+
+fn row(event: Memo<LoggedEvent>) -> AnyView {
+    let event = event.get_untracked();
+    let (position, time) = (event.position, event.time);
+    view! {
+        <li data-row data-position=position>
+            {event_summary(event, ())}
+            <div class="note aside"><p><Ago at=time /></p> <p>{format!("#{}", format::position(position))}</p></div>
+        </li>
+    }
+    .into_any()
+}

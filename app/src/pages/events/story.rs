@@ -1,0 +1,142 @@
+//! One event: what it says, what each observer did with it, and its causes and effects.
+
+use ensue_model::{EventStory, Handling, LoggedEvent, MessageState, Outcome, Relative};
+use leptos::prelude::*;
+use leptos_router::hooks::use_params_map;
+
+use super::MAIN;
+use crate::{
+    format,
+    live::Live,
+    pages::not_found,
+    parts::{Page, fact, keyed, loaded, rebuilt, timeline, verbatim},
+    paths, queries,
+    query::Query,
+};
+
+#[component]
+pub fn EventPage() -> impl IntoView {
+    let params = use_params_map();
+    let place =
+        move || params.with(|params| Some((params.get("sequence")?, params.get("position")?.parse().ok()?)));
+    rebuilt(place, |place: Option<(String, i64)>| match place {
+        Some((sequence, position)) => page(sequence, position),
+        None => not_found("An event's position is a whole number.".to_owned()),
+    })
+}
+
+fn in_sequence(sequence: &str) -> Query {
+    Query::default().with_any("sequence", Some(sequence).filter(|name| *name != MAIN))
+}
+
+fn page(sequence: String, position: i64) -> AnyView {
+    let live = Live::expect();
+    let (title, summary) =
+        (format!("Event {}", format::position(position)), format!("In the sequence {sequence}."));
+    let within = (in_sequence(&sequence).href(paths::EVENTS), "Events");
+    let story = Resource::new(move || live.slow_tick(), move |_| queries::story(sequence.clone(), position));
+    view! { <Page title summary within>{loaded(story, parts)}</Page> }.into_any()
+}
+
+fn parts(story: Signal<EventStory>) -> AnyView {
+    let EventStory { event, attributes, .. } = story.get_untracked();
+    let outcomes = Signal::derive(move || story.get().outcomes);
+    let this = (event.sequence.clone(), event.position);
+    view! {
+        <div class="halves">
+            {envelope(event, attributes)}
+            <div class="stack">
+                <section class="card" aria-label="Observers">
+                    <h2 class="card-title">"What observers did"</h2>
+                    <ul class="list">{keyed(outcomes, |outcome| outcome.observer.clone(), outcome)}</ul>
+                    <p class="empty" hidden=move || !outcomes.read().is_empty()>"No observer matches this event."</p>
+                </section>
+                <section class="card" aria-label="Causes and effects">
+                    <h2 class="card-title">"Causes and effects"</h2>
+                    {rebuilt(move || story.with(|story| (story.tree.clone(), story.tree_cut)), move |all| tree(all, &this))}
+                </section>
+            </div>
+        </div>
+    }
+    .into_any()
+}
+
+fn envelope(event: LoggedEvent, attributes: Option<String>) -> AnyView {
+    let search = |name, value: String| {
+        let href = in_sequence(&event.sequence).with(name, &value).href(paths::EVENTS);
+        view! { <a href=href><code>{value}</code></a> }
+    };
+    let version = event.version.map(|version| format!(", version {}", format::position(version)));
+    view! {
+        <section class="card padded" aria-label="Event">
+            <h2>{event.event_type.clone()}</h2>
+            <dl class="facts">
+                {event.stream.clone().map(|stream| fact("Stream", view! { {search("stream", stream)} {version} }))}
+                {fact("Id", view! { <code>{event.id.clone()}</code> })}
+                {fact("Source", view! { <code>{event.source.clone()}</code> })}
+                {fact("Correlation id", search("correlation", event.correlation_id.clone()))}
+                {event.causation_id.clone().map(|id| fact("Causation id", view! { <code>{id}</code> }))}
+                {fact("Happened", format::moment(event.time))}
+                {fact("Recorded", format::moment(event.recorded_at))}
+            </dl>
+            <h3>"Data"</h3>
+            {event.data.clone().map_or_else(|| view! { <p class="quiet">"This event has no data."</p> }.into_any(), verbatim)}
+            {attributes.map(|attributes| view! { <h3>"Other attributes"</h3> {verbatim(attributes)} })}
+        </section>
+    }
+    .into_any()
+}
+
+fn outcome(outcome: Memo<Outcome>) -> AnyView {
+    let Outcome { observer, kind, .. } = outcome.get_untracked();
+    let href = move || {
+        let Outcome { observer, handling, message, .. } = outcome.get();
+        match (handling, message) {
+            (Handling::Failed, Some(id)) => paths::message(&observer, id),
+            _ => paths::queue(&observer, handling.as_str().parse::<MessageState>().ok()),
+        }
+    };
+    let badge = move || match outcome.read().handling {
+        Handling::Done => ("badge hot", "Done"),
+        Handling::Failed => ("badge danger", "Failed"),
+        Handling::Retrying => ("badge warning", "Retrying"),
+        Handling::Held => ("badge warning", "Held"),
+        Handling::Running => ("badge cold", "Running"),
+        Handling::Waiting => ("badge", "Waiting"),
+        Handling::Discarded => ("badge", "Discarded"),
+        Handling::Skipped => ("badge", "Skipped: no key"),
+        Handling::Earlier => ("badge", "Before its start"),
+    };
+    view! {
+        <li data-row data-outcome=observer.clone()>
+            <div class="line"><a class="name" href=href>{observer.clone()}</a> <span class="quiet">{kind.as_str()}</span></div>
+            <span class=move || badge().0 data-handling>{move || badge().1}</span>
+            {rebuilt(move || outcome.get().attempts, |all| if all.is_empty() { ().into_any() } else { timeline(all) })}
+        </li>
+    }
+    .into_any()
+}
+
+fn tree((relatives, is_cut): (Vec<Relative>, bool), this: &(String, i64)) -> AnyView {
+    if relatives.len() == 1 {
+        return view! { <p class="empty">"No event in the log caused this one, or follows from it."</p> }
+            .into_any();
+    }
+    let branch = |Relative { depth, event }| {
+        let is_this = (&event.sequence, event.position) == (&this.0, this.1);
+        view! {
+            <li style=format!("--depth:{}", depth.min(8)) class:branch=depth != 0>
+                <a class="line" href=paths::event(&event.sequence, event.position) aria-current=is_this.then_some("page")>
+                    <span class="name">{event.event_type}</span>
+                    <span class="quiet">{event.stream}</span>
+                    {is_this.then(|| view! { <span class="badge">"This event"</span> })}
+                </a>
+            </li>
+        }
+    };
+    view! {
+        <ol class="tree">{relatives.into_iter().map(branch).collect_view()}</ol>
+        {is_cut.then(|| view! { <p class="empty">"There are more. Follow the correlation id to see them all."</p> })}
+    }
+    .into_any()
+}

@@ -1,0 +1,73 @@
+//! The journal by cause, which is where triage starts.
+
+use ensue_model::Cause;
+use leptos::prelude::*;
+
+use super::{Journal, list::NoMessages, remedies};
+use crate::{
+    format,
+    parts::{Ago, keyed},
+    queries::Triage,
+    query::Query,
+};
+
+pub(super) fn list(journal: Journal, triage: Signal<Triage>) -> AnyView {
+    let causes = Signal::derive(move || triage.get().causes);
+    let more = move || {
+        let Triage { causes, counts: (all, _), capped } = triage.get();
+        let all = Some(all).filter(|all| *all > causes.len() as u64)?;
+        let text = format!(
+            "These are the {} largest of {}{} causes.",
+            causes.len(),
+            format::count(all),
+            if capped { "+" } else { "" }
+        );
+        Some(view! { <p class="empty">{text}</p> })
+    };
+    view! {
+        <Show when=move || !causes.read().is_empty() fallback=move || view! { <NoMessages journal /> }>
+            <ul class="list causes" aria-label="Causes">{keyed(causes, id, move |cause| row(journal, cause))}</ul>
+        </Show>
+        {more}
+    }
+    .into_any()
+}
+
+fn narrowed(query: Query, cause: &Cause) -> Query {
+    query.with("observer", &cause.observer).with("class", cause.class).with("cause", &cause.cause)
+}
+
+/// Encoded, so that it can be an element's id.
+fn id(cause: &Cause) -> String {
+    narrowed(Query::default(), cause).suffix()
+}
+
+fn row(journal: Journal, cause: Memo<Cause>) -> AnyView {
+    let first = cause.get_untracked();
+    let href =
+        move || journal.href(|query| narrowed(query, &cause.read_untracked()).with("view", "messages"));
+    let count = Signal::derive(move || format::count(cause.read().count));
+    let filter = Signal::derive(move || {
+        let shown = journal.filter.get();
+        ensue_model::JournalFilter {
+            key: shown.key,
+            event_type: shown.event_type,
+            ..cause.read_untracked().filter()
+        }
+    });
+    view! {
+        <li data-row data-cause>
+            <span class="count figure" data-count="failed">{count}</span>
+            <a class="summary" href=href>
+                <span class="name clamp">{first.cause.clone()}</span>
+                <span class="note">
+                    {format!("{} · {} · first ", first.observer, first.class)}
+                    <Ago at=Signal::derive(move || cause.read().first) /> ", last "
+                    <Ago at=Signal::derive(move || cause.read().last) />
+                </span>
+            </a>
+            <div class="actions">{remedies::pair(id(&first), filter, count, "")}</div>
+        </li>
+    }
+    .into_any()
+}

@@ -1,0 +1,66 @@
+//! What came of the latest retries and discards, whoever asked for them.
+
+use chrono::TimeDelta;
+use ensue_model::{JournalFilter, Operation, Remedy};
+use leptos::prelude::*;
+
+use super::Journal;
+use crate::{
+    format,
+    live::Live,
+    parts::{Ago, keyed, loaded},
+    queries,
+};
+
+const SHOWN: u32 = 3;
+const NEWS_FOR: TimeDelta = TimeDelta::minutes(15);
+
+pub(super) fn latest(journal: Journal) -> AnyView {
+    let live = Live::expect();
+    // A retry ends by changing how many messages are waiting or running.
+    let unfinished = move || {
+        live.with(|status| {
+            status.observers.iter().map(|one| one.running + one.retrying + one.held).sum::<u64>()
+        })
+    };
+    let operations =
+        Resource::new(move || (journal.changes.get(), unfinished()), |_| queries::operations(SHOWN));
+    loaded(operations, move |operations| {
+        let is_news = move |one: &Operation| {
+            one.total > 0 && (!one.is_finished() || live.now() < Some(one.at + NEWS_FOR))
+        };
+        let news = Signal::derive(move || operations.get().into_iter().filter(is_news).collect::<Vec<_>>());
+        view! {
+            <ul class="card list operations" aria-label="Latest retries and discards" hidden=move || news.read().is_empty()>
+                {keyed(news, |operation| operation.id, row)}
+            </ul>
+        }
+        .into_any()
+    })
+}
+
+fn row(operation: Memo<Operation>) -> AnyView {
+    let Operation { remedy, filter, by, at, total, .. } = operation.get_untracked();
+    let (noun, result) = if remedy == Remedy::Retry { ("Retry", "done") } else { ("Discard", "discarded") };
+    let which = JournalFilter { id: None, ids: None, ..filter };
+    let badge = move |class: &'static str, word: &'static str, read: fn(&Operation) -> u64| {
+        let count = Memo::new(move |_| read(&operation.read()));
+        move || {
+            (count.get() > 0).then(
+                || view! { <span class=class>{format!("{} {word}", format::count(count.get()))}</span> },
+            )
+        }
+    };
+    view! {
+        <li data-operation>
+            <span class="clamp">{format!("{noun} of {} {which}", format::counted(total, "message"))}</span>
+            <span class="line">
+                {badge("badge cold", "under way", |one| one.total.saturating_sub(one.done + one.failed_again))}
+                {badge("badge hot", result, |one| one.done)}
+                {badge("badge danger", "failed again", |one| one.failed_again)}
+            </span>
+            <span class="note">{format!("{by}, ")} <Ago at /></span>
+        </li>
+    }
+    .into_any()
+}

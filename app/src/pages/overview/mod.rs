@@ -1,0 +1,122 @@
+//! What needs attention, how much is getting done, and every observer at a glance.
+
+mod concerns;
+
+use concerns::{Concern, Urgency};
+use ensue_model::{ObserverStatus, Status};
+use leptos::prelude::*;
+
+use super::{journal_size, queues::NoObservers};
+use crate::{
+    format,
+    live::Live,
+    parts::{Charts, Page, Sparkline, figure, keyed},
+    paths,
+};
+
+#[component]
+pub fn OverviewPage() -> impl IntoView {
+    view! {
+        <Page title="Overview" summary="What needs you, and how the rest is doing.">
+            <Attention />
+            <Totals />
+            <Charts path=paths::OVERVIEW />
+            <Glance />
+        </Page>
+    }
+}
+
+#[component]
+fn Attention() -> impl IntoView {
+    let live = Live::expect();
+    let concerns = Memo::new(move |_| live.with(concerns::of));
+    let row = |concern: Memo<Concern>| {
+        view! {
+            <li data-row data-urgency=move || concern.read().urgency.as_str()>
+                <p>{move || concern.get().text}</p>
+                <a class="button" href=move || concern.get().href>{move || concern.read().remedy}</a>
+            </li>
+        }
+        .into_any()
+    };
+    view! {
+        <section class="card" aria-label="Needs attention">
+            <ul class="concerns">
+                {keyed(concerns.into(), |concern| concern.id.clone(), row)}
+                <Show when=move || concerns.read().is_empty()>
+                    <li data-urgency="calm"><p>"Nothing needs your attention."</p></li>
+                </Show>
+            </ul>
+        </section>
+    }
+    .into_any()
+}
+
+#[component]
+fn Totals() -> impl IntoView {
+    let live = Live::expect();
+    let total = move |id, label, hint, read: fn(&Status) -> String| {
+        figure(id, label, hint, Signal::derive(move || live.with(read)))
+    };
+    fn sum(status: &Status, count: fn(&ObserverStatus) -> u64) -> u64 {
+        status.observers.iter().map(count).sum()
+    }
+    let waiting = |status: &Status| {
+        let estimated = status.observers.iter().any(|observer| observer.waiting_estimated);
+        format::estimate(sum(status, |observer| observer.waiting), estimated)
+    };
+    let publish_time = |status: &Status| status.publish_micros.map_or("–".to_owned(), format::micros);
+    view! {
+        <dl class="card totals">
+            {total("waiting", "Waiting", "yet to run", waiting)}
+            {total("failed", "Failed", "kept for you to retry", |status| format::count(sum(status, journal_size)))}
+            {total("workers", "Workers", "alive now", |status| format::count(status.workers))}
+            {total("publish", "Publish time", "recent median, in this process", publish_time)}
+        </dl>
+    }
+    .into_any()
+}
+
+#[component]
+fn Glance() -> impl IntoView {
+    let observers = Live::expect().observers();
+    view! {
+        <h2 class="section">"Observers"</h2>
+        <Show when=move || !observers.read().is_empty() fallback=|| view! { <div class="card"><NoObservers /></div> }>
+            <div class="tiles">{keyed(observers, |observer| observer.name.clone(), tile)}</div>
+        </Show>
+    }
+    .into_any()
+}
+
+fn tile(observer: Memo<ObserverStatus>) -> AnyView {
+    let ObserverStatus { name, kind, .. } = observer.get_untracked();
+    let state = Memo::new(move |_| state(&observer.read()));
+    view! {
+        <a class="card tile" href=paths::queue(&name, None) data-tile=name.clone()>
+            <span class="line"><span class="name">{name.clone()}</span> <span class="quiet">{kind.as_str()}</span></span>
+            <Sparkline counts=Signal::derive(move || observer.get().recent.done) />
+            <span class="note" data-urgency=move || state.read().0.map_or("calm", Urgency::as_str)>
+                {move || state.get().1}
+            </span>
+            <span class="note count">{move || format!("{}/min", format::count(observer.read().recent.per_minute))}</span>
+        </a>
+    }
+    .into_any()
+}
+
+/// The one thing most worth saying.
+fn state(observer: &ObserverStatus) -> (Option<Urgency>, String) {
+    let (failed, count) = (journal_size(observer), format::count);
+    match observer {
+        ObserverStatus { served: false, .. } => (Some(Urgency::Stopped), "No worker".to_owned()),
+        ObserverStatus { trouble: Some(_), .. } => (Some(Urgency::Stopped), "Cannot go on".to_owned()),
+        _ if failed > 0 => (Some(Urgency::Stopped), format!("{} failed", count(failed))),
+        ObserverStatus { paused: true, .. } => (Some(Urgency::Slowed), "Paused".to_owned()),
+        ObserverStatus { retrying: 1.., .. } => {
+            (Some(Urgency::Slowed), format!("{} retrying", count(observer.retrying)))
+        }
+        ObserverStatus { waiting: 0, .. } => (None, "Up to date".to_owned()),
+        _ => (None, format!("{} waiting", format::estimate(observer.waiting, observer.waiting_estimated))),
+    }
+}

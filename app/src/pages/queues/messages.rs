@@ -1,0 +1,139 @@
+//! A queue's events, one state at a time.
+
+use ensue_model::{JournalFilter, MessageState, ObserverStatus, QueuePage, QueuedMessage};
+use leptos::prelude::*;
+
+use super::observer::{STATES, count_of, count_text};
+use crate::{
+    command::{Command, Subject},
+    format,
+    live::Live,
+    parts::{
+        Ago, Chip, CommandButton, Commands, Empty, Field, FilterForm, Paging, RefusalOf, event_summary,
+        keyed, loaded, rebuilt,
+    },
+    paths, queries,
+    query::Query,
+};
+
+#[derive(Clone, Copy)]
+struct Queue {
+    observer: Memo<ObserverStatus>,
+    state: Memo<MessageState>,
+}
+
+impl Queue {
+    fn name(self) -> String {
+        self.observer.read_untracked().name.clone()
+    }
+
+    fn path(self) -> String {
+        format!("{}/{}", paths::QUEUES, self.name())
+    }
+}
+
+pub(super) fn by_state(observer: Memo<ObserverStatus>) -> AnyView {
+    let (live, commands, query) = (Live::expect(), Commands::expect(), Query::current());
+    let state = Memo::new(move |_| query.read().get("state").unwrap_or(MessageState::Waiting));
+    let queue = Queue { observer, state };
+    let changes = move || (count_of(&observer.read(), state.get()), live.slow_tick(), commands.answered());
+    let page = Resource::new(
+        move || (state.get(), query.read().get("key"), query.read().get("after"), changes()),
+        move |(state, key, after, _)| queries::queued(queue.name(), state, key, after),
+    );
+    let chip = move |choice: MessageState| {
+        let href =
+            Signal::derive(move || query.get().with("state", choice).without(&["after"]).href(&queue.path()));
+        let count = Signal::derive(move || count_text(&observer.read(), choice));
+        view! { <Chip href label=choice.as_str() count chosen=Signal::derive(move || state.get() == choice) /> }
+    };
+    let all = Signal::derive(move || {
+        Command::RetryNow(JournalFilter {
+            key: query.read().get("key"),
+            ..JournalFilter::observer(queue.name())
+        })
+    });
+    view! {
+        <div class="toolbar">
+            <nav class="chips states" aria-label="Filter by state">{STATES.map(chip)}</nav>
+            <div class="actions">
+                <Show when=move || state.get() == MessageState::Retrying && observer.read().retrying != 0>
+                    <CommandButton command=all label="Retry all now" />
+                </Show>
+                <FilterForm path=queue.path() keeps=&["state", "period"]>
+                    <Field name="key" label="Key" />
+                    <button class="button">"Filter"</button>
+                </FilterForm>
+            </div>
+        </div>
+        <RefusalOf subject=Subject::Journal />
+        <section class="card">{loaded(page, move |page| list(queue, page))}</section>
+    }
+    .into_any()
+}
+
+fn list(queue: Queue, page: Signal<QueuePage>) -> AnyView {
+    let messages = Signal::derive(move || page.get().messages);
+    let query = Query::current();
+    let why_empty = move || match (queue.state.get(), query.read().get::<String>("key")) {
+        _ if page.read().next.is_some() => "No event in this part of the log matches. Go on to the next.",
+        (MessageState::Waiting, Some(_)) => {
+            "An event has no key until a worker reads it. Clear the filter to see those."
+        }
+        (_, Some(_)) => "No message in this state has that key. Try another state, or clear the filter.",
+        (MessageState::Waiting, _) => {
+            "It is up to date. Events wait here when they arrive faster than they run."
+        }
+        (MessageState::Running, _) => "Runs that take over a second, and retries, show here while they last.",
+        (MessageState::Retrying, _) => "A message that fails waits here for its next attempt.",
+        (MessageState::Held, _) => "Events wait here behind an unfinished earlier one of their key.",
+        (MessageState::Failed, _) => "A message that runs out of attempts waits here for you.",
+    };
+    view! {
+        <Show when=move || !messages.read().is_empty() fallback=move || view! { <Empty title="Nothing here">{why_empty}</Empty> }>
+            <ul class="list" aria-label="Messages">
+                {keyed(messages, |message| message.event.position, move |message| row(queue, message))}
+            </ul>
+        </Show>
+        <Paging path=queue.path() parameter="after" next=Signal::derive(move || page.read().next) labels=["First", "Next"] />
+    }
+    .into_any()
+}
+
+fn row(queue: Queue, message: Memo<QueuedMessage>) -> AnyView {
+    let live = Live::expect();
+    let event = message.get_untracked().event;
+    let (position, recorded_at) = (event.position, event.recorded_at);
+    let error = view! { <span class="cause">{move || message.get().error}</span> };
+    let next_try = move || {
+        let (message, now) = (message.read(), live.now()?);
+        let due = message.due_at?;
+        let wait = if due > now { format!("in {}", format::span(now, due)) } else { "is due".to_owned() };
+        Some(
+            view! { <time title=format::moment(due) data-due>{format!("Try {} {wait}", message.attempts + 1)}</time> },
+        )
+    };
+    let remedy = move |(state, id): (MessageState, Option<i64>)| match (state, id) {
+        (MessageState::Retrying, Some(id)) => {
+            let only = JournalFilter { observer: Some(queue.name()), ..JournalFilter::message(id) };
+            view! {
+                <div data-retry><CommandButton command=Command::RetryNow(only) label="Retry now" /></div>
+                <RefusalOf subject=Subject::Message(id) />
+            }
+            .into_any()
+        }
+        (MessageState::Failed, Some(id)) => {
+            view! { <a class="button" href=paths::message(&queue.name(), id)>"Open in the journal"</a> }
+                .into_any()
+        }
+        _ => ().into_any(),
+    };
+    view! {
+        <li data-row data-position=position>
+            {event_summary(event, error)}
+            <div class="note aside"><p>{next_try}</p> <p><Ago at=recorded_at /></p></div>
+            {rebuilt(move || (queue.state.get(), message.read().id), remedy)}
+        </li>
+    }
+    .into_any()
+}

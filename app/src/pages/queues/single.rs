@@ -1,0 +1,97 @@
+//! One observer's page.
+
+use ensue_model::{Kind, ObserverStatus};
+use leptos::prelude::*;
+use leptos_router::hooks::use_params_map;
+
+use super::{
+    backfill, messages, mode,
+    observer::{notices, oldest_wait},
+};
+use crate::{
+    format,
+    live::Live,
+    pages::not_found,
+    parts::{Charts, Page, PauseButton, RunNotices, figure, rebuilt},
+    paths,
+    query::Query,
+};
+
+#[component]
+pub fn QueuePage() -> impl IntoView {
+    let (live, params) = (Live::expect(), use_params_map());
+    let find = move |name: &str| live.with(|status| status.observer(name).cloned());
+    let named = move || params.read().get("name").map(|name| (find(&name).is_some(), name));
+    rebuilt(named, move |named| {
+        let name = named.unwrap_or_default().1;
+        match find(&name) {
+            Some(first) => page(Memo::new(move |_| find(&name).unwrap_or_else(|| first.clone()))),
+            None => not_found(format!("No observer is named {name}.")),
+        }
+    })
+}
+
+fn page(observer: Memo<ObserverStatus>) -> AnyView {
+    let ObserverStatus { name, kind, sequence, events, .. } = observer.get_untracked();
+    let summary = match kind {
+        Kind::Inbound => {
+            format!("An inbound source of the sequence {sequence}. Its queue holds what it has rejected.")
+        }
+        _ => format!("A {kind} of {} in the sequence {sequence}.", events.join(", ")),
+    };
+    view! {
+        <Page title=name summary within=(paths::href(paths::QUEUES), "Queues")>
+            {controls(observer)}
+            {totals(observer)}
+            {messages::by_state(observer)}
+            {matches!(kind, Kind::Handler | Kind::Destination).then(|| backfill::card(observer))}
+            {charts(observer)}
+        </Page>
+    }
+    .into_any()
+}
+
+fn controls(observer: Memo<ObserverStatus>) -> AnyView {
+    let ObserverStatus { name, kind, .. } = observer.get_untracked();
+    let paused = Signal::derive(move || observer.read().paused);
+    let generations = || view! { <a class="button" href=paths::reducer(&name)>"Generations"</a> };
+    view! {
+        <div data-observer=name.clone()>
+            <div class="actions">
+                <PauseButton name=name.clone() paused />
+                {(kind == Kind::Reducer).then(generations)}
+                <a class="button" href=Query::default().with("name", &name).href(paths::AUDIT)>"Audit"</a>
+                {mode::switch(observer)}
+                <RunNotices paused served=Signal::derive(move || observer.read().served) />
+            </div>
+            {notices(observer)}
+        </div>
+    }
+    .into_any()
+}
+
+fn totals(observer: Memo<ObserverStatus>) -> AnyView {
+    let live = Live::expect();
+    let total = move |id, label, hint, read: fn(&ObserverStatus, Live) -> Option<String>| {
+        figure(
+            id,
+            label,
+            hint,
+            Signal::derive(move || read(&observer.read(), live).unwrap_or("–".to_owned())),
+        )
+    };
+    view! {
+        <dl class="card totals">
+            {total("wait", "Oldest wait", "of an event that is yet to run", oldest_wait)}
+            {total("rate", "Rate", "events in the last minute", |one, _| Some(format::count(one.recent.per_minute)))}
+            {total("run", "Run time", "mean of the last five minutes", |one, _| one.recent.mean_run_micros.map(format::micros))}
+            {total("done", "Done", "since it was registered", |one, _| Some(format::count(one.done)))}
+        </dl>
+    }
+    .into_any()
+}
+
+fn charts(observer: Memo<ObserverStatus>) -> AnyView {
+    let name = observer.read_untracked().name.clone();
+    view! { <Charts path=format!("{}/{name}", paths::QUEUES) observer=name /> }.into_any()
+}

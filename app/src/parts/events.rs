@@ -1,0 +1,58 @@
+//! Events and their data, the same on every page.
+
+use ensue_model::{Attempt, LoggedEvent};
+use leptos::prelude::*;
+
+use super::Ago;
+use crate::{format, paths};
+
+/// Two lines that lead to the event's page. `more` ends the first.
+pub(crate) fn event_summary(event: LoggedEvent, more: impl IntoView + 'static) -> AnyView {
+    view! {
+        <a class="summary" href=paths::event(&event.sequence, event.position)>
+            <span class="line">
+                <span class="name">{event.event_type}</span>
+                <span class="quiet">{event.stream}</span>
+                {more.into_any()}
+            </span>
+            {preview(event.data, event.data_cut)}
+        </a>
+    }
+    .into_any()
+}
+
+pub(crate) fn preview(data: Option<String>, is_cut: bool) -> AnyView {
+    let text = data.unwrap_or_else(|| "no data".to_owned()) + if is_cut { "…" } else { "" };
+    view! { <code class="preview">{text}</code> }.into_any()
+}
+
+/// The inner element keeps a leading newline, which HTML drops straight after `<pre>`.
+pub(crate) fn verbatim(text: String) -> AnyView {
+    view! { <pre><code>{text}</code></pre> }.into_any()
+}
+
+/// Newest first.
+pub(crate) fn timeline(attempts: Vec<Attempt>) -> AnyView {
+    view! { <ol class="attempts" reversed>{attempts.into_iter().rev().map(attempt).collect_view()}</ol> }
+        .into_any()
+}
+
+fn attempt(attempt: Attempt) -> AnyView {
+    let outcome = match attempt.status {
+        Some(status) => format!("HTTP {status}"),
+        None => attempt.class.to_string(),
+    };
+    view! {
+        <li>
+            <div class="line">
+                <span class="badge danger">{outcome}</span>
+                <span class="note">
+                    <Ago at=attempt.at /> {format!(", took {}", format::micros(attempt.micros))}
+                </span>
+            </div>
+            <p>{attempt.message}</p>
+            {attempt.answer.filter(|answer| !answer.is_empty()).map(verbatim)}
+        </li>
+    }
+    .into_any()
+}

@@ -1,0 +1,115 @@
+//! Links and forms that change only the URL.
+
+use leptos::{ev, prelude::*};
+use leptos_router::{
+    NavigateOptions,
+    hooks::{use_location, use_navigate},
+};
+use web_sys::{FormData, HtmlFormElement, UrlSearchParams};
+
+use crate::{paths, query::Query};
+
+/// Puts its fields in the URL of the page that it is on.
+#[component]
+pub fn FilterForm(
+    #[prop(into)] path: String,
+    /// The parameters that stay as they are. Any others go.
+    keeps: &'static [&'static str],
+    #[prop(default = "filters")] class: &'static str,
+    children: Children,
+) -> impl IntoView {
+    let (query, location, navigate) = (Query::current(), use_location(), use_navigate());
+    // The router's own form would put the prefix in twice.
+    let submit = move |event: ev::SubmitEvent| {
+        let fields = FormData::new_with_form(&event_target::<HtmlFormElement>(&event));
+        if let Ok(fields) = fields.and_then(|fields| UrlSearchParams::new_with_str_sequence_sequence(&fields))
+        {
+            event.prevent_default();
+            let url =
+                location.pathname.get_untracked() + &Query::parse(&String::from(fields.to_string())).suffix();
+            navigate(&url, NavigateOptions { resolve: false, scroll: false, ..NavigateOptions::default() });
+        }
+    };
+    let kept = move |name: &'static &'static str| {
+        move || {
+            query
+                .read()
+                .get::<String>(name)
+                .map(|value| view! { <input type="hidden" name=*name value=value /> })
+        }
+    };
+    view! {
+        <form class=class role="search" action=paths::href(&path) on:submit=submit>
+            {keeps.iter().map(kept).collect_view()}
+            {children()}
+        </form>
+    }
+    .into_any()
+}
+
+/// A field of a [`FilterForm`], which shows what the URL has under its name.
+#[component]
+pub fn Field(
+    name: &'static str,
+    label: &'static str,
+    #[prop(default = "search")] kind: &'static str,
+) -> impl IntoView {
+    let query = Query::current();
+    let value = Memo::new(move |_| query.read().get::<String>(name).unwrap_or_default());
+    view! {
+        <label class="field">
+            <span class:unseen=kind == "search">{label}</span>
+            <input type=kind name=name placeholder=label autocomplete="off" value=value prop:value=value />
+        </label>
+    }
+    .into_any()
+}
+
+/// A time that goes with a confirmed command.
+#[component]
+pub fn TimeField(confirmation: String, name: &'static str, label: &'static str) -> impl IntoView {
+    view! {
+        <label class="field">
+            <span>{label}</span>
+            <input type="datetime-local" form=format!("{confirmation}-form") name=format!("fields[{name}]") />
+        </label>
+    }
+    .into_any()
+}
+
+/// One choice of a filter, which doubles as a live count.
+#[component]
+pub fn Chip(
+    #[prop(into)] href: Signal<String>,
+    #[prop(into)] label: String,
+    #[prop(into)] chosen: Signal<bool>,
+    #[prop(optional, into)] count: Option<Signal<String>>,
+) -> impl IntoView {
+    view! {
+        <a href=href aria-current=move || chosen.get().then_some("true") data-noscroll>
+            {label} " " {count.map(|count| view! { <span class="quiet">{count}</span> })}
+        </a>
+    }
+    .into_any()
+}
+
+/// Moves through a list whose place the URL holds under `parameter`.
+#[component]
+pub fn Paging(
+    #[prop(into)] path: String,
+    parameter: &'static str,
+    #[prop(into)] next: Signal<Option<i64>>,
+    /// Of the links to the start, and to the next page.
+    labels: [&'static str; 2],
+) -> impl IntoView {
+    let query = Query::current();
+    let path = StoredValue::new(path);
+    let at = move |place: Option<i64>| query.get().with_any(parameter, place).href(&path.read_value());
+    let first = Memo::new(move |_| query.read().get::<i64>(parameter).map(|_| at(None)));
+    let next = Memo::new(move |_| next.get().map(|place| at(Some(place))));
+    let link = |href: Memo<Option<String>>, label: &'static str| {
+        view! { <a class="button" href=href hidden=move || href.read().is_none()>{label}</a> }
+    };
+    view! { <nav class="paging" aria-label="Paging">{link(first, labels[0])} {link(next, labels[1])}</nav> }
+        .into_any()
+}

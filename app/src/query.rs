@@ -1,0 +1,68 @@
+//! The part of the URL that holds a page's filters and its place in a list.
+
+use std::str::FromStr;
+
+use leptos::prelude::*;
+use leptos_router::hooks::use_location;
+
+use crate::paths;
+
+/// Not the router's own map, which decodes twice, and so takes the key `a%20b` for `a b`.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Query(Vec<(String, String)>);
+
+impl Query {
+    pub(crate) fn current() -> Memo<Self> {
+        let search = use_location().search;
+        Memo::new(move |_| Self::parse(&search.read()))
+    }
+
+    /// Leaves out empty fields, and the refusal that Leptos puts there after a plain form.
+    pub(crate) fn parse(text: &str) -> Self {
+        let pairs = form_urlencoded::parse(text.as_bytes()).into_owned();
+        Self(pairs.filter(|(name, value)| !value.is_empty() && !name.starts_with("__")).collect())
+    }
+
+    pub(crate) fn get<T: FromStr>(&self, name: &str) -> Option<T> {
+        self.0.iter().find(|(own, _)| own == name)?.1.parse().ok()
+    }
+
+    pub(crate) fn with(self, name: &str, value: impl ToString) -> Self {
+        self.with_any(name, Some(value))
+    }
+
+    pub(crate) fn with_any(self, name: &str, value: Option<impl ToString>) -> Self {
+        let mut query = self.without(&[name]);
+        query.0.extend(value.map(|value| (name.to_owned(), value.to_string())));
+        query
+    }
+
+    pub(crate) fn without(mut self, names: &[&str]) -> Self {
+        self.0.retain(|(name, _)| !names.contains(&name.as_str()));
+        self
+    }
+
+    /// With its question mark, unless it is empty.
+    pub(crate) fn suffix(&self) -> String {
+        match form_urlencoded::Serializer::new(String::new()).extend_pairs(&self.0).finish().as_str() {
+            "" => String::new(),
+            text => format!("?{text}"),
+        }
+    }
+
+    pub(crate) fn href(&self, path: &str) -> String {
+        paths::href(path) + &self.suffix()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_text_comes_back_from_a_link_as_it_went_in() {
+        let key = "a%20b + c&d=é#";
+        let suffix = Query::default().with("key", key).suffix();
+        assert_eq!(Query::parse(&suffix[1..]).get::<String>("key").as_deref(), Some(key));
+    }
+}
