@@ -3,6 +3,8 @@
 //! The library's message begins with what is wrong (``poller `products`: ``), and then quotes the value at
 //! fault or names its setting.
 
+use std::cmp::Reverse;
+
 use super::section::Section;
 
 #[derive(Default)]
@@ -66,10 +68,14 @@ impl Places {
 
 impl Entry {
     fn key_at_fault(&self, cause: &str) -> Option<&Key> {
-        // What follows a semicolon is the remedy, which may mention other keys.
-        let fault = cause.split(';').next().unwrap_or(cause);
-        let is_quoted = |value: &String| fault.contains(&format!("`{value}`"));
-        let by_value = self.keys.iter().find(|key| key.values.iter().any(is_quoted));
+        // The remedy, after a semicolon, may mention other keys. So may SQL, and a database's words in brackets.
+        let fault = cause.split([';', '\n']).next().unwrap_or(cause);
+        let fault = fault.split_once(" (").map_or(fault, |(own_words, _)| own_words);
+        // The last is the narrowest, as in "`products` has no column `name`".
+        let quoted_at =
+            |key: &Key| key.values.iter().filter_map(|value| fault.find(&format!("`{value}`"))).max();
+        let by_value =
+            self.keys.iter().filter(|key| quoted_at(key).is_some()).min_by_key(|key| Reverse(quoted_at(key)));
         let words: Vec<_> = fault.split(|c: char| !c.is_alphanumeric()).map(str::to_lowercase).collect();
         let place_in_words = |key: &Key| {
             let name = key.name.split('_').next().unwrap_or_default().trim_end_matches('s');

@@ -27,6 +27,37 @@ async fn a_table_in_mariadb_reaches_kafka_and_http() {
     relay(&format!("{server}/{name}"), run).await;
 }
 
+#[tokio::test]
+async fn check_blames_the_key_at_fault_and_labels_its_sql() {
+    let (project, source) = (Project::sqlite(), Project::sqlite());
+    source.sql(TABLE).await;
+    let poller = |name: &str, rest: &str| format!("[pollers.{name}]\nsource = \"{}\"\n{rest}\n", source.url);
+    let pollers = [
+        poller("a", "table = \"products\"\nfilter = \"source = 1\""),
+        poller("b", "table = \"products\"\nwatch = [\"nome\"]"),
+        poller("c", "outbox = true"),
+    ];
+    project.configure(&pollers.concat());
+    let said = project.ensue("check").await.stdout;
+    assert_has(&said, "ensue.toml:6: pollers.a.filter: its filter fails (no such column: source)");
+    assert_has(&said, "ensue.toml:10: pollers.b.watch: `products` has no column `nome`");
+    let note = said.split_once("\n\nerror: poller c: ").unwrap().1;
+    assert_has(note, "make it in the application's database with:\nCREATE TABLE \"c\"");
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: make test-servers"]
+async fn check_prints_a_missing_grant_and_does_not_blame_the_source() {
+    let (project, source) = (Project::sqlite(), Project::postgres().await);
+    let user = format!("reader{}", fastrand::u32(..));
+    source.sql(&format!("{TABLE}; CREATE USER {user}")).await;
+    let url = format!("postgres://{user}@{}", source.url.split_once('@').unwrap().1);
+    project.configure(&format!("[pollers.products]\nsource = \"{url}\""));
+    let said = project.ensue("check").await.stdout;
+    assert_has(&said, "ensue.toml:3: pollers.products: it may not read `products`");
+    assert_has(&said, &format!("\nGRANT SELECT ON \"products\" TO \"{user}\";"));
+}
+
 async fn relay(source: &str, mut sql: impl AsyncFnMut(&str)) {
     let (project, kafka, receiver) =
         (Project::sqlite(), Kafka::with_partitions(1).await, Receiver::start().await);

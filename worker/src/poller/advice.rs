@@ -1,41 +1,32 @@
 //! Tries a poller's source, and says what would make it work better.
 
-use super::{Deletes, Wired, outbox, shape::Shape};
+use super::{Deletes, Wired, outbox, shape::Shape, twins::SHARED_KEY};
 use crate::{
     Error, Result,
+    names::excerpt,
     store::{Store, source::Source},
 };
 
 impl Wired {
-    /// Reads one row, and changes nothing.
+    /// Changes nothing.
     pub(crate) async fn advice(&self, store: &Store) -> Result<Vec<String>> {
-        let (settings, source) = (&self.settings, &mut Source::open(&self.address, store).await?);
+        let settings = &self.settings;
+        let source = &mut Source::open(&self.address, store, &settings.table).await?;
         if settings.is_outbox {
-            if source.columns(&settings.table).await?.is_empty() {
-                let sql = source.flavor.outbox(&settings.table);
-                return Err(Error::Wiring(format!(
-                    "there is no table `{}`. Make it with:\n{sql}",
-                    settings.table
-                )));
-            }
-            let table = outbox::table(source, &settings.table, &settings.key).await?;
-            return table.by_key(source, &[], None, 1).await.map(|_| Vec::new());
+            return self.try_outbox(source).await.map(|()| Vec::new());
         }
 
         let shape = Shape::of(settings, source).await?;
         shape.table.by_key(source, &[], None, 1).await?;
-        let mut advice = Vec::new();
-        for column in shape.stamp_columns().into_iter().filter(|column| column.needs_index) {
-            let sql = shape.table.index_statement(column);
+        let mut advice = missing_indexes(&shape);
+        advice.extend(shared_key(&shape, source).await?);
+        if let Some((record, _)) = &shape.deleted {
+            record.by_key(source, &[], None, 1).await?;
+        } else if settings.deletes == Some(Deletes::Trigger) {
+            let grant = source.grant(&shape.table.record_name()).await;
+            let sql = Vec::from_iter([shape.table.trigger_statements()].into_iter().chain(grant)).join("\n");
             advice.push(format!(
-                "`{}` has no index, so each poll reads the whole table. Add one with:\n{sql}",
-                column.name
-            ));
-        }
-        if settings.deletes == Some(Deletes::Trigger) && shape.deleted.is_none() {
-            let sql = source.flavor.trigger(&settings.table, &shape.deleted_name(), &shape.table.key);
-            advice.push(format!(
-                "its trigger is missing. Add it, and let the poller read the new table:\n{sql}"
+                "its trigger is missing, or it may not see the trigger's table. Add them with:\n{sql}"
             ));
         }
         if let Some(how) = source.flavor.open_transactions()
@@ -45,6 +36,41 @@ impl Wired {
         }
         Ok(advice)
     }
+
+    async fn try_outbox(&self, source: &mut Source<'_>) -> Result<()> {
+        let name = &self.settings.table;
+        if source.describe(name).await?.columns.is_empty() {
+            let sql = [source.flavor.outbox(name)].into_iter().chain(source.grant(name).await);
+            return Err(Error::Wiring(format!(
+                "it sees no outbox table `{name}`; make it in the application's database with:\n{}",
+                Vec::from_iter(sql).join("\n")
+            )));
+        }
+        let table = outbox::table(source, name, &self.settings.key).await?;
+        table.by_key(source, &[], None, 1).await?;
+        table.try_delete(source).await
+    }
+}
+
+fn missing_indexes(shape: &Shape) -> Vec<String> {
+    let advice = shape.timelines().filter_map(|(timeline, _)| {
+        let (column, sql) = (&timeline.time.name, timeline.missing_index()?);
+        Some(match timeline.has_any_index() {
+            true => format!(
+                "the index on `{column}` does not go on with the key, so a bulk update is slow to read. Add one with:\n{sql}"
+            ),
+            false => format!("`{column}` has no index, so each poll reads the whole table. Add one with:\n{sql}"),
+        })
+    });
+    advice.collect()
+}
+
+async fn shared_key(shape: &Shape, source: &mut Source<'_>) -> Result<Option<String>> {
+    if shape.table.has_unique_key() {
+        return Ok(None);
+    }
+    let keys = shape.choose_among(shape.table.repeated(source).await?).shared_keys;
+    Ok(keys.first().map(|key| format!("the row `{}` makes no event: {SHARED_KEY}", excerpt(key, 100))))
 }
 
 pub(super) fn blind(grant: &str) -> String {

@@ -5,7 +5,7 @@ use chrono::{DateTime, Utc};
 use ensue_model::OddRows;
 use serde::{Deserialize, Serialize};
 
-use crate::store::source::Range;
+use crate::store::source::{Progress, Range};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -19,7 +19,7 @@ pub(crate) struct Bookmark {
     /// The columns that the places and the stored hashes go by: the timestamps, and the key.
     pub(super) stamps: Vec<String>,
     pub(super) key: Vec<String>,
-    pub(super) poll: Option<Poll>,
+    pub(super) look_back: Option<LookBack>,
     pub(crate) sweep: Option<Sweep>,
     /// When the last sweep ended, by Ensue's clock.
     pub(crate) swept_at: Option<DateTime<Utc>>,
@@ -51,14 +51,12 @@ pub(crate) struct Orders {
     pub(crate) resends: i64,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Poll {
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct LookBack {
     pub(super) began: DateTime<Utc>,
-    /// Whether it covers the whole overlap, and not only what is new.
-    pub(super) looks_back: bool,
     /// What is left to read, the next last.
     pub(super) scans: Vec<Scan>,
-    pub(super) place: Option<Vec<String>>,
+    pub(super) progress: Progress,
     pub(super) rows: u64,
     pub(super) odd: OddRows,
 }
@@ -68,8 +66,10 @@ pub(super) enum Scan {
     /// By the timestamp column, or by its fallback, which is the second.
     Stamped(usize, Range),
     Unstamped,
-    /// The trigger's table.
-    Deleted(Range),
+    /// After the greatest key, where stamps are whole days and so do not tell which rows are new.
+    Appended,
+    /// The triggers' table.
+    Noted(Range),
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -83,8 +83,8 @@ pub(crate) struct Sweep {
 pub(super) enum Purpose {
     #[default]
     Compare,
-    /// Stores the hashes of the rows that were there at this time, and publishes nothing.
-    Baseline(DateTime<Utc>),
+    /// Stores hashes, and publishes nothing. Rows that may have been written since this time are left to a poll.
+    Baseline(Option<DateTime<Utc>>),
     /// Also publishes unchanged rows: those stamped since this time, or all.
     Resend(Option<DateTime<Utc>>),
 }

@@ -6,7 +6,13 @@ use chrono::{DateTime, TimeDelta, Utc};
 use ensue_model::OddRows;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::{Wired, bookmark::Purpose, shape::Shape, stamps::Stamp};
+use super::{
+    Wired,
+    bookmark::Purpose,
+    shape::Shape,
+    stamps::Stamp,
+    twins::{SHARED_KEY, Sorted},
+};
 use crate::{
     Error, Failure, NewEvent, Result,
     log::Draft,
@@ -67,11 +73,14 @@ impl Comparison<'_> {
     /// Of rows that have just been read. `now` is by the source's clock.
     pub(super) async fn rows(
         &self,
-        rows: &[SourceRow],
+        source: &mut Source<'_>,
+        rows: Vec<SourceRow>,
         purpose: Purpose,
         now: DateTime<Utc>,
     ) -> Result<Changes> {
         let (shape, mut changes) = (self.shape, Changes::default());
+        let Sorted { rows, shared_keys } = shape.sort_out_twins(source, rows).await?;
+        shared_keys.iter().for_each(|key| changes.note_unfit(key, &Failure::from(SHARED_KEY)));
         let keys: Vec<_> = rows.iter().map(|row| shape.key(row)).collect();
         for ((row, key), known) in rows.iter().zip(&keys).zip(self.known(&keys).await?) {
             let stamp = shape.stamp(row, self.poller.zone);
@@ -87,8 +96,7 @@ impl Comparison<'_> {
             let (hash, is_since) = (shape.hash(row), |time| matches!(stamp, Stamp::At(at) if at >= time));
             let is_due = match purpose {
                 Purpose::Resend(since) if since.is_none_or(is_since) => true,
-                // It has changed since the start, so a poll is to publish it.
-                Purpose::Baseline(start) if is_since(start) && !is_future => false,
+                Purpose::Baseline(Some(time)) if is_since(time - shape.grain(row)) && !is_future => false,
                 _ => known.is_none_or(|known| known.hash != hash),
             };
             if is_due
@@ -101,6 +109,30 @@ impl Comparison<'_> {
         Ok(changes)
     }
 
+    /// Of the keys that triggers have noted. The table has the last word on each.
+    pub(super) async fn notes(
+        &self,
+        source: &mut Source<'_>,
+        notes: &[SourceRow],
+        now: DateTime<Utc>,
+    ) -> Result<Changes> {
+        let (shape, mut changes) = (self.shape, Changes::default());
+        let places: Vec<_> = notes.iter().map(|note| shape.key_place(note)).collect();
+        let rows = shape.table.having(source, &places, &shape.table.values).await?;
+        let found: HashSet<_> = rows.iter().map(|row| shape.key(row)).collect();
+        let gone: Vec<_> =
+            notes.iter().map(|note| shape.key(note)).filter(|key| !found.contains(key)).collect();
+        for (key, known) in gone.iter().zip(self.known(&gone).await?) {
+            known.into_iter().for_each(|known| self.delete(key, &known, &mut changes));
+        }
+        // Their odd timestamps are counted where the table itself is read.
+        let Changes { drafts, put, removed, unfit, odd: _ } =
+            self.rows(source, rows, Purpose::Compare, now).await?;
+        changes.drafts.extend(drafts);
+        changes.removed.extend(removed);
+        Ok(Changes { put, unfit: unfit.or(changes.unfit), ..changes })
+    }
+
     /// Of keys that may be gone. The table has the last word, so a row that has come back is left alone.
     pub(super) async fn absences(
         &self,
@@ -109,8 +141,8 @@ impl Comparison<'_> {
     ) -> Result<Changes> {
         let places: Vec<_> =
             suspects.iter().filter_map(|(_, known)| remains(known)).map(|remains| remains.0).collect();
-        let found =
-            self.shape.table.having(source, &Vec::from_iter(places.iter().map(Vec::as_slice))).await?;
+        let (table, places) = (&self.shape.table, Vec::from_iter(places.iter().map(Vec::as_slice)));
+        let found = table.having(source, &places, &table.key).await?;
         let found: HashSet<_> = found.iter().map(|row| self.shape.key(row)).collect();
         let mut changes = Changes::default();
         for (key, known) in suspects.iter().filter(|(key, _)| !found.contains(key)) {
@@ -119,7 +151,7 @@ impl Comparison<'_> {
         Ok(changes)
     }
 
-    pub(super) async fn known(&self, keys: &[String]) -> Result<Vec<Option<RowRecord>>> {
+    async fn known(&self, keys: &[String]) -> Result<Vec<Option<RowRecord>>> {
         if keys.is_empty() {
             return Ok(Vec::new());
         }
@@ -148,7 +180,7 @@ impl Comparison<'_> {
         if !is_silent {
             changes.drafts.extend(self.drafts(&change, own_stream.as_deref())?);
         }
-        let place = row.place[row.place.len() - self.shape.table.key.len()..].to_vec();
+        let place = self.shape.key_place(row).to_vec();
         let remains = serde_json::json!(Remains(place, self.shape.key_data(row), own_stream)).to_string();
         changes.put.insert(change.key, RowRecord { hash, remains });
         Ok(())

@@ -1,14 +1,17 @@
 //! Pollers: they turn a table's changes into events.
 
 mod advice;
+mod baseline;
 mod bookmark;
 mod changes;
+mod clock;
 mod outbox;
 mod poll;
 mod reader;
 mod shape;
 mod stamps;
 mod sweep;
+mod twins;
 
 use std::{sync::Arc, time::Duration};
 
@@ -73,9 +76,9 @@ pub struct Poller {
 pub enum Deletes {
     /// By the sweep alone.
     Sweep,
-    /// At the next poll, from a table that a trigger fills. The `check` command prints their SQL.
+    /// At the next poll, from a table that triggers fill. The `check` command prints their SQL.
     Trigger,
-    /// At the next poll, when this column is no longer NULL, false or 0.
+    /// At the next poll, when this column is no longer NULL, false, 0, empty or the zero date.
     Soft(String),
 }
 
@@ -149,7 +152,7 @@ impl Poller {
         Self { zone: name.into(), ..self }
     }
 
-    /// The columns that tell rows apart, in place of the primary key.
+    /// The columns that tell rows apart, in place of the primary key. Rows that share them make no event.
     pub fn key(self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { key: columns.into_iter().map(Into::into).collect(), ..self }
     }
@@ -255,7 +258,7 @@ impl Poller {
             return Err("an outbox publishes all of its rows as they are; remove the options that choose or shape them".to_owned());
         }
         let address =
-            self.source.as_ref().map_or(Ok(Address::Own), |url| Address::parse(url, self.is_outbox))?;
+            self.source.as_ref().map_or(Ok(Address::OWN), |url| Address::parse(url, self.is_outbox))?;
         let zone = self
             .zone
             .parse()

@@ -14,6 +14,12 @@ const OPTIONAL: [&str; 2] = ["correlation_id", "causation_id"];
 pub(super) async fn table(source: &mut Source<'_>, name: &str, key: &[String]) -> Result<Table> {
     let columns = Columns::of(source, name).await?;
     let mut table = columns.keyed(source, key)?;
+    if table.indexes.is_some() && !table.has_unique_key() {
+        return Err(Error::Wiring(
+            "its key has no unique index, so it could delete rows that it has not published; add one"
+                .to_owned(),
+        ));
+    }
     for name in REQUIRED.into_iter().chain(OPTIONAL.into_iter().filter(|name| columns.find(name).is_ok())) {
         columns.include(&mut table, name)?;
     }
@@ -47,10 +53,7 @@ impl Reader<'_> {
         }
         (self.bookmark.odd, self.bookmark.unfit) = (changes.odd, None);
         self.commit(changes).await?;
-        let deleted = table.delete(&mut self.source, &Vec::from_iter(sent.iter().map(Vec::as_slice))).await;
-        deleted.map_err(|error| {
-            Error::Unavailable(format!("cannot delete the rows that it has published ({error})"))
-        })?;
+        table.delete(&mut self.source, &Vec::from_iter(sent.iter().map(Vec::as_slice))).await?;
         Ok(after.is_some())
     }
 }

@@ -1,5 +1,5 @@
-//! A poll reads what has been stamped since the last one. One that looks back also reads the overlap again, and
-//! all that a transaction which has just ended may have stamped.
+//! Polls. A look-back reads the overlap, and all that a transaction which has just ended may have stamped: it alone
+//! moves the cursor. While one is under way, or resting, quick polls read the newest rows so that those need not wait.
 
 use std::time::{Duration, Instant};
 
@@ -7,178 +7,208 @@ use chrono::{DateTime, TimeDelta, Utc};
 
 use super::{
     Deletes,
-    bookmark::{Poll, Purpose, Scan},
+    bookmark::{LookBack, Purpose, Scan},
     changes::{Changes, Comparison},
     reader::Reader,
     shape::Shape,
-    stamps::Window,
+    stamps::{DAY, Window},
 };
 use crate::{
-    Error, Result,
-    store::source::{Column, Range, Source, StampKind, Table},
+    Result,
+    store::source::{Progress, Range, SourceRow, StampKind, Timeline},
 };
 
 /// What a quick poll reads again, for the ordinary moment between a stamp and its commit.
 const QUICK_OVERLAP: TimeDelta = TimeDelta::seconds(1);
+/// How far it reads ahead, for a writer whose clock is fast.
+const QUICK_LEAD: TimeDelta = TimeDelta::seconds(5);
 /// Looking back may take one part in so many of the time.
 const REST_FACTOR: u32 = 50;
 const TRIFLE: Duration = Duration::from_millis(100);
 const LONGEST_REST: Duration = Duration::from_secs(60);
 
 impl Reader<'_> {
-    pub(super) async fn begin_poll(&mut self, shape: &Shape) -> Result<()> {
-        let overlap = self.overlap();
-        // Before the rows, so that a transaction which is not listed has either committed or begun later.
-        let (began, open) = (self.clock().await?, self.open_transactions().await);
+    /// Begins a look-back if one is due, and otherwise does a whole quick poll.
+    pub(super) async fn poll(&mut self, shape: &Shape) -> Result<()> {
+        let (now, overlap, zone) = (self.clock().await?, self.overlap(), self.poller.zone);
+        let last = self.bookmark.polled.replace(now).map_or(now, |last| last.min(now));
+        if self.bookmark.look_back.is_none() {
+            let since = self.note_transactions(shape, now).await;
+            if std::mem::take(&mut self.owes_look_back) || self.look_back_at <= Instant::now() {
+                return self.begin_look_back(shape, Window { since, now, until: None, zone }).await;
+            }
+        }
+        let (since, until) = (last - overlap.min(QUICK_OVERLAP), Some(now + overlap.min(QUICK_LEAD)));
+        self.poll_quickly(shape, Window { since, now, until, zone }).await
+    }
+
+    /// Reads one page of the look-back under way, and moves the bookmark past it.
+    pub(super) async fn look_back_page(&mut self, shape: &Shape, mut look: LookBack) -> Result<Changes> {
+        let (limit, started) = (self.poller.settings.batch, Instant::now());
+        let Some(scan) = look.scans.pop() else { return Ok(Changes::default()) };
+        let (source, progress) = (&mut self.source, &mut look.progress);
+        let rows = match scan.range(shape) {
+            Some((timeline, range)) => timeline.page(source, range, progress, limit).await?,
+            None if scan == Scan::Unstamped => {
+                shape.table.by_key(source, &shape.stamp_columns(), progress.after.as_deref(), limit).await?
+            }
+            None => Vec::new(),
+        };
+        let is_of_days = |row| shape.grain(row) == DAY;
+        if self.last_key.is_none() && matches!(scan, Scan::Stamped(..)) && rows.iter().any(is_of_days) {
+            self.last_key = shape.table.last_place(source).await?;
+        }
+        progress.after = rows.last().filter(|_| rows.len() == limit as usize).map(|row| row.place.clone());
+        look.rows += rows.len() as u64;
+        let changes = self.compare(shape, &scan, rows, look.began).await?;
+
+        look.odd = look.odd + changes.odd;
+        if look.progress.after.is_some() {
+            look.scans.push(scan);
+        } else {
+            look.progress = Progress::default();
+            if scan == Scan::Unstamped {
+                self.bookmark.odd.null = look.odd.null;
+            }
+        }
+        // Time that goes on real changes is no reason to rest.
+        self.busy += if changes.is_empty() { started.elapsed() } else { Duration::ZERO };
+        self.keep_or_end(look);
+        Ok(changes)
+    }
+
+    pub(super) fn overlap(&self) -> TimeDelta {
+        TimeDelta::from_std(self.poller.settings.overlap).unwrap_or_default()
+    }
+
+    /// Returns the time to look back to. It comes before the rows are read, so that a transaction which is not listed
+    /// has either committed or begun later.
+    async fn note_transactions(&mut self, shape: &Shape, now: DateTime<Utc>) -> DateTime<Utc> {
+        let (overlap, open) = (self.overlap(), self.open_transactions().await);
         let bookmark = &mut self.bookmark;
-        let mut settled = bookmark.settled.unwrap_or(began - overlap).min(began - overlap);
+        let mut settled = bookmark.settled.unwrap_or(now - overlap).min(now - overlap);
         if let Some(ended) = bookmark.open.iter().filter(|start| !open.starts.contains(start)).min() {
-            (settled, self.look_back_at) = (settled.min(*ended - overlap), Instant::now());
+            settled = settled.min(*ended - overlap);
+            // That would read a whole day again for each slow transaction.
+            self.owes_look_back |= self.last_key.is_none();
         }
         bookmark.settled = Some(settled);
-        bookmark.open = open.starts.into_iter().filter(|start| *start < began - overlap / 2).collect();
+        bookmark.open = open.starts.into_iter().filter(|start| *start < now - overlap / 2).collect();
         bookmark.warnings = Vec::from_iter(open.warning);
         if self.poller.settings.deletes == Some(Deletes::Trigger) && shape.deleted.is_none() {
             bookmark.warnings.push(
                 "its trigger is missing, so only sweeps find deletes; `check` prints the SQL".to_owned(),
             );
         }
+        settled
+    }
 
-        let quick_since = bookmark.polled.filter(|_| self.look_back_at > Instant::now());
-        let (since, until) = match quick_since {
-            Some(last) => (last.min(began) - overlap.min(QUICK_OVERLAP), Some(began + overlap)),
-            None => (settled, None),
-        };
-        let window = Window { since, now: began, until, zone: self.poller.zone };
-        let mut scans = Vec::new();
-        for (index, (place, kind)) in shape.stamps.iter().enumerate() {
-            let found =
-                ranges(&mut self.source, &shape.table, (&shape.table.values[*place], *kind), window).await?;
-            scans.extend(found.into_iter().map(|range| Scan::Stamped(index, range)));
-        }
-        // Where there are many, they are left to sweeps.
-        if until.is_none() && self.bookmark.odd.null <= self.poller.settings.batch.into() {
-            scans.push(Scan::Unstamped);
-        }
-        if let Some((table, kind)) = &shape.deleted {
-            let found =
-                ranges(&mut self.source, table, (&table.values[table.key.len()], *kind), window).await?;
-            scans.extend(found.into_iter().map(Scan::Deleted));
-        }
+    async fn begin_look_back(&mut self, shape: &Shape, window: Window) -> Result<()> {
+        let mut scans = self.scans(shape, window).await?;
         scans.reverse();
-        self.bookmark.poll = Some(Poll {
-            began,
-            looks_back: until.is_none(),
-            scans,
-            place: None,
-            rows: 0,
-            odd: Default::default(),
-        });
-        self.busy = Duration::ZERO;
+        (self.busy, self.last_key) = (Duration::ZERO, None);
+        self.keep_or_end(LookBack { began: window.now, scans, ..LookBack::default() });
         Ok(())
     }
 
-    /// Reads one page of the poll under way, and moves the bookmark past it.
-    pub(super) async fn poll_page(&mut self, shape: &Shape, mut poll: Poll) -> Result<Changes> {
-        let (limit, started, after) = (self.poller.settings.batch, Instant::now(), poll.place.take());
-        let (comparison, source) =
-            (Comparison { poller: self.poller, post: self.post, shape }, &mut self.source);
-        let (stamps, after) = (shape.stamp_columns(), after.as_deref());
-        let mut rows = match (poll.scans.last(), &shape.deleted) {
-            (Some(Scan::Stamped(index, range)), _) => {
-                shape
-                    .table
-                    .by_time(source, (stamps[*index], stamps[..*index].first().copied()), range, after, limit)
-                    .await?
-            }
-            (Some(Scan::Unstamped), _) => shape.table.by_key(source, &stamps, after, limit).await?,
-            (Some(Scan::Deleted(range)), Some((table, _))) => {
-                table.by_time(source, (&table.values[table.key.len()], None), range, after, limit).await?
-            }
-            _ => Vec::new(),
+    /// After a costly look-back the next one waits. So does `settled`, and so nothing is missed.
+    fn keep_or_end(&mut self, look: LookBack) {
+        if !look.scans.is_empty() {
+            self.bookmark.look_back = Some(look);
+            return;
+        }
+        let (settings, odd, seen) = (&self.poller.settings, &mut self.bookmark.odd, look.odd);
+        (odd.future, odd.unreadable, odd.unfit) =
+            (seen.future, odd.unreadable.max(seen.unreadable), odd.unfit.max(seen.unfit));
+        self.bookmark.settled = Some(look.began - self.overlap());
+        let for_rows = (look.rows > settings.batch.max(1000).into()).then_some(settings.overlap);
+        let for_time = match self.last_key {
+            // A day's rows do not leave the window as a moment's do, so this cost comes again and again.
+            Some(_) => Some(self.busy * REST_FACTOR),
+            None => (self.busy > TRIFLE).then(|| (self.busy * REST_FACTOR).min(LONGEST_REST)),
         };
-        let changes = if matches!(poll.scans.last(), Some(Scan::Deleted(_))) {
-            let keys: Vec<_> = rows.iter().map(|row| shape.key(row)).collect();
-            let known = comparison.known(&keys).await?;
-            comparison
-                .absences(
-                    source,
-                    keys.into_iter().zip(known).filter_map(|(key, known)| Some((key, known?))).collect(),
-                )
-                .await?
-        } else {
-            comparison.rows(&rows, Purpose::Compare, poll.began).await?
-        };
-
-        (poll.rows, poll.odd) = (poll.rows + rows.len() as u64, poll.odd + changes.odd);
-        if rows.len() == limit as usize {
-            poll.place = rows.pop().map(|row| row.place);
-        } else if poll.scans.pop() == Some(Scan::Unstamped) {
-            self.bookmark.odd.null = poll.odd.null;
-        }
-        // Time that goes on real changes is no reason to rest.
-        self.busy += if changes.is_empty() { started.elapsed() } else { Duration::ZERO };
-        if poll.scans.is_empty() {
-            self.end_poll(&poll)
-        } else {
-            self.bookmark.poll = Some(poll)
-        }
-        Ok(changes)
+        self.look_back_at = Instant::now() + for_rows.max(for_time).unwrap_or_default();
     }
 
-    /// After a costly look back, polls are quick for a while. `settled` waits meanwhile, so nothing is missed.
-    fn end_poll(&mut self, poll: &Poll) {
-        let (settings, overlap) = (&self.poller.settings, self.overlap());
-        self.bookmark.polled = Some(poll.began);
-        if poll.looks_back {
-            let (odd, seen) = (&mut self.bookmark.odd, poll.odd);
-            (odd.future, odd.unreadable, odd.unfit) =
-                (seen.future, odd.unreadable.max(seen.unreadable), odd.unfit.max(seen.unfit));
-            self.bookmark.settled = Some(poll.began - overlap);
-            let for_rows = (poll.rows > settings.batch.max(1000).into()).then_some(settings.overlap);
-            let for_time = (self.busy > TRIFLE).then(|| (self.busy * REST_FACTOR).min(LONGEST_REST));
-            self.look_back_at = Instant::now() + for_rows.max(for_time).unwrap_or_default();
+    /// One page of each scan, from its end: a bulk update that it also holds is left to a look-back.
+    async fn poll_quickly(&mut self, shape: &Shape, window: Window) -> Result<()> {
+        let limit = self.poller.settings.batch;
+        for scan in self.scans(shape, window).await? {
+            let rows = match (scan.range(shape), &mut self.last_key) {
+                (Some((timeline, range)), _) => timeline.newest(&mut self.source, range, limit).await?,
+                (None, Some(last)) => {
+                    let rows = shape.table.by_key(&mut self.source, &[], Some(last), limit).await?;
+                    rows.last().into_iter().for_each(|row| last.clone_from(&row.place));
+                    rows
+                }
+                (None, None) => continue,
+            };
+            let is_full = rows.len() == limit as usize;
+            let changes = self.compare(shape, &scan, rows, window.now).await?;
+            self.owes_look_back |= is_full && (self.bookmark.look_back.is_none() || !changes.is_empty());
+            self.commit(changes).await?;
         }
+        Ok(())
     }
 
-    pub(super) async fn clock(&mut self) -> Result<DateTime<Utc>> {
-        let Some(query) = self.source.flavor.clock() else { return Ok(Utc::now()) };
-        let time = self.source.texts(query).await?.concat().pop().and_then(from_micros);
-        time.ok_or_else(|| Error::Unavailable("its source does not tell the time".to_owned()))
-    }
-
-    fn overlap(&self) -> TimeDelta {
-        TimeDelta::from_std(self.poller.settings.overlap).unwrap_or_default()
-    }
-
-    async fn open_transactions(&mut self) -> Open {
-        let Some(how) = self.source.flavor.open_transactions() else { return Open::default() };
-        if let Some(beat) = how.beat {
-            let past = Utc::now().timestamp_millis().unsigned_abs() % beat.as_millis() as u64;
-            tokio::time::sleep(beat - Duration::from_millis(past)).await;
+    /// What there is to read of a window, in order.
+    async fn scans(&mut self, shape: &Shape, window: Window) -> Result<Vec<Scan>> {
+        let mut scans = Vec::new();
+        for (index, (timeline, kind)) in shape.timelines().enumerate() {
+            let ranges = self.ranges(timeline, kind, window).await?;
+            scans.extend(ranges.into_iter().map(|range| Scan::Stamped(index, range)));
         }
-        let starts = self.source.texts(how.query).await.map_or(vec![None], |rows| rows.concat());
-        let warning = starts.contains(&None).then(|| super::advice::blind(how.grant));
-        Open { starts: starts.into_iter().filter_map(from_micros).collect(), warning }
+        if window.until.is_some() {
+            scans.push(Scan::Appended);
+        } else if self.bookmark.odd.null <= self.poller.settings.batch.into() {
+            // Where there are many, they are left to sweeps.
+            scans.push(Scan::Unstamped);
+        }
+        if let Some((timeline, kind)) = shape.noted() {
+            scans.extend(self.ranges(timeline, kind, window).await?.into_iter().map(Scan::Noted));
+        }
+        Ok(scans)
+    }
+
+    async fn ranges(
+        &mut self,
+        timeline: Timeline<'_>,
+        kind: StampKind,
+        window: Window,
+    ) -> Result<Vec<Range>> {
+        let has_units = matches!(kind, StampKind::Number | StampKind::Either);
+        let extremes = if has_units { timeline.extremes(&mut self.source).await? } else { Vec::new() };
+        let mut ranges = window.ranges(kind, &extremes);
+        if let Some(until) = window.until
+            && ranges.iter().any(|range| range.kind == StampKind::Text)
+        {
+            let offsets = timeline.offsets(&mut self.source, window.since.timestamp(), until.timestamp());
+            ranges.extend(window.at_other_offsets(&offsets.await?));
+        }
+        Ok(ranges)
+    }
+
+    async fn compare(
+        &mut self,
+        shape: &Shape,
+        scan: &Scan,
+        rows: Vec<SourceRow>,
+        now: DateTime<Utc>,
+    ) -> Result<Changes> {
+        let comparison = Comparison { poller: self.poller, post: self.post, shape };
+        match scan {
+            Scan::Noted(_) => comparison.notes(&mut self.source, &rows, now).await,
+            _ => comparison.rows(&mut self.source, rows, Purpose::Compare, now).await,
+        }
     }
 }
 
-#[derive(Default)]
-struct Open {
-    starts: Vec<DateTime<Utc>>,
-    warning: Option<String>,
-}
-
-async fn ranges(
-    source: &mut Source<'_>,
-    table: &Table,
-    (column, kind): (&Column, StampKind),
-    window: Window,
-) -> Result<Vec<Range>> {
-    let has_units = matches!(kind, StampKind::Number | StampKind::Either);
-    Ok(window.ranges(kind, &if has_units { table.extremes(source, column).await? } else { Vec::new() }))
-}
-
-fn from_micros(text: Option<String>) -> Option<DateTime<Utc>> {
-    DateTime::from_timestamp_micros(text?.parse().ok()?)
+impl Scan {
+    fn range<'a>(&'a self, shape: &'a Shape) -> Option<(Timeline<'a>, &'a Range)> {
+        match self {
+            Self::Stamped(index, range) => Some((shape.timelines().nth(*index)?.0, range)),
+            Self::Noted(range) => Some((shape.noted()?.0, range)),
+            Self::Unstamped | Self::Appended => None,
+        }
+    }
 }

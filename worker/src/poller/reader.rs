@@ -15,7 +15,10 @@ use crate::{
     Error, Result, Start,
     log::{Numbering, append},
     observer::Post,
-    store::{events, hashes, pollers, source::Source},
+    store::{
+        events, hashes, pollers,
+        source::{Snapshot, Source},
+    },
     worker::Signals,
 };
 
@@ -28,17 +31,21 @@ pub(super) struct Reader<'a> {
     pub(super) post: &'a Post,
     pub(super) source: Source<'a>,
     pub(super) bookmark: Bookmark,
-    /// Until then, polls read only what is new.
+    /// Held while the baseline is taken.
+    pub(super) snapshot: Option<Snapshot<'a>>,
+    /// Until then, polls are quick.
     pub(super) look_back_at: Instant,
-    /// What the poll under way has spent on rows that had not changed.
+    /// Set when one should not wait for that, or for the next poll. One that is already under way does not count.
+    pub(super) owes_look_back: bool,
+    /// What the look-back under way has spent on rows that had not changed.
     pub(super) busy: Duration,
+    /// The greatest key, if the last look-back met stamps that are whole days.
+    pub(super) last_key: Option<Vec<String>>,
     saved: (Bookmark, Instant),
     poll_at: Instant,
-    /// Set at the start, and by an operator. A poll that is already under way does not count.
-    owes_poll: bool,
     /// Looked up for each poll, so that a change to the table needs no restart.
     shape: Option<Shape>,
-    /// Whose turn it is, while both are under way.
+    /// Whose turn it is, while a sweep and a look-back are both under way.
     is_sweeps_turn: bool,
     /// Set when an order may be waiting.
     is_plan_stale: bool,
@@ -72,7 +79,7 @@ pub(crate) async fn serve(
             Err(error) => {
                 post.engine.trouble.report(&poller.settings.name, &error);
                 (
-                    Some(error.to_string()),
+                    Some(error.to_string().replace('\n', " ")),
                     Some(Instant::now() + poller.settings.every.min(Duration::from_secs(10))),
                 )
             }
@@ -120,7 +127,7 @@ async fn report(poller: &Wired, post: &Post, error: Option<&str>) -> Result<()> 
 
 impl<'a> Reader<'a> {
     async fn open(poller: &'a Wired, post: &'a Post) -> Result<Self> {
-        let source = Source::open(&poller.address, &post.engine.store).await?;
+        let source = Source::open(&poller.address, &post.engine.store, &poller.settings.table).await?;
         let stored =
             pollers::all(&mut post.engine.store.connect_for_chore().await?).await?.remove(&post.track.id);
         let (bookmark, now) = (stored.map(|stored| stored.bookmark).unwrap_or_default(), Instant::now());
@@ -134,14 +141,16 @@ impl<'a> Reader<'a> {
             busy,
             saved,
             poll_at: now,
-            owes_poll: true,
+            owes_look_back: true,
+            snapshot: None,
+            last_key: None,
             shape: None,
             is_sweeps_turn: true,
             is_plan_stale: true,
         })
     }
 
-    /// Does one page. Returns whether there is more to do at once.
+    /// Polls if that is due, and does one page of what is under way. Returns whether there is more to do at once.
     async fn turn(&mut self) -> Result<bool> {
         let poll_is_due = self.poll_is_due();
         let shape = match self.shape.take().filter(|_| !poll_is_due) {
@@ -151,38 +160,39 @@ impl<'a> Reader<'a> {
         if std::mem::take(&mut self.is_plan_stale) || poll_is_due {
             self.plan().await?;
         }
-        // Until the baseline is whole, a poll would take old rows for new ones.
-        let has_baseline = !matches!(self.bookmark.sweep, Some(Sweep { purpose: Purpose::Baseline(_), .. }));
-        if self.poll_is_due() && (has_baseline || self.bookmark.settled.is_none()) {
-            if std::mem::take(&mut self.owes_poll) {
-                self.look_back_at = Instant::now();
-            }
-            self.begin_poll(&shape).await?;
+        if self.poll_is_due() {
+            self.poll(&shape).await?;
+            self.poll_at = Instant::now() + self.poller.settings.every;
         }
 
-        let sweeps = self.bookmark.poll.is_none() || self.is_sweeps_turn || !has_baseline;
+        let sweeps = self.bookmark.look_back.is_none() || self.is_sweeps_turn || self.is_taking_baseline();
         self.is_sweeps_turn = !self.is_sweeps_turn;
         let changes = if let Some(sweep) = self.bookmark.sweep.take_if(|_| sweeps) {
             let changes = self.sweep_page(&shape, sweep).await?;
             self.is_plan_stale = self.bookmark.sweep.is_none();
             changes
-        } else if let Some(poll) = self.bookmark.poll.take() {
-            let changes = self.poll_page(&shape, poll).await?;
-            self.poll_at = Instant::now() + self.poller.settings.every;
+        } else if let Some(look_back) = self.bookmark.look_back.take() {
+            let changes = self.look_back_page(&shape, look_back).await?;
+            if self.bookmark.look_back.is_none() {
+                self.poll_at = Instant::now() + self.poller.settings.every;
+            }
             changes
         } else {
             Changes::default()
         };
         self.commit(changes).await?;
         self.shape = Some(shape);
-        Ok(self.bookmark.poll.is_some()
+        Ok(self.bookmark.look_back.is_some()
             || self.bookmark.sweep.is_some()
             || self.is_plan_stale
             || self.poll_is_due())
     }
 
     fn poll_is_due(&self) -> bool {
-        self.bookmark.poll.is_none() && (self.owes_poll || self.poll_at <= Instant::now())
+        // Until the baseline is whole, a poll would take old rows for new ones. The first only notes the start.
+        let must_wait = self.is_taking_baseline() && self.bookmark.settled.is_some();
+        let is_owed = self.owes_look_back && self.bookmark.look_back.is_none();
+        !must_wait && (is_owed || self.poll_at <= Instant::now())
     }
 
     async fn look_at_table(&mut self) -> Result<Shape> {
@@ -195,7 +205,7 @@ impl<'a> Reader<'a> {
             )));
         }
         let stamps: Vec<_> = shape.stamp_columns().iter().map(|column| column.signature()).collect();
-        bookmark.poll.take_if(|_| bookmark.stamps != stamps);
+        bookmark.look_back.take_if(|_| bookmark.stamps != stamps);
         (bookmark.key, bookmark.stamps) = (shape.key_names(), stamps);
         Ok(shape)
     }
@@ -204,11 +214,8 @@ impl<'a> Reader<'a> {
     async fn plan(&mut self) -> Result<()> {
         let settings = &self.poller.settings;
         if self.bookmark.settled.is_none() {
-            let purpose = if settings.start == Start::Now {
-                Purpose::Baseline(self.clock().await?)
-            } else {
-                Purpose::Compare
-            };
+            let purpose =
+                if settings.start == Start::Now { Purpose::Baseline(None) } else { Purpose::Compare };
             self.bookmark.sweep = Some(Sweep { purpose, ..Sweep::default() });
             return Ok(());
         }
@@ -216,7 +223,7 @@ impl<'a> Reader<'a> {
         let ((asked, resend_since), now) =
             (pollers::orders(conn, self.post.track.id).await?, events::now(conn).await?);
         let Bookmark { obeyed, sweep, swept_at, .. } = &mut self.bookmark;
-        self.owes_poll |= std::mem::replace(&mut obeyed.polls, asked.polls) != asked.polls;
+        self.owes_look_back |= std::mem::replace(&mut obeyed.polls, asked.polls) != asked.polls;
         // One that is under way may be past the row that the operator has in mind, so another follows it.
         if sweep.is_some() {
             return Ok(());

@@ -22,15 +22,23 @@ impl Reader<'_> {
             (settings.batch, Comparison { poller: self.poller, post: self.post, shape });
         let (changes, next) = match sweep.stage {
             Stage::Rows(after) => {
-                let mut rows = shape.table.by_key(&mut self.source, &[], after.as_deref(), limit).await?;
+                let is_baseline = matches!(sweep.purpose, Purpose::Baseline(_));
+                let (rows, purpose) = match is_baseline {
+                    true => self.baseline_page(shape, after.as_deref()).await?,
+                    false => (
+                        shape.table.by_key(&mut self.source, &[], after.as_deref(), limit).await?,
+                        sweep.purpose,
+                    ),
+                };
                 let now = if rows.is_empty() { Utc::now() } else { self.clock().await? };
-                let changes = comparison.rows(&rows, sweep.purpose, now).await?;
+                // Even where a delete makes no event its hash must go, or the row's return would make none.
                 let seeks_deletes =
-                    settings.deletes.is_some() && !matches!(sweep.purpose, Purpose::Baseline(_));
-                match rows.len() == limit as usize {
-                    true => (changes, Some(Stage::Rows(rows.pop().map(|row| row.place)))),
-                    false => (changes, seeks_deletes.then_some(Stage::Hashes(None))),
-                }
+                    !is_baseline && (settings.deletes.is_some() || self.bookmark.swept_at.is_some());
+                let next = match rows.last().filter(|_| rows.len() == limit as usize) {
+                    Some(last) => Some(Stage::Rows(Some(last.place.clone()))),
+                    None => seeks_deletes.then_some(Stage::Hashes(None)),
+                };
+                (comparison.rows(&mut self.source, rows, purpose, now).await?, next)
             }
             Stage::Hashes(after) => {
                 let known = hashes::page(
@@ -52,7 +60,7 @@ impl Reader<'_> {
         self.bookmark.sweep = next.map(|stage| Sweep { stage, odd, ..sweep });
         if self.bookmark.sweep.is_none() {
             self.bookmark.swept_at = Some(events::now(&mut store.connect_for_chore().await?).await?);
-            self.bookmark.odd = odd;
+            (self.bookmark.odd, self.snapshot) = (odd, None);
             self.bookmark.unfit.take_if(|_| odd.unfit == 0);
         }
         Ok(changes)

@@ -70,9 +70,10 @@ impl Check {
         vec![if self.ok { "ok" } else { "FAILED" }.to_owned(), self.name.clone(), first_line.to_owned()]
     }
 
-    /// What has SQL to copy goes below the table, at the margin.
+    /// What has SQL to copy goes below the table, at the margin, under the name of what it is for.
     fn notes(&self) -> impl Iterator<Item = String> {
         let warnings = self.warnings.iter().map(|warning| format!("warning: {}: {warning}", self.name));
-        self.detail.split_once('\n').map(|(_, sql)| sql.to_owned()).into_iter().chain(warnings)
+        let failure = self.detail.contains('\n').then(|| format!("error: {}: {}", self.name, self.detail));
+        failure.into_iter().chain(warnings)
     }
 }

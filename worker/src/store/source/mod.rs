@@ -2,21 +2,30 @@
 //!
 //! Every parameter and every result is text, so that one path serves three drivers and any column type.
 
+mod catalog;
+mod fault;
 #[cfg(feature = "mysql")]
 mod mysql;
 mod postgres;
+mod remedies;
+mod snapshot;
 mod sqlite;
 mod table;
+mod timeline;
 
 use std::{str::FromStr, time::Duration};
 
+pub(crate) use catalog::{Column, Description, Index};
+use fault::{Fault, Right};
 use secrecy::{ExposeSecret, SecretString};
+pub(crate) use snapshot::Snapshot;
 use sqlx::{
     AssertSqlSafe, ConnectOptions, Row as _, postgres::PgConnectOptions, sqlite::SqliteConnectOptions,
 };
-pub(crate) use table::{Column, Range, SourceRow, StampKind, Table};
+pub(crate) use table::{SourceRow, Table};
+pub(crate) use timeline::{Progress, Range, StampKind, Timeline};
 
-use super::{Dialect, Store, conn::Driver, database::cause};
+use super::{Dialect, Store, conn::Driver};
 use crate::{Error, Result};
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
@@ -47,8 +56,12 @@ pub(crate) trait Flavor: Send + Sync {
         schema.into_iter().chain([name]).map(|part| self.quote(part)).collect::<Vec<_>>().join(".")
     }
 
-    /// Gives each column's name, its type, its place in the primary key, and `0` if it needs an index to be polled.
+    /// Gives each column's name, its type, its place in the primary key, and NULL if it is a view's.
     fn columns(&self, table: &str) -> Query;
+
+    /// Gives the parts of each index in order: the index's name, the column, and its collation. Then, each NULL for
+    /// no: whether the index is unique, is partial, and ends with the primary key unasked.
+    fn indexes(&self, table: &str) -> Query;
 
     /// Gives the names of text columns that hold JSON.
     fn json_columns(&self, _table: &str) -> Option<Query> {
@@ -57,6 +70,11 @@ pub(crate) trait Flavor: Send + Sync {
 
     /// The value as JSON text.
     fn json(&self, column: &Column) -> String;
+
+    /// Finishes what `json` gave, where SQL cannot.
+    fn tidy(&self, _column: &Column, json: String) -> String {
+        json
+    }
 
     /// The value as text, at the database's own precision.
     fn place(&self, column: &Column) -> String;
@@ -81,8 +99,25 @@ pub(crate) trait Flavor: Send + Sync {
     /// Gives when each open transaction began, in microseconds, and NULL for one that this role cannot see.
     fn open_transactions(&self) -> Option<OpenTransactions>;
 
-    /// Makes the table `record`, and a trigger that notes each deleted key there.
-    fn trigger(&self, table: &str, record: &str, key: &[Column]) -> String;
+    /// The statements after which a connection's reads all see one state. With none, the table is copied.
+    fn begin_snapshot(&self) -> Option<&'static [&'static str]>;
+
+    /// Gives the connection's user and its database, if there are users.
+    fn identity(&self) -> Option<&'static str>;
+
+    fn grant(&self, right: Right, table: &str, user: &str, _database: Option<&str>) -> String {
+        let (user, (schema, _)) = (self.quote(user), self.split(table));
+        let usage = schema.map(|schema| format!("GRANT USAGE ON SCHEMA {} TO {user};\n", self.quote(schema)));
+        format!(
+            "{}GRANT {} ON {} TO {user};",
+            usage.unwrap_or_default(),
+            right.sql(),
+            self.quote_table(table)
+        )
+    }
+
+    /// Makes the table's record, and triggers that note there each key that is deleted, or changed from or to.
+    fn triggers(&self, table: &Table) -> String;
 
     fn outbox(&self, table: &str) -> String;
 }
@@ -110,7 +145,13 @@ impl From<&str> for Query {
 
 /// Where a poller's table is.
 #[derive(Clone)]
-pub(crate) enum Address {
+pub(crate) struct Address {
+    server: Server,
+    right: Right,
+}
+
+#[derive(Clone)]
+enum Server {
     Own,
     Postgres(Box<PgConnectOptions>),
     Sqlite(Box<SqliteConnectOptions>),
@@ -119,18 +160,20 @@ pub(crate) enum Address {
 }
 
 impl Address {
+    pub(crate) const OWN: Self = Self { server: Server::Own, right: Right::Read };
+
     /// No error repeats the URL.
     pub(crate) fn parse(url: &SecretString, writes: bool) -> Result<Self, String> {
         let url = url.expose_secret().trim();
-        let address = match url.split_once(':').map(|(scheme, _)| scheme) {
+        let server = match url.split_once(':').map(|(scheme, _)| scheme) {
             Some("postgres" | "postgresql") => {
-                PgConnectOptions::from_str(url).map(|options| Self::Postgres(options.into()))
+                PgConnectOptions::from_str(url).map(|options| Server::Postgres(options.into()))
             }
             Some("sqlite") => SqliteConnectOptions::from_str(url)
-                .map(|options| Self::Sqlite(options.read_only(!writes).into())),
+                .map(|options| Server::Sqlite(options.read_only(!writes).into())),
             #[cfg(feature = "mysql")]
             Some("mysql" | "mariadb") => {
-                sqlx::mysql::MySqlConnectOptions::from_str(url).map(|options| Self::MySql(options.into()))
+                sqlx::mysql::MySqlConnectOptions::from_str(url).map(|options| Server::MySql(options.into()))
             }
             #[cfg(not(feature = "mysql"))]
             Some("mysql" | "mariadb") => {
@@ -141,7 +184,8 @@ impl Address {
             }
             _ => return Err("its source must start with postgres://, mysql:// or sqlite://".to_owned()),
         };
-        address.map_err(|_| {
+        let right = if writes { Right::Empty } else { Right::Read };
+        server.map(|server| Self { server, right }).map_err(|_| {
             "its source is not a valid URL; write special characters in a password as %XX".to_owned()
         })
     }
@@ -151,6 +195,7 @@ impl Address {
 pub(crate) struct Source<'a> {
     pub(crate) flavor: &'static dyn Flavor,
     link: Link<'a>,
+    right: Right,
 }
 
 enum Link<'a> {
@@ -177,37 +222,37 @@ macro_rules! fetch {
 }
 
 impl<'a> Source<'a> {
-    pub(crate) async fn open(address: &Address, store: &'a Store) -> Result<Self> {
+    /// `table` is what it is opened for.
+    pub(crate) async fn open(address: &Address, store: &'a Store, table: &str) -> Result<Self> {
         let connect = async {
-            Ok::<(&dyn Flavor, _), sqlx::Error>(match address.clone() {
-                Address::Own if store.dialect() == Dialect::Postgres => {
+            Ok::<(&dyn Flavor, _), sqlx::Error>(match address.server.clone() {
+                Server::Own if store.dialect() == Dialect::Postgres => {
                     (&postgres::Postgres, Link::Own(store))
                 }
-                Address::Own => (&sqlite::Sqlite, Link::Own(store)),
-                Address::Postgres(options) => (
+                Server::Own => (&sqlite::Sqlite, Link::Own(store)),
+                Server::Postgres(options) => (
                     &postgres::Postgres,
                     Link::Postgres(options.disable_statement_logging().connect().await?),
                 ),
-                Address::Sqlite(options) => {
+                Server::Sqlite(options) => {
                     (&sqlite::Sqlite, Link::Sqlite(options.disable_statement_logging().connect().await?))
                 }
                 #[cfg(feature = "mysql")]
-                Address::MySql(options) => {
+                Server::MySql(options) => {
                     (&mysql::MySql, Link::MySql(options.disable_statement_logging().connect().await?))
                 }
             })
         };
-        let why = match tokio::time::timeout(CONNECT_PATIENCE, connect).await {
-            Ok(Ok((flavor, link))) => return Ok(Self { flavor, link }),
-            Ok(Err(error)) => cause(&error),
-            Err(_) => format!("no answer in {CONNECT_PATIENCE:?}"),
-        };
-        Err(Error::Unavailable(format!("cannot open its source: {why}")))
+        match tokio::time::timeout(CONNECT_PATIENCE, connect).await {
+            Ok(Ok((flavor, link))) => Ok(Self { flavor, link, right: address.right }),
+            Ok(Err(error)) => Err(address.unopened(table, &error)),
+            Err(_) => {
+                Err(Error::Unavailable(format!("cannot open its source: no answer in {CONNECT_PATIENCE:?}")))
+            }
+        }
     }
 
-    /// Each runs in a transaction of its own, and so sees all that has been committed.
-    pub(crate) async fn texts(&mut self, query: impl Into<Query>) -> Result<Texts> {
-        let query = query.into();
+    async fn attempt(&mut self, query: Query) -> Result<Texts, Fault> {
         let fetch = async {
             match &mut self.link {
                 Link::Own(store) => match &mut store.connect_for_chore().await?.driver {
@@ -220,12 +265,7 @@ impl<'a> Source<'a> {
                 Link::MySql(connection) => fetch!(connection, query),
             }
         };
-        match tokio::time::timeout(QUERY_PATIENCE, fetch).await {
-            Ok(Err(Error::Database(error))) => {
-                Err(Error::Unavailable(format!("cannot read its source: {}", cause(&error))))
-            }
-            Ok(outcome) => outcome,
-            Err(_) => Err(Error::Unavailable(format!("its source gave no answer in {QUERY_PATIENCE:?}"))),
-        }
+        let silence = || Error::Unavailable(format!("its source gave no answer in {QUERY_PATIENCE:?}"));
+        Ok(tokio::time::timeout(QUERY_PATIENCE, fetch).await.map_err(|_| silence())??)
     }
 }

@@ -2,13 +2,20 @@
 
 use std::time::Duration;
 
-use super::{Column, DELETED_AT, Flavor, OpenTransactions, Query, StampKind, table::list};
+use sqlx::mysql::MySqlDatabaseError;
+
+use super::{Column, DELETED_AT, Flavor, OpenTransactions, Query, Right, StampKind, Table};
+
+/// The errors for want of a right to a database, a table and a column.
+const DENIALS: [u16; 3] = [1044, 1142, 1143];
 
 pub(super) struct MySql;
 
 enum Family {
     Integer,
     Fraction,
+    /// Its own text has only six digits.
+    Float,
     /// It sorts by its number, and compares to text by its name.
     Choice,
     Bits,
@@ -22,7 +29,8 @@ impl Family {
     fn of(column: &Column) -> Self {
         match base_type(column) {
             "tinyint" | "smallint" | "mediumint" | "int" | "bigint" | "year" => Self::Integer,
-            "decimal" | "float" | "double" => Self::Fraction,
+            "decimal" | "double" => Self::Fraction,
+            "float" => Self::Float,
             "enum" | "set" => Self::Choice,
             "bit" => Self::Bits,
             "datetime" | "timestamp" => Self::Time,
@@ -50,14 +58,18 @@ impl Flavor for MySql {
             "SELECT c.column_name, c.column_type, (
                 SELECT CAST(seq_in_index AS char) FROM information_schema.statistics s
                 WHERE {this} AND index_name = 'PRIMARY' AND s.column_name = c.column_name
-            ), (
-                SELECT CAST(count(*) AS char) FROM information_schema.statistics s
-                WHERE {this} AND seq_in_index = 1 AND s.column_name = c.column_name
-                HAVING (SELECT table_type FROM information_schema.tables WHERE {this}) <> 'VIEW'
-            )
+            ), (SELECT '' FROM information_schema.tables WHERE {this} AND table_type <> 'VIEW')
             FROM information_schema.columns c WHERE {this} ORDER BY c.ordinal_position"
         );
         Query { parameters: self.names(table, text.matches(this).count()), text }
+    }
+
+    fn indexes(&self, table: &str) -> Query {
+        let text = "SELECT index_name, column_name, NULL, CASE WHEN non_unique = 0 THEN '' END, NULL, ''
+            FROM information_schema.statistics
+            WHERE table_schema = coalesce(nullif(?, ''), database()) AND table_name = ?
+            ORDER BY index_name, seq_in_index";
+        Query { text: text.to_owned(), parameters: self.names(table, 1) }
     }
 
     /// MariaDB's JSON is text with a check. MySQL has a type, and fails this query.
@@ -74,8 +86,7 @@ impl Flavor for MySql {
             Family::Integer if column.sql_type.starts_with("tinyint(1)") => {
                 format!("CASE {sql} WHEN 0 THEN 'false' WHEN 1 THEN 'true' ELSE CAST({sql} + 0 AS char) END")
             }
-            // Adding a float would give it a double's digits.
-            Family::Fraction if base_type(column) == "float" && !column.sql_type.contains("zerofill") => text,
+            Family::Float => self.place(column),
             Family::Integer | Family::Fraction | Family::Bits => format!("CAST({sql} + 0 AS char)"),
             Family::Time => {
                 let zone = if base_type(column) == "timestamp" { "+00:00" } else { "" };
@@ -87,8 +98,21 @@ impl Flavor for MySql {
         }
     }
 
+    /// A float comes with a double's digits, and keeps the fewest that tell it from other floats.
+    fn tidy(&self, column: &Column, json: String) -> String {
+        if !matches!(Family::of(column), Family::Float) {
+            return json;
+        }
+        match json.parse::<f64>().map(|double| double as f32) {
+            Ok(float) if float == 0.0 || (1e-7..1e16).contains(&float.abs()) => float.to_string(),
+            Ok(float) => format!("{float:e}"),
+            Err(_) => json,
+        }
+    }
+
     fn place(&self, column: &Column) -> String {
         match Family::of(column) {
+            Family::Float => format!("CAST({} + 0e0 AS char)", column.sql),
             Family::Integer | Family::Fraction | Family::Choice | Family::Bits => {
                 format!("CAST({} + 0 AS char)", column.sql)
             }
@@ -103,6 +127,7 @@ impl Flavor for MySql {
             Family::Integer if !column.sql_type.contains("unsigned") => "CAST(? AS signed)",
             Family::Integer | Family::Choice | Family::Bits => "CAST(? AS unsigned)",
             Family::Fraction => "CAST(? AS decimal(65, 30))",
+            Family::Float => "(? + 0e0)",
             Family::Binary => "unhex(?)",
             Family::Time | Family::Json | Family::Text => "?",
         }
@@ -149,15 +174,41 @@ impl Flavor for MySql {
         })
     }
 
-    fn trigger(&self, table: &str, record: &str, key: &[Column]) -> String {
-        let (table, record) = (self.quote_table(table), self.quote_table(record));
-        let names = list(key, |column| self.quote(&column.name));
-        let old = list(key, |column| format!("OLD.{}", self.quote(&column.name)));
+    /// MySQL cannot prepare `START TRANSACTION`.
+    fn begin_snapshot(&self) -> Option<&'static [&'static str]> {
+        Some(&["SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ", "SET autocommit = 0"])
+    }
+
+    fn identity(&self) -> Option<&'static str> {
+        Some("SELECT current_user(), database()")
+    }
+
+    fn grant(&self, right: Right, table: &str, user: &str, database: Option<&str>) -> String {
+        let ((schema, name), (user, host)) =
+            (self.split(table), user.rsplit_once('@').unwrap_or((user, "%")));
+        let table =
+            Vec::from_iter(schema.or(database).into_iter().chain([name]).map(|part| self.quote(part)));
+        format!("GRANT {} ON {} TO {}@{};", right.sql(), table.join("."), self.quote(user), self.quote(host))
+    }
+
+    fn triggers(&self, table: &Table) -> String {
+        let (names, old, new) = (table.key_names(), table.key_of("OLD"), table.key_of("NEW"));
+        let schema = self.split(&table.name).0.map(|schema| self.quote(schema) + ".").unwrap_or_default();
+        let [deleted, rekeyed] = ["deleted", "rekeyed"].map(|purpose| table.own_name(purpose));
+        // As bytes, since a collation may take two spellings for one.
+        let is_same = |column: &Column| {
+            format!("CAST(OLD.{0} AS binary) <=> CAST(NEW.{0} AS binary)", self.quote(&column.name))
+        };
+        let is_same = Vec::from_iter(table.key.iter().map(is_same)).join(" AND ");
+        let (record, table) = (self.quote_table(&table.record_name()), table.sql());
         format!(
             "CREATE TABLE {record} (
     {DELETED_AT} timestamp(6) NOT NULL DEFAULT current_timestamp(6), INDEX ({DELETED_AT}, {names})
 ) SELECT {names} FROM {table} LIMIT 0;
-CREATE TRIGGER {record} AFTER DELETE ON {table} FOR EACH ROW INSERT INTO {record} ({names}) VALUES ({old});"
+CREATE TRIGGER {schema}{deleted} AFTER DELETE ON {table} FOR EACH ROW INSERT INTO {record} ({names}) VALUES ({old});
+CREATE TRIGGER {schema}{rekeyed} AFTER UPDATE ON {table} FOR EACH ROW INSERT INTO {record} ({names})
+    SELECT {old} FROM DUAL WHERE NOT ({is_same})
+    UNION ALL SELECT {new} FROM DUAL WHERE NOT ({is_same});"
         )
     }
 
@@ -173,6 +224,23 @@ impl MySql {
         let (schema, name) = self.split(table);
         [schema.unwrap_or_default(), name].repeat(times).into_iter().map(str::to_owned).collect()
     }
+}
+
+pub(super) fn is_denial(error: &sqlx::Error) -> bool {
+    let error = error.as_database_error().and_then(|error| error.try_downcast_ref::<MySqlDatabaseError>());
+    error.is_some_and(|error| DENIALS.contains(&error.number()))
+}
+
+/// With no connection, only the error tells whose account it is: `… user 'name'@'host' …`.
+pub(super) fn grant_for_denial(
+    words: &str,
+    right: Right,
+    table: &str,
+    database: Option<&str>,
+) -> Option<String> {
+    let (before, after) = words.split_once("'@'")?;
+    let (user, host) = (before.split_once('\'')?.1, after.split_once('\'')?.0);
+    Some(MySql.grant(right, table, &format!("{user}@{host}"), database))
 }
 
 fn base_type(column: &Column) -> &str {

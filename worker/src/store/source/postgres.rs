@@ -1,18 +1,36 @@
-use super::{Column, DELETED_AT, Flavor, OpenTransactions, Query, StampKind, table::list};
+use super::{Column, DELETED_AT, Flavor, OpenTransactions, Query, StampKind, Table, table::list};
 
 pub(super) struct Postgres;
 
 impl Flavor for Postgres {
     fn columns(&self, table: &str) -> Query {
-        let text = "SELECT a.attname::text, format_type(a.atttypid, a.atttypmod), (
+        // A domain counts as the type that it is over.
+        let text = "SELECT a.attname::text, (
+                WITH RECURSIVE layer (type, modifier, depth) AS (
+                    SELECT a.atttypid, a.atttypmod, 0
+                    UNION ALL
+                    SELECT d.typbasetype, d.typtypmod, depth + 1
+                    FROM layer JOIN pg_type d ON d.oid = layer.type AND d.typtype = 'd'
+                )
+                SELECT format_type(type, modifier) FROM layer ORDER BY depth DESC LIMIT 1
+            ), (
                 SELECT k.place::text FROM pg_constraint c, unnest(c.conkey) WITH ORDINALITY k (number, place)
                 WHERE c.conrelid = a.attrelid AND c.contype = 'p' AND k.number = a.attnum
-            ), (
-                SELECT count(*)::text FROM pg_index i WHERE i.indrelid = a.attrelid AND i.indkey[0] = a.attnum
-                HAVING t.relkind IN ('r', 'p', 'm')
-            )
+            ), CASE WHEN t.relkind IN ('r', 'p', 'm') THEN '' END
             FROM pg_attribute a JOIN pg_class t ON t.oid = a.attrelid
             WHERE a.attrelid = to_regclass($1) AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum";
+        Query { text: text.to_owned(), parameters: vec![self.quote_table(table)] }
+    }
+
+    fn indexes(&self, table: &str) -> Query {
+        let text =
+            "SELECT i.indexrelid::text, a.attname::text, NULL::text, CASE WHEN i.indisunique THEN '' END,
+                CASE WHEN i.indpred IS NOT NULL THEN '' END, NULL::text
+            FROM pg_index i CROSS JOIN unnest(i.indkey::smallint[]) WITH ORDINALITY k (number, place)
+            LEFT JOIN pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = k.number
+            WHERE i.indrelid = to_regclass($1) AND i.indisvalid AND k.place <= i.indnkeyatts
+                AND pg_index_column_has_property(i.indexrelid, 1, 'orderable')
+            ORDER BY i.indexrelid, k.place";
         Query { text: text.to_owned(), parameters: vec![self.quote_table(table)] }
     }
 
@@ -62,18 +80,31 @@ impl Flavor for Postgres {
         })
     }
 
-    fn trigger(&self, table: &str, record: &str, key: &[Column]) -> String {
-        let (table, name, record) =
-            (self.quote_table(table), self.quote(self.split(record).1), self.quote_table(record));
-        let names = list(key, |column| self.quote(&column.name));
-        let columns = list(key, |column| format!("{} {}", self.quote(&column.name), column.sql_type));
-        let old = list(key, |column| format!("OLD.{}", self.quote(&column.name)));
+    fn begin_snapshot(&self) -> Option<&'static [&'static str]> {
+        Some(&["BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"])
+    }
+
+    fn identity(&self) -> Option<&'static str> {
+        Some("SELECT current_user::text, current_database()::text")
+    }
+
+    fn triggers(&self, table: &Table) -> String {
+        let (names, old, new) = (table.key_names(), table.key_of("OLD"), table.key_of("NEW"));
+        let columns = list(&table.key, |column| format!("{} {}", self.quote(&column.name), column.sql_type));
+        let [deleted, rekeyed] = ["deleted", "rekeyed"].map(|purpose| table.own_name(purpose));
+        let (record, table) = (self.quote_table(&table.record_name()), table.sql());
         format!(
             "CREATE TABLE {record} ({columns}, {DELETED_AT} timestamptz NOT NULL DEFAULT clock_timestamp());
 CREATE INDEX ON {record} ({DELETED_AT}, {names});
-CREATE FUNCTION {record}() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT
-    AS $ensue$ BEGIN INSERT INTO {record} ({names}) VALUES ({old}); RETURN NULL; END $ensue$;
-CREATE TRIGGER {name} AFTER DELETE ON {table} FOR EACH ROW EXECUTE FUNCTION {record}();"
+CREATE FUNCTION {record}() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $ensue$
+BEGIN
+    INSERT INTO {record} ({names}) VALUES ({old});
+    IF TG_OP = 'UPDATE' THEN INSERT INTO {record} ({names}) VALUES ({new}); END IF;
+    RETURN NULL;
+END $ensue$;
+CREATE TRIGGER {deleted} AFTER DELETE ON {table} FOR EACH ROW EXECUTE FUNCTION {record}();
+CREATE TRIGGER {rekeyed} AFTER UPDATE ON {table} FOR EACH ROW
+    WHEN (ROW({old})::text <> ROW({new})::text) EXECUTE FUNCTION {record}();"
         )
     }
 

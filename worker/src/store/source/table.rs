@@ -1,55 +1,12 @@
-//! Pages through a table, by its key or by a timestamp and its key. Never by OFFSET.
+//! Reads a table by its key. Never by OFFSET.
 
-use serde::{Deserialize, Serialize};
+use std::collections::HashSet;
 
-use super::{Flavor, Query, Source};
-use crate::Result;
+use super::{Column, Flavor, Index, Query, Source, Texts, fault::Fault};
+use crate::{Error, Result};
 
-#[derive(Debug, Clone)]
-pub(crate) struct Column {
-    pub(crate) name: String,
-    /// Its name with its table's, quoted.
-    pub(super) sql: String,
-    /// As the database itself spells it, and so safe in SQL.
-    pub(super) sql_type: String,
-    /// Its place in the primary key, from 1.
-    pub(crate) key_place: Option<u32>,
-    pub(crate) needs_index: bool,
-}
-
-impl Column {
-    pub(crate) fn holds_json(&self) -> bool {
-        self.sql_type.to_ascii_lowercase().starts_with("json")
-    }
-
-    /// Its name and its type.
-    pub(crate) fn signature(&self) -> String {
-        format!("{} {}", self.name, self.sql_type)
-    }
-}
-
-/// How a column holds times.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum StampKind {
-    Instant,
-    /// With no zone.
-    Local,
-    Date,
-    Number,
-    Text,
-    /// SQLite: numbers or text, row by row.
-    Either,
-}
-
-/// The rows whose timestamp is within two bounds, both included.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Range {
-    pub(crate) kind: StampKind,
-    pub(crate) from: String,
-    pub(crate) to: Option<String>,
-    /// For text, which may have any offset: the earliest time, in Unix seconds.
-    pub(crate) not_before: Option<i64>,
-}
+/// Within SQLite's limit on the depth of an expression.
+const KEYS_PER_QUERY: usize = 250;
 
 pub(crate) struct SourceRow {
     /// Whether it meets the filter.
@@ -68,26 +25,8 @@ pub(crate) struct Table {
     pub(crate) values: Vec<Column>,
     /// The user's own SQL.
     pub(crate) filter: Option<String>,
-}
-
-impl Source<'_> {
-    /// In order, or none if there is no such table.
-    pub(crate) async fn columns(&mut self, table: &str) -> Result<Vec<Column>> {
-        let flavor = self.flavor;
-        let json = match flavor.json_columns(table) {
-            Some(query) => self.texts(query).await.unwrap_or_default().concat(),
-            None => Vec::new(),
-        };
-        let column = |row: Vec<Option<String>>| {
-            let [name, sql_type, key_place, index] = row.try_into().ok()?;
-            let sql_type = if json.contains(&name) { "json".to_owned() } else { sql_type? };
-            let sql = format!("{}.{}", flavor.quote_table(table), flavor.quote(name.as_ref()?));
-            let (key_place, needs_index) =
-                (key_place.and_then(|place| place.parse().ok()), index.as_deref() == Some("0"));
-            Some(Column { name: name?, sql, sql_type, key_place, needs_index })
-        };
-        Ok(self.texts(flavor.columns(table)).await?.into_iter().filter_map(column).collect())
-    }
+    /// None for a view.
+    pub(crate) indexes: Option<Vec<Index>>,
 }
 
 impl Table {
@@ -99,124 +38,148 @@ impl Table {
         after: Option<&[String]>,
         limit: u32,
     ) -> Result<Vec<SourceRow>> {
-        let mut query = self.select(None, &self.values);
+        let mut query = Query::default();
         unstamped.iter().for_each(|column| query.text += &format!(" AND {} IS NULL", column.sql));
         after.into_iter().for_each(|place| self.add_after(&mut query, place));
-        query.text += &format!(" ORDER BY {} LIMIT {limit}", list(&self.key, |column| column.sql.clone()));
-        self.read(source, query, 0).await
+        query.text += &format!(" ORDER BY {} LIMIT {limit}", self.key_order());
+        self.read(source, None, &self.values, query).await
     }
 
-    /// The rows of a range after a place, by timestamp and key. With `unless`, only those that have NULL there.
-    pub(crate) async fn by_time(
-        &self,
-        source: &mut Source<'_>,
-        (time, unless): (&Column, Option<&Column>),
-        range: &Range,
-        after: Option<&[String]>,
-        limit: u32,
-    ) -> Result<Vec<SourceRow>> {
-        let start = || {
-            let mut query = self.select(Some(time), &self.values);
-            query.text.extend(unless.map(|column| format!(" AND {} IS NULL", column.sql)));
-            query
-        };
-        let (flavor, order) = (self.flavor, list(&self.key, |column| column.sql.clone()));
-        // The rest of a tie and what follows it are asked for apart, so that each is one seek on any database.
-        let (mut rows, mut later) = (Vec::new(), start());
-        let lower = match after.and_then(<[String]>::split_first) {
-            Some((stamp, key)) => {
-                let mut tied = start();
-                let value = flavor.unplace(time, &self.add(&mut tied, stamp));
-                tied.text += &format!(" AND {} = {value}", time.sql);
-                self.add_after(&mut tied, key);
-                tied.text += &format!(" ORDER BY {order} LIMIT {limit}");
-                rows = self.read(source, tied, 1).await?;
-                format!("> {}", flavor.unplace(time, &self.add(&mut later, stamp)))
-            }
-            None => format!(">= {}", flavor.bound(range.kind, &self.add(&mut later, &range.from))),
-        };
-        later.text += &format!(" AND {} {lower}", time.sql);
-        if let Some(to) = &range.to {
-            let upper = flavor.bound(range.kind, &self.add(&mut later, to));
-            later.text += &format!(" AND {} <= {upper}", time.sql);
-        }
-        if let Some(seconds) = range.not_before {
-            let earliest = flavor.bound(StampKind::Number, &self.add(&mut later, &seconds.to_string()));
-            later.text += &format!(" AND coalesce(unixepoch({}) >= {earliest}, TRUE)", time.sql);
-        }
-        if rows.len() < limit as usize {
-            later.text += &format!(" ORDER BY {}, {order} LIMIT {}", time.sql, limit as usize - rows.len());
-            rows.extend(self.read(source, later, 1).await?);
-        }
-        Ok(rows)
+    /// The place of the greatest key.
+    pub(crate) async fn last_place(&self, source: &mut Source<'_>) -> Result<Option<Vec<String>>> {
+        let last = format!(" ORDER BY {} LIMIT 1", list(&self.key, |column| format!("{} DESC", column.sql)));
+        Ok(self.read(source, None, &[], Query::from(&*last)).await?.pop().map(|row| row.place))
     }
 
-    /// Those of these keys that the table has, with only the keys' values.
+    /// The rows that have these keys, with either the table's `key` or all of its `values`.
     pub(crate) async fn having(
         &self,
         source: &mut Source<'_>,
         places: &[&[String]],
+        values: &[Column],
     ) -> Result<Vec<SourceRow>> {
-        let mut rows = Vec::new();
+        let (mut rows, mut found) = (Vec::new(), HashSet::new());
         for some in places.chunks(KEYS_PER_QUERY) {
-            let mut query = self.select(None, &self.key);
+            let mut query = Query::default();
             self.add_any_of(&mut query, some);
-            rows.extend(self.read(source, query, 0).await?);
+            let mut more = self.read(source, None, values, query).await?;
+            // Two queries find one row if a key is given twice, or in spellings that its collation takes for one.
+            more.retain(|row| !found.contains(&row.place));
+            found.extend(more.iter().map(|row| row.place.clone()));
+            rows.extend(more);
         }
         Ok(rows)
     }
 
+    /// The rows of some keys that several rows have. It reads the whole table.
+    pub(crate) async fn repeated(&self, source: &mut Source<'_>) -> Result<Vec<SourceRow>> {
+        let (key, table) = (self.key_order(), self.sql());
+        let places = list(&self.key, |column| self.flavor.place(column));
+        let query =
+            format!("SELECT {places} FROM {table} GROUP BY {key} HAVING count(*) > 1 LIMIT {KEYS_PER_QUERY}");
+        let rows = source.texts_about(&self.name, Query::from(&*query)).await?;
+        let places: Vec<Vec<_>> = rows.into_iter().filter_map(|row| row.into_iter().collect()).collect();
+        self.having(source, &Vec::from_iter(places.iter().map(Vec::as_slice)), &self.values).await
+    }
+
     pub(crate) async fn delete(&self, source: &mut Source<'_>, places: &[&[String]]) -> Result<()> {
         for some in places.chunks(KEYS_PER_QUERY) {
-            let mut query =
-                Query::from(&*format!("DELETE FROM {} WHERE TRUE", self.flavor.quote_table(&self.name)));
+            let mut query = Query::from(&*format!("DELETE FROM {} WHERE TRUE", self.sql()));
             self.add_any_of(&mut query, some);
-            source.texts(query).await?;
+            source.texts_about(&self.name, query).await?;
         }
         Ok(())
     }
 
-    /// The JSON of a column's least value and of its greatest, or none if it has no value.
-    pub(crate) async fn extremes(&self, source: &mut Source<'_>, column: &Column) -> Result<Vec<String>> {
-        let (json, table, name) =
-            (self.flavor.json(column), self.flavor.quote_table(&self.name), &column.sql);
-        let end = |order| {
-            format!("(SELECT {json} FROM {table} WHERE {name} IS NOT NULL ORDER BY {name} {order} LIMIT 1)")
+    /// Fails where a delete would, and deletes nothing.
+    pub(crate) async fn try_delete(&self, source: &mut Source<'_>) -> Result<()> {
+        let query = format!("DELETE FROM {} WHERE FALSE", self.sql());
+        source.texts_about(&self.name, Query::from(&*query)).await.map(drop)
+    }
+
+    /// Whether the database itself keeps two rows from having one key.
+    pub(crate) fn has_unique_key(&self) -> bool {
+        self.indexes.iter().flatten().any(|index| index.keeps_unique(&self.key))
+    }
+
+    pub(super) fn is_ordered_by(&self, columns: &[&Column]) -> bool {
+        self.indexes.iter().flatten().any(|index| index.is_ordered_by(columns))
+    }
+
+    pub(super) fn sql(&self) -> String {
+        self.flavor.quote_table(&self.name)
+    }
+
+    pub(super) fn key_order(&self) -> String {
+        list(&self.key, |column| column.sql.clone())
+    }
+
+    pub(super) fn select_all(&self) -> String {
+        self.select(self.filter.as_deref(), None, &self.values)
+    }
+
+    /// `rest` is what follows the first condition. `values` must be the first of the table's.
+    pub(super) async fn read(
+        &self,
+        source: &mut Source<'_>,
+        time: Option<&Column>,
+        values: &[Column],
+        rest: Query,
+    ) -> Result<Vec<SourceRow>> {
+        let query = |filter| Query {
+            text: self.select(filter, time, values) + &rest.text,
+            parameters: rest.parameters.clone(),
         };
-        let row = source.texts(&*format!("SELECT {}, {}", end("ASC"), end("DESC"))).await?;
-        Ok(row.into_iter().flatten().flatten().collect())
+        let fault = match source.attempt(query(self.filter.as_deref())).await {
+            Ok(texts) => return Ok(self.rows(texts, time)),
+            Err(fault) => fault,
+        };
+        if let Fault::Denied(words) | Fault::Refused(words) = &fault
+            && self.filter.is_some()
+            && source.attempt(query(None)).await.is_ok()
+        {
+            return Err(Error::Wiring(format!(
+                "its filter fails ({words}); it must be a condition in the source's own SQL"
+            )));
+        }
+        Err(source.explain(&self.name, fault).await)
     }
 
-    pub(crate) fn index_statement(&self, time: &Column) -> String {
-        let (flavor, (_, table)) = (self.flavor, self.flavor.split(&self.name));
-        let columns: Vec<_> =
-            [time].into_iter().chain(&self.key).map(|column| flavor.quote(&column.name)).collect();
-        let name = flavor.quote(&format!("{table}_by_{}", time.name));
-        format!("CREATE INDEX {name} ON {} ({});", flavor.quote_table(&self.name), columns.join(", "))
+    pub(super) fn rows(&self, texts: Texts, time: Option<&Column>) -> Vec<SourceRow> {
+        let row = |cells: Vec<Option<String>>| {
+            let mut cells = cells.into_iter();
+            let matches = cells.next().flatten().is_some();
+            let places = usize::from(time.is_some()) + self.key.len();
+            let place = cells.by_ref().take(places).map(Option::unwrap_or_default).collect();
+            let value = |(json, column): (Option<String>, &Column)| {
+                json.map_or_else(|| "null".to_owned(), |json| self.flavor.tidy(column, json))
+            };
+            SourceRow { matches, place, values: cells.zip(&self.values).map(value).collect() }
+        };
+        texts.into_iter().map(row).collect()
     }
 
-    fn select(&self, time: Option<&Column>, values: &[Column]) -> Query {
+    fn select(&self, filter: Option<&str>, time: Option<&Column>, values: &[Column]) -> String {
         // On lines of its own, since it may end in a comment.
-        let filter = self.filter.as_ref().map_or("TRUE".to_owned(), |filter| format!("(\n{filter}\n)"));
+        let filter = filter.map_or("TRUE".to_owned(), |filter| format!("(\n{filter}\n)"));
         let places = time.into_iter().chain(&self.key).map(|column| self.flavor.place(column));
         let cells: Vec<_> = places.chain(values.iter().map(|column| self.flavor.json(column))).collect();
         let keyed: Vec<_> = self.key.iter().map(|column| format!("{} IS NOT NULL", column.sql)).collect();
-        let table = self.flavor.quote_table(&self.name);
-        let text = format!(
-            "SELECT CASE WHEN {filter} THEN '1' END, {} FROM {table} WHERE {}",
+        format!(
+            "SELECT CASE WHEN {filter} THEN '1' END, {} FROM {} WHERE {}",
             cells.join(", "),
+            self.sql(),
             keyed.join(" AND ")
-        );
-        Query { text, parameters: Vec::new() }
+        )
     }
 
     /// Returns the parameter's placeholder.
-    fn add(&self, query: &mut Query, parameter: &str) -> String {
+    pub(super) fn add(&self, query: &mut Query, parameter: &str) -> String {
         query.parameters.push(parameter.to_owned());
         self.flavor.placeholder(query.parameters.len())
     }
 
-    fn add_after(&self, query: &mut Query, place: &[String]) {
+    pub(super) fn add_after(&self, query: &mut Query, place: &[String]) {
         let mut value = |index: usize| {
             self.flavor
                 .unplace(&self.key[index], &self.add(query, place.get(index).map_or("", String::as_str)))
@@ -248,25 +211,11 @@ impl Table {
         };
         query.text += &format!(" AND ({condition})");
     }
-
-    async fn read(&self, source: &mut Source<'_>, query: Query, stamps: usize) -> Result<Vec<SourceRow>> {
-        let row = |cells: Vec<Option<String>>| {
-            let mut cells = cells.into_iter();
-            let matches = cells.next().flatten().is_some();
-            let place = cells.by_ref().take(stamps + self.key.len()).map(Option::unwrap_or_default).collect();
-            SourceRow {
-                matches,
-                place,
-                values: cells.map(|json| json.unwrap_or_else(|| "null".to_owned())).collect(),
-            }
-        };
-        Ok(source.texts(query).await?.into_iter().map(row).collect())
-    }
 }
 
-/// Within SQLite's limit on the depth of an expression.
-const KEYS_PER_QUERY: usize = 250;
-
-pub(super) fn list(columns: &[Column], part: impl Fn(&Column) -> String) -> String {
-    columns.iter().map(part).collect::<Vec<_>>().join(", ")
+pub(super) fn list<'a>(
+    columns: impl IntoIterator<Item = &'a Column>,
+    part: impl Fn(&Column) -> String,
+) -> String {
+    columns.into_iter().map(part).collect::<Vec<_>>().join(", ")
 }

@@ -84,10 +84,7 @@ async fn a_trigger_shows_deletes_at_the_next_poll(world: World, mut source: Sour
     let ensue = program(&world, poller.clone()).await;
     assert_eq!(news(&ensue).await.len(), 3);
     assert!(poller_status(&ensue).await.warnings[0].contains("trigger is missing"));
-    for advice in advice(&world, &poller).await.unwrap() {
-        source.sql(sql_of(&advice)).await;
-    }
-    assert_eq!(advice(&world, &poller).await.unwrap(), [""; 0]);
+    source.follow(&world, &poller).await;
 
     source.sql("DELETE FROM items WHERE id < 3; INSERT INTO items VALUES (2, 'back', 0, NOW)").await;
     assert_eq!(news(&ensue).await, ["items.changed items-2", "items.deleted items-1"]);

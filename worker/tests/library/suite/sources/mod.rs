@@ -21,18 +21,43 @@ macro_rules! on_each_source {
             tests![$($name),+];
         }
 
+        on_mariadb![$($name),+];
+    };
+}
+
+/// The same, for what needs users or connections, which SQLite lacks.
+macro_rules! on_each_server {
+    ($($name:ident),+ $(,)?) => {
+        mod postgres {
+            use super::{Source, World, run};
+            $(async fn $name(world: World) {
+                super::$name(world, Source::on_server("ENSUE_TEST_POSTGRES").await).await;
+            })+
+            declare_tests![ignore = "needs PostgreSQL: make test-servers"; $($name),+];
+        }
+
+        on_mariadb![$($name),+];
+    };
+}
+
+macro_rules! on_mariadb {
+    ($($name:ident),+) => {
         #[cfg(feature = "mysql")]
         mod mariadb {
             use super::{Source, World, run};
             $(async fn $name(world: World) {
-                super::$name(world, Source::mariadb().await).await;
+                super::$name(world, Source::on_server("ENSUE_TEST_MARIADB").await).await;
             })+
             declare_tests![ignore = "needs MariaDB: make test-servers"; $($name),+];
         }
     };
 }
 
+mod baseline;
+mod bulk;
 mod changes;
+mod checks;
+mod keys;
 mod operation;
 mod values;
 
@@ -54,12 +79,16 @@ impl Source {
         Self::open(new_database(&world.folder).await).await
     }
 
-    #[cfg(feature = "mysql")]
-    async fn mariadb() -> Self {
+    /// In a new database.
+    async fn on_server(variable: &str) -> Self {
         let server =
-            std::env::var("ENSUE_TEST_MARIADB").expect("ENSUE_TEST_MARIADB names a throwaway server");
-        let name = format!("ensue_test_{}", fastrand::u64(..));
-        Self::open(server.clone()).await.sql(&format!("CREATE DATABASE {name}")).await;
+            std::env::var(variable).unwrap_or_else(|_| panic!("{variable} names a throwaway server"));
+        let (name, mut admin) =
+            (format!("ensue_test_{}", fastrand::u64(..)), Self::open(server.clone()).await);
+        admin.sql(&format!("CREATE DATABASE {name}")).await;
+        if admin.pick([false, true, false]) {
+            return Self::open(format!("{}/{name}", server.rsplit_once('/').unwrap().0)).await;
+        }
         let mut source = Self::open(format!("{server}/{name}")).await;
         source.sql("SET sql_mode = concat(@@sql_mode, ',ANSI_QUOTES')").await;
         source
@@ -116,6 +145,22 @@ impl Source {
         self.poller("items").watch(["name"])
     }
 
+    /// Runs the SQL that `check` prints, which must leave it nothing more to say.
+    async fn follow(&mut self, world: &World, poller: &Poller) {
+        for advice in advice(world, poller).await.unwrap() {
+            self.sql(sql_of(&advice)).await;
+        }
+        assert_eq!(advice(world, poller).await.unwrap(), [""; 0]);
+    }
+
+    /// SQLite has no users, so there it is the file, opened to read.
+    fn url_of(&self, user: &str) -> String {
+        match self.url.split_once("//").zip(self.url.split_once('@')) {
+            Some(((scheme, _), (_, rest))) => format!("{scheme}//{user}@{rest}"),
+            None => format!("{}?mode=ro", self.url),
+        }
+    }
+
     fn poller(&self, name: &str) -> Poller {
         Poller::new(name).source(&self.url).every(Duration::from_millis(50)).sweep(None)
     }
@@ -150,6 +195,13 @@ async fn news(ensue: &Ensue<Db>) -> Vec<String> {
 async fn news_of_a_sweep(ensue: &Ensue<Db>) -> Vec<String> {
     ensue.operator().sweep(&poller_status(ensue).await.name).await.unwrap();
     news(ensue).await
+}
+
+async fn sorted_streams(ensue: &Ensue<Db>) -> Vec<String> {
+    let mut streams =
+        Vec::from_iter(ensue.read(..).await.unwrap().into_iter().filter_map(|event| event.meta.stream));
+    streams.sort();
+    streams
 }
 
 fn data(event: &RecordedEvent) -> Value {

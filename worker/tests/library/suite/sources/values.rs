@@ -7,6 +7,8 @@ on_each_source![
     values_keep_their_meaning,
     odd_names_and_a_view_with_a_binary_key,
     times_are_read_in_each_form,
+    a_zone_gives_local_times_their_meaning,
+    a_view_of_a_join_is_polled_by_its_own_timestamp,
     odd_timestamps_hide_no_row_and_are_counted,
     rows_are_shaped_by_columns_and_a_stream_or_by_a_function,
 ];
@@ -36,6 +38,10 @@ async fn values_keep_their_meaning(world: World, mut source: Source) {
             ("bigint unsigned", "18446744073709551615", "18446744073709551615"),
             ("enum('glad')", "'glad'", r#""glad""#),
             ("float", "0.1", "0.1"),
+            ("float", "1234.5677", "1234.5677"),
+            ("float", "16777216", "16777216"),
+            ("float", "-1.2345678e30", "-1.2345678e30"),
+            ("float(9, 2) zerofill", "12345.67", "12345.67"),
         ],
     ]);
     if source.pick([false, true, false]) {
@@ -82,9 +88,16 @@ async fn times_are_read_in_each_form(world: World, mut source: Source) {
             ("TEXT", "'%FT%T-05:00'", ("UTC", -5)),
             ("", "%s.5", ("UTC", 0)),
         ],
-        vec![("timestamp", local, west), ("timestamptz", "'%F %T+09'", ("Etc/GMT+5", 9))],
+        vec![
+            ("timestamp", local, west),
+            ("timestamptz", "'%F %T+09'", ("Etc/GMT+5", 9)),
+            ("audited", "'%F %T+00'", ("Etc/GMT+5", 0)),
+        ],
         vec![("datetime(6)", local, west), ("timestamp(6) NULL", local, ("Etc/GMT+5", 0))],
     ]);
+    if source.pick([false, true, false]) {
+        source.sql("CREATE DOMAIN moment AS timestamptz(3); CREATE DOMAIN audited AS moment NOT NULL").await;
+    }
     for (n, (kind, format, (zone, hours))) in common.into_iter().chain(own).enumerate() {
         let ago =
             |minutes| (Utc::now() + TimeDelta::hours(hours) - TimeDelta::minutes(minutes)).format(format);
@@ -95,6 +108,45 @@ async fn times_are_read_in_each_form(world: World, mut source: Source) {
         source.sql(&format!("INSERT INTO t{n} VALUES (1, {}), (2, {})", ago(1), ago(120))).await;
         assert_eq!(news(&ensue).await, ["t.changed t-1"], "{kind} {format}");
     }
+}
+
+async fn a_zone_gives_local_times_their_meaning(world: World, mut source: Source) {
+    let kind = source.pick(["TEXT", "timestamp", "datetime"]);
+    source.sql(&format!("CREATE TABLE t (id integer PRIMARY KEY, updated_at {kind})")).await;
+    let ensue = program(&world, source.poller("t").zone("Asia/Kolkata").overlap(HOUR)).await;
+    ensue.drain().await.unwrap();
+    let ahead = |minutes| (Utc::now() + TimeDelta::minutes(minutes)).format("'%F %T'");
+    // There these are two hours ago, now, and an hour ahead.
+    source
+        .insert("t", (1..).zip([210, 330, 390]).map(|(id, minutes)| format!("{id}, {}", ahead(minutes))))
+        .await;
+    let news = news(&ensue).await;
+    assert_eq!(news[news.len() - 2..], ["t.changed t-2", "t.changed t-3"]);
+    assert_eq!(poller_status(&ensue).await.odd_rows.future, 1);
+
+    news_of_a_sweep(&ensue).await;
+    ensue.operator().resend_rows("t", Some(Utc::now() - TimeDelta::hours(1))).await.unwrap();
+    assert_eq!(
+        next_events(&ensue).await.iter().map(|event| data(event)["id"].clone()).collect::<Vec<_>>(),
+        [2, 3]
+    );
+}
+
+async fn a_view_of_a_join_is_polled_by_its_own_timestamp(world: World, mut source: Source) {
+    let poller = source.items(3).await.table("priced").key(["id"]).watch(["name", "price"]);
+    source.sql("CREATE TABLE prices (item bigint PRIMARY KEY, price integer)").await;
+    source.sql("INSERT INTO prices VALUES (1, 10), (2, 20)").await;
+    source
+        .sql("CREATE VIEW priced AS SELECT id, name, price, updated_at FROM items JOIN prices ON item = id")
+        .await;
+    assert_eq!(advice(&world, &poller).await.unwrap(), [""; 0]);
+    let ensue = program(&world, poller.deletes(Deletes::Sweep).start(Start::Now).overlap(HOUR)).await;
+    assert_eq!(news(&ensue).await, [""; 0]);
+
+    source.sql("UPDATE prices SET price = 11 WHERE item = 1; UPDATE items SET updated_at = NOW").await;
+    assert_eq!(news(&ensue).await, ["items.changed items-1"]);
+    source.sql("DELETE FROM prices WHERE item = 2").await;
+    assert_eq!(news_of_a_sweep(&ensue).await, ["items.deleted items-2"]);
 }
 
 async fn odd_timestamps_hide_no_row_and_are_counted(world: World, mut source: Source) {

@@ -1,0 +1,129 @@
+//! What a database says of a table: its columns and its indexes.
+
+use super::Source;
+use crate::Result;
+
+#[derive(Debug, Clone)]
+pub(crate) struct Column {
+    pub(crate) name: String,
+    /// Its name with its table's, quoted.
+    pub(super) sql: String,
+    /// As the database itself spells it, and so safe in SQL.
+    pub(super) sql_type: String,
+    /// Its place in the primary key, from 1.
+    key_place: Option<u32>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Index {
+    pub(super) parts: Vec<Part>,
+    pub(super) is_unique: bool,
+    is_partial: bool,
+    /// The primary key's columns, where the database adds them unasked.
+    tail: Vec<String>,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Part {
+    /// None for an expression.
+    pub(super) column: Option<String>,
+    pub(super) collation: Option<String>,
+}
+
+pub(crate) struct Description {
+    /// In order, or none if there is no such table.
+    pub(crate) columns: Vec<Column>,
+    /// None for a view, of which the database does not tell.
+    pub(crate) indexes: Option<Vec<Index>>,
+}
+
+impl Column {
+    pub(crate) fn holds_json(&self) -> bool {
+        self.sql_type.to_ascii_lowercase().starts_with("json")
+    }
+
+    /// Its name and its type.
+    pub(crate) fn signature(&self) -> String {
+        format!("{} {}", self.name, self.sql_type)
+    }
+}
+
+impl Index {
+    pub(super) fn is_ordered_by(&self, columns: &[&Column]) -> bool {
+        let mut own = self.names().chain(
+            self.tail.iter().map(|name| Some(&**name)).filter(|name| self.names().all(|part| part != *name)),
+        );
+        !self.is_partial && columns.iter().all(|column| own.next() == Some(Some(&column.name)))
+    }
+
+    pub(super) fn keeps_unique(&self, key: &[Column]) -> bool {
+        let is_in_key = |name| key.iter().any(|column| Some(&*column.name) == name);
+        self.is_unique && !self.is_partial && self.names().all(is_in_key)
+    }
+
+    pub(super) fn names(&self) -> impl Iterator<Item = Option<&str>> {
+        self.parts.iter().map(|part| part.column.as_deref())
+    }
+}
+
+impl Description {
+    pub(crate) fn primary_key(&self) -> Vec<Column> {
+        let mut key: Vec<_> =
+            self.columns.iter().filter(|column| column.key_place.is_some()).cloned().collect();
+        key.sort_by_key(|column| column.key_place);
+        key
+    }
+}
+
+impl Source<'_> {
+    pub(crate) async fn describe(&mut self, table: &str) -> Result<Description> {
+        let flavor = self.flavor;
+        let rows = self.texts_about(table, flavor.columns(table)).await?;
+        let json = match flavor.json_columns(table) {
+            Some(query) => self.texts(query).await.unwrap_or_default().concat(),
+            None => Vec::new(),
+        };
+        let is_table = rows.first().and_then(|row| row.last()).is_some_and(Option::is_some);
+        let column = |row: Vec<Option<String>>| {
+            let [name, sql_type, key_place, _] = row.try_into().ok()?;
+            let sql_type = if json.contains(&name) { "json".to_owned() } else { sql_type? };
+            let sql = format!("{}.{}", flavor.quote_table(table), flavor.quote(name.as_ref()?));
+            Some(Column {
+                name: name?,
+                sql,
+                sql_type,
+                key_place: key_place.and_then(|place| place.parse().ok()),
+            })
+        };
+        let mut description =
+            Description { columns: rows.into_iter().filter_map(column).collect(), indexes: None };
+        if is_table {
+            let primary: Vec<_> = description.primary_key().into_iter().map(|column| column.name).collect();
+            description.indexes = Some(self.indexes(table, &primary).await?);
+        }
+        Ok(description)
+    }
+
+    async fn indexes(&mut self, table: &str, primary: &[String]) -> Result<Vec<Index>> {
+        let rows = self.texts(self.flavor.indexes(table)).await?;
+        let index = |rows: &[Vec<Option<String>>]| {
+            let mut index = Index::default();
+            for row in rows {
+                let [_, column, collation, unique, partial, has_tail] = row.clone().try_into().ok()?;
+                (index.is_unique, index.is_partial) = (unique.is_some(), partial.is_some());
+                index.tail = has_tail.map(|_| primary.to_vec()).unwrap_or_default();
+                index.parts.push(Part { column, collation });
+            }
+            Some(index)
+        };
+        let mut indexes: Vec<_> = rows.chunk_by(|a, b| a.first() == b.first()).filter_map(index).collect();
+        // SQLite lists none for an `INTEGER PRIMARY KEY`.
+        let is_primary =
+            |index: &Index| index.is_unique && index.names().eq(primary.iter().map(|name| Some(&**name)));
+        if !primary.is_empty() && !indexes.iter().any(is_primary) {
+            let parts = primary.iter().map(|name| Part { column: Some(name.clone()), collation: None });
+            indexes.push(Index { parts: parts.collect(), is_unique: true, ..Index::default() });
+        }
+        Ok(indexes)
+    }
+}

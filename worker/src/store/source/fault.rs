@@ -1,0 +1,151 @@
+//! Why a source did not answer, and what would mend it.
+
+use super::{Address, Query, Server, Source, Texts};
+use crate::{Error, Result, store::database::cause};
+
+pub(super) enum Fault {
+    /// For want of a right. Both of these hold the database's own words.
+    Denied(String),
+    Refused(String),
+    Other(Error),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Right {
+    Read,
+    /// To read and to delete, as an outbox needs.
+    Empty,
+}
+
+impl Right {
+    pub(super) fn sql(self) -> &'static str {
+        match self {
+            Self::Read => "SELECT",
+            Self::Empty => "SELECT, DELETE",
+        }
+    }
+
+    fn verb(self) -> &'static str {
+        match self {
+            Self::Read => "read",
+            Self::Empty => "read and delete from",
+        }
+    }
+
+    fn missing(self, table: &str, words: &str, grant: Option<String>) -> Error {
+        let remedy = grant.map(|sql| format!(". Allow it with:\n{sql}")).unwrap_or_default();
+        Error::Unavailable(format!("it may not {} `{table}` ({words}){remedy}", self.verb()))
+    }
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Database(error) if is_denial(&error) => Self::Denied(cause(&error)),
+            Error::Database(error) if is_lost(&error) => Self::Other(Error::Unavailable(format!(
+                "the connection to its source was lost ({}); it connects again by itself",
+                words(&error)
+            ))),
+            Error::Database(error) => Self::Refused(cause(&error)),
+            other => Self::Other(other),
+        }
+    }
+}
+
+impl Source<'_> {
+    /// Outside a snapshot, each runs in a transaction of its own, and so sees all that has been committed.
+    pub(crate) async fn texts(&mut self, query: impl Into<Query>) -> Result<Texts> {
+        self.attempt(query.into()).await.map_err(|fault| match fault {
+            Fault::Denied(words) | Fault::Refused(words) => {
+                Error::Unavailable(format!("cannot read its source ({words})"))
+            }
+            Fault::Other(error) => error,
+        })
+    }
+
+    /// The same, for a query that needs the poller's right to a table.
+    pub(super) async fn texts_about(&mut self, table: &str, query: Query) -> Result<Texts> {
+        match self.attempt(query).await {
+            Ok(texts) => Ok(texts),
+            Err(fault) => Err(self.explain(table, fault).await),
+        }
+    }
+
+    pub(super) async fn explain(&mut self, table: &str, fault: Fault) -> Error {
+        let right = self.right;
+        match fault {
+            Fault::Denied(words) => right.missing(table, &words, self.grant(table).await),
+            Fault::Refused(words) => {
+                Error::Unavailable(format!("cannot {} `{table}` ({words})", right.verb()))
+            }
+            Fault::Other(error) => error,
+        }
+    }
+
+    /// The SQL that gives this connection's user the poller's right to a table, where there are users.
+    pub(crate) async fn grant(&mut self, table: &str) -> Option<String> {
+        let row = self.texts(self.flavor.identity()?).await.ok()?.pop()?;
+        let [user, database] = row.try_into().ok()?;
+        Some(self.flavor.grant(self.right, table, &user?, database.as_deref()))
+    }
+
+    /// MySQL describes no table that the user has no right to, and does not say whether it is there.
+    pub(crate) async fn grant_if_hidden(&mut self, table: &str) -> Option<String> {
+        let query = format!("SELECT '' FROM {} WHERE FALSE", self.flavor.quote_table(table));
+        let is_denied = matches!(self.attempt(Query::from(&*query)).await, Err(Fault::Denied(_)));
+        if is_denied { self.grant(table).await } else { None }
+    }
+}
+
+impl Address {
+    #[cfg_attr(not(feature = "mysql"), expect(unused_variables))]
+    pub(super) fn unopened(&self, table: &str, error: &sqlx::Error) -> Error {
+        let words = words(error);
+        let why = match &self.server {
+            Server::Sqlite(options) => {
+                let file = options.get_filename();
+                let file = std::path::absolute(file).unwrap_or_else(|_| file.to_owned());
+                match file.try_exists() {
+                    Ok(false) => format!("there is no file {}; correct the path", file.display()),
+                    _ => format!("{words}: {}", file.display()),
+                }
+            }
+            // It lets no user into a database where they have no right at all.
+            #[cfg(feature = "mysql")]
+            Server::MySql(options) if is_denial(error) => {
+                let grant = super::mysql::grant_for_denial(&words, self.right, table, options.get_database());
+                return self.right.missing(table, &words, grant);
+            }
+            _ => words,
+        };
+        Error::Unavailable(format!("cannot open its source: {why}"))
+    }
+}
+
+fn words(error: &sqlx::Error) -> String {
+    match error {
+        sqlx::Error::Io(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => {
+            "the server hung up, as on a restart or a KILL".to_owned()
+        }
+        _ => cause(error),
+    }
+}
+
+fn is_lost(error: &sqlx::Error) -> bool {
+    /// PostgreSQL's class for a session that the server ends.
+    const ENDED: &str = "57P";
+
+    let code = error.as_database_error().and_then(|error| error.code());
+    matches!(error, sqlx::Error::Io(_)) || code.is_some_and(|code| code.starts_with(ENDED))
+}
+
+fn is_denial(error: &sqlx::Error) -> bool {
+    const POSTGRES_INSUFFICIENT_PRIVILEGE: &str = "42501";
+
+    #[cfg(feature = "mysql")]
+    if super::mysql::is_denial(error) {
+        return true;
+    }
+    let code = error.as_database_error().and_then(|error| error.code());
+    code.as_deref() == Some(POSTGRES_INSUFFICIENT_PRIVILEGE)
+}

@@ -1,0 +1,68 @@
+//! A table as it was at one moment, on a connection of its own.
+
+use super::{Address, Link, Source, SourceRow, Table};
+use crate::{
+    Error, Result,
+    store::{
+        Store,
+        conn::{self, Driver},
+    },
+};
+
+const COPY: &str = "temp.ensue_snapshot";
+
+/// It ends with its connection.
+pub(crate) struct Snapshot<'a> {
+    source: Source<'a>,
+    /// How many rows of the copy have been read, if it is one.
+    taken: Option<usize>,
+}
+
+impl<'a> Snapshot<'a> {
+    pub(crate) async fn take(address: &Address, store: &'a Store, table: &Table) -> Result<Self> {
+        let mut source = Source::open(address, store, &table.name).await?;
+        if matches!(source.link, Link::Own(_)) {
+            source.link = leave_pool(store).await?;
+        }
+        let Some(statements) = source.flavor.begin_snapshot() else {
+            let copy =
+                format!("CREATE TABLE {COPY} AS {} ORDER BY {}", table.select_all(), table.key_order());
+            source.texts(&*copy).await?;
+            return Ok(Self { source, taken: Some(0) });
+        };
+        for statement in statements {
+            source.texts(*statement).await?;
+        }
+        Ok(Self { source, taken: None })
+    }
+
+    /// In key order. `after` is the place of the last row that it gave.
+    pub(crate) async fn page(
+        &mut self,
+        table: &Table,
+        after: Option<&[String]>,
+        limit: u32,
+    ) -> Result<Vec<SourceRow>> {
+        let Some(taken) = &mut self.taken else {
+            return table.by_key(&mut self.source, &[], after, limit).await;
+        };
+        let query = format!("SELECT * FROM {COPY} WHERE rowid > {taken} ORDER BY rowid LIMIT {limit}");
+        let rows = self.source.texts(&*query).await?;
+        *taken += rows.len();
+        Ok(table.rows(rows, None))
+    }
+}
+
+/// It keeps what the application has set up on its connections, and takes none of the pool's room.
+async fn leave_pool(store: &Store) -> Result<Link<'_>> {
+    Ok(match store.connect().await?.driver {
+        Driver::Postgres(conn::Link::Pooled(pooled)) => Link::Postgres(pooled.detach()),
+        Driver::Sqlite(conn::Link::Pooled(pooled)) => {
+            let connection = pooled.detach();
+            // A database in memory lasts only while it has a connection.
+            store.connect().await?;
+            Link::Sqlite(connection)
+        }
+        _ => return Err(Error::Unavailable("its pool gave it no connection for a snapshot".to_owned())),
+    })
+}
