@@ -20,9 +20,9 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 const WASM_TARGET: &str = "wasm32-unknown-unknown";
 
 /// In the order of the cascade.
-const STYLE_SHEETS: [&str; 11] = [
+const STYLE_SHEETS: [&str; 12] = [
     "tokens", "base", "layout", "controls", "lists", "charts", "overview", "queues", "failed", "reducers",
-    "events",
+    "events", "sign-in",
 ];
 
 fn main() -> Result<()> {

@@ -17,11 +17,15 @@ mod queries;
 mod query;
 #[cfg(feature = "ssr")]
 mod shell;
+#[cfg(feature = "ssr")]
+mod sign_in;
 mod visit;
 
 pub use live::{Reading, STREAM_LIFETIME};
 #[cfg(feature = "ssr")]
 pub use shell::{AssetNames, BrowserCode, shell};
+#[cfg(feature = "ssr")]
+pub use sign_in::SignIn;
 pub use visit::Visit;
 
 /// The browser's entry point.

@@ -1,4 +1,4 @@
-use leptos::prelude::*;
+use leptos::{nonce::use_nonce, prelude::*};
 use leptos_meta::MetaTags;
 
 use crate::{Visit, frame::Dashboard, paths};
@@ -30,7 +30,7 @@ pub fn shell(assets: AssetNames) -> impl IntoView {
         <html lang="en">
             <head>
                 <meta charset="utf-8" />
-                <base href=expect_context::<Visit>().base + "/" />
+                {base(&expect_context::<Visit>().base)}
                 <meta name="viewport" content="width=device-width, initial-scale=1" />
                 <link rel="icon" href=asset(assets.icon) />
                 <link rel="stylesheet" href=asset(assets.style) />
@@ -46,7 +46,11 @@ pub fn shell(assets: AssetNames) -> impl IntoView {
     }
 }
 
-fn asset(name: &str) -> String {
+pub(crate) fn base(base: &str) -> impl IntoView + use<> {
+    leptos::html::base().href(format!("{base}/"))
+}
+
+pub(crate) fn asset(name: &str) -> String {
     paths::href(&format!("{}/{name}", paths::ASSETS))
 }
 
@@ -55,7 +59,7 @@ fn loader(code: BrowserCode) -> impl IntoView {
     let source = format!(
         "import init, {{ hydrate }} from {script:?}; await init({{ module_or_path: {wasm:?} }}); hydrate();"
     );
-    view! { <script type="module" inner_html=source></script> }
+    view! { <script type="module" nonce=use_nonce() inner_html=source></script> }
 }
 
 /// `cargo leptos` sets this variable for its builds; no other build has the reloading script.

@@ -21,10 +21,11 @@ mod config;
 mod web;
 
 pub use cli::{BoxError, CommandLine, Program, command_line};
-pub use web::{Access, inbound_router, router};
+pub use web::{Access, Credentials, Identity, Role, inbound_router, router};
 
 /// Compiles the examples in the manual's pages about this crate.
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/access.md")]
 #[doc = include_str!("../../docs/command-line.md")]
 #[doc = include_str!("../../docs/dashboard.md")]
 #[doc = include_str!("../../docs/inbound.md")]

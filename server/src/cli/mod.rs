@@ -18,7 +18,7 @@ use output::Output;
 pub use program::{BoxError, Program};
 use setup::Setup;
 
-use crate::config::{DatabaseKind, listen_address};
+use crate::config::{DatabaseKind, address};
 
 type Result<T = (), E = BoxError> = std::result::Result<T, E>;
 
@@ -44,9 +44,9 @@ pub struct CommandLine {
     #[arg(hide_env_values = true)]
     database: Option<String>,
 
-    /// The dashboard's loopback address, in place of the config's or 127.0.0.1:7340
+    /// The dashboard's address, in place of the config's or 127.0.0.1:7340
     #[arg(long, global = true, env = "ENSUE_LISTEN", value_name = "ADDR", help_heading = GLOBAL)]
-    #[arg(value_parser = listen_address)]
+    #[arg(value_parser = address)]
     listen: Option<SocketAddr>,
 
     /// Print JSON, and ask no questions
@@ -105,6 +105,7 @@ impl CommandLine {
             output::start_logging()?;
             match command {
                 Command::Init => commands::init(&self.config_path(), &self.default_database(), self.output()),
+                Command::HashPassword => commands::hash_password(self.output()),
                 Command::OnDatabase(command) => perform(command, Setup::new(&self)?).await,
             }
         };

@@ -1,5 +1,6 @@
 //! The config file. Its errors name the file, line and key, and never repeat a value, which may be a secret.
 
+mod credentials;
 mod messaging;
 mod places;
 mod pollers;
@@ -12,7 +13,9 @@ use std::{fs, io::ErrorKind, net::SocketAddr, path::Path, time::Duration};
 use ensue::{Builder, Database, Destination, Inbound, Poller, RemoteReducer};
 pub(crate) use places::Places;
 use section::{File, Section};
-pub(crate) use values::{DatabaseKind, DatabaseUrl, listen_address};
+pub(crate) use values::{DatabaseKind, DatabaseUrl, address};
+
+use crate::Credentials;
 
 /// What `init` writes.
 pub(crate) const STARTER: &str = include_str!("starter.toml");
@@ -21,6 +24,8 @@ const KEYS: &[&str] = &[
     "database",
     "listen",
     "inbound_listen",
+    "prefix",
+    "session_lifetime",
     "migrate",
     "source",
     "lease",
@@ -30,6 +35,8 @@ const KEYS: &[&str] = &[
     "pollers",
     "reducers",
     "sinks",
+    "users",
+    "tokens",
 ];
 
 #[derive(Default)]
@@ -37,6 +44,10 @@ pub(crate) struct Config {
     pub(crate) database: Option<DatabaseUrl>,
     pub(crate) listen: Option<SocketAddr>,
     pub(crate) inbound_listen: Option<SocketAddr>,
+    /// Like `/ops/ensue`, or empty.
+    pub(crate) prefix: String,
+    /// `None` if the file has no user and no token.
+    pub(crate) credentials: Option<Credentials>,
     pub(crate) wiring: Wiring,
     pub(crate) places: Places,
 }
@@ -78,13 +89,17 @@ impl Config {
             reducers::REDUCER_KEYS,
             reducers::SINK_KEYS,
             messaging::INBOUND_KEYS,
+            credentials::USER_KEYS,
+            credentials::TOKEN_KEYS,
         ];
         let table = file.parse(&known.concat())?;
         let top = Section::top(file, &table, KEYS)?;
         let mut config = Self {
             database: top.parsed("database", str::parse)?,
-            listen: top.parsed("listen", listen_address)?,
-            inbound_listen: top.parsed("inbound_listen", values::address)?,
+            listen: top.parsed("listen", address)?,
+            inbound_listen: top.parsed("inbound_listen", address)?,
+            prefix: top.parsed("prefix", values::prefix)?.unwrap_or_default(),
+            credentials: credentials::credentials(&top)?,
             wiring: Wiring {
                 migrate: top.flag("migrate")?,
                 source: top.text("source")?,

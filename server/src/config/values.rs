@@ -4,6 +4,8 @@ use std::{env, net::SocketAddr, str::FromStr, time::Duration};
 
 use ensue::Start;
 
+use crate::web::is_plain_prefix;
+
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum DatabaseKind {
     Sqlite,
@@ -30,19 +32,17 @@ impl FromStr for DatabaseUrl {
     }
 }
 
-pub(super) fn address(text: &str) -> Result<SocketAddr, String> {
+pub(crate) fn address(text: &str) -> Result<SocketAddr, String> {
     let address = text.replacen("localhost:", "127.0.0.1:", 1).parse();
     address.map_err(|_| "expected an IP address and a port, like 127.0.0.1:7340".to_owned())
 }
 
-pub(crate) fn listen_address(text: &str) -> Result<SocketAddr, String> {
-    let address = address(text)?;
-    if !address.ip().is_loopback() {
-        return Err("the dashboard has no credentials, so it listens only on loopback; use an address like \
-                    127.0.0.1:7340, and an SSH tunnel from other machines"
-            .to_owned());
+pub(super) fn prefix(text: &str) -> Result<String, String> {
+    let prefix = text.strip_suffix('/').unwrap_or(text);
+    match is_plain_prefix(prefix) {
+        true => Ok(prefix.to_owned()),
+        false => Err(r#"expected a path like "/ops/ensue", of letters, digits and - _ . ~"#.to_owned()),
     }
-    Ok(address)
 }
 
 pub(super) fn duration(text: &str) -> Result<Duration, String> {

@@ -7,6 +7,8 @@ use axum::{
 };
 use ensue_app::{AssetNames, BrowserCode};
 
+use super::Named;
+
 static ASSETS: Assets = include!(concat!(env!("OUT_DIR"), "/assets.rs"));
 
 struct Assets {
@@ -34,7 +36,7 @@ pub(super) fn names() -> AssetNames {
     AssetNames { style: ASSETS.style.name, icon: ASSETS.icon.name, code }
 }
 
-pub(super) async fn serve(Path(name): Path<String>, request: HeaderMap) -> Response {
+pub(super) async fn serve(Path(Named { name }): Path<Named>, request: HeaderMap) -> Response {
     let code = ASSETS.code.iter().flat_map(|code| [&code.script, &code.wasm]);
     let Some(asset) = code.chain([&ASSETS.style, &ASSETS.icon]).find(|asset| asset.name == name) else {
         return StatusCode::NOT_FOUND.into_response();

@@ -5,12 +5,13 @@ use axum::{
         DefaultBodyLimit, Path, State,
         rejection::{BytesRejection, PathRejection},
     },
-    http::{HeaderMap, StatusCode, header},
+    http::{HeaderMap, StatusCode},
     response::{IntoResponse, Response},
     routing::post,
 };
 use ensue::Inbox;
-use serde_json::json;
+
+use super::problem::Problem;
 
 /// `POST /inbound/<name>`, for each of a program's inbound routes. Each checks its own senders, so it may be served
 /// on any address, and merged into any router.
@@ -47,10 +48,6 @@ async fn receive(
     }
 }
 
-/// As RFC 9457 has it.
 fn problem(status: StatusCode, detail: &str) -> Response {
-    let body = json!({ "title": status.canonical_reason(), "status": status.as_u16(), "detail": detail });
-    let challenge = (status == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
-    (status, challenge, [(header::CONTENT_TYPE, "application/problem+json")], body.to_string())
-        .into_response()
+    Problem::new(status, detail).into_response()
 }

@@ -1,30 +1,33 @@
-//! The dashboard and the inbound routes, over HTTP.
+//! The dashboard, the API, the metrics and the inbound routes, over HTTP.
 
 mod access;
+mod api;
 mod assets;
 mod feed;
+mod headers;
 mod inbound;
+mod metrics;
+mod mount;
+mod pages;
+mod problem;
 #[cfg(test)]
 mod tests;
 
-use axum::{
-    Router,
-    extract::{Request, State},
-    http::{HeaderValue, StatusCode, header},
-    middleware,
-    response::{IntoResponse, Response},
-    routing::{get, post},
-};
+pub use access::{Access, Credentials, Identity, Role};
+use access::{guard, sign_in};
+use axum::{Router, extract::State, http::StatusCode, middleware::from_fn_with_state, routing::get};
 use ensue::Operator;
-use ensue_app::{Visit, paths};
-use leptos::prelude::provide_context;
-use tower_http::set_header::SetResponseHeaderLayer;
-
-pub use access::Access;
+use ensue_app::paths;
 use feed::Feed;
 pub use inbound::inbound_router;
+pub(crate) use mount::{is_plain_prefix, under_prefix};
+use serde::Deserialize;
+use utoipa::IntoParams;
 
-/// The dashboard, with `GET /healthz` beside it.
+/// The dashboard, the API under `/api/v1`, `/metrics` and `/healthz`.
+///
+/// Serve it as it is, or under any path of your own application. Use `nest_service` for that: with `nest`, axum
+/// does not route the prefix followed by a slash, which is the first page.
 ///
 /// An open page holds a response open for five seconds at most, so a graceful shutdown waits no longer for it.
 ///
@@ -34,74 +37,45 @@ pub use inbound::inbound_router;
 /// use ensue_server::{Access, router};
 ///
 /// # async fn serve(operator: ensue::Operator) -> std::io::Result<()> {
-/// let dashboard = router(operator, Access::loopback());
+/// let app = axum::Router::new().nest_service("/ops/ensue", router(operator, Access::loopback()));
 /// let listener = tokio::net::TcpListener::bind("127.0.0.1:7340").await?;
-/// axum::serve(listener, dashboard.into_make_service_with_connect_info::<SocketAddr>()).await
+/// axum::serve(listener, app.into_make_service_with_connect_info::<SocketAddr>()).await
 /// # }
 /// ```
 pub fn router(operator: Operator, access: Access) -> Router {
-    // Fails only when Leptos has an executor already, which serves as well.
-    let _ = any_spawner::Executor::init_tokio();
-    let header = |name, value| SetResponseHeaderLayer::if_not_present(name, HeaderValue::from_static(value));
-    Router::new()
-        .route(paths::LIVE, get(async |State(dashboard): State<Dashboard>| dashboard.feed.stream()))
-        .route(&format!("{}/{{name}}", paths::FUNCTIONS), post(server_function))
+    let shared = Shared { feed: Feed::new(operator.clone()), operator: operator.clone() };
+    // Each layer covers only the routes above it.
+    let router = pages::routes()
+        .route(metrics::PATH, get(metrics::serve))
+        .nest_service(api::ALL_VERSIONS, api::router(shared.clone()))
+        .with_state(shared)
+        .layer(from_fn_with_state(access.clone(), guard::authorise))
         .route(&format!("{}/{{name}}", paths::ASSETS), get(assets::serve))
-        .fallback(get(page))
-        .layer(middleware::from_fn_with_state(access, access::guard))
-        // Outside the guard: a probe may come under any host name, and learns nothing but this.
-        .route("/healthz", get(health))
-        .layer(header(header::CACHE_CONTROL, "no-store"))
-        .layer(header(header::X_CONTENT_TYPE_OPTIONS, "nosniff"))
-        .layer(header(header::X_FRAME_OPTIONS, "DENY"))
-        // A plain form finds its way back to its page by the referrer.
-        .layer(header(header::REFERRER_POLICY, "same-origin"))
-        .with_state(Dashboard { feed: Feed::new(operator.clone()), operator: operator.by("dashboard") })
+        .merge(sign_in::routes(access.clone()))
+        .layer(from_fn_with_state(access, guard::admit))
+        // A probe may come under any host name, and learns nothing but this.
+        .merge(health(operator));
+    headers::with_defaults(router)
 }
 
 #[derive(Clone)]
-struct Dashboard {
+struct Shared {
     operator: Operator,
     feed: Feed,
 }
 
-fn visit() -> Visit {
-    Visit { base: String::new(), user: None, may_act: true }
+/// A path's parameter, taken by name, since a host's prefix may have parameters of its own.
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+struct Named {
+    /// Its name, as the status has it.
+    name: String,
 }
 
-/// Waits for all of the page's data, since a page that is streamed in pieces needs a script to assemble it.
-async fn page(State(Dashboard { operator, .. }): State<Dashboard>, request: Request) -> Response {
-    let reading = feed::read(&operator).await;
-    let readable = reading.is_ok();
-    let context = move || {
-        provide_context(operator.clone());
-        provide_context(reading.clone());
-        provide_context(visit());
-    };
-    let render = leptos_axum::render_app_async_with_context(context, || ensue_app::shell(assets::names()));
-    let response = render(request).await;
-    if readable { response } else { (StatusCode::SERVICE_UNAVAILABLE, response).into_response() }
-}
-
-async fn server_function(
-    State(Dashboard { operator, feed }): State<Dashboard>,
-    request: Request,
-) -> Response {
-    let changes_something = request.uri().path() == paths::PERFORM;
-    let context = move || {
-        provide_context(operator.clone());
-        provide_context(visit());
-    };
-    let response = leptos_axum::handle_server_fns_with_context(context, request).await.into_response();
-    if changes_something {
-        feed.refresh();
-    }
-    response
-}
-
-async fn health(State(dashboard): State<Dashboard>) -> (StatusCode, &'static str) {
-    match dashboard.operator.ping().await {
+fn health(operator: Operator) -> Router {
+    let answer = async |State(operator): State<Operator>| match operator.ping().await {
         Ok(()) => (StatusCode::OK, "ok\n"),
         Err(_) => (StatusCode::SERVICE_UNAVAILABLE, "the database does not answer\n"),
-    }
+    };
+    Router::new().route("/healthz", get(answer)).with_state(operator)
 }

@@ -23,6 +23,7 @@ macro_rules! on_both_databases {
     };
 }
 
+mod access;
 mod backfill;
 mod config;
 mod journal;

@@ -90,17 +90,6 @@ async fn each_half_runs_alone() {
 }
 
 #[tokio::test]
-async fn an_address_that_is_not_loopback_is_refused() {
-    let project = Project::sqlite();
-    let outcome = project.ensue("run --listen 0.0.0.0:0").await;
-    assert_eq!(outcome.code, Some(2));
-    assert_has(&outcome.stderr, "listens only on loopback");
-
-    project.write("ensue.toml", "listen = \"[::]:0\"");
-    assert_has(&project.ensue("run").await.error(), "ensue.toml:1: listen: the dashboard has no credentials");
-}
-
-#[tokio::test]
 async fn a_taken_address_stops_it_before_it_touches_the_database() {
     let (project, taken) = (Project::sqlite(), TcpListener::bind("127.0.0.1:0").unwrap());
     let address = taken.local_addr().unwrap();

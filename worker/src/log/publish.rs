@@ -61,16 +61,18 @@ struct Request<'a> {
 }
 
 impl<'a, DB: Database> Publish<'a, DB> {
-    pub(crate) fn new(engine: &'a Engine, events: Vec<NewEvent>) -> Self {
-        let sequence = DEFAULT_SEQUENCE.to_owned();
-        let request = Request { engine, events, sequence, expected: None, wishes: Wishes::default() };
-        Self { request, within: None, database: PhantomData }
-    }
-
     /// Publishes inside your transaction: the events exist if and only if it commits.
     pub fn within(mut self, transaction: &'a mut Transaction<'_, DB>) -> Self {
         self.within = Some(self.request.engine.store.borrow::<DB>(transaction));
         self
+    }
+}
+
+impl<'a, DB> Publish<'a, DB> {
+    pub(crate) fn new(engine: &'a Engine, events: Vec<NewEvent>) -> Self {
+        let sequence = DEFAULT_SEQUENCE.to_owned();
+        let request = Request { engine, events, sequence, expected: None, wishes: Wishes::default() };
+        Self { request, within: None, database: PhantomData }
     }
 
     /// Publishes to this sequence in place of `main`.

@@ -4,8 +4,12 @@ mod activity;
 mod journal;
 mod log;
 mod pollers;
+<<<<<<< Updated upstream
 mod queues;
 mod records;
+=======
+mod publish;
+>>>>>>> Stashed changes
 mod reducers;
 mod status;
 mod story;

@@ -2,6 +2,7 @@
 
 mod backfill;
 mod check;
+mod hash_password;
 mod init;
 mod journal;
 mod migrate;
@@ -13,6 +14,7 @@ mod transfer;
 
 use clap::Subcommand;
 use ensue::{Database, Ensue};
+pub(super) use hash_password::hash_password;
 pub(super) use init::init;
 
 use super::{Output, Program, Result, Setup};
@@ -21,6 +23,8 @@ use super::{Output, Program, Result, Setup};
 pub(super) enum Command {
     /// Write a commented starter config
     Init,
+    /// Print the hash of a password, for a user in the config
+    HashPassword,
     #[command(flatten)]
     OnDatabase(OnDatabase),
 }

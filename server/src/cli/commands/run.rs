@@ -14,6 +14,7 @@ use crate::{
         stop::{self, Stop},
     },
     inbound_router, router,
+    web::under_prefix,
 };
 
 #[derive(Args, Default)]
@@ -36,6 +37,11 @@ impl Run {
         mut program: impl Program<DB>,
     ) -> Result {
         let has_worker = self.only != Some(Half::Web);
+        let access = match setup.config.credentials.take() {
+            Some(credentials) => Access::credentials(credentials),
+            None if setup.listen.ip().is_loopback() || self.only == Some(Half::Worker) => Access::loopback(),
+            None => return Err(needs_credentials(setup.listen).into()),
+        };
         // First, so that a second copy that was started by mistake touches nothing.
         let (listener, inbound_listener) = match (self.only, setup.config.inbound_listen) {
             (Some(Half::Worker), _) => (None, None),
@@ -47,7 +53,8 @@ impl Run {
         let ensue = setup.build(&mut program).await?;
         let stop = stop::on_signal()?;
 
-        let (dashboard, inbound) = (url(listener.as_ref())?, url(inbound_listener.as_ref())?);
+        let prefix = &setup.config.prefix;
+        let (dashboard, inbound) = (url(listener.as_ref(), prefix)?, url(inbound_listener.as_ref(), "")?);
         let mut text =
             dashboard.as_ref().map_or("The worker is running.".to_owned(), |url| format!("Dashboard: {url}"));
         text.extend(inbound.as_ref().map(|url| format!("\nInbound routes: {url}")));
@@ -56,11 +63,10 @@ impl Run {
             .output
             .report(json!({ "dashboard": dashboard, "inbound": inbound, "worker": has_worker }), text)?;
 
-        let (dashboard, inbound) =
-            (router(ensue.operator(), Access::loopback()), inbound_router(ensue.inbox()));
+        let (dashboard, inbound) = (router(ensue.operator(), access), inbound_router(ensue.inbox()));
         let routers = match inbound_listener {
-            Some(_) => vec![dashboard, inbound],
-            None => vec![inbound.merge(dashboard)],
+            Some(_) => vec![under_prefix(prefix, dashboard, ensue.operator()), inbound],
+            None => vec![under_prefix(prefix, inbound.merge(dashboard), ensue.operator())],
         };
         for (listener, router) in listener.into_iter().chain(inbound_listener).zip(routers) {
             tokio::spawn(serve(listener, router, stop.clone()));
@@ -84,6 +90,13 @@ impl Run {
     }
 }
 
+fn needs_credentials(address: SocketAddr) -> String {
+    format!(
+        "other machines can reach {address}, and the dashboard has no credentials; add a [users.NAME] or \
+         [tokens.NAME] section to the config, or listen on loopback, like 127.0.0.1:7340"
+    )
+}
+
 async fn listen(address: SocketAddr, setting: &str) -> Result<TcpListener, String> {
     let listener = TcpListener::bind(address).await;
     listener.map_err(|error| {
@@ -91,8 +104,8 @@ async fn listen(address: SocketAddr, setting: &str) -> Result<TcpListener, Strin
     })
 }
 
-fn url(listener: Option<&TcpListener>) -> Result<Option<String>> {
-    Ok(listener.map(TcpListener::local_addr).transpose()?.map(|address| format!("http://{address}")))
+fn url(listener: Option<&TcpListener>, prefix: &str) -> Result<Option<String>> {
+    Ok(listener.map(TcpListener::local_addr).transpose()?.map(|address| format!("http://{address}{prefix}")))
 }
 
 /// Nothing waits for it: an open page always has a response under way, an action is one transaction, and a

@@ -1,0 +1,91 @@
+//! The one page that a stranger sees. It has no script, and reads nothing from the database.
+
+use leptos::prelude::*;
+
+use crate::{
+    AssetNames, paths,
+    shell::{asset, base},
+};
+
+/// The sign-in page.
+#[derive(Debug, Clone, Default)]
+pub struct SignIn {
+    /// As in [`Visit`](crate::Visit).
+    pub base: String,
+    /// The page to go on to, without the base.
+    pub next: String,
+    /// The name of the last attempt, so that it need not be typed again.
+    pub name: String,
+    /// Why that attempt failed, or why none can succeed.
+    pub refusal: Option<String>,
+}
+
+impl SignIn {
+    /// The page's address, for someone who was on their way to `next`.
+    pub fn address(base: &str, next: &str) -> String {
+        match next {
+            "/" => format!("{base}{}", paths::SIGN_IN),
+            _ => {
+                let next: String = form_urlencoded::byte_serialize(next.as_bytes()).collect();
+                format!("{base}{}?next={next}", paths::SIGN_IN)
+            }
+        }
+    }
+
+    /// The whole document.
+    pub fn render(self, assets: AssetNames) -> String {
+        view! {
+            <!DOCTYPE html>
+            <html lang="en">
+                <head>
+                    <meta charset="utf-8" />
+                    {base(&self.base)}
+                    <meta name="viewport" content="width=device-width, initial-scale=1" />
+                    <title>"Sign in · Ensue"</title>
+                    <link rel="icon" href=asset(assets.icon) />
+                    <link rel="stylesheet" href=asset(assets.style) />
+                </head>
+                <body>
+                    <main class="sign-in">{self.form(assets).into_any()}</main>
+                </body>
+            </html>
+        }
+        .to_html()
+    }
+
+    fn form(self, assets: AssetNames) -> impl IntoView {
+        let has_name = !self.name.is_empty();
+        view! {
+            <form method="post" action=paths::href(paths::SIGN_IN)>
+                <header>
+                    <img src=asset(assets.icon) alt="" width="32" height="32" />
+                    <h1>"Ensue"</h1>
+                    <p class="quiet">"This dashboard is for named users."</p>
+                </header>
+                {self.refusal.map(|text| view! { <p class="refusal" role="alert">{text}</p> })}
+                <input type="hidden" name="next" value=self.next />
+                <label for="name">"Name"</label>
+                <input
+                    id="name"
+                    name="name"
+                    value=self.name
+                    autocomplete="username"
+                    autocapitalize="none"
+                    spellcheck="false"
+                    required
+                    autofocus=!has_name
+                />
+                <label for="password">"Password"</label>
+                <input
+                    id="password"
+                    name="password"
+                    type="password"
+                    autocomplete="current-password"
+                    required
+                    autofocus=has_name
+                />
+                <button class="button primary">"Sign in"</button>
+            </form>
+        }
+    }
+}

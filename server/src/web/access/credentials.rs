@@ -1,0 +1,128 @@
+use std::{collections::HashMap, fmt, time::Duration};
+
+use argon2::{Algorithm, Argon2, Params, PasswordHash, PasswordVerifier};
+use ensue::{Error, Result};
+
+use super::{Digest, Identity, Role, digest};
+
+/// Guesses at a token are not counted, so it must be too long to guess.
+const SHORTEST_TOKEN: usize = 16;
+const LONGEST_NAME: usize = 100;
+
+/// Named users and API tokens, for [`Access::credentials`](crate::Access::credentials).
+///
+/// ```no_run
+/// use std::env::var;
+///
+/// use ensue_server::{Access, Credentials, Role};
+///
+/// # fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let credentials = Credentials::new()
+///     .user("ada", &var("ADA_PASSWORD_HASH")?, Role::Operator)?
+///     .token("shop", &var("SHOP_TOKEN")?, Role::Publisher)?;
+/// let access = Access::credentials(credentials);
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Credentials {
+    users: Vec<(Identity, PasswordHash)>,
+    tokens: HashMap<Digest, Identity>,
+    pub(super) session_lifetime: Duration,
+}
+
+impl Credentials {
+    /// Nobody, so far.
+    pub fn new() -> Self {
+        Self { users: Vec::new(), tokens: HashMap::new(), session_lifetime: Duration::from_hours(12) }
+    }
+
+    /// Adds someone who signs in with a password. The hash is Argon2, as the command `hash-password` prints it.
+    pub fn user(mut self, name: impl Into<String>, password_hash: &str, role: Role) -> Result<Self> {
+        let identity = named(name.into(), role)?;
+        let refuse = |why| Err(Error::Wiring(format!("the user `{}` {why}", identity.name)));
+        let Some(hash) = PasswordHash::new(password_hash).ok().filter(is_whole_argon2) else {
+            return refuse(
+                "needs an Argon2 hash, which starts with `$argon2id$`; make one with `hash-password`",
+            );
+        };
+        if self.users.iter().any(|(other, _)| other.name == identity.name) {
+            return refuse("is there twice; remove one");
+        }
+        self.users.push((identity, hash));
+        Ok(self)
+    }
+
+    /// Adds a token of at least 16 characters, which a program sends as `Authorization: Bearer …`.
+    pub fn token(mut self, name: impl Into<String>, token: &str, role: Role) -> Result<Self> {
+        let identity = named(name.into(), role)?;
+        let refuse = |why: String| {
+            Err(Error::Wiring(format!(
+                "the token `{}` {why}; make one with `openssl rand -hex 32`",
+                identity.name
+            )))
+        };
+        if token.len() < SHORTEST_TOKEN || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return refuse(format!("needs at least {SHORTEST_TOKEN} ASCII characters, and no space"));
+        }
+        if let Some(other) = self.tokens.get(&digest(token)) {
+            return refuse(format!("is the same as `{}`", other.name));
+        }
+        self.tokens.insert(digest(token), identity);
+        Ok(self)
+    }
+
+    /// How long after signing in a user has to do so again. The default is 12 hours.
+    pub fn session_lifetime(self, session_lifetime: Duration) -> Self {
+        Self { session_lifetime, ..self }
+    }
+
+    pub(super) fn has_users(&self) -> bool {
+        !self.users.is_empty()
+    }
+
+    pub(super) fn bearer_of(&self, token: &str) -> Option<&Identity> {
+        self.tokens.get(&digest(token))
+    }
+
+    /// Slow by design, and as slow for a name that nobody has, so that names cannot be found by timing.
+    pub(super) fn verify(&self, name: &str, password: &str) -> Option<&Identity> {
+        let user = self.users.iter().find(|(identity, _)| identity.name == name);
+        let (_, hash) = user.or(self.users.first())?;
+        Argon2::default().verify_password(password.as_bytes(), hash).ok()?;
+        user.map(|(identity, _)| identity)
+    }
+}
+
+impl Default for Credentials {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Credentials {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Credentials")
+            .field("users", &Vec::from_iter(self.users.iter().map(|(identity, _)| identity)))
+            .field("tokens", &self.tokens.values())
+            .finish_non_exhaustive()
+    }
+}
+
+fn named(name: String, role: Role) -> Result<Identity> {
+    if name.is_empty() || name.len() > LONGEST_NAME || name.trim() != name || name.contains(char::is_control)
+    {
+        return Err(Error::Wiring(format!(
+            "{name:?} is not a valid name: use 1 to {LONGEST_NAME} bytes of plain text, with no space at either end"
+        )));
+    }
+    Ok(Identity { name, role })
+}
+
+/// Any other hash would be accepted at the start, and then match no password.
+fn is_whole_argon2(hash: &PasswordHash) -> bool {
+    hash.hash.is_some()
+        && Algorithm::try_from(hash.algorithm.as_str()).is_ok()
+        && Params::try_from(hash).is_ok()
+}

@@ -1,0 +1,123 @@
+//! Who may use the dashboard, the API and the metrics.
+
+mod attempts;
+mod credentials;
+mod door;
+pub(super) mod guard;
+mod sessions;
+pub(super) mod sign_in;
+mod site;
+
+use std::{fmt, sync::Arc};
+
+use axum::http::request::Parts;
+pub use credentials::Credentials;
+use door::Door;
+use sha2::{Digest as _, Sha256};
+
+/// Who may use the dashboard, the API and the metrics. It has no default, so that nobody opens one by accident.
+///
+/// Whichever you choose, a request that another site made is refused, unless it only follows a link.
+#[derive(Clone)]
+pub struct Access(Rule);
+
+#[derive(Clone)]
+enum Rule {
+    Loopback,
+    Credentials(Arc<Door>),
+    Host(Arc<Identify>),
+}
+
+type Identify = dyn Fn(&Parts) -> Option<Identity> + Send + Sync;
+
+/// What someone may do.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Role {
+    /// Reads everything, event data included, and changes nothing.
+    Viewer,
+    /// Reads, publishes, and takes every action.
+    Operator,
+    /// Publishes through the API, and reads nothing.
+    Publisher,
+}
+
+/// Whom a request is from.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Identity {
+    name: String,
+    role: Role,
+}
+
+impl Access {
+    /// Anyone on this machine, as an operator, with no credentials. Listen on a loopback address.
+    ///
+    /// It refuses a `Host` that is not loopback, and a request that a proxy forwarded. Where the router is served
+    /// with axum's `ConnectInfo<SocketAddr>`, it also refuses a peer on another machine.
+    pub fn loopback() -> Self {
+        Self(Rule::Loopback)
+    }
+
+    /// These users, who sign in, and the bearers of these tokens. Sessions are kept in this process.
+    pub fn credentials(credentials: Credentials) -> Self {
+        Self(Rule::Credentials(Arc::new(Door::new(credentials))))
+    }
+
+    /// Whoever your application says that a request is from. With `None` it gets a 401.
+    ///
+    /// Do what has to be awaited in a middleware, and leave the result in the request's extensions.
+    ///
+    /// ```
+    /// use ensue_server::{Access, Identity, Role};
+    ///
+    /// #[derive(Clone)]
+    /// struct Staff {
+    ///     email: String,
+    ///     on_call: bool,
+    /// }
+    ///
+    /// let access = Access::host(|request| {
+    ///     let staff = request.extensions.get::<Staff>()?;
+    ///     Some(Identity::new(&staff.email, if staff.on_call { Role::Operator } else { Role::Viewer }))
+    /// });
+    /// ```
+    pub fn host(identify: impl Fn(&Parts) -> Option<Identity> + Send + Sync + 'static) -> Self {
+        Self(Rule::Host(Arc::new(identify)))
+    }
+
+    fn door(&self) -> Option<&Door> {
+        match &self.0 {
+            Rule::Credentials(door) => Some(door),
+            Rule::Loopback | Rule::Host(_) => None,
+        }
+    }
+}
+
+impl fmt::Debug for Access {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self.0 {
+            Rule::Loopback => "Access::loopback()",
+            Rule::Credentials(_) => "Access::credentials(..)",
+            Rule::Host(_) => "Access::host(..)",
+        })
+    }
+}
+
+impl Identity {
+    /// Their actions are recorded under this name.
+    pub fn new(name: impl Into<String>, role: Role) -> Self {
+        Self { name: name.into(), role }
+    }
+}
+
+/// Secrets are kept and looked up by this, so the time that a look-up takes tells nothing about them.
+type Digest = [u8; 32];
+
+fn digest(text: &str) -> Digest {
+    Sha256::digest(text).into()
+}
+
+/// A header that is not text reads as empty, which no check accepts.
+fn header<'a>(request: &'a Parts, name: &str) -> Option<&'a str> {
+    request.headers.get(name).map(|value| value.to_str().unwrap_or_default())
+}

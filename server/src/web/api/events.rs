@@ -1,0 +1,177 @@
+//! Publishing, and reading the log.
+
+use axum::{
+    Json,
+    extract::{Path, Query},
+    http::{HeaderMap, StatusCode},
+};
+use chrono::{DateTime, Utc};
+use ensue_model::{EventFilter, EventPage, EventStory};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::routes;
+
+use super::{
+    Problem, Result, Routes,
+    input::{By, page_size},
+};
+
+pub(super) fn routes() -> Routes {
+    Routes::default().routes(routes!(publish, list_events)).routes(routes!(read_event))
+}
+
+/// An event in the JSON format of CloudEvents. Further attributes are kept.
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "it only describes the body, which the library reads as text to keep it exact")]
+struct CloudEvent {
+    /// Like `order.placed`.
+    r#type: String,
+    /// The stream.
+    subject: Option<String>,
+    /// Any JSON, stored exactly as it is written.
+    data: Option<serde_json::Value>,
+    /// The same source and id twice in a sequence is one event. The default is a new UUID.
+    id: Option<String>,
+    /// The default is the server's `source`.
+    source: Option<String>,
+    /// The default is now.
+    time: Option<DateTime<Utc>>,
+    /// The id that a chain of events shares. The default is the event's own.
+    correlationid: Option<String>,
+    /// The id of what caused it.
+    causationid: Option<String>,
+    /// `1.0`
+    specversion: Option<String>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+struct Placement {
+    /// The sequence, if it is not `main`.
+    sequence: Option<String>,
+    /// Refuses unless the events' stream has exactly this many events so far.
+    expected_version: Option<u32>,
+}
+
+/// What a publish did.
+#[derive(Serialize, ToSchema)]
+struct Published {
+    /// How many events were stored.
+    stored: usize,
+    /// How many the sequence already had.
+    duplicates: usize,
+    /// Each of them, in the order given.
+    events: Vec<PublishedEvent>,
+}
+
+/// One event of a publish.
+#[derive(Serialize, ToSchema)]
+struct PublishedEvent {
+    id: String,
+    source: String,
+    /// Its place in its stream, unless it has no stream or is a duplicate.
+    version: Option<i64>,
+    /// Whether the sequence already had this source and id.
+    duplicate: bool,
+}
+
+/// Publish one event, or a batch
+///
+/// A batch is an array of up to 10,000, stored all or none. Sync handlers run before the answer.
+#[utoipa::path(
+    post, path = "/events", tag = "events", params(Placement),
+    request_body(content(
+        (CloudEvent = "application/cloudevents+json"),
+        (CloudEvent = "application/json"),
+        (Vec<CloudEvent> = "application/cloudevents-batch+json")
+    )),
+    responses((status = OK, description = "They are committed", body = Published))
+)]
+async fn publish(
+    By(operator): By,
+    Query(to): Query<Placement>,
+    headers: HeaderMap,
+    json: String,
+) -> Result<Json<Published>> {
+    // Its body is the data alone, which might well pass for an event.
+    if headers.contains_key("ce-specversion") {
+        let detail =
+            "the binary mode of CloudEvents is read only by inbound routes; send the whole event as JSON";
+        return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, detail));
+    }
+    let mut publish = operator.publish_json(&json)?;
+    if let Some(sequence) = to.sequence {
+        publish = publish.sequence(sequence);
+    }
+    if let Some(version) = to.expected_version {
+        publish = publish.expected_version(version.into());
+    }
+    let describe = |ensue::PublishedEvent { id, source, version, duplicate, .. }| PublishedEvent {
+        id,
+        source,
+        version,
+        duplicate,
+    };
+    let events: Vec<_> = publish.await?.events.into_iter().map(describe).collect();
+    let duplicates = events.iter().filter(|event| event.duplicate).count();
+    Ok(Json(Published { stored: events.len() - duplicates, duplicates, events }))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+struct Search {
+    /// The sequence, if it is not `main`.
+    sequence: Option<String>,
+    /// An event type, or a pattern that ends in `*`.
+    event_type: Option<String>,
+    /// The stream.
+    stream: Option<String>,
+    /// The event's id.
+    id: Option<String>,
+    /// The id that a chain of events shares.
+    correlation_id: Option<String>,
+    /// The earliest time of an event.
+    since: Option<DateTime<Utc>>,
+    /// The first time that is too late.
+    until: Option<DateTime<Utc>>,
+    /// The `next` of the page before.
+    before: Option<i64>,
+    /// The size of the page: 100, and at most 1,000.
+    #[serde(default = "page_size")]
+    limit: u32,
+}
+
+/// List events, newest first
+#[utoipa::path(
+    get, path = "/events", tag = "events", params(Search),
+    responses((status = OK, description = "A page of them", body = EventPage))
+)]
+async fn list_events(By(operator): By, Query(search): Query<Search>) -> Result<Json<EventPage>> {
+    let Search { sequence, event_type, stream, id, correlation_id, since, until, before, limit } = search;
+    let filter = EventFilter { sequence, event_type, stream, id, correlation_id, since, until };
+    Ok(Json(
+        operator
+            .events(&filter, before, limit)
+            .await
+            .map_err(Problem::refused_as(StatusCode::BAD_REQUEST))?,
+    ))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+struct Place {
+    /// Like `main`.
+    sequence: String,
+    /// The event's position there.
+    position: i64,
+}
+
+/// Read one event, with what each observer did with it, and its causes and effects
+#[utoipa::path(
+    get, path = "/events/{sequence}/{position}", tag = "events", params(Place),
+    responses((status = OK, description = "The event, with all of its data", body = EventStory))
+)]
+async fn read_event(By(operator): By, Path(place): Path<Place>) -> Result<Json<EventStory>> {
+    let story = operator.event(&place.sequence, place.position).await;
+    Ok(Json(story.map_err(Problem::refused_as(StatusCode::NOT_FOUND))?))
+}

@@ -1,0 +1,191 @@
+//! Failed messages, and those that wait for their next attempt.
+
+use axum::{
+    Json,
+    extract::{Path, Query},
+    http::StatusCode,
+};
+use ensue_model::{Cause, FailedMessage, FailureClass, JournalFilter, Operation};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::routes;
+
+use super::{
+    Problem, Result, Routes,
+    input::{Body, By, Numbered, page_size},
+};
+
+pub(super) fn routes() -> Routes {
+    Routes::default()
+        .routes(routes!(list_failed))
+        .routes(routes!(list_causes))
+        .routes(routes!(read_failed))
+        .routes(routes!(retry))
+        .routes(routes!(discard))
+        .routes(routes!(edit_and_retry))
+        .routes(routes!(list_retrying))
+        .routes(routes!(retry_now))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+struct Search {
+    /// The observer's name.
+    observer: Option<String>,
+    /// The key that the observer orders by.
+    key: Option<String>,
+    /// An event type, or a pattern that ends in `*`.
+    event_type: Option<String>,
+    /// How the last attempt went wrong.
+    class: Option<FailureClass>,
+    /// The last attempt's error, as the list of causes has it.
+    cause: Option<String>,
+    /// The id of the last message of the page before. Causes have no pages.
+    before: Option<i64>,
+    /// The size of the page: 100, and at most 1,000.
+    #[serde(default = "page_size")]
+    limit: u32,
+}
+
+/// Which messages to act on. Every part that is given must match.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Selection {
+    /// The observer's name, or a sink's.
+    observer: Option<String>,
+    /// The messages' ids.
+    ids: Option<Vec<i64>>,
+    /// The key that the observer orders by.
+    key: Option<String>,
+    /// An event type, or a pattern that ends in `*`.
+    event_type: Option<String>,
+    /// How the last attempt went wrong.
+    class: Option<FailureClass>,
+    /// The last attempt's error, as the list of causes has it.
+    cause: Option<String>,
+    /// Must be true where nothing else is given, to act on every message.
+    #[serde(default)]
+    all: bool,
+}
+
+impl Search {
+    fn into_parts(self) -> (JournalFilter, Option<i64>, u32) {
+        let Self { observer, key, event_type, class, cause, before, limit } = self;
+        (JournalFilter { observer, key, event_type, class, cause, ..JournalFilter::default() }, before, limit)
+    }
+}
+
+impl Selection {
+    fn into_filter(self) -> Result<JournalFilter> {
+        let Self { observer, ids, key, event_type, class, cause, all } = self;
+        let filter = JournalFilter { observer, id: None, ids, key, event_type, class, cause };
+        if filter == JournalFilter::default() && !all {
+            let detail =
+                r#"say which messages, like {"observer": "billing"} or {"ids": [7]}, or else {"all": true}"#;
+            return Err(Problem::new(StatusCode::BAD_REQUEST, detail));
+        }
+        Ok(filter)
+    }
+}
+
+/// List failed messages, newest first
+#[utoipa::path(
+    get, path = "/failed", tag = "journal", params(Search),
+    responses((status = OK, description = "A page of them", body = Vec<FailedMessage>))
+)]
+async fn list_failed(By(operator): By, Query(search): Query<Search>) -> Result<Json<Vec<FailedMessage>>> {
+    let (filter, before, limit) = search.into_parts();
+    Ok(Json(operator.failed(&filter, before, limit).await?))
+}
+
+/// Group failed messages by cause
+#[utoipa::path(
+    get, path = "/failed/causes", tag = "journal", params(Search),
+    responses((status = OK, description = "The largest groups first", body = Vec<Cause>))
+)]
+async fn list_causes(By(operator): By, Query(search): Query<Search>) -> Result<Json<Vec<Cause>>> {
+    let (filter, _, limit) = search.into_parts();
+    Ok(Json(operator.causes(&filter, limit).await?))
+}
+
+/// Read one failed message
+#[utoipa::path(
+    get, path = "/failed/{id}", tag = "journal", params(Numbered),
+    responses((status = OK, description = "The message, with all of its data", body = FailedMessage))
+)]
+async fn read_failed(By(operator): By, Path(Numbered { id }): Path<Numbered>) -> Result<Json<FailedMessage>> {
+    Ok(Json(operator.message(id).await.map_err(Problem::refused_as(StatusCode::NOT_FOUND))?))
+}
+
+/// Retry failed messages
+#[utoipa::path(
+    post, path = "/failed/retry", tag = "journal", request_body = Selection,
+    responses((status = ACCEPTED, description = "Workers will carry it out", body = Operation))
+)]
+async fn retry(By(operator): By, Body(selection): Body<Selection>) -> Result<(StatusCode, Json<Operation>)> {
+    Ok((StatusCode::ACCEPTED, Json(operator.retry(&selection.into_filter()?).await?)))
+}
+
+/// Give up failed messages for good, which frees their keys
+#[utoipa::path(
+    post, path = "/failed/discard", tag = "journal", request_body = Selection,
+    responses((status = ACCEPTED, description = "Workers will carry it out", body = Operation))
+)]
+async fn discard(
+    By(operator): By,
+    Body(selection): Body<Selection>,
+) -> Result<(StatusCode, Json<Operation>)> {
+    Ok((StatusCode::ACCEPTED, Json(operator.discard(&selection.into_filter()?).await?)))
+}
+
+/// Data for one observer, in place of the event's own.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct NewData {
+    /// Any JSON, stored exactly as it is written.
+    #[schema(value_type = Value)]
+    data: Box<RawValue>,
+    /// The `edit.number` of the message as you read it, if it had one. It is refused if there has been another.
+    #[serde(default)]
+    edits: u32,
+}
+
+/// Retry one failed message with other data
+#[utoipa::path(
+    post, path = "/failed/{id}/edit", tag = "journal", params(Numbered), request_body = NewData,
+    responses((status = ACCEPTED, description = "Workers will carry it out", body = Operation))
+)]
+async fn edit_and_retry(
+    By(operator): By,
+    Path(Numbered { id }): Path<Numbered>,
+    Body(new): Body<NewData>,
+) -> Result<(StatusCode, Json<Operation>)> {
+    Ok((StatusCode::ACCEPTED, Json(operator.edit_and_retry(id, new.edits, new.data.get()).await?)))
+}
+
+/// List the messages that wait for their next attempt, newest first
+#[utoipa::path(
+    get, path = "/retrying", tag = "journal", params(Search),
+    responses((status = OK, description = "A page of them", body = Vec<FailedMessage>))
+)]
+async fn list_retrying(By(operator): By, Query(search): Query<Search>) -> Result<Json<Vec<FailedMessage>>> {
+    let (filter, before, limit) = search.into_parts();
+    Ok(Json(operator.retrying(&filter, before, limit).await?))
+}
+
+/// Messages whose wait has been ended.
+#[derive(Serialize, ToSchema)]
+struct MadeDue {
+    /// How many there were.
+    messages: u64,
+}
+
+/// End the wait of messages that are retrying
+#[utoipa::path(
+    post, path = "/retrying/retry-now", tag = "journal", request_body = Selection,
+    responses((status = OK, description = "They are due", body = MadeDue))
+)]
+async fn retry_now(By(operator): By, Body(selection): Body<Selection>) -> Result<Json<MadeDue>> {
+    Ok(Json(MadeDue { messages: operator.retry_now(&selection.into_filter()?).await? }))
+}

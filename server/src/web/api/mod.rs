@@ -1,0 +1,101 @@
+//! `/api/v1`: a thin face on the library's operator. The doc comments on its routes and types are the OpenAPI
+//! document's text.
+
+mod document;
+mod events;
+mod input;
+mod journal;
+mod observers;
+mod orders;
+mod records;
+mod reducers;
+mod replays;
+
+use axum::{
+    Router,
+    body::to_bytes,
+    extract::{DefaultBodyLimit, OriginalUri, Request, State},
+    http::{Method, StatusCode, header::CONTENT_TYPE},
+    middleware::{Next, from_fn_with_state, map_response},
+    response::{IntoResponse, Response},
+};
+use ensue::Inbox;
+use utoipa_axum::router::OpenApiRouter;
+
+use super::{
+    Shared,
+    feed::Feed,
+    problem::{self, Problem},
+};
+
+pub(super) const ALL_VERSIONS: &str = "/api";
+pub(super) const ROOT: &str = "/api/v1";
+
+type Result<T, E = Problem> = std::result::Result<T, E>;
+type Routes = OpenApiRouter<Shared>;
+
+/// To be nested at [`ALL_VERSIONS`].
+pub(super) fn router(shared: Shared) -> Router {
+    let (routes, described) = Routes::default()
+        .merge(document::routes())
+        .merge(events::routes())
+        .merge(observers::routes())
+        .merge(journal::routes())
+        .merge(reducers::routes())
+        .merge(replays::routes())
+        .merge(orders::routes())
+        .merge(records::routes())
+        .split_for_parts();
+    Router::new()
+        .nest(&ROOT[ALL_VERSIONS.len()..], routes.layer(document::completed(described)))
+        .fallback(no_such_route)
+        .method_not_allowed_fallback(wrong_method)
+        .layer(DefaultBodyLimit::max(Inbox::MAX_BODY_BYTES))
+        .layer(from_fn_with_state(shared.feed.clone(), see_through))
+        .layer(map_response(as_problem))
+        .with_state(shared)
+}
+
+async fn no_such_route(OriginalUri(uri): OriginalUri) -> Problem {
+    let detail = format!("there is no route {}; {ROOT}/openapi.json lists them", uri.path());
+    Problem::new(StatusCode::NOT_FOUND, detail)
+}
+
+async fn wrong_method(method: Method) -> Problem {
+    let detail = format!("this route does not take {method}; the Allow header lists what it does");
+    Problem::new(StatusCode::METHOD_NOT_ALLOWED, detail)
+}
+
+/// Some actions take several transactions, and a client that hangs up must not leave one half done.
+async fn see_through(State(feed): State<Feed>, request: Request, next: Next) -> Response {
+    // Publishing is one transaction, and too frequent to read the status after.
+    if request.method().is_safe() || request.uri().path().ends_with("/events") {
+        return next.run(request).await;
+    }
+    let action = tokio::spawn(async move {
+        let response = next.run(request).await;
+        feed.refresh();
+        response
+    });
+    action.await.unwrap_or_else(|error| {
+        Problem::new(StatusCode::INTERNAL_SERVER_ERROR, format!("the action ended early: {error}"))
+            .into_response()
+    })
+}
+
+/// axum's extractors refuse in plain text.
+async fn as_problem(response: Response) -> Response {
+    let status = response.status();
+    let is_problem = response.headers().get(CONTENT_TYPE).is_some_and(|value| value == problem::MEDIA_TYPE);
+    if is_problem || status.as_u16() < 400 {
+        return response;
+    }
+    let detail = match status {
+        StatusCode::PAYLOAD_TOO_LARGE => {
+            format!("the body is over {} MiB; send less at a time", Inbox::MAX_BODY_BYTES >> 20)
+        }
+        _ => String::from_utf8_lossy(&to_bytes(response.into_body(), usize::MAX).await.unwrap_or_default())
+            .into(),
+    };
+    Problem::new(status, detail).into_response()
+}

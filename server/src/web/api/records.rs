@@ -1,0 +1,124 @@
+//! How everything stands, and what has been going on.
+
+use axum::{
+    Json,
+    extract::{Path, Query},
+    http::StatusCode,
+};
+use ensue_model::{Activity, AuditEntry, AuditFilter, Operation, Period, Status, WorkerStatus};
+use serde::Deserialize;
+use utoipa::IntoParams;
+use utoipa_axum::routes;
+
+use super::{
+    Problem, Result, Routes,
+    input::{By, Numbered, page_size},
+};
+
+pub(super) fn routes() -> Routes {
+    Routes::default()
+        .routes(routes!(read_status))
+        .routes(routes!(read_activity))
+        .routes(routes!(list_workers))
+        .routes(routes!(list_audit))
+        .routes(routes!(list_operations))
+        .routes(routes!(read_operation))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+struct Precision {
+    /// Counts a long backlog, however long that takes, in place of estimating it.
+    #[serde(default)]
+    exact: bool,
+}
+
+/// Read the state of every observer, poller and sink
+#[utoipa::path(
+    get, path = "/status", tag = "records", params(Precision),
+    responses((status = OK, description = "How everything stands", body = Status))
+)]
+async fn read_status(By(operator): By, Query(Precision { exact }): Query<Precision>) -> Result<Json<Status>> {
+    Ok(Json(if exact { operator.exact_status().await? } else { operator.status().await? }))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+struct Chart {
+    /// One observer, in place of all together.
+    observer: Option<String>,
+    /// The default is `hour`.
+    period: Option<Period>,
+}
+
+/// Read the work done and the failures, through the last hour or day
+#[utoipa::path(
+    get, path = "/activity", tag = "records", params(Chart),
+    responses((status = OK, description = "Oldest first", body = Vec<Activity>))
+)]
+async fn read_activity(By(operator): By, Query(chart): Query<Chart>) -> Result<Json<Vec<Activity>>> {
+    Ok(Json(operator.activity(chart.observer.as_deref(), chart.period.unwrap_or(Period::Hour)).await?))
+}
+
+/// List the workers, with their lanes
+#[utoipa::path(
+    get, path = "/workers", tag = "records",
+    responses((status = OK, description = "The live ones first", body = Vec<WorkerStatus>))
+)]
+async fn list_workers(By(operator): By) -> Result<Json<Vec<WorkerStatus>>> {
+    Ok(Json(operator.workers().await?))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+struct AuditSearch {
+    /// Only what was done to this observer, poller or sink.
+    name: Option<String>,
+    /// Only swaps and rollbacks.
+    #[serde(default)]
+    swaps: bool,
+    /// The id of the last entry of the page before.
+    before: Option<i64>,
+    /// The size of the page: 100, and at most 1,000.
+    #[serde(default = "page_size")]
+    limit: u32,
+}
+
+/// List what operators have done, newest first
+#[utoipa::path(
+    get, path = "/audit", tag = "records", params(AuditSearch),
+    responses((status = OK, description = "A page of the audit", body = Vec<AuditEntry>))
+)]
+async fn list_audit(By(operator): By, Query(search): Query<AuditSearch>) -> Result<Json<Vec<AuditEntry>>> {
+    let AuditSearch { name, swaps, before, limit } = search;
+    Ok(Json(operator.audit(&AuditFilter { name, swaps }, before, limit).await?))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+struct Latest {
+    /// How many: 100, and at most 1,000.
+    #[serde(default = "page_size")]
+    limit: u32,
+}
+
+/// List the latest retries and discards
+#[utoipa::path(
+    get, path = "/operations", tag = "journal", params(Latest),
+    responses((status = OK, description = "Newest first", body = Vec<Operation>))
+)]
+async fn list_operations(
+    By(operator): By,
+    Query(Latest { limit }): Query<Latest>,
+) -> Result<Json<Vec<Operation>>> {
+    Ok(Json(operator.operations(limit).await?))
+}
+
+/// Read how far a retry or a discard has come
+#[utoipa::path(
+    get, path = "/operations/{id}", tag = "journal", params(Numbered),
+    responses((status = OK, description = "The operation", body = Operation))
+)]
+async fn read_operation(By(operator): By, Path(Numbered { id }): Path<Numbered>) -> Result<Json<Operation>> {
+    Ok(Json(operator.operation(id).await.map_err(Problem::refused_as(StatusCode::NOT_FOUND))?))
+}

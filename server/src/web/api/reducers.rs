@@ -1,0 +1,145 @@
+//! A reducer's models.
+
+use axum::{
+    Json,
+    extract::{Path, Query},
+    http::StatusCode,
+    response::NoContent,
+};
+use ensue_model::{Diff, History, StoredModel};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::routes;
+
+use super::{
+    Problem, Result, Routes,
+    input::{Body, By, page_size},
+};
+use crate::web::Named;
+
+pub(super) fn routes() -> Routes {
+    Routes::default()
+        .routes(routes!(list_models))
+        .routes(routes!(read_history))
+        .routes(routes!(read_diff))
+        .routes(routes!(replay_key))
+        .routes(routes!(reindex))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+struct Models {
+    /// The default is the hot one.
+    generation: Option<u32>,
+    /// The first key.
+    from: Option<String>,
+    /// The size of the page: 100, and at most 1,000.
+    #[serde(default = "page_size")]
+    limit: u32,
+}
+
+/// List a reducer's models, in the order of their keys
+#[utoipa::path(
+    get, path = "/reducers/{name}/models", tag = "reducers", params(Named, Models),
+    responses((status = OK, description = "A page of them", body = Vec<StoredModel>))
+)]
+async fn list_models(
+    By(operator): By,
+    Path(Named { name }): Path<Named>,
+    Query(page): Query<Models>,
+) -> Result<Json<Vec<StoredModel>>> {
+    let models = operator.models(&name, page.generation, page.from.as_deref(), page.limit).await;
+    Ok(Json(models.map_err(Problem::refused_as(StatusCode::NOT_FOUND))?))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+struct Steps {
+    /// The model's key.
+    key: String,
+    /// The default is the hot one.
+    generation: Option<u32>,
+    /// The `next` of the page before.
+    #[serde(default)]
+    from: i64,
+    /// The size of the page: 100, and at most 1,000.
+    #[serde(default = "page_size")]
+    limit: u32,
+}
+
+/// Read one key's model after each of its events
+#[utoipa::path(
+    get, path = "/reducers/{name}/history", tag = "reducers", params(Named, Steps),
+    responses((status = OK, description = "A page of the history", body = History))
+)]
+async fn read_history(
+    By(operator): By,
+    Path(Named { name }): Path<Named>,
+    Query(page): Query<Steps>,
+) -> Result<Json<History>> {
+    Ok(Json(operator.history(&name, page.generation, &page.key, page.from, page.limit).await?))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+struct Keys {
+    /// The `next` of the page before.
+    from: Option<String>,
+    /// The size of the page: 100, and at most 1,000.
+    #[serde(default = "page_size")]
+    limit: u32,
+}
+
+/// Compare the cold generation with the hot one
+#[utoipa::path(
+    get, path = "/reducers/{name}/diff", tag = "reducers", params(Named, Keys),
+    responses((status = OK, description = "What a swap would change", body = Diff))
+)]
+async fn read_diff(
+    By(operator): By,
+    Path(Named { name }): Path<Named>,
+    Query(page): Query<Keys>,
+) -> Result<Json<Diff>> {
+    Ok(Json(operator.diff(&name, page.from.as_deref(), page.limit).await?))
+}
+
+/// One model to build afresh.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct KeyToReplay {
+    /// Its key.
+    key: String,
+    /// Agrees to leave out the events that the reducer fails on.
+    #[serde(default)]
+    consent: bool,
+}
+
+/// What a key has after its replay.
+#[derive(Serialize, ToSchema)]
+struct ReplayedKey {
+    /// Null if its events leave it no model.
+    model: Option<StoredModel>,
+}
+
+/// Build one model of the hot generation afresh
+#[utoipa::path(
+    post, path = "/reducers/{name}/replay-key", tag = "reducers", params(Named), request_body = KeyToReplay,
+    responses((status = OK, description = "It is stored", body = ReplayedKey))
+)]
+async fn replay_key(
+    By(operator): By,
+    Path(Named { name }): Path<Named>,
+    Body(wanted): Body<KeyToReplay>,
+) -> Result<Json<ReplayedKey>> {
+    Ok(Json(ReplayedKey { model: operator.replay_key(&name, &wanted.key, wanted.consent).await? }))
+}
+
+/// Rebuild the index from keys to events
+#[utoipa::path(
+    post, path = "/reducers/{name}/reindex", tag = "reducers", params(Named),
+    responses((status = NO_CONTENT, description = "It is rebuilt"))
+)]
+async fn reindex(By(operator): By, Path(Named { name }): Path<Named>) -> Result<NoContent> {
+    operator.reindex(&name).await?;
+    Ok(NoContent)
+}

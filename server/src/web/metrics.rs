@@ -1,0 +1,152 @@
+//! The status, as Prometheus text. All of it comes from the database, so every server gives the same figures.
+
+use std::sync::atomic::AtomicU64;
+
+use axum::{
+    extract::State,
+    http::{StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use chrono::{DateTime, Utc};
+use ensue_model::{GenerationState, ObserverStatus, Status};
+use prometheus_client::{
+    encoding::prometheus_text,
+    metrics::{counter::Counter, family::Family, gauge::Gauge},
+    registry::Registry,
+};
+
+use super::{Shared, feed, problem::Problem};
+
+pub(super) const PATH: &str = "/metrics";
+
+type Labels = Vec<(&'static str, String)>;
+
+/// Things of one kind, each with its labels.
+struct Series<'a, T> {
+    registry: &'a mut Registry,
+    things: Vec<(Labels, T)>,
+}
+
+pub(super) async fn serve(State(shared): State<Shared>) -> Result<Response, Problem> {
+    let status = feed::read(&shared.operator).await;
+    let status = status.map_err(|cause| Problem::new(StatusCode::SERVICE_UNAVAILABLE, cause))?;
+    let mut text = String::new();
+    prometheus_text::encode(&mut text, &measure(&status))
+        .map_err(|error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
+    Ok(([(header::CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], text).into_response())
+}
+
+fn measure(status: &Status) -> Registry {
+    let mut registry = Registry::with_prefix("ensue");
+    let workers = Gauge::<u64, AtomicU64>::default();
+    workers.set(status.workers);
+    registry.register("workers", "Live workers", workers);
+    Series::of(&mut registry, status.sequences.iter().map(|one| (vec![label("sequence", &one.name)], one)))
+        .counter("events", "Events in the sequence", |sequence| sequence.head as f64);
+    observers(&mut registry, status);
+    reducers(&mut registry, status);
+    pollers(&mut registry, status);
+    registry
+}
+
+fn observers(registry: &mut Registry, status: &Status) {
+    let labels = |one: &ObserverStatus| vec![label("observer", &one.name), label("kind", one.kind)];
+    let states = status.observers.iter().flat_map(|one| {
+        let ObserverStatus { waiting, running, retrying, held, failed, .. } = *one;
+        [
+            ("waiting", waiting),
+            ("running", running),
+            ("retrying", retrying),
+            ("held", held),
+            ("failed", failed),
+        ]
+        .map(|(state, count)| ([labels(one), vec![label("state", state)]].concat(), count))
+    });
+    Series::of(registry, states)
+        .gauge("observer_messages", "Unfinished events, by state", |count| *count as f64);
+    Series::of(registry, status.observers.iter().map(|one| (labels(one), one)))
+        .gauge("observer_lag_seconds", "Age of the oldest waiting event", |one| {
+            age(one.waiting_since, status)
+        })
+        .flag("observer_paused", "Whether an operator has stopped it", |one| one.paused)
+        .flag("observer_served", "Whether a live worker has its code", |one| one.served)
+        .flag("observer_troubled", "Whether something like a receiver is down", |one| one.trouble.is_some())
+        .counter("observer_done", "Events finished", |one| one.done as f64)
+        .counter("observer_failures", "Attempts that failed", |one| one.failures as f64)
+        .counter("observer_runs", "Attempts made on workers", |one| one.runs as f64)
+        .counter("observer_run_seconds", "Time that those attempts took", |one| one.run_micros as f64 / 1e6);
+}
+
+fn reducers(registry: &mut Registry, status: &Status) {
+    let reducers = || status.observers.iter().filter_map(|one| Some((&one.name, one.reducer.as_ref()?)));
+    let generations = reducers().flat_map(|(name, reducer)| {
+        let fed = reducer.generations.iter().filter(|one| one.state != GenerationState::Retired);
+        fed.map(move |one| (vec![label("observer", name), label("state", one.state)], one))
+    });
+    Series::of(registry, generations)
+        .gauge("generation_models", "Models in the hot or cold generation", |one| one.models as f64)
+        .gauge("generation_behind", "Positions that it has yet to pass", |one| {
+            (one.head - one.cursor).max(0) as f64
+        });
+
+    let sinks = reducers().flat_map(|(name, reducer)| {
+        reducer.sinks.iter().map(move |sink| (vec![label("observer", name), label("sink", &sink.name)], sink))
+    });
+    Series::of(registry, sinks)
+        .gauge("sink_waiting", "Models that it has yet to get", |sink| sink.waiting as f64)
+        .gauge("sink_failed", "Models that it has refused", |sink| sink.failed as f64)
+        .gauge("sink_lag_seconds", "Age of the oldest waiting model", |sink| age(sink.waiting_since, status));
+}
+
+fn pollers(registry: &mut Registry, status: &Status) {
+    let labelled = || status.pollers.iter().map(|one| (vec![label("poller", &one.name)], one));
+    Series::of(registry, labelled())
+        .counter("poller_published", "Events published", |one| one.published as f64)
+        .flag("poller_failing", "Whether its latest poll failed", |one| one.error.is_some())
+        .flag("poller_paused", "Whether an operator has stopped it", |one| one.paused)
+        .flag("poller_served", "Whether a live worker has it", |one| one.served)
+        .gauge("poller_warnings", "What it works despite", |one| one.warnings.len() as f64);
+    // Without a cursor its lag is unknown, which is not the same as none.
+    Series::of(registry, labelled().filter(|(_, one)| one.cursor.is_some())).gauge(
+        "poller_lag_seconds",
+        "Age of its cursor",
+        |one| age(one.cursor, status),
+    );
+}
+
+impl<'a, T> Series<'a, T> {
+    fn of(registry: &'a mut Registry, things: impl Iterator<Item = (Labels, T)>) -> Self {
+        Self { registry, things: things.collect() }
+    }
+
+    fn gauge(self, name: &str, help: &str, read: impl Fn(&T) -> f64) -> Self {
+        let family = Family::<Labels, Gauge<f64, AtomicU64>>::default();
+        for (labels, thing) in &self.things {
+            family.get_or_create(labels).set(read(thing));
+        }
+        self.registry.register(name, help, family);
+        self
+    }
+
+    fn flag(self, name: &str, help: &str, read: impl Fn(&T) -> bool) -> Self {
+        self.gauge(name, help, |thing| read(thing).into())
+    }
+
+    fn counter(self, name: &str, help: &str, read: impl Fn(&T) -> f64) -> Self {
+        let family = Family::<Labels, Counter<f64, AtomicU64>>::default();
+        for (labels, thing) in &self.things {
+            family.get_or_create(labels).inc_by(read(thing));
+        }
+        self.registry.register(name, help, family);
+        self
+    }
+}
+
+fn label(name: &'static str, value: impl ToString) -> (&'static str, String) {
+    (name, value.to_string())
+}
+
+/// By the database's clock.
+fn age(since: Option<DateTime<Utc>>, status: &Status) -> f64 {
+    since.map_or(0.0, |since| (status.at - since).as_seconds_f64().max(0.0))
+}

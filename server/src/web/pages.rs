@@ -1,0 +1,78 @@
+//! The dashboard's pages, and the server functions and the stream behind them.
+
+use axum::{
+    Extension, Router,
+    extract::{DefaultBodyLimit, Request, State},
+    http::{StatusCode, header::LOCATION},
+    response::{IntoResponse, Response},
+    routing::{get, post},
+};
+use ensue_app::paths;
+use leptos::{nonce::Nonce, prelude::provide_context};
+
+use super::{Shared, access::guard::Visitor, assets, feed, headers, mount::Base};
+
+const FACE: &str = "dashboard";
+/// Room for an edit of the largest event, as JSON in a form's encoding.
+const MAX_FORM_BYTES: usize = 8 * 1024 * 1024;
+
+pub(super) fn routes() -> Router<Shared> {
+    // Fails only when Leptos has an executor already, which serves as well.
+    let _ = any_spawner::Executor::init_tokio();
+    Router::new()
+        .route(paths::LIVE, get(async |State(shared): State<Shared>| shared.feed.stream()))
+        .route(&format!("{}/{{function}}", paths::FUNCTIONS), post(server_function))
+        .fallback(get(page))
+        .layer(DefaultBodyLimit::max(MAX_FORM_BYTES))
+}
+
+/// Waits for all of the page's data, since a page that is streamed in pieces needs a script to assemble it.
+async fn page(
+    State(shared): State<Shared>,
+    Extension(visitor): Extension<Visitor>,
+    Extension(base): Extension<Base>,
+    mut request: Request,
+) -> Response {
+    let (operator, visit) = (visitor.acting(&shared.operator, FACE), visitor.visit(base));
+    // The pages' router must see the address that the browser does.
+    let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
+    match format!("{}{path}", visit.base).parse() {
+        Ok(address) => *request.uri_mut() = address,
+        Err(_) => return StatusCode::URI_TOO_LONG.into_response(),
+    }
+    let (reading, nonce) = (feed::read(&operator).await, Nonce::new());
+    let (readable, policy) = (reading.is_ok(), headers::allowing_scripts(&nonce));
+    let context = move || {
+        provide_context(operator.clone());
+        provide_context(reading.clone());
+        provide_context(visit.clone());
+        provide_context(nonce.clone());
+    };
+    let render = leptos_axum::render_app_async_with_context(context, || ensue_app::shell(assets::names()));
+    let response = (policy, render(request).await).into_response();
+    if readable { response } else { (StatusCode::SERVICE_UNAVAILABLE, response).into_response() }
+}
+
+async fn server_function(
+    State(shared): State<Shared>,
+    Extension(visitor): Extension<Visitor>,
+    Extension(base): Extension<Base>,
+    request: Request,
+) -> Response {
+    let (operator, visit) = (visitor.acting(&shared.operator, FACE), visitor.visit(base));
+    let (changes_something, first_page) =
+        (request.uri().path() == paths::PERFORM, format!("{}/", visit.base));
+    let context = move || {
+        provide_context(operator.clone());
+        provide_context(visit.clone());
+    };
+    let response = leptos_axum::handle_server_fns_with_context(context, request).await.into_response();
+    if changes_something {
+        shared.feed.refresh();
+    }
+    // Leptos sends a plain form that has no referrer to `/`, which may be outside the prefix.
+    if response.headers().get(LOCATION).is_some_and(|location| location == "/") {
+        return ([(LOCATION, first_page)], response).into_response();
+    }
+    response
+}

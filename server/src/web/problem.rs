@@ -1,0 +1,83 @@
+//! Errors for programs, as RFC 9457 has them.
+
+use axum::{
+    Json,
+    http::{StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use ensue::Error;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+pub(super) const MEDIA_TYPE: &str = "application/problem+json";
+
+/// Why a request failed.
+#[derive(Debug, Serialize, ToSchema)]
+pub(super) struct Problem {
+    /// The name of the HTTP status.
+    title: &'static str,
+    /// The HTTP status.
+    status: u16,
+    /// The cause and the remedy, for a person.
+    detail: String,
+    /// For a program, where the status does not say enough.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    code: Option<Code>,
+}
+
+/// A cause that a program may want to act on.
+#[derive(Debug, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[schema(as = ProblemCode)]
+enum Code {
+    /// The action is risky. Ask again with `consent`.
+    ConsentNeeded,
+    /// Someone else has published to the stream.
+    WrongVersion,
+    /// A sync handler failed, so nothing was published.
+    HandlerFailed,
+}
+
+impl Problem {
+    pub(super) fn new(status: StatusCode, detail: impl Into<String>) -> Self {
+        let title = status.canonical_reason().unwrap_or_default();
+        Self { title, status: status.as_u16(), detail: detail.into(), code: None }
+    }
+
+    /// For a read that can be refused for one reason only, which has a better status than a conflict.
+    pub(super) fn refused_as(status: StatusCode) -> impl Fn(Error) -> Self {
+        move |error| match error {
+            Error::Refused(detail) => Self::new(status, detail),
+            other => other.into(),
+        }
+    }
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        let (status, code) = match error {
+            Error::InvalidEvent(_) => (StatusCode::BAD_REQUEST, None),
+            Error::UnknownName { .. } => (StatusCode::NOT_FOUND, None),
+            Error::Refused(_) => (StatusCode::CONFLICT, None),
+            Error::ConsentNeeded(_) => (StatusCode::CONFLICT, Some(Code::ConsentNeeded)),
+            Error::WrongVersion { .. } => (StatusCode::CONFLICT, Some(Code::WrongVersion)),
+            Error::Handler { .. } | Error::TooDeep { .. } => {
+                (StatusCode::UNPROCESSABLE_ENTITY, Some(Code::HandlerFailed))
+            }
+            Error::Conflict(_) | Error::Database(_) | Error::Unreachable { .. } | Error::Unavailable(_) => {
+                (StatusCode::SERVICE_UNAVAILABLE, None)
+            }
+            _ => (StatusCode::INTERNAL_SERVER_ERROR, None),
+        };
+        Self { code, ..Self::new(status, error.to_string()) }
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        let challenge =
+            (status == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
+        (status, challenge, [(header::CONTENT_TYPE, MEDIA_TYPE)], Json(self)).into_response()
+    }
+}

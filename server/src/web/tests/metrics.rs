@@ -1,0 +1,52 @@
+//! `/metrics`
+
+use std::collections::HashMap;
+
+use super::support::*;
+
+#[tokio::test]
+async fn the_metrics_follow_what_observers_do() {
+    let server = Server::start().await;
+    let orders = ["fine", "fine", "bad", "busy"].map(|data| json!({ "type": "order.placed", "data": data }));
+    server.call("POST /events", &json!(orders).to_string()).await;
+    server.call("POST /events", r#"{"type": "paid", "data": {"customer": "ada", "amount": 1}}"#).await;
+    server.drain().await;
+    server.call("POST /observers/billing/pause", "").await;
+    server.call("POST /events", r#"{"type": "invoice.sent"}"#).await;
+
+    let response = server.get("/metrics").send().await.unwrap();
+    assert_has(&header(&response, "content-type"), "text/plain; version=0.0.4");
+    let scraped = response.text().await.unwrap();
+    let samples =
+        scraped.lines().filter(|line| !line.starts_with('#')).map(|line| line.rsplit_once(' ').unwrap());
+    let samples: HashMap<_, f64> = samples.map(|(series, value)| (series, value.parse().unwrap())).collect();
+    for (series, value) in [
+        (r#"ensue_observer_done_total{observer="checker",kind="handler"}"#, 2),
+        (r#"ensue_observer_failures_total{observer="checker",kind="handler"}"#, 2),
+        (r#"ensue_observer_runs_total{observer="checker",kind="handler"}"#, 4),
+        (r#"ensue_observer_lag_seconds{observer="checker",kind="handler"}"#, 0),
+        (r#"ensue_observer_messages{observer="checker",kind="handler",state="failed"}"#, 1),
+        (r#"ensue_observer_messages{observer="checker",kind="handler",state="retrying"}"#, 1),
+        (r#"ensue_observer_messages{observer="billing",kind="destination",state="waiting"}"#, 1),
+        (r#"ensue_observer_paused{observer="billing",kind="destination"}"#, 1),
+        (r#"ensue_generation_models{observer="totals",state="hot"}"#, 1),
+        (r#"ensue_sink_waiting{observer="totals",sink="sequence:changes"}"#, 0),
+        (r#"ensue_poller_failing{poller="products"}"#, 0),
+        (r#"ensue_events_total{sequence="main"}"#, 6),
+        ("ensue_workers", 0),
+    ] {
+        assert_eq!(samples.get(series), Some(&value.into()), "{series} in:\n{scraped}");
+    }
+    assert!(samples[r#"ensue_observer_run_seconds_total{observer="checker",kind="handler"}"#] > 0.0);
+
+    until("billing lags", async || {
+        let text = text(server.get("/metrics")).await;
+        let lag =
+            text.lines().find(|line| line.starts_with(r#"ensue_observer_lag_seconds{observer="billing""#));
+        lag.unwrap().rsplit_once(' ').unwrap().1.parse::<f64>().unwrap() > 0.0
+    })
+    .await;
+    for name in scraped.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()) {
+        assert_has(include_str!("../../../../docs/api.md"), &format!("`{name}`"));
+    }
+}

@@ -1,0 +1,14 @@
+//! The router over real HTTP.
+
+mod actions;
+mod api;
+mod metrics;
+mod mounting;
+mod pages;
+mod program;
+mod publishing;
+mod replays;
+mod roles;
+mod sign_in;
+mod sites;
+mod support;

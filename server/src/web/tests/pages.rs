@@ -1,0 +1,94 @@
+//! The pages, as a browser without JavaScript uses them.
+
+use std::time::Duration;
+
+use ensue_app::{Reading, STREAM_LIFETIME};
+use tokio::time::timeout;
+
+use super::support::*;
+use crate::web::assets;
+
+#[tokio::test]
+async fn every_page_is_whole_without_a_script() {
+    let server = Server::start().await;
+    for (path, expected) in
+        [("/", "billing"), ("/failed", "No failed messages"), ("/reducers", "No reducers")]
+    {
+        let page = text(server.get(path)).await;
+        let (_, main) = page.split_once("<main").unwrap();
+        assert!(main.split_once("</main>").unwrap().0.contains(expected), "{page}");
+    }
+    assert_eq!(status(server.get("/nowhere")).await, StatusCode::NOT_FOUND);
+}
+
+#[tokio::test]
+async fn a_plain_form_acts_and_returns_to_its_page() {
+    let server = Server::start().await;
+    let back = location(server.submit_pause("billing").header("origin", &server.url)).await;
+    let page = text(server.client.get(back)).await;
+    assert!(page.contains("Resume"), "{page}");
+    assert!(server.is_paused().await);
+}
+
+#[tokio::test]
+async fn health_follows_the_database() {
+    let server = Server::start().await;
+    assert_eq!(status(server.get("/healthz").header("host", "probe.example")).await, StatusCode::OK);
+    server.ensue.pool().close().await;
+    assert_eq!(status(server.get("/healthz")).await, StatusCode::SERVICE_UNAVAILABLE);
+    assert!(text(server.get("/")).await.contains("The status cannot be read"));
+}
+
+#[tokio::test]
+async fn assets_are_kept_for_ever_and_compressed_on_request() {
+    let server = Server::start().await;
+    let path = format!("/assets/{}", assets::names().style);
+    assert!(text(server.get(&path)).await.contains(":root"));
+    let compressed = server.get(&path).header("accept-encoding", "br, gzip").send().await.unwrap();
+    assert_eq!(compressed.headers()["content-encoding"], "gzip");
+    assert!(compressed.headers()["cache-control"].to_str().unwrap().contains("immutable"));
+}
+
+#[tokio::test]
+async fn viewers_share_readings_and_do_not_hold_up_a_shutdown() {
+    let server = Server::start().await;
+    let first = server.get("/live").send().await.unwrap();
+    let second = server.get("/live").send().await.unwrap();
+    server.stop.send(()).unwrap();
+    timeout(STREAM_LIFETIME + Duration::from_secs(20), server.serving).await.unwrap().unwrap();
+
+    let (first, second) = (first.text().await.unwrap(), second.text().await.unwrap());
+    let reading = second.lines().next().unwrap();
+    assert!(first.contains(reading), "each reading has its own time, so only a shared one can match");
+    let reading: Reading = serde_json::from_str(reading.strip_prefix("data: ").unwrap()).unwrap();
+    assert!(reading.unwrap().observer("billing").is_some());
+}
+
+#[tokio::test]
+async fn a_page_allows_only_its_own_scripts() {
+    let server = Server::start().await;
+    let mut nonces = Vec::new();
+    for _ in 0..2 {
+        let response = server.get("/").send().await.unwrap();
+        let policy = header(&response, "content-security-policy");
+        let scripts = policy.split("; ").find_map(|part| part.strip_prefix("script-src ")).unwrap();
+        let nonce =
+            scripts.strip_prefix("'self' 'nonce-").unwrap().strip_suffix("' 'wasm-unsafe-eval'").unwrap();
+        let page = response.text().await.unwrap();
+        let tags = Vec::from_iter(page.split("<script").skip(1).map(|rest| rest.split_once('>').unwrap().0));
+        assert!(!tags.is_empty() && tags.iter().all(|tag| tag.contains(nonce)), "{tags:?}");
+        nonces.push(nonce.to_owned());
+    }
+    assert_ne!(nonces[0], nonces[1]);
+}
+
+#[tokio::test]
+async fn every_answer_has_the_security_headers() {
+    let server = Server::guarded().await;
+    for path in ["/", "/sign-in", "/api/v1/status", "/metrics", "/healthz", "/assets/none"] {
+        let response = server.get(path).send().await.unwrap();
+        assert_has(&header(&response, "content-security-policy"), "frame-ancestors 'none'");
+        assert_eq!(header(&response, "x-content-type-options"), "nosniff", "{path}");
+        assert_eq!(header(&response, "cache-control"), "no-store", "{path}");
+    }
+}
