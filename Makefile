@@ -4,7 +4,7 @@
 FEATURES =
 ALL_FEATURES = kafka,mongodb,mysql,rabbitmq
 WORKSPACE = --workspace --features '$(FEATURES)'
-BROWSER_TESTS = scripts/need npm_packages chromium -- npm --prefix end2end test
+BROWSER_TESTS = scripts/need npm_packages chromium sqlite -- npm --prefix end2end test
 
 demo:
 	scripts/need wasm_target

@@ -1,7 +1,7 @@
 import type { Page } from "@playwright/test";
 
-import type { Demo } from "./support/demo.js";
 import { button, expect, observer, openLive, test } from "./support/fixtures.js";
+import { modeOfNextOrder } from "./support/shop.js";
 
 /** How long the demo's mail server takes. */
 const MAIL_MILLIS = 50;
@@ -12,26 +12,13 @@ async function switchMode(page: Page, handler: string, mode: string): Promise<vo
   await expect(side).toHaveAttribute("aria-pressed", "true");
 }
 
-/** The mode that `reserve-stock` runs in for the first order that is placed from now on. */
-async function modeOfNextOrder(demo: Demo): Promise<string | undefined> {
-  const known = (await demo.events()).length;
-  let mode: string | undefined;
-  await expect(async () => {
-    const later = (await demo.events()).slice(known);
-    const invoice = later.find(({ type }) => type === "shop.line_ordered")?.data.invoice;
-    mode = later.find(({ type, data }) => type === "shop.stock_reserved" && data.invoice === invoice)?.data.mode;
-    expect(mode).toBeDefined();
-  }).toPass({ timeout: 30_000 });
-  return mode;
-}
-
 async function publishMillis(page: Page): Promise<number> {
   const [figure, unit] = (await page.locator('[data-total="publish"]').innerText()).split(" ");
   return Number(figure) * ({ µs: 0.001, ms: 1, s: 1000 }[unit ?? ""] ?? NaN);
 }
 
 test("the next event runs in the mode that the handler was switched to", async ({ page, demo }) => {
-  await openLive(page, "/");
+  await openLive(page, "/queues");
   expect(await modeOfNextOrder(demo)).toBe("async");
 
   await switchMode(page, "reserve-stock", "sync");
@@ -43,12 +30,15 @@ test("the next event runs in the mode that the handler was switched to", async (
 });
 
 test("a slow handler shows in the publish time only while it is sync", async ({ page }) => {
-  await openLive(page, "/");
-  await expect.poll(() => publishMillis(page)).toBeLessThan(MAIL_MILLIS);
+  const overview = await page.context().newPage();
+  await openLive(overview, "/");
+  await openLive(page, "/queues");
+  await expect.poll(() => publishMillis(overview)).toBeLessThan(MAIL_MILLIS);
 
   await switchMode(page, "send-receipt", "sync");
-  await expect.poll(() => publishMillis(page)).toBeGreaterThanOrEqual(MAIL_MILLIS);
+  await expect(observer(page, "send-receipt")).toContainText("By dashboard");
+  await expect.poll(() => publishMillis(overview)).toBeGreaterThanOrEqual(MAIL_MILLIS);
 
   await switchMode(page, "send-receipt", "async");
-  await expect.poll(() => publishMillis(page)).toBeLessThan(MAIL_MILLIS);
+  await expect.poll(() => publishMillis(overview)).toBeLessThan(MAIL_MILLIS);
 });

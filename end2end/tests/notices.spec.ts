@@ -27,7 +27,7 @@ test("a stranded reducer says why it stands still, and leads to its replay", asy
     reducer.versions = [2];
     Object.assign(reducer.generations[0]!, { served: false });
   });
-  await openLive(page, "/");
+  await openLive(page, "/queues");
   await expect(observer(page, "customers")).toContainText("stands still, because version 1 is no longer deployed");
   await expect(page.locator("[data-stranded]")).toHaveCount(1);
 
@@ -44,7 +44,7 @@ test("trouble is shown as text, and a sink's refused models can be retried", asy
     Object.assign(customers.reducer.generations[0]!, { trouble: customers.trouble });
     Object.assign(customers.reducer.sinks[0]!, { failed: 3, trouble: "<i>too large</i>" });
   });
-  await openLive(page, "/");
+  await openLive(page, "/queues");
   await expect(observer(page, "customers").locator("[data-trouble]")).toHaveText("<b>502</b> from the reducer");
 
   await link(page.getByRole("navigation", { name: "Pages" }), "Reducers").click();

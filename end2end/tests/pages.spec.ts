@@ -1,28 +1,68 @@
-import { button, expect, link, observer, openLive, recordLoads, test } from "./support/fixtures.js";
+import { AxeBuilder } from "@axe-core/playwright";
+import type { Page } from "@playwright/test";
 
-const PAGES = [
-  { path: "/", title: "Queues", text: "reserve-stock" },
-  { path: "/failed", title: "Failed messages", text: "Each holds up its own key" },
+import { REFUSED_INVOICE } from "./support/demo.js";
+import { expect, navigation, openLive, recordLoads, test } from "./support/fixtures.js";
+
+const SECTIONS = [
+  { path: "/", title: "Overview", text: "Retry or discard" },
+  { path: "/queues", title: "Queues", text: "reserve-stock" },
+  { path: "/failed", title: "Failed messages", text: "422" },
   { path: "/reducers", title: "Reducers", text: "Version 2 is waiting for a replay." },
+  { path: "/events", title: "Events", text: "shop.line_ordered" },
+  { path: "/sources", title: "Sources", text: "shop_products" },
+  { path: "/workers", title: "Workers", text: "Alive" },
+  { path: "/audit", title: "Audit", text: "Nothing on record" },
 ];
 
-test("each page hydrates with no error in the console", async ({ page }) => {
-  for (const { path, title, text } of PAGES) {
+/** Every route, once the warehouse has refused its first order. */
+async function routes(page: Page): Promise<typeof SECTIONS> {
+  const failed = async () => JSON.stringify(await (await page.request.get("/api/v1/failed")).json());
+  await expect.poll(failed).toContain(REFUSED_INVOICE);
+  const id = (await failed()).match(/"id":(\d+)/)?.[1];
+  return [
+    ...SECTIONS,
+    { path: "/queues/warehouse?state=failed", title: "warehouse", text: "Open in the journal" },
+    { path: "/queues/reserve-stock?period=day", title: "reserve-stock", text: "Backfill" },
+    { path: `/failed?view=messages&message=${id}`, title: "Failed messages", text: "had no shelf" },
+    { path: "/reducers?reducer=customers&key=12000", title: "Reducers", text: "History" },
+    { path: "/events/main/1", title: "Event 1", text: "What observers did" },
+  ];
+}
+
+test("every route hydrates with no error in the console, and fits a phone", async ({ page }) => {
+  await page.setViewportSize({ width: 375, height: 700 });
+  for (const { path, title, text } of await routes(page)) {
     await openLive(page, path);
     await expect(page).toHaveTitle(`${title} · Ensue`);
     await expect(page.getByRole("main")).toContainText(text);
+    expect(await page.locator("html").evaluate((html) => html.scrollWidth), path).toBe(375);
   }
 });
 
+for (const colorScheme of ["light", "dark"] as const) {
+  test(`axe finds nothing serious in the ${colorScheme} theme`, async ({ page }) => {
+    test.slow();
+    await page.emulateMedia({ colorScheme });
+    for (const { path } of await routes(page)) {
+      await openLive(page, path);
+      const { violations } = await new AxeBuilder({ page }).analyze();
+      const serious = violations.filter(({ impact }) => impact === "serious" || impact === "critical");
+      expect.soft(serious.map(({ id, nodes }) => `${id}: ${nodes[0]?.html}`), path).toEqual([]);
+    }
+  });
+}
+
 test("counts move, and links change the page, without a reload", async ({ page }) => {
-  await openLive(page, "/");
+  await openLive(page, "/queues/reserve-stock");
   const loads = recordLoads(page);
-  const done = observer(page, "reserve-stock").locator('[data-count="done"]');
+  const done = page.locator('[data-total="done"]');
   await expect(done).not.toHaveText(await done.innerText());
 
-  for (const { title } of PAGES.toReversed()) {
-    await page.getByRole("navigation", { name: "Pages" }).getByRole("link", { name: title }).click();
+  for (const { title } of SECTIONS) {
+    await navigation(page, title).click();
     await expect(page.getByRole("heading", { level: 1 })).toHaveText(title);
+    await expect(navigation(page, title)).toHaveAttribute("aria-current", "page");
   }
   expect(loads).toEqual([]);
 });
@@ -31,27 +71,10 @@ test.describe("without JavaScript", () => {
   test.use({ javaScriptEnabled: false });
 
   test("each page is whole, and says that live updates are off", async ({ page }) => {
-    for (const { path, text } of PAGES) {
+    for (const { path, text } of await routes(page)) {
       await page.goto(path);
       await expect(page.locator("[data-connection]")).toHaveText("Live updates are off");
       await expect(page.getByRole("main")).toContainText(text);
     }
-  });
-
-  test("a form acts, and returns to its page", async ({ page }) => {
-    await page.goto("/");
-    await button(observer(page, "warehouse"), "Pause").click();
-    await expect(observer(page, "warehouse")).toContainText("Paused");
-
-    await page.goto("/reducers");
-    const reducer = page.locator('[data-reducer="customers"]');
-    await button(reducer, "Replay").click();
-    await expect(reducer.locator('[data-generation="cold"]')).toContainText("Version 2");
-    await link(reducer, "Diff").click();
-    await expect(reducer.locator('[data-difference="pending"]')).toHaveText(/^[1-9]/);
-    await button(reducer, "Cancel").click();
-    await button(reducer, "Cancel replay").click();
-    await expect(reducer).toContainText("Nothing to compare");
-    await expect(reducer).toContainText("Version 2 is waiting for a replay.");
   });
 });

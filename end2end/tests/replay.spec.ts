@@ -103,6 +103,11 @@ test("a replay is steered, compared, swapped in and rolled back", async ({ page,
     await expect(sinkShows).toHaveText("generation 1");
   });
 
+  await test.step("both are in the history of swaps", async () => {
+    await link(reducer, "Swaps").click();
+    await expect(reducer.getByRole("table", { name: "Swaps" }).locator("tbody tr")).toHaveCount(2);
+  });
+
   await test.step("the retired generation can be dropped", async () => {
     await button(retired, "Drop").click();
     await button(retired, "Drop for good").click();

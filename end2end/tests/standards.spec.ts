@@ -13,7 +13,7 @@ import { expect, test } from "@playwright/test";
 import { CloudEvent, HTTP } from "cloudevents";
 import { Webhook } from "standardwebhooks";
 
-import { BINARIES, ENVIRONMENT } from "./support/demo.js";
+import { BINARIES, ENVIRONMENT } from "./support/program.js";
 
 const [OLD, NEW] = ["whsec_b2xkIHNlY3JldCwgcmV0aXJpbmcgc29vbg==", "whsec_dGhlIG5ldyBzZWNyZXQsIGluIHVzZSBub3c="];
 const TRACE = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";

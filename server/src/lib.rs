@@ -27,6 +27,5 @@ pub use web::{Access, Credentials, Identity, Role, inbound_router, router};
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/access.md")]
 #[doc = include_str!("../../docs/command-line.md")]
-#[doc = include_str!("../../docs/dashboard.md")]
 #[doc = include_str!("../../docs/inbound.md")]
 struct Manual;

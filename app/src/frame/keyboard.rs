@@ -22,7 +22,7 @@ const SHORTCUTS: [(&str, &str); 6] = [
 #[component]
 pub fn Keyboard() -> impl IntoView {
     let live = Live::expect();
-    Effect::new(|| window_event_listener(ev::keydown, |event| _ = obey(&event)));
+    Effect::new(|| _ = window_event_listener(ev::keydown, |event| _ = obey(&event)));
     let row =
         |(key, effect): (&'static str, &'static str)| view! { <dt><kbd>{key}</kbd></dt> <dd>{effect}</dd> };
     view! {

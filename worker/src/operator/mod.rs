@@ -4,12 +4,9 @@ mod activity;
 mod journal;
 mod log;
 mod pollers;
-<<<<<<< Updated upstream
+mod publish;
 mod queues;
 mod records;
-=======
-mod publish;
->>>>>>> Stashed changes
 mod reducers;
 mod status;
 mod story;

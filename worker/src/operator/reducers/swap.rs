@@ -115,7 +115,7 @@ impl Operator {
             return Ok(Some(Gap { events, is_closing, hot: hot.id }));
         }
         let what = make_hot(conn, &all, &next).await?;
-        action.commit_swap(reducer, what).await.map(|()| None)
+        action.commit_swap(&wanted.observer, what).await.map(|()| None)
     }
 }
 

@@ -1,0 +1,70 @@
+import { AxeBuilder } from "@axe-core/playwright";
+import type { Page } from "@playwright/test";
+
+import { button, expect, navigation, observer, serviceTest } from "./support/fixtures.js";
+import { Program } from "./support/program.js";
+
+const PASSWORD = "correct horse é";
+
+const test = serviceTest.extend({
+  settings: async ({ folder }, use) => {
+    const hash = (await new Program("ensue", folder).command(["hash-password"], `${PASSWORD}\n`)).trim();
+    await use(`prefix = "/ops"
+      users.ada = { password_hash = "${hash}", role = "operator" }
+      users.vic = { password_hash = "${hash}", role = "viewer" }`);
+  },
+});
+test.use({ tolerated: /status of 40[13]/ });
+
+async function signIn(page: Page, name: string, password = PASSWORD): Promise<void> {
+  await page.getByLabel("Name").fill(name);
+  await page.getByLabel("Password").fill(password);
+  await page.getByRole("button", { name: "Sign in" }).click();
+}
+
+test("an operator signs in, arrives where they were going, acts by name and signs out", async ({ page }) => {
+  await page.goto("./queues/billing?state=held");
+  await signIn(page, "ada", "a guess");
+  await expect(page.getByRole("alert")).toBeVisible();
+  for (const colorScheme of ["light", "dark"] as const) {
+    await page.emulateMedia({ colorScheme });
+    expect((await new AxeBuilder({ page }).analyze()).violations).toEqual([]);
+  }
+  await signIn(page, "ada");
+  await expect(page).toHaveURL("./queues/billing?state=held");
+  await expect(page.locator("[data-connection]")).toHaveText("Live");
+
+  await button(observer(page, "billing"), "Pause").click();
+  await expect(observer(page, "billing")).toContainText("Paused");
+  await navigation(page, "Audit").click();
+  await expect(page.locator("tbody tr")).toHaveText([/ada \(dashboard\)/]);
+
+  await page.getByRole("button", { name: "Sign out" }).click();
+  await expect(page.getByLabel("Password")).toBeVisible();
+  expect((await page.request.get("./api/v1/status")).status()).toBe(401);
+});
+
+test("a viewer sees everything, and cannot act even by switching a button on", async ({ page, service }) => {
+  service.answer = () => 422;
+  await service.placeOrders("a");
+  await page.goto("./");
+  await signIn(page, "vic");
+  await expect(page.getByRole("banner")).toContainText("View only");
+
+  const actions = page.locator("main button:visible:not([role=search] button)");
+  for (const title of ["Failed messages", "Sources", "Queues"]) {
+    await navigation(page, title).click();
+    await expect(page.getByRole("heading", { level: 1 })).toHaveText(title);
+    await expect(actions.first()).toBeVisible();
+    await expect(actions.and(page.locator(":enabled"))).toHaveCount(0);
+  }
+
+  await expect(page.locator("[data-connection]")).toHaveText("Live");
+  const pause = button(observer(page, "billing"), "Pause");
+  const answered = page.waitForResponse(/perform/);
+  await pause.evaluate((element: HTMLButtonElement) => element.form?.requestSubmit());
+  expect((await answered).status()).toBe(403);
+  await expect(page.getByRole("alert")).toContainText("operator");
+  expect((await page.request.post("./api/v1/observers/billing/pause")).status()).toBe(403);
+  expect(await service.command(["status", "--json"])).not.toContain('"paused":true');
+});

@@ -1,0 +1,52 @@
+import { button, confirm, expect, link, navigation, openLive, serviceTest as test } from "./support/fixtures.js";
+
+test("a poller polls, sweeps and sends again on demand, and says when it cannot", async ({ page, service }) => {
+  await openLive(page, "/sources");
+  const poller = page.locator('[data-poller="items"]');
+  const published = poller.locator('[data-figure="Published"]');
+  const latest = async (count: number) =>
+    (await service.events()).slice(-count).map(({ type, subject }) => `${type} ${subject}`);
+  await expect(published).toHaveText("2");
+
+  await service.sql("INSERT INTO items (name) VALUES ('Cup')");
+  await button(poller, "Poll now").click();
+  await expect(published).toHaveText("3");
+  expect(await latest(1)).toEqual(["items.changed items-3"]);
+
+  await service.sql("DELETE FROM items WHERE id = 1");
+  await button(poller, "Sweep").click();
+  await expect(published).toHaveText("4");
+  expect(await latest(1)).toEqual(["items.deleted items-1"]);
+
+  await confirm(poller, "Send again", "Send the rows");
+  await expect(published).toHaveText("6");
+  expect(await latest(2)).toEqual(["items.changed items-2", "items.changed items-3"]);
+
+  await button(poller, "Pause").click();
+  await expect.poll(() => service.command(["status", "--json"])).toContain('"paused":true');
+  await service.sql("DROP TABLE items");
+  await button(poller, "Resume").click();
+  await expect(poller.locator("[data-trouble]")).toContainText("items");
+
+  await navigation(page, "Overview").click();
+  await link(page.locator("[data-urgency]", { hasText: "The poller items cannot poll" }), "See the source").click();
+  await expect(poller).toBeVisible();
+});
+
+test("an inbound source counts what it stores, and takes nothing while paused", async ({ page }) => {
+  const send = async (id: string) => {
+    const headers = { authorization: "Bearer the-token-of-the-partner", "content-type": "application/cloudevents+json" };
+    const data = Buffer.from(JSON.stringify({ specversion: "1.0", source: "partner", type: "parcel.sent", id }));
+    return (await page.request.post("/inbound/partner", { headers, data })).ok();
+  };
+  await openLive(page, "/sources");
+  const source = page.locator('[data-inbound="partner"]');
+  expect(await send("one")).toBe(true);
+  await expect(source.locator('[data-figure="Stored"]')).toHaveText("1");
+
+  await button(source, "Pause").click();
+  await expect.poll(() => send("one")).toBe(false);
+  await button(source, "Resume").click();
+  await expect.poll(() => send("two")).toBe(true);
+  await expect(source.locator('[data-figure="Stored"]')).toHaveText("2");
+});
