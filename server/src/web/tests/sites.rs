@@ -36,7 +36,7 @@ async fn loopback_access_refuses_strangers_on_every_route() {
 #[tokio::test]
 async fn another_site_may_link_to_a_page_but_not_submit_a_form() {
     let server = Server::start().await;
-    let navigate = |request: RequestBuilder| {
+    let navigate = |request: reqwest::RequestBuilder| {
         status(request.header("sec-fetch-site", "cross-site").header("sec-fetch-dest", "document"))
     };
     assert_eq!(navigate(server.get("/")).await, StatusCode::OK);
