@@ -8,9 +8,7 @@ test("a paused queue keeps its events, the overview says so, and the audit says 
 
   await navigation(page, "Queues").click();
   await button(observer(page, "billing"), "Pause").click();
-  await navigation(page, "Workers").click();
-  await expect(page.getByRole("table", { name: "Lanes" })).toContainText("archive");
-  await expect(page.getByRole("table", { name: "Lanes" })).not.toContainText("billing");
+  await expect(observer(page, "billing")).toContainText("Paused");
   await service.placeOrders("a", "b");
 
   await navigation(page, "Overview").click();

@@ -2,7 +2,7 @@
 
 use std::hash::Hash;
 
-use leptos::prelude::*;
+use leptos::{prelude::*, tachys::reactive_graph::OwnedView};
 
 use crate::{command::Refusal, format};
 
@@ -17,11 +17,13 @@ where
     K: Eq + Hash + ToString + Send + Sync + 'static,
 {
     let follow = move |first: T| {
-        row(Memo::new(move |last| {
-            // A row outlives its item for a moment.
-            let items = items.read();
-            items.iter().find(|item| key(item) == key(&first)).or(last).unwrap_or(&first).clone()
-        }))
+        scoped(|| {
+            row(Memo::new(move |last| {
+                // A row outlives its item for a moment.
+                let items = items.read();
+                items.iter().find(|item| key(item) == key(&first)).or(last).unwrap_or(&first).clone()
+            }))
+        })
     };
     view! { <For each=move || items.get() key children=follow /> }.into_any()
 }
@@ -41,7 +43,7 @@ where
         let arrived = Memo::new(move |_| latest.read().is_some());
         let body = move || {
             let first = arrived.get().then(|| latest.get_untracked())??;
-            Some(untrack(|| content(Signal::derive(move || latest.get().unwrap_or_else(|| first.clone())))))
+            Some(scoped(|| content(Signal::derive(move || latest.get().unwrap_or_else(|| first.clone())))))
         };
         view! {
             {move || error().map(|text| view! { <p class="refusal" role="alert">{text}</p> })}
@@ -63,7 +65,20 @@ where
     let value = Memo::new(move |_| value());
     (move || {
         let value = value.get();
-        untrack(|| content(value))
+        scoped(|| content(value))
     })
     .into_any()
+}
+
+/// Builds a view whose effects all stop before its signals are disposed of.
+///
+/// Leptos disposes of the signals at once, but ends nested effects a level at a time. One that is already due, as
+/// when a list's last row goes, would still run, and panic on reading them.
+pub(super) fn scoped(build: impl FnOnce() -> AnyView) -> AnyView {
+    // Owners are cleaned up in the order that they were made, so the first can warn the second.
+    let (herald, owner) = (Owner::new(), Owner::new());
+    let doomed = owner.clone();
+    herald.with(|| on_cleanup(move || doomed.pause()));
+    StoredValue::new(herald);
+    OwnedView::new_with_owner(owner.with(|| untrack(build)), owner).into_any()
 }

@@ -2,7 +2,7 @@ use chrono::{DateTime, Utc};
 use leptos::prelude::*;
 use leptos_meta::Title;
 
-use super::Commands;
+use super::{Commands, lists::scoped};
 use crate::{format, live::Live};
 
 /// A page's heading, and the scope of its commands.
@@ -23,7 +23,7 @@ pub fn Page(
             <h1>{title}</h1>
             <p class="quiet">{summary}</p>
         </div>
-        {children()}
+        {scoped(children)}
         {commands.toasts()}
     }
     .into_any()

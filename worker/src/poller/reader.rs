@@ -243,7 +243,10 @@ impl<'a> Reader<'a> {
 
     pub(super) async fn commit(&mut self, mut changes: Changes) -> Result<()> {
         self.bookmark.unfit = changes.unfit.take().or(self.bookmark.unfit.take());
+        // Left as it is stored, the next worker would do the rest of a look-back that has ended.
+        let is_outdated = self.saved.0.look_back.is_some() && self.bookmark.look_back.is_none();
         if changes.is_empty()
+            && !is_outdated
             && self.bookmark.shows_the_same_as(&self.saved.0)
             && self.saved.1.elapsed() < IDLE_SAVES
         {

@@ -62,7 +62,7 @@ impl Journal {
         let journal = Self { query, filter, shows_messages, ticked: RwSignal::default(), changes };
         // What is ticked must be what is on screen.
         let list = Memo::new(move |_| (query.get().without(&["message"]), commands.answered()));
-        Effect::watch(move || list.track(), move |_, _, _| journal.ticked.write().clear(), false);
+        Effect::watch(move || list.get(), move |_, _, _| journal.ticked.write().clear(), false);
         journal
     }
 

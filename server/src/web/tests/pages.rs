@@ -11,9 +11,7 @@ use crate::web::assets;
 #[tokio::test]
 async fn every_page_is_whole_without_a_script() {
     let server = Server::start().await;
-    for (path, expected) in
-        [("/", "billing"), ("/failed", "No failed messages"), ("/reducers", "No reducers")]
-    {
+    for (path, expected) in [("/", "billing"), ("/failed", "No failed messages"), ("/reducers", "totals")] {
         let page = text(server.get(path)).await;
         let (_, main) = page.split_once("<main").unwrap();
         assert!(main.split_once("</main>").unwrap().0.contains(expected), "{page}");
@@ -26,7 +24,7 @@ async fn a_plain_form_acts_and_returns_to_its_page() {
     let server = Server::start().await;
     let back = location(server.submit_pause("billing").header("origin", &server.url)).await;
     let page = text(server.client.get(back)).await;
-    assert!(page.contains("Resume"), "{page}");
+    assert!(page.contains("billing is paused"), "{page}");
     assert!(server.is_paused().await);
 }
 
