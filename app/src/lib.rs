@@ -21,7 +21,7 @@ mod shell;
 mod sign_in;
 mod visit;
 
-pub use live::{Reading, STREAM_LIFETIME};
+pub use live::{Reading, SIGNED_OUT, STREAM_LIFETIME};
 #[cfg(feature = "ssr")]
 pub use shell::{AssetNames, BrowserCode, shell};
 #[cfg(feature = "ssr")]

@@ -1,5 +1,6 @@
 //! What the pages read beyond the status.
 
+use chrono::{DateTime, Utc};
 use ensue_model::{
     Activity, AuditEntry, AuditFilter, Cause, Diff, EventFilter, EventPage, EventStory, FailedMessage,
     History, JournalFilter, MessageState, Operation, Period, QueuePage, StoredModel, WorkerStatus,
@@ -35,6 +36,8 @@ pub struct Triage {
     pub counts: (u64, u64),
     /// Whether there are more groups than were counted.
     pub capped: bool,
+    /// When the latest of the counted messages failed.
+    pub last: Option<DateTime<Utc>>,
 }
 
 #[server(prefix = "/functions", name = ReadTriage, endpoint = "triage", input = Json)]
@@ -43,8 +46,9 @@ pub async fn triage(filter: JournalFilter) -> Result<Triage, Refusal> {
     const SHOWN: usize = 50;
     let mut causes = expect_context::<ensue::Operator>().causes(&filter, COUNTED).await?;
     let counts = (causes.len() as u64, causes.iter().map(|cause| cause.count).sum());
+    let last = causes.iter().map(|cause| cause.last).max();
     causes.truncate(SHOWN);
-    Ok(Triage { causes, counts, capped: counts.0 == u64::from(COUNTED) })
+    Ok(Triage { causes, counts, last, capped: counts.0 == u64::from(COUNTED) })
 }
 
 /// A failed message with all of its data, and the first of those that it holds.
@@ -61,6 +65,12 @@ pub async fn message(id: i64) -> Result<Option<(FailedMessage, QueuePage)>, Refu
         None => QueuePage { messages: Vec::new(), next: None },
     };
     Ok(Some((message, held)))
+}
+
+/// Fails only if the request does not get this far.
+#[server(prefix = "/functions", endpoint = "ping", input = Json)]
+pub async fn ping() -> Result<(), Refusal> {
+    Ok(())
 }
 
 #[server(prefix = "/functions", endpoint = "operations", input = Json)]

@@ -18,7 +18,22 @@ impl Visit {
         let visit = SharedValue::new(expect_context::<Self>).into_inner();
         provide_context(visit.clone());
         #[cfg(feature = "hydrate")]
-        leptos::server_fn::client::set_server_url(visit.base.clone().leak());
+        {
+            leptos::server_fn::client::set_server_url(visit.base.clone().leak());
+            _ = visit.end_prefix_with_slash();
+        }
         visit
+    }
+
+    /// The server renders a bare prefix as the first page, where the browser's router would find none. It cannot
+    /// redirect, since a proxy may hide the difference.
+    #[cfg(feature = "hydrate")]
+    fn end_prefix_with_slash(&self) -> Result<(), wasm_bindgen::JsValue> {
+        let (location, history) = (window().location(), window().history()?);
+        if location.pathname()? == self.base {
+            let address = format!("{}/{}{}", self.base, location.search()?, location.hash()?);
+            history.replace_state_with_url(&history.state()?, "", Some(&address))?;
+        }
+        Ok(())
     }
 }

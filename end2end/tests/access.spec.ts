@@ -1,7 +1,7 @@
 import { AxeBuilder } from "@axe-core/playwright";
 import type { Page } from "@playwright/test";
 
-import { button, expect, navigation, observer, serviceTest } from "./support/fixtures.js";
+import { button, expect, navigation, observer, openLive, serviceTest } from "./support/fixtures.js";
 import { Program } from "./support/program.js";
 
 const PASSWORD = "correct horse é";
@@ -42,6 +42,35 @@ test("an operator signs in, arrives where they were going, acts by name and sign
   await page.getByRole("button", { name: "Sign out" }).click();
   await expect(page.getByLabel("Password")).toBeVisible();
   expect((await page.request.get("./api/v1/status")).status()).toBe(401);
+});
+
+test("the prefix needs no slash after it", async ({ page, service }) => {
+  await page.goto("./");
+  await signIn(page, "ada");
+  await expect(page.locator("[data-connection]")).toHaveText("Live");
+  await openLive(page, `${service.dashboard.slice(0, -1)}?period=day`);
+  await expect(page).toHaveURL("./?period=day");
+  service.answer = () => 422;
+  await service.placeOrders("a");
+  await expect(page.getByRole("main")).toContainText("billing has 1 failed message");
+});
+
+test.describe("through a restart", () => {
+  test.use({ tolerated: /status of 401|net::ERR_/ });
+
+  test("an open page says that it is signed out, and leads back to where it was", async ({ page, service }) => {
+    await page.goto("./workers");
+    await signIn(page, "ada");
+    await expect(page.locator("[data-connection]")).toHaveText("Live");
+    await service.stop("SIGKILL");
+    await expect(page.locator("[data-connection]")).toHaveText("Reconnecting");
+    await service.start("run");
+    await expect(page.locator("[data-connection]")).toHaveText("Signed out");
+    await expect(page.locator(".banner")).toContainText("Reload the page to sign in.");
+    await page.reload();
+    await signIn(page, "ada");
+    await expect(page).toHaveURL("./workers");
+  });
 });
 
 test("a viewer sees everything, and cannot act even by switching a button on", async ({ page, service }) => {

@@ -86,6 +86,51 @@ test("a double click retries one message, and a discard lets the held ones go", 
   await expect(page.locator("[data-operation]")).toHaveCount(2);
 });
 
+test("a long message scrolls beside the list, whose row stays short", async ({ page, service }) => {
+  service.answer = () => 422;
+  const subject = "key-".repeat(60);
+  await service.publish({ id: "long", type: "order.placed", subject, data: "word ".repeat(600) });
+  await service.publish({ id: "behind", type: "order.paid", subject });
+  await openLive(page, "/failed?view=messages");
+  await message(page, "1 held").getByRole("link").click();
+  const detail = page.getByRole("complementary", { name: "Message" });
+  const held = detail.getByRole("list", { name: "Held messages" });
+  await expect(held).not.toBeInViewport();
+  await detail.hover();
+  await expect(async () => {
+    await page.mouse.wheel(0, 2000);
+    await expect(held).toBeInViewport({ timeout: 500 });
+  }).toPass();
+  expect((await message(page, "1 held").boundingBox())?.height).toBeLessThan(70);
+});
+
+test("a filter that makes no sense is named, and offers no action", async ({ page, service }) => {
+  await failFive(page, service, "/failed");
+  for (const filter of ["class=zz", "observer=zz"]) {
+    await openLive(page, `/failed?${filter}`);
+    await expect(page.getByRole("alert")).toContainText("zz");
+    await expect(bulk(page)).toHaveCount(0);
+  }
+  await link(page.getByRole("main"), "Show all").click();
+  await expect(button(bulk(page), "Retry all 5")).toBeVisible();
+});
+
+test.describe("without JavaScript", () => {
+  test.use({ javaScriptEnabled: false });
+
+  test("a discard spares what failed after the page was made", async ({ page, service }) => {
+    const failed = async () => (await (await page.request.get("/api/v1/failed")).json()) as { key: string }[];
+    service.answer = () => 422;
+    await service.placeOrders("seen");
+    await expect.poll(failed).toHaveLength(1);
+    await page.goto("/failed");
+    await service.placeOrders("unseen");
+    await expect.poll(failed).toHaveLength(2);
+    await confirm(bulk(page), "Discard all 1", "Discard messages");
+    await expect.poll(failed).toMatchObject([{ key: "unseen" }]);
+  });
+});
+
 test.describe("with a refusal", () => {
   test.use({ tolerated: /status of 500/ });
 
@@ -119,8 +164,11 @@ test("the keyboard walks the rows, retries one, searches and shows its keys", as
   const key = await second.locator(".name").innerText();
   for (const step of "jjjk") await page.keyboard.press(step);
   await expect(second.getByRole("link")).toBeFocused();
+  const nextKey = await page.locator("[data-message]").nth(2).locator(".name").innerText();
   await page.keyboard.press("r");
   await expect.poll(() => service.acceptedIds()).toEqual([key]);
+  await expect(page.locator("[data-message]")).toHaveCount(4);
+  await expect(message(page, nextKey).getByRole("link")).toBeFocused();
 
   await page.keyboard.press("?");
   await expect(page.getByRole("dialog", { name: "Keyboard shortcuts" })).toBeVisible();

@@ -25,6 +25,9 @@ pub struct JournalFilter {
     pub class: Option<FailureClass>,
     /// The last attempt's error, as [`Cause::cause`] has it.
     pub cause: Option<String>,
+    /// Leaves out those that went to the journal after this time. Give [`Cause::last`] to act on no more than
+    /// you have seen.
+    pub failed_by: Option<DateTime<Utc>>,
 }
 
 impl JournalFilter {
@@ -39,7 +42,8 @@ impl JournalFilter {
     }
 }
 
-/// In words that follow "messages": `of billing with the key order-7`. It is empty if the filter selects all.
+/// In words that follow "messages": `of billing with the key order-7`. It is empty if the filter selects all,
+/// or all up to a time.
 impl fmt::Display for JournalFilter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let ids = |ids: &Vec<i64>| ids.iter().map(i64::to_string).collect::<Vec<_>>().join(", ");

@@ -72,7 +72,7 @@ pub struct ObserverStatus {
     pub run_micros: u64,
     /// Its last half hour.
     pub recent: Recent,
-    /// When the oldest waiting event was recorded.
+    /// When the oldest event that is waiting, running or retrying was recorded.
     pub waiting_since: Option<DateTime<Utc>>,
     /// What keeps it from going on through no fault of an event, such as a receiver that is down.
     pub trouble: Option<String>,

@@ -62,6 +62,7 @@ pub fn Header() -> impl IntoView {
                             Connection::Connecting => "Connecting",
                             Connection::Live => "Live",
                             Connection::Lost => "Reconnecting",
+                            Connection::SignedOut => "Signed out",
                         }}
                     </span>
                     {(!may_act).then(|| view! { <span class="badge">"View only"</span> })}

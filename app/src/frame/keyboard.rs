@@ -57,13 +57,21 @@ fn obey(event: &KeyboardEvent) -> Option<()> {
         },
         "j" => step(row, Element::next_element_sibling)?,
         "k" => step(row, Element::previous_element_sibling)?,
-        "r" if !event.repeat() => {
-            within(&row.or_else(|| Some(first(".detail")?.into()))?, "[data-retry] button")?.click()
-        }
+        "r" if !event.repeat() => retry(row)?,
         "?" => first("button.keys")?.click(),
         _ => return None,
     }
     event.prevent_default();
+    Some(())
+}
+
+fn retry(row: Option<Element>) -> Option<()> {
+    within(&row.clone().or_else(|| Some(first(".detail")?.into()))?, "[data-retry] button")?.click();
+    // The row is about to go, and would take the focus with it.
+    if row.is_some() {
+        step(row.clone(), Element::next_element_sibling)
+            .or_else(|| step(row, Element::previous_element_sibling));
+    }
     Some(())
 }
 

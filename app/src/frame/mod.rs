@@ -12,7 +12,7 @@ use leptos_router::{
 
 use crate::{
     format,
-    live::{Connection, Live},
+    live::{Connection, Live, SIGNED_OUT},
     pages::{
         AuditPage, EventPage, EventsPage, FailedPage, NotFoundPage, OverviewPage, QueuePage, QueuesPage,
         ReducersPage, SourcesPage, WorkersPage,
@@ -61,14 +61,13 @@ pub fn Dashboard() -> impl IntoView {
 #[component]
 fn Notices() -> impl IntoView {
     let live = Live::expect();
-    let signed_in = expect_context::<Visit>().user.is_some();
     let notice = Memo::new(move |_| {
         let as_of = live.now().map(|at| format!(" The figures below are from {}.", format::moment(at)));
         let as_of = as_of.unwrap_or_default();
         if live.connection() == Connection::Lost {
-            let or_else =
-                if signed_in { " If this lasts, reload the page: you may have been signed out." } else { "" };
-            Some(format!("The connection to the server is lost. Trying again every second.{as_of}{or_else}"))
+            Some(format!("The connection to the server is lost. Trying again every second.{as_of}"))
+        } else if live.connection() == Connection::SignedOut {
+            Some(format!("{SIGNED_OUT}{as_of}"))
         } else if let Some(problem) = live.problem() {
             Some(format!("The status cannot be read: {}{as_of}", format::sentence(&problem)))
         } else {

@@ -15,6 +15,9 @@ pub type Reading = Result<Status, String>;
 /// down waits no longer than this, and a stream that outlives it is known to have stalled.
 pub const STREAM_LIFETIME: Duration = Duration::from_secs(5);
 
+/// How the server refuses a page whose session has ended.
+pub const SIGNED_OUT: &str = "You are signed out. Reload the page to sign in.";
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Connection {
     /// How the server renders every page, and so how it stays if the browser's code never runs.
@@ -22,6 +25,8 @@ pub(crate) enum Connection {
     Connecting,
     Live,
     Lost,
+    /// The session has run out, or ended with the server.
+    SignedOut,
 }
 
 impl Connection {
@@ -31,6 +36,7 @@ impl Connection {
             Self::Connecting => "connecting",
             Self::Live => "live",
             Self::Lost => "lost",
+            Self::SignedOut => "signed-out",
         }
     }
 }

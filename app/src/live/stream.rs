@@ -6,8 +6,8 @@ use leptos::prelude::*;
 use wasm_bindgen::{JsCast, closure::Closure};
 use web_sys::{Event, EventSource, MessageEvent};
 
-use super::{Connection, Live, STREAM_LIFETIME};
-use crate::paths;
+use super::{Connection, Live, SIGNED_OUT, STREAM_LIFETIME};
+use crate::{format, paths, queries};
 
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 
@@ -68,8 +68,22 @@ impl Follower {
         } else if self.close().is_some_and(|ended| ended.opened) {
             self.open();
         } else {
-            self.live.connection.set(Connection::Lost);
+            self.explain_failure();
         }
+    }
+
+    /// `EventSource` does not say why it failed, but a server function does.
+    fn explain_failure(self) {
+        let connection = self.live.connection;
+        if connection.get_untracked() == Connection::SignedOut {
+            return;
+        }
+        connection.set(Connection::Lost);
+        leptos::task::spawn_local(async move {
+            if queries::ping().await.is_err_and(|refusal| format::sentence(&refusal.reason) == SIGNED_OUT) {
+                connection.set(Connection::SignedOut);
+            }
+        });
     }
 
     fn check(self) {

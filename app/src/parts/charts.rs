@@ -52,7 +52,7 @@ fn chart(
     let total = move || format::count(stretches.read().iter().map(read).sum());
     let each = move || match &stretches.read()[..] {
         [first, second, ..] => {
-            format!("{} per {} min", format::count(top.get()), (second.from - first.from).num_minutes())
+            format!("scale: {} in {} min", format::count(top.get()), (second.from - first.from).num_minutes())
         }
         _ => String::new(),
     };

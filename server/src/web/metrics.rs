@@ -65,7 +65,7 @@ fn observers(registry: &mut Registry, status: &Status) {
     Series::of(registry, states)
         .gauge("observer_messages", "Unfinished events, by state", |count| *count as f64);
     Series::of(registry, status.observers.iter().map(|one| (labels(one), one)))
-        .gauge("observer_lag_seconds", "Age of the oldest waiting event", |one| {
+        .gauge("observer_lag_seconds", "Age of the oldest waiting, running or retrying event", |one| {
             age(one.waiting_since, status)
         })
         .flag("observer_paused", "Whether an operator has stopped it", |one| one.paused)

@@ -59,6 +59,26 @@ pub(crate) async fn backlog(
     .await
 }
 
+/// When the first of a track's queued events that will run by itself was recorded. Failed and held ones may
+/// need an operator, and are counted apart.
+pub(crate) async fn queued_since(
+    conn: &mut Conn<'_>,
+    sequence: &str,
+    track: i64,
+) -> Result<Option<DateTime<Utc>>> {
+    // `+ 0` keeps the planner from walking all held messages in order of position.
+    Sql::new(
+        "SELECT min(recorded_at) FROM ensue._events WHERE sequence = {sequence} AND position = (
+            SELECT min(position + 0) FROM ensue._queue
+            WHERE state IN ('waiting', 'running', 'retrying') AND track = {track}
+        )",
+    )
+    .bind("sequence", sequence)
+    .bind("track", track)
+    .one(conn, |row| row.maybe())
+    .await
+}
+
 /// How many events with `after < position <= until` match.
 pub(crate) async fn count(
     conn: &mut Conn<'_>,

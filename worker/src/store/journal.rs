@@ -29,6 +29,7 @@ macro_rules! matching {
                 AND ({key} IS NULL OR q.key = {key})
                 AND ({class} IS NULL OR q.class = {class})
                 AND ({cause} IS NULL OR q.cause = {cause})
+                AND coalesce(q.failed_at, 0) <= {failed_by}
                 AND ({any_type} OR (
                     SELECT {filter} FROM ensue._events e WHERE e.sequence = o.sequence AND e.position = q.position
                 )) ",
@@ -213,5 +214,6 @@ impl<'a> Sql<'a> {
             .bind("key", filter.key.as_deref())
             .bind("class", filter.class.map(FailureClass::as_str))
             .bind("cause", filter.cause.as_deref())
+            .bind("failed_by", filter.failed_by.map_or(i64::MAX, |time| time.timestamp_micros()))
     }
 }

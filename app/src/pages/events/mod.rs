@@ -31,13 +31,13 @@ fn sequence_of(query: &Query) -> String {
 }
 
 fn filter_of(query: &Query) -> Result<EventFilter, String> {
-    // A pasted id often comes with a space.
+    // A pasted id often comes with a space. A stream's name may really have one.
     let text = |name| query.get::<String>(name).map(|text| text.trim().to_owned());
     let time = |name| text(name).map(|text| format::parse_moment(&text)).transpose();
     Ok(EventFilter {
         sequence: text("sequence"),
         event_type: text("type"),
-        stream: text("stream"),
+        stream: query.get("stream"),
         id: text("id"),
         correlation_id: text("correlation"),
         since: time("since")?,

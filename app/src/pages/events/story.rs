@@ -17,11 +17,14 @@ use crate::{
 #[component]
 pub fn EventPage() -> impl IntoView {
     let params = use_params_map();
-    let place =
-        move || params.with(|params| Some((params.get("sequence")?, params.get("position")?.parse().ok()?)));
+    let place = move || {
+        params.with(|params| {
+            Some((params.get("sequence")?, params.get("position")?.parse().ok().filter(|at| *at > 0)?))
+        })
+    };
     rebuilt(place, |place: Option<(String, i64)>| match place {
         Some((sequence, position)) => page(sequence, position),
-        None => not_found("An event's position is a whole number.".to_owned()),
+        None => not_found("An event's position is a whole number, from 1.".to_owned()),
     })
 }
 

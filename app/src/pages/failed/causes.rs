@@ -14,7 +14,7 @@ use crate::{
 pub(super) fn list(journal: Journal, triage: Signal<Triage>) -> AnyView {
     let causes = Signal::derive(move || triage.get().causes);
     let more = move || {
-        let Triage { causes, counts: (all, _), capped } = triage.get();
+        let Triage { causes, counts: (all, _), capped, .. } = triage.get();
         let all = Some(all).filter(|all| *all > causes.len() as u64)?;
         let text = format!(
             "These are the {} largest of {}{} causes.",
@@ -52,6 +52,7 @@ fn row(journal: Journal, cause: Memo<Cause>) -> AnyView {
         ensue_model::JournalFilter {
             key: shown.key,
             event_type: shown.event_type,
+            failed_by: Some(cause.read().last),
             ..cause.read_untracked().filter()
         }
     });

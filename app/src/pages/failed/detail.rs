@@ -25,7 +25,7 @@ pub(super) fn panel(journal: Journal, id: i64) -> AnyView {
             {keyed(found, |(message, _)| format!("{} {}", message.id, message.edits()), detail)}
             <Show when=move || found.read().is_empty()>
                 <Empty title="No longer in the journal">
-                    "This message was retried or discarded. If it fails again, it comes back here."
+                    "No failed message has this id now. One that was retried comes back here if it fails again."
                 </Empty>
             </Show>
         }

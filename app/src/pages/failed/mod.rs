@@ -9,7 +9,7 @@ mod remedies;
 
 use std::collections::BTreeSet;
 
-use ensue_model::{GenerationState, JournalFilter, ObserverStatus};
+use ensue_model::{FailureClass, GenerationState, JournalFilter, ObserverStatus};
 use leptos::prelude::*;
 
 use crate::{
@@ -74,9 +74,25 @@ impl Journal {
 
 #[component]
 pub fn FailedPage() -> impl IntoView {
+    let (live, query) = (Live::expect(), Query::current());
+    // A filter that was ignored would offer to discard everything.
+    let mistake = move || {
+        let query = query.read();
+        let class = query.get::<String>("class").and_then(|class| class.parse::<FailureClass>().err());
+        let name = query
+            .get::<String>("observer")
+            .filter(|name| !live.with(|status| status.observer(name).is_some()));
+        class
+            .map(|error| format!("The class is not known: {error}."))
+            .or(name.map(|name| format!("No observer is named {name}.")))
+    };
+    let refuse = |text: String| {
+        view! { <p class="refusal" role="alert">{text} " " <a href=paths::href(paths::FAILED)>"Show all"</a></p> }
+            .into_any()
+    };
     view! {
         <Page title="Failed messages" summary="Each holds up its own key until you retry or discard it.">
-            {content()}
+            {rebuilt(mistake, move |mistake| mistake.map_or_else(content, refuse))}
         </Page>
     }
 }

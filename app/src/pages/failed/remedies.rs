@@ -42,7 +42,10 @@ pub(super) fn for_one(place: &str, message: &FailedMessage) -> AnyView {
 /// For the ticked messages if there are any, and otherwise for all that match.
 pub(super) fn for_many(journal: Journal, triage: Signal<Triage>) -> AnyView {
     let ticked = Memo::new(move |_| Some(Vec::from_iter(journal.ticked.get())).filter(|ids| !ids.is_empty()));
-    let filter = Signal::derive(move || JournalFilter { ids: ticked.get(), ..journal.filter.get() });
+    let filter = Signal::derive(move || match ticked.get() {
+        None => JournalFilter { failed_by: triage.read().last, ..journal.filter.get() },
+        ids => JournalFilter { ids, ..journal.filter.get() },
+    });
     let amount = Signal::derive(move || match (ticked.get(), triage.get()) {
         (Some(ids), _) => format!("{} selected", ids.len()),
         (None, Triage { counts: (_, all), capped, .. }) => {

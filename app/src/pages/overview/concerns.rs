@@ -98,14 +98,20 @@ impl List<'_> {
         } else if let Some(trouble) = &observer.trouble {
             self.add(
                 Urgency::Stopped,
-                format!("{name} cannot go on{waiting}: {trouble}"),
+                format!("{name} cannot go on{waiting} ({trouble})"),
                 see,
                 queue.clone(),
             );
         } else if let Some(since) =
             observer.waiting_since.filter(|since| observer.served && now - *since > LONG_WAIT)
         {
-            let text = format!("{name} is {} behind{waiting}", format::span(since, now));
+            let span = format::span(since, now);
+            let text = match observer.retrying {
+                0 => format!("{name} is {span} behind{waiting}"),
+                count => {
+                    format!("{name} is retrying {}, and its oldest wait is {span}", counted(count, "message"))
+                }
+            };
             self.add(Urgency::Slowed, text, see, queue.clone());
         }
 
@@ -149,7 +155,7 @@ impl List<'_> {
         let Some(cold) = reducer.generation(GenerationState::Cold) else { return };
         let subject = format!("The replay of {name}");
         let (urgency, text) = match (&cold.trouble, &cold.risk) {
-            (Some(trouble), _) => (Urgency::Slowed, format!("{subject} cannot go on: {trouble}")),
+            (Some(trouble), _) => (Urgency::Slowed, format!("{subject} cannot go on ({trouble})")),
             _ if !cold.served && self.has_workers => (
                 Urgency::Slowed,
                 format!("{subject} stands still, because no worker has version {}", cold.version),

@@ -81,6 +81,11 @@ fn list(queue: Queue, page: Signal<QueuePage>) -> AnyView {
             "An event has no key until a worker reads it. Clear the filter to see those."
         }
         (_, Some(_)) => "No message in this state has that key. Try another state, or clear the filter.",
+        (MessageState::Waiting, _)
+            if STATES.iter().any(|state| count_of(&queue.observer.read(), *state) > 0) =>
+        {
+            "No event waits for its first run. Choose another state to see those that are unfinished."
+        }
         (MessageState::Waiting, _) => {
             "It is up to date. Events wait here when they arrive faster than they run."
         }

@@ -98,7 +98,12 @@ fn count(observer: Memo<ObserverStatus>, state: MessageState) -> AnyView {
     };
     let is_waiting = state == MessageState::Waiting;
     let estimated = move || is_waiting && observer.read().waiting_estimated;
-    let wait = move || oldest_wait(&observer.read(), live).map(|wait| format!("for {wait}"));
+    let wait = move || {
+        let observer = observer.read();
+        let longest_first = [MessageState::Retrying, MessageState::Running, MessageState::Waiting];
+        let oldest = longest_first.into_iter().find(|state| count_of(&observer, *state) > 0);
+        oldest_wait(&observer, live).filter(|_| oldest == Some(state)).map(|wait| format!("for {wait}"))
+    };
     view! {
         <td
             class="count"
@@ -107,7 +112,7 @@ fn count(observer: Memo<ObserverStatus>, state: MessageState) -> AnyView {
             title=move || estimated().then_some("Estimated from a sample of the backlog")
         >
             <a href=href>{move || count_text(&observer.read(), state)}</a>
-            {is_waiting.then(|| view! { <p class="note" data-wait>{wait}</p> })}
+            <p class="note" data-wait>{wait}</p>
         </td>
     }
     .into_any()

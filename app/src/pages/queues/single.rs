@@ -82,7 +82,7 @@ fn totals(observer: Memo<ObserverStatus>) -> AnyView {
     };
     view! {
         <dl class="card totals">
-            {total("wait", "Oldest wait", "of an event that is yet to run", oldest_wait)}
+            {total("wait", "Oldest wait", "not counting failed and held events", oldest_wait)}
             {total("rate", "Rate", "events in the last minute", |one, _| Some(format::count(one.recent.per_minute)))}
             {total("run", "Run time", "mean of the last five minutes", |one, _| one.recent.mean_run_micros.map(format::micros))}
             {total("done", "Done", "since it was registered", |one, _| Some(format::count(one.done)))}

@@ -31,7 +31,7 @@ pub(super) fn offer(reducer: Reducer) -> impl IntoView {
             None => ("Rebuild the collection from the log.".to_owned(), ""),
         };
         let others =
-            versions.into_iter().map(|other| button(Some(other), format!("Use version {other}"), ""));
+            versions.into_iter().map(|other| button(Some(other), format!("Replay with version {other}"), ""));
         let offer = view! {
             <div class="generation vacant">
                 <p class="quiet">{text}</p>

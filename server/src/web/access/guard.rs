@@ -86,7 +86,7 @@ fn refuse_stranger(request: &Parts, access: &Access, base: &str) -> Response {
             return Redirect::to(&SignIn::address(base, page.map_or("/", |page| page.as_str())))
                 .into_response();
         }
-        (Some(_), Client::Script) => "You are signed out. Reload the page to sign in.",
+        (Some(_), Client::Script) => ensue_app::SIGNED_OUT,
         (Some(_), Client::Program) if request.headers.contains_key("authorization") => {
             "This server has no such token. Send one from its config, as `Authorization: Bearer TOKEN`."
         }

@@ -79,7 +79,8 @@ impl Search {
 impl Selection {
     fn into_filter(self) -> Result<JournalFilter> {
         let Self { observer, ids, key, event_type, class, cause, all } = self;
-        let filter = JournalFilter { observer, id: None, ids, key, event_type, class, cause };
+        let filter =
+            JournalFilter { observer, ids, key, event_type, class, cause, ..JournalFilter::default() };
         if filter == JournalFilter::default() && !all {
             let detail =
                 r#"say which messages, like {"observer": "billing"} or {"ids": [7]}, or else {"all": true}"#;

@@ -78,6 +78,16 @@ async fn the_document_is_whole() {
 }
 
 #[tokio::test]
+async fn the_document_spells_words_as_the_routes_do() {
+    let document = Server::start().await.read("/openapi.json").await;
+    let schemas = document["components"]["schemas"].as_object().unwrap();
+    assert_eq!(schemas["Mode"]["enum"], json!(["sync", "async"]));
+    for word in schemas.values().filter_map(|schema| schema["enum"].as_array()).flatten() {
+        assert_eq!(word.as_str().unwrap(), word.as_str().unwrap().to_lowercase());
+    }
+}
+
+#[tokio::test]
 async fn every_error_is_a_problem() {
     let server = Server::start().await;
     for (line, body, status, detail) in [

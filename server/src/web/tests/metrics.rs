@@ -24,7 +24,7 @@ async fn the_metrics_follow_what_observers_do() {
         (r#"ensue_observer_done_total{observer="checker",kind="handler"}"#, 2),
         (r#"ensue_observer_failures_total{observer="checker",kind="handler"}"#, 2),
         (r#"ensue_observer_runs_total{observer="checker",kind="handler"}"#, 4),
-        (r#"ensue_observer_lag_seconds{observer="checker",kind="handler"}"#, 0),
+        (r#"ensue_observer_lag_seconds{observer="totals",kind="reducer"}"#, 0),
         (r#"ensue_observer_messages{observer="checker",kind="handler",state="failed"}"#, 1),
         (r#"ensue_observer_messages{observer="checker",kind="handler",state="retrying"}"#, 1),
         (r#"ensue_observer_messages{observer="billing",kind="destination",state="waiting"}"#, 1),
@@ -39,13 +39,15 @@ async fn the_metrics_follow_what_observers_do() {
     }
     assert!(samples[r#"ensue_observer_run_seconds_total{observer="checker",kind="handler"}"#] > 0.0);
 
-    until("billing lags", async || {
-        let text = text(server.get("/metrics")).await;
-        let lag =
-            text.lines().find(|line| line.starts_with(r#"ensue_observer_lag_seconds{observer="billing""#));
-        lag.unwrap().rsplit_once(' ').unwrap().1.parse::<f64>().unwrap() > 0.0
-    })
-    .await;
+    for name in ["billing", "checker"] {
+        until("a waiting and a retrying event both lag", async || {
+            let text = text(server.get("/metrics")).await;
+            let series = format!(r#"ensue_observer_lag_seconds{{observer="{name}""#);
+            let lag = text.lines().find(|line| line.starts_with(&series));
+            lag.unwrap().rsplit_once(' ').unwrap().1.parse::<f64>().unwrap() > 0.0
+        })
+        .await;
+    }
     for name in scraped.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()) {
         assert_has(include_str!("../../../../docs/api.md"), &format!("`{name}`"));
     }

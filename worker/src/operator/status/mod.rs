@@ -78,7 +78,9 @@ impl Operator {
                 Some(row) => status.pollers.push(tables.poller(observer, track, row)),
                 None if observer.declared.kind == Kind::Sink => {}
                 None => {
-                    let backlog = tables.backlog(conn, observer, track, sample).await?;
+                    let mut backlog = tables.backlog(conn, observer, track, sample).await?;
+                    let queued_since = tables.queued_since(conn, observer, track).await?;
+                    backlog.since = backlog.since.into_iter().chain(queued_since).min();
                     let recent = recent(&minutes.remove(&track.observer).unwrap_or_default(), status.at);
                     let mut figures = tables.observer(observer, track, backlog, recent);
                     if figures.kind == Kind::Reducer {
@@ -146,6 +148,18 @@ impl Tables {
             estimated,
             since,
         })
+    }
+
+    async fn queued_since(
+        &self,
+        conn: &mut Conn<'_>,
+        observer: &Registered,
+        track: &Track,
+    ) -> Result<Option<DateTime<Utc>>> {
+        match self.queue(track) {
+            QueueCounts { waiting: 0, running: 0, retrying: 0, .. } => Ok(None),
+            _ => figures::queued_since(conn, &observer.declared.sequence, track.id).await,
+        }
     }
 
     fn observer(

@@ -5,6 +5,7 @@ use super::support::*;
 tests![
     messages_are_grouped_by_cause_and_retried_by_group,
     an_operation_shows_its_progress_through_restarts,
+    a_discard_can_spare_what_failed_after_the_count,
     a_retrying_message_can_be_run_now,
     an_edit_is_retried_and_the_original_is_kept,
     of_two_edits_at_once_only_one_wins,
@@ -57,6 +58,23 @@ async fn an_operation_shows_its_progress_through_restarts(world: World) {
     assert_eq!(Vec::from_iter(latest.into_iter().map(figures)), [(1, 1, 0, true), (3, 2, 1, true)]);
 }
 
+async fn a_discard_can_spare_what_failed_after_the_count(world: World) {
+    let ensue = world.with(recorder()).await;
+    let (operator, all) = (ensue.operator(), JournalFilter::default());
+    ["A1", "B1"].iter().for_each(|id| world.script.fail(id));
+    publish(&ensue, &["A1"]).await;
+    ensue.drain().await.unwrap();
+    let counted = operator.causes(&all, 10).await.unwrap()[0].last;
+    publish(&ensue, &["B1"]).await;
+    ensue.drain().await.unwrap();
+
+    operator.discard(&JournalFilter { failed_by: Some(counted), ..all.clone() }).await.unwrap();
+    ensue.drain().await.unwrap();
+    let left = operator.failed(&all, None, 10).await.unwrap();
+    assert_eq!(Vec::from_iter(left.iter().map(|message| message.key.as_deref())), [Some("B")]);
+    assert_eq!(operator.status().await.unwrap().observers[0].waiting_since, None);
+}
+
 async fn a_retrying_message_can_be_run_now(world: World) {
     let ensue = world.with(recorder().retries(5).backoff(Backoff::fixed(HOUR))).await;
     ["A1", "B1"].iter().for_each(|id| world.script.fail(id));
@@ -66,6 +84,7 @@ async fn a_retrying_message_can_be_run_now(world: World) {
         (ensue.operator(), JournalFilter { key: Some("A".into()), ..JournalFilter::default() });
     let waiting = operator.retrying(&only_a, None, 10).await.unwrap().remove(0);
     assert!(waiting.due_at.unwrap() > waiting.attempts[0].at + HOUR / 2);
+    assert!(operator.status().await.unwrap().observers[0].waiting_since.unwrap() <= waiting.attempts[0].at);
 
     ["A1", "B1"].iter().for_each(|id| world.script.mend(id));
     assert_eq!(operator.retry_now(&JournalFilter::message(waiting.id)).await.unwrap(), 1);

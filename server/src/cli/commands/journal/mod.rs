@@ -59,6 +59,6 @@ impl OnJournal {
 impl Filters {
     fn of(self, observer: Option<String>) -> JournalFilter {
         let Self { id, key, event_type, class, cause } = self;
-        JournalFilter { observer, id, ids: None, key, event_type, class, cause }
+        JournalFilter { observer, id, key, event_type, class, cause, ..JournalFilter::default() }
     }
 }
