@@ -86,7 +86,7 @@ async fn shape_collection(conn: &mut Conn<'_>, mut reducer: Declaration, may_cha
             Ok(()) => reducer.details.indexes.push(index),
             Err(error) if error.is_unfit_data() => tracing::warn!(
                 "`{name}` has no index on `{}` yet, since a stored model does not fit it; it is made at the first \
-                 start after that model's generation is dropped",
+                 start after that model's generation is dropped and older transactions have ended",
                 index.field
             ),
             Err(error) => return Err(cannot(error)),

@@ -151,6 +151,15 @@ async fn an_index_that_old_models_do_not_fit_stops_nothing(world: World) {
     assert_eq!(view(&world, "latest").await.len(), 2);
     both.operator().swap("latest", false).await.unwrap();
     both.operator().drop_retired("latest").await.unwrap();
+    if ON_POSTGRES {
+        // An index also covers deleted rows until all older transactions have ended, other tests' too.
+        let dropped = world.number("SELECT txid_current()").await;
+        let older = format!(
+            "SELECT count(*) FROM pg_stat_activity
+            WHERE datname = current_database() AND backend_xmin::text::bigint <= {dropped}"
+        );
+        until(0, async || world.number(&older).await).await;
+    }
 
     world.builder().reducer(numbers()).build().await.unwrap();
     let indexes = if ON_POSTGRES { "pg_indexes WHERE indexname" } else { "sqlite_master WHERE name" };
