@@ -19,6 +19,11 @@ pub(crate) fn counted(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
 }
 
+/// `1,200/min`
+pub(crate) fn rate(per_minute: u64) -> String {
+    format!("{}/min", count(per_minute))
+}
+
 /// `740 µs`, `12.3 ms`, `2.0 s`
 pub(crate) fn micros(micros: u64) -> String {
     let tenths = |unit: u64| format!("{}.{}", micros / unit, micros % unit * 10 / unit);

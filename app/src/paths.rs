@@ -32,8 +32,12 @@ pub(crate) fn href(path: &str) -> String {
 }
 
 /// Names of observers and sequences need no escaping.
+pub(crate) fn queue_route(observer: &str) -> String {
+    format!("{QUEUES}/{observer}")
+}
+
 pub(crate) fn queue(observer: &str, state: Option<MessageState>) -> String {
-    Query::default().with_any("state", state).href(&format!("{QUEUES}/{observer}"))
+    Query::default().with_any("state", state).href(&queue_route(observer))
 }
 
 pub(crate) fn event(sequence: &str, position: i64) -> String {

@@ -4,6 +4,7 @@ use leptos::prelude::*;
 
 use crate::{
     AssetNames, paths,
+    query::Query,
     shell::{asset, base},
 };
 
@@ -23,13 +24,8 @@ pub struct SignIn {
 impl SignIn {
     /// The page's address, for someone who was on their way to `next`.
     pub fn address(base: &str, next: &str) -> String {
-        match next {
-            "/" => format!("{base}{}", paths::SIGN_IN),
-            _ => {
-                let next: String = form_urlencoded::byte_serialize(next.as_bytes()).collect();
-                format!("{base}{}?next={next}", paths::SIGN_IN)
-            }
-        }
+        let query = Query::default().with_any("next", Some(next).filter(|next| *next != "/"));
+        format!("{base}{}{}", paths::SIGN_IN, query.suffix())
     }
 
     /// The whole document.

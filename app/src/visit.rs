@@ -1,6 +1,8 @@
 use leptos::prelude::*;
 use serde::{Deserialize, Serialize};
 
+pub(crate) const VIEW_ONLY: &str = "Only an operator may do this";
+
 /// Who is looking at a page, and where it is mounted. The server gives one with every request.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Visit {

@@ -97,7 +97,7 @@ pub async fn perform(
     let command: Command = serde_json::from_str(&command).map_err(Refusal::because)?;
     let subject = Some(command.subject());
     if !expect_context::<crate::Visit>().may_act {
-        return Err(Refusal { subject, ..Refusal::because("Only an operator may do this") });
+        return Err(Refusal { subject, ..Refusal::because(crate::visit::VIEW_ONLY) });
     }
     let command = command
         .filled(&fields)

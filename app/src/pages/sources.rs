@@ -122,7 +122,7 @@ fn source(source: Memo<ObserverStatus>) -> AnyView {
             </div>
             <dl class="figures">
                 {figure("Stored", move || format::count(source.read().done))}
-                {figure("Rate", move || format!("{}/min", format::count(source.read().recent.per_minute)))}
+                {figure("Rate", move || format::rate(source.read().recent.per_minute))}
                 {figure("Rejected and kept", move || format::count(source.read().failed))}
             </dl>
             <Trouble text=Memo::new(move |_| source.get().trouble) />

@@ -6,10 +6,8 @@ use super::Commands;
 use crate::{
     command::{Command, Perform},
     paths,
-    visit::Visit,
+    visit::{VIEW_ONLY, Visit},
 };
-
-const VIEW_ONLY: &str = "Only an operator may do this";
 
 #[component]
 pub fn CommandButton(

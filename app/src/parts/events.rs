@@ -26,6 +26,12 @@ pub(crate) fn preview(data: Option<String>, is_cut: bool) -> AnyView {
     view! { <code class="preview">{text}</code> }.into_any()
 }
 
+/// All of an event's data, under its heading.
+pub(crate) fn event_data(data: Option<String>) -> AnyView {
+    let none = || view! { <p class="quiet">"This event has no data."</p> }.into_any();
+    view! { <h3>"Data"</h3> {data.map_or_else(none, verbatim)} }.into_any()
+}
+
 /// The inner element keeps a leading newline, which HTML drops straight after `<pre>`.
 pub(crate) fn verbatim(text: String) -> AnyView {
     view! { <pre><code>{text}</code></pre> }.into_any()

@@ -6,7 +6,7 @@ use axum::{
         rejection::{BytesRejection, PathRejection},
     },
     http::{HeaderMap, StatusCode},
-    response::{IntoResponse, Response},
+    response::IntoResponse,
     routing::post,
 };
 use ensue::Inbox;
@@ -16,8 +16,8 @@ use super::problem::Problem;
 /// `POST /inbound/<name>`, for each of a program's inbound routes. Each checks its own senders, so it may be served
 /// on any address, and merged into any router.
 pub fn inbound_router(inbox: Inbox) -> Router {
-    let route =
-        post(receive).fallback(async || problem(StatusCode::METHOD_NOT_ALLOWED, "send events with POST"));
+    let route = post(receive)
+        .fallback(async || Problem::new(StatusCode::METHOD_NOT_ALLOWED, "send events with POST"));
     Router::new()
         .route("/inbound/{name}", route)
         .layer(DefaultBodyLimit::max(Inbox::MAX_BODY_BYTES))
@@ -29,25 +29,15 @@ async fn receive(
     name: Result<Path<String>, PathRejection>,
     headers: HeaderMap,
     body: Result<Bytes, BytesRejection>,
-) -> Response {
-    let body = match body {
-        Ok(body) => body,
-        Err(rejection) if rejection.status() == StatusCode::PAYLOAD_TOO_LARGE => {
-            return problem(
-                rejection.status(),
-                &format!("the body is over {} MiB", Inbox::MAX_BODY_BYTES >> 20),
-            );
+) -> Result<impl IntoResponse, Problem> {
+    let body = body.map_err(|rejection| match rejection.status() {
+        status @ StatusCode::PAYLOAD_TOO_LARGE => {
+            Problem::new(status, format!("the body is over {} MiB", Inbox::MAX_BODY_BYTES >> 20))
         }
-        Err(rejection) => return problem(rejection.status(), &rejection.body_text()),
-    };
-    match inbox.receive(&name.map(|name| name.0).unwrap_or_default(), &headers, &body).await {
-        Ok(counts) => Json(counts).into_response(),
-        Err(refusal) => {
-            problem(StatusCode::from_u16(refusal.status).unwrap_or(StatusCode::BAD_REQUEST), &refusal.detail)
-        }
-    }
-}
-
-fn problem(status: StatusCode, detail: &str) -> Response {
-    Problem::new(status, detail).into_response()
+        status => Problem::new(status, rejection.body_text()),
+    })?;
+    let counts = inbox.receive(&name.map(|name| name.0).unwrap_or_default(), &headers, &body).await;
+    counts.map(Json).map_err(|refusal| {
+        Problem::new(StatusCode::from_u16(refusal.status).unwrap_or(StatusCode::BAD_REQUEST), refusal.detail)
+    })
 }

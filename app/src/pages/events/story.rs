@@ -9,7 +9,7 @@ use crate::{
     format,
     live::Live,
     pages::not_found,
-    parts::{Page, fact, keyed, loaded, rebuilt, timeline, verbatim},
+    parts::{Page, event_data, fact, keyed, loaded, rebuilt, timeline, verbatim},
     paths, queries,
     query::Query,
 };
@@ -82,8 +82,7 @@ fn envelope(event: LoggedEvent, attributes: Option<String>) -> AnyView {
                 {fact("Happened", format::moment(event.time))}
                 {fact("Recorded", format::moment(event.recorded_at))}
             </dl>
-            <h3>"Data"</h3>
-            {event.data.clone().map_or_else(|| view! { <p class="quiet">"This event has no data."</p> }.into_any(), verbatim)}
+            {event_data(event.data.clone())}
             {attributes.map(|attributes| view! { <h3>"Other attributes"</h3> {verbatim(attributes)} })}
         </section>
     }

@@ -8,7 +8,8 @@ use crate::{
     command::{Command, Subject},
     format,
     parts::{
-        CommandButton, Empty, RefusalOf, event_summary, fact, keyed, loaded, rebuilt, timeline, verbatim,
+        CommandButton, Empty, RefusalOf, event_data, event_summary, fact, keyed, loaded, rebuilt, timeline,
+        verbatim,
     },
     paths, queries,
     query::Query,
@@ -61,8 +62,7 @@ fn detail(found: Memo<Found>) -> AnyView {
         <RefusalOf subject=Subject::Message(first.id) />
         <h3>"Attempts, newest first"</h3>
         {rebuilt(move || found.get().0.attempts, timeline)}
-        <h3>"Data"</h3>
-        {first.data.map_or_else(|| view! { <p class="quiet">"This event has no data."</p> }.into_any(), verbatim)}
+        {event_data(first.data)}
         {first.edit.map(|edit| view! { <h3>{format!("As edited by {}", edit.by)}</h3> {verbatim(edit.data)} })}
         {editor}
         <RefusalOf subject=Subject::Edit(first.id) />
@@ -93,7 +93,7 @@ fn held((message, page): Found) -> AnyView {
         return view! { <h3>"Nothing is held behind it"</h3> }.into_any();
     }
     let all = Query::default().with("state", MessageState::Held).with_any("key", message.key);
-    let all = all.href(&format!("{}/{}", paths::QUEUES, message.observer));
+    let all = all.href(&paths::queue_route(&message.observer));
     let rows = page.messages.into_iter().map(|held| view! { <li>{event_summary(held.event, ())}</li> });
     view! {
         <h3>{format!("{} held behind it", format::counted(message.held, "message"))}</h3>

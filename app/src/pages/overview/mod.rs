@@ -99,7 +99,7 @@ fn tile(observer: Memo<ObserverStatus>) -> AnyView {
             <span class="note" data-urgency=move || state.read().0.map_or("calm", Urgency::as_str)>
                 {move || state.get().1}
             </span>
-            <span class="note count">{move || format!("{}/min", format::count(observer.read().recent.per_minute))}</span>
+            <span class="note count">{move || format::rate(observer.read().recent.per_minute)}</span>
         </a>
     }
     .into_any()

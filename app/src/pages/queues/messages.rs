@@ -28,7 +28,7 @@ impl Queue {
     }
 
     fn path(self) -> String {
-        format!("{}/{}", paths::QUEUES, self.name())
+        paths::queue_route(&self.name())
     }
 }
 

@@ -61,7 +61,7 @@ pub(super) fn row(observer: Memo<ObserverStatus>) -> AnyView {
             <td class="rate">
                 <Sparkline counts=Signal::derive(move || observer.get().recent.done) />
                 <div>
-                    <p data-rate>{move || format!("{}/min", format::count(observer.read().recent.per_minute))}</p>
+                    <p data-rate>{move || format::rate(observer.read().recent.per_minute)}</p>
                     <p class="note">{run_time}</p>
                 </div>
             </td>

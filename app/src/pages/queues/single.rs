@@ -93,5 +93,5 @@ fn totals(observer: Memo<ObserverStatus>) -> AnyView {
 
 fn charts(observer: Memo<ObserverStatus>) -> AnyView {
     let name = observer.read_untracked().name.clone();
-    view! { <Charts path=format!("{}/{name}", paths::QUEUES) observer=name /> }.into_any()
+    view! { <Charts path=paths::queue_route(&name) observer=name /> }.into_any()
 }

@@ -37,21 +37,22 @@ type Routes = OpenApiRouter<Shared>;
 /// To be nested at [`ALL_VERSIONS`].
 pub(super) fn router(shared: Shared) -> Router {
     let (routes, described) = Routes::default()
-        .merge(document::routes())
-        .merge(events::routes())
         .merge(observers::routes())
         .merge(journal::routes())
         .merge(reducers::routes())
         .merge(replays::routes())
         .merge(orders::routes())
+        // It covers only the routes above. Publishing is one transaction, and too frequent to read the status after.
+        .layer(from_fn_with_state(shared.feed.clone(), see_through))
+        .merge(events::routes())
         .merge(records::routes())
+        .merge(document::routes())
         .split_for_parts();
     Router::new()
         .nest(&ROOT[ALL_VERSIONS.len()..], routes.layer(document::completed(described)))
         .fallback(no_such_route)
         .method_not_allowed_fallback(wrong_method)
         .layer(DefaultBodyLimit::max(Inbox::MAX_BODY_BYTES))
-        .layer(from_fn_with_state(shared.feed.clone(), see_through))
         .layer(map_response(as_problem))
         .with_state(shared)
 }
@@ -68,8 +69,7 @@ async fn wrong_method(method: Method) -> Problem {
 
 /// Some actions take several transactions, and a client that hangs up must not leave one half done.
 async fn see_through(State(feed): State<Feed>, request: Request, next: Next) -> Response {
-    // Publishing is one transaction, and too frequent to read the status after.
-    if request.method().is_safe() || request.uri().path().ends_with("/events") {
+    if request.method().is_safe() {
         return next.run(request).await;
     }
     let action = tokio::spawn(async move {

@@ -64,8 +64,8 @@ impl Source<'_> {
     }
 
     /// The same, for a query that needs the poller's right to a table.
-    pub(super) async fn texts_about(&mut self, table: &str, query: Query) -> Result<Texts> {
-        match self.attempt(query).await {
+    pub(super) async fn texts_about(&mut self, table: &str, query: impl Into<Query>) -> Result<Texts> {
+        match self.attempt(query.into()).await {
             Ok(texts) => Ok(texts),
             Err(fault) => Err(self.explain(table, fault).await),
         }
@@ -92,7 +92,7 @@ impl Source<'_> {
     /// MySQL describes no table that the user has no right to, and does not say whether it is there.
     pub(crate) async fn grant_if_hidden(&mut self, table: &str) -> Option<String> {
         let query = format!("SELECT '' FROM {} WHERE FALSE", self.flavor.quote_table(table));
-        let is_denied = matches!(self.attempt(Query::from(&*query)).await, Err(Fault::Denied(_)));
+        let is_denied = matches!(self.attempt(query.into()).await, Err(Fault::Denied(_)));
         if is_denied { self.grant(table).await } else { None }
     }
 }

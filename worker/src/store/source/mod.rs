@@ -137,9 +137,9 @@ pub(crate) struct Query {
     parameters: Vec<String>,
 }
 
-impl From<&str> for Query {
-    fn from(text: &str) -> Self {
-        Self { text: text.to_owned(), parameters: Vec::new() }
+impl<T: Into<String>> From<T> for Query {
+    fn from(text: T) -> Self {
+        Self { text: text.into(), parameters: Vec::new() }
     }
 }
 

@@ -27,7 +27,7 @@ impl<'a> Snapshot<'a> {
         let Some(statements) = source.flavor.begin_snapshot() else {
             let copy =
                 format!("CREATE TABLE {COPY} AS {} ORDER BY {}", table.select_all(), table.key_order());
-            source.texts(&*copy).await?;
+            source.texts(copy).await?;
             return Ok(Self { source, taken: Some(0) });
         };
         for statement in statements {
@@ -47,7 +47,7 @@ impl<'a> Snapshot<'a> {
             return table.by_key(&mut self.source, &[], after, limit).await;
         };
         let query = format!("SELECT * FROM {COPY} WHERE rowid > {taken} ORDER BY rowid LIMIT {limit}");
-        let rows = self.source.texts(&*query).await?;
+        let rows = self.source.texts(query).await?;
         *taken += rows.len();
         Ok(table.rows(rows, None))
     }

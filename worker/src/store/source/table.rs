@@ -48,7 +48,7 @@ impl Table {
     /// The place of the greatest key.
     pub(crate) async fn last_place(&self, source: &mut Source<'_>) -> Result<Option<Vec<String>>> {
         let last = format!(" ORDER BY {} LIMIT 1", list(&self.key, |column| format!("{} DESC", column.sql)));
-        Ok(self.read(source, None, &[], Query::from(&*last)).await?.pop().map(|row| row.place))
+        Ok(self.read(source, None, &[], last.into()).await?.pop().map(|row| row.place))
     }
 
     /// The rows that have these keys, with either the table's `key` or all of its `values`.
@@ -77,14 +77,14 @@ impl Table {
         let places = list(&self.key, |column| self.flavor.place(column));
         let query =
             format!("SELECT {places} FROM {table} GROUP BY {key} HAVING count(*) > 1 LIMIT {KEYS_PER_QUERY}");
-        let rows = source.texts_about(&self.name, Query::from(&*query)).await?;
+        let rows = source.texts_about(&self.name, query).await?;
         let places: Vec<Vec<_>> = rows.into_iter().filter_map(|row| row.into_iter().collect()).collect();
         self.having(source, &Vec::from_iter(places.iter().map(Vec::as_slice)), &self.values).await
     }
 
     pub(crate) async fn delete(&self, source: &mut Source<'_>, places: &[&[String]]) -> Result<()> {
         for some in places.chunks(KEYS_PER_QUERY) {
-            let mut query = Query::from(&*format!("DELETE FROM {} WHERE TRUE", self.sql()));
+            let mut query = Query::from(format!("DELETE FROM {} WHERE TRUE", self.sql()));
             self.add_any_of(&mut query, some);
             source.texts_about(&self.name, query).await?;
         }
@@ -94,7 +94,7 @@ impl Table {
     /// Fails where a delete would, and deletes nothing.
     pub(crate) async fn try_delete(&self, source: &mut Source<'_>) -> Result<()> {
         let query = format!("DELETE FROM {} WHERE FALSE", self.sql());
-        source.texts_about(&self.name, Query::from(&*query)).await.map(drop)
+        source.texts_about(&self.name, query).await.map(drop)
     }
 
     /// Whether the database itself keeps two rows from having one key.

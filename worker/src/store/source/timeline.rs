@@ -109,7 +109,7 @@ impl Timeline<'_> {
         let end = |order| {
             format!("(SELECT {json} FROM {table} WHERE {name} IS NOT NULL ORDER BY {name} {order} LIMIT 1)")
         };
-        let query = Query::from(&*format!("SELECT {}, {}", end("ASC"), end("DESC")));
+        let query = format!("SELECT {}, {}", end("ASC"), end("DESC"));
         Ok(source.texts_about(&self.table.name, query).await?.into_iter().flatten().flatten().collect())
     }
 
@@ -137,7 +137,7 @@ impl Timeline<'_> {
                 WHERE {time} >= date({from}, 'unixepoch', '-1 day') AND {is_within}"
             )
         };
-        let rows = source.texts_about(&self.table.name, Query::from(&*query)).await?;
+        let rows = source.texts_about(&self.table.name, query).await?;
         Ok(rows.into_iter().flatten().filter_map(|seconds| seconds?.parse().ok()).collect())
     }
 
@@ -163,7 +163,7 @@ impl Timeline<'_> {
     }
 
     fn conditions(&self) -> Query {
-        Query::from(&*String::from_iter(self.unless.map(|column| format!(" AND {} IS NULL", column.sql))))
+        Query::from(String::from_iter(self.unless.map(|column| format!(" AND {} IS NULL", column.sql))))
     }
 
     fn compare(&self, query: &mut Query, operator: &str, stamp: &str) -> String {
