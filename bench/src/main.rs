@@ -1,0 +1,37 @@
+//! The benchmarks. `scripts/bench` starts a PostgreSQL and runs this; `docs/performance.md` gives the method.
+//!
+//! A *trial* is one measurement, in a process of its own. A *section* runs trials in rounds, checks what they
+//! report, and prints a table.
+
+mod databases;
+mod events;
+mod outcome;
+mod sections;
+mod series;
+mod session;
+mod spread;
+mod trials;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Parser;
+
+#[derive(Parser)]
+enum Command {
+    /// Runs the benchmarks, and prints their tables as Markdown
+    Run(session::Options),
+    /// Takes one measurement, and prints it as JSON. The peers are called in the same way
+    Trial { work: trials::Work, database: String, events: PathBuf },
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    match Command::parse() {
+        Command::Run(options) => sections::run(session::Session::open(options).await?).await,
+        Command::Trial { work, database, events } => {
+            println!("{}", serde_json::to_string(&trials::run(work, &database, &events).await?)?);
+            Ok(())
+        }
+    }
+}

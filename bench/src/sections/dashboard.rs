@@ -1,0 +1,214 @@
+//! The dashboard of the `ensue` binary, over the large log and a journal of 250,000 failures.
+
+use std::{
+    process::Stdio,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, ensure};
+use reqwest::{Client, header};
+use serde_json::{Value, json};
+use tokio::{
+    process::{Child, Command},
+    task::JoinSet,
+};
+
+use super::{
+    KINDS, LARGE_LOG, Table,
+    table::Target::{AtLeast, AtMost},
+};
+use crate::{
+    databases::{Database, Kind},
+    session::{Contender::Ours, Session},
+    spread::{Spread, percentile},
+    trials::Work,
+};
+
+const LOADS: usize = 20;
+
+struct Dashboard {
+    url: String,
+    client: Client,
+    _process: Child,
+}
+
+#[derive(Default)]
+struct Figures {
+    slowest_page: Spread,
+    typical_page: Spread,
+    rate_with_tabs: Spread,
+    wasm_kilobytes: Spread,
+}
+
+pub(super) async fn run(session: &mut Session, table: &mut Table) -> Result<()> {
+    let all = [measure(session, KINDS[0]).await?, measure(session, KINDS[1]).await?];
+    let of_both = |figure: fn(&Figures) -> &Spread| all.each_ref().map(|figures| figure(figures).clone());
+    let slowest = of_both(|figures| &figures.slowest_page);
+    table.limit("Dashboard: the slowest page's 95th percentile", &slowest, " ms", Some(AtMost(100.0)));
+    table.limit("The median page's", &of_both(|figures| &figures.typical_page), " ms", None);
+    let kept = of_both(|figures| &figures.rate_with_tabs);
+    table.limit("The drain rate that is kept with five tabs open", &kept, "%", Some(AtLeast(95.0)));
+    let wasm = std::slice::from_ref(&all[0].wasm_kilobytes);
+    table.limit("The wasm, compressed; browsers keep it for a year", wasm, " kB", Some(AtMost(600.0)));
+    Ok(())
+}
+
+async fn measure(session: &mut Session, kind: Kind) -> Result<Figures> {
+    let log = session.log(kind, LARGE_LOG).await?;
+    let database = session.databases.make(kind, "trial", Some(&log.database)).await?;
+    for work in [Work::Fail, Work::Replay] {
+        session.trial(Ours(work), &database, &log.stretch).await?;
+    }
+    session.databases.age(&database).await?;
+    let dashboard = Dashboard::start(session, &database).await?;
+    let mut figures =
+        Figures { wasm_kilobytes: Spread(vec![dashboard.wasm_kilobytes().await?]), ..Figures::default() };
+
+    for _ in 0..session.options.rounds {
+        let mut pages = Vec::new();
+        for (path, text) in pages_of(session, log.stretch.events) {
+            pages.push(dashboard.time(&path, &text, if session.options.tiny { 1 } else { LOADS }).await?);
+        }
+        figures.slowest_page.0.push(percentile(&pages, 100));
+        figures.typical_page.0.push(percentile(&pages, 50));
+
+        let alone = session.trial(Ours(Work::Drain), &database, &log.stretch).await?;
+        let mut tabs = dashboard.open_tabs();
+        let watched = session.trial(Ours(Work::Drain), &database, &log.stretch).await?;
+        tabs.try_join_next().transpose()?.transpose()?;
+        figures.rate_with_tabs.0.push(watched.rate() / alone.rate() * 100.0);
+    }
+    Ok(figures)
+}
+
+/// Each page and filter, with a text that it must show. Where it can, a filter looks for the oldest events.
+fn pages_of(session: &Session, events: u64) -> Vec<(String, String)> {
+    let (first, failed) = (session.series.event(0), session.series.event(19));
+    let day = (first.time + chrono::TimeDelta::days(1)).format("%Y-%m-%dT%H:%M");
+    let (stream, middle) = (&first.subject, events / 2);
+    let pages = [
+        ("/".to_owned(), "ship"),
+        ("/?period=day".to_owned(), "ship"),
+        ("/queues".to_owned(), "ship"),
+        ("/queues/ship".to_owned(), "ship"),
+        ("/queues/ship?state=retrying".to_owned(), "ship"),
+        ("/queues/ship?state=held".to_owned(), "ship"),
+        ("/queues/invoices".to_owned(), stream),
+        ("/failed".to_owned(), "no carrier"),
+        ("/failed?observer=ship".to_owned(), "no carrier"),
+        ("/failed?class=error".to_owned(), "no carrier"),
+        ("/failed?type=shop.*".to_owned(), "no carrier"),
+        ("/failed?view=messages".to_owned(), "cannot ship"),
+        ("/failed?view=messages&before=2".to_owned(), "line-20"),
+        ("/failed?view=messages&key=line-20".to_owned(), &failed.data.invoice),
+        (format!("/failed?view=messages&type={}", failed.event_type), "cannot ship"),
+        ("/failed?view=messages&type=none".to_owned(), "No failed messages"),
+        ("/failed?view=messages&cause=none".to_owned(), "No failed messages"),
+        ("/failed?view=messages&message=1".to_owned(), "line-20"),
+        ("/reducers".to_owned(), "invoices"),
+        ("/reducers?reducer=invoices&generation=2".to_owned(), "quantity"),
+        (format!("/reducers?reducer=invoices&generation=2&view=history&key={stream}"), "quantity"),
+        ("/reducers?reducer=invoices&generation=2&view=diff".to_owned(), "quantity"),
+        ("/events".to_owned(), "shop.line"),
+        (format!("/events?before={middle}"), "shop.line"),
+        ("/events?type=shop.line_cancelled".to_owned(), "shop.line_cancelled"),
+        ("/events?type=none".to_owned(), "No events"),
+        (format!("/events?stream={stream}"), &first.data.product),
+        ("/events?id=1".to_owned(), stream),
+        ("/events?correlation=1".to_owned(), stream),
+        (format!("/events?until={day}"), "shop.line"),
+        ("/events?since=2100-01-01T00:00".to_owned(), "No events"),
+        (format!("/events/main/{middle}"), "ship"),
+        ("/sources".to_owned(), "Sources"),
+        ("/workers".to_owned(), "Workers"),
+        ("/audit".to_owned(), "started a replay"),
+    ];
+    pages.map(|(path, text)| (path, text.to_owned())).into()
+}
+
+impl Dashboard {
+    async fn start(session: &Session, database: &Database) -> Result<Self> {
+        let address = std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string();
+        let binary = std::env::current_exe()?.with_file_name("ensue");
+        let process = Command::new(&binary)
+            .args(["--database", &database.url, "--listen", &address, "run", "--only", "web"])
+            .current_dir(session.folder.path())
+            .stdout(Stdio::null())
+            .kill_on_drop(true)
+            .spawn()
+            .with_context(|| format!("cannot start {}", binary.display()))?;
+        let dashboard = Self { url: format!("http://{address}"), client: Client::new(), _process: process };
+        for _ in 0..600 {
+            if dashboard.get("/healthz").await.is_ok() {
+                return Ok(dashboard);
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        anyhow::bail!("the dashboard did not start")
+    }
+
+    async fn get(&self, path: &str) -> Result<String> {
+        Ok(self.client.get(format!("{}{path}", self.url)).send().await?.error_for_status()?.text().await?)
+    }
+
+    /// The 95th percentile of the time for a whole page, lists included.
+    async fn time(&self, path: &str, text: &str, loads: usize) -> Result<f64> {
+        let mut millis = Vec::new();
+        for _ in 0..loads {
+            let began = Instant::now();
+            let page = self.get(path).await?;
+            millis.push(began.elapsed().as_secs_f64() * 1000.0);
+            ensure!(page.contains(text), "{path} does not show `{text}`");
+        }
+        eprintln!("{path}: {:.0} ms", percentile(&millis, 95));
+        Ok(percentile(&millis, 95))
+    }
+
+    async fn wasm_kilobytes(&self) -> Result<f64> {
+        let page = self.get("/").await?;
+        let name = page
+            .split(['"', '\'', '/'])
+            .find(|part| part.ends_with(".wasm"))
+            .context("the page has no wasm")?;
+        let request =
+            self.client.get(format!("{}/assets/{name}", self.url)).header(header::ACCEPT_ENCODING, "gzip");
+        let answer = request.send().await?.error_for_status()?;
+        let caching =
+            answer.headers().get(header::CACHE_CONTROL).context("the wasm is not cached")?.to_str()?;
+        ensure!(caching.contains("max-age=31536000"), "the wasm is cached with `{caching}`");
+        Ok(answer.bytes().await?.len() as f64 / 1000.0)
+    }
+
+    /// What five tabs ask of the server. The browser itself would be on another machine.
+    fn open_tabs(&self) -> JoinSet<Result<()>> {
+        // Each with how many pushes pass between two calls: a list whose counts are moving is read at every one.
+        let tabs = [
+            ("activity", json!({"period": "hour"}), 6),
+            ("queued", json!({"observer": "invoices", "state": "waiting"}), 1),
+            ("triage", json!({"filter": {}}), 6),
+            ("models", json!({"reducer": "invoices", "generation": 2}), 6),
+            ("events", json!({"filter": {}}), 1),
+        ];
+        tabs.into_iter()
+            .map(|(function, input, every)| {
+                tab(self.client.clone(), self.url.clone(), (function, input), every)
+            })
+            .collect()
+    }
+}
+
+async fn tab(client: Client, url: String, (function, input): (&str, Value), every: u32) -> Result<()> {
+    let mut pushes = 0;
+    loop {
+        let mut stream = client.get(format!("{url}/live")).send().await?.error_for_status()?;
+        while stream.chunk().await?.is_some() {
+            if pushes % every == 0 {
+                let call = client
+                    .post(format!("{url}/functions/{function}"))
+                    .header(header::CONTENT_TYPE, "application/json");
+                call.body(input.to_string()).send().await?.error_for_status()?.bytes().await?;
+            }
+            pushes += 1;
+        }
+    }
+}

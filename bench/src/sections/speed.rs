@@ -1,0 +1,212 @@
+//! Each kind of work, beside the peers or the bare limit.
+
+use anyhow::Result;
+
+use super::{
+    LOG, Rounds,
+    Start::{self, Adding, Empty, Whole},
+    Table, rounds,
+    table::Target::{self, AtLeast, AtMost},
+};
+use crate::{
+    databases::Kind::{Postgres, Sqlite},
+    session::{
+        Contender::{Apalis, Emmett, Graphile, Ours},
+        Session,
+    },
+    spread::Spread,
+    trials::Work,
+};
+
+/// How many events each kind of trial gets: a few seconds' worth.
+pub(super) const INSERTS: u64 = 15_000;
+pub(super) const BATCHED: u64 = 200_000;
+pub(super) const LATENCIES: u64 = 200;
+pub(super) const PUBLISHES: u64 = 15_000;
+pub(super) const REQUESTS: u64 = 100_000;
+
+const COLUMNS: &[&str] = &["Work", "PostgreSQL", "Beside", "Its figure", "Ratio", "Target", "SQLite"];
+
+/// Ours on each database, and how their figures are written.
+struct Row<'a> {
+    work: &'a str,
+    unit: &'a str,
+    ours: [Spread; 2],
+}
+
+pub(super) async fn drain(session: &mut Session, table: &mut Table) -> Result<()> {
+    let [postgres, sqlite, graphile, apalis, ordered] = rounds(
+        session,
+        [
+            (Ours(Work::Drain), Postgres, Whole(LOG)),
+            (Ours(Work::Drain), Sqlite, Whole(LOG)),
+            (Graphile("drain"), Postgres, Empty(100_000)),
+            (Apalis("drain"), Postgres, Empty(20_000)),
+            (Graphile("drain-ordered"), Postgres, Empty(2000)),
+        ],
+    )
+    .await?;
+    let row = Row::of_rates("Drain through a no-op handler, in key order", [postgres, sqlite]);
+    row.beside_peers(
+        table,
+        [
+            ("graphile-worker, unordered", graphile),
+            ("apalis, unordered", apalis),
+            ("graphile-worker, in key order", ordered),
+        ],
+    );
+    Ok(())
+}
+
+pub(super) async fn insert(session: &mut Session, table: &mut Table) -> Result<()> {
+    let bare = ("A bare transaction of two inserts", Work::BareInsert, 70.0);
+    beside_bare(
+        session,
+        table,
+        ("Drain through a handler that inserts a row", Work::Insert),
+        bare,
+        Adding(LOG, INSERTS),
+    )
+    .await?;
+    let [postgres, sqlite, graphile, apalis] = rounds(
+        session,
+        [
+            (Ours(Work::InsertBatch), Postgres, Adding(LOG, BATCHED)),
+            (Ours(Work::InsertBatch), Sqlite, Adding(LOG, BATCHED)),
+            (Graphile("insert"), Postgres, Empty(20_000)),
+            (Apalis("insert"), Postgres, Empty(10_000)),
+        ],
+    )
+    .await?;
+    let row = Row::of_rates("The same with a batch handler", [postgres, sqlite]);
+    row.beside_peers(table, [("graphile-worker", graphile), ("apalis", apalis)]);
+    Ok(())
+}
+
+pub(super) async fn latency(session: &mut Session, table: &mut Table) -> Result<()> {
+    let [postgres, sqlite, graphile, apalis, sql_postgres, sql_sqlite] = rounds(
+        session,
+        [
+            (Ours(Work::Latency), Postgres, Adding(LOG, LATENCIES)),
+            (Ours(Work::Latency), Sqlite, Adding(LOG, LATENCIES)),
+            (Graphile("latency"), Postgres, Empty(LATENCIES)),
+            (Apalis("latency"), Postgres, Empty(LATENCIES)),
+            (Ours(Work::LatencyOfSql), Postgres, Adding(LOG, LATENCIES / 2)),
+            (Ours(Work::LatencyOfSql), Sqlite, Adding(LOG, LATENCIES / 2)),
+        ],
+    )
+    .await?;
+    for (work, percent) in [("Publish to handler start, median", 50), ("The same, 99th percentile", 99)] {
+        let row = Row { work, unit: " ms", ours: [postgres.latencies(percent), sqlite.latencies(percent)] };
+        row.print(table, ("graphile-worker", &graphile.latencies(percent)), "×", Some(AtMost(1.0)));
+        row.add(table, ("apalis", &apalis.latencies(percent)));
+    }
+    let [postgres, sqlite] = [sql_postgres, sql_sqlite].map(|rounds| rounds.latencies(50));
+    let (work, target) =
+        ("The same from another process's SQL, median", AtMost(25.0).judge(&postgres, " ms"));
+    table.row(COLUMNS, &[work, &postgres.show(" ms"), "", "", "", &target, &sqlite.show(" ms")]);
+    Ok(())
+}
+
+pub(super) async fn publish(session: &mut Session, table: &mut Table) -> Result<()> {
+    let ours = ("Publish singly in callers' transactions, until all is numbered", Work::Publish);
+    beside_bare(
+        session,
+        table,
+        ours,
+        ("A bare insert in a transaction", Work::BarePublish, 50.0),
+        Adding(LOG, PUBLISHES),
+    )
+    .await
+    .map(drop)
+}
+
+pub(super) async fn append(session: &mut Session, table: &mut Table) -> Result<()> {
+    let bare = ("A bare insert into the same table", Work::BareAppend, 70.0);
+    let row = beside_bare(session, table, ("Bulk append", Work::Append), bare, Adding(LOG, BATCHED)).await?;
+    let [emmett] = rounds(session, [(Emmett("append"), Postgres, Empty(30_000))]).await?;
+    row.add(table, ("Emmett", &emmett.rates()));
+    Ok(())
+}
+
+pub(super) async fn replay(session: &mut Session, table: &mut Table) -> Result<()> {
+    let bare = ("A raw ordered read", Work::BareRead, 35.0);
+    let row = beside_bare(session, table, ("Replay `invoices`", Work::Replay), bare, Whole(LOG)).await?;
+    let [emmett] = rounds(session, [(Emmett("replay"), Postgres, Empty(4000))]).await?;
+    row.add(table, ("Emmett", &emmett.rates()));
+    Ok(())
+}
+
+pub(super) async fn http(session: &mut Session, table: &mut Table) -> Result<()> {
+    let ours = ("HTTP delivery, signed, in key order", Work::Http);
+    beside_bare(session, table, ours, ("A bare reqwest loop", Work::BareHttp, 60.0), Adding(LOG, REQUESTS))
+        .await
+        .map(drop)
+}
+
+pub(super) async fn poll(session: &mut Session, table: &mut Table) -> Result<()> {
+    let [postgres, sqlite, append] = rounds(
+        session,
+        [
+            (Ours(Work::Poll), Postgres, Empty(1_000_000)),
+            (Ours(Work::Poll), Sqlite, Empty(1_000_000)),
+            (Ours(Work::Append), Postgres, Adding(LOG, BATCHED)),
+        ],
+    )
+    .await?;
+    let row = Row::of_rates("First poll of a million rows", [postgres, sqlite]);
+    row.print(table, ("Our bulk append", &append.rates()), "%", Some(AtLeast(40.0)));
+    Ok(())
+}
+
+/// `percent` is the share of the bare rate that ours must reach.
+async fn beside_bare<'a>(
+    session: &mut Session,
+    table: &mut Table,
+    (work, ours): (&'a str, Work),
+    (name, bare, percent): (&str, Work, f64),
+    start: Start,
+) -> Result<Row<'a>> {
+    let trials = [(Ours(ours), Postgres, start), (Ours(bare), Postgres, start), (Ours(ours), Sqlite, start)];
+    let [postgres, bare, sqlite] = rounds(session, trials).await?;
+    let row = Row::of_rates(work, [postgres, sqlite]);
+    row.print(table, (name, &bare.rates()), "%", Some(AtLeast(percent)));
+    Ok(row)
+}
+
+impl<'a> Row<'a> {
+    fn of_rates(work: &'a str, ours: [Rounds; 2]) -> Self {
+        Self { work, unit: "/s", ours: ours.map(|rounds| rounds.rates()) }
+    }
+
+    /// The target is set against the fastest.
+    fn beside_peers<const N: usize>(&self, table: &mut Table, peers: [(&str, Rounds); N]) {
+        let mut peers = peers.map(|(name, rounds)| (name, rounds.rates()));
+        peers.sort_by(|(_, a), (_, b)| b.median().total_cmp(&a.median()));
+        self.print(table, (peers[0].0, &peers[0].1), "×", Some(AtLeast(8.0)));
+        peers[1..].iter().for_each(|(name, rates)| self.add(table, (name, rates)));
+    }
+
+    /// A further comparison, under the row's first.
+    fn add(&self, table: &mut Table, other: (&str, &Spread)) {
+        self.print(table, other, "×", None);
+    }
+
+    fn print(
+        &self,
+        table: &mut Table,
+        (name, theirs): (&str, &Spread),
+        ratio_unit: &str,
+        target: Option<Target>,
+    ) {
+        let ratio = self.ours[0].over(theirs).times(if ratio_unit == "%" { 100.0 } else { 1.0 });
+        let [postgres, sqlite] = self.ours.each_ref().map(|ours| ours.show(self.unit));
+        let [work, postgres, target, sqlite] = target.map_or_else(Default::default, |target| {
+            [self.work.to_owned(), postgres, target.judge(&ratio, ratio_unit), sqlite]
+        });
+        table.row(
+            COLUMNS,
+            &[&work, &postgres, name, &theirs.show(self.unit), &ratio.show(ratio_unit), &target, &sqlite],
+        );
+    }
+}

@@ -1,0 +1,130 @@
+//! A worker left to itself for a while: with nothing to do, and beside a transaction that stays open.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+use ensue::{Handler, NewEvent};
+use tokio::{task::JoinSet, time::sleep};
+
+use super::{
+    CLIENTS, Db, Trial, caught_up,
+    draining::{HANDLED, count, inserting},
+    minute,
+    tally::Tally,
+    usage::processor_time,
+    working,
+};
+use crate::{
+    events::{self, Cancelled, CloudEvent, Ordered},
+    outcome::Outcome,
+};
+
+/// How far publishers may get ahead of the handler, so that the rate is that of the whole path.
+const LEAD: u64 = 2000;
+
+impl<DB: Db> Trial<'_, DB> {
+    /// The observers first handle the file, to show that they are at work.
+    pub(super) async fn idle(&self, observers: u64) -> Result<Outcome> {
+        let tally = Arc::new(Tally::new());
+        let handlers = (0..observers).map(|number| Handler::new(format!("idle-{number}")));
+        let handlers = handlers.map(|handler| handler.on(count::<Ordered, DB>).on(count::<Cancelled, DB>));
+        let builder = handlers.fold(self.builder().state(tally.clone()), |builder, one| builder.handler(one));
+        let ensue = builder.build().await?;
+        let events = self.load(&ensue).await?;
+        working(&ensue, async {
+            tally.reaches(events * observers).await?;
+            // Until PostgreSQL's counters have the work in them, which an idle connection can put off for 10 s.
+            sleep(minute() / 5).await;
+            let (before, began) = (self.usage().await?, Instant::now());
+            sleep(minute() / 3).await;
+            let (after, seconds) = (self.usage().await?, began.elapsed().as_secs_f64());
+            let [worker, server, queries] = [0, 1, 2].map(|index| (after[index] - before[index]) / seconds);
+            let outcome = Outcome::new(began.elapsed(), DB::logged(&self.pool, 0).await?);
+            Ok(outcome.with("worker", worker).with("server", server).with("queries", queries))
+        })
+        .await
+    }
+
+    /// Clients publish singly, and a handler inserts a row for each event. After a minute another transaction
+    /// writes, takes a snapshot, and stays open for five.
+    pub(super) async fn open_transaction(&self) -> Result<Outcome> {
+        DB::script(&self.pool, &format!("{HANDLED}; CREATE TABLE unrelated (id bigint)")).await?;
+        let (ensue, tally) = self.program(inserting()).await?;
+        let (events, published) = (Arc::new(events::read(self.file)?), Arc::new(AtomicU64::new(0)));
+        let rate = async |time: Duration| {
+            let (before, began) = (tally.events(), Instant::now());
+            sleep(time).await;
+            (tally.events() - before) as f64 / began.elapsed().as_secs_f64()
+        };
+        let (before, after) = working(&ensue, async {
+            let mut open = self.pool.acquire().await?.detach();
+            let mut clients = JoinSet::<Result<()>>::new();
+            for _ in 0..CLIENTS / 4 {
+                let (ensue, events, published, tally) =
+                    (ensue.clone(), events.clone(), published.clone(), tally.clone());
+                clients.spawn(async move {
+                    loop {
+                        while published.load(Relaxed) > tally.events() + LEAD {
+                            sleep(Duration::from_millis(5)).await;
+                        }
+                        let mut transaction = ensue.begin().await?;
+                        ensue
+                            .publish(nth(&events, published.fetch_add(1, Relaxed)))
+                            .within(&mut transaction)
+                            .await?;
+                        transaction.commit().await?;
+                    }
+                });
+            }
+            sleep(minute() / 4).await;
+            let before = rate(minute() * 3 / 4).await;
+            for statement in ["BEGIN ISOLATION LEVEL REPEATABLE READ", "INSERT INTO unrelated VALUES (1)"] {
+                DB::execute(&mut open, statement, &[]).await?;
+            }
+            sleep(minute() * 17 / 4).await;
+            let after = rate(minute() * 3 / 4).await;
+            clients.try_join_next().transpose()?.transpose()?;
+            clients.shutdown().await;
+            // For a commit that was already on its way.
+            sleep(Duration::from_millis(200)).await;
+            caught_up(&ensue.operator(), "insert", Duration::from_millis(100)).await?;
+            Ok((before, after))
+        })
+        .await?;
+
+        tally.totals()?;
+        let (handled, logged) =
+            (DB::totals(&self.pool, "quantity", "handled").await?, DB::logged(&self.pool, 0).await?);
+        ensure!(handled == logged && handled.0 > 0, "it handled {handled:?} of {logged:?}");
+        // How many events it gets through is what it measures, so the log was the check, and not the file.
+        let given = (events.len() as u64, events.iter().map(|event| event.data.quantity).sum());
+        Ok(Outcome::new(minute() * 6, given).with("before", before).with("after", after))
+    }
+
+    /// The seconds that the worker and the server's connections have spent on a core, and how many transactions
+    /// the server has seen.
+    async fn usage(&self) -> Result<[f64; 3]> {
+        let mut usage = [0.0; 3];
+        if DB::IS_POSTGRES {
+            let connections = "SELECT pid::bigint, d.xact_commit + d.xact_rollback
+                FROM pg_stat_activity JOIN pg_stat_database d USING (datname) WHERE datname = current_database()";
+            for (process, transactions) in DB::pairs(&self.pool, connections).await? {
+                usage = [0.0, usage[1] + processor_time(process).as_secs_f64(), transactions as f64];
+            }
+        }
+        usage[0] = processor_time(std::process::id().into()).as_secs_f64();
+        Ok(usage)
+    }
+}
+
+/// The events again and again, on new streams each time.
+fn nth(events: &[CloudEvent], number: u64) -> NewEvent {
+    let (round, event) = (number as usize / events.len(), &events[number as usize % events.len()]);
+    NewEvent::new(&event.event_type).stream(format!("{}-{round}", event.subject)).data(&event.data)
+}

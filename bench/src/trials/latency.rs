@@ -1,0 +1,98 @@
+//! The time from the call that publishes an event to the start of its handler.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context as _, Result};
+use ensue::{Builder, Context, Ensue, Failure, Handler, RecordedEvent};
+use tokio::sync::mpsc;
+
+use super::{
+    Db, Trial, caught_up,
+    replaying::{invoices, replayed},
+    working,
+};
+use crate::{
+    events::{self, CloudEvent, Line},
+    outcome::Outcome,
+};
+
+#[derive(Clone, Copy)]
+pub(super) enum Publisher {
+    Library,
+    /// Plain SQL, of which the worker gets no hint. To the worker, that is another process.
+    Sql,
+}
+
+/// When a handler began, and its event's quantity.
+type Arrival = (Instant, i64);
+
+struct Stopwatch<DB: Db> {
+    ensue: Ensue<DB>,
+    arrivals: mpsc::UnboundedReceiver<Arrival>,
+}
+
+impl<DB: Db> Trial<'_, DB> {
+    pub(super) async fn latency(&self, publisher: Publisher) -> Result<Outcome> {
+        let (mut stopwatch, events) = (Stopwatch::build(self.builder()).await?, events::read(self.file)?);
+        working(&stopwatch.ensue.clone(), stopwatch.time(&events, publisher)).await
+    }
+
+    /// Half of the events are timed in quiet, and half while replays of the whole log follow one another.
+    pub(super) async fn latency_beside_replay(&self) -> Result<Outcome> {
+        let mut stopwatch = Stopwatch::build(self.builder().reducer(invoices())).await?;
+        let (ensue, events) = (stopwatch.ensue.clone(), events::read(self.file)?);
+        let (first, second) = events.split_at(events.len() / 2);
+        working(&ensue, async {
+            caught_up(&ensue.operator(), "invoices", Duration::from_millis(200)).await?;
+            let quiet = stopwatch.time(first, Publisher::Library).await?;
+            let replays = async {
+                loop {
+                    replayed(&ensue).await?;
+                    ensue.operator().cancel_replay("invoices").await?;
+                }
+            };
+            let busy = tokio::select! {
+                busy = stopwatch.time(second, Publisher::Library) => busy,
+                failed = replays => failed,
+            }?;
+            let (events, quantity) = (quiet.events + busy.events, quiet.quantity + busy.quantity);
+            Ok(Outcome { events, quantity, ..busy }.with("quiet", quiet.latency(50)))
+        })
+        .await
+    }
+}
+
+impl<DB: Db> Stopwatch<DB> {
+    async fn build(builder: Builder<DB>) -> Result<Self> {
+        let (sender, arrivals) = mpsc::unbounded_channel::<Arrival>();
+        let handler = Handler::new("arrive").on_any(["shop.*"], arrive::<DB>);
+        Ok(Self { ensue: builder.state(sender).handler(handler).build().await?, arrivals })
+    }
+
+    async fn time(&mut self, events: &[CloudEvent], publisher: Publisher) -> Result<Outcome> {
+        let (mut outcome, mut db) = (Outcome::default(), self.ensue.pool().acquire().await?);
+        // For the worker to take its lanes.
+        tokio::time::sleep(Duration::from_millis(200)).await;
+        for event in events {
+            // A worker polls more often just after an event, which would flatter plain SQL.
+            let rest = if matches!(publisher, Publisher::Sql) { 150..250 } else { 20..120 };
+            tokio::time::sleep(Duration::from_millis(fastrand::u64(rest))).await;
+            let began = Instant::now();
+            match publisher {
+                Publisher::Library => _ = self.ensue.publish(event).await?,
+                Publisher::Sql => DB::publish_in_sql(&mut db, event).await?,
+            }
+            let arrival = tokio::time::timeout(Duration::from_secs(60), self.arrivals.recv()).await?;
+            let (arrived, quantity) = arrival.context("the handler is gone")?;
+            outcome.millis.push((arrived - began).as_secs_f64() * 1000.0);
+            outcome.events += 1;
+            outcome.quantity += quantity;
+        }
+        Ok(outcome)
+    }
+}
+
+async fn arrive<DB: Db>(event: RecordedEvent, cx: Context<'_, DB>) -> Result<(), Failure> {
+    let arrival = (Instant::now(), event.decode::<Line>()?.quantity);
+    Ok(cx.state::<mpsc::UnboundedSender<Arrival>>()?.send(arrival)?)
+}

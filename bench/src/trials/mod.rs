@@ -1,0 +1,147 @@
+//! The measurements. Each is given a database and a file of events, and reports what it really did.
+
+mod appending;
+mod draining;
+mod endurance;
+mod http;
+mod latency;
+mod polling;
+mod replaying;
+mod sql;
+mod tally;
+mod usage;
+
+use std::{path::Path, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result};
+use ensue::{Builder, Ensue, Operator};
+use futures_util::future::try_join_all;
+use sql::Db;
+use sqlx::{Pool, Postgres, Sqlite};
+use tokio::{io::BufReader, sync::oneshot};
+
+use crate::outcome::Outcome;
+
+/// As many as an observer runs at once by default.
+const CLIENTS: usize = 16;
+
+/// Those that are called bare use no Ensue, and show the database's or the network's own limit.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Work {
+    Import,
+    Append,
+    BareAppend,
+    Publish,
+    BarePublish,
+    Drain,
+    Insert,
+    InsertBatch,
+    BareInsert,
+    Fail,
+    Latency,
+    LatencyOfSql,
+    LatencyBesideReplay,
+    Replay,
+    ReplayManyKeys,
+    BareRead,
+    Http,
+    BareHttp,
+    Poll,
+    IdleWithOne,
+    IdleWithFifty,
+    OpenTransaction,
+}
+
+struct Trial<'a, DB: Db> {
+    pool: Pool<DB>,
+    file: &'a Path,
+}
+
+pub(crate) async fn run(work: Work, database: &str, file: &Path) -> Result<Outcome> {
+    let outcome = if database.starts_with("sqlite") {
+        Trial::<Sqlite>::open(database, file).await?.run(work).await?
+    } else {
+        Trial::<Postgres>::open(database, file).await?.run(work).await?
+    };
+    Ok(Outcome { megabytes: usage::peak_megabytes()?, ..outcome })
+}
+
+impl<'a, DB: Db> Trial<'a, DB> {
+    async fn open(database: &str, file: &'a Path) -> Result<Self> {
+        Ok(Self { pool: DB::open(database).await?, file })
+    }
+
+    async fn run(self, work: Work) -> Result<Outcome> {
+        match work {
+            Work::Import => self.import().await,
+            Work::Append => self.append().await,
+            Work::BareAppend => self.bare_append().await,
+            Work::Publish => self.publish().await,
+            Work::BarePublish => self.bare_publish().await,
+            Work::Drain => self.drain().await,
+            Work::Insert => self.insert().await,
+            Work::InsertBatch => self.insert_batch().await,
+            Work::BareInsert => self.bare_insert().await,
+            Work::Fail => self.fail().await,
+            Work::Latency => self.latency(latency::Publisher::Library).await,
+            Work::LatencyOfSql => self.latency(latency::Publisher::Sql).await,
+            Work::LatencyBesideReplay => self.latency_beside_replay().await,
+            Work::Replay => self.replay().await,
+            Work::ReplayManyKeys => self.replay_many_keys().await,
+            Work::BareRead => self.bare_read().await,
+            Work::Http => self.http().await,
+            Work::BareHttp => self.bare_http().await,
+            Work::Poll => self.poll().await,
+            Work::IdleWithOne => self.idle(1).await,
+            Work::IdleWithFifty => self.idle(50).await,
+            Work::OpenTransaction => self.open_transaction().await,
+        }
+    }
+
+    fn builder(&self) -> Builder<DB> {
+        Ensue::builder(self.pool.clone())
+    }
+
+    /// Imports the file, as the backlog of an observer that starts now.
+    async fn load(&self, ensue: &Ensue<DB>) -> Result<u64> {
+        Ok(ensue.import(BufReader::new(tokio::fs::File::open(self.file).await?)).await?.stored)
+    }
+}
+
+/// Runs a worker, as an application would, for as long as `task` takes.
+async fn working<DB: Db, T>(ensue: &Ensue<DB>, task: impl Future<Output = Result<T>>) -> Result<T> {
+    let (stop, stopped) = oneshot::channel::<()>();
+    let worker = tokio::spawn(ensue.run_until(stopped));
+    let outcome = task.await;
+    drop(stop);
+    worker.await?;
+    outcome
+}
+
+/// Waits until the database says that an observer has been through the whole log.
+async fn caught_up(operator: &Operator, name: &str, pause: Duration) -> Result<()> {
+    loop {
+        let status = operator.status().await?;
+        let observer = status.observer(name).context("the observer is gone")?;
+        if observer.waiting + observer.running + observer.retrying == 0 {
+            return Ok(());
+        }
+        tokio::time::sleep(pause).await;
+    }
+}
+
+/// Deals the items out to clients, each with a task of its own and a stretch of the items.
+async fn among_clients<T: Send + Sync + 'static, Run: Future<Output = Result<()>> + Send + 'static>(
+    items: Vec<T>,
+    client: impl Fn(Vec<Arc<T>>) -> Run,
+) -> Result<()> {
+    let items: Vec<_> = items.into_iter().map(Arc::new).collect();
+    let shares = items.chunks(items.len().div_ceil(CLIENTS).max(1));
+    try_join_all(shares.map(|share| tokio::spawn(client(share.to_vec())))).await?.into_iter().collect()
+}
+
+/// A minute, or much less in a tiny run.
+fn minute() -> Duration {
+    let millis = std::env::var("ENSUE_BENCH_MINUTE").ok().and_then(|millis| millis.parse().ok());
+    Duration::from_millis(millis.unwrap_or(60_000))
+}

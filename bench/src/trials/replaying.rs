@@ -1,0 +1,78 @@
+//! Reducers reading the whole log, which must be what the file holds.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use ensue::{Ensue, Metadata, RecordedEvent, Reducer};
+use rust_decimal::Decimal;
+use serde::{Deserialize, Serialize};
+
+use super::{Db, Trial};
+use crate::{
+    events::{Cancelled, Line, Ordered},
+    outcome::Outcome,
+};
+
+/// So that the largest log has a million keys.
+const EVENTS_TO_A_KEY: u64 = 5;
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Sales {
+    lines: u64,
+    quantity: i64,
+    total: Decimal,
+}
+
+pub(super) fn invoices() -> Reducer<Sales> {
+    Reducer::new("invoices").on(add::<Ordered>).on(add::<Cancelled>)
+}
+
+impl<DB: Db> Trial<'_, DB> {
+    pub(super) async fn replay(&self) -> Result<Outcome> {
+        self.replay_of(invoices()).await
+    }
+
+    /// The keys come in no order, as customers' do.
+    pub(super) async fn replay_many_keys(&self) -> Result<Outcome> {
+        let key = |event: &RecordedEvent| {
+            ((event.meta.position.unwrap_or(1) as u64 - 1) / EVENTS_TO_A_KEY)
+                .wrapping_mul(0x9e37_79b9_7f4a_7c15)
+        };
+        let outcome = self.replay_of(invoices().key(key)).await?;
+        let keys = outcome.events.div_ceil(EVENTS_TO_A_KEY);
+        ensure!(outcome.models == Some(keys), "it made {:?} models of {keys} keys", outcome.models);
+        Ok(Outcome { models: None, ..outcome })
+    }
+
+    /// One query for all of the events in order, and nothing done with them.
+    pub(super) async fn bare_read(&self) -> Result<Outcome> {
+        let read = "SELECT position, type, stream, data FROM ensue._events
+            WHERE sequence = 'main' AND position > 0 ORDER BY position";
+        let began = Instant::now();
+        let (events, took) = (DB::read_all(&self.pool, read).await?, began.elapsed());
+        Ok(Outcome::new(took, (events, DB::logged(&self.pool, 0).await?.1)))
+    }
+
+    /// From the operator's order until the cold generation has caught up. No worker feeds the hot one.
+    async fn replay_of(&self, reducer: Reducer<Sales>) -> Result<Outcome> {
+        let ensue = self.builder().reducer(reducer).build().await?;
+        let (generation, took) = replayed(&ensue).await?;
+        let models = format!("ensue._models_invoices WHERE generation = {generation}");
+        let (count, quantity) = DB::totals(&self.pool, &DB::number_in("model", "quantity"), &models).await?;
+        let (_, lines) = DB::totals(&self.pool, &DB::number_in("model", "lines"), &models).await?;
+        Ok(Outcome { models: Some(count), ..Outcome::new(took, (lines as u64, quantity)) })
+    }
+}
+
+pub(super) async fn replayed<DB: Db>(ensue: &Ensue<DB>) -> Result<(u32, Duration)> {
+    let (operator, began) = (ensue.operator(), Instant::now());
+    let generation = operator.replay("invoices").await?;
+    operator.finish_replay("invoices").await?;
+    Ok((generation, began.elapsed()))
+}
+
+fn add<E: Into<Line>>(event: E, _: &Metadata, sales: Sales) -> Sales {
+    let Line { quantity, unit_price, .. } = event.into();
+    let total = sales.total + unit_price * Decimal::from(quantity);
+    Sales { lines: sales.lines + 1, quantity: sales.quantity + quantity, total }
+}
