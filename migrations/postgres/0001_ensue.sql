@@ -7,10 +7,7 @@ AS $$ SELECT (extract(epoch FROM statement_timestamp()) * 1000000)::bigint $$;
 -- The log ------------------------------------------------------------------------------------------------
 
 -- A row's lock is the right to give positions in that sequence.
-CREATE TABLE ensue._sequences (
-    name text COLLATE "C" PRIMARY KEY,
-    head bigint NOT NULL
-);
+CREATE TABLE ensue._sequences (name text COLLATE "C" PRIMARY KEY);
 
 -- A row's lock is the right to append to that stream.
 CREATE TABLE ensue._streams (
@@ -28,6 +25,8 @@ CREATE TABLE ensue._events (
     version bigint,
     time bigint NOT NULL,
     recorded_at bigint NOT NULL,
+    -- The transaction that wrote it, while it is staged.
+    writer xid8,
     sequence text COLLATE "C" NOT NULL,
     source text COLLATE "C" NOT NULL,
     id text COLLATE "C" NOT NULL,
@@ -47,6 +46,12 @@ CREATE INDEX _events_by_stream ON ensue._events (sequence, stream, version) WHER
 CREATE INDEX _events_by_correlation ON ensue._events (correlation_id) WHERE correlation_id IS NOT NULL;
 CREATE INDEX _events_by_cause ON ensue._events (causation_id) WHERE causation_id IS NOT NULL;
 CREATE INDEX _events_staged ON ensue._events (sequence, serial) WHERE position IS NULL;
+CREATE INDEX _events_by_writer ON ensue._events (writer) WHERE writer IS NOT NULL;
+
+-- Not a stored number: while any old transaction is open, a row that changes often gets slower with each change.
+CREATE VIEW ensue._heads AS
+SELECT name, coalesce((SELECT max(position) FROM ensue._events e WHERE e.sequence = s.name), 0) AS head
+FROM ensue._sequences s;
 
 -- Observers ----------------------------------------------------------------------------------------------
 
@@ -321,11 +326,11 @@ BEGIN
 
     IF _expected IS NULL OR _expected = stream_version - 1 THEN
         INSERT INTO ensue._events AS e (
-            sequence, source, id, type, stream, version, time, recorded_at,
+            sequence, source, id, type, stream, version, time, recorded_at, writer,
             correlation_id, causation_id, attributes, data
         ) VALUES (
             _sequence, _source, _id, _type, _stream, stream_version, coalesce(_time, _recorded_at),
-            _recorded_at, _correlation_id, _causation_id, _attributes, _data
+            _recorded_at, pg_current_xact_id(), _correlation_id, _causation_id, _attributes, _data
         ) ON CONFLICT DO NOTHING RETURNING e.serial INTO new_serial;
         IF FOUND THEN RETURN; END IF;
     END IF;
@@ -390,72 +395,143 @@ REVOKE ALL ON FUNCTION ensue.publish FROM PUBLIC;
 
 -- Numbering ----------------------------------------------------------------------------------------------
 
+-- A horizon is a snapshot in which every event has a position, after a word for where it was taken. Callers keep
+-- one in memory, so that numbering can pass over the dead index entries that an old transaction pins.
+
+-- Transaction ids mean nothing on another server, or after a restore.
+CREATE FUNCTION ensue._whereabouts() RETURNS text LANGUAGE sql STABLE AS $$
+    SELECT extract(epoch FROM pg_postmaster_start_time())::text || ':' || pg_relation_filepath('ensue._events')
+$$;
+
+CREATE FUNCTION ensue._snapshot_of(_horizon text) RETURNS pg_snapshot LANGUAGE sql STABLE AS $$
+    SELECT CASE WHEN split_part(_horizon, ' ', 1) = ensue._whereabouts() THEN split_part(_horizon, ' ', 2)::pg_snapshot END
+$$;
+
+CREATE FUNCTION ensue._staged_since(_settled pg_snapshot) RETURNS TABLE (address tid, sequence text, serial bigint)
+LANGUAGE sql STABLE AS $$
+    SELECT ctid, sequence, serial FROM ensue._events WHERE writer >= pg_snapshot_xmax(_settled)
+    UNION ALL
+    SELECT ctid, sequence, serial FROM ensue._events WHERE writer = ANY(ARRAY(SELECT pg_snapshot_xip(_settled)))
+$$;
+
 -- Takes the sequence's lock, gives positions to its oldest committed events, and says whether more remain.
 -- An impatient caller gets NULLs when the lock is taken.
 -- The planner is pinned because it caches a plan made when the table was small.
-CREATE FUNCTION ensue._number(_sequence text, _patient boolean, OUT new_head bigint, OUT more boolean)
-LANGUAGE plpgsql
+CREATE FUNCTION ensue._number(
+    _sequence text, _settled pg_snapshot, _patient boolean, OUT new_head bigint, OUT more boolean
+) LANGUAGE plpgsql
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
-SET jit = off AS $$
+SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     step CONSTANT bigint := 5000;
-    numbered bigint;
+    oldest tid[];
 BEGIN
     IF NOT EXISTS (SELECT FROM ensue._sequences WHERE name = _sequence) THEN
-        INSERT INTO ensue._sequences VALUES (_sequence, 0) ON CONFLICT DO NOTHING;
+        INSERT INTO ensue._sequences VALUES (_sequence) ON CONFLICT DO NOTHING;
     END IF;
     IF _patient THEN
-        SELECT head INTO new_head FROM ensue._sequences WHERE name = _sequence FOR UPDATE;
+        PERFORM FROM ensue._sequences WHERE name = _sequence FOR UPDATE;
     ELSE
-        SELECT head INTO new_head FROM ensue._sequences WHERE name = _sequence FOR UPDATE SKIP LOCKED;
+        PERFORM FROM ensue._sequences WHERE name = _sequence FOR UPDATE SKIP LOCKED;
         IF NOT FOUND THEN RETURN; END IF;
     END IF;
 
-    UPDATE ensue._events e SET position = new_head + staged.place
-    FROM (
-        SELECT address, row_number() OVER (ORDER BY serial) AS place
-        FROM (
-            SELECT ctid AS address, serial FROM ensue._events
-            WHERE sequence = _sequence AND position IS NULL ORDER BY serial LIMIT step
-        ) oldest
-    ) staged
-    WHERE e.ctid = staged.address;
-    GET DIAGNOSTICS numbered = ROW_COUNT;
-
-    more := numbered = step;
-    IF numbered > 0 THEN
-        new_head := new_head + numbered;
-        UPDATE ensue._sequences SET head = new_head WHERE name = _sequence;
+    SELECT head, ARRAY(
+        SELECT address FROM (SELECT * FROM ensue._staged_since(_settled) WHERE sequence = _sequence LIMIT step) recent
+        ORDER BY serial
+    ) INTO new_head, oldest FROM ensue._heads WHERE name = _sequence;
+    -- With so many, those that were found need not be the oldest.
+    IF _settled IS NULL OR cardinality(oldest) = step THEN
+        oldest := ARRAY(
+            SELECT ctid FROM ensue._events WHERE sequence = _sequence AND position IS NULL ORDER BY serial LIMIT step
+        );
     END IF;
+
+    UPDATE ensue._events e SET position = new_head + staged.place, writer = NULL
+    FROM unnest(oldest) WITH ORDINALITY AS staged (address, place) WHERE e.ctid = staged.address;
+    new_head := new_head + cardinality(oldest);
+    more := cardinality(oldest) = step;
 END $$;
 
--- One step of numbering in every sequence that needs it. Returns whether any is left unfinished.
-CREATE FUNCTION ensue._number_all(_patient boolean) RETURNS boolean
-LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+-- One step of numbering in every sequence that needs it. Returns a new horizon, or NULL if any is left unfinished.
+CREATE FUNCTION ensue._number_all(_horizon text, _patient boolean) RETURNS text LANGUAGE plpgsql
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
-    current text := '';
-    unfinished boolean := FALSE;
+    most CONSTANT bigint := 5000;
+    horizon text := ensue._whereabouts() || ' ' || pg_current_snapshot()::text;
+    settled pg_snapshot;
+    names text[];
+    name text := '';
+    staged bigint;
 BEGIN
-    LOOP
-        SELECT sequence INTO current FROM ensue._events
-        WHERE position IS NULL AND sequence > current ORDER BY sequence LIMIT 1;
-        EXIT WHEN NOT FOUND;
-        unfinished := coalesce((ensue._number(current, _patient)).more, TRUE) OR unfinished;
+    -- No transaction has ended since.
+    IF horizon = _horizon THEN RETURN horizon; END IF;
+
+    settled := ensue._snapshot_of(_horizon);
+    SELECT count(*), coalesce(array_agg(DISTINCT sequence COLLATE "C"), '{}') INTO staged, names
+    FROM (SELECT sequence FROM ensue._staged_since(settled) LIMIT most) recent;
+    IF settled IS NULL OR staged = most THEN
+        names := '{}';
+        LOOP
+            SELECT sequence INTO name FROM ensue._events
+            WHERE position IS NULL AND sequence > name ORDER BY sequence LIMIT 1;
+            EXIT WHEN NOT FOUND;
+            names := names || name;
+        END LOOP;
+    END IF;
+
+    FOREACH name IN ARRAY names LOOP
+        IF (ensue._number(name, settled, _patient)).more IS NOT FALSE THEN horizon := NULL; END IF;
     END LOOP;
-    RETURN unfinished;
+    RETURN horizon;
+END $$;
+
+-- A worker's poll, in one round trip. It is a function so that it sees the positions that it has just given.
+CREATE FUNCTION ensue._pulse(_horizon text) RETURNS TABLE (horizon text, revision bigint, name text, head bigint)
+LANGUAGE plpgsql AS $$
+BEGIN
+    horizon := ensue._number_all(_horizon, FALSE);
+    RETURN QUERY SELECT horizon, r.revision, h.name, h.head FROM ensue._revision r LEFT JOIN ensue._heads h ON TRUE;
 END $$;
 
 -- Leases -------------------------------------------------------------------------------------------------
+
+-- Each lane's lease again, in a row that checkpoints leave alone, and that so stays quick to read.
+CREATE TABLE ensue._leases (lane bigint PRIMARY KEY, lease bigint NOT NULL);
+
+CREATE FUNCTION ensue._copy_lease() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM ensue._leases WHERE lane = OLD.id;
+    INSERT INTO ensue._leases SELECT NEW.id, NEW.lease WHERE TG_OP = 'UPDATE';
+    RETURN NULL;
+END $$;
+CREATE TRIGGER _copy_lease AFTER UPDATE OF lease OR DELETE ON ensue._lanes
+FOR EACH ROW EXECUTE FUNCTION ensue._copy_lease();
 
 -- Opens every transaction made under a lease. The shared lock lasts until that transaction ends, and a lane
 -- changes hands only under the exclusive one, so a lease that holds here still holds at the commit.
 -- The lock's first key spells "ensu".
 CREATE FUNCTION ensue._fence(_lane bigint, _lease bigint) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    -- An assignment is much cheaper than PERFORM.
+    locked boolean := pg_advisory_xact_lock_shared(1701737333, _lane::int) IS NULL;
 BEGIN
-    PERFORM pg_advisory_xact_lock_shared(1701737333, _lane::int);
-    IF NOT EXISTS (SELECT FROM ensue._lanes WHERE id = _lane AND lease = _lease) THEN
+    IF NOT EXISTS (SELECT FROM ensue._leases WHERE lane = _lane AND lease = _lease) THEN
         RAISE 'the lease on lane % was taken by another worker', _lane USING ERRCODE = 'EN002';
     END IF;
+END $$;
+
+-- Opens a handler's transaction: its time-outs, its fence and its receipts. Returns whether all of those are new.
+CREATE FUNCTION ensue._open_run(_lane bigint, _lease bigint, _millis text, _track bigint, _serials bigint[])
+RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    done text := set_config('statement_timeout', _millis, TRUE)
+        || set_config('idle_in_transaction_session_timeout', _millis, TRUE) || ensue._fence(_lane, _lease)::text;
+    added bigint;
+BEGIN
+    INSERT INTO ensue._receipts SELECT _track, unnest(_serials), FALSE ON CONFLICT DO NOTHING;
+    GET DIAGNOSTICS added = ROW_COUNT;
+    RETURN added = cardinality(_serials);
 END $$;
 
 -- Ends the transactions made under a lane's lease, whose row locks would block its next worker, and keeps

@@ -6,6 +6,7 @@ CREATE TABLE ensue__sequences (
     name TEXT PRIMARY KEY,
     head INTEGER NOT NULL
 ) WITHOUT ROWID;
+CREATE VIEW ensue__heads AS SELECT name, head FROM ensue__sequences;
 
 CREATE TABLE ensue__streams (
     sequence TEXT NOT NULL,

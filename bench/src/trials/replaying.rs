@@ -46,7 +46,7 @@ impl<DB: Db> Trial<'_, DB> {
 
     /// One query for all of the events in order, and nothing done with them.
     pub(super) async fn bare_read(&self) -> Result<Outcome> {
-        let read = "SELECT position, type, stream, data FROM ensue._events
+        let read = "SELECT * FROM ensue._events
             WHERE sequence = 'main' AND position > 0 ORDER BY position";
         let began = Instant::now();
         let (events, took) = (DB::read_all(&self.pool, read).await?, began.elapsed());

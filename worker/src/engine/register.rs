@@ -9,7 +9,7 @@ use super::{
 use crate::{
     Error, Result, Start,
     store::{
-        Conn, collections, events, migrations,
+        Conn, collections, numbering, migrations,
         observers::{self, Declaration, Registered},
         pollers,
         tracks::{self, NewTrack, Role},
@@ -24,7 +24,7 @@ pub(crate) async fn register(engine: &Engine, entries: &[Entry], may_create_tabl
         return Ok(());
     }
     // So that "now" is after every event that has been committed.
-    events::number_all(&mut conn).await?;
+    numbering::number_all(&mut conn).await?;
     drop(conn);
 
     let mut transaction = engine.store.begin().await?;
@@ -50,7 +50,7 @@ async fn add(engine: &Engine, conn: &mut Conn<'_>, entry: &Entry) -> Result<()> 
     let Entry { declared, first_version, start } = entry;
     let starts_after = match start {
         Start::Beginning => 0,
-        Start::Now => events::heads(conn).await?.remove(&declared.sequence).unwrap_or(0),
+        Start::Now => numbering::heads(conn).await?.remove(&declared.sequence).unwrap_or(0),
     };
     observers::declare(conn, declared).await?;
     let (observer, lanes) = (declared.name.as_str(), declared.lanes);

@@ -19,9 +19,8 @@ use crate::{
     Error, Failure, RecordedEvent, Result,
     filter::Filter,
     key::{self, Key, KeyFn},
-    log::Draft,
     observer::{Message, Outcome, Post, Ran, Work},
-    store::{Conn, receipts, tracks::Role},
+    store::{Assignment, OpenRun, tracks::Role},
 };
 
 /// How often a run may lose a race for a lock before that counts as a failure. A handler that always loses is
@@ -104,14 +103,12 @@ impl HandlerCode {
             self.key(&keyless.event)?;
         }
         let events: Vec<_> = messages.iter().map(|message| &message.event).collect();
+        let serials: Vec<_> = events.iter().map(|event| event.serial).collect();
+        let assignment = Assignment { lease: post.lease, timeout: self.timeout, track: post.track.id, serials: &serials };
         let (mut transaction, mut published, stopwatch) = (None, Vec::new(), Stopwatch::start());
         let run = Run {
             engine: &post.engine,
-            access: Access::OnDemand {
-                transaction: &mut transaction,
-                lease: post.lease,
-                timeout: self.timeout,
-            },
+            access: Access::OnDemand { transaction: &mut transaction, assignment },
             stopwatch: &stopwatch,
             published: &mut published,
             attempt: messages.iter().map(|message| message.attempts).max().unwrap_or(0) + 1,
@@ -119,34 +116,17 @@ impl HandlerCode {
         };
         self.call(&events, run).await?;
 
-        let Some(mut transaction) = transaction else { return Ok(false) };
-        if Self::seal(&mut transaction, &events, &published, post).await? {
-            transaction.commit().await?;
-            if !published.is_empty() {
-                post.engine.wake_worker();
-            }
-        } else if events.len() > 1 {
-            return Err("part of the batch was already done".into());
-        }
-        Ok(true)
-    }
-
-    /// Adds the receipts, and runs the sync handlers of what was published. Returns false if an earlier attempt
-    /// has a receipt, as it does when its commit went through but the answer was lost.
-    async fn seal(
-        transaction: &mut Conn<'_>,
-        events: &[&RecordedEvent],
-        published: &[Draft],
-        post: &Post,
-    ) -> Result<bool> {
-        // This also fails in a transaction that an ignored error has spoiled, where COMMIT would seem to work.
-        let serials: Vec<_> = events.iter().map(|event| event.serial).collect();
-        if !receipts::add(transaction, post.track.id, &serials, Mode::Async).await? {
-            return Ok(false);
+        let Some(OpenRun { mut conn, is_new }) = transaction else { return Ok(false) };
+        if !is_new {
+            return if events.len() > 1 { Err("part of the batch was already done".into()) } else { Ok(true) };
         }
         if !published.is_empty() {
-            let roster = post.engine.roster_via(transaction).await?;
-            Cascade::new(&post.engine, &roster, &Wishes::default())?.run(transaction, published).await?;
+            let roster = post.engine.roster_via(&mut conn).await?;
+            Cascade::new(&post.engine, &roster, &Wishes::default())?.run(&mut conn, &published).await?;
+        }
+        post.engine.store.commit_run(conn).await?;
+        if !published.is_empty() {
+            post.engine.wake_worker();
         }
         Ok(true)
     }

@@ -9,7 +9,7 @@ use crate::{
     NewEvent, PublishedEvent, Result,
     engine::Engine,
     log::{Draft, Numbering, append},
-    store::{Conn, lanes::Lease},
+    store::{Assignment, Conn, OpenRun},
 };
 
 pub(super) struct Run<'a> {
@@ -26,7 +26,7 @@ pub(super) enum Access<'a> {
     /// A savepoint of the publisher's transaction.
     Inline(Conn<'a>),
     /// A transaction that is opened on first use, so that a run that needs none costs none.
-    OnDemand { transaction: &'a mut Option<Conn<'static>>, lease: Lease, timeout: Duration },
+    OnDemand { transaction: &'a mut Option<OpenRun>, assignment: Assignment<'a> },
 }
 
 impl Run<'_> {
@@ -38,16 +38,16 @@ impl Run<'_> {
     }
 
     pub(super) async fn conn(&mut self) -> Result<Conn<'_>> {
-        let (transaction, lease, timeout) = match &mut self.access {
+        let (transaction, assignment) = match &mut self.access {
             Access::Inline(conn) => return Ok(conn.lend()),
-            Access::OnDemand { transaction: Some(open), .. } => return Ok(open.lend()),
-            Access::OnDemand { transaction, lease, timeout } => (transaction, *lease, *timeout),
+            Access::OnDemand { transaction: Some(open), .. } => return Ok(open.conn.lend()),
+            Access::OnDemand { transaction, assignment } => (transaction, *assignment),
         };
         // Waiting for a connection, a lock or the database itself is no fault of the event.
         let _stopped = self.stopwatch.stop();
         loop {
-            match self.engine.store.begin_run(lease, timeout).await {
-                Ok(open) => return Ok(transaction.insert(open).lend()),
+            match self.engine.store.begin_run(assignment).await {
+                Ok(open) => return Ok(transaction.insert(open).conn.lend()),
                 Err(error) if error.is_passing() => {
                     self.engine.trouble.report("opening a handler's transaction", &error)
                 }
@@ -74,8 +74,8 @@ impl Run<'_> {
     pub(super) fn lend(&mut self) -> Run<'_> {
         let access = match &mut self.access {
             Access::Inline(conn) => Access::Inline(conn.lend()),
-            Access::OnDemand { transaction, lease, timeout } => {
-                Access::OnDemand { transaction, lease: *lease, timeout: *timeout }
+            Access::OnDemand { transaction, assignment } => {
+                Access::OnDemand { transaction, assignment: *assignment }
             }
         };
         let Self { engine, stopwatch, attempt, is_backfill, .. } = *self;

@@ -11,7 +11,7 @@ use crate::{
     names::check_name,
     store::{
         Conn, Dialect,
-        appends::{self, Staged},
+        appends::{self, Staged}, numbering,
     },
 };
 
@@ -150,7 +150,7 @@ async fn append_many(
 
     let mut position = match (conn.dialect(), numbering) {
         (Dialect::Postgres, Numbering::AfterCommit) => None,
-        _ => appends::claim_positions(conn, sequence, fresh.len() as i64).await?,
+        _ => numbering::claim_positions(conn, sequence, fresh.len() as i64).await?,
     };
     let next = |last: &mut i64| {
         *last += 1;

@@ -8,7 +8,7 @@ use futures_util::{
 use tokio::io::{AsyncWrite, AsyncWriteExt, BufWriter};
 
 use crate::{
-    Error, RecordedEvent, Result, engine::Engine, filter::Filter, names::DEFAULT_SEQUENCE, store::events,
+    Error, RecordedEvent, Result, engine::Engine, filter::Filter, names::DEFAULT_SEQUENCE, store::{events, numbering},
 };
 
 const PAGE: u32 = 1000;
@@ -54,7 +54,7 @@ impl<'a> Read<'a> {
     }
 
     async fn bounded(mut self) -> Result<Self> {
-        let head = events::settled_head(&mut self.engine.store.connect().await?, &self.sequence).await?;
+        let head = numbering::settled_head(&mut self.engine.store.connect().await?, &self.sequence).await?;
         // No stream is longer than its sequence.
         self.until = self.until.min(head);
         Ok(self)

@@ -2,22 +2,21 @@
 
 use std::{
     collections::{HashMap, HashSet},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
-use super::{Message, runner::Floor};
+use super::{Message, pages::{Page, Pages}, runner::Floor};
 use crate::{
     Result,
     store::{events, lanes::Share, queue, receipts},
 };
 
 const BATCH: u32 = 1000;
-/// How many positions one read may cover when few of them match.
-const WIDEST_SPAN: i64 = 64_000;
 
 pub(super) struct Intake {
     share: Share,
-    span: i64,
+    pages: Pages,
     /// False only when the queue is known to be empty, which saves each read two queries.
     pub(super) has_rows: bool,
     /// When the queue is next worth a look.
@@ -26,7 +25,7 @@ pub(super) struct Intake {
 
 impl Intake {
     pub(super) fn new(share: Share) -> Self {
-        Self { share, span: BATCH.into(), has_rows: true, queue_due: Some(Instant::now()) }
+        Self { share, pages: Pages::new(share), has_rows: true, queue_due: Some(Instant::now()) }
     }
 
     pub(super) fn expect_queue_in(&mut self, wait: Duration) {
@@ -34,33 +33,19 @@ impl Intake {
         self.queue_due = Some(self.queue_due.map_or(due, |earlier| earlier.min(due)));
     }
 
-    pub(super) async fn read_log(&mut self, floor: &Floor, end: i64) -> Result<()> {
-        let (observer, track) = (&*floor.observer, floor.post.track.id);
-        let after = floor.desk.lock().schedule.read();
-        let until = end.min(after + self.span);
+    /// Returns false if the next page is still on its way.
+    pub(super) async fn read_log(&mut self, floor: &Arc<Floor>, end: i64) -> Result<bool> {
+        let (track, read) = (floor.post.track.id, floor.desk.lock().schedule.read());
+        let Some(Page { after, until, mut messages }) = self.pages.next(floor, read, end).await? else {
+            return Ok(false);
+        };
+        if messages.is_empty() {
+            floor.desk.lock().schedule.have_read(until);
+            return Ok(true);
+        }
 
         let conn = &mut floor.post.engine.store.connect_for_chore().await?;
-        let limit = BATCH.max(observer.batch as u32);
-        let page =
-            events::range(conn, &observer.options.sequence, (after, until), &observer.filter, limit).await?;
-        let until = page.events.last().filter(|_| page.cut).map_or(until, |last| last.position());
-        self.span = if page.cut { until - after } else { (self.span * 2).min(WIDEST_SPAN) };
-
-        let mut receipts = HashMap::new();
-        if !page.events.is_empty() {
-            receipts = receipts::among(conn, track, &page.events).await?;
-        }
-        let mut messages: Vec<_> = page
-            .events
-            .into_iter()
-            .map(|event| {
-                let key =
-                    observer.options.ordered.then(|| observer.work.key(&event).ok()).flatten().flatten();
-                Message { event, key, attempts: 0 }
-            })
-            .filter(|message| self.share.has(message.hash()))
-            .collect();
-
+        let receipts = receipts::among(conn, track, messages.iter().map(|message| &message.event)).await?;
         let mut blocked = HashSet::new();
         if self.has_rows {
             // Rows can lie beyond the cursor that the lane started from. They are run from the queue.
@@ -84,7 +69,7 @@ impl Intake {
             }
         }
         schedule.have_read(until);
-        Ok(())
+        Ok(true)
     }
 
     /// Admits the parked messages after all.
@@ -115,7 +100,7 @@ impl Intake {
         let due = queue::due(conn, track, self.share, read, (BATCH, followers)).await?;
         let positions = due.iter().map(|row| row.position).collect();
         let mut page = events::at(conn, &floor.observer.options.sequence, positions).await?;
-        let receipts = receipts::among(conn, track, &page.events).await?;
+        let receipts = receipts::among(conn, track, page.events.iter()).await?;
 
         let mut rows: HashMap<_, _> = due.into_iter().map(|row| (row.position, row)).collect();
         for event in &mut page.events {

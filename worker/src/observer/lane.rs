@@ -30,6 +30,9 @@ use crate::{
 
 /// How often a busy lane records its progress. One that has run out of work does so at once.
 const BUSY_CHECKPOINTS: Duration = Duration::from_millis(50);
+/// But it leaves so many times as long as the last checkpoint took, up to a limit. So a steady trickle of events
+/// does not keep the database busy with checkpoints.
+const REST: (u32, Duration) = (10, Duration::from_millis(250));
 /// How often it does when none of the events was its own.
 const IDLE_CHECKPOINTS: Duration = Duration::from_millis(250);
 /// How long a lane that is wanted elsewhere goes on working, in the hope of a moment with no slow run.
@@ -75,6 +78,7 @@ pub(crate) async fn serve(observer: Arc<Observer>, post: Post, lane: Lane, signa
         unsaved: None,
         pace: Pace::default(),
         saved_at: now,
+        save_took: Duration::ZERO,
         started_at: now,
     };
     loop {
@@ -105,6 +109,7 @@ struct Clerk {
     unsaved: Option<Checkpoint>,
     pace: Pace,
     saved_at: Instant,
+    save_took: Duration,
     started_at: Instant,
 }
 
@@ -154,10 +159,8 @@ impl Clerk {
         if unparks {
             self.intake.unpark(&self.floor).await?;
         }
-        let reads = open && !at_end && self.floor.desk.lock().schedule.has_room();
-        if reads {
-            self.intake.read_log(&self.floor, end).await?;
-        }
+        let has_room = open && !at_end && self.floor.desk.lock().schedule.has_room();
+        let reads = has_room && self.intake.read_log(&self.floor, end).await?;
         self.floor.work_ready.notify_one();
         if saves || reads || unparks {
             return Ok(Next::Step);
@@ -259,11 +262,14 @@ impl Clerk {
         let unrecorded = desk.schedule.cursor() != self.lane.cursor
             || self.lane.caught_up != self.has_caught_up(self.lane.cursor)
             || self.lane.crashes > 0 && nothing_to_read && desk.schedule.is_empty() && desk.open;
+        let rest = if self.signals.eager { Duration::ZERO } else { (self.save_took * REST.0).min(REST.1) };
 
-        if desk.is_pressing() || idle && has_news && (nothing_to_read || !desk.schedule.has_room()) {
+        if desk.is_pressing() || idle && has_news && !desk.schedule.has_room() {
             Some(self.saved_at)
+        } else if idle && has_news && nothing_to_read {
+            Some(self.saved_at + rest)
         } else if !idle || has_news {
-            Some(self.saved_at + BUSY_CHECKPOINTS)
+            Some(self.saved_at + rest.max(BUSY_CHECKPOINTS))
         } else {
             unrecorded
                 .then(|| self.saved_at + if self.signals.eager { Duration::ZERO } else { IDLE_CHECKPOINTS })
@@ -320,6 +326,7 @@ impl Clerk {
         checkpoint::write(&mut transaction, &self.lane, checkpoint).await?;
         transaction.commit().await?;
 
+        self.save_took = self.saved_at.elapsed();
         self.lane.checkpoints += 1;
         self.lane.cursor = checkpoint.cursor;
         self.lane.caught_up = checkpoint.caught_up;

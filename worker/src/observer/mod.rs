@@ -6,6 +6,7 @@ mod intake;
 pub(crate) mod lane;
 mod options;
 mod pace;
+mod pages;
 mod runner;
 mod schedule;
 mod throttle;

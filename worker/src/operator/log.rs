@@ -9,7 +9,7 @@ use crate::{
     Error, Result,
     filter::Filter,
     names::DEFAULT_SEQUENCE,
-    store::{browsing, events},
+    store::{browsing, numbering},
 };
 
 /// How many positions one query reads when no index helps.
@@ -28,7 +28,7 @@ impl Operator {
         Filter::new(&filter.event_type).check().map_err(Error::Refused)?;
         let conn = &mut self.engine.store.connect().await?;
         let sequence = filter.sequence.as_deref().unwrap_or(DEFAULT_SEQUENCE);
-        let end = events::settled_head(conn, sequence).await? + 1;
+        let end = numbering::settled_head(conn, sequence).await? + 1;
         let (began, limit) = (Instant::now(), limit.clamp(1, MAX_PAGE));
 
         let (mut events, mut before) = (Vec::new(), before.map_or(end, |before| before.min(end)));

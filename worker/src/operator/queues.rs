@@ -5,7 +5,7 @@ use ensue_model::{Kind, MessageState, QueuePage};
 use super::{MAX_PAGE, Operator, find, log::STRIDE, refuse_nul};
 use crate::{
     Result,
-    store::{browsing, events, lanes, tracks},
+    store::{browsing, numbering, lanes, tracks},
 };
 
 impl Operator {
@@ -37,7 +37,7 @@ impl Operator {
             let cursors = lanes::all(conn).await?.into_iter().filter(|lane| lane.track == live);
             let start = cursors.map(|lane| lane.cursor).min().unwrap_or(0).max(after);
             let until = start.saturating_add(STRIDE);
-            searched_to = (until < events::settled_head(conn, sequence).await?).then_some(until);
+            searched_to = (until < numbering::settled_head(conn, sequence).await?).then_some(until);
             messages = browsing::backlog(conn, (sequence, track), (start, until), limit + 1).await?;
         }
         let ids = own.iter().map(|track| track.id).collect();

@@ -6,7 +6,7 @@ use super::{MAX_PAGE, Operator, find_in, refuse_nul};
 use crate::{
     Result,
     store::{
-        audit, events, lanes, observers,
+        audit, numbering, lanes, observers,
         tracks::{self, Role},
         workers,
     },
@@ -18,7 +18,7 @@ impl Operator {
         let conn = &mut self.engine.store.connect().await?;
         let mut workers = workers::listed(conn).await?;
         let (registered, tracks) = (observers::all(conn).await?, tracks::all(conn).await?);
-        let (lanes, heads) = (lanes::all(conn).await?, events::heads(conn).await?);
+        let (lanes, heads) = (lanes::all(conn).await?, numbering::heads(conn).await?);
         for lane in lanes {
             let worker = workers.iter_mut().find(|worker| Some(&worker.id) == lane.worker.as_ref());
             let Some((worker, track)) = worker.zip(tracks.iter().find(|track| track.id == lane.track)) else {

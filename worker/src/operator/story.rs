@@ -6,7 +6,7 @@ use super::{Operator, refuse_nul};
 use crate::{
     Error, Result,
     store::{
-        Conn, browsing, events, journal, observers, outcomes,
+        Conn, browsing, numbering, journal, observers, outcomes,
         tracks::{self, Role},
     },
 };
@@ -19,7 +19,7 @@ impl Operator {
     pub async fn event(&self, sequence: &str, position: i64) -> Result<EventStory> {
         refuse_nul([Some(sequence)])?;
         let conn = &mut self.engine.store.connect().await?;
-        events::number_all(conn).await?;
+        numbering::number_all(conn).await?;
         let (event, attributes) = browsing::whole(conn, sequence, position).await?.ok_or_else(|| {
             Error::Refused(format!("the sequence `{sequence}` has no event at position {position}"))
         })?;

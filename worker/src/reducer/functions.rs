@@ -9,6 +9,9 @@ use crate::{
     key::{self, Key, KeyFn},
 };
 
+/// After so many, other tasks get the thread, so that a replay does not hold up live work.
+const EVENTS_TO_A_TURN: usize = 100;
+
 /// What a reducer's function takes as the current model: `Option<M>`, or `M` where that has a default.
 pub trait CurrentModel<M> {
     #[doc(hidden)]
@@ -86,7 +89,18 @@ impl<M: Serialize + DeserializeOwned> Fold for Functions<M> {
     }
 
     fn fold<'a>(&'a self, items: &'a [Item<'a>]) -> BoxFuture<'a, Result<Vec<Folded>>> {
-        Box::pin(async move { Ok(items.iter().map(|item| self.fold_key(item)).collect()) })
+        Box::pin(async move {
+            let (mut folded, mut unbroken) = (Vec::with_capacity(items.len()), 0);
+            for item in items {
+                folded.push(self.fold_key(item));
+                unbroken += item.events.len();
+                if unbroken >= EVENTS_TO_A_TURN {
+                    unbroken = 0;
+                    tokio::task::yield_now().await;
+                }
+            }
+            Ok(folded)
+        })
     }
 }
 

@@ -14,7 +14,7 @@ pub(crate) use index::{Index, IndexKind};
 pub(crate) use refold::{Refold, SoFar};
 pub use remote::RemoteReducer;
 use serde::{Serialize, de::DeserializeOwned};
-use settings::{Settings, reducer_settings};
+use settings::{MAX_BATCH, Settings, reducer_settings};
 pub(crate) use work::Reduction;
 
 use crate::{
@@ -52,7 +52,7 @@ pub struct Reducer<M> {
 impl<M: Serialize + DeserializeOwned + 'static> Reducer<M> {
     /// A reducer with no functions yet. Its models appear in a view of the same name.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { settings: Settings::new(name.into()), routes: Vec::new() }
+        Self { settings: Settings { batch: MAX_BATCH, ..Settings::new(name.into()) }, routes: Vec::new() }
     }
 
     /// Folds one event type. Call it again for each further type.

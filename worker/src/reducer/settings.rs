@@ -12,7 +12,7 @@ use crate::{
     observer::{Observer, Options},
 };
 
-const MAX_BATCH: u32 = 5000;
+pub(super) const MAX_BATCH: u32 = 5000;
 
 pub(super) struct Settings {
     pub(super) name: String,
@@ -117,7 +117,7 @@ macro_rules! reducer_settings {
             self.index_as(field.into(), $crate::reducer::IndexKind::Number)
         }
 
-        /// The most events that are folded between two commits. The default is 1,000.
+        /// The most events that are folded between two commits. The default is 5,000, and 1,000 for a remote reducer.
         pub fn batch_size(mut self, events: u32) -> Self {
             self.settings.batch = events;
             self

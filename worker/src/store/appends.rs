@@ -102,29 +102,6 @@ pub(crate) async fn lengthen_streams(
     Ok(versions.await?.into_iter().collect())
 }
 
-/// Takes the sequence's lock and claims the next `count` positions. Returns the one before them, or `None`
-/// if staged events, which must come first, are too many to number now.
-pub(crate) async fn claim_positions(conn: &mut Conn<'_>, sequence: &str, count: i64) -> Result<Option<i64>> {
-    if conn.dialect() == Dialect::Postgres {
-        // From here on a wait for a row, such as an uncommitted duplicate, would stall all numbering.
-        let backlog = Sql::new(
-            "SELECT more, set_config('lock_timeout', '50ms', TRUE) FROM ensue._number({sequence}, TRUE)",
-        );
-        if backlog.bind("sequence", sequence).value(conn).await? {
-            return Ok(None);
-        }
-    }
-    Sql::new(
-        "INSERT INTO ensue._sequences AS s (name, head) VALUES ({sequence}, {count})
-        ON CONFLICT (name) DO UPDATE SET head = s.head + excluded.head RETURNING head - {count}",
-    )
-    .bind("sequence", sequence)
-    .bind("count", count)
-    .value(conn)
-    .await
-    .map(Some)
-}
-
 /// Inserts events whose versions, and positions if any, are set. Returns each one's serial and recording time.
 pub(crate) async fn insert(
     conn: &mut Conn<'_>,
@@ -149,10 +126,11 @@ pub(crate) async fn insert(
         let sql = Sql::new(
             "INSERT INTO ensue._events (
                 position, version, time, recorded_at, sequence, source, id, type, stream,
-                correlation_id, causation_id, attributes, data
+                correlation_id, causation_id, attributes, data {pg:, writer}
             )
             SELECT position, version, coalesce(time, {now}), {now}, {sequence}, source, id, type, stream,
                 correlation_id, causation_id, attributes, data
+                {pg:, CASE WHEN position IS NULL THEN pg_current_xact_id() END}
             FROM {events} g ORDER BY n
             RETURNING serial, recorded_at",
         );

@@ -1,6 +1,9 @@
+use std::sync::Arc;
+
 use sqlx::{Connection, Postgres, Sqlite, Transaction, pool::PoolConnection};
 use tokio::sync::OwnedSemaphorePermit;
 
+use super::numbering::Horizon;
 use crate::Result;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -14,6 +17,7 @@ pub(crate) struct Conn<'c> {
     pub(crate) driver: Driver<'c>,
     /// How far a test has moved the clock, in microseconds.
     pub(super) skew: i64,
+    pub(super) horizon: Arc<Horizon>,
     pub(super) permits: Vec<OwnedSemaphorePermit>,
 }
 
@@ -42,7 +46,7 @@ impl Conn<'_> {
             Driver::Postgres(link) => Driver::Postgres(Link::Borrowed(link.connection())),
             Driver::Sqlite(link) => Driver::Sqlite(Link::Borrowed(link.connection())),
         };
-        Conn { driver, skew: self.skew, permits: Vec::new() }
+        Conn { driver, skew: self.skew, horizon: self.horizon.clone(), permits: Vec::new() }
     }
 
     /// A savepoint, or a transaction if none is open.
@@ -51,7 +55,7 @@ impl Conn<'_> {
             Driver::Postgres(link) => Driver::Postgres(Link::Transaction(link.connection().begin().await?)),
             Driver::Sqlite(link) => Driver::Sqlite(Link::Transaction(link.connection().begin().await?)),
         };
-        Ok(Conn { driver, skew: self.skew, permits: Vec::new() })
+        Ok(Conn { driver, skew: self.skew, horizon: self.horizon.clone(), permits: Vec::new() })
     }
 
     /// Commits a transaction or releases a savepoint. A plain connection has nothing to commit.

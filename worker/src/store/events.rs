@@ -1,10 +1,10 @@
 //! Reading the log.
 
-use std::{collections::HashMap, ops::ControlFlow};
+use std::ops::ControlFlow;
 
 use chrono::{DateTime, Utc};
 
-use super::{Conn, Dialect, Row, Rows, Sql};
+use super::{Conn, Row, Rows, Sql};
 use crate::{Metadata, RecordedEvent, Result, filter::Filter};
 
 /// A read stops early past this weight, so that a run of large events cannot fill memory.
@@ -59,59 +59,6 @@ pub(crate) async fn at(conn: &mut Conn<'_>, sequence: &str, positions: Vec<i64>)
         ORDER BY e.position",
     );
     page(conn, sequence, limit, sql.rows("wanted", Rows::default().ints("position", positions))).await
-}
-
-/// The last position in each sequence that has one.
-pub(crate) async fn heads(conn: &mut Conn<'_>) -> Result<HashMap<String, i64>> {
-    let heads =
-        Sql::new("SELECT name, head FROM ensue._sequences").all(conn, |row| Ok((row.get()?, row.get()?)));
-    Ok(heads.await?.into_iter().collect())
-}
-
-/// The last position in a sequence, once all that was committed before the call has been numbered.
-/// It takes the sequence's lock, so it is not for use inside a transaction.
-pub(crate) async fn settled_head(conn: &mut Conn<'_>, sequence: &str) -> Result<i64> {
-    number_all(conn).await?;
-    Ok(heads(conn).await?.remove(sequence).unwrap_or(0))
-}
-
-/// Gives a position to every event that was committed before the call.
-pub(crate) async fn number_all(conn: &mut Conn<'_>) -> Result<()> {
-    while conn.dialect() == Dialect::Postgres
-        && Sql::new("SELECT ensue._number_all(TRUE)").value(conn).await?
-    {}
-    Ok(())
-}
-
-/// What a worker polls for. One query, however many observers there are.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct Pulse {
-    pub(crate) heads: HashMap<String, i64>,
-    pub(crate) revision: i64,
-    /// Whether any committed event waits for a position.
-    pub(crate) staged: bool,
-}
-
-pub(crate) async fn pulse(conn: &mut Conn<'_>) -> Result<Pulse> {
-    let mut pulse = Pulse::default();
-    Sql::new(
-        "SELECT r.revision, s.name, s.head, {sqlite: FALSE}
-            {pg: (SELECT min(sequence) FROM ensue._events WHERE position IS NULL) IS NOT NULL}
-        FROM ensue._revision r LEFT JOIN ensue._sequences s ON TRUE",
-    )
-    .visit(conn, |row| {
-        pulse.revision = row.get()?;
-        pulse.heads.extend(row.maybe()?.zip(row.maybe()?));
-        pulse.staged = row.get()?;
-        Ok(ControlFlow::Continue(()))
-    })
-    .await?;
-    Ok(pulse)
-}
-
-/// One step of numbering, which passes over a sequence that someone else is numbering.
-pub(crate) async fn number_some(conn: &mut Conn<'_>) -> Result<()> {
-    Sql::new("SELECT ensue._number_all(FALSE)").execute(conn).await.map(drop)
 }
 
 /// The first and last positions of the events whose own time is within `since <= time < before`.

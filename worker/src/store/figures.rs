@@ -159,7 +159,7 @@ pub(crate) async fn are_idle(
         )
         SELECT {pg: NOT EXISTS (SELECT 1 FROM ensue._events WHERE position IS NULL) AND} NOT EXISTS (
             SELECT 1 FROM ensue._lanes l JOIN ensue._tracks t ON t.id = l.track
-            JOIN ensue._observers o ON o.name = t.observer JOIN ensue._sequences s ON s.name = o.sequence
+            JOIN ensue._observers o ON o.name = t.observer JOIN ensue._heads s ON s.name = o.sequence
             WHERE t.id IN (SELECT id FROM wanted) AND l.cursor < coalesce(t.ends_at, s.head)
         ) AND NOT EXISTS (
             SELECT 1 FROM ensue._queue

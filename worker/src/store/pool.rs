@@ -8,13 +8,17 @@ use std::{
     time::Duration,
 };
 
+use ensue_model::Mode;
 use sqlx::{AssertSqlSafe, PgPool, Pool, SqlitePool, Transaction};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::{
-    Conn, Database, Dialect,
+    Conn, Database, Dialect, Sql,
     conn::{Driver, Link},
     lanes::{self, Lease},
+    numbering::Horizon,
+    receipts,
+    spares::Spares,
 };
 use crate::{Error, Result};
 
@@ -39,7 +43,26 @@ pub(crate) struct Store {
     chores: Arc<Semaphore>,
     /// SQLite's own wait for its write lock is a sleep and a retry, which is slow and lets one writer starve.
     writer: Arc<Semaphore>,
+    spares: Spares,
+    horizon: Arc<Horizon>,
     skew: AtomicI64,
+}
+
+/// What a handler's transaction is for.
+#[derive(Clone, Copy)]
+pub(crate) struct Assignment<'a> {
+    pub(crate) lease: Lease,
+    pub(crate) timeout: Duration,
+    pub(crate) track: i64,
+    /// Of its events.
+    pub(crate) serials: &'a [i64],
+}
+
+/// A handler's transaction, which starts with its receipts.
+pub(crate) struct OpenRun {
+    pub(crate) conn: Conn<'static>,
+    /// False if an earlier attempt has a receipt, as it does when its commit went through but the answer was lost.
+    pub(crate) is_new: bool,
 }
 
 impl Store {
@@ -51,6 +74,8 @@ impl Store {
             runs: Arc::new(Semaphore::new(share.saturating_sub(chores).max(1))),
             chores: Arc::new(Semaphore::new(chores)),
             writer: Arc::new(Semaphore::new(1)),
+            spares: Spares::default(),
+            horizon: Arc::default(),
             skew: AtomicI64::new(0),
         }
     }
@@ -101,18 +126,61 @@ impl Store {
 
     /// A transaction for bookkeeping, which can commit only while the lease holds.
     pub(crate) async fn begin_chore(&self, lease: Lease) -> Result<Conn<'static>> {
-        self.begin_leased(lease, &self.chores, BEGIN_CHORE).await
+        if self.dialect() == Dialect::Postgres {
+            let permit = turn(&self.chores).await?;
+            let begin = format!("{BEGIN_CHORE}; SELECT ensue._fence({}, {})", lease.lane, lease.number);
+            return Ok(self.begin_as(begin).await?.holding(permit));
+        }
+        // No lane changes hands while this holds the one write lock.
+        let mut transaction = self.begin().await?;
+        if lanes::is_held(&mut transaction, lease).await? { Ok(transaction) } else { Err(Error::LeaseLost) }
     }
 
-    /// A transaction for a handler that may take this long, which can commit only while the lease holds.
-    pub(crate) async fn begin_run(&self, lease: Lease, timeout: Duration) -> Result<Conn<'static>> {
+    /// A transaction for a handler, which can commit only while the lease holds.
+    pub(crate) async fn begin_run(&self, run: Assignment<'_>) -> Result<OpenRun> {
+        let Assignment { lease, timeout, track, serials } = run;
+        if self.dialect() == Dialect::Sqlite {
+            let mut conn = self.begin_chore(lease).await?;
+            return Ok(OpenRun { is_new: receipts::add(&mut conn, track, serials, Mode::Async).await?, conn });
+        }
+        let permit = turn(&self.runs).await?;
+        let mut conn = match self.spares.take() {
+            Some(spare) => spare,
+            None => self.begin_as("BEGIN ISOLATION LEVEL READ COMMITTED".to_owned()).await?,
+        };
         // The worker gives up first, and the server then cleans up what it left running.
         let millis = timeout.saturating_add(Duration::from_secs(1)).as_millis().min(i32::MAX as u128);
-        let begin = format!(
-            "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = {millis}; \
-             SET LOCAL idle_in_transaction_session_timeout = {millis}"
+        let serials = serials.iter().map(i64::to_string).collect::<Vec<_>>().join(",");
+        // A new transaction, so that the handler's `now()` is not that of the run before.
+        let open = format!(
+            "COMMIT AND CHAIN; SELECT ensue._open_run({}, {}, '{millis}', {track}, '{{{serials}}}')",
+            lease.lane, lease.number
         );
-        self.begin_leased(lease, &self.runs, &begin).await
+        Ok(OpenRun { is_new: Sql::script_for_flag(&mut conn, open).await?, conn: conn.holding(permit) })
+    }
+
+    pub(crate) async fn commit_run(&self, mut conn: Conn<'static>) -> Result<()> {
+        if self.dialect() == Dialect::Sqlite {
+            return conn.commit().await;
+        }
+        // The query fails in a transaction that an ignored error has spoiled, where COMMIT would seem to work.
+        Sql::script(&mut conn, "SELECT; COMMIT AND CHAIN".to_owned()).await?;
+        let _permits = std::mem::take(&mut conn.permits);
+        if self.has_room() {
+            self.spares.put(conn);
+        }
+        Ok(())
+    }
+
+    /// Whether a connection can be kept for a moment without making anyone wait for it.
+    pub(crate) fn has_room(&self) -> bool {
+        fn in_pool<DB: sqlx::Database>(pool: &Pool<DB>) -> bool {
+            !pool.is_closed() && (pool.num_idle() > 0 || pool.size() < pool.options().get_max_connections())
+        }
+        match &self.pool {
+            AnyPool::Postgres(pool) => in_pool(pool),
+            AnyPool::Sqlite(pool) => in_pool(pool),
+        }
     }
 
     /// A transaction for the application, which waits in line with Ensue's own.
@@ -129,17 +197,6 @@ impl Store {
 
     pub(crate) fn borrow<'c, DB: Database>(&self, connection: &'c mut DB::Connection) -> Conn<'c> {
         self.wrap(DB::erase(connection))
-    }
-
-    async fn begin_leased(&self, lease: Lease, share: &Arc<Semaphore>, begin: &str) -> Result<Conn<'static>> {
-        if self.dialect() == Dialect::Postgres {
-            let permit = turn(share).await?;
-            let begin = format!("{begin}; SELECT ensue._fence({}, {})", lease.lane, lease.number);
-            return Ok(self.begin_as(begin).await?.holding(permit));
-        }
-        // No lane changes hands while this holds the one write lock.
-        let mut transaction = self.begin().await?;
-        if lanes::is_held(&mut transaction, lease).await? { Ok(transaction) } else { Err(Error::LeaseLost) }
     }
 
     async fn begin_as(&self, on_postgres: String) -> Result<Conn<'static>> {
@@ -164,7 +221,7 @@ impl Store {
     }
 
     fn wrap<'c>(&self, driver: Driver<'c>) -> Conn<'c> {
-        Conn { driver, skew: self.skew.load(Ordering::Relaxed), permits: Vec::new() }
+        Conn { driver, skew: self.skew.load(Ordering::Relaxed), horizon: self.horizon.clone(), permits: Vec::new() }
     }
 }
 

@@ -31,18 +31,18 @@ pub(super) async fn remove(conn: &mut Conn<'_>, track: i64, serials: &[i64]) -> 
 }
 
 /// The receipts of these events, and perhaps of others between them: by serial, the mode that each ran in.
-pub(crate) async fn among(
+pub(crate) async fn among<'a>(
     conn: &mut Conn<'_>,
     track: i64,
-    events: &[RecordedEvent],
+    events: impl Iterator<Item = &'a RecordedEvent>,
 ) -> Result<HashMap<i64, Mode>> {
-    let serials = || events.iter().map(|event| event.serial);
+    let serials: Vec<_> = events.map(|event| event.serial).collect();
     let found = Sql::new(
         "SELECT serial, inline FROM ensue._receipts WHERE track = {track} AND serial BETWEEN {first} AND {last}",
     )
     .bind("track", track)
-    .bind("first", serials().min())
-    .bind("last", serials().max())
+    .bind("first", serials.iter().min().copied())
+    .bind("last", serials.iter().max().copied())
     .all(conn, |row| Ok((row.get()?, if row.get()? { Mode::Sync } else { Mode::Async })));
     Ok(found.await?.into_iter().collect())
 }

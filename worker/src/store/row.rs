@@ -73,7 +73,9 @@ impl Column for bool {
 impl Column for String {
     /// SQLite stores whatever bytes an application calls text, and one bad event must not block the log.
     fn read(row: &mut Row) -> Result<Option<Self>> {
-        Ok(row.decode::<&[u8]>()?.map(|bytes| String::from_utf8_lossy(bytes).into_owned()))
+        // The strict check is several times as fast.
+        let text = |bytes| str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes).into(), str::to_owned);
+        Ok(row.decode::<&[u8]>()?.map(text))
     }
 }
 

@@ -47,7 +47,7 @@ use crate::{
     engine::Engine,
     names::{check_name, excerpt},
     store::{
-        Conn, events, figures, observers,
+        Conn, numbering, figures, observers,
         tracks::{self, Role, Track},
     },
     worker::{self, Scope},
@@ -194,8 +194,8 @@ async fn advance(operator: Operator, by: Duration) -> Result<()> {
 
 async fn everything(Operator { engine, .. }: Operator) -> Result<Vec<RecordedEvent>> {
     let mut conn = engine.store.connect().await?;
-    events::number_all(&mut conn).await?;
-    let sequences = events::heads(&mut conn).await?.into_keys().filter(|name| check_name(name).is_ok());
+    numbering::number_all(&mut conn).await?;
+    let sequences = numbering::heads(&mut conn).await?.into_keys().filter(|name| check_name(name).is_ok());
     drop(conn);
 
     let mut all = Vec::new();

@@ -1,48 +1,59 @@
 //! A worker's one poll: it numbers committed events, and tells the lanes what is new.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
 
 use crate::{
     Result,
     engine::Engine,
-    store::events::{self, Pulse},
+    store::{
+        Conn,
+        numbering::{self, Pulse},
+    },
 };
 
 /// After a hint or news the pause is short, since a commit that cannot be seen tends to follow. It then doubles.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
-const LONGEST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_millis(40);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(500);
+/// After so many polls in a row with news, events are left to gather between polls, whatever the hints.
+const STREAK: u32 = 4;
+const GATHERING: Duration = Duration::from_millis(8);
+/// A pool's tests of a connection would triple the cost of a poll, so one is kept for a while.
+const CONNECTION_KEPT_FOR: Duration = Duration::from_secs(5);
 
 /// Never ends.
 pub(super) async fn keep(engine: &Engine, pulse: &watch::Sender<Pulse>) {
-    let (mut wakes, mut pause) = (engine.wakes(), SHORTEST_PAUSE);
+    let (mut wakes, mut pause, mut streak, mut kept) = (engine.wakes(), SHORTEST_PAUSE, 0, None);
     loop {
         wakes.mark_unchanged();
-        match take(engine).await {
+        match take(engine, &mut kept).await {
             Ok(latest) => {
                 let busy =
                     latest.staged | pulse.send_if_modified(|last| std::mem::replace(last, latest) != *last);
                 pause = if busy { SHORTEST_PAUSE } else { (pause * 2).min(LONGEST_PAUSE) };
+                streak = if busy { STREAK.min(streak + 1) } else { 0 };
             }
             Err(error) => {
                 engine.trouble.report("watching the log", &error);
                 tokio::time::sleep(PAUSE_AFTER_ERROR).await;
             }
         }
-        if tokio::time::timeout(pause, wakes.changed()).await.is_ok() {
+        if streak == STREAK {
+            tokio::time::sleep(GATHERING).await;
+        } else if tokio::time::timeout(pause, wakes.changed()).await.is_ok() {
             pause = SHORTEST_PAUSE;
         }
     }
 }
 
-async fn take(engine: &Engine) -> Result<Pulse> {
-    let conn = &mut engine.store.connect().await?;
-    let pulse = events::pulse(conn).await?;
-    if !pulse.staged {
-        return Ok(pulse);
-    }
-    events::number_some(conn).await?;
-    events::pulse(conn).await
+async fn take(engine: &Engine, kept: &mut Option<(Conn<'static>, Instant)>) -> Result<Pulse> {
+    let (mut conn, since) = match kept.take() {
+        Some(kept) => kept,
+        None => (engine.store.connect().await?, Instant::now()),
+    };
+    let pulse = numbering::pulse(&mut conn).await?;
+    *kept = (since.elapsed() < CONNECTION_KEPT_FOR && engine.store.has_room()).then_some((conn, since));
+    Ok(pulse)
 }

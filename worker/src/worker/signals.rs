@@ -2,7 +2,7 @@ use std::{future::pending, time::Instant};
 
 use tokio::sync::watch;
 
-use crate::store::events::Pulse;
+use crate::store::numbering::Pulse;
 
 /// What a lane hears from its worker.
 pub(crate) struct Signals {

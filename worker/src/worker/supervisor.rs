@@ -25,7 +25,7 @@ use crate::{
     poller, sink,
     store::{
         activity,
-        events::{self, Pulse},
+        numbering::{self, Pulse},
         lanes::{self, Lane, Lease},
         observers,
         tracks::Track,
@@ -191,7 +191,7 @@ impl Supervisor {
             return Ok(());
         };
         // A lane that started on an old pulse would think itself caught up too soon.
-        let heads = events::heads(&mut transaction).await?;
+        let heads = numbering::heads(&mut transaction).await?;
         transaction.commit().await?;
         self.pulse.send_modify(|pulse| {
             for (sequence, head) in heads {

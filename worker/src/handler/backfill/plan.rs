@@ -8,7 +8,7 @@ use crate::{
     engine::Engine,
     operator::find,
     store::{
-        Conn, events, figures,
+        Conn, events, numbering, figures,
         observers::Version,
         tracks::{self, Role, Track},
     },
@@ -57,7 +57,7 @@ impl Plan {
         let covered = merged(known.iter().map(span_of).filter(|(after, until)| after < until).collect());
         let first_started =
             known.iter().find(|track| track.role == Role::Live).map_or(0, |live| live.starts_after);
-        let head = events::settled_head(conn, sequence).await?;
+        let head = numbering::settled_head(conn, sequence).await?;
 
         let spans = match (request.span(conn, sequence, first_started, head).await?, interrupted.map(span_of))
         {

@@ -9,13 +9,14 @@ mod parking;
 mod tests;
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque},
+    collections::{BTreeMap, BTreeSet, HashSet, VecDeque},
     mem,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use ensue_model::Mode;
+use foldhash::HashMap;
 use parking::Parked;
 
 use super::Message;

@@ -13,7 +13,7 @@ use crate::{
     operator::MAX_PAGE,
     reducer::{Index, Reduction, Refold, SoFar},
     store::{
-        Conn, events, generations, key_events, lanes,
+        Conn, events, numbering, generations, key_events, lanes,
         models::{self, Collection, ModelWrites},
         tracks::Track,
     },
@@ -118,7 +118,7 @@ impl Operator {
             transaction.commit().await?;
         }
         // Whatever the lane has indexed up to now lies before this, and it indexes the rest itself.
-        let (mut after, head) = (0, events::settled_head(&mut store.connect().await?, &sequence).await?);
+        let (mut after, head) = (0, numbering::settled_head(&mut store.connect().await?, &sequence).await?);
         while after < head {
             let page =
                 events::range(&mut store.connect().await?, &sequence, (after, head), &track.events, PAGE)

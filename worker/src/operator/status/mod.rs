@@ -17,7 +17,7 @@ use super::{
 use crate::{
     Error, Result,
     store::{
-        Conn, activity, events,
+        Conn, activity, events, numbering,
         figures::{self, QueueCounts},
         lanes::{self, Lane, Tally},
         observers::{self, Registered},
@@ -57,7 +57,7 @@ impl Operator {
 
     async fn gather(&self, sample: i64) -> Result<Status> {
         let conn = &mut self.engine.store.connect().await?;
-        events::number_all(conn).await?;
+        numbering::number_all(conn).await?;
         let tables = Tables::read(conn).await?;
         let mut poller_rows = pollers::all(conn).await?;
         let mut status = Status {
@@ -119,7 +119,7 @@ impl Tables {
             tracks: tracks::all(conn).await?,
             lanes: lanes::all(conn).await?,
             queues: figures::queue_counts(conn).await?,
-            heads: events::heads(conn).await?,
+            heads: numbering::heads(conn).await?,
             workers: workers::alive(conn).await?,
             refusals: unsent::refusals(conn).await?,
         })

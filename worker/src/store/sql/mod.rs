@@ -152,6 +152,13 @@ impl<'a> Sql<'a> {
         Ok(())
     }
 
+    /// On PostgreSQL, runs such a script, whose one row is a boolean.
+    pub(super) async fn script_for_flag(conn: &mut Conn<'_>, script: String) -> Result<bool> {
+        let Driver::Postgres(link) = &mut conn.driver else { return Ok(false) };
+        let rows = sqlx::Executor::fetch_all(link.connection(), sqlx::raw_sql(AssertSqlSafe(script))).await?;
+        Row::postgres(rows.into_iter().next().ok_or(sqlx::Error::RowNotFound)?).get()
+    }
+
     fn with(mut self, name: &'static str, part: Part<'a>) -> Self {
         self.parts.push((name, part));
         self

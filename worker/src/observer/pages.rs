@@ -1,0 +1,94 @@
+//! Reads a lane's events from the log. A long backlog is read ahead by a task of its own, which is safe because
+//! events never change.
+
+use std::sync::Arc;
+
+use tokio::{
+    sync::mpsc::{self, error::TryRecvError},
+    task::JoinSet,
+};
+
+use super::{Message, runner::Floor};
+use crate::{
+    Result,
+    store::{events, lanes::Share},
+};
+
+const EVENTS: u32 = 2000;
+/// How many positions one read may cover when few of them match.
+const WIDEST_SPAN: i64 = 64_000;
+
+/// The lane's messages with `after < position <= until`.
+pub(super) struct Page {
+    pub(super) after: i64,
+    pub(super) until: i64,
+    pub(super) messages: Vec<Message>,
+}
+
+pub(super) struct Pages {
+    share: Share,
+    ahead: Option<Ahead>,
+}
+
+/// Dropping it stops the task.
+struct Ahead {
+    pages: mpsc::Receiver<Result<Page>>,
+    _task: JoinSet<()>,
+}
+
+impl Pages {
+    pub(super) fn new(share: Share) -> Self {
+        Self { share, ahead: None }
+    }
+
+    /// The page after a position. `None` says that it is being read, and that the lane will be told of it.
+    pub(super) async fn next(&mut self, floor: &Arc<Floor>, after: i64, end: i64) -> Result<Option<Page>> {
+        match self.ahead.as_mut().map(|ahead| ahead.pages.try_recv()) {
+            Some(Err(TryRecvError::Empty)) => return Ok(None),
+            Some(Ok(Err(error))) => return Err(error),
+            Some(Ok(Ok(page))) if page.after == after && page.until <= end => return Ok(Some(page)),
+            _ => self.ahead = None,
+        }
+        if end - after <= EVENTS.into() {
+            return read(floor, self.share, (after, end)).await.map(|(page, _)| Some(page));
+        }
+        let (sender, pages) = mpsc::channel(1);
+        let task = read_ahead(floor.clone(), self.share, (after, end), sender);
+        self.ahead = Some(Ahead { pages, _task: JoinSet::from_iter([task]) });
+        Ok(None)
+    }
+}
+
+async fn read_ahead(floor: Arc<Floor>, share: Share, range: (i64, i64), pages: mpsc::Sender<Result<Page>>) {
+    let ((mut after, end), mut span) = (range, i64::from(EVENTS));
+    while after < end {
+        let page = read(&floor, share, (after, end.min(after + span))).await;
+        after = page.as_ref().map_or(end, |(page, _)| page.until);
+        if let Ok((page, is_cut)) = &page {
+            span = if *is_cut { page.until - page.after } else { (span * 2).min(WIDEST_SPAN) };
+        }
+        if pages.send(page.map(|(page, _)| page)).await.is_err() {
+            return;
+        }
+        floor.news_ready.notify_one();
+    }
+    drop(pages);
+    floor.news_ready.notify_one();
+}
+
+/// Also says whether the page is full.
+async fn read(floor: &Floor, share: Share, (after, until): (i64, i64)) -> Result<(Page, bool)> {
+    let observer = &*floor.observer;
+    let mut conn = floor.post.engine.store.connect_for_chore().await?;
+    let limit = EVENTS.max(observer.batch as u32);
+    let page = events::range(&mut conn, &observer.options.sequence, (after, until), &observer.filter, limit).await?;
+    drop(conn);
+
+    let until = page.events.last().filter(|_| page.cut).map_or(until, |last| last.position());
+    let messages = page.events.into_iter().map(|event| {
+        let key = observer.options.ordered.then(|| observer.work.key(&event).ok()).flatten().flatten();
+        Message { event, key, attempts: 0 }
+    });
+    let messages = messages.filter(|message| share.out_of == 1 || share.has(message.hash())).collect();
+    Ok((Page { after, until, messages }, page.cut))
+}
