@@ -53,6 +53,19 @@ CREATE VIEW ensue._heads AS
 SELECT name, coalesce((SELECT max(position) FROM ensue._events e WHERE e.sequence = s.name), 0) AS head
 FROM ensue._sequences s;
 
+-- Where each type's events lie in each whole block of positions, and the range of their times. It lets a search
+-- pass over most of the log, at a fraction of the cost of two more indexes.
+CREATE TABLE ensue._spans (
+    block bigint NOT NULL,
+    first bigint NOT NULL,
+    last bigint NOT NULL,
+    earliest bigint NOT NULL,
+    latest bigint NOT NULL,
+    sequence text COLLATE "C" NOT NULL,
+    type text COLLATE "C" NOT NULL,
+    PRIMARY KEY (sequence, block, type)
+);
+
 -- Observers ----------------------------------------------------------------------------------------------
 
 -- Goes up with every change that workers and publishers must hear of.
@@ -147,8 +160,11 @@ CREATE TABLE ensue._queue (
     key text COLLATE "C",
     -- Of its last failed attempt. The cause has its ids and numbers masked.
     failed_at bigint,
+    type text,
     class text,
     cause text,
+    -- A hash of those three, which may be too long for an index. It is never 0.
+    cluster bigint,
     -- The last retry or discard that covered it.
     operation bigint,
     edits bigint NOT NULL DEFAULT 0,
@@ -158,6 +174,43 @@ CREATE INDEX _queue_by_key ON ensue._queue (track, key, position) WHERE key IS N
 CREATE INDEX _queue_by_state ON ensue._queue (state, track, id);
 CREATE INDEX _queue_due ON ensue._queue (track, due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX _queue_by_operation ON ensue._queue (operation) WHERE operation IS NOT NULL;
+CREATE INDEX _queue_failed_by_id ON ensue._queue (track, cluster, id) WHERE state = 'failed';
+CREATE INDEX _queue_failed_by_time ON ensue._queue (track, cluster, failed_at) WHERE state = 'failed';
+
+-- How many messages there are in each state (as cluster 0), and in each cluster of failed ones. A change adds
+-- rows, to be summed, so that no writer waits for another. Workers merge them.
+CREATE TABLE ensue._counts (
+    cluster bigint NOT NULL,
+    track bigint NOT NULL,
+    count bigint NOT NULL,
+    merged boolean NOT NULL DEFAULT FALSE,
+    state text NOT NULL,
+    type text,
+    class text,
+    cause text
+);
+CREATE INDEX _counts_by_cluster ON ensue._counts (cluster);
+CREATE INDEX _counts_unmerged ON ensue._counts (cluster) WHERE NOT merged;
+
+CREATE FUNCTION ensue._count() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    sign bigint := TG_ARGV[0];
+BEGIN
+    INSERT INTO ensue._counts (cluster, track, count, state, type, class, cause)
+    SELECT 0, track, sign * count(*), state, NULL, NULL, NULL FROM changed GROUP BY track, state
+    UNION ALL
+    SELECT cluster, track, sign * count(*), 'failed', min(type), min(class), min(cause) FROM changed
+    WHERE state = 'failed' GROUP BY track, cluster;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER _count_inserted AFTER INSERT ON ensue._queue REFERENCING NEW TABLE AS changed
+EXECUTE FUNCTION ensue._count(1);
+CREATE TRIGGER _count_updated AFTER UPDATE ON ensue._queue REFERENCING NEW TABLE AS changed
+EXECUTE FUNCTION ensue._count(1);
+CREATE TRIGGER _count_replaced AFTER UPDATE ON ensue._queue REFERENCING OLD TABLE AS changed
+EXECUTE FUNCTION ensue._count('-1');
+CREATE TRIGGER _count_deleted AFTER DELETE ON ensue._queue REFERENCING OLD TABLE AS changed
+EXECUTE FUNCTION ensue._count('-1');
 
 -- Its messages' rows name it, so whatever no row accounts for is done.
 CREATE TABLE ensue._operations (
@@ -512,26 +565,25 @@ FOR EACH ROW EXECUTE FUNCTION ensue._copy_lease();
 -- changes hands only under the exclusive one, so a lease that holds here still holds at the commit.
 -- The lock's first key spells "ensu".
 CREATE FUNCTION ensue._fence(_lane bigint, _lease bigint) RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-    -- An assignment is much cheaper than PERFORM.
-    locked boolean := pg_advisory_xact_lock_shared(1701737333, _lane::int) IS NULL;
 BEGIN
+    PERFORM pg_advisory_xact_lock_shared(1701737333, _lane::int);
     IF NOT EXISTS (SELECT FROM ensue._leases WHERE lane = _lane AND lease = _lease) THEN
         RAISE 'the lease on lane % was taken by another worker', _lane USING ERRCODE = 'EN002';
     END IF;
 END $$;
 
--- Opens a handler's transaction: its time-outs, its fence and its receipts. Returns whether all of those are new.
-CREATE FUNCTION ensue._open_run(_lane bigint, _lease bigint, _millis text, _track bigint, _serials bigint[])
-RETURNS boolean LANGUAGE plpgsql AS $$
+-- Opens a handler's transaction: its time-outs, its fence and its receipts, none of which may exist yet.
+-- Every run pays for this, so it is a procedure, whose call needs no plan, and it takes one query.
+CREATE PROCEDURE ensue._open_run(_lane bigint, _lease bigint, _millis text, _track bigint, _serials bigint[])
+LANGUAGE plpgsql AS $$
 DECLARE
     done text := set_config('statement_timeout', _millis, TRUE)
-        || set_config('idle_in_transaction_session_timeout', _millis, TRUE) || ensue._fence(_lane, _lease)::text;
-    added bigint;
+        || set_config('idle_in_transaction_session_timeout', _millis, TRUE)
+        || pg_advisory_xact_lock_shared(1701737333, _lane::int)::text;
 BEGIN
-    INSERT INTO ensue._receipts SELECT _track, unnest(_serials), FALSE ON CONFLICT DO NOTHING;
-    GET DIAGNOSTICS added = ROW_COUNT;
-    RETURN added = cardinality(_serials);
+    INSERT INTO ensue._receipts
+    SELECT _track, unnest(_serials), FALSE FROM ensue._leases WHERE lane = _lane AND lease = _lease;
+    IF NOT FOUND THEN PERFORM ensue._fence(_lane, _lease); END IF;
 END $$;
 
 -- Ends the transactions made under a lane's lease, whose row locks would block its next worker, and keeps

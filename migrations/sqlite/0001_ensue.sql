@@ -38,6 +38,17 @@ CREATE INDEX ensue__events_by_stream ON ensue__events (sequence, stream, version
 CREATE INDEX ensue__events_by_correlation ON ensue__events (correlation_id) WHERE correlation_id IS NOT NULL;
 CREATE INDEX ensue__events_by_cause ON ensue__events (causation_id) WHERE causation_id IS NOT NULL;
 
+CREATE TABLE ensue__spans (
+    block INTEGER NOT NULL,
+    first INTEGER NOT NULL,
+    last INTEGER NOT NULL,
+    earliest INTEGER NOT NULL,
+    latest INTEGER NOT NULL,
+    sequence TEXT NOT NULL,
+    type TEXT NOT NULL,
+    PRIMARY KEY (sequence, block, type)
+) WITHOUT ROWID;
+
 CREATE TABLE ensue__revision (revision INTEGER NOT NULL);
 INSERT INTO ensue__revision VALUES (1);
 
@@ -115,8 +126,10 @@ CREATE TABLE ensue__queue (
     state TEXT NOT NULL,
     key TEXT,
     failed_at INTEGER,
+    type TEXT,
     class TEXT,
     cause TEXT,
+    cluster INTEGER,
     operation INTEGER,
     edits INTEGER NOT NULL DEFAULT 0,
     UNIQUE (track, position)
@@ -125,6 +138,42 @@ CREATE INDEX ensue__queue_by_key ON ensue__queue (track, key, position) WHERE ke
 CREATE INDEX ensue__queue_by_state ON ensue__queue (state, track, id);
 CREATE INDEX ensue__queue_due ON ensue__queue (track, due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX ensue__queue_by_operation ON ensue__queue (operation) WHERE operation IS NOT NULL;
+CREATE INDEX ensue__queue_failed_by_id ON ensue__queue (track, cluster, id) WHERE state = 'failed';
+CREATE INDEX ensue__queue_failed_by_time ON ensue__queue (track, cluster, failed_at) WHERE state = 'failed';
+
+-- With one writer at a time, a count can be changed in place.
+CREATE TABLE ensue__counts (
+    cluster INTEGER NOT NULL,
+    track INTEGER NOT NULL,
+    state TEXT NOT NULL,
+    count INTEGER NOT NULL,
+    type TEXT,
+    class TEXT,
+    cause TEXT,
+    PRIMARY KEY (cluster, track, state)
+) WITHOUT ROWID;
+
+CREATE TRIGGER ensue__count_inserted AFTER INSERT ON ensue__queue BEGIN
+    INSERT INTO ensue__counts (cluster, track, state, count) VALUES (0, NEW.track, NEW.state, 1)
+    ON CONFLICT (cluster, track, state) DO UPDATE SET count = count + 1;
+    INSERT INTO ensue__counts SELECT NEW.cluster, NEW.track, NEW.state, 1, NEW.type, NEW.class, NEW.cause
+    WHERE NEW.state = 'failed' ON CONFLICT (cluster, track, state) DO UPDATE SET count = count + 1;
+END;
+CREATE TRIGGER ensue__count_updated AFTER UPDATE OF state, cluster ON ensue__queue BEGIN
+    INSERT INTO ensue__counts (cluster, track, state, count) VALUES (0, NEW.track, NEW.state, 1)
+    ON CONFLICT (cluster, track, state) DO UPDATE SET count = count + 1;
+    INSERT INTO ensue__counts SELECT NEW.cluster, NEW.track, NEW.state, 1, NEW.type, NEW.class, NEW.cause
+    WHERE NEW.state = 'failed' ON CONFLICT (cluster, track, state) DO UPDATE SET count = count + 1;
+    UPDATE ensue__counts SET count = count - 1
+    WHERE cluster IN (0, OLD.cluster) AND track = OLD.track AND state = OLD.state;
+END;
+CREATE TRIGGER ensue__count_deleted AFTER DELETE ON ensue__queue BEGIN
+    UPDATE ensue__counts SET count = count - 1
+    WHERE cluster IN (0, OLD.cluster) AND track = OLD.track AND state = OLD.state;
+END;
+CREATE TRIGGER ensue__count_ended AFTER UPDATE ON ensue__counts WHEN NEW.count = 0 BEGIN
+    DELETE FROM ensue__counts WHERE cluster = NEW.cluster AND track = NEW.track AND state = NEW.state;
+END;
 
 CREATE TABLE ensue__operations (
     id INTEGER PRIMARY KEY AUTOINCREMENT,

@@ -25,7 +25,7 @@ pub(crate) fn text(json: &str) -> String {
 }
 
 pub(crate) fn quote(text: &str) -> String {
-    serde_json::Value::from(text).to_string()
+    serde_json::to_string(text).unwrap_or_default()
 }
 
 /// Every value that has no parts, in order, each with its path.

@@ -12,7 +12,7 @@ pub(crate) type Key = Arc<str>;
 pub(crate) type KeyFn = Arc<dyn Fn(&RecordedEvent) -> Result<Option<Key>, Failure> + Send + Sync>;
 
 pub(crate) fn of_stream(event: &RecordedEvent) -> Option<Key> {
-    event.meta.stream.as_deref().map(Key::from)
+    event.meta.stream().map(Key::from)
 }
 
 pub(crate) fn from_any<K: Serialize>(key: impl Fn(&RecordedEvent) -> K + Send + Sync + 'static) -> KeyFn {

@@ -119,7 +119,7 @@ pub(super) async fn count<E: Into<Line>, DB: Db>(event: E, cx: Context<'_, DB>) 
 
 async fn insert<E: Into<Line>, DB: Db>(event: E, mut cx: Context<'_, DB>) -> Result<(), Failure> {
     let (line, meta) = (event.into(), cx.meta());
-    DB::execute(cx.db().await?, INSERT, &[Text(&meta.id), Number(line.quantity)]).await?;
+    DB::execute(cx.db().await?, INSERT, &[Text(meta.id()), Number(line.quantity)]).await?;
     note(cx.state()?, meta, &line);
     Ok(())
 }
@@ -129,15 +129,15 @@ async fn insert_all<DB: Db>(events: Vec<RecordedEvent>, mut cx: BatchContext<'_,
     for event in &events {
         let line: Line = event.decode()?;
         note(cx.state()?, &event.meta, &line);
-        rows.push(vec![Text(&event.meta.id), Number(line.quantity)]);
+        rows.push(vec![Text(event.meta.id()), Number(line.quantity)]);
     }
     Ok(DB::insert_many(cx.db().await?, "handled", &rows).await?)
 }
 
 async fn ship<E: Into<Line>, DB: Db>(event: E, cx: Context<'_, DB>) -> Result<(), Failure> {
     const CAUSES: [&str; 5] = ["no address", "out of stock", "too heavy", "card refused", "no carrier"];
-    let (line, position) = (event.into(), cx.meta().position.unwrap_or_default() as usize);
-    cx.state::<Arc<Tally>>()?.note(&cx.meta().id, 0, line.quantity);
+    let (line, position) = (event.into(), cx.meta().position().unwrap_or_default() as usize);
+    cx.state::<Arc<Tally>>()?.note(cx.meta().id(), 0, line.quantity);
     match position % 20 {
         0 => Err(format!("cannot ship invoice {}: {}", line.invoice, CAUSES[position / 20 % 5]).into()),
         _ => Ok(()),
@@ -146,13 +146,9 @@ async fn ship<E: Into<Line>, DB: Db>(event: E, cx: Context<'_, DB>) -> Result<()
 
 /// So that a failure holds nothing behind it.
 fn own_key(event: &RecordedEvent) -> String {
-    format!("line-{}", event.meta.id)
+    format!("line-{}", event.meta.id())
 }
 
 fn note(tally: &Arc<Tally>, meta: &Metadata, line: &Line) {
-    tally.note(
-        meta.stream.as_deref().unwrap_or_default(),
-        meta.version.unwrap_or_default() as u32,
-        line.quantity,
-    );
+    tally.note(meta.stream().unwrap_or_default(), meta.version().unwrap_or_default() as u32, line.quantity);
 }

@@ -35,7 +35,7 @@ impl<DB: Db> Trial<'_, DB> {
     /// The keys come in no order, as customers' do.
     pub(super) async fn replay_many_keys(&self) -> Result<Outcome> {
         let key = |event: &RecordedEvent| {
-            ((event.meta.position.unwrap_or(1) as u64 - 1) / EVENTS_TO_A_KEY)
+            ((event.meta.position().unwrap_or(1) as u64 - 1) / EVENTS_TO_A_KEY)
                 .wrapping_mul(0x9e37_79b9_7f4a_7c15)
         };
         let outcome = self.replay_of(invoices().key(key)).await?;

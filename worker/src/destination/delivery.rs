@@ -50,9 +50,13 @@ impl Work for Delivery {
     }
 
     fn run<'a>(&'a self, batch: &'a [Arc<Message>], post: &'a Post) -> BoxFuture<'a, Result<Ran>> {
+        // The rare paths are boxed, so that the usual one does not pay for their size.
         Box::pin(async move {
-            let ran =
-                if self.is_broker { self.deliver_singly(batch).await } else { self.deliver(batch).await };
+            let ran = if self.is_broker {
+                self.deliver_singly(batch).boxed().await
+            } else {
+                self.deliver(batch).await
+            };
             if ran
                 .outcomes
                 .iter()
@@ -62,7 +66,8 @@ impl Work for Delivery {
                 tracing::warn!(
                     "{name}: the receiver answered 410 Gone, so it is paused until an operator resumes it"
                 );
-                Operator::new(post.engine.clone()).by("its receiver, with 410 Gone").pause(name).await?;
+                let operator = Operator::new(post.engine.clone()).by("its receiver, with 410 Gone");
+                operator.pause(name).boxed().await?;
             }
             Ok(ran)
         })

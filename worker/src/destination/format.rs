@@ -71,7 +71,7 @@ impl Format {
         let trace =
             TRACE_CONTEXT.iter().filter_map(|name| Some(((*name).to_owned(), event.meta.attribute(name)?)));
         let trace = trace.filter(|(_, value): &(_, String)| HeaderValue::from_str(value).is_ok());
-        let signature = self.keys.headers(&event.meta.id, &body);
+        let signature = self.keys.headers(event.meta.id(), &body);
         let headers = self.headers.iter().cloned().chain(trace).chain(signature).collect();
         Ok(Outgoing {
             event,

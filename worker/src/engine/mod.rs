@@ -65,8 +65,8 @@ impl Program {
     /// Refuses an event that a destination could only put in its journal.
     pub(crate) fn vet(&self, Draft { event, .. }: &Draft) -> Result<()> {
         let follows = |observer: &Observer| {
-            observer.options.sequence == event.meta.sequence
-                && observer.filter.matches(&event.meta.event_type)
+            observer.options.sequence == event.meta.sequence()
+                && observer.filter.matches(event.meta.event_type())
         };
         self.rules.iter().filter(|(destination, _)| follows(destination)).try_for_each(
             |(destination, rules)| {

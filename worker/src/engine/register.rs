@@ -9,7 +9,7 @@ use super::{
 use crate::{
     Error, Result, Start,
     store::{
-        Conn, collections, numbering, migrations,
+        Conn, collections, migrations, numbering,
         observers::{self, Declaration, Registered},
         pollers,
         tracks::{self, NewTrack, Role},

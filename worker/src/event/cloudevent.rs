@@ -61,30 +61,55 @@ pub(crate) fn write(event: &RecordedEvent) -> String {
     let time = attributes.get("time").is_none().then(|| spell(meta.time));
     let texts = [
         ("specversion", Some("1.0")),
-        ("id", Some(meta.id.as_str())),
-        ("source", Some(meta.source.as_str())),
-        ("type", Some(meta.event_type.as_str())),
-        ("subject", meta.stream.as_deref()),
+        ("id", Some(meta.id())),
+        ("source", Some(meta.source())),
+        ("type", Some(meta.event_type())),
+        ("subject", meta.stream()),
         ("time", time.as_deref()),
-        ("correlationid", Some(meta.correlation_id.as_str())),
-        ("causationid", meta.causation_id.as_deref()),
+        ("correlationid", Some(meta.correlation_id())),
+        ("causationid", meta.causation_id()),
     ];
-    let texts = texts.map(|(name, text)| (name, text.map(quote)));
-    let texts = texts.iter().filter_map(|(name, json)| Some((*name, json.as_deref()?)));
-    // In JSON a line break can only be white space, so this changes no value.
-    let data = event.json().map(|json| json.replace(['\n', '\r'], " "));
-
-    object(texts.chain(attributes.iter()).chain(data.as_deref().map(|json| ("data", json))))
+    let mut object = String::with_capacity(event.weight());
+    for (name, text) in texts.into_iter().filter_map(|(name, text)| Some((name, text?))) {
+        push_name(&mut object, name);
+        push_quoted(&mut object, text);
+    }
+    for (name, json) in attributes.iter() {
+        push_name(&mut object, name);
+        object.push_str(json);
+    }
+    if let Some(json) = event.json() {
+        push_name(&mut object, "data");
+        // In JSON a line break can only be white space, so this changes no value.
+        match json.contains('\n') || json.contains('\r') {
+            true => object.push_str(&json.replace(['\n', '\r'], " ")),
+            false => object.push_str(json),
+        }
+    }
+    object + "}"
 }
 
 /// Joins names and their JSON values into an object.
 pub(crate) fn object<'a>(fields: impl Iterator<Item = (&'a str, &'a str)>) -> String {
-    let mut object = String::from("{");
+    let mut object = String::new();
     for (name, json) in fields {
-        let comma = if object.len() > 1 { "," } else { "" };
-        object.extend([comma, &quote(name), ":", json]);
+        push_name(&mut object, name);
+        object.push_str(json);
     }
-    object + "}"
+    if object.is_empty() { "{}".to_owned() } else { object + "}" }
+}
+
+fn push_name(object: &mut String, name: &str) {
+    object.push(if object.is_empty() { '{' } else { ',' });
+    push_quoted(object, name);
+    object.push(':');
+}
+
+fn push_quoted(json: &mut String, text: &str) {
+    match text.bytes().any(|byte| matches!(byte, ..b' ' | b'"' | b'\\')) {
+        true => json.push_str(&quote(text)),
+        false => json.extend(["\"", text, "\""]),
+    }
 }
 
 pub(crate) fn check_attribute(name: &str, json: &str) -> Result<(), String> {

@@ -1,12 +1,15 @@
 //! Events, before and after they are stored.
 
 pub(crate) mod cloudevent;
+mod metadata;
 mod new;
 mod recorded;
 
+pub use metadata::Metadata;
+pub(crate) use metadata::Names;
 pub use new::NewEvent;
 pub(crate) use new::TRACE_CONTEXT;
-pub use recorded::{Metadata, RecordedEvent};
+pub use recorded::RecordedEvent;
 use serde::{Serialize, de::DeserializeOwned};
 
 /// A Rust type that is published as an event. Its JSON is the event's data.

@@ -103,8 +103,8 @@ impl NewEvent {
     }
 
     pub(crate) fn caused_by(mut self, cause: &Metadata) -> Self {
-        self.correlation_id.get_or_insert_with(|| cause.correlation_id.clone());
-        self.causation_id.get_or_insert_with(|| cause.id.clone());
+        self.correlation_id.get_or_insert_with(|| cause.correlation_id().to_owned());
+        self.causation_id.get_or_insert_with(|| cause.id().to_owned());
         self.traced(|name| cause.attribute(name))
     }
 

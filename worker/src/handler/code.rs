@@ -19,8 +19,9 @@ use crate::{
     Error, Failure, RecordedEvent, Result,
     filter::Filter,
     key::{self, Key, KeyFn},
+    log::Draft,
     observer::{Message, Outcome, Post, Ran, Work},
-    store::{Assignment, OpenRun, tracks::Role},
+    store::{Assignment, Conn, OpenRun, tracks::Role},
 };
 
 /// How often a run may lose a race for a lock before that counts as a failure. A handler that always loses is
@@ -66,16 +67,16 @@ impl HandlerCode {
         run: Run<'a>,
     ) -> Result<(), Failure> {
         let meta = &events.first().ok_or("a run has no event")?.meta;
-        let route = self.route(&meta.event_type).ok_or_else(|| {
-            Failure::decode(format!("the handler no longer has a function for `{}`", meta.event_type))
+        let route = self.route(meta.event_type()).ok_or_else(|| {
+            Failure::decode(format!("the handler no longer has a function for `{}`", meta.event_type()))
         })?;
         let span = tracing::info_span!(
             "handler",
             handler = self.name,
             mode = run.mode().as_str(),
-            event = meta.id,
-            correlation_id = meta.correlation_id,
-            causation_id = meta.causation_id,
+            event = meta.id(),
+            correlation_id = meta.correlation_id(),
+            causation_id = meta.causation_id(),
             events = route.takes_batches.then_some(events.len()),
         );
         let stopwatch = run.stopwatch;
@@ -104,7 +105,8 @@ impl HandlerCode {
         }
         let events: Vec<_> = messages.iter().map(|message| &message.event).collect();
         let serials: Vec<_> = events.iter().map(|event| event.serial).collect();
-        let assignment = Assignment { lease: post.lease, timeout: self.timeout, track: post.track.id, serials: &serials };
+        let assignment =
+            Assignment { lease: post.lease, timeout: self.timeout, track: post.track.id, serials: &serials };
         let (mut transaction, mut published, stopwatch) = (None, Vec::new(), Stopwatch::start());
         let run = Run {
             engine: &post.engine,
@@ -116,25 +118,33 @@ impl HandlerCode {
         };
         self.call(&events, run).await?;
 
-        let Some(OpenRun { mut conn, is_new }) = transaction else { return Ok(false) };
-        if !is_new {
-            return if events.len() > 1 { Err("part of the batch was already done".into()) } else { Ok(true) };
+        let Some(OpenRun { conn, is_new }) = transaction else { return Ok(false) };
+        if is_new {
+            // Boxed, so that a run with no transaction does not pay for this large future.
+            Box::pin(Self::commit(conn, &published, post)).await?;
+        } else if events.len() > 1 {
+            return Err("part of the batch was already done".into());
         }
+        Ok(true)
+    }
+
+    /// First runs the sync handlers of what was published.
+    async fn commit(mut transaction: Conn<'static>, published: &[Draft], post: &Post) -> Result<()> {
         if !published.is_empty() {
-            let roster = post.engine.roster_via(&mut conn).await?;
-            Cascade::new(&post.engine, &roster, &Wishes::default())?.run(&mut conn, &published).await?;
+            let roster = post.engine.roster_via(&mut transaction).await?;
+            Cascade::new(&post.engine, &roster, &Wishes::default())?.run(&mut transaction, published).await?;
         }
-        post.engine.store.commit_run(conn).await?;
+        post.engine.store.commit_run(transaction).await?;
         if !published.is_empty() {
             post.engine.wake_worker();
         }
-        Ok(true)
+        Ok(())
     }
 }
 
 impl Work for HandlerCode {
     fn key(&self, event: &RecordedEvent) -> Result<Option<Key>, Failure> {
-        match self.route(&event.meta.event_type).and_then(|route| route.key.as_ref()).or(self.key.as_ref()) {
+        match self.route(event.meta.event_type()).and_then(|route| route.key.as_ref()).or(self.key.as_ref()) {
             Some(key) => key(event),
             None => Ok(key::of_stream(event)),
         }

@@ -148,8 +148,8 @@ impl<'a> Cascade<'a> {
             .or(declared.versions.first().map(|version| &version.events));
 
         wished.or(switch.as_ref().map(|switch| switch.mode)).or(default) == Some(Mode::Sync)
-            && declared.sequence == event.meta.sequence
-            && filter.is_some_and(|filter| filter.matches(&event.meta.event_type))
+            && declared.sequence == event.meta.sequence()
+            && filter.is_some_and(|filter| filter.matches(event.meta.event_type()))
     }
 
     /// Returns what the event's sync handlers published.
@@ -161,9 +161,9 @@ impl<'a> Cascade<'a> {
         let mut published = Vec::new();
         for candidate in sync {
             let (handler, event_id) =
-                (candidate.registered.declared.name.clone(), draft.event.meta.id.clone());
+                (candidate.registered.declared.name.clone(), draft.event.meta.id().to_owned());
             if depth > MAX_DEPTH {
-                return Err(Error::TooDeep { handler, event_type: draft.event.meta.event_type.clone() });
+                return Err(Error::TooDeep { handler, event_type: draft.event.meta.event_type().to_owned() });
             }
             match self.try_inline(conn, &candidate, &draft.event).await? {
                 Ok(follow_ups) => {

@@ -46,7 +46,7 @@ impl Run<'_> {
         // Waiting for a connection, a lock or the database itself is no fault of the event.
         let _stopped = self.stopwatch.stop();
         loop {
-            match self.engine.store.begin_run(assignment).await {
+            match Box::pin(self.engine.store.begin_run(assignment)).await {
                 Ok(open) => return Ok(transaction.insert(open).conn.lend()),
                 Err(error) if error.is_passing() => {
                     self.engine.trouble.report("opening a handler's transaction", &error)

@@ -17,6 +17,10 @@ const ANSWER_BYTES: usize = 2000;
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
 
 pub(super) async fn start(response: &mut Response, secrets: &Secrets) -> String {
+    excerpt(&secrets.hide(&String::from_utf8_lossy(&read_start(response, secrets).await)), ANSWER_BYTES)
+}
+
+pub(super) async fn read_start(response: &mut Response, secrets: &Secrets) -> Vec<u8> {
     // Further than what is kept, so that no secret is cut in two and missed.
     let (mut bytes, enough) = (Vec::new(), ANSWER_BYTES + secrets.longest());
     while bytes.len() <= enough
@@ -25,7 +29,7 @@ pub(super) async fn start(response: &mut Response, secrets: &Secrets) -> String 
         bytes.extend_from_slice(&chunk);
     }
     bytes.truncate(enough + 1);
-    excerpt(&secrets.hide(&String::from_utf8_lossy(&bytes)), ANSWER_BYTES)
+    bytes
 }
 
 pub(super) fn refusal(response: &Response, excerpt: String) -> Failure {

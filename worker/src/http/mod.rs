@@ -10,7 +10,7 @@ use ensue_model::FailureClass;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use reqwest::{
     Certificate, Client, Method, Response, Url,
-    header::{CONTENT_TYPE, HeaderMap, HeaderValue},
+    header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue},
     redirect,
 };
 use secrecy::ExposeSecret;
@@ -70,7 +70,7 @@ impl Endpoint {
     /// For a request that need only be accepted.
     pub(crate) async fn send(&self, request: Request) -> Result<(), Failure> {
         // Read even so, so that the connection can be used again.
-        answer::start(&mut self.request(request).await?, &self.secrets).await;
+        answer::read_start(&mut self.request(request).await?, &self.secrets).await;
         Ok(())
     }
 
@@ -99,16 +99,22 @@ impl Endpoint {
 
     async fn request(
         &self,
-        Request { method, url, id, headers, body }: Request,
+        Request { method, url, id, mut headers, body }: Request,
     ) -> Result<Response, Failure> {
         let id = header_text(&id);
+        // The builder turns a password in the URL into a header.
         let request = self.client()?.request(method, url.unwrap_or_else(|| self.url.clone()));
-        let mut request = request.header("idempotency-key", &id).headers(headers);
-        for (name, value) in self.keys.headers(&id, &body) {
-            request = request.header(name, value);
+        let signed = signature::HEADERS.into_iter().zip(self.keys.values(&id, &body).into_iter().flatten());
+        for (name, value) in signed.chain([("idempotency-key", id)]) {
+            headers.entry(HeaderName::from_static(name)).or_insert(value.try_into()?);
         }
+        let mut request = request.body(body).build().map_err(|error| self.broken(error))?;
+        if let Some(password) = request.headers_mut().remove(AUTHORIZATION) {
+            headers.entry(AUTHORIZATION).or_insert(password);
+        }
+        *request.headers_mut() = headers;
 
-        let mut response = request.body(body).send().await.map_err(|error| self.broken(error))?;
+        let mut response = self.client()?.execute(request).await.map_err(|error| self.broken(error))?;
         if response.status().is_success() {
             return Ok(response);
         }

@@ -29,9 +29,15 @@ impl Keys {
 
     /// The headers that sign a body now, if there are any keys.
     pub(crate) fn headers(&self, id: &str, body: &[u8]) -> Vec<(String, String)> {
+        let values = self.values(id, body).into_iter().flatten();
+        values.zip(HEADERS).map(|(value, name)| (name.to_owned(), value)).collect()
+    }
+
+    /// The values alone of those headers.
+    pub(super) fn values(&self, id: &str, body: &[u8]) -> Option<[String; 3]> {
+        self.0.first()?;
         let now = Utc::now().timestamp();
-        let values = (!self.is_empty()).then(|| [id.to_owned(), now.to_string(), self.sign(id, now, body)]);
-        HEADERS.map(str::to_owned).into_iter().zip(values.into_iter().flatten()).collect()
+        Some([id.to_owned(), now.to_string(), self.sign(id, now, body)])
     }
 
     /// Returns when it was signed, in Unix seconds.

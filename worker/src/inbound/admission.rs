@@ -43,7 +43,7 @@ impl Entrance {
                 .map_err(|error: Error| Failure::decode(error))?;
             if let Some(stream) = stream {
                 let found = stream(&draft.event).map_err(|failure| Failure::invalid(failure.to_string()))?;
-                draft.event.meta.stream = found.as_deref().map(str::to_owned);
+                draft.event.meta.move_to_stream(found.as_deref());
             }
             match self.rules.check(&draft.event) {
                 Err(failure) if is_batch => Err(Failure::invalid(format!("event {number}: {failure}"))),

@@ -41,7 +41,7 @@ pub(super) fn keep(inbound: &str, message: &Incoming) -> Result<Draft> {
     let id = format!("{}-{}", digest(&headers, &data), tag.simple());
     let mut draft = Draft::new(NewEvent::new(event_type).id(id), DEFAULT_SEQUENCE, inbound)?;
     // Past the usual checks, since it may be here for being too large.
-    draft.event.meta.sequence = sequence(inbound);
+    draft.event.meta.move_to_sequence(&sequence(inbound));
     draft.event.meta.attributes = Some(cloudevent::object([("headers", &*headers)].into_iter()));
     draft.event.data = Some(data);
     Ok(draft)
@@ -54,7 +54,7 @@ fn digest(headers: &str, data: &str) -> String {
 /// An operator's edit may give the body as JSON, in place of a string.
 fn restore(event: &RecordedEvent) -> Incoming {
     let text = json::text(event.json().unwrap_or_default());
-    let bytes = (event.meta.event_type == BYTES).then(|| STANDARD.decode(&text).ok()).flatten();
+    let bytes = (event.meta.event_type() == BYTES).then(|| STANDARD.decode(&text).ok()).flatten();
     Incoming {
         headers: event.meta.attribute("headers").unwrap_or_default(),
         body: bytes.unwrap_or(text.into()),
@@ -74,7 +74,7 @@ impl Work for Entrance {
                 let headers = serde_json::json!(message.headers).to_string();
                 // An edit has an operator's word in place of the signature.
                 let is_edited =
-                    !event.meta.id.starts_with(&digest(&headers, event.json().unwrap_or_default()));
+                    !event.meta.id().starts_with(&digest(&headers, event.json().unwrap_or_default()));
                 outcomes.push(
                     match if is_edited { self.admit(&message) } else { self.admit_signed(&message) } {
                         Ok(mut drafts) => {

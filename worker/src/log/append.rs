@@ -1,22 +1,26 @@
 //! The rules of appending: duplicates, stream versions, and the order of locks.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
+use foldhash::HashSet;
 use uuid::Uuid;
 
 use crate::{
     Error, Metadata, NewEvent, RecordedEvent, Result,
-    event::cloudevent,
+    event::{Names, cloudevent},
     names::check_name,
     store::{
         Conn, Dialect,
-        appends::{self, Staged}, numbering,
+        appends::{self, Staged},
+        numbering,
     },
 };
 
 /// How often to plan again after another transaction stored one of the same ids.
 const TRIES: usize = 4;
+/// So many events are taken to be new if the first and the last are. The log's unique index has the last word.
+const MANY: usize = 100;
 
 /// An event on its way into the log. Appending fills in what only the database knows.
 #[derive(Debug)]
@@ -36,23 +40,18 @@ impl Draft {
         let (named, timed) = (new.id.is_some(), new.time.is_some());
         let id = new.id.unwrap_or_else(|| Uuid::now_v7().to_string());
         let attributes = new.attributes.iter().map(|(name, json)| (name.as_str(), json.as_str()));
-        let meta = Metadata {
-            attributes: (!new.attributes.is_empty()).then(|| cloudevent::object(attributes)),
-            correlation_id: new.correlation_id.unwrap_or_else(|| id.clone()),
-            id,
-            source: new.source.unwrap_or_else(|| default_source.to_owned()),
-            event_type: new.event_type,
-            sequence: sequence.to_owned(),
-            position: None,
-            stream: new.stream,
-            version: None,
-            time: new
-                .time
-                .and_then(|time| DateTime::from_timestamp_micros(time.timestamp_micros()))
-                .unwrap_or_default(),
-            recorded_at: DateTime::default(),
-            causation_id: new.causation_id,
-        };
+        let mut meta = Metadata::new(Names {
+            id: &id,
+            source: new.source.as_deref().unwrap_or(default_source),
+            event_type: &new.event_type,
+            sequence,
+            stream: new.stream.as_deref(),
+            correlation_id: new.correlation_id.as_deref(),
+            causation_id: new.causation_id.as_deref(),
+        });
+        meta.attributes = (!new.attributes.is_empty()).then(|| cloudevent::object(attributes));
+        let time = new.time.and_then(|time| DateTime::from_timestamp_micros(time.timestamp_micros()));
+        meta.time = time.unwrap_or_default();
         Ok(Self { event: RecordedEvent { meta, data: new.data, serial: 0 }, named, timed, duplicate: false })
     }
 
@@ -70,7 +69,7 @@ impl Draft {
 pub(crate) enum Numbering {
     AfterCommit,
     /// Saves the second write, but holds the sequence's lock. It is only for the last step of a transaction
-    /// that is Ensue's own.
+    /// that is Ensue's own. No handler can run inline after it, so the drafts get no serials or times.
     Now,
 }
 
@@ -83,9 +82,10 @@ pub(crate) async fn append(
     mut numbering: Numbering,
 ) -> Result<()> {
     let Some(first) = drafts.first() else { return Ok(()) };
-    let (sequence, stream) = (first.event.meta.sequence.clone(), first.event.meta.stream.clone());
+    let (sequence, stream) =
+        (first.event.meta.sequence().to_owned(), first.event.meta.stream().map(str::to_owned));
     if expected.is_some()
-        && (stream.is_none() || drafts.iter().any(|draft| draft.event.meta.stream != stream))
+        && (stream.is_none() || drafts.iter().any(|draft| draft.event.meta.stream() != stream.as_deref()))
     {
         return Err(Error::InvalidEvent(
             "an expected version needs events that are all on one stream".to_owned(),
@@ -94,7 +94,8 @@ pub(crate) async fn append(
     if let (Dialect::Postgres, [draft]) = (conn.dialect(), &mut *drafts) {
         return stage_one(conn, draft, expected).await;
     }
-    for _ in 0..TRIES {
+    for tries in 0..TRIES {
+        mark_duplicates(conn, &sequence, drafts, tries == 0).await?;
         let mut savepoint = conn.savepoint().await?;
         let outcome = append_many(&mut savepoint, &sequence, drafts, expected, numbering).await;
         match savepoint.settle(outcome).await {
@@ -116,7 +117,7 @@ async fn stage_one(conn: &mut Conn<'_>, draft: &mut Draft, expected: Option<i64>
         }
         Staged::Duplicate => draft.duplicate = true,
         Staged::WrongVersion(actual) => {
-            let stream = draft.event.meta.stream.clone().unwrap_or_default();
+            let stream = draft.event.meta.stream().map(str::to_owned).unwrap_or_default();
             return Err(Error::WrongVersion { stream, expected: expected.unwrap_or_default(), actual });
         }
     }
@@ -131,14 +132,13 @@ async fn append_many(
     expected: Option<i64>,
     numbering: Numbering,
 ) -> Result<()> {
-    mark_duplicates(conn, sequence, drafts).await?;
     let mut fresh: Vec<_> = drafts.iter_mut().filter(|draft| !draft.duplicate).collect();
     if fresh.is_empty() {
         return Ok(());
     }
 
     let mut counts = BTreeMap::new();
-    for stream in fresh.iter().filter_map(|draft| draft.event.meta.stream.as_deref()) {
+    for stream in fresh.iter().filter_map(|draft| draft.event.meta.stream()) {
         *counts.entry(stream).or_insert(0) += 1;
     }
     let mut versions = appends::lengthen_streams(conn, sequence, &counts).await?;
@@ -158,22 +158,38 @@ async fn append_many(
     };
     for meta in fresh.iter_mut().map(|draft| &mut draft.event.meta) {
         meta.position = position.as_mut().map(next);
-        meta.version = meta.stream.as_ref().and_then(|stream| versions.get_mut(stream)).map(next);
+        meta.version = meta.stream().and_then(|stream| versions.get_mut(stream)).map(next);
     }
 
     let inserted =
-        appends::insert(conn, sequence, &fresh.iter().map(|draft| &**draft).collect::<Vec<_>>()).await?;
+        appends::insert(conn, sequence, &fresh.iter().map(|draft| &**draft).collect::<Vec<_>>(), numbering)
+            .await?;
     for (draft, (serial, at)) in fresh.into_iter().zip(inserted) {
         draft.stored(serial, at);
     }
     Ok(())
 }
 
-async fn mark_duplicates(conn: &mut Conn<'_>, sequence: &str, drafts: &mut [Draft]) -> Result<()> {
-    let known = appends::known(conn, sequence, drafts).await?;
-    let mut seen = HashSet::new();
+async fn mark_duplicates(
+    conn: &mut Conn<'_>,
+    sequence: &str,
+    drafts: &mut [Draft],
+    is_hopeful: bool,
+) -> Result<()> {
+    let named: Vec<_> = drafts.iter().enumerate().filter(|(_, draft)| draft.named).collect();
+    let known = match named[..] {
+        [first, .., last]
+            if is_hopeful
+                && named.len() >= MANY
+                && appends::known(conn, sequence, &[first, last]).await?.is_empty() =>
+        {
+            Vec::new()
+        }
+        _ => appends::known(conn, sequence, &named).await?,
+    };
+    let mut seen = HashSet::default();
     for Draft { event, named, duplicate, .. } in drafts.iter_mut() {
-        *duplicate = *named && !seen.insert((&event.meta.source, &event.meta.id));
+        *duplicate = *named && !seen.insert((event.meta.source(), event.meta.id()));
     }
     for index in known {
         drafts[index].duplicate = true;

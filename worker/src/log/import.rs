@@ -9,6 +9,7 @@ use crate::{
     engine::Engine,
     event::cloudevent,
     names::{DEFAULT_SEQUENCE, DEFAULT_SOURCE, MAX_DATA_BYTES, check_name},
+    store::spans,
 };
 
 const BATCH_EVENTS: usize = 2000;
@@ -56,7 +57,7 @@ impl<'a> Import<'a> {
 
     async fn run(mut self) -> Result<Imported> {
         check_name(&self.sequence).map_err(|cause| Error::InvalidEvent(format!("the sequence {cause}")))?;
-        let mut imported = Imported::default();
+        let (mut imported, mut summarised) = (Imported::default(), 0);
         let stopped =
             |line, cause, Imported { stored, duplicates }| Error::Import { line, cause, stored, duplicates };
 
@@ -73,6 +74,11 @@ impl<'a> Import<'a> {
             imported.duplicates += duplicates;
             imported.stored += batch.drafts.len() as u64 - duplicates;
             (self.on_progress)(imported);
+            // There may be no worker to do it. It only speeds searches, so a failure can be left to one.
+            if imported.stored >= summarised + spans::BLOCK as u64 {
+                summarised += spans::BLOCK as u64;
+                let _ = spans::extend(&self.engine.store, &self.sequence).await;
+            }
 
             batch = match (next, batch.end) {
                 (Some(next), _) => next,

@@ -182,9 +182,9 @@ impl PublishedEvent {
     pub(crate) fn from_draft(draft: &Draft) -> Self {
         let meta = &draft.event.meta;
         Self {
-            id: meta.id.clone(),
-            source: meta.source.clone(),
-            sequence: meta.sequence.clone(),
+            id: meta.id().to_owned(),
+            source: meta.source().to_owned(),
+            sequence: meta.sequence().to_owned(),
             version: meta.version.filter(|_| !draft.duplicate),
             duplicate: draft.duplicate,
         }

@@ -8,7 +8,11 @@ use futures_util::{
 use tokio::io::{AsyncWrite, AsyncWriteExt, BufWriter};
 
 use crate::{
-    Error, RecordedEvent, Result, engine::Engine, filter::Filter, names::DEFAULT_SEQUENCE, store::{events, numbering},
+    Error, RecordedEvent, Result,
+    engine::Engine,
+    filter::Filter,
+    names::DEFAULT_SEQUENCE,
+    store::{events, numbering},
 };
 
 const PAGE: u32 = 1000;

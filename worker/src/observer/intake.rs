@@ -6,7 +6,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Message, pages::{Page, Pages}, runner::Floor};
+use super::{
+    Message,
+    pages::{Page, Pages},
+    runner::Floor,
+};
 use crate::{
     Result,
     store::{events, lanes::Share, queue, receipts},
@@ -36,7 +40,7 @@ impl Intake {
     /// Returns false if the next page is still on its way.
     pub(super) async fn read_log(&mut self, floor: &Arc<Floor>, end: i64) -> Result<bool> {
         let (track, read) = (floor.post.track.id, floor.desk.lock().schedule.read());
-        let Some(Page { after, until, mut messages }) = self.pages.next(floor, read, end).await? else {
+        let Some(Page { after, until, mut messages, conn }) = self.pages.next(floor, read, end).await? else {
             return Ok(false);
         };
         if messages.is_empty() {
@@ -44,7 +48,10 @@ impl Intake {
             return Ok(true);
         }
 
-        let conn = &mut floor.post.engine.store.connect_for_chore().await?;
+        let conn = &mut match conn {
+            Some(conn) => conn,
+            None => floor.post.engine.store.connect_for_chore().await?,
+        };
         let receipts = receipts::among(conn, track, messages.iter().map(|message| &message.event)).await?;
         let mut blocked = HashSet::new();
         if self.has_rows {

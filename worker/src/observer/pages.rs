@@ -11,7 +11,7 @@ use tokio::{
 use super::{Message, runner::Floor};
 use crate::{
     Result,
-    store::{events, lanes::Share},
+    store::{Conn, events, lanes::Share},
 };
 
 const EVENTS: u32 = 2000;
@@ -23,6 +23,8 @@ pub(super) struct Page {
     pub(super) after: i64,
     pub(super) until: i64,
     pub(super) messages: Vec<Message>,
+    /// The connection that read it, if that was just now.
+    pub(super) conn: Option<Conn<'static>>,
 }
 
 pub(super) struct Pages {
@@ -67,7 +69,8 @@ async fn read_ahead(floor: Arc<Floor>, share: Share, range: (i64, i64), pages: m
         if let Ok((page, is_cut)) = &page {
             span = if *is_cut { page.until - page.after } else { (span * 2).min(WIDEST_SPAN) };
         }
-        if pages.send(page.map(|(page, _)| page)).await.is_err() {
+        let page = page.map(|(page, _)| Page { conn: None, ..page });
+        if pages.send(page).await.is_err() {
             return;
         }
         floor.news_ready.notify_one();
@@ -81,8 +84,8 @@ async fn read(floor: &Floor, share: Share, (after, until): (i64, i64)) -> Result
     let observer = &*floor.observer;
     let mut conn = floor.post.engine.store.connect_for_chore().await?;
     let limit = EVENTS.max(observer.batch as u32);
-    let page = events::range(&mut conn, &observer.options.sequence, (after, until), &observer.filter, limit).await?;
-    drop(conn);
+    let page =
+        events::range(&mut conn, &observer.options.sequence, (after, until), &observer.filter, limit).await?;
 
     let until = page.events.last().filter(|_| page.cut).map_or(until, |last| last.position());
     let messages = page.events.into_iter().map(|event| {
@@ -90,5 +93,5 @@ async fn read(floor: &Floor, share: Share, (after, until): (i64, i64)) -> Result
         Message { event, key, attempts: 0 }
     });
     let messages = messages.filter(|message| share.out_of == 1 || share.has(message.hash())).collect();
-    Ok((Page { after, until, messages }, page.cut))
+    Ok((Page { after, until, messages, conn: Some(conn) }, page.cut))
 }

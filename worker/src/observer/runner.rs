@@ -122,8 +122,11 @@ impl Floor {
 
     /// A batch that cannot be run now goes back to the schedule, so that the lane can still pause or leave.
     async fn run_batch(&self, batch: &[Arc<Message>], wary: bool) -> Option<Ran> {
-        let ran =
-            if wary { self.run_alone(batch).await } else { self.observer.work.run(batch, &self.post).await };
+        let ran = if wary {
+            Box::pin(self.run_alone(batch)).await
+        } else {
+            self.observer.work.run(batch, &self.post).await
+        };
         // Those have trouble of their own to show.
         if !matches!(self.observer.kind, Kind::Destination | Kind::Inbound) {
             self.trouble.note(&self.post, ran.as_ref().err()).await;
@@ -202,7 +205,7 @@ impl Floor {
         // A fold is pure, so it would only fail again.
         let wait = options.retry.wait(message.attempts + 1, failure).filter(|_| *kind != Kind::Reducer);
         let text = excerpt(&failure.to_string(), ERROR_BYTES);
-        let event = message.event.meta.id.as_str();
+        let event = message.event.meta.id();
         match wait {
             Some(wait) => {
                 tracing::debug!(observer = name, event, "failed, and will be retried in {wait:.1?}: {text}")
@@ -212,6 +215,7 @@ impl Floor {
         let attempt = FailedAttempt {
             position: message.position(),
             took,
+            event_type: message.event.meta.event_type().to_owned(),
             class: failure.class,
             message: text,
             cause: failure.masked(),

@@ -21,7 +21,7 @@ impl Trouble {
             lanes::set_trouble(&mut transaction, post.lease, text.as_deref()).await?;
             transaction.commit().await
         };
-        if record.await.is_ok() {
+        if Box::pin(record).await.is_ok() {
             *self.0.lock() = text;
         }
     }

@@ -9,7 +9,7 @@ use crate::{
     Error, Result,
     filter::Filter,
     names::DEFAULT_SEQUENCE,
-    store::{browsing, numbering},
+    store::{browsing, numbering, spans},
 };
 
 /// How many positions one query reads when no index helps.
@@ -19,8 +19,8 @@ const PATIENCE: Duration = Duration::from_secs(2);
 impl Operator {
     /// A page of the matching events below a position, newest first.
     ///
-    /// A stream, an id or a correlation id is found at once. Types and times are found by reading the log
-    /// backwards, for two seconds at most in one call.
+    /// A stream, an id or a correlation id is found at once. Types and times are found by reading those parts of
+    /// the log that may have them, for two seconds at most in one call.
     pub async fn events(&self, filter: &EventFilter, before: Option<i64>, limit: u32) -> Result<EventPage> {
         refuse_nul(
             [&filter.sequence, &filter.stream, &filter.id, &filter.correlation_id].map(Option::as_deref),
@@ -29,11 +29,21 @@ impl Operator {
         let conn = &mut self.engine.store.connect().await?;
         let sequence = filter.sequence.as_deref().unwrap_or(DEFAULT_SEQUENCE);
         let end = numbering::settled_head(conn, sequence).await? + 1;
+        let summarised = spans::end(conn, sequence).await?;
         let (began, limit) = (Instant::now(), limit.clamp(1, MAX_PAGE));
 
         let (mut events, mut before) = (Vec::new(), before.map_or(end, |before| before.min(end)));
         while before > 1 && events.len() <= limit as usize && began.elapsed() < PATIENCE {
-            let after = if browsing::is_indexed(filter) { 0 } else { (before - 1 - STRIDE).max(0) };
+            let after = if browsing::is_indexed(filter) {
+                0
+            } else if before - 1 > summarised {
+                (before - 1 - STRIDE).max(summarised)
+            } else {
+                let (first, last) =
+                    spans::last_likely(conn, sequence, filter, before).await?.unwrap_or((1, 0));
+                before = before.min(last + 1);
+                first - 1
+            };
             let wanted = limit + 1 - events.len() as u32;
             events.extend(browsing::search(conn, sequence, filter, (after, before), wanted).await?);
             before = after + 1;

@@ -5,7 +5,7 @@ use ensue_model::{Kind, MessageState, QueuePage};
 use super::{MAX_PAGE, Operator, find, log::STRIDE, refuse_nul};
 use crate::{
     Result,
-    store::{browsing, numbering, lanes, tracks},
+    store::{browsing, lanes, numbering, tracks},
 };
 
 impl Operator {

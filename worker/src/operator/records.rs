@@ -6,7 +6,7 @@ use super::{MAX_PAGE, Operator, find_in, refuse_nul};
 use crate::{
     Result,
     store::{
-        audit, numbering, lanes, observers,
+        audit, lanes, numbering, observers,
         tracks::{self, Role},
         workers,
     },

@@ -6,7 +6,7 @@ use super::{Operator, refuse_nul};
 use crate::{
     Error, Result,
     store::{
-        Conn, browsing, numbering, journal, observers, outcomes,
+        Conn, browsing, journal, numbering, observers, outcomes,
         tracks::{self, Role},
     },
 };

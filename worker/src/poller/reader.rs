@@ -7,7 +7,7 @@ use tokio::sync::watch;
 
 use super::{
     Bookmark, Wired,
-    bookmark::{Purpose, Sweep},
+    bookmark::{Purpose, Stage, Sweep},
     changes::Changes,
     shape::Shape,
 };
@@ -24,6 +24,8 @@ use crate::{
 
 /// How often a bookmark that only time has moved is stored.
 const IDLE_SAVES: Duration = Duration::from_secs(60);
+/// How long a sweep may go on before operators' orders are looked at again.
+const STINT: Duration = Duration::from_millis(500);
 
 /// It is dropped after an error, and the next starts from what was committed.
 pub(super) struct Reader<'a> {
@@ -168,7 +170,7 @@ impl<'a> Reader<'a> {
         let sweeps = self.bookmark.look_back.is_none() || self.is_sweeps_turn || self.is_taking_baseline();
         self.is_sweeps_turn = !self.is_sweeps_turn;
         let changes = if let Some(sweep) = self.bookmark.sweep.take_if(|_| sweeps) {
-            let changes = self.sweep_page(&shape, sweep).await?;
+            let changes = self.sweep_pages(&shape, sweep).await?;
             self.is_plan_stale = self.bookmark.sweep.is_none();
             changes
         } else if let Some(look_back) = self.bookmark.look_back.take() {
@@ -252,24 +254,48 @@ impl<'a> Reader<'a> {
         {
             return Ok(());
         }
-        let Post { engine, track, lease } = self.post;
-        let mut transaction = engine.store.begin_chore(*lease).await?;
-        hashes::put_records(&mut transaction, track.id, &changes.put).await?;
-        hashes::remove(&mut transaction, track.id, changes.removed.iter().map(String::as_str).collect())
-            .await?;
-        // Staged, since events that may be duplicates can be counted only afterwards.
-        let may_repeat = changes.drafts.iter().any(|draft| draft.named);
-        if may_repeat {
-            append(&mut transaction, &mut changes.drafts, None, Numbering::AfterCommit).await?;
-        }
-        let published = changes.drafts.iter().filter(|draft| !draft.duplicate).count() as u32;
-        pollers::advance(&mut transaction, track.id, &self.bookmark, published).await?;
-        if !may_repeat {
-            append(&mut transaction, &mut changes.drafts, None, Numbering::Now).await?;
-        }
-        transaction.commit().await?;
-        engine.wake_worker();
+        write(self.post, changes, &self.bookmark).await?;
         self.saved = (self.bookmark.clone(), Instant::now());
         Ok(())
     }
+
+    /// Reads pages of a sweep, each while the one before is committed, and returns the last one's changes. No row
+    /// is on two of them, and nothing else is read meanwhile, so no older state can be published after a newer one.
+    async fn sweep_pages(&mut self, shape: &Shape, sweep: Sweep) -> Result<Changes> {
+        let (mut changes, until) =
+            (self.sweep_page(shape, sweep).await?, self.poll_at.min(Instant::now() + STINT));
+        while Instant::now() < until
+            && self.bookmark.look_back.is_none()
+            && !changes.is_empty()
+            && let Some(sweep @ Sweep { stage: Stage::Rows(_), .. }) = self.bookmark.sweep.clone()
+        {
+            self.bookmark.unfit = changes.unfit.take().or(self.bookmark.unfit.take());
+            self.saved = (self.bookmark.clone(), Instant::now());
+            let (post, bookmark) = (self.post, self.bookmark.clone());
+            let (written, next) =
+                tokio::join!(write(post, changes, &bookmark), self.sweep_page(shape, sweep));
+            changes = written.and(next)?;
+        }
+        Ok(changes)
+    }
+}
+
+async fn write(post: &Post, mut changes: Changes, bookmark: &Bookmark) -> Result<()> {
+    let Post { engine, track, lease } = post;
+    let mut transaction = engine.store.begin_chore(*lease).await?;
+    hashes::put_records(&mut transaction, track.id, &changes.put).await?;
+    hashes::remove(&mut transaction, track.id, changes.removed.iter().map(String::as_str).collect()).await?;
+    // Staged, since events that may be duplicates can be counted only afterwards.
+    let may_repeat = changes.drafts.iter().any(|draft| draft.named);
+    if may_repeat {
+        append(&mut transaction, &mut changes.drafts, None, Numbering::AfterCommit).await?;
+    }
+    let published = changes.drafts.iter().filter(|draft| !draft.duplicate).count() as u32;
+    pollers::advance(&mut transaction, track.id, bookmark, published).await?;
+    if !may_repeat {
+        append(&mut transaction, &mut changes.drafts, None, Numbering::Now).await?;
+    }
+    transaction.commit().await?;
+    engine.wake_worker();
+    Ok(())
 }

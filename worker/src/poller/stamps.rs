@@ -63,6 +63,10 @@ fn from_number(number: f64) -> Option<DateTime<Utc>> {
 }
 
 fn from_text(text: &str, zone: Tz) -> Option<DateTime<Utc>> {
+    // The usual form, which has a much faster parser.
+    if let Ok(time) = DateTime::parse_from_rfc3339(text) {
+        return Some(time.to_utc());
+    }
     let (date, rest) = NaiveDate::parse_and_remainder(text, "%F").ok()?;
     let rest = rest.trim_start_matches(['T', 't', ' ']);
     let time = |format| NaiveTime::parse_and_remainder(rest, format).ok();

@@ -14,8 +14,7 @@ use crate::{
 };
 
 impl Reader<'_> {
-    /// Reads one page of the sweep under way, and moves the bookmark past it. Each page is committed before any
-    /// other is read, so neither a sweep nor a poll can publish an older state after a newer one.
+    /// Reads one page of the sweep under way, and moves the bookmark past it.
     pub(super) async fn sweep_page(&mut self, shape: &Shape, sweep: Sweep) -> Result<Changes> {
         let (settings, store) = (&self.poller.settings, &self.post.engine.store);
         let (limit, comparison) =

@@ -40,7 +40,7 @@ pub(super) struct Functions<M> {
 
 impl<M: Serialize + DeserializeOwned> Functions<M> {
     fn route(&self, event: &RecordedEvent) -> Result<&Route<M>, Failure> {
-        let event_type = &event.meta.event_type;
+        let event_type = event.meta.event_type();
         let route = self.routes.iter().find(|route| route.event_type == event_type);
         route.ok_or_else(|| {
             Failure::decode(format!("the reducer no longer has a function for `{event_type}`"))

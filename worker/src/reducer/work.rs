@@ -66,7 +66,7 @@ impl Work for Reduction {
                     let (event, Post { engine, track, .. }) = (&batch[place].event, post);
                     let refold = Refold {
                         engine,
-                        sequence: &event.meta.sequence,
+                        sequence: event.meta.sequence(),
                         track,
                         fold: &*self.fold,
                         indexes: &indexes,

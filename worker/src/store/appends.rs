@@ -5,7 +5,10 @@ use std::collections::{BTreeMap, HashMap};
 use chrono::{DateTime, Utc};
 
 use super::{Conn, Dialect, Rows, Sql};
-use crate::{Result, log::Draft};
+use crate::{
+    Result,
+    log::{Draft, Numbering},
+};
 
 const ROWS_PER_INSERT: usize = 2000;
 
@@ -24,14 +27,14 @@ pub(crate) async fn stage(conn: &mut Conn<'_>, draft: &Draft, expected: Option<i
             {correlation}, {causation}, {attributes}, {data}, {expected}
         )",
     )
-    .bind("sequence", &meta.sequence)
-    .bind("source", &meta.source)
-    .bind("id", &meta.id)
-    .bind("type", &meta.event_type)
-    .bind("stream", meta.stream.as_deref())
+    .bind("sequence", meta.sequence())
+    .bind("source", meta.source())
+    .bind("id", meta.id())
+    .bind("type", meta.event_type())
+    .bind("stream", meta.stream())
     .bind("time", time(draft))
-    .bind("correlation", correlation(draft))
-    .bind("causation", meta.causation_id.as_deref())
+    .bind("correlation", meta.names().correlation_id)
+    .bind("causation", meta.causation_id())
     .bind("attributes", meta.attributes.as_deref())
     .bind("data", draft.event.json())
     .bind("expected", expected)
@@ -53,16 +56,20 @@ pub(crate) async fn take_write_lock(conn: &mut Conn<'_>) -> Result<()> {
     Ok(())
 }
 
-/// The indexes of the drafts whose source and id are already in the sequence.
-pub(crate) async fn known(conn: &mut Conn<'_>, sequence: &str, drafts: &[Draft]) -> Result<Vec<usize>> {
-    let named = || drafts.iter().enumerate().filter(|(_, draft)| draft.named);
-    if named().next().is_none() {
+/// The numbers of the drafts whose source and id are already in the sequence.
+pub(crate) async fn known(
+    conn: &mut Conn<'_>,
+    sequence: &str,
+    drafts: &[(usize, &Draft)],
+) -> Result<Vec<usize>> {
+    let named = || drafts.iter().copied();
+    if drafts.is_empty() {
         return Ok(Vec::new());
     }
     let rows = Rows::default()
         .ints("place", named().map(|(index, _)| index as i64))
-        .texts("source", named().map(|(_, draft)| draft.event.meta.source.as_str()))
-        .texts("id", named().map(|(_, draft)| draft.event.meta.id.as_str()));
+        .texts("source", named().map(|(_, draft)| draft.event.meta.source()))
+        .texts("id", named().map(|(_, draft)| draft.event.meta.id()));
     // A subquery that gives a value cannot be planned as a join, which might read the whole log.
     Sql::new(
         "SELECT d.place FROM {drafts} d
@@ -102,25 +109,28 @@ pub(crate) async fn lengthen_streams(
     Ok(versions.await?.into_iter().collect())
 }
 
-/// Inserts events whose versions, and positions if any, are set. Returns each one's serial and recording time.
+/// Inserts events whose versions, and positions if any, are set. Returns each one's serial and recording time,
+/// where that kind of numbering needs them.
 pub(crate) async fn insert(
     conn: &mut Conn<'_>,
     sequence: &str,
     drafts: &[&Draft],
+    numbering: Numbering,
 ) -> Result<Vec<(i64, DateTime<Utc>)>> {
-    let mut inserted = Vec::with_capacity(drafts.len());
+    let returning = if numbering == Numbering::Now { "" } else { "RETURNING serial, recorded_at" };
+    let mut inserted = Vec::new();
     for drafts in drafts.chunks(ROWS_PER_INSERT) {
         let metas = || drafts.iter().map(|draft| &draft.event.meta);
         let rows = Rows::default()
             .ints("position", metas().map(|meta| meta.position))
             .ints("version", metas().map(|meta| meta.version))
             .ints("time", drafts.iter().map(|draft| time(draft)))
-            .texts("source", metas().map(|meta| meta.source.as_str()))
-            .texts("id", metas().map(|meta| meta.id.as_str()))
-            .texts("type", metas().map(|meta| meta.event_type.as_str()))
-            .texts("stream", metas().map(|meta| meta.stream.as_deref()))
-            .texts("correlation_id", drafts.iter().map(|draft| correlation(draft)))
-            .texts("causation_id", metas().map(|meta| meta.causation_id.as_deref()))
+            .texts("source", metas().map(|meta| meta.source()))
+            .texts("id", metas().map(|meta| meta.id()))
+            .texts("type", metas().map(|meta| meta.event_type()))
+            .texts("stream", metas().map(|meta| meta.stream()))
+            .texts("correlation_id", metas().map(|meta| meta.names().correlation_id))
+            .texts("causation_id", metas().map(|meta| meta.causation_id()))
             .texts("attributes", metas().map(|meta| meta.attributes.as_deref()))
             .texts("data", drafts.iter().map(|draft| draft.event.json()));
         let sql = Sql::new(
@@ -132,9 +142,9 @@ pub(crate) async fn insert(
                 correlation_id, causation_id, attributes, data
                 {pg:, CASE WHEN position IS NULL THEN pg_current_xact_id() END}
             FROM {events} g ORDER BY n
-            RETURNING serial, recorded_at",
+            {returning}",
         );
-        let sql = sql.bind("sequence", sequence).rows("events", rows);
+        let sql = sql.bind("sequence", sequence).rows("events", rows).verbatim("returning", returning);
         inserted.extend(sql.all(conn, |row| Ok((row.get()?, row.get()?))).await?);
     }
     // Serials follow the order of insertion, which RETURNING need not.
@@ -144,9 +154,4 @@ pub(crate) async fn insert(
 
 fn time(draft: &Draft) -> Option<i64> {
     draft.timed.then(|| draft.event.meta.time.timestamp_micros())
-}
-
-fn correlation(draft: &Draft) -> Option<&str> {
-    let meta = &draft.event.meta;
-    (meta.correlation_id != meta.id).then_some(&meta.correlation_id)
 }

@@ -15,7 +15,7 @@ use super::{
     receipts,
     sql::micros,
 };
-use crate::{Result, key::Key};
+use crate::{Result, json, key::Key};
 
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Checkpoint {
@@ -49,11 +49,19 @@ pub(crate) struct QueueRow {
 pub(crate) struct FailedAttempt {
     pub(crate) position: i64,
     pub(crate) took: Duration,
+    pub(crate) event_type: String,
     pub(crate) class: FailureClass,
     pub(crate) message: String,
     pub(crate) cause: String,
     pub(crate) status: Option<u16>,
     pub(crate) answer: Option<String>,
+}
+
+impl FailedAttempt {
+    /// The same for all failures of one type, class and cause.
+    fn cluster(&self) -> i64 {
+        json::hash_parts([&*json::quote(&self.event_type), self.class.as_str(), &self.cause].into_iter()) | 1
+    }
 }
 
 /// Writes the checkpoint that follows `lane`, unless an earlier try already has.
@@ -132,16 +140,21 @@ async fn put_rows(
         .ints("attempts", rows.values().map(|row| i64::from(row.attempts)))
         .ints("wait", states().map(|(_, wait)| wait))
         .texts("state", states().map(|(state, _)| state))
+        .ints("cluster", failures().map(|attempt| Some(attempt?.cluster())))
+        .texts("type", failures().map(|attempt| Some(attempt?.event_type.as_str())))
         .texts("class", failures().map(|attempt| Some(attempt?.class.as_str())))
         .texts("cause", failures().map(|attempt| Some(attempt?.cause.as_str())))
         .texts("name", rows.values().map(|row| row.key.as_deref()));
     Sql::new(
-        "INSERT INTO ensue._queue AS q (track, position, hash, attempts, due_at, state, key, class, cause, failed_at)
-        SELECT {track}, position, hash, attempts, {now} + wait, state, name, class, cause,
+        "INSERT INTO ensue._queue AS q (
+            track, position, hash, attempts, due_at, state, key, type, class, cause, cluster, failed_at
+        )
+        SELECT {track}, position, hash, attempts, {now} + wait, state, name, type, class, cause, cluster,
             CASE WHEN class IS NOT NULL THEN {now} END
         FROM {rows} g WHERE TRUE ORDER BY n
         ON CONFLICT (track, position) DO UPDATE
         SET attempts = excluded.attempts, due_at = excluded.due_at, state = excluded.state,
+            type = coalesce(excluded.type, q.type), cluster = coalesce(excluded.cluster, q.cluster),
             class = coalesce(excluded.class, q.class), cause = coalesce(excluded.cause, q.cause),
             failed_at = coalesce(excluded.failed_at, q.failed_at)",
     )

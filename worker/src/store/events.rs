@@ -5,13 +5,13 @@ use std::ops::ControlFlow;
 use chrono::{DateTime, Utc};
 
 use super::{Conn, Row, Rows, Sql};
-use crate::{Metadata, RecordedEvent, Result, filter::Filter};
+use crate::{Metadata, RecordedEvent, Result, event::Names, filter::Filter};
 
 /// A read stops early past this weight, so that a run of large events cannot fill memory.
 const PAGE_WEIGHT: usize = 8 * 1024 * 1024;
 
-const COLUMNS: &str = "e.serial, e.position, e.version, e.time, e.recorded_at, e.source, e.id, e.type, \
-    e.stream, e.correlation_id, e.causation_id, e.attributes, e.data";
+const COLUMNS: &str = "e.serial, e.position, e.version, e.time, e.recorded_at, e.attributes, e.data, \
+    e.source, e.id, e.type, e.stream, e.correlation_id, e.causation_id";
 
 pub(crate) struct Page {
     pub(crate) events: Vec<RecordedEvent>,
@@ -103,21 +103,14 @@ async fn page<'a>(conn: &mut Conn<'_>, sequence: &'a str, limit: u32, sql: Sql<'
 
 fn read(row: &mut Row, sequence: &str) -> Result<RecordedEvent> {
     let (serial, position, version) = (row.get()?, row.maybe()?, row.maybe()?);
-    let (time, recorded_at, source) = (row.get()?, row.get()?, row.get()?);
-    let id: String = row.get()?;
-    let meta = Metadata {
-        event_type: row.get()?,
-        stream: row.maybe()?,
-        correlation_id: row.maybe()?.unwrap_or_else(|| id.clone()),
-        causation_id: row.maybe()?,
-        attributes: row.maybe()?,
-        sequence: sequence.to_owned(),
-        id,
-        source,
-        position,
-        version,
-        time,
-        recorded_at,
-    };
-    Ok(RecordedEvent { meta, data: row.maybe()?, serial })
+    let (time, recorded_at, attributes, data) = (row.get()?, row.get()?, row.maybe()?, row.maybe()?);
+    let texts = row.texts()?;
+    let [source, id, event_type, stream, correlation_id, causation_id] =
+        texts.each_ref().map(Option::as_deref);
+    let [source, id, event_type] = [source, id, event_type].map(Option::unwrap_or_default);
+    let mut meta =
+        Metadata::new(Names { id, source, event_type, sequence, stream, correlation_id, causation_id });
+    (meta.position, meta.version, meta.attributes) = (position, version, attributes);
+    (meta.time, meta.recorded_at) = (time, recorded_at);
+    Ok(RecordedEvent { meta, data, serial })
 }

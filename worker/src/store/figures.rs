@@ -1,40 +1,9 @@
 //! Counts of what is unfinished.
 
-use std::{collections::HashMap, ops::ControlFlow};
-
 use chrono::{DateTime, Utc};
 
 use super::{Conn, Rows, Sql, tracks::Track};
 use crate::{PublishedEvent, Result, filter::Filter};
-
-#[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct QueueCounts {
-    pub(crate) waiting: u64,
-    pub(crate) running: u64,
-    pub(crate) retrying: u64,
-    pub(crate) held: u64,
-    pub(crate) failed: u64,
-}
-
-/// By track.
-pub(crate) async fn queue_counts(conn: &mut Conn<'_>) -> Result<HashMap<i64, QueueCounts>> {
-    let mut tracks = HashMap::<i64, QueueCounts>::new();
-    Sql::new("SELECT track, state, count(*) FROM ensue._queue GROUP BY state, track")
-        .visit(conn, |row| {
-            let counts = tracks.entry(row.get()?).or_default();
-            match (row.get::<String>()?.as_str(), row.get()?) {
-                ("waiting", count) => counts.waiting = count,
-                ("running", count) => counts.running = count,
-                ("retrying", count) => counts.retrying = count,
-                ("held", count) => counts.held = count,
-                ("failed", count) => counts.failed = count,
-                _ => {}
-            }
-            Ok(ControlFlow::Continue(()))
-        })
-        .await?;
-    Ok(tracks)
-}
 
 /// How many of a track's events with `after < position <= until` have neither receipt nor queue row, and when
 /// the oldest was recorded.
@@ -44,11 +13,14 @@ pub(crate) async fn backlog(
     track: &Track,
     (after, until): (i64, i64),
 ) -> Result<(u64, Option<DateTime<Utc>>)> {
+    // Mostly there is neither kind, and one look saves two for each event.
     Sql::new(
         "SELECT count(*), min(e.recorded_at) FROM ensue._events e
         WHERE e.sequence = {sequence} AND e.position > {after} AND e.position <= {until} AND {filter}
-            AND (SELECT TRUE FROM ensue._receipts r WHERE r.track = {track} AND r.serial = e.serial) IS NULL
-            AND (SELECT TRUE FROM ensue._queue q WHERE q.track = {track} AND q.position = e.position) IS NULL",
+            AND ((SELECT max(serial) FROM ensue._receipts WHERE track = {track}) IS NULL
+                OR (SELECT TRUE FROM ensue._receipts r WHERE r.track = {track} AND r.serial = e.serial) IS NULL)
+            AND (e.position > coalesce((SELECT max(position) FROM ensue._queue WHERE track = {track}), 0)
+                OR (SELECT TRUE FROM ensue._queue q WHERE q.track = {track} AND q.position = e.position) IS NULL)",
     )
     .bind("sequence", sequence)
     .bind("track", track.id)

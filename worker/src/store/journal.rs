@@ -2,7 +2,7 @@
 
 use ensue_model::{Attempt, Cause, Edit, FailedMessage, FailureClass, JournalFilter, Kind, Remedy};
 
-use super::{Conn, Rows, Sql};
+use super::{Conn, Row, Rows, Sql};
 use crate::{Result, filter::Filter};
 
 pub(crate) const PREVIEW: i64 = 2000;
@@ -22,19 +22,27 @@ macro_rules! matching {
         concat!(
             $before,
             " FROM ensue._queue q CROSS JOIN ensue._tracks t CROSS JOIN ensue._observers o
-            WHERE q.state = {state} AND t.id = q.track AND t.role NOT IN ('retired', 'dropped') AND o.name = t.observer
-                AND ({observer} IS NULL OR o.name = {observer})
-                AND q.id BETWEEN coalesce({id}, 0) AND coalesce({id}, 9223372036854775807)
-                AND ({any_id} OR q.id IN (SELECT id FROM {ids} g))
-                AND ({key} IS NULL OR q.key = {key})
-                AND ({class} IS NULL OR q.class = {class})
-                AND ({cause} IS NULL OR q.cause = {cause})
-                AND coalesce(q.failed_at, 0) <= {failed_by}
-                AND ({any_type} OR (
-                    SELECT {filter} FROM ensue._events e WHERE e.sequence = o.sequence AND e.position = q.position
-                )) ",
+            WHERE q.state {unindexed} = {state} AND t.id = q.track AND t.role NOT IN ('retired', 'dropped')
+                AND o.name = t.observer AND ({observer} IS NULL OR o.name = {observer})
+                AND {by_ids} AND {by_key} AND ({class} IS NULL OR q.class = {class})
+                AND ({cause} IS NULL OR q.cause = {cause}) AND coalesce(q.failed_at, 0) <= {failed_by}
+                AND (SELECT {filter} FROM (SELECT q.type AS type) e) ",
             $after
         )
+    };
+}
+
+/// The matching clusters of failed messages, as `c`. It serves only a filter that is not narrowed further.
+macro_rules! clusters {
+    () => {
+        "(
+            SELECT t.observer, e.track, e.cluster, e.class, e.cause, sum(e.count) AS count
+            FROM ensue._counts e JOIN ensue._tracks t ON t.id = e.track
+            WHERE e.cluster <> 0 AND t.role NOT IN ('retired', 'dropped') AND {filter}
+                AND ({observer} IS NULL OR t.observer = {observer})
+                AND ({class} IS NULL OR e.class = {class}) AND ({cause} IS NULL OR e.cause = {cause})
+            GROUP BY 1, 2, 3, 4, 5 HAVING sum(e.count) > 0
+        ) c"
     };
 }
 
@@ -45,6 +53,16 @@ pub(crate) async fn list(
     (before, limit): (Option<i64>, u32),
     length: i64,
 ) -> Result<Vec<FailedMessage>> {
+    let before = before.unwrap_or(i64::MAX);
+    let narrowed;
+    let selection = match selection {
+        Selection::Failed(filter) if is_by_cluster(filter) => {
+            narrowed =
+                JournalFilter { ids: Some(newest(conn, filter, before, limit).await?), ..filter.clone() };
+            Selection::Failed(&narrowed)
+        }
+        _ => selection,
+    };
     let found = Sql::new(matching!(
         "SELECT m.track, m.kind, m.generation, m.id, m.name, m.sequence, m.position, m.key, m.due_at, e.id, e.type,
             substr(e.data, 1, CAST({length} AS integer)),
@@ -59,7 +77,7 @@ pub(crate) async fn list(
     ))
     .matching(selection, &selection.types())
     .bind("length", length)
-    .bind("before", before.unwrap_or(i64::MAX))
+    .bind("before", before)
     .bind("limit", limit)
     .all(conn, |row| {
         let (track, kind, generation) = (row.get::<i64>()?, row.get::<Kind>()?, row.get()?);
@@ -93,20 +111,53 @@ pub(crate) async fn list(
     Ok(messages)
 }
 
-/// The largest first.
-pub(crate) async fn causes(conn: &mut Conn<'_>, filter: &JournalFilter, limit: u32) -> Result<Vec<Cause>> {
+/// The ids of the newest failed messages. Those of each cluster are found at once, however few match.
+async fn newest(conn: &mut Conn<'_>, filter: &JournalFilter, before: i64, limit: u32) -> Result<Vec<i64>> {
     let selection = Selection::Failed(filter);
-    Sql::new(matching!(
-        "SELECT o.name, q.class, q.cause, count(*), min(q.failed_at), max(q.failed_at)",
-        "GROUP BY 1, 2, 3 ORDER BY 4 DESC, 1, 2, 3 LIMIT {limit}"
+    Sql::new(concat!(
+        "SELECT q.id FROM ",
+        clusters!(),
+        " {pg: CROSS JOIN LATERAL (} {sqlite: CROSS JOIN ensue._queue q WHERE q.id IN (}
+            SELECT id FROM ensue._queue f
+            WHERE f.state = 'failed' AND f.track = c.track AND f.cluster = c.cluster AND f.id < {before}
+            ORDER BY f.id DESC LIMIT {limit}
+        ) {pg: q} ORDER BY q.id DESC LIMIT {limit}"
     ))
     .matching(selection, &selection.types())
+    .bind("before", before)
     .bind("limit", limit)
-    .all(conn, |row| {
-        let (observer, class, cause) = (row.get()?, row.get()?, row.get()?);
-        Ok(Cause { observer, class, cause, count: row.get()?, first: row.get()?, last: row.get()? })
-    })
+    .all(conn, Row::get)
     .await
+}
+
+fn is_by_cluster(filter: &JournalFilter) -> bool {
+    matches!(filter, JournalFilter { id: None, ids: None, key: None, failed_by: None, .. })
+}
+
+/// The largest first.
+pub(crate) async fn causes(conn: &mut Conn<'_>, filter: &JournalFilter, limit: u32) -> Result<Vec<Cause>> {
+    const BY_CLUSTER: &str = concat!(
+        "SELECT observer, class, cause, CAST(sum(count) AS bigint), min((
+            SELECT min(failed_at) FROM ensue._queue q WHERE state = 'failed' AND q.track = c.track AND q.cluster = c.cluster
+        )), max((
+            SELECT max(failed_at) FROM ensue._queue q WHERE state = 'failed' AND q.track = c.track AND q.cluster = c.cluster
+        )) FROM ",
+        clusters!(),
+        " GROUP BY 1, 2, 3 ORDER BY 4 DESC, 1, 2, 3 LIMIT {limit}"
+    );
+    const BY_MESSAGE: &str = matching!(
+        "SELECT o.name, q.class, q.cause, count(*), min(q.failed_at), max(q.failed_at)",
+        "GROUP BY 1, 2, 3 ORDER BY 4 DESC, 1, 2, 3 LIMIT {limit}"
+    );
+    let selection = Selection::Failed(filter);
+    Sql::new(if is_by_cluster(filter) { BY_CLUSTER } else { BY_MESSAGE })
+        .matching(selection, &selection.types())
+        .bind("limit", limit)
+        .all(conn, |row| {
+            let (observer, class, cause) = (row.get()?, row.get()?, row.get()?);
+            Ok(Cause { observer, class, cause, count: row.get()?, first: row.get()?, last: row.get()? })
+        })
+        .await
 }
 
 /// Makes the matching messages due, with a fresh allowance of attempts. Discarded ones go to their lanes too,
@@ -194,7 +245,7 @@ pub(crate) async fn attempts(conn: &mut Conn<'_>, track: i64, position: i64) -> 
 impl Selection<'_> {
     fn types(self) -> Filter {
         let (Self::Failed(filter) | Self::Retrying(filter)) = self;
-        Filter::new(&filter.event_type)
+        filter.event_type.as_ref().map_or_else(Filter::all, |pattern| Filter::new([pattern]))
     }
 }
 
@@ -204,13 +255,28 @@ impl<'a> Sql<'a> {
             Selection::Failed(filter) => ("'failed'", filter),
             Selection::Retrying(filter) => ("'retrying'", filter),
         };
+        let ids = match (filter.id, &filter.ids) {
+            (Some(id), Some(ids)) => Some(Vec::from_iter(ids.contains(&id).then_some(id))),
+            (id, ids) => ids.clone().or(id.map(|id| vec![id])),
+        };
+        // Each is spelled so that an index can lead to the rows, and the one by state is kept out of the way.
+        let by_ids = if ids.is_some() {
+            "q.id {pg: = ANY(ARRAY} {sqlite: IN} (SELECT id FROM {ids} g) {pg: )}"
+        } else {
+            "TRUE"
+        };
+        let by_key = if filter.key.is_some() {
+            "q.track {pg: = ANY(ARRAY} {sqlite: IN} (SELECT id FROM ensue._tracks) {pg: )} AND q.key = {key}"
+        } else {
+            "TRUE"
+        };
         self.verbatim("state", state)
+            .verbatim("unindexed", if ids.is_some() || filter.key.is_some() { "|| ''" } else { "" })
+            .nested("by_ids", by_ids)
+            .nested("by_key", by_key)
             .filter(types)
-            .bind("any_type", filter.event_type.is_none())
             .bind("observer", filter.observer.as_deref())
-            .bind("id", filter.id)
-            .bind("any_id", filter.ids.is_none())
-            .rows("ids", Rows::default().ints("id", filter.ids.iter().flatten().copied()))
+            .rows("ids", Rows::default().ints("id", ids.into_iter().flatten()))
             .bind("key", filter.key.as_deref())
             .bind("class", filter.class.map(FailureClass::as_str))
             .bind("cause", filter.cause.as_deref())

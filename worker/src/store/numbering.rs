@@ -67,24 +67,31 @@ pub(crate) async fn number_all(conn: &mut Conn<'_>) -> Result<()> {
 }
 
 /// Takes one step of numbering first, which passes over a sequence that someone else is numbering.
-pub(crate) async fn pulse(conn: &mut Conn<'_>) -> Result<Pulse> {
-    let (known, mut horizon, mut pulse) = (conn.horizon.get(), None, Pulse::default());
+///
+/// `seen` is for the caller to keep with its connection. If no transaction has ended since the call before, there
+/// can be no news, and PostgreSQL says so without reading a table.
+pub(crate) async fn pulse(conn: &mut Conn<'_>, seen: &mut Option<String>) -> Result<Option<Pulse>> {
+    let (known, mut latest) = (conn.horizon.get(), None);
+    let before = seen.clone();
     Sql::new(
-        "{pg: SELECT * FROM ensue._pulse({horizon})}
+        "{pg: SELECT * FROM ensue._pulse({horizon})
+            WHERE pg_current_snapshot()::text IS DISTINCT FROM split_part({seen}, ' ', 2)}
         {sqlite: SELECT '', r.revision, h.name, h.head FROM ensue._revision r LEFT JOIN ensue._heads h ON TRUE}",
     )
     .bind("horizon", known.as_deref())
+    .bind("seen", before.as_deref())
     .visit(conn, |row| {
-        (horizon, pulse.revision) = (row.maybe()?, row.get()?);
+        let pulse: &mut Pulse = latest.get_or_insert_default();
+        (*seen, pulse.revision) = (row.maybe()?, row.get()?);
         pulse.heads.extend(row.maybe()?.zip(row.maybe()?));
+        pulse.staged = seen.is_none();
         Ok(ControlFlow::Continue(()))
     })
     .await?;
-    match horizon {
-        Some(horizon) => conn.horizon.set(horizon),
-        None => pulse.staged = true,
+    if let (Some(_), Some(horizon)) = (&latest, seen) {
+        conn.horizon.set(horizon.clone());
     }
-    Ok(pulse)
+    Ok(latest)
 }
 
 /// Takes the sequence's lock and claims the next `count` positions. Returns the one before them, or `None`

@@ -141,7 +141,10 @@ impl Store {
         let Assignment { lease, timeout, track, serials } = run;
         if self.dialect() == Dialect::Sqlite {
             let mut conn = self.begin_chore(lease).await?;
-            return Ok(OpenRun { is_new: receipts::add(&mut conn, track, serials, Mode::Async).await?, conn });
+            return Ok(OpenRun {
+                is_new: receipts::add(&mut conn, track, serials, Mode::Async).await?,
+                conn,
+            });
         }
         let permit = turn(&self.runs).await?;
         let mut conn = match self.spares.take() {
@@ -150,21 +153,30 @@ impl Store {
         };
         // The worker gives up first, and the server then cleans up what it left running.
         let millis = timeout.saturating_add(Duration::from_secs(1)).as_millis().min(i32::MAX as u128);
-        let serials = serials.iter().map(i64::to_string).collect::<Vec<_>>().join(",");
-        // A new transaction, so that the handler's `now()` is not that of the run before.
-        let open = format!(
-            "COMMIT AND CHAIN; SELECT ensue._open_run({}, {}, '{millis}', {track}, '{{{serials}}}')",
-            lease.lane, lease.number
-        );
-        Ok(OpenRun { is_new: Sql::script_for_flag(&mut conn, open).await?, conn: conn.holding(permit) })
+        // In a new transaction, so that the handler's `now()` is not that of the run before.
+        let open = |serials: &[i64]| {
+            let (Lease { lane, number }, serials) = (lease, serials.iter().map(i64::to_string));
+            let serials = serials.collect::<Vec<_>>().join(",");
+            format!(
+                "COMMIT AND CHAIN; CALL ensue._open_run({lane}, {number}, '{millis}', {track}, '{{{serials}}}')"
+            )
+        };
+        let is_new = match Sql::script(&mut conn, open(serials)).await {
+            Err(error) if error.is_unique_violation() => {
+                Sql::script(&mut conn, open(&[])).await.map(|()| false)
+            }
+            outcome => outcome.map(|()| true),
+        }?;
+        Ok(OpenRun { is_new, conn: conn.holding(permit) })
     }
 
     pub(crate) async fn commit_run(&self, mut conn: Conn<'static>) -> Result<()> {
         if self.dialect() == Dialect::Sqlite {
             return conn.commit().await;
         }
-        // The query fails in a transaction that an ignored error has spoiled, where COMMIT would seem to work.
-        Sql::script(&mut conn, "SELECT; COMMIT AND CHAIN".to_owned()).await?;
+        // In a transaction that an ignored error has spoiled, COMMIT would seem to work. Any other statement
+        // fails, and this one costs least.
+        Sql::script(&mut conn, "SET CONSTRAINTS ALL IMMEDIATE; COMMIT AND CHAIN".to_owned()).await?;
         let _permits = std::mem::take(&mut conn.permits);
         if self.has_room() {
             self.spares.put(conn);
@@ -221,7 +233,12 @@ impl Store {
     }
 
     fn wrap<'c>(&self, driver: Driver<'c>) -> Conn<'c> {
-        Conn { driver, skew: self.skew.load(Ordering::Relaxed), horizon: self.horizon.clone(), permits: Vec::new() }
+        Conn {
+            driver,
+            skew: self.skew.load(Ordering::Relaxed),
+            horizon: self.horizon.clone(),
+            permits: Vec::new(),
+        }
     }
 }
 

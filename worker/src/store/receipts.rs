@@ -21,13 +21,26 @@ pub(crate) async fn add(conn: &mut Conn<'_>, track: i64, serials: &[i64], mode: 
     Ok(added == serials.len() as u64)
 }
 
+/// They mostly come in long stretches, and each stretch takes one look-up.
 pub(super) async fn remove(conn: &mut Conn<'_>, track: i64, serials: &[i64]) -> Result<()> {
-    let delete = Sql::delete_each("receipts", "track = {track}", "serial").bind("track", track);
-    delete
-        .rows("given", Rows::default().ints("wanted", serials.iter().copied()))
-        .execute(conn)
-        .await
-        .map(drop)
+    let stretches = || serials.chunk_by(|serial, next| serial + 1 == *next);
+    let stretches = Rows::default()
+        .ints("first", stretches().map(|stretch| stretch.first().copied()))
+        .ints("last", stretches().map(|stretch| stretch.last().copied()));
+    // Neither can be planned as a join that reads all of the track's receipts.
+    Sql::new(
+        "DELETE FROM ensue._receipts WHERE {pg: ctid = ANY(ARRAY(SELECT unnest(ARRAY(
+            SELECT ctid FROM ensue._receipts WHERE track = {track} AND serial BETWEEN g.first AND g.last
+        )) FROM {stretches} g))} {sqlite: track = {track} AND serial IN (
+            SELECT serial FROM {stretches} g CROSS JOIN ensue._receipts
+            WHERE track = {track} AND serial BETWEEN g.first AND g.last
+        )}",
+    )
+    .bind("track", track)
+    .rows("stretches", stretches)
+    .execute(conn)
+    .await
+    .map(drop)
 }
 
 /// The receipts of these events, and perhaps of others between them: by serial, the mode that each ran in.
@@ -58,7 +71,7 @@ pub(crate) async fn has_backlog(
     filter: &Filter,
     event: &RecordedEvent,
 ) -> Result<bool> {
-    let (Some(stream), Some(2..)) = (&event.meta.stream, event.meta.version) else { return Ok(false) };
+    let (Some(stream), Some(2..)) = (event.meta.stream(), event.meta.version) else { return Ok(false) };
     Sql::new(
         "WITH lane AS (SELECT cursor FROM ensue._lanes WHERE track = {track} AND number = {hash} % out_of)
         SELECT EXISTS (SELECT 1 FROM ensue._queue WHERE track = {track} AND key = {stream}) OR coalesce((
@@ -72,7 +85,7 @@ pub(crate) async fn has_backlog(
     )
     .bind("track", track)
     .bind("hash", key::hash(stream))
-    .bind("sequence", &event.meta.sequence)
+    .bind("sequence", event.meta.sequence())
     .bind("stream", stream)
     .bind("version", event.meta.version)
     .filter(filter)

@@ -1,4 +1,4 @@
-use std::str::FromStr;
+use std::{borrow::Cow, str::FromStr};
 
 use chrono::{DateTime, Utc};
 use ensue_model::{FailureClass, Handling, Kind, Mode, Remedy};
@@ -42,16 +42,41 @@ impl Row {
         serde_json::from_str(&self.get::<String>()?).map_err(corrupt)
     }
 
-    fn decode<'r, T>(&'r mut self) -> Result<Option<T>>
+    /// The next few columns, without a copy.
+    pub(super) fn texts<const N: usize>(&mut self) -> Result<[Option<Cow<'_, str>>; N]> {
+        let mut texts = [const { None }; N];
+        for text in &mut texts {
+            *text = self.columns.decode(self.next)?.map(to_text);
+            self.next += 1;
+        }
+        Ok(texts)
+    }
+
+    fn decode<T>(&mut self) -> Result<Option<T>>
+    where
+        T: for<'r> sqlx::Decode<'r, Postgres> + for<'r> sqlx::Decode<'r, Sqlite>,
+    {
+        self.next += 1;
+        self.columns.decode(self.next - 1)
+    }
+}
+
+impl Columns {
+    fn decode<'r, T>(&'r self, index: usize) -> Result<Option<T>>
     where
         T: sqlx::Decode<'r, Postgres> + sqlx::Decode<'r, Sqlite>,
     {
-        self.next += 1;
-        Ok(match &self.columns {
-            Columns::Postgres(row) => row.try_get_unchecked(self.next - 1)?,
-            Columns::Sqlite(row) => row.try_get_unchecked(self.next - 1)?,
+        Ok(match self {
+            Self::Postgres(row) => row.try_get_unchecked(index)?,
+            Self::Sqlite(row) => row.try_get_unchecked(index)?,
         })
     }
+}
+
+/// SQLite stores whatever bytes an application calls text, and one bad event must not block the log.
+fn to_text(bytes: &[u8]) -> Cow<'_, str> {
+    // The strict check is several times as fast.
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
 }
 
 pub(super) trait Column: Sized {
@@ -71,11 +96,9 @@ impl Column for bool {
 }
 
 impl Column for String {
-    /// SQLite stores whatever bytes an application calls text, and one bad event must not block the log.
     fn read(row: &mut Row) -> Result<Option<Self>> {
-        // The strict check is several times as fast.
-        let text = |bytes| str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes).into(), str::to_owned);
-        Ok(row.decode::<&[u8]>()?.map(text))
+        let [text] = row.texts()?;
+        Ok(text.map(Cow::into_owned))
     }
 }
 

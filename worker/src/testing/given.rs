@@ -68,7 +68,7 @@ impl<M> Given<M> {
         let event = self.record(event.into());
         let Some(code) = self.reducer.reduction.clone() else { return self };
         match code.fold.key(&event) {
-            _ if !self.reducer.filter.matches(&event.meta.event_type) => {}
+            _ if !self.reducer.filter.matches(event.meta.event_type()) => {}
             Ok(None) => self.skipped += 1,
             Err(failure) => self.failures.push((None, failure)),
             Ok(key) if self.failures.iter().any(|(held, _)| *held == key) => {}
@@ -132,9 +132,8 @@ impl<M> Given<M> {
         let meta = &mut draft.event.meta;
         meta.position = Some(self.position);
         meta.version = meta
-            .stream
-            .clone()
-            .map(|stream| *self.versions.entry(stream).and_modify(|n| *n += 1).or_insert(1));
+            .stream()
+            .map(|stream| *self.versions.entry(stream.to_owned()).and_modify(|n| *n += 1).or_insert(1));
         draft.event
     }
 }

@@ -47,7 +47,7 @@ use crate::{
     engine::Engine,
     names::{check_name, excerpt},
     store::{
-        Conn, numbering, figures, observers,
+        Conn, figures, numbering, observers,
         tracks::{self, Role, Track},
     },
     worker::{self, Scope},
@@ -84,7 +84,7 @@ pub trait Testing: sealed::Sealed {
         async {
             all.await?
                 .iter()
-                .filter(|event| event.meta.event_type == E::TYPE)
+                .filter(|event| event.meta.event_type() == E::TYPE)
                 .map(RecordedEvent::decode)
                 .collect()
         }
@@ -208,7 +208,10 @@ async fn everything(Operator { engine, .. }: Operator) -> Result<Vec<RecordedEve
 
 fn matching<E: Event>(all: &[RecordedEvent], matches: impl Fn(&E) -> bool) -> Vec<RecordedEvent> {
     let decode = |event: &RecordedEvent| event.decode().unwrap_or_else(|error| panic!("{error}"));
-    all.iter().filter(|event| event.meta.event_type == E::TYPE && matches(&decode(event))).cloned().collect()
+    all.iter()
+        .filter(|event| event.meta.event_type() == E::TYPE && matches(&decode(event)))
+        .cloned()
+        .collect()
 }
 
 fn list(events: &[RecordedEvent]) -> String {
@@ -219,9 +222,8 @@ fn list(events: &[RecordedEvent]) -> String {
         _ => format!("\n  {earlier} earlier events, and then"),
     };
     for RecordedEvent { meta, data, .. } in &events[earlier..] {
-        let (stream, data) =
-            (meta.stream.as_deref().unwrap_or("no stream"), data.as_deref().unwrap_or("no data"));
-        text += &format!("\n  {} on {stream}: {}", meta.event_type, excerpt(data, 200));
+        let (stream, data) = (meta.stream().unwrap_or("no stream"), data.as_deref().unwrap_or("no data"));
+        text += &format!("\n  {} on {stream}: {}", meta.event_type(), excerpt(data, 200));
     }
     text
 }

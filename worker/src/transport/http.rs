@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use reqwest::{Method, Url, header::HeaderMap};
+use reqwest::{
+    Method, Url,
+    header::{CONTENT_TYPE, HeaderMap, HeaderName},
+};
 use secrecy::ExposeSecret;
 
 use super::{Outgoing, Route, Transport};
@@ -13,6 +16,9 @@ use crate::{
     json,
     template::{Language, Template},
 };
+
+/// Room for those that are added later, since to grow the map is costly.
+const USUAL_HEADERS: usize = 12;
 
 pub(crate) struct Http {
     endpoint: Endpoint,
@@ -59,7 +65,7 @@ impl Http {
         Ok(Request {
             method: self.method.clone(),
             url: url.map_err(|error| Failure::invalid(format!("the event does not fit the URL: {error}")))?,
-            id: message.event.meta.id.clone(),
+            id: message.event.meta.id().to_owned(),
             headers: header_map(message.headers.iter().cloned().chain(attributes), &message.content_type)?,
             body: message.body.clone(),
         })
@@ -71,7 +77,7 @@ impl Http {
         let headers =
             first.headers.iter().filter(|(name, _)| !crate::event::TRACE_CONTEXT.contains(&&**name));
         let bodies: Vec<_> = all.iter().map(|message| &message.body[..]).collect();
-        let ids = all.iter().flat_map(|message| [&*message.event.meta.source, &message.event.meta.id]);
+        let ids = all.iter().flat_map(|message| [message.event.meta.source(), message.event.meta.id()]);
         Ok(Request {
             method: self.method.clone(),
             url: None,
@@ -97,13 +103,16 @@ fn header_map(
     headers: impl Iterator<Item = (String, String)>,
     content_type: &str,
 ) -> Result<HeaderMap, Failure> {
+    let refusal = |name: &str| Failure::invalid(format!("the event's `{name}` cannot be a header"));
     let header = |(name, value): (String, String)| {
         let parsed = name.parse().ok().zip(value.parse().ok());
-        parsed.ok_or_else(|| Failure::invalid(format!("the event's `{name}` cannot be a header")))
+        parsed.ok_or_else(|| refusal(&name))
     };
-    let headers = headers.chain([("content-type".to_owned(), content_type.to_owned())]);
-    headers
-        .map(header)
-        .collect::<Result<Vec<(reqwest::header::HeaderName, _)>, _>>()
-        .map(HeaderMap::from_iter)
+    let mut map = HeaderMap::with_capacity(USUAL_HEADERS);
+    for pair in headers {
+        let (name, value): (HeaderName, _) = header(pair)?;
+        map.append(name, value);
+    }
+    map.append(CONTENT_TYPE, content_type.parse().map_err(|_| refusal("content-type"))?);
+    Ok(map)
 }

@@ -5,6 +5,7 @@ mod promotions;
 mod pulse;
 mod signals;
 mod supervisor;
+mod upkeep;
 
 use std::{
     sync::Arc,
@@ -55,6 +56,7 @@ pub(crate) async fn run(engine: Arc<Engine>, scope: Scope, stop: impl Future<Out
     tokio::select! {
         () = supervisor.run(stopping.subscribe()) => {}
         () = pulse::keep(&engine, &pulse) => {}
+        () = upkeep::keep(&engine, pulse.subscribe()) => {}
         () = deadline => {}
     }
 }

@@ -23,6 +23,12 @@ const GATHERING: Duration = Duration::from_millis(8);
 /// A pool's tests of a connection would triple the cost of a poll, so one is kept for a while.
 const CONNECTION_KEPT_FOR: Duration = Duration::from_secs(5);
 
+struct Line {
+    conn: Conn<'static>,
+    since: Instant,
+    seen: Option<String>,
+}
+
 /// Never ends.
 pub(super) async fn keep(engine: &Engine, pulse: &watch::Sender<Pulse>) {
     let (mut wakes, mut pause, mut streak, mut kept) = (engine.wakes(), SHORTEST_PAUSE, 0, None);
@@ -30,8 +36,9 @@ pub(super) async fn keep(engine: &Engine, pulse: &watch::Sender<Pulse>) {
         wakes.mark_unchanged();
         match take(engine, &mut kept).await {
             Ok(latest) => {
-                let busy =
-                    latest.staged | pulse.send_if_modified(|last| std::mem::replace(last, latest) != *last);
+                let busy = latest.is_some_and(|latest| {
+                    latest.staged | pulse.send_if_modified(|last| std::mem::replace(last, latest) != *last)
+                });
                 pause = if busy { SHORTEST_PAUSE } else { (pause * 2).min(LONGEST_PAUSE) };
                 streak = if busy { STREAK.min(streak + 1) } else { 0 };
             }
@@ -48,12 +55,13 @@ pub(super) async fn keep(engine: &Engine, pulse: &watch::Sender<Pulse>) {
     }
 }
 
-async fn take(engine: &Engine, kept: &mut Option<(Conn<'static>, Instant)>) -> Result<Pulse> {
-    let (mut conn, since) = match kept.take() {
-        Some(kept) => kept,
-        None => (engine.store.connect().await?, Instant::now()),
+/// `None` if there can be no news.
+async fn take(engine: &Engine, kept: &mut Option<Line>) -> Result<Option<Pulse>> {
+    let mut line = match kept.take() {
+        Some(line) => line,
+        None => Line { conn: engine.store.connect().await?, since: Instant::now(), seen: None },
     };
-    let pulse = numbering::pulse(&mut conn).await?;
-    *kept = (since.elapsed() < CONNECTION_KEPT_FOR && engine.store.has_room()).then_some((conn, since));
+    let pulse = numbering::pulse(&mut line.conn, &mut line.seen).await?;
+    *kept = (line.since.elapsed() < CONNECTION_KEPT_FOR && engine.store.has_room()).then_some(line);
     Ok(pulse)
 }

@@ -24,9 +24,8 @@ use crate::{
     observer::{self, Post},
     poller, sink,
     store::{
-        activity,
-        numbering::{self, Pulse},
         lanes::{self, Lane, Lease},
+        numbering::{self, Pulse},
         observers,
         tracks::Track,
         workers::{self, Ability, Worker},
@@ -167,7 +166,6 @@ impl Supervisor {
         let (store, lease) = (&self.engine.store, self.engine.settings.lease);
         let mut conn = store.connect_to_write().await?;
         workers::beat(&mut conn, &self.me, lease).await?;
-        activity::prune(&mut conn).await?;
         // Joining or leaving changes everyone's share.
         if self.last_beat.is_none() {
             observers::revise(&mut conn).await?;

@@ -20,6 +20,10 @@ tests![
     the_printed_grants_are_enough,
     the_sql_statement_takes_text_json_and_jsonb,
     an_unreachable_server_is_one_line_without_the_password,
+    an_older_transaction_is_numbered_in_turn_behind_a_long_backlog,
+    events_that_a_restore_brings_are_numbered,
+    each_run_has_a_new_transaction,
+    a_worker_keeps_no_connection_that_the_host_needs,
 ];
 
 async fn until_someone_waits(world: &World) {
@@ -121,7 +125,7 @@ async fn crossed_streams_give_one_retryable_error(world: World) {
 async fn a_handlers_deadlock_spends_no_attempt(world: World) {
     async fn cross(note: Note, mut cx: Context<'_, Db>) -> Result<(), Failure> {
         cx.publish(NewEvent::new("crossed").stream(format!("for-{}", note.stream))).await?;
-        cx.state::<Script>()?.begin(&cx.meta().id).await;
+        cx.state::<Script>()?.begin(cx.meta().id()).await;
         cx.publish(NewEvent::new("crossed").stream(if note.stream == "X" { "for-Y" } else { "for-X" }))
             .await?;
         Ok(())
@@ -258,4 +262,59 @@ async fn an_unreachable_server_is_one_line_without_the_password(world: World) {
         let error = Db::open(&url).await.unwrap_err().to_string();
         assert!(error.contains(cause) && !error.contains("hunter2") && !error.contains('\n'), "{error}");
     }
+}
+
+async fn an_older_transaction_is_numbered_in_turn_behind_a_long_backlog(world: World) {
+    let ensue = world.bare().await;
+    let mut older = world.pool.begin_with("BEGIN; SELECT pg_current_xact_id()").await.unwrap();
+    publish(&ensue, &["A0"]).await;
+    assert_eq!(ids(&ensue).await, ["A0"]);
+
+    world.sql("SELECT ensue.publish('tick', 'A-' || n % 100) FROM generate_series(1, 5200) n").await;
+    ensue.publish(NewEvent::new("last").stream("A-1")).within(&mut older).await.unwrap();
+    older.commit().await.unwrap();
+    assert_eq!(ensue.read(5202..).await.unwrap()[0].meta.event_type(), "last");
+    let misplaced = "SELECT count(*) FROM ensue._events WHERE position IS DISTINCT FROM serial";
+    assert_eq!(world.number(misplaced).await, 0);
+}
+
+/// A restore brings staged events whose transaction ids are another server's, in a table with new files.
+async fn events_that_a_restore_brings_are_numbered(world: World) {
+    let ensue = world.bare().await;
+    publish(&ensue, &["A1"]).await;
+    assert_eq!(ids(&ensue).await, ["A1"]);
+
+    publish(&ensue, &["A2"]).await;
+    world.sql("UPDATE ensue._events SET writer = '3' WHERE position IS NULL").await;
+    world.sql("VACUUM FULL ensue._events").await;
+    assert_eq!(ids(&ensue).await, ["A1", "A2"]);
+}
+
+async fn each_run_has_a_new_transaction(world: World) {
+    async fn look(_: Note, mut cx: Context<'_, Db>) -> Result<(), Failure> {
+        let clock = sqlx::query_scalar("SELECT clock_timestamp()::text");
+        let before: String = clock.fetch_one(cx.state::<sqlx::PgPool>()?).await?;
+        let is_new =
+            "SELECT now() >= $1::timestamptz AND coalesce(current_setting('shop.mark', TRUE), '') = ''";
+        let is_new: bool = sqlx::query_scalar(is_new).bind(before).fetch_one(cx.db().await?).await?;
+        sqlx::query("SET LOCAL shop.mark = 'used'").execute(cx.db().await?).await?;
+        if is_new { Ok(()) } else { Err("the transaction is an earlier run's".into()) }
+    }
+    let program = world.builder().state(world.pool.clone());
+    let ensue = program.handler(Handler::new("look").on(look).retries(0)).build().await.unwrap();
+    ensue.publish_all((0..50).map(|number| note(&format!("A{number}")))).await.unwrap();
+    ensue.drain().await.unwrap();
+    assert_eq!(status(&ensue, "look").await.done, 50);
+}
+
+async fn a_worker_keeps_no_connection_that_the_host_needs(world: World) {
+    let pool = sqlx::postgres::PgPoolOptions::new().max_connections(1).connect(&world.url).await.unwrap();
+    let program = Ensue::builder(pool.clone()).state(world.script.clone());
+    let ensue = program.handler(recorder()).build().await.unwrap();
+    let worker = Worker::start(&ensue);
+    ensue.publish_all((0..50).map(|number| note(&format!("A{number}")))).await.unwrap();
+    until(50, async || status(&ensue, "recorder").await.done).await;
+    worker.stop().await;
+    pool.close().await;
+    world.assert_each_note_had_one_effect_in_order(&world.bare().await).await;
 }

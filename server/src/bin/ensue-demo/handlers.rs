@@ -26,7 +26,7 @@ pub(crate) async fn send_receipt<DB: Tables>(
     LineOrdered(line): LineOrdered,
     cx: Context<'_, DB>,
 ) -> Result<(), Failure> {
-    let is_first_line = cx.meta().version == Some(1);
+    let is_first_line = cx.meta().version() == Some(1);
     if is_first_line && !cx.is_backfill() {
         cx.state::<MailServer>()?.send_receipt(&line.invoice).await;
     }

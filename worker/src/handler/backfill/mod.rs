@@ -19,7 +19,7 @@ use crate::{
     log::after_and_until,
     operator::find,
     store::{
-        figures, lanes, receipts,
+        counts, lanes, receipts,
         tracks::{self, NewTrack, Role},
     },
     worker::{self, Scope},
@@ -236,7 +236,7 @@ async fn measure(
     if tracks::all(conn).await?.iter().any(|one| one.id == track && one.ends_at != Some(leg.span.1)) {
         return Err(Error::Refused("the backfill was cancelled".to_owned()));
     }
-    let queue = figures::queue_counts(conn).await?.remove(&track).unwrap_or_default();
+    let queue = counts::by_track(conn).await?.remove(&track).unwrap_or_default();
     let finished = lane.cursor >= leg.span.1 && queue.waiting + queue.running + queue.retrying == 0;
     let done = match finished {
         true => leg.events.saturating_sub(queue.failed + queue.held),

@@ -8,7 +8,7 @@ use crate::{
     engine::Engine,
     operator::find,
     store::{
-        Conn, events, numbering, figures,
+        Conn, events, figures, numbering,
         observers::Version,
         tracks::{self, Role, Track},
     },

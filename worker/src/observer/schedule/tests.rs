@@ -1,7 +1,5 @@
 //! Random lives of a lane, against tables kept in memory: reads, runs, failures, retries, checkpoints, crashes.
 
-use chrono::DateTime;
-
 use super::*;
 use crate::{Metadata, RecordedEvent};
 
@@ -38,20 +36,8 @@ impl Simulation {
     }
 
     fn message(&self, position: i64) -> Message {
-        let meta = Metadata {
-            id: String::new(),
-            source: String::new(),
-            event_type: String::new(),
-            sequence: String::new(),
-            position: Some(position),
-            stream: None,
-            version: None,
-            time: DateTime::default(),
-            recorded_at: DateTime::default(),
-            correlation_id: String::new(),
-            causation_id: None,
-            attributes: None,
-        };
+        let mut meta = Metadata::new(Default::default());
+        meta.position = Some(position);
         let event = RecordedEvent { meta, data: None, serial: position };
         Message { event, key: self.key(position).clone(), attempts: 0 }
     }

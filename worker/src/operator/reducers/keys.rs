@@ -13,8 +13,9 @@ use crate::{
     operator::MAX_PAGE,
     reducer::{Index, Reduction, Refold, SoFar},
     store::{
-        Conn, events, numbering, generations, key_events, lanes,
+        Conn, events, generations, key_events, lanes,
         models::{self, Collection, ModelWrites},
+        numbering,
         tracks::Track,
     },
 };
@@ -50,8 +51,8 @@ impl Operator {
                 data: event.json().map(|data| excerpt(data, DATA_BYTES)),
                 model: so_far.model.clone(),
                 error: so_far.failures.pop(),
-                event_id: event.meta.id,
-                event_type: event.meta.event_type,
+                event_id: event.meta.id().to_owned(),
+                event_type: event.meta.event_type().to_owned(),
                 time: event.meta.time,
             });
         }

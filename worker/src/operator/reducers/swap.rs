@@ -6,7 +6,7 @@ use super::{Generations, mark_dropped};
 use crate::{
     Error, Operator, Result,
     store::{
-        Conn, figures, generations, lanes,
+        Conn, counts, generations, lanes,
         tracks::{self, Promotion, Role, Track},
         unsent, workers,
     },
@@ -91,7 +91,7 @@ impl Operator {
                 "the replay of `{reducer}` has not caught up yet; swap when it has"
             )));
         }
-        let queue = figures::queue_counts(conn).await?.remove(&next.id).unwrap_or_default();
+        let queue = counts::by_track(conn).await?.remove(&next.id).unwrap_or_default();
         let events = (hot_lane.cursor - lane.cursor).max(0) + (queue.waiting + queue.running) as i64;
         let (refusals, workers) = (unsent::refusals(conn).await?, workers::alive(conn).await?);
         let standing = Standing {

@@ -17,9 +17,11 @@ use super::{
 use crate::{
     Error, Result,
     store::{
-        Conn, activity, events, numbering,
-        figures::{self, QueueCounts},
+        Conn, activity,
+        counts::{self, QueueCounts},
+        events, figures,
         lanes::{self, Lane, Tally},
+        numbering,
         observers::{self, Registered},
         pollers::{self, PollerRow},
         tracks::{self, Role, Track},
@@ -118,7 +120,7 @@ impl Tables {
             observers: observers::all(conn).await?,
             tracks: tracks::all(conn).await?,
             lanes: lanes::all(conn).await?,
-            queues: figures::queue_counts(conn).await?,
+            queues: counts::by_track(conn).await?,
             heads: numbering::heads(conn).await?,
             workers: workers::alive(conn).await?,
             refusals: unsent::refusals(conn).await?,

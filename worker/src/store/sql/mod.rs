@@ -29,6 +29,7 @@ enum Part<'a> {
     Rows(Rows<'a>),
     Filter(&'a Filter),
     Verbatim(&'a str),
+    Nested(&'static str),
 }
 
 impl<'a> Sql<'a> {
@@ -69,6 +70,11 @@ impl<'a> Sql<'a> {
     /// SQL that goes in untouched. Any name of a user's within it must already be quoted.
     pub(super) fn verbatim(self, name: &'static str, sql: &'a str) -> Self {
         self.with(name, Part::Verbatim(sql))
+    }
+
+    /// A piece of query text, which may have slots of its own.
+    pub(super) fn nested(self, name: &'static str, text: &'static str) -> Self {
+        self.with(name, Part::Nested(text))
     }
 
     /// Runs it, and returns how many rows it changed.
@@ -150,13 +156,6 @@ impl<'a> Sql<'a> {
             Driver::Sqlite(link) => _ = sqlx::Executor::execute(link.connection(), script).await?,
         }
         Ok(())
-    }
-
-    /// On PostgreSQL, runs such a script, whose one row is a boolean.
-    pub(super) async fn script_for_flag(conn: &mut Conn<'_>, script: String) -> Result<bool> {
-        let Driver::Postgres(link) = &mut conn.driver else { return Ok(false) };
-        let rows = sqlx::Executor::fetch_all(link.connection(), sqlx::raw_sql(AssertSqlSafe(script))).await?;
-        Row::postgres(rows.into_iter().next().ok_or(sqlx::Error::RowNotFound)?).get()
     }
 
     fn with(mut self, name: &'static str, part: Part<'a>) -> Self {

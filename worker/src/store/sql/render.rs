@@ -56,6 +56,7 @@ impl Rendered {
                     Some((_, Part::Rows(rows))) => self.push_rows(rows)?,
                     Some((_, Part::Filter(filter))) => self.push_filter(filter)?,
                     Some((_, Part::Verbatim(sql))) => self.text.push_str(sql),
+                    Some((_, Part::Nested(text))) => self.push_template(text, parts)?,
                     None => return Err(format!("a query was given no `{slot}`").into()),
                 },
             }

@@ -62,7 +62,7 @@ impl Producer {
         let record = || FutureRecord { key: message.key.as_deref(), ..FutureRecord::to(&self.cluster.topic) };
 
         self.append(record().payload(&message.body[..]).headers(headers)).await?;
-        if self.tombstones && message.key.is_some() && message.event.meta.event_type.ends_with(".deleted") {
+        if self.tombstones && message.key.is_some() && message.event.meta.event_type().ends_with(".deleted") {
             self.append(record()).await?;
         }
         Ok(())

@@ -20,7 +20,7 @@ async fn record_all(notes: Vec<(Note, Metadata)>, mut cx: BatchContext<'_, Db>) 
     for (_, meta) in &notes {
         write_effect(cx.db().await?, meta, how).await?;
         cx.publish(meta, NewEvent::new("seen")).await?;
-        cx.state::<Script>()?.verdict(&meta.id)?;
+        cx.state::<Script>()?.verdict(meta.id())?;
     }
     Ok(())
 }
@@ -38,8 +38,13 @@ async fn a_batch_handler_takes_many_events_in_one_call(world: World) {
 
     assert_eq!(*sizes.lock(), [40, 40, 20]);
     world.assert_each_note_had_one_effect_in_order(&ensue).await;
-    let causes: Vec<_> =
-        ensue.read(101..).await.unwrap().into_iter().map(|e| e.meta.causation_id.unwrap()).collect();
+    let causes: Vec<_> = ensue
+        .read(101..)
+        .await
+        .unwrap()
+        .into_iter()
+        .map(|e| e.meta.causation_id().unwrap().to_owned())
+        .collect();
     assert_eq!(causes, world.effects().await);
 }
 

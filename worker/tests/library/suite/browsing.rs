@@ -11,6 +11,7 @@ tests![
     a_ring_of_causes_lists_each_event_once,
     a_queue_lists_its_events_by_state,
     a_selection_of_messages_is_retried,
+    a_long_log_is_searched_through_its_summaries,
 ];
 
 async fn found(ensue: &Ensue<Db>, change: impl FnOnce(&mut EventFilter)) -> Vec<String> {
@@ -173,4 +174,34 @@ async fn a_selection_of_messages_is_retried(world: World) {
     assert_eq!(operator.retry(&among(vec![failed[0].id, failed[2].id])).await.unwrap().total, 2);
     ensue.drain().await.unwrap();
     assert_eq!(operator.failed(&JournalFilter::default(), None, 10).await.unwrap(), failed[1..2]);
+}
+
+async fn a_long_log_is_searched_through_its_summaries(world: World) {
+    const RARE: [i64; 6] = [20_400, 20_001, 20_000, 10_001, 10_000, 1];
+    let (ensue, second) = (world.bare().await, |number| DateTime::UNIX_EPOCH + TimeDelta::seconds(number));
+    let line = |number: i64| {
+        let event_type = if RARE.contains(&number) { "rare.find" } else { "tick" };
+        // Times need not follow positions.
+        let time = second(if number == 15_000 { 5 } else { number }).to_rfc3339();
+        format!("{{\"id\": \"{number}\", \"type\": \"{event_type}\", \"time\": \"{time}\"}}\n")
+    };
+    ensue.import((1..=20_500).map(line).collect::<String>().as_bytes()).await.unwrap();
+    let blocks = async || world.number("SELECT count(DISTINCT block) FROM ensue._spans").await;
+    assert_eq!(blocks().await, 2);
+
+    let search = async || {
+        let rare = found(&ensue, |filter| filter.event_type = Some("rare.*".into())).await;
+        assert_eq!(rare, RARE.map(|number| number.to_string()));
+        let times =
+            |filter: &mut EventFilter| (filter.since, filter.until) = (Some(second(4)), Some(second(6)));
+        assert_eq!(found(&ensue, times).await, ["15000", "5", "4"]);
+        assert!(found(&ensue, |filter| filter.event_type = Some("none".into())).await.is_empty());
+    };
+    search().await;
+    world.sql("DELETE FROM ensue._spans").await;
+    search().await;
+    let worker = Worker::start(&ensue);
+    until(2, blocks).await;
+    worker.stop().await;
+    search().await;
 }

@@ -223,7 +223,7 @@ async fn a_batch_is_narrowed_to_the_message_at_fault(world: World) {
     let receiver = Receiver::start().await;
     receiver.judge(|body| if body.contains("\"B2\"") { 422 } else { 200 });
     let destination = Destination::new("out", &receiver.url).batch_size(50).concurrency(1);
-    let no_c2 = |event: &RecordedEvent| if event.meta.id == "C2" { Err("no".to_owned()) } else { Ok(()) };
+    let no_c2 = |event: &RecordedEvent| if event.meta.id() == "C2" { Err("no".to_owned()) } else { Ok(()) };
     let ensue = program(&world, destination.validate(no_c2)).await;
     publish(&world.bare().await, &["A1", "B1", "C1", "A2", "B2", "C2", "A3", "B3", "C3", "A4"]).await;
     ensue.drain().await.unwrap();
@@ -296,7 +296,7 @@ async fn a_transport_of_ones_own_gets_the_same_journal(world: World) {
     impl Transport for Scripted {
         async fn send(&self, batch: &[Outgoing<'_>]) -> Result<(), Failure> {
             assert_ne!(batch[0].key.as_deref(), Some("P"), "a bug");
-            self.0.begin(&batch[0].event.meta.id).await;
+            self.0.begin(batch[0].event.meta.id()).await;
             Ok(())
         }
     }

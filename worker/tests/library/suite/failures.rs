@@ -13,6 +13,7 @@ tests![
     a_key_that_cannot_be_found_goes_to_the_journal,
     an_exact_type_wins_over_a_pattern,
     an_event_that_kills_the_process_is_found_and_the_rest_go_on,
+    a_run_that_finds_its_receipt_writes_nothing,
 ];
 
 async fn journal(ensue: &Ensue<Db>, filter: JournalFilter) -> Vec<String> {
@@ -201,7 +202,7 @@ async fn unordered_and_keyless_events_hold_nothing_up(world: World) {
 }
 
 async fn record_any(event: RecordedEvent, cx: Context<'_, Db>) -> Result<(), Failure> {
-    record(Note { stream: event.meta.event_type }, cx).await
+    record(Note { stream: event.meta.event_type().into() }, cx).await
 }
 
 async fn a_key_of_ones_own_orders_across_streams_and_types(world: World) {
@@ -276,4 +277,21 @@ async fn an_event_that_kills_the_process_is_found_and_the_rest_go_on(world: Worl
     let failed = ensue.operator().failed(&JournalFilter::default(), None, 10).await.unwrap();
     assert_eq!((&*failed[0].event_id, failed[0].attempts[0].class), ("poison1", FailureClass::Crash));
     assert_eq!((deaths, world.effect_count().await), (4, 40));
+}
+
+/// As happens when a commit goes through, and its answer is lost.
+async fn a_run_that_finds_its_receipt_writes_nothing(world: World) {
+    let ensue = world.with(recorder()).await;
+    world.script.stall("A1");
+    publish(&ensue, &["A1", "A2"]).await;
+    let worker = Worker::start(&ensue);
+    until(1, async || world.script.times_begun("A1")).await;
+
+    let receipt = "INSERT INTO ensue._receipts SELECT t.id, serial, FALSE FROM ensue._tracks t, ensue._events e WHERE e.id = 'A1'";
+    world.sql(receipt).await;
+    world.script.release("A1");
+    until(2, async || status(&ensue, "recorder").await.done).await;
+    worker.stop().await;
+    assert_eq!(world.effects().await, ["A2"]);
+    assert_eq!(world.number("SELECT count(*) FROM ensue._receipts").await, 0);
 }

@@ -102,7 +102,7 @@ async fn plain_json_gets_its_type_and_its_ids(world: World) {
 
 async fn a_refused_request_names_its_cause_and_stores_nothing(world: World) {
     let only_paid = |event: &RecordedEvent| {
-        (event.meta.event_type == "paid").then_some(()).ok_or("`type` is wrong".to_owned())
+        (event.meta.event_type() == "paid").then_some(()).ok_or("`type` is wrong".to_owned())
     };
     let ensue = world.builder().inbound(open().validate(only_paid)).build().await.unwrap();
     let with = |name: &str, value: Value| {

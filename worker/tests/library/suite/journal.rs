@@ -9,6 +9,7 @@ tests![
     a_retrying_message_can_be_run_now,
     an_edit_is_retried_and_the_original_is_kept,
     of_two_edits_at_once_only_one_wins,
+    the_counts_follow_every_change_and_leave_nothing_behind,
 ];
 
 fn figures(operation: Operation) -> (u64, u64, u64, bool) {
@@ -150,4 +151,29 @@ async fn of_two_edits_at_once_only_one_wins(world: World) {
     ensue.drain().await.unwrap();
     let winner = if first.is_ok() { "\"data\":1}" } else { "\"data\":2}" };
     assert!(receiver.requests().len() == 2 && receiver.requests()[1].1.ends_with(winner));
+}
+
+async fn the_counts_follow_every_change_and_leave_nothing_behind(world: World) {
+    let ensue = world.with(recorder()).await;
+    let (operator, all) = (ensue.operator(), JournalFilter::default());
+    let causes = async || {
+        let causes = operator.causes(&all, 10).await.unwrap();
+        Vec::from_iter(causes.into_iter().map(|cause| (cause.cause, cause.count)))
+    };
+    ["A1", "B1", "C"].into_iter().for_each(|id| world.script.fail(id));
+    publish(&ensue, &["A1", "A2", "B1", "C"]).await;
+    ensue.drain().await.unwrap_err();
+    assert_eq!(queue(&ensue, "recorder").await, [0, 0, 0, 1, 3]);
+    assert_eq!(causes().await, [("# is told to fail".into(), 2), ("C is told to fail".into(), 1)]);
+
+    world.script.mend("A1");
+    operator.retry(&all).await.unwrap();
+    assert_eq!((queue(&ensue, "recorder").await, causes().await), ([3, 0, 0, 1, 0], vec![]));
+    ensue.drain().await.unwrap_err();
+    assert_eq!(causes().await, [("# is told to fail".into(), 1), ("C is told to fail".into(), 1)]);
+
+    operator.discard(&all).await.unwrap();
+    let worker = Worker::start(&ensue);
+    until(0, async || world.number("SELECT count(*) FROM ensue._counts").await).await;
+    worker.stop().await;
 }

@@ -18,11 +18,14 @@ tests![
     processes_that_start_together_migrate_once,
     a_team_can_run_the_migrations_itself,
     a_newer_database_is_refused,
+    duplicates_in_the_middle_of_a_large_publish_are_found,
 ];
 
 async fn places(ensue: &Ensue<Db>) -> Vec<(String, i64, Option<i64>)> {
     let events = ensue.read(..).await.unwrap().into_iter();
-    events.map(|event| (event.meta.id, event.meta.position.unwrap(), event.meta.version)).collect()
+    events
+        .map(|event| (event.meta.id().into(), event.meta.position().unwrap(), event.meta.version()))
+        .collect()
 }
 
 async fn events_get_positions_in_order_and_versions_by_stream(world: World) {
@@ -56,15 +59,18 @@ async fn an_event_keeps_all_that_it_was_given(world: World) {
     let events = ensue.read(..).await.unwrap();
     for event in &events[..2] {
         let meta = &event.meta;
-        assert_eq!((&*meta.event_type, &*meta.source, meta.time), ("it's {odd}", "till", time));
-        assert_eq!(meta.stream.as_deref(), Some("ensue._ \"1\" 🧾"));
-        assert_eq!((&*meta.correlation_id, meta.causation_id.as_deref()), ("c", Some("d")));
+        assert_eq!((meta.event_type(), meta.source(), meta.time()), ("it's {odd}", "till", time));
+        assert_eq!(meta.stream(), Some("ensue._ \"1\" 🧾"));
+        assert_eq!((meta.correlation_id(), meta.causation_id()), ("c", Some("d")));
         assert_eq!(meta.attribute::<String>("traceparent").as_deref(), Some("00-ab"));
         assert_eq!(event.json(), Some("[1, \"\\u0000\"]"));
-        assert!(meta.recorded_at > time);
+        assert!(meta.recorded_at() > time);
     }
     let plain = &events[2].meta;
-    assert_eq!((&*plain.source, &plain.correlation_id, plain.time), ("shop", &plain.id, plain.recorded_at));
+    assert_eq!(
+        (plain.source(), plain.correlation_id(), plain.time()),
+        ("shop", plain.id(), plain.recorded_at())
+    );
     assert_eq!(events[2].json(), None);
 }
 
@@ -133,7 +139,7 @@ async fn sequences_are_apart(world: World) {
     ensue.drain().await.unwrap();
 
     let audit = ensue.read(..).sequence("audit").await.unwrap();
-    assert_eq!((audit.len(), audit[0].meta.position, audit[0].meta.version), (1, Some(1), Some(1)));
+    assert_eq!((audit.len(), audit[0].meta.position(), audit[0].meta.version()), (1, Some(1), Some(1)));
     assert_eq!(world.effects().await, ["A2"]);
 }
 
@@ -144,7 +150,7 @@ async fn ranges_and_streams_are_read_across_pages(world: World) {
         .await
         .unwrap();
     let positions = |events: Vec<RecordedEvent>| {
-        events.iter().map(|event| event.meta.position.unwrap()).collect::<Vec<_>>()
+        events.iter().map(|event| event.meta.position().unwrap()).collect::<Vec<_>>()
     };
 
     assert_eq!(positions(ensue.read(999..=2001).await.unwrap()), (999..=2001).collect::<Vec<_>>());
@@ -217,13 +223,13 @@ async fn the_sql_statement_publishes_like_the_library(world: World) {
 
     let [placed, paid] = &ensue.read(..).await.unwrap()[..] else { panic!("expected two events") };
     assert_eq!(
-        (placed.json(), placed.meta.version, &*placed.meta.source),
+        (placed.json(), placed.meta.version(), placed.meta.source()),
         (Some(r#"{"total": 12.0}"#), Some(1), "ensue")
     );
-    assert_eq!(uuid::Uuid::parse_str(&placed.meta.id).unwrap().get_version_num(), 7);
-    assert!((chrono::Utc::now() - placed.meta.time).abs().to_std().unwrap() < PATIENCE);
+    assert_eq!(uuid::Uuid::parse_str(placed.meta.id()).unwrap().get_version_num(), 7);
+    assert!((chrono::Utc::now() - placed.meta.time()).abs().to_std().unwrap() < PATIENCE);
     assert_eq!(
-        (&*paid.meta.correlation_id, paid.meta.causation_id.as_deref(), paid.meta.version),
+        (paid.meta.correlation_id(), paid.meta.causation_id(), paid.meta.version()),
         ("c", Some("d"), Some(2))
     );
     assert_eq!(ensue.read(..).sequence("clock").await.unwrap().len(), 1);
@@ -279,4 +285,17 @@ async fn a_newer_database_is_refused(world: World) {
     let refusal = world.builder().handler(recorder()).build().await.err().unwrap();
     assert!(refusal.to_string().contains("newer release"), "{refusal}");
     assert_eq!(world.number("SELECT count(*) FROM ensue._observers").await, 0);
+}
+
+async fn duplicates_in_the_middle_of_a_large_publish_are_found(world: World) {
+    let ensue = world.bare().await;
+    publish(&ensue, &["A250"]).await;
+    let names = (0..500).chain([7, 500]).map(|number| note(&format!("A{number}")));
+    let published = ensue.publish_all(names).await.unwrap();
+
+    let duplicates = published.events.iter().filter(|event| event.duplicate).map(|event| &event.id);
+    assert_eq!(Vec::from_iter(duplicates), ["A250", "A7"]);
+    let log = ensue.read(..).await.unwrap();
+    let places = log.iter().map(|event| (event.meta.position(), event.meta.version()));
+    assert!(places.eq((1..=501).map(|place| (Some(place), Some(place)))));
 }

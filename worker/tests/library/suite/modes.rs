@@ -138,7 +138,7 @@ async fn a_sync_handlers_panic_or_timeout_is_the_publishers_error(world: World) 
 
 async fn follow_ups_are_handled_in_the_order_that_they_were_published(world: World) {
     async fn branch(parent: Note, mut cx: Context<'_, Db>) -> Result<(), Failure> {
-        let id = &cx.meta().id;
+        let id = cx.meta().id();
         for child in ["1", "2"].into_iter().filter(|_| id.len() < 4) {
             cx.publish(note(&format!("{id}{child}"))).await?;
         }

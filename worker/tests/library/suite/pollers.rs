@@ -29,7 +29,7 @@ async fn polled(ensue: &Ensue<Db>) -> Vec<String> {
         .await
         .unwrap()
         .iter()
-        .map(|event| format!("{} {}", event.meta.stream.as_ref().unwrap(), name(event)))
+        .map(|event| format!("{} {}", event.meta.stream().unwrap(), name(event)))
         .collect()
 }
 
@@ -48,7 +48,7 @@ async fn changes_to_watched_columns_become_events(world: World) {
     );
 
     let first = ensue.read(..).await.unwrap().remove(0);
-    assert_eq!(first.meta.event_type, "products.changed");
+    assert_eq!(first.meta.event_type(), "products.changed");
     assert!(
         first
             .json()
@@ -76,8 +76,8 @@ async fn rows_that_share_a_timestamp_are_each_published_once_through_a_crash(wor
     ensue.drain().await.unwrap();
 
     let events = ensue.read(..).await.unwrap();
-    assert_eq!(events.iter().map(|event| event.meta.version).collect::<Vec<_>>(), [Some(1); 1500]);
-    assert_eq!(events[0].meta.stream.as_deref(), Some(r#"pairs-[0,"b0"]"#));
+    assert_eq!(events.iter().map(|event| event.meta.version()).collect::<Vec<_>>(), [Some(1); 1500]);
+    assert_eq!(events[0].meta.stream(), Some(r#"pairs-[0,"b0"]"#));
 }
 
 async fn a_row_that_commits_late_is_caught_by_the_overlap(world: World) {

@@ -94,7 +94,7 @@ async fn promise_2_nothing_lost_in_a_dump_and_restore(world: World) {
 
 async fn promise_3_once_in_ensues_database(world: World) {
     async fn record_and_publish(note: Note, mut cx: Context<'_, Db>) -> Result<(), Failure> {
-        cx.state::<Script>()?.begin(&format!("before {}", cx.meta().id)).await;
+        cx.state::<Script>()?.begin(&format!("before {}", cx.meta().id())).await;
         cx.publish(NewEvent::new("note.seen")).await?;
         record(note, cx).await
     }
@@ -145,7 +145,7 @@ async fn promise_4_in_order_by_key_a_failure_holds_only_its_own(world: World) {
 /// The slow event has more behind it than a lane keeps in memory, and lasts until the other key is done.
 async fn promise_4_in_order_by_key_a_slow_event_delays_no_other(world: World) {
     async fn wait_if_told(_: Note, cx: Context<'_, Db>) -> Result<(), Failure> {
-        cx.state::<Script>()?.begin(&cx.meta().id).await;
+        cx.state::<Script>()?.begin(cx.meta().id()).await;
         Ok(())
     }
     let ensue = world.with(Handler::new("slow").on(wait_if_told)).await;
@@ -184,12 +184,14 @@ async fn promise_5_same_in_both_modes(world: World) {
         .unwrap();
     ensue.drain().await.unwrap();
 
-    let [mut inline, by_worker] = <[_; 2]>::try_from(seen.lock().clone()).unwrap();
-    assert_eq!(inline.meta.position.replace(1), None);
-    assert_eq!(inline, by_worker);
+    let [inline, by_worker] = <[_; 2]>::try_from(seen.lock().clone()).unwrap();
+    assert_eq!((inline.meta.position(), by_worker.meta.position()), (None, Some(1)));
+    assert_eq!(
+        format!("{inline:?}").replace("position: None", "position: Some(1)"),
+        format!("{by_worker:?}")
+    );
     let follow_ups = ensue.read(2..).await.unwrap();
-    let ids: Vec<_> =
-        follow_ups.iter().map(|e| (&*e.meta.correlation_id, e.meta.causation_id.as_deref())).collect();
+    let ids: Vec<_> = follow_ups.iter().map(|e| (e.meta.correlation_id(), e.meta.causation_id())).collect();
     assert_eq!(ids, [("basket", Some("A1")); 2]);
 }
 
@@ -237,12 +239,9 @@ async fn promise_5_same_in_both_modes_switching_under_load(world: World) {
     world.assert_each_note_had_one_effect_in_order(&ensue).await;
     let mut echoes = Vec::new();
     for RecordedEvent { meta, .. } in ensue.read(..).await.unwrap() {
-        if let Some(cause) = meta.stream.unwrap().strip_prefix("echo-") {
-            assert_eq!(
-                (meta.correlation_id, meta.causation_id.as_deref()),
-                (format!("for {cause}"), Some(cause))
-            );
-            echoes.push(meta.version);
+        if let Some(cause) = meta.stream().unwrap().strip_prefix("echo-") {
+            assert_eq!((meta.correlation_id(), meta.causation_id()), (&*format!("for {cause}"), Some(cause)));
+            echoes.push(meta.version());
         }
     }
     assert_eq!(echoes, vec![Some(1); world.effect_count().await as usize]);

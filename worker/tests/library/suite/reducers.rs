@@ -64,10 +64,10 @@ async fn a_function_can_delete_the_model_or_fail(world: World) {
     let script = world.script.clone();
     let names =
         move |_: Note, meta: &Metadata, mut names: Vec<String>| -> Result<Option<Vec<String>>, Failure> {
-            script.verdict(&meta.id)?;
-            assert_ne!(meta.id, "P1");
-            names.push(meta.id.clone());
-            Ok(Some(names).filter(|_| !meta.id.ends_with('0')))
+            script.verdict(meta.id())?;
+            assert_ne!(meta.id(), "P1");
+            names.push(meta.id().to_owned());
+            Ok(Some(names).filter(|_| !meta.id().ends_with('0')))
         };
     let ensue =
         world.builder().reducer(Reducer::<Vec<String>>::new("counts").on(names)).build().await.unwrap();
@@ -89,10 +89,11 @@ async fn a_function_can_delete_the_model_or_fail(world: World) {
 async fn an_event_whose_key_was_unknown_is_folded_in_its_place(world: World) {
     let script = world.script.clone();
     let key = move |event: &RecordedEvent| {
-        script.verdict(&event.meta.id).map(|()| event.meta.stream.clone()).unwrap()
+        script.verdict(event.meta.id()).map(|()| event.meta.stream().map(str::to_owned)).unwrap()
     };
-    let names =
-        |_: Note, meta: &Metadata, names: String| Some(names + &meta.id).filter(|_| !meta.id.ends_with('0'));
+    let names = |_: Note, meta: &Metadata, names: String| {
+        Some(names + meta.id()).filter(|_| !meta.id().ends_with('0'))
+    };
     let ensue =
         world.builder().reducer(Reducer::<String>::new("counts").key(key).on(names)).build().await.unwrap();
     let unreadable = ["A2", "A4", "B1", "C1"];

@@ -120,8 +120,8 @@ async fn a_replay_emits_nothing_until_the_swap_and_then_what_differs(world: Worl
         let line = |event: RecordedEvent| {
             format!(
                 "{} {} {}",
-                event.meta.event_type,
-                event.meta.stream.as_ref().unwrap(),
+                event.meta.event_type(),
+                event.meta.stream().unwrap(),
                 event.json().unwrap_or("-")
             )
         };

@@ -25,7 +25,7 @@ async fn lanes_by_worker(world: &World, observer: &str) -> Vec<String> {
 
 /// It has no transaction, and so no receipt.
 async fn outside(_: Note, cx: Context<'_, Db>) -> Result<(), Failure> {
-    cx.state::<Script>()?.begin(&cx.meta().id).await;
+    cx.state::<Script>()?.begin(cx.meta().id()).await;
     Ok(())
 }
 

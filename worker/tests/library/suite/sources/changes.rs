@@ -31,7 +31,7 @@ async fn rows_that_tie_are_each_published_once_through_a_crash(world: World, mut
     ensue.drain().await.unwrap();
 
     assert_eq!(news(&ensue).await, [""; 0]);
-    let versions = ensue.read(..).await.unwrap().into_iter().map(|event| event.meta.version);
+    let versions = ensue.read(..).await.unwrap().into_iter().map(|event| event.meta.version());
     assert!(versions.eq([Some(1); ROWS]));
 }
 
@@ -140,7 +140,7 @@ async fn after_a_sweep_the_events_fold_to_the_table(world: World, mut source: So
         for event in ensue.read(..).await.unwrap() {
             let row = data(&event);
             let key = format!("{} {}", row["a"], row["b"].as_str().unwrap());
-            let now = (event.meta.event_type == "pairs.changed").then(|| row["n"].clone());
+            let now = (event.meta.event_type() == "pairs.changed").then(|| row["n"].clone());
             assert_ne!(
                 folded.insert(key, now.clone()).flatten(),
                 now,
@@ -187,7 +187,7 @@ async fn an_outbox_misses_no_late_commit(world: World, mut source: Source) {
     // As after a crash between the publish and the delete.
     let first = ensue.read(..).await.unwrap().remove(0);
     assert_eq!(first.json(), Some(r#"{"z": 1.50, "a": 2}"#));
-    source.sql(&format!("INSERT INTO outbox (id, type) VALUES ('{}', 'x')", first.meta.id)).await;
+    source.sql(&format!("INSERT INTO outbox (id, type) VALUES ('{}', 'x')", first.meta.id())).await;
     assert_eq!(news(&ensue).await, [""; 0]);
     assert_eq!(source.sql("SELECT type FROM outbox").await, [""; 0]);
 }

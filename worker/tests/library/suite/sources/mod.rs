@@ -188,7 +188,7 @@ async fn next_events(ensue: &Ensue<Db>) -> Vec<RecordedEvent> {
 
 /// Each as its type and its stream.
 async fn news(ensue: &Ensue<Db>) -> Vec<String> {
-    let line = |event: RecordedEvent| format!("{} {}", event.meta.event_type, event.meta.stream.unwrap());
+    let line = |event: RecordedEvent| format!("{} {}", event.meta.event_type(), event.meta.stream().unwrap());
     next_events(ensue).await.into_iter().map(line).collect()
 }
 
@@ -198,8 +198,9 @@ async fn news_of_a_sweep(ensue: &Ensue<Db>) -> Vec<String> {
 }
 
 async fn sorted_streams(ensue: &Ensue<Db>) -> Vec<String> {
-    let mut streams =
-        Vec::from_iter(ensue.read(..).await.unwrap().into_iter().filter_map(|event| event.meta.stream));
+    let mut streams = Vec::from_iter(
+        ensue.read(..).await.unwrap().into_iter().filter_map(|event| event.meta.stream().map(str::to_owned)),
+    );
     streams.sort();
     streams
 }

@@ -70,7 +70,7 @@ async fn two_workers_on_one_table_publish_each_change_once(world: World, mut sou
 
     assert_eq!(news_of_a_sweep(&programs[0]).await, [""; 0]);
     for event in programs[0].read(..).await.unwrap() {
-        let version = usize::try_from(event.meta.version.unwrap()).unwrap();
+        let version = usize::try_from(event.meta.version().unwrap()).unwrap();
         assert_eq!(data(&event)["name"], ["old", "1", "2", "3", "4"][version - 1]);
     }
 }

@@ -140,7 +140,7 @@ pub(crate) async fn queue(ensue: &Ensue<Db>, name: &str) -> [u64; 5] {
 }
 
 pub(crate) async fn ids(ensue: &Ensue<Db>) -> Vec<String> {
-    ensue.read(..).await.unwrap().into_iter().map(|event| event.meta.id).collect()
+    ensue.read(..).await.unwrap().into_iter().map(|event| event.meta.id().to_owned()).collect()
 }
 
 /// A worker in this process.

@@ -96,13 +96,14 @@ pub(super) async fn become_worker_if_asked() {
 async fn record_and_echo(_: Note, mut cx: Context<'_, Db>) -> Result<(), Failure> {
     let (meta, how) = (cx.meta(), cx.mode().as_str());
     let folder = cx.state::<Folder>().ok();
-    if meta.id.starts_with("poison") {
+    if meta.id().starts_with("poison") {
         std::process::exit(1);
     }
-    await_suspension(folder, meta.id.starts_with("suspend-before")).await;
+    await_suspension(folder, meta.id().starts_with("suspend-before")).await;
     write_effect(cx.db().await?, meta, how).await?;
-    cx.publish(NewEvent::from(Echo).stream(format!("echo-{}", meta.id))).await?;
-    if await_suspension(folder, meta.id.starts_with("suspend-inside")).await && meta.id.contains("then-fail")
+    cx.publish(NewEvent::from(Echo).stream(format!("echo-{}", meta.id()))).await?;
+    if await_suspension(folder, meta.id().starts_with("suspend-inside")).await
+        && meta.id().contains("then-fail")
     {
         return Err(Failure::permanent("a verdict from a worker that has lost its lease"));
     }

@@ -88,10 +88,10 @@ pub(crate) fn recorder() -> Handler<Db> {
 /// It fails after it has written, so that a test sees whether the write is undone.
 pub(crate) async fn record(_: Note, mut cx: Context<'_, Db>) -> Result<(), Failure> {
     let (script, meta) = (cx.state::<Script>()?, cx.meta());
-    script.begin(&meta.id).await;
+    script.begin(meta.id()).await;
     let how = if cx.is_backfill() { "backfill" } else { cx.mode().as_str() };
     write_effect(cx.db().await?, meta, how).await?;
-    script.verdict(&meta.id)
+    script.verdict(meta.id())
 }
 
 pub(crate) async fn write_effect(
@@ -100,12 +100,12 @@ pub(crate) async fn write_effect(
     how: &str,
 ) -> sqlx::Result<()> {
     sqlx::query("INSERT INTO effects (id, stream, version, how, correlation, causation) VALUES ($1, $2, $3, $4, $5, $6)")
-        .bind(&meta.id)
-        .bind(&meta.stream)
-        .bind(meta.version)
+        .bind(meta.id())
+        .bind(meta.stream())
+        .bind(meta.version())
         .bind(how)
-        .bind(&meta.correlation_id)
-        .bind(&meta.causation_id)
+        .bind(meta.correlation_id())
+        .bind(meta.causation_id())
         .execute(db)
         .await
         .map(drop)
@@ -127,9 +127,14 @@ impl World {
 
         let mut expected = HashMap::<String, Vec<Effect>>::new();
         for RecordedEvent { meta, .. } in ensue.read(..).await.unwrap() {
-            if meta.event_type == Note::TYPE {
-                let effect = (meta.id, meta.version.unwrap(), meta.correlation_id, meta.causation_id);
-                expected.entry(meta.stream.unwrap()).or_default().push(effect);
+            if meta.event_type() == Note::TYPE {
+                let effect = (
+                    meta.id().into(),
+                    meta.version().unwrap(),
+                    meta.correlation_id().into(),
+                    meta.causation_id().map(str::to_owned),
+                );
+                expected.entry(meta.stream().unwrap().to_owned()).or_default().push(effect);
             }
         }
         let rows =

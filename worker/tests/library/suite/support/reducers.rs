@@ -22,14 +22,14 @@ pub(crate) fn doubler() -> Reducer<i64> {
 pub(crate) fn fallible(world: &World) -> Reducer<i64> {
     let script = world.script.clone();
     Reducer::<i64>::new("counts")
-        .on(move |_: Note, meta: &Metadata, count: i64| script.verdict(&meta.id).map(|()| count + 1))
+        .on(move |_: Note, meta: &Metadata, count: i64| script.verdict(meta.id()).map(|()| count + 1))
 }
 
 type Keyed = fn(Reducer<i64>) -> Reducer<i64>;
 
 /// The keys are the same, but the first finds their events by the log's index, and the second by its own.
 pub(crate) const BY_STREAM_AND_BY_OWN_KEY: [Keyed; 2] =
-    [|reducer| reducer, |reducer| reducer.key(|event| event.meta.stream.clone())];
+    [|reducer| reducer, |reducer| reducer.key(|event| event.meta.stream().map(str::to_owned))];
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Set {
@@ -82,9 +82,9 @@ pub(crate) async fn journal(ensue: &Ensue<Db>) -> Vec<String> {
 pub(crate) async fn followed(ensue: &Ensue<Db>, sequence: &str) -> BTreeMap<String, Value> {
     let mut models = BTreeMap::new();
     for event in ensue.read(..).sequence(sequence).await.unwrap() {
-        let key = event.meta.stream.clone().unwrap();
+        let key = event.meta.stream().map(str::to_owned).unwrap();
         let model = event.json().map(|json| serde_json::from_str::<Value>(json).unwrap());
-        assert_eq!(model.is_none(), event.meta.event_type.ends_with(".deleted"));
+        assert_eq!(model.is_none(), event.meta.event_type().ends_with(".deleted"));
         let before = match &model {
             Some(model) => models.insert(key, model.clone()),
             None => models.remove(&key),

@@ -1,0 +1,166 @@
+use std::fmt;
+
+use chrono::{DateTime, Utc};
+use serde::de::DeserializeOwned;
+
+use crate::json::Fields;
+
+/// All that is known of an event besides its data.
+#[derive(Clone, PartialEq)]
+pub struct Metadata {
+    /// The [`Names`], one after another. With a string for each, allocation was a quarter of an observer's work.
+    names: String,
+    ends: [u32; 7],
+    pub(crate) position: Option<i64>,
+    pub(crate) version: Option<i64>,
+    pub(crate) time: DateTime<Utc>,
+    pub(crate) recorded_at: DateTime<Utc>,
+    /// A JSON object.
+    pub(crate) attributes: Option<String>,
+}
+
+/// None is ever empty.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Names<'a> {
+    pub(crate) id: &'a str,
+    pub(crate) source: &'a str,
+    pub(crate) event_type: &'a str,
+    pub(crate) sequence: &'a str,
+    pub(crate) stream: Option<&'a str>,
+    /// `None` is the event's own id.
+    pub(crate) correlation_id: Option<&'a str>,
+    pub(crate) causation_id: Option<&'a str>,
+}
+
+impl Metadata {
+    /// With the source, names the event for good. Use it to make effects outside the database idempotent.
+    pub fn id(&self) -> &str {
+        self.name(0)
+    }
+
+    /// Where it comes from.
+    pub fn source(&self) -> &str {
+        self.name(1)
+    }
+
+    /// Its type.
+    pub fn event_type(&self) -> &str {
+        self.name(2)
+    }
+
+    /// The sequence that it is in.
+    pub fn sequence(&self) -> &str {
+        self.name(3)
+    }
+
+    /// Its place in that sequence, from 1. A sync handler sees none, since positions are given after commit.
+    pub fn position(&self) -> Option<i64> {
+        self.position
+    }
+
+    /// The thing that it is about.
+    pub fn stream(&self) -> Option<&str> {
+        self.optional_name(4)
+    }
+
+    /// Its place in that stream, from 1.
+    pub fn version(&self) -> Option<i64> {
+        self.version
+    }
+
+    /// When it happened, by the publisher's word.
+    pub fn time(&self) -> DateTime<Utc> {
+        self.time
+    }
+
+    /// When it was stored, by the database's clock.
+    pub fn recorded_at(&self) -> DateTime<Utc> {
+        self.recorded_at
+    }
+
+    /// Shared by a chain of events. One that starts a chain has its own id here.
+    pub fn correlation_id(&self) -> &str {
+        self.optional_name(5).unwrap_or(self.id())
+    }
+
+    /// The id of what caused it.
+    pub fn causation_id(&self) -> Option<&str> {
+        self.optional_name(6)
+    }
+
+    /// A further CloudEvents attribute, such as `traceparent`, if it is there and has that type.
+    pub fn attribute<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
+        let fields = Fields::parse(self.attributes.as_deref()?).ok()?;
+        serde_json::from_str(fields.get(name)?).ok()
+    }
+
+    /// With no place, time or attributes yet.
+    pub(crate) fn new(names: Names<'_>) -> Self {
+        let (names, ends) = names.joined();
+        let (time, recorded_at) = Default::default();
+        Self { names, ends, position: None, version: None, time, recorded_at, attributes: None }
+    }
+
+    pub(crate) fn names(&self) -> Names<'_> {
+        Names {
+            id: self.id(),
+            source: self.source(),
+            event_type: self.event_type(),
+            sequence: self.sequence(),
+            stream: self.stream(),
+            correlation_id: self.optional_name(5),
+            causation_id: self.causation_id(),
+        }
+    }
+
+    pub(crate) fn move_to_sequence(&mut self, sequence: &str) {
+        (self.names, self.ends) = Names { sequence, ..self.names() }.joined();
+    }
+
+    pub(crate) fn move_to_stream(&mut self, stream: Option<&str>) {
+        (self.names, self.ends) = Names { stream, ..self.names() }.joined();
+    }
+
+    fn name(&self, index: usize) -> &str {
+        let start = index.checked_sub(1).map_or(0, |before| self.ends[before]);
+        &self.names[start as usize..self.ends[index] as usize]
+    }
+
+    fn optional_name(&self, index: usize) -> Option<&str> {
+        Some(self.name(index)).filter(|name| !name.is_empty())
+    }
+}
+
+impl Names<'_> {
+    fn joined(self) -> (String, [u32; 7]) {
+        let Self { id, source, event_type, sequence, stream, correlation_id, causation_id } = self;
+        let [stream, correlation_id, causation_id] =
+            [stream, correlation_id.filter(|other| *other != id), causation_id]
+                .map(Option::unwrap_or_default);
+        let (names, mut end) = ([id, source, event_type, sequence, stream, correlation_id, causation_id], 0);
+        let ends = names.map(|name| {
+            end += name.len() as u32;
+            end
+        });
+        (names.concat(), ends)
+    }
+}
+
+impl fmt::Debug for Metadata {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Metadata")
+            .field("id", &self.id())
+            .field("source", &self.source())
+            .field("event_type", &self.event_type())
+            .field("sequence", &self.sequence())
+            .field("position", &self.position)
+            .field("stream", &self.stream())
+            .field("version", &self.version)
+            .field("time", &self.time)
+            .field("recorded_at", &self.recorded_at)
+            .field("correlation_id", &self.correlation_id())
+            .field("causation_id", &self.causation_id())
+            .field("attributes", &self.attributes)
+            .finish()
+    }
+}
