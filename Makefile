@@ -1,10 +1,12 @@
-.PHONY: demo build test e2e test-servers lint
+.PHONY: demo build test e2e test-servers bench bench-check lint
 
 # The optional clients to build with. Commands that name the same ones compile nothing twice.
 FEATURES =
 ALL_FEATURES = kafka,mongodb,mysql,rabbitmq
 WORKSPACE = --workspace --features '$(FEATURES)'
 BROWSER_TESTS = scripts/need npm_packages chromium sqlite -- npm --prefix end2end test
+# A peer of the benchmarks, which stays outside the workspace.
+APALIS = --locked --manifest-path bench/peers/apalis/Cargo.toml --target-dir "$${CARGO_TARGET_DIR:-target}"
 
 demo:
 	scripts/need wasm_target
@@ -28,13 +30,27 @@ test-servers:
 	scripts/need wasm_target kafka_build
 	scripts/with-servers cargo test $(WORKSPACE) --tests -- --ignored
 
+# docs/performance.md explains DATA and OPTIONS.
+bench:
+	scripts/need wasm_target
+	cargo build --release --bin ensue-bench --bin ensue
+	cargo build --release $(APALIS)
+	scripts/bench release $(OPTIONS)
+
+# Only that the benchmarks still run, and give the right totals.
+bench-check: build
+	cargo build $(APALIS)
+	scripts/bench debug --tiny --rounds 1
+
 # The wasm is checked in the folder and profile that server/build.rs uses, to share its compiled macros.
 lint:
-	scripts/need wasm_target kafka_build shellcheck npm_packages
+	scripts/need wasm_target kafka_build shellcheck npm_packages peer_packages
 	cargo fmt --all --check
+	cargo fmt --manifest-path bench/peers/apalis/Cargo.toml --check
 	scripts/need shellcheck -- shellcheck --external-sources .ci/run $$(grep -rlE '^#.*(/|[ =])(ba)?sh$$' scripts)
 	cargo clippy --workspace --features $(ALL_FEATURES) --all-targets --locked -- --deny warnings
 	cargo clippy --workspace --all-targets -- --deny warnings
 	cargo clippy --package ensue-app --features hydrate --target wasm32-unknown-unknown \
 		--profile wasm --target-dir "$${CARGO_TARGET_DIR:-target}/wasm-build" -- --deny warnings
+	cargo clippy $(APALIS) -- --deny warnings
 	npm --prefix end2end run check

@@ -82,10 +82,13 @@ need_kafka_build() {
     install_packages g++ pkg-config libssl-dev zlib1g-dev
 }
 
-need_npm_packages() {
-    have npm || fail "the browser tests need Node.js 20 or later, with npm"
-    [[ $project/end2end/node_modules/.package-lock.json -nt $project/end2end/package-lock.json ]] ||
-        (cd "$project/end2end" && npm ci --no-audit --no-fund)
+need_npm_packages() { install_npm_packages "$project/end2end"; }
+need_peer_packages() { install_npm_packages "$project/bench/peers"; }
+
+install_npm_packages() {
+    have npm || fail "this needs Node.js 20 or later, with npm"
+    [[ $1/node_modules/.package-lock.json -nt $1/package-lock.json ]] ||
+        (cd "$1" && npm ci --no-audit --no-fund >&2)
 }
 
 # Exports ENSUE_TEST_CHROMIUM, which the Playwright config reads.

@@ -17,6 +17,8 @@ use crate::{
 
 /// How much smaller and shorter everything is in a tiny run.
 const TINY: u32 = 2000;
+/// Far longer than any trial takes.
+const PATIENCE: Duration = Duration::from_secs(1800);
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -109,8 +111,10 @@ impl Session {
         let mut command = self.command(who)?;
         command.arg(&database.url).arg(&given.file).stderr(Stdio::inherit());
         self.databases.settle().await?;
-        let output = command.stdout(Stdio::piped()).spawn()?.wait_with_output().await?;
+        let running = command.stdout(Stdio::piped()).kill_on_drop(true).spawn()?.wait_with_output();
         let what = format!("{who:?} on {}", database.kind.name());
+        let output =
+            tokio::time::timeout(PATIENCE, running).await.with_context(|| format!("{what} hangs"))??;
         ensure!(output.status.success(), "{what} failed");
 
         let outcome: Outcome = serde_json::from_slice(&output.stdout).with_context(|| what.clone())?;

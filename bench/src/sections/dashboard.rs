@@ -36,6 +36,7 @@ struct Dashboard {
 struct Figures {
     slowest_page: Spread,
     typical_page: Spread,
+    diff: Spread,
     rate_with_tabs: Spread,
     wasm_kilobytes: Spread,
 }
@@ -46,6 +47,8 @@ pub(super) async fn run(session: &mut Session, table: &mut Table) -> Result<()> 
     let slowest = of_both(|figures| &figures.slowest_page);
     table.limit("Dashboard: the slowest page's 95th percentile", &slowest, " ms", Some(AtMost(100.0)));
     table.limit("The median page's", &of_both(|figures| &figures.typical_page), " ms", None);
+    let diff = of_both(|figures| &figures.diff);
+    table.limit("The page that compares all models of two generations", &diff, " ms", Some(AtMost(100.0)));
     let kept = of_both(|figures| &figures.rate_with_tabs);
     table.limit("The drain rate that is kept with five tabs open", &kept, "%", Some(AtLeast(95.0)));
     let wasm = std::slice::from_ref(&all[0].wasm_kilobytes);
@@ -71,6 +74,10 @@ async fn measure(session: &mut Session, kind: Kind) -> Result<Figures> {
         }
         figures.slowest_page.0.push(percentile(&pages, 100));
         figures.typical_page.0.push(percentile(&pages, 50));
+        figures
+            .diff
+            .0
+            .push(dashboard.time("/reducers?reducer=invoices&generation=2&view=diff", "Pending", 1).await?);
 
         let alone = session.trial(Ours(Work::Drain), &database, &log.stretch).await?;
         let mut tabs = dashboard.open_tabs();
@@ -108,7 +115,6 @@ fn pages_of(session: &Session, events: u64) -> Vec<(String, String)> {
         ("/reducers".to_owned(), "invoices"),
         ("/reducers?reducer=invoices&generation=2".to_owned(), "quantity"),
         (format!("/reducers?reducer=invoices&generation=2&view=history&key={stream}"), "quantity"),
-        ("/reducers?reducer=invoices&generation=2&view=diff".to_owned(), "quantity"),
         ("/events".to_owned(), "shop.line"),
         (format!("/events?before={middle}"), "shop.line"),
         ("/events?type=shop.line_cancelled".to_owned(), "shop.line_cancelled"),

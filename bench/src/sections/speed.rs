@@ -40,9 +40,9 @@ pub(super) async fn drain(session: &mut Session, table: &mut Table) -> Result<()
         [
             (Ours(Work::Drain), Postgres, Whole(LOG)),
             (Ours(Work::Drain), Sqlite, Whole(LOG)),
-            (Graphile("drain"), Postgres, Empty(100_000)),
-            (Apalis("drain"), Postgres, Empty(20_000)),
-            (Graphile("drain-ordered"), Postgres, Empty(2000)),
+            (Graphile("drain"), Postgres, Empty(80_000)),
+            (Apalis("drain"), Postgres, Empty(60_000)),
+            (Graphile("drain-ordered"), Postgres, Empty(20_000)),
         ],
     )
     .await?;
@@ -52,7 +52,7 @@ pub(super) async fn drain(session: &mut Session, table: &mut Table) -> Result<()
         [
             ("graphile-worker, unordered", graphile),
             ("apalis, unordered", apalis),
-            ("graphile-worker, in key order", ordered),
+            ("graphile-worker, in key order, one job at a time", ordered),
         ],
     );
     Ok(())
@@ -74,7 +74,7 @@ pub(super) async fn insert(session: &mut Session, table: &mut Table) -> Result<(
             (Ours(Work::InsertBatch), Postgres, Adding(LOG, BATCHED)),
             (Ours(Work::InsertBatch), Sqlite, Adding(LOG, BATCHED)),
             (Graphile("insert"), Postgres, Empty(20_000)),
-            (Apalis("insert"), Postgres, Empty(10_000)),
+            (Apalis("insert"), Postgres, Empty(20_000)),
         ],
     )
     .await?;
@@ -132,7 +132,7 @@ pub(super) async fn append(session: &mut Session, table: &mut Table) -> Result<(
 pub(super) async fn replay(session: &mut Session, table: &mut Table) -> Result<()> {
     let bare = ("A raw ordered read", Work::BareRead, 35.0);
     let row = beside_bare(session, table, ("Replay `invoices`", Work::Replay), bare, Whole(LOG)).await?;
-    let [emmett] = rounds(session, [(Emmett("replay"), Postgres, Empty(4000))]).await?;
+    let [emmett] = rounds(session, [(Emmett("replay"), Postgres, Empty(10_000))]).await?;
     row.add(table, ("Emmett", &emmett.rates()));
     Ok(())
 }

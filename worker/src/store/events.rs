@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use chrono::{DateTime, Utc};
 
-use super::{Conn, Row, Rows, Sql};
+use super::{Conn, Dialect, Row, Rows, Sql, packed};
 use crate::{Metadata, RecordedEvent, Result, event::Names, filter::Filter};
 
 /// A read stops early past this weight, so that a run of large events cannot fill memory.
@@ -27,12 +27,17 @@ pub(crate) async fn range(
     filter: &Filter,
     limit: u32,
 ) -> Result<Page> {
-    let sql = Sql::new(
-        "SELECT {columns} FROM ensue._events e
+    const RANGE: &str = "FROM ensue._events e
         WHERE e.sequence = {sequence} AND e.position > {after} AND e.position <= {until} AND {filter}
-        ORDER BY e.position LIMIT {limit}",
-    );
-    page(conn, sequence, limit, sql.bind("after", after).bind("until", until).filter(filter)).await
+        ORDER BY e.position LIMIT {limit}";
+    let select =
+        |text| Sql::new(text).nested("range", RANGE).bind("after", after).bind("until", until).filter(filter);
+    if conn.dialect() == Dialect::Sqlite
+        && let Some(events) = packed::read(conn, sequence, select(packed::QUERY).bind("limit", limit)).await?
+    {
+        return Ok(Page { cut: events.len() == limit as usize, events });
+    }
+    page(conn, sequence, limit, select("SELECT {columns} {range}")).await
 }
 
 /// A stream's events after a version, staged ones included.

@@ -24,6 +24,7 @@ pub(crate) mod numbering;
 pub(crate) mod observers;
 pub(crate) mod operations;
 pub(crate) mod outcomes;
+mod packed;
 pub(crate) mod pollers;
 mod pool;
 pub(crate) mod queue;

@@ -162,14 +162,14 @@ async fn the_counts_follow_every_change_and_leave_nothing_behind(world: World) {
     };
     ["A1", "B1", "C"].into_iter().for_each(|id| world.script.fail(id));
     publish(&ensue, &["A1", "A2", "B1", "C"]).await;
-    ensue.drain().await.unwrap_err();
+    ensue.drain().await.unwrap();
     assert_eq!(queue(&ensue, "recorder").await, [0, 0, 0, 1, 3]);
     assert_eq!(causes().await, [("# is told to fail".into(), 2), ("C is told to fail".into(), 1)]);
 
     world.script.mend("A1");
     operator.retry(&all).await.unwrap();
     assert_eq!((queue(&ensue, "recorder").await, causes().await), ([3, 0, 0, 1, 0], vec![]));
-    ensue.drain().await.unwrap_err();
+    ensue.drain().await.unwrap();
     assert_eq!(causes().await, [("# is told to fail".into(), 1), ("C is told to fail".into(), 1)]);
 
     operator.discard(&all).await.unwrap();
