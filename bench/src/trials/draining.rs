@@ -33,8 +33,11 @@ impl<DB: Db> Trial<'_, DB> {
         Ok(Outcome::new(took, tally.totals()?))
     }
 
+    /// On a pool whose share for handlers is as many connections as the bare clients have.
     pub(super) async fn insert(&self) -> Result<Outcome> {
-        self.insert_with(inserting()).await
+        let options = self.pool.options().clone().max_connections(36);
+        let pool = options.connect_lazy_with((*self.pool.connect_options()).clone());
+        Self { pool, ..*self }.insert_with(inserting()).await
     }
 
     pub(super) async fn insert_batch(&self) -> Result<Outcome> {

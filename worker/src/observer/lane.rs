@@ -11,6 +11,7 @@ use tokio::{sync::Notify, task::JoinSet};
 
 use super::{
     Observer, Post, Trouble,
+    courtesy::Courtesy,
     intake::Intake,
     pace::Pace,
     runner::{Desk, Floor},
@@ -50,6 +51,7 @@ pub(crate) async fn serve(observer: Arc<Observer>, post: Post, lane: Lane, signa
         runs: 0,
         runs_finished: 0,
         awaiting_commit: false,
+        resting_until: None,
         wary: lane.crashes >= CRASHES_TO_SUSPECT,
         convicted: lane.convicted,
         throttle: Default::default(),
@@ -77,6 +79,7 @@ pub(crate) async fn serve(observer: Arc<Observer>, post: Post, lane: Lane, signa
         first_end: None,
         unsaved: None,
         pace: Pace::default(),
+        courtesy: Courtesy::default(),
         saved_at: now,
         save_took: Duration::ZERO,
         started_at: now,
@@ -108,6 +111,7 @@ struct Clerk {
     /// A checkpoint that failed, and must go through before anything else is read.
     unsaved: Option<Checkpoint>,
     pace: Pace,
+    courtesy: Courtesy,
     saved_at: Instant,
     save_took: Duration,
     started_at: Instant,
@@ -238,10 +242,9 @@ impl Clerk {
         if orders.paused {
             desk.breaker.note_pause(Instant::now());
         }
-        let is_replaying = self.floor.post.track.role == Role::Cold && !self.lane.caught_up;
         let declared_rate =
             self.floor.observer.reduction.as_ref().and_then(|reduction| reduction.replay_rate);
-        let replay_rate = orders.rate.or(declared_rate).filter(|_| is_replaying);
+        let replay_rate = orders.rate.or(declared_rate).filter(|_| self.is_replaying());
         let rate = replay_rate.or(self.floor.observer.options.rate);
         desk.throttle.set(rate.map(|rate| f64::from(rate) / self.lane.share.out_of as f64));
         desk.open = !orders.paused
@@ -259,9 +262,11 @@ impl Clerk {
     fn checkpoint_due(&self, nothing_to_read: bool) -> Option<Instant> {
         let desk = self.floor.desk.lock();
         let (idle, has_news) = (desk.is_idle(), desk.schedule.news() > 0);
-        let unrecorded = desk.schedule.cursor() != self.lane.cursor
-            || self.lane.caught_up != self.has_caught_up(self.lane.cursor)
-            || self.lane.crashes > 0 && nothing_to_read && desk.schedule.is_empty() && desk.open;
+        let unrecorded = || {
+            desk.schedule.cursor() != self.lane.cursor
+                || self.lane.caught_up != self.has_caught_up(self.lane.cursor)
+                || self.lane.crashes > 0 && nothing_to_read && desk.schedule.is_empty() && desk.open
+        };
         let rest = if self.signals.eager { Duration::ZERO } else { (self.save_took * REST.0).min(REST.1) };
 
         if desk.is_pressing() || idle && has_news && !desk.schedule.has_room() {
@@ -271,7 +276,7 @@ impl Clerk {
         } else if !idle || has_news {
             Some(self.saved_at + rest.max(BUSY_CHECKPOINTS))
         } else {
-            unrecorded
+            unrecorded()
                 .then(|| self.saved_at + if self.signals.eager { Duration::ZERO } else { IDLE_CHECKPOINTS })
         }
     }
@@ -286,6 +291,10 @@ impl Clerk {
             Kind::Destination if !spare_runner || desk.breaker.next_probe().is_some() => Aim::Record,
             _ => Aim::Unblock { now: Instant::now(), spare_runner },
         }
+    }
+
+    fn is_replaying(&self) -> bool {
+        self.floor.post.track.role == Role::Cold && !self.lane.caught_up
     }
 
     fn has_caught_up(&self, cursor: i64) -> bool {
@@ -340,8 +349,14 @@ impl Clerk {
             self.intake.expect_queue_in(Duration::ZERO);
         }
 
+        let head = self.signals.pulse.borrow().heads.get(&self.floor.observer.options.sequence).copied();
         let mut desk = self.floor.desk.lock();
-        desk.awaiting_commit &= checkpoint.models.is_none();
+        if checkpoint.models.is_some() {
+            desk.awaiting_commit = false;
+            desk.resting_until = head
+                .filter(|_| self.is_replaying())
+                .map(|head| self.courtesy.after_batch(Instant::now(), checkpoint.cursor, head));
+        }
         if checkpoint.acquitted {
             (self.lane.crashes, desk.wary) = (0, false);
         }

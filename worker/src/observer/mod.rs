@@ -2,6 +2,7 @@
 //! move the cursor. Handlers, reducers and destinations differ only in their [`Work`].
 
 mod breaker;
+mod courtesy;
 mod intake;
 pub(crate) mod lane;
 mod options;

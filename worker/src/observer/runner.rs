@@ -48,6 +48,7 @@ pub(super) struct Desk {
     pub(super) runs_finished: u64,
     /// Set while a reducer's models wait for their commit, since the next batch must see them.
     pub(super) awaiting_commit: bool,
+    pub(super) resting_until: Option<Instant>,
     /// Set after workers have died on this lane: events then run alone, to find one that kills them.
     pub(super) wary: bool,
     pub(super) convicted: Option<i64>,
@@ -72,7 +73,9 @@ impl Desk {
         if !self.open || self.awaiting_commit || is_alone && self.runs > 0 || !self.schedule.has_ready() {
             return Err(None);
         }
-        if let Some(later) = self.throttle.next().max(self.breaker.next_probe()).filter(|at| *at > now) {
+        if let Some(later) =
+            self.throttle.next().max(self.breaker.next_probe()).max(self.resting_until).filter(|at| *at > now)
+        {
             return Err(Some(later));
         }
         let batch = if self.breaker.probes_newest() {

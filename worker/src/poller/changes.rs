@@ -1,6 +1,6 @@
 //! Compares rows with what was last published of them, and makes the events.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
 use chrono::{DateTime, TimeDelta, Utc};
 use ensue_model::OddRows;
@@ -26,6 +26,8 @@ use crate::{
 
 /// Clocks differ a little, so a row must be this far ahead to count as being in the future.
 const CLOCK_SLACK: TimeDelta = TimeDelta::minutes(1);
+/// After so many, the commit of the page before gets to send its next statement.
+const ROWS_TO_A_TURN: usize = 50;
 
 /// A changed or deleted row, for [`Poller::map`](crate::Poller::map).
 #[derive(Debug, Clone)]
@@ -57,7 +59,8 @@ struct Remains(Vec<String>, String, Option<String>);
 #[derive(Default)]
 pub(super) struct Changes {
     pub(super) drafts: Vec<Draft>,
-    pub(super) put: HashMap<String, RowRecord>,
+    /// Each with whether it replaces one.
+    pub(super) put: BTreeMap<String, (RowRecord, bool)>,
     pub(super) removed: HashSet<String>,
     pub(super) odd: OddRows,
     pub(super) unfit: Option<String>,
@@ -82,7 +85,10 @@ impl Comparison<'_> {
         let Sorted { rows, shared_keys } = shape.sort_out_twins(source, rows).await?;
         shared_keys.iter().for_each(|key| changes.note_unfit(key, &Failure::from(SHARED_KEY)));
         let keys: Vec<_> = rows.iter().map(|row| shape.key(row)).collect();
-        for ((row, key), known) in rows.iter().zip(&keys).zip(self.known(&keys).await?) {
+        for (index, ((row, key), known)) in rows.iter().zip(&keys).zip(self.known(&keys).await?).enumerate() {
+            if index % ROWS_TO_A_TURN == ROWS_TO_A_TURN - 1 {
+                tokio::task::yield_now().await;
+            }
             let stamp = shape.stamp(row, self.poller.zone);
             let is_future = matches!(stamp, Stamp::At(at) if at > now + CLOCK_SLACK);
             if !shape.is_present(row) {
@@ -97,13 +103,15 @@ impl Comparison<'_> {
             let is_due = match purpose {
                 Purpose::Resend(since) if since.is_none_or(is_since) => true,
                 Purpose::Baseline(Some(time)) if is_since(time - shape.grain(row)) && !is_future => false,
-                _ => known.is_none_or(|known| known.hash != hash),
+                _ => known.as_ref().is_none_or(|known| known.hash != hash),
             };
-            if is_due
-                && let Err(cause) =
-                    self.put(row, key, hash, matches!(purpose, Purpose::Baseline(_)), &mut changes)
-            {
-                changes.note_unfit(key, &cause);
+            if is_due {
+                match self.record(row, key, matches!(purpose, Purpose::Baseline(_)), &mut changes) {
+                    Ok(remains) => {
+                        _ = changes.put.insert(key.clone(), (RowRecord { hash, remains }, known.is_some()))
+                    }
+                    Err(cause) => changes.note_unfit(key, &cause),
+                }
             }
         }
         Ok(changes)
@@ -161,14 +169,14 @@ impl Comparison<'_> {
             .await
     }
 
-    fn put(
+    /// Adds a row's events, and returns what is to be kept of it.
+    fn record(
         &self,
         row: &SourceRow,
         key: &str,
-        hash: i64,
         is_silent: bool,
         changes: &mut Changes,
-    ) -> Result<(), Failure> {
+    ) -> Result<String, Failure> {
         check_text("its stream", &self.usual_stream(key))?;
         let change = RowChange { key: key.to_owned(), is_deleted: false, json: self.shape.data(row) };
         let own_stream = self
@@ -181,9 +189,7 @@ impl Comparison<'_> {
             changes.drafts.extend(self.drafts(&change, own_stream.as_deref())?);
         }
         let place = self.shape.key_place(row).to_vec();
-        let remains = serde_json::json!(Remains(place, self.shape.key_data(row), own_stream)).to_string();
-        changes.put.insert(change.key, RowRecord { hash, remains });
-        Ok(())
+        Ok(serde_json::to_string(&Remains(place, self.shape.key_data(row), own_stream))?)
     }
 
     fn delete(&self, key: &str, known: &RowRecord, changes: &mut Changes) {

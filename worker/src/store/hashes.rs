@@ -1,6 +1,6 @@
 //! A hash for each key: of the row that a poller last saw, or of the model that a sink last got.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::{Conn, Rows, Sql};
 use crate::{Result, key::Key};
@@ -50,20 +50,30 @@ pub(crate) async fn page(
         .await
 }
 
+/// Each record comes with whether its key has one already. A plain insert costs half as much as one that may update.
 pub(crate) async fn put_records(
     conn: &mut Conn<'_>,
     track: i64,
-    records: &HashMap<String, RowRecord>,
+    records: &BTreeMap<String, (RowRecord, bool)>,
 ) -> Result<()> {
-    let rows = Rows::default()
-        .texts("name", records.keys().map(String::as_str))
-        .ints("hash", records.values().map(|record| record.hash))
-        .texts("remains", records.values().map(|record| &*record.remains));
-    let sql = Sql::new(
-        "INSERT INTO ensue._row_hashes (track, key, hash, remains) SELECT {track}, name, hash, remains FROM {records} g
-        WHERE TRUE ON CONFLICT (track, key) DO UPDATE SET hash = excluded.hash, remains = excluded.remains",
-    );
-    sql.bind("track", track).rows("records", rows).execute(conn).await.map(drop)
+    const REPLACE: &str =
+        "ON CONFLICT (track, key) DO UPDATE SET hash = excluded.hash, remains = excluded.remains";
+    for (exists, otherwise) in [(false, ""), (true, REPLACE)] {
+        let records = || records.iter().filter(|(_, (_, known))| *known == exists);
+        if records().next().is_none() {
+            continue;
+        }
+        let rows = Rows::default()
+            .texts("name", records().map(|(key, _)| key.as_str()))
+            .ints("hash", records().map(|(_, (record, _))| record.hash))
+            .texts("remains", records().map(|(_, (record, _))| &*record.remains));
+        let sql = Sql::new(
+            "INSERT INTO ensue._row_hashes (track, key, hash, remains)
+            SELECT {track}, name, hash, remains FROM {records} g WHERE TRUE {otherwise}",
+        );
+        sql.bind("track", track).rows("records", rows).verbatim("otherwise", otherwise).execute(conn).await?;
+    }
+    Ok(())
 }
 
 /// The stored hash of each key, in the keys' order.
@@ -93,6 +103,9 @@ pub(crate) async fn put(conn: &mut Conn<'_>, track: i64, hashes: &HashMap<Key, i
 }
 
 pub(crate) async fn remove(conn: &mut Conn<'_>, track: i64, keys: Vec<&str>) -> Result<()> {
+    if keys.is_empty() {
+        return Ok(());
+    }
     let delete = Sql::delete_each("row_hashes", "track = {track}", "key").bind("track", track);
     delete.rows("given", Rows::default().texts("wanted", keys)).execute(conn).await.map(drop)
 }

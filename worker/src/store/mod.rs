@@ -30,6 +30,7 @@ mod pool;
 pub(crate) mod queue;
 pub(crate) mod receipts;
 mod row;
+mod runs;
 pub(crate) mod source;
 pub(crate) mod spans;
 mod spares;
@@ -40,6 +41,7 @@ pub(crate) mod workers;
 
 pub(crate) use conn::{Conn, Dialect};
 pub use database::Database;
-pub(crate) use pool::{Assignment, OpenRun, Store};
+pub(crate) use pool::Store;
 use row::Row;
+pub(crate) use runs::{Assignment, OpenRun};
 use sql::{Rows, Sql};

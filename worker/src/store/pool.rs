@@ -8,16 +8,14 @@ use std::{
     time::Duration,
 };
 
-use ensue_model::Mode;
 use sqlx::{AssertSqlSafe, PgPool, Pool, SqlitePool, Transaction};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::{
-    Conn, Database, Dialect, Sql,
+    Conn, Database, Dialect,
     conn::{Driver, Link},
     lanes::{self, Lease},
     numbering::Horizon,
-    receipts,
     spares::Spares,
 };
 use crate::{Error, Result};
@@ -39,30 +37,13 @@ pub enum AnyPool {
 pub(crate) struct Store {
     pool: AnyPool,
     /// Handlers' transactions and bookkeeping are counted apart, so that slow handlers cannot stall it.
-    runs: Arc<Semaphore>,
+    pub(super) runs: Arc<Semaphore>,
     chores: Arc<Semaphore>,
     /// SQLite's own wait for its write lock is a sleep and a retry, which is slow and lets one writer starve.
     writer: Arc<Semaphore>,
-    spares: Spares,
+    pub(super) spares: Spares,
     horizon: Arc<Horizon>,
     skew: AtomicI64,
-}
-
-/// What a handler's transaction is for.
-#[derive(Clone, Copy)]
-pub(crate) struct Assignment<'a> {
-    pub(crate) lease: Lease,
-    pub(crate) timeout: Duration,
-    pub(crate) track: i64,
-    /// Of its events.
-    pub(crate) serials: &'a [i64],
-}
-
-/// A handler's transaction, which starts with its receipts.
-pub(crate) struct OpenRun {
-    pub(crate) conn: Conn<'static>,
-    /// False if an earlier attempt has a receipt, as it does when its commit went through but the answer was lost.
-    pub(crate) is_new: bool,
 }
 
 impl Store {
@@ -136,54 +117,6 @@ impl Store {
         if lanes::is_held(&mut transaction, lease).await? { Ok(transaction) } else { Err(Error::LeaseLost) }
     }
 
-    /// A transaction for a handler, which can commit only while the lease holds.
-    pub(crate) async fn begin_run(&self, run: Assignment<'_>) -> Result<OpenRun> {
-        let Assignment { lease, timeout, track, serials } = run;
-        if self.dialect() == Dialect::Sqlite {
-            let mut conn = self.begin_chore(lease).await?;
-            return Ok(OpenRun {
-                is_new: receipts::add(&mut conn, track, serials, Mode::Async).await?,
-                conn,
-            });
-        }
-        let permit = turn(&self.runs).await?;
-        let mut conn = match self.spares.take() {
-            Some(spare) => spare,
-            None => self.begin_as("BEGIN ISOLATION LEVEL READ COMMITTED".to_owned()).await?,
-        };
-        // The worker gives up first, and the server then cleans up what it left running.
-        let millis = timeout.saturating_add(Duration::from_secs(1)).as_millis().min(i32::MAX as u128);
-        // In a new transaction, so that the handler's `now()` is not that of the run before.
-        let open = |serials: &[i64]| {
-            let (Lease { lane, number }, serials) = (lease, serials.iter().map(i64::to_string));
-            let serials = serials.collect::<Vec<_>>().join(",");
-            format!(
-                "COMMIT AND CHAIN; CALL ensue._open_run({lane}, {number}, '{millis}', {track}, '{{{serials}}}')"
-            )
-        };
-        let is_new = match Sql::script(&mut conn, open(serials)).await {
-            Err(error) if error.is_unique_violation() => {
-                Sql::script(&mut conn, open(&[])).await.map(|()| false)
-            }
-            outcome => outcome.map(|()| true),
-        }?;
-        Ok(OpenRun { is_new, conn: conn.holding(permit) })
-    }
-
-    pub(crate) async fn commit_run(&self, mut conn: Conn<'static>) -> Result<()> {
-        if self.dialect() == Dialect::Sqlite {
-            return conn.commit().await;
-        }
-        // In a transaction that an ignored error has spoiled, COMMIT would seem to work. Any other statement
-        // fails, and this one costs least.
-        Sql::script(&mut conn, "SET CONSTRAINTS ALL IMMEDIATE; COMMIT AND CHAIN".to_owned()).await?;
-        let _permits = std::mem::take(&mut conn.permits);
-        if self.has_room() {
-            self.spares.put(conn);
-        }
-        Ok(())
-    }
-
     /// Whether a connection can be kept for a moment without making anyone wait for it.
     pub(crate) fn has_room(&self) -> bool {
         fn in_pool<DB: sqlx::Database>(pool: &Pool<DB>) -> bool {
@@ -211,7 +144,7 @@ impl Store {
         self.wrap(DB::erase(connection))
     }
 
-    async fn begin_as(&self, on_postgres: String) -> Result<Conn<'static>> {
+    pub(super) async fn begin_as(&self, on_postgres: String) -> Result<Conn<'static>> {
         match &self.pool {
             AnyPool::Postgres(pool) => {
                 let transaction = pool.begin_with(AssertSqlSafe(on_postgres)).await?;
@@ -243,12 +176,12 @@ impl Store {
 }
 
 impl Conn<'_> {
-    fn holding(mut self, permit: OwnedSemaphorePermit) -> Self {
+    pub(super) fn holding(mut self, permit: OwnedSemaphorePermit) -> Self {
         self.permits.push(permit);
         self
     }
 }
 
-async fn turn(semaphore: &Arc<Semaphore>) -> Result<OwnedSemaphorePermit> {
+pub(super) async fn turn(semaphore: &Arc<Semaphore>) -> Result<OwnedSemaphorePermit> {
     semaphore.clone().acquire_owned().await.map_err(|_| sqlx::Error::PoolClosed.into())
 }

@@ -3,7 +3,7 @@
 
 use std::{
     sync::{Arc, Weak},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
@@ -13,21 +13,27 @@ use super::Conn;
 /// How long they are kept from the pool at most, busy or not, so that it can still retire them.
 const KEPT_FOR: Duration = Duration::from_millis(100);
 
-type Shelf = Mutex<Vec<Conn<'static>>>;
+type Shelf = Mutex<Vec<Spare>>;
 
-/// Each is in an empty transaction, since that is the only way in which sqlx lets go of one for good.
+/// It is in an empty transaction, since sqlx would otherwise give it back to the pool.
+pub(super) struct Spare {
+    pub(super) conn: Conn<'static>,
+    /// No later than that transaction's start.
+    pub(super) since: Instant,
+}
+
 #[derive(Default)]
 pub(super) struct Spares(Mutex<Weak<Shelf>>);
 
 impl Spares {
-    pub(super) fn take(&self) -> Option<Conn<'static>> {
+    pub(super) fn take(&self) -> Option<Spare> {
         self.0.lock().upgrade()?.lock().pop()
     }
 
-    pub(super) fn put(&self, conn: Conn<'static>) {
+    pub(super) fn put(&self, spare: Spare) {
         let mut current = self.0.lock();
         if let Some(shelf) = current.upgrade() {
-            return shelf.lock().push(conn);
+            return shelf.lock().push(spare);
         }
         // This one goes back to the pool, so a run that no other follows keeps nothing.
         let shelf = Arc::new(Shelf::default());

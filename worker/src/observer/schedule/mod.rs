@@ -42,7 +42,7 @@ const SLOW: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub(super) struct Schedule {
     read: i64,
-    slots: BTreeMap<i64, Slot>,
+    slots: HashMap<i64, Slot>,
     /// Each key's slots, in the order that they must run.
     chains: HashMap<Key, VecDeque<i64>>,
     /// Slots that are first of their key, and not running.
@@ -50,7 +50,7 @@ pub(super) struct Schedule {
     /// The first slot of each key in each run, and when that began.
     running: BTreeMap<i64, Instant>,
     /// Events that the cursor has yet to pass.
-    finished: BTreeMap<i64, Finished>,
+    finished: HashMap<i64, Finished>,
     newly_finished: usize,
     /// While this is set, what would be held is parked.
     pub(super) parks: bool,
@@ -273,11 +273,12 @@ impl Schedule {
         let mut checkpoint = mem::take(&mut self.next);
         checkpoint.cursor = self.cursor();
 
-        let beyond = self.finished.split_off(&(checkpoint.cursor + 1));
-        for passed in mem::replace(&mut self.finished, beyond).into_values() {
+        let cursor = checkpoint.cursor;
+        for (_, passed) in self.finished.extract_if(|position, _| *position <= cursor) {
             checkpoint.tally += passed.tally;
             checkpoint.spent_receipts.extend(passed.has_receipt.then_some(passed.serial));
         }
+        checkpoint.spent_receipts.sort_unstable();
         // Whoever reads these again after a crash must not bring back a message, or fold an event twice.
         let seal_all = aim == Aim::HandOver || checkpoint.models.is_some();
         for finished in self.finished.values_mut().filter(|finished| !finished.has_receipt) {
@@ -294,8 +295,8 @@ impl Schedule {
 
     /// Where the next checkpoint would put the cursor.
     pub(super) fn cursor(&self) -> i64 {
-        let first_slot = self.slots.iter().find(|(_, slot)| !slot.queued).map(|(position, _)| *position);
-        first_slot.into_iter().chain(self.parked.first()).min().map_or(self.read, |position| position - 1)
+        let unqueued = self.slots.iter().filter(|(_, slot)| !slot.queued).map(|(position, _)| *position);
+        unqueued.chain(self.parked.first()).min().map_or(self.read, |position| position - 1)
     }
 
     fn unblock(&mut self, now: Instant, spare_runner: bool) {

@@ -1,0 +1,84 @@
+//! Handlers' transactions, in as few round trips as they can have.
+
+use std::time::{Duration, Instant};
+
+use ensue_model::Mode;
+
+use super::{Conn, Dialect, Sql, Store, lanes::Lease, pool::turn, receipts, spares::Spare};
+use crate::Result;
+
+/// What a handler's transaction is for.
+#[derive(Clone, Copy)]
+pub(crate) struct Assignment<'a> {
+    pub(crate) lease: Lease,
+    pub(crate) timeout: Duration,
+    pub(crate) track: i64,
+    /// Of its events.
+    pub(crate) serials: &'a [i64],
+}
+
+/// A handler's transaction, which starts with its receipts.
+pub(crate) struct OpenRun {
+    pub(crate) conn: Conn<'static>,
+    /// False if an earlier attempt has a receipt, as it does when its commit went through but the answer was lost.
+    pub(crate) is_new: bool,
+}
+
+impl Store {
+    /// It can commit only while the lease holds.
+    pub(crate) async fn begin_run(&self, run: Assignment<'_>) -> Result<OpenRun> {
+        if self.dialect() == Dialect::Sqlite {
+            let mut conn = self.begin_chore(run.lease).await?;
+            return Ok(OpenRun {
+                is_new: receipts::add(&mut conn, run.track, run.serials, Mode::Async).await?,
+                conn,
+            });
+        }
+        let asked_at = Instant::now();
+        let permit = turn(&self.runs).await?;
+        // A transaction that began before the handler asked for one would give it an old `now()`.
+        let (mut conn, is_fresh) = match self.spares.take() {
+            Some(Spare { conn, since }) => (conn, since >= asked_at),
+            None => (self.begin_as("BEGIN ISOLATION LEVEL READ COMMITTED".to_owned()).await?, true),
+        };
+        let is_new = match run.open(&mut conn, is_fresh).await {
+            Err(error) if error.is_unique_violation() => {
+                Assignment { serials: &[], ..run }.open(&mut conn, false).await.map(|()| false)
+            }
+            outcome => outcome.map(|()| true),
+        }?;
+        Ok(OpenRun { is_new, conn: conn.holding(permit) })
+    }
+
+    pub(crate) async fn commit_run(&self, mut conn: Conn<'static>) -> Result<()> {
+        if self.dialect() == Dialect::Sqlite {
+            return conn.commit().await;
+        }
+        let since = Instant::now();
+        // In a transaction that an ignored error has spoiled, COMMIT would seem to work. Any other statement
+        // fails, and this one costs least.
+        Sql::script(&mut conn, "SET CONSTRAINTS ALL IMMEDIATE; COMMIT AND CHAIN".to_owned()).await?;
+        let _permits = std::mem::take(&mut conn.permits);
+        if self.has_room() {
+            self.spares.put(Spare { conn, since });
+        }
+        Ok(())
+    }
+}
+
+impl Assignment<'_> {
+    async fn open(self, conn: &mut Conn<'_>, is_fresh: bool) -> Result<()> {
+        let Self { lease: Lease { lane, number }, timeout, track, serials } = self;
+        // The worker gives up first, and the server then cleans up what it left running.
+        let millis =
+            timeout.saturating_add(Duration::from_secs(1)).as_millis().min(i32::MAX as u128).to_string();
+        let serials = format!("{{{}}}", serials.iter().map(i64::to_string).collect::<Vec<_>>().join(","));
+        if !is_fresh {
+            let call = format!("CALL ensue._open_run({lane}, {number}, '{millis}', {track}, '{serials}')");
+            return Sql::script(conn, format!("COMMIT AND CHAIN; {call}")).await;
+        }
+        let call = Sql::new("CALL ensue._open_run({lane}, {lease}, {millis}, {track}, {serials}::bigint[])");
+        let call = call.bind("lane", lane).bind("lease", number).bind("millis", &millis).bind("track", track);
+        call.bind("serials", &serials).execute(conn).await.map(drop)
+    }
+}
