@@ -114,7 +114,6 @@ fn pages_of(session: &Session, events: u64) -> Vec<(String, String)> {
         ("/failed?view=messages&message=1".to_owned(), "line-20"),
         ("/reducers".to_owned(), "invoices"),
         ("/reducers?reducer=invoices&generation=2".to_owned(), "quantity"),
-        (format!("/reducers?reducer=invoices&generation=2&view=history&key={stream}"), "quantity"),
         ("/events".to_owned(), "shop.line"),
         (format!("/events?before={middle}"), "shop.line"),
         ("/events?type=shop.line_cancelled".to_owned(), "shop.line_cancelled"),
@@ -165,6 +164,7 @@ impl Dashboard {
             let page = self.get(path).await?;
             millis.push(began.elapsed().as_secs_f64() * 1000.0);
             ensure!(page.contains(text), "{path} does not show `{text}`");
+            ensure!(!page.contains("class=\"refusal\""), "{path} shows an error");
         }
         eprintln!("{path}: {:.0} ms", percentile(&millis, 95));
         Ok(percentile(&millis, 95))

@@ -65,7 +65,7 @@ impl<DB: Db> Trial<'_, DB> {
         let (before, after) = working(&ensue, async {
             let mut open = self.pool.acquire().await?.detach();
             let mut clients = JoinSet::<Result<()>>::new();
-            for _ in 0..CLIENTS / 4 {
+            for client in 0..CLIENTS / 4 {
                 let (ensue, events, published, tally) =
                     (ensue.clone(), events.clone(), published.clone(), tally.clone());
                 clients.spawn(async move {
@@ -75,7 +75,7 @@ impl<DB: Db> Trial<'_, DB> {
                         }
                         let mut transaction = ensue.begin().await?;
                         ensue
-                            .publish(nth(&events, published.fetch_add(1, Relaxed)))
+                            .publish(nth(&events, client, published.fetch_add(1, Relaxed)))
                             .within(&mut transaction)
                             .await?;
                         transaction.commit().await?;
@@ -123,8 +123,8 @@ impl<DB: Db> Trial<'_, DB> {
     }
 }
 
-/// The events again and again, on new streams each time.
-fn nth(events: &[CloudEvent], number: u64) -> NewEvent {
+/// The events again and again, on new streams each time. Clients share none, and so do not wait for each other.
+fn nth(events: &[CloudEvent], client: usize, number: u64) -> NewEvent {
     let (round, event) = (number as usize / events.len(), &events[number as usize % events.len()]);
-    NewEvent::new(&event.event_type).stream(format!("{}-{round}", event.subject)).data(&event.data)
+    NewEvent::new(&event.event_type).stream(format!("{}-{round}-{client}", event.subject)).data(&event.data)
 }
