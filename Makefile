@@ -50,7 +50,7 @@ lint:
 	scripts/need shellcheck -- shellcheck --external-sources .ci/run $$(grep -rlE '^#.*(/|[ =])(ba)?sh$$' scripts)
 	cargo clippy --workspace --features $(ALL_FEATURES) --all-targets --locked -- --deny warnings
 	cargo clippy --workspace --all-targets -- --deny warnings
-	cargo clippy --package ensue-app --features hydrate --target wasm32-unknown-unknown \
-		--profile wasm --target-dir "$${CARGO_TARGET_DIR:-target}/wasm-build" -- --deny warnings
+	RUSTFLAGS=--cfg=erase_components cargo clippy --package ensue-app --features hydrate \
+		--target wasm32-unknown-unknown --profile wasm --target-dir "$${CARGO_TARGET_DIR:-target}/wasm-build" -- --deny warnings
 	cargo clippy $(APALIS) -- --deny warnings
 	npm --prefix end2end run check

@@ -12,6 +12,7 @@ use std::{
     process::Command,
 };
 
+use brotli::{BrotliCompress, enc::BrotliEncoderParams};
 use flate2::{Compression, write::GzEncoder};
 use wasm_bindgen_cli_support::Bindgen;
 
@@ -87,7 +88,8 @@ fn compile_app(workspace: &Path, out: &Path) -> Result<PathBuf> {
     cargo.args(["--target", WASM_TARGET, "--profile", "wasm", "--target-dir"]).arg(&target);
     cargo.env("CARGO_BUILD_BUILD_DIR", &target);
     // These are meant for the outer build: clippy's driver, and flags for the host's processor and linker.
-    cargo.env_remove("RUSTC_WORKSPACE_WRAPPER").env("CARGO_ENCODED_RUSTFLAGS", "");
+    // In their place, one that has Leptos erase its views' types, and so compile far less for each.
+    cargo.env_remove("RUSTC_WORKSPACE_WRAPPER").env("CARGO_ENCODED_RUSTFLAGS", "--cfg=erase_components");
     if !cargo.status()?.success() {
         return Err("the dashboard did not compile for the browser; the errors are above".into());
     }
@@ -100,13 +102,18 @@ fn asset(out: &Path, extension: &str, content_type: &str, content: &[u8]) -> Res
     hash.write(content);
     let name = format!("ensue-{:016x}.{extension}", hash.finish());
 
-    let (plain, gzip) = (out.join(format!("ensue.{extension}")), out.join(format!("ensue.{extension}.gz")));
+    let [plain, gzip, brotli] =
+        ["", ".gz", ".br"].map(|ending| out.join(format!("ensue.{extension}{ending}")));
     fs::write(&plain, content)?;
-    let mut encoder = GzEncoder::new(fs::File::create(&gzip)?, Compression::default());
+    let mut encoder = GzEncoder::new(fs::File::create(&gzip)?, Compression::best());
     encoder.write_all(content)?;
     encoder.finish()?;
+    // Brotli's best takes long enough to be felt in every edit of a page.
+    let quality = if env::var("PROFILE")? == "release" { 11 } else { 4 };
+    let settings = BrotliEncoderParams { quality, ..Default::default() };
+    BrotliCompress(&mut &*content, &mut fs::File::create(&brotli)?, &settings)?;
     Ok(format!(
-        "Asset {{ name: {name:?}, content_type: {content_type:?}, \
-         plain: include_bytes!({plain:?}), gzip: include_bytes!({gzip:?}) }}"
+        "Asset {{ name: {name:?}, content_type: {content_type:?}, plain: include_bytes!({plain:?}), \
+         gzip: include_bytes!({gzip:?}), brotli: include_bytes!({brotli:?}) }}"
     ))
 }

@@ -35,6 +35,11 @@ pub(crate) fn leaves(json: &str) -> Vec<(String, String)> {
     leaves
 }
 
+/// Whether the two have the same leaves. It stops at the first difference.
+pub(crate) fn alike(one: &str, other: &str) -> bool {
+    alike_within(one.trim(), other.trim(), DEEPEST_LEAF)
+}
+
 /// The same for any two spellings of a value, whatever the order of their fields.
 pub(crate) fn hash(json: &str) -> i64 {
     let mut leaves = leaves(json);
@@ -63,6 +68,29 @@ fn gather(json: &str, path: String, depth: usize, leaves: &mut Vec<(String, Stri
         leaves.push((path, empty.to_owned()));
     }
     parts.into_iter().for_each(|(path, json)| gather(json, path, depth - 1, leaves));
+}
+
+fn alike_within(one: &str, other: &str, depth: usize) -> bool {
+    if one == other {
+        return true;
+    }
+    let items = |json| serde_json::from_str::<Vec<&RawValue>>(json);
+    let inside = |one: &RawValue, other: &RawValue| alike_within(one.get(), other.get(), depth - 1);
+    match one.as_bytes().first().filter(|_| depth > 0) {
+        Some(b'{') if let (Ok(mut one), Ok(mut other)) = (Fields::parse(one), Fields::parse(other)) => {
+            if one.0.len() != other.0.len() {
+                return false;
+            }
+            one.0.sort_by(|a, b| a.0.0.cmp(&b.0.0));
+            other.0.sort_by(|a, b| a.0.0.cmp(&b.0.0));
+            one.0.iter().zip(&other.0).all(|(one, other)| one.0.0 == other.0.0 && inside(one.1, other.1))
+        }
+        Some(b'[') if let (Ok(one), Ok(other)) = (items(one), items(other)) => {
+            one.len() == other.len() && one.iter().zip(&other).all(|(one, other)| inside(one, other))
+        }
+        Some(b'"') => normal(one) == normal(other),
+        _ => false,
+    }
 }
 
 fn path_of(parent: &str, name: &str) -> String {
@@ -123,6 +151,14 @@ mod tests {
         let found = leaves(r#"{"a": {"b": [1.50, {}]}, "a.b": "\u00e9", "": [ ]}"#);
         let found: Vec<_> = found.iter().map(|(path, value)| format!("{path}={value}")).collect();
         assert_eq!(found, ["a.b[0]=1.50", "a.b[1]={}", r#"["a.b"]="é""#, r#"[""]=[]"#]);
+    }
+
+    #[test]
+    fn values_are_alike_when_only_their_spelling_differs() {
+        assert!(alike(r#"{"a":[1,{}],"b":"é"}"#, r#" { "b": "\u00e9", "a": [1, { }] }"#));
+        for other in [r#"{"a":[1.0]}"#, r#"{"b":[1]}"#, r#"{"a":[1,1]}"#, r#"{"a":[1],"b":1}"#, "[[1]]"] {
+            assert!(!alike(r#"{"a":[1]}"#, other), "{other}");
+        }
     }
 
     #[test]

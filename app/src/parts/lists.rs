@@ -1,23 +1,25 @@
 //! Lists that change under the operator without losing focus, a selection or an open confirmation.
 
-use std::hash::Hash;
-
 use leptos::{prelude::*, tachys::reactive_graph::OwnedView};
 
 use crate::{command::Refusal, format};
+
+// Leptos's own code is compiled anew for each closure that it is given. Boxed, they all share one copy.
+type Once = Box<dyn FnOnce() -> AnyView + Send>;
+type Reactive<T> = Box<dyn Fn() -> T + Send + Sync>;
 
 /// One view for each key, built once and then updated in place.
 pub(crate) fn keyed<T, K>(
     items: Signal<Vec<T>>,
     key: fn(&T) -> K,
-    row: impl Fn(Memo<T>) -> AnyView + Copy + Send + 'static,
+    row: impl Fn(Memo<T>) -> AnyView + Copy + Send + Sync + 'static,
 ) -> AnyView
 where
     T: Clone + PartialEq + Send + Sync + 'static,
-    K: Eq + Hash + ToString + Send + Sync + 'static,
+    K: PartialEq + ToString + 'static,
 {
-    let follow = move |first: T| {
-        scoped(|| {
+    let follow = move |first: T| -> Once {
+        Box::new(move || {
             row(Memo::new(move |last| {
                 // A row outlives its item for a moment.
                 let items = items.read();
@@ -25,7 +27,13 @@ where
             }))
         })
     };
-    view! { <For each=move || items.get() key children=follow /> }.into_any()
+    rows(Box::new(move || {
+        items.get().into_iter().map(|item| (key(&item).to_string(), follow(item))).collect()
+    }))
+}
+
+fn rows(each: Reactive<Vec<(String, Once)>>) -> AnyView {
+    view! { <For each key=|(key, _)| key.clone() children=|(_, build)| scoped(build) /> }.into_any()
 }
 
 /// Builds its view when the first answer arrives. If a later one fails, the last stays beneath the error.
@@ -36,22 +44,38 @@ pub(crate) fn loaded<T>(
 where
     T: Clone + PartialEq + Send + Sync + 'static,
 {
-    let inner = move || {
-        let error = move || resource.get()?.err().map(|refusal| format::sentence(&refusal.reason));
+    loading(Box::new(move || {
         let latest =
             Memo::new(move |last: Option<&Option<T>>| resource.get()?.ok().or_else(|| last?.clone()));
-        let arrived = Memo::new(move |_| latest.read().is_some());
         let body = move || {
-            let first = arrived.get().then(|| latest.get_untracked())??;
+            let first = latest.get_untracked()?;
             Some(scoped(|| content(Signal::derive(move || latest.get().unwrap_or_else(|| first.clone())))))
         };
-        view! {
-            {move || error().map(|text| view! { <p class="refusal" role="alert">{text}</p> })}
-            {body}
-        }
-    };
+        answer(
+            Box::new(move || resource.get()?.err()),
+            Box::new(move || latest.read().is_some()),
+            Box::new(body),
+        )
+    }))
+}
+
+fn loading(inner: Once) -> AnyView {
     view! { <Transition fallback=|| view! { <p class="empty">"Loading…"</p> }>{inner()}</Transition> }
         .into_any()
+}
+
+fn answer(
+    refusal: Reactive<Option<Refusal>>,
+    arrived: Reactive<bool>,
+    body: Reactive<Option<AnyView>>,
+) -> AnyView {
+    let arrived = Memo::new(move |_| arrived());
+    let error = move || refusal().map(|refusal| format::sentence(&refusal.reason));
+    view! {
+        {move || error().map(|text| view! { <p class="refusal" role="alert">{text}</p> })}
+        {move || arrived.get().then(&body)?}
+    }
+    .into_any()
 }
 
 /// Builds its view anew whenever the value changes. For parts that hold no focus and no open question.
@@ -63,11 +87,11 @@ where
     T: Clone + PartialEq + Send + Sync + 'static,
 {
     let value = Memo::new(move |_| value());
-    (move || {
+    let view: Box<dyn Fn() -> AnyView + Send> = Box::new(move || {
         let value = value.get();
         scoped(|| content(value))
-    })
-    .into_any()
+    });
+    view.into_any()
 }
 
 /// Builds a view whose effects all stop before its signals are disposed of.

@@ -38,7 +38,8 @@ struct Figures {
     typical_page: Spread,
     diff: Spread,
     rate_with_tabs: Spread,
-    wasm_kilobytes: Spread,
+    brotli_kilobytes: Spread,
+    gzip_kilobytes: Spread,
 }
 
 pub(super) async fn run(session: &mut Session, table: &mut Table) -> Result<()> {
@@ -51,8 +52,12 @@ pub(super) async fn run(session: &mut Session, table: &mut Table) -> Result<()> 
     table.limit("The page that compares all models of two generations", &diff, " ms", Some(AtMost(100.0)));
     let kept = of_both(|figures| &figures.rate_with_tabs);
     table.limit("The drain rate that is kept with five tabs open", &kept, "%", Some(AtLeast(95.0)));
-    let wasm = std::slice::from_ref(&all[0].wasm_kilobytes);
-    table.limit("The wasm, compressed; browsers keep it for a year", wasm, " kB", Some(AtMost(600.0)));
+    for (what, size) in [
+        ("The wasm, with Brotli; browsers keep it for a year", &all[0].brotli_kilobytes),
+        ("The same with gzip, which browsers take over plain HTTP", &all[0].gzip_kilobytes),
+    ] {
+        table.limit(what, std::slice::from_ref(size), " kB", Some(AtMost(600.0)));
+    }
     Ok(())
 }
 
@@ -64,8 +69,9 @@ async fn measure(session: &mut Session, kind: Kind) -> Result<Figures> {
     }
     session.databases.age(&database).await?;
     let dashboard = Dashboard::start(session, &database).await?;
-    let mut figures =
-        Figures { wasm_kilobytes: Spread(vec![dashboard.wasm_kilobytes().await?]), ..Figures::default() };
+    let mut figures = Figures::default();
+    figures.brotli_kilobytes.0.push(dashboard.wasm_kilobytes("br").await?);
+    figures.gzip_kilobytes.0.push(dashboard.wasm_kilobytes("gzip").await?);
 
     for _ in 0..session.options.rounds {
         let mut pages = Vec::new();
@@ -170,14 +176,14 @@ impl Dashboard {
         Ok(percentile(&millis, 95))
     }
 
-    async fn wasm_kilobytes(&self) -> Result<f64> {
+    async fn wasm_kilobytes(&self, encoding: &str) -> Result<f64> {
         let page = self.get("/").await?;
         let name = page
             .split(['"', '\'', '/'])
             .find(|part| part.ends_with(".wasm"))
             .context("the page has no wasm")?;
         let request =
-            self.client.get(format!("{}/assets/{name}", self.url)).header(header::ACCEPT_ENCODING, "gzip");
+            self.client.get(format!("{}/assets/{name}", self.url)).header(header::ACCEPT_ENCODING, encoding);
         let answer = request.send().await?.error_for_status()?;
         let caching =
             answer.headers().get(header::CACHE_CONTROL).context("the wasm is not cached")?.to_str()?;

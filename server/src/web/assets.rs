@@ -28,6 +28,8 @@ struct Asset {
     content_type: &'static str,
     plain: &'static [u8],
     gzip: &'static [u8],
+    /// Smaller, but browsers ask for it only over HTTPS and on localhost.
+    brotli: &'static [u8],
 }
 
 pub(super) fn names() -> AssetNames {
@@ -46,15 +48,14 @@ pub(super) async fn serve(Path(Named { name }): Path<Named>, request: HeaderMap)
         (header::CACHE_CONTROL, "public, max-age=31536000, immutable"),
         (header::VARY, "accept-encoding"),
     ];
-    if accepts_gzip(&request) {
-        (headers, [(header::CONTENT_ENCODING, "gzip")], asset.gzip).into_response()
-    } else {
-        (headers, asset.plain).into_response()
+    match [("br", asset.brotli), ("gzip", asset.gzip)].into_iter().find(|(name, _)| accepts(&request, name)) {
+        Some((name, body)) => (headers, [(header::CONTENT_ENCODING, name)], body).into_response(),
+        None => (headers, asset.plain).into_response(),
     }
 }
 
-/// Browsers name it bare. A client that gives it a weight, which may be zero, gets the plain file.
-fn accepts_gzip(request: &HeaderMap) -> bool {
+/// Browsers name encodings bare. One with a weight, which may be zero, is passed over.
+fn accepts(request: &HeaderMap, wanted: &str) -> bool {
     let accepted = request.get(header::ACCEPT_ENCODING).and_then(|value| value.to_str().ok());
-    accepted.is_some_and(|encodings| encodings.split(',').any(|encoding| encoding.trim() == "gzip"))
+    accepted.is_some_and(|encodings| encodings.split(',').any(|encoding| encoding.trim() == wanted))
 }

@@ -35,26 +35,33 @@ pub(crate) async fn compare(
             side = if track.id == hot.id { "hot" } else { "cold" },
         )
     };
-    let text = "WITH slower AS (SELECT min(cursor) AS cursor FROM ensue._lanes WHERE track IN ({hot}, {cold})),
+    // PostgreSQL has no nested loop for a full join, so a new generation's missing statistics cannot mislead it.
+    // The tests that name no key run once, and usually spare every key its look-ups.
+    let text = "WITH slower AS (
+            SELECT min(cursor) AS cursor, min(cursor) < max(cursor) AS behind FROM ensue._lanes WHERE track IN ({hot}, {cold})
+        ),
         pairs AS (
-            SELECT h.key, CAST(h.model AS text) AS hot, (
-                SELECT CAST(c.model AS text) FROM ensue._{table} c WHERE c.generation = {cold_number} AND c.key = h.key
-            ) AS cold
-            FROM ensue._{table} h WHERE h.generation = {hot_number}
+            {pg: SELECT key, h.model::text AS hot, c.model::text AS cold
+            FROM (SELECT key, model FROM ensue._{table} WHERE generation = {hot_number}) h
+            FULL JOIN (SELECT key, model FROM ensue._{table} WHERE generation = {cold_number}) c USING (key)}
+            {sqlite: SELECT h.key, h.model AS hot, c.model AS cold FROM ensue._{table} h
+            LEFT JOIN ensue._{table} c ON c.generation = {cold_number} AND c.key = h.key WHERE h.generation = {hot_number}
             UNION ALL
-            SELECT c.key, NULL, CAST(c.model AS text) FROM ensue._{table} c WHERE c.generation = {cold_number}
-                AND (SELECT TRUE FROM ensue._{table} h WHERE h.generation = {hot_number} AND h.key = c.key) IS NULL
+            SELECT c.key, NULL, c.model FROM ensue._{table} c WHERE c.generation = {cold_number}
+                AND NOT EXISTS (SELECT 1 FROM ensue._{table} h WHERE h.generation = {hot_number} AND h.key = c.key)}
         )
         SELECT NULL, NULL, NULL, FALSE, (SELECT count(*) FROM ensue._{table} WHERE generation = {hot_number})
         UNION ALL
         SELECT p.key, p.hot, p.cold,
-            (SELECT TRUE FROM ensue._queue q WHERE q.track IN ({hot}, {cold}) AND q.key = p.key LIMIT 1) IS NOT NULL
-            OR (SELECT TRUE FROM ensue._key_events k WHERE k.track IN ({hot}, {cold}) AND k.key = p.key
-                AND k.last > (SELECT cursor FROM slower) LIMIT 1) IS NOT NULL"
+            EXISTS (SELECT 1 FROM ensue._queue WHERE track IN ({hot}, {cold}))
+            AND (SELECT TRUE FROM ensue._queue q WHERE q.track IN ({hot}, {cold}) AND q.key = p.key LIMIT 1) IS NOT NULL
+            OR (SELECT behind FROM slower) AND (
+                (SELECT TRUE FROM ensue._key_events k WHERE k.track IN ({hot}, {cold}) AND k.key = p.key
+                    AND k.last > (SELECT cursor FROM slower) LIMIT 1) IS NOT NULL"
         .to_owned()
         + &ahead_by_stream(hot)
         + &ahead_by_stream(cold)
-        + ", NULL FROM pairs p WHERE coalesce(p.hot <> p.cold, TRUE)";
+        + "), NULL FROM pairs p WHERE coalesce(p.hot <> p.cold, TRUE)";
 
     let mut identical = 0i64;
     Sql::new(text)

@@ -42,9 +42,13 @@ async fn assets_are_kept_for_ever_and_compressed_on_request() {
     let server = Server::start().await;
     let path = format!("/assets/{}", assets::names().style);
     assert!(text(server.get(&path)).await.contains(":root"));
-    let compressed = server.get(&path).header("accept-encoding", "br, gzip").send().await.unwrap();
-    assert_eq!(compressed.headers()["content-encoding"], "gzip");
-    assert!(compressed.headers()["cache-control"].to_str().unwrap().contains("immutable"));
+    for (accepted, chosen) in
+        [("gzip, deflate, br", "br"), ("gzip, deflate", "gzip"), ("br;q=0, gzip", "gzip")]
+    {
+        let compressed = server.get(&path).header("accept-encoding", accepted).send().await.unwrap();
+        assert_eq!(compressed.headers()["content-encoding"], chosen);
+        assert!(compressed.headers()["cache-control"].to_str().unwrap().contains("immutable"));
+    }
 }
 
 #[tokio::test]

@@ -59,7 +59,7 @@ fn difference(pair: &Pair) -> Option<Difference> {
     let difference = match (&pair.hot, &pair.cold) {
         (None, _) => Difference::Added,
         (_, None) => Difference::Removed,
-        _ if fields(pair).is_empty() => return None,
+        (Some(hot), Some(cold)) if json::alike(hot, cold) => return None,
         _ => Difference::Changed,
     };
     Some(if pair.unsettled { Difference::Pending } else { difference })
