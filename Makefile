@@ -1,12 +1,14 @@
-.PHONY: demo build test e2e test-servers bench bench-check lint
+.PHONY: demo build test e2e test-servers bench bench-check chaos chaos-check dist lint
 
 # The optional clients to build with. Commands that name the same ones compile nothing twice.
 FEATURES =
 ALL_FEATURES = kafka,mongodb,mysql,rabbitmq
+TARGET = "$${CARGO_TARGET_DIR:-target}"
+SHORT_CHAOS = scripts/need postgres -- $(TARGET)/debug/ensue-chaos run --events 3000 --rate 300 --limit 10m
 WORKSPACE = --workspace --features '$(FEATURES)'
 BROWSER_TESTS = scripts/need npm_packages chromium sqlite -- npm --prefix end2end test
 # A peer of the benchmarks, which stays outside the workspace.
-APALIS = --locked --manifest-path bench/peers/apalis/Cargo.toml --target-dir "$${CARGO_TARGET_DIR:-target}"
+APALIS = --locked --manifest-path bench/peers/apalis/Cargo.toml --target-dir $(TARGET)
 
 demo:
 	scripts/need wasm_target
@@ -42,6 +44,23 @@ bench-check: build
 	cargo build $(APALIS)
 	scripts/bench debug --tiny --rounds 1
 
+# docs/guarantees.md explains OPTIONS.
+chaos:
+	scripts/need wasm_target
+	cargo build --release --bin ensue-chaos
+	scripts/need postgres -- $(TARGET)/release/ensue-chaos run $(OPTIONS)
+
+# A short run on each database, and one that breaks a promise on purpose.
+chaos-check: build
+	$(SHORT_CHAOS) --seed 1 --faults 30 --outage 3s
+	$(SHORT_CHAOS) --seed 2 --faults 12 --sqlite
+	scripts/expect-failure 'Once: BROKEN' $(SHORT_CHAOS) --seed 3 --faults 1 --outage 0s --sabotage
+
+dist:
+	scripts/need wasm_target kafka_build
+	cargo build --release --locked --bin ensue --features $(ALL_FEATURES)
+	scripts/archive $(TARGET)/release/ensue $(TARGET)/dist
+
 # The wasm is checked in the folder and profile that server/build.rs uses, to share its compiled macros.
 lint:
 	scripts/need wasm_target kafka_build shellcheck npm_packages peer_packages
@@ -50,7 +69,7 @@ lint:
 	scripts/need shellcheck -- shellcheck --external-sources .ci/run $$(grep -rlE '^#.*(/|[ =])(ba)?sh$$' scripts)
 	cargo clippy --workspace --features $(ALL_FEATURES) --all-targets --locked -- --deny warnings
 	cargo clippy --workspace --all-targets -- --deny warnings
-	RUSTFLAGS=--cfg=erase_components cargo clippy --package ensue-app --features hydrate \
-		--target wasm32-unknown-unknown --profile wasm --target-dir "$${CARGO_TARGET_DIR:-target}/wasm-build" -- --deny warnings
+	cargo clippy --package ensue-app --features hydrate --target wasm32-unknown-unknown \
+		--profile wasm --target-dir $(TARGET)/wasm-build -- --deny warnings
 	cargo clippy $(APALIS) -- --deny warnings
 	npm --prefix end2end run check

@@ -14,6 +14,7 @@ use std::{
 
 use brotli::{BrotliCompress, enc::BrotliEncoderParams};
 use flate2::{Compression, write::GzEncoder};
+use walrus::{FunctionKind, Module};
 use wasm_bindgen_cli_support::Bindgen;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
@@ -63,8 +64,26 @@ fn browser_code(workspace: &Path, out: &Path) -> Result<String> {
     bindgen.input_path(wasm).web(true)?.remove_name_section(true).remove_producers_section(true);
     let mut bound = bindgen.generate_output()?;
     let script = asset(out, "js", "text/javascript; charset=utf-8", bound.js().as_bytes())?;
+    remove_async_hydration(bound.wasm_mut());
     let wasm = asset(out, "wasm", "application/wasm", &bound.wasm_mut().emit_wasm())?;
     Ok(format!("Code {{ script: {script}, wasm: {wasm} }}"))
+}
+
+/// Leptos gives every erased view a second, asynchronous way to hydrate, which only lazy routes use. The linker
+/// cannot see that nothing calls it, and it is a fifth of the code.
+fn remove_async_hydration(wasm: &mut Module) {
+    for function in wasm.funcs.iter_mut() {
+        let is_unused = function
+            .name
+            .as_ref()
+            .is_some_and(|name| name.contains("::into_any::hydrate_async::{{closure}}"));
+        if let (true, FunctionKind::Local(code)) = (is_unused, &mut function.kind) {
+            let mut body = code.builder_mut().func_body();
+            body.instrs_mut().clear();
+            body.unreachable();
+        }
+    }
+    walrus::passes::gc::run(wasm);
 }
 
 fn compile_app(workspace: &Path, out: &Path) -> Result<PathBuf> {
@@ -88,8 +107,7 @@ fn compile_app(workspace: &Path, out: &Path) -> Result<PathBuf> {
     cargo.args(["--target", WASM_TARGET, "--profile", "wasm", "--target-dir"]).arg(&target);
     cargo.env("CARGO_BUILD_BUILD_DIR", &target);
     // These are meant for the outer build: clippy's driver, and flags for the host's processor and linker.
-    // In their place, one that has Leptos erase its views' types, and so compile far less for each.
-    cargo.env_remove("RUSTC_WORKSPACE_WRAPPER").env("CARGO_ENCODED_RUSTFLAGS", "--cfg=erase_components");
+    cargo.env_remove("RUSTC_WORKSPACE_WRAPPER").env("CARGO_ENCODED_RUSTFLAGS", "");
     if !cargo.status()?.success() {
         return Err("the dashboard did not compile for the browser; the errors are above".into());
     }

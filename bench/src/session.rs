@@ -22,7 +22,7 @@ const PATIENCE: Duration = Duration::from_secs(1800);
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
-    /// A PostgreSQL on this machine, with the right to create databases
+    /// A throwaway PostgreSQL on this machine, which is left with several large databases
     #[arg(long, env = "ENSUE_TEST_POSTGRES")]
     postgres: String,
     /// The retail events, as JSON Lines. Without it, events of the same shape are generated
@@ -111,7 +111,9 @@ impl Session {
         let mut command = self.command(who)?;
         command.arg(&database.url).arg(&given.file).stderr(Stdio::inherit());
         self.databases.settle().await?;
-        let running = command.stdout(Stdio::piped()).kill_on_drop(true).spawn()?.wait_with_output();
+        let child = command.stdout(Stdio::piped()).kill_on_drop(true).spawn();
+        let program = command.as_std().get_program().display();
+        let running = child.with_context(|| format!("cannot start {program}"))?.wait_with_output();
         let what = format!("{who:?} on {}", database.kind.name());
         let output =
             tokio::time::timeout(PATIENCE, running).await.with_context(|| format!("{what} hangs"))??;

@@ -6,8 +6,15 @@ AS $$ SELECT (extract(epoch FROM statement_timestamp()) * 1000000)::bigint $$;
 
 -- The log ------------------------------------------------------------------------------------------------
 
+CREATE TABLE ensue._settings (name text PRIMARY KEY, value bigint NOT NULL);
+INSERT INTO ensue._settings VALUES ('max_event_size', 1048576);
+
 -- A row's lock is the right to give positions in that sequence.
-CREATE TABLE ensue._sequences (name text COLLATE "C" PRIMARY KEY);
+CREATE TABLE ensue._sequences (
+    name text COLLATE "C" PRIMARY KEY,
+    -- Events up to this position are gone, but for those that a queue has kept.
+    pruned_to bigint NOT NULL DEFAULT 0
+);
 
 -- A row's lock is the right to append to that stream.
 CREATE TABLE ensue._streams (
@@ -50,7 +57,7 @@ CREATE INDEX _events_by_writer ON ensue._events (writer) WHERE writer IS NOT NUL
 
 -- Not a stored number: while any old transaction is open, a row that changes often gets slower with each change.
 CREATE VIEW ensue._heads AS
-SELECT name, coalesce((SELECT max(position) FROM ensue._events e WHERE e.sequence = s.name), 0) AS head
+SELECT name, greatest((SELECT max(position) FROM ensue._events e WHERE e.sequence = s.name), pruned_to) AS head
 FROM ensue._sequences s;
 
 -- Where each type's events lie in each whole block of positions, and the range of their times. It lets a search
@@ -172,6 +179,7 @@ CREATE TABLE ensue._queue (
 );
 CREATE INDEX _queue_by_key ON ensue._queue (track, key, position) WHERE key IS NOT NULL;
 CREATE INDEX _queue_by_state ON ensue._queue (state, track, id);
+CREATE INDEX _queue_held ON ensue._queue (track, position) WHERE state = 'held';
 CREATE INDEX _queue_due ON ensue._queue (track, due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX _queue_by_operation ON ensue._queue (operation) WHERE operation IS NOT NULL;
 CREATE INDEX _queue_failed_by_id ON ensue._queue (track, cluster, id) WHERE state = 'failed';
@@ -398,6 +406,32 @@ BEGIN
     END IF;
 END $$;
 
+-- What is wrong with the size or the nesting of some data, if anything.
+CREATE FUNCTION ensue._excess(_json text) RETURNS text LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    most bigint;
+BEGIN
+    -- No limit is lower.
+    IF octet_length(_json) > 1024 THEN
+        SELECT value INTO most FROM ensue._settings WHERE name = 'max_event_size';
+        IF octet_length(_json) > most THEN
+            RETURN format('data is %s bytes, and may be at most %s; raise max_event_size, or send less',
+                octet_length(_json), CASE most % 1048576 WHEN 0 THEN most / 1048576 || ' MiB' ELSE most || ' bytes' END);
+        END IF;
+    END IF;
+    IF octet_length(_json) - octet_length(replace(replace(_json, '[', ''), '{', '')) <= 64 THEN RETURN NULL; END IF;
+
+    -- Of the text only the brackets outside strings are left. Each pass then takes away the innermost.
+    _json := replace(replace(_json, E'\\\\', ''), E'\\"', '');
+    SELECT string_agg(part, '' ORDER BY place) INTO _json
+    FROM string_to_table(_json, '"') WITH ORDINALITY AS parts (part, place) WHERE place % 2 = 1;
+    _json := translate(regexp_replace(_json COLLATE "C", '[^][{}]+', '', 'g'), '{}', '[]');
+    FOR pass IN 1..64 LOOP
+        _json := replace(_json, '[]', '');
+    END LOOP;
+    RETURN CASE WHEN strpos(_json, '[]') > 0 THEN 'data may be nested at most 64 levels deep' END;
+END $$;
+
 -- Publishes one event in the caller's transaction, and returns its id.
 -- It runs with its owner's rights, so that an application's role needs none on the tables.
 CREATE FUNCTION ensue.publish(
@@ -428,8 +462,8 @@ BEGIN
             THEN 'type, stream, source and ids must have no control characters'
         WHEN sequence COLLATE "C" !~ '^[a-z][a-z0-9_-]{0,47}$'
             THEN 'sequence must start with a-z and go on with up to 47 of a-z, 0-9, - and _'
-        WHEN octet_length(json_text) > 1048576 THEN 'data must be at most 1 MiB'
         WHEN expected_version IS NOT NULL AND stream IS NULL THEN 'expected_version needs a stream'
+        WHEN octet_length(json_text) > 128 THEN ensue._excess(json_text)
     END;
     IF problem IS NOT NULL THEN
         RAISE invalid_parameter_value USING MESSAGE = 'ensue.publish: ' || problem;

@@ -2,9 +2,13 @@
 -- Applications open this file with their own SQLite, so it uses nothing newer than 3.31.
 -- Ids that outlive their row are AUTOINCREMENT: without it an emptied table hands them out again.
 
+CREATE TABLE ensue__settings (name TEXT PRIMARY KEY, value INTEGER NOT NULL) WITHOUT ROWID;
+INSERT INTO ensue__settings VALUES ('max_event_size', 1048576);
+
 CREATE TABLE ensue__sequences (
     name TEXT PRIMARY KEY,
-    head INTEGER NOT NULL
+    head INTEGER NOT NULL,
+    pruned_to INTEGER NOT NULL DEFAULT 0
 ) WITHOUT ROWID;
 CREATE VIEW ensue__heads AS SELECT name, head FROM ensue__sequences;
 
@@ -136,6 +140,7 @@ CREATE TABLE ensue__queue (
 );
 CREATE INDEX ensue__queue_by_key ON ensue__queue (track, key, position) WHERE key IS NOT NULL;
 CREATE INDEX ensue__queue_by_state ON ensue__queue (state, track, id);
+CREATE INDEX ensue__queue_held ON ensue__queue (track, position) WHERE state = 'held';
 CREATE INDEX ensue__queue_due ON ensue__queue (track, due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX ensue__queue_by_operation ON ensue__queue (operation) WHERE operation IS NOT NULL;
 CREATE INDEX ensue__queue_failed_by_id ON ensue__queue (track, cluster, id) WHERE state = 'failed';
@@ -332,9 +337,18 @@ BEGIN
         WHEN typeof(NEW.sequence) = 'blob' OR NEW.sequence NOT GLOB '[a-z]*' OR NEW.sequence GLOB '*[^a-z0-9_-]*'
             OR length(NEW.sequence) > 48
             THEN RAISE(ABORT, 'ensue_publish: sequence must start with a-z and go on with up to 47 of a-z, 0-9, - and _')
-        WHEN length(CAST(NEW.data AS BLOB)) > 1048576 THEN RAISE(ABORT, 'ensue_publish: data must be at most 1 MiB')
+        WHEN length(CAST(NEW.data AS BLOB)) > (SELECT value FROM ensue__settings WHERE name = 'max_event_size')
+            THEN RAISE(ABORT, 'ensue_publish: data may be at most 1 MiB, or what max_event_size is set to')
         WHEN NEW.data IS NOT NULL AND (instr(CAST(NEW.data AS BLOB), x'00') OR NOT json_valid(CAST(NEW.data AS TEXT)))
-            THEN RAISE(ABORT, 'ensue_publish: data must be JSON')
+            THEN RAISE(ABORT, 'ensue_publish: data must be JSON, nested at most 64 levels deep')
+        WHEN length(CAST(NEW.data AS TEXT)) - length(replace(replace(NEW.data, '[', ''), '{', '')) > 64 AND EXISTS (
+            WITH RECURSIVE levels (inside, depth) AS (
+                SELECT CAST(NEW.data AS TEXT), 1
+                UNION ALL
+                SELECT part.value, depth + 1 FROM levels, json_each(inside) part WHERE part.type IN ('array', 'object')
+            )
+            SELECT 1 FROM levels WHERE depth > 64
+        ) THEN RAISE(ABORT, 'ensue_publish: data may be nested at most 64 levels deep')
         WHEN NEW.expected_version IS NOT NULL AND NEW.stream IS NULL
             THEN RAISE(ABORT, 'ensue_publish: expected_version needs a stream')
         WHEN CAST(NEW.expected_version AS INTEGER) <> coalesce((
@@ -347,7 +361,7 @@ BEGIN
             || coalesce(NEW.correlation_id, '') || coalesce(NEW.causation_id, '') AS texts
     );
 
-    INSERT INTO ensue__sequences VALUES (coalesce(NEW.sequence, 'main'), 1)
+    INSERT INTO ensue__sequences (name, head) VALUES (coalesce(NEW.sequence, 'main'), 1)
     ON CONFLICT (name) DO UPDATE SET head = head + 1;
 
     INSERT INTO ensue__streams SELECT coalesce(NEW.sequence, 'main'), CAST(NEW.stream AS TEXT), 1

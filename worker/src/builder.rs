@@ -5,12 +5,15 @@ use serde::{Serialize, de::DeserializeOwned};
 use sqlx::Pool;
 
 use crate::{
-    Database, Destination, Ensue, Error, Handler, Inbound, Poller, Reducer, RemoteReducer, Result, Sink,
+    Database, Destination, Ensue, Error, Handler, Inbound, Poller, Reducer, RemoteReducer, Result, Retention,
+    Sink,
     engine::{Engine, Program, Settings, register, wiring},
+    limits::EventSize,
     names::{DEFAULT_SOURCE, check_text},
     observer::Observer,
+    retention,
     sink::Mirror,
-    store::{Store, migrations},
+    store::{Store, migrations, observers, settings},
 };
 
 const SHORTEST_LEASE: Duration = Duration::from_millis(100);
@@ -23,6 +26,7 @@ pub struct Builder<DB: Database> {
     program: Program,
     settings: Settings,
     connections: Option<u32>,
+    max_event_size: Option<EventSize>,
     migrate: bool,
     /// Kept for `build` to report, so that adding never fails.
     first_mistake: Option<Error>,
@@ -31,12 +35,18 @@ pub struct Builder<DB: Database> {
 impl<DB: Database> Builder<DB> {
     pub(crate) fn new(pool: Pool<DB>) -> Self {
         let (lease, drain_timeout) = (Duration::from_secs(10), Duration::from_secs(20));
-        let settings = Settings { source: DEFAULT_SOURCE.to_owned(), lease, drain_timeout };
+        let settings = Settings {
+            source: DEFAULT_SOURCE.to_owned(),
+            lease,
+            drain_timeout,
+            max_event_size: EventSize::DEFAULT,
+        };
         Self {
             pool,
             program: Program::default(),
             settings,
             connections: None,
+            max_event_size: None,
             migrate: true,
             first_mistake: None,
         }
@@ -101,6 +111,12 @@ impl<DB: Database> Builder<DB> {
         self
     }
 
+    /// Has this program's workers delete a sequence's old events. Without it they are kept for ever.
+    pub fn retention(mut self, retention: Retention) -> Self {
+        self.program.retentions.push(retention);
+        self
+    }
+
     /// Shares a value with handlers, which get it from their context by its type.
     pub fn state<T: Send + Sync + 'static>(mut self, state: T) -> Self {
         self.program.state.insert(TypeId::of::<T>(), Box::new(state));
@@ -111,6 +127,13 @@ impl<DB: Database> Builder<DB> {
     pub fn source(mut self, source: impl Into<String>) -> Self {
         self.settings.source = source.into();
         self
+    }
+
+    /// The most bytes of data and attributes in one event: from 1 KiB to 16 MiB, and at first 1 MiB.
+    ///
+    /// It is stored in the database. So it also holds for SQL, and for programs that start later and give none.
+    pub fn max_event_size(self, bytes: usize) -> Self {
+        Self { max_event_size: Some(EventSize(bytes)), ..self }
     }
 
     /// How many of the pool's connections a worker's lanes may hold at once: by default two thirds. A third of
@@ -168,9 +191,14 @@ impl<DB: Database> Builder<DB> {
     /// Checks the wiring, brings the tables up to date, and registers the observers. It starts no worker.
     pub async fn build(mut self) -> Result<Ensue<DB>> {
         let entries = self.check()?;
-        let engine =
-            Engine::new(Store::new(self.pool.clone(), self.connections), self.settings, self.program);
-        migrations::migrate(&engine.store, self.migrate).await?;
+        let store = Store::new(self.pool.clone(), self.connections);
+        migrations::migrate(&store, self.migrate).await?;
+        if !self.program.retentions.is_empty() {
+            let known = observers::all(&mut store.connect().await?).await?;
+            retention::check(&self.program.retentions, known.iter().map(|known| &known.declared))?;
+        }
+        self.settings.max_event_size = settings::max_event_size(&store, self.max_event_size).await?;
+        let engine = Engine::new(store, self.settings, self.program);
         register::register(&engine, &entries, self.migrate).await?;
         register::warn_of_stranded(&engine, &entries).await?;
         Ok(Ensue { pool: self.pool, engine: Arc::new(engine) })
@@ -186,7 +214,7 @@ impl<DB: Database> Builder<DB> {
 
     fn check(&mut self) -> Result<Vec<wiring::Entry>> {
         self.first_mistake.take().map_or(Ok(()), Err)?;
-        let Settings { source, lease, drain_timeout } = &self.settings;
+        let Settings { source, lease, drain_timeout, .. } = &self.settings;
         check_text("the source", source).map_err(Error::Wiring)?;
         if !(SHORTEST_LEASE..=LONGEST_SETTING).contains(lease) {
             return Err(Error::Wiring(format!("the lease must be between 100 ms and a day, not {lease:?}")));
@@ -196,6 +224,13 @@ impl<DB: Database> Builder<DB> {
                 "the drain timeout must be at most a day, not {drain_timeout:?}"
             )));
         }
-        wiring::entries(&self.program)
+        if let Some(size) = self.max_event_size.filter(|size| !EventSize::ALLOWED.contains(&size.0)) {
+            return Err(Error::Wiring(format!(
+                "the max event size must be from 1 KiB to 16 MiB, not {size}"
+            )));
+        }
+        let entries = wiring::entries(&self.program)?;
+        retention::check(&self.program.retentions, entries.iter().map(|entry| &entry.declared))?;
+        Ok(entries)
     }
 }

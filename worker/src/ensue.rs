@@ -13,6 +13,7 @@ use crate::{
     Builder, Database, Error, Import, Inbox, NewEvent, Operator, Publish, Published, Read, Result,
     engine::Engine,
     key,
+    limits::MAX_PUBLISH_EVENTS,
     operator::{find, find_in},
     store::{
         figures::{self, Fate},
@@ -49,9 +50,9 @@ impl<DB: Database> Ensue<DB> {
         Publish::new(&self.engine, vec![event.into()])
     }
 
-    /// Publishes many events, in order, all or none.
+    /// Publishes up to a million events, in order, all or none.
     pub fn publish_all(&self, events: impl IntoIterator<Item = impl Into<NewEvent>>) -> Publish<'_, DB> {
-        Publish::new(&self.engine, events.into_iter().map(Into::into).collect())
+        Publish::new(&self.engine, events.into_iter().take(MAX_PUBLISH_EVENTS + 1).map(Into::into).collect())
     }
 
     /// Reads a range of positions: `..` for all of them.

@@ -193,6 +193,12 @@ pub(crate) fn is_conflict(error: &sqlx::Error) -> bool {
         || matches!(sqlite_code(error), Some(SQLITE_BUSY | SQLITE_LOCKED))
 }
 
+pub(crate) fn is_full_disk(error: &sqlx::Error) -> bool {
+    const SQLITE_FULL: i32 = 13;
+
+    postgres_code(error) == Some("53100") || sqlite_code(error) == Some(SQLITE_FULL)
+}
+
 fn postgres_code(error: &sqlx::Error) -> Option<&str> {
     Some(error.as_database_error()?.try_downcast_ref::<sqlx::postgres::PgDatabaseError>()?.code())
 }

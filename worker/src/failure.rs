@@ -8,7 +8,11 @@ use std::{
 
 use ensue_model::FailureClass;
 
-use crate::{Error, error::is_conflict, names::excerpt};
+use crate::{
+    Error,
+    error::{is_conflict, is_full_disk},
+    names::excerpt,
+};
 
 type Cause = Box<dyn StdError + Send + Sync>;
 
@@ -167,6 +171,14 @@ impl Failure {
         self.chain().any(|cause| match cause.downcast_ref() {
             Some(error) => matches!(error, Error::Conflict(_)),
             None => cause.downcast_ref().is_some_and(is_conflict),
+        })
+    }
+
+    /// Whether a database had no room for the run's writes, which is no fault of the event either.
+    pub(crate) fn is_full_disk(&self) -> bool {
+        self.chain().any(|cause| match cause.downcast_ref() {
+            Some(Error::Database(error)) => is_full_disk(error),
+            _ => cause.downcast_ref().is_some_and(is_full_disk),
         })
     }
 

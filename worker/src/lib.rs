@@ -50,6 +50,7 @@ mod http;
 mod inbound;
 mod json;
 mod key;
+mod limits;
 mod log;
 #[cfg(doctest)]
 mod manual;
@@ -58,6 +59,7 @@ mod observer;
 mod operator;
 mod poller;
 mod reducer;
+mod retention;
 mod rule;
 mod sink;
 mod store;
@@ -89,6 +91,7 @@ pub use self::{
     operator::{FinishReplay, Operator, Replay, Rollback},
     poller::{Deletes, Poller, RowChange},
     reducer::{CurrentModel, NextModel, Reducer, RemoteReducer},
+    retention::Retention,
     sink::{SequenceSink, Sink, SinkBatch, SinkChange, SinkSwitch},
     store::Database,
     transport::{Outgoing, Transport},

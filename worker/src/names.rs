@@ -1,4 +1,4 @@
-//! What names and texts may look like, and how large things may be.
+//! What names and texts may look like.
 //!
 //! The SQL entry points in `migrations/` check the same limits.
 
@@ -9,7 +9,6 @@ pub(crate) const DEFAULT_SOURCE: &str = "ensue";
 const MAX_NAME_BYTES: usize = 48;
 /// An id and a source together must fit in one PostgreSQL index entry.
 const MAX_TEXT_BYTES: usize = 1000;
-pub(crate) const MAX_DATA_BYTES: usize = 1024 * 1024;
 /// How long a chain of sync handlers publishing for one another may grow.
 pub(crate) const MAX_DEPTH: u32 = 10;
 

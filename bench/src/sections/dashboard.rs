@@ -1,6 +1,7 @@
 //! The dashboard of the `ensue` binary, over the large log and a journal of 250,000 failures.
 
 use std::{
+    convert::Infallible,
     process::Stdio,
     time::{Duration, Instant},
 };
@@ -10,6 +11,7 @@ use reqwest::{Client, header};
 use serde_json::{Value, json};
 use tokio::{
     process::{Child, Command},
+    sync::watch,
     task::JoinSet,
 };
 
@@ -49,7 +51,12 @@ pub(super) async fn run(session: &mut Session, table: &mut Table) -> Result<()> 
     table.limit("Dashboard: the slowest page's 95th percentile", &slowest, " ms", Some(AtMost(100.0)));
     table.limit("The median page's", &of_both(|figures| &figures.typical_page), " ms", None);
     let diff = of_both(|figures| &figures.diff);
-    table.limit("The page that compares all models of two generations", &diff, " ms", Some(AtMost(100.0)));
+    table.limit(
+        "The page that compares all models of two generations, one load a round",
+        &diff,
+        " ms",
+        Some(AtMost(100.0)),
+    );
     let kept = of_both(|figures| &figures.rate_with_tabs);
     table.limit("The drain rate that is kept with five tabs open", &kept, "%", Some(AtLeast(95.0)));
     for (what, size) in [
@@ -64,7 +71,8 @@ pub(super) async fn run(session: &mut Session, table: &mut Table) -> Result<()> 
 async fn measure(session: &mut Session, kind: Kind) -> Result<Figures> {
     let log = session.log(kind, LARGE_LOG).await?;
     let database = session.databases.make(kind, "trial", Some(&log.database)).await?;
-    for work in [Work::Fail, Work::Replay] {
+    // The drain warms the caches for those that are compared.
+    for work in [Work::Fail, Work::TwoGenerations, Work::Drain] {
         session.trial(Ours(work), &database, &log.stretch).await?;
     }
     session.databases.age(&database).await?;
@@ -73,22 +81,27 @@ async fn measure(session: &mut Session, kind: Kind) -> Result<Figures> {
     figures.brotli_kilobytes.0.push(dashboard.wasm_kilobytes("br").await?);
     figures.gzip_kilobytes.0.push(dashboard.wasm_kilobytes("gzip").await?);
 
-    for _ in 0..session.options.rounds {
+    for round in 0..session.options.rounds {
         let mut pages = Vec::new();
         for (path, text) in pages_of(session, log.stretch.events) {
             pages.push(dashboard.time(&path, &text, if session.options.tiny { 1 } else { LOADS }).await?);
         }
         figures.slowest_page.0.push(percentile(&pages, 100));
         figures.typical_page.0.push(percentile(&pages, 50));
-        figures
-            .diff
-            .0
-            .push(dashboard.time("/reducers?reducer=invoices&generation=2&view=diff", "Pending", 1).await?);
+        figures.diff.0.push(
+            dashboard
+                .time("/reducers?reducer=invoices&generation=2&view=diff", "A swap would change no model", 1)
+                .await?,
+        );
 
-        let alone = session.trial(Ours(Work::Drain), &database, &log.stretch).await?;
-        let mut tabs = dashboard.open_tabs();
-        let watched = session.trial(Ours(Work::Drain), &database, &log.stretch).await?;
-        tabs.try_join_next().transpose()?.transpose()?;
+        let alone = session.trial(Ours(Work::Drain), &database, &log.stretch);
+        let watched = dashboard.with_tabs(session.trial(Ours(Work::Drain), &database, &log.stretch));
+        let (alone, watched) = if round % 2 == 0 {
+            (alone.await?, watched.await?)
+        } else {
+            let watched = watched.await?;
+            (alone.await?, watched)
+        };
         figures.rate_with_tabs.0.push(watched.rate() / alone.rate() * 100.0);
     }
     Ok(figures)
@@ -105,8 +118,9 @@ fn pages_of(session: &Session, events: u64) -> Vec<(String, String)> {
         ("/queues".to_owned(), "ship"),
         ("/queues/ship".to_owned(), "ship"),
         ("/queues/ship?state=retrying".to_owned(), "ship"),
-        ("/queues/ship?state=held".to_owned(), "ship"),
-        ("/queues/invoices".to_owned(), stream),
+        ("/queues/ship?state=failed".to_owned(), "no carrier"),
+        ("/queues/refund?state=held".to_owned(), "shop.line_cancelled"),
+        ("/queues/late".to_owned(), stream),
         ("/failed".to_owned(), "no carrier"),
         ("/failed?observer=ship".to_owned(), "no carrier"),
         ("/failed?class=error".to_owned(), "no carrier"),
@@ -192,24 +206,38 @@ impl Dashboard {
     }
 
     /// What five tabs ask of the server. The browser itself would be on another machine.
-    fn open_tabs(&self) -> JoinSet<Result<()>> {
+    async fn with_tabs<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         // Each with how many pushes pass between two calls: a list whose counts are moving is read at every one.
         let tabs = [
             ("activity", json!({"period": "hour"}), 6),
-            ("queued", json!({"observer": "invoices", "state": "waiting"}), 1),
+            ("queued", json!({"observer": "late", "state": "waiting"}), 1),
             ("triage", json!({"filter": {}}), 6),
             ("models", json!({"reducer": "invoices", "generation": 2}), 6),
             ("events", json!({"filter": {}}), 1),
         ];
-        tabs.into_iter()
-            .map(|(function, input, every)| {
-                tab(self.client.clone(), self.url.clone(), (function, input), every)
-            })
-            .collect()
+        let (calls, mut called) = watch::channel(0);
+        let open = tabs.map(|(function, input, every)| {
+            tab(self.client.clone(), self.url.clone(), (function, input), every, calls.clone())
+        });
+        let mut open = JoinSet::from_iter(open);
+        let work = async {
+            tokio::time::timeout(Duration::from_secs(60), called.wait_for(|calls| *calls >= 5)).await??;
+            work.await
+        };
+        tokio::select! {
+            outcome = work => outcome,
+            Some(ended) = open.join_next() => match ended?? {},
+        }
     }
 }
 
-async fn tab(client: Client, url: String, (function, input): (&str, Value), every: u32) -> Result<()> {
+async fn tab(
+    client: Client,
+    url: String,
+    (function, input): (&str, Value),
+    every: u32,
+    calls: watch::Sender<u32>,
+) -> Result<Infallible> {
     let mut pushes = 0;
     loop {
         let mut stream = client.get(format!("{url}/live")).send().await?.error_for_status()?;
@@ -219,6 +247,7 @@ async fn tab(client: Client, url: String, (function, input): (&str, Value), ever
                     .post(format!("{url}/functions/{function}"))
                     .header(header::CONTENT_TYPE, "application/json");
                 call.body(input.to_string()).send().await?.error_for_status()?.bytes().await?;
+                calls.send_modify(|calls| *calls += 1);
             }
             pushes += 1;
         }

@@ -46,6 +46,13 @@ pub(super) async fn beside_replay(session: &mut Session, table: &mut Table) -> R
     table.limit("Median latency beside a replay", &busy, " ms", None);
     let ratios = [busy[0].over(&postgres.figures("quiet")?), busy[1].over(&sqlite.figures("quiet")?)];
     table.limit("That over the latency without one", &ratios, "×", Some(AtMost(2.0)));
+    table.limit("Its 90th percentile", &[postgres.latencies(90), sqlite.latencies(90)], " ms", None);
+    table.limit(
+        "The replay's rate meanwhile",
+        &[postgres.figures("replay")?, sqlite.figures("replay")?],
+        "/s",
+        None,
+    );
     Ok(())
 }
 

@@ -84,26 +84,34 @@ pub(super) async fn insert(session: &mut Session, table: &mut Table) -> Result<(
 }
 
 pub(super) async fn latency(session: &mut Session, table: &mut Table) -> Result<()> {
-    let [postgres, sqlite, graphile, apalis, sql_postgres, sql_sqlite] = rounds(
-        session,
-        [
-            (Ours(Work::Latency), Postgres, Adding(LOG, LATENCIES)),
-            (Ours(Work::Latency), Sqlite, Adding(LOG, LATENCIES)),
-            (Graphile("latency"), Postgres, Empty(LATENCIES)),
-            (Apalis("latency"), Postgres, Empty(LATENCIES)),
-            (Ours(Work::LatencyOfSql), Postgres, Adding(LOG, LATENCIES / 2)),
-            (Ours(Work::LatencyOfSql), Sqlite, Adding(LOG, LATENCIES / 2)),
-        ],
-    )
-    .await?;
+    let [postgres, sqlite, graphile, apalis, sql_postgres, sql_sqlite, within_postgres, within_sqlite] =
+        rounds(
+            session,
+            [
+                (Ours(Work::Latency), Postgres, Adding(LOG, LATENCIES)),
+                (Ours(Work::Latency), Sqlite, Adding(LOG, LATENCIES)),
+                (Graphile("latency"), Postgres, Empty(LATENCIES)),
+                (Apalis("latency"), Postgres, Empty(LATENCIES)),
+                (Ours(Work::LatencyOfSql), Postgres, Adding(LOG, LATENCIES / 2)),
+                (Ours(Work::LatencyOfSql), Sqlite, Adding(LOG, LATENCIES / 2)),
+                (Ours(Work::LatencyWithin), Postgres, Adding(LOG, LATENCIES / 2)),
+                (Ours(Work::LatencyWithin), Sqlite, Adding(LOG, LATENCIES / 2)),
+            ],
+        )
+        .await?;
     for (work, percent) in [("Publish to handler start, median", 50), ("The same, 99th percentile", 99)] {
         let row = Row { work, unit: " ms", ours: [postgres.latencies(percent), sqlite.latencies(percent)] };
         row.print(table, ("graphile-worker", &graphile.latencies(percent)), "×", Some(AtMost(1.0)));
         row.add(table, ("apalis", &apalis.latencies(percent)));
     }
+    let [postgres, sqlite] = [within_postgres, within_sqlite].map(|rounds| rounds.latencies(50).show(" ms"));
+    table.row(
+        COLUMNS,
+        &["The same in a caller's transaction, from its BEGIN, median", &postgres, "", "", "", "", &sqlite],
+    );
     let [postgres, sqlite] = [sql_postgres, sql_sqlite].map(|rounds| rounds.latencies(50));
     let (work, target) =
-        ("The same from another process's SQL, median", AtMost(25.0).judge(&postgres, " ms"));
+        ("The same from plain SQL, with no hint to the worker, median", AtMost(25.0).judge(&postgres, " ms"));
     table.row(COLUMNS, &[work, &postgres.show(" ms"), "", "", "", &target, &sqlite.show(" ms")]);
     Ok(())
 }

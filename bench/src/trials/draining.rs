@@ -73,11 +73,18 @@ impl<DB: Db> Trial<'_, DB> {
         Ok(Outcome::new(began.elapsed(), DB::totals(&self.pool, "quantity", "handled").await?))
     }
 
-    /// Puts every 20th event of the log in the journal.
+    /// Puts every 20th event of the log in the journal. It also leaves a handler with all cancellations held behind
+    /// the first, and one with the whole log still to do.
     pub(super) async fn fail(&self) -> Result<Outcome> {
         let handler = Handler::new("ship").on(ship::<Ordered, DB>).on(ship::<Cancelled, DB>);
         let (ensue, tally) = self.program(handler.start(Start::Beginning).retries(0).key(own_key)).await?;
         let took = drained(&ensue, "ship", &tally, DB::head(&self.pool).await? as u64).await?;
+
+        let refuse = async |_: Cancelled, _: Context<'_, DB>| Err(Failure::permanent("refunds are closed"));
+        let refund = Handler::new("refund").on(refuse).key(|_| "till").start(Start::Beginning);
+        let (ensue, _) = self.program(refund).await?;
+        working(&ensue, caught_up(&ensue.operator(), "refund", Duration::from_millis(200))).await?;
+        self.program(Handler::new("late").on(count::<Ordered, DB>).start(Start::Beginning)).await?;
         Ok(Outcome::new(took, tally.totals()?))
     }
 

@@ -45,6 +45,7 @@ impl<DB: Db> Trial<'_, DB> {
             sleep(minute() / 3).await;
             let (after, seconds) = (self.usage().await?, began.elapsed().as_secs_f64());
             let [worker, server, queries] = [0, 1, 2].map(|index| (after[index] - before[index]) / seconds);
+            ensure!(tally.events() == events * observers, "its handlers ran {} times", tally.events());
             let outcome = Outcome::new(began.elapsed(), DB::logged(&self.pool, 0).await?);
             Ok(outcome.with("worker", worker).with("server", server).with("queries", queries))
         })
@@ -102,6 +103,9 @@ impl<DB: Db> Trial<'_, DB> {
         let (handled, logged) =
             (DB::totals(&self.pool, "quantity", "handled").await?, DB::logged(&self.pool, 0).await?);
         ensure!(handled == logged && handled.0 > 0, "it handled {handled:?} of {logged:?}");
+        // Each client may have been stopped within a publish.
+        let begun = published.load(Relaxed);
+        ensure!(begun - logged.0 <= CLIENTS as u64 / 4, "the log has {} of {begun} events", logged.0);
         // How many events it gets through is what it measures, so the log was the check, and not the file.
         let given = (events.len() as u64, events.iter().map(|event| event.data.quantity).sum());
         Ok(Outcome::new(minute() * 6, given).with("before", before).with("after", after))

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, Result};
-use ensue::{Builder, Context, Ensue, Failure, Handler, RecordedEvent};
+use anyhow::{Context as _, Result, ensure};
+use ensue::{Builder, Context, Ensue, Failure, Handler, RecordedEvent, model::GenerationState};
 use tokio::sync::mpsc;
 
 use super::{
@@ -19,6 +19,8 @@ use crate::{
 #[derive(Clone, Copy)]
 pub(super) enum Publisher {
     Library,
+    /// The library, in a transaction of the caller's, whose commit it cannot see.
+    Within,
     /// Plain SQL, of which the worker gets no hint. To the worker, that is another process.
     Sql,
 }
@@ -45,9 +47,11 @@ impl<DB: Db> Trial<'_, DB> {
         working(&ensue, async {
             caught_up(&ensue.operator(), "invoices", Duration::from_millis(200)).await?;
             let quiet = stopwatch.time(first, Publisher::Library).await?;
+            let (began, mut finished) = (Instant::now(), 0);
             let replays = async {
                 loop {
                     replayed(&ensue).await?;
+                    finished += 1;
                     ensue.operator().cancel_replay("invoices").await?;
                 }
             };
@@ -55,8 +59,16 @@ impl<DB: Db> Trial<'_, DB> {
                 busy = stopwatch.time(second, Publisher::Library) => busy,
                 failed = replays => failed,
             }?;
+            let status = ensue.operator().status().await?;
+            let generations = status.observer("invoices").and_then(|observer| observer.reducer.as_ref());
+            let cold = generations
+                .and_then(|all| all.generation(GenerationState::Cold))
+                .filter(|cold| !cold.caught_up);
+            let folded = finished * DB::head(&self.pool).await? + cold.map_or(0, |cold| cold.cursor);
+            ensure!(folded > 0, "the replay stood still");
             let (events, quantity) = (quiet.events + busy.events, quiet.quantity + busy.quantity);
-            Ok(Outcome { events, quantity, ..busy }.with("quiet", quiet.latency(50)))
+            let outcome = Outcome { events, quantity, ..busy }.with("quiet", quiet.latency(50));
+            Ok(outcome.with("replay", folded as f64 / began.elapsed().as_secs_f64()))
         })
         .await
     }
@@ -74,12 +86,18 @@ impl<DB: Db> Stopwatch<DB> {
         // For the worker to take its lanes.
         tokio::time::sleep(Duration::from_millis(200)).await;
         for event in events {
-            // A worker polls more often just after an event, which would flatter plain SQL.
-            let rest = if matches!(publisher, Publisher::Sql) { 150..250 } else { 20..120 };
+            // A worker polls more often just after an event, which would flatter plain SQL. The range is a whole
+            // number of its longest pauses.
+            let rest = if matches!(publisher, Publisher::Sql) { 160..320 } else { 20..120 };
             tokio::time::sleep(Duration::from_millis(fastrand::u64(rest))).await;
             let began = Instant::now();
             match publisher {
                 Publisher::Library => _ = self.ensue.publish(event).await?,
+                Publisher::Within => {
+                    let mut transaction = self.ensue.begin().await?;
+                    self.ensue.publish(event).within(&mut transaction).await?;
+                    transaction.commit().await?;
+                }
                 Publisher::Sql => DB::publish_in_sql(&mut db, event).await?,
             }
             let arrival = tokio::time::timeout(Duration::from_secs(60), self.arrivals.recv()).await?;

@@ -7,7 +7,7 @@ use ensue::{Ensue, Metadata, RecordedEvent, Reducer};
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
-use super::{Db, Trial};
+use super::{Db, Trial, caught_up, working};
 use crate::{
     events::{Cancelled, Line, Ordered},
     outcome::Outcome,
@@ -32,16 +32,22 @@ impl<DB: Db> Trial<'_, DB> {
         self.replay_of(invoices()).await
     }
 
-    /// The keys come in no order, as customers' do.
+    /// The keys come in no order, and each one's events lie far apart, so its model is read back for each.
     pub(super) async fn replay_many_keys(&self) -> Result<Outcome> {
-        let key = |event: &RecordedEvent| {
-            ((event.meta.position().unwrap_or(1) as u64 - 1) / EVENTS_TO_A_KEY)
-                .wrapping_mul(0x9e37_79b9_7f4a_7c15)
+        let keys = (DB::head(&self.pool).await? as u64).div_ceil(EVENTS_TO_A_KEY);
+        let key = move |event: &RecordedEvent| {
+            (event.meta.position().unwrap_or_default() as u64 % keys).wrapping_mul(0x9e37_79b9_7f4a_7c15)
         };
         let outcome = self.replay_of(invoices().key(key)).await?;
-        let keys = outcome.events.div_ceil(EVENTS_TO_A_KEY);
         ensure!(outcome.models == Some(keys), "it made {:?} models of {keys} keys", outcome.models);
         Ok(Outcome { models: None, ..outcome })
+    }
+
+    /// Leaves a hot and a cold generation that have both folded the whole log.
+    pub(super) async fn two_generations(&self) -> Result<Outcome> {
+        let ensue = self.builder().reducer(invoices()).build().await?;
+        working(&ensue, caught_up(&ensue.operator(), "invoices", Duration::from_millis(200))).await?;
+        self.replay().await
     }
 
     /// One query for all of the events in order, and nothing done with them.

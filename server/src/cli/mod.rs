@@ -106,6 +106,7 @@ impl CommandLine {
             match command {
                 Command::Init => commands::init(&self.config_path(), &self.default_database(), self.output()),
                 Command::HashPassword => commands::hash_password(self.output()),
+                Command::Completions(completions) => completions.perform(),
                 Command::OnDatabase(command) => perform(command, Setup::new(&self)?).await,
             }
         };

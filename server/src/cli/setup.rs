@@ -91,6 +91,11 @@ impl Setup {
         Ok(self.add_config(program.builder(pool).await?))
     }
 
+    /// Whether `build` will create a SQLite file.
+    pub(super) fn creates_file(&self) -> bool {
+        self.database.kind == DatabaseKind::Sqlite && self.is_new_file().unwrap_or(false)
+    }
+
     /// Adds the file, line and key to a mistake that comes from the config.
     pub(super) fn locate(&self, error: Error) -> BoxError {
         match error {

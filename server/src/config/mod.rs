@@ -10,7 +10,7 @@ mod values;
 
 use std::{fs, io::ErrorKind, net::SocketAddr, path::Path, time::Duration};
 
-use ensue::{Builder, Database, Destination, Inbound, Poller, RemoteReducer};
+use ensue::{Builder, Database, Destination, Inbound, Poller, RemoteReducer, Retention};
 pub(crate) use places::Places;
 use section::{File, Section};
 pub(crate) use values::{DatabaseKind, DatabaseUrl, address};
@@ -30,6 +30,8 @@ const KEYS: &[&str] = &[
     "source",
     "lease",
     "drain_timeout",
+    "max_event_size",
+    "retention",
     "destinations",
     "inbound",
     "pollers",
@@ -38,6 +40,8 @@ const KEYS: &[&str] = &[
     "users",
     "tokens",
 ];
+
+const RETENTION_KEYS: &[&str] = &["keep", "despite_reducers"];
 
 #[derive(Default)]
 pub(crate) struct Config {
@@ -59,6 +63,8 @@ pub(crate) struct Wiring {
     source: Option<String>,
     lease: Option<Duration>,
     drain_timeout: Option<Duration>,
+    max_event_size: Option<usize>,
+    retentions: Vec<Retention>,
     destinations: Vec<Destination>,
     inbound: Vec<Inbound>,
     pollers: Vec<Poller>,
@@ -84,6 +90,7 @@ impl Config {
     fn parse(file: &File) -> Result<Self, String> {
         let known = [
             KEYS,
+            RETENTION_KEYS,
             messaging::DESTINATION_KEYS,
             pollers::POLLER_KEYS,
             reducers::REDUCER_KEYS,
@@ -105,11 +112,23 @@ impl Config {
                 source: top.text("source")?,
                 lease: top.parsed("lease", values::duration)?,
                 drain_timeout: top.parsed("drain_timeout", values::duration)?,
+                max_event_size: top.parsed("max_event_size", values::size)?,
                 ..Wiring::default()
             },
             ..Self::default()
         };
-        config.places.add_settings(&top, ["source", "lease", "drain_timeout"]);
+        config.places.add_settings(&top, ["source", "lease", "drain_timeout", "max_event_size"]);
+        for (sequence, section) in top.entries("retention", RETENTION_KEYS)? {
+            let keep = section
+                .parsed("keep", values::duration)?
+                .ok_or_else(|| section.missing("keep", r#""90d""#))?;
+            let despite_reducers = section.flag("despite_reducers")?;
+            config
+                .wiring
+                .retentions
+                .push(Retention::new(sequence, keep).maybe(despite_reducers, Retention::despite_reducers));
+            config.places.add_entry("retention", sequence, &section);
+        }
         for (name, section) in top.entries("destinations", messaging::DESTINATION_KEYS)? {
             config.wiring.destinations.push(messaging::destination(name, &section)?);
             config.places.add_entry("destination", name, &section);
@@ -144,6 +163,8 @@ impl Wiring {
             .maybe(self.pollers, Builder::poller)
             .maybe(self.reducers, Builder::remote_reducer)
             .maybe(self.sinks, |builder, (reducer, sink)| sink.add_to(builder, reducer))
+            .maybe(self.retentions, Builder::retention)
+            .maybe(self.max_event_size, Builder::max_event_size)
             .maybe(self.migrate, Builder::migrate)
             .maybe(self.source, Builder::source)
             .maybe(self.lease, Builder::lease)

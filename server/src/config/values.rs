@@ -2,6 +2,7 @@
 
 use std::{env, net::SocketAddr, str::FromStr, time::Duration};
 
+use bytesize::ByteSize;
 use ensue::Start;
 
 use crate::web::is_plain_prefix;
@@ -48,6 +49,11 @@ pub(super) fn prefix(text: &str) -> Result<String, String> {
 pub(super) fn duration(text: &str) -> Result<Duration, String> {
     humantime::parse_duration(text)
         .map_err(|_| r#"expected a duration with its unit, like "500ms", "3s" or "10m""#.to_owned())
+}
+
+pub(super) fn size(text: &str) -> Result<usize, String> {
+    let size = text.parse::<ByteSize>().ok().and_then(|size| size.as_u64().try_into().ok());
+    size.ok_or_else(|| r#"expected a size with its unit, like "512 KiB" or "4 MiB""#.to_owned())
 }
 
 pub(super) fn start(text: &str) -> Result<Start, String> {

@@ -20,7 +20,7 @@ pub fn inbound_router(inbox: Inbox) -> Router {
         .fallback(async || Problem::new(StatusCode::METHOD_NOT_ALLOWED, "send events with POST"));
     Router::new()
         .route("/inbound/{name}", route)
-        .layer(DefaultBodyLimit::max(Inbox::MAX_BODY_BYTES))
+        .layer(DefaultBodyLimit::max(inbox.max_body_bytes()))
         .with_state(inbox)
 }
 
@@ -32,7 +32,7 @@ async fn receive(
 ) -> Result<impl IntoResponse, Problem> {
     let body = body.map_err(|rejection| match rejection.status() {
         status @ StatusCode::PAYLOAD_TOO_LARGE => {
-            Problem::new(status, format!("the body is over {} MiB", Inbox::MAX_BODY_BYTES >> 20))
+            Problem::new(status, format!("the body is over {} MiB", inbox.max_body_bytes() >> 20))
         }
         status => Problem::new(status, rejection.body_text()),
     })?;

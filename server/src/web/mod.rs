@@ -45,7 +45,7 @@ use utoipa::IntoParams;
 pub fn router(operator: Operator, access: Access) -> Router {
     let shared = Shared { feed: Feed::new(operator.clone()), operator: operator.clone() };
     // Each layer covers only the routes above it.
-    let router = pages::routes()
+    let router = pages::routes(operator.max_body_bytes())
         .route(metrics::PATH, get(metrics::serve))
         .nest_service(api::ALL_VERSIONS, api::router(shared.clone()))
         .with_state(shared)
@@ -72,7 +72,7 @@ struct Named {
     name: String,
 }
 
-fn health(operator: Operator) -> Router {
+pub(crate) fn health(operator: Operator) -> Router {
     let answer = async |State(operator): State<Operator>| match operator.ping().await {
         Ok(()) => (StatusCode::OK, "ok\n"),
         Err(_) => (StatusCode::SERVICE_UNAVAILABLE, "the database does not answer\n"),

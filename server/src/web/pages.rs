@@ -13,17 +13,15 @@ use leptos::{nonce::Nonce, prelude::provide_context};
 use super::{Shared, access::guard::Visitor, assets, feed, headers, mount::Base};
 
 const FACE: &str = "dashboard";
-/// Room for an edit of the largest event, as JSON in a form's encoding.
-const MAX_FORM_BYTES: usize = 8 * 1024 * 1024;
 
-pub(super) fn routes() -> Router<Shared> {
+pub(super) fn routes(max_body_bytes: usize) -> Router<Shared> {
     // Fails only when Leptos has an executor already, which serves as well.
     let _ = any_spawner::Executor::init_tokio();
     Router::new()
         .route(paths::LIVE, get(async |State(shared): State<Shared>| shared.feed.stream()))
         .route(&format!("{}/{{function}}", paths::FUNCTIONS), post(server_function))
         .fallback(get(page))
-        .layer(DefaultBodyLimit::max(MAX_FORM_BYTES))
+        .layer(DefaultBodyLimit::max(max_body_bytes))
 }
 
 /// Waits for all of the page's data, since a page that is streamed in pieces needs a script to assemble it.

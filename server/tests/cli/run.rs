@@ -81,8 +81,10 @@ async fn each_half_runs_alone() {
 
     // The address is taken, which a worker alone does not mind.
     let address = dashboard.strip_prefix("http://").unwrap();
-    let mut worker = project.ensue("run --only worker").env("ENSUE_LISTEN", address).start();
+    let mut worker =
+        project.ensue("run --only worker --health 127.0.0.1:0").env("ENSUE_LISTEN", address).start();
     worker.line_after("The worker is running").await;
+    assert_eq!(get(&worker.line_after("Health: ").await).await, "ok\n");
     assert_eq!(receiver.events(1).await[0]["subject"], "order-1");
 
     web.terminate().await;

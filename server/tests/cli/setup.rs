@@ -8,6 +8,8 @@ on_both_databases!(
     check_changes_nothing,
     check_reports_every_connection_that_fails,
     with_migrating_off_the_printed_sql_is_enough,
+    processes_that_start_together_migrate_once,
+    the_config_sets_the_size_limit_for_every_way_in,
 );
 
 #[tokio::test]
@@ -85,4 +87,93 @@ async fn a_database_in_a_missing_folder_says_to_create_the_folder() {
         let error = project.ensue(command).env("ENSUE_DATABASE", "sqlite://absent/ensue.db").await.error();
         assert!(error.contains("create ") && error.ends_with("absent"), "{error}");
     }
+}
+
+async fn processes_that_start_together_migrate_once(project: Project) {
+    let processes = Vec::from_iter((0..6).map(|_| project.demo("migrate").start()));
+    for process in processes {
+        assert_has(&process.finish().await.success(), "customers");
+    }
+    let table = |name| format!("ensue{}_{name}", if project.is_postgres() { "." } else { "_" });
+    assert_eq!(project.value(&format!("SELECT count(*) FROM {}", table("migrations"))).await, "1");
+    let tracks = format!("SELECT count(*) FROM {} WHERE observer = 'customers'", table("tracks"));
+    assert_eq!(project.value(&tracks).await, "1");
+}
+
+#[tokio::test]
+async fn a_file_from_a_newer_release_is_refused_by_every_command_and_no_byte_changes() {
+    let project = Project::sqlite();
+    project.ensue("migrate").await.success();
+    project.sql("INSERT INTO ensue__migrations VALUES (1000)").await;
+    project.configure(
+        "max_event_size = \"2 MiB\"\n[destinations.new]\nurl = \"http://localhost/\"\nevents = [\"*\"]",
+    );
+    let before = fs::read(project.path("test.db")).unwrap();
+    for command in ["run", "migrate", "migrate --print", "status", "import -", "pause new"] {
+        assert_has(&project.ensue(command).await.error(), "newer release");
+    }
+    assert!(before == fs::read(project.path("test.db")).unwrap());
+    assert_eq!(fs::metadata(project.path("test.db-wal")).map_or(0, |wal| wal.len()), 0);
+}
+
+async fn the_config_sets_the_size_limit_for_every_way_in(project: Project) {
+    let data = format!("\"{}\"", "x".repeat(9 << 20));
+    let event =
+        format!(r#"{{"specversion": "1.0", "id": "1", "source": "s", "type": "big", "data": {data}}}"#);
+    assert_has(&project.ensue("import -").stdin(&event).await.error(), "an event may be at most 1 MiB");
+
+    project.configure("max_event_size = \"10 MiB\"\n[inbound.open]\ntoken = \"0123456789abcdef0123456789abcdef\"\nsequence = \"in\"");
+    project.ensue("import -").stdin(&event).await.success();
+    project.publish("big", "s", &data).await;
+    let mut server = project.ensue("run").start();
+    let (root, client) =
+        (server.line_after("Dashboard: ").await, reqwest::Client::builder().no_proxy().build().unwrap());
+    for path in ["api/v1/events?sequence=api", "inbound/open"] {
+        let request = client.post(format!("{root}/{path}")).body(event.clone());
+        let request = if path == "inbound/open" {
+            request.bearer_auth("0123456789abcdef0123456789abcdef")
+        } else {
+            request
+        };
+        assert_eq!(request.send().await.unwrap().status(), StatusCode::OK, "{path}");
+    }
+    for path in ["events", "events/main/1", "events/main/2", "events/api/1", "events/in/1"] {
+        assert_has(
+            &client.get(format!("{root}/{path}")).send().await.unwrap().text().await.unwrap(),
+            "xxxxxxxx",
+        );
+    }
+
+    project.configure("max_event_size = \"1 GB\"");
+    assert_has(
+        &project.ensue("migrate").await.error(),
+        "ensue.toml:3: max_event_size: the max event size must be",
+    );
+}
+
+#[tokio::test]
+async fn a_retention_on_a_reducers_sequence_is_refused_with_its_line() {
+    let project = Project::sqlite();
+    project.configure("[retention.main]\nkeep = \"90d\"");
+    let refusal = project.demo("migrate").await.error();
+    assert!(refusal.contains("retention.main") && refusal.contains("set `despite_reducers`"), "{refusal}");
+    project.configure("[retention.main]\nkeep = \"90d\"\ndespite_reducers = true");
+    project.demo("migrate").await.success();
+}
+
+#[tokio::test]
+async fn a_command_says_when_it_has_made_a_new_file() {
+    let project = Project::sqlite();
+    assert_has(&project.ensue("status").await.stderr, "so it is new");
+    assert_eq!(project.ensue("status").await.stderr, "");
+}
+
+#[tokio::test]
+async fn completions_are_for_the_programs_own_name() {
+    let project = Project::sqlite();
+    let script = project.demo("completions fish").await.success();
+    assert!(
+        script.lines().any(|line| line.starts_with("complete -c ensue-demo") && line.contains("backfill"))
+    );
+    assert!(!project.path("test.db").exists());
 }

@@ -16,8 +16,8 @@ use std::{
 use tokio::sync::{Mutex, watch};
 
 use crate::{
-    Error, Result, handler::HandlerCode, inbound::Entrance, log::Draft, observer::Observer, poller::Wired,
-    rule::Rules, sink::Mirror, store::Store,
+    Error, NewEvent, Result, Retention, handler::HandlerCode, inbound::Entrance, limits::EventSize,
+    log::Draft, observer::Observer, poller::Wired, rule::Rules, sink::Mirror, store::Store,
 };
 
 pub(crate) struct Engine {
@@ -37,6 +37,15 @@ pub(crate) struct Settings {
     pub(crate) source: String,
     pub(crate) lease: Duration,
     pub(crate) drain_timeout: Duration,
+    /// The database's, as it was when the program was built.
+    pub(crate) max_event_size: EventSize,
+}
+
+impl Settings {
+    /// An event that the program itself publishes.
+    pub(crate) fn draft(&self, event: NewEvent, sequence: &str) -> Result<Draft> {
+        Draft::new(event, sequence, &self.source, self.max_event_size)
+    }
 }
 
 /// The code that this process has.
@@ -50,6 +59,7 @@ pub(crate) struct Program {
     pub(crate) entrances: Vec<Arc<Entrance>>,
     /// The destinations that have rules.
     pub(crate) rules: Vec<(Arc<Observer>, Rules)>,
+    pub(crate) retentions: Vec<Retention>,
     pub(crate) state: HashMap<TypeId, Box<dyn Any + Send + Sync>>,
 }
 

@@ -11,7 +11,7 @@ use crate::{
     store::{
         Conn, collections, migrations, numbering,
         observers::{self, Declaration, Registered},
-        pollers,
+        pollers, pruning,
         tracks::{self, NewTrack, Role},
     },
 };
@@ -49,7 +49,7 @@ pub(crate) async fn register(engine: &Engine, entries: &[Entry], may_create_tabl
 async fn add(engine: &Engine, conn: &mut Conn<'_>, entry: &Entry) -> Result<()> {
     let Entry { declared, first_version, start } = entry;
     let starts_after = match start {
-        Start::Beginning => 0,
+        Start::Beginning => pruning::pruned_to(conn, &declared.sequence).await?,
         Start::Now => numbering::heads(conn).await?.remove(&declared.sequence).unwrap_or(0),
     };
     observers::declare(conn, declared).await?;

@@ -1,11 +1,10 @@
 use std::{
     collections::HashMap,
+    fmt::Display,
     time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
-
-use crate::Error;
 
 const QUIET: Duration = Duration::from_secs(30);
 
@@ -15,7 +14,7 @@ const QUIET: Duration = Duration::from_secs(30);
 pub(crate) struct Trouble(Mutex<HashMap<String, Instant>>);
 
 impl Trouble {
-    pub(crate) fn report(&self, doing: &str, error: &Error) {
+    pub(crate) fn report(&self, doing: &str, error: &impl Display) {
         let mut logged = self.0.lock();
         logged.retain(|_, at| at.elapsed() < QUIET);
         logged.entry(error.to_string()).or_insert_with(|| {

@@ -3,10 +3,13 @@
 use std::collections::HashSet;
 
 use chrono::{DateTime, SecondsFormat, Utc};
+use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
 
 use crate::{
     NewEvent, RecordedEvent,
     json::{Fields, quote},
+    limits::MAX_JSON_BATCH,
     names::excerpt,
 };
 
@@ -53,6 +56,24 @@ pub(crate) fn read(json: &str) -> Result<NewEvent, String> {
     event.event_type = event_type.ok_or("`type` is missing")?;
     event.check()?;
     Ok(event)
+}
+
+/// Reads each event of an array with `read`.
+pub(crate) fn read_batch(
+    json: &str,
+    read: impl Fn(&str) -> Result<NewEvent, String>,
+) -> Result<Vec<NewEvent>, String> {
+    let syntax =
+        |error: serde_json::Error| format!("not a JSON array ({})", excerpt(&error.to_string(), 200));
+    // Counted first, since items that are ignored take no memory.
+    let count = serde_json::from_str::<Vec<IgnoredAny>>(json).map_err(syntax)?.len();
+    if count > MAX_JSON_BATCH {
+        return Err(format!("the batch has {count} events, and may have {MAX_JSON_BATCH}; split it"));
+    }
+    let items: Vec<&RawValue> = serde_json::from_str(json).map_err(syntax)?;
+    let numbered =
+        |(item, number): (&RawValue, _)| read(item.get()).map_err(|cause| format!("event {number}: {cause}"));
+    items.into_iter().zip(1..).map(numbered).collect()
 }
 
 pub(crate) fn write(event: &RecordedEvent) -> String {

@@ -4,7 +4,8 @@ use serde_json::value::RawValue;
 
 use crate::{
     Event, Metadata,
-    names::{MAX_DATA_BYTES, check_text},
+    limits::{EventSize, MAX_NESTING, is_too_deep},
+    names::check_text,
 };
 
 /// The names of these are the same as attributes and as headers.
@@ -131,10 +132,19 @@ impl NewEvent {
         ] {
             text.as_deref().map_or(Ok(()), |text| check_text(what, text))?;
         }
+        Ok(())
+    }
+
+    pub(crate) fn check_limits(&self, most: EventSize) -> Result<(), String> {
         let attributes: usize = self.attributes.iter().map(|(name, json)| name.len() + json.len()).sum();
         match attributes + self.data.as_ref().map_or(0, String::len) {
-            0..=MAX_DATA_BYTES => Ok(()),
-            size => Err(format!("data and attributes are {size} bytes, and may be at most 1 MiB")),
+            size if size > most.0 => Err(format!(
+                "data and attributes are {size} bytes, and may be at most {most}; raise `max_event_size`, or send less"
+            )),
+            _ if self.data.as_deref().is_some_and(is_too_deep) => {
+                Err(format!("data may be nested at most {MAX_NESTING} levels deep"))
+            }
+            _ => Ok(()),
         }
     }
 

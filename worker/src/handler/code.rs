@@ -27,6 +27,7 @@ use crate::{
 /// How often a run may lose a race for a lock before that counts as a failure. A handler that always loses is
 /// waiting for itself, and must come to light.
 const FREE_CONFLICTS: u32 = 10;
+const PAUSE_ON_FULL_DISK: Duration = Duration::from_secs(1);
 
 type Running<'a> = BoxFuture<'a, Result<(), Failure>>;
 
@@ -164,7 +165,14 @@ impl Work for HandlerCode {
                     continue;
                 }
                 let began = Instant::now();
-                match self.attempt(&messages, post).await {
+                let outcome = self.attempt(&messages, post).await.map_err(|failure| {
+                    if !failure.is_full_disk() {
+                        return failure;
+                    }
+                    post.engine.trouble.report(&self.name, &failure);
+                    Failure::later(PAUSE_ON_FULL_DISK)
+                });
+                match outcome {
                     Ok(true) => part.iter().for_each(|&index| outcomes[index] = Outcome::Receipted),
                     Ok(false) => part.iter().for_each(|&index| outcomes[index] = Outcome::Done),
                     Err(failure) if matches!(failure.downcast_ref(), Some(Error::LeaseLost)) => {

@@ -63,7 +63,7 @@ impl Run<'_> {
         sequence: &str,
         expected: Option<i64>,
     ) -> Result<PublishedEvent> {
-        let mut drafts = [Draft::new(event, sequence, &self.engine.settings.source)?];
+        let mut drafts = [self.engine.settings.draft(event, sequence)?];
         self.engine.program.vet(&drafts[0])?;
         append(&mut self.conn().await?, &mut drafts, expected, Numbering::AfterCommit).await?;
         let published = PublishedEvent::from_draft(&drafts[0]);

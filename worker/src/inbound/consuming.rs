@@ -90,11 +90,12 @@ impl Reader<'_> {
     }
 
     async fn store(&self, batch: &[Incoming]) -> Result<()> {
-        let (mut admitted, mut kept) = (Vec::new(), Vec::new());
+        let (mut admitted, mut kept, most) =
+            (Vec::new(), Vec::new(), self.post.engine.settings.max_event_size);
         for message in batch {
-            match self.entrance.admit_signed(message) {
+            match self.entrance.admit_signed(message, most) {
                 Ok(drafts) => admitted.extend(drafts),
-                Err(_) => kept.push(rejected::keep(&self.entrance.name, message)?),
+                Err(_) => kept.push(rejected::keep(&self.entrance.name, message, most)?),
             }
         }
         while !batch.is_empty() {

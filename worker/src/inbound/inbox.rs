@@ -30,8 +30,10 @@ pub struct Refusal {
 }
 
 impl Inbox {
-    /// The longest body that a server should read for it.
-    pub const MAX_BODY_BYTES: usize = 8 * 1024 * 1024;
+    /// The longest body that a server should read for it: eight times the largest event, and at least 8 MiB.
+    pub fn max_body_bytes(&self) -> usize {
+        self.0.settings.max_event_size.body_bytes()
+    }
 
     /// Checks the sender, reads the events, and appends all of them or none. They are committed when it returns.
     pub async fn receive(&self, name: &str, headers: &HeaderMap, body: &[u8]) -> Result<Imported, Refusal> {
@@ -51,7 +53,8 @@ impl Inbox {
                 if is_escaped { percent_decode_str(&value).decode_utf8_lossy().into() } else { value.into() },
             )
         });
-        let mut drafts = entrance.admit(&Incoming::new(headers, body.to_vec())).map_err(|failure| {
+        let message = Incoming::new(headers, body.to_vec());
+        let mut drafts = entrance.admit(&message, self.0.settings.max_event_size).map_err(|failure| {
             Refusal::new(if failure.class == FailureClass::Invalid { 422 } else { 400 }, failure)
         })?;
 

@@ -27,14 +27,14 @@ pub(super) fn read(message: &Incoming, plain: Option<&Plain>) -> Result<Read, St
     let media_type = media_type(message.header("content-type").unwrap_or_default());
     let events = match (&*media_type, plain) {
         (STRUCTURED_TYPE, _) => vec![whole(text(message)?)?],
-        (BATCH_TYPE, _) => batch(text(message)?)?,
+        (BATCH_TYPE, _) => cloudevent::read_batch(text(message)?, whole)?,
         (other, _) if other.starts_with("application/cloudevents") => {
             return Err(format!("only the JSON format of CloudEvents is read, not {}", excerpt(other, 60)));
         }
         _ if message.is_binary() => vec![binary(message, &media_type)?],
         (_, Some(plain)) => return Ok(Read::Plain(Box::new(traced(plain_event(message, plain)?)))),
         // Many senders call a CloudEvent plain JSON, or give it no type at all.
-        (_, None) if text(message)?.starts_with('[') => batch(text(message)?)?,
+        (_, None) if text(message)?.starts_with('[') => cloudevent::read_batch(text(message)?, whole)?,
         (_, None) => vec![whole(text(message)?)?],
     };
     Ok(Read::CloudEvents(events.into_iter().map(traced).collect()))
@@ -54,15 +54,6 @@ fn whole(json: &str) -> Result<NewEvent, String> {
         Some(name) => Err(format!("not a CloudEvent: `{name}` is missing")),
         None => cloudevent::read(json),
     }
-}
-
-fn batch(json: &str) -> Result<Vec<NewEvent>, String> {
-    let items: Vec<&RawValue> = serde_json::from_str(json)
-        .map_err(|error| format!("a batch must be a JSON array: {}", excerpt(&error.to_string(), 200)))?;
-    let read = |(item, number): (&RawValue, _)| {
-        whole(item.get()).map_err(|cause| format!("event {number}: {cause}"))
-    };
-    items.into_iter().zip(1..).map(read).collect()
 }
 
 fn binary(message: &Incoming, media_type: &str) -> Result<NewEvent, String> {

@@ -13,6 +13,7 @@ use crate::{
     event::cloudevent,
     json::{self, quote},
     key::Key,
+    limits::EventSize,
     log::Draft,
     names::DEFAULT_SEQUENCE,
     observer::{Message, Outcome, Post, Ran, Work},
@@ -22,15 +23,14 @@ use crate::{
 /// Its data is a string with the message's bytes: as text, or for the second type in Base64.
 const TEXT: &str = "ensue.rejected";
 const BYTES: &str = "ensue.rejected.base64";
-const KEPT_BYTES: usize = 16 * 1024 * 1024;
 
 /// No user's sequence can have a dot.
 pub(super) fn sequence(inbound: &str) -> String {
     format!("{inbound}.rejected")
 }
 
-pub(super) fn keep(inbound: &str, message: &Incoming) -> Result<Draft> {
-    let body = &message.body[..message.body.len().min(KEPT_BYTES)];
+pub(super) fn keep(inbound: &str, message: &Incoming, most: EventSize) -> Result<Draft> {
+    let body = &message.body[..message.body.len().min(2 * most.body_bytes())];
     let (event_type, data) = match str::from_utf8(body) {
         Ok(text) => (TEXT, quote(text)),
         Err(_) => (BYTES, quote(&STANDARD.encode(body))),
@@ -39,7 +39,7 @@ pub(super) fn keep(inbound: &str, message: &Incoming) -> Result<Draft> {
     // With no id of its own, a message that is like another may still be no repeat.
     let tag = if message.header("idempotency-key").is_some() { Uuid::nil() } else { Uuid::now_v7() };
     let id = format!("{}-{}", digest(&headers, &data), tag.simple());
-    let mut draft = Draft::new(NewEvent::new(event_type).id(id), DEFAULT_SEQUENCE, inbound)?;
+    let mut draft = Draft::new(NewEvent::new(event_type).id(id), DEFAULT_SEQUENCE, inbound, most)?;
     // Past the usual checks, since it may be here for being too large.
     draft.event.meta.move_to_sequence(&sequence(inbound));
     draft.event.meta.attributes = Some(cloudevent::object([("headers", &*headers)].into_iter()));
@@ -68,7 +68,7 @@ impl Work for Entrance {
 
     fn run<'a>(&'a self, batch: &'a [Arc<Message>], post: &'a Post) -> BoxFuture<'a, Result<Ran>> {
         Box::pin(async move {
-            let mut outcomes = Vec::new();
+            let (mut outcomes, most) = (Vec::new(), post.engine.settings.max_event_size);
             for Message { event, .. } in batch.iter().map(|message| &**message) {
                 let message = restore(event);
                 let headers = serde_json::json!(message.headers).to_string();
@@ -76,7 +76,11 @@ impl Work for Entrance {
                 let is_edited =
                     !event.meta.id().starts_with(&digest(&headers, event.json().unwrap_or_default()));
                 outcomes.push(
-                    match if is_edited { self.admit(&message) } else { self.admit_signed(&message) } {
+                    match if is_edited {
+                        self.admit(&message, most)
+                    } else {
+                        self.admit_signed(&message, most)
+                    } {
                         Ok(mut drafts) => {
                             let mut transaction = post.engine.store.begin_chore(post.lease).await?;
                             if receipts::add(

@@ -9,6 +9,7 @@ use uuid::Uuid;
 use crate::{
     Error, Metadata, NewEvent, RecordedEvent, Result,
     event::{Names, cloudevent},
+    limits::EventSize,
     names::check_name,
     store::{
         Conn, Dialect,
@@ -34,9 +35,9 @@ pub(crate) struct Draft {
 }
 
 impl Draft {
-    pub(crate) fn new(new: NewEvent, sequence: &str, default_source: &str) -> Result<Self> {
+    pub(crate) fn new(new: NewEvent, sequence: &str, default_source: &str, most: EventSize) -> Result<Self> {
         check_name(sequence).map_err(|cause| Error::InvalidEvent(format!("the sequence {cause}")))?;
-        new.check().map_err(Error::InvalidEvent)?;
+        new.check().and_then(|()| new.check_limits(most)).map_err(Error::InvalidEvent)?;
         let (named, timed) = (new.id.is_some(), new.time.is_some());
         let id = new.id.unwrap_or_else(|| Uuid::now_v7().to_string());
         let attributes = new.attributes.iter().map(|(name, json)| (name.as_str(), json.as_str()));

@@ -8,14 +8,13 @@ use crate::{
     Error, Result,
     engine::Engine,
     event::cloudevent,
-    names::{DEFAULT_SEQUENCE, DEFAULT_SOURCE, MAX_DATA_BYTES, check_name},
+    limits::EventSize,
+    names::{DEFAULT_SEQUENCE, DEFAULT_SOURCE, check_name},
     store::spans,
 };
 
 const BATCH_EVENTS: usize = 2000;
 const BATCH_WEIGHT: usize = 4 * 1024 * 1024;
-/// Room for the largest data, and for the attributes around it.
-const MAX_LINE_BYTES: u64 = 2 * MAX_DATA_BYTES as u64;
 
 /// An import of JSON Lines that happens when it is awaited, in constant memory.
 ///
@@ -41,7 +40,13 @@ pub struct Imported {
 
 impl<'a> Import<'a> {
     pub(crate) fn new(engine: &'a Engine, input: impl AsyncBufRead + Send + Unpin + 'a) -> Self {
-        let lines = Lines { input: Box::new(input), buffer: Vec::new(), number: 0, so_far: Sha256::new() };
+        let lines = Lines {
+            input: Box::new(input),
+            buffer: Vec::new(),
+            number: 0,
+            so_far: Sha256::new(),
+            most: engine.settings.max_event_size,
+        };
         Self { engine, lines, sequence: DEFAULT_SEQUENCE.to_owned(), on_progress: Box::new(drop) }
     }
 
@@ -121,6 +126,7 @@ struct Lines<'a> {
     number: u64,
     /// Of the lines without their surrounding space, so that line endings and blank lines change no id.
     so_far: Sha256,
+    most: EventSize,
 }
 
 struct Batch {
@@ -150,12 +156,15 @@ impl Lines<'_> {
         loop {
             self.buffer.clear();
             self.number += 1;
-            let mut bounded = (&mut self.input).take(MAX_LINE_BYTES);
-            match bounded.read_until(b'\n', &mut self.buffer).await.map_err(|error| error.to_string())? as u64
-            {
+            let (most, longest) = (self.most, self.most.line_bytes());
+            let mut bounded = (&mut self.input).take(longest as u64);
+            match bounded.read_until(b'\n', &mut self.buffer).await.map_err(|error| error.to_string())? {
                 0 => return Ok(None),
-                MAX_LINE_BYTES => {
-                    return Err("the line is over 2 MiB, and an event may be at most 1 MiB".to_owned());
+                length if length == longest => {
+                    return Err(format!(
+                        "the line is over {}, and an event may be at most {most}",
+                        EventSize(longest)
+                    ));
                 }
                 _ => {}
             }
@@ -179,7 +188,10 @@ impl Lines<'_> {
                 let digest: [u8; 32] = self.so_far.clone().finalize().into();
                 Uuid::from_bytes(std::array::from_fn(|index| digest[index])).to_string()
             });
-            return Draft::new(event, sequence, DEFAULT_SOURCE).map(Some).map_err(|error| error.to_string());
+            // Not the program's source, so that any program sees a second import as a repeat.
+            return Draft::new(event, sequence, DEFAULT_SOURCE, most)
+                .map(Some)
+                .map_err(|error| error.to_string());
         }
     }
 }

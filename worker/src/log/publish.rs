@@ -9,6 +9,7 @@ use crate::{
     Database, Deferral, Error, InlineRun, NewEvent, Result,
     engine::Engine,
     handler::inline::{Cascade, Wishes},
+    limits::{MAX_PUBLISH_BYTES, MAX_PUBLISH_EVENTS},
     names::DEFAULT_SEQUENCE,
     store::{Conn, Dialect, appends},
 };
@@ -118,9 +119,7 @@ impl<'a, DB> IntoFuture for Publish<'a, DB> {
 impl Request<'_> {
     async fn run(mut self, within: Option<Conn<'_>>) -> Result<Published> {
         let started = Instant::now();
-        let events = std::mem::take(&mut self.events).into_iter();
-        let drafts = events.map(|event| Draft::new(event, &self.sequence, &self.engine.settings.source));
-        let mut drafts = drafts.collect::<Result<Vec<_>>>()?;
+        let mut drafts = self.drafts()?;
         drafts.iter().try_for_each(|draft| self.engine.program.vet(draft))?;
 
         let published = match within {
@@ -130,6 +129,25 @@ impl Request<'_> {
         self.engine.wake_worker();
         self.engine.publish_times.record(started.elapsed());
         Ok(published)
+    }
+
+    fn drafts(&mut self) -> Result<Vec<Draft>> {
+        let too_much = || {
+            Error::InvalidEvent(format!(
+                "one publish may have at most {MAX_PUBLISH_EVENTS} events and {} MiB of data; split it",
+                MAX_PUBLISH_BYTES >> 20
+            ))
+        };
+        if self.events.len() > MAX_PUBLISH_EVENTS {
+            return Err(too_much());
+        }
+        let mut bytes = 0;
+        let draft = |event| {
+            let draft = self.engine.settings.draft(event, &self.sequence)?;
+            bytes += draft.event.json().map_or(0, str::len);
+            if bytes > MAX_PUBLISH_BYTES { Err(too_much()) } else { Ok(draft) }
+        };
+        std::mem::take(&mut self.events).into_iter().map(draft).collect()
     }
 
     async fn in_callers_transaction(&self, mut conn: Conn<'_>, drafts: &mut [Draft]) -> Result<Published> {

@@ -5,6 +5,7 @@ use ensue_model::{Cause, FailedMessage, JournalFilter, Kind, Operation, Remedy};
 use super::{Action, MAX_PAGE, Operator, find, refuse_nul};
 use crate::{
     Error, NewEvent, Result,
+    names::DEFAULT_SEQUENCE,
     names::excerpt,
     store::{
         Conn,
@@ -80,7 +81,7 @@ impl Operator {
     ///
     /// `edits` is [`FailedMessage::edits`] as you read it. If someone has edited the message since, this is refused.
     pub async fn edit_and_retry(&self, id: i64, edits: u32, json: &str) -> Result<Operation> {
-        NewEvent::new("edit").json(json).check().map_err(Error::InvalidEvent)?;
+        self.engine.settings.draft(NewEvent::new("edit").json(json), DEFAULT_SEQUENCE)?;
         let mut action = self.begin().await?;
         let message = message(&mut action.conn, id, 0).await?;
         if message.generation.is_some() {

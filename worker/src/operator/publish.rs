@@ -1,12 +1,7 @@
 //! Publishing for a face that has events only as text.
 
-use serde_json::value::RawValue;
-
 use super::Operator;
-use crate::{Error, NewEvent, Publish, Result, event::cloudevent, names::excerpt};
-
-/// A batch is one transaction, and on SQLite every other writer waits for it.
-const MAX_BATCH: usize = 10_000;
+use crate::{Error, Publish, Result, event::cloudevent};
 
 impl Operator {
     /// Publishes one CloudEvent in JSON, or an array of up to 10,000, all or none. Each needs only its `type`.
@@ -15,20 +10,20 @@ impl Operator {
     /// recorded as an operator's action.
     pub fn publish_json(&self, json: &str) -> Result<Publish<'_, ()>> {
         let json = json.trim_start_matches('\u{feff}').trim();
-        let events =
-            if json.starts_with('[') { batch(json) } else { cloudevent::read(json).map(|one| vec![one]) };
+        let read = |json: &str| {
+            let event = cloudevent::read(json)?;
+            event.check_limits(self.engine.settings.max_event_size).map(|()| event)
+        };
+        let events = if json.starts_with('[') {
+            cloudevent::read_batch(json, read)
+        } else {
+            read(json).map(|one| vec![one])
+        };
         Ok(Publish::new(&self.engine, events.map_err(Error::InvalidEvent)?))
     }
-}
 
-fn batch(json: &str) -> Result<Vec<NewEvent>, String> {
-    let items: Vec<&RawValue> = serde_json::from_str(json)
-        .map_err(|error| format!("not a JSON array ({})", excerpt(&error.to_string(), 200)))?;
-    if items.len() > MAX_BATCH {
-        return Err(format!("the batch has {} events, and may have {MAX_BATCH}; split it", items.len()));
+    /// The longest request that a server should read: eight times the largest event, and at least 8 MiB.
+    pub fn max_body_bytes(&self) -> usize {
+        self.engine.settings.max_event_size.body_bytes()
     }
-    let read = |(item, number): (&RawValue, _)| {
-        cloudevent::read(item.get()).map_err(|cause| format!("event {number}: {cause}"))
-    };
-    items.into_iter().zip(1..).map(read).collect()
 }

@@ -40,8 +40,11 @@ impl Operator {
             searched_to = (until < numbering::settled_head(conn, sequence).await?).then_some(until);
             messages = browsing::backlog(conn, (sequence, track), (start, until), limit + 1).await?;
         }
-        let ids = own.iter().map(|track| track.id).collect();
-        messages.extend(browsing::queued(conn, (sequence, ids), (state, key), (after, limit + 1)).await?);
+        for track in &own {
+            messages.extend(
+                browsing::queued(conn, (sequence, track.id), (state, key), (after, limit + 1)).await?,
+            );
+        }
         messages.retain(|message| searched_to.is_none_or(|until| message.event.position <= until));
         messages.sort_by_key(|message| message.event.position);
         messages.dedup_by_key(|message| message.event.position);

@@ -235,7 +235,7 @@ impl Comparison<'_> {
     }
 
     fn draft(&self, event: NewEvent) -> Result<Draft, Failure> {
-        Ok(Draft::new(event, &self.poller.settings.sequence, &self.post.engine.settings.source)?)
+        Ok(self.post.engine.settings.draft(event, &self.poller.settings.sequence)?)
     }
 }
 

@@ -29,7 +29,7 @@ pub(super) async fn table(source: &mut Source<'_>, name: &str, key: &[String]) -
 impl Reader<'_> {
     /// Moves one page to the log. Returns whether more may be waiting.
     pub(super) async fn empty_outbox(&mut self) -> Result<bool> {
-        let settings = &self.poller.settings;
+        let (settings, most) = (&self.poller.settings, self.post.engine.settings.max_event_size);
         let table = table(&mut self.source, &settings.table, &settings.key).await?;
         // Always from the start, so that a row which has just committed goes before later ones of its stream.
         // Only a page that is all unfit rows is passed.
@@ -37,7 +37,7 @@ impl Reader<'_> {
         loop {
             let rows = table.by_key(&mut self.source, &[], after.as_deref(), settings.batch).await?;
             for row in &rows {
-                match Draft::new(event(&table, row), &settings.sequence, &settings.name) {
+                match Draft::new(event(&table, row), &settings.sequence, &settings.name, most) {
                     Ok(draft) => {
                         changes.drafts.push(draft);
                         sent.push(row.place.clone());

@@ -4,7 +4,7 @@ use super::{Index, fold::Fold};
 use crate::{
     Failure, RecordedEvent, Result,
     engine::Engine,
-    store::{Conn, events, key_events, queue, tracks::Track},
+    store::{Conn, events, key_events, pruning, queue, tracks::Track},
 };
 
 const PAGE: usize = 1000;
@@ -86,6 +86,11 @@ impl Refold<'_> {
         }
         self.at(None, key, after, &mut with).await?;
         self.at(None, key, after, &mut without).await?;
+        // Asked last, so that it covers all that was read.
+        if pruning::pruned_to(&mut self.engine.store.connect().await?, self.sequence).await? > 0 {
+            let why = "it cannot be put in its place, since other events of its key may have been pruned; discard it";
+            return Ok(Err(Failure::permanent(why)));
+        }
         Ok(match with.failures.last().filter(|_| with.failures.len() > without.failures.len()) {
             Some(later) => {
                 Err(Failure::permanent(format!("in its place, it makes a later event fail: {later}")))

@@ -16,7 +16,7 @@ pub use mongo::MongoSink;
 use parking_lot::Mutex;
 pub use sequence::SequenceSink;
 
-use crate::{Error, Failure, Result, log::Draft, names::check_text};
+use crate::{Error, Failure, Result, engine::Settings, log::Draft, names::check_text};
 
 /// How long one call to a sink may take.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -65,7 +65,7 @@ pub struct SinkBatch {
     pub changes: Vec<SinkChange>,
     /// Events to append in the transaction that records the batch as sent.
     outbox: Arc<Mutex<Vec<Draft>>>,
-    source: String,
+    settings: Settings,
 }
 
 /// One key's latest model.

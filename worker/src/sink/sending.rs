@@ -32,9 +32,9 @@ pub(super) async fn send(mirror: &Mirror, post: &Post, copy: &Copy, collection: 
     };
     transaction.commit().await?;
 
-    let (reducer, source) = (mirror.reducer.clone(), post.engine.settings.source.clone());
+    let (reducer, settings) = (mirror.reducer.clone(), post.engine.settings.clone());
     let batch =
-        SinkBatch { reducer, copy: copy.id, revision, changes: Vec::new(), outbox: Arc::default(), source };
+        SinkBatch { reducer, copy: copy.id, revision, changes: Vec::new(), outbox: Arc::default(), settings };
     let refusals = write(mirror, &batch, &due).await?;
 
     let mut transaction = post.engine.store.begin_chore(post.lease).await?;

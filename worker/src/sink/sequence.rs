@@ -1,5 +1,5 @@
 use super::{Sink, SinkBatch};
-use crate::{Failure, NewEvent, log::Draft};
+use crate::{Failure, NewEvent};
 
 pub(super) const PREFIX: &str = "sequence:";
 
@@ -42,7 +42,7 @@ impl Sink for SequenceSink {
         let drafts = batch.changes.iter().map(|change| {
             let mut event = NewEvent::new(if change.model.is_some() { &changed } else { &deleted });
             event.data = change.model.clone();
-            Draft::new(event.stream(&change.key), &self.sequence, &batch.source)
+            batch.settings.draft(event.stream(&change.key), &self.sequence)
         });
         let drafts = drafts.collect::<Result<Vec<_>, _>>().map_err(Failure::permanent)?;
         batch.outbox.lock().extend(drafts);

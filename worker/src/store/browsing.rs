@@ -108,13 +108,18 @@ pub(crate) async fn effects_of(
     .await
 }
 
-/// The first messages after a position that have a row in these tracks' queues.
+/// The first messages after a position that have a row in a track's queue.
 pub(crate) async fn queued(
     conn: &mut Conn<'_>,
-    (sequence, tracks): (&str, Vec<i64>),
+    (sequence, track): (&str, i64),
     (state, key): (MessageState, Option<&str>),
     (after, limit): (i64, u32),
 ) -> Result<Vec<QueuedMessage>> {
+    // The state is spelled out, so that the plan suits it: held messages, which can be millions, have an index.
+    let narrowed = match key {
+        Some(_) => format!("key = {{key}} AND state || '' = '{state}'"),
+        None => format!("state = '{state}'"),
+    };
     Sql::new(format!(
         "SELECT {COLUMNS}, {START_OF_DATA}, m.id, m.key, m.attempts, CASE m.state WHEN 'retrying' THEN m.due_at END, (
             SELECT message FROM ensue._attempts a WHERE a.track = m.track AND a.position = m.position
@@ -122,15 +127,13 @@ pub(crate) async fn queued(
         )
         FROM (
             SELECT * FROM ensue._queue
-            WHERE state = {{state}} AND track IN (SELECT id FROM {{tracks}} g) AND position > {{after}}
-                AND ({{key}} IS NULL OR key = {{key}})
+            WHERE {narrowed} AND track = {{track}} AND position > {{after}}
             ORDER BY position LIMIT {{limit}}
         ) m CROSS JOIN ensue._events e WHERE e.sequence = {{sequence}} AND e.position = m.position
         ORDER BY m.position"
     ))
     .bind("sequence", sequence)
-    .rows("tracks", Rows::default().ints("id", tracks))
-    .bind("state", state.as_str())
+    .bind("track", track)
     .bind("key", key)
     .bind("after", after)
     .bind("limit", limit)

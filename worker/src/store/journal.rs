@@ -113,16 +113,25 @@ pub(crate) async fn list(
 
 /// The ids of the newest failed messages. Those of each cluster are found at once, however few match.
 async fn newest(conn: &mut Conn<'_>, filter: &JournalFilter, before: i64, limit: u32) -> Result<Vec<i64>> {
+    const TRACKS: &str = "(
+        SELECT id AS track FROM ensue._tracks
+        WHERE role NOT IN ('retired', 'dropped') AND ({observer} IS NULL OR observer = {observer})
+    ) c";
+    // There may be many clusters, so they are gone through only if they narrow the list.
+    let (groups, in_group) = match filter {
+        JournalFilter { event_type: None, class: None, cause: None, .. } => (TRACKS, "TRUE"),
+        _ => (clusters!(), "f.cluster = c.cluster"),
+    };
     let selection = Selection::Failed(filter);
-    Sql::new(concat!(
-        "SELECT q.id FROM ",
-        clusters!(),
-        " {pg: CROSS JOIN LATERAL (} {sqlite: CROSS JOIN ensue._queue q WHERE q.id IN (}
+    Sql::new(
+        "SELECT q.id FROM {groups} {pg: CROSS JOIN LATERAL (} {sqlite: CROSS JOIN ensue._queue q WHERE q.id IN (}
             SELECT id FROM ensue._queue f
-            WHERE f.state = 'failed' AND f.track = c.track AND f.cluster = c.cluster AND f.id < {before}
+            WHERE f.state = 'failed' AND f.track = c.track AND {in_group} AND f.id < {before}
             ORDER BY f.id DESC LIMIT {limit}
-        ) {pg: q} ORDER BY q.id DESC LIMIT {limit}"
-    ))
+        ) {pg: q} ORDER BY q.id DESC LIMIT {limit}",
+    )
+    .nested("groups", groups)
+    .verbatim("in_group", in_group)
     .matching(selection, &selection.types())
     .bind("before", before)
     .bind("limit", limit)

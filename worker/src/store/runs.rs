@@ -56,8 +56,9 @@ impl Store {
         }
         let since = Instant::now();
         // In a transaction that an ignored error has spoiled, COMMIT would seem to work. Any other statement
-        // fails, and this one costs least.
-        Sql::script(&mut conn, "SET CONSTRAINTS ALL IMMEDIATE; COMMIT AND CHAIN".to_owned()).await?;
+        // fails, and this one costs least. The chain would hand on a READ ONLY that the handler had set.
+        let commit = "SET CONSTRAINTS ALL IMMEDIATE; COMMIT AND CHAIN; SET TRANSACTION READ WRITE";
+        Sql::script(&mut conn, commit.to_owned()).await?;
         let _permits = std::mem::take(&mut conn.permits);
         if self.has_room() {
             self.spares.put(Spare { conn, since });

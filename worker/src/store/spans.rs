@@ -2,16 +2,17 @@
 
 use ensue_model::EventFilter;
 
-use super::{Conn, Rows, Sql, Store};
+use super::{Conn, Rows, Sql, Store, pruning};
 use crate::{Result, filter::Filter};
 
 /// Positions in a block. Rows are stored by it, so it can never change.
 pub(crate) const BLOCK: i64 = 10_000;
 
-/// The last position that is summarised.
+/// The last position that is summarised, or that was pruned with all of its block.
 pub(crate) async fn end(conn: &mut Conn<'_>, sequence: &str) -> Result<i64> {
     let sql = Sql::new("SELECT coalesce(max(block) + 1, 0) FROM ensue._spans WHERE sequence = {sequence}");
-    Ok(sql.bind("sequence", sequence).value::<i64>(conn).await? * BLOCK)
+    let blocks = sql.bind("sequence", sequence).value::<i64>(conn).await?;
+    Ok(blocks.max(pruning::pruned_to(conn, sequence).await? / BLOCK) * BLOCK)
 }
 
 /// Summarises the next block if the log has all of it, and says whether it did. Anyone may, at any time.

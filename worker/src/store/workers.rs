@@ -91,12 +91,12 @@ pub(crate) async fn beat(conn: &mut Conn<'_>, worker: &Worker, lease: Duration) 
     .map(drop)
 }
 
-/// Removes a worker, and any that died long ago.
 pub(crate) async fn retire(conn: &mut Conn<'_>, id: &str) -> Result<()> {
-    Sql::new("DELETE FROM ensue._workers WHERE id = {id} OR expires_at < {real_now} - {long_ago}")
-        .bind("id", id)
-        .bind("long_ago", LONG_AGO)
-        .execute(conn)
-        .await
-        .map(drop)
+    Sql::new("DELETE FROM ensue._workers WHERE id = {id}").bind("id", id).execute(conn).await.map(drop)
+}
+
+/// Removes those that died long ago.
+pub(crate) async fn prune(conn: &mut Conn<'_>) -> Result<()> {
+    let sql = Sql::new("DELETE FROM ensue._workers WHERE expires_at < {real_now} - {long_ago}");
+    sql.bind("long_ago", LONG_AGO).execute(conn).await.map(drop)
 }

@@ -133,7 +133,14 @@ mod tests {
         "twin": 12345678901234567890.1, "count": 3, "tags": {"z": 1.0, "a": [null]}, "up": "..", "none": null}"#;
 
     fn render(source: &str, language: Language) -> Result<String, String> {
-        let event = Draft::new(NewEvent::new("t").stream("s 1").json(DATA), "main", "here").unwrap().event;
+        let event = Draft::new(
+            NewEvent::new("t").stream("s 1").json(DATA),
+            "main",
+            "here",
+            crate::limits::EventSize::DEFAULT,
+        )
+        .unwrap()
+        .event;
         Template::new(source, language)?.render(&event).map_err(|failure| failure.to_string())
     }
 

@@ -7,6 +7,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use crate::{
     Failure, NewEvent, RecordedEvent, Reducer,
     key::{self, Key},
+    limits::EventSize,
     log::Draft,
     names::DEFAULT_SOURCE,
     observer::Observer,
@@ -125,7 +126,12 @@ impl<M> Given<M> {
 
     #[track_caller]
     fn record(&mut self, event: NewEvent) -> RecordedEvent {
-        let draft = Draft::new(event, &self.reducer.options.sequence, DEFAULT_SOURCE);
+        let draft = Draft::new(
+            event,
+            &self.reducer.options.sequence,
+            DEFAULT_SOURCE,
+            EventSize(*EventSize::ALLOWED.end()),
+        );
         let mut draft = draft.unwrap_or_else(|mistake| panic!("{mistake}"));
         self.position += 1;
         draft.stored(self.position, Utc::now());

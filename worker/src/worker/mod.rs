@@ -2,6 +2,7 @@
 
 mod balance;
 mod promotions;
+mod pruner;
 mod pulse;
 mod signals;
 mod supervisor;
@@ -38,6 +39,7 @@ pub(crate) async fn run(engine: Arc<Engine>, scope: Scope, stop: impl Future<Out
     let pollers = program.pollers.iter().map(|poller| &poller.settings.name);
     let others = pollers.chain(program.mirrors.iter().map(|mirror| &mirror.name));
     let everything = observers.chain(others.map(|name| Ability::Code(name.clone(), 1))).collect();
+    let prunes = matches!(scope, Scope::Everything);
     let (abilities, polled) = match scope {
         Scope::Everything => (everything, None),
         Scope::Test(polled) => (everything, Some(polled)),
@@ -57,6 +59,7 @@ pub(crate) async fn run(engine: Arc<Engine>, scope: Scope, stop: impl Future<Out
         () = supervisor.run(stopping.subscribe()) => {}
         () = pulse::keep(&engine, &pulse) => {}
         () = upkeep::keep(&engine, pulse.subscribe()) => {}
+        () = pruner::keep(&engine), if prunes => {}
         () = deadline => {}
     }
 }

@@ -1,4 +1,4 @@
-//! Tidying that any worker may do, and that nothing waits for.
+//! Keeps the summaries that pages read up to date. Any worker may do it, and nothing waits for it.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -7,19 +7,18 @@ use tokio::sync::watch;
 use crate::{
     Result,
     engine::Engine,
-    store::{activity, counts, numbering::Pulse, spans},
+    store::{counts, numbering::Pulse, spans},
 };
 
 const EVERY: Duration = Duration::from_secs(5);
-const ROUNDS_TO_A_PRUNING: u32 = 12;
 /// Enough to keep up with a bulk append.
 const BLOCKS_IN_A_ROUND: usize = 30;
 
 /// Never ends.
 pub(super) async fn keep(engine: &Engine, pulse: watch::Receiver<Pulse>) {
     let mut summarised = HashMap::new();
-    for round in (0..ROUNDS_TO_A_PRUNING).cycle() {
-        if let Err(error) = tidy(engine, round == 0).await {
+    loop {
+        if let Err(error) = merge_counts(engine).await {
             engine.trouble.report("tidying up", &error);
         }
         tokio::time::sleep(EVERY).await;
@@ -30,14 +29,8 @@ pub(super) async fn keep(engine: &Engine, pulse: watch::Receiver<Pulse>) {
     }
 }
 
-async fn tidy(engine: &Engine, prunes: bool) -> Result<()> {
-    counts::merge(&mut engine.store.connect_for_chore().await?).await?;
-    if prunes {
-        let mut conn = engine.store.connect_to_write().await?;
-        activity::prune(&mut conn).await?;
-        conn.commit().await?;
-    }
-    Ok(())
+async fn merge_counts(engine: &Engine) -> Result<()> {
+    counts::merge(&mut engine.store.connect_for_chore().await?).await
 }
 
 /// `summarised` has the blocks that each sequence is known to have summaries of.

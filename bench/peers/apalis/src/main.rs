@@ -16,6 +16,10 @@ use tokio::time::sleep;
 
 type Result<T> = std::result::Result<T, BoxDynError>;
 
+/// As Ensue and the bare loops have.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const USAGE: &str = "usage: ensue-bench-apalis drain|insert|latency DATABASE_URL EVENTS_FILE";
 const QUEUE: &str = "events";
 const PUSHED_AT_ONCE: usize = 5000;

@@ -2,6 +2,7 @@
 
 mod backfill;
 mod check;
+mod completions;
 mod hash_password;
 mod init;
 mod journal;
@@ -17,7 +18,7 @@ use ensue::{Database, Ensue};
 pub(super) use hash_password::hash_password;
 pub(super) use init::init;
 
-use super::{Output, Program, Result, Setup};
+use super::{Output, Program, Result, Setup, output};
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -25,6 +26,8 @@ pub(super) enum Command {
     Init,
     /// Print the hash of a password, for a user in the config
     HashPassword,
+    /// Print a script that completes these commands in a shell
+    Completions(completions::Completions),
     #[command(flatten)]
     OnDatabase(OnDatabase),
 }
@@ -89,9 +92,14 @@ pub(super) async fn perform<DB: Database>(
         OnDatabase::Check => check::perform(setup, program).await,
         OnDatabase::Migrate(migrate) => migrate.perform(setup, program).await,
         OnDatabase::Action(action) => {
+            let creates_file = setup.creates_file();
             let ensue = setup.build(&mut program).await?;
             let outcome = action.perform(&ensue, setup.output).await;
             close(&ensue).await;
+            // In the wrong folder, a command would otherwise seem to have found an idle system.
+            if creates_file && outcome.is_ok() {
+                output::note(format_args!("There was no database at {}, so it is new.", setup.database.text));
+            }
             outcome
         }
     }

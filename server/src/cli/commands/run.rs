@@ -3,7 +3,7 @@ use std::net::SocketAddr;
 use axum::Router;
 use clap::{Args, ValueEnum};
 use ensue::Database;
-use futures_util::FutureExt;
+use futures_util::{FutureExt, future::OptionFuture};
 use serde_json::json;
 use tokio::net::TcpListener;
 
@@ -13,8 +13,9 @@ use crate::{
         Program, Result, Setup,
         stop::{self, Stop},
     },
+    config::address,
     inbound_router, router,
-    web::under_prefix,
+    web::{health, under_prefix},
 };
 
 #[derive(Args, Default)]
@@ -22,6 +23,9 @@ pub(in crate::cli) struct Run {
     /// Run one half, in place of both
     #[arg(long, value_name = "HALF")]
     only: Option<Half>,
+    /// Serve /healthz alone on this address too, as a worker with no dashboard needs
+    #[arg(long, value_name = "ADDR", value_parser = address)]
+    health: Option<SocketAddr>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -50,6 +54,8 @@ impl Run {
                 (Some(listen(setup.listen, "--listen").await?), Some(listen(own, "inbound_listen").await?))
             }
         };
+        let health_listener =
+            OptionFuture::from(self.health.map(|address| listen(address, "--health"))).await.transpose()?;
         let ensue = setup.build(&mut program).await?;
         let stop = stop::on_signal()?;
 
@@ -58,10 +64,13 @@ impl Run {
         let mut text =
             dashboard.as_ref().map_or("The worker is running.".to_owned(), |url| format!("Dashboard: {url}"));
         text.extend(inbound.as_ref().map(|url| format!("\nInbound routes: {url}")));
+        let health_url = url(health_listener.as_ref(), "/healthz")?;
+        text.extend(health_url.as_ref().map(|url| format!("\nHealth: {url}")));
         let inbound = inbound.or(dashboard.clone());
-        setup
-            .output
-            .report(json!({ "dashboard": dashboard, "inbound": inbound, "worker": has_worker }), text)?;
+        setup.output.report(
+            json!({ "dashboard": dashboard, "inbound": inbound, "health": health_url, "worker": has_worker }),
+            text,
+        )?;
 
         let (dashboard, inbound) = (router(ensue.operator(), access), inbound_router(ensue.inbox()));
         let routers = match inbound_listener {
@@ -70,6 +79,9 @@ impl Run {
         };
         for (listener, router) in listener.into_iter().chain(inbound_listener).zip(routers) {
             tokio::spawn(serve(listener, router, stop.clone()));
+        }
+        if let Some(listener) = health_listener {
+            tokio::spawn(serve(listener, health(ensue.operator()), stop.clone()));
         }
         let worker = has_worker.then(|| tokio::spawn(ensue.run_until(stop.clone().cancelled_owned())));
         let work = async {

@@ -19,7 +19,6 @@ use axum::{
     middleware::{Next, from_fn_with_state, map_response},
     response::{IntoResponse, Response},
 };
-use ensue::Inbox;
 use utoipa_axum::router::OpenApiRouter;
 
 use super::{
@@ -48,12 +47,13 @@ pub(super) fn router(shared: Shared) -> Router {
         .merge(records::routes())
         .merge(document::routes())
         .split_for_parts();
+    let max_body_bytes = shared.operator.max_body_bytes();
     Router::new()
         .nest(&ROOT[ALL_VERSIONS.len()..], routes.layer(document::completed(described)))
         .fallback(no_such_route)
         .method_not_allowed_fallback(wrong_method)
-        .layer(DefaultBodyLimit::max(Inbox::MAX_BODY_BYTES))
-        .layer(map_response(as_problem))
+        .layer(DefaultBodyLimit::max(max_body_bytes))
+        .layer(map_response(move |response| as_problem(response, max_body_bytes)))
         .with_state(shared)
 }
 
@@ -84,7 +84,7 @@ async fn see_through(State(feed): State<Feed>, request: Request, next: Next) -> 
 }
 
 /// axum's extractors refuse in plain text.
-async fn as_problem(response: Response) -> Response {
+async fn as_problem(response: Response, max_body_bytes: usize) -> Response {
     let status = response.status();
     let is_problem = response.headers().get(CONTENT_TYPE).is_some_and(|value| value == problem::MEDIA_TYPE);
     if is_problem || status.as_u16() < 400 {
@@ -92,7 +92,7 @@ async fn as_problem(response: Response) -> Response {
     }
     let detail = match status {
         StatusCode::PAYLOAD_TOO_LARGE => {
-            format!("the body is over {} MiB; send less at a time", Inbox::MAX_BODY_BYTES >> 20)
+            format!("the body is over {} MiB; send less at a time", max_body_bytes >> 20)
         }
         _ => String::from_utf8_lossy(&to_bytes(response.into_body(), usize::MAX).await.unwrap_or_default())
             .into(),

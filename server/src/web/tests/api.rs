@@ -125,7 +125,8 @@ async fn every_error_is_a_problem() {
         problem(server.get(path), 404).await;
     }
     problem(server.api("POST /events").body(&b"\xff"[..]), 400).await;
-    problem(server.api("POST /events").body(" ".repeat(ensue::Inbox::MAX_BODY_BYTES + 1)), 413).await;
+    problem(server.api("POST /events").body(" ".repeat(server.ensue.operator().max_body_bytes() + 1)), 413)
+        .await;
     server.ensue.pool().close().await;
     problem(server.api("GET /status"), 503).await;
     problem(server.get("/metrics"), 503).await;

@@ -15,7 +15,7 @@ use crate::{
     store::{
         Conn, events, generations, key_events, lanes,
         models::{self, Collection, ModelWrites},
-        numbering,
+        numbering, pruning,
         tracks::Track,
     },
 };
@@ -60,8 +60,8 @@ impl Operator {
     }
 
     /// Builds one model of the hot generation afresh from its events, and stores it in one step. It needs that
-    /// version's code. If the code fails on any of them, it fails with [`Error::ConsentNeeded`], and with
-    /// `consent` leaves those out.
+    /// version's code. If the code fails on any of them, or some may have been pruned, it fails with
+    /// [`Error::ConsentNeeded`], and with `consent` leaves those out.
     pub async fn replay_key(&self, reducer: &str, key: &str, consent: bool) -> Result<Option<StoredModel>> {
         let subject = Subject::find(&self.engine, reducer, None).await?;
         // Most of the work is done before the lane is locked.
@@ -72,6 +72,12 @@ impl Operator {
         let mut action = self.begin().await?;
         let (conn, track) = (&mut action.conn, &subject.track);
         let lane = lanes::lock_only(conn, track.id).await?;
+        if !consent && pruning::pruned_to(conn, &subject.sequence).await? > 0 {
+            return Err(Error::ConsentNeeded(format!(
+                "old events of `{}` have been pruned, and the new model would lack any that the key had",
+                subject.sequence
+            )));
+        }
         let all = subject.positions(conn, key).await?;
         let late = all.strip_prefix(&early[..]).unwrap_or_else(|| {
             so_far = SoFar::default();

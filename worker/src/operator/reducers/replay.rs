@@ -11,7 +11,7 @@ use crate::{
     Error, Operator, Result,
     operator::find,
     store::{
-        generations,
+        generations, pruning,
         tracks::{self, NewTrack, Role},
     },
 };
@@ -108,7 +108,8 @@ impl Replay<'_> {
         if existing.in_role(Role::Cold).is_some() {
             return Err(existing.refuse("already has a cold generation; swap it in, or cancel it"));
         }
-        let new = NewTrack { observer, version, role: Role::Cold, starts_after: 0, ends_at: None, lanes: 1 };
+        let starts_after = pruning::pruned_to(conn, &existing.sequence).await?;
+        let new = NewTrack { observer, version, role: Role::Cold, starts_after, ends_at: None, lanes: 1 };
         let (track, generation) = tracks::create(conn, new).await?;
         generations::set_rate(conn, track, checked(self.rate)?).await?;
         action

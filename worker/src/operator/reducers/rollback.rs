@@ -11,7 +11,7 @@ use super::{
 use crate::{
     Error, Operator, Result,
     store::{
-        generations, lanes, queue,
+        generations, lanes, pruning, queue,
         tracks::{self, Promotion, Role, Track},
         workers,
     },
@@ -88,6 +88,12 @@ async fn order(operator: &Operator, reducer: &str, consent: bool) -> Result<Trac
     let hot_lane = lanes::lock_only(conn, all.hot()?.id).await?;
     let lane = lanes::lock_only(conn, track.id).await?;
 
+    if lane.cursor < pruning::pruned_to(conn, &all.sequence).await? {
+        return Err(all.refuse(&format!(
+            "cannot go back to generation {}: events that it has yet to fold have been pruned",
+            track.generation
+        )));
+    }
     let is_served = workers::alive(conn).await?.iter().any(|worker| worker.can_run(&track));
     if !is_served && !operator.has_code(&track) {
         if !consent {

@@ -24,8 +24,9 @@ impl Operator {
     /// Makes a reducer's cold generation hot, in one step that blocks no reader and moves none back in time.
     /// The hot one is retired.
     ///
-    /// If the cold generation has failed messages, is empty while the hot one is not, has models that a sink refuses,
-    /// or is of a version that is no longer deployed, it fails with [`Error::ConsentNeeded`] unless `consent` is given.
+    /// If the cold generation has failed messages, lacks pruned events, is empty while the hot one is not, has models that
+    /// a sink refuses, or is of a version that is no longer deployed, it fails with [`Error::ConsentNeeded`] unless
+    /// `consent` is given.
     pub async fn swap(&self, reducer: &str, consent: bool) -> Result<()> {
         let cold = Generations::of(&mut self.engine.store.connect().await?, reducer).await?.cold()?;
         self.feeding(&cold, self.promote(&cold, Some(consent))).await
@@ -97,6 +98,7 @@ impl Operator {
         let standing = Standing {
             failed: queue.failed,
             would_empty: lane.tally.models == 0 && hot_lane.tally.models > 0,
+            lacks_pruned: next.starts_after > hot.starts_after,
             refused: refusals.beyond(next.id, hot.id),
             is_deployed: all.versions.contains(&next.version)
                 || workers.iter().any(|worker| worker.can_run(&next)),
@@ -130,6 +132,8 @@ struct Gap {
 pub(in crate::operator) struct Standing {
     pub(in crate::operator) failed: u64,
     pub(in crate::operator) would_empty: bool,
+    /// Whether the hot one has folded events that were pruned before this one began.
+    pub(in crate::operator) lacks_pruned: bool,
     /// How many more of its models the sinks have refused.
     pub(in crate::operator) refused: u64,
     pub(in crate::operator) is_deployed: bool,
@@ -142,6 +146,9 @@ impl Standing {
             Self { failed: 1, .. } => "failed on an event, so that key's model is out of date".to_owned(),
             Self { failed: failed @ 2.., .. } => {
                 format!("failed on {failed} events, so those keys' models are out of date")
+            }
+            Self { lacks_pruned: true, .. } => {
+                format!("lacks the events up to position {}, which have been pruned", track.starts_after)
             }
             Self { would_empty: true, .. } => "is empty, and the hot one is not".to_owned(),
             Self { refused: refused @ 1.., .. } => {

@@ -51,6 +51,9 @@ impl Tables {
         let standing = Standing {
             failed,
             would_empty: lane.tally.models == 0 && hot_models > 0,
+            lacks_pruned: self
+                .track(reducer.live_track)
+                .is_some_and(|hot| track.starts_after > hot.starts_after),
             refused: self.refusals.beyond(track.id, reducer.live_track),
             is_deployed: served
                 || reducer.declared.versions.iter().any(|known| known.number == track.version),

@@ -26,9 +26,14 @@ impl Producer {
     pub(crate) fn new(route: &Route, timeout: Duration) -> Result<Self, String> {
         let millis = timeout.as_millis().clamp(10, i32::MAX as u128).to_string();
         // A key waits for each of its messages, so lingering would only slow it. The partitioner is Java's, so
-        // that other producers put a key in the same partition.
-        let defaults =
-            [("linger.ms", "0"), ("partitioner", "murmur2_random"), ("message.timeout.ms", &*millis)];
+        // that other producers put a key in the same partition. The client's own limit on size is below an event's,
+        // so it is left to the broker.
+        let defaults = [
+            ("linger.ms", "0"),
+            ("partitioner", "murmur2_random"),
+            ("message.timeout.ms", &*millis),
+            ("message.max.bytes", "100000000"),
+        ];
         let guarantees = [("enable.idempotence", "true"), ("acks", "all"), ("request.required.acks", "all")];
         let cluster = Cluster::new(route, &defaults, &guarantees)?;
         Ok(Self {

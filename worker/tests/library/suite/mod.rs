@@ -12,6 +12,7 @@ mod imports;
 mod inbound;
 mod journal;
 mod keys;
+mod limits;
 mod log;
 mod modes;
 #[cfg(feature = "mongodb")]
@@ -22,6 +23,7 @@ mod records;
 mod reducers;
 mod remote_reducers;
 mod replays;
+mod retention;
 mod sinks;
 mod sources;
 pub(super) mod support;

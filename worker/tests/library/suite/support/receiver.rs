@@ -4,7 +4,7 @@ use std::{collections::VecDeque, path::Path, sync::Arc};
 
 use axum::{
     Router,
-    extract::State,
+    extract::{DefaultBodyLimit, State},
     http::{HeaderMap, StatusCode},
     response::{IntoResponse, Response},
     routing::post,
@@ -40,7 +40,10 @@ impl Receiver {
         socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
         let receiver =
             Self { url: format!("http://{}/hook", socket.local_addr().unwrap()), ..Self::default() };
-        let router = Router::new().route("/hook", post(Self::receive)).with_state(receiver.clone());
+        let router = Router::new()
+            .route("/hook", post(Self::receive))
+            .layer(DefaultBodyLimit::disable())
+            .with_state(receiver.clone());
         (receiver, || drop(tokio::spawn(axum::serve(socket.listen(128).unwrap(), router).into_future())))
     }
 

@@ -1,0 +1,94 @@
+//! All that the checker goes by. It reads tables with plain SQL, and asks Ensue's code nothing.
+
+use std::{collections::HashMap, path::Path};
+
+use anyhow::Result;
+
+use crate::{
+    program::Balance,
+    record::{Delivery, Publication, Reading, Record},
+    sql::Db,
+};
+
+#[derive(Clone)]
+pub(super) struct Evidence {
+    pub(super) publications: Vec<Publication>,
+    pub(super) deliveries: Vec<Delivery>,
+    pub(super) readings: Vec<Reading>,
+    /// In order of position.
+    pub(super) log: Vec<Logged>,
+    pub(super) writes: Vec<String>,
+    /// Each in the order of writing.
+    pub(super) booked: Vec<Booked>,
+    pub(super) audited: Vec<String>,
+    pub(super) balances: HashMap<String, Balance>,
+    /// Labels by stream.
+    pub(super) products: HashMap<String, String>,
+    /// States by observer and event id.
+    pub(super) queued: HashMap<(String, String), String>,
+}
+
+#[derive(Clone)]
+pub(super) struct Logged {
+    /// `None` if it was never numbered.
+    pub(super) position: Option<usize>,
+    pub(super) version: Option<usize>,
+    pub(super) id: String,
+    pub(super) event_type: String,
+    pub(super) stream: String,
+    pub(super) correlation: String,
+    pub(super) causation: String,
+    pub(super) data: String,
+}
+
+#[derive(Clone)]
+pub(super) struct Booked {
+    pub(super) id: String,
+    pub(super) data: String,
+    pub(super) correlation: String,
+    pub(super) is_sync: bool,
+    pub(super) process: String,
+    pub(super) lease_holder: String,
+}
+
+impl Evidence {
+    pub(super) async fn gather<DB: Db>(database: &str, folder: &Path) -> Result<Self> {
+        let pool = &DB::open(database).await?;
+        let columns =
+            ["position", "version", "id", "type", "stream", "correlation_id", "causation_id", "data"];
+        let log = DB::rows(pool, columns, "ensue._events e ORDER BY e.position").await?.into_iter();
+        let log = log.map(|[position, version, id, event_type, stream, correlation, causation, data]| {
+            let (position, version) = (position.parse().ok(), version.parse().ok());
+            Logged { position, version, id, event_type, stream, correlation, causation, data }
+        });
+        let columns = ["id", "data", "correlation", "mode", "process", "lease_holder"];
+        let booked = DB::rows(pool, columns, "booked ORDER BY n").await?.into_iter();
+        let booked = booked.map(|[id, data, correlation, mode, process, lease_holder]| Booked {
+            id,
+            data,
+            correlation,
+            is_sync: mode == "sync",
+            process,
+            lease_holder,
+        });
+        let balances = DB::rows(pool, ["key", "model"], "ensue.balances").await?.into_iter();
+        let queues = "ensue._queue q JOIN ensue._tracks t ON t.id = q.track AND t.role = 'live'
+            JOIN ensue._events e ON e.sequence = 'main' AND e.position = q.position";
+        let queued = DB::rows(pool, ["t.observer", "e.id", "q.state"], queues).await?.into_iter();
+        let products = DB::rows(pool, ["'products-' || code", "label"], "products").await?.into_iter();
+        Ok(Self {
+            publications: Record::read(folder)?,
+            deliveries: Record::read(folder)?,
+            readings: Record::read(folder)?,
+            log: log.collect(),
+            writes: DB::rows(pool, ["id"], "writes").await?.into_flattened(),
+            booked: booked.collect(),
+            audited: DB::rows(pool, ["id"], "audited ORDER BY n").await?.into_flattened(),
+            balances: balances
+                .map(|[key, json]| Ok((key, serde_json::from_str(&json)?)))
+                .collect::<Result<_>>()?,
+            products: products.map(|[stream, label]| (stream, label)).collect(),
+            queued: queued.map(|[observer, id, state]| ((observer, id), state)).collect(),
+        })
+    }
+}

@@ -1,0 +1,140 @@
+//! The harm that is done. Faults on different parts overlap.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use fastrand::Rng;
+use tokio::{sync::Mutex, time::sleep};
+
+use super::{Server, Stage, process::Process, until};
+use crate::{program::LEASE, sql::Db};
+
+/// A worker may log so many lines for each half minute without its database.
+const FEW_LINES: usize = 6;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Fault {
+    KillWorker,
+    StopWorker,
+    SuspendWorker,
+    KillPublisher,
+    SuspendPublisher,
+    ReceiverDown,
+    CutReceiver,
+    CutConnections,
+    RestartPostgres,
+    CrashPostgres,
+    HoldWriteLock,
+}
+
+use Fault::*;
+
+impl Fault {
+    /// Each as often as it should be drawn.
+    pub(super) fn deck<DB: Db>() -> Vec<Self> {
+        let common =
+            [KillWorker, KillWorker, KillWorker, StopWorker, SuspendWorker, SuspendWorker, SuspendWorker];
+        let others = [KillPublisher, SuspendPublisher, ReceiverDown, CutReceiver];
+        let own: &[_] = match DB::IS_POSTGRES {
+            true => &[CutConnections, CutConnections, CutConnections, RestartPostgres, CrashPostgres],
+            false => &[HoldWriteLock],
+        };
+        [&common[..], &others, own].concat()
+    }
+}
+
+impl<DB: Db> Stage<DB> {
+    pub(super) async fn inflict(&self, fault: Fault, mut rng: Rng) -> Result<Fault> {
+        let time = LEASE.mul_f64(rng.f64() * 2.0);
+        let (worker, publisher) = (any_of(&self.workers, &mut rng), any_of(&self.publishers, &mut rng));
+        match fault {
+            KillWorker => worker.lock().await.end("KILL").await?,
+            StopWorker => worker.lock().await.end("TERM").await?,
+            SuspendWorker => worker.lock().await.suspend(time).await?,
+            KillPublisher => publisher.lock().await.end("KILL").await?,
+            SuspendPublisher => publisher.lock().await.suspend(time / 2).await?,
+            ReceiverDown => self.receiver.lock().await.down(async { Ok(sleep(time).await) }).await?,
+            CutReceiver => self.receiver.lock().await.cut(rng.u64(1..3), time),
+            CutConnections => {
+                let silence = if rng.bool() { time } else { Duration::ZERO };
+                self.server()?.lock().await.link.cut(rng.u64(1..4), silence);
+            }
+            RestartPostgres => self.server()?.lock().await.postgres.restart("INT").await?,
+            CrashPostgres => self.server()?.lock().await.postgres.restart("QUIT").await?,
+            HoldWriteLock => {
+                let _writer = self.ensue.begin().await?;
+                sleep(time + LEASE).await;
+            }
+        }
+        Ok(fault)
+    }
+
+    pub(super) async fn restore_backup(&self) -> Result<()> {
+        let Server { postgres, link } = &mut *self.server()?.lock().await;
+        link.down(postgres.move_to_fresh_server()).await?;
+        println!("Restored a backup into a fresh server.");
+        Ok(())
+    }
+
+    /// With no other fault under way, so that nothing is helped by a restart.
+    pub(super) async fn outage(&self, time: Duration) -> Result<()> {
+        self.until_all_work().await?;
+        let before = self.look_at_workers().await?;
+        let meanwhile = async {
+            sleep(time).await;
+            let page = self.front_page().await?.text().await?;
+            ensure!(page.contains("The status cannot be read"), "the dashboard does not tell of the outage");
+            Ok(())
+        };
+        let began = std::time::Instant::now();
+        self.server()?.lock().await.link.down(meanwhile).await?;
+        let time = began.elapsed();
+        self.until_all_work().await?;
+
+        let after = self.look_at_workers().await?;
+        ensure!(
+            before.iter().zip(&after).all(|(was, is)| was.0 == is.0),
+            "a worker did not outlast the outage"
+        );
+        let lines = before.iter().zip(&after).map(|(was, is)| is.1 - was.1).max().unwrap_or(0);
+        println!(
+            "After {time:.0?} without the database every worker resumed. The noisiest logged {lines} lines."
+        );
+        ensure!(lines <= FEW_LINES * (2 + time.as_secs() as usize / 30), "that is more than a few");
+        Ok(())
+    }
+
+    /// Until every worker beats, the dashboard answers, and `book` has got further.
+    async fn until_all_work(&self) -> Result<()> {
+        let (operator, mut first) = (self.ensue.operator(), None);
+        until("every process works", async || {
+            let (Ok(status), Ok(workers)) = (operator.status().await, operator.workers().await) else {
+                return Ok(false);
+            };
+            let beats = |id| workers.iter().any(|worker| worker.alive && Some(worker.process) == id);
+            let done = status.observer("book").context("no `book`")?.done;
+            Ok(done > *first.get_or_insert(done)
+                && self.look_at_workers().await?.into_iter().all(|(id, _)| beats(id))
+                && self.front_page().await.is_ok_and(|page| page.status().is_success()))
+        })
+        .await
+    }
+
+    /// Each one's process id, and how many lines it has logged.
+    async fn look_at_workers(&self) -> Result<Vec<(Option<u32>, usize)>> {
+        let mut seen = Vec::new();
+        for worker in &self.workers {
+            let worker = worker.lock().await;
+            seen.push((worker.id(), worker.logged()?.lines().count()));
+        }
+        Ok(seen)
+    }
+
+    fn server(&self) -> Result<&Mutex<Server>> {
+        self.server.as_ref().context("this fault needs PostgreSQL")
+    }
+}
+
+fn any_of<'a>(processes: &'a [Mutex<Process>], rng: &mut Rng) -> &'a Mutex<Process> {
+    &processes[rng.usize(..processes.len())]
+}

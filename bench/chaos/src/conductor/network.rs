@@ -1,0 +1,91 @@
+//! A loopback address that leads to a socket, and that can be cut.
+
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
+
+use anyhow::Result;
+use tokio::{
+    net::{TcpListener, TcpSocket, TcpStream, UnixStream},
+    sync::watch,
+    task::JoinHandle,
+};
+
+pub(super) struct Link {
+    pub(super) address: SocketAddr,
+    target: PathBuf,
+    cuts: watch::Sender<Cut>,
+    accepting: JoinHandle<()>,
+    /// Keeps the port while nothing listens on it.
+    _reservation: TcpSocket,
+}
+
+/// Connections carry nothing more, and after a silence they are closed.
+#[derive(Clone, Copy, Default)]
+struct Cut {
+    silence: Duration,
+    /// Spares the others.
+    one_in: u64,
+}
+
+impl Link {
+    pub(super) fn to(target: PathBuf) -> Result<Self> {
+        let reservation = bound(([127, 0, 0, 1], 0).into())?;
+        let (address, cuts) = (reservation.local_addr()?, watch::Sender::default());
+        let accepting = tokio::spawn(accept(bound(address)?.listen(512)?, target.clone(), cuts.clone()));
+        Ok(Self { address, target, cuts, accepting, _reservation: reservation })
+    }
+
+    pub(super) fn cut(&self, one_in: u64, silence: Duration) {
+        self.cuts.send_replace(Cut { silence, one_in });
+    }
+
+    /// Refuses all connections for as long as `meanwhile` takes.
+    pub(super) async fn down<T>(&mut self, meanwhile: impl Future<Output = Result<T>>) -> Result<T> {
+        self.accepting.abort();
+        let _ = (&mut self.accepting).await;
+        self.cut(1, Duration::ZERO);
+        let outcome = meanwhile.await;
+        self.accepting =
+            tokio::spawn(accept(bound(self.address)?.listen(512)?, self.target.clone(), self.cuts.clone()));
+        outcome
+    }
+}
+
+fn bound(address: SocketAddr) -> Result<TcpSocket> {
+    let socket = TcpSocket::new_v4()?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    Ok(socket)
+}
+
+async fn accept(listener: TcpListener, target: PathBuf, cuts: watch::Sender<Cut>) {
+    for number in 0.. {
+        if let Ok((client, _)) = listener.accept().await {
+            tokio::spawn(carry(client, target.clone(), number, cuts.subscribe()));
+        }
+    }
+}
+
+async fn carry(
+    mut client: TcpStream,
+    target: PathBuf,
+    number: u64,
+    mut cuts: watch::Receiver<Cut>,
+) -> Result<()> {
+    client.set_nodelay(true)?;
+    let mut server = UnixStream::connect(target).await?;
+    let own_cut = async {
+        loop {
+            cuts.changed().await?;
+            let cut = *cuts.borrow_and_update();
+            if number.is_multiple_of(cut.one_in) {
+                return anyhow::Ok(cut);
+            }
+        }
+    };
+    let cut = tokio::select! {
+        _ = tokio::io::copy_bidirectional(&mut client, &mut server) => return Ok(()),
+        cut = own_cut => cut?,
+    };
+    tokio::time::sleep(cut.silence).await;
+    Ok(())
+}

@@ -1,0 +1,68 @@
+//! What an operator does meanwhile, and at the end.
+
+use std::{convert::Infallible, time::Duration};
+
+use anyhow::Result;
+use ensue::{
+    Mode, Operator,
+    model::{AuditFilter, GenerationState, JournalFilter},
+};
+use fastrand::Rng;
+
+use super::until;
+
+/// Any action may fail or be refused, since the faults go on.
+pub(super) async fn meddle(operator: &Operator, mut rng: Rng) -> Infallible {
+    for turn in 0u64.. {
+        let pause = Duration::from_millis(rng.u64(200..1200));
+        let action = async {
+            match turn % 4 {
+                0 => {
+                    operator
+                        .switch_mode("book", Some(if turn % 8 == 0 { Mode::Sync } else { Mode::Async }))
+                        .await
+                }
+                2 => operator.retry(&JournalFilter::default()).await.map(drop),
+                _ => change_generation(operator, &mut rng).await,
+            }
+        };
+        let _ = tokio::time::timeout(Duration::from_secs(3), action).await;
+        tokio::time::sleep(pause).await;
+    }
+    std::future::pending().await
+}
+
+async fn change_generation(operator: &Operator, rng: &mut Rng) -> ensue::Result<()> {
+    let status = operator.status().await?;
+    let reducer = status.observer("balances").and_then(|observer| observer.reducer.as_ref());
+    match reducer.and_then(|reducer| reducer.generation(GenerationState::Cold)) {
+        Some(cold) if cold.caught_up && rng.bool() => operator.swap("balances", false).await,
+        Some(_) => operator.swap_when_caught_up("balances", true).await,
+        None if rng.u8(0..3) == 0 => operator.rollback("balances").await.map(drop),
+        None => operator.replay("balances").version(rng.u32(1..=2)).await.map(drop),
+    }
+}
+
+/// Waits until the workers have nothing left to do. The faults and the publishers must have stopped.
+pub(super) async fn settle(operator: &Operator) -> Result<()> {
+    until("the database answers", async || Ok(operator.sweep("products").await.is_ok())).await?;
+    // A fault may have put any event in the journal, and a reducer's would leave its model behind.
+    let mut has_retried = false;
+    until("the workers have finished", async || {
+        let status = operator.exact_status().await?;
+        let is_idle = status.observers.iter().all(|one| one.waiting + one.running + one.retrying == 0)
+            && status.pollers.iter().all(|poller| !poller.sweeping);
+        if is_idle && !has_retried {
+            has_retried = true;
+            return operator.retry(&JournalFilter::default()).await.map(|_| false).map_err(Into::into);
+        }
+        Ok(is_idle)
+    })
+    .await
+}
+
+pub(super) async fn swaps(operator: &Operator) -> Result<usize> {
+    let mut filter = AuditFilter::default();
+    filter.swaps = true;
+    Ok(operator.audit(&filter, None, 1000).await?.len())
+}

@@ -1,0 +1,103 @@
+//! A PostgreSQL of the run's own, which it may crash. It listens only on a socket in its folder.
+
+use std::{
+    fs::{self, File},
+    os::unix::fs::{MetadataExt, chown},
+    path::{Path, PathBuf},
+    process::Stdio,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+use tempfile::TempDir;
+use tokio::process::{Child, Command};
+
+use super::{process::signal, until};
+
+/// PostgreSQL does not agree to run as root.
+const NOBODY: u32 = 65534;
+
+pub(super) struct Postgres {
+    // Dropped before its folder.
+    server: Option<Child>,
+    folder: TempDir,
+    user: Option<u32>,
+    log: PathBuf,
+}
+
+impl Postgres {
+    pub(super) async fn create(log: PathBuf) -> Result<Self> {
+        let folder = TempDir::with_prefix("ensue-chaos-postgres.")?;
+        let user = (fs::metadata(&folder)?.uid() == 0).then_some(NOBODY);
+        chown(&folder, user, user)?;
+        let mut postgres = Self { server: None, folder, user, log };
+        postgres.start_afresh().await?;
+        Ok(postgres)
+    }
+
+    pub(super) fn socket(&self) -> PathBuf {
+        self.folder.path().join(".s.PGSQL.5432")
+    }
+
+    /// SIGINT shuts it down in good order. After SIGQUIT it must recover, as from a crash.
+    pub(super) async fn restart(&mut self, how: &str) -> Result<()> {
+        self.stop(how).await?;
+        self.start().await
+    }
+
+    /// Dumps the database, and restores it into a server that is made anew. No client may reach it meanwhile.
+    pub(super) async fn move_to_fresh_server(&mut self) -> Result<()> {
+        self.restart("INT").await?;
+        self.run("pg_dump", &["--format=custom", "--compress=0", "--file=backup"]).await?;
+        self.stop("QUIT").await?;
+        fs::remove_dir_all(self.folder.path().join("data"))?;
+        self.start_afresh().await?;
+        self.run("pg_restore", &["--dbname=postgres", "--exit-on-error", "backup"]).await
+    }
+
+    pub(super) async fn stop(&mut self, how: &str) -> Result<()> {
+        if let Some(mut server) = self.server.take() {
+            signal(&server, how).await?;
+            tokio::time::timeout(Duration::from_secs(120), server.wait()).await??;
+        }
+        Ok(())
+    }
+
+    async fn start_afresh(&mut self) -> Result<()> {
+        self.run(
+            "initdb",
+            &["--username=postgres", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync"],
+        )
+        .await?;
+        self.start().await
+    }
+
+    async fn start(&mut self) -> Result<()> {
+        // Only processes crash, never the machine, so what is written need not be flushed. Frequent checkpoints
+        // keep recoveries short.
+        let settings = ["listen_addresses=", "fsync=off", "max_connections=200", "max_wal_size=128MB"];
+        let mut command = self.command("postgres")?;
+        command.arg("-k").arg(self.folder.path()).args(settings.iter().flat_map(|setting| ["-c", setting]));
+        self.server = Some(command.kill_on_drop(true).spawn()?);
+        until("PostgreSQL starts", async || Ok(self.command("pg_isready")?.status().await?.success())).await
+    }
+
+    async fn run(&self, program: &str, arguments: &[&str]) -> Result<()> {
+        let status = self.command(program)?.args(arguments).status().await;
+        let status = status.with_context(|| format!("cannot run {program}; use `make chaos`"))?;
+        ensure!(status.success(), "{program} failed; see {}", self.log.display());
+        Ok(())
+    }
+
+    fn command(&self, program: &str) -> Result<Command> {
+        let (mut command, folder): (_, &Path) = (Command::new(program), self.folder.path());
+        command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        command.env("PGDATA", folder.join("data")).env("PGHOST", folder).env("PGUSER", "postgres");
+        if let Some(user) = self.user {
+            command.uid(user).gid(user);
+        }
+        let log = File::options().create(true).append(true).open(&self.log)?;
+        command.current_dir(folder).stdout(Stdio::null()).stderr(log);
+        Ok(command)
+    }
+}

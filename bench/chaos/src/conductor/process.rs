@@ -1,0 +1,78 @@
+//! The processes under test, each of which is started again whenever it ends.
+
+use std::{
+    fs::{self, File},
+    path::PathBuf,
+    process::{ExitStatus, Stdio},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+use tokio::process::{Child, Command};
+
+type Arguments = Box<dyn FnMut() -> Vec<String>>;
+
+pub(super) struct Process {
+    arguments: Arguments,
+    receiver: String,
+    log: PathBuf,
+    child: Option<Child>,
+}
+
+impl Process {
+    pub(super) fn new(
+        log: PathBuf,
+        receiver: &str,
+        arguments: impl FnMut() -> Vec<String> + 'static,
+    ) -> Self {
+        Self { arguments: Box::new(arguments), receiver: receiver.to_owned(), log, child: None }
+    }
+
+    /// Starts it if it is not running. It may have ended by itself only for want of a database to start on.
+    pub(super) fn revive(&mut self) -> Result<()> {
+        if let Some(child) = &mut self.child {
+            let Some(status) = child.try_wait()? else { return Ok(()) };
+            self.vet(status)?;
+        }
+        let log = File::options().create(true).append(true).open(&self.log)?;
+        let mut command = Command::new(std::env::current_exe()?);
+        command.args((self.arguments)()).env(crate::program::RECEIVER_VARIABLE, &self.receiver);
+        self.child = Some(command.stdout(Stdio::null()).stderr(log).kill_on_drop(true).spawn()?);
+        Ok(())
+    }
+
+    pub(super) async fn end(&mut self, how: &str) -> Result<()> {
+        let Some(mut child) = self.child.take() else { return Ok(()) };
+        signal(&child, how).await?;
+        let ended = tokio::time::timeout(Duration::from_secs(60), child.wait()).await;
+        self.vet(ended.with_context(|| format!("{} does not end on SIG{how}", self.log.display()))??)
+    }
+
+    pub(super) async fn suspend(&mut self, time: Duration) -> Result<()> {
+        let Some(child) = &self.child else { return Ok(()) };
+        signal(child, "STOP").await?;
+        tokio::time::sleep(time).await;
+        signal(child, "CONT").await
+    }
+
+    pub(super) fn id(&self) -> Option<u32> {
+        self.child.as_ref()?.id()
+    }
+
+    pub(super) fn logged(&self) -> Result<String> {
+        Ok(fs::read_to_string(&self.log)?)
+    }
+
+    fn vet(&self, status: ExitStatus) -> Result<()> {
+        ensure!(status.code().is_none_or(|code| code <= 1), "{} ended with {status}", self.log.display());
+        Ok(())
+    }
+}
+
+/// A child that has ended keeps its id until it is waited for, so no other process can get the signal.
+pub(super) async fn signal(child: &Child, name: &str) -> Result<()> {
+    if let Some(id) = child.id() {
+        Command::new("sh").args(["-c", &format!("kill -{name} {id}")]).status().await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,125 @@
+//! Everything that runs.
+
+use std::{
+    convert::Infallible,
+    net::TcpListener,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Result, ensure};
+use ensue::Ensue;
+use fastrand::Rng;
+use tokio::sync::Mutex;
+
+use super::{network::Link, postgres::Postgres, process::Process, until, witnesses};
+use crate::{program::TABLES, sql::Db};
+
+const PUBLISHERS: u32 = 2;
+
+pub(super) struct Stage<DB: Db> {
+    pub(super) workers: Vec<Mutex<Process>>,
+    pub(super) publishers: Vec<Mutex<Process>>,
+    dashboard: Mutex<Process>,
+    dashboard_address: String,
+    pub(super) receiver: Mutex<Link>,
+    pub(super) server: Option<Mutex<Server>>,
+    /// With none of the program's code, so that all work is left to the workers.
+    pub(super) ensue: Ensue<DB>,
+    pub(super) database: String,
+    pub(super) folder: PathBuf,
+}
+
+pub(super) struct Server {
+    pub(super) postgres: Postgres,
+    pub(super) link: Link,
+}
+
+impl<DB: Db> Stage<DB> {
+    pub(super) async fn set_up(folder: &Path, rate: u32, rng: &mut Rng) -> Result<Self> {
+        let (server, database) = match DB::IS_POSTGRES {
+            true => {
+                let postgres = Postgres::create(folder.join("postgres.log")).await?;
+                let link = Link::to(postgres.socket())?;
+                let url = format!("postgres://postgres@{}/postgres", link.address);
+                (Some(Mutex::new(Server { postgres, link })), url)
+            }
+            false => (None, format!("sqlite://{}", folder.join("chaos.db").display())),
+        };
+        let pool = DB::open(&database).await?;
+        DB::script(&pool, TABLES).await?;
+        let receiver = witnesses::start_receiver(folder)?;
+        let receiver_url = format!("http://{}/", receiver.address);
+        let dashboard_address = TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string();
+
+        let program = |name: String, half: &str| {
+            let arguments =
+                ["program", "--database", &database, "--listen", &dashboard_address, "run", "--only", half];
+            let arguments = arguments.map(str::to_owned);
+            Mutex::new(Process::new(folder.join(name), &receiver_url, move || arguments.to_vec()))
+        };
+        let publisher = |number| {
+            let fixed =
+                ["publish", &database, &folder.to_string_lossy(), &(rate / PUBLISHERS).max(1).to_string()];
+            let (fixed, mut rng) = (fixed.map(str::to_owned), rng.fork());
+            let arguments = move || fixed.iter().cloned().chain([rng.u64(..1 << 40).to_string()]).collect();
+            Mutex::new(Process::new(folder.join(format!("publisher-{number}.log")), &receiver_url, arguments))
+        };
+        let workers = if DB::IS_POSTGRES { 3 } else { 2 };
+        Ok(Self {
+            workers: (0..workers).map(|number| program(format!("worker-{number}.log"), "worker")).collect(),
+            publishers: (0..PUBLISHERS).map(publisher).collect(),
+            dashboard: program("dashboard.log".to_owned(), "web"),
+            receiver: Mutex::new(receiver),
+            ensue: Ensue::builder(pool).build().await?,
+            folder: folder.to_owned(),
+            dashboard_address,
+            server,
+            database,
+        })
+    }
+
+    /// As a service manager would. It passes over a process that a fault has in hand.
+    pub(super) async fn keep_running<'a>(
+        processes: impl Iterator<Item = &'a Mutex<Process>> + Clone,
+    ) -> Result<Infallible> {
+        loop {
+            processes
+                .clone()
+                .filter_map(|process| process.try_lock().ok())
+                .try_for_each(|mut process| process.revive())?;
+            tokio::time::sleep(Duration::from_millis(300)).await;
+        }
+    }
+
+    pub(super) fn services(&self) -> impl Iterator<Item = &Mutex<Process>> + Clone {
+        self.workers.iter().chain([&self.dashboard])
+    }
+
+    pub(super) async fn until_registered(&self) -> Result<()> {
+        until("the program is registered", async || Ok(self.ensue.operator().status().await?.workers > 0))
+            .await
+    }
+
+    pub(super) async fn front_page(&self) -> Result<reqwest::Response> {
+        let client = reqwest::Client::builder().no_proxy().timeout(Duration::from_secs(60)).build()?;
+        Ok(client.get(format!("http://{}/", self.dashboard_address)).send().await?)
+    }
+
+    pub(super) async fn end(
+        &self,
+        processes: impl Iterator<Item = &Mutex<Process>>,
+        how: &str,
+    ) -> Result<()> {
+        for process in processes {
+            let mut process = process.lock().await;
+            process.end(how).await?;
+            ensure!(
+                !process.logged()?.contains("panicked"),
+                "a process panicked; its log is in {}",
+                self.folder.display()
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,49 @@
+//! Runs Ensue under faults, and checks its promises. `docs/guarantees.md` gives the method.
+//!
+//! The *conductor* starts every other process, and does the harm. Publishers, the receiver and a reader each keep a
+//! *record* in a file. The *checker* sees only those files and the database's tables.
+
+mod checker;
+mod conductor;
+mod events;
+mod program;
+mod publisher;
+mod record;
+mod sql;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use ensue_server::CommandLine;
+use sqlx::{Postgres, Sqlite};
+
+#[derive(Parser)]
+enum Command {
+    /// Runs everything, and then the checker
+    Run(conductor::Options),
+    /// Tests each promise against the records of a run
+    Check(checker::Options),
+    /// One of the application's processes
+    Publish(publisher::Options),
+    /// A worker or the dashboard
+    Program(CommandLine),
+}
+
+#[tokio::main]
+async fn main() -> anyhow::Result<ExitCode> {
+    let is_postgres = |url: &str| url.starts_with("postgres");
+    match Command::parse() {
+        Command::Run(options) if options.sqlite => conductor::run::<Sqlite>(options).await?,
+        Command::Run(options) => conductor::run::<Postgres>(options).await?,
+        Command::Check(options) if is_postgres(&options.database) => {
+            checker::run::<Postgres>(options).await?
+        }
+        Command::Check(options) => checker::run::<Sqlite>(options).await?,
+        Command::Publish(options) if is_postgres(&options.database) => {
+            publisher::run::<Postgres>(options).await?
+        }
+        Command::Publish(options) => publisher::run::<Sqlite>(options).await?,
+        Command::Program(command_line) => return Ok(command_line.run_on_either(program::Bank).await),
+    }
+    Ok(ExitCode::SUCCESS)
+}

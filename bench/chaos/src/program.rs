@@ -1,0 +1,105 @@
+//! The application under test: one of each kind of observer, and a poller.
+
+use std::time::Duration;
+
+use ensue::{
+    Backoff, BatchContext, Builder, Context, Deletes, Destination, Ensue, Event, Failure, Handler, Metadata,
+    Mode, NewEvent, Poller, RecordedEvent, Reducer, sqlx::Pool,
+};
+use ensue_server::{BoxError, Program};
+use serde::{Deserialize, Serialize};
+
+use crate::{events, sql::Db};
+
+pub(crate) const LEASE: Duration = Duration::from_secs(2);
+pub(crate) const RECEIVER_VARIABLE: &str = "ENSUE_CHAOS_RECEIVER";
+
+/// No table has a unique key on what handlers write, so that a repeat shows.
+pub(crate) const TABLES: &str = "
+    CREATE TABLE writes (id text NOT NULL);
+    CREATE TABLE booked (
+        n bigserial PRIMARY KEY, id text, data text, correlation text, mode text, process text, lease_holder text
+    );
+    CREATE TABLE audited (n bigserial PRIMARY KEY, id text);
+    CREATE TABLE products (code text PRIMARY KEY, label text NOT NULL, updated_at timestamptz NOT NULL);
+    CREATE INDEX products_by_time ON products (updated_at, code)";
+
+pub(crate) struct Bank;
+
+#[derive(Serialize, Deserialize)]
+struct Changed {
+    id: String,
+}
+
+impl Event for Changed {
+    const TYPE: &str = events::CHANGED;
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Balance {
+    pub(crate) version: u32,
+    pub(crate) events: u64,
+    pub(crate) chain: u32,
+}
+
+impl<DB: Db> Program<DB> for Bank {
+    async fn builder(&mut self, pool: Pool<DB>) -> Result<Builder<DB>, BoxError> {
+        Ok(builder(pool)?)
+    }
+}
+
+pub(crate) fn builder<DB: Db>(pool: Pool<DB>) -> Result<Builder<DB>, std::env::VarError> {
+    let quickly = || Backoff::exponential(Duration::from_millis(50), Duration::from_secs(1));
+    let destination = Destination::new("notify", std::env::var(RECEIVER_VARIABLE)?).events([events::CHANGED]);
+    let poller = Poller::new("products").every(Duration::from_millis(200)).deletes(Deletes::Sweep);
+    Ok(Ensue::builder(pool)
+        .lease(LEASE)
+        .drain_timeout(LEASE)
+        .handler(Handler::new("book").on_any([events::CHANGED], book::<DB>).backoff(quickly()))
+        .handler(
+            Handler::new("audit").on_any_batch([events::CHANGED], audit::<DB>).lanes(3).backoff(quickly()),
+        )
+        .reducer(balances(1).hot_at_first())
+        .reducer(balances(2).key(|event| event.meta.stream().map(str::to_owned)))
+        .destination(destination.lanes(2).timeout(LEASE).backoff(quickly()))
+        .poller(poller.overlap(Duration::from_secs(1)).sweep(Duration::from_secs(10))))
+}
+
+async fn book<DB: Db>(event: RecordedEvent, mut cx: Context<'_, DB>) -> Result<(), Failure> {
+    const INSERT: &str = "INSERT INTO booked (id, data, correlation, mode, process, lease_holder)
+        VALUES ($1, $2, $3, $4, $5, (
+            SELECT CAST(w.process AS text) FROM ensue._tracks t
+            JOIN ensue._lanes l ON l.track = t.id JOIN ensue._workers w ON w.id = l.worker WHERE t.observer = 'book'
+        ))";
+    let (id, data, mode) = (event.meta.id(), event.json().unwrap_or_default(), cx.mode());
+    let values = [id, data, event.meta.correlation_id(), mode.as_str(), &std::process::id().to_string()];
+    DB::execute(cx.db().await?, INSERT, &values).await?;
+    if events::has_follow_up(id) {
+        cx.publish(NewEvent::new(events::BOOKED)).await?;
+    }
+    match events::is_flaky(id) && mode == Mode::Async && cx.attempt() == 1 {
+        true => Err("a first attempt that is meant to fail".into()),
+        false => Ok(()),
+    }
+}
+
+async fn audit<DB: Db>(batch: Vec<RecordedEvent>, mut cx: BatchContext<'_, DB>) -> Result<(), Failure> {
+    let ids: Vec<_> = batch.iter().map(|event| event.meta.id()).collect();
+    let rows: Vec<_> = (1..=ids.len()).map(|number| format!("(${number})")).collect();
+    DB::execute(cx.db().await?, &format!("INSERT INTO audited (id) VALUES {}", rows.join(", ")), &ids)
+        .await?;
+    match ids.iter().any(|id| events::is_poison(id)) {
+        true => Err(Failure::permanent("an event that is meant to stay in the journal")),
+        false => Ok(()),
+    }
+}
+
+fn balances(version: u32) -> Reducer<Balance> {
+    Reducer::new("balances").version(version).on(move |changed: Changed, _: &Metadata, so_far: Balance| {
+        Balance {
+            version,
+            events: so_far.events + 1,
+            chain: events::chain(so_far.chain, version, &changed.id),
+        }
+    })
+}

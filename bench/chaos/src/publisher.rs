@@ -1,0 +1,125 @@
+//! Publishes in every way until it is killed, and records what it was told.
+
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::Result;
+use ensue::{Ensue, NewEvent};
+use fastrand::Rng;
+use futures_util::future::try_join_all;
+use sqlx::Transaction;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use crate::{
+    events, program,
+    record::{Publication, Record},
+    sql::Db,
+};
+
+const HANDS: u32 = 3;
+const PRODUCTS: u32 = 300;
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    pub(crate) database: String,
+    folder: PathBuf,
+    /// Events a second
+    rate: u32,
+    /// Different at each start
+    seed: u64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Way {
+    Rust,
+    Sql,
+    Bulk,
+}
+
+struct Hand<'a, DB: Db> {
+    ensue: &'a Ensue<DB>,
+    rng: Rng,
+}
+
+pub(crate) async fn run<DB: Db>(options: Options) -> Result<()> {
+    let (ensue, record) = (
+        program::builder(DB::open(&options.database).await?)?.build().await?,
+        Record::open(&options.folder)?,
+    );
+    let hands = (0..HANDS).map(async |number| {
+        let (name, mut next) = (format!("{:x}.{number}", options.seed), 0);
+        let mut hand = Hand { ensue: &ensue, rng: Rng::with_seed(options.seed ^ u64::from(number)) };
+        loop {
+            let (began, (way, count)) = (Instant::now(), hand.choose());
+            let numbers = next..next + count;
+            let ids: Vec<_> = numbers.clone().map(|number| events::id(&name, number)).collect();
+            let entry =
+                Publication { hand: name.clone(), numbers, is_witnessed: way != Way::Bulk, committed: None };
+            record.add(&entry)?;
+            record.add(&Publication { committed: hand.publish(way, &ids).await, ..entry })?;
+            next += count;
+            sleep_until(began + Duration::from_secs(count) * HANDS / options.rate).await;
+        }
+    });
+    try_join_all(hands).await.map(|_: Vec<()>| ())
+}
+
+impl<DB: Db> Hand<'_, DB> {
+    fn choose(&mut self) -> (Way, u64) {
+        match self.rng.u8(0..10) {
+            0..4 => (Way::Rust, self.rng.u64(1..10)),
+            4..8 => (Way::Sql, self.rng.u64(1..4)),
+            _ => (Way::Bulk, self.rng.u64(1..120)),
+        }
+    }
+
+    /// Whether it committed, if that is known.
+    async fn publish(&mut self, way: Way, ids: &[String]) -> Option<bool> {
+        if way == Way::Bulk {
+            return self.ensue.publish_all(ids.iter().map(|id| event(id))).await.ok().map(|_| true);
+        }
+        let Ok(transaction) = self.write(way, ids).await else { return Some(false) };
+        match self.rng.u16(0..300) {
+            0..15 => return Some(false),
+            // Others commit first, and the poller's overlap may run out.
+            15 => sleep(Duration::from_millis(self.rng.u64(100..1500))).await,
+            _ => {}
+        }
+        transaction.commit().await.ok().map(|()| true)
+    }
+
+    async fn write(&mut self, way: Way, ids: &[String]) -> Result<Transaction<'static, DB>> {
+        let mut transaction = self.ensue.begin().await?;
+        DB::execute(&mut transaction, "INSERT INTO writes VALUES ($1)", &[&ids[0]]).await?;
+        let code = self.rng.u32(0..PRODUCTS).to_string();
+        match self.rng.u8(0..20) {
+            0 => DB::execute(&mut transaction, "DELETE FROM products WHERE code = $1", &[&code]).await?,
+            1..5 => {
+                let upsert = "INSERT INTO products VALUES ($1, $2, CURRENT_TIMESTAMP)
+                    ON CONFLICT (code) DO UPDATE SET label = excluded.label, updated_at = excluded.updated_at";
+                DB::execute(&mut transaction, upsert, &[&code, &ids[0]]).await?;
+            }
+            _ => {}
+        }
+        if way == Way::Rust {
+            self.ensue.publish_all(ids.iter().map(|id| event(id))).within(&mut transaction).await?;
+            return Ok(transaction);
+        }
+        let statement = match DB::IS_POSTGRES {
+            true => "SELECT ensue.publish($1, $2, $3, id => $4, correlation_id => $5)",
+            false => {
+                "INSERT INTO ensue_publish (type, stream, data, id, correlation_id) VALUES ($1, $2, $3, $4, $5)"
+            }
+        };
+        for id in ids {
+            let values =
+                [events::CHANGED, &events::stream(id), &events::data(id), id, &events::correlation(id)];
+            DB::execute(&mut transaction, statement, &values).await?;
+        }
+        Ok(transaction)
+    }
+}
+
+fn event(id: &str) -> NewEvent {
+    let event = NewEvent::new(events::CHANGED).id(id).stream(events::stream(id));
+    event.json(events::data(id)).correlation_id(events::correlation(id))
+}

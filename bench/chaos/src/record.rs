@@ -1,0 +1,73 @@
+//! Files of JSON lines. Each line is one write, so it outlives a process that is killed.
+
+use std::{
+    fs::{self, File},
+    io::Write,
+    marker::PhantomData,
+    path::Path,
+};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+pub(crate) trait Entry: Serialize + DeserializeOwned {
+    const FILE: &str;
+}
+
+/// A publisher writes one before a transaction, and another if it learns how that ended.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Publication {
+    pub(crate) hand: String,
+    pub(crate) numbers: std::ops::Range<u64>,
+    /// Whether the transaction also writes a row to the application's table `writes`.
+    pub(crate) is_witnessed: bool,
+    pub(crate) committed: Option<bool>,
+}
+
+/// A request that the receiver accepted.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Delivery {
+    pub(crate) idempotency_key: String,
+    pub(crate) id: String,
+    pub(crate) data: String,
+}
+
+/// One look at the reducer's view: its models, the events in them, and how many versions made them.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum Reading {
+    Found { models: u64, events: u64, versions: u64 },
+    Refused(String),
+}
+
+impl Entry for Publication {
+    const FILE: &str = "publications.jsonl";
+}
+
+impl Entry for Delivery {
+    const FILE: &str = "deliveries.jsonl";
+}
+
+impl Entry for Reading {
+    const FILE: &str = "readings.jsonl";
+}
+
+pub(crate) struct Record<E>(File, PhantomData<fn(E)>);
+
+impl<E: Entry> Record<E> {
+    pub(crate) fn open(folder: &Path) -> Result<Self> {
+        Ok(Self(File::options().create(true).append(true).open(folder.join(E::FILE))?, PhantomData))
+    }
+
+    /// The line break comes first, so that a line which a kill cut short spoils no other.
+    pub(crate) fn add(&self, entry: &E) -> Result<()> {
+        Ok((&self.0).write_all(format!("\n{}", serde_json::to_string(entry)?).as_bytes())?)
+    }
+
+    pub(crate) fn read(folder: &Path) -> Result<Vec<E>> {
+        let text = fs::read_to_string(folder.join(E::FILE)).context(E::FILE)?;
+        let entries = text.lines().map(serde_json::from_str);
+        Ok(entries
+            .filter(|entry| !entry.as_ref().is_err_and(serde_json::Error::is_eof))
+            .collect::<Result<_, _>>()?)
+    }
+}

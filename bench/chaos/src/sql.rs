@@ -1,0 +1,62 @@
+//! Plain SQL on either database. Statements are written for PostgreSQL, and every value is text.
+
+use futures_util::TryStreamExt;
+use sqlx::{AssertSqlSafe, Pool, Postgres, Row, Sqlite};
+
+pub(crate) trait Db: ensue::Database {
+    const IS_POSTGRES: bool;
+
+    fn execute(
+        db: &mut Self::Connection,
+        sql: &str,
+        values: &[&str],
+    ) -> impl Future<Output = sqlx::Result<()>> + Send;
+
+    async fn script(pool: &Pool<Self>, sql: &str) -> sqlx::Result<()>;
+
+    /// NULL becomes an empty text.
+    async fn rows<const N: usize>(
+        pool: &Pool<Self>,
+        columns: [&str; N],
+        from: &str,
+    ) -> sqlx::Result<Vec<[String; N]>>;
+}
+
+macro_rules! on_both {
+    ($database:ty, $is_postgres:literal) => {
+        impl Db for $database {
+            const IS_POSTGRES: bool = $is_postgres;
+
+            async fn execute(db: &mut Self::Connection, sql: &str, values: &[&str]) -> sqlx::Result<()> {
+                let query =
+                    values.iter().fold(sqlx::query(spelled::<Self>(sql)), |query, value| query.bind(*value));
+                query.execute(db).await.map(drop)
+            }
+
+            async fn script(pool: &Pool<Self>, sql: &str) -> sqlx::Result<()> {
+                sqlx::raw_sql(spelled::<Self>(sql)).execute(pool).await.map(drop)
+            }
+
+            async fn rows<const N: usize>(
+                pool: &Pool<Self>,
+                columns: [&str; N],
+                from: &str,
+            ) -> sqlx::Result<Vec<[String; N]>> {
+                let columns =
+                    columns.map(|column| format!("coalesce(CAST({column} AS text), '')")).join(", ");
+                let rows = sqlx::query(spelled::<Self>(&format!("SELECT {columns} FROM {from}"))).fetch(pool);
+                rows.map_ok(|row| std::array::from_fn(|index| row.get(index))).try_collect().await
+            }
+        }
+    };
+}
+
+on_both!(Postgres, true);
+on_both!(Sqlite, false);
+
+fn spelled<DB: Db>(sql: &str) -> AssertSqlSafe<String> {
+    AssertSqlSafe(match DB::IS_POSTGRES {
+        true => sql.to_owned(),
+        false => sql.replace("ensue.", "ensue_").replace("bigserial", "INTEGER"),
+    })
+}

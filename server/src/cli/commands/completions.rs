@@ -1,0 +1,24 @@
+use std::io::{self, Write};
+
+use clap::{Args, CommandFactory};
+use clap_complete::Shell;
+
+use crate::cli::{CommandLine, Result, output::unless_closed};
+
+#[derive(Args)]
+pub(in crate::cli) struct Completions {
+    /// The shell that the script is for
+    shell: Shell,
+}
+
+impl Completions {
+    /// The script is for this program's own file name, whatever that is.
+    pub(in crate::cli) fn perform(self) -> Result {
+        let program = std::env::current_exe()?;
+        let name = program.file_stem().unwrap_or_default().to_string_lossy();
+        // Gathered first, since clap panics if it cannot write.
+        let mut script = Vec::new();
+        clap_complete::generate(self.shell, &mut CommandLine::command(), name, &mut script);
+        io::stdout().write_all(&script).or_else(unless_closed)
+    }
+}

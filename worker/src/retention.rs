@@ -1,0 +1,74 @@
+//! How long a sequence's events are kept.
+
+use std::time::Duration;
+
+use ensue_model::Kind;
+
+use crate::{Error, Result, names::check_name, store::observers::Declaration};
+
+/// An event must outlast a caller's wait for it, and a sender's repeat of it.
+const SHORTEST: Duration = Duration::from_secs(60);
+
+/// How long one sequence's events are kept, counted from when they were recorded.
+///
+/// Workers delete older ones in small batches. They keep any that an observer has yet to finish, or that is in the
+/// journal.
+///
+/// ```
+/// # use std::time::Duration;
+/// let thirty_days = ensue::Retention::new("main", Duration::from_secs(30 * 24 * 3600));
+/// ```
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Retention {
+    pub(crate) sequence: String,
+    pub(crate) keep: Duration,
+    despite_reducers: bool,
+}
+
+impl Retention {
+    /// Keeps the sequence's events for at least this long, which is a minute or more.
+    pub fn new(sequence: impl Into<String>, keep: Duration) -> Self {
+        Self { sequence: sequence.into(), keep, despite_reducers: false }
+    }
+
+    /// Allows it on a sequence that reducers follow. Their models stay, but a replay can no longer build them.
+    pub fn despite_reducers(self, despite_reducers: bool) -> Self {
+        Self { despite_reducers, ..self }
+    }
+
+    pub(crate) fn check_reducers<'a>(
+        &self,
+        mut declared: impl Iterator<Item = &'a Declaration>,
+    ) -> Result<()> {
+        let replays = |one: &&Declaration| one.kind == Kind::Reducer && one.sequence == self.sequence;
+        match declared.find(replays).filter(|_| !self.despite_reducers) {
+            Some(Declaration { name, .. }) => Err(self.mistake(&format!(
+                "a replay of the reducer `{name}` needs all of these events; set `despite_reducers` to prune them even so"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    fn mistake(&self, cause: &str) -> Error {
+        Error::Wiring(format!("retention `{}`: {cause}", self.sequence.escape_debug()))
+    }
+}
+
+pub(crate) fn check<'a>(
+    all: &[Retention],
+    declared: impl Iterator<Item = &'a Declaration> + Clone,
+) -> Result<()> {
+    for (index, retention) in all.iter().enumerate() {
+        check_name(&retention.sequence)
+            .map_err(|cause| retention.mistake(&format!("the sequence {cause}")))?;
+        if all[..index].iter().any(|other| other.sequence == retention.sequence) {
+            return Err(retention.mistake("it is given twice; remove one"));
+        }
+        if retention.keep < SHORTEST {
+            return Err(retention.mistake("it must keep events for at least a minute"));
+        }
+        retention.check_reducers(declared.clone())?;
+    }
+    Ok(())
+}
