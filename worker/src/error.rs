@@ -131,7 +131,7 @@ pub enum Error {
     LeaseLost,
 
     /// The database refused a statement, or went away.
-    #[error("{0}")]
+    #[error("{}", explained(.0))]
     Database(sqlx::Error),
 
     /// Another service, such as a remote reducer or a sink, cannot be used now.
@@ -141,6 +141,16 @@ pub enum Error {
     /// An export could not be written.
     #[error("{0}")]
     Io(std::io::Error),
+}
+
+/// A pool keeps trying to connect, and then tells of its time-out in place of the cause.
+fn explained(error: &sqlx::Error) -> String {
+    match error {
+        sqlx::Error::PoolTimedOut => {
+            "no connection to the database came in time; it is down or out of reach, or the whole pool is in use".to_owned()
+        }
+        other => other.to_string(),
+    }
 }
 
 fn suggestion(nearest: &Option<String>) -> String {

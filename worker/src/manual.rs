@@ -24,6 +24,9 @@ mod handlers {}
 #[doc = include_str!("../../docs/journal.md")]
 mod journal {}
 
+#[doc = include_str!("../../docs/operating.md")]
+mod operating {}
+
 #[doc = include_str!("../../docs/pollers.md")]
 mod pollers {}
 

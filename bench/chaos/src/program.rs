@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::{events, sql::Db};
 
 pub(crate) const LEASE: Duration = Duration::from_secs(2);
+pub(crate) const POISON: &str = "an event that is meant to stay in the journal";
 pub(crate) const RECEIVER_VARIABLE: &str = "ENSUE_CHAOS_RECEIVER";
 
 /// No table has a unique key on what handlers write, so that a repeat shows.
@@ -89,7 +90,7 @@ async fn audit<DB: Db>(batch: Vec<RecordedEvent>, mut cx: BatchContext<'_, DB>) 
     DB::execute(cx.db().await?, &format!("INSERT INTO audited (id) VALUES {}", rows.join(", ")), &ids)
         .await?;
     match ids.iter().any(|id| events::is_poison(id)) {
-        true => Err(Failure::permanent("an event that is meant to stay in the journal")),
+        true => Err(Failure::permanent(POISON)),
         false => Ok(()),
     }
 }

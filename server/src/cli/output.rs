@@ -121,8 +121,9 @@ pub(super) fn counted(count: u64, noun: &str) -> String {
 }
 
 pub(super) fn start_logging() -> Result {
+    // These clients would log each connection that an outage breaks, where Ensue logs the cause once.
     let filter =
-        env::var("ENSUE_LOG").unwrap_or_else(|_| "info,sqlx=warn,lapin=off,amq_protocol_tcp=off".to_owned());
+        env::var("ENSUE_LOG").unwrap_or_else(|_| "info,sqlx=error,lapin=off,amq_protocol_tcp=off".to_owned());
     let filter: Targets =
         filter.parse().map_err(|error| format!("ENSUE_LOG: {error}; write it like `warn,ensue=debug`"))?;
     // Fails only if the program has set up logging of its own, which then stays.

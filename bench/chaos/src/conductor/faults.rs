@@ -7,7 +7,10 @@ use fastrand::Rng;
 use tokio::{sync::Mutex, time::sleep};
 
 use super::{Server, Stage, process::Process, until};
-use crate::{program::LEASE, sql::Db};
+use crate::{
+    program::{LEASE, POISON},
+    sql::Db,
+};
 
 /// A worker may log so many lines for each half minute without its database.
 const FEW_LINES: usize = 6;
@@ -83,7 +86,7 @@ impl<DB: Db> Stage<DB> {
         let meanwhile = async {
             sleep(time).await;
             let page = self.front_page().await?.text().await?;
-            ensure!(page.contains("The status cannot be read"), "the dashboard does not tell of the outage");
+            ensure!(page.contains("down or out of reach"), "the dashboard does not tell of the outage");
             Ok(())
         };
         let began = std::time::Instant::now();
@@ -120,12 +123,12 @@ impl<DB: Db> Stage<DB> {
         .await
     }
 
-    /// Each one's process id, and how many lines it has logged.
+    /// Each one's process id, and how many lines it has logged that are not about poison.
     async fn look_at_workers(&self) -> Result<Vec<(Option<u32>, usize)>> {
         let mut seen = Vec::new();
         for worker in &self.workers {
             let worker = worker.lock().await;
-            seen.push((worker.id(), worker.logged()?.lines().count()));
+            seen.push((worker.id(), worker.logged()?.lines().filter(|line| !line.contains(POISON)).count()));
         }
         Ok(seen)
     }
