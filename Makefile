@@ -29,8 +29,9 @@ e2e: build
 # The tests that are ignored unless they have a server.
 test-servers: FEATURES = $(ALL_FEATURES)
 test-servers:
-	scripts/need wasm_target kafka_build
+	scripts/need wasm_target kafka_build active_record
 	scripts/with-servers cargo test $(WORKSPACE) --tests -- --ignored
+	PATH="$$(cd $(TARGET)/debug && pwd):$$PATH" scripts/with-servers --durable-postgres ruby end2end/rails_test.rb
 
 # docs/performance.md explains DATA and OPTIONS.
 bench:
@@ -63,10 +64,11 @@ dist:
 
 # The wasm is checked in the folder and profile that server/build.rs uses, to share its compiled macros.
 lint:
-	scripts/need wasm_target kafka_build shellcheck npm_packages peer_packages
+	scripts/need wasm_target kafka_build shellcheck rubocop npm_packages peer_packages
 	cargo fmt --all --check
 	cargo fmt --manifest-path bench/peers/apalis/Cargo.toml --check
 	scripts/need shellcheck -- shellcheck --external-sources .ci/run $$(grep -rlE '^#.*(/|[ =])(ba)?sh$$' scripts)
+	rubocop --cache false end2end/*.rb
 	cargo clippy --workspace --features $(ALL_FEATURES) --all-targets --locked -- --deny warnings
 	cargo clippy --workspace --all-targets -- --deny warnings
 	cargo clippy --package ensue-app --features hydrate --target wasm32-unknown-unknown \

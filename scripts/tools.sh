@@ -82,6 +82,13 @@ need_kafka_build() {
     install_packages g++ pkg-config libssl-dev zlib1g-dev
 }
 
+need_active_record() {
+    ruby -r active_record -r minitest -r pg -r sqlite3 -e '' 2>/dev/null ||
+        install_packages ruby ruby-activerecord ruby-minitest ruby-pg ruby-sqlite3
+}
+
+need_rubocop() { have rubocop || install_packages rubocop; }
+
 need_npm_packages() { install_npm_packages "$project/end2end"; }
 need_peer_packages() { install_npm_packages "$project/bench/peers"; }
 

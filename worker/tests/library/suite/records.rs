@@ -31,8 +31,9 @@ async fn work_and_failures_are_counted_and_charted(world: World) {
     assert_eq!(charted(&ensue, None, Period::Hour).await, (60, 0, 0));
     assert_eq!(charted(&ensue, None, Period::Day).await, (72, 5, 1));
     ensue.advance(24 * HOUR).await.unwrap();
-    ensue.drain().await.unwrap();
-    assert_eq!(world.number("SELECT count(*) FROM ensue._activity").await, 0);
+    let worker = Worker::start(&ensue);
+    until(0, async || world.number("SELECT count(*) FROM ensue._activity").await).await;
+    worker.stop().await;
 }
 
 async fn the_audit_says_who_did_what_to_which(world: World) {
