@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
+use futures_util::FutureExt;
 use tokio::{sync::Mutex, time::sleep};
 
 use super::{Server, Stage, process::Process, until};
@@ -56,7 +57,7 @@ impl<DB: Db> Stage<DB> {
             SuspendWorker => worker.lock().await.suspend(time).await?,
             KillPublisher => publisher.lock().await.end("KILL").await?,
             SuspendPublisher => publisher.lock().await.suspend(time / 2).await?,
-            ReceiverDown => self.receiver.lock().await.down(async { Ok(sleep(time).await) }).await?,
+            ReceiverDown => self.receiver.lock().await.down(sleep(time).map(Ok)).await?,
             CutReceiver => self.receiver.lock().await.cut(rng.u64(1..3), time),
             CutConnections => {
                 let silence = if rng.bool() { time } else { Duration::ZERO };

@@ -127,9 +127,10 @@ async fn do_harm<DB: Db>(stage: &Stage<DB>, options: &Options, mut rng: Rng) -> 
             let (pause, own_rng) = (Duration::from_millis(rng.u64(0..2000)), rng.fork());
             async move {
                 sleep(pause).await;
-                stage.inflict(fault, own_rng)
+                (fault, own_rng)
             }
         });
+        let draws = draws.map(|(fault, rng)| stage.inflict(fault, rng));
         for fault in draws.buffer_unordered(FAULTS_AT_ONCE).try_collect::<Vec<_>>().await? {
             *counts.entry(fault).or_default() += 1;
         }

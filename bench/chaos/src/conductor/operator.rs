@@ -62,7 +62,6 @@ pub(super) async fn settle(operator: &Operator) -> Result<()> {
 }
 
 pub(super) async fn swaps(operator: &Operator) -> Result<usize> {
-    let mut filter = AuditFilter::default();
-    filter.swaps = true;
+    let filter = AuditFilter { swaps: true, ..AuditFilter::default() };
     Ok(operator.audit(&filter, None, 1000).await?.len())
 }
