@@ -62,7 +62,7 @@ dist:
 	cargo build --release --locked --bin ensue --features $(ALL_FEATURES)
 	scripts/archive $(TARGET)/release/ensue $(TARGET)/dist
 
-# The wasm is checked in the folder and profile that server/build.rs uses, to share its compiled macros.
+# The wasm is checked in the folder and profile that server/build/wasm.rs uses, to share its compiled macros.
 lint:
 	scripts/need wasm_target kafka_build shellcheck rubocop npm_packages peer_packages
 	cargo fmt --all --check

@@ -2,6 +2,8 @@
 //!
 //! `ensue-server` serves them. Every page is whole as HTML and every action is a form, so the browser's half
 //! only adds live updates and saves reloads.
+//!
+//! Its items are for `ensue-server` alone, and may change in any release.
 
 // Leptos's macros declare public items, whatever the visibility of the function under them.
 #![allow(unreachable_pub)]

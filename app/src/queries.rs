@@ -3,7 +3,7 @@
 use chrono::{DateTime, Utc};
 use ensue_model::{
     Activity, AuditEntry, AuditFilter, Cause, Diff, EventFilter, EventPage, EventStory, FailedMessage,
-    History, JournalFilter, MessageState, Operation, Period, QueuePage, StoredModel, WorkerStatus,
+    History, JournalFilter, MessageState, Operation, Period, QueuePage, StoredModel, WorkerStatus, record,
 };
 use leptos::{prelude::*, server_fn::codec::Json};
 use serde::{Deserialize, Serialize};
@@ -57,12 +57,12 @@ pub async fn message(id: i64) -> Result<Option<(FailedMessage, QueuePage)>, Refu
     const HELD: u32 = 5;
     let operator = expect_context::<ensue::Operator>();
     let message = match operator.message(id).await {
-        Err(ensue::Error::Refused(_)) => return Ok(None),
+        Err(ensue::Error::NotFound(_)) => return Ok(None),
         other => other?,
     };
     let held = match message.key.as_deref().filter(|_| message.held > 0) {
         Some(key) => operator.queued(&message.observer, MessageState::Held, Some(key), None, HELD).await?,
-        None => QueuePage { messages: Vec::new(), next: None },
+        None => record!(QueuePage { messages: Vec::new(), next: None }),
     };
     Ok(Some((message, held)))
 }

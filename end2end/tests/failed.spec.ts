@@ -119,7 +119,7 @@ test.describe("without JavaScript", () => {
   test.use({ javaScriptEnabled: false });
 
   test("a discard spares what failed after the page was made", async ({ page, service }) => {
-    const failed = async () => (await (await page.request.get("/api/v1/failed")).json()) as { key: string }[];
+    const failed = async () => ((await (await page.request.get("/api/v1/failed")).json()) as { messages: { key: string }[] }).messages;
     service.answer = () => 422;
     await service.placeOrders("seen");
     await expect.poll(failed).toHaveLength(1);

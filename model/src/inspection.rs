@@ -1,13 +1,15 @@
 //! Close looks at a reducer's models: across generations, and through time.
 
 use chrono::{DateTime, Utc};
+use macro_rules_attribute::derive;
 use serde::{Deserialize, Serialize};
 
-use crate::Difference;
+use crate::{Difference, parts::FromParts};
 
 /// What a swap would change, from one snapshot.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct Diff {
     /// Models that only the cold generation has.
     pub added: u64,
@@ -26,8 +28,9 @@ pub struct Diff {
 }
 
 /// One key that differs.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct KeyDiff {
     /// The key.
     pub key: String,
@@ -38,8 +41,9 @@ pub struct KeyDiff {
 }
 
 /// One field that differs. Its values are JSON text, and absent where that side lacks it.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct FieldDiff {
     /// Like `address.city` or `lines[0].price`. It is empty for a model that has no fields.
     pub path: String,
@@ -50,8 +54,9 @@ pub struct FieldDiff {
 }
 
 /// How one key's model came to be.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct History {
     /// How many events the key has had.
     pub events: u64,
@@ -62,8 +67,9 @@ pub struct History {
 }
 
 /// One event, and the model after it.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct Step {
     /// The event's position.
     pub position: i64,

@@ -1,14 +1,16 @@
 use std::fmt;
 
 use chrono::{DateTime, Utc};
+use macro_rules_attribute::derive;
 use serde::{Deserialize, Serialize};
 
-use crate::{FailureClass, Remedy};
+use crate::{FailureClass, Remedy, parts::FromParts};
 
 /// Which failed messages to list, retry or discard. Every part that is set must match.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[serde(default)]
+#[non_exhaustive]
 pub struct JournalFilter {
     /// The observer's name.
     pub observer: Option<String>,
@@ -27,7 +29,7 @@ pub struct JournalFilter {
     pub cause: Option<String>,
     /// Leaves out those that went to the journal after this time. Give [`Cause::last`] to act on no more than
     /// you have seen.
-    pub failed_by: Option<DateTime<Utc>>,
+    pub failed_until: Option<DateTime<Utc>>,
 }
 
 impl JournalFilter {
@@ -39,6 +41,48 @@ impl JournalFilter {
     /// One failed message.
     pub fn message(id: i64) -> Self {
         Self { id: Some(id), ..Self::default() }
+    }
+
+    /// Only the message with this id.
+    #[must_use]
+    pub fn id(self, id: i64) -> Self {
+        Self { id: Some(id), ..self }
+    }
+
+    /// Only the messages with these ids.
+    #[must_use]
+    pub fn ids(self, ids: impl IntoIterator<Item = i64>) -> Self {
+        Self { ids: Some(ids.into_iter().collect()), ..self }
+    }
+
+    /// Only those of this key.
+    #[must_use]
+    pub fn key(self, key: impl Into<String>) -> Self {
+        Self { key: Some(key.into()), ..self }
+    }
+
+    /// Only those of this type, or of a pattern that ends in `*`.
+    #[must_use]
+    pub fn event_type(self, pattern: impl Into<String>) -> Self {
+        Self { event_type: Some(pattern.into()), ..self }
+    }
+
+    /// Only those whose last attempt went wrong in this way.
+    #[must_use]
+    pub fn class(self, class: FailureClass) -> Self {
+        Self { class: Some(class), ..self }
+    }
+
+    /// Only those with this [cause](Cause::cause).
+    #[must_use]
+    pub fn cause(self, cause: impl Into<String>) -> Self {
+        Self { cause: Some(cause.into()), ..self }
+    }
+
+    /// Only those that were in the journal by this time.
+    #[must_use]
+    pub fn failed_until(self, time: DateTime<Utc>) -> Self {
+        Self { failed_until: Some(time), ..self }
     }
 }
 
@@ -65,8 +109,9 @@ impl fmt::Display for JournalFilter {
 }
 
 /// The failed messages that have one cause.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct Cause {
     /// The observer that failed on them.
     pub observer: String,
@@ -91,8 +136,9 @@ impl Cause {
 }
 
 /// A retry or a discard of failed messages. It is stored, and workers carry it out.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct Operation {
     /// Names it.
     pub id: i64,
@@ -120,8 +166,9 @@ impl Operation {
 }
 
 /// A message in the journal, or one that waits for its next attempt.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct FailedMessage {
     /// Names the message for as long as it is unfinished.
     pub id: i64,
@@ -161,8 +208,9 @@ impl FailedMessage {
 }
 
 /// Data that one observer gets in place of an event's own. The event itself never changes.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct Edit {
     /// Counts a message's edits from 1.
     pub number: u32,
@@ -175,8 +223,9 @@ pub struct Edit {
 }
 
 /// One failed attempt at a message.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct Attempt {
     /// When it ended.
     pub at: DateTime<Utc>,

@@ -1,11 +1,13 @@
 //! What an operator of Ensue sees and sends, as plain serde types.
 //!
 //! The dashboard, the command line and the library all speak these. The crate does no I/O, so that it builds
-//! for the browser.
+//! for the browser. Any struct may gain fields, so match them with `..`, and make filters with their methods.
 
 mod inspection;
 mod journal;
 mod log;
+#[doc(hidden)]
+pub mod parts;
 mod records;
 mod reducer;
 mod status;

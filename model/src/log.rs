@@ -1,14 +1,16 @@
 //! The log, as an operator browses it.
 
 use chrono::{DateTime, Utc};
+use macro_rules_attribute::derive;
 use serde::{Deserialize, Serialize};
 
-use crate::{Attempt, Handling, Kind};
+use crate::{Attempt, Handling, Kind, parts::FromParts};
 
 /// Which events of a sequence to list. Every part that is set must match.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[serde(default)]
+#[non_exhaustive]
 pub struct EventFilter {
     /// The sequence, if it is not `main`.
     pub sequence: Option<String>,
@@ -26,9 +28,54 @@ pub struct EventFilter {
     pub until: Option<DateTime<Utc>>,
 }
 
+impl EventFilter {
+    /// Looks in this sequence, in place of `main`.
+    #[must_use]
+    pub fn sequence(self, name: impl Into<String>) -> Self {
+        Self { sequence: Some(name.into()), ..self }
+    }
+
+    /// Only events of this type, or of a pattern that ends in `*`.
+    #[must_use]
+    pub fn event_type(self, pattern: impl Into<String>) -> Self {
+        Self { event_type: Some(pattern.into()), ..self }
+    }
+
+    /// Only those of this stream.
+    #[must_use]
+    pub fn stream(self, stream: impl Into<String>) -> Self {
+        Self { stream: Some(stream.into()), ..self }
+    }
+
+    /// Only those with this id.
+    #[must_use]
+    pub fn id(self, id: impl Into<String>) -> Self {
+        Self { id: Some(id.into()), ..self }
+    }
+
+    /// Only those of this chain.
+    #[must_use]
+    pub fn correlation_id(self, id: impl Into<String>) -> Self {
+        Self { correlation_id: Some(id.into()), ..self }
+    }
+
+    /// Only those from this time on.
+    #[must_use]
+    pub fn since(self, time: DateTime<Utc>) -> Self {
+        Self { since: Some(time), ..self }
+    }
+
+    /// Only those before this time.
+    #[must_use]
+    pub fn until(self, time: DateTime<Utc>) -> Self {
+        Self { until: Some(time), ..self }
+    }
+}
+
 /// An event in the log.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct LoggedEvent {
     /// The sequence that it is in.
     pub sequence: String,
@@ -59,8 +106,9 @@ pub struct LoggedEvent {
 }
 
 /// Part of a list of events, newest first.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct EventPage {
     /// The events. A search of a long log gives up after a while, so there may be few or none, and yet a `next`.
     pub events: Vec<LoggedEvent>,
@@ -69,8 +117,9 @@ pub struct EventPage {
 }
 
 /// One event, and all that came of it.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct EventStory {
     /// The event, with all of its data.
     pub event: LoggedEvent,
@@ -85,8 +134,9 @@ pub struct EventStory {
 }
 
 /// What one observer has done with one event.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct Outcome {
     /// The observer's name.
     pub observer: String,
@@ -101,8 +151,9 @@ pub struct Outcome {
 }
 
 /// An event in a tree of causes and effects.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct Relative {
     /// How many causes are above it.
     pub depth: u32,
@@ -111,8 +162,9 @@ pub struct Relative {
 }
 
 /// A sequence that has events.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct SequenceStatus {
     /// Its name.
     pub name: String,
@@ -121,8 +173,9 @@ pub struct SequenceStatus {
 }
 
 /// An event that an observer has yet to finish.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct QueuedMessage {
     /// Names the message, as in the journal. An event that has only waited has none.
     pub id: Option<i64>,
@@ -139,8 +192,9 @@ pub struct QueuedMessage {
 }
 
 /// Part of a queue, oldest first.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct QueuePage {
     /// The messages. Where few events match, there may be none, and yet a `next`.
     pub messages: Vec<QueuedMessage>,

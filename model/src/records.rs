@@ -1,11 +1,15 @@
 //! What has been going on: the work done, who did it, and what operators did.
 
 use chrono::{DateTime, Utc};
+use macro_rules_attribute::derive;
 use serde::{Deserialize, Serialize};
 
+use crate::parts::FromParts;
+
 /// What observers did in one stretch of time. Replays are not counted.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct Activity {
     /// When the stretch starts.
     pub from: DateTime<Utc>,
@@ -16,8 +20,9 @@ pub struct Activity {
 }
 
 /// An observer's last half hour.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct Recent {
     /// Events finished in each of the last 30 minutes. The last is the one that is under way.
     pub done: Vec<u64>,
@@ -28,8 +33,9 @@ pub struct Recent {
 }
 
 /// A process that runs observers.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct WorkerStatus {
     /// Names it until it stops.
     pub id: String,
@@ -48,8 +54,9 @@ pub struct WorkerStatus {
 }
 
 /// One share of an observer's keys.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct LaneStatus {
     /// The name of the observer, poller or sink.
     pub name: String,
@@ -68,15 +75,16 @@ pub struct LaneStatus {
 }
 
 /// One thing that an operator did.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct AuditEntry {
     /// Later entries have higher ids.
     pub id: i64,
     /// When.
     pub at: DateTime<Utc>,
     /// Who, and through what.
-    pub who: String,
+    pub by: String,
     /// The observer, poller or sink that it was done to, if it was just one.
     pub name: Option<String>,
     /// What was done, in words.
@@ -84,12 +92,27 @@ pub struct AuditEntry {
 }
 
 /// Which entries of the audit to list.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[serde(default)]
+#[non_exhaustive]
 pub struct AuditFilter {
     /// Only what was done to this observer, poller or sink.
     pub name: Option<String>,
     /// Only the swaps and rollbacks that changed which generation is hot.
     pub swaps: bool,
+}
+
+impl AuditFilter {
+    /// Only what was done to this observer, poller or sink.
+    #[must_use]
+    pub fn name(self, name: impl Into<String>) -> Self {
+        Self { name: Some(name.into()), ..self }
+    }
+
+    /// With `true`, only swaps and rollbacks.
+    #[must_use]
+    pub fn swaps(self, swaps: bool) -> Self {
+        Self { swaps, ..self }
+    }
 }

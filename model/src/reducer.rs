@@ -1,11 +1,13 @@
 use chrono::{DateTime, Utc};
+use macro_rules_attribute::derive;
 use serde::{Deserialize, Serialize};
 
-use crate::GenerationState;
+use crate::{GenerationState, parts::FromParts};
 
 /// A reducer's versions and generations.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct ReducerStatus {
     /// The versions in the program that registered last, lowest first. A replay builds the highest unless
     /// told otherwise.
@@ -31,8 +33,9 @@ impl ReducerStatus {
 }
 
 /// One build of a reducer's collection.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct Generation {
     /// Counts a reducer's generations from 1.
     pub number: u32,
@@ -69,8 +72,9 @@ pub struct Generation {
 }
 
 /// How far a replay has come. It counts every event of the sequence, matched or not.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct Progress {
     /// Events passed.
     pub done: u64,
@@ -83,8 +87,9 @@ pub struct Progress {
 }
 
 /// One sink of a reducer.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct SinkStatus {
     /// Its target, such as `mongodb:shop.customers`, by which operators name it.
     pub name: String,
@@ -105,8 +110,9 @@ pub struct SinkStatus {
 }
 
 /// A model as it is stored.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct StoredModel {
     /// Its key.
     pub key: String,

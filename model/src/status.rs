@@ -1,11 +1,13 @@
 use chrono::{DateTime, Utc};
+use macro_rules_attribute::derive;
 use serde::{Deserialize, Serialize};
 
-use crate::{Kind, Mode, Recent, ReducerStatus, SequenceStatus};
+use crate::{Kind, MessageState, Mode, Recent, ReducerStatus, SequenceStatus, parts::FromParts};
 
 /// Everything that is registered in a database, and how far along it is.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct Status {
     /// Handlers, reducers, destinations and inbound sources, by name.
     pub observers: Vec<ObserverStatus>,
@@ -29,8 +31,9 @@ impl Status {
 }
 
 /// One observer and its queue. A reducer's figures are those of its hot generation.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct ObserverStatus {
     /// Its name.
     pub name: String,
@@ -86,9 +89,23 @@ pub struct ObserverStatus {
     pub reducer: Option<ReducerStatus>,
 }
 
+impl ObserverStatus {
+    /// How many of its unfinished events are in this state.
+    pub fn count(&self, state: MessageState) -> u64 {
+        match state {
+            MessageState::Waiting => self.waiting,
+            MessageState::Running => self.running,
+            MessageState::Retrying => self.retrying,
+            MessageState::Held => self.held,
+            MessageState::Failed => self.failed,
+        }
+    }
+}
+
 /// An unfinished backfill.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct BackfillStatus {
     /// Its first position.
     pub from: i64,
@@ -101,8 +118,9 @@ pub struct BackfillStatus {
 }
 
 /// A handler's mode, and where it comes from.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct HandlerStatus {
     /// The mode in force.
     pub mode: Mode,
@@ -117,8 +135,9 @@ pub struct HandlerStatus {
 }
 
 /// An operator's choice of mode.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct Switch {
     /// The chosen mode.
     pub mode: Mode,
@@ -129,8 +148,9 @@ pub struct Switch {
 }
 
 /// One poller.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+#[non_exhaustive]
 pub struct PollerStatus {
     /// Its name.
     pub name: String,
@@ -143,7 +163,7 @@ pub struct PollerStatus {
     /// Events published so far.
     pub published: u64,
     /// Why its latest poll failed, if it did.
-    pub error: Option<String>,
+    pub trouble: Option<String>,
     /// By the source's clock, the time before which it expects no more rows. It may be a minute out of date.
     pub cursor: Option<DateTime<Utc>>,
     /// Whether a sweep is under way, or has been asked for. The first reading of the table is one.
@@ -157,8 +177,10 @@ pub struct PollerStatus {
 }
 
 /// Counts of a table's odd rows, as of the latest sweep or poll that saw them. None of them hides another row.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+#[serde(default)]
+#[non_exhaustive]
 pub struct OddRows {
     /// Their timestamp is NULL.
     pub null: u64,

@@ -1,4 +1,4 @@
-//! The closed vocabularies. Each word is spelled once, for JSON, SQL and the screen alike.
+//! The vocabularies. Each word is spelled once, for JSON, SQL and the screen alike.
 
 use std::{fmt, str::FromStr};
 
@@ -69,6 +69,7 @@ vocabulary! {
 
 vocabulary! {
     /// What a registered name stands for.
+    #[non_exhaustive]
     Kind {
         /// The application's own code.
         Handler = "handler",
@@ -113,6 +114,7 @@ vocabulary! {
 
 vocabulary! {
     /// How an attempt went wrong.
+    #[non_exhaustive]
     FailureClass {
         /// The code returned an error.
         Error = "error",
@@ -159,8 +161,14 @@ vocabulary! {
     }
 }
 
+impl MessageState {
+    /// In the order that a message passes through them.
+    pub const ALL: [Self; 5] = [Self::Waiting, Self::Running, Self::Retrying, Self::Held, Self::Failed];
+}
+
 vocabulary! {
     /// How an event stands with an observer.
+    #[non_exhaustive]
     Handling {
         /// Yet to run, or running for under a second.
         Waiting = "waiting",
@@ -185,10 +193,29 @@ vocabulary! {
 
 vocabulary! {
     /// How far back a chart looks.
+    #[non_exhaustive]
     Period {
         /// 60 stretches of a minute.
         Hour = "hour",
         /// 72 stretches of 20 minutes.
         Day = "day",
+    }
+}
+
+impl Period {
+    /// How many stretches it has.
+    pub const fn stretches(self) -> i64 {
+        match self {
+            Self::Hour => 60,
+            Self::Day => 72,
+        }
+    }
+
+    /// How many minutes each lasts.
+    pub const fn stretch_minutes(self) -> i64 {
+        match self {
+            Self::Hour => 1,
+            Self::Day => 20,
+        }
     }
 }

@@ -27,5 +27,6 @@ pub use web::{Access, Credentials, Identity, Role, inbound_router, router};
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/access.md")]
 #[doc = include_str!("../../docs/command-line.md")]
+#[doc = include_str!("../../docs/getting-started.md")]
 #[doc = include_str!("../../docs/inbound.md")]
 struct Manual;

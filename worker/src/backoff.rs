@@ -38,7 +38,7 @@ impl Backoff {
     }
 
     /// Your own function of the attempt that failed, counted from 1, and its failure. `None` sends the event
-    /// to the journal; unless a number of retries is set, nothing else does.
+    /// to the journal; unless a number of retries is set, only a permanent failure does so too.
     pub fn custom(choose: impl Fn(u32, &Failure) -> Option<Duration> + Send + Sync + 'static) -> Self {
         Self(Policy::Custom(Arc::new(choose)))
     }

@@ -19,6 +19,18 @@ use crate::{
 const SHORTEST_LEASE: Duration = Duration::from_millis(100);
 const LONGEST_SETTING: Duration = Duration::from_secs(24 * 3600);
 
+/// One try at reaching something outside Ensue. Made by [`Builder::check_connections`].
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct ConnectionCheck {
+    /// What needs the connection.
+    pub kind: Kind,
+    /// Its name.
+    pub name: String,
+    /// Why it does not work, or else any advice on what it works despite.
+    pub outcome: Result<Vec<String>>,
+}
+
 /// Gathers a program's observers and pollers. Made by [`Ensue::builder`].
 #[must_use]
 pub struct Builder<DB: Database> {
@@ -169,23 +181,25 @@ impl<DB: Database> Builder<DB> {
         migrations::pending(&mut store.connect().await?, reducers.collect()).await
     }
 
-    /// Tries to read each poller's table and to reach each destination, broker, remote reducer and sink, and gives the
-    /// outcomes by kind and name, each with any advice. It changes nothing and sends no event.
-    pub async fn check_connections(&self) -> Vec<(Kind, String, Result<Vec<String>>)> {
+    /// Tries to read each poller's table and to reach each destination, broker, remote reducer and sink, and tells
+    /// how each went. It changes nothing and sends no event. What is miswired is left out, for `build` to report.
+    pub async fn check_connections(&self) -> Vec<ConnectionCheck> {
         let store = Store::new(self.pool.clone(), self.connections);
-        let mut outcomes = Vec::new();
+        let mut checks = Vec::new();
+        let mut note =
+            |kind, name: &str, outcome| checks.push(ConnectionCheck { kind, name: name.to_owned(), outcome });
         for observer in &self.program.observers {
             if let Some(probe) = observer.work.probe() {
-                outcomes.push((observer.kind, observer.name.clone(), probe.await.map(|()| Vec::new())));
+                note(observer.kind, &observer.name, probe.await.map(|()| Vec::new()));
             }
         }
         for poller in &self.program.pollers {
-            outcomes.push((Kind::Poller, poller.settings.name.clone(), poller.advice(&store).await));
+            note(Kind::Poller, &poller.settings.name, poller.advice(&store).await);
         }
         for mirror in &self.program.mirrors {
-            outcomes.push((Kind::Sink, mirror.name.clone(), mirror.probe().await.map(|()| Vec::new())));
+            note(Kind::Sink, &mirror.name, mirror.probe().await.map(|()| Vec::new()));
         }
-        outcomes
+        checks
     }
 
     /// Checks the wiring, brings the tables up to date, and registers the observers. It starts no worker.

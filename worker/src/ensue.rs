@@ -72,7 +72,7 @@ impl<DB: Database> Ensue<DB> {
 
     /// The model that a reducer's hot generation has under a key.
     pub async fn model<M: DeserializeOwned>(&self, reducer: &str, key: impl Serialize) -> Result<Option<M>> {
-        let Some(key) = key::encode(&key).map_err(Error::Refused)? else { return Ok(None) };
+        let Some(key) = key::encode(&key).map_err(Error::InvalidArgument)? else { return Ok(None) };
         let page = self.stored_models(reducer, &key, 1).await?;
         page.iter().find(|stored| *stored.key == *key).map(|stored| decode(reducer, stored)).transpose()
     }

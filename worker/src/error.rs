@@ -17,6 +17,7 @@ pub enum Error {
 
     /// Someone else has published to the stream since the caller read it.
     #[error("stream `{stream}` is at version {actual}, not the expected {expected}")]
+    #[non_exhaustive]
     WrongVersion {
         /// The stream.
         stream: String,
@@ -33,6 +34,7 @@ pub enum Error {
 
     /// A sync handler failed, so nothing of the publish remains.
     #[error("handler `{handler}` failed, so the event was not published: {failure}")]
+    #[non_exhaustive]
     Handler {
         /// The handler's name.
         handler: String,
@@ -42,6 +44,7 @@ pub enum Error {
 
     /// A sync handler could not run inline, and the caller asked for an error in that case.
     #[error("handler `{handler}` cannot run inline, so the event was not published: {reason}")]
+    #[non_exhaustive]
     Deferred {
         /// The handler's name.
         handler: String,
@@ -54,6 +57,7 @@ pub enum Error {
         "sync handlers published events more than {MAX_DEPTH} deep, up to `{event_type}` for `{handler}`; \
          break the loop, or make one of them async"
     )]
+    #[non_exhaustive]
     TooDeep {
         /// The handler that would have run next.
         handler: String,
@@ -63,6 +67,7 @@ pub enum Error {
 
     /// The time given to `wait_for` ran out. The event is safe, and will be handled.
     #[error("the event is stored, not yet handled by `{observer}`")]
+    #[non_exhaustive]
     NotYetHandled {
         /// The observer that was waited for.
         observer: String,
@@ -74,6 +79,7 @@ pub enum Error {
 
     /// The observer that was waited for has given up on the event.
     #[error("the event is stored, but `{observer}` failed on it; retry it from the journal")]
+    #[non_exhaustive]
     InJournal {
         /// The observer that was waited for.
         observer: String,
@@ -81,12 +87,21 @@ pub enum Error {
 
     /// Nothing is registered under a name.
     #[error("nothing is registered as `{name}`{}", suggestion(.nearest))]
+    #[non_exhaustive]
     UnknownName {
         /// The name asked for.
         name: String,
         /// The registered name most like it.
         nearest: Option<String>,
     },
+
+    /// There is no such message, operation, event, generation or key.
+    #[error("{0}")]
+    NotFound(String),
+
+    /// A filter, a key or a rate could never be right, however things stand.
+    #[error("{0}")]
+    InvalidArgument(String),
 
     /// An operator's action makes no sense as things stand.
     #[error("{0}")]
@@ -98,6 +113,7 @@ pub enum Error {
 
     /// An import stopped part of the way through.
     #[error("line {line}: {cause}. Of the events before it: {stored} stored, {duplicates} already there")]
+    #[non_exhaustive]
     Import {
         /// The first line that was not stored, counted from 1.
         line: u64,
@@ -111,6 +127,7 @@ pub enum Error {
 
     /// The database could not be opened.
     #[error("cannot open the database {database}: {cause}")]
+    #[non_exhaustive]
     Unreachable {
         /// Which one, without its password.
         database: String,
@@ -160,6 +177,10 @@ fn suggestion(nearest: &Option<String>) -> String {
 impl Error {
     pub(crate) fn miswired(kind: ensue_model::Kind, name: &str, cause: impl std::fmt::Display) -> Self {
         Self::Wiring(format!("{kind} `{name}`: {cause}"))
+    }
+
+    pub(crate) fn unavailable(failure: Failure) -> Self {
+        Self::Unavailable(failure.to_string())
     }
 
     /// Whether the same call may well work later, with nothing mended.

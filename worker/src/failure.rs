@@ -7,6 +7,7 @@ use std::{
 };
 
 use ensue_model::FailureClass;
+use futures_util::FutureExt;
 
 use crate::{
     Error,
@@ -164,6 +165,17 @@ impl Failure {
     /// Runs users' code, and turns its panic into a failure.
     pub(crate) fn catch<T>(code: impl FnOnce() -> Result<T, Self>) -> Result<T, Self> {
         catch_unwind(AssertUnwindSafe(code)).unwrap_or_else(|payload| Err(Self::panic(payload)))
+    }
+
+    /// Runs a user's code for at most so long, and makes a failure of its panic.
+    pub(crate) async fn guard(
+        limit: Duration,
+        code: impl Future<Output = Result<(), Self>>,
+    ) -> Result<(), Self> {
+        match tokio::time::timeout(limit, AssertUnwindSafe(code).catch_unwind()).await {
+            Ok(outcome) => outcome.unwrap_or_else(|payload| Err(Self::panic(payload))),
+            Err(_) => Err(Self::timeout(limit)),
+        }
     }
 
     /// Whether the run lost a race for a lock, which is no fault of the event.

@@ -15,6 +15,11 @@ impl Filter {
         Self::new(["*"])
     }
 
+    /// An operator's one pattern, or else all.
+    pub(crate) fn of(pattern: Option<&str>) -> Self {
+        Self::new([pattern.unwrap_or("*")])
+    }
+
     pub(crate) fn matches(&self, event_type: &str) -> bool {
         self.0.iter().any(|pattern| match pattern.strip_suffix('*') {
             Some(prefix) => event_type.starts_with(prefix),

@@ -34,7 +34,10 @@
 //!
 //! Events go into a log. Observers follow it: a [`Handler`] runs your code, a [`Reducer`] folds events into
 //! models, and a [`Destination`] delivers them to another service. A [`Poller`] turns a table's changes into
-//! events, and an [`Inbound`] source does that with other services' messages. An [`Operator`] sees it all, and retries, replays, swaps and switches.
+//! events, and an [`Inbound`] source does that with other services' messages. An [`Operator`] sees it all, and
+//! retries, replays, swaps and switches.
+//!
+//! The API has types of [`sqlx`] and [`chrono`], which are re-exported, and of tokio 1, serde 1 and http 1.
 
 mod backoff;
 mod builder;
@@ -68,6 +71,7 @@ pub mod testing;
 mod transport;
 mod worker;
 
+pub use chrono;
 pub use ensue_model::{self as model, Mode};
 pub use sqlx;
 
@@ -75,7 +79,7 @@ pub use sqlx;
 pub use self::sink::MongoSink;
 pub use self::{
     backoff::Backoff,
-    builder::Builder,
+    builder::{Builder, ConnectionCheck},
     destination::Destination,
     ensue::Ensue,
     error::{Error, Result},

@@ -45,7 +45,7 @@ pub fn Header() -> impl IntoView {
     let sign_out = |name: String| {
         view! {
             <form class="line" method="post" action=paths::href(paths::SIGN_OUT)>
-                <span data-user>{name}</span>
+                <span>{name}</span>
                 <button class="button link">"Sign out"</button>
             </form>
         }

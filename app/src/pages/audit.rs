@@ -1,6 +1,6 @@
 //! What operators have done, through any face.
 
-use ensue_model::{AuditEntry, AuditFilter};
+use ensue_model::{AuditEntry, AuditFilter, record};
 use leptos::prelude::*;
 
 use crate::{
@@ -16,7 +16,7 @@ pub fn AuditPage() -> impl IntoView {
     let (live, query) = (Live::expect(), Query::current());
     let page = Resource::new(
         move || (query.read().get("name"), query.read().get("before"), live.slow_tick()),
-        |(name, before, _)| queries::audit(AuditFilter { name, swaps: false }, before),
+        |(name, before, _)| queries::audit(record!(AuditFilter { name, swaps: false }), before),
     );
     let list = move |page: Signal<queries::Page<AuditEntry>>| {
         let entries = Signal::derive(move || page.get().rows);
@@ -46,11 +46,11 @@ pub fn AuditPage() -> impl IntoView {
 
 pub(super) fn table(label: &'static str, entries: Signal<Vec<AuditEntry>>) -> AnyView {
     let row = |entry: Memo<AuditEntry>| {
-        let AuditEntry { at, who, what, .. } = entry.get_untracked();
+        let AuditEntry { at, by, what, .. } = entry.get_untracked();
         view! {
             <tr>
                 <td>{what}</td>
-                <td>{who}</td>
+                <td>{by}</td>
                 <td class="note count"><span class="wide-only">{format::moment(at)} " · "</span> <Ago at /></td>
             </tr>
         }

@@ -95,7 +95,7 @@ fn poller(poller: Memo<PollerStatus>) -> AnyView {
                 {figure("Lag, at most", move || poller.read().cursor.and_then(age).unwrap_or("–".to_owned()))}
                 {figure("Last sweep", swept)}
             </dl>
-            <Trouble text=Memo::new(move |_| poller.get().error) />
+            <Trouble text=Memo::new(move |_| poller.get().trouble) />
             {move || warnings.get().into_iter().map(caution).collect_view()}
             <RefusalOf subject=Subject::Named(name.clone()) />
         </section>

@@ -42,7 +42,7 @@ fn card(worker: Memo<WorkerStatus>) -> AnyView {
         false => "It stopped without signing off. Others have taken its lanes.",
     };
     view! {
-        <section class="card worker" data-worker=process>
+        <section class="card worker">
             <div class="toolbar card-title">
                 <div class="line">
                     <h2>{host}</h2>

@@ -27,7 +27,7 @@ impl<DB: Db> Trial<'_, DB> {
             loop {
                 tokio::time::sleep(Duration::from_millis(100)).await;
                 for poller in ensue.operator().status().await?.pollers {
-                    match poller.error {
+                    match poller.trouble {
                         Some(error) => bail!("the poller failed: {error}"),
                         None if poller.published >= rows => return Ok(began.elapsed()),
                         None => {}

@@ -31,7 +31,7 @@ pub async fn command_line<DB: Database>(program: impl FnOnce(Pool<DB>) -> Builde
 
 /// Ensue's flags and commands. Parse it with [`clap`], alone or flattened into the program's own arguments.
 #[derive(Parser)]
-#[command(about = "Runs everything that should follow a write", long_about = None, version)]
+#[command(name = "ensue", about = "Runs everything that should follow a write", long_about = None, version)]
 #[must_use]
 pub struct CommandLine {
     /// The config file, in place of the one in this folder

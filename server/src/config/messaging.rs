@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use ensue::{Backoff, Destination, Inbound};
+use toml::de::DeValue;
 
 use super::{
     Maybe,
@@ -108,7 +109,9 @@ fn is_bare(text: &str) -> Result<bool, String> {
 
 /// One wait doubles, and a list is taken as it is.
 fn backoff(section: &Section) -> Result<Option<Backoff>, String> {
-    if let Ok(Some(waits)) = section.list("backoff") {
+    if section.is("backoff", DeValue::is_array)
+        && let Some(waits) = section.list("backoff")?
+    {
         let waits: Result<Vec<_>, _> = waits.iter().map(|wait| duration(wait)).collect();
         return waits
             .map(|waits| Some(Backoff::list(waits)))

@@ -1,6 +1,7 @@
 //! The `[pollers.*]` sections.
 
 use ensue::{Deletes, Poller};
+use toml::de::DeValue;
 
 use super::{
     Maybe,
@@ -39,7 +40,7 @@ pub(super) fn poller(name: &str, section: &Section) -> Result<Poller, String> {
         .maybe(section.text("column")?, Poller::column)
         .maybe(section.text("fallback")?, Poller::fallback)
         .maybe(section.text("zone")?, Poller::zone)
-        .key(section.one_or_more("key")?)
+        .maybe(section.list("key")?, Poller::key)
         .maybe(section.list("columns")?, Poller::columns)
         .maybe(section.list("watch")?, Poller::watch)
         .maybe(section.text("filter")?, Poller::filter)
@@ -61,14 +62,15 @@ pub(super) fn poller(name: &str, section: &Section) -> Result<Poller, String> {
 fn deletes(section: &Section) -> Result<Option<Deletes>, String> {
     const EXPECTED: &str =
         r#"expected "sweep", "trigger", or a soft-delete column as { column = "deleted_at" }"#;
-    match section.pairs("deletes").as_deref() {
-        Ok([]) => Ok(None),
-        Ok([(key, column)]) if key == "column" => Ok(Some(Deletes::Soft(column.clone()))),
-        Ok(_) => Err(section.mistake("deletes", EXPECTED)),
-        Err(_) => section.parsed("deletes", |text| match text {
-            "sweep" => Ok(Deletes::Sweep),
-            "trigger" => Ok(Deletes::Trigger),
-            _ => Err(EXPECTED.to_owned()),
-        }),
+    if section.is("deletes", DeValue::is_table) {
+        return match &section.pairs("deletes")?[..] {
+            [(key, column)] if key == "column" => Ok(Some(Deletes::Soft(column.clone()))),
+            _ => Err(section.mistake("deletes", EXPECTED)),
+        };
     }
+    section.parsed("deletes", |text| match text {
+        "sweep" => Ok(Deletes::Sweep),
+        "trigger" => Ok(Deletes::Trigger),
+        _ => Err(EXPECTED.to_owned()),
+    })
 }

@@ -45,8 +45,8 @@ pub(super) fn reducer(name: &str, section: &Section) -> Result<RemoteReducer, St
         .maybe(section.number("batch")?, RemoteReducer::batch_size)
         .maybe(section.number("replay_rate")?, RemoteReducer::replay_rate)
         .maybe(section.number("keep_retired")?, RemoteReducer::keep_retired)
-        .maybe(section.one_or_more("indexes")?, RemoteReducer::index)
-        .maybe(section.one_or_more("number_indexes")?, RemoteReducer::index_number))
+        .maybe(section.list("indexes")?.unwrap_or_default(), RemoteReducer::index)
+        .maybe(section.list("number_indexes")?.unwrap_or_default(), RemoteReducer::index_number))
 }
 
 pub(super) fn sink(reducer: &str, section: &Section) -> Result<AnySink, String> {

@@ -112,17 +112,17 @@ impl<'a> Section<'a> {
         expanded.transpose().map_err(|cause| self.mistake(key, cause))
     }
 
-    /// A string, or a list of them.
-    pub(super) fn one_or_more(&self, key: &str) -> Result<Vec<String>, String> {
-        match self.find(key) {
-            Some((_, value)) if value.get_ref().is_array() => Ok(self.list(key)?.unwrap_or_default()),
-            _ => Ok(Vec::from_iter(self.text(key)?)),
-        }
+    /// For a key that may be written in more than one shape.
+    pub(super) fn is(&self, key: &str, shape: impl FnOnce(&DeValue<'a>) -> bool) -> bool {
+        self.find(key).is_some_and(|(_, value)| shape(value.get_ref()))
     }
 
-    /// An empty list would look like a guard, and be none.
+    /// A string, or a list of them. An empty list would look like a guard, and be none.
     pub(super) fn secrets(&self, key: &str) -> Result<Vec<String>, String> {
-        let secrets = self.one_or_more(key)?;
+        let secrets = match self.is(key, DeValue::is_array) {
+            true => self.list(key)?.unwrap_or_default(),
+            false => Vec::from_iter(self.text(key)?),
+        };
         if secrets.is_empty() && self.find(key).is_some() {
             return Err(self.mistake(key, "the list is empty; fill it, or leave the key out".to_owned()));
         }

@@ -1,4 +1,4 @@
-//! The static files, which `build.rs` makes.
+//! The static files, which the build script makes.
 
 use axum::{
     extract::Path,

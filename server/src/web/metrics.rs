@@ -8,7 +8,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use chrono::{DateTime, Utc};
-use ensue_model::{GenerationState, ObserverStatus, Status};
+use ensue_model::{GenerationState, MessageState, ObserverStatus, Status};
 use prometheus_client::{
     encoding::prometheus_text,
     metrics::{counter::Counter, family::Family, gauge::Gauge},
@@ -52,15 +52,7 @@ fn measure(status: &Status) -> Registry {
 fn observers(registry: &mut Registry, status: &Status) {
     let labels = |one: &ObserverStatus| vec![label("observer", &one.name), label("kind", one.kind)];
     let states = status.observers.iter().flat_map(|one| {
-        let ObserverStatus { waiting, running, retrying, held, failed, .. } = *one;
-        [
-            ("waiting", waiting),
-            ("running", running),
-            ("retrying", retrying),
-            ("held", held),
-            ("failed", failed),
-        ]
-        .map(|(state, count)| ([labels(one), vec![label("state", state)]].concat(), count))
+        MessageState::ALL.map(|state| ([labels(one), vec![label("state", state)]].concat(), one.count(state)))
     });
     Series::of(registry, states)
         .gauge("observer_messages", "Unfinished events, by state", |count| *count as f64);
@@ -95,14 +87,17 @@ fn reducers(registry: &mut Registry, status: &Status) {
     Series::of(registry, sinks)
         .gauge("sink_waiting", "Models that it has yet to get", |sink| sink.waiting as f64)
         .gauge("sink_failed", "Models that it has refused", |sink| sink.failed as f64)
-        .gauge("sink_lag_seconds", "Age of the oldest waiting model", |sink| age(sink.waiting_since, status));
+        .gauge("sink_lag_seconds", "Age of the oldest waiting model", |sink| age(sink.waiting_since, status))
+        .flag("sink_paused", "Whether an operator has stopped it", |sink| sink.paused)
+        .flag("sink_served", "Whether a live worker has it", |sink| sink.served)
+        .flag("sink_troubled", "Whether it is down, or has refused a model", |sink| sink.trouble.is_some());
 }
 
 fn pollers(registry: &mut Registry, status: &Status) {
     let labelled = || status.pollers.iter().map(|one| (vec![label("poller", &one.name)], one));
     Series::of(registry, labelled())
         .counter("poller_published", "Events published", |one| one.published as f64)
-        .flag("poller_failing", "Whether its latest poll failed", |one| one.error.is_some())
+        .flag("poller_troubled", "Whether its latest poll failed", |one| one.trouble.is_some())
         .flag("poller_paused", "Whether an operator has stopped it", |one| one.paused)
         .flag("poller_served", "Whether a live worker has it", |one| one.served)
         .gauge("poller_warnings", "What it works despite", |one| one.warnings.len() as f64);

@@ -1,6 +1,7 @@
 //! The dashboard, the API, the metrics and the inbound routes, over HTTP.
 
 mod access;
+mod acting;
 mod api;
 mod assets;
 mod feed;
@@ -45,7 +46,7 @@ use utoipa::IntoParams;
 pub fn router(operator: Operator, access: Access) -> Router {
     let shared = Shared { feed: Feed::new(operator.clone()), operator: operator.clone() };
     // Each layer covers only the routes above it.
-    let router = pages::routes(operator.max_body_bytes())
+    let router = pages::routes(&shared)
         .route(metrics::PATH, get(metrics::serve))
         .nest_service(api::ALL_VERSIONS, api::router(shared.clone()))
         .with_state(shared)

@@ -4,24 +4,29 @@ use axum::{
     Extension, Router,
     extract::{DefaultBodyLimit, Request, State},
     http::{StatusCode, header::LOCATION},
+    middleware::from_fn_with_state,
     response::{IntoResponse, Response},
     routing::{get, post},
 };
 use ensue_app::paths;
 use leptos::{nonce::Nonce, prelude::provide_context};
 
-use super::{Shared, access::guard::Visitor, assets, feed, headers, mount::Base};
+use super::{Shared, access::guard::Visitor, acting::see_through, assets, feed, headers, mount::Base};
 
 const FACE: &str = "dashboard";
 
-pub(super) fn routes(max_body_bytes: usize) -> Router<Shared> {
+pub(super) fn routes(shared: &Shared) -> Router<Shared> {
     // Fails only when Leptos has an executor already, which serves as well.
     let _ = any_spawner::Executor::init_tokio();
     Router::new()
         .route(paths::LIVE, get(async |State(shared): State<Shared>| shared.feed.stream()))
+        .route(
+            paths::PERFORM,
+            post(server_function).layer(from_fn_with_state(shared.feed.clone(), see_through)),
+        )
         .route(&format!("{}/{{function}}", paths::FUNCTIONS), post(server_function))
         .fallback(get(page))
-        .layer(DefaultBodyLimit::max(max_body_bytes))
+        .layer(DefaultBodyLimit::max(shared.operator.max_body_bytes()))
 }
 
 /// Waits for all of the page's data, since a page that is streamed in pieces needs a script to assemble it.
@@ -58,16 +63,12 @@ async fn server_function(
     request: Request,
 ) -> Response {
     let (operator, visit) = (visitor.acting(&shared.operator, FACE), visitor.visit(base));
-    let (changes_something, first_page) =
-        (request.uri().path() == paths::PERFORM, format!("{}/", visit.base));
+    let first_page = format!("{}/", visit.base);
     let context = move || {
         provide_context(operator.clone());
         provide_context(visit.clone());
     };
     let response = leptos_axum::handle_server_fns_with_context(context, request).await.into_response();
-    if changes_something {
-        shared.feed.refresh();
-    }
     // Leptos sends a plain form that has no referrer to `/`, which may be outside the prefix.
     if response.headers().get(LOCATION).is_some_and(|location| location == "/") {
         return ([(LOCATION, first_page)], response).into_response();

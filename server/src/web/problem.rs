@@ -43,21 +43,13 @@ impl Problem {
         let title = status.canonical_reason().unwrap_or_default();
         Self { title, status: status.as_u16(), detail: detail.into(), code: None }
     }
-
-    /// For a read that can be refused for one reason only, which has a better status than a conflict.
-    pub(super) fn refused_as(status: StatusCode) -> impl Fn(Error) -> Self {
-        move |error| match error {
-            Error::Refused(detail) => Self::new(status, detail),
-            other => other.into(),
-        }
-    }
 }
 
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         let (status, code) = match error {
-            Error::InvalidEvent(_) => (StatusCode::BAD_REQUEST, None),
-            Error::UnknownName { .. } => (StatusCode::NOT_FOUND, None),
+            Error::InvalidEvent(_) | Error::InvalidArgument(_) => (StatusCode::BAD_REQUEST, None),
+            Error::UnknownName { .. } | Error::NotFound(_) => (StatusCode::NOT_FOUND, None),
             Error::Refused(_) => (StatusCode::CONFLICT, None),
             Error::ConsentNeeded(_) => (StatusCode::CONFLICT, Some(Code::ConsentNeeded)),
             Error::WrongVersion { .. } => (StatusCode::CONFLICT, Some(Code::WrongVersion)),

@@ -60,7 +60,7 @@ async fn a_user_and_a_token_work_under_a_prefix(project: Project) {
         get(format!("{url}{path}")).header("cookie", cookie).send().await.unwrap().text().await.unwrap()
     };
     assert_has(&read("/").await, r#"<base href="/ops/ensue/">"#);
-    assert_has(&read("/api/v1/audit").await, r#""who":"ada (API)""#);
+    assert_has(&read("/api/v1/audit").await, r#""by":"ada (API)""#);
     assert_has(&read("/metrics").await, r#"ensue_observer_paused{observer="billing",kind="destination"} 1"#);
 
     server.terminate().await;
@@ -87,6 +87,7 @@ async fn an_address_that_is_not_loopback_needs_credentials() {
     let everywhere = format!("0.0.0.0:{}", taken.local_addr().unwrap().port());
     let run = || project.ensue(&format!("run --listen {everywhere}")).env("SHOP_TOKEN", TOKEN);
     assert_has(&run().await.error(), "the dashboard has no credentials; add a [users.NAME]");
+    assert_has(&project.ensue("check --listen 0.0.0.0:0").await.success(), "warning: config: other machines");
     project.write("ensue.toml", &format!("listen = \"{everywhere}\"\n[users]"));
     assert_has(&project.ensue("run").await.error(), "the dashboard has no credentials");
     assert!(!project.path("test.db").exists() && !project.path("ensue.db").exists());

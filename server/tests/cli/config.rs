@@ -22,6 +22,8 @@ async fn a_mistake_names_the_file_line_and_key() {
         ("[destinations]\nurl = \"x\"", "ensue.toml:2: destinations.url: expected a section with a name"),
         ("\n[destinations.a]\nevents = [\"*\"]", "ensue.toml:2: destinations.a.url: it is required"),
         ("[pollers.p]\ntable = \"t\"\nbatch = 0", "ensue.toml:3: pollers.p.batch: its batch size"),
+        ("[pollers.p]\ndeletes = {}", "ensue.toml:2: pollers.p.deletes: expected \"sweep\""),
+        ("[pollers.p]\ndeletes = { column = \"${UNSET}\" }", "UNSET"),
         ("[reducers.r]\nurl = \"http://127.0.0.1\"", "ensue.toml:1: reducers.r.events: it is required"),
         (
             &format!("{TOTALS}{TOTALS}version = 2\nreplay_rate = 0"),

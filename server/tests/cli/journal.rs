@@ -55,6 +55,8 @@ async fn messages_are_listed_grouped_edited_and_waited_for(project: Project) {
         (Some(1), "Retrying 2 failed messages. Done: 0. Failed again: 2.\n")
     );
 
+    assert_has(&project.ensue("operations").await.success(), "retry all of billing");
+
     let id = project.ensue("failed billing --key order-1 --json").await.json()["messages"][0]["id"].take();
     assert_has(&project.ensue(&format!("failed --id {id}")).await.success(), r#"Data: {"total": "12"}"#);
     receiver.answer(StatusCode::INTERNAL_SERVER_ERROR);

@@ -96,7 +96,9 @@ async fn plain_records_are_consumed_and_both_ends_outlast_an_outage() {
     let destination = format!(
         "[destinations.out]\nevents = [\"sent\"]\ntimeout = \"1s\"\nbackoff = \"100ms\"\nbody = \"data\"\n{route}"
     );
-    project.configure(&format!("[inbound.in]\ntype = \"plain\"\nsequence = \"in\"\n{route}{destination}"));
+    project.configure(&format!(
+        "[inbound.in]\ntype = \"plain\"\nstream = [\"absent\"]\nsequence = \"in\"\n{route}{destination}"
+    ));
     let producer: FutureProducer = kafka.config().create().unwrap();
     for (key, payload) in [("k", Some("oops")), ("k", None), ("\0\0\0*", Some("6")), ("k", Some("7"))] {
         let record = FutureRecord { payload, ..FutureRecord::to(&kafka.topic).key(key) };

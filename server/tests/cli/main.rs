@@ -26,6 +26,7 @@ macro_rules! on_both_databases {
 mod access;
 mod backfill;
 mod config;
+mod getting_started;
 mod journal;
 #[cfg(feature = "kafka")]
 mod kafka;

@@ -3,7 +3,6 @@
 use std::{
     collections::{BTreeMap, HashSet},
     ops::Range,
-    panic::AssertUnwindSafe,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -74,8 +73,8 @@ impl Work for Delivery {
     }
 
     fn probe(&self) -> Option<BoxFuture<'_, Result<()>>> {
-        let probe = self.guard(self.carrier.probe());
-        Some(probe.map(|outcome| outcome.map_err(|failure| Error::Unavailable(failure.to_string()))).boxed())
+        let probe = Failure::guard(self.patience, self.carrier.probe());
+        Some(probe.map(|outcome| outcome.map_err(Error::unavailable)).boxed())
     }
 }
 
@@ -118,7 +117,7 @@ impl Delivery {
             parts.push(last + 1..part.end);
 
             let began = Instant::now();
-            match (self.guard(self.carrier.carry(&messages)).await, &places[..]) {
+            match (Failure::guard(self.patience, self.carrier.carry(&messages)).await, &places[..]) {
                 (Ok(()), _) => places.into_iter().for_each(|index| attempt.outcomes[index] = Outcome::Done),
                 (Err(failure), &[index]) => {
                     passing_failures += usize::from(failure.remedy != Remedy::GiveUp);
@@ -166,13 +165,6 @@ impl Delivery {
         let key = self.key(event).map_err(|failure| Failure::invalid(failure.to_string()))?;
         self.format.outgoing(event, key.as_deref().map(str::to_owned))
     }
-
-    async fn guard(&self, call: BoxFuture<'_, Result<(), Failure>>) -> Result<(), Failure> {
-        match tokio::time::timeout(self.patience, AssertUnwindSafe(call).catch_unwind()).await {
-            Ok(outcome) => outcome.unwrap_or_else(|payload| Err(Failure::panic(payload))),
-            Err(_) => Err(Failure::timeout(self.patience)),
-        }
-    }
 }
 
 impl Attempt<'_> {
@@ -189,7 +181,7 @@ impl Attempt<'_> {
     }
 }
 
-/// To halve a batch after a timeout would cost that time again for each half.
+/// To halve a batch after a timeout would cost that time again for each half, and after a plea for a pause would ignore it.
 fn concerns_all(failure: &Failure) -> bool {
-    failure.is_general() || failure.class == FailureClass::Timeout
+    failure.is_general() || failure.class == FailureClass::Timeout || failure.delay().is_some()
 }

@@ -12,7 +12,7 @@ use crate::{
 };
 
 const JSON: &str = "application/json";
-const FRAMING: [&str; 2] = ["content-length", "transfer-encoding"];
+const OWN_HEADERS: [&str; 3] = ["content-length", "transfer-encoding", "idempotency-key"];
 
 pub(super) enum Body<T = String> {
     CloudEvent,
@@ -88,7 +88,7 @@ fn check_header(name: &str, value: &str) -> Result<(), String> {
     match HeaderName::try_from(name) {
         // It may be a whole line, with a secret in it.
         Err(_) => Err("one of its headers has a name with a space, a colon or the like".to_owned()),
-        Ok(known) if FRAMING.iter().chain(&signature::HEADERS).any(|own| known == *own) => {
+        Ok(known) if OWN_HEADERS.iter().chain(&signature::HEADERS).any(|own| known == *own) => {
             Err(format!("its headers have `{name}`, which Ensue sets"))
         }
         Ok(_) if HeaderValue::from_str(value).is_err() => {

@@ -162,7 +162,7 @@ impl Destination {
         let format = Format::new(&self.body, &self.headers, Keys::new(secrets)?)?;
         let is_broker = self.own_transport.is_none() && self.route.scheme() != Ok(Scheme::Http);
         let (carrier, patience) = match self.own_transport.take() {
-            Some(carrier) => (carrier, self.options.timeout),
+            Some(carrier) => self.route.check_for(None).map(|()| (carrier, self.options.timeout))?,
             None => (self.built_in(&format)?, self.options.timeout.saturating_add(GRACE)),
         };
         let rules = Rules::new(std::mem::take(&mut self.rules))?;

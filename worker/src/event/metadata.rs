@@ -8,7 +8,7 @@ use crate::json::Fields;
 /// All that is known of an event besides its data.
 #[derive(Clone, PartialEq)]
 pub struct Metadata {
-    /// The [`Names`], one after another. With a string for each, allocation was a quarter of an observer's work.
+    /// The [`Names`], one after another. A string for each would make allocation a quarter of an observer's work.
     names: String,
     ends: [u32; 7],
     pub(crate) position: Option<i64>,
@@ -19,7 +19,7 @@ pub struct Metadata {
     pub(crate) attributes: Option<String>,
 }
 
-/// None is ever empty.
+/// No name is ever empty.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Names<'a> {
     pub(crate) id: &'a str,
@@ -117,8 +117,8 @@ impl Metadata {
         (self.names, self.ends) = Names { sequence, ..self.names() }.joined();
     }
 
-    pub(crate) fn move_to_stream(&mut self, stream: Option<&str>) {
-        (self.names, self.ends) = Names { stream, ..self.names() }.joined();
+    pub(crate) fn move_to_stream(&mut self, stream: &str) {
+        (self.names, self.ends) = Names { stream: Some(stream), ..self.names() }.joined();
     }
 
     fn name(&self, index: usize) -> &str {

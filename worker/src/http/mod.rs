@@ -18,7 +18,10 @@ use secrets::Secrets;
 use signature::Keys;
 use tokio::net::TcpStream;
 
-use crate::{Failure, transport::Route};
+use crate::{
+    Failure,
+    transport::{Route, Scheme},
+};
 
 /// Receivers trim a header's spaces and disagree on bytes past ASCII, and either would break a signature.
 /// CloudEvents asks for the same escapes.
@@ -57,6 +60,7 @@ impl Endpoint {
         if !matches!(url.scheme(), "http" | "https") {
             return Err("its URL must start with http:// or https://".to_owned());
         }
+        route.check_for(Some(Scheme::Http))?;
         let (ca, keys, secrets) =
             (route.read_ca()?, Keys::new(&route.secrets)?, Secrets::of(&url, &route.secrets));
         Ok(Self { client: OnceLock::new(), url, ca, keys, secrets, timeout })

@@ -46,9 +46,11 @@ impl Entrance {
                     Error::InvalidEvent(cause) => Failure::decode(format!("{place}{cause}")),
                     other => Failure::decode(other),
                 })?;
-            if let Some(stream) = stream {
-                let found = stream(&draft.event).map_err(|failure| Failure::invalid(failure.to_string()))?;
-                draft.event.meta.move_to_stream(found.as_deref());
+            if let Some(stream) = stream
+                && let Some(found) =
+                    stream(&draft.event).map_err(|failure| Failure::invalid(failure.to_string()))?
+            {
+                draft.event.meta.move_to_stream(&found);
             }
             match self.rules.check(&draft.event) {
                 Err(failure) if is_batch => Err(Failure::invalid(format!("{place}{failure}"))),

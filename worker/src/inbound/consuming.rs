@@ -72,13 +72,13 @@ impl Reader<'_> {
         loop {
             // A subscription that has lasted this long is working, even if nothing has come.
             let first = tokio::time::timeout(LONGEST_PAUSE, subscription.next()).await;
-            let mut batch = Vec::from_iter(first.unwrap_or(Ok(None)).map_err(unavailable)?);
+            let mut batch = Vec::from_iter(first.unwrap_or(Ok(None)).map_err(Error::unavailable)?);
             let mut bytes = 0;
             while batch.len() < BATCH_MESSAGES
                 && bytes < BATCH_BYTES
                 && let Some(next) = tokio::task::unconstrained(subscription.next()).now_or_never()
             {
-                let next = next.map_err(unavailable)?;
+                let next = next.map_err(Error::unavailable)?;
                 bytes += next.as_ref().map_or(1024, |message| message.body.len());
                 batch.extend(next);
             }
@@ -122,9 +122,8 @@ impl Reader<'_> {
 }
 
 async fn in_time<T>(call: BoxFuture<'_, Result<T, Failure>>) -> Result<T> {
-    tokio::time::timeout(TIMEOUT, call).await.unwrap_or(Err(Failure::timeout(TIMEOUT))).map_err(unavailable)
-}
-
-fn unavailable(failure: Failure) -> Error {
-    Error::Unavailable(failure.to_string())
+    tokio::time::timeout(TIMEOUT, call)
+        .await
+        .unwrap_or(Err(Failure::timeout(TIMEOUT)))
+        .map_err(Error::unavailable)
 }

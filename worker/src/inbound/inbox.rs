@@ -36,6 +36,7 @@ impl Inbox {
     }
 
     /// Checks the sender, reads the events, and appends all of them or none. They are committed when it returns.
+    /// The headers are those of the `http` crate, version 1.
     pub async fn receive(&self, name: &str, headers: &HeaderMap, body: &[u8]) -> Result<Imported, Refusal> {
         let entrance = self.0.program.entrances.iter().find(|entrance| entrance.name == name);
         let Some((entrance, Way::Http(guard))) = entrance.map(|entrance| (entrance, &entrance.way)) else {

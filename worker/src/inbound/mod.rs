@@ -150,7 +150,7 @@ impl Inbound {
     fn way(&self) -> Result<Way, String> {
         let route = &self.route;
         if route.url.expose_secret().is_empty() {
-            route.check_for(Scheme::Http)?;
+            route.check_for(Some(Scheme::Http))?;
             return Guard::new(&route.secrets, &self.tokens, self.unsigned).map(Way::Http);
         }
         #[cfg(any(feature = "kafka", feature = "rabbitmq"))]

@@ -106,11 +106,6 @@ impl Work for Entrance {
 
     fn probe(&self) -> Option<BoxFuture<'_, Result<()>>> {
         let Way::Broker(source, _) = &self.way else { return None };
-        Some(
-            source
-                .probe()
-                .map(|outcome| outcome.map_err(|failure| Error::Unavailable(failure.to_string())))
-                .boxed(),
-        )
+        Some(source.probe().map(|outcome| outcome.map_err(Error::unavailable)).boxed())
     }
 }

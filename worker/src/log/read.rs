@@ -40,7 +40,7 @@ impl<'a> Read<'a> {
         Self { sequence: name.into(), ..self }
     }
 
-    /// The events one by one, in constant memory. It ends where the log ended when it began.
+    /// The events one by one, in constant memory. A read by position ends where the log ended when it began.
     pub fn into_stream(self) -> impl Stream<Item = Result<RecordedEvent>> + Send + Unpin + 'a {
         let pages = stream::once(self.bounded()).map_ok(|read| stream::try_unfold(read, Self::next_page));
         Box::pin(pages.try_flatten().map_ok(|page| stream::iter(page.into_iter().map(Ok))).try_flatten())
@@ -72,7 +72,8 @@ impl<'a> Read<'a> {
         let limit = u32::try_from(self.until.saturating_sub(self.after)).map_or(PAGE, |left| left.min(PAGE));
         let (page, last) = match &self.stream {
             Some(stream) => {
-                let page = events::stream(conn, &self.sequence, stream, self.after, limit).await?;
+                let page =
+                    events::stream(conn, &self.sequence, stream, (self.after, self.until), limit).await?;
                 let last = page.events.last().and_then(|event| event.meta.version).filter(|_| page.cut);
                 (page, last.unwrap_or(self.until))
             }
@@ -81,7 +82,14 @@ impl<'a> Read<'a> {
                 let page =
                     events::range(conn, &self.sequence, (self.after, until), &Filter::all(), limit).await?;
                 let last = page.events.last().map(RecordedEvent::position).filter(|_| page.cut);
-                (page, last.unwrap_or(until))
+                let last = match page.events[..] {
+                    // They have been pruned, and millions more may have been.
+                    [] => events::next_position(conn, &self.sequence, until)
+                        .await?
+                        .map_or(self.until, |next| next - 1),
+                    _ => last.unwrap_or(until),
+                };
+                (page, last)
             }
         };
         self.after = last;

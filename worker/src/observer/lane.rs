@@ -127,6 +127,10 @@ impl Clerk {
     async fn step(&mut self) -> Result<Next> {
         let began = Instant::now();
         self.save_unsaved().await?;
+        // The last checkpoint of a handover failed at first. Even if the lane is wanted here again, it must start anew.
+        if self.runners.is_empty() {
+            return Ok(Next::Leave);
+        }
         let orders = *self.signals.orders.borrow_and_update();
         let end = self.hear_news().min(orders.ceiling.unwrap_or(i64::MAX));
         let open = self.obey(orders);

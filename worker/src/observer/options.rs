@@ -8,6 +8,7 @@ const MAX_CONCURRENCY: u32 = 1000;
 /// Where something new begins. It is read once, when the name is first seen.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Start {
     /// With what happens from now on.
     Now,
@@ -100,7 +101,7 @@ macro_rules! observer_options {
         }
 
         /// How many more attempts follow a failed first one before the event goes to the journal.
-        /// The default is 8.
+        /// The default is 8. With a list of waits it is their number, and with a custom backoff there is no limit.
         pub fn retries(mut self, retries: u32) -> Self {
             self.options.retry.retries = Some(retries);
             self

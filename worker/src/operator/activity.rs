@@ -1,7 +1,7 @@
 //! Rates and charts, from what lanes have counted minute by minute.
 
 use chrono::{DateTime, TimeDelta, Utc};
-use ensue_model::{Activity, Period, Recent};
+use ensue_model::{Activity, Period, Recent, record};
 
 use super::{Operator, find};
 use crate::{
@@ -22,14 +22,11 @@ impl Operator {
         if let Some(name) = observer {
             find(conn, name, None).await?;
         }
-        let (count, length) = match period {
-            Period::Hour => (60, 1),
-            Period::Day => (72, 20),
-        };
+        let (count, length) = (period.stretches(), period.stretch_minutes());
         let first = (minute_of(events::now(conn).await?) / length + 1 - count) * length;
         let empty = |index| {
             let from = DateTime::UNIX_EPOCH + TimeDelta::minutes(first + index * length);
-            Activity { from, done: 0, failures: 0 }
+            record!(Activity { from, done: 0, failures: 0 })
         };
         let mut stretches: Vec<_> = (0..count).map(empty).collect();
         for minute in activity::summed(conn, observer, first).await? {
@@ -53,12 +50,12 @@ pub(super) fn recent(minutes: &[Minute], now: DateTime<Utc>) -> Recent {
         |number| minutes.iter().find(|minute| minute.number == number).map_or(0, |minute| minute.done);
     let latest = || minutes.iter().filter(|minute| minute.number > this - RUN_TIME_MINUTES);
     let seconds_of_the_previous = 60 - now.timestamp().rem_euclid(60).unsigned_abs();
-    Recent {
+    record!(Recent {
         done: (first_recent_minute(now)..=this).map(done_in).collect(),
         per_minute: done_in(this) + (done_in(this - 1) * seconds_of_the_previous).div_ceil(60),
         mean_run_micros: (latest().map(|minute| minute.run_micros).sum::<u64>())
             .checked_div(latest().map(|minute| minute.runs).sum()),
-    }
+    })
 }
 
 fn minute_of(time: DateTime<Utc>) -> i64 {

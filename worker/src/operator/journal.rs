@@ -5,8 +5,8 @@ use ensue_model::{Cause, FailedMessage, JournalFilter, Kind, Operation, Remedy};
 use super::{Action, MAX_PAGE, Operator, find, refuse_nul};
 use crate::{
     Error, NewEvent, Result,
-    names::DEFAULT_SEQUENCE,
-    names::excerpt,
+    filter::Filter,
+    names::{DEFAULT_SEQUENCE, excerpt},
     store::{
         Conn,
         audit::Deed,
@@ -96,12 +96,7 @@ impl Operator {
         journal::add_edit(&mut action.conn, id, json.trim(), &self.who).await?;
         let what = format!("edited message {id} of {}", message.observer);
         action.record(Deed { name: Some(&message.observer), what: &what, is_swap: false }).await?;
-        action
-            .apply(
-                Remedy::Retry,
-                &JournalFilter { observer: Some(message.observer), ..JournalFilter::message(id) },
-            )
-            .await
+        action.apply(Remedy::Retry, &JournalFilter::observer(message.observer).id(id)).await
     }
 
     /// How far a retry or a discard has come. The latest 1,000 are kept.
@@ -119,6 +114,10 @@ impl Action<'_> {
     async fn apply(mut self, remedy: Remedy, filter: &JournalFilter) -> Result<Operation> {
         let conn = &mut self.conn;
         let sink = check(conn, filter).await?.filter(|named| named.declared.kind == Kind::Sink);
+        if sink.as_ref().is_some_and(|sink| *filter != JournalFilter::observer(&sink.declared.name)) {
+            let why = "the models that a sink has refused cannot be filtered; give only its name";
+            return Err(Error::InvalidArgument(why.to_owned()));
+        }
         let id = operations::create(conn, remedy, filter, &self.operator.who).await?;
         let total = match (sink, remedy) {
             (Some(sink), Remedy::Retry) => unsent::retry(conn, sink.live_track).await?,
@@ -143,18 +142,19 @@ async fn message(conn: &mut Conn<'_>, id: i64, length: i64) -> Result<FailedMess
     let found =
         journal::list(conn, Selection::Failed(&JournalFilter::message(id)), (None, 1), length).await?.pop();
     found.ok_or_else(|| {
-        Error::Refused(format!("message {id} is not in the journal; it may have been retried or discarded"))
+        Error::NotFound(format!("message {id} is not in the journal; it may have been retried or discarded"))
     })
 }
 
 async fn operation(conn: &mut Conn<'_>, id: i64) -> Result<Operation> {
     let found = operations::latest(conn, id, 1).await?.pop().filter(|operation| operation.id == id);
-    found.ok_or_else(|| Error::Refused(format!("there is no operation {id}")))
+    found.ok_or_else(|| Error::NotFound(format!("there is no operation {id}")))
 }
 
-/// A misspelt name must not look like an empty journal.
+/// A misspelt name or pattern must not look like an empty journal.
 async fn check(conn: &mut Conn<'_>, filter: &JournalFilter) -> Result<Option<Registered>> {
-    refuse_nul([&filter.key, &filter.event_type, &filter.cause].map(Option::as_deref))?;
+    refuse_nul([&filter.key, &filter.cause].map(Option::as_deref))?;
+    Filter::of(filter.event_type.as_deref()).check().map_err(Error::InvalidArgument)?;
     match &filter.observer {
         Some(name) => find(conn, name, None).await.map(Some),
         None => Ok(None),

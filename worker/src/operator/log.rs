@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use ensue_model::{EventFilter, EventPage};
+use ensue_model::{EventFilter, EventPage, record};
 
 use super::{MAX_PAGE, Operator, refuse_nul};
 use crate::{
@@ -25,7 +25,7 @@ impl Operator {
         refuse_nul(
             [&filter.sequence, &filter.stream, &filter.id, &filter.correlation_id].map(Option::as_deref),
         )?;
-        Filter::new(&filter.event_type).check().map_err(Error::Refused)?;
+        Filter::of(filter.event_type.as_deref()).check().map_err(Error::InvalidArgument)?;
         let conn = &mut self.engine.store.connect().await?;
         let sequence = filter.sequence.as_deref().unwrap_or(DEFAULT_SEQUENCE);
         let end = numbering::settled_head(conn, sequence).await? + 1;
@@ -51,6 +51,6 @@ impl Operator {
         if let Some(first_of_next) = events.split_off(events.len().min(limit as usize)).first() {
             before = first_of_next.position + 1;
         }
-        Ok(EventPage { events, next: (before > 1).then_some(before) })
+        Ok(record!(EventPage { events, next: (before > 1).then_some(before) }))
     }
 }

@@ -159,7 +159,7 @@ impl Action<'_> {
 /// PostgreSQL would answer with an error about its encoding.
 fn refuse_nul<'a>(texts: impl IntoIterator<Item = Option<&'a str>>) -> Result<()> {
     match texts.into_iter().flatten().any(|text| text.contains('\0')) {
-        true => Err(Error::Refused("a filter cannot have a NUL character".to_owned())),
+        true => Err(Error::InvalidArgument("a filter cannot have a NUL character".to_owned())),
         false => Ok(()),
     }
 }

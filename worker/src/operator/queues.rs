@@ -1,6 +1,6 @@
 //! Looking into a queue.
 
-use ensue_model::{Kind, MessageState, QueuePage};
+use ensue_model::{Kind, MessageState, QueuePage, record};
 
 use super::{MAX_PAGE, Operator, find, log::STRIDE, refuse_nul};
 use crate::{
@@ -50,6 +50,9 @@ impl Operator {
         messages.dedup_by_key(|message| message.event.position);
 
         let rest = messages.split_off(messages.len().min(limit as usize));
-        Ok(QueuePage { messages, next: rest.first().map(|next| next.event.position - 1).or(searched_to) })
+        Ok(record!(QueuePage {
+            messages,
+            next: rest.first().map(|next| next.event.position - 1).or(searched_to)
+        }))
     }
 }

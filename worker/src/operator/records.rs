@@ -1,6 +1,6 @@
 //! Who is working, and who did what.
 
-use ensue_model::{AuditEntry, AuditFilter, Kind, LaneStatus, WorkerStatus};
+use ensue_model::{AuditEntry, AuditFilter, Kind, LaneStatus, WorkerStatus, record};
 
 use super::{MAX_PAGE, Operator, find_in, refuse_nul};
 use crate::{
@@ -27,7 +27,7 @@ impl Operator {
             let Ok(observer) = find_in(&registered, &track.observer, None) else { continue };
             let kind = observer.declared.kind;
             let end = track.ends_at.or(heads.get(&observer.declared.sequence).copied()).unwrap_or(0);
-            worker.lanes.push(LaneStatus {
+            worker.lanes.push(record!(LaneStatus {
                 name: track.observer.clone(),
                 kind,
                 generation: (kind == Kind::Reducer).then_some(track.generation),
@@ -36,7 +36,7 @@ impl Operator {
                 out_of: lane.share.out_of as u32,
                 behind: matches!(kind, Kind::Handler | Kind::Reducer | Kind::Destination)
                     .then(|| (end - lane.cursor).max(0).unsigned_abs()),
-            });
+            }));
         }
         workers.iter_mut().for_each(|worker| worker.lanes.sort_by(|a, b| a.name.cmp(&b.name)));
         Ok(workers)

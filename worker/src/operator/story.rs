@@ -1,6 +1,6 @@
 //! One event: what observers did with it, and its causes and effects.
 
-use ensue_model::{EventStory, Handling, Kind, LoggedEvent, Outcome, Relative};
+use ensue_model::{EventStory, Handling, Kind, LoggedEvent, Outcome, Relative, record};
 
 use super::{Operator, refuse_nul};
 use crate::{
@@ -21,11 +21,11 @@ impl Operator {
         let conn = &mut self.engine.store.connect().await?;
         numbering::number_all(conn).await?;
         let (event, attributes) = browsing::whole(conn, sequence, position).await?.ok_or_else(|| {
-            Error::Refused(format!("the sequence `{sequence}` has no event at position {position}"))
+            Error::NotFound(format!("the sequence `{sequence}` has no event at position {position}"))
         })?;
         let outcomes = outcomes_of(conn, &event).await?;
         let (tree, tree_cut) = tree_of(conn, &event).await?;
-        Ok(EventStory { event, attributes, outcomes, tree, tree_cut })
+        Ok(record!(EventStory { event, attributes, outcomes, tree, tree_cut }))
     }
 }
 
@@ -47,13 +47,13 @@ async fn outcomes_of(conn: &mut Conn<'_>, event: &LoggedEvent) -> Result<Vec<Out
                 && track.starts_after < event.position
                 && track.ends_at.is_none_or(|end| event.position <= end)
         });
-        let mut outcome = Outcome {
+        let mut outcome = record!(Outcome {
             observer: name,
             kind,
             handling: Handling::Earlier,
             message: None,
             attempts: Vec::new(),
-        };
+        });
         if let Some(track) = covering {
             let (handling, message) = outcomes::of(conn, track.id, event).await?;
             let has_no_key = kind == Kind::Reducer && track.by_stream && event.stream.is_none();
@@ -72,7 +72,8 @@ async fn tree_of(conn: &mut Conn<'_>, event: &LoggedEvent) -> Result<(Vec<Relati
     let is_among = |events: &[LoggedEvent], one: &LoggedEvent| {
         events.iter().any(|other| (&other.sequence, other.position) == (&one.sequence, one.position))
     };
-    let mut line = vec![LoggedEvent { data: None, data_cut: event.data.is_some(), ..event.clone() }];
+    let mut line =
+        vec![record!(LoggedEvent { data: None, data_cut: event.data.is_some(), ..event.clone().into() })];
     let mut cut = false;
     while let Some(cause) = browsing::cause_of(conn, &line[0]).await?.filter(|cause| !is_among(&line, cause))
     {
@@ -94,7 +95,7 @@ async fn tree_of(conn: &mut Conn<'_>, event: &LoggedEvent) -> Result<(Vec<Relati
 
     let depth = line.len() as u32;
     let mut tree: Vec<_> =
-        line.into_iter().zip(0..).map(|(event, depth)| Relative { depth, event }).collect();
+        line.into_iter().zip(0..).map(|(event, depth)| record!(Relative { depth, event })).collect();
     descend(&event.id, depth, &mut effects, &mut tree);
     Ok((tree, cut))
 }
@@ -104,7 +105,7 @@ fn descend(cause: &str, depth: u32, unplaced: &mut Vec<LoggedEvent>, tree: &mut 
         unplaced.extract_if(.., |effect| effect.causation_id.as_deref() == Some(cause)).collect();
     for event in own {
         let id = event.id.clone();
-        tree.push(Relative { depth, event });
+        tree.push(record!(Relative { depth, event }));
         descend(&id, depth + 1, unplaced, tree);
     }
 }

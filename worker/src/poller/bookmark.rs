@@ -52,6 +52,7 @@ pub(crate) struct Orders {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub(super) struct LookBack {
     pub(super) began: DateTime<Utc>,
     /// What is left to read, the next last.
@@ -73,6 +74,7 @@ pub(super) enum Scan {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct Sweep {
     pub(super) purpose: Purpose,
     pub(super) stage: Stage,

@@ -20,6 +20,11 @@ pub(super) async fn table(source: &mut Source<'_>, name: &str, key: &[String]) -
                 .to_owned(),
         ));
     }
+    // A random one would shuffle a stream. A counter may start again in an emptied table, and look like a repeat.
+    if table.key.iter().any(|column| column.name == "id") {
+        let why = "its key gives the events' order, so it must be a rising column apart from `id`; add one, and name it in `key`";
+        return Err(Error::Wiring(why.to_owned()));
+    }
     for name in REQUIRED.into_iter().chain(OPTIONAL.into_iter().filter(|name| columns.find(name).is_ok())) {
         columns.include(&mut table, name)?;
     }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
 
-use super::{Call, Mirror, SinkSwitch, sending, unavailable};
+use super::{Call, Mirror, SinkSwitch, sending};
 use crate::{
     Error, Result,
     observer::{Post, Trouble},
@@ -164,7 +164,7 @@ impl Keeper<'_> {
             let switch =
                 SinkSwitch { copy: copy.id, indexes, kept: all.iter().map(|c| c.id).collect(), revision };
             self.switched_at = None;
-            self.mirror.call(Call::Switch(&switch)).await.map_err(unavailable)?;
+            self.mirror.call(Call::Switch(&switch)).await.map_err(Error::unavailable)?;
             self.switched_at = Some(Instant::now());
         }
         let mut transaction = engine.store.begin_chore(lease).await?;

@@ -6,10 +6,10 @@ mod mongo;
 mod sending;
 mod sequence;
 
-use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use ensue_model::Kind;
-use futures_util::{FutureExt, future::BoxFuture};
+use futures_util::future::BoxFuture;
 pub(crate) use mirror::serve;
 #[cfg(feature = "mongodb")]
 pub use mongo::MongoSink;
@@ -149,17 +149,10 @@ impl Mirror {
     }
 
     pub(crate) async fn probe(&self) -> Result<()> {
-        self.call(Call::Check).await.map_err(unavailable)
+        self.call(Call::Check).await.map_err(Error::unavailable)
     }
 
     async fn call(&self, call: Call<'_>) -> Result<(), Failure> {
-        match tokio::time::timeout(PATIENCE, AssertUnwindSafe(self.sink.call(call)).catch_unwind()).await {
-            Ok(outcome) => outcome.unwrap_or_else(|payload| Err(Failure::panic(payload))),
-            Err(_) => Err(Failure::timeout(PATIENCE)),
-        }
+        Failure::guard(PATIENCE, self.sink.call(call)).await
     }
-}
-
-fn unavailable(failure: Failure) -> Error {
-    Error::Unavailable(failure.to_string())
 }

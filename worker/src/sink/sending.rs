@@ -2,9 +2,9 @@
 
 use std::{collections::HashMap, mem, sync::Arc};
 
-use super::{Call, Mirror, SinkBatch, SinkChange, unavailable};
+use super::{Call, Mirror, SinkBatch, SinkChange};
 use crate::{
-    Result,
+    Error, Result,
     failure::Remedy,
     json,
     key::Key,
@@ -88,7 +88,7 @@ async fn write(mirror: &Mirror, empty: &SinkBatch, due: &[&Unsent]) -> Result<Ha
         let batch = SinkBatch { changes: part.iter().map(change).collect(), ..empty.clone() };
         match (mirror.call(Call::Write(&batch)).await, part) {
             (Ok(()), _) => {}
-            (Err(failure), _) if failure.remedy != Remedy::GiveUp => return Err(unavailable(failure)),
+            (Err(failure), _) if failure.remedy != Remedy::GiveUp => return Err(Error::unavailable(failure)),
             (Err(failure), [Unsent { key, .. }]) => {
                 tracing::warn!(sink = mirror.name, key = &**key, "refused a model: {failure}");
                 refusals.insert(key.clone(), excerpt(&format!("it refused `{key}`: {failure}"), 2000));

@@ -1,6 +1,6 @@
 //! What operators have done.
 
-use ensue_model::{AuditEntry, AuditFilter};
+use ensue_model::{AuditEntry, AuditFilter, record};
 
 use super::{Conn, Sql};
 use crate::Result;
@@ -42,13 +42,13 @@ pub(crate) async fn list(
     .bind("swaps", filter.swaps)
     .bind("limit", limit)
     .all(conn, |row| {
-        Ok(AuditEntry {
+        Ok(record!(AuditEntry {
             id: row.get()?,
             at: row.get()?,
-            who: row.get()?,
+            by: row.get()?,
             name: row.maybe()?,
             what: row.get()?,
-        })
+        }))
     })
     .await
 }

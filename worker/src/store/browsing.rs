@@ -1,6 +1,6 @@
 //! Searches of the log and of queues, for operators. They read only the start of each event's data.
 
-use ensue_model::{EventFilter, LoggedEvent, MessageState, QueuedMessage};
+use ensue_model::{EventFilter, LoggedEvent, MessageState, QueuedMessage, record};
 
 use super::{Conn, Row, Rows, Sql, tracks::Track};
 use crate::{Result, filter::Filter};
@@ -41,7 +41,7 @@ pub(crate) async fn search(
         }
         _ => ("e.sequence", "e.position", "e.position"),
     };
-    let types = filter.event_type.as_ref().map_or_else(Filter::all, |pattern| Filter::new([pattern]));
+    let types = Filter::of(filter.event_type.as_deref());
     Sql::new(format!(
         "SELECT {COLUMNS}, {START_OF_DATA} FROM ensue._events e
         WHERE {lead} = {{sequence}} AND {position} > {{after}} AND {position} < {{before}} AND {{filter}}
@@ -139,7 +139,7 @@ pub(crate) async fn queued(
     .bind("limit", limit)
     .all(conn, |row| {
         let (event, id, key, attempts) = (read_preview(row)?, row.maybe()?, row.maybe()?, row.get()?);
-        Ok(QueuedMessage { id, key, attempts, due_at: row.maybe()?, error: row.maybe()?, event })
+        Ok(record!(QueuedMessage { id, key, attempts, due_at: row.maybe()?, error: row.maybe()?, event }))
     })
     .await
 }
@@ -165,7 +165,7 @@ pub(crate) async fn backlog(
     .bind("limit", limit)
     .filter(&track.events)
     .all(conn, |row| {
-        Ok(QueuedMessage { id: None, key: None, attempts: 0, due_at: None, error: None, event: read_preview(row)? })
+        Ok(record!(QueuedMessage { id: None, key: None, attempts: 0, due_at: None, error: None, event: read_preview(row)? }))
     })
     .await
 }
@@ -182,7 +182,7 @@ fn read_preview(row: &mut Row) -> Result<LoggedEvent> {
 }
 
 fn read(row: &mut Row) -> Result<LoggedEvent> {
-    Ok(LoggedEvent {
+    Ok(record!(LoggedEvent {
         sequence: row.get()?,
         position: row.get()?,
         id: row.get()?,
@@ -196,5 +196,5 @@ fn read(row: &mut Row) -> Result<LoggedEvent> {
         causation_id: row.maybe()?,
         data: row.maybe()?,
         data_cut: false,
-    })
+    }))
 }

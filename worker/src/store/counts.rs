@@ -34,6 +34,8 @@ pub(crate) async fn by_track(conn: &mut Conn<'_>) -> Result<HashMap<i64, QueueCo
 }
 
 /// On PostgreSQL, sums up the rows that changes have added. Other workers skip their turn meanwhile.
+///
+/// The lock shares its first key with the lanes, which count from 1, and the schema, which is 0.
 pub(crate) async fn merge(conn: &mut Conn<'_>) -> Result<()> {
     let merge = Sql::new(
         "WITH changes AS (

@@ -83,17 +83,19 @@ impl Database for Postgres {
 
 impl Database for Sqlite {
     async fn open(url: &str) -> Result<Pool<Self>> {
+        const PATIENCE: Duration = Duration::from_secs(30);
+
         let options = SqliteConnectOptions::from_str(url)
             .map_err(|error| unreachable(url, cause(&error)))?
             .create_if_missing(true)
             .journal_mode(SqliteJournalMode::Wal)
-            .busy_timeout(Duration::from_secs(30))
+            .busy_timeout(PATIENCE)
             .disable_statement_logging();
-        let pool = SqlitePoolOptions::new().test_before_acquire(false);
+        let (pool, began) = (SqlitePoolOptions::new().test_before_acquire(false), std::time::Instant::now());
         loop {
             match pool.clone().connect_with(options.clone()).await {
                 // Turning a new file to WAL does not wait for another process that is doing the same.
-                Err(error) if crate::error::is_conflict(&error) => {
+                Err(error) if crate::error::is_conflict(&error) && began.elapsed() < PATIENCE => {
                     tokio::time::sleep(Duration::from_millis(20)).await;
                 }
                 opened => return opened.map_err(|error| unreachable(url, cause(&error))),

@@ -40,20 +40,27 @@ pub(crate) async fn range(
     page(conn, sequence, limit, select("SELECT {columns} {range}")).await
 }
 
-/// A stream's events after a version, staged ones included.
+pub(crate) async fn next_position(conn: &mut Conn<'_>, sequence: &str, after: i64) -> Result<Option<i64>> {
+    let sql = Sql::new(
+        "SELECT min(position) FROM ensue._events WHERE sequence = {sequence} AND position > {after}",
+    );
+    sql.bind("sequence", sequence).bind("after", after).one(conn, |row| row.maybe()).await
+}
+
+/// A stream's events with `after < version <= until`, staged ones included.
 pub(crate) async fn stream(
     conn: &mut Conn<'_>,
     sequence: &str,
     stream: &str,
-    after: i64,
+    (after, until): (i64, i64),
     limit: u32,
 ) -> Result<Page> {
     let sql = Sql::new(
         "SELECT {columns} FROM ensue._events e
-        WHERE e.sequence = {sequence} AND e.stream = {stream} AND e.version > {after}
+        WHERE e.sequence = {sequence} AND e.stream = {stream} AND e.version > {after} AND e.version <= {until}
         ORDER BY e.version LIMIT {limit}",
     );
-    page(conn, sequence, limit, sql.bind("stream", stream).bind("after", after)).await
+    page(conn, sequence, limit, sql.bind("stream", stream).bind("after", after).bind("until", until)).await
 }
 
 pub(crate) async fn at(conn: &mut Conn<'_>, sequence: &str, positions: Vec<i64>) -> Result<Page> {

@@ -1,6 +1,6 @@
 //! The operator's view of failed messages.
 
-use ensue_model::{Attempt, Cause, Edit, FailedMessage, FailureClass, JournalFilter, Kind, Remedy};
+use ensue_model::{Attempt, Cause, Edit, FailedMessage, FailureClass, JournalFilter, Kind, Remedy, record};
 
 use super::{Conn, Row, Rows, Sql};
 use crate::{Result, filter::Filter};
@@ -25,8 +25,8 @@ macro_rules! matching {
             WHERE q.state {unindexed} = {state} AND t.id = q.track AND t.role NOT IN ('retired', 'dropped')
                 AND o.name = t.observer AND ({observer} IS NULL OR o.name = {observer})
                 AND {by_ids} AND {by_key} AND ({class} IS NULL OR q.class = {class})
-                AND ({cause} IS NULL OR q.cause = {cause}) AND coalesce(q.failed_at, 0) <= {failed_by}
-                AND (SELECT {filter} FROM (SELECT q.type AS type) e) ",
+                AND ({cause} IS NULL OR q.cause = {cause}) AND coalesce(q.failed_at, 0) <= {failed_until}
+                AND (SELECT {filter} FROM (SELECT coalesce(q.type, '') AS type) e) ",
             $after
         )
     };
@@ -57,8 +57,7 @@ pub(crate) async fn list(
     let narrowed;
     let selection = match selection {
         Selection::Failed(filter) if is_by_cluster(filter) => {
-            narrowed =
-                JournalFilter { ids: Some(newest(conn, filter, before, limit).await?), ..filter.clone() };
+            narrowed = filter.clone().ids(newest(conn, filter, before, limit).await?);
             Selection::Failed(&narrowed)
         }
         _ => selection,
@@ -81,7 +80,7 @@ pub(crate) async fn list(
     .bind("limit", limit)
     .all(conn, |row| {
         let (track, kind, generation) = (row.get::<i64>()?, row.get::<Kind>()?, row.get()?);
-        let message = FailedMessage {
+        let message = record!(FailedMessage {
             generation: (kind == Kind::Reducer).then_some(generation),
             id: row.get()?,
             observer: row.get()?,
@@ -95,18 +94,21 @@ pub(crate) async fn list(
             data_cut: row.get()?,
             held: row.get()?,
             edit: match row.maybe()? {
-                Some(number) => Some(Edit { number, data: row.get()?, by: row.get()?, at: row.get()? }),
+                Some(number) => Some(record!(Edit { number, data: row.get()?, by: row.get()?, at: row.get()? })),
                 None => None,
             },
             attempts: Vec::new(),
-        };
+        });
         Ok((track, message))
     })
     .await?;
 
     let mut messages = Vec::with_capacity(found.len());
     for (track, message) in found {
-        messages.push(FailedMessage { attempts: attempts(conn, track, message.position).await?, ..message });
+        messages.push(record!(FailedMessage {
+            attempts: attempts(conn, track, message.position).await?,
+            ..message.into()
+        }));
     }
     Ok(messages)
 }
@@ -140,7 +142,7 @@ async fn newest(conn: &mut Conn<'_>, filter: &JournalFilter, before: i64, limit:
 }
 
 fn is_by_cluster(filter: &JournalFilter) -> bool {
-    matches!(filter, JournalFilter { id: None, ids: None, key: None, failed_by: None, .. })
+    matches!(filter, JournalFilter { id: None, ids: None, key: None, failed_until: None, .. })
 }
 
 /// The largest first.
@@ -164,7 +166,14 @@ pub(crate) async fn causes(conn: &mut Conn<'_>, filter: &JournalFilter, limit: u
         .bind("limit", limit)
         .all(conn, |row| {
             let (observer, class, cause) = (row.get()?, row.get()?, row.get()?);
-            Ok(Cause { observer, class, cause, count: row.get()?, first: row.get()?, last: row.get()? })
+            Ok(record!(Cause {
+                observer,
+                class,
+                cause,
+                count: row.get()?,
+                first: row.get()?,
+                last: row.get()?
+            }))
         })
         .await
 }
@@ -237,14 +246,14 @@ pub(crate) async fn attempts(conn: &mut Conn<'_>, track: i64, position: i64) -> 
     .bind("position", position)
     .bind("limit", ATTEMPTS_SHOWN)
     .all(conn, |row| {
-        Ok(Attempt {
+        Ok(record!(Attempt {
             at: row.get()?,
             micros: row.get()?,
             class: row.get()?,
             message: row.get()?,
             status: row.maybe()?,
             answer: row.maybe()?,
-        })
+        }))
     })
     .await?;
     attempts.reverse();
@@ -254,7 +263,7 @@ pub(crate) async fn attempts(conn: &mut Conn<'_>, track: i64, position: i64) -> 
 impl Selection<'_> {
     fn types(self) -> Filter {
         let (Self::Failed(filter) | Self::Retrying(filter)) = self;
-        filter.event_type.as_ref().map_or_else(Filter::all, |pattern| Filter::new([pattern]))
+        Filter::of(filter.event_type.as_deref())
     }
 }
 
@@ -289,6 +298,6 @@ impl<'a> Sql<'a> {
             .bind("key", filter.key.as_deref())
             .bind("class", filter.class.map(FailureClass::as_str))
             .bind("cause", filter.cause.as_deref())
-            .bind("failed_by", filter.failed_by.map_or(i64::MAX, |time| time.timestamp_micros()))
+            .bind("failed_until", filter.failed_until.map_or(i64::MAX, |time| time.timestamp_micros()))
     }
 }

@@ -4,8 +4,8 @@ use super::{Conn, Dialect, Sql, Store, collections, observers::Declaration};
 use crate::{Error, Result};
 
 /// Released migrations are never edited; a change is a new file.
-const POSTGRES: &[&str] = &[include_str!("../../../migrations/postgres/0001_ensue.sql")];
-const SQLITE: &[&str] = &[include_str!("../../../migrations/sqlite/0001_ensue.sql")];
+const POSTGRES: &[&str] = &[include_str!("../../migrations/postgres/0001_ensue.sql")];
+const SQLITE: &[&str] = &[include_str!("../../migrations/sqlite/0001_ensue.sql")];
 
 const GRANTS: &str = "
 -- For a role that runs Ensue and does not own its tables:

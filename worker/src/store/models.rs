@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use ensue_model::StoredModel;
+use ensue_model::{StoredModel, record};
 
 use super::{Conn, Rows, Sql, collections::table_name, key_events, tracks::Track, unsent};
 use crate::{Result, key::Key};
@@ -118,6 +118,6 @@ pub(crate) async fn page(
     .bind("generation", generation.map(i64::from))
     .bind("from", from)
     .bind("limit", limit)
-    .all(conn, |row| Ok(StoredModel { key: row.get()?, json: row.get()?, position: row.get()? }))
+    .all(conn, |row| Ok(record!(StoredModel { key: row.get()?, json: row.get()?, position: row.get()? })))
     .await
 }

@@ -9,7 +9,7 @@ use std::{
 use parking_lot::Mutex;
 
 use super::{Conn, Dialect, Sql};
-use crate::Result;
+use crate::{Error, Result};
 
 /// After this long, numbering looks at every staged event again. So it finds even those whose positions a server
 /// lost in a crash, because its commits were not durable.
@@ -58,9 +58,15 @@ pub(crate) async fn number_all(conn: &mut Conn<'_>) -> Result<()> {
     while conn.dialect() == Dialect::Postgres {
         let known = conn.horizon.get();
         let step = Sql::new("SELECT ensue._number_all({horizon}, TRUE)").bind("horizon", known.as_deref());
-        if let Some(horizon) = step.one(conn, |row| row.maybe()).await? {
-            conn.horizon.set(horizon);
-            break;
+        match step.one(conn, |row| row.maybe()).await {
+            Ok(Some(horizon)) => {
+                conn.horizon.set(horizon);
+                break;
+            }
+            Ok(None) => {}
+            // Where the server's default is REPEATABLE READ, a step that waited for another has an old snapshot.
+            Err(error) if matches!(error, Error::Conflict(_)) || error.is_unique_violation() => {}
+            Err(error) => return Err(error),
         }
     }
     Ok(())

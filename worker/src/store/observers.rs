@@ -1,6 +1,6 @@
 //! What is registered, and what operators have set on it.
 
-use ensue_model::{Kind, Mode, Switch};
+use ensue_model::{Kind, Mode, Switch, record};
 use serde::{Deserialize, Serialize};
 
 use super::{Conn, Sql};
@@ -76,7 +76,7 @@ pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<Vec<Registered>> {
             live_track: row.get()?,
             revision: row.get()?,
             switch: match row.maybe()? {
-                Some(mode) => Some(Switch { mode, by: row.get()?, at: row.get()? }),
+                Some(mode) => Some(record!(Switch { mode, by: row.get()?, at: row.get()? })),
                 None => None,
             },
         })

@@ -1,6 +1,6 @@
 //! Operators' retries and discards, and how far each has come.
 
-use ensue_model::{JournalFilter, Operation, Remedy};
+use ensue_model::{JournalFilter, Operation, Remedy, record};
 
 use super::{Conn, Sql};
 use crate::Result;
@@ -42,7 +42,7 @@ pub(crate) async fn latest(conn: &mut Conn<'_>, from: i64, limit: u32) -> Result
     .bind("from", from)
     .bind("limit", limit)
     .all(conn, |row| {
-        Ok(Operation {
+        Ok(record!(Operation {
             id: row.get()?,
             remedy: row.get()?,
             filter: row.json()?,
@@ -51,7 +51,7 @@ pub(crate) async fn latest(conn: &mut Conn<'_>, from: i64, limit: u32) -> Result
             total: row.get()?,
             done: row.get()?,
             failed_again: row.get()?,
-        })
+        }))
     })
     .await
 }

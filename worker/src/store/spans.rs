@@ -62,7 +62,7 @@ pub(crate) async fn last_likely(
     filter: &EventFilter,
     before: i64,
 ) -> Result<Option<(i64, i64)>> {
-    let types = filter.event_type.as_ref().map_or_else(Filter::all, |pattern| Filter::new([pattern]));
+    let types = Filter::of(filter.event_type.as_deref());
     Sql::new(
         "SELECT min(e.first), max(e.last) FROM ensue._spans e
         WHERE sequence = {sequence} AND block <= {block} AND e.first < {before}

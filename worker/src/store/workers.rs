@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ensue_model::WorkerStatus;
+use ensue_model::{WorkerStatus, record};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -60,7 +60,7 @@ pub(crate) async fn listed(conn: &mut Conn<'_>) -> Result<Vec<WorkerStatus>> {
     .bind("long_ago", LONG_AGO)
     .all(conn, |row| {
         let (id, host, process, started_at) = (row.get()?, row.get()?, row.get()?, row.get()?);
-        Ok(WorkerStatus {
+        Ok(record!(WorkerStatus {
             id,
             host,
             process,
@@ -68,7 +68,7 @@ pub(crate) async fn listed(conn: &mut Conn<'_>) -> Result<Vec<WorkerStatus>> {
             beat_at: row.get()?,
             alive: row.get()?,
             lanes: Vec::new(),
-        })
+        }))
     })
     .await
 }

@@ -79,7 +79,7 @@ pub async fn check_sink<DB: Database>(
     check("late writes from before the rollback", 1499).await?;
 
     operator.replay(REDUCER).version(3).await?;
-    operator.finish_replay(REDUCER).then_swap(true).await?;
+    operator.finish_replay(REDUCER).then_swap().consent(true).await?;
     check("a swap to an empty generation", 0).await
 }
 

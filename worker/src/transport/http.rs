@@ -7,6 +7,7 @@ use reqwest::{
     header::{CONTENT_TYPE, HeaderMap, HeaderName},
 };
 use secrecy::ExposeSecret;
+use serde::de::IgnoredAny;
 
 use super::{Outgoing, Route, Transport};
 use crate::{
@@ -73,6 +74,9 @@ impl Http {
 
     fn batch(&self, first: &Outgoing<'_>, all: &[Outgoing<'_>]) -> Result<Request, Failure> {
         let is_structured = first.content_type.starts_with(STRUCTURED_TYPE);
+        if !is_structured && !all.iter().all(is_json) {
+            return Err(Failure::invalid("its data is not JSON, so it cannot be in a batch"));
+        }
         let content_type = if is_structured { BATCH_TYPE } else { &first.content_type };
         let headers =
             first.headers.iter().filter(|(name, _)| !crate::event::TRACE_CONTEXT.contains(&&**name));
@@ -97,6 +101,11 @@ impl Transport for Http {
     async fn check(&self) -> Result<(), Failure> {
         self.endpoint.connect().await
     }
+}
+
+fn is_json(message: &Outgoing<'_>) -> bool {
+    Language::of(&message.content_type) == Language::Json
+        && serde_json::from_slice::<IgnoredAny>(&message.body).is_ok()
 }
 
 fn header_map(

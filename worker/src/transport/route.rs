@@ -45,11 +45,17 @@ impl Route {
                 );
             }
         };
-        self.check_for(scheme).map(|()| scheme)
+        self.check_for(Some(scheme)).map(|()| scheme)
     }
 
-    /// A setting that would be ignored is a mistake.
-    pub(crate) fn check_for(&self, scheme: Scheme) -> Result<(), String> {
+    /// A setting that would be ignored is a mistake. A transport of the user's own has no scheme.
+    pub(crate) fn check_for(&self, scheme: Option<Scheme>) -> Result<(), String> {
+        if self.ca.is_some() && !self.has_tls() {
+            return Err(
+                "it has a certificate authority, but no URL with TLS: https://, amqps:// or kafkas://"
+                    .to_owned(),
+            );
+        }
         let settings = [
             ("a method", Scheme::Http, self.method.is_some()),
             ("a queue", Scheme::RabbitMq, self.queue.is_some()),
@@ -60,12 +66,17 @@ impl Route {
             ("tombstones", Scheme::Kafka, self.tombstones),
             ("Kafka options", Scheme::Kafka, !self.kafka_options.is_empty()),
         ];
-        match settings.into_iter().find(|(_, owner, is_set)| *is_set && *owner != scheme) {
+        match settings.into_iter().find(|(_, owner, is_set)| *is_set && Some(*owner) != scheme) {
             Some((setting, owner, _)) => {
                 Err(format!("it has {setting}, which only {} can use", owner.name()))
             }
             None => Ok(()),
         }
+    }
+
+    fn has_tls(&self) -> bool {
+        self.url.expose_secret().split_once("://").is_some_and(|(scheme, _)| scheme.ends_with(['s', 'S']))
+            || self.kafka_options.iter().any(|(name, _)| name == "security.protocol")
     }
 
     /// The private certificate authority's PEM text.

@@ -24,6 +24,7 @@ tests![
     events_that_a_restore_brings_are_numbered,
     each_run_has_a_new_transaction,
     a_worker_keeps_no_connection_that_the_host_needs,
+    a_read_that_races_numbering_works_under_repeatable_read,
 ];
 
 async fn until_someone_waits(world: &World) {
@@ -317,4 +318,20 @@ async fn a_worker_keeps_no_connection_that_the_host_needs(world: World) {
     worker.stop().await;
     pool.close().await;
     world.assert_each_note_had_one_effect_in_order(&world.bare().await).await;
+}
+
+async fn a_read_that_races_numbering_works_under_repeatable_read(world: World) {
+    let strict = format!("{}?options=-c%20default_transaction_isolation%3Drepeatable%5C%20read", world.url);
+    let ensue = Ensue::builder(Db::open(&strict).await.unwrap()).build().await.unwrap();
+    publish(&ensue, &["A1"]).await;
+    assert_eq!(ids(&ensue).await, ["A1"]);
+    sqlx::query(publish_by_sql(&[("type", "'late'"), ("id", "'A2'")])).execute(&world.pool).await.unwrap();
+
+    let mut rival = world.pool.begin().await.unwrap();
+    sqlx::query("SELECT ensue._number_all(NULL, TRUE)").execute(&mut *rival).await.unwrap();
+    let commit = async {
+        until_someone_waits(&world).await;
+        rival.commit().await.unwrap();
+    };
+    assert_eq!(tokio::join!(ids(&ensue), commit).0, ["A1", "A2"]);
 }

@@ -93,6 +93,11 @@ async fn each_wiring_mistake_is_named_with_its_remedy() {
             "it has a queue, which only RabbitMQ",
         ),
         (|b| b.destination(destination("http://localhost").method("FETCH")), "its method must be POST, PUT"),
+        (|b| b.destination(destination("amqp://localhost").ca("ca.pem")), "no URL with TLS"),
+        (
+            |b| b.destination(destination("http://localhost").header("Idempotency-Key", "a")),
+            "which Ensue sets",
+        ),
         (|b| b.destination(destination("http://localhost").rate(0)), "at a rate of 0"),
         (
             |b| b.destination(destination("http://localhost").header("Key: hunter2", "")),

@@ -2,7 +2,7 @@
 
 mod story;
 
-use ensue_model::{EventFilter, LoggedEvent, SequenceStatus};
+use ensue_model::{EventFilter, LoggedEvent, SequenceStatus, record};
 use leptos::prelude::*;
 pub(crate) use story::EventPage;
 
@@ -34,7 +34,7 @@ fn filter_of(query: &Query) -> Result<EventFilter, String> {
     // A pasted id often comes with a space. A stream's name may really have one.
     let text = |name| query.get::<String>(name).map(|text| text.trim().to_owned());
     let time = |name| text(name).map(|text| format::parse_moment(&text)).transpose();
-    Ok(EventFilter {
+    Ok(record!(EventFilter {
         sequence: text("sequence"),
         event_type: text("type"),
         stream: query.get("stream"),
@@ -42,7 +42,7 @@ fn filter_of(query: &Query) -> Result<EventFilter, String> {
         correlation_id: text("correlation"),
         since: time("since")?,
         until: time("until")?,
-    })
+    }))
 }
 
 #[component]

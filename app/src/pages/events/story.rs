@@ -108,6 +108,7 @@ fn outcome(outcome: Memo<Outcome>) -> AnyView {
         Handling::Discarded => ("badge", "Discarded"),
         Handling::Skipped => ("badge", "Skipped: no key"),
         Handling::Earlier => ("badge", "Before its start"),
+        other => ("badge", other.as_str()),
     };
     view! {
         <li data-row data-outcome=observer.clone()>
@@ -124,7 +125,7 @@ fn tree((relatives, is_cut): (Vec<Relative>, bool), this: &(String, i64)) -> Any
         return view! { <p class="empty">"No event in the log caused this one, or follows from it."</p> }
             .into_any();
     }
-    let branch = |Relative { depth, event }| {
+    let branch = |Relative { depth, event, .. }| {
         let is_this = (&event.sequence, event.position) == (&this.0, this.1);
         view! {
             <li style=format!("--depth:{}", depth.min(8)) class:branch=depth != 0>

@@ -1,6 +1,6 @@
 //! The journal by cause, which is where triage starts.
 
-use ensue_model::Cause;
+use ensue_model::{Cause, JournalFilter, record};
 use leptos::prelude::*;
 
 use super::{Journal, list::NoMessages, remedies};
@@ -49,12 +49,12 @@ fn row(journal: Journal, cause: Memo<Cause>) -> AnyView {
     let count = Signal::derive(move || format::count(cause.read().count));
     let filter = Signal::derive(move || {
         let shown = journal.filter.get();
-        ensue_model::JournalFilter {
+        record!(JournalFilter {
             key: shown.key,
             event_type: shown.event_type,
-            failed_by: Some(cause.read().last),
-            ..cause.read_untracked().filter()
-        }
+            failed_until: Some(cause.read().last),
+            ..cause.read_untracked().filter().into()
+        })
     });
     view! {
         <li data-row data-cause>

@@ -9,7 +9,7 @@ mod remedies;
 
 use std::collections::BTreeSet;
 
-use ensue_model::{FailureClass, GenerationState, JournalFilter, ObserverStatus};
+use ensue_model::{FailureClass, GenerationState, JournalFilter, ObserverStatus, record};
 use leptos::prelude::*;
 
 use crate::{
@@ -44,14 +44,14 @@ impl Journal {
         let (live, commands, query) = (Live::expect(), Commands::expect(), Query::current());
         let filter = Memo::new(move |_| {
             let query = query.read();
-            JournalFilter {
+            record!(JournalFilter {
                 observer: query.get("observer"),
                 key: query.get("key"),
                 event_type: query.get("type"),
                 class: query.get("class"),
                 cause: query.get("cause"),
-                ..JournalFilter::default()
-            }
+                ..JournalFilter::default().into()
+            })
         });
         let shows_messages =
             Memo::new(move |_| query.read().get::<String>("view").as_deref() == Some("messages"));

@@ -1,7 +1,7 @@
 //! What came of the latest retries and discards, whoever asked for them.
 
 use chrono::TimeDelta;
-use ensue_model::{JournalFilter, Operation, Remedy};
+use ensue_model::{JournalFilter, Operation, Remedy, record};
 use leptos::prelude::*;
 
 use super::Journal;
@@ -42,7 +42,7 @@ pub(super) fn latest(journal: Journal) -> AnyView {
 fn row(operation: Memo<Operation>) -> AnyView {
     let Operation { remedy, filter, by, at, total, .. } = operation.get_untracked();
     let (noun, result) = if remedy == Remedy::Retry { ("Retry", "done") } else { ("Discard", "discarded") };
-    let which = JournalFilter { id: None, ids: None, ..filter };
+    let which = record!(JournalFilter { id: None, ids: None, ..filter.into() });
     let badge = move |class: &'static str, word: &'static str, read: fn(&Operation) -> u64| {
         let count = Memo::new(move |_| read(&operation.read()));
         move || {

@@ -1,6 +1,6 @@
 //! Retry and Discard, for one message or for many.
 
-use ensue_model::{FailedMessage, JournalFilter};
+use ensue_model::{FailedMessage, JournalFilter, record};
 use leptos::prelude::*;
 
 use super::Journal;
@@ -13,8 +13,7 @@ use crate::{
 
 /// `place` tells apart the two sets of buttons that one message can have on the page.
 pub(super) fn for_one(place: &str, message: &FailedMessage) -> AnyView {
-    let only =
-        JournalFilter { observer: Some(message.observer.clone()), ..JournalFilter::message(message.id) };
+    let only = JournalFilter::observer(&message.observer).id(message.id);
     let consequence = format!(
         "{} never finishes this {} event, and the messages held behind it go ahead. This cannot be undone.",
         message.observer, message.event_type
@@ -43,8 +42,8 @@ pub(super) fn for_one(place: &str, message: &FailedMessage) -> AnyView {
 pub(super) fn for_many(journal: Journal, triage: Signal<Triage>) -> AnyView {
     let ticked = Memo::new(move |_| Some(Vec::from_iter(journal.ticked.get())).filter(|ids| !ids.is_empty()));
     let filter = Signal::derive(move || match ticked.get() {
-        None => JournalFilter { failed_by: triage.read().last, ..journal.filter.get() },
-        ids => JournalFilter { ids, ..journal.filter.get() },
+        None => record!(JournalFilter { failed_until: triage.read().last, ..journal.filter.get().into() }),
+        ids => record!(JournalFilter { ids, ..journal.filter.get().into() }),
     });
     let amount = Signal::derive(move || match (ticked.get(), triage.get()) {
         (Some(ids), _) => format!("{} selected", ids.len()),
@@ -70,7 +69,7 @@ pub(super) fn pair(
 ) -> AnyView {
     let label = move |verb| Signal::derive(move || format!("{verb} {}", amount.read()));
     let consequence = Signal::derive(move || {
-        let which = JournalFilter { ids: None, ..filter.get() }.to_string();
+        let which = record!(JournalFilter { ids: None, ..filter.get().into() }).to_string();
         format!(
             "These messages{}{which} never run again, and those held behind them go ahead. This cannot be undone.",
             if which.is_empty() { "" } else { " " }

@@ -148,6 +148,9 @@ impl List<'_> {
             let (urgency, text) = match &sink.trouble {
                 _ if sink.paused => (Urgency::Slowed, format!("{subject} is paused")),
                 Some(trouble) => (Urgency::Stopped, format!("{subject} is behind: {trouble}")),
+                None if !sink.served && self.has_workers => {
+                    (Urgency::Stopped, format!("{subject} has no live worker"))
+                }
                 None => continue,
             };
             self.add(urgency, text, "See the sink", paths::reducer(name));
@@ -169,7 +172,7 @@ impl List<'_> {
 
     fn poller(&mut self, poller: &PollerStatus) {
         let subject = format!("The poller {}", self.name);
-        let standstill = match &poller.error {
+        let standstill = match &poller.trouble {
             _ if poller.paused => Some((Urgency::Slowed, format!("{subject} is paused"))),
             _ if !poller.served && self.has_workers => {
                 Some((Urgency::Stopped, format!("{subject} has no live worker")))

@@ -1,9 +1,9 @@
 //! A queue's events, one state at a time.
 
-use ensue_model::{JournalFilter, MessageState, ObserverStatus, QueuePage, QueuedMessage};
+use ensue_model::{JournalFilter, MessageState, ObserverStatus, QueuePage, QueuedMessage, record};
 use leptos::prelude::*;
 
-use super::observer::{STATES, count_of, count_text};
+use super::observer::count_text;
 use crate::{
     command::{Command, Subject},
     format,
@@ -36,7 +36,7 @@ pub(super) fn by_state(observer: Memo<ObserverStatus>) -> AnyView {
     let (live, commands, query) = (Live::expect(), Commands::expect(), Query::current());
     let state = Memo::new(move |_| query.read().get("state").unwrap_or(MessageState::Waiting));
     let queue = Queue { observer, state };
-    let changes = move || (count_of(&observer.read(), state.get()), live.slow_tick(), commands.answered());
+    let changes = move || (observer.read().count(state.get()), live.slow_tick(), commands.answered());
     let page = Resource::new(
         move || (state.get(), query.read().get("key"), query.read().get("after"), changes()),
         move |(state, key, after, _)| queries::queued(queue.name(), state, key, after),
@@ -48,14 +48,14 @@ pub(super) fn by_state(observer: Memo<ObserverStatus>) -> AnyView {
         view! { <Chip href label=choice.as_str() count chosen=Signal::derive(move || state.get() == choice) /> }
     };
     let all = Signal::derive(move || {
-        Command::RetryNow(JournalFilter {
+        Command::RetryNow(record!(JournalFilter {
             key: query.read().get("key"),
-            ..JournalFilter::observer(queue.name())
-        })
+            ..JournalFilter::observer(queue.name()).into()
+        }))
     });
     view! {
         <div class="toolbar">
-            <nav class="chips states" aria-label="Filter by state">{STATES.map(chip)}</nav>
+            <nav class="chips states" aria-label="Filter by state">{MessageState::ALL.map(chip)}</nav>
             <div class="actions">
                 <Show when=move || state.get() == MessageState::Retrying && observer.read().retrying != 0>
                     <CommandButton command=all label="Retry all now" />
@@ -82,7 +82,7 @@ fn list(queue: Queue, page: Signal<QueuePage>) -> AnyView {
         }
         (_, Some(_)) => "No message in this state has that key. Try another state, or clear the filter.",
         (MessageState::Waiting, _)
-            if STATES.iter().any(|state| count_of(&queue.observer.read(), *state) > 0) =>
+            if MessageState::ALL.iter().any(|state| queue.observer.read().count(*state) > 0) =>
         {
             "No event waits for its first run. Choose another state to see those that are unfinished."
         }
@@ -120,7 +120,7 @@ fn row(queue: Queue, message: Memo<QueuedMessage>) -> AnyView {
     };
     let remedy = move |(state, id): (MessageState, Option<i64>)| match (state, id) {
         (MessageState::Retrying, Some(id)) => {
-            let only = JournalFilter { observer: Some(queue.name()), ..JournalFilter::message(id) };
+            let only = JournalFilter::observer(queue.name()).id(id);
             view! {
                 <div data-retry><CommandButton command=Command::RetryNow(only) label="Retry now" /></div>
                 <RefusalOf subject=Subject::Message(id) />

@@ -41,7 +41,7 @@ fn controls(observer: Memo<ObserverStatus>, handler: Memo<Option<HandlerStatus>>
         let ObserverStatus { waiting, running, retrying, held, waiting_estimated, .. } = *observer.read();
         let backlog = Some(waiting + running + retrying + held).filter(|count| *count > 0)?;
         let text = format!("{} still to drain", format::estimate(backlog, waiting_estimated));
-        (handler.get()?.mode == Mode::Sync).then(|| view! { <div class="note" data-draining>{text}</div> })
+        (handler.get()?.mode == Mode::Sync).then(|| view! { <div class="note">{text}</div> })
     };
     let why_not_sync = |reason: String| {
         view! {

@@ -12,26 +12,8 @@ use crate::{
     paths,
 };
 
-pub(super) const STATES: [MessageState; 5] = [
-    MessageState::Waiting,
-    MessageState::Running,
-    MessageState::Retrying,
-    MessageState::Held,
-    MessageState::Failed,
-];
-
-pub(super) fn count_of(observer: &ObserverStatus, state: MessageState) -> u64 {
-    match state {
-        MessageState::Waiting => observer.waiting,
-        MessageState::Running => observer.running,
-        MessageState::Retrying => observer.retrying,
-        MessageState::Held => observer.held,
-        MessageState::Failed => observer.failed,
-    }
-}
-
 pub(super) fn count_text(observer: &ObserverStatus, state: MessageState) -> String {
-    format::estimate(count_of(observer, state), state == MessageState::Waiting && observer.waiting_estimated)
+    format::estimate(observer.count(state), state == MessageState::Waiting && observer.waiting_estimated)
 }
 
 /// Every event waits for a moment, and saying so each time would only flicker.
@@ -57,11 +39,11 @@ pub(super) fn row(observer: Memo<ObserverStatus>) -> AnyView {
                 <code class="preview">{move || observer.read().events.join(", ")}</code>
                 {notices(observer)}
             </th>
-            {STATES.map(|state| count(observer, state))}
+            {MessageState::ALL.map(|state| count(observer, state))}
             <td class="rate">
                 <Sparkline counts=Signal::derive(move || observer.get().recent.done) />
                 <div>
-                    <p data-rate>{move || format::rate(observer.read().recent.per_minute)}</p>
+                    <p>{move || format::rate(observer.read().recent.per_minute)}</p>
                     <p class="note">{run_time}</p>
                 </div>
             </td>
@@ -101,18 +83,18 @@ fn count(observer: Memo<ObserverStatus>, state: MessageState) -> AnyView {
     let wait = move || {
         let observer = observer.read();
         let longest_first = [MessageState::Retrying, MessageState::Running, MessageState::Waiting];
-        let oldest = longest_first.into_iter().find(|state| count_of(&observer, *state) > 0);
+        let oldest = longest_first.into_iter().find(|state| observer.count(*state) > 0);
         oldest_wait(&observer, live).filter(|_| oldest == Some(state)).map(|wait| format!("for {wait}"))
     };
     view! {
         <td
             class="count"
-            class:zero=move || count_of(&observer.read(), state) == 0
+            class:zero=move || observer.read().count(state) == 0
             data-count=state.as_str()
             title=move || estimated().then_some("Estimated from a sample of the backlog")
         >
             <a href=href>{move || count_text(&observer.read(), state)}</a>
-            <p class="note" data-wait>{wait}</p>
+            <p class="note">{wait}</p>
         </td>
     }
     .into_any()

@@ -116,7 +116,7 @@ fn table(Comparison { diff, from_key, .. }: Comparison) -> AnyView {
     .into_any()
 }
 
-fn rows(KeyDiff { key, difference, fields }: KeyDiff) -> AnyView {
+fn rows(KeyDiff { key, difference, fields, .. }: KeyDiff) -> AnyView {
     let value = |side: &'static str, json: Option<String>| match json {
         Some(json) => view! { <td data-side=side><code>{json}</code></td> }.into_any(),
         None => view! { <td data-side=side class="note">"absent"</td> }.into_any(),
@@ -130,7 +130,7 @@ fn rows(KeyDiff { key, difference, fields }: KeyDiff) -> AnyView {
         </th>
     };
     let mut heading = Some(heading.into_any());
-    let row = |FieldDiff { path, hot, cold }| {
+    let row = |FieldDiff { path, hot, cold, .. }| {
         let label = if path.is_empty() { "(whole model)".to_owned() } else { path.clone() };
         view! {
             <tr data-field=path>

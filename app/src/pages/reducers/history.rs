@@ -70,7 +70,7 @@ fn result(
     view! {
         <div class="toolbar">
             <p class="note">
-                <span data-events>{move || format::counted(history.read().events, "event")}</span>
+                <span>{move || format::counted(history.read().events, "event")}</span>
                 ", folded afresh, oldest first. " <a href=stored data-noscroll>"See the stored model"</a>
             </p>
             <div class="actions">{refresh(reducer, place, asked)} {replay}</div>

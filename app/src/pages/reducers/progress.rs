@@ -32,7 +32,7 @@ fn permille(Progress { done, total, .. }: Progress) -> u64 {
     done * 1000 / total.max(1)
 }
 
-fn outlook(Progress { done, total, rate, seconds_left }: Progress) -> String {
+fn outlook(Progress { done, total, rate, seconds_left, .. }: Progress) -> String {
     if total == 0 {
         return "The log is empty, so there is nothing to read".to_owned();
     }
@@ -49,7 +49,7 @@ mod tests {
     use super::*;
 
     fn shown(done: u64, total: u64, rate: u64, seconds_left: Option<u64>) -> (u64, String) {
-        let progress = Progress { done, total, rate, seconds_left };
+        let progress = ensue_model::record!(Progress { done, total, rate, seconds_left });
         (permille(progress), outlook(progress))
     }
 

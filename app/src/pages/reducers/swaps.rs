@@ -13,7 +13,7 @@ use crate::{
 pub(super) fn panel(reducer: Reducer, _: Memo<Place>) -> AnyView {
     let swaps = Resource::new(
         move || reducer.number(GenerationState::Hot),
-        move |_| queries::audit(AuditFilter { name: Some(reducer.name()), swaps: true }, None),
+        move |_| queries::audit(AuditFilter::default().name(reducer.name()).swaps(true), None),
     );
     let list = |page: Signal<Page<_>>| {
         let entries = Signal::derive(move || page.get().rows);

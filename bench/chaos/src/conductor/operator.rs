@@ -62,6 +62,6 @@ pub(super) async fn settle(operator: &Operator) -> Result<()> {
 }
 
 pub(super) async fn swaps(operator: &Operator) -> Result<usize> {
-    let filter = AuditFilter { swaps: true, ..AuditFilter::default() };
+    let filter = AuditFilter::default().swaps(true);
     Ok(operator.audit(&filter, None, 1000).await?.len())
 }

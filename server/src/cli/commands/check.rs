@@ -1,4 +1,4 @@
-use ensue::{Database, model::Kind};
+use ensue::{ConnectionCheck, Database, model::Kind};
 use serde::Serialize;
 use serde_json::json;
 
@@ -19,16 +19,20 @@ pub(super) async fn perform<DB: Database>(mut setup: Setup, mut program: impl Pr
     let sql = builder.migration_sql().await.map_err(|error| setup.locate(error))?;
 
     let config = setup.config_path.as_ref().map(|path| path.display().to_string());
+    let config = Ok(config.unwrap_or_else(|| "no file, so the defaults".to_owned()));
+    // Only a warning, since a worker with no dashboard needs none.
+    let is_open = setup.config.credentials.is_none() && !setup.listen.ip().is_loopback();
+    let warnings = Vec::from_iter(is_open.then(|| super::run::needs_credentials(setup.listen)));
     let mut checks = vec![
-        Check::new("config".to_owned(), Ok(config.unwrap_or_else(|| "no file, so the defaults".to_owned()))),
+        Check { warnings, ..Check::new("config".to_owned(), config) },
         Check::new("database".to_owned(), tables(DB::NAME, &sql, setup.migrates)),
     ];
-    checks.extend(connections.into_iter().map(|(kind, name, outcome)| {
+    checks.extend(connections.into_iter().map(|ConnectionCheck { kind, name, outcome, .. }| {
         let success = match kind {
             Kind::Poller => "its table can be read",
             Kind::Reducer => "it answers an empty batch",
             Kind::Sink => "it can be reached",
-            Kind::Handler | Kind::Destination | Kind::Inbound => "it accepts connections",
+            _ => "it accepts connections",
         };
         let outcome =
             outcome.map_err(|error| setup.config.places.locate(&format!("{kind} `{name}`: {error}")));

@@ -102,7 +102,7 @@ impl Run {
     }
 }
 
-fn needs_credentials(address: SocketAddr) -> String {
+pub(super) fn needs_credentials(address: SocketAddr) -> String {
     format!(
         "other machines can reach {address}, and the dashboard has no credentials; add a [users.NAME] or \
          [tokens.NAME] section to the config, or listen on loopback, like 127.0.0.1:7340"
@@ -120,7 +120,7 @@ fn url(listener: Option<&TcpListener>, prefix: &str) -> Result<Option<String>> {
     Ok(listener.map(TcpListener::local_addr).transpose()?.map(|address| format!("http://{address}{prefix}")))
 }
 
-/// Nothing waits for it: an open page always has a response under way, an action is one transaction, and a
+/// Nothing waits for it: an open page always has a response under way, an action can be asked for again, and a
 /// sender that gets no answer sends again.
 async fn serve(listener: TcpListener, router: Router, stop: Stop) -> std::io::Result<()> {
     let service = router.into_make_service_with_connect_info::<SocketAddr>();

@@ -47,7 +47,7 @@ fn observer(observer: &ObserverStatus) -> Vec<String> {
     let mut notes = notices(observer.paused, observer.served);
     notes.extend(observer.handler.as_ref().map(mode));
     notes.extend(observer.trouble.clone());
-    notes.extend(observer.backfill.as_ref().map(|BackfillStatus { from, to, cursor, running }| {
+    notes.extend(observer.backfill.as_ref().map(|BackfillStatus { from, to, cursor, running, .. }| {
         let state = if *running { "backfilling" } else { "interrupted backfill of" };
         format!("{state} {from} to {to}, at {cursor}")
     }));
@@ -62,7 +62,7 @@ fn observer(observer: &ObserverStatus) -> Vec<String> {
 
 fn poller(poller: &PollerStatus) -> Vec<String> {
     let mut notes = notices(poller.paused, poller.served);
-    notes.extend(poller.error.clone());
+    notes.extend(poller.trouble.clone());
     notes.extend(poller.sweeping.then(|| "sweeping".to_owned()));
     notes.extend(poller.odd_rows.notes().into_iter().chain(poller.warnings.clone()));
     vec![

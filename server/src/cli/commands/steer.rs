@@ -77,7 +77,7 @@ impl Resend {
         let Self { name, since } = self;
         // Only a sink's name has a colon.
         let text = if name.contains(':') && since.is_none() {
-            operator.resend(&name).await?;
+            operator.resend_models(&name).await?;
             format!("A worker will send every model to {name} again.")
         } else {
             operator.resend_rows(&name, since).await?;

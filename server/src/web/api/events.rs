@@ -6,7 +6,7 @@ use axum::{
     http::{HeaderMap, StatusCode},
 };
 use chrono::{DateTime, Utc};
-use ensue_model::{EventFilter, EventPage, EventStory};
+use ensue_model::{EventFilter, EventPage, EventStory, record};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
@@ -148,13 +148,8 @@ struct Search {
 )]
 async fn list_events(By(operator): By, Query(search): Query<Search>) -> Result<Json<EventPage>> {
     let Search { sequence, event_type, stream, id, correlation_id, since, until, before, limit } = search;
-    let filter = EventFilter { sequence, event_type, stream, id, correlation_id, since, until };
-    Ok(Json(
-        operator
-            .events(&filter, before, limit)
-            .await
-            .map_err(Problem::refused_as(StatusCode::BAD_REQUEST))?,
-    ))
+    let filter = record!(EventFilter { sequence, event_type, stream, id, correlation_id, since, until });
+    Ok(Json(operator.events(&filter, before, limit).await?))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -172,6 +167,5 @@ struct Place {
     responses((status = OK, description = "The event, with all of its data", body = EventStory))
 )]
 async fn read_event(By(operator): By, Path(place): Path<Place>) -> Result<Json<EventStory>> {
-    let story = operator.event(&place.sequence, place.position).await;
-    Ok(Json(story.map_err(Problem::refused_as(StatusCode::NOT_FOUND))?))
+    Ok(Json(operator.event(&place.sequence, place.position).await?))
 }

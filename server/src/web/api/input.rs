@@ -19,6 +19,13 @@ pub(super) struct By(pub(super) Operator);
 /// A JSON object, whatever its content type says. No body at all is an empty object.
 pub(super) struct Body<T>(pub(super) T);
 
+/// For an action that has no fields, and must not seem to heed one.
+pub(super) type NoBody = Body<Nothing>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Nothing {}
+
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
 pub(super) struct Numbered {

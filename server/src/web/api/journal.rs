@@ -5,7 +5,8 @@ use axum::{
     extract::{Path, Query},
     http::StatusCode,
 };
-use ensue_model::{Cause, FailedMessage, FailureClass, JournalFilter, Operation};
+use chrono::{DateTime, Utc};
+use ensue_model::{FailedMessage, FailureClass, JournalFilter, Operation, record};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
@@ -14,6 +15,7 @@ use utoipa_axum::routes;
 use super::{
     Problem, Result, Routes,
     input::{Body, By, Numbered, page_size},
+    lists::{Causes, MessagePage},
 };
 
 pub(super) fn routes() -> Routes {
@@ -41,7 +43,7 @@ struct Search {
     class: Option<FailureClass>,
     /// The last attempt's error, as the list of causes has it.
     cause: Option<String>,
-    /// The id of the last message of the page before. Causes have no pages.
+    /// The `next` of the page before. Causes have no pages.
     before: Option<i64>,
     /// The size of the page: 100, and at most 1,000.
     #[serde(default = "page_size")]
@@ -54,6 +56,8 @@ struct Search {
 struct Selection {
     /// The observer's name, or a sink's.
     observer: Option<String>,
+    /// One message's id.
+    id: Option<i64>,
     /// The messages' ids.
     ids: Option<Vec<i64>>,
     /// The key that the observer orders by.
@@ -64,6 +68,8 @@ struct Selection {
     class: Option<FailureClass>,
     /// The last attempt's error, as the list of causes has it.
     cause: Option<String>,
+    /// Leaves out those that went to the journal after this time.
+    failed_until: Option<DateTime<Utc>>,
     /// Must be true where nothing else is given, to act on every message.
     #[serde(default)]
     all: bool,
@@ -72,15 +78,16 @@ struct Selection {
 impl Search {
     fn into_parts(self) -> (JournalFilter, Option<i64>, u32) {
         let Self { observer, key, event_type, class, cause, before, limit } = self;
-        (JournalFilter { observer, key, event_type, class, cause, ..JournalFilter::default() }, before, limit)
+        let rest = JournalFilter::default().into();
+        (record!(JournalFilter { observer, key, event_type, class, cause, ..rest }), before, limit)
     }
 }
 
 impl Selection {
     fn into_filter(self) -> Result<JournalFilter> {
-        let Self { observer, ids, key, event_type, class, cause, all } = self;
+        let Self { observer, id, ids, key, event_type, class, cause, failed_until, all } = self;
         let filter =
-            JournalFilter { observer, ids, key, event_type, class, cause, ..JournalFilter::default() };
+            record!(JournalFilter { observer, id, ids, key, event_type, class, cause, failed_until });
         if filter == JournalFilter::default() && !all {
             let detail =
                 r#"say which messages, like {"observer": "billing"} or {"ids": [7]}, or else {"all": true}"#;
@@ -93,21 +100,21 @@ impl Selection {
 /// List failed messages, newest first
 #[utoipa::path(
     get, path = "/failed", tag = "journal", params(Search),
-    responses((status = OK, description = "A page of them", body = Vec<FailedMessage>))
+    responses((status = OK, description = "A page of them", body = MessagePage))
 )]
-async fn list_failed(By(operator): By, Query(search): Query<Search>) -> Result<Json<Vec<FailedMessage>>> {
+async fn list_failed(By(operator): By, Query(search): Query<Search>) -> Result<Json<MessagePage>> {
     let (filter, before, limit) = search.into_parts();
-    Ok(Json(operator.failed(&filter, before, limit).await?))
+    Ok(Json(MessagePage::new(operator.failed(&filter, before, limit).await?, limit)))
 }
 
 /// Group failed messages by cause
 #[utoipa::path(
     get, path = "/failed/causes", tag = "journal", params(Search),
-    responses((status = OK, description = "The largest groups first", body = Vec<Cause>))
+    responses((status = OK, description = "The largest groups first", body = Causes))
 )]
-async fn list_causes(By(operator): By, Query(search): Query<Search>) -> Result<Json<Vec<Cause>>> {
+async fn list_causes(By(operator): By, Query(search): Query<Search>) -> Result<Json<Causes>> {
     let (filter, _, limit) = search.into_parts();
-    Ok(Json(operator.causes(&filter, limit).await?))
+    Ok(Json(Causes { causes: operator.causes(&filter, limit).await? }))
 }
 
 /// Read one failed message
@@ -116,7 +123,7 @@ async fn list_causes(By(operator): By, Query(search): Query<Search>) -> Result<J
     responses((status = OK, description = "The message, with all of its data", body = FailedMessage))
 )]
 async fn read_failed(By(operator): By, Path(Numbered { id }): Path<Numbered>) -> Result<Json<FailedMessage>> {
-    Ok(Json(operator.message(id).await.map_err(Problem::refused_as(StatusCode::NOT_FOUND))?))
+    Ok(Json(operator.message(id).await?))
 }
 
 /// Retry failed messages
@@ -168,18 +175,18 @@ async fn edit_and_retry(
 /// List the messages that wait for their next attempt, newest first
 #[utoipa::path(
     get, path = "/retrying", tag = "journal", params(Search),
-    responses((status = OK, description = "A page of them", body = Vec<FailedMessage>))
+    responses((status = OK, description = "A page of them", body = MessagePage))
 )]
-async fn list_retrying(By(operator): By, Query(search): Query<Search>) -> Result<Json<Vec<FailedMessage>>> {
+async fn list_retrying(By(operator): By, Query(search): Query<Search>) -> Result<Json<MessagePage>> {
     let (filter, before, limit) = search.into_parts();
-    Ok(Json(operator.retrying(&filter, before, limit).await?))
+    Ok(Json(MessagePage::new(operator.retrying(&filter, before, limit).await?, limit)))
 }
 
 /// Messages whose wait has been ended.
 #[derive(Serialize, ToSchema)]
 struct MadeDue {
     /// How many there were.
-    messages: u64,
+    hurried: u64,
 }
 
 /// End the wait of messages that are retrying
@@ -188,5 +195,5 @@ struct MadeDue {
     responses((status = OK, description = "They are due", body = MadeDue))
 )]
 async fn retry_now(By(operator): By, Body(selection): Body<Selection>) -> Result<Json<MadeDue>> {
-    Ok(Json(MadeDue { messages: operator.retry_now(&selection.into_filter()?).await? }))
+    Ok(Json(MadeDue { hurried: operator.retry_now(&selection.into_filter()?).await? }))
 }

@@ -5,6 +5,7 @@ mod document;
 mod events;
 mod input;
 mod journal;
+mod lists;
 mod observers;
 mod orders;
 mod records;
@@ -14,16 +15,16 @@ mod replays;
 use axum::{
     Router,
     body::to_bytes,
-    extract::{DefaultBodyLimit, OriginalUri, Request, State},
+    extract::{DefaultBodyLimit, OriginalUri},
     http::{Method, StatusCode, header::CONTENT_TYPE},
-    middleware::{Next, from_fn_with_state, map_response},
+    middleware::{from_fn_with_state, map_response},
     response::{IntoResponse, Response},
 };
 use utoipa_axum::router::OpenApiRouter;
 
 use super::{
     Shared,
-    feed::Feed,
+    acting::see_through,
     problem::{self, Problem},
 };
 
@@ -65,22 +66,6 @@ async fn no_such_route(OriginalUri(uri): OriginalUri) -> Problem {
 async fn wrong_method(method: Method) -> Problem {
     let detail = format!("this route does not take {method}; the Allow header lists what it does");
     Problem::new(StatusCode::METHOD_NOT_ALLOWED, detail)
-}
-
-/// Some actions take several transactions, and a client that hangs up must not leave one half done.
-async fn see_through(State(feed): State<Feed>, request: Request, next: Next) -> Response {
-    if request.method().is_safe() {
-        return next.run(request).await;
-    }
-    let action = tokio::spawn(async move {
-        let response = next.run(request).await;
-        feed.refresh();
-        response
-    });
-    action.await.unwrap_or_else(|error| {
-        Problem::new(StatusCode::INTERNAL_SERVER_ERROR, format!("the action ended early: {error}"))
-            .into_response()
-    })
 }
 
 /// axum's extractors refuse in plain text.

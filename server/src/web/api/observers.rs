@@ -16,7 +16,7 @@ use utoipa_axum::routes;
 
 use super::{
     Problem, Result, Routes,
-    input::{Body, By, page_size},
+    input::{Body, By, NoBody, page_size},
 };
 use crate::web::Named;
 
@@ -62,7 +62,7 @@ async fn list_messages(
     post, path = "/observers/{name}/pause", tag = "observers", params(Named),
     responses((status = NO_CONTENT, description = "It is paused"))
 )]
-async fn pause(By(operator): By, Path(Named { name }): Path<Named>) -> Result<NoContent> {
+async fn pause(By(operator): By, Path(Named { name }): Path<Named>, _: NoBody) -> Result<NoContent> {
     operator.pause(&name).await?;
     Ok(NoContent)
 }
@@ -72,7 +72,7 @@ async fn pause(By(operator): By, Path(Named { name }): Path<Named>) -> Result<No
     post, path = "/observers/{name}/resume", tag = "observers", params(Named),
     responses((status = NO_CONTENT, description = "It is not paused"))
 )]
-async fn resume(By(operator): By, Path(Named { name }): Path<Named>) -> Result<NoContent> {
+async fn resume(By(operator): By, Path(Named { name }): Path<Named>, _: NoBody) -> Result<NoContent> {
     operator.resume(&name).await?;
     Ok(NoContent)
 }
@@ -154,7 +154,11 @@ async fn start_backfill(
     delete, path = "/observers/{name}/backfill", tag = "observers", params(Named),
     responses((status = NO_CONTENT, description = "It is ended"))
 )]
-async fn cancel_backfill(By(operator): By, Path(Named { name }): Path<Named>) -> Result<NoContent> {
+async fn cancel_backfill(
+    By(operator): By,
+    Path(Named { name }): Path<Named>,
+    _: NoBody,
+) -> Result<NoContent> {
     operator.cancel_backfill(&name).await?;
     Ok(NoContent)
 }
@@ -164,7 +168,7 @@ async fn cancel_backfill(By(operator): By, Path(Named { name }): Path<Named>) ->
     delete, path = "/observers/{name}", tag = "observers", params(Named),
     responses((status = NO_CONTENT, description = "It is forgotten"))
 )]
-async fn forget(By(operator): By, Path(Named { name }): Path<Named>) -> Result<NoContent> {
+async fn forget(By(operator): By, Path(Named { name }): Path<Named>, _: NoBody) -> Result<NoContent> {
     operator.forget(&name).await?;
     Ok(NoContent)
 }

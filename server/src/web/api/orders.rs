@@ -8,7 +8,7 @@ use utoipa_axum::routes;
 
 use super::{
     Result, Routes,
-    input::{Body, By},
+    input::{Body, By, NoBody},
 };
 use crate::web::Named;
 
@@ -25,7 +25,7 @@ pub(super) fn routes() -> Routes {
     post, path = "/pollers/{name}/poll", tag = "pollers and sinks", params(Named),
     responses((status = NO_CONTENT, description = "The order is stored"))
 )]
-async fn poll_now(By(operator): By, Path(Named { name }): Path<Named>) -> Result<NoContent> {
+async fn poll_now(By(operator): By, Path(Named { name }): Path<Named>, _: NoBody) -> Result<NoContent> {
     operator.poll_now(&name).await?;
     Ok(NoContent)
 }
@@ -35,7 +35,7 @@ async fn poll_now(By(operator): By, Path(Named { name }): Path<Named>) -> Result
     post, path = "/pollers/{name}/sweep", tag = "pollers and sinks", params(Named),
     responses((status = NO_CONTENT, description = "The order is stored"))
 )]
-async fn sweep(By(operator): By, Path(Named { name }): Path<Named>) -> Result<NoContent> {
+async fn sweep(By(operator): By, Path(Named { name }): Path<Named>, _: NoBody) -> Result<NoContent> {
     operator.sweep(&name).await?;
     Ok(NoContent)
 }
@@ -67,7 +67,7 @@ async fn resend_rows(
     post, path = "/sinks/{name}/resend", tag = "pollers and sinks", params(Named),
     responses((status = NO_CONTENT, description = "The order is stored"))
 )]
-async fn resend_models(By(operator): By, Path(Named { name }): Path<Named>) -> Result<NoContent> {
-    operator.resend(&name).await?;
+async fn resend_models(By(operator): By, Path(Named { name }): Path<Named>, _: NoBody) -> Result<NoContent> {
+    operator.resend_models(&name).await?;
     Ok(NoContent)
 }

@@ -3,16 +3,16 @@
 use axum::{
     Json,
     extract::{Path, Query},
-    http::StatusCode,
 };
-use ensue_model::{Activity, AuditEntry, AuditFilter, Operation, Period, Status, WorkerStatus};
+use ensue_model::{AuditFilter, Operation, Period, Status, record};
 use serde::Deserialize;
 use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use super::{
-    Problem, Result, Routes,
+    Result, Routes,
     input::{By, Numbered, page_size},
+    lists::{AuditPage, Operations, Stretches, Workers},
 };
 
 pub(super) fn routes() -> Routes {
@@ -54,19 +54,21 @@ struct Chart {
 /// Read the work done and the failures, through the last hour or day
 #[utoipa::path(
     get, path = "/activity", tag = "records", params(Chart),
-    responses((status = OK, description = "Oldest first", body = Vec<Activity>))
+    responses((status = OK, description = "Oldest first", body = Stretches))
 )]
-async fn read_activity(By(operator): By, Query(chart): Query<Chart>) -> Result<Json<Vec<Activity>>> {
-    Ok(Json(operator.activity(chart.observer.as_deref(), chart.period.unwrap_or(Period::Hour)).await?))
+async fn read_activity(By(operator): By, Query(chart): Query<Chart>) -> Result<Json<Stretches>> {
+    let stretches =
+        operator.activity(chart.observer.as_deref(), chart.period.unwrap_or(Period::Hour)).await?;
+    Ok(Json(Stretches { stretches }))
 }
 
 /// List the workers, with their lanes
 #[utoipa::path(
     get, path = "/workers", tag = "records",
-    responses((status = OK, description = "The live ones first", body = Vec<WorkerStatus>))
+    responses((status = OK, description = "The live ones first", body = Workers))
 )]
-async fn list_workers(By(operator): By) -> Result<Json<Vec<WorkerStatus>>> {
-    Ok(Json(operator.workers().await?))
+async fn list_workers(By(operator): By) -> Result<Json<Workers>> {
+    Ok(Json(Workers { workers: operator.workers().await? }))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -77,7 +79,7 @@ struct AuditSearch {
     /// Only swaps and rollbacks.
     #[serde(default)]
     swaps: bool,
-    /// The id of the last entry of the page before.
+    /// The `next` of the page before.
     before: Option<i64>,
     /// The size of the page: 100, and at most 1,000.
     #[serde(default = "page_size")]
@@ -87,11 +89,12 @@ struct AuditSearch {
 /// List what operators have done, newest first
 #[utoipa::path(
     get, path = "/audit", tag = "records", params(AuditSearch),
-    responses((status = OK, description = "A page of the audit", body = Vec<AuditEntry>))
+    responses((status = OK, description = "A page of the audit", body = AuditPage))
 )]
-async fn list_audit(By(operator): By, Query(search): Query<AuditSearch>) -> Result<Json<Vec<AuditEntry>>> {
+async fn list_audit(By(operator): By, Query(search): Query<AuditSearch>) -> Result<Json<AuditPage>> {
     let AuditSearch { name, swaps, before, limit } = search;
-    Ok(Json(operator.audit(&AuditFilter { name, swaps }, before, limit).await?))
+    let entries = operator.audit(&record!(AuditFilter { name, swaps }), before, limit).await?;
+    Ok(Json(AuditPage::new(entries, limit)))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -105,13 +108,13 @@ struct Latest {
 /// List the latest retries and discards
 #[utoipa::path(
     get, path = "/operations", tag = "journal", params(Latest),
-    responses((status = OK, description = "Newest first", body = Vec<Operation>))
+    responses((status = OK, description = "Newest first", body = Operations))
 )]
 async fn list_operations(
     By(operator): By,
     Query(Latest { limit }): Query<Latest>,
-) -> Result<Json<Vec<Operation>>> {
-    Ok(Json(operator.operations(limit).await?))
+) -> Result<Json<Operations>> {
+    Ok(Json(Operations { operations: operator.operations(limit).await? }))
 }
 
 /// Read how far a retry or a discard has come
@@ -120,5 +123,5 @@ async fn list_operations(
     responses((status = OK, description = "The operation", body = Operation))
 )]
 async fn read_operation(By(operator): By, Path(Numbered { id }): Path<Numbered>) -> Result<Json<Operation>> {
-    Ok(Json(operator.operation(id).await.map_err(Problem::refused_as(StatusCode::NOT_FOUND))?))
+    Ok(Json(operator.operation(id).await?))
 }

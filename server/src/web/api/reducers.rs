@@ -3,7 +3,6 @@
 use axum::{
     Json,
     extract::{Path, Query},
-    http::StatusCode,
     response::NoContent,
 };
 use ensue_model::{Diff, History, StoredModel};
@@ -12,8 +11,9 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use super::{
-    Problem, Result, Routes,
-    input::{Body, By, page_size},
+    Result, Routes,
+    input::{Body, By, NoBody, page_size},
+    lists::{ModelPage, last_if_full},
 };
 use crate::web::Named;
 
@@ -31,7 +31,7 @@ pub(super) fn routes() -> Routes {
 struct Models {
     /// The default is the hot one.
     generation: Option<u32>,
-    /// The first key.
+    /// The first key, such as the `next` of the page before.
     from: Option<String>,
     /// The size of the page: 100, and at most 1,000.
     #[serde(default = "page_size")]
@@ -41,15 +41,20 @@ struct Models {
 /// List a reducer's models, in the order of their keys
 #[utoipa::path(
     get, path = "/reducers/{name}/models", tag = "reducers", params(Named, Models),
-    responses((status = OK, description = "A page of them", body = Vec<StoredModel>))
+    responses((status = OK, description = "A page of them", body = ModelPage))
 )]
 async fn list_models(
     By(operator): By,
     Path(Named { name }): Path<Named>,
     Query(page): Query<Models>,
-) -> Result<Json<Vec<StoredModel>>> {
-    let models = operator.models(&name, page.generation, page.from.as_deref(), page.limit).await;
-    Ok(Json(models.map_err(Problem::refused_as(StatusCode::NOT_FOUND))?))
+) -> Result<Json<ModelPage>> {
+    let models = operator.models(&name, page.generation, page.from.as_deref(), page.limit).await?;
+    let mut next = None;
+    if let Some(last) = last_if_full(&models, page.limit) {
+        let from_last = operator.models(&name, page.generation, Some(&last.key), 2).await?;
+        next = from_last.into_iter().map(|model| model.key).find(|key| *key != last.key);
+    }
+    Ok(Json(ModelPage { models, next }))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -139,7 +144,7 @@ async fn replay_key(
     post, path = "/reducers/{name}/reindex", tag = "reducers", params(Named),
     responses((status = NO_CONTENT, description = "It is rebuilt"))
 )]
-async fn reindex(By(operator): By, Path(Named { name }): Path<Named>) -> Result<NoContent> {
+async fn reindex(By(operator): By, Path(Named { name }): Path<Named>, _: NoBody) -> Result<NoContent> {
     operator.reindex(&name).await?;
     Ok(NoContent)
 }

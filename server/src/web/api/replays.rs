@@ -10,7 +10,7 @@ use utoipa_axum::routes;
 
 use super::{
     Result, Routes,
-    input::{Body, By},
+    input::{Body, By, NoBody},
 };
 use crate::web::Named;
 
@@ -62,7 +62,7 @@ async fn start_replay(
     delete, path = "/reducers/{name}/replay", tag = "replays", params(Named),
     responses((status = NO_CONTENT, description = "It is dropped"))
 )]
-async fn cancel_replay(By(operator): By, Path(Named { name }): Path<Named>) -> Result<NoContent> {
+async fn cancel_replay(By(operator): By, Path(Named { name }): Path<Named>, _: NoBody) -> Result<NoContent> {
     operator.cancel_replay(&name).await?;
     Ok(NoContent)
 }
@@ -72,7 +72,7 @@ async fn cancel_replay(By(operator): By, Path(Named { name }): Path<Named>) -> R
     post, path = "/reducers/{name}/replay/pause", tag = "replays", params(Named),
     responses((status = NO_CONTENT, description = "It is paused"))
 )]
-async fn pause_replay(By(operator): By, Path(Named { name }): Path<Named>) -> Result<NoContent> {
+async fn pause_replay(By(operator): By, Path(Named { name }): Path<Named>, _: NoBody) -> Result<NoContent> {
     operator.pause_replay(&name).await?;
     Ok(NoContent)
 }
@@ -82,7 +82,7 @@ async fn pause_replay(By(operator): By, Path(Named { name }): Path<Named>) -> Re
     post, path = "/reducers/{name}/replay/resume", tag = "replays", params(Named),
     responses((status = NO_CONTENT, description = "It is not paused"))
 )]
-async fn resume_replay(By(operator): By, Path(Named { name }): Path<Named>) -> Result<NoContent> {
+async fn resume_replay(By(operator): By, Path(Named { name }): Path<Named>, _: NoBody) -> Result<NoContent> {
     operator.resume_replay(&name).await?;
     Ok(NoContent)
 }
@@ -137,7 +137,7 @@ async fn swap(
     post, path = "/reducers/{name}/swap-when-caught-up", tag = "replays", params(Named),
     responses((status = NO_CONTENT, description = "The order is stored"))
 )]
-async fn order_swap(By(operator): By, Path(Named { name }): Path<Named>) -> Result<NoContent> {
+async fn order_swap(By(operator): By, Path(Named { name }): Path<Named>, _: NoBody) -> Result<NoContent> {
     operator.swap_when_caught_up(&name, true).await?;
     Ok(NoContent)
 }
@@ -147,7 +147,7 @@ async fn order_swap(By(operator): By, Path(Named { name }): Path<Named>) -> Resu
     delete, path = "/reducers/{name}/swap-when-caught-up", tag = "replays", params(Named),
     responses((status = NO_CONTENT, description = "There is no such order"))
 )]
-async fn cancel_swap(By(operator): By, Path(Named { name }): Path<Named>) -> Result<NoContent> {
+async fn cancel_swap(By(operator): By, Path(Named { name }): Path<Named>, _: NoBody) -> Result<NoContent> {
     operator.swap_when_caught_up(&name, false).await?;
     Ok(NoContent)
 }
@@ -172,7 +172,11 @@ async fn rollback(
     delete, path = "/reducers/{name}/rollback", tag = "replays", params(Named),
     responses((status = NO_CONTENT, description = "It is called off"))
 )]
-async fn cancel_rollback(By(operator): By, Path(Named { name }): Path<Named>) -> Result<NoContent> {
+async fn cancel_rollback(
+    By(operator): By,
+    Path(Named { name }): Path<Named>,
+    _: NoBody,
+) -> Result<NoContent> {
     operator.cancel_rollback(&name).await?;
     Ok(NoContent)
 }
@@ -182,7 +186,7 @@ async fn cancel_rollback(By(operator): By, Path(Named { name }): Path<Named>) ->
     delete, path = "/reducers/{name}/retired", tag = "replays", params(Named),
     responses((status = NO_CONTENT, description = "They are deleted"))
 )]
-async fn drop_retired(By(operator): By, Path(Named { name }): Path<Named>) -> Result<NoContent> {
+async fn drop_retired(By(operator): By, Path(Named { name }): Path<Named>, _: NoBody) -> Result<NoContent> {
     operator.drop_retired(&name).await?;
     Ok(NoContent)
 }

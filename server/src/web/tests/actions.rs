@@ -25,9 +25,9 @@ async fn a_paused_handler_keeps_its_events_until_it_is_resumed() {
     server.call("POST /observers/checker/resume", "").await;
     server.drain().await;
     assert_eq!(server.handled.0.lock().len(), 1);
-    let audit = server.read("/audit?name=checker").await;
+    let audit = &server.read("/audit?name=checker").await["entries"];
     assert_eq!([&audit[0]["what"], &audit[1]["what"]], ["resumed checker", "paused checker"]);
-    let activity = server.read("/activity?observer=checker&period=day").await;
+    let activity = &server.read("/activity?observer=checker&period=day").await["stretches"];
     assert_eq!(
         activity.as_array().unwrap().iter().map(|part| part["done"].as_u64().unwrap()).sum::<u64>(),
         1
@@ -38,7 +38,7 @@ async fn a_paused_handler_keeps_its_events_until_it_is_resumed() {
 async fn failed_messages_are_retried_edited_and_discarded() {
     let server = Server::start().await;
     place_orders(&server, &["bad", "bad", "bad"]).await;
-    let cause = &server.read("/failed/causes").await[0];
+    let cause = &server.read("/failed/causes").await["causes"][0];
     assert_eq!((&cause["cause"], &cause["count"]), (&json!("it is bad"), &json!(3)));
 
     let retry = server.call("POST /failed/retry", r#"{"key": "order-0"}"#).await;
@@ -46,7 +46,7 @@ async fn failed_messages_are_retried_edited_and_discarded() {
     let retry = server.read(&format!("/operations/{}", retry["id"])).await;
     assert_eq!([&retry["total"], &retry["failed_again"]], [1, 1]);
 
-    let id = &server.read("/failed?key=order-0").await[0]["id"];
+    let id = &server.read("/failed?key=order-0").await["messages"][0]["id"];
     assert_eq!(server.read(&format!("/failed/{id}")).await["attempts"].as_array().unwrap().len(), 2);
     let edit = format!("POST /failed/{id}/edit");
     problem(server.api(&edit).body(r#"{"data": 1, "edits": 4}"#), 409).await;
@@ -54,13 +54,13 @@ async fn failed_messages_are_retried_edited_and_discarded() {
     server.drain().await;
     assert_eq!(*server.handled.0.lock(), [r#"{"z": 1.10, "a": 2}"#]);
 
-    let id = &server.read("/failed").await[0]["id"];
+    let id = &server.read("/failed").await["messages"][0]["id"];
     for (selection, left) in [(json!({ "ids": [id] }), 1), (json!({ "all": true }), 0)] {
         server.call("POST /failed/discard", &selection.to_string()).await;
         server.drain().await;
         assert_eq!(server.observer("checker").await.failed, left);
     }
-    assert_eq!(server.read("/operations").await.as_array().unwrap().len(), 4);
+    assert_eq!(server.read("/operations").await["operations"].as_array().unwrap().len(), 4);
 }
 
 #[tokio::test]
@@ -79,9 +79,10 @@ async fn a_slip_in_a_selection_discards_nothing() {
 async fn retry_now_ends_a_wait() {
     let server = Server::start().await;
     place_orders(&server, &["busy"]).await;
-    let attempts = async || server.read("/retrying").await[0]["attempts"].as_array().unwrap().len();
+    let attempts =
+        async || server.read("/retrying").await["messages"][0]["attempts"].as_array().unwrap().len();
     assert_eq!(attempts().await, 1);
-    assert_eq!(server.call("POST /retrying/retry-now", r#"{"observer": "checker"}"#).await["messages"], 1);
+    assert_eq!(server.call("POST /retrying/retry-now", r#"{"observer": "checker"}"#).await["hurried"], 1);
     server.drain().await;
     assert_eq!(attempts().await, 2);
 }
@@ -114,7 +115,7 @@ async fn a_poller_obeys_its_orders() {
     tokio::spawn(server.ensue.run_until(pending::<()>()));
     let poller = async || server.read("/status?exact=true").await["pollers"][0].clone();
     until("it has read the empty table", async || poller().await["swept_at"].is_string()).await;
-    assert_eq!(server.read("/workers").await[0]["alive"], true);
+    assert_eq!(server.read("/workers").await["workers"][0]["alive"], true);
 
     for (change, order, published) in [
         ("INSERT INTO products VALUES ('a', 'Teapot', CURRENT_TIMESTAMP)", "poll", 1),
@@ -135,4 +136,16 @@ async fn what_no_worker_has_is_forgotten() {
     assert_has(&server.read("/status").await.to_string(), r#""name":"gone""#);
     server.call("DELETE /observers/gone", "").await;
     assert!(server.ensue.operator().status().await.unwrap().observer("gone").is_none());
+}
+
+#[tokio::test]
+async fn each_page_leads_to_the_next() {
+    let server = Server::start().await;
+    place_orders(&server, &["bad", "bad", "bad"]).await;
+    let first = server.read("/failed?limit=2").await;
+    let second = server.read(&format!("/failed?limit=2&before={}", first["next"])).await;
+    assert_eq!(second["messages"].as_array().unwrap().len(), 1);
+    assert!(
+        second["next"].is_null() && !first["messages"].as_array().unwrap().contains(&second["messages"][0])
+    );
 }

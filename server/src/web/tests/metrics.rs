@@ -31,7 +31,7 @@ async fn the_metrics_follow_what_observers_do() {
         (r#"ensue_observer_paused{observer="billing",kind="destination"}"#, 1),
         (r#"ensue_generation_models{observer="totals",state="hot"}"#, 1),
         (r#"ensue_sink_waiting{observer="totals",sink="sequence:changes"}"#, 0),
-        (r#"ensue_poller_failing{poller="products"}"#, 0),
+        (r#"ensue_poller_troubled{poller="products"}"#, 0),
         (r#"ensue_events_total{sequence="main"}"#, 6),
         ("ensue_workers", 0),
     ] {

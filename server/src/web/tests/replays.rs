@@ -16,7 +16,7 @@ async fn act(server: &Server, method: &str, action: &str, body: &str) -> Value {
 }
 
 async fn total(server: &Server) -> Value {
-    server.read("/reducers/totals/models").await[0]["json"].clone()
+    server.read("/reducers/totals/models").await["models"][0]["json"].clone()
 }
 
 async fn generation(server: &Server, state: GenerationState) -> Option<Generation> {
@@ -30,7 +30,7 @@ async fn a_replay_is_compared_swapped_in_and_rolled_back() {
     assert_eq!(act(&server, "POST", "replay", "").await["generation"], 2);
     server.drain().await;
     assert_eq!(server.read("/reducers/totals/diff").await["changed"], 1);
-    assert_eq!(server.read("/reducers/totals/models?generation=2").await[0]["json"], "10");
+    assert_eq!(server.read("/reducers/totals/models?generation=2").await["models"][0]["json"], "10");
     assert_eq!(total(&server).await, "5");
 
     act(&server, "POST", "swap", "").await;
@@ -80,7 +80,10 @@ async fn a_replay_is_steered_and_cancelled() {
         );
     }
     act(&server, "PUT", "replay/rate", r#"{"rate": 7}"#).await;
-    assert_eq!(server.read("/audit").await[0]["what"], "set the replay of totals to 7 events a second");
+    assert_eq!(
+        server.read("/audit").await["entries"][0]["what"],
+        "set the replay of totals to 7 events a second"
+    );
     act(&server, "DELETE", "replay", "").await;
     assert!(cold().await.is_none());
 }

@@ -124,7 +124,7 @@ impl Server {
     }
 
     pub(super) async fn last_actor(&self) -> String {
-        self.ensue.operator().audit(&Default::default(), None, 1).await.unwrap().remove(0).who
+        self.ensue.operator().audit(&Default::default(), None, 1).await.unwrap().remove(0).by
     }
 }
 

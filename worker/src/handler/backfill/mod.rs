@@ -126,7 +126,10 @@ impl<'a> Backfill<'a> {
         });
         match begun.await {
             Ok(total) => Ok(total),
-            Err(_) => Ok(running.await.map_err(|error| Error::Io(error.into()))??.total),
+            Err(_) => Ok(running
+                .await
+                .map_err(|error| Error::Unavailable(format!("the backfill ended early: {error}")))??
+                .total),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use ensue_model::{Diff, Difference, FieldDiff, KeyDiff};
+use ensue_model::{Diff, Difference, FieldDiff, KeyDiff, record};
 
 use super::Generations;
 use crate::{
@@ -41,17 +41,16 @@ impl Operator {
         after.numbered(Some(hot.generation)).and(after.numbered(Some(cold.generation)))?;
 
         let mut page = page.into_iter();
-        let keys = page.by_ref().take(limit).map(|(key, (difference, pair))| KeyDiff {
-            key,
-            difference,
-            fields: fields(&pair),
-        });
-        Ok(Diff {
+        let keys = page
+            .by_ref()
+            .take(limit)
+            .map(|(key, (difference, pair))| record!(KeyDiff { key, difference, fields: fields(&pair) }));
+        Ok(record!(Diff {
             same: diff.same + identical,
             keys: keys.collect(),
             next: page.next().map(|(key, _)| key),
-            ..diff
-        })
+            ..diff.into()
+        }))
     }
 }
 
@@ -72,13 +71,12 @@ fn fields(pair: &Pair) -> Vec<FieldDiff> {
     let mut unmatched: HashMap<_, _> = cold.iter().cloned().collect();
     let mut fields: Vec<_> = hot
         .into_iter()
-        .map(|(path, hot)| FieldDiff { cold: unmatched.remove(&path), hot: Some(hot), path })
+        .map(|(path, hot)| record!(FieldDiff { cold: unmatched.remove(&path), hot: Some(hot), path }))
         .collect();
-    fields.extend(cold.into_iter().map(|(path, _)| FieldDiff {
-        cold: unmatched.remove(&path),
-        hot: None,
-        path,
-    }));
+    fields.extend(
+        cold.into_iter()
+            .map(|(path, _)| record!(FieldDiff { cold: unmatched.remove(&path), hot: None, path })),
+    );
     fields.retain(|field| field.hot != field.cold);
     fields
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use ensue_model::{History, Step, StoredModel};
+use ensue_model::{History, Step, StoredModel, record};
 
 use super::Generations;
 use crate::{
@@ -46,7 +46,7 @@ impl Operator {
         for event in page.events {
             so_far.failures.clear();
             subject.refold().events(key, std::slice::from_ref(&event), &mut so_far).await?;
-            steps.push(Step {
+            steps.push(record!(Step {
                 position: event.position(),
                 data: event.json().map(|data| excerpt(data, DATA_BYTES)),
                 model: so_far.model.clone(),
@@ -54,9 +54,9 @@ impl Operator {
                 event_id: event.meta.id().to_owned(),
                 event_type: event.meta.event_type().to_owned(),
                 time: event.meta.time,
-            });
+            }));
         }
-        Ok(History { events: positions.len() as u64, next: rest.get(steps.len()).copied(), steps })
+        Ok(record!(History { events: positions.len() as u64, next: rest.get(steps.len()).copied(), steps }))
     }
 
     /// Builds one model of the hot generation afresh from its events, and stores it in one step. It needs that
@@ -72,13 +72,16 @@ impl Operator {
         let mut action = self.begin().await?;
         let (conn, track) = (&mut action.conn, &subject.track);
         let lane = lanes::lock_only(conn, track.id).await?;
+        let all = subject.positions(conn, key).await?;
+        let Some(&position) = all.last() else {
+            return Err(Error::NotFound(format!("`{reducer}` has folded no event with that key")));
+        };
         if !consent && pruning::pruned_to(conn, &subject.sequence).await? > 0 {
             return Err(Error::ConsentNeeded(format!(
                 "old events of `{}` have been pruned, and the new model would lack any that the key had",
                 subject.sequence
             )));
         }
-        let all = subject.positions(conn, key).await?;
         let late = all.strip_prefix(&early[..]).unwrap_or_else(|| {
             so_far = SoFar::default();
             &all
@@ -91,11 +94,8 @@ impl Operator {
             )));
         }
 
-        let (collection, position) = (Collection::of(track), all.last().copied().unwrap_or(0));
+        let collection = Collection::of(track);
         let existed = !models::load(conn, &collection, vec![key]).await?.is_empty();
-        if all.is_empty() {
-            return Err(Error::Refused(format!("`{reducer}` has folded no event with that key")));
-        }
         let mut writes = ModelWrites::new(collection);
         writes.set(key.into(), existed, so_far.model.clone(), position);
         // Its worker may have the old model in hand.
@@ -103,7 +103,7 @@ impl Operator {
         models::write(conn, &writes).await?;
         generations::count_models(conn, track.id, writes.growth).await?;
         action.commit(reducer, format!("replayed the key {key} of {reducer}")).await?;
-        Ok(so_far.model.map(|json| StoredModel { key: key.to_owned(), json, position }))
+        Ok(so_far.model.map(|json| record!(StoredModel { key: key.to_owned(), json, position })))
     }
 
     /// Builds the hot generation's index from keys to events afresh from the log. It needs that version's code.
@@ -172,7 +172,7 @@ impl<'a> Subject<'a> {
     }
 
     async fn positions(&self, conn: &mut Conn<'_>, key: &str) -> Result<Vec<i64>> {
-        check_text("the key", key).map_err(Error::Refused)?;
+        check_text("the key", key).map_err(Error::InvalidArgument)?;
         let all = Generations::of(conn, &self.track.observer).await?;
         if all.numbered(Some(self.track.generation))?.reindexing {
             return Err(all.refuse(

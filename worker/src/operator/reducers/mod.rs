@@ -1,5 +1,5 @@
-//! An operator's actions on reducers. A replay is a second track that starts at zero, and a swap changes which
-//! track is live.
+//! An operator's actions on reducers. A replay is a second track that starts at the oldest event that is kept, and a
+//! swap changes which track is live.
 
 mod diff;
 mod keys;
@@ -51,7 +51,7 @@ impl Operator {
     }
 
     /// Sends every model to a sink again, for when it has lost data or has moved to another server.
-    pub async fn resend(&self, sink: &str) -> Result<()> {
+    pub async fn resend_models(&self, sink: &str) -> Result<()> {
         let mut action = self.begin().await?;
         let conn = &mut action.conn;
         let track = find(conn, sink, Some(Kind::Sink)).await?.live_track;
@@ -126,7 +126,7 @@ impl Generations {
     fn numbered(&self, number: Option<u32>) -> Result<Track> {
         let Some(number) = number else { return self.hot() };
         let found = self.tracks.iter().find(|track| track.generation == number).cloned();
-        found.ok_or_else(|| self.refuse(&format!("has no generation {number}")))
+        found.ok_or_else(|| Error::NotFound(format!("`{}` has no generation {number}", self.reducer)))
     }
 
     fn refuse(&self, why: &str) -> Error {

@@ -29,7 +29,8 @@ pub struct Replay<'a> {
 #[must_use = "nothing happens until this is awaited"]
 pub struct FinishReplay<'a> {
     waiting: Waiting<'a>,
-    swap_with_consent: Option<bool>,
+    swaps: bool,
+    consent: bool,
 }
 
 impl Operator {
@@ -41,7 +42,7 @@ impl Operator {
     /// Waits until a reducer's cold generation has caught up. If this process has the code it builds it, so no
     /// worker need be running.
     pub fn finish_replay(&self, reducer: impl Into<String>) -> FinishReplay<'_> {
-        FinishReplay { waiting: Waiting::new(self, reducer.into()), swap_with_consent: None }
+        FinishReplay { waiting: Waiting::new(self, reducer.into()), swaps: false, consent: false }
     }
 
     /// Stops feeding a reducer's cold generation. The hot one goes on.
@@ -130,8 +131,13 @@ impl<'a> IntoFuture for Replay<'a> {
 
 impl<'a> FinishReplay<'a> {
     /// Swaps the generation in when it has caught up, as [`Operator::swap`] does.
-    pub fn then_swap(self, consent: bool) -> Self {
-        Self { swap_with_consent: Some(consent), ..self }
+    pub fn then_swap(self) -> Self {
+        Self { swaps: true, ..self }
+    }
+
+    /// Lets that swap go ahead despite a risk.
+    pub fn consent(self, consent: bool) -> Self {
+        Self { consent, ..self }
     }
 
     waiting_setters!();
@@ -139,7 +145,7 @@ impl<'a> FinishReplay<'a> {
     async fn run(self) -> Result<Generation> {
         let Waiting { operator, reducer, .. } = &self.waiting;
         let cold = Generations::of(&mut operator.engine.store.connect().await?, reducer).await?.cold()?;
-        self.waiting.until_caught_up(&cold, self.swap_with_consent).await
+        self.waiting.until_caught_up(&cold, self.swaps.then_some(self.consent)).await
     }
 }
 
@@ -154,9 +160,9 @@ impl<'a> IntoFuture for FinishReplay<'a> {
 
 fn checked(rate: Option<u32>) -> Result<Option<u32>> {
     match rate {
-        Some(0) => {
-            Err(Error::Refused("at a rate of 0 a replay would never end; pause it instead".to_owned()))
-        }
+        Some(0) => Err(Error::InvalidArgument(
+            "at a rate of 0 a replay would never end; pause it instead".to_owned(),
+        )),
         rate => Ok(rate),
     }
 }

@@ -104,7 +104,8 @@ async fn order(operator: &Operator, reducer: &str, consent: bool) -> Result<Trac
             )));
         }
         let what = make_hot(conn, &all, &track).await?;
-        return action.commit_swap(reducer, what).await.map(|()| track);
+        action.commit_swap(reducer, what).await?;
+        return operator.delete_dropped().await.map(|()| track);
     }
     // Its last worker may still hold it, and believe that it has caught up.
     lanes::revoke(conn, &lane).await?;

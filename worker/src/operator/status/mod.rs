@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use chrono::{DateTime, Utc};
 use ensue_model::{
     BackfillStatus, Generation, HandlerStatus, Kind, ObserverStatus, PollerStatus, Recent, SequenceStatus,
-    Status,
+    Status, record,
 };
 
 use super::{
@@ -62,14 +62,14 @@ impl Operator {
         numbering::number_all(conn).await?;
         let tables = Tables::read(conn).await?;
         let mut poller_rows = pollers::all(conn).await?;
-        let mut status = Status {
+        let mut status = record!(Status {
             observers: Vec::new(),
             pollers: Vec::new(),
             sequences: tables.sequences(),
             workers: tables.workers.len() as u64,
             publish_micros: self.engine.publish_times.median().map(|took| took.as_micros() as u64),
             at: events::now(conn).await?,
-        };
+        });
         let mut minutes = HashMap::<_, Vec<_>>::new();
         for (name, minute) in activity::by_observer(conn, first_recent_minute(status.at)).await? {
             minutes.entry(name).or_default().push(minute);
@@ -179,7 +179,7 @@ impl Tables {
         let count = |state: fn(&QueueCounts) -> u64| queues.iter().map(state).sum::<u64>();
         let tally = self.tally(track);
 
-        ObserverStatus {
+        record!(ObserverStatus {
             name: declared.name.clone(),
             kind: declared.kind,
             sequence: declared.details.appends_to.as_ref().unwrap_or(&declared.sequence).clone(),
@@ -203,46 +203,46 @@ impl Tables {
             waiting_since: backlog.since,
             trouble: self.trouble(track),
             backfill: own_tracks().find(|other| other.role == Role::Backfilling).map(|backfill| {
-                BackfillStatus {
+                record!(BackfillStatus {
                     from: backfill.starts_after + 1,
                     to: backfill.ends_at.unwrap_or_default(),
                     cursor: self.cursor(backfill),
                     running: self.is_served(backfill),
-                }
+                })
             }),
-            handler: declared.mode.map(|default| HandlerStatus {
+            handler: declared.mode.map(|default| record!(HandlerStatus {
                 mode: switch.as_ref().map_or(default, |switch| switch.mode),
                 declared: default,
                 switch: switch.clone(),
                 sync_obstacle: declared.sync_obstacle.clone(),
                 inline: tally.inline.unsigned_abs(),
-            }),
+            })),
             reducer: None,
-        }
+        })
     }
 
     fn poller(&self, poller: &Registered, track: &Track, row: PollerRow) -> PollerStatus {
         let PollerRow { table, bookmark, published, error, asked } = row;
         let is_asked = (asked.sweeps, asked.resends) != (bookmark.obeyed.sweeps, bookmark.obeyed.resends);
-        PollerStatus {
+        record!(PollerStatus {
             name: poller.declared.name.clone(),
             table,
             paused: poller.paused,
             served: self.is_served(track),
             published,
-            error,
+            trouble: error,
             cursor: bookmark.settled,
             sweeping: bookmark.sweep.is_some() || is_asked,
             swept_at: bookmark.swept_at,
             odd_rows: bookmark.odd,
             warnings: bookmark.warnings.into_iter().chain(bookmark.unfit).collect(),
-        }
+        })
     }
 
     fn sequences(&self) -> Vec<SequenceStatus> {
         let used = self.heads.iter().filter(|(_, head)| **head > 0);
         let mut all: Vec<_> =
-            used.map(|(name, head)| SequenceStatus { name: name.clone(), head: *head }).collect();
+            used.map(|(name, head)| record!(SequenceStatus { name: name.clone(), head: *head })).collect();
         all.sort_by(|a, b| a.name.cmp(&b.name));
         all
     }

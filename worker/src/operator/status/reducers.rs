@@ -1,6 +1,6 @@
 //! A reducer's part of the status: its generations and its sinks.
 
-use ensue_model::{Generation, GenerationState, Progress, ReducerStatus, SinkStatus};
+use ensue_model::{Generation, GenerationState, Progress, ReducerStatus, SinkStatus, record};
 
 use super::Tables;
 use crate::{
@@ -23,11 +23,11 @@ impl Tables {
             sinks.extend(self.sink(conn, sink, reducer.live_track).await?);
         }
         let tracks = self.tracks.iter().filter(|track| track.observer == *name);
-        Ok(ReducerStatus {
+        Ok(record!(ReducerStatus {
             versions: reducer.declared.versions.iter().map(|version| version.number).collect(),
             generations: tracks.filter_map(|track| self.generation(reducer, track)).collect(),
             sinks,
-        })
+        }))
     }
 
     pub(super) fn generation(&self, reducer: &Registered, track: &Track) -> Option<Generation> {
@@ -44,9 +44,14 @@ impl Tables {
         let is_moving =
             served && lane.worker.is_some() && lane.trouble.is_none() && !track.paused && !reducer.paused;
         let rate = if is_moving { lane.pace } else { 0 };
-        let (done, total) = (lane.cursor.unsigned_abs(), self.head(reducer).max(lane.cursor).unsigned_abs());
-        let progress =
-            Progress { done, total, rate, seconds_left: (rate > 0).then(|| (total - done).div_ceil(rate)) };
+        let [done, total] = [lane.cursor, self.head(reducer).max(lane.cursor)]
+            .map(|position| (position - track.starts_after).max(0).unsigned_abs());
+        let progress = record!(Progress {
+            done,
+            total,
+            rate,
+            seconds_left: (rate > 0).then(|| (total - done).div_ceil(rate))
+        });
 
         let standing = Standing {
             failed,
@@ -58,7 +63,7 @@ impl Tables {
             is_deployed: served
                 || reducer.declared.versions.iter().any(|known| known.number == track.version),
         };
-        Some(Generation {
+        Some(record!(Generation {
             number: track.generation,
             version: track.version,
             state,
@@ -76,7 +81,7 @@ impl Tables {
             progress: (matches!(track.role, Role::Cold | Role::Returning) && !lane.caught_up)
                 .then_some(progress),
             trouble: self.trouble(track),
-        })
+        }))
     }
 
     async fn sink(&self, conn: &mut Conn<'_>, sink: &Registered, hot: i64) -> Result<Option<SinkStatus>> {
@@ -93,7 +98,7 @@ impl Tables {
             waiting = waiting.max(self.tally(hot).models.unsigned_abs());
         }
         let shown = copies.iter().find(|copy| copy.shown).and_then(|copy| self.track(copy.source));
-        Ok(Some(SinkStatus {
+        Ok(Some(record!(SinkStatus {
             name: sink.declared.name.clone(),
             paused: sink.paused,
             served: self.is_served(track),
@@ -102,6 +107,6 @@ impl Tables {
             waiting_since: copy.and_then(|copy| copy.oldest_unsent),
             failed,
             trouble: self.trouble(track).or(refusal),
-        }))
+        })))
     }
 }

@@ -213,9 +213,7 @@ CREATE TRIGGER {schema}{rekeyed} AFTER UPDATE ON {table} FOR EACH ROW INSERT INT
     }
 
     fn outbox(&self, table: &str) -> String {
-        include_str!("../../../../docs/examples/mysql-outbox.sql")
-            .trim_end()
-            .replace("ensue_outbox", &self.quote_table(table))
+        include_str!("mysql-outbox.sql").trim_end().replace("ensue_outbox", &self.quote_table(table))
     }
 }
 

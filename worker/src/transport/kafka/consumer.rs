@@ -117,7 +117,11 @@ fn stream_of(key: &[u8]) -> String {
 /// A tombstone is none, since it is only there for compaction.
 fn incoming(record: &BorrowedMessage<'_>) -> Option<Incoming> {
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    let headers = record.headers().into_iter().flat_map(Headers::iter).filter_map(|header| {
+    // The client panics on a name that is not UTF-8. Such a header means nothing to Ensue.
+    let headers = record.headers().into_iter().flat_map(|all| {
+        (0..all.count()).filter_map(|index| Failure::catch(|| Ok(all.try_get(index))).ok().flatten())
+    });
+    let headers = headers.filter_map(|header| {
         let attribute = header.key.strip_prefix(ATTRIBUTE_PREFIX);
         Some((attribute.map_or(header.key.to_owned(), |name| format!("ce-{name}")), text(header.value?)))
     });

@@ -52,7 +52,7 @@ async fn the_log_is_filtered_and_paged_newest_first(world: World) {
     let times = |filter: &mut EventFilter| (filter.since, filter.until) = (Some(day(2)), Some(day(4)));
     assert_eq!(found(&ensue, times).await, ["A2", "B1"]);
 
-    let misplaced_star = EventFilter { event_type: Some("*.thing".into()), ..EventFilter::default() };
+    let misplaced_star = EventFilter::default().event_type("*.thing");
     let refusal = ensue.operator().events(&misplaced_star, None, 2).await.unwrap_err();
     assert!(refusal.to_string().contains("`*` can only come last"), "{refusal}");
 }
@@ -72,8 +72,7 @@ async fn a_list_cuts_long_data_and_an_event_gives_it_whole(world: World) {
 async fn an_event_shows_what_each_observer_did(world: World) {
     publish(&world.bare().await, &["Old1"]).await;
     let ensue = world.with(recorder()).await;
-    let (operator, only) =
-        (ensue.operator(), |key: &str| JournalFilter { key: Some(key.into()), ..Default::default() });
+    let (operator, only) = (ensue.operator(), |key: &str| JournalFilter::default().key(key));
     ["B1", "C1", "D1"].iter().for_each(|id| world.script.fail(id));
     publish(&ensue, &["A1", "B1", "B2", "C1", "D1"]).await;
     ensue.drain().await.unwrap();
@@ -169,7 +168,7 @@ async fn a_selection_of_messages_is_retried(world: World) {
     }
     let operator = ensue.operator();
     let failed = operator.failed(&JournalFilter::default(), None, 10).await.unwrap();
-    let among = |ids| JournalFilter { ids: Some(ids), ..JournalFilter::default() };
+    let among = |ids| JournalFilter::default().ids(ids);
     assert_eq!(operator.retry(&among(vec![])).await.unwrap().total, 0);
     assert_eq!(operator.retry(&among(vec![failed[0].id, failed[2].id])).await.unwrap().total, 2);
     ensue.drain().await.unwrap();

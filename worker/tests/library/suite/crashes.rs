@@ -115,7 +115,7 @@ pub(super) async fn fold_through_crashes(
 
 /// An event that happens to be running at two crashes is blamed for them, and an operator must retry it.
 async fn acquitting(ensue: &Ensue<Db>, task: impl Future<Output = ()>) {
-    let blamed = JournalFilter { class: Some(FailureClass::Crash), ..JournalFilter::default() };
+    let blamed = JournalFilter::default().class(FailureClass::Crash);
     let operator = async {
         loop {
             until(false, async || ensue.operator().failed(&blamed, None, 1).await.unwrap().is_empty()).await;

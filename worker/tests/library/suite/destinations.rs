@@ -20,6 +20,7 @@ tests![
     a_private_certificate_authority_is_trusted_only_where_given,
     a_transport_of_ones_own_gets_the_same_journal,
     delivered_messages_are_sent_again_by_range,
+    data_that_is_not_json_spoils_no_batch,
 ];
 
 async fn program(world: &World, destination: Destination) -> Ensue<Db> {
@@ -135,8 +136,8 @@ async fn an_unreachable_or_silent_receiver_is_recorded_without_its_url(world: Wo
     let program = world.builder().destination(destination("closed", closed.local_addr().unwrap()));
     let program = program.destination(destination("silent", silent.local_addr().unwrap()));
     let checks = program.check_connections().await;
-    let refusal = checks[0].2.as_ref().unwrap_err().to_string();
-    assert!(refusal.starts_with("cannot connect to 127.0.0.1:") && checks[1].2.is_ok(), "{checks:?}");
+    let refusal = checks[0].outcome.as_ref().unwrap_err().to_string();
+    assert!(refusal.starts_with("cannot connect to 127.0.0.1:") && checks[1].outcome.is_ok(), "{checks:?}");
 
     let ensue = program.build().await.unwrap();
     publish(&ensue, &["A1"]).await;
@@ -323,4 +324,17 @@ async fn delivered_messages_are_sent_again_by_range(world: World) {
     assert!(matches!(operator.backfill("out").positions(2..=3).await, Err(Error::ConsentNeeded(_))));
     operator.backfill("out").positions(2..=3).consent(true).await.unwrap();
     assert_eq!(receiver.ids()[4..], ["A2", "A3"]);
+}
+
+async fn data_that_is_not_json_spoils_no_batch(world: World) {
+    let receiver = Receiver::start().await;
+    let ensue = program(&world, Destination::new("out", &receiver.url).bare_data().batch_size(10)).await;
+    let text = note("B1").attribute("datacontenttype", "text/plain").json(r#""hello""#);
+    ensue.publish_all([note("A1"), text]).await.unwrap();
+    ensue.drain().await.unwrap();
+    assert_eq!(
+        Vec::from_iter(receiver.requests().into_iter().map(|(_, body)| body)),
+        [r#"[{"stream":"A"}]"#]
+    );
+    assert_eq!(journal(&ensue).await, ["B: its data is not JSON, so it cannot be in a batch"]);
 }

@@ -13,7 +13,7 @@ fn counts(diff: &Diff) -> [u64; 5] {
 }
 
 fn lines(diff: &Diff) -> Vec<String> {
-    let lines = diff.keys.iter().flat_map(|KeyDiff { key, difference, fields }| {
+    let lines = diff.keys.iter().flat_map(|KeyDiff { key, difference, fields, .. }| {
         fields.iter().map(move |field| {
             let [hot, cold] = [&field.hot, &field.cold].map(|json| json.as_deref().unwrap_or("-"));
             format!("{key} {difference} {}: {hot} {cold}", field.path)

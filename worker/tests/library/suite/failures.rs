@@ -148,7 +148,7 @@ async fn a_slow_retry_with_many_behind_it_delays_no_other_retry(world: World) {
     ensue.drain().await.unwrap();
 
     let worker = Worker::start(&ensue);
-    let retry = |key: &str| JournalFilter { key: Some(key.to_owned()), ..Default::default() };
+    let retry = |key: &str| JournalFilter::default().key(key);
     world.script.stall("A0");
     ensue.operator().retry(&retry("A")).await.unwrap();
     until(2, async || world.script.times_begun("A0")).await;
@@ -170,13 +170,10 @@ async fn the_journal_is_filtered_and_paged(world: World) {
     assert_eq!(first.iter().map(|message| &message.event_id).collect::<Vec<_>>(), ["D1", "C1", "B1"]);
     assert_eq!(operator.failed(&all(), Some(first[2].id), 3).await.unwrap()[0].event_id, "A1");
 
-    assert_eq!(journal(&ensue, JournalFilter { key: Some("B".into()), ..all() }).await, ["B1"]);
-    assert_eq!(journal(&ensue, JournalFilter { class: Some(FailureClass::Decode), ..all() }).await, ["D1"]);
-    assert_eq!(journal(&ensue, JournalFilter { event_type: Some("note.*".into()), ..all() }).await.len(), 4);
-    assert_eq!(
-        journal(&ensue, JournalFilter { event_type: Some("note_made".into()), ..all() }).await.len(),
-        0
-    );
+    assert_eq!(journal(&ensue, all().key("B")).await, ["B1"]);
+    assert_eq!(journal(&ensue, all().class(FailureClass::Decode)).await, ["D1"]);
+    assert_eq!(journal(&ensue, all().event_type("note.*")).await.len(), 4);
+    assert_eq!(journal(&ensue, all().event_type("note_made")).await.len(), 0);
     assert!(matches!(
         operator.retry(&JournalFilter::observer("recoder")).await,
         Err(Error::UnknownName { .. })
@@ -218,11 +215,7 @@ async fn a_key_of_ones_own_orders_across_streams_and_types(world: World) {
 
     assert_eq!(world.effects().await, ["CC1"]);
     world.script.mend("A1");
-    ensue
-        .operator()
-        .retry(&JournalFilter { key: Some(r#"[1,"eu"]"#.into()), ..Default::default() })
-        .await
-        .unwrap();
+    ensue.operator().retry(&JournalFilter::default().key(r#"[1,"eu"]"#)).await.unwrap();
     ensue.drain().await.unwrap();
     assert_eq!(world.effects().await, ["CC1", "A1", "B1", "O"]);
 }

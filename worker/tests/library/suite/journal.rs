@@ -10,6 +10,7 @@ tests![
     an_edit_is_retried_and_the_original_is_kept,
     of_two_edits_at_once_only_one_wins,
     the_counts_follow_every_change_and_leave_nothing_behind,
+    a_message_that_was_only_put_off_can_be_listed_and_run_now,
 ];
 
 fn figures(operation: Operation) -> (u64, u64, u64, bool) {
@@ -69,7 +70,7 @@ async fn a_discard_can_spare_what_failed_after_the_count(world: World) {
     publish(&ensue, &["B1"]).await;
     ensue.drain().await.unwrap();
 
-    operator.discard(&JournalFilter { failed_by: Some(counted), ..all.clone() }).await.unwrap();
+    operator.discard(&all.clone().failed_until(counted)).await.unwrap();
     ensue.drain().await.unwrap();
     let left = operator.failed(&all, None, 10).await.unwrap();
     assert_eq!(Vec::from_iter(left.iter().map(|message| message.key.as_deref())), [Some("B")]);
@@ -81,8 +82,7 @@ async fn a_retrying_message_can_be_run_now(world: World) {
     ["A1", "B1"].iter().for_each(|id| world.script.fail(id));
     publish(&ensue, &["A1", "B1"]).await;
     ensue.drain().await.unwrap();
-    let (operator, only_a) =
-        (ensue.operator(), JournalFilter { key: Some("A".into()), ..JournalFilter::default() });
+    let (operator, only_a) = (ensue.operator(), JournalFilter::default().key("A"));
     let waiting = operator.retrying(&only_a, None, 10).await.unwrap().remove(0);
     assert!(waiting.due_at.unwrap() > waiting.attempts[0].at + HOUR / 2);
     assert!(operator.status().await.unwrap().observers[0].waiting_since.unwrap() <= waiting.attempts[0].at);
@@ -176,4 +176,15 @@ async fn the_counts_follow_every_change_and_leave_nothing_behind(world: World) {
     let worker = Worker::start(&ensue);
     until(0, async || world.number("SELECT count(*) FROM ensue._counts").await).await;
     worker.stop().await;
+}
+
+async fn a_message_that_was_only_put_off_can_be_listed_and_run_now(world: World) {
+    let handler =
+        Handler::new("patient").on(async |_: Note, _: Context<'_, Db>| Err::<(), _>(Failure::later(HOUR)));
+    let ensue = world.with(handler).await;
+    publish(&ensue, &["A1"]).await;
+    ensue.drain().await.unwrap();
+    let (operator, all) = (ensue.operator(), JournalFilter::default());
+    assert_eq!(operator.retrying(&all, None, 10).await.unwrap()[0].event_id, "A1");
+    assert_eq!(operator.retry_now(&all).await.unwrap(), 1);
 }

@@ -21,6 +21,7 @@ mod pollers;
 pub(super) mod promises;
 mod records;
 mod reducers;
+mod releases;
 mod remote_reducers;
 mod replays;
 mod retention;

@@ -108,7 +108,7 @@ async fn a_failing_sync_handler_undoes_the_whole_publish_and_no_more(world: Worl
     let mut transaction = ensue.begin().await.unwrap();
     sqlx::query("INSERT INTO effects (id) VALUES ('the caller')").execute(&mut *transaction).await.unwrap();
     let failed = ensue.publish_all([note("A1"), note("B1")]).within(&mut transaction).await;
-    let Err(Error::Handler { handler, failure }) = failed else { panic!("{failed:?}") };
+    let Err(Error::Handler { handler, failure, .. }) = failed else { panic!("{failed:?}") };
     assert!(handler == "second" && failure.downcast_ref::<sqlx::Error>().is_some());
     transaction.commit().await.unwrap();
     ensue.publish(note("B1")).await.unwrap_err();

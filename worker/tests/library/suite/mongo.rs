@@ -117,7 +117,7 @@ async fn mongodb_readers_see_one_whole_generation_through_swaps(world: World) {
     let operations = async {
         for _ in 0..3 {
             operator.replay("counts").await.unwrap();
-            operator.finish_replay("counts").then_swap(false).await.unwrap();
+            operator.finish_replay("counts").then_swap().await.unwrap();
             until(2, async || seen.get()).await;
             operator.rollback("counts").await.unwrap();
             until(1, async || seen.get()).await;

@@ -130,11 +130,12 @@ async fn trouble_with_a_table_is_that_pollers_alone_and_passes(world: World) {
         world.builder().poller(poller).handler(recorder())
     };
     assert_eq!(
-        program().check_connections().await[0].2.as_ref().unwrap_err().to_string(),
+        program().check_connections().await[0].outcome.as_ref().unwrap_err().to_string(),
         "there is no table or view `products`"
     );
     let ensue = program().build().await.unwrap();
-    let error = async || ensue.operator().status().await.unwrap().pollers.remove(0).error.unwrap_or_default();
+    let error =
+        async || ensue.operator().status().await.unwrap().pollers.remove(0).trouble.unwrap_or_default();
     let worker = Worker::start(&ensue);
     until("there is no table or view `products`", error).await;
 
@@ -151,5 +152,5 @@ async fn trouble_with_a_table_is_that_pollers_alone_and_passes(world: World) {
     until("", error).await;
     until(2, async || ids(&ensue).await.len()).await;
     worker.stop().await;
-    program().check_connections().await.remove(0).2.unwrap();
+    program().check_connections().await.remove(0).outcome.unwrap();
 }

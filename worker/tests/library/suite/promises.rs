@@ -261,7 +261,7 @@ async fn promise_6_readers_never_see_a_half_built_collection(world: World) {
     let operator = ensue.operator();
     let replay = async {
         operator.replay("counts").await.unwrap();
-        operator.finish_replay("counts").then_swap(false).await.unwrap();
+        operator.finish_replay("counts").then_swap().await.unwrap();
     };
     let reader = async {
         loop {

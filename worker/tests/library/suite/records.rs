@@ -46,25 +46,19 @@ async fn the_audit_says_who_did_what_to_which(world: World) {
     operator.replay("counts").await.unwrap();
     ensue.drain().await.unwrap();
     operator.swap("counts", false).await.unwrap();
-    operator
-        .discard(&JournalFilter { key: Some("A".into()), ..JournalFilter::observer("recorder") })
-        .await
-        .unwrap();
+    operator.discard(&JournalFilter::observer("recorder").key("A")).await.unwrap();
     operator.pause("recorder").await.unwrap();
 
     let listed = async |filter: AuditFilter, before| {
         let entries = operator.audit(&filter, before, 10).await.unwrap();
-        assert!(entries.iter().all(|entry| entry.who == "the night shift"));
+        assert!(entries.iter().all(|entry| entry.by == "the night shift"));
         Vec::from_iter(entries.into_iter().map(|entry| entry.what))
     };
     assert_eq!(
-        listed(AuditFilter { name: Some("recorder".into()), swaps: false }, None).await,
+        listed(AuditFilter::default().name("recorder"), None).await,
         ["paused recorder", "discarded 1 message of recorder with the key A"]
     );
-    assert_eq!(
-        listed(AuditFilter { name: None, swaps: true }, None).await,
-        ["swapped in generation 2 of counts"]
-    );
+    assert_eq!(listed(AuditFilter::default().swaps(true), None).await, ["swapped in generation 2 of counts"]);
     assert_eq!(listed(AuditFilter::default(), Some(2)).await, ["started a replay of counts, version 1"]);
 }
 

@@ -33,7 +33,7 @@ async fn a_replay_resumes_from_its_checkpoint_while_the_hot_generation_goes_on(w
     let operator = ensue.operator();
     let hot = operator
         .finish_replay("counts")
-        .then_swap(false)
+        .then_swap()
         .on_progress(|cold| cursors.push(cold.cursor))
         .await
         .unwrap();
@@ -65,7 +65,7 @@ async fn a_generation_is_fed_only_by_its_own_version(world: World) {
     second.operator().replay("counts").await.unwrap();
     let refusal = first.operator().finish_replay("counts").await.unwrap_err();
     assert!(refusal.to_string().contains("no worker has that version"), "{refusal}");
-    second.operator().finish_replay("counts").then_swap(false).await.unwrap();
+    second.operator().finish_replay("counts").then_swap().await.unwrap();
     assert_eq!(view(&world, "counts").await, ["A=4@2"]);
     assert_eq!(stranded().await, None);
 }
@@ -76,7 +76,7 @@ async fn a_replay_of_an_empty_log_finishes(world: World) {
     ensue.operator().replay("counts").version(1).await.unwrap();
     let progress = generation(&ensue, GenerationState::Cold).await.unwrap().progress.unwrap();
     assert_eq!((progress.done, progress.total, progress.rate, progress.seconds_left), (0, 0, 0, None));
-    let hot = ensue.operator().finish_replay("counts").then_swap(false).await.unwrap();
+    let hot = ensue.operator().finish_replay("counts").then_swap().await.unwrap();
     assert_eq!((hot.state, hot.version, hot.cursor, hot.progress), (GenerationState::Hot, 1, 0, None));
 }
 

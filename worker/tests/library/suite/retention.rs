@@ -64,11 +64,13 @@ async fn a_sequence_that_was_emptied_goes_on_counting(world: World) {
     assert_eq!(world.effects().await, ["A1"]);
     let meta = ensue.read(..=12_501).await.unwrap().remove(0).meta;
     assert_eq!((meta.position(), meta.version()), (Some(12_501), Some(12_501)));
+    assert_eq!(ensue.read_stream("A", ..=5).await.unwrap().len(), 0);
+    assert_eq!(ensue.read_stream("A", ..=12_502).await.unwrap().len(), 2);
 
     let summarised = "SELECT type FROM ensue._spans ORDER BY type";
     until(["new", Note::TYPE], async || world.texts(summarised).await).await;
     worker.stop().await;
-    let notes = EventFilter { event_type: Some(Note::TYPE.to_owned()), ..EventFilter::default() };
+    let notes = EventFilter::default().event_type(Note::TYPE);
     assert_eq!(ensue.operator().events(&notes, None, 10).await.unwrap().events.len(), 1);
 }
 
@@ -91,7 +93,7 @@ async fn what_pruning_has_made_unsafe_for_a_reducer_needs_consent_or_is_refused(
     let operator = ensue.operator();
     publish(&ensue, &["A1"]).await;
     operator.replay("counts").await.unwrap();
-    operator.finish_replay("counts").then_swap(false).await.unwrap();
+    operator.finish_replay("counts").then_swap().await.unwrap();
     publish(&ensue, &["A2"]).await;
     ensue.drain().await.unwrap();
     ensue.advance(DAY * 2).await.unwrap();
@@ -123,7 +125,7 @@ async fn old_bookkeeping_goes_unasked_but_not_the_journals(world: World) {
         publish(&ensue, &[id]).await;
         ensue.drain().await.unwrap();
         world.script.mend(id);
-        let own = JournalFilter { key: Some(id[..1].to_owned()), ..JournalFilter::default() };
+        let own = JournalFilter::default().key(&id[..1]);
         ensue.operator().retry(&own).await.unwrap();
         ensue.drain().await.unwrap();
     };

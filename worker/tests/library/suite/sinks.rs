@@ -194,6 +194,8 @@ async fn a_refused_model_holds_no_other_and_can_be_sent_again(world: World) {
     );
     assert_eq!(json!(sink.models()), json!({ "A": 1, "C": 1 }));
 
+    let narrowed = ensue.operator().discard(&JournalFilter::observer("memory:in-place").key("A")).await;
+    assert!(matches!(narrowed, Err(Error::InvalidArgument(_))), "{narrowed:?}");
     sink.0.lock().refuses = None;
     assert_eq!(ensue.operator().retry(&JournalFilter::observer("memory:in-place")).await.unwrap().total, 1);
     ensue.drain().await.unwrap();
@@ -217,7 +219,7 @@ async fn a_new_or_emptied_sink_gets_every_model(world: World) {
 
     for (contents, name) in [(&in_place.0, in_place.target()), (&switching.0, switching.target())] {
         contents.lock().copies.clear();
-        ensue.operator().resend(&name).await.unwrap();
+        ensue.operator().resend_models(&name).await.unwrap();
     }
     expect_all().await;
 }

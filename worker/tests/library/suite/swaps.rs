@@ -52,7 +52,7 @@ async fn ten_swaps_and_rollbacks_under_load_never_show_readers_less(world: World
         expect_version(1).await;
         for _ in 0..10 {
             operator.replay("counts").await.unwrap();
-            operator.finish_replay("counts").then_swap(false).await.unwrap();
+            operator.finish_replay("counts").then_swap().await.unwrap();
             expect_version(2).await;
             operator.rollback("counts").await.unwrap();
             expect_version(1).await;

@@ -116,8 +116,8 @@ fn details(message: &FailedMessage) -> String {
 
 fn operation(operation: &Operation) -> Vec<String> {
     let Operation { remedy, filter, by, at, total, done, failed_again, .. } = operation;
-    let message = filter.id.map(|id| format!("message {id}"));
-    let what = format!("{remedy} {}", message.or(filter.observer.clone()).unwrap_or("all".to_owned()));
+    let what =
+        filter.id.map_or_else(|| format!("{remedy} all {filter}"), |id| format!("{remedy} message {id}"));
     [
         vec![moment(*at), by.clone(), what],
         [total, done, failed_again].map(|count| HumanCount(*count).to_string()).to_vec(),

@@ -8,6 +8,7 @@ use ensue::{
     Operator,
     model::{FailureClass, JournalFilter},
 };
+use ensue_model::record;
 
 use crate::cli::{Output, Result};
 
@@ -59,6 +60,6 @@ impl OnJournal {
 impl Filters {
     fn of(self, observer: Option<String>) -> JournalFilter {
         let Self { id, key, event_type, class, cause } = self;
-        JournalFilter { observer, id, key, event_type, class, cause, ..JournalFilter::default() }
+        record!(JournalFilter { observer, id, key, event_type, class, cause, ids: None, failed_until: None })
     }
 }

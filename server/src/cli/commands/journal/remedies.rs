@@ -1,7 +1,10 @@
 use std::{fs, io, path::PathBuf, time::Duration};
 
 use clap::Args;
-use ensue::{Operator, model::Operation};
+use ensue::{
+    Operator,
+    model::{Operation, Status},
+};
 use indicatif::HumanCount;
 use serde_json::json;
 
@@ -109,8 +112,8 @@ async fn finish(operator: &Operator, mut operation: Operation) -> Result<Operati
     let (stop, bar) = (stop::on_signal()?, progress("{bar:40} {human_pos} of {human_len} messages")?);
     bar.set_length(operation.total);
     while !operation.is_finished() {
-        if operator.status().await?.workers == 0 {
-            return Err("no worker is running; the retry is stored, and goes on when one starts".into());
+        if let Some(obstacle) = obstacle(&operator.status().await?, &operation) {
+            return Err(obstacle.into());
         }
         if stop.run_until_cancelled(tokio::time::sleep(LOOK_EVERY)).await.is_none() {
             return Err(
@@ -121,4 +124,19 @@ async fn finish(operator: &Operator, mut operation: Operation) -> Result<Operati
         bar.set_position(operation.done + operation.failed_again);
     }
     Ok(operation)
+}
+
+fn obstacle(status: &Status, operation: &Operation) -> Option<&'static str> {
+    match operation.filter.observer.as_deref().and_then(|name| status.observer(name)) {
+        _ if status.workers == 0 => {
+            Some("no worker is running; the retry is stored, and goes on when one starts")
+        }
+        Some(observer) if observer.paused => {
+            Some("it is paused; the retry is stored, and goes on when you resume it")
+        }
+        Some(observer) if !observer.served => {
+            Some("no worker has it; the retry is stored, and goes on when one does")
+        }
+        _ => None,
+    }
 }

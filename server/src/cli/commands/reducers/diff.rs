@@ -43,10 +43,10 @@ fn text(diff: &model::Diff) -> String {
 }
 
 /// One for each field. Only the first names the key.
-fn rows(KeyDiff { key, difference, fields }: &KeyDiff) -> impl Iterator<Item = Vec<String>> {
+fn rows(KeyDiff { key, difference, fields, .. }: &KeyDiff) -> impl Iterator<Item = Vec<String>> {
     let mut names = [key.clone(), difference.to_string()];
     let value = |json: &Option<String>| json.as_deref().map_or("-".to_owned(), shortened);
-    fields.iter().map(move |FieldDiff { path, hot, cold }| {
+    fields.iter().map(move |FieldDiff { path, hot, cold, .. }| {
         [std::mem::take(&mut names).to_vec(), vec![path.clone(), value(hot), value(cold)]].concat()
     })
 }

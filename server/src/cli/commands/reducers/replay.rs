@@ -105,7 +105,7 @@ impl Replay {
         self.start_unless_under_way(operator).await?;
         let generation = output.with_consent(self.yes, &stop, async |consent| {
             let finish = operator.finish_replay(name).until(stop.cancelled()).on_progress(bar()?);
-            Ok(if self.swap { finish.then_swap(consent) } else { finish }.await?)
+            Ok(if self.swap { finish.then_swap().consent(consent) } else { finish }.await?)
         });
         let generation = generation.await?;
         if !generation.caught_up {

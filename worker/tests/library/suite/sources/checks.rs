@@ -8,7 +8,7 @@ on_each_source![
     an_index_is_asked_for_until_it_has_the_timestamp_and_the_key,
     the_printed_sql_works_with_the_longest_names,
     a_bad_filter_is_named,
-    an_outbox_needs_a_unique_key,
+    an_outbox_needs_a_unique_key_apart_from_its_id,
     a_sqlite_file_that_is_missing_is_named,
 ];
 
@@ -79,7 +79,7 @@ mod on_servers {
         }
         source.sql("INSERT INTO items VALUES (2, 'new', 0, NOW)").await;
         ensue.operator().poll_now("items").await.unwrap();
-        let error = async || poller_status(&ensue).await.error.unwrap_or_default();
+        let error = async || poller_status(&ensue).await.trouble.unwrap_or_default();
         until(false, async || error().await.is_empty()).await;
         let said = error().await;
         assert!(said.starts_with("the connection to its source was lost") && !said.contains("EOF"), "{said}");
@@ -130,15 +130,22 @@ async fn a_bad_filter_is_named(world: World, mut source: Source) {
     assert!(error.starts_with("its filter fails (") && error.contains("vews"), "{error}");
     let ensue = program(&world, poller).await;
     let worker = Worker::start(&ensue);
-    until(Some(error), async || poller_status(&ensue).await.error).await;
+    until(Some(error), async || poller_status(&ensue).await.trouble).await;
     worker.stop().await;
 }
 
-async fn an_outbox_needs_a_unique_key(world: World, mut source: Source) {
+async fn an_outbox_needs_a_unique_key_apart_from_its_id(world: World, mut source: Source) {
     let poller = source.poller("outbox").outbox(true);
     source.sql(sql_of(&advice(&world, &poller).await.unwrap_err())).await;
     assert!(
-        advice(&world, &poller.key(["stream"])).await.unwrap_err().starts_with("its key has no unique index")
+        advice(&world, &poller.clone().key(["stream"]))
+            .await
+            .unwrap_err()
+            .starts_with("its key has no unique index")
+    );
+    source.sql("CREATE UNIQUE INDEX outbox_by_id ON outbox (id)").await;
+    assert!(
+        advice(&world, &poller.key(["id"])).await.unwrap_err().contains("a rising column apart from `id`")
     );
 }
 

@@ -182,7 +182,7 @@ async fn published(ensue: &Ensue<Db>) -> u64 {
 async fn next_events(ensue: &Ensue<Db>) -> Vec<RecordedEvent> {
     let before = published(ensue).await as usize;
     ensue.drain().await.unwrap();
-    assert_eq!(poller_status(ensue).await.error, None);
+    assert_eq!(poller_status(ensue).await.trouble, None);
     ensue.read(..).await.unwrap().split_off(before)
 }
 
@@ -211,7 +211,7 @@ fn data(event: &RecordedEvent) -> Value {
 
 /// What `check` says of a poller.
 async fn advice(world: &World, poller: &Poller) -> Result<Vec<String>, String> {
-    let outcome = world.builder().poller(poller.clone()).check_connections().await.remove(0).2;
+    let outcome = world.builder().poller(poller.clone()).check_connections().await.remove(0).outcome;
     outcome.map_err(|error| error.to_string())
 }
 

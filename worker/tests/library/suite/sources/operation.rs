@@ -26,7 +26,7 @@ async fn a_source_that_is_not_there_is_named_and_then_read(world: World, mut sou
     let url = format!("{}_later", source.url);
     let ensue = program(&world, source.poller("items").source(&url)).await;
     let (worker, error) =
-        (Worker::start(&ensue), async || poller_status(&ensue).await.error.unwrap_or_default());
+        (Worker::start(&ensue), async || poller_status(&ensue).await.trouble.unwrap_or_default());
     until(true, async || error().await.starts_with("cannot open its source")).await;
     if source.pick([false, true, true]) {
         source.sql(&format!("CREATE DATABASE {}", url.rsplit('/').next().unwrap())).await;

@@ -1,0 +1,164 @@
+//! What a release has stored opens whole in every later one. `docs/development.md` says how a database is saved.
+
+use std::{
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use ensue::{
+    Destination, Poller, SequenceSink,
+    model::{AuditFilter, Handling},
+};
+use serde_json::json;
+
+use super::support::*;
+
+tests![the_database_of_each_release_opens_whole, so_does_one_that_is_made_now];
+
+const RELEASES: [&str; 1] = ["0.1.0"];
+const EXACT: &str = r#"{"z":1.10,"a":[9007199254740993,"é\u0000"]}"#;
+const EDIT: &str = r#"{"stream":"edited"}"#;
+
+async fn the_database_of_each_release_opens_whole(mut world: World) {
+    program(&world, &Receiver::start().await).await;
+    let fresh = schema(&world).await;
+    for release in RELEASES {
+        restore(&mut world, &saved(release)).await;
+        assert_whole(&world).await;
+        assert_eq!(schema(&world).await, fresh, "migrated from {release}, it differs from a new database");
+    }
+}
+
+async fn so_does_one_that_is_made_now(mut world: World) {
+    fill(&world).await;
+    let release = std::env::var("ENSUE_TEST_SAVE_AS");
+    let file = release.map_or_else(|_| world.folder.path().join("saved"), |release| saved(&release));
+    save(&world, &file).await;
+    restore(&mut world, &file).await;
+    assert_whole(&world).await;
+}
+
+async fn program(world: &World, receiver: &Receiver) -> Ensue<Db> {
+    let builder = world.builder().handler(recorder()).reducer(counter().hot_at_first()).reducer(doubler());
+    let builder = builder.sink("counts", SequenceSink::new("count-changes"));
+    let billing = Destination::new("billing", &receiver.url).events(["note.*"]).lanes(2);
+    builder.destination(billing).poller(Poller::new("products").sequence("catalogue")).build().await.unwrap()
+}
+
+/// Leaves work of every kind unfinished.
+async fn fill(world: &World) {
+    world.sql("CREATE TABLE products (id bigint PRIMARY KEY, name text, updated_at timestamp)").await;
+    world.sql("INSERT INTO products VALUES (1, 'mug', '2020-01-01'), (2, 'pot', '2020-01-01')").await;
+    let receiver = Receiver::start().await;
+    receiver.judge(|body| if body.contains(r#""subject":"B""#) { 400 } else { 200 });
+    ["A2", "C1"].into_iter().for_each(|id| world.script.fail(id));
+    let ensue = program(world, &receiver).await;
+    let operator = ensue.operator().by("the test");
+
+    publish(&ensue, &["A1", "A2", "A3", "B1", "C1"]).await;
+    let exact = NewEvent::new("price.set").id("exact").causation_id("A1").attribute("till", 7).json(EXACT);
+    ensue.publish(exact).await.unwrap();
+    ensue.drain().await.unwrap();
+    operator.discard(&JournalFilter::observer("recorder").key("C")).await.unwrap();
+    let refused = operator.failed(&JournalFilter::observer("billing"), None, 1).await.unwrap()[0].id;
+    operator.edit_and_retry(refused, 0, EDIT).await.unwrap();
+    operator.replay("counts").await.unwrap();
+    operator.finish_replay("counts").then_swap().await.unwrap();
+    ensue.drain().await.unwrap();
+    operator.pause("billing").await.unwrap();
+    operator.switch_mode("recorder", Some(Mode::Sync)).await.unwrap();
+
+    // The first leaves a receipt. On PostgreSQL neither has a position yet.
+    assert_eq!(ensue.publish(note("D1")).mode(Mode::Sync).await.unwrap().ran.len(), 1);
+    let last = [("type", "'note.made'"), ("stream", "'E'"), ("data", r#"'{"stream":"E"}'"#), ("id", "'E1'")];
+    sqlx::query(publish_by_sql(&last)).execute(&world.pool).await.unwrap();
+}
+
+async fn assert_whole(world: &World) {
+    let receiver = Receiver::start().await;
+    let ensue = program(world, &receiver).await;
+    assert_it_reads_as_it_was_left(world, &ensue).await;
+
+    let operator = ensue.operator();
+    world.script.mend("A2");
+    operator.resume("billing").await.unwrap();
+    operator.sweep("products").await.unwrap();
+    assert_eq!(operator.retry(&JournalFilter::default()).await.unwrap().total, 2);
+    ensue.drain().await.unwrap();
+    let mut delivered = receiver.ids();
+    delivered.sort();
+    assert_eq!(delivered, ["B1", "D1", "E1"]);
+    assert!(receiver.requests().iter().any(|(_, body)| body.contains(EDIT)));
+    assert_eq!(world.texts("SELECT id FROM effects ORDER BY id").await, ["A1", "A2", "A3", "B1", "D1", "E1"]);
+
+    let published = ensue.publish_all([note("A1"), note("A4")]).await.unwrap().events;
+    assert_eq!((published[0].duplicate, published[1].version), (true, Some(4)));
+    world.sql("UPDATE products SET name = 'pan', updated_at = CURRENT_TIMESTAMP WHERE id = 2").await;
+    operator.rollback("counts").await.unwrap();
+    ensue.drain().await.unwrap();
+    let rows = ensue.read(..).sequence("catalogue").await.unwrap();
+    let streams: Vec<_> = rows.iter().map(|row| row.meta.stream().unwrap()).collect();
+    assert_eq!(streams, ["products-1", "products-2", "products-2"]);
+    assert_eq!(
+        json!(followed(&ensue, "count-changes").await),
+        json!({"A": 4, "B": 1, "C": 1, "D": 1, "E": 1})
+    );
+}
+
+async fn assert_it_reads_as_it_was_left(world: &World, ensue: &Ensue<Db>) {
+    let operator = ensue.operator();
+    assert_eq!(ids(ensue).await, ["A1", "A2", "A3", "B1", "C1", "exact", "D1", "E1"]);
+    let exact = ensue.read(6..=6).await.unwrap().remove(0);
+    assert_eq!(exact.json(), Some(EXACT));
+    assert_eq!((exact.meta.causation_id(), exact.meta.attribute("till")), (Some("A1"), Some(7)));
+    assert_eq!(view(world, "counts").await, ["A=6@3", "B=2@4", "C=2@5"]);
+
+    assert_eq!(queue(ensue, "recorder").await[3..], [1, 1]);
+    assert_eq!(journal(ensue).await, ["A: A2 is told to fail", "B: the receiver answered 400 Bad Request"]);
+    let outcomes = operator.event("main", 5).await.unwrap().outcomes;
+    assert!(outcomes.iter().any(|one| one.observer == "recorder" && one.handling == Handling::Discarded));
+    assert_eq!(status(ensue, "recorder").await.handler.unwrap().switch.unwrap().by, "the test");
+    assert!(status(ensue, "billing").await.paused);
+    assert_eq!(operator.operations(10).await.unwrap().len(), 2);
+    assert_eq!(operator.audit(&AuditFilter::default().swaps(true), None, 10).await.unwrap().len(), 1);
+}
+
+async fn schema(world: &World) -> Vec<String> {
+    let on_postgres = "SELECT pg_get_functiondef(oid) FROM pg_proc WHERE pronamespace = 'ensue'::regnamespace
+        UNION ALL SELECT indexdef FROM pg_indexes WHERE schemaname = 'ensue'
+        UNION ALL SELECT concat_ws(' ', table_name, column_name, data_type, is_nullable, column_default)
+        FROM information_schema.columns WHERE table_schema = 'ensue' ORDER BY 1";
+    let on_sqlite = "SELECT sql FROM sqlite_master WHERE name LIKE 'ensue%' ORDER BY 1";
+    world.texts(if ON_POSTGRES { on_postgres } else { on_sqlite }).await
+}
+
+fn saved(release: &str) -> PathBuf {
+    let ending = if ON_POSTGRES { "postgres.sql" } else { "sqlite" };
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/releases/{release}.{ending}"))
+}
+
+async fn save(world: &World, file: &Path) {
+    if !ON_POSTGRES {
+        return world.sql(&format!("VACUUM INTO '{}'", file.display())).await;
+    }
+    let dump = output(Command::new("pg_dump").args(["--no-owner", &world.url]));
+    // Only the latest builds of psql know these two commands.
+    let is_known = |line: &&str| !line.starts_with(r"\restrict") && !line.starts_with(r"\unrestrict");
+    std::fs::write(file, dump.split_inclusive('\n').filter(is_known).collect::<String>()).unwrap();
+}
+
+async fn restore(world: &mut World, file: &Path) {
+    world.url = new_database(&world.folder).await;
+    if ON_POSTGRES {
+        output(Command::new("psql").args(["--set", "ON_ERROR_STOP=1", "--file"]).arg(file).arg(&world.url));
+    } else {
+        std::fs::copy(file, world.url.trim_start_matches("sqlite://")).unwrap();
+    }
+    world.pool = Db::open(&world.url).await.unwrap();
+}
+
+fn output(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
