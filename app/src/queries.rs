@@ -3,7 +3,7 @@
 use chrono::{DateTime, Utc};
 use ensue_model::{
     Activity, AuditEntry, AuditFilter, Cause, Diff, EventFilter, EventPage, EventStory, FailedMessage,
-    History, JournalFilter, MessageState, Operation, Period, QueuePage, StoredModel, WorkerStatus, record,
+    History, JournalFilter, MessageState, Operation, Period, QueuePage, StoredModel, WorkerStatus,
 };
 use leptos::{prelude::*, server_fn::codec::Json};
 use serde::{Deserialize, Serialize};
@@ -62,7 +62,7 @@ pub async fn message(id: i64) -> Result<Option<(FailedMessage, QueuePage)>, Refu
     };
     let held = match message.key.as_deref().filter(|_| message.held > 0) {
         Some(key) => operator.queued(&message.observer, MessageState::Held, Some(key), None, HELD).await?,
-        None => record!(QueuePage { messages: Vec::new(), next: None }),
+        None => ensue_model::record!(QueuePage { messages: Vec::new(), next: None }),
     };
     Ok(Some((message, held)))
 }
