@@ -1,6 +1,6 @@
 //! Lists that change under the operator without losing focus, a selection or an open confirmation.
 
-use leptos::{prelude::*, tachys::reactive_graph::OwnedView};
+use leptos::{prelude::*, reactive::computed::AsyncDerivedReadyFuture, tachys::reactive_graph::OwnedView};
 
 use crate::{command::Refusal, format};
 
@@ -37,6 +37,8 @@ fn rows(each: Reactive<Vec<(String, Once)>>) -> AnyView {
 }
 
 /// Builds its view when the first answer arrives. If a later one fails, the last stays beneath the error.
+///
+/// That view must make no resource of its own: the server and the browser would number it differently.
 pub(crate) fn loaded<T>(
     resource: Resource<Result<T, Refusal>>,
     content: impl Fn(Signal<T>) -> AnyView + Copy + Send + Sync + 'static,
@@ -44,7 +46,7 @@ pub(crate) fn loaded<T>(
 where
     T: Clone + PartialEq + Send + Sync + 'static,
 {
-    loading(Box::new(move || {
+    let build: Once = Box::new(move || {
         let latest =
             Memo::new(move |last: Option<&Option<T>>| resource.get()?.ok().or_else(|| last?.clone()));
         let body = move || {
@@ -56,12 +58,18 @@ where
             Box::new(move || latest.read().is_some()),
             Box::new(body),
         )
-    }))
+    });
+    if cfg!(feature = "ssr") { once_ready(resource.ready(), build) } else { build() }
 }
 
-fn loading(inner: Once) -> AnyView {
-    view! { <Transition fallback=|| view! { <p class="empty">"Loading…"</p> }>{inner()}</Transition> }
-        .into_any()
+/// Not `Transition`, which reads the view while another thread delivers the answer. A memo can miss that, and
+/// leave out of the HTML what the browser then expects to hydrate.
+fn once_ready(ready: AsyncDerivedReadyFuture, build: Once) -> AnyView {
+    Suspend::new(async move {
+        ready.await;
+        scoped(build)
+    })
+    .into_any()
 }
 
 fn answer(
@@ -70,9 +78,12 @@ fn answer(
     body: Reactive<Option<AnyView>>,
 ) -> AnyView {
     let arrived = Memo::new(move |_| arrived());
-    let error = move || refusal().map(|refusal| format::sentence(&refusal.reason));
+    let notice = move || match refusal().map(|refusal| format::sentence(&refusal.reason)) {
+        Some(text) => Some(view! { <p class="refusal" role="alert">{text}</p> }.into_any()),
+        None => (!arrived.get()).then(|| view! { <p class="empty">"Loading…"</p> }.into_any()),
+    };
     view! {
-        {move || error().map(|text| view! { <p class="refusal" role="alert">{text}</p> })}
+        {notice}
         {move || arrived.get().then(&body)?}
     }
     .into_any()

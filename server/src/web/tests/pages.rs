@@ -19,6 +19,20 @@ async fn every_page_is_whole_without_a_script() {
     assert_eq!(status(server.get("/nowhere")).await, StatusCode::NOT_FOUND);
 }
 
+#[tokio::test(flavor = "multi_thread", worker_threads = 8)]
+async fn a_page_is_whole_though_its_answers_arrive_on_other_threads() {
+    let server = Server::start().await;
+    let reader = async || {
+        for _ in 0..100 {
+            let page = text(server.get("/failed")).await;
+            for part in ["Latest retries and discards", "data-bulk", "No failed messages"] {
+                assert_has(&page, part);
+            }
+        }
+    };
+    tokio::join!(reader(), reader(), reader(), reader());
+}
+
 #[tokio::test]
 async fn a_plain_form_acts_and_returns_to_its_page() {
     let server = Server::start().await;
