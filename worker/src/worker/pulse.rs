@@ -15,7 +15,7 @@ use crate::{
 
 /// After a hint or news the pause is short, since a commit that cannot be seen tends to follow. It then doubles.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
-const LONGEST_PAUSE: Duration = Duration::from_millis(40);
+const LONGEST_PAUSE: Duration = Duration::from_millis(32);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(500);
 /// After so many polls in a row with news, events are left to gather between polls, whatever the hints.
 const STREAK: u32 = 4;
