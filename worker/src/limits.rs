@@ -6,6 +6,9 @@ const MIB: usize = 1024 * 1024;
 
 /// With an envelope around it, this is still within what the JSON parsers of Ruby, Rust and MongoDB take.
 pub(crate) const MAX_NESTING: usize = 64;
+/// Each can become a header, and common web servers take 100 of those, in 16 KiB.
+pub(crate) const MAX_ATTRIBUTES: usize = 50;
+pub(crate) const MAX_ATTRIBUTE_BYTES: usize = 8 * 1024;
 /// Of a batch that comes as JSON. It is one transaction, and on SQLite every other writer waits for it.
 pub(crate) const MAX_JSON_BATCH: usize = 10_000;
 /// Of one `publish_all`. PostgreSQL takes no statement of over 1 GB.

@@ -286,10 +286,10 @@ async fn a_connection_that_falls_silent_is_replaced() {
 #[ignore = "needs RabbitMQ: make test-servers"]
 async fn headers_that_fill_a_frame_are_journaled_unsent() {
     let (broker, project) = (Broker::connect().await, Project::sqlite());
-    project.configure(&broker.as_destination("queue").replace("retries = 0", "body = \"data\""));
+    let destination = broker.as_destination("queue").replace("/\"", "/?frame_max=8192\"");
+    project.configure(&destination.replace("retries = 0", "body = \"data\""));
     project.ensue("migrate").await.success();
-    let lines =
-        [200_000, 100_000].map(|bytes| format!("{}\n", json!({ "type": "t", "note": "x".repeat(bytes) })));
+    let lines = [8100, 6000].map(|bytes| format!("{}\n", json!({ "type": "t", "note": "x".repeat(bytes) })));
     project.ensue("import -").stdin(&lines.concat()).await.success();
     let _worker = project.ensue("run").start();
     project.until_count("out", "done", 1).await;

@@ -50,6 +50,8 @@ pub(crate) fn read(json: &str) -> Result<NewEvent, String> {
             _ => {
                 check_attribute(name, json)?;
                 event.attributes.push((name.to_owned(), json.to_owned()));
+                // At once, since a large body can have a million.
+                event.check_attributes()?;
             }
         }
     }

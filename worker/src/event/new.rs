@@ -4,7 +4,7 @@ use serde_json::value::RawValue;
 
 use crate::{
     Event, Metadata,
-    limits::{EventSize, MAX_NESTING, is_too_deep},
+    limits::{EventSize, MAX_ATTRIBUTE_BYTES, MAX_ATTRIBUTES, MAX_NESTING, is_too_deep},
     names::check_text,
 };
 
@@ -132,7 +132,19 @@ impl NewEvent {
         ] {
             text.as_deref().map_or(Ok(()), |text| check_text(what, text))?;
         }
-        Ok(())
+        self.check_attributes()
+    }
+
+    pub(super) fn check_attributes(&self) -> Result<(), String> {
+        let further = self.attributes.iter().filter(|(name, _)| !matches!(&**name, "time" | "data_base64"));
+        let bytes: usize = further.clone().map(|(name, json)| name.len() + json.len()).sum();
+        match further.count() > MAX_ATTRIBUTES || bytes > MAX_ATTRIBUTE_BYTES {
+            true => Err(format!(
+                "an event may have at most {MAX_ATTRIBUTES} further attributes, of {MAX_ATTRIBUTE_BYTES} bytes in \
+                 all; your own fields go inside `data`"
+            )),
+            false => Ok(()),
+        }
     }
 
     pub(crate) fn check_limits(&self, most: EventSize) -> Result<(), String> {

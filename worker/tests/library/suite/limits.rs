@@ -8,6 +8,7 @@ use super::support::*;
 tests![
     every_way_in_takes_the_largest_event_and_no_larger,
     every_way_in_takes_the_deepest_event_and_no_deeper,
+    attributes_are_limited_to_what_headers_can_carry,
     the_size_limit_belongs_to_the_database,
     a_batch_past_its_limit_is_refused_whole,
     events_at_the_limits_reach_every_kind_of_observer,
@@ -42,10 +43,11 @@ fn cloudevent(data: &str) -> String {
     format!(r#"{{"specversion":"1.0","id":"{}","source":"s","type":"a","data":{data}}}"#, fastrand::u64(..))
 }
 
+fn told<T>(outcome: Result<T, impl ToString>) -> Result<(), String> {
+    outcome.map(drop).map_err(|error| error.to_string())
+}
+
 async fn by_each_way_in(world: &World, ensue: &Ensue<Db>, data: &str) -> [Result<(), String>; 5] {
-    fn told<T>(outcome: Result<T, impl ToString>) -> Result<(), String> {
-        outcome.map(drop).map_err(|error| error.to_string())
-    }
     let operator = ensue.operator();
     [
         told(ensue.publish(NewEvent::new("a").json(data)).await),
@@ -97,6 +99,33 @@ async fn every_way_in_takes_the_deepest_event_and_no_deeper(world: World) {
     assert_limit(&world, &ensue, &arrays(64), &[], "").await;
     assert_limit(&world, &ensue, &format!("\"{}\"", "[".repeat(200)), &[], "").await;
     assert_limit(&world, &ensue, &format!("[{}[]]", "{},".repeat(100_000)), &[], "").await;
+}
+
+async fn attributes_are_limited_to_what_headers_can_carry(world: World) {
+    let receiver = Receiver::start().await;
+    let destination = Destination::new("out", receiver.url.clone()).events(["a"]).bare_data();
+    let ensue = with_route(&world).destination(destination).build().await.unwrap();
+    let many = |count| (0..count).map(|n| (format!("a{n}"), String::new())).collect::<Vec<_>>();
+    let long = |bytes: usize| vec![("a".to_owned(), "x".repeat(bytes - r#"a"""#.len()))];
+
+    for (attributes, fits) in [(many(50), true), (long(8192), true), (many(51), false), (long(8193), false)] {
+        let fields: String =
+            attributes.iter().map(|(name, value)| format!(r#","{name}":"{value}""#)).collect();
+        let json = || cloudevent(&format!(r#"1,"time":"2026-01-31T09:30:00+01:00"{fields}"#));
+        let event =
+            attributes.iter().fold(NewEvent::new("a"), |event, (name, value)| event.attribute(name, value));
+        for outcome in [
+            told(ensue.publish(event).await),
+            told(ensue.import(json().as_bytes()).await),
+            told(async { ensue.operator().publish_json(&json())?.await }.await),
+            receive(&ensue, &json()).await,
+        ] {
+            assert_eq!(outcome.is_ok(), fits, "{outcome:?}");
+            assert!(outcome.err().is_none_or(|refusal| refusal.contains("at most 50 further attributes")));
+        }
+    }
+    ensue.drain().await.unwrap();
+    assert_eq!((journal(&ensue).await, receiver.requests().len()), (vec![], 8));
 }
 
 async fn the_size_limit_belongs_to_the_database(world: World) {
