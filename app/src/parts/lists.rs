@@ -1,6 +1,8 @@
 //! Lists that change under the operator without losing focus, a selection or an open confirmation.
 
-use leptos::{prelude::*, reactive::computed::AsyncDerivedReadyFuture, tachys::reactive_graph::OwnedView};
+use std::pin::Pin;
+
+use leptos::{prelude::*, tachys::reactive_graph::OwnedView};
 
 use crate::{command::Refusal, format};
 
@@ -46,30 +48,29 @@ pub(crate) fn loaded<T>(
 where
     T: Clone + PartialEq + Send + Sync + 'static,
 {
-    let build: Once = Box::new(move || {
-        let latest =
-            Memo::new(move |last: Option<&Option<T>>| resource.get()?.ok().or_else(|| last?.clone()));
+    let build = move |outcome: Signal<Option<Result<T, Refusal>>>| {
+        let latest = Memo::new(move |last: Option<&Option<T>>| outcome.get()?.ok().or_else(|| last?.clone()));
         let body = move || {
             let first = latest.get_untracked()?;
             Some(scoped(|| content(Signal::derive(move || latest.get().unwrap_or_else(|| first.clone())))))
         };
         answer(
-            Box::new(move || resource.get()?.err()),
+            Box::new(move || outcome.read().as_ref()?.as_ref().err().cloned()),
             Box::new(move || latest.read().is_some()),
             Box::new(body),
         )
-    });
-    if cfg!(feature = "ssr") { once_ready(resource.ready(), build) } else { build() }
-}
-
-/// Not `Transition`, which reads the view while another thread delivers the answer. A memo can miss that, and
-/// leave out of the HTML what the browser then expects to hydrate.
-fn once_ready(ready: AsyncDerivedReadyFuture, build: Once) -> AnyView {
-    Suspend::new(async move {
-        ready.await;
-        scoped(build)
-    })
-    .into_any()
+    };
+    if cfg!(feature = "ssr") {
+        // Not `Transition`, which reads the view while another thread delivers the answer. A memo can miss that,
+        // and leave out of the HTML what the browser then expects to hydrate.
+        let view: Pin<Box<dyn Future<Output = AnyView> + Send>> = Box::pin(async move {
+            let outcome = resource.await;
+            scoped(|| build(Signal::stored(Some(outcome))))
+        });
+        Suspend::new(view).into_any()
+    } else {
+        build(Signal::derive(move || resource.get()))
+    }
 }
 
 fn answer(

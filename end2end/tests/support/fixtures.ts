@@ -32,7 +32,8 @@ const common = base.extend<Common>({
     const errors: string[] = [];
     page.on("pageerror", (error) => errors.push(error.message));
     page.on("console", (message) => {
-      if (message.type() === "error" && !tolerated?.test(message.text())) errors.push(message.text());
+      const isTrouble = message.type() === "error" || message.text().includes("you are reading a resource");
+      if (isTrouble && !tolerated?.test(message.text())) errors.push(message.text());
     });
     await use(page);
     expect(errors, "errors in the browser's console").toEqual([]);
