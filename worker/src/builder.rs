@@ -13,7 +13,7 @@ use crate::{
     observer::Observer,
     retention,
     sink::Mirror,
-    store::{Store, migrations, observers, settings},
+    store::{Store, migrations, settings},
 };
 
 const SHORTEST_LEASE: Duration = Duration::from_millis(100);
@@ -178,7 +178,11 @@ impl<DB: Database> Builder<DB> {
         let entries = self.check()?;
         let reducers = entries.iter().map(|entry| &entry.declared).filter(|one| one.kind == Kind::Reducer);
         let store = Store::new(self.pool, self.connections);
-        migrations::pending(&mut store.connect().await?, reducers.collect()).await
+        let mut conn = store.connect().await?;
+        if migrations::is_current(&mut conn).await? {
+            retention::check_registered(&mut conn, &self.program.retentions).await?;
+        }
+        migrations::pending(&mut conn, reducers.collect()).await
     }
 
     /// Tries to read each poller's table and to reach each destination, broker, remote reducer and sink, and tells
@@ -207,10 +211,7 @@ impl<DB: Database> Builder<DB> {
         let entries = self.check()?;
         let store = Store::new(self.pool.clone(), self.connections);
         migrations::migrate(&store, self.migrate).await?;
-        if !self.program.retentions.is_empty() {
-            let known = observers::all(&mut store.connect().await?).await?;
-            retention::check(&self.program.retentions, known.iter().map(|known| &known.declared))?;
-        }
+        retention::check_registered(&mut store.connect().await?, &self.program.retentions).await?;
         self.settings.max_event_size = settings::max_event_size(&store, self.max_event_size).await?;
         let engine = Engine::new(store, self.settings, self.program);
         register::register(&engine, &entries, self.migrate).await?;

@@ -166,6 +166,8 @@ fn explained(error: &sqlx::Error) -> String {
         sqlx::Error::PoolTimedOut => {
             "no connection to the database came in time; it is down or out of reach, or the whole pool is in use".to_owned()
         }
+        // sqlx would add a line number in PostgreSQL's own source.
+        sqlx::Error::Database(error) => format!("error returned from database: {}", error.message()),
         other => other.to_string(),
     }
 }

@@ -41,6 +41,13 @@ pub(crate) fn check_text(what: &str, text: &str) -> Result<(), String> {
     }
 }
 
+/// A bare `/`, `?` or `#` in a password ends a URL's host early. If the URL still parses, the password is then in
+/// its host, port and path.
+pub(crate) fn may_spill_password(url: &str) -> bool {
+    let parts = url.split_once("://").and_then(|(_, rest)| rest.split_once(['/', '?', '#']));
+    parts.is_some_and(|(host, rest)| host.contains(':') && rest.contains('@'))
+}
+
 /// The candidate that `name` is most likely a slip for.
 pub(crate) fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     candidates

@@ -4,7 +4,14 @@ use std::time::Duration;
 
 use ensue_model::Kind;
 
-use crate::{Error, Result, names::check_name, store::observers::Declaration};
+use crate::{
+    Error, Result,
+    names::check_name,
+    store::{
+        Conn,
+        observers::{self, Declaration},
+    },
+};
 
 /// An event must outlast a caller's wait for it, and a sender's repeat of it.
 const SHORTEST: Duration = Duration::from_secs(60);
@@ -53,6 +60,14 @@ impl Retention {
     fn mistake(&self, cause: &str) -> Error {
         Error::Wiring(format!("retention `{}`: {cause}", self.sequence.escape_debug()))
     }
+}
+
+/// A reducer need not be this program's.
+pub(crate) async fn check_registered(conn: &mut Conn<'_>, all: &[Retention]) -> Result<()> {
+    if all.is_empty() {
+        return Ok(());
+    }
+    check(all, observers::all(conn).await?.iter().map(|known| &known.declared))
 }
 
 pub(crate) fn check<'a>(

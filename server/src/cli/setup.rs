@@ -29,7 +29,7 @@ pub(super) struct Setup {
 impl Setup {
     pub(super) fn new(flags: &CommandLine) -> Result<Self> {
         let path = flags.config_path();
-        let config = Config::read(&path)?;
+        let config = Config::read(&path, flags.database.is_none())?;
         if config.is_none() && flags.config.is_some() {
             return Err(format!("there is no config file {}; `init` writes one", path.display()).into());
         }

@@ -74,11 +74,11 @@ pub(crate) struct Wiring {
 }
 
 impl Config {
-    /// `None` if there is no such file.
-    pub(crate) fn read(path: &Path) -> Result<Option<Self>, String> {
+    /// `None` if there is no such file. A `database` that is not needed may name a variable that is not set.
+    pub(crate) fn read(path: &Path, needs_database: bool) -> Result<Option<Self>, String> {
         let name = path.display().to_string();
         match fs::read_to_string(path) {
-            Ok(text) => Self::parse(&File { name, text }).map(Some),
+            Ok(text) => Self::parse(&File { name, text }, needs_database).map(Some),
             Err(error) => match error.kind() {
                 ErrorKind::NotFound => Ok(None),
                 ErrorKind::InvalidData => Err(format!("{name} is not UTF-8 text; save it as UTF-8")),
@@ -87,7 +87,7 @@ impl Config {
         }
     }
 
-    fn parse(file: &File) -> Result<Self, String> {
+    fn parse(file: &File, needs_database: bool) -> Result<Self, String> {
         let known = [
             KEYS,
             RETENTION_KEYS,
@@ -102,7 +102,7 @@ impl Config {
         let table = file.parse(&known.concat())?;
         let top = Section::top(file, &table, KEYS)?;
         let mut config = Self {
-            database: top.parsed("database", str::parse)?,
+            database: if needs_database { top.parsed("database", str::parse)? } else { None },
             listen: top.parsed("listen", address)?,
             inbound_listen: top.parsed("inbound_listen", address)?,
             prefix: top.parsed("prefix", values::prefix)?.unwrap_or_default(),
@@ -119,9 +119,8 @@ impl Config {
         };
         config.places.add_settings(&top, ["source", "lease", "drain_timeout", "max_event_size"]);
         for (sequence, section) in top.entries("retention", RETENTION_KEYS)? {
-            let keep = section
-                .parsed("keep", values::duration)?
-                .ok_or_else(|| section.missing("keep", r#""90d""#))?;
+            let keep =
+                section.parsed("keep", values::keep)?.ok_or_else(|| section.missing("keep", r#""90d""#))?;
             let despite_reducers = section.flag("despite_reducers")?;
             config
                 .wiring

@@ -38,6 +38,14 @@ pub(crate) fn address(text: &str) -> Result<SocketAddr, String> {
     address.map_err(|_| "expected an IP address and a port, like 127.0.0.1:7340".to_owned())
 }
 
+/// Someone who means three months would lose their events after three minutes.
+pub(super) fn keep(text: &str) -> Result<Duration, String> {
+    match text.trim().strip_suffix(['m', 'M']).is_some_and(|count| count.trim().parse::<f64>().is_ok()) {
+        true => Err(r#"`m` could be minutes or months; write it like "30min" or "90d""#.to_owned()),
+        false => duration(text),
+    }
+}
+
 pub(super) fn prefix(text: &str) -> Result<String, String> {
     let prefix = text.strip_suffix('/').unwrap_or(text);
     match is_plain_prefix(prefix) {

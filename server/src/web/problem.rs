@@ -1,5 +1,10 @@
 //! Errors for programs, as RFC 9457 has them.
 
+use std::{
+    sync::Mutex,
+    time::{Duration, Instant},
+};
+
 use axum::{
     Json,
     http::{StatusCode, header},
@@ -61,7 +66,22 @@ impl From<Error> for Problem {
             }
             _ => (StatusCode::INTERNAL_SERVER_ERROR, None),
         };
+        if status.is_server_error() {
+            log_now_and_then(&error);
+        }
         Self { code, ..Self::new(status, error.to_string()) }
+    }
+}
+
+/// A full disk may trouble only publishers. An outage fails every request, so not each is logged.
+fn log_now_and_then(error: &Error) {
+    const QUIET: Duration = Duration::from_secs(30);
+    static LOGGED: Mutex<Option<Instant>> = Mutex::new(None);
+    if let Ok(mut logged) = LOGGED.lock()
+        && logged.is_none_or(|at| at.elapsed() > QUIET)
+    {
+        *logged = Some(Instant::now());
+        tracing::warn!("a request to the API failed: {error}");
     }
 }
 

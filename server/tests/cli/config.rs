@@ -44,6 +44,10 @@ async fn a_mistake_names_the_file_line_and_key() {
             "ensue.toml:3: sinks.totals.url: a sink is a sequence or",
         ),
         (&BILLING.replace("[\"*\"]", "[\"a*b\"]"), "ensue.toml:3: destinations.billing.events: `a*b` is not"),
+        (
+            "[retention.main]\nkeep = \"3m\"",
+            "ensue.toml:2: retention.main.keep: `m` could be minutes or months",
+        ),
         ("[inbound.in]", "ensue.toml:1: inbound.in: it has no way to tell who is sending"),
         ("[pollers.P]", "ensue.toml:1: pollers.P: the poller `P` is not a valid name"),
     ] {

@@ -55,6 +55,28 @@ async fn sigterm_lets_a_running_delivery_finish(project: Project) {
 }
 
 #[tokio::test]
+async fn pages_log_nothing_and_failed_requests_log_one_line() {
+    let project = Project::sqlite();
+    let mut server = project.ensue("run").start();
+    let dashboard = server.line_after("Dashboard: ").await;
+    get(&format!("{dashboard}/failed")).await;
+
+    project
+        .sql("CREATE TRIGGER full BEFORE INSERT ON ensue__events BEGIN SELECT RAISE(ABORT, 'no room'); END")
+        .await;
+    let client = reqwest::Client::builder().no_proxy().build().unwrap();
+    for _ in 0..3 {
+        let request =
+            client.post(format!("{dashboard}/api/v1/events")).header("content-type", "application/json");
+        assert_eq!(request.body(r#"{"type": "a"}"#).send().await.unwrap().status(), 503);
+    }
+    server.terminate().await;
+    let log = server.finish().await.stderr;
+    let lines: Vec<_> = log.lines().filter(|line| !line.starts_with("Stopping")).collect();
+    assert!(matches!(lines[..], [line] if line.contains("no room")), "{log}");
+}
+
+#[tokio::test]
 async fn a_second_signal_ends_the_process_at_once() {
     let (project, receiver) = (Project::sqlite(), Receiver::start().await);
     receiver.hold_requests();

@@ -78,6 +78,22 @@ async fn an_unreachable_database_is_one_line_with_no_password() {
         assert_has(&error, &address.to_string());
         assert!(!error.contains("hunter2"), "{error}");
     }
+    // The user and the password's first digits pass for a host and a port.
+    for mark in ['/', '?', '#'] {
+        let url = format!("postgres://{address}{mark}hunter2@{address}/shop");
+        let error = project.ensue("check").env("ENSUE_DATABASE", &url).await.error();
+        assert_has(&error, "as %XX");
+        assert!(!error.contains("hunter2") && !error.contains(&address.port().to_string()), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_database_that_a_flag_overrides_needs_no_variable() {
+    let project = Project::sqlite();
+    project.write("ensue.toml", r#"database = "${DATABASE_URL}""#);
+    assert_has(&project.ensue("migrate").await.error(), "DATABASE_URL is not set");
+    project.ensue("migrate --database sqlite://other.db").await.success();
+    assert!(project.path("other.db").exists());
 }
 
 #[tokio::test]
@@ -175,5 +191,8 @@ async fn completions_are_for_the_programs_own_name() {
     assert!(
         script.lines().any(|line| line.starts_with("complete -c ensue-demo") && line.contains("backfill"))
     );
+    let tab = r#"COMP_WORDS=(ensue-demo run --on) COMP_CWORD=2; _ensue__demo ensue-demo --on run; echo "$COMPREPLY""#;
+    let script = project.demo("completions bash").await.success() + tab;
+    assert_eq!(Invocation::tool("bash", "").stdin(&script).await.success().trim(), "--only");
     assert!(!project.path("test.db").exists());
 }

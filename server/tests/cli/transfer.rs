@@ -17,6 +17,7 @@ async fn a_bad_line_is_named_and_the_mended_file_stores_nothing_twice(project: P
         ("{oops", "not a JSON object", 2),
         (r#"{"subject":"x"}"#, "`type`", 0),
         (&format!("[{PAID}]"), "a JSON array", 0),
+        ("{\n  \"type\": \"a\"\n}", "an event over several lines", 0),
         (&format!("{PAID}\r{PAID}"), "CR alone", 0),
     ] {
         project.write("events.jsonl", &file(bad));

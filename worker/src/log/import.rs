@@ -179,6 +179,7 @@ impl Lines<'_> {
                 _ if line.starts_with('[') => {
                     "a JSON array; give one event a line, as `jq -c '.[]'` does".to_owned()
                 }
+                "{" => "an event over several lines; give one event a line, as `jq -c .` does".to_owned(),
                 _ if line.contains("}\r") => {
                     "its lines end with CR alone; save the file with LF or CRLF".to_owned()
                 }

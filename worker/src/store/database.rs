@@ -10,7 +10,7 @@ use super::{
     conn::{Driver, Link},
     pool::AnyPool,
 };
-use crate::{Error, Result};
+use crate::{Error, Result, names::may_spill_password};
 
 /// A database that can hold Ensue's log: [`Postgres`] or [`Sqlite`].
 pub trait Database: sqlx::Database + sealed::Erase {
@@ -60,9 +60,10 @@ impl Database for Postgres {
         const PATIENCE: Duration = Duration::from_secs(10);
 
         // A URL that does not parse cannot have its password picked out, so none of it is shown.
-        let options = PgConnectOptions::from_str(url).map_err(|error| {
-            unreachable("at that URL", format!("{error}; write special characters in a password as %XX"))
-        })?;
+        let unshown = |cause: String| {
+            unreachable("at that URL", format!("{cause}; write special characters in a password as %XX"))
+        };
+        let options = PgConnectOptions::from_str(url).map_err(|error| unshown(error.to_string()))?;
         let options = options.disable_statement_logging();
         let shown = format!(
             "postgres://{}@{}:{}/{}",
@@ -71,11 +72,13 @@ impl Database for Postgres {
             options.get_port(),
             options.get_database().unwrap_or_default()
         );
+        let failed =
+            |cause| if may_spill_password(url) { unshown(cause) } else { unreachable(&shown, cause) };
         // A pool would keep trying, and then report a time-out in place of the cause.
         match tokio::time::timeout(PATIENCE, options.connect()).await {
             Ok(Ok(connection)) => connection.close().await?,
-            Ok(Err(error)) => return Err(unreachable(&shown, cause(&error))),
-            Err(_) => return Err(unreachable(&shown, format!("no answer in {PATIENCE:?}"))),
+            Ok(Err(error)) => return Err(failed(cause(&error))),
+            Err(_) => return Err(failed(format!("no answer in {PATIENCE:?}"))),
         }
         Ok(PgPoolOptions::new().max_connections(20).acquire_timeout(PATIENCE).connect_lazy_with(options))
     }

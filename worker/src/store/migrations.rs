@@ -83,6 +83,10 @@ fn script(dialect: Dialect, applied: usize) -> String {
     script
 }
 
+pub(crate) async fn is_current(conn: &mut Conn<'_>) -> Result<bool> {
+    Ok(applied(conn).await? == steps(conn.dialect()).len())
+}
+
 /// How many migrations the database has had. One from a newer release is refused.
 async fn applied(conn: &mut Conn<'_>) -> Result<usize> {
     if !exists(conn, "_migrations").await? {

@@ -18,7 +18,10 @@ impl Completions {
         let name = program.file_stem().unwrap_or_default().to_string_lossy();
         // Gathered first, since clap panics if it cannot write.
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut CommandLine::command(), name, &mut script);
-        io::stdout().write_all(&script).or_else(unless_closed)
+        clap_complete::generate(self.shell, &mut CommandLine::command(), &*name, &mut script);
+        // For bash, clap spells a hyphen in the name in two ways, which then never match.
+        let script =
+            String::from_utf8(script)?.replace(&name.replace('-', "__subcmd__"), &name.replace('-', "__"));
+        io::stdout().write_all(script.as_bytes()).or_else(unless_closed)
     }
 }

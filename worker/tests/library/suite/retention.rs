@@ -81,6 +81,8 @@ async fn a_reducers_sequence_is_refused_unless_told_otherwise(world: World) {
     world.builder().reducer(counter()).retention(Retention::new("other", DAY)).build().await.unwrap();
     // It need not be this program's.
     assert!(refusal(world.builder().retention(a_day())).await.starts_with(cause));
+    let checked = world.builder().retention(a_day()).migration_sql().await;
+    assert!(checked.unwrap_err().to_string().starts_with(cause));
     world.builder().retention(a_day().despite_reducers(true)).build().await.unwrap();
 
     let brief = Retention::new("other", Duration::from_secs(59));
