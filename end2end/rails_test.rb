@@ -118,6 +118,15 @@ class PostgresTest < Minitest::Test
     assert_equal 1, logged('selected').size
   end
 
+  def test_the_backup_role_dumps_everything_and_the_application_only_its_own
+    administer(examples('sql').fetch(2), 'shop')
+    whole, = Open3.capture2('pg_dump', url('backup', 'shop'))
+    ['COPY ensue._events', 'COPY public.orders'].each { assert_includes whole, _1 }
+    assert_includes Open3.capture2e('pg_dump', url('shop', 'shop')).first, 'permission denied'
+    own, = Open3.capture2('pg_dump', '--schema-only', '--exclude-schema=ensue', url('shop', 'shop'))
+    assert_includes own, 'CREATE TABLE public.orders'
+  end
+
   def test_models_are_read_through_the_view_and_the_tables_are_closed
     connection.cache do
       assert_nil Total.find_by(key: 'ada')
