@@ -6,9 +6,9 @@ use ensue_model::Kind;
 
 use crate::{
     Error, Result,
-    names::check_name,
+    names::{check_name, nearest},
     store::{
-        Conn,
+        Conn, numbering,
         observers::{self, Declaration},
     },
 };
@@ -67,7 +67,16 @@ pub(crate) async fn check_registered(conn: &mut Conn<'_>, all: &[Retention]) -> 
     if all.is_empty() {
         return Ok(());
     }
-    check(all, observers::all(conn).await?.iter().map(|known| &known.declared))
+    let (registered, heads) = (observers::all(conn).await?, numbering::heads(conn).await?);
+    let declared = registered.iter().map(|known| &known.declared);
+    // Only a warning, since its first event may be yet to come.
+    let in_use = heads.keys().chain(declared.clone().map(|one| &one.sequence)).map(String::as_str);
+    for Retention { sequence, .. } in all {
+        if let Some(other) = nearest(sequence, in_use.clone()).filter(|other| other != sequence) {
+            tracing::warn!("retention `{sequence}`: that sequence has no events; did you mean `{other}`?");
+        }
+    }
+    check(all, declared)
 }
 
 pub(crate) fn check<'a>(

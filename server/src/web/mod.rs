@@ -14,6 +14,8 @@ mod problem;
 #[cfg(test)]
 mod tests;
 
+use std::time::Duration;
+
 pub use access::{Access, Credentials, Identity, Role};
 use access::{guard, sign_in};
 use axum::{Router, extract::State, http::StatusCode, middleware::from_fn_with_state, routing::get};
@@ -23,6 +25,7 @@ use feed::Feed;
 pub use inbound::inbound_router;
 pub(crate) use mount::{is_plain_prefix, under_prefix};
 use serde::Deserialize;
+use tokio::time::timeout;
 use utoipa::IntoParams;
 
 /// The dashboard, the API under `/api/v1`, `/metrics` and `/healthz`.
@@ -74,9 +77,13 @@ struct Named {
 }
 
 pub(crate) fn health(operator: Operator) -> Router {
-    let answer = async |State(operator): State<Operator>| match operator.ping().await {
-        Ok(()) => (StatusCode::OK, "ok\n"),
-        Err(_) => (StatusCode::SERVICE_UNAVAILABLE, "the database does not answer\n"),
+    /// A probe gives up long before a pool does.
+    const PATIENCE: Duration = Duration::from_secs(3);
+
+    let answer = async |State(operator): State<Operator>| match timeout(PATIENCE, operator.ping()).await {
+        Ok(Ok(())) => (StatusCode::OK, "ok\n"),
+        Ok(Err(_)) => (StatusCode::SERVICE_UNAVAILABLE, "the database does not answer\n"),
+        Err(_) => (StatusCode::SERVICE_UNAVAILABLE, "the database does not answer in time\n"),
     };
     Router::new().route("/healthz", get(answer)).with_state(operator)
 }

@@ -178,6 +178,17 @@ async fn a_retention_on_a_reducers_sequence_is_refused_with_its_line() {
 }
 
 #[tokio::test]
+async fn a_retention_on_a_misspelt_sequence_gets_a_warning() {
+    let project = Project::sqlite();
+    project.ensue("migrate").await.success();
+    project.publish("order.placed", "order-1", "{}").await;
+    project.configure("[retention.mian]\nkeep = \"90d\"");
+    assert_has(&project.ensue("check").await.stderr, "that sequence has no events; did you mean `main`?");
+    project.configure("[retention.main]\nkeep = \"90d\"");
+    assert_eq!(project.ensue("check").await.stderr, "");
+}
+
+#[tokio::test]
 async fn a_command_says_when_it_has_made_a_new_file() {
     let project = Project::sqlite();
     assert_has(&project.ensue("status").await.stderr, "so it is new");

@@ -15,10 +15,19 @@ pub(crate) struct Trouble(Mutex<HashMap<String, Instant>>);
 
 impl Trouble {
     pub(crate) fn report(&self, doing: &str, error: &impl Display) {
+        self.now_and_then(error.to_string(), || tracing::warn!("{doing}: {error}; trying again"));
+    }
+
+    pub(crate) fn report_recovery(&self) {
+        const NEWS: &str = "the database answers again";
+        self.now_and_then(NEWS.to_owned(), || tracing::info!("{NEWS}"));
+    }
+
+    fn now_and_then(&self, subject: String, log: impl FnOnce()) {
         let mut logged = self.0.lock();
         logged.retain(|_, at| at.elapsed() < QUIET);
-        logged.entry(error.to_string()).or_insert_with(|| {
-            tracing::warn!("{doing}: {error}; trying again");
+        logged.entry(subject).or_insert_with(|| {
+            log();
             Instant::now()
         });
     }

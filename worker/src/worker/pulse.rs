@@ -32,10 +32,14 @@ struct Line {
 /// Never ends.
 pub(super) async fn keep(engine: &Engine, pulse: &watch::Sender<Pulse>) {
     let (mut wakes, mut pause, mut streak, mut kept) = (engine.wakes(), SHORTEST_PAUSE, 0, None);
+    let mut has_failed = false;
     loop {
         wakes.mark_unchanged();
         match take(engine, &mut kept).await {
             Ok(latest) => {
+                if std::mem::take(&mut has_failed) {
+                    engine.trouble.report_recovery();
+                }
                 let busy = latest.is_some_and(|latest| {
                     latest.staged | pulse.send_if_modified(|last| std::mem::replace(last, latest) != *last)
                 });
@@ -43,6 +47,7 @@ pub(super) async fn keep(engine: &Engine, pulse: &watch::Sender<Pulse>) {
                 streak = if busy { STREAK.min(streak + 1) } else { 0 };
             }
             Err(error) => {
+                has_failed = true;
                 engine.trouble.report("watching the log", &error);
                 tokio::time::sleep(PAUSE_AFTER_ERROR).await;
             }

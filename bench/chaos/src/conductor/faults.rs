@@ -94,6 +94,10 @@ impl<DB: Db> Stage<DB> {
         self.server()?.lock().await.link.down(meanwhile).await?;
         let time = began.elapsed();
         self.until_all_work().await?;
+        until("a worker logs that the outage is over", async || {
+            Ok(self.workers[0].lock().await.logged()?.contains("the database answers again"))
+        })
+        .await?;
 
         let after = self.look_at_workers().await?;
         ensure!(

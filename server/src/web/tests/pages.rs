@@ -52,6 +52,18 @@ async fn health_follows_the_database() {
 }
 
 #[tokio::test]
+async fn health_does_not_wait_as_long_as_the_pool() {
+    let server = Server::start().await;
+    let (pool, mut held) = (server.ensue.pool(), Vec::new());
+    for _ in 0..pool.options().get_max_connections() {
+        held.push(pool.acquire().await.unwrap());
+    }
+    let answer = server.get("/healthz").send().await.unwrap();
+    assert_eq!(answer.status(), StatusCode::SERVICE_UNAVAILABLE);
+    assert_eq!(answer.text().await.unwrap(), "the database does not answer in time\n");
+}
+
+#[tokio::test]
 async fn assets_are_kept_for_ever_and_compressed_on_request() {
     let server = Server::start().await;
     let path = format!("/assets/{}", assets::names().style);
