@@ -310,12 +310,14 @@ CREATE TABLE ensue._activity (
 -- One row for each key in each batch.
 CREATE TABLE ensue._key_events (
     track bigint NOT NULL,
+    -- `last` / 100,000.
+    block bigint NOT NULL,
     first bigint NOT NULL,
     last bigint NOT NULL,
     key text COLLATE "C" NOT NULL,
     -- JSON.
     positions text NOT NULL,
-    PRIMARY KEY (track, key, last, first)
+    PRIMARY KEY (track, block, key, last, first)
 );
 
 -- One generation as one sink has it. `sink` and `source` are tracks.

@@ -259,11 +259,12 @@ CREATE TABLE ensue__activity (
 
 CREATE TABLE ensue__key_events (
     track INTEGER NOT NULL,
+    block INTEGER NOT NULL,
     key TEXT NOT NULL,
     last INTEGER NOT NULL,
     first INTEGER NOT NULL,
     positions TEXT NOT NULL,
-    PRIMARY KEY (track, key, last, first)
+    PRIMARY KEY (track, block, key, last, first)
 ) WITHOUT ROWID;
 
 CREATE TABLE ensue__copies (

@@ -61,16 +61,6 @@ pub(crate) async fn delete_models(conn: &mut Conn<'_>, track: &Track) -> Result<
     Ok(sql.bind("rows", ROWS_PER_DELETE).execute(conn).await? > 0)
 }
 
-/// Deletes a few rows of a generation's index from keys to events. Returns whether there were any.
-pub(crate) async fn delete_key_events(conn: &mut Conn<'_>, track: i64) -> Result<bool> {
-    let sql = Sql::new(
-        "DELETE FROM ensue._key_events WHERE track = {track} AND key <= (SELECT max(key) FROM (
-            SELECT key FROM ensue._key_events WHERE track = {track} ORDER BY key LIMIT {rows}
-        ) few)",
-    );
-    Ok(sql.bind("track", track).bind("rows", ROWS_PER_DELETE).execute(conn).await? > 0)
-}
-
 async fn run(conn: &mut Conn<'_>, track: i64, sql: Sql<'_>) -> Result<()> {
     sql.bind("track", track).execute(conn).await.map(drop)
 }

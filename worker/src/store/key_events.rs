@@ -1,7 +1,12 @@
 //! The index from a reducer's keys to their events.
 
-use super::{Conn, Row, Rows, Sql, tracks::Track};
+use super::{Conn, Row, Rows, Sql, numbering, tracks::Track};
 use crate::{Result, key::Key};
+
+/// Rows are in order of their block of positions, and only then of their key. So a batch writes to the same few
+/// pages however large the index is, and a key is looked up once in each block. It is part of the stored format.
+pub(super) const BLOCK: i64 = 100_000;
+const ROWS_PER_DELETE: u32 = 5000;
 
 /// It does no harm to add an event twice, or before it is folded.
 pub(crate) async fn add(conn: &mut Conn<'_>, track: i64, keys: &[(Key, Vec<i64>)]) -> Result<()> {
@@ -15,14 +20,27 @@ pub(crate) async fn add(conn: &mut Conn<'_>, track: i64, keys: &[(Key, Vec<i64>)
         .ints("last", keys.iter().map(|(_, positions)| positions.iter().max().copied()))
         .texts("positions", lists.iter().map(String::as_str));
     Sql::new(
-        "INSERT INTO ensue._key_events (track, key, first, last, positions)
-        SELECT {track}, g.name, g.first, g.last, g.positions FROM {keys} g WHERE TRUE ON CONFLICT DO NOTHING",
+        "INSERT INTO ensue._key_events (track, block, key, first, last, positions)
+        SELECT {track}, g.last / {block}, g.name, g.first, g.last, g.positions FROM {keys} g
+        WHERE TRUE ON CONFLICT DO NOTHING",
     )
     .bind("track", track)
+    .bind("block", BLOCK)
     .rows("keys", rows)
     .execute(conn)
     .await
     .map(drop)
+}
+
+/// Deletes a few of the rows that have no event after `until`. Returns whether there were any.
+pub(crate) async fn delete_some(conn: &mut Conn<'_>, track: i64, until: i64) -> Result<bool> {
+    const OLDEST: &str = "ensue._key_events WHERE track = {track} AND last <= {until}
+        AND block = (SELECT block FROM ensue._key_events WHERE track = {track} ORDER BY block LIMIT 1)";
+    let sql = Sql::new(
+        "DELETE FROM {oldest} AND key <= (SELECT max(key) FROM (SELECT key FROM {oldest} ORDER BY key LIMIT {rows}) few)",
+    );
+    let sql = sql.nested("oldest", OLDEST).bind("track", track).bind("until", until);
+    Ok(sql.bind("rows", ROWS_PER_DELETE).execute(conn).await? > 0)
 }
 
 /// The positions of the events of a key that a generation has finished, in order.
@@ -36,9 +54,7 @@ pub(crate) async fn finished(
     let which = if track.by_stream {
         "e.stream = {key} AND {filter}"
     } else {
-        let sql = Sql::new("SELECT positions FROM ensue._key_events WHERE track = {track} AND key = {key}");
-        indexed =
-            sql.bind("track", track.id).bind("key", key).all(conn, Row::json::<Vec<i64>>).await?.concat();
+        indexed = look_up(conn, sequence, track.id, key).await?;
         "e.position IN (SELECT position FROM {indexed} i)"
     };
     // Sorted here, so that no plan prefers the index by position to the one by stream.
@@ -58,4 +74,20 @@ pub(crate) async fn finished(
     .await?;
     positions.sort_unstable();
     Ok(positions)
+}
+
+async fn look_up(conn: &mut Conn<'_>, sequence: &str, track: i64, key: &str) -> Result<Vec<i64>> {
+    let head = numbering::heads(conn).await?.remove(sequence).unwrap_or(0);
+    // A subquery that gives a value cannot be planned as a join, which might read the whole index.
+    let lists = Sql::new(
+        "SELECT (
+            SELECT '[' || coalesce(string_agg(positions, ','), '') || ']' FROM ensue._key_events k
+            WHERE k.track = {track} AND k.block = b.number AND k.key = {key}
+        ) FROM {blocks} b",
+    )
+    .bind("track", track)
+    .bind("key", key)
+    .rows("blocks", Rows::default().ints("number", 0..=head / BLOCK))
+    .all(conn, Row::json::<Vec<Vec<i64>>>);
+    Ok(lists.await?.into_iter().flatten().flatten().collect())
 }

@@ -88,33 +88,6 @@ pub(crate) async fn events(conn: &mut Conn<'_>, sequence: &str, (after, until): 
     Ok(())
 }
 
-/// Takes pruned events out of a generation's index, for the next keys after `after`. Returns the last of those.
-pub(crate) async fn key_events(
-    conn: &mut Conn<'_>,
-    track: i64,
-    after: &str,
-    pruned_to: i64,
-) -> Result<Option<String>> {
-    let last = Sql::new(
-        "SELECT max(key) FROM (
-            SELECT key FROM ensue._key_events WHERE track = {track} AND key > {after} ORDER BY key LIMIT {batch}
-        ) k",
-    );
-    let last = last.bind("track", track).bind("after", after).bind("batch", BATCH);
-    let last: Option<String> = last.one(conn, |row| row.maybe()).await?;
-    Sql::new(
-        "DELETE FROM ensue._key_events AS k
-        WHERE track = {track} AND key > {after} AND key <= {until} AND k.last <= {pruned_to}",
-    )
-    .bind("track", track)
-    .bind("after", after)
-    .bind("until", last.as_deref())
-    .bind("pruned_to", pruned_to)
-    .execute(conn)
-    .await?;
-    Ok(last)
-}
-
 /// Deletes the old attempts of finished messages, among the next after the id `after`. Returns the last id of
 /// those that are old.
 pub(crate) async fn attempts(conn: &mut Conn<'_>, after: i64, keep: Duration) -> Result<Option<i64>> {

@@ -7,7 +7,7 @@ use ensue_model::Kind;
 use crate::{
     Result, Retention,
     engine::Engine,
-    store::{activity, observers, pruning, tracks, workers},
+    store::{activity, key_events, observers, pruning, tracks, workers},
 };
 
 const EVERY: Duration = Duration::from_secs(60);
@@ -113,10 +113,10 @@ impl Pruner<'_> {
             })
         });
         for track in indexed.iter().filter(|_| pruned_to > 0) {
-            let mut next = Some(String::new());
-            while let Some(after) = next {
+            let mut more = true;
+            while more {
                 let (began, mut transaction) = (Instant::now(), store.begin().await?);
-                next = pruning::key_events(&mut transaction, track.id, &after, pruned_to).await?;
+                more = key_events::delete_some(&mut transaction, track.id, pruned_to).await?;
                 transaction.commit().await?;
                 rest_after(began).await;
             }

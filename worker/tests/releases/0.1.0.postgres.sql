@@ -570,6 +570,7 @@ CREATE VIEW ensue._heads AS
 
 CREATE TABLE ensue._key_events (
     track bigint NOT NULL,
+    block bigint NOT NULL,
     first bigint NOT NULL,
     last bigint NOT NULL,
     key text NOT NULL COLLATE pg_catalog."C",
@@ -965,9 +966,10 @@ ALTER TABLE ONLY public.effects ALTER COLUMN n SET DEFAULT nextval('public.effec
 --
 
 COPY ensue._activity (minute, lane, done, failures, runs, run_micros, observer) FROM stdin;
-29972548	2	5	0	5	4011	counts
-29972548	1	2	2	4	79354	recorder
-29972548	4	4	2	6	195107	billing
+29975284	1	2	2	4	63071	recorder
+29975284	2	5	0	5	3178	counts
+29975284	4	4	1	5	49613	billing
+29975285	4	0	1	1	1169	billing
 \.
 
 
@@ -976,10 +978,10 @@ COPY ensue._activity (minute, lane, done, failures, runs, run_micros, observer) 
 --
 
 COPY ensue._attempts (id, track, "position", at, micros, status, class, message, answer) FROM stdin;
-1	1	5	1798352917522673	28955	\N	error	C1 is told to fail	\N
-2	1	2	1798352917522673	2054	\N	error	A2 is told to fail	\N
-3	3	4	1798352917673136	81172	400	refused	the receiver answered 400 Bad Request	
-4	3	4	1798352918304818	2774	400	refused	the receiver answered 400 Bad Request	
+1	1	2	1798517099845277	10474	\N	error	A2 is told to fail	\N
+2	1	5	1798517099845277	20659	\N	error	C1 is told to fail	\N
+3	3	4	1798517099855851	21756	400	refused	the receiver answered 400 Bad Request	
+4	3	4	1798517100173334	1062	400	refused	the receiver answered 400 Bad Request	
 \.
 
 
@@ -988,13 +990,13 @@ COPY ensue._attempts (id, track, "position", at, micros, status, class, message,
 --
 
 COPY ensue._audit (id, at, is_swap, who, name, what) FROM stdin;
-1	1798352917899971	f	the test	recorder	discarded 1 message of recorder with the key C
-2	1798352917929885	f	the test	billing	edited message 4 of billing
-3	1798352917949958	f	the test	billing	retried 1 message of billing with the id 4
-4	1798352917969949	f	the test	counts	started a replay of counts, version 2
-5	1798352918140528	t	the test	counts	swapped in generation 2 of counts
-6	1798352918441440	f	the test	billing	paused billing
-7	1798352918445995	f	the test	recorder	switched recorder to sync
+1	1798517099962056	f	the test	recorder	discarded 1 message of recorder with the key C
+2	1798517099974415	f	the test	billing	edited message 4 of billing
+3	1798517099979445	f	the test	billing	retried 1 message of billing with the id 4
+4	1798517099984917	f	the test	counts	started a replay of counts, version 2
+5	1798517100112558	t	the test	counts	swapped in generation 2 of counts
+6	1798517100217595	f	the test	billing	paused billing
+7	1798517100219292	f	the test	recorder	switched recorder to sync
 \.
 
 
@@ -1003,7 +1005,7 @@ COPY ensue._audit (id, at, is_swap, who, name, what) FROM stdin;
 --
 
 COPY ensue._copies (sink, id, source, shown, seeded_to) FROM stdin;
-5	1798352918331822	6	t	\N
+5	1798517100178476	6	t	\N
 \.
 
 
@@ -1040,7 +1042,7 @@ COPY ensue._discards (track, "position") FROM stdin;
 --
 
 COPY ensue._edits (track, "position", number, at, who, data) FROM stdin;
-3	4	1	1798352917928399	the test	{"stream":"edited"}
+3	4	1	1798517099973820	the test	{"stream":"edited"}
 \.
 
 
@@ -1049,22 +1051,22 @@ COPY ensue._edits (track, "position", number, at, who, data) FROM stdin;
 --
 
 COPY ensue._events (serial, "position", version, "time", recorded_at, writer, sequence, source, id, type, stream, correlation_id, causation_id, attributes, data) FROM stdin;
-1	1	1	1798352917343233	1798352917343233	\N	main	ensue	A1	note.made	A	\N	\N	\N	{"stream":"A"}
-2	2	2	1798352917343233	1798352917343233	\N	main	ensue	A2	note.made	A	\N	\N	\N	{"stream":"A"}
-3	3	3	1798352917343233	1798352917343233	\N	main	ensue	A3	note.made	A	\N	\N	\N	{"stream":"A"}
-4	4	1	1798352917343233	1798352917343233	\N	main	ensue	B1	note.made	B	\N	\N	\N	{"stream":"B"}
-5	5	1	1798352917343233	1798352917343233	\N	main	ensue	C1	note.made	C	\N	\N	\N	{"stream":"C"}
-6	6	\N	1798352917350712	1798352917350712	\N	main	ensue	exact	price.set	\N	\N	A1	{"till":7}	{"z":1.10,"a":[9007199254740993,"é\\u0000"]}
-7	1	1	1798352917769168	1798352917769168	\N	catalogue	ensue	01a2b62f-d4da-7251-a7b6-2e18f03e5e09	products.changed	products-1	\N	\N	\N	{"id":1,"name":"mug","updated_at":"2020-01-01T00:00:00"}
-8	2	1	1798352917769168	1798352917769168	\N	catalogue	ensue	01a2b62f-d4db-72bd-b71e-db10ba8c7dd0	products.changed	products-2	\N	\N	\N	{"id":2,"name":"pot","updated_at":"2020-01-01T00:00:00"}
-9	1	1	1798352917778181	1798352917778181	\N	count-changes	ensue	01a2b62f-d4ff-7432-a423-236979f07998	counts.changed	A	\N	\N	\N	3
-10	2	1	1798352917778181	1798352917778181	\N	count-changes	ensue	01a2b62f-d4ff-7432-a423-236ad2746e49	counts.changed	B	\N	\N	\N	1
-11	3	1	1798352917778181	1798352917778181	\N	count-changes	ensue	01a2b62f-d4ff-7432-a423-236b3aca6b27	counts.changed	C	\N	\N	\N	1
-12	4	2	1798352918386209	1798352918386209	\N	count-changes	ensue	01a2b62f-d762-75ea-92d2-84a5fab8a6fe	counts.changed	A	\N	\N	\N	6
-13	5	2	1798352918386209	1798352918386209	\N	count-changes	ensue	01a2b62f-d762-75ea-92d2-84a626e2071f	counts.changed	B	\N	\N	\N	2
-14	6	2	1798352918386209	1798352918386209	\N	count-changes	ensue	01a2b62f-d762-75ea-92d2-84a787fb2c78	counts.changed	C	\N	\N	\N	2
-15	\N	1	1798352918450709	1798352918450709	812	main	ensue	D1	note.made	D	\N	\N	\N	{"stream":"D"}
-16	\N	1	1798352918457122	1798352918457122	814	main	ensue	E1	note.made	E	\N	\N	\N	{"stream":"E"}
+1	1	1	1798517099741317	1798517099741317	\N	main	ensue	A1	note.made	A	\N	\N	\N	{"stream":"A"}
+2	2	2	1798517099741317	1798517099741317	\N	main	ensue	A2	note.made	A	\N	\N	\N	{"stream":"A"}
+3	3	3	1798517099741317	1798517099741317	\N	main	ensue	A3	note.made	A	\N	\N	\N	{"stream":"A"}
+4	4	1	1798517099741317	1798517099741317	\N	main	ensue	B1	note.made	B	\N	\N	\N	{"stream":"B"}
+5	5	1	1798517099741317	1798517099741317	\N	main	ensue	C1	note.made	C	\N	\N	\N	{"stream":"C"}
+6	6	\N	1798517099743008	1798517099743008	\N	main	ensue	exact	price.set	\N	\N	A1	{"till":7}	{"z":1.10,"a":[9007199254740993,"é\\u0000"]}
+7	1	1	1798517099889276	1798517099889276	\N	catalogue	ensue	01a2bff9-0d65-77b4-924c-3c27a3169f05	products.changed	products-1	\N	\N	\N	{"id":1,"name":"mug","updated_at":"2020-01-01T00:00:00"}
+8	2	1	1798517099889276	1798517099889276	\N	catalogue	ensue	01a2bff9-0d65-77b4-924c-3c28b9052991	products.changed	products-2	\N	\N	\N	{"id":2,"name":"pot","updated_at":"2020-01-01T00:00:00"}
+9	1	1	1798517099909610	1798517099909610	\N	count-changes	ensue	01a2bff9-0d79-7396-bc27-d5dba6f84e4f	counts.changed	A	\N	\N	\N	3
+10	2	1	1798517099909610	1798517099909610	\N	count-changes	ensue	01a2bff9-0d79-7396-bc27-d5dcb9a07823	counts.changed	B	\N	\N	\N	1
+11	3	1	1798517099909610	1798517099909610	\N	count-changes	ensue	01a2bff9-0d79-7396-bc27-d5dd6ebc375b	counts.changed	C	\N	\N	\N	1
+12	4	2	1798517100195796	1798517100195796	\N	count-changes	ensue	01a2bff9-0e9f-76f2-82be-3ce950f97169	counts.changed	A	\N	\N	\N	6
+13	5	2	1798517100195796	1798517100195796	\N	count-changes	ensue	01a2bff9-0e9f-76f2-82be-3cea9277738d	counts.changed	B	\N	\N	\N	2
+14	6	2	1798517100195796	1798517100195796	\N	count-changes	ensue	01a2bff9-0e9f-76f2-82be-3ceb6c570d37	counts.changed	C	\N	\N	\N	2
+15	\N	1	1798517100221485	1798517100221485	812	main	ensue	D1	note.made	D	\N	\N	\N	{"stream":"D"}
+16	\N	1	1798517100224301	1798517100224301	814	main	ensue	E1	note.made	E	\N	\N	\N	{"stream":"E"}
 \.
 
 
@@ -1072,7 +1074,7 @@ COPY ensue._events (serial, "position", version, "time", recorded_at, writer, se
 -- Data for Name: _key_events; Type: TABLE DATA; Schema: ensue; Owner: -
 --
 
-COPY ensue._key_events (track, first, last, key, positions) FROM stdin;
+COPY ensue._key_events (track, block, first, last, key, positions) FROM stdin;
 \.
 
 
@@ -1081,13 +1083,13 @@ COPY ensue._key_events (track, first, last, key, positions) FROM stdin;
 --
 
 COPY ensue._lanes (id, track, number, out_of, cursor, caught_up, worker, lease, checkpoints, crashes, suspect, accused, done, inline, skipped, models, failures, runs, run_micros, pace, trouble) FROM stdin;
-2	2	0	1	6	t	\N	2	1	0	\N	\N	5	0	0	3	0	5	4011	0	\N
-5	4	0	1	0	f	\N	4	0	0	\N	\N	0	0	0	0	0	0	0	0	\N
-4	3	1	2	6	t	\N	4	3	0	\N	\N	4	0	0	0	2	6	195107	0	\N
-6	5	0	1	0	f	\N	4	1798352918364703	0	\N	\N	0	0	0	0	0	0	0	0	\N
-1	1	0	1	6	t	\N	4	2	0	\N	\N	2	0	0	0	2	4	79354	0	\N
+2	2	0	1	6	t	\N	2	1	0	\N	\N	5	0	0	3	0	5	3178	0	\N
 3	3	0	2	6	t	\N	4	1	0	\N	\N	0	0	0	0	0	0	0	0	\N
-7	6	0	1	6	t	\N	4	1	0	\N	\N	5	0	0	3	0	5	6500	0	\N
+1	1	0	1	6	t	\N	4	2	0	\N	\N	2	0	0	0	2	4	63071	0	\N
+5	4	0	1	0	f	\N	4	0	0	\N	\N	0	0	0	0	0	0	0	0	\N
+6	5	0	1	0	f	\N	4	1798517100186841	0	\N	\N	0	0	0	0	0	0	0	0	\N
+4	3	1	2	6	t	\N	4	3	0	\N	\N	4	0	0	0	2	6	50782	0	\N
+7	6	0	1	6	t	\N	4	1	0	\N	\N	5	0	0	3	0	5	2268	0	\N
 \.
 
 
@@ -1097,12 +1099,12 @@ COPY ensue._lanes (id, track, number, out_of, cursor, caught_up, worker, lease, 
 
 COPY ensue._leases (lane, lease) FROM stdin;
 2	2
-7	4
-4	4
-6	4
-1	4
-3	4
 5	4
+6	4
+4	4
+3	4
+7	4
+1	4
 \.
 
 
@@ -1138,7 +1140,7 @@ products	poller	catalogue	[{"by_stream":false,"events":[],"number":1}]	{"appends
 sequence:count-changes	sink	main	[{"by_stream":false,"events":[],"number":1}]	{"appends_to":null,"indexes":[],"is_outbox":false,"keep_retired":0,"mirrors":"counts"}	1	1	f	\N	\N	\N	\N	\N
 counts	reducer	main	[{"by_stream":true,"events":["note.made"],"number":1},{"by_stream":true,"events":["note.made"],"number":2}]	{"appends_to":null,"indexes":[],"is_outbox":false,"keep_retired":1,"mirrors":null}	1	2	f	\N	\N	\N	\N	\N
 billing	destination	main	[{"by_stream":false,"events":["note.*"],"number":1}]	{"appends_to":null,"indexes":[],"is_outbox":false,"keep_retired":0,"mirrors":null}	2	1	t	\N	\N	\N	\N	\N
-recorder	handler	main	[{"by_stream":false,"events":["note.made"],"number":1}]	{"appends_to":null,"indexes":[],"is_outbox":false,"keep_retired":0,"mirrors":null}	1	1	f	async	\N	sync	the test	1798352918445430
+recorder	handler	main	[{"by_stream":false,"events":["note.made"],"number":1}]	{"appends_to":null,"indexes":[],"is_outbox":false,"keep_retired":0,"mirrors":null}	1	1	f	async	\N	sync	the test	1798517100219087
 \.
 
 
@@ -1147,8 +1149,8 @@ recorder	handler	main	[{"by_stream":false,"events":["note.made"],"number":1}]	{"
 --
 
 COPY ensue._operations (id, at, total, superseded, remedy, who, filter) FROM stdin;
-1	1798352917887476	1	0	discard	the test	{"cause":null,"class":null,"event_type":null,"failed_until":null,"id":null,"key":"C","observer":"recorder"}
-2	1798352917933725	1	0	retry	the test	{"cause":null,"class":null,"event_type":null,"failed_until":null,"id":4,"key":null,"observer":"billing"}
+1	1798517099954638	1	0	discard	the test	{"cause":null,"class":null,"event_type":null,"failed_until":null,"id":null,"key":"C","observer":"recorder"}
+2	1798517099975381	1	0	retry	the test	{"cause":null,"class":null,"event_type":null,"failed_until":null,"id":4,"key":null,"observer":"billing"}
 \.
 
 
@@ -1157,7 +1159,7 @@ COPY ensue._operations (id, at, total, superseded, remedy, who, filter) FROM std
 --
 
 COPY ensue._pollers (track, source_table, bookmark, published, polls, sweeps, resends, resend_since, error) FROM stdin;
-4	products	{"key":["id"],"look_back":null,"obeyed":{"polls":0,"resends":0,"sweeps":0},"odd":{"future":0,"null":0,"unfit":0,"unreadable":0},"open":[],"polled":"2026-12-27T06:28:37.675248Z","settled":"2026-12-27T06:28:32.675248Z","stamps":["updated_at timestamp without time zone"],"sweep":null,"swept_at":"2026-12-27T06:28:37.724952Z","unfit":null,"warnings":[]}	2	0	0	0	\N	\N
+4	products	{"key":["id"],"look_back":null,"obeyed":{"polls":0,"resends":0,"sweeps":0},"odd":{"future":0,"null":0,"unfit":0,"unreadable":0},"open":[],"polled":"2026-12-29T04:04:59.869166Z","settled":"2026-12-29T04:04:54.869166Z","stamps":["updated_at timestamp without time zone"],"sweep":null,"swept_at":"2026-12-29T04:04:59.877717Z","unfit":null,"warnings":[]}	2	0	0	0	\N	\N
 \.
 
 
@@ -1166,9 +1168,9 @@ COPY ensue._pollers (track, source_table, bookmark, published, polls, sweeps, re
 --
 
 COPY ensue._queue (id, track, "position", hash, attempts, due_at, state, key, failed_at, type, class, cause, cluster, operation, edits) FROM stdin;
-1	1	2	3554254475	1	\N	failed	A	1798352917508619	note.made	error	# is told to fail	-7618538850708142139	\N	0
+1	1	2	3554254475	1	\N	failed	A	1798517099837041	note.made	error	# is told to fail	-7618538850708142139	\N	0
 2	1	3	3554254475	0	\N	held	A	\N	\N	\N	\N	\N	\N	0
-4	3	4	1255198513	1	\N	failed	B	1798352918295788	note.made	refused	the receiver answered 400 Bad Request	3008173499067528547	2	1
+4	3	4	1255198513	1	\N	failed	B	1798517100169443	note.made	refused	the receiver answered 400 Bad Request	3008173499067528547	2	1
 \.
 
 
@@ -1197,9 +1199,9 @@ COPY ensue._revision (revision) FROM stdin;
 COPY ensue._row_hashes (track, hash, key, remains) FROM stdin;
 4	-4321310846499570305	1	[["1"],"{\\"id\\":1}",null]
 4	-4256398958288278482	2	[["2"],"{\\"id\\":2}",null]
-5	8584421491436917593	A	\N
-5	-8821461821346478341	B	\N
 5	-8821461821346478341	C	\N
+5	-8821461821346478341	B	\N
+5	8584421491436917593	A	\N
 \.
 
 
@@ -1254,12 +1256,12 @@ main	E	1
 --
 
 COPY ensue._tracks (id, observer, generation, version, role, events, starts_after, ends_at, started_at, retired_at, paused, rate, promoted_by, promotion_consent, held_until, by_stream, reindexing) FROM stdin;
-1	recorder	1	1	live	["note.made"]	0	\N	1798352917266623	\N	f	\N	\N	f	\N	f	f
-3	billing	1	1	live	["note.*"]	0	\N	1798352917304905	\N	f	\N	\N	f	\N	f	f
-4	products	1	1	live	[]	0	\N	1798352917310102	\N	f	\N	\N	f	\N	f	f
-5	sequence:count-changes	1	1	live	[]	0	\N	1798352917315970	\N	f	\N	\N	f	\N	f	f
-2	counts	1	1	retired	["note.made"]	0	\N	1798352917275180	1798352918138981	f	\N	\N	f	\N	t	f
-6	counts	2	2	live	["note.made"]	0	\N	1798352917962397	\N	f	\N	\N	f	\N	t	f
+1	recorder	1	1	live	["note.made"]	0	\N	1798517099718789	\N	f	\N	\N	f	\N	f	f
+3	billing	1	1	live	["note.*"]	0	\N	1798517099729453	\N	f	\N	\N	f	\N	f	f
+4	products	1	1	live	[]	0	\N	1798517099730788	\N	f	\N	\N	f	\N	f	f
+5	sequence:count-changes	1	1	live	[]	0	\N	1798517099732638	\N	f	\N	\N	f	\N	f	f
+2	counts	1	1	retired	["note.made"]	0	\N	1798517099721409	1798517100111576	f	\N	\N	f	\N	t	f
+6	counts	2	2	live	["note.made"]	0	\N	1798517099982955	\N	f	\N	\N	f	\N	t	f
 \.
 
 
@@ -1284,8 +1286,8 @@ COPY ensue._workers (id, abilities, started_at, beat_at, expires_at, process, ho
 --
 
 COPY public.effects (n, id, stream, version, how, correlation, causation) FROM stdin;
-1	B1	B	1	async	B1	\N
-3	A1	A	1	async	A1	\N
+1	A1	A	1	async	A1	\N
+4	B1	B	1	async	B1	\N
 5	D1	D	1	sync	D1	\N
 \.
 
@@ -1417,7 +1419,7 @@ ALTER TABLE ONLY ensue._events
 --
 
 ALTER TABLE ONLY ensue._key_events
-    ADD CONSTRAINT _key_events_pkey PRIMARY KEY (track, key, last, first);
+    ADD CONSTRAINT _key_events_pkey PRIMARY KEY (track, block, key, last, first);
 
 
 --

@@ -121,7 +121,7 @@ impl Operator {
         let mut more = true;
         while more {
             let mut transaction = store.begin().await?;
-            more = generations::delete_key_events(&mut transaction, track.id).await?;
+            more = key_events::delete_some(&mut transaction, track.id, i64::MAX).await?;
             transaction.commit().await?;
         }
         // Whatever the lane has indexed up to now lies before this, and it indexes the rest itself.

@@ -17,7 +17,7 @@ use super::{MAX_PAGE, Operator, find};
 use crate::{
     Error, Result,
     store::{
-        Conn, copies, generations, hashes, lanes, models,
+        Conn, copies, generations, hashes, key_events, lanes, models,
         tracks::{self, Role, Track},
     },
 };
@@ -72,7 +72,7 @@ impl Operator {
             while more {
                 let mut transaction = store.begin().await?;
                 more = generations::delete_models(&mut transaction, track).await?
-                    || generations::delete_key_events(&mut transaction, track.id).await?;
+                    || key_events::delete_some(&mut transaction, track.id, i64::MAX).await?;
                 if !more {
                     tracks::delete(&mut transaction, track.id).await?;
                 }

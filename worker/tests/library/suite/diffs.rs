@@ -5,7 +5,8 @@ use super::support::*;
 
 tests![
     a_diff_counts_every_key_and_pages_through_their_fields,
-    keys_that_one_side_has_yet_to_fold_are_pending
+    keys_that_one_side_has_yet_to_fold_are_pending,
+    so_is_a_key_that_only_the_side_ahead_has_deleted,
 ];
 
 fn counts(diff: &Diff) -> [u64; 5] {
@@ -80,5 +81,29 @@ async fn keys_that_one_side_has_yet_to_fold_are_pending(world: World) {
         operator.resume_replay("counts").await.unwrap();
         ensue.drain().await.unwrap();
         assert_eq!(diff().await, [0, 0, 0, 4, 0]);
+    }
+}
+
+async fn so_is_a_key_that_only_the_side_ahead_has_deleted(world: World) {
+    for keyed in BY_STREAM_AND_BY_OWN_KEY {
+        let world = world.another().await;
+        let toggle = |_: Note, _: &Metadata, model: Option<i64>| model.is_none().then_some(1);
+        let reducer = keyed(Reducer::<i64>::new("toggles").on(toggle)).batch_size(1);
+        let ensue = world.builder().reducer(reducer).build().await.unwrap();
+        let operator = ensue.operator();
+        publish(&ensue, &["A1", "B1", "C1"]).await;
+        spread_out_log(&world).await;
+        operator.replay("toggles").await.unwrap();
+        ensue.drain().await.unwrap();
+        operator.pause_replay("toggles").await.unwrap();
+        world.sql("DELETE FROM ensue._models_toggles WHERE generation = 1 AND key = 'C'").await;
+
+        publish(&ensue, &["A2", "B2"]).await;
+        world.sql("UPDATE ensue._events SET position = 450000 WHERE id = 'B2'").await;
+        if !ON_POSTGRES {
+            world.sql("UPDATE ensue._sequences SET head = 450000").await;
+        }
+        ensue.drain().await.unwrap();
+        assert_eq!(counts(&operator.diff("toggles", None, 10).await.unwrap()), [1, 0, 0, 0, 2]);
     }
 }

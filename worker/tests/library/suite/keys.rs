@@ -4,6 +4,7 @@ tests![
     a_history_shows_the_model_after_each_event,
     one_key_can_be_replayed_by_itself,
     the_key_index_has_a_row_per_key_per_batch_and_can_be_rebuilt,
+    a_keys_events_are_found_all_over_a_long_log,
 ];
 
 /// Each step as `id=model`, or with its error.
@@ -67,4 +68,18 @@ async fn the_key_index_has_a_row_per_key_per_batch_and_can_be_rebuilt(world: Wor
         ensue.operator().reindex("counts").await.unwrap();
         assert_eq!(steps(&ensue, "A", 0, 9).await.0, ["A1=1", "A2=2", "A3=3"]);
     }
+}
+
+async fn a_keys_events_are_found_all_over_a_long_log(world: World) {
+    let reducer = BY_STREAM_AND_BY_OWN_KEY[1](counter()).batch_size(1);
+    let ensue = world.builder().reducer(reducer).build().await.unwrap();
+    publish(&ensue, &["A1", "B1", "B2", "B3", "A2", "B4", "A3"]).await;
+    spread_out_log(&world).await;
+    ensue.drain().await.unwrap();
+    assert_eq!(world.number("SELECT count(DISTINCT block) FROM ensue._key_events").await, 5);
+    assert_eq!(steps(&ensue, "A", 0, 9).await.0, ["A1=1", "A2=2", "A3=3"]);
+
+    ensue.operator().reindex("counts").await.unwrap();
+    assert_eq!(world.number("SELECT count(*) FROM ensue._key_events").await, 2);
+    assert_eq!(steps(&ensue, "A", 0, 9).await.0, ["A1=1", "A2=2", "A3=3"]);
 }

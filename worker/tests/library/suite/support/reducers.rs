@@ -93,3 +93,11 @@ pub(crate) async fn followed(ensue: &Ensue<Db>, sequence: &str) -> BTreeMap<Stri
     }
     models
 }
+
+/// Moves a log that nothing has read yet to the positions that it would have in a long one.
+pub(crate) async fn spread_out_log(world: &World) {
+    world.sql("UPDATE ensue._events SET position = position * 70000").await;
+    if !ON_POSTGRES {
+        world.sql("UPDATE ensue._sequences SET head = head * 70000").await;
+    }
+}
