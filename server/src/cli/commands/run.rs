@@ -1,6 +1,6 @@
 use std::net::SocketAddr;
 
-use axum::{Router, serve::ListenerExt};
+use axum::Router;
 use clap::{Args, ValueEnum};
 use ensue::Database;
 use futures_util::{FutureExt, future::OptionFuture};
@@ -123,8 +123,6 @@ fn url(listener: Option<&TcpListener>, prefix: &str) -> Result<Option<String>> {
 /// Nothing waits for it: an open page always has a response under way, an action can be asked for again, and a
 /// sender that gets no answer sends again.
 async fn serve(listener: TcpListener, router: Router, stop: Stop) -> std::io::Result<()> {
-    // A page is sent in parts, and Nagle's algorithm can hold the last one back for 40 ms.
-    let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
     let service = router.into_make_service_with_connect_info::<SocketAddr>();
     axum::serve(listener, service).with_graceful_shutdown(stop.cancelled_owned()).await
 }
