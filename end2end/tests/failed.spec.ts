@@ -27,7 +27,7 @@ test("a cause is retried, and the outcome says what was done and what failed aga
   expect(service.acceptedIds()).toEqual(["bad-1", "bad-3"]);
 
   await confirm(cause(page, 404), "Discard 2", "Discard messages");
-  await expect(latestOperation(page).locator(".badge")).toHaveText("2 discarded");
+  await expect(latestOperation(page).locator(".badge")).toHaveText(["2 discarded"]);
   await expect(page.locator("[data-cause] [data-count]")).toHaveText(["1"]);
   expect(service.acceptedIds()).toEqual(["bad-1", "bad-3"]);
 });
