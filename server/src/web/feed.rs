@@ -21,7 +21,11 @@ const PATIENCE: Duration = Duration::from_secs(10);
 pub(super) async fn read(operator: &Operator) -> Reading {
     match timeout(PATIENCE, operator.status()).await {
         Ok(status) => status.map_err(|error| error.to_string()),
-        Err(_) => Err(format!("the database has not answered for {} seconds", PATIENCE.as_secs())),
+        // The pool may give up at the same moment, so both name the same cause.
+        Err(_) => Err(format!(
+            "the database has not answered for {} seconds; it is down or out of reach, or overloaded",
+            PATIENCE.as_secs()
+        )),
     }
 }
 

@@ -52,7 +52,7 @@ async fn health_follows_the_database() {
 }
 
 #[tokio::test]
-async fn health_does_not_wait_as_long_as_the_pool() {
+async fn neither_health_nor_a_page_waits_as_long_as_the_pool() {
     let server = Server::start().await;
     let (pool, mut held) = (server.ensue.pool(), Vec::new());
     for _ in 0..pool.options().get_max_connections() {
@@ -61,6 +61,7 @@ async fn health_does_not_wait_as_long_as_the_pool() {
     let answer = server.get("/healthz").send().await.unwrap();
     assert_eq!(answer.status(), StatusCode::SERVICE_UNAVAILABLE);
     assert_eq!(answer.text().await.unwrap(), "the database does not answer in time\n");
+    assert_has(&text(server.get("/")).await, "has not answered for 10 seconds; it is down or out of reach");
 }
 
 #[tokio::test]
