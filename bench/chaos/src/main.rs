@@ -30,9 +30,17 @@ enum Command {
 }
 
 #[tokio::main]
-async fn main() -> anyhow::Result<ExitCode> {
+async fn main() -> ExitCode {
+    // Returned from here, an error would be followed by a backtrace that buries it.
+    run(Command::parse()).await.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+async fn run(command: Command) -> anyhow::Result<ExitCode> {
     let is_postgres = |url: &str| url.starts_with("postgres");
-    match Command::parse() {
+    match command {
         Command::Run(options) if options.sqlite => conductor::run::<Sqlite>(options).await?,
         Command::Run(options) => conductor::run::<Postgres>(options).await?,
         Command::Check(options) if is_postgres(&options.database) => {

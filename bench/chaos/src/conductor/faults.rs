@@ -87,7 +87,11 @@ impl<DB: Db> Stage<DB> {
         let meanwhile = async {
             sleep(time).await;
             let page = self.front_page().await?.text().await?;
-            ensure!(page.contains("down or out of reach"), "the dashboard does not tell of the outage");
+            ensure!(
+                page.contains("down or out of reach"),
+                "the dashboard does not tell of the outage, but says: {:.300}",
+                page.split_once("The status cannot be read").map_or("nothing", |(_, cause)| cause)
+            );
             Ok(())
         };
         let began = std::time::Instant::now();

@@ -43,6 +43,8 @@ impl Link {
         self.accepting.abort();
         let _ = (&mut self.accepting).await;
         self.cut(1, Duration::ZERO);
+        // Each connection holds a receiver until it is closed.
+        self.cuts.closed().await;
         let outcome = meanwhile.await;
         self.accepting =
             tokio::spawn(accept(bound(self.address)?.listen(512)?, self.target.clone(), self.cuts.clone()));
