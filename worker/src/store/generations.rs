@@ -9,7 +9,7 @@ use super::{
 };
 use crate::Result;
 
-const ROWS_PER_DELETE: u32 = 5000;
+pub(super) const ROWS_PER_DELETE: u32 = 5000;
 
 pub(crate) async fn set_paused(conn: &mut Conn<'_>, track: i64, paused: bool) -> Result<()> {
     run(conn, track, Sql::new("UPDATE ensue._tracks SET paused = {to} WHERE id = {track}").bind("to", paused))

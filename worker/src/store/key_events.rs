@@ -1,12 +1,11 @@
 //! The index from a reducer's keys to their events.
 
-use super::{Conn, Row, Rows, Sql, numbering, tracks::Track};
+use super::{Conn, Row, Rows, Sql, generations::ROWS_PER_DELETE, numbering, tracks::Track};
 use crate::{Result, key::Key};
 
 /// Rows are in order of their block of positions, and only then of their key. So a batch writes to the same few
 /// pages however large the index is, and a key is looked up once in each block. It is part of the stored format.
 pub(super) const BLOCK: i64 = 100_000;
-const ROWS_PER_DELETE: u32 = 5000;
 
 /// It does no harm to add an event twice, or before it is folded.
 pub(crate) async fn add(conn: &mut Conn<'_>, track: i64, keys: &[(Key, Vec<i64>)]) -> Result<()> {
