@@ -87,6 +87,15 @@ impl Store {
         Ok(self.connect().await?.holding(permit))
     }
 
+    /// For a read of a whole table, which PostgreSQL would spend longer compiling than running.
+    pub(crate) async fn connect_to_scan(&self) -> Result<Conn<'static>> {
+        const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY; SET LOCAL jit = off";
+        match self.dialect() {
+            Dialect::Postgres => self.begin_as(BEGIN.to_owned()).await,
+            Dialect::Sqlite => self.connect().await,
+        }
+    }
+
     /// For a write that on PostgreSQL is one statement, and so holds no lock while the client is away.
     pub(crate) async fn connect_to_write(&self) -> Result<Conn<'static>> {
         match self.dialect() {

@@ -15,7 +15,7 @@ impl Operator {
     /// Compares a reducer's cold generation with its hot one. It counts every key, and gives the fields of up to
     /// `limit` of those that differ, starting at `from`.
     pub async fn diff(&self, reducer: &str, from: Option<&str>, limit: u32) -> Result<Diff> {
-        let conn = &mut self.engine.store.connect().await?;
+        let conn = &mut self.engine.store.connect_to_scan().await?;
         let all = Generations::of(conn, reducer).await?;
         let (hot, cold, limit) = (all.hot()?, all.cold()?, limit.min(MAX_PAGE) as usize);
         let (mut diff, mut page) = (Diff::default(), BTreeMap::new());
