@@ -12,7 +12,7 @@ mod session;
 mod spread;
 mod trials;
 
-use std::path::PathBuf;
+use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
 use clap::Parser;
@@ -30,8 +30,15 @@ enum Command {
 }
 
 #[tokio::main]
-async fn main() -> Result<()> {
-    match Command::parse() {
+async fn main() -> ExitCode {
+    let Err(error) = run(Command::parse()).await else { return ExitCode::SUCCESS };
+    // Returned from here, it would be followed by a backtrace that buries it.
+    eprintln!("error: {error:#}");
+    ExitCode::FAILURE
+}
+
+async fn run(command: Command) -> Result<()> {
+    match command {
         Command::Run(options) => sections::run(session::Session::open(options).await?).await,
         Command::Trial { work, database, events } => {
             println!("{}", serde_json::to_string(&trials::run(work, &database, &events).await?)?);

@@ -121,6 +121,9 @@ fn pages_of(session: &Session, events: u64) -> Vec<(String, String)> {
         ("/queues/ship?state=failed".to_owned(), "no carrier"),
         ("/queues/refund?state=held".to_owned(), "shop.line_cancelled"),
         ("/queues/late".to_owned(), stream),
+        ("/queues/refund?state=held&key=till".to_owned(), "shop.line_cancelled"),
+        (format!("/queues/late?after={middle}"), "shop.line"),
+        ("/queues/ship?state=failed&key=line-20".to_owned(), "out of stock"),
         ("/failed".to_owned(), "no carrier"),
         ("/failed?observer=ship".to_owned(), "no carrier"),
         ("/failed?class=error".to_owned(), "no carrier"),
@@ -134,6 +137,8 @@ fn pages_of(session: &Session, events: u64) -> Vec<(String, String)> {
         ("/failed?view=messages&message=1".to_owned(), "line-20"),
         ("/reducers".to_owned(), "invoices"),
         ("/reducers?reducer=invoices&generation=2".to_owned(), "quantity"),
+        (format!("/reducers?reducer=invoices&key={stream}"), "quantity"),
+        ("/reducers?reducer=invoices&view=swaps".to_owned(), "Swaps and rollbacks"),
         ("/events".to_owned(), "shop.line"),
         (format!("/events?before={middle}"), "shop.line"),
         ("/events?type=shop.line_cancelled".to_owned(), "shop.line_cancelled"),
@@ -142,11 +147,14 @@ fn pages_of(session: &Session, events: u64) -> Vec<(String, String)> {
         ("/events?id=1".to_owned(), stream),
         ("/events?correlation=1".to_owned(), stream),
         (format!("/events?until={day}"), "shop.line"),
+        (format!("/events?type={}&until={day}", first.event_type), "shop.line"),
+        (format!("/events?type={}&stream={stream}", first.event_type), &first.data.product),
         ("/events?since=2100-01-01T00:00".to_owned(), "No events"),
         (format!("/events/main/{middle}"), "ship"),
         ("/sources".to_owned(), "Sources"),
         ("/workers".to_owned(), "Workers"),
         ("/audit".to_owned(), "started a replay"),
+        ("/audit?name=invoices".to_owned(), "started a replay"),
     ];
     pages.map(|(path, text)| (path, text.to_owned())).into()
 }

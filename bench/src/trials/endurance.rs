@@ -9,13 +9,15 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use ensue::{Handler, NewEvent};
+use ensue::{Destination, Handler, NewEvent};
 use tokio::{task::JoinSet, time::sleep};
 
 use super::{
     CLIENTS, Db, Trial, caught_up,
     draining::{HANDLED, count, inserting},
+    http::receiver,
     minute,
+    replaying::sales,
     tally::Tally,
     usage::processor_time,
     working,
@@ -29,23 +31,29 @@ use crate::{
 const LEAD: u64 = 2000;
 
 impl<DB: Db> Trial<'_, DB> {
-    /// The observers first handle the file, to show that they are at work.
+    /// They are handlers, reducers and destinations in turn. The handlers first count the file, to show that the
+    /// worker is at work.
     pub(super) async fn idle(&self, observers: u64) -> Result<Outcome> {
-        let tally = Arc::new(Tally::new());
-        let handlers = (0..observers).map(|number| Handler::new(format!("idle-{number}")));
-        let handlers = handlers.map(|handler| handler.on(count::<Ordered, DB>).on(count::<Cancelled, DB>));
-        let builder = handlers.fold(self.builder().state(tally.clone()), |builder, one| builder.handler(one));
-        let ensue = builder.build().await?;
+        let (tally, (url, _)) = (Arc::new(Tally::new()), receiver().await?);
+        let builder = (0..observers).fold(self.builder().state(tally.clone()), |builder, number| {
+            let name = format!("idle-{number}");
+            match number % 3 {
+                0 => builder.handler(Handler::new(name).on(count::<Ordered, DB>).on(count::<Cancelled, DB>)),
+                1 => builder.reducer(sales(&name)),
+                _ => builder.destination(Destination::new(name, &url).events(["shop.closed"])),
+            }
+        });
+        let (ensue, handlers) = (builder.build().await?, observers.div_ceil(3));
         let events = self.load(&ensue).await?;
         working(&ensue, async {
-            tally.reaches(events * observers).await?;
+            tally.reaches(events * handlers).await?;
             // Until PostgreSQL's counters have the work in them, which an idle connection can put off for 10 s.
             sleep(minute() / 5).await;
             let (before, began) = (self.usage().await?, Instant::now());
             sleep(minute() / 3).await;
             let (after, seconds) = (self.usage().await?, began.elapsed().as_secs_f64());
             let [worker, server, queries] = [0, 1, 2].map(|index| (after[index] - before[index]) / seconds);
-            ensure!(tally.events() == events * observers, "its handlers ran {} times", tally.events());
+            ensure!(tally.events() == events * handlers, "its handlers ran {} times", tally.events());
             let outcome = Outcome::new(began.elapsed(), DB::logged(&self.pool, 0).await?);
             Ok(outcome.with("worker", worker).with("server", server).with("queries", queries))
         })

@@ -47,7 +47,7 @@ impl<DB: Db> Trial<'_, DB> {
     }
 }
 
-async fn receiver() -> Result<(String, Arc<Tally>)> {
+pub(super) async fn receiver() -> Result<(String, Arc<Tally>)> {
     let (listener, tally) = (TcpListener::bind("127.0.0.1:0").await?, Arc::new(Tally::new()));
     let url = format!("http://{}", listener.local_addr()?);
     let routes = Router::new().route("/signed", post(signed)).route("/bare", post(bare));

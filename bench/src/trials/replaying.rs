@@ -24,7 +24,11 @@ pub(super) struct Sales {
 }
 
 pub(super) fn invoices() -> Reducer<Sales> {
-    Reducer::new("invoices").on(add::<Ordered>).on(add::<Cancelled>)
+    sales("invoices")
+}
+
+pub(super) fn sales(name: &str) -> Reducer<Sales> {
+    Reducer::new(name).on(add::<Ordered>).on(add::<Cancelled>)
 }
 
 impl<DB: Db> Trial<'_, DB> {
