@@ -164,7 +164,7 @@ pub(crate) async fn backlog(
     .bind("until", until)
     .bind("limit", limit)
     .filter(&track.events)
-    .all(conn, |row| {
+    .all_by_index(conn, |row| {
         Ok(record!(QueuedMessage { id: None, key: None, attempts: 0, due_at: None, error: None, event: read_preview(row)? }))
     })
     .await

@@ -58,6 +58,21 @@ impl Conn<'_> {
         Ok(Conn { driver, skew: self.skew, horizon: self.horizon.clone(), permits: Vec::new() })
     }
 
+    /// The same connection, on which PostgreSQL prefers any index to a scan until the loan is settled. Ensue's own
+    /// transactions do so already.
+    pub(super) async fn without_scans(&mut self) -> Result<Conn<'_>> {
+        const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY; \
+            SET LOCAL enable_seqscan = off; SET LOCAL jit = off";
+        let driver = match &mut self.driver {
+            Driver::Postgres(Link::Pooled(pooled)) => {
+                Driver::Postgres(Link::Transaction(pooled.begin_with(BEGIN).await?))
+            }
+            Driver::Postgres(link) => Driver::Postgres(Link::Borrowed(link.connection())),
+            Driver::Sqlite(link) => Driver::Sqlite(Link::Borrowed(link.connection())),
+        };
+        Ok(Conn { driver, skew: self.skew, horizon: self.horizon.clone(), permits: Vec::new() })
+    }
+
     /// Commits a transaction or releases a savepoint. A plain connection has nothing to commit.
     pub(crate) async fn commit(self) -> Result<()> {
         match self.driver {

@@ -27,8 +27,9 @@ pub(crate) async fn backlog(
     .bind("after", after)
     .bind("until", until)
     .filter(&track.events)
-    .one(conn, |row| Ok((row.get()?, row.maybe()?)))
+    .all_by_index(conn, |row| Ok((row.get()?, row.maybe()?)))
     .await
+    .map(|mut counts| counts.pop().unwrap_or_default())
 }
 
 /// When the first of a track's queued events that will run by itself was recorded. Failed and held ones may

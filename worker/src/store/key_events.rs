@@ -69,7 +69,7 @@ pub(crate) async fn finished(
     .bind("key", key)
     .filter(&track.events)
     .rows("indexed", Rows::default().ints("position", indexed))
-    .all(conn, Row::get)
+    .all_by_index(conn, Row::get)
     .await?;
     positions.sort_unstable();
     Ok(positions)

@@ -141,7 +141,7 @@ pub(crate) async fn blocked_keys(
         WHERE (SELECT TRUE FROM ensue._queue q WHERE q.track = {track} AND q.key = k.name LIMIT 1)",
     );
     let blocked = blocked.bind("track", track).rows("keys", Rows::default().texts("name", keys));
-    Ok(blocked.all(conn, Row::get).await?.into_iter().collect())
+    Ok(blocked.all_by_index(conn, Row::get).await?.into_iter().collect())
 }
 
 pub(crate) async fn has_earlier(conn: &mut Conn<'_>, track: i64, key: &str, position: i64) -> Result<bool> {

@@ -1,5 +1,7 @@
 //! What only a database with many writers can show.
 
+use ensue::model::MessageState;
+
 use super::suite::{
     promises::{letters, suspend_and_resume},
     support::*,
@@ -25,6 +27,7 @@ tests![
     each_run_has_a_new_transaction,
     a_worker_keeps_no_connection_that_the_host_needs,
     a_read_that_races_numbering_works_under_repeatable_read,
+    a_small_queue_is_not_scanned_for_each_event_of_a_backlog,
 ];
 
 async fn until_someone_waits(world: &World) {
@@ -334,4 +337,30 @@ async fn a_read_that_races_numbering_works_under_repeatable_read(world: World) {
         rival.commit().await.unwrap();
     };
     assert_eq!(tokio::join!(ids(&ensue), commit).0, ["A1", "A2"]);
+}
+
+/// The table may grow while the plan is in use, and the read would then take many minutes.
+async fn a_small_queue_is_not_scanned_for_each_event_of_a_backlog(world: World) {
+    let pool = Db::open(&world.url).await.unwrap();
+    let ensue = Ensue::builder(pool.clone()).handler(recorder()).build().await.unwrap();
+    ensue.publish_all((0..500).map(|number| note(&format!("A{number}")))).await.unwrap();
+    let small = "INSERT INTO ensue._receipts SELECT id, 1000, FALSE FROM ensue._tracks;
+        INSERT INTO ensue._queue (track, position, hash, attempts, state) SELECT id, 1000, 0, 0, 'held' FROM ensue._tracks;
+        ANALYZE ensue._queue, ensue._receipts";
+    world.sql(small).await;
+
+    assert_eq!(status(&ensue, "recorder").await.waiting, 500);
+    let page = ensue.operator().queued("recorder", MessageState::Waiting, None, None, 500).await.unwrap();
+    assert_eq!(page.messages.len(), 500);
+
+    // A connection reports its counts when it ends, if not before.
+    pool.close().await;
+    let reads = |kinds: &str| {
+        format!(
+            "SELECT sum({kinds})::bigint FROM pg_stat_user_tables WHERE relname IN ('_queue', '_receipts')"
+        )
+    };
+    until(true, async || world.number(&reads("seq_scan + idx_scan")).await >= 4 * 500).await;
+    let scans = world.number(&reads("seq_scan")).await;
+    assert!(scans < 100, "{scans} scans");
 }

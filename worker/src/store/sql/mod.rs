@@ -131,6 +131,18 @@ impl<'a> Sql<'a> {
         Ok(all)
     }
 
+    /// For a read that looks in the queue or the receipts once for each of many rows. A plan made while such a table
+    /// was nearly empty would scan it each time, however large it has grown since.
+    pub(super) async fn all_by_index<T>(
+        self,
+        conn: &mut Conn<'_>,
+        read: impl Fn(&mut Row) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let mut conn = conn.without_scans().await?;
+        let all = self.all(&mut conn, read).await;
+        conn.settle(all).await
+    }
+
     /// Reads to the end even so: a statement outside a transaction commits only after its last row.
     pub(super) async fn first<T>(
         self,
