@@ -1,10 +1,13 @@
 //! Ensue's own migrations, tracked apart from the host application's.
 
-use super::{Conn, Dialect, Sql, Store, collections, observers::Declaration};
+use super::{Conn, Dialect, Sql, Store, collections, encoding, observers::Declaration};
 use crate::{Error, Result};
 
 /// Released migrations are never edited; a change is a new file.
-const POSTGRES: &[&str] = &[include_str!("../../migrations/postgres/0001_ensue.sql")];
+const POSTGRES: &[&str] = &[
+    include_str!("../../migrations/postgres/0001_ensue.sql"),
+    include_str!("../../migrations/postgres/0002_owner_rights.sql"),
+];
 const SQLITE: &[&str] = &[include_str!("../../migrations/sqlite/0001_ensue.sql")];
 
 const GRANTS: &str = "
@@ -87,10 +90,11 @@ pub(crate) async fn is_current(conn: &mut Conn<'_>) -> Result<bool> {
     Ok(applied(conn).await? == steps(conn.dialect()).len())
 }
 
-/// How many migrations the database has had. One from a newer release is refused.
+/// How many migrations the database has had. One from a newer release is refused, and so is a new one that is
+/// not UTF8.
 async fn applied(conn: &mut Conn<'_>) -> Result<usize> {
     if !exists(conn, "_migrations").await? {
-        return Ok(0);
+        return encoding::require_utf8(conn).await.map(|()| 0);
     }
     let applied = Sql::new("SELECT count(*) FROM ensue._migrations").value::<u32>(conn).await? as usize;
     match steps(conn.dialect()).len() {

@@ -11,6 +11,7 @@ pub(crate) mod copies;
 pub(crate) mod counts;
 mod database;
 pub(crate) mod diffs;
+mod encoding;
 pub(crate) mod events;
 pub(crate) mod figures;
 pub(crate) mod generations;

@@ -45,5 +45,6 @@ mod postgres {
     }
 
     mod postgres_only;
+    mod postgres_rights;
     mod suite;
 }

@@ -7,6 +7,7 @@ mod browsing;
 mod crashes;
 mod destinations;
 mod diffs;
+mod encodings;
 mod failures;
 mod imports;
 mod inbound;

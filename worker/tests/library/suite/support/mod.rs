@@ -92,10 +92,15 @@ pub(crate) async fn new_database(folder: &TempDir) -> String {
     if !ON_POSTGRES {
         return format!("sqlite://{}/{}.db", folder.path().display(), fastrand::u64(..));
     }
+    new_postgres_database("").await
+}
+
+/// `options` are those of `CREATE DATABASE`.
+pub(crate) async fn new_postgres_database(options: &str) -> String {
     let server = std::env::var("ENSUE_TEST_POSTGRES").expect("ENSUE_TEST_POSTGRES names a throwaway server");
     let name = format!("ensue_test_{}", uuid::Uuid::now_v7().simple());
     let pool = Db::open(&server).await.unwrap();
-    sqlx::raw_sql(AssertSqlSafe(format!("CREATE DATABASE {name}"))).execute(&pool).await.unwrap();
+    sqlx::raw_sql(AssertSqlSafe(format!("CREATE DATABASE {name} {options}"))).execute(&pool).await.unwrap();
     pool.close().await;
     format!("{}/{name}", server.rsplit_once('/').unwrap().0)
 }
