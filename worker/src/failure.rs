@@ -130,12 +130,16 @@ impl Failure {
 
     /// Whether any other message would have fared the same.
     pub(crate) fn is_general(&self) -> bool {
-        self.is_unreachable || matches!(self.status(), Some(401 | 410 | 429 | 503))
+        self.is_unreachable || matches!(self.status(), Some(401 | 407 | 410 | 429 | 503))
     }
 
     /// The same failure for another message of a batch. Its cause becomes text.
     pub(crate) fn again(&self) -> Self {
         Self { answer: self.answer.clone(), cause: self.to_string().into(), ..*self }
+    }
+
+    pub(crate) fn reworded(self, text: String) -> Self {
+        Self { cause: text.into(), ..self }
     }
 
     /// Its text with `#` for each word that has a digit, so that like failures read alike.

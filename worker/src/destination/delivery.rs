@@ -17,6 +17,7 @@ use super::format::Format;
 use crate::{
     Error, Failure, Operator, Outgoing, RecordedEvent, Result,
     failure::Remedy,
+    http::Secrets,
     key::{self, Key, KeyFn},
     observer::{Message, Outcome, Post, Ran, Work},
     rule::Rules,
@@ -29,6 +30,8 @@ const ENOUGH_FAILURES: usize = 3;
 pub(super) struct Delivery {
     pub(super) carrier: Box<dyn Carrier>,
     pub(super) patience: Duration,
+    /// To take out of the errors of a carrier that does not do so itself, as HTTP does.
+    pub(super) secrets: Option<Secrets>,
     /// A broker answers for each message, so none need be sent twice to find the one at fault.
     pub(super) is_broker: bool,
     pub(super) format: Format,
@@ -73,12 +76,19 @@ impl Work for Delivery {
     }
 
     fn probe(&self) -> Option<BoxFuture<'_, Result<()>>> {
-        let probe = Failure::guard(self.patience, self.carrier.probe());
+        let probe = self.guard(self.carrier.probe());
         Some(probe.map(|outcome| outcome.map_err(Error::unavailable)).boxed())
     }
 }
 
 impl Delivery {
+    async fn guard(&self, sending: BoxFuture<'_, Result<(), Failure>>) -> Result<(), Failure> {
+        match (Failure::guard(self.patience, sending).await, &self.secrets) {
+            (Err(failure), Some(secrets)) => Err(secrets.hide_in(failure)),
+            (outcome, _) => outcome,
+        }
+    }
+
     /// Keys go side by side, and a key's messages in turn.
     async fn deliver_singly(&self, batch: &[Arc<Message>]) -> Ran {
         let mut by_key = BTreeMap::<_, Vec<_>>::new();
@@ -117,7 +127,7 @@ impl Delivery {
             parts.push(last + 1..part.end);
 
             let began = Instant::now();
-            match (Failure::guard(self.patience, self.carrier.carry(&messages)).await, &places[..]) {
+            match (self.guard(self.carrier.carry(&messages)).await, &places[..]) {
                 (Ok(()), _) => places.into_iter().for_each(|index| attempt.outcomes[index] = Outcome::Done),
                 (Err(failure), &[index]) => {
                     passing_failures += usize::from(failure.remedy != Remedy::GiveUp);

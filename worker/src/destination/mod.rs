@@ -13,7 +13,7 @@ use serde::Serialize;
 use crate::{
     Error, RecordedEvent, Result, Transport,
     filter::Filter,
-    http::signature::Keys,
+    http::{Secrets, signature::Keys},
     key::{self, KeyFn},
     observer::{Observer, Options, observer_options},
     rule::{Rule, Rules, rule_setters},
@@ -21,7 +21,7 @@ use crate::{
 };
 
 const MAX_BATCH: u32 = 1000;
-/// Ensue's own transports keep to the timeout themselves, and can say more about it.
+/// Ensue's transports for brokers keep to the timeout themselves, and can say more about it.
 const GRACE: Duration = Duration::from_secs(2);
 
 /// Another service that events are sent to, at least once and in order by key.
@@ -103,6 +103,13 @@ impl Destination {
         self
     }
 
+    /// Marks a part of the URL or of a header as a secret, which is starred out of errors and of the receiver's
+    /// answers. Headers, the URL's password and query, and long opaque segments of its path need no marking.
+    pub fn redact(mut self, text: impl Into<String>) -> Self {
+        self.route.redacted.push(text.into().into());
+        self
+    }
+
     /// Sends the event's data as the body, and its attributes as headers: CloudEvents' binary mode.
     pub fn bare_data(self) -> Self {
         Self { body: Body::Data, ..self }
@@ -160,13 +167,19 @@ impl Destination {
         // HTTP signs each request, which may hold a batch.
         let secrets = if self.route.scheme() == Ok(Scheme::Http) { &[][..] } else { &self.route.secrets };
         let format = Format::new(&self.body, &self.headers, Keys::new(secrets)?)?;
-        let is_broker = self.own_transport.is_none() && self.route.scheme() != Ok(Scheme::Http);
+        let is_http = self.route.scheme() == Ok(Scheme::Http);
+        let is_broker = self.own_transport.is_none() && !is_http;
         let (carrier, patience) = match self.own_transport.take() {
             Some(carrier) => self.route.check_for(None).map(|()| (carrier, self.options.timeout))?,
+            // A request may first have to wait for a connection, which must not cost its message an attempt.
+            None if is_http => (self.built_in(&format)?, Duration::MAX),
             None => (self.built_in(&format)?, self.options.timeout.saturating_add(GRACE)),
         };
         let rules = Rules::new(std::mem::take(&mut self.rules))?;
-        Ok(Delivery { carrier, patience, is_broker, format, rules, key: self.key.take() })
+        let headers = format.headers().iter().map(|(_, value)| &**value);
+        let secrets =
+            (!is_http).then(|| Secrets::default().with_marked(&self.route.redacted).with_headers(headers));
+        Ok(Delivery { carrier, patience, secrets, is_broker, format, rules, key: self.key.take() })
     }
 
     fn built_in(&self, format: &Format) -> Result<Box<dyn Carrier>, String> {

@@ -6,39 +6,34 @@ use chrono::{DateTime, Utc};
 use ensue_model::FailureClass;
 use reqwest::{Response, StatusCode, header::RETRY_AFTER};
 
-use super::Secrets;
+use super::{proxy::Proxy, secrets::SEARCHED_BYTES};
 use crate::{
     Failure,
     failure::{Answer, Remedy},
-    names::excerpt,
 };
 
-const ANSWER_BYTES: usize = 2000;
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
 
-pub(super) async fn start(response: &mut Response, secrets: &Secrets) -> String {
-    excerpt(&secrets.hide(&String::from_utf8_lossy(&read_start(response, secrets).await)), ANSWER_BYTES)
-}
-
-pub(super) async fn read_start(response: &mut Response, secrets: &Secrets) -> Vec<u8> {
-    // Further than what is kept, so that no secret is cut in two and missed.
-    let (mut bytes, enough) = (Vec::new(), ANSWER_BYTES + secrets.longest());
-    while bytes.len() <= enough
+pub(super) async fn read_start(response: &mut Response) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    while bytes.len() < SEARCHED_BYTES
         && let Ok(Some(chunk)) = response.chunk().await
     {
         bytes.extend_from_slice(&chunk);
     }
-    bytes.truncate(enough + 1);
+    bytes.truncate(SEARCHED_BYTES);
     bytes
 }
 
-pub(super) fn refusal(response: &Response, excerpt: String) -> Failure {
+/// `proxy` is one that may have given this answer itself.
+pub(super) fn refusal(response: &Response, excerpt: String, proxy: Option<&Proxy>) -> Failure {
     let status = response.status();
     let retry = || Remedy::Retry(retry_after(response).unwrap_or_default());
     let (remedy, hint) = match status {
-        StatusCode::UNAUTHORIZED | StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS => {
-            (retry(), "")
-        }
+        StatusCode::UNAUTHORIZED
+        | StatusCode::PROXY_AUTHENTICATION_REQUIRED
+        | StatusCode::REQUEST_TIMEOUT
+        | StatusCode::TOO_MANY_REQUESTS => (retry(), ""),
         StatusCode::GONE => (Remedy::Pause, ""),
         _ if status.is_server_error() => (retry(), ""),
         _ if status.is_redirection() => {
@@ -46,8 +41,10 @@ pub(super) fn refusal(response: &Response, excerpt: String) -> Failure {
         }
         _ => (Remedy::GiveUp, ""),
     };
+    let or_proxy = proxy.map(|proxy| format!(", or {proxy},")).unwrap_or_default();
     let mut failure =
-        Failure::new(FailureClass::Refused, format!("the receiver answered {status}{hint}")).with(remedy);
+        Failure::new(FailureClass::Refused, format!("the receiver{or_proxy} answered {status}{hint}"))
+            .with(remedy);
     failure.answer = Some(Box::new(Answer { status: status.as_u16(), excerpt }));
     failure
 }

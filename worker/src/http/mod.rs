@@ -1,22 +1,26 @@
 //! Signed requests to another service.
 
 mod answer;
+mod check;
+mod pool;
+mod proxy;
 mod secrets;
 pub(crate) mod signature;
+mod unescape;
 
-use std::{sync::OnceLock, time::Duration};
+use std::{sync::Once, time::Duration};
 
 use ensue_model::FailureClass;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use pool::{Connections, Settings};
+use proxy::Proxy;
 use reqwest::{
-    Certificate, Client, Method, Response, Url,
+    Method, Response, Url,
     header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue},
-    redirect,
 };
 use secrecy::ExposeSecret;
-use secrets::Secrets;
+pub(crate) use secrets::Secrets;
 use signature::Keys;
-use tokio::net::TcpStream;
 
 use crate::{
     Failure,
@@ -28,13 +32,13 @@ use crate::{
 const UNSAFE_IN_HEADER: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'%');
 
 pub(crate) struct Endpoint {
-    /// Made on first use: it loads the system's certificates, and most commands deliver nothing.
-    client: OnceLock<Result<Client, String>>,
+    connections: Connections,
     url: Url,
-    ca: Option<String>,
     keys: Keys,
     secrets: Secrets,
+    /// For a whole request, with its answer. It starts when the process has a connection to spare.
     timeout: Duration,
+    announced: Once,
 }
 
 pub(crate) struct Request {
@@ -61,25 +65,38 @@ impl Endpoint {
             return Err("its URL must start with http:// or https://".to_owned());
         }
         route.check_for(Some(Scheme::Http))?;
-        let (ca, keys, secrets) =
-            (route.read_ca()?, Keys::new(&route.secrets)?, Secrets::of(&url, &route.secrets));
-        Ok(Self { client: OnceLock::new(), url, ca, keys, secrets, timeout })
+        let (ca, keys, proxy) = (route.read_ca()?, Keys::new(&route.secrets)?, Proxy::of(&url));
+        let secrets = Secrets::default()
+            .with_url(&url)
+            .with_signing(&route.secrets)
+            .with_marked(&route.redacted)
+            .with_headers(proxy.as_ref().and_then(|proxy| proxy.authorization.as_deref()));
+        let origin = url.origin().ascii_serialization();
+        let connections = Connections::new(Settings { origin, proxy, ca, connect_timeout: timeout / 2 });
+        Ok(Self { connections, url, keys, secrets, timeout, announced: Once::new() })
     }
 
     /// Keeps the values of these headers out of its errors too.
     pub(crate) fn hiding(self, headers: &[(String, String)]) -> Self {
-        Self { secrets: self.secrets.with_headers(headers), ..self }
+        Self { secrets: self.secrets.with_headers(headers.iter().map(|(_, value)| &**value)), ..self }
+    }
+
+    /// What must be taken out of any text that comes from the other side.
+    pub(crate) fn secrets(&self) -> &Secrets {
+        &self.secrets
     }
 
     /// For a request that need only be accepted.
     pub(crate) async fn send(&self, request: Request) -> Result<(), Failure> {
+        let _reserved = self.connections.reserve().await?;
         // Read even so, so that the connection can be used again.
-        answer::read_start(&mut self.request(request).await?, &self.secrets).await;
+        answer::read_start(&mut self.request(request).await?).await;
         Ok(())
     }
 
     /// Returns the answer's body, which may be this long.
     pub(crate) async fn ask(&self, request: Request, most: usize) -> Result<Vec<u8>, Failure> {
+        let _reserved = self.connections.reserve().await?;
         let (mut response, mut answer) = (self.request(request).await?, Vec::new());
         while let Some(chunk) = response.chunk().await.map_err(|error| self.broken(error))? {
             if answer.len() + chunk.len() > most {
@@ -90,24 +107,14 @@ impl Endpoint {
         Ok(answer)
     }
 
-    /// Connects, and sends nothing.
-    pub(crate) async fn connect(&self) -> Result<(), Failure> {
-        let (host, port) = (self.url.host_str(), self.url.port_or_known_default());
-        let address = format!("{}:{}", host.unwrap_or_default(), port.unwrap_or_default());
-        let connected = tokio::time::timeout(self.timeout, TcpStream::connect(&address)).await;
-        let connected = connected.unwrap_or_else(|late| Err(late.into()));
-        connected
-            .map(drop)
-            .map_err(|error| Failure::unreachable(format!("cannot connect to {address}: {error}")))
-    }
-
     async fn request(
         &self,
         Request { method, url, id, mut headers, body }: Request,
     ) -> Result<Response, Failure> {
-        let id = header_text(&id);
+        self.announce_proxy();
+        let (id, client) = (header_text(&id), self.connections.client().map_err(Failure::unreachable)?);
         // The builder turns a password in the URL into a header.
-        let request = self.client()?.request(method, url.unwrap_or_else(|| self.url.clone()));
+        let request = client.request(method, url.unwrap_or_else(|| self.url.clone())).timeout(self.timeout);
         let signed = signature::HEADERS.into_iter().zip(self.keys.values(&id, &body).into_iter().flatten());
         for (name, value) in signed.chain([("idempotency-key", id)]) {
             headers.entry(HeaderName::from_static(name)).or_insert(value.try_into()?);
@@ -118,32 +125,42 @@ impl Endpoint {
         }
         *request.headers_mut() = headers;
 
-        let mut response = self.client()?.execute(request).await.map_err(|error| self.broken(error))?;
+        let mut response = client.execute(request).await.map_err(|error| self.broken(error))?;
         if response.status().is_success() {
             return Ok(response);
         }
-        let excerpt = answer::start(&mut response, &self.secrets).await;
-        Err(answer::refusal(&response, excerpt))
+        let excerpt =
+            self.secrets.excerpt(&String::from_utf8_lossy(&answer::read_start(&mut response).await));
+        // With TLS a proxy only passes bytes on.
+        Err(answer::refusal(&response, excerpt, self.proxy().filter(|_| self.url.scheme() == "http")))
     }
 
     fn broken(&self, error: reqwest::Error) -> Failure {
         // The URL may hold a password or a token.
-        match error.without_url() {
+        let failure = self.secrets.hide_in(match error.without_url() {
             error if error.is_connect() => Failure::unreachable(error),
             error if error.is_timeout() => Failure::timeout(self.timeout),
             error => Failure::new(FailureClass::Network, error),
-        }
+        });
+        let Some(proxy) = self.proxy() else { return failure };
+        let text = format!("through {proxy}: {failure}");
+        failure.reworded(text)
     }
 
-    fn client(&self) -> Result<&Client, Failure> {
-        let build = || {
-            let roots = Certificate::from_pem_bundle(self.ca.as_deref().unwrap_or_default().as_bytes())?;
-            let builder = Client::builder().user_agent(concat!("ensue/", env!("CARGO_PKG_VERSION")));
-            let builder = builder.timeout(self.timeout).connect_timeout(self.timeout / 2);
-            builder.redirect(redirect::Policy::none()).tls_certs_merge(roots).build()
-        };
-        let client = self.client.get_or_init(|| build().map_err(|error| Failure::from(error).to_string()));
-        client.as_ref().map_err(|cause| Failure::unreachable(cause.as_str()))
+    fn proxy(&self) -> Option<&Proxy> {
+        self.connections.settings().proxy.as_ref()
+    }
+
+    /// A variable that was set for other programs must not take deliveries unnoticed.
+    fn announce_proxy(&self) {
+        if let Some(proxy) = self.proxy() {
+            self.announced.call_once(|| {
+                let host = self.secrets.hide(self.url.host_str().unwrap_or_default());
+                tracing::info!(
+                    "requests to {host} go through {proxy}; list the host in no_proxy to go around it"
+                );
+            });
+        }
     }
 }
 

@@ -1,47 +1,199 @@
-//! A receiver may repeat the request in its answer, and the answer goes to the journal.
+//! A receiver may repeat the request in its answer, and the answer goes to the journal, the log and the status.
 
+use std::sync::OnceLock;
+
+use aho_corasick::AhoCorasick;
 use base64::{Engine, engine::general_purpose::STANDARD};
 use percent_encoding::percent_decode_str;
 use reqwest::Url;
 use secrecy::{ExposeSecret, SecretString};
 
-/// Anything shorter guards nothing, and would blot out ordinary words.
-const SHORTEST: usize = 5;
+use super::unescape::Unescaped;
+use crate::{Failure, names::excerpt};
 
-/// The longest comes first, since it may contain another.
+/// Anything shorter would blot out parts of ordinary words. So it is hidden only if it is marked as a secret, and
+/// only where it is a whole word.
+const SHORTEST: usize = 5;
+/// Any so many bytes of a secret are hidden, so that a copy that is cut short or broken into lines is too.
+const FRAGMENT: usize = 16;
+/// A segment of a path that has this length, and is not made of words, is taken for a token.
+const SHORTEST_OPAQUE: usize = 16;
+
+/// How much of a text from outside is kept.
+const KEPT_BYTES: usize = 2000;
+/// How much of it is searched: enough that a fragment that begins in the kept part is whole, however it is escaped.
+pub(super) const SEARCHED_BYTES: usize = 2 * KEPT_BYTES;
+
 #[derive(Default)]
-pub(super) struct Secrets(Vec<String>);
+pub(crate) struct Secrets {
+    texts: Vec<String>,
+    /// It is made at the first failure.
+    fragments: OnceLock<Option<AhoCorasick>>,
+}
 
 impl Secrets {
-    pub(super) fn of(url: &Url, signing: &[SecretString]) -> Self {
-        let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-        let password = url.password().unwrap_or_default();
-        let basic = STANDARD.encode(decoded(&format!("{}:{password}", url.username())));
-        let query =
-            url.query().unwrap_or_default().split('&').filter_map(|pair| Some(pair.split_once('=')?.1));
-        let in_url = query.chain([password]).flat_map(|text| [text.to_owned(), decoded(text)]);
-        Self::default()
-            .with(in_url.chain([basic]).chain(signing.iter().map(|secret| secret.expose_secret().to_owned())))
+    /// Values that the user has marked. One may be a whole URL, of which a receiver repeats only a part.
+    pub(crate) fn with_marked(mut self, marked: &[SecretString]) -> Self {
+        for value in marked.iter().map(|value| value.expose_secret().trim()) {
+            let value = value.split_once("://").map_or(value, |(_, rest)| rest);
+            let path = value.find('/').map(|start| &value[start..]);
+            let parts = value.split(['/', '?', '&', '=', '#', '@', ':', ';', ' ']);
+            self = self.with(parts.chain(path));
+            self.texts.extend((!value.is_empty()).then(|| value.to_owned()));
+        }
+        self
     }
 
     /// A token may come back without the `Bearer` before it.
-    pub(super) fn with_headers(self, headers: &[(String, String)]) -> Self {
-        let values = headers.iter().flat_map(|(_, value)| [Some(&**value), value.rsplit(' ').next()]);
-        self.with(values.flatten().map(str::to_owned))
+    pub(crate) fn with_headers<'a>(self, values: impl IntoIterator<Item = &'a str>) -> Self {
+        self.with(values.into_iter().flat_map(|value| [Some(value), value.rsplit(' ').next()]).flatten())
     }
 
-    pub(super) fn longest(&self) -> usize {
-        self.0.first().map_or(0, String::len)
+    pub(super) fn with_signing(self, secrets: &[SecretString]) -> Self {
+        self.with(secrets.iter().map(ExposeSecret::expose_secret))
+    }
+
+    pub(super) fn with_url(self, url: &Url) -> Self {
+        let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let basic = STANDARD.encode(decoded(&format!("{}:{}", url.username(), url.password().unwrap_or(""))));
+        let login = [&*basic, url.password().unwrap_or(url.username())];
+        let pairs = url.query().unwrap_or_default().split('&');
+        let values = pairs.map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value));
+        // Braces end a token too, since a template's field may follow it in the same segment.
+        let path = decoded(url.path());
+        let tokens = path.split(['/', '{', '}']).filter(|segment| is_opaque(segment));
+        self.with(login.into_iter().chain(values).chain(tokens))
+    }
+
+    /// The start of a text from outside, fit to store and to show.
+    pub(crate) fn excerpt(&self, text: &str) -> String {
+        excerpt(&self.hide(&text[..text.floor_char_boundary(SEARCHED_BYTES)]), KEPT_BYTES)
+    }
+
+    pub(crate) fn hide_in(&self, failure: Failure) -> Failure {
+        let text = failure.to_string();
+        match self.hide(&text) {
+            hidden if hidden == text => failure,
+            hidden => failure.reworded(hidden),
+        }
     }
 
     /// Byte for byte, so that nothing moves up into the part that is kept.
-    pub(super) fn hide(&self, text: &str) -> String {
-        self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, &"*".repeat(secret.len())))
+    pub(crate) fn hide(&self, text: &str) -> String {
+        let Some(fragments) = self.fragments.get_or_init(|| self.fragments()) else {
+            return "*".repeat(text.len());
+        };
+        let mut is_secret = vec![false; text.len()];
+        for round in Unescaped::rounds(text) {
+            let bytes = comparable(&round.bytes);
+            let is_in_word = |at: usize| bytes.get(at).is_some_and(u8::is_ascii_alphanumeric);
+            for found in fragments.find_overlapping_iter(&bytes) {
+                let is_whole_word =
+                    !is_in_word(found.end()) && !found.start().checked_sub(1).is_some_and(is_in_word);
+                if found.len() >= SHORTEST || is_whole_word {
+                    is_secret[round.source_of(found.range())].fill(true);
+                }
+            }
+        }
+        let mut hidden = String::with_capacity(text.len());
+        for (at, character) in text.char_indices() {
+            match &is_secret[at..at + character.len_utf8()] {
+                bytes if bytes.contains(&true) => hidden.extend(bytes.iter().map(|_| '*')),
+                _ => hidden.push(character),
+            }
+        }
+        hidden
     }
 
-    fn with(mut self, more: impl Iterator<Item = String>) -> Self {
-        self.0.extend(more.filter(|secret| secret.len() >= SHORTEST));
-        self.0.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-        self
+    /// The secrets are unescaped as the text is, since one may itself hold something that looks like an escape.
+    fn fragments(&self) -> Option<AhoCorasick> {
+        let forms = self.texts.iter().flat_map(|text| Unescaped::rounds(text));
+        let forms: Vec<_> = forms.map(|form| comparable(&form.bytes)).collect();
+        AhoCorasick::new(forms.iter().flat_map(|form| form.windows(form.len().clamp(1, FRAGMENT)))).ok()
+    }
+
+    fn with<'a>(mut self, more: impl Iterator<Item = &'a str>) -> Self {
+        self.texts.extend(more.filter(|secret| secret.len() >= SHORTEST).map(str::to_owned));
+        Self { texts: self.texts, fragments: OnceLock::new() }
+    }
+}
+
+/// A receiver may change the case, and a form writes a space as a plus.
+fn comparable(bytes: &[u8]) -> Vec<u8> {
+    bytes.iter().map(|byte| if *byte == b'+' { b' ' } else { byte.to_ascii_lowercase() }).collect()
+}
+
+fn is_opaque(segment: &str) -> bool {
+    let is_word =
+        |word: &str| word.len() < SHORTEST_OPAQUE && word.bytes().all(|byte| byte.is_ascii_lowercase());
+    segment.len() >= SHORTEST_OPAQUE && !segment.split(['-', '_', '.', ' ']).all(is_word)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn marked(value: &str) -> Secrets {
+        Secrets::default().with_marked(&[value.into()])
+    }
+
+    #[test]
+    fn a_secret_is_found_however_it_is_escaped() {
+        let secrets = Secrets::default().with_headers(["a/b é\"%41😀"]);
+        for echo in [
+            "a/b é\"%41😀",
+            "A/B+é\"%41😀",
+            "a%2fb%20%C3%A9%22%2541%F0%9F%98%80",
+            "a%252Fb%2520%25C3%25A9%2522%252541%25F0%259F%2598%2580",
+            r#"a\/b \u00e9\"%41\ud83d\ude00"#,
+            r#"a\\\/b \\u00e9\\\"%41\\ud83d\\ude00"#,
+            r#"a\/b%20\u00E9%22%2541😀"#,
+            "a&#x2F;b &#233;&quot;%41&#128512;",
+        ] {
+            assert_eq!(
+                secrets.hide(&format!("<{echo}> ü")),
+                format!("<{}> ü", "*".repeat(echo.len())),
+                "{echo}"
+            );
+        }
+    }
+
+    #[test]
+    fn broken_escapes_are_left_alone() {
+        let text = r"100% %é %4 \u12 \ud83d \ud83d\u0041 &#; &#x110000; &#é; &#99999999999; & \";
+        assert_eq!(marked("hunter2").hide(text), text);
+        assert_eq!(marked("").hide(text), text);
+    }
+
+    #[test]
+    fn a_copy_that_is_cut_short_is_hidden() {
+        let hidden = marked("0123456789abcdefghijklmnopqrstuvwxyz").hide("bad token 0123456789abcdefgh...");
+        assert_eq!(hidden, "bad token ******************...");
+    }
+
+    #[test]
+    fn a_short_marked_value_is_hidden_only_as_a_word() {
+        assert_eq!(marked("pin").hide("pin, /pin%2F and spinning"), "***, /***%2F and spinning");
+    }
+
+    #[test]
+    fn each_part_of_a_marked_url_is_hidden() {
+        let secrets = marked("https://hooks.test/in/a1/b2?sesame");
+        assert_eq!(
+            secrets.hide("https: no /in/a1/b2?sesame in hooks.test"),
+            "https: no **************** in **********"
+        );
+        assert_eq!(marked("https://hooks.test/in/a1/b2").hide("no /in/a1/b2"), "no *********");
+    }
+
+    #[test]
+    fn only_opaque_segments_of_a_plain_url_are_hidden() {
+        let path = "/order-notifications/T01/xKfTqLmZpWvRbNcYsHd/9f8e7d6c-5b4a-3f2e/abcdefghijklmnop";
+        let secrets =
+            Secrets::default().with_url(&format!("http://shop.test{path}{{{{ id }}}}").parse().unwrap());
+        assert_eq!(
+            secrets.hide(&format!("shop.test{path}7")),
+            "shop.test/order-notifications/T01/*******************/******************/****************7"
+        );
     }
 }

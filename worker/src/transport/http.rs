@@ -52,9 +52,11 @@ impl Http {
         if fixed.is_some() && batches {
             return Err("a batch has one URL, which so cannot have an event's fields".to_owned());
         }
-        let url = fixed.map(|_| Template::new(source, Language::Url)).transpose();
-        let url = url.map_err(|cause| format!("its URL is not a valid template: {cause}"))?;
         let endpoint = Endpoint::new(route, timeout)?.hiding(headers);
+        let url = fixed.map(|_| Template::new(source, Language::Url)).transpose();
+        let url = url.map_err(|cause| {
+            format!("its URL is not a valid template: {}", endpoint.secrets().hide(&cause))
+        })?;
         Ok(Self { endpoint, method, url, batches })
     }
 
@@ -99,7 +101,7 @@ impl Transport for Http {
     }
 
     async fn check(&self) -> Result<(), Failure> {
-        self.endpoint.connect().await
+        self.endpoint.check().await
     }
 }
 

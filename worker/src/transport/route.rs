@@ -18,6 +18,8 @@ pub(crate) struct Route {
     pub(crate) ca: Option<PathBuf>,
     pub(crate) method: Option<String>,
     pub(crate) secrets: Vec<SecretString>,
+    /// Texts to keep out of errors, besides those that are known to be secrets.
+    pub(crate) redacted: Vec<SecretString>,
     pub(crate) queue: Option<String>,
     pub(crate) exchange: Option<String>,
     pub(crate) routing_key: Option<String>,

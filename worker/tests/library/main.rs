@@ -46,5 +46,7 @@ mod postgres {
 
     mod postgres_only;
     mod postgres_rights;
+    #[cfg(feature = "tls")]
+    mod postgres_tls;
     mod suite;
 }

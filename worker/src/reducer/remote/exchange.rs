@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use crate::{
     Failure,
-    http::{Endpoint, Request},
+    http::{Endpoint, Request, Secrets},
     json::{self, Fields, quote},
     names::excerpt,
     reducer::fold::Item,
@@ -36,8 +36,9 @@ impl Exchange {
     pub(super) async fn ask(&self, items: &[Item<'_>]) -> Result<Vec<Reply>, Failure> {
         let id = Uuid::now_v7().to_string();
         let body = self.endpoint.ask(Request::json(id, self.request(items)), MAX_ANSWER_BYTES).await?;
+        let secrets = self.endpoint.secrets();
         let answer: Answer<'_> = serde_json::from_slice(&body).map_err(|error| {
-            let error = excerpt(&error.to_string(), 200);
+            let error = excerpt(&secrets.excerpt(&error.to_string()), 200);
             invalid(format!(r#"the answer is not like {{"items": [{{"key", "model"}}]}}: {error}"#))
         })?;
         let by_key = answer.items.iter().filter_map(|fields| {
@@ -46,7 +47,7 @@ impl Exchange {
             Some((json::text(key), fields))
         });
         let by_key: HashMap<String, _> = by_key.collect();
-        Ok(items.iter().map(|item| reply(by_key.get(item.key).copied())).collect())
+        Ok(items.iter().map(|item| reply(by_key.get(item.key).copied(), secrets)).collect())
     }
 
     fn request(&self, items: &[Item<'_>]) -> String {
@@ -60,10 +61,10 @@ impl Exchange {
     }
 }
 
-fn reply(fields: Option<&Fields<'_>>) -> Reply {
+fn reply(fields: Option<&Fields<'_>>, secrets: &Secrets) -> Reply {
     let fields = fields.ok_or_else(|| invalid("the answer has no item for this key".to_owned()))?;
     if let Some(error) = fields.get("error").filter(|error| *error != "null") {
-        return Err(Failure::permanent(json::text(error)));
+        return Err(Failure::permanent(secrets.excerpt(&json::text(error))));
     }
     match fields.get("model") {
         // To take a forgotten field for a deletion would lose the model.

@@ -47,6 +47,12 @@ impl RemoteReducer {
         self
     }
 
+    /// Marks a part of the URL as a secret, as [`Destination::redact`](crate::Destination::redact) does.
+    pub fn redact(mut self, text: impl Into<String>) -> Self {
+        self.route.redacted.push(text.into().into());
+        self
+    }
+
     /// Also trusts the certificate authority in this PEM file.
     pub fn ca(mut self, file: impl Into<PathBuf>) -> Self {
         self.route.ca = Some(file.into());

@@ -12,6 +12,8 @@ tests![
     an_answer_is_kept_in_part_whatever_its_bytes,
     an_unreachable_or_silent_receiver_is_recorded_without_its_url,
     an_answer_that_repeats_a_secret_is_kept_without_it,
+    a_token_in_the_path_is_kept_out_of_the_journal,
+    an_answer_that_never_ends_is_cut_off,
     a_receiver_that_is_gone_pauses_its_destination,
     bare_data_travels_with_its_attributes_and_its_trace,
     a_batch_is_narrowed_to_the_message_at_fault,
@@ -175,6 +177,32 @@ async fn an_answer_that_repeats_a_secret_is_kept_without_it(world: World) {
     assert_eq!(failed[0].attempts[0].answer.as_ref().unwrap().replace(['*', ' '], ""), ",,andarewrong…");
 }
 
+async fn a_token_in_the_path_is_kept_out_of_the_journal(world: World) {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}/services/sesame/xKfTqLmZpWvRbNcYsHd3", listener.local_addr().unwrap());
+    let echo = async |uri: axum::http::Uri| (StatusCode::NOT_FOUND, format!("Cannot POST {uri}"));
+    tokio::spawn(axum::serve(listener, axum::Router::new().fallback(echo)).into_future());
+    let ensue = program(&world, Destination::new("out", url).redact("sesame")).await;
+    publish(&ensue, &["A1"]).await;
+    ensue.drain().await.unwrap();
+
+    let failed = ensue.operator().failed(&JournalFilter::default(), None, 1).await.unwrap();
+    assert_eq!(
+        failed[0].attempts[0].answer.as_ref().unwrap(),
+        "Cannot POST /services/******/********************"
+    );
+}
+
+async fn an_answer_that_never_ends_is_cut_off(world: World) {
+    let receiver = Receiver::start().await;
+    let endless = futures_util::stream::pending::<std::io::Result<String>>();
+    receiver.answer((StatusCode::BAD_REQUEST, axum::body::Body::from_stream(endless)));
+    let ensue = program(&world, Destination::new("out", &receiver.url).timeout(Duration::from_secs(2))).await;
+    publish(&ensue, &["A1"]).await;
+    ensue.drain().await.unwrap();
+    assert_eq!(journal(&ensue).await, ["A: the receiver answered 400 Bad Request"]);
+}
+
 async fn a_receiver_that_is_gone_pauses_its_destination(world: World) {
     let receiver = Receiver::start().await;
     let ensue = program(&world, Destination::new("out", &receiver.url).concurrency(1).retries(0)).await;
@@ -284,6 +312,10 @@ async fn a_private_certificate_authority_is_trusted_only_where_given(world: Worl
     let url = receiver.behind_tls(&ca).await;
     let destination = |name| Destination::new(name, &url).events(["*"]).retries(0);
     let ensue = world.builder().destination(destination("trusting").ca(&ca)).destination(destination("wary"));
+    let checks = ensue.check_connections().await;
+    let refusal = checks[1].outcome.as_ref().unwrap_err().to_string();
+    assert!(checks[0].outcome.is_ok() && refusal.contains("certificate"), "{checks:?}");
+
     let ensue = ensue.build().await.unwrap();
     publish(&ensue, &["A1"]).await;
     ensue.drain().await.unwrap();

@@ -49,6 +49,21 @@ impl Receiver {
 
     /// Gives it a second URL, with a certificate from a new authority whose own is written to a file.
     pub(crate) async fn behind_tls(&self, ca_file: &Path) -> String {
+        let (acceptor, listener) =
+            (Self::tls_acceptor(ca_file), TcpListener::bind("127.0.0.1:0").await.unwrap());
+        let (url, plain) = (format!("https://{}/hook", listener.local_addr().unwrap()), self.url.clone());
+        tokio::spawn(async move {
+            while let Ok((socket, _)) = listener.accept().await {
+                let Ok(mut secure) = acceptor.accept(socket).await else { continue };
+                let mut plain = TcpStream::connect(plain.split('/').nth(2).unwrap()).await.unwrap();
+                tokio::spawn(async move { tokio::io::copy_bidirectional(&mut secure, &mut plain).await });
+            }
+        });
+        url
+    }
+
+    /// For 127.0.0.1, with a certificate from a new authority whose own is written to a file.
+    pub(crate) fn tls_acceptor(ca_file: &Path) -> TlsAcceptor {
         let mut authority = CertificateParams::default();
         authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         authority.distinguished_name.push(DnType::CommonName, "test authority");
@@ -61,18 +76,7 @@ impl Receiver {
         let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
         let config =
             config.with_single_cert(vec![certificate.into()], key.serialize_der().try_into().unwrap());
-
-        let (acceptor, listener) =
-            (TlsAcceptor::from(Arc::new(config.unwrap())), TcpListener::bind("127.0.0.1:0").await.unwrap());
-        let (url, plain) = (format!("https://{}/hook", listener.local_addr().unwrap()), self.url.clone());
-        tokio::spawn(async move {
-            while let Ok((socket, _)) = listener.accept().await {
-                let Ok(mut secure) = acceptor.accept(socket).await else { continue };
-                let mut plain = TcpStream::connect(plain.split('/').nth(2).unwrap()).await.unwrap();
-                tokio::spawn(async move { tokio::io::copy_bidirectional(&mut secure, &mut plain).await });
-            }
-        });
-        url
+        TlsAcceptor::from(Arc::new(config.unwrap()))
     }
 
     /// Queues an answer. With none queued, it answers 200.

@@ -1,0 +1,57 @@
+//! Tests the way to an endpoint by the route that its requests take, and sends no event.
+
+use std::{error::Error, iter};
+
+use reqwest::{Method, StatusCode};
+use tower::{BoxError, util::MapResultLayer};
+
+use super::Endpoint;
+use crate::Failure;
+
+/// It ends a request as soon as its connection stands, and so before any of it is sent.
+#[derive(Debug, thiserror::Error)]
+#[error("connected")]
+struct Connected;
+
+impl Endpoint {
+    /// Connects as a request would: through any proxy, and with TLS.
+    pub(crate) async fn check(&self) -> Result<(), Failure> {
+        self.announce_proxy();
+        self.try_route().await.map_err(|cause| {
+            let (host, port) = (self.url.host_str(), self.url.port_or_known_default());
+            let address = format!("{}:{}", host.unwrap_or_default(), port.unwrap_or_default());
+            let (address, cause) = (self.secrets.hide(&address), self.secrets.hide(&cause));
+            let through = self.proxy().map(|proxy| format!(" through {proxy}")).unwrap_or_default();
+            Failure::unreachable(format!("cannot connect to {address}{through}: {cause}"))
+        })
+    }
+
+    async fn try_route(&self) -> Result<(), String> {
+        let settings = self.connections.settings();
+        let mut builder = settings.builder().map_err(|error| root_cause(&error).to_string())?;
+        // For plain HTTP a proxy opens no tunnel, and goes on to the receiver only when it gets a request.
+        if settings.proxy.is_none() || self.url.scheme() == "https" {
+            builder = builder.connector_layer(MapResultLayer::new(hang_up));
+        }
+        let client = builder.timeout(self.timeout).build().map_err(|error| root_cause(&error).to_string())?;
+        match client.request(Method::OPTIONS, &settings.origin).send().await.map(|answer| answer.status()) {
+            Ok(
+                status @ (StatusCode::PROXY_AUTHENTICATION_REQUIRED
+                | StatusCode::BAD_GATEWAY
+                | StatusCode::SERVICE_UNAVAILABLE
+                | StatusCode::GATEWAY_TIMEOUT),
+            ) => Err(format!("it answered {status}")),
+            Ok(_) => Ok(()),
+            Err(error) if root_cause(&error).is::<Connected>() => Ok(()),
+            Err(error) => Err(root_cause(&error.without_url()).to_string()),
+        }
+    }
+}
+
+fn hang_up<Connection>(outcome: Result<Connection, BoxError>) -> Result<Connection, BoxError> {
+    outcome.and(Err(Connected.into()))
+}
+
+fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
+    iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error)
+}
