@@ -17,6 +17,8 @@ pub struct SignIn {
     pub next: String,
     /// The name of the last attempt, so that it need not be typed again.
     pub name: String,
+    /// Whether the server has a generated token, in place of users.
+    pub asks_for_token: bool,
     /// Why that attempt failed, or why none can succeed.
     pub refusal: Option<String>,
 }
@@ -50,38 +52,59 @@ impl SignIn {
     }
 
     fn form(self, assets: AssetNames) -> impl IntoView {
-        let has_name = !self.name.is_empty();
+        let (purpose, fields) = match self.asks_for_token {
+            true => ("This dashboard needs its token.", token_field().into_any()),
+            false => ("This dashboard is for named users.", user_fields(self.name).into_any()),
+        };
         view! {
             <form method="post" action=paths::href(paths::SIGN_IN)>
                 <header>
                     <img src=asset(assets.icon) alt="" width="32" height="32" />
                     <h1>"Ensue"</h1>
-                    <p class="quiet">"This dashboard is for named users."</p>
+                    <p class="quiet">{purpose}</p>
                 </header>
                 {self.refusal.map(|text| view! { <p class="refusal" role="alert">{text}</p> })}
                 <input type="hidden" name="next" value=self.next />
-                <label for="name">"Name"</label>
-                <input
-                    id="name"
-                    name="name"
-                    value=self.name
-                    autocomplete="username"
-                    autocapitalize="none"
-                    spellcheck="false"
-                    required
-                    autofocus=!has_name
-                />
-                <label for="password">"Password"</label>
-                <input
-                    id="password"
-                    name="password"
-                    type="password"
-                    autocomplete="current-password"
-                    required
-                    autofocus=has_name
-                />
+                {fields}
                 <button class="button primary">"Sign in"</button>
             </form>
         }
+    }
+}
+
+fn token_field() -> impl IntoView {
+    view! {
+        <label for="token">"Token"</label>
+        <input id="token" name="token" type="password" autocomplete="off" aria-describedby="token-help" required autofocus />
+        <p id="token-help" class="quiet">
+            "Run this on the server, as the same user: " <code>"ensue dashboard --token"</code>
+            " Your own program has that command too."
+        </p>
+    }
+}
+
+fn user_fields(name: String) -> impl IntoView {
+    let has_name = !name.is_empty();
+    view! {
+        <label for="name">"Name"</label>
+        <input
+            id="name"
+            name="name"
+            value=name
+            autocomplete="username"
+            autocapitalize="none"
+            spellcheck="false"
+            required
+            autofocus=!has_name
+        />
+        <label for="password">"Password"</label>
+        <input
+            id="password"
+            name="password"
+            type="password"
+            autocomplete="current-password"
+            required
+            autofocus=has_name
+        />
     }
 }

@@ -13,7 +13,7 @@ import { expect, test } from "@playwright/test";
 import { CloudEvent, HTTP } from "cloudevents";
 import { Webhook } from "standardwebhooks";
 
-import { BINARIES, ENVIRONMENT } from "./support/program.js";
+import { BINARIES, environment } from "./support/program.js";
 
 const [OLD, NEW] = ["whsec_b2xkIHNlY3JldCwgcmV0aXJpbmcgc29vbg==", "whsec_dGhlIG5ldyBzZWNyZXQsIGluIHVzZSBub3c="];
 const TRACE = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
@@ -39,7 +39,8 @@ test("the standardwebhooks and cloudevents packages accept what we send, and we 
   await once(receiver.listen(0, "127.0.0.1"), "listening");
   const cwd = await mkdtemp(join(tmpdir(), "ensue-"));
   await writeFile(join(cwd, "ensue.toml"), config((receiver.address() as AddressInfo).port));
-  const ensue = spawn(join(BINARIES, "ensue"), ["run", "--json", "--listen=127.0.0.1:0"], { cwd, env: ENVIRONMENT });
+  const env = environment(cwd);
+  const ensue = spawn(join(BINARIES, "ensue"), ["run", "--json", "--listen=127.0.0.1:0"], { cwd, env });
 
   try {
     const [started] = await once(createInterface(ensue.stdout), "line");

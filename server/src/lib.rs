@@ -21,7 +21,7 @@ mod config;
 mod web;
 
 pub use cli::{BoxError, CommandLine, Program, command_line};
-pub use web::{Access, Credentials, Identity, Role, inbound_router, router};
+pub use web::{Access, Credentials, Identity, Role, inbound_router, router, serve};
 
 /// Compiles the examples in the manual's pages about this crate.
 #[cfg(doctest)]

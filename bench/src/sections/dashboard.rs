@@ -163,6 +163,7 @@ impl Dashboard {
     async fn start(session: &Session, database: &Database) -> Result<Self> {
         let address = std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string();
         let binary = std::env::current_exe()?.with_file_name("ensue");
+        std::fs::write(session.folder.path().join("ensue.toml"), "open_loopback = true")?;
         let process = Command::new(&binary)
             .args(["--database", &database.url, "--listen", &address, "run", "--only", "web"])
             .current_dir(session.folder.path())
@@ -170,7 +171,8 @@ impl Dashboard {
             .kill_on_drop(true)
             .spawn()
             .with_context(|| format!("cannot start {}", binary.display()))?;
-        let dashboard = Self { url: format!("http://{address}"), client: Client::new(), _process: process };
+        let client = Client::builder().no_proxy().build()?;
+        let dashboard = Self { url: format!("http://{address}"), client, _process: process };
         for _ in 0..600 {
             if dashboard.get("/healthz").await.is_ok() {
                 return Ok(dashboard);

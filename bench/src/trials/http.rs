@@ -27,7 +27,7 @@ impl<DB: Db> Trial<'_, DB> {
 
     /// The file's lines from memory, unsigned and in no order.
     pub(super) async fn bare_http(&self) -> Result<Outcome> {
-        let ((url, tally), client) = (receiver().await?, reqwest::Client::new());
+        let ((url, tally), client) = (receiver().await?, reqwest::Client::builder().no_proxy().build()?);
         let url = reqwest::Url::parse(&(url + "/bare"))?;
         let lines = std::fs::read_to_string(self.file)?.lines().map(|line| line.to_owned().into()).collect();
         let began = Instant::now();

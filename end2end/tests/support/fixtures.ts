@@ -55,8 +55,9 @@ export const test = common.extend<{ demo: Demo }>({
   baseURL: async ({ demo }, use) => use(demo.dashboard),
 });
 
-/** Each of these tests has a new service. */
+/** Each of these tests has a new service, which is open unless the test has settings of its own. */
 export const serviceTest = common.extend<{ service: Service }>({
+  settings: "open_loopback = true",
   service: async ({ folder, settings }, use, info) => {
     const service = new Service(folder);
     try {

@@ -7,10 +7,11 @@ import { promisify } from "node:util";
 const ROOT = resolve(import.meta.dirname, "../../..");
 export const BINARIES = resolve(ROOT, process.env.CARGO_TARGET_DIR || "target", "debug");
 
-/** The developer's own `ENSUE_DATABASE` must never meet a `--reset` from here. */
-export const ENVIRONMENT = Object.fromEntries(
-  Object.entries(process.env).filter(([name]) => !name.startsWith("ENSUE_")),
-);
+/** The developer's own `ENSUE_DATABASE` must never meet a `--reset` from here, and tokens stay in the folder. */
+export function environment(folder: string): NodeJS.ProcessEnv {
+  const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith("ENSUE_"));
+  return { ...Object.fromEntries(inherited), XDG_STATE_HOME: folder };
+}
 
 /** One of the real binaries, on a SQLite file in a folder of its own. */
 export class Program {
@@ -28,7 +29,7 @@ export class Program {
   /** A later start has the same address, so that an open page finds it again. */
   async start(...flags: string[]): Promise<void> {
     const listen = this.dashboard ? new URL(this.dashboard).host : "127.0.0.1:0";
-    const options = { cwd: this.folder, env: ENVIRONMENT };
+    const options = { cwd: this.folder, env: environment(this.folder) };
     const child = spawn(resolve(BINARIES, this.binary), ["--listen", listen, ...flags], options);
     this.child = child;
     for (const output of [child.stdout, child.stderr]) {
@@ -46,7 +47,7 @@ export class Program {
 
   /** Runs one of its commands to the end, and returns what that printed. */
   async command(words: string[], input = ""): Promise<string> {
-    const options = { cwd: this.folder, env: ENVIRONMENT, maxBuffer: Infinity };
+    const options = { cwd: this.folder, env: environment(this.folder), maxBuffer: Infinity };
     const running = promisify(execFile)(resolve(BINARIES, this.binary), words, options);
     running.child.stdin?.end(input);
     return (await running).stdout;

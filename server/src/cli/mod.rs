@@ -1,6 +1,7 @@
 //! The command line: a thin face on the library's operator.
 
 mod commands;
+mod generated_token;
 mod output;
 mod program;
 mod setup;
@@ -59,6 +60,9 @@ pub struct CommandLine {
 
     #[arg(skip = "ensue")]
     name: String,
+
+    #[arg(skip)]
+    opens_loopback: bool,
 }
 
 const GLOBAL: &str = "Global options";
@@ -67,6 +71,12 @@ impl CommandLine {
     /// Makes the defaults `<name>.toml` and `sqlite://<name>.db`, in place of `ensue.toml` and `ensue.db`.
     pub fn named(self, name: impl Into<String>) -> Self {
         Self { name: name.into(), ..self }
+    }
+
+    /// Makes `true` the default of the config's `open_loopback`, for a demo or a test. A config with no user and no
+    /// token then lets in [anyone on this machine](crate::Access::loopback), in place of generating a token.
+    pub fn open_loopback(self) -> Self {
+        Self { opens_loopback: true, ..self }
     }
 
     /// Whether the user gave a command.
@@ -103,7 +113,9 @@ impl CommandLine {
         };
         let outcome = async {
             output::start_logging()?;
+            raise_descriptor_limit();
             match command {
+                Command::Dashboard(dashboard) => dashboard.perform(self.listen, self.output()),
                 Command::Init => commands::init(&self.config_path(), &self.default_database(), self.output()),
                 Command::HashPassword => commands::hash_password(self.output()),
                 Command::Completions(completions) => completions.perform(),
@@ -129,5 +141,14 @@ impl CommandLine {
 
     fn output(&self) -> Output {
         Output { json: self.json }
+    }
+}
+
+/// The usual soft limit of 1,024 exists for programs that use `select`. The caps on connections follow from the
+/// limit that is in force, so a process that may not raise it still keeps within it.
+fn raise_descriptor_limit() {
+    const WANTED: u64 = 65_536;
+    if let Err(error) = rlimit::increase_nofile_limit(WANTED) {
+        tracing::debug!("cannot raise the limit on open files: {error}");
     }
 }

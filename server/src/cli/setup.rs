@@ -43,6 +43,7 @@ impl Setup {
             (None, None) => flags.default_database().parse()?,
         };
         let listen = flags.listen.or(config.listen).unwrap_or((Ipv4Addr::LOCALHOST, DEFAULT_PORT).into());
+        config.open_loopback.get_or_insert(flags.opens_loopback);
         let migrates = config.wiring.migrate != Some(false);
         Ok(Self { database, listen, output: flags.output(), migrates, config, config_path })
     }

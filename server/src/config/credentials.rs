@@ -1,8 +1,8 @@
-//! The `[users.*]` and `[tokens.*]` sections.
+//! The `[users.*]` and `[tokens.*]` sections, and the other keys that say who gets in.
 
 use std::time::Duration;
 
-use super::{Maybe, section::Section, values::duration};
+use super::{section::Section, values::duration};
 use crate::{Credentials, Role};
 
 pub(super) const USER_KEYS: &[&str] = &["password_hash", "role"];
@@ -10,11 +10,15 @@ pub(super) const TOKEN_KEYS: &[&str] = &["token", "role"];
 
 pub(super) fn credentials(top: &Section) -> Result<Option<Credentials>, String> {
     let (users, tokens) = (top.entries("users", USER_KEYS)?, top.entries("tokens", TOKEN_KEYS)?);
-    let lifetime = top.parsed("session_lifetime", lifetime)?;
     if users.is_empty() && tokens.is_empty() {
         return Ok(None);
     }
-    let mut all = Credentials::new().maybe(lifetime, Credentials::session_lifetime);
+    if top.flag("open_loopback")? == Some(true) {
+        let cause =
+            "with a user or a token, every request needs one; remove either this key or those sections";
+        return Err(top.mistake("open_loopback", cause));
+    }
+    let mut all = Credentials::new();
     for (name, user) in users {
         let key = "password_hash";
         let hash = user.text(key)?.ok_or_else(|| user.missing(key, r#""…", from `hash-password`"#))?;
@@ -38,7 +42,7 @@ fn role(section: &Section) -> Result<Role, String> {
     role?.ok_or_else(|| section.missing("role", r#""viewer", "operator" or "publisher""#))
 }
 
-fn lifetime(text: &str) -> Result<Duration, String> {
+pub(super) fn lifetime(text: &str) -> Result<Duration, String> {
     match duration(text)? {
         Duration::ZERO => Err(r#"at zero nobody could stay signed in; try "12h""#.to_owned()),
         lifetime => Ok(lifetime),

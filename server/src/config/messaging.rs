@@ -68,6 +68,7 @@ pub(super) fn destination(name: &str, section: &Section) -> Result<Destination, 
         .maybe(section.number("batch")?, Destination::batch_size)
         .maybe(section.text("schema")?, Destination::schema)
         .maybe(section.pairs("headers")?, |destination, (name, value)| destination.header(name, value))
+        .maybe(["url", "headers"].into_iter().flat_map(|key| section.variables(key)), Destination::redact)
         .maybe(bare.filter(|bare| *bare), |destination, _| destination.bare_data())
         .maybe(template, Destination::template)
         .maybe(section.text("ca")?, Destination::ca)

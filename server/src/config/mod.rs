@@ -26,6 +26,7 @@ const KEYS: &[&str] = &[
     "inbound_listen",
     "prefix",
     "session_lifetime",
+    "open_loopback",
     "migrate",
     "source",
     "lease",
@@ -52,6 +53,8 @@ pub(crate) struct Config {
     pub(crate) prefix: String,
     /// `None` if the file has no user and no token.
     pub(crate) credentials: Option<Credentials>,
+    pub(crate) session_lifetime: Option<Duration>,
+    pub(crate) open_loopback: Option<bool>,
     pub(crate) wiring: Wiring,
     pub(crate) places: Places,
 }
@@ -107,6 +110,8 @@ impl Config {
             inbound_listen: top.parsed("inbound_listen", address)?,
             prefix: top.parsed("prefix", values::prefix)?.unwrap_or_default(),
             credentials: credentials::credentials(&top)?,
+            session_lifetime: top.parsed("session_lifetime", credentials::lifetime)?,
+            open_loopback: top.flag("open_loopback")?,
             wiring: Wiring {
                 migrate: top.flag("migrate")?,
                 source: top.text("source")?,
@@ -141,7 +146,8 @@ impl Config {
             config.places.add_entry("poller", name, &section);
         }
         for (name, section) in top.repeatable_entries("reducers", reducers::REDUCER_KEYS)? {
-            config.wiring.reducers.push(reducers::reducer(name, &section)?);
+            let reducer = reducers::reducer(name, &section)?;
+            config.wiring.reducers.push(reducer.maybe(section.variables("url"), RemoteReducer::redact));
             config.places.add_entry("reducer", name, &section);
         }
         for (reducer, section) in top.repeatable_entries("sinks", reducers::SINK_KEYS)? {

@@ -7,7 +7,7 @@ use toml::{
     de::{DeString, DeTable, DeValue},
 };
 
-use super::values::expand;
+use super::values::{expand, variables};
 
 pub(super) struct File {
     pub(super) name: String,
@@ -146,6 +146,17 @@ impl<'a> Section<'a> {
             }
         }
         Ok(pairs)
+    }
+
+    /// What each `${NAME}` stands for in a string, or anywhere in a table of strings.
+    pub(super) fn variables(&self, key: &str) -> Vec<String> {
+        fn within(value: &DeValue<'_>) -> Vec<String> {
+            match value.as_table() {
+                Some(table) => table.values().flat_map(|value| within(value.get_ref())).collect(),
+                None => value.as_str().map(variables).unwrap_or_default(),
+            }
+        }
+        self.find(key).map(|(_, value)| within(value.get_ref())).unwrap_or_default()
     }
 
     pub(super) fn number(&self, key: &str) -> Result<Option<u32>, String> {

@@ -96,6 +96,14 @@ pub(super) fn expand(mut text: &str) -> Result<String, String> {
     Ok(expanded + text)
 }
 
+/// The values that [`expand`] puts into this text.
+pub(super) fn variables(text: &str) -> Vec<String> {
+    let openings = text.match_indices("${").filter(|(at, _)| !text[..*at].ends_with('$'));
+    openings
+        .filter_map(|(at, opening)| env::var(text[at + opening.len()..].split_once('}')?.0).ok())
+        .collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -11,6 +11,7 @@ mod metrics;
 mod mount;
 mod pages;
 mod problem;
+mod server;
 #[cfg(test)]
 mod tests;
 
@@ -25,6 +26,7 @@ use feed::Feed;
 pub use inbound::inbound_router;
 pub(crate) use mount::{is_plain_prefix, under_prefix};
 use serde::Deserialize;
+pub use server::serve;
 use tokio::time::timeout;
 use utoipa::IntoParams;
 
@@ -36,14 +38,13 @@ use utoipa::IntoParams;
 /// An open page holds a response open for five seconds at most, so a graceful shutdown waits no longer for it.
 ///
 /// ```no_run
-/// use std::net::SocketAddr;
+/// use ensue_server::{Access, router, serve};
 ///
-/// use ensue_server::{Access, router};
-///
-/// # async fn serve(operator: ensue::Operator) -> std::io::Result<()> {
+/// # async fn example(operator: ensue::Operator) -> std::io::Result<()> {
 /// let app = axum::Router::new().nest_service("/ops/ensue", router(operator, Access::loopback()));
 /// let listener = tokio::net::TcpListener::bind("127.0.0.1:7340").await?;
-/// axum::serve(listener, app.into_make_service_with_connect_info::<SocketAddr>()).await
+/// serve(listener, app, tokio::signal::ctrl_c()).await;
+/// # Ok(())
 /// # }
 /// ```
 pub fn router(operator: Operator, access: Access) -> Router {

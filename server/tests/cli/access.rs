@@ -2,18 +2,12 @@
 
 use std::net::TcpListener;
 
-use reqwest::{Client, redirect::Policy};
-
 use crate::support::*;
 
 on_both_databases!(a_user_and_a_token_work_under_a_prefix);
 
 const TOKEN: &str = "0123456789abcdef0123456789abcdef";
 const SHOP: &str = "[tokens.shop]\ntoken = \"${SHOP_TOKEN}\"\nrole = \"publisher\"\n";
-
-fn client() -> Client {
-    Client::builder().no_proxy().redirect(Policy::none()).build().unwrap()
-}
 
 async fn a_user_and_a_token_work_under_a_prefix(project: Project) {
     let receiver = Receiver::start().await;
@@ -114,6 +108,7 @@ async fn a_mistake_names_its_key_and_repeats_no_secret() {
         (token("a").replace("viewer", "admin"), r#":3: tokens.a.role: expected "viewer", "operator" or"#),
         (token("a").replace("role", "# role"), ":1: tokens.a.role: it is required"),
         (token("\"\""), "is not a valid name"),
+        (format!("open_loopback = true\n{}", token("a")), ":1: open_loopback: with a user or a token"),
         ("prefix = \"ops\"".to_owned(), ":1: prefix: expected a path"),
         ("prefix = \"/{ops}\"".to_owned(), ":1: prefix: expected a path"),
         ("session_lifetime = \"0s\"".to_owned(), ":1: session_lifetime: at zero"),

@@ -26,6 +26,8 @@ macro_rules! on_both_databases {
 mod access;
 mod backfill;
 mod config;
+mod connections;
+mod generated_token;
 mod getting_started;
 mod journal;
 #[cfg(feature = "kafka")]
@@ -33,8 +35,10 @@ mod kafka;
 mod messaging;
 #[cfg(feature = "kafka")]
 mod pollers;
+mod proxy;
 #[cfg(feature = "rabbitmq")]
 mod rabbitmq;
+mod redaction;
 mod remote;
 mod replay;
 mod reset;

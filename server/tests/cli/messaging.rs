@@ -85,8 +85,7 @@ async fn an_inbound_route_answers_with_counts_or_a_problem() {
     let url = server.line_after("Dashboard: ").await + "/inbound/in";
     let post = async |token: &str, body: String| {
         // As it comes through a reverse proxy, which the dashboard would refuse.
-        let request =
-            reqwest::Client::new().post(&url).header("x-forwarded-for", "192.0.2.1").bearer_auth(token);
+        let request = client().post(&url).header("x-forwarded-for", "192.0.2.1").bearer_auth(token);
         let answer = request.body(body).send().await.unwrap();
         let (status, content_type) = (answer.status().as_u16(), answer.headers()["content-type"].clone());
         (

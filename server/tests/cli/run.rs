@@ -9,8 +9,7 @@ on_both_databases!(
     sigterm_lets_a_running_delivery_finish
 );
 
-async fn get(url: &str) -> String {
-    let client = reqwest::Client::builder().no_proxy().build().unwrap();
+async fn get(client: reqwest::Client, url: &str) -> String {
     client.get(url).send().await.unwrap().error_for_status().unwrap().text().await.unwrap()
 }
 
@@ -20,8 +19,8 @@ async fn an_event_from_sql_and_a_polled_row_reach_the_receiver(project: Project)
     project.configure(&format!("{}[pollers.products]\nevery = \"100ms\"", receiver.as_destination()));
     let mut server = project.ensue("run").start();
     let dashboard = server.line_after("Dashboard: ").await;
-    assert_eq!(get(&format!("{dashboard}/healthz")).await, "ok\n");
-    assert_has(&get(&dashboard).await, r#"data-tile="billing""#);
+    assert_eq!(get(client(), &format!("{dashboard}/healthz")).await, "ok\n");
+    assert_has(&get(project.operator().await, &dashboard).await, r#"data-tile="billing""#);
 
     let data = r#"{"total": 12.50, "currency": "EUR"}"#;
     project.publish("order.placed", "order-42", data).await;
@@ -59,12 +58,12 @@ async fn pages_log_nothing_and_failed_requests_log_one_line() {
     let project = Project::sqlite();
     let mut server = project.ensue("run").start();
     let dashboard = server.line_after("Dashboard: ").await;
-    get(&format!("{dashboard}/failed")).await;
+    get(project.operator().await, &format!("{dashboard}/failed")).await;
 
     project
         .sql("CREATE TRIGGER full BEFORE INSERT ON ensue__events BEGIN SELECT RAISE(ABORT, 'no room'); END")
         .await;
-    let client = reqwest::Client::builder().no_proxy().build().unwrap();
+    let client = project.operator().await;
     for _ in 0..3 {
         let request =
             client.post(format!("{dashboard}/api/v1/events")).header("content-type", "application/json");
@@ -99,14 +98,14 @@ async fn each_half_runs_alone() {
     let dashboard = web.line_after("Dashboard: ").await;
     project.publish("order.placed", "order-1", "{}").await;
     assert_eq!(project.observer("billing").await["waiting"], 1);
-    assert_has(&get(&dashboard).await, "No worker is running");
+    assert_has(&get(project.operator().await, &dashboard).await, "No worker is running");
 
     // The address is taken, which a worker alone does not mind.
     let address = dashboard.strip_prefix("http://").unwrap();
     let mut worker =
         project.ensue("run --only worker --health 127.0.0.1:0").env("ENSUE_LISTEN", address).start();
     worker.line_after("The worker is running").await;
-    assert_eq!(get(&worker.line_after("Health: ").await).await, "ok\n");
+    assert_eq!(get(client(), &worker.line_after("Health: ").await).await, "ok\n");
     assert_eq!(receiver.events(1).await[0]["subject"], "order-1");
 
     web.terminate().await;

@@ -145,8 +145,7 @@ async fn the_config_sets_the_size_limit_for_every_way_in(project: Project) {
     project.ensue("import -").stdin(&event).await.success();
     project.publish("big", "s", &data).await;
     let mut server = project.ensue("run").start();
-    let (root, client) =
-        (server.line_after("Dashboard: ").await, reqwest::Client::builder().no_proxy().build().unwrap());
+    let (root, client) = (server.line_after("Dashboard: ").await, project.operator().await);
     for path in ["api/v1/events?sequence=api", "inbound/open"] {
         let request = client.post(format!("{root}/{path}")).body(event.clone());
         let request = if path == "inbound/open" {

@@ -39,7 +39,7 @@ struct Shop {
 async fn main() -> ExitCode {
     let Arguments { reset, command_line } = Arguments::parse();
     let shop = Shop { reset, invents_customers: !command_line.has_command(), replay_rate: None };
-    command_line.named("ensue-demo").run_by_default().run_on_either(shop).await
+    command_line.named("ensue-demo").open_loopback().run_by_default().run_on_either(shop).await
 }
 
 impl<DB: Tables> Program<DB> for Shop {

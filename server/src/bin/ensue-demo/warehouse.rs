@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashMap,
+    future::pending,
     io,
     net::Ipv4Addr,
     sync::Arc,
@@ -46,7 +47,7 @@ pub(crate) async fn open<DB: Tables>(pool: Pool<DB>) -> io::Result<String> {
         .route("/lines", post(receive))
         .route("/lines/{invoice}", get(count))
         .with_state(Arc::new(Warehouse { pool, opened: Instant::now(), received: Mutex::default() }));
-    tokio::spawn(axum::serve(listener, routes).into_future());
+    tokio::spawn(ensue_server::serve(listener, routes, pending::<()>()));
     Ok(url)
 }
 

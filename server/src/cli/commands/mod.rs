@@ -3,6 +3,7 @@
 mod backfill;
 mod check;
 mod completions;
+mod dashboard;
 mod hash_password;
 mod init;
 mod journal;
@@ -28,6 +29,8 @@ pub(super) enum Command {
     HashPassword,
     /// Print a script that completes these commands in a shell
     Completions(completions::Completions),
+    /// Print an address that signs in to a running dashboard whose config has no credentials
+    Dashboard(dashboard::Dashboard),
     #[command(flatten)]
     OnDatabase(OnDatabase),
 }

@@ -1,6 +1,8 @@
-use std::net::SocketAddr;
+use std::{
+    io::{self, IsTerminal},
+    net::SocketAddr,
+};
 
-use axum::Router;
 use clap::{Args, ValueEnum};
 use ensue::Database;
 use futures_util::{FutureExt, future::OptionFuture};
@@ -8,13 +10,14 @@ use serde_json::json;
 use tokio::net::TcpListener;
 
 use crate::{
-    Access,
+    Access, Credentials,
     cli::{
         Program, Result, Setup,
-        stop::{self, Stop},
+        generated_token::{self, GeneratedToken},
+        stop,
     },
-    config::address,
-    inbound_router, router,
+    config::{Config, address},
+    inbound_router, router, serve,
     web::{health, under_prefix},
 };
 
@@ -41,11 +44,13 @@ impl Run {
         mut program: impl Program<DB>,
     ) -> Result {
         let has_worker = self.only != Some(Half::Web);
-        let access = match setup.config.credentials.take() {
-            Some(credentials) => Access::credentials(credentials),
-            None if setup.listen.ip().is_loopback() || self.only == Some(Half::Worker) => Access::loopback(),
-            None => return Err(needs_credentials(setup.listen).into()),
-        };
+        if setup.config.credentials.is_none()
+            && !setup.listen.ip().is_loopback()
+            && self.only != Some(Half::Worker)
+        {
+            return Err(needs_credentials(setup.listen).into());
+        }
+        let (access, token) = access(&mut setup.config)?;
         // First, so that a second copy that was started by mistake touches nothing.
         let (listener, inbound_listener) = match (self.only, setup.config.inbound_listen) {
             (Some(Half::Worker), _) => (None, None),
@@ -63,6 +68,11 @@ impl Run {
         let (dashboard, inbound) = (url(listener.as_ref(), prefix)?, url(inbound_listener.as_ref(), "")?);
         let mut text =
             dashboard.as_ref().map_or("The worker is running.".to_owned(), |url| format!("Dashboard: {url}"));
+        let token =
+            token.zip(dashboard.clone()).map(|(token, dashboard)| GeneratedToken { dashboard, token });
+        // Before the address is printed, so that whoever waits for that line finds the file.
+        let token_file = token.as_ref().and_then(save);
+        text.extend(token.and_then(|token| how_to_sign_in(&token, token_file.is_some())));
         text.extend(inbound.as_ref().map(|url| format!("\nInbound routes: {url}")));
         let health_url = url(health_listener.as_ref(), "/healthz")?;
         text.extend(health_url.as_ref().map(|url| format!("\nHealth: {url}")));
@@ -77,11 +87,11 @@ impl Run {
             Some(_) => vec![under_prefix(prefix, dashboard, ensue.operator()), inbound],
             None => vec![under_prefix(prefix, inbound.merge(dashboard), ensue.operator())],
         };
-        for (listener, router) in listener.into_iter().chain(inbound_listener).zip(routers) {
-            tokio::spawn(serve(listener, router, stop.clone()));
-        }
-        if let Some(listener) = health_listener {
-            tokio::spawn(serve(listener, health(ensue.operator()), stop.clone()));
+        let servers = listener.into_iter().chain(inbound_listener).zip(routers);
+        for (listener, router) in servers.chain(health_listener.zip(Some(health(ensue.operator())))) {
+            // Nothing waits for it: an open page always has a response under way, an action can be asked for
+            // again, and a sender that gets no answer sends again.
+            tokio::spawn(serve(listener, router, stop.clone().cancelled_owned()));
         }
         let worker = has_worker.then(|| tokio::spawn(ensue.run_until(stop.clone().cancelled_owned())));
         let work = async {
@@ -102,6 +112,40 @@ impl Run {
     }
 }
 
+/// Who gets in, and the token if one had to be generated.
+fn access(config: &mut Config) -> Result<(Access, Option<String>)> {
+    let (credentials, token) = match config.credentials.take() {
+        Some(credentials) => (credentials, None),
+        None if config.open_loopback == Some(true) => return Ok((Access::loopback(), None)),
+        None => {
+            let (credentials, token) =
+                Credentials::generate().map_err(|error| format!("cannot generate a token: {error}"))?;
+            (credentials, Some(token))
+        }
+    };
+    let credentials = config.session_lifetime.into_iter().fold(credentials, Credentials::session_lifetime);
+    Ok((Access::credentials(credentials), token))
+}
+
+/// A process with no home to write in, as in many containers, must still deliver.
+fn save(token: &GeneratedToken) -> Option<generated_token::TokenFile> {
+    let warn = |cause: &String| {
+        tracing::warn!(
+            "the command `dashboard` will not find this server's token: {cause}; set XDG_STATE_HOME to a folder \
+             that it may write in, or add a [users.NAME] or [tokens.NAME] section to the config"
+        );
+    };
+    token.save().inspect_err(warn).ok()
+}
+
+/// Any output but a terminal may be a log, such as systemd's journal, and so gets no token.
+fn how_to_sign_in(token: &GeneratedToken, is_saved: bool) -> Option<String> {
+    if io::stdout().is_terminal() {
+        return Some(format!("\nSign in: {}", token.sign_in_address()));
+    }
+    is_saved.then(|| "\nFor an address that signs in, run the command `dashboard` as this user.".to_owned())
+}
+
 pub(super) fn needs_credentials(address: SocketAddr) -> String {
     format!(
         "other machines can reach {address}, and the dashboard has no credentials; add a [users.NAME] or \
@@ -118,11 +162,4 @@ async fn listen(address: SocketAddr, setting: &str) -> Result<TcpListener, Strin
 
 fn url(listener: Option<&TcpListener>, prefix: &str) -> Result<Option<String>> {
     Ok(listener.map(TcpListener::local_addr).transpose()?.map(|address| format!("http://{address}{prefix}")))
-}
-
-/// Nothing waits for it: an open page always has a response under way, an action can be asked for again, and a
-/// sender that gets no answer sends again.
-async fn serve(listener: TcpListener, router: Router, stop: Stop) -> std::io::Result<()> {
-    let service = router.into_make_service_with_connect_info::<SocketAddr>();
-    axum::serve(listener, service).with_graceful_shutdown(stop.cancelled_owned()).await
 }

@@ -3,7 +3,7 @@ use std::{collections::HashMap, fmt, time::Duration};
 use argon2::{Algorithm, Argon2, Params, PasswordHash, PasswordVerifier};
 use ensue::{Error, Result};
 
-use super::{Digest, Identity, Role, digest};
+use super::{Digest, Identity, Role, digest, random_secret};
 
 /// Guesses at a token are not counted, so it must be too long to guess.
 const SHORTEST_TOKEN: usize = 16;
@@ -30,12 +30,26 @@ pub struct Credentials {
     users: Vec<(Identity, PasswordHash)>,
     tokens: HashMap<Digest, Identity>,
     pub(super) session_lifetime: Duration,
+    /// Whether its one token was generated. Only such a token signs a browser in.
+    pub(super) is_generated: bool,
 }
 
 impl Credentials {
     /// Nobody, so far.
     pub fn new() -> Self {
-        Self { users: Vec::new(), tokens: HashMap::new(), session_lifetime: Duration::from_hours(12) }
+        Self {
+            users: Vec::new(),
+            tokens: HashMap::new(),
+            session_lifetime: Duration::from_hours(12),
+            is_generated: false,
+        }
+    }
+
+    /// One operator with a new token, which is returned too. It is for a server whose config names nobody.
+    pub(crate) fn generate() -> Result<(Self, String), getrandom::Error> {
+        let token = random_secret()?;
+        let tokens = HashMap::from([(digest(&token), Identity::new("operator", Role::Operator))]);
+        Ok((Self { tokens, is_generated: true, ..Self::new() }, token))
     }
 
     /// Adds someone who signs in with a password. The hash is Argon2, as the command `hash-password` prints it.

@@ -67,6 +67,12 @@ impl Door {
         self.sessions.begin(user, Instant::now()).map_err(Denial::broken)
     }
 
+    /// Like [`open`](Self::open), with the generated token. It is too long to guess, so attempts are not counted.
+    pub(super) fn open_with_token(&self, token: &str) -> Result<String, Denial> {
+        let bearer = self.credentials.bearer_of(token.trim()).filter(|_| self.credentials.is_generated);
+        self.sessions.begin(bearer.ok_or(Denial::Wrong)?.clone(), Instant::now()).map_err(Denial::broken)
+    }
+
     pub(super) fn end_sessions(&self, request: &Parts) {
         session_secrets(request).iter().for_each(|secret| self.sessions.end(secret));
     }

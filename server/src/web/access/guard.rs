@@ -87,6 +87,10 @@ fn refuse_stranger(request: &Parts, access: &Access, base: &str) -> Response {
                 .into_response();
         }
         (Some(_), Client::Script) => ensue_app::SIGNED_OUT,
+        (Some(door), Client::Program) if door.credentials.is_generated => {
+            "Send this server's token, as `Authorization: Bearer TOKEN`. The command `dashboard --token` prints it, \
+             and it changes at each start. For one that lasts, add a [tokens.NAME] section to the config."
+        }
         (Some(_), Client::Program) if request.headers.contains_key("authorization") => {
             "This server has no such token. Send one from its config, as `Authorization: Bearer TOKEN`."
         }

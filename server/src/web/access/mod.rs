@@ -53,7 +53,8 @@ impl Access {
     /// Anyone on this machine, as an operator, with no credentials. Listen on a loopback address.
     ///
     /// It refuses a `Host` that is not loopback, and a request that a proxy forwarded. Where the router is served
-    /// with axum's `ConnectInfo<SocketAddr>`, it also refuses a peer on another machine.
+    /// with axum's `ConnectInfo<SocketAddr>`, it also refuses a peer on another machine. But a proxy that adds no
+    /// header looks like a local user, so never put one in front of it.
     pub fn loopback() -> Self {
         Self(Rule::Loopback)
     }
@@ -115,6 +116,12 @@ type Digest = [u8; 32];
 
 fn digest(text: &str) -> Digest {
     Sha256::digest(text).into()
+}
+
+fn random_secret() -> Result<String, getrandom::Error> {
+    let mut bytes = [0; 32];
+    getrandom::fill(&mut bytes)?;
+    Ok(bytes.iter().map(|byte| format!("{byte:02x}")).collect())
 }
 
 /// A header that is not text reads as empty, which no check accepts.

@@ -7,7 +7,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{Digest, Identity, digest};
+use super::{Digest, Identity, digest, random_secret};
 
 /// Beyond this a user's oldest session ends, so that a script that signs in for each request fills no memory.
 const MOST_FOR_ONE_USER: usize = 100;
@@ -29,10 +29,7 @@ impl Sessions {
 
     /// Returns the secret that names the session.
     pub(super) fn begin(&self, user: Identity, now: Instant) -> Result<String, getrandom::Error> {
-        let mut bytes = [0; 32];
-        getrandom::fill(&mut bytes)?;
-        let secret: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
-
+        let secret = random_secret()?;
         let mut open = self.open.lock();
         open.retain(|_, session| self.lasts(session, now));
         let own = || open.iter().filter(|(_, session)| session.user == user);

@@ -16,7 +16,7 @@ use serde::Deserialize;
 
 use super::{
     Access,
-    door::{Denial, session_cookie},
+    door::{Denial, Door, session_cookie},
     site,
 };
 use crate::web::{assets, mount::Base};
@@ -28,16 +28,19 @@ const MAX_FORM_BYTES: usize = 32 * 1024;
 struct Fields {
     name: String,
     password: String,
+    token: String,
     next: String,
 }
 
 impl Denial {
     fn explain(self, form: SignIn) -> Response {
+        let wrong = match form.asks_for_token {
+            true => "The token is wrong. It changes each time that the server starts.",
+            false => "The name or the password is wrong.",
+        };
         let page = |text: String| page(SignIn { refusal: Some(text), ..form });
         match self {
-            Self::Wrong => {
-                (StatusCode::FORBIDDEN, page("The name or the password is wrong.".to_owned())).into_response()
-            }
+            Self::Wrong => (StatusCode::FORBIDDEN, page(wrong.to_owned())).into_response(),
             Self::TooMany { wait } => {
                 let seconds = wait.as_secs() + 1;
                 let minutes = (seconds - 1).div_ceil(60).max(1);
@@ -66,38 +69,53 @@ pub(super) fn page(form: SignIn) -> Html<String> {
     Html(form.render(assets::names()))
 }
 
+/// The address that `run` prints has the generated token in its query, and signs in at once.
 async fn show_form(
     State(access): State<Access>,
     Extension(Base(base)): Extension<Base>,
-    Query(Fields { next, .. }): Query<Fields>,
+    request: Parts,
+    Query(Fields { next, token, .. }): Query<Fields>,
 ) -> Response {
     let Some(door) = access.door() else { return go_on(&base, "/").into_response() };
+    let form = SignIn { base, next, asks_for_token: door.credentials.is_generated, ..SignIn::default() };
+    if form.asks_for_token && !token.is_empty() {
+        return answer(door, &request, door.open_with_token(&token), form);
+    }
     let no_users = "This server has tokens, but no users. Add a [users.NAME] section to its config.";
-    let refusal = (!door.credentials.has_users()).then(|| no_users.to_owned());
-    page(SignIn { base, next, refusal, ..SignIn::default() }).into_response()
+    let refusal = (!form.asks_for_token && !door.credentials.has_users()).then(|| no_users.to_owned());
+    page(SignIn { refusal, ..form }).into_response()
 }
 
 async fn sign_in(
     State(access): State<Access>,
     Extension(Base(base)): Extension<Base>,
     request: Parts,
-    Form(Fields { name, password, next }): Form<Fields>,
+    Form(Fields { name, password, token, next }): Form<Fields>,
 ) -> Response {
     let Some(door) = access.door() else { return go_on(&base, "/").into_response() };
-    let (name, from) = (name.trim().to_owned(), site::peer(&request));
-    match door.open(name.clone(), password, from).await {
+    let (name, asks_for_token) = (name.trim().to_owned(), door.credentials.is_generated);
+    let session = match asks_for_token {
+        true => door.open_with_token(&token),
+        false => door.open(name.clone(), password, site::peer(&request)).await,
+    };
+    answer(door, &request, session, SignIn { base, next, name, asks_for_token, refusal: None })
+}
+
+/// Sets the cookie of a new session, or shows the form again with the reason why there is none.
+fn answer(door: &Door, request: &Parts, session: Result<String, Denial>, form: SignIn) -> Response {
+    match session {
         Ok(secret) => {
-            door.end_sessions(&request);
-            let mut cookie = session_cookie(&request, &base, secret);
+            door.end_sessions(request);
+            let mut cookie = session_cookie(request, &form.base, secret);
             cookie.set_max_age(cookie::time::Duration::try_from(door.credentials.session_lifetime).ok());
-            ([(SET_COOKIE, cookie.to_string())], go_on(&base, &next)).into_response()
+            ([(SET_COOKIE, cookie.to_string())], go_on(&form.base, &form.next)).into_response()
         }
         Err(denial) => {
             if matches!(denial, Denial::Wrong) {
                 // Without the name, which may be a password that was typed into the wrong field.
-                tracing::warn!(from = from.map(tracing::field::display), "a sign-in failed");
+                tracing::warn!(from = site::peer(request).map(tracing::field::display), "a sign-in failed");
             }
-            denial.explain(SignIn { base, next, name, refusal: None })
+            denial.explain(form)
         }
     }
 }

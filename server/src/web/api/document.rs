@@ -23,8 +23,8 @@ use crate::web::{
     info(
         title = "Ensue",
         description = "Publish events, see what came of them, and put it right. A viewer may use GET, a publisher \
-                       POST /api/v1/events, and an operator everything. With no credentials, on loopback, no token \
-                       is needed."
+                       POST /api/v1/events, and an operator everything. A server whose config has no credentials \
+                       generates a token, which the command `dashboard --token` prints."
     ),
     // A type that only a query has is not found by itself.
     components(schemas(Problem, ensue_model::MessageState, ensue_model::Period)),

@@ -35,18 +35,40 @@ pub(crate) struct Outcome {
 }
 
 impl Invocation {
-    /// With none of the developer's variables, which may name a real database.
+    /// With none of the developer's variables, which may name a real database, and with the folder as its home.
     pub(super) fn new(binary: &str, folder: &Path, arguments: &str) -> Self {
         let mut command = Command::new(binary);
         command.args(arguments.split_whitespace()).current_dir(folder);
-        command.env_clear().stdin(Stdio::null()).kill_on_drop(true);
+        command.env_clear().env("HOME", folder).stdin(Stdio::null()).kill_on_drop(true);
         Self(command)
     }
 
     /// A program on the developer's `PATH`, or of this workspace, which it runs in.
     pub(crate) fn tool(program: &str, arguments: &str) -> Self {
         let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
-        Self::new(program, &workspace, arguments).env("PATH", &std::env::var("PATH").unwrap())
+        let mut tool = Self::new(program, &workspace, arguments).env("PATH", &std::env::var("PATH").unwrap());
+        tool.0.env_remove("HOME");
+        tool
+    }
+
+    /// With these arguments to the shell's `ulimit`.
+    pub(crate) fn limited(self, limit: &str) -> Self {
+        self.wrapped("/bin/sh", |line| ["-c".to_owned(), format!("ulimit {limit} && exec {line}")])
+    }
+
+    /// With a terminal for all of its output, which then arrives as standard output.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn on_terminal(self) -> Self {
+        self.wrapped("script", |line| ["-qfc".to_owned(), format!("exec {line}"), "/dev/null".to_owned()])
+    }
+
+    fn wrapped<const N: usize>(self, program: &str, arguments: impl FnOnce(String) -> [String; N]) -> Self {
+        let inner = self.0.as_std();
+        let words = [inner.get_program()].into_iter().chain(inner.get_args());
+        let line = Vec::from_iter(words.map(|word| format!("'{}'", word.display()))).join(" ");
+        let mut outer = Self::new(program, inner.get_current_dir().unwrap(), "");
+        outer.0.args(arguments(line)).envs(inner.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        outer
     }
 
     pub(crate) fn env(mut self, name: &str, value: &str) -> Self {

@@ -85,6 +85,13 @@ impl Project {
         self.write("ensue-demo.toml", &(fs::read_to_string(self.path("ensue.toml")).unwrap() + rest));
     }
 
+    /// A client that sends the token which the project's one running server has generated.
+    pub(crate) async fn operator(&self) -> reqwest::Client {
+        let token = self.ensue("dashboard --token").await.success();
+        let bearer = (reqwest::header::AUTHORIZATION, format!("Bearer {}", token.trim()).parse().unwrap());
+        reqwest::Client::builder().no_proxy().default_headers([bearer].into_iter().collect()).build().unwrap()
+    }
+
     /// The observer's part of `status --json`, or null.
     pub(crate) async fn observer(&self, name: &str) -> Value {
         let status = self.ensue("status --json").await.json();
