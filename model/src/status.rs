@@ -63,6 +63,10 @@ pub struct ObserverStatus {
     pub held: u64,
     /// Messages in the journal.
     pub failed: u64,
+    /// How many of those wait for another release of the program, which has the code for their types.
+    pub undeployed: u64,
+    /// The types of those messages.
+    pub undeployed_types: Vec<String>,
     /// Events finished so far, or stored by an inbound source.
     pub done: u64,
     /// Events that a reducer passed over because they have no key.
@@ -99,6 +103,14 @@ impl ObserverStatus {
             MessageState::Held => self.held,
             MessageState::Failed => self.failed,
         }
+    }
+
+    /// In words, the messages that wait for another release, if there are any.
+    pub fn undeployed_note(&self) -> Option<String> {
+        let noun = if self.undeployed == 1 { "message" } else { "messages" };
+        let types = self.undeployed_types.join(", ");
+        (self.undeployed > 0)
+            .then(|| format!("{} {noun} waiting for a release that handles {types}", self.undeployed))
     }
 }
 

@@ -132,6 +132,8 @@ vocabulary! {
         Refused = "refused",
         /// The message breaks a rule or does not fit a template, so it was not sent, or not stored.
         Invalid = "invalid",
+        /// Only another release of the program wants the event. It runs by itself when a worker of that one is back.
+        Undeployed = "undeployed",
     }
 }
 
@@ -186,7 +188,7 @@ vocabulary! {
         Discarded = "discarded",
         /// Passed over by a reducer, because it has no stream.
         Skipped = "skipped",
-        /// Older than the observer, and not covered by a backfill.
+        /// Older than the observer, or than its interest in the type, and not covered by a backfill.
         Earlier = "earlier",
     }
 }

@@ -7,7 +7,7 @@ use sqlx::Pool;
 use crate::{
     Database, Destination, Ensue, Error, Handler, Inbound, Poller, Reducer, RemoteReducer, Result, Retention,
     Sink,
-    engine::{Engine, Program, Settings, register, wiring},
+    engine::{Engine, Program, Registration, Settings, presence, wiring},
     limits::EventSize,
     names::{DEFAULT_SOURCE, check_text},
     observer::Observer,
@@ -18,6 +18,7 @@ use crate::{
 
 const SHORTEST_LEASE: Duration = Duration::from_millis(100);
 const LONGEST_SETTING: Duration = Duration::from_secs(24 * 3600);
+const LONGEST_WANT: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// One try at reaching something outside Ensue. Made by [`Builder::check_connections`].
 #[derive(Debug)]
@@ -38,8 +39,7 @@ pub struct Builder<DB: Database> {
     program: Program,
     settings: Settings,
     connections: Option<u32>,
-    max_event_size: Option<EventSize>,
-    migrate: bool,
+    registration: Registration,
     /// Kept for `build` to report, so that adding never fails.
     first_mistake: Option<Error>,
 }
@@ -51,6 +51,9 @@ impl<DB: Database> Builder<DB> {
             source: DEFAULT_SOURCE.to_owned(),
             lease,
             drain_timeout,
+            unwanted_after: Duration::from_secs(3600),
+            migrates: true,
+            declared_event_size: None,
             max_event_size: EventSize::DEFAULT,
         };
         Self {
@@ -58,8 +61,7 @@ impl<DB: Database> Builder<DB> {
             program: Program::default(),
             settings,
             connections: None,
-            max_event_size: None,
-            migrate: true,
+            registration: Registration::default(),
             first_mistake: None,
         }
     }
@@ -144,8 +146,9 @@ impl<DB: Database> Builder<DB> {
     /// The most bytes of data and attributes in one event: from 1 KiB to 16 MiB, and at first 1 MiB.
     ///
     /// It is stored in the database. So it also holds for SQL, and for programs that start later and give none.
-    pub fn max_event_size(self, bytes: usize) -> Self {
-        Self { max_event_size: Some(EventSize(bytes)), ..self }
+    pub fn max_event_size(mut self, bytes: usize) -> Self {
+        self.settings.declared_event_size = Some(EventSize(bytes));
+        self
     }
 
     /// How many of the pool's connections a worker's lanes may hold at once: by default two thirds. A third of
@@ -167,8 +170,21 @@ impl<DB: Database> Builder<DB> {
     }
 
     /// With `false`, `build` creates no tables, and only checks that they are there.
-    pub fn migrate(self, migrate: bool) -> Self {
-        Self { migrate, ..self }
+    pub fn migrate(mut self, migrate: bool) -> Self {
+        self.settings.migrates = migrate;
+        self
+    }
+
+    /// How long an observer goes on wanting an event type that only another release declares, once no process of that
+    /// release is live. Until then such events wait for it to come back. The default is an hour.
+    pub fn unwanted_after(mut self, time: Duration) -> Self {
+        self.settings.unwanted_after = time;
+        self
+    }
+
+    #[doc(hidden)]
+    pub fn registration(self, registration: Registration) -> Self {
+        Self { registration, ..self }
     }
 
     /// The SQL that `build` would run to bring the database's tables up to date, for teams that run their own
@@ -210,13 +226,24 @@ impl<DB: Database> Builder<DB> {
     pub async fn build(mut self) -> Result<Ensue<DB>> {
         let entries = self.check()?;
         let store = Store::new(self.pool.clone(), self.connections);
-        migrations::migrate(&store, self.migrate).await?;
-        retention::check_registered(&mut store.connect().await?, &self.program.retentions).await?;
-        self.settings.max_event_size = settings::max_event_size(&store, self.max_event_size).await?;
-        let engine = Engine::new(store, self.settings, self.program);
-        register::register(&engine, &entries, self.migrate).await?;
-        register::warn_of_stranded(&engine, &entries).await?;
-        Ok(Ensue { pool: self.pool, engine: Arc::new(engine) })
+        if self.registration == Registration::ReadOnly {
+            let mut conn = store.connect().await?;
+            migrations::require_current(&mut conn).await?;
+            conn.stop_numbering();
+        } else {
+            migrations::migrate(&store, self.settings.migrates).await?;
+        }
+        let mut conn = store.connect().await?;
+        if self.registration.is_whole() {
+            retention::check_registered(&mut conn, &self.program.retentions).await?;
+        }
+        let stored_size = settings::max_event_size(&mut conn).await?;
+        drop(conn);
+        self.settings.max_event_size = self.settings.declared_event_size.unwrap_or(stored_size);
+        let engine = Arc::new(Engine::new(store, self.settings, self.program, entries));
+        // Boxed, so that a caller's own future stays small.
+        Box::pin(presence::start(&engine, &self.registration)).await?;
+        Ok(Ensue { pool: self.pool, engine })
     }
 
     fn observer(mut self, observer: Result<Observer>) -> Self {
@@ -229,7 +256,8 @@ impl<DB: Database> Builder<DB> {
 
     fn check(&mut self) -> Result<Vec<wiring::Entry>> {
         self.first_mistake.take().map_or(Ok(()), Err)?;
-        let Settings { source, lease, drain_timeout, .. } = &self.settings;
+        let Settings { source, lease, drain_timeout, unwanted_after, declared_event_size, .. } =
+            &self.settings;
         check_text("the source", source).map_err(Error::Wiring)?;
         if !(SHORTEST_LEASE..=LONGEST_SETTING).contains(lease) {
             return Err(Error::Wiring(format!("the lease must be between 100 ms and a day, not {lease:?}")));
@@ -239,7 +267,12 @@ impl<DB: Database> Builder<DB> {
                 "the drain timeout must be at most a day, not {drain_timeout:?}"
             )));
         }
-        if let Some(size) = self.max_event_size.filter(|size| !EventSize::ALLOWED.contains(&size.0)) {
+        if *unwanted_after > LONGEST_WANT {
+            return Err(Error::Wiring(format!(
+                "the unwanted after time must be at most a year, not {unwanted_after:?}"
+            )));
+        }
+        if let Some(size) = declared_event_size.filter(|size| !EventSize::ALLOWED.contains(&size.0)) {
             return Err(Error::Wiring(format!(
                 "the max event size must be from 1 KiB to 16 MiB, not {size}"
             )));

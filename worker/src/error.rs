@@ -202,6 +202,11 @@ impl Error {
         matches!(self, Self::Database(error) if postgres_code(error).is_some_and(|code| code.starts_with("22") || code == "54000"))
     }
 
+    /// Whether PostgreSQL already has a table or an index of that name.
+    pub(crate) fn is_duplicate_relation(&self) -> bool {
+        matches!(self, Self::Database(error) if postgres_code(error) == Some("42P07"))
+    }
+
     pub(crate) fn is_unique_violation(&self) -> bool {
         matches!(self, Self::Database(sqlx::Error::Database(error)) if error.is_unique_violation())
     }

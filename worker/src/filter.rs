@@ -21,10 +21,23 @@ impl Filter {
     }
 
     pub(crate) fn matches(&self, event_type: &str) -> bool {
-        self.0.iter().any(|pattern| match pattern.strip_suffix('*') {
-            Some(prefix) => event_type.starts_with(prefix),
-            None => event_type == pattern,
-        })
+        self.0.iter().any(|pattern| matches(pattern, event_type))
+    }
+
+    /// Whether it matches every type that the other does.
+    pub(crate) fn includes(&self, other: &Self) -> bool {
+        // A pattern read as a type keeps its `*`, and so only a pattern that is as wide matches it.
+        other.0.iter().all(|pattern| self.matches(pattern))
+    }
+
+    /// With further patterns, each once.
+    pub(crate) fn with<'a>(mut self, more: impl IntoIterator<Item = &'a String>) -> Self {
+        for pattern in more {
+            if !self.0.contains(pattern) {
+                self.0.push(pattern.clone());
+            }
+        }
+        self
     }
 
     pub(crate) fn check(&self) -> Result<(), String> {
@@ -38,5 +51,12 @@ impl Filter {
             }
         }
         Ok(())
+    }
+}
+
+pub(crate) fn matches(pattern: &str, event_type: &str) -> bool {
+    match pattern.strip_suffix('*') {
+        Some(prefix) => event_type.starts_with(prefix),
+        None => event_type == pattern,
     }
 }

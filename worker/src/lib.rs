@@ -75,6 +75,8 @@ pub use chrono;
 pub use ensue_model::{self as model, Mode};
 pub use sqlx;
 
+#[doc(hidden)]
+pub use self::engine::Registration;
 #[cfg(feature = "mongodb")]
 pub use self::sink::MongoSink;
 pub use self::{

@@ -9,6 +9,9 @@ mod architecture {}
 #[doc = include_str!("../../docs/brokers.md")]
 mod brokers {}
 
+#[doc = include_str!("../../docs/deploys.md")]
+mod deploys {}
+
 #[doc = include_str!("../../docs/destinations.md")]
 mod destinations {}
 

@@ -119,7 +119,10 @@ impl CommandLine {
                 Command::Init => commands::init(&self.config_path(), &self.default_database(), self.output()),
                 Command::HashPassword => commands::hash_password(self.output()),
                 Command::Completions(completions) => completions.perform(),
-                Command::OnDatabase(command) => perform(command, Setup::new(&self)?).await,
+                Command::OnDatabase(command) => {
+                    let setup = Setup::new(&self, command.registration())?;
+                    perform(command, setup).await
+                }
             }
         };
         match outcome.await {

@@ -11,7 +11,7 @@ pub trait Program<DB: Database> {
         Ok(DB::open(url).await?)
     }
 
-    /// Brings the program's own tables up to date. It is left out by `check`, by `migrate --print`, and where
+    /// Brings the program's own tables up to date. It is left out by the commands that only read, and where
     /// the config says `migrate = false`.
     async fn migrate(&mut self, _pool: &Pool<DB>) -> Result<(), BoxError> {
         Ok(())

@@ -7,7 +7,7 @@ use std::{
 };
 
 use ensue::{
-    Builder, Database, Ensue, Error,
+    Builder, Database, Ensue, Error, Registration,
     sqlx::{Pool, sqlite::SqliteConnectOptions},
 };
 
@@ -21,15 +21,16 @@ pub(super) struct Setup {
     pub(super) listen: SocketAddr,
     pub(super) output: Output,
     pub(super) migrates: bool,
+    registration: Registration,
     pub(super) config: Config,
     /// The file that was read, if there is one.
     pub(super) config_path: Option<PathBuf>,
 }
 
 impl Setup {
-    pub(super) fn new(flags: &CommandLine) -> Result<Self> {
+    pub(super) fn new(flags: &CommandLine, registration: Registration) -> Result<Self> {
         let path = flags.config_path();
-        let config = Config::read(&path, flags.database.is_none())?;
+        let config = Config::read(&path, flags.database.is_none(), &registration)?;
         if config.is_none() && flags.config.is_some() {
             return Err(format!("there is no config file {}; `init` writes one", path.display()).into());
         }
@@ -45,7 +46,7 @@ impl Setup {
         let listen = flags.listen.or(config.listen).unwrap_or((Ipv4Addr::LOCALHOST, DEFAULT_PORT).into());
         config.open_loopback.get_or_insert(flags.opens_loopback);
         let migrates = config.wiring.migrate != Some(false);
-        Ok(Self { database, listen, output: flags.output(), migrates, config, config_path })
+        Ok(Self { database, listen, output: flags.output(), migrates, registration, config, config_path })
     }
 
     pub(super) fn check_kind<DB: Database>(&self) -> Result {
@@ -60,8 +61,20 @@ impl Setup {
             .into())
     }
 
-    /// Migrates, and registers the observers.
+    /// Migrates and registers, as far as the command may.
     pub(super) async fn build<DB: Database>(&mut self, program: &mut impl Program<DB>) -> Result<Ensue<DB>> {
+        if self.registration == Registration::ReadOnly {
+            if self.database.kind == DatabaseKind::Sqlite && self.is_new_file()? {
+                let url = &self.database.text;
+                return Err(format!("there is no database at {url}; `migrate` or `run` creates one").into());
+            }
+            let (builder, pool) = self.inspect(program).await?;
+            let built = builder.build().await;
+            if built.is_err() {
+                close(&pool).await;
+            }
+            return built.map_err(|error| self.locate(error));
+        }
         let pool = program.open(&self.database.text).await.map_err(|error| match self.database.kind {
             // SQLite's own error does not say that the folder is missing.
             DatabaseKind::Sqlite => self.is_new_file().err().unwrap_or(error),
@@ -74,12 +87,12 @@ impl Setup {
         builder.build().await.map_err(|error| self.locate(error))
     }
 
-    /// A builder on a database that is left as it was. Opening a SQLite file in the usual way would create it,
+    /// A builder on a database that is left as it was, and its pool for the caller to [`close`]. Opening a SQLite file in the usual way would create it,
     /// and put it in WAL mode.
     pub(super) async fn inspect<DB: Database>(
         &mut self,
         program: &mut impl Program<DB>,
-    ) -> Result<Builder<DB>> {
+    ) -> Result<(Builder<DB>, Pool<DB>)> {
         let url = self.database.text.as_str();
         let pool = match self.database.kind {
             DatabaseKind::Postgres => program.open(url).await?,
@@ -89,7 +102,7 @@ impl Setup {
                 pool.map_err(|error| format!("cannot open the database {url}: {error}"))?
             }
         };
-        Ok(self.add_config(program.builder(pool).await?))
+        Ok((self.add_config(program.builder(pool.clone()).await?), pool))
     }
 
     /// Whether `build` will create a SQLite file.
@@ -106,7 +119,7 @@ impl Setup {
     }
 
     fn add_config<DB: Database>(&mut self, builder: Builder<DB>) -> Builder<DB> {
-        mem::take(&mut self.config.wiring).add_to(builder)
+        mem::take(&mut self.config.wiring).add_to(builder).registration(self.registration.clone())
     }
 
     fn is_new_file(&self) -> Result<bool> {
@@ -121,4 +134,10 @@ impl Setup {
             None => Ok(!file.exists()),
         }
     }
+}
+
+/// Lets SQLite fold its WAL into the file and remove its side files, and PostgreSQL see a goodbye. A connection that is
+/// stuck is left.
+pub(super) async fn close<DB: Database>(pool: &Pool<DB>) {
+    let _ = tokio::time::timeout(std::time::Duration::from_secs(2), pool.close()).await;
 }

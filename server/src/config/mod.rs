@@ -10,7 +10,7 @@ mod values;
 
 use std::{fs, io::ErrorKind, net::SocketAddr, path::Path, time::Duration};
 
-use ensue::{Builder, Database, Destination, Inbound, Poller, RemoteReducer, Retention};
+use ensue::{Builder, Database, Destination, Inbound, Poller, Registration, RemoteReducer, Retention};
 pub(crate) use places::Places;
 use section::{File, Section};
 pub(crate) use values::{DatabaseKind, DatabaseUrl, address};
@@ -31,6 +31,7 @@ const KEYS: &[&str] = &[
     "source",
     "lease",
     "drain_timeout",
+    "unwanted_after",
     "max_event_size",
     "retention",
     "destinations",
@@ -66,6 +67,7 @@ pub(crate) struct Wiring {
     source: Option<String>,
     lease: Option<Duration>,
     drain_timeout: Option<Duration>,
+    unwanted_after: Option<Duration>,
     max_event_size: Option<usize>,
     retentions: Vec<Retention>,
     destinations: Vec<Destination>,
@@ -78,10 +80,15 @@ pub(crate) struct Wiring {
 
 impl Config {
     /// `None` if there is no such file. A `database` that is not needed may name a variable that is not set.
-    pub(crate) fn read(path: &Path, needs_database: bool) -> Result<Option<Self>, String> {
+    /// So may a section that the command does not register, which is then left out.
+    pub(crate) fn read(
+        path: &Path,
+        needs_database: bool,
+        registration: &Registration,
+    ) -> Result<Option<Self>, String> {
         let name = path.display().to_string();
         match fs::read_to_string(path) {
-            Ok(text) => Self::parse(&File { name, text }, needs_database).map(Some),
+            Ok(text) => Self::parse(&File { name, text }, needs_database, registration).map(Some),
             Err(error) => match error.kind() {
                 ErrorKind::NotFound => Ok(None),
                 ErrorKind::InvalidData => Err(format!("{name} is not UTF-8 text; save it as UTF-8")),
@@ -90,7 +97,7 @@ impl Config {
         }
     }
 
-    fn parse(file: &File, needs_database: bool) -> Result<Self, String> {
+    fn parse(file: &File, needs_database: bool, registration: &Registration) -> Result<Self, String> {
         let known = [
             KEYS,
             RETENTION_KEYS,
@@ -109,7 +116,7 @@ impl Config {
             listen: top.parsed("listen", address)?,
             inbound_listen: top.parsed("inbound_listen", address)?,
             prefix: top.parsed("prefix", values::prefix)?.unwrap_or_default(),
-            credentials: credentials::credentials(&top)?,
+            credentials: if registration.is_whole() { credentials::credentials(&top)? } else { None },
             session_lifetime: top.parsed("session_lifetime", credentials::lifetime)?,
             open_loopback: top.flag("open_loopback")?,
             wiring: Wiring {
@@ -117,12 +124,17 @@ impl Config {
                 source: top.text("source")?,
                 lease: top.parsed("lease", values::duration)?,
                 drain_timeout: top.parsed("drain_timeout", values::duration)?,
+                unwanted_after: top.parsed("unwanted_after", values::duration)?,
                 max_event_size: top.parsed("max_event_size", values::size)?,
                 ..Wiring::default()
             },
             ..Self::default()
         };
-        config.places.add_settings(&top, ["source", "lease", "drain_timeout", "max_event_size"]);
+        config
+            .places
+            .add_settings(&top, ["source", "lease", "drain_timeout", "unwanted_after", "max_event_size"]);
+        let is_needed =
+            |(name, section): &(&str, Section)| registration.covers(name) || section.has_its_variables();
         for (sequence, section) in top.entries("retention", RETENTION_KEYS)? {
             let keep =
                 section.parsed("keep", values::keep)?.ok_or_else(|| section.missing("keep", r#""90d""#))?;
@@ -133,24 +145,33 @@ impl Config {
                 .push(Retention::new(sequence, keep).maybe(despite_reducers, Retention::despite_reducers));
             config.places.add_entry("retention", sequence, &section);
         }
-        for (name, section) in top.entries("destinations", messaging::DESTINATION_KEYS)? {
+        for (name, section) in
+            top.entries("destinations", messaging::DESTINATION_KEYS)?.into_iter().filter(is_needed)
+        {
             config.wiring.destinations.push(messaging::destination(name, &section)?);
             config.places.add_entry("destination", name, &section);
         }
-        for (name, section) in top.entries("inbound", messaging::INBOUND_KEYS)? {
+        for (name, section) in top.entries("inbound", messaging::INBOUND_KEYS)?.into_iter().filter(is_needed)
+        {
             config.wiring.inbound.push(messaging::inbound(name, &section)?);
             config.places.add_entry("inbound", name, &section);
         }
-        for (name, section) in top.entries("pollers", pollers::POLLER_KEYS)? {
+        for (name, section) in top.entries("pollers", pollers::POLLER_KEYS)?.into_iter().filter(is_needed) {
             config.wiring.pollers.push(pollers::poller(name, &section)?);
             config.places.add_entry("poller", name, &section);
         }
-        for (name, section) in top.repeatable_entries("reducers", reducers::REDUCER_KEYS)? {
+        let (reducers, left_out): (Vec<_>, Vec<_>) =
+            top.repeatable_entries("reducers", reducers::REDUCER_KEYS)?.into_iter().partition(is_needed);
+        for (name, section) in reducers {
             let reducer = reducers::reducer(name, &section)?;
             config.wiring.reducers.push(reducer.maybe(section.variables("url"), RemoteReducer::redact));
             config.places.add_entry("reducer", name, &section);
         }
         for (reducer, section) in top.repeatable_entries("sinks", reducers::SINK_KEYS)? {
+            let has_all = section.has_its_variables() && left_out.iter().all(|(name, _)| *name != reducer);
+            if !has_all && !registration.is_whole() && *registration != Registration::Missing {
+                continue;
+            }
             let sink = reducers::sink(reducer, &section)?;
             config.places.add_entry("sink", &sink.target(), &section);
             config.wiring.sinks.push((reducer.to_owned(), sink));
@@ -174,6 +195,7 @@ impl Wiring {
             .maybe(self.source, Builder::source)
             .maybe(self.lease, Builder::lease)
             .maybe(self.drain_timeout, Builder::drain_timeout)
+            .maybe(self.unwanted_after, Builder::unwanted_after)
     }
 }
 

@@ -7,7 +7,7 @@ use toml::{
     de::{DeString, DeTable, DeValue},
 };
 
-use super::values::{expand, variables};
+use super::values::{expand, names_unset_variable, variables};
 
 pub(super) struct File {
     pub(super) name: String,
@@ -110,6 +110,19 @@ impl<'a> Section<'a> {
         })?;
         let expanded = items.map(|items| items.into_iter().map(expand).collect::<Result<_, _>>());
         expanded.transpose().map_err(|cause| self.mistake(key, cause))
+    }
+
+    /// Whether all the variables that it names, at any depth, are set.
+    pub(super) fn has_its_variables(&self) -> bool {
+        fn is_complete(value: &DeValue<'_>) -> bool {
+            match value {
+                DeValue::String(text) => !names_unset_variable(text),
+                DeValue::Array(items) => items.iter().all(|item| is_complete(item.get_ref())),
+                DeValue::Table(table) => table.values().all(|value| is_complete(value.get_ref())),
+                _ => true,
+            }
+        }
+        self.table.values().all(|value| is_complete(value.get_ref()))
     }
 
     /// For a key that may be written in more than one shape.

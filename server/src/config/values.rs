@@ -98,10 +98,16 @@ pub(super) fn expand(mut text: &str) -> Result<String, String> {
 
 /// The values that [`expand`] puts into this text.
 pub(super) fn variables(text: &str) -> Vec<String> {
+    variable_names(text).filter_map(|name| env::var(name).ok()).collect()
+}
+
+pub(super) fn names_unset_variable(text: &str) -> bool {
+    variable_names(text).any(|name| env::var_os(name).is_none())
+}
+
+fn variable_names(text: &str) -> impl Iterator<Item = &str> {
     let openings = text.match_indices("${").filter(|(at, _)| !text[..*at].ends_with('$'));
-    openings
-        .filter_map(|(at, opening)| env::var(text[at + opening.len()..].split_once('}')?.0).ok())
-        .collect()
+    openings.filter_map(|(at, opening)| Some(text[at + opening.len()..].split_once('}')?.0))
 }
 
 #[cfg(test)]

@@ -60,6 +60,9 @@ fn observers(registry: &mut Registry, status: &Status) {
         .gauge("observer_lag_seconds", "Age of the oldest waiting, running or retrying event", |one| {
             age(one.waiting_since, status)
         })
+        .gauge("observer_undeployed", "Messages in the journal that wait for another release", |one| {
+            one.undeployed as f64
+        })
         .flag("observer_paused", "Whether an operator has stopped it", |one| one.paused)
         .flag("observer_served", "Whether a live worker has its code", |one| one.served)
         .flag("observer_troubled", "Whether something like a receiver is down", |one| one.trouble.is_some())

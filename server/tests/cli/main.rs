@@ -32,6 +32,7 @@ mod getting_started;
 mod journal;
 #[cfg(feature = "kafka")]
 mod kafka;
+mod looking;
 mod messaging;
 #[cfg(feature = "kafka")]
 mod pollers;

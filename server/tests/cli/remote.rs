@@ -38,9 +38,8 @@ async fn the_example_reducer_folds_fails_replays_and_rolls_back(project: Project
     worker.finish().await.success();
 
     project.configure(&version(2, &url));
-    let status = project.ensue("status").await;
-    assert_has(&status.stderr, "which this program does not have");
-    assert_has(&status.success(), "Build a new one with `replay totals --swap`");
+    assert_has(&project.ensue("migrate").await.stderr, "which this program does not have");
+    assert_has(&project.ensue("status").await.success(), "Build a new one with `replay totals --swap`");
 
     project.configure(&(version(1, &url) + &version(2, &url)));
     assert_has(&project.ensue("replay totals --swap").await.stderr, "failed on an event");

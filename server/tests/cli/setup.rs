@@ -113,7 +113,7 @@ async fn processes_that_start_together_migrate_once(project: Project) {
     let table = |name| format!("ensue{}_{name}", if project.is_postgres() { "." } else { "_" });
     assert_eq!(
         project.value(&format!("SELECT count(*) FROM {}", table("migrations"))).await,
-        if project.is_postgres() { "2" } else { "1" }
+        if project.is_postgres() { "3" } else { "2" }
     );
     let tracks = format!("SELECT count(*) FROM {} WHERE observer = 'customers'", table("tracks"));
     assert_eq!(project.value(&tracks).await, "1");
@@ -193,8 +193,8 @@ async fn a_retention_on_a_misspelt_sequence_gets_a_warning() {
 #[tokio::test]
 async fn a_command_says_when_it_has_made_a_new_file() {
     let project = Project::sqlite();
-    assert_has(&project.ensue("status").await.stderr, "so it is new");
-    assert_eq!(project.ensue("status").await.stderr, "");
+    assert_has(&project.ensue("import -").stdin("").await.stderr, "so it is new");
+    assert_eq!(project.ensue("import -").stdin("").await.stderr, "");
 }
 
 #[tokio::test]

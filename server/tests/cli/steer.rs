@@ -39,7 +39,8 @@ async fn a_paused_destination_keeps_its_events_until_it_resumes(project: Project
     let (billing, witness) = (Receiver::start().await, Receiver::start().await);
     project.configure(&(billing.as_destination() + &witness.as_destination().replace("billing", "witness")));
     assert_eq!(project.ensue("pause billing").await.success(), "Paused billing.\n");
-    let _worker = project.ensue("run").start();
+    let mut worker = project.ensue("run").start();
+    worker.line_after("Dashboard: ").await;
 
     project.publish("order.placed", "order-1", "{}").await;
     project.until_count("witness", "done", 1).await;

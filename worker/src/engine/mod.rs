@@ -1,9 +1,14 @@
 //! All that one process shares, with the database's type erased.
 
+mod indexes;
+pub(crate) mod presence;
 mod publish_times;
-pub(crate) mod register;
+mod register;
+mod registry;
 mod roster;
+pub(crate) mod stalls;
 mod trouble;
+mod wants;
 pub(crate) mod wiring;
 
 use std::{
@@ -13,6 +18,7 @@ use std::{
     time::Duration,
 };
 
+pub use register::Registration;
 use tokio::sync::{Mutex, watch};
 
 use crate::{
@@ -24,10 +30,14 @@ pub(crate) struct Engine {
     pub(crate) store: Store,
     pub(crate) settings: Settings,
     pub(crate) program: Program,
+    /// What the program declares.
+    pub(crate) entries: Vec<wiring::Entry>,
+    pub(crate) stalls: stalls::Stalls,
     pub(crate) trouble: trouble::Trouble,
     pub(crate) publish_times: publish_times::PublishTimes,
     /// Held by the one event in the process that is running alone, under suspicion of killing it.
     pub(crate) dock: Mutex<()>,
+    presence: presence::Presence,
     roster: roster::Cache,
     wake: watch::Sender<()>,
 }
@@ -37,7 +47,13 @@ pub(crate) struct Settings {
     pub(crate) source: String,
     pub(crate) lease: Duration,
     pub(crate) drain_timeout: Duration,
-    /// The database's, as it was when the program was built.
+    /// How long an event type stays wanted when no live process declares it.
+    pub(crate) unwanted_after: Duration,
+    /// Whether the process may change tables and indexes.
+    pub(crate) migrates: bool,
+    /// The program's own, if it gives one.
+    pub(crate) declared_event_size: Option<EventSize>,
+    /// That, or else the database's, as it was when the program was built.
     pub(crate) max_event_size: EventSize,
 }
 
@@ -95,11 +111,19 @@ impl Program {
 }
 
 impl Engine {
-    pub(crate) fn new(store: Store, settings: Settings, program: Program) -> Self {
+    pub(crate) fn new(
+        store: Store,
+        settings: Settings,
+        program: Program,
+        entries: Vec<wiring::Entry>,
+    ) -> Self {
         Self {
             store,
             settings,
             program,
+            entries,
+            stalls: Default::default(),
+            presence: Default::default(),
             trouble: Default::default(),
             publish_times: Default::default(),
             dock: Mutex::default(),

@@ -1,102 +1,201 @@
 //! Records a program's observers, pollers and sinks in the database.
 
+use chrono::{DateTime, Utc};
 use ensue_model::Kind;
 
 use super::{
     Engine,
+    registry::Registry,
+    wants::Gains,
     wiring::{Entry, check_view, mistake},
 };
 use crate::{
     Error, Result, Start,
+    names::nearest,
     store::{
-        Conn, collections, migrations, numbering,
+        Conn, collections, declarations, events, keyings, migrations, numbering,
         observers::{self, Declaration, Registered},
         pollers, pruning,
         tracks::{self, NewTrack, Role},
     },
 };
 
+/// What `build` may change. The command line's commands differ in this.
+#[doc(hidden)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub enum Registration {
+    /// It migrates, and registers all that the program declares.
+    #[default]
+    All,
+    /// The same, and the process counts as live at once.
+    Run,
+    /// The same, and it waits for every index, however long that takes.
+    Migrate,
+    /// It migrates, and adds the names that the database lacks.
+    Missing,
+    /// It migrates, and adds this name if the database lacks it.
+    Only(String),
+    /// It migrates, and adds nothing. The database must have the name, if one is given.
+    Existing(Option<String>),
+    /// Neither `build` nor any read changes anything.
+    ReadOnly,
+}
+
+impl Registration {
+    /// Whether it registers all of the program, changes included.
+    pub fn is_whole(&self) -> bool {
+        matches!(self, Self::All | Self::Run | Self::Migrate)
+    }
+
+    /// Whether it takes up a name at all.
+    pub fn covers(&self, name: &str) -> bool {
+        match self {
+            Self::Only(named) => named == name,
+            Self::Existing(_) | Self::ReadOnly => false,
+            Self::All | Self::Run | Self::Migrate | Self::Missing => true,
+        }
+    }
+}
+
+/// How much of an entry to record.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Extent {
+    /// Only a name that is missing.
+    Name,
+    /// That, and the event types that a name has gained.
+    Events,
+    /// Those, and its other settings, unless a newer release is live.
+    Settings,
+}
+
 /// Records whatever is new or has changed. A program that starts again unchanged writes nothing.
-pub(crate) async fn register(engine: &Engine, entries: &[Entry], may_create_tables: bool) -> Result<()> {
+///
+/// A new name that starts "now" starts at `since`, if that is given.
+pub(super) async fn register(
+    engine: &Engine,
+    entries: &[&Entry],
+    extent: Extent,
+    since: Option<DateTime<Utc>>,
+) -> Result<()> {
     let mut conn = engine.store.connect().await?;
-    let known = observers::all(&mut conn).await?;
-    if entries.iter().all(|entry| known.iter().any(|registered| registered.declared == entry.declared)) {
+    let (registry, mut gains) = (Registry::read(&mut conn).await?, Gains::default());
+    let is_news = |entry: &&Entry| {
+        registry.registered(entry).is_none()
+            || extent != Extent::Name && registry.gains(entry).next().is_some()
+            || takes_force(&registry, entry, extent)
+    };
+    if !entries.iter().any(is_news) {
         return Ok(());
+    }
+    for entry in entries.iter().filter(|_| extent != Extent::Name) {
+        check(&registry, entry)?;
+        // This may read the whole log, so most of it is done before any lock is taken.
+        gains.check_ahead(&mut conn, &registry, entry).await?;
     }
     // So that "now" is after every event that has been committed.
     numbering::number_all(&mut conn).await?;
     drop(conn);
 
     let mut transaction = engine.store.begin().await?;
-    migrations::lock_schema(&mut transaction).await?;
-    observers::revise(&mut transaction).await?;
-    let known = observers::all(&mut transaction).await?;
+    let conn = &mut transaction;
+    migrations::lock_schema(conn).await?;
+    observers::revise(conn).await?;
+    let registry = Registry::read(conn).await?;
     for entry in entries {
-        match known.iter().find(|registered| registered.declared.name == entry.declared.name) {
-            Some(registered) => update(&mut transaction, registered, &entry.declared).await?,
-            None => {
-                check_view(&entry.declared, known.iter().map(|registered| &registered.declared))?;
-                add(engine, &mut transaction, entry).await?;
+        let Some(registered) = registry.registered(entry) else {
+            check_view(&entry.declared, registry.observers.iter().map(|registered| &registered.declared))?;
+            add(engine, conn, entry, since).await?;
+            continue;
+        };
+        if extent != Extent::Name {
+            check(&registry, entry)?;
+            gains.record(conn, &registry, entry).await?;
+        }
+        if takes_force(&registry, entry, extent) {
+            update(engine, conn, registered, entry).await?;
+            if !registry.keyings.contains_key(&registered.live_track) {
+                record_keying(engine, conn, entry, registered.live_track).await?;
             }
         }
-        if entry.declared.kind == Kind::Reducer {
-            shape_collection(&mut transaction, entry.declared.clone(), may_create_tables).await?;
-        }
     }
-    transaction.commit().await
+    transaction.commit().await?;
+    engine.note_change();
+    Ok(())
 }
 
-async fn add(engine: &Engine, conn: &mut Conn<'_>, entry: &Entry) -> Result<()> {
+fn takes_force(registry: &Registry, entry: &Entry, extent: Extent) -> bool {
+    extent == Extent::Settings && !registry.is_in_force(entry) && !registry.is_outranked(entry)
+}
+
+async fn add(
+    engine: &Engine,
+    conn: &mut Conn<'_>,
+    entry: &Entry,
+    since: Option<DateTime<Utc>>,
+) -> Result<()> {
     let Entry { declared, first_version, start } = entry;
-    let starts_after = match start {
-        Start::Beginning => pruning::pruned_to(conn, &declared.sequence).await?,
-        Start::Now => numbering::heads(conn).await?.remove(&declared.sequence).unwrap_or(0),
+    if let Some(kind) = observers::kind_of(conn, &declared.name).await? {
+        let cause = format!("the database has that name as a `{kind}`, from a newer release; use a new name");
+        return Err(mistake(declared, cause));
+    }
+    let starts_after = match (start, since) {
+        (Start::Beginning, _) => pruning::pruned_to(conn, &declared.sequence).await?,
+        (Start::Now, Some(time)) => events::last_recorded_by(conn, &declared.sequence, time).await?,
+        (Start::Now, None) => numbering::heads(conn).await?.remove(&declared.sequence).unwrap_or(0),
     };
     observers::declare(conn, declared).await?;
+    declarations::make_current(conn, &declared.name, entry.fingerprint()).await?;
     let (observer, lanes) = (declared.name.as_str(), declared.lanes);
     let new =
         NewTrack { observer, version: first_version, role: Role::Live, starts_after, ends_at: None, lanes };
     let (track, _) = tracks::create(conn, new).await?;
+    record_keying(engine, conn, entry, track).await?;
 
     if let Some(poller) = engine.program.poller(&declared.name) {
         pollers::create(conn, track, &poller.settings.table).await?;
     }
+    if declared.kind == Kind::Reducer && needs_shaping(engine, conn, declared).await? {
+        let made = collections::create(conn, observer, &declared.details.indexes).await;
+        made.map_err(|error| super::indexes::cannot_shape(observer, &error))?;
+    }
     Ok(())
 }
 
-async fn shape_collection(conn: &mut Conn<'_>, mut reducer: Declaration, may_change: bool) -> Result<()> {
-    let (name, wanted) = (reducer.name.clone(), std::mem::take(&mut reducer.details.indexes));
-    if collections::pending(conn, &name, &wanted).await?.is_empty() {
-        return Ok(());
+async fn update(engine: &Engine, conn: &mut Conn<'_>, registered: &Registered, entry: &Entry) -> Result<()> {
+    let mut declared = entry.declared.clone();
+    if declared.kind == Kind::Reducer && needs_shaping(engine, conn, &declared).await? {
+        // The record says which indexes the table has. They are changed after this transaction, and it with them.
+        declared.details.indexes.clone_from(&registered.declared.details.indexes);
     }
-    if !may_change {
-        return Err(Error::Schema(format!(
-            "reducer `{name}` has no table or other indexes, and migrating is off; \
-             run the SQL that `ensue migrate --print` gives"
-        )));
-    }
-    let cannot =
-        |error| Error::Schema(format!("reducer `{name}`: its table cannot be made or changed: {error}"));
-    collections::make_table(conn, &name, &wanted).await.map_err(cannot)?;
-    // Another version's models may not fit a new index. That must not stop the replay which would replace them.
-    for index in wanted {
-        let mut savepoint = conn.savepoint().await?;
-        let added = collections::add_index(&mut savepoint, &name, &index).await;
-        match savepoint.settle(added).await {
-            Ok(()) => reducer.details.indexes.push(index),
-            Err(error) if error.is_unfit_data() => tracing::warn!(
-                "`{name}` has no index on `{}` yet, since a stored model does not fit it; it is made at the first \
-                 start after that model's generation is dropped and older transactions have ended",
-                index.field
-            ),
-            Err(error) => return Err(cannot(error)),
-        }
-    }
-    observers::declare(conn, &reducer).await
+    observers::declare(conn, &declared).await?;
+    declarations::make_current(conn, &declared.name, entry.fingerprint()).await
 }
 
-async fn update(conn: &mut Conn<'_>, registered: &Registered, declared: &Declaration) -> Result<()> {
-    let before = &registered.declared;
+async fn record_keying(engine: &Engine, conn: &mut Conn<'_>, entry: &Entry, track: i64) -> Result<()> {
+    match engine.program.observer(&entry.declared.name, entry.first_version.number) {
+        Some(observer) => keyings::set(conn, track, observer.options.keying()).await,
+        None => Ok(()),
+    }
+}
+
+/// Whether a reducer lacks its table or has other indexes. That is an error where migrating is off.
+async fn needs_shaping(engine: &Engine, conn: &mut Conn<'_>, reducer: &Declaration) -> Result<bool> {
+    match collections::pending(conn, &reducer.name, &reducer.details.indexes).await?.is_empty() {
+        false if !engine.settings.migrates => Err(Error::Schema(format!(
+            "reducer `{}` has no table or other indexes, and migrating is off; \
+             run the SQL that `ensue migrate --print` gives",
+            reducer.name
+        ))),
+        is_shaped => Ok(!is_shaped),
+    }
+}
+
+/// Refuses a declaration under which what is stored for the name would mean something else.
+fn check(registry: &Registry, entry: &Entry) -> Result<()> {
+    let (Some(Registered { declared: before, .. }), declared) = (registry.registered(entry), &entry.declared)
+    else {
+        return Ok(());
+    };
     if let Some(other) = before.details.mirrors.as_ref().filter(|_| before.details != declared.details) {
         let cause =
             format!("the database has it mirroring `{other}`; use another target, or forget that sink");
@@ -113,28 +212,36 @@ async fn update(conn: &mut Conn<'_>, registered: &Registered, declared: &Declara
             ),
         ));
     }
-    observers::declare(conn, declared).await?;
-    let generations = tracks::of(conn, &declared.name).await?;
-    for version in &declared.versions {
-        let mut own =
-            generations.iter().filter(|track| track.version == version.number && track.role != Role::Dropped);
-        if own.any(|track| track.by_stream != version.by_stream) {
+    for (track, _) in registry.followers(entry) {
+        if declared.versions.iter().any(|own| own.number == track.version && own.by_stream != track.by_stream)
+        {
             let cause = format!(
                 "version {} has models under other keys; give the new keys a new version",
-                version.number
+                track.version
             );
             return Err(mistake(declared, cause));
         }
-        tracks::set_events(conn, &declared.name, version).await?;
     }
     Ok(())
 }
 
+/// A misspelt name may be meant for one that the program has and the database does not have yet.
+pub(super) async fn require(engine: &Engine, name: &str) -> Result<()> {
+    let registered = observers::all(&mut engine.store.connect().await?).await?;
+    let stored = registered.iter().map(|one| one.declared.name.as_str());
+    if stored.clone().any(|one| one == name) {
+        return Ok(());
+    }
+    let own = engine.entries.iter().map(|entry| entry.declared.name.as_str()).filter(|own| *own != name);
+    Err(Error::UnknownName {
+        name: name.to_owned(),
+        nearest: nearest(name, stored.chain(own)).map(str::to_owned),
+    })
+}
+
 /// Warns of each hot generation that this program cannot feed, though it has the reducer.
-pub(crate) async fn warn_of_stranded(engine: &Engine, entries: &[Entry]) -> Result<()> {
-    for hot in
-        tracks::all(&mut engine.store.connect().await?).await?.iter().filter(|track| track.role == Role::Live)
-    {
+pub(super) fn warn_of_stranded(registry: &Registry, entries: &[Entry]) {
+    for hot in registry.tracks.iter().filter(|track| track.role == Role::Live) {
         let (name, version) = (&hot.observer, hot.version);
         let declared = entries.iter().map(|entry| &entry.declared).find(|declared| declared.name == *name);
         if declared.is_some_and(|declared| declared.versions.iter().all(|known| known.number != version)) {
@@ -144,5 +251,4 @@ pub(crate) async fn warn_of_stranded(engine: &Engine, entries: &[Entry]) -> Resu
             );
         }
     }
-    Ok(())
 }

@@ -51,7 +51,8 @@ impl Engine {
 
         let revision = |roster: &Roster| roster.first().map(|registered| registered.revision);
         let mut cached = self.roster.0.lock();
-        if read.is_empty() && current || revision(&read) >= revision(&cached.roster) {
+        // The latest look at the present wins even with a lower revision, since the database may have gone back.
+        if current && cached.read_at < Some(began) || revision(&read) >= revision(&cached.roster) {
             cached.roster = read;
         }
         if current {

@@ -6,6 +6,7 @@ use super::Program;
 use crate::{
     Error, Result, SequenceSink, Start,
     filter::Filter,
+    json,
     names::check_name,
     observer::Observer,
     sink::Mirror,
@@ -20,6 +21,13 @@ pub(crate) struct Entry {
     pub(crate) declared: Declaration,
     pub(super) first_version: Version,
     pub(super) start: Start,
+}
+
+impl Entry {
+    /// The same for equal declarations, in any process.
+    pub(super) fn fingerprint(&self) -> i64 {
+        json::hash_parts([serde_json::to_string(&self.declared).unwrap_or_default().as_str()].into_iter())
+    }
 }
 
 /// One entry for each name, or the first wiring mistake.

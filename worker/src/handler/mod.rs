@@ -175,7 +175,7 @@ impl<DB: Database> Handler<DB> {
     }
 
     pub(crate) fn wire(self) -> Result<(Observer, Arc<HandlerCode>)> {
-        let Self { name, mode, routes, key, batch, options, .. } = self;
+        let Self { name, mode, routes, key, batch, mut options, .. } = self;
         let takes_batches = routes.iter().any(|route| route.takes_batches);
         if takes_batches && routes.len() > 1 {
             let cause = "a batch function must be its only one; use `on_any_batch` for several types";
@@ -186,6 +186,12 @@ impl<DB: Database> Handler<DB> {
             return Err(Error::miswired(Kind::Handler, &name, cause));
         }
         let filter = Filter::new(routes.iter().flat_map(|route| &route.filter.0));
+        if key.is_some() {
+            options.keyed_by = "function".to_owned();
+        }
+        for keyed in routes.iter().filter(|route| route.key.is_some()) {
+            options.keyed_by += &format!("\n{}", keyed.filter.0.join("\n"));
+        }
         let (ordered, timeout) = (options.ordered, options.timeout);
         let code = Arc::new(HandlerCode {
             name: name.clone(),

@@ -1,6 +1,7 @@
 //! Writing to the log and reading from it.
 
 mod append;
+mod export;
 mod import;
 mod publish;
 mod read;

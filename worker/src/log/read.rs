@@ -5,23 +5,23 @@ use futures_util::{
     future::BoxFuture,
     stream::{self},
 };
-use tokio::io::{AsyncWrite, AsyncWriteExt, BufWriter};
+use tokio::io::AsyncWrite;
 
 use crate::{
-    Error, RecordedEvent, Result,
+    RecordedEvent, Result,
     engine::Engine,
     filter::Filter,
     names::DEFAULT_SEQUENCE,
     store::{events, numbering},
 };
 
-const PAGE: u32 = 1000;
+pub(super) const PAGE: u32 = 1000;
 
 /// A read of committed events, in order. Await it for a `Vec`, or take it a page at a time as a stream.
 #[must_use = "nothing is read until this is awaited"]
 pub struct Read<'a> {
-    engine: &'a Engine,
-    sequence: String,
+    pub(super) engine: &'a Engine,
+    pub(super) sequence: String,
     stream: Option<String>,
     /// Positions, or in a stream versions: `after < it <= until`.
     after: i64,
@@ -48,13 +48,11 @@ impl<'a> Read<'a> {
 
     /// Writes the events as CloudEvents, one a line, in constant memory. Returns how many there were.
     pub async fn export(self, to: impl AsyncWrite + Unpin) -> Result<u64> {
-        let (mut to, mut events, mut count) = (BufWriter::with_capacity(1 << 16, to), self.into_stream(), 0);
-        while let Some(event) = events.try_next().await? {
-            to.write_all((event.to_cloudevent() + "\n").as_bytes()).await.map_err(Error::Io)?;
-            count += 1;
-        }
-        to.flush().await.map_err(Error::Io)?;
-        Ok(count)
+        super::export::export(self, to).await
+    }
+
+    pub(super) fn is_whole_sequence(&self) -> bool {
+        (&self.stream, self.after, self.until) == (&None, 0, i64::MAX)
     }
 
     async fn bounded(mut self) -> Result<Self> {

@@ -48,7 +48,7 @@ impl Breaker {
                 Remedy::GiveUp | Remedy::Later(_) => {}
             },
             Outcome::Done | Outcome::Receipted => *self = Self::default(),
-            Outcome::Skipped | Outcome::Behind => {}
+            Outcome::Skipped | Outcome::Undeployed { .. } | Outcome::Behind => {}
         }
     }
 

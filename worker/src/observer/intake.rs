@@ -20,7 +20,7 @@ const BATCH: u32 = 1000;
 
 pub(super) struct Intake {
     share: Share,
-    pages: Pages,
+    pub(super) pages: Pages,
     /// False only when the queue is known to be empty, which saves each read two queries.
     pub(super) has_rows: bool,
     /// When the queue is next worth a look.

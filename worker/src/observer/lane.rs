@@ -16,9 +16,11 @@ use super::{
     pace::Pace,
     runner::{Desk, Floor},
     schedule::{Aim, Schedule},
+    wanted::Wanted,
 };
 use crate::{
     Error, Result,
+    engine::stalls::Watch,
     store::{
         checkpoint::{self, Checkpoint},
         lanes::Lane,
@@ -58,7 +60,12 @@ pub(crate) async fn serve(observer: Arc<Observer>, post: Post, lane: Lane, signa
         breaker: Default::default(),
     };
     let (work_ready, news_ready) = (Notify::new(), Notify::new());
+    let watch = |aim| post.engine.stalls.watch(Some(post.track.id), aim);
+    let (steps, run_errors) = (watch("read the log or record its progress"), watch("run a batch"));
+    let era = signals.pulse.borrow().era;
     let floor = Arc::new(Floor {
+        run_errors,
+        wanted: Mutex::default(),
         observer,
         post,
         desk: Mutex::new(desk),
@@ -75,7 +82,12 @@ pub(crate) async fn serve(observer: Arc<Observer>, post: Post, lane: Lane, signa
         runners,
         lane,
         signals,
+        steps,
+        era,
         revision: 0,
+        must_load_wanted: true,
+        must_resume: true,
+        is_in_doubt: false,
         first_end: None,
         unsaved: None,
         pace: Pace::default(),
@@ -91,6 +103,7 @@ pub(crate) async fn serve(observer: Arc<Observer>, post: Post, lane: Lane, signa
             Ok(Next::Leave) => return Ok(()),
             Err(Error::LeaseLost) => return Err(Error::LeaseLost),
             Err(error) => {
+                clerk.steps.note(Some(&error));
                 clerk.floor.post.engine.trouble.report(&clerk.floor.observer.name, &error);
                 tokio::time::sleep(Duration::from_millis(500)).await;
             }
@@ -105,11 +118,20 @@ struct Clerk {
     /// As the database has it.
     lane: Lane,
     signals: Signals,
+    steps: Watch,
+    /// The pulse's, when the lane began.
+    era: u64,
     revision: i64,
+    /// Set when another release may have registered, until the lane knows what is wanted now.
+    must_load_wanted: bool,
+    /// Set when the messages that wait for another release need a look even if nothing has changed.
+    must_resume: bool,
     /// Where the log ended when the lane first read to its end. Past that, it has caught up.
     first_end: Option<i64>,
     /// A checkpoint that failed, and must go through before anything else is read.
     unsaved: Option<Checkpoint>,
+    /// Whether that one's commit was sent, and so may have gone through.
+    is_in_doubt: bool,
     pace: Pace,
     courtesy: Courtesy,
     saved_at: Instant,
@@ -126,13 +148,14 @@ enum Next {
 impl Clerk {
     async fn step(&mut self) -> Result<Next> {
         let began = Instant::now();
+        self.steps.begin();
         self.save_unsaved().await?;
         // The last checkpoint of a handover failed at first. Even if the lane is wanted here again, it must start anew.
         if self.runners.is_empty() {
             return Ok(Next::Leave);
         }
         let orders = *self.signals.orders.borrow_and_update();
-        let end = self.hear_news().min(orders.ceiling.unwrap_or(i64::MAX));
+        let end = self.hear_news()?.min(orders.ceiling.unwrap_or(i64::MAX));
         let open = self.obey(orders);
 
         if let Some(leave) = orders.leave
@@ -142,6 +165,10 @@ impl Clerk {
             self.runners.shutdown().await;
             self.save(Aim::HandOver, false).await?;
             return Ok(Next::Leave);
+        }
+
+        if self.must_load_wanted || self.must_resume {
+            self.load_wanted().await?;
         }
 
         let (read, has_room_for_queued) = {
@@ -170,12 +197,30 @@ impl Clerk {
         let has_room = open && !at_end && self.floor.desk.lock().schedule.has_room();
         let reads = has_room && self.intake.read_log(&self.floor, end).await?;
         self.floor.work_ready.notify_one();
+        // While the next page is on its way, the lane has yet to show that it can read.
+        if reads || !has_room {
+            self.steps.note(None);
+        }
         if saves || reads || unparks {
             return Ok(Next::Step);
         }
         let probe_due = self.show_breaker().await.filter(|due| *due > began);
         let leave_due = orders.leave.and_then(Leave::deadline);
         Ok(Next::Wait([queue_due, checkpoint_due, leave_due, probe_due].into_iter().flatten().min()))
+    }
+
+    /// The pulse gives the revision and the log's end from one snapshot. So an event that was committed after a release
+    /// registered is never read without what that release wants.
+    async fn load_wanted(&mut self) -> Result<()> {
+        let (floor, before) = (&self.floor, self.floor.wanted());
+        let lane = (&*floor.observer, &floor.post, self.lane.share);
+        if let Some(wanted) = Wanted::load(lane, (!self.must_resume).then_some(&*before)).await? {
+            *floor.wanted.lock() = Arc::new(wanted);
+            self.intake.pages.discard();
+            self.intake.expect_queue_in(Duration::ZERO);
+        }
+        (self.must_load_wanted, self.must_resume) = (false, false);
+        Ok(())
     }
 
     /// While the breaker is open, the queue gives a probe only if the log has no untried key for one.
@@ -226,15 +271,18 @@ impl Clerk {
     }
 
     /// Returns where the log ends.
-    fn hear_news(&mut self) -> i64 {
+    fn hear_news(&mut self) -> Result<i64> {
         let pulse = self.signals.pulse.borrow_and_update();
+        if pulse.era != self.era {
+            return Err(Error::LeaseLost);
+        }
         // An operator may have retried or discarded something.
         if pulse.revision != self.revision {
-            self.revision = pulse.revision;
+            (self.revision, self.must_load_wanted) = (pulse.revision, true);
             self.intake.expect_queue_in(Duration::ZERO);
             self.floor.desk.lock().breaker.probe_soon(Instant::now());
         }
-        pulse.heads.get(&self.floor.observer.options.sequence).copied().unwrap_or(0)
+        Ok(pulse.heads.get(&self.floor.observer.options.sequence).copied().unwrap_or(0))
     }
 
     /// Returns whether new runs may start.
@@ -336,8 +384,10 @@ impl Clerk {
         if checkpoint.caught_up && !self.lane.caught_up && self.floor.post.track.role != Role::Live {
             observers::revise(&mut transaction).await?;
         }
-        checkpoint::write(&mut transaction, &self.lane, checkpoint).await?;
+        checkpoint::write(&mut transaction, &self.lane, checkpoint, self.is_in_doubt).await?;
+        self.is_in_doubt = true;
         transaction.commit().await?;
+        self.is_in_doubt = false;
 
         self.save_took = self.saved_at.elapsed();
         self.lane.checkpoints += 1;
@@ -349,6 +399,7 @@ impl Clerk {
                 self.intake.expect_queue_in(wait);
             }
         }
+        self.must_resume |= self.floor.wanted().is_outdated_in(checkpoint);
         if !checkpoint.freed_keys.is_empty() || !checkpoint.finished_rows.is_empty() {
             self.intake.expect_queue_in(Duration::ZERO);
         }

@@ -12,6 +12,7 @@ mod runner;
 mod schedule;
 mod throttle;
 mod trouble;
+mod wanted;
 
 use std::{sync::Arc, time::Duration};
 
@@ -56,6 +57,11 @@ impl Observer {
             if filter.0.is_empty() { Err(format!("it has no events; {remedy}")) } else { filter.check() };
         checked.and(options.check()).map_err(|cause| crate::Error::miswired(kind, &name, cause))?;
         Ok(Self { name, kind, version: 1, filter, options, batch: 1, reduction: None, work })
+    }
+
+    /// Whether this release can run the event. Another may want more.
+    fn has_code_for(&self, event: &RecordedEvent) -> bool {
+        self.filter.matches(event.meta.event_type())
     }
 
     pub(crate) fn as_version(&self) -> Version {
@@ -128,6 +134,10 @@ pub(crate) enum Outcome {
     Receipted,
     Skipped,
     Failed(Failure, Duration),
+    /// Not run, since only another release has the code. It holds its key for as long as its type is wanted.
+    Undeployed {
+        holds_key: bool,
+    },
     /// Not run: an earlier event of its key failed in the same batch, or the whole batch could not be.
     Behind,
 }

@@ -22,6 +22,8 @@ pub(crate) struct Options {
     pub(crate) sequence: String,
     pub(crate) start: Start,
     pub(crate) ordered: bool,
+    /// Tells apart the ways of finding a key, as far as they can be told apart without running them.
+    pub(crate) keyed_by: String,
     pub(crate) lanes: u32,
     pub(crate) concurrency: u32,
     pub(crate) timeout: Duration,
@@ -36,6 +38,7 @@ impl Default for Options {
             sequence: DEFAULT_SEQUENCE.to_owned(),
             start: Start::Now,
             ordered: true,
+            keyed_by: "stream".to_owned(),
             lanes: 1,
             concurrency: 16,
             timeout: Duration::from_secs(60),
@@ -46,6 +49,11 @@ impl Default for Options {
 }
 
 impl Options {
+    /// Two releases with the same keying give each event to the same lane.
+    pub(crate) fn keying(&self) -> &str {
+        if self.ordered { &self.keyed_by } else { "position" }
+    }
+
     pub(super) fn check(&self) -> Result<(), String> {
         if !(1..=MAX_LANES).contains(&self.lanes) {
             Err(format!("lanes must be 1 to {MAX_LANES}, not {}", self.lanes))

@@ -43,6 +43,11 @@ impl Pages {
         Self { share, ahead: None }
     }
 
+    /// For when the pages that were read ahead may lack events that are now wanted.
+    pub(super) fn discard(&mut self) {
+        self.ahead = None;
+    }
+
     /// The page after a position. `None` says that it is being read, and that the lane will be told of it.
     pub(super) async fn next(&mut self, floor: &Arc<Floor>, after: i64, end: i64) -> Result<Option<Page>> {
         match self.ahead.as_mut().map(|ahead| ahead.pages.try_recv()) {
@@ -84,14 +89,12 @@ async fn read(floor: &Floor, share: Share, (after, until): (i64, i64)) -> Result
     let observer = &*floor.observer;
     let mut conn = floor.post.engine.store.connect_for_chore().await?;
     let limit = EVENTS.max(observer.batch as u32);
-    let page =
-        events::range(&mut conn, &observer.options.sequence, (after, until), &observer.filter, limit).await?;
+    let wanted = floor.wanted();
+    let filter = wanted.filter(observer, after);
+    let page = events::range(&mut conn, &observer.options.sequence, (after, until), &filter, limit).await?;
 
     let until = page.events.last().filter(|_| page.cut).map_or(until, |last| last.position());
-    let messages = page.events.into_iter().map(|event| {
-        let key = observer.options.ordered.then(|| observer.work.key(&event).ok()).flatten().flatten();
-        Message { event, key, attempts: 0 }
-    });
+    let messages = page.events.into_iter().filter_map(|event| wanted.message(observer, event));
     let messages = messages.filter(|message| share.out_of == 1 || share.has(message.hash())).collect();
     Ok((Page { after, until, messages, conn: Some(conn) }, page.cut))
 }

@@ -14,9 +14,11 @@ use super::{
     breaker::Breaker,
     schedule::{Schedule, Verdict},
     throttle::Throttle,
+    wanted::Wanted,
 };
 use crate::{
     Error, Failure, Result,
+    engine::stalls::Watch,
     failure::Remedy,
     names::excerpt,
     store::{
@@ -38,6 +40,9 @@ pub(super) struct Floor {
     pub(super) work_ready: Notify,
     pub(super) news_ready: Notify,
     pub(super) trouble: Trouble,
+    /// Follows the runs that fail through no fault of an event.
+    pub(super) run_errors: Watch,
+    pub(super) wanted: Mutex<Arc<Wanted>>,
 }
 
 pub(super) struct Desk {
@@ -90,6 +95,10 @@ impl Desk {
 }
 
 impl Floor {
+    pub(super) fn wanted(&self) -> Arc<Wanted> {
+        self.wanted.lock().clone()
+    }
+
     /// One runner's whole life. It ends only when it is aborted, or the lease is lost.
     pub(super) async fn run(self: Arc<Self>) {
         loop {
@@ -125,11 +134,8 @@ impl Floor {
 
     /// A batch that cannot be run now goes back to the schedule, so that the lane can still pause or leave.
     async fn run_batch(&self, batch: &[Arc<Message>], wary: bool) -> Option<Ran> {
-        let ran = if wary {
-            Box::pin(self.run_alone(batch)).await
-        } else {
-            self.observer.work.run(batch, &self.post).await
-        };
+        let ran = if wary { Box::pin(self.run_alone(batch)).await } else { self.run_work(batch).await };
+        self.run_errors.note(ran.as_ref().err());
         // Those have trouble of their own to show.
         if !matches!(self.observer.kind, Kind::Destination | Kind::Inbound) {
             self.trouble.note(&self.post, ran.as_ref().err()).await;
@@ -144,6 +150,14 @@ impl Floor {
         }
     }
 
+    async fn run_work(&self, batch: &[Arc<Message>]) -> Result<Ran> {
+        if batch.iter().all(|message| self.observer.has_code_for(&message.event)) {
+            self.observer.work.run(batch, &self.post).await
+        } else {
+            Box::pin(self.wanted().run(&self.observer, batch, &self.post)).await
+        }
+    }
+
     /// Runs an event with its position on record and no other suspect running, so that a crash points to it.
     async fn run_alone(&self, batch: &[Arc<Message>]) -> Result<Ran> {
         let position = batch.first().map(|message| message.position());
@@ -154,7 +168,7 @@ impl Floor {
         }
         let _alone = self.post.engine.dock.lock().await;
         self.note_suspect(position).await?;
-        let ran = self.observer.work.run(batch, &self.post).await;
+        let ran = self.run_work(batch).await;
         // A name left on record needs a second crash to do harm, so it is not worth running the event again.
         let _ = self.note_suspect(None).await;
         ran
@@ -196,6 +210,21 @@ impl Floor {
                 Verdict::Finished { has_receipt: false, tally: Tally { skipped: 1, ..Tally::default() } }
             }
             Outcome::Behind => Verdict::NotRun,
+            Outcome::Undeployed { holds_key } => {
+                let event_type = message.event.meta.event_type().to_owned();
+                let cause = format!("it waits for a release that handles `{event_type}`");
+                let attempt = FailedAttempt {
+                    position: message.position(),
+                    took: Duration::ZERO,
+                    event_type,
+                    class: FailureClass::Undeployed,
+                    message: cause.clone(),
+                    cause,
+                    status: None,
+                    answer: None,
+                };
+                Verdict::Undeployed { holds_key: *holds_key, attempt }
+            }
             Outcome::Failed(Failure { remedy: Remedy::Later(delay), .. }, _) => {
                 Verdict::Unfinished { state: State::Retrying(*delay), attempt: None }
             }

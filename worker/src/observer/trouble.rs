@@ -1,19 +1,26 @@
+use std::sync::OnceLock;
+
 use parking_lot::Mutex;
 
 use super::Post;
-use crate::{Error, names::excerpt, store::lanes};
+use crate::{Error, engine::stalls::Watch, names::excerpt, store::lanes};
 
 /// Keeps a lane's row saying what stops it, when that is no fault of an event.
 #[derive(Default)]
-pub(crate) struct Trouble(Mutex<Option<String>>);
+pub(crate) struct Trouble {
+    recorded: Mutex<Option<String>>,
+    /// For what the row cannot be made to say.
+    unrecorded: OnceLock<Watch>,
+}
 
 impl Trouble {
     pub(crate) async fn note(&self, post: &Post, error: Option<&Error>) {
         let error = error.filter(|error| !matches!(error, Error::LeaseLost));
         error.into_iter().for_each(|error| post.engine.trouble.report(&post.track.observer, error));
-        // The database's own passing trouble is not this lane's, and could hardly be recorded.
+        self.unrecorded.get_or_init(|| post.engine.stalls.watch(Some(post.track.id), "go on")).note(error);
+        // The database's own passing trouble could hardly be recorded under the lease.
         let text = error.map(|error| excerpt(&error.to_string(), 2000));
-        if error.is_some_and(Error::is_passing) || *self.0.lock() == text {
+        if error.is_some_and(Error::is_passing) || *self.recorded.lock() == text {
             return;
         }
         let record = async {
@@ -22,7 +29,7 @@ impl Trouble {
             transaction.commit().await
         };
         if Box::pin(record).await.is_ok() {
-            *self.0.lock() = text;
+            *self.recorded.lock() = text;
         }
     }
 }

@@ -7,7 +7,8 @@ use crate::{
     Error, Result,
     store::{
         Conn, browsing, journal, numbering, observers, outcomes,
-        tracks::{self, Role},
+        tracks::{self, Role, Track},
+        wants::{self, Wants},
     },
 };
 
@@ -31,12 +32,13 @@ impl Operator {
 
 async fn outcomes_of(conn: &mut Conn<'_>, event: &LoggedEvent) -> Result<Vec<Outcome>> {
     let (tracks, mut found) = (tracks::all(conn).await?, Vec::new());
+    let wants = wants::all(conn).await?;
+    let wants_of = |track: &Track| Wants::among(&wants, track.id);
     for observer in observers::all(conn).await? {
         let (name, kind) = (observer.declared.name, observer.declared.kind);
         let Some(live) = tracks.iter().find(|track| track.id == observer.live_track) else { continue };
-        if matches!(kind, Kind::Poller | Kind::Sink)
-            || observer.declared.sequence != event.sequence
-            || !live.events.matches(&event.event_type)
+        if observer.declared.sequence != event.sequence
+            || !wants_of(live).reach(&event.event_type, event.position)
         {
             continue;
         }
@@ -46,6 +48,7 @@ async fn outcomes_of(conn: &mut Conn<'_>, event: &LoggedEvent) -> Result<Vec<Out
                 && matches!(track.role, Role::Live | Role::Backfilling | Role::Backfilled)
                 && track.starts_after < event.position
                 && track.ends_at.is_none_or(|end| event.position <= end)
+                && wants_of(track).reach(&event.event_type, event.position)
         });
         let mut outcome = record!(Outcome {
             observer: name,
@@ -57,8 +60,14 @@ async fn outcomes_of(conn: &mut Conn<'_>, event: &LoggedEvent) -> Result<Vec<Out
         if let Some(track) = covering {
             let (handling, message) = outcomes::of(conn, track.id, event).await?;
             let has_no_key = kind == Kind::Reducer && track.by_stream && event.stream.is_none();
-            outcome.handling =
-                if handling == Handling::Done && has_no_key { Handling::Skipped } else { handling };
+            outcome.handling = match handling {
+                // The cursor may have passed it before any release wanted its type.
+                Handling::Done if !wants_of(track).cover(&event.event_type, event.position) => {
+                    Handling::Earlier
+                }
+                Handling::Done if has_no_key => Handling::Skipped,
+                other => other,
+            };
             outcome.message = message.filter(|_| matches!(handling, Handling::Failed | Handling::Retrying));
             outcome.attempts = journal::attempts(conn, track.id, event.position).await?;
         }

@@ -6,7 +6,7 @@ mod mongo;
 mod sending;
 mod sequence;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use ensue_model::Kind;
 use futures_util::future::BoxFuture;
@@ -16,10 +16,12 @@ pub use mongo::MongoSink;
 use parking_lot::Mutex;
 pub use sequence::SequenceSink;
 
-use crate::{Error, Failure, Result, engine::Settings, log::Draft, names::check_text};
+use crate::{Error, Failure, Result, engine::Settings, key::Key, log::Draft, names::check_text};
 
 /// How long one call to a sink may take.
 const PATIENCE: Duration = Duration::from_secs(60);
+/// How many of the keys that it has added to a sink a process remembers, in case the database forgets them.
+const ADDED_KEYS: usize = 50_000;
 
 /// A place that mirrors a reducer's models, deletes included. Add one with [`Builder::sink`](crate::Builder::sink),
 /// and test your own with [`check_sink`](crate::testing::check_sink).
@@ -107,6 +109,8 @@ pub(crate) struct Mirror {
     pub(crate) reducer: String,
     pub(crate) switches: bool,
     sink: Box<dyn Erased>,
+    /// The keys that this process has most lately added to a sink that is written in place, oldest first.
+    added: Mutex<VecDeque<Key>>,
 }
 
 enum Call<'a> {
@@ -131,9 +135,20 @@ impl<S: Sink> Erased for S {
     }
 }
 
+/// Whether the sink with this name is in Ensue's own database, and so commits with its record there.
+pub(crate) fn is_in_database(name: &str) -> bool {
+    name.starts_with(sequence::PREFIX)
+}
+
 impl Mirror {
     pub(crate) fn new<S: Sink>(reducer: String, sink: S) -> Result<Self> {
-        let mirror = Self { name: sink.target(), reducer, switches: S::SWITCHES, sink: Box::new(sink) };
+        let mirror = Self {
+            name: sink.target(),
+            reducer,
+            switches: S::SWITCHES,
+            sink: Box::new(sink),
+            added: Mutex::default(),
+        };
         let checked =
             check_text("its target", &mirror.name).and_then(|()| match mirror.name.split_once(':') {
                 Some((kind, name)) if !kind.is_empty() && !name.is_empty() => Ok(()),
@@ -146,6 +161,19 @@ impl Mirror {
     /// The sequence that it appends to, if that is what it does.
     pub(crate) fn sequence(&self) -> Option<&str> {
         self.name.strip_prefix(sequence::PREFIX)
+    }
+
+    pub(crate) fn added_keys(&self) -> Vec<Key> {
+        self.added.lock().iter().cloned().collect()
+    }
+
+    fn note_added(&self, keys: impl Iterator<Item = Key>) {
+        if !is_in_database(&self.name) {
+            let mut added = self.added.lock();
+            added.extend(keys);
+            let surplus = added.len().saturating_sub(ADDED_KEYS);
+            added.drain(..surplus);
+        }
     }
 
     pub(crate) async fn probe(&self) -> Result<()> {

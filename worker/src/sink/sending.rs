@@ -28,7 +28,7 @@ pub(super) async fn send(mirror: &Mirror, post: &Post, copy: &Copy, collection: 
     read.sort_by_key(|unsent| unsent.position.unwrap_or(i64::MAX));
     let due = match mirror.switches {
         true => read.iter().collect(),
-        false => differing(&mut transaction, copy.sink, &read).await?,
+        false => differing(&mut transaction, (mirror, copy.sink), &read).await?,
     };
     transaction.commit().await?;
 
@@ -54,9 +54,15 @@ pub(super) async fn send(mirror: &Mirror, post: &Post, copy: &Copy, collection: 
 }
 
 /// The models that a sink which is written in place does not have yet.
-async fn differing<'a>(conn: &mut Conn<'_>, sink: i64, read: &'a [Unsent]) -> Result<Vec<&'a Unsent>> {
+async fn differing<'a>(
+    conn: &mut Conn<'_>,
+    (mirror, sink): (&Mirror, i64),
+    read: &'a [Unsent],
+) -> Result<Vec<&'a Unsent>> {
     let known = hashes::of(conn, sink, read.iter().map(|unsent| &*unsent.key).collect()).await?;
     let pairs = read.iter().zip(known);
+    mirror
+        .note_added(pairs.clone().filter(|(_, known)| known.is_none()).map(|(unsent, _)| unsent.key.clone()));
     let differing = pairs.filter(|(unsent, known)| unsent.model.as_deref().map(json::hash) != *known);
     let differing: Vec<_> = differing.map(|(unsent, _)| unsent).collect();
     // If the worker dies after the write, nobody knows what the sink has.

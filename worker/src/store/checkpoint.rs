@@ -15,7 +15,7 @@ use super::{
     receipts,
     sql::micros,
 };
-use crate::{Result, json, key::Key};
+use crate::{Error, Result, json, key::Key};
 
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Checkpoint {
@@ -64,10 +64,17 @@ impl FailedAttempt {
     }
 }
 
-/// Writes the checkpoint that follows `lane`, unless an earlier try already has.
-pub(crate) async fn write(conn: &mut Conn<'_>, lane: &Lane, checkpoint: &Checkpoint) -> Result<()> {
+/// Writes the checkpoint that follows `lane`. `is_in_doubt` says that an earlier try may have been committed.
+pub(crate) async fn write(
+    conn: &mut Conn<'_>,
+    lane: &Lane,
+    checkpoint: &Checkpoint,
+    is_in_doubt: bool,
+) -> Result<()> {
     if !advance(conn, lane, checkpoint).await? {
-        return Ok(());
+        // Any other count means that the lane was revoked, or that the database has lost checkpoints.
+        let is_written = is_in_doubt && follows(conn, lane, checkpoint).await?;
+        return if is_written { Ok(()) } else { Err(Error::LeaseLost) };
     }
     activity::add(conn, lane.lease.lane, checkpoint.tally).await?;
     let track = lane.track;
@@ -119,6 +126,22 @@ async fn advance(conn: &mut Conn<'_>, lane: &Lane, checkpoint: &Checkpoint) -> R
     Ok(changed == 1)
 }
 
+/// Whether the lane's row is as this checkpoint would leave it.
+async fn follows(conn: &mut Conn<'_>, lane: &Lane, checkpoint: &Checkpoint) -> Result<bool> {
+    Sql::new(
+        "SELECT EXISTS (
+            SELECT 1 FROM ensue._lanes
+            WHERE id = {lane} AND lease = {lease} AND checkpoints = {checkpoints} + 1 AND cursor = {cursor}
+        )",
+    )
+    .bind("lane", lane.lease.lane)
+    .bind("lease", lane.lease.number)
+    .bind("checkpoints", lane.checkpoints)
+    .bind("cursor", checkpoint.cursor)
+    .value(conn)
+    .await
+}
+
 async fn put_rows(
     conn: &mut Conn<'_>,
     track: i64,
@@ -153,7 +176,7 @@ async fn put_rows(
             CASE WHEN class IS NOT NULL THEN {now} END
         FROM {rows} g WHERE TRUE ORDER BY n
         ON CONFLICT (track, position) DO UPDATE
-        SET attempts = excluded.attempts, due_at = excluded.due_at, state = excluded.state,
+        SET attempts = excluded.attempts, due_at = excluded.due_at, state = excluded.state, key = excluded.key,
             type = coalesce(excluded.type, q.type), cluster = coalesce(excluded.cluster, q.cluster),
             class = coalesce(excluded.class, q.class), cause = coalesce(excluded.cause, q.cause),
             failed_at = coalesce(excluded.failed_at, q.failed_at)",

@@ -1,6 +1,6 @@
 //! What each reducer has in the schema: one table for all its generations, a view of the hot one, and indexes.
 
-use super::{Conn, Dialect, Row, Sql, migrations};
+use super::{Conn, Dialect, Sql, migrations};
 use crate::{
     Result,
     reducer::{Index, IndexKind},
@@ -15,66 +15,106 @@ pub(super) fn table_name(reducer: &str) -> String {
     format!("models_{}", view_name(reducer))
 }
 
-pub(super) async fn exists(conn: &mut Conn<'_>, reducer: &str) -> Result<bool> {
+pub(crate) async fn exists(conn: &mut Conn<'_>, reducer: &str) -> Result<bool> {
     migrations::exists(conn, &format!("_{}", table_name(reducer))).await
+}
+
+/// How the indexes of a reducer's table differ from those that are wanted.
+pub(crate) struct IndexChanges<'a> {
+    pub(crate) missing: Vec<&'a Index>,
+    /// The names of those that are not wanted.
+    pub(crate) surplus: Vec<String>,
+    /// The names of those that PostgreSQL is building, or that an interrupted build has left.
+    pub(crate) unfinished: Vec<String>,
 }
 
 /// The SQL that gives a reducer its table and exactly these indexes. It is empty if it has them.
 pub(crate) async fn pending(conn: &mut Conn<'_>, reducer: &str, indexes: &[Index]) -> Result<String> {
-    let (mut sql, missing) = compare(conn, reducer, indexes).await?;
-    sql.extend(missing.into_iter().map(|index| index_definition(conn.dialect(), reducer, index)));
+    let (dialect, changes) = (conn.dialect(), compare_indexes(conn, reducer, indexes).await?);
+    let mut sql = if exists(conn, reducer).await? { String::new() } else { definition(dialect, reducer) };
+    let prefix = prefix(dialect);
+    sql.extend(changes.unfinished.iter().map(|name| format!("DROP INDEX {prefix}{name};\n")));
+    sql.extend(changes.missing.iter().map(|index| index_definition(dialect, reducer, index, "")));
+    // A drop locks readers out until the transaction ends, so it comes after the builds.
+    sql.extend(changes.surplus.iter().map(|name| format!("DROP INDEX {prefix}{name};\n")));
     Ok(sql)
 }
 
-/// Creates the table if it is missing, and drops all indexes but these.
-pub(crate) async fn make_table(conn: &mut Conn<'_>, reducer: &str, indexes: &[Index]) -> Result<()> {
-    let (sql, _) = compare(conn, reducer, indexes).await?;
-    if sql.is_empty() { Ok(()) } else { Sql::script(conn, sql).await }
+/// Makes a reducer's table, its view and its indexes.
+pub(crate) async fn create(conn: &mut Conn<'_>, reducer: &str, indexes: &[Index]) -> Result<()> {
+    let sql = pending(conn, reducer, indexes).await?;
+    Sql::script(conn, sql).await
 }
 
+/// On PostgreSQL it holds up no reader or writer, and so it cannot be inside a transaction.
 pub(crate) async fn add_index(conn: &mut Conn<'_>, reducer: &str, index: &Index) -> Result<()> {
-    for missing in compare(conn, reducer, std::slice::from_ref(index)).await?.1 {
-        Sql::script(conn, index_definition(conn.dialect(), reducer, missing)).await?;
-    }
-    Ok(())
+    let dialect = conn.dialect();
+    Sql::script(conn, index_definition(dialect, reducer, index, concurrently(dialect))).await
 }
 
-/// The SQL that makes the table and drops other indexes, and which of these it lacks.
-async fn compare<'a>(
+/// Like [`add_index`], it cannot be inside a transaction on PostgreSQL.
+pub(crate) async fn drop_index(conn: &mut Conn<'_>, name: &str) -> Result<()> {
+    let (how, prefix) = (concurrently(conn.dialect()), prefix(conn.dialect()));
+    Sql::script(conn, format!("DROP INDEX {how}IF EXISTS {prefix}{name}")).await
+}
+
+/// Whether another session may be building one of a reducer's indexes. Another role's table is not shown.
+pub(crate) async fn is_being_indexed(conn: &mut Conn<'_>, reducer: &str) -> Result<bool> {
+    let sql = Sql::new(
+        "SELECT {sqlite: FALSE} {pg: EXISTS (
+            SELECT FROM pg_stat_progress_create_index
+            WHERE datname = current_database() AND coalesce(relid = to_regclass('ensue._' || {table}), TRUE)
+        )}",
+    );
+    sql.bind("table", &table_name(reducer)).value(conn).await
+}
+
+pub(crate) async fn compare_indexes<'a>(
     conn: &mut Conn<'_>,
     reducer: &str,
-    indexes: &'a [Index],
-) -> Result<(String, Vec<&'a Index>)> {
-    let (dialect, table) = (conn.dialect(), table_name(reducer));
-    let mut sql = if exists(conn, reducer).await? { String::new() } else { definition(dialect, reducer) };
-
-    let present: Vec<String> = Sql::new(
-        "{pg: SELECT indexname::text FROM pg_indexes
-            WHERE schemaname = 'ensue' AND tablename = '_' || {table} AND starts_with(indexname, '_field_')}
-        {sqlite: SELECT substr(name, 7) FROM sqlite_master
+    wanted: &'a [Index],
+) -> Result<IndexChanges<'a>> {
+    let present: Vec<(String, bool)> = Sql::new(
+        "{pg: SELECT i.relname::text, x.indisvalid FROM pg_index x
+            JOIN pg_class i ON i.oid = x.indexrelid JOIN pg_class t ON t.oid = x.indrelid
+            JOIN pg_namespace n ON n.oid = t.relnamespace
+            WHERE n.nspname = 'ensue' AND t.relname = '_' || {table} AND starts_with(i.relname, '_field_')}
+        {sqlite: SELECT substr(name, 7), TRUE FROM sqlite_master
             WHERE tbl_name = 'ensue__' || {table} AND name GLOB 'ensue__field_*'}",
     )
-    .bind("table", &table)
-    .all(conn, Row::get)
+    .bind("table", &table_name(reducer))
+    .all(conn, |row| Ok((row.get()?, row.get()?)))
     .await?;
 
-    let wanted: Vec<_> = indexes.iter().map(|index| (index_name(reducer, index), index)).collect();
-    let prefix = if dialect == Dialect::Postgres { "ensue." } else { "ensue_" };
-    for name in present.iter().filter(|name| wanted.iter().all(|(wanted, _)| wanted != *name)) {
-        sql += &format!("DROP INDEX {prefix}{name};\n");
-    }
-    Ok((
-        sql,
-        wanted.into_iter().filter(|(name, _)| !present.contains(name)).map(|(_, index)| index).collect(),
-    ))
+    let names = |valid| present.iter().filter(move |one| one.1 == valid).map(|one| one.0.clone());
+    Ok(IndexChanges {
+        missing: wanted
+            .iter()
+            .filter(|index| names(true).all(|name| name != index_name(reducer, index)))
+            .collect(),
+        surplus: names(true)
+            .filter(|name| wanted.iter().all(|index| *name != index_name(reducer, index)))
+            .collect(),
+        unfinished: names(false).collect(),
+    })
 }
 
-fn index_definition(dialect: Dialect, reducer: &str, index: &Index) -> String {
+fn index_definition(dialect: Dialect, reducer: &str, index: &Index, how: &str) -> String {
     let (name, table, field) = (index_name(reducer, index), table_name(reducer), expression(dialect, index));
     match dialect {
-        Dialect::Postgres => format!("CREATE INDEX {name} ON ensue._{table} (generation, ({field}));\n"),
-        Dialect::Sqlite => format!("CREATE INDEX ensue_{name} ON ensue__{table} (generation, ({field}));\n"),
+        Dialect::Postgres => format!("CREATE INDEX {how}{name} ON ensue._{table} (generation, ({field}));\n"),
+        Dialect::Sqlite => {
+            format!("CREATE INDEX IF NOT EXISTS ensue_{name} ON ensue__{table} (generation, ({field}));\n")
+        }
     }
+}
+
+fn concurrently(dialect: Dialect) -> &'static str {
+    if dialect == Dialect::Postgres { "CONCURRENTLY " } else { "" }
+}
+
+fn prefix(dialect: Dialect) -> &'static str {
+    if dialect == Dialect::Postgres { "ensue." } else { "ensue_" }
 }
 
 pub(crate) async fn drop_all(conn: &mut Conn<'_>, reducer: &str) -> Result<()> {

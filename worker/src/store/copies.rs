@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, Utc};
 
-use super::{Conn, Sql, lanes};
+use super::{Conn, Sql, hashes, lanes};
 use crate::Result;
 
 #[derive(Debug, Clone)]
@@ -79,8 +79,12 @@ pub(crate) async fn delete(conn: &mut Conn<'_>, copy: &Copy) -> Result<()> {
     Ok(())
 }
 
-/// Parts a sink's copies from their generations, so that it makes new ones.
-pub(crate) async fn abandon(conn: &mut Conn<'_>, sink: i64) -> Result<()> {
+/// Parts a sink's copies from their generations, so that it makes new ones, and gets every model again.
+pub(crate) async fn start_again(conn: &mut Conn<'_>, sink: i64) -> Result<()> {
+    lanes::evict(conn, sink).await?;
+    let lane = lanes::lock_only(conn, sink).await?;
+    lanes::revoke(conn, &lane).await?;
+    hashes::doubt(conn, sink).await?;
     let sql = Sql::new("UPDATE ensue._copies SET source = 0 WHERE sink = {sink}");
     sql.bind("sink", sink).execute(conn).await.map(drop)
 }

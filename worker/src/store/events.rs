@@ -73,6 +73,26 @@ pub(crate) async fn at(conn: &mut Conn<'_>, sequence: &str, positions: Vec<i64>)
     page(conn, sequence, limit, sql.rows("wanted", Rows::default().ints("position", positions))).await
 }
 
+/// The serial of the newest event that PostgreSQL has yet to give a position.
+pub(crate) async fn newest_staged(conn: &mut Conn<'_>, sequence: &str) -> Result<Option<i64>> {
+    let sql =
+        Sql::new("SELECT max(serial) FROM ensue._events WHERE sequence = {sequence} AND position IS NULL");
+    sql.bind("sequence", sequence).one(conn, |row| row.maybe()).await
+}
+
+/// Such events with `after < serial <= until`, in the order that they will be numbered in.
+pub(crate) async fn staged(
+    conn: &mut Conn<'_>,
+    sequence: &str,
+    (after, until): (i64, i64),
+    limit: u32,
+) -> Result<Page> {
+    const SELECT: &str = "SELECT {columns} FROM ensue._events e
+        WHERE e.sequence = {sequence} AND e.position IS NULL AND e.serial > {after} AND e.serial <= {until}
+        ORDER BY e.serial LIMIT {limit}";
+    page(conn, sequence, limit, Sql::new(SELECT).bind("after", after).bind("until", until)).await
+}
+
 /// The first and last positions of the events whose own time is within `since <= time < before`.
 pub(crate) async fn positions_between(
     conn: &mut Conn<'_>,
@@ -89,6 +109,22 @@ pub(crate) async fn positions_between(
     .bind("before", before.map_or(i64::MAX, |time| time.timestamp_micros()))
     .one(conn, |row| Ok(row.maybe()?.zip(row.maybe()?)))
     .await
+}
+
+/// The last position that was recorded by a time, or else the last that was pruned.
+pub(crate) async fn last_recorded_by(
+    conn: &mut Conn<'_>,
+    sequence: &str,
+    time: DateTime<Utc>,
+) -> Result<i64> {
+    let sql = Sql::new(
+        "SELECT position FROM ensue._events WHERE sequence = {sequence} AND position > 0 AND recorded_at <= {time}
+        ORDER BY position DESC LIMIT 1",
+    );
+    match sql.bind("sequence", sequence).bind("time", time.timestamp_micros()).first(conn, Row::get).await? {
+        Some(position) => Ok(position),
+        None => super::pruning::pruned_to(conn, sequence).await,
+    }
 }
 
 pub(crate) async fn now(conn: &mut Conn<'_>) -> Result<DateTime<Utc>> {

@@ -32,6 +32,25 @@ pub(crate) async fn backlog(
     .map(|mut counts| counts.pop().unwrap_or_default())
 }
 
+/// Like [`backlog`], for the events that PostgreSQL has yet to give a position.
+pub(crate) async fn staged(
+    conn: &mut Conn<'_>,
+    sequence: &str,
+    track: &Track,
+) -> Result<(u64, Option<DateTime<Utc>>)> {
+    Sql::new(
+        "SELECT count(*), min(e.recorded_at) FROM ensue._events e
+        WHERE e.sequence = {sequence} AND e.position IS NULL AND {filter}
+            AND (SELECT TRUE FROM ensue._receipts r WHERE r.track = {track} AND r.serial = e.serial) IS NULL",
+    )
+    .bind("sequence", sequence)
+    .bind("track", track.id)
+    .filter(&track.events)
+    .all_by_index(conn, |row| Ok((row.get()?, row.maybe()?)))
+    .await
+    .map(|mut counts| counts.pop().unwrap_or_default())
+}
+
 /// When the first of a track's queued events that will run by itself was recorded. Failed and held ones may
 /// need an operator, and are counted apart.
 pub(crate) async fn queued_since(
@@ -95,9 +114,10 @@ pub(crate) async fn fate(
         "SELECT max(CASE
             WHEN e.serial IS NULL THEN 3
             WHEN NOT EXISTS (SELECT 1 FROM ensue._tracks WHERE id = {track} AND role = 'live') THEN 1
-            WHEN NOT {filter} OR r.serial IS NOT NULL THEN 0
-            WHEN q.state = 'failed' THEN 2
-            WHEN q.state IS NULL AND e.position <= (SELECT min(cursor) FROM ensue._lanes WHERE track = {track}) THEN 0
+            WHEN r.serial IS NOT NULL THEN 0
+            WHEN q.state = 'failed' AND q.class <> 'undeployed' THEN 2
+            WHEN q.state IS NOT NULL THEN 1
+            WHEN NOT {filter} OR e.position <= (SELECT min(cursor) FROM ensue._lanes WHERE track = {track}) THEN 0
             ELSE 1
         END)
         FROM {given} g

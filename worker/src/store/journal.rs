@@ -2,7 +2,7 @@
 
 use ensue_model::{Attempt, Cause, Edit, FailedMessage, FailureClass, JournalFilter, Kind, Remedy, record};
 
-use super::{Conn, Row, Rows, Sql};
+use super::{Conn, Row, Rows, Sql, observers::KINDS};
 use crate::{Result, filter::Filter};
 
 pub(crate) const PREVIEW: i64 = 2000;
@@ -23,7 +23,7 @@ macro_rules! matching {
             $before,
             " FROM ensue._queue q CROSS JOIN ensue._tracks t CROSS JOIN ensue._observers o
             WHERE q.state {unindexed} = {state} AND t.id = q.track AND t.role NOT IN ('retired', 'dropped')
-                AND o.name = t.observer AND ({observer} IS NULL OR o.name = {observer})
+                AND o.name = t.observer AND o.kind IN {kinds} AND ({observer} IS NULL OR o.name = {observer})
                 AND {by_ids} AND {by_key} AND ({class} IS NULL OR q.class = {class})
                 AND ({cause} IS NULL OR q.cause = {cause}) AND coalesce(q.failed_at, 0) <= {failed_until}
                 AND (SELECT {filter} FROM (SELECT coalesce(q.type, '') AS type) e) ",
@@ -38,6 +38,7 @@ macro_rules! clusters {
         "(
             SELECT t.observer, e.track, e.cluster, e.class, e.cause, sum(e.count) AS count
             FROM ensue._counts e JOIN ensue._tracks t ON t.id = e.track
+            JOIN ensue._observers o ON o.name = t.observer AND o.kind IN {kinds}
             WHERE e.cluster <> 0 AND t.role NOT IN ('retired', 'dropped') AND {filter}
                 AND ({observer} IS NULL OR t.observer = {observer})
                 AND ({class} IS NULL OR e.class = {class}) AND ({cause} IS NULL OR e.cause = {cause})
@@ -289,6 +290,7 @@ impl<'a> Sql<'a> {
             "TRUE"
         };
         self.verbatim("state", state)
+            .verbatim("kinds", KINDS)
             .verbatim("unindexed", if ids.is_some() || filter.key.is_some() { "|| ''" } else { "" })
             .nested("by_ids", by_ids)
             .nested("by_key", by_key)

@@ -77,6 +77,9 @@ impl Sum for Tally {
 const COLUMNS: &str = "id, lease, track, number, out_of, cursor, caught_up, worker, checkpoints, crashes, \
     CASE WHEN suspect = accused THEN suspect END, done, inline, skipped, models, failures, runs, run_micros, pace, trouble";
 
+/// It follows the clock, so that a database which has gone back in time never gives out a lost number again.
+const NEXT_LEASE: &str = "{pg:greatest}{sqlite:max}(lease + 1, {real_now})";
+
 pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<Vec<Lane>> {
     let sql = Sql::new("SELECT {columns} FROM ensue._lanes ORDER BY track, number");
     sql.verbatim("columns", COLUMNS).all(conn, read).await
@@ -144,13 +147,13 @@ pub(crate) async fn take(conn: &mut Conn<'_>, seen: Lease, worker: &str) -> Resu
 
     // A lane that still names a worker was not handed over, so that worker died with it.
     let taken = Sql::new(
-        "UPDATE ensue._lanes SET worker = {worker}, lease = lease + 1,
+        "UPDATE ensue._lanes SET worker = {worker}, lease = {next_lease},
             crashes = crashes + CASE WHEN worker IS NULL THEN 0 ELSE 1 END,
             accused = coalesce(suspect, accused), suspect = NULL, trouble = NULL
         WHERE id = {lane} AND lease = {lease} RETURNING {columns}",
     );
-    let taken =
-        taken.verbatim("columns", COLUMNS).lease(seen).bind("worker", worker).first(conn, read).await?;
+    let taken = taken.verbatim("columns", COLUMNS).nested("next_lease", NEXT_LEASE).lease(seen);
+    let taken = taken.bind("worker", worker).first(conn, read).await?;
     let Some(lane) = taken else { return Ok(None) };
     super::queue::requeue_running(conn, lane.track, lane.share).await?;
     Ok(Some(Lane { convicted: before.convicted, ..lane }))
@@ -158,11 +161,14 @@ pub(crate) async fn take(conn: &mut Conn<'_>, seen: Lease, worker: &str) -> Resu
 
 pub(crate) async fn release(conn: &mut Conn<'_>, lane: &Lane) -> Result<()> {
     super::queue::requeue_running(conn, lane.track, lane.share).await?;
-    let sql = Sql::new(
-        "UPDATE ensue._lanes SET worker = NULL, suspect = NULL, trouble = NULL, pace = 0, lease = lease + 1
-        WHERE id = {lane}",
-    );
-    sql.lease(lane.lease).execute(conn).await.map(drop)
+    let sql = Sql::new("UPDATE ensue._lanes SET {released} WHERE id = {lane}");
+    sql.released().lease(lane.lease).execute(conn).await.map(drop)
+}
+
+/// Takes every lane from its worker, as [`revoke`] does. The next to take a lane makes its running messages due.
+pub(crate) async fn revoke_all(conn: &mut Conn<'_>) -> Result<()> {
+    let sql = Sql::new("UPDATE ensue._lanes SET {released}, checkpoints = checkpoints + 1");
+    sql.released().execute(conn).await.map(drop)
 }
 
 /// The lane of a generation, a poller or a sink, which stands still until the transaction ends.
@@ -197,8 +203,10 @@ pub(crate) async fn count_done(conn: &mut Conn<'_>, track: i64, count: u64) -> R
 }
 
 pub(super) async fn is_held(conn: &mut Conn<'_>, lease: Lease) -> Result<bool> {
-    let sql = Sql::new("SELECT EXISTS (SELECT 1 FROM ensue._lanes WHERE id = {lane} AND lease = {lease})");
-    sql.lease(lease).value(conn).await
+    let sql = Sql::new(
+        "SELECT EXISTS (SELECT 1 FROM ensue._lanes WHERE id = {lane} AND lease = {lease}) AND {has_newest_event}",
+    );
+    sql.lease(lease).newest_event(conn).value(conn).await
 }
 
 /// Notes which event is about to run alone, or that none is running.
@@ -216,6 +224,14 @@ impl Sql<'_> {
             .bind("failures", tally.failures)
             .bind("runs", tally.runs)
             .bind("run_micros", tally.run_micros)
+    }
+
+    fn released(self) -> Self {
+        self.nested(
+            "released",
+            "worker = NULL, suspect = NULL, trouble = NULL, pace = 0, lease = {next_lease}",
+        )
+        .nested("next_lease", NEXT_LEASE)
     }
 
     fn lease(self, lease: Lease) -> Self {

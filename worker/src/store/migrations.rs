@@ -7,8 +7,18 @@ use crate::{Error, Result};
 const POSTGRES: &[&str] = &[
     include_str!("../../migrations/postgres/0001_ensue.sql"),
     include_str!("../../migrations/postgres/0002_owner_rights.sql"),
+    include_str!("../../migrations/postgres/0003_deploys.sql"),
 ];
-const SQLITE: &[&str] = &[include_str!("../../migrations/sqlite/0001_ensue.sql")];
+const SQLITE: &[&str] = &[
+    include_str!("../../migrations/sqlite/0001_ensue.sql"),
+    include_str!("../../migrations/sqlite/0002_deploys.sql"),
+];
+
+/// A migration with a lower number only adds, so a release that does not know it can go on. One that older releases
+/// cannot work with takes this number.
+const FIRST_INCOMPATIBLE: u32 = 1000;
+/// How often to try a migration that loses a deadlock to the workers that are running.
+const TRIES: u32 = 5;
 
 const GRANTS: &str = "
 -- For a role that runs Ensue and does not own its tables:
@@ -22,9 +32,9 @@ const GRANTS: &str = "
 
 /// Brings the tables up to date, or with `apply` off only checks that they are.
 pub(crate) async fn migrate(store: &Store, apply: bool) -> Result<()> {
-    let known = steps(store.dialect()).len();
+    let known = known(store.dialect());
     let applied = applied(&mut store.connect().await?).await?;
-    if applied == known {
+    if applied >= known {
         return Ok(());
     }
     if !apply {
@@ -33,6 +43,33 @@ pub(crate) async fn migrate(store: &Store, apply: bool) -> Result<()> {
              run the SQL that `ensue migrate --print` gives"
         )));
     }
+    for _ in 1..TRIES {
+        match apply_pending(store).await {
+            Err(Error::Conflict(_)) => {}
+            outcome => return outcome,
+        }
+    }
+    apply_pending(store).await
+}
+
+/// For a process that only reads.
+pub(crate) async fn require_current(conn: &mut Conn<'_>) -> Result<()> {
+    match applied(conn).await? {
+        0 => Err(Error::Schema("the database has none of Ensue's tables; run `migrate` first".to_owned())),
+        applied if applied < known(conn.dialect()) => Err(Error::Schema(
+            "the database is from an older release of Ensue, and needs migrating; run `migrate` first"
+                .to_owned(),
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// How many migrations this release has.
+pub(super) fn known(dialect: Dialect) -> usize {
+    steps(dialect).len()
+}
+
+async fn apply_pending(store: &Store) -> Result<()> {
     let mut transaction = store.begin().await?;
     lock_schema(&mut transaction).await?;
     let script = script(store.dialect(), self::applied(&mut transaction).await?);
@@ -87,22 +124,21 @@ fn script(dialect: Dialect, applied: usize) -> String {
 }
 
 pub(crate) async fn is_current(conn: &mut Conn<'_>) -> Result<bool> {
-    Ok(applied(conn).await? == steps(conn.dialect()).len())
+    Ok(applied(conn).await? >= known(conn.dialect()))
 }
 
-/// How many migrations the database has had. One from a newer release is refused, and so is a new one that is
-/// not UTF8.
+/// How many migrations the database has had. One that this release cannot work with is refused, and so is a new
+/// one that is not UTF8.
 async fn applied(conn: &mut Conn<'_>) -> Result<usize> {
     if !exists(conn, "_migrations").await? {
         return encoding::require_utf8(conn).await.map(|()| 0);
     }
-    let applied = Sql::new("SELECT count(*) FROM ensue._migrations").value::<u32>(conn).await? as usize;
-    match steps(conn.dialect()).len() {
-        known if applied > known => Err(Error::Schema(format!(
-            "the database belongs to a newer release of Ensue (it has {applied} migrations, and this release \
-             knows {known}); upgrade this program"
-        ))),
-        _ => Ok(applied),
+    match Sql::new("SELECT coalesce(max(version), 0) FROM ensue._migrations").value::<u32>(conn).await? {
+        FIRST_INCOMPATIBLE.. => Err(Error::Schema(
+            "the database belongs to a newer release of Ensue, which this one cannot work with; upgrade this program"
+                .to_owned(),
+        )),
+        applied => Ok(applied as usize),
     }
 }
 

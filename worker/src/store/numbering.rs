@@ -3,21 +3,27 @@
 use std::{
     collections::HashMap,
     ops::ControlFlow,
+    sync::atomic::{AtomicBool, Ordering},
     time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
 
-use super::{Conn, Dialect, Sql};
+use super::{Conn, Dialect, Sql, history::NewestEvent};
 use crate::{Error, Result};
 
-/// After this long, numbering looks at every staged event again. So it finds even those whose positions a server
-/// lost in a crash, because its commits were not durable.
+/// After this long, numbering looks at every staged event again. So it finds even those whose positions were lost in
+/// a second crash, before any worker had noticed the first.
 const TRUSTED_FOR: Duration = Duration::from_secs(30);
 
 /// What this process knows to have been numbered, in PostgreSQL's own words. The migration explains it.
 #[derive(Default)]
-pub(super) struct Horizon(Mutex<Option<(String, Instant)>>);
+pub(super) struct Horizon {
+    known: Mutex<Option<(String, Instant)>>,
+    pub(super) newest_event: NewestEvent,
+    /// Set in a process that must write nothing. It leaves staged events as they are.
+    is_read_only: AtomicBool,
+}
 
 /// What a worker polls for. One query, however many observers there are.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -26,17 +32,41 @@ pub(crate) struct Pulse {
     pub(crate) revision: i64,
     /// Whether any committed event still waits for a position.
     pub(crate) staged: bool,
+    /// Names the server's present run. `None` says that commits may have been lost, and that no lease holds.
+    pub(crate) server: Option<String>,
+    /// How often the worker has found that the database may have gone back in time. No lane outlasts a change.
+    pub(crate) era: u64,
+}
+
+impl Pulse {
+    /// Whether it lacks something that an earlier one had.
+    pub(crate) fn is_behind(&self, earlier: &Self) -> bool {
+        self.revision < earlier.revision
+            || earlier.heads.iter().any(|(sequence, head)| self.heads.get(sequence).unwrap_or(&0) < head)
+    }
+}
+
+impl Conn<'_> {
+    /// From now on no reader in this process gives out positions.
+    pub(crate) fn stop_numbering(&self) {
+        self.horizon.is_read_only.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether committed events may still lack a position after [`number_all`].
+    pub(crate) fn leaves_staged(&self) -> bool {
+        self.dialect() == Dialect::Postgres && self.horizon.is_read_only.load(Ordering::Relaxed)
+    }
 }
 
 impl Horizon {
     pub(super) fn get(&self) -> Option<String> {
-        let mut known = self.0.lock();
+        let mut known = self.known.lock();
         known.take_if(|(_, since)| since.elapsed() > TRUSTED_FOR);
         known.as_ref().map(|(horizon, _)| horizon.clone())
     }
 
     fn set(&self, horizon: String) {
-        self.0.lock().get_or_insert_with(|| (String::new(), Instant::now())).0 = horizon;
+        self.known.lock().get_or_insert_with(|| (String::new(), Instant::now())).0 = horizon;
     }
 }
 
@@ -55,7 +85,7 @@ pub(crate) async fn settled_head(conn: &mut Conn<'_>, sequence: &str) -> Result<
 /// Gives a position to every event that was committed before the call. It is not for use inside a transaction,
 /// which would keep the sequences' locks, and might yet roll back.
 pub(crate) async fn number_all(conn: &mut Conn<'_>) -> Result<()> {
-    while conn.dialect() == Dialect::Postgres {
+    while conn.dialect() == Dialect::Postgres && !conn.leaves_staged() {
         let known = conn.horizon.get();
         let step = Sql::new("SELECT ensue._number_all({horizon}, TRUE)").bind("horizon", known.as_deref());
         match step.one(conn, |row| row.maybe()).await {
@@ -78,12 +108,15 @@ pub(crate) async fn number_all(conn: &mut Conn<'_>) -> Result<()> {
 /// can be no news, and PostgreSQL says so without reading a table.
 pub(crate) async fn pulse(conn: &mut Conn<'_>, seen: &mut Option<String>) -> Result<Option<Pulse>> {
     let (known, mut latest) = (conn.horizon.get(), None);
-    let before = seen.clone();
+    let (before, mut newest_event) = (seen.clone(), None);
     Sql::new(
-        "{pg: SELECT * FROM ensue._pulse({horizon})
+        "{pg: SELECT *, (SELECT ensue._whereabouts()), NULL::bigint, NULL::bigint FROM ensue._pulse({horizon})
             WHERE pg_current_snapshot()::text IS DISTINCT FROM split_part({seen}, ' ', 2)}
-        {sqlite: SELECT '', r.revision, h.name, h.head FROM ensue._revision r LEFT JOIN ensue._heads h ON TRUE}",
+        {sqlite: SELECT '', r.revision, h.name, h.head, CASE WHEN {has_newest_event} THEN '' END, e.serial, e.recorded_at
+            FROM ensue._revision r LEFT JOIN ensue._heads h ON TRUE
+            LEFT JOIN ensue._events e ON e.serial = (SELECT max(serial) FROM ensue._events)}",
     )
+    .newest_event(conn)
     .bind("horizon", known.as_deref())
     .bind("seen", before.as_deref())
     .visit(conn, |row| {
@@ -91,13 +124,25 @@ pub(crate) async fn pulse(conn: &mut Conn<'_>, seen: &mut Option<String>) -> Res
         (*seen, pulse.revision) = (row.maybe()?, row.get()?);
         pulse.heads.extend(row.maybe()?.zip(row.maybe()?));
         pulse.staged = seen.is_none();
+        pulse.server = row.maybe::<String>()?.filter(|server| !server.ends_with(':'));
+        newest_event = row.maybe()?.zip(row.maybe()?).filter(|_| pulse.server.is_some());
         Ok(ControlFlow::Continue(()))
     })
     .await?;
     if let (Some(_), Some(horizon)) = (&latest, seen) {
         conn.horizon.set(horizon.clone());
     }
+    // Two workers of one process may record theirs out of order.
+    let mut remembered = conn.horizon.newest_event.0.lock();
+    *remembered = newest_event.max(*remembered);
     Ok(latest)
+}
+
+/// The last position in a sequence, which gets no more until the transaction ends.
+pub(crate) async fn lock_head(conn: &mut Conn<'_>, sequence: &str) -> Result<i64> {
+    let lock = Sql::new("SELECT 1 FROM ensue._sequences WHERE name = {sequence} {pg: FOR UPDATE}");
+    lock.bind("sequence", sequence).execute(conn).await?;
+    Ok(heads(conn).await?.remove(sequence).unwrap_or(0))
 }
 
 /// Takes the sequence's lock and claims the next `count` positions. Returns the one before them, or `None`

@@ -7,7 +7,7 @@ use super::{Conn, Sql};
 use crate::{Result, filter::Filter, reducer::Index};
 
 /// What a program says of one name.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 pub(crate) struct Declaration {
     pub(crate) name: String,
     pub(crate) kind: Kind,
@@ -49,17 +49,23 @@ pub(crate) struct Registered {
     pub(crate) paused: bool,
     pub(crate) switch: Option<Switch>,
     pub(crate) live_track: i64,
+    /// All that any release wants of the live track.
+    pub(crate) wanted: Filter,
     /// The revision that this was read at.
     pub(crate) revision: i64,
 }
 
+/// The kinds that this release knows. It leaves any other to the later release that registered it.
+pub(super) const KINDS: &str = "('handler', 'reducer', 'destination', 'poller', 'sink', 'inbound')";
+
 pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<Vec<Registered>> {
     Sql::new(
         "SELECT o.name, o.kind, o.sequence, o.versions, o.lanes, o.declared_mode, o.sync_obstacle, o.details,
-            o.paused, t.id, (SELECT revision FROM ensue._revision), o.switch_mode, o.switch_by, o.switch_at
+            o.paused, t.id, t.events, (SELECT revision FROM ensue._revision), o.switch_mode, o.switch_by, o.switch_at
         FROM ensue._observers o JOIN ensue._tracks t ON t.observer = o.name AND t.role = 'live'
-        ORDER BY o.name",
+        WHERE o.kind IN {kinds} ORDER BY o.name",
     )
+    .verbatim("kinds", KINDS)
     .all(conn, |row| {
         Ok(Registered {
             declared: Declaration {
@@ -74,6 +80,7 @@ pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<Vec<Registered>> {
             },
             paused: row.get()?,
             live_track: row.get()?,
+            wanted: row.get()?,
             revision: row.get()?,
             switch: match row.maybe()? {
                 Some(mode) => Some(record!(Switch { mode, by: row.get()?, at: row.get()? })),
@@ -82,6 +89,12 @@ pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<Vec<Registered>> {
         })
     })
     .await
+}
+
+/// The kind that a name has, even if this release does not know it.
+pub(crate) async fn kind_of(conn: &mut Conn<'_>, name: &str) -> Result<Option<String>> {
+    let sql = Sql::new("SELECT kind FROM ensue._observers WHERE name = {name}");
+    sql.bind("name", name).first(conn, |row| row.get()).await
 }
 
 pub(crate) async fn declare(conn: &mut Conn<'_>, declared: &Declaration) -> Result<()> {

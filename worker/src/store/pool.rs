@@ -104,6 +104,11 @@ impl Store {
         }
     }
 
+    /// For building or dropping an index, which PostgreSQL does without a lock only outside a transaction.
+    pub(crate) async fn connect_to_index(&self) -> Result<Conn<'static>> {
+        self.connect_to_write().await
+    }
+
     /// A transaction for Ensue's own statements.
     pub(crate) async fn begin(&self) -> Result<Conn<'static>> {
         self.begin_as(BEGIN_CHORE.to_owned()).await

@@ -185,7 +185,7 @@ pub(super) async fn requeue_running(conn: &mut Conn<'_>, track: i64, share: Shar
 }
 
 impl Sql<'_> {
-    fn lane(self, track: i64, share: Share) -> Self {
+    pub(super) fn lane(self, track: i64, share: Share) -> Self {
         self.bind("track", track).bind("out_of", share.out_of).bind("number", share.number)
     }
 }

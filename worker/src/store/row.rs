@@ -123,7 +123,8 @@ column! {
     Remedy: String => |word: String| Remedy::from_str(&word);
     Handling: String => |word: String| Handling::from_str(&word);
     Mode: String => |word: String| Mode::from_str(&word);
-    FailureClass: String => |word: String| FailureClass::from_str(&word);
+    // A later release may know further classes.
+    FailureClass: String => |word: String| Ok::<_, &str>(word.parse().unwrap_or(FailureClass::Error));
     super::tracks::Role: String => |word: String| super::tracks::Role::from_str(&word);
 }
 

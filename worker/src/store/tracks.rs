@@ -4,7 +4,10 @@ use std::str::FromStr;
 
 use chrono::{DateTime, Utc};
 
-use super::{Conn, Sql, lanes, observers::Version};
+use super::{
+    Conn, Sql, lanes,
+    observers::{KINDS, Version},
+};
 use crate::{Result, filter::Filter};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -62,6 +65,7 @@ pub(crate) struct Track {
     pub(crate) generation: u32,
     pub(crate) version: u32,
     pub(crate) role: Role,
+    /// All that any release wants of the events beyond its cursor.
     pub(crate) events: Filter,
     pub(crate) starts_after: i64,
     pub(crate) ends_at: Option<i64>,
@@ -102,8 +106,9 @@ pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<Vec<Track>> {
             (SELECT TRUE FROM ensue._queue q
             WHERE q.state IN ('waiting', 'running', 'retrying', 'discarded') AND q.track = t.id LIMIT 1),
             retired_at, paused, rate, held_until > {real_now}, by_stream, reindexing, promoted_by, promotion_consent
-        FROM ensue._tracks t ORDER BY id",
+        FROM ensue._tracks t WHERE observer IN (SELECT name FROM ensue._observers WHERE kind IN {kinds}) ORDER BY id",
     )
+    .verbatim("kinds", KINDS)
     .all(conn, |row| {
         Ok(Track {
             id: row.get()?,
@@ -165,12 +170,10 @@ pub(crate) async fn create(conn: &mut Conn<'_>, new: NewTrack<'_>) -> Result<(i6
     Ok((id, generation))
 }
 
-pub(crate) async fn set_events(conn: &mut Conn<'_>, observer: &str, version: &Version) -> Result<()> {
-    let events = serde_json::json!(version.events).to_string();
-    Sql::new("UPDATE ensue._tracks SET events = {events} WHERE observer = {observer} AND version = {version}")
-        .bind("observer", observer)
-        .bind("version", version.number)
-        .bind("events", &events)
+pub(crate) async fn set_events(conn: &mut Conn<'_>, track: i64, events: &Filter) -> Result<()> {
+    let sql = Sql::new("UPDATE ensue._tracks SET events = {events} WHERE id = {track}");
+    sql.bind("track", track)
+        .bind("events", &serde_json::json!(events).to_string())
         .execute(conn)
         .await
         .map(drop)
@@ -203,8 +206,8 @@ pub(crate) async fn set_role(conn: &mut Conn<'_>, track: i64, role: Role) -> Res
 pub(crate) async fn delete(conn: &mut Conn<'_>, track: i64) -> Result<()> {
     // First, so that no worker can add to the rest meanwhile.
     lanes::delete(conn, track).await?;
-    for table in ["queue", "attempts", "edits", "discards", "receipts", "pollers", "row_hashes", "key_events"]
-    {
+    let messages = ["queue", "attempts", "edits", "discards", "receipts"];
+    for table in messages.into_iter().chain(["pollers", "row_hashes", "key_events", "wants", "keyings"]) {
         let sql = Sql::new("DELETE FROM ensue._{table} WHERE track = {track}");
         sql.verbatim("table", table).bind("track", track).execute(conn).await?;
     }

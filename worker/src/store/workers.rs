@@ -6,10 +6,10 @@ use ensue_model::{WorkerStatus, record};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Conn, Sql,
+    Conn, Sql, migrations,
     tracks::{Role, Track},
 };
-use crate::Result;
+use crate::{Result, filter::Filter};
 
 const LONG_AGO: Duration = Duration::from_secs(24 * 3600);
 
@@ -17,6 +17,24 @@ const LONG_AGO: Duration = Duration::from_secs(24 * 3600);
 pub(crate) struct Worker {
     pub(crate) id: String,
     pub(crate) abilities: Vec<Ability>,
+    pub(crate) filters: Vec<OwnFilter>,
+    pub(crate) stalls: Vec<Stall>,
+}
+
+/// Which events a worker has the code for, in one version of an observer.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct OwnFilter {
+    pub(crate) name: String,
+    pub(crate) version: u32,
+    pub(crate) events: Filter,
+    pub(crate) keying: String,
+}
+
+/// Why a worker cannot go on with one track, or with any.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Stall {
+    pub(crate) track: Option<i64>,
+    pub(crate) cause: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -26,6 +44,9 @@ pub(crate) enum Ability {
     Code(String, u32),
     /// One track, which the process is running in the foreground.
     Track(i64),
+    /// Something that only a later release knows.
+    #[serde(untagged)]
+    Unknown(serde_json::Value),
 }
 
 impl Worker {
@@ -40,15 +61,23 @@ impl Worker {
                 *name == track.observer && *version == track.version && track.role != Role::Backfilling
             }
             Ability::Track(id) => *id == track.id,
+            Ability::Unknown(_) => false,
         })
+    }
+
+    /// A poller and a sink have none.
+    pub(crate) fn filter_for(&self, track: &Track) -> Option<&OwnFilter> {
+        self.filters.iter().find(|own| own.name == track.observer && own.version == track.version)
     }
 }
 
 /// The live workers, oldest first.
 pub(crate) async fn alive(conn: &mut Conn<'_>) -> Result<Vec<Worker>> {
-    Sql::new("SELECT id, abilities FROM ensue._workers WHERE expires_at > {real_now} ORDER BY started_at, id")
-        .all(conn, |row| Ok(Worker { id: row.get()?, abilities: row.json()? }))
-        .await
+    Sql::new(
+        "SELECT id, abilities, filters, stalls FROM ensue._workers WHERE expires_at > {real_now} ORDER BY started_at, id",
+    )
+    .all(conn, |row| Ok(Worker { id: row.get()?, abilities: row.json()?, filters: row.json()?, stalls: row.json()? }))
+    .await
 }
 
 /// The live workers and then those that fell silent in the last day, newest first, without their lanes.
@@ -76,11 +105,17 @@ pub(crate) async fn listed(conn: &mut Conn<'_>) -> Result<Vec<WorkerStatus>> {
 pub(crate) async fn beat(conn: &mut Conn<'_>, worker: &Worker, lease: Duration) -> Result<()> {
     let abilities = serde_json::json!(worker.abilities).to_string();
     Sql::new(
-        "INSERT INTO ensue._workers (id, abilities, started_at, beat_at, expires_at, process, host)
-        VALUES ({id}, {abilities}, {real_now}, {real_now}, {real_now} + {lease}, {process}, {host})
-        ON CONFLICT (id) DO UPDATE
-        SET abilities = excluded.abilities, beat_at = excluded.beat_at, expires_at = excluded.expires_at",
+        "INSERT INTO ensue._workers (
+            id, abilities, filters, stalls, started_at, beat_at, expires_at, process, host, migrations
+        ) VALUES (
+            {id}, {abilities}, {filters}, {stalls}, {real_now}, {real_now}, {real_now} + {lease}, {process}, {host},
+            {migrations}
+        ) ON CONFLICT (id) DO UPDATE SET abilities = excluded.abilities, stalls = excluded.stalls,
+            beat_at = excluded.beat_at, expires_at = excluded.expires_at",
     )
+    .bind("filters", &serde_json::json!(worker.filters).to_string())
+    .bind("stalls", &serde_json::json!(worker.stalls).to_string())
+    .bind("migrations", migrations::known(conn.dialect()) as i64)
     .bind("process", std::process::id())
     .bind("host", &*gethostname::gethostname().to_string_lossy())
     .bind("id", &worker.id)

@@ -49,6 +49,7 @@ use crate::{
     store::{
         Conn, figures, numbering, observers,
         tracks::{self, Role, Track},
+        undeployed,
     },
     worker::{self, Scope},
 };
@@ -143,7 +144,9 @@ async fn drain(Operator { engine, .. }: Operator) -> Result<()> {
                 let conn = &mut engine.store.connect().await?;
                 let Runnable { pollers, observers, sinks } = Runnable::find(&engine, conn).await?;
                 let all_polled = pollers.iter().all(|track| polled.borrow().contains(track));
-                if all_polled && figures::are_idle(conn, observers, sinks).await? {
+                // This comes first, since such a message becomes one that is due.
+                let resumes = resumes_any(&engine, conn, &observers).await?;
+                if all_polled && !resumes && figures::are_idle(conn, observers, sinks).await? {
                     return Ok(());
                 }
             }
@@ -151,6 +154,20 @@ async fn drain(Operator { engine, .. }: Operator) -> Result<()> {
         }
     };
     worker::beside(&engine, Scope::Test(report), until_idle).await
+}
+
+/// Whether one of these tracks has a message that was left for a release with this program's code.
+async fn resumes_any(engine: &Engine, conn: &mut Conn<'_>, runnable: &[i64]) -> Result<bool> {
+    let waiting = undeployed::by_track(conn).await?;
+    if waiting.is_empty() {
+        return Ok(false);
+    }
+    let mut tracks = tracks::all(conn).await?;
+    tracks.retain(|track| runnable.contains(&track.id) && track.role != Role::Backfilled);
+    Ok(tracks.iter().any(|track| {
+        let (code, types) = (engine.program.observer(&track.observer, track.version), waiting.get(&track.id));
+        code.zip(types).is_some_and(|(code, types)| types.iter().any(|(one, _)| code.filter.matches(one)))
+    }))
 }
 
 /// The tracks that this program has the code for, and that are not paused.

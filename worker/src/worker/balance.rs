@@ -5,10 +5,11 @@ use std::collections::HashMap;
 use crate::{
     Result,
     store::{
-        Conn,
+        Conn, keyings,
         lanes::{self, Lane},
         observers::{self, Registered},
         tracks::{self, Role, Track},
+        undeployed,
         workers::{self, Worker},
     },
 };
@@ -19,6 +20,16 @@ pub(super) struct Survey {
     pub(super) tracks: Vec<Track>,
     pub(super) lanes: Vec<Lane>,
     pub(super) workers: Vec<Worker>,
+    keyings: HashMap<i64, String>,
+    /// By track, the types of the messages that wait for another release.
+    undeployed: HashMap<i64, Vec<(String, u64)>>,
+}
+
+/// How a track's events are dealt to its lanes.
+#[derive(Clone, Copy)]
+pub(super) struct Layout<'a> {
+    pub(super) count: u32,
+    pub(super) keying: Option<&'a str>,
 }
 
 pub(super) struct Assignment<'a> {
@@ -31,15 +42,26 @@ pub(super) struct Assignment<'a> {
 
 impl Survey {
     pub(super) async fn take(conn: &mut Conn<'_>) -> Result<Self> {
-        Ok(Self {
+        let mut survey = Self {
             observers: observers::all(conn).await?,
             tracks: tracks::all(conn).await?,
             lanes: lanes::all(conn).await?,
             workers: workers::alive(conn).await?,
-        })
+            keyings: HashMap::new(),
+            undeployed: HashMap::new(),
+        };
+        // These two are read only where they can make a difference.
+        let has_lanes = |one: &Registered| one.declared.lanes > 1;
+        if survey.observers.iter().any(has_lanes) || survey.lanes.iter().any(|lane| lane.share.out_of > 1) {
+            survey.keyings = keyings::all(conn).await?;
+        }
+        if survey.tracks.iter().any(|track| survey.able(track).any(|worker| !has_all_code(worker, track))) {
+            survey.undeployed = undeployed::by_track(conn).await?;
+        }
+        Ok(survey)
     }
 
-    /// Each lane goes to the able worker with the fewest of that track's lanes, and then with the fewest of all.
+    /// Each lane goes to the eligible worker with the fewest of that track's lanes, and then with the fewest of all.
     pub(super) fn assignments(&self) -> Vec<Assignment<'_>> {
         let mut assignments = Vec::new();
         let mut loads = HashMap::<&str, usize>::new();
@@ -47,8 +69,8 @@ impl Survey {
             let Some(observer) = self.observer(track) else { continue };
             // Lanes can be replaced only when they stand at one position, so the others come up to the leader.
             let meeting_point =
-                self.wanted_lanes(track).and(self.lanes_of(track).map(|lane| lane.cursor).max());
-            let mut shares = HashMap::<&str, usize>::new();
+                self.new_layout(track).and(self.lanes_of(track).map(|lane| lane.cursor).max());
+            let (mut shares, eligible) = (HashMap::<&str, usize>::new(), self.eligible(track));
 
             for lane in self.lanes_of(track) {
                 let has_work = match track.role {
@@ -57,7 +79,7 @@ impl Survey {
                     Role::Backfilled => track.has_work_queued,
                     Role::Retired | Role::Dropped => false,
                 };
-                let able = self.workers.iter().filter(|worker| has_work && worker.can_run(track));
+                let able = eligible.iter().filter(|_| has_work);
                 let worker =
                     able.map(|worker| worker.id.as_str()).min_by_key(|id| (shares.get(id), loads.get(id)));
                 if let Some(id) = worker {
@@ -72,9 +94,9 @@ impl Survey {
         assignments
     }
 
-    /// The tracks whose lanes have met and been given up, with the count to replace them by.
-    pub(super) fn ready_to_resize(&self) -> impl Iterator<Item = (&Track, u32)> {
-        let wanted = self.tracks.iter().filter_map(|track| Some((track, self.wanted_lanes(track)?)));
+    /// The tracks whose lanes have met and been given up, with the layout to replace them by.
+    pub(super) fn ready_to_replace(&self) -> impl Iterator<Item = (&Track, Layout<'_>)> {
+        let wanted = self.tracks.iter().filter_map(|track| Some((track, self.new_layout(track)?)));
         wanted.filter(|(track, _)| have_met(self.lanes_of(track)).is_some())
     }
 
@@ -83,9 +105,52 @@ impl Survey {
         lane.worker.as_ref().is_some_and(|id| self.workers.iter().all(|worker| worker.id != *id))
     }
 
-    fn wanted_lanes(&self, track: &Track) -> Option<u32> {
-        let wanted = self.observer(track)?.declared.lanes;
-        (track.role == Role::Live && self.lanes_of(track).count() != wanted as usize).then_some(wanted)
+    fn able(&self, track: &Track) -> impl Iterator<Item = &Worker> {
+        self.workers.iter().filter(|worker| worker.can_run(track))
+    }
+
+    /// The workers that have the code for all that is wanted. If no release has, they are those that can run the most
+    /// types of the messages that wait, so that two releases which each lack a type take turns.
+    fn preferred(&self, track: &Track) -> Vec<&Worker> {
+        let waiting = self.undeployed.get(&track.id).map(Vec::as_slice).unwrap_or_default();
+        let merit = |worker: &Worker| {
+            let can_run =
+                |event_type| worker.filter_for(track).is_some_and(|own| own.events.matches(event_type));
+            (
+                has_all_code(worker, track),
+                waiting.iter().filter(|(event_type, _)| can_run(event_type)).count(),
+            )
+        };
+        let best = self.able(track).map(merit).max();
+        self.able(track).filter(|worker| Some(merit(worker)) == best).collect()
+    }
+
+    /// Several lanes must agree on each event's key, so they go to workers with the track's keying while there are any.
+    fn eligible(&self, track: &Track) -> Vec<&Worker> {
+        let (preferred, stored) = (self.preferred(track), self.keying(track));
+        if self.lanes_of(track).count() < 2 {
+            return preferred;
+        }
+        let agrees = |worker: &&Worker| keying_of(worker, track) == stored;
+        let choices =
+            [preferred.iter().copied().filter(agrees).collect(), self.able(track).filter(agrees).collect()];
+        choices.into_iter().find(|workers: &Vec<_>| !workers.is_empty()).unwrap_or(preferred)
+    }
+
+    /// The layout that a track is to change to, if it has another.
+    fn new_layout(&self, track: &Track) -> Option<Layout<'_>> {
+        let count = self.observer(track).filter(|_| track.role == Role::Live)?.declared.lanes;
+        let (preferred, stored) = (self.preferred(track), self.keying(track));
+        let keying = match preferred.iter().any(|worker| keying_of(worker, track) == stored) {
+            true => stored,
+            false => preferred.first().and_then(|worker| keying_of(worker, track)).or(stored),
+        };
+        let differs = self.lanes_of(track).count() != count as usize || count > 1 && keying != stored;
+        differs.then_some(Layout { count, keying })
+    }
+
+    fn keying(&self, track: &Track) -> Option<&str> {
+        self.keyings.get(&track.id).map(String::as_str)
     }
 
     fn observer(&self, track: &Track) -> Option<&Registered> {
@@ -95,6 +160,14 @@ impl Survey {
     fn lanes_of(&self, track: &Track) -> impl Iterator<Item = &Lane> {
         self.lanes.iter().filter(|lane| lane.track == track.id)
     }
+}
+
+fn has_all_code(worker: &Worker, track: &Track) -> bool {
+    worker.filter_for(track).is_none_or(|own| own.events.includes(&track.events))
+}
+
+fn keying_of<'a>(worker: &'a Worker, track: &Track) -> Option<&'a str> {
+    worker.filter_for(track).map(|own| own.keying.as_str())
 }
 
 /// The one position that the lanes stand at, if they do and no worker has any of them.

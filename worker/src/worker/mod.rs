@@ -4,6 +4,7 @@ mod balance;
 mod promotions;
 mod pruner;
 mod pulse;
+mod recovery;
 mod signals;
 mod supervisor;
 mod upkeep;
@@ -13,10 +14,14 @@ use std::{
     time::{Duration, Instant},
 };
 
+use futures_util::future::OptionFuture;
 pub(crate) use signals::{Leave, Orders, Signals};
 use tokio::sync::watch;
 
-use crate::{engine::Engine, store::workers::Ability};
+use crate::{
+    engine::{Engine, presence::Working},
+    store::workers::Ability,
+};
 
 /// Time for the last checkpoints, once the runs have had theirs.
 const LAST_WRITES: Duration = Duration::from_secs(5);
@@ -40,15 +45,23 @@ pub(crate) async fn run(engine: Arc<Engine>, scope: Scope, stop: impl Future<Out
     let others = pollers.chain(program.mirrors.iter().map(|mirror| &mirror.name));
     let everything = observers.chain(others.map(|name| Ability::Code(name.clone(), 1))).collect();
     let prunes = matches!(scope, Scope::Everything);
+    let working = matches!(scope, Scope::Everything).then(|| Working::begin(&engine));
     let (abilities, polled) = match scope {
         Scope::Everything => (everything, None),
         Scope::Test(polled) => (everything, Some(polled)),
         Scope::Track(track) => (vec![Ability::Track(track)], None),
     };
 
-    let pulse = watch::Sender::default();
+    let polls = pulse::Polls::default();
     let stopping = watch::Sender::new(None);
-    let supervisor = supervisor::Supervisor::new(engine.clone(), abilities, pulse.clone(), polled);
+    let supervisor = supervisor::Supervisor::new(engine.clone(), abilities, polls.clone(), polled);
+    let work = async {
+        OptionFuture::from(working.as_ref().map(Working::announce)).await;
+        supervisor.run(stopping.subscribe()).await;
+        if let Some(Err(error)) = OptionFuture::from(working.map(Working::finish)).await {
+            tracing::warn!("could not sign off: {error}");
+        }
+    };
     let deadline = async {
         stop.await;
         stopping.send_replace(Some(Instant::now() + engine.settings.drain_timeout));
@@ -56,9 +69,9 @@ pub(crate) async fn run(engine: Arc<Engine>, scope: Scope, stop: impl Future<Out
         tracing::warn!("could not hand every lane over in time; they will move when their leases run out");
     };
     tokio::select! {
-        () = supervisor.run(stopping.subscribe()) => {}
-        () = pulse::keep(&engine, &pulse) => {}
-        () = upkeep::keep(&engine, pulse.subscribe()) => {}
+        () = Box::pin(work) => {}
+        () = Box::pin(pulse::keep(&engine, &polls)) => {}
+        () = upkeep::keep(&engine, polls.pulse.subscribe()) => {}
         () = pruner::keep(&engine), if prunes => {}
         () = deadline => {}
     }

@@ -7,7 +7,7 @@ use ensue_model::Kind;
 use crate::{
     Result, Retention,
     engine::Engine,
-    store::{activity, key_events, observers, pruning, tracks, workers},
+    store::{activity, key_events, observers, processes, pruning, tracks, workers},
 };
 
 const EVERY: Duration = Duration::from_secs(60);
@@ -46,6 +46,7 @@ impl Pruner<'_> {
         let mut conn = store.connect_to_write().await?;
         activity::prune(&mut conn).await?;
         workers::prune(&mut conn).await?;
+        processes::retire(&mut conn, None).await?;
         conn.commit().await?;
 
         let mut next = Some(0);

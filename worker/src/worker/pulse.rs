@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
 
+use super::recovery;
 use crate::{
     Result,
     engine::Engine,
@@ -29,13 +30,26 @@ struct Line {
     seen: Option<String>,
 }
 
+/// What the polls have found.
+#[derive(Clone, Default)]
+pub(super) struct Polls {
+    pub(super) pulse: watch::Sender<Pulse>,
+    /// When the latest poll that has been answered began.
+    pub(super) began: watch::Sender<Option<Instant>>,
+}
+
 /// Never ends.
-pub(super) async fn keep(engine: &Engine, pulse: &watch::Sender<Pulse>) {
+pub(super) async fn keep(engine: &Engine, Polls { pulse, began }: &Polls) {
     let (mut wakes, mut pause, mut streak, mut kept) = (engine.wakes(), SHORTEST_PAUSE, 0, None);
-    let mut has_failed = false;
+    let (mut has_failed, mut history, watch) =
+        (false, History::default(), engine.stalls.watch(None, "poll the log"));
     loop {
         wakes.mark_unchanged();
-        match take(engine, &mut kept).await {
+        let now = Instant::now();
+        watch.begin();
+        let outcome = history.poll(engine, &mut kept).await;
+        watch.note(outcome.as_ref().err());
+        match outcome {
             Ok(latest) => {
                 if std::mem::take(&mut has_failed) {
                     engine.trouble.report_recovery();
@@ -43,6 +57,7 @@ pub(super) async fn keep(engine: &Engine, pulse: &watch::Sender<Pulse>) {
                 let busy = latest.is_some_and(|latest| {
                     latest.staged | pulse.send_if_modified(|last| std::mem::replace(last, latest) != *last)
                 });
+                began.send_replace(Some(now));
                 pause = if busy { SHORTEST_PAUSE } else { (pause * 2).min(LONGEST_PAUSE) };
                 streak = if busy { STREAK.min(streak + 1) } else { 0 };
             }
@@ -57,6 +72,29 @@ pub(super) async fn keep(engine: &Engine, pulse: &watch::Sender<Pulse>) {
         } else if tokio::time::timeout(pause, wakes.changed()).await.is_ok() {
             pause = SHORTEST_PAUSE;
         }
+    }
+}
+
+/// What a poll is compared with, to tell whether the database has gone back in time.
+#[derive(Default)]
+struct History {
+    before: Option<Pulse>,
+    era: u64,
+}
+
+impl History {
+    /// Gives no pulse from a database that has gone back until the worker has recovered.
+    async fn poll(&mut self, engine: &Engine, kept: &mut Option<Line>) -> Result<Option<Pulse>> {
+        while let Some(latest) = take(engine, kept).await? {
+            if !recovery::is_needed(self.before.as_ref(), &latest) {
+                return Ok(Some(self.before.insert(Pulse { era: self.era, ..latest }).clone()));
+            }
+            // The pool may have no other connection, and this one would report no news.
+            *kept = None;
+            recovery::recover(engine, self.before.as_ref(), &latest).await?;
+            *self = Self { before: None, era: self.era + 1 };
+        }
+        Ok(None)
     }
 }
 

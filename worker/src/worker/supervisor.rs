@@ -6,6 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use futures_util::FutureExt;
 use tokio::{
     sync::watch,
     task::{AbortHandle, JoinSet},
@@ -14,33 +15,39 @@ use uuid::Uuid;
 
 use super::{
     Leave, Orders, Signals,
-    balance::{self, Assignment, Survey},
+    balance::{self, Assignment, Layout, Survey},
     promotions::Promotions,
+    pulse::Polls,
 };
 use crate::{
     Error, Result,
-    engine::Engine,
+    engine::{Engine, stalls::Watch},
     inbound,
     observer::{self, Post},
     poller, sink,
     store::{
+        keyings,
         lanes::{self, Lane, Lease},
-        numbering::{self, Pulse},
         observers,
         tracks::Track,
-        workers::{self, Ability, Worker},
+        workers::{self, Ability, OwnFilter, Worker},
     },
 };
 
 const BEATS_PER_LEASE: u32 = 5;
+/// A wait for the database is shown once it has lasted for a lease, within these bounds.
+const SHORTEST_STALL: Duration = Duration::from_secs(2);
+const LONGEST_STALL: Duration = Duration::from_secs(10);
 
 pub(super) struct Supervisor {
     engine: Arc<Engine>,
     me: Worker,
-    pulse: watch::Sender<Pulse>,
+    polls: Polls,
     /// In a test, told of each poller's track when it has been through its table.
     polled: Option<watch::Sender<Vec<i64>>>,
     held: HashMap<i64, Held>,
+    /// By lane, those that are this worker's to take, and that it has yet to get.
+    taking: HashMap<i64, Watch>,
     tasks: JoinSet<()>,
     promotions: Promotions,
     last_beat: Option<Instant>,
@@ -59,17 +66,29 @@ impl Supervisor {
     pub(super) fn new(
         engine: Arc<Engine>,
         abilities: Vec<Ability>,
-        pulse: watch::Sender<Pulse>,
+        polls: Polls,
         polled: Option<watch::Sender<Vec<i64>>>,
     ) -> Self {
-        let me = Worker { id: Uuid::now_v7().to_string(), abilities };
+        let filters = engine.program.observers.iter().map(|observer| OwnFilter {
+            name: observer.name.clone(),
+            version: observer.version,
+            events: observer.filter.clone(),
+            keying: observer.options.keying().to_owned(),
+        });
+        let me = Worker {
+            id: Uuid::now_v7().to_string(),
+            abilities,
+            filters: filters.collect(),
+            stalls: Vec::new(),
+        };
         let (held, tasks) = (HashMap::new(), JoinSet::new());
         Self {
             engine,
             me,
-            pulse,
+            polls,
             polled,
             held,
+            taking: HashMap::new(),
             tasks,
             promotions: Promotions::default(),
             last_beat: None,
@@ -79,7 +98,8 @@ impl Supervisor {
 
     /// Ends when `stopping` has a deadline and every lane has been handed over.
     pub(super) async fn run(mut self, mut stopping: watch::Receiver<Option<Instant>>) {
-        let mut pulse = self.pulse.subscribe();
+        let (mut pulse, rounds) =
+            (self.polls.pulse.subscribe(), self.engine.stalls.watch(None, "share out lanes"));
         loop {
             let deadline = *stopping.borrow_and_update();
             if let Some(deadline) = deadline {
@@ -90,7 +110,9 @@ impl Supervisor {
             }
             let revision = pulse.borrow_and_update().revision;
             let mut pause = self.beat_interval();
-            match self.round(deadline.is_some()).await {
+            let outcome = self.round(deadline.is_some()).await;
+            rounds.note(outcome.as_ref().err());
+            match outcome {
                 Ok(()) => {
                     pause = pause.saturating_sub(self.last_beat.map(|at| at.elapsed()).unwrap_or_default())
                 }
@@ -140,6 +162,7 @@ impl Supervisor {
             kept
         });
 
+        let mut taking = std::mem::take(&mut self.taking);
         for assignment in survey.assignments() {
             let is_mine = assignment.worker == Some(&self.me.id);
             if let Some(held) = self.held.get(&assignment.lane.lease.lane) {
@@ -152,18 +175,24 @@ impl Supervisor {
             } else if is_mine && self.may_take(&survey, assignment.lane) {
                 // One lane that cannot be taken must not keep the worker from the rest.
                 if let Err(error) = self.take(&assignment).await {
-                    self.engine.trouble.report(&assignment.track.observer, &error);
+                    let (track, lane) = (assignment.track, assignment.lane.lease.lane);
+                    self.engine.trouble.report(&track.observer, &error);
+                    let new = || self.engine.stalls.watch(Some(track.id), "take a lane");
+                    let watch = taking.remove(&lane).unwrap_or_else(new);
+                    watch.note(Some(&error));
+                    self.taking.insert(lane, watch);
                 }
             }
         }
-        for (track, count) in survey.ready_to_resize().filter(|(track, _)| self.me.can_run(track)) {
-            self.resize(track, count).await?;
+        for (track, layout) in survey.ready_to_replace().filter(|(track, _)| self.me.can_run(track)) {
+            self.replace_lanes(track, layout).await?;
         }
         Ok(())
     }
 
     async fn beat(&mut self) -> Result<()> {
         let (store, lease) = (&self.engine.store, self.engine.settings.lease);
+        self.me.stalls = self.engine.stalls.current(lease.clamp(SHORTEST_STALL, LONGEST_STALL));
         let mut conn = store.connect_to_write().await?;
         workers::beat(&mut conn, &self.me, lease).await?;
         // Joining or leaving changes everyone's share.
@@ -188,35 +217,43 @@ impl Supervisor {
         let Some(lane) = lanes::take(&mut transaction, assignment.lane.lease, &self.me.id).await? else {
             return Ok(());
         };
-        // A lane that started on an old pulse would think itself caught up too soon.
-        let heads = numbering::heads(&mut transaction).await?;
         transaction.commit().await?;
-        self.pulse.send_modify(|pulse| {
-            for (sequence, head) in heads {
-                pulse.heads.entry(sequence).and_modify(|known| *known = head.max(*known)).or_insert(head);
-            }
-        });
+        // This hastens the next poll, and the lane starts with a fresh copy of what is registered.
+        self.engine.note_change();
 
         let orders = watch::Sender::new(assignment.orders());
         let signals = Signals {
-            pulse: self.pulse.subscribe(),
+            pulse: self.polls.pulse.subscribe(),
             orders: orders.subscribe(),
             eager: self.polled.is_some(),
         };
         let lease = lane.lease;
         let post = Post { engine: self.engine.clone(), track: assignment.track.clone(), lease };
-        let task = self.tasks.spawn(serve(post, lane, signals, self.polled.clone()));
+        let (mut polls, mut leaving, taken_at) =
+            (self.polls.began.subscribe(), orders.subscribe(), Instant::now());
+        let serving = serve(post, lane, signals, self.polled.clone());
+        let task = self.tasks.spawn(async move {
+            // On an older pulse a lane would think itself caught up too soon, or after a failover read past the end.
+            tokio::select! {
+                _ = polls.wait_for(|began| *began > Some(taken_at)).map(drop) => {}
+                _ = leaving.wait_for(|orders| matches!(orders.leave, Some(Leave::By(_)))).map(drop) => {}
+            }
+            serving.await;
+        });
         self.held.insert(lease.lane, Held { lease, orders, task });
         Ok(())
     }
 
-    async fn resize(&self, track: &Track, count: u32) -> Result<()> {
+    async fn replace_lanes(&self, track: &Track, Layout { count, keying }: Layout<'_>) -> Result<()> {
         let mut transaction = self.engine.store.begin().await?;
         observers::revise(&mut transaction).await?;
         let old = lanes::lock(&mut transaction, track.id).await?;
-        let Some(cursor) = balance::have_met(old.iter()).filter(|_| old.len() != count as usize) else {
-            return Ok(());
-        };
+        let stored = keyings::all(&mut transaction).await?.remove(&track.id);
+        let differs = old.len() != count as usize || stored.as_deref() != keying;
+        let Some(cursor) = balance::have_met(old.iter()).filter(|_| differs) else { return Ok(()) };
+        if let Some(keying) = keying {
+            keyings::set(&mut transaction, track.id, keying).await?;
+        }
         lanes::delete(&mut transaction, track.id).await?;
         lanes::create(&mut transaction, track.id, count, cursor, old.iter().map(|lane| lane.tally).sum())
             .await?;

@@ -44,6 +44,7 @@ mod postgres {
         ($($names:tt)+) => { declare_tests!(ignore = "needs PostgreSQL: make test-servers"; $($names)+); };
     }
 
+    mod postgres_deploys;
     mod postgres_only;
     mod postgres_rights;
     #[cfg(feature = "tls")]

@@ -1,6 +1,6 @@
 //! One event: what it says, what each observer did with it, and its causes and effects.
 
-use ensue_model::{EventStory, Handling, LoggedEvent, MessageState, Outcome, Relative};
+use ensue_model::{EventStory, FailureClass, Handling, LoggedEvent, MessageState, Outcome, Relative};
 use leptos::prelude::*;
 use leptos_router::hooks::use_params_map;
 
@@ -100,6 +100,7 @@ fn outcome(outcome: Memo<Outcome>) -> AnyView {
     };
     let badge = move || match outcome.read().handling {
         Handling::Done => ("badge hot", "Done"),
+        Handling::Failed if is_undeployed(&outcome.read()) => ("badge warning", "Waits for another release"),
         Handling::Failed => ("badge danger", "Failed"),
         Handling::Retrying => ("badge warning", "Retrying"),
         Handling::Held => ("badge warning", "Held"),
@@ -118,6 +119,10 @@ fn outcome(outcome: Memo<Outcome>) -> AnyView {
         </li>
     }
     .into_any()
+}
+
+fn is_undeployed(outcome: &Outcome) -> bool {
+    outcome.attempts.last().is_some_and(|attempt| attempt.class == FailureClass::Undeployed)
 }
 
 fn tree((relatives, is_cut): (Vec<Relative>, bool), this: &(String, i64)) -> AnyView {

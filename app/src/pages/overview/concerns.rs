@@ -119,7 +119,11 @@ impl List<'_> {
             0 => String::new(),
             count => format!(", and {} held up", counted(count, "later one")),
         };
-        if let failed @ 1.. = journal_size(observer) {
+        if let Some(note) = observer.undeployed_note() {
+            let text = format!("{name} has {note}{held}");
+            self.add(Urgency::Stopped, text, "Deploy it, or discard", paths::failed_of(name));
+        }
+        if let failed @ 1.. = journal_size(observer).saturating_sub(observer.undeployed) {
             let text = format!("{name} has {}{held}", counted(failed, "failed message"));
             self.add(Urgency::Stopped, text, "Retry or discard", paths::failed_of(name));
         } else if observer.retrying > 0 && observer.held > 0 && observer.trouble.is_none() {

@@ -111,6 +111,9 @@ fn state(observer: &ObserverStatus) -> (Option<Urgency>, String) {
     match observer {
         ObserverStatus { served: false, .. } => (Some(Urgency::Stopped), "No worker".to_owned()),
         ObserverStatus { trouble: Some(_), .. } => (Some(Urgency::Stopped), "Cannot go on".to_owned()),
+        _ if failed > 0 && failed == observer.undeployed => {
+            (Some(Urgency::Stopped), format!("{} for another release", count(failed)))
+        }
         _ if failed > 0 => (Some(Urgency::Stopped), format!("{} failed", count(failed))),
         ObserverStatus { paused: true, .. } => (Some(Urgency::Slowed), "Paused".to_owned()),
         ObserverStatus { retrying: 1.., .. } => {

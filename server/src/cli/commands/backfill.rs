@@ -15,7 +15,7 @@ use crate::cli::{
 #[derive(Args)]
 pub(in crate::cli) struct Backfill {
     /// The handler or destination
-    name: String,
+    pub(super) name: String,
     /// The first position [default: the beginning]
     #[arg(long, value_name = "POSITION", value_parser = value_parser!(i64).range(0..))]
     from: Option<i64>,

@@ -14,9 +14,11 @@ struct Check {
 
 /// A wrong config or an unreachable database ends it at once. After those, every check has its say.
 pub(super) async fn perform<DB: Database>(mut setup: Setup, mut program: impl Program<DB>) -> Result {
-    let builder = setup.inspect(&mut program).await?;
+    let (builder, pool) = setup.inspect(&mut program).await?;
     let connections = builder.check_connections().await;
-    let sql = builder.migration_sql().await.map_err(|error| setup.locate(error))?;
+    let sql = builder.migration_sql().await;
+    super::close(&pool).await;
+    let sql = sql.map_err(|error| setup.locate(error))?;
 
     let config = setup.config_path.as_ref().map(|path| path.display().to_string());
     let config = Ok(config.unwrap_or_else(|| "no file, so the defaults".to_owned()));

@@ -18,14 +18,16 @@ impl Migrate {
         mut program: impl Program<DB>,
     ) -> Result {
         if self.print {
-            let sql = setup.inspect(&mut program).await?.migration_sql().await;
+            let (builder, pool) = setup.inspect(&mut program).await?;
+            let sql = builder.migration_sql().await;
+            super::close(&pool).await;
             let sql = sql.map_err(|error| setup.locate(error))?;
             let text = if sql.is_empty() { "-- The tables are up to date." } else { sql.trim_end() };
             return setup.output.report(json!({ "sql": sql }), text);
         }
         let ensue = setup.build(&mut program).await?;
         let status = ensue.operator().status().await?;
-        super::close(&ensue).await;
+        super::close(ensue.pool()).await;
 
         let observers = status.observers.iter().map(|observer| observer.name.as_str());
         let names: Vec<_> = observers.chain(status.pollers.iter().map(|poller| &*poller.name)).collect();

@@ -15,11 +15,11 @@ mod steer;
 mod transfer;
 
 use clap::Subcommand;
-use ensue::{Database, Ensue};
+use ensue::{Database, Ensue, Registration};
 pub(super) use hash_password::hash_password;
 pub(super) use init::init;
 
-use super::{Output, Program, Result, Setup, output};
+use super::{Output, Program, Result, Setup, output, setup::close};
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -84,6 +84,29 @@ impl Command {
     }
 }
 
+impl OnDatabase {
+    /// Only the commands that deploy alter a registration. Any other may have been given a stale config.
+    pub(super) fn registration(&self) -> Registration {
+        let only = |name: &str| Registration::Only(name.to_owned());
+        let Self::Action(action) = self else {
+            return if matches!(self, Self::Run(_)) { Registration::Run } else { Registration::Migrate };
+        };
+        match action {
+            Action::Export(_) | Action::Status => Registration::ReadOnly,
+            Action::Import(_) => Registration::Missing,
+            Action::Forget(named) => Registration::Existing(Some(named.name.clone())),
+            Action::Pause(named) | Action::Resume(named) | Action::Poll(named) | Action::Sweep(named) => {
+                only(&named.name)
+            }
+            Action::Mode(switch) => only(&switch.name),
+            Action::Resend(resend) => only(&resend.name),
+            Action::Backfill(backfill) => only(&backfill.name),
+            Action::OnJournal(command) => command.registration(),
+            Action::OnReducer(command) => command.changed_reducer().map_or(Registration::ReadOnly, only),
+        }
+    }
+}
+
 pub(super) async fn perform<DB: Database>(
     command: OnDatabase,
     mut setup: Setup,
@@ -98,7 +121,7 @@ pub(super) async fn perform<DB: Database>(
             let creates_file = setup.creates_file();
             let ensue = setup.build(&mut program).await?;
             let outcome = action.perform(&ensue, setup.output).await;
-            close(&ensue).await;
+            close(ensue.pool()).await;
             // In the wrong folder, a command would otherwise seem to have found an idle system.
             if creates_file && outcome.is_ok() {
                 output::note(format_args!("There was no database at {}, so it is new.", setup.database.text));
@@ -127,9 +150,4 @@ impl Action {
             Self::OnReducer(command) => command.perform(operator, output).await,
         }
     }
-}
-
-/// Lets SQLite fold its WAL into the file, and PostgreSQL see a goodbye. A connection that is stuck is left.
-async fn close<DB: Database>(ensue: &Ensue<DB>) {
-    let _ = tokio::time::timeout(std::time::Duration::from_secs(2), ensue.pool().close()).await;
 }

@@ -106,7 +106,7 @@ impl Run {
             outcome.transpose().inspect_err(|_| stop.cancel())
         };
         let (worked, beside) = tokio::join!(work, beside);
-        super::close(&ensue).await;
+        super::close(ensue.pool()).await;
         worked.map_err(|error| format!("the worker ended: {error}"))?;
         beside.map(drop)
     }

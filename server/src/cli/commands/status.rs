@@ -47,6 +47,7 @@ fn observer(observer: &ObserverStatus) -> Vec<String> {
     let mut notes = notices(observer.paused, observer.served);
     notes.extend(observer.handler.as_ref().map(mode));
     notes.extend(observer.trouble.clone());
+    notes.extend(observer.undeployed_note());
     notes.extend(observer.backfill.as_ref().map(|BackfillStatus { from, to, cursor, running, .. }| {
         let state = if *running { "backfilling" } else { "interrupted backfill of" };
         format!("{state} {from} to {to}, at {cursor}")

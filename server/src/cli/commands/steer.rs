@@ -10,20 +10,20 @@ use crate::cli::{Output, Result};
 #[derive(Args)]
 pub(in crate::cli) struct Named {
     /// The observer, poller or sink
-    name: String,
+    pub(super) name: String,
 }
 
 #[derive(Args)]
 pub(in crate::cli) struct Switch {
     /// The handler
-    name: String,
+    pub(super) name: String,
     mode: Choice,
 }
 
 #[derive(Args)]
 pub(in crate::cli) struct Resend {
     /// The poller, or the sink's target as `status` shows it
-    name: String,
+    pub(super) name: String,
     /// Only a poller's rows that are stamped from this time on: 2025-03-01 (midnight UTC) or 2025-03-01T09:30:00Z
     #[arg(long, value_name = "TIME", value_parser = super::backfill::time)]
     since: Option<DateTime<Utc>>,

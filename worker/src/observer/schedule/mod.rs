@@ -81,8 +81,19 @@ struct Finished {
 
 /// What became of a message in a run, with the retry policy applied.
 pub(super) enum Verdict {
-    Finished { has_receipt: bool, tally: Tally },
-    Unfinished { state: State, attempt: Option<FailedAttempt> },
+    Finished {
+        has_receipt: bool,
+        tally: Tally,
+    },
+    Unfinished {
+        state: State,
+        attempt: Option<FailedAttempt>,
+    },
+    /// It goes to the journal without a run, to wait for another release.
+    Undeployed {
+        holds_key: bool,
+        attempt: FailedAttempt,
+    },
     NotRun,
 }
 
@@ -240,6 +251,19 @@ impl Schedule {
                     }
                     self.hold_followers(message, false);
                 }
+                Verdict::Undeployed { holds_key, attempt } => {
+                    self.remove_slot(message.position());
+                    self.next.attempts.push(attempt);
+                    if holds_key {
+                        self.put_row(message, message.attempts, State::Failed);
+                        self.hold_followers(message, false);
+                    } else {
+                        let (hash, attempts) = (message.hash(), message.attempts);
+                        let row = QueueRow { key: None, hash, attempts, state: State::Failed };
+                        self.next.rows.insert(message.position(), row);
+                        self.touched.extend(message.key.clone());
+                    }
+                }
                 Verdict::NotRun => {
                     self.slots.entry(message.position()).and_modify(|slot| slot.in_run = false);
                 }
@@ -256,7 +280,7 @@ impl Schedule {
 
     pub(super) fn count_run(&mut self, verdicts: &[Verdict], took: Duration) {
         let count = |wanted: fn(&&Verdict) -> bool| verdicts.iter().filter(wanted).count() as i64;
-        let runs = count(|verdict| !matches!(verdict, Verdict::NotRun));
+        let runs = count(|verdict| !matches!(verdict, Verdict::NotRun | Verdict::Undeployed { .. }));
         let failures = count(|verdict| matches!(verdict, Verdict::Unfinished { attempt: Some(_), .. }));
         if runs > 0 {
             self.next.tally +=

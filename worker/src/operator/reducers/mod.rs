@@ -17,7 +17,7 @@ use super::{MAX_PAGE, Operator, find};
 use crate::{
     Error, Result,
     store::{
-        Conn, copies, generations, hashes, key_events, lanes, models,
+        Conn, copies, generations, key_events, lanes, models,
         tracks::{self, Role, Track},
     },
 };
@@ -55,11 +55,7 @@ impl Operator {
         let mut action = self.begin().await?;
         let conn = &mut action.conn;
         let track = find(conn, sink, Some(Kind::Sink)).await?.live_track;
-        lanes::evict(conn, track).await?;
-        let lane = lanes::lock_only(conn, track).await?;
-        lanes::revoke(conn, &lane).await?;
-        copies::abandon(conn, track).await?;
-        hashes::doubt(conn, track).await?;
+        copies::start_again(conn, track).await?;
         action.commit(sink, format!("asked for everything to be sent to {sink} again")).await
     }
 

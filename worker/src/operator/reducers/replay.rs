@@ -13,6 +13,7 @@ use crate::{
     store::{
         generations, pruning,
         tracks::{self, NewTrack, Role},
+        wants,
     },
 };
 
@@ -98,7 +99,12 @@ impl Replay<'_> {
     async fn run(self) -> Result<u32> {
         let (observer, mut action) = (self.reducer.as_str(), self.operator.begin().await?);
         let conn = &mut action.conn;
-        let versions = find(conn, observer, Some(Kind::Reducer)).await?.declared.versions;
+        let registered = find(conn, observer, Some(Kind::Reducer)).await?.declared.versions;
+        // A command alters no registration, so this program may have a version that no other has declared.
+        let own = self.operator.engine.program.reducers().filter(|reducer| reducer.name == observer);
+        let mut versions: Vec<_> = own.map(|reducer| reducer.as_version()).chain(registered).collect();
+        versions.sort_by_key(|version| version.number);
+        versions.dedup_by_key(|version| version.number);
         let existing = Generations::of(conn, observer).await?;
         let Some(version) =
             versions.iter().rfind(|known| self.version.is_none_or(|wanted| known.number == wanted))
@@ -112,6 +118,9 @@ impl Replay<'_> {
         let starts_after = pruning::pruned_to(conn, &existing.sequence).await?;
         let new = NewTrack { observer, version, role: Role::Cold, starts_after, ends_at: None, lanes: 1 };
         let (track, generation) = tracks::create(conn, new).await?;
+        wants::inherit(conn, track).await?;
+        let wanted = version.events.clone().with(&wants::of(conn, track).await?.open().0);
+        tracks::set_events(conn, track, &wanted).await?;
         generations::set_rate(conn, track, checked(self.rate)?).await?;
         action
             .commit(observer, format!("started a replay of {observer}, version {}", version.number))

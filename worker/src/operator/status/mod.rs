@@ -16,6 +16,7 @@ use super::{
 };
 use crate::{
     Error, Result,
+    filter::Filter,
     store::{
         Conn, activity,
         counts::{self, QueueCounts},
@@ -25,6 +26,7 @@ use crate::{
         observers::{self, Registered},
         pollers::{self, PollerRow},
         tracks::{self, Role, Track},
+        undeployed,
         unsent::{self, Refusals},
         workers::{self, Worker},
     },
@@ -81,6 +83,11 @@ impl Operator {
                 None if observer.declared.kind == Kind::Sink => {}
                 None => {
                     let mut backlog = tables.backlog(conn, observer, track, sample).await?;
+                    if conn.leaves_staged() {
+                        let (count, since) =
+                            figures::staged(conn, &observer.declared.sequence, track).await?;
+                        (backlog.count, backlog.since) = (backlog.count + count, backlog.since.or(since));
+                    }
                     let queued_since = tables.queued_since(conn, observer, track).await?;
                     backlog.since = backlog.since.into_iter().chain(queued_since).min();
                     let recent = recent(&minutes.remove(&track.observer).unwrap_or_default(), status.at);
@@ -104,6 +111,7 @@ struct Tables {
     heads: HashMap<String, i64>,
     workers: Vec<Worker>,
     refusals: Refusals,
+    undeployed: HashMap<i64, Vec<(String, u64)>>,
 }
 
 #[derive(Default)]
@@ -116,7 +124,7 @@ struct Backlog {
 impl Tables {
     /// Cursors come before queues and heads, so that an event on its way from one to the other is not missed.
     async fn read(conn: &mut Conn<'_>) -> Result<Self> {
-        Ok(Self {
+        let mut tables = Self {
             observers: observers::all(conn).await?,
             tracks: tracks::all(conn).await?,
             lanes: lanes::all(conn).await?,
@@ -124,7 +132,12 @@ impl Tables {
             heads: numbering::heads(conn).await?,
             workers: workers::alive(conn).await?,
             refusals: unsent::refusals(conn).await?,
-        })
+            undeployed: HashMap::new(),
+        };
+        if tables.queues.values().any(|queue| queue.failed > 0) {
+            tables.undeployed = undeployed::by_track(conn).await?;
+        }
+        Ok(tables)
     }
 
     async fn backlog(
@@ -174,8 +187,9 @@ impl Tables {
         let Registered { declared, paused, switch, .. } = observer;
         let own_tracks = || self.tracks.iter().filter(|other| other.observer == declared.name);
         // Backfills leave their messages in the same journal.
-        let queues = own_tracks().filter(|other| other.id == track.id || declared.kind != Kind::Reducer);
-        let queues: Vec<_> = queues.map(|track| self.queue(track)).collect();
+        let counted = || own_tracks().filter(|other| other.id == track.id || declared.kind != Kind::Reducer);
+        let queues: Vec<_> = counted().map(|track| self.queue(track)).collect();
+        let undeployed = || counted().filter_map(|track| self.undeployed.get(&track.id)).flatten();
         let count = |state: fn(&QueueCounts) -> u64| queues.iter().map(state).sum::<u64>();
         let tally = self.tally(track);
 
@@ -194,6 +208,8 @@ impl Tables {
             retrying: count(|queue| queue.retrying),
             held: count(|queue| queue.held),
             failed: count(|queue| queue.failed),
+            undeployed: undeployed().map(|(_, count)| count).sum(),
+            undeployed_types: Filter::default().with(undeployed().map(|(event_type, _)| event_type)).0,
             done: tally.done.unsigned_abs(),
             skipped: tally.skipped.unsigned_abs(),
             failures: tally.failures.unsigned_abs(),
@@ -201,7 +217,9 @@ impl Tables {
             run_micros: tally.run_micros.unsigned_abs(),
             recent,
             waiting_since: backlog.since,
-            trouble: self.trouble(track),
+            trouble: counted()
+                .filter(|other| other.role != Role::Backfilled || other.has_work_queued)
+                .find_map(|track| self.trouble(track)),
             backfill: own_tracks().find(|other| other.role == Role::Backfilling).map(|backfill| {
                 record!(BackfillStatus {
                     from: backfill.starts_after + 1,
@@ -230,7 +248,7 @@ impl Tables {
             paused: poller.paused,
             served: self.is_served(track),
             published,
-            trouble: error,
+            trouble: error.or_else(|| self.stall(track)),
             cursor: bookmark.settled,
             sweeping: bookmark.sweep.is_some() || is_asked,
             swept_at: bookmark.swept_at,
@@ -253,7 +271,21 @@ impl Tables {
 
     /// What a dead worker left on record is no news.
     fn trouble(&self, track: &Track) -> Option<String> {
-        self.lanes_of(track).find_map(|lane| lane.trouble.clone()).filter(|_| self.is_served(track))
+        let recorded = self.lanes_of(track).find_map(|lane| lane.trouble.clone());
+        recorded.filter(|_| self.is_served(track)).or_else(|| self.stall(track))
+    }
+
+    /// What a worker's heartbeat says of the track, or of all its lanes if it has one of the track's or none has.
+    fn stall(&self, track: &Track) -> Option<String> {
+        let is_concerned = |worker: &Worker| {
+            let holds = |lane: &Lane| lane.worker.as_ref().is_none_or(|id| *id == worker.id);
+            worker.can_run(track) && self.lanes_of(track).any(holds)
+        };
+        let stalls =
+            self.workers.iter().flat_map(|worker| worker.stalls.iter().map(move |stall| (worker, stall)));
+        let mut own =
+            stalls.filter(|(worker, stall)| stall.track.map_or(is_concerned(worker), |id| id == track.id));
+        own.next().map(|(_, stall)| stall.cause.clone())
     }
 
     fn lanes_of(&self, track: &Track) -> impl Iterator<Item = &Lane> {

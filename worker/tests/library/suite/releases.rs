@@ -13,7 +13,12 @@ use serde_json::json;
 
 use super::support::*;
 
-tests![the_database_of_each_release_opens_whole, so_does_one_that_is_made_now];
+tests![
+    the_database_of_each_release_opens_whole,
+    so_does_one_that_is_made_now,
+    a_worker_of_the_first_release_stops_at_the_upgrade,
+    an_upgrade_needs_no_new_grant,
+];
 
 const RELEASES: [&str; 1] = ["0.1.0"];
 const EXACT: &str = r#"{"z":1.10,"a":[9007199254740993,"é\u0000"]}"#;
@@ -36,6 +41,67 @@ async fn so_does_one_that_is_made_now(mut world: World) {
     save(&world, &file).await;
     restore(&mut world, &file).await;
     assert_whole(&world).await;
+}
+
+async fn a_worker_of_the_first_release_stops_at_the_upgrade(mut world: World) {
+    // These are the columns that its heartbeat writes.
+    let beat = "INSERT INTO ensue._workers (id, abilities, started_at, beat_at, expires_at, process, host)
+        VALUES ('old', '[]', 0, 0, 9000000000000000, 1, 'host') ON CONFLICT (id) DO UPDATE SET beat_at = 1";
+    restore(&mut world, &saved("0.1.0")).await;
+    world.sql(&format!("{beat}; UPDATE ensue._lanes SET worker = 'old', lease = 7")).await;
+    let ensue = world.bare().await;
+
+    assert_eq!(world.number("SELECT count(*) FROM ensue._lanes WHERE lease = 7 OR worker = 'old'").await, 0);
+    assert_eq!(ensue.operator().status().await.unwrap().workers, 0);
+    let refusal = sqlx::raw_sql(AssertSqlSafe(own_names(beat))).execute(&world.pool).await.unwrap_err();
+    assert!(refusal.to_string().contains("this worker takes no lanes; upgrade it"), "{refusal}");
+    assert_whole(&world).await;
+}
+
+/// The roles are those of `docs/rails.md`, and the one of `docs/workers.md` that runs Ensue and owns nothing.
+async fn an_upgrade_needs_no_new_grant(world: World) {
+    if !ON_POSTGRES {
+        return assert_eq!(world.builder().migration_sql().await.unwrap().find("GRANT"), None);
+    }
+    let first = include_str!("../../../migrations/postgres/0001_ensue.sql");
+    for migrator in ["owner", "administrator"] {
+        let (world, suffix) = (world.another().await, fastrand::u64(..));
+        let [owner, runner, shop] = ["owner", "runner", "shop"].map(|role| format!("{role}_{suffix}"));
+        world
+            .sql(&format!(
+                "CREATE ROLE {owner} LOGIN; CREATE ROLE {runner} LOGIN; CREATE ROLE {shop} LOGIN;
+                CREATE SCHEMA ensue AUTHORIZATION {owner}; GRANT ALL ON effects, effects_n_seq TO PUBLIC;
+                SET LOCAL ROLE {owner}; SET LOCAL statement_timeout = 0; SET LOCAL search_path = pg_catalog;
+                CREATE TABLE ensue._migrations (version bigint PRIMARY KEY); INSERT INTO ensue._migrations VALUES (1);
+                {first};
+                GRANT USAGE ON SCHEMA ensue TO {runner}, {shop};
+                GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA ensue TO {runner};
+                GRANT EXECUTE ON FUNCTION ensue.publish TO {shop}"
+            ))
+            .await;
+        let sign_in = async |role: &str| Db::open(&format!("{}?user={role}", world.url)).await.unwrap();
+        let pool = if migrator == "owner" { sign_in(&owner).await } else { world.pool.clone() };
+        Ensue::builder(pool).build().await.unwrap();
+
+        let shop = sign_in(&shop).await;
+        for (role, id) in [(&owner, "A1"), (&runner, "A2")] {
+            let ensue = Ensue::builder(sign_in(role).await).state(world.script.clone()).handler(recorder());
+            let ensue = ensue.migrate(false).build().await.unwrap();
+            let worker = Worker::start(&ensue);
+            let sql = r#"SELECT ensue.publish('note.made', 'A', '{"stream": "A"}', id => $1)"#;
+            sqlx::query(sql).bind(id).execute(&shop).await.unwrap();
+            until(Some(id.to_owned()), async || world.effects().await.pop()).await;
+            worker.stop().await;
+        }
+        assert!(sqlx::query("SELECT * FROM ensue._wants").execute(&shop).await.is_err());
+        let unlike = format!(
+            "SELECT relname::text FROM pg_class WHERE relnamespace = 'ensue'::regnamespace AND relkind IN ('r', 'v')
+                AND (relowner <> '{owner}'::regrole OR NOT has_table_privilege('{runner}', oid, 'DELETE'))
+            UNION ALL SELECT proname::text FROM pg_proc
+            WHERE pronamespace = 'ensue'::regnamespace AND proowner <> '{owner}'::regrole"
+        );
+        assert_eq!(world.texts(&unlike).await, [""; 0], "migrated by the {migrator}");
+    }
 }
 
 async fn program(world: &World, receiver: &Receiver) -> Ensue<Db> {

@@ -136,7 +136,7 @@ async fn old_bookkeeping_goes_unasked_but_not_the_journals(world: World) {
     fail_and_mend("A1").await;
     ensue.advance(DAY * 31).await.unwrap();
     fail_and_mend("C1").await;
-    world.sql("INSERT INTO ensue._workers VALUES ('dead', '[]', 0, 0, 0, 1, 'host')").await;
+    world.sql("INSERT INTO ensue._workers VALUES ('dead', '[]', 0, 0, 0, 1, 'host', '[]', '[]', 2)").await;
 
     let worker = Worker::start(&ensue);
     let attempts = "SELECT message FROM ensue._attempts ORDER BY position";

@@ -5,7 +5,7 @@ mod remedies;
 
 use clap::{Args, Subcommand};
 use ensue::{
-    Operator,
+    Operator, Registration,
     model::{FailureClass, JournalFilter},
 };
 use ensue_model::record;
@@ -37,7 +37,7 @@ struct Filters {
     /// Only this event type, or a pattern like `order.*`
     #[arg(long = "type", value_name = "TYPE")]
     event_type: Option<String>,
-    /// Only this kind of failure: error, panic, timeout, decode, crash, network, refused or invalid
+    /// Only this kind of failure: error, panic, timeout, decode, crash, network, refused, invalid or undeployed
     #[arg(long)]
     class: Option<FailureClass>,
     /// Only this cause, as `failed --causes` shows it
@@ -46,6 +46,16 @@ struct Filters {
 }
 
 impl OnJournal {
+    pub(super) fn registration(&self) -> Registration {
+        match self {
+            Self::Failed(_) | Self::Operations => Registration::ReadOnly,
+            Self::Retry(remedies::Retry { selection, .. }) | Self::Discard(selection) => {
+                Registration::Only(selection.name.clone())
+            }
+            Self::Edit(_) => Registration::Existing(None),
+        }
+    }
+
     pub(super) async fn perform(self, operator: &Operator, output: Output) -> Result {
         match self {
             Self::Failed(failed) => failed.perform(operator, output).await,

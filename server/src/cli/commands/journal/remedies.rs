@@ -20,7 +20,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(200);
 #[derive(Args)]
 pub(in crate::cli) struct Selection {
     /// The observer, inbound source or sink
-    name: String,
+    pub(super) name: String,
     #[command(flatten)]
     filters: Filters,
 }
@@ -28,7 +28,7 @@ pub(in crate::cli) struct Selection {
 #[derive(Args)]
 pub(in crate::cli) struct Retry {
     #[command(flatten)]
-    selection: Selection,
+    pub(super) selection: Selection,
     /// Also end the wait of the matching messages that are retrying
     #[arg(long)]
     now: bool,

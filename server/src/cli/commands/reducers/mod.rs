@@ -45,6 +45,17 @@ pub(in crate::cli) struct Named {
 }
 
 impl OnReducer {
+    /// `None` if the command only reads.
+    pub(super) fn changed_reducer(&self) -> Option<&str> {
+        match self {
+            Self::Diff(_) | Self::History(_) => None,
+            Self::Replay(replay) => Some(&replay.name),
+            Self::Swap(swap) => Some(&swap.name),
+            Self::Rollback(rollback) => Some(&rollback.name),
+            Self::DropRetired(named) | Self::Reindex(named) => Some(&named.name),
+        }
+    }
+
     pub(super) async fn perform(self, operator: &Operator, output: Output) -> Result {
         match self {
             Self::Replay(replay) => replay.perform(operator, output).await,

@@ -12,7 +12,7 @@ use crate::cli::{Output, Result, stop};
 #[command(group = ArgGroup::new("instead").conflicts_with_all(["swap", "version", "rate", "detach", "resume"]))]
 pub(in crate::cli) struct Replay {
     /// The reducer
-    name: String,
+    pub(super) name: String,
     /// Make the generation hot when it has caught up
     #[arg(long)]
     swap: bool,

@@ -10,7 +10,7 @@ use crate::cli::{Output, Result, stop};
 #[derive(Args)]
 pub(in crate::cli) struct Swap {
     /// The reducer
-    name: String,
+    pub(super) name: String,
     /// Swap even if the generation is empty or has failed messages
     #[arg(long)]
     yes: bool,
@@ -22,7 +22,7 @@ pub(in crate::cli) struct Swap {
 #[derive(Args)]
 pub(in crate::cli) struct Rollback {
     /// The reducer
-    name: String,
+    pub(super) name: String,
     /// Go back even if the generation is empty, has failed messages, or its version is no longer deployed
     #[arg(long)]
     yes: bool,

@@ -4,6 +4,7 @@ mod process;
 mod receiver;
 mod recorder;
 mod reducers;
+mod server;
 
 pub(crate) use std::time::Duration;
 use std::{fmt::Debug, time::Instant};
@@ -19,6 +20,7 @@ pub(crate) use process::WorkerProcess;
 pub(crate) use receiver::Receiver;
 pub(crate) use recorder::*;
 pub(crate) use reducers::*;
+pub(crate) use server::Server;
 use tempfile::TempDir;
 use tokio::{sync::oneshot, task::JoinHandle};
 
@@ -56,6 +58,12 @@ impl World {
         let counter = if ON_POSTGRES { "bigserial" } else { "INTEGER" };
         world.sql(&EFFECTS_TABLE.replace("COUNTER", counter)).await;
         world
+    }
+
+    /// Goes on in an empty database of another PostgreSQL server.
+    pub(crate) async fn move_to(&mut self, url: &str) {
+        (self.url, self.pool) = (url.to_owned(), Db::open(url).await.unwrap());
+        self.sql(&EFFECTS_TABLE.replace("COUNTER", "bigserial")).await;
     }
 
     /// With a database and a script of its own.

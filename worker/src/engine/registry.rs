@@ -1,0 +1,112 @@
+//! What the database says of all the releases that share it, read at one time.
+
+use std::{collections::HashMap, time::Duration};
+
+use super::wiring::Entry;
+use crate::{
+    Result,
+    filter::Filter,
+    store::{
+        Conn,
+        declarations::{self, Seen},
+        keyings,
+        lanes::{self, Lane},
+        observers::{self, Registered},
+        processes::{self, Declared, Name},
+        tracks::{self, Role, Track},
+        wants::{self, Want, Wants},
+    },
+};
+
+pub(super) struct Registry {
+    pub(super) observers: Vec<Registered>,
+    pub(super) tracks: Vec<Track>,
+    processes: Vec<Declared>,
+    pub(super) keyings: HashMap<i64, String>,
+    /// Each with how long ago a process last declared it.
+    pub(super) wants: Vec<(Want, Duration)>,
+    lanes: Vec<Lane>,
+    declarations: Vec<Seen>,
+}
+
+impl Registry {
+    pub(super) async fn read(conn: &mut Conn<'_>) -> Result<Self> {
+        Ok(Self {
+            observers: observers::all(conn).await?,
+            tracks: tracks::all(conn).await?,
+            processes: processes::alive(conn).await?,
+            keyings: keyings::all(conn).await?,
+            wants: wants::all(conn).await?,
+            lanes: lanes::all(conn).await?,
+            declarations: declarations::all(conn).await?,
+        })
+    }
+
+    pub(super) fn registered(&self, entry: &Entry) -> Option<&Registered> {
+        self.observers.iter().find(|registered| registered.declared.name == entry.declared.name)
+    }
+
+    pub(super) fn seen(&self, entry: &Entry) -> Option<&Seen> {
+        self.declaration(&entry.declared.name, entry.fingerprint())
+    }
+
+    pub(super) fn is_in_force(&self, entry: &Entry) -> bool {
+        self.registered(entry).is_some() && self.seen(entry).is_some_and(|seen| seen.is_current)
+    }
+
+    /// Whether a live process has a newer declaration of the name.
+    pub(super) fn is_outranked(&self, entry: &Entry) -> bool {
+        let Some(own) = self.seen(entry) else { return false };
+        let mut live = self.live(&own.name).filter_map(|live| self.declaration(&live.name, live.fingerprint));
+        live.any(|other| other.rank > own.rank)
+    }
+
+    /// Whether a live process wants this pattern of the track.
+    pub(super) fn is_declared(&self, track: &Track, pattern: &String) -> bool {
+        let mut versions = self.live(&track.observer).flat_map(|live| &live.versions);
+        versions.any(|version| version.number == track.version && version.events.0.contains(pattern))
+    }
+
+    /// The tracks that follow the log for one of an entry's versions, each with what that version wants. A backfill
+    /// is not among them: it wants what it was started with.
+    pub(super) fn followers<'a>(&'a self, entry: &'a Entry) -> impl Iterator<Item = (&'a Track, &'a Filter)> {
+        let own = self.tracks.iter().filter(|track| {
+            track.observer == entry.declared.name
+                && matches!(track.role, Role::Live | Role::Cold | Role::Retired | Role::Returning)
+        });
+        own.filter_map(|track| {
+            let version = entry.declared.versions.iter().find(|version| version.number == track.version)?;
+            Some((track, &version.events))
+        })
+    }
+
+    /// The patterns that an entry has and its tracks do not want yet.
+    pub(super) fn gains<'a>(&'a self, entry: &'a Entry) -> impl Iterator<Item = (&'a Track, Filter)> {
+        self.followers(entry).filter_map(|(track, own)| {
+            let open = self.wants_of(track).open();
+            let gained = Filter::new(own.0.iter().filter(|pattern| !open.0.contains(pattern)));
+            (!gained.0.is_empty()).then_some((track, gained))
+        })
+    }
+
+    /// The highest limit on the size of events that a live process has set.
+    pub(super) fn needed_event_size(&self) -> usize {
+        self.processes.iter().filter_map(|process| process.max_event_size).max().unwrap_or(0)
+    }
+
+    pub(super) fn wants_of(&self, track: &Track) -> Wants {
+        Wants::among(&self.wants, track.id)
+    }
+
+    pub(super) fn cursor(&self, track: &Track) -> i64 {
+        self.lanes.iter().filter(|lane| lane.track == track.id).map(|lane| lane.cursor).min().unwrap_or(0)
+    }
+
+    fn declaration(&self, name: &str, fingerprint: i64) -> Option<&Seen> {
+        self.declarations.iter().find(|seen| seen.name == name && seen.fingerprint == fingerprint)
+    }
+
+    fn live(&self, name: &str) -> impl Iterator<Item = &Name> {
+        self.processes.iter().flat_map(|process| &process.names).filter(move |live| live.name == name)
+    }
+}

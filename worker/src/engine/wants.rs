@@ -1,0 +1,167 @@
+//! Keeps what each track wants in step with the releases: a pattern is wanted from when one declares it, until none
+//! has for a while.
+
+use std::{collections::HashMap, time::Duration};
+
+use ensue_model::Kind;
+
+use super::{
+    Engine,
+    registry::Registry,
+    wiring::{Entry, mistake},
+};
+use crate::{
+    Result,
+    filter::Filter,
+    store::{
+        Conn, lanes, numbering, observers, pruning, receipts,
+        tracks::{self, Track},
+        wants::{self, Want},
+    },
+};
+
+/// A want is renewed so many times in the period that it lasts.
+const RENEWALS: u32 = 20;
+
+/// Records the patterns that a release adds.
+#[derive(Default)]
+pub(super) struct Gains {
+    /// By a generation's track, the position up to which it is known to have passed no gained event.
+    checked: HashMap<i64, i64>,
+}
+
+impl Gains {
+    pub(super) async fn check_ahead(
+        &mut self,
+        conn: &mut Conn<'_>,
+        all: &Registry,
+        entry: &Entry,
+    ) -> Result<()> {
+        for (track, gained) in all.gains(entry).filter(|_| entry.declared.kind == Kind::Reducer) {
+            self.check(conn, entry, track, &gained, all.cursor(track)).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn record(&mut self, conn: &mut Conn<'_>, all: &Registry, entry: &Entry) -> Result<()> {
+        let sequence = &entry.declared.sequence;
+        for (track, gained) in all.gains(entry) {
+            let starts_after = if entry.declared.kind == Kind::Reducer {
+                let lane = lanes::lock_only(conn, track.id).await?;
+                // A receipt is for an event beyond the cursor, which a gained one may have to come before.
+                let passed = match receipts::count(conn, track.id).await? {
+                    0 => lane.cursor,
+                    _ => numbering::heads(conn).await?.remove(sequence).unwrap_or(0),
+                };
+                self.check(conn, entry, track, &gained, passed).await?;
+                // Its worker may have read further without the gained types.
+                lanes::revoke(conn, &lane).await?;
+                track.starts_after
+            } else {
+                // A worker may have read to the head. It hears of the change before it reads any further.
+                let lanes = lanes::lock(conn, track.id).await?;
+                match lanes.iter().any(|lane| lane.worker.is_some()) {
+                    true => numbering::lock_head(conn, sequence).await?,
+                    false => lanes.iter().map(|lane| lane.cursor).max().unwrap_or(0),
+                }
+            };
+            wants::open(conn, track.id, &gained, starts_after).await?;
+            tracks::set_events(conn, track.id, &track.events.clone().with(&gained.0)).await?;
+        }
+        Ok(())
+    }
+
+    async fn check(
+        &mut self,
+        conn: &mut Conn<'_>,
+        Entry { declared, .. }: &Entry,
+        track: &Track,
+        gained: &Filter,
+        until: i64,
+    ) -> Result<()> {
+        let after = self.checked.insert(track.id, until).unwrap_or(track.starts_after);
+        match wants::first_uncovered(conn, (&declared.sequence, track.id), gained, (after, until)).await? {
+            None => Ok(()),
+            Some((position, event_type)) => Err(mistake(
+                declared,
+                format!(
+                    "version {} has already passed events of the type `{event_type}`, from position {position} on, \
+                     so its models would lack them; give this code a new version, and run `replay {} --swap`",
+                    track.version, declared.name
+                ),
+            )),
+        }
+    }
+}
+
+/// What is to be done to the wants of this program's tracks.
+#[derive(Default)]
+struct Upkeep<'a> {
+    renewed: Vec<&'a Want>,
+    /// Each with its sequence.
+    ended: Vec<(&'a Want, &'a str)>,
+    /// The tracks whose own copy of their patterns is out of date, with the new one.
+    filters: Vec<(i64, Filter)>,
+}
+
+/// Renews this program's wants, and with `may_end` ends those that no release has declared for the set time.
+pub(super) async fn keep_up(engine: &Engine, seen: &Registry, may_end: bool) -> Result<()> {
+    let Upkeep { renewed, ended, filters } = Upkeep::plan(engine, seen, may_end);
+    if renewed.is_empty() && ended.is_empty() && filters.is_empty() {
+        return Ok(());
+    }
+    if !ended.is_empty() {
+        // So that the want still reaches every event that was committed in its time.
+        numbering::number_all(&mut engine.store.connect().await?).await?;
+    }
+    let mut transaction = engine.store.begin().await?;
+    let conn = &mut transaction;
+    pruning::hold_tracks_still(conn).await?;
+    let registry = Registry::read(conn).await?;
+    let Upkeep { renewed, ended, filters } = Upkeep::plan(engine, &registry, may_end);
+    wants::renew(conn, &renewed).await?;
+    for (want, sequence) in &ended {
+        let head = numbering::heads(conn).await?.remove(*sequence).unwrap_or(0);
+        wants::end(conn, want, head).await?;
+    }
+    let filters = match ended.is_empty() {
+        true => filters,
+        false => Upkeep::plan(engine, &Registry::read(conn).await?, false).filters,
+    };
+    for (track, filter) in &filters {
+        tracks::set_events(conn, *track, filter).await?;
+    }
+    if !ended.is_empty() || !filters.is_empty() {
+        observers::revise(conn).await?;
+    }
+    transaction.commit().await
+}
+
+impl<'a> Upkeep<'a> {
+    fn plan(engine: &'a Engine, registry: &'a Registry, may_end: bool) -> Self {
+        let lasts = engine.settings.unwanted_after;
+        let (mut upkeep, slack): (_, Duration) = (Self::default(), lasts / RENEWALS);
+        for entry in &engine.entries {
+            for (track, own) in registry.followers(entry) {
+                let open = registry
+                    .wants
+                    .iter()
+                    .filter(|(want, _)| want.track == track.id && want.ends_at.is_none());
+                for (want, age) in open {
+                    if own.0.contains(&want.pattern) {
+                        upkeep.renewed.extend((*age > slack).then_some(want));
+                    } else if may_end && *age >= lasts + slack && !registry.is_declared(track, &want.pattern)
+                    {
+                        upkeep.ended.push((want, &entry.declared.sequence));
+                    }
+                }
+                let (wanted, stored) =
+                    (registry.wants_of(track).beyond(registry.cursor(track)), &track.events);
+                let kept = Filter::new(stored.0.iter().filter(|pattern| wanted.0.contains(pattern)));
+                let filter = kept.with(&wanted.0);
+                upkeep.filters.extend((filter != *stored).then_some((track.id, filter)));
+            }
+        }
+        upkeep
+    }
+}

@@ -1,0 +1,154 @@
+//! The event patterns that releases want of each track. A lane passes over no event that one of them reaches.
+
+use std::time::Duration;
+
+use super::{Conn, Row, Rows, Sql};
+use crate::{
+    Result,
+    filter::{self, Filter},
+};
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Want {
+    pub(crate) track: i64,
+    pub(crate) pattern: String,
+    /// Events up to this position may have been passed over before the pattern was wanted.
+    pub(crate) starts_after: i64,
+    /// The last position that it was wanted at, once no release wants it any more.
+    pub(crate) ends_at: Option<i64>,
+}
+
+/// The wants of one track.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Wants(Vec<Want>);
+
+impl Wants {
+    /// One track's part of what [`all`] gives.
+    pub(crate) fn among(all: &[(Want, Duration)], track: i64) -> Self {
+        Self(all.iter().map(|(want, _)| want).filter(|want| want.track == track).cloned().collect())
+    }
+
+    /// The patterns that are wanted now.
+    pub(crate) fn open(&self) -> Filter {
+        self.beyond(i64::MAX)
+    }
+
+    /// The patterns that are wanted of any event after a position.
+    pub(crate) fn beyond(&self, position: i64) -> Filter {
+        let wanted = self.0.iter().filter(|want| want.ends_at.is_none_or(|end| end > position));
+        Filter::default().with(wanted.map(|want| &want.pattern))
+    }
+
+    /// Whether a lane that reads such an event must not pass over it.
+    pub(crate) fn reach(&self, event_type: &str, position: i64) -> bool {
+        self.reaching(event_type, position).next().is_some()
+    }
+
+    /// Whether such an event is sure to have been run, or queued, by the time that the cursor has passed it.
+    pub(crate) fn cover(&self, event_type: &str, position: i64) -> bool {
+        self.reaching(event_type, position).any(|want| want.starts_after < position)
+    }
+
+    fn reaching(&self, event_type: &str, position: i64) -> impl Iterator<Item = &Want> {
+        self.0.iter().filter(move |want| {
+            want.ends_at.is_none_or(|end| position <= end) && filter::matches(&want.pattern, event_type)
+        })
+    }
+}
+
+const COLUMNS: &str = "track, pattern, starts_after, ends_at";
+
+pub(crate) async fn of(conn: &mut Conn<'_>, track: i64) -> Result<Wants> {
+    let sql =
+        Sql::new("SELECT {columns} FROM ensue._wants WHERE track = {track} ORDER BY starts_after, pattern");
+    sql.verbatim("columns", COLUMNS).bind("track", track).all(conn, read).await.map(Wants)
+}
+
+/// Every track's wants, each with how long ago a process last declared it.
+pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<Vec<(Want, Duration)>> {
+    Sql::new("SELECT {columns}, {now} - declared_at FROM ensue._wants ORDER BY starts_after, pattern")
+        .verbatim("columns", COLUMNS)
+        .all(conn, |row| Ok((read(row)?, Duration::from_micros(row.get::<i64>()?.max(0).unsigned_abs()))))
+        .await
+}
+
+pub(crate) async fn open(
+    conn: &mut Conn<'_>,
+    track: i64,
+    patterns: &Filter,
+    starts_after: i64,
+) -> Result<()> {
+    Sql::new(
+        "INSERT INTO ensue._wants (track, pattern, starts_after, declared_at)
+        SELECT {track}, name, {starts_after}, {now} FROM {patterns} p WHERE TRUE
+        ON CONFLICT (track, pattern, starts_after) DO UPDATE SET ends_at = NULL, declared_at = excluded.declared_at",
+    )
+    .bind("track", track)
+    .bind("starts_after", starts_after)
+    .rows("patterns", Rows::default().texts("name", patterns.0.iter().map(String::as_str)))
+    .execute(conn)
+    .await
+    .map(drop)
+}
+
+/// Records that these are still declared.
+pub(crate) async fn renew(conn: &mut Conn<'_>, wants: &[&Want]) -> Result<()> {
+    let given = Rows::default()
+        .ints("track", wants.iter().map(|want| want.track))
+        .texts("pattern", wants.iter().map(|want| want.pattern.as_str()));
+    let sql = Sql::new(
+        "UPDATE ensue._wants SET declared_at = {now}
+        WHERE ends_at IS NULL AND (track, pattern) IN (SELECT g.track, g.pattern FROM {given} g)",
+    );
+    sql.rows("given", given).execute(conn).await.map(drop)
+}
+
+pub(crate) async fn end(conn: &mut Conn<'_>, want: &Want, position: i64) -> Result<()> {
+    let sql = Sql::new(
+        "UPDATE ensue._wants SET ends_at = {position} WHERE track = {track} AND pattern = {pattern} AND ends_at IS NULL",
+    );
+    let sql = sql.bind("track", want.track).bind("pattern", &want.pattern);
+    sql.bind("position", position).execute(conn).await.map(drop)
+}
+
+/// Gives a new generation the open wants of the others of its version, which another release may have declared.
+pub(crate) async fn inherit(conn: &mut Conn<'_>, track: i64) -> Result<()> {
+    Sql::new(
+        "INSERT INTO ensue._wants (track, pattern, starts_after, declared_at)
+        SELECT n.id, w.pattern, n.starts_after, max(w.declared_at) FROM ensue._tracks n
+        JOIN ensue._tracks t ON t.observer = n.observer AND t.version = n.version AND t.role <> 'dropped'
+        JOIN ensue._wants w ON w.track = t.id AND w.ends_at IS NULL
+        WHERE n.id = {track} GROUP BY n.id, w.pattern, n.starts_after ON CONFLICT DO NOTHING",
+    )
+    .bind("track", track)
+    .execute(conn)
+    .await
+    .map(drop)
+}
+
+/// The position and type of the first event with `after < position <= until` that matches, and that no want covers.
+pub(crate) async fn first_uncovered(
+    conn: &mut Conn<'_>,
+    (sequence, track): (&str, i64),
+    filter: &Filter,
+    (after, until): (i64, i64),
+) -> Result<Option<(i64, String)>> {
+    Sql::new(
+        "SELECT e.position, e.type FROM ensue._events e
+        WHERE e.sequence = {sequence} AND e.position > {after} AND e.position <= {until} AND {filter} AND NOT EXISTS (
+            SELECT 1 FROM ensue._wants w WHERE w.track = {track} AND e.position <= coalesce(w.ends_at, e.position)
+                AND (w.pattern = e.type OR w.pattern = substr(e.type, 1, length(w.pattern) - 1) || '*')
+        ) ORDER BY e.position LIMIT 1",
+    )
+    .bind("sequence", sequence)
+    .bind("track", track)
+    .bind("after", after)
+    .bind("until", until)
+    .filter(filter)
+    .first(conn, |row| Ok((row.get()?, row.get()?)))
+    .await
+}
+
+fn read(row: &mut Row) -> Result<Want> {
+    Ok(Want { track: row.get()?, pattern: row.get()?, starts_after: row.get()?, ends_at: row.maybe()? })
+}
