@@ -65,7 +65,9 @@ fn observers(registry: &mut Registry, status: &Status) {
         })
         .flag("observer_paused", "Whether an operator has stopped it", |one| one.paused)
         .flag("observer_served", "Whether a live worker has its code", |one| one.served)
-        .flag("observer_troubled", "Whether something like a receiver is down", |one| one.trouble.is_some())
+        .flag("observer_troubled", "Whether its receiver is down or a lane is stuck", |one| {
+            one.trouble.is_some()
+        })
         .counter("observer_done", "Events finished", |one| one.done as f64)
         .counter("observer_failures", "Attempts that failed", |one| one.failures as f64)
         .counter("observer_runs", "Attempts made on workers", |one| one.runs as f64)
