@@ -23,20 +23,46 @@ pub(crate) fn from_typed<E: Event, K: Serialize>(key: impl Fn(&E) -> K + Send + 
     Arc::new(move |event| Failure::catch(|| encode(&key(&event.for_run()?)).map_err(Failure::permanent)))
 }
 
-/// `None` if there are no fields.
+/// `None` if there are no fields. An event that lacks one has no key.
 pub(crate) fn from_fields(fields: Vec<String>) -> Option<KeyFn> {
+    from_fields_or(fields, |_| Ok("null"))
+}
+
+/// The same, but an event that lacks one fails. That is for a reducer, which would leave it out of every model.
+pub(crate) fn from_required_fields(fields: Vec<String>) -> Option<KeyFn> {
+    from_fields_or(fields, |field| {
+        Err(Failure::permanent(format!(
+            "the data has no `{field}`, which the key needs; to skip such events, set `skip_missing_key`"
+        )))
+    })
+}
+
+fn from_fields_or(
+    fields: Vec<String>,
+    if_absent: fn(&str) -> Result<&'static str, Failure>,
+) -> Option<KeyFn> {
     fields.first()?;
     Some(Arc::new(move |event| {
-        let part =
-            |field: &String| match event.json().and_then(|data| json::field(data, field)).unwrap_or("null") {
-                value if value.starts_with(['{', '[']) => {
-                    Err(Failure::permanent(format!("the key's field `{field}` must be a string or a number")))
-                }
-                value => Ok(RawValue::from_string(json::normal(value))?),
-            };
+        let part = |field: &String| match event
+            .json()
+            .and_then(|data| field_or_null(data, field))
+            .map_or_else(|| if_absent(field), Ok)?
+        {
+            value if value.starts_with(['{', '[']) => {
+                Err(Failure::permanent(format!("the key's field `{field}` must be a string or a number")))
+            }
+            value => Ok(RawValue::from_string(json::normal(value))?),
+        };
         let parts = fields.iter().map(part).collect::<Result<Vec<_>, _>>()?;
         if let [part] = &parts[..] { encode(part) } else { encode(&parts) }.map_err(Failure::permanent)
     }))
+}
+
+/// A null on the way to a field, as in `{"address": null}`, makes that field null too.
+fn field_or_null<'a>(data: &'a str, path: &str) -> Option<&'a str> {
+    let mut names = path.split('.');
+    let first = json::field(data, names.next()?)?;
+    names.try_fold(first, |value, name| if value == "null" { Some(value) } else { json::field(value, name) })
 }
 
 /// A string is its own key, and anything else is its compact JSON: `42`, `["France","85123A"]`.

@@ -10,6 +10,7 @@ pub(super) const REDUCER_KEYS: &[&str] = &[
     "url",
     "events",
     "key",
+    "skip_missing_key",
     "version",
     "hot_at_first",
     "secret",
@@ -36,6 +37,7 @@ pub(super) fn reducer(name: &str, section: &Section) -> Result<RemoteReducer, St
     Ok(RemoteReducer::new(name, url)
         .events(events)
         .maybe(section.list("key")?, RemoteReducer::key_fields)
+        .maybe(section.flag("skip_missing_key")?, RemoteReducer::skip_missing_key)
         .maybe(section.number("version")?, RemoteReducer::version)
         .maybe(section.flag("hot_at_first")?.filter(|hot| *hot), |reducer, _| reducer.hot_at_first())
         .maybe(section.secrets("secret")?, RemoteReducer::secret)

@@ -2,7 +2,10 @@
 
 use crate::support::*;
 
-on_both_databases!(the_example_reducer_folds_fails_replays_and_rolls_back);
+on_both_databases!(
+    the_example_reducer_folds_fails_replays_and_rolls_back,
+    a_missing_key_field_fails_unless_the_config_skips_it
+);
 
 const SECRET: &str = "whsec_ZW5zdWU=";
 
@@ -47,6 +50,21 @@ async fn the_example_reducer_folds_fails_replays_and_rolls_back(project: Project
     assert_eq!(model().await, r#"{"orders":1,"cents":100}"#);
     project.ensue("rollback totals --yes").await.success();
     assert_eq!(model().await, r#"{"orders":2,"cents":350}"#);
+}
+
+async fn a_missing_key_field_fails_unless_the_config_skips_it(project: Project) {
+    let (url, _example) = start_example().await;
+    let lenient = version(1, &url).replace("totals", "lenient") + "skip_missing_key = true\n";
+    project.configure(&(version(1, &url) + &lenient));
+    let mut worker = project.ensue("run --only worker").start();
+    worker.line_after("The worker is running").await;
+    project.publish("order.placed", "order-1", r#"{"customer_id": 7, "cents": 250}"#).await;
+    project.publish("order.placed", "order-2", r#"{"customer": null, "cents": 50}"#).await;
+    project.publish("order.placed", "order-3", r#"{"customer": 7, "cents": 100}"#).await;
+    for (name, failed) in [("totals", 1), ("lenient", 0)] {
+        project.until_count(name, "done", 1).await;
+        assert_eq!(project.observer(name).await["failed"], failed);
+    }
 }
 
 #[tokio::test]

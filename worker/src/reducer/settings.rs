@@ -8,7 +8,7 @@ use super::{Index, Reduction, fold::Fold};
 use crate::{
     Error, Result, Start,
     filter::Filter,
-    key::KeyFn,
+    key::{self, KeyFn},
     observer::{Observer, Options},
 };
 
@@ -19,6 +19,9 @@ pub(super) struct Settings {
     pub(super) version: u32,
     pub(super) hot_at_first: bool,
     pub(super) key: Option<KeyFn>,
+    /// The fields that `key` was made from, if it was.
+    pub(super) key_fields: Option<Vec<String>>,
+    pub(super) skip_missing_key: bool,
     pub(super) batch: u32,
     pub(super) replay_rate: Option<u32>,
     pub(super) keep_retired: u32,
@@ -33,12 +36,25 @@ impl Settings {
             version: 1,
             hot_at_first: false,
             key: None,
+            key_fields: None,
+            skip_missing_key: false,
             batch: 1000,
             replay_rate: None,
             keep_retired: 1,
             indexes: Vec::new(),
             // One runner on one lane: each batch builds on the models of the one before.
             options: Options { start: Start::Beginning, concurrency: 1, ..Options::default() },
+        }
+    }
+
+    /// The fields and the option may be given in either order.
+    pub(super) fn remake_key(&mut self) {
+        if let Some(fields) = self.key_fields.clone() {
+            self.key = if self.skip_missing_key {
+                key::from_fields(fields)
+            } else {
+                key::from_required_fields(fields)
+            };
         }
     }
 
@@ -77,14 +93,22 @@ macro_rules! reducer_settings {
             mut self,
             key: impl Fn(&$crate::RecordedEvent) -> K + Send + Sync + 'static,
         ) -> Self {
-            self.settings.key = Some($crate::key::from_any(key));
+            (self.settings.key, self.settings.key_fields) = (Some($crate::key::from_any(key)), None);
             self
         }
 
         /// Like [`key`](Self::key), by fields of the events' data, such as `customer` or `address.city`. Several
-        /// make a composite key. An event that lacks one, or has `null` there, is skipped.
+        /// make a composite key. An event that lacks one fails, and an event that has `null` there is skipped.
         pub fn key_fields(mut self, fields: impl IntoIterator<Item = impl Into<String>>) -> Self {
-            self.settings.key = $crate::key::from_fields(fields.into_iter().map(Into::into).collect());
+            self.settings.key_fields = Some(fields.into_iter().map(Into::into).collect());
+            self.settings.remake_key();
+            self
+        }
+
+        /// With `true`, an event that lacks one of the [`key_fields`](Self::key_fields) is skipped, and does not fail.
+        pub fn skip_missing_key(mut self, skip: bool) -> Self {
+            self.settings.skip_missing_key = skip;
+            self.settings.remake_key();
             self
         }
 

@@ -14,6 +14,7 @@ mod failures;
 mod imports;
 mod inbound;
 mod journal;
+mod key_fields;
 mod keys;
 mod limits;
 mod log;
