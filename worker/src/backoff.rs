@@ -90,6 +90,7 @@ impl RetryPolicy {
         match failure.remedy {
             Remedy::GiveUp => None,
             Remedy::Later(delay) => Some(delay),
+            Remedy::RetryAlone => Some(self.backoff.wait(attempt, failure).unwrap_or_default()),
             Remedy::Pause => Some(Duration::ZERO),
             Remedy::Retry(_) if attempt > self.retries.unwrap_or(self.backoff.default_retries()) => None,
             Remedy::Retry(at_least) => Some(self.backoff.wait(attempt, failure)?.max(at_least)),

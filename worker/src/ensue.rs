@@ -136,7 +136,7 @@ impl<DB: Database> Ensue<DB> {
 
     async fn stored_models(&self, reducer: &str, from: &str, limit: u32) -> Result<Vec<StoredModel>> {
         find_in(&self.engine.roster().await?, reducer, Some(Kind::Reducer))?;
-        models::page(&mut self.engine.store.connect().await?, reducer, None, from, limit).await
+        models::hot(&mut self.engine.store.connect().await?, reducer, from, limit).await
     }
 }
 

@@ -190,9 +190,27 @@ impl Error {
         match self {
             Self::Conflict(_) => true,
             Self::Database(sqlx::Error::Io(_) | sqlx::Error::Tls(_) | sqlx::Error::PoolTimedOut) => true,
-            // Connection trouble, too many connections, and a server that is starting or stopping.
-            Self::Database(error) => postgres_code(error)
-                .is_some_and(|code| code.starts_with("08") || code == "53300" || code.starts_with("57P")),
+            _ if self.is_read_only() => true,
+            // Connection trouble, too many connections, a time-out, and a server that is starting or stopping.
+            Self::Database(error) => postgres_code(error).is_some_and(|code| {
+                code.starts_with("08") || code.starts_with("57") || matches!(code, "53300" | "25P03")
+            }),
+            _ => false,
+        }
+    }
+
+    /// Whether a write was refused because its session, or the whole database, is read-only.
+    pub(crate) fn is_read_only(&self) -> bool {
+        const SQLITE_READONLY: i32 = 8;
+
+        matches!(self, Self::Database(error) if postgres_code(error) == Some("25006") || sqlite_code(error) == Some(SQLITE_READONLY))
+    }
+
+    /// Whether the session's isolation level or one of its time-outs could have caused it.
+    pub(crate) fn may_come_from_settings(&self) -> bool {
+        match self {
+            Self::Conflict(_) => true,
+            Self::Database(error) => is_cancelled(error),
             _ => false,
         }
     }
@@ -229,6 +247,10 @@ pub(crate) fn is_conflict(error: &sqlx::Error) -> bool {
     // A serialization failure, a deadlock, a lock time-out.
     matches!(postgres_code(error), Some("40001" | "40P01" | "55P03"))
         || matches!(sqlite_code(error), Some(SQLITE_BUSY | SQLITE_LOCKED))
+}
+
+pub(crate) fn is_cancelled(error: &sqlx::Error) -> bool {
+    postgres_code(error) == Some("57014")
 }
 
 pub(crate) fn is_full_disk(error: &sqlx::Error) -> bool {

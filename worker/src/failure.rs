@@ -11,7 +11,7 @@ use futures_util::FutureExt;
 
 use crate::{
     Error,
-    error::{is_conflict, is_full_disk},
+    error::{is_cancelled, is_conflict, is_full_disk},
     names::excerpt,
 };
 
@@ -45,6 +45,8 @@ pub struct Failure {
 pub(crate) enum Remedy {
     /// Spend an attempt, and wait at least this long, or longer if the backoff says so.
     Retry(Duration),
+    /// Spend an attempt, but never the last: a whole batch failed, and the event may not be at fault.
+    RetryAlone,
     /// Go to the journal at once.
     GiveUp,
     /// Run again after this long, at no cost in attempts.
@@ -111,7 +113,7 @@ impl Failure {
     pub(crate) fn delay(&self) -> Option<Duration> {
         match self.remedy {
             Remedy::Later(delay) => Some(delay),
-            Remedy::Retry(_) | Remedy::GiveUp | Remedy::Pause => None,
+            Remedy::Retry(_) | Remedy::RetryAlone | Remedy::GiveUp | Remedy::Pause => None,
         }
     }
 
@@ -195,6 +197,14 @@ impl Failure {
         self.chain().any(|cause| match cause.downcast_ref() {
             Some(Error::Database(error)) => is_full_disk(error),
             _ => cause.downcast_ref().is_some_and(is_full_disk),
+        })
+    }
+
+    /// Whether PostgreSQL ended a statement, as it does at a time-out.
+    pub(crate) fn is_cancelled_statement(&self) -> bool {
+        self.chain().any(|cause| match cause.downcast_ref() {
+            Some(Error::Database(error)) => is_cancelled(error),
+            _ => cause.downcast_ref().is_some_and(is_cancelled),
         })
     }
 

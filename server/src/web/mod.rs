@@ -20,7 +20,7 @@ use std::time::Duration;
 pub use access::{Access, Credentials, Identity, Role};
 use access::{guard, sign_in};
 use axum::{Router, extract::State, http::StatusCode, middleware::from_fn_with_state, routing::get};
-use ensue::Operator;
+use ensue::{Error, Operator};
 use ensue_app::paths;
 use feed::Feed;
 pub use inbound::inbound_router;
@@ -83,6 +83,7 @@ pub(crate) fn health(operator: Operator) -> Router {
 
     let answer = async |State(operator): State<Operator>| match timeout(PATIENCE, operator.ping()).await {
         Ok(Ok(())) => (StatusCode::OK, "ok\n"),
+        Ok(Err(Error::Unavailable(_))) => (StatusCode::SERVICE_UNAVAILABLE, "the database is read-only\n"),
         Ok(Err(_)) => (StatusCode::SERVICE_UNAVAILABLE, "the database does not answer\n"),
         Err(_) => (StatusCode::SERVICE_UNAVAILABLE, "the database does not answer in time\n"),
     };

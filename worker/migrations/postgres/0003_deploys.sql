@@ -95,8 +95,11 @@ UPDATE ensue._lanes SET worker = NULL, suspect = NULL, trouble = NULL, pace = 0,
 -- Going back in time -------------------------------------------------------------------------------------
 
 -- This changes with every start of a server, and with a restore into a running one.
+-- A handler's transaction calls it under the application's search path, so each name has its schema.
 CREATE FUNCTION ensue._location() RETURNS text LANGUAGE sql STABLE AS $$
-    SELECT extract(epoch FROM pg_postmaster_start_time())::text || ':' || pg_relation_filepath('ensue._events')
+    SELECT pg_catalog.concat(
+        extract(epoch FROM pg_catalog.pg_postmaster_start_time()), ':', pg_catalog.pg_relation_filepath('ensue._events')
+    )
 $$;
 
 -- Where the leases were given out. The table is unlogged, so a crash empties it even if the server does not start

@@ -132,6 +132,11 @@ impl Engine {
         }
     }
 
+    /// Refuses an event that the database cannot store, or that breaks a destination's rule.
+    pub(crate) fn vet(&self, draft: &Draft) -> Result<()> {
+        self.store.encoding().check_event(&draft.event).and_then(|()| self.program.vet(draft))
+    }
+
     /// Hints to this process's workers that there is news, or soon will be. Polling is the guarantee.
     pub(crate) fn wake_worker(&self) {
         self.wake.send_replace(());

@@ -17,6 +17,8 @@ pub struct Metadata {
     pub(crate) recorded_at: DateTime<Utc>,
     /// A JSON object.
     pub(crate) attributes: Option<String>,
+    /// Whether some of the event's text could not be read from PostgreSQL, and was replaced with U+FFFD.
+    pub(crate) is_unreadable: bool,
 }
 
 /// No name is ever empty.
@@ -98,7 +100,16 @@ impl Metadata {
     pub(crate) fn new(names: Names<'_>) -> Self {
         let (names, ends) = names.joined();
         let (time, recorded_at) = Default::default();
-        Self { names, ends, position: None, version: None, time, recorded_at, attributes: None }
+        Self {
+            names,
+            ends,
+            position: None,
+            version: None,
+            time,
+            recorded_at,
+            attributes: None,
+            is_unreadable: false,
+        }
     }
 
     pub(crate) fn names(&self) -> Names<'_> {
@@ -119,6 +130,21 @@ impl Metadata {
 
     pub(crate) fn move_to_stream(&mut self, stream: &str) {
         (self.names, self.ends) = Names { stream: Some(stream), ..self.names() }.joined();
+    }
+
+    /// Returns whether any of them had the character.
+    pub(crate) fn replace_in_names(&mut self, old: char, new: &str) -> bool {
+        if !self.names.contains(old) {
+            return false;
+        }
+        let (names, mut end) =
+            (std::array::from_fn::<_, 7, _>(|index| self.name(index).replace(old, new)), 0);
+        self.ends = names.each_ref().map(|name| {
+            end += name.len() as u32;
+            end
+        });
+        self.names = names.concat();
+        true
     }
 
     fn name(&self, index: usize) -> &str {

@@ -17,11 +17,12 @@ use super::{
 };
 use crate::{
     Error, Failure, RecordedEvent, Result,
+    failure::Remedy,
     filter::Filter,
     key::{self, Key, KeyFn},
     log::Draft,
     observer::{Message, Outcome, Post, Ran, Work},
-    store::{Assignment, Conn, OpenRun, tracks::Role},
+    store::{Assignment, Conn, OpenRun, StatementLimit, tracks::Role},
 };
 
 /// How often a run may lose a race for a lock before that counts as a failure. A handler that always loses is
@@ -82,14 +83,17 @@ impl HandlerCode {
         );
         let stopwatch = run.stopwatch;
         let running = async move { (route.call)(events, run)?.await };
+        let timeout =
+            || Failure::new(FailureClass::Timeout, format!("still running after {:?}", self.timeout));
         tokio::select! {
             biased;
-            outcome = AssertUnwindSafe(running).catch_unwind().instrument(span) => {
-                outcome.unwrap_or_else(|payload| Err(Failure::panic(payload)))
-            }
-            () = stopwatch.reaches(self.timeout) => {
-                Err(Failure::new(FailureClass::Timeout, format!("still running after {:?}", self.timeout)))
-            }
+            outcome = AssertUnwindSafe(running).catch_unwind().instrument(span) => match outcome {
+                // The database may have been the first to see that the time was up.
+                Ok(Err(failure)) if failure.is_cancelled_statement() && stopwatch.left().is_zero() => Err(timeout()),
+                Ok(outcome) => outcome,
+                Err(payload) => Err(Failure::panic(payload)),
+            },
+            () = stopwatch.runs_out() => Err(timeout()),
         }
     }
 
@@ -108,16 +112,23 @@ impl HandlerCode {
         let serials: Vec<_> = events.iter().map(|event| event.serial).collect();
         let assignment =
             Assignment { lease: post.lease, timeout: self.timeout, track: post.track.id, serials: &serials };
-        let (mut transaction, mut published, stopwatch) = (None, Vec::new(), Stopwatch::start());
+        let (mut transaction, mut published, mut limit) = (None, Vec::new(), StatementLimit::default());
+        let stopwatch = Stopwatch::start(self.timeout);
         let run = Run {
             engine: &post.engine,
             access: Access::OnDemand { transaction: &mut transaction, assignment },
             stopwatch: &stopwatch,
+            limit: &mut limit,
             published: &mut published,
             attempt: messages.iter().map(|message| message.attempts).max().unwrap_or(0) + 1,
             is_backfill: post.track.role != Role::Live,
         };
-        self.call(&events, run).await?;
+        if let Err(failure) = self.call(&events, run).await {
+            if let Some(open) = transaction.as_mut().filter(|_| failure.class == FailureClass::Timeout) {
+                Box::pin(limit.enforce(&mut open.conn, &post.engine.store)).await;
+            }
+            return Err(failure);
+        }
 
         let Some(OpenRun { conn, is_new }) = transaction else { return Ok(false) };
         if is_new {
@@ -155,8 +166,12 @@ impl Work for HandlerCode {
         Box::pin(async move {
             let mut outcomes: Vec<_> = batch.iter().map(|_| Outcome::Behind).collect();
             let (mut failed_keys, mut free_conflicts) = (HashSet::new(), FREE_CONFLICTS);
-            // The parts still to try, the earliest on top. A part that fails is halved.
-            let mut parts = vec![(0..batch.len()).collect::<Vec<_>>()];
+            // The parts still to try, the earliest on top. A part that fails is halved. An event that has failed
+            // before runs alone, which is how the one that makes a batch time out is found.
+            let (places, is_new) =
+                (Vec::from_iter(0..batch.len()), |place: &usize| batch[*place].attempts == 0);
+            let mut parts: Vec<_> =
+                places.chunk_by(|a, b| is_new(a) && is_new(b)).rev().map(Vec::from).collect();
 
             while let Some(mut part) = parts.pop() {
                 part.retain(|&index| batch[index].key.as_ref().is_none_or(|key| !failed_keys.contains(key)));
@@ -182,6 +197,17 @@ impl Work for HandlerCode {
                         free_conflicts -= 1;
                         tokio::time::sleep(Duration::from_millis(fastrand::u64(5..100))).await;
                         parts.push(part);
+                    }
+                    // Each half would cost another timeout, with nothing recorded until the last. So the failure is
+                    // every event's, and the parts that are left go back to the schedule.
+                    Err(failure) if failure.class == FailureClass::Timeout => {
+                        let failure = if part.len() > 1 { failure.with(Remedy::RetryAlone) } else { failure };
+                        for index in part {
+                            if batch[index].key.as_ref().is_none_or(|key| failed_keys.insert(key)) {
+                                outcomes[index] = Outcome::Failed(failure.again(), began.elapsed());
+                            }
+                        }
+                        break;
                     }
                     // Asking for a later call is about the whole batch, and no event is at fault.
                     Err(failure) if part.len() > 1 && failure.delay().is_none() => {

@@ -8,7 +8,7 @@ use std::{
     fmt,
 };
 
-use ensue_model::{Kind, Mode};
+use ensue_model::{FailureClass, Kind, Mode};
 
 use super::{
     HandlerCode,
@@ -19,7 +19,7 @@ use crate::{
     engine::Engine,
     log::Draft,
     names::{MAX_DEPTH, nearest},
-    store::{Conn, observers::Registered, receipts},
+    store::{Conn, StatementLimit, observers::Registered, receipts},
 };
 
 /// A sync handler's run on one event.
@@ -219,16 +219,24 @@ impl<'a> Cascade<'a> {
         let mut event = event.clone();
         event.meta.position = None;
 
-        let (mut published, stopwatch) = (Vec::new(), Stopwatch::start());
+        let (mut published, mut limit) = (Vec::new(), StatementLimit::default());
+        let stopwatch = Stopwatch::start(code.timeout);
         let run = Run {
             engine: self.engine,
             access: Access::Inline(conn.lend()),
             stopwatch: &stopwatch,
+            limit: &mut limit,
             published: &mut published,
             attempt: 1,
             is_backfill: false,
         };
-        code.call(&[&event], run).await?;
+        if let Err(failure) = code.call(&[&event], run).await {
+            if failure.class == FailureClass::Timeout {
+                Box::pin(limit.enforce(conn, &self.engine.store)).await;
+            }
+            return Err(failure);
+        }
+        limit.lift(conn).await?;
         receipts::add(conn, track, &[event.serial], Mode::Sync).await?;
         Ok(published)
     }

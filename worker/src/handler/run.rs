@@ -9,13 +9,14 @@ use crate::{
     NewEvent, PublishedEvent, Result,
     engine::Engine,
     log::{Draft, Numbering, append},
-    store::{Assignment, Conn, OpenRun},
+    store::{Assignment, Conn, Dialect, OpenRun, StatementLimit},
 };
 
 pub(super) struct Run<'a> {
     pub(super) engine: &'a Engine,
     pub(super) access: Access<'a>,
     pub(super) stopwatch: &'a Stopwatch,
+    pub(super) limit: &'a mut StatementLimit,
     /// What the run has appended. Sync handlers get these when it has returned, so that they stay in order.
     pub(super) published: &'a mut Vec<Draft>,
     pub(super) attempt: u32,
@@ -39,7 +40,10 @@ impl Run<'_> {
 
     pub(super) async fn conn(&mut self) -> Result<Conn<'_>> {
         let (transaction, assignment) = match &mut self.access {
-            Access::Inline(conn) => return Ok(conn.lend()),
+            Access::Inline(conn) => {
+                self.limit.apply(conn, self.stopwatch.left()).await?;
+                return Ok(conn.lend());
+            }
             Access::OnDemand { transaction: Some(open), .. } => return Ok(open.conn.lend()),
             Access::OnDemand { transaction, assignment } => (transaction, *assignment),
         };
@@ -47,7 +51,14 @@ impl Run<'_> {
         let _stopped = self.stopwatch.stop();
         loop {
             match Box::pin(self.engine.store.begin_run(assignment)).await {
-                Ok(open) => return Ok(transaction.insert(open).conn.lend()),
+                Ok(open) => {
+                    let conn = &mut transaction.insert(open).conn;
+                    // On PostgreSQL the transaction began with its time-outs.
+                    if conn.dialect() == Dialect::Sqlite {
+                        self.limit.apply(conn, self.stopwatch.left()).await?;
+                    }
+                    return Ok(conn.lend());
+                }
                 Err(error) if error.is_passing() => {
                     self.engine.trouble.report("opening a handler's transaction", &error)
                 }
@@ -64,7 +75,7 @@ impl Run<'_> {
         expected: Option<i64>,
     ) -> Result<PublishedEvent> {
         let mut drafts = [self.engine.settings.draft(event, sequence)?];
-        self.engine.program.vet(&drafts[0])?;
+        self.engine.vet(&drafts[0])?;
         append(&mut self.conn().await?, &mut drafts, expected, Numbering::AfterCommit).await?;
         let published = PublishedEvent::from_draft(&drafts[0]);
         self.published.extend(drafts);
@@ -79,12 +90,15 @@ impl Run<'_> {
             }
         };
         let Self { engine, stopwatch, attempt, is_backfill, .. } = *self;
-        Run { engine, access, stopwatch, published: self.published, attempt, is_backfill }
+        Run { engine, access, stopwatch, limit: self.limit, published: self.published, attempt, is_backfill }
     }
 }
 
 /// Measures a run against its timeout, less the time that it was stopped.
-pub(super) struct Stopwatch(Mutex<Laps>);
+pub(super) struct Stopwatch {
+    timeout: Duration,
+    laps: Mutex<Laps>,
+}
 
 struct Laps {
     earlier: Duration,
@@ -94,30 +108,37 @@ struct Laps {
 pub(super) struct Stopped<'a>(&'a Stopwatch);
 
 impl Stopwatch {
-    pub(super) fn start() -> Self {
-        Self(Mutex::new(Laps { earlier: Duration::ZERO, running_since: Some(Instant::now()) }))
+    pub(super) fn start(timeout: Duration) -> Self {
+        Self {
+            timeout,
+            laps: Mutex::new(Laps { earlier: Duration::ZERO, running_since: Some(Instant::now()) }),
+        }
     }
 
-    pub(super) async fn reaches(&self, limit: Duration) {
-        while let Some(left) = limit.checked_sub(self.elapsed()) {
-            tokio::time::sleep(left.max(Duration::from_millis(5))).await;
+    pub(super) fn left(&self) -> Duration {
+        self.timeout.saturating_sub(self.elapsed())
+    }
+
+    pub(super) async fn runs_out(&self) {
+        while !self.left().is_zero() {
+            tokio::time::sleep(self.left().max(Duration::from_millis(5))).await;
         }
     }
 
     fn stop(&self) -> Stopped<'_> {
         let earlier = self.elapsed();
-        *self.0.lock() = Laps { earlier, running_since: None };
+        *self.laps.lock() = Laps { earlier, running_since: None };
         Stopped(self)
     }
 
     fn elapsed(&self) -> Duration {
-        let laps = self.0.lock();
+        let laps = self.laps.lock();
         laps.earlier + laps.running_since.map(|since| since.elapsed()).unwrap_or_default()
     }
 }
 
 impl Drop for Stopped<'_> {
     fn drop(&mut self) {
-        self.0.0.lock().running_since = Some(Instant::now());
+        self.0.laps.lock().running_since = Some(Instant::now());
     }
 }

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     Error, Failure, Result,
-    limits::EventSize,
+    engine::Engine,
     log::{Draft, Numbering, append},
     rule::Rules,
     store::Conn,
@@ -23,17 +23,17 @@ pub(crate) struct Entrance {
 
 impl Entrance {
     /// A broker's message may have waited for any time, so its signature's age does not count.
-    pub(super) fn admit_signed(&self, message: &Incoming, most: EventSize) -> Result<Vec<Draft>, Failure> {
+    pub(super) fn admit_signed(&self, message: &Incoming, engine: &Engine) -> Result<Vec<Draft>, Failure> {
         if let Way::Broker(_, keys) = &self.way
             && !keys.is_empty()
         {
             keys.verify(|name| message.header(name), &message.body).map_err(Failure::invalid)?;
         }
-        self.admit(message, most)
+        self.admit(message, engine)
     }
 
     /// All of its events, or none.
-    pub(super) fn admit(&self, message: &Incoming, most: EventSize) -> Result<Vec<Draft>, Failure> {
+    pub(super) fn admit(&self, message: &Incoming, engine: &Engine) -> Result<Vec<Draft>, Failure> {
         let (events, stream) = match reading::read(message, self.plain.as_ref()).map_err(Failure::decode)? {
             Read::CloudEvents(events) => (events, None),
             Read::Plain(event) => (vec![*event], self.plain.as_ref().and_then(|plain| plain.stream.as_ref())),
@@ -41,17 +41,19 @@ impl Entrance {
         let is_batch = events.len() > 1;
         let admit = |(event, number)| {
             let place = if is_batch { format!("event {number}: ") } else { String::new() };
-            let mut draft =
-                Draft::new(event, &self.sequence, &self.name, most).map_err(|error| match error {
-                    Error::InvalidEvent(cause) => Failure::decode(format!("{place}{cause}")),
-                    other => Failure::decode(other),
-                })?;
+            let refusal = |error| match error {
+                Error::InvalidEvent(cause) => Failure::decode(format!("{place}{cause}")),
+                other => Failure::decode(other),
+            };
+            let most = engine.settings.max_event_size;
+            let mut draft = Draft::new(event, &self.sequence, &self.name, most).map_err(refusal)?;
             if let Some(stream) = stream
                 && let Some(found) =
                     stream(&draft.event).map_err(|failure| Failure::invalid(failure.to_string()))?
             {
                 draft.event.meta.move_to_stream(&found);
             }
+            engine.store.encoding().check_event(&draft.event).map_err(refusal)?;
             match self.rules.check(&draft.event) {
                 Err(failure) if is_batch => Err(Failure::invalid(format!("{place}{failure}"))),
                 outcome => outcome.map(|()| draft),

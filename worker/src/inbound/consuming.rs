@@ -90,12 +90,11 @@ impl Reader<'_> {
     }
 
     async fn store(&self, batch: &[Incoming]) -> Result<()> {
-        let (mut admitted, mut kept, most) =
-            (Vec::new(), Vec::new(), self.post.engine.settings.max_event_size);
+        let (mut admitted, mut kept, engine) = (Vec::new(), Vec::new(), &*self.post.engine);
         for message in batch {
-            match self.entrance.admit_signed(message, most) {
+            match self.entrance.admit_signed(message, engine) {
                 Ok(drafts) => admitted.extend(drafts),
-                Err(_) => kept.push(rejected::keep(&self.entrance.name, message, most)?),
+                Err(_) => kept.push(rejected::keep(&self.entrance.name, message, engine)?),
             }
         }
         while !batch.is_empty() {

@@ -55,7 +55,7 @@ impl Inbox {
             )
         });
         let message = Incoming::new(headers, body.to_vec());
-        let mut drafts = entrance.admit(&message, self.0.settings.max_event_size).map_err(|failure| {
+        let mut drafts = entrance.admit(&message, &self.0).map_err(|failure| {
             Refusal::new(if failure.class == FailureClass::Invalid { 422 } else { 400 }, failure)
         })?;
 
@@ -65,6 +65,7 @@ impl Inbox {
                 Ok(Some(stored)) => return Ok(Imported { stored, duplicates: drafts.len() as u64 - stored }),
                 Ok(None) => return Err(Refusal::new(503, "this route is paused; send it again later")),
                 Err(Error::Conflict(_)) if tries < TRIES => tries += 1,
+                Err(error) if tries < TRIES && self.0.store.has_recovered_from(&error).await => tries += 1,
                 Err(error) => {
                     self.0.trouble.report(name, &error);
                     return Err(Refusal::new(503, "it could not be stored; send it again later"));

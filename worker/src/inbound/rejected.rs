@@ -3,17 +3,17 @@
 
 use std::{sync::Arc, time::Duration};
 
-use base64::{Engine, engine::general_purpose::STANDARD};
+use base64::{Engine as _, engine::general_purpose::STANDARD};
 use futures_util::{FutureExt, future::BoxFuture};
 use uuid::Uuid;
 
 use super::{Entrance, Incoming, Way, admission::store};
 use crate::{
     Error, Failure, NewEvent, RecordedEvent, Result,
+    engine::Engine,
     event::cloudevent,
     json::{self, quote},
     key::Key,
-    limits::EventSize,
     log::Draft,
     names::DEFAULT_SEQUENCE,
     observer::{Message, Outcome, Post, Ran, Work},
@@ -29,11 +29,13 @@ pub(super) fn sequence(inbound: &str) -> String {
     format!("{inbound}.rejected")
 }
 
-pub(super) fn keep(inbound: &str, message: &Incoming, most: EventSize) -> Result<Draft> {
+pub(super) fn keep(inbound: &str, message: &Incoming, engine: &Engine) -> Result<Draft> {
+    let most = engine.settings.max_event_size;
     let body = &message.body[..message.body.len().min(2 * most.body_bytes())];
     let (event_type, data) = match str::from_utf8(body) {
-        Ok(text) => (TEXT, quote(text)),
-        Err(_) => (BYTES, quote(&STANDARD.encode(body))),
+        // Text that had to be escaped would no longer match its digest, and would pass for an operator's edit.
+        Ok(text) if engine.store.encoding().check("it", text).is_ok() => (TEXT, quote(text)),
+        _ => (BYTES, quote(&STANDARD.encode(body))),
     };
     let headers = serde_json::json!(message.headers).to_string();
     // With no id of its own, a message that is like another may still be no repeat.
@@ -68,7 +70,7 @@ impl Work for Entrance {
 
     fn run<'a>(&'a self, batch: &'a [Arc<Message>], post: &'a Post) -> BoxFuture<'a, Result<Ran>> {
         Box::pin(async move {
-            let (mut outcomes, most) = (Vec::new(), post.engine.settings.max_event_size);
+            let mut outcomes = Vec::new();
             for Message { event, .. } in batch.iter().map(|message| &**message) {
                 let message = restore(event);
                 let headers = serde_json::json!(message.headers).to_string();
@@ -77,9 +79,9 @@ impl Work for Entrance {
                     !event.meta.id().starts_with(&digest(&headers, event.json().unwrap_or_default()));
                 outcomes.push(
                     match if is_edited {
-                        self.admit(&message, most)
+                        self.admit(&message, &post.engine)
                     } else {
-                        self.admit_signed(&message, most)
+                        self.admit_signed(&message, &post.engine)
                     } {
                         Ok(mut drafts) => {
                             let mut transaction = post.engine.store.begin_chore(post.lease).await?;

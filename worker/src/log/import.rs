@@ -10,7 +10,7 @@ use crate::{
     event::cloudevent,
     limits::EventSize,
     names::{DEFAULT_SEQUENCE, DEFAULT_SOURCE, check_name},
-    store::spans,
+    store::{Encoding, spans},
 };
 
 const BATCH_EVENTS: usize = 2000;
@@ -46,6 +46,7 @@ impl<'a> Import<'a> {
             number: 0,
             so_far: Sha256::new(),
             most: engine.settings.max_event_size,
+            encoding: engine.store.encoding(),
         };
         Self { engine, lines, sequence: DEFAULT_SEQUENCE.to_owned(), on_progress: Box::new(drop) }
     }
@@ -127,6 +128,7 @@ struct Lines<'a> {
     /// Of the lines without their surrounding space, so that line endings and blank lines change no id.
     so_far: Sha256,
     most: EventSize,
+    encoding: &'a Encoding,
 }
 
 struct Batch {
@@ -191,7 +193,7 @@ impl Lines<'_> {
             });
             // Not the program's source, so that any program sees a second import as a repeat.
             return Draft::new(event, sequence, DEFAULT_SOURCE, most)
-                .map(Some)
+                .and_then(|draft| self.encoding.check_event(&draft.event).map(|()| Some(draft)))
                 .map_err(|error| error.to_string());
         }
     }

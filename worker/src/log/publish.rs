@@ -6,12 +6,12 @@ use sqlx::Transaction;
 
 use super::{Draft, Numbering, append};
 use crate::{
-    Database, Deferral, Error, InlineRun, NewEvent, Result,
+    Database, Deferral, Error, Failure, InlineRun, NewEvent, Result,
     engine::Engine,
     handler::inline::{Cascade, Wishes},
     limits::{MAX_PUBLISH_BYTES, MAX_PUBLISH_EVENTS},
     names::DEFAULT_SEQUENCE,
-    store::{Conn, Dialect, appends},
+    store::{Conn, Dialect, appends, replace_lost_transaction},
 };
 
 /// How often a publish in Ensue's own transaction is tried when it keeps meeting others.
@@ -120,7 +120,7 @@ impl Request<'_> {
     async fn run(mut self, within: Option<Conn<'_>>) -> Result<Published> {
         let started = Instant::now();
         let mut drafts = self.drafts()?;
-        drafts.iter().try_for_each(|draft| self.engine.program.vet(draft))?;
+        drafts.iter().try_for_each(|draft| self.engine.vet(draft))?;
 
         let published = match within {
             Some(conn) => self.in_callers_transaction(conn, &mut drafts).await?,
@@ -155,27 +155,40 @@ impl Request<'_> {
         let roster = self.engine.roster_via(&mut conn).await?;
         let cascade = Cascade::new(self.engine, &roster, &self.wishes)?;
         let scope = if cascade.concerns(drafts) { conn.savepoint().await? } else { conn.lend() };
-        self.store(scope, drafts, cascade, Numbering::AfterCommit).await
+        match self.store(scope, drafts, cascade, Numbering::AfterCommit).await {
+            Err(Error::Handler { handler, failure }) if replace_lost_transaction(&mut conn).await? => {
+                let cause = format!(
+                    "{failure}; SQLite has rolled back the whole transaction, which can no longer commit"
+                );
+                Err(Error::Handler { handler, failure: Failure::new(failure.class, cause) })
+            }
+            outcome => outcome,
+        }
     }
 
     async fn in_own_transaction(&self, drafts: &mut [Draft]) -> Result<Published> {
         let store = &self.engine.store;
         let mut tries = 1;
         loop {
-            let roster = self.engine.roster().await?;
-            let cascade = Cascade::new(self.engine, &roster, &self.wishes)?;
-            let (scope, numbering) = match drafts.len() {
-                _ if cascade.concerns(drafts) => (store.begin_for_handlers().await?, Numbering::AfterCommit),
-                0 | 1 => (store.connect_to_write().await?, Numbering::AfterCommit),
-                _ => (store.begin().await?, Numbering::Now),
-            };
-            match self.store(scope, drafts, cascade, numbering).await {
+            match self.try_own_transaction(drafts).await {
                 Err(Error::Conflict(_)) if tries < TRIES && store.dialect() == Dialect::Postgres => {
                     tries += 1
                 }
+                Err(error) if tries < TRIES && store.has_recovered_from(&error).await => tries += 1,
                 outcome => return outcome,
             }
         }
+    }
+
+    async fn try_own_transaction(&self, drafts: &mut [Draft]) -> Result<Published> {
+        let (store, roster) = (&self.engine.store, self.engine.roster().await?);
+        let cascade = Cascade::new(self.engine, &roster, &self.wishes)?;
+        let (scope, numbering) = match drafts.len() {
+            _ if cascade.concerns(drafts) => (store.begin_for_handlers().await?, Numbering::AfterCommit),
+            0 | 1 => (store.connect_to_write().await?, Numbering::AfterCommit),
+            _ => (store.begin().await?, Numbering::Now),
+        };
+        self.store(scope, drafts, cascade, numbering).await
     }
 
     async fn store(

@@ -113,6 +113,7 @@ impl Intake {
         for event in &mut page.events {
             if let Some(edited) = rows.get(&event.position()).filter(|row| row.edits > 0) {
                 event.data = Some(queue::edited_data(conn, track, edited).await?);
+                event.meta.is_unreadable = false;
             }
         }
         let (schedule, now) = (&mut floor.desk.lock().schedule, Instant::now());

@@ -95,6 +95,9 @@ async fn read(floor: &Floor, share: Share, (after, until): (i64, i64)) -> Result
 
     let until = page.events.last().filter(|_| page.cut).map_or(until, |last| last.position());
     let messages = page.events.into_iter().filter_map(|event| wanted.message(observer, event));
+    let encoding = floor.post.engine.store.encoding();
+    let messages =
+        messages.map(|message| Message { key: message.key.map(|key| encoding.escape_key(key)), ..message });
     let messages = messages.filter(|message| share.out_of == 1 || share.has(message.hash())).collect();
     Ok((Page { after, until, messages, conn: Some(conn) }, page.cut))
 }

@@ -115,7 +115,9 @@ impl Floor {
         loop {
             let later = {
                 let mut desk = self.desk.lock();
-                match desk.take(self.observer.batch, Instant::now()) {
+                // A handler runs a retry alone, so the other runners may as well have the rest.
+                let is_alone = self.observer.kind == Kind::Handler && desk.schedule.next_is_retry();
+                match desk.take(if is_alone { 1 } else { self.observer.batch }, Instant::now()) {
                     Ok(batch) => {
                         if desk.schedule.has_ready() {
                             self.work_ready.notify_one();
@@ -134,7 +136,7 @@ impl Floor {
 
     /// A batch that cannot be run now goes back to the schedule, so that the lane can still pause or leave.
     async fn run_batch(&self, batch: &[Arc<Message>], wary: bool) -> Option<Ran> {
-        let ran = if wary { Box::pin(self.run_alone(batch)).await } else { self.run_work(batch).await };
+        let ran = if wary { Box::pin(self.run_alone(batch)).await } else { self.run_readable(batch).await };
         self.run_errors.note(ran.as_ref().err());
         // Those have trouble of their own to show.
         if !matches!(self.observer.kind, Kind::Destination | Kind::Inbound) {
@@ -148,6 +150,19 @@ impl Floor {
                 Some(batch.iter().map(|_| Outcome::Behind).collect::<Vec<_>>().into())
             }
         }
+    }
+
+    /// Runs a batch up to its first event whose text is not as it was published. That one fails when it is first.
+    async fn run_readable(&self, batch: &[Arc<Message>]) -> Result<Ran> {
+        let mut ran = match batch.iter().take_while(|message| !message.event.meta.is_unreadable).count() {
+            0 => {
+                let failure = Failure::decode("it has bytes in the database that cannot be read as UTF-8");
+                vec![Outcome::Failed(failure, Duration::ZERO)].into()
+            }
+            readable => self.run_work(&batch[..readable]).await?,
+        };
+        ran.outcomes.resize_with(batch.len(), || Outcome::Behind);
+        Ok(ran)
     }
 
     async fn run_work(&self, batch: &[Arc<Message>]) -> Result<Ran> {
@@ -168,7 +183,7 @@ impl Floor {
         }
         let _alone = self.post.engine.dock.lock().await;
         self.note_suspect(position).await?;
-        let ran = self.run_work(batch).await;
+        let ran = self.run_readable(batch).await;
         // A name left on record needs a second crash to do harm, so it is not worth running the event again.
         let _ = self.note_suspect(None).await;
         ran

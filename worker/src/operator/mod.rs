@@ -23,7 +23,7 @@ use crate::{
     store::{
         Conn,
         audit::{self, Deed},
-        collections, events,
+        collections,
         observers::{self, Registered},
         tracks, workers,
     },
@@ -56,9 +56,9 @@ impl Operator {
         Self { engine: self.engine.clone(), who: crate::names::excerpt(&who.into(), 200).into() }
     }
 
-    /// Checks that the database answers.
+    /// Checks that the database answers and takes writes. One that is read-only gives [`Error::Unavailable`].
     pub async fn ping(&self) -> Result<()> {
-        events::now(&mut self.engine.store.connect().await?).await.map(drop)
+        self.engine.store.check_writes().await
     }
 
     /// Switches a handler's mode, or with `None` goes back to the one that its code declares.

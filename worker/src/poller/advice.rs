@@ -20,11 +20,16 @@ impl Wired {
         shape.table.by_key(source, &[], None, 1).await?;
         let mut advice = missing_indexes(&shape);
         advice.extend(shared_key(&shape, source).await?);
+        let rights = shape.table.trigger_rights(source).await?;
+        advice.extend(rights.repair.as_ref().map(|sql| {
+            format!("its trigger lets other roles run code with the rights of the trigger's owner. Mend it with:\n{sql}")
+        }));
         if let Some((record, _)) = &shape.deleted {
             record.by_key(source, &[], None, 1).await?;
         } else if settings.deletes == Some(Deletes::Trigger) {
             let grant = source.grant(&shape.table.record_name()).await;
-            let sql = Vec::from_iter([shape.table.trigger_statements()].into_iter().chain(grant)).join("\n");
+            let sql =
+                Vec::from_iter([shape.table.trigger_statements(&rights)].into_iter().chain(grant)).join("\n");
             advice.push(format!(
                 "its trigger is missing, or it may not see the trigger's table. Add them with:\n{sql}"
             ));

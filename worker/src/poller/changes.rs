@@ -177,6 +177,8 @@ impl Comparison<'_> {
         is_silent: bool,
         changes: &mut Changes,
     ) -> Result<String, Failure> {
+        row.check_readable()?;
+        self.post.engine.store.encoding().check("its key", key)?;
         check_text("its stream", &self.usual_stream(key))?;
         let change = RowChange { key: key.to_owned(), is_deleted: false, json: self.shape.data(row) };
         let own_stream = self
@@ -235,7 +237,9 @@ impl Comparison<'_> {
     }
 
     fn draft(&self, event: NewEvent) -> Result<Draft, Failure> {
-        Ok(self.post.engine.settings.draft(event, &self.poller.settings.sequence)?)
+        let draft = self.post.engine.settings.draft(event, &self.poller.settings.sequence)?;
+        self.post.engine.store.encoding().check_event(&draft.event)?;
+        Ok(draft)
     }
 }
 

@@ -42,12 +42,18 @@ impl Reader<'_> {
         loop {
             let rows = table.by_key(&mut self.source, &[], after.as_deref(), settings.batch).await?;
             for row in &rows {
-                match Draft::new(event(&table, row), &settings.sequence, &settings.name, most) {
+                let draft = || {
+                    row.check_readable()?;
+                    let draft = Draft::new(event(&table, row), &settings.sequence, &settings.name, most)?;
+                    self.post.engine.store.encoding().check_event(&draft.event)?;
+                    Ok::<_, Failure>(draft)
+                };
+                match draft() {
                     Ok(draft) => {
                         changes.drafts.push(draft);
                         sent.push(row.place.clone());
                     }
-                    Err(cause) => changes.note_unfit(&row.place.join(", "), &Failure::from(cause)),
+                    Err(cause) => changes.note_unfit(&row.place.join(", "), &cause),
                 }
             }
             after =

@@ -71,6 +71,7 @@ impl<'a> Columns<'a> {
         }
         Ok(Table {
             flavor: source.flavor,
+            encoding: source.encoding.clone(),
             name: self.table.to_owned(),
             values: key.clone(),
             key,

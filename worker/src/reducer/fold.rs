@@ -3,7 +3,7 @@
 use futures_util::future::BoxFuture;
 
 use super::Index;
-use crate::{Failure, RecordedEvent, Result, key::Key};
+use crate::{Failure, RecordedEvent, Result, key::Key, store::Encoding};
 
 /// One key's model, and its next events in order.
 #[derive(Clone, Copy)]
@@ -39,12 +39,17 @@ pub(crate) trait Fold: Send + Sync {
 }
 
 impl dyn Fold {
-    /// Like `fold`, and a model that an index cannot hold fails the event that made it so.
-    pub(crate) async fn fold_for(&self, indexes: &[Index], items: &[Item<'_>]) -> Result<Vec<Folded>> {
+    /// Like `fold`, and a model that the database cannot hold fails the event that made it so.
+    pub(crate) async fn fold_for(
+        &self,
+        indexes: &[Index],
+        encoding: &Encoding,
+        items: &[Item<'_>],
+    ) -> Result<Vec<Folded>> {
         let mut all = self.fold(items).await?;
         for (item, folded) in items.iter().zip(&mut all) {
-            if Index::check_all(indexes, folded.model.as_deref()).is_err() {
-                *folded = self.fold_singly(indexes, item).await?;
+            if check_model(indexes, encoding, folded.model.as_deref()).is_err() {
+                *folded = self.fold_singly(indexes, encoding, item).await?;
             }
         }
         Ok(all)
@@ -54,6 +59,7 @@ impl dyn Fold {
     pub(crate) async fn fold_past_failures(
         &self,
         indexes: &[Index],
+        encoding: &Encoding,
         key: &str,
         mut model: Option<String>,
         events: &[RecordedEvent],
@@ -61,7 +67,9 @@ impl dyn Fold {
         let (events, mut failures) = (Vec::from_iter(events), Vec::new());
         let mut events = &events[..];
         while !events.is_empty() {
-            for folded in self.fold_for(indexes, &[Item { key, model: model.as_deref(), events }]).await? {
+            for folded in
+                self.fold_for(indexes, encoding, &[Item { key, model: model.as_deref(), events }]).await?
+            {
                 events = events.get(folded.applied + 1..).unwrap_or_default();
                 failures.extend(folded.failure);
                 model = folded.model;
@@ -70,11 +78,11 @@ impl dyn Fold {
         Ok((model, failures))
     }
 
-    async fn fold_singly(&self, indexes: &[Index], item: &Item<'_>) -> Result<Folded> {
+    async fn fold_singly(&self, indexes: &[Index], encoding: &Encoding, item: &Item<'_>) -> Result<Folded> {
         let mut so_far = item.untouched();
         for events in item.events.chunks(1) {
             for next in self.fold(&[Item { model: so_far.model.as_deref(), events, ..*item }]).await? {
-                let failure = next.failure.or(Index::check_all(indexes, next.model.as_deref()).err());
+                let failure = next.failure.or(check_model(indexes, encoding, next.model.as_deref()).err());
                 if failure.is_some() {
                     return Ok(Folded { failure, ..so_far });
                 }
@@ -83,4 +91,14 @@ impl dyn Fold {
         }
         Ok(so_far)
     }
+}
+
+/// The database would refuse such a model, and with it the whole batch.
+fn check_model(indexes: &[Index], encoding: &Encoding, model: Option<&str>) -> Result<(), Failure> {
+    let json = model.unwrap_or_default();
+    encoding.check("the model", json).map_err(Failure::permanent)?;
+    if !indexes.is_empty() {
+        encoding.check_escapes("the model", json).map_err(Failure::permanent)?;
+    }
+    Index::check_all(indexes, model)
 }

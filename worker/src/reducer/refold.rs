@@ -48,8 +48,10 @@ impl Refold<'_> {
     }
 
     pub(crate) async fn events(&self, key: &str, events: &[RecordedEvent], so_far: &mut SoFar) -> Result<()> {
-        let (model, failures) =
-            self.fold.fold_past_failures(self.indexes, key, so_far.model.take(), events).await?;
+        let (model, failures) = self
+            .fold
+            .fold_past_failures(self.indexes, self.engine.store.encoding(), key, so_far.model.take(), events)
+            .await?;
         so_far.model = model;
         so_far.failures.extend(failures.iter().map(ToString::to_string));
         Ok(())

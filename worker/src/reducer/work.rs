@@ -12,7 +12,10 @@ use crate::{
     Failure, RecordedEvent, Result,
     key::Key,
     observer::{Message, Outcome, Post, Ran, Work},
-    store::models::{self, Collection, ModelWrites},
+    store::{
+        Encoding, PAGE_BYTES,
+        models::{self, Collection, ModelWrites},
+    },
 };
 
 /// One version of a reducer, with its model's type erased.
@@ -48,18 +51,26 @@ impl Work for Reduction {
     fn run<'a>(&'a self, batch: &'a [Arc<Message>], post: &'a Post) -> BoxFuture<'a, Result<Ran>> {
         Box::pin(async move {
             let mut outcomes: Vec<_> = batch.iter().map(|_| Outcome::Behind).collect();
-            let mut parts = self.split(batch, &mut outcomes);
+            let encoding = post.engine.store.encoding();
+            let mut parts = self.split(batch, encoding, &mut outcomes);
 
             let (collection, mut conn) =
                 (Collection::of(&post.track), post.engine.store.connect_for_chore().await?);
-            let mut stored =
-                models::load(&mut conn, &collection, parts.keys().map(|key| &**key).collect()).await?;
+            // The keys whose models do not fit are left for the next batch, so the oldest events go first.
+            let mut keys: Vec<_> =
+                parts.iter().map(|(key, part)| (part.places.first().copied(), key.clone())).collect();
+            keys.sort_unstable_by_key(|(first, _)| *first);
+            let names: Vec<_> = keys.iter().map(|(_, key)| &**key).collect();
+            let stored = models::load(&mut conn, &collection, &names, PAGE_BYTES).await?;
+            let mut stored: foldhash::HashMap<_, _> =
+                keys.into_iter().map(|(_, key)| key).zip(stored).collect();
+            parts.retain(|key, _| stored.contains_key(key));
             let roster = post.engine.roster_via(&mut conn).await?;
             drop(conn);
             let indexes = Index::binding(&post.engine, &roster, &post.track.observer, &self.indexes);
 
             for (key, part) in &mut parts {
-                part.model = stored.remove(key);
+                part.model = stored.remove(key).flatten().map(|(json, _)| json);
                 part.existed = part.model.is_some();
                 let mut placed = Vec::new();
                 for &place in &part.latecomers {
@@ -87,7 +98,7 @@ impl Work for Reduction {
                 model: part.model.as_deref(),
                 events: &part.events,
             });
-            let folded = self.fold.fold_for(&indexes, &items.collect::<Vec<_>>()).await?;
+            let folded = self.fold.fold_for(&indexes, encoding, &items.collect::<Vec<_>>()).await?;
 
             let mut writes = ModelWrites::new(collection);
             for ((key, part), Folded { model, applied, failure }) in parts.into_iter().zip(folded) {
@@ -118,9 +129,25 @@ impl Work for Reduction {
 
 impl Reduction {
     /// An event with no key gets its outcome here.
-    fn split<'a>(&self, batch: &'a [Arc<Message>], outcomes: &mut [Outcome]) -> BTreeMap<Key, Part<'a>> {
-        let mut parts = BTreeMap::<Key, Part<'a>>::new();
+    fn split<'a>(
+        &self,
+        batch: &'a [Arc<Message>],
+        encoding: &Encoding,
+        outcomes: &mut [Outcome],
+    ) -> BTreeMap<Key, Part<'a>> {
+        let (mut parts, mut refused) = (BTreeMap::<Key, Part<'a>>::new(), Vec::new());
         for (place, Message { event, key, .. }) in batch.iter().map(|message| &**message).enumerate() {
+            // A message's key has been escaped to fit the queue, but a model cannot be stored under another name.
+            if encoding.is_limited()
+                && let Ok(Some(own)) = self.fold.key(event)
+                && let Err(cause) = encoding.check("the key", &own)
+            {
+                if key.is_none() || !refused.contains(&own) {
+                    outcomes[place] = Outcome::Failed(Failure::permanent(cause), Duration::ZERO);
+                    refused.push(own);
+                }
+                continue;
+            }
             if let Some(key) = key {
                 let part = parts.entry(key.clone()).or_default();
                 part.places.push(place);

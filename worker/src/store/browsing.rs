@@ -8,10 +8,10 @@ use crate::{Result, filter::Filter};
 /// Characters of data in a list.
 const PREVIEW: usize = 300;
 
-const COLUMNS: &str = "e.sequence, e.position, e.id, e.source, e.type, e.stream, e.version, e.time, \
-    e.recorded_at, coalesce(e.correlation_id, e.id), e.causation_id";
+const COLUMNS: &str = "e.sequence, e.position, {text: e.id}, {text: e.source}, {text: e.type}, {text: e.stream}, \
+    e.version, e.time, e.recorded_at, {text: coalesce(e.correlation_id, e.id)}, {text: e.causation_id}";
 /// One more than `PREVIEW`, to tell whether there is more.
-const START_OF_DATA: &str = "substr(e.data, 1, 301)";
+const START_OF_DATA: &str = "{text: substr(e.data, 1, 301)}";
 
 /// Whether an index leads to the filter's events, so that the log need not be read to find them.
 pub(crate) fn is_indexed(filter: &EventFilter) -> bool {
@@ -71,7 +71,7 @@ pub(crate) async fn whole(
     position: i64,
 ) -> Result<Option<(LoggedEvent, Option<String>)>> {
     let sql = Sql::new(format!(
-        "SELECT {COLUMNS}, e.data, e.attributes FROM ensue._events e
+        "SELECT {COLUMNS}, {{text: e.data}}, {{text: e.attributes}} FROM ensue._events e
         WHERE e.sequence = {{sequence}} AND e.position = {{position}}"
     ));
     let sql = sql.bind("sequence", sequence).bind("position", position);

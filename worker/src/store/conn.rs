@@ -1,9 +1,9 @@
 use std::sync::Arc;
 
-use sqlx::{Connection, Postgres, Sqlite, Transaction, pool::PoolConnection};
+use sqlx::{AssertSqlSafe, Connection, Postgres, Sqlite, Transaction, pool::PoolConnection};
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::numbering::Horizon;
+use super::{Encoding, numbering::Horizon, pool::Shared, session::Purpose};
 use crate::Result;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -18,6 +18,7 @@ pub(crate) struct Conn<'c> {
     /// How far a test has moved the clock, in microseconds.
     pub(super) skew: i64,
     pub(super) horizon: Arc<Horizon>,
+    pub(super) shared: Arc<Shared>,
     pub(super) permits: Vec<OwnedSemaphorePermit>,
 }
 
@@ -32,7 +33,28 @@ pub enum Link<'c, DB: sqlx::Database> {
     Borrowed(&'c mut DB::Connection),
 }
 
-impl Conn<'_> {
+impl<'c> Conn<'c> {
+    /// For statements that need neither the clock nor the horizon.
+    pub(super) fn new(driver: Driver<'c>, shared: Arc<Shared>) -> Self {
+        Self { driver, skew: 0, horizon: Arc::default(), shared, permits: Vec::new() }
+    }
+
+    pub(super) fn into_driver(self) -> Driver<'c> {
+        self.driver
+    }
+
+    pub(super) fn encoding(&self) -> &Encoding {
+        &self.shared.defaults().encoding
+    }
+
+    /// Whether it is on PostgreSQL and outside a transaction, where a statement runs under the session's settings.
+    pub(super) fn is_under_defaults(&mut self) -> bool {
+        match &mut self.driver {
+            Driver::Postgres(link) => !link.connection().is_in_transaction(),
+            Driver::Sqlite(_) => false,
+        }
+    }
+
     pub(crate) fn dialect(&self) -> Dialect {
         match self.driver {
             Driver::Postgres(_) => Dialect::Postgres,
@@ -46,7 +68,13 @@ impl Conn<'_> {
             Driver::Postgres(link) => Driver::Postgres(Link::Borrowed(link.connection())),
             Driver::Sqlite(link) => Driver::Sqlite(Link::Borrowed(link.connection())),
         };
-        Conn { driver, skew: self.skew, horizon: self.horizon.clone(), permits: Vec::new() }
+        Conn {
+            driver,
+            skew: self.skew,
+            horizon: self.horizon.clone(),
+            shared: self.shared.clone(),
+            permits: Vec::new(),
+        }
     }
 
     /// A savepoint, or a transaction if none is open.
@@ -55,22 +83,33 @@ impl Conn<'_> {
             Driver::Postgres(link) => Driver::Postgres(Link::Transaction(link.connection().begin().await?)),
             Driver::Sqlite(link) => Driver::Sqlite(Link::Transaction(link.connection().begin().await?)),
         };
-        Ok(Conn { driver, skew: self.skew, horizon: self.horizon.clone(), permits: Vec::new() })
+        Ok(Conn {
+            driver,
+            skew: self.skew,
+            horizon: self.horizon.clone(),
+            shared: self.shared.clone(),
+            permits: Vec::new(),
+        })
     }
 
-    /// The same connection, on which PostgreSQL prefers any index to a scan until the loan is settled. Ensue's own
-    /// transactions do so already.
-    pub(super) async fn without_scans(&mut self) -> Result<Conn<'_>> {
-        const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY; \
-            SET LOCAL enable_seqscan = off; SET LOCAL jit = off";
+    /// The same connection, under Ensue's settings for that purpose until the loan is settled. Inside a transaction
+    /// it keeps those that it has.
+    pub(super) async fn set_up_for(&mut self, purpose: Purpose) -> Result<Conn<'_>> {
+        let begin = self.is_under_defaults().then(|| AssertSqlSafe(self.shared.defaults().begin(purpose)));
         let driver = match &mut self.driver {
-            Driver::Postgres(Link::Pooled(pooled)) => {
-                Driver::Postgres(Link::Transaction(pooled.begin_with(BEGIN).await?))
-            }
-            Driver::Postgres(link) => Driver::Postgres(Link::Borrowed(link.connection())),
+            Driver::Postgres(link) => Driver::Postgres(match begin {
+                Some(begin) => Link::Transaction(link.connection().begin_with(begin).await?),
+                None => Link::Borrowed(link.connection()),
+            }),
             Driver::Sqlite(link) => Driver::Sqlite(Link::Borrowed(link.connection())),
         };
-        Ok(Conn { driver, skew: self.skew, horizon: self.horizon.clone(), permits: Vec::new() })
+        Ok(Conn {
+            driver,
+            skew: self.skew,
+            horizon: self.horizon.clone(),
+            shared: self.shared.clone(),
+            permits: Vec::new(),
+        })
     }
 
     /// Commits a transaction or releases a savepoint. A plain connection has nothing to commit.
@@ -89,13 +128,17 @@ impl Conn<'_> {
             self.commit().await?;
             return outcome;
         }
-        // A rollback fails only on a broken connection, and the first error says more.
+        self.roll_back().await;
+        outcome
+    }
+
+    /// A rollback fails only on a broken connection, and whatever led to it says more.
+    pub(super) async fn roll_back(self) {
         let _ = match self.driver {
             Driver::Postgres(Link::Transaction(transaction)) => transaction.rollback().await,
             Driver::Sqlite(Link::Transaction(transaction)) => transaction.rollback().await,
             _ => Ok(()),
         };
-        outcome
     }
 }
 

@@ -6,7 +6,7 @@ use super::{Conn, Row, Rows, Sql, observers::KINDS};
 use crate::{Result, filter::Filter};
 
 pub(crate) const PREVIEW: i64 = 2000;
-pub(crate) const WHOLE: i64 = i32::MAX as i64;
+pub(crate) const WHOLE: i64 = i32::MAX as i64 - 1;
 const ATTEMPTS_SHOWN: u32 = 50;
 
 /// Which messages.
@@ -64,11 +64,12 @@ pub(crate) async fn list(
         _ => selection,
     };
     let found = Sql::new(matching!(
-        "SELECT m.track, m.kind, m.generation, m.id, m.name, m.sequence, m.position, m.key, m.due_at, e.id, e.type,
-            substr(e.data, 1, CAST({length} AS integer)),
-            coalesce(length(e.data) > {length}, FALSE) OR coalesce(length(d.data) > {length}, FALSE),
+        "SELECT m.track, m.kind, m.generation, m.id, m.name, m.sequence, m.position, m.key, m.due_at,
+            {text: e.id}, {text: e.type},
+            {text: substr(e.data, 1, {characters})},
+            coalesce(substr(e.data, {characters} + 1, 1) <> '' OR substr(d.data, {characters} + 1, 1) <> '', FALSE),
             (SELECT count(*) FROM ensue._queue h WHERE h.track = m.track AND h.key = m.key AND h.position > m.position),
-            d.number, substr(d.data, 1, CAST({length} AS integer)), d.who, d.at
+            d.number, substr(d.data, 1, {characters}), d.who, d.at
         FROM (SELECT q.*, o.kind, o.name, o.sequence, t.generation",
         "AND q.id < {before} ORDER BY q.id DESC LIMIT {limit}) m
         JOIN ensue._events e ON e.sequence = m.sequence AND e.position = m.position
@@ -76,6 +77,7 @@ pub(crate) async fn list(
         ORDER BY m.id DESC"
     ))
     .matching(selection, &selection.types())
+    .nested("characters", "CAST({length} AS integer)")
     .bind("length", length)
     .bind("before", before)
     .bind("limit", limit)

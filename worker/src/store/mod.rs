@@ -34,14 +34,17 @@ mod pool;
 pub(crate) mod processes;
 pub(crate) mod pruning;
 pub(crate) mod queue;
+mod read_only;
 pub(crate) mod receipts;
 mod row;
 mod runs;
+mod session;
 pub(crate) mod settings;
 pub(crate) mod source;
 pub(crate) mod spans;
 mod spares;
 mod sql;
+mod statement_limit;
 pub(crate) mod tracks;
 pub(crate) mod undeployed;
 pub(crate) mod unsent;
@@ -50,7 +53,12 @@ pub(crate) mod workers;
 
 pub(crate) use conn::{Conn, Dialect};
 pub use database::Database;
+pub(crate) use encoding::{Encoding, UNREADABLE};
 pub(crate) use pool::Store;
 use row::Row;
 pub(crate) use runs::{Assignment, OpenRun};
 use sql::{Rows, Sql};
+pub(crate) use statement_limit::{StatementLimit, replace_lost_transaction};
+
+/// A page of events or models ends with the one that takes it to this many bytes.
+pub(crate) const PAGE_BYTES: usize = 8 * 1024 * 1024;

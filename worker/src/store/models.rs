@@ -1,11 +1,12 @@
 //! Reading and writing a generation's models.
 
-use std::collections::HashMap;
-
 use ensue_model::{StoredModel, record};
 
-use super::{Conn, Rows, Sql, collections::table_name, key_events, tracks::Track, unsent};
+use super::{Conn, PAGE_BYTES, Row, Rows, Sql, collections::table_name, key_events, tracks::Track, unsent};
 use crate::{Result, key::Key};
+
+/// How many large models one query may be asked for. It finds each next key by a pass over them all.
+const LARGE_PER_QUERY: usize = 128;
 
 /// One generation of one reducer.
 #[derive(Debug, Clone, PartialEq)]
@@ -55,21 +56,76 @@ impl ModelWrites {
     }
 }
 
+/// A model's JSON and its position.
+pub(crate) type Model = (String, i64);
+
+/// The model, if any, of each of the first keys: of all of them, or of as many as take it to `most_bytes`.
 pub(crate) async fn load(
     conn: &mut Conn<'_>,
     collection: &Collection,
+    keys: &[&str],
+    most_bytes: usize,
+) -> Result<Vec<Option<Model>>> {
+    // PostgreSQL tells the size of a compressed value only by unpacking it, so such a one counts as large. The
+    // subquery's limit keeps it from being planned as a join, which might read the whole generation.
+    let small = collection.sql(
+        "SELECT k.n, m.position, CASE WHEN {sqlite: octet_length(m.model) <= {small}}
+            {pg: pg_column_size(m.model) <= {small} AND pg_column_compression(m.model) IS NULL}
+            THEN CAST(m.model AS text) END
+        FROM {keys} k LEFT JOIN {pg: LATERAL (SELECT * FROM ensue._{table} m WHERE} {sqlite: ensue._{table} m ON}
+            m.generation = {generation} AND m.key = k.name {pg: LIMIT 1) m ON TRUE}",
+    );
+    let small = small.bind("small", (most_bytes / keys.len().max(1)) as i64);
+    let small = small.rows("keys", Rows::default().texts("name", keys.iter().copied()));
+    let (mut models, mut large) = (vec![None; keys.len()], Vec::new());
+    for (number, position, json) in
+        small.all(conn, |row| Ok((row.get::<u32>()?, row.maybe()?, row.maybe()?))).await?
+    {
+        let place = number as usize - 1;
+        large.extend((position.is_some() && json.is_none()).then_some(place));
+        models[place] = json.zip(position);
+    }
+    large.sort_unstable();
+
+    let bytes = |models: &[Option<Model>]| models.iter().flatten().map(|(json, _)| json.len()).sum::<usize>();
+    let (mut room, mut rest) = (most_bytes.saturating_sub(bytes(&models)).max(1), &large[..]);
+    while !rest.is_empty() && room > 0 {
+        let wanted = rest.iter().take(LARGE_PER_QUERY).map(|place| keys[*place]).collect();
+        let more = load_large(conn, collection, wanted, room).await?;
+        let (places, later) = rest.split_at(more.len());
+        (room, rest) = (room.saturating_sub(bytes(&more)), later);
+        places.iter().zip(more).for_each(|(place, model)| models[*place] = model);
+    }
+    models.truncate(rest.first().copied().unwrap_or(keys.len()));
+    Ok(models)
+}
+
+/// Reads one model after another until they fill the room, and so never touches the rest.
+async fn load_large(
+    conn: &mut Conn<'_>,
+    collection: &Collection,
     keys: Vec<&str>,
-) -> Result<HashMap<Key, String>> {
-    // A subquery that gives a value cannot be planned as a join, which might read the whole generation.
-    let found = collection
-        .sql(
-            "SELECT k.name, (SELECT CAST(model AS text) FROM ensue._{table} m
-                WHERE m.generation = {generation} AND m.key = k.name)
-            FROM {keys} k",
+    room: usize,
+) -> Result<Vec<Option<Model>>> {
+    const MODEL: &str = "FROM ensue._{table} m WHERE m.generation = {generation} AND m.key = k.name";
+    let sql = collection.sql(
+        "WITH RECURSIVE page (n, before, model, position) AS (
+            SELECT CAST(0 AS bigint), CAST(0 AS bigint), CAST(NULL AS text), CAST(NULL AS bigint)
+            UNION ALL
+            SELECT k.n, p.before + coalesce(octet_length(p.model), 0),
+                (SELECT CAST(m.model AS text) {model}), (SELECT m.position {model})
+            FROM page p JOIN {keys} k ON k.n = p.n + 1 WHERE p.before + coalesce(octet_length(p.model), 0) < {room}
         )
-        .rows("keys", Rows::default().texts("name", keys))
-        .all(conn, |row| Ok(row.maybe()?.zip(row.maybe()?)));
-    Ok(found.await?.into_iter().flatten().collect())
+        SELECT n, model, position FROM page WHERE n > 0",
+    );
+    let sql = sql
+        .nested("model", MODEL)
+        .bind("room", room as i64)
+        .rows("keys", Rows::default().texts("name", keys));
+    // Sorted here, since the database would copy the models to do it.
+    let mut found = sql.all(conn, |row| Ok((row.get::<i64>()?, row.maybe()?.zip(row.maybe()?)))).await?;
+    found.sort_by_key(|(number, _)| *number);
+    Ok(found.into_iter().map(|(_, model)| model).collect())
 }
 
 /// The caller has locked the generation's lane.
@@ -98,24 +154,42 @@ pub(crate) async fn write(conn: &mut Conn<'_>, writes: &ModelWrites) -> Result<(
     key_events::add(conn, writes.collection.track, &writes.positions).await
 }
 
-/// Models in key order from a key on, in a given generation or else the hot one.
+/// Models in key order from a key on: `limit` of them, or fewer if they fill a page, but not fewer than `least`.
 pub(crate) async fn page(
     conn: &mut Conn<'_>,
+    collection: &Collection,
+    from: &str,
+    (least, limit): (usize, u32),
+) -> Result<Vec<StoredModel>> {
+    let keys = collection.sql(
+        "SELECT key FROM ensue._{table} WHERE generation = {generation} AND key >= {from} ORDER BY key LIMIT {limit}",
+    );
+    let keys: Vec<String> = keys.bind("from", from).bind("limit", limit).all(conn, Row::get).await?;
+    let keys: Vec<_> = keys.iter().map(String::as_str).collect();
+    let mut models = load(conn, collection, &keys, PAGE_BYTES).await?;
+    while let Some(missing @ [_, ..]) = keys.get(models.len()..least.min(keys.len())) {
+        models.extend(load(conn, collection, missing, PAGE_BYTES).await?);
+    }
+    let stored = keys.into_iter().zip(models).filter_map(|(key, model)| Some((key.to_owned(), model?)));
+    Ok(stored.map(|(key, (json, position))| record!(StoredModel { key, json, position })).collect())
+}
+
+/// Exactly `limit` of the hot generation's models, if it has so many, in key order from a key on. It is one
+/// statement, so a swap cannot come between them.
+pub(crate) async fn hot(
+    conn: &mut Conn<'_>,
     reducer: &str,
-    generation: Option<u32>,
     from: &str,
     limit: u32,
 ) -> Result<Vec<StoredModel>> {
     Sql::new(
         "SELECT key, CAST(model AS text), position FROM ensue._{table}
-        WHERE key >= {from} AND generation = coalesce(
-            {generation}, (SELECT generation FROM ensue._tracks WHERE observer = {reducer} AND role = 'live')
-        )
+        WHERE key >= {from}
+            AND generation = (SELECT generation FROM ensue._tracks WHERE observer = {reducer} AND role = 'live')
         ORDER BY key LIMIT {limit}",
     )
     .verbatim("table", &table_name(reducer))
     .bind("reducer", reducer)
-    .bind("generation", generation.map(i64::from))
     .bind("from", from)
     .bind("limit", limit)
     .all(conn, |row| Ok(record!(StoredModel { key: row.get()?, json: row.get()?, position: row.get()? })))

@@ -9,13 +9,15 @@ use std::{
 };
 
 use sqlx::{AssertSqlSafe, PgPool, Pool, SqlitePool, Transaction};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
 
 use super::{
-    Conn, Database, Dialect,
+    Conn, Database, Dialect, Encoding,
     conn::{Driver, Link},
     lanes::{self, Lease},
     numbering::Horizon,
+    read_only::ReadOnly,
+    session::{self, Defaults, Purpose},
     spares::Spares,
 };
 use crate::{Error, Result};
@@ -23,19 +25,21 @@ use crate::{Error, Result};
 /// How long a caller waits for its turn to write to SQLite.
 const CALLERS_PATIENCE: Duration = Duration::from_secs(30);
 
-/// Bookkeeping relies on READ COMMITTED, whatever the server's default. The idle time-out frees the locks of
-/// a process that is suspended. Queues go from empty to large within the life of a cached plan, hence the
-/// planner settings.
-const BEGIN_CHORE: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; \
-    SET LOCAL idle_in_transaction_session_timeout = '10s'; SET LOCAL enable_seqscan = off; SET LOCAL jit = off";
-
 pub enum AnyPool {
     Postgres(PgPool),
     Sqlite(SqlitePool),
 }
 
+/// What a store shares with its connections.
+pub(super) struct Shared {
+    pub(super) pool: AnyPool,
+    pub(super) read_only: ReadOnly,
+    /// Set before the store gives out its first connection.
+    defaults: OnceCell<Defaults>,
+}
+
 pub(crate) struct Store {
-    pool: AnyPool,
+    pub(super) shared: Arc<Shared>,
     /// Handlers' transactions and bookkeeping are counted apart, so that slow handlers cannot stall it.
     pub(super) runs: Arc<Semaphore>,
     chores: Arc<Semaphore>,
@@ -51,7 +55,11 @@ impl Store {
         let share = share.unwrap_or(pool.options().get_max_connections() * 2 / 3) as usize;
         let chores = (share / 3).max(1);
         Self {
-            pool: DB::erase_pool(pool),
+            shared: Arc::new(Shared {
+                pool: DB::erase_pool(pool),
+                read_only: ReadOnly::default(),
+                defaults: OnceCell::new(),
+            }),
             runs: Arc::new(Semaphore::new(share.saturating_sub(chores).max(1))),
             chores: Arc::new(Semaphore::new(chores)),
             writer: Arc::new(Semaphore::new(1)),
@@ -62,10 +70,14 @@ impl Store {
     }
 
     pub(crate) fn dialect(&self) -> Dialect {
-        match self.pool {
+        match self.shared.pool {
             AnyPool::Postgres(_) => Dialect::Postgres,
             AnyPool::Sqlite(_) => Dialect::Sqlite,
         }
+    }
+
+    pub(crate) fn encoding(&self) -> &Encoding {
+        &self.shared.defaults().encoding
     }
 
     pub(crate) fn advance_clock(&self, by: Duration) {
@@ -74,11 +86,8 @@ impl Store {
 
     /// A connection outside the share, for what the application itself asks for, and for a worker's pulse.
     pub(crate) async fn connect(&self) -> Result<Conn<'static>> {
-        let driver = match &self.pool {
-            AnyPool::Postgres(pool) => Driver::Postgres(Link::Pooled(pool.acquire().await?)),
-            AnyPool::Sqlite(pool) => Driver::Sqlite(Link::Pooled(pool.acquire().await?)),
-        };
-        Ok(self.wrap(driver))
+        self.shared.learn_defaults().await?;
+        Ok(self.wrap(self.shared.pool.acquire().await?))
     }
 
     /// A connection for a lane's reads.
@@ -89,9 +98,8 @@ impl Store {
 
     /// For a read of a whole table, which PostgreSQL would spend longer compiling than running.
     pub(crate) async fn connect_to_scan(&self) -> Result<Conn<'static>> {
-        const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY; SET LOCAL jit = off";
         match self.dialect() {
-            Dialect::Postgres => self.begin_as(BEGIN.to_owned()).await,
+            Dialect::Postgres => self.begin_as(Purpose::Scan, "").await,
             Dialect::Sqlite => self.connect().await,
         }
     }
@@ -99,32 +107,41 @@ impl Store {
     /// For a write that on PostgreSQL is one statement, and so holds no lock while the client is away.
     pub(crate) async fn connect_to_write(&self) -> Result<Conn<'static>> {
         match self.dialect() {
-            Dialect::Postgres => self.connect().await,
+            Dialect::Postgres => {
+                self.shared.takes_writes().await;
+                self.connect().await
+            }
             Dialect::Sqlite => self.begin().await,
         }
     }
 
     /// For building or dropping an index, which PostgreSQL does without a lock only outside a transaction.
     pub(crate) async fn connect_to_index(&self) -> Result<Conn<'static>> {
-        self.connect_to_write().await
+        let mut conn = self.connect_to_write().await?;
+        if let (AnyPool::Postgres(pool), Driver::Postgres(link)) = (&self.shared.pool, &mut conn.driver)
+            && let Some(own) = session::without_time_outs(pool, link.connection()).await?
+        {
+            return Ok(self.wrap(Driver::Postgres(Link::Pooled(own))));
+        }
+        Ok(conn)
     }
 
     /// A transaction for Ensue's own statements.
     pub(crate) async fn begin(&self) -> Result<Conn<'static>> {
-        self.begin_as(BEGIN_CHORE.to_owned()).await
+        self.begin_as(Purpose::Chore, "").await
     }
 
     /// A transaction that sync handlers may run in.
     pub(crate) async fn begin_for_handlers(&self) -> Result<Conn<'static>> {
-        self.begin_as("BEGIN".to_owned()).await
+        self.begin_as(Purpose::Handlers, "").await
     }
 
     /// A transaction for bookkeeping, which can commit only while the lease holds.
     pub(crate) async fn begin_chore(&self, lease: Lease) -> Result<Conn<'static>> {
         if self.dialect() == Dialect::Postgres {
             let permit = turn(&self.chores).await?;
-            let begin = format!("{BEGIN_CHORE}; SELECT ensue._fence({}, {})", lease.lane, lease.number);
-            return Ok(self.begin_as(begin).await?.holding(permit));
+            let fence = format!("; SELECT ensue._fence({}, {})", lease.lane, lease.number);
+            return Ok(self.begin_as(Purpose::Chore, &fence).await?.holding(permit));
         }
         // No lane changes hands while this holds the one write lock.
         let mut transaction = self.begin().await?;
@@ -136,7 +153,7 @@ impl Store {
         fn in_pool<DB: sqlx::Database>(pool: &Pool<DB>) -> bool {
             !pool.is_closed() && (pool.num_idle() > 0 || pool.size() < pool.options().get_max_connections())
         }
-        match &self.pool {
+        match &self.shared.pool {
             AnyPool::Postgres(pool) => in_pool(pool),
             AnyPool::Sqlite(pool) => in_pool(pool),
         }
@@ -147,30 +164,41 @@ impl Store {
         &self,
         pool: &Pool<DB>,
     ) -> Result<Transaction<'static, DB>> {
+        self.shared.takes_writes().await;
         if self.dialect() == Dialect::Postgres {
             return Ok(pool.begin().await?);
         }
         let _turn = self.turn_to_write().await?;
-        Ok(pool.begin_with("BEGIN IMMEDIATE").await?)
+        self.begin_immediate(pool).await
     }
 
     pub(crate) fn borrow<'c, DB: Database>(&self, connection: &'c mut DB::Connection) -> Conn<'c> {
         self.wrap(DB::erase(connection))
     }
 
-    pub(super) async fn begin_as(&self, on_postgres: String) -> Result<Conn<'static>> {
-        match &self.pool {
+    /// `more` is further statements for PostgreSQL to run in the same round trip, each after a semicolon.
+    pub(super) async fn begin_as(&self, purpose: Purpose, more: &str) -> Result<Conn<'static>> {
+        self.shared.learn_defaults().await?;
+        if !matches!(purpose, Purpose::Scan) {
+            self.shared.takes_writes().await;
+        }
+        match &self.shared.pool {
             AnyPool::Postgres(pool) => {
-                let transaction = pool.begin_with(AssertSqlSafe(on_postgres)).await?;
-                Ok(self.wrap(Driver::Postgres(Link::Transaction(transaction))))
+                let begin = AssertSqlSafe(self.shared.defaults().begin(purpose) + more);
+                Ok(self.wrap(Driver::Postgres(Link::Transaction(pool.begin_with(begin).await?))))
             }
             AnyPool::Sqlite(pool) => {
                 let permit = self.turn_to_write().await?;
-                // A deferred transaction that has read fails at once when it tries to write.
-                let transaction = pool.begin_with("BEGIN IMMEDIATE").await?;
+                let transaction = self.begin_immediate(pool).await?;
                 Ok(self.wrap(Driver::Sqlite(Link::Transaction(transaction))).holding(permit))
             }
         }
+    }
+
+    /// On SQLite a deferred transaction that has read fails at once when it tries to write.
+    async fn begin_immediate<DB: sqlx::Database>(&self, pool: &Pool<DB>) -> Result<Transaction<'static, DB>> {
+        let begun = pool.begin_with("BEGIN IMMEDIATE").await;
+        begun.map_err(Error::from).inspect_err(|error| self.shared.note(error))
     }
 
     async fn turn_to_write(&self) -> Result<OwnedSemaphorePermit> {
@@ -180,12 +208,33 @@ impl Store {
     }
 
     fn wrap<'c>(&self, driver: Driver<'c>) -> Conn<'c> {
-        Conn {
-            driver,
-            skew: self.skew.load(Ordering::Relaxed),
-            horizon: self.horizon.clone(),
-            permits: Vec::new(),
+        let (skew, horizon) = (self.skew.load(Ordering::Relaxed), self.horizon.clone());
+        Conn { driver, skew, horizon, shared: self.shared.clone(), permits: Vec::new() }
+    }
+}
+
+impl Shared {
+    pub(super) fn defaults(&self) -> &Defaults {
+        self.defaults.get().unwrap_or(&session::USUAL)
+    }
+
+    async fn learn_defaults(&self) -> Result<()> {
+        if let AnyPool::Postgres(pool) = &self.pool
+            && !self.defaults.initialized()
+        {
+            let learn = || async { Defaults::of(&mut *pool.acquire().await?).await };
+            Box::pin(self.defaults.get_or_try_init(learn)).await?;
         }
+        Ok(())
+    }
+}
+
+impl AnyPool {
+    pub(super) async fn acquire(&self) -> Result<Driver<'static>> {
+        Ok(match self {
+            Self::Postgres(pool) => Driver::Postgres(Link::Pooled(pool.acquire().await?)),
+            Self::Sqlite(pool) => Driver::Sqlite(Link::Pooled(pool.acquire().await?)),
+        })
     }
 }
 

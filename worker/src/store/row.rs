@@ -11,6 +11,8 @@ use crate::{Error, Result, filter::Filter, key::Key};
 pub(super) struct Row {
     columns: Columns,
     next: usize,
+    /// Whether a text that has been read from it was not UTF-8.
+    has_invalid_text: bool,
 }
 
 enum Columns {
@@ -20,11 +22,11 @@ enum Columns {
 
 impl Row {
     pub(super) fn postgres(row: PgRow) -> Self {
-        Self { columns: Columns::Postgres(row), next: 0 }
+        Self { columns: Columns::Postgres(row), next: 0, has_invalid_text: false }
     }
 
     pub(super) fn sqlite(row: SqliteRow) -> Self {
-        Self { columns: Columns::Sqlite(row), next: 0 }
+        Self { columns: Columns::Sqlite(row), next: 0, has_invalid_text: false }
     }
 
     /// The next column.
@@ -47,9 +49,15 @@ impl Row {
         let mut texts = [const { None }; N];
         for text in &mut texts {
             *text = self.columns.decode(self.next)?.map(to_text);
+            self.has_invalid_text |= matches!(text, Some(Cow::Owned(_)));
             self.next += 1;
         }
         Ok(texts)
+    }
+
+    /// SQLite never refuses to give a text, and there a replaced byte does not count.
+    pub(super) fn had_unreadable_text(&self) -> bool {
+        self.has_invalid_text && matches!(self.columns, Columns::Postgres(_))
     }
 
     fn decode<T>(&mut self) -> Result<Option<T>>

@@ -39,7 +39,7 @@ impl Store {
         // A transaction that began before the handler asked for one would give it an old `now()`.
         let (mut conn, is_fresh) = match self.spares.take() {
             Some(Spare { conn, since }) => (conn, since >= asked_at),
-            None => (self.begin_as("BEGIN ISOLATION LEVEL READ COMMITTED".to_owned()).await?, true),
+            None => (self.begin_for_handlers().await?, true),
         };
         let is_new = match run.open(&mut conn, is_fresh).await {
             Err(error) if error.is_unique_violation() => {
@@ -57,7 +57,9 @@ impl Store {
         let since = Instant::now();
         // In a transaction that an ignored error has spoiled, COMMIT would seem to work. Any other statement
         // fails, and this one costs least. The chain would hand on a READ ONLY that the handler had set.
-        let commit = "SET CONSTRAINTS ALL IMMEDIATE; COMMIT AND CHAIN; SET TRANSACTION READ WRITE";
+        // The new transaction waits for the next run, and the server's idle time-out must not end it meanwhile.
+        let commit = "SET CONSTRAINTS ALL IMMEDIATE; COMMIT AND CHAIN; SET TRANSACTION READ WRITE; \
+            SET LOCAL idle_in_transaction_session_timeout = '10s'";
         Sql::script(&mut conn, commit.to_owned()).await?;
         let _permits = std::mem::take(&mut conn.permits);
         if self.has_room() {

@@ -21,7 +21,7 @@ pub(crate) async fn extend(store: &Store, sequence: &str) -> Result<bool> {
     let after = end(&mut conn, sequence).await?;
     // Read apart from the write, which on SQLite holds up every other.
     let spans: Vec<(String, [i64; 4])> = Sql::new(
-        "SELECT type, min(position), max(position), min(time), max(time) FROM ensue._events
+        "SELECT {text: type}, min(position), max(position), min(time), max(time) FROM ensue._events
         WHERE sequence = {sequence} AND position > {after} AND position <= {until}
             AND (SELECT head FROM ensue._heads WHERE name = {sequence}) >= {until}
         GROUP BY type",

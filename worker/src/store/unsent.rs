@@ -1,8 +1,12 @@
 //! The keys that each copy is behind on. A fold adds them with its models, and the sink's worker takes them.
 
-use std::{collections::HashMap, ops::ControlFlow};
+use std::collections::HashMap;
 
-use super::{Conn, Row, Rows, Sql, copies::Copy, models::Collection};
+use super::{
+    Conn, Row, Rows, Sql,
+    copies::Copy,
+    models::{self, Collection},
+};
 use crate::{Result, key::Key};
 
 const SEEDS: u32 = 5000;
@@ -61,24 +65,21 @@ pub(crate) async fn seed(conn: &mut Conn<'_>, copy: &Copy, collection: &Collecti
     copy.bind_in(advance).bind("last", last).execute(conn).await.map(drop)
 }
 
+/// The keys are read before their models, so a change in between leaves its key to be sent again.
 pub(crate) async fn oldest(conn: &mut Conn<'_>, copy: &Copy, collection: &Collection) -> Result<Vec<Unsent>> {
-    let sql = collection.sql(
-        "SELECT u.key, CAST(m.model AS text), m.position, u.touches FROM (
-            SELECT key, touches FROM ensue._unsent WHERE sink = {sink} AND copy = {copy} AND refusal IS NULL
-            ORDER BY since LIMIT {batch}
-        ) u LEFT JOIN {pg: LATERAL (SELECT * FROM ensue._{table} m WHERE} {sqlite: ensue._{table} m ON}
-            m.generation = {generation} AND m.key = u.key {pg: LIMIT 1) m ON TRUE}",
+    let sql = Sql::new(
+        "SELECT key, touches FROM ensue._unsent WHERE sink = {sink} AND copy = {copy} AND refusal IS NULL
+        ORDER BY since LIMIT {batch}",
     );
-    let (mut found, mut bytes) = (Vec::new(), 0);
-    let visit = |row: &mut Row| {
-        let unsent =
-            Unsent { key: row.get()?, model: row.maybe()?, position: row.maybe()?, touches: row.get()? };
-        bytes += unsent.model.as_ref().map_or(0, String::len);
-        found.push(unsent);
-        Ok(if bytes < BATCH_BYTES { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+    let waiting: Vec<(Key, i64)> =
+        copy.bind_in(sql).bind("batch", BATCH).all(conn, |row| Ok((row.get()?, row.get()?))).await?;
+    let keys: Vec<_> = waiting.iter().map(|(key, _)| &**key).collect();
+    let models = models::load(conn, collection, &keys, BATCH_BYTES).await?;
+    let unsent = |((key, touches), model): (_, Option<models::Model>)| {
+        let (model, position) = model.unzip();
+        Unsent { key, model, position, touches }
     };
-    copy.bind_in(sql).bind("batch", BATCH).visit(conn, visit).await?;
-    Ok(found)
+    Ok(waiting.into_iter().zip(models).map(unsent).collect())
 }
 
 /// Removes the keys that were sent, and marks those that were refused. A key that has changed again since it

@@ -76,7 +76,8 @@ impl<M> Given<M> {
             Ok(Some(key)) => {
                 let items =
                     [Item { key: &key, model: self.models.get(&key).map(String::as_str), events: &[&event] }];
-                let folded = code.fold.fold_for(&code.indexes, &items).now_or_never();
+                let folded =
+                    code.fold.fold_for(&code.indexes, &crate::store::Encoding::Utf8, &items).now_or_never();
                 let folded = folded.and_then(|all| all.ok()?.pop()).expect("Rust functions never wait");
                 self.failures.extend(folded.failure.map(|failure| (Some(key.clone()), failure)));
                 self.models.remove(&key);

@@ -45,8 +45,10 @@ mod postgres {
     }
 
     mod postgres_deploys;
+    mod postgres_encodings;
     mod postgres_only;
     mod postgres_rights;
+    mod postgres_settings;
     #[cfg(feature = "tls")]
     mod postgres_tls;
     mod suite;

@@ -9,7 +9,8 @@ tests![
     a_lane_that_waits_for_a_lock_says_so,
 ];
 
-const INDEXES: &str = "SELECT pg_get_expr(indexprs, indrelid) || ' ' || indisvalid FROM pg_index
+const INDEXES: &str =
+    "SELECT replace(pg_get_expr(indexprs, indrelid), '\"', '') || ' ' || indisvalid FROM pg_index
     WHERE indrelid = 'ensue._models_latest'::regclass AND indexprs IS NOT NULL";
 
 async fn replacing_an_index_holds_up_no_reader_operator_or_fold(world: World) {

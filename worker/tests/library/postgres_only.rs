@@ -38,7 +38,7 @@ async fn until_someone_waits(world: &World) {
 async fn an_open_transaction_delays_no_other_and_loses_nothing(world: World) {
     let ensue = world.with(recorder()).await;
     let worker = Worker::start(&ensue);
-    let (mut late, mut never) = (ensue.begin().await.unwrap(), ensue.begin().await.unwrap());
+    let (mut late, mut never) = (begin_read_committed(&ensue).await, begin_read_committed(&ensue).await);
     ensue.publish(note("late-1")).within(&mut late).await.unwrap();
     ensue.publish(note("never-1")).within(&mut never).await.unwrap();
 
@@ -66,8 +66,7 @@ async fn a_worker_that_lost_its_lease_cannot_overwrite_a_success(world: World) {
 }
 
 async fn three_workers_behind_pgbouncer_lose_and_repeat_nothing(world: World) {
-    let bouncer = std::env::var("ENSUE_TEST_PGBOUNCER").expect("ENSUE_TEST_PGBOUNCER names a PgBouncer");
-    let url = format!("{}/{}", bouncer.rsplit_once('/').unwrap().0, world.url.rsplit_once('/').unwrap().1);
+    let url = through_pgbouncer(&world.url);
     let ensue = WorkerProcess::program(Db::open(&url).await.unwrap()).build().await.unwrap();
     let mut workers: Vec<_> = (0..3).map(|_| WorkerProcess::start_on(&world, &url)).collect();
     until(3, async || world.number("SELECT count(DISTINCT worker) FROM ensue._lanes").await).await;
@@ -107,7 +106,7 @@ async fn crossed_streams_give_one_retryable_error(world: World) {
     let ensue = world.bare().await;
     let both_hold_one = tokio::sync::Barrier::new(2);
     let cross = async |first, second| {
-        let mut transaction = ensue.begin().await?;
+        let mut transaction = begin_read_committed(&ensue).await;
         ensue.publish(note(first)).within(&mut transaction).await?;
         both_hold_one.wait().await;
         ensue.publish(note(second)).within(&mut transaction).await?;
@@ -270,7 +269,11 @@ async fn an_unreachable_server_is_one_line_without_the_password(world: World) {
 
 async fn an_older_transaction_is_numbered_in_turn_behind_a_long_backlog(world: World) {
     let ensue = world.bare().await;
-    let mut older = world.pool.begin_with("BEGIN; SELECT pg_current_xact_id()").await.unwrap();
+    let mut older = world
+        .pool
+        .begin_with("BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_current_xact_id()")
+        .await
+        .unwrap();
     publish(&ensue, &["A0"]).await;
     assert_eq!(ids(&ensue).await, ["A0"]);
 

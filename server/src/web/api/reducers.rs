@@ -13,7 +13,7 @@ use utoipa_axum::routes;
 use super::{
     Result, Routes,
     input::{Body, By, NoBody, page_size},
-    lists::{ModelPage, last_if_full},
+    lists::ModelPage,
 };
 use crate::web::Named;
 
@@ -50,7 +50,8 @@ async fn list_models(
 ) -> Result<Json<ModelPage>> {
     let models = operator.models(&name, page.generation, page.from.as_deref(), page.limit).await?;
     let mut next = None;
-    if let Some(last) = last_if_full(&models, page.limit) {
+    // Large models can end a page early.
+    if let Some(last) = models.last() {
         let from_last = operator.models(&name, page.generation, Some(&last.key), 2).await?;
         next = from_last.into_iter().map(|model| model.key).find(|key| *key != last.key);
     }

@@ -52,6 +52,28 @@ async fn health_follows_the_database() {
 }
 
 #[tokio::test]
+async fn health_fails_while_writes_are_refused() {
+    let server = Server::start().await;
+    let pool = server.ensue.pool();
+    let writable = pool.connect_options();
+    pool.set_connect_options((*writable).clone().read_only(true));
+    let mut sessions = Vec::new();
+    for _ in 0..pool.options().get_max_connections() {
+        sessions.push(pool.acquire().await.unwrap());
+    }
+    for session in sessions {
+        session.close().await.unwrap();
+    }
+    let answer = server.get("/healthz").send().await.unwrap();
+    assert_eq!(answer.status(), StatusCode::SERVICE_UNAVAILABLE);
+    assert_eq!(answer.text().await.unwrap(), "the database is read-only\n");
+
+    pool.set_connect_options((*writable).clone());
+    assert_eq!(status(server.get("/healthz")).await, StatusCode::OK);
+    server.call("POST /observers/billing/pause", "").await;
+}
+
+#[tokio::test]
 async fn neither_health_nor_a_page_waits_as_long_as_the_pool() {
     let server = Server::start().await;
     let (pool, mut held) = (server.ensue.pool(), Vec::new());

@@ -139,6 +139,14 @@ impl Schedule {
         !self.ready.is_empty()
     }
 
+    /// Whether the next event to run has failed before.
+    pub(super) fn next_is_retry(&self) -> bool {
+        self.ready
+            .first()
+            .and_then(|first| self.slots.get(first))
+            .is_some_and(|slot| slot.message.attempts > 0)
+    }
+
     /// How much the next checkpoint has to tell, besides a cursor that passed events of no concern.
     pub(super) fn news(&self) -> usize {
         self.newly_finished + self.next.rows.len()

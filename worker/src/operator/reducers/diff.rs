@@ -8,17 +8,20 @@ use super::Generations;
 use crate::{
     Operator, Result, json,
     operator::MAX_PAGE,
-    store::diffs::{self, Pair},
+    store::{
+        PAGE_BYTES,
+        diffs::{self, Pair},
+    },
 };
 
 impl Operator {
     /// Compares a reducer's cold generation with its hot one. It counts every key, and gives the fields of up to
-    /// `limit` of those that differ, starting at `from`.
+    /// `limit` of those that differ, starting at `from`. The page also ends where their models come to 8 MiB.
     pub async fn diff(&self, reducer: &str, from: Option<&str>, limit: u32) -> Result<Diff> {
         let conn = &mut self.engine.store.connect_to_scan().await?;
         let all = Generations::of(conn, reducer).await?;
         let (hot, cold, limit) = (all.hot()?, all.cold()?, limit.min(MAX_PAGE) as usize);
-        let (mut diff, mut page) = (Diff::default(), BTreeMap::new());
+        let (mut diff, mut page) = (Diff::default(), Page { limit, ..Page::default() });
 
         let identical = diffs::compare(conn, &all.sequence, (&hot, &cold), |pair| {
             let Some(difference) = difference(&pair) else { return diff.same += 1 };
@@ -29,10 +32,7 @@ impl Operator {
                 Difference::Pending => &mut diff.pending,
             } += 1;
             if from.is_none_or(|from| *pair.key >= *from) {
-                page.insert(pair.key.clone(), (difference, pair));
-                if page.len() > limit + 1 {
-                    page.pop_last();
-                }
+                page.offer(difference, pair);
             }
         })
         .await?;
@@ -40,17 +40,43 @@ impl Operator {
         let after = Generations::of(conn, reducer).await?;
         after.numbered(Some(hot.generation)).and(after.numbered(Some(cold.generation)))?;
 
-        let mut page = page.into_iter();
         let keys = page
-            .by_ref()
-            .take(limit)
+            .pairs
+            .into_iter()
             .map(|(key, (difference, pair))| record!(KeyDiff { key, difference, fields: fields(&pair) }));
         Ok(record!(Diff {
             same: diff.same + identical,
             keys: keys.collect(),
-            next: page.next().map(|(key, _)| key),
+            next: page.next,
             ..diff.into()
         }))
+    }
+}
+
+/// The first keys of those that it is offered, in whatever order they come.
+#[derive(Default)]
+struct Page {
+    limit: usize,
+    pairs: BTreeMap<String, (Difference, Pair)>,
+    bytes: usize,
+    /// The least key that did not fit.
+    next: Option<String>,
+}
+
+impl Page {
+    fn offer(&mut self, difference: Difference, pair: Pair) {
+        if self.next.as_ref().is_some_and(|next| pair.key > *next) {
+            return;
+        }
+        let size =
+            |pair: &Pair| [&pair.hot, &pair.cold].into_iter().flatten().map(String::len).sum::<usize>();
+        self.bytes += size(&pair);
+        self.pairs.insert(pair.key.clone(), (difference, pair));
+        while (self.pairs.len() > self.limit || self.pairs.len() > 1 && self.bytes > PAGE_BYTES)
+            && let Some((key, (_, last))) = self.pairs.pop_last()
+        {
+            (self.bytes, self.next) = (self.bytes - size(&last), Some(key));
+        }
     }
 }
 

@@ -13,7 +13,7 @@ use crate::{
     operator::MAX_PAGE,
     reducer::{Index, Reduction, Refold, SoFar},
     store::{
-        Conn, events, generations, key_events, lanes,
+        Conn, PAGE_BYTES, events, generations, key_events, lanes,
         models::{self, Collection, ModelWrites},
         numbering, pruning,
         tracks::Track,
@@ -24,8 +24,10 @@ const PAGE: u32 = 1000;
 const DATA_BYTES: usize = 2000;
 
 impl Operator {
-    /// Folds one key's events again, and shows the model after each: up to `limit` of them, starting at the
-    /// position `from`. It goes by the hot generation unless another is named, and needs that version's code.
+    /// Folds one key's events again, and shows the model after each: up to `limit` of them, or 8 MiB,
+    /// starting at the position `from`.
+    ///
+    /// It goes by the hot generation unless another is named, and needs that version's code.
     pub async fn history(
         &self,
         reducer: &str,
@@ -42,10 +44,14 @@ impl Operator {
 
         let wanted = rest.iter().take(limit.min(MAX_PAGE) as usize).copied().collect();
         let page = events::at(&mut self.engine.store.connect().await?, &subject.sequence, wanted).await?;
-        let mut steps = Vec::new();
+        let (mut steps, mut bytes) = (Vec::new(), 0);
         for event in page.events {
+            if bytes >= PAGE_BYTES {
+                break;
+            }
             so_far.failures.clear();
             subject.refold().events(key, std::slice::from_ref(&event), &mut so_far).await?;
+            bytes += so_far.model.as_ref().map_or(0, String::len);
             steps.push(record!(Step {
                 position: event.position(),
                 data: event.json().map(|data| excerpt(data, DATA_BYTES)),
@@ -95,7 +101,7 @@ impl Operator {
         }
 
         let collection = Collection::of(track);
-        let existed = !models::load(conn, &collection, vec![key]).await?.is_empty();
+        let existed = models::load(conn, &collection, &[key], PAGE_BYTES).await?.pop().flatten().is_some();
         let mut writes = ModelWrites::new(collection);
         writes.set(key.into(), existed, so_far.model.clone(), position);
         // Its worker may have the old model in hand.

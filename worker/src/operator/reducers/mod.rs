@@ -22,9 +22,12 @@ use crate::{
     },
 };
 
+/// A page that a person reads is never cut short by the size of its models.
+const FEWEST_MODELS: usize = 10;
+
 impl Operator {
     /// A page of a reducer's models in key order, starting at `from`: the hot generation's, unless another
-    /// is named.
+    /// is named. Past its tenth model, a page also ends at 8 MiB. So only one of fewer than ten is surely the last.
     pub async fn models(
         &self,
         reducer: &str,
@@ -33,9 +36,9 @@ impl Operator {
         limit: u32,
     ) -> Result<Vec<StoredModel>> {
         let conn = &mut self.engine.store.connect().await?;
-        Generations::of(conn, reducer).await?.numbered(generation)?;
+        let track = Generations::of(conn, reducer).await?.numbered(generation)?;
         let from = from.unwrap_or_default().replace('\0', "");
-        models::page(conn, reducer, generation, &from, limit.min(MAX_PAGE)).await
+        models::page(conn, &models::Collection::of(&track), &from, (FEWEST_MODELS, limit.min(MAX_PAGE))).await
     }
 
     /// Deletes a reducer's retired generations, which ends the way back to them. Returns how many there were.

@@ -72,7 +72,7 @@ impl Source<'_> {
     }
 
     pub(super) async fn explain(&mut self, table: &str, fault: Fault) -> Error {
-        let right = self.right;
+        let right = self.address.right;
         match fault {
             Fault::Denied(words) => right.missing(table, &words, self.grant(table).await),
             Fault::Refused(words) => {
@@ -86,7 +86,7 @@ impl Source<'_> {
     pub(crate) async fn grant(&mut self, table: &str) -> Option<String> {
         let row = self.texts(self.flavor.identity()?).await.ok()?.pop()?;
         let [user, database] = row.try_into().ok()?;
-        Some(self.flavor.grant(self.right, table, &user?, database.as_deref()))
+        Some(self.flavor.grant(self.address.right, table, &user?, database.as_deref()))
     }
 
     /// MySQL describes no table that the user has no right to, and does not say whether it is there.

@@ -17,15 +17,17 @@ use std::{str::FromStr, time::Duration};
 
 pub(crate) use catalog::{Column, Description, Index};
 use fault::{Fault, Right};
+pub(crate) use remedies::TriggerRights;
 use secrecy::{ExposeSecret, SecretString};
 pub(crate) use snapshot::Snapshot;
 use sqlx::{
-    AssertSqlSafe, ConnectOptions, Row as _, postgres::PgConnectOptions, sqlite::SqliteConnectOptions,
+    AssertSqlSafe, ConnectOptions, Connection, Row as _, postgres::PgConnectOptions,
+    sqlite::SqliteConnectOptions,
 };
 pub(crate) use table::{SourceRow, Table};
 pub(crate) use timeline::{Progress, Range, StampKind, Timeline};
 
-use super::{Dialect, Store, conn::Driver};
+use super::{Dialect, Encoding, Store, UNREADABLE, conn::Driver};
 use crate::{Error, Result};
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
@@ -117,7 +119,13 @@ pub(crate) trait Flavor: Send + Sync {
     }
 
     /// Makes the table's record, and triggers that note there each key that is deleted, or changed from or to.
-    fn triggers(&self, table: &Table) -> String;
+    fn triggers(&self, table: &Table, rights: &TriggerRights) -> String;
+
+    /// Where a trigger runs with its owner's rights, gives the table's schema and the owner of the table. Then, if
+    /// the table has a trigger whose rights others can borrow, the schemas of its function and of its record.
+    fn trigger_rights(&self, _table: &Table) -> Option<Query> {
+        None
+    }
 
     fn outbox(&self, table: &str) -> String;
 }
@@ -131,7 +139,7 @@ pub(crate) struct OpenTransactions {
     pub(crate) beat: Option<Duration>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Query {
     text: String,
     parameters: Vec<String>,
@@ -194,8 +202,11 @@ impl Address {
 /// One connection to another database, or Ensue's own pool. After an error, open a new one.
 pub(crate) struct Source<'a> {
     pub(crate) flavor: &'static dyn Flavor,
+    pub(crate) encoding: Encoding,
     link: Link<'a>,
-    right: Right,
+    address: Address,
+    /// Set once a snapshot's transaction is open, which all further queries share.
+    is_in_snapshot: bool,
 }
 
 enum Link<'a> {
@@ -207,7 +218,10 @@ enum Link<'a> {
 }
 
 macro_rules! fetch {
-    ($connection:expr, $query:expr) => {{
+    ($connection:expr, $query:expr) => {
+        fetch!($connection, $query, |bytes| String::from_utf8_lossy(bytes).into_owned())
+    };
+    ($connection:expr, $query:expr, $to_text:expr) => {{
         let statement = $query
             .parameters
             .iter()
@@ -215,7 +229,7 @@ macro_rules! fetch {
         let rows = statement.fetch_all($connection).await?;
         let texts = rows.iter().map(|row| {
             let cells = (0..row.len()).map(|index| row.try_get_unchecked::<Option<&[u8]>, _>(index));
-            cells.map(|cell| Ok(cell?.map(|bytes| String::from_utf8_lossy(bytes).into_owned()))).collect()
+            cells.map(|cell| Ok(cell?.map($to_text))).collect()
         });
         texts.collect::<Result<Texts>>()
     }};
@@ -225,7 +239,7 @@ impl<'a> Source<'a> {
     /// `table` is what it is opened for.
     pub(crate) async fn open(address: &Address, store: &'a Store, table: &str) -> Result<Self> {
         let connect = async {
-            Ok::<(&dyn Flavor, _), sqlx::Error>(match address.server.clone() {
+            let (flavor, mut link): (&dyn Flavor, _) = match address.server.clone() {
                 Server::Own if store.dialect() == Dialect::Postgres => {
                     (&postgres::Postgres, Link::Own(store))
                 }
@@ -238,14 +252,18 @@ impl<'a> Source<'a> {
                     (&sqlite::Sqlite, Link::Sqlite(options.disable_statement_logging().connect().await?))
                 }
                 #[cfg(feature = "mysql")]
-                Server::MySql(options) => {
-                    (&mysql::MySql, Link::MySql(options.disable_statement_logging().connect().await?))
-                }
-            })
+                Server::MySql(options) => (&mysql::MySql, Link::MySql(mysql::connect(*options).await?)),
+            };
+            let encoding = match &mut link {
+                Link::Own(store) => store.connect_for_chore().await?.encoding().clone(),
+                Link::Postgres(connection) => Encoding::of(connection).await?,
+                _ => Encoding::Utf8,
+            };
+            Ok(Self { flavor, encoding, link, address: address.clone(), is_in_snapshot: false })
         };
         match tokio::time::timeout(CONNECT_PATIENCE, connect).await {
-            Ok(Ok((flavor, link))) => Ok(Self { flavor, link, right: address.right }),
-            Ok(Err(error)) => Err(address.unopened(table, &error)),
+            Ok(Err(Error::Database(error))) => Err(address.unopened(table, &error)),
+            Ok(opened) => opened,
             Err(_) => {
                 Err(Error::Unavailable(format!("cannot open its source: no answer in {CONNECT_PATIENCE:?}")))
             }
@@ -256,10 +274,24 @@ impl<'a> Source<'a> {
         let fetch = async {
             match &mut self.link {
                 Link::Own(store) => match &mut store.connect_for_chore().await?.driver {
-                    Driver::Postgres(link) => fetch!(link.connection(), query),
+                    Driver::Postgres(link) => fetch_alone(link.connection(), query).await,
                     Driver::Sqlite(link) => fetch!(link.connection(), query),
                 },
-                Link::Postgres(connection) => fetch!(connection, query),
+                Link::Postgres(connection) if self.is_in_snapshot => {
+                    fetch!(connection, query, mark_unreadable)
+                }
+                Link::Postgres(connection) => {
+                    match (fetch_alone(connection, query.clone()).await, &self.address.server) {
+                        // The server ends a session that waits between polls for longer than its `idle_session_timeout`.
+                        (Err(Error::Database(error)), Server::Postgres(options))
+                            if postgres::was_idle_too_long(&error) =>
+                        {
+                            *connection = options.clone().disable_statement_logging().connect().await?;
+                            fetch_alone(connection, query).await
+                        }
+                        (outcome, _) => outcome,
+                    }
+                }
                 Link::Sqlite(connection) => fetch!(connection, query),
                 #[cfg(feature = "mysql")]
                 Link::MySql(connection) => fetch!(connection, query),
@@ -268,4 +300,25 @@ impl<'a> Source<'a> {
         let silence = || Error::Unavailable(format!("its source gave no answer in {QUERY_PATIENCE:?}"));
         Ok(tokio::time::timeout(QUERY_PATIENCE, fetch).await.map_err(|_| silence())??)
     }
+}
+
+/// Runs a query in a transaction of its own, so that the settings that it needs end with it.
+async fn fetch_alone(connection: &mut sqlx::PgConnection, query: Query) -> Result<Texts> {
+    let begin = AssertSqlSafe(format!("BEGIN ISOLATION LEVEL READ COMMITTED; {}", postgres::SETTINGS));
+    let mut transaction = connection.begin_with(begin).await?;
+    let texts = fetch!(&mut *transaction, query, mark_unreadable)?;
+    transaction.commit().await?;
+    Ok(texts)
+}
+
+/// The replacement character comes first so that a key sorts about where its bytes do.
+fn mark_unreadable(bytes: &[u8]) -> String {
+    let mut text = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        text.push_str(chunk.valid());
+        if !chunk.invalid().is_empty() {
+            text.extend([char::REPLACEMENT_CHARACTER, UNREADABLE]);
+        }
+    }
+    text
 }

@@ -2,9 +2,12 @@
 
 use std::time::Duration;
 
-use sqlx::mysql::MySqlDatabaseError;
+use sqlx::{
+    ConnectOptions, Executor, MySqlConnection,
+    mysql::{MySqlConnectOptions, MySqlDatabaseError},
+};
 
-use super::{Column, DELETED_AT, Flavor, OpenTransactions, Query, Right, StampKind, Table};
+use super::{Column, DELETED_AT, Flavor, OpenTransactions, Query, Right, StampKind, Table, TriggerRights};
 
 /// The errors for want of a right to a database, a table and a column.
 const DENIALS: [u16; 3] = [1044, 1142, 1143];
@@ -176,7 +179,7 @@ impl Flavor for MySql {
 
     /// MySQL cannot prepare `START TRANSACTION`.
     fn begin_snapshot(&self) -> Option<&'static [&'static str]> {
-        Some(&["SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ", "SET autocommit = 0"])
+        Some(&["SET autocommit = 0"])
     }
 
     fn identity(&self) -> Option<&'static str> {
@@ -191,7 +194,7 @@ impl Flavor for MySql {
         format!("GRANT {} ON {} TO {}@{};", right.sql(), table.join("."), self.quote(user), self.quote(host))
     }
 
-    fn triggers(&self, table: &Table) -> String {
+    fn triggers(&self, table: &Table, _: &TriggerRights) -> String {
         let (names, old, new) = (table.key_names(), table.key_of("OLD"), table.key_of("NEW"));
         let schema = self.split(&table.name).0.map(|schema| self.quote(schema) + ".").unwrap_or_default();
         let [deleted, rekeyed] = ["deleted", "rekeyed"].map(|purpose| table.own_name(purpose));
@@ -222,6 +225,18 @@ impl MySql {
         let (schema, name) = self.split(table);
         [schema.unwrap_or_default(), name].repeat(times).into_iter().map(str::to_owned).collect()
     }
+}
+
+/// The connection is the poller's own, so the settings that it needs are made for the session.
+pub(super) async fn connect(options: MySqlConnectOptions) -> sqlx::Result<MySqlConnection> {
+    // Each server reads only its own comment, with its own name for a statement's time-out.
+    const SETTINGS: &str =
+        "SET SESSION autocommit = 1, sql_select_limit = 18446744073709551615, sql_safe_updates = 0,
+        wait_timeout = 2147483 /*M! , max_statement_time = 0 */ /*!50708 , max_execution_time = 0 */";
+    let mut connection = options.disable_statement_logging().connect().await?;
+    connection.execute(SETTINGS).await?;
+    connection.execute("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ").await?;
+    Ok(connection)
 }
 
 pub(super) fn is_denial(error: &sqlx::Error) -> bool {

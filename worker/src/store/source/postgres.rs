@@ -1,4 +1,17 @@
-use super::{Column, DELETED_AT, Flavor, OpenTransactions, Query, StampKind, Table, table::list};
+use super::{
+    Column, DELETED_AT, Flavor, OpenTransactions, Query, StampKind, Table, TriggerRights, table::list,
+};
+
+/// For one transaction, PostgreSQL's own defaults for all that changes how a value is spelled, and so its hash. The
+/// search path stays, since it finds the table, and so does `lc_monetary`, which gives an amount of `money` its scale.
+/// In `SQL_ASCII` the server would refuse a whole page for one byte that is not UTF-8.
+pub(super) const SETTINGS: &str = "SELECT pg_catalog.set_config(name, value, TRUE) FROM (VALUES
+    ('statement_timeout', '300s'), ('lock_timeout', '0'), ('idle_in_transaction_session_timeout', '0'),
+    ('transaction_timeout', '0'), ('TimeZone', 'UTC'), ('DateStyle', 'ISO, MDY'), ('IntervalStyle', 'postgres'),
+    ('extra_float_digits', '1'), ('bytea_output', 'hex'), ('standard_conforming_strings', 'on'), ('array_nulls', 'on'),
+    ('quote_all_identifiers', 'off'),
+    ('client_encoding', CASE pg_catalog.getdatabaseencoding() WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END)
+) wanted (name, value) WHERE pg_catalog.current_setting(name, TRUE) <> value";
 
 pub(super) struct Postgres;
 
@@ -81,31 +94,47 @@ impl Flavor for Postgres {
     }
 
     fn begin_snapshot(&self) -> Option<&'static [&'static str]> {
-        Some(&["BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"])
+        Some(&["BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", SETTINGS])
     }
 
     fn identity(&self) -> Option<&'static str> {
         Some("SELECT current_user::text, current_database()::text")
     }
 
-    fn triggers(&self, table: &Table) -> String {
+    fn triggers(&self, table: &Table, rights: &TriggerRights) -> String {
         let (names, old, new) = (table.key_names(), table.key_of("OLD"), table.key_of("NEW"));
         let columns = list(&table.key, |column| format!("{} {}", self.quote(&column.name), column.sql_type));
         let [deleted, rekeyed] = ["deleted", "rekeyed"].map(|purpose| table.own_name(purpose));
-        let (record, table) = (self.quote_table(&table.record_name()), table.sql());
+        let record = format!("{}.{deleted}", self.quote(&rights.schema));
+        let function = trigger_function(table, &record, &record, &rights.owner);
+        let table = table.sql();
         format!(
             "CREATE TABLE {record} ({columns}, {DELETED_AT} timestamptz NOT NULL DEFAULT clock_timestamp());
 CREATE INDEX ON {record} ({DELETED_AT}, {names});
-CREATE FUNCTION {record}() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $ensue$
-BEGIN
-    INSERT INTO {record} ({names}) VALUES ({old});
-    IF TG_OP = 'UPDATE' THEN INSERT INTO {record} ({names}) VALUES ({new}); END IF;
-    RETURN NULL;
-END $ensue$;
+{function}
 CREATE TRIGGER {deleted} AFTER DELETE ON {table} FOR EACH ROW EXECUTE FUNCTION {record}();
 CREATE TRIGGER {rekeyed} AFTER UPDATE ON {table} FOR EACH ROW
     WHEN (ROW({old})::text <> ROW({new})::text) EXECUTE FUNCTION {record}();"
         )
+    }
+
+    fn trigger_rights(&self, table: &Table) -> Option<Query> {
+        // The record is where the poller finds it, or else beside the function.
+        let text = "SELECT n.nspname::text, pg_get_userbyid(t.relowner)::text, f.nspname::text, coalesce((
+                SELECT nspname FROM pg_class r JOIN pg_namespace ON pg_namespace.oid = r.relnamespace
+                WHERE r.oid = to_regclass($2)
+            ), f.nspname)::text
+            FROM pg_class t JOIN pg_namespace n ON n.oid = t.relnamespace LEFT JOIN LATERAL (
+                SELECT nspname FROM pg_trigger g JOIN pg_proc p ON p.oid = g.tgfoid
+                JOIN pg_namespace ON pg_namespace.oid = p.pronamespace
+                WHERE g.tgrelid = t.oid AND p.proname::text = $3 AND p.prosecdef AND (
+                    replace(p.proconfig[1], '\"', '') IS DISTINCT FROM 'search_path=pg_catalog, pg_temp'
+                    OR has_function_privilege('public', p.oid, 'EXECUTE')
+                ) LIMIT 1
+            ) f ON TRUE WHERE t.oid = to_regclass($1)";
+        let record = table.record_name();
+        let parameters = vec![table.sql(), self.quote_table(&record), self.split(&record).1.to_owned()];
+        Some(Query { text: text.to_owned(), parameters })
     }
 
     fn outbox(&self, table: &str) -> String {
@@ -122,4 +151,28 @@ CREATE TRIGGER {rekeyed} AFTER UPDATE ON {table} FOR EACH ROW
             self.quote_table(table)
         )
     }
+}
+
+/// It runs with its owner's rights, so that a role which deletes needs none on the record. There would be three ways to
+/// borrow them, which this closes: a temporary table with the record's name, a trigger that calls the function for
+/// another table, and a type of the table's owner in the key.
+pub(super) fn trigger_function(table: &Table, function: &str, record: &str, owner: &str) -> String {
+    let (names, old, new, owner) =
+        (table.key_names(), table.key_of("OLD"), table.key_of("NEW"), Postgres.quote(owner));
+    format!(
+        "CREATE OR REPLACE FUNCTION {function}() RETURNS trigger LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $ensue$
+BEGIN
+    INSERT INTO {record} ({names}) VALUES ({old});
+    IF TG_OP = 'UPDATE' THEN INSERT INTO {record} ({names}) VALUES ({new}); END IF;
+    RETURN NULL;
+END $ensue$;
+REVOKE ALL ON FUNCTION {function}() FROM PUBLIC;
+ALTER FUNCTION {function}() OWNER TO {owner};
+ALTER TABLE {record} OWNER TO {owner};"
+    )
+}
+
+pub(super) fn was_idle_too_long(error: &sqlx::Error) -> bool {
+    error.as_database_error().and_then(|error| error.code()).as_deref() == Some("57P05")
 }

@@ -1,10 +1,19 @@
 //! The SQL that `check` prints for a table. Ensue never runs it.
 
-use super::{Table, Timeline, table::list};
-use crate::json;
+use super::{Source, Table, Timeline, postgres, table::list};
+use crate::{Result, json};
 
 /// In bytes. PostgreSQL cuts a longer name short, and MySQL refuses one of over 64 characters.
 const LONGEST_NAME: usize = 63;
+
+/// What PostgreSQL's triggers need to know of a table. It is empty for other databases.
+#[derive(Default)]
+pub(crate) struct TriggerRights {
+    pub(super) schema: String,
+    pub(super) owner: String,
+    /// If its trigger lets other roles run code as the function's owner, the SQL that mends that.
+    pub(crate) repair: Option<String>,
+}
 
 impl Timeline<'_> {
     pub(crate) fn has_any_index(&self) -> bool {
@@ -30,8 +39,20 @@ impl Table {
         Vec::from_iter(schema.into_iter().chain([&*fitted(name, "_ensue_deleted")])).join(".")
     }
 
-    pub(crate) fn trigger_statements(&self) -> String {
-        self.flavor.triggers(self)
+    pub(crate) fn trigger_statements(&self, rights: &TriggerRights) -> String {
+        self.flavor.triggers(self, rights)
+    }
+
+    pub(crate) async fn trigger_rights(&self, source: &mut Source<'_>) -> Result<TriggerRights> {
+        let Some(query) = self.flavor.trigger_rights(self) else { return Ok(TriggerRights::default()) };
+        let mut cells = source.texts(query).await?.into_iter().flatten();
+        let [schema, owner, function, record] = [(); 4].map(|()| cells.next().flatten());
+        let (schema, owner) = (schema.unwrap_or_default(), owner.unwrap_or_default());
+        let within = |schema: String| format!("{}.{}", self.flavor.quote(&schema), self.own_name("deleted"));
+        let repair = function.zip(record).map(|(function, record)| {
+            postgres::trigger_function(self, &within(function), &within(record), &owner)
+        });
+        Ok(TriggerRights { schema, owner, repair })
     }
 
     /// A quoted name for something else that the triggers need.

@@ -30,6 +30,7 @@ impl<'a> Snapshot<'a> {
             source.texts(copy).await?;
             return Ok(Self { source, taken: Some(0) });
         };
+        source.is_in_snapshot = true;
         for statement in statements {
             source.texts(*statement).await?;
         }

@@ -1,4 +1,7 @@
-use super::{Column, DELETED_AT, Flavor, Index, OpenTransactions, Query, StampKind, Table, catalog::Part};
+use super::{
+    Column, DELETED_AT, Flavor, Index, OpenTransactions, Query, StampKind, Table, TriggerRights,
+    catalog::Part,
+};
 
 pub(super) struct Sqlite;
 
@@ -70,7 +73,7 @@ impl Flavor for Sqlite {
         None
     }
 
-    fn triggers(&self, table: &Table) -> String {
+    fn triggers(&self, table: &Table, _: &TriggerRights) -> String {
         let (names, old, new) = (table.key_names(), table.key_of("OLD"), table.key_of("NEW"));
         let (record, index, target) =
             (self.quote(&table.record_name()), table.own_name("by_time"), table.sql());

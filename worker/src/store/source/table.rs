@@ -3,7 +3,10 @@
 use std::collections::HashSet;
 
 use super::{Column, Flavor, Index, Query, Source, Texts, fault::Fault};
-use crate::{Error, Result};
+use crate::{
+    Error, Result,
+    store::{Encoding, UNREADABLE},
+};
 
 /// Within SQLite's limit on the depth of an expression.
 const KEYS_PER_QUERY: usize = 250;
@@ -17,8 +20,19 @@ pub(crate) struct SourceRow {
     pub(crate) values: Vec<String>,
 }
 
+impl SourceRow {
+    /// Fails if the source had bytes in it that stand for no character.
+    pub(crate) fn check_readable(&self) -> Result<(), String> {
+        match self.values.iter().any(|value| value.contains(UNREADABLE)) {
+            true => Err("it has bytes that cannot be read as UTF-8".to_owned()),
+            false => Ok(()),
+        }
+    }
+}
+
 pub(crate) struct Table {
     pub(crate) flavor: &'static dyn Flavor,
+    pub(crate) encoding: Encoding,
     pub(crate) name: String,
     pub(crate) key: Vec<Column>,
     /// The columns to read, with the key first.
@@ -163,7 +177,8 @@ impl Table {
         // On lines of its own, since it may end in a comment.
         let filter = filter.map_or("TRUE".to_owned(), |filter| format!("(\n{filter}\n)"));
         let places = time.into_iter().chain(&self.key).map(|column| self.flavor.place(column));
-        let cells: Vec<_> = places.chain(values.iter().map(|column| self.flavor.json(column))).collect();
+        let cells = places.chain(values.iter().map(|column| self.flavor.json(column)));
+        let cells: Vec<_> = cells.map(|cell| self.encoding.readable(&cell).into_owned()).collect();
         let keyed: Vec<_> = self.key.iter().map(|column| format!("{} IS NOT NULL", column.sql)).collect();
         format!(
             "SELECT CASE WHEN {filter} THEN '1' END, {} FROM {} WHERE {}",

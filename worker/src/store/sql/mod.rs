@@ -3,6 +3,7 @@
 //! Queries are written for PostgreSQL, and `ensue._` becomes `ensue__` on SQLite. `{name}` stands for whatever
 //! was given under that name, `{now}` for the clock that tests can move, and `{real_now}` for the one they
 //! cannot. Where the dialects differ, `{pg: …}` and `{sqlite: …}` keep a part for one of them.
+//! `{text: …}` is for reading a text that came from outside, and so may not be [readable](super::Encoding::readable).
 
 mod render;
 mod values;
@@ -11,12 +12,12 @@ use std::{borrow::Cow, ops::ControlFlow};
 
 use futures_util::{StreamExt, TryStreamExt};
 use render::Rendered;
-use sqlx::AssertSqlSafe;
+use sqlx::{AssertSqlSafe, Either, Executor};
 use values::Value;
 pub(super) use values::{Rows, micros};
 
-use super::{Conn, Row, conn::Driver, row::Column};
-use crate::{Result, filter::Filter};
+use super::{Conn, Row, conn::Driver, row::Column, session::Purpose};
+use crate::{Error, Result, filter::Filter};
 
 #[must_use]
 pub(super) struct Sql<'a> {
@@ -79,16 +80,19 @@ impl<'a> Sql<'a> {
 
     /// Runs it, and returns how many rows it changed.
     pub(super) async fn execute(self, conn: &mut Conn<'_>) -> Result<u64> {
-        let rendered = Rendered::new(&self, conn)?;
-        let text = AssertSqlSafe(rendered.text);
-        Ok(match &mut conn.driver {
-            Driver::Postgres(link) => {
-                sqlx::query_with(text, rendered.postgres).execute(link.connection()).await?.rows_affected()
+        let mut changed = 0;
+        let count = |changed: &mut u64, part| {
+            if let Either::Left(rows) = part {
+                *changed += rows;
             }
-            Driver::Sqlite(link) => {
-                sqlx::query_with(text, rendered.sqlite).execute(link.connection()).await?.rows_affected()
-            }
+            Ok(ControlFlow::Continue(()))
+        };
+        self.run(conn, &mut changed, count, |changed| {
+            *changed = 0;
+            true
         })
+        .await?;
+        Ok(changed)
     }
 
     /// Shows each row to `visit` as it arrives, until that has had enough.
@@ -97,23 +101,12 @@ impl<'a> Sql<'a> {
         conn: &mut Conn<'_>,
         mut visit: impl FnMut(&mut Row) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
-        let rendered = Rendered::new(&self, conn)?;
-        let text = AssertSqlSafe(rendered.text);
-        let mut rows = match &mut conn.driver {
-            Driver::Postgres(link) => sqlx::query_with(text, rendered.postgres)
-                .fetch(link.connection())
-                .map_ok(Row::postgres)
-                .boxed(),
-            Driver::Sqlite(link) => {
-                sqlx::query_with(text, rendered.sqlite).fetch(link.connection()).map_ok(Row::sqlite).boxed()
-            }
+        let show = move |has_begun: &mut bool, part| {
+            let Either::Right(mut row) = part else { return Ok(ControlFlow::Continue(())) };
+            *has_begun = true;
+            visit(&mut row)
         };
-        while let Some(mut row) = rows.try_next().await? {
-            if visit(&mut row)?.is_break() {
-                break;
-            }
-        }
-        Ok(())
+        self.run(conn, &mut false, show, |has_begun| !*has_begun).await
     }
 
     pub(super) async fn all<T>(
@@ -122,10 +115,15 @@ impl<'a> Sql<'a> {
         read: impl Fn(&mut Row) -> Result<T>,
     ) -> Result<Vec<T>> {
         let mut all = Vec::new();
-        let found = &mut all;
-        self.visit(conn, move |row| {
-            found.push(read(row)?);
+        let add = move |all: &mut Vec<T>, part| {
+            if let Either::Right(mut row) = part {
+                all.push(read(&mut row)?);
+            }
             Ok(ControlFlow::Continue(()))
+        };
+        self.run(conn, &mut all, add, |all| {
+            all.clear();
+            true
         })
         .await?;
         Ok(all)
@@ -138,7 +136,7 @@ impl<'a> Sql<'a> {
         conn: &mut Conn<'_>,
         read: impl Fn(&mut Row) -> Result<T>,
     ) -> Result<Vec<T>> {
-        let mut conn = conn.without_scans().await?;
+        let mut conn = conn.set_up_for(Purpose::Lookup).await?;
         let all = self.all(&mut conn, read).await;
         conn.settle(all).await
     }
@@ -160,12 +158,67 @@ impl<'a> Sql<'a> {
         self.one(conn, Row::get).await
     }
 
-    /// Runs several statements that have no parameters, as they are.
+    /// Runs several statements that have no parameters, as they are. Outside a transaction, that is under the
+    /// session's own settings.
     pub(super) async fn script(conn: &mut Conn<'_>, script: String) -> Result<()> {
         let script = sqlx::raw_sql(AssertSqlSafe(script));
-        match &mut conn.driver {
-            Driver::Postgres(link) => _ = sqlx::Executor::execute(link.connection(), script).await?,
-            Driver::Sqlite(link) => _ = sqlx::Executor::execute(link.connection(), script).await?,
+        let outcome = match &mut conn.driver {
+            Driver::Postgres(link) => link.connection().execute(script).await.map(drop),
+            Driver::Sqlite(link) => link.connection().execute(script).await.map(drop),
+        };
+        outcome.map_err(Error::from).inspect_err(|error| conn.shared.note(error))
+    }
+
+    /// Gives `take` each row, and then the count of changed rows. A statement outside a transaction that the server's
+    /// defaults may have ended has had no effect, so it runs again under Ensue's settings if `start_again` allows it.
+    async fn run<S>(
+        &self,
+        conn: &mut Conn<'_>,
+        state: &mut S,
+        mut take: impl FnMut(&mut S, Either<u64, Row>) -> Result<ControlFlow<()>>,
+        start_again: fn(&mut S) -> bool,
+    ) -> Result<()> {
+        let is_under_defaults = conn.is_under_defaults();
+        if !(is_under_defaults && conn.shared.defaults().need_overriding) {
+            match self.run_as_is(conn, state, &mut take).await {
+                Err(error) if is_under_defaults && error.may_come_from_settings() && start_again(state) => {}
+                outcome => return outcome,
+            }
+        }
+        // Boxed, so that the usual way does not pay for this large future.
+        Box::pin(async move {
+            let mut conn = conn.set_up_for(Purpose::Statement).await?;
+            let outcome = self.run_as_is(&mut conn, state, &mut take).await;
+            conn.settle(outcome).await
+        })
+        .await
+    }
+
+    async fn run_as_is<S>(
+        &self,
+        conn: &mut Conn<'_>,
+        state: &mut S,
+        take: &mut impl FnMut(&mut S, Either<u64, Row>) -> Result<ControlFlow<()>>,
+    ) -> Result<()> {
+        let Rendered { text, postgres, sqlite, .. } = Rendered::new(self, conn)?;
+        let text = AssertSqlSafe(text);
+        let mut parts = match &mut conn.driver {
+            Driver::Postgres(link) => link
+                .connection()
+                .fetch_many(sqlx::query_with(text, postgres))
+                .map_ok(|part| part.map_either(|done| done.rows_affected(), Row::postgres))
+                .boxed(),
+            Driver::Sqlite(link) => link
+                .connection()
+                .fetch_many(sqlx::query_with(text, sqlite))
+                .map_ok(|part| part.map_either(|done| done.rows_affected(), Row::sqlite))
+                .boxed(),
+        };
+        while let Some(part) = parts.next().await {
+            let part = part.map_err(Error::from).inspect_err(|error| conn.shared.note(error))?;
+            if take(state, part)?.is_break() {
+                break;
+            }
         }
         Ok(())
     }

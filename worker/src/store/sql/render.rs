@@ -12,13 +12,14 @@ use super::{
 use crate::{
     Result,
     filter::Filter,
-    store::{Conn, Dialect},
+    store::{Conn, Dialect, Encoding},
 };
 
 type Encoded = Result<(), sqlx::error::BoxDynError>;
 
 pub(super) struct Rendered {
     dialect: Dialect,
+    encoding: Encoding,
     skew: i64,
     now: i64,
     pub(super) text: String,
@@ -30,6 +31,7 @@ impl Rendered {
     pub(super) fn new(sql: &Sql<'_>, conn: &Conn<'_>) -> Result<Self> {
         let mut rendered = Self {
             dialect: conn.dialect(),
+            encoding: conn.encoding().clone(),
             skew: conn.skew,
             now: Utc::now().timestamp_micros(),
             text: String::with_capacity(sql.text.len() * 2),
@@ -48,6 +50,7 @@ impl Rendered {
                 (Some(("pg", part)), Dialect::Postgres) | (Some(("sqlite", part)), Dialect::Sqlite) => {
                     self.push_template(part, parts)?;
                 }
+                (Some(("text", part)), _) => self.push_template(&self.encoding.readable(part), parts)?,
                 (Some(_), _) => {}
                 (None, _) if slot == "now" => self.push_now(self.skew)?,
                 (None, _) if slot == "real_now" => self.push_now(0)?,
@@ -90,7 +93,10 @@ impl Rendered {
         match (self.dialect, value) {
             (Dialect::Postgres, Value::Int(int)) => self.push_postgres(int),
             (Dialect::Postgres, Value::Bool(bool)) => self.push_postgres(bool),
-            (Dialect::Postgres, Value::Text(text)) => self.push_postgres(text),
+            (Dialect::Postgres, Value::Text(text)) => {
+                let text = text.map(|text| self.encoding.escape(text));
+                self.push_postgres(text.as_deref())
+            }
             (Dialect::Sqlite, Value::Int(int)) => self.push_sqlite(int),
             (Dialect::Sqlite, Value::Bool(bool)) => self.push_sqlite(bool),
             (Dialect::Sqlite, Value::Text(text)) => self.push_sqlite(text),
@@ -112,6 +118,11 @@ impl Rendered {
             self.text.push_str(if index > 0 { ", " } else { "" });
             match cells {
                 Cells::Ints(ints) => self.push_postgres(ints)?,
+                Cells::Texts(texts) if self.encoding.is_limited() => {
+                    let escape =
+                        |text: &Option<&str>| text.map(|text| self.encoding.escape(text).into_owned());
+                    self.push_postgres(Vec::from_iter(texts.iter().map(escape)))?
+                }
                 Cells::Texts(texts) => self.push_postgres(texts)?,
             }
         }
@@ -124,17 +135,17 @@ impl Rendered {
         self.text.push_str("(FALSE");
         for pattern in &filter.0 {
             // Not LIKE, which has wildcards of its own and on SQLite ignores case.
-            let text = match pattern.strip_suffix('*') {
-                Some(prefix) => {
-                    write!(self.text, " OR substr(e.type, 1, {}) = ", prefix.chars().count())?;
-                    prefix
+            let prefix = pattern.strip_suffix('*');
+            match (prefix, self.dialect) {
+                // The length of a prefix would depend on the database's encoding.
+                (Some(_), Dialect::Postgres) => self.text.push_str(" OR pg_catalog.starts_with(e.type, "),
+                (Some(prefix), Dialect::Sqlite) => {
+                    write!(self.text, " OR (substr(e.type, 1, {}) = ", prefix.chars().count())?
                 }
-                None => {
-                    self.text.push_str(" OR e.type = ");
-                    pattern
-                }
-            };
-            self.push_value(&text.into())?;
+                (None, _) => self.text.push_str(" OR (e.type = "),
+            }
+            self.push_value(&prefix.unwrap_or(pattern).into())?;
+            self.text.push(')');
         }
         Ok(self.text.write_str(")")?)
     }

@@ -111,7 +111,8 @@ async fn starting_now_publishes_only_what_changes_later(world: World) {
 }
 
 async fn odd_names_stay_names(world: World) {
-    let binary = if ON_POSTGRES { ["bytea", r"'\x00ff'", r"'\x01'"] } else { ["BLOB", "x'00ff'", "x'01'"] };
+    let binary =
+        if ON_POSTGRES { ["bytea", r"E'\\x00ff'", r"E'\\x01'"] } else { ["BLOB", "x'00ff'", "x'01'"] };
     let [kind, first, second] = binary;
     world
         .sql(&format!(

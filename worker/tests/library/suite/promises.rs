@@ -208,7 +208,7 @@ async fn promise_5_same_in_both_modes_switching_under_load(world: World) {
         for n in (0..).take_while(|_| !done.load(Ordering::Relaxed)) {
             let name = format!("{}{}", letters(random.usize(..40)), n * 8 + publisher);
             let event = note(&name).correlation_id(format!("for {name}")).causation_id(format!("by {name}"));
-            let mut transaction = ensue.begin().await.unwrap();
+            let mut transaction = begin_read_committed(ensue).await;
             ensue.publish(event).within(&mut transaction).await.unwrap();
             if random.u8(..10) == 0 { transaction.rollback().await } else { transaction.commit().await }
                 .unwrap();

@@ -79,9 +79,12 @@ mod on_servers {
         }
         source.sql("INSERT INTO items VALUES (2, 'new', 0, NOW)").await;
         ensue.operator().poll_now("items").await.unwrap();
-        let error = async || poller_status(&ensue).await.trouble.unwrap_or_default();
-        until(false, async || error().await.is_empty()).await;
-        let said = error().await;
+        let mut said = String::new();
+        until(false, async || {
+            said = poller_status(&ensue).await.trouble.unwrap_or_default();
+            said.is_empty()
+        })
+        .await;
         assert!(said.starts_with("the connection to its source was lost") && !said.contains("EOF"), "{said}");
 
         ensue.operator().poll_now("items").await.unwrap();

@@ -59,6 +59,8 @@ mod changes;
 mod checks;
 mod keys;
 mod operation;
+mod settings;
+mod triggers;
 mod values;
 
 /// A connection to an application's database.
@@ -81,14 +83,14 @@ impl Source {
 
     /// In a new database.
     async fn on_server(variable: &str) -> Self {
+        if variable == "ENSUE_TEST_POSTGRES" {
+            return Self::open(new_postgres_database("").await).await;
+        }
         let server =
             std::env::var(variable).unwrap_or_else(|_| panic!("{variable} names a throwaway server"));
         let (name, mut admin) =
             (format!("ensue_test_{}", fastrand::u64(..)), Self::open(server.clone()).await);
         admin.sql(&format!("CREATE DATABASE {name}")).await;
-        if admin.pick([false, true, false]) {
-            return Self::open(format!("{}/{name}", server.rsplit_once('/').unwrap().0)).await;
-        }
         let mut source = Self::open(format!("{server}/{name}")).await;
         source.sql("SET sql_mode = concat(@@sql_mode, ',ANSI_QUOTES')").await;
         source

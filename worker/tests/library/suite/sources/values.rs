@@ -28,8 +28,8 @@ async fn values_keep_their_meaning(world: World, mut source: Source) {
         vec![("real", "0.1", "0.1"), ("blob", "x'00ff'", r#""\\x00ff""#)],
         vec![
             decimal,
-            ("bytea", r"'\x00ff'", r#""\\x00ff""#),
-            ("integer[]", "'{1,NULL}'", "[1,null]"),
+            ("bytea", r"E'\\x00ff'", r#""\\x00ff""#),
+            ("integer[]", "ARRAY[1, NULL]", "[1,null]"),
             ("mood", "'glad'", r#""glad""#),
         ],
         vec![
@@ -62,7 +62,7 @@ async fn values_keep_their_meaning(world: World, mut source: Source) {
 async fn odd_names_and_a_view_with_a_binary_key(world: World, mut source: Source) {
     let [kind, first, second] = source.pick([
         ["BLOB", "x'00ff'", "x'01'"],
-        ["bytea", r"'\x00ff'", r"'\x01'"],
+        ["bytea", r"E'\\x00ff'", r"E'\\x01'"],
         ["varbinary(9)", "x'00ff'", "x'01'"],
     ]);
     source.sql(&format!(r#"CREATE TABLE t ("it's `a` ?" {kind}, "Changed At" STAMP)"#)).await;

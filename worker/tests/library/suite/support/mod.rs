@@ -1,5 +1,6 @@
 //! A fresh database for each test, and the few events and handlers that most of them share.
 
+mod postgres;
 mod process;
 mod receiver;
 mod recorder;
@@ -16,6 +17,7 @@ pub(crate) use ensue::{
     sqlx::{self, AssertSqlSafe, Pool},
     testing::Testing,
 };
+pub(crate) use postgres::*;
 pub(crate) use process::WorkerProcess;
 pub(crate) use receiver::Receiver;
 pub(crate) use recorder::*;
@@ -30,6 +32,8 @@ pub(crate) const ON_POSTGRES: bool = super::super::ON_POSTGRES;
 /// Only a test that has already failed waits this long.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
 pub(crate) const HOUR: Duration = Duration::from_secs(3600);
+
+const READ_COMMITTED: &str = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED";
 
 pub(crate) struct World {
     pub(crate) url: String,
@@ -84,7 +88,10 @@ impl World {
     }
 
     pub(crate) async fn sql(&self, sql: &str) {
-        sqlx::raw_sql(AssertSqlSafe(own_names(sql))).execute(&self.pool).await.unwrap();
+        // Under the database's own default, a change to a row could fail for a worker's change to it.
+        let may_conflict = ON_POSTGRES && (sql.starts_with("UPDATE") || sql.starts_with("DELETE"));
+        let sql = if may_conflict { format!("{READ_COMMITTED}; {sql}") } else { sql.to_owned() };
+        sqlx::raw_sql(AssertSqlSafe(own_names(&sql))).execute(&self.pool).await.unwrap();
     }
 
     pub(crate) async fn number(&self, sql: &str) -> i64 {
@@ -103,14 +110,13 @@ pub(crate) async fn new_database(folder: &TempDir) -> String {
     new_postgres_database("").await
 }
 
-/// `options` are those of `CREATE DATABASE`.
-pub(crate) async fn new_postgres_database(options: &str) -> String {
-    let server = std::env::var("ENSUE_TEST_POSTGRES").expect("ENSUE_TEST_POSTGRES names a throwaway server");
-    let name = format!("ensue_test_{}", uuid::Uuid::now_v7().simple());
-    let pool = Db::open(&server).await.unwrap();
-    sqlx::raw_sql(AssertSqlSafe(format!("CREATE DATABASE {name} {options}"))).execute(&pool).await.unwrap();
-    pool.close().await;
-    format!("{}/{name}", server.rsplit_once('/').unwrap().0)
+/// An application's transaction that waits for others on the same rows, and does not fail for them.
+pub(crate) async fn begin_read_committed(ensue: &Ensue<Db>) -> sqlx::Transaction<'static, Db> {
+    let mut transaction = ensue.begin().await.unwrap();
+    if ON_POSTGRES {
+        sqlx::raw_sql(READ_COMMITTED).execute(&mut *transaction).await.unwrap();
+    }
+    transaction
 }
 
 /// Ensue's tables and views as this database names them.

@@ -11,7 +11,7 @@ use tokio::sync::watch;
 
 use super::*;
 
-pub(super) const EFFECTS_TABLE: &str = "CREATE TABLE effects (
+pub(crate) const EFFECTS_TABLE: &str = "CREATE TABLE effects (
     n COUNTER PRIMARY KEY, id text, stream text, version bigint, how text, correlation text, causation text
 )";
 
