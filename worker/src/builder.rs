@@ -1,19 +1,24 @@
 use std::{any::TypeId, sync::Arc, time::Duration};
 
 use ensue_model::Kind;
+use futures_util::FutureExt;
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::Pool;
 
 use crate::{
     Database, Destination, Ensue, Error, Handler, Inbound, Poller, Reducer, RemoteReducer, Result, Retention,
     Sink,
-    engine::{Engine, Program, Registration, Settings, presence, wiring},
+    engine::{Engine, Program, Registration, Settings, presence, vet, wants, wiring},
     limits::EventSize,
     names::{DEFAULT_SOURCE, check_text},
     observer::Observer,
     retention,
     sink::Mirror,
-    store::{Store, migrations, settings},
+    store::{
+        Store,
+        migrations::{self, Standing},
+        settings, workers,
+    },
 };
 
 const SHORTEST_LEASE: Duration = Duration::from_millis(100);
@@ -51,7 +56,7 @@ impl<DB: Database> Builder<DB> {
             source: DEFAULT_SOURCE.to_owned(),
             lease,
             drain_timeout,
-            unwanted_after: Duration::from_secs(3600),
+            unwanted_after: wants::DEFAULT_LIFETIME,
             migrates: true,
             declared_event_size: None,
             max_event_size: EventSize::DEFAULT,
@@ -189,13 +194,14 @@ impl<DB: Database> Builder<DB> {
 
     /// The SQL that `build` would run to bring the database's tables up to date, for teams that run their own
     /// migrations. On PostgreSQL it ends with the grants that other roles need, as comments. It is empty when
-    /// there is nothing to do. It also checks the wiring, and changes nothing.
+    /// there is nothing to do. It also finds what `build` would refuse, and changes nothing.
     pub async fn migration_sql(mut self) -> Result<String> {
         let entries = self.check()?;
         let reducers = entries.iter().map(|entry| &entry.declared).filter(|one| one.kind == Kind::Reducer);
         let store = Store::new(self.pool, self.connections);
         let mut conn = store.connect().await?;
-        if migrations::is_current(&mut conn).await? {
+        vet(&mut conn, &entries).await?;
+        if migrations::standing(&mut conn).await? != Standing::Empty {
             retention::check_registered(&mut conn, &self.program.retentions).await?;
         }
         migrations::pending(&mut conn, reducers.collect()).await
@@ -226,13 +232,7 @@ impl<DB: Database> Builder<DB> {
     pub async fn build(mut self) -> Result<Ensue<DB>> {
         let entries = self.check()?;
         let store = Store::new(self.pool.clone(), self.connections);
-        if self.registration == Registration::ReadOnly {
-            let mut conn = store.connect().await?;
-            migrations::require_current(&mut conn).await?;
-            conn.stop_numbering();
-        } else {
-            migrations::migrate(&store, self.settings.migrates).await?;
-        }
+        prepare_tables(&store, &entries, &self.registration, self.settings.migrates).boxed().await?;
         let mut conn = store.connect().await?;
         if self.registration.is_whole() {
             retention::check_registered(&mut conn, &self.program.retentions).await?;
@@ -242,7 +242,7 @@ impl<DB: Database> Builder<DB> {
         self.settings.max_event_size = self.settings.declared_event_size.unwrap_or(stored_size);
         let engine = Arc::new(Engine::new(store, self.settings, self.program, entries));
         // Boxed, so that a caller's own future stays small.
-        Box::pin(presence::start(&engine, &self.registration)).await?;
+        presence::start(&engine, &self.registration).boxed().await?;
         Ok(Ensue { pool: self.pool, engine })
     }
 
@@ -277,8 +277,31 @@ impl<DB: Database> Builder<DB> {
                 "the max event size must be from 1 KiB to 16 MiB, not {size}"
             )));
         }
-        let entries = wiring::entries(&self.program)?;
+        let entries = wiring::entries(&self.program, *unwanted_after)?;
         retention::check(&self.program.retentions, entries.iter().map(|entry| &entry.declared))?;
         Ok(entries)
     }
+}
+
+/// A migration may stop the workers of an older release, so it is not made for a start that will be refused, nor
+/// under those workers by a command that is no deploy.
+async fn prepare_tables(
+    store: &Store,
+    entries: &[wiring::Entry],
+    registration: &Registration,
+    migrates: bool,
+) -> Result<()> {
+    let mut conn = store.connect().await?;
+    let refusal = |cause| Err(Error::Schema(format!("the database {cause}; run `migrate` first")));
+    let is_behind = "is from an older release of Ensue, and needs migrating";
+    match (migrations::standing(&mut conn).await?, registration) {
+        (Standing::Empty, Registration::ReadOnly) => return refusal("has none of Ensue's tables"),
+        (Standing::Behind, Registration::ReadOnly) => return refusal(is_behind),
+        (Standing::Behind, whole) if whole.is_whole() => vet(&mut conn, entries).await?,
+        (Standing::Behind, _) if workers::any_alive(&mut conn).await? => return refusal(is_behind),
+        (Standing::Current, Registration::ReadOnly) => conn.stop_numbering(),
+        _ => {}
+    }
+    drop(conn);
+    migrations::migrate(store, migrates).await
 }

@@ -160,8 +160,10 @@ impl Config {
             config.wiring.pollers.push(pollers::poller(name, &section)?);
             config.places.add_entry("poller", name, &section);
         }
-        let (reducers, left_out): (Vec<_>, Vec<_>) =
-            top.repeatable_entries("reducers", reducers::REDUCER_KEYS)?.into_iter().partition(is_needed);
+        let (reducers, left_out): (Vec<_>, Vec<_>) = top
+            .repeatable_entries("reducers", reducers::REDUCER_KEYS)?
+            .into_iter()
+            .partition(|reducer| *registration == Registration::Print || is_needed(reducer));
         for (name, section) in reducers {
             let reducer = reducers::reducer(name, &section)?;
             config.wiring.reducers.push(reducer.maybe(section.variables("url"), RemoteReducer::redact));

@@ -81,7 +81,7 @@ async fn commands_that_read_write_nothing_and_need_no_secret(project: Project) {
     project.configure(&format!("{STALE}{secrets}"));
 
     let before = contents(&project).await;
-    for command in READING {
+    for command in READING.into_iter().chain(["migrate --print"]) {
         project.ensue(command).await.success();
         assert!(contents(&project).await == before, "`{command}` has written");
     }
@@ -106,6 +106,11 @@ async fn they_say_when_the_database_needs_migrating(project: Project) {
         assert_has(&project.ensue(command).await.error(), "needs migrating; run `migrate` first");
     }
     assert!(contents(&project).await == before);
+
+    // Migrating would stop this worker, which only a deploy may do.
+    let worker = "VALUES ('old', '[]', 0, 0, 9000000000000000, 1, 'host', '[]', '[]', 1)";
+    project.sql(&format!("INSERT INTO {} {worker}", table(&project, "workers"))).await;
+    assert_has(&project.ensue("pause billing").await.error(), "needs migrating; run `migrate` first");
 }
 
 async fn other_commands_add_only_what_they_must_and_alter_nothing(project: Project) {

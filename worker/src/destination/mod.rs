@@ -78,14 +78,16 @@ impl Destination {
 
     /// Orders by this key in place of the stream.
     pub fn key<K: Serialize>(mut self, key: impl Fn(&RecordedEvent) -> K + Send + Sync + 'static) -> Self {
-        self.options.keyed_by = "function".to_owned();
+        self.options.keyed_by = crate::observer::keying::BY_FUNCTION.to_owned();
         Self { key: Some(key::from_any(key)), ..self }
     }
 
     /// Like [`key`](Self::key), by fields of the events' data, such as `customer` or `address.city`.
     pub fn key_fields(mut self, fields: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let fields: Vec<String> = fields.into_iter().map(Into::into).collect();
-        self.options.keyed_by = serde_json::json!(fields).to_string();
+        if !fields.is_empty() {
+            self.options.keyed_by = serde_json::json!(fields).to_string();
+        }
         Self { key: key::from_fields(fields), ..self }
     }
 

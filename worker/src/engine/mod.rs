@@ -8,7 +8,7 @@ mod registry;
 mod roster;
 pub(crate) mod stalls;
 mod trouble;
-mod wants;
+pub(crate) mod wants;
 pub(crate) mod wiring;
 
 use std::{
@@ -19,6 +19,7 @@ use std::{
 };
 
 pub use register::Registration;
+pub(crate) use register::vet;
 use tokio::sync::{Mutex, watch};
 
 use crate::{
@@ -37,6 +38,7 @@ pub(crate) struct Engine {
     pub(crate) publish_times: publish_times::PublishTimes,
     /// Held by the one event in the process that is running alone, under suspicion of killing it.
     pub(crate) dock: Mutex<()>,
+    pub(crate) seen_wants: wants::SeenWants,
     presence: presence::Presence,
     roster: roster::Cache,
     wake: watch::Sender<()>,
@@ -123,6 +125,7 @@ impl Engine {
             program,
             entries,
             stalls: Default::default(),
+            seen_wants: Default::default(),
             presence: Default::default(),
             trouble: Default::default(),
             publish_times: Default::default(),

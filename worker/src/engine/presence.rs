@@ -1,7 +1,7 @@
 //! Registers a program when it is built, and keeps it registered for as long as its process lives.
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     sync::{Arc, Weak},
     time::{Duration, Instant},
 };
@@ -15,6 +15,7 @@ use super::{
     Engine, Registration, indexes,
     register::{Extent, register, require, warn_of_stranded},
     registry::Registry,
+    stalls::Watch,
     wants,
 };
 use crate::{
@@ -57,6 +58,8 @@ struct Renewal {
     deferred: HashSet<String>,
     /// The same for a lower limit on the size of events.
     is_size_deferred: bool,
+    /// The names that could not be registered again, which the status then shows.
+    refused: HashMap<String, Watch>,
     /// Since when the database has answered every heartbeat.
     steady_since: Instant,
     beat_at: Instant,
@@ -103,6 +106,7 @@ pub(crate) async fn start(engine: &Arc<Engine>, registration: &Registration) -> 
         built_at,
         deferred: deferred.map(|entry| entry.declared.name.clone()).collect(),
         is_size_deferred: !store_size(engine, registry.needed_event_size()).await?,
+        refused: HashMap::new(),
         steady_since: Instant::now(),
         beat_at: Instant::now(),
     };
@@ -187,7 +191,7 @@ impl Renewal {
             self.is_size_deferred = !store_size(engine, registry.needed_event_size()).await?;
         }
 
-        let mut has_changed_settings = false;
+        let (mut has_changed_settings, mut refused) = (false, std::mem::take(&mut self.refused));
         for entry in &engine.entries {
             let name = &entry.declared.name;
             let extent = match (registry.seen(entry), registry.registered(entry)) {
@@ -196,10 +200,17 @@ impl Renewal {
                 // An operator has forgotten it.
                 (Some(_), None) => continue,
                 _ if self.deferred.contains(name) && !registry.is_outranked(entry) => Extent::Settings,
-                _ if registry.gains(entry).next().is_some() => Extent::Events,
+                _ if !registry.gains(entry).is_empty() => Extent::Events,
                 _ => continue,
             };
-            match register(engine, &[entry], extent, Some(self.built_at)).await {
+            let outcome = register(engine, &[entry], extent, Some(self.built_at)).await;
+            if let (Err(error), Some(registered)) = (&outcome, registry.registered(entry)) {
+                let new = || engine.stalls.watch(Some(registered.live_track), "register its release");
+                let watch = refused.remove(name).unwrap_or_else(new);
+                watch.note(Some(error));
+                self.refused.insert(name.clone(), watch);
+            }
+            match outcome {
                 Ok(()) if extent == Extent::Settings => {
                     self.deferred.remove(name);
                     has_changed_settings = true;

@@ -13,7 +13,9 @@ use crate::{
     Error, Result, Start,
     names::nearest,
     store::{
-        Conn, collections, declarations, events, keyings, migrations, numbering,
+        Conn, collections, declarations, events, keyings,
+        migrations::{self, Standing},
+        numbering,
         observers::{self, Declaration, Registered},
         pollers, pruning,
         tracks::{self, NewTrack, Role},
@@ -39,6 +41,8 @@ pub enum Registration {
     Existing(Option<String>),
     /// Neither `build` nor any read changes anything.
     ReadOnly,
+    /// The same, for a command that prints the SQL of every reducer.
+    Print,
 }
 
 impl Registration {
@@ -51,7 +55,7 @@ impl Registration {
     pub fn covers(&self, name: &str) -> bool {
         match self {
             Self::Only(named) => named == name,
-            Self::Existing(_) | Self::ReadOnly => false,
+            Self::Existing(_) | Self::ReadOnly | Self::Print => false,
             Self::All | Self::Run | Self::Migrate | Self::Missing => true,
         }
     }
@@ -81,7 +85,7 @@ pub(super) async fn register(
     let (registry, mut gains) = (Registry::read(&mut conn).await?, Gains::default());
     let is_news = |entry: &&Entry| {
         registry.registered(entry).is_none()
-            || extent != Extent::Name && registry.gains(entry).next().is_some()
+            || extent != Extent::Name && !registry.gains(entry).is_empty()
             || takes_force(&registry, entry, extent)
     };
     if !entries.iter().any(is_news) {
@@ -120,6 +124,22 @@ pub(super) async fn register(
     }
     transaction.commit().await?;
     engine.note_change();
+    Ok(())
+}
+
+/// Finds what registering would refuse, and changes nothing. It also works before a migration, which would stop the
+/// workers of an older release.
+pub(crate) async fn vet(conn: &mut Conn<'_>, entries: &[Entry]) -> Result<()> {
+    let registry = match migrations::standing(conn).await? {
+        Standing::Empty => return Ok(()),
+        Standing::Behind => Registry::read_unmigrated(conn).await?,
+        Standing::Current => Registry::read(conn).await?,
+    };
+    for entry in entries {
+        check(&registry, entry)?;
+        check_view(&entry.declared, registry.observers.iter().map(|registered| &registered.declared))?;
+        Gains::default().check_ahead(conn, &registry, entry).await?;
+    }
     Ok(())
 }
 

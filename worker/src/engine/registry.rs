@@ -11,13 +11,14 @@ use crate::{
         declarations::{self, Seen},
         keyings,
         lanes::{self, Lane},
-        observers::{self, Registered},
+        observers::{self, Declaration, Registered},
         processes::{self, Declared, Name},
         tracks::{self, Role, Track},
         wants::{self, Want, Wants},
     },
 };
 
+#[derive(Default)]
 pub(super) struct Registry {
     pub(super) observers: Vec<Registered>,
     pub(super) tracks: Vec<Track>,
@@ -39,6 +40,23 @@ impl Registry {
             wants: wants::all(conn).await?,
             lanes: lanes::all(conn).await?,
             declarations: declarations::all(conn).await?,
+        })
+    }
+
+    /// From the tables that every release has, for a look before migrating. Each track wants what it last read.
+    pub(super) async fn read_unmigrated(conn: &mut Conn<'_>) -> Result<Self> {
+        let tracks = tracks::all(conn).await?;
+        let mut wants = Vec::new();
+        for &Track { id: track, ref events, starts_after, .. } in &tracks {
+            let want = |pattern| (Want { track, pattern, starts_after, ends_at: None }, Duration::ZERO);
+            wants.extend(events.0.iter().cloned().map(want));
+        }
+        Ok(Self {
+            observers: observers::all(conn).await?,
+            wants,
+            lanes: lanes::all(conn).await?,
+            tracks,
+            ..Self::default()
         })
     }
 
@@ -70,23 +88,36 @@ impl Registry {
     /// The tracks that follow the log for one of an entry's versions, each with what that version wants. A backfill
     /// is not among them: it wants what it was started with.
     pub(super) fn followers<'a>(&'a self, entry: &'a Entry) -> impl Iterator<Item = (&'a Track, &'a Filter)> {
-        let own = self.tracks.iter().filter(|track| {
-            track.observer == entry.declared.name
-                && matches!(track.role, Role::Live | Role::Cold | Role::Retired | Role::Returning)
-        });
+        let own = self.followers_of_all().filter(|track| track.observer == entry.declared.name);
         own.filter_map(|track| {
             let version = entry.declared.versions.iter().find(|version| version.number == track.version)?;
             Some((track, &version.events))
         })
     }
 
+    pub(super) fn followers_of_all(&self) -> impl Iterator<Item = &Track> {
+        self.tracks
+            .iter()
+            .filter(|track| matches!(track.role, Role::Live | Role::Cold | Role::Retired | Role::Returning))
+    }
+
+    /// The declaration in force for a track's observer.
+    pub(super) fn declared(&self, track: &Track) -> Option<&Declaration> {
+        self.observers.iter().map(|one| &one.declared).find(|declared| declared.name == track.observer)
+    }
+
+    pub(super) fn furthest_cursor(&self, track: &Track) -> i64 {
+        self.lanes.iter().filter(|lane| lane.track == track.id).map(|lane| lane.cursor).max().unwrap_or(0)
+    }
+
     /// The patterns that an entry has and its tracks do not want yet.
-    pub(super) fn gains<'a>(&'a self, entry: &'a Entry) -> impl Iterator<Item = (&'a Track, Filter)> {
-        self.followers(entry).filter_map(|(track, own)| {
+    pub(super) fn gains<'a>(&'a self, entry: &'a Entry) -> Vec<(&'a Track, Filter)> {
+        let gains = self.followers(entry).filter_map(|(track, own)| {
             let open = self.wants_of(track).open();
             let gained = Filter::new(own.0.iter().filter(|pattern| !open.0.contains(pattern)));
             (!gained.0.is_empty()).then_some((track, gained))
-        })
+        });
+        gains.collect()
     }
 
     /// The highest limit on the size of events that a live process has set.

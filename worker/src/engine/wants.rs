@@ -1,9 +1,13 @@
 //! Keeps what each track wants in step with the releases: a pattern is wanted from when one declares it, until none
 //! has for a while.
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::HashMap,
+    time::{Duration, Instant},
+};
 
 use ensue_model::Kind;
+use parking_lot::Mutex;
 
 use super::{
     Engine,
@@ -12,16 +16,20 @@ use super::{
 };
 use crate::{
     Result,
-    filter::Filter,
+    filter::{self, Filter},
     store::{
-        Conn, lanes, numbering, observers, pruning, receipts,
-        tracks::{self, Track},
+        Conn, lanes, numbering,
+        observers::{self, Declaration},
+        pruning, receipts,
+        tracks::{self, Role, Track},
+        undeployed,
         wants::{self, Want},
     },
 };
 
 /// A want is renewed so many times in the period that it lasts.
 const RENEWALS: u32 = 20;
+pub(crate) const DEFAULT_LIFETIME: Duration = Duration::from_secs(3600);
 
 /// Records the patterns that a release adds.
 #[derive(Default)]
@@ -37,8 +45,11 @@ impl Gains {
         all: &Registry,
         entry: &Entry,
     ) -> Result<()> {
-        for (track, gained) in all.gains(entry).filter(|_| entry.declared.kind == Kind::Reducer) {
-            self.check(conn, entry, track, &gained, all.cursor(track)).await?;
+        if entry.declared.kind != Kind::Reducer {
+            return Ok(());
+        }
+        for (track, gained) in all.gains(entry) {
+            self.check(conn, entry, (all, track), &gained, all.cursor(track)).await?;
         }
         Ok(())
     }
@@ -53,7 +64,7 @@ impl Gains {
                     0 => lane.cursor,
                     _ => numbering::heads(conn).await?.remove(sequence).unwrap_or(0),
                 };
-                self.check(conn, entry, track, &gained, passed).await?;
+                self.check(conn, entry, (all, track), &gained, passed).await?;
                 // Its worker may have read further without the gained types.
                 lanes::revoke(conn, &lane).await?;
                 track.starts_after
@@ -75,12 +86,14 @@ impl Gains {
         &mut self,
         conn: &mut Conn<'_>,
         Entry { declared, .. }: &Entry,
-        track: &Track,
+        (all, track): (&Registry, &Track),
         gained: &Filter,
         until: i64,
     ) -> Result<()> {
         let after = self.checked.insert(track.id, until).unwrap_or(track.starts_after);
-        match wants::first_uncovered(conn, (&declared.sequence, track.id), gained, (after, until)).await? {
+        match wants::first_uncovered(conn, (&declared.sequence, &all.wants_of(track)), gained, (after, until))
+            .await?
+        {
             None => Ok(()),
             Some((position, event_type)) => Err(mistake(
                 declared,
@@ -137,10 +150,74 @@ pub(super) async fn keep_up(engine: &Engine, seen: &Registry, may_end: bool) -> 
     transaction.commit().await
 }
 
+/// The release in force says how long a want lasts, so an older one cannot cut short what that has just registered. A
+/// time of zero is meant for the types that it has dropped, and not for its own, which must last until it has started.
+fn lifetime(engine: &Engine, in_force: Option<&Declaration>, pattern: &String) -> Duration {
+    let lasts = in_force.and_then(|one| one.details.unwanted_after).unwrap_or(engine.settings.unwanted_after);
+    let is_its_own =
+        in_force.is_some_and(|one| one.versions.iter().any(|version| version.events.0.contains(pattern)));
+    if lasts.is_zero() && is_its_own { DEFAULT_LIFETIME } else { lasts }
+}
+
+/// Ends the wants behind the waiting messages that an operator has just discarded, unless a live process declares them.
+/// `before` is what waited before that.
+pub(crate) async fn give_up(conn: &mut Conn<'_>, before: &HashMap<i64, Vec<(String, u64)>>) -> Result<()> {
+    let (registry, after, heads) =
+        (Registry::read(conn).await?, undeployed::by_track(conn).await?, numbering::heads(conn).await?);
+    for track in registry.followers_of_all() {
+        let left = after.get(&track.id).map(Vec::as_slice).unwrap_or_default();
+        let discarded = || before.get(&track.id).into_iter().flatten().filter(|count| !left.contains(count));
+        let head = registry.declared(track).and_then(|one| heads.get(&one.sequence)).copied().unwrap_or(0);
+        for (want, _) in registry.wants.iter().filter(|(want, _)| want.track == track.id) {
+            if discarded().any(|(event_type, _)| filter::matches(&want.pattern, event_type))
+                && !registry.is_declared(track, &want.pattern)
+            {
+                wants::end(conn, want, head).await?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The patterns that this process's workers have lately seen wanted, by observer and version. If the database loses a
+/// release's registration, they must not pass over its events while that release has yet to notice.
+#[derive(Default)]
+pub(crate) struct SeenWants(Mutex<HashMap<SeenWant, Option<Instant>>>);
+
+type SeenWant = (String, u32, String);
+
+impl SeenWants {
+    /// A pattern that has gone is kept for `grace`, since a worker may see it gone before it learns of the loss.
+    pub(crate) fn note(&self, tracks: &[Track], grace: Duration) {
+        let (mut seen, now) = (self.0.lock(), Instant::now());
+        seen.retain(|_, gone_since| now - *gone_since.get_or_insert(now) <= grace);
+        for track in tracks.iter().filter(|track| matches!(track.role, Role::Live | Role::Cold)) {
+            let wanted = |pattern: &String| ((track.observer.clone(), track.version, pattern.clone()), None);
+            seen.extend(track.events.0.iter().map(wanted));
+        }
+    }
+
+    /// Opens again those that the database lacks. The caller has revoked every lease.
+    pub(crate) async fn restore(&self, conn: &mut Conn<'_>) -> Result<()> {
+        let registry = Registry::read(conn).await?;
+        let seen = Vec::from_iter(self.0.lock().keys().cloned());
+        for track in registry.followers_of_all() {
+            let own =
+                seen.iter().filter(|(name, version, _)| (name, *version) == (&track.observer, track.version));
+            let lost =
+                Filter::new(own.map(|(.., pattern)| pattern).filter(|one| !track.events.0.contains(one)));
+            if !lost.0.is_empty() {
+                wants::open(conn, track.id, &lost, registry.furthest_cursor(track)).await?;
+                tracks::set_events(conn, track.id, &track.events.clone().with(&lost.0)).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
 impl<'a> Upkeep<'a> {
     fn plan(engine: &'a Engine, registry: &'a Registry, may_end: bool) -> Self {
-        let lasts = engine.settings.unwanted_after;
-        let (mut upkeep, slack): (_, Duration) = (Self::default(), lasts / RENEWALS);
+        let mut upkeep = Self::default();
         for entry in &engine.entries {
             for (track, own) in registry.followers(entry) {
                 let open = registry
@@ -148,6 +225,8 @@ impl<'a> Upkeep<'a> {
                     .iter()
                     .filter(|(want, _)| want.track == track.id && want.ends_at.is_none());
                 for (want, age) in open {
+                    let lasts = lifetime(engine, registry.declared(track), &want.pattern);
+                    let slack = lasts / RENEWALS;
                     if own.0.contains(&want.pattern) {
                         upkeep.renewed.extend((*age > slack).then_some(want));
                     } else if may_end && *age >= lasts + slack && !registry.is_declared(track, &want.pattern)

@@ -1,5 +1,7 @@
 //! Checks a program's wiring, and says what it declares.
 
+use std::time::Duration;
+
 use ensue_model::{Kind, Mode};
 
 use super::Program;
@@ -31,7 +33,7 @@ impl Entry {
 }
 
 /// One entry for each name, or the first wiring mistake.
-pub(crate) fn entries(program: &Program) -> Result<Vec<Entry>> {
+pub(crate) fn entries(program: &Program, unwanted_after: Duration) -> Result<Vec<Entry>> {
     let mut entries: Vec<Entry> = Vec::new();
     for observer in &program.observers {
         let same_reducer = |entry: &Entry| {
@@ -39,7 +41,7 @@ pub(crate) fn entries(program: &Program) -> Result<Vec<Entry>> {
                 && entry.declared.name == observer.name
         };
         if !entries.iter().any(same_reducer) {
-            entries.push(observer_entry(program, observer)?);
+            entries.push(observer_entry(program, observer, unwanted_after)?);
         }
     }
     for poller in program.pollers.iter().map(|poller| &poller.settings) {
@@ -71,7 +73,7 @@ pub(crate) fn entries(program: &Program) -> Result<Vec<Entry>> {
     Ok(entries)
 }
 
-fn observer_entry(program: &Program, observer: &Observer) -> Result<Entry> {
+fn observer_entry(program: &Program, observer: &Observer, unwanted_after: Duration) -> Result<Entry> {
     let is_version = |other: &&Observer| other.name == observer.name && other.kind == Kind::Reducer;
     let mut builds: Vec<&Observer> = match observer.kind {
         Kind::Reducer => program.observers.iter().map(|other| &**other).filter(is_version).collect(),
@@ -94,7 +96,13 @@ fn observer_entry(program: &Program, observer: &Observer) -> Result<Entry> {
         lanes: observer.options.lanes,
         mode: handler.map(|handler| handler.mode),
         sync_obstacle: handler.and_then(|handler| handler.sync_obstacle()).map(str::to_owned),
-        details: Details { indexes, keep_retired, appends_to, ..Details::default() },
+        details: Details {
+            indexes,
+            keep_retired,
+            appends_to,
+            unwanted_after: Some(unwanted_after),
+            ..Details::default()
+        },
     };
 
     if let (Some(Mode::Sync), Some(obstacle)) = (declared.mode, &declared.sync_obstacle) {

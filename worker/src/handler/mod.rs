@@ -187,7 +187,7 @@ impl<DB: Database> Handler<DB> {
         }
         let filter = Filter::new(routes.iter().flat_map(|route| &route.filter.0));
         if key.is_some() {
-            options.keyed_by = "function".to_owned();
+            options.keyed_by = crate::observer::keying::BY_FUNCTION.to_owned();
         }
         for keyed in routes.iter().filter(|route| route.key.is_some()) {
             options.keyed_by += &format!("\n{}", keyed.filter.0.join("\n"));

@@ -120,7 +120,7 @@ impl Intake {
         for event in page.events {
             let Some(row) = rows.remove(&event.position()) else { continue };
             let (has_receipt, discarded) = (receipts.contains_key(&event.serial), row.is_discarded());
-            let message = Message { event, key: row.key, attempts: row.attempts };
+            let message = Message { event, key: row.key, attempts: row.attempts, is_undeployed: false };
             if has_receipt || discarded {
                 schedule.dismiss(&message, has_receipt);
             } else {

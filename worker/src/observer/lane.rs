@@ -1,7 +1,7 @@
 //! One leased lane. It alone talks to the database for its schedule, one step at a time, while runners work.
 
 use std::{
-    sync::Arc,
+    sync::{Arc, atomic::Ordering},
     time::{Duration, Instant},
 };
 
@@ -391,6 +391,7 @@ impl Clerk {
 
         self.save_took = self.saved_at.elapsed();
         self.lane.checkpoints += 1;
+        self.signals.checkpoints.store(self.lane.checkpoints, Ordering::Relaxed);
         self.lane.cursor = checkpoint.cursor;
         self.lane.caught_up = checkpoint.caught_up;
         self.intake.has_rows |= !checkpoint.rows.is_empty();

@@ -4,6 +4,7 @@
 mod breaker;
 mod courtesy;
 mod intake;
+pub(crate) mod keying;
 pub(crate) mod lane;
 mod options;
 mod pace;
@@ -99,6 +100,8 @@ pub(crate) struct Message {
     pub(crate) key: Option<Key>,
     /// Attempts spent so far.
     pub(crate) attempts: u32,
+    /// Whether another release wants it, and this one has no code for it.
+    pub(crate) is_undeployed: bool,
 }
 
 impl Message {

@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use super::keying::{BY_POSITION, BY_STREAM};
 use crate::{backoff::RetryPolicy, names::DEFAULT_SEQUENCE};
 
 const MAX_LANES: u32 = 256;
@@ -38,7 +39,7 @@ impl Default for Options {
             sequence: DEFAULT_SEQUENCE.to_owned(),
             start: Start::Now,
             ordered: true,
-            keyed_by: "stream".to_owned(),
+            keyed_by: BY_STREAM.to_owned(),
             lanes: 1,
             concurrency: 16,
             timeout: Duration::from_secs(60),
@@ -51,7 +52,7 @@ impl Default for Options {
 impl Options {
     /// Two releases with the same keying give each event to the same lane.
     pub(crate) fn keying(&self) -> &str {
-        if self.ordered { &self.keyed_by } else { "position" }
+        if self.ordered { &self.keyed_by } else { BY_POSITION }
     }
 
     pub(super) fn check(&self) -> Result<(), String> {

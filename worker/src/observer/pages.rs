@@ -98,6 +98,6 @@ async fn read(floor: &Floor, share: Share, (after, until): (i64, i64)) -> Result
     let encoding = floor.post.engine.store.encoding();
     let messages =
         messages.map(|message| Message { key: message.key.map(|key| encoding.escape_key(key)), ..message });
-    let messages = messages.filter(|message| share.out_of == 1 || share.has(message.hash())).collect();
+    let messages = messages.filter(|message| wanted.is_dealt(observer, share, message)).collect();
     Ok((Page { after, until, messages, conn: Some(conn) }, page.cut))
 }

@@ -225,21 +225,7 @@ impl Floor {
                 Verdict::Finished { has_receipt: false, tally: Tally { skipped: 1, ..Tally::default() } }
             }
             Outcome::Behind => Verdict::NotRun,
-            Outcome::Undeployed { holds_key } => {
-                let event_type = message.event.meta.event_type().to_owned();
-                let cause = format!("it waits for a release that handles `{event_type}`");
-                let attempt = FailedAttempt {
-                    position: message.position(),
-                    took: Duration::ZERO,
-                    event_type,
-                    class: FailureClass::Undeployed,
-                    message: cause.clone(),
-                    cause,
-                    status: None,
-                    answer: None,
-                };
-                Verdict::Undeployed { holds_key: *holds_key, attempt }
-            }
+            Outcome::Undeployed { holds_key } => Verdict::Undeployed { holds_key: *holds_key },
             Outcome::Failed(Failure { remedy: Remedy::Later(delay), .. }, _) => {
                 Verdict::Unfinished { state: State::Retrying(*delay), attempt: None }
             }

@@ -7,13 +7,14 @@ use std::{collections::HashSet, sync::Arc};
 
 use ensue_model::{FailureClass, Kind};
 
-use super::{Message, Observer, Outcome, Post, Ran};
+use super::{Message, Observer, Outcome, Post, Ran, keying::EarlierKeying};
 use crate::{
     Error, RecordedEvent, Result,
     filter::Filter,
     key::{self, Key},
     store::{
         checkpoint::Checkpoint,
+        keyings,
         lanes::Share,
         undeployed,
         wants::{self, Wants},
@@ -25,6 +26,8 @@ pub(super) struct Wanted {
     wants: Wants,
     /// The patterns that are wanted now.
     open: Filter,
+    /// Set while the track's lanes are those of a release with other keys.
+    earlier_keying: Option<EarlierKeying>,
 }
 
 impl Wanted {
@@ -48,8 +51,11 @@ impl Wanted {
         }
         let mut transaction = store.begin_chore(post.lease).await?;
         undeployed::resume(&mut transaction, (track, share), &observer.filter, &open).await?;
+        let keying = keyings::all(&mut transaction).await?.remove(&track);
         transaction.commit().await?;
-        Ok(Some(Self { wants, open }))
+        let earlier_keying =
+            keying.filter(|keying| keying != observer.options.keying()).map(EarlierKeying::new);
+        Ok(Some(Self { wants, open, earlier_keying }))
     }
 
     /// Whether a checkpoint has a message that holds its key for a type which has stopped being wanted since its turn.
@@ -77,7 +83,19 @@ impl Wanted {
             Some(reduction) if !is_own && reduction.by_stream => key::of_stream(&event),
             _ => observer.options.ordered.then(|| observer.work.key(&event).ok()).flatten().flatten(),
         };
-        Some(Message { event, key, attempts: 0 })
+        let is_undeployed = !is_own && self.open.matches(event.meta.event_type());
+        Some(Message { event, key, attempts: 0, is_undeployed })
+    }
+
+    /// Whether a message is this lane's. If that cannot be known every lane takes it, since a repeat is better than a loss.
+    pub(super) fn is_dealt(&self, observer: &Observer, share: Share, message: &Message) -> bool {
+        match &self.earlier_keying {
+            _ if share.out_of == 1 => true,
+            None => share.has(message.hash()),
+            Some(earlier) => {
+                earlier.hash(observer.options.keying(), message).is_none_or(|hash| share.has(hash))
+            }
+        }
     }
 
     /// Runs those of a batch that this release has the code for, and that are not behind one of the others.

@@ -1,10 +1,13 @@
 //! An operator's actions on failed messages.
 
-use ensue_model::{Cause, FailedMessage, JournalFilter, Kind, Operation, Remedy};
+use std::collections::HashMap;
+
+use ensue_model::{Cause, FailedMessage, FailureClass, JournalFilter, Kind, Operation, Remedy};
 
 use super::{Action, MAX_PAGE, Operator, find, refuse_nul};
 use crate::{
     Error, NewEvent, Result,
+    engine::wants,
     filter::Filter,
     names::{DEFAULT_SEQUENCE, excerpt},
     store::{
@@ -12,7 +15,7 @@ use crate::{
         audit::Deed,
         journal::{self, Selection},
         observers::Registered,
-        operations, unsent,
+        operations, undeployed, unsent,
     },
 };
 
@@ -64,6 +67,8 @@ impl Operator {
 
     /// Gives up the matching failed messages, which frees their keys.
     /// Given a sink's name, it gives up the models that the sink refused, until they change.
+    ///
+    /// Given the class `Undeployed` and no id or key, it also stops wanting their types, unless a live process does.
     pub async fn discard(&self, filter: &JournalFilter) -> Result<Operation> {
         self.begin().await?.apply(Remedy::Discard, filter).await
     }
@@ -119,12 +124,22 @@ impl Action<'_> {
             return Err(Error::InvalidArgument(why.to_owned()));
         }
         let id = operations::create(conn, remedy, filter, &self.operator.who).await?;
+        // To discard them by their class is to say that their release is not coming back.
+        let gives_up = remedy == Remedy::Discard
+            && matches!(
+                filter,
+                JournalFilter { class: Some(FailureClass::Undeployed), id: None, ids: None, key: None, .. }
+            );
+        let waiting = if gives_up { undeployed::by_track(conn).await? } else { HashMap::new() };
         let total = match (sink, remedy) {
             (Some(sink), Remedy::Retry) => unsent::retry(conn, sink.live_track).await?,
             (Some(sink), Remedy::Discard) => unsent::discard(conn, sink.live_track).await?,
             (None, _) => journal::hand_to_lanes(conn, filter, remedy, id).await?,
         };
         operations::set_total(conn, id, total).await?;
+        if gives_up {
+            wants::give_up(conn, &waiting).await?;
+        }
         let operation = operation(conn, id).await?;
         let verb = if remedy == Remedy::Retry { "retried" } else { "discarded" };
         self.commit_about(filter, verb, total).await?;

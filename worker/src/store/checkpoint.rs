@@ -15,7 +15,7 @@ use super::{
     receipts,
     sql::micros,
 };
-use crate::{Error, Result, json, key::Key};
+use crate::{Error, RecordedEvent, Result, json, key::Key};
 
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Checkpoint {
@@ -58,6 +58,14 @@ pub(crate) struct FailedAttempt {
 }
 
 impl FailedAttempt {
+    /// Stands for the run that an event cannot have in this release.
+    pub(crate) fn undeployed(event: &RecordedEvent) -> Self {
+        let event_type = event.meta.event_type().to_owned();
+        let cause = format!("it waits for a release that handles `{event_type}`");
+        let (position, took, class) = (event.position(), Duration::ZERO, FailureClass::Undeployed);
+        Self { position, took, event_type, class, message: cause.clone(), cause, status: None, answer: None }
+    }
+
     /// The same for all failures of one type, class and cause.
     fn cluster(&self) -> i64 {
         json::hash_parts([&*json::quote(&self.event_type), self.class.as_str(), &self.cause].into_iter()) | 1

@@ -52,16 +52,20 @@ pub(crate) async fn migrate(store: &Store, apply: bool) -> Result<()> {
     apply_pending(store).await
 }
 
-/// For a process that only reads.
-pub(crate) async fn require_current(conn: &mut Conn<'_>) -> Result<()> {
-    match applied(conn).await? {
-        0 => Err(Error::Schema("the database has none of Ensue's tables; run `migrate` first".to_owned())),
-        applied if applied < known(conn.dialect()) => Err(Error::Schema(
-            "the database is from an older release of Ensue, and needs migrating; run `migrate` first"
-                .to_owned(),
-        )),
-        _ => Ok(()),
-    }
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Standing {
+    /// The database has none of Ensue's tables.
+    Empty,
+    Behind,
+    Current,
+}
+
+pub(crate) async fn standing(conn: &mut Conn<'_>) -> Result<Standing> {
+    Ok(match applied(conn).await? {
+        0 => Standing::Empty,
+        applied if applied < known(conn.dialect()) => Standing::Behind,
+        _ => Standing::Current,
+    })
 }
 
 /// How many migrations this release has.
@@ -121,10 +125,6 @@ fn script(dialect: Dialect, applied: usize) -> String {
         script += &format!("{step}\nINSERT INTO {table} VALUES ({});\n", index + 1);
     }
     script
-}
-
-pub(crate) async fn is_current(conn: &mut Conn<'_>) -> Result<bool> {
-    Ok(applied(conn).await? >= known(conn.dialect()))
 }
 
 /// How many migrations the database has had. One that this release cannot work with is refused, and so is a new

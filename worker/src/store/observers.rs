@@ -1,5 +1,7 @@
 //! What is registered, and what operators have set on it.
 
+use std::time::Duration;
+
 use ensue_model::{Kind, Mode, Switch, record};
 use serde::{Deserialize, Serialize};
 
@@ -33,6 +35,8 @@ pub(crate) struct Details {
     pub(crate) appends_to: Option<String>,
     /// Whether a poller reads an outbox.
     pub(crate) is_outbox: bool,
+    /// How long an observer wants a type that no live process declares.
+    pub(crate) unwanted_after: Option<Duration>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -1,6 +1,6 @@
 //! A lane's view of its queue.
 //!
-//! Of a key's messages only the first is in play, and the rest are held. Only the lane's worker adds or
+//! Of a key's messages only the first is in play, and the rest are held, or wait for another release. Only the lane's worker adds or
 //! removes rows. An operator changes only those that no worker has in hand: failed ones, and ones that are not due.
 
 use std::{collections::HashSet, time::Duration};

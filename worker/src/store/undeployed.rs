@@ -5,6 +5,9 @@ use std::collections::HashMap;
 use super::{Conn, Sql, lanes::Share};
 use crate::{Result, filter::Filter};
 
+/// True if the message `e` is behind another of its key, and otherwise NULL.
+const EARLIER: &str = "(SELECT TRUE FROM ensue._queue q WHERE q.track = e.track AND q.key = e.key AND q.position < e.position LIMIT 1)";
+
 /// By track, the types of such messages, each with their number.
 pub(crate) async fn by_track(conn: &mut Conn<'_>) -> Result<HashMap<i64, Vec<(String, u64)>>> {
     let counts = Sql::new(
@@ -18,8 +21,24 @@ pub(crate) async fn by_track(conn: &mut Conn<'_>) -> Result<HashMap<i64, Vec<(St
     Ok(tracks)
 }
 
-/// Makes due those of a lane that its worker has the code for, and those that are no longer wanted and still hold a
-/// key, so that the lane can free it.
+/// By lane, the types of those that are first of their key.
+pub(crate) async fn by_lane(conn: &mut Conn<'_>) -> Result<HashMap<i64, Vec<String>>> {
+    let types = Sql::new(
+        "SELECT DISTINCT l.id, e.type FROM ensue._queue e
+        JOIN ensue._lanes l ON l.track = e.track AND e.hash % l.out_of = l.number
+        WHERE e.state = 'failed' AND e.class = 'undeployed' AND {earlier} IS NULL",
+    );
+    let mut lanes = HashMap::<_, Vec<_>>::new();
+    for (lane, event_type) in
+        types.nested("earlier", EARLIER).all_by_index(conn, |row| Ok((row.get()?, row.get()?))).await?
+    {
+        lanes.entry(lane).or_default().push(event_type);
+    }
+    Ok(lanes)
+}
+
+/// Hands back to a lane those that its worker has the code for, and those that are no longer wanted and still hold a
+/// key, so that it can free that. One behind another message of its key is held as any would be.
 pub(crate) async fn resume(
     conn: &mut Conn<'_>,
     (track, share): (i64, Share),
@@ -27,11 +46,13 @@ pub(crate) async fn resume(
     wanted: &Filter,
 ) -> Result<()> {
     Sql::new(
-        "UPDATE ensue._queue AS e SET state = 'waiting', attempts = 0, due_at = {now}
+        "UPDATE ensue._queue AS e SET attempts = 0, state = CASE WHEN {earlier} THEN 'held' ELSE 'waiting' END,
+            due_at = CASE WHEN {earlier} IS NULL THEN {now} END
         WHERE state = 'failed' AND track = {track} AND hash % {out_of} = {number} AND class = 'undeployed'
             AND ({own} OR key IS NOT NULL AND NOT {wanted})",
     )
     .lane(track, share)
+    .nested("earlier", EARLIER)
     .filter_as("own", own)
     .filter_as("wanted", wanted)
     .execute(conn)

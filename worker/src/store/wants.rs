@@ -129,19 +129,24 @@ pub(crate) async fn inherit(conn: &mut Conn<'_>, track: i64) -> Result<()> {
 /// The position and type of the first event with `after < position <= until` that matches, and that no want covers.
 pub(crate) async fn first_uncovered(
     conn: &mut Conn<'_>,
-    (sequence, track): (&str, i64),
+    (sequence, Wants(wants)): (&str, &Wants),
     filter: &Filter,
     (after, until): (i64, i64),
 ) -> Result<Option<(i64, String)>> {
     Sql::new(
         "SELECT e.position, e.type FROM ensue._events e
         WHERE e.sequence = {sequence} AND e.position > {after} AND e.position <= {until} AND {filter} AND NOT EXISTS (
-            SELECT 1 FROM ensue._wants w WHERE w.track = {track} AND e.position <= coalesce(w.ends_at, e.position)
+            SELECT 1 FROM {wants} w WHERE e.position <= coalesce(w.ends_at, e.position)
                 AND (w.pattern = e.type OR w.pattern = substr(e.type, 1, length(w.pattern) - 1) || '*')
         ) ORDER BY e.position LIMIT 1",
     )
     .bind("sequence", sequence)
-    .bind("track", track)
+    .rows(
+        "wants",
+        Rows::default()
+            .texts("pattern", wants.iter().map(|want| want.pattern.as_str()))
+            .ints("ends_at", wants.iter().map(|want| want.ends_at)),
+    )
     .bind("after", after)
     .bind("until", until)
     .filter(filter)

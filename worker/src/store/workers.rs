@@ -80,6 +80,11 @@ pub(crate) async fn alive(conn: &mut Conn<'_>) -> Result<Vec<Worker>> {
     .await
 }
 
+/// It reads only columns that every release has.
+pub(crate) async fn any_alive(conn: &mut Conn<'_>) -> Result<bool> {
+    Sql::new("SELECT EXISTS (SELECT 1 FROM ensue._workers WHERE expires_at > {real_now})").value(conn).await
+}
+
 /// The live workers and then those that fell silent in the last day, newest first, without their lanes.
 pub(crate) async fn listed(conn: &mut Conn<'_>) -> Result<Vec<WorkerStatus>> {
     Sql::new(

@@ -21,8 +21,8 @@ pub(super) struct Survey {
     pub(super) lanes: Vec<Lane>,
     pub(super) workers: Vec<Worker>,
     keyings: HashMap<i64, String>,
-    /// By track, the types of the messages that wait for another release.
-    undeployed: HashMap<i64, Vec<(String, u64)>>,
+    /// By lane, the types of the messages that wait for another release and for nothing else.
+    undeployed: HashMap<i64, Vec<String>>,
 }
 
 /// How a track's events are dealt to its lanes.
@@ -55,8 +55,11 @@ impl Survey {
         if survey.observers.iter().any(has_lanes) || survey.lanes.iter().any(|lane| lane.share.out_of > 1) {
             survey.keyings = keyings::all(conn).await?;
         }
-        if survey.tracks.iter().any(|track| survey.able(track).any(|worker| !has_all_code(worker, track))) {
-            survey.undeployed = undeployed::by_track(conn).await?;
+        let is_contested = |track: &Track| {
+            survey.able(track).count() > 1 && !survey.able(track).any(|worker| has_all_code(worker, track))
+        };
+        if survey.tracks.iter().any(is_contested) {
+            survey.undeployed = undeployed::by_lane(conn).await?;
         }
         Ok(survey)
     }
@@ -70,7 +73,7 @@ impl Survey {
             // Lanes can be replaced only when they stand at one position, so the others come up to the leader.
             let meeting_point =
                 self.new_layout(track).and(self.lanes_of(track).map(|lane| lane.cursor).max());
-            let (mut shares, eligible) = (HashMap::<&str, usize>::new(), self.eligible(track));
+            let mut shares = HashMap::<&str, usize>::new();
 
             for lane in self.lanes_of(track) {
                 let has_work = match track.role {
@@ -79,7 +82,7 @@ impl Survey {
                     Role::Backfilled => track.has_work_queued,
                     Role::Retired | Role::Dropped => false,
                 };
-                let able = eligible.iter().filter(|_| has_work);
+                let able = self.eligible(track, lane).into_iter().filter(|_| has_work);
                 let worker =
                     able.map(|worker| worker.id.as_str()).min_by_key(|id| (shares.get(id), loads.get(id)));
                 if let Some(id) = worker {
@@ -109,42 +112,40 @@ impl Survey {
         self.workers.iter().filter(|worker| worker.can_run(track))
     }
 
-    /// The workers that have the code for all that is wanted. If no release has, they are those that can run the most
-    /// types of the messages that wait, so that two releases which each lack a type take turns.
+    /// The workers that have the code for all that is wanted, or else all that can run the track. Oldest first.
     fn preferred(&self, track: &Track) -> Vec<&Worker> {
-        let waiting = self.undeployed.get(&track.id).map(Vec::as_slice).unwrap_or_default();
-        let merit = |worker: &Worker| {
-            let can_run =
-                |event_type| worker.filter_for(track).is_some_and(|own| own.events.matches(event_type));
-            (
-                has_all_code(worker, track),
-                waiting.iter().filter(|(event_type, _)| can_run(event_type)).count(),
-            )
-        };
-        let best = self.able(track).map(merit).max();
-        self.able(track).filter(|worker| Some(merit(worker)) == best).collect()
+        let complete: Vec<_> = self.able(track).filter(|worker| has_all_code(worker, track)).collect();
+        if complete.is_empty() { self.able(track).collect() } else { complete }
     }
 
-    /// Several lanes must agree on each event's key, so they go to workers with the track's keying while there are any.
-    fn eligible(&self, track: &Track) -> Vec<&Worker> {
-        let (preferred, stored) = (self.preferred(track), self.keying(track));
-        if self.lanes_of(track).count() < 2 {
-            return preferred;
+    /// The workers that a lane may go to.
+    fn eligible(&self, track: &Track, lane: &Lane) -> Vec<&Worker> {
+        let mut eligible = self.preferred(track);
+        // Only a worker with the lanes' own keying is sure to know whose each event is.
+        let agrees = |worker: &&Worker| keying_of(worker, track) == self.keying(track);
+        if lane.share.out_of > 1 && self.able(track).any(|worker| agrees(&worker)) {
+            eligible.retain(agrees);
+            if eligible.is_empty() {
+                eligible.extend(self.able(track).filter(agrees));
+            }
         }
-        let agrees = |worker: &&Worker| keying_of(worker, track) == stored;
-        let choices =
-            [preferred.iter().copied().filter(agrees).collect(), self.able(track).filter(agrees).collect()];
-        choices.into_iter().find(|workers: &Vec<_>| !workers.is_empty()).unwrap_or(preferred)
+        // Two releases that each lack a type take turns, by the messages that wait in this lane.
+        let waiting = self.undeployed.get(&lane.lease.lane).map(Vec::as_slice).unwrap_or_default();
+        let merit = |worker: &Worker| {
+            let own = worker.filter_for(track);
+            waiting.iter().filter(|event_type| own.is_some_and(|own| own.events.matches(event_type))).count()
+        };
+        let best = eligible.iter().map(|worker| merit(worker)).max();
+        eligible.retain(|worker| Some(merit(worker)) == best);
+        eligible
     }
 
-    /// The layout that a track is to change to, if it has another.
+    /// The layout that a track is to change to, if it has another. The keying is that of the latest worker to start,
+    /// so that it changes while the old release is still there to bring the lanes to one position.
     fn new_layout(&self, track: &Track) -> Option<Layout<'_>> {
         let count = self.observer(track).filter(|_| track.role == Role::Live)?.declared.lanes;
-        let (preferred, stored) = (self.preferred(track), self.keying(track));
-        let keying = match preferred.iter().any(|worker| keying_of(worker, track) == stored) {
-            true => stored,
-            false => preferred.first().and_then(|worker| keying_of(worker, track)).or(stored),
-        };
+        let stored = self.keying(track);
+        let keying = self.preferred(track).last().and_then(|worker| keying_of(worker, track)).or(stored);
         let differs = self.lanes_of(track).count() != count as usize || count > 1 && keying != stored;
         differs.then_some(Layout { count, keying })
     }

@@ -31,6 +31,7 @@ pub(super) async fn recover(engine: &Engine, before: Option<&Pulse>, latest: &Pu
     if is_first {
         lanes::revoke_all(conn).await?;
     }
+    engine.seen_wants.restore(conn).await?;
     for registered in observers::all(conn).await? {
         let (name, track) = (&registered.declared.name, registered.live_track);
         let mirror = engine.program.mirrors.iter().find(|mirror| mirror.name == *name);

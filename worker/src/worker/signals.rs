@@ -1,4 +1,8 @@
-use std::{future::pending, time::Instant};
+use std::{
+    future::pending,
+    sync::{Arc, atomic::AtomicI64},
+    time::Instant,
+};
 
 use tokio::sync::watch;
 
@@ -10,6 +14,8 @@ pub(crate) struct Signals {
     pub(crate) orders: watch::Receiver<Orders>,
     /// Whether even a cursor that passed nothing of concern must be recorded at once.
     pub(crate) eager: bool,
+    /// Where an observer's lane tells its worker how many checkpoints it has committed.
+    pub(crate) checkpoints: Arc<AtomicI64>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

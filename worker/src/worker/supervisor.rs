@@ -2,7 +2,10 @@
 
 use std::{
     collections::HashMap,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicI64, Ordering},
+    },
     time::{Duration, Instant},
 };
 
@@ -59,6 +62,7 @@ pub(super) struct Supervisor {
 struct Held {
     lease: Lease,
     orders: watch::Sender<Orders>,
+    checkpoints: Arc<AtomicI64>,
     task: AbortHandle,
 }
 
@@ -153,9 +157,16 @@ impl Supervisor {
         if leaving {
             return Ok(());
         }
+        let committed: HashMap<_, _> =
+            self.held.iter().map(|(lane, held)| (*lane, held.checkpoints.load(Ordering::Relaxed))).collect();
         let survey = Survey::take(&mut self.engine.store.connect().await?).await?;
-        self.held.retain(|_, held| {
-            let kept = survey.lanes.iter().any(|lane| lane.lease == held.lease);
+        self.engine.seen_wants.note(&survey.tracks, self.engine.settings.lease);
+        self.held.retain(|id, held| {
+            // An idle lane would not notice by itself that the database has lost its checkpoints.
+            let kept = survey
+                .lanes
+                .iter()
+                .any(|lane| lane.lease == held.lease && Some(&lane.checkpoints) >= committed.get(id));
             if !kept {
                 held.task.abort();
             }
@@ -221,11 +232,12 @@ impl Supervisor {
         // This hastens the next poll, and the lane starts with a fresh copy of what is registered.
         self.engine.note_change();
 
-        let orders = watch::Sender::new(assignment.orders());
+        let (orders, checkpoints) = (watch::Sender::new(assignment.orders()), Arc::<AtomicI64>::default());
         let signals = Signals {
             pulse: self.polls.pulse.subscribe(),
             orders: orders.subscribe(),
             eager: self.polled.is_some(),
+            checkpoints: checkpoints.clone(),
         };
         let lease = lane.lease;
         let post = Post { engine: self.engine.clone(), track: assignment.track.clone(), lease };
@@ -240,7 +252,7 @@ impl Supervisor {
             }
             serving.await;
         });
-        self.held.insert(lease.lane, Held { lease, orders, task });
+        self.held.insert(lease.lane, Held { lease, orders, checkpoints, task });
         Ok(())
     }
 

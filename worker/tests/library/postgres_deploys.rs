@@ -70,7 +70,11 @@ async fn a_crash_that_loses_commits_loses_no_later_event(mut world: World) {
         world.number("SELECT pid::bigint FROM pg_stat_activity WHERE backend_type = 'walwriter'").await;
     let signal = |name: &str| {
         assert!(
-            std::process::Command::new("kill").args([name, &writer.to_string()]).status().unwrap().success()
+            std::process::Command::new("sh")
+                .args(["-c", &format!("kill {name} {writer}")])
+                .status()
+                .unwrap()
+                .success()
         );
     };
     signal("-STOP");

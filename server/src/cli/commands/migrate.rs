@@ -8,7 +8,7 @@ use crate::cli::{Program, Result, Setup};
 pub(in crate::cli) struct Migrate {
     /// Print the SQL that is still to run, and change nothing
     #[arg(long)]
-    print: bool,
+    pub(super) print: bool,
 }
 
 impl Migrate {

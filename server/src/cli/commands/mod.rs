@@ -88,8 +88,11 @@ impl OnDatabase {
     /// Only the commands that deploy alter a registration. Any other may have been given a stale config.
     pub(super) fn registration(&self) -> Registration {
         let only = |name: &str| Registration::Only(name.to_owned());
-        let Self::Action(action) = self else {
-            return if matches!(self, Self::Run(_)) { Registration::Run } else { Registration::Migrate };
+        let action = match self {
+            Self::Run(_) => return Registration::Run,
+            Self::Migrate(migrate) if migrate.print => return Registration::Print,
+            Self::Check | Self::Migrate(_) => return Registration::Migrate,
+            Self::Action(action) => action,
         };
         match action {
             Action::Export(_) | Action::Status => Registration::ReadOnly,

@@ -92,7 +92,6 @@ pub(super) enum Verdict {
     /// It goes to the journal without a run, to wait for another release.
     Undeployed {
         holds_key: bool,
-        attempt: FailedAttempt,
     },
     NotRun,
 }
@@ -259,9 +258,9 @@ impl Schedule {
                     }
                     self.hold_followers(message, false);
                 }
-                Verdict::Undeployed { holds_key, attempt } => {
+                Verdict::Undeployed { holds_key } => {
                     self.remove_slot(message.position());
-                    self.next.attempts.push(attempt);
+                    self.next.attempts.push(FailedAttempt::undeployed(&message.event));
                     if holds_key {
                         self.put_row(message, message.attempts, State::Failed);
                         self.hold_followers(message, false);
@@ -444,7 +443,12 @@ impl Schedule {
         self.newly_finished += 1;
     }
 
-    fn put_row(&mut self, message: &Message, attempts: u32, state: State) {
+    fn put_row(&mut self, message: &Message, attempts: u32, mut state: State) {
+        // It would only wait again when its turn came. In the journal it is counted, and one discard covers it too.
+        if state == State::Held && message.is_undeployed {
+            state = State::Failed;
+            self.next.attempts.push(FailedAttempt::undeployed(&message.event));
+        }
         let row = QueueRow { key: message.key.clone(), hash: message.hash(), attempts, state };
         self.next.rows.insert(message.position(), row);
         self.blocked.extend(message.key.clone());

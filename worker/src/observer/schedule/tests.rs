@@ -39,7 +39,7 @@ impl Simulation {
         let mut meta = Metadata::new(Default::default());
         meta.position = Some(position);
         let event = RecordedEvent { meta, data: None, serial: position };
-        Message { event, key: self.key(position).clone(), attempts: 0 }
+        Message { event, key: self.key(position).clone(), attempts: 0, is_undeployed: false }
     }
 
     fn read(&mut self, count: i64, now: Instant) {

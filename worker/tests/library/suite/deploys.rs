@@ -12,6 +12,7 @@ tests![
     promise_2_nothing_lost_in_a_rolling_deploy,
     an_event_for_an_absent_release_waits_with_its_cause_and_runs_in_order_when_that_is_back,
     such_an_event_can_be_discarded,
+    one_discard_by_their_class_gives_up_all_such_events_and_their_type,
     a_retry_that_an_older_release_picks_up_waits_too,
     two_live_releases_that_each_lack_a_type_take_turns,
     a_type_stops_being_wanted_and_its_messages_then_free_their_keys,
@@ -20,6 +21,8 @@ tests![
     a_sync_run_does_not_overtake_an_event_of_another_release,
     an_event_from_before_its_type_was_wanted_is_not_shown_as_done,
     lanes_change_their_key_only_together,
+    lanes_that_stand_apart_lose_nothing_when_their_key_changes,
+    a_time_of_zero_that_is_left_in_place_cuts_no_later_release_short,
     a_reducer_that_gains_a_type_has_right_sums_whichever_release_reads_it,
     a_reducer_cannot_gain_a_type_that_it_has_passed,
     a_replay_by_an_older_release_passes_over_nothing,
@@ -31,7 +34,7 @@ tests![
 const LEASE: Duration = Duration::from_secs(1);
 
 #[derive(Serialize, Deserialize)]
-struct Memo {
+pub(super) struct Memo {
     stream: String,
 }
 
@@ -53,11 +56,11 @@ async fn record_memo(Memo { stream }: Memo, cx: Context<'_, Db>) -> Result<(), F
     record(Note { stream }, cx).await
 }
 
-fn wide_recorder() -> Handler<Db> {
+pub(super) fn wide_recorder() -> Handler<Db> {
     recorder().on(record_memo)
 }
 
-fn wide_counter() -> Reducer<i64> {
+pub(super) fn wide_counter() -> Reducer<i64> {
     counter().on(|_: Memo, _: &Metadata, count: i64| count * 10)
 }
 
@@ -142,11 +145,25 @@ async fn an_event_for_an_absent_release_waits_with_its_cause_and_runs_in_order_w
 
 async fn such_an_event_can_be_discarded(world: World) {
     let old = roll_back(&world).await;
-    let filter = JournalFilter::observer("recorder").class(FailureClass::Undeployed);
-    assert_eq!(old.operator().discard(&filter).await.unwrap().total, 1);
+    assert_eq!(old.operator().discard(&JournalFilter::observer("recorder")).await.unwrap().total, 1);
     old.drain().await.unwrap();
     assert_eq!(sorted_effects(&world).await, ["A1", "A3", "B1"]);
     assert_eq!(outcome(&old, 2).await.unwrap().handling, Handling::Discarded);
+    old.publish(memo("A4")).await.unwrap();
+    old.drain().await.unwrap();
+    assert_eq!(status(&old, "recorder").await.undeployed, 1, "the type is still wanted");
+}
+
+async fn one_discard_by_their_class_gives_up_all_such_events_and_their_type(world: World) {
+    let old = roll_back(&world).await;
+    old.publish_all([memo("A4"), memo("A5"), note("A6")]).await.unwrap();
+    old.drain().await.unwrap();
+    let filter = JournalFilter::observer("recorder").class(FailureClass::Undeployed);
+    assert_eq!(old.operator().discard(&filter).await.unwrap().total, 3);
+    old.publish_all([memo("A7"), note("A8")]).await.unwrap();
+    old.drain().await.unwrap();
+    assert_eq!(sorted_effects(&world).await, ["A1", "A3", "A6", "A8", "B1"]);
+    assert_eq!(queue(&old, "recorder").await, [0; 5]);
 }
 
 async fn a_retry_that_an_older_release_picks_up_waits_too(world: World) {
@@ -165,13 +182,16 @@ async fn a_retry_that_an_older_release_picks_up_waits_too(world: World) {
 }
 
 async fn two_live_releases_that_each_lack_a_type_take_turns(world: World) {
-    let notes = world.builder().lease(LEASE).handler(recorder()).build().await.unwrap();
-    let memos = world.builder().lease(LEASE).handler(Handler::new("recorder").on(record_memo));
-    let memos = memos.build().await.unwrap();
+    let release = |handler: Handler<Db>| world.builder().lease(LEASE).handler(handler.lanes(4)).build();
+    let notes = release(recorder()).await.unwrap();
+    let memos = release(Handler::new("recorder").on(record_memo)).await.unwrap();
     let _workers = [Worker::start(&notes), Worker::start(&memos)];
-    let published = notes.publish_all([note("A1"), memo("A2"), note("A3"), memo("A4")]).await.unwrap();
+    let names: Vec<_> = (0..32).map(|n| format!("{}{}", char::from(b'A' + n / 4), n % 4)).collect();
+    let events =
+        names.iter().enumerate().map(|(n, name)| if (n + n / 4) % 2 == 0 { note(name) } else { memo(name) });
+    let published = notes.publish_all(events).await.unwrap();
     notes.wait_for("recorder", &published, PATIENCE).await.unwrap();
-    assert_eq!(world.effects().await, ["A1", "A2", "A3", "A4"]);
+    assert_eq!(sorted_effects(&world).await, names);
 }
 
 async fn a_type_stops_being_wanted_and_its_messages_then_free_their_keys(world: World) {
@@ -179,7 +199,7 @@ async fn a_type_stops_being_wanted_and_its_messages_then_free_their_keys(world: 
     let narrow = world.builder().lease(LEASE).handler(recorder()).build().await.unwrap();
     let _worker = Worker::start(&narrow);
     narrow.publish_all([memo("A1"), note("A2"), memo("A3"), note("A4")]).await.unwrap();
-    until([0, 0, 0, 3, 1], async || queue(&narrow, "recorder").await).await;
+    until([0, 0, 0, 2, 2], async || queue(&narrow, "recorder").await).await;
 
     narrow.advance(HOUR * 2).await.unwrap();
     until(["A2", "A4"], async || world.effects().await).await;
@@ -248,12 +268,59 @@ async fn lanes_change_their_key_only_together(world: World) {
         |range: std::ops::Range<u8>| range.map(|n| note(&format!("{}{n}", char::from(b'A' + n % 20))));
     let first = old.publish_all(notes(0..100)).await.unwrap();
     old.wait_for("recorder", &first, PATIENCE).await.unwrap();
-    assert_eq!(held_lanes(&old).await, [0, 4]);
+    until([4, 0], async || held_lanes(&old).await).await;
     old_worker.stop().await;
     let second = new.publish_all(notes(100..200)).await.unwrap();
     new.wait_for("recorder", &second, PATIENCE).await.unwrap();
     assert_eq!(world.number("SELECT count(DISTINCT id) FROM effects").await, 200);
     assert_eq!(world.effect_count().await, 200);
+}
+
+async fn lanes_that_stand_apart_lose_nothing_when_their_key_changes(world: World) {
+    type Release = fn() -> Handler<Db>;
+    let by_id: Release = || recorder().key(|event| event.meta.id().to_owned());
+    let unordered: Release = || recorder().ordered(false);
+    // The last pair has lost the function that dealt its events, so it can only avoid a loss.
+    let changes: [(Release, Release, bool); 4] = [
+        (recorder, by_id, true),
+        (recorder, unordered, true),
+        (unordered, recorder, true),
+        (by_id, recorder, false),
+    ];
+    for (old, new, is_exact) in changes {
+        let world = world.another().await;
+        let old = world.with(old().lanes(2)).await;
+        old.publish_all((0..40).map(|n| note(&format!("{}{n}", char::from(b'A' + n % 20))))).await.unwrap();
+        // One lane has finished, and the other has not begun.
+        world.sql("UPDATE ensue._lanes SET worker = 'away' WHERE number = 1").await;
+        world.sql("INSERT INTO ensue._workers VALUES ('away', '[]', 0, 0, 9000000000000000, 1, 'host', '[]', '[]', 2)").await;
+        let worker = Worker::start(&old);
+        until(40, async || world.number("SELECT max(cursor) FROM ensue._lanes").await).await;
+        worker.stop().await;
+        world.sql("DELETE FROM ensue._workers").await;
+        assert!((1..40).contains(&world.effect_count().await));
+
+        world.with(new().lanes(2)).await.drain().await.unwrap();
+        assert_eq!(world.number("SELECT count(DISTINCT id) FROM effects").await, 40);
+        assert!(!is_exact || world.effect_count().await == 40);
+    }
+}
+
+async fn a_time_of_zero_that_is_left_in_place_cuts_no_later_release_short(world: World) {
+    let release =
+        |handler| world.builder().lease(LEASE).unwanted_after(Duration::ZERO).handler(handler).build();
+    let old = release(recorder()).await.unwrap();
+    let _worker = Worker::start(&old);
+    drop(release(wide_recorder()).await.unwrap());
+    // A want is ended after a heartbeat, and not before the fourth.
+    let mut beats = std::collections::HashSet::new();
+    let beat = "SELECT coalesce(max(expires_at), 0) FROM ensue._processes";
+    until(8, async || {
+        beats.insert(world.number(beat).await);
+        beats.len()
+    })
+    .await;
+    assert_eq!(status(&old, "recorder").await.events, [Note::TYPE, Memo::TYPE]);
 }
 
 async fn a_reducer_that_gains_a_type_has_right_sums_whichever_release_reads_it(world: World) {
@@ -278,6 +345,10 @@ async fn a_reducer_cannot_gain_a_type_that_it_has_passed(world: World) {
     old.drain().await.unwrap();
 
     let refusal = world.builder().reducer(wide_counter()).build().await.err().unwrap().to_string();
+    assert_eq!(
+        world.builder().reducer(wide_counter()).migration_sql().await.unwrap_err().to_string(),
+        refusal
+    );
     assert_eq!(
         refusal,
         "reducer `counts`: version 1 has already passed events of the type `memo.made`, from position 2 on, so its \

@@ -3,14 +3,19 @@
 use ensue::Destination;
 use serde_json::json;
 
-use super::{sinks::Memory, support::*};
+use super::{
+    deploys::{wide_counter, wide_recorder},
+    sinks::Memory,
+    support::*,
+};
 
 tests![
     promise_2_nothing_lost_in_a_failover_that_loses_commits,
     a_run_that_was_under_way_commits_nothing_and_hides_no_later_event,
     sinks_outside_the_database_are_brought_back_in_line,
     a_registration_that_was_lost_is_made_again,
-    a_checkpoint_that_finds_an_older_one_starts_again_from_that,
+    a_type_whose_registration_was_lost_stays_wanted,
+    a_lane_whose_checkpoints_were_lost_starts_again_from_the_last_that_is_left,
 ];
 
 /// A way back to how the database was at one time.
@@ -157,17 +162,38 @@ async fn a_registration_that_was_lost_is_made_again(mut world: World) {
     until(["C1"], async || world.effects().await).await;
 }
 
-async fn a_checkpoint_that_finds_an_older_one_starts_again_from_that(world: World) {
+async fn a_type_whose_registration_was_lost_stays_wanted(mut world: World) {
+    let backup = Backup::prepare(&mut world).await;
+    let old = world.builder().handler(recorder()).reducer(counter()).build().await.unwrap();
+    let worker = Worker::start(&old);
+    backup.take(&world).await;
+    let newer = || world.builder().handler(wide_recorder()).reducer(wide_counter()).build();
+    // It is gone at once, so only the old worker can know of it afterwards.
+    drop(newer().await.unwrap());
+    publish(&old, &["B1"]).await;
+    until_all_are_at(&old, 1).await;
+
+    let memo = [("type", "'memo.made'"), ("id", "'A2'"), ("stream", "'A'"), ("data", r#"'{"stream": "A"}'"#)];
+    backup.go_back(&world, &format!("{}; {}", publishing(&["A1"]), publish_by_sql(&memo).0)).await;
+    until_all_are_at(&old, 2).await;
+    worker.stop().await;
+    newer().await.unwrap().drain().await.unwrap();
+    assert_eq!(world.effects().await, ["A1", "A2"]);
+    assert_eq!(view(&world, "counts").await, ["A=10@2"]);
+}
+
+async fn a_lane_whose_checkpoints_were_lost_starts_again_from_the_last_that_is_left(world: World) {
     let ensue = world.builder().reducer(counter()).build().await.unwrap();
     let _worker = Worker::start(&ensue);
     publish(&ensue, &["A1"]).await;
+    let lose = "DELETE FROM ensue._models_counts;
+        UPDATE ensue._lanes SET cursor = 0, models = 0, checkpoints = 0";
     until_all_are_at(&ensue, 1).await;
-    world
-        .sql(
-            "DELETE FROM ensue._models_counts;
-            UPDATE ensue._lanes SET cursor = 0, models = 0, checkpoints = checkpoints - 10",
-        )
-        .await;
+    world.sql(lose).await;
+    until(["A=1@1"], async || view(&world, "counts").await).await;
+
+    // Here the lane's own next checkpoint comes first.
+    world.sql(lose).await;
     publish(&ensue, &["A2"]).await;
     until(["A=2@2"], async || view(&world, "counts").await).await;
 }

@@ -17,6 +17,7 @@ tests![
     the_database_of_each_release_opens_whole,
     so_does_one_that_is_made_now,
     a_worker_of_the_first_release_stops_at_the_upgrade,
+    a_start_that_is_refused_does_not_migrate,
     an_upgrade_needs_no_new_grant,
 ];
 
@@ -56,6 +57,22 @@ async fn a_worker_of_the_first_release_stops_at_the_upgrade(mut world: World) {
     let refusal = sqlx::raw_sql(AssertSqlSafe(own_names(beat))).execute(&world.pool).await.unwrap_err();
     assert!(refusal.to_string().contains("this worker takes no lanes; upgrade it"), "{refusal}");
     assert_whole(&world).await;
+}
+
+async fn a_start_that_is_refused_does_not_migrate(mut world: World) {
+    #[derive(serde::Serialize, serde::Deserialize)]
+    struct PriceSet {}
+
+    impl Event for PriceSet {
+        const TYPE: &str = "price.set";
+    }
+
+    restore(&mut world, &saved("0.1.0")).await;
+    let gains = || world.builder().reducer(doubler().on(|_: PriceSet, _: &Metadata, count: i64| count));
+    for refusal in [gains().migration_sql().await.unwrap_err(), gains().build().await.err().unwrap()] {
+        assert!(refusal.to_string().contains("already passed events of the type `price.set`"), "{refusal}");
+    }
+    assert_eq!(world.number("SELECT count(*) FROM ensue._migrations").await, 1);
 }
 
 /// The roles are those of `docs/rails.md`, and the one of `docs/workers.md` that runs Ensue and owns nothing.
