@@ -200,6 +200,7 @@ impl<DB: Database> Builder<DB> {
         let reducers = entries.iter().map(|entry| &entry.declared).filter(|one| one.kind == Kind::Reducer);
         let store = Store::new(self.pool, self.connections);
         let mut conn = store.connect().await?;
+        settings::require_triggers(&mut conn).await?;
         vet(&mut conn, &entries).await?;
         if migrations::standing(&mut conn).await? != Standing::Empty {
             retention::check_registered(&mut conn, &self.program.retentions).await?;
@@ -292,6 +293,9 @@ async fn prepare_tables(
     migrates: bool,
 ) -> Result<()> {
     let mut conn = store.connect().await?;
+    if *registration != Registration::ReadOnly {
+        settings::require_triggers(&mut conn).await?;
+    }
     let refusal = |cause| Err(Error::Schema(format!("the database {cause}; run `migrate` first")));
     let is_behind = "is from an older release of Ensue, and needs migrating";
     match (migrations::standing(&mut conn).await?, registration) {

@@ -18,6 +18,9 @@ BEGIN
         ELSIF data_type = 'boolean'::regtype THEN
             -- A boolean is written as `t` or `f`, and only its cast spells it as JSON does.
             json_text := json_text::boolean::text;
+        ELSIF data_type = 'bpchar'::regtype THEN
+            -- The padding of a `char(n)` is no part of its value.
+            json_text := rtrim(json_text);
         END IF;
     END IF;
 
@@ -70,27 +73,7 @@ CREATE OR REPLACE FUNCTION ensue.publish(
     correlation_id text DEFAULT NULL, causation_id text DEFAULT NULL, expected_version bigint DEFAULT NULL
 ) RETURNS text LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     SELECT ensue._publish(
-        type, stream, pg_typeof(coalesce(data, NULL)), CASE WHEN data IS NOT NULL THEN concat(data) END,
+        type, stream, pg_typeof(coalesce(data, NULL)), CASE WHEN num_nonnulls(data) = 1 THEN concat(data) END,
         id, source, sequence, correlation_id, causation_id, expected_version
     )
 $$;
-
--- Opens a handler's transaction: its time-outs, its fence and its receipts, none of which may exist yet.
--- Every run pays for this, so it is a procedure, whose call needs no plan, and it takes one query.
--- The handler's timeout replaces all of the server's. The search path stays the application's, for the handler's SQL.
-CREATE OR REPLACE PROCEDURE ensue._open_run(_lane bigint, _lease bigint, _millis text, _track bigint, _serials bigint[])
-LANGUAGE plpgsql AS $$
-DECLARE
-    done pg_catalog.text := pg_catalog.concat(
-        pg_catalog.set_config('statement_timeout', _millis, TRUE),
-        pg_catalog.set_config('idle_in_transaction_session_timeout', _millis, TRUE),
-        pg_catalog.set_config('lock_timeout', '0', TRUE),
-        CASE WHEN pg_catalog.current_setting('transaction_timeout', TRUE) IS NOT NULL
-            THEN pg_catalog.set_config('transaction_timeout', '0', TRUE) END,
-        pg_catalog.pg_advisory_xact_lock_shared(1701737333, _lane::int)
-    );
-BEGIN
-    INSERT INTO ensue._receipts
-    SELECT _track, pg_catalog.unnest(_serials), FALSE FROM ensue._leases WHERE lane = _lane AND lease = _lease;
-    IF NOT FOUND THEN PERFORM ensue._fence(_lane, _lease); END IF;
-END $$;

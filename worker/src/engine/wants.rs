@@ -91,8 +91,13 @@ impl Gains {
         until: i64,
     ) -> Result<()> {
         let after = self.checked.insert(track.id, until).unwrap_or(track.starts_after);
-        match wants::first_uncovered(conn, (&declared.sequence, &all.wants_of(track)), gained, (after, until))
-            .await?
+        match wants::first_uncovered(
+            conn,
+            (&declared.sequence, track.id, &all.wants_of(track)),
+            gained,
+            (after, until),
+        )
+        .await?
         {
             None => Ok(()),
             Some((position, event_type)) => Err(mistake(

@@ -192,9 +192,7 @@ impl<'a> Cascade<'a> {
             Some(code) if code.sync_obstacle().is_some() => return Ok(Err(DeferralReason::OwnKey)),
             Some(code) => code,
         };
-        // An earlier event that only another release handles comes first too.
-        let wanted = candidate.registered.wanted.clone().with(&code.filter.0);
-        if code.ordered && receipts::has_backlog(conn, track, &wanted, event).await? {
+        if code.ordered && receipts::has_backlog(conn, track, &code.filter, event).await? {
             return Ok(Err(DeferralReason::Backlog));
         }
 

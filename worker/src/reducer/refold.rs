@@ -100,4 +100,31 @@ impl Refold<'_> {
             None => Ok((with.model, after.last().copied().unwrap_or(event.position()))),
         })
     }
+
+    /// The model with several such events in their places, and its position, at the cost of one fold of the key. `None`
+    /// says that something stands in the way, which [`with_latecomer`](Self::with_latecomer) must find one by one.
+    pub(super) async fn with_latecomers(
+        &self,
+        key: &str,
+        late: &[i64],
+    ) -> Result<Option<(Option<String>, i64)>> {
+        let (Some(&newest), mut conn) = (late.iter().max(), self.engine.store.connect().await?) else {
+            return Ok(None);
+        };
+        if queue::has_earlier(&mut conn, self.track.id, key, newest).await? {
+            return Ok(None);
+        }
+        let others = key_events::finished(&mut conn, self.sequence, self.track, key).await?;
+        drop(conn);
+        let mut all = [&others, late].concat();
+        all.sort_unstable();
+
+        let (mut with, mut without) = (SoFar::default(), SoFar::default());
+        self.at(None, key, &all, &mut with).await?;
+        if !with.failures.is_empty() {
+            self.at(None, key, &others, &mut without).await?;
+        }
+        let is_whole = pruning::pruned_to(&mut self.engine.store.connect().await?, self.sequence).await? == 0;
+        Ok((is_whole && with.failures == without.failures).then_some(with.model).zip(all.last().copied()))
+    }
 }

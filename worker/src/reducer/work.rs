@@ -72,16 +72,20 @@ impl Work for Reduction {
             for (key, part) in &mut parts {
                 part.model = stored.remove(key).flatten().map(|(json, _)| json);
                 part.existed = part.model.is_some();
+                let Some(&first) = part.latecomers.first() else { continue };
+                let (sequence, Post { engine, track, .. }) = (batch[first].event.meta.sequence(), post);
+                let refold = Refold { engine, sequence, track, fold: &*self.fold, indexes: &indexes };
+                let late: Vec<_> = part.latecomers.iter().map(|&place| batch[place].position()).collect();
+                if late.len() > 1
+                    && let Some((model, position)) = refold.with_latecomers(key, &late).await?
+                {
+                    (part.model, part.position) = (model, Some(position));
+                    part.latecomers.iter().for_each(|&place| outcomes[place] = Outcome::Done);
+                    continue;
+                }
                 let mut placed = Vec::new();
                 for &place in &part.latecomers {
-                    let (event, Post { engine, track, .. }) = (&batch[place].event, post);
-                    let refold = Refold {
-                        engine,
-                        sequence: event.meta.sequence(),
-                        track,
-                        fold: &*self.fold,
-                        indexes: &indexes,
-                    };
+                    let event = &batch[place].event;
                     outcomes[place] = match refold.with_latecomer(key, event, &placed).await? {
                         Ok((model, position)) => {
                             (part.model, part.position) = (model, Some(position));

@@ -53,8 +53,6 @@ pub(crate) struct Registered {
     pub(crate) paused: bool,
     pub(crate) switch: Option<Switch>,
     pub(crate) live_track: i64,
-    /// All that any release wants of the live track.
-    pub(crate) wanted: Filter,
     /// The revision that this was read at.
     pub(crate) revision: i64,
 }
@@ -65,7 +63,7 @@ pub(super) const KINDS: &str = "('handler', 'reducer', 'destination', 'poller', 
 pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<Vec<Registered>> {
     Sql::new(
         "SELECT o.name, o.kind, o.sequence, o.versions, o.lanes, o.declared_mode, o.sync_obstacle, o.details,
-            o.paused, t.id, t.events, (SELECT revision FROM ensue._revision), o.switch_mode, o.switch_by, o.switch_at
+            o.paused, t.id, (SELECT revision FROM ensue._revision), o.switch_mode, o.switch_by, o.switch_at
         FROM ensue._observers o JOIN ensue._tracks t ON t.observer = o.name AND t.role = 'live'
         WHERE o.kind IN {kinds} ORDER BY o.name",
     )
@@ -84,7 +82,6 @@ pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<Vec<Registered>> {
             },
             paused: row.get()?,
             live_track: row.get()?,
-            wanted: row.get()?,
             revision: row.get()?,
             switch: match row.maybe()? {
                 Some(mode) => Some(record!(Switch { mode, by: row.get()?, at: row.get()? })),

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use ensue_model::Mode;
 
-use super::{Conn, Rows, Sql};
+use super::{Conn, Rows, Sql, wants};
 use crate::{RecordedEvent, Result, filter::Filter, key};
 
 /// Adds receipts, and returns whether all of them are new.
@@ -64,7 +64,7 @@ pub(crate) async fn among<'a>(
 ///
 /// The caller holds the stream's lock, so no earlier event can still appear. It is one statement, and so one
 /// snapshot, because a checkpoint swaps receipts for a cursor. Only the latest earlier event needs a look: it
-/// cannot have finished before the others.
+/// cannot have finished before the others. What other releases want is read here, since a cached copy may lack a type.
 pub(crate) async fn has_backlog(
     conn: &mut Conn<'_>,
     track: i64,
@@ -79,7 +79,8 @@ pub(crate) async fn has_backlog(
                 AND (SELECT TRUE FROM ensue._receipts r WHERE r.track = {track} AND r.serial = e.serial) IS NULL
             FROM ensue._events e
             WHERE e.sequence = {sequence} AND e.stream = {stream} AND e.version < {version}
-                AND ({filter} OR e.position <= (SELECT cursor FROM lane))
+                AND ({filter} OR e.position <= (SELECT cursor FROM lane)
+                    OR EXISTS (SELECT 1 FROM ensue._wants w WHERE w.track = {track} AND {reaches}))
             ORDER BY e.version DESC LIMIT 1
         ), FALSE)",
     )
@@ -88,6 +89,7 @@ pub(crate) async fn has_backlog(
     .bind("sequence", event.meta.sequence())
     .bind("stream", stream)
     .bind("version", event.meta.version)
+    .nested("reaches", wants::REACHES)
     .filter(filter)
     .value(conn)
     .await

@@ -56,6 +56,10 @@ impl Wants {
     }
 }
 
+/// Whether the want `w` reaches the event `e`, which may have no position yet.
+pub(super) const REACHES: &str = "(w.ends_at IS NULL OR e.position <= w.ends_at)
+    AND (w.pattern = e.type OR w.pattern = substr(e.type, 1, length(w.pattern) - 1) || '*')";
+
 const COLUMNS: &str = "track, pattern, starts_after, ends_at";
 
 pub(crate) async fn of(conn: &mut Conn<'_>, track: i64) -> Result<Wants> {
@@ -126,21 +130,24 @@ pub(crate) async fn inherit(conn: &mut Conn<'_>, track: i64) -> Result<()> {
     .map(drop)
 }
 
-/// The position and type of the first event with `after < position <= until` that matches, and that no want covers.
+/// The position and type of the first event with `after < position <= until` that matches, and that no want reaches
+/// or that was discarded.
 pub(crate) async fn first_uncovered(
     conn: &mut Conn<'_>,
-    (sequence, Wants(wants)): (&str, &Wants),
+    (sequence, track, Wants(wants)): (&str, i64, &Wants),
     filter: &Filter,
     (after, until): (i64, i64),
 ) -> Result<Option<(i64, String)>> {
     Sql::new(
         "SELECT e.position, e.type FROM ensue._events e
-        WHERE e.sequence = {sequence} AND e.position > {after} AND e.position <= {until} AND {filter} AND NOT EXISTS (
-            SELECT 1 FROM {wants} w WHERE e.position <= coalesce(w.ends_at, e.position)
-                AND (w.pattern = e.type OR w.pattern = substr(e.type, 1, length(w.pattern) - 1) || '*')
+        WHERE e.sequence = {sequence} AND e.position > {after} AND e.position <= {until} AND {filter} AND (
+            NOT EXISTS (SELECT 1 FROM {wants} w WHERE {reaches})
+            OR EXISTS (SELECT 1 FROM ensue._discards d WHERE d.track = {track} AND d.position = e.position)
         ) ORDER BY e.position LIMIT 1",
     )
     .bind("sequence", sequence)
+    .bind("track", track)
+    .nested("reaches", REACHES)
     .rows(
         "wants",
         Rows::default()

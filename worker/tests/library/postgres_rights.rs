@@ -78,10 +78,14 @@ async fn publish_takes_built_in_types_and_domains_over_them(world: World) {
     let ensue = world.bare().await;
     let shop = &mut application(&world).await;
     try_sql(shop, "CREATE DOMAIN pg_temp.payload AS jsonb CHECK (pg_temp.probe())").await.unwrap();
-    for data in ["'[1]'::pg_temp.payload", "NULL::pg_temp.payload", "'[2]'::varchar", "1.50", "TRUE"] {
+    for data in
+        ["'[1]'::pg_temp.payload", "NULL::pg_temp.payload", "'[2]'::varchar", "1.50", "TRUE", "'{}'::char(8)"]
+    {
         try_sql(shop, &format!("SELECT ensue.publish('a', data => {data})")).await.unwrap();
     }
     let events = ensue.read(..).await.unwrap();
     let data: Vec<_> = events.iter().map(RecordedEvent::json).collect();
-    assert_eq!(data, [Some("[1]"), None, Some("[2]"), Some("1.50"), Some("true")]);
+    assert_eq!(data, [Some("[1]"), None, Some("[2]"), Some("1.50"), Some("true"), Some("{}")]);
+    let partly_null = sqlx::query("SELECT ensue.publish('a', NULL, row(1, NULL))").execute(&world.pool).await;
+    assert!(partly_null.is_err(), "a row is not JSON, and must not pass for no data");
 }

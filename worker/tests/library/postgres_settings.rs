@@ -5,6 +5,7 @@ use ensue::{Poller, model::EventFilter, sqlx::postgres::PgPoolOptions};
 use super::suite::support::*;
 
 tests![
+    sessions_that_fire_no_triggers_are_refused,
     the_servers_time_outs_end_none_of_ensues_statements,
     the_servers_time_outs_end_no_handler,
     the_servers_time_outs_end_no_build_of_an_index,
@@ -150,4 +151,10 @@ async fn read_only_sessions_behind_pgbouncer_are_replaced(world: World) {
         ensue.publish(note(&format!("A{number}"))).await.unwrap();
     }
     ensue.operator().ping().await.unwrap();
+}
+
+async fn sessions_that_fire_no_triggers_are_refused(world: World) {
+    set_default(&world.url, "session_replication_role = replica").await;
+    let refusal = Ensue::builder(Db::open(&world.url).await.unwrap()).build().await.err().unwrap();
+    assert!(refusal.to_string().contains("`session_replication_role` is `replica`"), "{refusal}");
 }

@@ -1,5 +1,10 @@
 //! Two releases of one program on one database: neither loses what the other wants, nor undoes what it needs.
 
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering},
+};
+
 use ensue::{
     Destination,
     model::{Handling, Outcome},
@@ -25,6 +30,8 @@ tests![
     a_time_of_zero_that_is_left_in_place_cuts_no_later_release_short,
     a_reducer_that_gains_a_type_has_right_sums_whichever_release_reads_it,
     a_reducer_cannot_gain_a_type_that_it_has_passed,
+    nor_one_whose_events_were_given_up,
+    many_events_that_had_no_key_are_placed_in_one_fold,
     a_replay_by_an_older_release_passes_over_nothing,
     an_older_release_undoes_nothing_until_the_newer_has_gone,
     kinds_and_additive_migrations_of_a_later_release_are_tolerated,
@@ -235,8 +242,10 @@ async fn a_live_process_with_no_worker_keeps_its_types_wanted(world: World) {
 }
 
 async fn a_sync_run_does_not_overtake_an_event_of_another_release(world: World) {
-    world.with(wide_recorder()).await;
     let old = world.with(recorder()).await;
+    // This fills the old release's cache of what is registered.
+    old.publish(memo("B1")).await.unwrap();
+    world.with(wide_recorder()).await;
     old.publish(memo("A1")).await.unwrap();
     let published = old.publish(note("A2")).mode(Mode::Sync).await.unwrap();
     assert_eq!(published.deferred[0].reason, DeferralReason::Backlog);
@@ -365,6 +374,32 @@ async fn a_reducer_cannot_gain_a_type_that_it_has_passed(world: World) {
     world.builder().unwanted_after(Duration::ZERO).reducer(counter().version(2)).build().await.unwrap();
     assert_eq!(status(&old, "counts").await.events, [Note::TYPE]);
     world.builder().reducer(wide_counter().version(2)).build().await.unwrap();
+}
+
+async fn nor_one_whose_events_were_given_up(world: World) {
+    world.builder().reducer(wide_counter()).build().await.unwrap();
+    let old = world.builder().reducer(counter()).build().await.unwrap();
+    old.publish(memo("A1")).await.unwrap();
+    old.drain().await.unwrap();
+    old.operator().discard(&JournalFilter::observer("counts").class(FailureClass::Undeployed)).await.unwrap();
+    let refusal = world.builder().reducer(wide_counter()).build().await.err().unwrap();
+    assert!(refusal.to_string().contains("give this code a new version"), "{refusal}");
+}
+
+async fn many_events_that_had_no_key_are_placed_in_one_fold(world: World) {
+    let (keyed, folds) = (BY_STREAM_AND_BY_OWN_KEY[1], Arc::new(AtomicUsize::new(0)));
+    let counted = folds.clone();
+    let counting = counter().on(move |_: Memo, _: &Metadata, count: i64| {
+        counted.fetch_add(1, Ordering::Relaxed);
+        count + 100
+    });
+    let new = world.builder().reducer(keyed(counting)).build().await.unwrap();
+    let old = world.builder().reducer(keyed(counter())).build().await.unwrap();
+    old.publish_all((1..=50).map(|number| memo(&format!("A{number}"))).chain([note("A51")])).await.unwrap();
+    old.drain().await.unwrap();
+    new.drain().await.unwrap();
+    assert_eq!(view(&world, "counts").await, ["A=5001@51"]);
+    assert_eq!(folds.load(Ordering::Relaxed), 50);
 }
 
 async fn a_replay_by_an_older_release_passes_over_nothing(world: World) {
