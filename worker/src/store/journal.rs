@@ -2,7 +2,7 @@
 
 use ensue_model::{Attempt, Cause, Edit, FailedMessage, FailureClass, JournalFilter, Kind, Remedy, record};
 
-use super::{Conn, Row, Rows, Sql, observers::KINDS};
+use super::{Conn, Row, Rows, Sql, observers::KINDS, undeployed::MAY_BE_RETRIED};
 use crate::{Result, filter::Filter};
 
 pub(crate) const PREVIEW: i64 = 2000;
@@ -193,14 +193,16 @@ pub(crate) async fn hand_to_lanes(
     let supersede = Sql::new(matching!(
         "UPDATE ensue._operations AS p SET superseded = superseded + taken.messages
         FROM (SELECT q.operation, count(*) AS messages",
-        "AND q.operation IS NOT NULL GROUP BY q.operation) taken WHERE p.id = taken.operation"
+        "AND {is_covered} AND q.operation IS NOT NULL GROUP BY q.operation) taken WHERE p.id = taken.operation"
     ));
-    supersede.matching(selection, &types).execute(conn).await?;
+    let is_covered = if remedy == Remedy::Retry { MAY_BE_RETRIED } else { "TRUE" };
+    supersede.nested("is_covered", is_covered).matching(selection, &types).execute(conn).await?;
     let count = Sql::new(matching!(
         "UPDATE ensue._queue SET state = {next}, attempts = 0, due_at = {now}, operation = {operation}
         WHERE id {pg: = ANY(ARRAY} {sqlite: IN} (SELECT q.id",
-        ") {pg: )}"
+        "AND {is_covered}) {pg: )}"
     ))
+    .nested("is_covered", is_covered)
     .matching(selection, &types)
     .bind("next", if remedy == Remedy::Retry { "waiting" } else { "discarded" })
     .bind("operation", operation)

@@ -5,7 +5,7 @@
 
 use std::{collections::HashSet, time::Duration};
 
-use super::{Conn, Row, Rows, Sql, lanes::Share};
+use super::{Conn, Row, Rows, Sql, lanes::Share, undeployed::MAY_BE_RETRIED};
 use crate::{Result, key::Key};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -154,9 +154,10 @@ pub(crate) async fn has_earlier(conn: &mut Conn<'_>, track: i64, key: &str, posi
 /// Gives all of a track's failed messages another try.
 pub(crate) async fn retry_all(conn: &mut Conn<'_>, track: i64) -> Result<()> {
     let sql = Sql::new(
-        "UPDATE ensue._queue SET state = 'waiting', attempts = 0, due_at = {now} WHERE state = 'failed' AND track = {track}",
+        "UPDATE ensue._queue AS q SET state = 'waiting', attempts = 0, due_at = {now}
+        WHERE state = 'failed' AND track = {track} AND {may_be_retried}",
     );
-    sql.bind("track", track).execute(conn).await.map(drop)
+    sql.nested("may_be_retried", MAY_BE_RETRIED).bind("track", track).execute(conn).await.map(drop)
 }
 
 /// The positions of the messages with `after < position <= until`.

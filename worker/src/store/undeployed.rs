@@ -5,6 +5,12 @@ use std::collections::HashMap;
 use super::{Conn, Sql, lanes::Share};
 use crate::{Result, filter::Filter};
 
+/// Whether a retry may make the failed message `q` due. One that waits for another release may be behind others of its
+/// key, and would then run out of turn. It needs no retry, since a lane that has its code takes it up.
+pub(super) const MAY_BE_RETRIED: &str = "(q.class <> 'undeployed' OR (
+    SELECT TRUE FROM ensue._queue f WHERE f.track = q.track AND f.key = q.key AND f.position < q.position LIMIT 1
+) IS NULL)";
+
 /// True if the message `e` is behind another of its key, and otherwise NULL.
 const EARLIER: &str = "(SELECT TRUE FROM ensue._queue q WHERE q.track = e.track AND q.key = e.key AND q.position < e.position LIMIT 1)";
 

@@ -18,6 +18,7 @@ tests![
     an_event_for_an_absent_release_waits_with_its_cause_and_runs_in_order_when_that_is_back,
     such_an_event_can_be_discarded,
     one_discard_by_their_class_gives_up_all_such_events_and_their_type,
+    a_retry_runs_no_such_event_out_of_turn,
     a_retry_that_an_older_release_picks_up_waits_too,
     two_live_releases_that_each_lack_a_type_take_turns,
     a_type_stops_being_wanted_and_its_messages_then_free_their_keys,
@@ -171,6 +172,23 @@ async fn one_discard_by_their_class_gives_up_all_such_events_and_their_type(worl
     old.drain().await.unwrap();
     assert_eq!(sorted_effects(&world).await, ["A1", "A3", "A6", "A8", "B1"]);
     assert_eq!(queue(&old, "recorder").await, [0; 5]);
+}
+
+async fn a_retry_runs_no_such_event_out_of_turn(world: World) {
+    let new = world.with(wide_recorder()).await;
+    let old = world.with(recorder()).await;
+    world.script.fail("A1");
+    old.publish_all([note("A1"), note("A2"), memo("A3")]).await.unwrap();
+    old.drain().await.unwrap();
+    let waiting = JournalFilter::observer("recorder").class(FailureClass::Undeployed);
+    assert_eq!(old.operator().retry(&waiting).await.unwrap().total, 0);
+    new.drain().await.unwrap();
+    assert_eq!(world.effect_count().await, 0);
+
+    world.script.mend("A1");
+    new.operator().retry(&JournalFilter::default()).await.unwrap();
+    new.drain().await.unwrap();
+    assert_eq!(world.effects().await, ["A1", "A2", "A3"]);
 }
 
 async fn a_retry_that_an_older_release_picks_up_waits_too(world: World) {
