@@ -9,6 +9,7 @@ mod events;
 mod program;
 mod publisher;
 mod record;
+mod release;
 mod sql;
 
 use std::process::ExitCode;
@@ -51,7 +52,9 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
             publisher::run::<Postgres>(options).await?
         }
         Command::Publish(options) => publisher::run::<Sqlite>(options).await?,
-        Command::Program(command_line) => return Ok(command_line.run_on_either(program::Bank).await),
+        Command::Program(command_line) => {
+            return Ok(command_line.run_on_either(program::Bank::default()).await);
+        }
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -9,7 +9,11 @@ use ensue::{
 use ensue_server::{BoxError, Program};
 use serde::{Deserialize, Serialize};
 
-use crate::{events, sql::Db};
+use crate::{
+    events,
+    release::{self, Startup},
+    sql::Db,
+};
 
 pub(crate) const LEASE: Duration = Duration::from_secs(2);
 pub(crate) const POISON: &str = "an event that is meant to stay in the journal";
@@ -25,7 +29,10 @@ pub(crate) const TABLES: &str = "
     CREATE TABLE products (code text PRIMARY KEY, label text NOT NULL, updated_at timestamptz NOT NULL);
     CREATE INDEX products_by_time ON products (updated_at, code)";
 
-pub(crate) struct Bank;
+#[derive(Default)]
+pub(crate) struct Bank {
+    startup: Option<Startup>,
+}
 
 #[derive(Serialize, Deserialize)]
 struct Changed {
@@ -34,6 +41,15 @@ struct Changed {
 
 impl Event for Changed {
     const TYPE: &str = events::CHANGED;
+}
+
+#[derive(Serialize, Deserialize)]
+struct Adjusted {
+    id: String,
+}
+
+impl Event for Adjusted {
+    const TYPE: &str = events::ADJUSTED;
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -45,23 +61,27 @@ pub(crate) struct Balance {
 
 impl<DB: Db> Program<DB> for Bank {
     async fn builder(&mut self, pool: Pool<DB>) -> Result<Builder<DB>, BoxError> {
-        Ok(builder(pool)?)
+        let startup = self.startup.insert(Startup::begin(&pool).await?);
+        Ok(builder(pool, startup.release)?)
+    }
+
+    async fn beside(&mut self, ensue: &Ensue<DB>) -> Result<(), BoxError> {
+        Ok(self.startup.as_ref().ok_or("the program was never built")?.announce(ensue.pool()).await?)
     }
 }
 
-pub(crate) fn builder<DB: Db>(pool: Pool<DB>) -> Result<Builder<DB>, std::env::VarError> {
+pub(crate) fn builder<DB: Db>(pool: Pool<DB>, release: u32) -> Result<Builder<DB>, std::env::VarError> {
     let quickly = || Backoff::exponential(Duration::from_millis(50), Duration::from_secs(1));
-    let destination = Destination::new("notify", std::env::var(RECEIVER_VARIABLE)?).events([events::CHANGED]);
+    let types = || release::wanted_types(release);
+    let destination = Destination::new("notify", std::env::var(RECEIVER_VARIABLE)?).events(types());
     let poller = Poller::new("products").every(Duration::from_millis(200)).deletes(Deletes::Sweep);
     Ok(Ensue::builder(pool)
         .lease(LEASE)
         .drain_timeout(LEASE)
-        .handler(Handler::new("book").on_any([events::CHANGED], book::<DB>).backoff(quickly()))
-        .handler(
-            Handler::new("audit").on_any_batch([events::CHANGED], audit::<DB>).lanes(3).backoff(quickly()),
-        )
-        .reducer(balances(1).hot_at_first())
-        .reducer(balances(2).key(|event| event.meta.stream().map(str::to_owned)))
+        .handler(Handler::new("book").on_any(types(), book::<DB>).backoff(quickly()))
+        .handler(Handler::new("audit").on_any_batch(types(), audit::<DB>).lanes(3).backoff(quickly()))
+        .reducer(balances(1, release).hot_at_first())
+        .reducer(balances(2, release).key(|event| event.meta.stream().map(str::to_owned)))
         .destination(destination.lanes(2).timeout(LEASE).backoff(quickly()))
         .poller(poller.overlap(Duration::from_secs(1)).sweep(Duration::from_secs(10))))
 }
@@ -95,12 +115,19 @@ async fn audit<DB: Db>(batch: Vec<RecordedEvent>, mut cx: BatchContext<'_, DB>) 
     }
 }
 
-fn balances(version: u32) -> Reducer<Balance> {
-    Reducer::new("balances").version(version).on(move |changed: Changed, _: &Metadata, so_far: Balance| {
-        Balance {
-            version,
-            events: so_far.events + 1,
-            chain: events::chain(so_far.chain, version, &changed.id),
+fn balances(version: u32, release: u32) -> Reducer<Balance> {
+    let add = move |id: &str, so_far: Balance| Balance {
+        version,
+        events: so_far.events + 1,
+        chain: events::chain(so_far.chain, version, id),
+    };
+    let reducer = Reducer::new("balances")
+        .version(version)
+        .on(move |changed: Changed, _: &Metadata, so_far: Balance| add(&changed.id, so_far));
+    match release::has_adjustments(release) {
+        true => {
+            reducer.on(move |adjusted: Adjusted, _: &Metadata, so_far: Balance| add(&adjusted.id, so_far))
         }
-    })
+        false => reducer,
+    }
 }

@@ -12,6 +12,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use crate::{
     events, program,
     record::{Publication, Record},
+    release::Startup,
     sql::Db,
 };
 
@@ -41,12 +42,12 @@ struct Hand<'a, DB: Db> {
 }
 
 pub(crate) async fn run<DB: Db>(options: Options) -> Result<()> {
-    let (ensue, record) = (
-        program::builder(DB::open(&options.database).await?)?.build().await?,
-        Record::open(&options.folder)?,
-    );
+    let (pool, record) = (DB::open(&options.database).await?, Record::open(&options.folder)?);
+    let startup = Startup::begin(&pool).await?;
+    let ensue = program::builder(pool, startup.release)?.build().await?;
+    startup.announce(ensue.pool()).await?;
     let hands = (0..HANDS).map(async |number| {
-        let (name, mut next) = (format!("{:x}.{number}", options.seed), 0);
+        let (name, mut next) = (events::hand(startup.release, options.seed, number), 0);
         let mut hand = Hand { ensue: &ensue, rng: Rng::with_seed(options.seed ^ u64::from(number)) };
         loop {
             let (began, (way, count)) = (Instant::now(), hand.choose());
@@ -92,7 +93,7 @@ impl<DB: Db> Hand<'_, DB> {
         DB::execute(&mut transaction, "INSERT INTO writes VALUES ($1)", &[&ids[0]]).await?;
         let code = self.rng.u32(0..PRODUCTS).to_string();
         match self.rng.u8(0..20) {
-            0 => DB::execute(&mut transaction, "DELETE FROM products WHERE code = $1", &[&code]).await?,
+            0 => _ = DB::execute(&mut transaction, "DELETE FROM products WHERE code = $1", &[&code]).await?,
             1..5 => {
                 let upsert = "INSERT INTO products VALUES ($1, $2, CURRENT_TIMESTAMP)
                     ON CONFLICT (code) DO UPDATE SET label = excluded.label, updated_at = excluded.updated_at";
@@ -111,8 +112,13 @@ impl<DB: Db> Hand<'_, DB> {
             }
         };
         for id in ids {
-            let values =
-                [events::CHANGED, &events::stream(id), &events::data(id), id, &events::correlation(id)];
+            let values = [
+                &*events::event_type(id),
+                &events::stream(id),
+                &events::data(id),
+                id,
+                &events::correlation(id),
+            ];
             DB::execute(&mut transaction, statement, &values).await?;
         }
         Ok(transaction)
@@ -120,6 +126,6 @@ impl<DB: Db> Hand<'_, DB> {
 }
 
 fn event(id: &str) -> NewEvent {
-    let event = NewEvent::new(events::CHANGED).id(id).stream(events::stream(id));
+    let event = NewEvent::new(events::event_type(id)).id(id).stream(events::stream(id));
     event.json(events::data(id)).correlation_id(events::correlation(id))
 }

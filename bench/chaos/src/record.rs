@@ -1,6 +1,7 @@
 //! Files of JSON lines. Each line is one write, so it outlives a process that is killed.
 
 use std::{
+    collections::HashSet,
     fs::{self, File},
     io::Write,
     marker::PhantomData,
@@ -32,11 +33,40 @@ pub(crate) struct Delivery {
     pub(crate) data: String,
 }
 
-/// One look at the reducer's view: its models, the events in them, and how many versions made them.
+/// One look at the reducer's view.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Reading {
-    Found { models: u64, events: u64, versions: u64 },
+    Found(Models),
+    /// What a server held when it had lost commits, before any process could reach it.
+    AfterLoss(Models),
     Refused(String),
+}
+
+/// The number of models, of the events in them, and of the versions that made them.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Models {
+    pub(crate) models: u64,
+    pub(crate) events: u64,
+    pub(crate) versions: u64,
+}
+
+/// The ids of the latest events on either side of a failover or a crash that may have lost commits. No process
+/// could reach the database between the two looks.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Loss {
+    pub(crate) before: Vec<String>,
+    pub(crate) after: Vec<String>,
+}
+
+impl Loss {
+    pub(crate) fn lost(&self) -> impl Iterator<Item = &str> {
+        let kept: HashSet<_> = self.after.iter().collect();
+        self.before.iter().filter(move |id| !kept.contains(id)).map(String::as_str)
+    }
+}
+
+impl Entry for Loss {
+    const FILE: &str = "losses.jsonl";
 }
 
 impl Entry for Publication {

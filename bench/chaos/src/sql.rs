@@ -6,11 +6,12 @@ use sqlx::{AssertSqlSafe, Pool, Postgres, Row, Sqlite};
 pub(crate) trait Db: ensue::Database {
     const IS_POSTGRES: bool;
 
+    /// Returns how many rows the statement changed or, on PostgreSQL, selected.
     fn execute(
         db: &mut Self::Connection,
         sql: &str,
         values: &[&str],
-    ) -> impl Future<Output = sqlx::Result<()>> + Send;
+    ) -> impl Future<Output = sqlx::Result<u64>> + Send;
 
     async fn script(pool: &Pool<Self>, sql: &str) -> sqlx::Result<()>;
 
@@ -27,10 +28,10 @@ macro_rules! on_both {
         impl Db for $database {
             const IS_POSTGRES: bool = $is_postgres;
 
-            async fn execute(db: &mut Self::Connection, sql: &str, values: &[&str]) -> sqlx::Result<()> {
+            async fn execute(db: &mut Self::Connection, sql: &str, values: &[&str]) -> sqlx::Result<u64> {
                 let query =
                     values.iter().fold(sqlx::query(spelled::<Self>(sql)), |query, value| query.bind(*value));
-                query.execute(db).await.map(drop)
+                Ok(query.execute(db).await?.rows_affected())
             }
 
             async fn script(pool: &Pool<Self>, sql: &str) -> sqlx::Result<()> {

@@ -5,8 +5,9 @@ use std::{collections::HashMap, path::Path};
 use anyhow::Result;
 
 use crate::{
+    events,
     program::Balance,
-    record::{Delivery, Publication, Reading, Record},
+    record::{Delivery, Loss, Publication, Reading, Record},
     sql::Db,
 };
 
@@ -15,6 +16,7 @@ pub(super) struct Evidence {
     pub(super) publications: Vec<Publication>,
     pub(super) deliveries: Vec<Delivery>,
     pub(super) readings: Vec<Reading>,
+    pub(super) losses: Vec<Loss>,
     /// In order of position.
     pub(super) log: Vec<Logged>,
     pub(super) writes: Vec<String>,
@@ -51,6 +53,13 @@ pub(super) struct Booked {
     pub(super) lease_holder: String,
 }
 
+impl Logged {
+    /// The release of the process that has built, if this event tells of that.
+    pub(super) fn built_release(&self) -> Option<u32> {
+        self.data.parse().ok().filter(|_| self.event_type == events::BUILT)
+    }
+}
+
 impl Evidence {
     pub(super) async fn gather<DB: Db>(database: &str, folder: &Path) -> Result<Self> {
         let pool = &DB::open(database).await?;
@@ -80,6 +89,7 @@ impl Evidence {
             publications: Record::read(folder)?,
             deliveries: Record::read(folder)?,
             readings: Record::read(folder)?,
+            losses: if DB::IS_POSTGRES { Record::read(folder)? } else { Vec::new() },
             log: log.collect(),
             writes: DB::rows(pool, ["id"], "writes").await?.into_flattened(),
             booked: booked.collect(),

@@ -1,30 +1,27 @@
 //! Tests each promise against the records of a run.
 
 mod evidence;
+mod forgeries;
 mod promises;
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use evidence::Evidence;
+use forgeries::Forgery;
 use promises::Promise::{self, *};
 
-use crate::{events, record::Reading, sql::Db};
+use crate::{events, sql::Db};
 
-type Forgery = fn(&mut Evidence);
-
-/// Each promise, with a change to the evidence that must show it broken.
-const PROMISES: [(Promise, Forgery); 8] = [
-    (Atomic, |evidence| _ = evidence.writes.pop()),
-    (NothingLost, |evidence| _ = evidence.audited.pop()),
-    (Once, |evidence| evidence.booked.extend_from_within(..1)),
-    (InOrder, |evidence| evidence.deliveries.reverse()),
-    (SameInBothModes, |evidence| evidence.booked[0].correlation.clear()),
-    (NeverHalfBuilt, |evidence| evidence.readings.push(Reading::Found { models: 1, events: 1, versions: 1 })),
-    (DataAsPublished, |evidence| {
-        evidence.deliveries[0].data = evidence.deliveries[0].data.replace("1.10", "1.1")
-    }),
-    (NoCommitWithoutLease, |evidence| evidence.booked.iter_mut().for_each(|run| run.lease_holder.clear())),
+const PROMISES: [Promise; 8] = [
+    Atomic,
+    NothingLost,
+    Once,
+    InOrder,
+    SameInBothModes,
+    NeverHalfBuilt,
+    DataAsPublished,
+    NoCommitWithoutLease,
 ];
 
 #[derive(clap::Args)]
@@ -37,7 +34,7 @@ pub(crate) async fn run<DB: Db>(Options { database, folder }: Options) -> Result
     let evidence = Evidence::gather::<DB>(&database, &folder).await?;
     describe(&evidence);
     let breaches = promises::breaches(&evidence);
-    for ((promise, _), number) in PROMISES.iter().zip(1..) {
+    for (promise, number) in PROMISES.iter().zip(1..) {
         match breaches.get(promise) {
             None => println!("{number}. {promise:?}: kept"),
             Some(all) => println!("{number}. {promise:?}: BROKEN {} times, first: {}", all.len(), all[0]),
@@ -45,26 +42,32 @@ pub(crate) async fn run<DB: Db>(Options { database, folder }: Options) -> Result
     }
     ensure!(breaches.is_empty(), "promises were broken");
 
-    for (promise, forge) in PROMISES {
+    let for_lost_commits = if DB::IS_POSTGRES { forgeries::FOR_LOST_COMMITS } else { &[] };
+    let all: Vec<_> = forgeries::FOR_EVERY_RUN.iter().chain(for_lost_commits).collect();
+    for Forgery { what, breaks, forge } in &all {
         let mut forged = evidence.clone();
-        forge(&mut forged);
-        ensure!(
-            promises::breaches(&forged).contains_key(&promise),
-            "the checker misses a breach of {promise:?}"
-        );
+        forge(&mut forged).with_context(|| format!("the run left nothing from which to forge {what}"))?;
+        ensure!(promises::breaches(&forged).contains_key(breaks), "the checker misses {what}");
     }
-    println!("With the evidence forged against each promise in turn, the checker found all eight breaches.");
+    println!("With the evidence forged in {} ways in turn, the checker found each breach.", all.len());
     Ok(())
 }
 
-fn describe(Evidence { log, publications, booked, deliveries, readings, queued, .. }: &Evidence) {
+fn describe(Evidence { log, publications, booked, deliveries, readings, losses, queued, .. }: &Evidence) {
     let of_type = |start: &str| log.iter().filter(|event| event.event_type.starts_with(start)).count();
     let told = |committed| publications.iter().filter(|one| one.committed == Some(committed)).count();
     let in_state = |state: &str| queued.values().filter(|found| *found == state).count();
-    let (published, followed, polled) =
-        (of_type(events::CHANGED), of_type(events::BOOKED), of_type("products."));
+    let published = log.iter().filter(|event| events::is_from_publisher(&event.event_type)).count();
+    let (followed, polled) = (of_type(events::BOOKED), of_type("products."));
     println!("Events: {published} from publishers, {followed} from a handler, {polled} from the poller.");
     println!("Transactions: {} committed, {} rolled back.", told(true), told(false));
+    if !losses.is_empty() {
+        let lost: usize = losses.iter().map(|loss| loss.lost().count()).sum();
+        println!(
+            "Failovers and unflushed crashes: {}, in which the database lost {lost} events.",
+            losses.len()
+        );
+    }
     println!(
         "Runs inline: {}. Deliveries: {}. Readings: {}. In the journal: {}, holding {}.",
         booked.iter().filter(|run| run.is_sync).count(),

@@ -3,7 +3,12 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::evidence::{Evidence, Logged};
-use crate::{events, program::Balance, record::Reading};
+use crate::{
+    events,
+    program::Balance,
+    record::{Loss, Models, Reading},
+    release,
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Promise {
@@ -26,6 +31,11 @@ struct Trial<'a> {
     /// The publishers' events: by id, and each stream's ids in order.
     published: HashMap<&'a str, &'a Logged>,
     streams: HashMap<&'a str, Vec<&'a str>>,
+    /// The events that the handlers and the destination must finish: those of a type that a release wanted, if it
+    /// had built by then. A worker that gains a type may also run earlier events of it, at most once.
+    owed: HashSet<&'a str>,
+    /// The events that the database itself lost with its last commits.
+    lost: HashSet<&'a str>,
     breaches: Breaches,
 }
 
@@ -38,14 +48,21 @@ macro_rules! require {
 }
 
 pub(super) fn breaches(evidence: &Evidence) -> Breaches {
-    let mut trial =
-        Trial { evidence, published: HashMap::new(), streams: HashMap::new(), breaches: Breaches::new() };
+    let mut trial = Trial {
+        evidence,
+        published: HashMap::new(),
+        streams: HashMap::new(),
+        owed: HashSet::new(),
+        lost: HashSet::new(),
+        breaches: Breaches::new(),
+    };
     trial.log();
+    trial.losses();
     trial.publications();
     trial.effects("book", evidence.booked.iter().map(|booked| &*booked.id));
     trial.effects("audit", evidence.audited.iter().map(String::as_str));
-    // Outside the database, only an event's first arrival counts.
-    let mut arrived = HashSet::new();
+    // Outside the database, only an event's first arrival counts. A lost event may have been sent before it was lost.
+    let mut arrived = trial.lost.clone();
     trial.effects(
         "notify",
         evidence.deliveries.iter().map(|delivery| &*delivery.id).filter(|id| arrived.insert(*id)),
@@ -60,7 +77,7 @@ pub(super) fn breaches(evidence: &Evidence) -> Breaches {
 
 impl<'a> Trial<'a> {
     fn log(&mut self) {
-        let mut versions = HashMap::<&str, usize>::new();
+        let (mut versions, mut highest_built) = (HashMap::<&str, usize>::new(), release::FIRST);
         for (event @ Logged { id, stream, .. }, position) in self.evidence.log.iter().zip(1..) {
             require!(
                 self,
@@ -71,8 +88,13 @@ impl<'a> Trial<'a> {
             let version = (!stream.is_empty())
                 .then(|| *versions.entry(stream).and_modify(|last| *last += 1).or_insert(1));
             require!(self, InOrder, event.version == version, "{id} is out of place in {stream}");
-            if event.event_type == events::CHANGED {
-                let is_intact = (&event.data, stream) == (&events::data(id), &events::stream(id));
+            highest_built = highest_built.max(event.built_release().unwrap_or(0));
+            if events::wanted_from(&event.event_type).is_some_and(|release| release <= highest_built) {
+                self.owed.insert(id);
+            }
+            if events::is_from_publisher(&event.event_type) {
+                let is_intact = (&event.data, stream, &event.event_type)
+                    == (&events::data(id), &events::stream(id), &events::event_type(id));
                 require!(self, DataAsPublished, is_intact, "{id} is stored as {}", event.data);
                 require!(
                     self,
@@ -82,6 +104,21 @@ impl<'a> Trial<'a> {
                 );
                 self.streams.entry(stream).or_default().push(id);
             }
+        }
+    }
+
+    /// An event counts as lost only if one server had it, the next did not, and nobody published it again.
+    fn losses(&mut self) {
+        let Evidence { log, losses, .. } = self.evidence;
+        let logged: HashSet<_> = log.iter().map(|event| &*event.id).collect();
+        self.lost.extend(losses.iter().flat_map(Loss::lost).filter(|id| !logged.contains(id)));
+        for id in losses.iter().flat_map(|loss| &loss.after) {
+            require!(
+                self,
+                NothingLost,
+                logged.contains(&**id),
+                "{id} outlasted a loss of commits, and is gone"
+            );
         }
     }
 
@@ -99,8 +136,15 @@ impl<'a> Trial<'a> {
                 !exists || stored.len() == ids.len(),
                 "only part of the publish of {first} is stored"
             );
-            let told = publication.committed.unwrap_or(exists);
-            require!(self, Atomic, exists == told, "{first} exists: {exists}; its publisher was told {told}");
+            let is_lost = ids.iter().all(|id| self.lost.contains(&**id));
+            let was_committed = exists || is_lost;
+            let told = publication.committed.unwrap_or(was_committed);
+            require!(
+                self,
+                Atomic,
+                was_committed == told,
+                "{first} was committed: {was_committed}; its publisher was told {told}"
+            );
             let is_written = if publication.is_witnessed { writes.contains(first) } else { exists };
             require!(
                 self,
@@ -128,7 +172,7 @@ impl<'a> Trial<'a> {
         require!(self, Atomic, strays == 0, "{strays} events were published by nobody");
     }
 
-    /// Each stream's effects must be its first events, and all the others must be held behind one in the journal.
+    /// Each stream's effects must be its first owed events, and all the others must be held behind one in the journal.
     fn effects(&mut self, observer: &str, ids: impl Iterator<Item = &'a str>) {
         let (mut seen, mut latest) = (HashSet::new(), HashMap::new());
         for id in ids {
@@ -136,7 +180,7 @@ impl<'a> Trial<'a> {
             require!(self, Atomic, event.is_some(), "`{observer}` acted on {id}, which is not in the log");
             let is_first = seen.insert(id);
             require!(self, Once, is_first, "`{observer}` took effect again for {id}");
-            if let Some(event) = event.filter(|_| is_first) {
+            if let Some(event) = event.filter(|_| is_first && self.owed.contains(id)) {
                 let before = latest.insert(&event.stream, event.position).flatten();
                 require!(self, InOrder, before < event.position, "`{observer}` had {id} after a later event");
             }
@@ -146,6 +190,9 @@ impl<'a> Trial<'a> {
             for &id in ids {
                 let state =
                     self.evidence.queued.get(&(observer.to_owned(), id.to_owned())).map(String::as_str);
+                if !self.owed.contains(id) && state.is_none() {
+                    continue;
+                }
                 if seen.contains(id) {
                     require!(self, InOrder, !is_held, "`{observer}` ran {id} past an unfinished event");
                     continue;
@@ -155,7 +202,8 @@ impl<'a> Trial<'a> {
                     self,
                     NothingLost,
                     is_safe,
-                    "`{observer}` never finished {id}, whose state is {state:?}"
+                    "`{observer}` never finished {id} ({}), whose state is {state:?}",
+                    events::event_type(id)
                 );
                 is_held |= state.is_some();
             }
@@ -218,8 +266,13 @@ impl<'a> Trial<'a> {
     fn models(&mut self) {
         let balances = &self.evidence.balances;
         let version = balances.values().next().map_or(0, |balance| balance.version);
-        require!(self, Once, balances.len() <= self.streams.len(), "there are more models than streams");
-        for (stream, ids) in &self.streams {
+        let mut streams = self.streams.clone();
+        streams
+            .values_mut()
+            .for_each(|ids| ids.retain(|id| events::is_folded(&self.published[id].event_type)));
+        streams.retain(|_, ids| !ids.is_empty());
+        require!(self, Once, balances.len() <= streams.len(), "there are more models than streams");
+        for (stream, ids) in &streams {
             let chain = ids.iter().fold(0, |chain, id| events::chain(chain, version, id));
             let expected = Balance { version, events: ids.len() as u64, chain };
             let found = balances.get(*stream).copied().unwrap_or_default();
@@ -239,7 +292,8 @@ impl<'a> Trial<'a> {
                 Reading::Refused(ref error) => {
                     require!(self, NeverHalfBuilt, false, "a reader was told: {error}")
                 }
-                Reading::Found { models, events, versions } => {
+                Reading::AfterLoss(Models { models, events, .. }) => before = (models, events),
+                Reading::Found(Models { models, events, versions }) => {
                     let is_whole = models >= before.0 && events >= before.1 && versions <= 1;
                     let seen = (models, events);
                     require!(

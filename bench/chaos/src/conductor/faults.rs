@@ -28,6 +28,8 @@ pub(super) enum Fault {
     CutConnections,
     RestartPostgres,
     CrashPostgres,
+    FailOver,
+    CrashUnflushed,
     HoldWriteLock,
 }
 
@@ -44,6 +46,11 @@ impl Fault {
             false => &[HoldWriteLock],
         };
         [&common[..], &others, own].concat()
+    }
+
+    /// The faults that lose commits.
+    pub(super) fn lossy<DB: Db>() -> &'static [Self] {
+        if DB::IS_POSTGRES { &[FailOver, CrashUnflushed] } else { &[] }
     }
 }
 
@@ -65,6 +72,8 @@ impl<DB: Db> Stage<DB> {
             }
             RestartPostgres => self.server()?.lock().await.postgres.restart("INT").await?,
             CrashPostgres => self.server()?.lock().await.postgres.restart("QUIT").await?,
+            FailOver => _ = self.fail_over(&mut rng).await?,
+            CrashUnflushed => self.crash_unflushed(&mut rng).await?,
             HoldWriteLock => {
                 let _writer = self.ensue.begin().await?;
                 sleep(time + LEASE).await;
@@ -116,8 +125,11 @@ impl<DB: Db> Stage<DB> {
         Ok(())
     }
 
-    /// Until every worker beats, the dashboard answers, and `book` has got further.
-    async fn until_all_work(&self) -> Result<()> {
+    /// Until every worker has built and beats, the dashboard answers, and `book` has got further.
+    pub(super) async fn until_all_work(&self) -> Result<()> {
+        for process in self.services() {
+            until("every process has built", async || process.lock().await.has_built()).await?;
+        }
         let (operator, mut first) = (self.ensue.operator(), None);
         until("every process works", async || {
             let (Ok(status), Ok(workers)) = (operator.status().await, operator.workers().await) else {
@@ -133,17 +145,13 @@ impl<DB: Db> Stage<DB> {
     }
 
     /// Each one's process id, and how many lines it has logged that are not about poison.
-    async fn look_at_workers(&self) -> Result<Vec<(Option<u32>, usize)>> {
+    pub(super) async fn look_at_workers(&self) -> Result<Vec<(Option<u32>, usize)>> {
         let mut seen = Vec::new();
         for worker in &self.workers {
             let worker = worker.lock().await;
             seen.push((worker.id(), worker.logged()?.lines().filter(|line| !line.contains(POISON)).count()));
         }
         Ok(seen)
-    }
-
-    fn server(&self) -> Result<&Mutex<Server>> {
-        self.server.as_ref().context("this fault needs PostgreSQL")
     }
 }
 

@@ -1,6 +1,8 @@
 //! Starts every process, does the harm, lets them finish, and calls the checker.
 
+mod deploys;
 mod faults;
+mod losses;
 mod network;
 mod operator;
 mod postgres;
@@ -14,6 +16,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
+use deploys::Deploys;
 use fastrand::Rng;
 use faults::Fault;
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -82,13 +85,14 @@ pub(crate) async fn run<DB: Db>(options: Options) -> Result<()> {
 
 async fn perform<DB: Db>(stage: &Stage<DB>, options: &Options, mut rng: Rng) -> Result<()> {
     let (operator, meddlers_rng) = (stage.ensue.operator(), rng.fork());
+    let mut deploys = Deploys::new();
     let work = async {
         stage.until_registered().await?;
         if options.sabotage {
             DB::script(stage.ensue.pool(), SABOTAGE).await?;
         }
         tokio::select! {
-            outcome = do_harm(stage, options, rng) => outcome?,
+            outcome = do_harm(stage, options, &mut deploys, rng) => outcome?,
             Err(error) = Stage::<DB>::keep_running(stage.publishers.iter()) => return Err(error),
             Err(error) = witnesses::read_models(stage.ensue.pool(), &stage.folder) => return Err(error),
             never = operator::meddle(&operator, meddlers_rng) => match never {},
@@ -98,6 +102,7 @@ async fn perform<DB: Db>(stage: &Stage<DB>, options: &Options, mut rng: Rng) -> 
         if let Some(server) = &stage.server {
             server.lock().await.postgres.restart("INT").await?;
         }
+        deploys.finish(stage).await?;
         operator::settle(&operator).await
     };
     tokio::select! {
@@ -117,12 +122,18 @@ async fn perform<DB: Db>(stage: &Stage<DB>, options: &Options, mut rng: Rng) -> 
     Ok(())
 }
 
-async fn do_harm<DB: Db>(stage: &Stage<DB>, options: &Options, mut rng: Rng) -> Result<()> {
+async fn do_harm<DB: Db>(
+    stage: &Stage<DB>,
+    options: &Options,
+    deploys: &mut Deploys,
+    mut rng: Rng,
+) -> Result<()> {
     let (mut counts, mut deck) = (BTreeMap::<Fault, usize>::new(), Fault::deck::<DB>());
     let (mut inflicted, mut has_had_outage) = (0, !DB::IS_POSTGRES);
     while inflicted < options.faults || committed(stage)? < options.events {
         // A whole deck at a time, so that even a short run has every kind.
         rng.shuffle(&mut deck);
+        let deploy = deploys.make_next(stage, rng.fork());
         let draws = stream::iter(&deck).then(|&fault| {
             let (pause, own_rng) = (Duration::from_millis(rng.u64(0..2000)), rng.fork());
             async move {
@@ -131,17 +142,24 @@ async fn do_harm<DB: Db>(stage: &Stage<DB>, options: &Options, mut rng: Rng) -> 
             }
         });
         let draws = draws.map(|(fault, rng)| stage.inflict(fault, rng));
-        for fault in draws.buffer_unordered(FAULTS_AT_ONCE).try_collect::<Vec<_>>().await? {
+        let draws = draws.buffer_unordered(FAULTS_AT_ONCE).try_collect::<Vec<_>>();
+        let (drawn, ()) = tokio::try_join!(draws, deploy)?;
+        for fault in drawn {
             *counts.entry(fault).or_default() += 1;
         }
         inflicted += deck.len();
+        // The first deploy gives the reducer a new type. If the database lost that registration, the reducer would
+        // pass events of the type, and every later build would rightly be refused. So losses begin after it.
+        deck = [&Fault::deck::<DB>(), Fault::lossy::<DB>()].concat();
         if !has_had_outage && inflicted * 2 >= options.faults {
             stage.outage(options.outage).await?;
             stage.restore_backup().await?;
+            stage.fail_over_alone(&mut rng).await?;
             has_had_outage = true;
         }
     }
     println!("Faults: {inflicted}, namely {counts:?}.");
+    println!("{deploys}");
     Ok(())
 }
 

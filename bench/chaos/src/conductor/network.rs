@@ -40,15 +40,27 @@ impl Link {
 
     /// Refuses all connections for as long as `meanwhile` takes.
     pub(super) async fn down<T>(&mut self, meanwhile: impl Future<Output = Result<T>>) -> Result<T> {
+        self.close().await;
+        let outcome = meanwhile.await;
+        self.open_to(self.target.clone())?;
+        outcome
+    }
+
+    /// Ends all connections, and refuses new ones.
+    pub(super) async fn close(&mut self) {
         self.accepting.abort();
         let _ = (&mut self.accepting).await;
         self.cut(1, Duration::ZERO);
         // Each connection holds a receiver until it is closed.
         self.cuts.closed().await;
-        let outcome = meanwhile.await;
+    }
+
+    /// Takes connections again after `close`.
+    pub(super) fn open_to(&mut self, target: PathBuf) -> Result<()> {
         self.accepting =
-            tokio::spawn(accept(bound(self.address)?.listen(512)?, self.target.clone(), self.cuts.clone()));
-        outcome
+            tokio::spawn(accept(bound(self.address)?.listen(512)?, target.clone(), self.cuts.clone()));
+        self.target = target;
+        Ok(())
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::{
     fs::{self, File},
+    net::SocketAddr,
     os::unix::fs::{MetadataExt, chown},
     path::{Path, PathBuf},
     process::Stdio,
@@ -9,6 +10,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use sqlx::{PgPool, postgres::PgConnectOptions};
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
@@ -27,12 +29,56 @@ pub(super) struct Postgres {
 
 impl Postgres {
     pub(super) async fn create(log: PathBuf) -> Result<Self> {
-        let folder = TempDir::with_prefix("ensue-chaos-postgres.")?;
-        let user = (fs::metadata(&folder)?.uid() == 0).then_some(NOBODY);
-        chown(&folder, user, user)?;
-        let mut postgres = Self { server: None, folder, user, log };
+        let mut postgres = Self::without_data(log)?;
         postgres.start_afresh().await?;
         Ok(postgres)
+    }
+
+    /// Starts a copy that streams from this server through `link`, and waits until it has caught up.
+    pub(super) async fn start_standby(&self, link: SocketAddr) -> Result<Self> {
+        let mut standby = Self::without_data(self.log.clone())?;
+        let host = format!("--host={}", self.folder.path().display());
+        // The slot keeps the write-ahead log that the copy needs. It is not copied, so its name is always free.
+        let options = [
+            &*host,
+            "--pgdata=data",
+            "--checkpoint=fast",
+            "--no-sync",
+            "--no-manifest",
+            "--create-slot",
+            "--slot=standby",
+        ];
+        standby.run("pg_basebackup", &options).await?;
+        let data = standby.folder.path().join("data");
+        let source = format!("host={} port={} user=postgres", link.ip(), link.port());
+        fs::write(
+            data.join("postgresql.auto.conf"),
+            format!("primary_conninfo = '{source}'\nprimary_slot_name = 'standby'\n"),
+        )?;
+        fs::write(data.join("standby.signal"), "")?;
+        chown(data.join("standby.signal"), self.user, self.user)?;
+        standby.start().await?;
+
+        let (primary, copy) = (self.connect().await?, standby.connect().await?);
+        let end: String =
+            sqlx::query_scalar("SELECT pg_current_wal_flush_lsn()::text").fetch_one(&primary).await?;
+        until("the standby streams, and has caught up", async || {
+            let query = "SELECT pg_last_wal_replay_lsn() >= $1::pg_lsn
+                AND EXISTS (SELECT FROM pg_stat_wal_receiver WHERE status = 'streaming')";
+            Ok(sqlx::query_scalar(query).bind(&end).fetch_one(&copy).await?)
+        })
+        .await?;
+        Ok(standby)
+    }
+
+    pub(super) async fn promote(&mut self) -> Result<()> {
+        self.run("pg_ctl", &["promote", "--wait", "--timeout=600"]).await
+    }
+
+    /// Connects by the socket, so it works while the processes' link is down.
+    pub(super) async fn connect(&self) -> Result<PgPool> {
+        let options = PgConnectOptions::new_without_pgpass().socket(self.folder.path()).port(5432);
+        Ok(PgPool::connect_with(options.username("postgres").database("postgres")).await?)
     }
 
     pub(super) fn socket(&self) -> PathBuf {
@@ -61,6 +107,13 @@ impl Postgres {
             tokio::time::timeout(Duration::from_secs(120), server.wait()).await??;
         }
         Ok(())
+    }
+
+    fn without_data(log: PathBuf) -> Result<Self> {
+        let folder = TempDir::with_prefix("ensue-chaos-postgres.")?;
+        let user = (fs::metadata(&folder)?.uid() == 0).then_some(NOBODY);
+        chown(&folder, user, user)?;
+        Ok(Self { server: None, folder, user, log })
     }
 
     async fn start_afresh(&mut self) -> Result<()> {

@@ -10,11 +10,14 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use tokio::process::{Child, Command};
 
+use crate::{program::RECEIVER_VARIABLE, release};
+
 type Arguments = Box<dyn FnMut() -> Vec<String>>;
 
 pub(super) struct Process {
     arguments: Arguments,
     receiver: String,
+    release: u32,
     log: PathBuf,
     child: Option<Child>,
 }
@@ -25,7 +28,13 @@ impl Process {
         receiver: &str,
         arguments: impl FnMut() -> Vec<String> + 'static,
     ) -> Self {
-        Self { arguments: Box::new(arguments), receiver: receiver.to_owned(), log, child: None }
+        Self {
+            arguments: Box::new(arguments),
+            receiver: receiver.to_owned(),
+            release: release::FIRST,
+            log,
+            child: None,
+        }
     }
 
     /// Starts it if it is not running. It may have ended by itself only for want of a database to start on.
@@ -36,7 +45,8 @@ impl Process {
         }
         let log = File::options().create(true).append(true).open(&self.log)?;
         let mut command = Command::new(std::env::current_exe()?);
-        command.args((self.arguments)()).env(crate::program::RECEIVER_VARIABLE, &self.receiver);
+        command.args((self.arguments)()).env(RECEIVER_VARIABLE, &self.receiver);
+        command.env(release::VARIABLE, self.release.to_string());
         self.child = Some(command.stdout(Stdio::null()).stderr(log).kill_on_drop(true).spawn()?);
         Ok(())
     }
@@ -46,6 +56,18 @@ impl Process {
         signal(&child, how).await?;
         let ended = tokio::time::timeout(Duration::from_secs(60), child.wait()).await;
         self.vet(ended.with_context(|| format!("{} does not end on SIG{how}", self.log.display()))??)
+    }
+
+    /// Stops it in good order, and starts another release in its place.
+    pub(super) async fn replace(&mut self, release: u32) -> Result<()> {
+        self.end("TERM").await?;
+        self.release = release;
+        self.revive()
+    }
+
+    pub(super) fn has_built(&self) -> Result<bool> {
+        let Some(id) = self.id() else { return Ok(false) };
+        Ok(self.logged()?.contains(&release::built_line(id)))
     }
 
     pub(super) async fn suspend(&mut self, time: Duration) -> Result<()> {

@@ -2,12 +2,13 @@
 
 use std::{
     convert::Infallible,
+    fs, iter,
     net::TcpListener,
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use ensue::Ensue;
 use fastrand::Rng;
 use tokio::sync::Mutex;
@@ -22,6 +23,7 @@ pub(super) struct Stage<DB: Db> {
     pub(super) publishers: Vec<Mutex<Process>>,
     dashboard: Mutex<Process>,
     dashboard_address: String,
+    dashboard_token: String,
     pub(super) receiver: Mutex<Link>,
     pub(super) server: Option<Mutex<Server>>,
     /// With none of the program's code, so that all work is left to the workers.
@@ -51,10 +53,26 @@ impl<DB: Db> Stage<DB> {
         let receiver = witnesses::start_receiver(folder)?;
         let receiver_url = format!("http://{}/", receiver.address);
         let dashboard_address = TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string();
+        let dashboard_token: String = iter::repeat_with(fastrand::alphanumeric).take(32).collect();
+        let config = folder.join("ensue.toml").display().to_string();
+        fs::write(
+            &config,
+            format!("[tokens.conductor]\ntoken = \"{dashboard_token}\"\nrole = \"viewer\"\n"),
+        )?;
 
         let program = |name: String, half: &str| {
-            let arguments =
-                ["program", "--database", &database, "--listen", &dashboard_address, "run", "--only", half];
+            let arguments = [
+                "program",
+                "--config",
+                &config,
+                "--database",
+                &database,
+                "--listen",
+                &dashboard_address,
+                "run",
+                "--only",
+                half,
+            ];
             let arguments = arguments.map(str::to_owned);
             Mutex::new(Process::new(folder.join(name), &receiver_url, move || arguments.to_vec()))
         };
@@ -74,6 +92,7 @@ impl<DB: Db> Stage<DB> {
             ensue: Ensue::builder(pool).build().await?,
             folder: folder.to_owned(),
             dashboard_address,
+            dashboard_token,
             server,
             database,
         })
@@ -101,9 +120,32 @@ impl<DB: Db> Stage<DB> {
             .await
     }
 
+    /// Waits until the publishers have committed so many more transactions of their own.
+    pub(super) async fn until_more_writes(&self, more: u64) -> Result<()> {
+        let mut least = u64::MAX;
+        until("the publishers have committed more", async || {
+            let Ok(rows) = DB::rows(self.ensue.pool(), ["count(*)"], "writes").await else {
+                return Ok(false);
+            };
+            let count: u64 = rows[0][0].parse()?;
+            // The count falls when the database loses commits.
+            least = least.min(count);
+            Ok(count >= least + more)
+        })
+        .await
+    }
+
+    pub(super) fn server(&self) -> Result<&Mutex<Server>> {
+        self.server.as_ref().context("this fault needs PostgreSQL")
+    }
+
     pub(super) async fn front_page(&self) -> Result<reqwest::Response> {
         let client = reqwest::Client::builder().no_proxy().timeout(Duration::from_secs(60)).build()?;
-        Ok(client.get(format!("http://{}/", self.dashboard_address)).send().await?)
+        Ok(client
+            .get(format!("http://{}/", self.dashboard_address))
+            .bearer_auth(&self.dashboard_token)
+            .send()
+            .await?)
     }
 
     pub(super) async fn end(

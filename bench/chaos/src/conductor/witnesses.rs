@@ -16,7 +16,7 @@ use tokio::net::UnixListener;
 
 use super::network::Link;
 use crate::{
-    record::{Delivery, Reading, Record},
+    record::{Delivery, Models, Reading, Record},
     sql::Db,
 };
 
@@ -53,14 +53,9 @@ async fn receive(
 
 pub(super) async fn read_models<DB: Db>(pool: &Pool<DB>, folder: &Path) -> Result<Infallible> {
     let record = Record::open(folder)?;
-    let columns =
-        ["count(*)", "sum(CAST(model ->> 'events' AS bigint))", "count(DISTINCT model ->> 'version')"];
     loop {
-        match DB::rows(pool, columns, "ensue.balances").await {
-            Ok(rows) => {
-                let [models, events, versions] = rows[0].each_ref().map(|figure| figure.parse().unwrap_or(0));
-                record.add(&Reading::Found { models, events, versions })?;
-            }
+        match count_models(pool).await {
+            Ok(models) => record.add(&Reading::Found(models))?,
             // Class 57 is a server that is starting or stopping.
             Err(sqlx::Error::Database(error)) if !error.code().is_some_and(|code| code.starts_with("57")) => {
                 record.add(&Reading::Refused(error.to_string()))?;
@@ -69,4 +64,12 @@ pub(super) async fn read_models<DB: Db>(pool: &Pool<DB>, folder: &Path) -> Resul
         }
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
+}
+
+pub(super) async fn count_models<DB: Db>(pool: &Pool<DB>) -> sqlx::Result<Models> {
+    let columns =
+        ["count(*)", "sum(CAST(model ->> 'events' AS bigint))", "count(DISTINCT model ->> 'version')"];
+    let rows = DB::rows(pool, columns, "ensue.balances").await?;
+    let [models, events, versions] = rows[0].each_ref().map(|figure| figure.parse().unwrap_or(0));
+    Ok(Models { models, events, versions })
 }
