@@ -51,7 +51,8 @@ chaos:
 	cargo build --release --bin ensue-chaos
 	scripts/need postgres -- $(TARGET)/release/ensue-chaos run $(OPTIONS)
 
-# A short run on each database, and one that breaks a promise on purpose.
+# A short run on each database, and one that breaks a promise on purpose. Each has a rolling deploy, and on
+# PostgreSQL a failover that loses commits.
 chaos-check: build
 	$(SHORT_CHAOS) --seed 1 --faults 30 --outage 3s
 	$(SHORT_CHAOS) --seed 2 --faults 12 --sqlite

@@ -16,6 +16,8 @@ use crate::{
 };
 
 pub(crate) const LEASE: Duration = Duration::from_secs(2);
+/// The checker takes a type that was wanted once to be wanted until the end.
+const LONGER_THAN_A_RUN: Duration = Duration::from_secs(30 * 24 * 3600);
 pub(crate) const POISON: &str = "an event that is meant to stay in the journal";
 pub(crate) const RECEIVER_VARIABLE: &str = "ENSUE_CHAOS_RECEIVER";
 
@@ -78,6 +80,7 @@ pub(crate) fn builder<DB: Db>(pool: Pool<DB>, release: u32) -> Result<Builder<DB
     Ok(Ensue::builder(pool)
         .lease(LEASE)
         .drain_timeout(LEASE)
+        .unwanted_after(LONGER_THAN_A_RUN)
         .handler(Handler::new("book").on_any(types(), book::<DB>).backoff(quickly()))
         .handler(Handler::new("audit").on_any_batch(types(), audit::<DB>).lanes(3).backoff(quickly()))
         .reducer(balances(1, release).hot_at_first())

@@ -26,7 +26,8 @@ pub(super) struct Evidence {
     pub(super) balances: HashMap<String, Balance>,
     /// Labels by stream.
     pub(super) products: HashMap<String, String>,
-    /// States by observer and event id.
+    /// States by observer and event id. A message that waits for another release is `undeployed`, and not `failed`,
+    /// since the last release has the code for all.
     pub(super) queued: HashMap<(String, String), String>,
 }
 
@@ -83,7 +84,8 @@ impl Evidence {
         let balances = DB::rows(pool, ["key", "model"], "ensue.balances").await?.into_iter();
         let queues = "ensue._queue q JOIN ensue._tracks t ON t.id = q.track AND t.role = 'live'
             JOIN ensue._events e ON e.sequence = 'main' AND e.position = q.position";
-        let queued = DB::rows(pool, ["t.observer", "e.id", "q.state"], queues).await?.into_iter();
+        let state = "CASE WHEN q.state = 'failed' AND q.class = 'undeployed' THEN q.class ELSE q.state END";
+        let queued = DB::rows(pool, ["t.observer", "e.id", state], queues).await?.into_iter();
         let products = DB::rows(pool, ["'products-' || code", "label"], "products").await?.into_iter();
         Ok(Self {
             publications: Record::read(folder)?,

@@ -89,6 +89,16 @@ pub(super) const FOR_EVERY_RUN: &[Forgery] = &[
         },
     },
     Forgery {
+        what: "a message that still waits for a release that has come",
+        breaks: NothingLost,
+        forge: |evidence| {
+            let id = first_of_added_type(evidence)?;
+            evidence.booked.retain(|run| run.id != id);
+            evidence.queued.insert(("book".to_owned(), id), "undeployed".to_owned());
+            Some(())
+        },
+    },
+    Forgery {
         what: "a model without an event of the type that a deploy added",
         breaks: NothingLost,
         forge: |evidence| {

@@ -5,7 +5,7 @@ use std::{convert::Infallible, time::Duration};
 use anyhow::Result;
 use ensue::{
     Mode, Operator,
-    model::{AuditFilter, GenerationState, JournalFilter},
+    model::{AuditFilter, FailureClass, GenerationState, JournalFilter},
 };
 use fastrand::Rng;
 
@@ -49,6 +49,11 @@ pub(super) async fn settle(operator: &Operator) -> Result<()> {
     // A fault may have put any event in the journal, and a reducer's would leave its model behind.
     let mut has_retried = false;
     until("the workers have finished", async || {
+        // Messages that waited for a release must run by themselves, so the retry comes only after them.
+        let undeployed = JournalFilter::default().class(FailureClass::Undeployed);
+        if !operator.failed(&undeployed, None, 1).await?.is_empty() {
+            return Ok(false);
+        }
         let status = operator.exact_status().await?;
         let is_idle = status.observers.iter().all(|one| one.waiting + one.running + one.retrying == 0)
             && status.pollers.iter().all(|poller| !poller.sweeping);
