@@ -181,8 +181,15 @@ impl<'a> Trial<'a> {
             let is_first = seen.insert(id);
             require!(self, Once, is_first, "`{observer}` took effect again for {id}");
             if let Some(event) = event.filter(|_| is_first && self.owed.contains(id)) {
-                let before = latest.insert(&event.stream, event.position).flatten();
-                require!(self, InOrder, before < event.position, "`{observer}` had {id} after a later event");
+                let Some(before) = latest.insert(&event.stream, event) else { continue };
+                require!(
+                    self,
+                    InOrder,
+                    before.position < event.position,
+                    "`{observer}` had {id} ({}) after the later {}",
+                    event.event_type,
+                    before.id
+                );
             }
         }
         for ids in self.streams.values() {
