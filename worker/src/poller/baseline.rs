@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     Result,
-    store::source::{Snapshot, SourceRow},
+    store::source::{Page, Snapshot},
 };
 
 impl Reader<'_> {
@@ -23,7 +23,7 @@ impl Reader<'_> {
         &mut self,
         shape: &Shape,
         after: Option<&[String]>,
-    ) -> Result<(Vec<SourceRow>, Purpose)> {
+    ) -> Result<(Page, Purpose)> {
         let (table, limit) = (&shape.table, self.poller.settings.batch);
         if after.is_none() {
             // Outside a transaction, an error can be traced to its cause.

@@ -117,16 +117,15 @@ impl Comparison<'_> {
         Ok(changes)
     }
 
-    /// Of the keys that triggers have noted. The table has the last word on each.
+    /// Of the keys that triggers have noted. The table has the last word on each, and `rows` are those that it has.
     pub(super) async fn notes(
         &self,
         source: &mut Source<'_>,
         notes: &[SourceRow],
+        rows: Vec<SourceRow>,
         now: DateTime<Utc>,
     ) -> Result<Changes> {
         let (shape, mut changes) = (self.shape, Changes::default());
-        let places: Vec<_> = notes.iter().map(|note| shape.key_place(note)).collect();
-        let rows = shape.table.having(source, &places, &shape.table.values).await?;
         let found: HashSet<_> = rows.iter().map(|row| shape.key(row)).collect();
         let gone: Vec<_> =
             notes.iter().map(|note| shape.key(note)).filter(|key| !found.contains(key)).collect();

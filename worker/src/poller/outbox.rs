@@ -40,8 +40,8 @@ impl Reader<'_> {
         // Only a page that is all unfit rows is passed.
         let (mut changes, mut sent, mut after) = (Changes::default(), Vec::new(), None);
         loop {
-            let rows = table.by_key(&mut self.source, &[], after.as_deref(), settings.batch).await?;
-            for row in &rows {
+            let page = table.by_key(&mut self.source, &[], after.as_deref(), settings.batch).await?;
+            for row in &page.rows {
                 let draft = || {
                     row.check_readable()?;
                     let draft = Draft::new(event(&table, row), &settings.sequence, &settings.name, most)?;
@@ -56,8 +56,7 @@ impl Reader<'_> {
                     Err(cause) => changes.note_unfit(&row.place.join(", "), &cause),
                 }
             }
-            after =
-                rows.last().filter(|_| rows.len() == settings.batch as usize).map(|row| row.place.clone());
+            after = page.next();
             if after.is_none() || !sent.is_empty() {
                 break;
             }

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     Result,
-    store::source::{Progress, Range, SourceRow, StampKind, Timeline},
+    store::source::{Page, Progress, Range, SourceRow, StampKind, Timeline},
 };
 
 /// What a quick poll reads again, for the ordinary moment between a stamp and its commit.
@@ -47,20 +47,21 @@ impl Reader<'_> {
         let (limit, started) = (self.poller.settings.batch, Instant::now());
         let Some(scan) = look.scans.pop() else { return Ok(Changes::default()) };
         let (source, progress) = (&mut self.source, &mut look.progress);
-        let rows = match scan.range(shape) {
+        let mut page = match scan.range(shape) {
             Some((timeline, range)) => timeline.page(source, range, progress, limit).await?,
             None if scan == Scan::Unstamped => {
                 shape.table.by_key(source, &shape.stamp_columns(), progress.after.as_deref(), limit).await?
             }
-            None => Vec::new(),
+            None => Page::default(),
         };
         let is_of_days = |row| shape.grain(row) == DAY;
-        if self.last_key.is_none() && matches!(scan, Scan::Stamped(..)) && rows.iter().any(is_of_days) {
+        if self.last_key.is_none() && matches!(scan, Scan::Stamped(..)) && page.rows.iter().any(is_of_days) {
             self.last_key = shape.table.last_place(source).await?;
         }
-        progress.after = rows.last().filter(|_| rows.len() == limit as usize).map(|row| row.place.clone());
-        look.rows += rows.len() as u64;
-        let changes = self.compare(shape, &scan, rows, look.began).await?;
+        let noted = self.noted_rows(shape, &scan, &mut page).await?;
+        progress.after = page.next();
+        look.rows += page.rows.len() as u64;
+        let changes = self.compare(shape, page.rows, noted, look.began).await?;
 
         look.odd = look.odd + changes.odd;
         if look.progress.after.is_some() {
@@ -134,18 +135,18 @@ impl Reader<'_> {
     async fn poll_quickly(&mut self, shape: &Shape, window: Window) -> Result<()> {
         let limit = self.poller.settings.batch;
         for scan in self.scans(shape, window).await? {
-            let rows = match (scan.range(shape), &mut self.last_key) {
+            let mut page = match (scan.range(shape), &mut self.last_key) {
                 (Some((timeline, range)), _) => timeline.newest(&mut self.source, range, limit).await?,
                 (None, Some(last)) => {
-                    let rows = shape.table.by_key(&mut self.source, &[], Some(last), limit).await?;
-                    rows.last().into_iter().for_each(|row| last.clone_from(&row.place));
-                    rows
+                    let page = shape.table.by_key(&mut self.source, &[], Some(last), limit).await?;
+                    page.rows.last().into_iter().for_each(|row| last.clone_from(&row.place));
+                    page
                 }
                 (None, None) => continue,
             };
-            let is_full = rows.len() == limit as usize;
-            let changes = self.compare(shape, &scan, rows, window.now).await?;
-            self.owes_look_back |= is_full && (self.bookmark.look_back.is_none() || !changes.is_empty());
+            let noted = self.noted_rows(shape, &scan, &mut page).await?;
+            let changes = self.compare(shape, page.rows, noted, window.now).await?;
+            self.owes_look_back |= page.is_full && (self.bookmark.look_back.is_none() || !changes.is_empty());
             self.commit(changes).await?;
         }
         Ok(())
@@ -188,17 +189,35 @@ impl Reader<'_> {
         Ok(ranges)
     }
 
-    async fn compare(
+    /// For a page of the triggers' notes, the table's rows that have those keys. The page is cut to the notes whose
+    /// rows fit in one.
+    async fn noted_rows(
         &mut self,
         shape: &Shape,
         scan: &Scan,
+        page: &mut Page,
+    ) -> Result<Option<Vec<SourceRow>>> {
+        if !matches!(scan, Scan::Noted(_)) {
+            return Ok(None);
+        }
+        let places: Vec<_> = page.rows.iter().map(|note| shape.key_place(note)).collect();
+        let (rows, count) = shape.table.having_first(&mut self.source, &places).await?;
+        page.is_full |= count < page.rows.len();
+        page.rows.truncate(count);
+        Ok(Some(rows))
+    }
+
+    async fn compare(
+        &mut self,
+        shape: &Shape,
         rows: Vec<SourceRow>,
+        noted: Option<Vec<SourceRow>>,
         now: DateTime<Utc>,
     ) -> Result<Changes> {
         let comparison = Comparison { poller: self.poller, post: self.post, shape };
-        match scan {
-            Scan::Noted(_) => comparison.notes(&mut self.source, &rows, now).await,
-            _ => comparison.rows(&mut self.source, rows, Purpose::Compare, now).await,
+        match noted {
+            Some(found) => comparison.notes(&mut self.source, &rows, found, now).await,
+            None => comparison.rows(&mut self.source, rows, Purpose::Compare, now).await,
         }
     }
 }

@@ -22,22 +22,22 @@ impl Reader<'_> {
         let (changes, next) = match sweep.stage {
             Stage::Rows(after) => {
                 let is_baseline = matches!(sweep.purpose, Purpose::Baseline(_));
-                let (rows, purpose) = match is_baseline {
+                let (page, purpose) = match is_baseline {
                     true => self.baseline_page(shape, after.as_deref()).await?,
                     false => (
                         shape.table.by_key(&mut self.source, &[], after.as_deref(), limit).await?,
                         sweep.purpose,
                     ),
                 };
-                let now = if rows.is_empty() { Utc::now() } else { self.clock().await? };
+                let now = if page.rows.is_empty() { Utc::now() } else { self.clock().await? };
                 // Even where a delete makes no event its hash must go, or the row's return would make none.
                 let seeks_deletes =
                     !is_baseline && (settings.deletes.is_some() || self.bookmark.swept_at.is_some());
-                let next = match rows.last().filter(|_| rows.len() == limit as usize) {
-                    Some(last) => Some(Stage::Rows(Some(last.place.clone()))),
+                let next = match page.next() {
+                    Some(last) => Some(Stage::Rows(Some(last))),
                     None => seeks_deletes.then_some(Stage::Hashes(None)),
                 };
-                (comparison.rows(&mut self.source, rows, purpose, now).await?, next)
+                (comparison.rows(&mut self.source, page.rows, purpose, now).await?, next)
             }
             Stage::Hashes(after) => {
                 let known = hashes::page(

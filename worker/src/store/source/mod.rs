@@ -6,6 +6,7 @@ mod catalog;
 mod fault;
 #[cfg(feature = "mysql")]
 mod mysql;
+mod page;
 mod postgres;
 mod remedies;
 mod snapshot;
@@ -17,6 +18,9 @@ use std::{str::FromStr, time::Duration};
 
 pub(crate) use catalog::{Column, Description, Index};
 use fault::{Fault, Right};
+use futures_util::TryStreamExt;
+pub(crate) use page::Page;
+use page::PageLimits;
 pub(crate) use remedies::TriggerRights;
 use secrecy::{ExposeSecret, SecretString};
 pub(crate) use snapshot::Snapshot;
@@ -27,7 +31,7 @@ use sqlx::{
 pub(crate) use table::{SourceRow, Table};
 pub(crate) use timeline::{Progress, Range, StampKind, Timeline};
 
-use super::{Dialect, Encoding, Store, UNREADABLE, conn::Driver};
+use super::{Dialect, Encoding, PAGE_BYTES, Store, UNREADABLE, conn::Driver};
 use crate::{Error, Result};
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
@@ -143,11 +147,23 @@ pub(crate) struct OpenTransactions {
 pub(crate) struct Query {
     text: String,
     parameters: Vec<String>,
+    /// If set, the answer ends with the row that takes it to [`PAGE_BYTES`].
+    is_page: bool,
+}
+
+impl Query {
+    fn new(text: impl Into<String>, parameters: Vec<String>) -> Self {
+        Self { text: text.into(), parameters, is_page: false }
+    }
+
+    fn into_page(self, limit: u32) -> Self {
+        Self { text: format!("{} LIMIT {limit}", self.text), is_page: true, ..self }
+    }
 }
 
 impl<T: Into<String>> From<T> for Query {
     fn from(text: T) -> Self {
-        Self { text: text.into(), parameters: Vec::new() }
+        Self::new(text, Vec::new())
     }
 }
 
@@ -207,6 +223,7 @@ pub(crate) struct Source<'a> {
     address: Address,
     /// Set once a snapshot's transaction is open, which all further queries share.
     is_in_snapshot: bool,
+    page_limits: PageLimits,
 }
 
 enum Link<'a> {
@@ -226,12 +243,18 @@ macro_rules! fetch {
             .parameters
             .iter()
             .fold(sqlx::query(AssertSqlSafe($query.text)), |query, text| query.bind(text));
-        let rows = statement.fetch_all($connection).await?;
-        let texts = rows.iter().map(|row| {
+        let (mut rows, mut texts, mut bytes) = (statement.fetch($connection), Texts::new(), 0);
+        while let Some(row) = rows.try_next().await? {
+            // The rest of a page is still taken from the connection, so that an error in it is this query's.
+            if $query.is_page && bytes >= PAGE_BYTES {
+                continue;
+            }
             let cells = (0..row.len()).map(|index| row.try_get_unchecked::<Option<&[u8]>, _>(index));
-            cells.map(|cell| Ok(cell?.map($to_text))).collect()
-        });
-        texts.collect::<Result<Texts>>()
+            let cells = cells.map(|cell| Ok(cell?.map($to_text))).collect::<Result<Vec<_>>>()?;
+            bytes += page::row_bytes(&cells);
+            texts.push(cells);
+        }
+        Ok::<_, Error>(texts)
     }};
 }
 
@@ -259,7 +282,14 @@ impl<'a> Source<'a> {
                 Link::Postgres(connection) => Encoding::of(connection).await?,
                 _ => Encoding::Utf8,
             };
-            Ok(Self { flavor, encoding, link, address: address.clone(), is_in_snapshot: false })
+            Ok(Self {
+                flavor,
+                encoding,
+                link,
+                address: address.clone(),
+                is_in_snapshot: false,
+                page_limits: PageLimits::default(),
+            })
         };
         match tokio::time::timeout(CONNECT_PATIENCE, connect).await {
             Ok(Err(Error::Database(error))) => Err(address.unopened(table, &error)),

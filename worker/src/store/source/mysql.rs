@@ -64,7 +64,8 @@ impl Flavor for MySql {
             ), (SELECT '' FROM information_schema.tables WHERE {this} AND table_type <> 'VIEW')
             FROM information_schema.columns c WHERE {this} ORDER BY c.ordinal_position"
         );
-        Query { parameters: self.names(table, text.matches(this).count()), text }
+        let parameters = self.names(table, text.matches(this).count());
+        Query::new(text, parameters)
     }
 
     fn indexes(&self, table: &str) -> Query {
@@ -72,7 +73,7 @@ impl Flavor for MySql {
             FROM information_schema.statistics
             WHERE table_schema = coalesce(nullif(?, ''), database()) AND table_name = ?
             ORDER BY index_name, seq_in_index";
-        Query { text: text.to_owned(), parameters: self.names(table, 1) }
+        Query::new(text, self.names(table, 1))
     }
 
     /// MariaDB's JSON is text with a check. MySQL has a type, and fails this query.
@@ -80,7 +81,7 @@ impl Flavor for MySql {
         let text = "SELECT constraint_name FROM information_schema.check_constraints
             WHERE constraint_schema = coalesce(nullif(?, ''), database()) AND table_name = ?
                 AND check_clause = concat('json_valid(`', replace(constraint_name, '`', '``'), '`)')";
-        Some(Query { text: text.to_owned(), parameters: self.names(table, 1) })
+        Some(Query::new(text, self.names(table, 1)))
     }
 
     fn json(&self, column: &Column) -> String {

@@ -32,7 +32,7 @@ impl Flavor for Postgres {
             ), CASE WHEN t.relkind IN ('r', 'p', 'm') THEN '' END
             FROM pg_attribute a JOIN pg_class t ON t.oid = a.attrelid
             WHERE a.attrelid = to_regclass($1) AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum";
-        Query { text: text.to_owned(), parameters: vec![self.quote_table(table)] }
+        Query::new(text, vec![self.quote_table(table)])
     }
 
     fn indexes(&self, table: &str) -> Query {
@@ -44,7 +44,7 @@ impl Flavor for Postgres {
             WHERE i.indrelid = to_regclass($1) AND i.indisvalid AND k.place <= i.indnkeyatts
                 AND pg_index_column_has_property(i.indexrelid, 1, 'orderable')
             ORDER BY i.indexrelid, k.place";
-        Query { text: text.to_owned(), parameters: vec![self.quote_table(table)] }
+        Query::new(text, vec![self.quote_table(table)])
     }
 
     fn json(&self, column: &Column) -> String {
@@ -134,7 +134,7 @@ CREATE TRIGGER {rekeyed} AFTER UPDATE ON {table} FOR EACH ROW
             ) f ON TRUE WHERE t.oid = to_regclass($1)";
         let record = table.record_name();
         let parameters = vec![table.sql(), self.quote_table(&record), self.split(&record).1.to_owned()];
-        Some(Query { text: text.to_owned(), parameters })
+        Some(Query::new(text, parameters))
     }
 
     fn outbox(&self, table: &str) -> String {

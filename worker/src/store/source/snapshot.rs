@@ -1,6 +1,6 @@
 //! A table as it was at one moment, on a connection of its own.
 
-use super::{Address, Link, Source, SourceRow, Table};
+use super::{Address, Link, Page, Query, Source, Table};
 use crate::{
     Error, Result,
     store::{
@@ -38,19 +38,15 @@ impl<'a> Snapshot<'a> {
     }
 
     /// In key order. `after` is the place of the last row that it gave.
-    pub(crate) async fn page(
-        &mut self,
-        table: &Table,
-        after: Option<&[String]>,
-        limit: u32,
-    ) -> Result<Vec<SourceRow>> {
+    pub(crate) async fn page(&mut self, table: &Table, after: Option<&[String]>, limit: u32) -> Result<Page> {
         let Some(taken) = &mut self.taken else {
             return table.by_key(&mut self.source, &[], after, limit).await;
         };
-        let query = format!("SELECT * FROM {COPY} WHERE rowid > {taken} ORDER BY rowid LIMIT {limit}");
-        let rows = self.source.texts(query).await?;
-        *taken += rows.len();
-        Ok(table.rows(rows, None))
+        let limit = self.source.page_limits.get(&table.name, limit);
+        let query = Query::from(format!("SELECT * FROM {COPY} WHERE rowid > {taken} ORDER BY rowid"));
+        let texts = self.source.texts(query.into_page(limit)).await?;
+        *taken += texts.len();
+        Ok(table.to_page(&mut self.source, texts, None, limit))
     }
 }
 

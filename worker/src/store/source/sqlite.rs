@@ -14,7 +14,7 @@ impl Flavor for Sqlite {
         let text = "SELECT c.name, upper(c.type), CAST(nullif(c.pk, 0) AS text),
                 (SELECT '' FROM sqlite_master m WHERE m.type = 'table' AND m.name = $1 COLLATE NOCASE)
             FROM pragma_table_xinfo($1) c WHERE c.hidden <> 1 ORDER BY c.cid";
-        Query { text: text.to_owned(), parameters: vec![table.to_owned()] }
+        Query::new(text, vec![table.to_owned()])
     }
 
     /// An index ends with the row id, which is the primary key unless that has an index too; or, in a table
@@ -24,7 +24,7 @@ impl Flavor for Sqlite {
                 CASE WHEN NOT EXISTS (SELECT 1 FROM pragma_index_list($1) WHERE origin = 'pk')
                     OR NOT EXISTS (SELECT 1 FROM pragma_index_xinfo(l.name) WHERE cid = -1) THEN '' END
             FROM pragma_index_list($1) l, pragma_index_xinfo(l.name) i WHERE i.key ORDER BY l.name, i.seqno"#;
-        Query { text: text.to_owned(), parameters: vec![table.to_owned()] }
+        Query::new(text, vec![table.to_owned()])
     }
 
     /// Only the declared type tells a boolean from a number, or JSON from text.

@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
-use super::{Column, Flavor, Index, Query, Source, Texts, fault::Fault};
+use super::{Column, Flavor, Index, Page, Query, Source, Texts, fault::Fault, page};
 use crate::{
     Error, Result,
-    store::{Encoding, UNREADABLE},
+    store::{Encoding, PAGE_BYTES, UNREADABLE},
 };
 
 /// Within SQLite's limit on the depth of an expression.
@@ -51,18 +51,19 @@ impl Table {
         unstamped: &[&Column],
         after: Option<&[String]>,
         limit: u32,
-    ) -> Result<Vec<SourceRow>> {
+    ) -> Result<Page> {
         let mut query = Query::default();
         unstamped.iter().for_each(|column| query.text += &format!(" AND {} IS NULL", column.sql));
         after.into_iter().for_each(|place| self.add_after(&mut query, place));
-        query.text += &format!(" ORDER BY {} LIMIT {limit}", self.key_order());
-        self.read(source, None, &self.values, query).await
+        query.text += &format!(" ORDER BY {}", self.key_order());
+        self.page(source, None, query, limit).await
     }
 
     /// The place of the greatest key.
     pub(crate) async fn last_place(&self, source: &mut Source<'_>) -> Result<Option<Vec<String>>> {
         let last = format!(" ORDER BY {} LIMIT 1", list(&self.key, |column| format!("{} DESC", column.sql)));
-        Ok(self.read(source, None, &[], last.into()).await?.pop().map(|row| row.place))
+        let texts = self.read(source, None, &[], last.into()).await?;
+        Ok(self.rows(texts, None).pop().map(|row| row.place))
     }
 
     /// The rows that have these keys, with either the table's `key` or all of its `values`.
@@ -72,17 +73,52 @@ impl Table {
         places: &[&[String]],
         values: &[Column],
     ) -> Result<Vec<SourceRow>> {
-        let (mut rows, mut found) = (Vec::new(), HashSet::new());
+        Ok(self.find(source, places, values, false).await?.0)
+    }
+
+    /// The whole rows of as many of the first keys as fit in a page, and how many keys those are.
+    pub(crate) async fn having_first(
+        &self,
+        source: &mut Source<'_>,
+        places: &[&[String]],
+    ) -> Result<(Vec<SourceRow>, usize)> {
+        let mut count = source.page_limits.get(&self.name, places.len() as u32) as usize;
+        loop {
+            let (rows, bytes) = self.find(source, &places[..count], &self.values, count > 1).await?;
+            if count <= 1 || bytes < PAGE_BYTES {
+                source.page_limits.note(&self.name, count, bytes);
+                return Ok((rows, count));
+            }
+            // A page that was cut short does not tell which keys have no row, so it is of no use.
+            count = (count.min(rows.len()) / 2).max(1);
+            source.page_limits.note(&self.name, count, bytes);
+        }
+    }
+
+    /// Returns the rows and their bytes. With `is_page`, some may be missing if those reach [`PAGE_BYTES`].
+    async fn find(
+        &self,
+        source: &mut Source<'_>,
+        places: &[&[String]],
+        values: &[Column],
+        is_page: bool,
+    ) -> Result<(Vec<SourceRow>, usize)> {
+        let (mut rows, mut found, mut bytes) = (Vec::new(), HashSet::new(), 0);
         for some in places.chunks(KEYS_PER_QUERY) {
-            let mut query = Query::default();
+            if is_page && bytes >= PAGE_BYTES {
+                break;
+            }
+            let mut query = Query { is_page, ..Query::default() };
             self.add_any_of(&mut query, some);
-            let mut more = self.read(source, None, values, query).await?;
+            let texts = self.read(source, None, values, query).await?;
+            bytes += page::bytes(&texts);
+            let mut more = self.rows(texts, None);
             // Two queries find one row if a key is given twice, or in spellings that its collation takes for one.
             more.retain(|row| !found.contains(&row.place));
             found.extend(more.iter().map(|row| row.place.clone()));
             rows.extend(more);
         }
-        Ok(rows)
+        Ok((rows, bytes))
     }
 
     /// The rows of some keys that several rows have. It reads the whole table.
@@ -132,20 +168,43 @@ impl Table {
         self.select(self.filter.as_deref(), None, &self.values)
     }
 
+    /// At most `limit` whole rows. `rest` is what follows the first condition, and ends with their order.
+    pub(super) async fn page(
+        &self,
+        source: &mut Source<'_>,
+        time: Option<&Column>,
+        rest: Query,
+        limit: u32,
+    ) -> Result<Page> {
+        let limit = source.page_limits.get(&self.name, limit);
+        let texts = self.read(source, time, &self.values, rest.into_page(limit)).await?;
+        Ok(self.to_page(source, texts, time, limit))
+    }
+
+    /// `limit` is the number of rows that were asked for.
+    pub(super) fn to_page(
+        &self,
+        source: &mut Source<'_>,
+        texts: Texts,
+        time: Option<&Column>,
+        limit: u32,
+    ) -> Page {
+        let bytes = page::bytes(&texts);
+        source.page_limits.note(&self.name, texts.len(), bytes);
+        Page { is_full: texts.len() == limit as usize || bytes >= PAGE_BYTES, rows: self.rows(texts, time) }
+    }
+
     /// `rest` is what follows the first condition. `values` must be the first of the table's.
-    pub(super) async fn read(
+    async fn read(
         &self,
         source: &mut Source<'_>,
         time: Option<&Column>,
         values: &[Column],
         rest: Query,
-    ) -> Result<Vec<SourceRow>> {
-        let query = |filter| Query {
-            text: self.select(filter, time, values) + &rest.text,
-            parameters: rest.parameters.clone(),
-        };
+    ) -> Result<Texts> {
+        let query = |filter| Query { text: self.select(filter, time, values) + &rest.text, ..rest.clone() };
         let fault = match source.attempt(query(self.filter.as_deref())).await {
-            Ok(texts) => return Ok(self.rows(texts, time)),
+            Ok(texts) => return Ok(texts),
             Err(fault) => fault,
         };
         if let Fault::Denied(words) | Fault::Refused(words) = &fault
@@ -159,7 +218,7 @@ impl Table {
         Err(source.explain(&self.name, fault).await)
     }
 
-    pub(super) fn rows(&self, texts: Texts, time: Option<&Column>) -> Vec<SourceRow> {
+    fn rows(&self, texts: Texts, time: Option<&Column>) -> Vec<SourceRow> {
         let row = |cells: Vec<Option<String>>| {
             let mut cells = cells.into_iter();
             let matches = cells.next().flatten().is_some();

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Column, Query, Source, SourceRow, Table, table::list};
+use super::{Column, Page, Query, Source, Table, table::list};
 use crate::Result;
 
 /// A tie of more pages than this is too large to sort for each of them.
@@ -55,10 +55,10 @@ impl Timeline<'_> {
         range: &Range,
         progress: &mut Progress,
         limit: u32,
-    ) -> Result<Vec<SourceRow>> {
+    ) -> Result<Page> {
         let Self { table, time, .. } = *self;
         // The rest of a tie and what follows it are asked for apart, so that each is one seek on any database.
-        let (mut rows, mut later) = (Vec::new(), self.conditions());
+        let (mut page, mut later) = (Page::default(), self.conditions());
         match progress.after.as_deref().and_then(<[String]>::split_first) {
             Some((stamp, key)) => {
                 let is_large = progress.large_tie.as_ref() == Some(stamp)
@@ -72,35 +72,32 @@ impl Timeline<'_> {
                     false => format!(" AND {is_tied}"),
                 };
                 table.add_after(&mut tied, key);
-                tied.text += &format!(" ORDER BY {} LIMIT {limit}", table.key_order());
-                rows = table.read(source, Some(time), &table.values, tied).await?;
+                tied.text += &format!(" ORDER BY {}", table.key_order());
+                page = table.page(source, Some(time), tied, limit).await?;
                 let is_later = self.compare(&mut later, ">", stamp);
                 later.text += &format!(" AND {is_later}");
             }
             None => self.add_bound(&mut later, range.kind, ">=", &range.from),
         }
-        if let Some(room @ 1..) = (limit as usize).checked_sub(rows.len()) {
+        if !page.is_full {
             self.add_other_bounds(&mut later, range);
-            later.text += &format!(" ORDER BY {} LIMIT {room}", self.order("ASC"));
-            rows.extend(table.read(source, Some(time), &table.values, later).await?);
+            later.text += &format!(" ORDER BY {}", self.order("ASC"));
+            let rest = table.page(source, Some(time), later, limit - page.rows.len() as u32).await?;
+            page.rows.extend(rest.rows);
+            page.is_full = rest.is_full;
         }
-        Ok(rows)
+        Ok(page)
     }
 
     /// The last rows of a range, the oldest first.
-    pub(crate) async fn newest(
-        &self,
-        source: &mut Source<'_>,
-        range: &Range,
-        limit: u32,
-    ) -> Result<Vec<SourceRow>> {
+    pub(crate) async fn newest(&self, source: &mut Source<'_>, range: &Range, limit: u32) -> Result<Page> {
         let mut query = self.conditions();
         self.add_bound(&mut query, range.kind, ">=", &range.from);
         self.add_other_bounds(&mut query, range);
-        query.text += &format!(" ORDER BY {} LIMIT {limit}", self.order("DESC"));
-        let mut rows = self.table.read(source, Some(self.time), &self.table.values, query).await?;
-        rows.reverse();
-        Ok(rows)
+        query.text += &format!(" ORDER BY {}", self.order("DESC"));
+        let mut page = self.table.page(source, Some(self.time), query, limit).await?;
+        page.rows.reverse();
+        Ok(page)
     }
 
     /// The JSON of the least timestamp and of the greatest, or none if there is none.

@@ -58,6 +58,7 @@ mod bulk;
 mod changes;
 mod checks;
 mod keys;
+mod large;
 mod operation;
 mod settings;
 mod triggers;
