@@ -8,7 +8,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use chrono::{DateTime, Utc};
-use ensue_model::{GenerationState, MessageState, ObserverStatus, Status};
+use ensue_model::{GenerationState, Kind, MessageState, ObserverStatus, Status};
 use prometheus_client::{
     encoding::prometheus_text,
     metrics::{counter::Counter, family::Family, gauge::Gauge},
@@ -18,6 +18,8 @@ use prometheus_client::{
 use super::{Shared, feed, problem::Problem};
 
 pub(super) const PATH: &str = "/metrics";
+/// Some stores of metrics refuse a long label.
+const CAUSE_CHARACTERS: usize = 250;
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -46,7 +48,26 @@ fn measure(status: &Status) -> Registry {
     observers(&mut registry, status);
     reducers(&mut registry, status);
     pollers(&mut registry, status);
+    causes(&mut registry, status);
     registry
+}
+
+/// A series lasts only while its trouble does, so causes do not pile up.
+fn causes(registry: &mut Registry, status: &Status) {
+    let mut troubles = Vec::new();
+    for one in &status.observers {
+        troubles.push((&one.name, one.kind, &one.trouble));
+        if let Some(reducer) = &one.reducer {
+            troubles.extend(reducer.generations.iter().map(|each| (&one.name, one.kind, &each.trouble)));
+            troubles.extend(reducer.sinks.iter().map(|sink| (&sink.name, Kind::Sink, &sink.trouble)));
+        }
+    }
+    troubles.extend(status.pollers.iter().map(|one| (&one.name, Kind::Poller, &one.trouble)));
+    let labelled = troubles.into_iter().filter_map(|(name, kind, trouble)| {
+        let cause: String = trouble.as_ref()?.chars().take(CAUSE_CHARACTERS).collect();
+        Some((vec![label("name", name), label("kind", kind), label("cause", cause)], ()))
+    });
+    Series::of(registry, labelled).gauge("trouble", "What keeps something from going on", |()| 1.0);
 }
 
 fn observers(registry: &mut Registry, status: &Status) {

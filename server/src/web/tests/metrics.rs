@@ -52,3 +52,19 @@ async fn the_metrics_follow_what_observers_do() {
         assert_has(include_str!("../../../../docs/api.md"), &format!("`{name}`"));
     }
 }
+
+#[tokio::test]
+async fn a_trouble_shows_with_its_cause_for_as_long_as_it_lasts() {
+    let server = Server::start().await;
+    let troubles_after = async |sql: &'static str| {
+        ensue::sqlx::raw_sql(sql).execute(server.ensue.pool()).await.unwrap();
+        server.drain().await;
+        let scraped = text(server.get("/metrics")).await;
+        Vec::from_iter(scraped.lines().filter(|line| line.starts_with("ensue_trouble{")).map(str::to_owned))
+    };
+    let troubles = troubles_after(r#"ALTER TABLE products RENAME updated_at TO "updated""at""#).await;
+    assert_eq!(troubles.len(), 1, "{troubles:?}");
+    assert_has(&troubles[0], r#"ensue_trouble{name="products",kind="poller",cause=""#);
+    assert_has(&troubles[0], r#"updated\"at"#);
+    assert_eq!(troubles_after(r#"ALTER TABLE products RENAME "updated""at" TO updated_at"#).await, [""; 0]);
+}
