@@ -11,7 +11,7 @@ use crate::{
     handler::inline::{Cascade, Wishes},
     limits::{MAX_PUBLISH_BYTES, MAX_PUBLISH_EVENTS},
     names::DEFAULT_SEQUENCE,
-    store::{Conn, Dialect, appends, replace_lost_transaction},
+    store::{Conn, Dialect, appends, replace_lost_transaction, transaction_depth},
 };
 
 /// How often a publish in Ensue's own transaction is tried when it keeps meeting others.
@@ -154,9 +154,12 @@ impl Request<'_> {
         appends::take_write_lock(&mut conn).await?;
         let roster = self.engine.roster_via(&mut conn).await?;
         let cascade = Cascade::new(self.engine, &roster, &self.wishes)?;
+        let depth = transaction_depth(&mut conn);
         let scope = if cascade.concerns(drafts) { conn.savepoint().await? } else { conn.lend() };
         match self.store(scope, drafts, cascade, Numbering::AfterCommit).await {
-            Err(Error::Handler { handler, failure }) if replace_lost_transaction(&mut conn).await? => {
+            Err(Error::Handler { handler, failure })
+                if replace_lost_transaction(&mut conn, depth).await? =>
+            {
                 let cause = format!(
                     "{failure}; SQLite has rolled back the whole transaction, which can no longer commit"
                 );

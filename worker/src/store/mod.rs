@@ -58,7 +58,7 @@ pub(crate) use pool::Store;
 use row::Row;
 pub(crate) use runs::{Assignment, OpenRun};
 use sql::{Rows, Sql};
-pub(crate) use statement_limit::{StatementLimit, replace_lost_transaction};
+pub(crate) use statement_limit::{StatementLimit, replace_lost_transaction, transaction_depth};
 
 /// A page of events or models ends with the one that takes it to this many bytes.
 pub(crate) const PAGE_BYTES: usize = 8 * 1024 * 1024;

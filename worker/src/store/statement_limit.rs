@@ -11,7 +11,8 @@ use std::{
 };
 
 use futures_util::FutureExt;
-use sqlx::Connection;
+use sqlx::{Connection, sqlite::SqliteTransactionManager};
+use sqlx_core::transaction::TransactionManager;
 
 use super::{Conn, Sql, Store, conn::Driver};
 use crate::Result;
@@ -137,10 +138,18 @@ async fn shorten_timeout(conn: &mut Conn<'_>, left: Duration) -> Result<(String,
     .await
 }
 
+/// How many transactions and savepoints sqlx has open on SQLite.
+pub(crate) fn transaction_depth(conn: &mut Conn<'_>) -> usize {
+    match &mut conn.driver {
+        Driver::Sqlite(link) => SqliteTransactionManager::get_transaction_depth(link.connection()),
+        Driver::Postgres(_) => 0,
+    }
+}
+
 /// SQLite ends a write that it interrupts by rolling back the whole transaction. The caller's further statements would
 /// then each commit alone, and sqlx would report its own commit as done. So this opens a transaction in the place of
-/// the lost one, which cannot commit. Returns whether it had to.
-pub(crate) async fn replace_lost_transaction(conn: &mut Conn<'_>) -> Result<bool> {
+/// the lost one, which cannot commit, with savepoints to the `depth` that the caller had. Returns whether it had to.
+pub(crate) async fn replace_lost_transaction(conn: &mut Conn<'_>, depth: usize) -> Result<bool> {
     let Driver::Sqlite(link) = &mut conn.driver else { return Ok(false) };
     let connection = link.connection();
     if connection.is_in_transaction() {
@@ -154,5 +163,9 @@ pub(crate) async fn replace_lost_transaction(conn: &mut Conn<'_>) -> Result<bool
     handle.set_rollback_hook(move || is_open.store(false, Ordering::Relaxed));
     drop(handle);
     // SQLite calls the commit hook only in a transaction that has written.
-    super::appends::take_write_lock(conn).await.map(|()| true)
+    super::appends::take_write_lock(conn).await?;
+    for _ in 1..depth {
+        std::mem::forget(conn.savepoint().await?.into_driver());
+    }
+    Ok(true)
 }

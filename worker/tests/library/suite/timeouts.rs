@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ensue::BatchContext;
+use ensue::{BatchContext, sqlx::Acquire};
 use parking_lot::Mutex;
 
 use super::{promises::letters, support::*};
@@ -12,6 +12,7 @@ tests![
     only_the_event_that_hangs_its_batch_is_given_up,
     a_sync_handlers_timeout_ends_its_statement_and_spares_the_transaction,
     a_sync_handlers_timeout_ends_a_write_and_commits_no_half,
+    a_write_that_times_out_in_a_savepoint_commits_no_half,
     an_async_handlers_timeout_ends_its_statement,
     a_statement_that_would_outlast_its_time_out_is_ended_too,
 ];
@@ -139,6 +140,27 @@ async fn a_sync_handlers_timeout_ends_a_write_and_commits_no_half(world: World) 
     let expected: &[&str] =
         if ON_POSTGRES { &["A1", "first half", "second half", "A2"] } else { &["A1", "A2"] };
     assert_eq!(world.effects().await, expected);
+}
+
+async fn a_write_that_times_out_in_a_savepoint_commits_no_half(world: World) {
+    let pool = sqlx::pool::PoolOptions::<Db>::new().max_connections(1).connect(&world.url).await.unwrap();
+    let ensue = Ensue::builder(pool).handler(stuck(Mode::Sync)).build().await.unwrap();
+    for (releases, next) in [(false, "A1"), (true, "A2")] {
+        let mut transaction = ensue.begin().await.unwrap();
+        run_sql(&mut transaction, "INSERT INTO effects (id) VALUES ('first half')").await;
+        let mut savepoint = transaction.begin().await.unwrap();
+        timeout_of(ensue.publish(note("write1")).within(&mut savepoint).await);
+        if releases {
+            savepoint.commit().await.unwrap()
+        } else {
+            savepoint.rollback().await.unwrap()
+        }
+        run_sql(&mut transaction, "INSERT INTO effects (id) VALUES ('second half')").await;
+        assert_eq!(transaction.commit().await.is_ok(), ON_POSTGRES);
+        ensue.publish(note(next)).await.unwrap();
+    }
+    let halves: &[&str] = if ON_POSTGRES { &["first half", "second half"] } else { &[] };
+    assert_eq!(world.effects().await, [halves, &["A1"], halves, &["A2"]].concat());
 }
 
 async fn an_async_handlers_timeout_ends_its_statement(world: World) {
