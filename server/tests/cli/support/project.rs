@@ -92,9 +92,13 @@ impl Project {
         reqwest::Client::builder().no_proxy().default_headers([bearer].into_iter().collect()).build().unwrap()
     }
 
-    /// The observer's part of `status --json`, or null.
+    /// The observer's part of `status --json`. It is null until a `run` that has just started has migrated and registered.
     pub(crate) async fn observer(&self, name: &str) -> Value {
-        let status = self.ensue("status --json").await.json();
+        let outcome = self.ensue("status --json").await;
+        if outcome.code == Some(1) && outcome.stderr.contains("`migrate`") {
+            return Value::Null;
+        }
+        let status = outcome.json();
         let mut observers = status["observers"].as_array().unwrap().iter();
         observers.find(|observer| observer["name"] == name).cloned().unwrap_or_default()
     }
