@@ -1,6 +1,8 @@
 //! An outbox table's rows are events. Each is deleted once it is in the log, so there is no cursor for a late
 //! commit to fall behind. A crash between the two only makes a duplicate, which the log drops by its id.
 
+use std::collections::HashMap;
+
 use super::{changes::Changes, reader::Reader, shape::Columns};
 use crate::{
     Error, Failure, NewEvent, Result, json,
@@ -32,40 +34,69 @@ pub(super) async fn table(source: &mut Source<'_>, name: &str, key: &[String]) -
 }
 
 impl Reader<'_> {
-    /// Moves one page to the log. Returns whether more may be waiting.
+    /// Moves one batch to the log. Returns whether more may be waiting.
     pub(super) async fn empty_outbox(&mut self) -> Result<bool> {
-        let (settings, most) = (&self.poller.settings, self.post.engine.settings.max_event_size);
+        let settings = &self.poller.settings;
         let table = table(&mut self.source, &settings.table, &settings.key).await?;
-        // Always from the start, so that a row which has just committed goes before later ones of its stream.
-        // Only a page that is all unfit rows is passed.
-        let (mut changes, mut sent, mut after) = (Changes::default(), Vec::new(), None);
+        // Always from the start, so that a row which has just committed goes before later ones of its stream. For the
+        // same reason a batch's keys are listed at one moment, however many pages its rows take. Only a batch that is
+        // all unfit rows is passed.
+        let (mut changes, mut has_sent, mut after) = (Changes::default(), false, None);
         loop {
-            let page = table.by_key(&mut self.source, &[], after.as_deref(), settings.batch).await?;
-            for row in &page.rows {
-                let draft = || {
-                    row.check_readable()?;
-                    let draft = Draft::new(event(&table, row), &settings.sequence, &settings.name, most)?;
-                    self.post.engine.store.encoding().check_event(&draft.event)?;
-                    Ok::<_, Failure>(draft)
-                };
-                match draft() {
-                    Ok(draft) => {
-                        changes.drafts.push(draft);
-                        sent.push(row.place.clone());
-                    }
-                    Err(cause) => changes.note_unfit(&row.place.join(", "), &cause),
-                }
+            let places = table.places(&mut self.source, after.as_deref(), settings.batch).await?;
+            let mut rest = &Vec::from_iter(places.iter().map(Vec::as_slice))[..];
+            while !rest.is_empty() {
+                let (rows, count) = table.having_first(&mut self.source, rest).await?;
+                let rows = in_order(rows, &rest[..count], &mut changes);
+                has_sent |= self.move_rows(&table, &rows, &mut changes).await?;
+                rest = &rest[count..];
             }
-            after = page.next();
-            if after.is_none() || !sent.is_empty() {
+            after = places.last().filter(|_| places.len() == settings.batch as usize).cloned();
+            if after.is_none() || has_sent {
                 break;
             }
         }
         (self.bookmark.odd, self.bookmark.unfit) = (changes.odd, None);
         self.commit(changes).await?;
-        table.delete(&mut self.source, &Vec::from_iter(sent.iter().map(Vec::as_slice))).await?;
         Ok(after.is_some())
     }
+
+    /// Publishes and deletes the rows that make events, and returns whether any did. The rest are noted in `unfit`.
+    async fn move_rows(&mut self, table: &Table, rows: &[SourceRow], unfit: &mut Changes) -> Result<bool> {
+        let (settings, most) = (&self.poller.settings, self.post.engine.settings.max_event_size);
+        let (mut changes, mut sent) = (Changes::default(), Vec::new());
+        for row in rows {
+            let draft = || {
+                row.check_readable()?;
+                let draft = Draft::new(event(table, row), &settings.sequence, &settings.name, most)?;
+                self.post.engine.store.encoding().check_event(&draft.event)?;
+                Ok::<_, Failure>(draft)
+            };
+            match draft() {
+                Ok(draft) => {
+                    changes.drafts.push(draft);
+                    sent.push(row.place.as_slice());
+                }
+                Err(cause) => unfit.note_unfit(&row.place.join(", "), &cause),
+            }
+        }
+        self.commit(changes).await?;
+        table.delete(&mut self.source, &sent).await?;
+        Ok(!sent.is_empty())
+    }
+}
+
+/// Puts rows in the order of their places. A key that has no row is noted in `unfit`.
+fn in_order(rows: Vec<SourceRow>, places: &[&[String]], unfit: &mut Changes) -> Vec<SourceRow> {
+    let mut rows: HashMap<_, _> = rows.into_iter().map(|row| (row.place.clone(), row)).collect();
+    let take = |place: &&[String]| {
+        let row = rows.remove(*place);
+        if row.is_none() {
+            unfit.note_unfit(&place.join(", "), &Failure::from("it cannot be found again by its key"));
+        }
+        row
+    };
+    places.iter().filter_map(take).collect()
 }
 
 fn event(table: &Table, row: &SourceRow) -> NewEvent {

@@ -31,7 +31,7 @@ use sqlx::{
 pub(crate) use table::{SourceRow, Table};
 pub(crate) use timeline::{Progress, Range, StampKind, Timeline};
 
-use super::{Dialect, Encoding, PAGE_BYTES, Store, UNREADABLE, conn::Driver};
+use super::{Dialect, Encoding, Store, UNREADABLE, conn::Driver};
 use crate::{Error, Result};
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
@@ -76,6 +76,11 @@ pub(crate) trait Flavor: Send + Sync {
 
     /// The value as JSON text.
     fn json(&self, column: &Column) -> String;
+
+    /// Has a cell worked out only for the rows that a query gives, and not for all that it sorts.
+    fn after_sorting(&self, cell: String) -> String {
+        cell
+    }
 
     /// Finishes what `json` gave, where SQL cannot.
     fn tidy(&self, _column: &Column, json: String) -> String {
@@ -147,17 +152,13 @@ pub(crate) struct OpenTransactions {
 pub(crate) struct Query {
     text: String,
     parameters: Vec<String>,
-    /// If set, the answer ends with the row that takes it to [`PAGE_BYTES`].
-    is_page: bool,
+    /// If set, the answer ends with the row that takes it to this many bytes.
+    most_bytes: Option<usize>,
 }
 
 impl Query {
     fn new(text: impl Into<String>, parameters: Vec<String>) -> Self {
-        Self { text: text.into(), parameters, is_page: false }
-    }
-
-    fn into_page(self, limit: u32) -> Self {
-        Self { text: format!("{} LIMIT {limit}", self.text), is_page: true, ..self }
+        Self { text: text.into(), parameters, most_bytes: None }
     }
 }
 
@@ -246,7 +247,7 @@ macro_rules! fetch {
         let (mut rows, mut texts, mut bytes) = (statement.fetch($connection), Texts::new(), 0);
         while let Some(row) = rows.try_next().await? {
             // The rest of a page is still taken from the connection, so that an error in it is this query's.
-            if $query.is_page && bytes >= PAGE_BYTES {
+            if $query.most_bytes.is_some_and(|most| bytes >= most) {
                 continue;
             }
             let cells = (0..row.len()).map(|index| row.try_get_unchecked::<Option<&[u8]>, _>(index));

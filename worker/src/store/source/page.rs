@@ -1,18 +1,24 @@
 //! Keeps a page of a table within [`PAGE_BYTES`].
 //!
-//! A row's size is known only once the source has spelled it as JSON. So a page stops taking rows at the bound, and
-//! the next one asks for only as many as fitted. That number doubles again while the pages are small.
+//! A row's size is known only once the source has spelled it as JSON. So the first query asks for a few rows, and each
+//! later one for as many as would fit at the size of the last. Where rows turn out larger, those past the bound are
+//! dropped, and the next page reads them again.
 
 use std::collections::HashMap;
 
 use super::{SourceRow, Texts};
 use crate::store::PAGE_BYTES;
 
+const FIRST_LIMIT: u32 = 10;
+/// A limit grows by at most this factor from one page to the next, since a few small rows say little of the rest.
+const GROWTH: u32 = 10;
+
 #[derive(Default)]
 pub(crate) struct Page {
     pub(crate) rows: Vec<SourceRow>,
     /// Whether more rows may follow. A full page is never empty.
     pub(crate) is_full: bool,
+    pub(super) bytes: usize,
 }
 
 impl Page {
@@ -22,24 +28,21 @@ impl Page {
     }
 }
 
-/// How many rows to ask for, of each table that has had a page cut short.
+/// How many rows to ask each table for.
 #[derive(Default)]
 pub(super) struct PageLimits(HashMap<String, u32>);
 
 impl PageLimits {
     pub(super) fn get(&self, table: &str, wanted: u32) -> u32 {
-        self.0.get(table).map_or(wanted, |limit| wanted.min(*limit))
+        wanted.min(self.0.get(table).copied().unwrap_or(FIRST_LIMIT))
     }
 
-    /// Learns from a page that held `rows` rows and `bytes` bytes.
+    /// Learns from an answer of so many rows and bytes.
     pub(super) fn note(&mut self, table: &str, rows: usize, bytes: usize) {
-        if bytes >= PAGE_BYTES {
-            self.0.insert(table.to_owned(), rows.max(1) as u32);
-        } else if let Some(limit) = self.0.get_mut(table)
-            && rows >= *limit as usize
-            && bytes < PAGE_BYTES / 2
-        {
-            *limit = limit.saturating_mul(2);
+        if let Some(row_bytes) = bytes.checked_div(rows) {
+            let fitting = (PAGE_BYTES / (row_bytes + 1)).max(1) as u32;
+            let limit = fitting.min(self.get(table, u32::MAX).saturating_mul(GROWTH));
+            self.0.insert(table.to_owned(), limit);
         }
     }
 }
@@ -48,7 +51,7 @@ pub(super) fn row_bytes(cells: &[Option<String>]) -> usize {
     cells.iter().flatten().map(String::len).sum()
 }
 
-/// A page was cut short if this has reached [`PAGE_BYTES`].
+/// An answer may have been cut short if this has reached its query's `most_bytes`.
 pub(super) fn bytes(texts: &Texts) -> usize {
     texts.iter().map(|cells| row_bytes(cells)).sum()
 }

@@ -51,6 +51,11 @@ impl Flavor for Postgres {
         format!("to_json({})::text", column.sql)
     }
 
+    /// PostgreSQL puts off a volatile expression until after the sort.
+    fn after_sorting(&self, cell: String) -> String {
+        format!("CASE WHEN pg_catalog.clock_timestamp() IS NOT NULL THEN {cell} END")
+    }
+
     fn place(&self, column: &Column) -> String {
         format!("{}::text", column.sql)
     }

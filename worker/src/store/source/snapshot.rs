@@ -4,7 +4,7 @@ use super::{Address, Link, Page, Query, Source, Table};
 use crate::{
     Error, Result,
     store::{
-        Store,
+        PAGE_BYTES, Store,
         conn::{self, Driver},
     },
 };
@@ -43,10 +43,10 @@ impl<'a> Snapshot<'a> {
             return table.by_key(&mut self.source, &[], after, limit).await;
         };
         let limit = self.source.page_limits.get(&table.name, limit);
-        let query = Query::from(format!("SELECT * FROM {COPY} WHERE rowid > {taken} ORDER BY rowid"));
-        let texts = self.source.texts(query.into_page(limit)).await?;
+        let query = format!("SELECT * FROM {COPY} WHERE rowid > {taken} ORDER BY rowid LIMIT {limit}");
+        let texts = self.source.texts(Query { most_bytes: Some(PAGE_BYTES), ..query.into() }).await?;
         *taken += texts.len();
-        Ok(table.to_page(&mut self.source, texts, None, limit))
+        Ok(table.add_rows(&mut self.source, Page::default(), texts, None, limit))
     }
 }
 

@@ -56,7 +56,21 @@ impl Table {
         unstamped.iter().for_each(|column| query.text += &format!(" AND {} IS NULL", column.sql));
         after.into_iter().for_each(|place| self.add_after(&mut query, place));
         query.text += &format!(" ORDER BY {}", self.key_order());
-        self.page(source, None, query, limit).await
+        self.fill(source, Page::default(), None, query, limit).await
+    }
+
+    /// The places of the keys after one, in order.
+    pub(crate) async fn places(
+        &self,
+        source: &mut Source<'_>,
+        after: Option<&[String]>,
+        limit: u32,
+    ) -> Result<Vec<Vec<String>>> {
+        let mut query = Query::default();
+        after.into_iter().for_each(|place| self.add_after(&mut query, place));
+        query.text += &format!(" ORDER BY {} LIMIT {limit}", self.key_order());
+        let texts = self.read(source, None, &[], query).await?;
+        Ok(self.rows(texts, None).into_iter().map(|row| row.place).collect())
     }
 
     /// The place of the greatest key.
@@ -91,7 +105,6 @@ impl Table {
             }
             // A page that was cut short does not tell which keys have no row, so it is of no use.
             count = (count.min(rows.len()) / 2).max(1);
-            source.page_limits.note(&self.name, count, bytes);
         }
     }
 
@@ -108,7 +121,7 @@ impl Table {
             if is_page && bytes >= PAGE_BYTES {
                 break;
             }
-            let mut query = Query { is_page, ..Query::default() };
+            let mut query = Query { most_bytes: is_page.then(|| PAGE_BYTES - bytes), ..Query::default() };
             self.add_any_of(&mut query, some);
             let texts = self.read(source, None, values, query).await?;
             bytes += page::bytes(&texts);
@@ -168,30 +181,38 @@ impl Table {
         self.select(self.filter.as_deref(), None, &self.values)
     }
 
-    /// At most `limit` whole rows. `rest` is what follows the first condition, and ends with their order.
-    pub(super) async fn page(
+    /// Adds whole rows to a page that is not full, up to `limit` in all. `rest` is what follows the first condition,
+    /// and ends with their order.
+    pub(super) async fn fill(
         &self,
         source: &mut Source<'_>,
+        page: Page,
         time: Option<&Column>,
-        rest: Query,
+        mut rest: Query,
         limit: u32,
     ) -> Result<Page> {
-        let limit = source.page_limits.get(&self.name, limit);
-        let texts = self.read(source, time, &self.values, rest.into_page(limit)).await?;
-        Ok(self.to_page(source, texts, time, limit))
+        let asked = source.page_limits.get(&self.name, limit - page.rows.len() as u32);
+        rest.text += &format!(" LIMIT {asked}");
+        rest.most_bytes = Some(PAGE_BYTES - page.bytes);
+        let texts = self.read(source, time, &self.values, rest).await?;
+        Ok(self.add_rows(source, page, texts, time, asked))
     }
 
-    /// `limit` is the number of rows that were asked for.
-    pub(super) fn to_page(
+    /// `asked` is the number of rows that the query asked for.
+    pub(super) fn add_rows(
         &self,
         source: &mut Source<'_>,
+        mut page: Page,
         texts: Texts,
         time: Option<&Column>,
-        limit: u32,
+        asked: u32,
     ) -> Page {
         let bytes = page::bytes(&texts);
         source.page_limits.note(&self.name, texts.len(), bytes);
-        Page { is_full: texts.len() == limit as usize || bytes >= PAGE_BYTES, rows: self.rows(texts, time) }
+        page.bytes += bytes;
+        page.is_full = texts.len() == asked as usize || page.bytes >= PAGE_BYTES;
+        page.rows.extend(self.rows(texts, time));
+        page
     }
 
     /// `rest` is what follows the first condition. `values` must be the first of the table's.
@@ -236,7 +257,8 @@ impl Table {
         // On lines of its own, since it may end in a comment.
         let filter = filter.map_or("TRUE".to_owned(), |filter| format!("(\n{filter}\n)"));
         let places = time.into_iter().chain(&self.key).map(|column| self.flavor.place(column));
-        let cells = places.chain(values.iter().map(|column| self.flavor.json(column)));
+        let cells =
+            places.chain(values.iter().map(|column| self.flavor.after_sorting(self.flavor.json(column))));
         let cells: Vec<_> = cells.map(|cell| self.encoding.readable(&cell).into_owned()).collect();
         let keyed: Vec<_> = self.key.iter().map(|column| format!("{} IS NOT NULL", column.sql)).collect();
         format!(

@@ -73,7 +73,7 @@ impl Timeline<'_> {
                 };
                 table.add_after(&mut tied, key);
                 tied.text += &format!(" ORDER BY {}", table.key_order());
-                page = table.page(source, Some(time), tied, limit).await?;
+                page = table.fill(source, page, Some(time), tied, limit).await?;
                 let is_later = self.compare(&mut later, ">", stamp);
                 later.text += &format!(" AND {is_later}");
             }
@@ -82,9 +82,7 @@ impl Timeline<'_> {
         if !page.is_full {
             self.add_other_bounds(&mut later, range);
             later.text += &format!(" ORDER BY {}", self.order("ASC"));
-            let rest = table.page(source, Some(time), later, limit - page.rows.len() as u32).await?;
-            page.rows.extend(rest.rows);
-            page.is_full = rest.is_full;
+            page = table.fill(source, page, Some(time), later, limit).await?;
         }
         Ok(page)
     }
@@ -95,7 +93,7 @@ impl Timeline<'_> {
         self.add_bound(&mut query, range.kind, ">=", &range.from);
         self.add_other_bounds(&mut query, range);
         query.text += &format!(" ORDER BY {}", self.order("DESC"));
-        let mut page = self.table.page(source, Some(self.time), query, limit).await?;
+        let mut page = self.table.fill(source, Page::default(), Some(self.time), query, limit).await?;
         page.rows.reverse();
         Ok(page)
     }

@@ -1,12 +1,15 @@
 //! Large rows are read a bounded page at a time, and none is missed where a page is cut short.
 
+use chrono::{TimeDelta, Utc};
 use ensue::Deletes;
 
 use super::*;
 
 on_each_source![
     each_way_of_reading_large_rows_takes_bounded_pages,
-    an_outbox_of_large_rows_takes_bounded_pages
+    a_tie_and_the_rows_after_it_share_one_bound,
+    an_outbox_of_large_rows_takes_bounded_pages,
+    a_huge_unfit_row_does_not_shrink_the_pages_of_an_outbox
 ];
 
 const ROWS: usize = 30;
@@ -59,6 +62,19 @@ async fn each_way_of_reading_large_rows_takes_bounded_pages(world: World, mut so
     assert_eq!(in_any_order(&ensue).await, streams(101..=100 + ROWS));
 }
 
+async fn a_tie_and_the_rows_after_it_share_one_bound(world: World, mut source: Source) {
+    let poller = source.items(ROWS as u32).await.overlap(HOUR).every(HOUR);
+    if source.pick([false, false, true]) {
+        source.sql("ALTER TABLE items MODIFY name mediumtext").await;
+    }
+    let ensue = program(&world, poller).await;
+    assert_eq!(news(&ensue).await.len(), ROWS);
+    let (name, earlier) = (filler(&source, 'a'), (Utc::now() - TimeDelta::minutes(1)).format("'%F %T'"));
+    source.sql(&format!("UPDATE items SET name = {name}, updated_at = NOW")).await;
+    source.sql(&format!("UPDATE items SET updated_at = {earlier} WHERE id <= 17")).await;
+    assert_eq!(in_any_order(&ensue).await, streams(1..=ROWS));
+}
+
 /// A quick poll reads the newest rows between the pages of a look-back, so the streams are sorted here.
 async fn in_any_order(ensue: &Ensue<Db>) -> Vec<String> {
     let mut found = streams_of_bounded_pages(&next_events(ensue).await);
@@ -78,4 +94,21 @@ async fn an_outbox_of_large_rows_takes_bounded_pages(world: World, mut source: S
     let ensue = program(&world, poller).await;
     assert_eq!(streams_of_bounded_pages(&next_events(&ensue).await), streams(1..=ROWS));
     assert_eq!(source.sql("SELECT type FROM outbox").await, [""; 0]);
+}
+
+async fn a_huge_unfit_row_does_not_shrink_the_pages_of_an_outbox(world: World, mut source: Source) {
+    let poller = source.poller("outbox").outbox(true);
+    source.sql(sql_of(&advice(&world, &poller).await.unwrap_err())).await;
+    let (text, cast) = (vec![filler(&source, 'a'); 10].join(", "), source.pick(["", "::json", ""]));
+    let huge = format!(r#"('x', 'huge', concat('"', {text}, '"'){cast})"#);
+    let rows = [huge].into_iter().chain((1..=200).map(|id| format!("('x', 'items-{id}', '1')")));
+    source
+        .sql(&format!("INSERT INTO outbox (type, stream, data) VALUES {}", Vec::from_iter(rows).join(", ")))
+        .await;
+    let ensue = program(&world, poller).await;
+    let events = next_events(&ensue).await;
+    assert_eq!(streams_of_bounded_pages(&events), streams(1..=200));
+    let pages = events.chunk_by(|a, b| a.meta.recorded_at() == b.meta.recorded_at()).count();
+    assert!(pages < 10, "{pages} pages");
+    assert_eq!(source.sql("SELECT stream FROM outbox").await, ["huge"]);
 }
