@@ -37,9 +37,13 @@ UPDATE ensue._revision SET revision = revision + 1;
 CREATE TABLE ensue._declarations (
     fingerprint bigint NOT NULL,
     rank bigint NOT NULL,
+    -- When a live process last had it. It is kept up only for reducers.
+    declared_at bigint NOT NULL,
     -- Whether _observers holds this one.
     is_current boolean NOT NULL,
     name text COLLATE "C" NOT NULL,
+    -- JSON, as in _observers. It says what is wanted of a reducer's version while that has no generation.
+    versions text NOT NULL,
     PRIMARY KEY (name, fingerprint)
 );
 

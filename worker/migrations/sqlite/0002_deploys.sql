@@ -6,7 +6,9 @@ CREATE TABLE ensue__declarations (
     name TEXT NOT NULL,
     fingerprint INTEGER NOT NULL,
     rank INTEGER NOT NULL,
+    declared_at INTEGER NOT NULL,
     is_current INTEGER NOT NULL,
+    versions TEXT NOT NULL,
     PRIMARY KEY (name, fingerprint)
 ) WITHOUT ROWID;
 

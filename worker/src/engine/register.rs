@@ -164,7 +164,7 @@ async fn add(
         (Start::Now, None) => numbering::heads(conn).await?.remove(&declared.sequence).unwrap_or(0),
     };
     observers::declare(conn, declared).await?;
-    declarations::make_current(conn, &declared.name, entry.fingerprint()).await?;
+    declarations::make_current(conn, declared, entry.fingerprint()).await?;
     let (observer, lanes) = (declared.name.as_str(), declared.lanes);
     let new =
         NewTrack { observer, version: first_version, role: Role::Live, starts_after, ends_at: None, lanes };
@@ -188,7 +188,7 @@ async fn update(engine: &Engine, conn: &mut Conn<'_>, registered: &Registered, e
         declared.details.indexes.clone_from(&registered.declared.details.indexes);
     }
     observers::declare(conn, &declared).await?;
-    declarations::make_current(conn, &declared.name, entry.fingerprint()).await
+    declarations::make_current(conn, &declared, entry.fingerprint()).await
 }
 
 async fn record_keying(engine: &Engine, conn: &mut Conn<'_>, entry: &Entry, track: i64) -> Result<()> {

@@ -27,7 +27,7 @@ pub(super) struct Registry {
     /// Each with how long ago a process last declared it.
     pub(super) wants: Vec<(Want, Duration)>,
     lanes: Vec<Lane>,
-    declarations: Vec<Seen>,
+    pub(super) declarations: Vec<Seen>,
 }
 
 impl Registry {

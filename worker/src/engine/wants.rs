@@ -18,7 +18,9 @@ use crate::{
     Result,
     filter::{self, Filter},
     store::{
-        Conn, lanes, numbering,
+        Conn,
+        declarations::{self, Seen},
+        lanes, numbering,
         observers::{self, Declaration},
         pruning, receipts,
         tracks::{self, Role, Track},
@@ -112,10 +114,55 @@ impl Gains {
     }
 }
 
+/// Gives a new generation what other releases want of its version.
+pub(crate) async fn inherit(engine: &Engine, conn: &mut Conn<'_>, track: i64) -> Result<()> {
+    let registry = Registry::read(conn).await?;
+    let Some(new) = registry.tracks.iter().find(|one| one.id == track) else { return Ok(()) };
+    let siblings: Vec<_> = registry
+        .followers_of_all()
+        .filter(|one| one.id != new.id && (&one.observer, one.version) == (&new.observer, new.version))
+        .map(|one| one.id)
+        .collect();
+    // The version's other generations know best, since they also know what an operator has given up.
+    let patterns = if siblings.is_empty() {
+        lately_declared(engine, &registry, new)
+    } else {
+        let open = registry.wants.iter().filter(|(want, _)| want.ends_at.is_none());
+        open.filter(|(want, _)| siblings.contains(&want.track))
+            .map(|(want, age)| (&want.pattern, *age))
+            .collect()
+    };
+    wants::inherit(conn, new, &patterns).await?;
+    tracks::set_events(conn, track, &new.events.clone().with(patterns.iter().map(|(pattern, _)| *pattern)))
+        .await
+}
+
+/// The patterns that a track would still want, had it been there when releases declared its version.
+fn lately_declared<'a>(
+    engine: &Engine,
+    registry: &'a Registry,
+    track: &Track,
+) -> Vec<(&'a String, Duration)> {
+    let mut patterns = Vec::new();
+    for seen in registry.declarations.iter().filter(|seen| seen.name == track.observer) {
+        let versions = seen.versions.iter().filter(|version| version.number == track.version);
+        for pattern in versions.flat_map(|version| &version.events.0) {
+            let lasts = lifetime(engine, registry.declared(track), pattern);
+            if seen.is_current || seen.age < lasts + lasts / RENEWALS || registry.is_declared(track, pattern)
+            {
+                patterns.push((pattern, seen.age));
+            }
+        }
+    }
+    patterns
+}
+
 /// What is to be done to the wants of this program's tracks.
 #[derive(Default)]
 struct Upkeep<'a> {
     renewed: Vec<&'a Want>,
+    /// Those of reducers, which stand in for the wants of a version that has no generation.
+    declarations: Vec<&'a Seen>,
     /// Each with its sequence.
     ended: Vec<(&'a Want, &'a str)>,
     /// The tracks whose own copy of their patterns is out of date, with the new one.
@@ -124,8 +171,8 @@ struct Upkeep<'a> {
 
 /// Renews this program's wants, and with `may_end` ends those that no release has declared for the set time.
 pub(super) async fn keep_up(engine: &Engine, seen: &Registry, may_end: bool) -> Result<()> {
-    let Upkeep { renewed, ended, filters } = Upkeep::plan(engine, seen, may_end);
-    if renewed.is_empty() && ended.is_empty() && filters.is_empty() {
+    let Upkeep { renewed, declarations, ended, filters } = Upkeep::plan(engine, seen, may_end);
+    if renewed.is_empty() && declarations.is_empty() && ended.is_empty() && filters.is_empty() {
         return Ok(());
     }
     if !ended.is_empty() {
@@ -136,8 +183,11 @@ pub(super) async fn keep_up(engine: &Engine, seen: &Registry, may_end: bool) -> 
     let conn = &mut transaction;
     pruning::hold_tracks_still(conn).await?;
     let registry = Registry::read(conn).await?;
-    let Upkeep { renewed, ended, filters } = Upkeep::plan(engine, &registry, may_end);
+    let Upkeep { renewed, declarations, ended, filters } = Upkeep::plan(engine, &registry, may_end);
     wants::renew(conn, &renewed).await?;
+    for seen in declarations {
+        declarations::renew(conn, seen).await?;
+    }
     for (want, sequence) in &ended {
         let head = numbering::heads(conn).await?.remove(*sequence).unwrap_or(0);
         wants::end(conn, want, head).await?;
@@ -224,6 +274,14 @@ impl<'a> Upkeep<'a> {
     fn plan(engine: &'a Engine, registry: &'a Registry, may_end: bool) -> Self {
         let mut upkeep = Self::default();
         for entry in &engine.entries {
+            let in_force = registry.registered(entry).map(|registered| &registered.declared);
+            let is_due = |seen: &&Seen| {
+                let mut patterns = seen.versions.iter().flat_map(|version| &version.events.0);
+                patterns.any(|pattern| seen.age > lifetime(engine, in_force, pattern) / RENEWALS)
+            };
+            if entry.declared.kind == Kind::Reducer {
+                upkeep.declarations.extend(registry.seen(entry).filter(is_due));
+            }
             for (track, own) in registry.followers(entry) {
                 let open = registry
                     .wants

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Conn, Row, Rows, Sql};
+use super::{Conn, Row, Rows, Sql, tracks::Track};
 use crate::{
     Result,
     filter::{self, Filter},
@@ -115,16 +115,23 @@ pub(crate) async fn end(conn: &mut Conn<'_>, want: &Want, position: i64) -> Resu
     sql.bind("position", position).execute(conn).await.map(drop)
 }
 
-/// Gives a new generation the open wants of the others of its version, which another release may have declared.
-pub(crate) async fn inherit(conn: &mut Conn<'_>, track: i64) -> Result<()> {
+/// Gives a new track the patterns that it lacks, each with how long ago a process declared it.
+pub(crate) async fn inherit(
+    conn: &mut Conn<'_>,
+    track: &Track,
+    patterns: &[(&String, Duration)],
+) -> Result<()> {
+    let given = Rows::default()
+        .texts("pattern", patterns.iter().map(|(pattern, _)| pattern.as_str()))
+        .ints("age", patterns.iter().map(|(_, age)| age.as_micros() as i64));
     Sql::new(
         "INSERT INTO ensue._wants (track, pattern, starts_after, declared_at)
-        SELECT n.id, w.pattern, n.starts_after, max(w.declared_at) FROM ensue._tracks n
-        JOIN ensue._tracks t ON t.observer = n.observer AND t.version = n.version AND t.role <> 'dropped'
-        JOIN ensue._wants w ON w.track = t.id AND w.ends_at IS NULL
-        WHERE n.id = {track} GROUP BY n.id, w.pattern, n.starts_after ON CONFLICT DO NOTHING",
+        SELECT {track}, g.pattern, {starts_after}, {now} - min(g.age) FROM {given} g GROUP BY g.pattern
+        ON CONFLICT DO NOTHING",
     )
-    .bind("track", track)
+    .bind("track", track.id)
+    .bind("starts_after", track.starts_after)
+    .rows("given", given)
     .execute(conn)
     .await
     .map(drop)

@@ -9,11 +9,11 @@ use super::{
 };
 use crate::{
     Error, Operator, Result,
+    engine::wants,
     operator::find,
     store::{
         generations, pruning,
         tracks::{self, NewTrack, Role},
-        wants,
     },
 };
 
@@ -118,9 +118,7 @@ impl Replay<'_> {
         let starts_after = pruning::pruned_to(conn, &existing.sequence).await?;
         let new = NewTrack { observer, version, role: Role::Cold, starts_after, ends_at: None, lanes: 1 };
         let (track, generation) = tracks::create(conn, new).await?;
-        wants::inherit(conn, track).await?;
-        let wanted = version.events.clone().with(&wants::of(conn, track).await?.open().0);
-        tracks::set_events(conn, track, &wanted).await?;
+        wants::inherit(&self.operator.engine, conn, track).await?;
         generations::set_rate(conn, track, checked(self.rate)?).await?;
         action
             .commit(observer, format!("started a replay of {observer}, version {}", version.number))
