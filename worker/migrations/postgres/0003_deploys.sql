@@ -37,13 +37,9 @@ UPDATE ensue._revision SET revision = revision + 1;
 CREATE TABLE ensue._declarations (
     fingerprint bigint NOT NULL,
     rank bigint NOT NULL,
-    -- When a live process last had it. It is kept up only for reducers.
-    declared_at bigint NOT NULL,
     -- Whether _observers holds this one.
     is_current boolean NOT NULL,
     name text COLLATE "C" NOT NULL,
-    -- JSON, as in _observers. It says what is wanted of a reducer's version while that has no generation.
-    versions text NOT NULL,
     PRIMARY KEY (name, fingerprint)
 );
 
@@ -76,6 +72,18 @@ END $$;
 CREATE TRIGGER _want AFTER INSERT ON ensue._tracks FOR EACH ROW EXECUTE FUNCTION ensue._want();
 INSERT INTO ensue._wants
 SELECT id, starts_after, NULL, ensue._now(), json_array_elements_text(events::json) FROM ensue._tracks;
+
+-- The patterns that releases want of a reducer's version. A new generation starts with them.
+CREATE TABLE ensue._version_wants (
+    version bigint NOT NULL,
+    declared_at bigint NOT NULL,
+    reducer text COLLATE "C" NOT NULL,
+    pattern text COLLATE "C" NOT NULL,
+    PRIMARY KEY (reducer, version, pattern)
+);
+INSERT INTO ensue._version_wants
+SELECT (v ->> 'number')::bigint, ensue._now(), o.name, json_array_elements_text(v -> 'events')
+FROM ensue._observers o, json_array_elements(o.versions::json) v WHERE o.kind = 'reducer' ON CONFLICT DO NOTHING;
 
 -- How a track's lanes find an event's key. Lanes that disagreed would each leave some events to the other.
 CREATE TABLE ensue._keyings (track bigint PRIMARY KEY, keying text NOT NULL);
@@ -157,7 +165,7 @@ BEGIN
 END $$;
 
 CALL ensue._inherit_rights(
-    '{ensue._declarations, ensue._processes, ensue._wants, ensue._keyings, ensue._servers}',
+    '{ensue._declarations, ensue._processes, ensue._wants, ensue._version_wants, ensue._keyings, ensue._servers}',
     ARRAY[
         'ensue._inherit_rights'::regproc, 'ensue._want'::regproc, 'ensue._refuse_worker'::regproc,
         'ensue._location'::regproc, 'ensue._publish'::regproc

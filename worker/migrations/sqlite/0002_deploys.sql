@@ -6,9 +6,7 @@ CREATE TABLE ensue__declarations (
     name TEXT NOT NULL,
     fingerprint INTEGER NOT NULL,
     rank INTEGER NOT NULL,
-    declared_at INTEGER NOT NULL,
     is_current INTEGER NOT NULL,
-    versions TEXT NOT NULL,
     PRIMARY KEY (name, fingerprint)
 ) WITHOUT ROWID;
 
@@ -29,6 +27,17 @@ END;
 INSERT INTO ensue__wants
 SELECT t.id, p.value, t.starts_after, NULL, CAST((julianday('now') - 2440587.5) * 86400000000 AS INTEGER)
 FROM ensue__tracks t, json_each(t.events) p;
+
+CREATE TABLE ensue__version_wants (
+    reducer TEXT NOT NULL,
+    version INTEGER NOT NULL,
+    pattern TEXT NOT NULL,
+    declared_at INTEGER NOT NULL,
+    PRIMARY KEY (reducer, version, pattern)
+) WITHOUT ROWID;
+INSERT OR IGNORE INTO ensue__version_wants
+SELECT o.name, json_extract(v.value, '$.number'), p.value, CAST((julianday('now') - 2440587.5) * 86400000000 AS INTEGER)
+FROM ensue__observers o, json_each(o.versions) v, json_each(v.value, '$.events') p WHERE o.kind = 'reducer';
 
 CREATE TABLE ensue__keyings (track INTEGER PRIMARY KEY, keying TEXT NOT NULL);
 

@@ -1,5 +1,6 @@
 //! All that one process shares, with the database's type erased.
 
+pub(crate) mod generation;
 mod indexes;
 pub(crate) mod presence;
 mod publish_times;
@@ -25,6 +26,7 @@ use tokio::sync::{Mutex, watch};
 use crate::{
     Error, NewEvent, Result, Retention, handler::HandlerCode, inbound::Entrance, limits::EventSize,
     log::Draft, observer::Observer, poller::Wired, rule::Rules, sink::Mirror, store::Store,
+    store::tracks::Track,
 };
 
 pub(crate) struct Engine {
@@ -84,6 +86,12 @@ pub(crate) struct Program {
 impl Program {
     pub(crate) fn observer(&self, name: &str, version: u32) -> Option<&Arc<Observer>> {
         self.observers.iter().find(|observer| observer.name == name && observer.version == version)
+    }
+
+    /// The code for a track. Code that has its version under other keys would split its models.
+    pub(crate) fn code_for(&self, track: &Track) -> Option<&Arc<Observer>> {
+        self.observer(&track.observer, track.version)
+            .filter(|code| code.as_version().by_stream == track.by_stream)
     }
 
     pub(crate) fn poller(&self, name: &str) -> Option<&Wired> {

@@ -200,7 +200,7 @@ impl Renewal {
                 // An operator has forgotten it.
                 (Some(_), None) => continue,
                 _ if self.deferred.contains(name) && !registry.is_outranked(entry) => Extent::Settings,
-                _ if !registry.gains(entry).is_empty() => Extent::Events,
+                _ if registry.has_gains(entry) => Extent::Events,
                 _ => continue,
             };
             let outcome = register(engine, &[entry], extent, Some(self.built_at)).await;

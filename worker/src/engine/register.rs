@@ -19,6 +19,7 @@ use crate::{
         observers::{self, Declaration, Registered},
         pollers, pruning,
         tracks::{self, NewTrack, Role},
+        version_wants,
     },
 };
 
@@ -85,14 +86,15 @@ pub(super) async fn register(
     let (registry, mut gains) = (Registry::read(&mut conn).await?, Gains::default());
     let is_news = |entry: &&Entry| {
         registry.registered(entry).is_none()
-            || extent != Extent::Name && !registry.gains(entry).is_empty()
+            || extent != Extent::Name && registry.has_gains(entry)
             || takes_force(&registry, entry, extent)
     };
+    // Even with nothing new to record, a generation may have been started under other keys meanwhile.
+    entries.iter().filter(|_| extent != Extent::Name).try_for_each(|entry| check(&registry, entry))?;
     if !entries.iter().any(is_news) {
         return Ok(());
     }
     for entry in entries.iter().filter(|_| extent != Extent::Name) {
-        check(&registry, entry)?;
         // This may read the whole log, so most of it is done before any lock is taken.
         gains.check_ahead(&mut conn, &registry, entry).await?;
     }
@@ -106,6 +108,11 @@ pub(super) async fn register(
     observers::revise(conn).await?;
     let registry = Registry::read(conn).await?;
     for entry in entries {
+        if extent != Extent::Name || registry.registered(entry).is_none() {
+            for want in registry.version_gains(entry) {
+                version_wants::open(conn, &want).await?;
+            }
+        }
         let Some(registered) = registry.registered(entry) else {
             check_view(&entry.declared, registry.observers.iter().map(|registered| &registered.declared))?;
             add(engine, conn, entry, since).await?;
@@ -164,7 +171,7 @@ async fn add(
         (Start::Now, None) => numbering::heads(conn).await?.remove(&declared.sequence).unwrap_or(0),
     };
     observers::declare(conn, declared).await?;
-    declarations::make_current(conn, declared, entry.fingerprint()).await?;
+    declarations::make_current(conn, &declared.name, entry.fingerprint()).await?;
     let (observer, lanes) = (declared.name.as_str(), declared.lanes);
     let new =
         NewTrack { observer, version: first_version, role: Role::Live, starts_after, ends_at: None, lanes };
@@ -188,7 +195,7 @@ async fn update(engine: &Engine, conn: &mut Conn<'_>, registered: &Registered, e
         declared.details.indexes.clone_from(&registered.declared.details.indexes);
     }
     observers::declare(conn, &declared).await?;
-    declarations::make_current(conn, &declared, entry.fingerprint()).await
+    declarations::make_current(conn, &declared.name, entry.fingerprint()).await
 }
 
 async fn record_keying(engine: &Engine, conn: &mut Conn<'_>, entry: &Entry, track: i64) -> Result<()> {

@@ -2,6 +2,8 @@
 
 use std::{collections::HashMap, time::Duration};
 
+use ensue_model::Kind;
+
 use super::wiring::Entry;
 use crate::{
     Result,
@@ -11,9 +13,10 @@ use crate::{
         declarations::{self, Seen},
         keyings,
         lanes::{self, Lane},
-        observers::{self, Declaration, Registered},
+        observers::{self, Declaration, Registered, Version},
         processes::{self, Declared, Name},
         tracks::{self, Role, Track},
+        version_wants::{self, VersionWant},
         wants::{self, Want, Wants},
     },
 };
@@ -26,8 +29,9 @@ pub(super) struct Registry {
     pub(super) keyings: HashMap<i64, String>,
     /// Each with how long ago a process last declared it.
     pub(super) wants: Vec<(Want, Duration)>,
+    pub(super) version_wants: Vec<(VersionWant, Duration)>,
     lanes: Vec<Lane>,
-    pub(super) declarations: Vec<Seen>,
+    declarations: Vec<Seen>,
 }
 
 impl Registry {
@@ -38,6 +42,7 @@ impl Registry {
             processes: processes::alive(conn).await?,
             keyings: keyings::all(conn).await?,
             wants: wants::all(conn).await?,
+            version_wants: version_wants::all(conn).await?,
             lanes: lanes::all(conn).await?,
             declarations: declarations::all(conn).await?,
         })
@@ -79,10 +84,19 @@ impl Registry {
         live.any(|other| other.rank > own.rank)
     }
 
-    /// Whether a live process wants this pattern of the track.
-    pub(super) fn is_declared(&self, track: &Track, pattern: &String) -> bool {
-        let mut versions = self.live(&track.observer).flat_map(|live| &live.versions);
-        versions.any(|version| version.number == track.version && version.events.0.contains(pattern))
+    /// Whether a live process wants this pattern of a name's version.
+    pub(super) fn is_declared(&self, name: &str, version: u32, pattern: &String) -> bool {
+        self.live_versions(name, version).any(|version| version.events.0.contains(pattern))
+    }
+
+    /// A version as each live process declares it.
+    pub(super) fn live_versions(&self, name: &str, number: u32) -> impl Iterator<Item = &Version> {
+        self.live(name).flat_map(|live| &live.versions).filter(move |version| version.number == number)
+    }
+
+    /// A version as the release in force declares it.
+    pub(super) fn version_in_force(&self, name: &str, number: u32) -> Option<&Version> {
+        self.declared(name)?.versions.iter().find(|version| version.number == number)
     }
 
     /// The tracks that follow the log for one of an entry's versions, each with what that version wants. A backfill
@@ -101,9 +115,14 @@ impl Registry {
             .filter(|track| matches!(track.role, Role::Live | Role::Cold | Role::Retired | Role::Returning))
     }
 
-    /// The declaration in force for a track's observer.
-    pub(super) fn declared(&self, track: &Track) -> Option<&Declaration> {
-        self.observers.iter().map(|one| &one.declared).find(|declared| declared.name == track.observer)
+    /// The generations of a track's version, with the track itself.
+    pub(super) fn same_version<'a>(&'a self, track: &'a Track) -> impl Iterator<Item = &'a Track> {
+        self.followers_of_all().filter(|one| (&one.observer, one.version) == (&track.observer, track.version))
+    }
+
+    /// The declaration in force for a name.
+    pub(super) fn declared(&self, name: &str) -> Option<&Declaration> {
+        self.observers.iter().map(|one| &one.declared).find(|declared| declared.name == name)
     }
 
     pub(super) fn furthest_cursor(&self, track: &Track) -> i64 {
@@ -118,6 +137,23 @@ impl Registry {
             (!gained.0.is_empty()).then_some((track, gained))
         });
         gains.collect()
+    }
+
+    /// The patterns that a reducer has and its versions do not want yet.
+    pub(super) fn version_gains(&self, Entry { declared, .. }: &Entry) -> Vec<VersionWant> {
+        let versions = declared.versions.iter().filter(|_| declared.kind == Kind::Reducer);
+        let own = versions.flat_map(|version| {
+            version.events.0.iter().map(|pattern| VersionWant {
+                reducer: declared.name.clone(),
+                version: version.number,
+                pattern: pattern.clone(),
+            })
+        });
+        own.filter(|own| self.version_wants.iter().all(|(want, _)| want != own)).collect()
+    }
+
+    pub(super) fn has_gains(&self, entry: &Entry) -> bool {
+        !self.gains(entry).is_empty() || !self.version_gains(entry).is_empty()
     }
 
     /// The highest limit on the size of events that a live process has set.

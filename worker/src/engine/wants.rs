@@ -18,13 +18,10 @@ use crate::{
     Result,
     filter::{self, Filter},
     store::{
-        Conn,
-        declarations::{self, Seen},
-        lanes, numbering,
-        observers::{self, Declaration},
-        pruning, receipts,
+        Conn, lanes, numbering, observers, pruning, receipts,
         tracks::{self, Role, Track},
         undeployed,
+        version_wants::{self, VersionWant},
         wants::{self, Want},
     },
 };
@@ -32,6 +29,9 @@ use crate::{
 /// A want is renewed so many times in the period that it lasts.
 const RENEWALS: u32 = 20;
 pub(crate) const DEFAULT_LIFETIME: Duration = Duration::from_secs(3600);
+
+/// An observer's name, one of its versions, and a pattern of event types.
+type Pattern<'a> = (&'a str, u32, &'a String);
 
 /// Records the patterns that a release adds.
 #[derive(Default)]
@@ -114,68 +114,25 @@ impl Gains {
     }
 }
 
-/// Gives a new generation what other releases want of its version.
-pub(crate) async fn inherit(engine: &Engine, conn: &mut Conn<'_>, track: i64) -> Result<()> {
-    let registry = Registry::read(conn).await?;
-    let Some(new) = registry.tracks.iter().find(|one| one.id == track) else { return Ok(()) };
-    let siblings: Vec<_> = registry
-        .followers_of_all()
-        .filter(|one| one.id != new.id && (&one.observer, one.version) == (&new.observer, new.version))
-        .map(|one| one.id)
-        .collect();
-    // The version's other generations know best, since they also know what an operator has given up.
-    let patterns = if siblings.is_empty() {
-        lately_declared(engine, &registry, new)
-    } else {
-        let open = registry.wants.iter().filter(|(want, _)| want.ends_at.is_none());
-        open.filter(|(want, _)| siblings.contains(&want.track))
-            .map(|(want, age)| (&want.pattern, *age))
-            .collect()
-    };
-    wants::inherit(conn, new, &patterns).await?;
-    tracks::set_events(conn, track, &new.events.clone().with(patterns.iter().map(|(pattern, _)| *pattern)))
-        .await
-}
-
-/// The patterns that a track would still want, had it been there when releases declared its version.
-fn lately_declared<'a>(
-    engine: &Engine,
-    registry: &'a Registry,
-    track: &Track,
-) -> Vec<(&'a String, Duration)> {
-    let mut patterns = Vec::new();
-    for seen in registry.declarations.iter().filter(|seen| seen.name == track.observer) {
-        let versions = seen.versions.iter().filter(|version| version.number == track.version);
-        for pattern in versions.flat_map(|version| &version.events.0) {
-            let lasts = lifetime(engine, registry.declared(track), pattern);
-            if seen.is_current || seen.age < lasts + lasts / RENEWALS || registry.is_declared(track, pattern)
-            {
-                patterns.push((pattern, seen.age));
-            }
-        }
-    }
-    patterns
-}
-
 /// What is to be done to the wants of this program's tracks.
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 struct Upkeep<'a> {
     renewed: Vec<&'a Want>,
-    /// Those of reducers, which stand in for the wants of a version that has no generation.
-    declarations: Vec<&'a Seen>,
     /// Each with its sequence.
     ended: Vec<(&'a Want, &'a str)>,
     /// The tracks whose own copy of their patterns is out of date, with the new one.
     filters: Vec<(i64, Filter)>,
+    versions_renewed: Vec<&'a VersionWant>,
+    versions_ended: Vec<&'a VersionWant>,
 }
 
 /// Renews this program's wants, and with `may_end` ends those that no release has declared for the set time.
 pub(super) async fn keep_up(engine: &Engine, seen: &Registry, may_end: bool) -> Result<()> {
-    let Upkeep { renewed, declarations, ended, filters } = Upkeep::plan(engine, seen, may_end);
-    if renewed.is_empty() && declarations.is_empty() && ended.is_empty() && filters.is_empty() {
+    let due = Upkeep::plan(engine, seen, may_end);
+    if due == Upkeep::default() {
         return Ok(());
     }
-    if !ended.is_empty() {
+    if !due.ended.is_empty() {
         // So that the want still reaches every event that was committed in its time.
         numbering::number_all(&mut engine.store.connect().await?).await?;
     }
@@ -183,10 +140,14 @@ pub(super) async fn keep_up(engine: &Engine, seen: &Registry, may_end: bool) -> 
     let conn = &mut transaction;
     pruning::hold_tracks_still(conn).await?;
     let registry = Registry::read(conn).await?;
-    let Upkeep { renewed, declarations, ended, filters } = Upkeep::plan(engine, &registry, may_end);
+    let Upkeep { renewed, ended, filters, versions_renewed, versions_ended } =
+        Upkeep::plan(engine, &registry, may_end);
     wants::renew(conn, &renewed).await?;
-    for seen in declarations {
-        declarations::renew(conn, seen).await?;
+    for want in versions_renewed {
+        version_wants::open(conn, want).await?;
+    }
+    for want in versions_ended {
+        version_wants::end(conn, want).await?;
     }
     for (want, sequence) in &ended {
         let head = numbering::heads(conn).await?.remove(*sequence).unwrap_or(0);
@@ -207,27 +168,42 @@ pub(super) async fn keep_up(engine: &Engine, seen: &Registry, may_end: bool) -> 
 
 /// The release in force says how long a want lasts, so an older one cannot cut short what that has just registered. A
 /// time of zero is meant for the types that it has dropped, and not for its own, which must last until it has started.
-fn lifetime(engine: &Engine, in_force: Option<&Declaration>, pattern: &String) -> Duration {
-    let lasts = in_force.and_then(|one| one.details.unwanted_after).unwrap_or(engine.settings.unwanted_after);
+fn lifetime(engine: &Engine, registry: &Registry, (name, version, pattern): Pattern<'_>) -> Duration {
+    let in_force = registry.declared(name).and_then(|one| one.details.unwanted_after);
+    let lasts = in_force.unwrap_or(engine.settings.unwanted_after);
     let is_its_own =
-        in_force.is_some_and(|one| one.versions.iter().any(|version| version.events.0.contains(pattern)));
+        registry.version_in_force(name, version).is_some_and(|own| own.events.0.contains(pattern));
     if lasts.is_zero() && is_its_own { DEFAULT_LIFETIME } else { lasts }
 }
 
+/// Whether no live process has declared a pattern for the set time.
+pub(super) fn has_expired(engine: &Engine, registry: &Registry, which: Pattern<'_>, age: Duration) -> bool {
+    let (lasts, (name, version, pattern)) = (lifetime(engine, registry, which), which);
+    age >= lasts + lasts / RENEWALS && !registry.is_declared(name, version, pattern)
+}
+
 /// Ends the wants behind the waiting messages that an operator has just discarded, unless a live process declares them.
-/// `before` is what waited before that.
+/// They end for the whole version, so that no later generation takes them up. `before` is what waited before that.
 pub(crate) async fn give_up(conn: &mut Conn<'_>, before: &HashMap<i64, Vec<(String, u64)>>) -> Result<()> {
     let (registry, after, heads) =
         (Registry::read(conn).await?, undeployed::by_track(conn).await?, numbering::heads(conn).await?);
     for track in registry.followers_of_all() {
+        let (name, version) = (&track.observer, track.version);
         let left = after.get(&track.id).map(Vec::as_slice).unwrap_or_default();
         let discarded = || before.get(&track.id).into_iter().flatten().filter(|count| !left.contains(count));
-        let head = registry.declared(track).and_then(|one| heads.get(&one.sequence)).copied().unwrap_or(0);
-        for (want, _) in registry.wants.iter().filter(|(want, _)| want.track == track.id) {
-            if discarded().any(|(event_type, _)| filter::matches(&want.pattern, event_type))
-                && !registry.is_declared(track, &want.pattern)
-            {
+        let is_given_up = |pattern: &String| {
+            discarded().any(|(event_type, _)| filter::matches(pattern, event_type))
+                && !registry.is_declared(name, version, pattern)
+        };
+        let head = registry.declared(name).and_then(|one| heads.get(&one.sequence)).copied().unwrap_or(0);
+        for (want, _) in &registry.wants {
+            if is_given_up(&want.pattern) && registry.same_version(track).any(|one| one.id == want.track) {
                 wants::end(conn, want, head).await?;
+            }
+        }
+        for (want, _) in &registry.version_wants {
+            if (&want.reducer, want.version) == (name, version) && is_given_up(&want.pattern) {
+                version_wants::end(conn, want).await?;
             }
         }
     }
@@ -273,14 +249,17 @@ impl SeenWants {
 impl<'a> Upkeep<'a> {
     fn plan(engine: &'a Engine, registry: &'a Registry, may_end: bool) -> Self {
         let mut upkeep = Self::default();
+        let is_due = |which: Pattern<'_>, age: &Duration| *age > lifetime(engine, registry, which) / RENEWALS;
         for entry in &engine.entries {
-            let in_force = registry.registered(entry).map(|registered| &registered.declared);
-            let is_due = |seen: &&Seen| {
-                let mut patterns = seen.versions.iter().flat_map(|version| &version.events.0);
-                patterns.any(|pattern| seen.age > lifetime(engine, in_force, pattern) / RENEWALS)
-            };
-            if entry.declared.kind == Kind::Reducer {
-                upkeep.declarations.extend(registry.seen(entry).filter(is_due));
+            let name = entry.declared.name.as_str();
+            for (want, age) in registry.version_wants.iter().filter(|(want, _)| want.reducer == name) {
+                let which = (name, want.version, &want.pattern);
+                let own = entry.declared.versions.iter().find(|own| own.number == want.version);
+                if own.is_some_and(|own| own.events.0.contains(&want.pattern)) {
+                    upkeep.versions_renewed.extend(is_due(which, age).then_some(want));
+                } else if may_end && has_expired(engine, registry, which, *age) {
+                    upkeep.versions_ended.push(want);
+                }
             }
             for (track, own) in registry.followers(entry) {
                 let open = registry
@@ -288,12 +267,10 @@ impl<'a> Upkeep<'a> {
                     .iter()
                     .filter(|(want, _)| want.track == track.id && want.ends_at.is_none());
                 for (want, age) in open {
-                    let lasts = lifetime(engine, registry.declared(track), &want.pattern);
-                    let slack = lasts / RENEWALS;
+                    let which = (name, track.version, &want.pattern);
                     if own.0.contains(&want.pattern) {
-                        upkeep.renewed.extend((*age > slack).then_some(want));
-                    } else if may_end && *age >= lasts + slack && !registry.is_declared(track, &want.pattern)
-                    {
+                        upkeep.renewed.extend(is_due(which, age).then_some(want));
+                    } else if may_end && has_expired(engine, registry, which, *age) {
                         upkeep.ended.push((want, &entry.declared.sequence));
                     }
                 }

@@ -48,6 +48,7 @@ mod statement_limit;
 pub(crate) mod tracks;
 pub(crate) mod undeployed;
 pub(crate) mod unsent;
+pub(crate) mod version_wants;
 pub(crate) mod wants;
 pub(crate) mod workers;
 

@@ -137,11 +137,13 @@ pub(crate) async fn set_switch(conn: &mut Conn<'_>, name: &str, mode: Option<Mod
 }
 
 pub(crate) async fn delete(conn: &mut Conn<'_>, name: &str) -> Result<()> {
-    Sql::new("DELETE FROM ensue._observers WHERE name = {name}")
-        .bind("name", name)
-        .execute(conn)
-        .await
-        .map(drop)
+    for sql in [
+        "DELETE FROM ensue._observers WHERE name = {name}",
+        "DELETE FROM ensue._version_wants WHERE reducer = {name}",
+    ] {
+        Sql::new(sql).bind("name", name).execute(conn).await?;
+    }
+    Ok(())
 }
 
 /// Tells every process that something has changed. Until the transaction ends, it also keeps other changes

@@ -166,7 +166,7 @@ impl<'a> Subject<'a> {
     async fn find(engine: &'a Engine, reducer: &str, generation: Option<u32>) -> Result<Self> {
         let all = Generations::of(&mut engine.store.connect().await?, reducer).await?;
         let track = all.numbered(generation)?;
-        let code = engine.program.observer(reducer, track.version).and_then(|found| found.reduction.as_ref());
+        let code = engine.program.code_for(&track).and_then(|found| found.reduction.as_ref());
         let code = code.ok_or_else(|| {
             let version = track.version;
             Error::Refused(format!(

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     Error, Operator, Result,
-    engine::wants,
+    engine::generation,
     operator::find,
     store::{
         generations, pruning,
@@ -118,7 +118,7 @@ impl Replay<'_> {
         let starts_after = pruning::pruned_to(conn, &existing.sequence).await?;
         let new = NewTrack { observer, version, role: Role::Cold, starts_after, ends_at: None, lanes: 1 };
         let (track, generation) = tracks::create(conn, new).await?;
-        wants::inherit(&self.operator.engine, conn, track).await?;
+        generation::fit_to_releases(&self.operator.engine, conn, track).await?;
         generations::set_rate(conn, track, checked(self.rate)?).await?;
         action
             .commit(observer, format!("started a replay of {observer}, version {}", version.number))

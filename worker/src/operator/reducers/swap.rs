@@ -8,7 +8,7 @@ use crate::{
     store::{
         Conn, counts, generations, lanes,
         tracks::{self, Promotion, Role, Track},
-        unsent, workers,
+        undeployed, unsent, workers,
     },
 };
 
@@ -95,7 +95,9 @@ impl Operator {
         let queue = counts::by_track(conn).await?.remove(&next.id).unwrap_or_default();
         let events = (hot_lane.cursor - lane.cursor).max(0) + (queue.waiting + queue.running) as i64;
         let (refusals, workers) = (unsent::refusals(conn).await?, workers::alive(conn).await?);
+        let waiting = undeployed::by_track(conn).await?;
         let standing = Standing {
+            undeployed: waiting.get(&next.id).map_or(&[], Vec::as_slice),
             failed: queue.failed,
             would_empty: lane.tally.models == 0 && hot_lane.tally.models > 0,
             lacks_pruned: next.starts_after > hot.starts_after,
@@ -129,7 +131,9 @@ struct Gap {
 }
 
 /// How a generation stands beside the hot one.
-pub(in crate::operator) struct Standing {
+pub(in crate::operator) struct Standing<'a> {
+    /// The types of the failed messages that wait for another release.
+    pub(in crate::operator) undeployed: &'a [(String, u64)],
     pub(in crate::operator) failed: u64,
     pub(in crate::operator) would_empty: bool,
     /// Whether the hot one has folded events that were pruned before this one began.
@@ -139,10 +143,19 @@ pub(in crate::operator) struct Standing {
     pub(in crate::operator) is_deployed: bool,
 }
 
-impl Standing {
+impl Standing<'_> {
     /// Why making it hot needs consent, if it does.
     pub(in crate::operator) fn risk(&self, track: &Track) -> Option<String> {
         let why = match *self {
+            Self { undeployed: waiting @ [_, ..], failed, .. } => {
+                let types: Vec<_> = waiting.iter().map(|(event_type, _)| event_type.as_str()).collect();
+                let has_failures = failed > waiting.iter().map(|(_, count)| count).sum();
+                format!(
+                    "{}waits for a release that handles {}, so some models are out of date",
+                    if has_failures { "has failed events and " } else { "" },
+                    types.join(", ")
+                )
+            }
             Self { failed: 1, .. } => "failed on an event, so that key's model is out of date".to_owned(),
             Self { failed: failed @ 2.., .. } => {
                 format!("failed on {failed} events, so those keys' models are out of date")

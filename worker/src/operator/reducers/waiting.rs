@@ -91,7 +91,7 @@ impl<'a> Waiting<'a> {
 
 impl Operator {
     pub(super) fn has_code(&self, track: &Track) -> bool {
-        self.engine.program.observer(&track.observer, track.version).is_some()
+        self.engine.program.code_for(track).is_some()
     }
 
     /// Runs a task. Meanwhile this process feeds the generation, if it can and no worker does.

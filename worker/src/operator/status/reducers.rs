@@ -54,6 +54,7 @@ impl Tables {
         });
 
         let standing = Standing {
+            undeployed: self.undeployed.get(&track.id).map_or(&[], Vec::as_slice),
             failed,
             would_empty: lane.tally.models == 0 && hot_models > 0,
             lacks_pruned: self

@@ -6,7 +6,7 @@ use std::sync::{
 };
 
 use ensue::{
-    Destination, Registration,
+    Destination,
     model::{Handling, Outcome},
 };
 use serde::{Deserialize, Serialize};
@@ -34,16 +34,12 @@ tests![
     nor_one_whose_events_were_given_up,
     many_events_that_had_no_key_are_placed_in_one_fold,
     a_replay_by_an_older_release_passes_over_nothing,
-    nor_does_the_first_replay_of_a_version,
-    nor_one_just_after_a_release_that_had_long_been_live,
-    nor_one_by_a_command_with_a_stale_config,
-    a_replay_keeps_nothing_for_a_release_that_has_expired_or_was_given_up,
     an_older_release_undoes_nothing_until_the_newer_has_gone,
     kinds_and_additive_migrations_of_a_later_release_are_tolerated,
 ];
 
 /// Heartbeats are then frequent, and a process that is silent soon counts as gone.
-const LEASE: Duration = Duration::from_secs(1);
+pub(super) const LEASE: Duration = Duration::from_secs(1);
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Memo {
@@ -59,7 +55,7 @@ impl Event for Memo {
 }
 
 /// Named like a note.
-fn memo(name: &str) -> NewEvent {
+pub(super) fn memo(name: &str) -> NewEvent {
     let stream = name.trim_end_matches(|c: char| c.is_ascii_digit()).to_owned();
     NewEvent::from(Memo { stream }).id(name)
 }
@@ -436,77 +432,6 @@ async fn a_replay_by_an_older_release_passes_over_nothing(world: World) {
     new.drain().await.unwrap();
     new.operator().swap("counts", false).await.unwrap();
     assert_eq!(view(&world, "counts").await, ["A=10@2"]);
-}
-
-/// Version 1 is hot, so version 2 has no generation to hold its wants.
-async fn with_second_version(world: &World, second: Reducer<i64>) -> Ensue<Db> {
-    let release = world.builder().lease(LEASE).reducer(counter().hot_at_first());
-    release.reducer(second.version(2)).build().await.unwrap()
-}
-
-async fn nor_does_the_first_replay_of_a_version(world: World) {
-    drop(with_second_version(&world, wide_counter()).await);
-    let old = with_second_version(&world, counter()).await;
-    old.publish_all([note("A1"), memo("A2"), note("A3")]).await.unwrap();
-    // A cancelled replay leaves no generation either.
-    old.operator().replay("counts").await.unwrap();
-    old.operator().cancel_replay("counts").await.unwrap();
-    old.operator().replay("counts").await.unwrap();
-    old.drain().await.unwrap();
-
-    let new = with_second_version(&world, wide_counter()).await;
-    new.drain().await.unwrap();
-    new.operator().swap("counts", false).await.unwrap();
-    assert_eq!(view(&world, "counts").await, ["A=11@3"]);
-}
-
-async fn assert_that_a_replay_keeps_a_memo(old: &Ensue<Db>) {
-    old.publish_all([note("A1"), memo("A2")]).await.unwrap();
-    old.operator().replay("counts").await.unwrap();
-    let swapped = old.operator().finish_replay("counts").then_swap().await;
-    assert!(matches!(swapped, Err(Error::ConsentNeeded(_))), "{swapped:?}");
-    assert_eq!(journal(old).await, ["A: it waits for a release that handles `memo.made`"]);
-}
-
-async fn nor_one_just_after_a_release_that_had_long_been_live(world: World) {
-    let new = with_second_version(&world, wide_counter()).await;
-    world.sql("UPDATE ensue._declarations SET declared_at = 0").await;
-    until(1, async || world.number("SELECT count(*) FROM ensue._declarations WHERE declared_at > 0").await)
-        .await;
-    drop(new);
-    let last_beat_ends = "SELECT max(expires_at) FROM ensue._processes";
-    until(true, async || world.number(last_beat_ends).await < chrono::Utc::now().timestamp_micros()).await;
-    assert_that_a_replay_keeps_a_memo(&with_second_version(&world, counter()).await).await;
-}
-
-async fn nor_one_by_a_command_with_a_stale_config(world: World) {
-    drop(with_second_version(&world, wide_counter()).await);
-    world.sql("UPDATE ensue._declarations SET declared_at = 0").await;
-    let stale = world.builder().reducer(counter().hot_at_first()).reducer(counter().version(2));
-    let stale = stale.registration(Registration::Only("counts".to_owned())).build().await.unwrap();
-    assert_that_a_replay_keeps_a_memo(&stale).await;
-}
-
-async fn a_replay_keeps_nothing_for_a_release_that_has_expired_or_was_given_up(world: World) {
-    for has_expired in [true, false] {
-        let world = world.another().await;
-        let wide = world.builder().reducer(counter().hot_at_first()).reducer(wide_counter().version(2));
-        drop(wide.build().await.unwrap());
-        let old = with_second_version(&world, counter()).await;
-        old.publish_all([note("A1"), memo("A2"), note("A3")]).await.unwrap();
-        if has_expired {
-            old.advance(HOUR * 2).await.unwrap();
-        } else {
-            old.operator().replay("counts").await.unwrap();
-            old.drain().await.unwrap();
-            let waiting = JournalFilter::observer("counts").class(FailureClass::Undeployed);
-            assert_eq!(old.operator().discard(&waiting).await.unwrap().total, 1);
-            old.operator().finish_replay("counts").then_swap().await.unwrap();
-        }
-        old.operator().replay("counts").await.unwrap();
-        old.operator().finish_replay("counts").then_swap().await.unwrap();
-        assert_eq!(view(&world, "counts").await, ["A=2@3"]);
-    }
 }
 
 async fn an_older_release_undoes_nothing_until_the_newer_has_gone(world: World) {

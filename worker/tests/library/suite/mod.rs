@@ -5,6 +5,7 @@ mod batches;
 mod breakers;
 mod browsing;
 mod crashes;
+mod deploy_replays;
 mod deploys;
 mod destinations;
 mod diffs;

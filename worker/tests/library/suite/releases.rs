@@ -17,6 +17,7 @@ tests![
     the_database_of_each_release_opens_whole,
     so_does_one_that_is_made_now,
     a_worker_of_the_first_release_stops_at_the_upgrade,
+    what_the_first_release_registered_stays_wanted,
     a_start_that_is_refused_does_not_migrate,
     an_upgrade_needs_no_new_grant,
 ];
@@ -57,6 +58,14 @@ async fn a_worker_of_the_first_release_stops_at_the_upgrade(mut world: World) {
     let refusal = sqlx::raw_sql(AssertSqlSafe(own_names(beat))).execute(&world.pool).await.unwrap_err();
     assert!(refusal.to_string().contains("this worker takes no lanes; upgrade it"), "{refusal}");
     assert_whole(&world).await;
+}
+
+async fn what_the_first_release_registered_stays_wanted(mut world: World) {
+    restore(&mut world, &saved("0.1.0")).await;
+    world.bare().await;
+    let wants =
+        "SELECT reducer || ' ' || version || ' ' || pattern FROM ensue._version_wants ORDER BY version";
+    assert_eq!(world.texts(wants).await, ["counts 1 note.made", "counts 2 note.made"]);
 }
 
 async fn a_start_that_is_refused_does_not_migrate(mut world: World) {
