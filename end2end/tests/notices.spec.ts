@@ -17,9 +17,12 @@ async function pretend(page: Page, dashboard: string, change: (customers: Reduce
   const reading = JSON.parse(text.slice("data:".length, text.indexOf("\n")));
   change(reading.Ok.observers.find(({ name }: Figures) => name === "customers"));
   const body = `data: ${JSON.stringify(reading)}\n\n`;
-  await page.route("/live", (route) => route.fulfill({ contentType: "text/event-stream", body }), { times: 1 });
-  // The next stream never starts, which leaves that status on the page.
-  await page.context().route("/live", () => {});
+  // Later streams never start, which leaves that status on the page. One route takes them all, since a request can
+  // slip through to the server while a route is being removed.
+  let streams = 0;
+  await page.route("/live", async (route) => {
+    if (++streams === 1) await route.fulfill({ contentType: "text/event-stream", body });
+  });
 }
 
 test("a stranded reducer says why it stands still, and leads to its replay", async ({ page, demo }) => {
