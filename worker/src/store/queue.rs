@@ -118,12 +118,7 @@ pub(crate) async fn outlook(conn: &mut Conn<'_>, track: i64, share: Share, read:
     )
     .lane(track, share)
     .bind("read", read)
-    .one(conn, |row| {
-        let has_rows = row.get()?;
-        let next_due_in =
-            row.maybe::<i64>()?.map(|micros| Duration::from_micros(micros.max(0).unsigned_abs()));
-        Ok(Outlook { has_rows, next_due_in })
-    })
+    .one(conn, |row| Ok(Outlook { has_rows: row.get()?, next_due_in: row.maybe()? }))
     .await
 }
 

@@ -163,8 +163,7 @@ async fn age(conn: &mut Conn<'_>) -> Result<Duration> {
             FROM pg_stat_get_activity(pg_backend_pid())
         )}",
     );
-    let micros = sql.one(conn, |row| row.maybe::<i64>()).await?;
-    Ok(Duration::from_micros(micros.unwrap_or(0).max(0).unsigned_abs()))
+    Ok(sql.one(conn, |row| row.maybe()).await?.unwrap_or_default())
 }
 
 /// Runs a write that changes no row.

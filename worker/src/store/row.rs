@@ -1,4 +1,4 @@
-use std::{borrow::Cow, str::FromStr};
+use std::{borrow::Cow, str::FromStr, time::Duration};
 
 use chrono::{DateTime, Utc};
 use ensue_model::{FailureClass, Handling, Kind, Mode, Remedy};
@@ -125,6 +125,8 @@ column! {
     u32: i64 => u32::try_from;
     u16: i64 => u16::try_from;
     DateTime<Utc>: i64 => |micros| DateTime::from_timestamp_micros(micros).ok_or("a time out of range");
+    // The difference of two times is negative once the later one has passed, or if the clock went back.
+    Duration: i64 => |micros: i64| Ok::<_, &str>(Duration::from_micros(micros.max(0).unsigned_abs()));
     Key: String => |text: String| Ok::<_, &str>(Key::from(text));
     Filter: String => |json: String| serde_json::from_str::<Filter>(&json);
     Kind: String => |word: String| Kind::from_str(&word);

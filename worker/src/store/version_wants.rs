@@ -18,7 +18,7 @@ pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<Vec<(VersionWant, Duratio
     Sql::new("SELECT reducer, version, pattern, {now} - declared_at FROM ensue._version_wants")
         .all(conn, |row| {
             let want = VersionWant { reducer: row.get()?, version: row.get()?, pattern: row.get()? };
-            Ok((want, Duration::from_micros(row.get::<i64>()?.max(0).unsigned_abs())))
+            Ok((want, row.get()?))
         })
         .await
 }

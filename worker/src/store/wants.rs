@@ -72,7 +72,7 @@ pub(crate) async fn of(conn: &mut Conn<'_>, track: i64) -> Result<Wants> {
 pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<Vec<(Want, Duration)>> {
     Sql::new("SELECT {columns}, {now} - declared_at FROM ensue._wants ORDER BY starts_after, pattern")
         .verbatim("columns", COLUMNS)
-        .all(conn, |row| Ok((read(row)?, Duration::from_micros(row.get::<i64>()?.max(0).unsigned_abs()))))
+        .all(conn, |row| Ok((read(row)?, row.get()?)))
         .await
 }
 
