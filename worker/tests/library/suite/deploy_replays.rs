@@ -8,6 +8,7 @@ use super::{
 };
 
 tests![
+    a_replay_by_an_older_release_passes_over_nothing,
     the_first_replay_of_a_version_keeps_the_types_of_a_release_that_was_rolled_back,
     and_of_one_that_had_long_been_live,
     and_of_the_release_in_force_when_a_stale_command_starts_it,
@@ -50,6 +51,20 @@ async fn assert_that_a_replay_passes_the_memo(world: &World, old: &Ensue<Db>) {
     old.operator().replay("counts").await.unwrap();
     old.operator().finish_replay("counts").then_swap().await.unwrap();
     assert_eq!(view(world, "counts").await, ["A=2@3"]);
+}
+
+async fn a_replay_by_an_older_release_passes_over_nothing(world: World) {
+    let new = world.builder().reducer(wide_counter()).build().await.unwrap();
+    new.publish_all([note("A1"), memo("A2")]).await.unwrap();
+    new.drain().await.unwrap();
+
+    let old = world.builder().reducer(counter()).build().await.unwrap();
+    old.operator().replay("counts").await.unwrap();
+    let swapped = old.operator().finish_replay("counts").then_swap().await;
+    assert!(matches!(swapped, Err(Error::ConsentNeeded(_))), "{swapped:?}");
+    new.drain().await.unwrap();
+    new.operator().swap("counts", false).await.unwrap();
+    assert_eq!(view(&world, "counts").await, ["A=10@2"]);
 }
 
 async fn the_first_replay_of_a_version_keeps_the_types_of_a_release_that_was_rolled_back(world: World) {

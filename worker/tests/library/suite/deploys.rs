@@ -1,10 +1,5 @@
 //! Two releases of one program on one database: neither loses what the other wants, nor undoes what it needs.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicUsize, Ordering},
-};
-
 use ensue::{
     Destination,
     model::{Handling, Outcome},
@@ -26,14 +21,7 @@ tests![
     a_live_process_with_no_worker_keeps_its_types_wanted,
     a_sync_run_does_not_overtake_an_event_of_another_release,
     an_event_from_before_its_type_was_wanted_is_not_shown_as_done,
-    lanes_change_their_key_only_together,
-    lanes_that_stand_apart_lose_nothing_when_their_key_changes,
     a_time_of_zero_that_is_left_in_place_cuts_no_later_release_short,
-    a_reducer_that_gains_a_type_has_right_sums_whichever_release_reads_it,
-    a_reducer_cannot_gain_a_type_that_it_has_passed,
-    nor_one_whose_events_were_given_up,
-    many_events_that_had_no_key_are_placed_in_one_fold,
-    a_replay_by_an_older_release_passes_over_nothing,
     an_older_release_undoes_nothing_until_the_newer_has_gone,
     kinds_and_additive_migrations_of_a_later_release_are_tolerated,
 ];
@@ -76,7 +64,7 @@ async fn outcome(ensue: &Ensue<Db>, position: i64) -> Option<Outcome> {
     ensue.operator().event("main", position).await.unwrap().outcomes.pop()
 }
 
-async fn held_lanes(ensue: &Ensue<Db>) -> Vec<usize> {
+pub(super) async fn held_lanes(ensue: &Ensue<Db>) -> Vec<usize> {
     ensue.operator().workers().await.unwrap().iter().map(|worker| worker.lanes.len()).collect()
 }
 
@@ -281,58 +269,6 @@ async fn an_event_from_before_its_type_was_wanted_is_not_shown_as_done(world: Wo
     assert_eq!(outcome(&new, 2).await.unwrap().handling, Handling::Done);
 }
 
-async fn lanes_change_their_key_only_together(world: World) {
-    let release =
-        async |handler: Handler<Db>| world.builder().lease(LEASE * 5).handler(handler.lanes(4)).build().await;
-    let old = release(recorder()).await.unwrap();
-    let old_worker = Worker::start(&old);
-    until([4], async || held_lanes(&old).await).await;
-    let new = release(recorder().key(|event| event.meta.id().to_owned())).await.unwrap();
-    let _new_worker = Worker::start(&new);
-    until(2, async || held_lanes(&old).await.len()).await;
-
-    let notes =
-        |range: std::ops::Range<u8>| range.map(|n| note(&format!("{}{n}", char::from(b'A' + n % 20))));
-    let first = old.publish_all(notes(0..100)).await.unwrap();
-    old.wait_for("recorder", &first, PATIENCE).await.unwrap();
-    until([4, 0], async || held_lanes(&old).await).await;
-    old_worker.stop().await;
-    let second = new.publish_all(notes(100..200)).await.unwrap();
-    new.wait_for("recorder", &second, PATIENCE).await.unwrap();
-    assert_eq!(world.number("SELECT count(DISTINCT id) FROM effects").await, 200);
-    assert_eq!(world.effect_count().await, 200);
-}
-
-async fn lanes_that_stand_apart_lose_nothing_when_their_key_changes(world: World) {
-    type Release = fn() -> Handler<Db>;
-    let by_id: Release = || recorder().key(|event| event.meta.id().to_owned());
-    let unordered: Release = || recorder().ordered(false);
-    // The last pair has lost the function that dealt its events, so it can only avoid a loss.
-    let changes: [(Release, Release, bool); 4] = [
-        (recorder, by_id, true),
-        (recorder, unordered, true),
-        (unordered, recorder, true),
-        (by_id, recorder, false),
-    ];
-    for (old, new, is_exact) in changes {
-        let world = world.another().await;
-        let old = world.with(old().lanes(2)).await;
-        old.publish_all((0..40).map(|n| note(&format!("{}{n}", char::from(b'A' + n % 20))))).await.unwrap();
-        // One lane has finished, and the other has not begun.
-        world.sql("UPDATE ensue._lanes SET worker = 'away' WHERE number = 1").await;
-        world.sql("INSERT INTO ensue._workers VALUES ('away', '[]', 0, 0, 9000000000000000, 1, 'host', '[]', '[]', 2)").await;
-        let worker = Worker::start(&old);
-        until(40, async || world.number("SELECT max(cursor) FROM ensue._lanes").await).await;
-        worker.stop().await;
-        world.sql("DELETE FROM ensue._workers").await;
-        assert!((1..40).contains(&world.effect_count().await));
-
-        world.with(new().lanes(2)).await.drain().await.unwrap();
-        assert_eq!(world.number("SELECT count(DISTINCT id) FROM effects").await, 40);
-        assert!(!is_exact || world.effect_count().await == 40);
-    }
-}
-
 async fn a_time_of_zero_that_is_left_in_place_cuts_no_later_release_short(world: World) {
     let release =
         |handler| world.builder().lease(LEASE).unwanted_after(Duration::ZERO).handler(handler).build();
@@ -348,90 +284,6 @@ async fn a_time_of_zero_that_is_left_in_place_cuts_no_later_release_short(world:
     })
     .await;
     assert_eq!(status(&old, "recorder").await.events, [Note::TYPE, Memo::TYPE]);
-}
-
-async fn a_reducer_that_gains_a_type_has_right_sums_whichever_release_reads_it(world: World) {
-    for keyed in BY_STREAM_AND_BY_OWN_KEY {
-        let world = world.another().await;
-        let old = world.builder().reducer(keyed(counter())).build().await.unwrap();
-        let old_worker = Worker::start(&old);
-        old.wait_for("counts", &old.publish(note("A1")).await.unwrap(), PATIENCE).await.unwrap();
-
-        let new = world.builder().reducer(keyed(wide_counter())).build().await.unwrap();
-        new.publish_all([note("A2"), memo("A3"), note("A4"), memo("A5"), note("B1")]).await.unwrap();
-        until(Some(1), async || old.model::<i64>("counts", "B").await.unwrap()).await;
-        old_worker.stop().await;
-        new.drain().await.unwrap();
-        assert_eq!(view(&world, "counts").await, ["A=210@5", "B=1@6"]);
-    }
-}
-
-async fn a_reducer_cannot_gain_a_type_that_it_has_passed(world: World) {
-    let old = world.builder().reducer(counter()).build().await.unwrap();
-    old.publish_all([note("A1"), memo("A2")]).await.unwrap();
-    old.drain().await.unwrap();
-
-    let refusal = world.builder().reducer(wide_counter()).build().await.err().unwrap().to_string();
-    assert_eq!(
-        world.builder().reducer(wide_counter()).migration_sql().await.unwrap_err().to_string(),
-        refusal
-    );
-    assert_eq!(
-        refusal,
-        "reducer `counts`: version 1 has already passed events of the type `memo.made`, from position 2 on, so its \
-         models would lack them; give this code a new version, and run `replay counts --swap`"
-    );
-    assert_eq!(status(&old, "counts").await.events, [Note::TYPE]);
-
-    let new = world.builder().reducer(wide_counter().version(2)).build().await.unwrap();
-    new.operator().replay("counts").await.unwrap();
-    new.operator().finish_replay("counts").then_swap().await.unwrap();
-    assert_eq!(view(&world, "counts").await, ["A=10@2"]);
-
-    // It has folded all of the type's events, so it may lose the type and have it again.
-    world.builder().unwanted_after(Duration::ZERO).reducer(counter().version(2)).build().await.unwrap();
-    assert_eq!(status(&old, "counts").await.events, [Note::TYPE]);
-    world.builder().reducer(wide_counter().version(2)).build().await.unwrap();
-}
-
-async fn nor_one_whose_events_were_given_up(world: World) {
-    world.builder().reducer(wide_counter()).build().await.unwrap();
-    let old = world.builder().reducer(counter()).build().await.unwrap();
-    old.publish(memo("A1")).await.unwrap();
-    old.drain().await.unwrap();
-    old.operator().discard(&JournalFilter::observer("counts").class(FailureClass::Undeployed)).await.unwrap();
-    let refusal = world.builder().reducer(wide_counter()).build().await.err().unwrap();
-    assert!(refusal.to_string().contains("give this code a new version"), "{refusal}");
-}
-
-async fn many_events_that_had_no_key_are_placed_in_one_fold(world: World) {
-    let (keyed, folds) = (BY_STREAM_AND_BY_OWN_KEY[1], Arc::new(AtomicUsize::new(0)));
-    let counted = folds.clone();
-    let counting = counter().on(move |_: Memo, _: &Metadata, count: i64| {
-        counted.fetch_add(1, Ordering::Relaxed);
-        count + 100
-    });
-    let new = world.builder().reducer(keyed(counting)).build().await.unwrap();
-    let old = world.builder().reducer(keyed(counter())).build().await.unwrap();
-    old.publish_all((1..=50).map(|number| memo(&format!("A{number}"))).chain([note("A51")])).await.unwrap();
-    old.drain().await.unwrap();
-    new.drain().await.unwrap();
-    assert_eq!(view(&world, "counts").await, ["A=5001@51"]);
-    assert_eq!(folds.load(Ordering::Relaxed), 50);
-}
-
-async fn a_replay_by_an_older_release_passes_over_nothing(world: World) {
-    let new = world.builder().reducer(wide_counter()).build().await.unwrap();
-    new.publish_all([note("A1"), memo("A2")]).await.unwrap();
-    new.drain().await.unwrap();
-
-    let old = world.builder().reducer(counter()).build().await.unwrap();
-    old.operator().replay("counts").await.unwrap();
-    let swapped = old.operator().finish_replay("counts").then_swap().await;
-    assert!(matches!(swapped, Err(Error::ConsentNeeded(_))), "{swapped:?}");
-    new.drain().await.unwrap();
-    new.operator().swap("counts", false).await.unwrap();
-    assert_eq!(view(&world, "counts").await, ["A=10@2"]);
 }
 
 async fn an_older_release_undoes_nothing_until_the_newer_has_gone(world: World) {

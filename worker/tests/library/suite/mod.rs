@@ -5,6 +5,8 @@ mod batches;
 mod breakers;
 mod browsing;
 mod crashes;
+mod deploy_keys;
+mod deploy_reducers;
 mod deploy_replays;
 mod deploys;
 mod destinations;
