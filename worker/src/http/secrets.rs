@@ -3,7 +3,10 @@
 use std::sync::OnceLock;
 
 use aho_corasick::AhoCorasick;
-use base64::{Engine, engine::general_purpose::STANDARD};
+use base64::{
+    Engine,
+    engine::general_purpose::{STANDARD, URL_SAFE},
+};
 use percent_encoding::percent_decode_str;
 use reqwest::Url;
 use secrecy::{ExposeSecret, SecretString};
@@ -108,7 +111,10 @@ impl Secrets {
     /// The secrets are unescaped as the text is, since one may itself hold something that looks like an escape.
     fn fragments(&self) -> Option<AhoCorasick> {
         let forms = self.texts.iter().flat_map(|text| Unescaped::rounds(text));
-        let forms: Vec<_> = forms.map(|form| comparable(&form.bytes)).collect();
+        let mut forms: Vec<_> = forms.map(|form| comparable(&form.bytes)).collect();
+        let long = self.texts.iter().filter(|text| text.len() >= SHORTEST);
+        forms
+            .extend(long.flat_map(|text| in_base64(text.as_bytes())).map(|form| comparable(form.as_bytes())));
         AhoCorasick::new(forms.iter().flat_map(|form| form.windows(form.len().clamp(1, FRAGMENT)))).ok()
     }
 
@@ -116,6 +122,15 @@ impl Secrets {
         self.texts.extend(more.filter(|secret| secret.len() >= SHORTEST).map(str::to_owned));
         Self { texts: self.texts, fragments: OnceLock::new() }
     }
+}
+
+/// The characters that a secret alone decides in a longer Base64 text, where it can start at any byte of a group of three.
+fn in_base64(secret: &[u8]) -> impl Iterator<Item = String> {
+    (0..3).flat_map(|before: usize| {
+        let bytes = [&[0; 2][..before], secret].concat();
+        let own = (before * 8).div_ceil(6)..bytes.len() * 8 / 6;
+        [STANDARD, URL_SAFE].map(|alphabet| alphabet.encode(&bytes)[own.clone()].to_owned())
+    })
 }
 
 /// A receiver may change the case, and a form writes a space as a plus.
@@ -135,6 +150,20 @@ mod tests {
 
     fn marked(value: &str) -> Secrets {
         Secrets::default().with_marked(&[value.into()])
+    }
+
+    #[test]
+    fn a_secret_is_found_anywhere_in_base64() {
+        let secrets = marked("k3y>>>???");
+        for (echo, hidden) in [
+            ("azN5Pj4+Pz8/IQ==", "************IQ=="),
+            ("azN5Pj4-Pz8_IQ", "************IQ"),
+            ("L2szeT4+Pj8/PyE=", "L2***********yE="),
+            ("YS9rM3k+Pj4/Pz8h", "YS9***********8h"),
+            ("bm8gc2VjcmV0IGhlcmU=", "bm8gc2VjcmV0IGhlcmU="),
+        ] {
+            assert_eq!(secrets.hide(echo), hidden);
+        }
     }
 
     #[test]
