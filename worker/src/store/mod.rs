@@ -45,6 +45,7 @@ pub(crate) mod spans;
 mod spares;
 mod sql;
 mod statement_limit;
+pub(crate) mod stream_offsets;
 pub(crate) mod tracks;
 pub(crate) mod undeployed;
 pub(crate) mod unsent;

@@ -1,0 +1,1 @@
+//! How far each inbound source has read a RabbitMQ stream.
