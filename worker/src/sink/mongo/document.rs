@@ -1,6 +1,6 @@
 //! A model as a native document, with its fields in order and its numbers unrounded.
 
-use mongodb::bson::{Bson, Decimal128, Document, doc};
+use mongodb::bson::{Binary, Bson, Decimal128, Document, doc, spec::BinarySubtype};
 use serde_json::value::RawValue;
 
 use crate::{SinkChange, json::Fields};
@@ -9,7 +9,6 @@ use crate::{SinkChange, json::Fields};
 const DEEPEST: usize = 90;
 const OWN_FIELDS: [&str; 3] = ["_id", "_position", "_revision"];
 
-/// A deleted model leaves a document with no position, which stops a late write from bringing it back.
 pub(super) fn of(change: &SinkChange, revision: i64) -> Result<Document, String> {
     let mut document = doc! { "_id": &change.key };
     match change.model.as_deref().map(|model| value(model, DEEPEST)).transpose()? {
@@ -25,6 +24,27 @@ pub(super) fn of(change: &SinkChange, revision: i64) -> Result<Document, String>
     document.extend(change.position.map(|position| ("_position".to_owned(), position.into())));
     document.insert("_revision", revision);
     Ok(document)
+}
+
+/// A deleted model leaves a document with no position, which stops a late write from bringing it back. Each of the
+/// `unique` fields holds the key as binary data, which no model and no other marker has.
+pub(super) fn marker(key: &str, revision: i64, unique: &[String]) -> Document {
+    let mut marker = doc! { "_id": key, "_revision": revision };
+    for path in unique.iter().filter(|path| !OWN_FIELDS.contains(&path.as_str())) {
+        fill(&mut marker, path, Binary { subtype: BinarySubtype::Generic, bytes: key.into() });
+    }
+    marker
+}
+
+fn fill(document: &mut Document, path: &str, value: Binary) {
+    match path.split_once('.') {
+        Some((name, rest)) => {
+            let mut inner = document.get_document(name).cloned().unwrap_or_default();
+            fill(&mut inner, rest, value);
+            document.insert(name, inner);
+        }
+        None => _ = document.entry(path.to_owned()).or_insert(value.into()),
+    }
 }
 
 fn value(json: &str, depth: usize) -> Result<Bson, String> {

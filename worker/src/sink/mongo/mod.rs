@@ -1,23 +1,25 @@
 //! A sink into MongoDB: a collection for each copy, and a view that names the one to read.
 
+mod constraints;
 mod document;
+mod writing;
 
-use std::{mem, time::Duration};
+use std::{collections::HashSet, time::Duration};
 
 use mongodb::{
-    Client, Database, IndexModel,
+    Client, Database,
     bson::{Document, doc},
     error::ErrorKind,
     options::{ClientOptions, ConnectionString},
 };
+use parking_lot::Mutex;
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::OnceCell;
+use writing::Writer;
 
 use super::{Sink, SinkBatch, SinkSwitch};
 use crate::{Error, Failure, Result};
 
-/// A command may be 16 MiB.
-const COMMAND_BYTES: usize = 15 * 1024 * 1024;
 const NAMESPACE_NOT_FOUND: i32 = 26;
 
 /// Mirrors a reducer's models to MongoDB as native documents, with the key as `_id`.
@@ -37,10 +39,13 @@ pub struct MongoSink {
     view: String,
     /// Made on first use, since most commands write nothing.
     client: OnceCell<Client>,
+    /// The copies that this process knows to have the user's indexes and validator.
+    prepared: Mutex<HashSet<i64>>,
 }
 
 impl MongoSink {
-    /// A sink under this name, in the database that the URL ends with. It does not connect yet.
+    /// A sink under this name, in the database that the URL ends with. It does not connect yet, nor look up the
+    /// servers of a `mongodb+srv://` URL.
     pub fn new(url: impl Into<String>, collection: impl Into<String>) -> Result<Self> {
         let (url, view) = (SecretString::from(url.into()), collection.into());
         // The driver's message may quote the URL.
@@ -57,9 +62,10 @@ impl MongoSink {
                 view.escape_debug()
             )));
         }
-        Ok(Self { url, database, view, client: OnceCell::new() })
+        Ok(Self { url, database, view, client: OnceCell::new(), prepared: Mutex::default() })
     }
 
+    /// A client that could not be made, as while DNS is down, is tried again by the next call.
     async fn database(&self) -> Result<Database, Failure> {
         let connect = async || {
             let mut options = ClientOptions::parse(self.url.expose_secret()).await?;
@@ -77,17 +83,14 @@ impl MongoSink {
         format!("{}{copy}", self.prefix())
     }
 
-    async fn update(&self, copy: i64, updates: Vec<Document>) -> Result<(), Failure> {
-        let command =
-            doc! { "update": self.collection(copy), "updates": updates, "writeConcern": { "w": "majority" } };
-        let answer = self.database().await?.run_command(command).await.map_err(failure)?;
-        let first = answer.get_array("writeErrors").ok().and_then(|errors| errors.first());
-        match first.or(answer.get("writeConcernError")).and_then(|error| error.as_document()) {
-            Some(error) => {
-                Err(format!("MongoDB refused a write: {}", error.get_str("errmsg").unwrap_or("")).into())
-            }
-            None => Ok(()),
+    /// Before a copy's first write, so that each model which breaks the user's rules is refused by itself.
+    async fn prepare(&self, database: &Database, copy: i64) -> mongodb::error::Result<()> {
+        let (collection, is_prepared) = (self.collection(copy), self.prepared.lock().contains(&copy));
+        if !is_prepared && constraints::options(database, &collection).await?.is_none() {
+            constraints::carry_over(database, &self.view, &collection).await?;
         }
+        self.prepared.lock().insert(copy);
+        Ok(())
     }
 
     async fn point_view(&self, database: &Database, collection: &str) -> mongodb::error::Result<()> {
@@ -95,7 +98,7 @@ impl MongoSink {
             vec![doc! { "$match": { "_position": { "$exists": true } } }, doc! { "$unset": "_revision" }];
         let command = |verb: &str| doc! { verb: &self.view, "viewOn": collection, "pipeline": &pipeline };
         match database.run_command(command("collMod")).await {
-            Err(error) if matches!(&*error.kind, ErrorKind::Command(e) if e.code == NAMESPACE_NOT_FOUND) => {
+            Err(error) if code(&error) == Some(NAMESPACE_NOT_FOUND) => {
                 database.run_command(command("create")).await.map(drop)
             }
             outcome => outcome.map(drop),
@@ -111,32 +114,27 @@ impl Sink for MongoSink {
     }
 
     async fn write(&self, batch: &SinkBatch) -> Result<(), Failure> {
-        let (mut updates, mut bytes) = (Vec::new(), 0);
-        for change in &batch.changes {
-            let document = document::of(change, batch.revision).map_err(Failure::permanent)?;
-            // A guard in the filter would make a late write an insert, and so an error.
-            let newer = doc! { "$cond": [{ "$lt": ["$_revision", batch.revision] }, { "$literal": document }, "$$ROOT"] };
-            let update =
-                doc! { "q": { "_id": &change.key }, "u": [{ "$replaceWith": newer }], "upsert": true };
-            let size = update.to_vec().map_err(Failure::permanent)?.len();
-            if size > COMMAND_BYTES {
-                return Err(Failure::permanent("it is over 15 MiB as a document"));
-            }
-            if bytes + size > COMMAND_BYTES {
-                self.update(batch.copy, mem::take(&mut updates)).await?;
-                bytes = 0;
-            }
-            bytes += size;
-            updates.push(update);
-        }
-        self.update(batch.copy, updates).await
+        let database = self.database().await?;
+        self.prepare(&database, batch.copy).await.map_err(failure)?;
+        let writer = Writer { database, collection: self.collection(batch.copy), revision: batch.revision };
+        writer.write(&batch.changes).await
     }
 
     async fn switch(&self, switch: &SinkSwitch) -> Result<(), Failure> {
         let (database, shown) = (self.database().await?, self.collection(switch.copy));
+        // Again, for what the user has added since the copy's first write.
+        constraints::carry_over(&database, &self.view, &shown).await.map_err(|error| match &*error.kind {
+            ErrorKind::Command(refusal) => format!(
+                "its readers stay on the old generation, since `{shown}` cannot get that one's indexes and validator \
+                 ({}); roll back, or drop the index there",
+                refusal.message
+            )
+            .into(),
+            _ => failure(error),
+        })?;
         for field in &switch.indexes {
-            let index = IndexModel::builder().keys(doc! { field: 1 }).build();
-            database.collection::<Document>(&shown).create_index(index).await.map_err(failure)?;
+            let index = doc! { "key": { field: 1 }, "name": format!("{field}_1") };
+            constraints::create_index(&database, &shown, index).await.map_err(failure)?;
         }
         self.point_view(&database, &shown).await.map_err(|error| match &*error.kind {
             ErrorKind::Command(refusal) => {
@@ -159,10 +157,17 @@ impl Sink for MongoSink {
     }
 }
 
+fn code(error: &mongodb::error::Error) -> Option<i32> {
+    if let ErrorKind::Command(error) = &*error.kind { Some(error.code) } else { None }
+}
+
 /// The driver's own messages run to paragraphs.
 fn failure(error: mongodb::error::Error) -> Failure {
     match &*error.kind {
         ErrorKind::ServerSelection { .. } => "no MongoDB server answers at its URL".into(),
+        ErrorKind::DnsResolve { message, .. } => {
+            format!("cannot look up MongoDB's servers in DNS: {message}").into()
+        }
         ErrorKind::Command(error) => format!("MongoDB: {}", error.message).into(),
         other => format!("MongoDB: {other}").into(),
     }

@@ -1,6 +1,6 @@
 use std::{cell::Cell, collections::BTreeMap};
 
-use ensue::{MongoSink, testing::check_sink};
+use ensue::{MongoSink, Sink, testing::check_sink};
 use futures_util::TryStreamExt;
 use mongodb::{
     Client,
@@ -22,6 +22,10 @@ declare_tests![
     mongodb_readers_see_one_whole_generation_through_swaps,
     a_collection_in_the_way_is_named_and_left_alone,
     a_mongodb_that_is_down_shows_its_lag_and_no_password,
+    a_model_that_breaks_an_index_or_the_validator_is_refused_alone,
+    deletes_and_moved_values_pass_a_unique_index_and_a_validator,
+    a_new_copy_gets_the_users_indexes_and_validator,
+    an_srv_url_is_looked_up_by_the_worker_and_its_failure_shows_no_password,
 ];
 
 /// A new database, where the application reads `models`.
@@ -40,6 +44,29 @@ impl Mongo {
 
     fn sink(&self) -> MongoSink {
         MongoSink::new(&self.url, "models").unwrap()
+    }
+
+    /// The collection behind the view.
+    async fn shown(&self) -> String {
+        let mut views = self.database.list_collections().filter(doc! { "name": "models" }).await.unwrap();
+        views.try_next().await.unwrap().unwrap().options.view_on.unwrap()
+    }
+
+    async fn add_index(&self, index: Document) {
+        self.database
+            .run_command(doc! { "createIndexes": self.shown().await, "indexes": [index] })
+            .await
+            .unwrap();
+    }
+
+    /// Each document must have an `email`, and no two the same.
+    async fn add_rules(&self) {
+        self.add_index(doc! { "key": { "email": 1 }, "name": "email_1", "unique": true }).await;
+        let validator = doc! { "email": { "$type": "string" } };
+        self.database
+            .run_command(doc! { "collMod": self.shown().await, "validator": validator })
+            .await
+            .unwrap();
     }
 
     async fn documents(&self) -> Vec<Document> {
@@ -170,4 +197,106 @@ async fn a_mongodb_that_is_down_shows_its_lag_and_no_password(world: World) {
 
     program(mongo.sink()).await.drain().await.unwrap();
     assert_eq!(json!(mongo.models().await), json!({ "A": { "value": 1 }, "B": { "value": 1 } }));
+}
+
+/// A program whose sink has made its view.
+async fn mirrored(world: &World, mongo: &Mongo) -> Ensue<Db> {
+    let ensue = world.builder().reducer(latest()).sink("latest", mongo.sink()).build().await.unwrap();
+    change(&ensue, json!({ "first": { "email": "first" } })).await;
+    ensue
+}
+
+/// Sets each key's model in one batch, and waits for the sink. Returns how many models it has refused.
+async fn change(ensue: &Ensue<Db>, models: Value) -> u64 {
+    ensue
+        .publish_all(models.as_object().unwrap().iter().map(|(key, model)| set(key, model.clone())))
+        .await
+        .unwrap();
+    ensue.drain().await.unwrap();
+    sink_of(ensue, "latest").await.failed
+}
+
+async fn a_model_that_breaks_an_index_or_the_validator_is_refused_alone(world: World) {
+    let mongo = Mongo::new().await;
+    let ensue = mirrored(&world, &mongo).await;
+    mongo.add_rules().await;
+    mongo.add_index(doc! { "key": { "at": "2dsphere" }, "name": "geo" }).await;
+    mongo.add_index(doc! { "key": { "a": 1, "b": 1 }, "name": "pair" }).await;
+    mongo.add_index(doc! { "key": { "note": "text" }, "name": "words" }).await;
+    let models = json!({
+        "a": { "email": "a" },
+        "duplicate": { "email": "first" },
+        "geo": { "email": "geo", "at": [500, 500] },
+        "invalid": { "name": "no email" },
+        "language": { "email": "language", "note": "x", "language": "none of them" },
+        "parallel": { "email": "parallel", "a": [1], "b": [2] },
+        "z": { "email": "z" },
+    });
+    assert_eq!(change(&ensue, models).await, 5);
+    assert_eq!(Vec::from_iter(mongo.models().await.into_keys()), ["a", "first", "z"]);
+    let trouble = sink_of(&ensue, "latest").await.trouble.unwrap();
+    assert!(trouble.contains("it refused `duplicate`") && trouble.contains("index: email_1"), "{trouble}");
+
+    change(&ensue, json!({ "first": { "email": "moved" } })).await;
+    ensue.operator().retry(&JournalFilter::observer(mongo.sink().target())).await.unwrap();
+    assert_eq!(change(&ensue, json!({ "invalid": { "email": "mended" } })).await, 3);
+    assert_eq!(mongo.models().await["duplicate"], json!({ "email": "first" }));
+}
+
+async fn deletes_and_moved_values_pass_a_unique_index_and_a_validator(world: World) {
+    let mongo = Mongo::new().await;
+    let ensue = mirrored(&world, &mongo).await;
+    mongo.add_rules().await;
+    let emails = |emails: &[(&str, &str)]| {
+        Value::from_iter(emails.iter().map(|(key, email)| (*key, json!({ "email": email }))))
+    };
+    change(&ensue, emails(&[("a", "1"), ("b", "2"), ("c", "3"), ("d", "4"), ("e", "5"), ("f", "6")])).await;
+
+    // Two exchange their values, one takes a value that a later one gives up, and one that of a deleted model.
+    let after = emails(&[("a", "2"), ("b", "1"), ("c", "4"), ("d", "5")]);
+    let mut changes = after.clone();
+    for key in ["e", "f", "first"] {
+        changes[key] = Value::Null;
+    }
+    assert_eq!(change(&ensue, changes).await, 0);
+    assert_eq!(json!(mongo.models().await), after);
+}
+
+async fn a_new_copy_gets_the_users_indexes_and_validator(world: World) {
+    let mongo = Mongo::new().await;
+    mirrored(&world, &mongo).await;
+    mongo.add_rules().await;
+    let before = mongo.shown().await;
+
+    // The declared index has the name of the user's, and other options.
+    let program = world
+        .builder()
+        .reducer(latest().index("email").hot_at_first())
+        .reducer(latest().version(2).index("email"));
+    let ensue = program.sink("latest", mongo.sink()).build().await.unwrap();
+    ensue.operator().replay("latest").await.unwrap();
+    let worker = Worker::start(&ensue);
+    ensue.operator().finish_replay("latest").then_swap().await.unwrap();
+    until(true, async || mongo.shown().await != before).await;
+    worker.stop().await;
+    assert_eq!(
+        change(&ensue, json!({ "duplicate": { "email": "first" }, "invalid": { "name": "x" } })).await,
+        2
+    );
+}
+
+/// The driver takes no resolver of a test's own, so this name is one that is refused before any query is sent.
+async fn an_srv_url_is_looked_up_by_the_worker_and_its_failure_shows_no_password(world: World) {
+    let url = format!("mongodb+srv://me:hunter2@{}.ensue.invalid/shop", "x".repeat(64));
+    let sink = MongoSink::new(url, "models").unwrap();
+    assert_eq!(sink.target(), "mongodb:shop.models");
+    let ensue = world.builder().reducer(counter()).sink("counts", sink).build().await.unwrap();
+    let worker = Worker::start(&ensue);
+    until(true, async || sink_of(&ensue, "counts").await.trouble.is_some()).await;
+    let trouble = sink_of(&ensue, "counts").await.trouble.unwrap();
+    assert!(
+        trouble.starts_with("cannot look up MongoDB's servers") && !trouble.contains("hunter2"),
+        "{trouble}"
+    );
+    worker.stop().await;
 }

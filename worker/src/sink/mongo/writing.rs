@@ -1,0 +1,191 @@
+//! Writes a batch to a collection that may have the user's own indexes and validator.
+
+use mongodb::{
+    Database,
+    bson::{Bson, Document, doc},
+};
+
+use super::{constraints, document, failure};
+use crate::{Failure, SinkChange, names::excerpt};
+
+/// A command may be 16 MiB.
+const COMMAND_BYTES: usize = 15 * 1024 * 1024;
+const FAILED_VALIDATION: i32 = 121;
+const DUPLICATE_KEY: i32 = 11000;
+/// The errors of a single write that say nothing of its document. Those that do are too many to list, since each
+/// kind of index has its own.
+#[rustfmt::skip]
+const SERVERS_TROUBLE: &[i32] = &[
+    // The server is at fault, or out of memory, disk or quota.
+    1, 8, 146, 292, 8000, 12501, 14031,
+    // The user may not write, or nobody may.
+    13, 18, 20, 371,
+    // The collection has gone or changed.
+    26, 166, 175,
+    // A wait ran out, or the write met another or was interrupted.
+    24, 46, 50, 64, 89, 112, 117, 202, 262, 11601,
+    // A server cannot be reached, is stopping, or is not the primary.
+    6, 7, 70, 91, 133, 134, 189, 9001, 10107, 11600, 11602, 13435, 13436,
+    // A sharded cluster is moving data.
+    63, 150, 249, 13388,
+];
+
+pub(super) struct Writer {
+    pub(super) database: Database,
+    pub(super) collection: String,
+    pub(super) revision: i64,
+}
+
+/// A write that failed for what its document holds.
+struct Refusal {
+    document: Document,
+    error: Document,
+}
+
+impl Writer {
+    /// A permanent failure is about one of the changes. The others have been written.
+    pub(super) async fn write(&self, changes: &[SinkChange]) -> Result<(), Failure> {
+        let (models, deletes): (Vec<_>, Vec<_>) = changes.iter().partition(|change| change.model.is_some());
+        // Deletes come first, since they may free a value in a unique index.
+        self.delete(deletes.iter().map(|change| &*change.key).collect(), self.revision).await?;
+
+        let documents = models.iter().map(|change| document::of(change, self.revision));
+        let mut due = documents.collect::<Result<Vec<_>, _>>().map_err(Failure::permanent)?;
+        loop {
+            let count = due.len();
+            let refusals = self.replace(due, false).await?;
+            // A value that was taken may have been freed by a later write.
+            let has_duplicates = refusals.iter().any(|refusal| refusal.code() == DUPLICATE_KEY);
+            if !has_duplicates || refusals.len() == count && !self.make_way(&refusals).await? {
+                return refusals.first().map_or(Ok(()), |refusal| Err(refusal.failure()));
+            }
+            due = refusals.into_iter().map(|refusal| refusal.document).collect();
+        }
+    }
+
+    /// A marker is no model, so neither a unique index nor a validator may keep it out.
+    async fn delete(&self, keys: Vec<&str>, revision: i64) -> Result<(), Failure> {
+        if keys.is_empty() {
+            return Ok(());
+        }
+        let unique = constraints::unique_fields(&self.database, &self.collection).await.map_err(failure)?;
+        let markers = keys.into_iter().map(|key| document::marker(key, revision, &unique));
+        let mut refusals = self.replace(markers.collect(), false).await?;
+        // Only then, since it needs a privilege of its own.
+        if refusals.iter().any(|refusal| refusal.code() == FAILED_VALIDATION) {
+            refusals =
+                self.replace(refusals.into_iter().map(|refusal| refusal.document).collect(), true).await?;
+        }
+        refusals.first().map_or(Ok(()), |refusal| Err(refusal.failure()))
+    }
+
+    /// Models that have exchanged unique values each wait for the other's old document to go. So an old document
+    /// that is in the way, and whose model has changed, is deleted first. Returns whether there was one.
+    async fn make_way(&self, refusals: &[Refusal]) -> Result<bool, Failure> {
+        let keys: Vec<_> =
+            refusals.iter().filter_map(|refusal| refusal.document.get_str("_id").ok()).collect();
+        let taken = refusals.iter().filter_map(|refusal| {
+            let values = refusal.error.get_document("keyValue").ok()?;
+            let mut holder: Document =
+                values.iter().map(|(name, value)| (name.clone(), doc! { "$eq": value }.into())).collect();
+            holder.insert("_id", doc! { "$ne": refusal.document.get("_id")? });
+            Some(holder)
+        });
+        let taken: Vec<_> = taken.collect();
+        if keys.len() < 2 || taken.is_empty() {
+            return Ok(false);
+        }
+        // The marker gets the revision before this batch's, so that the model can still replace it.
+        let before = self.revision - 1;
+        let filter = doc! { "_id": { "$in": keys }, "_position": { "$exists": true }, "_revision": { "$lt": before }, "$or": taken };
+        let collection = self.database.collection::<Document>(&self.collection);
+        let holders = collection.distinct("_id", filter).await.map_err(failure)?;
+        self.delete(holders.iter().filter_map(Bson::as_str).collect(), before).await?;
+        Ok(!holders.is_empty())
+    }
+
+    /// Each document replaces one of a lower revision. A refusal does not stop the others.
+    async fn replace(
+        &self,
+        documents: Vec<Document>,
+        skips_validation: bool,
+    ) -> Result<Vec<Refusal>, Failure> {
+        let (mut commands, mut bytes) = (Vec::<Vec<Document>>::new(), COMMAND_BYTES);
+        for document in &documents {
+            // A guard in the filter would make a late write an insert, and so a duplicate key like the user's own.
+            let is_newer = doc! { "$lt": ["$_revision", document.get("_revision")] };
+            let newer = doc! { "$cond": [is_newer, { "$literal": document }, "$$ROOT"] };
+            let update = doc! { "q": { "_id": document.get("_id") }, "u": [{ "$replaceWith": newer }], "upsert": true };
+            let size = update.to_vec().map_err(Failure::permanent)?.len();
+            if size > COMMAND_BYTES {
+                return Err(Failure::permanent("it is over 15 MiB as a document"));
+            }
+            match commands.last_mut().filter(|_| bytes + size <= COMMAND_BYTES) {
+                Some(updates) => {
+                    updates.push(update);
+                    bytes += size;
+                }
+                None => {
+                    commands.push(vec![update]);
+                    bytes = size;
+                }
+            }
+        }
+
+        let (mut documents, mut refusals) = (documents.into_iter(), Vec::new());
+        for updates in commands {
+            let sent: Vec<_> = documents.by_ref().take(updates.len()).collect();
+            for error in self.update(updates, skips_validation).await? {
+                let place = error.get_i32("index").ok().and_then(|index| usize::try_from(index).ok());
+                match place.and_then(|place| sent.get(place)).filter(|_| is_about_document(&error)) {
+                    Some(document) => refusals.push(Refusal { document: document.clone(), error }),
+                    None => return Err(refused_write(&error)),
+                }
+            }
+        }
+        Ok(refusals)
+    }
+
+    /// Returns the errors of single writes.
+    async fn update(&self, updates: Vec<Document>, skips_validation: bool) -> Result<Vec<Document>, Failure> {
+        let mut command = doc! { "update": &self.collection, "updates": updates, "ordered": false, "writeConcern": { "w": "majority" } };
+        if skips_validation {
+            command.insert("bypassDocumentValidation", true);
+        }
+        let answer = self.database.run_command(command).await.map_err(failure)?;
+        if let Ok(error) = answer.get_document("writeConcernError") {
+            return Err(refused_write(error));
+        }
+        let errors = answer.get_array("writeErrors").into_iter().flatten();
+        Ok(errors.filter_map(Bson::as_document).cloned().collect())
+    }
+}
+
+impl Refusal {
+    fn code(&self) -> i32 {
+        self.error.get_i32("code").unwrap_or_default()
+    }
+
+    fn failure(&self) -> Failure {
+        // A validator's message says only that it failed.
+        let details = self.error.get_document("errInfo").and_then(|info| info.get_document("details"));
+        let details = details.map(|details| format!(": {details}")).unwrap_or_default();
+        let message = self.error.get_str("errmsg").unwrap_or_default();
+        // A geo index quotes the whole document before it gives the reason.
+        let reason = match message.floor_char_boundary(message.len().saturating_sub(500)) {
+            start if start > 500 => format!("{}{}", excerpt(message, 500), &message[start..]),
+            _ => message.to_owned(),
+        };
+        Failure::permanent(format!("MongoDB: {reason}{details}"))
+    }
+}
+
+fn is_about_document(error: &Document) -> bool {
+    // Two workers that insert one key at once can meet in the index of `_id`.
+    let is_race = error.get_document("keyPattern").is_ok_and(|index| index.keys().eq(["_id"]));
+    error.get_i32("code").is_ok_and(|code| !SERVERS_TROUBLE.contains(&code)) && !is_race
+}
+
+fn refused_write(error: &Document) -> Failure {
+    format!("MongoDB refused a write: {}", error.get_str("errmsg").unwrap_or_default()).into()
+}
