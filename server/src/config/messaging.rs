@@ -43,8 +43,20 @@ pub(super) const DESTINATION_KEYS: &[&str] = &[
 ];
 
 pub(super) const INBOUND_KEYS: &[&str] = &[
-    "secret", "token", "unsigned", "sequence", "type", "stream", "schema", "url", "ca", "queue", "topic",
-    "group", "options",
+    "secret",
+    "token",
+    "unsigned",
+    "sequence",
+    "type",
+    "stream",
+    "schema",
+    "url",
+    "ca",
+    "queue",
+    "topic",
+    "group",
+    "tombstones",
+    "options",
 ];
 
 pub(super) fn destination(name: &str, section: &Section) -> Result<Destination, String> {
@@ -97,6 +109,7 @@ pub(super) fn inbound(name: &str, section: &Section) -> Result<Inbound, String> 
         .maybe(section.text("queue")?, Inbound::queue)
         .maybe(section.text("topic")?, Inbound::topic)
         .maybe(section.text("group")?, Inbound::group)
+        .maybe(section.flag("tombstones")?, Inbound::tombstones)
         .maybe(section.pairs("options")?, |inbound, (name, value)| inbound.kafka_option(name, value)))
 }
 

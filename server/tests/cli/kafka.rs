@@ -17,26 +17,35 @@ use crate::{messaging::Pair, support::*};
 /// A new topic.
 pub(crate) struct Kafka {
     servers: String,
-    topic: String,
+    pub(crate) topic: String,
     mock: Option<MockCluster<'static, DefaultProducerContext>>,
 }
 
 impl Kafka {
     pub(crate) async fn with_partitions(partitions: i32) -> Self {
-        let topic = format!("test-{}", fastrand::u64(..));
-        let Ok(servers) = env::var("ENSUE_TEST_KAFKA") else {
-            let mock = MockCluster::new(1).unwrap();
-            mock.create_topic(&topic, partitions, 1).unwrap();
-            return Self { servers: mock.bootstrap_servers(), topic, mock: Some(mock) };
-        };
-        let kafka = Self { servers, topic, mock: None };
+        let Ok(servers) = env::var("ENSUE_TEST_KAFKA") else { return Self::mocked(partitions) };
+        let kafka = Self { servers, topic: format!("test-{}", fastrand::u64(..)), mock: None };
         let admin: AdminClient<DefaultClientContext> = kafka.config().create().unwrap();
         let new = NewTopic::new(&kafka.topic, partitions, TopicReplication::Fixed(1));
         admin.create_topics([&new], &AdminOptions::new()).await.unwrap().remove(0).unwrap();
         kafka
     }
 
-    fn config(&self) -> ClientConfig {
+    /// For a test that depends on the mock cluster's ways.
+    pub(crate) fn mocked(partitions: i32) -> Self {
+        let (mock, topic) = (MockCluster::new(1).unwrap(), format!("test-{}", fastrand::u64(..)));
+        mock.create_topic(&topic, partitions, 1).unwrap();
+        Self { servers: mock.bootstrap_servers(), topic, mock: Some(mock) }
+    }
+
+    pub(crate) async fn send(&self, records: impl IntoIterator<Item = FutureRecord<'_, str, str>>) {
+        let producer: FutureProducer = self.config().create().unwrap();
+        for record in records {
+            producer.send(record, Duration::ZERO).await.unwrap();
+        }
+    }
+
+    pub(crate) fn config(&self) -> ClientConfig {
         let mut config = ClientConfig::new();
         config.set("bootstrap.servers", &self.servers);
         config
@@ -97,7 +106,7 @@ async fn plain_records_are_consumed_and_both_ends_outlast_an_outage() {
         "[destinations.out]\nevents = [\"sent\"]\ntimeout = \"1s\"\nbackoff = \"100ms\"\nbody = \"data\"\n{route}"
     );
     project.configure(&format!(
-        "[inbound.in]\ntype = \"plain\"\nstream = [\"absent\"]\nsequence = \"in\"\n{route}{destination}"
+        "[inbound.in]\ntype = \"plain\"\nstream = [\"absent\"]\nsequence = \"in\"\ntombstones = false\n{route}{destination}"
     ));
     let producer: FutureProducer = kafka.config().create().unwrap();
     for (key, payload) in [("k", Some("oops")), ("k", None), ("\0\0\0*", Some("6")), ("k", Some("7"))] {
@@ -125,4 +134,31 @@ async fn plain_records_are_consumed_and_both_ends_outlast_an_outage() {
         events,
         [json!(["plain", "0x0000002a", 6]), json!(["plain", "k", 7]), json!(["sent", "s", 8])]
     );
+}
+
+#[tokio::test]
+async fn a_missing_topic_is_named_and_not_created() {
+    let (kafka, project) = (Kafka::mocked(1), Project::sqlite());
+    let misspelt = format!("{}s", kafka.topic);
+    let route = kafka.route().replace(&kafka.topic, &misspelt);
+    let cause =
+        format!("Kafka has no topic `{misspelt}` that this user may see; did you mean `{}`?", kafka.topic);
+    for section in ["[inbound.in]", "[destinations.out]\nevents = [\"*\"]\nbackoff = \"50ms\"\nretries = 100"]
+    {
+        project.configure(&format!("{section}\n{route}"));
+        let outcome = project.ensue("check").await;
+        assert_eq!(outcome.code, Some(1));
+        assert_has(&(outcome.stdout + &outcome.stderr), &cause);
+    }
+    project.ensue("migrate").await.success();
+    project.publish("sent", "s", "1").await;
+    let _worker = project.ensue("run").start();
+    until("it is missed", async || {
+        project.observer("out").await["trouble"].to_string().contains("has no topic")
+    })
+    .await;
+
+    // This fails if the topic is there.
+    kafka.mock.as_ref().unwrap().create_topic(&misspelt, 1, 1).unwrap();
+    project.until_count("out", "done", 1).await;
 }

@@ -32,6 +32,8 @@ mod getting_started;
 mod journal;
 #[cfg(feature = "kafka")]
 mod kafka;
+#[cfg(feature = "kafka")]
+mod kafka_sources;
 mod looking;
 mod messaging;
 #[cfg(feature = "kafka")]
@@ -39,6 +41,10 @@ mod pollers;
 mod proxy;
 #[cfg(feature = "rabbitmq")]
 mod rabbitmq;
+#[cfg(feature = "rabbitmq")]
+mod rabbitmq_deliveries;
+#[cfg(feature = "rabbitmq")]
+mod rabbitmq_streams;
 mod redaction;
 mod remote;
 mod replay;

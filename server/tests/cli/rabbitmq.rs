@@ -2,16 +2,19 @@
 
 use std::{
     env,
+    io::Read,
+    ops::Range,
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicUsize, Ordering},
     },
 };
 
+use flate2::{Compression, read::GzEncoder};
 use lapin::{
     BasicProperties, Channel, Connection, ConnectionProperties, ExchangeKind,
     options::{BasicGetOptions, QueueDeclareOptions},
-    types::FieldTable,
+    types::{AMQPValue, FieldTable},
 };
 
 use tokio::{
@@ -22,19 +25,20 @@ use tokio::{
 use crate::{messaging::Pair, support::*};
 
 /// The shared broker, and a name that no other test uses there.
-struct Broker {
-    url: String,
+pub(crate) struct Broker {
+    pub(crate) url: String,
     name: String,
     channel: Channel,
     _connection: Connection,
 }
 
 impl Broker {
-    async fn connect() -> Self {
+    pub(crate) async fn connect() -> Self {
         let url = env::var("ENSUE_TEST_RABBITMQ").expect("ENSUE_TEST_RABBITMQ names a throwaway broker");
         let connection = Connection::connect(&url, ConnectionProperties::default()).await.unwrap();
         let (name, channel) =
             (format!("test-{}", fastrand::u64(..)), connection.create_channel().await.unwrap());
+        channel.confirm_select(Default::default()).await.unwrap();
         Self { url, name, channel, _connection: connection }
     }
 
@@ -61,13 +65,56 @@ impl Broker {
             .unwrap();
     }
 
+    pub(crate) async fn declare_as(&self, queue_type: &str, arguments: &[(&str, i64)]) {
+        let mut all = FieldTable::default();
+        all.insert("x-queue-type".into(), AMQPValue::LongString(queue_type.into()));
+        for (name, value) in arguments {
+            all.insert((*name).into(), AMQPValue::LongLongInt(*value));
+        }
+        self.channel.queue_declare((*self.name).into(), QueueDeclareOptions::durable(), all).await.unwrap();
+    }
+
+    pub(crate) async fn delete_queue(&self) {
+        self.channel.queue_delete((*self.name).into(), Default::default()).await.unwrap();
+    }
+
+    /// How many messages no consumer holds, and how many consumers there are.
+    pub(crate) async fn counts(&self) -> (u32, u32) {
+        let look = QueueDeclareOptions { passive: true, ..Default::default() };
+        let queue =
+            self.channel.queue_declare((*self.name).into(), look, FieldTable::default()).await.unwrap();
+        (queue.message_count(), queue.consumer_count())
+    }
+
     async fn publish(&self, body: &[u8]) {
-        let (queue, properties) = ((*self.name).into(), BasicProperties::default());
-        self.channel.basic_publish("".into(), queue, Default::default(), body, properties).await.unwrap();
+        self.publish_with(body, BasicProperties::default()).await;
+    }
+
+    pub(crate) async fn publish_with(&self, body: &[u8], properties: BasicProperties) {
+        self.channel
+            .basic_publish("".into(), (*self.name).into(), Default::default(), body, properties)
+            .await
+            .unwrap();
+    }
+
+    /// Each is a message with no id. The broker has them all when it returns.
+    pub(crate) async fn publish_numbers(&self, numbers: Range<u64>) {
+        for number in numbers {
+            self.publish(number.to_string().as_bytes()).await;
+        }
+        self.channel.wait_for_confirms().await.unwrap();
+    }
+
+    /// The whole config of a source of plain JSON, whose lane soon passes from a worker that has died.
+    pub(crate) fn as_source(&self, url: &str) -> String {
+        format!("lease = \"2s\"\n[inbound.in]\nurl = \"{url}\"\nqueue = \"{}\"\ntype = \"t\"", self.name)
     }
 
     /// A URL that leads to the broker. `tamper` sees all that passes, with the number of its connection.
-    async fn through(&self, tamper: impl Fn(usize, &mut Vec<u8>) + Clone + Send + 'static) -> String {
+    pub(crate) async fn through(
+        &self,
+        tamper: impl Fn(usize, &mut Vec<u8>) + Clone + Send + 'static,
+    ) -> String {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let (url, broker) =
             (format!("amqp://{}", listener.local_addr().unwrap()), self.url.replace("amqp://", ""));
@@ -95,6 +142,13 @@ impl Broker {
             "[destinations.out]\nurl = \"{}/\"\n{kind} = \"{}\"\nevents = [\"*\"]\nretries = 0\n",
             self.url, self.name
         )
+    }
+}
+
+/// Puts other bytes of the same length in each place that has these.
+pub(crate) fn replace(bytes: &mut [u8], old: &[u8], new: &[u8]) {
+    while let Some(at) = bytes.windows(old.len()).position(|window| window == old) {
+        bytes[at..at + old.len()].copy_from_slice(new);
     }
 }
 
@@ -295,4 +349,42 @@ async fn headers_that_fill_a_frame_are_journaled_unsent() {
     project.until_count("out", "done", 1).await;
     project.until_count("out", "failed", 1).await;
     assert_has(&project.ensue("failed --causes").await.success(), "too large for one of RabbitMQ's frames");
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ: make test-servers"]
+async fn a_compressed_body_is_unpacked_or_journaled_and_ids_that_are_not_text_stay_apart() {
+    let (broker, project) = (Broker::connect().await, Project::sqlite());
+    project.configure(&broker.as_source(&broker.url));
+    broker.declare_queue().await;
+    let mut packed = Vec::new();
+    GzEncoder::new(&b"[1]"[..], Compression::fast()).read_to_end(&mut packed).unwrap();
+    for (id, encoding, body) in [
+        (&b"1"[..], "gzip", &*packed),
+        (b"2", "zstd", &packed),
+        (b"3", "UTF-8", b"[3]"),
+        (b"caf\xe9", "identity", b"[4]"),
+        (b"caf\xe8", "identity", b"[5]"),
+    ] {
+        let mut headers = FieldTable::default();
+        for (name, value) in [("specversion", &b"1.0"[..]), ("source", b"there"), ("type", b"t"), ("id", id)]
+        {
+            headers
+                .insert(format!("cloudEvents_{name}").into(), AMQPValue::LongString(value.to_vec().into()));
+        }
+        let properties = BasicProperties::default().with_content_encoding(encoding.into());
+        broker.publish_with(body, properties.with_headers(headers)).await;
+    }
+    let _worker = project.ensue("run").start();
+    project.until_count("in", "failed", 3).await;
+    let causes = project.ensue("failed --causes").await.success();
+    assert_has(&causes, "the encoding `zstd`");
+    assert_has(&causes, "the header `ce-id` is not");
+
+    let newest = project.ensue("failed in --json").await.json()["messages"][0]["id"].take();
+    project.ensue(&format!("edit {newest} -")).stdin("[5]").await.success();
+    project.until_count("in", "done", 3).await;
+    let events =
+        Vec::from_iter(project.events().await.iter().map(|event| json!([event["id"], event["data"]])));
+    assert_eq!(json!(events), json!([["1", [1]], ["3", [3]], ["0x636166e8", [5]]]));
 }

@@ -1,7 +1,7 @@
 //! What every way in does with a message: read it, check it, and append its events.
 
 use super::{
-    Incoming, Way,
+    Incoming, Way, compression,
     reading::{self, Plain, Read},
 };
 use crate::{
@@ -24,17 +24,26 @@ pub(crate) struct Entrance {
 impl Entrance {
     /// A broker's message may have waited for any time, so its signature's age does not count.
     pub(super) fn admit_signed(&self, message: &Incoming, engine: &Engine) -> Result<Vec<Draft>, Failure> {
+        let most = engine.settings.max_event_size.body_bytes();
+        let encoding = message.header(Incoming::ENCODING).unwrap_or_default();
+        let unpacked = compression::unpack(encoding, &message.body, most).map_err(Failure::decode)?;
+        let unpacked = unpacked.map(|body| Incoming { headers: message.headers.clone(), body });
+        let readable = unpacked.as_ref().unwrap_or(message);
         if let Way::Broker(_, keys) = &self.way
             && !keys.is_empty()
         {
-            keys.verify(|name| message.header(name), &message.body).map_err(Failure::invalid)?;
+            // A client library may compress a body before it is signed, or after.
+            let verify = |body: &[u8]| keys.verify(|name| message.header(name), body);
+            verify(&message.body).or_else(|_| verify(&readable.body)).map_err(Failure::invalid)?;
         }
-        self.admit(message, engine)
+        self.admit(readable, engine)
     }
 
     /// All of its events, or none.
     pub(super) fn admit(&self, message: &Incoming, engine: &Engine) -> Result<Vec<Draft>, Failure> {
-        let (events, stream) = match reading::read(message, self.plain.as_ref()).map_err(Failure::decode)? {
+        let (events, stream) = match reading::read(message, &self.name, self.plain.as_ref())
+            .map_err(Failure::decode)?
+        {
             Read::CloudEvents(events) => (events, None),
             Read::Plain(event) => (vec![*event], self.plain.as_ref().and_then(|plain| plain.stream.as_ref())),
         };
@@ -54,6 +63,12 @@ impl Entrance {
                 draft.event.meta.move_to_stream(&found);
             }
             engine.store.encoding().check_event(&draft.event).map_err(refusal)?;
+            // Rules are about data, and a tombstone has none.
+            if message.header(Incoming::TOMBSTONE).is_some()
+                && draft.event.meta.event_type().ends_with(".deleted")
+            {
+                return Ok(draft);
+            }
             match self.rules.check(&draft.event) {
                 Err(failure) if is_batch => Err(Failure::invalid(format!("{place}{failure}"))),
                 outcome => outcome.map(|()| draft),

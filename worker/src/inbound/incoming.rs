@@ -1,8 +1,7 @@
 use crate::{event::TRACE_CONTEXT, http::signature};
 
 /// Those that say something of the event. Any other may hold a secret, and is dropped.
-const KEPT: [&str; 5] =
-    ["content-type", "idempotency-key", "x-correlation-id", "x-causation-id", Incoming::KEY];
+const KEPT: [&str; 4] = ["content-type", "idempotency-key", "x-correlation-id", "x-causation-id"];
 
 /// A message from any transport, with its headers named as over HTTP.
 pub(crate) struct Incoming {
@@ -10,17 +9,55 @@ pub(crate) struct Incoming {
     pub(super) body: Vec<u8>,
 }
 
+/// What a broker's client knows of a message is kept among its headers, so that the journal has it too. These names
+/// start with a colon, and no sender's header of that kind is kept.
 impl Incoming {
-    /// Stands for a record's key. No HTTP header can have this name.
+    /// A record's key, as a stream's name.
     pub(crate) const KEY: &str = ":key";
+    /// Marks a record that has no value.
+    pub(crate) const TOMBSTONE: &str = ":tombstone";
+    /// The body's content encoding.
+    pub(super) const ENCODING: &str = ":encoding";
+    /// The name of a header that had to be text, and was not.
+    pub(super) const NOT_TEXT: &str = ":not-text";
+}
 
+impl Incoming {
     pub(crate) fn new(headers: impl Iterator<Item = (String, String)>, body: Vec<u8>) -> Self {
         let headers = headers.map(|(name, value)| (name.to_ascii_lowercase(), value));
-        let is_kept = |name: &str| {
-            name.starts_with("ce-")
-                || KEPT.iter().chain(&TRACE_CONTEXT).chain(&signature::HEADERS).any(|kept| *kept == name)
-        };
         Self { headers: headers.filter(|(name, _)| is_kept(name)).collect(), body }
+    }
+
+    /// A broker's headers may hold any bytes, and its bodies are still compressed.
+    #[cfg(any(feature = "kafka", feature = "rabbitmq"))]
+    pub(crate) fn from_broker(headers: impl Iterator<Item = (String, Vec<u8>)>, body: Vec<u8>) -> Self {
+        let mut message = Self { headers: Vec::new(), body };
+        for (name, value) in headers.map(|(name, value)| (name.to_ascii_lowercase(), value)) {
+            let text = String::from_utf8(value).unwrap_or_else(|error| {
+                // Any spelling of these bytes is also some text, and two ids that read alike would be one event.
+                if name.starts_with("ce-") || matches!(&*name, "idempotency-key" | "webhook-id") {
+                    message.add(Self::NOT_TEXT, name.clone());
+                }
+                Self::hex(error.as_bytes())
+            });
+            match &*name {
+                "content-encoding" => message.add(Self::ENCODING, text),
+                _ if is_kept(&name) => message.add(&name, text),
+                _ => {}
+            }
+        }
+        message
+    }
+
+    /// Of two headers with one name, the first counts.
+    #[cfg(any(feature = "kafka", feature = "rabbitmq"))]
+    pub(crate) fn add(&mut self, name: &str, value: String) {
+        self.headers.push((name.to_owned(), value));
+    }
+
+    #[cfg(any(feature = "kafka", feature = "rabbitmq"))]
+    pub(crate) fn hex(bytes: &[u8]) -> String {
+        bytes.iter().fold("0x".to_owned(), |hex, byte| hex + &format!("{byte:02x}"))
     }
 
     /// Whether its attributes are in its headers.
@@ -34,4 +71,9 @@ impl Incoming {
             .find(|(name, value)| name == wanted && !value.is_empty())
             .map(|(_, value)| &**value)
     }
+}
+
+fn is_kept(name: &str) -> bool {
+    name.starts_with("ce-")
+        || KEPT.iter().chain(&TRACE_CONTEXT).chain(&signature::HEADERS).any(|kept| *kept == name)
 }

@@ -1,25 +1,29 @@
 //! Inbound sources: messages from other services, appended to the log.
 
 mod admission;
+mod batch;
+mod compression;
 mod consuming;
 mod guard;
 mod inbox;
 mod incoming;
 mod reading;
 mod rejected;
+mod source;
 
 use std::sync::Arc;
 
 pub(crate) use admission::Entrance;
-pub(crate) use consuming::{Source, consume};
-#[cfg(any(feature = "kafka", feature = "rabbitmq"))]
-pub(crate) use consuming::{Subscription, TIMEOUT};
+#[cfg(feature = "rabbitmq")]
+pub(crate) use consuming::TIMEOUT;
+pub(crate) use consuming::{consume, consume_beside};
 use ensue_model::Kind;
 use guard::Guard;
 pub use inbox::{Inbox, Refusal};
 pub(crate) use incoming::Incoming;
 use reading::Plain;
 use secrecy::{ExposeSecret, SecretString};
+pub(crate) use source::{Gap, Item, Source, Subscription};
 
 use crate::{
     Error, Result, Start,
@@ -32,7 +36,7 @@ use crate::{
     transport::{Route, Scheme, route_setters},
 };
 
-/// A way in for other services' messages: an HTTP route, a RabbitMQ queue or a Kafka topic. A message is
+/// A way in for other services' messages: an HTTP route, a RabbitMQ queue or stream, or a Kafka topic. A message is
 /// acknowledged only when it is in the log, and a repeat is dropped.
 ///
 /// ```
@@ -50,6 +54,8 @@ pub struct Inbound {
     event_type: Option<String>,
     stream: Vec<String>,
     rules: Vec<Rule>,
+    #[cfg_attr(not(feature = "kafka"), allow(dead_code))]
+    takes_tombstones: bool,
 }
 
 /// How its messages come.
@@ -76,6 +82,7 @@ impl Inbound {
             event_type: None,
             stream: Vec::new(),
             rules: Vec::new(),
+            takes_tombstones: true,
         }
     }
 
@@ -108,6 +115,13 @@ impl Inbound {
     /// The Kafka consumer group, in place of `ensue-<name>`.
     pub fn group(mut self, name: impl Into<String>) -> Self {
         self.route.group = Some(name.into());
+        self
+    }
+
+    /// Whether a Kafka record with no value becomes an event of the type `<name>.deleted`. It does by default.
+    pub fn tombstones(mut self, tombstones: bool) -> Self {
+        // The route refuses the setting, with either value, unless it is Kafka's.
+        (self.route.tombstones, self.takes_tombstones) = (true, tombstones);
         self
     }
 
@@ -165,9 +179,10 @@ impl Inbound {
                 Ok(Way::Broker(Box::new(crate::transport::rabbitmq::Queue::new(route)?), keys))
             }
             #[cfg(feature = "kafka")]
-            Scheme::Kafka => {
-                Ok(Way::Broker(Box::new(crate::transport::kafka::Topic::new(route, &self.name)?), keys))
-            }
+            Scheme::Kafka => Ok(Way::Broker(
+                Box::new(crate::transport::kafka::Topic::new(route, &self.name, self.takes_tombstones)?),
+                keys,
+            )),
             #[cfg(not(all(feature = "kafka", feature = "rabbitmq")))]
             off => Err(off.is_off()),
         }

@@ -22,9 +22,15 @@ pub(super) enum Read {
     Plain(Box<NewEvent>),
 }
 
-pub(super) fn read(message: &Incoming, plain: Option<&Plain>) -> Result<Read, String> {
+pub(super) fn read(message: &Incoming, source: &str, plain: Option<&Plain>) -> Result<Read, String> {
+    if let Some(name) = message.header(Incoming::NOT_TEXT) {
+        return Err(format!("the header `{}` is not UTF-8 text", excerpt(name, 60)));
+    }
     let traced = |event: NewEvent| event.traced(|name| message.header(name).map(str::to_owned));
     let media_type = media_type(message.header("content-type").unwrap_or_default());
+    if message.header(Incoming::TOMBSTONE).is_some() && !message.is_binary() {
+        return Ok(Read::Plain(Box::new(traced(tombstone(message, source)?))));
+    }
     let events = match (&*media_type, plain) {
         (STRUCTURED_TYPE, _) => vec![whole(text(message)?)?],
         (BATCH_TYPE, _) => cloudevent::read_batch(text(message)?, whole)?,
@@ -32,12 +38,22 @@ pub(super) fn read(message: &Incoming, plain: Option<&Plain>) -> Result<Read, St
             return Err(format!("only the JSON format of CloudEvents is read, not {}", excerpt(other, 60)));
         }
         _ if message.is_binary() => vec![binary(message, &media_type)?],
-        (_, Some(plain)) => return Ok(Read::Plain(Box::new(traced(plain_event(message, plain)?)))),
+        (_, Some(plain)) => {
+            return Ok(Read::Plain(Box::new(traced(with_headers(
+                NewEvent::new(&plain.event_type).json(text(message)?),
+                message,
+            )?))));
+        }
         // Many senders call a CloudEvent plain JSON, or give it no type at all.
         (_, None) if text(message)?.starts_with('[') => cloudevent::read_batch(text(message)?, whole)?,
         (_, None) => vec![whole(text(message)?)?],
     };
-    Ok(Read::CloudEvents(events.into_iter().map(traced).collect()))
+    // The records of one key are in order, and only a stream keeps their events so.
+    let keyed = |mut event: NewEvent| {
+        event.stream = event.stream.take().or_else(|| message.header(Incoming::KEY).map(str::to_owned));
+        event
+    };
+    Ok(Read::CloudEvents(events.into_iter().map(traced).map(keyed).collect()))
 }
 
 fn text(message: &Incoming) -> Result<&str, String> {
@@ -80,9 +96,15 @@ fn binary(message: &Incoming, media_type: &str) -> Result<NewEvent, String> {
     whole(&cloudevent::object(fields.iter().map(|(name, json)| (*name, &**json))))
 }
 
-fn plain_event(message: &Incoming, plain: &Plain) -> Result<NewEvent, String> {
+/// A key that is a JSON object is also the data, so that the source's `stream` fields and observers' keys find it.
+fn tombstone(message: &Incoming, source: &str) -> Result<NewEvent, String> {
+    let key = message.header(Incoming::KEY).ok_or("the record has neither a value nor a key")?;
+    let event = NewEvent::new(format!("{source}.deleted"));
+    with_headers(if Fields::parse(key).is_ok() { event.json(key) } else { event }, message)
+}
+
+fn with_headers(mut event: NewEvent, message: &Incoming) -> Result<NewEvent, String> {
     let header = |name| message.header(name).map(str::to_owned);
-    let mut event = NewEvent::new(&plain.event_type).json(text(message)?);
     event.id = header("webhook-id").or(header("idempotency-key"));
     event.stream = header(Incoming::KEY);
     (event.correlation_id, event.causation_id) = (header("x-correlation-id"), header("x-causation-id"));

@@ -7,7 +7,7 @@ use base64::{Engine as _, engine::general_purpose::STANDARD};
 use futures_util::{FutureExt, future::BoxFuture};
 use uuid::Uuid;
 
-use super::{Entrance, Incoming, Way, admission::store};
+use super::{Entrance, Gap, Incoming, Way, admission::store};
 use crate::{
     Error, Failure, NewEvent, RecordedEvent, Result,
     engine::Engine,
@@ -23,6 +23,8 @@ use crate::{
 /// Its data is a string with the message's bytes: as text, or for the second type in Base64.
 const TEXT: &str = "ensue.rejected";
 const BYTES: &str = "ensue.rejected.base64";
+/// Its data says which messages the source could not read. It stays in the journal until it is discarded.
+const GAP: &str = "ensue.gap";
 
 /// No user's sequence can have a dot.
 pub(super) fn sequence(inbound: &str) -> String {
@@ -49,6 +51,14 @@ pub(super) fn keep(inbound: &str, message: &Incoming, engine: &Engine) -> Result
     Ok(draft)
 }
 
+pub(super) fn keep_gap(inbound: &str, gap: &Gap, engine: &Engine) -> Result<Draft> {
+    let event = NewEvent::new(GAP).id(digest(GAP, &gap.id));
+    let mut draft = Draft::new(event, DEFAULT_SEQUENCE, inbound, engine.settings.max_event_size)?;
+    draft.event.meta.move_to_sequence(&sequence(inbound));
+    draft.event.data = Some(quote(&gap.cause));
+    Ok(draft)
+}
+
 fn digest(headers: &str, data: &str) -> String {
     format!("{:016x}", json::hash_parts([headers, data].into_iter()))
 }
@@ -72,11 +82,22 @@ impl Work for Entrance {
         Box::pin(async move {
             let mut outcomes = Vec::new();
             for Message { event, .. } in batch.iter().map(|message| &**message) {
-                let message = restore(event);
+                if event.meta.event_type() == GAP {
+                    let cause = json::text(event.json().unwrap_or_default());
+                    outcomes.push(Outcome::Failed(Failure::permanent(cause), Duration::ZERO));
+                    continue;
+                }
+                let mut message = restore(event);
                 let headers = serde_json::json!(message.headers).to_string();
                 // An edit has an operator's word in place of the signature.
                 let is_edited =
                     !event.meta.id().starts_with(&digest(&headers, event.json().unwrap_or_default()));
+                if is_edited {
+                    // The new body is not a tombstone's, and a header that was not text is taken in hex.
+                    message
+                        .headers
+                        .retain(|(name, _)| ![Incoming::TOMBSTONE, Incoming::NOT_TEXT].contains(&&**name));
+                }
                 outcomes.push(
                     match if is_edited {
                         self.admit(&message, &post.engine)

@@ -132,7 +132,7 @@ macro_rules! route_setters {
             self
         }
 
-        /// The RabbitMQ queue. If it is missing, a durable one is declared.
+        /// The RabbitMQ queue or stream. If it is missing, a durable queue is declared.
         pub fn queue(mut self, name: impl Into<String>) -> Self {
             self.route.queue = Some(name.into());
             self

@@ -1,33 +1,38 @@
 //! Kafka, on librdkafka.
 
 mod consumer;
+mod options;
 mod producer;
+mod record;
+mod resets;
 
 use std::{sync::Arc, time::Duration};
 
 pub(crate) use consumer::Topic;
 use parking_lot::Mutex;
-use percent_encoding::percent_decode_str;
 pub(crate) use producer::Producer;
 use rdkafka::{
     ClientConfig, ClientContext,
+    client::Client,
     config::RDKafkaLogLevel,
     consumer::{BaseConsumer, Consumer, ConsumerContext},
     error::KafkaError,
 };
-use secrecy::ExposeSecret;
 
 use super::Route;
-use crate::Failure;
+use crate::{Failure, names::nearest};
 
 /// Before each attribute's name, in CloudEvents' binary mode.
 const ATTRIBUTE_PREFIX: &str = "ce_";
+const CREATE_TOPICS: &str = "allow.auto.create.topics";
 
 /// The settings that reach the brokers, and the topic there.
 #[derive(Clone)]
 struct Cluster {
     config: ClientConfig,
     topic: String,
+    /// Whether the user's options let the broker create the topic.
+    may_create: bool,
 }
 
 impl Cluster {
@@ -41,68 +46,48 @@ impl Cluster {
                 "its topic must be 1 to 249 letters, digits, dots, hyphens and underscores".to_owned()
             );
         }
-        let mut config = from_url(route.url.expose_secret())?;
-        if let Some(pem) = route.read_ca()? {
-            config.set("ssl.ca.pem", pem);
-        }
-        for (name, value) in defaults.iter().chain(guarantees) {
-            config.set(*name, *value);
-        }
-        for (name, value) in &route.kafka_options {
-            if guarantees.iter().any(|(fixed, _)| fixed == name) {
-                return Err(format!(
-                    "its Kafka options have `{name}`, which Ensue sets so that nothing is lost"
-                ));
-            }
-            config.set(name, value.expose_secret());
-        }
-        // The client's own message repeats the value.
-        match config.create_native_config() {
-            Err(KafkaError::ClientConfig(_, _, name, _)) => {
-                Err(format!("its Kafka options have `{name}`, which is unknown or has a wrong value"))
-            }
-            _ => Ok(Self { config, topic }),
-        }
+        // Left alone, a producer has the broker create any topic that it names.
+        let config = options::config(route, &[&[(CREATE_TOPICS, "false")], defaults].concat(), guarantees)?;
+        let native = config.create_native_config();
+        let may_create =
+            native.and_then(|native| native.get(CREATE_TOPICS)).is_ok_and(|value| value == "true");
+        Ok(Self { config, topic, may_create })
     }
 
-    /// Asks for the names of all topics, since asking for one may create it.
     async fn probe(&self, timeout: Duration) -> Result<(), Failure> {
-        let (mut config, context) = (self.config.clone(), Context::default());
-        config.remove("group.id");
+        let (mut cluster, context) = (self.clone(), Context::default());
+        cluster.config.remove("group.id");
         let ask = move || {
             let client: BaseConsumer<_> =
-                config.create_with_context(context.clone()).map_err(Failure::unreachable)?;
-            client.fetch_metadata(None, timeout).map(drop).map_err(|error| {
+                cluster.config.create_with_context(context.clone()).map_err(Failure::unreachable)?;
+            cluster.find_topic(client.client(), timeout, |error| {
                 while client.poll(Duration::from_millis(10)).is_some() && context.0.lock().is_none() {}
                 context.unreachable(error)
             })
         };
         tokio::task::spawn_blocking(ask).await?
     }
-}
 
-/// `kafka://user:password@one:9092,two:9092`, which has too many hosts for a URL parser.
-fn from_url(url: &str) -> Result<ClientConfig, String> {
-    let (scheme, rest) = url.split_once("://").unwrap_or_default();
-    let (login, hosts) = rest.rsplit_once('@').map_or((None, rest), |(login, hosts)| (Some(login), hosts));
-    let hosts = hosts.trim_end_matches('/');
-    if hosts.is_empty() || hosts.contains(['/', '?', '#']) {
-        return Err(
-            "its URL is not valid; write it like kafka://host:9092, and give the topic apart".to_owned()
-        );
+    /// It blocks. It asks for the names of all topics, since asking for one may create it.
+    fn find_topic(
+        &self,
+        client: &Client<impl ClientContext>,
+        timeout: Duration,
+        explain: impl FnOnce(KafkaError) -> Failure,
+    ) -> Result<(), Failure> {
+        let metadata = client.fetch_metadata(None, timeout).map_err(explain)?;
+        let names = || metadata.topics().iter().map(|topic| topic.name());
+        if self.may_create || names().any(|name| name == self.topic) {
+            return Ok(());
+        }
+        Err(self.missing_topic(nearest(&self.topic, names())))
     }
-    let mut config = ClientConfig::new();
-    let protocol = if scheme.eq_ignore_ascii_case("kafkas") { "ssl" } else { "plaintext" };
-    config.set("bootstrap.servers", hosts).set("client.id", "ensue").set("security.protocol", protocol);
-    if let Some(login) = login {
-        let (user, password) = login.split_once(':').unwrap_or((login, ""));
-        config
-            .set("security.protocol", format!("sasl_{protocol}"))
-            .set("sasl.mechanism", "PLAIN")
-            .set("sasl.username", percent_decode_str(user).decode_utf8_lossy())
-            .set("sasl.password", percent_decode_str(password).decode_utf8_lossy());
+
+    /// No message is at fault, so it counts as a broker that cannot be reached.
+    fn missing_topic(&self, nearest: Option<&str>) -> Failure {
+        let advice = nearest.map_or("create it first".to_owned(), |name| format!("did you mean `{name}`?"));
+        Failure::unreachable(format!("Kafka has no topic `{}` that this user may see; {advice}", self.topic))
     }
-    Ok(config)
 }
 
 /// Keeps the client's last word on its connections: a message's own error says only that time ran out.
@@ -130,19 +115,3 @@ impl ClientContext for Context {
 }
 
 impl ConsumerContext for Context {}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_url_gives_the_brokers_tls_and_sasl() {
-        let settings = |url| {
-            let config = from_url(url).unwrap();
-            ["bootstrap.servers", "security.protocol", "sasl.password"]
-                .map(|name| config.get(name).unwrap_or("").to_owned())
-        };
-        assert_eq!(settings("kafka://a:9092/"), ["a:9092", "plaintext", ""]);
-        assert_eq!(settings("kafkas://me:p%2F@ss@a:1,b:2"), ["a:1,b:2", "sasl_ssl", "p/@ss"]);
-    }
-}

@@ -1,21 +1,26 @@
 //! An idempotent producer that waits for all replicas.
 
-use std::time::Duration;
+use std::{
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
 
 use ensue_model::FailureClass;
 use parking_lot::Mutex;
 use rdkafka::{
     error::{KafkaError, RDKafkaErrorCode as Code},
-    message::{Header, OwnedHeaders},
     producer::{FutureProducer, FutureRecord, Producer as _},
 };
 
-use super::{ATTRIBUTE_PREFIX, Cluster, Context};
-use crate::{Failure, Outgoing, Transport, failure::Remedy, transport::Route};
+use super::{Cluster, Context, record};
+use crate::{Failure, Outgoing, Transport, failure::Remedy, http::signature::Keys, transport::Route};
 
 pub(crate) struct Producer {
     cluster: Cluster,
     tombstones: bool,
+    /// These sign tombstones. Other records come signed.
+    keys: Keys,
+    has_found_topic: AtomicBool,
     timeout: Duration,
     context: Context,
     /// Made on first use, since it starts threads.
@@ -34,11 +39,14 @@ impl Producer {
             ("message.timeout.ms", &*millis),
             ("message.max.bytes", "100000000"),
         ];
-        let guarantees = [("enable.idempotence", "true"), ("acks", "all"), ("request.required.acks", "all")];
+        let guarantees =
+            [("enable.idempotence", "true"), ("acks", "all"), ("delivery.report.only.error", "false")];
         let cluster = Cluster::new(route, &defaults, &guarantees)?;
         Ok(Self {
             cluster,
             tombstones: route.tombstones,
+            keys: Keys::new(&route.secrets)?,
+            has_found_topic: false.into(),
             timeout,
             context: Context::default(),
             client: Mutex::default(),
@@ -56,19 +64,26 @@ impl Producer {
         Ok(FutureProducer::clone(client.insert(new)))
     }
 
+    /// A record for a missing topic would only time out, with no word of the cause.
+    async fn find_topic(&self) -> Result<(), Failure> {
+        if !self.has_found_topic.load(Ordering::Relaxed) {
+            let (cluster, client, context) = (self.cluster.clone(), self.client()?, self.context.clone());
+            let timeout = self.timeout;
+            let find =
+                move || cluster.find_topic(client.client(), timeout, |error| context.unreachable(error));
+            tokio::task::spawn_blocking(find).await??;
+            self.has_found_topic.store(true, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+
     async fn produce(&self, message: &Outgoing<'_>) -> Result<(), Failure> {
-        let attributes =
-            message.attributes.iter().map(|(name, value)| (format!("{ATTRIBUTE_PREFIX}{name}"), value));
-        let own = message.headers.iter().map(|(name, value)| (name.clone(), value));
-        let headers = own.chain(attributes).chain([("content-type".to_owned(), &message.content_type)]);
-        let headers = headers.fold(OwnedHeaders::new(), |all, (key, value)| {
-            all.insert(Header { key: &key, value: Some(value) })
-        });
+        self.find_topic().await?;
         let record = || FutureRecord { key: message.key.as_deref(), ..FutureRecord::to(&self.cluster.topic) };
 
-        self.append(record().payload(&message.body[..]).headers(headers)).await?;
+        self.append(record().payload(&message.body[..]).headers(record::headers(message))).await?;
         if self.tombstones && message.key.is_some() && message.event.meta.event_type().ends_with(".deleted") {
-            self.append(record()).await?;
+            self.append(record().headers(record::tombstone_headers(message, &self.keys))).await?;
         }
         Ok(())
     }
@@ -78,6 +93,12 @@ impl Producer {
             *self.context.0.lock() = None;
             return Ok(());
         };
+        if matches!(
+            error.rdkafka_error_code(),
+            Some(Code::MessageTimedOut | Code::UnknownTopic | Code::UnknownTopicOrPartition)
+        ) {
+            self.has_found_topic.store(false, Ordering::Relaxed);
+        }
         let refused = |error: KafkaError| Failure::new(FailureClass::Refused, format!("Kafka: {error}"));
         Err(match error.rdkafka_error_code() {
             Some(
@@ -86,6 +107,7 @@ impl Producer {
                 | Code::MessageBatchTooLarge
                 | Code::InvalidRecord,
             ) => refused(error).with(Remedy::GiveUp),
+            Some(Code::UnknownTopic | Code::UnknownTopicOrPartition) => self.cluster.missing_topic(None),
             Some(Code::MessageTimedOut) if self.context.0.lock().is_some() => self.context.unreachable(error),
             Some(Code::MessageTimedOut) => Failure::timeout(self.timeout),
             _ => refused(error),

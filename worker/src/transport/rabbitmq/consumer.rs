@@ -1,90 +1,83 @@
-//! A queue as an inbound source.
+//! A queue or a stream as an inbound source.
 
 use std::sync::{
     Arc,
-    atomic::{AtomicU16, Ordering},
+    atomic::{AtomicBool, Ordering},
 };
 
-use futures_util::{FutureExt, StreamExt, future::BoxFuture};
+use futures_util::future::BoxFuture;
 use lapin::{
-    Acker, Channel, Connection, Consumer, ErrorKind,
+    Channel, Connection, Consumer,
     message::Delivery,
-    options::{BasicAckOptions, BasicCancelOptions, BasicConsumeOptions, BasicQosOptions},
+    options::{BasicConsumeOptions, BasicQosOptions},
     types::{AMQPValue, FieldTable, ShortString},
 };
 
-use super::{ATTRIBUTE_PREFIX, Broker, declare_if_missing, failure, name};
+use super::{
+    ATTRIBUTE_PREFIX, Broker, declare_if_missing, describe, failure, name, queue, soft_error, stream,
+};
 use crate::{
     Failure,
     inbound::{Incoming, Source, Subscription, TIMEOUT},
+    store::stream_offsets::StreamOffset,
     transport::Route,
 };
 
-const PREFETCH: u16 = 500;
-const UNREADABLE: &str = "the queue's next message has a property that is not UTF-8 text, such as a binary `message_id`, \
-    and cannot be read; take it off the queue with RabbitMQ's own tools";
+pub(super) const PREFETCH: u16 = 500;
 
 pub(crate) struct Queue {
     broker: Broker,
     name: ShortString,
-    /// How many messages are yet to be taken singly. lapin drops the connection at one that it cannot read, and
-    /// those just before it could otherwise never be acknowledged.
-    singly: Arc<AtomicU16>,
+    findings: Arc<Findings>,
 }
 
-/// When it is dropped, the broker puts back what was not acknowledged, in order.
-struct Subscribed {
-    consumer: Consumer,
-    last: Option<Acker>,
-    singly: Arc<AtomicU16>,
-    channel: Channel,
-    _connection: Connection,
+/// What one subscription has found out, for the next.
+#[derive(Default)]
+pub(super) struct Findings {
+    /// The journal has been told of the unreadable message at the head of the queue.
+    pub(super) has_reported_unreadable: AtomicBool,
+    /// A broker that has no streams may take an offset for a queue, and ignore it.
+    pub(super) ignores_offsets: AtomicBool,
 }
 
 impl Queue {
     pub(crate) fn new(route: &Route) -> Result<Self, String> {
         let queue = route.queue.as_ref().ok_or("RabbitMQ needs a queue to consume from")?;
-        Ok(Self { broker: Broker::new(route, TIMEOUT)?, name: name("queue", queue)?, singly: Arc::default() })
+        Ok(Self {
+            broker: Broker::new(route, TIMEOUT)?,
+            name: name("queue", queue)?,
+            findings: Arc::default(),
+        })
     }
 
-    async fn consume(&self, connection: Connection) -> lapin::Result<Box<dyn Subscription>> {
-        declare_if_missing(&connection, &self.name).await?;
-        let channel = connection.create_channel().await?;
-        let prefetch = if self.singly.load(Ordering::Relaxed) > 0 { 1 } else { PREFETCH };
-        let consumer = start_consumer(&channel, self.name.clone(), prefetch).await?;
-        Ok(Box::new(Subscribed {
-            consumer,
-            last: None,
-            singly: self.singly.clone(),
-            channel,
-            _connection: connection,
-        }))
-    }
-}
-
-impl Subscribed {
-    async fn acknowledge_up_to(&mut self, last: Acker) -> lapin::Result<()> {
-        let singly =
-            self.singly.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(1));
-        // A prefetch is set for a consumer's life. Until the acknowledgement, the old one can be sent no more.
-        if singly == Ok(1) {
-            self.channel.basic_cancel(self.consumer.tag(), BasicCancelOptions::default()).await?;
+    async fn open(
+        &self,
+        connection: Connection,
+        last: Option<StreamOffset>,
+    ) -> lapin::Result<Box<dyn Subscription>> {
+        // A stream that is being made again must not find a queue in its place.
+        if last.is_none() {
+            declare_if_missing(&connection, &self.name).await?;
         }
-        last.ack(BasicAckOptions { multiple: true }).await?;
-        if singly == Ok(1) {
-            self.consumer = start_consumer(&self.channel, self.consumer.queue(), PREFETCH).await?;
+        // The protocol cannot ask for a queue's type, but only a stream takes a consumer that gives an offset.
+        if !self.findings.ignores_offsets.load(Ordering::Relaxed) {
+            let offset = last.as_ref().map(|last| last.offset);
+            match stream::Cursor::open(&connection, &self.name, offset, PREFETCH, self.findings.clone()).await
+            {
+                Ok(cursor) => return Ok(stream::subscription(connection, cursor, last)),
+                Err(error)
+                    if soft_error(&error).is_some() && describe(&error).contains(stream::INVALID_OFFSET) => {}
+                Err(error) => return Err(error),
+            }
         }
-        Ok(())
+        queue::subscription(connection, self.name.clone(), self.findings.clone()).await
     }
 }
 
 impl Source for Queue {
-    fn subscribe(&self) -> BoxFuture<'_, Result<Box<dyn Subscription>, Failure>> {
-        Box::pin(async {
-            self.consume(self.broker.connect().await?)
-                .await
-                .map_err(|error| read_failure(error, &self.singly))
-        })
+    fn subscribe(&self, offsets: Vec<StreamOffset>) -> BoxFuture<'_, Result<Box<dyn Subscription>, Failure>> {
+        let last = offsets.into_iter().find(|last| last.stream == self.name.as_str());
+        Box::pin(async { self.open(self.broker.connect().await?, last).await.map_err(failure) })
     }
 
     fn probe(&self) -> BoxFuture<'_, Result<(), Failure>> {
@@ -92,63 +85,60 @@ impl Source for Queue {
     }
 }
 
-impl Subscription for Subscribed {
-    fn next(&mut self) -> BoxFuture<'_, Result<Option<Incoming>, Failure>> {
-        Box::pin(async {
-            let delivery = self.consumer.next().await.ok_or("RabbitMQ has cancelled the consumer")?;
-            let delivery = delivery.map_err(|error| read_failure(error, &self.singly))?;
-            self.last = Some(delivery.acker.clone());
-            Ok(Some(incoming(delivery)))
-        })
-    }
-
-    fn acknowledge(&mut self) -> BoxFuture<'_, Result<(), Failure>> {
-        let Some(last) = self.last.take() else { return async { Ok(()) }.boxed() };
-        Box::pin(async move {
-            let Err(error) = self.acknowledge_up_to(last).await else { return Ok(()) };
-            // If the connection is gone, it is the consumer that was told why.
-            let told =
-                std::iter::from_fn(|| self.consumer.next().now_or_never().flatten()).find_map(Result::err);
-            Err(read_failure(told.unwrap_or(error), &self.singly))
-        })
-    }
-}
-
-async fn start_consumer(channel: &Channel, queue: ShortString, prefetch: u16) -> lapin::Result<Consumer> {
+/// A prefetch is set for a consumer's life.
+pub(super) async fn start_consumer(
+    channel: &Channel,
+    queue: &ShortString,
+    prefetch: u16,
+    arguments: FieldTable,
+) -> lapin::Result<Consumer> {
     channel.basic_qos(prefetch, BasicQosOptions::default()).await?;
     channel
-        .basic_consume(queue, ShortString::default(), BasicConsumeOptions::default(), FieldTable::default())
+        .basic_consume(queue.clone(), ShortString::default(), BasicConsumeOptions::default(), arguments)
         .await
 }
 
-fn read_failure(error: lapin::Error, singly: &AtomicU16) -> Failure {
-    if !matches!(error.kind(), ErrorKind::ParsingError(_)) {
-        return failure(error);
-    }
-    singly.store(PREFETCH, Ordering::Relaxed);
-    UNREADABLE.into()
+pub(super) fn number_in(delivery: &Delivery, header: &str) -> Option<i64> {
+    number(delivery.properties.headers().as_ref()?.inner().get(header)?)
 }
 
-fn incoming(Delivery { properties, data, .. }: Delivery) -> Incoming {
-    let text = |value: &AMQPValue| match value {
-        AMQPValue::LongString(text) => Some(text.to_string()),
-        AMQPValue::ShortString(text) => Some(text.to_string()),
-        AMQPValue::Boolean(flag) => Some(flag.to_string()),
-        AMQPValue::LongInt(number) => Some(number.to_string()),
-        AMQPValue::LongLongInt(number) => Some(number.to_string()),
-        _ => None,
-    };
+pub(super) fn incoming(Delivery { properties, data, .. }: Delivery) -> Incoming {
     let headers = properties.headers().iter().flatten().filter_map(|(name, value)| {
         let name = name.as_str();
         let attribute = name.strip_prefix(ATTRIBUTE_PREFIX).or(name.strip_prefix("cloudEvents:"));
-        Some((attribute.map_or(name.to_owned(), |attribute| format!("ce-{attribute}")), text(value)?))
+        Some((attribute.map_or(name.to_owned(), |attribute| format!("ce-{attribute}")), bytes(value)?))
     });
     let own = [
         ("content-type", properties.content_type()),
+        ("content-encoding", properties.content_encoding()),
         ("idempotency-key", properties.message_id()),
         ("x-correlation-id", properties.correlation_id()),
     ];
     let own =
-        own.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value.as_ref()?.to_string())));
-    Incoming::new(own.chain(headers), data)
+        own.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value.as_ref()?.as_str().into())));
+    Incoming::from_broker(own.chain(headers), data)
+}
+
+fn bytes(value: &AMQPValue) -> Option<Vec<u8>> {
+    Some(match value {
+        AMQPValue::LongString(text) => text.as_bytes().into(),
+        AMQPValue::ShortString(text) => text.as_str().into(),
+        AMQPValue::ByteArray(bytes) => bytes.as_slice().into(),
+        AMQPValue::Boolean(flag) => flag.to_string().into(),
+        other => number(other)?.to_string().into(),
+    })
+}
+
+/// A client may send an integer as the smallest type that holds it.
+fn number(value: &AMQPValue) -> Option<i64> {
+    Some(match *value {
+        AMQPValue::ShortShortInt(number) => number.into(),
+        AMQPValue::ShortShortUInt(number) => number.into(),
+        AMQPValue::ShortInt(number) => number.into(),
+        AMQPValue::ShortUInt(number) => number.into(),
+        AMQPValue::LongInt(number) => number.into(),
+        AMQPValue::LongUInt(number) => number.into(),
+        AMQPValue::LongLongInt(number) => number,
+        _ => return None,
+    })
 }

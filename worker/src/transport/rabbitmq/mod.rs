@@ -2,6 +2,8 @@
 
 mod consumer;
 mod publisher;
+mod queue;
+mod stream;
 
 use std::time::Duration;
 

@@ -1,0 +1,144 @@
+//! What an inbound source makes of a topic's records, and of offsets that the topic no longer has.
+
+use rdkafka::{
+    Message, Offset, TopicPartitionList,
+    consumer::{BaseConsumer, CommitMode, Consumer},
+    message::{Header, OwnedHeaders},
+    producer::FutureRecord,
+};
+
+use crate::{kafka::Kafka, support::*};
+
+fn record<'a>(kafka: &'a Kafka, key: &'a str, value: Option<&'a str>) -> FutureRecord<'a, str, str> {
+    FutureRecord { payload: value, ..FutureRecord::to(&kafka.topic).key(key) }
+}
+
+fn source(kafka: &Kafka, rest: &str) -> String {
+    format!("[inbound.in]\n{}{rest}\n", kafka.route())
+}
+
+async fn events(project: &Project) -> Value {
+    project
+        .events()
+        .await
+        .iter()
+        .map(|event| json!([event["type"], event["subject"], event["data"]]))
+        .collect()
+}
+
+/// As if the source had read the first partition up to there.
+fn commit(kafka: &Kafka, offset: i64) -> BaseConsumer {
+    let consumer: BaseConsumer = kafka.config().set("group.id", "ensue-in").create().unwrap();
+    let mut offsets = TopicPartitionList::new();
+    offsets.add_partition_offset(&kafka.topic, 0, Offset::Offset(offset)).unwrap();
+    consumer.commit(&offsets, CommitMode::Sync).unwrap();
+    consumer
+}
+
+#[tokio::test]
+async fn a_tombstone_is_a_delete_of_its_key_whatever_the_schema_asks() {
+    let (kafka, project) = (Kafka::with_partitions(1).await, Project::sqlite());
+    project.write("row.json", r#"{ "type": "object", "required": ["name"] }"#);
+    project.configure(&source(&kafka, "type = \"row\"\nstream = [\"id\"]\nschema = \"row.json\""));
+    let row = r#"{"id":7,"name":"mug"}"#;
+    kafka
+        .send(
+            [(r#"{"id":7}"#, Some(row)), (r#"{"id":7}"#, None), ("k", None)]
+                .map(|(key, value)| record(&kafka, key, value)),
+        )
+        .await;
+    let _worker = project.ensue("run").start();
+    project.until_count("in", "done", 3).await;
+    let expected = json!([["row", "7", { "id": 7, "name": "mug" }], ["in.deleted", "7", { "id": 7 }], ["in.deleted", "k", null]]);
+    assert_eq!(events(&project).await, expected);
+}
+
+#[tokio::test]
+async fn ensues_own_tombstone_is_a_repeat_of_its_delete_or_stands_for_it() {
+    let (kafka, compacted) = (Kafka::with_partitions(1).await, Kafka::with_partitions(1).await);
+    let (sender, secret) = (Project::sqlite(), "secret = \"whsec_ZW5zdWU=\"");
+    sender.configure(&format!(
+        "[destinations.out]\nevents = [\"*\"]\ntombstones = true\n{}{secret}",
+        kafka.route()
+    ));
+    sender.ensue("migrate").await.success();
+    sender.publish("row.deleted", "a", "1").await;
+    sender.publish("row.changed", "a", "2").await;
+    let _sender = sender.ensue("run").start();
+    let records = kafka.records(3).await;
+    let survivors = records[1..].iter().map(|original| FutureRecord {
+        headers: original.headers().cloned(),
+        ..record(&compacted, "a", original.payload().map(|value| str::from_utf8(value).unwrap()))
+    });
+    compacted.send(survivors).await;
+
+    for (topic, data) in [(&kafka, json!(1)), (&compacted, Value::Null)] {
+        let receiver = Project::sqlite();
+        receiver.configure(&source(topic, secret));
+        let _receiver = receiver.ensue("run").start();
+        receiver.until_count("in", "done", 2).await;
+        assert_eq!(events(&receiver).await, json!([["row.deleted", "a", data], ["row.changed", "a", 2]]));
+        assert_eq!(receiver.value("SELECT count(*) FROM ensue__events").await, "2");
+    }
+}
+
+#[tokio::test]
+async fn a_cloudevent_with_no_subject_takes_its_key_and_one_whose_id_is_not_text_is_journaled() {
+    let (kafka, project) = (Kafka::with_partitions(1).await, Project::sqlite());
+    project.configure(&source(&kafka, ""));
+    let structured = |id: &str, subject: Option<&str>| {
+        json!({ "specversion": "1.0", "source": "s", "type": "t", "id": id, "subject": subject }).to_string()
+    };
+    let binary = |id: &[u8]| {
+        let headers =
+            [("ce_specversion", &b"1.0"[..]), ("ce_source", b"s"), ("ce_type", b"t"), ("ce_id", id)];
+        let headers = headers
+            .into_iter()
+            .fold(OwnedHeaders::new(), |all, (key, value)| all.insert(Header { key, value: Some(value) }));
+        record(&kafka, "b", Some("7")).headers(headers)
+    };
+    let (bodies, long) =
+        ([structured("1", None), structured("2", Some("own")), structured("3", None)], "k".repeat(1001));
+    kafka
+        .send(["a", "a", &long].iter().zip(&bodies).map(|(key, body)| record(&kafka, key, Some(body))))
+        .await;
+    kafka.send([binary(b"4"), binary(b"caf\xe9"), binary(b"caf\xe8")]).await;
+    let _worker = project.ensue("run").start();
+    project.until_count("in", "failed", 2).await;
+    let events = project.events().await;
+    let streams = Vec::from_iter(events.iter().map(|event| event["subject"].as_str().unwrap()));
+    assert_eq!((streams[0], streams[1], streams[2].len(), streams[3]), ("a", "own", 66, "b"));
+}
+
+#[tokio::test]
+async fn an_offset_beyond_the_end_is_on_record() {
+    let (kafka, project) = (Kafka::with_partitions(1).await, Project::sqlite());
+    project.configure(&source(&kafka, "type = \"t\""));
+    kafka.send([record(&kafka, "k", Some("1")), record(&kafka, "k", Some("2"))]).await;
+    drop(commit(&kafka, 50));
+    let _worker = project.ensue("run").start();
+    project.until_count("in", "done", 2).await;
+    project.until_count("in", "failed", 1).await;
+    let cause =
+        format!("partition 0 of `{}` was read up to offset 50, and now has only offsets 0 to 2", kafka.topic);
+    assert_has(&project.ensue("failed in --json").await.success(), &cause);
+}
+
+/// The mock cluster keeps 5 MiB of each partition.
+#[tokio::test]
+async fn records_that_retention_took_unread_are_on_record() {
+    let kafka = Kafka::mocked(1);
+    let value = json!("x".repeat(900_000)).to_string();
+    kafka.send((0..9).map(|_| record(&kafka, "k", Some(&value)))).await;
+    let (low, high) = commit(&kafka, 1).fetch_watermarks(&kafka.topic, 0, PATIENCE).unwrap();
+    let project = Project::sqlite();
+    project.configure(&source(&kafka, "type = \"t\""));
+    let _worker = project.ensue("run").start();
+    project.until_count("in", "done", high.abs_diff(low)).await;
+    project.until_count("in", "failed", 1).await;
+    let cause =
+        format!("partition 0 of `{}` deleted offsets 1 to {} before they were read", kafka.topic, low - 1);
+    assert_has(&project.ensue("failed in --json").await.success(), &cause);
+    project.ensue("discard in").await.success();
+    project.until_count("in", "failed", 0).await;
+}

@@ -1,0 +1,81 @@
+//! A record's headers and key, on its way out and in.
+
+use rdkafka::{
+    Message,
+    message::{BorrowedMessage, Header, Headers, OwnedHeaders},
+};
+use sha2::{Digest, Sha256};
+
+use super::ATTRIBUTE_PREFIX;
+use crate::{
+    Failure, Outgoing,
+    http::signature::{self, Keys},
+    inbound::Incoming,
+    names::check_text,
+};
+
+pub(super) fn headers(message: &Outgoing<'_>) -> OwnedHeaders {
+    let attributes =
+        message.attributes.iter().map(|(name, value)| (format!("{ATTRIBUTE_PREFIX}{name}"), &**value));
+    let own = message.headers.iter().map(|(name, value)| (name.clone(), &**value));
+    collect(own.chain(attributes).chain([("content-type".to_owned(), &*message.content_type)]))
+}
+
+/// A tombstone is the same CloudEvent as the delete before it, without its data. So an inbound source drops it as a
+/// repeat, unless compaction has removed that delete.
+pub(super) fn tombstone_headers(delete: &Outgoing<'_>, keys: &Keys) -> OwnedHeaders {
+    let meta = &delete.event.meta;
+    let attributes = [
+        ("specversion", Some("1.0")),
+        ("id", Some(meta.id())),
+        ("source", Some(meta.source())),
+        ("type", Some(meta.event_type())),
+        ("subject", meta.stream()),
+    ];
+    let attributes = attributes
+        .into_iter()
+        .filter_map(|(name, value)| Some((format!("{ATTRIBUTE_PREFIX}{name}"), value?)));
+    let signed_id = delete.headers.iter().find(|(name, _)| name == signature::HEADERS[0]);
+    let signature = signed_id.map(|(_, id)| keys.headers(id, &[])).unwrap_or_default();
+    collect(attributes.chain(signature.iter().map(|(name, value)| (name.clone(), &**value))))
+}
+
+fn collect<'a>(headers: impl Iterator<Item = (String, &'a str)>) -> OwnedHeaders {
+    headers
+        .fold(OwnedHeaders::new(), |all, (key, value)| all.insert(Header { key: &key, value: Some(value) }))
+}
+
+/// `None` for a tombstone that the source passes over.
+pub(super) fn incoming(record: &BorrowedMessage<'_>, takes_tombstones: bool) -> Option<Incoming> {
+    // The client panics on a name that is not UTF-8. Such a header means nothing to Ensue.
+    let headers = record.headers().into_iter().flat_map(|all| {
+        (0..all.count()).filter_map(|index| Failure::catch(|| Ok(all.try_get(index))).ok().flatten())
+    });
+    let headers = headers.filter_map(|header| {
+        let attribute = header.key.strip_prefix(ATTRIBUTE_PREFIX);
+        Some((attribute.map_or(header.key.to_owned(), |name| format!("ce-{name}")), header.value?.to_vec()))
+    });
+    let mut message = Incoming::from_broker(headers, record.payload().unwrap_or_default().to_vec());
+    let time = record.timestamp().to_millis().unwrap_or(0);
+    message.add(
+        "idempotency-key",
+        format!("{}-{}-{}-{time}", record.topic(), record.partition(), record.offset()),
+    );
+    if let Some(key) = record.key().filter(|key| !key.is_empty()) {
+        message.add(Incoming::KEY, stream_of(key));
+    }
+    if record.payload().is_none() {
+        message.add(Incoming::TOMBSTONE, "true".to_owned());
+    }
+    (record.payload().is_some() || takes_tombstones || message.is_binary()).then_some(message)
+}
+
+/// A key that is not plain text, such as Java's form of an integer, is written in hex. One that is too long for a
+/// stream's name is hashed.
+fn stream_of(key: &[u8]) -> String {
+    let stream = match str::from_utf8(key) {
+        Ok(text) if !text.contains(char::is_control) => text.to_owned(),
+        _ => Incoming::hex(key),
+    };
+    if check_text("the key", &stream).is_ok() { stream } else { Incoming::hex(&Sha256::digest(key)) }
+}

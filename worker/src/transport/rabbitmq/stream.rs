@@ -1,0 +1,237 @@
+//! A subscription to a stream. The broker keeps no offset for it, so Ensue commits one with each batch.
+//!
+//! The broker never says that an offset is wrong. It starts at its first message for one that retention has passed,
+//! and waits for one that it has yet to reach. So a subscription starts at the last message that was stored, and
+//! checks that this is still there.
+
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
+
+use futures_util::{
+    StreamExt, TryStreamExt,
+    future::BoxFuture,
+    stream::{BoxStream, try_unfold},
+};
+use lapin::{
+    Acker, Channel, Connection, Consumer,
+    message::Delivery,
+    options::{BasicAckOptions, BasicQosOptions},
+    types::{AMQPValue, FieldTable, ShortString},
+};
+use sha2::{Digest, Sha256};
+use tokio::time::timeout;
+
+use super::{
+    consumer::{Findings, PREFETCH, incoming, number_in, start_consumer},
+    failure,
+};
+use crate::{
+    Failure,
+    inbound::{Gap, Item, Subscription, TIMEOUT},
+    store::stream_offsets::StreamOffset,
+};
+
+/// The name of both the consumer's argument and each message's header.
+const OFFSET: &str = "x-stream-offset";
+/// What the broker says when a queue's consumer gives that argument. Any other refusal may be a stream's own.
+pub(super) const INVALID_OFFSET: &str = "invalid arg 'x-stream-offset'";
+/// A stream that sends nothing for this long, while its broker answers, has nothing at that offset or after it.
+const SILENCE: Duration = Duration::from_secs(4);
+
+/// A consumer on a channel of its own.
+pub(super) struct Cursor {
+    consumer: Consumer,
+    channel: Channel,
+    findings: Arc<Findings>,
+}
+
+struct Entry {
+    offset: i64,
+    hash: i64,
+    delivery: Delivery,
+}
+
+struct Reader {
+    cursor: Cursor,
+    last: Option<StreamOffset>,
+    stage: Stage,
+    /// The message after the gap that was just reported.
+    held: Option<(Entry, i64)>,
+    connection: Connection,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    /// The next message should be the last one that was stored.
+    Resuming,
+    /// It was not, so the next message is the stream's first.
+    Restarted,
+    Reading,
+}
+
+/// An item, and for a message what must be committed and acknowledged with it.
+type Step = (Item, Option<(StreamOffset, Acker)>);
+
+struct Subscribed {
+    steps: BoxStream<'static, Result<Step, Failure>>,
+    offset: Option<StreamOffset>,
+    unacknowledged: Option<Acker>,
+}
+
+pub(super) fn subscription(
+    connection: Connection,
+    cursor: Cursor,
+    last: Option<StreamOffset>,
+) -> Box<dyn Subscription> {
+    let stage = if last.is_some() { Stage::Resuming } else { Stage::Reading };
+    let reader = Reader { cursor, last, stage, held: None, connection };
+    // A step may take several round trips, and the stream keeps one that its caller stops waiting for.
+    let steps = try_unfold(reader, |mut reader| async { Ok(Some((reader.step().await?, reader))) });
+    Box::new(Subscribed { steps: steps.boxed(), offset: None, unacknowledged: None })
+}
+
+impl Cursor {
+    /// With no offset, it starts at the first message.
+    pub(super) async fn open(
+        connection: &Connection,
+        stream: &ShortString,
+        offset: Option<i64>,
+        prefetch: u16,
+        findings: Arc<Findings>,
+    ) -> lapin::Result<Self> {
+        let (channel, mut arguments) = (connection.create_channel().await?, FieldTable::default());
+        arguments.insert(
+            OFFSET.into(),
+            offset.map_or(AMQPValue::LongString("first".into()), AMQPValue::LongLongInt),
+        );
+        Ok(Self { consumer: start_consumer(&channel, stream, prefetch, arguments).await?, channel, findings })
+    }
+
+    async fn next(&mut self) -> Result<Entry, Failure> {
+        let delivery =
+            self.consumer.next().await.ok_or("RabbitMQ has cancelled the consumer")?.map_err(failure)?;
+        let Some(offset) = number_in(&delivery, OFFSET) else {
+            self.findings.ignores_offsets.store(true, Ordering::Relaxed);
+            return Err("the broker gives no offsets, so this is read as a queue from now on".into());
+        };
+        let properties = &delivery.properties;
+        let digest = Sha256::new()
+            .chain_update(properties.message_id().as_ref().map_or("", ShortString::as_str))
+            .chain_update(properties.timestamp().unwrap_or(0).to_be_bytes())
+            .chain_update(&delivery.data)
+            .finalize();
+        let hash = digest.iter().take(8).fold(0, |hash, byte| hash << 8 | i64::from(*byte));
+        Ok(Entry { offset, hash, delivery })
+    }
+
+    async fn next_if_any(&mut self) -> Result<Option<Entry>, Failure> {
+        if let Ok(entry) = timeout(SILENCE, self.next()).await {
+            return entry.map(Some);
+        }
+        // The broker reads the stream in the channel's own process, so this answer comes after what it has read.
+        let answer = timeout(TIMEOUT, self.channel.basic_qos(PREFETCH, BasicQosOptions::default())).await;
+        answer.map_err(|_| Failure::timeout(TIMEOUT))?.map_err(failure)?;
+        timeout(SILENCE / 4, self.next()).await.ok().transpose()
+    }
+}
+
+impl Reader {
+    async fn step(&mut self) -> Result<Step, Failure> {
+        if let Some((entry, epoch)) = self.held.take() {
+            return Ok(self.give(entry, epoch));
+        }
+        let Some(last) = self.last.clone() else {
+            let entry = self.cursor.next().await?;
+            return Ok(self.give(entry, 0));
+        };
+        let resumed = if self.stage == Stage::Resuming { self.resume(&last).await? } else { None };
+        let entry = match resumed {
+            Some(entry) => entry,
+            None => self.cursor.next().await?,
+        };
+        let StreamOffset { stream, mut epoch, offset, .. } = last;
+        let is_restarted = std::mem::replace(&mut self.stage, Stage::Reading) == Stage::Restarted;
+
+        // The broker's own records take offsets too, so a jump alone is no sign of a loss.
+        let cause = if entry.offset <= offset && is_restarted {
+            epoch += 1;
+            format!(
+                "the stream `{stream}` was deleted and made again, and is read from its start; any messages that \
+                 the old one had after offset {offset} are lost"
+            )
+        } else if entry.offset > offset + 1 && self.starts_after(offset).await? {
+            format!(
+                "the stream `{stream}` deleted offsets {} to {} before they were read, so any messages there are lost",
+                offset + 1,
+                entry.offset - 1
+            )
+        } else {
+            return Ok(self.give(entry, epoch));
+        };
+        let id = format!("{stream}-{epoch}-{offset}-{}", entry.offset);
+        self.held = Some((entry, epoch));
+        Ok((Item::Gap(Gap { id, cause }), None))
+    }
+
+    /// Passes over the last message that was stored. If retention has taken that, it returns the one that came instead.
+    async fn resume(&mut self, last: &StreamOffset) -> Result<Option<Entry>, Failure> {
+        match self.cursor.next_if_any().await? {
+            Some(entry) if (entry.offset, entry.hash) == (last.offset, last.hash) => {
+                self.stage = Stage::Reading;
+                entry.delivery.acker.ack(BasicAckOptions::default()).await.map_err(failure)?;
+            }
+            Some(entry) if entry.offset > last.offset && self.starts_after(last.offset).await? => {
+                return Ok(Some(entry));
+            }
+            _ => (self.cursor, self.stage) = (self.open_at_start(PREFETCH).await?, Stage::Restarted),
+        }
+        Ok(None)
+    }
+
+    async fn starts_after(&self, offset: i64) -> Result<bool, Failure> {
+        let first = self.open_at_start(1).await?.next_if_any().await?;
+        Ok(first.is_none_or(|first| first.offset > offset))
+    }
+
+    async fn open_at_start(&self, prefetch: u16) -> Result<Cursor, Failure> {
+        let Cursor { consumer, findings, .. } = &self.cursor;
+        Cursor::open(&self.connection, &consumer.queue(), None, prefetch, findings.clone())
+            .await
+            .map_err(failure)
+    }
+
+    fn give(&mut self, Entry { offset, hash, delivery }: Entry, epoch: i64) -> Step {
+        let (stream, acker) = (self.cursor.consumer.queue().to_string(), delivery.acker.clone());
+        let mut message = incoming(delivery);
+        // The hash keeps two streams' ids apart even where the record of the first has been forgotten.
+        message.add("idempotency-key", format!("{stream}-{epoch}-{offset}-{hash:016x}"));
+        let last = self.last.insert(StreamOffset { stream, epoch, offset, hash });
+        (Item::Message(message), Some((last.clone(), acker)))
+    }
+}
+
+impl Subscription for Subscribed {
+    fn next(&mut self) -> BoxFuture<'_, Result<Option<Item>, Failure>> {
+        Box::pin(async {
+            let Some((item, place)) = self.steps.try_next().await? else { return Ok(None) };
+            if let Some((offset, acker)) = place {
+                (self.offset, self.unacknowledged) = (Some(offset), Some(acker));
+            }
+            Ok(Some(item))
+        })
+    }
+
+    fn offset(&self) -> Option<StreamOffset> {
+        self.offset.clone()
+    }
+
+    /// It only asks for more. A stream keeps its messages either way.
+    fn acknowledge(&mut self) -> BoxFuture<'_, Result<(), Failure>> {
+        Box::pin(async {
+            let Some(last) = self.unacknowledged.take() else { return Ok(()) };
+            last.ack(BasicAckOptions { multiple: true }).await.map(drop).map_err(failure)
+        })
+    }
+}
