@@ -36,6 +36,12 @@ impl Stalls {
         Watch(slot)
     }
 
+    /// What keeps failing in this process, for the track or for all.
+    pub(crate) fn of(&self, track: i64) -> Option<String> {
+        let mut stalls = self.current(Duration::MAX).into_iter();
+        stalls.find(|stall| stall.track.is_none_or(|id| id == track)).map(|stall| stall.cause)
+    }
+
     /// The activities that keep failing, and those that have had no answer for as long as `patience`.
     pub(crate) fn current(&self, patience: Duration) -> Vec<Stall> {
         let mut slots = self.0.lock();

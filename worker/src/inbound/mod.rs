@@ -16,7 +16,7 @@ use std::sync::Arc;
 pub(crate) use admission::Entrance;
 #[cfg(feature = "rabbitmq")]
 pub(crate) use consuming::TIMEOUT;
-pub(crate) use consuming::{consume, consume_beside};
+pub(crate) use consuming::consume_beside;
 use ensue_model::Kind;
 use guard::Guard;
 pub use inbox::{Inbox, Refusal};

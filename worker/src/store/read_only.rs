@@ -55,6 +55,15 @@ impl Store {
         }
     }
 
+    /// Why the database would not take a write at this moment, if it says. It writes nothing, and waits for no writer.
+    pub(crate) async fn refusal(conn: &mut Conn<'_>) -> Option<&'static str> {
+        match attempt_write(conn).await {
+            Err(error) if error.is_read_only() => Some("the database is read-only"),
+            Err(Error::Conflict(_)) => Some("the database is locked by another writer"),
+            _ => None,
+        }
+    }
+
     /// Whether the error came from a session that was left read-only, so that the same write may now work.
     pub(crate) async fn has_recovered_from(&self, error: &Error) -> bool {
         error.is_read_only() && self.shared.takes_writes().await
@@ -166,8 +175,16 @@ async fn age(conn: &mut Conn<'_>) -> Result<Duration> {
     Ok(sql.one(conn, |row| row.maybe()).await?.unwrap_or_default())
 }
 
-/// Runs a write that changes no row.
+/// A database that is busy with another writer takes writes.
 async fn try_write(conn: &mut Conn<'_>) -> Result<()> {
+    match attempt_write(conn).await {
+        Err(Error::Conflict(_)) if conn.dialect() == Dialect::Sqlite => Ok(()),
+        outcome => outcome,
+    }
+}
+
+/// Runs a write that changes no row.
+async fn attempt_write(conn: &mut Conn<'_>) -> Result<()> {
     let write = Sql::new("DELETE FROM ensue._settings WHERE FALSE");
     if conn.dialect() == Dialect::Postgres {
         return write.execute(conn).await.map(drop);
@@ -177,8 +194,5 @@ async fn try_write(conn: &mut Conn<'_>) -> Result<()> {
     Sql::new("SELECT count(*) FROM ensue._settings").value::<i64>(&mut transaction).await?;
     let outcome = write.execute(&mut transaction).await;
     transaction.roll_back().await;
-    match outcome {
-        Ok(_) | Err(Error::Conflict(_)) => Ok(()),
-        Err(error) => Err(error),
-    }
+    outcome.map(drop)
 }

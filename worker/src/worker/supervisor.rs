@@ -294,13 +294,7 @@ async fn serve(post: Post, lane: Lane, signals: Signals, polled: Option<watch::S
             let orders = signals.orders.clone();
             let lane = observer::lane::serve(observer.clone(), post.clone(), lane.clone(), signals);
             match engine.program.entrances.iter().find(|entrance| entrance.name == name) {
-                // A task of its own, so that neither waits for a connection that the other holds.
-                Some(entrance) => {
-                    let entrance = entrance.clone();
-                    let consuming = async move { inbound::consume(&entrance, &post, orders).await };
-                    let mut consumer = JoinSet::from_iter([consuming]);
-                    tokio::select! { outcome = lane => outcome?, _ = consumer.join_next() => return Err(Error::LeaseLost) }
-                }
+                Some(entrance) => inbound::consume_beside(lane, entrance.clone(), post, orders).await?,
                 None => lane.await?,
             }
         } else if let Some(poller) = engine.program.poller(&name) {

@@ -18,7 +18,7 @@ use crate::{
     Error, Result,
     filter::Filter,
     store::{
-        Conn, activity,
+        Conn, Store, activity,
         counts::{self, QueueCounts},
         events, figures,
         lanes::{self, Lane, Tally},
@@ -94,6 +94,14 @@ impl Operator {
                     let mut figures = tables.observer(observer, track, backlog, recent);
                     if figures.kind == Kind::Reducer {
                         figures.reducer = Some(tables.reducer(conn, observer).await?);
+                    }
+                    // A worker that cannot write has no heartbeat to say why, while messages pile up at the broker.
+                    if figures.kind == Kind::Inbound && !tables.is_served(track) && figures.trouble.is_none()
+                    {
+                        figures.trouble = match self.engine.stalls.of(track.id) {
+                            Some(cause) => Some(cause),
+                            None => Store::refusal(conn).await.map(str::to_owned),
+                        };
                     }
                     status.observers.push(figures);
                 }
