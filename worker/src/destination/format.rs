@@ -3,6 +3,7 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
 use reqwest::header::{HeaderName, HeaderValue};
 
+use super::delivery_id;
 use crate::{
     Failure, Outgoing, RecordedEvent,
     event::{STRUCTURED_TYPE, TRACE_CONTEXT},
@@ -71,10 +72,12 @@ impl Format {
         let trace =
             TRACE_CONTEXT.iter().filter_map(|name| Some(((*name).to_owned(), event.meta.attribute(name)?)));
         let trace = trace.filter(|(_, value): &(_, String)| HeaderValue::from_str(value).is_ok());
-        let signature = self.keys.headers(event.meta.id(), &body);
+        let delivery_id = delivery_id::of(&event.meta);
+        let signature = self.keys.headers(&delivery_id, &body);
         let headers = self.headers.iter().cloned().chain(trace).chain(signature).collect();
         Ok(Outgoing {
             event,
+            delivery_id,
             key,
             body,
             content_type: self.content_type.clone().unwrap_or(own_type),

@@ -1,6 +1,7 @@
 //! Destinations: other services that events are delivered to.
 
 mod delivery;
+mod delivery_id;
 mod format;
 
 use std::{sync::Arc, time::Duration};

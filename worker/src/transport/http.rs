@@ -68,7 +68,7 @@ impl Http {
         Ok(Request {
             method: self.method.clone(),
             url: url.map_err(|error| Failure::invalid(format!("the event does not fit the URL: {error}")))?,
-            id: message.event.meta.id().to_owned(),
+            id: message.delivery_id.clone(),
             headers: header_map(message.headers.iter().cloned().chain(attributes), &message.content_type)?,
             body: message.body.clone(),
         })
@@ -84,10 +84,12 @@ impl Http {
             first.headers.iter().filter(|(name, _)| !crate::event::TRACE_CONTEXT.contains(&&**name));
         let bodies: Vec<_> = all.iter().map(|message| &message.body[..]).collect();
         let ids = all.iter().flat_map(|message| [message.event.meta.source(), message.event.meta.id()]);
+        // The hash joins its parts with commas, so a comma in one is replaced by a character that no id can have.
+        let ids: Vec<_> = ids.map(|part| part.replace(',', "\n")).collect();
         Ok(Request {
             method: self.method.clone(),
             url: None,
-            id: format!("batch-{:016x}", json::hash_parts(ids)),
+            id: format!("batch-{:016x}", json::hash_parts(ids.iter().map(String::as_str))),
             headers: header_map(headers.cloned(), content_type)?,
             body: [b"[", &bodies.join(&b',')[..], b"]"].concat(),
         })

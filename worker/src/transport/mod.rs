@@ -48,6 +48,8 @@ pub trait Transport: Send + Sync + 'static {
 pub struct Outgoing<'a> {
     /// The event.
     pub event: &'a RecordedEvent,
+    /// What a receiver can tell a repeat by. Unlike the event's id, it differs between sources.
+    pub delivery_id: String,
     /// The destination's key for it, even if the destination is unordered.
     pub key: Option<String>,
     /// Its CloudEvent, its bare data, or what the template made.

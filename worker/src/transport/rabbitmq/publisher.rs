@@ -179,7 +179,9 @@ fn properties(message: &Outgoing<'_>) -> Result<BasicProperties, Failure> {
     let meta = &message.event.meta;
     let setters =
         [BasicProperties::with_message_id, BasicProperties::with_type, BasicProperties::with_correlation_id];
-    for (set, text) in setters.into_iter().zip([meta.id(), meta.event_type(), meta.correlation_id()]) {
+    for (set, text) in
+        setters.into_iter().zip([&*message.delivery_id, meta.event_type(), meta.correlation_id()])
+    {
         if let Ok(text) = ShortString::try_new(text) {
             properties = set(properties, text);
         }

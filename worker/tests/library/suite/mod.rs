@@ -5,6 +5,7 @@ mod batches;
 mod breakers;
 mod browsing;
 mod crashes;
+mod delivery_ids;
 mod deploy_keys;
 mod deploy_reducers;
 mod deploy_replays;
