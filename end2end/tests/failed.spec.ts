@@ -8,9 +8,9 @@ const cause = (page: Page, status: number) => page.locator("[data-cause]", { has
 const bulk = (page: Page) => page.locator("[data-bulk]");
 const latestOperation = (page: Page) => page.locator("[data-operation]").first();
 
-/** Three fail with a 422 and two with a 404. Then the receiver is well again. */
+/** Three fail with a 422 and two with a 400. Then the receiver is well again. */
 async function failFive(page: Page, service: Service, url: string): Promise<void> {
-  service.answer = ({ id }) => (id.startsWith("bad") ? 422 : 404);
+  service.answer = ({ id }) => (id.startsWith("bad") ? 422 : 400);
   await service.placeOrders("bad-1", "bad-2", "bad-3", "lost-1", "lost-2");
   await openLive(page, url);
   await expect(button(bulk(page), "Retry all 5")).toBeVisible();
@@ -26,7 +26,7 @@ test("a cause is retried, and the outcome says what was done and what failed aga
   await expect(latestOperation(page).locator(".badge")).toHaveText(["2 done", "1 failed again"]);
   expect(service.acceptedIds()).toEqual(["bad-1", "bad-3"]);
 
-  await confirm(cause(page, 404), "Discard 2", "Discard messages");
+  await confirm(cause(page, 400), "Discard 2", "Discard messages");
   await expect(latestOperation(page).locator(".badge")).toHaveText(["2 discarded"]);
   await expect(page.locator("[data-cause] [data-count]")).toHaveText(["1"]);
   expect(service.acceptedIds()).toEqual(["bad-1", "bad-3"]);
@@ -34,7 +34,7 @@ test("a cause is retried, and the outcome says what was done and what failed aga
 
 test("all that match a filter are retried or discarded, and the filter stays", async ({ page, service }) => {
   await failFive(page, service, "/failed");
-  await cause(page, 404).getByRole("link").click();
+  await cause(page, 400).getByRole("link").click();
   await expect(page.locator("[data-message]")).toHaveCount(2);
   const url = page.url();
 

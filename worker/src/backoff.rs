@@ -3,6 +3,8 @@ use std::{fmt, sync::Arc, time::Duration};
 use crate::{Failure, failure::Remedy};
 
 const DEFAULT_RETRIES: u32 = 8;
+/// With less time left than this, the attempt that has just failed counts as the last.
+const SHORTEST_LAST_WAIT: Duration = Duration::from_secs(1);
 
 /// How long a failed event waits for its next attempt.
 ///
@@ -92,7 +94,11 @@ impl RetryPolicy {
             Remedy::Later(delay) => Some(delay),
             Remedy::RetryAlone => Some(self.backoff.wait(attempt, failure).unwrap_or_default()),
             Remedy::Pause => Some(Duration::ZERO),
-            Remedy::Retry(_) if attempt > self.retries.unwrap_or(self.backoff.default_retries()) => None,
+            _ if attempt > self.retries.unwrap_or(self.backoff.default_retries()) => None,
+            Remedy::RetryBriefly { left, .. } if left < SHORTEST_LAST_WAIT => None,
+            Remedy::RetryBriefly { at_least, left } => {
+                Some(self.backoff.wait(attempt, failure)?.max(at_least).min(left))
+            }
             Remedy::Retry(at_least) => Some(self.backoff.wait(attempt, failure)?.max(at_least)),
         }
     }

@@ -45,6 +45,9 @@ pub struct Failure {
 pub(crate) enum Remedy {
     /// Spend an attempt, and wait at least this long, or longer if the backoff says so.
     Retry(Duration),
+    /// As `Retry`, but wait no longer than the time that is left, and go to the journal when none is. The
+    /// receiver works, and lacks only this message's own resource.
+    RetryBriefly { at_least: Duration, left: Duration },
     /// Spend an attempt, but never the last: a whole batch failed, and the event may not be at fault.
     RetryAlone,
     /// Go to the journal at once.
@@ -113,7 +116,11 @@ impl Failure {
     pub(crate) fn delay(&self) -> Option<Duration> {
         match self.remedy {
             Remedy::Later(delay) => Some(delay),
-            Remedy::Retry(_) | Remedy::RetryAlone | Remedy::GiveUp | Remedy::Pause => None,
+            Remedy::Retry(_)
+            | Remedy::RetryBriefly { .. }
+            | Remedy::RetryAlone
+            | Remedy::GiveUp
+            | Remedy::Pause => None,
         }
     }
 
@@ -133,6 +140,11 @@ impl Failure {
     /// Whether any other message would have fared the same.
     pub(crate) fn is_general(&self) -> bool {
         self.is_unreachable || matches!(self.status(), Some(401 | 407 | 410 | 429 | 503))
+    }
+
+    /// Whether it is what a proxy answers to every message during a deploy, and also what a receiver answers to one.
+    pub(crate) fn may_be_general(&self) -> bool {
+        matches!(self.status(), Some(403 | 404 | 405 | 409))
     }
 
     /// The same failure for another message of a batch. Its cause becomes text.

@@ -29,7 +29,7 @@ async fn a_variable_that_a_receiver_repeats_shows_nowhere(project: Project) {
     let router = Router::new()
         .route("/fails/{*rest}", post(fail_key))
         .route("/misshapen/{*rest}", post(misshapen))
-        .fallback(async |uri: Uri, headers: HeaderMap| (StatusCode::NOT_FOUND, echo(&uri, &headers)));
+        .fallback(async |uri: Uri, headers: HeaderMap| (StatusCode::BAD_REQUEST, echo(&uri, &headers)));
     let address = listen(router).await;
     project.configure(&format!(
         r#"open_loopback = true

@@ -17,10 +17,11 @@ use super::format::Format;
 use crate::{
     Error, Failure, Operator, Outgoing, RecordedEvent, Result,
     failure::Remedy,
-    http::Secrets,
+    http::{BRIEFLY_RETRIED, Secrets},
     key::{self, Key, KeyFn},
     observer::{Message, Outcome, Post, Ran, Work},
     rule::Rules,
+    store::journal,
     transport::Carrier,
 };
 
@@ -54,11 +55,18 @@ impl Work for Delivery {
     fn run<'a>(&'a self, batch: &'a [Arc<Message>], post: &'a Post) -> BoxFuture<'a, Result<Ran>> {
         // The rare paths are boxed, so that the usual one does not pay for their size.
         Box::pin(async move {
-            let ran = if self.is_broker {
+            let mut ran = if self.is_broker {
                 self.deliver_singly(batch).boxed().await
             } else {
                 self.deliver(batch).await
             };
+            for (message, outcome) in batch.iter().zip(&mut ran.outcomes) {
+                if let Outcome::Failed(Failure { remedy: Remedy::RetryBriefly { left, .. }, .. }, _) = outcome
+                    && message.attempts > 0
+                {
+                    *left = left.saturating_sub(retried_briefly_for(message, post).boxed().await?);
+                }
+            }
             if ran
                 .outcomes
                 .iter()
@@ -121,14 +129,18 @@ impl Delivery {
         let outcomes = batch.iter().map(|_| Outcome::Behind).collect();
         let mut attempt = Attempt { batch, outcomes, failed_keys: HashSet::new() };
         let (mut parts, mut passing_failures) = (Vec::from_iter(Some(0..batch.len())), 0);
+        let (mut has_accepted, mut most) = (false, usize::MAX);
         while let Some(part) = parts.pop().filter(|_| passing_failures < ENOUGH_FAILURES) {
-            let (places, messages) = self.prepare_some(&mut attempt, part.clone());
+            let (places, messages) = self.prepare_some(&mut attempt, part.clone(), most);
             let Some(&last) = places.last() else { continue };
             parts.push(last + 1..part.end);
 
             let began = Instant::now();
             match (self.guard(self.carrier.carry(&messages)).await, &places[..]) {
-                (Ok(()), _) => places.into_iter().for_each(|index| attempt.outcomes[index] = Outcome::Done),
+                (Ok(()), _) => {
+                    (has_accepted, most) = (true, usize::MAX);
+                    places.into_iter().for_each(|index| attempt.outcomes[index] = Outcome::Done);
+                }
                 (Err(failure), &[index]) => {
                     passing_failures += usize::from(failure.remedy != Remedy::GiveUp);
                     attempt.fail(index, failure, began.elapsed());
@@ -138,6 +150,12 @@ impl Delivery {
                         .into_iter()
                         .for_each(|index| attempt.fail(index, failure.again(), began.elapsed()));
                     break;
+                }
+                // A few messages alone show an outage sooner than halving does, and at less cost to the receiver.
+                (Err(failure), _) if failure.may_be_general() && !has_accepted => {
+                    repeats += places.len();
+                    most = 1;
+                    parts.push(places[0]..last + 1);
                 }
                 (Err(_), _) => {
                     repeats += places.len();
@@ -155,9 +173,13 @@ impl Delivery {
         &self,
         attempt: &mut Attempt<'a>,
         part: Range<usize>,
+        most: usize,
     ) -> (Vec<usize>, Vec<Outgoing<'a>>) {
         let mut ready = (Vec::new(), Vec::new());
         for index in part {
+            if ready.0.len() == most {
+                break;
+            }
             if attempt.is_behind(index) {
                 continue;
             }
@@ -189,6 +211,19 @@ impl Attempt<'_> {
             self.outcomes[index] = Outcome::Failed(failure, took);
         }
     }
+}
+
+/// The time comes from the recorded attempts, so that it outlasts a restart and a change of worker.
+async fn retried_briefly_for(message: &Message, post: &Post) -> Result<Duration> {
+    let conn = &mut post.engine.store.connect_for_chore().await?;
+    journal::time_since_first_answer(
+        conn,
+        post.track.id,
+        message.position(),
+        message.attempts,
+        &BRIEFLY_RETRIED,
+    )
+    .await
 }
 
 /// To halve a batch after a timeout would cost that time again for each half, and after a plea for a pause would ignore it.

@@ -13,6 +13,10 @@ use crate::{
 };
 
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
+/// These answers from a URL that was made for one message are about that message's resource.
+pub(crate) const BRIEFLY_RETRIED: [u16; 2] = [404, 409];
+/// It is a little under a minute, so that the last attempt is made within one.
+const BRIEF_RETRIES_END_AFTER: Duration = Duration::from_secs(55);
 
 pub(super) async fn read_start(response: &mut Response) -> Vec<u8> {
     let mut bytes = Vec::new();
@@ -25,17 +29,31 @@ pub(super) async fn read_start(response: &mut Response) -> Vec<u8> {
     bytes
 }
 
-/// `proxy` is one that may have given this answer itself.
-pub(super) fn refusal(response: &Response, excerpt: String, proxy: Option<&Proxy>) -> Failure {
-    let status = response.status();
-    let retry = || Remedy::Retry(retry_after(response).unwrap_or_default());
+/// `proxy` is one that may have given this answer itself. `is_own_url` says that the URL was made for one message.
+pub(super) fn refusal(
+    response: &Response,
+    excerpt: String,
+    proxy: Option<&Proxy>,
+    is_own_url: bool,
+) -> Failure {
+    let (status, at_least) = (response.status(), retry_after(response).unwrap_or_default());
     let (remedy, hint) = match status {
+        StatusCode::GONE if is_own_url => (Remedy::GiveUp, ""),
+        _ if is_own_url && BRIEFLY_RETRIED.contains(&status.as_u16()) => {
+            (Remedy::RetryBriefly { at_least, left: BRIEF_RETRIES_END_AFTER }, "")
+        }
+        // A proxy answers 403, 404 or 405 while a deploy has taken its route away. A receiver answers 409 while it
+        // is still at work on an earlier attempt with the same idempotency key.
         StatusCode::UNAUTHORIZED
+        | StatusCode::FORBIDDEN
+        | StatusCode::NOT_FOUND
+        | StatusCode::METHOD_NOT_ALLOWED
+        | StatusCode::CONFLICT
         | StatusCode::PROXY_AUTHENTICATION_REQUIRED
         | StatusCode::REQUEST_TIMEOUT
-        | StatusCode::TOO_MANY_REQUESTS => (retry(), ""),
+        | StatusCode::TOO_MANY_REQUESTS => (Remedy::Retry(at_least), ""),
         StatusCode::GONE => (Remedy::Pause, ""),
-        _ if status.is_server_error() => (retry(), ""),
+        _ if status.is_server_error() => (Remedy::Retry(at_least), ""),
         _ if status.is_redirection() => {
             (Remedy::GiveUp, "; redirects are not followed, so use the final URL")
         }

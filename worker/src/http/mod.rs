@@ -10,6 +10,7 @@ mod unescape;
 
 use std::{sync::Once, time::Duration};
 
+pub(crate) use answer::BRIEFLY_RETRIED;
 use ensue_model::FailureClass;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use pool::{Connections, Settings};
@@ -43,7 +44,7 @@ pub(crate) struct Endpoint {
 
 pub(crate) struct Request {
     pub(crate) method: Method,
-    /// In place of the endpoint's own.
+    /// One that was made for this message, in place of the endpoint's own.
     pub(crate) url: Option<Url>,
     pub(crate) id: String,
     pub(crate) headers: HeaderMap,
@@ -113,6 +114,7 @@ impl Endpoint {
     ) -> Result<Response, Failure> {
         self.announce_proxy();
         let (id, client) = (header_text(&id), self.connections.client().map_err(Failure::unreachable)?);
+        let is_own_url = url.is_some();
         // The builder turns a password in the URL into a header.
         let request = client.request(method, url.unwrap_or_else(|| self.url.clone())).timeout(self.timeout);
         let signed = signature::HEADERS.into_iter().zip(self.keys.values(&id, &body).into_iter().flatten());
@@ -132,7 +134,12 @@ impl Endpoint {
         let excerpt =
             self.secrets.excerpt(&String::from_utf8_lossy(&answer::read_start(&mut response).await));
         // With TLS a proxy only passes bytes on.
-        Err(answer::refusal(&response, excerpt, self.proxy().filter(|_| self.url.scheme() == "http")))
+        Err(answer::refusal(
+            &response,
+            excerpt,
+            self.proxy().filter(|_| self.url.scheme() == "http"),
+            is_own_url,
+        ))
     }
 
     fn broken(&self, error: reqwest::Error) -> Failure {

@@ -45,6 +45,7 @@ impl Breaker {
                 // Time enough for the pause to reach the lane.
                 Remedy::Pause => self.note_failure(message, failure, LONGEST_PAUSE, now),
                 Remedy::GiveUp if failure.class == FailureClass::Refused => *self = Self::default(),
+                Remedy::RetryBriefly { .. } => *self = Self::default(),
                 Remedy::GiveUp | Remedy::RetryAlone | Remedy::Later(_) => {}
             },
             Outcome::Done | Outcome::Receipted => *self = Self::default(),

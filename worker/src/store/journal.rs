@@ -1,5 +1,7 @@
 //! The operator's view of failed messages.
 
+use std::time::Duration;
+
 use ensue_model::{Attempt, Cause, Edit, FailedMessage, FailureClass, JournalFilter, Kind, Remedy, record};
 
 use super::{Conn, Row, Rows, Sql, observers::KINDS, undeployed::MAY_BE_RETRIED};
@@ -263,6 +265,28 @@ pub(crate) async fn attempts(conn: &mut Conn<'_>, track: i64, position: i64) -> 
     .await?;
     attempts.reverse();
     Ok(attempts)
+}
+
+/// How long ago the first of a message's `latest` attempts got one of these statuses, or zero if none did.
+pub(crate) async fn time_since_first_answer(
+    conn: &mut Conn<'_>,
+    track: i64,
+    position: i64,
+    latest: u32,
+    statuses: &[u16],
+) -> Result<Duration> {
+    Sql::new(
+        "SELECT coalesce({now} - min(at), 0) FROM (
+            SELECT at, status FROM ensue._attempts WHERE track = {track} AND position = {position}
+            ORDER BY id DESC LIMIT {latest}
+        ) a WHERE a.status IN (SELECT wanted FROM {statuses} g)",
+    )
+    .bind("track", track)
+    .bind("position", position)
+    .bind("latest", latest)
+    .rows("statuses", Rows::default().ints("wanted", statuses.iter().copied().map(i64::from)))
+    .value(conn)
+    .await
 }
 
 impl Selection<'_> {

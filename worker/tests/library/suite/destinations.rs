@@ -62,7 +62,7 @@ async fn matching_events_arrive_as_signed_cloudevents(world: World) {
 async fn each_answer_is_retried_or_goes_to_the_journal(world: World) {
     let receiver = Receiver::start().await;
     let ensue = program(&world, Destination::new("out", &receiver.url).concurrency(1)).await;
-    let codes = [401, 408, 204, 429, 500, 307, 503, 400, 404, 422];
+    let codes = [401, 408, 204, 429, 500, 307, 503, 400, 413, 422];
     for code in codes {
         receiver.answer((StatusCode::from_u16(code).unwrap(), [("location", receiver.url.clone())]));
     }
@@ -79,7 +79,7 @@ async fn each_answer_is_retried_or_goes_to_the_journal(world: World) {
     let failed = ensue.operator().failed(&JournalFilter::default(), None, 10).await.unwrap();
     assert_eq!(
         failed.iter().map(|message| message.attempts[0].status.unwrap()).collect::<Vec<_>>(),
-        [422, 404, 400, 307]
+        [422, 413, 400, 307]
     );
 }
 
@@ -166,7 +166,7 @@ async fn an_answer_that_repeats_a_secret_is_kept_without_it(world: World) {
     let basic = STANDARD.encode("me:pass word");
     let padding = " ".repeat(1930);
     receiver.answer((
-        StatusCode::FORBIDDEN,
+        StatusCode::BAD_REQUEST,
         format!("t0ps3cret, pass word, hunter2 and {basic} are wrong{padding}t0ps3cret t0ps3cret"),
     ));
     publish(&ensue, &["A1"]).await;
@@ -180,7 +180,7 @@ async fn an_answer_that_repeats_a_secret_is_kept_without_it(world: World) {
 async fn a_token_in_the_path_is_kept_out_of_the_journal(world: World) {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}/services/sesame/xKfTqLmZpWvRbNcYsHd3", listener.local_addr().unwrap());
-    let echo = async |uri: axum::http::Uri| (StatusCode::NOT_FOUND, format!("Cannot POST {uri}"));
+    let echo = async |uri: axum::http::Uri| (StatusCode::BAD_REQUEST, format!("Cannot POST {uri}"));
     tokio::spawn(axum::serve(listener, axum::Router::new().fallback(echo)).into_future());
     let ensue = program(&world, Destination::new("out", url).redact("sesame")).await;
     publish(&ensue, &["A1"]).await;

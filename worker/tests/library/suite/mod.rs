@@ -1,5 +1,6 @@
 //! What must hold on every database.
 
+mod answers;
 mod backfills;
 mod batches;
 mod breakers;

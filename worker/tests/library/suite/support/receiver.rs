@@ -42,6 +42,7 @@ impl Receiver {
             Self { url: format!("http://{}/hook", socket.local_addr().unwrap()), ..Self::default() };
         let router = Router::new()
             .route("/hook", post(Self::receive))
+            .route("/hook/{*rest}", post(Self::receive))
             .layer(DefaultBodyLimit::disable())
             .with_state(receiver.clone());
         (receiver, || drop(tokio::spawn(axum::serve(socket.listen(128).unwrap(), router).into_future())))
