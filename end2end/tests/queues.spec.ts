@@ -48,6 +48,24 @@ test("a message that waits an hour for its next try can have it now", async ({ p
   await expect.poll(() => service.acceptedIds()).toContain("b");
 });
 
+test("a held message and a retrying one are discarded, and the rest of their key goes on", async ({ page, service }) => {
+  service.answer = ({ id }) => (id === "a" ? 500 : 200);
+  await service.placeOrders("a");
+  await service.publish(...["paid", "sent"].map((step) => ({ id: step, type: `order.${step}`, subject: "a" })));
+  const rows = page.locator("[data-position]");
+
+  await openLive(page, "/queues/billing?state=held");
+  await expect(rows).toHaveCount(2);
+  await confirm(rows.filter({ hasText: "order.paid" }), "Discard", "Discard message");
+  await expect(page.getByRole("status")).toHaveText("Discarded 1 message.");
+  await expect(rows).toHaveText([/order\.sent/]);
+
+  await openLive(page, "/queues/billing?state=retrying");
+  await confirm(rows, "Discard", "Discard message");
+  await expect(rows).toHaveCount(0);
+  await expect.poll(() => service.acceptedIds()).toEqual(["sent"]);
+});
+
 test.describe("a backfill", () => {
   test.use({ tolerated: /status of 500/ });
 

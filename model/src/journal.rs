@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use macro_rules_attribute::derive;
 use serde::{Deserialize, Serialize};
 
-use crate::{FailureClass, Remedy, parts::FromParts};
+use crate::{FailureClass, MessageState, Remedy, parts::FromParts};
 
 /// Which failed messages to list, retry or discard. Every part that is set must match.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, FromParts!)]
@@ -14,6 +14,9 @@ use crate::{FailureClass, Remedy, parts::FromParts};
 pub struct JournalFilter {
     /// The observer's name.
     pub observer: Option<String>,
+    /// For a discard: `Retrying` or `Held` selects those messages in place of the failed ones.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub state: Option<MessageState>,
     /// One message, by its [`FailedMessage::id`].
     pub id: Option<i64>,
     /// Several messages, by their ids.
@@ -41,6 +44,12 @@ impl JournalFilter {
     /// One failed message.
     pub fn message(id: i64) -> Self {
         Self { id: Some(id), ..Self::default() }
+    }
+
+    /// The messages in this state, in place of the failed ones.
+    #[must_use]
+    pub fn state(self, state: MessageState) -> Self {
+        Self { state: Some(state), ..self }
     }
 
     /// Only the message with this id.
@@ -92,6 +101,7 @@ impl fmt::Display for JournalFilter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let ids = |ids: &Vec<i64>| ids.iter().map(i64::to_string).collect::<Vec<_>>().join(", ");
         let traits = [
+            self.state.map(|state| format!("the state {state}")),
             self.id.map(|id| format!("the id {id}")),
             self.ids.as_ref().map(|some| format!("the ids {}", ids(some))),
             self.key.as_ref().map(|key| format!("the key {key}")),
@@ -135,7 +145,7 @@ impl Cause {
     }
 }
 
-/// A retry or a discard of failed messages. It is stored, and workers carry it out.
+/// A retry or a discard of messages. It is stored, and workers carry it out.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[non_exhaustive]
@@ -165,7 +175,7 @@ impl Operation {
     }
 }
 
-/// A message in the journal, or one that waits for its next attempt.
+/// A message in the journal, or one that is retrying or held.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[non_exhaustive]
@@ -192,7 +202,7 @@ pub struct FailedMessage {
     pub data_cut: bool,
     /// The latest edit, if an operator has made one.
     pub edit: Option<Edit>,
-    /// When its next attempt is due, unless it is in the journal.
+    /// When its next attempt is due, if it is retrying.
     pub due_at: Option<DateTime<Utc>>,
     /// How many messages are held behind it.
     pub held: u64,

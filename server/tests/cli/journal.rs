@@ -4,7 +4,8 @@ use crate::support::*;
 
 on_both_databases!(
     retry_and_discard_act_on_the_selected_messages_and_free_their_keys,
-    messages_are_listed_grouped_edited_and_waited_for
+    messages_are_listed_grouped_edited_and_waited_for,
+    retrying_and_held_messages_are_discarded_only_when_named
 );
 
 async fn retry_and_discard_act_on_the_selected_messages_and_free_their_keys(project: Project) {
@@ -70,4 +71,35 @@ async fn messages_are_listed_grouped_edited_and_waited_for(project: Project) {
     project.until_count("billing", "done", 2).await;
     assert_eq!(receiver.bodies().iter().filter(|body| body.ends_with(r#"{"total": 12}}"#)).count(), 2);
     assert_has(&project.ensue("operations").await.success(), &format!("retry message {id}"));
+}
+
+async fn retrying_and_held_messages_are_discarded_only_when_named(project: Project) {
+    let receiver = Receiver::start().await;
+    receiver.answer(StatusCode::INTERNAL_SERVER_ERROR);
+    project.configure(&(receiver.as_destination() + "backoff = [\"1h\"]"));
+    project.ensue("migrate").await.success();
+    for event_type in ["order.placed", "order.paid", "order.packed", "order.sent"] {
+        project.publish(event_type, "order-1", "{}").await;
+    }
+    let _worker = project.ensue("run").start();
+    project.until_count("billing", "held", 3).await;
+    receiver.answer(StatusCode::OK);
+    assert_eq!(project.ensue("discard billing").await.success(), "Discarded 0 failed messages.\n");
+
+    let id = project.ensue("failed --held --type order.paid --json").await.json()["messages"][0]["id"].take();
+    for selection in [&format!("--id {id}"), "--held --type order.packed"] {
+        let report = project.ensue(&format!("discard billing {selection}")).await.success();
+        assert_eq!(report, "Discarded 1 held message.\n");
+    }
+    assert_eq!(
+        project.ensue("discard billing --retrying").await.success(),
+        "Discarded 1 retrying message.\n"
+    );
+    project.until_count("billing", "done", 1).await;
+    let types = Vec::from_iter(receiver.events(2).await.into_iter().map(|mut event| event["type"].take()));
+    assert_eq!(types, ["order.placed", "order.sent"]);
+    assert_has(
+        &project.ensue("operations").await.success(),
+        "discard all of billing with the state retrying",
+    );
 }

@@ -1,7 +1,7 @@
 //! Fills a lane's schedule, from the log and from the queue.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeSet, HashMap, HashSet},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -13,7 +13,13 @@ use super::{
 };
 use crate::{
     Result,
-    store::{events, lanes::Share, queue, receipts},
+    store::{
+        checkpoint::Checkpoint,
+        claims, events,
+        lanes::{Lane, Share},
+        queue::{self, Queued},
+        receipts,
+    },
 };
 
 const BATCH: u32 = 1000;
@@ -25,11 +31,22 @@ pub(super) struct Intake {
     pub(super) has_rows: bool,
     /// When the queue is next worth a look.
     pub(super) queue_due: Option<Instant>,
+    /// Whether an operator has acted since the last look for discarded messages.
+    pub(super) may_have_discards: bool,
+    /// The lane's claims as the database has them, less the finished ones. It is unset after a commit that is in doubt.
+    claimed: Option<BTreeSet<i64>>,
 }
 
 impl Intake {
     pub(super) fn new(share: Share) -> Self {
-        Self { share, pages: Pages::new(share), has_rows: true, queue_due: Some(Instant::now()) }
+        Self {
+            share,
+            pages: Pages::new(share),
+            has_rows: true,
+            queue_due: Some(Instant::now()),
+            may_have_discards: true,
+            claimed: Some(BTreeSet::new()),
+        }
     }
 
     pub(super) fn expect_queue_in(&mut self, wait: Duration) {
@@ -90,43 +107,100 @@ impl Intake {
     }
 
     /// Must follow a checkpoint, so that no row that is already in hand looks due.
-    pub(super) async fn read_queue(&mut self, floor: &Floor) -> Result<()> {
-        let track = floor.post.track.id;
-        let read = floor.desk.lock().schedule.read();
-        let conn = &mut floor.post.engine.store.connect_for_chore().await?;
-
-        let outlook = queue::outlook(conn, track, self.share, read).await?;
+    pub(super) async fn read_queue(&mut self, floor: &Floor, lane: &Lane) -> Result<()> {
+        let (store, read) = (&floor.post.engine.store, floor.desk.lock().schedule.read());
+        let outlook =
+            queue::outlook(&mut store.connect_for_chore().await?, lane.track, self.share, read).await?;
         self.has_rows = outlook.has_rows;
         if outlook.next_due_in != Some(Duration::ZERO) {
             self.queue_due = None;
             outlook.next_due_in.into_iter().for_each(|wait| self.expect_queue_in(wait));
             return Ok(());
         }
-
-        let followers = floor.desk.lock().schedule.room_for_followers() as u32;
-        let due = queue::due(conn, track, self.share, read, (BATCH, followers)).await?;
-        let positions = due.iter().map(|row| row.position).collect();
-        let mut page = events::at(conn, &floor.observer.options.sequence, positions).await?;
-        let receipts = receipts::among(conn, track, page.events.iter()).await?;
-
-        let mut rows: HashMap<_, _> = due.into_iter().map(|row| (row.position, row)).collect();
-        for event in &mut page.events {
-            if let Some(edited) = rows.get(&event.position()).filter(|row| row.edits > 0) {
-                event.data = Some(queue::edited_data(conn, track, edited).await?);
-                event.meta.is_unreadable = false;
-            }
-        }
-        let (schedule, now) = (&mut floor.desk.lock().schedule, Instant::now());
-        for event in page.events {
-            let Some(row) = rows.remove(&event.position()) else { continue };
-            let (has_receipt, discarded) = (receipts.contains_key(&event.serial), row.is_discarded());
-            let message = Message { event, key: row.key, attempts: row.attempts, is_undeployed: false };
-            if has_receipt || discarded {
-                schedule.dismiss(&message, has_receipt);
-            } else {
-                schedule.resume(message, now);
-            }
-        }
-        Ok(())
+        let due = self.claim_due(floor, lane, read).await?;
+        resume(floor, due).await
     }
+
+    /// Removes discarded messages while the rest of the queue is not being read. It too must follow a checkpoint.
+    pub(super) async fn read_discards(&mut self, floor: &Floor) -> Result<()> {
+        let (store, read) = (&floor.post.engine.store, floor.desk.lock().schedule.read());
+        let track = floor.post.track.id;
+        let rows =
+            queue::discarded(&mut store.connect_for_chore().await?, track, self.share, read, BATCH).await?;
+        self.may_have_discards = !rows.is_empty();
+        resume(floor, rows).await
+    }
+
+    /// Has a checkpoint record the positions that are in hand, unless the claims already say the same.
+    pub(super) fn update_claims(&mut self, checkpoint: &mut Checkpoint, in_hand: BTreeSet<i64>) {
+        // A claim on a row that is gone does no harm, so a queue that drains well writes none at its checkpoints.
+        if let Some(claimed) = &mut self.claimed {
+            checkpoint.finished_rows.iter().for_each(|position| _ = claimed.remove(position));
+        }
+        if self.claimed.as_ref() != Some(&in_hand) {
+            checkpoint.claims = Some(in_hand.clone());
+            self.claimed = Some(in_hand);
+        }
+    }
+
+    /// While the breaker is open it takes only one message, as the probe, so that the others can still be discarded.
+    async fn claim_due(&mut self, floor: &Floor, lane: &Lane, read: i64) -> Result<Vec<Queued>> {
+        let (is_probe, probes_newest, room) = {
+            let desk = floor.desk.lock();
+            (
+                desk.breaker.next_probe().is_some(),
+                desk.breaker.probes_newest(),
+                desk.schedule.room_for_followers(),
+            )
+        };
+        let followers = if is_probe { 0 } else { room as u32 };
+        let mut transaction = floor.post.engine.store.begin_chore(lane.lease).await?;
+        claims::lock_lane(&mut transaction, lane).await?;
+        let mut due = queue::due(&mut transaction, lane.track, self.share, read, (BATCH, followers)).await?;
+        if is_probe {
+            let turn =
+                |row: &&Queued| (row.attempts, if probes_newest { -row.position } else { row.position });
+            let probe = due.iter().filter(|row| !row.is_discarded()).min_by_key(turn).map(|row| row.position);
+            due.retain(|row| row.is_discarded() || Some(row.position) == probe);
+        }
+        // The checkpoint that came just before has settled any doubt.
+        let mut in_hand = self.claimed.take().unwrap_or_default();
+        in_hand.extend(due.iter().map(|row| row.position));
+        claims::set(&mut transaction, lane, &in_hand).await?;
+        transaction.commit().await?;
+        self.claimed = Some(in_hand);
+        Ok(due)
+    }
+}
+
+/// Gives the schedule the messages of these rows.
+async fn resume(floor: &Floor, rows: Vec<Queued>) -> Result<()> {
+    if rows.is_empty() {
+        return Ok(());
+    }
+    let track = floor.post.track.id;
+    let conn = &mut floor.post.engine.store.connect_for_chore().await?;
+    let positions = rows.iter().map(|row| row.position).collect();
+    let mut page = events::at(conn, &floor.observer.options.sequence, positions).await?;
+    let receipts = receipts::among(conn, track, page.events.iter()).await?;
+
+    let mut rows: HashMap<_, _> = rows.into_iter().map(|row| (row.position, row)).collect();
+    for event in &mut page.events {
+        if let Some(edited) = rows.get(&event.position()).filter(|row| row.edits > 0) {
+            event.data = Some(queue::edited_data(conn, track, edited).await?);
+            event.meta.is_unreadable = false;
+        }
+    }
+    let (schedule, now) = (&mut floor.desk.lock().schedule, Instant::now());
+    for event in page.events {
+        let Some(row) = rows.remove(&event.position()) else { continue };
+        let (has_receipt, discarded) = (receipts.contains_key(&event.serial), row.is_discarded());
+        let message = Message { event, key: row.key, attempts: row.attempts, is_undeployed: false };
+        if has_receipt || discarded {
+            schedule.dismiss(&message, has_receipt);
+        } else {
+            schedule.resume(message, now);
+        }
+    }
+    Ok(())
 }

@@ -171,6 +171,7 @@ impl Clerk {
             self.load_wanted().await?;
         }
 
+        let stands_still = self.floor.desk.lock().give_back_if_stopped(orders.paused, Instant::now());
         let (read, has_room_for_queued) = {
             let schedule = &self.floor.desk.lock().schedule;
             (schedule.read(), schedule.has_room_for_queued())
@@ -183,12 +184,15 @@ impl Clerk {
         let wants_queue = queue_due.is_some_and(|due| due <= Instant::now());
         let checkpoint_due = self.checkpoint_due(at_end || !open);
 
-        let saves = wants_queue || checkpoint_due.is_some_and(|due| due <= Instant::now());
+        let wants_discards = stands_still && self.intake.may_have_discards && !wants_queue;
+        let saves = wants_queue || wants_discards || checkpoint_due.is_some_and(|due| due <= Instant::now());
         if saves {
             self.save(self.regular_aim(), at_end).await?;
         }
         if wants_queue {
-            self.intake.read_queue(&self.floor).await?;
+            self.intake.read_queue(&self.floor, &self.lane).await?;
+        } else if wants_discards {
+            self.intake.read_discards(&self.floor).await?;
         }
         let unparks = open && self.should_unpark();
         if unparks {
@@ -279,6 +283,7 @@ impl Clerk {
         // An operator may have retried or discarded something.
         if pulse.revision != self.revision {
             (self.revision, self.must_load_wanted) = (pulse.revision, true);
+            self.intake.may_have_discards = true;
             self.intake.expect_queue_in(Duration::ZERO);
             self.floor.desk.lock().breaker.probe_soon(Instant::now());
         }
@@ -357,6 +362,7 @@ impl Clerk {
         let checkpoint = {
             let mut desk = self.floor.desk.lock();
             let mut checkpoint = desk.schedule.checkpoint(aim);
+            self.intake.update_claims(&mut checkpoint, desk.schedule.queued_positions());
             checkpoint.caught_up = self.has_caught_up(checkpoint.cursor);
             let out_of_work = at_end
                 && desk.schedule.is_empty()
@@ -396,8 +402,10 @@ impl Clerk {
         self.lane.caught_up = checkpoint.caught_up;
         self.intake.has_rows |= !checkpoint.rows.is_empty();
         for row in checkpoint.rows.values() {
-            if let State::Retrying(wait) = row.state {
-                self.intake.expect_queue_in(wait);
+            match row.state {
+                State::Waiting => self.intake.expect_queue_in(Duration::ZERO),
+                State::Retrying(wait) => self.intake.expect_queue_in(wait),
+                State::Running | State::Held | State::Failed => {}
             }
         }
         self.must_resume |= self.floor.wanted().is_outdated_in(checkpoint);

@@ -72,6 +72,16 @@ impl Desk {
         self.runs == 0 && !(self.open && self.schedule.has_ready() && self.breaker.next_probe().is_none())
     }
 
+    /// Lets go of the queued messages that a pause or an open breaker keeps from running. Returns whether either holds.
+    pub(super) fn give_back_if_stopped(&mut self, is_paused: bool, now: Instant) -> bool {
+        let next_probe = self.breaker.next_probe();
+        // When a probe is due, a runner is about to take one of them.
+        if is_paused || next_probe.is_some_and(|due| due > now || self.runs > 0) {
+            self.schedule.give_back_queued();
+        }
+        is_paused || next_probe.is_some()
+    }
+
     /// If there is nothing to take, it may say when there will be.
     fn take(&mut self, batch: usize, now: Instant) -> Result<Vec<Arc<Message>>, Option<Instant>> {
         let is_alone = self.wary || self.breaker.next_probe().is_some();

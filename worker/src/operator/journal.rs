@@ -1,8 +1,11 @@
 //! An operator's actions on failed messages.
 
-use std::collections::HashMap;
+use std::{
+    collections::HashMap,
+    time::{Duration, Instant},
+};
 
-use ensue_model::{Cause, FailedMessage, FailureClass, JournalFilter, Kind, Operation, Remedy};
+use ensue_model::{Cause, FailedMessage, FailureClass, JournalFilter, Kind, MessageState, Operation, Remedy};
 
 use super::{Action, MAX_PAGE, Operator, find, refuse_nul};
 use crate::{
@@ -13,6 +16,7 @@ use crate::{
     store::{
         Conn,
         audit::Deed,
+        claims::{self, Claim},
         journal::{self, Selection},
         observers::Registered,
         operations, undeployed, unsent,
@@ -20,6 +24,9 @@ use crate::{
 };
 
 const AUDIT_BYTES: usize = 1000;
+/// How long a discard waits for workers to let go of its messages. A pause reaches them well within that.
+const CLAIM_PATIENCE: Duration = Duration::from_secs(3);
+const CLAIM_PAUSE: Duration = Duration::from_millis(100);
 
 impl Operator {
     /// A page of the journal, newest first. For the next, give the id of the last message as `before`.
@@ -30,7 +37,7 @@ impl Operator {
         limit: u32,
     ) -> Result<Vec<FailedMessage>> {
         let conn = &mut self.engine.store.connect().await?;
-        check(conn, filter).await?;
+        check_for(conn, filter, MessageState::Failed).await?;
         journal::list(conn, Selection::Failed(filter), (before, limit.min(MAX_PAGE)), journal::PREVIEW).await
     }
 
@@ -42,9 +49,21 @@ impl Operator {
         limit: u32,
     ) -> Result<Vec<FailedMessage>> {
         let conn = &mut self.engine.store.connect().await?;
-        check(conn, filter).await?;
+        check_for(conn, filter, MessageState::Retrying).await?;
         journal::list(conn, Selection::Retrying(filter), (before, limit.min(MAX_PAGE)), journal::PREVIEW)
             .await
+    }
+
+    /// Like [`failed`](Self::failed), for the messages that are behind an unfinished earlier one of their key.
+    pub async fn held(
+        &self,
+        filter: &JournalFilter,
+        before: Option<i64>,
+        limit: u32,
+    ) -> Result<Vec<FailedMessage>> {
+        let conn = &mut self.engine.store.connect().await?;
+        check_for(conn, filter, MessageState::Held).await?;
+        journal::list(conn, Selection::Held(filter), (before, limit.min(MAX_PAGE)), journal::PREVIEW).await
     }
 
     /// One message in the journal, with all of its data.
@@ -55,28 +74,53 @@ impl Operator {
     /// The matching failed messages by cause, the largest group first.
     pub async fn causes(&self, filter: &JournalFilter, limit: u32) -> Result<Vec<Cause>> {
         let conn = &mut self.engine.store.connect().await?;
-        check(conn, filter).await?;
+        check_for(conn, filter, MessageState::Failed).await?;
         journal::causes(conn, filter, limit.min(MAX_PAGE)).await
     }
 
     /// Has workers run the matching failed messages again, each with all of its retries.
     /// Given a sink's name, it sends the models that the sink refused again.
     pub async fn retry(&self, filter: &JournalFilter) -> Result<Operation> {
-        self.begin().await?.apply(Remedy::Retry, filter).await
+        check_state(filter, MessageState::Failed)?;
+        self.begin().await?.apply(Remedy::Retry, Selection::Failed(filter), &[]).await
     }
 
     /// Gives up the matching failed messages, which frees their keys.
     /// Given a sink's name, it gives up the models that the sink refused, until they change.
     ///
+    /// Given the [state](JournalFilter::state) `Retrying` or `Held`, it gives up those messages instead. One that it counts
+    /// is never run again. It is refused if a worker keeps a matching held message in hand, or the only retrying ones.
+    ///
     /// Given the class `Undeployed` and no id or key, it also stops wanting their types, unless a live process does.
     pub async fn discard(&self, filter: &JournalFilter) -> Result<Operation> {
-        self.begin().await?.apply(Remedy::Discard, filter).await
+        let selection = Selection::of(filter).ok_or_else(|| {
+            Error::InvalidArgument("only failed, retrying and held messages can be discarded".to_owned())
+        })?;
+        if let Selection::Failed(_) = selection {
+            return self.begin().await?.apply(Remedy::Discard, selection, &[]).await;
+        }
+        let began = Instant::now();
+        loop {
+            let mut action = self.begin().await?;
+            check(&mut action.conn, filter).await?;
+            let claims = claims::lock(&mut action.conn, filter.observer.as_deref()).await?;
+            if !is_kept_by_workers(&mut action.conn, selection, &claims).await? {
+                return action.apply(Remedy::Discard, selection, &claims).await;
+            }
+            drop(action);
+            if began.elapsed() > CLAIM_PATIENCE {
+                let why = "nothing was discarded, since a worker has taken up a matching message and may be running it; \
+                    pause its observer, let the runs under way end, and discard again";
+                return Err(Error::Refused(why.to_owned()));
+            }
+            tokio::time::sleep(CLAIM_PAUSE).await;
+        }
     }
 
     /// Ends the wait of the matching messages that are retrying. Returns how many there were.
     pub async fn retry_now(&self, filter: &JournalFilter) -> Result<u64> {
         let mut action = self.begin().await?;
-        check(&mut action.conn, filter).await?;
+        check_for(&mut action.conn, filter, MessageState::Retrying).await?;
         let count = journal::make_due(&mut action.conn, filter).await?;
         action.commit_about(filter, "ended the wait of", count).await?;
         Ok(count)
@@ -101,7 +145,8 @@ impl Operator {
         journal::add_edit(&mut action.conn, id, json.trim(), &self.who).await?;
         let what = format!("edited message {id} of {}", message.observer);
         action.record(Deed { name: Some(&message.observer), what: &what, is_swap: false }).await?;
-        action.apply(Remedy::Retry, &JournalFilter::observer(message.observer).id(id)).await
+        let only = JournalFilter::observer(message.observer).id(id);
+        action.apply(Remedy::Retry, Selection::Failed(&only), &[]).await
     }
 
     /// How far a retry or a discard has come. The latest 1,000 are kept.
@@ -116,8 +161,13 @@ impl Operator {
 }
 
 impl Action<'_> {
-    async fn apply(mut self, remedy: Remedy, filter: &JournalFilter) -> Result<Operation> {
-        let conn = &mut self.conn;
+    async fn apply(
+        mut self,
+        remedy: Remedy,
+        selection: Selection<'_>,
+        claims: &[Claim],
+    ) -> Result<Operation> {
+        let (conn, filter) = (&mut self.conn, selection.filter());
         let sink = check(conn, filter).await?.filter(|named| named.declared.kind == Kind::Sink);
         if sink.as_ref().is_some_and(|sink| *filter != JournalFilter::observer(&sink.declared.name)) {
             let why = "the models that a sink has refused cannot be filtered; give only its name";
@@ -126,6 +176,7 @@ impl Action<'_> {
         let id = operations::create(conn, remedy, filter, &self.operator.who).await?;
         // To discard them by their class is to say that their release is not coming back.
         let gives_up = remedy == Remedy::Discard
+            && matches!(selection, Selection::Failed(_))
             && matches!(
                 filter,
                 JournalFilter { class: Some(FailureClass::Undeployed), id: None, ids: None, key: None, .. }
@@ -134,7 +185,7 @@ impl Action<'_> {
         let total = match (sink, remedy) {
             (Some(sink), Remedy::Retry) => unsent::retry(conn, sink.live_track).await?,
             (Some(sink), Remedy::Discard) => unsent::discard(conn, sink.live_track).await?,
-            (None, _) => journal::hand_to_lanes(conn, filter, remedy, id).await?,
+            (None, _) => journal::hand_to_lanes(conn, selection, claims, remedy, id).await?,
         };
         operations::set_total(conn, id, total).await?;
         if gives_up {
@@ -164,6 +215,29 @@ async fn message(conn: &mut Conn<'_>, id: i64, length: i64) -> Result<FailedMess
 async fn operation(conn: &mut Conn<'_>, id: i64) -> Result<Operation> {
     let found = operations::latest(conn, id, 1).await?.pop().filter(|operation| operation.id == id);
     found.ok_or_else(|| Error::NotFound(format!("there is no operation {id}")))
+}
+
+/// A claimed message that is held still shows as held, so a discard that passed it over would seem to have covered it.
+/// One that was retrying shows as running, and matters only if it leaves nothing to discard.
+async fn is_kept_by_workers(conn: &mut Conn<'_>, selection: Selection<'_>, claims: &[Claim]) -> Result<bool> {
+    Ok(!claims.is_empty()
+        && journal::has_claimed(conn, selection, claims).await?
+        && (matches!(selection, Selection::Held(_))
+            || !journal::has_unclaimed(conn, selection, claims).await?))
+}
+
+async fn check_for(conn: &mut Conn<'_>, filter: &JournalFilter, state: MessageState) -> Result<()> {
+    check_state(filter, state)?;
+    check(conn, filter).await.map(drop)
+}
+
+fn check_state(filter: &JournalFilter, state: MessageState) -> Result<()> {
+    match filter.state.filter(|given| *given != state) {
+        Some(given) => Err(Error::InvalidArgument(format!(
+            "this is for {state} messages, and the state given is {given}"
+        ))),
+        None => Ok(()),
+    }
 }
 
 /// A misspelt name or pattern must not look like an empty journal.

@@ -1,14 +1,14 @@
 //! A lane's progress, written in one transaction.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     time::Duration,
 };
 
 use ensue_model::{FailureClass, Mode};
 
 use super::{
-    Conn, Rows, Sql, activity,
+    Conn, Rows, Sql, activity, claims,
     lanes::{Lane, Tally},
     models::{self, ModelWrites},
     queue::State,
@@ -31,6 +31,8 @@ pub(crate) struct Checkpoint {
     pub(crate) finished_rows: Vec<i64>,
     /// Keys whose first message, if it is held, may now run.
     pub(crate) freed_keys: Vec<Key>,
+    /// The positions that the lane claims from now on, if that has changed.
+    pub(crate) claims: Option<BTreeSet<i64>>,
     pub(crate) attempts: Vec<FailedAttempt>,
     pub(crate) new_receipts: Vec<i64>,
     pub(crate) spent_receipts: Vec<i64>,
@@ -97,6 +99,9 @@ pub(crate) async fn write(
     if !checkpoint.freed_keys.is_empty() {
         free_keys(conn, track, &checkpoint.freed_keys).await?;
     }
+    if let Some(positions) = &checkpoint.claims {
+        claims::set(conn, lane, positions).await?;
+    }
     if !checkpoint.attempts.is_empty() {
         add_attempts(conn, track, &checkpoint.attempts).await?;
     }
@@ -159,6 +164,7 @@ async fn put_rows(
     let failures = || rows.keys().map(|position| last_attempts.get(position));
     let states = || {
         rows.values().map(|row| match row.state {
+            State::Waiting => ("waiting", Some(0)),
             State::Running => ("running", None),
             State::Retrying(wait) => ("retrying", Some(micros(wait))),
             State::Held => ("held", None),

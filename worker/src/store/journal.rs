@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
-use ensue_model::{Attempt, Cause, Edit, FailedMessage, FailureClass, JournalFilter, Kind, Remedy, record};
+use ensue_model::{
+    Attempt, Cause, Edit, FailedMessage, FailureClass, JournalFilter, Kind, MessageState, Remedy, record,
+};
 
-use super::{Conn, Row, Rows, Sql, observers::KINDS, undeployed::MAY_BE_RETRIED};
+use super::{Conn, Row, Rows, Sql, claims::Claim, observers::KINDS, undeployed::MAY_BE_RETRIED};
 use crate::{Result, filter::Filter};
 
 pub(crate) const PREVIEW: i64 = 2000;
@@ -16,6 +18,7 @@ const ATTEMPTS_SHOWN: u32 = 50;
 pub(crate) enum Selection<'a> {
     Failed(&'a JournalFilter),
     Retrying(&'a JournalFilter),
+    Held(&'a JournalFilter),
 }
 
 /// Selects from the messages that match. A retired generation's are of no use to anyone.
@@ -24,11 +27,11 @@ macro_rules! matching {
         concat!(
             $before,
             " FROM ensue._queue q CROSS JOIN ensue._tracks t CROSS JOIN ensue._observers o
-            WHERE q.state {unindexed} = {state} AND t.id = q.track AND t.role NOT IN ('retired', 'dropped')
+            WHERE q.state {unindexed} {state} AND t.id = q.track AND t.role NOT IN ('retired', 'dropped')
                 AND o.name = t.observer AND o.kind IN {kinds} AND ({observer} IS NULL OR o.name = {observer})
                 AND {by_ids} AND {by_key} AND ({class} IS NULL OR q.class = {class})
                 AND ({cause} IS NULL OR q.cause = {cause}) AND coalesce(q.failed_at, 0) <= {failed_until}
-                AND (SELECT {filter} FROM (SELECT coalesce(q.type, '') AS type) e) ",
+                AND (SELECT {filter} FROM (SELECT coalesce({type}, '') AS type) e) ",
             $after
         )
     };
@@ -184,27 +187,38 @@ pub(crate) async fn causes(conn: &mut Conn<'_>, filter: &JournalFilter, limit: u
 }
 
 /// Makes the matching messages due, with a fresh allowance of attempts. Discarded ones go to their lanes too,
-/// since only a lane can free what is held behind them.
+/// since only a lane can free what is held behind them. Claimed ones are left alone.
 pub(crate) async fn hand_to_lanes(
     conn: &mut Conn<'_>,
-    filter: &JournalFilter,
+    selection: Selection<'_>,
+    claims: &[Claim],
     remedy: Remedy,
     operation: i64,
 ) -> Result<u64> {
-    let (selection, types) = (Selection::Failed(filter), Selection::Failed(filter).types());
+    let types = selection.types();
     let supersede = Sql::new(matching!(
         "UPDATE ensue._operations AS p SET superseded = superseded + taken.messages
         FROM (SELECT q.operation, count(*) AS messages",
         "AND {is_covered} AND q.operation IS NOT NULL GROUP BY q.operation) taken WHERE p.id = taken.operation"
     ));
-    let is_covered = if remedy == Remedy::Retry { MAY_BE_RETRIED } else { "TRUE" };
-    supersede.nested("is_covered", is_covered).matching(selection, &types).execute(conn).await?;
+    let is_covered = match (remedy, claims) {
+        (Remedy::Retry, _) => MAY_BE_RETRIED,
+        (Remedy::Discard, []) => "TRUE",
+        (Remedy::Discard, _) => "q.id NOT IN {claimed}",
+    };
+    supersede
+        .nested("is_covered", is_covered)
+        .claimed(claims)
+        .matching(selection, &types)
+        .execute(conn)
+        .await?;
     let count = Sql::new(matching!(
         "UPDATE ensue._queue SET state = {next}, attempts = 0, due_at = {now}, operation = {operation}
         WHERE id {pg: = ANY(ARRAY} {sqlite: IN} (SELECT q.id",
         "AND {is_covered}) {pg: )}"
     ))
     .nested("is_covered", is_covered)
+    .claimed(claims)
     .matching(selection, &types)
     .bind("next", if remedy == Remedy::Retry { "waiting" } else { "discarded" })
     .bind("operation", operation)
@@ -218,6 +232,32 @@ pub(crate) async fn hand_to_lanes(
         note.bind("operation", operation).execute(conn).await?;
     }
     Ok(count)
+}
+
+/// Whether a lane has claimed any of the matching messages. A retrying one counts while it is being tried, too.
+pub(crate) async fn has_claimed(
+    conn: &mut Conn<'_>,
+    selection: Selection<'_>,
+    claims: &[Claim],
+) -> Result<bool> {
+    let states = match selection {
+        Selection::Retrying(_) => "IN ('retrying', 'running') AND q.attempts > 0",
+        Selection::Failed(_) | Selection::Held(_) => selection.state(),
+    };
+    Sql::new(matching!("SELECT EXISTS (SELECT 1", "AND q.id IN {claimed})"))
+        .claimed(claims)
+        .matching_in(states, selection, &selection.types())
+        .value(conn)
+        .await
+}
+
+pub(crate) async fn has_unclaimed(
+    conn: &mut Conn<'_>,
+    selection: Selection<'_>,
+    claims: &[Claim],
+) -> Result<bool> {
+    let sql = Sql::new(matching!("SELECT EXISTS (SELECT 1", "AND q.id NOT IN {claimed})"));
+    sql.claimed(claims).matching(selection, &selection.types()).value(conn).await
 }
 
 /// Ends the wait of the matching messages that are retrying.
@@ -289,18 +329,60 @@ pub(crate) async fn time_since_first_answer(
     .await
 }
 
-impl Selection<'_> {
+impl<'a> Selection<'a> {
+    /// The messages in the filter's own state, if that is one that an operator can act on.
+    pub(crate) fn of(filter: &'a JournalFilter) -> Option<Self> {
+        match filter.state {
+            None | Some(MessageState::Failed) => Some(Self::Failed(filter)),
+            Some(MessageState::Retrying) => Some(Self::Retrying(filter)),
+            Some(MessageState::Held) => Some(Self::Held(filter)),
+            Some(MessageState::Waiting | MessageState::Running) => None,
+        }
+    }
+
+    pub(crate) fn filter(self) -> &'a JournalFilter {
+        let (Self::Failed(filter) | Self::Retrying(filter) | Self::Held(filter)) = self;
+        filter
+    }
+
+    fn state(self) -> &'static str {
+        match self {
+            Self::Failed(_) => "= 'failed'",
+            Self::Retrying(_) => "= 'retrying'",
+            Self::Held(_) => "= 'held'",
+        }
+    }
+
     fn types(self) -> Filter {
-        let (Self::Failed(filter) | Self::Retrying(filter)) = self;
-        Filter::of(filter.event_type.as_deref())
+        Filter::of(self.filter().event_type.as_deref())
     }
 }
 
 impl<'a> Sql<'a> {
+    /// `{claimed}` stands for the ids of these messages.
+    fn claimed(self, claims: &[Claim]) -> Self {
+        const IDS: &str = "(
+            SELECT k.id FROM {claims} c CROSS JOIN ensue._queue k WHERE k.track = c.track AND k.position = c.position
+        )";
+        let rows = Rows::default()
+            .ints("track", claims.iter().map(|claim| claim.track))
+            .ints("position", claims.iter().map(|claim| claim.position));
+        self.nested("claimed", IDS).rows("claims", rows)
+    }
+
     fn matching(self, selection: Selection<'a>, types: &'a Filter) -> Self {
-        let (state, filter) = match selection {
-            Selection::Failed(filter) => ("'failed'", filter),
-            Selection::Retrying(filter) => ("'retrying'", filter),
+        self.matching_in(selection.state(), selection, types)
+    }
+
+    /// `state` is what follows the column in a condition.
+    fn matching_in(self, state: &'static str, selection: Selection<'a>, types: &'a Filter) -> Self {
+        let filter = selection.filter();
+        // A row has its event's type only once it has failed.
+        let event_type = match (selection, &filter.event_type) {
+            (Selection::Held(_), Some(_)) => {
+                "(SELECT v.type FROM ensue._events v WHERE v.sequence = o.sequence AND v.position = q.position)"
+            }
+            _ => "q.type",
         };
         let ids = match (filter.id, &filter.ids) {
             (Some(id), Some(ids)) => Some(Vec::from_iter(ids.contains(&id).then_some(id))),
@@ -320,6 +402,7 @@ impl<'a> Sql<'a> {
         self.verbatim("state", state)
             .verbatim("kinds", KINDS)
             .verbatim("unindexed", if ids.is_some() || filter.key.is_some() { "|| ''" } else { "" })
+            .nested("type", event_type)
             .nested("by_ids", by_ids)
             .nested("by_key", by_key)
             .filter(types)

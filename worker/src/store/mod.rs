@@ -5,6 +5,7 @@ pub(crate) mod appends;
 pub(crate) mod audit;
 pub(crate) mod browsing;
 pub(crate) mod checkpoint;
+pub(crate) mod claims;
 pub(crate) mod collections;
 mod conn;
 pub(crate) mod copies;

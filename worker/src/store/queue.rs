@@ -1,7 +1,8 @@
 //! A lane's view of its queue.
 //!
 //! Of a key's messages only the first is in play, and the rest are held, or wait for another release. Only the lane's worker adds or
-//! removes rows. An operator changes only those that no worker has in hand: failed ones, and ones that are not due.
+//! removes rows. An operator changes only those that no worker has in hand: failed ones, and ones that no lane has
+//! [claimed](super::claims).
 
 use std::{collections::HashSet, time::Duration};
 
@@ -10,6 +11,7 @@ use crate::{Result, key::Key};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum State {
+    Waiting,
     Running,
     Retrying(Duration),
     Held,
@@ -60,6 +62,26 @@ pub(crate) async fn due(
     due.sort_unstable_by_key(|row| row.position);
     due.dedup_by_key(|row| row.position);
     Ok(due)
+}
+
+/// The messages that an operator has discarded, and that the lane has yet to remove.
+pub(crate) async fn discarded(
+    conn: &mut Conn<'_>,
+    track: i64,
+    share: Share,
+    read: i64,
+    limit: u32,
+) -> Result<Vec<Queued>> {
+    Sql::new(
+        "SELECT position, key, attempts, state, edits FROM ensue._queue
+        WHERE state = 'discarded' AND track = {track} AND position + 0 <= {read} AND hash % {out_of} = {number}
+        ORDER BY id LIMIT {limit}",
+    )
+    .lane(track, share)
+    .bind("read", read)
+    .bind("limit", limit)
+    .all(conn, read_queued)
+    .await
 }
 
 async fn followers(conn: &mut Conn<'_>, track: i64, leaders: &[&Queued], each: u32) -> Result<Vec<Queued>> {

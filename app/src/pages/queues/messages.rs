@@ -9,8 +9,8 @@ use crate::{
     format,
     live::Live,
     parts::{
-        Ago, Chip, CommandButton, Commands, Empty, Field, FilterForm, Paging, RefusalOf, event_summary,
-        keyed, loaded, rebuilt,
+        Ago, Chip, CommandButton, Commands, ConfirmedButton, Empty, Field, FilterForm, Paging, RefusalOf,
+        event_summary, keyed, loaded, rebuilt,
     },
     paths, queries,
     query::Query,
@@ -109,6 +109,7 @@ fn row(queue: Queue, message: Memo<QueuedMessage>) -> AnyView {
     let live = Live::expect();
     let event = message.get_untracked().event;
     let (position, recorded_at) = (event.position, event.recorded_at);
+    let event_type = event.event_type.clone();
     let error = view! { <span class="cause">{move || message.get().error}</span> };
     let next_try = move || {
         let (message, now) = (message.read(), live.now()?);
@@ -122,11 +123,19 @@ fn row(queue: Queue, message: Memo<QueuedMessage>) -> AnyView {
         (MessageState::Retrying, Some(id)) => {
             let only = JournalFilter::observer(queue.name()).id(id);
             view! {
-                <div data-retry><CommandButton command=Command::RetryNow(only) label="Retry now" /></div>
+                <div class="actions">
+                    <div data-retry><CommandButton command=Command::RetryNow(only) label="Retry now" /></div>
+                    {discard_button(queue, state, id, &event_type)}
+                </div>
                 <RefusalOf subject=Subject::Message(id) />
             }
             .into_any()
         }
+        (MessageState::Held, Some(id)) => view! {
+            <div class="actions">{discard_button(queue, state, id, &event_type)}</div>
+            <RefusalOf subject=Subject::Message(id) />
+        }
+        .into_any(),
         (MessageState::Failed, Some(id)) => {
             view! { <a class="button" href=paths::message(&queue.name(), id)>"Open in the journal"</a> }
                 .into_any()
@@ -139,6 +148,25 @@ fn row(queue: Queue, message: Memo<QueuedMessage>) -> AnyView {
             <div class="note aside"><p>{next_try}</p> <p><Ago at=recorded_at /></p></div>
             {rebuilt(move || (queue.state.get(), message.read().id), remedy)}
         </li>
+    }
+    .into_any()
+}
+
+fn discard_button(queue: Queue, state: MessageState, id: i64, event_type: &str) -> AnyView {
+    let name = queue.name();
+    let consequence = format!(
+        "{name} never finishes this {event_type} event, and the later messages of its key go on without it. \
+         This cannot be undone."
+    );
+    view! {
+        <ConfirmedButton
+            id=format!("discard-{id}")
+            command=Command::Discard(JournalFilter::observer(name).state(state).id(id))
+            label="Discard"
+            question=format!("Discard this {state} message?")
+            consequence
+            answer="Discard message"
+        />
     }
     .into_any()
 }

@@ -6,7 +6,7 @@ use axum::{
     http::StatusCode,
 };
 use chrono::{DateTime, Utc};
-use ensue_model::{FailedMessage, FailureClass, JournalFilter, Operation, record};
+use ensue_model::{FailedMessage, FailureClass, JournalFilter, MessageState, Operation, record};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
@@ -56,6 +56,8 @@ struct Search {
 struct Selection {
     /// The observer's name, or a sink's.
     observer: Option<String>,
+    /// For a discard: `retrying` or `held` selects those messages in place of the failed ones.
+    state: Option<MessageState>,
     /// One message's id.
     id: Option<i64>,
     /// The messages' ids.
@@ -85,15 +87,24 @@ impl Search {
 
 impl Selection {
     fn into_filter(self) -> Result<JournalFilter> {
-        let Self { observer, id, ids, key, event_type, class, cause, failed_until, all } = self;
-        let filter =
-            record!(JournalFilter { observer, id, ids, key, event_type, class, cause, failed_until });
+        let Self { observer, state, id, ids, key, event_type, class, cause, failed_until, all } = self;
+        let filter = record!(JournalFilter {
+            observer,
+            state: None,
+            id,
+            ids,
+            key,
+            event_type,
+            class,
+            cause,
+            failed_until
+        });
         if filter == JournalFilter::default() && !all {
             let detail =
                 r#"say which messages, like {"observer": "billing"} or {"ids": [7]}, or else {"all": true}"#;
             return Err(Problem::new(StatusCode::BAD_REQUEST, detail));
         }
-        Ok(filter)
+        Ok(record!(JournalFilter { state, ..filter.into() }))
     }
 }
 
@@ -135,7 +146,7 @@ async fn retry(By(operator): By, Body(selection): Body<Selection>) -> Result<(St
     Ok((StatusCode::ACCEPTED, Json(operator.retry(&selection.into_filter()?).await?)))
 }
 
-/// Give up failed messages for good, which frees their keys
+/// Give up failed, retrying or held messages for good, which frees their keys
 #[utoipa::path(
     post, path = "/failed/discard", tag = "journal", request_body = Selection,
     responses((status = ACCEPTED, description = "Workers will carry it out", body = Operation))

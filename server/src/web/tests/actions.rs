@@ -64,6 +64,18 @@ async fn failed_messages_are_retried_edited_and_discarded() {
 }
 
 #[tokio::test]
+async fn a_retrying_message_is_discarded_by_its_state() {
+    let server = Server::start().await;
+    place_orders(&server, &["bad", "busy"]).await;
+    problem(server.api("POST /failed/discard").body(r#"{"state": "retrying"}"#), 400).await;
+    let selection = r#"{"observer": "checker", "state": "retrying"}"#;
+    problem(server.api("POST /failed/retry").body(selection), 400).await;
+    assert_eq!(server.call("POST /failed/discard", selection).await["total"], 1);
+    let checker = server.observer("checker").await;
+    assert_eq!((checker.retrying, checker.failed), (0, 1));
+}
+
+#[tokio::test]
 async fn a_slip_in_a_selection_discards_nothing() {
     let server = Server::start().await;
     place_orders(&server, &["bad"]).await;

@@ -4,6 +4,7 @@
 //! or behind the cursor. A slot may also have a row, and is then *queued*; the cursor can pass it. A key's slots are all
 //! queued or none is, and a key that has rows gets no slots but from them.
 
+mod claims;
 mod parking;
 #[cfg(test)]
 mod tests;
@@ -187,6 +188,7 @@ impl Schedule {
     pub(super) fn dismiss(&mut self, message: &Message, has_receipt: bool) {
         let tally = Tally { done: has_receipt.into(), ..Tally::default() };
         self.close(message, Finished { serial: message.event.serial, has_receipt, had_row: true, tally });
+        self.hold_parked_behind(message);
     }
 
     /// The next batch: the oldest events that may run, a key's later ones behind its first.

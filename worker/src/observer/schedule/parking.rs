@@ -9,7 +9,7 @@ use std::{
 };
 
 use super::{Message, Schedule};
-use crate::key::Key;
+use crate::{key::Key, store::queue::State};
 
 /// Events that have been read, and are yet to be admitted. They come after all else of their keys.
 #[derive(Default)]
@@ -58,6 +58,19 @@ impl Schedule {
             let is_held =
                 message.key.as_ref().is_some_and(|key| blocked.contains(key) || self.blocked.contains(key));
             self.place(message, is_held, now);
+        }
+    }
+
+    /// Gives rows to the parked events of a message's key, so that they go on when it is removed. Left parked, they
+    /// would wait for a success that perhaps only they can bring.
+    pub(super) fn hold_parked_behind(&mut self, message: &Message) {
+        if !message.key.as_ref().is_some_and(|key| self.parked.keys.remove(key)) {
+            return;
+        }
+        let behind = self.parked.messages.extract_if(.., |_, parked| parked.key == message.key);
+        for (_, parked) in behind.collect::<Vec<_>>() {
+            self.parked.weight -= parked.event.weight();
+            self.put_row(&parked, parked.attempts, State::Held);
         }
     }
 

@@ -101,7 +101,7 @@ impl Simulation {
         for (position, row) in checkpoint.rows {
             let row = match row.state {
                 State::Running => Row::Running,
-                State::Retrying(_) => Row::Due,
+                State::Waiting | State::Retrying(_) => Row::Due,
                 State::Held => Row::Held,
                 State::Failed => Row::Failed,
             };
@@ -131,7 +131,7 @@ impl Simulation {
 
     fn step(&mut self, random: &mut fastrand::Rng, began: Instant, calm: bool) {
         let now = began + self.clock;
-        match random.u8(..22) {
+        match random.u8(..23) {
             0..3 => self.read(random.i64(1..12), now),
             3..9 => self
                 .runs
@@ -158,6 +158,7 @@ impl Simulation {
                 let blocked = self.rows.keys().filter_map(|position| self.key(*position).clone()).collect();
                 self.schedule.unpark(&blocked, now);
             }
+            22 if !calm => self.schedule.give_back_queued(),
             _ => {}
         }
     }

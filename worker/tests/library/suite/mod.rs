@@ -13,6 +13,7 @@ mod deploy_replays;
 mod deploys;
 mod destinations;
 mod diffs;
+mod discards;
 mod encodings;
 mod failovers;
 mod failures;

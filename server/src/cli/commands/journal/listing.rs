@@ -19,11 +19,14 @@ pub(in crate::cli) struct Failed {
     #[command(flatten)]
     filters: Filters,
     /// Group them by cause
-    #[arg(long, conflicts_with_all = ["retrying", "before"])]
+    #[arg(long, conflicts_with_all = ["retrying", "held", "before"])]
     causes: bool,
     /// List those that wait for their next attempt, in place of the journal
     #[arg(long)]
     retrying: bool,
+    /// List those behind an unfinished message of their key, in place of the journal
+    #[arg(long, conflicts_with = "retrying")]
+    held: bool,
     /// List those older than this id
     #[arg(long, value_name = "ID")]
     before: Option<i64>,
@@ -41,13 +44,14 @@ impl Failed {
             return output
                 .report(json!({ "causes": causes }), text.unwrap_or("No message matches.".to_owned()));
         }
-        let mut messages = match self.retrying {
-            true => operator.retrying(&filter, self.before, self.limit).await?,
-            false => operator.failed(&filter, self.before, self.limit).await?,
+        let mut messages = match (self.retrying, self.held) {
+            (true, _) => operator.retrying(&filter, self.before, self.limit).await?,
+            (_, true) => operator.held(&filter, self.before, self.limit).await?,
+            _ => operator.failed(&filter, self.before, self.limit).await?,
         };
         let text = match (filter.id, &mut messages[..]) {
             (Some(id), [message]) => {
-                if !self.retrying {
+                if !self.retrying && !self.held {
                     *message = operator.message(id).await?;
                 }
                 Some(details(message))

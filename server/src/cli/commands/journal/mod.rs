@@ -18,8 +18,8 @@ pub(in crate::cli) enum OnJournal {
     Failed(listing::Failed),
     /// Run an observer's failed messages again
     Retry(remedies::Retry),
-    /// Give up an observer's failed messages for good, which frees their keys
-    Discard(remedies::Selection),
+    /// Give up an observer's failed, retrying or held messages for good, which frees their keys
+    Discard(remedies::Discard),
     /// Retry one failed message with other data
     Edit(remedies::Edit),
     /// Show how far the latest retries and discards have come
@@ -49,7 +49,8 @@ impl OnJournal {
     pub(super) fn registration(&self) -> Registration {
         match self {
             Self::Failed(_) | Self::Operations => Registration::ReadOnly,
-            Self::Retry(remedies::Retry { selection, .. }) | Self::Discard(selection) => {
+            Self::Retry(remedies::Retry { selection, .. })
+            | Self::Discard(remedies::Discard { selection, .. }) => {
                 Registration::Only(selection.name.clone())
             }
             Self::Edit(_) => Registration::Existing(None),
@@ -60,7 +61,7 @@ impl OnJournal {
         match self {
             Self::Failed(failed) => failed.perform(operator, output).await,
             Self::Retry(retry) => retry.perform(operator, output).await,
-            Self::Discard(selection) => selection.discard(operator, output).await,
+            Self::Discard(discard) => discard.perform(operator, output).await,
             Self::Edit(edit) => edit.perform(operator, output).await,
             Self::Operations => listing::operations(operator, output).await,
         }
@@ -70,6 +71,16 @@ impl OnJournal {
 impl Filters {
     fn of(self, observer: Option<String>) -> JournalFilter {
         let Self { id, key, event_type, class, cause } = self;
-        record!(JournalFilter { observer, id, key, event_type, class, cause, ids: None, failed_until: None })
+        record!(JournalFilter {
+            observer,
+            id,
+            key,
+            event_type,
+            class,
+            cause,
+            state: None,
+            ids: None,
+            failed_until: None
+        })
     }
 }

@@ -3,7 +3,7 @@ use std::{fs, io, path::PathBuf, time::Duration};
 use clap::Args;
 use ensue::{
     Operator,
-    model::{Operation, Status},
+    model::{JournalFilter, MessageState, Operation, Status},
 };
 use indicatif::HumanCount;
 use serde_json::json;
@@ -38,6 +38,18 @@ pub(in crate::cli) struct Retry {
 }
 
 #[derive(Args)]
+pub(in crate::cli) struct Discard {
+    #[command(flatten)]
+    pub(super) selection: Selection,
+    /// Those that wait for their next attempt, in place of the failed ones
+    #[arg(long, conflicts_with = "held")]
+    retrying: bool,
+    /// Those behind an unfinished message of their key, in place of the failed ones
+    #[arg(long)]
+    held: bool,
+}
+
+#[derive(Args)]
 pub(in crate::cli) struct Edit {
     /// The message, as `failed` lists it
     id: i64,
@@ -48,10 +60,18 @@ pub(in crate::cli) struct Edit {
     edits: u32,
 }
 
-impl Selection {
-    pub(super) async fn discard(self, operator: &Operator, output: Output) -> Result {
-        let Operation { id, total, .. } = operator.discard(&self.filters.of(Some(self.name))).await?;
-        let text = format!("Discarded {}.", counted(total, "failed message"));
+impl Discard {
+    pub(super) async fn perform(self, operator: &Operator, output: Output) -> Result {
+        let mut filter = self.selection.filters.of(Some(self.selection.name));
+        filter.state = match (self.retrying, self.held) {
+            (true, _) => Some(MessageState::Retrying),
+            (_, true) => Some(MessageState::Held),
+            _ if filter.id.is_some() => state_outside_journal(operator, &filter).await?,
+            _ => None,
+        };
+        let Operation { id, total, .. } = operator.discard(&filter).await?;
+        let noun = format!("{} message", filter.state.unwrap_or(MessageState::Failed));
+        let text = format!("Discarded {}.", counted(total, &noun));
         output.report(json!({ "discarded": total, "operation": id }), text)
     }
 }
@@ -106,6 +126,14 @@ impl Edit {
             format!("Retrying message {id} with that data."),
         )
     }
+}
+
+/// An id names its message, so the operator need not know which state that is in.
+async fn state_outside_journal(operator: &Operator, one: &JournalFilter) -> Result<Option<MessageState>> {
+    if !operator.retrying(one, None, 1).await?.is_empty() {
+        return Ok(Some(MessageState::Retrying));
+    }
+    Ok(operator.held(one, None, 1).await?.first().map(|_| MessageState::Held))
 }
 
 async fn finish(operator: &Operator, mut operation: Operation) -> Result<Operation> {
