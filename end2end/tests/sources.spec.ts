@@ -50,3 +50,22 @@ test("an inbound source counts what it stores, and takes nothing while paused", 
   await expect.poll(() => send("two")).toBe(true);
   await expect(source.locator('[data-figure="Stored"]')).toHaveText("2");
 });
+
+test("refused requests show by cause on the overview and with their source", async ({ page }) => {
+  const send = async (route: string, token: string) =>
+    (await page.request.post(`/inbound/${route}`, { headers: { authorization: `Bearer ${token}` }, data: "{" })).status();
+  await openLive(page, "/");
+  expect([await send("partner", "old"), await send("partner", "old")]).toEqual([401, 401]);
+  expect([await send("partner", "the-token-of-the-partner"), await send("partnr", "old")]).toEqual([400, 404]);
+
+  const attention = page.getByRole("region", { name: "Needs attention" });
+  await expect(attention).toContainText("partner has refused 2 requests for a wrong or missing signature or token");
+  await expect(attention).toContainText("The server has refused 1 request for a route that does not exist");
+  await link(attention, "See the refusals").first().click();
+
+  const source = page.locator('[data-inbound="partner"]');
+  await expect(source.locator('[data-figure="Requests refused"]')).toHaveText("3");
+  await expect(source.locator('[data-refused="unauthorized"]')).toHaveText(/^2 requests refused for .*Latest .* ago$/);
+  await expect(source.locator('[data-refused="unreadable"]')).toContainText("1 request");
+  await expect(page.locator("[data-unknown-routes]")).toContainText("1 request refused");
+});

@@ -10,6 +10,7 @@ mod log;
 pub mod parts;
 mod records;
 mod reducer;
+mod refusals;
 mod status;
 mod words;
 
@@ -21,8 +22,9 @@ pub use log::{
 };
 pub use records::{Activity, AuditEntry, AuditFilter, LaneStatus, Recent, WorkerStatus};
 pub use reducer::{Generation, Progress, ReducerStatus, SinkStatus, StoredModel};
+pub use refusals::RefusedRequests;
 pub use status::{BackfillStatus, HandlerStatus, ObserverStatus, OddRows, PollerStatus, Status, Switch};
 pub use words::{
-    Difference, FailureClass, GenerationState, Handling, Kind, MessageState, Mode, Period, Remedy,
-    UnknownWord,
+    Difference, FailureClass, GenerationState, Handling, Kind, MessageState, Mode, Period, RefusalCause,
+    Remedy, UnknownWord,
 };

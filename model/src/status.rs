@@ -2,7 +2,9 @@ use chrono::{DateTime, Utc};
 use macro_rules_attribute::derive;
 use serde::{Deserialize, Serialize};
 
-use crate::{Kind, MessageState, Mode, Recent, ReducerStatus, SequenceStatus, parts::FromParts};
+use crate::{
+    Kind, MessageState, Mode, Recent, ReducerStatus, RefusedRequests, SequenceStatus, parts::FromParts,
+};
 
 /// Everything that is registered in a database, and how far along it is.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
@@ -15,6 +17,8 @@ pub struct Status {
     pub pollers: Vec<PollerStatus>,
     /// The sequences that have events, by name.
     pub sequences: Vec<SequenceStatus>,
+    /// The inbound requests to routes that do not exist, if there have been any.
+    pub unknown_routes: Option<RefusedRequests>,
     /// How many workers are alive.
     pub workers: u64,
     /// The median time of the latest few `publish` calls in the process that answered, if it made any.
@@ -83,6 +87,9 @@ pub struct ObserverStatus {
     pub waiting_since: Option<DateTime<Utc>>,
     /// What keeps it from going on through no fault of an event, such as a receiver that is down.
     pub trouble: Option<String>,
+    /// The requests that an inbound route has refused, by cause, the latest first.
+    #[serde(default)]
+    pub refused: Vec<RefusedRequests>,
     /// A backfill that is under way, or was interrupted.
     pub backfill: Option<BackfillStatus>,
     /// Present for a handler.

@@ -221,3 +221,32 @@ impl Period {
         }
     }
 }
+
+vocabulary! {
+    /// Why an inbound route refused a request.
+    #[non_exhaustive]
+    RefusalCause {
+        /// Its signature or token is missing or wrong, or it came from a web page to an unsigned route.
+        Unauthorized = "unauthorized",
+        /// Its signature is right, and its time is too far from now.
+        Stale = "stale",
+        /// Its body or headers are not a valid event.
+        Unreadable = "unreadable",
+        /// An event breaks a rule, or its key is not valid.
+        Invalid = "invalid",
+        /// Its body is over the limit, as sent or once unpacked.
+        TooLarge = "too_large",
+        /// Its `Content-Encoding` is not supported.
+        Encoding = "encoding",
+        /// It is not a `POST`.
+        Method = "method",
+        /// Too many requests were under way.
+        Busy = "busy",
+        /// The source was paused.
+        Paused = "paused",
+        /// The database did not take it.
+        NotStored = "not_stored",
+        /// No route has that name.
+        UnknownRoute = "unknown_route",
+    }
+}

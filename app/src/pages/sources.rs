@@ -1,6 +1,7 @@
 //! Where events come from, beside publishers: pollers and inbound sources.
 
-use ensue_model::{Kind, ObserverStatus, PollerStatus};
+use chrono::{DateTime, TimeDelta, Utc};
+use ensue_model::{Kind, ObserverStatus, PollerStatus, RefusedRequests};
 use leptos::prelude::*;
 
 use crate::{
@@ -8,8 +9,8 @@ use crate::{
     format,
     live::Live,
     parts::{
-        CommandButton, ConfirmedButton, Empty, Page, PauseButton, RefusalOf, RunNotices, TimeField, Trouble,
-        keyed,
+        Ago, CommandButton, ConfirmedButton, Empty, Page, PauseButton, RefusalOf, RunNotices, TimeField,
+        Trouble, keyed,
     },
     paths,
     query::Query,
@@ -22,6 +23,7 @@ pub fn SourcesPage() -> impl IntoView {
     let inbound = Signal::derive(move || {
         live.observers().get().into_iter().filter(|one| one.kind == Kind::Inbound).collect::<Vec<_>>()
     });
+    let unknown = Signal::derive(move || live.with(|status| Vec::from_iter(status.unknown_routes)));
     view! {
         <Page title="Sources" summary="Tables and other services whose changes become events.">
             <h2>"Pollers"</h2>
@@ -34,6 +36,11 @@ pub fn SourcesPage() -> impl IntoView {
             </div>
             <h2 class="section">"Inbound"</h2>
             {keyed(inbound, |source| source.name.clone(), source)}
+            <section class="card padded source" data-unknown-routes aria-label="Unknown routes" hidden=move || unknown.read().is_empty()>
+                <h3>"Unknown routes"</h3>
+                <p class="note">"Check the sender's URL, and that the server which it reaches has that source."</p>
+                {refusals(unknown)}
+            </section>
             <div class="card" hidden=move || !inbound.read().is_empty()>
                 <Empty title="No inbound sources">
                     "An inbound source takes messages over HTTP, RabbitMQ or Kafka. Add " <code>"[inbound.NAME]"</code>
@@ -124,10 +131,38 @@ fn source(source: Memo<ObserverStatus>) -> AnyView {
                 {figure("Stored", move || format::count(source.read().done))}
                 {figure("Rate", move || format::rate(source.read().recent.per_minute))}
                 {figure("Rejected and kept", move || format::count(source.read().failed))}
+                {figure("Requests refused", move || format::count(source.read().refused.iter().map(|one| one.count).sum()))}
             </dl>
+            {refusals(Signal::derive(move || source.get().refused))}
             <Trouble text=Memo::new(move |_| source.get().trouble) />
             <RefusalOf subject=Subject::Named(name.clone()) />
         </section>
     }
     .into_any()
+}
+
+fn refusals(refused: Signal<Vec<RefusedRequests>>) -> AnyView {
+    let live = Live::expect();
+    let row = move |one: Memo<RefusedRequests>| {
+        let cause = one.get_untracked().cause;
+        let is_recent = move || live.now().is_some_and(|now| is_recent(&one.read(), now));
+        view! {
+            <li data-refused=cause.as_str() class:caution=is_recent>
+                <span>{move || format!("{} refused for {}", format::counted(one.read().count, "request"), cause.description())}</span>
+                <span>"Latest " <Ago at=Signal::derive(move || one.read().last) /></span>
+            </li>
+        }
+        .into_any()
+    };
+    view! {
+        <ul class="refused" aria-label="Refused requests" hidden=move || refused.read().is_empty()>
+            {keyed(refused, |one| one.cause, row)}
+        </ul>
+    }
+    .into_any()
+}
+
+/// Counts never go back to zero, so only a refusal of the last hour asks for attention.
+pub(super) fn is_recent(refused: &RefusedRequests, now: DateTime<Utc>) -> bool {
+    now - refused.last < TimeDelta::hours(1)
 }

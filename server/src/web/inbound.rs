@@ -4,11 +4,11 @@ use axum::{
     Json, Router,
     body::Body,
     extract::{Path, State, rejection::PathRejection},
-    http::{HeaderMap, StatusCode},
-    response::IntoResponse,
-    routing::post,
+    http::{HeaderMap, StatusCode, header},
+    response::{IntoResponse, Response},
+    routing::{any, post},
 };
-use ensue::Inbox;
+use ensue::{Inbox, Refusal, model::RefusalCause};
 use futures_util::StreamExt;
 use tokio::{
     sync::{Semaphore, SemaphorePermit},
@@ -37,52 +37,71 @@ struct Routes {
 /// `POST /inbound/<name>`, for each of a program's inbound routes. Each checks its own senders, so it may be served
 /// on any address, and merged into any router.
 pub fn inbound_router(inbox: Inbox) -> Router {
-    let route = post(receive)
-        .fallback(async || Problem::new(StatusCode::METHOD_NOT_ALLOWED, "send events with POST"));
     let memory = Semaphore::new(BUFFERED_BYTES.max(2 * inbox.max_body_bytes()));
     let routes = Routes { inbox, turns: Semaphore::new(STORED_AT_ONCE), memory };
-    Router::new().route("/inbound/{name}", route).with_state(Arc::new(routes))
+    Router::new()
+        .route("/inbound/{name}", post(receive).fallback(refuse_method))
+        .route("/inbound/{name}/", any(refuse_slash))
+        .with_state(Arc::new(routes))
 }
 
-async fn receive(
-    State(routes): State<Arc<Routes>>,
-    name: Result<Path<String>, PathRejection>,
-    headers: HeaderMap,
-    body: Body,
-) -> Result<impl IntoResponse, Problem> {
-    let (body, _memory) = routes.read(body).await?;
-    let _turn = timeout(LONGEST_WAIT, routes.turns.acquire()).await.map_err(|_| too_busy())?;
-    let counts = routes.inbox.receive(&name.map(|name| name.0).unwrap_or_default(), &headers, &body).await;
-    counts.map(Json).map_err(|refusal| {
-        Problem::new(StatusCode::from_u16(refusal.status).unwrap_or(StatusCode::BAD_REQUEST), refusal.detail)
-    })
+type Name = Result<Path<String>, PathRejection>;
+
+async fn receive(State(routes): State<Arc<Routes>>, name: Name, headers: HeaderMap, body: Body) -> Response {
+    let name = text(name);
+    let received = async {
+        let (body, _memory) = routes.read(&name, body).await?;
+        let _turn =
+            timeout(LONGEST_WAIT, routes.turns.acquire()).await.map_err(|_| routes.too_busy(&name))?;
+        routes.inbox.receive(&name, &headers, &body).await
+    };
+    received.await.map_or_else(answer, |counts| Json(counts).into_response())
+}
+
+async fn refuse_method(State(routes): State<Arc<Routes>>, name: Name) -> Response {
+    answer(routes.inbox.refuse(&text(name), RefusalCause::Method, "send events with POST"))
+}
+
+/// A sender's URL with a slash too many would otherwise get a 404 that nothing counts.
+async fn refuse_slash(State(routes): State<Arc<Routes>>, name: Name) -> Response {
+    answer(routes.inbox.refuse(&(text(name) + "/"), RefusalCause::UnknownRoute, ""))
+}
+
+fn text(name: Name) -> String {
+    name.map(|name| name.0).unwrap_or_default()
+}
+
+fn answer(Refusal { status, cause, detail, .. }: Refusal) -> Response {
+    let accepted = (cause == RefusalCause::Encoding).then_some([(header::ACCEPT_ENCODING, "gzip, deflate")]);
+    (accepted, Problem::new(StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_REQUEST), detail))
+        .into_response()
 }
 
 impl Routes {
     /// Memory is counted as it fills, since to announce a length costs a sender nothing. A request that finds none
     /// is refused and does not wait, or bodies that are half read could all wait for each other.
-    async fn read(&self, body: Body) -> Result<(Vec<u8>, SemaphorePermit<'_>), Problem> {
+    async fn read(&self, name: &str, body: Body) -> Result<(Vec<u8>, SemaphorePermit<'_>), Refusal> {
         let reserve = |bytes: usize| {
             let permit = u32::try_from(bytes).ok().and_then(|bytes| self.memory.try_acquire_many(bytes).ok());
-            permit.ok_or_else(too_busy)
+            permit.ok_or_else(|| self.too_busy(name))
         };
         let (mut chunks, mut bytes, mut reserved) = (body.into_data_stream(), Vec::new(), reserve(0)?);
         while let Some(chunk) = chunks.next().await {
             let chunk = chunk.map_err(|error| {
-                Problem::new(StatusCode::BAD_REQUEST, format!("the body cannot be read: {error}"))
+                self.inbox.refuse(name, RefusalCause::Unreadable, format!("the body cannot be read: {error}"))
             })?;
             let (length, most) = (bytes.len() + chunk.len(), self.inbox.max_body_bytes());
             if length > most {
                 let detail = format!("the body is over {} MiB", most >> 20);
-                return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail));
+                return Err(self.inbox.refuse(name, RefusalCause::TooLarge, detail));
             }
             reserved.merge(reserve(length.saturating_sub(UNCOUNTED_BYTES) - reserved.num_permits())?);
             bytes.extend_from_slice(&chunk);
         }
         Ok((bytes, reserved))
     }
-}
 
-fn too_busy() -> Problem {
-    Problem::new(StatusCode::SERVICE_UNAVAILABLE, "too many requests are under way; send it again later")
+    fn too_busy(&self, name: &str) -> Refusal {
+        self.inbox.refuse(name, RefusalCause::Busy, "too many requests are under way; send it again later")
+    }
 }

@@ -8,7 +8,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use chrono::{DateTime, Utc};
-use ensue_model::{GenerationState, Kind, MessageState, ObserverStatus, Status};
+use ensue_model::{GenerationState, Kind, MessageState, ObserverStatus, RefusalCause, Status};
 use prometheus_client::{
     encoding::prometheus_text,
     metrics::{counter::Counter, family::Family, gauge::Gauge},
@@ -48,6 +48,7 @@ fn measure(status: &Status) -> Registry {
     observers(&mut registry, status);
     reducers(&mut registry, status);
     pollers(&mut registry, status);
+    refusals(&mut registry, status);
     causes(&mut registry, status);
     registry
 }
@@ -93,6 +94,26 @@ fn observers(registry: &mut Registry, status: &Status) {
         .counter("observer_failures", "Attempts that failed", |one| one.failures as f64)
         .counter("observer_runs", "Attempts made on workers", |one| one.runs as f64)
         .counter("observer_run_seconds", "Time that those attempts took", |one| one.run_micros as f64 / 1e6);
+}
+
+/// Each count is there from zero, or Prometheus would see no increase at a cause's first refusal.
+fn refusals(registry: &mut Registry, status: &Status) {
+    let labels = |source: &str, cause| vec![label("observer", source), label("cause", cause)];
+    let sources = status.observers.iter().filter(|one| one.kind == Kind::Inbound);
+    let counts = sources.flat_map(|one| {
+        RefusalCause::OF_A_ROUTE.iter().map(move |&cause| {
+            (labels(&one.name, cause), one.refused.iter().find(|refused| refused.cause == cause).copied())
+        })
+    });
+    let counts: Vec<_> =
+        counts.chain([(labels("", RefusalCause::UnknownRoute), status.unknown_routes)]).collect();
+    Series::of(registry, counts.iter().cloned()).counter("inbound_refused", "Requests refused", |refused| {
+        refused.map_or(0.0, |refused| refused.count as f64)
+    });
+    Series::of(registry, counts.into_iter().filter_map(|(labels, refused)| Some((labels, refused?.last))))
+        .gauge("inbound_last_refused_timestamp_seconds", "When the latest of them came", |last| {
+            last.timestamp() as f64
+        });
 }
 
 fn reducers(registry: &mut Registry, status: &Status) {

@@ -7,7 +7,10 @@ use parking_lot::Mutex;
 
 use crate::support::*;
 
-on_both_databases!(a_polled_row_reaches_a_receiver_with_its_own_api);
+on_both_databases!(
+    refused_requests_show_in_the_status_and_the_metrics,
+    a_polled_row_reaches_a_receiver_with_its_own_api
+);
 
 const MESSAGES: u64 = 20_000;
 const KEYS: u64 = 100;
@@ -101,6 +104,59 @@ async fn an_inbound_route_answers_with_counts_or_a_problem() {
     assert_eq!(post("other", "{}".to_owned()).await, (401, "application/problem+json".to_owned(), problem));
     assert_eq!(post("old", " ".repeat((8 << 20) + 1)).await.2["detail"], "the body is over 8 MiB");
     assert_eq!(project.events().await.len(), 1);
+}
+
+async fn refused_requests_show_in_the_status_and_the_metrics(project: Project) {
+    project.configure("open_loopback = true\n[inbound.in]\ntoken = \"right\"\ntype = \"paid\"");
+    let mut server = project.ensue("run --only web").start();
+    let root = server.line_after("Dashboard: ").await;
+    let post = |route: &str, token| client().post(format!("{root}/inbound/{route}")).bearer_auth(token);
+    for (request, status) in [
+        (post("in", "right").body(" ".repeat((8 << 20) + 1)), 413),
+        (client().get(format!("{root}/inbound/in")), 405),
+        (post("sesame", "right"), 404),
+        (post("in/", "right"), 404),
+    ] {
+        assert_eq!(request.send().await.unwrap().status(), status);
+    }
+    let answer = post("in", "right").header("content-encoding", "br").send().await.unwrap();
+    assert_eq!(
+        (answer.status().as_u16(), answer.headers()["accept-encoding"].as_bytes()),
+        (415, &b"gzip, deflate"[..])
+    );
+
+    let series = [
+        r#"ensue_inbound_refused_total{observer="in",cause="too_large"} 1"#,
+        r#"ensue_inbound_refused_total{observer="in",cause="method"} 1"#,
+        r#"ensue_inbound_refused_total{observer="in",cause="unauthorized"} 0"#,
+        r#"ensue_inbound_refused_total{observer="",cause="unknown_route"} 2"#,
+        r#"ensue_inbound_last_refused_timestamp_seconds{observer="in",cause="encoding"} "#,
+    ];
+    until("the metrics have the refusals", async || {
+        let metrics = client().get(format!("{root}/metrics")).send().await.unwrap().text().await.unwrap();
+        series.iter().all(|line| metrics.contains(line))
+    })
+    .await;
+
+    // The last of these come between two of the regular writes, and so are written as the server stops.
+    for _ in 0..20 {
+        assert_eq!(post("in", "sesame").send().await.unwrap().status(), 401);
+    }
+    server.terminate().await;
+    let log = server.finish().await.stderr;
+    assert_eq!(
+        log.matches("in: refused a request for a wrong or missing signature or token").count(),
+        1,
+        "{log}"
+    );
+
+    let latest = &project.observer("in").await["refused"][0];
+    assert_eq!((&latest["cause"], &latest["count"]), (&json!("unauthorized"), &json!(20)));
+    let status = project.ensue("status").await.success();
+    let row = status.lines().find(|line| line.contains("unauthorized")).unwrap();
+    assert_eq!(Vec::from_iter(row.split_whitespace().take(3)), ["in", "unauthorized", "20"]);
+    assert_has(&status, "a route that does not exist");
+    assert!(!(status + &log).contains("sesame"));
 }
 
 async fn a_polled_row_reaches_a_receiver_with_its_own_api(project: Project) {

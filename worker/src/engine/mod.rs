@@ -4,6 +4,7 @@ pub(crate) mod generation;
 mod indexes;
 pub(crate) mod presence;
 mod publish_times;
+mod refusals;
 mod register;
 mod registry;
 mod roster;
@@ -42,6 +43,7 @@ pub(crate) struct Engine {
     pub(crate) dock: Mutex<()>,
     pub(crate) seen_wants: wants::SeenWants,
     presence: presence::Presence,
+    refusals: refusals::RefusalCounts,
     roster: roster::Cache,
     wake: watch::Sender<()>,
 }
@@ -138,6 +140,7 @@ impl Engine {
             trouble: Default::default(),
             publish_times: Default::default(),
             dock: Mutex::default(),
+            refusals: Default::default(),
             roster: Default::default(),
             wake: watch::Sender::default(),
         }

@@ -7,6 +7,7 @@ use secrecy::{ExposeSecret, SecretString};
 use sha2::Sha256;
 
 pub(crate) const HEADERS: [&str; 3] = ["webhook-id", "webhook-timestamp", "webhook-signature"];
+pub(crate) const WRONG: &str = "the signature is wrong";
 
 /// Each signs, and any may verify.
 pub(crate) struct Keys(Vec<Hmac<Sha256>>);
@@ -57,7 +58,7 @@ impl Keys {
         let is_right = self
             .macs(id, time, body)
             .any(|mac| given.iter().any(|given| mac.clone().verify_slice(given).is_ok()));
-        if is_right { Ok(time) } else { Err("the signature is wrong") }
+        if is_right { Ok(time) } else { Err(WRONG) }
     }
 
     fn sign(&self, id: &str, timestamp: i64, body: &[u8]) -> String {

@@ -1,11 +1,14 @@
 //! Who may post to an inbound route.
 
 use chrono::Utc;
+use ensue_model::RefusalCause;
 use hmac::{Hmac, KeyInit, Mac};
+use reqwest::header::HeaderMap;
 use secrecy::{ExposeSecret, SecretString};
 use sha2::Sha256;
 
-use crate::http::signature::Keys;
+use super::Refusal;
+use crate::http::signature::{self, Keys};
 
 /// How far a signature's time may be from ours, either way.
 const TOLERANCE_SECONDS: u64 = 300;
@@ -13,6 +16,22 @@ const TOLERANCE_SECONDS: u64 = 300;
 pub(super) struct Guard {
     keys: Keys,
     tokens: Vec<SecretString>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Verdict {
+    Admitted,
+    /// The signature is well formed, and not of these bytes. It may yet be of the unpacked ones.
+    WrongSignature,
+}
+
+impl Verdict {
+    pub(super) fn admit(self) -> Result<(), Refusal> {
+        match self {
+            Self::Admitted => Ok(()),
+            Self::WrongSignature => Err(Refusal::new(RefusalCause::Unauthorized, signature::WRONG)),
+        }
+    }
 }
 
 impl Guard {
@@ -37,29 +56,39 @@ impl Guard {
         }
     }
 
-    pub(super) fn check<'a>(
-        &self,
-        header: impl Fn(&str) -> Option<&'a str>,
-        body: &[u8],
-    ) -> Result<(), &'static str> {
+    pub(super) fn check(&self, headers: &HeaderMap, body: &[u8]) -> Result<Verdict, Refusal> {
+        let refuse = |detail| Err(Refusal::new(RefusalCause::Unauthorized, detail));
         if self.is_open() {
             // Else any page that its operator opens could post to a route on loopback.
-            return header("origin")
-                .map_or(Ok(()), |_| Err("an unsigned route takes no requests from web pages"));
+            return match headers.contains_key("origin") {
+                true => refuse("an unsigned route takes no requests from web pages"),
+                false => Ok(Verdict::Admitted),
+            };
         }
+        let header = |name: &str| str::from_utf8(headers.get(name)?.as_bytes()).ok();
         let bearer = header("authorization").and_then(|value| value.split_once(' '));
         let token =
             bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
         match (token, header("webhook-signature")) {
             (Some(given), _) if self.tokens.iter().any(|token| are_equal(token.expose_secret(), given)) => {
-                Ok(())
+                Ok(Verdict::Admitted)
             }
-            (Some(_), None) if !self.tokens.is_empty() => Err("the bearer token is wrong"),
-            _ if self.keys.is_empty() => Err("it needs `Authorization: Bearer` and a token"),
-            _ if self.keys.verify(&header, body)?.abs_diff(Utc::now().timestamp()) > TOLERANCE_SECONDS => {
-                Err("the signature's time is over five minutes from now; see that both clocks are right")
+            (Some(_), None) if !self.tokens.is_empty() => refuse("the bearer token is wrong"),
+            _ if self.keys.is_empty() => refuse("it needs `Authorization: Bearer` and a token"),
+            _ if headers.contains_key("webhook-id") && header("webhook-id").is_none() => {
+                refuse("`webhook-id` is not UTF-8 text")
             }
-            _ => Ok(()),
+            _ => match self.keys.verify(header, body) {
+                Ok(time) if time.abs_diff(Utc::now().timestamp()) <= TOLERANCE_SECONDS => {
+                    Ok(Verdict::Admitted)
+                }
+                Ok(_) => Err(Refusal::new(
+                    RefusalCause::Stale,
+                    "the signature's time is over five minutes from now; see that both clocks are right",
+                )),
+                Err(signature::WRONG) => Ok(Verdict::WrongSignature),
+                Err(detail) => refuse(detail),
+            },
         }
     }
 

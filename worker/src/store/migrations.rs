@@ -10,12 +10,14 @@ const POSTGRES: &[&str] = &[
     include_str!("../../migrations/postgres/0003_deploys.sql"),
     include_str!("../../migrations/postgres/0004_stream_offsets.sql"),
     include_str!("../../migrations/postgres/0005_claims.sql"),
+    include_str!("../../migrations/postgres/0006_refusals.sql"),
 ];
 const SQLITE: &[&str] = &[
     include_str!("../../migrations/sqlite/0001_ensue.sql"),
     include_str!("../../migrations/sqlite/0002_deploys.sql"),
     include_str!("../../migrations/sqlite/0003_stream_offsets.sql"),
     include_str!("../../migrations/sqlite/0004_claims.sql"),
+    include_str!("../../migrations/sqlite/0005_refusals.sql"),
 ];
 
 /// A migration with a lower number only adds, so a release that does not know it can go on. One that older releases

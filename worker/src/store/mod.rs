@@ -37,6 +37,7 @@ pub(crate) mod pruning;
 pub(crate) mod queue;
 mod read_only;
 pub(crate) mod receipts;
+pub(crate) mod refusals;
 mod row;
 mod runs;
 mod session;

@@ -1,11 +1,14 @@
 //! Reads the status as an operator would, and says in sentences what needs doing.
 
 use chrono::{DateTime, TimeDelta, Utc};
-use ensue_model::{GenerationState, Kind, MessageState, ObserverStatus, PollerStatus, ReducerStatus, Status};
+use ensue_model::{
+    GenerationState, Kind, MessageState, ObserverStatus, PollerStatus, ReducerStatus, RefusalCause,
+    RefusedRequests, Status,
+};
 
 use crate::{
     format::{self, counted, sentence},
-    pages::journal_size,
+    pages::{journal_size, sources::is_recent},
     paths,
 };
 
@@ -51,8 +54,11 @@ pub(super) fn of(status: &Status) -> Vec<Concern> {
     for observer in &status.observers {
         list.name = &observer.name;
         list.observer(observer, status.at);
+        observer.refused.iter().for_each(|refused| list.refused(refused, status.at));
         observer.reducer.iter().for_each(|reducer| list.reducer(reducer));
     }
+    list.name = "The server";
+    status.unknown_routes.iter().for_each(|refused| list.refused(refused, status.at));
     for poller in &status.pollers {
         list.name = &poller.name;
         list.poller(poller);
@@ -143,6 +149,23 @@ impl List<'_> {
                 queue,
             );
         }
+    }
+
+    fn refused(&mut self, refused: &RefusedRequests, now: DateTime<Utc>) {
+        if !is_recent(refused, now) {
+            return;
+        }
+        // After a 503 a sender tries again, and a request that is no `POST` is seldom a sender's.
+        let urgency = match refused.cause {
+            RefusalCause::Busy | RefusalCause::Paused | RefusalCause::NotStored | RefusalCause::Method => {
+                Urgency::Slowed
+            }
+            _ => Urgency::Stopped,
+        };
+        let (requests, cause) = (counted(refused.count, "request"), refused.cause.description());
+        let age = format::span(refused.last, now);
+        let text = format!("{} has refused {requests} for {cause}, the latest {age} ago", self.name);
+        self.add(urgency, text, "See the refusals", paths::href(paths::SOURCES));
     }
 
     fn reducer(&mut self, reducer: &ReducerStatus) {

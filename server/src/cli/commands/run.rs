@@ -1,13 +1,14 @@
 use std::{
     io::{self, IsTerminal},
     net::SocketAddr,
+    time::Duration,
 };
 
 use clap::{Args, ValueEnum};
 use ensue::Database;
 use futures_util::{FutureExt, future::OptionFuture};
 use serde_json::json;
-use tokio::net::TcpListener;
+use tokio::{net::TcpListener, time::timeout};
 
 use crate::{
     Access, Credentials,
@@ -20,6 +21,8 @@ use crate::{
     inbound_router, router, serve,
     web::{health, under_prefix},
 };
+
+const FLUSH_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Args, Default)]
 pub(in crate::cli) struct Run {
@@ -106,6 +109,11 @@ impl Run {
             outcome.transpose().inspect_err(|_| stop.cancel())
         };
         let (worked, beside) = tokio::join!(work, beside);
+        if !matches!(timeout(FLUSH_PATIENCE, ensue.inbox().flush()).await, Ok(Ok(()))) {
+            tracing::warn!(
+                "the latest refused requests could not be counted, since the database did not take the write"
+            );
+        }
         super::close(ensue.pool()).await;
         worked.map_err(|error| format!("the worker ended: {error}"))?;
         beside.map(drop)

@@ -2,8 +2,8 @@ use comfy_table::CellAlignment;
 use ensue::{
     Operator,
     model::{
-        BackfillStatus, Generation, GenerationState, HandlerStatus, ObserverStatus, PollerStatus, SinkStatus,
-        Status,
+        BackfillStatus, Generation, GenerationState, HandlerStatus, ObserverStatus, PollerStatus,
+        RefusedRequests, SinkStatus, Status,
     },
 };
 use indicatif::{HumanCount, HumanDuration};
@@ -11,7 +11,7 @@ use indicatif::{HumanCount, HumanDuration};
 use super::reducers::outlook;
 use crate::cli::{
     Output, Result,
-    output::{counted, table},
+    output::{counted, moment, table},
 };
 
 pub(super) async fn perform(operator: &Operator, output: Output) -> Result {
@@ -25,6 +25,7 @@ fn text(status: &Status) -> String {
         section(&observers, status.observers.iter().map(observer).collect()),
         section(&["POLLER", "TABLE", "PUBLISHED", "NOTES"], status.pollers.iter().map(poller).collect()),
         section(&["SINK", "REDUCER", "WAITING", "FAILED", "NOTES"], sinks(status)),
+        section(&["INBOUND", "REFUSED AS", "REQUESTS", "NOTES"], refusals(status)),
         status.observers.iter().filter_map(stranded).reduce(|all, next| all + "\n" + &next),
         status.observers.is_empty().then(|| "No observer is registered.".to_owned()),
         Some(format!("{} running.", counted(status.workers, "worker"))),
@@ -89,6 +90,17 @@ fn sinks(status: &Status) -> Vec<Vec<String>> {
     reducers
         .flat_map(|(observer, reducer)| reducer.sinks.iter().map(move |sink| row(observer, sink)))
         .collect()
+}
+
+fn refusals(status: &Status) -> Vec<Vec<String>> {
+    let of_routes =
+        status.observers.iter().flat_map(|one| one.refused.iter().map(|refused| (&*one.name, refused)));
+    let all = of_routes.chain(status.unknown_routes.iter().map(|refused| ("-", refused)));
+    let row = |(name, RefusedRequests { cause, count, last, .. }): (&str, &RefusedRequests)| {
+        let notes = format!("{}; the latest at {}", cause.description(), moment(*last));
+        vec![name.to_owned(), cause.to_string(), HumanCount(*count).to_string(), notes]
+    };
+    all.map(row).collect()
 }
 
 fn stranded(observer: &ObserverStatus) -> Option<String> {

@@ -25,6 +25,7 @@ use crate::{
         numbering,
         observers::{self, Registered},
         pollers::{self, PollerRow},
+        refusals,
         tracks::{self, Role, Track},
         undeployed,
         unsent::{self, Refusals},
@@ -64,10 +65,12 @@ impl Operator {
         numbering::number_all(conn).await?;
         let tables = Tables::read(conn).await?;
         let mut poller_rows = pollers::all(conn).await?;
+        let mut refused = refusals::by_track(conn).await?;
         let mut status = record!(Status {
             observers: Vec::new(),
             pollers: Vec::new(),
             sequences: tables.sequences(),
+            unknown_routes: refused.remove(&refusals::NO_ROUTE).and_then(|mut causes| causes.pop()),
             workers: tables.workers.len() as u64,
             publish_micros: self.engine.publish_times.median().map(|took| took.as_micros() as u64),
             at: events::now(conn).await?,
@@ -92,6 +95,7 @@ impl Operator {
                     backlog.since = backlog.since.into_iter().chain(queued_since).min();
                     let recent = recent(&minutes.remove(&track.observer).unwrap_or_default(), status.at);
                     let mut figures = tables.observer(observer, track, backlog, recent);
+                    figures.refused = refused.remove(&track.id).unwrap_or_default();
                     if figures.kind == Kind::Reducer {
                         figures.reducer = Some(tables.reducer(conn, observer).await?);
                     }
@@ -228,6 +232,7 @@ impl Tables {
             trouble: counted()
                 .filter(|other| other.role != Role::Backfilled || other.has_work_queued)
                 .find_map(|track| self.trouble(track)),
+            refused: Vec::new(),
             backfill: own_tracks().find(|other| other.role == Role::Backfilling).map(|backfill| {
                 record!(BackfillStatus {
                     from: backfill.starts_after + 1,

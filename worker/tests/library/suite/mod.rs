@@ -19,6 +19,7 @@ mod failovers;
 mod failures;
 mod imports;
 mod inbound;
+mod inbound_requests;
 mod journal;
 mod key_fields;
 mod keys;

@@ -1,0 +1,51 @@
+use chrono::{DateTime, Utc};
+use macro_rules_attribute::derive;
+use serde::{Deserialize, Serialize};
+
+use crate::{RefusalCause, parts::FromParts};
+
+/// The inbound requests that were refused for one cause.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, FromParts!)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+#[non_exhaustive]
+pub struct RefusedRequests {
+    /// Why.
+    pub cause: RefusalCause,
+    /// How many there have been.
+    pub count: u64,
+    /// When the latest came.
+    pub last: DateTime<Utc>,
+}
+
+impl RefusalCause {
+    /// Those that a route which exists can have.
+    pub const OF_A_ROUTE: &[Self] = &[
+        Self::Unauthorized,
+        Self::Stale,
+        Self::Unreadable,
+        Self::Invalid,
+        Self::TooLarge,
+        Self::Encoding,
+        Self::Method,
+        Self::Busy,
+        Self::Paused,
+        Self::NotStored,
+    ];
+
+    /// In words that follow "refused for".
+    pub const fn description(self) -> &'static str {
+        match self {
+            Self::Unauthorized => "a wrong or missing signature or token",
+            Self::Stale => "a signature's time that is too far from now",
+            Self::Unreadable => "a body or headers that are not a valid event",
+            Self::Invalid => "an event that breaks a rule",
+            Self::TooLarge => "a body that is too large",
+            Self::Encoding => "a content encoding that is not supported",
+            Self::Method => "a method other than POST",
+            Self::Busy => "too many requests at once",
+            Self::Paused => "a pause",
+            Self::NotStored => "a database that did not take the write",
+            Self::UnknownRoute => "a route that does not exist",
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! A request's headers as text. Nothing is replaced on the way, since two ids could then become one.
+
+use percent_encoding::percent_decode;
+use reqwest::header::HeaderMap;
+
+use crate::{
+    event::{TRACE_CONTEXT, media_type},
+    names::excerpt,
+};
+
+/// These give plain JSON its id.
+const IDS: [&str; 2] = ["webhook-id", "idempotency-key"];
+/// Each proxy on the way may add one of these, and the first is the sender's.
+const RELATIONS: [&str; 2] = ["x-correlation-id", "x-causation-id"];
+
+/// The headers that say something of the event. One that its mode does not use is not read, and so cannot be wrong.
+pub(super) fn read(headers: &HeaderMap, takes_plain_json: bool) -> Result<Vec<(String, String)>, String> {
+    let mut read = Vec::new();
+    let content_type = only(headers, "content-type")?.map(|value| text("content-type", value)).transpose()?;
+    let is_structured =
+        content_type.as_deref().is_some_and(|given| media_type(given).starts_with("application/cloudevents"));
+    let is_binary = headers.get("ce-specversion").is_some_and(|version| !version.is_empty());
+    read.extend(content_type.map(|given| ("content-type".to_owned(), given)));
+
+    if !is_structured && is_binary {
+        for name in headers.keys().map(|name| name.as_str()).filter(|name| name.starts_with("ce-")) {
+            let value = attribute(only(headers, name)?.unwrap_or_default());
+            read.push((name.to_owned(), value.map_err(|cause| problem(name, cause))?));
+        }
+    } else if !is_structured && takes_plain_json {
+        for name in IDS.into_iter().chain(RELATIONS) {
+            let first = || headers.get(name).map(|value| value.as_bytes());
+            if let Some(value) = if IDS.contains(&name) { only(headers, name)? } else { first() } {
+                read.push((name.to_owned(), text(name, value)?));
+            }
+        }
+    }
+    read.extend(TRACE_CONTEXT.iter().filter_map(|name| Some(((*name).to_owned(), trace(headers, name)?))));
+    Ok(read)
+}
+
+/// A header may be repeated only with the same value.
+fn only<'a>(headers: &'a HeaderMap, name: &str) -> Result<Option<&'a [u8]>, String> {
+    let mut values = headers.get_all(name).into_iter();
+    let Some(first) = values.next() else { return Ok(None) };
+    if values.all(|other| other == first) {
+        Ok(Some(first.as_bytes()))
+    } else {
+        Err(problem(name, "is given twice, with different values"))
+    }
+}
+
+fn text(name: &str, value: &[u8]) -> Result<String, String> {
+    str::from_utf8(value).map(str::to_owned).map_err(|_| problem(name, "is not UTF-8 text"))
+}
+
+/// A trace that cannot be read is dropped, and costs no event. `tracestate` is a list, which may come in several headers.
+fn trace(headers: &HeaderMap, name: &str) -> Option<String> {
+    let most = if name == "tracestate" { usize::MAX } else { 1 };
+    let values: Option<Vec<_>> =
+        headers.get_all(name).iter().take(most).map(|value| value.to_str().ok()).collect();
+    values.filter(|values| !values.is_empty()).map(|values| values.join(","))
+}
+
+/// Decodes as CloudEvents' HTTP binding says: first its quoted strings, and then one round of percent-decoding.
+fn attribute(value: &[u8]) -> Result<String, &'static str> {
+    let unquoted =
+        unquote(value.trim_ascii()).ok_or("has a quote that is not closed; write a quote as %22")?;
+    let is_escape =
+        |after: &[u8]| after.get(..2).is_some_and(|digits| digits.iter().all(u8::is_ascii_hexdigit));
+    // The decoder would keep such a `%`, and `100%` would then be the same id as `100%25`.
+    if !unquoted.split(|byte| *byte == b'%').skip(1).all(is_escape) {
+        return Err("has a `%` without two hex digits after it; write a percent sign as %25");
+    }
+    String::from_utf8(percent_decode(&unquoted).collect())
+        .map_err(|_| "is not UTF-8 text once it is percent-decoded")
+}
+
+/// A backslash escapes the next byte only between quotes.
+fn unquote(value: &[u8]) -> Option<Vec<u8>> {
+    let (mut unquoted, mut is_quoted, mut bytes) = (Vec::with_capacity(value.len()), false, value.iter());
+    while let Some(&byte) = bytes.next() {
+        match byte {
+            b'"' => is_quoted = !is_quoted,
+            b'\\' if is_quoted => unquoted.push(*bytes.next()?),
+            _ => unquoted.push(byte),
+        }
+    }
+    (!is_quoted).then_some(unquoted)
+}
+
+fn problem(name: &str, cause: &str) -> String {
+    format!("the header `{}` {cause}", excerpt(name, 60))
+}

@@ -1,0 +1,135 @@
+//! The inbound routes, for any HTTP server to serve.
+
+mod headers;
+mod refusal;
+mod unpacking;
+
+use std::{fmt, sync::Arc};
+
+use ensue_model::{FailureClass, RefusalCause};
+pub use refusal::Refusal;
+use reqwest::header::HeaderMap;
+
+use super::{
+    Entrance, Incoming, Way,
+    admission::store,
+    guard::{Guard, Verdict},
+};
+use crate::{
+    Error, Imported, Result, engine::Engine, log::Draft, names::excerpt, operator::find_in, store::lanes,
+};
+
+/// How often a request is tried when its transaction keeps meeting others.
+const TRIES: u32 = 5;
+
+/// Receives the requests to a program's [inbound](crate::Inbound::http) routes. Made by
+/// [`Ensue::inbox`](crate::Ensue::inbox). `ensue_server` has a router for it.
+#[derive(Clone)]
+pub struct Inbox(pub(crate) Arc<Engine>);
+
+impl Inbox {
+    /// The longest body that a server should read for it: eight times the largest event, and at least 8 MiB.
+    /// A compressed one may be this long once it is unpacked.
+    pub fn max_body_bytes(&self) -> usize {
+        self.0.settings.max_event_size.body_bytes()
+    }
+
+    /// Checks the sender, reads the events, and appends all of them or none. They are committed when it returns.
+    /// The headers are those of the `http` crate, version 1, and the body is as it was sent. A refusal is counted.
+    pub async fn receive(&self, name: &str, headers: &HeaderMap, body: &[u8]) -> Result<Imported, Refusal> {
+        let Some((entrance, guard)) = self.route(name) else { return Err(self.refuse_unknown(name)) };
+        let received = async { self.store(entrance, self.read(entrance, guard, headers, body).await?).await };
+        received.await.inspect_err(|refusal| self.0.count_refusal(Some(name), refusal.cause))
+    }
+
+    /// Counts a request that your server refuses itself, as it does one that is too large to read, and gives the
+    /// answer. Call it within the Tokio runtime.
+    pub fn refuse(&self, name: &str, cause: RefusalCause, detail: impl fmt::Display) -> Refusal {
+        if self.route(name).is_none() {
+            return self.refuse_unknown(name);
+        }
+        self.0.count_refusal(Some(name), cause);
+        Refusal::new(cause, detail)
+    }
+
+    /// Writes the counts of refusals now. That happens every second anyway, so call it only as your server stops.
+    pub async fn flush(&self) -> Result<()> {
+        self.0.save_refusals().await
+    }
+
+    fn route(&self, name: &str) -> Option<(&Entrance, &Guard)> {
+        let entrance = self.0.program.entrances.iter().find(|entrance| entrance.name == name)?;
+        let Way::Http(guard) = &entrance.way else { return None };
+        Some((entrance, guard))
+    }
+
+    fn refuse_unknown(&self, name: &str) -> Refusal {
+        self.0.count_refusal(None, RefusalCause::UnknownRoute);
+        Refusal::new(RefusalCause::UnknownRoute, format!("there is no inbound route `{}`", excerpt(name, 60)))
+    }
+
+    async fn read(
+        &self,
+        entrance: &Entrance,
+        guard: &Guard,
+        headers: &HeaderMap,
+        body: &[u8],
+    ) -> Result<Vec<Draft>, Refusal> {
+        // Some senders sign the bytes that they send, and others sign first and compress afterwards. So a stranger's
+        // body is unpacked only if it comes with a well-formed signature, which cannot be judged otherwise.
+        let verdict = guard.check(headers, body)?;
+        let unpacked = unpacking::unpack(headers, body, self.max_body_bytes()).await?;
+        match (verdict, &unpacked) {
+            (Verdict::Admitted, _) => {}
+            (Verdict::WrongSignature, Some(unpacked)) => guard.check(headers, unpacked)?.admit()?,
+            (Verdict::WrongSignature, None) => verdict.admit()?,
+        }
+
+        let headers = headers::read(headers, entrance.plain.is_some())
+            .map_err(|cause| Refusal::new(RefusalCause::Unreadable, cause))?;
+        let message = Incoming::new(headers.into_iter(), unpacked.unwrap_or_else(|| body.to_vec()));
+        entrance.admit(&message, &self.0).map_err(|failure| match failure.class {
+            FailureClass::Invalid => Refusal::new(RefusalCause::Invalid, failure),
+            _ => Refusal::new(RefusalCause::Unreadable, failure),
+        })
+    }
+
+    async fn store(&self, entrance: &Entrance, mut drafts: Vec<Draft>) -> Result<Imported, Refusal> {
+        let mut tries = 1;
+        loop {
+            match self.commit(entrance, &mut drafts).await {
+                Ok(Some(stored)) => return Ok(Imported { stored, duplicates: drafts.len() as u64 - stored }),
+                Ok(None) => {
+                    return Err(Refusal::new(
+                        RefusalCause::Paused,
+                        "this route is paused; send it again later",
+                    ));
+                }
+                Err(Error::Conflict(_)) if tries < TRIES => tries += 1,
+                Err(error) if tries < TRIES && self.0.store.has_recovered_from(&error).await => tries += 1,
+                Err(error) => {
+                    self.0.trouble.report(&entrance.name, &error);
+                    return Err(Refusal::new(
+                        RefusalCause::NotStored,
+                        "it could not be stored; send it again later",
+                    ));
+                }
+            }
+        }
+    }
+
+    /// Returns how many are new, unless the route is paused.
+    async fn commit(&self, entrance: &Entrance, drafts: &mut [Draft]) -> Result<Option<u64>> {
+        let (engine, roster) = (&self.0, self.0.roster().await?);
+        let registered = find_in(&roster, &entrance.name, None)?;
+        if registered.paused {
+            return Ok(None);
+        }
+        let mut transaction = engine.store.begin().await?;
+        let stored = store(&mut transaction, drafts).await?;
+        lanes::count_done(&mut transaction, registered.live_track, stored).await?;
+        transaction.commit().await?;
+        engine.wake_worker();
+        Ok(Some(stored))
+    }
+}
