@@ -33,10 +33,11 @@ install_packages() {
     DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >&2
 }
 
+# install_from_conda_forge PACKAGE[=VERSION]
 install_from_conda_forge() {
     have micromamba || fail "missing $1. Put it on PATH, or install micromamba, and this gets it from conda-forge"
     say "Installing $1 into $tools"
-    micromamba create --yes --quiet --prefix "$tools/$1" --channel conda-forge "$1" >&2
+    micromamba create --yes --quiet --prefix "$tools/${1/=/-}" --channel conda-forge "$1" >&2
 }
 
 # install_program CONDA_FORGE_PACKAGE [DEBIAN_PACKAGE, if it has another name]
@@ -60,6 +61,13 @@ need_sqlite() { have sqlite3 || install_program sqlite sqlite3; }
 
 # These two packages start no server for the whole system.
 need_mariadb() { { have mariadbd && have mariadb; } || install_packages mariadb-server-core mariadb-client-core; }
+
+# Sets `mysqld`. Debian has no MySQL, and its program of that name is MariaDB.
+need_mysql() {
+    mysqld=$(command -v mysqld) && [[ $("$mysqld" --version) != *MariaDB* ]] && return
+    mysqld=$tools/mysql-server-8.4/bin/mysqld
+    [[ -x $mysqld ]] || install_from_conda_forge mysql-server=8.4
+}
 
 # Debian packages neither of these.
 need_mongodb() { have mongod || install_from_conda_forge mongodb; }
@@ -126,7 +134,13 @@ in_playwright() { (cd "$project/end2end" && PLAYWRIGHT_BROWSERS_PATH=$tools/brow
 downloaded_chromium() { in_playwright node -p 'require("@playwright/test").chromium.executablePath()'; }
 download_chromium() { in_playwright npx playwright install --no-shell chromium && find_chromium; }
 
+# With ENSUE_TEST_POSTGRES_VERSION set, it is conda-forge's build of that version.
 need_postgres() {
+    if [[ -n ${ENSUE_TEST_POSTGRES_VERSION:-} ]]; then
+        local bin=$tools/postgresql-$ENSUE_TEST_POSTGRES_VERSION/bin
+        [[ -x $bin/initdb ]] || install_from_conda_forge "postgresql=$ENSUE_TEST_POSTGRES_VERSION"
+        PATH=$bin:$PATH
+    fi
     find_postgres && return
     install_program postgresql
     find_postgres || fail "found no PostgreSQL 14 or later. Put the folder with its initdb on PATH"

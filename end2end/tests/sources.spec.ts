@@ -33,6 +33,22 @@ test("a poller polls, sweeps and sends again on demand, and says when it cannot"
   await expect(poller).toBeVisible();
 });
 
+test("a poller names the secrets that it leaves out, and an edit's deletes wait to be confirmed", async ({ page, service }) => {
+  const deletes = async () => (await service.events()).filter(({ type }) => type === "items.deleted");
+  await expect.poll(() => service.command(["status", "--json"])).toContain('"published":2');
+  await service.redeploy("[pollers.items]", `[pollers.items]\nfilter = "name = 'Jug'"`);
+
+  await openLive(page, "/");
+  await link(page.locator("[data-urgency]", { hasText: "The poller items has withheld 1 delete" }), "See the source").click();
+  const poller = page.locator('[data-poller="items"]');
+  await expect(poller.locator("[data-left-out]")).toHaveText("Left out as secrets: api_token.");
+  expect(await deletes()).toEqual([]);
+
+  await confirm(poller, "Confirm deletes", "Publish the deletes");
+  await expect(poller.locator("[data-withheld]")).toBeHidden();
+  await expect.poll(deletes).toMatchObject([{ subject: "items-1" }]);
+});
+
 test("an inbound source counts what it stores, and takes nothing while paused", async ({ page }) => {
   const send = async (id: string) => {
     const headers = { authorization: "Bearer the-token-of-the-partner", "content-type": "application/cloudevents+json" };

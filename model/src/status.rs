@@ -193,6 +193,10 @@ pub struct PollerStatus {
     pub odd_rows: OddRows,
     /// What it works despite.
     pub warnings: Vec<String>,
+    /// The columns that it does not send, since their names mark secrets.
+    pub left_out: Vec<String>,
+    /// How many rows an edit of its settings has put out of its scope. Their deletes wait for an operator to confirm them.
+    pub withheld_deletes: u64,
 }
 
 /// Counts of a table's odd rows, as of the latest sweep or poll that saw them. None of them hides another row.

@@ -27,6 +27,7 @@ pub enum Command {
     CancelBackfill(String),
     PollNow(String),
     Sweep(String),
+    ConfirmDeletes(String),
     ResendRows { name: String, since: Option<DateTime<Utc>> },
     Replay { name: String, version: Option<u32> },
     PauseReplay(String),
@@ -130,6 +131,7 @@ impl Command {
             | Self::RetrySink(name)
             | Self::PollNow(name)
             | Self::Sweep(name)
+            | Self::ConfirmDeletes(name)
             | Self::ResendRows { name, .. }
             | Self::SwitchMode { name, .. }
             | Self::Replay { name, .. }

@@ -72,6 +72,10 @@ impl Command {
                 operator.sweep(name).await?;
                 format!("Asked {name} to sweep.")
             }
+            Self::ConfirmDeletes(name) => {
+                let count = operator.confirm_deletes(name).await?;
+                format!("Asked {name} to publish {}.", counted(count, "delete"))
+            }
             Self::ResendRows { name, since } => {
                 operator.resend_rows(name, *since).await?;
                 format!("Asked {name} to send its rows again.")

@@ -104,8 +104,34 @@ fn poller(poller: Memo<PollerStatus>) -> AnyView {
             </dl>
             <Trouble text=Memo::new(move |_| poller.get().trouble) />
             {move || warnings.get().into_iter().map(caution).collect_view()}
+            {withheld_deletes(poller)}
+            <p class="note" data-left-out hidden=move || poller.read().left_out.is_empty()>
+                {move || format!("Left out as secrets: {}.", poller.read().left_out.join(", "))}
+            </p>
             <RefusalOf subject=Subject::Named(name.clone()) />
         </section>
+    }
+    .into_any()
+}
+
+fn withheld_deletes(poller: Memo<PollerStatus>) -> AnyView {
+    let name = poller.get_untracked().name;
+    let count = move |noun| format::counted(poller.read().withheld_deletes, noun);
+    view! {
+        <div class="caution line" data-withheld hidden=move || poller.read().withheld_deletes == 0>
+            <span>
+                {move || format!("Since its settings were edited, {} would count as deleted. ", count("row"))}
+                "Confirm that, or put the settings back."
+            </span>
+            <ConfirmedButton
+                id=format!("confirm-deletes-{name}")
+                command=Command::ConfirmDeletes(name)
+                label="Confirm deletes"
+                question=Signal::derive(move || format!("Publish {}?", count("delete")))
+                consequence="Each of those rows gets a deleted event, and every observer runs on it. The table is not changed."
+                answer="Publish the deletes"
+            />
+        </div>
     }
     .into_any()
 }

@@ -1,6 +1,6 @@
 import { execFile } from "node:child_process";
 import { once } from "node:events";
-import { writeFile } from "node:fs/promises";
+import { readFile, writeFile } from "node:fs/promises";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
@@ -34,7 +34,6 @@ function config(receiver: string): string {
 
     [pollers.items]
     source = "sqlite://app.db"
-    deletes = "sweep"
     every = "1h"
     sweep = "never"
 
@@ -61,7 +60,8 @@ export class Service extends Program {
 
   async open(settings: string): Promise<void> {
     await this.publish(...EARLY.map((id) => ({ id, type: "note.written", subject: "notebook" })));
-    await this.sql(`CREATE TABLE items (id INTEGER PRIMARY KEY, name TEXT, updated_at TEXT DEFAULT CURRENT_TIMESTAMP);
+    await this.sql(`CREATE TABLE items (id INTEGER PRIMARY KEY, name TEXT, api_token TEXT,
+        updated_at TEXT DEFAULT CURRENT_TIMESTAMP);
       CREATE INDEX items_by_time ON items (updated_at, id);
       INSERT INTO items (name) VALUES ('Mug'), ('Jug')`);
     await once(this.receiver.listen(0, "127.0.0.1"), "listening");
@@ -73,6 +73,14 @@ export class Service extends Program {
   async close(): Promise<void> {
     await this.stop("SIGKILL");
     this.receiver.close().closeAllConnections();
+  }
+
+  /** Starts it again, with one line of its config replaced. */
+  async redeploy(line: string, replacement: string): Promise<void> {
+    const file = join(this.folder, "ensue.toml");
+    await this.stop("SIGTERM");
+    await writeFile(file, (await readFile(file, "utf8")).replace(line, replacement));
+    await this.start("run");
   }
 
   async publish(...events: Event[]): Promise<void> {

@@ -20,6 +20,7 @@ pub(super) const POLLER_KEYS: &[&str] = &[
     "columns",
     "watch",
     "filter",
+    "row_security",
     "deletes",
     "type",
     "deleted_type",
@@ -44,6 +45,7 @@ pub(super) fn poller(name: &str, section: &Section) -> Result<Poller, String> {
         .maybe(section.list("columns")?, Poller::columns)
         .maybe(section.list("watch")?, Poller::watch)
         .maybe(section.text("filter")?, Poller::filter)
+        .maybe(section.flag("row_security")?, Poller::row_security)
         .maybe(deletes(section)?, Poller::deletes)
         .maybe(section.text("type")?, Poller::changed_type)
         .maybe(section.text("deleted_type")?, Poller::deleted_type)
@@ -61,7 +63,7 @@ pub(super) fn poller(name: &str, section: &Section) -> Result<Poller, String> {
 
 fn deletes(section: &Section) -> Result<Option<Deletes>, String> {
     const EXPECTED: &str =
-        r#"expected "sweep", "trigger", or a soft-delete column as { column = "deleted_at" }"#;
+        r#"expected "sweep", "trigger", "none", or a soft-delete column as { column = "deleted_at" }"#;
     if section.is("deletes", DeValue::is_table) {
         return match &section.pairs("deletes")?[..] {
             [(key, column)] if key == "column" => Ok(Some(Deletes::Soft(column.clone()))),
@@ -71,6 +73,7 @@ fn deletes(section: &Section) -> Result<Option<Deletes>, String> {
     section.parsed("deletes", |text| match text {
         "sweep" => Ok(Deletes::Sweep),
         "trigger" => Ok(Deletes::Trigger),
+        "none" => Ok(Deletes::None),
         _ => Err(EXPECTED.to_owned()),
     })
 }

@@ -147,7 +147,11 @@ fn pollers(registry: &mut Registry, status: &Status) {
         .flag("poller_troubled", "Whether its latest poll failed", |one| one.trouble.is_some())
         .flag("poller_paused", "Whether an operator has stopped it", |one| one.paused)
         .flag("poller_served", "Whether a live worker has it", |one| one.served)
-        .gauge("poller_warnings", "What it works despite", |one| one.warnings.len() as f64);
+        .gauge("poller_warnings", "What it works despite", |one| one.warnings.len() as f64)
+        .gauge("poller_unfit_rows", "Rows that make no event", |one| one.odd_rows.unfit as f64)
+        .gauge("poller_withheld_deletes", "Deletes that wait to be confirmed", |one| {
+            one.withheld_deletes as f64
+        });
     // Without a cursor its lag is unknown, which is not the same as none.
     Series::of(registry, labelled().filter(|(_, one)| one.cursor.is_some())).gauge(
         "poller_lag_seconds",

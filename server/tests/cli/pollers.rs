@@ -28,6 +28,35 @@ async fn a_table_in_mariadb_reaches_kafka_and_http() {
 }
 
 #[tokio::test]
+async fn secrets_are_named_and_an_edit_of_the_filter_waits_for_consent() {
+    let (project, source, receiver) = (Project::sqlite(), Project::sqlite(), Receiver::start().await);
+    source.sql(&format!("{TABLE}; ALTER TABLE products ADD api_token text DEFAULT 'hush'")).await;
+    let configure = |rest: &str| {
+        let poller = format!("[pollers.products]\nsource = \"{}\"\n{rest}\n", source.url);
+        project.configure(&(poller + &receiver.as_destination()));
+    };
+    configure("");
+    let said = project.ensue("check").await.success();
+    assert_has(&said, "it leaves out what looks like a secret: `api_token`");
+    assert_has(&said, "CREATE TRIGGER");
+    let mut worker = project.ensue("run").start();
+    assert_eq!(receiver.events(2).await[0]["data"].get("api_token"), None);
+    assert_has(&project.ensue("status").await.success(), "leaves out api_token");
+    assert_has(&project.ensue("confirm-deletes products").await.error(), "has no deletes that wait");
+    worker.terminate().await;
+    worker.finish().await.success();
+
+    configure("filter = \"name = 'pot'\"");
+    let _worker = project.ensue("run").start();
+    let waits = "would delete 1 of its rows, which waits for `confirm-deletes products`";
+    until("the delete is withheld", async || project.ensue("status").await.success().contains(waits)).await;
+    assert_eq!(receiver.events(2).await.len(), 2);
+    project.ensue("confirm-deletes products").await.success();
+    let delete = &receiver.events(3).await[2];
+    assert_eq!((&delete["type"], &delete["subject"]), (&"products.deleted".into(), &"products-1".into()));
+}
+
+#[tokio::test]
 async fn check_blames_the_key_at_fault_and_labels_its_sql() {
     let (project, source) = (Project::sqlite(), Project::sqlite());
     source.sql(TABLE).await;

@@ -26,7 +26,7 @@ impl Entrance {
     pub(super) fn admit_signed(&self, message: &Incoming, engine: &Engine) -> Result<Vec<Draft>, Failure> {
         let most = engine.settings.max_event_size.body_bytes();
         let encoding = message.header(Incoming::ENCODING).unwrap_or_default();
-        let unpacked = compression::unpack(encoding, &message.body, most).map_err(Failure::decode)?;
+        let unpacked = compression::unpack_message(encoding, &message.body, most).map_err(Failure::decode)?;
         let unpacked = unpacked.map(|body| Incoming { headers: message.headers.clone(), body });
         let readable = unpacked.as_ref().unwrap_or(message);
         if let Way::Broker(_, keys) = &self.way

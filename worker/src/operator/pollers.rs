@@ -4,7 +4,11 @@ use chrono::{DateTime, Utc};
 use ensue_model::Kind;
 
 use super::{Operator, find};
-use crate::{Error, Result, poller::Orders, store::pollers};
+use crate::{
+    Error, Result,
+    poller::Orders,
+    store::pollers::{self, Requests},
+};
 
 impl Operator {
     /// Has a poller poll at once, over its whole overlap.
@@ -31,6 +35,22 @@ impl Operator {
         .await
     }
 
+    /// Has a poller publish the deletes that it has withheld since an edit of its `filter`, `table`, `source` or
+    /// soft-delete column. Returns how many it has counted.
+    pub async fn confirm_deletes(&self, poller: &str) -> Result<u64> {
+        let mut action = self.begin().await?;
+        let conn = &mut action.conn;
+        let track = find(conn, poller, Some(Kind::Poller)).await?.live_track;
+        let row = pollers::all(conn).await?.remove(&track).filter(|row| row.withheld_deletes() > 0);
+        let row = row
+            .ok_or_else(|| Error::Refused(format!("`{poller}` has no deletes that wait to be confirmed")))?;
+        pollers::confirm_edit(conn, track, row.bookmark.edits.number).await?;
+        let count = row.withheld_deletes();
+        let deletes = if count == 1 { "delete" } else { "deletes" };
+        action.commit(poller, format!("confirmed {count} {deletes} of {poller}")).await?;
+        Ok(count)
+    }
+
     async fn ask(
         &self,
         poller: &str,
@@ -47,8 +67,8 @@ impl Operator {
             )));
         }
         // Two orders that wait together become one, which covers both.
-        let (track, (asked, earlier)) =
-            (registered.live_track, pollers::orders(conn, registered.live_track).await?);
+        let track = registered.live_track;
+        let Requests { orders: asked, resend_since: earlier, .. } = pollers::requests(conn, track).await?;
         if pollers::all(conn)
             .await?
             .get(&track)

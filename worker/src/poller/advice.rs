@@ -1,10 +1,12 @@
 //! Tries a poller's source, and says what would make it work better.
 
-use super::{Deletes, Wired, outbox, shape::Shape, twins::SHARED_KEY};
+use super::{Deletes, Wired, changes::Changes, outbox, shape::Shape, stamps, twins::SHARED_KEY};
 use crate::{
     Error, Result,
-    names::excerpt,
-    store::{Store, source::Source},
+    store::{
+        Store,
+        source::{Source, TriggerRights},
+    },
 };
 
 impl Wired {
@@ -17,9 +19,9 @@ impl Wired {
         }
 
         let shape = Shape::of(settings, source).await?;
-        shape.table.by_key(source, &[], None, 1).await?;
         let mut advice = missing_indexes(&shape);
-        advice.extend(shared_key(&shape, source).await?);
+        advice.extend(unfit_row(&shape, source).await?);
+        advice.extend(left_out(&shape));
         let rights = shape.table.trigger_rights(source).await?;
         advice.extend(rights.repair.as_ref().map(|sql| {
             format!("its trigger lets other roles run code with the rights of the trigger's owner. Mend it with:\n{sql}")
@@ -34,12 +36,35 @@ impl Wired {
                 "its trigger is missing, or it may not see the trigger's table. Add them with:\n{sql}"
             ));
         }
-        if let Some(how) = source.flavor.open_transactions()
-            && !source.texts(how.right).await.is_ok_and(|rows| !rows.is_empty())
-        {
-            advice.push(blind(how.grant));
-        }
+        advice.extend(source.open_transactions(&[]).await?.err().map(blind));
+        advice.extend(self.missing_stamp_trigger(&shape, source, &rights).await?);
         Ok(advice)
+    }
+
+    /// A view can have no such trigger. A key, or a time of creation, is not meant to move.
+    async fn missing_stamp_trigger(
+        &self,
+        shape: &Shape,
+        source: &mut Source<'_>,
+        rights: &TriggerRights,
+    ) -> Result<Option<String>> {
+        let Some((timeline, kind)) = shape.timelines().next() else { return Ok(None) };
+        let name = &timeline.time.name;
+        let is_fixed = ["creat", "insert"].iter().any(|word| name.to_lowercase().contains(word));
+        if is_fixed
+            || shape.table.indexes.is_none()
+            || shape.key_names().contains(name)
+            || timeline.is_set_by_updates(source).await?
+        {
+            return Ok(None);
+        }
+        let sample = timeline.extremes(source).await?.pop();
+        let form = stamps::form(kind, sample.as_deref(), timeline.time.is_integer(), self.zone);
+        Ok(Some(format!(
+            "an update that leaves `{name}` alone, as Django's `queryset.update` and Rails's `update_all` do, \
+            waits for a sweep. Have the database set it with:\n{}",
+            timeline.stamp_trigger(&form, rights)
+        )))
     }
 
     async fn try_outbox(&self, source: &mut Source<'_>) -> Result<()> {
@@ -70,12 +95,25 @@ fn missing_indexes(shape: &Shape) -> Vec<String> {
     advice.collect()
 }
 
-async fn shared_key(shape: &Shape, source: &mut Source<'_>) -> Result<Option<String>> {
-    if shape.table.has_unique_key() {
-        return Ok(None);
+/// It tries the first row, and reads the whole table for a shared key unless an index rules that out.
+async fn unfit_row(shape: &Shape, source: &mut Source<'_>) -> Result<Option<String>> {
+    let mut changes = Changes::default();
+    changes.note_faults(&shape.table.by_key(source, &[], None, 1).await?.faults);
+    if !shape.table.has_unique_key() {
+        let places = shape.table.repeated(source).await?;
+        let counts =
+            shape.count_rows(source, &Vec::from_iter(places.iter().map(Vec::as_slice)), &mut changes).await?;
+        let shared = counts.values().filter(|count| count.present > 1).map(|count| &count.key);
+        shared.min().into_iter().for_each(|key| changes.note_unfit(key, SHARED_KEY));
     }
-    let keys = shape.choose_among(shape.table.repeated(source).await?).shared_keys;
-    Ok(keys.first().map(|key| format!("the row `{}` makes no event: {SHARED_KEY}", excerpt(key, 100))))
+    Ok(changes.unfit)
+}
+
+fn left_out(shape: &Shape) -> Option<String> {
+    let names = Vec::from_iter(shape.left_out.iter().map(|name| format!("`{name}`"))).join(", ");
+    (!names.is_empty()).then(|| {
+        format!("it leaves out what looks like a secret: {names}. To choose the columns yourself, list them in `columns`")
+    })
 }
 
 pub(super) fn blind(grant: &str) -> String {

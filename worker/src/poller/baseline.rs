@@ -26,15 +26,15 @@ impl Reader<'_> {
     ) -> Result<(Page, Purpose)> {
         let (table, limit) = (&shape.table, self.poller.settings.batch);
         if after.is_none() {
-            // Outside a transaction, an error can be traced to its cause.
+            // A plain read says more of what is wrong than a copy that fails.
             table.by_key(&mut self.source, &[], None, 1).await?;
-            self.snapshot = Some(Snapshot::take(&self.poller.address, &self.post.engine.store, table).await?);
+            self.snapshot = Snapshot::take(&mut self.source, &self.post.engine.store, table).await?;
         }
         if let Some(snapshot) = &mut self.snapshot {
             return Ok((snapshot.page(table, after, limit).await?, Purpose::Baseline(None)));
         }
-        // It was cut short, and the snapshot went with its connection. No poll has run since the one at the start.
-        let open = self.bookmark.open.iter().map(|start| *start - self.overlap());
+        // There was no snapshot, or it went with its connection. No poll has run since the one at the start.
+        let open = self.bookmark.unfinished.iter().filter_map(|one| Some(one.since? - self.overlap()));
         let doubtful_since = open.chain(self.bookmark.settled).min();
         Ok((table.by_key(&mut self.source, &[], after, limit).await?, Purpose::Baseline(doubtful_since)))
     }

@@ -5,6 +5,11 @@ use chrono::{DateTime, Utc};
 use ensue_model::OddRows;
 use serde::{Deserialize, Serialize};
 
+use super::{
+    arrivals::{Arrivals, Latest},
+    edits::Edits,
+    transactions::Unfinished,
+};
 use crate::store::source::{Progress, Range};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -14,11 +19,19 @@ pub(crate) struct Bookmark {
     pub(crate) settled: Option<DateTime<Utc>>,
     /// When the last poll began.
     pub(super) polled: Option<DateTime<Utc>>,
-    /// When the transactions began that were open, and old, at the last poll.
-    pub(super) open: Vec<DateTime<Utc>>,
+    /// The transactions that were unfinished at the last look, and when that was.
+    #[serde(alias = "open")]
+    pub(super) unfinished: Vec<Unfinished>,
+    pub(super) listed_at: Option<DateTime<Utc>>,
+    /// Set by the first poll.
+    pub(super) arrivals: Option<Arrivals>,
     /// The columns that the places and the stored hashes go by: the timestamps, and the key.
     pub(super) stamps: Vec<String>,
     pub(super) key: Vec<String>,
+    pub(super) key_types: Vec<String>,
+    pub(crate) edits: Edits,
+    /// Set when something has happened that only a sweep can follow up.
+    pub(super) owes_sweep: bool,
     pub(super) look_back: Option<LookBack>,
     pub(crate) sweep: Option<Sweep>,
     /// When the last sweep ended, by Ensue's clock.
@@ -28,17 +41,22 @@ pub(crate) struct Bookmark {
     pub(crate) odd: OddRows,
     /// Why the latest unfit row is that.
     pub(crate) unfit: Option<String>,
+    /// What is said of a stored key that the source refused in the last sweep.
+    pub(crate) refused_key: Option<String>,
     pub(crate) warnings: Vec<String>,
+    /// The columns that are not sent, since their names mark secrets.
+    pub(crate) left_out: Vec<String>,
 }
 
 impl Bookmark {
     /// Whether an operator could not tell the two apart but by their times.
     pub(super) fn shows_the_same_as(&self, other: &Self) -> bool {
-        let shown = |one: &Self| {
-            let flags = (one.settled.is_some(), one.sweep.is_some());
-            (flags, one.swept_at, one.obeyed, one.odd, one.unfit.clone(), one.warnings.clone())
-        };
-        shown(self) == shown(other)
+        let flags =
+            |one: &Self| (one.settled.is_some(), one.sweep.is_some(), one.swept_at, one.obeyed, one.odd);
+        flags(self) == flags(other)
+            && (&self.unfit, &self.warnings, &self.left_out)
+                == (&other.unfit, &other.warnings, &other.left_out)
+            && self.edits == other.edits
     }
 }
 
@@ -60,6 +78,8 @@ pub(super) struct LookBack {
     pub(super) progress: Progress,
     pub(super) rows: u64,
     pub(super) odd: OddRows,
+    /// If it covers the rows that arrived late, the timestamp that they have then been read up to.
+    pub(super) arrived: Option<Latest>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -78,7 +98,11 @@ pub(super) enum Scan {
 pub(crate) struct Sweep {
     pub(super) purpose: Purpose,
     pub(super) stage: Stage,
+    /// The number of the latest edit when it began.
+    pub(super) edit: i64,
     pub(super) odd: OddRows,
+    pub(super) withheld: u64,
+    pub(super) refused_key: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]

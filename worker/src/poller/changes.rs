@@ -1,33 +1,25 @@
-//! Compares rows with what was last published of them, and makes the events.
+//! What a page of rows leads to: events, the records to keep, and notes for the status.
 
-use std::collections::{BTreeMap, HashSet};
-
-use chrono::{DateTime, TimeDelta, Utc};
-use ensue_model::OddRows;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
-
-use super::{
-    Wired,
-    bookmark::Purpose,
-    shape::Shape,
-    stamps::Stamp,
-    twins::{SHARED_KEY, Sorted},
+use std::{
+    collections::{BTreeMap, HashSet},
+    fmt::Display,
 };
+
+use ensue_model::OddRows;
+use serde::de::DeserializeOwned;
+
+use super::{Deletes, Wired, arrivals::Latest, shape::Shape};
 use crate::{
     Error, Failure, NewEvent, Result,
+    engine::Engine,
     log::Draft,
     names::{check_text, excerpt},
-    observer::Post,
     store::{
-        hashes::{self, RowRecord},
-        source::{Source, SourceRow},
+        UNREADABLE,
+        hashes::RowRecord,
+        source::{RowFault, SourceRow},
     },
 };
-
-/// Clocks differ a little, so a row must be this far ahead to count as being in the future.
-const CLOCK_SLACK: TimeDelta = TimeDelta::minutes(1);
-/// After so many, the commit of the page before gets to send its next statement.
-const ROWS_TO_A_TURN: usize = 50;
 
 /// A changed or deleted row, for [`Poller::map`](crate::Poller::map).
 #[derive(Debug, Clone)]
@@ -50,10 +42,29 @@ impl RowChange {
     }
 }
 
-/// What is kept of a row beside its hash, to ask for it and to publish its delete: its place, its key as data, and
-/// its stream unless that is the usual one.
-#[derive(Serialize, Deserialize)]
-struct Remains(Vec<String>, String, Option<String>);
+/// What is kept of a row that has been published.
+pub(super) struct Known {
+    pub(super) hash: i64,
+    /// What the source finds it by.
+    pub(super) place: Vec<String>,
+    /// The data of its delete.
+    key_data: String,
+    /// Its stream, unless that is the usual one.
+    stream: Option<String>,
+}
+
+impl Known {
+    pub(super) fn read(RowRecord { hash, remains }: RowRecord) -> Result<Self> {
+        let (place, key_data, stream) = serde_json::from_str(&remains)
+            .map_err(|error| Error::Decode(format!("the record of a row cannot be read: {error}")))?;
+        Ok(Self { hash, place, key_data, stream })
+    }
+
+    pub(super) fn into_record(self) -> RowRecord {
+        let remains = serde_json::to_string(&(self.place, self.key_data, self.stream));
+        RowRecord { hash: self.hash, remains: remains.unwrap_or_default() }
+    }
+}
 
 /// What one page leads to. It is committed whole.
 #[derive(Default)]
@@ -63,152 +74,93 @@ pub(super) struct Changes {
     pub(super) put: BTreeMap<String, (RowRecord, bool)>,
     pub(super) removed: HashSet<String>,
     pub(super) odd: OddRows,
+    /// Why the last of the unfit rows is that.
     pub(super) unfit: Option<String>,
+    /// What is said of the last stored key that the source refused.
+    pub(super) refused_key: Option<String>,
+    /// How many deletes wait for a confirmation.
+    pub(super) withheld: u64,
+    pub(super) latest: Option<Latest>,
 }
 
-pub(super) struct Comparison<'a> {
+impl Changes {
+    pub(super) fn is_empty(&self) -> bool {
+        self.drafts.is_empty() && self.put.is_empty() && self.removed.is_empty()
+    }
+
+    pub(super) fn note_unfit(&mut self, key: &str, cause: impl Display) {
+        self.odd.unfit += 1;
+        self.unfit = Some(excerpt(&format!("the row `{}` makes no event: {cause}", shown(key)), 1000));
+    }
+
+    pub(super) fn note_faults(&mut self, faults: &[RowFault]) {
+        for RowFault { place, words, is_key_refused } in faults {
+            let key = place.join(", ");
+            if *is_key_refused {
+                let note = format!(
+                    "its source no longer accepts the key `{}`, so that row counts as deleted",
+                    shown(&key)
+                );
+                self.refused_key = Some(excerpt(&format!("{note} ({words})"), 1000));
+            } else {
+                self.note_unfit(&key, format_args!("its source fails on it ({words})"));
+            }
+        }
+    }
+}
+
+/// Makes the events of a poller's rows.
+pub(super) struct RowEvents<'a> {
     pub(super) poller: &'a Wired,
-    pub(super) post: &'a Post,
+    pub(super) engine: &'a Engine,
     pub(super) shape: &'a Shape,
 }
 
-impl Comparison<'_> {
-    /// Of rows that have just been read. `now` is by the source's clock.
-    pub(super) async fn rows(
-        &self,
-        source: &mut Source<'_>,
-        rows: Vec<SourceRow>,
-        purpose: Purpose,
-        now: DateTime<Utc>,
-    ) -> Result<Changes> {
-        let (shape, mut changes) = (self.shape, Changes::default());
-        let Sorted { rows, shared_keys } = shape.sort_out_twins(source, rows).await?;
-        shared_keys.iter().for_each(|key| changes.note_unfit(key, &Failure::from(SHARED_KEY)));
-        let keys: Vec<_> = rows.iter().map(|row| shape.key(row)).collect();
-        for (index, ((row, key), known)) in rows.iter().zip(&keys).zip(self.known(&keys).await?).enumerate() {
-            if index % ROWS_TO_A_TURN == ROWS_TO_A_TURN - 1 {
-                tokio::task::yield_now().await;
-            }
-            let stamp = shape.stamp(row, self.poller.zone);
-            let is_future = matches!(stamp, Stamp::At(at) if at > now + CLOCK_SLACK);
-            if !shape.is_present(row) {
-                known.into_iter().for_each(|known| self.delete(key, &known, &mut changes));
-                continue;
-            }
-            changes.odd.null += u64::from(stamp == Stamp::Null);
-            changes.odd.unreadable += u64::from(stamp == Stamp::Unreadable);
-            changes.odd.future += u64::from(is_future);
-
-            let (hash, is_since) = (shape.hash(row), |time| matches!(stamp, Stamp::At(at) if at >= time));
-            let is_due = match purpose {
-                Purpose::Resend(since) if since.is_none_or(is_since) => true,
-                Purpose::Baseline(Some(time)) if is_since(time - shape.grain(row)) && !is_future => false,
-                _ => known.as_ref().is_none_or(|known| known.hash != hash),
-            };
-            if is_due {
-                match self.record(row, key, matches!(purpose, Purpose::Baseline(_)), &mut changes) {
-                    Ok(remains) => {
-                        _ = changes.put.insert(key.clone(), (RowRecord { hash, remains }, known.is_some()))
-                    }
-                    Err(cause) => changes.note_unfit(key, &cause),
-                }
-            }
-        }
-        Ok(changes)
-    }
-
-    /// Of the keys that triggers have noted. The table has the last word on each, and `rows` are those that it has.
-    pub(super) async fn notes(
-        &self,
-        source: &mut Source<'_>,
-        notes: &[SourceRow],
-        rows: Vec<SourceRow>,
-        now: DateTime<Utc>,
-    ) -> Result<Changes> {
-        let (shape, mut changes) = (self.shape, Changes::default());
-        let found: HashSet<_> = rows.iter().map(|row| shape.key(row)).collect();
-        let gone: Vec<_> =
-            notes.iter().map(|note| shape.key(note)).filter(|key| !found.contains(key)).collect();
-        for (key, known) in gone.iter().zip(self.known(&gone).await?) {
-            known.into_iter().for_each(|known| self.delete(key, &known, &mut changes));
-        }
-        // Their odd timestamps are counted where the table itself is read.
-        let Changes { drafts, put, removed, unfit, odd: _ } =
-            self.rows(source, rows, Purpose::Compare, now).await?;
-        changes.drafts.extend(drafts);
-        changes.removed.extend(removed);
-        Ok(Changes { put, unfit: unfit.or(changes.unfit), ..changes })
-    }
-
-    /// Of keys that may be gone. The table has the last word, so a row that has come back is left alone.
-    pub(super) async fn absences(
-        &self,
-        source: &mut Source<'_>,
-        suspects: Vec<(String, RowRecord)>,
-    ) -> Result<Changes> {
-        let places: Vec<_> =
-            suspects.iter().filter_map(|(_, known)| remains(known)).map(|remains| remains.0).collect();
-        let (table, places) = (&self.shape.table, Vec::from_iter(places.iter().map(Vec::as_slice)));
-        let found = table.having(source, &places, &table.key).await?;
-        let found: HashSet<_> = found.iter().map(|row| self.shape.key(row)).collect();
-        let mut changes = Changes::default();
-        for (key, known) in suspects.iter().filter(|(key, _)| !found.contains(key)) {
-            self.delete(key, known, &mut changes);
-        }
-        Ok(changes)
-    }
-
-    async fn known(&self, keys: &[String]) -> Result<Vec<Option<RowRecord>>> {
-        if keys.is_empty() {
-            return Ok(Vec::new());
-        }
-        // A key that cannot be stored has no record, and PostgreSQL could not even be asked about some.
-        let keys = keys.iter().map(|key| if key.contains('\0') { "\u{1}" } else { key }).collect();
-        hashes::records(&mut self.post.engine.store.connect_for_chore().await?, self.post.track.id, keys)
-            .await
-    }
-
-    /// Adds a row's events, and returns what is to be kept of it.
-    fn record(
+impl RowEvents<'_> {
+    /// Adds a row's events, unless it `is_silent`, and returns what is to be kept of it.
+    pub(super) fn change(
         &self,
         row: &SourceRow,
-        key: &str,
+        (key, hash): (&str, i64),
         is_silent: bool,
         changes: &mut Changes,
-    ) -> Result<String, Failure> {
+    ) -> Result<Known, Failure> {
         row.check_readable()?;
-        self.post.engine.store.encoding().check("its key", key)?;
+        self.engine.store.encoding().check("its key", key)?;
         check_text("its stream", &self.usual_stream(key))?;
         let change = RowChange { key: key.to_owned(), is_deleted: false, json: self.shape.data(row) };
-        let own_stream = self
+        let stream = self
             .poller
             .stream
             .as_ref()
             .map(|template| template.render(&self.draft(self.usual_event(&change))?.event));
-        let own_stream = own_stream.transpose()?;
+        let stream = stream.transpose()?;
         if !is_silent {
-            changes.drafts.extend(self.drafts(&change, own_stream.as_deref())?);
+            changes.drafts.extend(self.drafts(&change, stream.as_deref())?);
         }
-        let place = self.shape.key_place(row).to_vec();
-        Ok(serde_json::to_string(&Remains(place, self.shape.key_data(row), own_stream))?)
+        Ok(Known {
+            hash,
+            place: self.shape.key_place(row).to_vec(),
+            key_data: self.shape.key_data(row),
+            stream,
+        })
     }
 
-    fn delete(&self, key: &str, known: &RowRecord, changes: &mut Changes) {
-        let Some(Remains(_, json, stream)) = remains(known).filter(|_| !changes.removed.contains(key)) else {
-            return;
-        };
-        let change = RowChange { key: key.to_owned(), is_deleted: true, json };
-        let drafts = if self.poller.settings.deletes.is_some() {
-            self.drafts(&change, stream.as_deref())
-        } else {
-            Ok(Vec::new())
-        };
-        match drafts {
-            Ok(drafts) => {
-                changes.drafts.extend(drafts);
-                changes.removed.insert(change.key);
+    /// `needs_confirmation` says that an edit of the settings may be all that has removed the row.
+    pub(super) fn delete(&self, key: &str, known: Known, needs_confirmation: bool, changes: &mut Changes) {
+        if self.poller.settings.deletes == Some(Deletes::None) {
+            changes.removed.insert(key.to_owned());
+        } else if needs_confirmation {
+            changes.withheld += 1;
+        } else if !changes.removed.contains(key) {
+            let change = RowChange { key: key.to_owned(), is_deleted: true, json: known.key_data };
+            match self.drafts(&change, known.stream.as_deref()) {
+                Ok(drafts) => {
+                    changes.drafts.extend(drafts);
+                    changes.removed.insert(change.key);
+                }
+                Err(cause) => changes.note_unfit(key, cause),
             }
-            Err(cause) => changes.note_unfit(key, &cause),
         }
     }
 
@@ -236,23 +188,12 @@ impl Comparison<'_> {
     }
 
     fn draft(&self, event: NewEvent) -> Result<Draft, Failure> {
-        let draft = self.post.engine.settings.draft(event, &self.poller.settings.sequence)?;
-        self.post.engine.store.encoding().check_event(&draft.event)?;
+        let draft = self.engine.settings.draft(event, &self.poller.settings.sequence)?;
+        self.engine.store.encoding().check_event(&draft.event)?;
         Ok(draft)
     }
 }
 
-impl Changes {
-    pub(super) fn is_empty(&self) -> bool {
-        self.drafts.is_empty() && self.put.is_empty() && self.removed.is_empty()
-    }
-
-    pub(super) fn note_unfit(&mut self, key: &str, cause: &Failure) {
-        self.odd.unfit += 1;
-        self.unfit = Some(excerpt(&format!("the row `{}` makes no event: {cause}", excerpt(key, 100)), 1000));
-    }
-}
-
-fn remains(record: &RowRecord) -> Option<Remains> {
-    serde_json::from_str(&record.remains).ok()
+fn shown(key: &str) -> String {
+    excerpt(key, 100).replace(UNREADABLE, "\u{fffd}")
 }

@@ -1,17 +1,22 @@
 //! Pollers: they turn a table's changes into events.
 
 mod advice;
+mod arrivals;
 mod baseline;
 mod bookmark;
 mod changes;
-mod clock;
+mod comparison;
+mod edits;
 mod outbox;
 mod poll;
 mod reader;
+mod secrets;
 mod shape;
 mod stamps;
 mod sweep;
+mod transactions;
 mod twins;
+mod window;
 
 use std::{sync::Arc, time::Duration};
 
@@ -37,11 +42,11 @@ type Map = Arc<dyn Fn(&RowChange) -> Result<Vec<NewEvent>, Failure> + Send + Syn
 /// Watches a table by its timestamp column, and sweeps it now and then for what no timestamp shows.
 ///
 /// For each row that is new, or whose watched columns have changed, it publishes `<name>.changed` on the
-/// stream `<name>-<key>`, with the row as data.
+/// stream `<name>-<key>`, with the row as data. For a row that is gone it publishes `<name>.deleted`.
 ///
 /// ```
-/// # use ensue::{Deletes, Poller};
-/// let products = Poller::new("products").watch(["name", "price"]).deletes(Deletes::Sweep);
+/// # use ensue::Poller;
+/// let products = Poller::new("products").watch(["name", "price"]);
 /// ```
 #[derive(Clone)]
 #[must_use]
@@ -53,11 +58,13 @@ pub struct Poller {
     pub(crate) is_outbox: bool,
     column: String,
     fallback: Option<String>,
-    zone: String,
+    zone: Option<String>,
     key: Vec<String>,
     columns: Vec<String>,
     watch: Vec<String>,
     filter: Option<String>,
+    row_security: bool,
+    /// Unset, it is [`Deletes::Sweep`].
     deletes: Option<Deletes>,
     changed_type: String,
     deleted_type: String,
@@ -70,11 +77,13 @@ pub struct Poller {
     start: Start,
 }
 
-/// How a poller learns of deleted rows. With any of these, a sweep also finds the rows that are gone.
+/// How a poller learns of deleted rows. Unless it is `None`, a sweep also finds the rows that are gone.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Deletes {
-    /// By the sweep alone.
+    /// It publishes no deletes. A sweep forgets the rows that are gone.
+    None,
+    /// By the sweep alone. This is the default.
     Sweep,
     /// At the next poll, from a table that triggers fill. The `check` command prints their SQL.
     Trigger,
@@ -86,7 +95,7 @@ pub enum Deletes {
 pub(crate) struct Wired {
     pub(crate) settings: Poller,
     address: Address,
-    zone: Tz,
+    zone: Option<Tz>,
     stream: Option<Template>,
 }
 
@@ -101,11 +110,12 @@ impl Poller {
             is_outbox: false,
             column: "updated_at".to_owned(),
             fallback: None,
-            zone: "UTC".to_owned(),
+            zone: None,
             key: Vec::new(),
             columns: Vec::new(),
             watch: Vec::new(),
             filter: None,
+            row_security: false,
             deletes: None,
             changed_type: format!("{name}.changed"),
             deleted_type: format!("{name}.deleted"),
@@ -147,9 +157,10 @@ impl Poller {
         Self { fallback: Some(column.into()), ..self }
     }
 
-    /// The zone of timestamps that have none, such as `Europe/Berlin`. The default is UTC.
+    /// The zone of timestamps that have none, such as `Europe/Berlin`. By default polls cover both UTC and the
+    /// database's own zone.
     pub fn zone(self, name: impl Into<String>) -> Self {
-        Self { zone: name.into(), ..self }
+        Self { zone: Some(name.into()), ..self }
     }
 
     /// The columns that tell rows apart, in place of the primary key. Rows that share them make no event.
@@ -157,7 +168,7 @@ impl Poller {
         Self { key: columns.into_iter().map(Into::into).collect(), ..self }
     }
 
-    /// The columns to send. The default is all.
+    /// The columns to send. The default is all but those whose name marks a secret, such as `password_digest`.
     pub fn columns(self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { columns: columns.into_iter().map(Into::into).collect(), ..self }
     }
@@ -169,11 +180,19 @@ impl Poller {
 
     /// A condition in the source's own SQL, such as `status <> 'draft'`. A row that stops meeting it counts as
     /// deleted. It goes into the query as it is, so never build it from users' input.
+    ///
+    /// The deletes that an edit of it causes wait for [`confirm_deletes`](crate::Operator::confirm_deletes).
     pub fn filter(self, sql: impl Into<String>) -> Self {
         Self { filter: Some(sql.into()), ..self }
     }
 
-    /// Publishes `<name>.deleted` for a row that is gone, with its key as data. By default deletes make no event.
+    /// Has it read only the rows that PostgreSQL's row-level security shows its role. A row that a policy comes to
+    /// hide then counts as deleted. By default a table whose policies apply to that role is an error.
+    pub fn row_security(self, row_security: bool) -> Self {
+        Self { row_security, ..self }
+    }
+
+    /// How it learns that a row is gone. It then publishes `<name>.deleted`, with the row's key as data.
     pub fn deletes(self, deletes: Deletes) -> Self {
         Self { deletes: Some(deletes), ..self }
     }
@@ -241,7 +260,7 @@ impl Poller {
         check_text("its type", &self.changed_type)?;
         check_text("its deleted type", &self.deleted_type)?;
         let shapes_rows = [&self.columns, &self.watch].iter().any(|list| !list.is_empty())
-            || self.deletes.is_some()
+            || self.deletes.as_ref().is_some_and(|deletes| *deletes != Deletes::None)
             || self.filter.is_some()
             || self.stream.is_some()
             || self.map.is_some();
@@ -257,12 +276,13 @@ impl Poller {
         } else if self.is_outbox && (shapes_rows || self.start == Start::Now) {
             return Err("an outbox publishes all of its rows as they are; remove the options that choose or shape them".to_owned());
         }
-        let address =
+        let mut address =
             self.source.as_ref().map_or(Ok(Address::OWN), |url| Address::parse(url, self.is_outbox))?;
-        let zone = self
-            .zone
-            .parse()
-            .map_err(|_| format!("`{}` is not a zone; name one like Europe/Berlin", self.zone))?;
+        address.row_security = self.row_security;
+        let zone = self.zone.as_ref().map(|name| {
+            name.parse().map_err(|_| format!("`{name}` is not a zone; name one like Europe/Berlin"))
+        });
+        let zone = zone.transpose()?;
         let stream = self.stream.as_deref().map(|source| Template::new(source, Language::Text)).transpose();
         let stream = stream.map_err(|cause| format!("its stream is not a valid template: {cause}"))?;
         Ok(Wired { settings: self, address, zone, stream })

@@ -7,7 +7,7 @@ use super::{changes::Changes, reader::Reader, shape::Columns};
 use crate::{
     Error, Failure, NewEvent, Result, json,
     log::Draft,
-    store::source::{Source, SourceRow, Table},
+    store::source::{Page, Selection, Source, SourceRow, Table},
 };
 
 const REQUIRED: [&str; 4] = ["id", "type", "stream", "data"];
@@ -46,8 +46,8 @@ impl Reader<'_> {
             let places = table.places(&mut self.source, after.as_deref(), settings.batch).await?;
             let mut rest = &Vec::from_iter(places.iter().map(Vec::as_slice))[..];
             while !rest.is_empty() {
-                let (rows, count) = table.having_first(&mut self.source, rest).await?;
-                let rows = in_order(rows, &rest[..count], &mut changes);
+                let (found, count) = table.having_first(&mut self.source, rest).await?;
+                let rows = in_order(found, &rest[..count], &mut changes);
                 has_sent |= self.move_rows(&table, &rows, &mut changes).await?;
                 rest = &rest[count..];
             }
@@ -75,24 +75,42 @@ impl Reader<'_> {
             match draft() {
                 Ok(draft) => {
                     changes.drafts.push(draft);
-                    sent.push(row.place.as_slice());
+                    sent.push(row);
                 }
-                Err(cause) => unfit.note_unfit(&row.place.join(", "), &cause),
+                Err(cause) => unfit.note_unfit(&row.place.join(", "), cause),
             }
         }
         self.commit(changes).await?;
-        table.delete(&mut self.source, &sent).await?;
+        self.delete_rows(table, &sent).await?;
         Ok(!sent.is_empty())
+    }
+
+    /// A policy, a rule or a trigger can make a delete do nothing, with no error.
+    async fn delete_rows(&mut self, table: &Table, rows: &[&SourceRow]) -> Result<()> {
+        let places: Vec<_> = rows.iter().map(|row| &*row.place).collect();
+        table.delete(&mut self.source, &places).await?;
+        // The value after the key is the id, which tells a row from a new one that has taken its key.
+        let id = table.key.len();
+        let left = table.having(&mut self.source, &places, Selection::new(id + 1, None)).await?.rows;
+        let was_sent = |left: &&SourceRow| rows.iter().any(|row| row.values[..=id] == left.values);
+        let Some(row) = left.iter().find(was_sent) else { return Ok(()) };
+        Err(Error::Unavailable(format!(
+            "it has published the row `{}` of `{}`, but its delete left the row there; \
+            see that no row-level security policy, rule or trigger keeps it from deleting",
+            row.place.join(", "),
+            table.name
+        )))
     }
 }
 
 /// Puts rows in the order of their places. A key that has no row is noted in `unfit`.
-fn in_order(rows: Vec<SourceRow>, places: &[&[String]], unfit: &mut Changes) -> Vec<SourceRow> {
-    let mut rows: HashMap<_, _> = rows.into_iter().map(|row| (row.place.clone(), row)).collect();
+fn in_order(mut found: Page, places: &[&[String]], unfit: &mut Changes) -> Vec<SourceRow> {
+    unfit.note_faults(&found.faults);
+    let mut rows: HashMap<_, _> = found.rows.drain(..).map(|row| (row.place.clone(), row)).collect();
     let take = |place: &&[String]| {
         let row = rows.remove(*place);
-        if row.is_none() {
-            unfit.note_unfit(&place.join(", "), &Failure::from("it cannot be found again by its key"));
+        if row.is_none() && !found.may_hide(place) {
+            unfit.note_unfit(&place.join(", "), "it cannot be found again by its key");
         }
         row
     };

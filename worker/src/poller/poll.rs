@@ -8,38 +8,41 @@ use chrono::{DateTime, TimeDelta, Utc};
 use super::{
     Deletes,
     bookmark::{LookBack, Purpose, Scan},
-    changes::{Changes, Comparison},
+    changes::Changes,
     reader::Reader,
     shape::Shape,
-    stamps::{DAY, Window},
+    stamps::DAY,
+    window::{LEAD, Window},
 };
 use crate::{
     Result,
-    store::source::{Page, Progress, Range, SourceRow, StampKind, Timeline},
+    store::source::{Page, Progress, Range, StampKind, Timeline},
 };
 
 /// What a quick poll reads again, for the ordinary moment between a stamp and its commit.
 const QUICK_OVERLAP: TimeDelta = TimeDelta::seconds(1);
-/// How far it reads ahead, for a writer whose clock is fast.
-const QUICK_LEAD: TimeDelta = TimeDelta::seconds(5);
 /// Looking back may take one part in so many of the time.
-const REST_FACTOR: u32 = 50;
+pub(super) const REST_FACTOR: u32 = 50;
 const TRIFLE: Duration = Duration::from_millis(100);
-const LONGEST_REST: Duration = Duration::from_secs(60);
+pub(super) const LONGEST_REST: Duration = Duration::from_secs(60);
 
 impl Reader<'_> {
     /// Begins a look-back if one is due, and otherwise does a whole quick poll.
     pub(super) async fn poll(&mut self, shape: &Shape) -> Result<()> {
-        let (now, overlap, zone) = (self.clock().await?, self.overlap(), self.poller.zone);
+        let (now, overlap) = (self.source.clock().await?, self.overlap());
         let last = self.bookmark.polled.replace(now).map_or(now, |last| last.min(now));
         if self.bookmark.look_back.is_none() {
-            let since = self.note_transactions(shape, now).await;
+            let since = self.note_transactions(now).await?;
+            if self.poller.settings.deletes == Some(Deletes::Trigger) && shape.deleted.is_none() {
+                let warning = "its trigger is missing, so only sweeps find deletes; `check` prints the SQL";
+                self.bookmark.warnings.push(warning.to_owned());
+            }
             if std::mem::take(&mut self.owes_look_back) || self.look_back_at <= Instant::now() {
-                return self.begin_look_back(shape, Window { since, now, until: None, zone }).await;
+                return self.begin_look_back(shape, since, now).await;
             }
         }
-        let (since, until) = (last - overlap.min(QUICK_OVERLAP), Some(now + overlap.min(QUICK_LEAD)));
-        self.poll_quickly(shape, Window { since, now, until, zone }).await
+        let (since, until) = (last - overlap.min(QUICK_OVERLAP), now + overlap.min(LEAD));
+        self.poll_quickly(shape, Window::quick(since, now, until, &self.zones)).await
     }
 
     /// Reads one page of the look-back under way, and moves the bookmark past it.
@@ -61,7 +64,7 @@ impl Reader<'_> {
         let noted = self.noted_rows(shape, &scan, &mut page).await?;
         progress.after = page.next();
         look.rows += page.rows.len() as u64;
-        let changes = self.compare(shape, page.rows, noted, look.began).await?;
+        let changes = self.compare(shape, page, noted, look.began).await?;
 
         look.odd = look.odd + changes.odd;
         if look.progress.after.is_some() {
@@ -82,33 +85,29 @@ impl Reader<'_> {
         TimeDelta::from_std(self.poller.settings.overlap).unwrap_or_default()
     }
 
-    /// Returns the time to look back to. It comes before the rows are read, so that a transaction which is not listed
-    /// has either committed or begun later.
-    async fn note_transactions(&mut self, shape: &Shape, now: DateTime<Utc>) -> DateTime<Utc> {
-        let (overlap, open) = (self.overlap(), self.open_transactions().await);
-        let bookmark = &mut self.bookmark;
-        let mut settled = bookmark.settled.unwrap_or(now - overlap).min(now - overlap);
-        if let Some(ended) = bookmark.open.iter().filter(|start| !open.starts.contains(start)).min() {
-            settled = settled.min(*ended - overlap);
-            // That would read a whole day again for each slow transaction.
-            self.owes_look_back |= self.last_key.is_none();
-        }
-        bookmark.settled = Some(settled);
-        bookmark.open = open.starts.into_iter().filter(|start| *start < now - overlap / 2).collect();
-        bookmark.warnings = Vec::from_iter(open.warning);
-        if self.poller.settings.deletes == Some(Deletes::Trigger) && shape.deleted.is_none() {
-            bookmark.warnings.push(
-                "its trigger is missing, so only sweeps find deletes; `check` prints the SQL".to_owned(),
-            );
-        }
-        settled
+    /// Asks the source for the zones that it may fill a column in, unless they do not matter.
+    pub(super) async fn learn_zones(&mut self, shape: &Shape, times: [DateTime<Utc>; 2]) -> Result<()> {
+        let has_zone = |(_, kind)| matches!(kind, StampKind::Instant | StampKind::Number);
+        self.zones.of_source = match self.zones.given.is_some() || shape.timelines().all(has_zone) {
+            true => Vec::new(),
+            false => self.source.zone_offsets(times).await?,
+        };
+        Ok(())
     }
 
-    async fn begin_look_back(&mut self, shape: &Shape, window: Window) -> Result<()> {
-        let mut scans = self.scans(shape, window).await?;
+    async fn begin_look_back(
+        &mut self,
+        shape: &Shape,
+        since: DateTime<Utc>,
+        now: DateTime<Utc>,
+    ) -> Result<()> {
+        self.learn_zones(shape, [since, now]).await?;
+        let window = Window::look_back(since, now, &self.zones);
+        let (late, arrived) = self.glance_at_gap(shape, &window).await?;
+        let mut scans = [late, self.scans(shape, &window).await?].concat();
         scans.reverse();
         (self.busy, self.last_key) = (Duration::ZERO, None);
-        self.keep_or_end(LookBack { began: window.now, scans, ..LookBack::default() });
+        self.keep_or_end(LookBack { began: now, scans, arrived, ..LookBack::default() });
         Ok(())
     }
 
@@ -122,6 +121,9 @@ impl Reader<'_> {
         (odd.future, odd.unreadable, odd.unfit) =
             (seen.future, odd.unreadable.max(seen.unreadable), odd.unfit.max(seen.unfit));
         self.bookmark.settled = Some(look.began - self.overlap());
+        if let Some((arrivals, arrived)) = self.bookmark.arrivals.as_mut().zip(look.arrived) {
+            arrivals.pass(arrived);
+        }
         let for_rows = (look.rows > settings.batch.max(1000).into()).then_some(settings.overlap);
         let for_time = match self.last_key {
             // A day's rows do not leave the window as a moment's do, so this cost comes again and again.
@@ -134,36 +136,44 @@ impl Reader<'_> {
     /// One page of each scan, from its end: a bulk update that it also holds is left to a look-back.
     async fn poll_quickly(&mut self, shape: &Shape, window: Window) -> Result<()> {
         let limit = self.poller.settings.batch;
-        for scan in self.scans(shape, window).await? {
+        for scan in self.scans(shape, &window).await? {
             let mut page = match (scan.range(shape), &mut self.last_key) {
                 (Some((timeline, range)), _) => timeline.newest(&mut self.source, range, limit).await?,
                 (None, Some(last)) => {
                     let page = shape.table.by_key(&mut self.source, &[], Some(last), limit).await?;
-                    page.rows.last().into_iter().for_each(|row| last.clone_from(&row.place));
+                    page.last.iter().for_each(|place| last.clone_from(place));
                     page
                 }
                 (None, None) => continue,
             };
             let noted = self.noted_rows(shape, &scan, &mut page).await?;
-            let changes = self.compare(shape, page.rows, noted, window.now).await?;
-            self.owes_look_back |= page.is_full && (self.bookmark.look_back.is_none() || !changes.is_empty());
+            let is_full = page.is_full;
+            let changes = self.compare(shape, page, noted, window.now).await?;
+            self.owes_look_back |= is_full && (self.bookmark.look_back.is_none() || !changes.is_empty());
             self.commit(changes).await?;
         }
         Ok(())
     }
 
     /// What there is to read of a window, in order.
-    async fn scans(&mut self, shape: &Shape, window: Window) -> Result<Vec<Scan>> {
+    async fn scans(&mut self, shape: &Shape, window: &Window) -> Result<Vec<Scan>> {
+        let mut scans = self.scans_by_time(shape, window).await?;
+        let before_notes = scans.partition_point(|scan| matches!(scan, Scan::Stamped(..)));
+        if window.quick_end().is_some() {
+            scans.insert(before_notes, Scan::Appended);
+        } else if self.bookmark.odd.null <= self.poller.settings.batch.into() {
+            // Where there are many, they are left to sweeps.
+            scans.insert(before_notes, Scan::Unstamped);
+        }
+        Ok(scans)
+    }
+
+    /// Those of the table's timestamps, and then those of the triggers' notes.
+    pub(super) async fn scans_by_time(&mut self, shape: &Shape, window: &Window) -> Result<Vec<Scan>> {
         let mut scans = Vec::new();
         for (index, (timeline, kind)) in shape.timelines().enumerate() {
             let ranges = self.ranges(timeline, kind, window).await?;
             scans.extend(ranges.into_iter().map(|range| Scan::Stamped(index, range)));
-        }
-        if window.until.is_some() {
-            scans.push(Scan::Appended);
-        } else if self.bookmark.odd.null <= self.poller.settings.batch.into() {
-            // Where there are many, they are left to sweeps.
-            scans.push(Scan::Unstamped);
         }
         if let Some((timeline, kind)) = shape.noted() {
             scans.extend(self.ranges(timeline, kind, window).await?.into_iter().map(Scan::Noted));
@@ -175,12 +185,12 @@ impl Reader<'_> {
         &mut self,
         timeline: Timeline<'_>,
         kind: StampKind,
-        window: Window,
+        window: &Window,
     ) -> Result<Vec<Range>> {
         let has_units = matches!(kind, StampKind::Number | StampKind::Either);
         let extremes = if has_units { timeline.extremes(&mut self.source).await? } else { Vec::new() };
         let mut ranges = window.ranges(kind, &extremes);
-        if let Some(until) = window.until
+        if let Some(until) = window.quick_end()
             && ranges.iter().any(|range| range.kind == StampKind::Text)
         {
             let offsets = timeline.offsets(&mut self.source, window.since.timestamp(), until.timestamp());
@@ -191,39 +201,37 @@ impl Reader<'_> {
 
     /// For a page of the triggers' notes, the table's rows that have those keys. The page is cut to the notes whose
     /// rows fit in one.
-    async fn noted_rows(
+    pub(super) async fn noted_rows(
         &mut self,
         shape: &Shape,
         scan: &Scan,
         page: &mut Page,
-    ) -> Result<Option<Vec<SourceRow>>> {
+    ) -> Result<Option<Page>> {
         if !matches!(scan, Scan::Noted(_)) {
             return Ok(None);
         }
         let places: Vec<_> = page.rows.iter().map(|note| shape.key_place(note)).collect();
-        let (rows, count) = shape.table.having_first(&mut self.source, &places).await?;
-        page.is_full |= count < page.rows.len();
-        page.rows.truncate(count);
-        Ok(Some(rows))
+        let (found, count) = shape.table.having_first(&mut self.source, &places).await?;
+        page.truncate(count);
+        Ok(Some(found))
     }
 
-    async fn compare(
+    pub(super) async fn compare(
         &mut self,
         shape: &Shape,
-        rows: Vec<SourceRow>,
-        noted: Option<Vec<SourceRow>>,
+        page: Page,
+        noted: Option<Page>,
         now: DateTime<Utc>,
     ) -> Result<Changes> {
-        let comparison = Comparison { poller: self.poller, post: self.post, shape };
         match noted {
-            Some(found) => comparison.notes(&mut self.source, &rows, found, now).await,
-            None => comparison.rows(&mut self.source, rows, Purpose::Compare, now).await,
+            Some(found) => self.comparison(shape).notes(&page.rows, found, now).await,
+            None => self.comparison(shape).rows(page, Purpose::Compare, now).await,
         }
     }
 }
 
 impl Scan {
-    fn range<'a>(&'a self, shape: &'a Shape) -> Option<(Timeline<'a>, &'a Range)> {
+    pub(super) fn range<'a>(&'a self, shape: &'a Shape) -> Option<(Timeline<'a>, &'a Range)> {
         match self {
             Self::Stamped(index, range) => Some((shape.timelines().nth(*index)?.0, range)),
             Self::Noted(range) => Some((shape.noted()?.0, range)),

@@ -1,8 +1,11 @@
 //! A poller at work. One task takes turns between polls and sweeps, a page at a time.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
-use chrono::TimeDelta;
+use chrono::{TimeDelta, Utc};
 use tokio::sync::watch;
 
 use super::{
@@ -10,13 +13,15 @@ use super::{
     bookmark::{Purpose, Stage, Sweep},
     changes::Changes,
     shape::Shape,
+    stamps::Zones,
 };
 use crate::{
     Error, Result, Start,
     log::{Numbering, append},
     observer::Post,
     store::{
-        events, hashes, pollers,
+        events, hashes,
+        pollers::{self, Requests},
         source::{Snapshot, Source},
     },
     worker::Signals,
@@ -35,6 +40,9 @@ pub(super) struct Reader<'a> {
     pub(super) bookmark: Bookmark,
     /// Held while the baseline is taken.
     pub(super) snapshot: Option<Snapshot<'a>>,
+    pub(super) zones: Zones,
+    /// Until then, look-backs leave out the rows that may have arrived late.
+    pub(super) glance_at: Instant,
     /// Until then, polls are quick.
     pub(super) look_back_at: Instant,
     /// Set when one should not wait for that, or for the next poll. One that is already under way does not count.
@@ -129,7 +137,8 @@ async fn report(poller: &Wired, post: &Post, error: Option<&str>) -> Result<()> 
 
 impl<'a> Reader<'a> {
     async fn open(poller: &'a Wired, post: &'a Post) -> Result<Self> {
-        let source = Source::open(&poller.address, &post.engine.store, &poller.settings.table).await?;
+        let mut source = Source::open(&poller.address, &post.engine.store, &poller.settings.table).await?;
+        source.silence = Some(Arc::new(post.engine.stalls.watch(Some(post.track.id), "read its source")));
         let stored =
             pollers::all(&mut post.engine.store.connect_for_chore().await?).await?.remove(&post.track.id);
         let (bookmark, now) = (stored.map(|stored| stored.bookmark).unwrap_or_default(), Instant::now());
@@ -139,6 +148,8 @@ impl<'a> Reader<'a> {
             post,
             source,
             bookmark,
+            zones: Zones::new(poller.zone),
+            glance_at: now,
             look_back_at: now,
             busy,
             saved,
@@ -155,9 +166,10 @@ impl<'a> Reader<'a> {
     /// Polls if that is due, and does one page of what is under way. Returns whether there is more to do at once.
     async fn turn(&mut self) -> Result<bool> {
         let poll_is_due = self.poll_is_due();
-        let shape = match self.shape.take().filter(|_| !poll_is_due) {
-            Some(shape) => shape,
-            None => self.look_at_table().await?,
+        let shape = match self.shape.take() {
+            Some(shape) if !poll_is_due => shape,
+            Some(_) => self.look_at_table().await?,
+            None => self.first_look().await?,
         };
         if std::mem::take(&mut self.is_plan_stale) || poll_is_due {
             self.plan().await?;
@@ -198,18 +210,57 @@ impl<'a> Reader<'a> {
     }
 
     async fn look_at_table(&mut self) -> Result<Shape> {
-        let (shape, bookmark) =
+        let (mut shape, bookmark) =
             (Shape::of(&self.poller.settings, &mut self.source).await?, &mut self.bookmark);
-        if !bookmark.key.is_empty() && bookmark.key != shape.key_names() {
+        let has_hashes = !bookmark.key.is_empty();
+        if has_hashes && bookmark.key != shape.key_names() {
             let before = bookmark.key.join(", ");
             return Err(Error::Wiring(format!(
                 "its key was `{before}`; for another key, give the poller a new name"
             )));
         }
+        bookmark.owes_sweep |= bookmark.edits.note(self.poller, &shape, has_hashes);
+        shape.include_earlier(&bookmark.edits.earlier_watched);
+
         let stamps: Vec<_> = shape.stamp_columns().iter().map(|column| column.signature()).collect();
-        bookmark.look_back.take_if(|_| bookmark.stamps != stamps);
-        (bookmark.key, bookmark.stamps) = (shape.key_names(), stamps);
+        if bookmark.stamps != stamps {
+            (bookmark.look_back, bookmark.arrivals) = (None, None);
+        }
+        (bookmark.key, bookmark.stamps, bookmark.left_out) =
+            (shape.key_names(), stamps, shape.left_out.clone());
+        let key_types: Vec<_> = shape.table.key.iter().map(|column| column.signature()).collect();
+        let before = std::mem::replace(&mut bookmark.key_types, key_types);
+        if !before.is_empty() && before != bookmark.key_types {
+            self.forget_places();
+        }
         Ok(shape)
+    }
+
+    /// The last reader may have failed at a key that the source has stopped accepting, as when an enum loses a label.
+    async fn first_look(&mut self) -> Result<Shape> {
+        let (shape, Bookmark { sweep, look_back, .. }) = (self.look_at_table().await?, &self.bookmark);
+        let swept = sweep.iter().filter_map(|sweep| match &sweep.stage {
+            Stage::Rows(after) => after.clone(),
+            Stage::Hashes(_) => None,
+        });
+        let places =
+            Vec::from_iter(swept.chain(look_back.iter().filter_map(|look| look.progress.after.clone())));
+        for place in places {
+            if !shape.table.accepts(&mut self.source, shape.table.key_place(&place)).await? {
+                self.forget_places();
+            }
+        }
+        let now = Utc::now();
+        self.learn_zones(&shape, [now, now]).await?;
+        Ok(shape)
+    }
+
+    /// Has what is under way begin again, since the keys no longer sort as they did.
+    fn forget_places(&mut self) {
+        (self.bookmark.look_back, self.last_key, self.owes_look_back) = (None, None, true);
+        if let Some(sweep) = &mut self.bookmark.sweep {
+            *sweep = Sweep { purpose: sweep.purpose, edit: sweep.edit, ..Sweep::default() };
+        }
     }
 
     /// Takes up operators' orders, and starts a sweep if one is due.
@@ -222,29 +273,43 @@ impl<'a> Reader<'a> {
             return Ok(());
         }
         let conn = &mut self.post.engine.store.connect_for_chore().await?;
-        let ((asked, resend_since), now) =
-            (pollers::orders(conn, self.post.track.id).await?, events::now(conn).await?);
-        let Bookmark { obeyed, sweep, swept_at, .. } = &mut self.bookmark;
-        self.owes_look_back |= std::mem::replace(&mut obeyed.polls, asked.polls) != asked.polls;
+        let (Requests { orders: asked, resend_since, confirmed_edit }, now) =
+            (pollers::requests(conn, self.post.track.id).await?, events::now(conn).await?);
+        let Bookmark { obeyed, sweep, swept_at, edits, owes_sweep, .. } = &mut self.bookmark;
+        if std::mem::replace(&mut obeyed.polls, asked.polls) != asked.polls {
+            (self.owes_look_back, self.glance_at) = (true, Instant::now());
+        }
         // One that is under way may be past the row that the operator has in mind, so another follows it.
         if sweep.is_some() {
             return Ok(());
         }
+        edits.confirm(confirmed_edit);
         let pause = settings.sweep.and_then(|pause| TimeDelta::from_std(pause).ok());
-        let is_time = pause.zip(*swept_at).is_some_and(|(pause, last)| last + pause <= now);
+        let is_time = pause.zip(*swept_at).is_some_and(|(pause, last)| *owes_sweep || last + pause <= now);
         if is_time || *obeyed != asked {
             let purpose = if obeyed.resends == asked.resends {
                 Purpose::Compare
             } else {
                 Purpose::Resend(resend_since)
             };
-            (*sweep, *obeyed) = (Some(Sweep { purpose, ..Sweep::default() }), asked);
+            *sweep = Some(Sweep { purpose, edit: edits.number, ..Sweep::default() });
+            (*obeyed, *owes_sweep) = (asked, false);
         }
         Ok(())
     }
 
+    /// Moves what a page has to say into the bookmark.
+    fn take_notes(&mut self, changes: &mut Changes) {
+        let Bookmark { unfit, edits, arrivals, .. } = &mut self.bookmark;
+        *unfit = changes.unfit.take().or(unfit.take());
+        edits.withheld = edits.withheld.max(changes.withheld);
+        if let Some((arrivals, latest)) = arrivals.as_mut().zip(changes.latest) {
+            arrivals.see(latest);
+        }
+    }
+
     pub(super) async fn commit(&mut self, mut changes: Changes) -> Result<()> {
-        self.bookmark.unfit = changes.unfit.take().or(self.bookmark.unfit.take());
+        self.take_notes(&mut changes);
         // Left as it is stored, the next worker would do the rest of a look-back that has ended.
         let is_outdated = self.saved.0.look_back.is_some() && self.bookmark.look_back.is_none();
         if changes.is_empty()
@@ -269,7 +334,7 @@ impl<'a> Reader<'a> {
             && !changes.is_empty()
             && let Some(sweep @ Sweep { stage: Stage::Rows(_), .. }) = self.bookmark.sweep.clone()
         {
-            self.bookmark.unfit = changes.unfit.take().or(self.bookmark.unfit.take());
+            self.take_notes(&mut changes);
             self.saved = (self.bookmark.clone(), Instant::now());
             let (post, bookmark) = (self.post, self.bookmark.clone());
             let (written, next) =

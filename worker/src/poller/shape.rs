@@ -1,18 +1,21 @@
 //! A table as a poller sees it: which columns are its key and its timestamps, and which are sent and watched.
 
-use chrono::TimeDelta;
-use chrono_tz::Tz;
+use chrono::{DateTime, TimeDelta, Utc};
 
 use super::{
     Deletes, Poller,
-    stamps::{self, Stamp},
+    arrivals::Latest,
+    secrets::marks_a_secret,
+    stamps::{self, DAY, Stamp, Zones},
 };
 use crate::{
     Error, Result,
     event::cloudevent,
     json,
     names::nearest,
-    store::source::{Column, DELETED_AT, Description, Source, SourceRow, StampKind, Table, Timeline},
+    store::source::{
+        Column, DELETED_AT, Description, Selection, Source, SourceRow, StampKind, Table, Timeline,
+    },
 };
 
 pub(super) struct Shape {
@@ -21,24 +24,29 @@ pub(super) struct Shape {
     stamps: Vec<(usize, StampKind)>,
     sent: Vec<usize>,
     watched: Vec<usize>,
+    /// The columns that stored hashes may still be of, where they are more than those watched.
+    earlier_watched: Vec<Vec<usize>>,
     soft_delete: Option<usize>,
+    /// The names of the columns that would be sent, if they did not mark secrets.
+    pub(super) left_out: Vec<String>,
+    columns: Columns,
     /// The trigger's table, if the poller has one and it is there. Its last value is its timestamp.
     pub(super) deleted: Option<(Table, StampKind)>,
 }
 
 /// A table's columns, to choose from.
-pub(super) struct Columns<'a> {
-    table: &'a str,
+pub(super) struct Columns {
+    table: String,
     description: Description,
 }
 
-impl<'a> Columns<'a> {
-    pub(super) async fn of(source: &mut Source<'_>, table: &'a str) -> Result<Self> {
+impl Columns {
+    pub(super) async fn of(source: &mut Source<'_>, table: &str) -> Result<Self> {
         let description = source.describe(table).await?;
         if !description.columns.is_empty() {
-            return Ok(Self { table, description });
+            return Ok(Self { table: table.to_owned(), description });
         }
-        Err(Error::Wiring(match source.grant_if_hidden(table).await {
+        Err(Error::Wiring(match source.grant_if_hidden(table).await? {
             Some(sql) => format!(
                 "there is no table or view `{table}`, or it has no right to it. Allow it with:\n{sql}"
             ),
@@ -69,10 +77,11 @@ impl<'a> Columns<'a> {
                 self.table
             )));
         }
+        key.iter().try_for_each(Column::check_as_key)?;
         Ok(Table {
             flavor: source.flavor,
             encoding: source.encoding.clone(),
-            name: self.table.to_owned(),
+            name: self.table.clone(),
             values: key.clone(),
             key,
             filter: None,
@@ -102,31 +111,45 @@ impl Shape {
     pub(super) async fn of(poller: &Poller, source: &mut Source<'_>) -> Result<Self> {
         let columns = Columns::of(source, &poller.table).await?;
         let mut table = Table { filter: poller.filter.clone(), ..columns.keyed(source, &poller.key)? };
-        let stamp_names: Vec<_> = [&poller.column].into_iter().chain(&poller.fallback).collect();
+        // It comes straight after the key, so that whether a row is present can be read without the rest.
+        let soft_delete = match &poller.deletes {
+            Some(Deletes::Soft(name)) => Some(columns.include(&mut table, name)?),
+            _ => None,
+        };
+        let stamp_names = [&poller.column].into_iter().chain(&poller.fallback);
         let stamps =
-            stamp_names.iter().map(|name| columns.include_stamp(&mut table, name)).collect::<Result<_>>()?;
+            stamp_names.map(|name| columns.include_stamp(&mut table, name)).collect::<Result<_>>()?;
 
-        let mut sent: Vec<_> = poller.columns.iter().collect();
+        let (mut sent, mut left_out) = (poller.columns.clone(), Vec::new());
         if sent.is_empty() {
-            sent.extend(columns.description.columns.iter().map(|column| &column.name));
+            for column in &columns.description.columns {
+                let is_read = table.values.iter().any(|read| read.name == column.name);
+                // A flag such as `has_password` holds no secret.
+                let is_secret = marks_a_secret(&column.name) && !column.is_boolean();
+                let is_sent = !is_secret || is_read || poller.names_column(&column.name);
+                if is_sent { &mut sent } else { &mut left_out }.push(column.name.clone());
+            }
         }
-        let mut watched: Vec<_> = poller.watch.iter().collect();
-        if watched.is_empty() {
-            watched.extend(sent.iter().filter(|name| ***name != poller.column));
-        }
-        // So that listing them in another order changes no hash.
-        watched.sort();
-        let mut include = |names: Vec<&String>| {
+        let mut include = |names: &[String]| {
             names.iter().map(|name| columns.include(&mut table, name)).collect::<Result<Vec<_>>>()
         };
-        let (sent, watched) = (include(sent)?, include(watched)?);
-        let soft_delete =
-            if let Some(Deletes::Soft(name)) = &poller.deletes { include(vec![name])?.pop() } else { None };
+        let (sent, watched) = (include(&sent)?, include(&poller.watched_of(sent.clone()))?);
 
-        let mut shape = Self { table, stamps, sent, watched, soft_delete, deleted: None };
+        let earlier_watched = Vec::new();
+        let mut shape = Self {
+            table,
+            stamps,
+            sent,
+            watched,
+            earlier_watched,
+            soft_delete,
+            left_out,
+            columns,
+            deleted: None,
+        };
         if poller.deletes == Some(Deletes::Trigger) {
             let name = shape.table.record_name();
-            let record = Columns { table: &name, description: source.describe(&name).await? };
+            let record = Columns { description: source.describe(&name).await?, table: name };
             if !record.description.columns.is_empty() {
                 let mut table = record.keyed(source, &shape.key_names())?;
                 let (_, kind) = record.include_stamp(&mut table, DELETED_AT)?;
@@ -134,6 +157,33 @@ impl Shape {
             }
         }
         Ok(shape)
+    }
+
+    /// Has it also read the columns of earlier hashes. That is of use only where they had all that is watched now.
+    pub(super) fn include_earlier(&mut self, earlier_watched: &[Vec<String>]) {
+        let watched = self.watched_names();
+        for names in earlier_watched {
+            let may_be_read = |name: &String| self.columns.find(name).is_ok_and(Column::may_be_read);
+            if watched.iter().all(|name| names.contains(name)) && names.iter().all(may_be_read) {
+                let places = names.iter().flat_map(|name| self.columns.include(&mut self.table, name));
+                self.earlier_watched.push(places.collect());
+            }
+        }
+    }
+
+    pub(super) fn watched_names(&self) -> Vec<String> {
+        self.names(&self.watched).collect()
+    }
+
+    /// The columns that would be watched if none were left out.
+    pub(super) fn watched_with_secrets(&self, poller: &Poller) -> Vec<String> {
+        poller.watched_of(self.names(&self.sent).chain(self.left_out.clone()).collect())
+    }
+
+    /// The columns that `is_present` needs.
+    pub(super) fn presence(&self) -> Selection<'_> {
+        let values = self.soft_delete.map_or(0, |place| place + 1).max(self.table.key.len());
+        Selection::new(values, self.table.filter.as_deref())
     }
 
     /// By the timestamp column, and then by its fallback.
@@ -171,21 +221,40 @@ impl Shape {
 
     /// What the source finds the row by.
     pub(super) fn key_place<'r>(&self, row: &'r SourceRow) -> &'r [String] {
-        &row.place[row.place.len() - self.table.key.len()..]
+        self.table.key_place(&row.place)
     }
 
     /// Whether it meets the filter, and is not marked as deleted.
     pub(super) fn is_present(&self, row: &SourceRow) -> bool {
-        row.matches && self.soft_delete.is_none_or(|place| is_unset(&row.values[place]))
+        row.matches && !self.is_marked_deleted(row)
+    }
+
+    pub(super) fn is_marked_deleted(&self, row: &SourceRow) -> bool {
+        self.soft_delete.is_some_and(|place| !is_unset(&row.values[place]))
     }
 
     pub(super) fn hash(&self, row: &SourceRow) -> i64 {
-        json::hash_parts(self.watched.iter().map(|place| &*row.values[*place]))
+        hash(row, &self.watched)
     }
 
-    pub(super) fn stamp(&self, row: &SourceRow, zone: Tz) -> Stamp {
-        let mut stamps = self.stamps.iter().map(|(place, _)| Stamp::read(&row.values[*place], zone));
+    /// Whether a stored hash is that of this row, by the columns that were watched before.
+    pub(super) fn had_hash(&self, row: &SourceRow, stored: i64) -> bool {
+        self.earlier_watched.iter().any(|places| hash(row, places) == stored)
+    }
+
+    pub(super) fn stamp(&self, row: &SourceRow, zones: &Zones) -> Stamp {
+        let mut stamps = self.stamps.iter().map(|(place, _)| zones.read(&row.values[*place]));
         stamps.find(|stamp| *stamp != Stamp::Null).unwrap_or(Stamp::Null)
+    }
+
+    /// The row's timestamp, unless the source's clock has yet to come to it.
+    pub(super) fn latest(&self, row: &SourceRow, zones: &Zones, now: DateTime<Utc>) -> Option<Latest> {
+        let time = match self.stamp(row, zones) {
+            Stamp::At(time) if time <= now => time,
+            Stamp::Local(time) if time <= now + zones.furthest_east() => time,
+            _ => return None,
+        };
+        Some(Latest { time, is_date: self.grain(row) == DAY })
     }
 
     /// How much later than its stamp the row may have been written.
@@ -202,9 +271,38 @@ impl Shape {
         self.object(row, 0..self.table.key.len())
     }
 
+    fn names(&self, places: &[usize]) -> impl Iterator<Item = String> {
+        places.iter().map(|place| self.table.values[*place].name.clone())
+    }
+
     fn object(&self, row: &SourceRow, places: impl Iterator<Item = usize>) -> String {
         cloudevent::object(places.map(|place| (&*self.table.values[place].name, &*row.values[place])))
     }
+}
+
+impl Poller {
+    /// Whether `watch` or the stream's template has this column.
+    fn names_column(&self, name: &str) -> bool {
+        let is_in_name = |letter: char| letter.is_alphanumeric() || letter == '_';
+        let is_in_template = |template: &String| {
+            template.match_indices(name).any(|(at, _)| {
+                !template[..at].ends_with(is_in_name) && !template[at + name.len()..].starts_with(is_in_name)
+            })
+        };
+        self.watch.iter().any(|watched| watched == name) || self.stream.as_ref().is_some_and(is_in_template)
+    }
+
+    /// Sorted, so that listing them in another order changes no hash.
+    fn watched_of(&self, mut sent: Vec<String>) -> Vec<String> {
+        sent.retain(|name| *name != self.column);
+        let mut watched = if self.watch.is_empty() { sent } else { self.watch.clone() };
+        watched.sort();
+        watched
+    }
+}
+
+fn hash(row: &SourceRow, places: &[usize]) -> i64 {
+    json::hash_parts(places.iter().map(|place| &*row.values[*place]))
 }
 
 /// What schemas that allow no NULL write for "not deleted": among them Rails' `f`, MySQL's zero date and Go's zero time.

@@ -1,21 +1,23 @@
-//! Timestamps as tables really have them: reading one, and the ranges that hold all from a time on.
+//! Timestamps as tables really have them, and the zones that they may be in.
 
-use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeDelta, TimeZone, Utc};
+use chrono::{DateTime, NaiveDate, NaiveTime, Offset, TimeDelta, TimeZone, Utc};
 use chrono_tz::Tz;
 
 use crate::{
     json,
-    store::source::{Range, StampKind},
+    store::source::{StampForm, StampKind},
 };
 
 pub(super) const DAY: TimeDelta = TimeDelta::days(1);
 
-const UNIX_EPOCH_AS_JULIAN_DAY: f64 = 2_440_587.5;
-const TEXT_FORMS: [&str; 2] = ["%F %T", "%FT%T"];
-const DAY_SECONDS: f64 = 86_400.0;
+/// Clocks differ a little, so a row must be this far ahead to count as being in the future.
+const CLOCK_SLACK: TimeDelta = TimeDelta::minutes(1);
+
+pub(super) const UNIX_EPOCH_AS_JULIAN_DAY: f64 = 2_440_587.5;
+pub(super) const DAY_SECONDS: f64 = 86_400.0;
 /// A number's size tells its unit: these many a second, up to this value. Below the first it is a Julian day.
-const JULIAN_DAYS: (i64, i64) = (1_000_000, 9_999_999);
-const UNITS: [(i64, i64); 4] = [
+pub(super) const JULIAN_DAYS: (i64, i64) = (1_000_000, 9_999_999);
+pub(super) const UNITS: [(i64, i64); 4] = [
     (1, 99_999_999_999),
     (1000, 99_999_999_999_999),
     (1_000_000, 99_999_999_999_999_999),
@@ -27,16 +29,75 @@ pub(super) enum Stamp {
     Null,
     Unreadable,
     At(DateTime<Utc>),
+    /// It has no zone of its own, and has been read in the given one, or else in UTC.
+    Local(DateTime<Utc>),
+}
+
+/// The zones that a timestamp with none may be in: the given one, or else UTC and those of the source.
+pub(super) struct Zones {
+    pub(super) given: Option<Tz>,
+    /// The offsets of each at the start and at the end of the latest look-back.
+    pub(super) of_source: Vec<[TimeDelta; 2]>,
+}
+
+impl Zones {
+    pub(super) fn new(given: Option<Tz>) -> Self {
+        Self { given, of_source: Vec::new() }
+    }
+
+    pub(super) fn read(&self, json: &str) -> Stamp {
+        Stamp::read(json, self.given.unwrap_or(Tz::UTC))
+    }
+
+    /// Whether it is so in every zone.
+    pub(super) fn is_future(&self, stamp: Stamp, now: DateTime<Utc>) -> bool {
+        match stamp {
+            Stamp::At(time) => time > now + CLOCK_SLACK,
+            Stamp::Local(time) => time > now + CLOCK_SLACK + self.furthest_east(),
+            Stamp::Null | Stamp::Unreadable => false,
+        }
+    }
+
+    /// Whether it is so in any zone.
+    pub(super) fn may_be_since(&self, stamp: Stamp, since: DateTime<Utc>) -> bool {
+        match stamp {
+            Stamp::At(time) => time >= since,
+            Stamp::Local(time) => {
+                time >= since + self.of_source.iter().flatten().copied().fold(TimeDelta::zero(), Ord::min)
+            }
+            Stamp::Null | Stamp::Unreadable => false,
+        }
+    }
+
+    /// How far ahead of the zone that stamps are read in any other is.
+    pub(super) fn furthest_east(&self) -> TimeDelta {
+        self.of_source.iter().flatten().copied().fold(TimeDelta::zero(), Ord::max)
+    }
+
+    /// The least and the greatest offset of each zone. They differ if the clocks were changed between the two times.
+    pub(super) fn offsets(&self, times: [DateTime<Utc>; 2]) -> Vec<(TimeDelta, TimeDelta)> {
+        let others = self.of_source.iter().map(|[one, other]| (*one.min(other), *one.max(other)));
+        others.chain([self.own_offsets(times)]).collect()
+    }
+
+    /// The same for the zone that stamps are read in.
+    pub(super) fn own_offsets(&self, times: [DateTime<Utc>; 2]) -> (TimeDelta, TimeDelta) {
+        let [one, other] = times.map(|time| {
+            let offset = self.given.unwrap_or(Tz::UTC).offset_from_utc_datetime(&time.naive_utc());
+            TimeDelta::seconds(offset.fix().local_minus_utc().into())
+        });
+        (one.min(other), one.max(other))
+    }
 }
 
 impl Stamp {
-    pub(super) fn read(json: &str, zone: Tz) -> Self {
+    fn read(json: &str, zone: Tz) -> Self {
         let time = match json.parse::<f64>() {
             _ if json == "null" => return Self::Null,
-            Ok(number) => from_number(number),
+            Ok(number) => from_number(number).map(Self::At),
             Err(_) => from_text(json::text(json).trim(), zone),
         };
-        time.map_or(Self::Unreadable, Self::At)
+        time.unwrap_or(Self::Unreadable)
     }
 }
 
@@ -47,6 +108,40 @@ pub(super) fn grain(json: &str) -> TimeDelta {
         Err(_) if json.len() == r#""2026-01-31""#.len() => DAY,
         Err(_) if json.len() == r#""2026-01-31 09:30""#.len() => TimeDelta::minutes(1),
         _ => TimeDelta::seconds(1),
+    }
+}
+
+/// How a column's times are written. `sample` is the JSON of its greatest value.
+pub(super) fn form(kind: StampKind, sample: Option<&str>, is_integer: bool, zone: Option<Tz>) -> StampForm {
+    let text = sample.map(json::text).unwrap_or_default();
+    match (kind, sample.and_then(|json| json.parse::<f64>().ok())) {
+        (StampKind::Instant, _) => StampForm::Instant,
+        (StampKind::Local, _) => StampForm::Local(zone.map(|zone| zone.name().to_owned())),
+        (StampKind::Date, _) => StampForm::Date,
+        (_, Some(number)) if is_julian(number) => StampForm::JulianDay,
+        (_, Some(number)) => {
+            StampForm::Number(UNITS.iter().find(|(_, most)| number <= *most as f64).map_or(1, |unit| unit.0))
+        }
+        (_, None) if kind == StampKind::Number || is_integer && sample.is_none() => StampForm::Number(1),
+        (_, None) => {
+            let has_zone = matches!(from_text(&text, Tz::UTC), Some(Stamp::At(_)));
+            let format = match text.as_bytes().get(10) {
+                None if !text.is_empty() => "%Y-%m-%d".to_owned(),
+                separator => format!(
+                    "%Y-%m-%d{}%H:%M:{}{}",
+                    if separator == Some(&b'T') { 'T' } else { ' ' },
+                    if text.contains('.') || text.is_empty() { "%f" } else { "%S" },
+                    if text.ends_with('Z') {
+                        "Z"
+                    } else if has_zone {
+                        "+00:00"
+                    } else {
+                        ""
+                    }
+                ),
+            };
+            StampForm::Text { format, is_local: !has_zone && zone.is_some_and(|zone| zone != Tz::UTC) }
+        }
     }
 }
 
@@ -62,10 +157,10 @@ fn from_number(number: f64) -> Option<DateTime<Utc>> {
     DateTime::from_timestamp_micros((seconds * 1e6).round() as i64)
 }
 
-fn from_text(text: &str, zone: Tz) -> Option<DateTime<Utc>> {
+fn from_text(text: &str, zone: Tz) -> Option<Stamp> {
     // The usual form, which has a much faster parser.
     if let Ok(time) = DateTime::parse_from_rfc3339(text) {
-        return Some(time.to_utc());
+        return Some(Stamp::At(time.to_utc()));
     }
     let (date, rest) = NaiveDate::parse_and_remainder(text, "%F").ok()?;
     let rest = rest.trim_start_matches(['T', 't', ' ']);
@@ -74,123 +169,17 @@ fn from_text(text: &str, zone: Tz) -> Option<DateTime<Utc>> {
     let local = date.and_time(time);
     // Go puts the zone's name after its offset.
     match rest.split_whitespace().next() {
-        None => zone.from_local_datetime(&local).earliest().map(|time| time.to_utc()),
-        Some("Z" | "z" | "UTC" | "GMT") => Some(local.and_utc()),
+        None => zone.from_local_datetime(&local).earliest().map(|time| Stamp::Local(time.to_utc())),
+        Some("Z" | "z" | "UTC" | "GMT") => Some(Stamp::At(local.and_utc())),
         Some(offset) => DateTime::parse_from_str(&format!("{local} {offset}"), "%F %T%.f %#z")
             .ok()
-            .map(|time| time.to_utc()),
-    }
-}
-
-/// The times that a poll is to cover.
-#[derive(Clone, Copy)]
-pub(super) struct Window {
-    pub(super) since: DateTime<Utc>,
-    pub(super) now: DateTime<Utc>,
-    /// A quick poll ends here. It has no range for whole days, which would hold all of today's rows.
-    pub(super) until: Option<DateTime<Utc>>,
-    pub(super) zone: Tz,
-}
-
-impl Window {
-    /// `extremes` are the column's least and greatest values, which tell what forms it can have.
-    pub(super) fn ranges(&self, kind: StampKind, extremes: &[String]) -> Vec<Range> {
-        let (least, most) =
-            (self.offsets().min().unwrap_or_default(), self.offsets().max().unwrap_or_default());
-        let (from, to) = (self.since.naive_utc(), self.until.map(|until| until.naive_utc()));
-        let (local_from, local_to) = (from + least, to.map(|to| to + most));
-        let texts = || match self.until {
-            Some(_) => TEXT_FORMS.map(|format| range(StampKind::Text, local_from, local_to, format)).to_vec(),
-            None => {
-                let not_before = Some((self.since + least.min(TimeDelta::zero())).timestamp());
-                vec![Range { not_before, ..range(StampKind::Text, from - TimeDelta::hours(14), None, "%F") }]
-            }
-        };
-        match kind {
-            StampKind::Instant => vec![range(kind, from, to, "%F %T")],
-            StampKind::Local => vec![range(kind, local_from, local_to, "%F %T")],
-            StampKind::Date if self.until.is_some() => Vec::new(),
-            StampKind::Date => vec![range(kind, local_from, None, "%F")],
-            StampKind::Text => texts(),
-            StampKind::Number => self.numbers(kind, extremes),
-            StampKind::Either if extremes.iter().any(|json| json.starts_with('"')) => {
-                [self.numbers(kind, extremes), texts()].concat()
-            }
-            StampKind::Either => self.numbers(kind, extremes),
-        }
-    }
-
-    /// For a quick poll: the text that is written with these offsets, in seconds, where they are not the zone's.
-    pub(super) fn at_other_offsets(&self, offsets: &[i32]) -> Vec<Range> {
-        let offsets = offsets.iter().map(|seconds| TimeDelta::seconds((*seconds).into()));
-        let ranges = offsets.filter(|offset| self.offsets().all(|own| own != *offset)).flat_map(|offset| {
-            let local = |time: DateTime<Utc>| time.naive_utc() + offset;
-            TEXT_FORMS.map(|form| Range {
-                not_before: Some(self.since.timestamp()),
-                ..range(StampKind::Text, local(self.since), self.until.map(local), form)
-            })
-        });
-        ranges.collect()
-    }
-
-    /// Both, since the clocks may have been changed in between.
-    fn offsets(&self) -> impl Iterator<Item = TimeDelta> {
-        let offset = |time: DateTime<Utc>| {
-            self.zone.offset_from_utc_datetime(&time.naive_utc()).fix().local_minus_utc()
-        };
-        [self.since, self.now].map(|time| TimeDelta::seconds(offset(time).into())).into_iter()
-    }
-
-    fn numbers(&self, kind: StampKind, extremes: &[String]) -> Vec<Range> {
-        // Text sorts after every number.
-        let extreme = |json: Option<&String>| json.map(|json| json.parse().unwrap_or(f64::INFINITY));
-        let Some((least, greatest)) = extreme(extremes.first()).zip(extreme(extremes.last())) else {
-            return Vec::new();
-        };
-        let (since, until) = (self.since.timestamp(), self.until.map(|until| until.timestamp() + 1));
-        let mut smallest = JULIAN_DAYS.1;
-        let units = UNITS.map(|(per_second, most)| {
-            let from = since.saturating_mul(per_second).max(std::mem::replace(&mut smallest, most) + 1);
-            (from, until.map_or(most, |until| until.saturating_mul(per_second).min(most)))
-        });
-        let units = units.map(|(from, to)| (from as f64, to as f64, from.to_string(), to.to_string()));
-        let days =
-            self.julian_days(kind, extremes).map(|(from, to)| (from, to, from.to_string(), to.to_string()));
-        let possible =
-            units.into_iter().chain(days).filter(|(from, to, ..)| *from <= greatest && *to >= least);
-        possible
-            .map(|(.., from, to)| Range { kind: StampKind::Number, from, to: Some(to), not_before: None })
-            .collect()
-    }
-
-    /// Only SQLite takes a fraction for a bound.
-    fn julian_days(&self, kind: StampKind, extremes: &[String]) -> Option<(f64, f64)> {
-        let day = |seconds: i64| seconds as f64 / DAY_SECONDS + UNIX_EPOCH_AS_JULIAN_DAY;
-        let (from, most) = (day(self.since.timestamp() - 1), JULIAN_DAYS.1 as f64);
-        if kind == StampKind::Either && extremes.last().is_some_and(|json| grain(json) < DAY) {
-            return Some((from, self.until.map_or(most, |until| day(until.timestamp() + 1))));
-        }
-        // A Julian day begins at noon, so today's date may be in the one before.
-        self.until.is_none().then_some((from.floor() - 1.0, most))
-    }
-}
-
-fn range(kind: StampKind, from: NaiveDateTime, to: Option<NaiveDateTime>, format: &str) -> Range {
-    Range {
-        kind,
-        from: from.format(format).to_string(),
-        to: to.map(|to| (to + TimeDelta::seconds(1)).format(format).to_string()),
-        not_before: None,
+            .map(|time| Stamp::At(time.to_utc())),
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    fn at(text: &str) -> DateTime<Utc> {
-        text.parse().unwrap()
-    }
 
     #[test]
     fn each_form_reads_as_the_same_time() {
@@ -205,31 +194,13 @@ mod tests {
         ];
         let numbers = ["1782907200", "1782907200000", "1782907200000000", "1782907200000000000", "2461223.0"];
         for json in texts.map(json::quote).into_iter().chain(numbers.map(str::to_owned)) {
-            assert_eq!(
-                Stamp::read(&json, Tz::Europe__Berlin),
-                Stamp::At(at("2026-07-01T12:00:00Z")),
-                "{json}"
-            );
+            let (Stamp::At(time) | Stamp::Local(time)) = Stamp::read(&json, Tz::Europe__Berlin) else {
+                panic!("{json}")
+            };
+            assert_eq!(time.to_rfc3339(), "2026-07-01T12:00:00+00:00", "{json}");
         }
         for json in [r#""yesterday""#, r#""0000-00-00T00:00:00""#, r#""infinity""#, "1e300", "true"] {
             assert_eq!(Stamp::read(json, Tz::UTC), Stamp::Unreadable, "{json}");
         }
-    }
-
-    #[test]
-    fn a_quick_poll_has_no_range_that_holds_a_whole_day() {
-        let (since, now) = (at("2026-07-01T18:00:00Z"), at("2026-07-01T18:00:02Z"));
-        let window = Window { since, now, until: Some(now), zone: Tz::UTC };
-        let ranges = |kind, json: &str| window.ranges(kind, &[json.to_owned(), json.to_owned()]);
-        assert_eq!(ranges(StampKind::Date, r#""2026-07-01""#), []);
-        assert_eq!(ranges(StampKind::Either, "2461222.5"), []);
-        assert!(ranges(StampKind::Either, "2461223.25001")[0].from.starts_with("2461223.2499"));
-    }
-
-    #[test]
-    fn a_window_reaches_back_over_the_end_of_summer_time() {
-        let (since, now) = (at("2026-10-25T00:59:58Z"), at("2026-10-25T01:00:03Z"));
-        let window = Window { since, now, until: None, zone: Tz::Europe__Berlin };
-        assert_eq!(window.ranges(StampKind::Local, &[])[0].from, "2026-10-25 01:59:58");
     }
 }

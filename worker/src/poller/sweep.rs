@@ -3,8 +3,9 @@
 use chrono::Utc;
 
 use super::{
+    Deletes,
     bookmark::{Purpose, Stage, Sweep},
-    changes::{Changes, Comparison},
+    changes::Changes,
     reader::Reader,
     shape::Shape,
 };
@@ -15,13 +16,11 @@ use crate::{
 
 impl Reader<'_> {
     /// Reads one page of the sweep under way, and moves the bookmark past it.
-    pub(super) async fn sweep_page(&mut self, shape: &Shape, sweep: Sweep) -> Result<Changes> {
+    pub(super) async fn sweep_page(&mut self, shape: &Shape, mut sweep: Sweep) -> Result<Changes> {
         let (settings, store) = (&self.poller.settings, &self.post.engine.store);
-        let (limit, comparison) =
-            (settings.batch, Comparison { poller: self.poller, post: self.post, shape });
-        let (changes, next) = match sweep.stage {
+        let (limit, is_baseline) = (settings.batch, matches!(sweep.purpose, Purpose::Baseline(_)));
+        let (mut changes, next) = match &sweep.stage {
             Stage::Rows(after) => {
-                let is_baseline = matches!(sweep.purpose, Purpose::Baseline(_));
                 let (page, purpose) = match is_baseline {
                     true => self.baseline_page(shape, after.as_deref()).await?,
                     false => (
@@ -29,15 +28,17 @@ impl Reader<'_> {
                         sweep.purpose,
                     ),
                 };
-                let now = if page.rows.is_empty() { Utc::now() } else { self.clock().await? };
+                let now = if page.rows.is_empty() { Utc::now() } else { self.source.clock().await? };
+                let last = page.next();
+                let mut changes = self.comparison(shape).rows(page, purpose, now).await?;
+                if last.is_none() {
+                    self.note_keyless(shape, &mut changes).await?;
+                }
                 // Even where a delete makes no event its hash must go, or the row's return would make none.
-                let seeks_deletes =
-                    !is_baseline && (settings.deletes.is_some() || self.bookmark.swept_at.is_some());
-                let next = match page.next() {
-                    Some(last) => Some(Stage::Rows(Some(last))),
-                    None => seeks_deletes.then_some(Stage::Hashes(None)),
-                };
-                (comparison.rows(&mut self.source, page.rows, purpose, now).await?, next)
+                let seeks_deletes = !is_baseline
+                    && (settings.deletes != Some(Deletes::None) || self.bookmark.swept_at.is_some());
+                let next = last.map(|last| Stage::Rows(Some(last)));
+                (changes, next.or(seeks_deletes.then_some(Stage::Hashes(None))))
             }
             Stage::Hashes(after) => {
                 let known = hashes::page(
@@ -48,20 +49,38 @@ impl Reader<'_> {
                 )
                 .await?;
                 let last = known.last().filter(|_| known.len() == limit as usize).map(|(key, _)| key.clone());
-                (
-                    comparison.absences(&mut self.source, known).await?,
-                    last.map(|key| Stage::Hashes(Some(key))),
-                )
+                (self.comparison(shape).absences(known).await?, last.map(|key| Stage::Hashes(Some(key))))
             }
         };
 
-        let odd = sweep.odd + changes.odd;
-        self.bookmark.sweep = next.map(|stage| Sweep { stage, odd, ..sweep });
-        if self.bookmark.sweep.is_none() {
-            self.bookmark.swept_at = Some(events::now(&mut store.connect_for_chore().await?).await?);
-            (self.bookmark.odd, self.snapshot) = (odd, None);
-            self.bookmark.unfit.take_if(|_| odd.unfit == 0);
+        sweep.odd = sweep.odd + changes.odd;
+        sweep.withheld += std::mem::take(&mut changes.withheld);
+        sweep.refused_key = changes.refused_key.take().or(sweep.refused_key);
+        match next {
+            Some(stage) => self.bookmark.sweep = Some(Sweep { stage, ..sweep }),
+            None => self.end_sweep(sweep).await?,
         }
         Ok(changes)
+    }
+
+    async fn note_keyless(&mut self, shape: &Shape, changes: &mut Changes) -> Result<()> {
+        let count = shape.table.count_keyless(&mut self.source).await?;
+        if count > 0 {
+            changes.odd.unfit += count;
+            changes.unfit.get_or_insert_with(|| "rows with a NULL in their key make no event".to_owned());
+        }
+        Ok(())
+    }
+
+    async fn end_sweep(&mut self, sweep: Sweep) -> Result<()> {
+        let now = events::now(&mut self.post.engine.store.connect_for_chore().await?).await?;
+        let bookmark = &mut self.bookmark;
+        (bookmark.sweep, bookmark.swept_at, self.snapshot) = (None, Some(now), None);
+        (bookmark.odd, bookmark.refused_key) = (sweep.odd, sweep.refused_key);
+        bookmark.unfit.take_if(|_| sweep.odd.unfit == 0);
+        if sweep.edit == bookmark.edits.number {
+            bookmark.owes_sweep |= bookmark.edits.note_sweep(sweep.withheld);
+        }
+        Ok(())
     }
 }

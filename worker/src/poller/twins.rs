@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::shape::Shape;
+use super::{changes::Changes, shape::Shape};
 use crate::{
     Result,
     store::source::{Source, SourceRow},
@@ -10,54 +10,68 @@ use crate::{
 
 pub(super) const SHARED_KEY: &str = "several rows have that key; name columns in `key` that tell rows apart";
 
-/// The one row that stands for each key, and the keys that have no such row.
+/// The rows at one place. One that is filtered out or marked as deleted is nobody's twin.
 #[derive(Default)]
-pub(super) struct Sorted {
-    pub(super) rows: Vec<SourceRow>,
-    pub(super) shared_keys: Vec<String>,
+pub(super) struct Count {
+    pub(super) key: String,
+    pub(super) present: u32,
 }
 
 impl Shape {
-    /// Unless an index rules twins out, it asks the table, since they may be on any other page.
+    /// Gives the one row that stands for each place, and notes the keys that have none. Unless an index rules twins
+    /// out, it asks the table, since they may be on any other page.
     pub(super) async fn sort_out_twins(
         &self,
         source: &mut Source<'_>,
         mut rows: Vec<SourceRow>,
-    ) -> Result<Sorted> {
-        let table = &self.table;
-        if table.has_unique_key() {
-            return Ok(Sorted { rows, shared_keys: Vec::new() });
+        changes: &mut Changes,
+    ) -> Result<Vec<SourceRow>> {
+        if self.table.has_unique_key() {
+            return Ok(rows);
         }
         let mut seen = HashSet::new();
-        rows.retain(|row| seen.insert(self.key(row)));
+        rows.sort_by_key(|row| !self.is_present(row));
+        rows.retain(|row| seen.insert(self.key_place(row).to_vec()));
         let places: Vec<_> = rows.iter().map(|row| self.key_place(row)).collect();
-        let mut counts = HashMap::<_, u32>::new();
-        for row in table.having(source, &places, &table.key).await? {
-            *counts.entry(self.key(&row)).or_default() += 1;
-        }
+        let counts = self.count_rows(source, &places, changes).await?;
 
-        let has_twin = |row: &SourceRow| counts.get(&self.key(row)).is_some_and(|count| *count > 1);
-        let (doubled, mut rows): (Vec<_>, Vec<_>) = rows.into_iter().partition(has_twin);
-        let places: Vec<_> = doubled.iter().map(|row| self.key_place(row)).collect();
-        let mut twins = table.having(source, &places, &table.values).await?;
-        twins.retain(has_twin);
-        let sorted = self.choose_among(twins);
-        rows.extend(sorted.rows);
-        Ok(Sorted { rows, ..sorted })
-    }
-
-    /// Of all the rows of some keys. One that is filtered out or marked as deleted is nobody's twin.
-    pub(super) fn choose_among(&self, mut twins: Vec<SourceRow>) -> Sorted {
-        twins.sort_by_cached_key(|row| (self.key(row), !self.is_present(row)));
-        let (mut sorted, mut twins) = (Sorted::default(), twins.into_iter().peekable());
-        while let Some(first) = twins.next() {
-            let key = self.key(&first);
-            let others = std::iter::from_fn(|| twins.next_if(|row| self.key(row) == key));
-            match others.filter(|row| self.is_present(row)).count() {
-                0 => sorted.rows.push(first),
-                _ => sorted.shared_keys.push(key),
+        let (mut chosen, mut sought) = (Vec::new(), Vec::new());
+        for row in rows {
+            match counts.get(self.key_place(&row)) {
+                Some(Count { key, present: 2.., .. }) => changes.note_unfit(key, SHARED_KEY),
+                Some(Count { present: 1, .. }) if !self.is_present(&row) => {
+                    sought.push(self.key_place(&row).to_vec())
+                }
+                _ => chosen.push(row),
             }
         }
-        sorted
+        let mut rest = &Vec::from_iter(sought.iter().map(Vec::as_slice))[..];
+        while !rest.is_empty() {
+            let (page, count) = self.table.having_first(source, rest).await?;
+            let mut wanted: HashSet<_> = rest[..count].iter().copied().collect();
+            chosen.extend(
+                page.rows.into_iter().filter(|row| self.is_present(row) && wanted.remove(&*row.place)),
+            );
+            rest = &rest[count..];
+        }
+        Ok(chosen)
+    }
+
+    /// It reads only the columns that tell whether a row is present.
+    pub(super) async fn count_rows(
+        &self,
+        source: &mut Source<'_>,
+        places: &[&[String]],
+        changes: &mut Changes,
+    ) -> Result<HashMap<Vec<String>, Count>> {
+        let page = self.table.having(source, places, self.presence()).await?;
+        changes.note_faults(&page.faults);
+        let mut counts = HashMap::<_, Count>::new();
+        for row in page.rows {
+            let (key, is_present) = (self.key(&row), self.is_present(&row));
+            let count = counts.entry(row.place).or_default();
+            (count.key, count.present) = (key, count.present + u32::from(is_present));
+        }
+        Ok(counts)
     }
 }

@@ -16,6 +16,15 @@ pub(crate) struct PollerRow {
     pub(crate) published: u64,
     pub(crate) error: Option<String>,
     pub(crate) asked: Orders,
+    confirmed_edit: i64,
+}
+
+impl PollerRow {
+    /// How many deletes wait for an operator.
+    pub(crate) fn withheld_deletes(&self) -> u64 {
+        let edits = &self.bookmark.edits;
+        if edits.number == self.confirmed_edit { 0 } else { edits.withheld }
+    }
 }
 
 pub(crate) async fn create(conn: &mut Conn<'_>, track: i64, table: &str) -> Result<()> {
@@ -26,25 +35,44 @@ pub(crate) async fn create(conn: &mut Conn<'_>, track: i64, table: &str) -> Resu
 /// By track.
 pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<HashMap<i64, PollerRow>> {
     let sql = Sql::new(
-        "SELECT track, source_table, bookmark, published, error, polls, sweeps, resends FROM ensue._pollers",
+        "SELECT track, source_table, bookmark, published, error, polls, sweeps, resends, confirmed_edit
+        FROM ensue._pollers",
     );
     let rows = sql.all(conn, |row| {
         let (track, table, bookmark, published, error) =
             (row.get()?, row.get()?, row.json()?, row.get()?, row.maybe()?);
         let asked = Orders { polls: row.get()?, sweeps: row.get()?, resends: row.get()? };
-        Ok((track, PollerRow { table, bookmark, published, error, asked }))
+        Ok((track, PollerRow { table, bookmark, published, error, asked, confirmed_edit: row.get()? }))
     });
     Ok(rows.await?.into_iter().collect())
 }
 
-/// With the time that the latest order to send again starts from.
-pub(crate) async fn orders(conn: &mut Conn<'_>, track: i64) -> Result<(Orders, Option<DateTime<Utc>>)> {
-    let sql =
-        Sql::new("SELECT polls, sweeps, resends, resend_since FROM ensue._pollers WHERE track = {track}");
+/// All that operators have asked of a poller.
+pub(crate) struct Requests {
+    pub(crate) orders: Orders,
+    /// The time that the latest order to send again starts from.
+    pub(crate) resend_since: Option<DateTime<Utc>>,
+    /// The number of the latest edit of its settings whose deletes are confirmed.
+    pub(crate) confirmed_edit: i64,
+}
+
+pub(crate) async fn requests(conn: &mut Conn<'_>, track: i64) -> Result<Requests> {
+    let sql = Sql::new(
+        "SELECT polls, sweeps, resends, resend_since, confirmed_edit FROM ensue._pollers WHERE track = {track}",
+    );
     let read = |row: &mut super::Row| {
-        Ok((Orders { polls: row.get()?, sweeps: row.get()?, resends: row.get()? }, row.maybe()?))
+        let orders = Orders { polls: row.get()?, sweeps: row.get()?, resends: row.get()? };
+        Ok(Requests { orders, resend_since: row.maybe()?, confirmed_edit: row.get()? })
     };
     sql.bind("track", track).one(conn, read).await
+}
+
+/// It also orders the sweep that publishes the deletes.
+pub(crate) async fn confirm_edit(conn: &mut Conn<'_>, track: i64, number: i64) -> Result<()> {
+    let sql = Sql::new(
+        "UPDATE ensue._pollers SET confirmed_edit = {number}, sweeps = sweeps + 1 WHERE track = {track}",
+    );
+    sql.bind("track", track).bind("number", number).execute(conn).await.map(drop)
 }
 
 pub(crate) async fn ask(

@@ -210,8 +210,14 @@ impl List<'_> {
         };
         let odd = poller.odd_rows.notes().into_iter().map(|note| format!("{subject} has {note}"));
         let warnings = poller.warnings.iter().map(|warning| format!("{subject} warns: {warning}"));
-        for (urgency, text) in
-            standstill.into_iter().chain(odd.chain(warnings).map(|text| (Urgency::Slowed, text)))
+        let withheld = (poller.withheld_deletes > 0).then(|| {
+            let deletes = counted(poller.withheld_deletes, "delete");
+            (Urgency::Stopped, format!("{subject} has withheld {deletes} since its settings were edited"))
+        });
+        for (urgency, text) in standstill
+            .into_iter()
+            .chain(withheld)
+            .chain(odd.chain(warnings).map(|text| (Urgency::Slowed, text)))
         {
             self.add(urgency, text, "See the source", paths::href(paths::SOURCES));
         }

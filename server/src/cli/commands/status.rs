@@ -67,6 +67,11 @@ fn poller(poller: &PollerStatus) -> Vec<String> {
     notes.extend(poller.trouble.clone());
     notes.extend(poller.sweeping.then(|| "sweeping".to_owned()));
     notes.extend(poller.odd_rows.notes().into_iter().chain(poller.warnings.clone()));
+    notes.extend((!poller.left_out.is_empty()).then(|| format!("leaves out {}", poller.left_out.join(", "))));
+    if poller.withheld_deletes > 0 {
+        let (count, name) = (HumanCount(poller.withheld_deletes), &poller.name);
+        notes.push(format!("an edit of its settings would delete {count} of its rows, which waits for `confirm-deletes {name}`"));
+    }
     vec![
         poller.name.clone(),
         poller.table.clone(),

@@ -66,6 +66,14 @@ impl Named {
         )
     }
 
+    pub(super) async fn confirm_deletes(self, operator: &Operator, output: Output) -> Result {
+        let count = operator.confirm_deletes(&self.name).await?;
+        output.report(
+            json!({ "name": self.name, "deletes": count }),
+            format!("A worker will publish the deletes that {} has withheld: {count}.", self.name),
+        )
+    }
+
     pub(super) async fn forget(self, operator: &Operator, output: Output) -> Result {
         operator.forget(&self.name).await?;
         output.report(json!({ "name": self.name, "forgotten": true }), format!("Forgot {}.", self.name))

@@ -16,6 +16,7 @@ pub(super) fn routes() -> Routes {
     Routes::default()
         .routes(routes!(poll_now))
         .routes(routes!(sweep))
+        .routes(routes!(confirm_deletes))
         .routes(routes!(resend_rows))
         .routes(routes!(resend_models))
 }
@@ -37,6 +38,20 @@ async fn poll_now(By(operator): By, Path(Named { name }): Path<Named>, _: NoBody
 )]
 async fn sweep(By(operator): By, Path(Named { name }): Path<Named>, _: NoBody) -> Result<NoContent> {
     operator.sweep(&name).await?;
+    Ok(NoContent)
+}
+
+/// Have a poller publish the deletes that it has withheld since an edit of its settings
+#[utoipa::path(
+    post, path = "/pollers/{name}/confirm-deletes", tag = "pollers and sinks", params(Named),
+    responses((status = NO_CONTENT, description = "The order is stored"))
+)]
+async fn confirm_deletes(
+    By(operator): By,
+    Path(Named { name }): Path<Named>,
+    _: NoBody,
+) -> Result<NoContent> {
+    operator.confirm_deletes(&name).await?;
     Ok(NoContent)
 }
 

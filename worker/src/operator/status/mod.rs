@@ -253,7 +253,8 @@ impl Tables {
     }
 
     fn poller(&self, poller: &Registered, track: &Track, row: PollerRow) -> PollerStatus {
-        let PollerRow { table, bookmark, published, error, asked } = row;
+        let withheld_deletes = row.withheld_deletes();
+        let PollerRow { table, bookmark, published, error, asked, .. } = row;
         let is_asked = (asked.sweeps, asked.resends) != (bookmark.obeyed.sweeps, bookmark.obeyed.resends);
         record!(PollerStatus {
             name: poller.declared.name.clone(),
@@ -266,7 +267,14 @@ impl Tables {
             sweeping: bookmark.sweep.is_some() || is_asked,
             swept_at: bookmark.swept_at,
             odd_rows: bookmark.odd,
-            warnings: bookmark.warnings.into_iter().chain(bookmark.unfit).collect(),
+            warnings: bookmark
+                .warnings
+                .into_iter()
+                .chain(bookmark.unfit)
+                .chain(bookmark.refused_key)
+                .collect(),
+            left_out: bookmark.left_out,
+            withheld_deletes,
         })
     }
 

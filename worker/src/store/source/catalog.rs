@@ -1,7 +1,9 @@
 //! What a database says of a table: its columns and its indexes.
 
-use super::Source;
-use crate::Result;
+use serde::Deserialize;
+
+use super::{Fault, Source};
+use crate::{Error, Result};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Column {
@@ -12,6 +14,29 @@ pub(crate) struct Column {
     pub(super) sql_type: String,
     /// Its place in the primary key, from 1.
     key_place: Option<u32>,
+    pub(super) details: Details,
+}
+
+/// What only some databases say of a column.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Details {
+    pub(super) is_not_null: bool,
+    /// This user may not read it.
+    is_denied: bool,
+    /// Its type's `=`, `>=` and `>`, where the plain names would find others.
+    pub(super) operators: Option<[String; 3]>,
+    /// It can be compared only as the type that its domain is over.
+    pub(super) needs_cast: bool,
+    /// The schema of its type, if this user may name nothing in it.
+    closed_schema: Option<String>,
+    /// The encoding of its text. On PostgreSQL it is given only if it is not UTF8.
+    pub(super) charset: Option<String>,
+    #[cfg(feature = "mysql")]
+    pub(super) collation: Option<String>,
+    /// Its default is the time in the session's zone.
+    #[cfg(feature = "mysql")]
+    pub(super) defaults_to_now: bool,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -40,6 +65,41 @@ pub(crate) struct Description {
 impl Column {
     pub(crate) fn holds_json(&self) -> bool {
         self.sql_type.to_ascii_lowercase().starts_with("json")
+    }
+
+    pub(crate) fn is_boolean(&self) -> bool {
+        let name = self.sql_type.to_ascii_lowercase();
+        name.starts_with("bool") || name.starts_with("tinyint(1)")
+    }
+
+    pub(crate) fn is_integer(&self) -> bool {
+        self.sql_type.to_ascii_lowercase().contains("int")
+    }
+
+    pub(crate) fn may_be_read(&self) -> bool {
+        !self.details.is_denied
+    }
+
+    /// Fails if this user could not name its type, as a comparison with a key must.
+    pub(crate) fn check_as_key(&self) -> Result<()> {
+        let Some(schema) = &self.details.closed_schema else { return Ok(()) };
+        Err(Error::Wiring(format!(
+            "it may not use the schema that has the type of `{}`. Allow it with:\nGRANT USAGE ON SCHEMA \"{}\" TO its_role;",
+            self.name,
+            schema.replace('"', "\"\"")
+        )))
+    }
+
+    pub(super) fn equal(&self) -> &str {
+        self.details.operators.as_ref().map_or("=", |[equal, ..]| equal)
+    }
+
+    pub(super) fn at_least(&self) -> &str {
+        self.details.operators.as_ref().map_or(">=", |[_, at_least, _]| at_least)
+    }
+
+    pub(super) fn greater(&self) -> &str {
+        self.details.operators.as_ref().map_or(">", |[.., greater]| greater)
     }
 
     /// Its name and its type.
@@ -80,12 +140,16 @@ impl Source<'_> {
         let flavor = self.flavor;
         let rows = self.texts_about(table, flavor.columns(table)).await?;
         let json = match flavor.json_columns(table) {
-            Some(query) => self.texts(query).await.unwrap_or_default().concat(),
+            Some(query) => match self.attempt(query).await {
+                Ok(names) => names.concat(),
+                Err(Fault::Refused(_)) => Vec::new(),
+                Err(fault) => return Err(self.explain(table, fault).await),
+            },
             None => Vec::new(),
         };
         let is_table = rows.first().and_then(|row| row.last()).is_some_and(Option::is_some);
         let column = |row: Vec<Option<String>>| {
-            let [name, sql_type, key_place, _] = row.try_into().ok()?;
+            let [name, sql_type, key_place, details, _] = row.try_into().ok()?;
             let sql_type = if json.contains(&name) { "json".to_owned() } else { sql_type? };
             let sql = format!("{}.{}", flavor.quote_table(table), flavor.quote(name.as_ref()?));
             Some(Column {
@@ -93,6 +157,7 @@ impl Source<'_> {
                 sql,
                 sql_type,
                 key_place: key_place.and_then(|place| place.parse().ok()),
+                details: details.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default(),
             })
         };
         let mut description =

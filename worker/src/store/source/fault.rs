@@ -1,12 +1,21 @@
 //! Why a source did not answer, and what would mend it.
 
+use sqlx::{postgres::PgDatabaseError, sqlite::SqliteError};
+
 use super::{Address, Query, Server, Source, Texts};
 use crate::{Error, Result, store::database::cause};
 
+const UNTIL_RELEASED: &str = "it goes on when the other session releases the lock";
+
 pub(super) enum Fault {
-    /// For want of a right. Both of these hold the database's own words.
+    /// For want of a right. This and the next three hold the database's own words.
     Denied(String),
+    /// It may be for the value of one row or one key.
+    Invalid(String),
+    Locked(String),
     Refused(String),
+    /// Row-level security applies to the query.
+    Policy(String),
     Other(Error),
 }
 
@@ -41,6 +50,11 @@ impl Right {
 impl From<Error> for Fault {
     fn from(error: Error) -> Self {
         match error {
+            Error::Conflict(words) => Self::Locked(words),
+            #[cfg(feature = "mysql")]
+            Error::Database(error) if super::mysql::is_locked(&error) => Self::Locked(cause(&error)),
+            Error::Database(error) if is_policy(&error) => Self::Policy(cause(&error)),
+            Error::Database(error) if is_invalid(&error) => Self::Invalid(cause(&error)),
             Error::Database(error) if is_denial(&error) => Self::Denied(cause(&error)),
             Error::Database(error) if is_lost(&error) => Self::Other(Error::Unavailable(format!(
                 "the connection to its source was lost ({}); it connects again by itself",
@@ -52,15 +66,28 @@ impl From<Error> for Fault {
     }
 }
 
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Locked(words) => {
+                Self::Unavailable(format!("its source is locked ({words}); {UNTIL_RELEASED}"))
+            }
+            Fault::Policy(words) => Self::Wiring(format!(
+                "row-level security may hide rows from it, which would look deleted ({words}); give its role BYPASSRLS, \
+                or set `row_security = true` if it is meant to see only what the policies show"
+            )),
+            Fault::Denied(words) | Fault::Invalid(words) | Fault::Refused(words) => {
+                Self::Unavailable(format!("cannot read its source ({words})"))
+            }
+            Fault::Other(error) => error,
+        }
+    }
+}
+
 impl Source<'_> {
     /// Outside a snapshot, each runs in a transaction of its own, and so sees all that has been committed.
     pub(crate) async fn texts(&mut self, query: impl Into<Query>) -> Result<Texts> {
-        self.attempt(query.into()).await.map_err(|fault| match fault {
-            Fault::Denied(words) | Fault::Refused(words) => {
-                Error::Unavailable(format!("cannot read its source ({words})"))
-            }
-            Fault::Other(error) => error,
-        })
+        Ok(self.attempt(query.into()).await?)
     }
 
     /// The same, for a query that needs the poller's right to a table.
@@ -75,10 +102,13 @@ impl Source<'_> {
         let right = self.address.right;
         match fault {
             Fault::Denied(words) => right.missing(table, &words, self.grant(table).await),
-            Fault::Refused(words) => {
+            Fault::Invalid(words) | Fault::Refused(words) => {
                 Error::Unavailable(format!("cannot {} `{table}` ({words})", right.verb()))
             }
-            Fault::Other(error) => error,
+            Fault::Locked(words) => {
+                Error::Unavailable(format!("`{table}` is locked ({words}); {UNTIL_RELEASED}"))
+            }
+            other => other.into(),
         }
     }
 
@@ -89,11 +119,15 @@ impl Source<'_> {
         Some(self.flavor.grant(self.address.right, table, &user?, database.as_deref()))
     }
 
-    /// MySQL describes no table that the user has no right to, and does not say whether it is there.
-    pub(crate) async fn grant_if_hidden(&mut self, table: &str) -> Option<String> {
+    /// MySQL describes no table that the user has no right to, and does not say whether it is there. MariaDB
+    /// describes none that is locked.
+    pub(crate) async fn grant_if_hidden(&mut self, table: &str) -> Result<Option<String>> {
         let query = format!("SELECT '' FROM {} WHERE FALSE", self.flavor.quote_table(table));
-        let is_denied = matches!(self.attempt(query.into()).await, Err(Fault::Denied(_)));
-        if is_denied { self.grant(table).await } else { None }
+        match self.attempt(query.into()).await {
+            Err(Fault::Denied(_)) => Ok(self.grant(table).await),
+            Err(fault @ (Fault::Locked(_) | Fault::Other(_))) => Err(self.explain(table, fault).await),
+            _ => Ok(None),
+        }
     }
 }
 
@@ -137,6 +171,29 @@ fn is_lost(error: &sqlx::Error) -> bool {
 
     let code = error.as_database_error().and_then(|error| error.code());
     matches!(error, sqlx::Error::Io(_)) || code.is_some_and(|code| code.starts_with(ENDED))
+}
+
+/// Its code is that of any missing right, and its words may be in any language.
+fn is_policy(error: &sqlx::Error) -> bool {
+    let error = error.as_database_error().and_then(|error| error.try_downcast_ref::<PgDatabaseError>());
+    error.is_some_and(|error| error.routine() == Some("check_enable_rls"))
+}
+
+/// Whether it is an error that a value can cause, and that would come again for the same value.
+fn is_invalid(error: &sqlx::Error) -> bool {
+    /// The SQL standard's classes for a subquery with too many rows, a bad value, a broken constraint, an error in a
+    /// function, and a limit. `P0` is PL/pgSQL's `RAISE`, `45` is MySQL's `SIGNAL`, and `XX001` is corrupt data.
+    const CLASSES: [&str; 10] = ["21", "22", "23", "2F", "38", "39", "45", "54", "P0", "XX001"];
+    /// SQLite's general error, which its functions give, and the one for a value that is too large.
+    const SQLITE_CODES: [&str; 2] = ["1", "18"];
+
+    let Some((error, code)) = error.as_database_error().and_then(|error| Some((error, error.code()?))) else {
+        return false;
+    };
+    match error.try_downcast_ref::<SqliteError>() {
+        Some(_) => SQLITE_CODES.contains(&&*code),
+        None => CLASSES.iter().any(|class| code.starts_with(class)),
+    }
 }
 
 fn is_denial(error: &sqlx::Error) -> bool {

@@ -1,22 +1,32 @@
-//! MySQL and MariaDB. sqlx puts each connection in UTC.
+//! MySQL and MariaDB.
 
 use std::time::Duration;
 
 use sqlx::{
-    ConnectOptions, Executor, MySqlConnection,
+    AssertSqlSafe, ConnectOptions, Executor, MySqlConnection,
     mysql::{MySqlConnectOptions, MySqlDatabaseError},
 };
 
-use super::{Column, DELETED_AT, Flavor, OpenTransactions, Query, Right, StampKind, Table, TriggerRights};
+use super::{
+    AddParameter, Address, Column, DELETED_AT, Flavor, LOCK_SECONDS, Query, Right, StampForm, StampKind,
+    Table, TransactionList, TriggerRights,
+};
+use crate::store::UNREADABLE;
 
-/// The errors for want of a right to a database, a table and a column.
-const DENIALS: [u16; 3] = [1044, 1142, 1143];
+/// The errors for want of a right to a database, a table, a column, and the server.
+const DENIALS: [u16; 4] = [1044, 1142, 1143, 1227];
+/// The errors for a lock that was not given in time, and for a deadlock.
+const LOCKS: [u16; 2] = [1205, 1213];
+
+/// [`UNREADABLE`] in SQL.
+const MARK: &str = "char(26 USING utf8mb4)";
 
 pub(super) struct MySql;
 
 enum Family {
     Integer,
-    Fraction,
+    Decimal,
+    Double,
     /// Its own text has only six digits.
     Float,
     /// It sorts by its number, and compares to text by its name.
@@ -32,7 +42,8 @@ impl Family {
     fn of(column: &Column) -> Self {
         match base_type(column) {
             "tinyint" | "smallint" | "mediumint" | "int" | "bigint" | "year" => Self::Integer,
-            "decimal" | "double" => Self::Fraction,
+            "decimal" => Self::Decimal,
+            "double" => Self::Double,
             "float" => Self::Float,
             "enum" | "set" => Self::Choice,
             "bit" => Self::Bits,
@@ -61,6 +72,10 @@ impl Flavor for MySql {
             "SELECT c.column_name, c.column_type, (
                 SELECT CAST(seq_in_index AS char) FROM information_schema.statistics s
                 WHERE {this} AND index_name = 'PRIMARY' AND s.column_name = c.column_name
+            ), concat(
+                '{{\"is_not_null\":', if(c.is_nullable = 'NO', 'true', 'false'),
+                ',\"defaults_to_now\":', if(lower(c.column_default) LIKE 'current_timestamp%', 'true', 'false'),
+                coalesce(concat(',\"charset\":\"', c.character_set_name, '\",\"collation\":\"', c.collation_name, '\"'), ''), '}}'
             ), (SELECT '' FROM information_schema.tables WHERE {this} AND table_type <> 'VIEW')
             FROM information_schema.columns c WHERE {this} ORDER BY c.ordinal_position"
         );
@@ -84,21 +99,33 @@ impl Flavor for MySql {
         Some(Query::new(text, self.names(table, 1)))
     }
 
+    /// A function whose result would be over `max_allowed_packet` gives NULL, with only a warning.
     fn json(&self, column: &Column) -> String {
         let (sql, text) = (&column.sql, format!("CAST({} AS char)", column.sql));
+        let unless_too_large =
+            |json: String| format!("CASE WHEN {sql} IS NOT NULL THEN coalesce({json}, {MARK}) END");
         match Family::of(column) {
-            Family::Integer if column.sql_type.starts_with("tinyint(1)") => {
+            Family::Integer if column.is_boolean() => {
                 format!("CASE {sql} WHEN 0 THEN 'false' WHEN 1 THEN 'true' ELSE CAST({sql} + 0 AS char) END")
             }
             Family::Float => self.place(column),
-            Family::Integer | Family::Fraction | Family::Bits => format!("CAST({sql} + 0 AS char)"),
+            Family::Integer | Family::Decimal | Family::Double | Family::Bits => {
+                format!("CAST({sql} + 0 AS char)")
+            }
             Family::Time => {
                 let zone = if base_type(column) == "timestamp" { "+00:00" } else { "" };
                 format!("json_quote(concat(replace({text}, ' ', 'T'), '{zone}'))")
             }
-            Family::Binary => format!("json_quote(concat(char(92 USING utf8mb4), 'x', lower(hex({sql}))))"),
-            Family::Json => text,
-            Family::Choice | Family::Text => format!("json_quote({text})"),
+            Family::Binary => unless_too_large(format!(
+                "json_quote(concat(char(92 USING utf8mb4), 'x', lower(hex({sql}))))"
+            )),
+            Family::Json => unless_too_large(text),
+            // Bytes that stand for no character in their character set come out as question marks.
+            Family::Text if column.details.charset.as_ref().is_some_and(|name| !is_complete(name)) => {
+                let mark = format!("if(locate('?', CAST(replace({sql}, '?', '') AS char)) > 0, {MARK}, '')");
+                unless_too_large(format!("concat(json_quote({text}), {mark})"))
+            }
+            Family::Choice | Family::Text => unless_too_large(format!("json_quote({text})")),
         }
     }
 
@@ -114,38 +141,71 @@ impl Flavor for MySql {
         }
     }
 
+    /// JSON sorts otherwise than it compares, so its text stands for it.
+    fn operand(&self, column: &Column) -> String {
+        match Family::of(column) {
+            Family::Json => format!("CAST({} AS binary)", column.sql),
+            _ => column.sql.clone(),
+        }
+    }
+
     fn place(&self, column: &Column) -> String {
+        let (sql, text) = (&column.sql, format!("CAST({} AS char)", column.sql));
+        match (Family::of(column), &column.details.charset) {
+            (Family::Float | Family::Double, _) => format!("CAST({sql} + 0e0 AS char)"),
+            (Family::Integer | Family::Decimal | Family::Bits, _) => format!("CAST({sql} + 0 AS char)"),
+            (Family::Choice, _) => format!("concat(CAST({sql} AS unsigned), ':', {text})"),
+            (Family::Binary | Family::Json, _) => format!("hex({})", self.operand(column)),
+            // Text that might not come back the same is marked, and given in hex. In UTF-8 a surrogate, which some
+            // servers store and which is no character, begins with the byte ED.
+            (Family::Text, Some(charset)) => format!(
+                "CASE WHEN CAST(CONVERT({text} USING {charset}) AS binary) = CAST({sql} AS binary)
+                    AND ascii({text}) <> 26 AND locate(x'ED', CAST({text} AS binary)) = 0
+                THEN {text} ELSE concat({MARK}, hex({sql})) END"
+            ),
+            (Family::Time | Family::Text, _) => text,
+        }
+    }
+
+    /// Text and a number would be compared as doubles. MySQL gives a bare parameter the type of the cast around it, and
+    /// so would cut it to a signed integer first.
+    fn unplace(&self, column: &Column, place: &str, add: AddParameter) -> String {
+        let mut cast = |text: &str, to: &str| format!("CAST(CAST({} AS char) AS {to})", add(text));
+        let Column { sql_type, details, .. } = column;
         match Family::of(column) {
-            Family::Float => format!("CAST({} + 0e0 AS char)", column.sql),
-            Family::Integer | Family::Fraction | Family::Choice | Family::Bits => {
-                format!("CAST({} + 0 AS char)", column.sql)
+            Family::Integer if !sql_type.contains("unsigned") => cast(place, "signed"),
+            Family::Integer | Family::Bits => cast(place, "unsigned"),
+            Family::Choice => cast(place.split(':').next().unwrap_or_default(), "unsigned"),
+            Family::Decimal => cast(place, sql_type.split(' ').next().unwrap_or_default()),
+            Family::Float | Family::Double => format!("(CAST({} AS char) + 0e0)", add(place)),
+            Family::Binary | Family::Json => format!("unhex({})", add(place)),
+            Family::Time => cast(place, "datetime(6)"),
+            Family::Text => {
+                match (details.charset.as_ref().zip(details.collation.as_ref()), base_type(column)) {
+                    (Some((charset, collation)), _) => match place.strip_prefix(UNREADABLE) {
+                        Some(hex) if hex.bytes().all(|digit| digit.is_ascii_hexdigit()) => {
+                            format!("_{charset} x'{hex}' COLLATE {collation}")
+                        }
+                        _ => format!("CONVERT({} USING {charset}) COLLATE {collation}", add(place)),
+                    },
+                    (None, "date") => cast(place, "date"),
+                    (None, "time") => cast(place, "time(6)"),
+                    (None, _) => add(place),
+                }
             }
-            Family::Binary => format!("hex({})", column.sql),
-            Family::Time | Family::Json | Family::Text => format!("CAST({} AS char)", column.sql),
         }
     }
 
-    /// Text and a number would be compared as doubles.
-    fn unplace(&self, column: &Column, _: &str) -> String {
-        match Family::of(column) {
-            Family::Integer if !column.sql_type.contains("unsigned") => "CAST(? AS signed)",
-            Family::Integer | Family::Choice | Family::Bits => "CAST(? AS unsigned)",
-            Family::Fraction => "CAST(? AS decimal(65, 30))",
-            Family::Float => "(? + 0e0)",
-            Family::Binary => "unhex(?)",
-            Family::Time | Family::Json | Family::Text => "?",
+    /// A choice's number changes when its list does, and its name stays.
+    fn unplace_stored(&self, column: &Column, place: &str, add: AddParameter) -> String {
+        match (Family::of(column), place.split_once(':')) {
+            (Family::Choice, Some((_, name))) => add(name),
+            _ => self.unplace(column, place, add),
         }
-        .to_owned()
     }
 
-    fn after(&self, key: &[Column], value: &mut dyn FnMut(usize) -> String) -> String {
-        let differs_at = |last: usize| {
-            let part = |index: usize| {
-                format!("{} {} {}", key[index].sql, if index < last { "=" } else { ">" }, value(index))
-            };
-            (0..=last).map(part).collect::<Vec<_>>().join(" AND ")
-        };
-        (0..key.len()).map(differs_at).collect::<Vec<_>>().join(" OR ")
+    fn compares_rows(&self) -> bool {
+        false
     }
 
     fn stamp_kind(&self, column: &Column) -> Option<StampKind> {
@@ -162,16 +222,28 @@ impl Flavor for MySql {
         if kind == StampKind::Number { "CAST(? AS signed)" } else { "CAST(? AS datetime(6))" }.to_owned()
     }
 
-    fn clock(&self) -> Option<&'static str> {
-        Some("SELECT CAST(timestampdiff(microsecond, '1970-01-01', utc_timestamp(6)) AS char)")
+    fn clock(&self) -> Option<String> {
+        Some("SELECT CAST(timestampdiff(microsecond, '1970-01-01', utc_timestamp(6)) AS char)".to_owned())
     }
 
-    fn open_transactions(&self) -> Option<OpenTransactions> {
-        Some(OpenTransactions {
-            // That column is in the server's own zone, whatever the connection's.
-            query: "SELECT DISTINCT CAST(timestampdiff(microsecond, '1970-01-01', convert_tz(trx_started, 'SYSTEM', '+00:00')) AS char)
-                FROM information_schema.innodb_trx",
-            right: "SELECT CAST(count(*) AS char) FROM information_schema.innodb_trx",
+    fn zone_offsets(&self, times: [i64; 2]) -> Query {
+        let offset = |time| {
+            format!(
+                "CAST(timestampdiff(second, {time}, convert_tz({time}, '+00:00', @@global.time_zone)) AS char)"
+            )
+        };
+        let time = "from_unixtime(CAST(? AS signed))";
+        let text = format!(
+            "SELECT {}, {} FROM (SELECT {time} AS one, {time} AS other) times",
+            offset("one"),
+            offset("other")
+        );
+        Query::new(text, Vec::from(times.map(|time| time.to_string())))
+    }
+
+    fn open_transactions(&self, _: &[&str]) -> Option<TransactionList> {
+        Some(TransactionList {
+            query: include_str!("mysql-transactions.sql").into(),
             grant: "GRANT PROCESS ON *.* TO its_user",
             // InnoDB renews that list only when nobody has read it for 100 ms, so pollers read it together.
             beat: Some(Duration::from_millis(250)),
@@ -179,8 +251,8 @@ impl Flavor for MySql {
     }
 
     /// MySQL cannot prepare `START TRANSACTION`.
-    fn begin_snapshot(&self) -> Option<&'static [&'static str]> {
-        Some(&["SET autocommit = 0"])
+    fn begin_snapshot(&self, _: &Address) -> Option<Vec<String>> {
+        Some(vec!["SET autocommit = 0".to_owned()])
     }
 
     fn identity(&self) -> Option<&'static str> {
@@ -197,7 +269,7 @@ impl Flavor for MySql {
 
     fn triggers(&self, table: &Table, _: &TriggerRights) -> String {
         let (names, old, new) = (table.key_names(), table.key_of("OLD"), table.key_of("NEW"));
-        let schema = self.split(&table.name).0.map(|schema| self.quote(schema) + ".").unwrap_or_default();
+        let schema = self.schema_prefix(table);
         let [deleted, rekeyed] = ["deleted", "rekeyed"].map(|purpose| table.own_name(purpose));
         // As bytes, since a collation may take two spellings for one.
         let is_same = |column: &Column| {
@@ -216,12 +288,51 @@ CREATE TRIGGER {schema}{rekeyed} AFTER UPDATE ON {table} FOR EACH ROW INSERT INT
         )
     }
 
+    /// Only a user with the right `TRIGGER` sees a table's triggers.
+    fn stamps_updates(&self, table: &str, column: &Column) -> Query {
+        let text = "SELECT '' FROM information_schema.columns
+            WHERE table_schema = coalesce(nullif(?, ''), database()) AND table_name = ? AND column_name = ?
+                AND (lower(extra) LIKE '%on update%' OR generation_expression <> '')
+            UNION ALL SELECT '' FROM information_schema.triggers
+            WHERE event_object_schema = coalesce(nullif(?, ''), database()) AND event_object_table = ?
+                AND event_manipulation = 'UPDATE' AND action_timing = 'BEFORE' AND locate(?, action_statement) > 0";
+        let names = [self.names(table, 1), vec![column.name.clone()]].concat();
+        Query::new(text, [names.clone(), names].concat())
+    }
+
+    /// Rails and Django write UTC, in sessions that have the server's zone. A zone's name means something to the server
+    /// only if its tables of zones are loaded.
+    fn stamp_trigger(&self, table: &Table, column: &Column, form: &StampForm, _: &TriggerRights) -> String {
+        let now = match form {
+            StampForm::Local(Some(zone)) if zone != "UTC" => {
+                format!("coalesce(convert_tz(utc_timestamp(6), '+00:00', '{zone}'), now(6))")
+            }
+            StampForm::Local(zone) if zone.is_some() || !column.details.defaults_to_now => {
+                "utc_timestamp(6)".to_owned()
+            }
+            StampForm::Number(per_second) => format!("floor(unix_timestamp(now(6)) * {per_second})"),
+            StampForm::JulianDay => "to_days(curdate()) + 1721060".to_owned(),
+            StampForm::Date => "curdate()".to_owned(),
+            _ => "now(6)".to_owned(),
+        };
+        let (name, column) = (self.schema_prefix(table) + &table.own_name("stamp"), self.quote(&column.name));
+        format!(
+            "CREATE TRIGGER {name} BEFORE UPDATE ON {} FOR EACH ROW
+    SET NEW.{column} = if(OLD.{column} <=> NEW.{column}, {now}, NEW.{column});",
+            table.sql()
+        )
+    }
+
     fn outbox(&self, table: &str) -> String {
         include_str!("mysql-outbox.sql").trim_end().replace("ensue_outbox", &self.quote_table(table))
     }
 }
 
 impl MySql {
+    fn schema_prefix(&self, table: &Table) -> String {
+        self.split(&table.name).0.map(|schema| self.quote(schema) + ".").unwrap_or_default()
+    }
+
     fn names(&self, table: &str, times: usize) -> Vec<String> {
         let (schema, name) = self.split(table);
         [schema.unwrap_or_default(), name].repeat(times).into_iter().map(str::to_owned).collect()
@@ -230,19 +341,36 @@ impl MySql {
 
 /// The connection is the poller's own, so the settings that it needs are made for the session.
 pub(super) async fn connect(options: MySqlConnectOptions) -> sqlx::Result<MySqlConnection> {
-    // Each server reads only its own comment, with its own name for a statement's time-out.
-    const SETTINGS: &str =
-        "SET SESSION autocommit = 1, sql_select_limit = 18446744073709551615, sql_safe_updates = 0,
-        wait_timeout = 2147483 /*M! , max_statement_time = 0 */ /*!50708 , max_execution_time = 0 */";
+    // Under these modes a stored key would not find its row: one with a zero date, with padding, or that is empty.
+    let modes =
+        ["NO_ZERO_DATE", "NO_ZERO_IN_DATE", "TRADITIONAL", "PAD_CHAR_TO_FULL_LENGTH", "EMPTY_STRING_IS_NULL"];
+    let mode =
+        modes.iter().fold("@@sql_mode".to_owned(), |sql, mode| format!("replace({sql}, '{mode}', '')"));
+    // A sort looks only at the first `max_sort_length` bytes of a key. Each server reads only its own comment, with its
+    // own name for a statement's time-out.
+    let settings = format!(
+        "SET SESSION autocommit = 1, sql_select_limit = 18446744073709551615, sql_safe_updates = 0, time_zone = '+00:00',
+        sql_mode = concat({mode}, ',ALLOW_INVALID_DATES'), max_sort_length = 4096,
+        lock_wait_timeout = {LOCK_SECONDS}, innodb_lock_wait_timeout = {LOCK_SECONDS},
+        wait_timeout = 2147483 /*M! , max_statement_time = 0 */ /*!50708 , max_execution_time = 0 */"
+    );
     let mut connection = options.disable_statement_logging().connect().await?;
-    connection.execute(SETTINGS).await?;
+    connection.execute(AssertSqlSafe(settings)).await?;
     connection.execute("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ").await?;
     Ok(connection)
 }
 
 pub(super) fn is_denial(error: &sqlx::Error) -> bool {
+    is_among(error, &DENIALS)
+}
+
+pub(super) fn is_locked(error: &sqlx::Error) -> bool {
+    is_among(error, &LOCKS)
+}
+
+fn is_among(error: &sqlx::Error, numbers: &[u16]) -> bool {
     let error = error.as_database_error().and_then(|error| error.try_downcast_ref::<MySqlDatabaseError>());
-    error.is_some_and(|error| DENIALS.contains(&error.number()))
+    error.is_some_and(|error| numbers.contains(&error.number()))
 }
 
 /// With no connection, only the error tells whose account it is: `… user 'name'@'host' …`.
@@ -255,6 +383,11 @@ pub(super) fn grant_for_denial(
     let (before, after) = words.split_once("'@'")?;
     let (user, host) = (before.split_once('\'')?.1, after.split_once('\'')?.0);
     Some(MySql.grant(right, table, &format!("{user}@{host}"), database))
+}
+
+/// Whether all that a character set stores has a form in Unicode.
+fn is_complete(charset: &str) -> bool {
+    charset.starts_with("utf") || matches!(charset, "latin1" | "ucs2")
 }
 
 fn base_type(column: &Column) -> &str {

@@ -1,43 +1,48 @@
 use super::{
-    Column, DELETED_AT, Flavor, OpenTransactions, Query, StampKind, Table, TriggerRights, table::list,
+    AddParameter, Address, Column, DELETED_AT, Flavor, LOCK_SECONDS, Query, StampForm, StampKind, Table,
+    TransactionList, TriggerRights, table::list,
 };
+use crate::store::UNREADABLE;
+
+/// After an error, this lets a snapshot's transaction go on.
+pub(super) const RESUME_SNAPSHOT: &str = "ROLLBACK TO SAVEPOINT ensue";
+
+/// In microseconds. A standby has all that the primary committed before its latest replayed commit or checkpoint.
+const CLOCK: &str = "(extract(epoch FROM CASE WHEN pg_is_in_recovery()
+    THEN coalesce(pg_last_xact_replay_timestamp(), (pg_control_checkpoint()).checkpoint_time)
+    ELSE clock_timestamp() END) * 1000000)::bigint::text";
 
 /// For one transaction, PostgreSQL's own defaults for all that changes how a value is spelled, and so its hash. The
 /// search path stays, since it finds the table, and so does `lc_monetary`, which gives an amount of `money` its scale.
 /// In `SQL_ASCII` the server would refuse a whole page for one byte that is not UTF-8.
-pub(super) const SETTINGS: &str = "SELECT pg_catalog.set_config(name, value, TRUE) FROM (VALUES
-    ('statement_timeout', '300s'), ('lock_timeout', '0'), ('idle_in_transaction_session_timeout', '0'),
-    ('transaction_timeout', '0'), ('TimeZone', 'UTC'), ('DateStyle', 'ISO, MDY'), ('IntervalStyle', 'postgres'),
-    ('extra_float_digits', '1'), ('bytea_output', 'hex'), ('standard_conforming_strings', 'on'), ('array_nulls', 'on'),
-    ('quote_all_identifiers', 'off'),
-    ('client_encoding', CASE pg_catalog.getdatabaseencoding() WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END)
-) wanted (name, value) WHERE pg_catalog.current_setting(name, TRUE) <> value";
+///
+/// With `row_security` off, a query that a policy applies to fails, where it would otherwise give fewer rows.
+pub(super) fn settings(address: &Address) -> String {
+    format!(
+        "SELECT pg_catalog.set_config(name, value, TRUE) FROM (VALUES
+            ('statement_timeout', '300s'), ('lock_timeout', '{LOCK_SECONDS}s'), ('idle_in_transaction_session_timeout', '0'),
+            ('transaction_timeout', '0'), ('TimeZone', 'UTC'), ('DateStyle', 'ISO, MDY'), ('IntervalStyle', 'postgres'),
+            ('extra_float_digits', '1'), ('bytea_output', 'hex'), ('standard_conforming_strings', 'on'),
+            ('array_nulls', 'on'), ('quote_all_identifiers', 'off'), ('row_security', '{}'),
+            ('client_encoding', CASE pg_catalog.getdatabaseencoding() WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END)
+        ) wanted (name, value) WHERE pg_catalog.current_setting(name, TRUE) <> value",
+        if address.row_security { "on" } else { "off" }
+    )
+}
 
 pub(super) struct Postgres;
 
 impl Flavor for Postgres {
     fn columns(&self, table: &str) -> Query {
-        // A domain counts as the type that it is over.
-        let text = "SELECT a.attname::text, (
-                WITH RECURSIVE layer (type, modifier, depth) AS (
-                    SELECT a.atttypid, a.atttypmod, 0
-                    UNION ALL
-                    SELECT d.typbasetype, d.typtypmod, depth + 1
-                    FROM layer JOIN pg_type d ON d.oid = layer.type AND d.typtype = 'd'
-                )
-                SELECT format_type(type, modifier) FROM layer ORDER BY depth DESC LIMIT 1
-            ), (
-                SELECT k.place::text FROM pg_constraint c, unnest(c.conkey) WITH ORDINALITY k (number, place)
-                WHERE c.conrelid = a.attrelid AND c.contype = 'p' AND k.number = a.attnum
-            ), CASE WHEN t.relkind IN ('r', 'p', 'm') THEN '' END
-            FROM pg_attribute a JOIN pg_class t ON t.oid = a.attrelid
-            WHERE a.attrelid = to_regclass($1) AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum";
-        Query::new(text, vec![self.quote_table(table)])
+        Query::new(include_str!("postgres-columns.sql"), vec![self.quote_table(table)])
     }
 
+    /// A table is read with those that inherit from it, and its indexes do not cover them.
     fn indexes(&self, table: &str) -> Query {
         let text =
-            "SELECT i.indexrelid::text, a.attname::text, NULL::text, CASE WHEN i.indisunique THEN '' END,
+            "SELECT i.indexrelid::text, a.attname::text, NULL::text, CASE WHEN i.indisunique AND NOT EXISTS (
+                    SELECT FROM pg_inherits JOIN pg_class t ON t.oid = inhparent WHERE t.oid = i.indrelid AND t.relkind = 'r'
+                ) THEN '' END,
                 CASE WHEN i.indpred IS NOT NULL THEN '' END, NULL::text
             FROM pg_index i CROSS JOIN unnest(i.indkey::smallint[]) WITH ORDINALITY k (number, place)
             LEFT JOIN pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = k.number
@@ -56,12 +61,34 @@ impl Flavor for Postgres {
         format!("CASE WHEN pg_catalog.clock_timestamp() IS NOT NULL THEN {cell} END")
     }
 
-    fn place(&self, column: &Column) -> String {
-        format!("{}::text", column.sql)
+    /// `IS NOT NULL` is false for a composite value that has a NULL field.
+    fn is_not_null(&self, column: &Column) -> String {
+        format!("{} IS DISTINCT FROM NULL", column.sql)
     }
 
-    fn unplace(&self, column: &Column, placeholder: &str) -> String {
-        format!("{placeholder}::text::{}", column.sql_type)
+    fn operand(&self, Column { sql, sql_type, details, .. }: &Column) -> String {
+        if details.needs_cast { format!("{sql}::{sql_type}") } else { sql.clone() }
+    }
+
+    /// Where text may have bytes that stand for no character, all but plain ASCII is marked, and given in hex.
+    fn place(&self, column: &Column) -> String {
+        let text = format!("{}::text", column.sql);
+        let Some(charset) = &column.details.charset else { return text };
+        format!(
+            "CASE WHEN {text} COLLATE \"C\" ~ '[^ -~]' THEN chr(26) || encode(convert_to({text}, '{charset}'), 'hex')
+            ELSE {text} END"
+        )
+    }
+
+    fn unplace(&self, column: &Column, place: &str, add: AddParameter) -> String {
+        let text = match column.details.charset.as_ref().zip(place.strip_prefix(UNREADABLE)) {
+            // The encoding's name would give the text the collation "C". On its way through a C string it loses that.
+            Some((charset, hex)) => {
+                format!("textin(textout(convert_from(decode({}::text, 'hex'), '{charset}')))", add(hex))
+            }
+            None => format!("{}::text", add(place)),
+        };
+        format!("{text}::{}", column.sql_type)
     }
 
     fn stamp_kind(&self, column: &Column) -> Option<StampKind> {
@@ -83,23 +110,37 @@ impl Flavor for Postgres {
         }
     }
 
-    fn clock(&self) -> Option<&'static str> {
-        Some("SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint::text")
+    fn clock(&self) -> Option<String> {
+        Some(format!("SELECT {CLOCK}"))
     }
 
-    fn open_transactions(&self) -> Option<OpenTransactions> {
-        Some(OpenTransactions {
-            query: "SELECT DISTINCT (extract(epoch FROM xact_start) * 1000000)::bigint::text FROM pg_stat_activity
-                WHERE datname = current_database() AND usesysid IS NOT NULL AND pid <> pg_backend_pid()
-                    AND (xact_start IS NOT NULL OR query = '<insufficient privilege>')",
-            right: "SELECT '' WHERE pg_has_role('pg_read_all_stats', 'USAGE')",
-            grant: "GRANT pg_read_all_stats TO its_role",
+    /// The driver sets each session's zone, which hides the server's own. `initdb` gives the log the same one.
+    fn zone_offsets(&self, times: [i64; 2]) -> Query {
+        let text = "SELECT CASE WHEN set_config('TimeZone', zone, TRUE) IS NOT NULL THEN extract(timezone FROM one)::int::text END,
+                extract(timezone FROM other)::int::text
+            FROM (
+                SELECT zone, to_timestamp($1::text::bigint) AS one, to_timestamp($2::text::bigint) AS other FROM (
+                    SELECT current_setting('log_timezone')
+                    UNION SELECT substr(setting, 10) FROM pg_db_role_setting, unnest(setconfig) setting
+                    WHERE setting ILIKE 'timezone=%'
+                        AND setdatabase IN (0, (SELECT oid FROM pg_database WHERE datname = current_database()))
+                ) named (zone) OFFSET 0
+            ) zones";
+        Query::new(text, Vec::from(times.map(|time| time.to_string())))
+    }
+
+    fn open_transactions(&self, listed: &[&str]) -> Option<TransactionList> {
+        let text = include_str!("postgres-transactions.sql").replace("{clock}", CLOCK);
+        Some(TransactionList {
+            query: Query::new(text, vec![listed.join(",")]),
+            grant: "GRANT SELECT ON pg_stat_activity, pg_locks, pg_prepared_xacts TO its_role",
             beat: None,
         })
     }
 
-    fn begin_snapshot(&self) -> Option<&'static [&'static str]> {
-        Some(&["BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", SETTINGS])
+    fn begin_snapshot(&self, address: &Address) -> Option<Vec<String>> {
+        let begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
+        Some(vec![begin.to_owned(), settings(address), "SAVEPOINT ensue".to_owned()])
     }
 
     fn identity(&self) -> Option<&'static str> {
@@ -140,6 +181,48 @@ CREATE TRIGGER {rekeyed} AFTER UPDATE ON {table} FOR EACH ROW
         let record = table.record_name();
         let parameters = vec![table.sql(), self.quote_table(&record), self.split(&record).1.to_owned()];
         Some(Query::new(text, parameters))
+    }
+
+    /// The type 19 is a trigger for each row before an update. A materialized view can have none.
+    fn stamps_updates(&self, table: &str, column: &Column) -> Query {
+        let text = "SELECT '' FROM pg_class t WHERE t.oid = to_regclass($1) AND (t.relkind = 'm' OR EXISTS (
+                SELECT FROM pg_attribute WHERE attrelid = t.oid AND attname::text = $2 AND attgenerated <> ''
+            ) OR EXISTS (
+                SELECT FROM pg_trigger g JOIN pg_proc p ON p.oid = g.tgfoid
+                WHERE g.tgrelid = t.oid AND g.tgtype & 19 = 19 AND g.tgenabled <> 'D'
+                    AND strpos(lower(p.prosrc || pg_get_triggerdef(g.oid)), lower($2)) > 0
+            ))";
+        Query::new(text, vec![self.quote_table(table), column.name.clone()])
+    }
+
+    /// With no zone given, a column that has none gets the time in the writing session's.
+    fn stamp_trigger(
+        &self,
+        table: &Table,
+        column: &Column,
+        form: &StampForm,
+        rights: &TriggerRights,
+    ) -> String {
+        let now = match form {
+            StampForm::Local(Some(zone)) => format!("clock_timestamp() AT TIME ZONE '{zone}'"),
+            StampForm::Number(per_second) => {
+                format!("floor(extract(epoch FROM clock_timestamp()) * {per_second})")
+            }
+            StampForm::JulianDay => "extract(julian FROM clock_timestamp())".to_owned(),
+            _ => "clock_timestamp()".to_owned(),
+        };
+        let (name, column) = (table.own_name("stamp"), self.quote(&column.name));
+        let function = format!("{}.{name}", self.quote(&rights.schema));
+        format!(
+            "CREATE OR REPLACE FUNCTION {function}() RETURNS trigger LANGUAGE plpgsql AS $ensue$
+BEGIN
+    NEW.{column} := {now};
+    RETURN NEW;
+END $ensue$;
+CREATE TRIGGER {name} BEFORE UPDATE ON {} FOR EACH ROW
+    WHEN (OLD.{column} IS NOT DISTINCT FROM NEW.{column}) EXECUTE FUNCTION {function}();",
+            table.sql()
+        )
     }
 
     fn outbox(&self, table: &str) -> String {

@@ -15,7 +15,32 @@ pub(crate) struct TriggerRights {
     pub(crate) repair: Option<String>,
 }
 
+/// How a column's times are written, for a trigger to write them alike.
+pub(crate) enum StampForm {
+    Instant,
+    /// With the zone, if the poller is given one.
+    Local(Option<String>),
+    Date,
+    /// Unix time, in so many units a second.
+    Number(i64),
+    JulianDay,
+    /// SQLite's text, in this format of its `strftime`, and perhaps in the machine's zone.
+    Text {
+        format: String,
+        is_local: bool,
+    },
+}
+
 impl Timeline<'_> {
+    /// Whether the database itself sets the timestamp at an update, as far as this user can see.
+    pub(crate) async fn is_set_by_updates(&self, source: &mut Source<'_>) -> Result<bool> {
+        Ok(!source.texts(self.table.flavor.stamps_updates(&self.table.name, self.time)).await?.is_empty())
+    }
+
+    pub(crate) fn stamp_trigger(&self, form: &StampForm, rights: &TriggerRights) -> String {
+        self.table.flavor.stamp_trigger(self.table, self.time, form, rights)
+    }
+
     pub(crate) fn has_any_index(&self) -> bool {
         self.table.is_ordered_by(&[self.time])
     }

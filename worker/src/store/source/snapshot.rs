@@ -1,6 +1,6 @@
 //! A table as it was at one moment, on a connection of its own.
 
-use super::{Address, Link, Page, Query, Source, Table};
+use super::{Fault, Link, Page, Query, Source, Table};
 use crate::{
     Error, Result,
     store::{
@@ -19,22 +19,31 @@ pub(crate) struct Snapshot<'a> {
 }
 
 impl<'a> Snapshot<'a> {
-    pub(crate) async fn take(address: &Address, store: &'a Store, table: &Table) -> Result<Self> {
-        let mut source = Source::open(address, store, &table.name).await?;
+    /// It is taken beside a source's own connection. There is none if the table must be copied and a row fails that.
+    pub(crate) async fn take(
+        beside: &mut Source<'_>,
+        store: &'a Store,
+        table: &Table,
+    ) -> Result<Option<Self>> {
+        let (address, silence) = (beside.address.clone(), beside.silence.clone());
+        let mut source = Source { silence, ..Source::open(&address, store, &table.name).await? };
         if matches!(source.link, Link::Own(_)) {
             source.link = leave_pool(store).await?;
         }
-        let Some(statements) = source.flavor.begin_snapshot() else {
-            let copy =
-                format!("CREATE TABLE {COPY} AS {} ORDER BY {}", table.select_all(), table.key_order());
-            source.texts(copy).await?;
-            return Ok(Self { source, taken: Some(0) });
+        let Some(statements) = source.flavor.begin_snapshot(&address) else {
+            let rows = table.select(table.whole_rows());
+            let copy = format!("CREATE TABLE {COPY} AS {rows} ORDER BY {}", table.key_order("ASC"));
+            return match source.attempt(copy.into()).await {
+                Ok(_) => Ok(Some(Self { source, taken: Some(0) })),
+                Err(Fault::Invalid(_)) => Ok(None),
+                Err(fault) => Err(fault.into()),
+            };
         };
         source.is_in_snapshot = true;
         for statement in statements {
-            source.texts(*statement).await?;
+            source.texts(statement).await?;
         }
-        Ok(Self { source, taken: None })
+        Ok(Some(Self { source, taken: None }))
     }
 
     /// In key order. `after` is the place of the last row that it gave.

@@ -1,6 +1,6 @@
 use super::{
-    Column, DELETED_AT, Flavor, Index, OpenTransactions, Query, StampKind, Table, TriggerRights,
-    catalog::Part,
+    AddParameter, Address, Column, DELETED_AT, Flavor, Index, Query, StampForm, StampKind, Table,
+    TransactionList, TriggerRights, catalog::Part,
 };
 
 pub(super) struct Sqlite;
@@ -12,6 +12,7 @@ impl Flavor for Sqlite {
 
     fn columns(&self, table: &str) -> Query {
         let text = "SELECT c.name, upper(c.type), CAST(nullif(c.pk, 0) AS text),
+                json_object('is_not_null', json(CASE WHEN c.\"notnull\" THEN 'true' ELSE 'false' END)),
                 (SELECT '' FROM sqlite_master m WHERE m.type = 'table' AND m.name = $1 COLLATE NOCASE)
             FROM pragma_table_xinfo($1) c WHERE c.hidden <> 1 ORDER BY c.cid";
         Query::new(text, vec![table.to_owned()])
@@ -37,13 +38,21 @@ impl Flavor for Sqlite {
         format!("CASE {declared} {} END", any_value(sql, &format!(r"json_quote('\x' || lower(hex({sql})))")))
     }
 
-    /// As JSON, which keeps its type. A blob is wrapped in an array.
+    /// As JSON, which keeps its type. A blob is given in hex, in an array. So is text that is not plain ASCII, in an
+    /// object, since SQLite stores any bytes as text.
     fn place(&self, Column { sql, .. }: &Column) -> String {
-        format!("CASE {} END", any_value(sql, &format!("json_array(hex({sql}))")))
+        format!(
+            "CASE WHEN typeof({sql}) = 'text' AND ({sql} GLOB '*[^ -~]*' OR length({sql}) <> octet_length({sql}))
+                THEN json_object('text', hex({sql})) {} END",
+            any_value(sql, &format!("json_array(hex({sql}))"))
+        )
     }
 
-    fn unplace(&self, _: &Column, placeholder: &str) -> String {
-        format!("coalesce(unhex({placeholder} ->> '$[0]'), {placeholder} ->> '$')")
+    fn unplace(&self, _: &Column, place: &str, add: AddParameter) -> String {
+        let json = add(place);
+        format!(
+            "coalesce(unhex({json} ->> '$[0]'), CAST(unhex({json} ->> '$.text') AS text), {json} ->> '$')"
+        )
     }
 
     fn stamp_kind(&self, Column { sql_type, .. }: &Column) -> Option<StampKind> {
@@ -56,16 +65,23 @@ impl Flavor for Sqlite {
         if kind == StampKind::Number { format!("({placeholder} + 0)") } else { placeholder.to_owned() }
     }
 
-    fn clock(&self) -> Option<&'static str> {
+    fn clock(&self) -> Option<String> {
         None
     }
 
-    fn open_transactions(&self) -> Option<OpenTransactions> {
+    /// Its writers are on this machine, so `localtime` means the same to them.
+    fn zone_offsets(&self, times: [i64; 2]) -> Query {
+        let offset = |time| format!("CAST(unixepoch({time} + 0, 'unixepoch', 'localtime') - {time} AS text)");
+        let text = format!("SELECT {}, {}", offset("$1"), offset("$2"));
+        Query::new(text, Vec::from(times.map(|time| time.to_string())))
+    }
+
+    fn open_transactions(&self, _: &[&str]) -> Option<TransactionList> {
         None
     }
 
     /// Outside WAL mode, a transaction that has read would keep all writers out for as long as it lasts.
-    fn begin_snapshot(&self) -> Option<&'static [&'static str]> {
+    fn begin_snapshot(&self, _: &Address) -> Option<Vec<String>> {
         None
     }
 
@@ -104,6 +120,40 @@ impl Flavor for Sqlite {
             statements.push(trigger("updating", "BEFORE UPDATE", "", others));
         }
         statements.join("\n")
+    }
+
+    fn stamps_updates(&self, table: &str, column: &Column) -> Query {
+        let text = "SELECT '' FROM sqlite_master WHERE type = 'trigger' AND tbl_name = $1 COLLATE NOCASE
+                AND sql LIKE '%UPDATE%BEGIN%UPDATE%SET%' AND instr(lower(sql), lower($2))
+            UNION ALL SELECT '' FROM pragma_table_xinfo($1) WHERE name = $2 AND hidden > 1";
+        Query::new(text, vec![table.to_owned(), column.name.clone()])
+    }
+
+    /// Its last condition ends the recursion, where a connection has turned that on.
+    fn stamp_trigger(&self, table: &Table, column: &Column, form: &StampForm, _: &TriggerRights) -> String {
+        let now = match form {
+            StampForm::Number(1) => "CAST(strftime('%s', 'now') AS integer)".to_owned(),
+            StampForm::Number(per_second) => {
+                format!(
+                    "CAST(round((julianday('now') - 2440587.5) * 86400000) AS integer) * {}",
+                    per_second / 1000
+                )
+            }
+            StampForm::JulianDay => "julianday('now')".to_owned(),
+            StampForm::Text { format, is_local: true } => format!("strftime('{format}', 'now', 'localtime')"),
+            StampForm::Text { format, .. } => format!("strftime('{format}', 'now')"),
+            StampForm::Date => "date('now')".to_owned(),
+            StampForm::Instant | StampForm::Local(_) => "datetime('now')".to_owned(),
+        };
+        let (name, target, column) = (table.own_name("stamp"), table.sql(), self.quote(&column.name));
+        format!(
+            "CREATE TRIGGER {name} AFTER UPDATE ON {target} WHEN OLD.{column} IS NEW.{column} BEGIN
+    UPDATE {target} SET {column} = {now}
+    WHERE ({}) = ({}) AND {column} IS NOT {now};
+END;",
+            table.key_names(),
+            table.key_of("NEW")
+        )
     }
 
     fn outbox(&self, table: &str) -> String {

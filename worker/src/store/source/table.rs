@@ -1,34 +1,12 @@
-//! Reads a table by its key. Never by OFFSET.
+//! Reads a table in the order of its key. Never by OFFSET.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
-use super::{Column, Flavor, Index, Page, Query, Source, Texts, fault::Fault, page};
+use super::{Column, Flavor, Index, Page, Query, Source, SourceRow, Texts, fault::Fault, page};
 use crate::{
     Error, Result,
-    store::{Encoding, PAGE_BYTES, UNREADABLE},
+    store::{Encoding, PAGE_BYTES},
 };
-
-/// Within SQLite's limit on the depth of an expression.
-const KEYS_PER_QUERY: usize = 250;
-
-pub(crate) struct SourceRow {
-    /// Whether it meets the filter.
-    pub(crate) matches: bool,
-    /// Where it is in the order that was asked for: its timestamp, if that counts, and then its key.
-    pub(crate) place: Vec<String>,
-    /// The JSON of each of the table's `values`.
-    pub(crate) values: Vec<String>,
-}
-
-impl SourceRow {
-    /// Fails if the source had bytes in it that stand for no character.
-    pub(crate) fn check_readable(&self) -> Result<(), String> {
-        match self.values.iter().any(|value| value.contains(UNREADABLE)) {
-            true => Err("it has bytes that cannot be read as UTF-8".to_owned()),
-            false => Ok(()),
-        }
-    }
-}
 
 pub(crate) struct Table {
     pub(crate) flavor: &'static dyn Flavor,
@@ -43,7 +21,37 @@ pub(crate) struct Table {
     pub(crate) indexes: Option<Vec<Index>>,
 }
 
+/// What a query gives of each row, besides the place of its key.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Selection<'a> {
+    /// The timestamp whose place comes before the key's.
+    pub(super) time: Option<&'a Column>,
+    /// So many of the first of the table's `values`.
+    values: usize,
+    /// With none, every row matches.
+    filter: Option<&'a str>,
+}
+
+impl<'a> Selection<'a> {
+    pub(crate) fn new(values: usize, filter: Option<&'a str>) -> Self {
+        Self { time: None, values, filter }
+    }
+
+    /// Places alone.
+    pub(super) fn places(time: Option<&'a Column>) -> Self {
+        Self { time, ..Self::default() }
+    }
+}
+
 impl Table {
+    pub(crate) fn whole_rows(&self) -> Selection<'_> {
+        Selection::new(self.values.len(), self.filter.as_deref())
+    }
+
+    pub(crate) fn keys_alone(&self) -> Selection<'_> {
+        Selection::new(self.key.len(), None)
+    }
+
     /// The rows after a key, in key order. With `unstamped`, only those that have NULL in all of these columns.
     pub(crate) async fn by_key(
         &self,
@@ -55,8 +63,16 @@ impl Table {
         let mut query = Query::default();
         unstamped.iter().for_each(|column| query.text += &format!(" AND {} IS NULL", column.sql));
         after.into_iter().for_each(|place| self.add_after(&mut query, place));
-        query.text += &format!(" ORDER BY {}", self.key_order());
-        self.fill(source, Page::default(), None, query, limit).await
+        query.text += &format!(" ORDER BY {}", self.key_order("ASC"));
+        let mut page = self.fill(source, Page::default(), None, query, limit).await?;
+        if after.is_some() && page.next().as_deref() == after {
+            return Err(Error::Unavailable(format!(
+                "`{}` does not compare its key as it sorts it; name other columns in `key`",
+                self.name
+            )));
+        }
+        self.add_ties(source, &mut page, None).await?;
+        Ok(page)
     }
 
     /// The places of the keys after one, in order.
@@ -68,101 +84,47 @@ impl Table {
     ) -> Result<Vec<Vec<String>>> {
         let mut query = Query::default();
         after.into_iter().for_each(|place| self.add_after(&mut query, place));
-        query.text += &format!(" ORDER BY {} LIMIT {limit}", self.key_order());
-        let texts = self.read(source, None, &[], query).await?;
-        Ok(self.rows(texts, None).into_iter().map(|row| row.place).collect())
+        query.text += &format!(" ORDER BY {} LIMIT {limit}", self.key_order("ASC"));
+        self.read_places(source, None, query).await
     }
 
     /// The place of the greatest key.
     pub(crate) async fn last_place(&self, source: &mut Source<'_>) -> Result<Option<Vec<String>>> {
-        let last = format!(" ORDER BY {} LIMIT 1", list(&self.key, |column| format!("{} DESC", column.sql)));
-        let texts = self.read(source, None, &[], last.into()).await?;
-        Ok(self.rows(texts, None).pop().map(|row| row.place))
+        let last = format!(" ORDER BY {} LIMIT 1", self.key_order("DESC"));
+        Ok(self.read_places(source, None, last.into()).await?.pop())
     }
 
-    /// The rows that have these keys, with either the table's `key` or all of its `values`.
-    pub(crate) async fn having(
-        &self,
-        source: &mut Source<'_>,
-        places: &[&[String]],
-        values: &[Column],
-    ) -> Result<Vec<SourceRow>> {
-        Ok(self.find(source, places, values, false).await?.0)
-    }
-
-    /// The whole rows of as many of the first keys as fit in a page, and how many keys those are.
-    pub(crate) async fn having_first(
-        &self,
-        source: &mut Source<'_>,
-        places: &[&[String]],
-    ) -> Result<(Vec<SourceRow>, usize)> {
-        let mut count = source.page_limits.get(&self.name, places.len() as u32) as usize;
-        loop {
-            let (rows, bytes) = self.find(source, &places[..count], &self.values, count > 1).await?;
-            if count <= 1 || bytes < PAGE_BYTES {
-                source.page_limits.note(&self.name, count, bytes);
-                return Ok((rows, count));
-            }
-            // A page that was cut short does not tell which keys have no row, so it is of no use.
-            count = (count.min(rows.len()) / 2).max(1);
+    /// How many rows meet the filter, and have a NULL in their key. No other query gives them.
+    pub(crate) async fn count_keyless(&self, source: &mut Source<'_>) -> Result<u64> {
+        let nullable = self.key.iter().filter(|column| !column.details.is_not_null);
+        let nulls: Vec<_> =
+            nullable.map(|column| format!("NOT ({})", self.flavor.is_not_null(column))).collect();
+        if nulls.is_empty() {
+            return Ok(0);
         }
-    }
-
-    /// Returns the rows and their bytes. With `is_page`, some may be missing if those reach [`PAGE_BYTES`].
-    async fn find(
-        &self,
-        source: &mut Source<'_>,
-        places: &[&[String]],
-        values: &[Column],
-        is_page: bool,
-    ) -> Result<(Vec<SourceRow>, usize)> {
-        let (mut rows, mut found, mut bytes) = (Vec::new(), HashSet::new(), 0);
-        for some in places.chunks(KEYS_PER_QUERY) {
-            if is_page && bytes >= PAGE_BYTES {
-                break;
-            }
-            let mut query = Query { most_bytes: is_page.then(|| PAGE_BYTES - bytes), ..Query::default() };
-            self.add_any_of(&mut query, some);
-            let texts = self.read(source, None, values, query).await?;
-            bytes += page::bytes(&texts);
-            let mut more = self.rows(texts, None);
-            // Two queries find one row if a key is given twice, or in spellings that its collation takes for one.
-            more.retain(|row| !found.contains(&row.place));
-            found.extend(more.iter().map(|row| row.place.clone()));
-            rows.extend(more);
-        }
-        Ok((rows, bytes))
-    }
-
-    /// The rows of some keys that several rows have. It reads the whole table.
-    pub(crate) async fn repeated(&self, source: &mut Source<'_>) -> Result<Vec<SourceRow>> {
-        let (key, table) = (self.key_order(), self.sql());
-        let places = list(&self.key, |column| self.flavor.place(column));
-        let query =
-            format!("SELECT {places} FROM {table} GROUP BY {key} HAVING count(*) > 1 LIMIT {KEYS_PER_QUERY}");
-        let rows = source.texts_about(&self.name, query).await?;
-        let places: Vec<Vec<_>> = rows.into_iter().filter_map(|row| row.into_iter().collect()).collect();
-        self.having(source, &Vec::from_iter(places.iter().map(Vec::as_slice)), &self.values).await
-    }
-
-    pub(crate) async fn delete(&self, source: &mut Source<'_>, places: &[&[String]]) -> Result<()> {
-        for some in places.chunks(KEYS_PER_QUERY) {
-            let mut query = Query::from(format!("DELETE FROM {} WHERE TRUE", self.sql()));
-            self.add_any_of(&mut query, some);
-            source.texts_about(&self.name, query).await?;
-        }
-        Ok(())
-    }
-
-    /// Fails where a delete would, and deletes nothing.
-    pub(crate) async fn try_delete(&self, source: &mut Source<'_>) -> Result<()> {
-        let query = format!("DELETE FROM {} WHERE FALSE", self.sql());
-        source.texts_about(&self.name, query).await.map(drop)
+        let query = |filter| {
+            let (count, filter) = ("CAST(count(*) AS char(20))", condition(filter));
+            format!(
+                "SELECT {count} FROM {} WHERE CASE WHEN {} THEN {filter} END",
+                self.sql(),
+                nulls.join(" OR ")
+            )
+        };
+        let texts = match source.attempt(query(self.filter.as_deref()).into()).await {
+            Ok(texts) => texts,
+            Err(_) => source.texts_about(&self.name, query(None)).await?,
+        };
+        Ok(texts.concat().pop().flatten().and_then(|count| count.trim().parse().ok()).unwrap_or_default())
     }
 
     /// Whether the database itself keeps two rows from having one key.
     pub(crate) fn has_unique_key(&self) -> bool {
         self.indexes.iter().flatten().any(|index| index.keeps_unique(&self.key))
+    }
+
+    /// The part of a row's place that is its key's.
+    pub(crate) fn key_place<'p>(&self, place: &'p [String]) -> &'p [String] {
+        &place[place.len().saturating_sub(self.key.len())..]
     }
 
     pub(super) fn is_ordered_by(&self, columns: &[&Column]) -> bool {
@@ -173,12 +135,12 @@ impl Table {
         self.flavor.quote_table(&self.name)
     }
 
-    pub(super) fn key_order(&self) -> String {
-        list(&self.key, |column| column.sql.clone())
+    pub(super) fn key_order(&self, direction: &str) -> String {
+        list(&self.key, |column| format!("{} {direction}", self.flavor.operand(column)))
     }
 
-    pub(super) fn select_all(&self) -> String {
-        self.select(self.filter.as_deref(), None, &self.values)
+    pub(super) fn add_after(&self, query: &mut Query, place: &[String]) {
+        query.and(self.flavor, |add| self.flavor.after(&self.key, place, add));
     }
 
     /// Adds whole rows to a page that is not full, up to `limit` in all. `rest` is what follows the first condition,
@@ -193,9 +155,36 @@ impl Table {
     ) -> Result<Page> {
         let asked = source.page_limits.get(&self.name, limit - page.rows.len() as u32);
         rest.text += &format!(" LIMIT {asked}");
-        rest.most_bytes = Some(PAGE_BYTES - page.bytes);
-        let texts = self.read(source, time, &self.values, rest).await?;
-        Ok(self.add_rows(source, page, texts, time, asked))
+        let bounded = Query { most_bytes: Some(PAGE_BYTES - page.bytes), ..rest.clone() };
+        match self.try_read(source, Selection { time, ..self.whole_rows() }, bounded).await? {
+            Ok(texts) => Ok(self.add_rows(source, page, texts, time, asked)),
+            Err(_) => Box::pin(self.fill_around_faults(source, page, time, rest, asked)).await,
+        }
+    }
+
+    /// For a page that the source cannot give whole. It lists the page's places, and then looks up their rows, which
+    /// singles out those at fault.
+    async fn fill_around_faults(
+        &self,
+        source: &mut Source<'_>,
+        mut page: Page,
+        time: Option<&Column>,
+        rest: Query,
+        asked: u32,
+    ) -> Result<Page> {
+        let places = self.read_places(source, time, rest).await?;
+        let keys: Vec<_> = places.iter().map(|place| self.key_place(place)).collect();
+        let (found, count) = self.having_first(source, &keys).await?;
+        let mut rows: HashMap<_, _> = found.rows.into_iter().map(|row| (row.place.clone(), row)).collect();
+        page.bytes += found.bytes;
+        page.faults.extend(found.faults);
+        page.is_full = places.len() == asked as usize || count < places.len() || page.bytes >= PAGE_BYTES;
+        for place in places.into_iter().take(count) {
+            let row = rows.remove(self.key_place(&place));
+            page.rows.extend(row.map(|row| SourceRow { place: place.clone(), ..row }));
+            page.last = Some(place);
+        }
+        Ok(page)
     }
 
     /// `asked` is the number of rows that the query asked for.
@@ -211,35 +200,53 @@ impl Table {
         source.page_limits.note(&self.name, texts.len(), bytes);
         page.bytes += bytes;
         page.is_full = texts.len() == asked as usize || page.bytes >= PAGE_BYTES;
-        page.rows.extend(self.rows(texts, time));
+        let rows = self.rows(texts, time);
+        page.last = rows.last().map(|row| row.place.clone()).or(page.last);
+        page.rows.extend(rows);
         page
     }
 
-    /// `rest` is what follows the first condition. `values` must be the first of the table's.
-    async fn read(
+    pub(super) async fn read_places(
         &self,
         source: &mut Source<'_>,
         time: Option<&Column>,
-        values: &[Column],
         rest: Query,
-    ) -> Result<Texts> {
-        let query = |filter| Query { text: self.select(filter, time, values) + &rest.text, ..rest.clone() };
-        let fault = match source.attempt(query(self.filter.as_deref())).await {
-            Ok(texts) => return Ok(texts),
+    ) -> Result<Vec<Vec<String>>> {
+        match self.try_read(source, Selection::places(time), rest).await? {
+            Ok(texts) => Ok(self.rows(texts, time).into_iter().map(|row| row.place).collect()),
+            Err(words) => Err(source.explain(&self.name, Fault::Invalid(words)).await),
+        }
+    }
+
+    /// `rest` is what follows the first condition. The inner error has the source's words, where it is the value of
+    /// some row or key that it refuses, and not the query.
+    pub(super) async fn try_read(
+        &self,
+        source: &mut Source<'_>,
+        selection: Selection<'_>,
+        rest: Query,
+    ) -> Result<Result<Texts, String>> {
+        let fault = match source.attempt(Query { text: self.select(selection) + &rest.text, ..rest }).await {
+            Ok(texts) => return Ok(Ok(texts)),
             Err(fault) => fault,
         };
-        if let Fault::Denied(words) | Fault::Refused(words) = &fault
-            && self.filter.is_some()
-            && source.attempt(query(None)).await.is_ok()
-        {
-            return Err(Error::Wiring(format!(
-                "its filter fails ({words}); it must be a condition in the source's own SQL"
-            )));
+        if let Fault::Denied(words) | Fault::Refused(words) | Fault::Invalid(words) = &fault {
+            let mut is_sound =
+                async |selection| source.attempt((self.select(selection) + " LIMIT 0").into()).await.is_ok();
+            if is_sound(selection).await {
+                if let Fault::Invalid(words) = fault {
+                    return Ok(Err(words));
+                }
+            } else if selection.filter.is_some() && is_sound(Selection { filter: None, ..selection }).await {
+                return Err(Error::Wiring(format!(
+                    "its filter fails ({words}); it must be a condition in the source's own SQL"
+                )));
+            }
         }
         Err(source.explain(&self.name, fault).await)
     }
 
-    fn rows(&self, texts: Texts, time: Option<&Column>) -> Vec<SourceRow> {
+    pub(super) fn rows(&self, texts: Texts, time: Option<&Column>) -> Vec<SourceRow> {
         let row = |cells: Vec<Option<String>>| {
             let mut cells = cells.into_iter();
             let matches = cells.next().flatten().is_some();
@@ -253,60 +260,26 @@ impl Table {
         texts.into_iter().map(row).collect()
     }
 
-    fn select(&self, filter: Option<&str>, time: Option<&Column>, values: &[Column]) -> String {
-        // On lines of its own, since it may end in a comment.
-        let filter = filter.map_or("TRUE".to_owned(), |filter| format!("(\n{filter}\n)"));
+    pub(super) fn select(&self, Selection { time, values, filter }: Selection<'_>) -> String {
         let places = time.into_iter().chain(&self.key).map(|column| self.flavor.place(column));
-        let cells =
-            places.chain(values.iter().map(|column| self.flavor.after_sorting(self.flavor.json(column))));
-        let cells: Vec<_> = cells.map(|cell| self.encoding.readable(&cell).into_owned()).collect();
-        let keyed: Vec<_> = self.key.iter().map(|column| format!("{} IS NOT NULL", column.sql)).collect();
+        let value = |column| {
+            self.encoding.readable(&self.flavor.after_sorting(self.flavor.json(column))).into_owned()
+        };
+        let cells: Vec<_> = places.chain(self.values[..values].iter().map(value)).collect();
+        let keyed: Vec<_> = self.key.iter().map(|column| self.flavor.is_not_null(column)).collect();
         format!(
-            "SELECT CASE WHEN {filter} THEN '1' END, {} FROM {} WHERE {}",
+            "SELECT CASE WHEN {} THEN '1' END, {} FROM {} WHERE {}",
+            condition(filter),
             cells.join(", "),
             self.sql(),
             keyed.join(" AND ")
         )
     }
+}
 
-    /// Returns the parameter's placeholder.
-    pub(super) fn add(&self, query: &mut Query, parameter: &str) -> String {
-        query.parameters.push(parameter.to_owned());
-        self.flavor.placeholder(query.parameters.len())
-    }
-
-    pub(super) fn add_after(&self, query: &mut Query, place: &[String]) {
-        let mut value = |index: usize| {
-            self.flavor
-                .unplace(&self.key[index], &self.add(query, place.get(index).map_or("", String::as_str)))
-        };
-        let condition = self.flavor.after(&self.key, &mut value);
-        query.text += &format!(" AND ({condition})");
-    }
-
-    fn add_any_of(&self, query: &mut Query, places: &[&[String]]) {
-        let mut values = |place: &[String]| -> Vec<_> {
-            self.key
-                .iter()
-                .zip(place)
-                .map(|(column, text)| self.flavor.unplace(column, &self.add(query, text)))
-                .collect()
-        };
-        let condition = if let [only] = &self.key[..] {
-            format!(
-                "{} IN ({})",
-                only.sql,
-                places.iter().flat_map(|place| values(place)).collect::<Vec<_>>().join(", ")
-            )
-        } else {
-            let equal = |(column, value): (&Column, String)| format!("{} = {value}", column.sql);
-            let each = places
-                .iter()
-                .map(|place| self.key.iter().zip(values(place)).map(equal).collect::<Vec<_>>().join(" AND "));
-            each.collect::<Vec<_>>().join(" OR ")
-        };
-        query.text += &format!(" AND ({condition})");
-    }
+/// A filter gets lines of its own, since it may end in a comment.
+fn condition(filter: Option<&str>) -> String {
+    filter.map_or("TRUE".to_owned(), |filter| format!("(\n{filter}\n)"))
 }
 
 pub(super) fn list<'a>(

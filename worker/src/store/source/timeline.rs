@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Column, Page, Query, Source, Table, table::list};
+use super::{AddParameter, Column, Page, Query, Source, Table, table::list};
 use crate::Result;
 
 /// A tie of more pages than this is too large to sort for each of them.
@@ -29,6 +29,8 @@ pub(crate) struct Range {
     pub(crate) to: Option<String>,
     /// For text, which may have any offset: the earliest time, in Unix seconds.
     pub(crate) not_before: Option<i64>,
+    /// The same for the latest time.
+    pub(crate) not_after: Option<i64>,
 }
 
 /// How far a range has been read.
@@ -65,17 +67,15 @@ impl Timeline<'_> {
                     || self.is_too_large_to_sort(source, stamp, limit).await?;
                 progress.large_tie = is_large.then(|| stamp.clone());
                 let mut tied = self.conditions();
-                let is_tied = self.compare(&mut tied, "=", stamp);
-                // No index serves a CASE, so the planner takes the key's, whatever its statistics say.
-                tied.text += &match is_large {
-                    true => format!(" AND CASE WHEN {is_tied} THEN TRUE ELSE FALSE END"),
-                    false => format!(" AND {is_tied}"),
-                };
+                tied.and(table.flavor, |add| match self.compare("=", stamp, add) {
+                    // No index serves a CASE, so the planner takes the key's, whatever its statistics say.
+                    is_tied if is_large => format!("CASE WHEN {is_tied} THEN TRUE ELSE FALSE END"),
+                    is_tied => is_tied,
+                });
                 table.add_after(&mut tied, key);
-                tied.text += &format!(" ORDER BY {}", table.key_order());
+                tied.text += &format!(" ORDER BY {}", table.key_order("ASC"));
                 page = table.fill(source, page, Some(time), tied, limit).await?;
-                let is_later = self.compare(&mut later, ">", stamp);
-                later.text += &format!(" AND {is_later}");
+                later.and(table.flavor, |add| self.compare(">", stamp, add));
             }
             None => self.add_bound(&mut later, range.kind, ">=", &range.from),
         }
@@ -84,6 +84,7 @@ impl Timeline<'_> {
             later.text += &format!(" ORDER BY {}", self.order("ASC"));
             page = table.fill(source, page, Some(time), later, limit).await?;
         }
+        table.add_ties(source, &mut page, Some(time)).await?;
         Ok(page)
     }
 
@@ -148,11 +149,12 @@ impl Timeline<'_> {
         if table.is_ordered_by(&self.index_columns()) || !table.is_ordered_by(&Vec::from_iter(&table.key)) {
             return Ok(false);
         }
-        let mut query = Query::default();
-        let (is_tied, most) = (self.compare(&mut query, "=", stamp), limit * SORTABLE_PAGES);
+        let (mut query, most) = (Query::default(), limit * SORTABLE_PAGES);
+        query.and(table.flavor, |add| self.compare("=", stamp, add));
         query.text = format!(
-            "SELECT CASE WHEN count(*) = {most} THEN '' END FROM (SELECT 1 FROM {} WHERE {is_tied} LIMIT {most}) tie",
-            table.sql()
+            "SELECT CASE WHEN count(*) = {most} THEN '' END FROM (SELECT 1 FROM {} WHERE TRUE{} LIMIT {most}) tie",
+            table.sql(),
+            query.text
         );
         Ok(source.texts_about(&table.name, query).await?.iter().flatten().any(Option::is_some))
     }
@@ -161,14 +163,13 @@ impl Timeline<'_> {
         Query::from(String::from_iter(self.unless.map(|column| format!(" AND {} IS NULL", column.sql))))
     }
 
-    fn compare(&self, query: &mut Query, operator: &str, stamp: &str) -> String {
-        let value = self.table.flavor.unplace(self.time, &self.table.add(query, stamp));
-        format!("{} {operator} {value}", self.time.sql)
+    fn compare(&self, operator: &str, stamp: &str, add: AddParameter) -> String {
+        format!("{} {operator} {}", self.time.sql, self.table.flavor.unplace(self.time, stamp, add))
     }
 
     fn add_bound(&self, query: &mut Query, kind: StampKind, operator: &str, end: &str) {
-        let bound = self.table.flavor.bound(kind, &self.table.add(query, end));
-        query.text += &format!(" AND {} {operator} {bound}", self.time.sql);
+        let flavor = self.table.flavor;
+        query.and(flavor, |add| format!("{} {operator} {}", self.time.sql, flavor.bound(kind, &add(end))));
     }
 
     fn add_other_bounds(&self, query: &mut Query, range: &Range) {
@@ -179,9 +180,12 @@ impl Timeline<'_> {
             let grain = format!("CASE length({time}) WHEN 10 THEN 86399 WHEN 16 THEN 59 ELSE 0 END");
             query.text += &format!(" AND coalesce(unixepoch({time}) + {grain} >= {seconds}, TRUE)");
         }
+        if let Some(seconds) = range.not_after {
+            query.text += &format!(" AND unixepoch({}) <= {seconds}", self.time.sql);
+        }
     }
 
     fn order(&self, direction: &str) -> String {
-        list(self.index_columns(), |column| format!("{} {direction}", column.sql))
+        list(self.index_columns(), |column| format!("{} {direction}", self.table.flavor.operand(column)))
     }
 }

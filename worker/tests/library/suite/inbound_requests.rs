@@ -95,7 +95,6 @@ async fn a_compressed_body_is_stored_unpacked(world: World) {
         ("gzip", gzip(DATA)),
         ("X-GZip", [gzip(&DATA[..5]), gzip(&DATA[5..])].concat()),
         ("deflate", zlib(DATA)),
-        ("deflate", packed(DeflateEncoder::new(DATA, Compression::fast()))),
         ("identity", DATA.to_vec()),
         ("deflate, gzip", gzip(&zlib(DATA))),
     ];
@@ -116,6 +115,11 @@ async fn a_body_that_cannot_be_unpacked_is_refused(world: World) {
         ("gzip", DATA.to_vec(), "400 the body is not valid gzip"),
         ("gzip", cut(gzip(DATA)), "400 the body is not valid gzip"),
         ("gzip", [&gzip(DATA), DATA].concat(), "400 the body is not valid gzip"),
+        (
+            "deflate",
+            packed(DeflateEncoder::new(DATA, Compression::fast())),
+            "400 the body is not valid deflate",
+        ),
         ("deflate", cut(zlib(DATA)), "400 the body is not valid deflate"),
         ("deflate", [&zlib(DATA), DATA].concat(), "400 the body is not valid deflate"),
         ("gzip", gigabyte.clone(), "413 the body is over 8 MiB once"),

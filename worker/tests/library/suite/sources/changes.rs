@@ -71,12 +71,15 @@ async fn a_commit_later_than_the_overlap_is_published_once(world: World, mut sou
 }
 
 async fn a_sweep_finds_what_no_timestamp_shows(world: World, mut source: Source) {
-    let ensue = program(&world, source.items(5).await.batch_size(2).start(Start::Now).sweep(HOUR)).await;
+    let poller = source.items(5).await.batch_size(2).start(Start::Now).sweep(HOUR);
+    // Polls glance at the table's newest rows, however old those are.
+    source.sql("UPDATE items SET updated_at = '2021-01-01 00:00:00' WHERE id = 5").await;
+    let ensue = program(&world, poller).await;
     assert_eq!(news(&ensue).await, [""; 0]);
     source.sql("UPDATE items SET name = 'quiet' WHERE id = 3; DELETE FROM items WHERE id = 4").await;
     assert_eq!(news(&ensue).await, [""; 0]);
     ensue.advance(HOUR).await.unwrap();
-    assert_eq!(news(&ensue).await, ["items.changed items-3"]);
+    assert_eq!(news(&ensue).await, ["items.changed items-3", "items.deleted items-4"]);
 }
 
 async fn a_trigger_shows_deletes_at_the_next_poll(world: World, mut source: Source) {

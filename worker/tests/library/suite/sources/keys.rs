@@ -13,7 +13,7 @@ on_each_source![
 ];
 
 async fn a_row_that_comes_back_makes_an_event_though_its_delete_made_none(world: World, mut source: Source) {
-    let ensue = program(&world, source.items(3).await.overlap(HOUR)).await;
+    let ensue = program(&world, source.items(3).await.deletes(Deletes::None).overlap(HOUR)).await;
     assert_eq!(news(&ensue).await.len(), 3);
     source.sql("DELETE FROM items WHERE id > 1").await;
     assert_eq!(news_of_a_sweep(&ensue).await, [""; 0]);

@@ -1,4 +1,4 @@
-//! Pollers of another database: one of the same kind as Ensue's, and MariaDB.
+//! Pollers of another database: one of the same kind as Ensue's, MariaDB, and MySQL.
 
 use ensue::{
     Poller,
@@ -21,7 +21,7 @@ macro_rules! on_each_source {
             tests![$($name),+];
         }
 
-        on_mariadb![$($name),+];
+        on_mysql![$($name),+];
     };
 }
 
@@ -36,33 +36,46 @@ macro_rules! on_each_server {
             declare_tests![ignore = "needs PostgreSQL: make test-servers"; $($name),+];
         }
 
-        on_mariadb![$($name),+];
+        on_mysql![$($name),+];
     };
 }
 
-macro_rules! on_mariadb {
+macro_rules! on_mysql {
     ($($name:ident),+) => {
+        on_mysql![mariadb, "ENSUE_TEST_MARIADB"; $($name),+];
+        on_mysql![mysql, "ENSUE_TEST_MYSQL"; $($name),+];
+    };
+    ($server:ident, $variable:literal; $($name:ident),+) => {
         #[cfg(feature = "mysql")]
-        mod mariadb {
+        mod $server {
             use super::{Source, World, run};
             $(async fn $name(world: World) {
-                super::$name(world, Source::on_server("ENSUE_TEST_MARIADB").await).await;
+                super::$name(world, Source::on_server($variable).await).await;
             })+
-            declare_tests![ignore = "needs MariaDB: make test-servers"; $($name),+];
+            declare_tests![ignore = "needs MariaDB and MySQL: make test-servers"; $($name),+];
         }
     };
 }
 
+mod bad_rows;
 mod baseline;
 mod bulk;
 mod changes;
 mod checks;
+mod defaults;
+mod key_types;
 mod keys;
 mod large;
+mod lateness;
 mod operation;
+mod policies;
 mod settings;
+mod stamp_triggers;
 mod triggers;
 mod values;
+mod waits;
+
+const STAMP_ADVICE: &str = "an update that leaves `updated_at` alone";
 
 /// A connection to an application's database.
 struct Source {
@@ -74,7 +87,7 @@ enum Link {
     Sqlite(sqlx::SqliteConnection),
     Postgres(sqlx::PgConnection),
     #[cfg(feature = "mysql")]
-    MariaDb(sqlx::MySqlConnection),
+    MySql(sqlx::MySqlConnection),
 }
 
 impl Source {
@@ -93,7 +106,7 @@ impl Source {
             (format!("ensue_test_{}", fastrand::u64(..)), Self::open(server.clone()).await);
         admin.sql(&format!("CREATE DATABASE {name}")).await;
         let mut source = Self::open(format!("{server}/{name}")).await;
-        source.sql("SET sql_mode = concat(@@sql_mode, ',ANSI_QUOTES')").await;
+        source.sql("SET sql_mode = 'STRICT_TRANS_TABLES,ANSI_QUOTES'").await;
         source
     }
 
@@ -103,26 +116,34 @@ impl Source {
                 Link::Sqlite(sqlx::SqliteConnection::connect(&format!("{url}?mode=rwc")).await.unwrap())
             }
             #[cfg(feature = "mysql")]
-            "mysql" => Link::MariaDb(sqlx::MySqlConnection::connect(&url).await.unwrap()),
+            "mysql" => Link::MySql(sqlx::MySqlConnection::connect(&url).await.unwrap()),
             _ => Link::Postgres(sqlx::PgConnection::connect(&url).await.unwrap()),
         };
         Self { url, link }
     }
 
-    /// The one of these that is for its kind: SQLite, PostgreSQL or MariaDB.
-    fn pick<T>(&self, [sqlite, postgres, mariadb]: [T; 3]) -> T {
+    /// The one of these that is for its kind: SQLite, PostgreSQL, or MariaDB and MySQL.
+    fn pick<T>(&self, [sqlite, postgres, mysql]: [T; 3]) -> T {
         match &self.url[..5] {
             "sqlit" => sqlite,
             "postg" => postgres,
-            _ => mariadb,
+            _ => mysql,
         }
+    }
+
+    async fn is_mariadb(&mut self) -> bool {
+        self.pick([false, false, true]) && self.sql("SELECT version()").await[0].contains("MariaDB")
     }
 
     /// `STAMP` is the usual type for a time, and `NOW` the time. It returns each row's first column.
     async fn sql(&mut self, sql: &str) -> Vec<String> {
         let sql = sql.replace("STAMP", self.pick(["TEXT", "timestamptz", "datetime(6)"]));
         let now = self.pick(["strftime('%Y-%m-%d %H:%M:%f', 'now')", "now()", "now(6)"]);
-        let sql = sqlx::raw_sql(AssertSqlSafe(sql.replace("NOW", now)));
+        self.raw_sql(&sql.replace("NOW", now)).await
+    }
+
+    async fn raw_sql(&mut self, sql: &str) -> Vec<String> {
+        let sql = sqlx::raw_sql(AssertSqlSafe(sql));
         macro_rules! firsts {
             ($link:ident) => {
                 sql.fetch_all($link).await.unwrap().iter().map(|row| row.get_unchecked(0)).collect()
@@ -132,7 +153,7 @@ impl Source {
             Link::Sqlite(link) => firsts!(link),
             Link::Postgres(link) => firsts!(link),
             #[cfg(feature = "mysql")]
-            Link::MariaDb(link) => firsts!(link),
+            Link::MySql(link) => firsts!(link),
         }
     }
 
@@ -212,8 +233,14 @@ fn data(event: &RecordedEvent) -> Value {
     event.decode().unwrap()
 }
 
-/// What `check` says of a poller.
+/// What `check` says of a poller, but for the trigger that it prints for nearly every table.
 async fn advice(world: &World, poller: &Poller) -> Result<Vec<String>, String> {
+    let mut advice = all_advice(world, poller).await?;
+    advice.retain(|line| !line.starts_with(STAMP_ADVICE));
+    Ok(advice)
+}
+
+async fn all_advice(world: &World, poller: &Poller) -> Result<Vec<String>, String> {
     let outcome = world.builder().poller(poller.clone()).check_connections().await.remove(0).outcome;
     outcome.map_err(|error| error.to_string())
 }

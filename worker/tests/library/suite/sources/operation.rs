@@ -44,7 +44,7 @@ async fn the_right_to_read_is_enough_and_blindness_is_a_warning(world: World, mu
         source.sql(&format!("CREATE USER {user}; GRANT SELECT ON items TO {user}")).await;
     }
     let url = source.url_of(&user);
-    let (poller, remedy) = (poller.source(url), source.pick(["", "pg_read_all_stats", "GRANT PROCESS"]));
+    let (poller, remedy) = (poller.source(url), source.pick(["", "", "GRANT PROCESS"]));
     let ensue = program(&world, poller.clone()).await;
     assert_eq!(news(&ensue).await, ["items.changed items-1"]);
     for said in [advice(&world, &poller).await.unwrap(), poller_status(&ensue).await.warnings] {

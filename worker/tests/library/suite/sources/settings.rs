@@ -5,9 +5,19 @@ use super::*;
 mod on_servers {
     use super::*;
 
-    on_each_server![the_defaults_of_the_sources_sessions_do_not_matter];
+    on_each_server![the_defaults_of_the_sources_sessions_do_not_matter, a_password_is_enough_without_tls];
 
-    /// MariaDB gives every user but root the defaults that `scripts/with-servers` sets.
+    /// MySQL's default login needs an RSA exchange for a user whose password the server has not seen since its start.
+    async fn a_password_is_enough_without_tls(world: World, mut source: Source) {
+        let (items, user) = (source.items(1).await, format!("reader{}", fastrand::u32(..)));
+        let (password, no_tls) =
+            source.pick([("", ""), ("PASSWORD", "sslmode=disable"), ("IDENTIFIED BY", "ssl-mode=disabled")]);
+        source.sql(&format!("CREATE USER {user} {password} 'hush'; GRANT SELECT ON items TO {user}")).await;
+        let url = format!("{}?{no_tls}", source.url_of(&format!("{user}:hush")));
+        assert_eq!(news(&program(&world, items.source(url)).await).await, ["items.changed items-1"]);
+    }
+
+    /// MariaDB and MySQL give every user but root the defaults that `scripts/with-servers` sets.
     async fn the_defaults_of_the_sources_sessions_do_not_matter(world: World, mut source: Source) {
         let (items, user) = (source.items(3).await.overlap(HOUR), format!("reader{}", fastrand::u32(..)));
         source.sql(&format!("CREATE USER {user}; GRANT SELECT ON items TO {user}")).await;

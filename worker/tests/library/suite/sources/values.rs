@@ -18,13 +18,14 @@ async fn values_keep_their_meaning(world: World, mut source: Source) {
         ("bigint", "9007199254740993", "9007199254740993"),
         ("boolean", "TRUE", "true"),
         ("date", "'2024-02-29'", r#""2024-02-29""#),
-        ("json", r#"'{"z": 1.50, "a": [null]}'"#, r#"{"z": 1.50, "a": [null]}"#),
         ("text", r#"'ü "😀" 7'"#, r#""ü \"😀\" 7""#),
         ("text", "NULL", "null"),
-        ("uuid", "'0189f7e2-7c1a-4000-8000-00000000002a'", r#""0189f7e2-7c1a-4000-8000-00000000002a""#),
     ];
+    let uuid =
+        ("uuid", "'0189f7e2-7c1a-4000-8000-00000000002a'", r#""0189f7e2-7c1a-4000-8000-00000000002a""#);
+    let json = |spelled| ("json", r#"'{"z": 1.50, "a": [null]}'"#, spelled);
     let decimal = ("decimal(30, 10)", "12345678901234567890.1234567890", "12345678901234567890.1234567890");
-    let own = source.pick([
+    let mut own = source.pick([
         vec![("real", "0.1", "0.1"), ("blob", "x'00ff'", r#""\\x00ff""#)],
         vec![
             decimal,
@@ -44,6 +45,12 @@ async fn values_keep_their_meaning(world: World, mut source: Source) {
             ("float(9, 2) zerofill", "12345.67", "12345.67"),
         ],
     ]);
+    // MySQL has no type for a UUID, and keeps JSON in a form of its own.
+    if source.pick([false, false, true]) && !source.is_mariadb().await {
+        own.push(json(r#"{"a": [null], "z": 1.5}"#));
+    } else {
+        own.extend([uuid, json(r#"{"z": 1.50, "a": [null]}"#)]);
+    }
     if source.pick([false, true, false]) {
         source.sql("CREATE TYPE mood AS ENUM ('glad')").await;
     }
@@ -77,7 +84,7 @@ async fn odd_names_and_a_view_with_a_binary_key(world: World, mut source: Source
     assert_eq!(news_of_a_sweep(&ensue).await, [r"odd.deleted odd-\x00ff"]);
 }
 
-/// A poll finds a row of a minute ago, and leaves one of two hours ago to the sweep.
+/// Behind a row of just now, a poll finds one of a minute ago, and leaves one of two hours ago to the sweep.
 async fn times_are_read_in_each_form(world: World, mut source: Source) {
     let (local, west) = ("'%F %T%.6f'", ("Etc/GMT+5", -5));
     let common = [("bigint", "%s", ("UTC", 0)), ("bigint", "%s%3f", ("UTC", 0))];
@@ -102,6 +109,7 @@ async fn times_are_read_in_each_form(world: World, mut source: Source) {
         let ago =
             |minutes| (Utc::now() + TimeDelta::hours(hours) - TimeDelta::minutes(minutes)).format(format);
         source.sql(&format!("CREATE TABLE t{n} (id integer PRIMARY KEY, updated_at {kind})")).await;
+        source.sql(&format!("INSERT INTO t{n} VALUES (0, {})", ago(0))).await;
         let world = world.another().await;
         let ensue = program(&world, source.poller("t").table(format!("t{n}")).zone(zone).overlap(HOUR)).await;
         ensue.drain().await.unwrap();

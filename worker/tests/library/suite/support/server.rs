@@ -26,9 +26,7 @@ impl Server {
         if is_root {
             std::os::unix::fs::chown(folder.path(), Some(NOBODY), Some(NOBODY)).unwrap();
         }
-        // Below the range that outgoing connections draw from, so that none takes it while the server is down.
-        let mut ports = std::iter::repeat_with(|| fastrand::u16(10_000..20_000));
-        let port = ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap();
+        let port = free_port();
         let url = format!("postgres://postgres@127.0.0.1:{port}/postgres");
         let server = Self { url, folder, port, is_root };
 
@@ -48,6 +46,17 @@ impl Server {
         let source = format!("--host 127.0.0.1 --port {} --username postgres", self.port);
         self.run(&format!("pg_basebackup --pgdata standby --checkpoint fast --no-sync {source}"));
         fs::write(self.folder.path().join("standby/standby.signal"), "").unwrap();
+    }
+
+    /// Starts a standby that follows the primary, and returns its URL.
+    pub(crate) fn start_standby(&self) -> String {
+        self.make_standby();
+        let (port, primary) = (free_port(), self.port);
+        let config =
+            format!("port = {port}\nprimary_conninfo = 'host=127.0.0.1 port={primary} user=postgres'");
+        fs::write(self.folder.path().join("standby/postgresql.auto.conf"), config).unwrap();
+        self.run("pg_ctl start --pgdata standby --log standby.log --wait");
+        format!("postgres://postgres@127.0.0.1:{port}/postgres")
     }
 
     /// The standby takes the primary's address, and is then promoted.
@@ -73,10 +82,16 @@ impl Server {
     }
 }
 
+/// Below the range that outgoing connections draw from, so that none takes it while the server is down.
+fn free_port() -> u16 {
+    let mut ports = std::iter::repeat_with(|| fastrand::u16(10_000..20_000));
+    ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+}
+
 impl Drop for Server {
     fn drop(&mut self) {
         for data in ["primary", "standby"] {
-            // At most one of them is running.
+            // Either may not be running.
             let _ = self.command(&format!("pg_ctl stop --pgdata {data} --mode immediate")).output();
         }
     }

@@ -1,0 +1,134 @@
+//! What follows an edit of a poller's settings.
+//!
+//! Rows that only an edit has put out of a poller's scope are not deleted until an operator confirms it. Rows whose
+//! hashes cover a column that is no longer watched get new hashes, and make no event for that.
+
+use std::collections::HashSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Deletes, Wired, shape::Shape};
+use crate::{
+    Result,
+    store::source::{Selection, Source, SourceRow},
+};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Edits {
+    /// It counts the edits, so that a sweep or a confirmation can say which it is for.
+    pub(crate) number: i64,
+    /// How many deletes wait for a confirmation.
+    pub(crate) withheld: u64,
+    scope: Option<Scope>,
+    /// Those that published rows may still be from.
+    earlier_scopes: Vec<Scope>,
+    watched: Vec<String>,
+    /// The columns that stored hashes may still be of.
+    pub(super) earlier_watched: Vec<Vec<String>>,
+}
+
+/// The settings that say which rows there are.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+struct Scope {
+    source: String,
+    table: String,
+    filter: Option<String>,
+    soft_delete: Option<String>,
+}
+
+impl Scope {
+    fn of(Wired { settings, address, .. }: &Wired) -> Self {
+        let soft_delete = match &settings.deletes {
+            Some(Deletes::Soft(column)) => Some(column.clone()),
+            _ => None,
+        };
+        Self {
+            source: address.location(),
+            table: settings.table.clone(),
+            filter: settings.filter.clone(),
+            soft_delete,
+        }
+    }
+}
+
+impl Edits {
+    /// Takes up the settings as they are now. Returns whether the scope has changed, which calls for a sweep.
+    pub(super) fn note(&mut self, poller: &Wired, shape: &Shape, has_hashes: bool) -> bool {
+        // A bookmark of 0.1.0 names no columns, and that release left none out.
+        if has_hashes && self.scope.is_none() {
+            self.watched = shape.watched_with_secrets(&poller.settings);
+        }
+        let watched = shape.watched_names();
+        let before = std::mem::replace(&mut self.watched, watched.clone());
+        if has_hashes && before != watched {
+            self.earlier_watched.push(before);
+            self.earlier_watched.retain(|earlier| *earlier != watched);
+            self.number += 1;
+        }
+
+        let scope = Scope::of(poller);
+        let Some(before) = self.scope.replace(scope.clone()).filter(|before| *before != scope) else {
+            return false;
+        };
+        self.earlier_scopes.push(before);
+        self.earlier_scopes.retain(|earlier| *earlier != scope);
+        (self.number, self.withheld) = (self.number + 1, 0);
+        true
+    }
+
+    /// Takes the count of a sweep that began after the latest edit. Returns whether a poll has withheld a delete that
+    /// turned out to need no confirmation, and which another sweep must now find.
+    pub(super) fn note_sweep(&mut self, withheld: u64) -> bool {
+        self.earlier_watched.clear();
+        if withheld == 0 {
+            self.earlier_scopes.clear();
+        }
+        std::mem::replace(&mut self.withheld, withheld) > 0 && withheld == 0
+    }
+
+    /// Takes the number of the edit that an operator has confirmed last.
+    pub(super) fn confirm(&mut self, number: i64) {
+        if number == self.number {
+            (self.earlier_scopes, self.withheld) = (Vec::new(), 0);
+        }
+    }
+
+    /// Whether a row may be missing only because it is from another table.
+    pub(super) fn has_moved(&self) -> bool {
+        let is_elsewhere = |earlier: &Scope| {
+            self.scope
+                .as_ref()
+                .is_some_and(|now| (&now.source, &now.table) != (&earlier.source, &earlier.table))
+        };
+        self.earlier_scopes.iter().any(is_elsewhere)
+    }
+
+    /// For each of these rows, which count as deleted, whether it might not under earlier settings.
+    pub(super) async fn may_explain(
+        &self,
+        shape: &Shape,
+        source: &mut Source<'_>,
+        rows: &[&SourceRow],
+    ) -> Result<Vec<bool>> {
+        let mut explained = vec![self.has_moved(); rows.len()];
+        let Some(now) = self.scope.as_ref().filter(|_| explained.contains(&false)) else {
+            return Ok(explained);
+        };
+        let places: Vec<_> = rows.iter().map(|row| shape.key_place(row)).collect();
+        for earlier in &self.earlier_scopes {
+            // The earlier filter may name a column that is gone by now, and then it rules no row out.
+            let found =
+                shape.table.having(source, &places, Selection::new(0, earlier.filter.as_deref())).await;
+            let (matching, failing): (Vec<_>, Vec<_>) =
+                found.map(|page| page.rows).unwrap_or_default().into_iter().partition(|row| row.matches);
+            let mut failing: HashSet<_> = failing.iter().map(|row| &*row.place).collect();
+            matching.iter().for_each(|row| _ = failing.remove(&*row.place));
+            for (is_explained, row) in explained.iter_mut().zip(rows) {
+                let was_marked = shape.is_marked_deleted(row) && earlier.soft_delete == now.soft_delete;
+                *is_explained |= !was_marked && !failing.contains(shape.key_place(row));
+            }
+        }
+        Ok(explained)
+    }
+}

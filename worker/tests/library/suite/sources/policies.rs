@@ -1,0 +1,87 @@
+//! Row-level security, and whatever else makes a read or a delete do less with no error.
+
+use super::*;
+
+on_each_source![an_outbox_whose_deletes_do_nothing_says_so];
+
+async fn trouble(ensue: &Ensue<Db>) -> String {
+    let (worker, mut said) = (Worker::start(ensue), None);
+    until(true, async || {
+        said = poller_status(ensue).await.trouble;
+        said.is_some()
+    })
+    .await;
+    worker.stop().await;
+    said.unwrap()
+}
+
+async fn an_outbox_whose_deletes_do_nothing_says_so(world: World, mut source: Source) {
+    let poller = source.poller("outbox").outbox(true);
+    source.sql(sql_of(&advice(&world, &poller).await.unwrap_err())).await;
+    // MySQL has no way to skip a row's delete, but a trigger can fail it.
+    let (sql, cause) = source.pick([
+        ("CREATE TRIGGER keep BEFORE DELETE ON outbox BEGIN SELECT RAISE(IGNORE); END", "its delete left the row there"),
+        ("CREATE RULE keep AS ON DELETE TO outbox DO INSTEAD NOTHING", "its delete left the row there"),
+        ("CREATE TRIGGER keep BEFORE DELETE ON outbox FOR EACH ROW SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'kept'", "(kept)"),
+    ]);
+    source.sql(sql).await;
+    source.sql("INSERT INTO outbox (type) VALUES ('one')").await;
+    let ensue = program(&world, poller).await;
+    let said = trouble(&ensue).await;
+    assert!(said.contains(cause), "{said}");
+    assert_eq!(ids(&ensue).await.len(), 1);
+}
+
+mod on_postgres {
+    use super::*;
+
+    declare_tests![
+        ignore = "needs PostgreSQL: make test-servers";
+        a_policy_is_an_error_unless_it_is_meant,
+        a_policy_that_lets_an_outbox_be_read_and_not_emptied_is_named,
+    ];
+
+    async fn with_user(source: &mut Source, rights: &str) -> String {
+        let user = format!("reader{}", fastrand::u32(..));
+        source.sql(&format!("CREATE USER {user}; GRANT {rights} TO {user}")).await;
+        source.url_of(&user)
+    }
+
+    async fn a_policy_is_an_error_unless_it_is_meant(world: World) {
+        let mut source = Source::on_server("ENSUE_TEST_POSTGRES").await;
+        let poller = source.items(3).await;
+        let poller = poller.source(with_user(&mut source, "SELECT ON items").await);
+        let ensue = program(&world, poller.clone()).await;
+        assert_eq!(news(&ensue).await.len(), 3);
+
+        source
+            .sql("ALTER TABLE items ENABLE ROW LEVEL SECURITY; CREATE POLICY few ON items USING (id < 3)")
+            .await;
+        ensue.operator().sweep("items").await.unwrap();
+        for said in [advice(&world, &poller).await.unwrap_err(), trouble(&ensue).await] {
+            assert!(
+                said.starts_with("row-level security") && said.contains("`row_security = true`"),
+                "{said}"
+            );
+        }
+        assert_eq!(published(&ensue).await, 3);
+
+        let meant = program(&world, poller.row_security(true)).await;
+        assert_eq!(news_of_a_sweep(&meant).await, ["items.deleted items-3"]);
+    }
+
+    async fn a_policy_that_lets_an_outbox_be_read_and_not_emptied_is_named(world: World) {
+        let mut source = Source::on_server("ENSUE_TEST_POSTGRES").await;
+        let poller = source.poller("outbox").outbox(true);
+        source.sql(sql_of(&advice(&world, &poller).await.unwrap_err())).await;
+        source.sql("ALTER TABLE outbox ENABLE ROW LEVEL SECURITY; CREATE POLICY seen ON outbox FOR SELECT USING (TRUE)").await;
+        source.sql("INSERT INTO outbox (type) VALUES ('one')").await;
+        let poller = poller.source(with_user(&mut source, "SELECT, DELETE ON outbox").await);
+        assert!(advice(&world, &poller).await.unwrap_err().starts_with("row-level security"));
+        let said = trouble(&program(&world, poller.row_security(true)).await).await;
+        assert!(
+            said.contains("its delete left the row there; see that no row-level security policy"),
+            "{said}"
+        );
+    }
+}
