@@ -5,7 +5,7 @@ use crate::{
     Error, Result,
     store::{
         Store,
-        source::{Source, TriggerRights},
+        source::{Source, StampForm, TriggerRights},
     },
 };
 
@@ -60,10 +60,19 @@ impl Wired {
         }
         let sample = timeline.extremes(source).await?.pop();
         let form = stamps::form(kind, sample.as_deref(), timeline.time.is_integer(), self.zone);
+        let remedy = match &form {
+            StampForm::Local(Some(zone)) if !timeline.knows_zone(source, zone).await? => format!(
+                "A trigger could set it, but the server does not know the zone `{zone}`. Load its zone tables with \
+                `mysql_tzinfo_to_sql`, and run `check` again"
+            ),
+            _ => format!(
+                "Have the database set it with:\n{}",
+                timeline.stamp_trigger(&form, self.zone.map(|zone| zone.name()), rights)
+            ),
+        };
         Ok(Some(format!(
             "an update that leaves `{name}` alone, as Django's `queryset.update` and Rails's `update_all` do, \
-            waits for a sweep. Have the database set it with:\n{}",
-            timeline.stamp_trigger(&form, rights)
+            waits for a sweep. {remedy}"
         )))
     }
 

@@ -31,24 +31,33 @@ pub(crate) struct Edits {
 /// The settings that say which rows there are.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 struct Scope {
-    source: String,
-    table: String,
+    origin: Origin,
     filter: Option<String>,
     soft_delete: Option<String>,
 }
 
+/// Where the rows come from. A row of another origin cannot be asked about.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+struct Origin {
+    source: String,
+    schema: Option<String>,
+    table: String,
+    viewer: Option<String>,
+}
+
 impl Scope {
-    fn of(Wired { settings, address, .. }: &Wired) -> Self {
+    fn of(Wired { settings, address, .. }: &Wired, shape: &Shape) -> Self {
         let soft_delete = match &settings.deletes {
             Some(Deletes::Soft(column)) => Some(column.clone()),
             _ => None,
         };
-        Self {
+        let origin = Origin {
             source: address.location(),
+            schema: shape.schema().map(str::to_owned),
             table: settings.table.clone(),
-            filter: settings.filter.clone(),
-            soft_delete,
-        }
+            viewer: address.viewer(),
+        };
+        Self { origin, filter: settings.filter.clone(), soft_delete }
     }
 }
 
@@ -67,7 +76,7 @@ impl Edits {
             self.number += 1;
         }
 
-        let scope = Scope::of(poller);
+        let scope = Scope::of(poller, shape);
         let Some(before) = self.scope.replace(scope.clone()).filter(|before| *before != scope) else {
             return false;
         };
@@ -94,13 +103,10 @@ impl Edits {
         }
     }
 
-    /// Whether a row may be missing only because it is from another table.
+    /// Whether a row may be missing only because it is from another table, or was shown to another role.
     pub(super) fn has_moved(&self) -> bool {
-        let is_elsewhere = |earlier: &Scope| {
-            self.scope
-                .as_ref()
-                .is_some_and(|now| (&now.source, &now.table) != (&earlier.source, &earlier.table))
-        };
+        let is_elsewhere =
+            |earlier: &Scope| self.scope.as_ref().is_some_and(|now| now.origin != earlier.origin);
         self.earlier_scopes.iter().any(is_elsewhere)
     }
 

@@ -319,13 +319,13 @@ impl<'a> Reader<'a> {
         {
             return Ok(());
         }
-        write(self.post, changes, &self.bookmark).await?;
+        write(self.post, &mut changes, &self.bookmark).await?;
         self.saved = (self.bookmark.clone(), Instant::now());
         Ok(())
     }
 
-    /// Reads pages of a sweep, each while the one before is committed, and returns the last one's changes. No row
-    /// is on two of them, and nothing else is read meanwhile, so no older state can be published after a newer one.
+    /// Reads pages of a sweep, each while the one before is committed, and returns the last one's changes. Nothing else
+    /// is read meanwhile, so no older state can be published after a newer one.
     async fn sweep_pages(&mut self, shape: &Shape, sweep: Sweep) -> Result<Changes> {
         let (mut changes, until) =
             (self.sweep_page(shape, sweep).await?, self.poll_at.min(Instant::now() + STINT));
@@ -338,14 +338,20 @@ impl<'a> Reader<'a> {
             self.saved = (self.bookmark.clone(), Instant::now());
             let (post, bookmark) = (self.post, self.bookmark.clone());
             let (written, next) =
-                tokio::join!(write(post, changes, &bookmark), self.sweep_page(shape, sweep));
-            changes = written.and(next)?;
+                tokio::join!(write(post, &mut changes, &bookmark), self.sweep_page(shape, sweep));
+            let next = written.and(next)?;
+            // Two values can make one key. The later page was compared too early to know of that, so it is read again.
+            if next.put.keys().any(|key| changes.put.contains_key(key)) {
+                self.bookmark = bookmark;
+                return Ok(Changes::default());
+            }
+            changes = next;
         }
         Ok(changes)
     }
 }
 
-async fn write(post: &Post, mut changes: Changes, bookmark: &Bookmark) -> Result<()> {
+async fn write(post: &Post, changes: &mut Changes, bookmark: &Bookmark) -> Result<()> {
     let Post { engine, track, lease } = post;
     let mut transaction = engine.store.begin_chore(*lease).await?;
     hashes::put_records(&mut transaction, track.id, &changes.put).await?;

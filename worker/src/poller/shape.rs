@@ -171,6 +171,10 @@ impl Shape {
         }
     }
 
+    pub(super) fn schema(&self) -> Option<&str> {
+        self.columns.description.schema()
+    }
+
     pub(super) fn watched_names(&self) -> Vec<String> {
         self.names(&self.watched).collect()
     }
@@ -284,10 +288,11 @@ impl Poller {
     /// Whether `watch` or the stream's template has this column.
     fn names_column(&self, name: &str) -> bool {
         let is_in_name = |letter: char| letter.is_alphanumeric() || letter == '_';
+        // Only `data.name` and `data["name"]` read it. The template's own text may have the same word.
         let is_in_template = |template: &String| {
-            template.match_indices(name).any(|(at, _)| {
-                !template[..at].ends_with(is_in_name) && !template[at + name.len()..].starts_with(is_in_name)
-            })
+            let forms = [format!("data.{name}"), format!("[\"{name}\"]"), format!("['{name}']")];
+            let mut uses = forms.iter().flat_map(|form| template.match_indices(form));
+            uses.any(|(at, form)| form.ends_with(']') || !template[at + form.len()..].starts_with(is_in_name))
         };
         self.watch.iter().any(|watched| watched == name) || self.stream.as_ref().is_some_and(is_in_template)
     }

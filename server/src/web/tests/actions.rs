@@ -2,7 +2,8 @@
 
 use std::future::pending;
 
-use ensue::{Ensue, sqlx};
+use ensue::{Ensue, Poller, sqlx};
+use tokio::sync::oneshot;
 
 use super::support::*;
 
@@ -138,6 +139,32 @@ async fn a_poller_obeys_its_orders() {
         server.call(&format!("POST /pollers/products/{order}"), "").await;
         until(&format!("it has obeyed {order}"), async || poller().await["published"] == published).await;
     }
+}
+
+#[tokio::test]
+async fn the_deletes_of_an_edited_filter_are_confirmed() {
+    let (server, line) = (Server::start().await, "POST /pollers/products/confirm-deletes");
+    let poller = async || server.read("/status?exact=true").await["pollers"][0].clone();
+    let insert = "INSERT INTO products VALUES ('a', 'Teapot', CURRENT_TIMESTAMP)";
+    sqlx::raw_sql(insert).execute(server.ensue.pool()).await.unwrap();
+    let (stop, stopped) = oneshot::channel::<()>();
+    let first = tokio::spawn(server.ensue.run_until(stopped));
+    until("it has read the table", async || poller().await["swept_at"].is_string()).await;
+    drop(stop);
+    first.await.unwrap();
+    problem(server.api(line), 409).await;
+
+    let edited = Poller::new("products").filter("name = 'Kettle'");
+    let edited = Ensue::builder(server.ensue.pool().clone()).poller(edited).build().await.unwrap();
+    tokio::spawn(edited.run_until(pending::<()>()));
+    until("it withholds the delete", async || poller().await["withheld_deletes"] == 1).await;
+    assert_eq!(poller().await["published"], 1);
+    server.call(line, "").await;
+    until("it has published the delete", async || poller().await["published"] == 2).await;
+    assert_eq!(
+        server.read("/audit?name=products").await["entries"][0]["what"],
+        "confirmed 1 delete of products"
+    );
 }
 
 #[tokio::test]

@@ -6,6 +6,7 @@ use secrecy::{ExposeSecret, SecretString};
 use sqlx::{postgres::PgConnectOptions, sqlite::SqliteConnectOptions};
 
 use super::Right;
+use crate::json;
 
 /// Where a poller's table is.
 #[derive(Clone)]
@@ -53,6 +54,20 @@ impl Address {
         let right = if writes { Right::Empty } else { Right::Read };
         server.map(|server| Self { server, right, row_security: false }).map_err(|_| {
             "its source is not a valid URL; write special characters in a password as %XX".to_owned()
+        })
+    }
+
+    /// Where policies choose its rows, what they may go by: its role, and a hash of its options.
+    pub(crate) fn viewer(&self) -> Option<String> {
+        self.row_security.then(|| match &self.server {
+            Server::Postgres(options) => {
+                format!(
+                    "{} {:x}",
+                    options.get_username(),
+                    json::hash_parts(options.get_options().into_iter())
+                )
+            }
+            _ => String::new(),
         })
     }
 

@@ -22,6 +22,8 @@ pub(crate) struct Column {
 #[serde(default)]
 pub(super) struct Details {
     pub(super) is_not_null: bool,
+    /// Its table's, where a search path finds the table.
+    schema: Option<String>,
     /// This user may not read it.
     is_denied: bool,
     /// Its type's `=`, `>=` and `>`, where the plain names would find others.
@@ -127,6 +129,10 @@ impl Index {
 }
 
 impl Description {
+    pub(crate) fn schema(&self) -> Option<&str> {
+        self.columns.first()?.details.schema.as_deref()
+    }
+
     pub(crate) fn primary_key(&self) -> Vec<Column> {
         let mut key: Vec<_> =
             self.columns.iter().filter(|column| column.key_place.is_some()).cloned().collect();
@@ -182,10 +188,9 @@ impl Source<'_> {
             Some(index)
         };
         let mut indexes: Vec<_> = rows.chunk_by(|a, b| a.first() == b.first()).filter_map(index).collect();
-        // SQLite lists none for an `INTEGER PRIMARY KEY`.
         let is_primary =
             |index: &Index| index.is_unique && index.names().eq(primary.iter().map(|name| Some(&**name)));
-        if !primary.is_empty() && !indexes.iter().any(is_primary) {
+        if !primary.is_empty() && !self.flavor.lists_primary_index() && !indexes.iter().any(is_primary) {
             let parts = primary.iter().map(|name| Part { column: Some(name.clone()), collation: None });
             indexes.push(Index { parts: parts.collect(), is_unique: true, ..Index::default() });
         }

@@ -52,7 +52,7 @@ impl From<Error> for Fault {
         match error {
             Error::Conflict(words) => Self::Locked(words),
             #[cfg(feature = "mysql")]
-            Error::Database(error) if super::mysql::is_locked(&error) => Self::Locked(cause(&error)),
+            Error::Database(error) if super::mysql_session::is_locked(&error) => Self::Locked(cause(&error)),
             Error::Database(error) if is_policy(&error) => Self::Policy(cause(&error)),
             Error::Database(error) if is_invalid(&error) => Self::Invalid(cause(&error)),
             Error::Database(error) if is_denial(&error) => Self::Denied(cause(&error)),
@@ -108,6 +108,10 @@ impl Source<'_> {
             Fault::Locked(words) => {
                 Error::Unavailable(format!("`{table}` is locked ({words}); {UNTIL_RELEASED}"))
             }
+            Fault::Policy(words) if matches!(right, Right::Empty) => Error::Wiring(format!(
+                "row-level security may keep it from reading or deleting rows of `{table}` ({words}); give its role \
+                BYPASSRLS, or set `row_security = true` if policies let it do both"
+            )),
             other => other.into(),
         }
     }
@@ -147,7 +151,8 @@ impl Address {
             // It lets no user into a database where they have no right at all.
             #[cfg(feature = "mysql")]
             Server::MySql(options) if is_denial(error) => {
-                let grant = super::mysql::grant_for_denial(&words, self.right, table, options.get_database());
+                let grant =
+                    super::mysql_session::grant_for_denial(&words, self.right, table, options.get_database());
                 return self.right.missing(table, &words, grant);
             }
             _ => words,
@@ -200,7 +205,7 @@ fn is_denial(error: &sqlx::Error) -> bool {
     const POSTGRES_INSUFFICIENT_PRIVILEGE: &str = "42501";
 
     #[cfg(feature = "mysql")]
-    if super::mysql::is_denial(error) {
+    if super::mysql_session::is_denial(error) {
         return true;
     }
     let code = error.as_database_error().and_then(|error| error.code());

@@ -7,6 +7,8 @@ use super::{
     Address, Column, Query, Right, StampForm, StampKind, Table, TransactionList, TriggerRights, table::list,
 };
 
+pub(super) const SESSIONS_ZONE: &str = "the zone of the session that updates";
+
 /// Adds a parameter to a query, and returns its placeholder. Call it in the order of the query's text.
 pub(crate) type AddParameter<'a> = &'a mut dyn FnMut(&str) -> String;
 
@@ -37,6 +39,11 @@ pub(crate) trait Flavor: Send + Sync {
     /// Gives the parts of each index in order: the index's name, the column, and its collation. Then, each NULL for
     /// no: whether the index keeps all the table's rows unique, is partial, and ends with the primary key unasked.
     fn indexes(&self, table: &str) -> Query;
+
+    /// Whether `indexes` gives one for every primary key.
+    fn lists_primary_index(&self) -> bool {
+        true
+    }
 
     /// Gives the names of text columns that hold JSON.
     fn json_columns(&self, _table: &str) -> Option<Query> {
@@ -168,6 +175,16 @@ pub(crate) trait Flavor: Send + Sync {
 
     /// Gives a row if the database itself sets the column at an update.
     fn stamps_updates(&self, table: &str, column: &Column) -> Query;
+
+    /// Gives a row if the database can write times in this zone. With none, it can.
+    fn knows_zone(&self, _zone: &str) -> Option<Query> {
+        None
+    }
+
+    /// In words, the zone that `stamp_trigger` writes a time with none in. `zone` is the poller's.
+    fn stamp_zone(&self, _column: &Column, zone: Option<&str>) -> String {
+        zone.unwrap_or(SESSIONS_ZONE).to_owned()
+    }
 
     /// Makes a trigger that sets the column at each update that leaves it alone.
     fn stamp_trigger(

@@ -9,6 +9,8 @@ mod flavor;
 mod lookup;
 #[cfg(feature = "mysql")]
 mod mysql;
+#[cfg(feature = "mysql")]
+mod mysql_session;
 mod page;
 mod postgres;
 mod remedies;
@@ -139,7 +141,9 @@ impl<'a> Source<'a> {
                     (&sqlite::Sqlite, Link::Sqlite(options.disable_statement_logging().connect().await?))
                 }
                 #[cfg(feature = "mysql")]
-                Server::MySql(options) => (&mysql::MySql, Link::MySql(mysql::connect(*options).await?)),
+                Server::MySql(options) => {
+                    (&mysql::MySql, Link::MySql(mysql_session::connect(*options).await?))
+                }
             };
             let encoding = match &mut link {
                 Link::Own(store) => store.connect_for_chore().await?.encoding().clone(),

@@ -1,22 +1,12 @@
-//! MySQL and MariaDB.
+//! The SQL of MySQL and MariaDB.
 
 use std::time::Duration;
 
-use sqlx::{
-    AssertSqlSafe, ConnectOptions, Executor, MySqlConnection,
-    mysql::{MySqlConnectOptions, MySqlDatabaseError},
-};
-
 use super::{
-    AddParameter, Address, Column, DELETED_AT, Flavor, LOCK_SECONDS, Query, Right, StampForm, StampKind,
-    Table, TransactionList, TriggerRights,
+    AddParameter, Address, Column, DELETED_AT, Flavor, Query, Right, StampForm, StampKind, Table,
+    TransactionList, TriggerRights, flavor::SESSIONS_ZONE,
 };
 use crate::store::UNREADABLE;
-
-/// The errors for want of a right to a database, a table, a column, and the server.
-const DENIALS: [u16; 4] = [1044, 1142, 1143, 1227];
-/// The errors for a lock that was not given in time, and for a deadlock.
-const LOCKS: [u16; 2] = [1205, 1213];
 
 /// [`UNREADABLE`] in SQL.
 const MARK: &str = "char(26 USING utf8mb4)";
@@ -109,9 +99,8 @@ impl Flavor for MySql {
                 format!("CASE {sql} WHEN 0 THEN 'false' WHEN 1 THEN 'true' ELSE CAST({sql} + 0 AS char) END")
             }
             Family::Float => self.place(column),
-            Family::Integer | Family::Decimal | Family::Double | Family::Bits => {
-                format!("CAST({sql} + 0 AS char)")
-            }
+            Family::Double => with_all_digits(&format!("{sql} + 0")),
+            Family::Integer | Family::Decimal | Family::Bits => format!("CAST({sql} + 0 AS char)"),
             Family::Time => {
                 let zone = if base_type(column) == "timestamp" { "+00:00" } else { "" };
                 format!("json_quote(concat(replace({text}, ' ', 'T'), '{zone}'))")
@@ -152,7 +141,7 @@ impl Flavor for MySql {
     fn place(&self, column: &Column) -> String {
         let (sql, text) = (&column.sql, format!("CAST({} AS char)", column.sql));
         match (Family::of(column), &column.details.charset) {
-            (Family::Float | Family::Double, _) => format!("CAST({sql} + 0e0 AS char)"),
+            (Family::Float | Family::Double, _) => with_all_digits(&format!("{sql} + 0e0")),
             (Family::Integer | Family::Decimal | Family::Bits, _) => format!("CAST({sql} + 0 AS char)"),
             (Family::Choice, _) => format!("concat(CAST({sql} AS unsigned), ':', {text})"),
             (Family::Binary | Family::Json, _) => format!("hex({})", self.operand(column)),
@@ -189,7 +178,8 @@ impl Flavor for MySql {
                         _ => format!("CONVERT({} USING {charset}) COLLATE {collation}", add(place)),
                     },
                     (None, "date") => cast(place, "date"),
-                    (None, "time") => cast(place, "time(6)"),
+                    // In an `IN` list, MySQL finds no time that has another precision than its column.
+                    (None, "time") => cast(place, sql_type.split(' ').next().unwrap_or_default()),
                     (None, _) => add(place),
                 }
             }
@@ -300,12 +290,23 @@ CREATE TRIGGER {schema}{rekeyed} AFTER UPDATE ON {table} FOR EACH ROW INSERT INT
         Query::new(text, [names.clone(), names].concat())
     }
 
-    /// Rails and Django write UTC, in sessions that have the server's zone. A zone's name means something to the server
-    /// only if its tables of zones are loaded.
+    /// A zone's name means something to the server only if its tables of zones are loaded.
+    fn knows_zone(&self, zone: &str) -> Option<Query> {
+        let text =
+            "SELECT '' FROM (SELECT convert_tz(now(), '+00:00', ?) AS time) one WHERE time IS NOT NULL";
+        (zone != "UTC").then(|| Query::new(text, vec![zone.to_owned()]))
+    }
+
+    fn stamp_zone(&self, column: &Column, zone: Option<&str>) -> String {
+        let usual = if column.details.defaults_to_now { SESSIONS_ZONE } else { "UTC" };
+        zone.unwrap_or(usual).to_owned()
+    }
+
+    /// Rails and Django write UTC, in sessions that have the server's zone.
     fn stamp_trigger(&self, table: &Table, column: &Column, form: &StampForm, _: &TriggerRights) -> String {
         let now = match form {
             StampForm::Local(Some(zone)) if zone != "UTC" => {
-                format!("coalesce(convert_tz(utc_timestamp(6), '+00:00', '{zone}'), now(6))")
+                format!("convert_tz(utc_timestamp(6), '+00:00', '{zone}')")
             }
             StampForm::Local(zone) if zone.is_some() || !column.details.defaults_to_now => {
                 "utc_timestamp(6)".to_owned()
@@ -339,50 +340,12 @@ impl MySql {
     }
 }
 
-/// The connection is the poller's own, so the settings that it needs are made for the session.
-pub(super) async fn connect(options: MySqlConnectOptions) -> sqlx::Result<MySqlConnection> {
-    // Under these modes a stored key would not find its row: one with a zero date, with padding, or that is empty.
-    let modes =
-        ["NO_ZERO_DATE", "NO_ZERO_IN_DATE", "TRADITIONAL", "PAD_CHAR_TO_FULL_LENGTH", "EMPTY_STRING_IS_NULL"];
-    let mode =
-        modes.iter().fold("@@sql_mode".to_owned(), |sql, mode| format!("replace({sql}, '{mode}', '')"));
-    // A sort looks only at the first `max_sort_length` bytes of a key. Each server reads only its own comment, with its
-    // own name for a statement's time-out.
-    let settings = format!(
-        "SET SESSION autocommit = 1, sql_select_limit = 18446744073709551615, sql_safe_updates = 0, time_zone = '+00:00',
-        sql_mode = concat({mode}, ',ALLOW_INVALID_DATES'), max_sort_length = 4096,
-        lock_wait_timeout = {LOCK_SECONDS}, innodb_lock_wait_timeout = {LOCK_SECONDS},
-        wait_timeout = 2147483 /*M! , max_statement_time = 0 */ /*!50708 , max_execution_time = 0 */"
-    );
-    let mut connection = options.disable_statement_logging().connect().await?;
-    connection.execute(AssertSqlSafe(settings)).await?;
-    connection.execute("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ").await?;
-    Ok(connection)
-}
-
-pub(super) fn is_denial(error: &sqlx::Error) -> bool {
-    is_among(error, &DENIALS)
-}
-
-pub(super) fn is_locked(error: &sqlx::Error) -> bool {
-    is_among(error, &LOCKS)
-}
-
-fn is_among(error: &sqlx::Error, numbers: &[u16]) -> bool {
-    let error = error.as_database_error().and_then(|error| error.try_downcast_ref::<MySqlDatabaseError>());
-    error.is_some_and(|error| numbers.contains(&error.number()))
-}
-
-/// With no connection, only the error tells whose account it is: `… user 'name'@'host' …`.
-pub(super) fn grant_for_denial(
-    words: &str,
-    right: Right,
-    table: &str,
-    database: Option<&str>,
-) -> Option<String> {
-    let (before, after) = words.split_once("'@'")?;
-    let (user, host) = (before.split_once('\'')?.1, after.split_once('\'')?.0);
-    Some(MySql.grant(right, table, &format!("{user}@{host}"), database))
+/// A double as text. MySQL rounds a computed one to fit 22 characters, except in JSON.
+fn with_all_digits(double: &str) -> String {
+    format!(
+        "CASE WHEN CAST({double} AS char) + 0e0 <> {double}
+        THEN CAST(json_extract(json_array({double}), '$[0]') AS char) ELSE CAST({double} AS char) END"
+    )
 }
 
 /// Whether all that a character set stores has a form in Unicode.

@@ -3,6 +3,7 @@ SELECT a.attname::text, format_type(base.type, base.modifier), (
     WHERE c.conrelid = a.attrelid AND c.contype = 'p' AND k.number = a.attnum
 ), json_build_object(
     'is_not_null', a.attnotnull,
+    'schema', (SELECT nspname FROM pg_namespace WHERE oid = t.relnamespace),
     'is_denied', NOT has_column_privilege(a.attrelid, a.attnum, 'SELECT'),
     'charset', nullif(getdatabaseencoding(), 'UTF8'),
     -- A domain over an enum has no operators.

@@ -37,8 +37,35 @@ impl Timeline<'_> {
         Ok(!source.texts(self.table.flavor.stamps_updates(&self.table.name, self.time)).await?.is_empty())
     }
 
-    pub(crate) fn stamp_trigger(&self, form: &StampForm, rights: &TriggerRights) -> String {
-        self.table.flavor.stamp_trigger(self.table, self.time, form, rights)
+    /// Whether its trigger could write times in this zone.
+    pub(crate) async fn knows_zone(&self, source: &mut Source<'_>, zone: &str) -> Result<bool> {
+        let Some(query) = self.table.flavor.knows_zone(zone) else { return Ok(true) };
+        Ok(!source.texts(query).await?.is_empty())
+    }
+
+    /// A comment comes first wherever the unit or the zone is a guess, since a wrong one would spoil the user's times.
+    pub(crate) fn stamp_trigger(
+        &self,
+        form: &StampForm,
+        zone: Option<&str>,
+        rights: &TriggerRights,
+    ) -> String {
+        let flavor = self.table.flavor;
+        let comment = match form {
+            StampForm::Number(per_second) => {
+                let units = [(1000, "milli"), (1_000_000, "micro"), (1_000_000_000, "nano")];
+                let unit = units.iter().find(|unit| unit.0 == *per_second).map_or("", |unit| unit.1);
+                format!(
+                    "-- It writes Unix {unit}seconds. If the application does not, write a row and run `check` again.\n"
+                )
+            }
+            StampForm::Local(_) | StampForm::Text { .. } if !form.has_offset() => format!(
+                "-- It writes times in {}. If the application does not, set `zone` and run `check` again.\n",
+                flavor.stamp_zone(self.time, zone)
+            ),
+            _ => String::new(),
+        };
+        comment + &flavor.stamp_trigger(self.table, self.time, form, rights)
     }
 
     pub(crate) fn has_any_index(&self) -> bool {
@@ -102,4 +129,10 @@ fn fitted(stem: &str, suffix: &str) -> String {
     }
     let end = format!("_{:08x}{suffix}", json::hash_parts([stem].into_iter()) as u32);
     format!("{}{end}", &stem[..stem.floor_char_boundary(LONGEST_NAME - end.len())])
+}
+
+impl StampForm {
+    fn has_offset(&self) -> bool {
+        matches!(self, Self::Text { format, .. } if format.ends_with('Z') || format.ends_with("+00:00"))
+    }
 }

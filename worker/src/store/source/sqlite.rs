@@ -28,6 +28,11 @@ impl Flavor for Sqlite {
         Query::new(text, vec![table.to_owned()])
     }
 
+    /// An `INTEGER PRIMARY KEY` has none.
+    fn lists_primary_index(&self) -> bool {
+        false
+    }
+
     /// Only the declared type tells a boolean from a number, or JSON from text.
     fn json(&self, Column { sql, sql_type, .. }: &Column) -> String {
         let declared = match &**sql_type {
@@ -127,6 +132,14 @@ impl Flavor for Sqlite {
                 AND sql LIKE '%UPDATE%BEGIN%UPDATE%SET%' AND instr(lower(sql), lower($2))
             UNION ALL SELECT '' FROM pragma_table_xinfo($1) WHERE name = $2 AND hidden > 1";
         Query::new(text, vec![table.to_owned(), column.name.clone()])
+    }
+
+    /// SQLite knows no zone by name.
+    fn stamp_zone(&self, _: &Column, zone: Option<&str>) -> String {
+        match zone.filter(|zone| *zone != "UTC") {
+            Some(zone) => format!("the zone of the process that updates, which must be {zone}"),
+            None => "UTC".to_owned(),
+        }
     }
 
     /// Its last condition ends the recursion, where a connection has turned that on.

@@ -126,7 +126,11 @@ async fn a_key_whose_type_has_changed_makes_no_false_delete(world: World, mut so
 mod on_sqlite {
     use super::*;
 
-    tests![two_values_that_make_one_key_are_reported_and_repeat_nothing, text_keys_survive_in_utf16];
+    tests![
+        two_values_that_make_one_key_are_reported_and_repeat_nothing,
+        two_values_of_one_key_may_be_on_pages_in_a_row,
+        text_keys_survive_in_utf16
+    ];
 
     async fn sqlite(world: &World) -> Source {
         Source::open(format!("sqlite://{}/source.db", world.folder.path().display())).await
@@ -142,6 +146,17 @@ mod on_sqlite {
         assert!(poller_status(&ensue).await.warnings[0].contains("several rows have that key"));
         source.sql("DELETE FROM t WHERE n = 1").await;
         assert_eq!(news_of_a_sweep(&ensue).await, ["t.changed t-1"]);
+    }
+
+    async fn two_values_of_one_key_may_be_on_pages_in_a_row(world: World) {
+        let mut source = sqlite(&world).await;
+        source.sql("CREATE TABLE t (k PRIMARY KEY, n, updated_at)").await;
+        source
+            .sql("INSERT INTO t VALUES (1, 1, '2020-01-01'), ('1', 2, '2020-01-01'), ('2', 3, '2020-01-01')")
+            .await;
+        let ensue = program(&world, source.poller("t").batch_size(1).every(HOUR)).await;
+        assert_eq!(news(&ensue).await, ["t.changed t-1", "t.changed t-2"]);
+        assert_eq!(poller_status(&ensue).await.odd_rows.unfit, 1);
     }
 
     async fn text_keys_survive_in_utf16(world: World) {

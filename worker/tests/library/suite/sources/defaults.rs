@@ -61,6 +61,7 @@ async fn a_secret_that_a_setting_needs_is_sent(world: World, mut source: Source)
         poller.clone().key(["api_token"]),
         poller.clone().watch(["api_token"]),
         poller.clone().stream("by-{{ data.api_token }}"),
+        poller.clone().stream("password_digest-{{ data['api_token'] }}"),
         poller.clone().columns(["api_token"]),
     ] {
         let world = world.another().await;

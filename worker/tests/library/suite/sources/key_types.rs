@@ -150,6 +150,10 @@ const MYSQL: &[KeyType] = &[
     }),
     ("datetime(6)", |random| if random.u8(..9) == 0 { "'0000-00-00'".to_owned() } else { moment(random) }),
     ("timestamp(6)", |random| format!("'2026-11-01 {}'", time(random))),
+    ("datetime", |random| format!("'{} 09:00:0{}'", date(random), random.u8(..3))),
+    ("timestamp(3)", |random| format!("'2026-11-01 09:00:00.00{}'", random.u8(..9))),
+    ("time", |random| format!("'{}9:00:0{}'", one_of(random, "|-|1"), random.u8(..3))),
+    ("time(3)", |random| format!("'{}9:00:00.00{}'", one_of(random, "|-|1"), random.u8(..3))),
     ("time(6)", |random| format!("'{}{}'", one_of(random, "|-|1|-8"), time(random))),
     ("varchar(9)", text),
     ("varchar(9) COLLATE utf8mb4_bin", text),
@@ -172,9 +176,14 @@ const MARIADB: &[KeyType] = &[
     ("inet6", |random| format!("'{}::{:x}'", one_of(random, "|1|fe80"), random.u16(..300))),
 ];
 
-/// One table for each type. The seed says whether its key is that column alone, has another before it, or has no index.
-async fn make_table(source: &mut Source, name: &str, (kind, value): KeyType, random: &mut Rng) -> Poller {
-    let key = one_of(random, "k|g, k|k, g");
+/// The seed says whether the poller reads the table itself, or a view that has no index.
+async fn make_table(
+    source: &mut Source,
+    name: &str,
+    (kind, value): KeyType,
+    key: &str,
+    random: &mut Rng,
+) -> Poller {
     source.sql(&format!("CREATE TABLE {name} (n integer, g integer, k {kind}, v integer, updated_at STAMP, PRIMARY KEY ({key}))")).await;
     let rows =
         (0..ROWS).map(|n| format!("({n}, {}, {}, 0, '2020-01-01 00:00:00')", random.u8(..2), value(random)));
@@ -198,14 +207,22 @@ async fn every_type_of_key_survives_the_round_trip(world: World, mut source: Sou
         types.extend(MARIADB);
     }
     let mut random = Rng::with_seed(seed);
+    // A key of one column is looked up in another way than one of two, so each type is tried alone.
+    let mut cases = Vec::from_iter(types.iter().map(|kind| (*kind, "k".to_owned())));
+    random.shuffle(&mut types);
+    cases.extend(types.iter().step_by(3).map(|kind| (*kind, one_of(&mut random, "g, k|k, g"))));
     // Each poller has a connection, and the server is shared with other tests.
-    for (part, types) in types.chunks(8).enumerate() {
+    for (part, cases) in cases.chunks(8).enumerate() {
         let (world, mut tables) = (world.another().await, Vec::new());
         let mut builder = world.builder();
-        for (index, kind) in types.iter().enumerate() {
+        for (index, (kind, key)) in cases.iter().enumerate() {
             let name = format!("t{part}_{index}");
-            builder = builder.poller(make_table(&mut source, &name, *kind, &mut random).await);
-            tables.push(Followed { name, label: format!("{}, seed {seed}", kind.0), ..Followed::default() });
+            builder = builder.poller(make_table(&mut source, &name, *kind, key, &mut random).await);
+            tables.push(Followed {
+                name,
+                label: format!("{} as {key}, seed {seed}", kind.0),
+                ..Followed::default()
+            });
         }
         let ensue = builder.build().await.unwrap();
         let steps = [

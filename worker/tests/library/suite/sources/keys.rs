@@ -29,10 +29,12 @@ async fn triggers_show_a_changed_key_and_a_replaced_row(world: World, mut source
     source
         .insert("t", ["1, 'a'", "2, 'b'", "3, 'c'"].into_iter().map(|row| format!("{row}, '2020-01-01'")))
         .await;
+    // Polls glance at the newest rows, so with this one only a trigger can show the others.
+    source.sql("INSERT INTO t VALUES (9, 'newest', '2021-01-01')").await;
     let poller = source.poller("t").deletes(Deletes::Trigger).overlap(HOUR);
     source.follow(&world, &poller).await;
     let ensue = program(&world, poller).await;
-    assert_eq!(news(&ensue).await.len(), 3);
+    assert_eq!(news(&ensue).await.len(), 4);
 
     source.sql("UPDATE t SET code = 'z' WHERE id = 1; UPDATE t SET code = 'a' WHERE id = 1").await;
     assert_eq!(source.sql("SELECT '' FROM t_ensue_deleted").await, [""; 0]);

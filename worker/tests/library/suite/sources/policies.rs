@@ -38,6 +38,7 @@ mod on_postgres {
     declare_tests![
         ignore = "needs PostgreSQL: make test-servers";
         a_policy_is_an_error_unless_it_is_meant,
+        another_role_or_search_path_deletes_nothing_unconfirmed,
         a_policy_that_lets_an_outbox_be_read_and_not_emptied_is_named,
     ];
 
@@ -66,8 +67,32 @@ mod on_postgres {
         }
         assert_eq!(published(&ensue).await, 3);
 
-        let meant = program(&world, poller.row_security(true)).await;
-        assert_eq!(news_of_a_sweep(&meant).await, ["items.deleted items-3"]);
+        let meant = program(&world, poller.clone().row_security(true)).await;
+        assert_eq!(news_of_a_sweep(&meant).await, [""; 0]);
+        assert_eq!(meant.operator().confirm_deletes("items").await.unwrap(), 1);
+        assert_eq!(news(&meant).await, ["items.deleted items-3"]);
+        source.sql("ALTER POLICY few ON items USING (id < 2)").await;
+        assert_eq!(news_of_a_sweep(&meant).await, ["items.deleted items-2"]);
+    }
+
+    async fn another_role_or_search_path_deletes_nothing_unconfirmed(world: World) {
+        let mut source = Source::on_server("ENSUE_TEST_POSTGRES").await;
+        let poller = source.items(3).await.row_security(true);
+        source.sql("CREATE SCHEMA other; CREATE TABLE other.items (LIKE items INCLUDING ALL)").await;
+        source.sql("ALTER TABLE items ENABLE ROW LEVEL SECURITY").await;
+        assert_eq!(news(&program(&world, poller.clone()).await).await.len(), 3);
+
+        let stranger =
+            program(&world, poller.clone().source(with_user(&mut source, "SELECT ON items").await)).await;
+        assert_eq!(news_of_a_sweep(&stranger).await, [""; 0]);
+        assert_eq!(poller_status(&stranger).await.withheld_deletes, 3);
+        let back = program(&world, poller).await;
+        assert_eq!(news_of_a_sweep(&back).await, [""; 0]);
+        assert_eq!(poller_status(&back).await.withheld_deletes, 0);
+
+        set_default(&source.url, "search_path = other").await;
+        assert_eq!(news_of_a_sweep(&back).await, [""; 0]);
+        assert_eq!(poller_status(&back).await.withheld_deletes, 3);
     }
 
     async fn a_policy_that_lets_an_outbox_be_read_and_not_emptied_is_named(world: World) {

@@ -2,7 +2,30 @@
 
 use super::*;
 
-on_each_source![the_printed_trigger_stamps_an_update_in_the_columns_own_form];
+on_each_source![
+    the_printed_trigger_stamps_an_update_in_the_columns_own_form,
+    the_printed_trigger_says_what_it_assumes
+];
+
+async fn the_printed_trigger_says_what_it_assumes(world: World, mut source: Source) {
+    let local = source.pick(["text", "timestamp", "datetime"]);
+    source.sql(&format!("CREATE TABLE t (id integer PRIMARY KEY, updated_at {local}, changed bigint)")).await;
+    source.sql("INSERT INTO t VALUES (1, '2020-01-01 00:00:00', 1577836800000)").await;
+    let poller = source.poller("t");
+    let zones = source.pick([
+        ["times in UTC.", "the process that updates, which must be Europe/Berlin."],
+        ["times in the zone of the session that updates.", "times in Europe/Berlin."],
+        ["times in UTC.", "the server does not know the zone `Europe/Berlin`. Load its zone tables"],
+    ]);
+    for (poller, expected) in [
+        (poller.clone(), zones[0]),
+        (poller.clone().zone("Europe/Berlin"), zones[1]),
+        (poller.column("changed"), "It writes Unix milliseconds."),
+    ] {
+        let said = all_advice(&world, &poller).await.unwrap().pop().unwrap();
+        assert!(said.contains(expected), "{said}");
+    }
+}
 
 async fn the_printed_trigger_stamps_an_update_in_the_columns_own_form(world: World, mut source: Source) {
     let numbers =

@@ -38,6 +38,8 @@ async fn values_keep_their_meaning(world: World, mut source: Source) {
             ("blob", "x'00ff'", r#""\\x00ff""#),
             ("bigint unsigned", "18446744073709551615", "18446744073709551615"),
             ("enum('glad')", "'glad'", r#""glad""#),
+            ("double", "-1.2345678901234568e-300", "-1.2345678901234568e-300"),
+            ("double zerofill", "1.0000000000000002e-300", "1.0000000000000002e-300"),
             ("float", "0.1", "0.1"),
             ("float", "1234.5677", "1234.5677"),
             ("float", "16777216", "16777216"),
@@ -84,7 +86,7 @@ async fn odd_names_and_a_view_with_a_binary_key(world: World, mut source: Source
     assert_eq!(news_of_a_sweep(&ensue).await, [r"odd.deleted odd-\x00ff"]);
 }
 
-/// Behind a row of just now, a poll finds one of a minute ago, and leaves one of two hours ago to the sweep.
+/// After a row of half an hour ago, a poll finds one of a minute ago, and leaves one of two hours ago to the sweep.
 async fn times_are_read_in_each_form(world: World, mut source: Source) {
     let (local, west) = ("'%F %T%.6f'", ("Etc/GMT+5", -5));
     let common = [("bigint", "%s", ("UTC", 0)), ("bigint", "%s%3f", ("UTC", 0))];
@@ -109,7 +111,7 @@ async fn times_are_read_in_each_form(world: World, mut source: Source) {
         let ago =
             |minutes| (Utc::now() + TimeDelta::hours(hours) - TimeDelta::minutes(minutes)).format(format);
         source.sql(&format!("CREATE TABLE t{n} (id integer PRIMARY KEY, updated_at {kind})")).await;
-        source.sql(&format!("INSERT INTO t{n} VALUES (0, {})", ago(0))).await;
+        source.sql(&format!("INSERT INTO t{n} VALUES (0, {})", ago(30))).await;
         let world = world.another().await;
         let ensue = program(&world, source.poller("t").table(format!("t{n}")).zone(zone).overlap(HOUR)).await;
         ensue.drain().await.unwrap();
