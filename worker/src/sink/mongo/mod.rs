@@ -2,6 +2,7 @@
 
 mod constraints;
 mod document;
+mod exchange;
 mod writing;
 
 use std::{collections::HashSet, time::Duration};

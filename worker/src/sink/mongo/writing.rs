@@ -37,9 +37,9 @@ pub(super) struct Writer {
 }
 
 /// A write that failed for what its document holds.
-struct Refusal {
-    document: Document,
-    error: Document,
+pub(super) struct Refusal {
+    pub(super) document: Document,
+    pub(super) error: Document,
 }
 
 impl Writer {
@@ -49,22 +49,32 @@ impl Writer {
         // Deletes come first, since they may free a value in a unique index.
         self.delete(deletes.iter().map(|change| &*change.key).collect(), self.revision).await?;
 
-        let documents = models.iter().map(|change| document::of(change, self.revision));
-        let mut due = documents.collect::<Result<Vec<_>, _>>().map_err(Failure::permanent)?;
+        let (mut documents, mut unfit) = (Vec::new(), None);
+        for change in models {
+            match document::of(change, self.revision) {
+                Ok(document) => documents.push(document),
+                Err(cause) => unfit = Some(Failure::permanent(cause)),
+            }
+        }
+        let refusals = self.replace_in_any_order(documents).await?;
+        let refusals = self.exchange(refusals).await?;
+        unfit.or(refusals.first().map(Refusal::failure)).map_or(Ok(()), Err)
+    }
+
+    /// A unique value that was taken may have been freed by a later write, so such documents are tried again.
+    pub(super) async fn replace_in_any_order(&self, mut due: Vec<Document>) -> Result<Vec<Refusal>, Failure> {
         loop {
             let count = due.len();
             let refusals = self.replace(due, false).await?;
-            // A value that was taken may have been freed by a later write.
-            let has_duplicates = refusals.iter().any(|refusal| refusal.code() == DUPLICATE_KEY);
-            if !has_duplicates || refusals.len() == count && !self.make_way(&refusals).await? {
-                return refusals.first().map_or(Ok(()), |refusal| Err(refusal.failure()));
+            if refusals.len() == count || !refusals.iter().any(Refusal::is_duplicate) {
+                return Ok(refusals);
             }
             due = refusals.into_iter().map(|refusal| refusal.document).collect();
         }
     }
 
     /// A marker is no model, so neither a unique index nor a validator may keep it out.
-    async fn delete(&self, keys: Vec<&str>, revision: i64) -> Result<(), Failure> {
+    pub(super) async fn delete(&self, keys: Vec<&str>, revision: i64) -> Result<(), Failure> {
         if keys.is_empty() {
             return Ok(());
         }
@@ -79,31 +89,6 @@ impl Writer {
         refusals.first().map_or(Ok(()), |refusal| Err(refusal.failure()))
     }
 
-    /// Models that have exchanged unique values each wait for the other's old document to go. So an old document
-    /// that is in the way, and whose model has changed, is deleted first. Returns whether there was one.
-    async fn make_way(&self, refusals: &[Refusal]) -> Result<bool, Failure> {
-        let keys: Vec<_> =
-            refusals.iter().filter_map(|refusal| refusal.document.get_str("_id").ok()).collect();
-        let taken = refusals.iter().filter_map(|refusal| {
-            let values = refusal.error.get_document("keyValue").ok()?;
-            let mut holder: Document =
-                values.iter().map(|(name, value)| (name.clone(), doc! { "$eq": value }.into())).collect();
-            holder.insert("_id", doc! { "$ne": refusal.document.get("_id")? });
-            Some(holder)
-        });
-        let taken: Vec<_> = taken.collect();
-        if keys.len() < 2 || taken.is_empty() {
-            return Ok(false);
-        }
-        // The marker gets the revision before this batch's, so that the model can still replace it.
-        let before = self.revision - 1;
-        let filter = doc! { "_id": { "$in": keys }, "_position": { "$exists": true }, "_revision": { "$lt": before }, "$or": taken };
-        let collection = self.database.collection::<Document>(&self.collection);
-        let holders = collection.distinct("_id", filter).await.map_err(failure)?;
-        self.delete(holders.iter().filter_map(Bson::as_str).collect(), before).await?;
-        Ok(!holders.is_empty())
-    }
-
     /// Each document replaces one of a lower revision. A refusal does not stop the others.
     async fn replace(
         &self,
@@ -111,15 +96,19 @@ impl Writer {
         skips_validation: bool,
     ) -> Result<Vec<Refusal>, Failure> {
         let (mut commands, mut bytes) = (Vec::<Vec<Document>>::new(), COMMAND_BYTES);
-        for document in &documents {
+        let (mut fitting, mut refusals) = (Vec::new(), Vec::new());
+        for document in documents {
             // A guard in the filter would make a late write an insert, and so a duplicate key like the user's own.
             let is_newer = doc! { "$lt": ["$_revision", document.get("_revision")] };
-            let newer = doc! { "$cond": [is_newer, { "$literal": document }, "$$ROOT"] };
+            let newer = doc! { "$cond": [is_newer, { "$literal": &document }, "$$ROOT"] };
             let update = doc! { "q": { "_id": document.get("_id") }, "u": [{ "$replaceWith": newer }], "upsert": true };
             let size = update.to_vec().map_err(Failure::permanent)?.len();
             if size > COMMAND_BYTES {
-                return Err(Failure::permanent("it is over 15 MiB as a document"));
+                refusals
+                    .push(Refusal { document, error: doc! { "errmsg": "it is over 15 MiB as a document" } });
+                continue;
             }
+            fitting.push(document);
             match commands.last_mut().filter(|_| bytes + size <= COMMAND_BYTES) {
                 Some(updates) => {
                     updates.push(update);
@@ -132,7 +121,7 @@ impl Writer {
             }
         }
 
-        let (mut documents, mut refusals) = (documents.into_iter(), Vec::new());
+        let mut documents = fitting.into_iter();
         for updates in commands {
             let sent: Vec<_> = documents.by_ref().take(updates.len()).collect();
             for error in self.update(updates, skips_validation).await? {
@@ -147,7 +136,11 @@ impl Writer {
     }
 
     /// Returns the errors of single writes.
-    async fn update(&self, updates: Vec<Document>, skips_validation: bool) -> Result<Vec<Document>, Failure> {
+    pub(super) async fn update(
+        &self,
+        updates: Vec<Document>,
+        skips_validation: bool,
+    ) -> Result<Vec<Document>, Failure> {
         let mut command = doc! { "update": &self.collection, "updates": updates, "ordered": false, "writeConcern": { "w": "majority" } };
         if skips_validation {
             command.insert("bypassDocumentValidation", true);
@@ -164,6 +157,10 @@ impl Writer {
 impl Refusal {
     fn code(&self) -> i32 {
         self.error.get_i32("code").unwrap_or_default()
+    }
+
+    pub(super) fn is_duplicate(&self) -> bool {
+        self.code() == DUPLICATE_KEY
     }
 
     fn failure(&self) -> Failure {

@@ -24,6 +24,7 @@ declare_tests![
     a_mongodb_that_is_down_shows_its_lag_and_no_password,
     a_model_that_breaks_an_index_or_the_validator_is_refused_alone,
     deletes_and_moved_values_pass_a_unique_index_and_a_validator,
+    an_exchange_that_fails_keeps_the_last_documents,
     a_new_copy_gets_the_users_indexes_and_validator,
     an_srv_url_is_looked_up_by_the_worker_and_its_failure_shows_no_password,
 ];
@@ -260,6 +261,28 @@ async fn deletes_and_moved_values_pass_a_unique_index_and_a_validator(world: Wor
     }
     assert_eq!(change(&ensue, changes).await, 0);
     assert_eq!(json!(mongo.models().await), after);
+}
+
+async fn an_exchange_that_fails_keeps_the_last_documents(world: World) {
+    let mongo = Mongo::new().await;
+    let ensue = mirrored(&world, &mongo).await;
+    mongo.add_rules().await;
+    mongo.add_index(doc! { "key": { "nick": 1 }, "name": "nick_1", "unique": true, "sparse": true }).await;
+    let mut expected = Value::from_iter("abcdefghi".chars().map(|key| (key, json!({ "email": key }))));
+    expected["first"] = json!({ "email": "first", "nick": "taken" });
+    assert_eq!(change(&ensue, expected.clone()).await, 0);
+
+    // Only the last pair can be written. The others end at a model that stays, at the validator, and at a second index.
+    let changes = json!({
+        "a": { "email": "b" }, "b": { "email": "c" },
+        "d": { "email": "e" }, "e": { "name": "no email" },
+        "f": { "email": "g" }, "g": { "email": "f", "nick": "taken" },
+        "h": { "email": "i" }, "i": { "email": "h" },
+        "unfit": { "email": "unfit", "_id": 1 },
+    });
+    assert_eq!(change(&ensue, changes.clone()).await, 7);
+    (expected["h"], expected["i"]) = (changes["h"].clone(), changes["i"].clone());
+    assert_eq!(json!(mongo.models().await), expected);
 }
 
 async fn a_new_copy_gets_the_users_indexes_and_validator(world: World) {
