@@ -176,6 +176,27 @@ async fn a_lane_that_keeps_being_lost_hands_its_messages_back_only_once() {
 
 #[tokio::test]
 #[ignore = "needs RabbitMQ: make test-servers"]
+async fn messages_that_are_handed_back_twice_keep_their_order() {
+    let project = Project::sqlite();
+    let broker = quorum_queue(&project, 20).await;
+    // The trial write passes, and so the worker takes messages that it then cannot store.
+    let refuse = "CREATE TRIGGER refuse BEFORE INSERT ON ensue__events WHEN length(NEW.data) < 9
+        BEGIN SELECT RAISE(ABORT, 'no room'); END";
+    project.sql(refuse).await;
+    broker.publish_numbers(0..100).await;
+    for _ in 0..2 {
+        let worker = project.ensue("run --only worker").start();
+        until("all are sent ahead", async || broker.counts().await.0 == 0).await;
+        worker.kill().await;
+        until("the broker has them back", async || broker.counts().await == (100, 0)).await;
+    }
+    take_events(&project).await;
+    let _worker = project.ensue("run --only worker").start();
+    assert_stores(&project, 0..100).await;
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ: make test-servers"]
 async fn messages_that_the_broker_takes_back_in_an_outage_are_stored_once() {
     let project = Project::sqlite();
     let broker = quorum_queue(&project, 1).await;

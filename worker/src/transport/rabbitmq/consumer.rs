@@ -5,6 +5,7 @@ use std::sync::{
     atomic::{AtomicBool, Ordering},
 };
 
+use chrono::DateTime;
 use futures_util::future::BoxFuture;
 use lapin::{
     Channel, Connection, Consumer,
@@ -12,9 +13,11 @@ use lapin::{
     options::{BasicConsumeOptions, BasicQosOptions},
     types::{AMQPValue, FieldTable, ShortString},
 };
+use parking_lot::Mutex;
 
 use super::{
     ATTRIBUTE_PREFIX, Broker, declare_if_missing, describe, failure, name, queue, soft_error, stream,
+    unreadable::{Unreadable, is_unreadable},
 };
 use crate::{
     Failure,
@@ -34,8 +37,7 @@ pub(crate) struct Queue {
 /// What one subscription has found out, for the next.
 #[derive(Default)]
 pub(super) struct Findings {
-    /// The journal has been told of the unreadable message at the head of the queue.
-    pub(super) has_reported_unreadable: AtomicBool,
+    pub(super) unreadable: Mutex<Unreadable>,
     /// A broker that has no streams may take an offset for a queue, and ignore it.
     pub(super) ignores_offsets: AtomicBool,
 }
@@ -54,20 +56,26 @@ impl Queue {
         &self,
         connection: Connection,
         last: Option<StreamOffset>,
-    ) -> lapin::Result<Box<dyn Subscription>> {
+    ) -> Result<Box<dyn Subscription>, Failure> {
         // A stream that is being made again must not find a queue in its place.
         if last.is_none() {
-            declare_if_missing(&connection, &self.name).await?;
+            declare_if_missing(&connection, &self.name).await.map_err(failure)?;
         }
         // The protocol cannot ask for a queue's type, but only a stream takes a consumer that gives an offset.
         if !self.findings.ignores_offsets.load(Ordering::Relaxed) {
-            let offset = last.as_ref().map(|last| last.offset);
-            match stream::Cursor::open(&connection, &self.name, offset, PREFETCH, self.findings.clone()).await
+            let stored = last.as_ref().map(|last| last.offset);
+            let (is_near, next_offset) = self.findings.unreadable.lock().in_stream(stored);
+            let offset = next_offset.or(stored);
+            let prefetch = if is_near { 1 } else { PREFETCH };
+            match stream::Cursor::open(&connection, &self.name, offset, prefetch, self.findings.clone()).await
             {
-                Ok(cursor) => return Ok(stream::subscription(connection, cursor, last)),
+                Ok(cursor) => return Ok(stream::subscription(connection, cursor, last, next_offset)),
                 Err(error)
                     if soft_error(&error).is_some() && describe(&error).contains(stream::INVALID_OFFSET) => {}
-                Err(error) => return Err(error),
+                Err(error) => {
+                    self.findings.unreadable.lock().is_near |= is_unreadable(&error);
+                    return Err(failure(error));
+                }
             }
         }
         queue::subscription(connection, self.name.clone(), self.findings.clone()).await
@@ -77,7 +85,7 @@ impl Queue {
 impl Source for Queue {
     fn subscribe(&self, offsets: Vec<StreamOffset>) -> BoxFuture<'_, Result<Box<dyn Subscription>, Failure>> {
         let last = offsets.into_iter().find(|last| last.stream == self.name.as_str());
-        Box::pin(async { self.open(self.broker.connect().await?, last).await.map_err(failure) })
+        Box::pin(async { self.open(self.broker.connect().await?, last).await })
     }
 
     fn probe(&self) -> BoxFuture<'_, Result<(), Failure>> {
@@ -124,6 +132,9 @@ fn bytes(value: &AMQPValue) -> Option<Vec<u8>> {
         AMQPValue::LongString(text) => text.as_bytes().into(),
         AMQPValue::ShortString(text) => text.as_str().into(),
         AMQPValue::ByteArray(bytes) => bytes.as_slice().into(),
+        AMQPValue::Timestamp(seconds) => {
+            DateTime::from_timestamp((*seconds).try_into().ok()?, 0)?.to_rfc3339().into()
+        }
         AMQPValue::Boolean(flag) => flag.to_string().into(),
         other => number(other)?.to_string().into(),
     })

@@ -4,6 +4,7 @@ mod consumer;
 mod publisher;
 mod queue;
 mod stream;
+mod unreadable;
 
 use std::time::Duration;
 
