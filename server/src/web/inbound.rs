@@ -4,7 +4,7 @@ use axum::{
     Json, Router,
     body::Body,
     extract::{Path, State, rejection::PathRejection},
-    http::{HeaderMap, StatusCode, header},
+    http::{HeaderMap, StatusCode, Uri, header},
     response::{IntoResponse, Response},
     routing::{any, post},
 };
@@ -41,7 +41,9 @@ pub fn inbound_router(inbox: Inbox) -> Router {
     let routes = Routes { inbox, turns: Semaphore::new(STORED_AT_ONCE), memory };
     Router::new()
         .route("/inbound/{name}", post(receive).fallback(refuse_method))
-        .route("/inbound/{name}/", any(refuse_slash))
+        .route("/inbound/", any(refuse_path))
+        .route("/inbound/{name}/", any(refuse_path))
+        .route("/inbound/{name}/{*rest}", any(refuse_path))
         .with_state(Arc::new(routes))
 }
 
@@ -62,9 +64,10 @@ async fn refuse_method(State(routes): State<Arc<Routes>>, name: Name) -> Respons
     answer(routes.inbox.refuse(&text(name), RefusalCause::Method, "send events with POST"))
 }
 
-/// A sender's URL with a slash too many would otherwise get a 404 that nothing counts.
-async fn refuse_slash(State(routes): State<Arc<Routes>>, name: Name) -> Response {
-    answer(routes.inbox.refuse(&(text(name) + "/"), RefusalCause::UnknownRoute, ""))
+/// A sender's URL with no name, or with more after it, would otherwise get a refusal that nothing counts.
+async fn refuse_path(State(routes): State<Arc<Routes>>, uri: Uri) -> Response {
+    let name = uri.path().strip_prefix("/inbound/").unwrap_or_default();
+    answer(routes.inbox.refuse(name, RefusalCause::UnknownRoute, ""))
 }
 
 fn text(name: Name) -> String {

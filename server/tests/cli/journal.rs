@@ -84,7 +84,10 @@ async fn retrying_and_held_messages_are_discarded_only_when_named(project: Proje
     let _worker = project.ensue("run").start();
     project.until_count("billing", "held", 3).await;
     receiver.answer(StatusCode::OK);
-    assert_eq!(project.ensue("discard billing").await.success(), "Discarded 0 failed messages.\n");
+    assert_eq!(
+        project.ensue("discard billing").await.success(),
+        "Discarded 0 failed messages. Some are retrying; to discard those, add --retrying.\n"
+    );
 
     let id = project.ensue("failed --held --type order.paid --json").await.json()["messages"][0]["id"].take();
     for selection in [&format!("--id {id}"), "--held --type order.packed"] {

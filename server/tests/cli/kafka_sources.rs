@@ -54,6 +54,17 @@ async fn a_tombstone_is_a_delete_of_its_key_whatever_the_schema_asks() {
 }
 
 #[tokio::test]
+async fn a_tombstone_with_the_id_of_its_record_is_no_repeat() {
+    let (kafka, project) = (Kafka::with_partitions(1).await, Project::sqlite());
+    project.configure(&source(&kafka, "type = \"row\""));
+    let id = || OwnedHeaders::new().insert(Header { key: "idempotency-key", value: Some("same") });
+    kafka.send([Some("1"), None].map(|value| record(&kafka, "k", value).headers(id()))).await;
+    let _worker = project.ensue("run").start();
+    project.until_count("in", "done", 2).await;
+    assert_eq!(events(&project).await, json!([["row", "k", 1], ["in.deleted", "k", null]]));
+}
+
+#[tokio::test]
 async fn ensues_own_tombstone_is_a_repeat_of_its_delete_or_stands_for_it() {
     let (kafka, compacted) = (Kafka::with_partitions(1).await, Kafka::with_partitions(1).await);
     let (sender, secret) = (Project::sqlite(), "secret = \"whsec_ZW5zdWU=\"");

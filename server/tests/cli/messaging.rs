@@ -116,6 +116,8 @@ async fn refused_requests_show_in_the_status_and_the_metrics(project: Project) {
         (client().get(format!("{root}/inbound/in")), 405),
         (post("sesame", "right"), 404),
         (post("in/", "right"), 404),
+        (post("in/v1", "right"), 404),
+        (post("", "right"), 404),
     ] {
         assert_eq!(request.send().await.unwrap().status(), status);
     }
@@ -129,7 +131,7 @@ async fn refused_requests_show_in_the_status_and_the_metrics(project: Project) {
         r#"ensue_inbound_refused_total{observer="in",cause="too_large"} 1"#,
         r#"ensue_inbound_refused_total{observer="in",cause="method"} 1"#,
         r#"ensue_inbound_refused_total{observer="in",cause="unauthorized"} 0"#,
-        r#"ensue_inbound_refused_total{observer="",cause="unknown_route"} 2"#,
+        r#"ensue_inbound_refused_total{observer="",cause="unknown_route"} 4"#,
         r#"ensue_inbound_last_refused_timestamp_seconds{observer="in",cause="encoding"} "#,
     ];
     until("the metrics have the refusals", async || {

@@ -46,6 +46,8 @@ pub(crate) struct Request {
     pub(crate) method: Method,
     /// One that was made for this message, in place of the endpoint's own.
     pub(crate) url: Option<Url>,
+    /// Whether that URL names this message's own resource, and not one that all messages of its type share.
+    pub(crate) is_own_url: bool,
     pub(crate) id: String,
     pub(crate) headers: HeaderMap,
     pub(crate) body: Vec<u8>,
@@ -54,7 +56,7 @@ pub(crate) struct Request {
 impl Request {
     pub(crate) fn json(id: String, body: String) -> Self {
         let headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
-        Self { method: Method::POST, url: None, id, headers, body: body.into() }
+        Self { method: Method::POST, url: None, is_own_url: false, id, headers, body: body.into() }
     }
 }
 
@@ -110,11 +112,10 @@ impl Endpoint {
 
     async fn request(
         &self,
-        Request { method, url, id, mut headers, body }: Request,
+        Request { method, url, is_own_url, id, mut headers, body }: Request,
     ) -> Result<Response, Failure> {
         self.announce_proxy();
         let (id, client) = (header_text(&id), self.connections.client().map_err(Failure::unreachable)?);
-        let is_own_url = url.is_some();
         // The builder turns a password in the URL into a header.
         let request = client.request(method, url.unwrap_or_else(|| self.url.clone())).timeout(self.timeout);
         let signed = signature::HEADERS.into_iter().zip(self.keys.values(&id, &body).into_iter().flatten());

@@ -14,7 +14,7 @@ pub(crate) struct Incoming {
 impl Incoming {
     /// A record's key, as a stream's name.
     pub(crate) const KEY: &str = ":key";
-    /// Marks a record that has no value.
+    /// Marks a record that has no value, and holds an id that is made of its place.
     pub(crate) const TOMBSTONE: &str = ":tombstone";
     /// The body's content encoding.
     pub(super) const ENCODING: &str = ":encoding";

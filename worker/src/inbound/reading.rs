@@ -82,7 +82,10 @@ fn binary(message: &Incoming, media_type: &str) -> Result<NewEvent, String> {
         Ok(_) if media_type.ends_with("json") => {
             return Err("the body is not JSON, though its type says so".to_owned());
         }
-        Ok(text) if media_type.starts_with("text/") || media_type.ends_with("xml") => {
+        // Text in UTF-16 may be valid UTF-8 too, and its NUL bytes give it away.
+        Ok(text)
+            if (media_type.starts_with("text/") || media_type.ends_with("xml")) && !text.contains('\0') =>
+        {
             Some(("data", quote(text)))
         }
         _ => Some(("data_base64", quote(&STANDARD.encode(&message.body)))),
@@ -100,7 +103,9 @@ fn binary(message: &Incoming, media_type: &str) -> Result<NewEvent, String> {
 fn tombstone(message: &Incoming, source: &str) -> Result<NewEvent, String> {
     let key = message.header(Incoming::KEY).ok_or("the record has neither a value nor a key")?;
     let event = NewEvent::new(format!("{source}.deleted"));
-    with_headers(if Fields::parse(key).is_ok() { event.json(key) } else { event }, message)
+    let event = with_headers(if Fields::parse(key).is_ok() { event.json(key) } else { event }, message)?;
+    // Its headers may be copied from the record that it deletes, and with that one's id it would count as a repeat.
+    Ok(event.id(message.header(Incoming::TOMBSTONE).unwrap_or_default()))
 }
 
 fn with_headers(mut event: NewEvent, message: &Incoming) -> Result<NewEvent, String> {

@@ -59,6 +59,14 @@ impl Template {
         Ok(Self { environment, language })
     }
 
+    /// Whether it reads more of an event than what many have in common.
+    pub(crate) fn tells_events_apart(&self) -> bool {
+        const SHARED: [&str; 5] = ["type", "source", "specversion", "datacontenttype", "dataschema"];
+
+        let names = self.environment.get_template(NAME).map(|template| template.undeclared_variables(false));
+        names.unwrap_or_default().iter().any(|name| !SHARED.contains(&name.as_str()))
+    }
+
     pub(crate) fn render(&self, event: &RecordedEvent) -> Result<String, Failure> {
         let what = if self.language == Language::Url { "URL" } else { "template" };
         self.fill(event)

@@ -25,6 +25,7 @@ pub(crate) struct Http {
     endpoint: Endpoint,
     method: Method,
     url: Option<Template>,
+    has_own_urls: bool,
     /// Whether each body is an array, even of one, so that the receiver sees one shape.
     batches: bool,
 }
@@ -57,7 +58,8 @@ impl Http {
         let url = url.map_err(|cause| {
             format!("its URL is not a valid template: {}", endpoint.secrets().hide(&cause))
         })?;
-        Ok(Self { endpoint, method, url, batches })
+        let has_own_urls = url.as_ref().is_some_and(Template::tells_events_apart);
+        Ok(Self { endpoint, method, url, has_own_urls, batches })
     }
 
     fn single(&self, message: &Outgoing<'_>) -> Result<Request, Failure> {
@@ -68,6 +70,7 @@ impl Http {
         Ok(Request {
             method: self.method.clone(),
             url: url.map_err(|error| Failure::invalid(format!("the event does not fit the URL: {error}")))?,
+            is_own_url: self.has_own_urls,
             id: message.delivery_id.clone(),
             headers: header_map(message.headers.iter().cloned().chain(attributes), &message.content_type)?,
             body: message.body.clone(),
@@ -89,6 +92,7 @@ impl Http {
         Ok(Request {
             method: self.method.clone(),
             url: None,
+            is_own_url: false,
             id: format!("batch-{:016x}", json::hash_parts(ids.iter().map(String::as_str))),
             headers: header_map(headers.cloned(), content_type)?,
             body: [b"[", &bodies.join(&b',')[..], b"]"].concat(),

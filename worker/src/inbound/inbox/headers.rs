@@ -64,8 +64,8 @@ fn trace(headers: &HeaderMap, name: &str) -> Option<String> {
 
 /// Decodes as CloudEvents' HTTP binding says: first its quoted strings, and then one round of percent-decoding.
 fn attribute(value: &[u8]) -> Result<String, &'static str> {
-    let unquoted =
-        unquote(value.trim_ascii()).ok_or("has a quote that is not closed; write a quote as %22")?;
+    let unquoted = unquote(value.trim_ascii())
+        .ok_or("has a quote that does not enclose its value; write a quote as %22")?;
     let is_escape =
         |after: &[u8]| after.get(..2).is_some_and(|digits| digits.iter().all(u8::is_ascii_hexdigit));
     // The decoder would keep such a `%`, and `100%` would then be the same id as `100%25`.
@@ -76,17 +76,20 @@ fn attribute(value: &[u8]) -> Result<String, &'static str> {
         .map_err(|_| "is not UTF-8 text once it is percent-decoded")
 }
 
-/// A backslash escapes the next byte only between quotes.
+/// Quotes must enclose the whole value, or `a"b"c` would be the same id as `abc`. Between them a backslash escapes the
+/// next byte.
 fn unquote(value: &[u8]) -> Option<Vec<u8>> {
-    let (mut unquoted, mut is_quoted, mut bytes) = (Vec::with_capacity(value.len()), false, value.iter());
-    while let Some(&byte) = bytes.next() {
-        match byte {
-            b'"' => is_quoted = !is_quoted,
-            b'\\' if is_quoted => unquoted.push(*bytes.next()?),
-            _ => unquoted.push(byte),
+    let Some(rest) = value.strip_prefix(b"\"") else {
+        return (!value.contains(&b'"')).then(|| value.to_vec());
+    };
+    let (mut unquoted, mut bytes) = (Vec::with_capacity(rest.len()), rest.iter());
+    loop {
+        match *bytes.next()? {
+            b'"' => return bytes.next().is_none().then_some(unquoted),
+            b'\\' => unquoted.push(*bytes.next()?),
+            byte => unquoted.push(byte),
         }
     }
-    (!is_quoted).then_some(unquoted)
 }
 
 fn problem(name: &str, cause: &str) -> String {

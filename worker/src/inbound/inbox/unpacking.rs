@@ -1,7 +1,7 @@
-//! Undoes a request's `Content-Encoding`.
+//! Undoes a request's `Content-Encoding`, and what a server leaves of its `Transfer-Encoding`.
 
 use ensue_model::RefusalCause;
-use reqwest::header::{CONTENT_ENCODING, HeaderMap};
+use reqwest::header::{CONTENT_ENCODING, HeaderMap, TRANSFER_ENCODING};
 
 use super::Refusal;
 use crate::{
@@ -38,14 +38,14 @@ pub(super) async fn unpack(
 /// In the order that they were applied.
 fn layers(headers: &HeaderMap) -> Result<Vec<Compression>, Refusal> {
     let unsupported = |detail| Err(Refusal::new(RefusalCause::Encoding, detail));
-    let names =
-        headers.get_all(CONTENT_ENCODING).iter().flat_map(|list| list.as_bytes().split(|byte| *byte == b','));
+    let lists = headers.get_all(CONTENT_ENCODING).iter().chain(headers.get_all(TRANSFER_ENCODING));
+    let names = lists.flat_map(|list| list.as_bytes().split(|byte| *byte == b','));
     let mut layers = Vec::new();
     for name in names {
         let name = String::from_utf8_lossy(name.trim_ascii()).to_ascii_lowercase();
         match Compression::named(&name) {
             Some(layer) => layers.push(layer),
-            None if matches!(&*name, "" | "identity") => {}
+            None if matches!(&*name, "" | "identity" | "chunked") => {}
             None => {
                 let name = excerpt(&name, 30);
                 return unsupported(format!(

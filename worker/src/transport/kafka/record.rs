@@ -57,15 +57,13 @@ pub(super) fn incoming(record: &BorrowedMessage<'_>, takes_tombstones: bool) -> 
     });
     let mut message = Incoming::from_broker(headers, record.payload().unwrap_or_default().to_vec());
     let time = record.timestamp().to_millis().unwrap_or(0);
-    message.add(
-        "idempotency-key",
-        format!("{}-{}-{}-{time}", record.topic(), record.partition(), record.offset()),
-    );
+    let place = format!("{}-{}-{}-{time}", record.topic(), record.partition(), record.offset());
+    message.add("idempotency-key", place.clone());
     if let Some(key) = record.key().filter(|key| !key.is_empty()) {
         message.add(Incoming::KEY, stream_of(key));
     }
     if record.payload().is_none() {
-        message.add(Incoming::TOMBSTONE, "true".to_owned());
+        message.add(Incoming::TOMBSTONE, place);
     }
     (record.payload().is_some() || takes_tombstones || message.is_binary()).then_some(message)
 }

@@ -37,13 +37,11 @@ async fn pass(ensue: &Ensue<Db>, time: Duration) {
 }
 
 async fn a_deploy_behind_a_proxy_is_an_outage_that_ends_unaided(world: World) {
-    for (code, is_templated) in
-        [(403, false), (404, false), (405, false), (409, false), (403, true), (405, true)]
-    {
+    let (own, shared) = ("/{{ data.stream }}", "/{{ source }}?event={{ type }}");
+    for (code, path) in [(403, ""), (404, ""), (405, ""), (409, ""), (403, own), (405, own), (404, shared)] {
         let (world, receiver) = (world.another().await, Receiver::start().await);
         receiver.judge(move |_| code);
-        let destination =
-            if is_templated { for_each_stream(&receiver) } else { Destination::new("out", &receiver.url) };
+        let destination = Destination::new("out", receiver.url.clone() + path);
         let ensue = program(&world, destination.backoff(Backoff::fixed(SECOND / 20))).await;
         publish_pairs(&ensue).await;
         let worker = Worker::start(&ensue);

@@ -21,6 +21,7 @@ tests![
     a_compressed_body_is_stored_unpacked,
     a_body_that_cannot_be_unpacked_is_refused,
     a_signature_may_cover_the_packed_or_the_unpacked_body,
+    text_in_utf16_is_kept_as_bytes,
     attributes_are_unquoted_and_then_percent_decoded,
     a_header_that_is_not_valid_is_refused,
     any_id_passes_from_one_ensue_to_another,
@@ -103,8 +104,19 @@ async fn a_compressed_body_is_stored_unpacked(world: World) {
         assert_eq!(post(&ensue, &binary(&[encoding, ("ce-id", &[number])]), body).await, Ok(1));
         assert_eq!(post(&ensue, &[encoding], body).await, Ok(1));
     }
+    assert_eq!(post(&ensue, &[("transfer-encoding", b"gzip, chunked")], &gzip(DATA)).await, Ok(1));
     let events = ensue.read(..).await.unwrap();
-    assert_eq!(Vec::from_iter(events.iter().map(|event| event.json().map(str::as_bytes))), [Some(DATA); 12]);
+    assert_eq!(Vec::from_iter(events.iter().map(|event| event.json().map(str::as_bytes))), [Some(DATA); 11]);
+}
+
+async fn text_in_utf16_is_kept_as_bytes(world: World) {
+    let ensue = open(&world).await;
+    let mut headers = binary(&[("ce-id", b"1")]);
+    headers.retain(|(name, _)| *name != "content-type");
+    headers.push(("content-type", b"text/plain; charset=utf-16le"));
+    assert_eq!(post(&ensue, &headers, b"h\0i\0").await, Ok(1));
+    let event = ensue.read(..).await.unwrap()[0].to_cloudevent();
+    assert!(event.contains(r#""data_base64":"aABpAA==""#), "{event}");
 }
 
 async fn a_body_that_cannot_be_unpacked_is_refused(world: World) {
@@ -180,6 +192,8 @@ async fn a_header_that_is_not_valid_is_refused(world: World) {
         (binary(&[("ce-id", b"%ED%A0%80")]), "`ce-id` is not UTF-8"),
         (binary(&[("ce-id", b"100%")]), "`ce-id` has a `%`"),
         (binary(&[("ce-id", b"\"open\\\"")]), "`ce-id` has a quote"),
+        (binary(&[("ce-id", br#"a"b"c"#)]), "`ce-id` has a quote"),
+        (binary(&[("ce-id", br#""a"b"#)]), "`ce-id` has a quote"),
         (binary(&[("ce-id", b"1"), ("ce-id", b"2")]), "`ce-id` is given twice"),
         (binary(&[("ce-id", b"1"), ("ce-note", b"%FF")]), "`ce-note` is not UTF-8"),
         (vec![("webhook-id", &b"caf\xe9"[..])], "`webhook-id` is not UTF-8"),

@@ -71,7 +71,10 @@ impl Discard {
         };
         let Operation { id, total, .. } = operator.discard(&filter).await?;
         let noun = format!("{} message", filter.state.unwrap_or(MessageState::Failed));
-        let text = format!("Discarded {}.", counted(total, &noun));
+        let mut text = format!("Discarded {}.", counted(total, &noun));
+        if total == 0 && filter.state.is_none() && !operator.retrying(&filter, None, 1).await?.is_empty() {
+            text += " Some are retrying; to discard those, add --retrying.";
+        }
         output.report(json!({ "discarded": total, "operation": id }), text)
     }
 }
