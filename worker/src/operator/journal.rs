@@ -36,9 +36,7 @@ impl Operator {
         before: Option<i64>,
         limit: u32,
     ) -> Result<Vec<FailedMessage>> {
-        let conn = &mut self.engine.store.connect().await?;
-        check_for(conn, filter, MessageState::Failed).await?;
-        journal::list(conn, Selection::Failed(filter), (before, limit.min(MAX_PAGE)), journal::PREVIEW).await
+        self.list_messages(Selection::Failed(filter), before, limit).await
     }
 
     /// Like [`failed`](Self::failed), for the messages that wait for their next attempt.
@@ -48,10 +46,7 @@ impl Operator {
         before: Option<i64>,
         limit: u32,
     ) -> Result<Vec<FailedMessage>> {
-        let conn = &mut self.engine.store.connect().await?;
-        check_for(conn, filter, MessageState::Retrying).await?;
-        journal::list(conn, Selection::Retrying(filter), (before, limit.min(MAX_PAGE)), journal::PREVIEW)
-            .await
+        self.list_messages(Selection::Retrying(filter), before, limit).await
     }
 
     /// Like [`failed`](Self::failed), for the messages that are behind an unfinished earlier one of their key.
@@ -61,9 +56,23 @@ impl Operator {
         before: Option<i64>,
         limit: u32,
     ) -> Result<Vec<FailedMessage>> {
+        self.list_messages(Selection::Held(filter), before, limit).await
+    }
+
+    async fn list_messages(
+        &self,
+        selection: Selection<'_>,
+        before: Option<i64>,
+        limit: u32,
+    ) -> Result<Vec<FailedMessage>> {
+        let state = match selection {
+            Selection::Failed(_) => MessageState::Failed,
+            Selection::Retrying(_) => MessageState::Retrying,
+            Selection::Held(_) => MessageState::Held,
+        };
         let conn = &mut self.engine.store.connect().await?;
-        check_for(conn, filter, MessageState::Held).await?;
-        journal::list(conn, Selection::Held(filter), (before, limit.min(MAX_PAGE)), journal::PREVIEW).await
+        check_for(conn, selection.filter(), state).await?;
+        journal::list(conn, selection, (before, limit.min(MAX_PAGE)), journal::PREVIEW).await
     }
 
     /// One message in the journal, with all of its data.
