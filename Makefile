@@ -1,4 +1,4 @@
-.PHONY: demo build test e2e test-servers bench bench-check chaos chaos-check dist lint
+.PHONY: demo build test e2e e2e-servers test-servers bench bench-check chaos chaos-check dist lint
 
 # The optional clients to build with. Commands that name the same ones compile nothing twice.
 FEATURES =
@@ -25,6 +25,10 @@ test: build
 
 e2e: build
 	$(BROWSER_TESTS)
+
+# The browser tests again, on PostgreSQL and behind nginx.
+e2e-servers: build
+	scripts/need npm_packages chromium sqlite nginx -- scripts/with-servers --durable-postgres npm --prefix end2end run test-servers
 
 # The tests that are ignored unless they have a server.
 test-servers: FEATURES = $(ALL_FEATURES)

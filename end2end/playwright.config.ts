@@ -3,6 +3,8 @@ import { delimiter, join } from "node:path";
 
 import { defineConfig } from "@playwright/test";
 
+import type { Deployment } from "./tests/support/program.js";
+
 /** The browser named by the variable, else one on PATH, else (undefined) Playwright's own. */
 function findChromium(): string | undefined {
   const folders = process.env.PATH?.split(delimiter) ?? [];
@@ -11,7 +13,7 @@ function findChromium(): string | undefined {
   return process.env.ENSUE_TEST_CHROMIUM || candidates.find((path) => existsSync(path));
 }
 
-export default defineConfig({
+export default defineConfig<Deployment>({
   testDir: "tests",
   forbidOnly: Boolean(process.env.CI),
   workers: 1,
@@ -22,4 +24,9 @@ export default defineConfig({
     launchOptions: { executablePath: findChromium() },
     trace: "retain-on-failure",
   },
+  projects: [
+    { name: "sqlite" },
+    // It needs ENSUE_TEST_POSTGRES. nginx's certificate is made for each test, and signed by nobody.
+    { name: "postgres-nginx", use: { onPostgres: true, behindNginx: true, ignoreHTTPSErrors: true }, testIgnore: "standards.*" },
+  ],
 });

@@ -7,7 +7,7 @@
 project=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 tools=$project/.tools
 PATH=$PATH:/usr/sbin:$tools/bin:$tools/postgresql/bin:$tools/shellcheck/bin:$tools/sqlite/bin
-PATH=$PATH:$tools/mongodb/bin:$tools/mongo-tools/bin:$tools/rabbitmq-server/bin
+PATH=$PATH:$tools/mongodb/bin:$tools/mongo-tools/bin:$tools/rabbitmq-server/bin:$tools/nginx/bin
 
 have() { command -v "$1" >/dev/null; }
 is_root() { [[ $(id -u) == 0 ]]; }
@@ -58,6 +58,13 @@ need_wasm_target() {
 need_shellcheck() { have shellcheck || install_program shellcheck; }
 
 need_sqlite() { have sqlite3 || install_program sqlite sqlite3; }
+
+# conda-forge's comes first, since Debian's package also starts a server for the whole system.
+need_nginx() {
+    have openssl || install_packages openssl
+    have nginx && return
+    if have micromamba; then install_from_conda_forge nginx; else install_packages nginx-light; fi
+}
 
 # These two packages start no server for the whole system.
 need_mariadb() { { have mariadbd && have mariadb; } || install_packages mariadb-server-core mariadb-client-core; }

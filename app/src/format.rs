@@ -1,6 +1,9 @@
 //! Figures and times as text. Nothing here reads a clock or a locale, so both renderings agree.
 
-use chrono::{DateTime, NaiveDateTime, Utc};
+use chrono::{DateTime, NaiveDateTime, TimeDelta, Utc};
+
+/// From the first, and before the second.
+pub(crate) type Times = (Option<DateTime<Utc>>, Option<DateTime<Utc>>);
 
 /// `1,234,567`
 pub(crate) fn count(number: u64) -> String {
@@ -65,9 +68,30 @@ pub(crate) fn parse_moment(text: &str) -> Result<DateTime<Utc>, String> {
     moment.map(|moment| moment.and_utc()).map_err(|_| format!("`{text}` is not a time like 2030-01-31T09:30"))
 }
 
+/// Reads the fields From and Until. Until takes in the whole of its minute, or of its second if it gives one.
+pub(crate) fn parse_times(since: Option<String>, until: Option<String>) -> Result<Times, String> {
+    let unit = TimeDelta::seconds(if until.as_ref().is_some_and(|text| text.matches(':').count() > 1) {
+        1
+    } else {
+        60
+    });
+    let [since, until] = [since, until].map(|text| text.map(|text| parse_moment(&text)).transpose());
+    let (since, until) = (since?, until?.map(|last| last.checked_add_signed(unit).unwrap_or(last)));
+    match since.zip(until).is_some_and(|(since, until)| since >= until) {
+        true => Err("From is after Until; swap them".to_owned()),
+        false => Ok((since, until)),
+    }
+}
+
 /// Ends the text with a full stop. The first letter is left alone, since it may be part of a name.
 pub(crate) fn sentence(text: &str) -> String {
-    format!("{}.", text.strip_suffix('.').unwrap_or(text))
+    if text.ends_with(['.', '?']) { text.to_owned() } else { format!("{text}.") }
+}
+
+/// For a text of Ensue's own, which begins with a plain word or with a backtick.
+pub(crate) fn capitalised(text: &str) -> String {
+    let mut rest = text.chars();
+    rest.next().map(|first| first.to_ascii_uppercase()).into_iter().chain(rest).collect()
 }
 
 #[cfg(test)]
@@ -77,6 +101,20 @@ mod tests {
     #[test]
     fn counts_keep_the_zeros_inside_a_group() {
         assert_eq!([0, 999, 1000, 5_004_030].map(count), ["0", "999", "1,000", "5,004,030"]);
+    }
+
+    #[test]
+    fn until_takes_in_the_whole_of_its_last_unit() {
+        let seconds = |since: &str, until: &str| {
+            let (since, until) = parse_times(Some(since.to_owned()), Some(until.to_owned()))?;
+            Ok::<_, String>((until.unwrap() - since.unwrap()).num_seconds())
+        };
+        assert_eq!(seconds("2030-01-31T09:30", "2030-01-31T09:30"), Ok(60));
+        assert_eq!(seconds("2030-01-31T09:30", "2030-01-31T09:30:04"), Ok(5));
+        assert_eq!(
+            seconds("2030-01-31T09:31", "2030-01-31T09:30"),
+            Err("From is after Until; swap them".to_owned())
+        );
     }
 
     #[test]

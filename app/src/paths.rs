@@ -52,6 +52,11 @@ pub(crate) fn message(observer: &str, id: i64) -> String {
     Query::default().with("observer", observer).with("view", "messages").with("message", id).href(FAILED)
 }
 
+/// Its messages in the journal with this key.
+pub(crate) fn failed_with_key(observer: &str, key: &str) -> String {
+    Query::default().with("observer", observer).with("view", "messages").with("key", key).href(FAILED)
+}
+
 /// A reducer's card, by its id.
 pub(crate) fn reducer(name: &str) -> String {
     format!("{}#reducer-{name}", href(REDUCERS))

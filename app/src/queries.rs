@@ -1,14 +1,13 @@
 //! What the pages read beyond the status.
 
-use chrono::{DateTime, Utc};
 use ensue_model::{
     Activity, AuditEntry, AuditFilter, Cause, Diff, EventFilter, EventPage, EventStory, FailedMessage,
-    History, JournalFilter, MessageState, Operation, Period, QueuePage, StoredModel, WorkerStatus,
+    History, JournalFilter, MessageState, Operation, Period, Preview, QueuePage, StoredModel, WorkerStatus,
 };
 use leptos::{prelude::*, server_fn::codec::Json};
 use serde::{Deserialize, Serialize};
 
-use crate::command::Refusal;
+use crate::{command::Refusal, format::Times};
 
 /// Part of a longer list.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -30,25 +29,34 @@ impl<T> Page<T> {
 /// The failed messages that match a filter, summed up.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Triage {
+    /// Selects the messages that were counted, and none that has failed since.
+    pub counted: JournalFilter,
     /// The largest groups.
     pub causes: Vec<Cause>,
     /// How many groups there are, and how many messages.
     pub counts: (u64, u64),
     /// Whether there are more groups than were counted.
     pub capped: bool,
-    /// When the latest of the counted messages failed.
-    pub last: Option<DateTime<Utc>>,
 }
 
 #[server(prefix = "/functions", name = ReadTriage, endpoint = "triage", input = Json)]
 pub async fn triage(filter: JournalFilter) -> Result<Triage, Refusal> {
     const COUNTED: u32 = 1000;
     const SHOWN: usize = 50;
-    let mut causes = expect_context::<ensue::Operator>().causes(&filter, COUNTED).await?;
-    let counts = (causes.len() as u64, causes.iter().map(|cause| cause.count).sum());
-    let last = causes.iter().map(|cause| cause.last).max();
+    let operator = expect_context::<ensue::Operator>();
+    let mut causes = operator.causes(&filter, COUNTED).await?;
+    let (groups, capped) = (causes.len() as u64, causes.len() == COUNTED as usize);
+    let (messages, last) = match capped {
+        true => operator.count_failed(&filter).await?,
+        false => (causes.iter().map(|cause| cause.count).sum(), causes.iter().map(|cause| cause.last).max()),
+    };
     causes.truncate(SHOWN);
-    Ok(Triage { causes, counts, last, capped: counts.0 == u64::from(COUNTED) })
+    Ok(Triage {
+        counted: filter.failed_until(last.unwrap_or_default()),
+        causes,
+        counts: (groups, messages),
+        capped,
+    })
 }
 
 /// A failed message with all of its data, and the first of those that it holds.
@@ -67,10 +75,15 @@ pub async fn message(id: i64) -> Result<Option<(FailedMessage, QueuePage)>, Refu
     Ok(Some((message, held)))
 }
 
-/// Fails only if the request does not get this far.
+/// Fails only if the request does not get this far, or the page shows another user than the browser now is.
 #[server(prefix = "/functions", endpoint = "ping", input = Json)]
-pub async fn ping() -> Result<(), Refusal> {
-    Ok(())
+pub async fn ping(user: Option<String>) -> Result<(), Refusal> {
+    expect_context::<crate::Visit>().check_is(user.as_deref()).map_err(Refusal::because)
+}
+
+#[server(prefix = "/functions", endpoint = "backfill", input = Json)]
+pub async fn preview_backfill(observer: String, times: Times) -> Result<Preview, Refusal> {
+    Ok(crate::command::backfill(&expect_context(), &observer, times).preview().await?)
 }
 
 #[server(prefix = "/functions", endpoint = "operations", input = Json)]

@@ -7,6 +7,8 @@ use leptos_router::hooks::use_location;
 
 use crate::paths;
 
+const EXACT: &str = "exact";
+
 /// Not the router's own map, which decodes twice, and so takes the key `a%20b` for `a b`.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Query(Vec<(String, String)>);
@@ -17,10 +19,24 @@ impl Query {
         Memo::new(move |_| Self::parse(&search.read()))
     }
 
-    /// Leaves out empty fields, and the refusal that Leptos puts there after a plain form.
+    /// Leaves out empty fields, and the refusal that Leptos puts there after a plain form. Text is often pasted with
+    /// a space around it, so a value is trimmed unless `exact` names its field.
     pub(crate) fn parse(text: &str) -> Self {
-        let pairs = form_urlencoded::parse(text.as_bytes()).into_owned();
+        let pairs = form_urlencoded::parse(text.as_bytes());
+        let (exact, pairs): (Vec<_>, Vec<_>) = pairs.partition(|(name, _)| name == EXACT);
+        let pairs = pairs.into_iter().map(|(name, value)| {
+            let value =
+                if exact.iter().any(|(_, field)| *field == name) { &value } else { value.trim() }.to_owned();
+            (name.into_owned(), value)
+        });
         Self(pairs.filter(|(name, value)| !value.is_empty() && !name.starts_with("__")).collect())
+    }
+
+    /// The fields with these names, as a link or a form must give them.
+    pub(crate) fn fields(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<(String, String)> {
+        let wanted = self.0.iter().filter(|(name, _)| is_wanted(name));
+        let padded = wanted.clone().filter(|(_, value)| value.trim() != value);
+        wanted.cloned().chain(padded.map(|(name, _)| (EXACT.to_owned(), name.clone()))).collect()
     }
 
     pub(crate) fn get<T: FromStr>(&self, name: &str) -> Option<T> {
@@ -44,7 +60,11 @@ impl Query {
 
     /// With its question mark, unless it is empty.
     pub(crate) fn suffix(&self) -> String {
-        match form_urlencoded::Serializer::new(String::new()).extend_pairs(&self.0).finish().as_str() {
+        match form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(self.fields(|_| true))
+            .finish()
+            .as_str()
+        {
             "" => String::new(),
             text => format!("?{text}"),
         }
@@ -61,8 +81,13 @@ mod tests {
 
     #[test]
     fn any_text_comes_back_from_a_link_as_it_went_in() {
-        let key = "a%20b + c&d=é#";
+        let key = " a%20b + c&d=é# ";
         let suffix = Query::default().with("key", key).suffix();
         assert_eq!(Query::parse(&suffix[1..]).get::<String>("key").as_deref(), Some(key));
+    }
+
+    #[test]
+    fn what_is_typed_loses_the_spaces_around_it() {
+        assert_eq!(Query::parse("key=+a+b%C2%A0%09&name=+"), Query::default().with("key", "a b"));
     }
 }

@@ -2,6 +2,8 @@ use leptos::prelude::*;
 use serde::{Deserialize, Serialize};
 
 pub(crate) const VIEW_ONLY: &str = "Only an operator may do this";
+pub(crate) const OTHER_USER: &str =
+    "This browser has since signed in as someone else. Reload the page to go on as them.";
 
 /// Who is looking at a page, and where it is mounted. The server gives one with every request.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -15,6 +17,11 @@ pub struct Visit {
 }
 
 impl Visit {
+    /// Refuses a request from a page that shows another user's name. All of a browser's tabs share one session.
+    pub fn check_is(&self, shown: Option<&str>) -> Result<(), &'static str> {
+        if shown.is_none_or(|shown| Some(shown) == self.user.as_deref()) { Ok(()) } else { Err(OTHER_USER) }
+    }
+
     /// Carries the server's value over to the browser.
     pub(crate) fn provide() -> Self {
         let visit = SharedValue::new(expect_context::<Self>).into_inner();

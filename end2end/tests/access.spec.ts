@@ -7,10 +7,11 @@ import { Program } from "./support/program.js";
 const PASSWORD = "correct horse é";
 
 const test = serviceTest.extend({
-  settings: async ({ folder }, use) => {
-    const hash = (await new Program("ensue", folder).command(["hash-password"], `${PASSWORD}\n`)).trim();
+  settings: async ({ site }, use) => {
+    const hash = (await new Program("ensue", site).command(["hash-password"], `${PASSWORD}\n`)).trim();
     await use(`prefix = "/ops"
       users.ada = { password_hash = "${hash}", role = "operator" }
+      users.bob = { password_hash = "${hash}", role = "operator" }
       users.vic = { password_hash = "${hash}", role = "viewer" }`);
   },
 });
@@ -56,7 +57,7 @@ test("the prefix needs no slash after it", async ({ page, service }) => {
 });
 
 test.describe("through a restart", () => {
-  test.use({ tolerated: /status of 401|net::ERR_/ });
+  test.use({ tolerated: /status of (401|502)|net::ERR_/ });
 
   test("an open page says that it is signed out, and leads back to where it was", async ({ page, service }) => {
     await page.goto("./workers");
@@ -70,6 +71,39 @@ test.describe("through a restart", () => {
     await page.reload();
     await signIn(page, "ada");
     await expect(page).toHaveURL("./workers");
+  });
+});
+
+test.describe("when another tab signs in as someone else", () => {
+  test.use({ tolerated: /status of (409|500)/ });
+
+  test("the old tab says so, and does not act under the other name", async ({ page, context, service }) => {
+    await page.goto("./queues");
+    await signIn(page, "ada");
+    await expect(page.locator("[data-connection]")).toHaveText("Live");
+
+    const other = await context.newPage();
+    await other.goto("./");
+    await other.getByRole("button", { name: "Sign out" }).click();
+    await signIn(other, "bob");
+    await expect(other.getByRole("banner")).toContainText("bob");
+    await other.close();
+
+    await expect(page.locator("[data-connection]")).toHaveText("Another user");
+    await expect(page.getByRole("banner").getByText("ada")).toBeHidden();
+    await button(observer(page, "billing"), "Pause").click();
+    await expect(observer(page, "billing").getByRole("alert")).toContainText("signed in as someone else");
+    expect(await service.command(["status", "--json"])).not.toContain('"paused":true');
+
+    await openLive(page, "./queues");
+    await button(observer(page, "billing"), "Pause").click();
+    await expect(observer(page, "billing")).toContainText("Paused");
+    await service.command(["resume", "billing"]);
+    await navigation(page, "Audit").click();
+    await expect(page.locator("tbody tr")).toHaveCount(2);
+    await page.getByLabel("Person").fill(" Bob ");
+    await button(page.getByRole("main"), "Filter").click();
+    await expect(page.locator("tbody tr")).toHaveText([/paused billing.*bob \(dashboard\)/]);
   });
 });
 

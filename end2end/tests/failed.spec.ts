@@ -18,7 +18,7 @@ async function failFive(page: Page, service: Service, url: string): Promise<void
 }
 
 test("a cause is retried, and the outcome says what was done and what failed again", async ({ page, service }) => {
-  await failFive(page, service, "/failed");
+  await failFive(page, service, "./failed");
   await expect(page.locator("[data-cause] [data-count]")).toHaveText(["3", "2"]);
 
   service.answer = ({ id }) => (id === "bad-2" ? 422 : 200);
@@ -33,7 +33,7 @@ test("a cause is retried, and the outcome says what was done and what failed aga
 });
 
 test("all that match a filter are retried or discarded, and the filter stays", async ({ page, service }) => {
-  await failFive(page, service, "/failed");
+  await failFive(page, service, "./failed");
   await cause(page, 400).getByRole("link").click();
   await expect(page.locator("[data-message]")).toHaveCount(2);
   const url = page.url();
@@ -52,7 +52,7 @@ test("all that match a filter are retried or discarded, and the filter stays", a
 });
 
 test("a selection holds the list still, and only it is retried or discarded", async ({ page, service }) => {
-  await failFive(page, service, "/failed?view=messages");
+  await failFive(page, service, "./failed?view=messages");
   await page.getByLabel("Select bad-1").check();
   await page.getByLabel("Select lost-2").check();
 
@@ -72,7 +72,7 @@ test("a selection holds the list still, and only it is retried or discarded", as
 });
 
 test("a double click retries one message, and a discard lets the held ones go", async ({ page, service }) => {
-  await failFive(page, service, "/failed?view=messages");
+  await failFive(page, service, "./failed?view=messages");
   await service.publish({ id: "behind", type: "order.paid", subject: "lost-1" });
   await button(message(page, "bad-2"), "Retry").dblclick({ delay: 100 });
   await expect(page.locator("[data-message]")).toHaveCount(4);
@@ -91,7 +91,7 @@ test("a long message scrolls beside the list, whose row stays short", async ({ p
   const subject = "key-".repeat(60);
   await service.publish({ id: "long", type: "order.placed", subject, data: "word ".repeat(600) });
   await service.publish({ id: "behind", type: "order.paid", subject });
-  await openLive(page, "/failed?view=messages");
+  await openLive(page, "./failed?view=messages");
   await message(page, "1 held").getByRole("link").click();
   const detail = page.getByRole("complementary", { name: "Message" });
   const held = detail.getByRole("list", { name: "Held messages" });
@@ -105,30 +105,14 @@ test("a long message scrolls beside the list, whose row stays short", async ({ p
 });
 
 test("a filter that makes no sense is named, and offers no action", async ({ page, service }) => {
-  await failFive(page, service, "/failed");
+  await failFive(page, service, "./failed");
   for (const filter of ["class=zz", "observer=zz"]) {
-    await openLive(page, `/failed?${filter}`);
+    await openLive(page, `./failed?${filter}`);
     await expect(page.getByRole("alert")).toContainText("zz");
     await expect(bulk(page)).toHaveCount(0);
   }
   await link(page.getByRole("main"), "Show all").click();
   await expect(button(bulk(page), "Retry all 5")).toBeVisible();
-});
-
-test.describe("without JavaScript", () => {
-  test.use({ javaScriptEnabled: false });
-
-  test("a discard spares what failed after the page was made", async ({ page, service }) => {
-    const failed = async () => ((await (await page.request.get("/api/v1/failed")).json()) as { messages: { key: string }[] }).messages;
-    service.answer = () => 422;
-    await service.placeOrders("seen");
-    await expect.poll(failed).toHaveLength(1);
-    await page.goto("/failed");
-    await service.placeOrders("unseen");
-    await expect.poll(failed).toHaveLength(2);
-    await confirm(bulk(page), "Discard all 1", "Discard messages");
-    await expect.poll(failed).toMatchObject([{ key: "unseen" }]);
-  });
 });
 
 test.describe("with a refusal", () => {
@@ -137,8 +121,8 @@ test.describe("with a refusal", () => {
   test("data and answers are shown exactly, and an edit is checked and then sent", async ({ page, service }) => {
     const data = '{"note":"</textarea><img src=x>&amp;","total":12.50,"big":12345678901234567890}';
     service.answer = () => 422;
-    await page.request.post("/api/v1/events", { data: Buffer.from(`{"type":"order.placed","subject":"<i>k</i>","data":${data}}`) });
-    await openLive(page, "/failed?view=messages");
+    await page.request.post("./api/v1/events", { data: Buffer.from(`{"type":"order.placed","subject":"<i>k</i>","data":${data}}`) });
+    await openLive(page, "./failed?view=messages");
     await message(page, "<i>k</i>").getByRole("link").click();
     const detail = page.getByRole("complementary", { name: "Message" });
     await expect(detail.locator("pre")).toHaveText(["<b>Not today</b>", data]);
@@ -159,7 +143,7 @@ test.describe("with a refusal", () => {
 });
 
 test("the keyboard walks the rows, retries one, searches and shows its keys", async ({ page, service }) => {
-  await failFive(page, service, "/failed?view=messages");
+  await failFive(page, service, "./failed?view=messages");
   const second = page.locator("[data-message]").nth(1);
   const key = await second.locator(".name").innerText();
   for (const step of "jjjk") await page.keyboard.press(step);

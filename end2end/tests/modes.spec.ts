@@ -18,7 +18,7 @@ async function publishMillis(page: Page): Promise<number> {
 }
 
 test("the next event runs in the mode that the handler was switched to", async ({ page, demo }) => {
-  await openLive(page, "/queues");
+  await openLive(page, "./queues");
   expect(await modeOfNextOrder(demo)).toBe("async");
 
   await switchMode(page, "reserve-stock", "sync");
@@ -32,7 +32,7 @@ test("the next event runs in the mode that the handler was switched to", async (
 test("a slow handler shows in the publish time only while it is sync", async ({ page }) => {
   const overview = await page.context().newPage();
   await openLive(overview, "/");
-  await openLive(page, "/queues");
+  await openLive(page, "./queues");
   await expect.poll(() => publishMillis(overview)).toBeLessThan(MAIL_MILLIS);
 
   await switchMode(page, "send-receipt", "sync");

@@ -1,60 +1,166 @@
-// The demo never gets into these states, so the page is sent the demo's status with the state written into it.
+// Whatever stands still says so, with its cause. Each state is brought about for real.
 
-import type { Page } from "@playwright/test";
+import { REFUSED, attention, button, confirm, expect, link, navigation, observer, openLive, serviceTest as test } from "./support/fixtures.js";
 
-import { button, expect, link, observer, openLive, test } from "./support/fixtures.js";
-
-type Figures = Record<string, unknown>;
-type Reducer = Figures & { reducer: { versions: number[]; generations: Figures[]; sinks: Figures[] } };
-
-async function pretend(page: Page, dashboard: string, change: (customers: Reducer) => void): Promise<void> {
-  const stream = await fetch(new URL("/live", dashboard));
-  let text = "";
-  for await (const chunk of stream.body!.pipeThrough(new TextDecoderStream())) {
-    text += chunk;
-    if (text.includes("\n")) break;
-  }
-  const reading = JSON.parse(text.slice("data:".length, text.indexOf("\n")));
-  change(reading.Ok.observers.find(({ name }: Figures) => name === "customers"));
-  const body = `data: ${JSON.stringify(reading)}\n\n`;
-  // Later streams never start, which leaves that status on the page. One route takes them all, since a request can
-  // slip through to the server while a route is being removed.
-  let streams = 0;
-  await page.route("/live", async (route) => {
-    if (++streams === 1) await route.fulfill({ contentType: "text/event-stream", body });
-  });
-}
-
-test("a stranded reducer says why it stands still, and leads to its replay", async ({ page, demo }) => {
-  await pretend(page, demo.dashboard, ({ reducer }) => {
-    reducer.versions = [2];
-    Object.assign(reducer.generations[0]!, { served: false });
-  });
-  await openLive(page, "/queues");
-  await expect(observer(page, "customers")).toContainText("stands still, because version 1 is no longer deployed");
+test("a stranded reducer says why it stands still, and leads to its replay", async ({ page, service }) => {
+  await service.addReducer();
+  await service.redeploy(/\[\[reducers\.totals\]\][^]*?hot_at_first = true/, "");
+  await service.sell("ann-1");
+  await openLive(page, "./queues");
+  await expect(observer(page, "totals")).toContainText("stands still, because version 1 is no longer deployed");
   await expect(page.locator("[data-stranded]")).toHaveCount(1);
 
-  await link(observer(page, "customers"), "Replay it").click();
-  const reducer = page.locator('[data-reducer="customers"]');
+  await link(observer(page, "totals"), "Replay it").click();
+  const reducer = page.locator('[data-reducer="totals"]');
   await expect(reducer).toContainText("stands still, because version 1 is no longer deployed");
   await button(reducer, "Replay").click();
-  await expect(page.getByRole("status")).toHaveText("Replaying customers into generation 2.");
+  await confirm(reducer, "Swap", "Swap now");
+  await expect(page.locator("[data-stranded]")).toHaveCount(0);
+  expect(await service.totals()).toEqual({ ann: 200 });
 });
 
-test("trouble is shown as text, and a sink's refused models can be retried", async ({ page, demo }) => {
-  await pretend(page, demo.dashboard, (customers) => {
-    customers.trouble = "<b>502</b> from the reducer";
-    Object.assign(customers.reducer.generations[0]!, { trouble: customers.trouble });
-    Object.assign(customers.reducer.sinks[0]!, { failed: 3, trouble: "<i>too large</i>" });
-  });
-  await openLive(page, "/queues");
-  await expect(observer(page, "customers").locator("[data-trouble]")).toHaveText("<b>502</b> from the reducer");
+test.describe("with a small limit on events", () => {
+  test.use({ settings: 'open_loopback = true\nmax_event_size = "1 KiB"' });
 
-  await link(page.getByRole("navigation", { name: "Pages" }), "Reducers").click();
-  const sink = page.locator("[data-sink]");
-  await expect(page.locator("[data-generation] [data-trouble]")).toHaveText("<b>502</b> from the reducer");
-  await expect(sink.locator("[data-trouble]")).toHaveText("<i>too large</i>");
-  await expect(sink.locator('[data-count="failed"]')).toHaveText("3");
-  await button(sink, "Retry").click();
-  await expect(page.getByRole("status")).toHaveText("Sending 0 models to sequence:customer-changes again.");
+  test("a reducer's trouble is shown, and a sink's refused models can be retried", async ({ page, service }) => {
+    await service.addReducer('[sinks.totals]\nsequence = "copies"');
+    service.reducerStatus = 502;
+    await service.sell("ann-1");
+    await openLive(page, "./queues");
+    await expect(observer(page, "totals").locator("[data-trouble]")).toContainText("502");
+    await navigation(page, "Reducers").click();
+    await expect(page.locator("[data-generation] [data-trouble]")).toContainText("502");
+
+    service.fold = () => ({ cents: 1, padding: "x".repeat(2000) });
+    service.reducerStatus = 200;
+    const sink = page.locator("[data-sink]");
+    await expect(sink.locator('[data-count="failed"]')).toHaveText("1");
+    await expect(page.locator("[data-trouble]")).toHaveText([/at most 1024 bytes/]);
+    await button(sink, "Retry").click();
+    await expect(page.getByRole("status")).toHaveText("Sending 1 model to sequence:copies again.");
+    await navigation(page, "Failed messages").click();
+    await expect(page.locator("[data-operation] .badge")).toHaveText(["1 failed again"]);
+  });
+});
+
+test.describe("with the database down", () => {
+  test.use({ tolerated: REFUSED });
+
+  test("the page is not called live or calm, and recovers by itself", async ({ page, service }) => {
+    await openLive(page, "./");
+    await expect(attention(page)).toHaveText("Nothing needs your attention.");
+    await service.site.database.setDown(true);
+    await expect(page.locator("[data-connection]")).toHaveText("Not live");
+    await expect(attention(page)).toContainText("How things stand now is not known.");
+    await expect(attention(page)).not.toContainText("Nothing needs your attention.");
+
+    await service.site.database.setDown(false);
+    await expect(page.locator("[data-connection]")).toHaveText("Live", { timeout: 30_000 });
+    await expect(attention(page)).toHaveText("Nothing needs your attention.", { timeout: 30_000 });
+  });
+});
+
+test("retrying messages are counted, their queue opens on them, and their cause reads plainly", async ({ page, service }) => {
+  // Nothing listens on the discard port.
+  await service.add('[destinations.lost]\nurl = "http://127.0.0.1:9"\nevents = ["parcel.*"]');
+  service.answer = () => 500;
+  await service.placeOrders("a", "b");
+  await openLive(page, "./");
+  await expect(page.locator('[data-total="retrying"]')).toHaveText("2");
+  await service.command(["pause", "billing"]);
+  await link(attention(page), "See its queue").click();
+  await expect(page.locator("[data-due]")).toHaveText(["Try 2 waits: paused", "Try 2 waits: paused"]);
+
+  await service.publish({ id: "parcel", type: "parcel.sent" });
+  await openLive(page, "./queues/lost?state=retrying");
+  await expect(page.locator(".cause")).toHaveText(/^cannot connect: Connection refused[^:]*$/);
+});
+
+test("a pause by a 410 is told from an operator's", async ({ page, service }) => {
+  service.answer = () => 410;
+  await service.placeOrders("a");
+  await openLive(page, "./");
+  await expect(page.locator('[data-urgency="stopped"]').first()).toContainText("because its receiver answered 410 Gone");
+  await link(attention(page), "See its queue").click();
+  await expect(observer(page, "billing")).toContainText("Paused: its receiver answered 410 Gone");
+
+  service.answer = () => 200;
+  await button(observer(page, "billing"), "Resume").click();
+  await button(observer(page, "billing"), "Pause").click();
+  await expect(observer(page, "billing").locator(".badge")).toHaveText("Paused");
+});
+
+test.describe("when a list may be read just as its observer goes", () => {
+  test.use({ tolerated: REFUSED });
+
+  test("an observer that no worker has can be forgotten", async ({ page, service }) => {
+    await service.redeploy("[destinations.archive]", "[destinations.vault]");
+    await service.publish({ id: "unread", type: "note.written" });
+    await openLive(page, "./queues/vault");
+    await expect(button(observer(page, "vault"), "Forget")).toHaveCount(0);
+
+    await navigation(page, "Overview").click();
+    await link(page.locator("[data-urgency]", { hasText: "No live worker has the code of archive" }), "See its queue").click();
+    await button(observer(page, "archive"), "Forget").click();
+    await expect(page.getByRole("alertdialog")).toContainText("1 unfinished event");
+    await button(page.getByRole("alertdialog"), "Forget for good").click();
+    await expect(page.getByRole("main")).toContainText("No observer is named archive.");
+    expect(await service.command(["status"])).not.toContain("archive");
+  });
+});
+
+test.describe("with a short lease", () => {
+  test.use({ settings: 'open_loopback = true\nlease = "3s"' });
+
+  test("with no worker, nobody is said to have taken a dead one's lanes, and a route is still served", async ({ page, service }) => {
+    await service.stop("SIGKILL");
+    await service.start("run");
+    await openLive(page, "./workers");
+    await expect(page.locator(".worker", { hasText: "Silent" })).toContainText("holds no lane now", { timeout: 30_000 });
+
+    await page.goto("about:blank");
+    await service.stop();
+    await service.start("run", "--only", "web");
+    await openLive(page, "./workers");
+    await expect(page.locator(".worker")).toContainText("no worker is alive to do its work");
+
+    await navigation(page, "Sources").click();
+    const headers = { authorization: "Bearer the-token-of-the-partner", "content-type": "application/cloudevents+json" };
+    const data = Buffer.from(JSON.stringify({ specversion: "1.0", source: "partner", type: "parcel.sent", id: "1" }));
+    await page.request.post("./inbound/partner", { headers, data });
+    await expect(page.locator('[data-inbound="partner"] [data-figure="Stored"]')).toHaveText("1");
+    await expect(page.locator('[data-inbound="partner"]')).not.toContainText("No worker");
+    await expect(page.locator('[data-poller="items"]')).toContainText("No worker");
+  });
+});
+
+test.describe("a refusal", () => {
+  test.use({ tolerated: REFUSED });
+
+  test("has no backticks, can be closed, and goes with its cause", async ({ page, service }) => {
+    await service.sell("bob-1");
+    await service.addReducer();
+    await service.command(["replay", "totals"]);
+    await service.command(["replay", "totals", "--pause"]);
+    await openLive(page, "./reducers");
+    const reducer = page.locator('[data-reducer="totals"]');
+    await expect(reducer).toContainText("Paused at the end of the log");
+    // The first sale may still reach a lane that has yet to hear of the pause.
+    await expect(async () => {
+      await service.sell(`ann-${Date.now()}`);
+      await expect(reducer.locator("[data-outlook]")).toContainText(/Standing still, ([2-9]|\d\d) events behind/, { timeout: 1000 });
+    }).toPass();
+
+    const refusal = reducer.getByRole("alert");
+    await confirm(reducer, "Swap", "Swap now");
+    await expect(refusal).toContainText("totals has a paused replay that is behind the hot generation");
+    await expect(refusal.locator("code")).toHaveText("totals");
+    await link(refusal, "Close").click();
+    await expect(refusal).toHaveCount(0);
+
+    await confirm(reducer, "Swap", "Swap now");
+    await expect(refusal).toBeVisible();
+    await service.command(["replay", "totals", "--resume", "--detach"]);
+    await expect(refusal).toHaveCount(0);
+  });
 });

@@ -5,28 +5,28 @@ import { REFUSED_INVOICE } from "./support/demo.js";
 import { expect, navigation, openLive, recordLoads, test } from "./support/fixtures.js";
 
 const SECTIONS = [
-  { path: "/", title: "Overview", text: "Retry or discard" },
-  { path: "/queues", title: "Queues", text: "reserve-stock" },
-  { path: "/failed", title: "Failed messages", text: "422" },
-  { path: "/reducers", title: "Reducers", text: "Version 2 is waiting for a replay." },
-  { path: "/events", title: "Events", text: "shop.line_ordered" },
-  { path: "/sources", title: "Sources", text: "shop_products" },
-  { path: "/workers", title: "Workers", text: "Alive" },
-  { path: "/audit", title: "Audit", text: "Nothing on record" },
+  { path: "./", title: "Overview", text: "Retry or discard" },
+  { path: "./queues", title: "Queues", text: "reserve-stock" },
+  { path: "./failed", title: "Failed messages", text: "422" },
+  { path: "./reducers", title: "Reducers", text: "Version 2 is waiting for a replay." },
+  { path: "./events", title: "Events", text: "shop.line_ordered" },
+  { path: "./sources", title: "Sources", text: "shop_products" },
+  { path: "./workers", title: "Workers", text: "Alive" },
+  { path: "./audit", title: "Audit", text: "Nothing on record" },
 ];
 
 /** Every route, once the warehouse has refused its first order. */
 async function routes(page: Page): Promise<typeof SECTIONS> {
-  const failed = async () => JSON.stringify(await (await page.request.get("/api/v1/failed")).json());
+  const failed = async () => JSON.stringify(await (await page.request.get("./api/v1/failed")).json());
   await expect.poll(failed).toContain(REFUSED_INVOICE);
   const id = (await failed()).match(/"id":(\d+)/)?.[1];
   return [
     ...SECTIONS,
-    { path: "/queues/warehouse?state=failed", title: "warehouse", text: "Open in the journal" },
-    { path: "/queues/reserve-stock?period=day", title: "reserve-stock", text: "Backfill" },
-    { path: `/failed?view=messages&message=${id}`, title: "Failed messages", text: "had no shelf" },
-    { path: "/reducers?reducer=customers&key=12000", title: "Reducers", text: "History" },
-    { path: "/events/main/1", title: "Event 1", text: "What observers did" },
+    { path: "./queues/warehouse?state=failed", title: "warehouse", text: "Open in the journal" },
+    { path: "./queues/reserve-stock?period=day", title: "reserve-stock", text: "Backfill" },
+    { path: `./failed?view=messages&message=${id}`, title: "Failed messages", text: "had no shelf" },
+    { path: "./reducers?reducer=customers&key=12000", title: "Reducers", text: "History" },
+    { path: "./events/main/1", title: "Event 1", text: "What observers did" },
   ];
 }
 
@@ -54,7 +54,7 @@ for (const colorScheme of ["light", "dark"] as const) {
 }
 
 test("counts move, and links change the page, without a reload", async ({ page }) => {
-  await openLive(page, "/queues/reserve-stock");
+  await openLive(page, "./queues/reserve-stock");
   const loads = recordLoads(page);
   const done = page.locator('[data-total="done"]');
   await expect(done).not.toHaveText(await done.innerText());

@@ -1,8 +1,7 @@
-import { button, confirm, expect, link, navigation, observer, openLive, serviceTest as test } from "./support/fixtures.js";
-import { EARLY } from "./support/service.js";
+import { NO_SERVER, button, confirm, expect, link, navigation, observer, openLive, serviceTest as test } from "./support/fixtures.js";
 
 test("a paused queue keeps its events, the overview says so, and the audit says who", async ({ page, service }) => {
-  await openLive(page, "/");
+  await openLive(page, "./");
   const attention = page.getByRole("region", { name: "Needs attention" });
   await expect(attention).toHaveText("Nothing needs your attention.");
 
@@ -30,7 +29,7 @@ test("a message that waits an hour for its next try can have it now", async ({ p
   service.answer = () => 500;
   await service.placeOrders("a");
   await service.publish({ id: "a-paid", type: "order.paid", subject: "a" });
-  await openLive(page, "/queues");
+  await openLive(page, "./queues");
   await expect(observer(page, "billing").locator("[data-count] a")).toHaveText(["0", "0", "1", "1", "0"]);
   await observer(page, "billing").locator('[data-count="retrying"] a').click();
   await expect(page.locator("[data-due]")).toHaveText(/^Try 2 in (59 min|1 h)/);
@@ -54,65 +53,33 @@ test("a held message and a retrying one are discarded, and the rest of their key
   await service.publish(...["paid", "sent"].map((step) => ({ id: step, type: `order.${step}`, subject: "a" })));
   const rows = page.locator("[data-position]");
 
-  await openLive(page, "/queues/billing?state=held");
+  await openLive(page, "./queues/billing?state=held");
   await expect(rows).toHaveCount(2);
   await confirm(rows.filter({ hasText: "order.paid" }), "Discard", "Discard message");
   await expect(page.getByRole("status")).toHaveText("Discarded 1 message.");
   await expect(rows).toHaveText([/order\.sent/]);
 
-  await openLive(page, "/queues/billing?state=retrying");
+  await openLive(page, "./queues/billing?state=retrying");
   await confirm(rows, "Discard", "Discard message");
   await expect(rows).toHaveCount(0);
   await expect.poll(() => service.acceptedIds()).toEqual(["sent"]);
 });
 
-test.describe("a backfill", () => {
-  test.use({ tolerated: /status of 500/ });
-
-  test("sends the earlier events, and sends them again only with consent", async ({ page, service }) => {
-    await openLive(page, "/queues/archive");
-    const backfill = page.getByRole("region", { name: "Backfill" });
-    await confirm(backfill, "Backfill", "Start the backfill");
-    await expect.poll(() => service.acceptedIds()).toEqual(EARLY);
-    await expect.poll(async () => (await page.request.get("/api/v1/status")).text()).not.toContain('"backfill":{');
-
-    await openLive(page, page.url());
-    await button(backfill, "Backfill").click();
-    await backfill.getByLabel("From (UTC)").fill("2020-01-01T00:00");
-    await backfill.getByLabel("Until (UTC)").fill("2999-01-01T00:00");
-    await button(backfill, "Start the backfill").click();
-    await expect(backfill.getByRole("alert")).toContainText("3");
-    expect(service.acceptedIds()).toEqual(EARLY);
-    await button(backfill, "Backfill anyway").click();
-    await expect.poll(() => service.acceptedIds()).toEqual(EARLY.flatMap((id) => [id, id]));
-  });
-
-  test("shows its progress, and can be cancelled", async ({ page, service }) => {
-    service.answer = () => new Promise(() => {});
-    await openLive(page, "/queues/archive");
-    const backfill = page.getByRole("region", { name: "Backfill" });
-    await confirm(backfill, "Backfill", "Start the backfill");
-    await expect(backfill).toContainText("Running:");
-    await confirm(backfill, "Cancel", "Cancel backfill");
-    await expect(button(backfill, "Backfill")).toBeVisible();
-    expect(await (await page.request.get("/api/v1/status")).text()).not.toContain('"backfill":{');
-  });
-});
-
 test.describe("when the server goes", () => {
-  test.use({ tolerated: /net::ERR_/ });
+  test.use({ tolerated: NO_SERVER });
 
-  test("the page says so, and recovers by itself", async ({ page, service }) => {
-    await openLive(page, "/queues/billing");
+  test("the page says so, and recovers by itself", async ({ page, service, behindNginx }) => {
+    await openLive(page, "./queues/billing");
     await service.stop("SIGKILL");
     await expect(page.getByRole("alert")).toContainText("The connection to the server is lost.");
     await button(observer(page, "billing"), "Pause").click();
-    await expect(page.getByRole("status")).toContainText("The server did not answer.");
+    await expect(page.getByRole("status")).toContainText(behindNginx ? "any proxy in front of it" : "The server did not answer.");
 
     await service.placeOrders("a");
     await service.start("run", "--only", "web");
     await expect(page.locator("[data-connection]")).toHaveText("Live");
     await expect(page.locator("[data-position]")).toHaveCount(1);
+    await expect(page.getByRole("status")).toBeEmpty();
     await expect(page.locator(".banner")).toContainText("No worker is running");
   });
 });

@@ -9,7 +9,7 @@ test("a key's history shows the model after each event, and the key can be repla
   const runningTotals = lines.map((_, index) => totalOf(lines.slice(0, index + 1)));
   expect(lines.length).toBeGreaterThan(20);
 
-  await openLive(page, `/reducers?reducer=customers&key=${CUSTOMER}`);
+  await openLive(page, `./reducers?reducer=customers&key=${CUSTOMER}`);
   const reducer = page.locator('[data-reducer="customers"]');
   // A history has only the events that its generation has folded.
   await expect.poll(() => position(reducer.locator('[data-generation="hot"]'))).toBeGreaterThanOrEqual(events.length);
@@ -34,7 +34,7 @@ test("a key's history shows the model after each event, and the key can be repla
 });
 
 test("a paused sink shows its lag, and catches up when resumed", async ({ page }) => {
-  await openLive(page, "/reducers");
+  await openLive(page, "./reducers");
   const reducer = page.locator('[data-reducer="customers"]');
   const sink = reducer.locator('[data-sink="sequence:customer-changes"]');
   const waiting = sink.locator('[data-count="waiting"]');

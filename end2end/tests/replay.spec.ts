@@ -11,7 +11,7 @@ test("a replay is steered, compared, swapped in and rolled back", async ({ page,
   const refunded = totalOf(linesOf(history, customer, [CANCELLED]));
   expect(refunded).toBeLessThan(0);
 
-  await openLive(page, `/reducers?reducer=customers&key=${customer}`);
+  await openLive(page, `./reducers?reducer=customers&key=${customer}`);
   const loads = recordLoads(page);
   const reducer = page.locator('[data-reducer="customers"]');
   const generation = (state: string) => reducer.locator(`[data-generation="${state}"]`);
@@ -75,7 +75,7 @@ test("a replay is steered, compared, swapped in and rolled back", async ({ page,
 
     const pageSize = await diff.locator("[data-key]").count();
     await link(diff, "Next").click();
-    await expect(page).toHaveURL(`/reducers?reducer=customers&view=diff&generation=2&key=${cancellers[pageSize]}`);
+    await expect(page).toHaveURL(`./reducers?reducer=customers&view=diff&generation=2&key=${cancellers[pageSize]}`);
     await expect(diff.locator("[data-key]").first()).toHaveAttribute("data-key", `${cancellers[pageSize]}`);
   });
 
@@ -87,11 +87,10 @@ test("a replay is steered, compared, swapped in and rolled back", async ({ page,
     await expect(reducer).toContainText("Nothing to compare");
     await expect(sinkShows).toHaveText("generation 2");
 
-    await link(reducer, "Close").click();
-    await expect(reducer.locator("[data-panel]")).toHaveCount(0);
-    await reducer.getByRole("searchbox").fill(`${customer}`);
+    await reducer.getByRole("searchbox").fill(` ${customer} `);
     await button(reducer, "Look up").click();
     await expectTotalOf(ORDERED, CANCELLED);
+    await expect(reducer.locator('[data-panel="models"]')).not.toContainText("No model has the key");
   });
 
   await test.step("the rollback brings the old total back", async () => {
@@ -106,6 +105,8 @@ test("a replay is steered, compared, swapped in and rolled back", async ({ page,
   await test.step("both are in the history of swaps", async () => {
     await link(reducer, "Swaps").click();
     await expect(reducer.getByRole("table", { name: "Swaps" }).locator("tbody tr")).toHaveCount(2);
+    await link(reducer, "Close").click();
+    await expect(reducer.locator("[data-panel]")).toHaveCount(0);
   });
 
   await test.step("the retired generation can be dropped", async () => {

@@ -8,9 +8,9 @@ test("a second start resumes, and --reset starts afresh", async ({ page, demo })
     await page.goto("about:blank");
     expect(await demo.stop()).toBe(0);
     await demo.start(...flags);
-    await openLive(page, "/queues");
+    await openLive(page, "./queues");
   };
-  await openLive(page, "/queues");
+  await openLive(page, "./queues");
   await sync.click();
   await expect(sync).toHaveAttribute("aria-pressed", "true");
   const first = await ids();

@@ -15,14 +15,14 @@ for (const { way, javaScriptEnabled, settings } of WAYS) {
   test.describe(way, () => {
     test.use({ javaScriptEnabled, settings });
 
-    test("a handler is switched, a message retried and a reducer replayed", async ({ page, demo }) => {
+    test("a handler is switched, a message retried and a reducer replayed", async ({ page, demo, behindNginx }) => {
       const main = page.getByRole("main");
       const go = async (title: string) => {
         await navigation(page, title).click();
         await expect(page.getByRole("heading", { level: 1 })).toHaveText(title);
         await expect(page.locator("[data-connection]")).toHaveText(javaScriptEnabled ? "Live" : /off$/);
       };
-      expect(new URL(demo.dashboard).pathname).toBe(settings ? "/ops/ensue/" : "/");
+      expect(new URL(demo.dashboard).pathname).toBe(settings ? "/ops/ensue/" : behindNginx ? "/behind/nginx/" : "/");
       await page.goto("./");
 
       await go("Queues");

@@ -5,7 +5,7 @@ import { button, expect, navigation, observer, openLive, serviceTest as test } f
 test.use({ settings: "", tolerated: /status of 40[13]/ });
 
 test("the printed address signs in, and leaves no token in the address bar", async ({ page, service }) => {
-  await openLive(page, (await service.command(["dashboard"])).trim());
+  await openLive(page, (await service.command(["dashboard"])).trim().replace(service.direct, service.dashboard));
   await expect(page).toHaveURL("./");
 
   await navigation(page, "Queues").click();

@@ -58,8 +58,14 @@ pub struct FieldDiff {
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct History {
-    /// How many events the key has had.
+    /// How many of the key's events the generation has finished, the discarded ones too.
     pub events: u64,
+    /// How many more are in the journal.
+    pub failed: u64,
+    /// How many more are held, retrying or about to run.
+    pub unfinished: u64,
+    /// The position up to which the sequence has been pruned, if it has. The key may have had events there.
+    pub pruned_to: Option<i64>,
     /// A page of them, oldest first.
     pub steps: Vec<Step>,
     /// The position that the next page starts at.
@@ -85,4 +91,25 @@ pub struct Step {
     pub model: Option<String>,
     /// Why the reducer fails on the event, which then leaves the model as it was.
     pub error: Option<String>,
+    /// Whether an operator has discarded it, which also leaves the model as it was.
+    pub discarded: bool,
+}
+
+impl History {
+    /// In words, each kind of event that its steps leave out.
+    pub fn omissions(&self) -> Vec<String> {
+        let events = |count: u64| format!("{count} {}", if count == 1 { "event is" } else { "events are" });
+        let notes = [
+            (self.failed > 0)
+                .then(|| format!("{} in the journal, and not in the model", events(self.failed))),
+            (self.unfinished > 0)
+                .then(|| format!("{} held or retrying, and not in the model", events(self.unfinished))),
+            self.pruned_to.map(|position| {
+                format!(
+                    "Events up to position {position} have been pruned, so the stored model may have more"
+                )
+            }),
+        ];
+        notes.into_iter().flatten().collect()
+    }
 }

@@ -166,6 +166,8 @@ pub struct Operation {
     pub done: u64,
     /// Those that went back to the journal.
     pub failed_again: u64,
+    /// Those of the rest that cannot go on, since their observer is paused or has no worker.
+    pub stopped: u64,
 }
 
 impl Operation {
@@ -200,6 +202,8 @@ pub struct FailedMessage {
     pub data: Option<String>,
     /// Whether `data`, or that of its edit, stops short of the whole.
     pub data_cut: bool,
+    /// Whether the event has bytes in `data_base64`, in place of `data`. An edit replaces them with JSON.
+    pub is_binary: bool,
     /// The latest edit, if an operator has made one.
     pub edit: Option<Edit>,
     /// When its next attempt is due, if it is retrying.

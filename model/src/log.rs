@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use macro_rules_attribute::derive;
 use serde::{Deserialize, Serialize};
 
-use crate::{Attempt, Handling, Kind, parts::FromParts};
+use crate::{Attempt, Edit, GenerationState, Handling, Kind, parts::FromParts};
 
 /// Which events of a sequence to list. Every part that is set must match.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, FromParts!)]
@@ -12,7 +12,7 @@ use crate::{Attempt, Handling, Kind, parts::FromParts};
 #[serde(default)]
 #[non_exhaustive]
 pub struct EventFilter {
-    /// The sequence, if it is not `main`.
+    /// The sequence. The default is `main`, or with a correlation id every sequence.
     pub sequence: Option<String>,
     /// An event type, or a pattern that ends in `*`.
     pub event_type: Option<String>,
@@ -125,7 +125,7 @@ pub struct EventStory {
     pub event: LoggedEvent,
     /// Its further attributes, as the text of a JSON object.
     pub attributes: Option<String>,
-    /// What each observer that matches it has done with it.
+    /// What each observer that matches it has done with it: in its live work, and then in each backfill, replay or rollback.
     pub outcomes: Vec<Outcome>,
     /// Its causes from the first on, itself, and its effects, each followed by its own.
     pub tree: Vec<Relative>,
@@ -133,7 +133,7 @@ pub struct EventStory {
     pub tree_cut: bool,
 }
 
-/// What one observer has done with one event.
+/// What one observer has done with one event, in one pass over the log.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[non_exhaustive]
@@ -142,6 +142,14 @@ pub struct Outcome {
     pub observer: String,
     /// Handler, reducer or destination.
     pub kind: Kind,
+    /// For a reducer, the number of the generation.
+    pub generation: Option<u32>,
+    /// For a reducer, the state of that generation.
+    pub generation_state: Option<GenerationState>,
+    /// The number of the backfill, if this is one.
+    pub backfill: Option<u32>,
+    /// The data that it got in place of the event's own, if an operator has edited the message.
+    pub edit: Option<Edit>,
     /// How the event stands with it.
     pub handling: Handling,
     /// The message's id, while it is failed or retrying.

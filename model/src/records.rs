@@ -99,6 +99,8 @@ pub struct AuditEntry {
 pub struct AuditFilter {
     /// Only what was done to this observer, poller or sink.
     pub name: Option<String>,
+    /// Only what this person did, like `ada`, or what was done through this face, like `API`. Case does not count.
+    pub by: Option<String>,
     /// Only the swaps and rollbacks that changed which generation is hot.
     pub swaps: bool,
 }
@@ -108,6 +110,12 @@ impl AuditFilter {
     #[must_use]
     pub fn name(self, name: impl Into<String>) -> Self {
         Self { name: Some(name.into()), ..self }
+    }
+
+    /// Only what this person did.
+    #[must_use]
+    pub fn by(self, who: impl Into<String>) -> Self {
+        Self { by: Some(who.into()), ..self }
     }
 
     /// With `true`, only swaps and rollbacks.

@@ -2,7 +2,7 @@ use chrono::{DateTime, Utc};
 use macro_rules_attribute::derive;
 use serde::{Deserialize, Serialize};
 
-use crate::{GenerationState, parts::FromParts};
+use crate::{Consequence, GenerationState, parts::FromParts};
 
 /// A reducer's versions and generations.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
@@ -49,8 +49,10 @@ pub struct Generation {
     pub cursor: i64,
     /// The last position in the sequence.
     pub head: i64,
-    /// Whether it has reached the end of the sequence at least once, and so is ready for a swap.
+    /// Whether it has reached the end of the sequence at least once.
     pub caught_up: bool,
+    /// Whether it is cold, has caught up and is being fed, and a swap has no risk.
+    pub ready: bool,
     /// How many models it holds.
     pub models: u64,
     /// How many of its messages are in the journal.
@@ -63,8 +65,10 @@ pub struct Generation {
     pub paused: bool,
     /// Whether it is to become hot by itself when it has caught up, by a swap or a rollback.
     pub swapping: bool,
-    /// Why making it hot needs consent, if it does.
+    /// Every reason why making it hot needs consent, if it does.
     pub risk: Option<String>,
+    /// Those risks, and what else would change if it were made hot.
+    pub consequences: Vec<Consequence>,
     /// Present while a replay or a rollback is catching it up.
     pub progress: Option<Progress>,
     /// What keeps it from going on, such as a remote reducer that is down.

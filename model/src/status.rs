@@ -47,9 +47,11 @@ pub struct ObserverStatus {
     pub sequence: String,
     /// The event types and patterns that it matches.
     pub events: Vec<String>,
-    /// Whether an operator has stopped it.
+    /// Whether it has been stopped, until an operator resumes it.
     pub paused: bool,
-    /// Whether a live worker has its code.
+    /// Why, if it was not an operator who stopped it.
+    pub pause_cause: Option<String>,
+    /// Whether a live worker has its code. For an inbound route, any live process will do.
     pub served: bool,
     /// How many lanes share its keys.
     pub lanes: u32,
@@ -92,6 +94,8 @@ pub struct ObserverStatus {
     pub refused: Vec<RefusedRequests>,
     /// A backfill that is under way, or was interrupted.
     pub backfill: Option<BackfillStatus>,
+    /// The latest backfill that has finished or was cancelled.
+    pub last_backfill: Option<BackfillStatus>,
     /// Present for a handler.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub handler: Option<HandlerStatus>,
@@ -121,19 +125,37 @@ impl ObserverStatus {
     }
 }
 
-/// An unfinished backfill.
+/// One backfill.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct BackfillStatus {
+    /// Names it among its observer's backfills.
+    pub number: u32,
     /// Its first position.
     pub from: i64,
     /// Its last.
     pub to: i64,
     /// How far it has come.
     pub cursor: i64,
-    /// Whether a process is running it.
+    /// The earliest time of its events, if it has a range of times.
+    pub since: Option<DateTime<Utc>>,
+    /// The first time that is too late, if there is one.
+    pub until: Option<DateTime<Utc>>,
+    /// Whether a process is running it. It stands still while its observer is paused.
     pub running: bool,
+    /// How many events it covers, if they were counted.
+    pub events: Option<u64>,
+    /// Those that are done.
+    pub done: u64,
+    /// Those that are in the journal.
+    pub failed: u64,
+    /// Those that are held behind a failure.
+    pub held: u64,
+    /// When it finished or was cancelled.
+    pub ended_at: Option<DateTime<Utc>>,
+    /// Whether it was cancelled.
+    pub cancelled: bool,
 }
 
 /// A handler's mode, and where it comes from.
@@ -175,6 +197,8 @@ pub struct PollerStatus {
     pub name: String,
     /// The table that it reads.
     pub table: String,
+    /// Whether that is an outbox, which has no cursor and no sweeps.
+    pub is_outbox: bool,
     /// Whether an operator has stopped it.
     pub paused: bool,
     /// Whether a live worker has it.
@@ -185,6 +209,9 @@ pub struct PollerStatus {
     pub trouble: Option<String>,
     /// By the source's clock, the time before which it expects no more rows. It may be a minute out of date.
     pub cursor: Option<DateTime<Utc>>,
+    /// How long ago it should have read the changes that it has yet to read. It is 0 while it keeps up, and unknown
+    /// if it has stopped with no record of its last poll.
+    pub lag_seconds: Option<u64>,
     /// Whether a sweep is under way, or has been asked for. The first reading of the table is one.
     pub sweeping: bool,
     /// When the last sweep ended.
@@ -197,6 +224,18 @@ pub struct PollerStatus {
     pub left_out: Vec<String>,
     /// How many rows an edit of its settings has put out of its scope. Their deletes wait for an operator to confirm them.
     pub withheld_deletes: u64,
+}
+
+impl PollerStatus {
+    /// Whether it is being run, and has nothing in its way.
+    pub fn is_working(&self) -> bool {
+        self.served && !self.paused && self.trouble.is_none()
+    }
+
+    /// Its lag in seconds, if it is working and is still over a minute behind.
+    pub fn long_lag(&self) -> Option<u64> {
+        self.lag_seconds.filter(|lag| *lag > 60 && self.is_working())
+    }
 }
 
 /// Counts of a table's odd rows, as of the latest sweep or poll that saw them. None of them hides another row.

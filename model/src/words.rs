@@ -182,11 +182,11 @@ vocabulary! {
         Held = "held",
         /// In the journal.
         Failed = "failed",
-        /// Finished. A reducer with a key of its own also finishes an event by finding that it has no key.
+        /// Finished.
         Done = "done",
         /// Given up by an operator.
         Discarded = "discarded",
-        /// Passed over by a reducer, because it has no stream.
+        /// Passed over by a reducer, because it has no key.
         Skipped = "skipped",
         /// Older than the observer, or than its interest in the type, and not covered by a backfill.
         Earlier = "earlier",

@@ -8,6 +8,7 @@ use ensue_model::{Kind, StoredModel};
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::{Pool, Transaction};
 use tokio::io::AsyncBufRead;
+use tokio_util::sync::CancellationToken;
 
 use crate::{
     Builder, Database, Error, Import, Inbox, NewEvent, Operator, Publish, Published, Read, Result,
@@ -131,7 +132,15 @@ impl<DB: Database> Ensue<DB> {
     where
         Stop: Future + Send,
     {
-        worker::run(self.engine.clone(), Scope::Everything, async move { drop(stop.await) })
+        let (engine, stopping) = (self.engine.clone(), CancellationToken::new());
+        async move {
+            let backfills = async {
+                drop(stop.await);
+                stopping.cancel();
+                engine.spawned_backfills.stop().await;
+            };
+            tokio::join!(worker::run(engine.clone(), Scope::Everything, stopping.cancelled()), backfills);
+        }
     }
 
     async fn stored_models(&self, reducer: &str, from: &str, limit: u32) -> Result<Vec<StoredModel>> {

@@ -111,6 +111,11 @@ pub enum Error {
     #[error("{0}")]
     ConsentNeeded(String),
 
+    /// An operator's action has a consequence that is not among those that were
+    /// [accepted](ensue_model::Expected::accept). The preview lists all that it has.
+    #[error("it would do more than was confirmed: {0}")]
+    Unconfirmed(Box<ensue_model::Preview>),
+
     /// An import stopped part of the way through.
     #[error("line {line}: {cause}. Of the events before it: {stored} stored, {duplicates} already there")]
     #[non_exhaustive]

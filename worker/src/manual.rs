@@ -9,6 +9,9 @@ mod architecture {}
 #[doc = include_str!("../../docs/brokers.md")]
 mod brokers {}
 
+#[doc = include_str!("../../docs/confirming.md")]
+mod confirming {}
+
 #[doc = include_str!("../../docs/deploys.md")]
 mod deploys {}
 

@@ -1,5 +1,6 @@
 //! Everything that the dashboard can change, behind one server function.
 
+mod refusal;
 #[cfg(feature = "ssr")]
 mod run;
 
@@ -7,10 +8,10 @@ use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
 use ensue_model::{JournalFilter, Mode};
-use leptos::{
-    prelude::*,
-    server_fn::{codec::JsonEncoding, error::ServerFnErrorErr},
-};
+use leptos::prelude::*;
+pub use refusal::Refusal;
+#[cfg(feature = "ssr")]
+pub(crate) use run::backfill;
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -18,12 +19,13 @@ use serde::{Deserialize, Serialize};
 pub enum Command {
     Pause(String),
     Resume(String),
+    Forget(String),
     SwitchMode { name: String, mode: Option<Mode> },
     Retry(JournalFilter),
     Discard(JournalFilter),
     RetryNow(JournalFilter),
     EditAndRetry { id: i64, edits: u32, data: String },
-    Backfill { name: String, since: Option<DateTime<Utc>>, until: Option<DateTime<Utc>>, consent: bool },
+    Backfill { name: String, since: Option<DateTime<Utc>>, until: Option<DateTime<Utc>> },
     CancelBackfill(String),
     PollNow(String),
     Sweep(String),
@@ -33,12 +35,12 @@ pub enum Command {
     PauseReplay(String),
     ResumeReplay(String),
     CancelReplay(String),
-    Swap { name: String, consent: bool },
+    Swap(String),
     SwapWhenCaughtUp { name: String, wanted: bool },
-    Rollback { name: String, consent: bool },
+    Rollback(String),
     CancelRollback(String),
     DropRetired(String),
-    ReplayKey { name: String, key: String, consent: bool },
+    ReplayKey { name: String, key: String },
     RetrySink(String),
 }
 
@@ -53,63 +55,39 @@ pub enum Subject {
     Journal,
 }
 
-/// Why a server function did not do its work. Without JavaScript, Leptos carries it back in the URL.
+/// What a command has done.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Refusal {
-    pub subject: Option<Subject>,
-    pub reason: String,
-    /// The refused command, if consent would let it go ahead.
-    pub needs_consent: Option<Box<Command>>,
+pub struct Done {
+    pub subject: Subject,
+    pub text: String,
 }
 
-impl Refusal {
-    pub(crate) fn because(reason: impl ToString) -> Self {
-        Self { subject: None, reason: reason.to_string(), needs_consent: None }
-    }
-}
-
-impl FromServerFnError for Refusal {
-    type Encoder = JsonEncoding;
-
-    fn from_server_fn_error(error: ServerFnErrorErr) -> Self {
-        match error {
-            ServerFnErrorErr::Request(_) => {
-                Self::because("The server did not answer. Check that it is running")
-            }
-            other => Self::because(other),
-        }
-    }
-}
-
-#[cfg(feature = "ssr")]
-impl From<ensue::Error> for Refusal {
-    fn from(error: ensue::Error) -> Self {
-        Self::because(error)
-    }
-}
-
-/// Takes a [`Command`] as JSON, so that a plain form needs one field beside any that the operator fills in, and
-/// answers with what was done.
+/// Takes a [`Command`], and what its user saw, as JSON. So a plain form needs only hidden fields beside those that the
+/// operator fills in. `user` is the name that the page shows.
 #[server(prefix = "/functions", endpoint = "perform")]
 pub async fn perform(
     command: String,
+    #[server(default)] expected: Option<String>,
+    #[server(default)] user: Option<String>,
     #[server(default)] fields: BTreeMap<String, String>,
-) -> Result<String, Refusal> {
+) -> Result<Done, Refusal> {
     let command: Command = serde_json::from_str(&command).map_err(Refusal::because)?;
-    let subject = Some(command.subject());
-    if !expect_context::<crate::Visit>().may_act {
-        return Err(Refusal { subject, ..Refusal::because(crate::visit::VIEW_ONLY) });
+    let expected = serde_json::from_str(expected.as_deref().unwrap_or("{}")).map_err(Refusal::because)?;
+    let (subject, visit) = (command.subject(), expect_context::<crate::Visit>());
+    let refuse = |refusal| Refusal { subject: Some(subject.clone()), ..refusal };
+    visit.check_is(user.as_deref()).map_err(|reason| refuse(Refusal::because(reason)))?;
+    if !visit.may_act {
+        return Err(refuse(Refusal::because(crate::visit::VIEW_ONLY)));
     }
-    let command = command
-        .filled(&fields)
-        .map_err(|why| Refusal { subject: subject.clone(), ..Refusal::because(why) })?;
-    let outcome = command.run(&expect_context()).await;
-    outcome.map_err(|error| match error {
-        ensue::Error::ConsentNeeded(reason) => {
-            Refusal { subject, reason, needs_consent: Some(Box::new(command)) }
-        }
-        other => Refusal { subject, ..other.into() },
-    })
+    let command = command.filled(&fields).map_err(|why| refuse(Refusal::of_input(why)))?;
+    match command.run(&expect_context::<ensue::Operator>().expecting(expected)).await {
+        Ok(text) => Ok(Done { subject, text }),
+        Err(ensue::Error::Unconfirmed(preview)) => Err(refuse(Refusal {
+            unconfirmed: Some(Box::new((command, *preview))),
+            ..Refusal::of_input("Nothing was done, since you had not confirmed all of this")
+        })),
+        Err(other) => Err(refuse(other.into())),
+    }
 }
 
 impl Command {
@@ -123,6 +101,7 @@ impl Command {
             Self::ReplayKey { name, key, .. } => Subject::Model { reducer: name.clone(), key: key.clone() },
             Self::Pause(name)
             | Self::Resume(name)
+            | Self::Forget(name)
             | Self::PauseReplay(name)
             | Self::ResumeReplay(name)
             | Self::CancelReplay(name)
@@ -135,24 +114,19 @@ impl Command {
             | Self::ResendRows { name, .. }
             | Self::SwitchMode { name, .. }
             | Self::Replay { name, .. }
-            | Self::Swap { name, .. }
+            | Self::Swap(name)
             | Self::SwapWhenCaughtUp { name, .. }
-            | Self::Rollback { name, .. } => Subject::Named(name.clone()),
+            | Self::Rollback(name) => Subject::Named(name.clone()),
         }
     }
 
-    /// The same command with consent, if it takes any, and the label of the button that gives it.
-    pub(crate) fn with_consent(self) -> Option<(Self, &'static str)> {
-        let consent = true;
+    /// The label of the button that goes ahead despite its consequences, if it can have any.
+    pub(crate) fn label_despite_risks(&self) -> Option<&'static str> {
         match self {
-            Self::Swap { name, .. } => Some((Self::Swap { name, consent }, "Swap anyway")),
-            Self::Rollback { name, .. } => Some((Self::Rollback { name, consent }, "Roll back anyway")),
-            Self::ReplayKey { name, key, .. } => {
-                Some((Self::ReplayKey { name, key, consent }, "Replay anyway"))
-            }
-            Self::Backfill { name, since, until, .. } => {
-                Some((Self::Backfill { name, since, until, consent }, "Backfill anyway"))
-            }
+            Self::Swap(_) => Some("Swap anyway"),
+            Self::SwapWhenCaughtUp { .. } => Some("Order the swap anyway"),
+            Self::Rollback(_) => Some("Roll back anyway"),
+            Self::ReplayKey { .. } => Some("Replay anyway"),
             _ => None,
         }
     }

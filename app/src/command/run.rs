@@ -2,11 +2,11 @@
 
 use std::{collections::BTreeMap, future::ready, ops::Bound};
 
-use ensue::{Error, Operator};
+use ensue::{Backfill, Error, Operator};
 use ensue_model::{GenerationState, JournalFilter, Mode};
 
 use super::Command;
-use crate::format::{counted, parse_moment};
+use crate::format::{Times, counted, parse_moment};
 
 impl Command {
     /// With what the operator typed into its form.
@@ -16,9 +16,6 @@ impl Command {
         };
         match &mut self {
             Self::EditAndRetry { data, .. } => *data = fields.get("data").cloned().unwrap_or_default(),
-            Self::Backfill { since, until, .. } => {
-                (*since, *until) = (time("since")?.or(*since), time("until")?.or(*until));
-            }
             Self::ResendRows { since, .. } => *since = time("since")?,
             _ => {}
         }
@@ -39,23 +36,29 @@ impl Command {
                 operator.resume(name).await?;
                 format!("Resumed {name}.")
             }
+            Self::Forget(name) => {
+                operator.forget(name).await?;
+                format!("Forgot {name}.")
+            }
             Self::SwitchMode { name, mode } => {
                 operator.switch_mode(name, *mode).await?;
                 format!("Switched {name} to {}.", mode.map_or("its default", Mode::as_str))
             }
-            Self::Retry(filter) => messages("Retrying", operator.retry(filter).await?.total),
-            Self::Discard(filter) => messages("Discarded", operator.discard(filter).await?.total),
-            Self::RetryNow(filter) => messages("Retrying", operator.retry_now(filter).await?),
-            Self::EditAndRetry { id, edits, data } => {
-                operator.edit_and_retry(*id, *edits, data).await?;
-                "Retrying the message with your data.".to_owned()
+            Self::Retry(filter) => {
+                let operation = operator.retry(filter).await?;
+                messages("Retrying", operation.total) + waits_if(operation.stopped > 0)
             }
-            Self::Backfill { name, since, until, consent } => {
-                let times = (
-                    since.map_or(Bound::Unbounded, Bound::Included),
-                    until.map_or(Bound::Unbounded, Bound::Excluded),
-                );
-                match operator.backfill(name).times(times).consent(*consent).spawn().await? {
+            Self::Discard(filter) => messages("Discarded", operator.discard(filter).await?.total),
+            Self::RetryNow(filter) => {
+                let text = messages("Retrying", operator.retry_now(filter).await?);
+                text + waits(operator, filter.observer.as_deref().unwrap_or_default()).await
+            }
+            Self::EditAndRetry { id, edits, data } => {
+                let operation = operator.edit_and_retry(*id, *edits, data).await?;
+                "Retrying the message with your data.".to_owned() + waits_if(operation.stopped > 0)
+            }
+            Self::Backfill { name, since, until } => {
+                match backfill(operator, name, (*since, *until)).spawn().await? {
                     0 => format!("Nothing to do: {name} has no such events."),
                     total => format!("Backfilling {name} with {}.", counted(total, "event")),
                 }
@@ -66,19 +69,23 @@ impl Command {
             }
             Self::PollNow(name) => {
                 operator.poll_now(name).await?;
-                format!("Asked {name} to poll.")
+                format!("Asked {name} to poll.{}", waits(operator, name).await)
             }
             Self::Sweep(name) => {
                 operator.sweep(name).await?;
-                format!("Asked {name} to sweep.")
+                format!("Asked {name} to sweep.{}", waits(operator, name).await)
             }
             Self::ConfirmDeletes(name) => {
                 let count = operator.confirm_deletes(name).await?;
-                format!("Asked {name} to publish {}.", counted(count, "delete"))
+                format!(
+                    "Asked {name} to publish {}.{}",
+                    counted(count, "delete"),
+                    waits(operator, name).await
+                )
             }
             Self::ResendRows { name, since } => {
                 operator.resend_rows(name, *since).await?;
-                format!("Asked {name} to send its rows again.")
+                format!("Asked {name} to send its rows again.{}", waits(operator, name).await)
             }
             Self::Replay { name, version } => {
                 let number = operator.replay(name).version(*version).await?;
@@ -96,17 +103,17 @@ impl Command {
                 operator.cancel_replay(name).await?;
                 format!("Cancelled the replay of {name}.")
             }
-            Self::Swap { name, consent } => {
-                operator.swap(name, *consent).await?;
+            Self::Swap(name) => {
+                operator.swap(name, false).await?;
                 format!("Swapped {name}.")
             }
             Self::SwapWhenCaughtUp { name, wanted } => {
                 operator.swap_when_caught_up(name, *wanted).await?;
                 format!("{} the swap of {name}.", if *wanted { "Ordered" } else { "Called off" })
             }
-            Self::Rollback { name, consent } => {
+            Self::Rollback(name) => {
                 // Catching up may take hours. The order is stored, and workers finish it.
-                let generation = operator.rollback(name).consent(*consent).until(ready(())).await?;
+                let generation = operator.rollback(name).until(ready(())).await?;
                 let verb = if generation.state == GenerationState::Hot { "Rolled" } else { "Rolling" };
                 format!("{verb} {name} back to generation {}.", generation.number)
             }
@@ -118,14 +125,41 @@ impl Command {
                 let count = operator.drop_retired(name).await?;
                 format!("Dropped {} of {name}.", counted(count.into(), "retired generation"))
             }
-            Self::ReplayKey { name, key, consent } => match operator.replay_key(name, key, *consent).await? {
-                Some(_) => format!("Replayed the key {key} of {name}."),
-                None => format!("Replayed the key {key} of {name}, which leaves it no model."),
-            },
+            Self::ReplayKey { name, key } => {
+                let outcome =
+                    operator.replay_key(name, key, false).await?.map_or(", which leaves it no model", |_| "");
+                let failed =
+                    operator.history(name, None, key, 0, 0).await.map_or(0, |history| history.failed);
+                let rest =
+                    (failed > 0).then(|| format!(" It still has {}.", counted(failed, "failed event")));
+                format!("Replayed the key {key} of {name}{outcome}.{}", rest.unwrap_or_default())
+            }
             Self::RetrySink(name) => {
-                let count = operator.retry(&JournalFilter::observer(name)).await?.total;
-                format!("Sending {} to {name} again.", counted(count, "model"))
+                let operation = operator.retry(&JournalFilter::observer(name)).await?;
+                format!(
+                    "Sending {} to {name} again.{}",
+                    counted(operation.total, "model"),
+                    waits_if(operation.stopped > 0)
+                )
             }
         })
     }
+}
+
+pub(crate) fn backfill<'a>(operator: &'a Operator, name: &str, (since, until): Times) -> Backfill<'a> {
+    let times =
+        (since.map_or(Bound::Unbounded, Bound::Included), until.map_or(Bound::Unbounded, Bound::Excluded));
+    operator.backfill(name).times(times)
+}
+
+/// What to add to the news of an order, if its observer or poller cannot carry it out now.
+async fn waits(operator: &Operator, name: &str) -> &'static str {
+    waits_if(operator.status().await.is_ok_and(|status| {
+        status.observer(name).is_some_and(|one| one.paused || !one.served)
+            || status.pollers.iter().any(|one| one.name == name && (one.paused || !one.served))
+    }))
+}
+
+fn waits_if(is_stopped: bool) -> &'static str {
+    if is_stopped { " That waits, since it is paused or has no worker." } else { "" }
 }

@@ -42,10 +42,22 @@ pub fn Header() -> impl IntoView {
             </a>
         }
     };
+    let connection = move || {
+        let label = match live.connection() {
+            Connection::Live if live.problem().is_some() => return ("stale", "Not live"),
+            Connection::Off => "Live updates are off",
+            Connection::Connecting => "Connecting",
+            Connection::Live => "Live",
+            Connection::Lost => "Reconnecting",
+            Connection::SignedOut => "Signed out",
+            Connection::OtherUser => "Another user",
+        };
+        (live.connection().as_str(), label)
+    };
     let sign_out = |name: String| {
         view! {
             <form class="line" method="post" action=paths::href(paths::SIGN_OUT)>
-                <span>{name}</span>
+                <span hidden=move || live.connection() == Connection::OtherUser>{name}</span>
                 <button class="button link">"Sign out"</button>
             </form>
         }
@@ -56,15 +68,7 @@ pub fn Header() -> impl IntoView {
                 <a class="brand" href=paths::href(paths::OVERVIEW)>"Ensue"</a>
                 <nav aria-label="Pages">{PAGES.map(link)}</nav>
                 <div class="top-end">
-                    <span class="connection" data-connection=move || live.connection().as_str()>
-                        {move || match live.connection() {
-                            Connection::Off => "Live updates are off",
-                            Connection::Connecting => "Connecting",
-                            Connection::Live => "Live",
-                            Connection::Lost => "Reconnecting",
-                            Connection::SignedOut => "Signed out",
-                        }}
-                    </span>
+                    <span class="connection" data-connection=move || connection().0>{move || connection().1}</span>
                     {(!may_act).then(|| view! { <span class="badge">"View only"</span> })}
                     {user.map(sign_out)}
                     <Keyboard />

@@ -57,7 +57,8 @@ fn obey(event: &KeyboardEvent) -> Option<()> {
         },
         "j" => step(row, Element::next_element_sibling)?,
         "k" => step(row, Element::previous_element_sibling)?,
-        "r" if !event.repeat() => retry(row)?,
+        // With the editor open, a retry of the original is surely not what was meant.
+        "r" if !event.repeat() && first(".editor[open]").is_none() => retry(row)?,
         "?" => first("button.keys")?.click(),
         _ => return None,
     }

@@ -17,8 +17,9 @@ use crate::{
         AuditPage, EventPage, EventsPage, FailedPage, NotFoundPage, OverviewPage, QueuePage, QueuesPage,
         ReducersPage, SourcesPage, WorkersPage,
     },
+    parts::prose,
     paths,
-    visit::Visit,
+    visit::{OTHER_USER, Visit},
 };
 
 #[component]
@@ -68,6 +69,8 @@ fn Notices() -> impl IntoView {
             Some(format!("The connection to the server is lost. Trying again every second.{as_of}"))
         } else if live.connection() == Connection::SignedOut {
             Some(format!("{SIGNED_OUT}{as_of}"))
+        } else if live.connection() == Connection::OtherUser {
+            Some(format!("{OTHER_USER}{as_of}"))
         } else if let Some(problem) = live.problem() {
             Some(format!("The status cannot be read: {}{as_of}", format::sentence(&problem)))
         } else {
@@ -76,5 +79,5 @@ fn Notices() -> impl IntoView {
             })
         }
     });
-    move || notice.get().map(|text| view! { <p class="banner" role="alert">{text}</p> })
+    move || notice.get().map(|text| view! { <p class="banner" role="alert">{prose(&text)}</p> })
 }

@@ -27,6 +27,8 @@ pub(crate) enum Connection {
     Lost,
     /// The session has run out, or ended with the server.
     SignedOut,
+    /// Another tab has signed in as someone else.
+    OtherUser,
 }
 
 impl Connection {
@@ -37,6 +39,7 @@ impl Connection {
             Self::Live => "live",
             Self::Lost => "lost",
             Self::SignedOut => "signed-out",
+            Self::OtherUser => "other-user",
         }
     }
 }
@@ -95,6 +98,12 @@ impl Live {
 
     pub(crate) fn connection(self) -> Connection {
         self.connection.get()
+    }
+
+    /// Whether the figures on the page may be out of date, through a fault.
+    pub(crate) fn is_stale(self) -> bool {
+        self.problem.read().is_some()
+            || matches!(self.connection(), Connection::Lost | Connection::SignedOut | Connection::OtherUser)
     }
 
     fn accept(self, reading: Reading) {

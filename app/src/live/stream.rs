@@ -7,7 +7,11 @@ use wasm_bindgen::{JsCast, closure::Closure};
 use web_sys::{Event, EventSource, MessageEvent};
 
 use super::{Connection, Live, SIGNED_OUT, STREAM_LIFETIME};
-use crate::{format, paths, queries};
+use crate::{
+    format, paths, queries,
+    query::Query,
+    visit::{OTHER_USER, Visit},
+};
 
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 
@@ -29,10 +33,13 @@ impl Drop for Stream {
 struct Follower {
     live: Live,
     stream: StoredValue<Option<Stream>, LocalStorage>,
+    /// The name that the page shows.
+    user: StoredValue<Option<String>>,
 }
 
 pub(super) fn follow(live: Live) {
-    let follower = Follower { live, stream: StoredValue::new_local(None) };
+    let user = StoredValue::new(expect_context::<Visit>().user);
+    let follower = Follower { live, stream: StoredValue::new_local(None), user };
     live.connection.set(Connection::Connecting);
     follower.open();
     set_interval(move || follower.check(), CHECK_EVERY);
@@ -44,7 +51,8 @@ impl Follower {
         if document().hidden() {
             return;
         }
-        let Ok(source) = EventSource::new(&paths::href(paths::LIVE)) else { return };
+        let address = Query::default().with_any("user", self.user.get_value()).href(paths::LIVE);
+        let Ok(source) = EventSource::new(&address) else { return };
         let listener = Closure::<dyn FnMut(Event)>::new(move |event| self.handle(&event));
         let function = Some(listener.as_ref().unchecked_ref());
         source.set_onopen(function);
@@ -75,13 +83,20 @@ impl Follower {
     /// `EventSource` does not say why it failed, but a server function does.
     fn explain_failure(self) {
         let connection = self.live.connection;
-        if connection.get_untracked() == Connection::SignedOut {
-            return;
+        if matches!(connection.get_untracked(), Connection::Connecting | Connection::Live) {
+            connection.set(Connection::Lost);
         }
-        connection.set(Connection::Lost);
         leptos::task::spawn_local(async move {
-            if queries::ping().await.is_err_and(|refusal| format::sentence(&refusal.reason) == SIGNED_OUT) {
-                connection.set(Connection::SignedOut);
+            let reason = queries::ping(self.user.get_value())
+                .await
+                .err()
+                .map(|refusal| format::sentence(&refusal.reason));
+            match reason.as_deref() {
+                // A later stream has opened meanwhile.
+                _ if connection.get_untracked() == Connection::Live => {}
+                Some(SIGNED_OUT) => connection.set(Connection::SignedOut),
+                Some(OTHER_USER) => connection.set(Connection::OtherUser),
+                _ => {}
             }
         });
     }

@@ -15,15 +15,17 @@ use crate::{
 pub fn AuditPage() -> impl IntoView {
     let (live, query) = (Live::expect(), Query::current());
     let page = Resource::new(
-        move || (query.read().get("name"), query.read().get("before"), live.slow_tick()),
-        |(name, before, _)| queries::audit(record!(AuditFilter { name, swaps: false }), before),
+        move || {
+            (query.read().get("name"), query.read().get("by"), query.read().get("before"), live.slow_tick())
+        },
+        |(name, by, before, _)| queries::audit(record!(AuditFilter { name, by, swaps: false }), before),
     );
     let list = move |page: Signal<queries::Page<AuditEntry>>| {
         let entries = Signal::derive(move || page.get().rows);
         let next = Signal::derive(move || Some(page.get().next?.id + 1));
-        let advice = move || match query.read().get::<String>("name") {
-            Some(name) => format!("Nobody has done anything to {name}. Check the name, or clear the filter."),
-            None => "Every retry, pause, replay and switch is listed here, whoever asks for it.".to_owned(),
+        let advice = move || match *query.read() == Query::default() {
+            true => "Every retry, pause, replay and switch is listed here, whoever asks for it.",
+            false => "No entry matches. Check the names, or clear the filters.",
         };
         view! {
             <Show when=move || !entries.read().is_empty() fallback=move || view! { <Empty title="Nothing on record">{advice}</Empty> }>
@@ -37,6 +39,7 @@ pub fn AuditPage() -> impl IntoView {
         <Page title="Audit" summary="What operators did, from the dashboard, the API, the command line or a program.">
             <FilterForm path=paths::AUDIT keeps=&[]>
                 <Field name="name" label="Observer or poller" />
+                <Field name="by" label="Person" />
                 <button class="button">"Filter"</button>
             </FilterForm>
             <section class="card">{loaded(page, list)}</section>

@@ -1,16 +1,17 @@
 //! Where events come from, beside publishers: pollers and inbound sources.
 
 use chrono::{DateTime, TimeDelta, Utc};
-use ensue_model::{Kind, ObserverStatus, PollerStatus, RefusedRequests};
+use ensue_model::{Expected, Kind, ObserverStatus, PollerStatus, RefusedRequests};
 use leptos::prelude::*;
 
+use super::queues::forget_button;
 use crate::{
     command::{Command, Subject},
     format,
     live::Live,
     parts::{
-        Ago, CommandButton, ConfirmedButton, Empty, Page, PauseButton, RefusalOf, RunNotices, TimeField,
-        Trouble, keyed,
+        Ago, CommandButton, ConfirmedButton, Empty, ForgetButton, Page, PauseButton, RefusalOf, RunNotices,
+        TimeField, Trouble, keyed, prose,
     },
     paths,
     query::Query,
@@ -27,7 +28,7 @@ pub fn SourcesPage() -> impl IntoView {
     view! {
         <Page title="Sources" summary="Tables and other services whose changes become events.">
             <h2>"Pollers"</h2>
-            {keyed(pollers, |poller| poller.name.clone(), poller)}
+            {keyed(pollers, |poller| format!("{} {}", poller.name, poller.is_outbox), poller)}
             <div class="card" hidden=move || !pollers.read().is_empty()>
                 <Empty title="No pollers">
                     "A poller publishes a table's changes. Add " <code>"[pollers.NAME]"</code> " to "
@@ -35,7 +36,7 @@ pub fn SourcesPage() -> impl IntoView {
                 </Empty>
             </div>
             <h2 class="section">"Inbound"</h2>
-            {keyed(inbound, |source| source.name.clone(), source)}
+            {keyed(inbound, |source| format!("{} {}", source.name, source.sequence), source)}
             <section class="card padded source" data-unknown-routes aria-label="Unknown routes" hidden=move || unknown.read().is_empty()>
                 <h3>"Unknown routes"</h3>
                 <p class="note">"Check the sender's URL, and that the server which it reaches has that source."</p>
@@ -57,50 +58,49 @@ fn figure(label: &'static str, value: impl Fn() -> String + Send + 'static) -> A
 
 fn poller(poller: Memo<PollerStatus>) -> AnyView {
     let live = Live::expect();
-    let PollerStatus { name, table, .. } = poller.get_untracked();
-    let paused = Signal::derive(move || poller.read().paused);
+    let PollerStatus { name, is_outbox, .. } = poller.get_untracked();
+    let (paused, served) =
+        (Signal::derive(move || poller.read().paused), Signal::derive(move || poller.read().served));
     let warnings = Memo::new(move |_| [poller.read().odd_rows.notes(), poller.get().warnings].concat());
-    let caution = |text: String| view! { <p class="caution">{format::sentence(&text)}</p> };
-    let age = move |at| Some(format::span(at, live.now()?));
+    let caution = |text: String| view! { <p class="caution">{prose(&format::sentence(&text))}</p> };
     let swept = move || match poller.get() {
-        PollerStatus { sweeping: true, .. } => "Under way".to_owned(),
+        poller @ PollerStatus { sweeping: true, .. } => {
+            if poller.is_working() { "Under way" } else { "Waiting" }.to_owned()
+        }
         PollerStatus { swept_at, .. } => {
-            swept_at.and_then(age).map_or("Never".to_owned(), |age| age + " ago")
+            swept_at.zip(live.now()).map_or("Never".to_owned(), |(at, now)| format::span(at, now) + " ago")
         }
     };
-    let resend = format!("resend-{name}");
-    let field =
-        view! { <TimeField confirmation=resend.clone() name="since" label="Rows stamped since (UTC)" /> };
+    let lag = move || match poller.with(|poller| (poller.lag_seconds, poller.is_working())) {
+        (None, _) => "Unknown".to_owned(),
+        (Some(0), true) => "None".to_owned(),
+        (Some(lag), _) => format!("Up to {}", format::seconds(lag)),
+    };
+    let table_figures = || {
+        view! {
+            {figure("Cursor", move || poller.read().cursor.map_or("–".to_owned(), format::moment))}
+            {figure("Last sweep", swept)}
+        }
+    };
     view! {
         <section class="card padded source" data-poller=name.clone() aria-label=name.clone()>
             <div class="toolbar">
                 <div class="line">
                     <h3>{name.clone()}</h3>
-                    <code class="preview">{format!("table {table}")}</code>
-                    <RunNotices paused served=Signal::derive(move || poller.read().served) />
+                    <code class="preview">{move || format!("{} {}", if is_outbox { "outbox" } else { "table" }, poller.read().table)}</code>
+                    <RunNotices paused served />
                 </div>
                 <div class="actions">
                     <CommandButton command=Command::PollNow(name.clone()) label="Poll now" />
-                    <CommandButton command=Command::Sweep(name.clone()) label="Sweep" />
-                    <ConfirmedButton
-                        id=resend
-                        command=Command::ResendRows { name: name.clone(), since: None }
-                        label="Send again"
-                        question=format!("Send the rows of {table} again?")
-                        consequence="Each row is published as it is now, changed or not, and every observer runs on \
-                            it. With no time, that is the whole table."
-                        answer="Send the rows"
-                    >
-                        {field}
-                    </ConfirmedButton>
+                    {(!is_outbox).then(|| table_actions(poller))}
+                    <ForgetButton name=name.clone() served what="its cursor, and its record of the rows that it has published" />
                     <PauseButton name=name.clone() paused />
                 </div>
             </div>
             <dl class="figures">
                 {figure("Published", move || format::count(poller.read().published))}
-                {figure("Cursor", move || poller.read().cursor.map_or("–".to_owned(), format::moment))}
-                {figure("Lag, at most", move || poller.read().cursor.and_then(age).unwrap_or("–".to_owned()))}
-                {figure("Last sweep", swept)}
+                {figure("Lag", lag)}
+                {(!is_outbox).then(table_figures)}
             </dl>
             <Trouble text=Memo::new(move |_| poller.get().trouble) />
             {move || warnings.get().into_iter().map(caution).collect_view()}
@@ -110,6 +110,29 @@ fn poller(poller: Memo<PollerStatus>) -> AnyView {
             </p>
             <RefusalOf subject=Subject::Named(name.clone()) />
         </section>
+    }
+    .into_any()
+}
+
+/// An outbox has none of these, since it keeps no row that it has published.
+fn table_actions(poller: Memo<PollerStatus>) -> AnyView {
+    let name = poller.get_untracked().name;
+    let resend = format!("resend-{name}");
+    let field =
+        view! { <TimeField confirmation=resend.clone() name="since" label="Rows stamped since (UTC)" /> };
+    view! {
+        <CommandButton command=Command::Sweep(name.clone()) label="Sweep" />
+        <ConfirmedButton
+            id=resend
+            command=Command::ResendRows { name, since: None }
+            label="Send again"
+            question=Signal::derive(move || format!("Send the rows of {} again?", poller.read().table))
+            consequence="Each row is published as it is now, changed or not, and every observer runs on it. With no time, \
+                that is the whole table."
+            answer="Send the rows"
+        >
+            {field}
+        </ConfirmedButton>
     }
     .into_any()
 }
@@ -126,6 +149,7 @@ fn withheld_deletes(poller: Memo<PollerStatus>) -> AnyView {
             <ConfirmedButton
                 id=format!("confirm-deletes-{name}")
                 command=Command::ConfirmDeletes(name)
+                expected=Signal::derive(move || Expected::default().count(poller.read().withheld_deletes))
                 label="Confirm deletes"
                 question=Signal::derive(move || format!("Publish {}?", count("delete")))
                 consequence="Each of those rows gets a deleted event, and every observer runs on it. The table is not changed."
@@ -150,6 +174,7 @@ fn source(source: Memo<ObserverStatus>) -> AnyView {
                 <div class="actions">
                     <a class="button" href=paths::failed_of(&name) hidden=move || source.read().failed == 0>"See rejected"</a>
                     <a class="button" href=Query::default().with("sequence", &sequence).href(paths::EVENTS)>"Events"</a>
+                    {forget_button(source)}
                     <PauseButton name=name.clone() paused />
                 </div>
             </div>

@@ -35,11 +35,14 @@ pub fn WorkersPage() -> impl IntoView {
 
 fn card(worker: Memo<WorkerStatus>) -> AnyView {
     let WorkerStatus { host, process, started_at, .. } = worker.get_untracked();
-    let lanes = Signal::derive(move || worker.get().lanes);
+    let (live, lanes) = (Live::expect(), Signal::derive(move || worker.get().lanes));
     let state = move || if worker.read().alive { ("badge hot", "Alive") } else { ("badge danger", "Silent") };
     let no_lanes = move || match worker.read().alive {
         true => "It holds no lane now, and stands by to take some over.",
-        false => "It stopped without signing off. Others have taken its lanes.",
+        false if live.with(|status| status.workers) == 0 => {
+            "It stopped without signing off, and no worker is alive to do its work."
+        }
+        false => "It stopped without signing off, and holds no lane now.",
     };
     view! {
         <section class="card worker">

@@ -1,8 +1,9 @@
 //! Buttons that send a command. Each is a real form, so it works before, and without, the browser's code.
 
+use ensue_model::{Consequence, Expected};
 use leptos::{ev, form::FromFormData, html, prelude::*};
 
-use super::Commands;
+use super::{Commands, consequence_list, prose};
 use crate::{
     command::{Command, Perform},
     paths,
@@ -13,9 +14,12 @@ use crate::{
 pub fn CommandButton(
     #[prop(into)] command: Signal<Command>,
     #[prop(into)] label: Signal<String>,
+    /// What the page shows of the command's subject. The command is refused if that is no longer so.
+    #[prop(optional, into)]
+    expected: Signal<Expected>,
     /// A class from `controls.css`.
-    #[prop(optional)]
-    look: &'static str,
+    #[prop(optional, into)]
+    look: Signal<&'static str>,
     /// Set for one side of a switch.
     #[prop(optional, into)]
     pressed: Option<Signal<bool>>,
@@ -24,7 +28,8 @@ pub fn CommandButton(
     #[prop(optional, into)]
     form: Option<String>,
 ) -> impl IntoView {
-    let (commands, may_act) = (Commands::expect(), expect_context::<Visit>().may_act);
+    let (commands, Visit { may_act, user, .. }) = (Commands::expect(), expect_context());
+    let expected = move || serde_json::to_string(&*expected.read()).unwrap_or_default();
     let json = Memo::new(move |_| serde_json::to_string(&command.get()).unwrap_or_default());
     let submit = move |event: ev::SubmitEvent| {
         // Otherwise the browser posts it, and the server says what is wrong.
@@ -42,8 +47,10 @@ pub fn CommandButton(
     view! {
         <form id=form method="post" action=paths::href(paths::PERFORM) on:submit=submit>
             <input type="hidden" name="command" value=json />
+            <input type="hidden" name="expected" value=expected />
+            {user.map(|user| view! { <input type="hidden" name="user" value=user /> })}
             <button
-                class=format!("button {look}")
+                class=move || format!("button {}", look.get())
                 disabled=move || !may_act || disabled.get()
                 title=(!may_act).then_some(VIEW_ONLY)
                 aria-pressed=move || pressed.map(|pressed| pressed.get().to_string())
@@ -61,15 +68,47 @@ pub fn CommandButton(
 pub fn PauseButton(
     name: String,
     #[prop(into)] paused: Signal<bool>,
+    #[prop(optional)] expected: Expected,
     #[prop(default = Command::Pause)] pause: fn(String) -> Command,
     #[prop(default = Command::Resume)] resume: fn(String) -> Command,
 ) -> impl IntoView {
     let command = Signal::derive(move || if paused.get() { resume } else { pause }(name.clone()));
     let label = Signal::derive(move || if paused.get() { "Resume" } else { "Pause" }.to_owned());
-    view! { <CommandButton command label /> }
+    view! { <CommandButton command label expected /> }
 }
 
-/// Asks first, in a popover, which needs no script.
+/// Shown while no worker has it. `what` says what is stored for it.
+#[component]
+pub fn ForgetButton(
+    name: String,
+    #[prop(into)] served: Signal<bool>,
+    #[prop(into)] what: Signal<String>,
+) -> impl IntoView {
+    let served = Memo::new(move |_| served.get());
+    let consequence = Signal::derive(move || {
+        format!(
+            "This deletes {}. The events stay. If its code comes back, it starts as new. This cannot be undone.",
+            what.read()
+        )
+    });
+    move || {
+        let button = || {
+            view! {
+                <ConfirmedButton
+                    id=format!("forget-{name}")
+                    command=Command::Forget(name.clone())
+                    label="Forget"
+                    question=format!("Forget {name}?")
+                    consequence
+                    answer="Forget for good"
+                />
+            }
+        };
+        (!served.get()).then(|| untrack(|| super::lists::scoped(|| button().into_any())))
+    }
+}
+
+/// Asks first, in a popover, which needs no script. While that is open, what it says and what it sends hold still.
 #[component]
 pub fn ConfirmedButton(
     /// Unique on the page.
@@ -78,6 +117,10 @@ pub fn ConfirmedButton(
     #[prop(into)] label: Signal<String>,
     #[prop(into)] question: Signal<String>,
     #[prop(into)] consequence: Signal<String>,
+    #[prop(optional, into)] expected: Signal<Expected>,
+    /// If given, they are listed, and the command is refused if it would have any other.
+    #[prop(optional, into)]
+    consequences: Option<Signal<Vec<Consequence>>>,
     /// The label of the button that goes ahead.
     answer: &'static str,
     /// Whether this is the step that the operator is expected to take.
@@ -91,6 +134,27 @@ pub fn ConfirmedButton(
     let (may_act, form) = (expect_context::<Visit>().may_act, format!("{id}-form"));
     let popover = NodeRef::<html::Div>::new();
     let close = move |_| drop(popover.get_untracked().map(|popover| popover.hide_popover()));
+    let toggled = Trigger::new();
+    let shown = Memo::new(move |shown: Option<&Question>| {
+        toggled.track();
+        let is_open =
+            popover.get_untracked().is_some_and(|popover| popover.matches(":popover-open") == Ok(true));
+        shown.filter(|_| is_open).cloned().unwrap_or_else(|| {
+            let listed = consequences.map(|all| all.get());
+            Question {
+                command: command.get(),
+                expected: listed.iter().fold(expected.get(), |expected, all| expected.accepting(all)),
+                title: question.get(),
+                text: consequence.get(),
+                consequences: listed.unwrap_or_default(),
+            }
+        })
+    });
+    let (question, command) = (move || shown.get().title, Signal::derive(move || shown.get().command));
+    let is_risky = move || shown.read().consequences.iter().any(|one| one.is_risk);
+    let answer =
+        move || command.read().label_despite_risks().filter(|_| is_risky()).unwrap_or(answer).to_owned();
+    let look = Signal::derive(move || if primary && !is_risky() { "primary" } else { "danger" });
     view! {
         <button
             class="button"
@@ -109,15 +173,27 @@ pub fn ConfirmedButton(
             aria-label=question
             node_ref=popover
             on:submit=close
+            on:toggle=move |_| toggled.notify()
         >
             <strong>{question}</strong>
-            <p>{consequence}</p>
+            <p>{move || prose(&shown.read().text)}</p>
+            {move || consequence_list(shown.get().consequences)}
             {children.map(|fields| view! { <div class="fields">{fields()}</div> })}
             <div class="actions">
                 <button class="button" popovertarget=id.clone() popovertargetaction="hide">"Go back"</button>
-                <CommandButton command form label=answer look=if primary { "primary" } else { "danger" } />
+                <CommandButton command form look label=Signal::derive(answer) expected=Signal::derive(move || shown.get().expected) />
             </div>
         </div>
     }
     .into_any()
+}
+
+/// All that a confirmation says and sends.
+#[derive(Clone, PartialEq)]
+struct Question {
+    command: Command,
+    expected: Expected,
+    title: String,
+    text: String,
+    consequences: Vec<Consequence>,
 }

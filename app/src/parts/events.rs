@@ -3,13 +3,18 @@
 use ensue_model::{Attempt, LoggedEvent};
 use leptos::prelude::*;
 
-use super::Ago;
-use crate::{format, paths};
+use super::{Ago, prose};
+use crate::{format, paths, query::Query};
 
-/// Two lines that lead to the event's page. `more` ends the first.
-pub(crate) fn event_summary(event: LoggedEvent, more: impl IntoView + 'static) -> AnyView {
+/// Two lines that lead to the event's page. `more` ends the first. `search` is the list to come back to from there.
+pub(crate) fn event_summary(
+    event: LoggedEvent,
+    more: impl IntoView + 'static,
+    search: Option<Memo<Query>>,
+) -> AnyView {
+    let path = paths::event(&event.sequence, event.position);
     view! {
-        <a class="summary" href=paths::event(&event.sequence, event.position)>
+        <a class="summary" href=move || path.clone() + &search.map(|search| search.read().suffix()).unwrap_or_default()>
             <span class="line">
                 <span class="name">{event.event_type}</span>
                 <span class="quiet">{event.stream}</span>
@@ -27,8 +32,9 @@ pub(crate) fn preview(data: Option<String>, is_cut: bool) -> AnyView {
 }
 
 /// All of an event's data, under its heading.
-pub(crate) fn event_data(data: Option<String>) -> AnyView {
-    let none = || view! { <p class="quiet">"This event has no data."</p> }.into_any();
+pub(crate) fn event_data(data: Option<String>, is_binary: bool) -> AnyView {
+    let why = if is_binary { "This event's data is binary." } else { "This event has no data." };
+    let none = || view! { <p class="quiet">{why}</p> }.into_any();
     view! { <h3>"Data"</h3> {data.map_or_else(none, verbatim)} }.into_any()
 }
 
@@ -56,7 +62,7 @@ fn attempt(attempt: Attempt) -> AnyView {
                     <Ago at=attempt.at /> {format!(", took {}", format::micros(attempt.micros))}
                 </span>
             </div>
-            <p>{attempt.message}</p>
+            <p>{prose(&attempt.message)}</p>
             {attempt.answer.filter(|answer| !answer.is_empty()).map(verbatim)}
         </li>
     }

@@ -30,17 +30,14 @@ pub fn FilterForm(
             navigate(&url, NavigateOptions { resolve: false, scroll: false, ..NavigateOptions::default() });
         }
     };
-    let kept = move |name: &'static &'static str| {
-        move || {
-            query
-                .read()
-                .get::<String>(name)
-                .map(|value| view! { <input type="hidden" name=*name value=value /> })
-        }
+    let kept = move || {
+        let hidden =
+            |(name, value): (String, String)| view! { <input type="hidden" name=name value=value /> };
+        query.read().fields(|name| keeps.contains(&name)).into_iter().map(hidden).collect_view()
     };
     view! {
         <form class=class role="search" action=paths::href(&path) on:submit=submit>
-            {keeps.iter().map(kept).collect_view()}
+            {kept}
             {children()}
         </form>
     }

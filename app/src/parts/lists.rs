@@ -3,12 +3,22 @@
 use std::pin::Pin;
 
 use leptos::{prelude::*, tachys::reactive_graph::OwnedView};
+use serde::{Serialize, de::DeserializeOwned};
 
+use super::prose;
 use crate::{command::Refusal, format};
 
 // Leptos's own code is compiled anew for each closure that it is given. Boxed, they all share one copy.
 type Once = Box<dyn FnOnce() -> AnyView + Send>;
 type Reactive<T> = Box<dyn Fn() -> T + Send + Sync>;
+
+/// What a query gives.
+pub(crate) trait Answer:
+    Clone + PartialEq + Serialize + DeserializeOwned + Send + Sync + 'static
+{
+}
+
+impl<T: Clone + PartialEq + Serialize + DeserializeOwned + Send + Sync + 'static> Answer for T {}
 
 /// One view for each key, built once and then updated in place.
 pub(crate) fn keyed<T, K>(
@@ -38,7 +48,8 @@ fn rows(each: Reactive<Vec<(String, Once)>>) -> AnyView {
     view! { <For each key=|(key, _)| key.clone() children=|(_, build)| scoped(build) /> }.into_any()
 }
 
-/// Builds its view when the first answer arrives. If a later one fails, the last stays beneath the error.
+/// Builds its view when the first answer arrives. If a later request does not get through, the last answer stays beneath
+/// the error, so that nothing typed is lost. If it is refused, the last answer was to another question, and goes.
 ///
 /// That view must make no resource of its own: the server and the browser would number it differently.
 pub(crate) fn loaded<T>(
@@ -46,10 +57,35 @@ pub(crate) fn loaded<T>(
     content: impl Fn(Signal<T>) -> AnyView + Copy + Send + Sync + 'static,
 ) -> AnyView
 where
-    T: Clone + PartialEq + Send + Sync + 'static,
+    T: Answer,
+{
+    load(resource, true, content)
+}
+
+/// Like [`loaded`], for a part beside another that tells of the same error.
+pub(crate) fn loaded_quietly<T>(
+    resource: Resource<Result<T, Refusal>>,
+    content: impl Fn(Signal<T>) -> AnyView + Copy + Send + Sync + 'static,
+) -> AnyView
+where
+    T: Answer,
+{
+    load(resource, false, content)
+}
+
+fn load<T>(
+    resource: Resource<Result<T, Refusal>>,
+    has_notices: bool,
+    content: impl Fn(Signal<T>) -> AnyView + Copy + Send + Sync + 'static,
+) -> AnyView
+where
+    T: Answer,
 {
     let build = move |outcome: Signal<Option<Result<T, Refusal>>>| {
-        let latest = Memo::new(move |last: Option<&Option<T>>| outcome.get()?.ok().or_else(|| last?.clone()));
+        let latest = Memo::new(move |last: Option<&Option<T>>| match outcome.get()? {
+            Ok(answer) => Some(answer),
+            Err(refusal) => last?.clone().filter(|_| !refusal.is_final),
+        });
         let body = move || {
             let first = latest.get_untracked()?;
             Some(scoped(|| content(Signal::derive(move || latest.get().unwrap_or_else(|| first.clone())))))
@@ -58,6 +94,7 @@ where
             Box::new(move || outcome.read().as_ref()?.as_ref().err().cloned()),
             Box::new(move || latest.read().is_some()),
             Box::new(body),
+            has_notices.then(|| Callback::new(move |()| resource.refetch())),
         )
     };
     if cfg!(feature = "ssr") {
@@ -77,11 +114,21 @@ fn answer(
     refusal: Reactive<Option<Refusal>>,
     arrived: Reactive<bool>,
     body: Reactive<Option<AnyView>>,
+    load_again: Option<Callback<()>>,
 ) -> AnyView {
     let arrived = Memo::new(move |_| arrived());
-    let notice = move || match refusal().map(|refusal| format::sentence(&refusal.reason)) {
-        Some(text) => Some(view! { <p class="refusal" role="alert">{text}</p> }.into_any()),
-        None => (!arrived.get()).then(|| view! { <p class="empty">"Loading…"</p> }.into_any()),
+    let refusal = Memo::new(move |_| refusal());
+    let explain = move |Refusal { reason, is_final, .. }, load_again: Callback<()>| {
+        let rest = if arrived.get() { " What is below is from before." } else { "" };
+        let again = (!is_final).then(
+            || view! { <button class="button" on:click=move |_| load_again.run(())>"Try again"</button> },
+        );
+        view! { <p class="refusal" role="alert">{prose(&(format::sentence(&reason) + rest))} {again}</p> }
+            .into_any()
+    };
+    let notice = move || match (load_again?, refusal.get()) {
+        (load_again, Some(refusal)) => Some(explain(refusal, load_again)),
+        _ => (!arrived.get()).then(|| view! { <p class="empty">"Loading…"</p> }.into_any()),
     };
     view! {
         {notice}

@@ -1,11 +1,13 @@
 //! Sends a page's commands and shows what came of them.
 
-use leptos::prelude::*;
+use leptos::{ev, prelude::*};
+use leptos_router::hooks::use_location;
 
-use super::CommandButton;
+use super::{CommandButton, consequence_list, outdated, prose};
 use crate::{
-    command::{Command, Perform, Refusal, Subject},
+    command::{Perform, Refusal, Subject},
     format,
+    query::Query,
 };
 
 #[derive(Clone, Copy)]
@@ -15,6 +17,7 @@ impl Commands {
     pub(super) fn provide() -> Self {
         let commands = Self(ServerAction::new());
         provide_context(commands);
+        outdated::dismiss_when_things_change(commands);
         commands
     }
 
@@ -27,6 +30,11 @@ impl Commands {
         self.0.version().get()
     }
 
+    /// If the latest command was carried out, the number of its answer and what it was about.
+    pub(crate) fn done(self) -> Option<(usize, Subject)> {
+        self.0.value().get()?.ok().map(|done| (self.answered(), done.subject))
+    }
+
     pub(super) fn is_sending(self, command: &str) -> bool {
         self.0.input().read().as_ref().is_some_and(|sent| sent.command == command)
     }
@@ -37,21 +45,24 @@ impl Commands {
         }
     }
 
-    fn refusal(self, subject: Option<&Subject>) -> Option<Refusal> {
-        self.0.value().get()?.err().filter(|refusal| refusal.subject.as_ref() == subject)
+    pub(super) fn refusal(self) -> Option<Refusal> {
+        self.0.value().get()?.err()
+    }
+
+    pub(super) fn dismiss(self) {
+        self.0.clear();
     }
 
     /// What was done, and refusals that have no place of their own.
     pub(super) fn toasts(self) -> impl IntoView {
-        let done = move || self.0.value().get()?.ok().map(|text| (self.answered(), text));
-        let undelivered = move || self.refusal(None).map(|refusal| format::sentence(&refusal.reason));
+        let done = move || self.0.value().get()?.ok().map(|done| (self.answered(), done.text));
         view! {
             <div class="toasts" role="status">
                 // A new element for each answer, so that its fading starts again.
                 <For each=done key=|(answer, _)| *answer let((_, text))>
                     <p class="toast">{text}</p>
                 </For>
-                {move || undelivered().map(|text| view! { <p class="refusal" role="alert">{text}</p> })}
+                {notice(self, None)}
             </div>
         }
     }
@@ -60,19 +71,35 @@ impl Commands {
 /// Why the latest command on this subject was refused, if it was.
 #[component]
 pub fn RefusalOf(subject: Subject) -> impl IntoView {
-    let commands = Commands::expect();
-    move || {
-        let refusal = commands.refusal(Some(&subject))?;
-        // A refusal can come from the URL, so a link must not be able to put just any command behind the button.
-        let refused = refusal.needs_consent.filter(|command| command.subject() == subject);
-        let consent = refused.and_then(|command| command.with_consent());
-        let go_on = |(command, label): (Command, &'static str)| view! { <CommandButton command label look="danger" /> };
-        let refusal = view! {
+    notice(Commands::expect(), Some(subject))
+}
+
+fn notice(commands: Commands, subject: Option<Subject>) -> AnyView {
+    let (location, query) = (use_location(), Query::current());
+    let refusal = Memo::new(move |_| commands.refusal().filter(|refusal| refusal.subject == subject));
+    // After a plain form the refusal is in the URL, so Close is a link to the page without it.
+    let close = move |event: ev::MouseEvent| {
+        commands.dismiss();
+        if !location.search.read_untracked().contains("__err") {
+            event.prevent_default();
+        }
+    };
+    let explain = move |Refusal { subject, reason, unconfirmed, .. }| {
+        // So a link must not be able to put just any command behind the button.
+        let unconfirmed = unconfirmed.filter(|offer| Some(offer.0.subject()) == subject).map(|offer| *offer);
+        let listed = unconfirmed.as_ref().map(|(_, preview)| consequence_list(preview.consequences.clone()));
+        let go_on = unconfirmed.and_then(|(command, preview)| {
+            let label = command.label_despite_risks()?;
+            Some(view! { <CommandButton command label look="danger" expected=preview.confirmed() /> })
+        });
+        let here = location.pathname.get_untracked() + &query.read_untracked().suffix();
+        view! {
             <div class="refusal" role="alert">
-                <span>{format::sentence(&refusal.reason)}</span>
-                {consent.map(go_on)}
+                <div>{prose(&format::sentence(&reason))} {listed}</div>
+                <div class="actions">{go_on} <a class="button" href=here data-noscroll on:click=close>"Close"</a></div>
             </div>
-        };
-        Some(refusal.into_any())
-    }
+        }
+        .into_any()
+    };
+    (move || refusal.get().map(explain)).into_any()
 }

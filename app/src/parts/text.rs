@@ -1,4 +1,5 @@
 use chrono::{DateTime, Utc};
+use ensue_model::Consequence;
 use leptos::prelude::*;
 use leptos_meta::Title;
 
@@ -46,6 +47,27 @@ pub(crate) fn figure(
     .into_any()
 }
 
+/// A sentence in which backticks mark names, as Ensue's errors have it.
+pub(crate) fn prose(text: &str) -> AnyView {
+    let pieces: Vec<_> = text.split('`').collect();
+    if pieces.len() % 2 == 0 {
+        return view! { <span>{text.to_owned()}</span> }.into_any();
+    }
+    let piece = |(index, piece): (usize, &str)| match index % 2 {
+        0 => piece.to_owned().into_any(),
+        _ => view! { <code>{piece.to_owned()}</code> }.into_any(),
+    };
+    let pieces = pieces.into_iter().enumerate().filter(|(_, piece)| !piece.is_empty()).map(piece);
+    view! { <span>{pieces.collect_view()}</span> }.into_any()
+}
+
+pub(crate) fn consequence_list(all: Vec<Consequence>) -> AnyView {
+    let item = |one: Consequence| {
+        view! { <li class:risk=one.is_risk>{prose(&format::sentence(&format::capitalised(&one.text)))}</li> }
+    };
+    view! { <ul class="consequences" hidden=all.is_empty()>{all.clone().into_iter().map(item).collect_view()}</ul> }.into_any()
+}
+
 /// One line of a list of `.facts`.
 pub(crate) fn fact(label: &'static str, value: impl IntoView + 'static) -> AnyView {
     view! { <dt>{label}</dt> <dd>{value.into_any()}</dd> }.into_any()
@@ -76,11 +98,16 @@ pub fn Ago(#[prop(into)] at: Signal<DateTime<Utc>>) -> impl IntoView {
 pub fn RunNotices(
     #[prop(optional, into)] paused: Signal<bool>,
     #[prop(into)] served: Signal<bool>,
+    /// Why it is paused, if no operator did that.
+    #[prop(optional, into)]
+    cause: Signal<Option<String>>,
 ) -> impl IntoView {
     let unserved = "No live worker has this code. Start the program that registers it.";
     view! {
         <Show when=move || paused.get()>
-            <span class="badge warning">"Paused"</span>
+            <span class=move || if cause.read().is_some() { "badge danger" } else { "badge warning" }>
+                {move || cause.get().map_or("Paused".to_owned(), |cause| format!("Paused: {cause}"))}
+            </span>
         </Show>
         <Show when=move || !served.get()>
             <span class="badge danger" title=unserved>"No worker"</span>
@@ -92,5 +119,5 @@ pub fn RunNotices(
 /// What a worker reports to be in the way, if anything is.
 #[component]
 pub fn Trouble(text: Memo<Option<String>>) -> impl IntoView {
-    move || text.get().map(|text| view! { <p class="refusal" data-trouble>{text}</p> }.into_any())
+    move || text.get().map(|text| view! { <p class="refusal" data-trouble>{prose(&text)}</p> }.into_any())
 }

@@ -2,7 +2,7 @@ import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { Readable } from "node:stream";
 
-import { Program, address } from "./program.js";
+import { Program, type Site, address } from "./program.js";
 
 /** The warehouse refuses the first live order once. */
 export const REFUSED_INVOICE = "600001";
@@ -17,8 +17,8 @@ export interface ShopEvent {
 export class Demo extends Program {
   private warehouse = "";
 
-  constructor(folder: string) {
-    super("ensue-demo", folder);
+  constructor(site: Site) {
+    super("ensue-demo", site);
   }
 
   async open(settings: string): Promise<void> {

@@ -4,6 +4,9 @@ import { resolve } from "node:path";
 import type { Readable } from "node:stream";
 import { promisify } from "node:util";
 
+import type { Database } from "./database.js";
+import type { Nginx } from "./nginx.js";
+
 const ROOT = resolve(import.meta.dirname, "../../..");
 export const BINARIES = resolve(ROOT, process.env.CARGO_TARGET_DIR || "target", "debug");
 
@@ -13,30 +16,53 @@ export function environment(folder: string): NodeJS.ProcessEnv {
   return { ...Object.fromEntries(inherited), XDG_STATE_HOME: folder };
 }
 
-/** One of the real binaries, on a SQLite file in a folder of its own. */
+/** The options by which the projects of the Playwright config differ. */
+export interface Deployment {
+  onPostgres: boolean;
+  behindNginx: boolean;
+}
+
+/** What a program runs on. */
+export interface Site {
+  folder: string;
+  database: Database;
+  nginx: Nginx | undefined;
+}
+
+/** One of the real binaries, in a folder of its own. */
 export class Program {
-  /** Ends in a slash, so that `./queues` stays under a prefix. */
+  /** As a browser sees it. It ends in a slash, so that `./queues` stays under a prefix. */
   dashboard = "";
+  /** The address that the program itself listens on. */
+  direct = "";
   /** All that it has printed. */
   log = "";
   private child?: ChildProcess;
 
   constructor(
     private readonly binary: string,
-    protected readonly folder: string,
+    readonly site: Site,
   ) {}
+
+  protected get folder(): string {
+    return this.site.folder;
+  }
+
+  private get options(): { cwd: string; env: NodeJS.ProcessEnv } {
+    return { cwd: this.folder, env: { ...environment(this.folder), ENSUE_DATABASE: this.site.database.url } };
+  }
 
   /** A later start has the same address, so that an open page finds it again. */
   async start(...flags: string[]): Promise<void> {
-    const listen = this.dashboard ? new URL(this.dashboard).host : "127.0.0.1:0";
-    const options = { cwd: this.folder, env: environment(this.folder) };
-    const child = spawn(resolve(BINARIES, this.binary), ["--listen", listen, ...flags], options);
+    const listen = this.direct ? new URL(this.direct).host : "127.0.0.1:0";
+    const child = spawn(resolve(BINARIES, this.binary), ["--listen", listen, ...flags], this.options);
     this.child = child;
     for (const output of [child.stdout, child.stderr]) {
       output.setEncoding("utf8").on("data", (chunk: string) => (this.log += chunk));
     }
     const ended = once(child, "close").then(() => Promise.reject(new Error(`${this.binary} ended:\n${this.log}`)));
     await Promise.race([this.ready(child.stdout, child.stderr), ended]);
+    this.dashboard ||= (await this.site.nginx?.start(new URL(this.direct))) ?? this.direct;
   }
 
   /** Returns the exit code, which is null after a signal that the program did not catch. */
@@ -47,14 +73,14 @@ export class Program {
 
   /** Runs one of its commands to the end, and returns what that printed. */
   async command(words: string[], input = ""): Promise<string> {
-    const options = { cwd: this.folder, env: environment(this.folder), maxBuffer: Infinity };
+    const options = { ...this.options, maxBuffer: Infinity };
     const running = promisify(execFile)(resolve(BINARIES, this.binary), words, options);
     running.child.stdin?.end(input);
     return (await running).stdout;
   }
 
   protected async ready(stdout: Readable, _stderr: Readable): Promise<void> {
-    this.dashboard = (await address(stdout, "Dashboard")).replace(/\/?$/, "/");
+    this.direct = (await address(stdout, "Dashboard")).replace(/\/?$/, "/");
   }
 
   /** The whole log, in order. */

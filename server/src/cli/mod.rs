@@ -1,6 +1,7 @@
 //! The command line: a thin face on the library's operator.
 
 mod commands;
+mod consent;
 mod generated_token;
 mod output;
 mod program;

@@ -3,19 +3,16 @@
 use std::{
     env,
     fmt::Display,
-    io::{self, ErrorKind, IsTerminal, Write},
-    thread,
+    io::{self, ErrorKind, Write},
 };
 
 use chrono::{DateTime, SecondsFormat, Utc};
 use comfy_table::{Table, presets::NOTHING};
-use ensue::Error;
 use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
-use tokio::sync::oneshot;
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
-use super::{Result, stop::Stop};
+use super::Result;
 
 #[derive(Clone, Copy)]
 pub(super) struct Output {
@@ -27,37 +24,6 @@ impl Output {
     pub(super) fn report(self, json: impl Serialize, text: impl Display) -> Result {
         let line = if self.json { serde_json::to_string(&json)? } else { text.to_string() };
         writeln!(io::stdout(), "{line}").or_else(unless_closed)
-    }
-
-    /// Makes an attempt, and if that needs consent, asks for it and makes another.
-    pub(super) async fn with_consent<T>(
-        self,
-        given: bool,
-        stop: &Stop,
-        attempt: impl AsyncFn(bool) -> Result<T>,
-    ) -> Result<T> {
-        let outcome = attempt(given).await;
-        let Some(Error::ConsentNeeded(risk)) = outcome.as_ref().err().and_then(|error| error.downcast_ref())
-        else {
-            return outcome;
-        };
-        self.confirm(risk, stop).await?;
-        attempt(true).await
-    }
-
-    /// With nobody to ask, it fails and names `--yes`.
-    async fn confirm(self, risk: &str, stop: &Stop) -> Result {
-        if self.json || !io::stdin().is_terminal() || !io::stderr().is_terminal() {
-            return Err(format!("{risk}; add --yes to go ahead").into());
-        }
-        write!(io::stderr(), "{risk}. Go ahead? [y/N] ")?;
-        // Not one of Tokio's threads, since the runtime would wait for it after a Ctrl-C.
-        let (answered, answer) = oneshot::channel();
-        thread::spawn(|| answered.send(io::stdin().lines().next()));
-        match stop.run_until_cancelled(answer).await {
-            Some(Ok(Some(Ok(line)))) if matches!(line.trim().to_lowercase().as_str(), "y" | "yes") => Ok(()),
-            _ => Err("stopped, since the answer was not yes".into()),
-        }
     }
 }
 

@@ -17,16 +17,22 @@ use tokio::{
 
 const INTERVAL: Duration = Duration::from_millis(500);
 const PATIENCE: Duration = Duration::from_secs(10);
+/// After this, open pages stop calling their figures live.
+const LATE: Duration = Duration::from_secs(4);
 
 pub(super) async fn read(operator: &Operator) -> Reading {
     match timeout(PATIENCE, operator.status()).await {
         Ok(status) => status.map_err(|error| error.to_string()),
         // The pool may give up at the same moment, so both name the same cause.
-        Err(_) => Err(format!(
-            "the database has not answered for {} seconds; it is down or out of reach, or overloaded",
-            PATIENCE.as_secs()
-        )),
+        Err(_) => Err(silence(PATIENCE)),
     }
+}
+
+fn silence(wait: Duration) -> String {
+    format!(
+        "the database has not answered for {} seconds; it is down or out of reach, or overloaded",
+        wait.as_secs()
+    )
 }
 
 #[derive(Clone)]
@@ -59,7 +65,8 @@ impl Feed {
             let event = Event::default().data(&*viewer.borrow_and_update());
             Some((Ok::<_, Infallible>(event), viewer))
         });
-        Sse::new(readings.take_until(sleep(STREAM_LIFETIME))).into_response()
+        // Unless it is told not to, nginx holds events back until it has a buffer full.
+        ([("x-accel-buffering", "no")], Sse::new(readings.take_until(sleep(STREAM_LIFETIME)))).into_response()
     }
 
     fn join(&self) -> watch::Receiver<String> {
@@ -73,11 +80,21 @@ impl Feed {
     async fn run(self) {
         while self.is_watched() {
             let started = Instant::now();
-            if let Ok(json) = serde_json::to_string(&read(&self.0.operator).await) {
-                self.0.latest.send_replace(json);
+            let mut reading = std::pin::pin!(read(&self.0.operator));
+            loop {
+                match timeout(LATE, &mut reading).await {
+                    Ok(reading) => break self.publish(&reading),
+                    Err(_) => self.publish(&Err(silence(started.elapsed()))),
+                }
             }
             // A database that is struggling gets as long a rest as the reading took.
             let _ = timeout(INTERVAL.max(started.elapsed()), self.0.changed.notified()).await;
+        }
+    }
+
+    fn publish(&self, reading: &Reading) {
+        if let Ok(json) = serde_json::to_string(reading) {
+            self.0.latest.send_replace(json);
         }
     }
 

@@ -57,7 +57,7 @@ fn measure(status: &Status) -> Registry {
 fn causes(registry: &mut Registry, status: &Status) {
     let mut troubles = Vec::new();
     for one in &status.observers {
-        troubles.push((&one.name, one.kind, &one.trouble));
+        troubles.extend([&one.trouble, &one.pause_cause].map(|cause| (&one.name, one.kind, cause)));
         if let Some(reducer) = &one.reducer {
             troubles.extend(reducer.generations.iter().map(|each| (&one.name, one.kind, &each.trouble)));
             troubles.extend(reducer.sinks.iter().map(|sink| (&sink.name, Kind::Sink, &sink.trouble)));
@@ -85,12 +85,13 @@ fn observers(registry: &mut Registry, status: &Status) {
         .gauge("observer_undeployed", "Messages in the journal that wait for another release", |one| {
             one.undeployed as f64
         })
-        .flag("observer_paused", "Whether an operator has stopped it", |one| one.paused)
+        .flag("observer_paused", "Whether it waits for an operator to resume it", |one| one.paused)
         .flag("observer_served", "Whether a live worker has its code", |one| one.served)
         .flag("observer_troubled", "Whether its receiver is down or a lane is stuck", |one| {
             one.trouble.is_some()
         })
         .counter("observer_done", "Events finished", |one| one.done as f64)
+        .counter("observer_skipped", "Events in which a reducer found no key", |one| one.skipped as f64)
         .counter("observer_failures", "Attempts that failed", |one| one.failures as f64)
         .counter("observer_runs", "Attempts made on workers", |one| one.runs as f64)
         .counter("observer_run_seconds", "Time that those attempts took", |one| one.run_micros as f64 / 1e6);
@@ -152,11 +153,11 @@ fn pollers(registry: &mut Registry, status: &Status) {
         .gauge("poller_withheld_deletes", "Deletes that wait to be confirmed", |one| {
             one.withheld_deletes as f64
         });
-    // Without a cursor its lag is unknown, which is not the same as none.
-    Series::of(registry, labelled().filter(|(_, one)| one.cursor.is_some())).gauge(
+    // A lag that is unknown is not the same as none.
+    Series::of(registry, labelled().filter_map(|(labels, one)| Some((labels, one.lag_seconds?)))).gauge(
         "poller_lag_seconds",
-        "Age of its cursor",
-        |one| age(one.cursor, status),
+        "How long ago it should have read what it has yet to read",
+        |lag| *lag as f64,
     );
 }
 

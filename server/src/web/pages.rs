@@ -2,7 +2,7 @@
 
 use axum::{
     Extension, Router,
-    extract::{DefaultBodyLimit, Request, State},
+    extract::{DefaultBodyLimit, Query, Request, State},
     http::{StatusCode, header::LOCATION},
     middleware::from_fn_with_state,
     response::{IntoResponse, Response},
@@ -10,6 +10,7 @@ use axum::{
 };
 use ensue_app::paths;
 use leptos::{nonce::Nonce, prelude::provide_context};
+use serde::Deserialize;
 
 use super::{Shared, access::guard::Visitor, acting::see_through, assets, feed, headers, mount::Base};
 
@@ -19,7 +20,7 @@ pub(super) fn routes(shared: &Shared) -> Router<Shared> {
     // Fails only when Leptos has an executor already, which serves as well.
     let _ = any_spawner::Executor::init_tokio();
     Router::new()
-        .route(paths::LIVE, get(async |State(shared): State<Shared>| shared.feed.stream()))
+        .route(paths::LIVE, get(live))
         .route(
             paths::PERFORM,
             post(server_function).layer(from_fn_with_state(shared.feed.clone(), see_through)),
@@ -27,6 +28,24 @@ pub(super) fn routes(shared: &Shared) -> Router<Shared> {
         .route(&format!("{}/{{function}}", paths::FUNCTIONS), post(server_function))
         .fallback(get(page))
         .layer(DefaultBodyLimit::max(shared.operator.max_body_bytes()))
+}
+
+#[derive(Deserialize)]
+struct Viewer {
+    /// The name that the page shows.
+    user: Option<String>,
+}
+
+async fn live(
+    State(shared): State<Shared>,
+    Extension(visitor): Extension<Visitor>,
+    Extension(base): Extension<Base>,
+    Query(viewer): Query<Viewer>,
+) -> Response {
+    match visitor.visit(base).check_is(viewer.user.as_deref()) {
+        Ok(()) => shared.feed.stream(),
+        Err(reason) => (StatusCode::CONFLICT, reason).into_response(),
+    }
 }
 
 /// Waits for all of the page's data, since a page that is streamed in pieces needs a script to assemble it.

@@ -11,6 +11,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use ensue::Error;
+use ensue_model::Preview;
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -28,6 +29,9 @@ pub(super) struct Problem {
     /// For a program, where the status does not say enough.
     #[serde(skip_serializing_if = "Option::is_none")]
     code: Option<Code>,
+    /// With the code `unconfirmed`, all that the action would do.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    preview: Option<Box<Preview>>,
 }
 
 /// A cause that a program may want to act on.
@@ -37,6 +41,8 @@ pub(super) struct Problem {
 enum Code {
     /// The action is risky. Ask again with `consent`.
     ConsentNeeded,
+    /// The action has a consequence that is not in `accept`.
+    Unconfirmed,
     /// Someone else has published to the stream.
     WrongVersion,
     /// A sync handler failed, so nothing was published.
@@ -46,7 +52,7 @@ enum Code {
 impl Problem {
     pub(super) fn new(status: StatusCode, detail: impl Into<String>) -> Self {
         let title = status.canonical_reason().unwrap_or_default();
-        Self { title, status: status.as_u16(), detail: detail.into(), code: None }
+        Self { title, status: status.as_u16(), detail: detail.into(), code: None, preview: None }
     }
 }
 
@@ -57,6 +63,7 @@ impl From<Error> for Problem {
             Error::UnknownName { .. } | Error::NotFound(_) => (StatusCode::NOT_FOUND, None),
             Error::Refused(_) => (StatusCode::CONFLICT, None),
             Error::ConsentNeeded(_) => (StatusCode::CONFLICT, Some(Code::ConsentNeeded)),
+            Error::Unconfirmed(_) => (StatusCode::CONFLICT, Some(Code::Unconfirmed)),
             Error::WrongVersion { .. } => (StatusCode::CONFLICT, Some(Code::WrongVersion)),
             Error::Handler { .. } | Error::TooDeep { .. } => {
                 (StatusCode::UNPROCESSABLE_ENTITY, Some(Code::HandlerFailed))
@@ -69,7 +76,9 @@ impl From<Error> for Problem {
         if status.is_server_error() {
             log_now_and_then(&error);
         }
-        Self { code, ..Self::new(status, error.to_string()) }
+        let plain = Self::new(status, error.to_string());
+        let preview = if let Error::Unconfirmed(preview) = error { Some(preview) } else { None };
+        Self { code, preview, ..plain }
     }
 }
 

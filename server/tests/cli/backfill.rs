@@ -25,8 +25,13 @@ async fn repeating_effects_needs_consent(project: Project) {
     assert_has(&error, "add --yes");
     assert_eq!(project.value(RESERVED).await, "10");
 
+    assert_has(&backfill("--from 2 --to 4 --dry-run").await.success(), "covers 3 events");
+    assert_has(&backfill("--from 2 --to 4 --accept repeats:2").await.error(), "--accept repeats:3");
+    assert_eq!(project.value(RESERVED).await, "10");
+
     backfill("--from 2 --to 4 --yes").await.success();
-    assert_eq!(project.value(RESERVED).await, "13");
+    backfill("--from 2 --to 4 --accept repeats:3").await.success();
+    assert_eq!(project.value(RESERVED).await, "16");
 }
 
 async fn an_interrupted_backfill_resumes(project: Project) {

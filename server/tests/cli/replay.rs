@@ -48,9 +48,13 @@ async fn a_diff_shows_what_a_swap_changes_and_a_rollback_undoes_it(project: Proj
     assert_has(&text, "0 added, 0 removed, 1 changed, 0 the same, 0 pending.");
     assert_has(&text, r#"total     "10.00"  "7.50""#);
 
-    project.demo("swap customers").await.success();
+    assert_has(&project.demo("swap customers --generation 2").await.error(), "would act on generation 3");
+    let swapped = project.demo("swap customers --generation 3").await;
+    assert_has(&swapped.stderr, "the retired generation 1 is deleted");
+    swapped.success();
     project.demo("import -").stdin(&shop_line(4, 2)).await.success();
-    assert_has(&project.demo("rollback customers").await.success(), "is hot: version 1");
+    assert_has(&project.demo("rollback customers --generation 2").await.success(), "is hot: version 1");
+    assert_has(&project.demo("rollback customers --generation 2").await.error(), "is hot now");
     assert_eq!(total(&project).await, "15.00");
 
     assert_eq!(project.demo("drop-retired customers --json").await.json()["dropped"], 1);

@@ -21,7 +21,7 @@ use crate::{
     key::{self, Key, KeyFn},
     observer::{Message, Outcome, Post, Ran, Work},
     rule::Rules,
-    store::journal,
+    store::attempts,
     transport::Carrier,
 };
 
@@ -76,7 +76,7 @@ impl Work for Delivery {
                 tracing::warn!(
                     "{name}: the receiver answered 410 Gone, so it is paused until an operator resumes it"
                 );
-                let operator = Operator::new(post.engine.clone()).by("its receiver, with 410 Gone");
+                let operator = Operator::new(post.engine.clone()).by(crate::operator::GONE_RECEIVER);
                 operator.pause(name).boxed().await?;
             }
             Ok(ran)
@@ -216,7 +216,7 @@ impl Attempt<'_> {
 /// The time comes from the recorded attempts, so that it outlasts a restart and a change of worker.
 async fn retried_briefly_for(message: &Message, post: &Post) -> Result<Duration> {
     let conn = &mut post.engine.store.connect_for_chore().await?;
-    journal::time_since_first_answer(
+    attempts::time_since_first_answer(
         conn,
         post.track.id,
         message.position(),

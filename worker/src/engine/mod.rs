@@ -42,6 +42,7 @@ pub(crate) struct Engine {
     /// Held by the one event in the process that is running alone, under suspicion of killing it.
     pub(crate) dock: Mutex<()>,
     pub(crate) seen_wants: wants::SeenWants,
+    pub(crate) spawned_backfills: crate::handler::Spawned,
     presence: presence::Presence,
     refusals: refusals::RefusalCounts,
     roster: roster::Cache,
@@ -136,6 +137,7 @@ impl Engine {
             entries,
             stalls: Default::default(),
             seen_wants: Default::default(),
+            spawned_backfills: Default::default(),
             presence: Default::default(),
             trouble: Default::default(),
             publish_times: Default::default(),

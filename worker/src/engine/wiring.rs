@@ -45,7 +45,8 @@ pub(crate) fn entries(program: &Program, unwanted_after: Duration) -> Result<Vec
         }
     }
     for poller in program.pollers.iter().map(|poller| &poller.settings) {
-        let details = Details { is_outbox: poller.is_outbox, ..Details::default() };
+        let details =
+            Details { table: Some(poller.table.clone()), is_outbox: poller.is_outbox, ..Details::default() };
         entries.push(plain_entry(Kind::Poller, &poller.name, &poller.sequence, details));
     }
     for mirror in &program.mirrors {
@@ -100,6 +101,7 @@ fn observer_entry(program: &Program, observer: &Observer, unwanted_after: Durati
             indexes,
             keep_retired,
             appends_to,
+            is_route: entrance.is_some_and(|entrance| entrance.is_route()),
             unwanted_after: Some(unwanted_after),
             ..Details::default()
         },

@@ -38,6 +38,8 @@ pub trait Event: Serialize + DeserializeOwned + Send + 'static {
     }
 }
 
+/// The attribute that gives the source of an event's cause, where that differs from its own.
+pub(crate) const CAUSATION_SOURCE: &str = "causationsource";
 pub(crate) const STRUCTURED_TYPE: &str = "application/cloudevents+json";
 pub(crate) const BATCH_TYPE: &str = "application/cloudevents-batch+json";
 

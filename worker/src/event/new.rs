@@ -29,6 +29,8 @@ pub struct NewEvent {
     pub(crate) time: Option<DateTime<Utc>>,
     pub(crate) correlation_id: Option<String>,
     pub(crate) causation_id: Option<String>,
+    /// The source of the event that `causation_id` names, if that is known.
+    pub(crate) causation_source: Option<String>,
     /// Names, each with its value as JSON.
     pub(crate) attributes: Vec<(String, String)>,
     pub(crate) data: Option<String>,
@@ -105,7 +107,9 @@ impl NewEvent {
 
     pub(crate) fn caused_by(mut self, cause: &Metadata) -> Self {
         self.correlation_id.get_or_insert_with(|| cause.correlation_id().to_owned());
-        self.causation_id.get_or_insert_with(|| cause.id().to_owned());
+        if self.causation_id.get_or_insert_with(|| cause.id().to_owned()) == cause.id() {
+            self.causation_source = Some(cause.source().to_owned());
+        }
         self.traced(|name| cause.attribute(name))
     }
 

@@ -1,7 +1,7 @@
 use serde::de::DeserializeOwned;
 
 use super::{Metadata, cloudevent};
-use crate::{Error, Failure, Result};
+use crate::{Error, Failure, Result, json::Fields};
 
 /// An event in the log.
 #[derive(Debug, Clone, PartialEq)]
@@ -36,6 +36,18 @@ impl RecordedEvent {
 
     pub(crate) fn for_run<T: DeserializeOwned>(&self) -> Result<T, Failure> {
         self.decode().map_err(Failure::decode)
+    }
+
+    /// Gives it an operator's JSON in place of its own data. Bytes go with their content type, or they would be sent instead.
+    pub(crate) fn replace_data(&mut self, json: String) {
+        let attributes =
+            self.meta.attributes.as_deref().and_then(|attributes| Fields::parse(attributes).ok());
+        if let Some(attributes) = attributes.filter(|attributes| attributes.get("data_base64").is_some()) {
+            let rest =
+                attributes.iter().filter(|(name, _)| !matches!(*name, "data_base64" | "datacontenttype"));
+            self.meta.attributes = Some(cloudevent::object(rest));
+        }
+        (self.data, self.meta.is_unreadable) = (Some(json), false);
     }
 
     /// For events that were read by position, and so have one.

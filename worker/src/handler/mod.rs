@@ -8,6 +8,7 @@ mod run;
 
 use std::{marker::PhantomData, sync::Arc};
 
+pub(crate) use backfill::Spawned;
 pub use backfill::{Backfill, BackfillProgress};
 pub(crate) use code::HandlerCode;
 use code::{Call, Route};

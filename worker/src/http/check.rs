@@ -52,6 +52,6 @@ fn hang_up<Connection>(outcome: Result<Connection, BoxError>) -> Result<Connecti
     outcome.and(Err(Connected.into()))
 }
 
-fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
+pub(super) fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
     iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error)
 }

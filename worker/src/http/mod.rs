@@ -145,10 +145,15 @@ impl Endpoint {
 
     fn broken(&self, error: reqwest::Error) -> Failure {
         // The URL may hold a password or a token.
-        let failure = self.secrets.hide_in(match error.without_url() {
-            error if error.is_connect() => Failure::unreachable(error),
-            error if error.is_timeout() => Failure::timeout(self.timeout),
-            error => Failure::new(FailureClass::Network, error),
+        let error = error.without_url();
+        // The errors above the root cause only name the client's own layers.
+        let cause = check::root_cause(&error);
+        let failure = self.secrets.hide_in(if error.is_connect() {
+            Failure::unreachable(format!("cannot connect: {cause}"))
+        } else if error.is_timeout() {
+            Failure::timeout(self.timeout)
+        } else {
+            Failure::new(FailureClass::Network, format!("the exchange broke off: {cause}"))
         });
         let Some(proxy) = self.proxy() else { return failure };
         let text = format!("through {proxy}: {failure}");

@@ -22,6 +22,10 @@ pub(crate) struct Entrance {
 }
 
 impl Entrance {
+    pub(crate) fn is_route(&self) -> bool {
+        matches!(self.way, Way::Http(_))
+    }
+
     /// A broker's message may have waited for any time, so its signature's age does not count.
     pub(super) fn admit_signed(&self, message: &Incoming, engine: &Engine) -> Result<Vec<Draft>, Failure> {
         let most = engine.settings.max_event_size.body_bytes();

@@ -8,7 +8,8 @@ use uuid::Uuid;
 
 use crate::{
     Error, Metadata, NewEvent, RecordedEvent, Result,
-    event::{Names, cloudevent},
+    event::{CAUSATION_SOURCE, Names, cloudevent},
+    json::quote,
     limits::EventSize,
     names::check_name,
     store::{
@@ -40,17 +41,23 @@ impl Draft {
         new.check().and_then(|()| new.check_limits(most)).map_err(Error::InvalidEvent)?;
         let (named, timed) = (new.id.is_some(), new.time.is_some());
         let id = new.id.unwrap_or_else(|| Uuid::now_v7().to_string());
+        // An id names an event only together with its source, so a cause from elsewhere needs that too.
+        let source = new.source.as_deref().unwrap_or(default_source);
+        let is_given = new.attributes.iter().any(|(name, _)| name == CAUSATION_SOURCE);
+        let other_source =
+            new.causation_source.as_deref().filter(|other| *other != source && !is_given).map(quote);
         let attributes = new.attributes.iter().map(|(name, json)| (name.as_str(), json.as_str()));
+        let attributes = attributes.chain(other_source.as_deref().map(|json| (CAUSATION_SOURCE, json)));
         let mut meta = Metadata::new(Names {
             id: &id,
-            source: new.source.as_deref().unwrap_or(default_source),
+            source,
             event_type: &new.event_type,
             sequence,
             stream: new.stream.as_deref(),
             correlation_id: new.correlation_id.as_deref(),
             causation_id: new.causation_id.as_deref(),
         });
-        meta.attributes = (!new.attributes.is_empty()).then(|| cloudevent::object(attributes));
+        meta.attributes = attributes.clone().next().map(|_| cloudevent::object(attributes));
         let time = new.time.and_then(|time| DateTime::from_timestamp_micros(time.timestamp_micros()));
         meta.time = time.unwrap_or_default();
         Ok(Self { event: RecordedEvent { meta, data: new.data, serial: 0 }, named, timed, duplicate: false })

@@ -187,8 +187,7 @@ async fn resume(floor: &Floor, rows: Vec<Queued>) -> Result<()> {
     let mut rows: HashMap<_, _> = rows.into_iter().map(|row| (row.position, row)).collect();
     for event in &mut page.events {
         if let Some(edited) = rows.get(&event.position()).filter(|row| row.edits > 0) {
-            event.data = Some(queue::edited_data(conn, track, edited).await?);
-            event.meta.is_unreadable = false;
+            event.replace_data(queue::edited_data(conn, track, edited).await?);
         }
     }
     let (schedule, now) = (&mut floor.desk.lock().schedule, Instant::now());

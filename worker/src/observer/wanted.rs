@@ -13,6 +13,7 @@ use crate::{
     filter::Filter,
     key::{self, Key},
     store::{
+        backfills::{self, TrackPlan},
         checkpoint::Checkpoint,
         keyings,
         lanes::Share,
@@ -28,6 +29,8 @@ pub(super) struct Wanted {
     open: Filter,
     /// Set while the track's lanes are those of a release with other keys.
     earlier_keying: Option<EarlierKeying>,
+    /// Which events a backfill covers, of those between its ends.
+    backfill: Option<TrackPlan>,
 }
 
 impl Wanted {
@@ -52,10 +55,14 @@ impl Wanted {
         let mut transaction = store.begin_chore(post.lease).await?;
         undeployed::resume(&mut transaction, (track, share), &observer.filter, &open).await?;
         let keying = keyings::all(&mut transaction).await?.remove(&track);
+        let backfill = match post.track.ends_at {
+            Some(_) => backfills::all(&mut transaction).await?.remove(&track).map(|record| record.plan),
+            None => None,
+        };
         transaction.commit().await?;
         let earlier_keying =
             keying.filter(|keying| keying != observer.options.keying()).map(EarlierKeying::new);
-        Ok(Some(Self { wants, open, earlier_keying }))
+        Ok(Some(Self { wants, open, earlier_keying, backfill }))
     }
 
     /// Whether a checkpoint has a message that holds its key for a type which has stopped being wanted since its turn.
@@ -73,8 +80,11 @@ impl Wanted {
         observer.filter.clone().with(others.0.iter().filter(|pattern| !observer.filter.matches(pattern)))
     }
 
-    /// The event as a message, unless no release wants it.
+    /// The event as a message, unless no release wants it, or it is outside a backfill's range.
     pub(super) fn message(&self, observer: &Observer, event: RecordedEvent) -> Option<Message> {
+        if self.backfill.as_ref().is_some_and(|plan| !plan.has(event.position(), event.meta.time)) {
+            return None;
+        }
         let is_own = observer.has_code_for(&event);
         if !is_own && !self.wants.reach(event.meta.event_type(), event.position()) {
             return None;

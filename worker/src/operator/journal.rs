@@ -5,9 +5,10 @@ use std::{
     time::{Duration, Instant},
 };
 
+use chrono::{DateTime, Utc};
 use ensue_model::{Cause, FailedMessage, FailureClass, JournalFilter, Kind, MessageState, Operation, Remedy};
 
-use super::{Action, MAX_PAGE, Operator, find, refuse_nul};
+use super::{Action, MAX_PAGE, Operator, find, operations::operation, refuse_nul};
 use crate::{
     Error, NewEvent, Result,
     engine::wants,
@@ -87,6 +88,13 @@ impl Operator {
         journal::causes(conn, filter, limit.min(MAX_PAGE)).await
     }
 
+    /// How many failed messages match, and when the last of them went to the journal.
+    pub async fn count_failed(&self, filter: &JournalFilter) -> Result<(u64, Option<DateTime<Utc>>)> {
+        let conn = &mut self.engine.store.connect().await?;
+        check_for(conn, filter, MessageState::Failed).await?;
+        journal::count(conn, filter).await
+    }
+
     /// Has workers run the matching failed messages again, each with all of its retries.
     /// Given a sink's name, it sends the models that the sink refused again.
     pub async fn retry(&self, filter: &JournalFilter) -> Result<Operation> {
@@ -131,6 +139,7 @@ impl Operator {
         let mut action = self.begin().await?;
         check_for(&mut action.conn, filter, MessageState::Retrying).await?;
         let count = journal::make_due(&mut action.conn, filter).await?;
+        self.check_count(count, "matching messages")?;
         action.commit_about(filter, "ended the wait of", count).await?;
         Ok(count)
     }
@@ -152,20 +161,12 @@ impl Operator {
             )));
         }
         journal::add_edit(&mut action.conn, id, json.trim(), &self.who).await?;
-        let what = format!("edited message {id} of {}", message.observer);
+        let key = message.key.as_ref().map(|key| format!(" with the key {key}")).unwrap_or_default();
+        let what = format!("edited message {id} of {}{key}", message.observer);
         action.record(Deed { name: Some(&message.observer), what: &what, is_swap: false }).await?;
-        let only = JournalFilter::observer(message.observer).id(id);
+        let mut only = JournalFilter::observer(message.observer).id(id);
+        only.key = message.key;
         action.apply(Remedy::Retry, Selection::Failed(&only), &[]).await
-    }
-
-    /// How far a retry or a discard has come. The latest 1,000 are kept.
-    pub async fn operation(&self, id: i64) -> Result<Operation> {
-        operation(&mut self.engine.store.connect().await?, id).await
-    }
-
-    /// The latest retries and discards, newest first.
-    pub async fn operations(&self, limit: u32) -> Result<Vec<Operation>> {
-        operations::latest(&mut self.engine.store.connect().await?, i64::MAX, limit.min(MAX_PAGE)).await
     }
 }
 
@@ -196,6 +197,7 @@ impl Action<'_> {
             (Some(sink), Remedy::Discard) => unsent::discard(conn, sink.live_track).await?,
             (None, _) => journal::hand_to_lanes(conn, selection, claims, remedy, id).await?,
         };
+        self.operator.check_count(total, "matching messages")?;
         operations::set_total(conn, id, total).await?;
         if gives_up {
             wants::give_up(conn, &waiting).await?;
@@ -219,11 +221,6 @@ async fn message(conn: &mut Conn<'_>, id: i64, length: i64) -> Result<FailedMess
     found.ok_or_else(|| {
         Error::NotFound(format!("message {id} is not in the journal; it may have been retried or discarded"))
     })
-}
-
-async fn operation(conn: &mut Conn<'_>, id: i64) -> Result<Operation> {
-    let found = operations::latest(conn, id, 1).await?.pop().filter(|operation| operation.id == id);
-    found.ok_or_else(|| Error::NotFound(format!("there is no operation {id}")))
 }
 
 /// A claimed message that is held still shows as held, so a discard that passed it over would seem to have covered it.

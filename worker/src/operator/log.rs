@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use ensue_model::{EventFilter, EventPage, record};
 
-use super::{MAX_PAGE, Operator, refuse_nul};
+use super::{MAX_PAGE, Operator, check_times, refuse_nul};
 use crate::{
     Error, Result,
     filter::Filter,
@@ -17,7 +17,8 @@ pub(super) const STRIDE: i64 = 50_000;
 const PATIENCE: Duration = Duration::from_secs(2);
 
 impl Operator {
-    /// A page of the matching events below a position, newest first.
+    /// A page of the matching events, newest first. For the next, give its `next` as `before`. Within one
+    /// sequence that is a position.
     ///
     /// A stream, an id or a correlation id is found at once. Types and times are found by reading those parts of
     /// the log that may have them, for two seconds at most in one call.
@@ -26,11 +27,22 @@ impl Operator {
             [&filter.sequence, &filter.stream, &filter.id, &filter.correlation_id].map(Option::as_deref),
         )?;
         Filter::of(filter.event_type.as_deref()).check().map_err(Error::InvalidArgument)?;
+        check_times(filter.since, filter.until)?;
         let conn = &mut self.engine.store.connect().await?;
+        let limit = limit.clamp(1, MAX_PAGE);
+        if filter.sequence.is_none() && filter.correlation_id.is_some() {
+            numbering::number_all(conn).await?;
+            let mut found = browsing::chain(conn, filter, before.unwrap_or(i64::MAX), limit + 1).await?;
+            let next = found.split_off(found.len().min(limit as usize)).first().map(|(serial, _)| serial + 1);
+            return Ok(record!(EventPage {
+                events: found.into_iter().map(|(_, event)| event).collect(),
+                next
+            }));
+        }
         let sequence = filter.sequence.as_deref().unwrap_or(DEFAULT_SEQUENCE);
         let end = numbering::settled_head(conn, sequence).await? + 1;
         let summarised = spans::end(conn, sequence).await?;
-        let (began, limit) = (Instant::now(), limit.clamp(1, MAX_PAGE));
+        let began = Instant::now();
 
         let (mut events, mut before) = (Vec::new(), before.map_or(end, |before| before.min(end)));
         while before > 1 && events.len() <= limit as usize && began.elapsed() < PATIENCE {

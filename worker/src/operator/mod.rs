@@ -1,8 +1,11 @@
 //! What an operator can see and do. The dashboard and the command line are thin faces on this.
 
 mod activity;
+mod causation;
+pub(crate) mod confirmation;
 mod journal;
 mod log;
+mod operations;
 mod pollers;
 mod publish;
 mod queues;
@@ -13,7 +16,8 @@ mod story;
 
 use std::sync::Arc;
 
-use ensue_model::{Kind, Mode};
+use chrono::{DateTime, Utc};
+use ensue_model::{Expected, Kind, Mode};
 pub use reducers::{FinishReplay, Replay, Rollback};
 
 use crate::{
@@ -30,6 +34,8 @@ use crate::{
 };
 
 const MAX_PAGE: u32 = 1000;
+/// Who the audit says has paused a destination whose receiver is gone. The status goes by it.
+pub(crate) const GONE_RECEIVER: &str = "its receiver, with 410 Gone";
 
 /// Sees and steers all that is registered in the database, whether or not this process has its code.
 ///
@@ -38,6 +44,7 @@ const MAX_PAGE: u32 = 1000;
 pub struct Operator {
     pub(crate) engine: Arc<Engine>,
     who: Arc<str>,
+    pub(crate) expected: Arc<Expected>,
 }
 
 /// An operator's transaction. Actions take turns, so what one checks still holds when it commits.
@@ -48,12 +55,12 @@ pub(crate) struct Action<'a> {
 
 impl Operator {
     pub(crate) fn new(engine: Arc<Engine>) -> Self {
-        Self { engine, who: "the application".into() }
+        Self { engine, who: "the application".into(), expected: Arc::default() }
     }
 
     /// The same operator, acting under this name.
     pub fn by(&self, who: impl Into<String>) -> Self {
-        Self { engine: self.engine.clone(), who: crate::names::excerpt(&who.into(), 200).into() }
+        Self { who: crate::names::excerpt(&who.into(), 200).into(), ..self.clone() }
     }
 
     /// Checks that the database answers and takes writes. One that is read-only gives [`Error::Unavailable`].
@@ -162,6 +169,17 @@ fn refuse_nul<'a>(texts: impl IntoIterator<Item = Option<&'a str>>) -> Result<()
         true => Err(Error::InvalidArgument("a filter cannot have a NUL character".to_owned())),
         false => Ok(()),
     }
+}
+
+pub(crate) fn check_times(since: Option<DateTime<Utc>>, until: Option<DateTime<Utc>>) -> Result<()> {
+    match since.zip(until).is_some_and(|(since, until)| since > until) {
+        true => Err(reversed_range()),
+        false => Ok(()),
+    }
+}
+
+pub(crate) fn reversed_range() -> Error {
+    Error::InvalidArgument("the range ends before it starts; swap its ends".to_owned())
 }
 
 /// What is registered under a name, which must be of the given kind if there is one.

@@ -44,8 +44,9 @@ impl Operator {
         let row = pollers::all(conn).await?.remove(&track).filter(|row| row.withheld_deletes() > 0);
         let row = row
             .ok_or_else(|| Error::Refused(format!("`{poller}` has no deletes that wait to be confirmed")))?;
-        pollers::confirm_edit(conn, track, row.bookmark.edits.number).await?;
         let count = row.withheld_deletes();
+        self.check_count(count, "deletes")?;
+        pollers::confirm_edit(conn, track, row.bookmark.edits.number).await?;
         let deletes = if count == 1 { "delete" } else { "deletes" };
         action.commit(poller, format!("confirmed {count} {deletes} of {poller}")).await?;
         Ok(count)

@@ -49,7 +49,7 @@ impl Operator {
         before: Option<i64>,
         limit: u32,
     ) -> Result<Vec<AuditEntry>> {
-        refuse_nul([filter.name.as_deref()])?;
+        refuse_nul([filter.name.as_deref(), filter.by.as_deref()])?;
         let conn = &mut self.engine.store.connect().await?;
         audit::list(conn, filter, before.unwrap_or(i64::MAX), limit.min(MAX_PAGE)).await
     }

@@ -17,6 +17,10 @@ use crate::store::source::{Progress, Range};
 pub(crate) struct Bookmark {
     /// By the source's clock: no row that is stamped before this can still be unread. Set by the first poll.
     pub(crate) settled: Option<DateTime<Utc>>,
+    /// When the next look-back is due, or for an outbox when it was last found to be emptied.
+    pub(crate) due: Option<DateTime<Utc>>,
+    /// Whether an outbox has more rows than the last batch took.
+    pub(super) is_overfull: bool,
     /// When the last poll began.
     pub(super) polled: Option<DateTime<Utc>>,
     /// The transactions that were unfinished at the last look, and when that was.
@@ -49,6 +53,11 @@ pub(crate) struct Bookmark {
 }
 
 impl Bookmark {
+    /// Whether it is part of the way through the changes that it has found.
+    pub(crate) fn has_backlog(&self) -> bool {
+        self.look_back.is_some() || self.is_overfull
+    }
+
     /// Whether an operator could not tell the two apart but by their times.
     pub(super) fn shows_the_same_as(&self, other: &Self) -> bool {
         let flags =
@@ -56,7 +65,7 @@ impl Bookmark {
         flags(self) == flags(other)
             && (&self.unfit, &self.warnings, &self.left_out)
                 == (&other.unfit, &other.warnings, &other.left_out)
-            && self.edits == other.edits
+            && (&self.edits, self.is_overfull) == (&other.edits, other.is_overfull)
     }
 }
 

@@ -3,6 +3,8 @@
 
 use std::collections::HashMap;
 
+use chrono::Utc;
+
 use super::{changes::Changes, reader::Reader, shape::Columns};
 use crate::{
     Error, Failure, NewEvent, Result, json,
@@ -57,6 +59,10 @@ impl Reader<'_> {
             }
         }
         (self.bookmark.odd, self.bookmark.unfit) = (changes.odd, None);
+        self.bookmark.is_overfull = after.is_some();
+        if after.is_none() || self.bookmark.due.is_none() {
+            self.bookmark.due = Some(Utc::now());
+        }
         self.commit(changes).await?;
         Ok(after.is_some())
     }

@@ -121,6 +121,8 @@ impl Reader<'_> {
         (odd.future, odd.unreadable, odd.unfit) =
             (seen.future, odd.unreadable.max(seen.unreadable), odd.unfit.max(seen.unfit));
         self.bookmark.settled = Some(look.began - self.overlap());
+        self.bookmark.due =
+            TimeDelta::from_std(settings.every).ok().and_then(|every| look.began.checked_add_signed(every));
         if let Some((arrivals, arrived)) = self.bookmark.arrivals.as_mut().zip(look.arrived) {
             arrivals.pass(arrived);
         }

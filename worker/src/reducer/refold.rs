@@ -72,7 +72,7 @@ impl Refold<'_> {
             )));
         }
         let mut others =
-            [&key_events::finished(&mut conn, self.sequence, self.track, key).await?, also].concat();
+            [&key_events::finished(&mut conn, self.sequence, self.track, key).await?.folded(), also].concat();
         drop(conn);
         others.sort_unstable();
         let (before, after) =
@@ -114,7 +114,7 @@ impl Refold<'_> {
         if queue::has_earlier(&mut conn, self.track.id, key, newest).await? {
             return Ok(None);
         }
-        let others = key_events::finished(&mut conn, self.sequence, self.track, key).await?;
+        let others = key_events::finished(&mut conn, self.sequence, self.track, key).await?.folded();
         drop(conn);
         let mut all = [&others, late].concat();
         all.sort_unstable();

@@ -2,7 +2,7 @@
 
 use ensue_model::{AuditEntry, AuditFilter, record};
 
-use super::{Conn, Sql};
+use super::{Conn, Row, Sql};
 use crate::Result;
 
 pub(crate) struct Deed<'a> {
@@ -25,6 +25,14 @@ pub(crate) async fn add(conn: &mut Conn<'_>, who: &str, deed: Deed<'_>) -> Resul
     .map(drop)
 }
 
+/// Who last paused it.
+pub(crate) async fn paused_by(conn: &mut Conn<'_>, name: &str) -> Result<Option<String>> {
+    let sql = Sql::new(
+        "SELECT who FROM ensue._audit WHERE name = {name} AND what = 'paused ' || name ORDER BY id DESC LIMIT 1",
+    );
+    sql.bind("name", name).first(conn, Row::get).await
+}
+
 /// Newest first.
 pub(crate) async fn list(
     conn: &mut Conn<'_>,
@@ -35,10 +43,14 @@ pub(crate) async fn list(
     Sql::new(
         "SELECT id, at, who, name, what FROM ensue._audit
         WHERE id < {before} AND ({name} IS NULL OR name = {name}) AND (is_swap OR NOT {swaps})
+            AND ({by} IS NULL OR lower(who) = lower({by})
+                OR lower(substr(who, 1, length({by}) + 2)) = lower({by}) || ' ('
+                OR lower(substr(who, length(who) - length({by}) - 1)) = '(' || lower({by}) || ')')
         ORDER BY id DESC LIMIT {limit}",
     )
     .bind("before", before)
     .bind("name", filter.name.as_deref())
+    .bind("by", filter.by.as_deref())
     .bind("swaps", filter.swaps)
     .bind("limit", limit)
     .all(conn, |row| {

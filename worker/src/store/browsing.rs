@@ -2,16 +2,16 @@
 
 use ensue_model::{EventFilter, LoggedEvent, MessageState, QueuedMessage, record};
 
-use super::{Conn, Row, Rows, Sql, tracks::Track};
+use super::{Conn, Row, Sql, tracks::Track};
 use crate::{Result, filter::Filter};
 
 /// Characters of data in a list.
 const PREVIEW: usize = 300;
 
-const COLUMNS: &str = "e.sequence, e.position, {text: e.id}, {text: e.source}, {text: e.type}, {text: e.stream}, \
+pub(super) const COLUMNS: &str = "e.sequence, e.position, {text: e.id}, {text: e.source}, {text: e.type}, {text: e.stream}, \
     e.version, e.time, e.recorded_at, {text: coalesce(e.correlation_id, e.id)}, {text: e.causation_id}";
 /// One more than `PREVIEW`, to tell whether there is more.
-const START_OF_DATA: &str = "{text: substr(e.data, 1, 301)}";
+pub(super) const START_OF_DATA: &str = "{text: substr(e.data, 1, 301)}";
 
 /// Whether an index leads to the filter's events, so that the log need not be read to find them.
 pub(crate) fn is_indexed(filter: &EventFilter) -> bool {
@@ -44,24 +44,53 @@ pub(crate) async fn search(
     let types = Filter::of(filter.event_type.as_deref());
     Sql::new(format!(
         "SELECT {COLUMNS}, {START_OF_DATA} FROM ensue._events e
-        WHERE {lead} = {{sequence}} AND {position} > {{after}} AND {position} < {{before}} AND {{filter}}
-            AND e.time >= {{since}} AND e.time < {{until}}
-            AND ({{stream}} IS NULL OR e.stream || '' = {{stream}})
-            AND ({{correlation}} IS NULL OR coalesce(e.correlation_id, e.id) = {{correlation}})
+        WHERE {lead} = {{sequence}} AND {position} > {{after}} AND {position} < {{before}} AND {{narrowed}}
         ORDER BY {order} DESC LIMIT {{limit}}"
     ))
+    .narrowed(filter, &types)
     .bind("sequence", sequence)
     .bind("after", after)
     .bind("before", before)
-    .bind("id", filter.id.as_deref())
-    .bind("stream", filter.stream.as_deref())
-    .bind("correlation", filter.correlation_id.as_deref())
-    .bind("since", filter.since.map_or(i64::MIN, |time| time.timestamp_micros()))
-    .bind("until", filter.until.map_or(i64::MAX, |time| time.timestamp_micros()))
     .bind("limit", limit)
-    .filter(&types)
     .all(conn, read_preview)
     .await
+}
+
+/// The matching events of a chain in every sequence, newest first, each with its serial. All are below `before`.
+pub(crate) async fn chain(
+    conn: &mut Conn<'_>,
+    filter: &EventFilter,
+    before: i64,
+    limit: u32,
+) -> Result<Vec<(i64, LoggedEvent)>> {
+    let types = Filter::of(filter.event_type.as_deref());
+    Sql::new(format!(
+        "SELECT e.serial, {COLUMNS}, {START_OF_DATA} FROM ensue._events e
+        WHERE (e.correlation_id = {{correlation}} OR e.id = {{correlation}}) AND e.position + 0 > 0
+            AND e.serial + 0 < {{before}} AND ({{id}} IS NULL OR e.id || '' = {{id}}) AND {{narrowed}}
+        ORDER BY e.serial + 0 DESC LIMIT {{limit}}"
+    ))
+    .narrowed(filter, &types)
+    .bind("before", before)
+    .bind("limit", limit)
+    .all(conn, |row| Ok((row.get()?, read_preview(row)?)))
+    .await
+}
+
+impl<'a> Sql<'a> {
+    /// `{narrowed}` stands for the filter's conditions on `e`, less its sequence and id, spelled so as to use no index.
+    fn narrowed(self, filter: &'a EventFilter, types: &'a Filter) -> Self {
+        const CONDITIONS: &str = "{filter} AND e.time >= {since} AND e.time < {until}
+            AND ({stream} IS NULL OR e.stream || '' = {stream})
+            AND ({correlation} IS NULL OR coalesce(e.correlation_id, e.id) = {correlation})";
+        self.nested("narrowed", CONDITIONS)
+            .bind("id", filter.id.as_deref())
+            .bind("stream", filter.stream.as_deref())
+            .bind("correlation", filter.correlation_id.as_deref())
+            .bind("since", filter.since.map_or(i64::MIN, |time| time.timestamp_micros()))
+            .bind("until", filter.until.map_or(i64::MAX, |time| time.timestamp_micros()))
+            .filter(types)
+    }
 }
 
 /// An event with all of its data, and its further attributes.
@@ -76,36 +105,6 @@ pub(crate) async fn whole(
     ));
     let sql = sql.bind("sequence", sequence).bind("position", position);
     sql.first(conn, |row| Ok((read(row)?, row.maybe()?))).await
-}
-
-/// The event that caused this one. Of several with that id, it is the last one stored before it.
-pub(crate) async fn cause_of(conn: &mut Conn<'_>, effect: &LoggedEvent) -> Result<Option<LoggedEvent>> {
-    Sql::new(format!(
-        "SELECT {COLUMNS}, {START_OF_DATA} FROM ensue._events e WHERE e.id = {{id}} AND e.position + 0 > 0
-        ORDER BY e.recorded_at <= {{recorded_at}} DESC, e.recorded_at DESC LIMIT 1"
-    ))
-    .bind("id", effect.causation_id.as_deref())
-    .bind("recorded_at", effect.recorded_at.timestamp_micros())
-    .first(conn, read_preview)
-    .await
-}
-
-/// The events that any of these caused, oldest first.
-pub(crate) async fn effects_of(
-    conn: &mut Conn<'_>,
-    causes: &[LoggedEvent],
-    limit: u32,
-) -> Result<Vec<LoggedEvent>> {
-    Sql::new(format!(
-        "SELECT {COLUMNS}, {START_OF_DATA} FROM ensue._events e
-        WHERE e.causation_id {{pg: = ANY(ARRAY}} {{sqlite: IN}} (SELECT id FROM {{causes}} g) {{pg: )}}
-            AND e.position + 0 > 0
-        ORDER BY e.serial + 0 LIMIT {{limit}}"
-    ))
-    .rows("causes", Rows::default().texts("id", causes.iter().map(|cause| cause.id.as_str())))
-    .bind("limit", limit)
-    .all(conn, read_preview)
-    .await
 }
 
 /// The first messages after a position that have a row in a track's queue.
@@ -170,7 +169,7 @@ pub(crate) async fn backlog(
     .await
 }
 
-fn read_preview(row: &mut Row) -> Result<LoggedEvent> {
+pub(super) fn read_preview(row: &mut Row) -> Result<LoggedEvent> {
     let mut event = read(row)?;
     if let Some(data) = &mut event.data
         && let Some((end, _)) = data.char_indices().nth(PREVIEW)

@@ -71,25 +71,6 @@ pub(crate) async fn queued_since(
     .await
 }
 
-/// How many events with `after < position <= until` match.
-pub(crate) async fn count(
-    conn: &mut Conn<'_>,
-    sequence: &str,
-    filter: &Filter,
-    (after, until): (i64, i64),
-) -> Result<u64> {
-    Sql::new(
-        "SELECT count(*) FROM ensue._events e
-        WHERE e.sequence = {sequence} AND e.position > {after} AND e.position <= {until} AND {filter}",
-    )
-    .bind("sequence", sequence)
-    .bind("after", after)
-    .bind("until", until)
-    .filter(filter)
-    .value(conn)
-    .await
-}
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Fate {
     Finished,

@@ -30,6 +30,20 @@ pub(crate) async fn set_promotion(conn: &mut Conn<'_>, track: i64, order: Option
     run(conn, track, sql).await
 }
 
+/// Records the codes of the consequences that an order to make it hot has accepted.
+pub(crate) async fn set_accepted(conn: &mut Conn<'_>, track: i64, codes: &[String]) -> Result<()> {
+    let sql = Sql::new(
+        "INSERT INTO ensue._consents (track, codes) VALUES ({track}, {codes})
+        ON CONFLICT (track) DO UPDATE SET codes = excluded.codes",
+    );
+    run(conn, track, sql.bind("codes", &serde_json::json!(codes).to_string())).await
+}
+
+pub(crate) async fn accepted(conn: &mut Conn<'_>, track: i64) -> Result<Vec<String>> {
+    let sql = Sql::new("SELECT codes FROM ensue._consents WHERE track = {track}").bind("track", track);
+    Ok(sql.first(conn, |row| row.json()).await?.unwrap_or_default())
+}
+
 pub(crate) async fn set_reindexing(conn: &mut Conn<'_>, track: i64, reindexing: bool) -> Result<()> {
     let sql = Sql::new("UPDATE ensue._tracks SET reindexing = {to} WHERE id = {track}");
     run(conn, track, sql.bind("to", reindexing)).await

@@ -1,17 +1,15 @@
 //! The operator's view of failed messages.
 
-use std::time::Duration;
-
+use chrono::{DateTime, Utc};
 use ensue_model::{
-    Attempt, Cause, Edit, FailedMessage, FailureClass, JournalFilter, Kind, MessageState, Remedy, record,
+    Cause, Edit, FailedMessage, FailureClass, JournalFilter, Kind, MessageState, Remedy, record,
 };
 
-use super::{Conn, Row, Rows, Sql, claims::Claim, observers::KINDS, undeployed::MAY_BE_RETRIED};
+use super::{Conn, Row, Rows, Sql, attempts, claims::Claim, observers::KINDS, undeployed::MAY_BE_RETRIED};
 use crate::{Result, filter::Filter};
 
 pub(crate) const PREVIEW: i64 = 2000;
 pub(crate) const WHOLE: i64 = i32::MAX as i64 - 1;
-const ATTEMPTS_SHOWN: u32 = 50;
 
 /// Which messages.
 #[derive(Clone, Copy)]
@@ -73,6 +71,7 @@ pub(crate) async fn list(
             {text: e.id}, {text: e.type},
             {text: substr(e.data, 1, {characters})},
             coalesce(substr(e.data, {characters} + 1, 1) <> '' OR substr(d.data, {characters} + 1, 1) <> '', FALSE),
+            coalesce(e.data IS NULL AND e.attributes LIKE '%\"data_base64\"%', FALSE),
             (SELECT count(*) FROM ensue._queue h WHERE h.track = m.track AND h.key = m.key AND h.position > m.position),
             d.number, substr(d.data, 1, {characters}), d.who, d.at
         FROM (SELECT q.*, o.kind, o.name, o.sequence, t.generation",
@@ -100,6 +99,7 @@ pub(crate) async fn list(
             event_type: row.get()?,
             data: row.maybe()?,
             data_cut: row.get()?,
+            is_binary: row.get()?,
             held: row.get()?,
             edit: match row.maybe()? {
                 Some(number) => Some(record!(Edit { number, data: row.get()?, by: row.get()?, at: row.get()? })),
@@ -114,7 +114,7 @@ pub(crate) async fn list(
     let mut messages = Vec::with_capacity(found.len());
     for (track, message) in found {
         messages.push(record!(FailedMessage {
-            attempts: attempts(conn, track, message.position).await?,
+            attempts: attempts::of(conn, track, message.position).await?,
             ..message.into()
         }));
     }
@@ -183,6 +183,18 @@ pub(crate) async fn causes(conn: &mut Conn<'_>, filter: &JournalFilter, limit: u
                 last: row.get()?
             }))
         })
+        .await
+}
+
+/// How many match, and when the last of them failed.
+pub(crate) async fn count(
+    conn: &mut Conn<'_>,
+    filter: &JournalFilter,
+) -> Result<(u64, Option<DateTime<Utc>>)> {
+    let selection = Selection::Failed(filter);
+    Sql::new(matching!("SELECT count(*), max(q.failed_at)", ""))
+        .matching(selection, &selection.types())
+        .one(conn, |row| Ok((row.get()?, row.maybe()?)))
         .await
 }
 
@@ -281,52 +293,6 @@ pub(crate) async fn add_edit(conn: &mut Conn<'_>, message: i64, data: &str, who:
         SELECT track, position, edits, {now}, {who}, {data} FROM ensue._queue WHERE id = {message}",
     );
     add.bind("message", message).bind("who", who).bind("data", data).execute(conn).await.map(drop)
-}
-
-/// Oldest first.
-pub(crate) async fn attempts(conn: &mut Conn<'_>, track: i64, position: i64) -> Result<Vec<Attempt>> {
-    let mut attempts = Sql::new(
-        "SELECT at, micros, class, message, status, answer FROM ensue._attempts
-        WHERE track = {track} AND position = {position} ORDER BY id DESC LIMIT {limit}",
-    )
-    .bind("track", track)
-    .bind("position", position)
-    .bind("limit", ATTEMPTS_SHOWN)
-    .all(conn, |row| {
-        Ok(record!(Attempt {
-            at: row.get()?,
-            micros: row.get()?,
-            class: row.get()?,
-            message: row.get()?,
-            status: row.maybe()?,
-            answer: row.maybe()?,
-        }))
-    })
-    .await?;
-    attempts.reverse();
-    Ok(attempts)
-}
-
-/// How long ago the first of a message's `latest` attempts got one of these statuses, or zero if none did.
-pub(crate) async fn time_since_first_answer(
-    conn: &mut Conn<'_>,
-    track: i64,
-    position: i64,
-    latest: u32,
-    statuses: &[u16],
-) -> Result<Duration> {
-    Sql::new(
-        "SELECT coalesce({now} - min(at), 0) FROM (
-            SELECT at, status FROM ensue._attempts WHERE track = {track} AND position = {position}
-            ORDER BY id DESC LIMIT {latest}
-        ) a WHERE a.status IN (SELECT wanted FROM {statuses} g)",
-    )
-    .bind("track", track)
-    .bind("position", position)
-    .bind("latest", latest)
-    .rows("statuses", Rows::default().ints("wanted", statuses.iter().copied().map(i64::from)))
-    .value(conn)
-    .await
 }
 
 impl<'a> Selection<'a> {

@@ -1,5 +1,7 @@
 //! The index from a reducer's keys to their events.
 
+use std::collections::HashSet;
+
 use super::{Conn, Row, Rows, Sql, generations::ROWS_PER_DELETE, numbering, tracks::Track};
 use crate::{Result, key::Key};
 
@@ -42,13 +44,45 @@ pub(crate) async fn delete_some(conn: &mut Conn<'_>, track: i64, until: i64) -> 
     Ok(sql.bind("rows", ROWS_PER_DELETE).execute(conn).await? > 0)
 }
 
-/// The positions of the events of a key that a generation has finished, in order.
+/// Whether a generation has given a key to the event at this position.
+pub(crate) async fn has(conn: &mut Conn<'_>, track: i64, position: i64) -> Result<bool> {
+    Sql::new(
+        "SELECT (SELECT skipped = 0 FROM ensue._lanes WHERE track = {track}) OR EXISTS (
+            SELECT 1 FROM ensue._key_events
+            WHERE track = {track} AND block >= {position} / {block} AND first <= {position} AND last >= {position}
+                AND replace(replace(positions, '[', ','), ']', ',') LIKE {pattern}
+        )",
+    )
+    .bind("track", track)
+    .bind("position", position)
+    .bind("block", BLOCK)
+    .bind("pattern", &format!("%,{position},%"))
+    .value(conn)
+    .await
+}
+
+/// The positions of the events of one key that a generation has finished.
+#[derive(Default)]
+pub(crate) struct Finished {
+    /// In order.
+    pub(crate) all: Vec<i64>,
+    /// Those of them that an operator has given up, and that are not in the model.
+    pub(crate) discarded: HashSet<i64>,
+}
+
+impl Finished {
+    /// In order.
+    pub(crate) fn folded(&self) -> Vec<i64> {
+        self.all.iter().copied().filter(|position| !self.discarded.contains(position)).collect()
+    }
+}
+
 pub(crate) async fn finished(
     conn: &mut Conn<'_>,
     sequence: &str,
     track: &Track,
     key: &str,
-) -> Result<Vec<i64>> {
+) -> Result<Finished> {
     let mut indexed: Vec<i64> = Vec::new();
     let which = if track.by_stream {
         "e.stream = {key} AND {filter}"
@@ -57,8 +91,10 @@ pub(crate) async fn finished(
         "e.position IN (SELECT position FROM {indexed} i)"
     };
     // Sorted here, so that no plan prefers the index by position to the one by stream.
-    let mut positions: Vec<i64> = Sql::new(
-        "SELECT e.position FROM ensue._events e WHERE e.sequence = {sequence} AND ".to_owned()
+    let mut found: Vec<(i64, Option<bool>)> = Sql::new(
+        "SELECT e.position, (SELECT TRUE FROM ensue._discards d WHERE d.track = {track} AND d.position = e.position)
+        FROM ensue._events e WHERE e.sequence = {sequence} AND "
+            .to_owned()
             + which
             + " AND (e.position + 0 <= (SELECT cursor FROM ensue._lanes WHERE track = {track})
                 OR (SELECT TRUE FROM ensue._receipts r WHERE r.track = {track} AND r.serial = e.serial))
@@ -69,10 +105,11 @@ pub(crate) async fn finished(
     .bind("key", key)
     .filter(&track.events)
     .rows("indexed", Rows::default().ints("position", indexed))
-    .all_by_index(conn, Row::get)
+    .all_by_index(conn, |row| Ok((row.get()?, row.maybe()?)))
     .await?;
-    positions.sort_unstable();
-    Ok(positions)
+    found.sort_unstable();
+    let discarded = found.iter().filter_map(|(position, discarded)| discarded.map(|_| *position)).collect();
+    Ok(Finished { all: found.into_iter().map(|(position, _)| position).collect(), discarded })
 }
 
 async fn look_up(conn: &mut Conn<'_>, sequence: &str, track: i64, key: &str) -> Result<Vec<i64>> {

@@ -12,6 +12,7 @@ const POSTGRES: &[&str] = &[
     include_str!("../../migrations/postgres/0005_claims.sql"),
     include_str!("../../migrations/postgres/0006_refusals.sql"),
     include_str!("../../migrations/postgres/0007_confirmed_edits.sql"),
+    include_str!("../../migrations/postgres/0008_backfills.sql"),
 ];
 const SQLITE: &[&str] = &[
     include_str!("../../migrations/sqlite/0001_ensue.sql"),
@@ -20,6 +21,7 @@ const SQLITE: &[&str] = &[
     include_str!("../../migrations/sqlite/0004_claims.sql"),
     include_str!("../../migrations/sqlite/0005_refusals.sql"),
     include_str!("../../migrations/sqlite/0006_confirmed_edits.sql"),
+    include_str!("../../migrations/sqlite/0007_backfills.sql"),
 ];
 
 /// A migration with a lower number only adds, so a release that does not know it can go on. One that older releases

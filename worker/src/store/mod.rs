@@ -2,8 +2,11 @@
 
 pub(crate) mod activity;
 pub(crate) mod appends;
+pub(crate) mod attempts;
 pub(crate) mod audit;
+pub(crate) mod backfills;
 pub(crate) mod browsing;
+pub(crate) mod causation;
 pub(crate) mod checkpoint;
 pub(crate) mod claims;
 pub(crate) mod collections;

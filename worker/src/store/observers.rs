@@ -33,6 +33,10 @@ pub(crate) struct Details {
     pub(crate) mirrors: Option<String>,
     /// An inbound source's sequence. The one that it follows holds the messages that it has rejected.
     pub(crate) appends_to: Option<String>,
+    /// Whether an inbound source is an HTTP route.
+    pub(crate) is_route: bool,
+    /// The table that a poller reads.
+    pub(crate) table: Option<String>,
     /// Whether a poller reads an outbox.
     pub(crate) is_outbox: bool,
     /// How long an observer wants a type that no live process declares.

@@ -51,7 +51,16 @@ pub(crate) async fn latest(conn: &mut Conn<'_>, from: i64, limit: u32) -> Result
             total: row.get()?,
             done: row.get()?,
             failed_again: row.get()?,
+            stopped: 0,
         }))
     })
     .await
+}
+
+/// By track, how many of its messages have yet to have an outcome.
+pub(crate) async fn unfinished(conn: &mut Conn<'_>, id: i64) -> Result<Vec<(i64, u64)>> {
+    Sql::new("SELECT track, count(*) FROM ensue._queue WHERE operation = {id} AND state || '' <> 'failed' GROUP BY track")
+        .bind("id", id)
+        .all(conn, |row| Ok((row.get()?, row.get()?)))
+        .await
 }

@@ -1,6 +1,6 @@
 //! What a track has made of one event.
 
-use ensue_model::{Handling, LoggedEvent};
+use ensue_model::{Edit, Handling, LoggedEvent, record};
 
 use super::{Conn, Sql};
 use crate::Result;
@@ -31,5 +31,18 @@ pub(crate) async fn of(
     .bind("sequence", &event.sequence)
     .bind("position", event.position)
     .one(conn, |row| Ok((row.get()?, row.maybe()?)))
+    .await
+}
+
+pub(crate) async fn last_edit(conn: &mut Conn<'_>, track: i64, position: i64) -> Result<Option<Edit>> {
+    Sql::new(
+        "SELECT number, data, who, at FROM ensue._edits WHERE track = {track} AND position = {position}
+        ORDER BY number DESC LIMIT 1",
+    )
+    .bind("track", track)
+    .bind("position", position)
+    .first(conn, |row| {
+        Ok(record!(Edit { number: row.get()?, data: row.get()?, by: row.get()?, at: row.get()? }))
+    })
     .await
 }

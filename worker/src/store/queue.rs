@@ -168,6 +168,24 @@ pub(crate) async fn has_earlier(conn: &mut Conn<'_>, track: i64, key: &str, posi
     sql.bind("track", track).bind("key", key).bind("position", position).value(conn).await
 }
 
+/// How many of a key's messages are in the journal, and how many others are unfinished.
+pub(crate) async fn count_of_key(conn: &mut Conn<'_>, track: i64, key: &str) -> Result<(u64, u64)> {
+    Sql::new(
+        "SELECT count(*) FILTER (WHERE state = 'failed'), count(*) FILTER (WHERE state NOT IN ('failed', 'discarded'))
+        FROM ensue._queue WHERE track = {track} AND key = {key}",
+    )
+    .bind("track", track)
+    .bind("key", key)
+    .one(conn, |row| Ok((row.get()?, row.get()?)))
+    .await
+}
+
+/// For discarded events that have been run after all.
+pub(crate) async fn forget_discards(conn: &mut Conn<'_>, track: i64, positions: Vec<i64>) -> Result<()> {
+    let sql = Sql::delete_each("discards", "track = {track}", "position").bind("track", track);
+    sql.rows("given", Rows::default().ints("wanted", positions)).execute(conn).await.map(drop)
+}
+
 /// Gives all of a track's failed messages another try.
 pub(crate) async fn retry_all(conn: &mut Conn<'_>, track: i64) -> Result<()> {
     let sql = Sql::new(

@@ -3,6 +3,7 @@
 use std::str::FromStr;
 
 use chrono::{DateTime, Utc};
+use ensue_model::GenerationState;
 
 use super::{
     Conn, Sql, lanes,
@@ -36,6 +37,16 @@ impl Role {
         Self::Backfilling,
         Self::Backfilled,
     ];
+
+    /// What operators call a reducer's generation in this role.
+    pub(crate) fn generation_state(self) -> Option<GenerationState> {
+        match self {
+            Self::Live => Some(GenerationState::Hot),
+            Self::Cold => Some(GenerationState::Cold),
+            Self::Retired | Self::Returning => Some(GenerationState::Retired),
+            Self::Dropped | Self::Backfilling | Self::Backfilled => None,
+        }
+    }
 
     fn as_str(self) -> &'static str {
         match self {
@@ -208,7 +219,7 @@ pub(crate) async fn delete(conn: &mut Conn<'_>, track: i64) -> Result<()> {
     lanes::delete(conn, track).await?;
     let messages = ["queue", "attempts", "edits", "discards", "receipts", "claims"];
     let others = ["pollers", "row_hashes", "key_events", "wants", "keyings", "stream_offsets", "refusals"];
-    for table in messages.into_iter().chain(others) {
+    for table in messages.into_iter().chain(others).chain(["backfills", "consents"]) {
         let sql = Sql::new("DELETE FROM ensue._{table} WHERE track = {track}");
         sql.verbatim("table", table).bind("track", track).execute(conn).await?;
     }

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use chrono::{DateTime, Utc};
+
 use super::{
     Conn, Row, Rows, Sql,
     copies::Copy,
@@ -126,6 +128,15 @@ pub(crate) async fn count(conn: &mut Conn<'_>, copy: &Copy) -> Result<(u64, u64,
         WHERE sink = {sink} AND copy = {copy}",
     );
     copy.bind_in(sql).one(conn, |row| Ok((row.get()?, row.get()?, row.maybe()?))).await
+}
+
+/// Of the models that have been unsent since a time, how many are waiting and how many the sink has refused.
+pub(crate) async fn older_than(conn: &mut Conn<'_>, sink: i64, time: DateTime<Utc>) -> Result<(u64, u64)> {
+    Sql::new("SELECT count(*) - count(refusal), count(refusal) FROM ensue._unsent WHERE sink = {sink} AND since <= {time}")
+        .bind("sink", sink)
+        .bind("time", time.timestamp_micros())
+        .one(conn, |row| Ok((row.get()?, row.get()?)))
+        .await
 }
 
 /// Gives a sink's refused keys another try. Returns how many there were.

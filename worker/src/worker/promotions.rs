@@ -26,7 +26,7 @@ impl Promotions {
             self.tasks.spawn(async move {
                 match operator.promote(&track, None).await {
                     // The status shows what it waits for.
-                    Ok(()) | Err(Error::ConsentNeeded(_)) => {}
+                    Ok(()) | Err(Error::Unconfirmed(_)) => {}
                     Err(error) => operator.engine.trouble.report(&track.observer, &error),
                 }
             })

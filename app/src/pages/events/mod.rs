@@ -31,17 +31,17 @@ fn sequence_of(query: &Query) -> String {
 }
 
 fn filter_of(query: &Query) -> Result<EventFilter, String> {
-    // A pasted id often comes with a space. A stream's name may really have one.
-    let text = |name| query.get::<String>(name).map(|text| text.trim().to_owned());
-    let time = |name| text(name).map(|text| format::parse_moment(&text)).transpose();
+    let (since, until) = format::parse_times(query.get("since"), query.get("until"))?;
+    let correlation_id = query.get::<String>("correlation");
     Ok(record!(EventFilter {
-        sequence: text("sequence"),
-        event_type: text("type"),
+        // A chain of events may run through several.
+        sequence: query.get("sequence").filter(|_| correlation_id.is_none()),
+        event_type: query.get("type"),
         stream: query.get("stream"),
-        id: text("id"),
-        correlation_id: text("correlation"),
-        since: time("since")?,
-        until: time("until")?,
+        id: query.get("id"),
+        correlation_id,
+        since,
+        until,
     }))
 }
 
@@ -49,19 +49,22 @@ fn filter_of(query: &Query) -> Result<EventFilter, String> {
 fn Log() -> impl IntoView {
     let (live, query) = (Live::expect(), Query::current());
     let sequences = Signal::derive(move || live.with(|status| status.sequences.clone()));
+    let is_everywhere = Memo::new(move |_| query.read().get::<String>("correlation").is_some());
     let head = Memo::new(move |_| {
         let chosen = sequence_of(&query.read());
-        sequences.read().iter().find(|sequence| sequence.name == chosen).map_or(0, |sequence| sequence.head)
+        let searched = |sequence: &&SequenceStatus| is_everywhere.get() || sequence.name == chosen;
+        sequences.read().iter().filter(searched).map(|sequence| sequence.head).sum::<i64>()
     });
     let before = Memo::new(move |_| query.read().get::<i64>("before"));
     let page = Resource::new(
         move || (filter_of(&query.read()), before.get(), before.get().is_none().then(|| head.get())),
-        async |(filter, before, _)| queries::events(filter.map_err(Refusal::because)?, before).await,
+        async |(filter, before, _)| queries::events(filter.map_err(Refusal::of_input)?, before).await,
     );
     let chip = move |sequence: Memo<SequenceStatus>| {
         let label = sequence.read_untracked().name.clone();
         let href = Query::default().with("sequence", &label).href(paths::EVENTS);
-        let chosen = Signal::derive(move || sequence_of(&query.read()) == sequence.read().name);
+        let chosen =
+            Signal::derive(move || is_everywhere.get() || sequence_of(&query.read()) == sequence.read().name);
         view! { <Chip href label chosen count=Signal::derive(move || format::position(sequence.read().head)) /> }.into_any()
     };
     let tail = move || {
@@ -71,7 +74,7 @@ fn Log() -> impl IntoView {
     view! {
         <div class="toolbar">
             <nav class="chips" aria-label="Sequences">{keyed(sequences, |sequence| sequence.name.clone(), chip)}</nav>
-            <div class="actions" hidden=move || live.connection() == Connection::Off>
+            <div class="actions" hidden=move || live.connection() == Connection::Off || is_everywhere.get()>
                 <span class="note">{move || before.get().is_none().then_some("New events appear as they arrive.")}</span>
                 <a class="button" href=tail data-noscroll>{move || if before.get().is_none() { "Hold still" } else { "Follow" }}</a>
             </div>
@@ -95,12 +98,13 @@ fn Log() -> impl IntoView {
 
 fn list(page: Signal<ensue_model::EventPage>, head: Memo<i64>) -> AnyView {
     let events = Signal::derive(move || page.get().events);
-    let next = Memo::new(move |_| page.read().next);
+    let (next, query) = (Memo::new(move |_| page.read().next), Query::current());
     let advice = move || match (head.get(), next.get()) {
         (0, _) => "Publish one from your application, by SQL, or with ensue import.".to_owned(),
         (_, Some(next)) => {
             format!("The search has come down to position {}. Go on to older events.", format::position(next))
         }
+        _ if query.read().get::<i64>("before").is_some() => "No older event matches.".to_owned(),
         _ => "No event matches. Clear a filter, or try another sequence.".to_owned(),
     };
     view! {
@@ -117,10 +121,11 @@ fn list(page: Signal<ensue_model::EventPage>, head: Memo<i64>) -> AnyView {
 fn row(event: Memo<LoggedEvent>) -> AnyView {
     let event = event.get_untracked();
     let (position, time) = (event.position, event.time);
+    let sequence = if event.sequence == MAIN { String::new() } else { format!("{} ", event.sequence) };
     view! {
         <li data-row data-position=position>
-            {event_summary(event, ())}
-            <div class="note aside"><p><Ago at=time /></p> <p>{format!("#{}", format::position(position))}</p></div>
+            {event_summary(event, (), Some(Query::current()))}
+            <div class="note aside"><p><Ago at=time /></p> <p>{format!("{sequence}#{}", format::position(position))}</p></div>
         </li>
     }
     .into_any()

@@ -1,6 +1,8 @@
 //! One event: what it says, what each observer did with it, and its causes and effects.
 
-use ensue_model::{EventStory, FailureClass, Handling, LoggedEvent, MessageState, Outcome, Relative};
+use ensue_model::{
+    Edit, EventStory, FailureClass, GenerationState, Handling, LoggedEvent, MessageState, Outcome, Relative,
+};
 use leptos::prelude::*;
 use leptos_router::hooks::use_params_map;
 
@@ -9,7 +11,7 @@ use crate::{
     format,
     live::Live,
     pages::not_found,
-    parts::{Page, event_data, fact, keyed, loaded, rebuilt, timeline, verbatim},
+    parts::{Ago, Page, event_data, fact, keyed, loaded, rebuilt, timeline, verbatim},
     paths, queries,
     query::Query,
 };
@@ -36,7 +38,9 @@ fn page(sequence: String, position: i64) -> AnyView {
     let live = Live::expect();
     let (title, summary) =
         (format!("Event {}", format::position(position)), format!("In the sequence {sequence}."));
-    let within = (in_sequence(&sequence).href(paths::EVENTS), "Events");
+    // A list's links carry its search.
+    let search = Some(Query::current().get_untracked()).filter(|search| *search != Query::default());
+    let within = (search.unwrap_or_else(|| in_sequence(&sequence)).href(paths::EVENTS), "Events");
     let story = Resource::new(move || live.slow_tick(), move |_| queries::story(sequence.clone(), position));
     view! { <Page title summary within>{loaded(story, parts)}</Page> }.into_any()
 }
@@ -51,7 +55,7 @@ fn parts(story: Signal<EventStory>) -> AnyView {
             <div class="stack">
                 <section class="card" aria-label="Observers">
                     <h2 class="card-title">"What observers did"</h2>
-                    <ul class="list">{keyed(outcomes, |outcome| outcome.observer.clone(), outcome)}</ul>
+                    <ul class="list">{keyed(outcomes, |outcome| format!("{} {}", outcome.observer, pass(outcome)), outcome)}</ul>
                     <p class="empty" hidden=move || !outcomes.read().is_empty()>"No observer matches this event."</p>
                 </section>
                 <section class="card" aria-label="Causes and effects">
@@ -69,6 +73,7 @@ fn envelope(event: LoggedEvent, attributes: Option<String>) -> AnyView {
         let href = in_sequence(&event.sequence).with(name, &value).href(paths::EVENTS);
         view! { <a href=href><code>{value}</code></a> }
     };
+    let is_binary = attributes.as_ref().is_some_and(|attributes| attributes.contains(r#""data_base64":"#));
     let version = event.version.map(|version| format!(", version {}", format::position(version)));
     view! {
         <section class="card padded" aria-label="Event">
@@ -82,7 +87,7 @@ fn envelope(event: LoggedEvent, attributes: Option<String>) -> AnyView {
                 {fact("Happened", format::moment(event.time))}
                 {fact("Recorded", format::moment(event.recorded_at))}
             </dl>
-            {event_data(event.data.clone())}
+            {event_data(event.data.clone(), is_binary)}
             {attributes.map(|attributes| view! { <h3>"Other attributes"</h3> {verbatim(attributes)} })}
         </section>
     }
@@ -90,15 +95,20 @@ fn envelope(event: LoggedEvent, attributes: Option<String>) -> AnyView {
 }
 
 fn outcome(outcome: Memo<Outcome>) -> AnyView {
-    let Outcome { observer, kind, .. } = outcome.get_untracked();
+    let (observer, pass) = outcome.with_untracked(|outcome| (outcome.observer.clone(), pass(outcome)));
     let href = move || {
-        let Outcome { observer, handling, message, .. } = outcome.get();
+        let Outcome { observer, handling, message, generation_state, .. } = outcome.get();
         match (handling, message) {
             (Handling::Failed, Some(id)) => paths::message(&observer, id),
+            // A reducer's queue is that of its hot generation.
+            _ if generation_state.is_some_and(|state| state != GenerationState::Hot) => {
+                paths::reducer(&observer)
+            }
             _ => paths::queue(&observer, handling.as_str().parse::<MessageState>().ok()),
         }
     };
     let badge = move || match outcome.read().handling {
+        Handling::Done if outcome.read().edit.is_some() => ("badge hot", "Done, as edited"),
         Handling::Done => ("badge hot", "Done"),
         Handling::Failed if is_undeployed(&outcome.read()) => ("badge warning", "Waits for another release"),
         Handling::Failed => ("badge danger", "Failed"),
@@ -113,12 +123,27 @@ fn outcome(outcome: Memo<Outcome>) -> AnyView {
     };
     view! {
         <li data-row data-outcome=observer.clone()>
-            <div class="line"><a class="name" href=href>{observer.clone()}</a> <span class="quiet">{kind.as_str()}</span></div>
+            <div class="line"><a class="name" href=href>{observer.clone()}</a> <span class="quiet">{pass}</span></div>
             <span class=move || badge().0 data-handling>{move || badge().1}</span>
+            {rebuilt(move || outcome.get().edit, |edit| edit.map(edited).into_any())}
             {rebuilt(move || outcome.get().attempts, |all| if all.is_empty() { ().into_any() } else { timeline(all) })}
         </li>
     }
     .into_any()
+}
+
+/// Which of an observer's passes over the log it is.
+fn pass(outcome: &Outcome) -> String {
+    match (outcome.backfill, outcome.generation.zip(outcome.generation_state)) {
+        (Some(number), _) => format!("backfill {number}"),
+        (_, Some((number, state))) if state != GenerationState::Hot => format!("{state} generation {number}"),
+        _ => outcome.kind.to_string(),
+    }
+}
+
+fn edited(edit: Edit) -> AnyView {
+    view! { <div class="edit"><p class="note">{format!("As edited by {}, ", edit.by)} <Ago at=edit.at /></p> {verbatim(edit.data)}</div> }
+        .into_any()
 }
 
 fn is_undeployed(outcome: &Outcome) -> bool {
@@ -130,11 +155,12 @@ fn tree((relatives, is_cut): (Vec<Relative>, bool), this: &(String, i64)) -> Any
         return view! { <p class="empty">"No event in the log caused this one, or follows from it."</p> }
             .into_any();
     }
+    let search = Query::current().read_untracked().suffix();
     let branch = |Relative { depth, event, .. }| {
         let is_this = (&event.sequence, event.position) == (&this.0, this.1);
         view! {
             <li style=format!("--depth:{}", depth.min(8)) class:branch=depth != 0>
-                <a class="line" href=paths::event(&event.sequence, event.position) aria-current=is_this.then_some("page")>
+                <a class="line" href={paths::event(&event.sequence, event.position) + &search} aria-current=is_this.then_some("page")>
                     <span class="name">{event.event_type}</span>
                     <span class="quiet">{event.stream}</span>
                     {is_this.then(|| view! { <span class="badge">"This event"</span> })}

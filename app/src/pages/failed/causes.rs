@@ -6,7 +6,7 @@ use leptos::prelude::*;
 use super::{Journal, list::NoMessages, remedies};
 use crate::{
     format,
-    parts::{Ago, keyed},
+    parts::{Ago, keyed, prose},
     queries::Triage,
     query::Query,
 };
@@ -26,7 +26,7 @@ pub(super) fn list(journal: Journal, triage: Signal<Triage>) -> AnyView {
     };
     view! {
         <Show when=move || !causes.read().is_empty() fallback=move || view! { <NoMessages journal /> }>
-            <ul class="list causes" aria-label="Causes">{keyed(causes, id, move |cause| row(journal, cause))}</ul>
+            <ul class="list causes" aria-label="Causes">{keyed(causes, id, move |cause| row(journal, triage, cause))}</ul>
         </Show>
         {more}
     }
@@ -42,32 +42,28 @@ fn id(cause: &Cause) -> String {
     narrowed(Query::default(), cause).suffix()
 }
 
-fn row(journal: Journal, cause: Memo<Cause>) -> AnyView {
+fn row(journal: Journal, triage: Signal<Triage>, cause: Memo<Cause>) -> AnyView {
     let first = cause.get_untracked();
     let href =
         move || journal.href(|query| narrowed(query, &cause.read_untracked()).with("view", "messages"));
     let count = Signal::derive(move || format::count(cause.read().count));
-    let filter = Signal::derive(move || {
-        let shown = journal.filter.get();
-        record!(JournalFilter {
-            key: shown.key,
-            event_type: shown.event_type,
-            failed_until: Some(cause.read().last),
-            ..cause.read_untracked().filter().into()
-        })
+    let counted = Signal::derive(move || {
+        let (JournalFilter { key, event_type, .. }, cause) = (triage.get().counted, cause.get());
+        let filter = record!(JournalFilter { key, event_type, ..cause.filter().into() });
+        (filter.failed_until(cause.last), cause.count)
     });
     view! {
         <li data-row data-cause>
             <span class="count figure" data-count="failed">{count}</span>
             <a class="summary" href=href>
-                <span class="name clamp">{first.cause.clone()}</span>
+                <span class="name clamp">{prose(&first.cause)}</span>
                 <span class="note">
                     {format!("{} · {} · first ", first.observer, first.class)}
                     <Ago at=Signal::derive(move || cause.read().first) /> ", last "
                     <Ago at=Signal::derive(move || cause.read().last) />
                 </span>
             </a>
-            <div class="actions">{remedies::pair(id(&first), filter, count, "")}</div>
+            <div class="actions">{remedies::pair(id(&first), counted, count, "")}</div>
         </li>
     }
     .into_any()

@@ -3,32 +3,32 @@
 use ensue_model::{FailedMessage, MessageState, QueuePage};
 use leptos::prelude::*;
 
-use super::{Journal, remedies};
+use super::{Journal, editor, remedies};
 use crate::{
-    command::{Command, Subject},
+    command::Subject,
     format,
-    parts::{
-        CommandButton, Empty, RefusalOf, event_data, event_summary, fact, keyed, loaded, rebuilt, timeline,
-        verbatim,
-    },
+    parts::{Empty, RefusalOf, event_data, event_summary, fact, keyed, loaded, rebuilt, timeline, verbatim},
     paths, queries,
     query::Query,
-    visit::Visit,
 };
 
 type Found = (FailedMessage, QueuePage);
 
 pub(super) fn panel(journal: Journal, id: i64) -> AnyView {
     let found = Resource::new(move || journal.changes.get(), move |_| queries::message(id));
-    let content = |found: Signal<Option<Found>>| {
-        let found = Signal::derive(move || Vec::from_iter(found.get()));
+    let content = move |found: Signal<Option<Found>>| {
+        let message = Memo::new(move |_| found.get().map(|(message, _)| message));
+        let listed = Signal::derive(move || Vec::from_iter(message.get()));
         view! {
-            {keyed(found, |(message, _)| format!("{} {}", message.id, message.edits()), detail)}
-            <Show when=move || found.read().is_empty()>
+            {keyed(listed, |message| format!("{} {}", message.id, message.edits()), detail)}
+            <Show when=move || message.read().is_none()>
                 <Empty title="No longer in the journal">
                     "No failed message has this id now. One that was retried comes back here if it fails again."
                 </Empty>
             </Show>
+            {editor::form(journal, id, message)}
+            <RefusalOf subject=Subject::Edit(id) />
+            {rebuilt(move || found.get(), |found| found.map(held).into_any())}
         }
         .into_any()
     };
@@ -43,9 +43,9 @@ pub(super) fn panel(journal: Journal, id: i64) -> AnyView {
     .into_any()
 }
 
-fn detail(found: Memo<Found>) -> AnyView {
-    let first = found.get_untracked().0;
-    let (actions, editor) = (remedies::for_one("detail", &first), editor(&first));
+fn detail(message: Memo<FailedMessage>) -> AnyView {
+    let first = message.get_untracked();
+    let actions = remedies::for_one("detail", &first);
     let observer = match first.generation {
         Some(generation) => format!("{}, generation {generation}", first.observer),
         None => first.observer,
@@ -61,31 +61,11 @@ fn detail(found: Memo<Found>) -> AnyView {
         {actions}
         <RefusalOf subject=Subject::Message(first.id) />
         <h3>"Attempts, newest first"</h3>
-        {rebuilt(move || found.get().0.attempts, timeline)}
-        {event_data(first.data)}
+        {rebuilt(move || message.get().attempts, timeline)}
+        {event_data(first.data, first.is_binary)}
         {first.edit.map(|edit| view! { <h3>{format!("As edited by {}", edit.by)}</h3> {verbatim(edit.data)} })}
-        {editor}
-        <RefusalOf subject=Subject::Edit(first.id) />
-        {rebuilt(move || found.get(), held)}
     }
     .into_any()
-}
-
-/// A reducer's message has none, since a replay reads the event itself.
-fn editor(message: &FailedMessage) -> Option<AnyView> {
-    let command = Command::EditAndRetry { id: message.id, edits: message.edits(), data: String::new() };
-    let data = message.edit.as_ref().map(|edit| &edit.data).or(message.data.as_ref());
-    // Leptos does not escape the children of a textarea, and the browser reads them as markup.
-    let text = data.map_or("", |data| data.trim()).replace('&', "&amp;").replace('<', "&lt;");
-    let form = view! {
-        <details class="editor">
-            <summary>"Edit and retry"</summary>
-            <textarea form="edit" name="fields[data]" aria-label="New data" rows="6" spellcheck="false" inner_html=text></textarea>
-            <p class="note">{format!("Only {} gets this data. The event stays as it is.", message.observer)}</p>
-            <CommandButton command form="edit" label="Retry with this data" look="primary" />
-        </details>
-    };
-    (message.generation.is_none() && expect_context::<Visit>().may_act).then(|| form.into_any())
 }
 
 fn held((message, page): Found) -> AnyView {
@@ -94,7 +74,7 @@ fn held((message, page): Found) -> AnyView {
     }
     let all = Query::default().with("state", MessageState::Held).with_any("key", message.key);
     let all = all.href(&paths::queue_route(&message.observer));
-    let rows = page.messages.into_iter().map(|held| view! { <li>{event_summary(held.event, ())}</li> });
+    let rows = page.messages.into_iter().map(|held| view! { <li>{event_summary(held.event, (), None)}</li> });
     view! {
         <h3>{format!("{} held behind it", format::counted(message.held, "message"))}</h3>
         <ul class="list" aria-label="Held messages">{rows.collect_view()}</ul>

@@ -7,7 +7,7 @@ use super::{Journal, journal_size};
 use crate::{
     format,
     live::Live,
-    parts::{Chip, Field, FilterForm, keyed},
+    parts::{Chip, Field, FilterForm, keyed, prose},
     paths,
 };
 
@@ -28,7 +28,7 @@ pub(super) fn bar(journal: Journal) -> AnyView {
         let cause = journal.filter.get().cause?;
         let href = journal.href(|query| query.without(&["cause", "class", "view"]));
         Some(
-            view! { <p class="line">"Cause:" <span class="name">{cause}</span> <a class="note" href=href>"All causes"</a></p> },
+            view! { <p class="line">"Cause:" <span class="name">{prose(&cause)}</span> <a class="note" href=href>"All causes"</a></p> },
         )
     };
     view! {

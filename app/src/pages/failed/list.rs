@@ -8,7 +8,7 @@ use crate::{
     command::Subject,
     format,
     live::{Connection, Live},
-    parts::{Ago, Empty, Paging, RefusalOf, keyed, loaded, preview},
+    parts::{Ago, Empty, Paging, RefusalOf, keyed, loaded, preview, prose, rebuilt},
     paths,
     queries::{self, Page},
     visit::Visit,
@@ -41,12 +41,27 @@ pub(super) fn messages(journal: Journal) -> AnyView {
 
 #[component]
 pub(super) fn NoMessages(journal: Journal) -> impl IntoView {
-    let advice = move || match journal.filter.get() == JournalFilter::default() {
-        true => "There is nothing to do. A message that runs out of attempts waits here for you.".into_any(),
-        false => view! { "None matches the filters. " <a href=paths::href(paths::FAILED)>"Show all"</a> }
-            .into_any(),
+    let is_later_page =
+        move || journal.shows_messages.get() && journal.query.read().get::<i64>("before").is_some();
+    let notice = move |place| {
+        let (title, advice) = match place {
+            (true, _) => {
+                let href = untrack(|| journal.href(|query| query));
+                ("No older messages", view! { "This page is empty, and newer ones may not be. " <a href=href>"Go to the newest"</a> }.into_any())
+            }
+            (_, true) => (
+                "No failed messages",
+                "There is nothing to do. A message that runs out of attempts waits here for you.".into_any(),
+            ),
+            _ => (
+                "No failed messages",
+                view! { "None matches the filters. " <a href=paths::href(paths::FAILED)>"Show all"</a> }
+                    .into_any(),
+            ),
+        };
+        view! { <Empty title>{advice}</Empty> }.into_any()
     };
-    view! { <Empty title="No failed messages">{advice}</Empty> }
+    rebuilt(move || (is_later_page(), journal.filter.get() == JournalFilter::default()), notice)
 }
 
 fn row(journal: Journal, message: Memo<FailedMessage>) -> AnyView {
@@ -56,7 +71,7 @@ fn row(journal: Journal, message: Memo<FailedMessage>) -> AnyView {
     let last_attempt = Memo::new(move |_| message.read().attempts.last().cloned());
     let held = Memo::new(move |_| Some(message.read().held).filter(|held| *held > 0));
     let badge = |held| view! { <span class="badge warning">{format!("{} held", format::count(held))}</span> };
-    let cause = move || last_attempt.get().map(|attempt| attempt.message);
+    let cause = move || last_attempt.get().map(|attempt| prose(&attempt.message));
     let ago = move || last_attempt.get().map(|attempt| view! { <Ago at=attempt.at /> });
     let toggle = move |_| journal.ticked.update(|ticked| _ = ticked.remove(&id) || ticked.insert(id));
     view! {

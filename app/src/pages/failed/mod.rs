@@ -2,12 +2,13 @@
 
 mod causes;
 mod detail;
+mod editor;
 mod filters;
 mod list;
 mod operations;
 mod remedies;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ensue_model::{FailureClass, GenerationState, JournalFilter, ObserverStatus, record};
 use leptos::prelude::*;
@@ -15,7 +16,7 @@ use leptos::prelude::*;
 use crate::{
     command::Subject,
     live::Live,
-    parts::{Commands, Page, RefusalOf, loaded, rebuilt},
+    parts::{Commands, Page, RefusalOf, loaded, loaded_quietly, rebuilt},
     paths, queries,
     query::Query,
 };
@@ -35,6 +36,8 @@ struct Journal {
     filter: Memo<JournalFilter>,
     shows_messages: Memo<bool>,
     ticked: RwSignal<BTreeSet<i64>>,
+    /// By message, the edits that have been begun and not sent.
+    drafts: RwSignal<BTreeMap<i64, editor::Draft>>,
     /// Changes when the lists should be read again.
     changes: Memo<(Vec<u64>, i64, usize)>,
 }
@@ -59,10 +62,17 @@ impl Journal {
             let sizes = live.with(|status| status.observers.iter().map(journal_size).collect());
             (sizes, live.slow_tick(), commands.answered())
         });
-        let journal = Self { query, filter, shows_messages, ticked: RwSignal::default(), changes };
-        // What is ticked must be what is on screen.
-        let list = Memo::new(move |_| (query.get().without(&["message"]), commands.answered()));
+        let (ticked, drafts) = Default::default();
+        let journal = Self { query, filter, shows_messages, ticked, drafts, changes };
+        // What is ticked must be what is on screen. It stays through a command that fails, to be sent again.
+        let list = Memo::new(move |_| query.get().without(&["message"]));
         Effect::watch(move || list.get(), move |_, _, _| journal.ticked.write().clear(), false);
+        Effect::new(move |_| {
+            let (_, subject) = commands.done()?;
+            journal.ticked.write().clear();
+            let Subject::Edit(id) = subject else { return None };
+            journal.drafts.write().remove(&id)
+        });
         journal
     }
 
@@ -116,7 +126,7 @@ fn content() -> AnyView {
             <section class="card">
                 <div class="toolbar card-title">
                     {filters::views(journal)}
-                    {loaded(triage, move |triage| remedies::for_many(journal, triage))}
+                    {loaded_quietly(triage, move |triage| remedies::for_many(journal, triage))}
                 </div>
                 {rebuilt(move || journal.shows_messages.get(), body)}
             </section>

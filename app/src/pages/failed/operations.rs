@@ -8,7 +8,7 @@ use super::Journal;
 use crate::{
     format,
     live::Live,
-    parts::{Ago, keyed, loaded},
+    parts::{Ago, keyed, loaded_quietly, prose},
     queries,
 };
 
@@ -25,7 +25,7 @@ pub(super) fn latest(journal: Journal) -> AnyView {
     };
     let operations =
         Resource::new(move || (journal.changes.get(), unfinished()), |_| queries::operations(SHOWN));
-    loaded(operations, move |operations| {
+    loaded_quietly(operations, move |operations| {
         let is_news = move |one: &Operation| {
             one.total > 0 && (!one.is_finished() || live.now() < Some(one.at + NEWS_FOR))
         };
@@ -53,9 +53,10 @@ fn row(operation: Memo<Operation>) -> AnyView {
     };
     view! {
         <li data-operation>
-            <span class="clamp">{format!("{noun} of {} {which}", format::counted(total, "message"))}</span>
+            <span class="clamp">{prose(&format!("{noun} of {} {which}", format::counted(total, "message")))}</span>
             <span class="line">
-                {badge("badge cold", "under way", |one| one.total.saturating_sub(one.done + one.failed_again))}
+                {badge("badge cold", "under way", |one| one.total.saturating_sub(one.done + one.failed_again + one.stopped))}
+                {badge("badge warning", "waiting: paused, or no worker", |one| one.stopped)}
                 {badge("badge hot", result, |one| one.done)}
                 {badge("badge danger", "failed again", |one| one.failed_again)}
             </span>

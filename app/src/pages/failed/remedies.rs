@@ -1,6 +1,6 @@
 //! Retry and Discard, for one message or for many.
 
-use ensue_model::{FailedMessage, JournalFilter, record};
+use ensue_model::{Expected, FailedMessage, FailureClass, JournalFilter, record};
 use leptos::prelude::*;
 
 use super::Journal;
@@ -13,7 +13,8 @@ use crate::{
 
 /// `place` tells apart the two sets of buttons that one message can have on the page.
 pub(super) fn for_one(place: &str, message: &FailedMessage) -> AnyView {
-    let only = JournalFilter::observer(&message.observer).id(message.id);
+    let mut only = JournalFilter::observer(&message.observer).id(message.id);
+    only.key.clone_from(&message.key);
     let consequence = format!(
         "{} never finishes this {} event, and the messages held behind it go ahead. This cannot be undone.",
         message.observer, message.event_type
@@ -41,48 +42,58 @@ pub(super) fn for_one(place: &str, message: &FailedMessage) -> AnyView {
 /// For the ticked messages if there are any, and otherwise for all that match.
 pub(super) fn for_many(journal: Journal, triage: Signal<Triage>) -> AnyView {
     let ticked = Memo::new(move |_| Some(Vec::from_iter(journal.ticked.get())).filter(|ids| !ids.is_empty()));
-    let filter = Signal::derive(move || match ticked.get() {
-        None => record!(JournalFilter { failed_until: triage.read().last, ..journal.filter.get().into() }),
-        ids => record!(JournalFilter { ids, ..journal.filter.get().into() }),
+    let counted = Signal::derive(move || match (ticked.get(), triage.get()) {
+        (Some(ids), _) => (journal.filter.get().ids(ids.clone()), ids.len() as u64),
+        (None, Triage { counted, counts: (_, messages), .. }) => (counted, messages),
     });
-    let amount = Signal::derive(move || match (ticked.get(), triage.get()) {
-        (Some(ids), _) => format!("{} selected", ids.len()),
-        (None, Triage { counts: (_, all), capped, .. }) => {
-            format!("all {}{}", format::count(all), if capped { "+" } else { "" })
-        }
+    let amount = Signal::derive(move || match ticked.get() {
+        Some(ids) => format!("{} selected", ids.len()),
+        None => format!("all {}", format::count(triage.read().counts.1)),
     });
     view! {
         <div class="actions" data-bulk hidden=move || ticked.read().is_none() && triage.read().counts.1 == 0>
             <span class="note" hidden=move || ticked.read().is_none()>"The list holds still while you select."</span>
-            {pair("all".to_owned(), filter, amount, "primary")}
+            {pair("all".to_owned(), counted, amount, "primary")}
         </div>
     }
     .into_any()
 }
 
-/// Both buttons say how many messages they cover.
+/// Both buttons say how many messages they cover, and cover no more.
 pub(super) fn pair(
     id: String,
-    filter: Signal<JournalFilter>,
+    counted: Signal<(JournalFilter, u64)>,
     amount: Signal<String>,
     look: &'static str,
 ) -> AnyView {
     let label = move |verb| Signal::derive(move || format!("{verb} {}", amount.read()));
+    let filter = Signal::derive(move || counted.get().0);
+    let expected = Signal::derive(move || Expected::default().count(counted.read().1));
     let consequence = Signal::derive(move || {
+        let ends_wants = matches!(
+            filter.get(),
+            JournalFilter { class: Some(FailureClass::Undeployed), ids: None, key: None, .. }
+        );
         let which = record!(JournalFilter { ids: None, ..filter.get().into() }).to_string();
         format!(
-            "These messages{}{which} never run again, and those held behind them go ahead. This cannot be undone.",
-            if which.is_empty() { "" } else { " " }
+            "These messages{}{which} never run again, and those held behind them go ahead.{} This cannot be undone.",
+            if which.is_empty() { "" } else { " " },
+            if ends_wants {
+                " Later events of their types are passed over, unless a live process wants them."
+            } else {
+                ""
+            }
         )
     });
     view! {
         <div data-retry>
-            <CommandButton command=Signal::derive(move || Command::Retry(filter.get())) label=label("Retry") look />
+            <CommandButton command=Signal::derive(move || Command::Retry(filter.get())) label=label("Retry") look expected />
         </div>
         <ConfirmedButton
             id=format!("discard-{id}")
             command=Signal::derive(move || Command::Discard(filter.get()))
             label=label("Discard")
+            expected
             question=Signal::derive(move || format!("Discard {}?", amount.read()))
             consequence
             answer="Discard messages"

@@ -44,9 +44,14 @@ pub(super) struct Concern {
     pub href: String,
 }
 
-/// The most urgent first.
-pub(super) fn of(status: &Status) -> Vec<Concern> {
+/// The most urgent first. `is_stale` says that no later status can be had.
+pub(super) fn of(status: &Status, is_stale: bool) -> Vec<Concern> {
     let mut list = List { concerns: Vec::new(), name: "", has_workers: status.workers > 0 };
+    if is_stale {
+        let text =
+            format!("How things stand now is not known. This page is from {}", format::moment(status.at));
+        list.add(Urgency::Stopped, text, "See the workers", paths::href(paths::WORKERS));
+    }
     if !list.has_workers {
         let text = "No worker is alive, so nothing runs".to_owned();
         list.add(Urgency::Stopped, text, "See the workers", paths::href(paths::WORKERS));
@@ -96,11 +101,17 @@ impl List<'_> {
         if let Some(hot) = observer.reducer.as_ref().and_then(ReducerStatus::stranded) {
             let text = format!("{name} stands still, because version {} is no longer deployed", hot.version);
             self.add(Urgency::Stopped, text, "Replay it", paths::reducer(name));
+        } else if let Some(cause) = &observer.pause_cause {
+            let text = format!(
+                "{name} is paused{waiting}, because {cause}. Mend its URL or the receiver, and resume it"
+            );
+            self.add(Urgency::Stopped, text, see, queue.clone());
         } else if observer.paused {
             self.add(Urgency::Slowed, format!("{name} is paused{waiting}"), see, queue.clone());
         } else if !observer.served && self.has_workers {
-            let text = format!("No live worker has the code of {name}{waiting}");
-            self.add(Urgency::Stopped, text, "See the workers", paths::href(paths::WORKERS));
+            let text =
+                format!("No live worker has the code of {name}{waiting}. Start one that has, or forget it");
+            self.add(Urgency::Stopped, text, see, queue.clone());
         } else if let Some(trouble) = &observer.trouble {
             self.add(
                 Urgency::Stopped,
@@ -146,7 +157,7 @@ impl List<'_> {
                 Urgency::Slowed,
                 format!("A backfill of {name} was interrupted"),
                 "Resume or cancel",
-                queue,
+                queue + "#backfill",
             );
         }
     }
@@ -182,17 +193,26 @@ impl List<'_> {
             };
             self.add(urgency, text, "See the sink", paths::reducer(name));
         }
+        let returning = reducer.generation(GenerationState::Retired).filter(|retired| retired.swapping);
+        if let Some(why) =
+            returning.and_then(|returning| returning.risk.as_ref().or(returning.trouble.as_ref()))
+        {
+            let text = format!("The rollback of {name} waits: {why}");
+            self.add(Urgency::Slowed, text, "See the rollback", paths::reducer(name));
+        }
         let Some(cold) = reducer.generation(GenerationState::Cold) else { return };
         let subject = format!("The replay of {name}");
         let (urgency, text) = match (&cold.trouble, &cold.risk) {
             (Some(trouble), _) => (Urgency::Slowed, format!("{subject} cannot go on ({trouble})")),
+            _ if cold.paused => (Urgency::Slowed, format!("{subject} is paused")),
             _ if !cold.served && self.has_workers => (
                 Urgency::Slowed,
                 format!("{subject} stands still, because no worker has version {}", cold.version),
             ),
             _ if !cold.caught_up => return,
             (None, Some(risk)) => (Urgency::Slowed, format!("{subject} needs your consent to swap: {risk}")),
-            (None, None) => (Urgency::Ready, format!("{subject} has caught up, and is ready to swap")),
+            _ if cold.ready => (Urgency::Ready, format!("{subject} has caught up, and is ready to swap")),
+            _ => return,
         };
         self.add(urgency, text, "See the replay", paths::reducer(name));
     }
@@ -204,9 +224,10 @@ impl List<'_> {
             _ if !poller.served && self.has_workers => {
                 Some((Urgency::Stopped, format!("{subject} has no live worker")))
             }
-            error => {
-                error.as_ref().map(|error| (Urgency::Stopped, format!("{subject} cannot poll: {error}")))
-            }
+            Some(error) => Some((Urgency::Stopped, format!("{subject} cannot poll: {error}"))),
+            None => poller
+                .long_lag()
+                .map(|lag| (Urgency::Slowed, format!("{subject} is {} behind", format::seconds(lag)))),
         };
         let odd = poller.odd_rows.notes().into_iter().map(|note| format!("{subject} has {note}"));
         let warnings = poller.warnings.iter().map(|warning| format!("{subject} warns: {warning}"));

@@ -10,7 +10,7 @@ use super::{journal_size, queues::NoObservers};
 use crate::{
     format,
     live::Live,
-    parts::{Charts, Page, Sparkline, figure, keyed},
+    parts::{Charts, Page, Sparkline, figure, keyed, prose},
     paths,
 };
 
@@ -29,11 +29,11 @@ pub fn OverviewPage() -> impl IntoView {
 #[component]
 fn Attention() -> impl IntoView {
     let live = Live::expect();
-    let concerns = Memo::new(move |_| live.with(concerns::of));
+    let concerns = Memo::new(move |_| live.with(|status| concerns::of(status, live.is_stale())));
     let row = |concern: Memo<Concern>| {
         view! {
             <li data-row data-urgency=move || concern.read().urgency.as_str()>
-                <p>{move || concern.get().text}</p>
+                <p>{move || prose(&concern.read().text)}</p>
                 <a class="button" href=move || concern.get().href>{move || concern.read().remedy}</a>
             </li>
         }
@@ -63,12 +63,14 @@ fn Totals() -> impl IntoView {
     }
     let waiting = |status: &Status| {
         let estimated = status.observers.iter().any(|observer| observer.waiting_estimated);
-        format::estimate(sum(status, |observer| observer.waiting), estimated)
+        format::estimate(sum(status, |observer| observer.waiting + observer.running), estimated)
     };
     let publish_time = |status: &Status| status.publish_micros.map_or("–".to_owned(), format::micros);
     view! {
-        <dl class="card totals">
-            {total("waiting", "Waiting", "yet to run", waiting)}
+        <dl class="card totals six">
+            {total("waiting", "Waiting", "yet to run, or running", waiting)}
+            {total("retrying", "Retrying", "to be tried again", |status| format::count(sum(status, |one| one.retrying)))}
+            {total("held", "Held", "behind an earlier event", |status| format::count(sum(status, |one| one.held)))}
             {total("failed", "Failed", "kept for you to retry", |status| format::count(sum(status, journal_size)))}
             {total("workers", "Workers", "alive now", |status| format::count(status.workers))}
             {total("publish", "Publish time", "recent median, in this process", publish_time)}
@@ -110,6 +112,9 @@ fn state(observer: &ObserverStatus) -> (Option<Urgency>, String) {
     let (failed, count) = (journal_size(observer), format::count);
     match observer {
         ObserverStatus { served: false, .. } => (Some(Urgency::Stopped), "No worker".to_owned()),
+        ObserverStatus { pause_cause: Some(cause), .. } => {
+            (Some(Urgency::Stopped), format!("Paused: {cause}"))
+        }
         ObserverStatus { trouble: Some(_), .. } => (Some(Urgency::Stopped), "Cannot go on".to_owned()),
         _ if failed > 0 && failed == observer.undeployed => {
             (Some(Urgency::Stopped), format!("{} for another release", count(failed)))
@@ -119,7 +124,14 @@ fn state(observer: &ObserverStatus) -> (Option<Urgency>, String) {
         ObserverStatus { retrying: 1.., .. } => {
             (Some(Urgency::Slowed), format!("{} retrying", count(observer.retrying)))
         }
-        ObserverStatus { waiting: 0, .. } => (None, "Up to date".to_owned()),
+        ObserverStatus { waiting: 0, running: 1.., .. } => {
+            (None, format!("{} running", count(observer.running)))
+        }
+        ObserverStatus { waiting: 0, held: 1.., .. } => (None, format!("{} held", count(observer.held))),
+        ObserverStatus { waiting: 0, skipped: 0, .. } => (None, "Up to date".to_owned()),
+        ObserverStatus { waiting: 0, .. } => {
+            (None, format!("Up to date, {} skipped", count(observer.skipped)))
+        }
         _ => (None, format!("{} waiting", format::estimate(observer.waiting, observer.waiting_estimated))),
     }
 }

@@ -1,87 +1,176 @@
-//! Running a handler or a destination over past events.
+//! Running a handler or a destination over past events. They are counted first, and only those are run.
 
-use ensue_model::{BackfillStatus, ObserverStatus};
+use ensue_model::{BackfillStatus, Expected, ObserverStatus, Preview};
 use leptos::prelude::*;
 
 use crate::{
-    command::{Command, Subject},
-    format,
-    parts::{CommandButton, ConfirmedButton, RefusalOf, TimeField, rebuilt},
+    command::{Command, Refusal, Subject},
+    format::{self, Times},
+    parts::{
+        Ago, CommandButton, Commands, ConfirmedButton, Field, FilterForm, RefusalOf, consequence_list,
+        loaded, rebuilt,
+    },
+    paths, queries,
+    query::Query,
 };
 
 pub(super) fn card(observer: Memo<ObserverStatus>) -> AnyView {
-    let name = move || observer.read_untracked().name.clone();
-    let backfill = Memo::new(move |_| observer.get().backfill);
-    let stage = move |running: Option<bool>| match running {
-        None => offer(name()),
-        Some(running) => under_way(name(), backfill, running),
+    let (name, commands) = (observer.get_untracked().name, Commands::expect());
+    // The range stays in the URL when its backfill has begun, and is not counted again unless it is asked for.
+    let has_begun = RwSignal::new(false);
+    Effect::new(move |_| {
+        matches!(commands.done(), Some((_, Subject::Backfill(_)))).then(|| has_begun.set(true))
+    });
+    let stage = move |unfinished: Option<(u32, bool)>| match unfinished {
+        None => offer(observer, has_begun),
+        Some((number, running)) => under_way(observer, number, running),
     };
     view! {
-        <section class="card backfill" aria-label="Backfill">
-            <div class="toolbar">{rebuilt(move || Some(backfill.get()?.running), stage)}</div>
-            <RefusalOf subject=Subject::Backfill(name()) />
+        <section class="card backfill" id="backfill" aria-label="Backfill">
+            {rebuilt(move || observer.get().backfill.map(|backfill| (backfill.number, backfill.running)), stage)}
+            <RefusalOf subject=Subject::Backfill(name) />
         </section>
     }
     .into_any()
 }
 
-fn start(name: &str) -> Command {
-    Command::Backfill { name: name.to_owned(), since: None, until: None, consent: false }
-}
-
-fn offer(name: String) -> AnyView {
+fn offer(observer: Memo<ObserverStatus>, has_begun: RwSignal<bool>) -> AnyView {
+    let (name, query, asked) = (observer.get_untracked().name, Query::current(), RwSignal::new(0));
+    let wanted = move || {
+        let query = query.read();
+        query.get::<String>("backfill").filter(|_| !has_begun.get())?;
+        Some((format::parse_times(query.get("since"), query.get("until")), asked.get()))
+    };
+    let ask = move |_| {
+        has_begun.set(false);
+        *asked.write() += 1;
+    };
     view! {
-        <div>
-            <h2>"Backfill"</h2>
-            <p class="quiet">"Run it over events from before it was registered, or over a stretch of time again."</p>
+        <h2>"Backfill"</h2>
+        <p class="quiet">
+            "Run it over past events. With no times, those are all the earlier ones that it has never had. With only From, \
+             they go up to now."
+        </p>
+        <div on:submit=ask>
+            <FilterForm path={paths::queue_route(&name) + "#backfill"} keeps=&["state", "key", "period"]>
+                <input type="hidden" name="backfill" value="count" />
+                <Field name="since" label="From (UTC)" kind="datetime-local" />
+                <Field name="until" label="Until (UTC)" kind="datetime-local" />
+                <button class="button">"Count the events"</button>
+            </FilterForm>
         </div>
-        <ConfirmedButton
-            id="backfill".to_owned()
-            command=start(&name)
-            label="Backfill"
-            question=format!("Backfill {name}?")
-            consequence="Its effects happen for each of these events. With no times, they are all the earlier ones \
-                that it has never had. It runs in this dashboard's process."
-            answer="Start the backfill"
-        >
-            <TimeField confirmation="backfill".to_owned() name="since" label="From (UTC)" />
-            <TimeField confirmation="backfill".to_owned() name="until" label="Until (UTC)" />
-        </ConfirmedButton>
+        {rebuilt(wanted, move |wanted| wanted.map(|(times, _)| count(observer, times)).into_any())}
+        {rebuilt(move || observer.get().last_backfill, move |last| last.map(|last| result(observer, last)).into_any())}
     }
     .into_any()
 }
 
-fn under_way(name: String, backfill: Memo<Option<BackfillStatus>>, running: bool) -> AnyView {
-    let passed = move || {
-        let span = |status: BackfillStatus| {
-            (status.cursor.abs_diff(status.from - 1), status.to.abs_diff(status.from - 1))
-        };
-        backfill.get().map(span).unwrap_or_default()
-    };
-    let text = move || {
-        let state = if running { "Running" } else { "Interrupted" };
-        format!(
-            "{state}: {} of {} passed",
-            format::count(passed().0),
-            format::counted(passed().1, "position")
-        )
-    };
+fn count(observer: Memo<ObserverStatus>, times: Result<Times, String>) -> AnyView {
+    let (name, commands) = (StoredValue::new(observer.get_untracked().name), Commands::expect());
+    let counted = Resource::new(
+        move || (commands.answered(), observer.read().paused),
+        move |_| {
+            let (name, times) = (name.get_value(), times.clone());
+            async move {
+                let times = times.map_err(Refusal::of_input)?;
+                Ok((times, queries::preview_backfill(name, times).await?))
+            }
+        },
+    );
+    loaded(counted, move |counted| {
+        rebuilt(move || counted.get(), move |counted| question(name.get_value(), counted))
+    })
+}
+
+fn question(name: String, (times @ (since, until), preview): (Times, Preview)) -> AnyView {
+    let (events, range) = (preview.count.unwrap_or(0), range_in_words(times));
+    if events == 0 {
+        return view! { <p class="question" data-preview>{format!("There are no events for {name}{range}.")}</p> }.into_any();
+    }
+    let (label, look) =
+        if preview.is_risky() { ("Backfill anyway", "danger") } else { ("Start the backfill", "primary") };
+    let text = format!("Run {name} on {}{range}?", format::counted(events, "event"));
     view! {
-        <div class="progress">
-            <h2>"Backfill"</h2>
-            <progress max=move || passed().1.max(1) value=move || passed().0 aria-label="Progress"></progress>
-            <p class="note">{text}</p>
+        <div class="question" data-preview>
+            <strong>{text}</strong>
+            <p class="quiet">"Its effects happen for each of them. It runs in this dashboard's process."</p>
+            {consequence_list(preview.consequences.clone())}
+            <CommandButton command=Command::Backfill { name, since, until } expected=preview.confirmed() label look />
         </div>
-        <div class="actions">
-            {(!running).then(|| view! { <CommandButton command=start(&name) label="Resume" look="primary" /> })}
-            <ConfirmedButton
-                id="cancel-backfill".to_owned()
-                command=Command::CancelBackfill(name.clone())
-                label="Cancel"
-                question=format!("Cancel the backfill of {name}?")
-                consequence="What it has done stays done. A later backfill covers the rest."
-                answer="Cancel backfill"
-            />
+    }
+    .into_any()
+}
+
+fn range_in_words((since, until): Times) -> String {
+    let since = since.map(|since| format!(" from {}", format::moment(since)));
+    let until = until.map(|until| format!(" up to {}", format::moment(until)));
+    since.into_iter().chain(until).collect()
+}
+
+/// `21 of 40 events done, 2 failed`
+fn figures(backfill: &BackfillStatus) -> String {
+    let total =
+        backfill.events.map(|events| format!(" of {}", format::counted(events, "event"))).unwrap_or_default();
+    let others =
+        [(backfill.failed, "failed"), (backfill.held, "held")].into_iter().filter(|(count, _)| *count > 0);
+    let others: String = others.map(|(count, word)| format!(", {} {word}", format::count(count))).collect();
+    let range = range_in_words((backfill.since, backfill.until));
+    format!("{}{total}{range} done{others}.", format::count(backfill.done))
+}
+
+fn result(observer: Memo<ObserverStatus>, last: BackfillStatus) -> AnyView {
+    let outcome = if last.cancelled { "was cancelled" } else { "ended" };
+    let journal = (last.failed > 0).then(
+        || view! { " " <a href=paths::failed_of(&observer.read_untracked().name)>"See the failed ones"</a> },
+    );
+    view! {
+        <p class="note" data-last-backfill>
+            {format!("The last backfill {outcome}")} {last.ended_at.map(|at| view! { " " <Ago at /> })}
+            {format!(": {}", figures(&last))} {journal}
+        </p>
+    }
+    .into_any()
+}
+
+fn under_way(observer: Memo<ObserverStatus>, number: u32, running: bool) -> AnyView {
+    let (name, expected) = (observer.get_untracked().name, Expected::default().backfill(number));
+    let backfill = Memo::new(move |_| observer.get().backfill);
+    let passed = move || {
+        let share = |one: BackfillStatus| match one.events {
+            Some(events) => (one.done + one.failed + one.held, events),
+            None => (one.cursor.abs_diff(one.from - 1), one.to.abs_diff(one.from - 1)),
+        };
+        backfill.get().map(share).unwrap_or_default()
+    };
+    let state = move || match &*observer.read() {
+        _ if !running => "Interrupted",
+        ObserverStatus { paused: true, .. } => "Paused",
+        ObserverStatus { trouble: Some(_), .. } => "Cannot go on",
+        _ => "Running",
+    };
+    let resume = Command::Backfill { name: name.clone(), since: None, until: None };
+    let resume = (!running).then(
+        || view! { <CommandButton command=resume expected=expected.clone() label="Resume" look="primary" /> },
+    );
+    view! {
+        <div class="toolbar">
+            <div class="progress">
+                <h2>"Backfill"</h2>
+                <progress max=move || passed().1.max(1) value=move || passed().0 aria-label="Progress"></progress>
+                <p class="note">{move || format!("{}: {}", state(), backfill.read().as_ref().map(figures).unwrap_or_default())}</p>
+            </div>
+            <div class="actions">
+                {resume}
+                <ConfirmedButton
+                    id="cancel-backfill".to_owned()
+                    command=Command::CancelBackfill(name.clone())
+                    expected
+                    label="Cancel"
+                    question=format!("Cancel the backfill of {name}?")
+                    consequence="What it has done stays done. A later backfill covers the rest."
+                    answer="Cancel backfill"
+                />
+            </div>
         </div>
     }
     .into_any()

@@ -10,7 +10,7 @@ use crate::{
     live::Live,
     parts::{
         Ago, Chip, CommandButton, Commands, ConfirmedButton, Empty, Field, FilterForm, Paging, RefusalOf,
-        event_summary, keyed, loaded, rebuilt,
+        event_summary, keyed, loaded, prose, rebuilt,
     },
     paths, queries,
     query::Query,
@@ -34,7 +34,10 @@ impl Queue {
 
 pub(super) fn by_state(observer: Memo<ObserverStatus>) -> AnyView {
     let (live, commands, query) = (Live::expect(), Commands::expect(), Query::current());
-    let state = Memo::new(move |_| query.read().get("state").unwrap_or(MessageState::Waiting));
+    // Of two states with equal counts, `max_by_key` gives the later.
+    let fullest =
+        MessageState::ALL.into_iter().rev().max_by_key(|state| observer.read_untracked().count(*state));
+    let state = Memo::new(move |_| query.read().get("state").or(fullest).unwrap_or(MessageState::Waiting));
     let queue = Queue { observer, state };
     let changes = move || (observer.read().count(state.get()), live.slow_tick(), commands.answered());
     let page = Resource::new(
@@ -77,6 +80,9 @@ fn list(queue: Queue, page: Signal<QueuePage>) -> AnyView {
     let query = Query::current();
     let why_empty = move || match (queue.state.get(), query.read().get::<String>("key")) {
         _ if page.read().next.is_some() => "No event in this part of the log matches. Go on to the next.",
+        _ if query.read().get::<i64>("after").is_some() => {
+            "This page is empty, and earlier ones may not be. Go to the first."
+        }
         (MessageState::Waiting, Some(_)) => {
             "An event has no key until a worker reads it. Clear the filter to see those."
         }
@@ -110,11 +116,16 @@ fn row(queue: Queue, message: Memo<QueuedMessage>) -> AnyView {
     let event = message.get_untracked().event;
     let (position, recorded_at) = (event.position, event.recorded_at);
     let event_type = event.event_type.clone();
-    let error = view! { <span class="cause">{move || message.get().error}</span> };
+    let error = view! { <span class="cause">{move || message.read().error.as_deref().map(prose)}</span> };
     let next_try = move || {
         let (message, now) = (message.read(), live.now()?);
         let due = message.due_at?;
-        let wait = if due > now { format!("in {}", format::span(now, due)) } else { "is due".to_owned() };
+        let wait = match queue.observer.with(|observer| (observer.paused, observer.served)) {
+            (true, _) => "waits: paused".to_owned(),
+            (_, false) => "waits: no worker".to_owned(),
+            _ if due > now => format!("in {}", format::span(now, due)),
+            _ => "is due".to_owned(),
+        };
         Some(
             view! { <time title=format::moment(due) data-due>{format!("Try {} {wait}", message.attempts + 1)}</time> },
         )
@@ -144,7 +155,7 @@ fn row(queue: Queue, message: Memo<QueuedMessage>) -> AnyView {
     };
     view! {
         <li data-row data-position=position>
-            {event_summary(event, error)}
+            {event_summary(event, error, None)}
             <div class="note aside"><p>{next_try}</p> <p><Ago at=recorded_at /></p></div>
             {rebuilt(move || (queue.state.get(), message.read().id), remedy)}
         </li>

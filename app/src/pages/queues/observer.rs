@@ -33,7 +33,7 @@ pub(super) fn row(observer: Memo<ObserverStatus>) -> AnyView {
                 <div class="line">
                     <a class="name" href=paths::queue(&name, None)>{name.clone()}</a>
                     <span class="quiet">{move || observer.read().kind.as_str()}</span>
-                    <RunNotices paused served=Signal::derive(move || observer.read().served) />
+                    <RunNotices paused cause=Signal::derive(move || observer.get().pause_cause) served=Signal::derive(move || observer.read().served) />
                     <span class="badge cold" hidden=move || observer.read().backfill.is_none()>"Backfill"</span>
                 </div>
                 <code class="preview">{move || observer.read().events.join(", ")}</code>

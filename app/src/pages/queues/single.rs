@@ -1,6 +1,6 @@
 //! One observer's page.
 
-use ensue_model::{Kind, ObserverStatus};
+use ensue_model::{Kind, MessageState, ObserverStatus};
 use leptos::prelude::*;
 use leptos_router::hooks::use_params_map;
 
@@ -12,7 +12,7 @@ use crate::{
     format,
     live::Live,
     pages::not_found,
-    parts::{Charts, Page, PauseButton, RunNotices, figure, rebuilt},
+    parts::{Charts, ForgetButton, Page, PauseButton, RunNotices, figure, rebuilt},
     paths,
     query::Query,
 };
@@ -21,7 +21,8 @@ use crate::{
 pub fn QueuePage() -> impl IntoView {
     let (live, params) = (Live::expect(), use_params_map());
     let find = move |name: &str| live.with(|status| status.observer(name).cloned());
-    let named = move || params.read().get("name").map(|name| (find(&name).is_some(), name));
+    let named =
+        move || params.read().get("name").map(|name| (find(&name).map(|found| summary(&found)), name));
     rebuilt(named, move |named| {
         let name = named.unwrap_or_default().1;
         match find(&name) {
@@ -31,14 +32,18 @@ pub fn QueuePage() -> impl IntoView {
     })
 }
 
-fn page(observer: Memo<ObserverStatus>) -> AnyView {
-    let ObserverStatus { name, kind, sequence, events, .. } = observer.get_untracked();
-    let summary = match kind {
+fn summary(ObserverStatus { kind, sequence, events, .. }: &ObserverStatus) -> String {
+    match kind {
         Kind::Inbound => {
             format!("An inbound source of the sequence {sequence}. Its queue holds what it has rejected.")
         }
         _ => format!("A {kind} of {} in the sequence {sequence}.", events.join(", ")),
-    };
+    }
+}
+
+fn page(observer: Memo<ObserverStatus>) -> AnyView {
+    let (ObserverStatus { name, kind, .. }, summary) =
+        (observer.get_untracked(), observer.with_untracked(summary));
     view! {
         <Page title=name summary within=(paths::href(paths::QUEUES), "Queues")>
             {controls(observer)}
@@ -61,13 +66,31 @@ fn controls(observer: Memo<ObserverStatus>) -> AnyView {
                 <PauseButton name=name.clone() paused />
                 {(kind == Kind::Reducer).then(generations)}
                 <a class="button" href=Query::default().with("name", &name).href(paths::AUDIT)>"Audit"</a>
+                {forget_button(observer)}
                 {mode::switch(observer)}
-                <RunNotices paused served=Signal::derive(move || observer.read().served) />
+                <RunNotices paused cause=Signal::derive(move || observer.get().pause_cause) served=Signal::derive(move || observer.read().served) />
             </div>
             {notices(observer)}
         </div>
     }
     .into_any()
+}
+
+pub(crate) fn forget_button(observer: Memo<ObserverStatus>) -> AnyView {
+    let live = Live::expect();
+    // A reducer whose hot version has gone is still wanted, in the version that is deployed.
+    let served = Signal::derive(move || {
+        let is_stranded =
+            observer.read().reducer.as_ref().is_some_and(|reducer| reducer.stranded().is_some());
+        observer.read().served || is_stranded && live.with(|status| status.workers) > 0
+    });
+    let what = Signal::derive(move || {
+        let observer = observer.read();
+        let unfinished = MessageState::ALL.into_iter().map(|state| observer.count(state)).sum();
+        let models = if observer.reducer.is_some() { ", and its models and their view" } else { "" };
+        format!("its cursor and its queue, with {}{models}", format::counted(unfinished, "unfinished event"))
+    });
+    view! { <ForgetButton name=observer.get_untracked().name served what /> }.into_any()
 }
 
 fn totals(observer: Memo<ObserverStatus>) -> AnyView {

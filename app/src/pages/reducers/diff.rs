@@ -1,7 +1,7 @@
 //! What a swap would change. A diff scans both generations, so it is made only when asked for.
 
 use chrono::{DateTime, Utc};
-use ensue_model::{Diff, FieldDiff, GenerationState, KeyDiff};
+use ensue_model::{Diff, Difference, FieldDiff, GenerationState, KeyDiff};
 use leptos::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -93,13 +93,13 @@ fn result(
             </div>
         </div>
         {alike}
-        {move || table(comparison.get())}
+        {move || table(reducer, comparison.get())}
         {paging(reducer, first, next)}
     }
     .into_any()
 }
 
-fn table(Comparison { diff, from_key, .. }: Comparison) -> AnyView {
+fn table(reducer: Reducer, Comparison { diff, from_key, .. }: Comparison) -> AnyView {
     if diff.keys.is_empty() {
         let text = if from_key.is_some() { "Try an earlier key." } else { "A swap would change no model." };
         return view! { <Empty title="No differences here">{text}</Empty> }.into_any();
@@ -110,13 +110,16 @@ fn table(Comparison { diff, from_key, .. }: Comparison) -> AnyView {
             <thead>
                 <tr>{["Key", "Field", "Hot", "Cold"].map(heading)}</tr>
             </thead>
-            {diff.keys.into_iter().map(rows).collect_view()}
+            {diff.keys.into_iter().map(|key| rows(reducer, key)).collect_view()}
         </table>
     }
     .into_any()
 }
 
-fn rows(KeyDiff { key, difference, fields, .. }: KeyDiff) -> AnyView {
+fn rows(reducer: Reducer, KeyDiff { key, difference, fields, .. }: KeyDiff) -> AnyView {
+    // The hot generation has no history of a key that only the cold one has.
+    let side = untrack(|| reducer.number(GenerationState::Cold)).filter(|_| difference == Difference::Added);
+    let history = Place::history(side, key.clone()).href(reducer);
     let value = |side: &'static str, json: Option<String>| match json {
         Some(json) => view! { <td data-side=side><code>{json}</code></td> }.into_any(),
         None => view! { <td data-side=side class="note">"absent"</td> }.into_any(),
@@ -124,7 +127,7 @@ fn rows(KeyDiff { key, difference, fields, .. }: KeyDiff) -> AnyView {
     let heading = view! {
         <th scope="rowgroup" rowspan=fields.len()>
             <div class="line">
-                <span>{key.clone()}</span>
+                <a href=history title="Its history" data-noscroll>{key.clone()}</a>
                 <span class=format!("badge {difference}")>{difference.as_str()}</span>
             </div>
         </th>

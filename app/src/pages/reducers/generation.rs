@@ -4,7 +4,7 @@ use leptos::prelude::*;
 use super::{Reducer, place::Place, replay, rollback};
 use crate::{
     format,
-    parts::{Ago, RunNotices, Trouble},
+    parts::{Ago, RunNotices, Trouble, prose},
     paths,
 };
 
@@ -36,7 +36,7 @@ fn figures(reducer: Reducer, generation: Memo<Generation>) -> AnyView {
         _ => ("A rollback", "Rolling back"),
     };
     let caution = move |risk: String| {
-        view! { <p class="caution">{format::sentence(&format!("{step} needs your consent: {risk}"))}</p> }
+        view! { <p class="caution">{prose(&format::sentence(&format!("{step} needs your consent: {risk}")))}</p> }
     };
     let failed = Memo::new(move |_| if resting() { 0 } else { generation.read().failed });
     let failures = move || {

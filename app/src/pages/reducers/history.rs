@@ -1,6 +1,6 @@
 //! How one key's model came to be, event by event. Each page folds the key from its start, so no timer loads it.
 
-use ensue_model::{GenerationState, History, Step};
+use ensue_model::{Expected, GenerationState, History, Step};
 use leptos::prelude::*;
 
 use super::{
@@ -11,8 +11,8 @@ use super::{
 use crate::{
     command::{Command, Subject},
     format,
-    parts::{CommandButton, Empty, RefusalOf, loaded},
-    queries,
+    parts::{CommandButton, Commands, Empty, RefusalOf, loaded, prose},
+    paths, queries,
 };
 
 pub(super) fn panel(reducer: Reducer, place: Memo<Place>) -> AnyView {
@@ -31,6 +31,10 @@ pub(super) fn panel(reducer: Reducer, place: Memo<Place>) -> AnyView {
 
 fn load(reducer: Reducer, place: Memo<Place>, key: String) -> AnyView {
     let (key, asked) = (StoredValue::new(key), RwSignal::new(0));
+    let commands = Commands::expect();
+    Effect::new(move |_| {
+        matches!(commands.done(), Some((_, Subject::Model { .. }))).then(|| *asked.write() += 1)
+    });
     let history = Resource::new(
         move || {
             (
@@ -55,13 +59,27 @@ fn result(
     history: Signal<History>,
 ) -> AnyView {
     let subject = Subject::Model { reducer: reducer.name(), key: key.clone() };
-    let command = Command::ReplayKey { name: reducer.name(), key, consent: false };
+    let journal = paths::failed_with_key(&reducer.name(), &key);
+    let command = Command::ReplayKey { name: reducer.name(), key };
+    // Its risks are known only once the key has been folded, so none is accepted before a refusal has listed it.
+    let expected = Signal::derive(move || {
+        Expected::default().generation(reducer.number(GenerationState::Hot)).accepting(&[])
+    });
+    let omissions = move || {
+        let (history, journal) = (history.get(), journal.clone());
+        let notes =
+            history.omissions().into_iter().map(|note| format::sentence(&note)).collect::<Vec<_>>().join(" ");
+        let link = (history.failed > 0).then(|| view! { " " <a href=journal>"See the journal"</a> });
+        (!notes.is_empty()).then(|| view! { <p class="caution" data-omissions>{notes} {link}</p> })
+    };
     let can_replay = Memo::new(move |_| {
         let hot = reducer.number(GenerationState::Hot);
         history.read().events > 0 && place.read().generation.is_none_or(|number| Some(number) == hot)
     });
     let replay = move || {
-        can_replay.get().then(|| view! { <CommandButton command=command.clone() label="Replay this key" /> })
+        can_replay
+            .get()
+            .then(|| view! { <CommandButton command=command.clone() expected label="Replay this key" /> })
     };
     let stored = move || Place { view: View::Models, position: None, ..place.get() }.href(reducer);
     let at = move |position| Place { position, ..place.get() };
@@ -76,34 +94,36 @@ fn result(
             <div class="actions">{refresh(reducer, place, asked)} {replay}</div>
         </div>
         <RefusalOf subject />
-        {move || steps(history.get().steps)}
+        {omissions}
+        {move || steps(&reducer.0.read_untracked().sequence, history.get().steps)}
         {paging(reducer, first, next)}
     }
     .into_any()
 }
 
-fn steps(steps: Vec<Step>) -> AnyView {
+fn steps(sequence: &str, steps: Vec<Step>) -> AnyView {
     if steps.is_empty() {
         return view! { <Empty title="No events here">"Check the key, or go to the first page."</Empty> }
             .into_any();
     }
-    view! { <ol class="steps" aria-label="Events">{steps.into_iter().map(step).collect_view()}</ol> }
+    view! { <ol class="steps" aria-label="Events">{steps.into_iter().map(|one| step(sequence, one)).collect_view()}</ol> }
         .into_any()
 }
 
-fn step(step: Step) -> AnyView {
+fn step(sequence: &str, step: Step) -> AnyView {
     let model = match step.model {
         Some(json) => view! { <code data-model>{json}</code> }.into_any(),
         None => view! { <span class="quiet">"No model"</span> }.into_any(),
     };
     let failure = |error: String| {
-        view! { <p class="refusal">{format!("It fails here, and the model stays as it was: {error}")}</p> }
+        view! { <p class="refusal">{prose(&format!("It fails here, and the model stays as it was: {error}"))}</p> }
     };
     view! {
         <li data-position=step.position>
             <div>
                 <div class="line">
-                    <span class="name" title=format!("Event {}", step.event_id)>{step.event_type}</span>
+                    <a class="name" href=paths::event(sequence, step.position) title=format!("Event {}", step.event_id)>{step.event_type}</a>
+                    {step.discarded.then(|| view! { <span class="badge warning">"Discarded"</span> })}
                     <span class="note">{format!("position {}", format::position(step.position))}</span>
                     <span class="note">{format::moment(step.time)}</span>
                 </div>

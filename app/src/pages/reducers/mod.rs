@@ -12,7 +12,7 @@ mod rollback;
 mod sinks;
 mod swaps;
 
-use ensue_model::{Generation, GenerationState, ObserverStatus, ReducerStatus};
+use ensue_model::{Consequence, Expected, Generation, GenerationState, ObserverStatus, ReducerStatus};
 use leptos::prelude::*;
 use place::View;
 
@@ -25,6 +25,15 @@ use crate::{
 /// The reducer that a part of this page is about.
 #[derive(Clone, Copy)]
 struct Reducer(Memo<ObserverStatus>);
+
+/// Holds a command to the generation that its tile shows.
+fn seen(generation: Memo<Generation>) -> Expected {
+    Expected::default().generation(generation.read_untracked().number)
+}
+
+fn consequences(generation: Memo<Generation>) -> Signal<Vec<Consequence>> {
+    Signal::derive(move || generation.get().consequences)
+}
 
 impl Reducer {
     fn name(self) -> String {

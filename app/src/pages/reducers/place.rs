@@ -1,5 +1,6 @@
 //! Which panel is open under a reducer, and where in it. The URL holds this.
 
+use ensue_model::GenerationState;
 use leptos::prelude::*;
 
 use super::Reducer;
@@ -45,6 +46,10 @@ impl Place {
         Self { view: View::Diff, generation: Some(cold), ..Self::default() }
     }
 
+    pub(super) fn history(generation: Option<u32>, key: String) -> Self {
+        Self { view: View::History, generation, key: Some(key), position: None }
+    }
+
     pub(super) fn in_url(reducer: Reducer) -> Memo<Option<Self>> {
         let query = Query::current();
         Memo::new(move |_| {
@@ -73,7 +78,19 @@ impl Place {
 
 /// Goes to a key in the panel that is open, or else among the hot generation's models.
 pub(super) fn lookup(reducer: Reducer) -> AnyView {
-    let place = Place::in_url(reducer);
+    let in_url = Place::in_url(reducer);
+    // A panel whose generation has been swapped in or deleted has no keys to go to.
+    let place = Memo::new(move |_| {
+        in_url.get().filter(|place| match (place.view, place.generation) {
+            (View::Diff, wanted) => reducer
+                .number(GenerationState::Cold)
+                .is_some_and(|cold| wanted.is_none_or(|wanted| wanted == cold)),
+            (_, Some(wanted)) => {
+                reducer.with(|status| status.generations.iter().any(|one| one.number == wanted))
+            }
+            (_, None) => true,
+        })
+    });
     let hidden = |name, value: String| view! { <input type="hidden" name=name value=value /> };
     view! {
         <FilterForm path=paths::REDUCERS keeps=&[] class="lookup">
@@ -86,7 +103,7 @@ pub(super) fn lookup(reducer: Reducer) -> AnyView {
                 placeholder="Key"
                 aria-label="Key"
                 autocomplete="off"
-                value=move || place.get().and_then(|place| place.key)
+                value=move || in_url.get().and_then(|place| place.key)
             />
             <button class="button">"Look up"</button>
             <a class="button" href=Place { view: View::Swaps, ..Place::default() }.href(reducer) data-noscroll>"Swaps"</a>

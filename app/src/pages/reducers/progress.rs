@@ -3,20 +3,24 @@
 use ensue_model::{Generation, Progress};
 use leptos::prelude::*;
 
+use super::Reducer;
 use crate::format;
 
-pub(super) fn bar(generation: Memo<Generation>, label: String) -> AnyView {
+pub(super) fn bar(reducer: Reducer, generation: Memo<Generation>, label: String) -> AnyView {
     let permille = Memo::new(move |_| generation.read().progress.map_or(1000, permille));
     let text = Memo::new(move |_| match generation.get() {
         Generation { progress: Some(progress), .. } => outlook(progress),
+        Generation { paused, cursor, head, .. } if cursor >= head && (paused || reducer.0.read().paused) => {
+            "Paused at the end of the log".to_owned()
+        }
         Generation { head: 0, .. } => "Caught up: the log is empty".to_owned(),
         // It has been at the end once, which says little about now.
         Generation { paused, served, trouble, cursor, head, .. }
-            if cursor < head && (paused || !served || trouble.is_some()) =>
+            if cursor < head && (paused || reducer.0.read().paused || !served || trouble.is_some()) =>
         {
             format!("Standing still, {} behind", format::counted(head.abs_diff(cursor), "event"))
         }
-        Generation { risk: None, swapping: false, .. } => "Caught up, and ready to swap".to_owned(),
+        Generation { ready: true, swapping: false, .. } => "Caught up, and ready to swap".to_owned(),
         _ => "Caught up".to_owned(),
     });
     view! {

@@ -3,7 +3,7 @@
 use ensue_model::{Generation, GenerationState};
 use leptos::prelude::*;
 
-use super::{Reducer, place::Place, progress};
+use super::{Reducer, consequences, place::Place, progress, seen};
 use crate::{
     command::Command,
     parts::{CommandButton, ConfirmedButton, PauseButton},
@@ -23,7 +23,8 @@ pub(super) fn offer(reducer: Reducer) -> impl IntoView {
     };
     move || {
         let (mut versions, hot, stranded) = offer.get()?;
-        let (text, look) = match versions.pop() {
+        let highest = versions.pop();
+        let (text, look) = match highest {
             Some(highest) if highest > hot || stranded => {
                 (format!("Version {highest} is waiting for a replay."), "primary")
             }
@@ -35,7 +36,7 @@ pub(super) fn offer(reducer: Reducer) -> impl IntoView {
         let offer = view! {
             <div class="generation vacant">
                 <p class="quiet">{text}</p>
-                <div class="actions">{button(None, "Replay".to_owned(), look)} {others.collect_view()}</div>
+                <div class="actions">{button(highest, "Replay".to_owned(), look)} {others.collect_view()}</div>
             </div>
         };
         Some(offer.into_any())
@@ -47,13 +48,14 @@ pub(super) fn controls(reducer: Reducer, cold: Memo<Generation>) -> AnyView {
     let Generation { number, version, .. } = cold.get_untracked();
     let paused = Signal::derive(move || cold.read().paused);
     view! {
-        {progress::bar(cold, format!("Replay of {name}"))}
+        {progress::bar(reducer, cold, format!("Replay of {name}"))}
         <div class="toolbar">
             <div class="actions">
-                <PauseButton name=name.clone() paused pause=Command::PauseReplay resume=Command::ResumeReplay />
+                <PauseButton name=name.clone() paused expected=seen(cold) pause=Command::PauseReplay resume=Command::ResumeReplay />
                 <ConfirmedButton
                     id=format!("cancel-{name}")
                     command=Command::CancelReplay(name.clone())
+                    expected=seen(cold)
                     label="Cancel"
                     question=format!("Cancel the replay of {name}?")
                     consequence=format!("Generation {number} is deleted. The hot generation is not touched.")
@@ -65,7 +67,9 @@ pub(super) fn controls(reducer: Reducer, cold: Memo<Generation>) -> AnyView {
                 {standing_order(reducer, cold)}
                 <ConfirmedButton
                     id=format!("swap-{name}")
-                    command=Command::Swap { name: name.clone(), consent: false }
+                    command=Command::Swap(name.clone())
+                    expected=seen(cold)
+                    consequences=consequences(cold)
                     label="Swap"
                     question=format!("Swap {name} to version {version}?")
                     consequence=format!("Readers get generation {number} at once, and the hot one is retired.")
@@ -84,11 +88,14 @@ fn standing_order(reducer: Reducer, cold: Memo<Generation>) -> impl IntoView {
     let Generation { number, version, .. } = cold.get_untracked();
     let ordered = Memo::new(move |_| cold.read().swapping);
     let ready = Memo::new(move |_| cold.read().caught_up);
+    let side_effects = Signal::derive(move || {
+        cold.get().consequences.into_iter().filter(|one| !one.is_risk).collect::<Vec<_>>()
+    });
     let command = move |wanted| Command::SwapWhenCaughtUp { name: reducer.name(), wanted };
     move || {
         if ordered.get() {
             return Some(
-                view! { <CommandButton command=command(false) label="Call off the swap" /> }.into_any(),
+                view! { <CommandButton command=command(false) expected=seen(cold) label="Call off the swap" /> }.into_any(),
             );
         }
         let name = reducer.name();
@@ -97,6 +104,8 @@ fn standing_order(reducer: Reducer, cold: Memo<Generation>) -> impl IntoView {
                 <ConfirmedButton
                     id=format!("order-{name}")
                     command=command(true)
+                    expected=seen(cold)
+                    consequences=side_effects
                     label="Swap when caught up"
                     question=format!("Swap {name} to version {version} when it has caught up?")
                     consequence=format!(

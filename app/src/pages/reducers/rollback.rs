@@ -3,7 +3,7 @@
 use ensue_model::{Generation, GenerationState};
 use leptos::prelude::*;
 
-use super::{Reducer, progress};
+use super::{Reducer, consequences, progress, seen};
 use crate::{
     command::Command,
     format,
@@ -37,6 +37,7 @@ fn at_rest(reducer: Reducer, retired: Memo<Generation>) -> AnyView {
             <ConfirmedButton
                 id=format!("drop-{name}")
                 command=Command::DropRetired(name.clone())
+                expected=seen(retired)
                 label="Drop"
                 question=format!("Drop what {name} has retired?")
                 consequence=loss
@@ -44,7 +45,9 @@ fn at_rest(reducer: Reducer, retired: Memo<Generation>) -> AnyView {
             />
             <ConfirmedButton
                 id=format!("rollback-{name}")
-                command=Command::Rollback { name: name.clone(), consent: false }
+                command=Command::Rollback(name.clone())
+                expected=seen(retired)
+                consequences=consequences(retired)
                 label="Roll back"
                 question=format!("Roll {name} back to version {version}?")
                 consequence=format!("Generation {number} catches up, and then readers get it. The hot one is retired.")
@@ -59,13 +62,27 @@ fn under_way(reducer: Reducer, retired: Memo<Generation>) -> AnyView {
     // A risk shows only once it has caught up, long after the request was answered. The order then waits.
     let at_risk = Memo::new(move |_| retired.read().risk.is_some());
     let go_on = move || {
-        let command = Command::Rollback { name: reducer.name(), consent: true };
-        at_risk.get().then(|| view! { <CommandButton command label="Roll back anyway" look="danger" /> })
+        let (name, Generation { number, version, .. }) = (reducer.name(), retired.get_untracked());
+        let button = || {
+            view! {
+                <ConfirmedButton
+                    id=format!("rollback-{name}")
+                    command=Command::Rollback(name.clone())
+                    expected=seen(retired)
+                    consequences=consequences(retired)
+                    label="Finish the rollback"
+                    question=format!("Roll {name} back to version {version}?")
+                    consequence=format!("Readers get generation {number}, and the hot one is retired.")
+                    answer="Roll back now"
+                />
+            }
+        };
+        at_risk.get().then(|| untrack(|| button().into_any()))
     };
     view! {
-        {progress::bar(retired, format!("Rollback of {}", reducer.name()))}
+        {progress::bar(reducer, retired, format!("Rollback of {}", reducer.name()))}
         <div class="toolbar">
-            <CommandButton command=Command::CancelRollback(reducer.name()) label="Cancel the rollback" />
+            <CommandButton command=Command::CancelRollback(reducer.name()) expected=seen(retired) label="Cancel the rollback" />
             {go_on}
         </div>
     }

@@ -8,7 +8,7 @@ use crate::{
     command::{Command, Subject},
     format,
     live::Live,
-    parts::{Ago, CommandButton, PauseButton, RefusalOf, RunNotices, Trouble, keyed},
+    parts::{Ago, CommandButton, ForgetButton, PauseButton, RefusalOf, RunNotices, Trouble, keyed},
 };
 
 pub(super) fn list(reducer: Reducer) -> AnyView {
@@ -40,13 +40,14 @@ fn row(sink: Memo<SinkStatus>) -> AnyView {
     let retry = Command::RetrySink(name.clone());
     let retry =
         move || has_refused.get().then(|| view! { <CommandButton command=retry.clone() label="Retry" /> });
+    let served = Signal::derive(move || sink.read().served);
     view! {
         <li data-sink=name.clone()>
             <div>
                 <p class="note">"Sink"</p>
                 <div class="line">
                     <span class="name">{name.clone()}</span>
-                    <RunNotices paused served=Signal::derive(move || sink.read().served) />
+                    <RunNotices paused served />
                 </div>
             </div>
             <dl>
@@ -72,7 +73,11 @@ fn row(sink: Memo<SinkStatus>) -> AnyView {
                     </dd>
                 </div>
             </dl>
-            <div class="actions">{retry} <PauseButton name=name.clone() paused /></div>
+            <div class="actions">
+                {retry}
+                <ForgetButton name=name.clone() served what="the record of what it has been sent, and not what it holds" />
+                <PauseButton name=name.clone() paused />
+            </div>
             <Trouble text=Memo::new(move |_| sink.get().trouble) />
             <RefusalOf subject=Subject::Named(name.clone()) />
         </li>

@@ -1,14 +1,21 @@
-use std::ops::Bound::{Excluded, Included, Unbounded};
+use std::{
+    io::{self, IsTerminal},
+    ops::Bound::{Excluded, Included, Unbounded},
+};
 
 use chrono::{DateTime, NaiveDate, NaiveTime, Utc};
 use clap::{Args, value_parser};
-use ensue::{BackfillProgress, Operator};
+use ensue::{
+    BackfillProgress, Operator,
+    model::{Expected, Preview},
+};
 use indicatif::HumanCount;
 use serde_json::json;
 
 use crate::cli::{
     Output, Result,
-    output::{counted, progress},
+    consent::Consent,
+    output::{counted, note, progress},
     stop::{self, Stop},
 };
 
@@ -19,38 +26,56 @@ pub(in crate::cli) struct Backfill {
     /// The first position [default: the beginning]
     #[arg(long, value_name = "POSITION", value_parser = value_parser!(i64).range(0..))]
     from: Option<i64>,
-    /// The last position [default: where it first started]
+    /// The last position [default: where it first started, or now if --from is after that]
     #[arg(long, value_name = "POSITION", value_parser = value_parser!(i64).range(0..))]
     to: Option<i64>,
-    /// Start at events of this time: 2025-03-01 (midnight UTC) or 2025-03-01T09:30:00Z
+    /// Only events from this time on: 2025-03-01 (midnight UTC) or 2025-03-01T09:30:00Z
     #[arg(long, value_name = "TIME", value_parser = time)]
     since: Option<DateTime<Utc>>,
-    /// Stop before events of this time
+    /// Stop before events of this time [default: now]
     #[arg(long, value_name = "TIME", value_parser = time)]
     until: Option<DateTime<Utc>>,
-    /// Go ahead even if it repeats the effects of events that it has had
+    /// Count the events and list the risks, and run nothing
     #[arg(long)]
-    yes: bool,
+    dry_run: bool,
+    /// Refuse if it would cover more events than this
+    #[arg(long, value_name = "N")]
+    count: Option<u64>,
+    /// Resume or cancel only the backfill with this number, as `status` shows it
+    #[arg(long, value_name = "N")]
+    number: Option<u32>,
+    #[command(flatten)]
+    consent: Consent,
     /// End an unfinished backfill where it stands
-    #[arg(long, conflicts_with_all = ["from", "to", "since", "until", "yes"])]
+    #[arg(long, conflicts_with_all = ["from", "to", "since", "until", "yes", "accept", "dry_run", "count"])]
     cancel: bool,
 }
 
 impl Backfill {
     pub(super) async fn perform(self, operator: &Operator, output: Output) -> Result {
+        let mut expected = Expected::default().count(self.count).backfill(self.number);
+        let operator = &operator.expecting(expected.clone());
         if self.cancel {
             operator.cancel_backfill(&self.name).await?;
             let text = format!("Cancelled the backfill of {}.", self.name);
             return output.report(json!({ "name": self.name, "cancelled": true }), text);
         }
-        if self.from.zip(self.to).is_some_and(|(from, to)| from > to)
-            || self.since.zip(self.until).is_some_and(|(since, until)| since > until)
-        {
+        if self.from.zip(self.to).is_some_and(|(from, to)| from > to) {
             return Err("the range ends before it starts; swap its ends".into());
         }
+        let preview = self.backfill(operator).preview().await?;
+        if self.dry_run {
+            let lines = preview.consequences.iter().map(|one| format!("\n- {} [{}].", one.text, one.code));
+            return output.report(&preview, self.announcement(&preview) + &lines.collect::<String>());
+        }
+        // A script that is about to be refused gets only the error, which has the count.
+        if !output.json && (!preview.is_risky() || self.consent.yes || io::stderr().is_terminal()) {
+            note(self.announcement(&preview));
+        }
+        (expected.head, expected.backfill) = (preview.head, preview.backfill);
         let stop = stop::on_signal()?;
-        let attempt = async |consent| self.attempt(operator, consent, &stop).await;
-        let progress = output.with_consent(self.yes, &stop, attempt).await?;
+        let attempt = async |operator: &Operator, consent| self.attempt(operator, consent, &stop).await;
+        let progress = self.consent.attempt((operator, expected), output, &stop, attempt).await?;
 
         let (BackfillProgress { total, done, failed, held, finished, .. }, name) = (progress, &self.name);
         output.report(
@@ -69,15 +94,21 @@ impl Backfill {
         }
     }
 
-    async fn attempt(&self, operator: &Operator, consent: bool, stop: &Stop) -> Result<BackfillProgress> {
-        let bar = progress("{bar:40} {human_pos} of {human_len} events, {eta} left")?;
-        let backfill = operator
+    fn backfill<'a>(&self, operator: &'a Operator) -> ensue::Backfill<'a> {
+        operator
             .backfill(&self.name)
             .positions((self.from.map_or(Unbounded, Included), self.to.map_or(Unbounded, Included)))
             .times((self.since.map_or(Unbounded, Included), self.until.map_or(Unbounded, Excluded)))
-            .consent(consent)
-            .until(stop.cancelled())
-            .on_progress(move |progress| {
+    }
+
+    fn announcement(&self, preview: &Preview) -> String {
+        format!("This backfill of {} covers {}.", self.name, counted(preview.count.unwrap_or(0), "event"))
+    }
+
+    async fn attempt(&self, operator: &Operator, consent: bool, stop: &Stop) -> Result<BackfillProgress> {
+        let bar = progress("{bar:40} {human_pos} of {human_len} events, {eta} left")?;
+        let backfill =
+            self.backfill(operator).consent(consent).until(stop.cancelled()).on_progress(move |progress| {
                 bar.set_position(progress.done + progress.failed + progress.held);
                 // What an earlier run did is no sign of this one's speed.
                 if bar.length().is_none() {

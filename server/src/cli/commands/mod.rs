@@ -69,7 +69,7 @@ pub(super) enum Action {
     /// Have a poller compare its whole table with what it has published
     Sweep(steer::Named),
     /// Publish the deletes that a poller has withheld since an edit of its filter, table or source
-    ConfirmDeletes(steer::Named),
+    ConfirmDeletes(steer::ConfirmDeletes),
     /// Publish a poller's rows again, or send every model to a sink again
     Resend(steer::Resend),
     /// Delete the cursor, messages and models of something that no worker has any more
@@ -100,11 +100,10 @@ impl OnDatabase {
             Action::Export(_) | Action::Status => Registration::ReadOnly,
             Action::Import(_) => Registration::Missing,
             Action::Forget(named) => Registration::Existing(Some(named.name.clone())),
-            Action::Pause(named)
-            | Action::Resume(named)
-            | Action::Poll(named)
-            | Action::Sweep(named)
-            | Action::ConfirmDeletes(named) => only(&named.name),
+            Action::Pause(named) | Action::Resume(named) | Action::Poll(named) | Action::Sweep(named) => {
+                only(&named.name)
+            }
+            Action::ConfirmDeletes(confirm) => only(&confirm.name),
             Action::Mode(switch) => only(&switch.name),
             Action::Resend(resend) => only(&resend.name),
             Action::Backfill(backfill) => only(&backfill.name),
@@ -151,7 +150,7 @@ impl Action {
             Self::Resume(named) => named.resume(operator, output).await,
             Self::Poll(named) => named.poll(operator, output).await,
             Self::Sweep(named) => named.sweep(operator, output).await,
-            Self::ConfirmDeletes(named) => named.confirm_deletes(operator, output).await,
+            Self::ConfirmDeletes(confirm) => confirm.perform(operator, output).await,
             Self::Resend(resend) => resend.perform(operator, output).await,
             Self::Forget(named) => named.forget(operator, output).await,
             Self::Backfill(backfill) => backfill.perform(operator, output).await,

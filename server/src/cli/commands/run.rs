@@ -101,7 +101,10 @@ impl Run {
             let _stop_if_it_panics = stop.drop_guard_ref();
             match worker {
                 Some(worker) => worker.await,
-                None => stop.cancelled().map(Ok).await,
+                None => {
+                    stop.cancelled().await;
+                    ensue.operator().stop_backfills().map(Ok).await
+                }
             }
         };
         let beside = async {

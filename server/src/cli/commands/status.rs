@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use comfy_table::CellAlignment;
 use ensue::{
     Operator,
@@ -49,10 +51,17 @@ fn observer(observer: &ObserverStatus) -> Vec<String> {
     notes.extend(observer.handler.as_ref().map(mode));
     notes.extend(observer.trouble.clone());
     notes.extend(observer.undeployed_note());
-    notes.extend(observer.backfill.as_ref().map(|BackfillStatus { from, to, cursor, running, .. }| {
-        let state = if *running { "backfilling" } else { "interrupted backfill of" };
-        format!("{state} {from} to {to}, at {cursor}")
-    }));
+    notes.extend(observer.pause_cause.clone());
+    notes.extend(observer.backfill.as_ref().map(
+        |BackfillStatus { number, from, to, cursor, running, .. }| {
+            let state = match (running, observer.paused) {
+                (false, _) => "interrupted backfill of",
+                (true, true) => "paused backfill of",
+                (true, false) => "backfilling",
+            };
+            format!("{state} {from} to {to}, at {cursor} (number {number})")
+        },
+    ));
     notes.extend((observer.skipped > 0).then(|| format!("{} skipped", HumanCount(observer.skipped))));
     notes.extend(observer.reducer.iter().flat_map(|reducer| &reducer.generations).map(generation));
 
@@ -65,7 +74,10 @@ fn observer(observer: &ObserverStatus) -> Vec<String> {
 fn poller(poller: &PollerStatus) -> Vec<String> {
     let mut notes = notices(poller.paused, poller.served);
     notes.extend(poller.trouble.clone());
-    notes.extend(poller.sweeping.then(|| "sweeping".to_owned()));
+    notes.extend(poller.long_lag().map(|lag| format!("{} behind", HumanDuration(Duration::from_secs(lag)))));
+    notes.extend(
+        poller.sweeping.then(|| if poller.is_working() { "sweeping" } else { "a sweep waits" }.to_owned()),
+    );
     notes.extend(poller.odd_rows.notes().into_iter().chain(poller.warnings.clone()));
     notes.extend((!poller.left_out.is_empty()).then(|| format!("leaves out {}", poller.left_out.join(", "))));
     if poller.withheld_deletes > 0 {
@@ -137,8 +149,7 @@ fn generation(generation: &Generation) -> String {
         }
         None => vec![counted(models, "model")],
     };
-    let is_ready = state == GenerationState::Cold && generation.caught_up;
-    let flags = [(is_ready, "ready to swap"), (paused, "paused"), (swapping, "to become hot")];
+    let flags = [(generation.ready, "ready to swap"), (paused, "paused"), (swapping, "to become hot")];
     figures.extend(flags.into_iter().filter(|(is_set, _)| *is_set).map(|(_, word)| word.to_owned()));
     // The hot one's trouble is the reducer's, which has a note of its own.
     figures.extend(generation.trouble.clone().filter(|_| state != GenerationState::Hot));

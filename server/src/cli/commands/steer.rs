@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, Utc};
 use clap::{Args, ValueEnum};
-use ensue::{Mode, Operator};
+use ensue::{Mode, Operator, model::Expected};
 use serde_json::json;
 
 use crate::cli::{Output, Result};
@@ -11,6 +11,15 @@ use crate::cli::{Output, Result};
 pub(in crate::cli) struct Named {
     /// The observer, poller or sink
     pub(super) name: String,
+}
+
+#[derive(Args)]
+pub(in crate::cli) struct ConfirmDeletes {
+    /// The poller
+    pub(super) name: String,
+    /// Refuse if there are more deletes than this
+    #[arg(long, value_name = "N")]
+    count: Option<u64>,
 }
 
 #[derive(Args)]
@@ -66,17 +75,20 @@ impl Named {
         )
     }
 
-    pub(super) async fn confirm_deletes(self, operator: &Operator, output: Output) -> Result {
-        let count = operator.confirm_deletes(&self.name).await?;
+    pub(super) async fn forget(self, operator: &Operator, output: Output) -> Result {
+        operator.forget(&self.name).await?;
+        output.report(json!({ "name": self.name, "forgotten": true }), format!("Forgot {}.", self.name))
+    }
+}
+
+impl ConfirmDeletes {
+    pub(super) async fn perform(self, operator: &Operator, output: Output) -> Result {
+        let count =
+            operator.expecting(Expected::default().count(self.count)).confirm_deletes(&self.name).await?;
         output.report(
             json!({ "name": self.name, "deletes": count }),
             format!("A worker will publish the deletes that {} has withheld: {count}.", self.name),
         )
-    }
-
-    pub(super) async fn forget(self, operator: &Operator, output: Output) -> Result {
-        operator.forget(&self.name).await?;
-        output.report(json!({ "name": self.name, "forgotten": true }), format!("Forgot {}.", self.name))
     }
 }
 

@@ -120,7 +120,7 @@ async fn publish(
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 struct Search {
-    /// The sequence, if it is not `main`.
+    /// The sequence. The default is `main`, or with a correlation id every sequence.
     sequence: Option<String>,
     /// An event type, or a pattern that ends in `*`.
     event_type: Option<String>,

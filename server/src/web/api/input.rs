@@ -8,8 +8,9 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use ensue::Operator;
+use ensue_model::{Expected, record};
 use serde::{Deserialize, de::DeserializeOwned};
-use utoipa::IntoParams;
+use utoipa::{IntoParams, ToSchema};
 
 use crate::web::{Shared, access::guard::Visitor, problem::Problem};
 
@@ -31,6 +32,34 @@ pub(super) struct Nothing {}
 pub(super) struct Numbered {
     /// Its id.
     pub(super) id: i64,
+}
+
+/// What the caller saw of a generation.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct SeenGeneration {
+    /// The number of the generation to act on. The action is refused if it would be another.
+    pub(super) generation: Option<u32>,
+}
+
+/// What the caller saw of a count.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct SeenCount {
+    /// The action is refused if it would cover more than this.
+    pub(super) count: Option<u64>,
+}
+
+impl By {
+    /// The operator, held to a generation and to the codes of the consequences that the caller accepts.
+    pub(super) fn confirming(&self, generation: Option<u32>, accept: Option<Vec<String>>) -> Operator {
+        self.0.expecting(record!(Expected { generation, accept, ..Expected::default().into() }))
+    }
+
+    /// The operator, held to a count.
+    pub(super) fn counting(&self, count: Option<u64>) -> Operator {
+        self.0.expecting(Expected::default().count(count))
+    }
 }
 
 /// The size of a page, where the caller names none.

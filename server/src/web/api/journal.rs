@@ -72,6 +72,8 @@ struct Selection {
     cause: Option<String>,
     /// Leaves out those that went to the journal after this time.
     failed_until: Option<DateTime<Utc>>,
+    /// The action is refused if it would cover more messages than this.
+    count: Option<u64>,
     /// Must be true where nothing else is given, to act on every message.
     #[serde(default)]
     all: bool,
@@ -87,7 +89,8 @@ impl Search {
 
 impl Selection {
     fn into_filter(self) -> Result<JournalFilter> {
-        let Self { observer, state, id, ids, key, event_type, class, cause, failed_until, all } = self;
+        let Self { observer, state, id, ids, key, event_type, class, cause, failed_until, all, count: _ } =
+            self;
         let filter = record!(JournalFilter {
             observer,
             state: None,
@@ -142,7 +145,8 @@ async fn read_failed(By(operator): By, Path(Numbered { id }): Path<Numbered>) ->
     post, path = "/failed/retry", tag = "journal", request_body = Selection,
     responses((status = ACCEPTED, description = "Workers will carry it out", body = Operation))
 )]
-async fn retry(By(operator): By, Body(selection): Body<Selection>) -> Result<(StatusCode, Json<Operation>)> {
+async fn retry(by: By, Body(selection): Body<Selection>) -> Result<(StatusCode, Json<Operation>)> {
+    let operator = by.counting(selection.count);
     Ok((StatusCode::ACCEPTED, Json(operator.retry(&selection.into_filter()?).await?)))
 }
 
@@ -151,10 +155,8 @@ async fn retry(By(operator): By, Body(selection): Body<Selection>) -> Result<(St
     post, path = "/failed/discard", tag = "journal", request_body = Selection,
     responses((status = ACCEPTED, description = "Workers will carry it out", body = Operation))
 )]
-async fn discard(
-    By(operator): By,
-    Body(selection): Body<Selection>,
-) -> Result<(StatusCode, Json<Operation>)> {
+async fn discard(by: By, Body(selection): Body<Selection>) -> Result<(StatusCode, Json<Operation>)> {
+    let operator = by.counting(selection.count);
     Ok((StatusCode::ACCEPTED, Json(operator.discard(&selection.into_filter()?).await?)))
 }
 
@@ -205,6 +207,7 @@ struct MadeDue {
     post, path = "/retrying/retry-now", tag = "journal", request_body = Selection,
     responses((status = OK, description = "They are due", body = MadeDue))
 )]
-async fn retry_now(By(operator): By, Body(selection): Body<Selection>) -> Result<Json<MadeDue>> {
+async fn retry_now(by: By, Body(selection): Body<Selection>) -> Result<Json<MadeDue>> {
+    let operator = by.counting(selection.count);
     Ok(Json(MadeDue { hurried: operator.retry_now(&selection.into_filter()?).await? }))
 }

@@ -1,6 +1,7 @@
 //! `/api/v1`: a thin face on the library's operator. The doc comments on its routes and types are the OpenAPI
 //! document's text.
 
+mod backfills;
 mod document;
 mod events;
 mod input;
@@ -38,6 +39,7 @@ type Routes = OpenApiRouter<Shared>;
 pub(super) fn router(shared: Shared) -> Router {
     let (routes, described) = Routes::default()
         .merge(observers::routes())
+        .merge(backfills::routes())
         .merge(journal::routes())
         .merge(reducers::routes())
         .merge(replays::routes())

@@ -8,7 +8,7 @@ use utoipa_axum::routes;
 
 use super::{
     Result, Routes,
-    input::{Body, By, NoBody},
+    input::{Body, By, NoBody, SeenCount},
 };
 use crate::web::Named;
 
@@ -43,15 +43,15 @@ async fn sweep(By(operator): By, Path(Named { name }): Path<Named>, _: NoBody) -
 
 /// Have a poller publish the deletes that it has withheld since an edit of its settings
 #[utoipa::path(
-    post, path = "/pollers/{name}/confirm-deletes", tag = "pollers and sinks", params(Named),
+    post, path = "/pollers/{name}/confirm-deletes", tag = "pollers and sinks", params(Named), request_body = SeenCount,
     responses((status = NO_CONTENT, description = "The order is stored"))
 )]
 async fn confirm_deletes(
-    By(operator): By,
+    by: By,
     Path(Named { name }): Path<Named>,
-    _: NoBody,
+    Body(seen): Body<SeenCount>,
 ) -> Result<NoContent> {
-    operator.confirm_deletes(&name).await?;
+    by.counting(seen.count).confirm_deletes(&name).await?;
     Ok(NoContent)
 }
 

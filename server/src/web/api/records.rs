@@ -76,6 +76,8 @@ async fn list_workers(By(operator): By) -> Result<Json<Workers>> {
 struct AuditSearch {
     /// Only what was done to this observer, poller or sink.
     name: Option<String>,
+    /// Only what this person did, or what was done through this face.
+    by: Option<String>,
     /// Only swaps and rollbacks.
     #[serde(default)]
     swaps: bool,
@@ -92,8 +94,8 @@ struct AuditSearch {
     responses((status = OK, description = "A page of the audit", body = AuditPage))
 )]
 async fn list_audit(By(operator): By, Query(search): Query<AuditSearch>) -> Result<Json<AuditPage>> {
-    let AuditSearch { name, swaps, before, limit } = search;
-    let entries = operator.audit(&record!(AuditFilter { name, swaps }), before, limit).await?;
+    let AuditSearch { name, by, swaps, before, limit } = search;
+    let entries = operator.audit(&record!(AuditFilter { name, by, swaps }), before, limit).await?;
     Ok(Json(AuditPage::new(entries, limit)))
 }
 

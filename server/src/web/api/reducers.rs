@@ -115,9 +115,13 @@ async fn read_diff(
 struct KeyToReplay {
     /// Its key.
     key: String,
-    /// Agrees to leave out the events that the reducer fails on.
+    /// Agrees to every risk, such as leaving out the events that the reducer fails on.
     #[serde(default)]
     consent: bool,
+    /// The number of the hot generation. The action is refused if it is another.
+    generation: Option<u32>,
+    /// The codes of the risks to agree to. With any other, the action fails with the code `unconfirmed`.
+    accept: Option<Vec<String>>,
 }
 
 /// What a key has after its replay.
@@ -133,10 +137,11 @@ struct ReplayedKey {
     responses((status = OK, description = "It is stored", body = ReplayedKey))
 )]
 async fn replay_key(
-    By(operator): By,
+    by: By,
     Path(Named { name }): Path<Named>,
     Body(wanted): Body<KeyToReplay>,
 ) -> Result<Json<ReplayedKey>> {
+    let operator = by.confirming(wanted.generation, wanted.accept);
     Ok(Json(ReplayedKey { model: operator.replay_key(&name, &wanted.key, wanted.consent).await? }))
 }
 

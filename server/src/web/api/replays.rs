@@ -10,7 +10,7 @@ use utoipa_axum::routes;
 
 use super::{
     Result, Routes,
-    input::{Body, By, NoBody},
+    input::{Body, By, SeenGeneration},
 };
 use crate::web::Named;
 
@@ -59,31 +59,43 @@ async fn start_replay(
 
 /// Drop the cold generation
 #[utoipa::path(
-    delete, path = "/reducers/{name}/replay", tag = "replays", params(Named),
+    delete, path = "/reducers/{name}/replay", tag = "replays", params(Named), request_body = SeenGeneration,
     responses((status = NO_CONTENT, description = "It is dropped"))
 )]
-async fn cancel_replay(By(operator): By, Path(Named { name }): Path<Named>, _: NoBody) -> Result<NoContent> {
-    operator.cancel_replay(&name).await?;
+async fn cancel_replay(
+    by: By,
+    Path(Named { name }): Path<Named>,
+    Body(seen): Body<SeenGeneration>,
+) -> Result<NoContent> {
+    by.confirming(seen.generation, None).cancel_replay(&name).await?;
     Ok(NoContent)
 }
 
 /// Stop feeding the cold generation
 #[utoipa::path(
-    post, path = "/reducers/{name}/replay/pause", tag = "replays", params(Named),
+    post, path = "/reducers/{name}/replay/pause", tag = "replays", params(Named), request_body = SeenGeneration,
     responses((status = NO_CONTENT, description = "It is paused"))
 )]
-async fn pause_replay(By(operator): By, Path(Named { name }): Path<Named>, _: NoBody) -> Result<NoContent> {
-    operator.pause_replay(&name).await?;
+async fn pause_replay(
+    by: By,
+    Path(Named { name }): Path<Named>,
+    Body(seen): Body<SeenGeneration>,
+) -> Result<NoContent> {
+    by.confirming(seen.generation, None).pause_replay(&name).await?;
     Ok(NoContent)
 }
 
 /// Let a paused replay go on
 #[utoipa::path(
-    post, path = "/reducers/{name}/replay/resume", tag = "replays", params(Named),
+    post, path = "/reducers/{name}/replay/resume", tag = "replays", params(Named), request_body = SeenGeneration,
     responses((status = NO_CONTENT, description = "It is not paused"))
 )]
-async fn resume_replay(By(operator): By, Path(Named { name }): Path<Named>, _: NoBody) -> Result<NoContent> {
-    operator.resume_replay(&name).await?;
+async fn resume_replay(
+    by: By,
+    Path(Named { name }): Path<Named>,
+    Body(seen): Body<SeenGeneration>,
+) -> Result<NoContent> {
+    by.confirming(seen.generation, None).resume_replay(&name).await?;
     Ok(NoContent)
 }
 
@@ -116,6 +128,20 @@ struct Consent {
     /// Without it, a risky action fails with the code `consent_needed`, and says what the risk is.
     #[serde(default)]
     consent: bool,
+    /// The number of the generation to make hot. The action is refused if it would be another.
+    generation: Option<u32>,
+    /// The codes of the generation's `consequences`. With any other, the action fails with the code `unconfirmed`.
+    accept: Option<Vec<String>>,
+}
+
+/// What the caller saw of a swap that is to come.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct SwapOrder {
+    /// The number of the cold generation. The order is refused if it is another.
+    generation: Option<u32>,
+    /// The codes of its `consequences`. An ordered swap waits for as long as it has a risk, accepted or not.
+    accept: Option<Vec<String>>,
 }
 
 /// Make the cold generation hot
@@ -124,31 +150,39 @@ struct Consent {
     responses((status = NO_CONTENT, description = "It is hot"))
 )]
 async fn swap(
-    By(operator): By,
+    by: By,
     Path(Named { name }): Path<Named>,
-    Body(Consent { consent }): Body<Consent>,
+    Body(Consent { consent, generation, accept }): Body<Consent>,
 ) -> Result<NoContent> {
-    operator.swap(&name, consent).await?;
+    by.confirming(generation, accept).swap(&name, consent).await?;
     Ok(NoContent)
 }
 
 /// Have a worker swap when the cold generation has caught up
 #[utoipa::path(
-    post, path = "/reducers/{name}/swap-when-caught-up", tag = "replays", params(Named),
+    post, path = "/reducers/{name}/swap-when-caught-up", tag = "replays", params(Named), request_body = SwapOrder,
     responses((status = NO_CONTENT, description = "The order is stored"))
 )]
-async fn order_swap(By(operator): By, Path(Named { name }): Path<Named>, _: NoBody) -> Result<NoContent> {
-    operator.swap_when_caught_up(&name, true).await?;
+async fn order_swap(
+    by: By,
+    Path(Named { name }): Path<Named>,
+    Body(order): Body<SwapOrder>,
+) -> Result<NoContent> {
+    by.confirming(order.generation, order.accept).swap_when_caught_up(&name, true).await?;
     Ok(NoContent)
 }
 
 /// Take back the order to swap
 #[utoipa::path(
-    delete, path = "/reducers/{name}/swap-when-caught-up", tag = "replays", params(Named),
+    delete, path = "/reducers/{name}/swap-when-caught-up", tag = "replays", params(Named), request_body = SeenGeneration,
     responses((status = NO_CONTENT, description = "There is no such order"))
 )]
-async fn cancel_swap(By(operator): By, Path(Named { name }): Path<Named>, _: NoBody) -> Result<NoContent> {
-    operator.swap_when_caught_up(&name, false).await?;
+async fn cancel_swap(
+    by: By,
+    Path(Named { name }): Path<Named>,
+    Body(seen): Body<SeenGeneration>,
+) -> Result<NoContent> {
+    by.confirming(seen.generation, None).swap_when_caught_up(&name, false).await?;
     Ok(NoContent)
 }
 
@@ -160,33 +194,38 @@ async fn cancel_swap(By(operator): By, Path(Named { name }): Path<Named>, _: NoB
     responses((status = ACCEPTED, description = "That generation, as it now stands", body = Generation))
 )]
 async fn rollback(
-    By(operator): By,
+    by: By,
     Path(Named { name }): Path<Named>,
-    Body(Consent { consent }): Body<Consent>,
+    Body(Consent { consent, generation, accept }): Body<Consent>,
 ) -> Result<(StatusCode, Json<Generation>)> {
+    let operator = by.confirming(generation, accept);
     Ok((StatusCode::ACCEPTED, Json(operator.rollback(name).consent(consent).until(ready(())).await?)))
 }
 
 /// Call off a rollback that is still catching up
 #[utoipa::path(
-    delete, path = "/reducers/{name}/rollback", tag = "replays", params(Named),
+    delete, path = "/reducers/{name}/rollback", tag = "replays", params(Named), request_body = SeenGeneration,
     responses((status = NO_CONTENT, description = "It is called off"))
 )]
 async fn cancel_rollback(
-    By(operator): By,
+    by: By,
     Path(Named { name }): Path<Named>,
-    _: NoBody,
+    Body(seen): Body<SeenGeneration>,
 ) -> Result<NoContent> {
-    operator.cancel_rollback(&name).await?;
+    by.confirming(seen.generation, None).cancel_rollback(&name).await?;
     Ok(NoContent)
 }
 
 /// Delete the retired generations, which ends the way back to them
 #[utoipa::path(
-    delete, path = "/reducers/{name}/retired", tag = "replays", params(Named),
+    delete, path = "/reducers/{name}/retired", tag = "replays", params(Named), request_body = SeenGeneration,
     responses((status = NO_CONTENT, description = "They are deleted"))
 )]
-async fn drop_retired(By(operator): By, Path(Named { name }): Path<Named>, _: NoBody) -> Result<NoContent> {
-    operator.drop_retired(&name).await?;
+async fn drop_retired(
+    by: By,
+    Path(Named { name }): Path<Named>,
+    Body(seen): Body<SeenGeneration>,
+) -> Result<NoContent> {
+    by.confirming(seen.generation, None).drop_retired(&name).await?;
     Ok(NoContent)
 }

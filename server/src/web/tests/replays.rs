@@ -60,6 +60,23 @@ async fn a_risky_swap_needs_consent() {
 }
 
 #[tokio::test]
+async fn a_swap_is_held_to_the_generation_and_the_consequences_that_it_names() {
+    let server = Server::start().await;
+    pay(&server, &[2, -1]).await;
+    act(&server, "POST", "replay", "").await;
+    server.drain().await;
+    let refusal =
+        async |body: &'static str| problem(server.api("POST /reducers/totals/swap").body(body), 409).await;
+    assert_has(&refusal(r#"{"generation": 1, "consent": true}"#).await, "would act on generation 2");
+    let unconfirmed = refusal(r#"{"generation": 2, "accept": ["empty"], "consent": true}"#).await;
+    assert_has(&unconfirmed, r#""code":"unconfirmed""#);
+    assert_has(&unconfirmed, r#""code":"failed:1""#);
+    assert_eq!(total(&server).await, "1");
+    act(&server, "POST", "swap", r#"{"generation": 2, "accept": ["failed:1"]}"#).await;
+    assert_eq!(total(&server).await, "4");
+}
+
+#[tokio::test]
 async fn a_replay_is_steered_and_cancelled() {
     let server = Server::start().await;
     pay(&server, &[2]).await;

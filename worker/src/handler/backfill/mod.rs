@@ -1,6 +1,7 @@
 //! A backfill is a second track of a handler or destination, with an end, that the caller's process runs.
 
 mod plan;
+mod spawning;
 
 use std::{
     future::pending,
@@ -9,9 +10,13 @@ use std::{
 };
 
 use chrono::{DateTime, TimeDelta, Utc};
-use futures_util::{FutureExt, future::BoxFuture};
-use plan::{Leg, Plan, Request};
-use tokio::sync::oneshot;
+use ensue_model::Preview;
+use futures_util::{
+    FutureExt,
+    future::{BoxFuture, MaybeDone, maybe_done},
+};
+use plan::{Leg, Plan};
+pub(crate) use spawning::Spawned;
 
 use crate::{
     Error, Operator, Result,
@@ -19,6 +24,8 @@ use crate::{
     log::after_and_until,
     operator::find,
     store::{
+        Conn,
+        backfills::{self, Range},
         counts, lanes, receipts,
         tracks::{self, NewTrack, Role},
     },
@@ -30,15 +37,17 @@ const LOOK_EVERY: Duration = Duration::from_millis(50);
 /// A run of a handler or a destination over past events, in this process, which happens when it is awaited.
 ///
 /// By default it covers what the handler has never seen: from the beginning to where it first started, less
-/// what earlier backfills covered. If it is interrupted, the same call goes on from there.
+/// what earlier backfills covered. If it is interrupted, the same call goes on from there, and so does one with no range.
 /// It returns when every event is done or in the journal.
 #[must_use = "nothing runs until this is awaited"]
 pub struct Backfill<'a> {
     operator: &'a Operator,
     handler: String,
-    request: Request,
+    range: Range,
+    consent: bool,
     on_progress: Box<dyn FnMut(BackfillProgress) + Send + 'a>,
-    stop: BoxFuture<'a, ()>,
+    /// It stays ready once it has ended, since each leg asks again.
+    stop: MaybeDone<BoxFuture<'a, ()>>,
 }
 
 /// How far a backfill has come.
@@ -62,20 +71,20 @@ impl<'a> Backfill<'a> {
         Self {
             operator,
             handler,
-            request: Request::default(),
+            range: Range::default(),
+            consent: false,
             on_progress: Box::new(drop),
-            stop: pending().boxed(),
+            stop: maybe_done(pending().boxed()),
         }
     }
 
-    /// Covers these positions. An open end is where the handler first started.
+    /// Covers these positions. An open end is where the handler first started, or now if the range begins after that.
     pub fn positions(mut self, range: impl RangeBounds<i64>) -> Self {
-        self.request.positions = after_and_until(&range);
+        self.range.positions = after_and_until(&range);
         self
     }
 
-    /// Covers the log from the first to the last event whose own time is in this range. An open end is where the
-    /// handler first started.
+    /// Covers the events whose own time is in this range. An open end is now.
     pub fn times(mut self, range: impl RangeBounds<DateTime<Utc>>) -> Self {
         let just_after = |time: &DateTime<Utc>| time.checked_add_signed(TimeDelta::microseconds(1));
         let since = match range.start_bound() {
@@ -88,14 +97,14 @@ impl<'a> Backfill<'a> {
             Bound::Excluded(time) => Some(*time),
             Bound::Unbounded => None,
         };
-        self.request.times = (since, before);
+        self.range.times = (since, before);
         self
     }
 
     /// Agrees to run the handler again on events that it has had or will get, which repeats their effects.
     /// Without this, such a range fails with [`Error::ConsentNeeded`], which gives their count.
     pub fn consent(mut self, consent: bool) -> Self {
-        self.request.consent = consent;
+        self.consent = consent;
         self
     }
 
@@ -106,72 +115,80 @@ impl<'a> Backfill<'a> {
 
     /// Returns early, unfinished, when `stop` does. Unlike dropping the future, this lets running events end.
     pub fn until(self, stop: impl Future<Output = ()> + Send + 'a) -> Self {
-        Self { stop: stop.boxed(), ..self }
+        Self { stop: maybe_done(stop.boxed()), ..self }
     }
 
-    /// Runs it in a task of its own, which lasts until the backfill ends or the process does. Returns how many
-    /// events it covers, once it is under way. The status shows its progress, so `on_progress` and `until` are unused.
-    pub async fn spawn(self) -> Result<u64> {
-        let (operator, handler, request) = (self.operator.clone(), self.handler, self.request);
-        let (tell, begun) = oneshot::channel();
-        let running = tokio::spawn(async move {
-            let mut tell = Some(tell);
-            let outcome = Backfill { request, ..operator.backfill(&handler) }
-                .on_progress(|progress| _ = tell.take().map(|tell| tell.send(progress.total)))
-                .await;
-            if let (Err(error), None) = (&outcome, &tell) {
-                tracing::warn!(observer = handler, "a backfill has stopped: {error}");
-            }
-            outcome
-        });
-        match begun.await {
-            Ok(total) => Ok(total),
-            Err(_) => Ok(running
-                .await
-                .map_err(|error| Error::Unavailable(format!("the backfill ended early: {error}")))??
-                .total),
-        }
+    /// Counts its events and lists its risks, and runs nothing. To run just that, give [`Preview::confirmed`] to
+    /// [`Operator::expecting`].
+    pub async fn preview(self) -> Result<Preview> {
+        Ok(Plan::make(self.operator, &self.handler, self.range).await?.preview())
     }
 
     async fn run(mut self) -> Result<BackfillProgress> {
-        let plan = Plan::make(&self.operator.engine, &self.handler, &self.request).await?;
+        let mut plan = Plan::make(self.operator, &self.handler, self.range).await?;
+        self.operator.consent(self.consent).check(plan.preview())?;
+        self.operator.check_count(plan.total(), "events")?;
         let mut progress = BackfillProgress { total: plan.total(), finished: true, ..Default::default() };
-        for leg in &plan.legs {
-            let track = match leg.interrupted {
-                Some(track) => track,
-                None => self.start(&plan, leg).await?,
-            };
+        let legs = std::mem::take(&mut plan.legs);
+        let Some(first) = legs.first() else { return Ok(progress) };
+        let mut track = match first.interrupted {
+            Some(track) => track,
+            None => {
+                let mut action = self.operator.begin().await?;
+                let track = self.add_track(&mut action.conn, &mut plan, first, progress.total).await?;
+                let what =
+                    format!("started a backfill of {} over {}", self.handler, describe(&legs, self.range));
+                action.commit(&self.handler, what).await?;
+                track
+            }
+        };
+        for (index, leg) in legs.iter().enumerate() {
             progress = self.run_leg(track, leg, progress).await?;
             if !progress.finished {
                 break;
             }
+            // One leg ends as the next begins, so that a backfill is never left looking finished when it is not.
             let mut action = self.operator.begin().await?;
-            tracks::set_role(&mut action.conn, track, Role::Backfilled).await?;
-            action.commit(&self.handler, format!("finished a backfill of {}", self.handler)).await?;
+            let conn = &mut action.conn;
+            tracks::set_role(conn, track, Role::Backfilled).await?;
+            let record = backfills::all(conn).await?.remove(&track);
+            if record.as_ref().is_some_and(|record| record.cancelled) {
+                return Err(cancelled());
+            }
+            backfills::end(conn, track, false).await?;
+            if let Some(next) = legs.get(index + 1) {
+                track = self
+                    .add_track(conn, &mut plan, next, record.map_or(progress.total, |record| record.events))
+                    .await?;
+                action.commit_unrecorded().await?;
+            } else {
+                action.commit(&self.handler, format!("finished a backfill of {}", self.handler)).await?;
+            }
         }
         Ok(progress)
     }
 
-    async fn start(&mut self, plan: &Plan, leg: &Leg) -> Result<i64> {
+    async fn add_track(
+        &mut self,
+        conn: &mut Conn<'_>,
+        plan: &mut Plan,
+        leg: &Leg,
+        total: u64,
+    ) -> Result<i64> {
         let (observer, (starts_after, until)) = (self.handler.as_str(), leg.span);
-        let mut action = self.operator.begin().await?;
-        let known = tracks::of(&mut action.conn, observer).await?;
+        let known = tracks::of(conn, observer).await?;
         if known.iter().any(|track| track.role == Role::Backfilling) {
             return Err(Error::Refused(format!("someone else has just started a backfill of `{observer}`")));
         }
         let (version, role) = (&plan.version, Role::Backfilling);
         let new = NewTrack { observer, version, role, starts_after, ends_at: Some(until), lanes: 1 };
-        let (track, _) = tracks::create(&mut action.conn, new).await?;
+        let (track, generation) = tracks::create(conn, new).await?;
+        backfills::add(conn, track, *plan.resumes.get_or_insert(generation), &leg.plan, total).await?;
         // One that was cancelled may have finished events beyond its end.
-        for earlier in
-            known.iter().filter(|earlier| earlier.role == Role::Backfilled && !self.request.consent)
-        {
-            receipts::inherit(&mut action.conn, track, earlier.id).await?;
+        let repeats = self.consent || plan.preview().is_risky();
+        for earlier in known.iter().filter(|earlier| earlier.role == Role::Backfilled && !repeats) {
+            receipts::inherit(conn, track, earlier.id).await?;
         }
-        let first = starts_after + 1;
-        action
-            .commit(observer, format!("started a backfill of {observer} over positions {first} to {until}"))
-            .await?;
         Ok(track)
     }
 
@@ -203,12 +220,18 @@ impl Operator {
         find(conn, observer, None).await?;
         let track =
             tracks::of(conn, observer).await?.into_iter().find(|track| track.role == Role::Backfilling);
+        let records = backfills::all(conn).await?;
+        let number = track
+            .as_ref()
+            .map(|track| records.get(&track.id).map_or(track.generation, |record| record.number));
+        plan::check_is_unfinished(self, observer, number)?;
         let track =
             track.ok_or_else(|| Error::Refused(format!("`{observer}` has no unfinished backfill")))?.id;
         lanes::evict(conn, track).await?;
         let lane = lanes::lock_only(conn, track).await?;
         lanes::revoke(conn, &lane).await?;
         tracks::cut_short(conn, track, lane.cursor).await?;
+        backfills::end(conn, track, true).await?;
         action
             .commit(observer, format!("cancelled a backfill of {observer} at position {}", lane.cursor))
             .await
@@ -224,6 +247,18 @@ impl<'a> IntoFuture for Backfill<'a> {
     }
 }
 
+fn cancelled() -> Error {
+    Error::Refused("the backfill was cancelled".to_owned())
+}
+
+/// For the audit.
+fn describe(legs: &[Leg], Range { times: (since, before), .. }: Range) -> String {
+    let ends = legs.first().zip(legs.last()).map(|(first, last)| (first.span.0 + 1, last.span.1));
+    let (first, last) = ends.unwrap_or_default();
+    let times = [since.map(|time| format!(", from {time}")), before.map(|time| format!(", before {time}"))];
+    format!("positions {first} to {last}{}", times.into_iter().flatten().collect::<String>())
+}
+
 /// The progress before this leg, with the leg's own added.
 async fn measure(
     engine: &Engine,
@@ -237,7 +272,7 @@ async fn measure(
     let lane =
         lane.ok_or_else(|| Error::Refused("the handler was forgotten during its backfill".to_owned()))?;
     if tracks::all(conn).await?.iter().any(|one| one.id == track && one.ends_at != Some(leg.span.1)) {
-        return Err(Error::Refused("the backfill was cancelled".to_owned()));
+        return Err(cancelled());
     }
     let queue = counts::by_track(conn).await?.remove(&track).unwrap_or_default();
     let finished = lane.cursor >= leg.span.1 && queue.waiting + queue.running + queue.retrying == 0;

@@ -1,14 +1,19 @@
-//! Which positions a backfill is to cover, and whether that repeats any.
+//! Which events a backfill is to cover, and whether that repeats any.
 
-use chrono::{DateTime, Utc};
-use ensue_model::Kind;
+use ensue_model::{Consequence, Kind, Preview, record};
 
 use crate::{
-    Error, Result,
-    engine::Engine,
-    operator::find,
+    Error, Operator, Result,
+    filter::Filter,
+    operator::{
+        check_times,
+        confirmation::{risk, side_effect},
+        find, reversed_range,
+    },
     store::{
-        Conn, events, figures, numbering,
+        Conn,
+        backfills::{self, Coverage, Range, TrackPlan},
+        events, numbering,
         observers::Version,
         tracks::{self, Role, Track},
     },
@@ -17,107 +22,225 @@ use crate::{
 /// Positions with `after < position <= until`.
 type Span = (i64, i64);
 
-#[derive(Default)]
-pub(super) struct Request {
-    pub(super) positions: (Option<i64>, Option<i64>),
-    /// From the first, and before the second.
-    pub(super) times: (Option<DateTime<Utc>>, Option<DateTime<Utc>>),
-    pub(super) consent: bool,
-}
-
 pub(super) struct Plan {
     pub(super) version: Version,
+    /// The number of the backfill that this goes on with.
+    pub(super) resumes: Option<u32>,
     pub(super) legs: Vec<Leg>,
+    head: i64,
+    consequences: Vec<Consequence>,
 }
 
+/// One track of a backfill.
 pub(super) struct Leg {
     pub(super) span: Span,
+    pub(super) plan: TrackPlan,
     pub(super) events: u64,
     /// The track to go on with, if this leg was begun before.
     pub(super) interrupted: Option<i64>,
 }
 
+/// An observer's sequence, and what its tracks cover there.
+struct Log<'a> {
+    name: &'a str,
+    events: (&'a str, &'a Filter),
+    covered: Vec<Coverage>,
+    first_started: i64,
+    head: i64,
+}
+
 impl Plan {
-    pub(super) async fn make(engine: &Engine, name: &str, request: &Request) -> Result<Self> {
-        let conn = &mut engine.store.connect().await?;
+    pub(super) async fn make(operator: &Operator, name: &str, range: Range) -> Result<Self> {
+        check_times(range.times.0, range.times.1)?;
+        if range.positions.0.zip(range.positions.1).is_some_and(|(after, until)| after > until) {
+            return Err(reversed_range());
+        }
+        let conn = &mut operator.engine.store.connect().await?;
         let registered = find(conn, name, None).await?;
         let kind = registered.declared.kind;
         if !matches!(kind, Kind::Handler | Kind::Destination) {
             return Err(Error::Refused(format!("`{name}` is a {kind}, not a handler or a destination")));
         }
-        let handler = engine.program.observer(name, 1).ok_or_else(|| {
+        let handler = operator.engine.program.observer(name, 1).ok_or_else(|| {
             Error::Refused(format!("this program does not have the {kind} `{name}`; run the one that does"))
         })?;
         if registered.paused {
             return Err(Error::Refused(format!("`{name}` is paused; resume it first")));
         }
-        let (sequence, filter) = (&registered.declared.sequence, &handler.filter);
-        let known = tracks::of(conn, name).await?;
-        let interrupted = known.iter().find(|track| track.role == Role::Backfilling);
-        let covered = merged(known.iter().map(span_of).filter(|(after, until)| after < until).collect());
-        let first_started =
-            known.iter().find(|track| track.role == Role::Live).map_or(0, |live| live.starts_after);
-        let head = numbering::settled_head(conn, sequence).await?;
-
-        let spans = match (request.span(conn, sequence, first_started, head).await?, interrupted.map(span_of))
-        {
-            (None, begun) => begun.into_iter().chain(gaps(&covered)).collect(),
-            // The log may have grown since, and the same request then reaches further.
-            (Some(asked), Some(begun)) if asked == begun || asked == (begun.0, head) => vec![begun],
-            (Some(_), Some((after, until))) => {
-                return Err(Error::Refused(format!(
-                    "`{name}` has an unfinished backfill of positions {} to {until}; \
-                     run it with no range to finish that first, or cancel it",
-                    after + 1
-                )));
-            }
-            (Some(asked), None) => {
-                let mut repeats = 0;
-                for span in &covered {
-                    repeats +=
-                        figures::count(conn, sequence, filter, (span.0.max(asked.0), span.1.min(asked.1)))
-                            .await?;
-                }
-                if repeats > 0 && !request.consent {
-                    return Err(Error::ConsentNeeded(format!(
-                        "`{name}` has had, or will get, {repeats} of these events; a backfill repeats their effects"
-                    )));
-                }
-                vec![asked]
-            }
+        let (known, records) = (tracks::of(conn, name).await?, backfills::all(conn).await?);
+        let coverage = |track: &Track| {
+            let ((after, until), record) = (span_of(track), records.get(&track.id));
+            Coverage { after, until, times: record.map(|record| record.plan.range.times).unwrap_or_default() }
         };
+        let head = numbering::settled_head(conn, &registered.declared.sequence).await?;
+        let log = Log {
+            name,
+            events: (&registered.declared.sequence, &handler.filter),
+            covered: known.iter().map(coverage).collect(),
+            first_started: known
+                .iter()
+                .find(|track| track.role == Role::Live)
+                .map_or(0, |live| live.starts_after),
+            head: operator.expected.head.map_or(head, |counted| counted.min(head)),
+        };
+        let interrupted = known.iter().find(|track| track.role == Role::Backfilling);
+        let record = interrupted.and_then(|track| records.get(&track.id));
+        let resumes = interrupted.map(|track| record.map_or(track.generation, |record| record.number));
+        check_is_unfinished(operator, name, resumes)?;
 
-        let mut legs = Vec::new();
-        for span in spans.into_iter().filter(|(after, until)| after < until) {
-            let interrupted = interrupted.filter(|track| span_of(track) == span).map(|track| track.id);
-            legs.push(Leg { span, events: figures::count(conn, sequence, filter, span).await?, interrupted });
+        let mut plan = Self {
+            version: handler.as_version(),
+            resumes,
+            legs: Vec::new(),
+            head: log.head,
+            consequences: Vec::new(),
+        };
+        match interrupted {
+            Some(track) => plan.resume(conn, &log, (track, record.map(|record| &record.plan)), range).await?,
+            None if range == Range::default() => plan.legs = log.gaps(conn).await?,
+            None => plan.cover(conn, &log, range).await?,
         }
-        Ok(Self { version: handler.as_version(), legs })
+        Ok(plan)
     }
 
     pub(super) fn total(&self) -> u64 {
         self.legs.iter().map(|leg| leg.events).sum()
     }
+
+    pub(super) fn preview(&self) -> Preview {
+        record!(Preview {
+            generation: None,
+            backfill: self.resumes,
+            count: Some(self.total()),
+            head: Some(self.head),
+            consequences: self.consequences.clone(),
+        })
+    }
+
+    /// A backfill keeps the range that it began with.
+    async fn resume(
+        &mut self,
+        conn: &mut Conn<'_>,
+        log: &Log<'_>,
+        (track, stored): (&Track, Option<&TrackPlan>),
+        range: Range,
+    ) -> Result<()> {
+        let (span, name) = (span_of(track), log.name);
+        let is_the_same = range == Range::default()
+            || stored.is_some_and(|stored| stored.range == range)
+            || stored.is_none_or(|stored| stored.range.times == range.times)
+                && log.span(conn, range).await? == span;
+        let (first, last) = (span.0 + 1, span.1);
+        if !is_the_same {
+            return Err(Error::Refused(format!(
+                "`{name}` has an unfinished backfill of positions {first} to {last}; \
+                 run it with no range to finish that first, or cancel it"
+            )));
+        }
+        self.legs.push(Leg {
+            interrupted: Some(track.id),
+            ..log.leg(conn, span, stored.cloned().unwrap_or_default()).await?
+        });
+        if stored.is_some_and(|stored| stored.range == Range::default()) {
+            self.legs.extend(log.gaps(conn).await?);
+        }
+        let text = format!("it goes on with the unfinished backfill of positions {first} to {last}");
+        self.consequences.extend(self.resumes.map(|number| side_effect(format!("resumes-{number}"), text)));
+        Ok(())
+    }
+
+    async fn cover(&mut self, conn: &mut Conn<'_>, log: &Log<'_>, range: Range) -> Result<()> {
+        let (span @ (after, until), name) = (log.span(conn, range).await?, log.name);
+        let wanted = Coverage { after, until, times: range.times };
+        let backfills::Counts { events, covered } =
+            backfills::count(conn, log.events, wanted, &log.covered).await?;
+        if events == 0 {
+            return Ok(());
+        }
+        self.legs.push(Leg {
+            span,
+            plan: TrackPlan { range, except: Vec::new() },
+            events,
+            interrupted: None,
+        });
+        let [edited, discarded] = backfills::count_overruled(conn, name, log.events, wanted).await?;
+        let risks = [
+            (
+                "repeats",
+                covered,
+                format!(
+                    "`{name}` has had, or will get, {covered} of these events; a backfill repeats their effects"
+                ),
+            ),
+            (
+                "edited",
+                edited,
+                format!("an operator has edited {edited} of them, and it would get the original data"),
+            ),
+            (
+                "discarded",
+                discarded,
+                format!("an operator has discarded {discarded} of them, which it would get after all"),
+            ),
+        ];
+        let risks = risks.into_iter().filter(|(_, count, _)| *count > 0);
+        self.consequences.extend(risks.map(|(code, count, text)| risk(format!("{code}:{count}"), text)));
+        Ok(())
+    }
 }
 
-impl Request {
-    /// The positions asked for, if any range was given.
+impl Log<'_> {
+    /// The positions that hold the events of a range.
     async fn span(
         &self,
         conn: &mut Conn<'_>,
-        sequence: &str,
-        default_end: i64,
-        head: i64,
-    ) -> Result<Option<Span>> {
-        let ((mut after, mut until), (since, before)) = (self.positions, self.times);
-        if since.is_some() || before.is_some() {
-            let Some((first, last)) = events::positions_between(conn, sequence, since, before).await? else {
-                return Ok(Some((0, 0)));
-            };
-            after = after.max(since.map(|_| first - 1));
-            until = until.into_iter().chain(before.map(|_| last)).min();
+        Range { positions: (after, until), times }: Range,
+    ) -> Result<Span> {
+        let (mut after, mut end) = (after.unwrap_or(0), self.head);
+        if times != (None, None) {
+            let (first, last) =
+                events::positions_between(conn, self.events.0, times.0, times.1).await?.unwrap_or((1, 0));
+            (after, end) = (after.max(first - 1), end.min(last));
+        } else if until.is_none() && after < self.first_started {
+            end = end.min(self.first_started);
         }
-        Ok(after.or(until).map(|_| (after.unwrap_or(0), until.unwrap_or(default_end).min(head))))
+        Ok((after, until.map_or(end, |until| until.min(end))))
+    }
+
+    /// The events that no track covers. One with a range of times leaves some of those between its ends.
+    async fn gaps(&self, conn: &mut Conn<'_>) -> Result<Vec<Leg>> {
+        let (whole, partial): (Vec<&Coverage>, Vec<_>) =
+            self.covered.iter().partition(|one| one.times == (None, None));
+        let whole = merged(
+            whole.iter().map(|one| (one.after, one.until)).filter(|(after, until)| after < until).collect(),
+        );
+        let mut legs = Vec::new();
+        for span in Vec::from_iter(gaps(&whole).filter(|(after, until)| after < until)) {
+            let except = partial
+                .iter()
+                .filter(|one| one.after < span.1 && span.0 < one.until)
+                .map(|one| **one)
+                .collect();
+            legs.push(self.leg(conn, span, TrackPlan { range: Range::default(), except }).await?);
+        }
+        legs.retain(|leg| leg.events > 0);
+        Ok(legs)
+    }
+
+    async fn leg(&self, conn: &mut Conn<'_>, span: Span, plan: TrackPlan) -> Result<Leg> {
+        let wanted = Coverage { after: span.0, until: span.1, times: plan.range.times };
+        let counts = backfills::count(conn, self.events, wanted, &plan.except).await?;
+        Ok(Leg { span, plan, events: counts.events - counts.covered, interrupted: None })
+    }
+}
+
+/// Refuses if the operator has a backfill in mind, and that is not the unfinished one.
+pub(super) fn check_is_unfinished(operator: &Operator, name: &str, unfinished: Option<u32>) -> Result<()> {
+    match operator.expected.backfill.filter(|number| Some(*number) != unfinished) {
+        Some(number) => Err(Error::Refused(format!(
+            "nothing was done, since backfill {number} of `{name}` is not unfinished now; look again"
+        ))),
+        None => Ok(()),
     }
 }
 

@@ -20,7 +20,7 @@ impl Operator {
     pub async fn diff(&self, reducer: &str, from: Option<&str>, limit: u32) -> Result<Diff> {
         let conn = &mut self.engine.store.connect_to_scan().await?;
         let all = Generations::of(conn, reducer).await?;
-        let (hot, cold, limit) = (all.hot()?, all.cold()?, limit.min(MAX_PAGE) as usize);
+        let (hot, cold, limit) = (all.hot()?, all.cold(self)?, limit.min(MAX_PAGE) as usize);
         let (mut diff, mut page) = (Diff::default(), Page { limit, ..Page::default() });
 
         let identical = diffs::compare(conn, &all.sequence, (&hot, &cold), |pair| {

@@ -1,23 +1,26 @@
 //! An operator's actions on reducers. A replay is a second track that starts at the oldest event that is kept, and a
 //! swap changes which track is live.
 
+mod consequences;
 mod diff;
 mod keys;
 mod replay;
+mod replay_key;
 mod rollback;
 mod swap;
 mod waiting;
 
+pub(super) use consequences::Standing;
 use ensue_model::{Kind, StoredModel};
 pub use replay::{FinishReplay, Replay};
 pub use rollback::Rollback;
-pub(super) use swap::Standing;
 
 use super::{MAX_PAGE, Operator, find};
 use crate::{
     Error, Result,
     store::{
         Conn, copies, generations, key_events, lanes, models,
+        observers::Declaration,
         tracks::{self, Role, Track},
     },
 };
@@ -44,7 +47,11 @@ impl Operator {
     /// Deletes a reducer's retired generations, which ends the way back to them. Returns how many there were.
     pub async fn drop_retired(&self, reducer: &str) -> Result<u32> {
         let mut action = self.begin().await?;
-        let retired = Generations::of(&mut action.conn, reducer).await?.retired();
+        let all = Generations::of(&mut action.conn, reducer).await?;
+        let retired = all.retired();
+        if self.expected.generation.is_some() {
+            all.expected(self, retired.first().cloned(), "has no retired generation")?;
+        }
         for track in &retired {
             mark_dropped(&mut action.conn, track).await?;
         }
@@ -83,7 +90,7 @@ impl Operator {
 }
 
 /// One reducer's generations.
-struct Generations {
+pub(super) struct Generations {
     reducer: String,
     sequence: String,
     keep_retired: u32,
@@ -94,11 +101,19 @@ struct Generations {
 impl Generations {
     async fn of(conn: &mut Conn<'_>, reducer: &str) -> Result<Self> {
         let declared = find(conn, reducer, Some(Kind::Reducer)).await?.declared;
-        let mut tracks = tracks::of(conn, reducer).await?;
-        tracks.retain(|track| track.role != Role::Dropped);
-        let (sequence, keep_retired) = (declared.sequence, declared.details.keep_retired);
-        let versions = declared.versions.iter().map(|version| version.number).collect();
-        Ok(Self { reducer: declared.name, sequence, keep_retired, versions, tracks })
+        Ok(Self::among(&declared, &tracks::all(conn).await?))
+    }
+
+    pub(super) fn among(declared: &Declaration, tracks: &[Track]) -> Self {
+        let own =
+            tracks.iter().filter(|track| track.observer == declared.name && track.role != Role::Dropped);
+        Self {
+            reducer: declared.name.clone(),
+            sequence: declared.sequence.clone(),
+            keep_retired: declared.details.keep_retired,
+            versions: declared.versions.iter().map(|version| version.number).collect(),
+            tracks: own.cloned().collect(),
+        }
     }
 
     fn in_role(&self, role: Role) -> Option<Track> {
@@ -109,8 +124,42 @@ impl Generations {
         self.in_role(Role::Live).ok_or_else(|| self.refuse("has just been forgotten"))
     }
 
-    fn cold(&self) -> Result<Track> {
-        self.in_role(Role::Cold).ok_or_else(|| self.refuse("has no cold generation; start a replay first"))
+    fn cold(&self, operator: &Operator) -> Result<Track> {
+        self.expected(operator, self.in_role(Role::Cold), "has no cold generation; start a replay first")
+    }
+
+    /// The generation that an action has found, unless the operator had another in mind.
+    fn expected(&self, operator: &Operator, found: Option<Track>, if_none: &str) -> Result<Track> {
+        match (found, operator.expected.generation) {
+            (Some(found), number) => self.check_is(number, &found).map(|()| found),
+            (None, Some(number)) => Err(self.changed(number, "")),
+            (None, None) => Err(self.refuse(if_none)),
+        }
+    }
+
+    fn check_is(&self, number: Option<u32>, found: &Track) -> Result<()> {
+        match number.filter(|number| *number != found.generation) {
+            Some(number) => {
+                Err(self.changed(number, &format!(", and this would act on generation {}", found.generation)))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn changed(&self, number: u32, instead: &str) -> Error {
+        let state = self.numbered(Some(number)).ok().and_then(|track| track.role.generation_state());
+        let state = state.map_or("does not exist".to_owned(), |state| format!("is {state}"));
+        Error::Refused(format!(
+            "nothing was done, since generation {number} of `{}` {state} now{instead}; look again",
+            self.reducer
+        ))
+    }
+
+    /// Those that would be deleted if this one were made hot.
+    fn surplus(&self, next: &Track) -> Vec<Track> {
+        let retired =
+            self.in_role(Role::Live).into_iter().chain(self.retired()).filter(|track| track.id != next.id);
+        retired.skip(self.keep_retired as usize).collect()
     }
 
     /// The last to retire comes first.

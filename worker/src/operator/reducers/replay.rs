@@ -59,7 +59,7 @@ impl Operator {
     /// Changes the most events a second of a replay that is under way. `None` is the rate that its code declares.
     pub async fn limit_replay(&self, reducer: &str, events_a_second: Option<u32>) -> Result<()> {
         let mut action = self.begin().await?;
-        let cold = Generations::of(&mut action.conn, reducer).await?.cold()?;
+        let cold = Generations::of(&mut action.conn, reducer).await?.cold(self)?;
         generations::set_rate(&mut action.conn, cold.id, checked(events_a_second)?).await?;
         let rate =
             events_a_second.map_or("its default rate".to_owned(), |rate| format!("{rate} events a second"));
@@ -69,7 +69,7 @@ impl Operator {
     /// Drops a reducer's cold generation.
     pub async fn cancel_replay(&self, reducer: &str) -> Result<()> {
         let mut action = self.begin().await?;
-        let cold = Generations::of(&mut action.conn, reducer).await?.cold()?;
+        let cold = Generations::of(&mut action.conn, reducer).await?.cold(self)?;
         mark_dropped(&mut action.conn, &cold).await?;
         action.commit(reducer, format!("cancelled the replay of {reducer}")).await?;
         self.delete_dropped().await
@@ -77,7 +77,7 @@ impl Operator {
 
     async fn set_replay_paused(&self, reducer: &str, paused: bool) -> Result<()> {
         let mut action = self.begin().await?;
-        let cold = Generations::of(&mut action.conn, reducer).await?.cold()?;
+        let cold = Generations::of(&mut action.conn, reducer).await?.cold(self)?;
         generations::set_paused(&mut action.conn, cold.id, paused).await?;
         action
             .commit(reducer, format!("{} the replay of {reducer}", if paused { "paused" } else { "resumed" }))
@@ -151,8 +151,10 @@ impl<'a> FinishReplay<'a> {
 
     async fn run(self) -> Result<Generation> {
         let Waiting { operator, reducer, .. } = &self.waiting;
-        let cold = Generations::of(&mut operator.engine.store.connect().await?, reducer).await?.cold()?;
-        self.waiting.until_caught_up(&cold, self.swaps.then_some(self.consent)).await
+        let cold =
+            Generations::of(&mut operator.engine.store.connect().await?, reducer).await?.cold(operator)?;
+        let consent = self.swaps.then(|| operator.consent(self.consent));
+        self.waiting.until_caught_up(&cold, consent).await
     }
 }
 

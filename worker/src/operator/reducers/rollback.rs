@@ -4,16 +4,16 @@ use ensue_model::Generation;
 use futures_util::{FutureExt, future::BoxFuture};
 
 use super::{
-    Generations,
+    Generations, Standing,
     swap::make_hot,
     waiting::{Waiting, waiting_setters},
 };
 use crate::{
     Error, Operator, Result,
+    operator::confirmation::Consent,
     store::{
         generations, lanes, pruning, queue,
         tracks::{self, Promotion, Role, Track},
-        workers,
     },
 };
 
@@ -28,7 +28,7 @@ pub struct Rollback<'a> {
 
 impl Operator {
     /// Catches up the generation that a reducer retired last, and swaps it back. The hot one is retired in its
-    /// turn, so a second rollback undoes the first.
+    /// turn, so a second rollback undoes the first. An order to swap in the cold generation is called off.
     pub fn rollback(&self, reducer: impl Into<String>) -> Rollback<'_> {
         Rollback { waiting: Waiting::new(self, reducer.into()), consent: false }
     }
@@ -37,7 +37,7 @@ impl Operator {
     pub async fn cancel_rollback(&self, reducer: &str) -> Result<()> {
         let mut action = self.begin().await?;
         let all = Generations::of(&mut action.conn, reducer).await?;
-        let returning = all.in_role(Role::Returning).ok_or_else(|| all.refuse("is not being rolled back"))?;
+        let returning = all.expected(self, all.in_role(Role::Returning), "is not being rolled back")?;
         tracks::set_role(&mut action.conn, returning.id, Role::Retired).await?;
         action.commit(reducer, format!("cancelled the rollback of {reducer}")).await
     }
@@ -53,12 +53,12 @@ impl<'a> Rollback<'a> {
     waiting_setters!();
 
     async fn run(self) -> Result<Generation> {
-        let (operator, reducer, consent) =
-            (self.waiting.operator, self.waiting.reducer.clone(), self.consent);
-        let track = order(operator, &reducer, consent).await?;
+        let (operator, reducer) = (self.waiting.operator, self.waiting.reducer.clone());
+        let consent = operator.consent(self.consent);
+        let track = order(operator, &reducer, &consent).await?;
         let outcome = self.waiting.until_caught_up(&track, Some(consent)).await;
         // It must not happen by surprise later, when the caller has been told that it did not.
-        if let Err(Error::ConsentNeeded(_) | Error::Refused(_)) = outcome {
+        if let Err(Error::ConsentNeeded(_) | Error::Unconfirmed(_) | Error::Refused(_)) = outcome {
             let _ = operator.cancel_rollback(&reducer).await;
         }
         outcome
@@ -74,13 +74,13 @@ impl<'a> IntoFuture for Rollback<'a> {
     }
 }
 
-async fn order(operator: &Operator, reducer: &str, consent: bool) -> Result<Track> {
+async fn order(operator: &Operator, reducer: &str, consent: &Consent) -> Result<Track> {
     let mut action = operator.begin().await?;
     let conn = &mut action.conn;
     let all = Generations::of(conn, reducer).await?;
     let track = all.in_role(Role::Returning).or(all.retired().into_iter().next());
     let track =
-        track.ok_or_else(|| all.refuse("has no retired generation; replay the version that you want"))?;
+        all.expected(operator, track, "has no retired generation; replay the version that you want")?;
     // It would undo the rollback as soon as it was ready.
     if let Some(cold) = all.in_role(Role::Cold) {
         generations::set_promotion(conn, cold.id, None).await?;
@@ -94,15 +94,10 @@ async fn order(operator: &Operator, reducer: &str, consent: bool) -> Result<Trac
             track.generation
         )));
     }
-    let is_served = workers::alive(conn).await?.iter().any(|worker| worker.can_run(&track));
-    if !is_served && !operator.has_code(&track) {
-        if !consent {
-            return Err(Error::ConsentNeeded(format!(
-                "no worker has version {} of `{reducer}`, so generation {} would stand still at position {}, where \
-                 the hot one is at {}",
-                track.version, track.generation, lane.cursor, hot_lane.cursor
-            )));
-        }
+    let standing =
+        Standing::read(conn, (&all, &track), (&hot_lane, &lane), operator.has_code(&track)).await?;
+    consent.check_generation(track.generation, standing.consequences())?;
+    if standing.cannot_catch_up() {
         let what = make_hot(conn, &all, &track).await?;
         action.commit_swap(reducer, what).await?;
         return operator.delete_dropped().await.map(|()| track);
@@ -115,7 +110,9 @@ async fn order(operator: &Operator, reducer: &str, consent: bool) -> Result<Trac
         queue::retry_all(conn, track.id).await?;
     }
     tracks::set_role(conn, track.id, Role::Returning).await?;
-    generations::set_promotion(conn, track.id, Some(&Promotion { by: operator.who.to_string(), consent }))
+    let order = Promotion { by: operator.who.to_string(), consent: matches!(consent, Consent::All) };
+    generations::set_promotion(conn, track.id, Some(&order)).await?;
+    generations::set_accepted(conn, track.id, operator.expected.accept.as_deref().unwrap_or_default())
         .await?;
     action.commit(reducer, format!("started a rollback of {reducer}")).await.map(|()| track)
 }

@@ -2,13 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Generations, mark_dropped};
+use super::{Generations, Standing, mark_dropped};
 use crate::{
     Error, Operator, Result,
+    operator::confirmation::Consent,
     store::{
         Conn, counts, generations, lanes,
         tracks::{self, Promotion, Role, Track},
-        undeployed, unsent, workers,
     },
 };
 
@@ -26,17 +26,22 @@ impl Operator {
     ///
     /// If the cold generation has failed messages, lacks pruned events, is empty while the hot one is not, has models that
     /// a sink refuses, or is of a version that is no longer deployed, it fails with [`Error::ConsentNeeded`] unless
-    /// `consent` is given.
+    /// `consent` is given. The retired generations beyond the reducer's `keep_retired` are deleted.
     pub async fn swap(&self, reducer: &str, consent: bool) -> Result<()> {
-        let cold = Generations::of(&mut self.engine.store.connect().await?, reducer).await?.cold()?;
-        self.feeding(&cold, self.promote(&cold, Some(consent))).await
+        let cold = Generations::of(&mut self.engine.store.connect().await?, reducer).await?.cold(self)?;
+        self.feeding(&cold, self.promote(&cold, Some(&self.consent(consent)))).await
     }
 
     /// Has a worker swap the cold generation in when it has caught up, or with `false` takes that order back.
     /// A swap that needs consent waits until it no longer does, or is made by hand.
     pub async fn swap_when_caught_up(&self, reducer: &str, wanted: bool) -> Result<()> {
         let mut action = self.begin().await?;
-        let cold = Generations::of(&mut action.conn, reducer).await?.cold()?;
+        let all = Generations::of(&mut action.conn, reducer).await?;
+        let cold = all.cold(self)?;
+        if wanted {
+            self.consent(false).check_generation(cold.generation, all.side_effects(&cold))?;
+        }
+        generations::set_accepted(&mut action.conn, cold.id, &[]).await?;
         let order = wanted.then(|| Promotion { by: self.who.to_string(), consent: false });
         generations::set_promotion(&mut action.conn, cold.id, order.as_ref()).await?;
         action
@@ -45,7 +50,7 @@ impl Operator {
     }
 
     /// With no `consent` either way, it follows the stored order, if that still stands.
-    pub(crate) async fn promote(&self, track: &Track, consent: Option<bool>) -> Result<()> {
+    pub(crate) async fn promote(&self, track: &Track, consent: Option<&Consent>) -> Result<()> {
         let (began, mut has_held) = (Instant::now(), false);
         let (mut narrowest, mut narrowed_at) = (i64::MAX, began);
         while let Some(gap) = self.try_promote(track, consent).await? {
@@ -68,13 +73,24 @@ impl Operator {
         self.delete_dropped().await
     }
 
-    async fn try_promote(&self, wanted: &Track, consent: Option<bool>) -> Result<Option<Gap>> {
+    async fn try_promote(&self, wanted: &Track, consent: Option<&Consent>) -> Result<Option<Gap>> {
         let mut action = self.begin().await?;
         let conn = &mut action.conn;
         let all = Generations::of(conn, &wanted.observer).await?;
         let (hot, next) = (all.hot()?, all.numbered(Some(wanted.generation))?);
-        let consent = consent.or(next.promotion.as_ref().map(|order| order.consent));
-        let Some(consent) = consent.filter(|_| next.role != Role::Live) else { return Ok(None) };
+        let consent = match (consent, &next.promotion) {
+            _ if next.role == Role::Live => return Ok(None),
+            (Some(given), _) => given.clone(),
+            (None, Some(Promotion { consent: true, .. })) => Consent::All,
+            // Its side effects were checked when the order was given.
+            (None, Some(_)) => {
+                let side_effects = all.side_effects(&next).into_iter().map(|one| one.code);
+                Consent::Only(
+                    generations::accepted(conn, next.id).await?.into_iter().chain(side_effects).collect(),
+                )
+            }
+            (None, None) => return Ok(None),
+        };
         match next.role {
             Role::Cold if all.in_role(Role::Returning).is_some() => {
                 return Err(all.refuse("is being rolled back; let that finish, or cancel it"));
@@ -94,22 +110,10 @@ impl Operator {
         }
         let queue = counts::by_track(conn).await?.remove(&next.id).unwrap_or_default();
         let events = (hot_lane.cursor - lane.cursor).max(0) + (queue.waiting + queue.running) as i64;
-        let (refusals, workers) = (unsent::refusals(conn).await?, workers::alive(conn).await?);
-        let waiting = undeployed::by_track(conn).await?;
-        let standing = Standing {
-            undeployed: waiting.get(&next.id).map_or(&[], Vec::as_slice),
-            failed: queue.failed,
-            would_empty: lane.tally.models == 0 && hot_lane.tally.models > 0,
-            lacks_pruned: next.starts_after > hot.starts_after,
-            refused: refusals.beyond(next.id, hot.id),
-            is_deployed: all.versions.contains(&next.version)
-                || workers.iter().any(|worker| worker.can_run(&next)),
-        };
-        if let Some(risk) = standing.risk(&next)
-            && !consent
-            && (events == 0 || queue.failed > 0)
-        {
-            return Err(Error::ConsentNeeded(risk));
+        let standing = Standing::read(conn, (&all, &next), (&hot_lane, &lane), self.has_code(&next)).await?;
+        // A generation that is behind may be empty only for the moment.
+        if events == 0 || queue.failed > 0 {
+            consent.check_generation(next.generation, standing.consequences())?;
         }
         if events > 0 {
             if next.paused {
@@ -130,59 +134,12 @@ struct Gap {
     hot: i64,
 }
 
-/// How a generation stands beside the hot one.
-pub(in crate::operator) struct Standing<'a> {
-    /// The types of the failed messages that wait for another release.
-    pub(in crate::operator) undeployed: &'a [(String, u64)],
-    pub(in crate::operator) failed: u64,
-    pub(in crate::operator) would_empty: bool,
-    /// Whether the hot one has folded events that were pruned before this one began.
-    pub(in crate::operator) lacks_pruned: bool,
-    /// How many more of its models the sinks have refused.
-    pub(in crate::operator) refused: u64,
-    pub(in crate::operator) is_deployed: bool,
-}
-
-impl Standing<'_> {
-    /// Why making it hot needs consent, if it does.
-    pub(in crate::operator) fn risk(&self, track: &Track) -> Option<String> {
-        let why = match *self {
-            Self { undeployed: waiting @ [_, ..], failed, .. } => {
-                let types: Vec<_> = waiting.iter().map(|(event_type, _)| event_type.as_str()).collect();
-                let has_failures = failed > waiting.iter().map(|(_, count)| count).sum();
-                format!(
-                    "{}waits for a release that handles {}, so some models are out of date",
-                    if has_failures { "has failed events and " } else { "" },
-                    types.join(", ")
-                )
-            }
-            Self { failed: 1, .. } => "failed on an event, so that key's model is out of date".to_owned(),
-            Self { failed: failed @ 2.., .. } => {
-                format!("failed on {failed} events, so those keys' models are out of date")
-            }
-            Self { lacks_pruned: true, .. } => {
-                format!("lacks the events up to position {}, which have been pruned", track.starts_after)
-            }
-            Self { would_empty: true, .. } => "is empty, and the hot one is not".to_owned(),
-            Self { refused: refused @ 1.., .. } => {
-                format!("has models that a sink refuses, {refused} more than the hot one")
-            }
-            Self { is_deployed: false, .. } => {
-                format!("would stand still, since version {} is no longer deployed", track.version)
-            }
-            _ => return None,
-        };
-        Some(format!("generation {} of `{}` {why}", track.generation, track.observer))
-    }
-}
-
 /// Returns what it did, for the record.
 pub(super) async fn make_hot(conn: &mut Conn<'_>, all: &Generations, next: &Track) -> Result<String> {
     let hot = all.hot()?;
     tracks::set_role(conn, hot.id, Role::Retired).await?;
     tracks::set_role(conn, next.id, Role::Live).await?;
-    let retired = [hot].into_iter().chain(all.retired()).filter(|track| track.id != next.id);
-    for surplus in retired.skip(all.keep_retired as usize) {
+    for surplus in all.surplus(next) {
         mark_dropped(conn, &surplus).await?;
     }
     let verb = if next.role == Role::Cold { "swapped in" } else { "rolled back to" };

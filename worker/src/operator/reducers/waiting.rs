@@ -7,6 +7,7 @@ use futures_util::{FutureExt, future::BoxFuture};
 
 use crate::{
     Error, Operator, Result,
+    operator::confirmation::Consent,
     store::{tracks::Track, workers},
     worker::{self, Scope},
 };
@@ -47,17 +48,17 @@ impl<'a> Waiting<'a> {
     pub(super) async fn until_caught_up(
         self,
         track: &Track,
-        swap_with_consent: Option<bool>,
+        swap_with_consent: Option<Consent>,
     ) -> Result<Generation> {
         self.operator.feeding(track, self.watch(track, swap_with_consent)).await
     }
 
-    async fn watch(mut self, track: &Track, swap_with_consent: Option<bool>) -> Result<Generation> {
+    async fn watch(mut self, track: &Track, swap_with_consent: Option<Consent>) -> Result<Generation> {
         let operator = self.operator;
         loop {
             let (generation, reducer_paused) = operator.generation(track).await?;
             (self.on_progress)(&generation);
-            let obstacle = match (&generation, swap_with_consent) {
+            let obstacle = match (&generation, &swap_with_consent) {
                 (Generation { state: GenerationState::Hot, .. }, _)
                 | (Generation { caught_up: true, .. }, None) => {
                     return Ok(generation);
@@ -90,7 +91,7 @@ impl<'a> Waiting<'a> {
 }
 
 impl Operator {
-    pub(super) fn has_code(&self, track: &Track) -> bool {
+    pub(in crate::operator) fn has_code(&self, track: &Track) -> bool {
         self.engine.program.code_for(track).is_some()
     }
 

@@ -1,31 +1,29 @@
 //! Gathers the figures that an operator sees.
 
+mod backfills;
+mod pollers;
 mod reducers;
 
 use std::collections::HashMap;
 
 use chrono::{DateTime, Utc};
-use ensue_model::{
-    BackfillStatus, Generation, HandlerStatus, Kind, ObserverStatus, PollerStatus, Recent, SequenceStatus,
-    Status, record,
-};
+use ensue_model::{Generation, HandlerStatus, Kind, ObserverStatus, Recent, SequenceStatus, Status, record};
 
 use super::{
-    Operator,
+    GONE_RECEIVER, Operator,
     activity::{first_recent_minute, recent},
 };
 use crate::{
     Error, Result,
     filter::Filter,
     store::{
-        Conn, Store, activity,
+        self, Conn, Store, activity, audit,
         counts::{self, QueueCounts},
         events, figures,
         lanes::{self, Lane, Tally},
         numbering,
         observers::{self, Registered},
-        pollers::{self, PollerRow},
-        refusals,
+        processes, refusals,
         tracks::{self, Role, Track},
         undeployed,
         unsent::{self, Refusals},
@@ -49,7 +47,7 @@ impl Operator {
 
     /// One generation, and whether its reducer is paused.
     pub(super) async fn generation(&self, wanted: &Track) -> Result<(Generation, bool)> {
-        let tables = Tables::read(&mut self.engine.store.connect().await?).await?;
+        let tables = Tables::read(self, &mut self.engine.store.connect().await?).await?;
         let track = tables.track(wanted.id);
         let observer = tables.observers.iter().find(|observer| observer.declared.name == wanted.observer);
         let found = track
@@ -63,8 +61,8 @@ impl Operator {
     async fn gather(&self, sample: i64) -> Result<Status> {
         let conn = &mut self.engine.store.connect().await?;
         numbering::number_all(conn).await?;
-        let tables = Tables::read(conn).await?;
-        let mut poller_rows = pollers::all(conn).await?;
+        let tables = Tables::read(self, conn).await?;
+        let mut poller_rows = store::pollers::all(conn).await?;
         let mut refused = refusals::by_track(conn).await?;
         let mut status = record!(Status {
             observers: Vec::new(),
@@ -82,7 +80,7 @@ impl Operator {
         for observer in &tables.observers {
             let Some(track) = tables.track(observer.live_track) else { continue };
             match poller_rows.remove(&track.id) {
-                Some(row) => status.pollers.push(tables.poller(observer, track, row)),
+                Some(row) => status.pollers.push(tables.poller(observer, track, row, status.at)),
                 None if observer.declared.kind == Kind::Sink => {}
                 None => {
                     let mut backlog = tables.backlog(conn, observer, track, sample).await?;
@@ -98,6 +96,17 @@ impl Operator {
                     figures.refused = refused.remove(&track.id).unwrap_or_default();
                     if figures.kind == Kind::Reducer {
                         figures.reducer = Some(tables.reducer(conn, observer).await?);
+                    }
+                    if figures.paused
+                        && audit::paused_by(conn, &figures.name).await?.as_deref() == Some(GONE_RECEIVER)
+                    {
+                        figures.pause_cause = Some("its receiver answered 410 Gone".to_owned());
+                    }
+                    // A route is served by whichever process has it, with a worker or without.
+                    if observer.declared.details.is_route && !figures.served {
+                        let mut names =
+                            processes::alive(conn).await?.into_iter().flat_map(|process| process.names);
+                        figures.served = names.any(|declared| declared.name == figures.name);
                     }
                     // A worker that cannot write has no heartbeat to say why, while messages pile up at the broker.
                     if figures.kind == Kind::Inbound && !tables.is_served(track) && figures.trouble.is_none()
@@ -124,6 +133,9 @@ struct Tables {
     workers: Vec<Worker>,
     refusals: Refusals,
     undeployed: HashMap<i64, Vec<(String, u64)>>,
+    backfills: HashMap<i64, store::backfills::Record>,
+    /// The tracks that this process has the code for.
+    own_tracks: Vec<i64>,
 }
 
 #[derive(Default)]
@@ -135,7 +147,7 @@ struct Backlog {
 
 impl Tables {
     /// Cursors come before queues and heads, so that an event on its way from one to the other is not missed.
-    async fn read(conn: &mut Conn<'_>) -> Result<Self> {
+    async fn read(operator: &Operator, conn: &mut Conn<'_>) -> Result<Self> {
         let mut tables = Self {
             observers: observers::all(conn).await?,
             tracks: tracks::all(conn).await?,
@@ -145,7 +157,14 @@ impl Tables {
             workers: workers::alive(conn).await?,
             refusals: unsent::refusals(conn).await?,
             undeployed: HashMap::new(),
+            backfills: HashMap::new(),
+            own_tracks: Vec::new(),
         };
+        tables.own_tracks =
+            tables.tracks.iter().filter(|track| operator.has_code(track)).map(|track| track.id).collect();
+        if tables.tracks.iter().any(|track| track.ends_at.is_some()) {
+            tables.backfills = store::backfills::all(conn).await?;
+        }
         if tables.queues.values().any(|queue| queue.failed > 0) {
             tables.undeployed = undeployed::by_track(conn).await?;
         }
@@ -204,6 +223,7 @@ impl Tables {
         let undeployed = || counted().filter_map(|track| self.undeployed.get(&track.id)).flatten();
         let count = |state: fn(&QueueCounts) -> u64| queues.iter().map(state).sum::<u64>();
         let tally = self.tally(track);
+        let (backfill, last_backfill) = self.backfills(&declared.name);
 
         record!(ObserverStatus {
             name: declared.name.clone(),
@@ -211,6 +231,7 @@ impl Tables {
             sequence: declared.details.appends_to.as_ref().unwrap_or(&declared.sequence).clone(),
             events: if declared.kind == Kind::Inbound { Vec::new() } else { track.events.0.clone() },
             paused: *paused,
+            pause_cause: None,
             served: self.is_served(track),
             lanes: self.lanes_of(track).count() as u32,
             cursor: self.cursor(track),
@@ -233,14 +254,8 @@ impl Tables {
                 .filter(|other| other.role != Role::Backfilled || other.has_work_queued)
                 .find_map(|track| self.trouble(track)),
             refused: Vec::new(),
-            backfill: own_tracks().find(|other| other.role == Role::Backfilling).map(|backfill| {
-                record!(BackfillStatus {
-                    from: backfill.starts_after + 1,
-                    to: backfill.ends_at.unwrap_or_default(),
-                    cursor: self.cursor(backfill),
-                    running: self.is_served(backfill),
-                })
-            }),
+            backfill,
+            last_backfill,
             handler: declared.mode.map(|default| record!(HandlerStatus {
                 mode: switch.as_ref().map_or(default, |switch| switch.mode),
                 declared: default,
@@ -249,32 +264,6 @@ impl Tables {
                 inline: tally.inline.unsigned_abs(),
             })),
             reducer: None,
-        })
-    }
-
-    fn poller(&self, poller: &Registered, track: &Track, row: PollerRow) -> PollerStatus {
-        let withheld_deletes = row.withheld_deletes();
-        let PollerRow { table, bookmark, published, error, asked, .. } = row;
-        let is_asked = (asked.sweeps, asked.resends) != (bookmark.obeyed.sweeps, bookmark.obeyed.resends);
-        record!(PollerStatus {
-            name: poller.declared.name.clone(),
-            table,
-            paused: poller.paused,
-            served: self.is_served(track),
-            published,
-            trouble: error.or_else(|| self.stall(track)),
-            cursor: bookmark.settled,
-            sweeping: bookmark.sweep.is_some() || is_asked,
-            swept_at: bookmark.swept_at,
-            odd_rows: bookmark.odd,
-            warnings: bookmark
-                .warnings
-                .into_iter()
-                .chain(bookmark.unfit)
-                .chain(bookmark.refused_key)
-                .collect(),
-            left_out: bookmark.left_out,
-            withheld_deletes,
         })
     }
 

@@ -5,7 +5,10 @@ use ensue_model::{Generation, GenerationState, Progress, ReducerStatus, SinkStat
 use super::Tables;
 use crate::{
     Result,
-    operator::reducers::Standing,
+    operator::{
+        confirmation::risks_in_words,
+        reducers::{Generations, Standing},
+    },
     store::{
         Conn, copies,
         observers::Registered,
@@ -31,15 +34,9 @@ impl Tables {
     }
 
     pub(super) fn generation(&self, reducer: &Registered, track: &Track) -> Option<Generation> {
-        let state = match track.role {
-            Role::Live => GenerationState::Hot,
-            Role::Cold => GenerationState::Cold,
-            Role::Retired | Role::Returning => GenerationState::Retired,
-            Role::Dropped | Role::Backfilling | Role::Backfilled => return None,
-        };
+        let state = track.role.generation_state()?;
         let (lane, served, failed) =
             (self.lanes_of(track).next()?, self.is_served(track), self.queue(track).failed);
-        let hot_models = self.track(reducer.live_track).map_or(0, |hot| self.tally(hot).models);
 
         let is_moving =
             served && lane.worker.is_some() && lane.trouble.is_none() && !track.paused && !reducer.paused;
@@ -54,16 +51,19 @@ impl Tables {
         });
 
         let standing = Standing {
-            undeployed: self.undeployed.get(&track.id).map_or(&[], Vec::as_slice),
+            all: &Generations::among(&reducer.declared, &self.tracks),
+            next: track,
+            lane,
+            hot_lane: self.lanes_of(self.track(reducer.live_track)?).next()?,
+            undeployed: self.undeployed.get(&track.id).cloned().unwrap_or_default(),
             failed,
-            would_empty: lane.tally.models == 0 && hot_models > 0,
-            lacks_pruned: self
-                .track(reducer.live_track)
-                .is_some_and(|hot| track.starts_after > hot.starts_after),
             refused: self.refusals.beyond(track.id, reducer.live_track),
-            is_deployed: served
-                || reducer.declared.versions.iter().any(|known| known.number == track.version),
+            is_served: served,
+            has_code: self.own_tracks.contains(&track.id),
         };
+        let consequences = if state == GenerationState::Hot { Vec::new() } else { standing.consequences() };
+        let (risk, trouble) = (risks_in_words(&consequences), self.trouble(track));
+        let is_fed = (served || lane.cursor >= standing.hot_lane.cursor) && !track.paused && !reducer.paused;
         Some(record!(Generation {
             number: track.generation,
             version: track.version,
@@ -78,10 +78,16 @@ impl Tables {
             retired_at: track.retired_at,
             paused: track.paused,
             swapping: track.promotion.is_some(),
-            risk: standing.risk(track).filter(|_| state != GenerationState::Hot && lane.caught_up),
+            ready: state == GenerationState::Cold
+                && lane.caught_up
+                && is_fed
+                && trouble.is_none()
+                && risk.is_none(),
+            risk,
+            consequences,
             progress: (matches!(track.role, Role::Cold | Role::Returning) && !lane.caught_up)
                 .then_some(progress),
-            trouble: self.trouble(track),
+            trouble,
         }))
     }
 

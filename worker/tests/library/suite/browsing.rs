@@ -43,15 +43,25 @@ async fn the_log_is_filtered_and_paged_newest_first(world: World) {
     assert_eq!(found(&ensue, |filter| filter.event_type = Some("other.*".into())).await, ["X"]);
     assert_eq!(found(&ensue, |filter| filter.stream = Some("A".into())).await, ["A3", "A2", "A1"]);
     assert_eq!(found(&ensue, |filter| filter.id = Some("B1".into())).await, ["B1"]);
-    assert_eq!(found(&ensue, |filter| filter.correlation_id = Some("A1".into())).await, ["X", "A2", "A1"]);
+    assert_eq!(
+        found(&ensue, |filter| filter.correlation_id = Some("A1".into())).await,
+        ["A9", "X", "A2", "A1"]
+    );
+    let in_main = |filter: &mut EventFilter| {
+        (filter.correlation_id, filter.sequence) = (Some("A1".into()), Some("main".into()))
+    };
+    assert_eq!(found(&ensue, in_main).await, ["X", "A2", "A1"]);
     assert!(found(&ensue, |filter| filter.correlation_id = Some("A2".into())).await.is_empty());
     let both = |filter: &mut EventFilter| {
         (filter.correlation_id, filter.stream) = (Some("A1".into()), Some("A".into()))
     };
-    assert_eq!(found(&ensue, both).await, ["A2", "A1"]);
+    assert_eq!(found(&ensue, both).await, ["A9", "A2", "A1"]);
     let times = |filter: &mut EventFilter| (filter.since, filter.until) = (Some(day(2)), Some(day(4)));
     assert_eq!(found(&ensue, times).await, ["A2", "B1"]);
 
+    let reversed =
+        ensue.operator().events(&EventFilter::default().since(day(4)).until(day(2)), None, 2).await;
+    assert_eq!(reversed.unwrap_err().to_string(), "the range ends before it starts; swap its ends");
     let misplaced_star = EventFilter::default().event_type("*.thing");
     let refusal = ensue.operator().events(&misplaced_star, None, 2).await.unwrap_err();
     assert!(refusal.to_string().contains("`*` can only come last"), "{refusal}");

@@ -1,10 +1,12 @@
 //! What must hold on every database.
 
 mod answers;
+mod backfill_ranges;
 mod backfills;
 mod batches;
 mod breakers;
 mod browsing;
+mod confirmations;
 mod crashes;
 mod delivery_ids;
 mod deploy_keys;
@@ -29,6 +31,7 @@ mod log;
 mod modes;
 #[cfg(feature = "mongodb")]
 mod mongo;
+mod outcomes;
 mod pollers;
 pub(super) mod promises;
 mod read_only;

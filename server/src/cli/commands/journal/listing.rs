@@ -67,7 +67,7 @@ impl Failed {
 
 pub(super) async fn operations(operator: &Operator, output: Output) -> Result {
     let operations = operator.operations(20).await?;
-    let headings = ["WHEN", "WHO", "WHAT", "TOTAL", "DONE", "FAILED AGAIN"];
+    let headings = ["WHEN", "WHO", "WHAT", "TOTAL", "DONE", "FAILED AGAIN", "STOPPED"];
     let text = listing(&headings, operations.iter().map(operation));
     output.report(
         json!({ "operations": operations }),
@@ -119,12 +119,12 @@ fn details(message: &FailedMessage) -> String {
 }
 
 fn operation(operation: &Operation) -> Vec<String> {
-    let Operation { remedy, filter, by, at, total, done, failed_again, .. } = operation;
+    let Operation { remedy, filter, by, at, total, done, failed_again, stopped, .. } = operation;
     let what =
         filter.id.map_or_else(|| format!("{remedy} all {filter}"), |id| format!("{remedy} message {id}"));
     [
         vec![moment(*at), by.clone(), what],
-        [total, done, failed_again].map(|count| HumanCount(*count).to_string()).to_vec(),
+        [total, done, failed_again, stopped].map(|count| HumanCount(*count).to_string()).to_vec(),
     ]
     .concat()
 }

@@ -1,9 +1,10 @@
 use std::{fs, io, path::PathBuf, time::Duration};
 
+use chrono::{DateTime, Utc};
 use clap::Args;
 use ensue::{
     Operator,
-    model::{JournalFilter, MessageState, Operation, Status},
+    model::{Expected, JournalFilter, MessageState, Operation, Status},
 };
 use indicatif::HumanCount;
 use serde_json::json;
@@ -11,6 +12,7 @@ use serde_json::json;
 use super::Filters;
 use crate::cli::{
     Output, Result,
+    commands::backfill::time,
     output::{counted, progress},
     stop,
 };
@@ -23,6 +25,12 @@ pub(in crate::cli) struct Selection {
     pub(super) name: String,
     #[command(flatten)]
     filters: Filters,
+    /// Leave out those that failed after this time: 2025-03-01T09:30:00Z
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    failed_until: Option<DateTime<Utc>>,
+    /// Refuse if more messages match than this
+    #[arg(long, value_name = "N")]
+    count: Option<u64>,
 }
 
 #[derive(Args)]
@@ -60,13 +68,21 @@ pub(in crate::cli) struct Edit {
     edits: u32,
 }
 
+impl Selection {
+    fn into_parts(self, operator: &Operator) -> (Operator, JournalFilter) {
+        let mut filter = self.filters.of(Some(self.name));
+        filter.failed_until = self.failed_until;
+        (operator.expecting(Expected::default().count(self.count)), filter)
+    }
+}
+
 impl Discard {
     pub(super) async fn perform(self, operator: &Operator, output: Output) -> Result {
-        let mut filter = self.selection.filters.of(Some(self.selection.name));
+        let (operator, mut filter) = self.selection.into_parts(operator);
         filter.state = match (self.retrying, self.held) {
             (true, _) => Some(MessageState::Retrying),
             (_, true) => Some(MessageState::Held),
-            _ if filter.id.is_some() => state_outside_journal(operator, &filter).await?,
+            _ if filter.id.is_some() => state_outside_journal(&operator, &filter).await?,
             _ => None,
         };
         let Operation { id, total, .. } = operator.discard(&filter).await?;
@@ -81,7 +97,7 @@ impl Discard {
 
 impl Retry {
     pub(super) async fn perform(self, operator: &Operator, output: Output) -> Result {
-        let filter = self.selection.filters.of(Some(self.selection.name));
+        let (operator, filter) = self.selection.into_parts(operator);
         let operation = operator.retry(&filter).await?;
         let mut text = format!("Retrying {}.", counted(operation.total, "failed message"));
         let mut json = json!({ "retried": operation.total, "operation": operation.id });
@@ -91,9 +107,12 @@ impl Retry {
             json["hurried"] = hurried.into();
         }
         if !self.wait {
+            if operation.stopped > 0 {
+                text += " They wait, since their observer is paused or has no worker.";
+            }
             return output.report(json, text);
         }
-        let Operation { done, failed_again, .. } = finish(operator, operation).await?;
+        let Operation { done, failed_again, .. } = finish(&operator, operation).await?;
         (json["done"], json["failed_again"]) = (done.into(), failed_again.into());
         output.report(
             json,
@@ -168,6 +187,9 @@ fn obstacle(status: &Status, operation: &Operation) -> Option<&'static str> {
         Some(observer) if !observer.served => {
             Some("no worker has it; the retry is stored, and goes on when one does")
         }
+        _ if operation.stopped > 0 => Some(
+            "a replay or a sink is paused or has no worker; the retry is stored, and goes on when that does",
+        ),
         _ => None,
     }
 }

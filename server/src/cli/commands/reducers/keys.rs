@@ -1,11 +1,15 @@
 //! One key by itself.
 
 use clap::{Args, value_parser};
-use ensue::{Operator, model::Step};
+use ensue::{
+    Operator,
+    model::{self, Expected, Step},
+};
 use serde_json::json;
 
 use crate::cli::{
     Output, Result,
+    consent::Consent,
     output::{counted, listing, moment, printable},
     stop,
 };
@@ -33,6 +37,7 @@ impl History {
         let history = operator.history(&self.name, self.generation, &self.key, self.from, self.limit).await?;
         let mut text =
             format!("{} has folded {} with that key.", self.name, counted(history.events, "event"));
+        text += &omissions(&history);
         let steps = listing(&["POSITION", "TIME", "TYPE", "MODEL AFTER IT"], history.steps.iter().map(row));
         text.extend(steps.map(|steps| format!("\n\n{steps}")));
         if let Some(next) = history.next {
@@ -43,22 +48,28 @@ impl History {
 }
 
 pub(super) async fn replay(
-    operator: &Operator,
+    (operator, expected): (&Operator, Expected),
     (name, key): (&str, &str),
-    yes: bool,
+    consent: &Consent,
     output: Output,
 ) -> Result {
-    let replay = async |consent| Ok(operator.replay_key(name, key, consent).await?);
-    let model = output.with_consent(yes, &stop::on_signal()?, replay).await?;
-    let text = match &model {
+    let replay = async |operator: &Operator, consent| Ok(operator.replay_key(name, key, consent).await?);
+    let model = consent.attempt((operator, expected), output, &stop::on_signal()?, replay).await?;
+    let mut text = match &model {
         Some(model) => format!("Replayed that key. Its model is {}", printable(&model.json)),
         None => "Replayed that key. It has no model.".to_owned(),
     };
+    text += &omissions(&operator.history(name, None, key, 0, 0).await?);
     output.report(json!({ "name": name, "model": model }), text)
+}
+
+fn omissions(history: &model::History) -> String {
+    history.omissions().iter().map(|omission| format!("\n{omission}.")).collect()
 }
 
 fn row(step: &Step) -> Vec<String> {
     let after = match (&step.error, &step.model) {
+        _ if step.discarded => "discarded".to_owned(),
         (Some(error), _) => format!("fails: {error}"),
         (None, Some(model)) => model.clone(),
         (None, None) => "none".to_owned(),

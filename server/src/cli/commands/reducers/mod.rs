@@ -10,7 +10,7 @@ use std::time::Duration;
 use clap::{Args, Subcommand};
 use ensue::{
     Operator,
-    model::{Generation, GenerationState, Progress},
+    model::{Expected, Generation, GenerationState, Progress},
 };
 use indicatif::{HumanCount, HumanDuration};
 use serde_json::json;
@@ -31,7 +31,7 @@ pub(in crate::cli) enum OnReducer {
     /// Catch up the generation that was retired last, and make it hot again
     Rollback(swap::Rollback),
     /// Delete a reducer's retired generations, which ends the way back to them
-    DropRetired(Named),
+    DropRetired(DropRetired),
     /// Show how one key's model came to be, event by event
     History(keys::History),
     /// Rebuild a reducer's index from keys to events
@@ -44,6 +44,15 @@ pub(in crate::cli) struct Named {
     name: String,
 }
 
+#[derive(Args)]
+pub(in crate::cli) struct DropRetired {
+    /// The reducer
+    name: String,
+    /// Refuse unless the generation that was retired last has this number
+    #[arg(long, value_name = "N")]
+    generation: Option<u32>,
+}
+
 impl OnReducer {
     /// `None` if the command only reads.
     pub(super) fn changed_reducer(&self) -> Option<&str> {
@@ -52,7 +61,7 @@ impl OnReducer {
             Self::Replay(replay) => Some(&replay.name),
             Self::Swap(swap) => Some(&swap.name),
             Self::Rollback(rollback) => Some(&rollback.name),
-            Self::DropRetired(named) | Self::Reindex(named) => Some(&named.name),
+            Self::DropRetired(DropRetired { name, .. }) | Self::Reindex(Named { name }) => Some(name),
         }
     }
 
@@ -63,8 +72,11 @@ impl OnReducer {
             Self::Swap(swap) => swap.perform(operator, output).await,
             Self::Rollback(rollback) => rollback.perform(operator, output).await,
             Self::History(history) => history.perform(operator, output).await,
-            Self::DropRetired(Named { name }) => {
-                let dropped = operator.drop_retired(&name).await?;
+            Self::DropRetired(DropRetired { name, generation }) => {
+                let dropped = operator
+                    .expecting(Expected::default().generation(generation))
+                    .drop_retired(&name)
+                    .await?;
                 let text = format!("Dropped {} of {name}.", counted(dropped.into(), "retired generation"));
                 output.report(json!({ "name": name, "dropped": dropped }), text)
             }

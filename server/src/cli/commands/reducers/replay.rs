@@ -1,12 +1,12 @@
 use clap::{ArgGroup, Args, value_parser};
 use ensue::{
     Operator,
-    model::{Generation, GenerationState},
+    model::{Expected, Generation, GenerationState},
 };
 use serde_json::json;
 
 use super::{bar, generation, keys, report};
-use crate::cli::{Output, Result, stop};
+use crate::cli::{Output, Result, consent::Consent, stop};
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("instead").conflicts_with_all(["swap", "version", "rate", "detach", "resume"]))]
@@ -23,11 +23,13 @@ pub(in crate::cli) struct Replay {
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     rate: Option<u32>,
     /// Leave the work to the workers, and return at once
-    #[arg(long, conflicts_with = "yes")]
+    #[arg(long, conflicts_with_all = ["yes", "accept"])]
     detach: bool,
-    /// Go ahead even if the generation is empty, or events fail
-    #[arg(long)]
-    yes: bool,
+    /// Refuse unless the cold generation, or with --key the hot one, has this number
+    #[arg(long, value_name = "N")]
+    generation: Option<u32>,
+    #[command(flatten)]
+    consent: Consent,
     /// Stop feeding the cold generation
     #[arg(long, group = "instead")]
     pause: bool,
@@ -44,9 +46,9 @@ pub(in crate::cli) struct Replay {
 
 impl Replay {
     pub(super) async fn perform(self, operator: &Operator, output: Output) -> Result {
-        let name = &self.name;
+        let (name, operator) = (&self.name, &operator.expecting(self.expected()));
         if let Some(key) = &self.key {
-            keys::replay(operator, (name, key), self.yes, output).await
+            keys::replay((operator, self.expected()), (name, key), &self.consent, output).await
         } else if self.cancel {
             operator.cancel_replay(name).await?;
             output.report(
@@ -65,12 +67,25 @@ impl Replay {
         }
     }
 
+    fn expected(&self) -> Expected {
+        Expected::default().generation(self.generation)
+    }
+
     async fn start_unless_under_way(&self, operator: &Operator) -> Result {
         let name = &self.name;
         if self.resume {
             operator.resume_replay(name).await?;
         }
-        match generation(operator, name, GenerationState::Cold).await? {
+        let cold = generation(operator, name, GenerationState::Cold).await?;
+        if let Some(number) =
+            self.generation.filter(|number| cold.as_ref().is_none_or(|cold| cold.number != *number))
+        {
+            return Err(format!(
+                "nothing was done, since generation {number} of `{name}` is not the cold one"
+            )
+            .into());
+        }
+        match cold {
             None => _ = operator.replay(name).version(self.version).rate(self.rate).await?,
             Some(Generation { version, .. }) if self.version.is_some_and(|wanted| wanted != version) => {
                 let remedy = "drop it with --cancel, or leave out --version to go on with it";
@@ -103,10 +118,11 @@ impl Replay {
     async fn build(&self, operator: &Operator, output: Output) -> Result {
         let (name, stop) = (&self.name, stop::on_signal()?);
         self.start_unless_under_way(operator).await?;
-        let generation = output.with_consent(self.yes, &stop, async |consent| {
-            let finish = operator.finish_replay(name).until(stop.cancelled()).on_progress(bar()?);
-            Ok(if self.swap { finish.then_swap().consent(consent) } else { finish }.await?)
-        });
+        let generation =
+            self.consent.attempt((operator, self.expected()), output, &stop, async |operator, consent| {
+                let finish = operator.finish_replay(name).until(stop.cancelled()).on_progress(bar()?);
+                Ok(if self.swap { finish.then_swap().consent(consent) } else { finish }.await?)
+            });
         let generation = generation.await?;
         if !generation.caught_up {
             return Err("the replay was interrupted; run the same command to go on, or use --cancel".into());

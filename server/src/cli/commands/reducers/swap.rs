@@ -1,21 +1,26 @@
 //! Swaps and rollbacks.
 
 use clap::Args;
-use ensue::{Operator, model::GenerationState};
+use ensue::{
+    Operator,
+    model::{Expected, GenerationState},
+};
 use serde_json::json;
 
 use super::{bar, generation, report};
-use crate::cli::{Output, Result, stop};
+use crate::cli::{Output, Result, consent::Consent, stop};
 
 #[derive(Args)]
 pub(in crate::cli) struct Swap {
     /// The reducer
     pub(super) name: String,
-    /// Swap even if the generation is empty or has failed messages
-    #[arg(long)]
-    yes: bool,
+    /// Refuse unless the cold generation has this number
+    #[arg(long, value_name = "N")]
+    generation: Option<u32>,
+    #[command(flatten)]
+    consent: Consent,
     /// Take back the order that `replay --swap --detach` gave
-    #[arg(long, conflicts_with = "yes")]
+    #[arg(long, conflicts_with_all = ["yes", "accept"])]
     cancel: bool,
 }
 
@@ -23,24 +28,26 @@ pub(in crate::cli) struct Swap {
 pub(in crate::cli) struct Rollback {
     /// The reducer
     pub(super) name: String,
-    /// Go back even if the generation is empty, has failed messages, or its version is no longer deployed
-    #[arg(long)]
-    yes: bool,
+    /// Refuse unless the generation to go back to has this number
+    #[arg(long, value_name = "N")]
+    generation: Option<u32>,
+    #[command(flatten)]
+    consent: Consent,
     /// Call off a rollback that is still catching up
-    #[arg(long, conflicts_with = "yes")]
+    #[arg(long, conflicts_with_all = ["yes", "accept"])]
     cancel: bool,
 }
 
 impl Swap {
     pub(super) async fn perform(self, operator: &Operator, output: Output) -> Result {
-        let name = &self.name;
+        let (name, expected) = (&self.name, Expected::default().generation(self.generation));
         if self.cancel {
-            operator.swap_when_caught_up(name, false).await?;
+            operator.expecting(expected).swap_when_caught_up(name, false).await?;
             let text = format!("The cold generation of {name} stays cold.");
             return output.report(json!({ "name": name, "cancelled": true }), text);
         }
-        let swap = async |consent| Ok(operator.swap(name, consent).await?);
-        output.with_consent(self.yes, &stop::on_signal()?, swap).await?;
+        let swap = async |operator: &Operator, consent| Ok(operator.swap(name, consent).await?);
+        self.consent.attempt((operator, expected), output, &stop::on_signal()?, swap).await?;
         let hot = generation(operator, name, GenerationState::Hot).await?;
         report(name, &hot.ok_or_else(|| format!("`{name}` has just been forgotten"))?, output)
     }
@@ -48,17 +55,17 @@ impl Swap {
 
 impl Rollback {
     pub(super) async fn perform(self, operator: &Operator, output: Output) -> Result {
-        let name = &self.name;
+        let (name, expected) = (&self.name, Expected::default().generation(self.generation));
         if self.cancel {
-            operator.cancel_rollback(name).await?;
+            operator.expecting(expected).cancel_rollback(name).await?;
             let text = format!("Cancelled the rollback of {name}.");
             return output.report(json!({ "name": name, "cancelled": true }), text);
         }
         let stop = stop::on_signal()?;
-        let rollback = async |consent| {
+        let rollback = async |operator: &Operator, consent| {
             Ok(operator.rollback(name).consent(consent).until(stop.cancelled()).on_progress(bar()?).await?)
         };
-        let generation = output.with_consent(self.yes, &stop, rollback).await?;
+        let generation = self.consent.attempt((operator, expected), output, &stop, rollback).await?;
         if generation.state != GenerationState::Hot {
             return Err("the wait was interrupted, and workers will finish the rollback; \
                         run the same command to wait again, or use --cancel"

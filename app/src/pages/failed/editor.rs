@@ -1,0 +1,77 @@
+//! Other data for one failed message. What has been typed stays through any change to the message, until it is sent.
+
+use ensue_model::FailedMessage;
+use leptos::prelude::*;
+
+use super::Journal;
+use crate::{
+    command::Command,
+    parts::{CommandButton, rebuilt},
+    visit::Visit,
+};
+
+#[derive(Clone)]
+pub(super) struct Draft {
+    text: String,
+    /// How many edits the message had when the typing began.
+    edits: u32,
+}
+
+/// A reducer's message has none, since a replay reads the event itself.
+pub(super) fn form(journal: Journal, id: i64, message: Memo<Option<FailedMessage>>) -> AnyView {
+    let may_act = expect_context::<Visit>().may_act;
+    let is_offered = move || {
+        let is_editable = message.read().as_ref().is_some_and(|message| message.generation.is_none());
+        may_act && (is_editable || journal.drafts.read().contains_key(&id))
+    };
+    rebuilt(is_offered, move |is_offered| is_offered.then(|| editor(journal, id, message)).into_any())
+}
+
+fn editor(journal: Journal, id: i64, message: Memo<Option<FailedMessage>>) -> AnyView {
+    let draft = move || journal.drafts.read().get(&id).cloned();
+    let edits = move || message.read().as_ref().map_or(0, FailedMessage::edits);
+    let text = Memo::new(move |_| {
+        let stored = || message.get().and_then(|message| message.edit.map(|edit| edit.data).or(message.data));
+        draft().map_or_else(|| stored().unwrap_or_default().trim().to_owned(), |draft| draft.text)
+    });
+    let keep = move |event| {
+        let edits = untrack(|| draft().map_or_else(edits, |draft| draft.edits));
+        journal.drafts.write().insert(id, Draft { text: event_target_value(&event), edits });
+    };
+    let is_outdated = move || draft().is_some_and(|draft| draft.edits != edits());
+    let note = move || match message.get() {
+        None => "Your draft is kept, in case the message comes back.".to_owned(),
+        Some(FailedMessage { edit: Some(edit), .. }) if is_outdated() => {
+            format!("Since you began, {} has edited it, as shown above. Yours would replace that.", edit.by)
+        }
+        Some(FailedMessage { observer, is_binary, .. }) => {
+            let instead = if is_binary { ", as JSON in place of the binary data" } else { "" };
+            format!("Only {observer} gets this data{instead}. The event stays as it is.")
+        }
+    };
+    let command = Signal::derive(move || Command::EditAndRetry { id, edits: edits(), data: String::new() });
+    let is_gone = Signal::derive(move || message.read().is_none());
+    let label = move || {
+        if is_outdated() && !is_gone.get() { "Replace their edit" } else { "Retry with this data" }.to_owned()
+    };
+    // Leptos does not escape the children of a textarea, and the browser reads them as markup.
+    let markup = text.get_untracked().replace('&', "&amp;").replace('<', "&lt;");
+    view! {
+        <details class="editor" open=untrack(draft).is_some()>
+            <summary>"Edit and retry"</summary>
+            <textarea
+                form="edit"
+                name="fields[data]"
+                aria-label="New data"
+                rows="6"
+                spellcheck="false"
+                inner_html=markup
+                prop:value=text
+                on:input=keep
+            ></textarea>
+            <p class=move || if is_outdated() || is_gone.get() { "caution" } else { "note" }>{note}</p>
+            <CommandButton command form="edit" label=Signal::derive(label) look="primary" disabled=is_gone />
+        </details>
+    }
+    .into_any()
+}

@@ -1,0 +1,53 @@
+//! Takes a refusal off the page when its cause may have gone.
+
+use chrono::{DateTime, TimeDelta, Utc};
+use ensue_model::Status;
+use leptos::prelude::*;
+
+use super::Commands;
+use crate::{command::Subject, live::Live, query::Query};
+
+/// The change that caused a refusal may reach the page just after it, and must not take it away unread.
+const GRACE: TimeDelta = TimeDelta::seconds(2);
+
+/// How things stood when a refusal came.
+struct Circumstances {
+    answer: usize,
+    at: DateTime<Utc>,
+    query: Query,
+    state: (bool, String),
+}
+
+pub(super) fn dismiss_when_things_change(commands: Commands) {
+    let (live, query) = (Live::expect(), Query::current());
+    Effect::new(move |before: Option<Option<Circumstances>>| {
+        let subject = commands.refusal()?.subject;
+        let state = (live.is_stale(), live.with(|status| state_of(status, subject.as_ref())));
+        let now = Circumstances { answer: commands.answered(), at: live.now()?, query: query.get(), state };
+        let Some(before) = before.flatten().filter(|before| before.answer == now.answer) else {
+            return Some(now);
+        };
+        if before.query != now.query || before.state != now.state && now.at > before.at + GRACE {
+            commands.dismiss();
+        }
+        Some(Circumstances { at: before.at, ..now })
+    });
+}
+
+/// What a command on the subject could be refused for, in a form that is only compared. It has no count, since those
+/// change all the time.
+fn state_of(status: &Status, subject: Option<&Subject>) -> String {
+    let Some(Subject::Named(name) | Subject::Backfill(name) | Subject::Model { reducer: name, .. }) = subject
+    else {
+        return String::new();
+    };
+    let poller = status.pollers.iter().find(|one| one.name == *name).map(|one| (one.paused, one.served));
+    let observer = status.observer(name).map(|one| {
+        let generations = one.reducer.iter().flat_map(|reducer| &reducer.generations);
+        let generations = generations
+            .map(|each| (each.number, each.state, each.paused, each.caught_up, each.risk.is_some()));
+        let backfill = one.backfill.as_ref().map(|backfill| (backfill.number, backfill.running));
+        (one.paused, one.served, one.trouble.is_some(), backfill, generations.collect::<Vec<_>>())
+    });
+    format!("{poller:?} {observer:?}")
+}

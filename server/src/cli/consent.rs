@@ -1,0 +1,83 @@
+//! Says what an action would do, asks before a risk, and holds the action to the answer.
+
+use std::{
+    io::{self, IsTerminal, Write},
+    thread,
+};
+
+use clap::Args;
+use ensue::{
+    Error, Operator,
+    model::{Expected, Preview},
+};
+use tokio::sync::oneshot;
+
+use super::{
+    Output, Result,
+    output::{note, printable},
+    stop::Stop,
+};
+
+#[derive(Args)]
+pub(super) struct Consent {
+    /// Go ahead whatever the risks
+    #[arg(long)]
+    pub(super) yes: bool,
+    /// Go ahead only if each consequence is among these, as a refusal lists them: failed:3,deletes-1
+    #[arg(long, value_name = "CODES", value_delimiter = ',', conflicts_with = "yes")]
+    accept: Option<Vec<String>>,
+}
+
+impl Consent {
+    /// Makes attempts until one has no consequence that the user was not told of. Each is given an operator, and `--yes`.
+    pub(super) async fn attempt<T>(
+        &self,
+        (operator, mut expected): (&Operator, Expected),
+        output: Output,
+        stop: &Stop,
+        attempt: impl AsyncFn(&Operator, bool) -> Result<T>,
+    ) -> Result<T> {
+        if !self.yes {
+            expected.accept = Some(self.accept.iter().flatten().map(|code| code.trim().to_owned()).collect());
+        }
+        loop {
+            let outcome = attempt(&operator.expecting(expected.clone()), self.yes).await;
+            let Some(Error::Unconfirmed(preview)) =
+                outcome.as_ref().err().and_then(|error| error.downcast_ref())
+            else {
+                return outcome;
+            };
+            let accepted = expected.accept.clone().unwrap_or_default();
+            let news = preview.consequences.iter().filter(|one| !one.is_among(&accepted));
+            if self.accept.is_some() || news.clone().any(|one| one.is_risk) {
+                self.ask(preview, output, stop).await?;
+            } else {
+                news.for_each(|one| note(format_args!("Note: {}.", printable(&one.text))));
+            }
+            expected = expected.generation(preview.generation).accepting(&preview.consequences);
+        }
+    }
+
+    /// With nobody to ask, it fails and names the options that answer.
+    async fn ask(&self, preview: &Preview, output: Output, stop: &Stop) -> Result {
+        if self.accept.is_some() || output.json || !io::stdin().is_terminal() || !io::stderr().is_terminal() {
+            let codes: Vec<_> = preview.consequences.iter().map(|one| one.code.as_str()).collect();
+            let codes = codes.join(",");
+            return Err(format!(
+                "{preview}; add --yes to go ahead, or --accept {codes} to agree to only that"
+            )
+            .into());
+        }
+        for consequence in &preview.consequences {
+            note(format_args!("- {}.", printable(&consequence.text)));
+        }
+        write!(io::stderr(), "Go ahead? [y/N] ")?;
+        // Not one of Tokio's threads, since the runtime would wait for it after a Ctrl-C.
+        let (answered, answer) = oneshot::channel();
+        thread::spawn(|| answered.send(io::stdin().lines().next()));
+        match stop.run_until_cancelled(answer).await {
+            Some(Ok(Some(Ok(line)))) if matches!(line.trim().to_lowercase().as_str(), "y" | "yes") => Ok(()),
+            _ => Err("stopped, since the answer was not yes".into()),
+        }
+    }
+}
