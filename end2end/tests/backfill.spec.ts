@@ -38,7 +38,7 @@ test("it counts first, runs only the events of its times, and leaves its result"
   await expect(card(page)).toContainText("Run visits on 6 events from 2025-10-15 09:30:00 UTC");
   expect(service.accepted).toEqual([]);
   await button(card(page), "Start the backfill").click();
-  await expect(card(page).locator("[data-last-backfill]")).toHaveText(/ended .* ago: 6 of 6 events from 2025-10-15 .* done\./);
+  await expect(card(page).locator("[data-last-backfill]")).toHaveText(/ended .* ago: 6 of 6 events done\. It covers the events from 2025-10-15/);
   expect(service.acceptedIds()).toEqual(ids(october));
 
   await count(page);

@@ -54,7 +54,7 @@ test("a swap lists every risk and what it deletes, and a new risk is asked about
   const cold = tile(page, "cold");
   await expect(cold).toContainText("failed on 2 events");
   await button(cold, "Swap").click();
-  const listed = [/failed on 2 events/, /is empty, and the hot one is not/, /retired generation 1 is deleted/];
+  const listed = [/failed on 2 events/, /is empty, and the hot one is not/, /retired generation 1, of version 1, is deleted/];
   await expect(cold.getByRole("alertdialog").getByRole("listitem")).toHaveText(listed);
 
   await service.sell("cy-1");

@@ -57,7 +57,7 @@ test("a retry of a paused observer is not called under way", async ({ page, serv
   await service.command(["pause", "billing"]);
   await openLive(page, "./failed");
   await button(bulk(page), "Retry all 1").click();
-  await expect(page.getByRole("status")).toContainText("That waits, since it is paused");
+  await expect(page.getByRole("status")).toContainText("That waits, since billing is paused.");
   await expect(page.locator("[data-operation] .badge")).toHaveText(["1 waiting: paused, or no worker"]);
   await service.command(["resume", "billing"]);
   await expect(page.locator("[data-operation] .badge")).toHaveText(["1 done"]);
@@ -114,6 +114,34 @@ test("a draft outlasts another operator's edit and the key r", async ({ page, st
   await navigation(page, "Audit").click();
   const edit = [/retried 1 message.* the key a/, /edited message \d+ of billing with the key a/];
   await expect(page.locator("tbody tr")).toHaveText([...edit, ...edit]);
+});
+
+test("a page with no script keeps a refused draft, and says why a stale action did nothing", async ({ stalePage: page, service }) => {
+  await fail(service, "a");
+  await page.goto("./failed?view=messages");
+  await page.locator("[data-message]").getByRole("link").click();
+  await detail(page).getByText("Edit and retry").click();
+  await detail(page).getByLabel("New data").fill('{"total": ');
+  await button(detail(page), "Retry with this data").click();
+  await expect(detail(page).getByRole("alert")).toContainText("JSON");
+  await expect(detail(page).getByLabel("New data")).toHaveValue('{"total": ');
+
+  service.answer = () => 422;
+  await expect(service.command(["retry", "billing", "--wait"])).rejects.toThrow("back in the journal");
+  await confirm(bulk(page), "Discard all 1", "Discard messages");
+  await expect(page.getByRole("alert")).toContainText("Nothing was done, since someone has retried");
+  expect(await service.failedIds()).toEqual(["a"]);
+});
+
+test("a backfill's message is told from the live one of the same event", async ({ page, service }) => {
+  await fail(service, "a");
+  service.answer = () => 422;
+  await expect(service.command(["backfill", "billing", "--since", "2020-01-01", "--yes"])).rejects.toThrow("1 failed");
+  await openLive(page, "./failed?view=messages");
+  await expect(page.locator("[data-message] .quiet")).toHaveText([/billing, backfill \d+$/, /billing$/]);
+  await openLive(page, "./queues/billing");
+  await expect(page.locator("[data-position]")).toHaveCount(2);
+  await expect(page.locator("[data-position] .badge")).toHaveText(["Backfill"]);
 });
 
 test("an edit of a binary event is what is sent", async ({ page, service }) => {

@@ -31,7 +31,7 @@ test("the next event runs in the mode that the handler was switched to", async (
 
 test("a slow handler shows in the publish time only while it is sync", async ({ page }) => {
   const overview = await page.context().newPage();
-  await openLive(overview, "/");
+  await openLive(overview, "./");
   await openLive(page, "./queues");
   await expect.poll(() => publishMillis(overview)).toBeLessThan(MAIL_MILLIS);
 

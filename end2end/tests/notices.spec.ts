@@ -102,9 +102,9 @@ test.describe("when a list may be read just as its observer goes", () => {
     await navigation(page, "Overview").click();
     await link(page.locator("[data-urgency]", { hasText: "No live worker has the code of archive" }), "See its queue").click();
     await button(observer(page, "archive"), "Forget").click();
-    await expect(page.getByRole("alertdialog")).toContainText("1 unfinished event");
+    await expect(page.getByRole("alertdialog")).toContainText("the rest of its queue");
     await button(page.getByRole("alertdialog"), "Forget for good").click();
-    await expect(page.getByRole("main")).toContainText("No observer is named archive.");
+    await expect(page.getByRole("main")).toContainText("It has been forgotten.");
     expect(await service.command(["status"])).not.toContain("archive");
   });
 });

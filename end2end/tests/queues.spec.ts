@@ -71,7 +71,8 @@ test.describe("when the server goes", () => {
   test("the page says so, and recovers by itself", async ({ page, service, behindNginx }) => {
     await openLive(page, "./queues/billing");
     await service.stop("SIGKILL");
-    await expect(page.getByRole("alert")).toContainText("The connection to the server is lost.");
+    await expect(page.locator(".banner")).toContainText("The connection to the server is lost.");
+    await expect(page.getByRole("alert")).toHaveCount(1);
     await button(observer(page, "billing"), "Pause").click();
     await expect(page.getByRole("status")).toContainText(behindNginx ? "any proxy in front of it" : "The server did not answer.");
 

@@ -95,7 +95,7 @@ test("an idle poller has no lag, and a paused one's sweep waits", async ({ page 
   await button(poller, "Pause").click();
   await expect(poller).toContainText("Paused");
   await button(poller, "Sweep").click();
-  await expect(page.getByRole("status")).toContainText("That waits, since it is paused");
+  await expect(page.getByRole("status")).toContainText("That waits, since items is paused.");
   await expect(poller.locator('[data-figure="Last sweep"]')).toHaveText("Waiting");
 });
 

@@ -188,6 +188,8 @@ pub struct FailedMessage {
     pub observer: String,
     /// For a reducer, the generation that failed on it.
     pub generation: Option<u32>,
+    /// The number of the backfill that it is of, if it is not of the observer's live work.
+    pub backfill: Option<u32>,
     /// The sequence that the event is in.
     pub sequence: String,
     /// The event's position there.

@@ -187,6 +187,8 @@ pub struct SequenceStatus {
 pub struct QueuedMessage {
     /// Names the message, as in the journal. An event that has only waited has none.
     pub id: Option<i64>,
+    /// Whether it is of a backfill, and not of the observer's live work.
+    pub is_backfill: bool,
     /// The key that it is ordered by, if that is known yet.
     pub key: Option<String>,
     /// How many attempts have failed since it arrived, or was last retried by an operator.

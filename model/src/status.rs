@@ -19,7 +19,7 @@ pub struct Status {
     pub sequences: Vec<SequenceStatus>,
     /// The inbound requests to routes that do not exist, if there have been any.
     pub unknown_routes: Option<RefusedRequests>,
-    /// How many workers are alive.
+    /// How many workers are alive. A process that only runs a backfill or a replay is not one.
     pub workers: u64,
     /// The median time of the latest few `publish` calls in the process that answered, if it made any.
     pub publish_micros: Option<u64>,
@@ -150,6 +150,8 @@ pub struct BackfillStatus {
     pub done: u64,
     /// Those that are in the journal.
     pub failed: u64,
+    /// Those that wait for their next attempt.
+    pub retrying: u64,
     /// Those that are held behind a failure.
     pub held: u64,
     /// When it finished or was cancelled.

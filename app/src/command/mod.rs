@@ -74,7 +74,9 @@ pub async fn perform(
     let command: Command = serde_json::from_str(&command).map_err(Refusal::because)?;
     let expected = serde_json::from_str(expected.as_deref().unwrap_or("{}")).map_err(Refusal::because)?;
     let (subject, visit) = (command.subject(), expect_context::<crate::Visit>());
-    let refuse = |refusal| Refusal { subject: Some(subject.clone()), ..refusal };
+    // A longer one would make an address that a proxy refuses.
+    let draft = fields.get("data").filter(|data| data.len() <= 1000);
+    let refuse = |refusal| Refusal { subject: Some(subject.clone()), draft: draft.cloned(), ..refusal };
     visit.check_is(user.as_deref()).map_err(|reason| refuse(Refusal::because(reason)))?;
     if !visit.may_act {
         return Err(refuse(Refusal::because(crate::visit::VIEW_ONLY)));

@@ -16,6 +16,8 @@ pub struct Refusal {
     pub reason: String,
     /// The refused command and all that it would do, if it lacks only a confirmation of that.
     pub unconfirmed: Option<Box<(Command, Preview)>>,
+    /// The data of a refused edit, which a plain form would otherwise lose.
+    pub draft: Option<String>,
     /// Whether the request itself is at fault, and not the server, the database or the way to them.
     #[serde(default)]
     pub is_final: bool,
@@ -54,6 +56,6 @@ impl From<ensue::Error> for Refusal {
     fn from(error: ensue::Error) -> Self {
         use ensue::Error::{InvalidArgument, NotFound, Refused, UnknownName};
         let is_final = matches!(error, InvalidArgument(_) | NotFound(_) | Refused(_) | UnknownName { .. });
-        Self { is_final, ..Self::because(error) }
+        Self { is_final, ..Self::because(crate::format::capitalised(&error.to_string())) }
     }
 }

@@ -3,10 +3,10 @@
 use std::{collections::BTreeMap, future::ready, ops::Bound};
 
 use ensue::{Backfill, Error, Operator};
-use ensue_model::{GenerationState, JournalFilter, Mode};
+use ensue_model::{GenerationState, JournalFilter, Mode, Operation};
 
 use super::Command;
-use crate::format::{Times, counted, parse_moment};
+use crate::format::{self, Times, counted, parse_moment};
 
 impl Command {
     /// With what the operator typed into its form.
@@ -24,8 +24,11 @@ impl Command {
 
     pub(super) async fn run(&self, operator: &Operator) -> Result<String, Error> {
         let messages = |verb, count| match count {
-            0 => "Nothing to do: already retried or discarded.".to_owned(),
-            _ => format!("{verb} {}.", counted(count, "message")),
+            0 => Err(Error::Refused(
+                "nothing was done, since someone has retried or discarded that since you saw it; look again"
+                    .to_owned(),
+            )),
+            _ => Ok(format!("{verb} {}.", counted(count, "message"))),
         };
         Ok(match self {
             Self::Pause(name) => {
@@ -46,16 +49,16 @@ impl Command {
             }
             Self::Retry(filter) => {
                 let operation = operator.retry(filter).await?;
-                messages("Retrying", operation.total) + waits_if(operation.stopped > 0)
+                messages("Retrying", operation.total)? + &retry_waits(operator, &operation).await
             }
-            Self::Discard(filter) => messages("Discarded", operator.discard(filter).await?.total),
+            Self::Discard(filter) => messages("Discarded", operator.discard(filter).await?.total)?,
             Self::RetryNow(filter) => {
-                let text = messages("Retrying", operator.retry_now(filter).await?);
-                text + waits(operator, filter.observer.as_deref().unwrap_or_default()).await
+                let text = messages("Retrying", operator.retry_now(filter).await?)?;
+                text + &waits(operator, filter.observer.as_deref().unwrap_or_default()).await
             }
             Self::EditAndRetry { id, edits, data } => {
                 let operation = operator.edit_and_retry(*id, *edits, data).await?;
-                "Retrying the message with your data.".to_owned() + waits_if(operation.stopped > 0)
+                "Retrying the message with your data.".to_owned() + &retry_waits(operator, &operation).await
             }
             Self::Backfill { name, since, until } => {
                 match backfill(operator, name, (*since, *until)).spawn().await? {
@@ -139,7 +142,7 @@ impl Command {
                 format!(
                     "Sending {} to {name} again.{}",
                     counted(operation.total, "model"),
-                    waits_if(operation.stopped > 0)
+                    waits(operator, name).await
                 )
             }
         })
@@ -152,14 +155,28 @@ pub(crate) fn backfill<'a>(operator: &'a Operator, name: &str, (since, until): T
     operator.backfill(name).times(times)
 }
 
-/// What to add to the news of an order, if its observer or poller cannot carry it out now.
-async fn waits(operator: &Operator, name: &str) -> &'static str {
-    waits_if(operator.status().await.is_ok_and(|status| {
-        status.observer(name).is_some_and(|one| one.paused || !one.served)
-            || status.pollers.iter().any(|one| one.name == name && (one.paused || !one.served))
-    }))
+/// What to add to the news of an order, if its observer, sink or poller cannot carry it out now.
+async fn waits(operator: &Operator, name: &str) -> String {
+    let Ok(status) = operator.status().await else { return String::new() };
+    let sinks =
+        status.observers.iter().filter_map(|one| one.reducer.as_ref()).flat_map(|reducer| &reducer.sinks);
+    let observers = status.observers.iter().map(|one| (&one.name, one.paused, one.served));
+    let mut all = observers
+        .chain(sinks.map(|one| (&one.name, one.paused, one.served)))
+        .chain(status.pollers.iter().map(|one| (&one.name, one.paused, one.served)));
+    match all.find(|(own, ..)| *own == name) {
+        Some((_, true, _)) => format!(" That waits, since {name} is paused."),
+        Some((_, _, false)) => format!(" That waits, since {name} has no worker."),
+        _ => String::new(),
+    }
 }
 
-fn waits_if(is_stopped: bool) -> &'static str {
-    if is_stopped { " That waits, since it is paused or has no worker." } else { "" }
+/// The same for a retry, which may cover several observers, or a replay that is paused by itself.
+async fn retry_waits(operator: &Operator, retry: &Operation) -> String {
+    match waits(operator, retry.filter.observer.as_deref().unwrap_or_default()).await {
+        text if text.is_empty() && retry.stopped > 0 => {
+            format!(" A pause, or the lack of a worker, holds up {}.", format::count(retry.stopped))
+        }
+        text => text,
+    }
 }

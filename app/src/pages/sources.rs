@@ -74,7 +74,7 @@ fn poller(poller: Memo<PollerStatus>) -> AnyView {
     let lag = move || match poller.with(|poller| (poller.lag_seconds, poller.is_working())) {
         (None, _) => "Unknown".to_owned(),
         (Some(0), true) => "None".to_owned(),
-        (Some(lag), _) => format!("Up to {}", format::seconds(lag)),
+        (Some(lag), _) => format!("Up to {}", format::seconds(lag.max(1))),
     };
     let table_figures = || {
         view! {

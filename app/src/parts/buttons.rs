@@ -83,6 +83,7 @@ pub fn ForgetButton(
     name: String,
     #[prop(into)] served: Signal<bool>,
     #[prop(into)] what: Signal<String>,
+    #[prop(optional)] expected: Signal<Expected>,
 ) -> impl IntoView {
     let served = Memo::new(move |_| served.get());
     let consequence = Signal::derive(move || {
@@ -97,6 +98,7 @@ pub fn ForgetButton(
                 <ConfirmedButton
                     id=format!("forget-{name}")
                     command=Command::Forget(name.clone())
+                    expected
                     label="Forget"
                     question=format!("Forget {name}?")
                     consequence

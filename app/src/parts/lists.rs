@@ -6,7 +6,7 @@ use leptos::{prelude::*, tachys::reactive_graph::OwnedView};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::prose;
-use crate::{command::Refusal, format};
+use crate::{command::Refusal, format, live::Live};
 
 // Leptos's own code is compiled anew for each closure that it is given. Boxed, they all share one copy.
 type Once = Box<dyn FnOnce() -> AnyView + Send>;
@@ -117,7 +117,10 @@ fn answer(
     load_again: Option<Callback<()>>,
 ) -> AnyView {
     let arrived = Memo::new(move |_| arrived());
-    let refusal = Memo::new(move |_| refusal());
+    // The page's banner already says that the server or the database is gone, and that the figures are old.
+    let live = Live::expect();
+    let refusal =
+        Memo::new(move |_| refusal().filter(|one| one.is_final || !arrived.get() || !live.is_stale()));
     let explain = move |Refusal { reason, is_final, .. }, load_again: Callback<()>| {
         let rest = if arrived.get() { " What is below is from before." } else { "" };
         let again = (!is_final).then(

@@ -45,7 +45,7 @@ impl Commands {
         }
     }
 
-    pub(super) fn refusal(self) -> Option<Refusal> {
+    pub(crate) fn refusal(self) -> Option<Refusal> {
         self.0.value().get()?.err()
     }
 

@@ -8,7 +8,7 @@ use super::Commands;
 use crate::{command::Subject, live::Live, query::Query};
 
 /// The change that caused a refusal may reach the page just after it, and must not take it away unread.
-const GRACE: TimeDelta = TimeDelta::seconds(2);
+const TIME_TO_READ: TimeDelta = TimeDelta::seconds(6);
 
 /// How things stood when a refusal came.
 struct Circumstances {
@@ -27,10 +27,10 @@ pub(super) fn dismiss_when_things_change(commands: Commands) {
         let Some(before) = before.flatten().filter(|before| before.answer == now.answer) else {
             return Some(now);
         };
-        if before.query != now.query || before.state != now.state && now.at > before.at + GRACE {
+        if before.query != now.query || before.state != now.state && now.at > before.at + TIME_TO_READ {
             commands.dismiss();
         }
-        Some(Circumstances { at: before.at, ..now })
+        Some(before)
     });
 }
 

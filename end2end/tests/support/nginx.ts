@@ -61,6 +61,7 @@ function config(port: number, upstream: URL): string {
         }`;
   const temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map((use) => `${use}_temp_path nginx-${use};`);
   return `
+    ${process.getuid?.() === 0 ? "user root;" : ""}
     daemon off;
     master_process off;
     pid nginx.pid;

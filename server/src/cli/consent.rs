@@ -50,7 +50,7 @@ impl Consent {
             let accepted = expected.accept.clone().unwrap_or_default();
             let news = preview.consequences.iter().filter(|one| !one.is_among(&accepted));
             if self.accept.is_some() || news.clone().any(|one| one.is_risk) {
-                self.ask(preview, output, stop).await?;
+                self.ask(preview, &accepted, output, stop).await?;
             } else {
                 news.for_each(|one| note(format_args!("Note: {}.", printable(&one.text))));
             }
@@ -59,10 +59,15 @@ impl Consent {
     }
 
     /// With nobody to ask, it fails and names the options that answer.
-    async fn ask(&self, preview: &Preview, output: Output, stop: &Stop) -> Result {
+    async fn ask(&self, preview: &Preview, accepted: &[String], output: Output, stop: &Stop) -> Result {
         if self.accept.is_some() || output.json || !io::stdin().is_terminal() || !io::stderr().is_terminal() {
-            let codes: Vec<_> = preview.consequences.iter().map(|one| one.code.as_str()).collect();
-            let codes = codes.join(",");
+            // A rollback has some consequences as it begins and others as it ends, and must be given them all.
+            let listed = preview.consequences.iter().map(|one| one.code.as_str());
+            let name = |code: &str| code.split(':').next().map(str::to_owned);
+            let earlier = accepted.iter().map(String::as_str);
+            let earlier = earlier
+                .filter(|code| !code.is_empty() && listed.clone().all(|other| name(other) != name(code)));
+            let codes = earlier.chain(listed.clone()).collect::<Vec<_>>().join(",");
             return Err(format!(
                 "{preview}; add --yes to go ahead, or --accept {codes} to agree to only that"
             )

@@ -40,11 +40,11 @@ impl Operator {
         }
     }
 
-    /// `things` are in the plural.
-    pub(crate) fn check_count(&self, count: u64, things: &str) -> Result<()> {
+    pub(crate) fn check_count(&self, count: u64, noun: &str) -> Result<()> {
         match self.expected.count.filter(|most| count > *most) {
             Some(most) => Err(Error::Refused(format!(
-                "nothing was done, since the {things} have grown from {most} to {count}; look again"
+                "nothing was done, since it would cover {}, and only {most} had been confirmed; look again",
+                counted(count, noun)
             ))),
             None => Ok(()),
         }

@@ -139,7 +139,7 @@ impl Operator {
         let mut action = self.begin().await?;
         check_for(&mut action.conn, filter, MessageState::Retrying).await?;
         let count = journal::make_due(&mut action.conn, filter).await?;
-        self.check_count(count, "matching messages")?;
+        self.check_count(count, "message")?;
         action.commit_about(filter, "ended the wait of", count).await?;
         Ok(count)
     }
@@ -197,7 +197,7 @@ impl Action<'_> {
             (Some(sink), Remedy::Discard) => unsent::discard(conn, sink.live_track).await?,
             (None, _) => journal::hand_to_lanes(conn, selection, claims, remedy, id).await?,
         };
-        self.operator.check_count(total, "matching messages")?;
+        self.operator.check_count(total, "message")?;
         operations::set_total(conn, id, total).await?;
         if gives_up {
             wants::give_up(conn, &waiting).await?;

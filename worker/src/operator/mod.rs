@@ -27,9 +27,10 @@ use crate::{
     store::{
         Conn,
         audit::{self, Deed},
-        collections,
+        collections, counts,
         observers::{self, Registered},
-        tracks, workers,
+        tracks::{self, Role},
+        workers,
     },
 };
 
@@ -102,6 +103,10 @@ impl Operator {
         let mut action = self.begin().await?;
         let conn = &mut action.conn;
         let (all, workers) = (observers::all(conn).await?, workers::alive(conn).await?);
+        let (queues, own) = (counts::by_track(conn).await?, tracks::of(conn, name).await?);
+        let journals = own.iter().filter(|track| !matches!(track.role, Role::Retired | Role::Dropped));
+        let failed = journals.filter_map(|track| queues.get(&track.id)).map(|queue| queue.failed).sum();
+        self.check_count(failed, "failed message")?;
         let sinks = all.iter().filter(|sink| sink.declared.details.mirrors.as_deref() == Some(name));
         for Registered { declared, .. } in [find_in(&all, name, None)?].into_iter().chain(sinks) {
             if workers.iter().any(|worker| worker.has(&declared.name)) {

@@ -33,9 +33,9 @@ async fn latest(conn: &mut Conn<'_>, from: i64, limit: u32) -> Result<Vec<Operat
         let is_retry = operation.remedy == Remedy::Retry;
         let named = operation.filter.observer.as_deref();
         let unfinished = match named.and_then(|name| find_in(&registered, name, Some(Kind::Sink)).ok()) {
-            // A sink's models are in no queue, so they are known by having waited since before the retry.
+            // A sink's models are in no queue, so its retry is judged by what the sink still lacks.
             Some(sink) if is_retry => {
-                let (waiting, refused) = unsent::older_than(conn, sink.live_track, operation.at).await?;
+                let (waiting, refused) = unsent::count_since(conn, sink.live_track, operation.at).await?;
                 operation.failed_again = refused.min(operation.total);
                 let waiting = waiting.min(operation.total - operation.failed_again);
                 operation.done = operation.total - operation.failed_again - waiting;

@@ -45,7 +45,7 @@ impl Operator {
         let row = row
             .ok_or_else(|| Error::Refused(format!("`{poller}` has no deletes that wait to be confirmed")))?;
         let count = row.withheld_deletes();
-        self.check_count(count, "deletes")?;
+        self.check_count(count, "delete")?;
         pollers::confirm_edit(conn, track, row.bookmark.edits.number).await?;
         let deletes = if count == 1 { "delete" } else { "deletes" };
         action.commit(poller, format!("confirmed {count} {deletes} of {poller}")).await?;

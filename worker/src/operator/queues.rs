@@ -41,15 +41,19 @@ impl Operator {
             messages = browsing::backlog(conn, (sequence, track), (start, until), limit + 1).await?;
         }
         for track in &own {
-            messages.extend(
-                browsing::queued(conn, (sequence, track.id), (state, key), (after, limit + 1)).await?,
-            );
+            messages
+                .extend(browsing::queued(conn, (sequence, track), (state, key), (after, limit + 1)).await?);
         }
         messages.retain(|message| searched_to.is_none_or(|until| message.event.position <= until));
         messages.sort_by_key(|message| message.event.position);
-        messages.dedup_by_key(|message| message.event.position);
+        // An event that got its row between the two reads is in both. A backfill may have a message of its own for it.
+        messages.dedup_by(|later, earlier| {
+            later.event.position == earlier.event.position && !later.is_backfill && !earlier.is_backfill
+        });
 
-        let rest = messages.split_off(messages.len().min(limit as usize));
+        // The next page starts at a position, so this one takes all the messages of its last.
+        let last = messages.get(limit as usize - 1).map_or(i64::MAX, |message| message.event.position);
+        let rest = messages.split_off(messages.partition_point(|message| message.event.position <= last));
         Ok(record!(QueuePage {
             messages,
             next: rest.first().map(|next| next.event.position - 1).or(searched_to)

@@ -39,8 +39,12 @@ impl Operator {
                 .filter(|track| track.observer == name && observer.declared.sequence == event.sequence)
             {
                 let (wants, backfill) = (Wants::among(&wants, track.id), backfills.get(&track.id));
+                // One that was cancelled may have finished events beyond its end.
+                let is_past_end = track.ends_at.is_some_and(|end| event.position > end);
                 let is_in_range = track.starts_after < event.position
-                    && track.ends_at.is_none_or(|end| event.position <= end)
+                    && (!is_past_end
+                        || backfill.is_some_and(|backfill| backfill.cancelled)
+                            && outcomes::of(conn, track.id, event).await?.0 == Handling::Done)
                     && backfill.is_none_or(|backfill| backfill.plan.has(event.position, event.time));
                 if !wants.reach(&event.event_type, event.position) || !is_in_range && track.role != Role::Live
                 {

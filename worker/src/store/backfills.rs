@@ -33,6 +33,8 @@ pub(crate) struct TrackPlan {
     pub(crate) range: Range,
     /// What earlier backfills with a range of times have covered, if this one is to repeat nothing.
     pub(crate) except: Vec<Coverage>,
+    /// How many receipts it took over from cancelled backfills, which are not its own work.
+    pub(crate) inherited: u64,
 }
 
 /// A track that release 0.1.0 began has none.
@@ -42,6 +44,15 @@ pub(crate) struct Record {
     pub(crate) events: u64,
     pub(crate) ended_at: Option<DateTime<Utc>>,
     pub(crate) cancelled: bool,
+    /// How many events have finished beyond its cursor, the inherited ones too.
+    receipts: u64,
+}
+
+impl Record {
+    /// How many events it has run, given how many finished ones its cursor has passed.
+    pub(crate) fn done(&self, passed: i64) -> u64 {
+        (passed.unsigned_abs() + self.receipts).saturating_sub(self.plan.inherited)
+    }
 }
 
 #[derive(Default)]
@@ -64,10 +75,24 @@ impl TrackPlan {
 
 /// By track.
 pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<HashMap<i64, Record>> {
-    let sql = Sql::new("SELECT track, number, plan, events, ended_at, cancelled FROM ensue._backfills");
+    let sql = Sql::new(
+        "SELECT track, number, plan, events, ended_at, cancelled,
+            (SELECT count(*) FROM ensue._receipts r WHERE r.track = b.track)
+        FROM ensue._backfills b",
+    );
     let rows = sql.all(conn, |row| {
         let (track, number, plan, events) = (row.get()?, row.get()?, row.json()?, row.get()?);
-        Ok((track, Record { number, plan, events, ended_at: row.maybe()?, cancelled: row.get()? }))
+        Ok((
+            track,
+            Record {
+                number,
+                plan,
+                events,
+                ended_at: row.maybe()?,
+                cancelled: row.get()?,
+                receipts: row.get()?,
+            },
+        ))
     });
     Ok(rows.await?.into_iter().collect())
 }
@@ -100,11 +125,12 @@ const MATCHING: &str =
     "e.sequence = {sequence} AND e.position > {after} AND e.position <= {until} AND {filter}
     AND e.time >= {since} AND e.time < {before}";
 
+/// `ended` are the tracks whose receipts count as covered: one that was cancelled may have finished events beyond its end.
 pub(crate) async fn count(
     conn: &mut Conn<'_>,
     (sequence, filter): (&str, &Filter),
     wanted: Coverage,
-    others: &[Coverage],
+    (others, ended): (&[Coverage], &[i64]),
 ) -> Result<Counts> {
     let others: Vec<_> =
         others.iter().filter(|other| other.after < wanted.until && wanted.after < other.until).collect();
@@ -118,10 +144,13 @@ pub(crate) async fn count(
     )";
     Sql::new(
         "WITH others AS MATERIALIZED (SELECT * FROM {others} g)
-        SELECT count(*), count(*) FILTER (WHERE {is_covered}) FROM ensue._events e WHERE {matching}",
+        SELECT count(*), count(*) FILTER (WHERE {is_covered} OR e.serial IN (
+            SELECT serial FROM ensue._receipts WHERE track IN (SELECT id FROM {ended} g)
+        )) FROM ensue._events e WHERE {matching}",
     )
     .nested("is_covered", if others.is_empty() { "FALSE" } else { IS_COVERED })
     .rows("others", rows)
+    .rows("ended", Rows::default().ints("id", ended.iter().copied()))
     .covering(sequence, filter, wanted)
     .one(conn, |row| Ok(Counts { events: row.get()?, covered: row.get()? }))
     .await

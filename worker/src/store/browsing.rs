@@ -110,7 +110,7 @@ pub(crate) async fn whole(
 /// The first messages after a position that have a row in a track's queue.
 pub(crate) async fn queued(
     conn: &mut Conn<'_>,
-    (sequence, track): (&str, i64),
+    (sequence, track): (&str, &Track),
     (state, key): (MessageState, Option<&str>),
     (after, limit): (i64, u32),
 ) -> Result<Vec<QueuedMessage>> {
@@ -132,13 +132,13 @@ pub(crate) async fn queued(
         ORDER BY m.position"
     ))
     .bind("sequence", sequence)
-    .bind("track", track)
+    .bind("track", track.id)
     .bind("key", key)
     .bind("after", after)
     .bind("limit", limit)
     .all(conn, |row| {
         let (event, id, key, attempts) = (read_preview(row)?, row.maybe()?, row.maybe()?, row.get()?);
-        Ok(record!(QueuedMessage { id, key, attempts, due_at: row.maybe()?, error: row.maybe()?, event }))
+        Ok(record!(QueuedMessage { id, is_backfill: track.ends_at.is_some(), key, attempts, due_at: row.maybe()?, error: row.maybe()?, event }))
     })
     .await
 }
@@ -164,7 +164,7 @@ pub(crate) async fn backlog(
     .bind("limit", limit)
     .filter(&track.events)
     .all_by_index(conn, |row| {
-        Ok(record!(QueuedMessage { id: None, key: None, attempts: 0, due_at: None, error: None, event: read_preview(row)? }))
+        Ok(record!(QueuedMessage { id: None, is_backfill: false, key: None, attempts: 0, due_at: None, error: None, event: read_preview(row)? }))
     })
     .await
 }

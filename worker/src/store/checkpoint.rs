@@ -64,7 +64,11 @@ impl FailedAttempt {
     pub(crate) fn undeployed(event: &RecordedEvent) -> Self {
         let event_type = event.meta.event_type().to_owned();
         let cause = format!("it waits for a release that handles `{event_type}`");
-        let (position, took, class) = (event.position(), Duration::ZERO, FailureClass::Undeployed);
+        Self::without_a_run(event.position(), event_type, FailureClass::Undeployed, cause)
+    }
+
+    fn without_a_run(position: i64, event_type: String, class: FailureClass, cause: String) -> Self {
+        let took = Duration::ZERO;
         Self { position, took, event_type, class, message: cause.clone(), cause, status: None, answer: None }
     }
 
@@ -115,6 +119,32 @@ pub(crate) async fn write(
         models::write(conn, writes).await?;
     }
     Ok(())
+}
+
+/// Sends to the journal the messages of a track that would run with no help from an operator. No worker may hold its lanes.
+pub(crate) async fn fail_unfinished(
+    conn: &mut Conn<'_>,
+    sequence: &str,
+    track: i64,
+    cause: &str,
+) -> Result<()> {
+    let found = Sql::new(
+        "SELECT q.position, q.key, q.hash, q.attempts, {text: e.type} FROM ensue._queue q CROSS JOIN ensue._events e
+        WHERE q.state IN ('waiting', 'running', 'retrying') AND q.track = {track}
+            AND e.sequence = {sequence} AND e.position = q.position
+            AND (SELECT TRUE FROM ensue._receipts r WHERE r.track = {track} AND r.serial = e.serial) IS NULL",
+    )
+    .bind("track", track)
+    .bind("sequence", sequence)
+    .all(conn, |row| {
+        let (position, key, hash, attempts) = (row.get()?, row.maybe()?, row.get()?, row.get()?);
+        let attempt = FailedAttempt::without_a_run(position, row.get()?, FailureClass::Error, cause.to_owned());
+        Ok(((position, QueueRow { key, hash, attempts, state: State::Failed }), attempt))
+    });
+    let (rows, attempts) = found.await?.into_iter().unzip();
+    let checkpoint = Checkpoint { rows, attempts, ..Checkpoint::default() };
+    put_rows(conn, track, &checkpoint).await?;
+    add_attempts(conn, track, &checkpoint.attempts).await
 }
 
 async fn advance(conn: &mut Conn<'_>, lane: &Lane, checkpoint: &Checkpoint) -> Result<bool> {

@@ -67,14 +67,16 @@ pub(crate) async fn list(
         _ => selection,
     };
     let found = Sql::new(matching!(
-        "SELECT m.track, m.kind, m.generation, m.id, m.name, m.sequence, m.position, m.key, m.due_at,
+        "SELECT m.track, m.kind, m.generation, CASE WHEN m.ends_at IS NOT NULL THEN
+                coalesce((SELECT number FROM ensue._backfills b WHERE b.track = m.track), m.generation)
+            END, m.id, m.name, m.sequence, m.position, m.key, m.due_at,
             {text: e.id}, {text: e.type},
             {text: substr(e.data, 1, {characters})},
             coalesce(substr(e.data, {characters} + 1, 1) <> '' OR substr(d.data, {characters} + 1, 1) <> '', FALSE),
             coalesce(e.data IS NULL AND e.attributes LIKE '%\"data_base64\"%', FALSE),
             (SELECT count(*) FROM ensue._queue h WHERE h.track = m.track AND h.key = m.key AND h.position > m.position),
             d.number, substr(d.data, 1, {characters}), d.who, d.at
-        FROM (SELECT q.*, o.kind, o.name, o.sequence, t.generation",
+        FROM (SELECT q.*, o.kind, o.name, o.sequence, t.generation, t.ends_at",
         "AND q.id < {before} ORDER BY q.id DESC LIMIT {limit}) m
         JOIN ensue._events e ON e.sequence = m.sequence AND e.position = m.position
         LEFT JOIN ensue._edits d ON d.track = m.track AND d.position = m.position AND d.number = m.edits
@@ -89,6 +91,7 @@ pub(crate) async fn list(
         let (track, kind, generation) = (row.get::<i64>()?, row.get::<Kind>()?, row.get()?);
         let message = record!(FailedMessage {
             generation: (kind == Kind::Reducer).then_some(generation),
+            backfill: row.maybe()?,
             id: row.get()?,
             observer: row.get()?,
             sequence: row.get()?,

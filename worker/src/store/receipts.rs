@@ -103,11 +103,11 @@ pub(crate) async fn count(conn: &mut Conn<'_>, track: i64) -> Result<u64> {
         .await
 }
 
-/// Gives a track the receipts that another has left.
-pub(crate) async fn inherit(conn: &mut Conn<'_>, track: i64, from: i64) -> Result<()> {
+/// Gives a track the receipts that another has left. Returns how many were new to it.
+pub(crate) async fn inherit(conn: &mut Conn<'_>, track: i64, from: i64) -> Result<u64> {
     let sql = Sql::new(
         "INSERT INTO ensue._receipts (track, serial, inline)
         SELECT {track}, serial, inline FROM ensue._receipts WHERE track = {from} ON CONFLICT DO NOTHING",
     );
-    sql.bind("track", track).bind("from", from).execute(conn).await.map(drop)
+    sql.bind("track", track).bind("from", from).execute(conn).await
 }

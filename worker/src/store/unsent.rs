@@ -130,9 +130,10 @@ pub(crate) async fn count(conn: &mut Conn<'_>, copy: &Copy) -> Result<(u64, u64,
     copy.bind_in(sql).one(conn, |row| Ok((row.get()?, row.get()?, row.maybe()?))).await
 }
 
-/// Of the models that have been unsent since a time, how many are waiting and how many the sink has refused.
-pub(crate) async fn older_than(conn: &mut Conn<'_>, sink: i64, time: DateTime<Utc>) -> Result<(u64, u64)> {
-    Sql::new("SELECT count(*) - count(refusal), count(refusal) FROM ensue._unsent WHERE sink = {sink} AND since <= {time}")
+/// How many models have waited since a time or longer, and how many the sink has refused at any time.
+pub(crate) async fn count_since(conn: &mut Conn<'_>, sink: i64, time: DateTime<Utc>) -> Result<(u64, u64)> {
+    Sql::new("SELECT count(*) FILTER (WHERE refusal IS NULL AND since <= {time}), count(refusal) FROM ensue._unsent
+        WHERE sink = {sink}")
         .bind("sink", sink)
         .bind("time", time.timestamp_micros())
         .one(conn, |row| Ok((row.get()?, row.get()?)))

@@ -55,6 +55,11 @@ impl Worker {
         self.abilities.iter().any(|ability| matches!(ability, Ability::Code(own, _) if own == name))
     }
 
+    /// Whether it runs just one backfill or replay, for the command or the dashboard that asked for that.
+    pub(crate) fn is_in_the_foreground(&self) -> bool {
+        matches!(self.abilities[..], [Ability::Track(_)])
+    }
+
     pub(crate) fn can_run(&self, track: &Track) -> bool {
         self.abilities.iter().any(|ability| match ability {
             Ability::Code(name, version) => {

@@ -100,6 +100,9 @@ fn list(page: Signal<ensue_model::EventPage>, head: Memo<i64>) -> AnyView {
     let events = Signal::derive(move || page.get().events);
     let (next, query) = (Memo::new(move |_| page.read().next), Query::current());
     let advice = move || match (head.get(), next.get()) {
+        (0, _) if sequence_of(&query.read()) != MAIN => {
+            "No sequence of that name has any. Check the name.".to_owned()
+        }
         (0, _) => "Publish one from your application, by SQL, or with ensue import.".to_owned(),
         (_, Some(next)) => {
             format!("The search has come down to position {}. Go on to older events.", format::position(next))

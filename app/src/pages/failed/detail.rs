@@ -46,10 +46,7 @@ pub(super) fn panel(journal: Journal, id: i64) -> AnyView {
 fn detail(message: Memo<FailedMessage>) -> AnyView {
     let first = message.get_untracked();
     let actions = remedies::for_one("detail", &first);
-    let observer = match first.generation {
-        Some(generation) => format!("{}, generation {generation}", first.observer),
-        None => first.observer,
-    };
+    let observer = super::pass_of(&first);
     let event = paths::event(&first.sequence, first.position);
     view! {
         <h2>{first.event_type}</h2>

@@ -1,20 +1,32 @@
 //! Other data for one failed message. What has been typed stays through any change to the message, until it is sent.
 
+use std::collections::BTreeMap;
+
 use ensue_model::FailedMessage;
 use leptos::prelude::*;
 
 use super::Journal;
 use crate::{
-    command::Command,
-    parts::{CommandButton, rebuilt},
+    command::{Command, Refusal, Subject},
+    parts::{CommandButton, Commands, rebuilt},
     visit::Visit,
 };
 
 #[derive(Clone)]
 pub(super) struct Draft {
     text: String,
-    /// How many edits the message had when the typing began.
-    edits: u32,
+    /// How many edits the message had when the typing began, if that is known.
+    edits: Option<u32>,
+}
+
+/// After a plain form, what was typed comes back with the refusal.
+pub(super) fn refused_draft(commands: Commands) -> BTreeMap<i64, Draft> {
+    match untrack(|| commands.refusal()) {
+        Some(Refusal { subject: Some(Subject::Edit(id)), draft: Some(text), .. }) => {
+            [(id, Draft { text, edits: None })].into()
+        }
+        _ => BTreeMap::new(),
+    }
 }
 
 /// A reducer's message has none, since a replay reads the event itself.
@@ -35,10 +47,10 @@ fn editor(journal: Journal, id: i64, message: Memo<Option<FailedMessage>>) -> An
         draft().map_or_else(|| stored().unwrap_or_default().trim().to_owned(), |draft| draft.text)
     });
     let keep = move |event| {
-        let edits = untrack(|| draft().map_or_else(edits, |draft| draft.edits));
+        let edits = untrack(|| draft().and_then(|draft| draft.edits).or_else(|| Some(edits())));
         journal.drafts.write().insert(id, Draft { text: event_target_value(&event), edits });
     };
-    let is_outdated = move || draft().is_some_and(|draft| draft.edits != edits());
+    let is_outdated = move || draft().and_then(|draft| draft.edits).is_some_and(|then| then != edits());
     let note = move || match message.get() {
         None => "Your draft is kept, in case the message comes back.".to_owned(),
         Some(FailedMessage { edit: Some(edit), .. }) if is_outdated() => {

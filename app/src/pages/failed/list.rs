@@ -86,7 +86,7 @@ fn row(journal: Journal, message: Memo<FailedMessage>) -> AnyView {
             <a class="summary" href=move || journal.query.get().with("message", id).href(paths::FAILED) data-noscroll>
                 <span class="line">
                     <span class="name">{name.clone()}</span>
-                    <span class="quiet">{format!("{} → {}", first.event_type, first.observer)}</span>
+                    <span class="quiet">{format!("{} → {}", first.event_type, super::pass_of(&first))}</span>
                     {move || held.get().map(badge)}
                     <span class="cause">{cause}</span>
                 </span>

@@ -10,7 +10,7 @@ mod remedies;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ensue_model::{FailureClass, GenerationState, JournalFilter, ObserverStatus, record};
+use ensue_model::{FailedMessage, FailureClass, GenerationState, JournalFilter, ObserverStatus, record};
 use leptos::prelude::*;
 
 use crate::{
@@ -27,6 +27,15 @@ pub(crate) fn journal_size(observer: &ObserverStatus) -> u64 {
     let generations = observer.reducer.iter().flat_map(|reducer| &reducer.generations);
     let others = generations.filter(|one| one.state == GenerationState::Cold || one.swapping);
     observer.failed + others.map(|generation| generation.failed).sum::<u64>()
+}
+
+/// The observer that failed on a message, and in which of its passes over the log.
+fn pass_of(FailedMessage { observer, generation, backfill, .. }: &FailedMessage) -> String {
+    match (generation, backfill) {
+        (Some(number), _) => format!("{observer}, generation {number}"),
+        (_, Some(number)) => format!("{observer}, backfill {number}"),
+        _ => observer.clone(),
+    }
 }
 
 /// What the URL asks this page to show, and what the operator has ticked.
@@ -62,7 +71,7 @@ impl Journal {
             let sizes = live.with(|status| status.observers.iter().map(journal_size).collect());
             (sizes, live.slow_tick(), commands.answered())
         });
-        let (ticked, drafts) = Default::default();
+        let (ticked, drafts) = (RwSignal::default(), RwSignal::new(editor::refused_draft(commands)));
         let journal = Self { query, filter, shows_messages, ticked, drafts, changes };
         // What is ticked must be what is on screen. It stays through a command that fails, to be sent again.
         let list = Memo::new(move |_| query.get().without(&["message"]));

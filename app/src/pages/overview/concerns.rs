@@ -141,7 +141,11 @@ impl List<'_> {
             self.add(Urgency::Stopped, text, "Deploy it, or discard", paths::failed_of(name));
         }
         if let failed @ 1.. = journal_size(observer).saturating_sub(observer.undeployed) {
-            let text = format!("{name} has {}{held}", counted(failed, "failed message"));
+            let elsewhere = match journal_size(observer) - observer.failed {
+                0 => String::new(),
+                count => format!(" ({} in a replay or a rollback)", format::count(count)),
+            };
+            let text = format!("{name} has {}{elsewhere}{held}", counted(failed, "failed message"));
             self.add(Urgency::Stopped, text, "Retry or discard", paths::failed_of(name));
         } else if observer.retrying > 0 && observer.held > 0 && observer.trouble.is_none() {
             let text = format!("{name} has {} to try again{held}", counted(observer.retrying, "message"));

@@ -85,7 +85,11 @@ fn count(observer: Memo<ObserverStatus>, times: Result<Times, String>) -> AnyVie
 fn question(name: String, (times @ (since, until), preview): (Times, Preview)) -> AnyView {
     let (events, range) = (preview.count.unwrap_or(0), range_in_words(times));
     if events == 0 {
-        return view! { <p class="question" data-preview>{format!("There are no events for {name}{range}.")}</p> }.into_any();
+        let text = match times {
+            (None, None) => format!("The log has no earlier event that {name} has never had."),
+            _ => format!("The log has no events for {name}{range}."),
+        };
+        return view! { <p class="question" data-preview>{text}</p> }.into_any();
     }
     let (label, look) =
         if preview.is_risky() { ("Backfill anyway", "danger") } else { ("Start the backfill", "primary") };
@@ -103,7 +107,9 @@ fn question(name: String, (times @ (since, until), preview): (Times, Preview)) -
 
 fn range_in_words((since, until): Times) -> String {
     let since = since.map(|since| format!(" from {}", format::moment(since)));
-    let until = until.map(|until| format!(" up to {}", format::moment(until)));
+    let until = until.map(|until| {
+        format!("{} before {}", if since.is_some() { " and" } else { "" }, format::moment(until))
+    });
     since.into_iter().chain(until).collect()
 }
 
@@ -111,11 +117,13 @@ fn range_in_words((since, until): Times) -> String {
 fn figures(backfill: &BackfillStatus) -> String {
     let total =
         backfill.events.map(|events| format!(" of {}", format::counted(events, "event"))).unwrap_or_default();
-    let others =
-        [(backfill.failed, "failed"), (backfill.held, "held")].into_iter().filter(|(count, _)| *count > 0);
+    let others = [(backfill.retrying, "retrying"), (backfill.failed, "failed"), (backfill.held, "held")]
+        .into_iter()
+        .filter(|(count, _)| *count > 0);
     let others: String = others.map(|(count, word)| format!(", {} {word}", format::count(count))).collect();
     let range = range_in_words((backfill.since, backfill.until));
-    format!("{}{total}{range} done{others}.", format::count(backfill.done))
+    let range = if range.is_empty() { range } else { format!(" It covers the events{range}.") };
+    format!("{}{total} done{others}.{range}", format::count(backfill.done))
 }
 
 fn result(observer: Memo<ObserverStatus>, last: BackfillStatus) -> AnyView {
@@ -167,7 +175,8 @@ fn under_way(observer: Memo<ObserverStatus>, number: u32, running: bool) -> AnyV
                     expected
                     label="Cancel"
                     question=format!("Cancel the backfill of {name}?")
-                    consequence="What it has done stays done. A later backfill covers the rest."
+                    consequence="What it has done stays done, and what it has begun and not finished goes to the journal. A later \
+                        backfill covers the rest."
                     answer="Cancel backfill"
                 />
             </div>

@@ -103,7 +103,7 @@ fn list(queue: Queue, page: Signal<QueuePage>) -> AnyView {
     view! {
         <Show when=move || !messages.read().is_empty() fallback=move || view! { <Empty title="Nothing here">{why_empty}</Empty> }>
             <ul class="list" aria-label="Messages">
-                {keyed(messages, |message| message.event.position, move |message| row(queue, message))}
+                {keyed(messages, |message| format!("{} {:?}", message.event.position, message.id.filter(|_| message.is_backfill)), move |message| row(queue, message))}
             </ul>
         </Show>
         <Paging path=queue.path() parameter="after" next=Signal::derive(move || page.read().next) labels=["First", "Next"] />
@@ -116,7 +116,10 @@ fn row(queue: Queue, message: Memo<QueuedMessage>) -> AnyView {
     let event = message.get_untracked().event;
     let (position, recorded_at) = (event.position, event.recorded_at);
     let event_type = event.event_type.clone();
-    let error = view! { <span class="cause">{move || message.read().error.as_deref().map(prose)}</span> };
+    let badge =
+        message.read_untracked().is_backfill.then(|| view! { <span class="badge cold">"Backfill"</span> });
+    let error =
+        view! { {badge} <span class="cause">{move || message.read().error.as_deref().map(prose)}</span> };
     let next_try = move || {
         let (message, now) = (message.read(), live.now()?);
         let due = message.due_at?;

@@ -1,6 +1,6 @@
 //! One observer's page.
 
-use ensue_model::{Kind, MessageState, ObserverStatus};
+use ensue_model::{Expected, Kind, ObserverStatus};
 use leptos::prelude::*;
 use leptos_router::hooks::use_params_map;
 
@@ -11,7 +11,7 @@ use super::{
 use crate::{
     format,
     live::Live,
-    pages::not_found,
+    pages::{journal_size, not_found},
     parts::{Charts, ForgetButton, Page, PauseButton, RunNotices, figure, rebuilt},
     paths,
     query::Query,
@@ -23,13 +23,27 @@ pub fn QueuePage() -> impl IntoView {
     let find = move |name: &str| live.with(|status| status.observer(name).cloned());
     let named =
         move || params.read().get("name").map(|name| (find(&name).map(|found| summary(&found)), name));
+    let was_shown = StoredValue::new(None);
     rebuilt(named, move |named| {
         let name = named.unwrap_or_default().1;
         match find(&name) {
-            Some(first) => page(Memo::new(move |_| find(&name).unwrap_or_else(|| first.clone()))),
-            None => not_found(format!("No observer is named {name}.")),
+            Some(first) => {
+                was_shown.set_value(Some(name.clone()));
+                page(Memo::new(move |_| find(&name).unwrap_or_else(|| first.clone())))
+            }
+            None if was_shown.get_value().as_ref() == Some(&name) => forgotten(name),
+            None => not_found(format!("No observer is named {name}. It may have been forgotten.")),
         }
     })
+}
+
+fn forgotten(name: String) -> AnyView {
+    view! {
+        <Page title=name summary="It has been forgotten. Its events stay in the log.">
+            <a href=paths::href(paths::QUEUES)>"Go to the queues"</a>
+        </Page>
+    }
+    .into_any()
 }
 
 fn summary(ObserverStatus { kind, sequence, events, .. }: &ObserverStatus) -> String {
@@ -86,11 +100,12 @@ pub(crate) fn forget_button(observer: Memo<ObserverStatus>) -> AnyView {
     });
     let what = Signal::derive(move || {
         let observer = observer.read();
-        let unfinished = MessageState::ALL.into_iter().map(|state| observer.count(state)).sum();
-        let models = if observer.reducer.is_some() { ", and its models and their view" } else { "" };
-        format!("its cursor and its queue, with {}{models}", format::counted(unfinished, "unfinished event"))
+        let models = if observer.reducer.is_some() { "its models and their view, " } else { "" };
+        let failed = format::counted(journal_size(&observer), "failed message");
+        format!("{models}its {failed} and the rest of its queue, however long that has grown")
     });
-    view! { <ForgetButton name=observer.get_untracked().name served what /> }.into_any()
+    let expected = Signal::derive(move || Expected::default().count(journal_size(&observer.read())));
+    view! { <ForgetButton name=observer.get_untracked().name served what expected /> }.into_any()
 }
 
 fn totals(observer: Memo<ObserverStatus>) -> AnyView {
@@ -108,7 +123,7 @@ fn totals(observer: Memo<ObserverStatus>) -> AnyView {
             {total("wait", "Oldest wait", "not counting failed and held events", oldest_wait)}
             {total("rate", "Rate", "events in the last minute", |one, _| Some(format::count(one.recent.per_minute)))}
             {total("run", "Run time", "mean of the last five minutes", |one, _| one.recent.mean_run_micros.map(format::micros))}
-            {total("done", "Done", "since it was registered", |one, _| Some(format::count(one.done)))}
+            {total("done", "Done", "since it was registered, without backfills", |one, _| Some(format::count(one.done)))}
         </dl>
     }
     .into_any()

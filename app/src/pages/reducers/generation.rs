@@ -29,7 +29,7 @@ fn figures(reducer: Reducer, generation: Memo<Generation>) -> AnyView {
     // A retired generation needs no worker and has nothing in the journal, until a rollback has to catch it up.
     let resting = move || state == GenerationState::Retired && !swapping.get();
     let served = Signal::derive(move || resting() || generation.read().served);
-    let paused = Signal::derive(move || generation.read().paused);
+    let paused = Signal::derive(move || generation.read().paused || !resting() && reducer.0.read().paused);
     let risk = Memo::new(move |_| generation.get().risk);
     let (step, order) = match state {
         GenerationState::Cold => ("A swap", "Swaps when caught up"),

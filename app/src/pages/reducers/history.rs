@@ -95,13 +95,17 @@ fn result(
         </div>
         <RefusalOf subject />
         {omissions}
-        {move || steps(&reducer.0.read_untracked().sequence, history.get().steps)}
+        {move || steps(&reducer.0.read_untracked().sequence, history.get())}
         {paging(reducer, first, next)}
     }
     .into_any()
 }
 
-fn steps(sequence: &str, steps: Vec<Step>) -> AnyView {
+fn steps(sequence: &str, History { steps, events, failed, unfinished, .. }: History) -> AnyView {
+    if events == 0 && failed + unfinished > 0 {
+        return view! { <Empty title="Nothing folded yet">"The key's first event has not gone in."</Empty> }
+            .into_any();
+    }
     if steps.is_empty() {
         return view! { <Empty title="No events here">"Check the key, or go to the first page."</Empty> }
             .into_any();

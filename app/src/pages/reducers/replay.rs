@@ -47,6 +47,15 @@ pub(super) fn controls(reducer: Reducer, cold: Memo<Generation>) -> AnyView {
     let name = reducer.name();
     let Generation { number, version, .. } = cold.get_untracked();
     let paused = Signal::derive(move || cold.read().paused);
+    let effect = Signal::derive(move || {
+        let sinks =
+            match reducer.with(|status| (status.sinks.len(), status.sinks.iter().any(|sink| sink.paused))) {
+                (0, _) => "",
+                (_, false) => " Each sink follows when it has all the new models.",
+                (_, true) => " A sink is paused, and its readers get nothing new until you resume it.",
+            };
+        format!("Readers of its view get generation {number} at once, and the hot one is retired.{sinks}")
+    });
     view! {
         {progress::bar(reducer, cold, format!("Replay of {name}"))}
         <div class="toolbar">
@@ -72,7 +81,7 @@ pub(super) fn controls(reducer: Reducer, cold: Memo<Generation>) -> AnyView {
                     consequences=consequences(cold)
                     label="Swap"
                     question=format!("Swap {name} to version {version}?")
-                    consequence=format!("Readers get generation {number} at once, and the hot one is retired.")
+                    consequence=effect
                     answer="Swap now"
                     primary=true
                     disabled=Signal::derive(move || !cold.read().caught_up)

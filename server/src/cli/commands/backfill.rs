@@ -32,7 +32,7 @@ pub(in crate::cli) struct Backfill {
     /// Only events from this time on: 2025-03-01 (midnight UTC) or 2025-03-01T09:30:00Z
     #[arg(long, value_name = "TIME", value_parser = time)]
     since: Option<DateTime<Utc>>,
-    /// Stop before events of this time [default: now]
+    /// Stop before events of this time [default: no limit]
     #[arg(long, value_name = "TIME", value_parser = time)]
     until: Option<DateTime<Utc>>,
     /// Count the events and list the risks, and run nothing
@@ -57,7 +57,10 @@ impl Backfill {
         let operator = &operator.expecting(expected.clone());
         if self.cancel {
             operator.cancel_backfill(&self.name).await?;
-            let text = format!("Cancelled the backfill of {}.", self.name);
+            let text = format!(
+                "Cancelled the backfill of {}. What it had begun and not finished is in the journal.",
+                self.name
+            );
             return output.report(json!({ "name": self.name, "cancelled": true }), text);
         }
         if self.from.zip(self.to).is_some_and(|(from, to)| from > to) {

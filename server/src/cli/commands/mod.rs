@@ -73,7 +73,7 @@ pub(super) enum Action {
     /// Publish a poller's rows again, or send every model to a sink again
     Resend(steer::Resend),
     /// Delete the cursor, messages and models of something that no worker has any more
-    Forget(steer::Named),
+    Forget(steer::Forget),
     /// Run a handler over past events, or send them to a destination, in the foreground
     Backfill(backfill::Backfill),
     #[command(flatten)]
@@ -152,7 +152,7 @@ impl Action {
             Self::Sweep(named) => named.sweep(operator, output).await,
             Self::ConfirmDeletes(confirm) => confirm.perform(operator, output).await,
             Self::Resend(resend) => resend.perform(operator, output).await,
-            Self::Forget(named) => named.forget(operator, output).await,
+            Self::Forget(forget) => forget.perform(operator, output).await,
             Self::Backfill(backfill) => backfill.perform(operator, output).await,
             Self::OnReducer(command) => command.perform(operator, output).await,
         }

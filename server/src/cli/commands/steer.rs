@@ -14,6 +14,15 @@ pub(in crate::cli) struct Named {
 }
 
 #[derive(Args)]
+pub(in crate::cli) struct Forget {
+    /// The observer, poller or sink
+    pub(super) name: String,
+    /// Refuse if it has more failed messages than this
+    #[arg(long, value_name = "N")]
+    count: Option<u64>,
+}
+
+#[derive(Args)]
 pub(in crate::cli) struct ConfirmDeletes {
     /// The poller
     pub(super) name: String,
@@ -74,9 +83,11 @@ impl Named {
             format!("A worker will sweep {}.", self.name),
         )
     }
+}
 
-    pub(super) async fn forget(self, operator: &Operator, output: Output) -> Result {
-        operator.forget(&self.name).await?;
+impl Forget {
+    pub(super) async fn perform(self, operator: &Operator, output: Output) -> Result {
+        operator.expecting(Expected::default().count(self.count)).forget(&self.name).await?;
         output.report(json!({ "name": self.name, "forgotten": true }), format!("Forgot {}.", self.name))
     }
 }

@@ -84,6 +84,12 @@ impl Range {
         if from.or(to).is_some() && since.or(until).is_some() {
             return Err(Problem::new(StatusCode::BAD_REQUEST, "give positions or times, and not both"));
         }
+        if from.zip(to).is_some_and(|(from, to)| from > to) {
+            return Err(Problem::new(
+                StatusCode::BAD_REQUEST,
+                "the range ends before it starts; swap its ends",
+            ));
+        }
         Ok(operator
             .backfill(name)
             .positions((from.map_or(Unbounded, Included), to.map_or(Unbounded, Included)))

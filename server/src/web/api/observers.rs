@@ -12,7 +12,7 @@ use utoipa_axum::routes;
 
 use super::{
     Result, Routes,
-    input::{Body, By, NoBody, page_size},
+    input::{Body, By, NoBody, SeenCount, page_size},
 };
 use crate::web::Named;
 
@@ -99,10 +99,10 @@ async fn switch_mode(
 
 /// Delete the cursor, messages and models of something that no worker has any more
 #[utoipa::path(
-    delete, path = "/observers/{name}", tag = "observers", params(Named),
+    delete, path = "/observers/{name}", tag = "observers", params(Named), request_body = SeenCount,
     responses((status = NO_CONTENT, description = "It is forgotten"))
 )]
-async fn forget(By(operator): By, Path(Named { name }): Path<Named>, _: NoBody) -> Result<NoContent> {
-    operator.forget(&name).await?;
+async fn forget(by: By, Path(Named { name }): Path<Named>, Body(seen): Body<SeenCount>) -> Result<NoContent> {
+    by.counting(seen.count).forget(&name).await?;
     Ok(NoContent)
 }

@@ -109,7 +109,7 @@ async fn a_backfill_that_repeats_effects_needs_consent() {
     let preview = server.read("/observers/checker/backfill?from=2&to=2").await;
     assert_eq!((&preview["count"], &preview["consequences"][0]["code"]), (&json!(1), &json!("repeats:1")));
     let fewer = r#"{"from": 2, "to": 2, "count": 0, "accept": ["repeats:1"]}"#;
-    assert_has(&problem(server.api(line).body(fewer), 409).await, "have grown from 0 to 1");
+    assert_has(&problem(server.api(line).body(fewer), 409).await, "would cover 1 event, and only 0");
     assert_eq!(server.call(line, r#"{"from": 2, "to": 2, "consent": true}"#).await["events"], 1);
     until("the event has run again", async || server.handled.0.lock().len() == 4).await;
     assert_eq!(server.handled.0.lock()[3], r#""b""#);

@@ -26,7 +26,7 @@ use crate::{
     store::{
         Conn,
         backfills::{self, Range},
-        counts, lanes, receipts,
+        checkpoint, counts, lanes, receipts,
         tracks::{self, NewTrack, Role},
     },
     worker::{self, Scope},
@@ -84,7 +84,7 @@ impl<'a> Backfill<'a> {
         self
     }
 
-    /// Covers the events whose own time is in this range. An open end is now.
+    /// Covers the events whose own time is in this range. With an open end, that is all that are stored by now.
     pub fn times(mut self, range: impl RangeBounds<DateTime<Utc>>) -> Self {
         let just_after = |time: &DateTime<Utc>| time.checked_add_signed(TimeDelta::microseconds(1));
         let since = match range.start_bound() {
@@ -127,7 +127,7 @@ impl<'a> Backfill<'a> {
     async fn run(mut self) -> Result<BackfillProgress> {
         let mut plan = Plan::make(self.operator, &self.handler, self.range).await?;
         self.operator.consent(self.consent).check(plan.preview())?;
-        self.operator.check_count(plan.total(), "events")?;
+        self.operator.check_count(plan.total(), "event")?;
         let mut progress = BackfillProgress { total: plan.total(), finished: true, ..Default::default() };
         let legs = std::mem::take(&mut plan.legs);
         let Some(first) = legs.first() else { return Ok(progress) };
@@ -150,10 +150,14 @@ impl<'a> Backfill<'a> {
             // One leg ends as the next begins, so that a backfill is never left looking finished when it is not.
             let mut action = self.operator.begin().await?;
             let conn = &mut action.conn;
-            tracks::set_role(conn, track, Role::Backfilled).await?;
             let record = backfills::all(conn).await?.remove(&track);
-            if record.as_ref().is_some_and(|record| record.cancelled) {
-                return Err(cancelled());
+            match record.as_ref().filter(|record| record.ended_at.is_some()) {
+                Some(record) if record.cancelled => return Err(cancelled()),
+                Some(_) if index + 1 == legs.len() => break,
+                Some(_) => {
+                    return Err(Error::Refused("another process has gone on with this backfill".to_owned()));
+                }
+                None => tracks::set_role(conn, track, Role::Backfilled).await?,
             }
             backfills::end(conn, track, false).await?;
             if let Some(next) = legs.get(index + 1) {
@@ -183,12 +187,14 @@ impl<'a> Backfill<'a> {
         let (version, role) = (&plan.version, Role::Backfilling);
         let new = NewTrack { observer, version, role, starts_after, ends_at: Some(until), lanes: 1 };
         let (track, generation) = tracks::create(conn, new).await?;
-        backfills::add(conn, track, *plan.resumes.get_or_insert(generation), &leg.plan, total).await?;
-        // One that was cancelled may have finished events beyond its end.
-        let repeats = self.consent || plan.preview().is_risky();
-        for earlier in known.iter().filter(|earlier| earlier.role == Role::Backfilled && !repeats) {
-            receipts::inherit(conn, track, earlier.id).await?;
+        // One that was cancelled may have finished events beyond its end. With a range, those are repeats like any other.
+        let mut own = leg.plan.clone();
+        for earlier in
+            known.iter().filter(|earlier| earlier.role == Role::Backfilled && self.range == Range::default())
+        {
+            own.inherited += receipts::inherit(conn, track, earlier.id).await?;
         }
+        backfills::add(conn, track, *plan.resumes.get_or_insert(generation), &own, total).await?;
         Ok(track)
     }
 
@@ -212,12 +218,12 @@ impl<'a> Backfill<'a> {
 }
 
 impl Operator {
-    /// Ends an unfinished backfill where it stands. What it has done stays done, and its failed messages stay in
-    /// the journal.
+    /// Ends an unfinished backfill where it stands. What it has done stays done. The messages that it has begun and not
+    /// finished go to the journal, so that nothing more is run unless an operator asks.
     pub async fn cancel_backfill(&self, observer: &str) -> Result<()> {
         let mut action = self.begin().await?;
         let conn = &mut action.conn;
-        find(conn, observer, None).await?;
+        let sequence = find(conn, observer, None).await?.declared.sequence;
         let track =
             tracks::of(conn, observer).await?.into_iter().find(|track| track.role == Role::Backfilling);
         let records = backfills::all(conn).await?;
@@ -232,6 +238,7 @@ impl Operator {
         lanes::revoke(conn, &lane).await?;
         tracks::cut_short(conn, track, lane.cursor).await?;
         backfills::end(conn, track, true).await?;
+        checkpoint::fail_unfinished(conn, &sequence, track, "its backfill was cancelled").await?;
         action
             .commit(observer, format!("cancelled a backfill of {observer} at position {}", lane.cursor))
             .await
@@ -271,14 +278,19 @@ async fn measure(
     let lane = lanes::all(conn).await?.into_iter().find(|lane| lane.track == track);
     let lane =
         lane.ok_or_else(|| Error::Refused("the handler was forgotten during its backfill".to_owned()))?;
-    if tracks::all(conn).await?.iter().any(|one| one.id == track && one.ends_at != Some(leg.span.1)) {
+    let record = backfills::all(conn).await?.remove(&track);
+    let is_cut =
+        tracks::all(conn).await?.iter().any(|one| one.id == track && one.ends_at != Some(leg.span.1));
+    if is_cut || record.as_ref().is_some_and(|record| record.cancelled) {
         return Err(cancelled());
     }
     let queue = counts::by_track(conn).await?.remove(&track).unwrap_or_default();
     let finished = lane.cursor >= leg.span.1 && queue.waiting + queue.running + queue.retrying == 0;
     let done = match finished {
         true => leg.events.saturating_sub(queue.failed + queue.held),
-        false => (lane.tally.done.unsigned_abs() + receipts::count(conn, track).await?).min(leg.events),
+        false => record
+            .map_or(lane.tally.done.unsigned_abs(), |record| record.done(lane.tally.done))
+            .min(leg.events),
     };
     let (done, failed, held) = (before.done + done, before.failed + queue.failed, before.held + queue.held);
     Ok(BackfillProgress { total: before.total, done, failed, held, finished })

@@ -45,6 +45,8 @@ struct Log<'a> {
     name: &'a str,
     events: (&'a str, &'a Filter),
     covered: Vec<Coverage>,
+    /// The tracks of its backfills that have ended.
+    ended: Vec<i64>,
     first_started: i64,
     head: i64,
 }
@@ -77,6 +79,11 @@ impl Plan {
             name,
             events: (&registered.declared.sequence, &handler.filter),
             covered: known.iter().map(coverage).collect(),
+            ended: known
+                .iter()
+                .filter(|track| track.role == Role::Backfilled)
+                .map(|track| track.id)
+                .collect(),
             first_started: known
                 .iter()
                 .find(|track| track.role == Role::Live)
@@ -126,26 +133,30 @@ impl Plan {
         range: Range,
     ) -> Result<()> {
         let (span, name) = (span_of(track), log.name);
+        let has_no_range = stored.is_some_and(|stored| stored.range == Range::default());
         let is_the_same = range == Range::default()
             || stored.is_some_and(|stored| stored.range == range)
-            || stored.is_none_or(|stored| stored.range.times == range.times)
+            || !has_no_range
+                && stored.is_none_or(|stored| stored.range.times == range.times)
                 && log.span(conn, range).await? == span;
-        let (first, last) = (span.0 + 1, span.1);
+        let which = match has_no_range {
+            true => "all that it has never had".to_owned(),
+            false => format!("positions {} to {}", span.0 + 1, span.1),
+        };
         if !is_the_same {
             return Err(Error::Refused(format!(
-                "`{name}` has an unfinished backfill of positions {first} to {last}; \
-                 run it with no range to finish that first, or cancel it"
+                "`{name}` has an unfinished backfill of {which}; run it with no range to finish that first, or cancel it"
             )));
         }
-        self.legs.push(Leg {
-            interrupted: Some(track.id),
-            ..log.leg(conn, span, stored.cloned().unwrap_or_default()).await?
-        });
-        if stored.is_some_and(|stored| stored.range == Range::default()) {
+        let begun = log.leg(conn, span, stored.cloned().unwrap_or_default()).await?;
+        self.legs.push(Leg { interrupted: Some(track.id), ..begun });
+        if has_no_range {
             self.legs.extend(log.gaps(conn).await?);
+        } else if range == Range::default() {
+            let text = format!("`{name}` has an unfinished backfill of {which}, and only that is run");
+            self.consequences
+                .extend(self.resumes.map(|number| side_effect(format!("resumes-{number}"), text)));
         }
-        let text = format!("it goes on with the unfinished backfill of positions {first} to {last}");
-        self.consequences.extend(self.resumes.map(|number| side_effect(format!("resumes-{number}"), text)));
         Ok(())
     }
 
@@ -153,13 +164,13 @@ impl Plan {
         let (span @ (after, until), name) = (log.span(conn, range).await?, log.name);
         let wanted = Coverage { after, until, times: range.times };
         let backfills::Counts { events, covered } =
-            backfills::count(conn, log.events, wanted, &log.covered).await?;
+            backfills::count(conn, log.events, wanted, (&log.covered, &log.ended)).await?;
         if events == 0 {
             return Ok(());
         }
         self.legs.push(Leg {
             span,
-            plan: TrackPlan { range, except: Vec::new() },
+            plan: TrackPlan { range, ..TrackPlan::default() },
             events,
             interrupted: None,
         });
@@ -175,12 +186,14 @@ impl Plan {
             (
                 "edited",
                 edited,
-                format!("an operator has edited {edited} of them, and it would get the original data"),
+                format!(
+                    "an operator has edited {edited} of them, and `{name}` would get their original data"
+                ),
             ),
             (
                 "discarded",
                 discarded,
-                format!("an operator has discarded {discarded} of them, which it would get after all"),
+                format!("an operator has discarded {discarded} of them, which `{name}` would get after all"),
             ),
         ];
         let risks = risks.into_iter().filter(|(_, count, _)| *count > 0);
@@ -215,13 +228,17 @@ impl Log<'_> {
             whole.iter().map(|one| (one.after, one.until)).filter(|(after, until)| after < until).collect(),
         );
         let mut legs = Vec::new();
-        for span in Vec::from_iter(gaps(&whole).filter(|(after, until)| after < until)) {
+        for span in Vec::from_iter(
+            gaps(&whole)
+                .map(|(after, until)| (after, until.min(self.head)))
+                .filter(|(after, until)| after < until),
+        ) {
             let except = partial
                 .iter()
                 .filter(|one| one.after < span.1 && span.0 < one.until)
                 .map(|one| **one)
                 .collect();
-            legs.push(self.leg(conn, span, TrackPlan { range: Range::default(), except }).await?);
+            legs.push(self.leg(conn, span, TrackPlan { except, ..TrackPlan::default() }).await?);
         }
         legs.retain(|leg| leg.events > 0);
         Ok(legs)
@@ -229,7 +246,8 @@ impl Log<'_> {
 
     async fn leg(&self, conn: &mut Conn<'_>, span: Span, plan: TrackPlan) -> Result<Leg> {
         let wanted = Coverage { after: span.0, until: span.1, times: plan.range.times };
-        let counts = backfills::count(conn, self.events, wanted, &plan.except).await?;
+        let ended = if plan.range == Range::default() { &self.ended[..] } else { &[] };
+        let counts = backfills::count(conn, self.events, wanted, (&plan.except, ended)).await?;
         Ok(Leg { span, plan, events: counts.events - counts.covered, interrupted: None })
     }
 }

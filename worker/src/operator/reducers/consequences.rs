@@ -148,9 +148,7 @@ impl Generations {
     pub(super) fn side_effects(&self, next: &Track) -> Vec<Consequence> {
         let deletion = |Track { generation, version, role, .. }: Track| {
             let which = if role == Role::Live { "the hot" } else { "the retired" };
-            let text = format!(
-                "{which} generation {generation} is deleted, so only a replay can bring version {version} back"
-            );
+            let text = format!("{which} generation {generation}, of version {version}, is deleted for good");
             side_effect(format!("deletes-{generation}"), text)
         };
         let ordered = self.in_role(Role::Cold).filter(|cold| cold.id != next.id && cold.promotion.is_some());

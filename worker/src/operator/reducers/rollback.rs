@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     Error, Operator, Result,
-    operator::confirmation::Consent,
+    operator::{confirmation::Consent, find},
     store::{
         generations, lanes, pruning, queue,
         tracks::{self, Promotion, Role, Track},
@@ -81,10 +81,6 @@ async fn order(operator: &Operator, reducer: &str, consent: &Consent) -> Result<
     let track = all.in_role(Role::Returning).or(all.retired().into_iter().next());
     let track =
         all.expected(operator, track, "has no retired generation; replay the version that you want")?;
-    // It would undo the rollback as soon as it was ready.
-    if let Some(cold) = all.in_role(Role::Cold) {
-        generations::set_promotion(conn, cold.id, None).await?;
-    }
     let hot_lane = lanes::lock_only(conn, all.hot()?.id).await?;
     let lane = lanes::lock_only(conn, track.id).await?;
 
@@ -101,6 +97,11 @@ async fn order(operator: &Operator, reducer: &str, consent: &Consent) -> Result<
         let what = make_hot(conn, &all, &track).await?;
         action.commit_swap(reducer, what).await?;
         return operator.delete_dropped().await.map(|()| track);
+    }
+    if find(conn, reducer, None).await?.paused {
+        return Err(
+            all.refuse(&format!("is paused, so generation {} cannot catch up; resume it", track.generation))
+        );
     }
     // Its last worker may still hold it, and believe that it has caught up.
     lanes::revoke(conn, &lane).await?;

@@ -39,6 +39,7 @@ impl Operator {
         let all = Generations::of(&mut action.conn, reducer).await?;
         let cold = all.cold(self)?;
         if wanted {
+            all.check_is_not_rolling_back()?;
             self.consent(false).check_generation(cold.generation, all.side_effects(&cold))?;
         }
         generations::set_accepted(&mut action.conn, cold.id, &[]).await?;
@@ -81,6 +82,10 @@ impl Operator {
         let consent = match (consent, &next.promotion) {
             _ if next.role == Role::Live => return Ok(None),
             (Some(given), _) => given.clone(),
+            // The order is called off if the rollback goes through, and stands if that is cancelled.
+            (None, _) if next.role == Role::Cold && all.in_role(Role::Returning).is_some() => {
+                return Ok(None);
+            }
             (None, Some(Promotion { consent: true, .. })) => Consent::All,
             // Its side effects were checked when the order was given.
             (None, Some(_)) => {
@@ -92,10 +97,8 @@ impl Operator {
             (None, None) => return Ok(None),
         };
         match next.role {
-            Role::Cold if all.in_role(Role::Returning).is_some() => {
-                return Err(all.refuse("is being rolled back; let that finish, or cancel it"));
-            }
-            Role::Cold | Role::Returning => {}
+            Role::Cold => all.check_is_not_rolling_back()?,
+            Role::Returning => {}
             _ => return Err(all.refuse("has had another swap or rollback meanwhile; look again")),
         }
 
@@ -127,6 +130,15 @@ impl Operator {
     }
 }
 
+impl Generations {
+    fn check_is_not_rolling_back(&self) -> Result<()> {
+        match self.in_role(Role::Returning) {
+            Some(_) => Err(self.refuse("is being rolled back; let that finish, or cancel it")),
+            None => Ok(()),
+        }
+    }
+}
+
 /// How far a generation is behind the hot one.
 struct Gap {
     events: i64,
@@ -139,6 +151,10 @@ pub(super) async fn make_hot(conn: &mut Conn<'_>, all: &Generations, next: &Trac
     let hot = all.hot()?;
     tracks::set_role(conn, hot.id, Role::Retired).await?;
     tracks::set_role(conn, next.id, Role::Live).await?;
+    // An ordered swap would undo a rollback at once.
+    if let Some(cold) = all.in_role(Role::Cold) {
+        generations::set_promotion(conn, cold.id, None).await?;
+    }
     for surplus in all.surplus(next) {
         mark_dropped(conn, &surplus).await?;
     }

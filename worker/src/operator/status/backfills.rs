@@ -43,8 +43,12 @@ impl Tables {
             until,
             running: last.role == Role::Backfilling && self.is_served(last),
             events: record.map(|record| record.events),
-            done: sum(&|part| self.tally(part).done.unsigned_abs()),
+            done: sum(&|part| {
+                let passed = self.tally(part).done;
+                self.backfills.get(&part.id).map_or(passed.unsigned_abs(), |record| record.done(passed))
+            }),
             failed: sum(&|part| self.queue(part).failed),
+            retrying: sum(&|part| self.queue(part).retrying),
             held: sum(&|part| self.queue(part).held),
             ended_at: record.and_then(|record| record.ended_at),
             cancelled: record.is_some_and(|record| record.cancelled),

@@ -69,7 +69,7 @@ impl Operator {
             pollers: Vec::new(),
             sequences: tables.sequences(),
             unknown_routes: refused.remove(&refusals::NO_ROUTE).and_then(|mut causes| causes.pop()),
-            workers: tables.workers.len() as u64,
+            workers: tables.workers.iter().filter(|worker| !worker.is_in_the_foreground()).count() as u64,
             publish_micros: self.engine.publish_times.median().map(|took| took.as_micros() as u64),
             at: events::now(conn).await?,
         });

@@ -10,6 +10,8 @@ tests![
     a_resumed_backfill_keeps_its_range,
     a_backfill_with_no_range_is_resumed_through_all_of_its_gaps,
     a_preview_tells_of_edits_and_discards,
+    what_a_cancelled_backfill_finished_out_of_turn_counts_as_had,
+    a_cancelled_backfill_runs_nothing_more,
     a_workers_stop_lets_a_spawned_backfill_finish_its_running_events,
 ];
 
@@ -29,7 +31,7 @@ async fn having_missed(world: &World, notes: &[(&str, i64)]) -> Ensue<Db> {
 }
 
 /// Stops a backfill while it is running this note.
-async fn interrupt(world: &World, backfill: ensue::Backfill<'_>, id: &str) {
+async fn interrupt<'a>(world: &'a World, backfill: ensue::Backfill<'a>, id: &'a str) {
     world.script.stall(id);
     let stop = async {
         while world.script.times_begun(id) == 0 {
@@ -68,7 +70,10 @@ async fn a_range_with_no_end_runs_to_where_it_was_counted(world: World) {
     publish(&ensue, &["A4"]).await;
     let counted = operator.expecting(Expected::default().count(2));
     let grown = counted.backfill("recorder").times(day(2)..).consent(true).await.unwrap_err();
-    assert_eq!(grown.to_string(), "nothing was done, since the events have grown from 2 to 3; look again");
+    assert_eq!(
+        grown.to_string(),
+        "nothing was done, since it would cover 3 events, and only 2 had been confirmed; look again"
+    );
     operator.expecting(preview.confirmed()).backfill("recorder").times(day(2)..).await.unwrap();
     assert_eq!(world.effects().await, ["A2", "A3"]);
 }
@@ -95,6 +100,8 @@ async fn a_backfill_with_no_range_is_resumed_through_all_of_its_gaps(world: Worl
     let operator = ensue.operator();
     operator.backfill("recorder").positions(3..=3).await.unwrap();
     interrupt(&world, operator.backfill("recorder"), "A2").await;
+    let narrower = operator.backfill("recorder").positions(1..=2).await.unwrap_err();
+    assert!(narrower.to_string().contains("unfinished backfill of all that it has never had"), "{narrower}");
     operator.backfill("recorder").await.unwrap();
     assert_eq!(world.effects().await, ["A3", "A1", "A2", "A4"]);
     let last = status(&ensue, "recorder").await.last_backfill.unwrap();
@@ -119,6 +126,50 @@ async fn a_preview_tells_of_edits_and_discards(world: World) {
     };
     assert_eq!(codes(1).await, ["repeats:3", "edited:1", "discarded:1"]);
     assert_eq!(codes(3).await, ["repeats:1"]);
+}
+
+async fn what_a_cancelled_backfill_finished_out_of_turn_counts_as_had(world: World) {
+    let ensue = having_missed(&world, &[("A1", 1), ("B1", 1), ("C1", 1)]).await;
+    let operator = ensue.operator();
+    world.script.stall("A1");
+    let others_are_done = async {
+        while world.effect_count().await < 2 {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+    };
+    operator.backfill("recorder").until(others_are_done).await.unwrap();
+    operator.cancel_backfill("recorder").await.unwrap();
+    world.script.release("A1");
+    let last = async || status(&ensue, "recorder").await.last_backfill.unwrap();
+    assert_eq!(last().await.done, 2);
+    let preview = operator.backfill("recorder").positions(2..=3).preview().await.unwrap();
+    assert_eq!(preview.consequences[0].code, "repeats:2");
+
+    // A1 is in the journal if it ran for long enough to become a message, and otherwise it is all that is left.
+    let left = 1 - last().await.failed;
+    assert_eq!(operator.backfill("recorder").consent(true).await.unwrap().total, left);
+    assert_eq!(last().await.done, 2 - left);
+    operator.retry(&JournalFilter::observer("recorder")).await.unwrap();
+    ensue.drain().await.unwrap();
+    world.assert_each_note_had_one_effect_in_order(&ensue).await;
+}
+
+async fn a_cancelled_backfill_runs_nothing_more(world: World) {
+    publish(&world.bare().await, &["A1", "A2"]).await;
+    let ensue = world.with(recorder().backoff(Backoff::list([HOUR]))).await;
+    let operator = ensue.operator();
+    world.script.fail("A1");
+    operator.backfill("recorder").spawn().await.unwrap();
+    until([0, 0, 1, 1, 0], async || queue(&ensue, "recorder").await).await;
+    operator.cancel_backfill("recorder").await.unwrap();
+    world.script.mend("A1");
+    assert_eq!(queue(&ensue, "recorder").await, [0, 0, 0, 1, 1]);
+    let causes = operator.causes(&JournalFilter::default(), 9).await.unwrap();
+    assert_eq!((causes.len(), causes[0].cause.as_str()), (1, "its backfill was cancelled"));
+
+    operator.retry(&causes[0].filter()).await.unwrap();
+    ensue.drain().await.unwrap();
+    assert_eq!(world.effects().await, ["A1", "A2"]);
 }
 
 async fn a_workers_stop_lets_a_spawned_backfill_finish_its_running_events(world: World) {

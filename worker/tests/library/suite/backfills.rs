@@ -143,6 +143,8 @@ async fn a_cancelled_backfill_makes_way_and_nothing_is_repeated(world: World) {
     assert_eq!(status(&ensue, "recorder").await.backfill, None);
     world.script.release("B1");
     operator.backfill("recorder").await.unwrap();
+    // If B1 had run for long enough to become a message, it has gone to the journal.
+    operator.retry(&JournalFilter::observer("recorder")).await.unwrap();
     ensue.drain().await.unwrap();
     world.assert_each_note_had_one_effect_in_order(&ensue).await;
 }

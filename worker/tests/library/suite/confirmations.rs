@@ -9,6 +9,7 @@ tests![
     a_stored_rollback_waits_for_a_risk_that_was_not_accepted,
     a_keys_replay_asks_before_it_takes_in_a_discard_or_leaves_out_a_failure,
     a_late_event_does_not_bring_a_discarded_one_back,
+    a_refused_rollback_leaves_an_ordered_swap_standing,
 ];
 
 fn codes(outcome: ensue::Result<impl std::fmt::Debug>) -> Vec<String> {
@@ -43,7 +44,7 @@ async fn a_bulk_action_covers_no_more_than_its_count(world: World) {
 
     let operator = ensue.operator().expecting(Expected::default().count(count));
     for outcome in [operator.discard(&all).await, operator.retry(&all).await] {
-        assert!(outcome.unwrap_err().to_string().contains("have grown from 2 to 3"));
+        assert!(outcome.unwrap_err().to_string().contains("would cover 3 messages, and only 2"));
     }
     assert_eq!(queue(&ensue, "recorder").await, [0, 0, 0, 0, 3]);
     assert_eq!(operator.discard(&all.failed_until(last.unwrap())).await.unwrap().total, 2);
@@ -115,12 +116,15 @@ async fn a_stored_rollback_waits_for_a_risk_that_was_not_accepted(world: World) 
     ensue.operator().swap("counts", false).await.unwrap();
     ["A1", "B1"].into_iter().for_each(|id| world.script.fail(id));
     publish(&ensue, &["A1", "B1"]).await;
-    let worker = Worker::start(&ensue);
+    let (operator, worker) = (ensue.operator(), Worker::start(&ensue));
     let risk = async || generation(&ensue, GenerationState::Retired).await.unwrap().risk.unwrap_or_default();
 
     accepting(&ensue, &["failed:1"]).rollback("counts").until(async {}).await.unwrap();
     until(true, async || risk().await.contains("failed on 2 events")).await;
     assert_eq!(hot(&ensue).await, 2);
+    operator.replay("counts").await.unwrap();
+    let order = operator.swap_when_caught_up("counts", true).await.unwrap_err();
+    assert!(order.to_string().contains("is being rolled back"), "{order}");
     accepting(&ensue, &["failed:2"]).rollback("counts").until(async {}).await.unwrap();
     until(1, async || hot(&ensue).await).await;
     worker.stop().await;
@@ -171,4 +175,22 @@ async fn a_late_event_does_not_bring_a_discarded_one_back(world: World) {
     assert_eq!(ensue.operator().retry(&JournalFilter::observer("counts")).await.unwrap().total, 1);
     ensue.drain().await.unwrap();
     assert_eq!(view(&world, "counts").await, ["A=2@3"]);
+}
+
+async fn a_refused_rollback_leaves_an_ordered_swap_standing(world: World) {
+    let ensue =
+        world.builder().reducer(fallible(&world).hot_at_first()).reducer(doubler()).build().await.unwrap();
+    let operator = ensue.operator();
+    replayed(&ensue, 2).await;
+    operator.swap("counts", false).await.unwrap();
+    world.script.fail("A1");
+    publish(&ensue, &["A1"]).await;
+    replayed(&ensue, 1).await;
+    operator.swap_when_caught_up("counts", true).await.unwrap();
+    let is_ordered = async || generation(&ensue, GenerationState::Cold).await.unwrap().swapping;
+
+    assert!(matches!(operator.rollback("counts").await, Err(Error::ConsentNeeded(_))));
+    assert!(is_ordered().await);
+    operator.rollback("counts").consent(true).await.unwrap();
+    assert!(!is_ordered().await);
 }

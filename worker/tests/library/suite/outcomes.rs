@@ -101,7 +101,7 @@ async fn an_edit_takes_the_place_of_binary_data(world: World) {
     let receiver = Receiver::start().await;
     let ensue = world
         .builder()
-        .destination(Destination::new("out", &receiver.url).events(["*"]).body_data())
+        .destination(Destination::new("out", &receiver.url).events(["*"]).bare_data())
         .build()
         .await
         .unwrap();

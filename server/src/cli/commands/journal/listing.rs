@@ -84,7 +84,7 @@ fn row(message: &FailedMessage) -> Vec<String> {
     let error = attempts.last().map(|attempt| shortened(&attempt.message)).unwrap_or_default();
     vec![
         id.to_string(),
-        observer.clone(),
+        message.backfill.map_or(observer.clone(), |number| format!("{observer} (backfill {number})")),
         key.clone().unwrap_or_default(),
         event_type.clone(),
         held.to_string(),

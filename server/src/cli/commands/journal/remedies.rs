@@ -1,6 +1,6 @@
 use std::{fs, io, path::PathBuf, time::Duration};
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, Timelike, Utc};
 use clap::Args;
 use ensue::{
     Operator,
@@ -25,7 +25,7 @@ pub(in crate::cli) struct Selection {
     pub(super) name: String,
     #[command(flatten)]
     filters: Filters,
-    /// Leave out those that failed after this time: 2025-03-01T09:30:00Z
+    /// Leave out those whose last attempt failed after this second, as `failed --causes` shows it: 2025-03-01T09:30:00Z
     #[arg(long, value_name = "TIME", value_parser = time)]
     failed_until: Option<DateTime<Utc>>,
     /// Refuse if more messages match than this
@@ -38,7 +38,7 @@ pub(in crate::cli) struct Retry {
     #[command(flatten)]
     pub(super) selection: Selection,
     /// Also end the wait of the matching messages that are retrying
-    #[arg(long)]
+    #[arg(long, conflicts_with = "count")]
     now: bool,
     /// Wait until workers have run them, and say how that went
     #[arg(long)]
@@ -71,7 +71,11 @@ pub(in crate::cli) struct Edit {
 impl Selection {
     fn into_parts(self, operator: &Operator) -> (Operator, JournalFilter) {
         let mut filter = self.filters.of(Some(self.name));
-        filter.failed_until = self.failed_until;
+        // Lists show whole seconds, so such a time takes in the whole of its second.
+        filter.failed_until = self.failed_until.map(|time| match time.nanosecond() {
+            0 => time.with_nanosecond(999_999_000).unwrap_or(time),
+            _ => time,
+        });
         (operator.expecting(Expected::default().count(self.count)), filter)
     }
 }

@@ -23,7 +23,7 @@ pub(in crate::cli) struct Replay {
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     rate: Option<u32>,
     /// Leave the work to the workers, and return at once
-    #[arg(long, conflicts_with_all = ["yes", "accept"])]
+    #[arg(long, conflicts_with = "yes")]
     detach: bool,
     /// Refuse unless the cold generation, or with --key the hot one, has this number
     #[arg(long, value_name = "N")]
@@ -105,7 +105,9 @@ impl Replay {
         let cold = generation(operator, name, GenerationState::Cold).await?;
         let cold = cold.ok_or_else(|| format!("the replay of `{name}` has just ended"))?;
         if self.swap {
-            operator.swap_when_caught_up(name, true).await?;
+            let order = async |operator: &Operator, _| Ok(operator.swap_when_caught_up(name, true).await?);
+            let expected = Expected::default().generation(cold.number);
+            self.consent.attempt((operator, expected), output, &stop::on_signal()?, order).await?;
         }
         let who = if cold.served { "Workers" } else { "Once one with that version runs, workers" };
         let then = if self.swap { ", and then swap it in" } else { "" };
