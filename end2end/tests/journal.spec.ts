@@ -53,14 +53,18 @@ test.describe("through a restart", () => {
 });
 
 test("a retry of a paused observer is not called under way", async ({ page, service }) => {
-  await fail(service, "a");
+  await fail(service, "a", "b");
   await service.command(["pause", "billing"]);
-  await openLive(page, "./failed");
+  await openLive(page, "./failed?observer=billing&key=a");
   await button(bulk(page), "Retry all 1").click();
   await expect(page.getByRole("status")).toContainText("That waits, since billing is paused.");
-  await expect(page.locator("[data-operation] .badge")).toHaveText(["1 waiting: paused, or no worker"]);
+  await openLive(page, "./failed");
+  await button(bulk(page), "Retry all 1").click();
+  await expect(page.getByRole("status")).toContainText("1 must wait for a worker, or for a pause to end.");
+  const badges = page.locator("[data-operation] .badge");
+  await expect(badges).toHaveText(["1 waiting: paused, or no worker", "1 waiting: paused, or no worker"]);
   await service.command(["resume", "billing"]);
-  await expect(page.locator("[data-operation] .badge")).toHaveText(["1 done"]);
+  await expect(badges).toHaveText(["1 done", "1 done"]);
 });
 
 test("an emptied last page does not say that there is nothing to do", async ({ page, service }) => {

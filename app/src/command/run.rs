@@ -175,7 +175,7 @@ async fn waits(operator: &Operator, name: &str) -> String {
 async fn retry_waits(operator: &Operator, retry: &Operation) -> String {
     match waits(operator, retry.filter.observer.as_deref().unwrap_or_default()).await {
         text if text.is_empty() && retry.stopped > 0 => {
-            format!(" A pause, or the lack of a worker, holds up {}.", format::count(retry.stopped))
+            format!(" {} must wait for a worker, or for a pause to end.", format::count(retry.stopped))
         }
         text => text,
     }

@@ -50,7 +50,7 @@ async fn a_diff_shows_what_a_swap_changes_and_a_rollback_undoes_it(project: Proj
 
     assert_has(&project.demo("swap customers --generation 2").await.error(), "would act on generation 3");
     let swapped = project.demo("swap customers --generation 3").await;
-    assert_has(&swapped.stderr, "the retired generation 1 is deleted");
+    assert_has(&swapped.stderr, "the retired generation 1, of version 1, is deleted for good");
     swapped.success();
     project.demo("import -").stdin(&shop_line(4, 2)).await.success();
     assert_has(&project.demo("rollback customers --generation 2").await.success(), "is hot: version 1");

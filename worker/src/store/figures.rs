@@ -118,6 +118,7 @@ pub(crate) async fn fate(
 /// Whether these tracks have nothing left that they could do now, nor these sinks for these generations.
 ///
 /// One statement, and so one snapshot: a handler's follow-up events are committed before its cursor moves.
+/// A replay of an empty log moves no cursor, but must record that it has caught up before it can be swapped in.
 pub(crate) async fn are_idle(
     conn: &mut Conn<'_>,
     tracks: Vec<i64>,
@@ -133,8 +134,9 @@ pub(crate) async fn are_idle(
         )
         SELECT {pg: NOT EXISTS (SELECT 1 FROM ensue._events WHERE position IS NULL) AND} NOT EXISTS (
             SELECT 1 FROM ensue._lanes l JOIN ensue._tracks t ON t.id = l.track
-            JOIN ensue._observers o ON o.name = t.observer JOIN ensue._heads s ON s.name = o.sequence
-            WHERE t.id IN (SELECT id FROM wanted) AND l.cursor < coalesce(t.ends_at, s.head)
+            JOIN ensue._observers o ON o.name = t.observer LEFT JOIN ensue._heads s ON s.name = o.sequence
+            WHERE t.id IN (SELECT id FROM wanted)
+                AND (l.cursor < coalesce(t.ends_at, s.head) OR t.role = 'cold' AND NOT l.caught_up)
         ) AND NOT EXISTS (
             SELECT 1 FROM ensue._queue
             WHERE track IN (SELECT id FROM wanted) AND (state = 'running' OR due_at <= {now})

@@ -156,7 +156,7 @@ async fn what_a_cancelled_backfill_finished_out_of_turn_counts_as_had(world: Wor
 
 async fn a_cancelled_backfill_runs_nothing_more(world: World) {
     publish(&world.bare().await, &["A1", "A2"]).await;
-    let ensue = world.with(recorder().backoff(Backoff::list([HOUR]))).await;
+    let ensue = world.with(Handler::new("recorder").on(record).backoff(Backoff::list([HOUR]))).await;
     let operator = ensue.operator();
     world.script.fail("A1");
     operator.backfill("recorder").spawn().await.unwrap();
