@@ -114,15 +114,19 @@ test("a count that another operator has overtaken starts nothing", async ({ page
   await expect(card(stalePage).getByRole("alert")).toHaveCount(0);
 });
 
-test("it shows its progress, says when it is paused, and can be cancelled", async ({ page, service }) => {
-  service.answer = () => new Promise(() => {});
+test("it shows its progress, says when it is paused, and counts what finishes as it is cancelled", async ({ page, service }) => {
+  const waiting: ((status: number) => void)[] = [];
+  service.answer = () => new Promise((answer) => waiting.push(answer));
   await openLive(page, "./queues/archive");
   await count(page);
   await button(card(page), "Start the backfill").click();
   await expect(card(page)).toContainText("Running: 0 of 3 events done.");
+  await expect.poll(() => waiting.length).toBe(1);
   await service.command(["pause", "archive"]);
   await expect(card(page)).toContainText("Paused: 0 of 3 events done.");
   await confirm(card(page), "Cancel", "Cancel backfill");
-  await expect(card(page).locator("[data-last-backfill]")).toContainText("was cancelled");
+  waiting[0]?.(200);
+  await expect(card(page).locator("[data-last-backfill]")).toHaveText(/was cancelled .*: 1 of 3 events done/);
+  expect(service.accepted).toHaveLength(1);
   expect(await (await page.request.get("./api/v1/status")).text()).not.toContain('"backfill":{');
 });

@@ -77,7 +77,7 @@ test("a rollback says that it calls off an ordered swap, and one that did not sa
   await service.command(["replay", "totals", "--swap", "--detach"]);
 
   await confirm(tile(stalePage, "retired"), "Roll back", "Roll back now");
-  await expect(reducer(stalePage).getByRole("alert")).toContainText("The order to swap in generation 3 is called off.");
+  await expect(reducer(stalePage).getByRole("alert")).toContainText("The order to swap in generation 3 is called off, but stands until");
   await openLive(page, "./reducers");
   await expect(tile(page, "cold")).toContainText("Swaps when caught up");
 
@@ -92,10 +92,14 @@ test("a rollback that meets a risk as it catches up waits for consent to that", 
   await service.command(["replay", "totals", "--swap"]);
   service.failOn(["cy-1"], 1);
   await service.sell("cy-1");
+  await service.command(["replay", "totals"]);
   await openLive(page, "./reducers");
+  await expect(button(tile(page, "cold"), "Swap")).toBeEnabled();
   await confirm(tile(page, "retired"), "Roll back", "Roll back now");
   await expect(tile(page, "retired")).toContainText("failed on an event");
-  expect(await service.generations()).toEqual(["retired 1", "hot 2"]);
+  await expect(button(tile(page, "cold"), "Swap")).toBeDisabled();
+  await expect(tile(page, "cold")).not.toContainText("ready to swap");
+  expect(await service.generations()).toEqual(["retired 1", "hot 2", "cold 3"]);
 
   await confirm(tile(page, "retired"), "Finish the rollback", "Roll back anyway");
   await expect.poll(() => service.totals()).toEqual({ ann: 100, bob: 100 });

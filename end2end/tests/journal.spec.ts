@@ -151,7 +151,10 @@ test("a backfill's message is told from the live one of the same event", async (
 test("an edit of a binary event is what is sent", async ({ page, service }) => {
   service.answer = () => 422;
   await service.publish({ id: "scan", type: "order.scanned", datacontenttype: "image/png", data_base64: "AAEC" });
+  await openLive(page, "./events?type=order.scanned");
+  await expect(page.locator(".preview")).toHaveText("binary data");
   await openLive(page, "./failed?view=messages");
+  await expect(page.locator(".preview")).toHaveText("binary data");
   await page.locator("[data-message]").getByRole("link").click();
   await expect(detail(page)).toContainText("This event's data is binary.");
   service.answer = () => 200;

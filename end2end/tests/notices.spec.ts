@@ -94,6 +94,7 @@ test.describe("when a list may be read just as its observer goes", () => {
   test.use({ tolerated: REFUSED });
 
   test("an observer that no worker has can be forgotten", async ({ page, service }) => {
+    await service.command(["pause", "archive"]);
     await service.redeploy("[destinations.archive]", "[destinations.vault]");
     await service.publish({ id: "unread", type: "note.written" });
     await openLive(page, "./queues/vault");
@@ -102,7 +103,7 @@ test.describe("when a list may be read just as its observer goes", () => {
     await navigation(page, "Overview").click();
     await link(page.locator("[data-urgency]", { hasText: "No live worker has the code of archive" }), "See its queue").click();
     await button(observer(page, "archive"), "Forget").click();
-    await expect(page.getByRole("alertdialog")).toContainText("the rest of its queue");
+    await expect(page.getByRole("alertdialog")).toContainText("its queue, which now has 1 unfinished event (0 failed)");
     await button(page.getByRole("alertdialog"), "Forget for good").click();
     await expect(page.getByRole("main")).toContainText("It has been forgotten.");
     expect(await service.command(["status"])).not.toContain("archive");

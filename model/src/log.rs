@@ -103,6 +103,8 @@ pub struct LoggedEvent {
     pub data: Option<String>,
     /// Whether `data` stops short of the whole.
     pub data_cut: bool,
+    /// Whether it has binary data, which `data` does not give.
+    pub is_binary: bool,
 }
 
 /// Part of a list of events, newest first.

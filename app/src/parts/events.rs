@@ -20,14 +20,15 @@ pub(crate) fn event_summary(
                 <span class="quiet">{event.stream}</span>
                 {more.into_any()}
             </span>
-            {preview(event.data, event.data_cut)}
+            {preview(event.data, event.data_cut, event.is_binary)}
         </a>
     }
     .into_any()
 }
 
-pub(crate) fn preview(data: Option<String>, is_cut: bool) -> AnyView {
-    let text = data.unwrap_or_else(|| "no data".to_owned()) + if is_cut { "…" } else { "" };
+pub(crate) fn preview(data: Option<String>, is_cut: bool, is_binary: bool) -> AnyView {
+    let none = if is_binary { "binary data" } else { "no data" };
+    let text = data.unwrap_or_else(|| none.to_owned()) + if is_cut { "…" } else { "" };
     view! { <code class="preview">{text}</code> }.into_any()
 }
 

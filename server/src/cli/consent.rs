@@ -25,7 +25,7 @@ pub(super) struct Consent {
     pub(super) yes: bool,
     /// Go ahead only if each consequence is among these, as a refusal lists them: failed:3,deletes-1
     #[arg(long, value_name = "CODES", value_delimiter = ',', conflicts_with = "yes")]
-    accept: Option<Vec<String>>,
+    pub(super) accept: Option<Vec<String>>,
 }
 
 impl Consent {
@@ -52,7 +52,9 @@ impl Consent {
             if self.accept.is_some() || news.clone().any(|one| one.is_risk) {
                 self.ask(preview, &accepted, output, stop).await?;
             } else {
-                news.for_each(|one| note(format_args!("Note: {}.", printable(&one.text))));
+                // A swap or a rollback can still be refused after this.
+                let when = if preview.generation.is_some() { "if this goes through, " } else { "" };
+                news.for_each(|one| note(format_args!("Note: {when}{}.", printable(&one.text))));
             }
             expected = expected.generation(preview.generation).accepting(&preview.consequences);
         }
@@ -68,10 +70,8 @@ impl Consent {
             let earlier = earlier
                 .filter(|code| !code.is_empty() && listed.clone().all(|other| name(other) != name(code)));
             let codes = earlier.chain(listed.clone()).collect::<Vec<_>>().join(",");
-            return Err(format!(
-                "{preview}; add --yes to go ahead, or --accept {codes} to agree to only that"
-            )
-            .into());
+            let remedy = if self.accept.is_some() { "give" } else { "add --yes to go ahead, or" };
+            return Err(format!("{preview}; {remedy} --accept {codes} to agree to only that").into());
         }
         for consequence in &preview.consequences {
             note(format_args!("- {}.", printable(&consequence.text)));

@@ -50,7 +50,10 @@ async fn a_diff_shows_what_a_swap_changes_and_a_rollback_undoes_it(project: Proj
 
     assert_has(&project.demo("swap customers --generation 2").await.error(), "would act on generation 3");
     let swapped = project.demo("swap customers --generation 3").await;
-    assert_has(&swapped.stderr, "the retired generation 1, of version 1, is deleted for good");
+    assert_has(
+        &swapped.stderr,
+        "if this goes through, the retired generation 1, of version 1, is deleted for good",
+    );
     swapped.success();
     project.demo("import -").stdin(&shop_line(4, 2)).await.success();
     assert_has(&project.demo("rollback customers --generation 2").await.success(), "is hot: version 1");
@@ -80,6 +83,8 @@ async fn one_key_has_a_history_and_a_replay_of_its_own(project: Project) {
 async fn a_detached_replay_is_steered_and_then_swapped_by_a_worker() {
     let project = Project::sqlite();
     add_history(&project).await;
+    let risky = project.demo("replay customers --detach --swap --accept failed:1").await.error();
+    assert_has(&risky, "--detach cannot accept `failed:1`");
     project.demo("replay customers --detach --swap --rate 5").await.success();
     project.demo("replay customers --pause").await.success();
     assert_has(&project.demo("status").await.success(), "cold v2 (0%, paused, to become hot)");

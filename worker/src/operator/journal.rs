@@ -8,7 +8,7 @@ use std::{
 use chrono::{DateTime, Utc};
 use ensue_model::{Cause, FailedMessage, FailureClass, JournalFilter, Kind, MessageState, Operation, Remedy};
 
-use super::{Action, MAX_PAGE, Operator, find, operations::operation, refuse_nul};
+use super::{Action, MAX_PAGE, Operator, confirmation::counted, find, operations::operation, refuse_nul};
 use crate::{
     Error, NewEvent, Result,
     engine::wants,
@@ -140,7 +140,8 @@ impl Operator {
         check_for(&mut action.conn, filter, MessageState::Retrying).await?;
         let count = journal::make_due(&mut action.conn, filter).await?;
         self.check_count(count, "message")?;
-        action.commit_about(filter, "ended the wait of", count).await?;
+        let counts = journal::count_by_observer(&mut action.conn, Selection::Retrying(filter)).await?;
+        action.commit_about(filter, "ended the wait of", counts).await?;
         Ok(count)
     }
 
@@ -204,14 +205,29 @@ impl Action<'_> {
         }
         let operation = operation(conn, id).await?;
         let verb = if remedy == Remedy::Retry { "retried" } else { "discarded" };
-        self.commit_about(filter, verb, total).await?;
+        let counts = match &filter.observer {
+            Some(name) => vec![(name.clone(), total)],
+            None => operations::count_by_observer(conn, id).await?,
+        };
+        self.commit_about(filter, verb, counts).await?;
         Ok(operation)
     }
 
-    async fn commit_about(self, filter: &JournalFilter, verb: &str, count: u64) -> Result<()> {
-        let what = format!("{verb} {count} {} {filter}", if count == 1 { "message" } else { "messages" });
-        let what = excerpt(what.trim_end(), AUDIT_BYTES);
-        self.commit_deed(Deed { name: filter.observer.as_deref(), what: &what, is_swap: false }).await
+    /// Each observer whose messages were covered gets an entry, so that its own audit is whole.
+    async fn commit_about(
+        mut self,
+        filter: &JournalFilter,
+        verb: &str,
+        counts: Vec<(String, u64)>,
+    ) -> Result<()> {
+        let mut filter = filter.clone();
+        for (name, count) in counts.into_iter().filter(|(_, count)| *count > 0) {
+            filter.observer = Some(name);
+            let what = format!("{verb} {} {filter}", counted(count, "message"));
+            let what = excerpt(what.trim_end(), AUDIT_BYTES);
+            self.record(Deed { name: filter.observer.as_deref(), what: &what, is_swap: false }).await?;
+        }
+        self.commit_unrecorded().await
     }
 }
 

@@ -9,7 +9,8 @@ use crate::{Result, filter::Filter};
 const PREVIEW: usize = 300;
 
 pub(super) const COLUMNS: &str = "e.sequence, e.position, {text: e.id}, {text: e.source}, {text: e.type}, {text: e.stream}, \
-    e.version, e.time, e.recorded_at, {text: coalesce(e.correlation_id, e.id)}, {text: e.causation_id}";
+    e.version, e.time, e.recorded_at, {text: coalesce(e.correlation_id, e.id)}, {text: e.causation_id}, \
+    coalesce(e.data IS NULL AND e.attributes LIKE '%\"data_base64\"%', FALSE)";
 /// One more than `PREVIEW`, to tell whether there is more.
 pub(super) const START_OF_DATA: &str = "{text: substr(e.data, 1, 301)}";
 
@@ -193,6 +194,7 @@ fn read(row: &mut Row) -> Result<LoggedEvent> {
         recorded_at: row.get()?,
         correlation_id: row.get()?,
         causation_id: row.maybe()?,
+        is_binary: row.get()?,
         data: row.maybe()?,
         data_cut: false,
     }))

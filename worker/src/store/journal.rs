@@ -201,6 +201,16 @@ pub(crate) async fn count(
         .await
 }
 
+pub(crate) async fn count_by_observer(
+    conn: &mut Conn<'_>,
+    selection: Selection<'_>,
+) -> Result<Vec<(String, u64)>> {
+    Sql::new(matching!("SELECT o.name, count(*)", "GROUP BY 1 ORDER BY 1"))
+        .matching(selection, &selection.types())
+        .all(conn, |row| Ok((row.get()?, row.get()?)))
+        .await
+}
+
 /// Makes the matching messages due, with a fresh allowance of attempts. Discarded ones go to their lanes too,
 /// since only a lane can free what is held behind them. Claimed ones are left alone.
 pub(crate) async fn hand_to_lanes(

@@ -64,3 +64,14 @@ pub(crate) async fn unfinished(conn: &mut Conn<'_>, id: i64) -> Result<Vec<(i64,
         .all(conn, |row| Ok((row.get()?, row.get()?)))
         .await
 }
+
+/// How many messages of each observer an operation has just taken.
+pub(crate) async fn count_by_observer(conn: &mut Conn<'_>, operation: i64) -> Result<Vec<(String, u64)>> {
+    Sql::new(
+        "SELECT t.observer, count(*) FROM ensue._queue q JOIN ensue._tracks t ON t.id = q.track
+        WHERE q.operation = {operation} GROUP BY 1 ORDER BY 1",
+    )
+    .bind("operation", operation)
+    .all(conn, |row| Ok((row.get()?, row.get()?)))
+    .await
+}

@@ -87,7 +87,7 @@ pub(crate) struct Track {
     pub(crate) paused: bool,
     /// The most events a second while it catches up.
     pub(crate) rate: Option<u32>,
-    /// Whether it waits, for a moment, for another generation to draw level.
+    /// Whether it waits, for a moment, for another generation to draw level, or for its backfill to be cancelled.
     pub(crate) held: bool,
     pub(crate) by_stream: bool,
     /// Whether its index from keys to events has holes.
@@ -192,7 +192,7 @@ pub(crate) async fn set_events(conn: &mut Conn<'_>, track: i64, events: &Filter)
 
 /// Ends a backfill where it stands.
 pub(crate) async fn cut_short(conn: &mut Conn<'_>, track: i64, cursor: i64) -> Result<()> {
-    let end = "UPDATE ensue._tracks SET ends_at = {cursor}, role = 'backfilled' WHERE id = {track}";
+    let end = "UPDATE ensue._tracks SET ends_at = {cursor}, role = 'backfilled', held_until = NULL WHERE id = {track}";
     for sql in [end, "DELETE FROM ensue._queue WHERE track = {track} AND position > {cursor}"] {
         Sql::new(sql).bind("track", track).bind("cursor", cursor).execute(conn).await?;
     }

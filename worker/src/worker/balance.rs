@@ -78,7 +78,9 @@ impl Survey {
             for lane in self.lanes_of(track) {
                 let has_work = match track.role {
                     Role::Live => meeting_point != Some(lane.cursor) || self.is_abandoned(lane),
-                    Role::Cold | Role::Returning | Role::Backfilling => true,
+                    Role::Cold | Role::Returning => true,
+                    // A cancel holds it, and waits for its lane to be given up.
+                    Role::Backfilling => !track.held,
                     Role::Backfilled => track.has_work_queued,
                     Role::Retired | Role::Dropped => false,
                 };

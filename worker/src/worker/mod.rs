@@ -24,7 +24,7 @@ use crate::{
 };
 
 /// Time for the last checkpoints, once the runs have had theirs.
-const LAST_WRITES: Duration = Duration::from_secs(5);
+pub(crate) const LAST_WRITES: Duration = Duration::from_secs(5);
 
 /// What a worker is for.
 pub(crate) enum Scope {

@@ -73,7 +73,6 @@ fn envelope(event: LoggedEvent, attributes: Option<String>) -> AnyView {
         let href = in_sequence(&event.sequence).with(name, &value).href(paths::EVENTS);
         view! { <a href=href><code>{value}</code></a> }
     };
-    let is_binary = attributes.as_ref().is_some_and(|attributes| attributes.contains(r#""data_base64":"#));
     let version = event.version.map(|version| format!(", version {}", format::position(version)));
     view! {
         <section class="card padded" aria-label="Event">
@@ -87,7 +86,7 @@ fn envelope(event: LoggedEvent, attributes: Option<String>) -> AnyView {
                 {fact("Happened", format::moment(event.time))}
                 {fact("Recorded", format::moment(event.recorded_at))}
             </dl>
-            {event_data(event.data.clone(), is_binary)}
+            {event_data(event.data.clone(), event.is_binary)}
             {attributes.map(|attributes| view! { <h3>"Other attributes"</h3> {verbatim(attributes)} })}
         </section>
     }

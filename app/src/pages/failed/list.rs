@@ -90,7 +90,7 @@ fn row(journal: Journal, message: Memo<FailedMessage>) -> AnyView {
                     {move || held.get().map(badge)}
                     <span class="cause">{cause}</span>
                 </span>
-                {preview(first.data.clone(), first.data_cut)}
+                {preview(first.data.clone(), first.data_cut, first.is_binary)}
             </a>
             <span class="note aside">{ago}</span>
             {remedies::for_one("row", &first)}

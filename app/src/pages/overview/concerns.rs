@@ -101,6 +101,10 @@ impl List<'_> {
         if let Some(hot) = observer.reducer.as_ref().and_then(ReducerStatus::stranded) {
             let text = format!("{name} stands still, because version {} is no longer deployed", hot.version);
             self.add(Urgency::Stopped, text, "Replay it", paths::reducer(name));
+        } else if !observer.served && self.has_workers {
+            let text =
+                format!("No live worker has the code of {name}{waiting}. Start one that has, or forget it");
+            self.add(Urgency::Stopped, text, see, queue.clone());
         } else if let Some(cause) = &observer.pause_cause {
             let text = format!(
                 "{name} is paused{waiting}, because {cause}. Mend its URL or the receiver, and resume it"
@@ -108,10 +112,6 @@ impl List<'_> {
             self.add(Urgency::Stopped, text, see, queue.clone());
         } else if observer.paused {
             self.add(Urgency::Slowed, format!("{name} is paused{waiting}"), see, queue.clone());
-        } else if !observer.served && self.has_workers {
-            let text =
-                format!("No live worker has the code of {name}{waiting}. Start one that has, or forget it");
-            self.add(Urgency::Stopped, text, see, queue.clone());
         } else if let Some(trouble) = &observer.trouble {
             self.add(
                 Urgency::Stopped,
@@ -188,11 +188,11 @@ impl List<'_> {
         for sink in &reducer.sinks {
             let subject = format!("The sink {} of {name}", sink.name);
             let (urgency, text) = match &sink.trouble {
-                _ if sink.paused => (Urgency::Slowed, format!("{subject} is paused")),
-                Some(trouble) => (Urgency::Stopped, format!("{subject} is behind: {trouble}")),
-                None if !sink.served && self.has_workers => {
+                _ if !sink.served && self.has_workers => {
                     (Urgency::Stopped, format!("{subject} has no live worker"))
                 }
+                _ if sink.paused => (Urgency::Slowed, format!("{subject} is paused")),
+                Some(trouble) => (Urgency::Stopped, format!("{subject} is behind: {trouble}")),
                 None => continue,
             };
             self.add(urgency, text, "See the sink", paths::reducer(name));
@@ -213,7 +213,7 @@ impl List<'_> {
                 Urgency::Slowed,
                 format!("{subject} stands still, because no worker has version {}", cold.version),
             ),
-            _ if !cold.caught_up => return,
+            _ if !cold.caught_up || returning.is_some() => return,
             (None, Some(risk)) => (Urgency::Slowed, format!("{subject} needs your consent to swap: {risk}")),
             _ if cold.ready => (Urgency::Ready, format!("{subject} has caught up, and is ready to swap")),
             _ => return,
@@ -224,10 +224,10 @@ impl List<'_> {
     fn poller(&mut self, poller: &PollerStatus) {
         let subject = format!("The poller {}", self.name);
         let standstill = match &poller.trouble {
-            _ if poller.paused => Some((Urgency::Slowed, format!("{subject} is paused"))),
             _ if !poller.served && self.has_workers => {
                 Some((Urgency::Stopped, format!("{subject} has no live worker")))
             }
+            _ if poller.paused => Some((Urgency::Slowed, format!("{subject} is paused"))),
             Some(error) => Some((Urgency::Stopped, format!("{subject} cannot poll: {error}"))),
             None => poller
                 .long_lag()

@@ -73,7 +73,7 @@ fn Totals() -> impl IntoView {
             {total("held", "Held", "behind an earlier event", |status| format::count(sum(status, |one| one.held)))}
             {total("failed", "Failed", "kept for you to retry", |status| format::count(sum(status, journal_size)))}
             {total("workers", "Workers", "alive now", |status| format::count(status.workers))}
-            {total("publish", "Publish time", "recent median, in this process", publish_time)}
+            {total("publish", "Publish time", "median, in this process", publish_time)}
         </dl>
     }
     .into_any()

@@ -175,7 +175,7 @@ fn under_way(observer: Memo<ObserverStatus>, number: u32, running: bool) -> AnyV
                     expected
                     label="Cancel"
                     question=format!("Cancel the backfill of {name}?")
-                    consequence="What it has done stays done, and what it has begun and not finished goes to the journal. A later \
+                    consequence="Its running events finish, and those that wait for another attempt go to the journal. A later \
                         backfill covers the rest."
                     answer="Cancel backfill"
                 />

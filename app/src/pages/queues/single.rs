@@ -1,6 +1,6 @@
 //! One observer's page.
 
-use ensue_model::{Expected, Kind, ObserverStatus};
+use ensue_model::{Expected, Kind, MessageState, ObserverStatus};
 use leptos::prelude::*;
 use leptos_router::hooks::use_params_map;
 
@@ -101,8 +101,15 @@ pub(crate) fn forget_button(observer: Memo<ObserverStatus>) -> AnyView {
     let what = Signal::derive(move || {
         let observer = observer.read();
         let models = if observer.reducer.is_some() { "its models and their view, " } else { "" };
-        let failed = format::counted(journal_size(&observer), "failed message");
-        format!("{models}its {failed} and the rest of its queue, however long that has grown")
+        let failed = journal_size(&observer);
+        let all = MessageState::ALL.into_iter().map(|state| observer.count(state)).sum::<u64>()
+            - observer.failed
+            + failed;
+        let all = format::counted(all, "unfinished event");
+        format!(
+            "{models}its cursor and its queue, which now has {all} ({} failed) and may grow",
+            format::count(failed)
+        )
     });
     let expected = Signal::derive(move || Expected::default().count(journal_size(&observer.read())));
     view! { <ForgetButton name=observer.get_untracked().name served what expected /> }.into_any()

@@ -47,6 +47,9 @@ pub(super) fn controls(reducer: Reducer, cold: Memo<Generation>) -> AnyView {
     let name = reducer.name();
     let Generation { number, version, .. } = cold.get_untracked();
     let paused = Signal::derive(move || cold.read().paused);
+    let is_rolling_back = move || {
+        reducer.with(|status| status.generation(GenerationState::Retired).is_some_and(|one| one.swapping))
+    };
     let effect = Signal::derive(move || {
         let sinks =
             match reducer.with(|status| (status.sinks.len(), status.sinks.iter().any(|sink| sink.paused))) {
@@ -84,7 +87,7 @@ pub(super) fn controls(reducer: Reducer, cold: Memo<Generation>) -> AnyView {
                     consequence=effect
                     answer="Swap now"
                     primary=true
-                    disabled=Signal::derive(move || !cold.read().caught_up)
+                    disabled=Signal::derive(move || !cold.read().caught_up || is_rolling_back())
                 />
             </div>
         </div>

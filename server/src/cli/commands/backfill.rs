@@ -58,7 +58,7 @@ impl Backfill {
         if self.cancel {
             operator.cancel_backfill(&self.name).await?;
             let text = format!(
-                "Cancelled the backfill of {}. What it had begun and not finished is in the journal.",
+                "Cancelled the backfill of {}. Any message that was waiting for another attempt is in the journal.",
                 self.name
             );
             return output.report(json!({ "name": self.name, "cancelled": true }), text);

@@ -1,5 +1,6 @@
 //! A backfill is a second track of a handler or destination, with an end, that the caller's process runs.
 
+mod cancel;
 mod plan;
 mod spawning;
 
@@ -22,11 +23,10 @@ use crate::{
     Error, Operator, Result,
     engine::Engine,
     log::after_and_until,
-    operator::find,
     store::{
         Conn,
         backfills::{self, Range},
-        checkpoint, counts, lanes, receipts,
+        counts, lanes, receipts,
         tracks::{self, NewTrack, Role},
     },
     worker::{self, Scope},
@@ -132,7 +132,11 @@ impl<'a> Backfill<'a> {
         let legs = std::mem::take(&mut plan.legs);
         let Some(first) = legs.first() else { return Ok(progress) };
         let mut track = match first.interrupted {
-            Some(track) => track,
+            Some(track) => {
+                let what = format!("resumed a backfill of {}", self.handler);
+                self.operator.begin().await?.commit(&self.handler, what).await?;
+                track
+            }
             None => {
                 let mut action = self.operator.begin().await?;
                 let track = self.add_track(&mut action.conn, &mut plan, first, progress.total).await?;
@@ -214,34 +218,6 @@ impl<'a> Backfill<'a> {
         };
         worker::beside(engine, Scope::Track(track), watch).await?;
         measure(engine, track, leg, before).await
-    }
-}
-
-impl Operator {
-    /// Ends an unfinished backfill where it stands. What it has done stays done. The messages that it has begun and not
-    /// finished go to the journal, so that nothing more is run unless an operator asks.
-    pub async fn cancel_backfill(&self, observer: &str) -> Result<()> {
-        let mut action = self.begin().await?;
-        let conn = &mut action.conn;
-        let sequence = find(conn, observer, None).await?.declared.sequence;
-        let track =
-            tracks::of(conn, observer).await?.into_iter().find(|track| track.role == Role::Backfilling);
-        let records = backfills::all(conn).await?;
-        let number = track
-            .as_ref()
-            .map(|track| records.get(&track.id).map_or(track.generation, |record| record.number));
-        plan::check_is_unfinished(self, observer, number)?;
-        let track =
-            track.ok_or_else(|| Error::Refused(format!("`{observer}` has no unfinished backfill")))?.id;
-        lanes::evict(conn, track).await?;
-        let lane = lanes::lock_only(conn, track).await?;
-        lanes::revoke(conn, &lane).await?;
-        tracks::cut_short(conn, track, lane.cursor).await?;
-        backfills::end(conn, track, true).await?;
-        checkpoint::fail_unfinished(conn, &sequence, track, "its backfill was cancelled").await?;
-        action
-            .commit(observer, format!("cancelled a backfill of {observer} at position {}", lane.cursor))
-            .await
     }
 }
 

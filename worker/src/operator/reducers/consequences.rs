@@ -155,7 +155,7 @@ impl Generations {
         let called_off = ordered.map(|Track { generation, .. }| {
             side_effect(
                 format!("calls-off-{generation}"),
-                format!("the order to swap in generation {generation} is called off"),
+                format!("the order to swap in generation {generation} is called off, but stands until the rollback is done"),
             )
         });
         self.surplus(next).into_iter().map(deletion).chain(called_off).collect()

@@ -63,6 +63,8 @@ impl Tables {
         };
         let consequences = if state == GenerationState::Hot { Vec::new() } else { standing.consequences() };
         let (risk, trouble) = (risks_in_words(&consequences), self.trouble(track));
+        let is_rolling_back =
+            self.tracks.iter().any(|other| other.observer == track.observer && other.role == Role::Returning);
         let is_fed = (served || lane.cursor >= standing.hot_lane.cursor) && !track.paused && !reducer.paused;
         Some(record!(Generation {
             number: track.generation,
@@ -81,6 +83,7 @@ impl Tables {
             ready: state == GenerationState::Cold
                 && lane.caught_up
                 && is_fed
+                && !is_rolling_back
                 && trouble.is_none()
                 && risk.is_none(),
             risk,

@@ -12,6 +12,7 @@ tests![
     a_preview_tells_of_edits_and_discards,
     what_a_cancelled_backfill_finished_out_of_turn_counts_as_had,
     a_cancelled_backfill_runs_nothing_more,
+    a_cancel_lets_running_events_finish,
     a_workers_stop_lets_a_spawned_backfill_finish_its_running_events,
 ];
 
@@ -170,6 +171,25 @@ async fn a_cancelled_backfill_runs_nothing_more(world: World) {
     operator.retry(&causes[0].filter()).await.unwrap();
     ensue.drain().await.unwrap();
     assert_eq!(world.effects().await, ["A1", "A2"]);
+}
+
+async fn a_cancel_lets_running_events_finish(world: World) {
+    publish(&world.bare().await, &["A1", "A2"]).await;
+    let ensue = world.with(recorder()).await;
+    let operator = ensue.operator();
+    world.script.stall("A1");
+    operator.backfill("recorder").spawn().await.unwrap();
+    until(1, async || world.script.times_begun("A1")).await;
+
+    let release = async {
+        let held = "SELECT 'held' FROM ensue._tracks WHERE held_until IS NOT NULL";
+        until(["held"], async || world.texts(held).await).await;
+        world.script.release("A1");
+    };
+    tokio::join!(operator.cancel_backfill("recorder"), release).0.unwrap();
+    assert_eq!(queue(&ensue, "recorder").await, [0; 5]);
+    operator.backfill("recorder").await.unwrap();
+    assert_eq!(world.script.begun(), ["A1", "A2"]);
 }
 
 async fn a_workers_stop_lets_a_spawned_backfill_finish_its_running_events(world: World) {

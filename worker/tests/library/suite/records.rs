@@ -46,7 +46,9 @@ async fn the_audit_says_who_did_what_to_which(world: World) {
     operator.replay("counts").await.unwrap();
     ensue.drain().await.unwrap();
     operator.swap("counts", false).await.unwrap();
-    operator.discard(&JournalFilter::observer("recorder").key("A")).await.unwrap();
+    // It names no observer, and is in the audit of the one that it touched. The next finds nothing, and leaves no entry.
+    operator.discard(&JournalFilter::default().key("A")).await.unwrap();
+    operator.discard(&JournalFilter::observer("recorder")).await.unwrap();
     operator.pause("recorder").await.unwrap();
 
     let listed = async |filter: AuditFilter, before| {

@@ -60,6 +60,13 @@ impl Replay {
             let text = format!("Paused the replay of {name}. Go on with `replay {name} --resume`.");
             output.report(json!({ "name": name, "paused": true }), text)
         } else if self.detach {
+            let mut codes = self.consent.accept.iter().flatten().map(|code| code.trim());
+            if let Some(code) = codes.find(|code| !code.is_empty() && !code.starts_with("deletes-")) {
+                return Err(format!(
+                    "--detach cannot accept `{code}`: a worker's swap waits while it has any risk, until you run `swap {name}`"
+                )
+                .into());
+            }
             self.start_unless_under_way(operator).await?;
             self.leave_to_workers(operator, output).await
         } else {
@@ -107,7 +114,10 @@ impl Replay {
         if self.swap {
             let order = async |operator: &Operator, _| Ok(operator.swap_when_caught_up(name, true).await?);
             let expected = Expected::default().generation(cold.number);
-            self.consent.attempt((operator, expected), output, &stop::on_signal()?, order).await?;
+            let ordered =
+                self.consent.attempt((operator, expected), output, &stop::on_signal()?, order).await;
+            ordered
+                .map_err(|error| format!("the replay is under way, but its swap was not ordered: {error}"))?;
         }
         let who = if cold.served { "Workers" } else { "Once one with that version runs, workers" };
         let then = if self.swap { ", and then swap it in" } else { "" };
