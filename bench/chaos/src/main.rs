@@ -27,7 +27,7 @@ enum Command {
     /// One of the application's processes
     Publish(publisher::Options),
     /// A worker or the dashboard
-    Program(CommandLine),
+    Program(Box<CommandLine>),
 }
 
 #[tokio::main]

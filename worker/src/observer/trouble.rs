@@ -9,7 +9,7 @@ use crate::{Error, engine::stalls::Watch, names::excerpt, store::lanes};
 #[derive(Default)]
 pub(crate) struct Trouble {
     recorded: Mutex<Option<String>>,
-    /// For what the row cannot be made to say.
+    /// Only for what the row cannot be made to say. It goes by the heartbeat, and so outlives its cause until the next.
     unrecorded: OnceLock<Watch>,
 }
 
@@ -17,10 +17,13 @@ impl Trouble {
     pub(crate) async fn note(&self, post: &Post, error: Option<&Error>) {
         let error = error.filter(|error| !matches!(error, Error::LeaseLost));
         error.into_iter().for_each(|error| post.engine.trouble.report(&post.track.observer, error));
-        self.unrecorded.get_or_init(|| post.engine.stalls.watch(Some(post.track.id), "go on")).note(error);
-        // The database's own passing trouble could hardly be recorded under the lease.
+        let unrecorded =
+            self.unrecorded.get_or_init(|| post.engine.stalls.watch(Some(post.track.id), "go on"));
         let text = error.map(|error| excerpt(&error.to_string(), 2000));
-        if error.is_some_and(Error::is_passing) || *self.recorded.lock() == text {
+        let is_recorded = *self.recorded.lock() == text;
+        unrecorded.note(error.filter(|_| !is_recorded));
+        // The database's own passing trouble could hardly be recorded under the lease.
+        if is_recorded || error.is_some_and(Error::is_passing) {
             return;
         }
         let record = async {
@@ -30,6 +33,7 @@ impl Trouble {
         };
         if Box::pin(record).await.is_ok() {
             *self.recorded.lock() = text;
+            unrecorded.note(None);
         }
     }
 }

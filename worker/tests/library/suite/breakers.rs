@@ -6,6 +6,7 @@ use super::{promises::letters, support::*};
 
 tests![
     an_outage_costs_no_rows_and_ends_unaided,
+    an_outage_is_not_shown_once_it_is_over,
     an_expired_token_stops_the_sending_until_it_is_renewed,
     one_bad_message_never_opens_the_breaker,
     a_few_bad_messages_do_not_keep_the_breaker_open,
@@ -69,6 +70,24 @@ async fn an_outage_costs_no_rows_and_ends_unaided(world: World) {
     listen();
     expect_all_in_order(&ensue, &receiver, 0).await;
     assert_eq!(receiver.ids().len(), BACKLOG);
+    worker.stop().await;
+}
+
+async fn an_outage_is_not_shown_once_it_is_over(world: World) {
+    let (receiver, listen) = Receiver::not_yet_listening();
+    let ensue = world.builder().destination(destination(&receiver)).build().await.unwrap();
+    publish_backlog(&ensue).await;
+    let worker = Worker::start(&ensue);
+    expect_open(&world, &ensue, "refused").await;
+    // A heartbeat would carry it only after it had lasted for a second.
+    let beat_at = async || ensue.operator().workers().await.unwrap()[0].beat_at;
+    let first = beat_at().await;
+    until(true, async || (beat_at().await - first).num_seconds() >= 3).await;
+
+    listen();
+    let recorded = "SELECT count(*) FROM ensue._lanes WHERE trouble IS NOT NULL";
+    until(0, async || world.number(recorded).await).await;
+    assert_eq!(status(&ensue, "out").await.trouble, None);
     worker.stop().await;
 }
 
