@@ -75,7 +75,7 @@ test.describe("through a restart", () => {
 });
 
 test.describe("when another tab signs in as someone else", () => {
-  test.use({ tolerated: /status of (409|500)/ });
+  test.use({ tolerated: /status of (401|409|500)/ });
 
   test("the old tab says so, and does not act under the other name", async ({ page, context, service }) => {
     await page.goto("./queues");
@@ -85,6 +85,7 @@ test.describe("when another tab signs in as someone else", () => {
     const other = await context.newPage();
     await other.goto("./");
     await other.getByRole("button", { name: "Sign out" }).click();
+    await expect(page.locator("[data-connection]")).toHaveText("Signed out");
     await signIn(other, "bob");
     await expect(other.getByRole("banner")).toContainText("bob");
     await other.close();

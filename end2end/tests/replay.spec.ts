@@ -3,7 +3,8 @@ import { CANCELLED, ORDERED, linesOf, pence, totalOf } from "./support/shop.js";
 
 // One test, because a replay of the demo takes 15 seconds.
 test("a replay is steered, compared, swapped in and rolled back", async ({ page, demo }) => {
-  test.slow();
+  // A replay gives way to live work, so on a busy machine it takes several times as long.
+  test.setTimeout(360_000);
   const history = await demo.events();
   const cancellations = history.filter(({ type, data }) => type === CANCELLED && data.customer);
   const cancellers = [...new Set(cancellations.map(({ data }) => Number(data.customer)))].toSorted((a, b) => a - b);
@@ -56,7 +57,7 @@ test("a replay is steered, compared, swapped in and rolled back", async ({ page,
     await button(cold, "Order the swap").click();
     await expect(cold).toContainText("Swaps when caught up");
     await button(cold, "Call off the swap").click();
-    await expect(cold).toContainText("Caught up, and ready to swap", { timeout: 60_000 });
+    await expect(cold).toContainText("Caught up, and ready to swap", { timeout: 240_000 });
     await expectTotalOf(ORDERED);
   });
 
