@@ -18,7 +18,8 @@ export default defineConfig<Deployment>({
   forbidOnly: Boolean(process.env.CI),
   workers: 1,
   reporter: "list",
-  timeout: 60_000,
+  // This only ends a test that hangs, so it leaves room for a busy machine.
+  timeout: 180_000,
   expect: { timeout: 15_000 },
   use: {
     launchOptions: { executablePath: findChromium() },

@@ -120,10 +120,11 @@ test("it shows its progress, says when it is paused, and counts what finishes as
   await openLive(page, "./queues/archive");
   await count(page);
   await button(card(page), "Start the backfill").click();
-  await expect(card(page)).toContainText("Running: 0 of 3 events done.");
-  await expect.poll(() => waiting.length).toBe(1);
+  // The later events are held once the first has been slow to get its answer.
+  await expect(card(page)).toContainText("Running: 0 of 3 events done, 2 held.");
+  expect(waiting).toHaveLength(1);
   await service.command(["pause", "archive"]);
-  await expect(card(page)).toContainText("Paused: 0 of 3 events done.");
+  await expect(card(page)).toContainText("Paused: 0 of 3 events done, 2 held.");
   await confirm(card(page), "Cancel", "Cancel backfill");
   waiting[0]?.(200);
   await expect(card(page).locator("[data-last-backfill]")).toHaveText(/was cancelled .*: 1 of 3 events done/);

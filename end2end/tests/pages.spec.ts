@@ -31,7 +31,6 @@ async function routes(page: Page): Promise<typeof SECTIONS> {
 }
 
 test("every route hydrates with no error in the console, and fits a phone", async ({ page }) => {
-  test.slow();
   await page.setViewportSize({ width: 375, height: 700 });
   for (const { path, title, text } of await routes(page)) {
     await openLive(page, path);

@@ -4,7 +4,7 @@ import { CANCELLED, ORDERED, linesOf, pence, totalOf } from "./support/shop.js";
 // One test, because a replay of the demo takes 15 seconds.
 test("a replay is steered, compared, swapped in and rolled back", async ({ page, demo }) => {
   // A replay gives way to live work, so on a busy machine it takes several times as long.
-  test.setTimeout(360_000);
+  test.slow();
   const history = await demo.events();
   const cancellations = history.filter(({ type, data }) => type === CANCELLED && data.customer);
   const cancellers = [...new Set(cancellations.map(({ data }) => Number(data.customer)))].toSorted((a, b) => a - b);

@@ -46,6 +46,7 @@ function config(receiver: string): string {
     [destinations.archive]
     url = "${receiver}"
     events = ["note.*"]
+    timeout = "2m"
 
     [pollers.items]
     source = "sqlite://app.db"
