@@ -3,7 +3,7 @@
 use chrono::{DateTime, Utc};
 use ensue_model::Kind;
 
-use super::{Operator, find};
+use super::{Operator, confirmation::counted, find};
 use crate::{
     Error, Result,
     poller::Orders,
@@ -47,8 +47,7 @@ impl Operator {
         let count = row.withheld_deletes();
         self.check_count(count, "delete")?;
         pollers::confirm_edit(conn, track, row.bookmark.edits.number).await?;
-        let deletes = if count == 1 { "delete" } else { "deletes" };
-        action.commit(poller, format!("confirmed {count} {deletes} of {poller}")).await?;
+        action.commit(poller, format!("confirmed {} of {poller}", counted(count, "delete"))).await?;
         Ok(count)
     }
 
