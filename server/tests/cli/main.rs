@@ -44,6 +44,8 @@ mod rabbitmq;
 #[cfg(feature = "rabbitmq")]
 mod rabbitmq_deliveries;
 #[cfg(feature = "rabbitmq")]
+mod rabbitmq_properties;
+#[cfg(feature = "rabbitmq")]
 mod rabbitmq_streams;
 mod redaction;
 mod remote;

@@ -6,7 +6,7 @@ use std::{
     ops::Range,
     sync::{
         Arc,
-        atomic::{AtomicBool, AtomicUsize, Ordering},
+        atomic::{AtomicUsize, Ordering},
     },
 };
 
@@ -27,8 +27,8 @@ use crate::{messaging::Pair, support::*};
 /// The shared broker, and a name that no other test uses there.
 pub(crate) struct Broker {
     pub(crate) url: String,
-    name: String,
-    channel: Channel,
+    pub(crate) name: String,
+    pub(crate) channel: Channel,
     _connection: Connection,
 }
 
@@ -51,7 +51,7 @@ impl Broker {
         queue.await.unwrap().message_count()
     }
 
-    async fn declare_exchange(&self) {
+    pub(crate) async fn declare_exchange(&self) {
         let (name, none) = ((*self.name).into(), FieldTable::default());
         self.channel.exchange_declare(name, ExchangeKind::Topic, Default::default(), none).await.unwrap();
     }
@@ -274,42 +274,6 @@ async fn like_messages_with_no_id_are_each_journaled() {
     }
     let _worker = project.ensue("run").start();
     project.until_count("in", "failed", 3).await;
-}
-
-#[tokio::test]
-#[ignore = "needs RabbitMQ: make test-servers"]
-async fn an_unreadable_message_is_named_and_those_before_it_are_acknowledged() {
-    let (broker, project) = (Broker::connect().await, Project::sqlite());
-    // No client here can send such a message, so it is spoiled on its way to Ensue.
-    let spoils = Arc::new(AtomicBool::new(true));
-    let spoil = {
-        let spoils = spoils.clone();
-        move |_, bytes: &mut Vec<u8>| {
-            let place = bytes.windows(7).position(|window| window == b"spoiled");
-            place.filter(|_| spoils.load(Ordering::Relaxed)).into_iter().for_each(|at| bytes[at] = 0xff);
-        }
-    };
-    let url = broker.through(spoil).await;
-    project.configure(&format!("[inbound.in]\nurl = \"{url}\"\nqueue = \"{}\"\ntype = \"t\"", broker.name));
-    broker.declare_queue().await;
-    for number in 1..=600 {
-        let id = if number == 3 { "spoiled".to_owned() } else { number.to_string() };
-        let (queue, properties) =
-            ((*broker.name).into(), BasicProperties::default().with_message_id(id.into()));
-        broker.channel.basic_publish("".into(), queue, Default::default(), b"7", properties).await.unwrap();
-    }
-    let _worker = project.ensue("run").start();
-    until("only what it could read is gone", async || {
-        let status = project.observer("in").await;
-        status["trouble"].to_string().contains("not UTF-8")
-            && status["done"] == 2
-            && broker.declare_queue().await == 598
-    })
-    .await;
-
-    spoils.store(false, Ordering::Relaxed);
-    project.until_count("in", "done", 600).await;
-    assert_eq!(broker.declare_queue().await, 0);
 }
 
 #[tokio::test]

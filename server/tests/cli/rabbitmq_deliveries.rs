@@ -200,11 +200,11 @@ async fn messages_that_are_handed_back_twice_keep_their_order() {
 async fn messages_that_the_broker_takes_back_in_an_outage_are_stored_once() {
     let project = Project::sqlite();
     let broker = quorum_queue(&project, 1).await;
-    // A message that cannot be read closes the channel, as the broker's consumer timeout would.
+    // A frame with a wrong last byte closes the channel, as the broker's consumer timeout would.
     let is_due = Arc::new(AtomicBool::new(true));
     let spoil_once = move |_, bytes: &mut Vec<u8>| {
         if bytes.windows(7).any(|window| window == b"spoiled") && is_due.swap(false, Ordering::Relaxed) {
-            replace(bytes, b"spoiled", b"\xffpoiled");
+            replace(bytes, b"spoiled\xce", b"spoiled\0");
         }
     };
     project.configure(&broker.as_source(&broker.through(spoil_once).await));
@@ -212,29 +212,9 @@ async fn messages_that_the_broker_takes_back_in_an_outage_are_stored_once() {
     refuse_events(&project).await;
     broker.publish_numbers(1..10).await;
     until_trouble(&project, REFUSAL).await;
-    broker.publish_with(b"10", BasicProperties::default().with_message_id("spoiled".into())).await;
+    broker.publish_with(b"spoiled", BasicProperties::default()).await;
     until("the broker has them back", async || broker.counts().await == (10, 0)).await;
     take_events(&project).await;
-    assert_stores(&project, 0..11).await;
-}
-
-#[tokio::test]
-#[ignore = "needs RabbitMQ: make test-servers"]
-async fn an_unreadable_message_uses_up_only_its_own_deliveries_and_is_on_record() {
-    let project = Project::sqlite();
-    let broker = quorum_queue(&project, 3).await;
-    let url = broker.through(|_, bytes| replace(bytes, b"spoiled", b"\xffpoiled")).await;
-    project.configure(&broker.as_source(&url));
-    broker.publish_numbers(0..10).await;
-    broker.publish_with(b"10", BasicProperties::default().with_message_id("spoiled".into())).await;
-    broker.publish_numbers(11..20).await;
-    let _worker = project.ensue("run --only worker").start();
     project.until_count("in", "failed", 1).await;
-    until("the last has come", async || project.events().await.last().is_some_and(|last| last["data"] == 19))
-        .await;
-    // One whose acknowledgement was lost with the connection is stored twice, since it has no id.
-    let stored: std::collections::BTreeSet<_> =
-        project.events().await.iter().map(|event| event["data"].as_u64().unwrap()).collect();
-    assert_eq!(stored, (0..20).filter(|number| *number != 10).collect());
-    assert_has(&project.ensue("failed in --json").await.success(), "not UTF-8 text");
+    assert_stores(&project, 0..10).await;
 }

@@ -60,24 +60,6 @@ async fn a_stream_is_read_from_its_start_and_then_from_its_stored_offset() {
 
 #[tokio::test]
 #[ignore = "needs RabbitMQ: make test-servers"]
-async fn unreadable_messages_of_a_stream_are_on_record_and_passed_over() {
-    let (project, spoiled) = (Project::sqlite(), [0, 4, 5]);
-    let broker = stream(&project, &[]).await;
-    let url = broker.through(|_, bytes| replace(bytes, b"spoiled", b"\xffpoiled")).await;
-    project.configure(&broker.as_source(&url));
-    for number in 0..10 {
-        let id = if spoiled.contains(&number) { "spoiled".to_owned() } else { number.to_string() };
-        let properties = lapin::BasicProperties::default().with_message_id(id.into());
-        broker.publish_with(number.to_string().as_bytes(), properties).await;
-    }
-    run_until(&project, 6..10).await;
-    assert_eq!(numbers(&project).await, [1, 2, 3, 6, 7, 8, 9]);
-    let gaps = journal(&project, 3).await.concat();
-    spoiled.iter().for_each(|offset| assert_has(&gaps, &format!("the message at offset {offset} ")));
-}
-
-#[tokio::test]
-#[ignore = "needs RabbitMQ: make test-servers"]
 async fn a_stream_that_is_made_again_is_read_from_its_start_and_is_on_record() {
     let project = Project::sqlite();
     let broker = stream(&project, &[]).await;

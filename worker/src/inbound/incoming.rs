@@ -20,6 +20,8 @@ impl Incoming {
     pub(super) const ENCODING: &str = ":encoding";
     /// The name of a header that had to be text, and was not.
     pub(super) const NOT_TEXT: &str = ":not-text";
+    /// Marks a message whose headers were left out, and names what they did not fit in.
+    pub(crate) const TOO_LARGE: &str = ":too-large";
 }
 
 impl Incoming {
@@ -47,6 +49,12 @@ impl Incoming {
             }
         }
         message
+    }
+
+    /// Whether a broker's header of this name, in lower case, means anything to Ensue.
+    #[cfg(feature = "rabbitmq")]
+    pub(crate) fn reads(name: &str) -> bool {
+        name == "content-encoding" || is_kept(name)
     }
 
     /// Of two headers with one name, the first counts.

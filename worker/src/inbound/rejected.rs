@@ -94,9 +94,8 @@ impl Work for Entrance {
                     !event.meta.id().starts_with(&digest(&headers, event.json().unwrap_or_default()));
                 if is_edited {
                     // The new body is not a tombstone's, and a header that was not text is taken in hex.
-                    message
-                        .headers
-                        .retain(|(name, _)| ![Incoming::TOMBSTONE, Incoming::NOT_TEXT].contains(&&**name));
+                    let marks = [Incoming::TOMBSTONE, Incoming::NOT_TEXT, Incoming::TOO_LARGE];
+                    message.headers.retain(|(name, _)| !marks.contains(&&**name));
                 }
                 outcomes.push(
                     match if is_edited {

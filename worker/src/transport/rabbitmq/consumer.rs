@@ -13,11 +13,9 @@ use lapin::{
     options::{BasicConsumeOptions, BasicQosOptions},
     types::{AMQPValue, FieldTable, ShortString},
 };
-use parking_lot::Mutex;
 
 use super::{
     ATTRIBUTE_PREFIX, Broker, declare_if_missing, describe, failure, name, queue, soft_error, stream,
-    unreadable::{Unreadable, is_unreadable},
 };
 use crate::{
     Failure,
@@ -27,19 +25,14 @@ use crate::{
 };
 
 pub(super) const PREFETCH: u16 = 500;
+/// The headers in which the broker says where a message is, and how often it has been handed back.
+pub(super) const BROKER_HEADERS: [&str; 2] = [stream::OFFSET, queue::RETURNS];
 
 pub(crate) struct Queue {
     broker: Broker,
     name: ShortString,
-    findings: Arc<Findings>,
-}
-
-/// What one subscription has found out, for the next.
-#[derive(Default)]
-pub(super) struct Findings {
-    pub(super) unreadable: Mutex<Unreadable>,
-    /// A broker that has no streams may take an offset for a queue, and ignore it.
-    pub(super) ignores_offsets: AtomicBool,
+    /// A broker that has no streams may take an offset for a queue, and ignore it. A subscription finds that out.
+    ignores_offsets: Arc<AtomicBool>,
 }
 
 impl Queue {
@@ -48,7 +41,7 @@ impl Queue {
         Ok(Self {
             broker: Broker::new(route, TIMEOUT)?,
             name: name("queue", queue)?,
-            findings: Arc::default(),
+            ignores_offsets: Arc::default(),
         })
     }
 
@@ -62,23 +55,16 @@ impl Queue {
             declare_if_missing(&connection, &self.name).await.map_err(failure)?;
         }
         // The protocol cannot ask for a queue's type, but only a stream takes a consumer that gives an offset.
-        if !self.findings.ignores_offsets.load(Ordering::Relaxed) {
-            let stored = last.as_ref().map(|last| last.offset);
-            let (is_near, next_offset) = self.findings.unreadable.lock().in_stream(stored);
-            let offset = next_offset.or(stored);
-            let prefetch = if is_near { 1 } else { PREFETCH };
-            match stream::Cursor::open(&connection, &self.name, offset, prefetch, self.findings.clone()).await
-            {
-                Ok(cursor) => return Ok(stream::subscription(connection, cursor, last, next_offset)),
+        if !self.ignores_offsets.load(Ordering::Relaxed) {
+            let (offset, flag) = (last.as_ref().map(|last| last.offset), self.ignores_offsets.clone());
+            match stream::Cursor::open(&connection, &self.name, offset, PREFETCH, flag).await {
+                Ok(cursor) => return Ok(stream::subscription(connection, cursor, last)),
                 Err(error)
                     if soft_error(&error).is_some() && describe(&error).contains(stream::INVALID_OFFSET) => {}
-                Err(error) => {
-                    self.findings.unreadable.lock().is_near |= is_unreadable(&error);
-                    return Err(failure(error));
-                }
+                Err(error) => return Err(failure(error)),
             }
         }
-        queue::subscription(connection, self.name.clone(), self.findings.clone()).await
+        queue::subscription(connection, self.name.clone()).await
     }
 }
 
@@ -111,11 +97,8 @@ pub(super) fn number_in(delivery: &Delivery, header: &str) -> Option<i64> {
 }
 
 pub(super) fn incoming(Delivery { properties, data, .. }: Delivery) -> Incoming {
-    let headers = properties.headers().iter().flatten().filter_map(|(name, value)| {
-        let name = name.as_str();
-        let attribute = name.strip_prefix(ATTRIBUTE_PREFIX).or(name.strip_prefix("cloudEvents:"));
-        Some((attribute.map_or(name.to_owned(), |attribute| format!("ce-{attribute}")), bytes(value)?))
-    });
+    let headers = properties.headers().iter().flatten();
+    let headers = headers.filter_map(|(name, value)| Some((header_name(name.as_str()), bytes(value)?)));
     let own = [
         ("content-type", properties.content_type()),
         ("content-encoding", properties.content_encoding()),
@@ -124,7 +107,17 @@ pub(super) fn incoming(Delivery { properties, data, .. }: Delivery) -> Incoming 
     ];
     let own =
         own.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value.as_ref()?.as_str().into())));
-    Incoming::from_broker(own.chain(headers), data)
+    let mut message = Incoming::from_broker(own.chain(headers), data);
+    if properties.headers().as_ref().is_some_and(|all| all.contains_key(Incoming::TOO_LARGE)) {
+        message.add(Incoming::TOO_LARGE, "one of RabbitMQ's frames".to_owned());
+    }
+    message
+}
+
+/// As it would be over HTTP.
+pub(super) fn header_name(name: &str) -> String {
+    let attribute = name.strip_prefix(ATTRIBUTE_PREFIX).or(name.strip_prefix("cloudEvents:"));
+    attribute.map_or(name.to_owned(), |attribute| format!("ce-{attribute}")).to_ascii_lowercase()
 }
 
 fn bytes(value: &AMQPValue) -> Option<Vec<u8>> {

@@ -1,17 +1,18 @@
 //! RabbitMQ, on lapin.
 
 mod consumer;
+mod frames;
 mod publisher;
 mod queue;
+mod socket;
 mod stream;
-mod unreadable;
 
 use std::time::Duration;
 
 pub(crate) use consumer::Queue;
 use ensue_model::FailureClass;
 use lapin::{
-    Connection, DefaultConnectionBuilder, ErrorKind,
+    Connection, ErrorKind,
     options::QueueDeclareOptions,
     protocol::{AMQPErrorKind, AMQPSoftError},
     tcp::OwnedTLSConfig,
@@ -47,9 +48,7 @@ impl Broker {
 
     async fn connect(&self) -> Result<Connection, Failure> {
         let tls = OwnedTLSConfig { identity: None, cert_chain: self.ca.clone() };
-        let connect = async {
-            DefaultConnectionBuilder::new()?.with_uri(self.uri.clone()).with_tls_config(tls).connect().await
-        };
+        let connect = socket::connect(self.uri.clone(), tls);
         let cause = match tokio::time::timeout(self.timeout / 2, connect).await {
             Ok(Ok(connection)) => return Ok(connection),
             Ok(Err(error)) => describe(&error),

@@ -2,13 +2,9 @@
 //!
 //! It looks at one message before it asks for many. A quorum queue puts what is handed back behind what was handed back
 //! before, so order is kept only if all of those are taken together. But whatever ends a subscription again and again,
-//! such as a crash or a message that lapin cannot read, would use up the deliveries of them all. Then they are taken
-//! one at a time.
+//! such as a crash, would use up the deliveries of them all. Then they are taken one at a time.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use futures_util::{FutureExt, StreamExt, future::BoxFuture};
 use lapin::{
@@ -18,18 +14,18 @@ use lapin::{
     protocol::constants::REPLY_SUCCESS,
     types::{FieldTable, ShortString},
 };
-use uuid::Uuid;
 
 use super::{
-    consumer::{Findings, PREFETCH, incoming, number_in, start_consumer},
+    consumer::{PREFETCH, incoming, number_in, start_consumer},
     failure,
-    unreadable::{Unreadable, is_unreadable},
 };
 use crate::{
     Failure,
-    inbound::{Gap, Item, Subscription},
+    inbound::{Item, Subscription},
 };
 
+/// The header in which a quorum queue counts how often a message was handed back.
+pub(super) const RETURNS: &str = "x-delivery-count";
 /// Messages that have been handed back more often than this are taken one at a time.
 const MOST_RETURNS_TOGETHER: i64 = 2;
 /// How long to wait for the queue's other consumers to leave. Any that stay are not Ensue's.
@@ -38,8 +34,6 @@ const OTHERS_CHECKS: Duration = Duration::from_millis(100);
 /// A quorum queue counts a delivery for each message that a cancel overtakes. So those that the last acknowledgement
 /// has set going get this long to arrive.
 const IN_FLIGHT: Duration = Duration::from_millis(250);
-const UNREADABLE: &str = "the queue's next message has a property that is not UTF-8 text, such as a binary `message_id`, \
-    and cannot be read; take it off the queue with RabbitMQ's own tools";
 
 /// When it is dropped, the broker puts back what was not acknowledged, in order.
 struct Subscribed {
@@ -50,16 +44,13 @@ struct Subscribed {
     /// A message that waits for the consumer which replaces its own. It is kept here so that `next` may be dropped.
     speeding_up: Option<BoxFuture<'static, lapin::Result<(Consumer, Delivery)>>>,
     last: Option<Acker>,
-    findings: Arc<Findings>,
-    has_met_unreadable: bool,
     channel: Channel,
     _connection: Connection,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Pace {
-    /// One message at a time, of which so many have come.
-    Singly(u16),
+    Singly,
     Full,
     Cancelled,
 }
@@ -67,16 +58,12 @@ enum Pace {
 pub(super) async fn subscription(
     connection: Connection,
     name: ShortString,
-    findings: Arc<Findings>,
 ) -> Result<Box<dyn Subscription>, Failure> {
     let channel = connection.create_channel().await.map_err(failure)?;
     let (began, passive) = (Instant::now(), QueueDeclareOptions { passive: true, ..Default::default() });
     loop {
         let queue =
             channel.queue_declare(name.clone(), passive, FieldTable::default()).await.map_err(failure)?;
-        if findings.unreadable.lock().must_wait(queue.message_count()) {
-            return Err(UNREADABLE.into());
-        }
         // The lane's last worker may not know yet that it has lost it, and the messages that it holds come first.
         if queue.consumer_count() == 0 || began.elapsed() >= OTHERS_PATIENCE {
             break;
@@ -86,11 +73,9 @@ pub(super) async fn subscription(
     Ok(Box::new(Subscribed {
         name,
         consumer: None,
-        pace: Pace::Singly(0),
+        pace: Pace::Singly,
         speeding_up: None,
         last: None,
-        findings,
-        has_met_unreadable: false,
         channel,
         _connection: connection,
     }))
@@ -105,36 +90,21 @@ impl Subscribed {
                 return Ok(None);
             };
             let tag = consumer.tag();
-            let Pace::Singly(count) = self.pace else { return Ok(Some(delivery)) };
-            if self.is_at_risk(&delivery, count) {
-                self.pace = Pace::Singly(count.saturating_add(1));
+            // A classic queue counts no deliveries, and has no limit to them.
+            let is_at_risk =
+                number_in(&delivery, RETURNS).is_some_and(|returns| returns > MOST_RETURNS_TOGETHER);
+            if self.pace != Pace::Singly || is_at_risk {
                 return Ok(Some(delivery));
             }
-            (self.pace, *self.findings.unreadable.lock()) = (Pace::Full, Unreadable::default());
+            self.pace = Pace::Full;
             self.speeding_up = Some(speed_up(self.channel.clone(), self.name.clone(), tag, delivery).boxed());
         }
         let Some(speeding_up) = &mut self.speeding_up else { return Ok(None) };
         let outcome = speeding_up.await;
         self.speeding_up = None;
-        let (consumer, delivery) = outcome.inspect_err(|error| {
-            self.findings.unreadable.lock().is_near |= is_unreadable(error);
-        })?;
+        let (consumer, delivery) = outcome?;
         self.consumer = Some(consumer);
         Ok(Some(delivery))
-    }
-
-    /// `count` messages have come before it.
-    fn is_at_risk(&self, delivery: &Delivery, count: u16) -> bool {
-        // A classic queue counts no deliveries, and may call its whole backlog redelivered after a restart.
-        number_in(delivery, "x-delivery-count").is_some_and(|returns| returns > MOST_RETURNS_TOGETHER)
-            || self.findings.unreadable.lock().is_near && delivery.redelivered && count <= PREFETCH
-    }
-
-    fn explain(&mut self, error: lapin::Error) -> Failure {
-        let mut unreadable = self.findings.unreadable.lock();
-        let has_met_one = self.consumer.as_mut().is_some_and(|consumer| unreadable.learn_from(consumer));
-        unreadable.is_near |= is_unreadable(&error);
-        if has_met_one || is_unreadable(&error) { UNREADABLE.into() } else { failure(error) }
     }
 }
 
@@ -149,49 +119,20 @@ async fn speed_up(
     Ok((start_consumer(&channel, &queue, PREFETCH, FieldTable::default()).await?, delivery))
 }
 
-impl Drop for Subscribed {
-    fn drop(&mut self) {
-        self.consumer
-            .iter_mut()
-            .for_each(|consumer| _ = self.findings.unreadable.lock().learn_from(consumer));
-    }
-}
-
 impl Subscription for Subscribed {
     fn start(&mut self) -> BoxFuture<'_, Result<(), Failure>> {
         Box::pin(async {
             let started = start_consumer(&self.channel, &self.name, 1, FieldTable::default()).await;
-            self.consumer = Some(started.map_err(|error| self.explain(error))?);
+            self.consumer = Some(started.map_err(failure)?);
             Ok(())
         })
     }
 
     fn next(&mut self) -> BoxFuture<'_, Result<Option<Item>, Failure>> {
         Box::pin(async {
-            if self.has_met_unreadable {
-                return Err(UNREADABLE.into());
-            }
-            match self.next_delivery().await {
-                Ok(None) => Ok(None),
-                Ok(Some(delivery)) => {
-                    self.last = Some(delivery.acker.clone());
-                    Ok(Some(Item::Message(incoming(delivery))))
-                }
-                // The trouble would vanish with the message, which a quorum queue drops in the end.
-                Err(error)
-                    if is_unreadable(&error)
-                        && matches!(self.pace, Pace::Singly(_))
-                        && self.findings.unreadable.lock().note_next_in_queue() =>
-                {
-                    self.has_met_unreadable = true;
-                    let cause = format!(
-                        "{}. A quorum queue drops or dead-letters it at its delivery limit",
-                        self.explain(error)
-                    );
-                    Ok(Some(Item::Gap(Gap { id: Uuid::now_v7().to_string(), cause })))
-                }
-                Err(error) => Err(self.explain(error)),
-            }
+            let Some(delivery) = self.next_delivery().await.map_err(failure)? else { return Ok(None) };
+            self.last = Some(delivery.acker.clone());
+            Ok(Some(Item::Message(incoming(delivery))))
         })
     }
 
@@ -202,11 +143,8 @@ impl Subscription for Subscribed {
 
     fn acknowledge(&mut self) -> BoxFuture<'_, Result<(), Failure>> {
         Box::pin(async {
-            if self.has_met_unreadable {
-                return Err(UNREADABLE.into());
-            }
             let Some(last) = self.last.take() else { return Ok(()) };
-            last.ack(BasicAckOptions { multiple: true }).await.map(drop).map_err(|error| self.explain(error))
+            last.ack(BasicAckOptions { multiple: true }).await.map(drop).map_err(failure)
         })
     }
 

@@ -5,7 +5,10 @@
 //! checks that this is still there.
 
 use std::{
-    sync::{Arc, atomic::Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
@@ -24,9 +27,8 @@ use sha2::{Digest, Sha256};
 use tokio::time::timeout;
 
 use super::{
-    consumer::{Findings, PREFETCH, incoming, number_in, start_consumer},
+    consumer::{PREFETCH, incoming, number_in, start_consumer},
     failure,
-    unreadable::is_unreadable,
 };
 use crate::{
     Failure,
@@ -35,7 +37,7 @@ use crate::{
 };
 
 /// The name of both the consumer's argument and each message's header.
-const OFFSET: &str = "x-stream-offset";
+pub(super) const OFFSET: &str = "x-stream-offset";
 /// What the broker says when a queue's consumer gives that argument. Any other refusal may be a stream's own.
 pub(super) const INVALID_OFFSET: &str = "invalid arg 'x-stream-offset'";
 /// A stream that sends nothing for this long, while its broker answers, has nothing at that offset or after it.
@@ -45,10 +47,7 @@ const SILENCE: Duration = Duration::from_secs(4);
 pub(super) struct Cursor {
     consumer: Consumer,
     channel: Channel,
-    findings: Arc<Findings>,
-    /// It is sent one message at a time, so an unreadable one is the next after those that are stored.
-    is_single: bool,
-    has_met_unreadable: bool,
+    ignores_offsets: Arc<AtomicBool>,
 }
 
 struct Entry {
@@ -61,8 +60,6 @@ struct Reader {
     cursor: Cursor,
     last: Option<StreamOffset>,
     stage: Stage,
-    /// Where it began, if that is past an unreadable message and nothing has come yet.
-    skipped_to: Option<i64>,
     /// The message after the gap that was just reported.
     held: Option<(Entry, i64)>,
     connection: Connection,
@@ -75,8 +72,6 @@ enum Stage {
     /// It was not, so the next message is the stream's first.
     Restarted,
     Reading,
-    /// An unreadable message has ended the connection.
-    Ended,
 }
 
 /// An item, and for a message what must be committed and acknowledged with it.
@@ -92,12 +87,11 @@ pub(super) fn subscription(
     connection: Connection,
     cursor: Cursor,
     last: Option<StreamOffset>,
-    skipped_to: Option<i64>,
 ) -> Box<dyn Subscription> {
-    let stage = if last.is_some() && skipped_to.is_none() { Stage::Resuming } else { Stage::Reading };
-    let reader = Reader { cursor, last, stage, skipped_to, held: None, connection };
+    let stage = if last.is_some() { Stage::Resuming } else { Stage::Reading };
+    let reader = Reader { cursor, last, stage, held: None, connection };
     // A step may take several round trips, and the stream keeps one that its caller stops waiting for.
-    let steps = try_unfold(reader, |mut reader| async { Ok(Some((reader.step_or_skip().await?, reader))) });
+    let steps = try_unfold(reader, |mut reader| async { Ok(Some((reader.step().await?, reader))) });
     Box::new(Subscribed { steps: steps.boxed(), offset: None, unacknowledged: None })
 }
 
@@ -108,7 +102,7 @@ impl Cursor {
         stream: &ShortString,
         offset: Option<i64>,
         prefetch: u16,
-        findings: Arc<Findings>,
+        ignores_offsets: Arc<AtomicBool>,
     ) -> lapin::Result<Self> {
         let (channel, mut arguments) = (connection.create_channel().await?, FieldTable::default());
         arguments.insert(
@@ -116,16 +110,14 @@ impl Cursor {
             offset.map_or(AMQPValue::LongString("first".into()), AMQPValue::LongLongInt),
         );
         let consumer = start_consumer(&channel, stream, prefetch, arguments).await?;
-        Ok(Self { consumer, channel, findings, is_single: prefetch == 1, has_met_unreadable: false })
+        Ok(Self { consumer, channel, ignores_offsets })
     }
 
     async fn next(&mut self) -> Result<Entry, Failure> {
         let delivery = self.consumer.next().await.ok_or("RabbitMQ has cancelled the consumer")?;
-        self.has_met_unreadable = delivery.as_ref().is_err_and(is_unreadable);
-        self.findings.unreadable.lock().is_near |= self.has_met_unreadable;
         let delivery = delivery.map_err(failure)?;
         let Some(offset) = number_in(&delivery, OFFSET) else {
-            self.findings.ignores_offsets.store(true, Ordering::Relaxed);
+            self.ignores_offsets.store(true, Ordering::Relaxed);
             return Err("the broker gives no offsets, so this is read as a queue from now on".into());
         };
         let properties = &delivery.properties;
@@ -149,39 +141,7 @@ impl Cursor {
     }
 }
 
-impl Drop for Cursor {
-    fn drop(&mut self) {
-        self.findings.unreadable.lock().learn_from(&mut self.consumer);
-    }
-}
-
 impl Reader {
-    /// No single message can be taken off a stream, so an unreadable one is recorded as a gap and passed over.
-    async fn step_or_skip(&mut self) -> Result<Step, Failure> {
-        const PASSING: &str = "the stream has a message that cannot be read, and is read on after it";
-
-        if self.stage == Stage::Ended {
-            return Err(PASSING.into());
-        }
-        let step = self.step().await;
-        if !self.cursor.has_met_unreadable {
-            return step;
-        }
-        if !self.cursor.is_single || self.stage != Stage::Reading {
-            return Err(PASSING.into());
-        }
-        let (stream, last) = (self.cursor.consumer.queue(), self.last.as_ref());
-        let offset = self.skipped_to.unwrap_or(last.map_or(0, |last| last.offset + 1));
-        let mut unreadable = self.cursor.findings.unreadable.lock();
-        (unreadable.is_near, unreadable.next_offset, self.stage) = (false, Some(offset + 1), Stage::Ended);
-        let cause = format!(
-            "the message at offset {offset} of the stream `{stream}`, or the first after it, has a property that is \
-             not UTF-8 text, such as a binary `message_id`; it cannot be read, and was passed over"
-        );
-        let id = format!("{stream}-{}-unreadable-{offset}", last.map_or(0, |last| last.epoch));
-        Ok((Item::Gap(Gap { id, cause }), None))
-    }
-
     async fn step(&mut self) -> Result<Step, Failure> {
         if let Some((entry, epoch)) = self.held.take() {
             return Ok(self.give(entry, epoch));
@@ -205,7 +165,7 @@ impl Reader {
                 "the stream `{stream}` was deleted and made again, and is read from its start; any messages that \
                  the old one had after offset {offset} are lost"
             )
-        } else if entry.offset > self.skipped_to.unwrap_or(offset + 1) && self.starts_after(offset).await? {
+        } else if entry.offset > offset + 1 && self.starts_after(offset).await? {
             format!(
                 "the stream `{stream}` deleted offsets {} to {} before they were read, so any messages there are lost",
                 offset + 1,
@@ -235,27 +195,19 @@ impl Reader {
     }
 
     async fn starts_after(&self, offset: i64) -> Result<bool, Failure> {
-        let unreadable = &self.cursor.findings.unreadable;
-        // Another look at an unreadable first message would only end the connection again.
-        if std::mem::take(&mut unreadable.lock().is_first) {
-            return Ok(false);
-        }
-        let mut cursor = self.open_at_start(1).await?;
-        let first = cursor.next_if_any().await;
-        unreadable.lock().is_first = cursor.has_met_unreadable;
-        Ok(first?.is_none_or(|first| first.offset > offset))
+        let first = self.open_at_start(1).await?.next_if_any().await?;
+        Ok(first.is_none_or(|first| first.offset > offset))
     }
 
     async fn open_at_start(&self, prefetch: u16) -> Result<Cursor, Failure> {
-        let Cursor { consumer, findings, .. } = &self.cursor;
-        Cursor::open(&self.connection, &consumer.queue(), None, prefetch, findings.clone())
+        let Cursor { consumer, ignores_offsets, .. } = &self.cursor;
+        Cursor::open(&self.connection, &consumer.queue(), None, prefetch, ignores_offsets.clone())
             .await
             .map_err(failure)
     }
 
     fn give(&mut self, Entry { offset, hash, delivery }: Entry, epoch: i64) -> Step {
         let (stream, acker) = (self.cursor.consumer.queue().to_string(), delivery.acker.clone());
-        self.skipped_to = None;
         let mut message = incoming(delivery);
         // The hash keeps two streams' ids apart even where the record of the first has been forgotten.
         message.add("idempotency-key", format!("{stream}-{epoch}-{offset}-{hash:016x}"));

@@ -1,0 +1,118 @@
+//! Messages with properties that RabbitMQ passes on, and that its Rust client could not read by itself.
+
+use lapin::{
+    BasicProperties,
+    types::{AMQPValue, FieldTable},
+};
+
+use crate::{
+    rabbitmq::{Broker, replace},
+    support::*,
+};
+
+/// The default size of a frame, less what a message with one header needs besides that header's name and value.
+const ROOM_FOR_A_HEADER: usize = 131_072 - 32;
+
+fn table<const N: usize>(entries: [(&str, AMQPValue); N]) -> FieldTable {
+    let mut table = FieldTable::default();
+    entries.into_iter().for_each(|(name, value)| _ = table.insert(name.into(), value));
+    table
+}
+
+fn text(text: &str) -> AMQPValue {
+    AMQPValue::LongString(text.into())
+}
+
+/// The quorum queue drops a message that is handed back even once.
+async fn each_kind_of_queue() -> [Broker; 3] {
+    let brokers = [Broker::connect().await, Broker::connect().await, Broker::connect().await];
+    brokers[0].declare_as("classic", &[]).await;
+    brokers[1].declare_as("quorum", &[("x-delivery-limit", 0)]).await;
+    brokers[2].declare_as("stream", &[]).await;
+    brokers
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ: make test-servers"]
+async fn bytes_that_are_not_text_hold_up_no_message() {
+    for broker in each_kind_of_queue().await {
+        // No client here can send such bytes, so they are put in on the way to Ensue.
+        let url = broker.through(|_, bytes| replace(bytes, b"~~", b"\xe9\xff")).await;
+        let (project, plain) = (Project::sqlite(), BasicProperties::default);
+        project.configure(&broker.as_source(&url));
+        let nested = AMQPValue::FieldTable(table([("~~", text("x"))]));
+        let headers = table([("a~~", text("x")), ("b", nested), ("x-correlation-id", text("kept"))]);
+        let all = [
+            plain().with_message_id("a~~".into()).with_correlation_id("~~".into()),
+            plain().with_message_id("b~~".into()).with_content_type("application/json; name=~~".into()),
+            plain().with_message_id("c".into()).with_headers(headers),
+            plain().with_message_id("d".into()).with_reply_to("~~".into()).with_app_id("~~".into()),
+            plain().with_message_id("\x01\x02".into()),
+        ];
+        for (number, properties) in all.into_iter().enumerate() {
+            broker.publish_with(number.to_string().as_bytes(), properties).await;
+        }
+        broker.channel.wait_for_confirms().await.unwrap();
+        let (name, none) = (|| (*broker.name).into(), FieldTable::default());
+        broker.declare_exchange().await;
+        broker.channel.queue_bind(name(), name(), "#".into(), Default::default(), none).await.unwrap();
+        let last = plain().with_message_id("e".into());
+        broker.channel.basic_publish(name(), "~~".into(), Default::default(), b"5", last).await.unwrap();
+
+        let _worker = project.ensue("run --only worker").start();
+        project.until_count("in", "done", 6).await;
+        let events = project.events().await;
+        let events =
+            Value::from_iter(events.iter().map(|event| json!([event["id"], event["correlationid"]])));
+        let expected = json!([
+            ["0x61e9ff", "0xe9ff"],
+            ["0x62e9ff", "0x62e9ff"],
+            ["c", "kept"],
+            ["d", "d"],
+            ["0x0102", "0x0102"],
+            ["e", "e"]
+        ]);
+        assert_eq!(events, expected);
+    }
+}
+
+/// A stream adds its offset to each message's headers.
+#[tokio::test]
+#[ignore = "needs RabbitMQ: make test-servers"]
+async fn headers_that_the_broker_makes_too_large_for_a_frame_hold_up_no_message() {
+    let (broker, project) = (Broker::connect().await, Project::sqlite());
+    broker.declare_as("stream", &[]).await;
+    project.configure(&broker.as_source(&broker.url));
+    for (body, name) in [(b"0", "x-stack-trace"), (b"1", "cloudEvents_note")] {
+        let headers = table([(name, text(&"x".repeat(ROOM_FOR_A_HEADER - name.len())))]);
+        broker.publish_with(body, BasicProperties::default().with_headers(headers)).await;
+    }
+    broker.publish_numbers(2..3).await;
+    let _worker = project.ensue("run --only worker").start();
+    project.until_count("in", "done", 2).await;
+    project.until_count("in", "failed", 1).await;
+    assert_eq!(
+        Value::from_iter(project.events().await.iter().map(|event| event["data"].clone())),
+        json!([0, 2])
+    );
+    assert_has(&project.ensue("failed in --json").await.success(), "too large for one of RabbitMQ's frames");
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ: make test-servers"]
+async fn a_timestamp_in_a_header_is_the_time_of_its_event() {
+    let (broker, project) = (Broker::connect().await, Project::sqlite());
+    broker.declare_as("classic", &[]).await;
+    project.configure(&broker.as_source(&broker.url));
+    let headers = table([
+        ("cloudEvents_specversion", text("1.0")),
+        ("cloudEvents_id", text("1")),
+        ("cloudEvents_source", text("shop")),
+        ("cloudEvents_type", text("t")),
+        ("cloudEvents_time", AMQPValue::Timestamp(1_700_000_000)),
+    ]);
+    broker.publish_with(b"7", BasicProperties::default().with_headers(headers)).await;
+    let _worker = project.ensue("run --only worker").start();
+    project.until_count("in", "done", 1).await;
+    assert_has(project.events().await[0]["time"].as_str().unwrap(), "2023-11-14T22:13:20");
+}
