@@ -18,7 +18,7 @@ use crate::{messaging::Pair, support::*};
 pub(crate) struct Kafka {
     servers: String,
     pub(crate) topic: String,
-    mock: Option<MockCluster<'static, DefaultProducerContext>>,
+    pub(crate) mock: Option<MockCluster<'static, DefaultProducerContext>>,
 }
 
 impl Kafka {

@@ -5,6 +5,7 @@ use rdkafka::{
     consumer::{BaseConsumer, CommitMode, Consumer},
     message::{Header, OwnedHeaders},
     producer::FutureRecord,
+    types::{RDKafkaApiKey, RDKafkaRespErr},
 };
 
 use crate::{kafka::Kafka, support::*};
@@ -133,6 +134,18 @@ async fn an_offset_beyond_the_end_is_on_record() {
     let cause =
         format!("partition 0 of `{}` was read up to offset 50, and now has only offsets 0 to 2", kafka.topic);
     assert_has(&project.ensue("failed in --json").await.success(), &cause);
+}
+
+#[tokio::test]
+async fn a_failed_query_for_the_first_offset_is_no_gap() {
+    let (kafka, project) = (Kafka::mocked(1), Project::sqlite());
+    project.configure(&source(&kafka, "type = \"t\""));
+    kafka.send([record(&kafka, "k", Some("1"))]).await;
+    let refusal = RDKafkaRespErr::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED;
+    kafka.mock.as_ref().unwrap().request_errors(RDKafkaApiKey::ListOffsets, &[refusal]);
+    let _worker = project.ensue("run").start();
+    project.until_count("in", "done", 1).await;
+    assert_eq!(project.value("SELECT count(*) FROM ensue__events").await, "1");
 }
 
 /// The mock cluster keeps 5 MiB of each partition.

@@ -88,10 +88,12 @@ fn describe(consumer: &StreamConsumer<Listener>, topic: &str, warning: &str) -> 
 impl ClientContext for Listener {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
         tracing::debug!("{message}");
-        // The first offset of a new group is a reset too, but no warning.
+        // The first offset of a new group is a reset too, but no warning. A failed query for that offset is a warning,
+        // but the client only asks again.
         if matches!(level, RDKafkaLogLevel::Warning)
             && facility == "OFFSET"
             && message.contains("offset reset")
+            && !message.contains("failed to query logical offset")
         {
             _ = self.0.send(message.to_owned());
         }
