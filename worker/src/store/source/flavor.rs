@@ -173,6 +173,11 @@ pub(crate) trait Flavor: Send + Sync {
         None
     }
 
+    /// Gives a row if row-level security applies to the connection's role, and no policy lets it delete.
+    fn forbids_deletes(&self, _table: &str) -> Option<Query> {
+        None
+    }
+
     /// Gives a row if the database itself sets the column at an update.
     fn stamps_updates(&self, table: &str, column: &Column) -> Query;
 

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::{Column, Page, Query, RowFault, Selection, Source, Table, fault::Fault, page, table::list};
-use crate::{Result, store::PAGE_BYTES};
+use crate::{Error, Result, store::PAGE_BYTES};
 
 /// Within SQLite's limit on the depth of an expression.
 const KEYS_PER_QUERY: usize = 250;
@@ -73,7 +73,16 @@ impl Table {
     /// Fails where a delete would, and deletes nothing.
     pub(crate) async fn try_delete(&self, source: &mut Source<'_>) -> Result<()> {
         let query = format!("DELETE FROM {} WHERE FALSE", self.sql());
-        source.texts_about(&self.name, query).await.map(drop)
+        source.texts_about(&self.name, query).await?;
+        if let Some(query) = self.flavor.forbids_deletes(&self.name)
+            && !source.texts(query).await?.is_empty()
+        {
+            return Err(Error::Wiring(format!(
+                "no row-level security policy lets it delete from `{}`; add one `FOR DELETE`, or give its role BYPASSRLS",
+                self.name
+            )));
+        }
+        Ok(())
     }
 
     /// Adds to a full page the rows that sort level with its last, as `A` does with `a` in some collations. The next

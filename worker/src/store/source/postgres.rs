@@ -147,6 +147,16 @@ impl Flavor for Postgres {
         Some("SELECT current_user::text, current_database()::text")
     }
 
+    /// The role 0 stands for `PUBLIC`.
+    fn forbids_deletes(&self, table: &str) -> Option<Query> {
+        let text = "SELECT '' WHERE row_security_active(to_regclass($1)) AND NOT EXISTS (
+                SELECT FROM pg_policy, unnest(polroles) holder
+                WHERE polrelid = to_regclass($1) AND polpermissive AND polcmd IN ('d', '*')
+                    AND CASE WHEN holder = 0 THEN TRUE ELSE pg_has_role(holder, 'USAGE') END
+            )";
+        Some(Query::new(text, vec![self.quote_table(table)]))
+    }
+
     fn triggers(&self, table: &Table, rights: &TriggerRights) -> String {
         let (names, old, new) = (table.key_names(), table.key_of("OLD"), table.key_of("NEW"));
         let columns = list(&table.key, |column| format!("{} {}", self.quote(&column.name), column.sql_type));

@@ -103,7 +103,18 @@ mod on_postgres {
         source.sql("INSERT INTO outbox (type) VALUES ('one')").await;
         let poller = poller.source(with_user(&mut source, "SELECT, DELETE ON outbox").await);
         assert!(advice(&world, &poller).await.unwrap_err().starts_with("row-level security"));
-        let said = trouble(&program(&world, poller.row_security(true)).await).await;
+        let poller = poller.row_security(true);
+        assert!(
+            advice(&world, &poller)
+                .await
+                .unwrap_err()
+                .starts_with("no row-level security policy lets it delete")
+        );
+
+        // Only a real delete shows which rows a policy lets go.
+        source.sql("CREATE POLICY some_gone ON outbox FOR DELETE USING (type = 'other')").await;
+        advice(&world, &poller).await.unwrap();
+        let said = trouble(&program(&world, poller).await).await;
         assert!(
             said.contains("its delete left the row there; see that no row-level security policy"),
             "{said}"
