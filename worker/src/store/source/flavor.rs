@@ -144,6 +144,11 @@ pub(crate) trait Flavor: Send + Sync {
     /// Gives, for each zone that the database may fill a column in, its offsets in seconds at two Unix times.
     fn zone_offsets(&self, times: [i64; 2]) -> Query;
 
+    /// The same for a zone that takes a right to see. The first query gives a row if the user has that right.
+    fn guarded_zone_offsets(&self, _times: [i64; 2]) -> Option<(&'static str, Query)> {
+        None
+    }
+
     /// `listed` has the ids that it gave the last time.
     fn open_transactions(&self, listed: &[&str]) -> Option<TransactionList>;
 

@@ -30,6 +30,19 @@ pub(super) fn settings(address: &Address) -> String {
     )
 }
 
+/// Only as a session's zone is a name read in the way that the server reads it.
+fn offsets_of(zones: &str, times: [i64; 2]) -> Query {
+    let text = format!(
+        "SELECT CASE WHEN set_config('TimeZone', zone, TRUE) IS NOT NULL THEN extract(timezone FROM one)::int::text END,
+            extract(timezone FROM other)::int::text
+        FROM (
+            SELECT zone, to_timestamp($1::text::bigint) AS one, to_timestamp($2::text::bigint) AS other
+            FROM ({zones}) named (zone) OFFSET 0
+        ) zones"
+    );
+    Query::new(text, Vec::from(times.map(|time| time.to_string())))
+}
+
 pub(super) struct Postgres;
 
 impl Flavor for Postgres {
@@ -116,17 +129,19 @@ impl Flavor for Postgres {
 
     /// The driver sets each session's zone, which hides the server's own. `initdb` gives the log the same one.
     fn zone_offsets(&self, times: [i64; 2]) -> Query {
-        let text = "SELECT CASE WHEN set_config('TimeZone', zone, TRUE) IS NOT NULL THEN extract(timezone FROM one)::int::text END,
-                extract(timezone FROM other)::int::text
-            FROM (
-                SELECT zone, to_timestamp($1::text::bigint) AS one, to_timestamp($2::text::bigint) AS other FROM (
-                    SELECT current_setting('log_timezone')
-                    UNION SELECT substr(setting, 10) FROM pg_db_role_setting, unnest(setconfig) setting
-                    WHERE setting ILIKE 'timezone=%'
-                        AND setdatabase IN (0, (SELECT oid FROM pg_database WHERE datname = current_database()))
-                ) named (zone) OFFSET 0
-            ) zones";
-        Query::new(text, Vec::from(times.map(|time| time.to_string())))
+        let zones = "SELECT current_setting('log_timezone')
+            UNION SELECT substr(setting, 10) FROM pg_db_role_setting, unnest(setconfig) setting
+            WHERE setting ILIKE 'timezone=%'
+                AND setdatabase IN (0, (SELECT oid FROM pg_database WHERE datname = current_database()))";
+        offsets_of(zones, times)
+    }
+
+    /// The server's own zone, as its files have it. A denied query would leave a line in its log at each poll.
+    fn guarded_zone_offsets(&self, times: [i64; 2]) -> Option<(&'static str, Query)> {
+        let right =
+            "SELECT '' WHERE has_function_privilege('pg_catalog.pg_show_all_file_settings()', 'EXECUTE')";
+        let zones = "SELECT setting FROM pg_show_all_file_settings() WHERE name ILIKE 'timezone' AND applied";
+        Some((right, offsets_of(zones, times)))
     }
 
     fn open_transactions(&self, listed: &[&str]) -> Option<TransactionList> {

@@ -36,7 +36,13 @@ impl Source<'_> {
 
     /// For each zone that the database may fill a column in, its offsets from UTC at two times.
     pub(crate) async fn zone_offsets(&mut self, times: [DateTime<Utc>; 2]) -> Result<Vec<[TimeDelta; 2]>> {
-        let rows = self.texts(self.flavor.zone_offsets(times.map(|time| time.timestamp()))).await?;
+        let times = times.map(|time| time.timestamp());
+        let mut rows = self.texts(self.flavor.zone_offsets(times)).await?;
+        if let Some((right, query)) = self.flavor.guarded_zone_offsets(times)
+            && !self.texts(right.to_owned()).await?.is_empty()
+        {
+            rows.extend(self.texts(query).await?);
+        }
         let offset = |cell: &Option<String>| Some(TimeDelta::seconds(cell.as_ref()?.parse().ok()?));
         Ok(rows.iter().filter_map(|row| Some([offset(row.first()?)?, offset(row.last()?)?])).collect())
     }

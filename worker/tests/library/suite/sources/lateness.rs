@@ -137,6 +137,7 @@ mod on_postgres {
         ignore = "needs PostgreSQL: make test-servers";
         another_roles_slow_transaction_is_followed_with_no_grant,
         a_transaction_of_unknown_age_is_followed_by_a_sweep,
+        polls_cover_a_zone_that_only_the_servers_file_names,
         a_standby_that_lags_misses_no_late_commit,
     ];
 
@@ -168,6 +169,20 @@ mod on_postgres {
         writer.sql("COMMIT").await;
         until_published(&ensue, "items-0").await;
         worker.stop().await;
+    }
+
+    async fn polls_cover_a_zone_that_only_the_servers_file_names(world: World) {
+        let server = Server::start("timezone = 'America/New_York'");
+        let mut source = Source::open(server.url.clone()).await;
+        source.sql("CREATE TABLE t (id integer PRIMARY KEY, updated_at timestamp)").await;
+        source.sql("CREATE USER reader; GRANT SELECT ON t TO reader").await;
+        source.sql("GRANT EXECUTE ON FUNCTION pg_show_all_file_settings() TO reader").await;
+        let ensue = program(&world, source.poller("t").source(source.url_of("reader"))).await;
+        ensue.drain().await.unwrap();
+        for (id, zone) in ["UTC", "America/New_York"].repeat(2).into_iter().enumerate() {
+            source.sql(&format!("INSERT INTO t VALUES ({id}, now() AT TIME ZONE '{zone}')")).await;
+            assert_eq!(news(&ensue).await, [format!("t.changed t-{id}")], "{zone}");
+        }
     }
 
     async fn a_standby_that_lags_misses_no_late_commit(world: World) {
