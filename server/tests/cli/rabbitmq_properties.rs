@@ -2,7 +2,7 @@
 
 use lapin::{
     BasicProperties,
-    types::{AMQPValue, FieldTable},
+    types::{AMQPValue, DecimalValue, FieldTable},
 };
 
 use crate::{
@@ -83,36 +83,78 @@ async fn headers_that_the_broker_makes_too_large_for_a_frame_hold_up_no_message(
     let (broker, project) = (Broker::connect().await, Project::sqlite());
     broker.declare_as("stream", &[]).await;
     project.configure(&broker.as_source(&broker.url));
-    for (body, name) in [(b"0", "x-stack-trace"), (b"1", "cloudEvents_note")] {
+    for (body, name) in [(b"0", "x-stack-trace"), (b"1", "cloudEvents_note"), (b"2", "x-delivery-count")] {
         let headers = table([(name, text(&"x".repeat(ROOM_FOR_A_HEADER - name.len())))]);
         broker.publish_with(body, BasicProperties::default().with_headers(headers)).await;
     }
-    broker.publish_numbers(2..3).await;
+    broker.publish_numbers(3..4).await;
     let _worker = project.ensue("run --only worker").start();
-    project.until_count("in", "done", 2).await;
+    project.until_count("in", "done", 3).await;
     project.until_count("in", "failed", 1).await;
     assert_eq!(
         Value::from_iter(project.events().await.iter().map(|event| event["data"].clone())),
-        json!([0, 2])
+        json!([0, 2, 3])
     );
     assert_has(&project.ensue("failed in --json").await.success(), "too large for one of RabbitMQ's frames");
 }
 
+/// A CloudEvent in binary mode, with one more attribute, or another value for one.
+fn cloudevent(id: &str, (name, value): (&str, AMQPValue)) -> BasicProperties {
+    BasicProperties::default().with_headers(table([
+        ("cloudEvents_specversion", text("1.0")),
+        ("cloudEvents_id", text(id)),
+        ("cloudEvents_source", text("shop")),
+        ("cloudEvents_type", text("t")),
+        (&format!("cloudEvents_{name}"), value),
+    ]))
+}
+
 #[tokio::test]
 #[ignore = "needs RabbitMQ: make test-servers"]
-async fn a_timestamp_in_a_header_is_the_time_of_its_event() {
+async fn numbers_and_times_in_headers_are_attributes() {
     let (broker, project) = (Broker::connect().await, Project::sqlite());
     broker.declare_as("classic", &[]).await;
     project.configure(&broker.as_source(&broker.url));
-    let headers = table([
-        ("cloudEvents_specversion", text("1.0")),
-        ("cloudEvents_id", text("1")),
-        ("cloudEvents_source", text("shop")),
-        ("cloudEvents_type", text("t")),
-        ("cloudEvents_time", AMQPValue::Timestamp(1_700_000_000)),
-    ]);
-    broker.publish_with(b"7", BasicProperties::default().with_headers(headers)).await;
+    let cases = [
+        ("time", AMQPValue::Timestamp(1_700_000_000), "2023-11-14T22:13:20Z"),
+        ("subject", AMQPValue::Double(4_294_967_297.0), "4294967297"),
+        ("share", AMQPValue::Float(0.1), "0.1"),
+        ("price", AMQPValue::DecimalValue(DecimalValue { scale: 2, value: 450 }), "4.50"),
+    ];
+    for (name, value, _) in &cases {
+        broker.publish_with(b"7", cloudevent(name, (name, value.clone()))).await;
+    }
     let _worker = project.ensue("run --only worker").start();
-    project.until_count("in", "done", 1).await;
-    assert_has(project.events().await[0]["time"].as_str().unwrap(), "2023-11-14T22:13:20");
+    project.until_count("in", "done", 4).await;
+    for (event, (name, _, expected)) in project.events().await.iter().zip(cases) {
+        assert_eq!(event[name], expected);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ: make test-servers"]
+async fn an_edit_mends_an_event_whose_header_could_not_be_taken() {
+    let (broker, project) = (Broker::connect().await, Project::sqlite());
+    broker.declare_as("classic", &[]).await;
+    project.configure(&broker.as_source(&format!("{}/?frame_max=8192", broker.url)));
+    let all = [
+        cloudevent("", ("id", AMQPValue::ByteArray([0, 0, 0, 7][..].into()))),
+        cloudevent("array", ("tags", AMQPValue::FieldArray(vec![text("x")].into()))),
+        cloudevent("large", ("note", text(&"x".repeat(20_000)))),
+    ];
+    for properties in all {
+        broker.publish_with(b"7", properties).await;
+    }
+    let _worker = project.ensue("run --only worker").start();
+    project.until_count("in", "failed", 3).await;
+    project.write("mended.json", "8");
+    for message in project.ensue("failed in --json").await.json()["messages"].as_array().unwrap() {
+        project.ensue(&format!("edit {} mended.json", message["id"])).await.success();
+    }
+    until("all are stored", async || project.events().await.len() == 3).await;
+    let events = project.events().await;
+    let mut ids = Vec::from_iter(events.iter().map(|event| event["id"].as_str().unwrap()));
+    ids.sort_unstable();
+    assert_eq!(ids, ["0x00000007", "array", "large"]);
+    assert!(events.iter().all(|event| event["source"] == "shop"), "{events:?}");
 }

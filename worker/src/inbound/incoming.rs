@@ -19,7 +19,7 @@ impl Incoming {
     /// The body's content encoding.
     pub(super) const ENCODING: &str = ":encoding";
     /// The name of a header that had to be text, and was not.
-    pub(super) const NOT_TEXT: &str = ":not-text";
+    pub(crate) const NOT_TEXT: &str = ":not-text";
     /// Marks a message whose headers were left out, and names what they did not fit in.
     pub(crate) const TOO_LARGE: &str = ":too-large";
 }
@@ -33,14 +33,30 @@ impl Incoming {
     /// A broker's headers may hold any bytes, and its bodies are still compressed.
     #[cfg(any(feature = "kafka", feature = "rabbitmq"))]
     pub(crate) fn from_broker(headers: impl Iterator<Item = (String, Vec<u8>)>, body: Vec<u8>) -> Self {
+        /// These can have no control character, so a value with one is binary, such as the bytes of a small number.
+        const NAMES: [&str; 10] = [
+            "ce-id",
+            "ce-source",
+            "ce-type",
+            "ce-subject",
+            "ce-correlationid",
+            "ce-causationid",
+            "idempotency-key",
+            "webhook-id",
+            "x-correlation-id",
+            "x-causation-id",
+        ];
+
         let mut message = Self { headers: Vec::new(), body };
         for (name, value) in headers.map(|(name, value)| (name.to_ascii_lowercase(), value)) {
-            let text = String::from_utf8(value).unwrap_or_else(|error| {
+            let is_binary = NAMES.contains(&&*name) && value.iter().any(u8::is_ascii_control);
+            let text = str::from_utf8(&value).ok().filter(|_| !is_binary).map(str::to_owned);
+            let text = text.unwrap_or_else(|| {
                 // Any spelling of these bytes is also some text, and two ids that read alike would be one event.
                 if name.starts_with("ce-") || matches!(&*name, "idempotency-key" | "webhook-id") {
                     message.add(Self::NOT_TEXT, name.clone());
                 }
-                Self::hex(error.as_bytes())
+                Self::hex(&value)
             });
             match &*name {
                 "content-encoding" => message.add(Self::ENCODING, text),

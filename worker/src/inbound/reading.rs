@@ -24,10 +24,10 @@ pub(super) enum Read {
 
 pub(super) fn read(message: &Incoming, source: &str, plain: Option<&Plain>) -> Result<Read, String> {
     if let Some(name) = message.header(Incoming::NOT_TEXT) {
-        return Err(format!("the header `{}` is not UTF-8 text", excerpt(name, 60)));
+        return Err(format!("the header `{}` is not plain UTF-8 text", excerpt(name, 60)));
     }
     if let Some(limit) = message.header(Incoming::TOO_LARGE) {
-        return Err(format!("its headers were too large for {limit}, so only its body was kept"));
+        return Err(format!("its headers were too large for {limit}, so the largest were left out"));
     }
     let traced = |event: NewEvent| event.traced(|name| message.header(name).map(str::to_owned));
     let media_type = media_type(message.header("content-type").unwrap_or_default());

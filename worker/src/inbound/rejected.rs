@@ -41,7 +41,11 @@ pub(super) fn keep(inbound: &str, message: &Incoming, engine: &Engine) -> Result
     };
     let headers = serde_json::json!(message.headers).to_string();
     // With no id of its own, a message that is like another may still be no repeat.
-    let tag = if message.header("idempotency-key").is_some() { Uuid::nil() } else { Uuid::now_v7() };
+    let tag = if message.header("idempotency-key").or(message.header("ce-id")).is_some() {
+        Uuid::nil()
+    } else {
+        Uuid::now_v7()
+    };
     let id = format!("{}-{}", digest(&headers, &data), tag.simple());
     let mut draft = Draft::new(NewEvent::new(event_type).id(id), DEFAULT_SEQUENCE, inbound, most)?;
     // Past the usual checks, since it may be here for being too large.

@@ -11,7 +11,7 @@ use lapin::{
     Channel, Connection, Consumer,
     message::Delivery,
     options::{BasicConsumeOptions, BasicQosOptions},
-    types::{AMQPValue, FieldTable, ShortString},
+    types::{AMQPValue, DecimalValue, FieldTable, ShortString},
 };
 
 use super::{
@@ -108,8 +108,16 @@ pub(super) fn incoming(Delivery { properties, data, .. }: Delivery) -> Incoming 
     let own =
         own.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value.as_ref()?.as_str().into())));
     let mut message = Incoming::from_broker(own.chain(headers), data);
-    if properties.headers().as_ref().is_some_and(|all| all.contains_key(Incoming::TOO_LARGE)) {
-        message.add(Incoming::TOO_LARGE, "one of RabbitMQ's frames".to_owned());
+    for (name, value) in properties.headers().iter().flatten() {
+        match (header_name(name.as_str()), value) {
+            (name, AMQPValue::FieldTable(_)) if name.starts_with("ce-") => {
+                message.add(Incoming::NOT_TEXT, name)
+            }
+            (name, _) if name == Incoming::TOO_LARGE => {
+                message.add(&name, "one of RabbitMQ's frames".to_owned())
+            }
+            _ => {}
+        }
     }
     message
 }
@@ -129,6 +137,12 @@ fn bytes(value: &AMQPValue) -> Option<Vec<u8>> {
             DateTime::from_timestamp((*seconds).try_into().ok()?, 0)?.to_rfc3339().into()
         }
         AMQPValue::Boolean(flag) => flag.to_string().into(),
+        AMQPValue::Float(number) => number.to_string().into(),
+        AMQPValue::Double(number) => number.to_string().into(),
+        AMQPValue::DecimalValue(DecimalValue { scale, value }) => {
+            let places = usize::from(*scale);
+            format!("{:.places$}", f64::from(*value) / 10_f64.powi((*scale).into())).into()
+        }
         other => number(other)?.to_string().into(),
     })
 }

@@ -4,6 +4,8 @@
 //! a frame over the agreed size. lapin ends the whole connection at such a message. The message would then block its
 //! queue until its deliveries were used up. So each frame is cut down to what Ensue reads of it, in valid text.
 
+use std::collections::BTreeMap;
+
 use lapin::{
     protocol::constants::{FRAME_END, FRAME_HEADER, FRAME_METHOD},
     types::parsing::parse_value,
@@ -19,6 +21,11 @@ const START_BYTES: usize = 7;
 const DELIVER: [u8; 4] = [0, 60, 0, 60];
 /// Before a message's properties come its class, a weight and the size of its body.
 const BEFORE_PROPERTIES: usize = 12;
+/// No rewritten frame needs more for its other properties, the broker's headers and the mark of those left out.
+const BESIDE_HEADERS: usize = 1200;
+/// The types of value that are integers.
+const INTEGERS: &[u8] = b"bBsuUIiLl";
+const EMPTY_TABLE: &[u8] = b"F\0\0\0\0";
 /// The most bytes whose hex fits in a property.
 const LONGEST_IN_HEX: usize = 126;
 
@@ -63,13 +70,9 @@ pub(super) fn rewrite(received: &[u8], frame_max: usize, readable: &mut Vec<u8>)
         let payload = &frame[START_BYTES..end];
         let rewritten = match kind {
             FRAME_METHOD if payload.starts_with(&DELIVER) => without_routing(payload),
-            FRAME_HEADER => content_header(payload, false).and_then(|whole| {
-                if START_BYTES + whole.len() < frame_max {
-                    Some(whole)
-                } else {
-                    content_header(payload, true)
-                }
-            }),
+            FRAME_HEADER => content_header(payload, usize::MAX)
+                .filter(|whole| START_BYTES + whole.len() < frame_max)
+                .or_else(|| content_header(payload, frame_max.saturating_sub(BESIDE_HEADERS))),
             _ => None,
         };
         match rewritten {
@@ -91,7 +94,7 @@ fn without_routing(payload: &[u8]) -> Option<Vec<u8>> {
     Some([payload.get(..DELIVER.len() + 1 + tag_bytes + 8 + 1)?, &[0, 0]].concat())
 }
 
-fn content_header(mut payload: &[u8], is_too_large: bool) -> Option<Vec<u8>> {
+fn content_header(mut payload: &[u8], room_for_headers: usize) -> Option<Vec<u8>> {
     let mut rewritten = payload.split_off(..BEFORE_PROPERTIES + 2)?.to_vec();
     let flags = u16::from_be_bytes(*rewritten.last_chunk()?);
     for (bit, (_, property)) in PROPERTIES.into_iter().enumerate() {
@@ -104,7 +107,9 @@ fn content_header(mut payload: &[u8], is_too_large: bool) -> Option<Vec<u8>> {
                 put_short(&mut rewritten, &String::from_iter(text));
             }
             Property::Id => put_short(&mut rewritten, &id(take_short(&mut payload)?)),
-            Property::Headers => put_long(&mut rewritten, &headers(take_long(&mut payload)?, is_too_large)?),
+            Property::Headers => {
+                put_long(&mut rewritten, &headers(take_long(&mut payload)?, room_for_headers)?)
+            }
             Property::Number(bytes) => rewritten.extend(payload.split_off(..bytes)?),
             Property::Unused => take_short(&mut payload).map(|_| rewritten.push(0))?,
         }
@@ -121,29 +126,43 @@ fn id(bytes: &[u8]) -> String {
     }
 }
 
-/// If even the headers that Ensue reads are too large, a mark takes their place, and the message goes to the journal.
-fn headers(mut table: &[u8], is_too_large: bool) -> Option<Vec<u8>> {
-    let mut kept = Vec::new();
-    if is_too_large {
-        put_short(&mut kept, Incoming::TOO_LARGE);
-        kept.extend(b"t\x01");
-    }
+/// If those that Ensue reads have no room, a mark takes the place of the largest, and the message goes to the journal.
+fn headers(mut table: &[u8], room: usize) -> Option<Vec<u8>> {
+    let (mut read, mut of_broker) = (Vec::new(), BTreeMap::new());
     while !table.is_empty() {
         let name = str::from_utf8(take_short(&mut table)?).unwrap_or_default();
-        // A table or an array is no attribute, and has names of its own that may not be text.
-        if let [b'F' | b'A', nested @ ..] = table {
-            table = nested;
-            take_long(&mut table)?;
-            continue;
-        }
-        let value_bytes = table.len() - parse_value(table).ok()?.0.len();
-        let value = table.split_off(..value_bytes)?;
-        if BROKER_HEADERS.contains(&name) || !is_too_large && Incoming::reads(&header_name(name)) {
-            put_short(&mut kept, name);
-            kept.extend(value);
+        let value = take_value(&mut table)?;
+        if BROKER_HEADERS.contains(&name) && INTEGERS.contains(value.first()?) {
+            of_broker.insert(name, value);
+        } else if Incoming::reads(&header_name(name)) {
+            read.push((name, value));
         }
     }
+    let size = |(name, value): &(&str, &[u8])| 1 + name.len() + value.len();
+    let mut total: usize = read.iter().map(size).sum();
+    if total > room {
+        read.sort_by_key(size);
+        while total > room {
+            total -= size(&read.pop()?);
+        }
+        read.push((Incoming::TOO_LARGE, b"t\x01"));
+    }
+    let mut kept = Vec::new();
+    for (name, value) in read.into_iter().chain(of_broker) {
+        put_short(&mut kept, name);
+        kept.extend(value);
+    }
     Some(kept)
+}
+
+/// A table or an array comes back empty. Ensue reads neither, and they have names of their own that may not be text.
+fn take_value<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
+    if let [b'F' | b'A', nested @ ..] = *bytes {
+        *bytes = nested;
+        return take_long(bytes).and(Some(EMPTY_TABLE));
+    }
+    let length = bytes.len() - parse_value(*bytes).ok()?.0.len();
+    bytes.split_off(..length)
 }
 
 fn take_short<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
@@ -178,7 +197,8 @@ mod tests {
     }
 
     fn random_short(random: &mut fastrand::Rng) -> Vec<u8> {
-        let bytes = if random.bool() { b"cloudEvents_note".to_vec() } else { random_bytes(random, 255) };
+        let name = random.choice([BROKER_HEADERS[0], BROKER_HEADERS[1], "cloudEvents_note"]).unwrap();
+        let bytes = if random.bool() { name.into() } else { random_bytes(random, 255) };
         [&[bytes.len() as u8], &bytes[..]].concat()
     }
 
