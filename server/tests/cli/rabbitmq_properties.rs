@@ -23,6 +23,13 @@ fn text(text: &str) -> AMQPValue {
     AMQPValue::LongString(text.into())
 }
 
+async fn source_of(queue_type: &str) -> (Broker, Project) {
+    let (broker, project) = (Broker::connect().await, Project::sqlite());
+    broker.declare_as(queue_type, &[]).await;
+    project.configure(&broker.as_source(&broker.url));
+    (broker, project)
+}
+
 /// The quorum queue drops a message that is handed back even once.
 async fn each_kind_of_queue() -> [Broker; 3] {
     let brokers = [Broker::connect().await, Broker::connect().await, Broker::connect().await];
@@ -80,9 +87,7 @@ async fn bytes_that_are_not_text_hold_up_no_message() {
 #[tokio::test]
 #[ignore = "needs RabbitMQ: make test-servers"]
 async fn headers_that_the_broker_makes_too_large_for_a_frame_hold_up_no_message() {
-    let (broker, project) = (Broker::connect().await, Project::sqlite());
-    broker.declare_as("stream", &[]).await;
-    project.configure(&broker.as_source(&broker.url));
+    let (broker, project) = source_of("stream").await;
     for (body, name) in [(b"0", "x-stack-trace"), (b"1", "cloudEvents_note"), (b"2", "x-delivery-count")] {
         let headers = table([(name, text(&"x".repeat(ROOM_FOR_A_HEADER - name.len())))]);
         broker.publish_with(body, BasicProperties::default().with_headers(headers)).await;
@@ -112,9 +117,7 @@ fn cloudevent(id: &str, (name, value): (&str, AMQPValue)) -> BasicProperties {
 #[tokio::test]
 #[ignore = "needs RabbitMQ: make test-servers"]
 async fn numbers_and_times_in_headers_are_attributes() {
-    let (broker, project) = (Broker::connect().await, Project::sqlite());
-    broker.declare_as("classic", &[]).await;
-    project.configure(&broker.as_source(&broker.url));
+    let (broker, project) = source_of("classic").await;
     let cases = [
         ("time", AMQPValue::Timestamp(1_700_000_000), "2023-11-14T22:13:20Z"),
         ("subject", AMQPValue::Double(4_294_967_297.0), "4294967297"),
@@ -134,8 +137,7 @@ async fn numbers_and_times_in_headers_are_attributes() {
 #[tokio::test]
 #[ignore = "needs RabbitMQ: make test-servers"]
 async fn an_edit_mends_an_event_whose_header_could_not_be_taken() {
-    let (broker, project) = (Broker::connect().await, Project::sqlite());
-    broker.declare_as("classic", &[]).await;
+    let (broker, project) = source_of("classic").await;
     project.configure(&broker.as_source(&format!("{}/?frame_max=8192", broker.url)));
     let all = [
         cloudevent("", ("id", AMQPValue::ByteArray([0, 0, 0, 7][..].into()))),
@@ -157,4 +159,17 @@ async fn an_edit_mends_an_event_whose_header_could_not_be_taken() {
     ids.sort_unstable();
     assert_eq!(ids, ["0x00000007", "array", "large"]);
     assert!(events.iter().all(|event| event["source"] == "shop"), "{events:?}");
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ: make test-servers"]
+async fn a_refused_cloudevent_that_comes_again_is_journaled_once() {
+    let (broker, project) = source_of("classic").await;
+    for _ in 0..2 {
+        broker.publish_with(b"7", cloudevent("1", ("time", text("never")))).await;
+    }
+    broker.publish_numbers(0..1).await;
+    let _worker = project.ensue("run --only worker").start();
+    project.until_count("in", "done", 1).await;
+    assert_eq!(project.value("SELECT count(*) FROM ensue__events WHERE type = 'ensue.rejected'").await, "1");
 }

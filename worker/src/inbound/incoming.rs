@@ -20,7 +20,7 @@ impl Incoming {
     pub(super) const ENCODING: &str = ":encoding";
     /// The name of a header that had to be text, and was not.
     pub(crate) const NOT_TEXT: &str = ":not-text";
-    /// Marks a message whose headers were left out, and names what they did not fit in.
+    /// Marks a message whose largest headers were left out, and names what they did not fit in.
     pub(crate) const TOO_LARGE: &str = ":too-large";
 }
 

@@ -30,7 +30,7 @@ pub(super) fn settings(address: &Address) -> String {
     )
 }
 
-/// Only as a session's zone is a name read in the way that the server reads it.
+/// Each name is set as the session's zone, since `AT TIME ZONE` reads some names differently.
 fn offsets_of(zones: &str, times: [i64; 2]) -> Query {
     let text = format!(
         "SELECT CASE WHEN set_config('TimeZone', zone, TRUE) IS NOT NULL THEN extract(timezone FROM one)::int::text END,

@@ -109,14 +109,13 @@ pub(super) fn incoming(Delivery { properties, data, .. }: Delivery) -> Incoming 
         own.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value.as_ref()?.as_str().into())));
     let mut message = Incoming::from_broker(own.chain(headers), data);
     for (name, value) in properties.headers().iter().flatten() {
-        match (header_name(name.as_str()), value) {
-            (name, AMQPValue::FieldTable(_)) if name.starts_with("ce-") => {
-                message.add(Incoming::NOT_TEXT, name)
-            }
-            (name, _) if name == Incoming::TOO_LARGE => {
-                message.add(&name, "one of RabbitMQ's frames".to_owned())
-            }
-            _ => {}
+        if name.as_str() == Incoming::TOO_LARGE {
+            message.add(Incoming::TOO_LARGE, "one of RabbitMQ's frames".to_owned());
+        } else if let AMQPValue::FieldTable(_) = value
+            && let name = header_name(name.as_str())
+            && name.starts_with("ce-")
+        {
+            message.add(Incoming::NOT_TEXT, name);
         }
     }
     message

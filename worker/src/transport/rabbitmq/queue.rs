@@ -40,19 +40,13 @@ struct Subscribed {
     name: ShortString,
     /// There from the start until it has given its last message.
     consumer: Option<Consumer>,
-    pace: Pace,
+    /// It takes one message at a time, and may still ask for many.
+    may_speed_up: bool,
     /// A message that waits for the consumer which replaces its own. It is kept here so that `next` may be dropped.
     speeding_up: Option<BoxFuture<'static, lapin::Result<(Consumer, Delivery)>>>,
     last: Option<Acker>,
     channel: Channel,
     _connection: Connection,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Pace {
-    Singly,
-    Full,
-    Cancelled,
 }
 
 pub(super) async fn subscription(
@@ -73,7 +67,7 @@ pub(super) async fn subscription(
     Ok(Box::new(Subscribed {
         name,
         consumer: None,
-        pace: Pace::Singly,
+        may_speed_up: true,
         speeding_up: None,
         last: None,
         channel,
@@ -93,10 +87,10 @@ impl Subscribed {
             // A classic queue counts no deliveries, and has no limit to them.
             let is_at_risk =
                 number_in(&delivery, RETURNS).is_some_and(|returns| returns > MOST_RETURNS_TOGETHER);
-            if self.pace != Pace::Singly || is_at_risk {
+            if !self.may_speed_up || is_at_risk {
                 return Ok(Some(delivery));
             }
-            self.pace = Pace::Full;
+            self.may_speed_up = false;
             self.speeding_up = Some(speed_up(self.channel.clone(), self.name.clone(), tag, delivery).boxed());
         }
         let Some(speeding_up) = &mut self.speeding_up else { return Ok(None) };
@@ -149,7 +143,7 @@ impl Subscription for Subscribed {
     }
 
     fn cancel(&mut self) -> BoxFuture<'_, Result<bool, Failure>> {
-        self.pace = Pace::Cancelled;
+        self.may_speed_up = false;
         Box::pin(async {
             // The new consumer is the one to cancel, and the message still comes first.
             if let Some(speeding_up) = self.speeding_up.take() {
