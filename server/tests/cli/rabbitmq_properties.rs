@@ -72,11 +72,11 @@ async fn bytes_that_are_not_text_hold_up_no_message() {
         let events =
             Value::from_iter(events.iter().map(|event| json!([event["id"], event["correlationid"]])));
         let expected = json!([
-            ["0x61e9ff", "0xe9ff"],
-            ["0x62e9ff", "0x62e9ff"],
+            ["binary:0x61e9ff", "binary:0xe9ff"],
+            ["binary:0x62e9ff", "binary:0x62e9ff"],
             ["c", "kept"],
             ["d", "d"],
-            ["0x0102", "0x0102"],
+            ["binary:0x0102", "binary:0x0102"],
             ["e", "e"]
         ]);
         assert_eq!(events, expected);

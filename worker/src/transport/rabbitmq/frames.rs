@@ -26,8 +26,10 @@ const BESIDE_HEADERS: usize = 1200;
 /// The types of value that are integers.
 const INTEGERS: &[u8] = b"bBsuUIiLl";
 const EMPTY_TABLE: &[u8] = b"F\0\0\0\0";
-/// The most bytes whose hex fits in a property.
-const LONGEST_IN_HEX: usize = 126;
+/// What a binary id starts with once it is text.
+const BINARY: &str = "binary:";
+/// The most bytes whose hex fits in a property, after that start and `0x`.
+const LONGEST_IN_HEX: usize = 123;
 
 #[derive(Clone, Copy)]
 enum Property {
@@ -117,12 +119,13 @@ fn content_header(mut payload: &[u8], room_for_headers: usize) -> Option<Vec<u8>
     Some(rewritten)
 }
 
-/// One that is not plain text, such as the 16 bytes of a UUID, is written in hex.
+/// One that is not plain text, such as the 16 bytes of a UUID, is written in hex. So is text that starts as such an id
+/// does, since two ids that read alike would be one event.
 fn id(bytes: &[u8]) -> String {
     match str::from_utf8(bytes) {
-        Ok(text) if !bytes.iter().any(u8::is_ascii_control) => text.to_owned(),
-        _ if bytes.len() <= LONGEST_IN_HEX => Incoming::hex(bytes),
-        _ => Incoming::hex(&Sha256::digest(bytes)),
+        Ok(text) if !bytes.iter().any(u8::is_ascii_control) && !text.starts_with(BINARY) => text.to_owned(),
+        _ if bytes.len() <= LONGEST_IN_HEX => format!("{BINARY}{}", Incoming::hex(bytes)),
+        _ => format!("{BINARY}sha256:{}", Incoming::hex(&Sha256::digest(bytes))),
     }
 }
 
@@ -240,6 +243,19 @@ mod tests {
             let (rest, _) = parse_properties(&readable[START_BYTES + BEFORE_PROPERTIES..]).unwrap();
             assert_eq!(rest, [FRAME_END]);
         }
+    }
+
+    #[test]
+    fn no_id_reads_as_another_ones_spelling() {
+        for length in [1, LONGEST_IN_HEX, LONGEST_IN_HEX + 1, 255] {
+            let binary = vec![0xff; length];
+            let spelled = id(&binary);
+            assert!(spelled.len() <= 255);
+            for other in [spelled.as_bytes(), Incoming::hex(&binary).as_bytes(), &Sha256::digest(&binary)] {
+                assert_ne!(id(other), spelled);
+            }
+        }
+        assert_eq!(id(b"0xff"), "0xff");
     }
 
     #[test]
