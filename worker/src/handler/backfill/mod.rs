@@ -154,6 +154,10 @@ impl<'a> Backfill<'a> {
             // One leg ends as the next begins, so that a backfill is never left looking finished when it is not.
             let mut action = self.operator.begin().await?;
             let conn = &mut action.conn;
+            // A cancel holds the track while running events finish, and these may have been the leg's last.
+            if tracks::of(conn, &self.handler).await?.iter().any(|one| one.id == track && one.held) {
+                return Err(cancelled());
+            }
             let record = backfills::all(conn).await?.remove(&track);
             match record.as_ref().filter(|record| record.ended_at.is_some()) {
                 Some(record) if record.cancelled => return Err(cancelled()),

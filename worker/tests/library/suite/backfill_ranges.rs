@@ -13,6 +13,7 @@ tests![
     what_a_cancelled_backfill_finished_out_of_turn_counts_as_had,
     a_cancelled_backfill_runs_nothing_more,
     a_cancel_lets_running_events_finish,
+    a_backfill_neither_ends_nor_goes_on_to_its_next_gap_under_a_cancel,
     a_workers_stop_lets_a_spawned_backfill_finish_its_running_events,
 ];
 
@@ -41,6 +42,11 @@ async fn interrupt<'a>(world: &'a World, backfill: ensue::Backfill<'a>, id: &'a 
     };
     assert!(!backfill.until(stop).await.unwrap().finished);
     world.script.release(id);
+}
+
+async fn until_a_cancel_waits(world: &World) {
+    let held = "SELECT 'held' FROM ensue._tracks WHERE held_until IS NOT NULL";
+    until(["held"], async || world.texts(held).await).await;
 }
 
 async fn a_range_of_times_runs_only_its_events_and_a_later_backfill_the_rest(world: World) {
@@ -182,14 +188,39 @@ async fn a_cancel_lets_running_events_finish(world: World) {
     until(1, async || world.script.times_begun("A1")).await;
 
     let release = async {
-        let held = "SELECT 'held' FROM ensue._tracks WHERE held_until IS NOT NULL";
-        until(["held"], async || world.texts(held).await).await;
+        until_a_cancel_waits(&world).await;
         world.script.release("A1");
     };
     tokio::join!(operator.cancel_backfill("recorder"), release).0.unwrap();
     assert_eq!(queue(&ensue, "recorder").await, [0; 5]);
     operator.backfill("recorder").await.unwrap();
     assert_eq!(world.script.begun(), ["A1", "A2"]);
+}
+
+async fn a_backfill_neither_ends_nor_goes_on_to_its_next_gap_under_a_cancel(world: World) {
+    for notes in [&["A1", "A2"][..], &["A1", "A2", "A3"]] {
+        let world = world.another().await;
+        publish(&world.bare().await, notes).await;
+        let ensue = world.with(recorder()).await;
+        let operator = ensue.operator();
+        operator.backfill("recorder").positions(2..=2).await.unwrap();
+        world.script.stall("A1");
+
+        // The cancel is dropped while it waits, so the backfill is sure to reach the end of its gap first.
+        let slow_cancel = async {
+            until(1, async || world.script.times_begun("A1")).await;
+            tokio::select! {
+                outcome = operator.cancel_backfill("recorder") => panic!("it did not wait: {outcome:?}"),
+                () = until_a_cancel_waits(&world) => world.script.release("A1"),
+            }
+        };
+        let outcome = tokio::join!(operator.backfill("recorder").into_future(), slow_cancel).0;
+        assert_eq!(outcome.unwrap_err().to_string(), "the backfill was cancelled");
+        operator.cancel_backfill("recorder").await.unwrap();
+        let last = status(&ensue, "recorder").await.last_backfill.unwrap();
+        assert_eq!((last.done, last.cancelled), (1, true));
+        assert_eq!(world.effects().await, ["A2", "A1"]);
+    }
 }
 
 async fn a_workers_stop_lets_a_spawned_backfill_finish_its_running_events(world: World) {
