@@ -54,6 +54,66 @@ async fn a_tombstone_is_a_delete_of_its_key_whatever_the_schema_asks() {
     assert_eq!(events(&project).await, expected);
 }
 
+async fn tombstones_follow_their_records(project: Project) {
+    let kafka = Kafka::with_partitions(1).await;
+    project.configure(&source(&kafka, "type = \"row\"\nstream = [\"sku\"]"));
+    let cloudevent = |key, value, id, event_type, subject: Option<&str>| {
+        let attributes =
+            [("ce_specversion", "1.0"), ("ce_source", "shop"), ("ce_id", id), ("ce_type", event_type)];
+        let attributes = attributes.into_iter().chain(subject.map(|subject| ("ce_subject", subject)));
+        let add = |all: OwnedHeaders, (key, value)| all.insert(Header { key, value: Some(value) });
+        record(&kafka, key, value).headers(attributes.fold(OwnedHeaders::new(), add))
+    };
+    let row = |key, value| record(&kafka, key, Some(value));
+    let tombstone = |key| record(&kafka, key, None);
+    // Each step is stored by a worker of its own, so a tombstone finds its stream both in its batch and in the database.
+    let steps = [
+        vec![
+            (row("1", r#"{"sku":"mug"}"#), "mug"),
+            (row("2", r#"{"sku":"cup"}"#), "cup"),
+            (tombstone("2"), "cup"),
+            (row("3", r#"{"sku":"old"}"#), "old"),
+            (row("3", r#"{"sku":"new"}"#), "new"),
+            (row(r#"{"sku":"pot"}"#, "{}"), r#"{"sku":"pot"}"#),
+            (cloudevent("4", Some("1"), "a", "order.placed", Some("order-4")), "order-4"),
+            (cloudevent("5", Some("1"), "b", "order.placed", Some("order-5")), "order-5"),
+            (cloudevent("6", Some("1"), "c", "order.placed", Some("order-6")), "order-6"),
+        ],
+        vec![
+            (tombstone("1"), "mug"),
+            (tombstone("3"), "new"),
+            (tombstone(r#"{"sku":"pot"}"#), r#"{"sku":"pot"}"#),
+            (tombstone("4"), "order-4"),
+            (cloudevent("5", None, "d", "order.deleted", None), "order-5"),
+            (cloudevent("6", None, "e", "order.deleted", Some("its-own")), "its-own"),
+            (tombstone("unknown"), "unknown"),
+        ],
+    ];
+    let mut expected = Vec::new();
+    for step in steps {
+        let (records, streams): (Vec<_>, Vec<_>) = step.into_iter().unzip();
+        expected.extend(streams);
+        kafka.send(records).await;
+        let mut worker = project.ensue("run --only worker").start();
+        project.until_count("in", "done", expected.len() as u64).await;
+        worker.terminate().await;
+        worker.finish().await.success();
+    }
+    let events = project.events().await;
+    assert_eq!(Vec::from_iter(events.iter().map(|event| event["subject"].as_str().unwrap())), expected);
+}
+
+#[tokio::test]
+async fn a_tombstone_goes_to_the_stream_of_its_keys_last_record() {
+    tombstones_follow_their_records(Project::sqlite()).await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: make test-servers"]
+async fn a_tombstone_goes_to_the_stream_of_its_keys_last_record_on_postgres() {
+    tombstones_follow_their_records(Project::postgres().await).await;
+}
+
 #[tokio::test]
 async fn a_tombstone_with_the_id_of_its_record_is_no_repeat() {
     let (kafka, project) = (Kafka::with_partitions(1).await, Project::sqlite());

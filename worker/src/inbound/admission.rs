@@ -19,6 +19,7 @@ pub(crate) struct Entrance {
     pub(super) way: Way,
     pub(super) plain: Option<Plain>,
     pub(super) rules: Rules,
+    pub(super) takes_tombstones: bool,
 }
 
 impl Entrance {

@@ -2,7 +2,7 @@
 
 use std::iter;
 
-use super::{Entrance, Item, admission::store, rejected};
+use super::{Entrance, Item, admission::store, admitted::Admitted, rejected};
 use crate::{
     NewEvent, Result,
     engine::Engine,
@@ -16,7 +16,7 @@ use crate::{
 
 #[derive(Default)]
 pub(super) struct Batch {
-    admitted: Vec<Draft>,
+    admitted: Admitted,
     rejected: Vec<Draft>,
     pub(super) offset: Option<StreamOffset>,
     pub(super) items: usize,
@@ -33,25 +33,33 @@ impl Batch {
         // It is random, so that PostgreSQL cannot compress it into less room than a message may need.
         draft.event.data =
             Some(quote(&String::from_iter(iter::repeat_with(fastrand::alphanumeric).take(most.0))));
-        Ok(Self { admitted: vec![draft], ..Self::default() })
+        let mut sample = Self::default();
+        sample.admitted.drafts.push(draft);
+        Ok(sample)
     }
 
     pub(super) fn add(&mut self, item: Item, entrance: &Entrance, engine: &Engine) -> Result<()> {
-        let (list, drafts) = match item {
-            Item::Message(message) => match entrance.admit_signed(&message, engine) {
-                Ok(drafts) => (&mut self.admitted, drafts),
-                Err(_) => (&mut self.rejected, vec![rejected::keep(&entrance.name, &message, engine)?]),
-            },
-            Item::Gap(gap) => (&mut self.rejected, vec![rejected::keep_gap(&entrance.name, &gap, engine)?]),
-        };
         self.items += 1;
-        self.bytes += drafts.iter().map(|draft| draft.event.weight()).sum::<usize>();
-        list.extend(drafts);
+        match item {
+            Item::Message(message) => match entrance.admit_signed(&message, engine) {
+                Ok(drafts) => {
+                    self.bytes += drafts.iter().map(|draft| draft.event.weight()).sum::<usize>();
+                    self.admitted.add(entrance, &message, drafts);
+                }
+                Err(_) => self.reject(rejected::keep(&entrance.name, &message, engine)?),
+            },
+            Item::Gap(gap) => self.reject(rejected::keep_gap(&entrance.name, &gap, engine)?),
+        }
         Ok(())
     }
 
+    fn reject(&mut self, draft: Draft) {
+        self.bytes += draft.event.weight();
+        self.rejected.push(draft);
+    }
+
     pub(super) async fn write(&mut self, transaction: &mut Conn<'_>, track: i64) -> Result<()> {
-        let stored = store(transaction, &mut self.admitted).await?;
+        let stored = self.admitted.store(transaction, track).await?;
         store(transaction, &mut self.rejected).await?;
         if let Some(offset) = &self.offset {
             stream_offsets::set(transaction, track, offset).await?;
@@ -61,6 +69,6 @@ impl Batch {
 
     /// A commit that got no answer may have gone through, so even the ids that Ensue made up may be in the log.
     pub(super) fn expect_duplicates(&mut self) {
-        self.admitted.iter_mut().for_each(|draft| draft.named = true);
+        self.admitted.drafts.iter_mut().for_each(|draft| draft.named = true);
     }
 }

@@ -1,6 +1,7 @@
 //! Inbound sources: messages from other services, appended to the log.
 
 mod admission;
+mod admitted;
 mod batch;
 mod compression;
 mod consuming;
@@ -54,7 +55,6 @@ pub struct Inbound {
     event_type: Option<String>,
     stream: Vec<String>,
     rules: Vec<Rule>,
-    #[cfg_attr(not(feature = "kafka"), allow(dead_code))]
     takes_tombstones: bool,
 }
 
@@ -158,7 +158,14 @@ impl Inbound {
         let way = self.way()?;
         let plain =
             self.event_type.map(|event_type| Plain { event_type, stream: key::from_fields(self.stream) });
-        Ok(Entrance { name: self.name, sequence: self.sequence, way, plain, rules: Rules::new(self.rules)? })
+        Ok(Entrance {
+            name: self.name,
+            sequence: self.sequence,
+            way,
+            plain,
+            rules: Rules::new(self.rules)?,
+            takes_tombstones: self.takes_tombstones,
+        })
     }
 
     fn way(&self) -> Result<Way, String> {

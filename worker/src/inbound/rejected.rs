@@ -7,7 +7,7 @@ use base64::{Engine as _, engine::general_purpose::STANDARD};
 use futures_util::{FutureExt, future::BoxFuture};
 use uuid::Uuid;
 
-use super::{Entrance, Gap, Incoming, Way, admission::store};
+use super::{Entrance, Gap, Incoming, Way, admitted::Admitted};
 use crate::{
     Error, Failure, NewEvent, RecordedEvent, Result,
     engine::Engine,
@@ -107,7 +107,9 @@ impl Work for Entrance {
                     } else {
                         self.admit_signed(&message, &post.engine)
                     } {
-                        Ok(mut drafts) => {
+                        Ok(drafts) => {
+                            let mut admitted = Admitted::default();
+                            admitted.add(self, &message, drafts);
                             let mut transaction = post.engine.store.begin_chore(post.lease).await?;
                             if receipts::add(
                                 &mut transaction,
@@ -117,7 +119,7 @@ impl Work for Entrance {
                             )
                             .await?
                             {
-                                store(&mut transaction, &mut drafts).await?;
+                                admitted.store(&mut transaction, post.track.id).await?;
                             }
                             transaction.commit().await?;
                             Outcome::Receipted

@@ -13,6 +13,7 @@ const POSTGRES: &[&str] = &[
     include_str!("../../migrations/postgres/0006_refusals.sql"),
     include_str!("../../migrations/postgres/0007_confirmed_edits.sql"),
     include_str!("../../migrations/postgres/0008_backfills.sql"),
+    include_str!("../../migrations/postgres/0009_record_streams.sql"),
 ];
 const SQLITE: &[&str] = &[
     include_str!("../../migrations/sqlite/0001_ensue.sql"),
@@ -22,6 +23,7 @@ const SQLITE: &[&str] = &[
     include_str!("../../migrations/sqlite/0005_refusals.sql"),
     include_str!("../../migrations/sqlite/0006_confirmed_edits.sql"),
     include_str!("../../migrations/sqlite/0007_backfills.sql"),
+    include_str!("../../migrations/sqlite/0008_record_streams.sql"),
 ];
 
 /// A migration with a lower number only adds, so a release that does not know it can go on. One that older releases

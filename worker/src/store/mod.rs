@@ -40,6 +40,7 @@ pub(crate) mod pruning;
 pub(crate) mod queue;
 mod read_only;
 pub(crate) mod receipts;
+pub(crate) mod record_streams;
 pub(crate) mod refusals;
 mod row;
 mod runs;

@@ -219,7 +219,7 @@ pub(crate) async fn delete(conn: &mut Conn<'_>, track: i64) -> Result<()> {
     lanes::delete(conn, track).await?;
     let messages = ["queue", "attempts", "edits", "discards", "receipts", "claims"];
     let others = ["pollers", "row_hashes", "key_events", "wants", "keyings", "stream_offsets", "refusals"];
-    for table in messages.into_iter().chain(others).chain(["backfills", "consents"]) {
+    for table in messages.into_iter().chain(others).chain(["record_streams", "backfills", "consents"]) {
         let sql = Sql::new("DELETE FROM ensue._{table} WHERE track = {track}");
         sql.verbatim("table", table).bind("track", track).execute(conn).await?;
     }
