@@ -52,9 +52,11 @@ pub struct Identity {
 impl Access {
     /// Anyone on this machine, as an operator, with no credentials. Listen on a loopback address.
     ///
-    /// It refuses a `Host` that is not loopback, and a request that a proxy forwarded. Where the router is served
-    /// with axum's `ConnectInfo<SocketAddr>`, it also refuses a peer on another machine. But a proxy that adds no
-    /// header looks like a local user, so never put one in front of it.
+    /// It refuses a peer on another machine, a `Host` that is not loopback, and a request that a proxy forwarded.
+    /// But a proxy that adds no header looks like a local user, so never put one in front of it.
+    ///
+    /// It refuses every request unless it is told the peer's address. So serve the router with [`serve`](crate::serve),
+    /// or with axum's `into_make_service_with_connect_info::<SocketAddr>()`.
     pub fn loopback() -> Self {
         Self(Rule::Loopback)
     }

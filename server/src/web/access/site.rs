@@ -11,9 +11,11 @@ use super::header;
 
 const OTHER_SITE: &str = "This server refuses requests from other sites. If this one is its own, have the proxy \
                           pass on the Host header, or set X-Forwarded-Host.";
+const UNKNOWN_PEER: &str = "This server has no credentials, and cannot tell which machine a request is from. Serve it \
+                            with `ensue_server::serve`, or with `into_make_service_with_connect_info::<SocketAddr>()`.";
 
 pub(super) fn check_loopback(request: &Parts) -> Result<(), &'static str> {
-    if peer(request).is_some_and(|peer| !peer.is_loopback()) {
+    if !peer(request).ok_or(UNKNOWN_PEER)?.is_loopback() {
         return Err("This server has no credentials, so it answers only on the machine that it runs on.");
     }
     if is_forwarded(request) {

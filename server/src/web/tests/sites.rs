@@ -2,7 +2,11 @@
 
 use std::net::SocketAddr;
 
-use axum::{Extension, extract::ConnectInfo};
+use axum::{
+    Extension,
+    extract::{ConnectInfo, Request},
+    middleware::map_request,
+};
 
 use super::support::*;
 
@@ -48,6 +52,16 @@ async fn loopback_access_refuses_a_peer_on_another_machine() {
     let elsewhere = Extension(ConnectInfo(SocketAddr::from(([192, 0, 2, 1], 50_000))));
     let server = Server::serving(|operator| router(operator, Access::loopback()).layer(elsewhere)).await;
     assert_has(&problem(server.get("/api/v1/status"), 403).await, "only on the machine");
+}
+
+#[tokio::test]
+async fn loopback_access_refuses_a_peer_whose_address_it_is_not_told() {
+    let forget_peer = map_request(async |mut request: Request| {
+        request.extensions_mut().remove::<ConnectInfo<SocketAddr>>();
+        request
+    });
+    let server = Server::serving(|operator| router(operator, Access::loopback()).layer(forget_peer)).await;
+    assert_has(&problem(server.get("/api/v1/status"), 403).await, "into_make_service_with_connect_info");
 }
 
 #[tokio::test]
