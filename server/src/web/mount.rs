@@ -20,7 +20,9 @@ impl Base {
         if is_plain_prefix(&base) && path.starts_with('/') {
             return Ok(Self(base));
         }
-        Err("The path's prefix, or X-Forwarded-Prefix, must be like /ops/ensue: letters, digits and - _ . ~")
+        Err(
+            "The path's prefix, or X-Forwarded-Prefix, must be like /ops/ensue: letters, digits and - _ . ~ %",
+        )
     }
 }
 
