@@ -136,6 +136,20 @@ async fn numbers_and_times_in_headers_are_attributes() {
 
 #[tokio::test]
 #[ignore = "needs RabbitMQ: make test-servers"]
+async fn a_message_whose_id_header_is_an_array_is_journaled() {
+    let (broker, project) = source_of("classic").await;
+    let headers = table([("idempotency-key", AMQPValue::FieldArray(vec![text("x")].into()))]);
+    broker.publish_with(b"7", BasicProperties::default().with_headers(headers)).await;
+    let _worker = project.ensue("run --only worker").start();
+    project.until_count("in", "failed", 1).await;
+    assert_has(
+        &project.ensue("failed in --json").await.success(),
+        "`idempotency-key` is not plain UTF-8 text",
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ: make test-servers"]
 async fn an_edit_mends_an_event_whose_header_could_not_be_taken() {
     let (broker, project) = source_of("classic").await;
     project.configure(&broker.as_source(&format!("{}/?frame_max=8192", broker.url)));

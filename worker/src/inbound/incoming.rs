@@ -53,7 +53,7 @@ impl Incoming {
             let text = str::from_utf8(&value).ok().filter(|_| !is_binary).map(str::to_owned);
             let text = text.unwrap_or_else(|| {
                 // Any spelling of these bytes is also some text, and two ids that read alike would be one event.
-                if name.starts_with("ce-") || matches!(&*name, "idempotency-key" | "webhook-id") {
+                if Self::must_be_text(&name) {
                     message.add(Self::NOT_TEXT, name.clone());
                 }
                 Self::hex(&value)
@@ -65,6 +65,12 @@ impl Incoming {
             }
         }
         message
+    }
+
+    /// Whether a header of this name, in lower case, gives the event's id or an attribute.
+    #[cfg(any(feature = "kafka", feature = "rabbitmq"))]
+    pub(crate) fn must_be_text(name: &str) -> bool {
+        name.starts_with("ce-") || matches!(name, "idempotency-key" | "webhook-id")
     }
 
     /// Whether a broker's header of this name, in lower case, means anything to Ensue.

@@ -113,7 +113,7 @@ pub(super) fn incoming(Delivery { properties, data, .. }: Delivery) -> Incoming 
             message.add(Incoming::TOO_LARGE, "one of RabbitMQ's frames".to_owned());
         } else if let AMQPValue::FieldTable(_) = value
             && let name = header_name(name.as_str())
-            && name.starts_with("ce-")
+            && Incoming::must_be_text(&name)
         {
             message.add(Incoming::NOT_TEXT, name);
         }
