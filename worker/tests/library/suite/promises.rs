@@ -1,4 +1,4 @@
-//! The eight promises of `docs/guarantees.md`, by number.
+//! Promises 1 to 8 of `docs/guarantees.md`, by number.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
