@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use super::{Entrance, Incoming, admission::store};
 use crate::{
     Result,
+    json::Fields,
     log::Draft,
     store::{Conn, record_streams},
 };
@@ -35,9 +36,9 @@ impl Admitted {
         {
             let is_tombstone = message.header(Incoming::TOMBSTONE).is_some();
             let has_subject = message.is_binary() && message.header("ce-subject").is_some();
-            // With stream fields, a tombstone may find a stream in its key that the record's data did not give.
-            let has_stream_fields = entrance.plain.as_ref().is_some_and(|plain| plain.stream.is_some());
-            let stream = last.event.meta.stream().filter(|stream| *stream != key || has_stream_fields);
+            // A tombstone whose key is a JSON object may find a stream there that the record's data did not give.
+            let stream =
+                last.event.meta.stream().filter(|stream| *stream != key || Fields::parse(key).is_ok());
             self.records.push(KeyedRecord {
                 key: key.to_owned(),
                 draft: self.drafts.len() + drafts.len() - 1,
