@@ -216,6 +216,13 @@ async fn news(ensue: &Ensue<Db>) -> Vec<String> {
     next_events(ensue).await.into_iter().map(line).collect()
 }
 
+/// Different rows have no promised order, since a quick poll may find a new row while a look-back is under way.
+async fn sorted_news(ensue: &Ensue<Db>) -> Vec<String> {
+    let mut news = news(ensue).await;
+    news.sort();
+    news
+}
+
 async fn news_of_a_sweep(ensue: &Ensue<Db>) -> Vec<String> {
     ensue.operator().sweep(&poller_status(ensue).await.name).await.unwrap();
     news(ensue).await

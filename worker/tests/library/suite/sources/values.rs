@@ -130,7 +130,7 @@ async fn a_zone_gives_local_times_their_meaning(world: World, mut source: Source
     source
         .insert("t", (1..).zip([210, 330, 390]).map(|(id, minutes)| format!("{id}, {}", ahead(minutes))))
         .await;
-    let news = news(&ensue).await;
+    let news = sorted_news(&ensue).await;
     assert_eq!(news[news.len() - 2..], ["t.changed t-2", "t.changed t-3"]);
     assert_eq!(poller_status(&ensue).await.odd_rows.future, 1);
 
@@ -166,7 +166,7 @@ async fn odd_timestamps_hide_no_row_and_are_counted(world: World, mut source: So
     source
         .sql("INSERT INTO t VALUES (1, '2999-01-01 00:00:00', NULL), (2, NULL, NOW), (3, NULL, NULL)")
         .await;
-    assert_eq!(news(&ensue).await, ["t.changed t-1", "t.changed t-2", "t.changed t-3"]);
+    assert_eq!(sorted_news(&ensue).await, ["t.changed t-1", "t.changed t-2", "t.changed t-3"]);
     let unreadable = source.pick(["last week", "-infinity", "0000-00-00 00:00:00"]);
     source.sql(&format!("INSERT INTO t VALUES (4, NOW, NULL), (5, '{unreadable}', NULL)")).await;
     assert_eq!(news_of_a_sweep(&ensue).await, ["t.changed t-4", "t.changed t-5"]);
