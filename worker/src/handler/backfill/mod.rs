@@ -152,12 +152,20 @@ impl<'a> Backfill<'a> {
                 break;
             }
             // One leg ends as the next begins, so that a backfill is never left looking finished when it is not.
-            let mut action = self.operator.begin().await?;
+            let mut action = loop {
+                let mut action = self.operator.begin().await?;
+                let known = tracks::of(&mut action.conn, &self.handler).await?;
+                if !known.iter().any(|one| one.id == track && one.held) {
+                    break action;
+                }
+                // A cancel holds the track while running events finish, and these were the leg's last. It will
+                // either record the cancellation, or die and let its hold run out.
+                drop(action);
+                if tokio::time::timeout(LOOK_EVERY, &mut self.stop).await.is_ok() {
+                    return Ok(BackfillProgress { finished: false, ..progress });
+                }
+            };
             let conn = &mut action.conn;
-            // A cancel holds the track while running events finish, and these may have been the leg's last.
-            if tracks::of(conn, &self.handler).await?.iter().any(|one| one.id == track && one.held) {
-                return Err(cancelled());
-            }
             let record = backfills::all(conn).await?.remove(&track);
             match record.as_ref().filter(|record| record.ended_at.is_some()) {
                 Some(record) if record.cancelled => return Err(cancelled()),

@@ -14,6 +14,7 @@ tests![
     a_cancelled_backfill_runs_nothing_more,
     a_cancel_lets_running_events_finish,
     a_backfill_neither_ends_nor_goes_on_to_its_next_gap_under_a_cancel,
+    a_backfill_finishes_when_the_hold_of_a_dead_cancel_runs_out,
     a_workers_stop_lets_a_spawned_backfill_finish_its_running_events,
 ];
 
@@ -197,6 +198,17 @@ async fn a_cancel_lets_running_events_finish(world: World) {
     assert_eq!(world.script.begun(), ["A1", "A2"]);
 }
 
+/// Starts a cancel while A1 is running, drops it while it waits, and lets A1 finish.
+async fn abandon_a_cancel(world: &World, ensue: &Ensue<Db>) {
+    until(1, async || world.script.times_begun("A1")).await;
+    let operator = ensue.operator();
+    tokio::select! {
+        outcome = operator.cancel_backfill("recorder") => panic!("it did not wait: {outcome:?}"),
+        () = until_a_cancel_waits(world) => world.script.release("A1"),
+    }
+    until(1, async || status(ensue, "recorder").await.backfill.map_or(1, |backfill| backfill.done)).await;
+}
+
 async fn a_backfill_neither_ends_nor_goes_on_to_its_next_gap_under_a_cancel(world: World) {
     for notes in [&["A1", "A2"][..], &["A1", "A2", "A3"]] {
         let world = world.another().await;
@@ -206,21 +218,32 @@ async fn a_backfill_neither_ends_nor_goes_on_to_its_next_gap_under_a_cancel(worl
         operator.backfill("recorder").positions(2..=2).await.unwrap();
         world.script.stall("A1");
 
-        // The cancel is dropped while it waits, so the backfill is sure to reach the end of its gap first.
-        let slow_cancel = async {
-            until(1, async || world.script.times_begun("A1")).await;
-            tokio::select! {
-                outcome = operator.cancel_backfill("recorder") => panic!("it did not wait: {outcome:?}"),
-                () = until_a_cancel_waits(&world) => world.script.release("A1"),
-            }
-        };
-        let outcome = tokio::join!(operator.backfill("recorder").into_future(), slow_cancel).0;
-        assert_eq!(outcome.unwrap_err().to_string(), "the backfill was cancelled");
+        let (stop, stopped) = tokio::sync::oneshot::channel();
+        let backfill = operator.backfill("recorder").until(async { stopped.await.unwrap() });
+        let (outcome, _) = tokio::join!(backfill.into_future(), async {
+            abandon_a_cancel(&world, &ensue).await;
+            stop.send(())
+        });
+        assert!(!outcome.unwrap().finished);
         operator.cancel_backfill("recorder").await.unwrap();
         let last = status(&ensue, "recorder").await.last_backfill.unwrap();
         assert_eq!((last.done, last.cancelled), (1, true));
         assert_eq!(world.effects().await, ["A2", "A1"]);
     }
+}
+
+async fn a_backfill_finishes_when_the_hold_of_a_dead_cancel_runs_out(world: World) {
+    publish(&world.bare().await, &["A1"]).await;
+    let ensue = world.with(recorder()).await;
+    let operator = ensue.operator();
+    world.script.stall("A1");
+    let (outcome, ()) = tokio::join!(operator.backfill("recorder").into_future(), async {
+        abandon_a_cancel(&world, &ensue).await;
+        until(false, async || status(&ensue, "recorder").await.backfill.unwrap().running).await;
+        world.sql("UPDATE ensue._tracks SET held_until = 0 WHERE held_until IS NOT NULL").await;
+    });
+    assert!(outcome.unwrap().finished);
+    assert!(!status(&ensue, "recorder").await.last_backfill.unwrap().cancelled);
 }
 
 async fn a_workers_stop_lets_a_spawned_backfill_finish_its_running_events(world: World) {
