@@ -55,6 +55,8 @@ async fn a_tombstone_is_a_delete_of_its_key_whatever_the_schema_asks() {
 }
 
 async fn tombstones_follow_their_records(project: Project) {
+    const REPEAT: &str = "no stream, since it is dropped";
+
     let kafka = Kafka::with_partitions(1).await;
     project.configure(&source(&kafka, "type = \"row\"\nstream = [\"sku\"]"));
     let cloudevent = |key, value, id, event_type, subject: Option<&str>| {
@@ -78,6 +80,10 @@ async fn tombstones_follow_their_records(project: Project) {
             (cloudevent("4", Some("1"), "a", "order.placed", Some("order-4")), "order-4"),
             (cloudevent("5", Some("1"), "b", "order.placed", Some("order-5")), "order-5"),
             (cloudevent("6", Some("1"), "c", "order.placed", Some("order-6")), "order-6"),
+            (cloudevent("7", Some("1"), "f", "order.placed", Some("first")), "first"),
+            (cloudevent("7", Some("1"), "g", "order.placed", Some("second")), "second"),
+            (cloudevent("7", Some("1"), "f", "order.placed", Some("first")), REPEAT),
+            (row("8", r#"{"sku":"jug"}"#), "jug"),
         ],
         vec![
             (tombstone("1"), "mug"),
@@ -86,13 +92,14 @@ async fn tombstones_follow_their_records(project: Project) {
             (tombstone("4"), "order-4"),
             (cloudevent("5", None, "d", "order.deleted", None), "order-5"),
             (cloudevent("6", None, "e", "order.deleted", Some("its-own")), "its-own"),
+            (tombstone("7"), "second"),
             (tombstone("unknown"), "unknown"),
         ],
     ];
     let mut expected = Vec::new();
     for step in steps {
         let (records, streams): (Vec<_>, Vec<_>) = step.into_iter().unzip();
-        expected.extend(streams);
+        expected.extend(streams.into_iter().filter(|stream| *stream != REPEAT));
         kafka.send(records).await;
         let mut worker = project.ensue("run --only worker").start();
         project.until_count("in", "done", expected.len() as u64).await;
@@ -101,6 +108,13 @@ async fn tombstones_follow_their_records(project: Project) {
     }
     let events = project.events().await;
     assert_eq!(Vec::from_iter(events.iter().map(|event| event["subject"].as_str().unwrap())), expected);
+
+    let keys =
+        format!("SELECT count(*) FROM ensue{}_record_streams", if project.is_postgres() { "." } else { "_" });
+    assert_eq!(project.value(&keys).await, "1");
+    project.configure(&source(&kafka, "type = \"row\"\ntombstones = false"));
+    let _worker = project.ensue("run --only worker").start();
+    until("the last key is forgotten", async || project.value(&keys).await == "0").await;
 }
 
 #[tokio::test]

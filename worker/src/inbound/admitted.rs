@@ -9,7 +9,7 @@ use super::{Entrance, Incoming, admission::store};
 use crate::{
     Result,
     json::Fields,
-    log::Draft,
+    log::{Draft, mark_duplicates},
     store::{Conn, record_streams},
 };
 
@@ -51,11 +51,18 @@ impl Admitted {
 
     /// Returns how many of the events are new.
     pub(super) async fn store(&mut self, conn: &mut Conn<'_>, track: i64) -> Result<u64> {
-        let tombstones = self.records.iter().filter(|record| record.takes_last_stream);
+        if let Some(record) = self.records.first() {
+            let sequence = self.drafts[record.draft].event.meta.sequence().to_owned();
+            mark_duplicates(conn, &sequence, &mut self.drafts, false).await?;
+        }
+        // A repeat is not stored, so it must not change its key's stream.
+        let records =
+            Vec::from_iter(self.records.iter().filter(|record| !self.drafts[record.draft].duplicate));
+        let tombstones = records.iter().filter(|record| record.takes_last_stream);
         let keys = Vec::from_iter(tombstones.map(|record| &*record.key));
         let stored = record_streams::of(conn, track, &keys).await?;
         let mut streams = BTreeMap::from_iter(keys.into_iter().zip(stored));
-        for record in &self.records {
+        for record in records {
             let last = streams.insert(&record.key, record.leaves.clone()).flatten();
             if let Some(stream) = last.filter(|_| record.takes_last_stream) {
                 self.drafts[record.draft].event.meta.move_to_stream(&stream);

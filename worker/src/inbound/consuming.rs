@@ -18,7 +18,7 @@ use crate::{
     Error, Failure, Result,
     engine::stalls::Watch,
     observer::{Post, Trouble},
-    store::{lanes, stream_offsets},
+    store::{lanes, record_streams, stream_offsets},
     worker::{Leave, Orders},
 };
 
@@ -131,7 +131,13 @@ impl Reader<'_> {
     }
 
     async fn subscribe(&mut self, source: &dyn Source, stores: &Watch) -> Result<Box<dyn Subscription>> {
-        let Post { engine, track, .. } = self.post;
+        let Post { engine, track, lease } = self.post;
+        // The keys' streams are no longer kept up to date, so they would be wrong if tombstones were taken again.
+        if !self.entrance.takes_tombstones {
+            let mut transaction = engine.store.begin_chore(*lease).await?;
+            record_streams::clear(&mut transaction, track.id).await?;
+            transaction.commit().await?;
+        }
         let offsets = stream_offsets::of(&mut engine.store.connect_for_chore().await?, track.id).await?;
         let subscription = in_time(source.subscribe(offsets)).await?;
         let mut sample = Batch::sample(self.entrance, engine)?;

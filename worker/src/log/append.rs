@@ -178,7 +178,7 @@ async fn append_many(
     Ok(())
 }
 
-async fn mark_duplicates(
+pub(crate) async fn mark_duplicates(
     conn: &mut Conn<'_>,
     sequence: &str,
     drafts: &mut [Draft],

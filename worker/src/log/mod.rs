@@ -6,7 +6,7 @@ mod import;
 mod publish;
 mod read;
 
-pub(crate) use append::{Draft, Numbering, append};
+pub(crate) use append::{Draft, Numbering, append, mark_duplicates};
 pub use import::{Import, Imported};
 pub use publish::{Publish, Published, PublishedEvent};
 pub use read::Read;

@@ -44,3 +44,8 @@ pub(crate) async fn set(
     }
     Ok(())
 }
+
+pub(crate) async fn clear(conn: &mut Conn<'_>, track: i64) -> Result<()> {
+    let delete = Sql::new("DELETE FROM ensue._record_streams WHERE track = {track}");
+    delete.bind("track", track).execute(conn).await.map(drop)
+}
