@@ -113,7 +113,7 @@ async fn processes_that_start_together_migrate_once(project: Project) {
     let table = |name| format!("ensue{}_{name}", if project.is_postgres() { "." } else { "_" });
     assert_eq!(
         project.value(&format!("SELECT count(*) FROM {}", table("migrations"))).await,
-        if project.is_postgres() { "8" } else { "7" }
+        if project.is_postgres() { "9" } else { "8" }
     );
     let tracks = format!("SELECT count(*) FROM {} WHERE observer = 'customers'", table("tracks"));
     assert_eq!(project.value(&tracks).await, "1");
