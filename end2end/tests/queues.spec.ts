@@ -40,11 +40,11 @@ test("a message that waits an hour for its next try can have it now", async ({ p
   await expect.poll(() => service.accepted.map(({ id }) => id)).toEqual(["a", "a-paid"]);
 
   service.answer = () => 500;
-  await service.placeOrders("b");
-  await expect(page.locator("[data-position]")).toContainText("b");
+  await service.placeOrders("order-b");
+  await expect(page.locator("[data-position]")).toContainText("order-b");
   service.answer = () => 200;
   await button(page.getByRole("main"), "Retry all now").click();
-  await expect.poll(() => service.acceptedIds()).toContain("b");
+  await expect.poll(() => service.acceptedIds()).toContain("order-b");
 });
 
 test("a held message and a retrying one are discarded, and the rest of their key goes on", async ({ page, service }) => {
