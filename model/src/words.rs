@@ -86,6 +86,12 @@ vocabulary! {
     }
 }
 
+impl Kind {
+    /// Every kind that this release knows.
+    pub const ALL: &[Self] =
+        &[Self::Handler, Self::Reducer, Self::Destination, Self::Poller, Self::Sink, Self::Inbound];
+}
+
 vocabulary! {
     /// The part that one build of a reducer's collection plays.
     GenerationState {

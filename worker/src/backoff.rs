@@ -1,6 +1,6 @@
 use std::{fmt, sync::Arc, time::Duration};
 
-use crate::{Failure, failure::Remedy};
+use crate::{Failure, error::failure::Reaction};
 
 const DEFAULT_RETRIES: u32 = 8;
 /// With less time left than this, the attempt that has just failed counts as the last.
@@ -89,17 +89,17 @@ pub(crate) struct RetryPolicy {
 impl RetryPolicy {
     /// The wait after this attempt, or `None` for the journal.
     pub(crate) fn wait(&self, attempt: u32, failure: &Failure) -> Option<Duration> {
-        match failure.remedy {
-            Remedy::GiveUp => None,
-            Remedy::Later(delay) => Some(delay),
-            Remedy::RetryAlone => Some(self.backoff.wait(attempt, failure).unwrap_or_default()),
-            Remedy::Pause => Some(Duration::ZERO),
+        match failure.reaction {
+            Reaction::GiveUp => None,
+            Reaction::Later(delay) => Some(delay),
+            Reaction::RetryAlone => Some(self.backoff.wait(attempt, failure).unwrap_or_default()),
+            Reaction::Pause => Some(Duration::ZERO),
             _ if attempt > self.retries.unwrap_or(self.backoff.default_retries()) => None,
-            Remedy::RetryBriefly { left, .. } if left < SHORTEST_LAST_WAIT => None,
-            Remedy::RetryBriefly { at_least, left } => {
+            Reaction::RetryBriefly { left, .. } if left < SHORTEST_LAST_WAIT => None,
+            Reaction::RetryBriefly { at_least, left } => {
                 Some(self.backoff.wait(attempt, failure)?.max(at_least).min(left))
             }
-            Remedy::Retry(at_least) => Some(self.backoff.wait(attempt, failure)?.max(at_least)),
+            Reaction::Retry(at_least) => Some(self.backoff.wait(attempt, failure)?.max(at_least)),
         }
     }
 }

@@ -1,40 +1,48 @@
-use std::{any::TypeId, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use ensue_model::Kind;
 use futures_util::FutureExt;
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::Pool;
 
 use crate::{
-    Database, Destination, Ensue, Error, Handler, Inbound, Poller, Reducer, RemoteReducer, Result, Retention,
-    Sink,
-    engine::{Engine, Program, Registration, Settings, presence, vet, wants, wiring},
+    ConnectionCheck, Database, Destination, Ensue, Error, Handler, Inbound, Poller, Reducer, Registration,
+    RemoteReducer, Result, Retention, Sink,
+    db::{
+        Store,
+        migrations::{self, SchemaState},
+        settings,
+    },
+    destination::Destinations,
+    handler::Handlers,
+    inbound::InboundSources,
     limits::EventSize,
     names::{DEFAULT_SOURCE, check_text},
-    observer::Observer,
-    retention,
-    sink::Mirror,
-    store::{
-        Store,
-        migrations::{self, Standing},
-        settings, workers,
+    poller::Pollers,
+    reducer::{Reducers, queries::collections},
+    runtime::{
+        Engine, Entry, Feature, Program, Settings,
+        registry::{entry, presence, register::vet},
+        retention,
+        wants::upkeep::DEFAULT_LIFETIME,
+        worker::workers,
     },
+    sink::Sinks,
 };
 
 const SHORTEST_LEASE: Duration = Duration::from_millis(100);
 const LONGEST_SETTING: Duration = Duration::from_secs(24 * 3600);
 const LONGEST_WANT: Duration = Duration::from_secs(365 * 24 * 3600);
 
-/// One try at reaching something outside Ensue. Made by [`Builder::check_connections`].
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct ConnectionCheck {
-    /// What needs the connection.
-    pub kind: Kind,
-    /// Its name.
-    pub name: String,
-    /// Why it does not work, or else any advice on what it works despite.
-    pub outcome: Result<Vec<String>>,
+/// Every feature. Each adds to the status in this order, so one that builds on another comes after it.
+fn features() -> Vec<Box<dyn Feature>> {
+    vec![
+        Box::<Handlers>::default(),
+        Box::<Reducers>::default(),
+        Box::<Destinations>::default(),
+        Box::<InboundSources>::default(),
+        Box::<Pollers>::default(),
+        Box::<Sinks>::default(),
+    ]
 }
 
 /// Gathers a program's observers and pollers. Made by [`Ensue::builder`].
@@ -56,14 +64,14 @@ impl<DB: Database> Builder<DB> {
             source: DEFAULT_SOURCE.to_owned(),
             lease,
             drain_timeout,
-            unwanted_after: wants::DEFAULT_LIFETIME,
+            unwanted_after: DEFAULT_LIFETIME,
             migrates: true,
             declared_event_size: None,
             max_event_size: EventSize::DEFAULT,
         };
         Self {
             pool,
-            program: Program::default(),
+            program: Program::new(features()),
             settings,
             connections: None,
             registration: Registration::default(),
@@ -72,62 +80,38 @@ impl<DB: Database> Builder<DB> {
     }
 
     /// Adds a handler. Sync handlers of one event run in the order that they were added.
-    pub fn handler(mut self, handler: Handler<DB>) -> Self {
-        let observer = handler.wire().map(|(observer, code)| {
-            self.program.handlers.push(code);
-            observer
-        });
-        self.observer(observer)
+    pub fn handler(self, handler: Handler<DB>) -> Self {
+        self.add(|program| handler.add_to(program))
     }
 
     /// Adds a reducer, or one more version of one.
     pub fn reducer<M: Serialize + DeserializeOwned + 'static>(self, reducer: Reducer<M>) -> Self {
-        self.observer(reducer.wire())
+        self.add(|program| reducer.compile().map(|version| Reducers::add(program, version)))
     }
 
     /// Adds a reducer that another application serves, or one more version of one.
     pub fn remote_reducer(self, reducer: RemoteReducer) -> Self {
-        self.observer(reducer.wire())
+        self.add(|program| reducer.compile().map(|version| Reducers::add(program, version)))
     }
 
     /// Mirrors the models of one of this program's reducers, whichever version is hot.
-    pub fn sink(mut self, reducer: impl Into<String>, sink: impl Sink) -> Self {
-        match Mirror::new(reducer.into(), sink) {
-            Ok(mirror) => self.program.mirrors.push(mirror),
-            Err(mistake) => _ = self.first_mistake.get_or_insert(mistake),
-        }
-        self
+    pub fn sink(self, reducer: impl Into<String>, sink: impl Sink) -> Self {
+        self.add(|program| program.feature_mut::<Sinks>().add(reducer.into(), sink))
     }
 
     /// Adds a destination.
-    pub fn destination(mut self, destination: Destination) -> Self {
-        match destination.wire() {
-            Ok((observer, rules)) => {
-                let observer = Arc::new(observer);
-                self.program.rules.extend((!rules.is_empty()).then(|| (observer.clone(), rules)));
-                self.program.observers.push(observer);
-            }
-            Err(mistake) => _ = self.first_mistake.get_or_insert(mistake),
-        }
-        self
+    pub fn destination(self, destination: Destination) -> Self {
+        self.add(|program| destination.add_to(program))
     }
 
     /// Adds an inbound source.
-    pub fn inbound(mut self, inbound: Inbound) -> Self {
-        let observer = inbound.wire().map(|(observer, entrance)| {
-            self.program.entrances.push(entrance);
-            observer
-        });
-        self.observer(observer)
+    pub fn inbound(self, inbound: Inbound) -> Self {
+        self.add(|program| inbound.add_to(program))
     }
 
     /// Adds a poller.
-    pub fn poller(mut self, poller: Poller) -> Self {
-        match poller.wire() {
-            Ok(poller) => self.program.pollers.push(poller),
-            Err(mistake) => _ = self.first_mistake.get_or_insert(mistake),
-        }
-        self
+    pub fn poller(self, poller: Poller) -> Self {
+        self.add(|program| poller.add_to(program))
     }
 
     /// Has this program's workers delete a sequence's old events. Without it they are kept for ever.
@@ -138,7 +122,7 @@ impl<DB: Database> Builder<DB> {
 
     /// Shares a value with handlers, which get it from their context by its type.
     pub fn state<T: Send + Sync + 'static>(mut self, state: T) -> Self {
-        self.program.state.insert(TypeId::of::<T>(), Box::new(state));
+        self.program.feature_mut::<Handlers>().share(state);
         self
     }
 
@@ -197,15 +181,16 @@ impl<DB: Database> Builder<DB> {
     /// there is nothing to do. It also finds what `build` would refuse, and changes nothing.
     pub async fn migration_sql(mut self) -> Result<String> {
         let entries = self.check()?;
-        let reducers = entries.iter().map(|entry| &entry.declared).filter(|one| one.kind == Kind::Reducer);
+
         let store = Store::new(self.pool, self.connections);
         let mut conn = store.connect().await?;
         settings::require_triggers(&mut conn).await?;
-        vet(&mut conn, &entries).await?;
-        if migrations::standing(&mut conn).await? != Standing::Empty {
-            retention::check_registered(&mut conn, &self.program.retentions).await?;
+        vet(&mut conn, &self.program, &entries).await?;
+        if migrations::schema_state(&mut conn).await? != SchemaState::Empty {
+            retention::check_registered(&mut conn, &self.program).await?;
         }
-        migrations::pending(&mut conn, reducers.collect()).await
+        let (tables, grants) = collections::pending_for_all(&mut conn, &entries).await?;
+        migrations::pending(&mut conn, &tables, &grants).await
     }
 
     /// Tries to read each poller's table and to reach each destination, broker, remote reducer and sink, and tells
@@ -213,18 +198,14 @@ impl<DB: Database> Builder<DB> {
     pub async fn check_connections(&self) -> Vec<ConnectionCheck> {
         let store = Store::new(self.pool.clone(), self.connections);
         let mut checks = Vec::new();
-        let mut note =
-            |kind, name: &str, outcome| checks.push(ConnectionCheck { kind, name: name.to_owned(), outcome });
         for observer in &self.program.observers {
             if let Some(probe) = observer.work.probe() {
-                note(observer.kind, &observer.name, probe.await.map(|()| Vec::new()));
+                let outcome = probe.await.map(|()| Vec::new());
+                checks.push(ConnectionCheck { kind: observer.kind, name: observer.name.clone(), outcome });
             }
         }
-        for poller in &self.program.pollers {
-            note(Kind::Poller, &poller.settings.name, poller.advice(&store).await);
-        }
-        for mirror in &self.program.mirrors {
-            note(Kind::Sink, &mirror.name, mirror.probe().await.map(|()| Vec::new()));
+        for feature in Vec::from_iter(self.program.features()) {
+            checks.extend(feature.check_connections(&store).await);
         }
         checks
     }
@@ -233,10 +214,12 @@ impl<DB: Database> Builder<DB> {
     pub async fn build(mut self) -> Result<Ensue<DB>> {
         let entries = self.check()?;
         let store = Store::new(self.pool.clone(), self.connections);
-        prepare_tables(&store, &entries, &self.registration, self.settings.migrates).boxed().await?;
+        prepare_tables(&store, &self.program, &entries, &self.registration, self.settings.migrates)
+            .boxed()
+            .await?;
         let mut conn = store.connect().await?;
         if self.registration.is_whole() {
-            retention::check_registered(&mut conn, &self.program.retentions).await?;
+            retention::check_registered(&mut conn, &self.program).await?;
         }
         let stored_size = settings::max_event_size(&mut conn).await?;
         drop(conn);
@@ -247,15 +230,14 @@ impl<DB: Database> Builder<DB> {
         Ok(Ensue { pool: self.pool, engine })
     }
 
-    fn observer(mut self, observer: Result<Observer>) -> Self {
-        match observer {
-            Ok(observer) => self.program.observers.push(Arc::new(observer)),
-            Err(mistake) => _ = self.first_mistake.get_or_insert(mistake),
+    fn add(mut self, add: impl FnOnce(&mut Program) -> Result<()>) -> Self {
+        if let Err(mistake) = add(&mut self.program) {
+            self.first_mistake.get_or_insert(mistake);
         }
         self
     }
 
-    fn check(&mut self) -> Result<Vec<wiring::Entry>> {
+    fn check(&mut self) -> Result<Vec<Entry>> {
         self.first_mistake.take().map_or(Ok(()), Err)?;
         let Settings { source, lease, drain_timeout, unwanted_after, declared_event_size, .. } =
             &self.settings;
@@ -278,8 +260,8 @@ impl<DB: Database> Builder<DB> {
                 "the max event size must be from 1 KiB to 16 MiB, not {size}"
             )));
         }
-        let entries = wiring::entries(&self.program, *unwanted_after)?;
-        retention::check(&self.program.retentions, entries.iter().map(|entry| &entry.declared))?;
+        let entries = entry::entries(&self.program, *unwanted_after)?;
+        retention::check(&self.program, entries.iter().map(|entry| &entry.declared))?;
         Ok(entries)
     }
 }
@@ -288,7 +270,8 @@ impl<DB: Database> Builder<DB> {
 /// under those workers by a command that is no deploy.
 async fn prepare_tables(
     store: &Store,
-    entries: &[wiring::Entry],
+    program: &Program,
+    entries: &[Entry],
     registration: &Registration,
     migrates: bool,
 ) -> Result<()> {
@@ -298,12 +281,12 @@ async fn prepare_tables(
     }
     let refusal = |cause| Err(Error::Schema(format!("the database {cause}; run `migrate` first")));
     let is_behind = "is from an older release of Ensue, and needs migrating";
-    match (migrations::standing(&mut conn).await?, registration) {
-        (Standing::Empty, Registration::ReadOnly) => return refusal("has none of Ensue's tables"),
-        (Standing::Behind, Registration::ReadOnly) => return refusal(is_behind),
-        (Standing::Behind, whole) if whole.is_whole() => vet(&mut conn, entries).await?,
-        (Standing::Behind, _) if workers::any_alive(&mut conn).await? => return refusal(is_behind),
-        (Standing::Current, Registration::ReadOnly) => conn.stop_numbering(),
+    match (migrations::schema_state(&mut conn).await?, registration) {
+        (SchemaState::Empty, Registration::ReadOnly) => return refusal("has none of Ensue's tables"),
+        (SchemaState::Behind, Registration::ReadOnly) => return refusal(is_behind),
+        (SchemaState::Behind, whole) if whole.is_whole() => vet(&mut conn, program, entries).await?,
+        (SchemaState::Behind, _) if workers::any_alive(&mut conn).await? => return refusal(is_behind),
+        (SchemaState::Current, Registration::ReadOnly) => conn.stop_numbering(),
         _ => {}
     }
     drop(conn);

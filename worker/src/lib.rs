@@ -39,14 +39,14 @@
 //!
 //! The API has types of [`sqlx`] and [`chrono`], which are re-exported, and of tokio 1, serde 1 and http 1.
 
+mod backfill;
 mod backoff;
 mod builder;
+mod db;
 mod destination;
-mod engine;
 mod ensue;
 mod error;
 mod event;
-mod failure;
 mod filter;
 mod handler;
 mod http;
@@ -58,47 +58,39 @@ mod log;
 #[cfg(doctest)]
 mod manual;
 mod names;
-mod observer;
 mod operator;
 mod poller;
 mod reducer;
-mod retention;
 mod rule;
+mod runtime;
 mod sink;
-mod store;
 mod template;
 pub mod testing;
 mod transport;
-mod worker;
 
 pub use chrono;
 pub use ensue_model::{self as model, Mode};
 pub use sqlx;
 
 #[doc(hidden)]
-pub use self::engine::Registration;
+pub use self::runtime::Registration;
 #[cfg(feature = "mongodb")]
 pub use self::sink::MongoSink;
 pub use self::{
+    backfill::{Backfill, BackfillProgress},
     backoff::Backoff,
-    builder::{Builder, ConnectionCheck},
+    builder::Builder,
+    db::Database,
     destination::Destination,
-    ensue::Ensue,
-    error::{Error, Result},
+    ensue::{Ensue, Import, Publish, Published},
+    error::{DeferralReason, Error, Failure, Result},
     event::{Event, Metadata, NewEvent, RecordedEvent},
-    failure::Failure,
-    handler::{
-        Backfill, BackfillProgress, BatchContext, Context, Deferral, DeferralReason, FollowUp, Handler,
-        HandlerFn, InlineRun,
-    },
+    handler::{BatchContext, Context, Deferral, FollowUp, Handler, HandlerFn, InlineRun},
     inbound::{Inbound, Inbox, Refusal},
-    log::{Import, Imported, Publish, Published, PublishedEvent, Read},
-    observer::Start,
-    operator::{FinishReplay, Operator, Replay, Rollback},
+    log::{Imported, PublishedEvent, Read},
     poller::{Deletes, Poller, RowChange},
-    reducer::{CurrentModel, NextModel, Reducer, RemoteReducer},
-    retention::Retention,
+    reducer::{CurrentModel, FinishReplay, NextModel, Reducer, RemoteReducer, Replay, Rollback},
+    runtime::{ConnectionCheck, Operator, Retention, Start},
     sink::{SequenceSink, Sink, SinkBatch, SinkChange, SinkSwitch},
-    store::Database,
     transport::{Outgoing, Transport},
 };

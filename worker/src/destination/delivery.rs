@@ -13,23 +13,22 @@ use futures_util::{
     future::{BoxFuture, join_all},
 };
 
-use super::format::Format;
+use super::{feature::GONE_RECEIVER, format::Format};
 use crate::{
     Error, Failure, Operator, Outgoing, RecordedEvent, Result,
-    failure::Remedy,
+    error::failure::Reaction,
     http::{BRIEFLY_RETRIED, Secrets},
     key::{self, Key, KeyFn},
-    observer::{Message, Outcome, Post, Ran, Work},
     rule::Rules,
-    store::attempts,
-    transport::Carrier,
+    runtime::{BatchResult, LaneContext, Message, Outcome, Policy, Work, journal::attempts},
+    transport::DynTransport,
 };
 
 /// When so many messages of a batch have failed alone and may yet pass, the receiver is likelier at fault.
 const ENOUGH_FAILURES: usize = 3;
 
 pub(super) struct Delivery {
-    pub(super) carrier: Box<dyn Carrier>,
+    pub(super) carrier: Box<dyn DynTransport>,
     pub(super) patience: Duration,
     /// To take out of the errors of a carrier that does not do so itself, as HTTP does.
     pub(super) secrets: Option<Secrets>,
@@ -48,38 +47,46 @@ struct Attempt<'a> {
 }
 
 impl Work for Delivery {
+    fn policy(&self) -> Policy {
+        // The lane's trouble is the state of its breaker.
+        Policy { has_breaker: true, shows_run_errors: false, ..Policy::default() }
+    }
+
     fn key(&self, event: &RecordedEvent) -> Result<Option<Key>, Failure> {
         self.key.as_ref().map_or_else(|| Ok(key::of_stream(event)), |key| key(event))
     }
 
-    fn run<'a>(&'a self, batch: &'a [Arc<Message>], post: &'a Post) -> BoxFuture<'a, Result<Ran>> {
+    fn run<'a>(
+        &'a self,
+        batch: &'a [Arc<Message>],
+        context: &'a LaneContext,
+    ) -> BoxFuture<'a, Result<BatchResult>> {
         // The rare paths are boxed, so that the usual one does not pay for their size.
         Box::pin(async move {
-            let mut ran = if self.is_broker {
+            let mut result = if self.is_broker {
                 self.deliver_singly(batch).boxed().await
             } else {
                 self.deliver(batch).await
             };
-            for (message, outcome) in batch.iter().zip(&mut ran.outcomes) {
-                if let Outcome::Failed(Failure { remedy: Remedy::RetryBriefly { left, .. }, .. }, _) = outcome
+            for (message, outcome) in batch.iter().zip(&mut result.outcomes) {
+                if let Outcome::Failed(Failure { reaction: Reaction::RetryBriefly { left, .. }, .. }, _) =
+                    outcome
                     && message.attempts > 0
                 {
-                    *left = left.saturating_sub(retried_briefly_for(message, post).boxed().await?);
+                    *left = left.saturating_sub(retried_briefly_for(message, context).boxed().await?);
                 }
             }
-            if ran
-                .outcomes
-                .iter()
-                .any(|outcome| matches!(outcome, Outcome::Failed(Failure { remedy: Remedy::Pause, .. }, _)))
-            {
-                let name = &post.track.observer;
+            if result.outcomes.iter().any(|outcome| {
+                matches!(outcome, Outcome::Failed(Failure { reaction: Reaction::Pause, .. }, _))
+            }) {
+                let name = &context.track.observer;
                 tracing::warn!(
                     "{name}: the receiver answered 410 Gone, so it is paused until an operator resumes it"
                 );
-                let operator = Operator::new(post.engine.clone()).by(crate::operator::GONE_RECEIVER);
+                let operator = Operator::new(context.engine.clone()).by(GONE_RECEIVER);
                 operator.pause(name).boxed().await?;
             }
-            Ok(ran)
+            Ok(result)
         })
     }
 
@@ -98,7 +105,7 @@ impl Delivery {
     }
 
     /// Keys go side by side, and a key's messages in turn.
-    async fn deliver_singly(&self, batch: &[Arc<Message>]) -> Ran {
+    async fn deliver_singly(&self, batch: &[Arc<Message>]) -> BatchResult {
         let mut by_key = BTreeMap::<_, Vec<_>>::new();
         for (index, message) in batch.iter().enumerate() {
             by_key.entry(message.key.as_ref().ok_or(index)).or_default().push(index);
@@ -124,13 +131,13 @@ impl Delivery {
         outcomes
     }
 
-    async fn deliver(&self, batch: &[Arc<Message>]) -> Ran {
+    async fn deliver(&self, batch: &[Arc<Message>]) -> BatchResult {
         let mut repeats = 0;
         let outcomes = batch.iter().map(|_| Outcome::Behind).collect();
         let mut attempt = Attempt { batch, outcomes, failed_keys: HashSet::new() };
-        let (mut parts, mut passing_failures) = (Vec::from_iter(Some(0..batch.len())), 0);
+        let (mut parts, mut transient_failures) = (Vec::from_iter(Some(0..batch.len())), 0);
         let (mut has_accepted, mut most) = (false, usize::MAX);
-        while let Some(part) = parts.pop().filter(|_| passing_failures < ENOUGH_FAILURES) {
+        while let Some(part) = parts.pop().filter(|_| transient_failures < ENOUGH_FAILURES) {
             let (places, messages) = self.prepare_some(&mut attempt, part.clone(), most);
             let Some(&last) = places.last() else { continue };
             parts.push(last + 1..part.end);
@@ -142,7 +149,7 @@ impl Delivery {
                     places.into_iter().for_each(|index| attempt.outcomes[index] = Outcome::Done);
                 }
                 (Err(failure), &[index]) => {
-                    passing_failures += usize::from(failure.remedy != Remedy::GiveUp);
+                    transient_failures += usize::from(failure.reaction != Reaction::GiveUp);
                     attempt.fail(index, failure, began.elapsed());
                 }
                 (Err(failure), _) if concerns_all(&failure) => {
@@ -164,7 +171,7 @@ impl Delivery {
                 }
             }
         }
-        Ran { repeats, ..attempt.outcomes.into() }
+        BatchResult { repeats, ..attempt.outcomes.into() }
     }
 
     /// The first messages of a part that can be sent, with their places. It stops before an invalid one that
@@ -214,11 +221,11 @@ impl Attempt<'_> {
 }
 
 /// The time comes from the recorded attempts, so that it outlasts a restart and a change of worker.
-async fn retried_briefly_for(message: &Message, post: &Post) -> Result<Duration> {
-    let conn = &mut post.engine.store.connect_for_chore().await?;
+async fn retried_briefly_for(message: &Message, context: &LaneContext) -> Result<Duration> {
+    let conn = &mut context.engine.store.connect_for_bookkeeping().await?;
     attempts::time_since_first_answer(
         conn,
-        post.track.id,
+        context.track.id,
         message.position(),
         message.attempts,
         &BRIEFLY_RETRIED,

@@ -2,24 +2,28 @@
 
 mod delivery;
 mod delivery_id;
+pub(crate) mod feature;
 mod format;
 
 use std::{sync::Arc, time::Duration};
 
-use delivery::Delivery;
 use ensue_model::Kind;
-use format::{Body, Format};
 use serde::Serialize;
 
+use self::{
+    delivery::Delivery,
+    format::{Body, Format},
+};
 use crate::{
     Error, RecordedEvent, Result, Transport,
     filter::Filter,
     http::{Secrets, signature::Keys},
     key::{self, KeyFn},
-    observer::{Observer, Options, observer_options},
     rule::{Rule, Rules, rule_setters},
-    transport::{self, Carrier, Route, Scheme, route_setters},
+    runtime::{Observer, Options, Program, observer_options},
+    transport::{self, DynTransport, Route, Scheme, route_setters},
 };
+pub(crate) use feature::Destinations;
 
 const MAX_BATCH: u32 = 1000;
 /// Ensue's transports for brokers keep to the timeout themselves, and can say more about it.
@@ -38,7 +42,7 @@ const GRACE: Duration = Duration::from_secs(2);
 pub struct Destination {
     name: String,
     route: Route,
-    own_transport: Option<Box<dyn Carrier>>,
+    own_transport: Option<Box<dyn DynTransport>>,
     filter: Filter,
     key: Option<KeyFn>,
     batch: u32,
@@ -79,7 +83,7 @@ impl Destination {
 
     /// Orders by this key in place of the stream.
     pub fn key<K: Serialize>(mut self, key: impl Fn(&RecordedEvent) -> K + Send + Sync + 'static) -> Self {
-        self.options.keyed_by = crate::observer::keying::BY_FUNCTION.to_owned();
+        self.options.keyed_by = crate::runtime::observer::keying::BY_FUNCTION.to_owned();
         Self { key: Some(key::from_any(key)), ..self }
     }
 
@@ -155,15 +159,18 @@ impl Destination {
     rule_setters!();
     observer_options!();
 
-    /// With the rules that publishers can check too.
-    pub(crate) fn wire(mut self) -> Result<(Observer, Rules)> {
+    pub(crate) fn add_to(mut self, program: &mut Program) -> Result<()> {
         let delivery =
             self.delivery().map_err(|cause| Error::miswired(Kind::Destination, &self.name, cause))?;
         let (filter, rules) =
             ((self.filter, "list them in `events`, or give [\"*\"] for all"), delivery.rules.clone());
         let observer =
             Observer::new((Kind::Destination, self.name), filter, self.options, Arc::new(delivery))?;
-        Ok((Observer { batch: self.batch as usize, ..observer }, rules))
+        let observer = program.add_observer(Observer { batch: self.batch as usize, ..observer });
+        if !rules.is_empty() {
+            program.feature_mut::<Destinations>().with_rules.push((observer, rules));
+        }
+        Ok(())
     }
 
     fn delivery(&mut self) -> Result<Delivery, String> {
@@ -188,7 +195,7 @@ impl Destination {
         Ok(Delivery { carrier, patience, secrets, is_broker, format, rules, key: self.key.take() })
     }
 
-    fn built_in(&self, format: &Format) -> Result<Box<dyn Carrier>, String> {
+    fn built_in(&self, format: &Format) -> Result<Box<dyn DynTransport>, String> {
         let (route, timeout, batches) = (&self.route, self.options.timeout, self.batch > 1);
         Ok(match route.scheme()? {
             Scheme::Http if batches && !format.can_be_in_array() => {

@@ -6,8 +6,8 @@ use chrono::{DateTime, SecondsFormat, Utc};
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
+use super::{NewEvent, RecordedEvent};
 use crate::{
-    NewEvent, RecordedEvent,
     json::{Fields, quote},
     limits::MAX_JSON_BATCH,
     names::excerpt,

@@ -2,7 +2,7 @@
 
 pub(crate) mod cloudevent;
 mod metadata;
-mod new;
+pub(crate) mod new;
 mod recorded;
 
 pub use metadata::Metadata;

@@ -2,8 +2,8 @@ use chrono::{DateTime, Utc};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
+use super::{Event, Metadata};
 use crate::{
-    Event, Metadata,
     limits::{EventSize, MAX_ATTRIBUTE_BYTES, MAX_ATTRIBUTES, MAX_NESTING, is_too_deep},
     names::check_text,
 };

@@ -12,17 +12,18 @@ use futures_util::{FutureExt, future::BoxFuture};
 use tracing::Instrument;
 
 use super::{
-    inline::{Cascade, Wishes},
+    inline::{InlineRunner, ModeOverrides},
     run::{Access, Run, Stopwatch},
+    transaction::{OpenRun, RunScope},
 };
 use crate::{
     Error, Failure, RecordedEvent, Result,
-    failure::Remedy,
+    db::{Conn, StatementLimit},
+    error::failure::Reaction,
     filter::Filter,
     key::{self, Key, KeyFn},
     log::Draft,
-    observer::{Message, Outcome, Post, Ran, Work},
-    store::{Assignment, Conn, OpenRun, StatementLimit, tracks::Role},
+    runtime::{BatchResult, LaneContext, Message, Outcome, Policy, Work, tracks::Role},
 };
 
 /// How often a run may lose a race for a lock before that counts as a failure. A handler that always loses is
@@ -36,7 +37,7 @@ type Running<'a> = BoxFuture<'a, Result<(), Failure>>;
 pub(super) type Call =
     Box<dyn for<'a> Fn(&'a [&'a RecordedEvent], Run<'a>) -> Result<Running<'a>, Failure> + Send + Sync>;
 
-pub(super) struct Route {
+pub(super) struct HandlerFunction {
     pub(super) filter: Filter,
     pub(super) key: Option<KeyFn>,
     pub(super) takes_batches: bool,
@@ -47,7 +48,7 @@ pub(crate) struct HandlerCode {
     pub(crate) name: String,
     pub(crate) mode: Mode,
     pub(super) filter: Filter,
-    pub(super) routes: Vec<Route>,
+    pub(super) routes: Vec<HandlerFunction>,
     pub(super) key: Option<KeyFn>,
     pub(super) ordered: bool,
     pub(super) timeout: Duration,
@@ -97,35 +98,39 @@ impl HandlerCode {
         }
     }
 
-    fn route(&self, event_type: &str) -> Option<&Route> {
+    fn route(&self, event_type: &str) -> Option<&HandlerFunction> {
         let exact =
             self.routes.iter().find(|route| route.filter.0.iter().any(|pattern| pattern == event_type));
         exact.or_else(|| self.routes.iter().find(|route| route.filter.matches(event_type)))
     }
 
     /// One attempt on a worker. Returns whether it left receipts.
-    async fn attempt(&self, messages: &[&Message], post: &Post) -> Result<bool, Failure> {
+    async fn attempt(&self, messages: &[&Message], context: &LaneContext) -> Result<bool, Failure> {
         for keyless in messages.iter().filter(|message| self.ordered && message.key.is_none()) {
             self.key(&keyless.event)?;
         }
         let events: Vec<_> = messages.iter().map(|message| &message.event).collect();
         let serials: Vec<_> = events.iter().map(|event| event.serial).collect();
-        let assignment =
-            Assignment { lease: post.lease, timeout: self.timeout, track: post.track.id, serials: &serials };
+        let scope = RunScope {
+            lease: context.lease,
+            timeout: self.timeout,
+            track: context.track.id,
+            serials: &serials,
+        };
         let (mut transaction, mut published, mut limit) = (None, Vec::new(), StatementLimit::default());
         let stopwatch = Stopwatch::start(self.timeout);
         let run = Run {
-            engine: &post.engine,
-            access: Access::OnDemand { transaction: &mut transaction, assignment },
+            engine: &context.engine,
+            access: Access::OnDemand { transaction: &mut transaction, scope },
             stopwatch: &stopwatch,
             limit: &mut limit,
             published: &mut published,
             attempt: messages.iter().map(|message| message.attempts).max().unwrap_or(0) + 1,
-            is_backfill: post.track.role != Role::Live,
+            is_backfill: context.track.role != Role::Live,
         };
         if let Err(failure) = self.call(&events, run).await {
             if let Some(open) = transaction.as_mut().filter(|_| failure.class == FailureClass::Timeout) {
-                Box::pin(limit.enforce(&mut open.conn, &post.engine.store)).await;
+                Box::pin(limit.enforce(&mut open.conn, &context.engine.store)).await;
             }
             return Err(failure);
         }
@@ -133,7 +138,7 @@ impl HandlerCode {
         let Some(OpenRun { conn, is_new }) = transaction else { return Ok(false) };
         if is_new {
             // Boxed, so that a run with no transaction does not pay for this large future.
-            Box::pin(Self::commit(conn, &published, post)).await?;
+            Box::pin(Self::commit(conn, &published, context)).await?;
         } else if events.len() > 1 {
             return Err("part of the batch was already done".into());
         }
@@ -141,20 +146,30 @@ impl HandlerCode {
     }
 
     /// First runs the sync handlers of what was published.
-    async fn commit(mut transaction: Conn<'static>, published: &[Draft], post: &Post) -> Result<()> {
+    async fn commit(
+        mut transaction: Conn<'static>,
+        published: &[Draft],
+        context: &LaneContext,
+    ) -> Result<()> {
         if !published.is_empty() {
-            let roster = post.engine.roster_via(&mut transaction).await?;
-            Cascade::new(&post.engine, &roster, &Wishes::default())?.run(&mut transaction, published).await?;
+            let names = context.engine.registered_via(&mut transaction).await?;
+            InlineRunner::new(&context.engine, &names, &ModeOverrides::default())?
+                .run(&mut transaction, published)
+                .await?;
         }
-        post.engine.store.commit_run(transaction).await?;
+        context.engine.store.commit_run(transaction).await?;
         if !published.is_empty() {
-            post.engine.wake_worker();
+            context.engine.wake_worker();
         }
         Ok(())
     }
 }
 
 impl Work for HandlerCode {
+    fn policy(&self) -> Policy {
+        Policy { retries_alone: true, ..Policy::default() }
+    }
+
     fn key(&self, event: &RecordedEvent) -> Result<Option<Key>, Failure> {
         match self.route(event.meta.event_type()).and_then(|route| route.key.as_ref()).or(self.key.as_ref()) {
             Some(key) => key(event),
@@ -162,7 +177,11 @@ impl Work for HandlerCode {
         }
     }
 
-    fn run<'a>(&'a self, batch: &'a [Arc<Message>], post: &'a Post) -> BoxFuture<'a, Result<Ran>> {
+    fn run<'a>(
+        &'a self,
+        batch: &'a [Arc<Message>],
+        context: &'a LaneContext,
+    ) -> BoxFuture<'a, Result<BatchResult>> {
         Box::pin(async move {
             let mut outcomes: Vec<_> = batch.iter().map(|_| Outcome::Behind).collect();
             let (mut failed_keys, mut free_conflicts) = (HashSet::new(), FREE_CONFLICTS);
@@ -180,11 +199,11 @@ impl Work for HandlerCode {
                     continue;
                 }
                 let began = Instant::now();
-                let outcome = self.attempt(&messages, post).await.map_err(|failure| {
+                let outcome = self.attempt(&messages, context).await.map_err(|failure| {
                     if !failure.is_full_disk() {
                         return failure;
                     }
-                    post.engine.trouble.report(&self.name, &failure);
+                    context.engine.errors.report(&self.name, &failure);
                     Failure::later(PAUSE_ON_FULL_DISK)
                 });
                 match outcome {
@@ -201,7 +220,8 @@ impl Work for HandlerCode {
                     // Each half would cost another timeout, with nothing recorded until the last. So the failure is
                     // every event's, and the parts that are left go back to the schedule.
                     Err(failure) if failure.class == FailureClass::Timeout => {
-                        let failure = if part.len() > 1 { failure.with(Remedy::RetryAlone) } else { failure };
+                        let failure =
+                            if part.len() > 1 { failure.with(Reaction::RetryAlone) } else { failure };
                         for index in part {
                             if batch[index].key.as_ref().is_none_or(|key| failed_keys.insert(key)) {
                                 outcomes[index] = Outcome::Failed(failure.again(), began.elapsed());

@@ -6,7 +6,7 @@ use std::{
 use ensue_model::Mode;
 use futures_util::{FutureExt, future::BoxFuture};
 
-use super::run::Run;
+use super::{Handlers, run::Run};
 use crate::{Database, Error, Metadata, NewEvent, PublishedEvent, Result, names::DEFAULT_SEQUENCE};
 
 /// What a handler is given besides its event. It is the same in both modes.
@@ -35,7 +35,7 @@ macro_rules! shared_methods {
 
         /// The value of this type that was given to [`Builder::state`](crate::Builder::state).
         pub fn state<T: 'static>(&self) -> Result<&'a T> {
-            let state = self.run.engine.program.state.get(&TypeId::of::<T>());
+            let state = self.run.engine.program.feature::<Handlers>().state.get(&TypeId::of::<T>());
             state.and_then(|state| state.downcast_ref()).ok_or_else(|| {
                 Error::Wiring(format!(
                     "there is no state of type {}; give it to the builder's `state`",

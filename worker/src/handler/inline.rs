@@ -3,23 +3,20 @@
 //! The worker follows the log in either mode and skips what has a receipt. So whatever is not run here is run
 //! there, and processes that disagree about a mode can neither lose an event nor run it twice.
 
-use std::{
-    collections::{HashMap, VecDeque},
-    fmt,
-};
+use std::collections::{HashMap, VecDeque};
 
 use ensue_model::{FailureClass, Kind, Mode};
 
 use super::{
-    HandlerCode,
+    HandlerCode, Handlers,
     run::{Access, Run, Stopwatch},
 };
 use crate::{
-    Error, Failure, RecordedEvent, Result,
-    engine::Engine,
+    DeferralReason, Error, Failure, RecordedEvent, Result,
+    db::{Conn, StatementLimit},
     log::Draft,
     names::{MAX_DEPTH, nearest},
-    store::{Conn, StatementLimit, observers::Registered, receipts},
+    runtime::{Engine, queue::receipts, registry::observers::Registered},
 };
 
 /// A sync handler's run on one event.
@@ -44,67 +41,43 @@ pub struct Deferral {
     pub reason: DeferralReason,
 }
 
-/// Why a sync handler could not run inline.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum DeferralReason {
-    /// An earlier event of the stream is unfinished.
-    Backlog,
-    /// The publishing process does not have the handler.
-    NotInThisProcess,
-    /// An operator has paused it.
-    Paused,
-    /// It orders by a key of its own, which a publisher cannot lock.
-    OwnKey,
-    /// It returned [`Failure::later`].
-    AskedForLater,
-}
-
-impl fmt::Display for DeferralReason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Backlog => "an earlier event of the stream is unfinished",
-            Self::NotInThisProcess => "this process does not have the handler",
-            Self::Paused => "it is paused",
-            Self::OwnKey => "it orders by a key of its own, and a publisher locks only the stream",
-            Self::AskedForLater => "it asked to be called later",
-        })
-    }
-}
-
 /// What one publishing call asks for.
 #[derive(Default)]
-pub(crate) struct Wishes {
+pub(crate) struct ModeOverrides {
     pub(crate) for_all: Option<Mode>,
     pub(crate) by_name: HashMap<String, Mode>,
     pub(crate) refuse_deferral: bool,
 }
 
 /// The sync handlers of some events, and of the events that those publish, oldest event first.
-pub(crate) struct Cascade<'a> {
+pub(crate) struct InlineRunner<'a> {
     engine: &'a Engine,
-    roster: &'a [Registered],
-    wishes: &'a Wishes,
+    all_registered: &'a [Registered],
+    overrides: &'a ModeOverrides,
     pub(crate) ran: Vec<InlineRun>,
     pub(crate) deferred: Vec<Deferral>,
 }
 
-struct Candidate<'a> {
+struct KnownHandler<'a> {
     registered: &'a Registered,
     code: Option<&'a HandlerCode>,
 }
 
-impl<'a> Cascade<'a> {
-    pub(crate) fn new(engine: &'a Engine, roster: &'a [Registered], wishes: &'a Wishes) -> Result<Self> {
-        let cascade = Self { engine, roster, wishes, ran: Vec::new(), deferred: Vec::new() };
-        for name in wishes.by_name.keys() {
-            let names = || cascade.handlers().map(|handler| handler.registered.declared.name.as_str());
+impl<'a> InlineRunner<'a> {
+    pub(crate) fn new(
+        engine: &'a Engine,
+        all_registered: &'a [Registered],
+        overrides: &'a ModeOverrides,
+    ) -> Result<Self> {
+        let inline = Self { engine, all_registered, overrides, ran: Vec::new(), deferred: Vec::new() };
+        for name in overrides.by_name.keys() {
+            let names = || inline.handlers().map(|handler| handler.registered.declared.name.as_str());
             if !names().any(|known| known == name) {
                 let nearest = nearest(name, names()).map(str::to_owned);
                 return Err(Error::UnknownName { name: name.clone(), nearest });
             }
         }
-        Ok(cascade)
+        Ok(inline)
     }
 
     /// Whether any handler is to be sync for these events.
@@ -125,29 +98,35 @@ impl<'a> Cascade<'a> {
     }
 
     /// This process's handlers in the order that they were added, and then everyone else's.
-    fn handlers(&self) -> impl Iterator<Item = Candidate<'a>> + use<'a> {
-        let (own, roster) = (&self.engine.program.handlers, self.roster);
-        let registered = move || roster.iter().filter(|registered| registered.declared.kind == Kind::Handler);
+    fn handlers(&self) -> impl Iterator<Item = KnownHandler<'a>> + use<'a> {
+        let (own, all_registered) = (&self.engine.program.feature::<Handlers>().all, self.all_registered);
+        let registered =
+            move || all_registered.iter().filter(|registered| registered.declared.kind == Kind::Handler);
         let here = own.iter().filter_map(move |code| {
             let registered = registered().find(|registered| registered.declared.name == code.name)?;
-            Some(Candidate { registered, code: Some(code) })
+            Some(KnownHandler { registered, code: Some(code) })
         });
         let elsewhere =
             registered().filter(|registered| own.iter().all(|code| code.name != registered.declared.name));
-        here.chain(elsewhere.map(|registered| Candidate { registered, code: None }))
+        here.chain(elsewhere.map(|registered| KnownHandler { registered, code: None }))
     }
 
-    fn is_sync(&self, handler: &Candidate<'_>, event: &RecordedEvent, depth: u32) -> bool {
+    fn is_sync(&self, handler: &KnownHandler<'_>, event: &RecordedEvent, depth: u32) -> bool {
         let Registered { declared, switch, .. } = handler.registered;
-        let wished =
-            self.wishes.by_name.get(&declared.name).copied().or(self.wishes.for_all).filter(|_| depth == 0);
+        let requested = self
+            .overrides
+            .by_name
+            .get(&declared.name)
+            .copied()
+            .or(self.overrides.for_all)
+            .filter(|_| depth == 0);
         let default = handler.code.map(|code| code.mode).or(declared.mode);
         let filter = handler
             .code
             .map(|code| &code.filter)
             .or(declared.versions.first().map(|version| &version.events));
 
-        wished.or(switch.as_ref().map(|switch| switch.mode)).or(default) == Some(Mode::Sync)
+        requested.or(switch.as_ref().map(|switch| switch.mode)).or(default) == Some(Mode::Sync)
             && declared.sequence == event.meta.sequence()
             && filter.is_some_and(|filter| filter.matches(event.meta.event_type()))
     }
@@ -170,7 +149,7 @@ impl<'a> Cascade<'a> {
                     published.extend(follow_ups);
                     self.ran.push(InlineRun { handler, event_id });
                 }
-                Err(reason) if self.wishes.refuse_deferral => {
+                Err(reason) if self.overrides.refuse_deferral => {
                     return Err(Error::Deferred { handler, reason });
                 }
                 Err(reason) => self.deferred.push(Deferral { handler, event_id, reason }),
@@ -182,7 +161,7 @@ impl<'a> Cascade<'a> {
     async fn try_inline(
         &self,
         conn: &mut Conn<'_>,
-        candidate: &Candidate<'_>,
+        candidate: &KnownHandler<'_>,
         event: &RecordedEvent,
     ) -> Result<Result<Vec<Draft>, DeferralReason>> {
         let track = candidate.registered.live_track;

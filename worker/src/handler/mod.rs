@@ -1,29 +1,29 @@
 //! Handlers: the application's own code, run sync or async.
 
-mod backfill;
 mod code;
 mod context;
+mod feature;
 pub(crate) mod inline;
 mod run;
+mod transaction;
 
 use std::{marker::PhantomData, sync::Arc};
 
-pub(crate) use backfill::Spawned;
-pub use backfill::{Backfill, BackfillProgress};
-pub(crate) use code::HandlerCode;
-use code::{Call, Route};
-pub use context::{BatchContext, Context, FollowUp};
 use ensue_model::{Kind, Mode};
 use futures_util::FutureExt;
-pub use inline::{Deferral, DeferralReason, InlineRun};
 use serde::Serialize;
 
+use self::code::{Call, HandlerFunction};
 use crate::{
     Database, Error, Event, Failure, Metadata, RecordedEvent, Result,
     filter::Filter,
     key::{self, KeyFn},
-    observer::{Observer, Options, observer_options},
+    runtime::{Observer, Options, Program, observer_options},
 };
+pub(crate) use code::HandlerCode;
+pub use context::{BatchContext, Context, FollowUp};
+pub(crate) use feature::Handlers;
+pub use inline::{Deferral, InlineRun};
 
 const MAX_BATCH: u32 = 5000;
 
@@ -48,7 +48,7 @@ const MAX_BATCH: u32 = 5000;
 pub struct Handler<DB> {
     name: String,
     mode: Mode,
-    routes: Vec<Route>,
+    routes: Vec<HandlerFunction>,
     key: Option<KeyFn>,
     batch: u32,
     options: Options,
@@ -157,7 +157,7 @@ impl<DB: Database> Handler<DB> {
             let event = events.first().ok_or("a run has no event")?;
             Ok(function(decode(event)?, Context::new(run, &event.meta)).boxed())
         });
-        self.routes.push(Route { filter, key, takes_batches: false, call });
+        self.routes.push(HandlerFunction { filter, key, takes_batches: false, call });
         self
     }
 
@@ -171,11 +171,11 @@ impl<DB: Database> Handler<DB> {
             let inputs = events.iter().map(|event| decode(event)).collect::<Result<_, _>>()?;
             Ok(function(inputs, BatchContext::new(run)).boxed())
         });
-        self.routes.push(Route { filter, key: None, takes_batches: true, call });
+        self.routes.push(HandlerFunction { filter, key: None, takes_batches: true, call });
         self
     }
 
-    pub(crate) fn wire(self) -> Result<(Observer, Arc<HandlerCode>)> {
+    pub(crate) fn add_to(self, program: &mut Program) -> Result<()> {
         let Self { name, mode, routes, key, batch, mut options, .. } = self;
         let takes_batches = routes.iter().any(|route| route.takes_batches);
         if takes_batches && routes.len() > 1 {
@@ -188,7 +188,7 @@ impl<DB: Database> Handler<DB> {
         }
         let filter = Filter::new(routes.iter().flat_map(|route| &route.filter.0));
         if key.is_some() {
-            options.keyed_by = crate::observer::keying::BY_FUNCTION.to_owned();
+            options.keyed_by = crate::runtime::observer::keying::BY_FUNCTION.to_owned();
         }
         for keyed in routes.iter().filter(|route| route.key.is_some()) {
             options.keyed_by += &format!("\n{}", keyed.filter.0.join("\n"));
@@ -205,6 +205,8 @@ impl<DB: Database> Handler<DB> {
         });
         let observer =
             Observer::new((Kind::Handler, name), (filter, "add one with `.on(…)`"), options, code.clone())?;
-        Ok((Observer { batch: if takes_batches { batch as usize } else { 1 }, ..observer }, code))
+        program.add_observer(Observer { batch: if takes_batches { batch as usize } else { 1 }, ..observer });
+        program.feature_mut::<Handlers>().all.push(code);
+        Ok(())
     }
 }

@@ -5,11 +5,12 @@ use std::time::{Duration, Instant};
 use ensue_model::Mode;
 use parking_lot::Mutex;
 
+use super::transaction::{OpenRun, RunScope};
 use crate::{
     NewEvent, PublishedEvent, Result,
-    engine::Engine,
+    db::{Conn, Dialect, StatementLimit},
     log::{Draft, Numbering, append},
-    store::{Assignment, Conn, Dialect, OpenRun, StatementLimit},
+    runtime::Engine,
 };
 
 pub(super) struct Run<'a> {
@@ -27,7 +28,7 @@ pub(super) enum Access<'a> {
     /// A savepoint of the publisher's transaction.
     Inline(Conn<'a>),
     /// A transaction that is opened on first use, so that a run that needs none costs none.
-    OnDemand { transaction: &'a mut Option<OpenRun>, assignment: Assignment<'a> },
+    OnDemand { transaction: &'a mut Option<OpenRun>, scope: RunScope<'a> },
 }
 
 impl Run<'_> {
@@ -39,18 +40,18 @@ impl Run<'_> {
     }
 
     pub(super) async fn conn(&mut self) -> Result<Conn<'_>> {
-        let (transaction, assignment) = match &mut self.access {
+        let (transaction, scope) = match &mut self.access {
             Access::Inline(conn) => {
                 self.limit.apply(conn, self.stopwatch.left()).await?;
                 return Ok(conn.lend());
             }
             Access::OnDemand { transaction: Some(open), .. } => return Ok(open.conn.lend()),
-            Access::OnDemand { transaction, assignment } => (transaction, *assignment),
+            Access::OnDemand { transaction, scope } => (transaction, *scope),
         };
         // Waiting for a connection, a lock or the database itself is no fault of the event.
         let _stopped = self.stopwatch.stop();
         loop {
-            match Box::pin(self.engine.store.begin_run(assignment)).await {
+            match Box::pin(self.engine.store.begin_run(scope)).await {
                 Ok(open) => {
                     let conn = &mut transaction.insert(open).conn;
                     // On PostgreSQL the transaction began with its time-outs.
@@ -59,8 +60,8 @@ impl Run<'_> {
                     }
                     return Ok(conn.lend());
                 }
-                Err(error) if error.is_passing() => {
-                    self.engine.trouble.report("opening a handler's transaction", &error)
+                Err(error) if error.is_transient() => {
+                    self.engine.errors.report("opening a handler's transaction", &error)
                 }
                 Err(error) => return Err(error),
             }
@@ -85,9 +86,7 @@ impl Run<'_> {
     pub(super) fn lend(&mut self) -> Run<'_> {
         let access = match &mut self.access {
             Access::Inline(conn) => Access::Inline(conn.lend()),
-            Access::OnDemand { transaction, assignment } => {
-                Access::OnDemand { transaction, assignment: *assignment }
-            }
+            Access::OnDemand { transaction, scope } => Access::OnDemand { transaction, scope: *scope },
         };
         let Self { engine, stopwatch, attempt, is_backfill, .. } = *self;
         Run { engine, access, stopwatch, limit: self.limit, published: self.published, attempt, is_backfill }

@@ -9,7 +9,7 @@ use reqwest::{Response, StatusCode, header::RETRY_AFTER};
 use super::{proxy::Proxy, secrets::SEARCHED_BYTES};
 use crate::{
     Failure,
-    failure::{Answer, Remedy},
+    error::failure::{Answer, Reaction},
 };
 
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
@@ -38,9 +38,9 @@ pub(super) fn refusal(
 ) -> Failure {
     let (status, at_least) = (response.status(), retry_after(response).unwrap_or_default());
     let (remedy, hint) = match status {
-        StatusCode::GONE if is_own_url => (Remedy::GiveUp, ""),
+        StatusCode::GONE if is_own_url => (Reaction::GiveUp, ""),
         _ if is_own_url && BRIEFLY_RETRIED.contains(&status.as_u16()) => {
-            (Remedy::RetryBriefly { at_least, left: BRIEF_RETRIES_END_AFTER }, "")
+            (Reaction::RetryBriefly { at_least, left: BRIEF_RETRIES_END_AFTER }, "")
         }
         // A proxy answers 403, 404 or 405 while a deploy has taken its route away. A receiver answers 409 while it
         // is still at work on an earlier attempt with the same idempotency key.
@@ -51,13 +51,13 @@ pub(super) fn refusal(
         | StatusCode::CONFLICT
         | StatusCode::PROXY_AUTHENTICATION_REQUIRED
         | StatusCode::REQUEST_TIMEOUT
-        | StatusCode::TOO_MANY_REQUESTS => (Remedy::Retry(at_least), ""),
-        StatusCode::GONE => (Remedy::Pause, ""),
-        _ if status.is_server_error() => (Remedy::Retry(at_least), ""),
+        | StatusCode::TOO_MANY_REQUESTS => (Reaction::Retry(at_least), ""),
+        StatusCode::GONE => (Reaction::Pause, ""),
+        _ if status.is_server_error() => (Reaction::Retry(at_least), ""),
         _ if status.is_redirection() => {
-            (Remedy::GiveUp, "; redirects are not followed, so use the final URL")
+            (Reaction::GiveUp, "; redirects are not followed, so use the final URL")
         }
-        _ => (Remedy::GiveUp, ""),
+        _ => (Reaction::GiveUp, ""),
     };
     let or_proxy = proxy.map(|proxy| format!(", or {proxy},")).unwrap_or_default();
     let mut failure =

@@ -10,23 +10,25 @@ mod unescape;
 
 use std::{sync::Once, time::Duration};
 
-pub(crate) use answer::BRIEFLY_RETRIED;
 use ensue_model::FailureClass;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
-use pool::{Connections, Settings};
-use proxy::Proxy;
 use reqwest::{
     Method, Response, Url,
     header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue},
 };
 use secrecy::ExposeSecret;
-pub(crate) use secrets::Secrets;
-use signature::Keys;
 
+use self::{
+    pool::{ClientSettings, Connections},
+    proxy::Proxy,
+    signature::Keys,
+};
 use crate::{
     Failure,
     transport::{Route, Scheme},
 };
+pub(crate) use answer::BRIEFLY_RETRIED;
+pub(crate) use secrets::Secrets;
 
 /// Receivers trim a header's spaces and disagree on bytes past ASCII, and either would break a signature.
 /// CloudEvents asks for the same escapes.
@@ -75,7 +77,8 @@ impl Endpoint {
             .with_marked(&route.redacted)
             .with_headers(proxy.as_ref().and_then(|proxy| proxy.authorization.as_deref()));
         let origin = url.origin().ascii_serialization();
-        let connections = Connections::new(Settings { origin, proxy, ca, connect_timeout: timeout / 2 });
+        let connections =
+            Connections::new(ClientSettings { origin, proxy, ca, connect_timeout: timeout / 2 });
         Ok(Self { connections, url, keys, secrets, timeout, announced: Once::new() })
     }
 

@@ -35,7 +35,7 @@ static POOL_COUNT: AtomicUsize = AtomicUsize::new(0);
 
 /// All that must be alike for endpoints to share connections.
 #[derive(PartialEq)]
-pub(super) struct Settings {
+pub(super) struct ClientSettings {
     pub(super) origin: String,
     pub(super) proxy: Option<Proxy>,
     /// A private certificate authority's PEM text.
@@ -51,7 +51,7 @@ pub(super) struct Connections {
 }
 
 struct Pool {
-    settings: Settings,
+    settings: ClientSettings,
     /// A connection lives on the runtime that opened it, and a program's tests each have their own.
     runtime: Option<runtime::Id>,
     /// With the number of idle connections that it may keep. It is made on first use, since it loads the system's
@@ -60,11 +60,11 @@ struct Pool {
 }
 
 impl Connections {
-    pub(super) fn new(settings: Settings) -> Self {
+    pub(super) fn new(settings: ClientSettings) -> Self {
         Self { pool: Pool::shared(settings), requests: Semaphore::new(*REQUEST_LIMIT / 2) }
     }
 
-    pub(super) fn settings(&self) -> &Settings {
+    pub(super) fn settings(&self) -> &ClientSettings {
         &self.pool.settings
     }
 
@@ -88,7 +88,7 @@ impl Connections {
     }
 }
 
-impl Settings {
+impl ClientSettings {
     pub(super) fn builder(&self) -> reqwest::Result<ClientBuilder> {
         let roots = Certificate::from_pem_bundle(self.ca.as_deref().unwrap_or_default().as_bytes())?;
         let builder = Client::builder()
@@ -106,7 +106,7 @@ impl Settings {
 }
 
 impl Pool {
-    fn shared(settings: Settings) -> Arc<Self> {
+    fn shared(settings: ClientSettings) -> Arc<Self> {
         let runtime = Handle::try_current().ok().map(|handle| handle.id());
         let mut pools = POOLS.lock();
         pools.retain(|pool| pool.strong_count() > 0);

@@ -5,12 +5,16 @@
 
 use std::collections::BTreeMap;
 
-use super::{Entrance, Incoming, admission::store};
+use super::{
+    queries::record_streams,
+    source::{InboundSource, store},
+};
 use crate::{
     Result,
+    db::Conn,
     json::Fields,
     log::{Draft, mark_duplicates},
-    store::{Conn, record_streams},
+    transport::Incoming,
 };
 
 #[derive(Default)]
@@ -30,8 +34,8 @@ struct KeyedRecord {
 }
 
 impl Admitted {
-    pub(super) fn add(&mut self, entrance: &Entrance, message: &Incoming, drafts: Vec<Draft>) {
-        if let Some(key) = message.header(Incoming::KEY).filter(|_| entrance.takes_tombstones)
+    pub(super) fn add(&mut self, inbound: &InboundSource, message: &Incoming, drafts: Vec<Draft>) {
+        if let Some(key) = message.header(Incoming::KEY).filter(|_| inbound.takes_tombstones)
             && let Some(last) = drafts.last()
         {
             let is_tombstone = message.header(Incoming::TOMBSTONE).is_some();

@@ -2,16 +2,19 @@
 
 use std::iter;
 
-use super::{Entrance, Item, admission::store, admitted::Admitted, rejected};
+use super::{
+    admitted::Admitted,
+    queries::stream_offsets,
+    rejected,
+    source::{InboundSource, store},
+};
 use crate::{
     NewEvent, Result,
-    engine::Engine,
+    db::Conn,
     json::quote,
     log::Draft,
-    store::{
-        Conn, lanes,
-        stream_offsets::{self, StreamOffset},
-    },
+    runtime::{Engine, lanes},
+    transport::{Item, StreamOffset},
 };
 
 #[derive(Default)]
@@ -26,10 +29,10 @@ pub(super) struct Batch {
 
 impl Batch {
     /// One event of the largest size, to find out whether the database could store a message. It is never committed.
-    pub(super) fn sample(entrance: &Entrance, engine: &Engine) -> Result<Self> {
+    pub(super) fn sample(inbound: &InboundSource, engine: &Engine) -> Result<Self> {
         let most = engine.settings.max_event_size;
         let event = NewEvent::new("ensue.sample").stream("ensue.sample");
-        let mut draft = Draft::new(event, &entrance.sequence, &entrance.name, most)?;
+        let mut draft = Draft::new(event, &inbound.sequence, &inbound.name, most)?;
         // It is random, so that PostgreSQL cannot compress it into less room than a message may need.
         draft.event.data =
             Some(quote(&String::from_iter(iter::repeat_with(fastrand::alphanumeric).take(most.0))));
@@ -38,17 +41,17 @@ impl Batch {
         Ok(sample)
     }
 
-    pub(super) fn add(&mut self, item: Item, entrance: &Entrance, engine: &Engine) -> Result<()> {
+    pub(super) fn add(&mut self, item: Item, inbound: &InboundSource, engine: &Engine) -> Result<()> {
         self.items += 1;
         match item {
-            Item::Message(message) => match entrance.admit_signed(&message, engine) {
+            Item::Message(message) => match inbound.admit_signed(&message, engine) {
                 Ok(drafts) => {
                     self.bytes += drafts.iter().map(|draft| draft.event.weight()).sum::<usize>();
-                    self.admitted.add(entrance, &message, drafts);
+                    self.admitted.add(inbound, &message, drafts);
                 }
-                Err(_) => self.reject(rejected::keep(&entrance.name, &message, engine)?),
+                Err(_) => self.reject(rejected::keep(&inbound.name, &message, engine)?),
             },
-            Item::Gap(gap) => self.reject(rejected::keep_gap(&entrance.name, &gap, engine)?),
+            Item::Gap(gap) => self.reject(rejected::keep_gap(&inbound.name, &gap, engine)?),
         }
         Ok(())
     }

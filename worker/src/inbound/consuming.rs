@@ -13,17 +13,18 @@ use tokio::{
     time::{Instant, sleep, sleep_until, timeout, timeout_at},
 };
 
-use super::{Entrance, Item, Source, Subscription, Way, batch::Batch};
+use super::{
+    Origin,
+    batch::Batch,
+    queries::{record_streams, stream_offsets},
+    source::InboundSource,
+};
 use crate::{
     Error, Failure, Result,
-    engine::stalls::Watch,
-    observer::{Post, Trouble},
-    store::{lanes, record_streams, stream_offsets},
-    worker::{Leave, Orders},
+    runtime::{LaneContext, LaneOrders, Leave, lane::LaneTrouble, lanes, stalls::StallWatch},
+    transport::{BrokerSource, Item, Subscription, TIMEOUT},
 };
 
-/// How long a broker may take to connect, or to take an acknowledgement.
-pub(crate) const TIMEOUT: Duration = Duration::from_secs(20);
 const BATCH_MESSAGES: usize = 500;
 const BATCH_BYTES: usize = 4 * 1024 * 1024;
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
@@ -34,14 +35,14 @@ const LEASE_CHECKS: Duration = Duration::from_secs(1);
 /// Runs the source's lane and its consumer. After the lane has ended, the consumer still stores what it was sent.
 pub(crate) async fn consume_beside(
     lane: impl Future<Output = Result<()>>,
-    entrance: Arc<Entrance>,
-    post: Post,
-    mut orders: watch::Receiver<Orders>,
+    inbound: Arc<InboundSource>,
+    context: LaneContext,
+    mut orders: watch::Receiver<LaneOrders>,
 ) -> Result<()> {
     // An order to leave can be taken back after the lane has obeyed it, so the consumer's orders end with the lane.
     let (relay, relayed) = watch::channel(*orders.borrow_and_update());
     // A task of its own, so that neither waits for a connection that the other holds.
-    let mut consumer = JoinSet::from_iter([async move { consume(&entrance, &post, relayed).await }]);
+    let mut consumer = JoinSet::from_iter([async move { consume(&inbound, &context, relayed).await }]);
     let mut lane = pin!(lane);
     loop {
         tokio::select! {
@@ -69,15 +70,15 @@ pub(crate) async fn consume_beside(
 /// Runs beside the source's lane, so that one worker at a time consumes. It ends when its orders do, and may be
 /// dropped at any point.
 pub(crate) async fn consume(
-    entrance: &Entrance,
-    post: &Post,
-    mut orders: watch::Receiver<Orders>,
+    inbound: &InboundSource,
+    context: &LaneContext,
+    mut orders: watch::Receiver<LaneOrders>,
 ) -> Result<()> {
-    let Way::Broker(source, _) = &entrance.way else {
+    let Origin::Broker(source, _) = &inbound.origin else {
         while orders.changed().await.is_ok() {}
         return Ok(());
     };
-    let mut reader = Reader { entrance, post, trouble: Trouble::default(), pause: FIRST_PAUSE };
+    let mut reader = BrokerReader { inbound, context, trouble: LaneTrouble::default(), pause: FIRST_PAUSE };
     while orders.wait_for(is_open).await.is_ok() && orders.has_changed().is_ok() {
         match reader.read(&**source, &mut orders).await {
             Ok(()) => {}
@@ -88,17 +89,21 @@ pub(crate) async fn consume(
     Ok(())
 }
 
-struct Reader<'a> {
-    entrance: &'a Entrance,
-    post: &'a Post,
-    trouble: Trouble,
+struct BrokerReader<'a> {
+    inbound: &'a InboundSource,
+    context: &'a LaneContext,
+    trouble: LaneTrouble,
     pause: Duration,
 }
 
-impl Reader<'_> {
+impl BrokerReader<'_> {
     /// Succeeds when it has been told to stop, and has nothing in hand.
-    async fn read(&mut self, source: &dyn Source, orders: &mut watch::Receiver<Orders>) -> Result<()> {
-        let stores = self.post.engine.stalls.watch(Some(self.post.track.id), "store its messages");
+    async fn read(
+        &mut self,
+        source: &dyn BrokerSource,
+        orders: &mut watch::Receiver<LaneOrders>,
+    ) -> Result<()> {
+        let stores = self.context.engine.stalls.watch(Some(self.context.track.id), "store its messages");
         let Some(subscribed) = while_open(orders, self.subscribe(source, &stores)).await else {
             return Ok(());
         };
@@ -117,7 +122,7 @@ impl Reader<'_> {
                 }
             }
             in_time(subscription.acknowledge()).await?;
-            self.trouble.note(self.post, None).await;
+            self.trouble.note(self.context, None).await;
             self.pause = FIRST_PAUSE;
         }
 
@@ -130,28 +135,38 @@ impl Reader<'_> {
         in_time(subscription.close()).await
     }
 
-    async fn subscribe(&mut self, source: &dyn Source, stores: &Watch) -> Result<Box<dyn Subscription>> {
-        let Post { engine, track, lease } = self.post;
+    async fn subscribe(
+        &mut self,
+        source: &dyn BrokerSource,
+        stores: &StallWatch,
+    ) -> Result<Box<dyn Subscription>> {
+        let LaneContext { engine, track, lease } = self.context;
         // The keys' streams are no longer kept up to date, so they would be wrong if tombstones were taken again.
-        if !self.entrance.takes_tombstones {
-            let mut transaction = engine.store.begin_chore(*lease).await?;
+        if !self.inbound.takes_tombstones {
+            let mut transaction = engine.store.begin_under_lease(*lease).await?;
             record_streams::clear(&mut transaction, track.id).await?;
             transaction.commit().await?;
         }
-        let offsets = stream_offsets::of(&mut engine.store.connect_for_chore().await?, track.id).await?;
+        let offsets =
+            stream_offsets::of(&mut engine.store.connect_for_bookkeeping().await?, track.id).await?;
         let subscription = in_time(source.subscribe(offsets)).await?;
-        let mut sample = Batch::sample(self.entrance, engine)?;
+        let mut sample = Batch::sample(self.inbound, engine)?;
         self.write(&mut sample, stores, || false).await?;
         Ok(subscription)
     }
 
     /// Stores the first item, with those that have come after it.
-    async fn take(&mut self, first: Item, subscription: &mut dyn Subscription, stores: &Watch) -> Result<()> {
-        let (post, mut batch, mut next) = (self.post, Batch::default(), Some(first));
+    async fn take(
+        &mut self,
+        first: Item,
+        subscription: &mut dyn Subscription,
+        stores: &StallWatch,
+    ) -> Result<()> {
+        let (context, mut batch, mut next) = (self.context, Batch::default(), Some(first));
         while let Some(item) = next.take() {
             // An error may follow a gap, and must not keep that from the journal.
             let is_gap = matches!(item, Item::Gap(_));
-            batch.add(item, self.entrance, &post.engine)?;
+            batch.add(item, self.inbound, &context.engine)?;
             if !is_gap && batch.items < BATCH_MESSAGES && batch.bytes < BATCH_BYTES {
                 let ready = unconstrained(subscription.next()).now_or_never();
                 next = ready.unwrap_or(Ok(None)).map_err(Error::unavailable)?;
@@ -161,7 +176,7 @@ impl Reader<'_> {
         // The write is tried to the end even if the messages will come again, since they would only fail again too.
         let is_committed = tokio::select! {
             outcome = self.write(&mut batch, stores, move || !subscription.has_lapsed()) => outcome?,
-            error = lease_in_doubt(post) => return Err(error),
+            error = lease_in_doubt(context) => return Err(error),
         };
         match is_committed {
             true => Ok(()),
@@ -175,14 +190,14 @@ impl Reader<'_> {
     async fn write(
         &mut self,
         batch: &mut Batch,
-        stores: &Watch,
+        stores: &StallWatch,
         mut commits: impl FnMut() -> bool,
     ) -> Result<bool> {
-        let Post { engine, track, lease } = self.post;
+        let LaneContext { engine, track, lease } = self.context;
         loop {
             stores.begin();
             let attempt = async {
-                let mut transaction = engine.store.begin_chore(*lease).await?;
+                let mut transaction = engine.store.begin_under_lease(*lease).await?;
                 batch.write(&mut transaction, track.id).await?;
                 if !commits() {
                     return Ok(false);
@@ -202,7 +217,7 @@ impl Reader<'_> {
     }
 
     async fn rest(&mut self, error: &Error) {
-        self.trouble.note(self.post, Some(error)).await;
+        self.trouble.note(self.context, Some(error)).await;
         sleep(self.pause).await;
         self.pause = (self.pause * 2).min(LONGEST_PAUSE);
     }
@@ -210,7 +225,7 @@ impl Reader<'_> {
 
 /// Ends when another worker has the lane, or may have it. That worker would store later messages ahead of those in
 /// hand. A database that only refuses writes can still say whose the lane is.
-async fn lease_in_doubt(Post { engine, lease, .. }: &Post) -> Error {
+async fn lease_in_doubt(LaneContext { engine, lease, .. }: &LaneContext) -> Error {
     let patience = engine.settings.lease.max(LONGEST_PAUSE);
     let is_held = async || {
         let lanes = lanes::all(&mut engine.store.connect().await?).await?;
@@ -229,12 +244,12 @@ async fn lease_in_doubt(Post { engine, lease, .. }: &Post) -> Error {
     }
 }
 
-fn is_open(orders: &Orders) -> bool {
+fn is_open(orders: &LaneOrders) -> bool {
     !orders.paused && orders.leave.is_none()
 }
 
 /// `None` if the source is told to stop first.
-async fn while_open<T>(orders: &mut watch::Receiver<Orders>, work: impl Future<Output = T>) -> Option<T> {
+async fn while_open<T>(orders: &mut watch::Receiver<LaneOrders>, work: impl Future<Output = T>) -> Option<T> {
     tokio::select! {
         biased;
         () = orders.wait_for(|orders| !is_open(orders)).map(drop) => None,

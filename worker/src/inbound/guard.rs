@@ -19,13 +19,13 @@ pub(super) struct Guard {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Verdict {
+pub(super) enum GuardVerdict {
     Admitted,
     /// The signature is well formed, and not of these bytes. It may yet be of the unpacked ones.
     WrongSignature,
 }
 
-impl Verdict {
+impl GuardVerdict {
     pub(super) fn admit(self) -> Result<(), Refusal> {
         match self {
             Self::Admitted => Ok(()),
@@ -56,13 +56,13 @@ impl Guard {
         }
     }
 
-    pub(super) fn check(&self, headers: &HeaderMap, body: &[u8]) -> Result<Verdict, Refusal> {
+    pub(super) fn check(&self, headers: &HeaderMap, body: &[u8]) -> Result<GuardVerdict, Refusal> {
         let refuse = |detail| Err(Refusal::new(RefusalCause::Unauthorized, detail));
         if self.is_open() {
             // Else any page that its operator opens could post to a route on loopback.
             return match headers.contains_key("origin") {
                 true => refuse("an unsigned route takes no requests from web pages"),
-                false => Ok(Verdict::Admitted),
+                false => Ok(GuardVerdict::Admitted),
             };
         }
         let header = |name: &str| str::from_utf8(headers.get(name)?.as_bytes()).ok();
@@ -71,7 +71,7 @@ impl Guard {
             bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
         match (token, header("webhook-signature")) {
             (Some(given), _) if self.tokens.iter().any(|token| are_equal(token.expose_secret(), given)) => {
-                Ok(Verdict::Admitted)
+                Ok(GuardVerdict::Admitted)
             }
             (Some(_), None) if !self.tokens.is_empty() => refuse("the bearer token is wrong"),
             _ if self.keys.is_empty() => refuse("it needs `Authorization: Bearer` and a token"),
@@ -80,13 +80,13 @@ impl Guard {
             }
             _ => match self.keys.verify(header, body) {
                 Ok(time) if time.abs_diff(Utc::now().timestamp()) <= TOLERANCE_SECONDS => {
-                    Ok(Verdict::Admitted)
+                    Ok(GuardVerdict::Admitted)
                 }
                 Ok(_) => Err(Refusal::new(
                     RefusalCause::Stale,
                     "the signature's time is over five minutes from now; see that both clocks are right",
                 )),
-                Err(signature::WRONG) => Ok(Verdict::WrongSignature),
+                Err(signature::WRONG) => Ok(GuardVerdict::WrongSignature),
                 Err(detail) => refuse(detail),
             },
         }

@@ -1,41 +1,36 @@
 //! Inbound sources: messages from other services, appended to the log.
 
-mod admission;
 mod admitted;
 mod batch;
 mod compression;
 mod consuming;
+mod feature;
 mod guard;
 mod inbox;
-mod incoming;
+pub(crate) mod queries;
 mod reading;
+mod refusal_counts;
 mod rejected;
 mod source;
 
 use std::sync::Arc;
 
-pub(crate) use admission::Entrance;
-#[cfg(feature = "rabbitmq")]
-pub(crate) use consuming::TIMEOUT;
-pub(crate) use consuming::consume_beside;
 use ensue_model::Kind;
-use guard::Guard;
-pub use inbox::{Inbox, Refusal};
-pub(crate) use incoming::Incoming;
-use reading::Plain;
 use secrecy::{ExposeSecret, SecretString};
-pub(crate) use source::{Gap, Item, Source, Subscription};
 
+use self::{guard::Guard, reading::Plain, source::InboundSource};
 use crate::{
     Error, Result, Start,
     filter::Filter,
     http::signature::Keys,
     key,
     names::{DEFAULT_SEQUENCE, check_name, check_text},
-    observer::{Observer, Options},
     rule::{Rule, Rules, rule_setters},
-    transport::{Route, Scheme, route_setters},
+    runtime::{Observer, Options, Program},
+    transport::{BrokerSource, Route, Scheme, route_setters},
 };
+pub(crate) use feature::InboundSources;
+pub use inbox::{Inbox, Refusal};
 
 /// A way in for other services' messages: an HTTP route, a RabbitMQ queue or stream, or a Kafka topic. A message is
 /// acknowledged only when it is in the log, and a repeat is dropped.
@@ -59,10 +54,10 @@ pub struct Inbound {
 }
 
 /// How its messages come.
-enum Way {
+enum Origin {
     Http(Guard),
     #[cfg_attr(not(any(feature = "kafka", feature = "rabbitmq")), expect(dead_code))]
-    Broker(Box<dyn Source>, Keys),
+    Broker(Box<dyn BrokerSource>, Keys),
 }
 
 impl Inbound {
@@ -128,11 +123,10 @@ impl Inbound {
     route_setters!();
     rule_setters!();
 
-    /// With the observer that keeps its journal.
-    pub(crate) fn wire(self) -> Result<(Observer, Arc<Entrance>)> {
+    /// Also adds the observer that keeps its journal.
+    pub(crate) fn add_to(self, program: &mut Program) -> Result<()> {
         let name = self.name.clone();
-        let entrance =
-            Arc::new(self.entrance().map_err(|cause| Error::miswired(Kind::Inbound, &name, cause))?);
+        let inbound = Arc::new(self.checked().map_err(|cause| Error::miswired(Kind::Inbound, &name, cause))?);
         let sequence = rejected::sequence(&name);
         let options = Options {
             sequence,
@@ -141,10 +135,17 @@ impl Inbound {
             concurrency: 1,
             ..Options::default()
         };
-        Ok((Observer::new((Kind::Inbound, name), (Filter::all(), ""), options, entrance.clone())?, entrance))
+        program.add_observer(Observer::new(
+            (Kind::Inbound, name),
+            (Filter::all(), ""),
+            options,
+            inbound.clone(),
+        )?);
+        program.feature_mut::<InboundSources>().all.push(inbound);
+        Ok(())
     }
 
-    fn entrance(self) -> Result<Entrance, String> {
+    fn checked(self) -> Result<InboundSource, String> {
         check_name(&self.sequence).map_err(|cause| format!("the sequence {cause}"))?;
         match &self.event_type {
             Some(event_type) => check_text("its type", event_type)?,
@@ -155,24 +156,24 @@ impl Inbound {
                 );
             }
         }
-        let way = self.way()?;
+        let origin = self.origin()?;
         let plain =
             self.event_type.map(|event_type| Plain { event_type, stream: key::from_fields(self.stream) });
-        Ok(Entrance {
+        Ok(InboundSource {
             name: self.name,
             sequence: self.sequence,
-            way,
+            origin,
             plain,
             rules: Rules::new(self.rules)?,
             takes_tombstones: self.takes_tombstones,
         })
     }
 
-    fn way(&self) -> Result<Way, String> {
+    fn origin(&self) -> Result<Origin, String> {
         let route = &self.route;
         if route.url.expose_secret().is_empty() {
             route.check_for(Some(Scheme::Http))?;
-            return Guard::new(&route.secrets, &self.tokens, self.unsigned).map(Way::Http);
+            return Guard::new(&route.secrets, &self.tokens, self.unsigned).map(Origin::Http);
         }
         #[cfg(any(feature = "kafka", feature = "rabbitmq"))]
         let keys = Keys::new(&route.secrets)?;
@@ -183,10 +184,10 @@ impl Inbound {
             _ if !self.tokens.is_empty() => Err("it has a token, which only HTTP can use".to_owned()),
             #[cfg(feature = "rabbitmq")]
             Scheme::RabbitMq => {
-                Ok(Way::Broker(Box::new(crate::transport::rabbitmq::Queue::new(route)?), keys))
+                Ok(Origin::Broker(Box::new(crate::transport::rabbitmq::Queue::new(route)?), keys))
             }
             #[cfg(feature = "kafka")]
-            Scheme::Kafka => Ok(Way::Broker(
+            Scheme::Kafka => Ok(Origin::Broker(
                 Box::new(crate::transport::kafka::Topic::new(route, &self.name, self.takes_tombstones)?),
                 keys,
             )),

@@ -3,13 +3,13 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::value::RawValue;
 
-use super::Incoming;
 use crate::{
     NewEvent,
     event::{BATCH_TYPE, STRUCTURED_TYPE, cloudevent, media_type},
     json::{Fields, quote},
     key::KeyFn,
     names::excerpt,
+    transport::Incoming,
 };
 
 pub(super) struct Plain {
@@ -17,12 +17,12 @@ pub(super) struct Plain {
     pub(super) stream: Option<KeyFn>,
 }
 
-pub(super) enum Read {
+pub(super) enum Parsed {
     CloudEvents(Vec<NewEvent>),
     Plain(Box<NewEvent>),
 }
 
-pub(super) fn read(message: &Incoming, source: &str, plain: Option<&Plain>) -> Result<Read, String> {
+pub(super) fn read(message: &Incoming, source: &str, plain: Option<&Plain>) -> Result<Parsed, String> {
     if let Some(name) = message.header(Incoming::NOT_TEXT) {
         return Err(format!("the header `{}` is not plain UTF-8 text", excerpt(name, 60)));
     }
@@ -32,7 +32,7 @@ pub(super) fn read(message: &Incoming, source: &str, plain: Option<&Plain>) -> R
     let traced = |event: NewEvent| event.traced(|name| message.header(name).map(str::to_owned));
     let media_type = media_type(message.header("content-type").unwrap_or_default());
     if message.header(Incoming::TOMBSTONE).is_some() && !message.is_binary() {
-        return Ok(Read::Plain(Box::new(traced(tombstone(message, source)?))));
+        return Ok(Parsed::Plain(Box::new(traced(tombstone(message, source)?))));
     }
     let events = match (&*media_type, plain) {
         (STRUCTURED_TYPE, _) => vec![whole(text(message)?)?],
@@ -42,7 +42,7 @@ pub(super) fn read(message: &Incoming, source: &str, plain: Option<&Plain>) -> R
         }
         _ if message.is_binary() => vec![binary(message, &media_type)?],
         (_, Some(plain)) => {
-            return Ok(Read::Plain(Box::new(traced(with_headers(
+            return Ok(Parsed::Plain(Box::new(traced(with_headers(
                 NewEvent::new(&plain.event_type).json(text(message)?),
                 message,
             )?))));
@@ -56,7 +56,7 @@ pub(super) fn read(message: &Incoming, source: &str, plain: Option<&Plain>) -> R
         event.stream = event.stream.take().or_else(|| message.header(Incoming::KEY).map(str::to_owned));
         event
     };
-    Ok(Read::CloudEvents(events.into_iter().map(traced).map(keyed).collect()))
+    Ok(Parsed::CloudEvents(events.into_iter().map(traced).map(keyed).collect()))
 }
 
 fn text(message: &Incoming) -> Result<&str, String> {

@@ -7,17 +7,16 @@ use base64::{Engine as _, engine::general_purpose::STANDARD};
 use futures_util::{FutureExt, future::BoxFuture};
 use uuid::Uuid;
 
-use super::{Entrance, Gap, Incoming, Way, admitted::Admitted};
+use super::{Origin, admitted::Admitted, source::InboundSource};
 use crate::{
     Error, Failure, NewEvent, RecordedEvent, Result,
-    engine::Engine,
     event::cloudevent,
     json::{self, quote},
     key::Key,
     log::Draft,
     names::DEFAULT_SEQUENCE,
-    observer::{Message, Outcome, Post, Ran, Work},
-    store::receipts,
+    runtime::{BatchResult, Engine, LaneContext, Message, Outcome, Policy, Work, queue::receipts},
+    transport::{Gap, Incoming},
 };
 
 /// Its data is a string with the message's bytes: as text, or for the second type in Base64.
@@ -77,12 +76,21 @@ fn restore(event: &RecordedEvent) -> Incoming {
     }
 }
 
-impl Work for Entrance {
+impl Work for InboundSource {
+    fn policy(&self) -> Policy {
+        // The lane's trouble is that of the consumer beside it.
+        Policy { shows_run_errors: false, ..Policy::default() }
+    }
+
     fn key(&self, _: &RecordedEvent) -> Result<Option<Key>, Failure> {
         Ok(None)
     }
 
-    fn run<'a>(&'a self, batch: &'a [Arc<Message>], post: &'a Post) -> BoxFuture<'a, Result<Ran>> {
+    fn run<'a>(
+        &'a self,
+        batch: &'a [Arc<Message>],
+        context: &'a LaneContext,
+    ) -> BoxFuture<'a, Result<BatchResult>> {
         Box::pin(async move {
             let mut outcomes = Vec::new();
             for Message { event, .. } in batch.iter().map(|message| &**message) {
@@ -103,23 +111,24 @@ impl Work for Entrance {
                 }
                 outcomes.push(
                     match if is_edited {
-                        self.admit(&message, &post.engine)
+                        self.admit(&message, &context.engine)
                     } else {
-                        self.admit_signed(&message, &post.engine)
+                        self.admit_signed(&message, &context.engine)
                     } {
                         Ok(drafts) => {
                             let mut admitted = Admitted::default();
                             admitted.add(self, &message, drafts);
-                            let mut transaction = post.engine.store.begin_chore(post.lease).await?;
+                            let mut transaction =
+                                context.engine.store.begin_under_lease(context.lease).await?;
                             if receipts::add(
                                 &mut transaction,
-                                post.track.id,
+                                context.track.id,
                                 &[event.serial],
                                 ensue_model::Mode::Async,
                             )
                             .await?
                             {
-                                admitted.store(&mut transaction, post.track.id).await?;
+                                admitted.store(&mut transaction, context.track.id).await?;
                             }
                             transaction.commit().await?;
                             Outcome::Receipted
@@ -133,7 +142,7 @@ impl Work for Entrance {
     }
 
     fn probe(&self) -> Option<BoxFuture<'_, Result<()>>> {
-        let Way::Broker(source, _) = &self.way else { return None };
+        let Origin::Broker(source, _) = &self.origin else { return None };
         Some(source.probe().map(|outcome| outcome.map_err(Error::unavailable)).boxed())
     }
 }

@@ -1,60 +1,92 @@
-//! What a broker's client gives to an inbound source.
+//! What every way in does with a message: read it, check it, and append its events.
 
-use futures_util::future::BoxFuture;
+use super::{
+    Origin, compression,
+    reading::{self, Parsed, Plain},
+};
+use crate::{
+    Error, Failure, Result,
+    db::Conn,
+    log::{Draft, Numbering, append},
+    rule::Rules,
+    runtime::Engine,
+    transport::Incoming,
+};
 
-use super::Incoming;
-use crate::{Failure, store::stream_offsets::StreamOffset};
-
-pub(crate) trait Source: Send + Sync {
-    /// It must take no message whose deliveries the broker counts. That waits for [`Subscription::start`].
-    fn subscribe(&self, offsets: Vec<StreamOffset>) -> BoxFuture<'_, Result<Box<dyn Subscription>, Failure>>;
-
-    fn probe(&self) -> BoxFuture<'_, Result<(), Failure>>;
+/// An inbound source as a program has it.
+pub(crate) struct InboundSource {
+    pub(crate) name: String,
+    pub(crate) sequence: String,
+    pub(super) origin: Origin,
+    pub(super) plain: Option<Plain>,
+    pub(super) rules: Rules,
+    pub(super) takes_tombstones: bool,
 }
 
-/// What it has not acknowledged when it is dropped comes again.
-pub(crate) trait Subscription: Send {
-    /// Called when the database has shown that it takes writes.
-    fn start(&mut self) -> BoxFuture<'_, Result<(), Failure>> {
-        Box::pin(async { Ok(()) })
+impl InboundSource {
+    pub(crate) fn is_route(&self) -> bool {
+        matches!(self.origin, Origin::Http(_))
     }
 
-    /// `None` follows the last item after a [`cancel`](Self::cancel). Dropping the future loses nothing.
-    fn next(&mut self) -> BoxFuture<'_, Result<Option<Item>, Failure>>;
-
-    /// The offset to commit with all that `next` has given, if the broker keeps none.
-    fn offset(&self) -> Option<StreamOffset> {
-        None
+    /// A broker's message may have waited for any time, so its signature's age does not count.
+    pub(super) fn admit_signed(&self, message: &Incoming, engine: &Engine) -> Result<Vec<Draft>, Failure> {
+        let most = engine.settings.max_event_size.body_bytes();
+        let encoding = message.header(Incoming::ENCODING).unwrap_or_default();
+        let unpacked = compression::unpack_message(encoding, &message.body, most).map_err(Failure::decode)?;
+        let unpacked = unpacked.map(|body| Incoming { headers: message.headers.clone(), body });
+        let readable = unpacked.as_ref().unwrap_or(message);
+        if let Origin::Broker(_, keys) = &self.origin
+            && !keys.is_empty()
+        {
+            // A client library may compress a body before it is signed, or after.
+            let verify = |body: &[u8]| keys.verify(|name| message.header(name), body);
+            verify(&message.body).or_else(|_| verify(&readable.body)).map_err(Failure::invalid)?;
+        }
+        self.admit(readable, engine)
     }
 
-    /// Whether the broker has taken back what `next` gave, so that it comes again even if it is stored now.
-    fn has_lapsed(&self) -> bool {
-        false
-    }
-
-    /// Covers all that `next` has given.
-    fn acknowledge(&mut self) -> BoxFuture<'_, Result<(), Failure>>;
-
-    /// Asks for no more messages. Returns whether those that were sent ahead should still be taken.
-    fn cancel(&mut self) -> BoxFuture<'_, Result<bool, Failure>> {
-        Box::pin(async { Ok(false) })
-    }
-
-    /// Waits until the broker has had every acknowledgement.
-    fn close(&mut self) -> BoxFuture<'_, Result<(), Failure>> {
-        Box::pin(async { Ok(()) })
+    /// All of its events, or none.
+    pub(super) fn admit(&self, message: &Incoming, engine: &Engine) -> Result<Vec<Draft>, Failure> {
+        let (events, stream) =
+            match reading::read(message, &self.name, self.plain.as_ref()).map_err(Failure::decode)? {
+                Parsed::CloudEvents(events) => (events, None),
+                Parsed::Plain(event) => {
+                    (vec![*event], self.plain.as_ref().and_then(|plain| plain.stream.as_ref()))
+                }
+            };
+        let is_batch = events.len() > 1;
+        let admit = |(event, number)| {
+            let place = if is_batch { format!("event {number}: ") } else { String::new() };
+            let refusal = |error| match error {
+                Error::InvalidEvent(cause) => Failure::decode(format!("{place}{cause}")),
+                other => Failure::decode(other),
+            };
+            let most = engine.settings.max_event_size;
+            let mut draft = Draft::new(event, &self.sequence, &self.name, most).map_err(refusal)?;
+            if let Some(stream) = stream
+                && let Some(found) =
+                    stream(&draft.event).map_err(|failure| Failure::invalid(failure.to_string()))?
+            {
+                draft.event.meta.move_to_stream(&found);
+            }
+            engine.store.encoding().check_event(&draft.event).map_err(refusal)?;
+            // Rules are about data, and a tombstone has none.
+            if message.header(Incoming::TOMBSTONE).is_some()
+                && draft.event.meta.event_type().ends_with(".deleted")
+            {
+                return Ok(draft);
+            }
+            match self.rules.check(&draft.event) {
+                Err(failure) if is_batch => Err(Failure::invalid(format!("{place}{failure}"))),
+                outcome => outcome.map(|()| draft),
+            }
+        };
+        events.into_iter().zip(1..).map(admit).collect()
     }
 }
 
-#[cfg_attr(not(any(feature = "kafka", feature = "rabbitmq")), expect(dead_code))]
-pub(crate) enum Item {
-    Message(Incoming),
-    Gap(Gap),
-}
-
-/// Messages that the source could not read, such as those that the broker deleted first. It goes to the journal.
-pub(crate) struct Gap {
-    /// The same each time that this gap is found.
-    pub(crate) id: String,
-    pub(crate) cause: String,
+/// Returns how many of them are new.
+pub(super) async fn store(conn: &mut Conn<'_>, drafts: &mut [Draft]) -> Result<u64> {
+    append(conn, drafts, None, Numbering::AfterCommit).await?;
+    Ok(drafts.iter().filter(|draft| !draft.duplicate).count() as u64)
 }

@@ -6,17 +6,17 @@ use chrono::{DateTime, Utc};
 use foldhash::HashSet;
 use uuid::Uuid;
 
+use super::{
+    inserts::{self, Staged},
+    numbering,
+};
 use crate::{
     Error, Metadata, NewEvent, RecordedEvent, Result,
+    db::{Conn, Dialect},
     event::{CAUSATION_SOURCE, Names, cloudevent},
     json::quote,
     limits::EventSize,
     names::check_name,
-    store::{
-        Conn, Dialect,
-        appends::{self, Staged},
-        numbering,
-    },
 };
 
 /// How often to plan again after another transaction stored one of the same ids.
@@ -117,7 +117,7 @@ pub(crate) async fn append(
 }
 
 async fn stage_one(conn: &mut Conn<'_>, draft: &mut Draft, expected: Option<i64>) -> Result<()> {
-    match appends::stage(conn, draft, expected).await? {
+    match inserts::stage(conn, draft, expected).await? {
         Staged::Stored { serial, version, at } => {
             draft.duplicate = false;
             draft.event.meta.version = version;
@@ -149,7 +149,7 @@ async fn append_many(
     for stream in fresh.iter().filter_map(|draft| draft.event.meta.stream()) {
         *counts.entry(stream).or_insert(0) += 1;
     }
-    let mut versions = appends::lengthen_streams(conn, sequence, &counts).await?;
+    let mut versions = inserts::lengthen_streams(conn, sequence, &counts).await?;
     if let (Some(expected), Some((stream, &actual))) = (expected, versions.iter().next())
         && expected != actual
     {
@@ -170,7 +170,7 @@ async fn append_many(
     }
 
     let inserted =
-        appends::insert(conn, sequence, &fresh.iter().map(|draft| &**draft).collect::<Vec<_>>(), numbering)
+        inserts::insert(conn, sequence, &fresh.iter().map(|draft| &**draft).collect::<Vec<_>>(), numbering)
             .await?;
     for (draft, (serial, at)) in fresh.into_iter().zip(inserted) {
         draft.stored(serial, at);
@@ -189,11 +189,11 @@ pub(crate) async fn mark_duplicates(
         [first, .., last]
             if is_hopeful
                 && named.len() >= MANY
-                && appends::known(conn, sequence, &[first, last]).await?.is_empty() =>
+                && inserts::known(conn, sequence, &[first, last]).await?.is_empty() =>
         {
             Vec::new()
         }
-        _ => appends::known(conn, sequence, &named).await?,
+        _ => inserts::known(conn, sequence, &named).await?,
     };
     let mut seen = HashSet::default();
     for Draft { event, named, duplicate, .. } in drafts.iter_mut() {

@@ -5,13 +5,10 @@ use std::collections::HashSet;
 use futures_util::TryStreamExt;
 use tokio::io::{AsyncWrite, AsyncWriteExt, BufWriter};
 
-use super::read::{PAGE, Read};
-use crate::{
-    Error, RecordedEvent, Result,
-    store::{events, numbering},
-};
+use super::{Read, events, numbering, read::PAGE};
+use crate::{Error, RecordedEvent, Result};
 
-struct Lines<W> {
+struct LineWriter<W> {
     to: BufWriter<W>,
     count: u64,
     /// The serials of the events that were written before they had a position.
@@ -19,8 +16,9 @@ struct Lines<W> {
 }
 
 pub(super) async fn export(read: Read<'_>, to: impl AsyncWrite + Unpin) -> Result<u64> {
-    let mut lines = Lines { to: BufWriter::with_capacity(1 << 16, to), count: 0, staged: HashSet::new() };
-    let leaves_staged = read.engine.store.connect().await?.leaves_staged();
+    let mut lines =
+        LineWriter { to: BufWriter::with_capacity(1 << 16, to), count: 0, staged: HashSet::new() };
+    let leaves_staged = read.store.connect().await?.leaves_staged();
     if leaves_staged && read.is_whole_sequence() {
         lines.write_without_numbering(read).await?;
     } else {
@@ -30,7 +28,7 @@ pub(super) async fn export(read: Read<'_>, to: impl AsyncWrite + Unpin) -> Resul
     Ok(lines.count)
 }
 
-impl<W: AsyncWrite + Unpin> Lines<W> {
+impl<W: AsyncWrite + Unpin> LineWriter<W> {
     async fn write_all(&mut self, read: Read<'_>) -> Result<()> {
         let mut events = read.into_stream();
         while let Some(event) = events.try_next().await? {
@@ -42,17 +40,17 @@ impl<W: AsyncWrite + Unpin> Lines<W> {
     }
 
     /// A process that must write nothing cannot give positions, so the events that have none come last.
-    async fn write_without_numbering(&mut self, Read { engine, sequence, .. }: Read<'_>) -> Result<()> {
-        let newest = events::newest_staged(&mut engine.store.connect().await?, &sequence).await?.unwrap_or(0);
+    async fn write_without_numbering(&mut self, Read { store, sequence, .. }: Read<'_>) -> Result<()> {
+        let newest = events::newest_staged(&mut store.connect().await?, &sequence).await?.unwrap_or(0);
         let (mut position, mut serial) = (0, 0);
         loop {
-            let mut conn = engine.store.connect().await?;
+            let mut conn = store.connect().await?;
             let staged = events::staged(&mut conn, &sequence, (serial, newest), PAGE).await?.events;
             let head = numbering::settled_head(&mut conn, &sequence).await?;
             drop(conn);
             // A worker may have numbered some meanwhile. Those come first, and the page is then read again.
             if head > position {
-                self.write_all(Read::new(engine, None, position + 1..=head).sequence(&sequence)).await?;
+                self.write_all(Read::new(store, None, position + 1..=head).sequence(&sequence)).await?;
                 position = head;
             } else {
                 for event in &staged {

@@ -1,13 +1,19 @@
-//! Writing to the log and reading from it.
+//! The log: appending events, numbering them, reading them, and summaries for searches. It knows no observer.
 
-mod append;
+pub(crate) mod append;
+pub(crate) mod events;
 mod export;
-mod import;
-mod publish;
+pub(crate) mod import;
+pub(crate) mod inserts;
+pub(crate) mod numbering;
+mod packed;
+pub(crate) mod pruning;
+mod published;
 mod read;
+pub(crate) mod spans;
 
 pub(crate) use append::{Draft, Numbering, append, mark_duplicates};
-pub use import::{Import, Imported};
-pub use publish::{Publish, Published, PublishedEvent};
+pub use import::Imported;
+pub use published::PublishedEvent;
 pub use read::Read;
 pub(crate) use read::after_and_until;

@@ -1,26 +1,17 @@
 use std::ops::{Bound, RangeBounds};
 
-use futures_util::{
-    FutureExt, Stream, TryStreamExt,
-    future::BoxFuture,
-    stream::{self},
-};
+use futures_util::{FutureExt, Stream, TryStreamExt, future::BoxFuture, stream};
 use tokio::io::AsyncWrite;
 
-use crate::{
-    RecordedEvent, Result,
-    engine::Engine,
-    filter::Filter,
-    names::DEFAULT_SEQUENCE,
-    store::{events, numbering},
-};
+use super::{events, numbering};
+use crate::{RecordedEvent, Result, db::Store, filter::Filter, names::DEFAULT_SEQUENCE};
 
 pub(super) const PAGE: u32 = 1000;
 
 /// A read of committed events, in order. Await it for a `Vec`, or take it a page at a time as a stream.
 #[must_use = "nothing is read until this is awaited"]
 pub struct Read<'a> {
-    pub(super) engine: &'a Engine,
+    pub(super) store: &'a Store,
     pub(super) sequence: String,
     stream: Option<String>,
     /// Positions, or in a stream versions: `after < it <= until`.
@@ -29,10 +20,10 @@ pub struct Read<'a> {
 }
 
 impl<'a> Read<'a> {
-    pub(crate) fn new(engine: &'a Engine, stream: Option<String>, range: impl RangeBounds<i64>) -> Self {
+    pub(crate) fn new(store: &'a Store, stream: Option<String>, range: impl RangeBounds<i64>) -> Self {
         let (after, until) = after_and_until(&range);
         let sequence = DEFAULT_SEQUENCE.to_owned();
-        Self { engine, sequence, stream, after: after.unwrap_or(0), until: until.unwrap_or(i64::MAX) }
+        Self { store, sequence, stream, after: after.unwrap_or(0), until: until.unwrap_or(i64::MAX) }
     }
 
     /// Reads this sequence in place of `main`.
@@ -56,7 +47,7 @@ impl<'a> Read<'a> {
     }
 
     async fn bounded(mut self) -> Result<Self> {
-        let head = numbering::settled_head(&mut self.engine.store.connect().await?, &self.sequence).await?;
+        let head = numbering::settled_head(&mut self.store.connect().await?, &self.sequence).await?;
         // No stream is longer than its sequence.
         self.until = self.until.min(head);
         Ok(self)
@@ -66,7 +57,7 @@ impl<'a> Read<'a> {
         if self.after >= self.until {
             return Ok(None);
         }
-        let conn = &mut self.engine.store.connect().await?;
+        let conn = &mut self.store.connect().await?;
         let limit = u32::try_from(self.until.saturating_sub(self.after)).map_or(PAGE, |left| left.min(PAGE));
         let (page, last) = match &self.stream {
             Some(stream) => {

@@ -3,12 +3,12 @@
 use chrono::{DateTime, TimeDelta, Utc};
 use ensue_model::{Activity, Period, Recent, record};
 
-use super::{Operator, find};
 use crate::{
-    Result,
-    store::{
+    Operator, Result,
+    log::events,
+    runtime::{
         activity::{self, Minute},
-        events,
+        operator::find,
     },
 };
 

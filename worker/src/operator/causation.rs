@@ -2,11 +2,12 @@
 
 use ensue_model::{LoggedEvent, Relative, record};
 
+use super::queries::causation;
 use crate::{
     Result,
+    db::Conn,
     event::CAUSATION_SOURCE,
     json::{self, Fields},
-    store::{Conn, causation},
 };
 
 const MOST_CAUSES: usize = 50;

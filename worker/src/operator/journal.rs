@@ -8,20 +8,23 @@ use std::{
 use chrono::{DateTime, Utc};
 use ensue_model::{Cause, FailedMessage, FailureClass, JournalFilter, Kind, MessageState, Operation, Remedy};
 
-use super::{Action, MAX_PAGE, Operator, confirmation::counted, find, operations::operation, refuse_nul};
+use super::operations::operation;
 use crate::{
-    Error, NewEvent, Result,
-    engine::wants,
+    Error, NewEvent, Operator, Result,
+    db::Conn,
     filter::Filter,
     names::{DEFAULT_SEQUENCE, excerpt},
-    store::{
-        Conn,
-        audit::Deed,
-        claims::{self, Claim},
-        journal::{self, Selection},
-        observers::Registered,
-        operations, undeployed, unsent,
+    runtime::{
+        journal::{self, Selection, operations},
+        operator::{Action, MAX_PAGE, audit::AuditRecord, confirmation::counted, find, refuse_nul},
+        queue::{
+            claims::{self, Claim},
+            undeployed,
+        },
+        registry::observers::Registered,
+        wants::upkeep,
     },
+    sink::queries::unsent,
 };
 
 const AUDIT_BYTES: usize = 1000;
@@ -164,7 +167,7 @@ impl Operator {
         journal::add_edit(&mut action.conn, id, json.trim(), &self.who).await?;
         let key = message.key.as_ref().map(|key| format!(" with the key {key}")).unwrap_or_default();
         let what = format!("edited message {id} of {}{key}", message.observer);
-        action.record(Deed { name: Some(&message.observer), what: &what, is_swap: false }).await?;
+        action.record(AuditRecord { name: Some(&message.observer), what: &what, is_swap: false }).await?;
         let mut only = JournalFilter::observer(message.observer).id(id);
         only.key = message.key;
         action.apply(Remedy::Retry, Selection::Failed(&only), &[]).await
@@ -201,7 +204,7 @@ impl Action<'_> {
         self.operator.check_count(total, "message")?;
         operations::set_total(conn, id, total).await?;
         if gives_up {
-            wants::give_up(conn, &waiting).await?;
+            upkeep::give_up(conn, &waiting).await?;
         }
         let operation = operation(conn, id).await?;
         let verb = if remedy == Remedy::Retry { "retried" } else { "discarded" };
@@ -225,7 +228,8 @@ impl Action<'_> {
             filter.observer = Some(name);
             let what = format!("{verb} {} {filter}", counted(count, "message"));
             let what = excerpt(what.trim_end(), AUDIT_BYTES);
-            self.record(Deed { name: filter.observer.as_deref(), what: &what, is_swap: false }).await?;
+            self.record(AuditRecord { name: filter.observer.as_deref(), what: &what, is_swap: false })
+                .await?;
         }
         self.commit_unrecorded().await
     }

@@ -4,12 +4,13 @@ use std::time::{Duration, Instant};
 
 use ensue_model::{EventFilter, EventPage, record};
 
-use super::{MAX_PAGE, Operator, check_times, refuse_nul};
+use super::queries::browsing;
 use crate::{
-    Error, Result,
+    Error, Operator, Result,
     filter::Filter,
+    log::{numbering, spans},
     names::DEFAULT_SEQUENCE,
-    store::{browsing, numbering, spans},
+    runtime::operator::{MAX_PAGE, check_times, refuse_nul},
 };
 
 /// How many positions one query reads when no index helps.

@@ -2,10 +2,17 @@
 
 use ensue_model::{Kind, Operation, Remedy};
 
-use super::{MAX_PAGE, Operator, find_in};
 use crate::{
-    Error, Result,
-    store::{Conn, observers, operations, tracks, unsent, workers},
+    Error, Operator, Result,
+    db::Conn,
+    runtime::{
+        journal::operations,
+        operator::{MAX_PAGE, find_in},
+        registry::observers,
+        tracks,
+        worker::workers,
+    },
+    sink::queries::unsent,
 };
 
 impl Operator {

@@ -1,7 +1,6 @@
 //! Publishing for a face that has events only as text.
 
-use super::Operator;
-use crate::{Error, Publish, Result, event::cloudevent};
+use crate::{Error, Operator, Publish, Result, event::cloudevent};
 
 impl Operator {
     /// Publishes one CloudEvent in JSON, or an array of up to 10,000, all or none. Each needs only its `type`.

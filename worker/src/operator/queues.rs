@@ -2,10 +2,15 @@
 
 use ensue_model::{Kind, MessageState, QueuePage, record};
 
-use super::{MAX_PAGE, Operator, find, log::STRIDE, refuse_nul};
+use super::{log::STRIDE, queries::browsing};
 use crate::{
-    Result,
-    store::{browsing, lanes, numbering, tracks},
+    Operator, Result,
+    log::numbering,
+    runtime::{
+        lanes,
+        operator::{MAX_PAGE, find, refuse_nul},
+        tracks,
+    },
 };
 
 impl Operator {

@@ -2,13 +2,15 @@
 
 use ensue_model::{AuditEntry, AuditFilter, Kind, LaneStatus, WorkerStatus, record};
 
-use super::{MAX_PAGE, Operator, find_in, refuse_nul};
 use crate::{
-    Result,
-    store::{
-        audit, lanes, numbering, observers,
+    Operator, Result,
+    log::numbering,
+    runtime::{
+        lanes,
+        operator::{MAX_PAGE, audit, find_in, refuse_nul},
+        registry::observers,
         tracks::{self, Role},
-        workers,
+        worker::workers,
     },
 };
 

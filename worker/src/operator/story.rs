@@ -2,11 +2,19 @@
 
 use ensue_model::{EventStory, Handling, Kind, LoggedEvent, Outcome, record};
 
-use super::{Operator, causation::tree_of, refuse_nul};
+use super::{
+    causation::tree_of,
+    queries::{browsing, outcomes},
+};
 use crate::{
-    Error, Result,
-    store::{
-        Conn, attempts, backfills, browsing, events, key_events, numbering, observers, outcomes,
+    Error, Operator, Result, backfill,
+    db::Conn,
+    log::{events, numbering},
+    reducer::{Reducers, queries::key_events},
+    runtime::{
+        journal::attempts,
+        operator::refuse_nul,
+        registry::observers,
         tracks::{self, Role, Track},
         wants::{self, Wants},
     },
@@ -28,7 +36,7 @@ impl Operator {
 
     async fn outcomes_of(&self, conn: &mut Conn<'_>, event: &LoggedEvent) -> Result<Vec<Outcome>> {
         let (mut tracks, wants) = (tracks::all(conn).await?, wants::all(conn).await?);
-        let (backfills, mut found) = (backfills::all(conn).await?, Vec::new());
+        let (backfills, mut found) = (backfill::queries::all(conn).await?, Vec::new());
         tracks.retain(|track| !matches!(track.role, Role::Retired | Role::Dropped));
         tracks.sort_by_key(|track| track.role != Role::Live);
         for observer in observers::all(conn).await? {
@@ -55,9 +63,7 @@ impl Operator {
                     kind,
                     generation: (kind == Kind::Reducer).then_some(track.generation),
                     generation_state: track.role.generation_state().filter(|_| kind == Kind::Reducer),
-                    backfill: track
-                        .ends_at
-                        .map(|_| backfill.map_or(track.generation, |backfill| backfill.number)),
+                    backfill: track.ends_at.map(|_| backfill::queries::number(&backfills, track)),
                     edit: None,
                     handling: Handling::Earlier,
                     message: None,
@@ -104,7 +110,7 @@ impl Operator {
         if track.by_stream {
             return Ok(event.stream.is_some());
         }
-        if let Some(code) = self.engine.program.code_for(track).and_then(|found| found.reduction.as_ref())
+        if let Some(code) = Reducers::code_for(&self.engine, track)
             && let Some(whole) = events::at(conn, &event.sequence, vec![event.position]).await?.events.pop()
             && let Ok(key) = code.fold.key(&whole)
         {

@@ -1,15 +1,17 @@
 //! Tries a poller's source, and says what would make it work better.
 
-use super::{Deletes, Wired, changes::Changes, outbox, shape::Shape, stamps, twins::SHARED_KEY};
-use crate::{
-    Error, Result,
-    store::{
-        Store,
-        source::{Source, StampForm, TriggerRights},
-    },
+use super::{
+    CompiledPoller, Deletes,
+    changes::Changes,
+    outbox,
+    shape::Shape,
+    source::{Source, StampForm, TriggerRights},
+    stamps,
+    twins::SHARED_KEY,
 };
+use crate::{Error, Result, db::Store};
 
-impl Wired {
+impl CompiledPoller {
     /// Changes nothing.
     pub(crate) async fn advice(&self, store: &Store) -> Result<Vec<String>> {
         let settings = &self.settings;

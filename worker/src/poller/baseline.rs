@@ -7,11 +7,9 @@ use super::{
     bookmark::{Purpose, Sweep},
     reader::Reader,
     shape::Shape,
+    source::{RowPage, Snapshot},
 };
-use crate::{
-    Result,
-    store::source::{Page, Snapshot},
-};
+use crate::Result;
 
 impl Reader<'_> {
     pub(super) fn is_taking_baseline(&self) -> bool {
@@ -23,12 +21,12 @@ impl Reader<'_> {
         &mut self,
         shape: &Shape,
         after: Option<&[String]>,
-    ) -> Result<(Page, Purpose)> {
+    ) -> Result<(RowPage, Purpose)> {
         let (table, limit) = (&shape.table, self.poller.settings.batch);
         if after.is_none() {
             // A plain read says more of what is wrong than a copy that fails.
             table.by_key(&mut self.source, &[], None, 1).await?;
-            self.snapshot = Snapshot::take(&mut self.source, &self.post.engine.store, table).await?;
+            self.snapshot = Snapshot::take(&mut self.source, &self.context.engine.store, table).await?;
         }
         if let Some(snapshot) = &mut self.snapshot {
             return Ok((snapshot.page(table, after, limit).await?, Purpose::Baseline(None)));

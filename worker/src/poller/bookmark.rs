@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::{
     arrivals::{Arrivals, Latest},
     edits::Edits,
+    source::{Progress, Range},
     transactions::Unfinished,
 };
-use crate::store::source::{Progress, Range};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -41,7 +41,7 @@ pub(crate) struct Bookmark {
     /// When the last sweep ended, by Ensue's clock.
     pub(crate) swept_at: Option<DateTime<Utc>>,
     /// The operators' orders that have been taken up.
-    pub(crate) obeyed: Orders,
+    pub(crate) obeyed: RequestCounts,
     pub(crate) odd: OddRows,
     /// Why the latest unfit row is that.
     pub(crate) unfit: Option<String>,
@@ -72,7 +72,7 @@ impl Bookmark {
 /// Each counts the times that it has been asked for.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Orders {
+pub(crate) struct RequestCounts {
     pub(crate) polls: i64,
     pub(crate) sweeps: i64,
     pub(crate) resends: i64,

@@ -8,17 +8,18 @@ use std::{
 use ensue_model::OddRows;
 use serde::de::DeserializeOwned;
 
-use super::{Deletes, Wired, arrivals::Latest, shape::Shape};
+use super::{
+    CompiledPoller, Deletes,
+    arrivals::Latest,
+    shape::Shape,
+    source::{RowFault, SourceRow},
+};
 use crate::{
     Error, Failure, NewEvent, Result,
-    engine::Engine,
+    db::UNREADABLE,
     log::Draft,
     names::{check_text, excerpt},
-    store::{
-        UNREADABLE,
-        hashes::RowRecord,
-        source::{RowFault, SourceRow},
-    },
+    runtime::{Engine, hashes::RowRecord},
 };
 
 /// A changed or deleted row, for [`Poller::map`](crate::Poller::map).
@@ -111,7 +112,7 @@ impl Changes {
 
 /// Makes the events of a poller's rows.
 pub(super) struct RowEvents<'a> {
-    pub(super) poller: &'a Wired,
+    pub(super) poller: &'a CompiledPoller,
     pub(super) engine: &'a Engine,
     pub(super) shape: &'a Shape,
 }

@@ -10,15 +10,13 @@ use super::{
     edits::Edits,
     reader::Reader,
     shape::Shape,
+    source::{RowPage, Source, SourceRow},
     stamps::{Stamp, Zones},
     twins::SHARED_KEY,
 };
 use crate::{
     Result,
-    store::{
-        hashes::{self, RowRecord},
-        source::{Page, Source, SourceRow},
-    },
+    runtime::hashes::{self, RowRecord},
 };
 
 /// After so many, the commit of the page before gets to send its next statement.
@@ -41,8 +39,8 @@ impl<'a> Reader<'a> {
             shape,
             zones: &self.zones,
             edits: &self.bookmark.edits,
-            events: RowEvents { poller: self.poller, engine: &self.post.engine, shape },
-            track: self.post.track.id,
+            events: RowEvents { poller: self.poller, engine: &self.context.engine, shape },
+            track: self.context.track.id,
             changes: Changes::default(),
         }
     }
@@ -50,7 +48,12 @@ impl<'a> Reader<'a> {
 
 impl Comparison<'_, '_> {
     /// Of rows that have just been read. `now` is by the source's clock.
-    pub(super) async fn rows(mut self, page: Page, purpose: Purpose, now: DateTime<Utc>) -> Result<Changes> {
+    pub(super) async fn rows(
+        mut self,
+        page: RowPage,
+        purpose: Purpose,
+        now: DateTime<Utc>,
+    ) -> Result<Changes> {
         let shape = self.shape;
         self.changes.note_faults(&page.faults);
         let rows = shape.sort_out_twins(self.source, page.rows, &mut self.changes).await?;
@@ -87,7 +90,7 @@ impl Comparison<'_, '_> {
     pub(super) async fn notes(
         mut self,
         notes: &[SourceRow],
-        found: Page,
+        found: RowPage,
         now: DateTime<Utc>,
     ) -> Result<Changes> {
         let shape = self.shape;
@@ -185,7 +188,7 @@ impl Comparison<'_, '_> {
         }
         // A key that cannot be stored has no record, and PostgreSQL could not even be asked about some.
         let keys = keys.iter().map(|key| if key.contains('\0') { "\u{1}" } else { key }).collect();
-        let conn = &mut self.events.engine.store.connect_for_chore().await?;
+        let conn = &mut self.events.engine.store.connect_for_bookkeeping().await?;
         let records = hashes::records(conn, self.track, keys).await?;
         records.into_iter().map(|record| record.map(Known::read).transpose()).collect()
     }

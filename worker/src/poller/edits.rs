@@ -7,11 +7,12 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Deletes, Wired, shape::Shape};
-use crate::{
-    Result,
-    store::source::{Selection, Source, SourceRow},
+use super::{
+    CompiledPoller, Deletes,
+    shape::Shape,
+    source::{RowSelection, Source, SourceRow},
 };
+use crate::Result;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -20,9 +21,9 @@ pub(crate) struct Edits {
     pub(crate) number: i64,
     /// How many deletes wait for a confirmation.
     pub(crate) withheld: u64,
-    scope: Option<Scope>,
+    scope: Option<RowScope>,
     /// Those that published rows may still be from.
-    earlier_scopes: Vec<Scope>,
+    earlier_scopes: Vec<RowScope>,
     watched: Vec<String>,
     /// The columns that stored hashes may still be of.
     pub(super) earlier_watched: Vec<Vec<String>>,
@@ -30,7 +31,7 @@ pub(crate) struct Edits {
 
 /// The settings that say which rows there are.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-struct Scope {
+struct RowScope {
     origin: Origin,
     filter: Option<String>,
     soft_delete: Option<String>,
@@ -45,8 +46,8 @@ struct Origin {
     viewer: Option<String>,
 }
 
-impl Scope {
-    fn of(Wired { settings, address, .. }: &Wired, shape: &Shape) -> Self {
+impl RowScope {
+    fn of(CompiledPoller { settings, address, .. }: &CompiledPoller, shape: &Shape) -> Self {
         let soft_delete = match &settings.deletes {
             Some(Deletes::Soft(column)) => Some(column.clone()),
             _ => None,
@@ -63,7 +64,7 @@ impl Scope {
 
 impl Edits {
     /// Takes up the settings as they are now. Returns whether the scope has changed, which calls for a sweep.
-    pub(super) fn note(&mut self, poller: &Wired, shape: &Shape, has_hashes: bool) -> bool {
+    pub(super) fn note(&mut self, poller: &CompiledPoller, shape: &Shape, has_hashes: bool) -> bool {
         // A bookmark of 0.1.0 names no columns, and that release left none out.
         if has_hashes && self.scope.is_none() {
             self.watched = shape.watched_with_secrets(&poller.settings);
@@ -76,7 +77,7 @@ impl Edits {
             self.number += 1;
         }
 
-        let scope = Scope::of(poller, shape);
+        let scope = RowScope::of(poller, shape);
         let Some(before) = self.scope.replace(scope.clone()).filter(|before| *before != scope) else {
             return false;
         };
@@ -106,7 +107,7 @@ impl Edits {
     /// Whether a row may be missing only because it is from another table, or was shown to another role.
     pub(super) fn has_moved(&self) -> bool {
         let is_elsewhere =
-            |earlier: &Scope| self.scope.as_ref().is_some_and(|now| now.origin != earlier.origin);
+            |earlier: &RowScope| self.scope.as_ref().is_some_and(|now| now.origin != earlier.origin);
         self.earlier_scopes.iter().any(is_elsewhere)
     }
 
@@ -125,7 +126,7 @@ impl Edits {
         for earlier in &self.earlier_scopes {
             // The earlier filter may name a column that is gone by now, and then it rules no row out.
             let found =
-                shape.table.having(source, &places, Selection::new(0, earlier.filter.as_deref())).await;
+                shape.table.having(source, &places, RowSelection::new(0, earlier.filter.as_deref())).await;
             let (matching, failing): (Vec<_>, Vec<_>) =
                 found.map(|page| page.rows).unwrap_or_default().into_iter().partition(|row| row.matches);
             let mut failing: HashSet<_> = failing.iter().map(|row| &*row.place).collect();

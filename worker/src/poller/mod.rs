@@ -1,5 +1,6 @@
 //! Pollers: they turn a table's changes into events.
 
+mod actions;
 mod advice;
 mod arrivals;
 mod baseline;
@@ -7,12 +8,16 @@ mod bookmark;
 mod changes;
 mod comparison;
 mod edits;
+mod feature;
 mod outbox;
 mod poll;
+pub(crate) mod queries;
 mod reader;
 mod secrets;
 mod shape;
+mod source;
 mod stamps;
+mod status;
 mod sweep;
 mod transactions;
 mod twins;
@@ -20,19 +25,19 @@ mod window;
 
 use std::{sync::Arc, time::Duration};
 
-pub(crate) use bookmark::{Bookmark, Orders};
-pub use changes::RowChange;
 use chrono_tz::Tz;
 use ensue_model::Kind;
-pub(crate) use reader::serve;
 use secrecy::SecretString;
 
+use self::source::Address;
 use crate::{
     Error, Failure, NewEvent, Result, Start,
     names::{DEFAULT_SEQUENCE, check_text},
-    store::source::Address,
+    runtime::Program,
     template::{Language, Template},
 };
+pub use changes::RowChange;
+pub(crate) use feature::Pollers;
 
 const MAX_BATCH: u32 = 10_000;
 const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
@@ -92,7 +97,7 @@ pub enum Deletes {
 }
 
 /// A poller whose settings have been checked.
-pub(crate) struct Wired {
+pub(crate) struct CompiledPoller {
     pub(crate) settings: Poller,
     address: Address,
     zone: Option<Tz>,
@@ -250,12 +255,14 @@ impl Poller {
         Self { sequence: name.into(), ..self }
     }
 
-    pub(crate) fn wire(self) -> Result<Wired> {
+    pub(crate) fn add_to(self, program: &mut Program) -> Result<()> {
         let name = self.name.clone();
-        self.checked().map_err(|cause| Error::miswired(Kind::Poller, &name, cause))
+        let poller = self.checked().map_err(|cause| Error::miswired(Kind::Poller, &name, cause))?;
+        program.feature_mut::<Pollers>().0.push(poller);
+        Ok(())
     }
 
-    fn checked(self) -> Result<Wired, String> {
+    fn checked(self) -> Result<CompiledPoller, String> {
         check_text("the table's name", &self.table)?;
         check_text("its type", &self.changed_type)?;
         check_text("its deleted type", &self.deleted_type)?;
@@ -285,6 +292,6 @@ impl Poller {
         let zone = zone.transpose()?;
         let stream = self.stream.as_deref().map(|source| Template::new(source, Language::Text)).transpose();
         let stream = stream.map_err(|cause| format!("its stream is not a valid template: {cause}"))?;
-        Ok(Wired { settings: self, address, zone, stream })
+        Ok(CompiledPoller { settings: self, address, zone, stream })
     }
 }

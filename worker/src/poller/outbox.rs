@@ -5,12 +5,13 @@ use std::collections::HashMap;
 
 use chrono::Utc;
 
-use super::{changes::Changes, reader::Reader, shape::Columns};
-use crate::{
-    Error, Failure, NewEvent, Result, json,
-    log::Draft,
-    store::source::{Page, Selection, Source, SourceRow, Table},
+use super::{
+    changes::Changes,
+    reader::Reader,
+    shape::Columns,
+    source::{RowPage, RowSelection, Source, SourceRow, Table},
 };
+use crate::{Error, Failure, NewEvent, Result, json, log::Draft};
 
 const REQUIRED: [&str; 4] = ["id", "type", "stream", "data"];
 const OPTIONAL: [&str; 2] = ["correlation_id", "causation_id"];
@@ -69,13 +70,13 @@ impl Reader<'_> {
 
     /// Publishes and deletes the rows that make events, and returns whether any did. The rest are noted in `unfit`.
     async fn move_rows(&mut self, table: &Table, rows: &[SourceRow], unfit: &mut Changes) -> Result<bool> {
-        let (settings, most) = (&self.poller.settings, self.post.engine.settings.max_event_size);
+        let (settings, most) = (&self.poller.settings, self.context.engine.settings.max_event_size);
         let (mut changes, mut sent) = (Changes::default(), Vec::new());
         for row in rows {
             let draft = || {
                 row.check_readable()?;
                 let draft = Draft::new(event(table, row), &settings.sequence, &settings.name, most)?;
-                self.post.engine.store.encoding().check_event(&draft.event)?;
+                self.context.engine.store.encoding().check_event(&draft.event)?;
                 Ok::<_, Failure>(draft)
             };
             match draft() {
@@ -97,7 +98,7 @@ impl Reader<'_> {
         table.delete(&mut self.source, &places).await?;
         // The value after the key is the id, which tells a row from a new one that has taken its key.
         let id = table.key.len();
-        let left = table.having(&mut self.source, &places, Selection::new(id + 1, None)).await?.rows;
+        let left = table.having(&mut self.source, &places, RowSelection::new(id + 1, None)).await?.rows;
         let was_sent = |left: &&SourceRow| rows.iter().any(|row| row.values[..=id] == left.values);
         let Some(row) = left.iter().find(was_sent) else { return Ok(()) };
         Err(Error::Unavailable(format!(
@@ -110,7 +111,7 @@ impl Reader<'_> {
 }
 
 /// Puts rows in the order of their places. A key that has no row is noted in `unfit`.
-fn in_order(mut found: Page, places: &[&[String]], unfit: &mut Changes) -> Vec<SourceRow> {
+fn in_order(mut found: RowPage, places: &[&[String]], unfit: &mut Changes) -> Vec<SourceRow> {
     unfit.note_faults(&found.faults);
     let mut rows: HashMap<_, _> = found.rows.drain(..).map(|row| (row.place.clone(), row)).collect();
     let take = |place: &&[String]| {

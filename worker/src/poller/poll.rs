@@ -11,13 +11,11 @@ use super::{
     changes::Changes,
     reader::Reader,
     shape::Shape,
+    source::{Progress, Range, RowPage, StampKind, Timeline},
     stamps::DAY,
     window::{LEAD, Window},
 };
-use crate::{
-    Result,
-    store::source::{Page, Progress, Range, StampKind, Timeline},
-};
+use crate::Result;
 
 /// What a quick poll reads again, for the ordinary moment between a stamp and its commit.
 const QUICK_OVERLAP: TimeDelta = TimeDelta::seconds(1);
@@ -55,7 +53,7 @@ impl Reader<'_> {
             None if scan == Scan::Unstamped => {
                 shape.table.by_key(source, &shape.stamp_columns(), progress.after.as_deref(), limit).await?
             }
-            None => Page::default(),
+            None => RowPage::default(),
         };
         let is_of_days = |row| shape.grain(row) == DAY;
         if self.last_key.is_none() && matches!(scan, Scan::Stamped(..)) && page.rows.iter().any(is_of_days) {
@@ -207,8 +205,8 @@ impl Reader<'_> {
         &mut self,
         shape: &Shape,
         scan: &Scan,
-        page: &mut Page,
-    ) -> Result<Option<Page>> {
+        page: &mut RowPage,
+    ) -> Result<Option<RowPage>> {
         if !matches!(scan, Scan::Noted(_)) {
             return Ok(None);
         }
@@ -221,8 +219,8 @@ impl Reader<'_> {
     pub(super) async fn compare(
         &mut self,
         shape: &Shape,
-        page: Page,
-        noted: Option<Page>,
+        page: RowPage,
+        noted: Option<RowPage>,
         now: DateTime<Utc>,
     ) -> Result<Changes> {
         match noted {

@@ -6,25 +6,20 @@ use std::{
 };
 
 use chrono::{TimeDelta, Utc};
-use tokio::sync::watch;
 
 use super::{
-    Bookmark, Wired,
-    bookmark::{Purpose, Stage, Sweep},
+    CompiledPoller,
+    bookmark::{Bookmark, Purpose, Stage, Sweep},
     changes::Changes,
+    queries::{self, Requests},
     shape::Shape,
+    source::{Snapshot, Source},
     stamps::Zones,
 };
 use crate::{
     Error, Result, Start,
-    log::{Numbering, append},
-    observer::Post,
-    store::{
-        events, hashes,
-        pollers::{self, Requests},
-        source::{Snapshot, Source},
-    },
-    worker::Signals,
+    log::{Numbering, append, events},
+    runtime::{LaneContext, Signals, hashes},
 };
 
 /// How often a bookmark that only time has moved is stored.
@@ -34,8 +29,8 @@ const STINT: Duration = Duration::from_millis(500);
 
 /// It is dropped after an error, and the next starts from what was committed.
 pub(super) struct Reader<'a> {
-    pub(super) poller: &'a Wired,
-    pub(super) post: &'a Post,
+    pub(super) poller: &'a CompiledPoller,
+    pub(super) context: &'a LaneContext,
     pub(super) source: Source<'a>,
     pub(super) bookmark: Bookmark,
     /// Held while the baseline is taken.
@@ -63,10 +58,9 @@ pub(super) struct Reader<'a> {
 
 /// Works until told to leave. Trouble with the source is this poller's alone, and it keeps trying.
 pub(crate) async fn serve(
-    poller: &Wired,
-    post: &Post,
+    poller: &CompiledPoller,
+    context: &LaneContext,
     mut signals: Signals,
-    polled: Option<watch::Sender<Vec<i64>>>,
 ) -> Result<()> {
     let (mut reader, mut reported, mut revision) = (None, None, None);
     loop {
@@ -74,10 +68,10 @@ pub(crate) async fn serve(
         if orders.leave.is_some() {
             return Ok(());
         }
-        let has_news = revision.replace(signals.pulse.borrow_and_update().revision) != revision;
+        let has_news = revision.replace(signals.heads.borrow_and_update().revision) != revision;
         // Cutting a step short is as safe as a crash, and a source that is silent must not hold up a handover.
         let outcome = tokio::select! {
-            outcome = step(poller, post, reader.take(), has_news), if !orders.paused => outcome,
+            outcome = step(poller, context, reader.take(), has_news), if !orders.paused => outcome,
             _ = signals.orders.changed() => continue,
         };
         let (error, rest_until) = match outcome {
@@ -87,36 +81,36 @@ pub(crate) async fn serve(
             }
             Err(Error::LeaseLost) => return Err(Error::LeaseLost),
             Err(error) => {
-                post.engine.trouble.report(&poller.settings.name, &error);
+                context.engine.errors.report(&poller.settings.name, &error);
                 (
                     Some(error.to_string().replace('\n', " ")),
                     Some(Instant::now() + poller.settings.every.min(Duration::from_secs(10))),
                 )
             }
         };
-        if reported.as_ref() != Some(&error) && report(poller, post, error.as_deref()).await.is_ok() {
+        if reported.as_ref() != Some(&error) && report(poller, context, error.as_deref()).await.is_ok() {
             reported = Some(error);
         }
         let Some(until) = rest_until else { continue };
-        polled.iter().for_each(|polled| polled.send_modify(|tracks| tracks.push(post.track.id)));
+        signals.report_finished_pass(context.track.id);
         tokio::select! {
             () = tokio::time::sleep_until(until.into()) => {}
             _ = signals.orders.changed() => {}
-            _ = async { signals.pulse.wait_for(|pulse| Some(pulse.revision) != revision).await.is_ok() } => {}
+            _ = async { signals.heads.wait_for(|heads| Some(heads.revision) != revision).await.is_ok() } => {}
         }
     }
 }
 
 /// Returns when it next has work, unless that is now.
 async fn step<'a>(
-    poller: &'a Wired,
-    post: &'a Post,
+    poller: &'a CompiledPoller,
+    context: &'a LaneContext,
     reader: Option<Reader<'a>>,
     has_news: bool,
 ) -> Result<(Reader<'a>, Option<Instant>)> {
     let mut reader = match reader {
         Some(reader) => reader,
-        None => Reader::open(poller, post).await?,
+        None => Reader::open(poller, context).await?,
     };
     reader.is_plan_stale |= has_news;
     let is_busy = if poller.settings.is_outbox {
@@ -129,23 +123,25 @@ async fn step<'a>(
     Ok((reader, rest_until))
 }
 
-async fn report(poller: &Wired, post: &Post, error: Option<&str>) -> Result<()> {
-    let mut transaction = post.engine.store.begin_chore(post.lease).await?;
-    pollers::report(&mut transaction, post.track.id, &poller.settings.table, error).await?;
+async fn report(poller: &CompiledPoller, context: &LaneContext, error: Option<&str>) -> Result<()> {
+    let mut transaction = context.engine.store.begin_under_lease(context.lease).await?;
+    queries::report(&mut transaction, context.track.id, &poller.settings.table, error).await?;
     transaction.commit().await
 }
 
 impl<'a> Reader<'a> {
-    async fn open(poller: &'a Wired, post: &'a Post) -> Result<Self> {
-        let mut source = Source::open(&poller.address, &post.engine.store, &poller.settings.table).await?;
-        source.silence = Some(Arc::new(post.engine.stalls.watch(Some(post.track.id), "read its source")));
-        let stored =
-            pollers::all(&mut post.engine.store.connect_for_chore().await?).await?.remove(&post.track.id);
+    async fn open(poller: &'a CompiledPoller, context: &'a LaneContext) -> Result<Self> {
+        let mut source = Source::open(&poller.address, &context.engine.store, &poller.settings.table).await?;
+        source.silence =
+            Some(Arc::new(context.engine.stalls.watch(Some(context.track.id), "read its source")));
+        let stored = queries::all(&mut context.engine.store.connect_for_bookkeeping().await?)
+            .await?
+            .remove(&context.track.id);
         let (bookmark, now) = (stored.map(|stored| stored.bookmark).unwrap_or_default(), Instant::now());
         let (saved, busy) = ((bookmark.clone(), now), Duration::ZERO);
         Ok(Self {
             poller,
-            post,
+            context,
             source,
             bookmark,
             zones: Zones::new(poller.zone),
@@ -272,9 +268,9 @@ impl<'a> Reader<'a> {
             self.bookmark.sweep = Some(Sweep { purpose, ..Sweep::default() });
             return Ok(());
         }
-        let conn = &mut self.post.engine.store.connect_for_chore().await?;
+        let conn = &mut self.context.engine.store.connect_for_bookkeeping().await?;
         let (Requests { orders: asked, resend_since, confirmed_edit }, now) =
-            (pollers::requests(conn, self.post.track.id).await?, events::now(conn).await?);
+            (queries::requests(conn, self.context.track.id).await?, events::now(conn).await?);
         let Bookmark { obeyed, sweep, swept_at, edits, owes_sweep, .. } = &mut self.bookmark;
         if std::mem::replace(&mut obeyed.polls, asked.polls) != asked.polls {
             (self.owes_look_back, self.glance_at) = (true, Instant::now());
@@ -319,7 +315,7 @@ impl<'a> Reader<'a> {
         {
             return Ok(());
         }
-        write(self.post, &mut changes, &self.bookmark).await?;
+        write(self.context, &mut changes, &self.bookmark).await?;
         self.saved = (self.bookmark.clone(), Instant::now());
         Ok(())
     }
@@ -336,9 +332,9 @@ impl<'a> Reader<'a> {
         {
             self.take_notes(&mut changes);
             self.saved = (self.bookmark.clone(), Instant::now());
-            let (post, bookmark) = (self.post, self.bookmark.clone());
+            let (context, bookmark) = (self.context, self.bookmark.clone());
             let (written, next) =
-                tokio::join!(write(post, &mut changes, &bookmark), self.sweep_page(shape, sweep));
+                tokio::join!(write(context, &mut changes, &bookmark), self.sweep_page(shape, sweep));
             let next = written.and(next)?;
             // Two values can make one key. The later page was compared too early to know of that, so it is read again.
             if next.put.keys().any(|key| changes.put.contains_key(key)) {
@@ -351,9 +347,9 @@ impl<'a> Reader<'a> {
     }
 }
 
-async fn write(post: &Post, changes: &mut Changes, bookmark: &Bookmark) -> Result<()> {
-    let Post { engine, track, lease } = post;
-    let mut transaction = engine.store.begin_chore(*lease).await?;
+async fn write(context: &LaneContext, changes: &mut Changes, bookmark: &Bookmark) -> Result<()> {
+    let LaneContext { engine, track, lease } = context;
+    let mut transaction = engine.store.begin_under_lease(*lease).await?;
     hashes::put_records(&mut transaction, track.id, &changes.put).await?;
     hashes::remove(&mut transaction, track.id, changes.removed.iter().map(String::as_str).collect()).await?;
     // Staged, since events that may be duplicates can be counted only afterwards.
@@ -362,7 +358,7 @@ async fn write(post: &Post, changes: &mut Changes, bookmark: &Bookmark) -> Resul
         append(&mut transaction, &mut changes.drafts, None, Numbering::AfterCommit).await?;
     }
     let published = changes.drafts.iter().filter(|draft| !draft.duplicate).count() as u32;
-    pollers::advance(&mut transaction, track.id, bookmark, published).await?;
+    queries::advance(&mut transaction, track.id, bookmark, published).await?;
     if !may_repeat {
         append(&mut transaction, &mut changes.drafts, None, Numbering::Now).await?;
     }

@@ -6,17 +6,10 @@ use super::{
     Deletes, Poller,
     arrivals::Latest,
     secrets::marks_a_secret,
+    source::{Column, DELETED_AT, Description, RowSelection, Source, SourceRow, StampKind, Table, Timeline},
     stamps::{self, DAY, Stamp, Zones},
 };
-use crate::{
-    Error, Result,
-    event::cloudevent,
-    json,
-    names::nearest,
-    store::source::{
-        Column, DELETED_AT, Description, Selection, Source, SourceRow, StampKind, Table, Timeline,
-    },
-};
+use crate::{Error, Result, event::cloudevent, json, names::nearest};
 
 pub(super) struct Shape {
     pub(super) table: Table,
@@ -185,9 +178,9 @@ impl Shape {
     }
 
     /// The columns that `is_present` needs.
-    pub(super) fn presence(&self) -> Selection<'_> {
+    pub(super) fn presence(&self) -> RowSelection<'_> {
         let values = self.soft_delete.map_or(0, |place| place + 1).max(self.table.key.len());
-        Selection::new(values, self.table.filter.as_deref())
+        RowSelection::new(values, self.table.filter.as_deref())
     }
 
     /// By the timestamp column, and then by its fallback.

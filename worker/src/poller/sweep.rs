@@ -9,15 +9,12 @@ use super::{
     reader::Reader,
     shape::Shape,
 };
-use crate::{
-    Result,
-    store::{events, hashes},
-};
+use crate::{Result, log::events, runtime::hashes};
 
 impl Reader<'_> {
     /// Reads one page of the sweep under way, and moves the bookmark past it.
     pub(super) async fn sweep_page(&mut self, shape: &Shape, mut sweep: Sweep) -> Result<Changes> {
-        let (settings, store) = (&self.poller.settings, &self.post.engine.store);
+        let (settings, store) = (&self.poller.settings, &self.context.engine.store);
         let (limit, is_baseline) = (settings.batch, matches!(sweep.purpose, Purpose::Baseline(_)));
         let (mut changes, next) = match &sweep.stage {
             Stage::Rows(after) => {
@@ -42,8 +39,8 @@ impl Reader<'_> {
             }
             Stage::Hashes(after) => {
                 let known = hashes::page(
-                    &mut store.connect_for_chore().await?,
-                    self.post.track.id,
+                    &mut store.connect_for_bookkeeping().await?,
+                    self.context.track.id,
                     after.as_deref(),
                     limit,
                 )
@@ -73,7 +70,7 @@ impl Reader<'_> {
     }
 
     async fn end_sweep(&mut self, sweep: Sweep) -> Result<()> {
-        let now = events::now(&mut self.post.engine.store.connect_for_chore().await?).await?;
+        let now = events::now(&mut self.context.engine.store.connect_for_bookkeeping().await?).await?;
         let bookmark = &mut self.bookmark;
         (bookmark.sweep, bookmark.swept_at, self.snapshot) = (None, Some(now), None);
         (bookmark.odd, bookmark.refused_key) = (sweep.odd, sweep.refused_key);

@@ -4,8 +4,8 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::{advice::blind, reader::Reader};
-use crate::{Result, store::source::Transaction};
+use super::{advice::blind, reader::Reader, source::Transaction};
+use crate::Result;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(from = "Stored")]

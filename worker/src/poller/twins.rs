@@ -2,17 +2,18 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{changes::Changes, shape::Shape};
-use crate::{
-    Result,
-    store::source::{Source, SourceRow},
+use super::{
+    changes::Changes,
+    shape::Shape,
+    source::{Source, SourceRow},
 };
+use crate::Result;
 
 pub(super) const SHARED_KEY: &str = "several rows have that key; name columns in `key` that tell rows apart";
 
 /// The rows at one place. One that is filtered out or marked as deleted is nobody's twin.
 #[derive(Default)]
-pub(super) struct Count {
+pub(super) struct KeyCount {
     pub(super) key: String,
     pub(super) present: u32,
 }
@@ -38,8 +39,8 @@ impl Shape {
         let (mut chosen, mut sought) = (Vec::new(), Vec::new());
         for row in rows {
             match counts.get(self.key_place(&row)) {
-                Some(Count { key, present: 2.., .. }) => changes.note_unfit(key, SHARED_KEY),
-                Some(Count { present: 1, .. }) if !self.is_present(&row) => {
+                Some(KeyCount { key, present: 2.., .. }) => changes.note_unfit(key, SHARED_KEY),
+                Some(KeyCount { present: 1, .. }) if !self.is_present(&row) => {
                     sought.push(self.key_place(&row).to_vec())
                 }
                 _ => chosen.push(row),
@@ -63,10 +64,10 @@ impl Shape {
         source: &mut Source<'_>,
         places: &[&[String]],
         changes: &mut Changes,
-    ) -> Result<HashMap<Vec<String>, Count>> {
+    ) -> Result<HashMap<Vec<String>, KeyCount>> {
         let page = self.table.having(source, places, self.presence()).await?;
         changes.note_faults(&page.faults);
-        let mut counts = HashMap::<_, Count>::new();
+        let mut counts = HashMap::<_, KeyCount>::new();
         for row in page.rows {
             let (key, is_present) = (self.key(&row), self.is_present(&row));
             let count = counts.entry(row.place).or_default();

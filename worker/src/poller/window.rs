@@ -2,8 +2,10 @@
 
 use chrono::{DateTime, NaiveDateTime, TimeDelta, Utc};
 
-use super::stamps::{DAY, DAY_SECONDS, JULIAN_DAYS, UNITS, UNIX_EPOCH_AS_JULIAN_DAY, Zones, grain};
-use crate::store::source::{Range, StampKind};
+use super::{
+    source::{Range, StampKind},
+    stamps::{DAY, DAY_SECONDS, JULIAN_DAYS, UNITS, UNIX_EPOCH_AS_JULIAN_DAY, Zones, grain},
+};
 
 const TEXT_FORMS: [&str; 2] = ["%F %T", "%FT%T"];
 /// How far ahead a range with an end reads, for a writer whose clock is fast.

@@ -3,11 +3,11 @@
 use futures_util::future::BoxFuture;
 
 use super::Index;
-use crate::{Failure, RecordedEvent, Result, key::Key, store::Encoding};
+use crate::{Failure, RecordedEvent, Result, db::Encoding, key::Key};
 
 /// One key's model, and its next events in order.
 #[derive(Clone, Copy)]
-pub(crate) struct Item<'a> {
+pub(crate) struct FoldInput<'a> {
     pub(crate) key: &'a str,
     pub(crate) model: Option<&'a str>,
     pub(crate) events: &'a [&'a RecordedEvent],
@@ -21,7 +21,7 @@ pub(crate) struct Folded {
     pub(crate) failure: Option<Failure>,
 }
 
-impl Item<'_> {
+impl FoldInput<'_> {
     pub(super) fn untouched(&self) -> Folded {
         Folded { model: self.model.map(str::to_owned), applied: 0, failure: None }
     }
@@ -31,7 +31,7 @@ pub(crate) trait Fold: Send + Sync {
     fn key(&self, event: &RecordedEvent) -> Result<Option<Key>, Failure>;
 
     /// Gives an outcome for each item, in order. An error is no fault of the events.
-    fn fold<'a>(&'a self, items: &'a [Item<'a>]) -> BoxFuture<'a, Result<Vec<Folded>>>;
+    fn fold<'a>(&'a self, items: &'a [FoldInput<'a>]) -> BoxFuture<'a, Result<Vec<Folded>>>;
 
     fn probe(&self) -> Option<BoxFuture<'_, Result<()>>> {
         None
@@ -44,7 +44,7 @@ impl dyn Fold {
         &self,
         indexes: &[Index],
         encoding: &Encoding,
-        items: &[Item<'_>],
+        items: &[FoldInput<'_>],
     ) -> Result<Vec<Folded>> {
         let mut all = self.fold(items).await?;
         for (item, folded) in items.iter().zip(&mut all) {
@@ -67,8 +67,9 @@ impl dyn Fold {
         let (events, mut failures) = (Vec::from_iter(events), Vec::new());
         let mut events = &events[..];
         while !events.is_empty() {
-            for folded in
-                self.fold_for(indexes, encoding, &[Item { key, model: model.as_deref(), events }]).await?
+            for folded in self
+                .fold_for(indexes, encoding, &[FoldInput { key, model: model.as_deref(), events }])
+                .await?
             {
                 events = events.get(folded.applied + 1..).unwrap_or_default();
                 failures.extend(folded.failure);
@@ -78,10 +79,15 @@ impl dyn Fold {
         Ok((model, failures))
     }
 
-    async fn fold_singly(&self, indexes: &[Index], encoding: &Encoding, item: &Item<'_>) -> Result<Folded> {
+    async fn fold_singly(
+        &self,
+        indexes: &[Index],
+        encoding: &Encoding,
+        item: &FoldInput<'_>,
+    ) -> Result<Folded> {
         let mut so_far = item.untouched();
         for events in item.events.chunks(1) {
-            for next in self.fold(&[Item { model: so_far.model.as_deref(), events, ..*item }]).await? {
+            for next in self.fold(&[FoldInput { model: so_far.model.as_deref(), events, ..*item }]).await? {
                 let failure = next.failure.or(check_model(indexes, encoding, next.model.as_deref()).err());
                 if failure.is_some() {
                     return Ok(Folded { failure, ..so_far });

@@ -3,7 +3,7 @@
 use futures_util::future::BoxFuture;
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::fold::{Fold, Folded, Item};
+use super::fold::{Fold, FoldInput, Folded};
 use crate::{
     Failure, RecordedEvent, Result,
     key::{self, Key, KeyFn},
@@ -25,21 +25,21 @@ pub trait NextModel<M> {
     fn into_stored(self) -> Result<Option<M>, Failure>;
 }
 
-type Step<M> = Box<dyn Fn(&RecordedEvent, Option<M>) -> Result<Option<M>, Failure> + Send + Sync>;
+type FoldStep<M> = Box<dyn Fn(&RecordedEvent, Option<M>) -> Result<Option<M>, Failure> + Send + Sync>;
 
-pub(super) struct Route<M> {
+pub(super) struct FoldFunction<M> {
     pub(super) event_type: &'static str,
     pub(super) key: Option<KeyFn>,
-    pub(super) step: Step<M>,
+    pub(super) step: FoldStep<M>,
 }
 
 pub(super) struct Functions<M> {
-    pub(super) routes: Vec<Route<M>>,
+    pub(super) routes: Vec<FoldFunction<M>>,
     pub(super) key: Option<KeyFn>,
 }
 
 impl<M: Serialize + DeserializeOwned> Functions<M> {
-    fn route(&self, event: &RecordedEvent) -> Result<&Route<M>, Failure> {
+    fn route(&self, event: &RecordedEvent) -> Result<&FoldFunction<M>, Failure> {
         let event_type = event.meta.event_type();
         let route = self.routes.iter().find(|route| route.event_type == event_type);
         route.ok_or_else(|| {
@@ -48,7 +48,7 @@ impl<M: Serialize + DeserializeOwned> Functions<M> {
     }
 
     /// A function that fails has consumed the model. It is pure, so the events before it are folded again.
-    fn fold_key(&self, item: &Item<'_>) -> Folded {
+    fn fold_key(&self, item: &FoldInput<'_>) -> Folded {
         let (mut events, mut failure) = (item.events, None);
         while !events.is_empty() {
             let mut reached = 0;
@@ -88,7 +88,7 @@ impl<M: Serialize + DeserializeOwned> Fold for Functions<M> {
         }
     }
 
-    fn fold<'a>(&'a self, items: &'a [Item<'a>]) -> BoxFuture<'a, Result<Vec<Folded>>> {
+    fn fold<'a>(&'a self, items: &'a [FoldInput<'a>]) -> BoxFuture<'a, Result<Vec<Folded>>> {
         Box::pin(async move {
             let (mut folded, mut unbroken) = (Vec::with_capacity(items.len()), 0);
             for item in items {

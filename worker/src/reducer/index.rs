@@ -2,12 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::declaring::ReducerDetails;
 use crate::{
-    Failure,
-    engine::Engine,
+    Failure, Result,
+    db::Dialect,
     json,
     names::excerpt,
-    store::{Dialect, observers::Registered},
+    runtime::{Engine, registry::observers::Registered},
 };
 
 /// PostgreSQL's limit on an index entry is a little higher.
@@ -29,17 +30,25 @@ pub(crate) enum IndexKind {
 impl Index {
     /// Those that a version's models must fit. The table holds every generation, and PostgreSQL refuses a row that
     /// any of its indexes cannot hold.
-    pub(crate) fn binding(engine: &Engine, roster: &[Registered], reducer: &str, own: &[Self]) -> Vec<Self> {
-        let mut indexes =
-            if engine.store.dialect() == Dialect::Postgres { Self::of(roster, reducer) } else { Vec::new() };
+    pub(crate) fn binding(
+        engine: &Engine,
+        all_registered: &[Registered],
+        reducer: &str,
+        own: &[Self],
+    ) -> Result<Vec<Self>> {
+        let mut indexes = if engine.store.dialect() == Dialect::Postgres {
+            Self::of(all_registered, reducer)?
+        } else {
+            Vec::new()
+        };
         indexes.retain(|index| !own.contains(index));
-        [own, &indexes].concat()
+        Ok([own, &indexes].concat())
     }
 
     /// Those that the reducer's table has.
-    pub(crate) fn of(roster: &[Registered], reducer: &str) -> Vec<Self> {
-        let registered = roster.iter().find(|registered| registered.declared.name == reducer);
-        registered.map(|registered| registered.declared.details.indexes.clone()).unwrap_or_default()
+    pub(crate) fn of(all_registered: &[Registered], reducer: &str) -> Result<Vec<Self>> {
+        let registered = all_registered.iter().find(|registered| registered.declared.name == reducer);
+        registered.map_or(Ok(Vec::new()), |registered| Ok(ReducerDetails::of(&registered.declared)?.indexes))
     }
 
     pub(super) fn check_name(&self) -> Result<(), String> {

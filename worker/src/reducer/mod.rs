@@ -1,28 +1,40 @@
 //! Reducers: pure functions that fold events into models.
 
+mod actions;
+pub(crate) mod declaring;
+mod feature;
 pub(crate) mod fold;
 mod functions;
 mod index;
+pub(crate) mod indexing;
+pub(crate) mod queries;
 mod refold;
 mod remote;
 mod settings;
+mod status;
 mod work;
 
-pub use functions::{CurrentModel, NextModel};
-use functions::{Functions, Route};
-pub(crate) use index::{Index, IndexKind};
-pub(crate) use refold::{Refold, SoFar};
-pub use remote::RemoteReducer;
-use serde::{Serialize, de::DeserializeOwned};
-use settings::{MAX_BATCH, Settings, reducer_settings};
-pub(crate) use work::Reduction;
+use std::sync::Arc;
 
+use serde::{Serialize, de::DeserializeOwned};
+
+use self::{
+    functions::{FoldFunction, Functions},
+    settings::{MAX_BATCH, ReducerSettings, reducer_settings},
+};
 use crate::{
     Error, Event, Metadata, RecordedEvent, Result,
     filter::Filter,
     key::{self, KeyFn},
-    observer::Observer,
+    runtime::Observer,
 };
+pub use actions::{FinishReplay, Replay, Rollback};
+pub(crate) use feature::Reducers;
+pub use functions::{CurrentModel, NextModel};
+pub(crate) use index::{Index, IndexKind};
+pub(crate) use refold::{Refold, RefoldState};
+pub use remote::RemoteReducer;
+pub(crate) use work::Reduction;
 
 /// Folds events into models of type `M`, one for each key, which Ensue stores as JSON.
 ///
@@ -45,14 +57,17 @@ use crate::{
 /// ```
 #[must_use]
 pub struct Reducer<M> {
-    settings: Settings,
-    routes: Vec<Route<M>>,
+    settings: ReducerSettings,
+    routes: Vec<FoldFunction<M>>,
 }
 
 impl<M: Serialize + DeserializeOwned + 'static> Reducer<M> {
     /// A reducer with no functions yet. Its models appear in a view of the same name.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { settings: Settings { batch: MAX_BATCH, ..Settings::new(name.into()) }, routes: Vec::new() }
+        Self {
+            settings: ReducerSettings { batch: MAX_BATCH, ..ReducerSettings::new(name.into()) },
+            routes: Vec::new(),
+        }
     }
 
     /// Folds one event type. Call it again for each further type.
@@ -83,11 +98,11 @@ impl<M: Serialize + DeserializeOwned + 'static> Reducer<M> {
         let step = Box::new(move |event: &RecordedEvent, model| {
             function(event.for_run()?, &event.meta, Current::from_stored(model)).into_stored()
         });
-        self.routes.push(Route { event_type: E::TYPE, key, step });
+        self.routes.push(FoldFunction { event_type: E::TYPE, key, step });
         self
     }
 
-    pub(crate) fn wire(self) -> Result<Observer> {
+    pub(crate) fn compile(self) -> Result<(Observer, Arc<Reduction>)> {
         let Self { settings, routes } = self;
         let types: Vec<_> = routes.iter().map(|route| route.event_type).collect();
         if let Some((_, twice)) = types.iter().enumerate().find(|(index, one)| types[..*index].contains(one))
@@ -97,6 +112,6 @@ impl<M: Serialize + DeserializeOwned + 'static> Reducer<M> {
         }
         let by_stream = settings.key.is_none() && routes.iter().all(|route| route.key.is_none());
         let fold = Functions { routes, key: settings.key.clone() };
-        settings.wire((Filter::new(types), "add a function with `.on(…)`"), Box::new(fold), by_stream)
+        settings.compile((Filter::new(types), "add a function with `.on(…)`"), Box::new(fold), by_stream)
     }
 }

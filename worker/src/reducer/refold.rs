@@ -1,10 +1,11 @@
 //! Folds one key's events again, from the log.
 
-use super::{Index, fold::Fold};
+use super::{Index, fold::Fold, queries::key_events};
 use crate::{
     Failure, RecordedEvent, Result,
-    engine::Engine,
-    store::{Conn, events, key_events, pruning, queue, tracks::Track},
+    db::Conn,
+    log::{events, pruning},
+    runtime::{Engine, queue, tracks::Track},
 };
 
 const PAGE: usize = 1000;
@@ -20,7 +21,7 @@ pub(crate) struct Refold<'a> {
 
 /// Events that fail are passed over.
 #[derive(Clone, Default)]
-pub(crate) struct SoFar {
+pub(crate) struct RefoldState {
     pub(crate) model: Option<String>,
     pub(crate) failures: Vec<String>,
 }
@@ -32,7 +33,7 @@ impl Refold<'_> {
         mut conn: Option<&mut Conn<'_>>,
         key: &str,
         mut positions: &[i64],
-        so_far: &mut SoFar,
+        so_far: &mut RefoldState,
     ) -> Result<()> {
         while !positions.is_empty() {
             let wanted: Vec<_> = positions.iter().take(PAGE).copied().collect();
@@ -47,7 +48,12 @@ impl Refold<'_> {
         Ok(())
     }
 
-    pub(crate) async fn events(&self, key: &str, events: &[RecordedEvent], so_far: &mut SoFar) -> Result<()> {
+    pub(crate) async fn events(
+        &self,
+        key: &str,
+        events: &[RecordedEvent],
+        so_far: &mut RefoldState,
+    ) -> Result<()> {
         let (model, failures) = self
             .fold
             .fold_past_failures(self.indexes, self.engine.store.encoding(), key, so_far.model.take(), events)
@@ -78,7 +84,7 @@ impl Refold<'_> {
         let (before, after) =
             others.split_at(others.partition_point(|position| *position < event.position()));
 
-        let mut without = SoFar::default();
+        let mut without = RefoldState::default();
         self.at(None, key, before, &mut without).await?;
         without.failures.clear();
         let mut with = without.clone();
@@ -119,7 +125,7 @@ impl Refold<'_> {
         let mut all = [&others, late].concat();
         all.sort_unstable();
 
-        let (mut with, mut without) = (SoFar::default(), SoFar::default());
+        let (mut with, mut without) = (RefoldState::default(), RefoldState::default());
         self.at(None, key, &all, &mut with).await?;
         if !with.failures.is_empty() {
             self.at(None, key, &others, &mut without).await?;

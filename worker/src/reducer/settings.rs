@@ -9,12 +9,12 @@ use crate::{
     Error, Result, Start,
     filter::Filter,
     key::{self, KeyFn},
-    observer::{Observer, Options},
+    runtime::{Observer, Options},
 };
 
 pub(super) const MAX_BATCH: u32 = 5000;
 
-pub(super) struct Settings {
+pub(super) struct ReducerSettings {
     pub(super) name: String,
     pub(super) version: u32,
     pub(super) hot_at_first: bool,
@@ -29,7 +29,7 @@ pub(super) struct Settings {
     pub(super) options: Options,
 }
 
-impl Settings {
+impl ReducerSettings {
     pub(super) fn new(name: String) -> Self {
         Self {
             name,
@@ -59,19 +59,19 @@ impl Settings {
     }
 
     /// `filter` comes with the remedy for its being empty.
-    pub(super) fn wire(
+    pub(super) fn compile(
         self,
         filter: (Filter, &str),
         fold: Box<dyn Fold>,
         by_stream: bool,
-    ) -> Result<Observer> {
+    ) -> Result<(Observer, Arc<Reduction>)> {
         self.check().map_err(|cause| Error::miswired(Kind::Reducer, &self.name, cause))?;
         let Self { name, version, hot_at_first, batch, replay_rate, keep_retired, indexes, options, .. } =
             self;
         let reduction =
             Arc::new(Reduction { fold, by_stream, hot_at_first, replay_rate, keep_retired, indexes });
         let observer = Observer::new((Kind::Reducer, name), filter, options, reduction.clone())?;
-        Ok(Observer { version, batch: batch as usize, reduction: Some(reduction), ..observer })
+        Ok((Observer { version, batch: batch as usize, ..observer }, reduction))
     }
 
     fn check(&self) -> Result<(), String> {
@@ -159,8 +159,8 @@ macro_rules! reducer_settings {
             self
         }
 
-        fn index_as(mut self, field: String, kind: $crate::reducer::IndexKind) -> Self {
-            self.settings.indexes.push($crate::reducer::Index { field, kind });
+        fn index_as(mut self, field: String, kind: $crate::reducer::index::IndexKind) -> Self {
+            self.settings.indexes.push($crate::reducer::index::Index { field, kind });
             self
         }
     };

@@ -6,16 +6,14 @@ use futures_util::future::BoxFuture;
 
 use super::{
     Index, Refold,
-    fold::{Fold, Folded, Item},
+    fold::{Fold, FoldInput, Folded},
+    queries::models::{self, Collection, ModelWrites},
 };
 use crate::{
     Failure, RecordedEvent, Result,
+    db::{Encoding, PAGE_BYTES},
     key::Key,
-    observer::{Message, Outcome, Post, Ran, Work},
-    store::{
-        Encoding, PAGE_BYTES,
-        models::{self, Collection, ModelWrites},
-    },
+    runtime::{BatchResult, LaneContext, Message, Outcome, Policy, Work},
 };
 
 /// One version of a reducer, with its model's type erased.
@@ -31,7 +29,7 @@ pub(crate) struct Reduction {
 
 /// One key's part of a batch.
 #[derive(Default)]
-struct Part<'a> {
+struct KeyBatch<'a> {
     /// Each event with its place in the batch.
     places: Vec<usize>,
     events: Vec<&'a RecordedEvent>,
@@ -44,18 +42,35 @@ struct Part<'a> {
 }
 
 impl Work for Reduction {
+    fn policy(&self) -> Policy {
+        Policy {
+            // A fold is pure, so it would only fail again.
+            retries: false,
+            // A reducer has one runner, so a row for a slow run would let nothing else go on.
+            queues_slow_runs: false,
+            needs_every_event: true,
+            by_stream: self.by_stream,
+            replay_rate: self.replay_rate,
+            ..Policy::default()
+        }
+    }
+
     fn key(&self, event: &RecordedEvent) -> Result<Option<Key>, Failure> {
         self.fold.key(event)
     }
 
-    fn run<'a>(&'a self, batch: &'a [Arc<Message>], post: &'a Post) -> BoxFuture<'a, Result<Ran>> {
+    fn run<'a>(
+        &'a self,
+        batch: &'a [Arc<Message>],
+        context: &'a LaneContext,
+    ) -> BoxFuture<'a, Result<BatchResult>> {
         Box::pin(async move {
             let mut outcomes: Vec<_> = batch.iter().map(|_| Outcome::Behind).collect();
-            let encoding = post.engine.store.encoding();
+            let encoding = context.engine.store.encoding();
             let mut parts = self.split(batch, encoding, &mut outcomes);
 
             let (collection, mut conn) =
-                (Collection::of(&post.track), post.engine.store.connect_for_chore().await?);
+                (Collection::of(&context.track), context.engine.store.connect_for_bookkeeping().await?);
             // The keys whose models do not fit are left for the next batch, so the oldest events go first.
             let mut keys: Vec<_> =
                 parts.iter().map(|(key, part)| (part.places.first().copied(), key.clone())).collect();
@@ -65,15 +80,17 @@ impl Work for Reduction {
             let mut stored: foldhash::HashMap<_, _> =
                 keys.into_iter().map(|(_, key)| key).zip(stored).collect();
             parts.retain(|key, _| stored.contains_key(key));
-            let roster = post.engine.roster_via(&mut conn).await?;
+            let all_registered = context.engine.registered_via(&mut conn).await?;
             drop(conn);
-            let indexes = Index::binding(&post.engine, &roster, &post.track.observer, &self.indexes);
+            let indexes =
+                Index::binding(&context.engine, &all_registered, &context.track.observer, &self.indexes)?;
 
             for (key, part) in &mut parts {
                 part.model = stored.remove(key).flatten().map(|(json, _)| json);
                 part.existed = part.model.is_some();
                 let Some(&first) = part.latecomers.first() else { continue };
-                let (sequence, Post { engine, track, .. }) = (batch[first].event.meta.sequence(), post);
+                let (sequence, LaneContext { engine, track, .. }) =
+                    (batch[first].event.meta.sequence(), context);
                 let refold = Refold { engine, sequence, track, fold: &*self.fold, indexes: &indexes };
                 let late: Vec<_> = part.latecomers.iter().map(|&place| batch[place].position()).collect();
                 if late.len() > 1
@@ -97,7 +114,7 @@ impl Work for Reduction {
                 }
             }
 
-            let items = parts.iter().map(|(key, part)| Item {
+            let items = parts.iter().map(|(key, part)| FoldInput {
                 key,
                 model: part.model.as_deref(),
                 events: &part.events,
@@ -110,7 +127,7 @@ impl Work for Reduction {
                 if let Some(failure) = failure {
                     outcomes[part.places[applied]] = Outcome::Failed(failure, Duration::ZERO);
                 }
-                if !post.track.by_stream {
+                if !context.track.by_stream {
                     let places = part.latecomers.iter().chain(&part.places);
                     writes
                         .positions
@@ -122,7 +139,7 @@ impl Work for Reduction {
                     writes.set(key, part.existed, model, position);
                 }
             }
-            Ok(Ran { models: Some(writes), ..outcomes.into() })
+            Ok(BatchResult { writes: Some(Box::new(writes)), ..outcomes.into() })
         })
     }
 
@@ -138,8 +155,8 @@ impl Reduction {
         batch: &'a [Arc<Message>],
         encoding: &Encoding,
         outcomes: &mut [Outcome],
-    ) -> BTreeMap<Key, Part<'a>> {
-        let (mut parts, mut refused) = (BTreeMap::<Key, Part<'a>>::new(), Vec::new());
+    ) -> BTreeMap<Key, KeyBatch<'a>> {
+        let (mut parts, mut refused) = (BTreeMap::<Key, KeyBatch<'a>>::new(), Vec::new());
         for (place, Message { event, key, .. }) in batch.iter().map(|message| &**message).enumerate() {
             // A message's key has been escaped to fit the queue, but a model cannot be stored under another name.
             if encoding.is_limited()

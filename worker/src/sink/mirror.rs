@@ -4,19 +4,23 @@ use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
 
-use super::{Call, Mirror, SinkSwitch, sending};
-use crate::{
-    Error, Result,
-    observer::{Post, Trouble},
-    reducer::Index,
-    store::{
+use super::{
+    Mirror, SinkCall, SinkSwitch,
+    queries::{
         copies::{self, Copy},
-        events,
-        models::Collection,
-        tracks::{self, Role, Track},
         unsent,
     },
-    worker::Signals,
+    sending,
+};
+use crate::{
+    Error, Result,
+    log::events,
+    reducer::{Index, queries::models::Collection},
+    runtime::{
+        LaneContext, Signals,
+        lane::LaneTrouble,
+        tracks::{self, Role, Track},
+    },
 };
 
 /// A fold follows news of the log closely, so the pause starts short. It then doubles.
@@ -26,9 +30,9 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 const SWITCH_AGAIN: Duration = Duration::from_secs(30);
 
 /// Works until told to leave. Trouble with the sink is this lane's alone, and it keeps trying.
-pub(crate) async fn serve(mirror: &Mirror, post: &Post, mut signals: Signals) -> Result<()> {
-    let mut keeper = Keeper { mirror, post, awaited: None, switched_at: None };
-    let (trouble, mut pause) = (Trouble::default(), SHORTEST_PAUSE);
+pub(crate) async fn serve(mirror: &Mirror, context: &LaneContext, mut signals: Signals) -> Result<()> {
+    let mut driver = SinkDriver { mirror, context, awaited: None, switched_at: None };
+    let (trouble, mut pause) = (LaneTrouble::default(), SHORTEST_PAUSE);
     loop {
         let orders = *signals.orders.borrow_and_update();
         if orders.leave.is_some() {
@@ -36,16 +40,16 @@ pub(crate) async fn serve(mirror: &Mirror, post: &Post, mut signals: Signals) ->
         }
         // Cutting a step short is as safe as a crash, and a sink that is down must not hold up a handover.
         let outcome = tokio::select! {
-            outcome = keeper.step(), if !orders.paused => outcome,
+            outcome = driver.step(), if !orders.paused => outcome,
             _ = signals.orders.changed() => continue,
         };
-        trouble.note(post, outcome.as_ref().err()).await;
+        trouble.note(context, outcome.as_ref().err()).await;
         match outcome {
-            Ok(Step::Worked) => pause = SHORTEST_PAUSE,
-            Ok(Step::Idle) => {
-                let had_news = tokio::time::timeout(pause, signals.changed(None)).await.is_ok();
-                pause =
-                    if had_news || signals.eager { SHORTEST_PAUSE } else { (pause * 2).min(LONGEST_PAUSE) };
+            Ok(SinkStep::Worked) => pause = SHORTEST_PAUSE,
+            Ok(SinkStep::Idle) => {
+                let had_news =
+                    tokio::time::timeout(signals.clock.real(pause), signals.changed(None)).await.is_ok();
+                pause = if had_news { SHORTEST_PAUSE } else { (pause * 2).min(LONGEST_PAUSE) };
             }
             Err(Error::LeaseLost) => return Err(Error::LeaseLost),
             Err(_) => _ = tokio::time::timeout(LONGEST_PAUSE, signals.orders.changed()).await,
@@ -53,23 +57,23 @@ pub(crate) async fn serve(mirror: &Mirror, post: &Post, mut signals: Signals) ->
     }
 }
 
-enum Step {
+enum SinkStep {
     Worked,
     Idle,
 }
 
-struct Keeper<'a> {
+struct SinkDriver<'a> {
     mirror: &'a Mirror,
-    post: &'a Post,
+    context: &'a LaneContext,
     /// The copy that is to be shown next, and the time that it must be level at first.
     awaited: Option<(i64, DateTime<Utc>)>,
     switched_at: Option<Instant>,
 }
 
-impl Keeper<'_> {
-    async fn step(&mut self) -> Result<Step> {
-        let (store, sink, lease) = (&self.post.engine.store, self.post.track.id, self.post.lease);
-        let mut conn = store.connect_for_chore().await?;
+impl SinkDriver<'_> {
+    async fn step(&mut self) -> Result<SinkStep> {
+        let (store, sink, lease) = (&self.context.engine.store, self.context.track.id, self.context.lease);
+        let mut conn = store.connect_for_bookkeeping().await?;
         let mut sources = tracks::of(&mut conn, &self.mirror.reducer).await?;
         sources
             .retain(|track| track.role == Role::Live || self.mirror.switches && track.role != Role::Dropped);
@@ -81,38 +85,38 @@ impl Keeper<'_> {
         // What readers see stays until there is something else to show them.
         let is_read = |copy: &Copy| copy.shown && self.mirror.switches;
         if let Some(obsolete) = copies.iter().find(|copy| source_of(copy).is_none() && !is_read(copy)) {
-            let mut transaction = store.begin_chore(lease).await?;
+            let mut transaction = store.begin_under_lease(lease).await?;
             copies::delete(&mut transaction, obsolete).await?;
             self.switched_at = None;
-            return transaction.commit().await.map(|()| Step::Worked);
+            return transaction.commit().await.map(|()| SinkStep::Worked);
         }
         if let Some(new) = sources.iter().filter(is_fed).find(|new| copies.iter().all(|c| c.source != new.id))
         {
-            let mut transaction = store.begin_chore(lease).await?;
+            let mut transaction = store.begin_under_lease(lease).await?;
             copies::create(&mut transaction, sink, new.id).await?;
-            return transaction.commit().await.map(|()| Step::Worked);
+            return transaction.commit().await.map(|()| SinkStep::Worked);
         }
 
-        let (mut step, mut obstacle) = (Step::Idle, None);
+        let (mut step, mut obstacle) = (SinkStep::Idle, None);
         for (copy, source) in copies.iter().filter_map(|copy| Some((copy, source_of(copy).filter(is_fed)?))) {
             if source.role == Role::Live && self.is_time_to_show(copy).await? {
                 obstacle = self.obstacle(copy, &copies).await?;
                 if obstacle.is_none() {
                     self.show(copy, &copies).await?;
-                    step = Step::Worked;
+                    step = SinkStep::Worked;
                 }
             }
             if copy.seeded_to.is_some() {
-                let mut transaction = store.begin_chore(lease).await?;
+                let mut transaction = store.begin_under_lease(lease).await?;
                 unsent::seed(&mut transaction, copy, &Collection::of(source)).await?;
                 transaction.commit().await?;
-                step = Step::Worked;
+                step = SinkStep::Worked;
             } else if copy.oldest_unsent.is_some() {
-                sending::send(self.mirror, self.post, copy, &Collection::of(source)).await?;
-                step = Step::Worked;
+                sending::send(self.mirror, self.context, copy, &Collection::of(source)).await?;
+                step = SinkStep::Worked;
             }
         }
-        obstacle.filter(|_| matches!(step, Step::Idle)).map_or(Ok(step), Err)
+        obstacle.filter(|_| matches!(step, SinkStep::Idle)).map_or(Ok(step), Err)
     }
 
     /// Readers are not switched to a copy that lacks more models than the one that they see.
@@ -121,7 +125,7 @@ impl Keeper<'_> {
         else {
             return Ok(None);
         };
-        let conn = &mut self.post.engine.store.connect_for_chore().await?;
+        let conn = &mut self.context.engine.store.connect_for_bookkeeping().await?;
         let ((_, refused, example), (_, before, _)) =
             (unsent::count(conn, copy).await?, unsent::count(conn, shown).await?);
         Ok(example.filter(|_| refused > before).map(|example| {
@@ -146,28 +150,28 @@ impl Keeper<'_> {
         if let Some((_, time)) = self.awaited.filter(|(id, _)| *id == copy.id) {
             return Ok(copy.is_level_at(time));
         }
-        let now = events::real_now(&mut self.post.engine.store.connect_for_chore().await?).await?;
+        let now = events::real_now(&mut self.context.engine.store.connect_for_bookkeeping().await?).await?;
         self.awaited = Some((copy.id, now));
         Ok(copy.is_level_at(now))
     }
 
     async fn show(&mut self, copy: &Copy, all: &[Copy]) -> Result<()> {
         self.awaited = None;
-        let (engine, lease) = (&self.post.engine, self.post.lease);
+        let (engine, lease) = (&self.context.engine, self.context.lease);
         if self.mirror.switches {
-            let mut transaction = engine.store.begin_chore(lease).await?;
+            let mut transaction = engine.store.begin_under_lease(lease).await?;
             let revision = copies::next_revision(&mut transaction, copy.sink).await?;
-            let indexes = Index::of(&engine.roster_via(&mut transaction).await?, &self.mirror.reducer);
+            let indexes = Index::of(&engine.registered_via(&mut transaction).await?, &self.mirror.reducer)?;
             transaction.commit().await?;
 
             let indexes = indexes.into_iter().map(|index| index.field).collect();
             let switch =
                 SinkSwitch { copy: copy.id, indexes, kept: all.iter().map(|c| c.id).collect(), revision };
             self.switched_at = None;
-            self.mirror.call(Call::Switch(&switch)).await.map_err(Error::unavailable)?;
+            self.mirror.call(SinkCall::Switch(&switch)).await.map_err(Error::unavailable)?;
             self.switched_at = Some(Instant::now());
         }
-        let mut transaction = engine.store.begin_chore(lease).await?;
+        let mut transaction = engine.store.begin_under_lease(lease).await?;
         copies::mark_shown(&mut transaction, copy).await?;
         transaction.commit().await
     }

@@ -1,22 +1,26 @@
 //! Sinks: places that mirror a reducer's SQL collection.
 
+mod declaring;
+mod feature;
 mod mirror;
 #[cfg(feature = "mongodb")]
 mod mongo;
+pub(crate) mod queries;
 mod sending;
 mod sequence;
+mod status;
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use ensue_model::Kind;
 use futures_util::future::BoxFuture;
-pub(crate) use mirror::serve;
+use parking_lot::Mutex;
+
+use crate::{Error, Failure, Result, key::Key, log::Draft, names::check_text, runtime::Settings};
+pub(crate) use feature::Sinks;
 #[cfg(feature = "mongodb")]
 pub use mongo::MongoSink;
-use parking_lot::Mutex;
 pub use sequence::SequenceSink;
-
-use crate::{Error, Failure, Result, engine::Settings, key::Key, log::Draft, names::check_text};
 
 /// How long one call to a sink may take.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -24,7 +28,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 const ADDED_KEYS: usize = 50_000;
 
 /// A place that mirrors a reducer's models, deletes included. Add one with [`Builder::sink`](crate::Builder::sink),
-/// and test your own with [`check_sink`](crate::testing::check_sink).
+/// and test your own with [`check_sink`](crate::testing::sink_suite::check_sink).
 ///
 /// A sink gets each changed model at least once, in its latest form. It may be down for any time: an error is
 /// shown to operators, and the call is made again.
@@ -108,28 +112,28 @@ pub(crate) struct Mirror {
     pub(crate) name: String,
     pub(crate) reducer: String,
     pub(crate) switches: bool,
-    sink: Box<dyn Erased>,
+    sink: Box<dyn DynSink>,
     /// The keys that this process has most lately added to a sink that is written in place, oldest first.
     added: Mutex<VecDeque<Key>>,
 }
 
-enum Call<'a> {
+enum SinkCall<'a> {
     Write(&'a SinkBatch),
     Switch(&'a SinkSwitch),
     Check,
 }
 
-trait Erased: Send + Sync {
-    fn call<'a>(&'a self, call: Call<'a>) -> BoxFuture<'a, Result<(), Failure>>;
+trait DynSink: Send + Sync {
+    fn call<'a>(&'a self, call: SinkCall<'a>) -> BoxFuture<'a, Result<(), Failure>>;
 }
 
-impl<S: Sink> Erased for S {
-    fn call<'a>(&'a self, call: Call<'a>) -> BoxFuture<'a, Result<(), Failure>> {
+impl<S: Sink> DynSink for S {
+    fn call<'a>(&'a self, call: SinkCall<'a>) -> BoxFuture<'a, Result<(), Failure>> {
         Box::pin(async move {
             match call {
-                Call::Write(batch) => self.write(batch).await,
-                Call::Switch(switch) => self.switch(switch).await,
-                Call::Check => self.check().await,
+                SinkCall::Write(batch) => self.write(batch).await,
+                SinkCall::Switch(switch) => self.switch(switch).await,
+                SinkCall::Check => self.check().await,
             }
         })
     }
@@ -177,10 +181,10 @@ impl Mirror {
     }
 
     pub(crate) async fn probe(&self) -> Result<()> {
-        self.call(Call::Check).await.map_err(Error::unavailable)
+        self.call(SinkCall::Check).await.map_err(Error::unavailable)
     }
 
-    async fn call(&self, call: Call<'_>) -> Result<(), Failure> {
+    async fn call(&self, call: SinkCall<'_>) -> Result<(), Failure> {
         Failure::guard(PATIENCE, self.sink.call(call)).await
     }
 }

@@ -2,26 +2,32 @@
 
 use std::{collections::HashMap, mem, sync::Arc};
 
-use super::{Call, Mirror, SinkBatch, SinkChange};
+use super::{
+    Mirror, SinkBatch, SinkCall, SinkChange,
+    queries::{
+        copies::{self, Copy},
+        unsent::{self, Unsent},
+    },
+};
 use crate::{
     Error, Result,
-    failure::Remedy,
+    db::Conn,
+    error::failure::Reaction,
     json,
     key::Key,
     log::{Numbering, append},
     names::excerpt,
-    observer::Post,
-    store::{
-        Conn,
-        copies::{self, Copy},
-        hashes,
-        models::Collection,
-        unsent::{self, Unsent},
-    },
+    reducer::queries::models::Collection,
+    runtime::{LaneContext, hashes},
 };
 
-pub(super) async fn send(mirror: &Mirror, post: &Post, copy: &Copy, collection: &Collection) -> Result<()> {
-    let mut transaction = post.engine.store.begin_chore(post.lease).await?;
+pub(super) async fn send(
+    mirror: &Mirror,
+    context: &LaneContext,
+    copy: &Copy,
+    collection: &Collection,
+) -> Result<()> {
+    let mut transaction = context.engine.store.begin_under_lease(context.lease).await?;
     // Drawn before the read, so a higher revision never has an older model.
     let revision = copies::next_revision(&mut transaction, copy.sink).await?;
     let mut read = unsent::oldest(&mut transaction, copy, collection).await?;
@@ -32,12 +38,12 @@ pub(super) async fn send(mirror: &Mirror, post: &Post, copy: &Copy, collection: 
     };
     transaction.commit().await?;
 
-    let (reducer, settings) = (mirror.reducer.clone(), post.engine.settings.clone());
+    let (reducer, settings) = (mirror.reducer.clone(), context.engine.settings.clone());
     let batch =
         SinkBatch { reducer, copy: copy.id, revision, changes: Vec::new(), outbox: Arc::default(), settings };
     let refusals = write(mirror, &batch, &due).await?;
 
-    let mut transaction = post.engine.store.begin_chore(post.lease).await?;
+    let mut transaction = context.engine.store.begin_under_lease(context.lease).await?;
     let outcomes: Vec<_> = read.iter().map(|one| (one, refusals.get(&one.key).map(String::as_str))).collect();
     unsent::settle(&mut transaction, copy, &outcomes).await?;
     if !mirror.switches {
@@ -48,7 +54,7 @@ pub(super) async fn send(mirror: &Mirror, post: &Post, copy: &Copy, collection: 
     append(&mut transaction, &mut drafts, None, Numbering::Now).await?;
     transaction.commit().await?;
     if !drafts.is_empty() {
-        post.engine.wake_worker();
+        context.engine.wake_worker();
     }
     Ok(())
 }
@@ -92,9 +98,11 @@ async fn write(mirror: &Mirror, empty: &SinkBatch, due: &[&Unsent]) -> Result<Ha
             position: unsent.position,
         };
         let batch = SinkBatch { changes: part.iter().map(change).collect(), ..empty.clone() };
-        match (mirror.call(Call::Write(&batch)).await, part) {
+        match (mirror.call(SinkCall::Write(&batch)).await, part) {
             (Ok(()), _) => {}
-            (Err(failure), _) if failure.remedy != Remedy::GiveUp => return Err(Error::unavailable(failure)),
+            (Err(failure), _) if failure.reaction != Reaction::GiveUp => {
+                return Err(Error::unavailable(failure));
+            }
             (Err(failure), [Unsent { key, .. }]) => {
                 tracing::warn!(sink = mirror.name, key = &**key, "refused a model: {failure}");
                 refusals.insert(key.clone(), excerpt(&format!("it refused `{key}`: {failure}"), 2000));

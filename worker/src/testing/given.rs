@@ -1,4 +1,7 @@
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
 use chrono::Utc;
 use futures_util::FutureExt;
@@ -10,8 +13,8 @@ use crate::{
     limits::EventSize,
     log::Draft,
     names::DEFAULT_SOURCE,
-    observer::Observer,
-    reducer::fold::Item,
+    reducer::{Reduction, fold::FoldInput},
+    runtime::Observer,
 };
 
 /// Tests a reducer with no database and no runtime. It is the real fold: events and models go through JSON, and
@@ -36,10 +39,11 @@ use crate::{
 /// If the reducer is wired wrongly.
 #[track_caller]
 pub fn given<M: Serialize + DeserializeOwned + 'static>(reducer: Reducer<M>) -> Given<M> {
-    let reducer = reducer.wire().unwrap_or_else(|mistake| panic!("{mistake}"));
+    let (reducer, code) = reducer.compile().unwrap_or_else(|mistake| panic!("{mistake}"));
     let (models, versions, failures) = Default::default();
     Given {
         reducer,
+        code,
         models,
         versions,
         failures,
@@ -53,6 +57,7 @@ pub fn given<M: Serialize + DeserializeOwned + 'static>(reducer: Reducer<M>) -> 
 #[must_use]
 pub struct Given<M> {
     reducer: Observer,
+    code: Arc<Reduction>,
     models: BTreeMap<Key, String>,
     versions: HashMap<String, i64>,
     /// In order. A key is held from its failure on.
@@ -67,17 +72,20 @@ impl<M> Given<M> {
     #[track_caller]
     pub fn event(mut self, event: impl Into<NewEvent>) -> Self {
         let event = self.record(event.into());
-        let Some(code) = self.reducer.reduction.clone() else { return self };
+        let code = self.code.clone();
         match code.fold.key(&event) {
             _ if !self.reducer.filter.matches(event.meta.event_type()) => {}
             Ok(None) => self.skipped += 1,
             Err(failure) => self.failures.push((None, failure)),
             Ok(key) if self.failures.iter().any(|(held, _)| *held == key) => {}
             Ok(Some(key)) => {
-                let items =
-                    [Item { key: &key, model: self.models.get(&key).map(String::as_str), events: &[&event] }];
+                let items = [FoldInput {
+                    key: &key,
+                    model: self.models.get(&key).map(String::as_str),
+                    events: &[&event],
+                }];
                 let folded =
-                    code.fold.fold_for(&code.indexes, &crate::store::Encoding::Utf8, &items).now_or_never();
+                    code.fold.fold_for(&code.indexes, &crate::db::Encoding::Utf8, &items).now_or_never();
                 let folded = folded.and_then(|all| all.ok()?.pop()).expect("Rust functions never wait");
                 self.failures.extend(folded.failure.map(|failure| (Some(key.clone()), failure)));
                 self.models.remove(&key);

@@ -32,27 +32,21 @@
 //! # }
 //! ```
 
+mod drain;
 mod given;
 mod sink_suite;
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
-pub use given::{Given, given};
-pub use sink_suite::check_sink;
 use sqlx::{SqlitePool, sqlite::SqlitePoolOptions};
-use tokio::sync::watch;
 
 use crate::{
     Database, Ensue, Event, Operator, Read, RecordedEvent, Result,
-    engine::Engine,
+    log::numbering,
     names::{check_name, excerpt},
-    store::{
-        Conn, figures, numbering, observers,
-        tracks::{self, Role, Track},
-        undeployed,
-    },
-    worker::{self, Scope},
 };
+pub use given::{Given, given};
+pub use sink_suite::check_sink;
 
 /// How many events a failed assertion lists.
 const LISTED: usize = 20;
@@ -70,7 +64,7 @@ pub trait Testing: sealed::Sealed {
     /// every sink is level or down, and every event is finished, waiting for a retry or for a receiver that
     /// is down, held, in the journal, or its observer is paused.
     fn drain(&self) -> impl Future<Output = Result<()>> + Send {
-        drain(self.operator())
+        drain::drain(self.operator())
     }
 
     /// Moves the clock that retries and new events go by, for this program only. Leases and handlers' timeouts
@@ -136,73 +130,6 @@ mod sealed {
     }
 }
 
-async fn drain(Operator { engine, .. }: Operator) -> Result<()> {
-    let (report, polled) = watch::channel(Vec::new());
-    let until_idle = async {
-        loop {
-            {
-                let conn = &mut engine.store.connect().await?;
-                let Runnable { pollers, observers, sinks } = Runnable::find(&engine, conn).await?;
-                let all_polled = pollers.iter().all(|track| polled.borrow().contains(track));
-                // This comes first, since such a message becomes one that is due.
-                let resumes = resumes_any(&engine, conn, &observers).await?;
-                if all_polled && !resumes && figures::are_idle(conn, observers, sinks).await? {
-                    return Ok(());
-                }
-            }
-            tokio::time::sleep(Duration::from_millis(2)).await;
-        }
-    };
-    worker::beside(&engine, Scope::Test(report), until_idle).await
-}
-
-/// Whether one of these tracks has a message that was left for a release with this program's code.
-async fn resumes_any(engine: &Engine, conn: &mut Conn<'_>, runnable: &[i64]) -> Result<bool> {
-    let waiting = undeployed::by_track(conn).await?;
-    if waiting.is_empty() {
-        return Ok(false);
-    }
-    let mut tracks = tracks::all(conn).await?;
-    tracks.retain(|track| runnable.contains(&track.id) && track.role != Role::Backfilled);
-    Ok(tracks.iter().any(|track| {
-        let (code, types) = (engine.program.observer(&track.observer, track.version), waiting.get(&track.id));
-        code.zip(types).is_some_and(|(code, types)| types.iter().any(|(one, _)| code.filter.matches(one)))
-    }))
-}
-
-/// The tracks that this program has the code for, and that are not paused.
-#[derive(Default)]
-struct Runnable {
-    pollers: Vec<i64>,
-    observers: Vec<i64>,
-    /// Each with the track of a generation that it is to mirror, and whether that is the hot one.
-    sinks: Vec<(i64, i64, bool)>,
-}
-
-impl Runnable {
-    async fn find(engine: &Arc<Engine>, conn: &mut Conn<'_>) -> Result<Self> {
-        let (registered, tracks) = (observers::all(conn).await?, tracks::all(conn).await?);
-        let is_paused = |track: &Track| {
-            track.paused || registered.iter().any(|one| one.declared.name == track.observer && one.paused)
-        };
-        let is_fed =
-            |track: &&Track| !matches!(track.role, Role::Retired | Role::Dropped | Role::Backfilling);
-        let (program, mut found) = (&engine.program, Self::default());
-        for track in tracks.iter().filter(is_fed).filter(|track| !is_paused(track)) {
-            if program.observer(&track.observer, track.version).is_some() {
-                found.observers.push(track.id);
-            } else if program.poller(&track.observer).is_some() {
-                found.pollers.push(track.id);
-            } else if let Some(mirror) = program.mirrors.iter().find(|mirror| mirror.name == track.observer) {
-                let sources = tracks.iter().filter(is_fed).filter(|source| source.observer == mirror.reducer);
-                let sources = sources.map(|source| (track.id, source.id, source.role == Role::Live));
-                found.sinks.extend(sources.filter(|(.., is_hot)| *is_hot || mirror.switches));
-            }
-        }
-        Ok(found)
-    }
-}
-
 async fn advance(operator: Operator, by: Duration) -> Result<()> {
     operator.engine.store.advance_clock(by);
     // Lanes that are running look at their queues again when the revision changes.
@@ -217,7 +144,7 @@ async fn everything(Operator { engine, .. }: Operator) -> Result<Vec<RecordedEve
 
     let mut all = Vec::new();
     for sequence in sequences {
-        all.extend(Read::new(&engine, None, ..).sequence(sequence).await?);
+        all.extend(Read::new(&engine.store, None, ..).sequence(sequence).await?);
     }
     all.sort_by_key(|event| event.serial);
     Ok(all)

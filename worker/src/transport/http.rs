@@ -84,7 +84,7 @@ impl Http {
         }
         let content_type = if is_structured { BATCH_TYPE } else { &first.content_type };
         let headers =
-            first.headers.iter().filter(|(name, _)| !crate::event::TRACE_CONTEXT.contains(&&**name));
+            first.headers.iter().filter(|(name, _)| !crate::event::new::TRACE_CONTEXT.contains(&&**name));
         let bodies: Vec<_> = all.iter().map(|message| &message.body[..]).collect();
         let ids = all.iter().flat_map(|message| [message.event.meta.source(), message.event.meta.id()]);
         // The hash joins its parts with commas, so a comma in one is replaced by a character that no id can have.

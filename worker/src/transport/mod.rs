@@ -1,16 +1,20 @@
 //! Transports: the ways that messages travel. A URL's scheme chooses one.
 
 pub(crate) mod http;
+mod incoming;
 #[cfg(feature = "kafka")]
 pub(crate) mod kafka;
 #[cfg(feature = "rabbitmq")]
 pub(crate) mod rabbitmq;
 mod route;
+mod subscription;
 
 use futures_util::future::BoxFuture;
-pub(crate) use route::{Route, Scheme, route_setters};
 
 use crate::{Failure, RecordedEvent};
+pub(crate) use incoming::Incoming;
+pub(crate) use route::{Route, Scheme, route_setters};
+pub(crate) use subscription::{BrokerSource, Gap, Item, StreamOffset, Subscription, TIMEOUT};
 
 /// A way to send a destination's messages. Give your own to [`Destination::via`](crate::Destination::via), and
 /// it gets the same options, retries, breaker and journal as HTTP, RabbitMQ and Kafka.
@@ -63,13 +67,13 @@ pub struct Outgoing<'a> {
 }
 
 /// A transport with its type erased.
-pub(crate) trait Carrier: Send + Sync {
+pub(crate) trait DynTransport: Send + Sync {
     fn carry<'a>(&'a self, batch: &'a [Outgoing<'a>]) -> BoxFuture<'a, Result<(), Failure>>;
 
     fn probe(&self) -> BoxFuture<'_, Result<(), Failure>>;
 }
 
-impl<T: Transport> Carrier for T {
+impl<T: Transport> DynTransport for T {
     fn carry<'a>(&'a self, batch: &'a [Outgoing<'a>]) -> BoxFuture<'a, Result<(), Failure>> {
         Box::pin(self.send(batch))
     }

@@ -4,6 +4,7 @@
 #![allow(clippy::duplicate_mod, reason = "the suite is compiled once for each database")]
 
 mod given;
+mod layout;
 mod manual;
 mod under_sqlx_test;
 mod wiring;

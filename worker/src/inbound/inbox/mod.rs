@@ -7,17 +7,22 @@ mod unpacking;
 use std::{fmt, sync::Arc};
 
 use ensue_model::{FailureClass, RefusalCause};
-pub use refusal::Refusal;
 use reqwest::header::HeaderMap;
 
 use super::{
-    Entrance, Incoming, Way,
-    admission::store,
-    guard::{Guard, Verdict},
+    InboundSources, Origin,
+    guard::{Guard, GuardVerdict},
+    refusal_counts::RefusalCounts,
+    source::{InboundSource, store},
 };
 use crate::{
-    Error, Imported, Result, engine::Engine, log::Draft, names::excerpt, operator::find_in, store::lanes,
+    Error, Imported, Result,
+    log::Draft,
+    names::excerpt,
+    runtime::{Engine, lanes, operator::find_in},
+    transport::Incoming,
 };
+pub use refusal::Refusal;
 
 /// How often a request is tried when its transaction keeps meeting others.
 const TRIES: u32 = 5;
@@ -37,9 +42,9 @@ impl Inbox {
     /// Checks the sender, reads the events, and appends all of them or none. They are committed when it returns.
     /// The headers are those of the `http` crate, version 1, and the body is as it was sent. A refusal is counted.
     pub async fn receive(&self, name: &str, headers: &HeaderMap, body: &[u8]) -> Result<Imported, Refusal> {
-        let Some((entrance, guard)) = self.route(name) else { return Err(self.refuse_unknown(name)) };
-        let received = async { self.store(entrance, self.read(entrance, guard, headers, body).await?).await };
-        received.await.inspect_err(|refusal| self.0.count_refusal(Some(name), refusal.cause))
+        let Some((inbound, guard)) = self.route(name) else { return Err(self.refuse_unknown(name)) };
+        let received = async { self.store(inbound, self.read(inbound, guard, headers, body).await?).await };
+        received.await.inspect_err(|refusal| self.count_refusal(Some(name), refusal.cause))
     }
 
     /// Counts a request that your server refuses itself, as it does one that is too large to read, and gives the
@@ -48,29 +53,33 @@ impl Inbox {
         if self.route(name).is_none() {
             return self.refuse_unknown(name);
         }
-        self.0.count_refusal(Some(name), cause);
+        self.count_refusal(Some(name), cause);
         Refusal::new(cause, detail)
     }
 
     /// Writes the counts of refusals now. That happens every second anyway, so call it only as your server stops.
     pub async fn flush(&self) -> Result<()> {
-        self.0.save_refusals().await
+        RefusalCounts::of(&self.0).save(&self.0.store).await
     }
 
-    fn route(&self, name: &str) -> Option<(&Entrance, &Guard)> {
-        let entrance = self.0.program.entrances.iter().find(|entrance| entrance.name == name)?;
-        let Way::Http(guard) = &entrance.way else { return None };
-        Some((entrance, guard))
+    fn route(&self, name: &str) -> Option<(&InboundSource, &Guard)> {
+        let inbound = InboundSources::of(&self.0).get(name)?;
+        let Origin::Http(guard) = &inbound.origin else { return None };
+        Some((inbound, guard))
+    }
+
+    fn count_refusal(&self, route: Option<&str>, cause: RefusalCause) {
+        RefusalCounts::of(&self.0).count(&self.0, route, cause);
     }
 
     fn refuse_unknown(&self, name: &str) -> Refusal {
-        self.0.count_refusal(None, RefusalCause::UnknownRoute);
+        self.count_refusal(None, RefusalCause::UnknownRoute);
         Refusal::new(RefusalCause::UnknownRoute, format!("there is no inbound route `{}`", excerpt(name, 60)))
     }
 
     async fn read(
         &self,
-        entrance: &Entrance,
+        inbound: &InboundSource,
         guard: &Guard,
         headers: &HeaderMap,
         body: &[u8],
@@ -80,24 +89,24 @@ impl Inbox {
         let verdict = guard.check(headers, body)?;
         let unpacked = unpacking::unpack(headers, body, self.max_body_bytes()).await?;
         match (verdict, &unpacked) {
-            (Verdict::Admitted, _) => {}
-            (Verdict::WrongSignature, Some(unpacked)) => guard.check(headers, unpacked)?.admit()?,
-            (Verdict::WrongSignature, None) => verdict.admit()?,
+            (GuardVerdict::Admitted, _) => {}
+            (GuardVerdict::WrongSignature, Some(unpacked)) => guard.check(headers, unpacked)?.admit()?,
+            (GuardVerdict::WrongSignature, None) => verdict.admit()?,
         }
 
-        let headers = headers::read(headers, entrance.plain.is_some())
+        let headers = headers::read(headers, inbound.plain.is_some())
             .map_err(|cause| Refusal::new(RefusalCause::Unreadable, cause))?;
         let message = Incoming::new(headers.into_iter(), unpacked.unwrap_or_else(|| body.to_vec()));
-        entrance.admit(&message, &self.0).map_err(|failure| match failure.class {
+        inbound.admit(&message, &self.0).map_err(|failure| match failure.class {
             FailureClass::Invalid => Refusal::new(RefusalCause::Invalid, failure),
             _ => Refusal::new(RefusalCause::Unreadable, failure),
         })
     }
 
-    async fn store(&self, entrance: &Entrance, mut drafts: Vec<Draft>) -> Result<Imported, Refusal> {
+    async fn store(&self, inbound: &InboundSource, mut drafts: Vec<Draft>) -> Result<Imported, Refusal> {
         let mut tries = 1;
         loop {
-            match self.commit(entrance, &mut drafts).await {
+            match self.commit(inbound, &mut drafts).await {
                 Ok(Some(stored)) => return Ok(Imported { stored, duplicates: drafts.len() as u64 - stored }),
                 Ok(None) => {
                     return Err(Refusal::new(
@@ -108,7 +117,7 @@ impl Inbox {
                 Err(Error::Conflict(_)) if tries < TRIES => tries += 1,
                 Err(error) if tries < TRIES && self.0.store.has_recovered_from(&error).await => tries += 1,
                 Err(error) => {
-                    self.0.trouble.report(&entrance.name, &error);
+                    self.0.errors.report(&inbound.name, &error);
                     return Err(Refusal::new(
                         RefusalCause::NotStored,
                         "it could not be stored; send it again later",
@@ -119,9 +128,9 @@ impl Inbox {
     }
 
     /// Returns how many are new, unless the route is paused.
-    async fn commit(&self, entrance: &Entrance, drafts: &mut [Draft]) -> Result<Option<u64>> {
-        let (engine, roster) = (&self.0, self.0.roster().await?);
-        let registered = find_in(&roster, &entrance.name, None)?;
+    async fn commit(&self, inbound: &InboundSource, drafts: &mut [Draft]) -> Result<Option<u64>> {
+        let (engine, all_registered) = (&self.0, self.0.registered().await?);
+        let registered = find_in(&all_registered, &inbound.name, None)?;
         if registered.paused {
             return Ok(None);
         }

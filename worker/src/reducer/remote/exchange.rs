@@ -11,7 +11,7 @@ use crate::{
     http::{Endpoint, Request, Secrets},
     json::{self, Fields, quote},
     names::excerpt,
-    reducer::fold::Item,
+    reducer::fold::FoldInput,
 };
 
 const MAX_ANSWER_BYTES: usize = 64 * 1024 * 1024;
@@ -26,18 +26,18 @@ pub(super) struct Exchange {
 pub(super) type Reply = Result<Option<String>, Failure>;
 
 #[derive(Deserialize)]
-struct Answer<'a> {
+struct FoldResponse<'a> {
     #[serde(borrow)]
     items: Vec<Fields<'a>>,
 }
 
 impl Exchange {
     /// Gives a reply for each item, in order.
-    pub(super) async fn ask(&self, items: &[Item<'_>]) -> Result<Vec<Reply>, Failure> {
+    pub(super) async fn ask(&self, items: &[FoldInput<'_>]) -> Result<Vec<Reply>, Failure> {
         let id = Uuid::now_v7().to_string();
         let body = self.endpoint.ask(Request::json(id, self.request(items)), MAX_ANSWER_BYTES).await?;
         let secrets = self.endpoint.secrets();
-        let answer: Answer<'_> = serde_json::from_slice(&body).map_err(|error| {
+        let answer: FoldResponse<'_> = serde_json::from_slice(&body).map_err(|error| {
             let error = excerpt(&secrets.excerpt(&error.to_string()), 200);
             invalid(format!(r#"the answer is not like {{"items": [{{"key", "model"}}]}}: {error}"#))
         })?;
@@ -50,8 +50,8 @@ impl Exchange {
         Ok(items.iter().map(|item| reply(by_key.get(item.key).copied(), secrets)).collect())
     }
 
-    fn request(&self, items: &[Item<'_>]) -> String {
-        let item = |item: &Item<'_>| {
+    fn request(&self, items: &[FoldInput<'_>]) -> String {
+        let item = |item: &FoldInput<'_>| {
             let events: Vec<_> = item.events.iter().map(|event| event.to_cloudevent()).collect();
             let (key, model) = (quote(item.key), item.model.unwrap_or("null"));
             format!(r#"{{"key":{key},"model":{model},"events":[{}]}}"#, events.join(","))

@@ -3,14 +3,16 @@
 mod exchange;
 mod narrowing;
 
-use std::{path::PathBuf, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use ensue_model::Kind;
-use exchange::Exchange;
-use narrowing::RemoteFold;
 
-use super::settings::{Settings, reducer_settings};
-use crate::{Error, Result, filter::Filter, http::Endpoint, observer::Observer, transport::Route};
+use self::{exchange::Exchange, narrowing::RemoteFold};
+use super::{
+    Reduction,
+    settings::{ReducerSettings, reducer_settings},
+};
+use crate::{Error, Result, filter::Filter, http::Endpoint, runtime::Observer, transport::Route};
 
 /// A reducer in any language. Ensue posts it batches of models and events, and stores the models that it answers
 /// with. Cursors, replays and swaps are as for a [`Reducer`](crate::Reducer).
@@ -21,7 +23,7 @@ use crate::{Error, Result, filter::Filter, http::Endpoint, observer::Observer, t
 /// ```
 #[must_use]
 pub struct RemoteReducer {
-    settings: Settings,
+    settings: ReducerSettings,
     route: Route,
     filter: Filter,
 }
@@ -30,7 +32,7 @@ impl RemoteReducer {
     /// A remote reducer with no events yet. Its models appear in a view of the same name.
     pub fn new(name: impl Into<String>, url: impl Into<String>) -> Self {
         Self {
-            settings: Settings::new(name.into()),
+            settings: ReducerSettings::new(name.into()),
             route: Route::new(url.into()),
             filter: Filter::default(),
         }
@@ -67,12 +69,16 @@ impl RemoteReducer {
 
     reducer_settings!();
 
-    pub(crate) fn wire(self) -> Result<Observer> {
+    pub(crate) fn compile(self) -> Result<(Observer, Arc<Reduction>)> {
         let Self { settings, route, filter } = self;
         let endpoint = Endpoint::new(&route, settings.options.timeout)
             .map_err(|cause| Error::miswired(Kind::Reducer, &settings.name, cause))?;
         let exchange = Exchange { endpoint, reducer: settings.name.clone(), version: settings.version };
         let (fold, by_stream) = (RemoteFold { exchange, key: settings.key.clone() }, settings.key.is_none());
-        settings.wire((filter, "list them in `events`, or give [\"*\"] for all"), Box::new(fold), by_stream)
+        settings.compile(
+            (filter, "list them in `events`, or give [\"*\"] for all"),
+            Box::new(fold),
+            by_stream,
+        )
     }
 }

@@ -7,7 +7,7 @@ use super::exchange::{Exchange, Reply};
 use crate::{
     Error, Failure, RecordedEvent, Result,
     key::{self, Key, KeyFn},
-    reducer::fold::{Fold, Folded, Item},
+    reducer::fold::{Fold, FoldInput, Folded},
 };
 
 pub(super) struct RemoteFold {
@@ -21,9 +21,9 @@ impl Fold for RemoteFold {
     }
 
     /// A key that fails is sent again with half as many events, until one event fails alone.
-    fn fold<'a>(&'a self, items: &'a [Item<'a>]) -> BoxFuture<'a, Result<Vec<Folded>>> {
+    fn fold<'a>(&'a self, items: &'a [FoldInput<'a>]) -> BoxFuture<'a, Result<Vec<Folded>>> {
         Box::pin(async move {
-            let mut folded: Vec<_> = items.iter().map(Item::untouched).collect();
+            let mut folded: Vec<_> = items.iter().map(FoldInput::untouched).collect();
             let mut strides: Vec<_> = items.iter().map(|item| item.events.len()).collect();
             loop {
                 let is_open = |&index: &usize| {
@@ -37,7 +37,7 @@ impl Fold for RemoteFold {
                     let (item, so_far) = (items[index], &folded[index]);
                     let rest = &item.events[so_far.applied..];
                     strides[index] = strides[index].min(rest.len());
-                    Item { model: so_far.model.as_deref(), events: &rest[..strides[index]], ..item }
+                    FoldInput { model: so_far.model.as_deref(), events: &rest[..strides[index]], ..item }
                 });
                 let replies = self.ask_in_parts(&next.collect::<Vec<_>>()).await?;
                 for (index, reply) in open.into_iter().zip(replies) {
@@ -59,7 +59,7 @@ impl Fold for RemoteFold {
 
 impl RemoteFold {
     /// A request that fails as a whole is halved, as long as the reducer answers one with no items.
-    async fn ask_in_parts(&self, items: &[Item<'_>]) -> Result<Vec<Reply>> {
+    async fn ask_in_parts(&self, items: &[FoldInput<'_>]) -> Result<Vec<Reply>> {
         let (mut replies, mut parts) = (Vec::with_capacity(items.len()), vec![items]);
         while let Some(part) = parts.pop() {
             let mut answer = self.ask(part).await?;
@@ -83,7 +83,7 @@ impl RemoteFold {
     }
 
     /// The outer error is an outage. The inner one may have been caused by what was sent.
-    async fn ask(&self, items: &[Item<'_>]) -> Result<Result<Vec<Reply>, Failure>> {
+    async fn ask(&self, items: &[FoldInput<'_>]) -> Result<Result<Vec<Reply>, Failure>> {
         let may_be_the_items = |failure: &Failure| {
             failure.class == FailureClass::Decode || matches!(failure.status(), Some(400 | 413 | 422 | 500))
         };

@@ -3,7 +3,7 @@
 use mongodb::bson::{Binary, Bson, Decimal128, Document, doc, spec::BinarySubtype};
 use serde_json::value::RawValue;
 
-use crate::{SinkChange, json::Fields};
+use crate::{json::Fields, sink::SinkChange};
 
 /// MongoDB allows 100 levels, and the command that carries a document takes some of them.
 const DEEPEST: usize = 90;

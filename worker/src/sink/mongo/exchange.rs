@@ -9,14 +9,17 @@ use mongodb::{
 
 use super::{
     failure,
-    writing::{Refusal, Writer},
+    writing::{WriteRefusal, Writer},
 };
 use crate::Failure;
 
 impl Writer {
     /// Writes the refused documents that only keep each other out, and returns the rest. Their old documents are
     /// deleted first, and are put back if any new one is refused after all.
-    pub(super) async fn exchange(&self, mut refusals: Vec<Refusal>) -> Result<Vec<Refusal>, Failure> {
+    pub(super) async fn exchange(
+        &self,
+        mut refusals: Vec<WriteRefusal>,
+    ) -> Result<Vec<WriteRefusal>, Failure> {
         if refusals.iter().filter(|refusal| refusal.is_duplicate()).count() < 2 {
             return Ok(refusals);
         }
@@ -27,7 +30,7 @@ impl Writer {
         }
         loop {
             keep_circles(&mut holders);
-            let is_in = |refusal: &Refusal| holders.contains_key(key(&refusal.document));
+            let is_in = |refusal: &WriteRefusal| holders.contains_key(key(&refusal.document));
             let due =
                 refusals.iter().filter(|refusal| is_in(refusal)).map(|refusal| refusal.document.clone());
             let refused = self.try_exchange(due.collect()).await?;
@@ -40,7 +43,10 @@ impl Writer {
     }
 
     /// The key of the document that has the unique value which this one wants.
-    async fn holder(&self, Refusal { document, error }: &Refusal) -> Result<Option<String>, Failure> {
+    async fn holder(
+        &self,
+        WriteRefusal { document, error }: &WriteRefusal,
+    ) -> Result<Option<String>, Failure> {
         let Ok(values) = error.get_document("keyValue") else { return Ok(None) };
         let mut filter: Document =
             values.iter().map(|(name, value)| (name.clone(), doc! { "$eq": value }.into())).collect();
@@ -51,7 +57,7 @@ impl Writer {
     }
 
     /// Writes all of them or none.
-    async fn try_exchange(&self, due: Vec<Document>) -> Result<Vec<Refusal>, Failure> {
+    async fn try_exchange(&self, due: Vec<Document>) -> Result<Vec<WriteRefusal>, Failure> {
         let (keys, mut old) = (Vec::from_iter(due.iter().map(key)), Vec::new());
         for key in &keys {
             old.extend(self.documents().find_one(doc! { "_id": key }).await.map_err(failure)?);

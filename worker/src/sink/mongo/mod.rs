@@ -16,8 +16,8 @@ use mongodb::{
 use parking_lot::Mutex;
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::OnceCell;
-use writing::Writer;
 
+use self::writing::Writer;
 use super::{Sink, SinkBatch, SinkSwitch};
 use crate::{Error, Failure, Result};
 

@@ -6,7 +6,7 @@ use mongodb::{
 };
 
 use super::{constraints, document, failure};
-use crate::{Failure, SinkChange, names::excerpt};
+use crate::{Failure, names::excerpt, sink::SinkChange};
 
 /// A command may be 16 MiB.
 const COMMAND_BYTES: usize = 15 * 1024 * 1024;
@@ -37,7 +37,7 @@ pub(super) struct Writer {
 }
 
 /// A write that failed for what its document holds.
-pub(super) struct Refusal {
+pub(super) struct WriteRefusal {
     pub(super) document: Document,
     pub(super) error: Document,
 }
@@ -58,15 +58,18 @@ impl Writer {
         }
         let refusals = self.replace_in_any_order(documents).await?;
         let refusals = self.exchange(refusals).await?;
-        unfit.or(refusals.first().map(Refusal::failure)).map_or(Ok(()), Err)
+        unfit.or(refusals.first().map(WriteRefusal::failure)).map_or(Ok(()), Err)
     }
 
     /// A unique value that was taken may have been freed by a later write, so such documents are tried again.
-    pub(super) async fn replace_in_any_order(&self, mut due: Vec<Document>) -> Result<Vec<Refusal>, Failure> {
+    pub(super) async fn replace_in_any_order(
+        &self,
+        mut due: Vec<Document>,
+    ) -> Result<Vec<WriteRefusal>, Failure> {
         loop {
             let count = due.len();
             let refusals = self.replace(due, false).await?;
-            if refusals.len() == count || !refusals.iter().any(Refusal::is_duplicate) {
+            if refusals.len() == count || !refusals.iter().any(WriteRefusal::is_duplicate) {
                 return Ok(refusals);
             }
             due = refusals.into_iter().map(|refusal| refusal.document).collect();
@@ -94,7 +97,7 @@ impl Writer {
         &self,
         documents: Vec<Document>,
         skips_validation: bool,
-    ) -> Result<Vec<Refusal>, Failure> {
+    ) -> Result<Vec<WriteRefusal>, Failure> {
         let (mut commands, mut bytes) = (Vec::<Vec<Document>>::new(), COMMAND_BYTES);
         let (mut fitting, mut refusals) = (Vec::new(), Vec::new());
         for document in documents {
@@ -104,8 +107,10 @@ impl Writer {
             let update = doc! { "q": { "_id": document.get("_id") }, "u": [{ "$replaceWith": newer }], "upsert": true };
             let size = update.to_vec().map_err(Failure::permanent)?.len();
             if size > COMMAND_BYTES {
-                refusals
-                    .push(Refusal { document, error: doc! { "errmsg": "it is over 15 MiB as a document" } });
+                refusals.push(WriteRefusal {
+                    document,
+                    error: doc! { "errmsg": "it is over 15 MiB as a document" },
+                });
                 continue;
             }
             fitting.push(document);
@@ -127,7 +132,7 @@ impl Writer {
             for error in self.update(updates, skips_validation).await? {
                 let place = error.get_i32("index").ok().and_then(|index| usize::try_from(index).ok());
                 match place.and_then(|place| sent.get(place)).filter(|_| is_about_document(&error)) {
-                    Some(document) => refusals.push(Refusal { document: document.clone(), error }),
+                    Some(document) => refusals.push(WriteRefusal { document: document.clone(), error }),
                     None => return Err(refused_write(&error)),
                 }
             }
@@ -154,7 +159,7 @@ impl Writer {
     }
 }
 
-impl Refusal {
+impl WriteRefusal {
     fn code(&self) -> i32 {
         self.error.get_i32("code").unwrap_or_default()
     }

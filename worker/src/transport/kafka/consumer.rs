@@ -16,9 +16,7 @@ use super::{
 };
 use crate::{
     Failure,
-    inbound::{Item, Source, Subscription},
-    store::stream_offsets::StreamOffset,
-    transport::Route,
+    transport::{BrokerSource, Item, Route, StreamOffset, Subscription},
 };
 
 pub(crate) struct Topic {
@@ -26,7 +24,7 @@ pub(crate) struct Topic {
     takes_tombstones: bool,
 }
 
-struct Subscribed {
+struct TopicSubscription {
     /// There until it is dropped.
     consumer: Option<Arc<StreamConsumer<Listener>>>,
     topic: String,
@@ -62,7 +60,7 @@ impl Topic {
         let (Cluster { config, topic, .. }, (listener, resets)) = (&self.cluster, resets::channel());
         let consumer: StreamConsumer<_> = config.create_with_context(listener)?;
         consumer.subscribe(&[topic])?;
-        Ok(Box::new(Subscribed {
+        Ok(Box::new(TopicSubscription {
             consumer: Some(Arc::new(consumer)),
             topic: topic.clone(),
             takes_tombstones: self.takes_tombstones,
@@ -72,7 +70,7 @@ impl Topic {
     }
 }
 
-impl Source for Topic {
+impl BrokerSource for Topic {
     fn subscribe(&self, _: Vec<StreamOffset>) -> BoxFuture<'_, Result<Box<dyn Subscription>, Failure>> {
         self.join().boxed()
     }
@@ -82,7 +80,7 @@ impl Source for Topic {
     }
 }
 
-impl Subscription for Subscribed {
+impl Subscription for TopicSubscription {
     fn next(&mut self) -> BoxFuture<'_, Result<Option<Item>, Failure>> {
         Box::pin(async {
             let consumer = self.consumer.as_ref().ok_or("closed")?;
@@ -127,7 +125,7 @@ impl Subscription for Subscribed {
     }
 }
 
-impl Drop for Subscribed {
+impl Drop for TopicSubscription {
     /// Leaving the group blocks until the broker has answered, so the client is dropped on a thread of its own.
     fn drop(&mut self) {
         let consumer = self.consumer.take();

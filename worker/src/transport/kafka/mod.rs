@@ -8,9 +8,7 @@ mod resets;
 
 use std::{sync::Arc, time::Duration};
 
-pub(crate) use consumer::Topic;
 use parking_lot::Mutex;
-pub(crate) use producer::Producer;
 use rdkafka::{
     ClientConfig, ClientContext,
     client::Client,
@@ -21,6 +19,8 @@ use rdkafka::{
 
 use super::Route;
 use crate::{Failure, names::nearest};
+pub(crate) use consumer::Topic;
+pub(crate) use producer::Producer;
 
 /// Before each attribute's name, in CloudEvents' binary mode.
 const ATTRIBUTE_PREFIX: &str = "ce_";
@@ -55,7 +55,7 @@ impl Cluster {
     }
 
     async fn probe(&self, timeout: Duration) -> Result<(), Failure> {
-        let (mut cluster, context) = (self.clone(), Context::default());
+        let (mut cluster, context) = (self.clone(), ClientCallbacks::default());
         cluster.config.remove("group.id");
         let ask = move || {
             let client: BaseConsumer<_> =
@@ -92,16 +92,16 @@ impl Cluster {
 
 /// Keeps the client's last word on its connections: a message's own error says only that time ran out.
 #[derive(Clone, Default)]
-struct Context(Arc<Mutex<Option<String>>>);
+struct ClientCallbacks(Arc<Mutex<Option<String>>>);
 
-impl Context {
+impl ClientCallbacks {
     fn unreachable(&self, error: KafkaError) -> Failure {
         let reason = self.0.lock().clone().unwrap_or_else(|| error.to_string());
         Failure::unreachable(format!("cannot reach Kafka: {reason}"))
     }
 }
 
-impl ClientContext for Context {
+impl ClientContext for ClientCallbacks {
     fn log(&self, _: RDKafkaLogLevel, _facility: &str, message: &str) {
         tracing::debug!("{message}");
     }
@@ -114,4 +114,4 @@ impl ClientContext for Context {
     }
 }
 
-impl ConsumerContext for Context {}
+impl ConsumerContext for ClientCallbacks {}

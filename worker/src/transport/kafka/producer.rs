@@ -12,8 +12,13 @@ use rdkafka::{
     producer::{FutureProducer, FutureRecord, Producer as _},
 };
 
-use super::{Cluster, Context, record};
-use crate::{Failure, Outgoing, Transport, failure::Remedy, http::signature::Keys, transport::Route};
+use super::{ClientCallbacks, Cluster, record};
+use crate::{
+    Failure,
+    error::failure::Reaction,
+    http::signature::Keys,
+    transport::{Outgoing, Route, Transport},
+};
 
 pub(crate) struct Producer {
     cluster: Cluster,
@@ -22,9 +27,9 @@ pub(crate) struct Producer {
     keys: Keys,
     has_found_topic: AtomicBool,
     timeout: Duration,
-    context: Context,
+    context: ClientCallbacks,
     /// Made on first use, since it starts threads.
-    client: Mutex<Option<FutureProducer<Context>>>,
+    client: Mutex<Option<FutureProducer<ClientCallbacks>>>,
 }
 
 impl Producer {
@@ -48,13 +53,13 @@ impl Producer {
             keys: Keys::new(&route.secrets)?,
             has_found_topic: false.into(),
             timeout,
-            context: Context::default(),
+            context: ClientCallbacks::default(),
             client: Mutex::default(),
         })
     }
 
     /// After a fatal error a client takes no more messages, so it is replaced.
-    fn client(&self) -> Result<FutureProducer<Context>, Failure> {
+    fn client(&self) -> Result<FutureProducer<ClientCallbacks>, Failure> {
         let mut client = self.client.lock();
         if let Some(working) = client.as_ref().filter(|client| client.client().fatal_error().is_none()) {
             return Ok(working.clone());
@@ -106,7 +111,7 @@ impl Producer {
                 | Code::InvalidMessageSize
                 | Code::MessageBatchTooLarge
                 | Code::InvalidRecord,
-            ) => refused(error).with(Remedy::GiveUp),
+            ) => refused(error).with(Reaction::GiveUp),
             Some(Code::UnknownTopic | Code::UnknownTopicOrPartition) => self.cluster.missing_topic(None),
             Some(Code::MessageTimedOut) if self.context.0.lock().is_some() => self.context.unreachable(error),
             Some(Code::MessageTimedOut) => Failure::timeout(self.timeout),

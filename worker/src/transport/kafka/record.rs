@@ -8,10 +8,10 @@ use sha2::{Digest, Sha256};
 
 use super::ATTRIBUTE_PREFIX;
 use crate::{
-    Failure, Outgoing,
+    Failure,
     http::signature::{self, Keys},
-    inbound::Incoming,
     names::check_text,
+    transport::{Incoming, Outgoing},
 };
 
 pub(super) fn headers(message: &Outgoing<'_>) -> OwnedHeaders {

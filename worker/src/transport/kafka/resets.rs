@@ -13,7 +13,7 @@ use rdkafka::{
 };
 use tokio::{sync::mpsc, task::JoinHandle};
 
-use crate::{Failure, inbound::Gap};
+use crate::{Failure, transport::Gap};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 

@@ -19,9 +19,7 @@ use super::{
 };
 use crate::{
     Failure,
-    inbound::{Incoming, Source, Subscription, TIMEOUT},
-    store::stream_offsets::StreamOffset,
-    transport::Route,
+    transport::{BrokerSource, Incoming, Route, StreamOffset, Subscription, TIMEOUT},
 };
 
 pub(super) const PREFETCH: u16 = 500;
@@ -68,7 +66,7 @@ impl Queue {
     }
 }
 
-impl Source for Queue {
+impl BrokerSource for Queue {
     fn subscribe(&self, offsets: Vec<StreamOffset>) -> BoxFuture<'_, Result<Box<dyn Subscription>, Failure>> {
         let last = offsets.into_iter().find(|last| last.stream == self.name.as_str());
         Box::pin(async { self.open(self.broker.connect().await?, last).await })

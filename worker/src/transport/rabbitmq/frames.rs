@@ -13,7 +13,7 @@ use lapin::{
 use sha2::{Digest, Sha256};
 
 use super::consumer::{BROKER_HEADERS, header_name};
-use crate::inbound::Incoming;
+use crate::transport::Incoming;
 
 /// A frame starts with its type, its channel and the size of its payload, and ends with one more byte.
 const START_BYTES: usize = 7;

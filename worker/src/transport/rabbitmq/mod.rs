@@ -9,7 +9,6 @@ mod stream;
 
 use std::time::Duration;
 
-pub(crate) use consumer::Queue;
 use ensue_model::FailureClass;
 use lapin::{
     Connection, ErrorKind,
@@ -19,11 +18,12 @@ use lapin::{
     types::{FieldTable, ShortString},
     uri::AMQPUri,
 };
-pub(crate) use publisher::Publisher;
 use secrecy::ExposeSecret;
 
 use super::Route;
 use crate::Failure;
+pub(crate) use consumer::Queue;
+pub(crate) use publisher::Publisher;
 
 /// Before each attribute's name, in CloudEvents' binary mode.
 const ATTRIBUTE_PREFIX: &str = "cloudEvents_";
@@ -88,7 +88,7 @@ fn failure(error: lapin::Error) -> Failure {
     match soft_error(&error) {
         // Such as a message that is too large.
         Some(AMQPSoftError::PRECONDITIONFAILED | AMQPSoftError::CONTENTTOOLARGE) => {
-            Failure::new(FailureClass::Refused, text).with(crate::failure::Remedy::GiveUp)
+            Failure::new(FailureClass::Refused, text).with(crate::error::failure::Reaction::GiveUp)
         }
         Some(_) => Failure::new(FailureClass::Refused, text),
         None => Failure::new(FailureClass::Network, text),

@@ -19,9 +19,9 @@ use tokio::sync::Semaphore;
 
 use super::{ATTRIBUTE_PREFIX, Broker, declare_if_missing, failure, name};
 use crate::{
-    Failure, Outgoing, Transport,
+    Failure,
     template::{Language, Template},
-    transport::Route,
+    transport::{Outgoing, Route, Transport},
 };
 
 const PERSISTENT: u8 = 2;
@@ -31,7 +31,7 @@ const MOST_CHANNELS: usize = 1000;
 pub(crate) struct Publisher {
     broker: Broker,
     target: Target,
-    link: tokio::sync::Mutex<Option<Arc<Link>>>,
+    link: tokio::sync::Mutex<Option<Arc<PublisherConnection>>>,
     channels: Semaphore,
 }
 
@@ -40,7 +40,7 @@ enum Target {
     Exchange { name: ShortString, routing_key: Box<Template> },
 }
 
-struct Link {
+struct PublisherConnection {
     connection: Connection,
     /// Each has one message under way at a time. lapin gives a returned message to whichever confirmation comes
     /// next, so on a shared channel an unroutable one could pass as delivered.
@@ -68,7 +68,7 @@ impl Publisher {
         Ok(Self { broker, target, link: Default::default(), channels })
     }
 
-    async fn link(&self) -> Result<Arc<Link>, Failure> {
+    async fn link(&self) -> Result<Arc<PublisherConnection>, Failure> {
         let mut current = self.link.lock().await;
         if let Some(link) = current.as_ref().filter(|link| link.is_usable()) {
             return Ok(link.clone());
@@ -79,7 +79,11 @@ impl Publisher {
             declared.map_err(|error| Failure::unreachable(failure(error).to_string()))?;
         }
         Ok(current
-            .insert(Arc::new(Link { connection, idle: Mutex::default(), is_spent: false.into() }))
+            .insert(Arc::new(PublisherConnection {
+                connection,
+                idle: Mutex::default(),
+                is_spent: false.into(),
+            }))
             .clone())
     }
 
@@ -150,7 +154,7 @@ impl Transport for Publisher {
     }
 }
 
-impl Link {
+impl PublisherConnection {
     fn is_usable(&self) -> bool {
         self.connection.status().connected() && !self.is_spent.load(Ordering::Relaxed)
     }

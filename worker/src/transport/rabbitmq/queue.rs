@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     Failure,
-    inbound::{Item, Subscription},
+    transport::{Item, Subscription},
 };
 
 /// The header in which a quorum queue counts how often a message was handed back.
@@ -36,7 +36,7 @@ const OTHERS_CHECKS: Duration = Duration::from_millis(100);
 const IN_FLIGHT: Duration = Duration::from_millis(250);
 
 /// When it is dropped, the broker puts back what was not acknowledged, in order.
-struct Subscribed {
+struct QueueSubscription {
     name: ShortString,
     /// There from the start until it has given its last message.
     consumer: Option<Consumer>,
@@ -64,7 +64,7 @@ pub(super) async fn subscription(
         }
         tokio::time::sleep(OTHERS_CHECKS).await;
     }
-    Ok(Box::new(Subscribed {
+    Ok(Box::new(QueueSubscription {
         name,
         consumer: None,
         may_speed_up: true,
@@ -75,7 +75,7 @@ pub(super) async fn subscription(
     }))
 }
 
-impl Subscribed {
+impl QueueSubscription {
     async fn next_delivery(&mut self) -> lapin::Result<Option<Delivery>> {
         if self.speeding_up.is_none() {
             let Some(consumer) = &mut self.consumer else { return Ok(None) };
@@ -113,7 +113,7 @@ async fn speed_up(
     Ok((start_consumer(&channel, &queue, PREFETCH, FieldTable::default()).await?, delivery))
 }
 
-impl Subscription for Subscribed {
+impl Subscription for QueueSubscription {
     fn start(&mut self) -> BoxFuture<'_, Result<(), Failure>> {
         Box::pin(async {
             let started = start_consumer(&self.channel, &self.name, 1, FieldTable::default()).await;

@@ -32,8 +32,7 @@ use super::{
 };
 use crate::{
     Failure,
-    inbound::{Gap, Item, Subscription, TIMEOUT},
-    store::stream_offsets::StreamOffset,
+    transport::{Gap, Item, StreamOffset, Subscription, TIMEOUT},
 };
 
 /// The name of both the consumer's argument and each message's header.
@@ -50,23 +49,23 @@ pub(super) struct Cursor {
     ignores_offsets: Arc<AtomicBool>,
 }
 
-struct Entry {
+struct StreamEntry {
     offset: i64,
     hash: i64,
     delivery: Delivery,
 }
 
-struct Reader {
+struct StreamReader {
     cursor: Cursor,
     last: Option<StreamOffset>,
-    stage: Stage,
+    stage: StreamStage,
     /// The message after the gap that was just reported.
-    held: Option<(Entry, i64)>,
+    held: Option<(StreamEntry, i64)>,
     connection: Connection,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Stage {
+enum StreamStage {
     /// The next message should be the last one that was stored.
     Resuming,
     /// It was not, so the next message is the stream's first.
@@ -75,10 +74,10 @@ enum Stage {
 }
 
 /// An item, and for a message what must be committed and acknowledged with it.
-type Step = (Item, Option<(StreamOffset, Acker)>);
+type StreamStep = (Item, Option<(StreamOffset, Acker)>);
 
-struct Subscribed {
-    steps: BoxStream<'static, Result<Step, Failure>>,
+struct StreamSubscription {
+    steps: BoxStream<'static, Result<StreamStep, Failure>>,
     offset: Option<StreamOffset>,
     unacknowledged: Option<Acker>,
 }
@@ -88,11 +87,11 @@ pub(super) fn subscription(
     cursor: Cursor,
     last: Option<StreamOffset>,
 ) -> Box<dyn Subscription> {
-    let stage = if last.is_some() { Stage::Resuming } else { Stage::Reading };
-    let reader = Reader { cursor, last, stage, held: None, connection };
+    let stage = if last.is_some() { StreamStage::Resuming } else { StreamStage::Reading };
+    let reader = StreamReader { cursor, last, stage, held: None, connection };
     // A step may take several round trips, and the stream keeps one that its caller stops waiting for.
     let steps = try_unfold(reader, |mut reader| async { Ok(Some((reader.step().await?, reader))) });
-    Box::new(Subscribed { steps: steps.boxed(), offset: None, unacknowledged: None })
+    Box::new(StreamSubscription { steps: steps.boxed(), offset: None, unacknowledged: None })
 }
 
 impl Cursor {
@@ -113,7 +112,7 @@ impl Cursor {
         Ok(Self { consumer, channel, ignores_offsets })
     }
 
-    async fn next(&mut self) -> Result<Entry, Failure> {
+    async fn next(&mut self) -> Result<StreamEntry, Failure> {
         let delivery = self.consumer.next().await.ok_or("RabbitMQ has cancelled the consumer")?;
         let delivery = delivery.map_err(failure)?;
         let Some(offset) = number_in(&delivery, OFFSET) else {
@@ -127,10 +126,10 @@ impl Cursor {
             .chain_update(&delivery.data)
             .finalize();
         let hash = digest.iter().take(8).fold(0, |hash, byte| hash << 8 | i64::from(*byte));
-        Ok(Entry { offset, hash, delivery })
+        Ok(StreamEntry { offset, hash, delivery })
     }
 
-    async fn next_if_any(&mut self) -> Result<Option<Entry>, Failure> {
+    async fn next_if_any(&mut self) -> Result<Option<StreamEntry>, Failure> {
         if let Ok(entry) = timeout(SILENCE, self.next()).await {
             return entry.map(Some);
         }
@@ -141,8 +140,8 @@ impl Cursor {
     }
 }
 
-impl Reader {
-    async fn step(&mut self) -> Result<Step, Failure> {
+impl StreamReader {
+    async fn step(&mut self) -> Result<StreamStep, Failure> {
         if let Some((entry, epoch)) = self.held.take() {
             return Ok(self.give(entry, epoch));
         }
@@ -150,13 +149,13 @@ impl Reader {
             let entry = self.cursor.next().await?;
             return Ok(self.give(entry, 0));
         };
-        let resumed = if self.stage == Stage::Resuming { self.resume(&last).await? } else { None };
+        let resumed = if self.stage == StreamStage::Resuming { self.resume(&last).await? } else { None };
         let entry = match resumed {
             Some(entry) => entry,
             None => self.cursor.next().await?,
         };
         let StreamOffset { stream, mut epoch, offset, .. } = last;
-        let is_restarted = std::mem::replace(&mut self.stage, Stage::Reading) == Stage::Restarted;
+        let is_restarted = std::mem::replace(&mut self.stage, StreamStage::Reading) == StreamStage::Restarted;
 
         // The broker's own records take offsets too, so a jump alone is no sign of a loss.
         let cause = if entry.offset <= offset && is_restarted {
@@ -180,16 +179,16 @@ impl Reader {
     }
 
     /// Passes over the last message that was stored. If retention has taken that, it returns the one that came instead.
-    async fn resume(&mut self, last: &StreamOffset) -> Result<Option<Entry>, Failure> {
+    async fn resume(&mut self, last: &StreamOffset) -> Result<Option<StreamEntry>, Failure> {
         match self.cursor.next_if_any().await? {
             Some(entry) if (entry.offset, entry.hash) == (last.offset, last.hash) => {
-                self.stage = Stage::Reading;
+                self.stage = StreamStage::Reading;
                 entry.delivery.acker.ack(BasicAckOptions::default()).await.map_err(failure)?;
             }
             Some(entry) if entry.offset > last.offset && self.starts_after(last.offset).await? => {
                 return Ok(Some(entry));
             }
-            _ => (self.cursor, self.stage) = (self.open_at_start(PREFETCH).await?, Stage::Restarted),
+            _ => (self.cursor, self.stage) = (self.open_at_start(PREFETCH).await?, StreamStage::Restarted),
         }
         Ok(None)
     }
@@ -206,7 +205,7 @@ impl Reader {
             .map_err(failure)
     }
 
-    fn give(&mut self, Entry { offset, hash, delivery }: Entry, epoch: i64) -> Step {
+    fn give(&mut self, StreamEntry { offset, hash, delivery }: StreamEntry, epoch: i64) -> StreamStep {
         let (stream, acker) = (self.cursor.consumer.queue().to_string(), delivery.acker.clone());
         let mut message = incoming(delivery);
         // The hash keeps two streams' ids apart even where the record of the first has been forgotten.
@@ -216,7 +215,7 @@ impl Reader {
     }
 }
 
-impl Subscription for Subscribed {
+impl Subscription for StreamSubscription {
     fn next(&mut self) -> BoxFuture<'_, Result<Option<Item>, Failure>> {
         Box::pin(async {
             let Some((item, place)) = self.steps.try_next().await? else { return Ok(None) };

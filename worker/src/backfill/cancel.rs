@@ -1,0 +1,70 @@
+//! Ends a backfill before it has covered its range.
+
+use std::time::Instant;
+
+use super::{LOOK_EVERY, plan, queries};
+use crate::{
+    Error, Operator, Result,
+    db::Conn,
+    runtime::{
+        lanes,
+        operator::find,
+        queue::checkpoint,
+        tracks::{self, Role, Track},
+        worker::{LAST_WRITES, workers},
+    },
+};
+
+impl Operator {
+    /// Ends an unfinished backfill where it stands. Its running events first get the drain timeout to finish, as at a stop.
+    /// What it has done stays done. The messages that wait for another attempt go to the journal, so that nothing more
+    /// is run unless an operator asks.
+    pub async fn cancel_backfill(&self, observer: &str) -> Result<()> {
+        let (began, patience) = (Instant::now(), self.engine.settings.drain_timeout + LAST_WRITES);
+        loop {
+            let mut action = self.begin().await?;
+            let conn = &mut action.conn;
+            let sequence = find(conn, observer, None).await?.declared.sequence;
+            let track = self.unfinished_backfill(conn, observer).await?;
+            if began.elapsed() > patience || !is_being_run(conn, track.id).await? {
+                let position = cut_short(conn, &sequence, track.id).await?;
+                let what = format!("cancelled a backfill of {observer} at position {position}");
+                return action.commit(observer, what).await;
+            }
+            // Only its worker knows which events it has finished, and records that as it gives up a held track's lane.
+            if track.held {
+                drop(action);
+            } else {
+                tracks::hold(conn, track.id, patience).await?;
+                action.commit_unrecorded().await?;
+            }
+            tokio::time::sleep(LOOK_EVERY).await;
+        }
+    }
+
+    async fn unfinished_backfill(&self, conn: &mut Conn<'_>, observer: &str) -> Result<Track> {
+        let track =
+            tracks::of(conn, observer).await?.into_iter().find(|track| track.role == Role::Backfilling);
+        let records = queries::all(conn).await?;
+        let number = track.as_ref().map(|track| queries::number(&records, track));
+        plan::check_is_unfinished(self, observer, number)?;
+        track.ok_or_else(|| Error::Refused(format!("`{observer}` has no unfinished backfill")))
+    }
+}
+
+async fn is_being_run(conn: &mut Conn<'_>, track: i64) -> Result<bool> {
+    let holder =
+        lanes::all(conn).await?.into_iter().find(|lane| lane.track == track).and_then(|lane| lane.worker);
+    Ok(workers::alive(conn).await?.iter().any(|worker| Some(&worker.id) == holder.as_ref()))
+}
+
+/// Returns the position at which the backfill now ends.
+async fn cut_short(conn: &mut Conn<'_>, sequence: &str, track: i64) -> Result<i64> {
+    lanes::evict(conn, track).await?;
+    let lane = lanes::lock_only(conn, track).await?;
+    lanes::revoke(conn, &lane).await?;
+    tracks::cut_short(conn, track, lane.cursor).await?;
+    queries::end(conn, track, true).await?;
+    checkpoint::fail_unfinished(conn, sequence, track, "its backfill was cancelled").await?;
+    Ok(lane.cursor)
+}

@@ -1,0 +1,120 @@
+use std::{str::FromStr, time::Duration};
+
+use sqlx::{
+    ConnectOptions, Connection, Pool, Postgres, Sqlite,
+    postgres::{PgConnectOptions, PgPoolOptions},
+    sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions},
+};
+
+use super::{
+    conn::{Driver, Link},
+    pool::AnyPool,
+};
+use crate::{Error, Result, names::may_spill_password};
+
+/// A database that can hold Ensue's log: [`Postgres`] or [`Sqlite`].
+pub trait Database: sqlx::Database + sealed::Erase {
+    /// Opens a pool with settings that suit Ensue, for a program that has none yet.
+    ///
+    /// A SQLite file is created if it is missing, and put in WAL mode. Errors never show the password.
+    fn open(url: &str) -> impl Future<Output = Result<Pool<Self>>> + Send;
+}
+
+mod sealed {
+    use super::{AnyPool, Driver, Pool};
+
+    /// The way between the typed shell that users see and the untyped body.
+    pub trait Erase: sqlx::Database {
+        fn erase_pool(pool: Pool<Self>) -> AnyPool;
+        fn erase(connection: &mut Self::Connection) -> Driver<'_>;
+        fn restore(driver: Driver<'_>) -> Option<&mut Self::Connection>;
+    }
+}
+
+macro_rules! erase {
+    ($database:ident) => {
+        impl sealed::Erase for $database {
+            fn erase_pool(pool: Pool<Self>) -> AnyPool {
+                AnyPool::$database(pool)
+            }
+
+            fn erase(connection: &mut Self::Connection) -> Driver<'_> {
+                Driver::$database(Link::Borrowed(connection))
+            }
+
+            fn restore(driver: Driver<'_>) -> Option<&mut Self::Connection> {
+                match driver {
+                    Driver::$database(Link::Borrowed(connection)) => Some(connection),
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+erase!(Postgres);
+erase!(Sqlite);
+
+impl Database for Postgres {
+    async fn open(url: &str) -> Result<Pool<Self>> {
+        const PATIENCE: Duration = Duration::from_secs(10);
+
+        // A URL that does not parse cannot have its password picked out, so none of it is shown.
+        let unshown = |cause: String| {
+            unreachable("at that URL", format!("{cause}; write special characters in a password as %XX"))
+        };
+        let options = PgConnectOptions::from_str(url).map_err(|error| unshown(error.to_string()))?;
+        let options = options.disable_statement_logging();
+        let shown = format!(
+            "postgres://{}@{}:{}/{}",
+            options.get_username(),
+            options.get_host(),
+            options.get_port(),
+            options.get_database().unwrap_or_default()
+        );
+        let failed =
+            |cause| if may_spill_password(url) { unshown(cause) } else { unreachable(&shown, cause) };
+        // A pool would keep trying, and then report a time-out in place of the cause.
+        match tokio::time::timeout(PATIENCE, options.connect()).await {
+            Ok(Ok(connection)) => connection.close().await?,
+            Ok(Err(error)) => return Err(failed(cause(&error))),
+            Err(_) => return Err(failed(format!("no answer in {PATIENCE:?}"))),
+        }
+        Ok(PgPoolOptions::new().max_connections(20).acquire_timeout(PATIENCE).connect_lazy_with(options))
+    }
+}
+
+impl Database for Sqlite {
+    async fn open(url: &str) -> Result<Pool<Self>> {
+        const PATIENCE: Duration = Duration::from_secs(30);
+
+        let options = SqliteConnectOptions::from_str(url)
+            .map_err(|error| unreachable(url, cause(&error)))?
+            .create_if_missing(true)
+            .journal_mode(SqliteJournalMode::Wal)
+            .busy_timeout(PATIENCE)
+            .disable_statement_logging();
+        let (pool, began) = (SqlitePoolOptions::new().test_before_acquire(false), std::time::Instant::now());
+        loop {
+            match pool.clone().connect_with(options.clone()).await {
+                // Turning a new file to WAL does not wait for another process that is doing the same.
+                Err(error) if crate::error::is_conflict(&error) && began.elapsed() < PATIENCE => {
+                    tokio::time::sleep(Duration::from_millis(20)).await;
+                }
+                opened => return opened.map_err(|error| unreachable(url, cause(&error))),
+            }
+        }
+    }
+}
+
+fn unreachable(database: &str, cause: String) -> Error {
+    Error::Unreachable { database: database.to_owned(), cause }
+}
+
+pub(crate) fn cause(error: &sqlx::Error) -> String {
+    match error {
+        sqlx::Error::Database(error) => error.message().to_owned(),
+        sqlx::Error::Io(error) => error.to_string(),
+        other => other.to_string(),
+    }
+}

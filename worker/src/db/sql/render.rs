@@ -1,0 +1,177 @@
+//! Turns a query into one database's text and arguments.
+
+use std::fmt::Write;
+
+use chrono::Utc;
+use sqlx::{Arguments, postgres::PgArguments, sqlite::SqliteArguments};
+
+use super::{
+    Part, Rows, Sql,
+    values::{Cells, Value},
+};
+use crate::{
+    Result,
+    db::{Conn, Dialect, Encoding},
+    filter::Filter,
+};
+
+type Encoded = Result<(), sqlx::error::BoxDynError>;
+
+pub(super) struct Rendered {
+    dialect: Dialect,
+    encoding: Encoding,
+    skew: i64,
+    now: i64,
+    pub(super) text: String,
+    pub(super) postgres: PgArguments,
+    pub(super) sqlite: SqliteArguments,
+}
+
+impl Rendered {
+    pub(super) fn new(sql: &Sql<'_>, conn: &Conn<'_>) -> Result<Self> {
+        let mut rendered = Self {
+            dialect: conn.dialect(),
+            encoding: conn.encoding().clone(),
+            skew: conn.skew,
+            now: Utc::now().timestamp_micros(),
+            text: String::with_capacity(sql.text.len() * 2),
+            postgres: PgArguments::default(),
+            sqlite: SqliteArguments::default(),
+        };
+        rendered.push_template(&sql.text, &sql.parts).map_err(sqlx::Error::Encode)?;
+        Ok(rendered)
+    }
+
+    fn push_template(&mut self, mut template: &str, parts: &[(&str, Part<'_>)]) -> Encoded {
+        while let Some((before, rest)) = template.split_once('{') {
+            let (slot, after) = split_at_closing_brace(rest).ok_or("a query has an unclosed brace")?;
+            self.push_text(before);
+            match (slot.split_once(':'), self.dialect) {
+                (Some(("pg", part)), Dialect::Postgres) | (Some(("sqlite", part)), Dialect::Sqlite) => {
+                    self.push_template(part, parts)?;
+                }
+                (Some(("text", part)), _) => self.push_template(&self.encoding.readable(part), parts)?,
+                (Some(_), _) => {}
+                (None, _) if slot == "now" => self.push_now(self.skew)?,
+                (None, _) if slot == "real_now" => self.push_now(0)?,
+                (None, _) => match parts.iter().find(|(name, _)| *name == slot) {
+                    Some((_, Part::Value(value))) => self.push_value(value)?,
+                    Some((_, Part::Rows(rows))) => self.push_rows(rows)?,
+                    Some((_, Part::Filter(filter))) => self.push_filter(filter)?,
+                    Some((_, Part::Verbatim(sql))) => self.text.push_str(sql),
+                    Some((_, Part::Nested(text))) => self.push_template(text, parts)?,
+                    None => return Err(format!("a query was given no `{slot}`").into()),
+                },
+            }
+            template = after;
+        }
+        self.push_text(template);
+        Ok(())
+    }
+
+    fn push_text(&mut self, text: &str) {
+        match self.dialect {
+            Dialect::Postgres => self.text.push_str(text),
+            Dialect::Sqlite => self.text.push_str(&text.replace("ensue._", "ensue__")),
+        }
+    }
+
+    fn push_now(&mut self, skew: i64) -> Encoded {
+        match self.dialect {
+            Dialect::Postgres => {
+                self.text.push_str("(ensue._now() + ");
+                self.push_postgres(skew)?;
+                self.text.push(')');
+                Ok(())
+            }
+            // SQLite runs in this process, so the database's clock is ours.
+            Dialect::Sqlite => self.push_sqlite(self.now + skew),
+        }
+    }
+
+    fn push_value(&mut self, value: &Value<'_>) -> Encoded {
+        match (self.dialect, value) {
+            (Dialect::Postgres, Value::Int(int)) => self.push_postgres(int),
+            (Dialect::Postgres, Value::Bool(bool)) => self.push_postgres(bool),
+            (Dialect::Postgres, Value::Text(text)) => {
+                let text = text.map(|text| self.encoding.escape(text));
+                self.push_postgres(text.as_deref())
+            }
+            (Dialect::Sqlite, Value::Int(int)) => self.push_sqlite(int),
+            (Dialect::Sqlite, Value::Bool(bool)) => self.push_sqlite(bool),
+            (Dialect::Sqlite, Value::Text(text)) => self.push_sqlite(text),
+        }
+    }
+
+    fn push_rows(&mut self, rows: &Rows<'_>) -> Encoded {
+        if self.dialect == Dialect::Sqlite {
+            self.text.push_str("(SELECT key + 1 AS n");
+            for (index, (name, _)) in rows.0.iter().enumerate() {
+                write!(self.text, ", value ->> {index} AS {name}")?;
+            }
+            self.text.push_str(" FROM json_each(");
+            self.push_sqlite(serde_json::to_string(rows)?)?;
+            return Ok(self.text.write_str("))")?);
+        }
+        self.text.push_str("(SELECT * FROM unnest(");
+        for (index, (_, cells)) in rows.0.iter().enumerate() {
+            self.text.push_str(if index > 0 { ", " } else { "" });
+            match cells {
+                Cells::Ints(ints) => self.push_postgres(ints)?,
+                Cells::Texts(texts) if self.encoding.is_limited() => {
+                    let escape =
+                        |text: &Option<&str>| text.map(|text| self.encoding.escape(text).into_owned());
+                    self.push_postgres(Vec::from_iter(texts.iter().map(escape)))?
+                }
+                Cells::Texts(texts) => self.push_postgres(texts)?,
+            }
+        }
+        self.text.push_str(") WITH ORDINALITY AS given (");
+        self.text.extend(rows.0.iter().flat_map(|(name, _)| [*name, ", "]));
+        Ok(self.text.write_str("n))")?)
+    }
+
+    fn push_filter(&mut self, filter: &Filter) -> Encoded {
+        self.text.push_str("(FALSE");
+        for pattern in &filter.0 {
+            // Not LIKE, which has wildcards of its own and on SQLite ignores case.
+            let prefix = pattern.strip_suffix('*');
+            match (prefix, self.dialect) {
+                // The length of a prefix would depend on the database's encoding.
+                (Some(_), Dialect::Postgres) => self.text.push_str(" OR pg_catalog.starts_with(e.type, "),
+                (Some(prefix), Dialect::Sqlite) => {
+                    write!(self.text, " OR (substr(e.type, 1, {}) = ", prefix.chars().count())?
+                }
+                (None, _) => self.text.push_str(" OR (e.type = "),
+            }
+            self.push_value(&prefix.unwrap_or(pattern).into())?;
+            self.text.push(')');
+        }
+        Ok(self.text.write_str(")")?)
+    }
+
+    fn push_postgres<'t, T>(&mut self, value: T) -> Encoded
+    where
+        T: sqlx::Encode<'t, sqlx::Postgres> + sqlx::Type<sqlx::Postgres>,
+    {
+        self.postgres.add(value)?;
+        Ok(self.postgres.format_placeholder(&mut self.text)?)
+    }
+
+    fn push_sqlite<'t, T>(&mut self, value: T) -> Encoded
+    where
+        T: sqlx::Encode<'t, sqlx::Sqlite> + sqlx::Type<sqlx::Sqlite>,
+    {
+        self.sqlite.add(value)?;
+        Ok(self.sqlite.format_placeholder(&mut self.text)?)
+    }
+}
+
+fn split_at_closing_brace(text: &str) -> Option<(&str, &str)> {
+    let mut depth = 1;
+    let end = text.find(|c| {
+        depth += i32::from(c == '{') - i32::from(c == '}');
+        depth == 0
+    })?;
+    Some((&text[..end], &text[end + 1..]))
+}

@@ -1,0 +1,61 @@
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use ensue_model::{Kind, Status};
+
+use crate::{
+    Error, RecordedEvent, Result,
+    db::Conn,
+    rule::Rules,
+    runtime::{Engine, Feature, Observer, StatusSnapshot, operator::audit},
+};
+
+/// Who the audit says has paused a destination whose receiver is gone. The status goes by it.
+pub(crate) const GONE_RECEIVER: &str = "its receiver, with 410 Gone";
+
+#[derive(Default)]
+pub(crate) struct Destinations {
+    /// The program's destinations that have rules, which its publishers check too.
+    pub(super) with_rules: Vec<(Arc<Observer>, Rules)>,
+}
+
+#[async_trait]
+impl Feature for Destinations {
+    fn kind(&self) -> Kind {
+        Kind::Destination
+    }
+
+    async fn status(
+        &self,
+        _: &Engine,
+        conn: &mut Conn<'_>,
+        snapshot: &StatusSnapshot,
+        status: &mut Status,
+    ) -> Result<()> {
+        for (.., figures) in snapshot.with_figures(Kind::Destination, status) {
+            if figures.paused
+                && audit::paused_by(conn, &figures.name).await?.as_deref() == Some(GONE_RECEIVER)
+            {
+                figures.pause_cause = Some("its receiver answered 410 Gone".to_owned());
+            }
+        }
+        Ok(())
+    }
+
+    /// Refuses an event that a destination could only put in its journal.
+    fn vet(&self, event: &RecordedEvent) -> Result<()> {
+        let follows = |observer: &Observer| {
+            observer.options.sequence == event.meta.sequence()
+                && observer.filter.matches(event.meta.event_type())
+        };
+        for (destination, rules) in self.with_rules.iter().filter(|(destination, _)| follows(destination)) {
+            rules.check(event).map_err(|failure| {
+                Error::InvalidEvent(format!(
+                    "it breaks a rule of the destination `{}`: {failure}",
+                    destination.name
+                ))
+            })?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,97 @@
+use futures_util::{FutureExt, future::BoxFuture};
+use tokio::io::AsyncBufRead;
+
+use crate::{
+    Error, Imported, Result,
+    log::{Draft, Numbering, append, import::LineReader, spans},
+    names::{DEFAULT_SEQUENCE, check_name},
+    runtime::Engine,
+};
+
+/// An import of JSON Lines that happens when it is awaited, in constant memory.
+///
+/// Each line is a CloudEvent that needs only its `type`. It stops at the first bad line, with all before it
+/// stored, and running it again stores nothing twice. No handler runs inline.
+#[must_use = "nothing is imported until this is awaited"]
+pub struct Import<'a> {
+    engine: &'a Engine,
+    lines: LineReader<'a>,
+    sequence: String,
+    on_progress: Box<dyn FnMut(Imported) + Send + 'a>,
+}
+
+impl<'a> Import<'a> {
+    pub(crate) fn new(engine: &'a Engine, input: impl AsyncBufRead + Send + Unpin + 'a) -> Self {
+        let lines = LineReader::new(input, engine.settings.max_event_size, engine.store.encoding());
+        Self { engine, lines, sequence: DEFAULT_SEQUENCE.to_owned(), on_progress: Box::new(drop) }
+    }
+
+    /// Imports into this sequence in place of `main`.
+    pub fn sequence(self, name: impl Into<String>) -> Self {
+        Self { sequence: name.into(), ..self }
+    }
+
+    /// Calls this with the counts so far, after each batch.
+    pub fn on_progress(self, report: impl FnMut(Imported) + Send + 'a) -> Self {
+        Self { on_progress: Box::new(report), ..self }
+    }
+
+    async fn run(mut self) -> Result<Imported> {
+        check_name(&self.sequence).map_err(|cause| Error::InvalidEvent(format!("the sequence {cause}")))?;
+        let (mut imported, mut summarised) = (Imported::default(), 0);
+        let stopped =
+            |line, cause, Imported { stored, duplicates }| Error::Import { line, cause, stored, duplicates };
+
+        let mut batch = self.lines.batch(&self.sequence).await;
+        loop {
+            // The next batch is parsed while the database works on this one.
+            let next = async {
+                if batch.end.is_none() { Some(self.lines.batch(&self.sequence).await) } else { None }
+            };
+            let (stored, next) = tokio::join!(store(self.engine, &mut batch.drafts), next);
+            stored.map_err(|error| stopped(batch.first_line, error.to_string(), imported))?;
+
+            let duplicates = batch.drafts.iter().filter(|draft| draft.duplicate).count() as u64;
+            imported.duplicates += duplicates;
+            imported.stored += batch.drafts.len() as u64 - duplicates;
+            (self.on_progress)(imported);
+            // There may be no worker to do it. It only speeds searches, so a failure can be left to one.
+            if imported.stored >= summarised + spans::BLOCK as u64 {
+                summarised += spans::BLOCK as u64;
+                let _ = spans::extend(&self.engine.store, &self.sequence).await;
+            }
+
+            batch = match (next, batch.end) {
+                (Some(next), _) => next,
+                (None, Some(Err(cause))) => return Err(stopped(self.lines.number, cause, imported)),
+                (None, _) => return Ok(imported),
+            };
+        }
+    }
+}
+
+impl<'a> IntoFuture for Import<'a> {
+    type Output = Result<Imported>;
+    type IntoFuture = BoxFuture<'a, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        self.run().boxed()
+    }
+}
+
+async fn store(engine: &Engine, drafts: &mut [Draft]) -> Result<()> {
+    loop {
+        let outcome = async {
+            let mut transaction = engine.store.begin().await?;
+            let outcome = append(&mut transaction, drafts, None, Numbering::Now).await;
+            transaction.settle(outcome).await
+        };
+        match outcome.await {
+            Err(error @ Error::Conflict(_)) => engine.errors.report("importing", &error),
+            outcome => {
+                engine.wake_worker();
+                return outcome;
+            }
+        }
+    }
+}

@@ -1,0 +1,198 @@
+use std::{marker::PhantomData, time::Instant};
+
+use ensue_model::Mode;
+use futures_util::{FutureExt, future::BoxFuture};
+use sqlx::Transaction;
+
+use crate::{
+    Database, Deferral, Error, Failure, InlineRun, NewEvent, PublishedEvent, Result,
+    db::{Conn, Dialect, replace_lost_transaction, statement_limit::take_write_lock, transaction_depth},
+    handler::inline::{InlineRunner, ModeOverrides},
+    limits::{MAX_PUBLISH_BYTES, MAX_PUBLISH_EVENTS},
+    log::{Draft, Numbering, append},
+    names::DEFAULT_SEQUENCE,
+    runtime::Engine,
+};
+
+/// How often a publish in Ensue's own transaction is tried when it keeps meeting others.
+const TRIES: u32 = 5;
+
+/// A publish that happens when it is awaited. It stores all of its events or none.
+#[must_use = "nothing is published until this is awaited"]
+pub struct Publish<'a, DB> {
+    request: PublishRequest<'a>,
+    within: Option<Conn<'a>>,
+    database: PhantomData<fn(DB)>,
+}
+
+/// What a publish did.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Published {
+    /// The events, in the order given.
+    pub events: Vec<PublishedEvent>,
+    /// The sync handlers that ran, in order, on these events and on those that they published in turn.
+    pub ran: Vec<InlineRun>,
+    /// The sync handlers that could not run inline. A worker will run them.
+    pub deferred: Vec<Deferral>,
+}
+
+struct PublishRequest<'a> {
+    engine: &'a Engine,
+    events: Vec<NewEvent>,
+    sequence: String,
+    expected: Option<i64>,
+    overrides: ModeOverrides,
+}
+
+impl<'a, DB: Database> Publish<'a, DB> {
+    /// Publishes inside your transaction: the events exist if and only if it commits.
+    pub fn within(mut self, transaction: &'a mut Transaction<'_, DB>) -> Self {
+        self.within = Some(self.request.engine.store.borrow::<DB>(transaction));
+        self
+    }
+}
+
+impl<'a, DB> Publish<'a, DB> {
+    pub(crate) fn new(engine: &'a Engine, events: Vec<NewEvent>) -> Self {
+        let sequence = DEFAULT_SEQUENCE.to_owned();
+        let request =
+            PublishRequest { engine, events, sequence, expected: None, overrides: ModeOverrides::default() };
+        Self { request, within: None, database: PhantomData }
+    }
+
+    /// Publishes to this sequence in place of `main`.
+    pub fn sequence(mut self, name: impl Into<String>) -> Self {
+        self.request.sequence = name.into();
+        self
+    }
+
+    /// Fails with [`Error::WrongVersion`] unless the events' stream has exactly this many events so far.
+    pub fn expected_version(mut self, version: i64) -> Self {
+        self.request.expected = Some(version);
+        self
+    }
+
+    /// Runs every handler of these events in this mode, whatever its switch or default.
+    pub fn mode(mut self, mode: Mode) -> Self {
+        self.request.overrides.for_all = Some(mode);
+        self
+    }
+
+    /// Runs one handler of these events in this mode, whatever else is set.
+    pub fn mode_of(mut self, handler: impl Into<String>, mode: Mode) -> Self {
+        self.request.overrides.by_name.insert(handler.into(), mode);
+        self
+    }
+
+    /// Fails with [`Error::Deferred`], and publishes nothing, if a sync handler cannot run inline.
+    pub fn refuse_deferral(mut self) -> Self {
+        self.request.overrides.refuse_deferral = true;
+        self
+    }
+}
+
+impl<'a, DB> IntoFuture for Publish<'a, DB> {
+    type Output = Result<Published>;
+    type IntoFuture = BoxFuture<'a, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        self.request.run(self.within).boxed()
+    }
+}
+
+impl PublishRequest<'_> {
+    async fn run(mut self, within: Option<Conn<'_>>) -> Result<Published> {
+        let started = Instant::now();
+        let mut drafts = self.drafts()?;
+        drafts.iter().try_for_each(|draft| self.engine.vet(draft))?;
+
+        let published = match within {
+            Some(conn) => self.in_callers_transaction(conn, &mut drafts).await?,
+            None => self.in_own_transaction(&mut drafts).await?,
+        };
+        self.engine.wake_worker();
+        self.engine.publish_times.record(started.elapsed());
+        Ok(published)
+    }
+
+    fn drafts(&mut self) -> Result<Vec<Draft>> {
+        let too_much = || {
+            Error::InvalidEvent(format!(
+                "one publish may have at most {MAX_PUBLISH_EVENTS} events and {} MiB of data; split it",
+                MAX_PUBLISH_BYTES >> 20
+            ))
+        };
+        if self.events.len() > MAX_PUBLISH_EVENTS {
+            return Err(too_much());
+        }
+        let mut bytes = 0;
+        let draft = |event| {
+            let draft = self.engine.settings.draft(event, &self.sequence)?;
+            bytes += draft.event.json().map_or(0, str::len);
+            if bytes > MAX_PUBLISH_BYTES { Err(too_much()) } else { Ok(draft) }
+        };
+        std::mem::take(&mut self.events).into_iter().map(draft).collect()
+    }
+
+    async fn in_callers_transaction(&self, mut conn: Conn<'_>, drafts: &mut [Draft]) -> Result<Published> {
+        take_write_lock(&mut conn).await?;
+        let all_registered = self.engine.registered_via(&mut conn).await?;
+        let inline = InlineRunner::new(self.engine, &all_registered, &self.overrides)?;
+        let depth = transaction_depth(&mut conn);
+        let scope = if inline.concerns(drafts) { conn.savepoint().await? } else { conn.lend() };
+        match self.store(scope, drafts, inline, Numbering::AfterCommit).await {
+            Err(Error::Handler { handler, failure })
+                if replace_lost_transaction(&mut conn, depth).await? =>
+            {
+                let cause = format!(
+                    "{failure}; SQLite has rolled back the whole transaction, which can no longer commit"
+                );
+                Err(Error::Handler { handler, failure: Failure::new(failure.class, cause) })
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn in_own_transaction(&self, drafts: &mut [Draft]) -> Result<Published> {
+        let store = &self.engine.store;
+        let mut tries = 1;
+        loop {
+            match self.try_own_transaction(drafts).await {
+                Err(Error::Conflict(_)) if tries < TRIES && store.dialect() == Dialect::Postgres => {
+                    tries += 1
+                }
+                Err(error) if tries < TRIES && store.has_recovered_from(&error).await => tries += 1,
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn try_own_transaction(&self, drafts: &mut [Draft]) -> Result<Published> {
+        let (store, all_registered) = (&self.engine.store, self.engine.registered().await?);
+        let inline = InlineRunner::new(self.engine, &all_registered, &self.overrides)?;
+        let (scope, numbering) = match drafts.len() {
+            _ if inline.concerns(drafts) => (store.begin_for_handlers().await?, Numbering::AfterCommit),
+            0 | 1 => (store.connect_to_write().await?, Numbering::AfterCommit),
+            _ => (store.begin().await?, Numbering::Now),
+        };
+        self.store(scope, drafts, inline, numbering).await
+    }
+
+    async fn store(
+        &self,
+        mut scope: Conn<'_>,
+        drafts: &mut [Draft],
+        mut inline: InlineRunner<'_>,
+        numbering: Numbering,
+    ) -> Result<Published> {
+        let outcome = async {
+            append(&mut scope, drafts, self.expected, numbering).await?;
+            inline.run(&mut scope, drafts).await
+        };
+        let outcome = outcome.await;
+        scope.settle(outcome).await?;
+        let events = drafts.iter().map(PublishedEvent::from_draft).collect();
+        Ok(Published { events, ran: inline.ran, deferred: inline.deferred })
+    }
+}

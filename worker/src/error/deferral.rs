@@ -1,0 +1,29 @@
+use std::fmt;
+
+/// Why a sync handler could not run inline.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DeferralReason {
+    /// An earlier event of the stream is unfinished.
+    Backlog,
+    /// The publishing process does not have the handler.
+    NotInThisProcess,
+    /// An operator has paused it.
+    Paused,
+    /// It orders by a key of its own, which a publisher cannot lock.
+    OwnKey,
+    /// It returned [`Failure::later`](crate::Failure::later).
+    AskedForLater,
+}
+
+impl fmt::Display for DeferralReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Backlog => "an earlier event of the stream is unfinished",
+            Self::NotInThisProcess => "this process does not have the handler",
+            Self::Paused => "it is paused",
+            Self::OwnKey => "it orders by a key of its own, and a publisher locks only the stream",
+            Self::AskedForLater => "it asked to be called later",
+        })
+    }
+}

@@ -1,0 +1,90 @@
+//! Handlers' transactions, in as few round trips as they can have.
+
+use std::time::{Duration, Instant};
+
+use ensue_model::Mode;
+
+use crate::{
+    Result,
+    db::{Conn, Dialect, Lease, Sql, Store, connection_cache::CachedConnection, pool::turn},
+    runtime::queue::receipts,
+};
+
+/// What a handler's transaction is for.
+#[derive(Clone, Copy)]
+pub(super) struct RunScope<'a> {
+    pub(super) lease: Lease,
+    pub(super) timeout: Duration,
+    pub(super) track: i64,
+    /// Of its events.
+    pub(super) serials: &'a [i64],
+}
+
+/// A handler's transaction, which starts with its receipts.
+pub(super) struct OpenRun {
+    pub(super) conn: Conn<'static>,
+    /// False if an earlier attempt has a receipt, as it does when its commit went through but the answer was lost.
+    pub(super) is_new: bool,
+}
+
+impl Store {
+    /// It can commit only while the lease holds.
+    pub(super) async fn begin_run(&self, run: RunScope<'_>) -> Result<OpenRun> {
+        if self.dialect() == Dialect::Sqlite {
+            let mut conn = self.begin_under_lease(run.lease).await?;
+            return Ok(OpenRun {
+                is_new: receipts::add(&mut conn, run.track, run.serials, Mode::Async).await?,
+                conn,
+            });
+        }
+        let asked_at = Instant::now();
+        let permit = turn(&self.runs).await?;
+        // A transaction that began before the handler asked for one would give it an old `now()`.
+        let (mut conn, is_fresh) = match self.connection_cache.take() {
+            Some(CachedConnection { conn, since }) => (conn, since >= asked_at),
+            None => (self.begin_for_handlers().await?, true),
+        };
+        let is_new = match run.open(&mut conn, is_fresh).await {
+            Err(error) if error.is_unique_violation() => {
+                RunScope { serials: &[], ..run }.open(&mut conn, false).await.map(|()| false)
+            }
+            outcome => outcome.map(|()| true),
+        }?;
+        Ok(OpenRun { is_new, conn: conn.holding(permit) })
+    }
+
+    pub(super) async fn commit_run(&self, mut conn: Conn<'static>) -> Result<()> {
+        if self.dialect() == Dialect::Sqlite {
+            return conn.commit().await;
+        }
+        let since = Instant::now();
+        // In a transaction that an ignored error has spoiled, COMMIT would seem to work. Any other statement
+        // fails, and this one costs least. The chain would hand on a READ ONLY that the handler had set.
+        // The new transaction waits for the next run, and the server's idle time-out must not end it meanwhile.
+        let commit = "SET CONSTRAINTS ALL IMMEDIATE; COMMIT AND CHAIN; SET TRANSACTION READ WRITE; \
+            SET LOCAL idle_in_transaction_session_timeout = '10s'";
+        Sql::script(&mut conn, commit.to_owned()).await?;
+        let _permits = std::mem::take(&mut conn.permits);
+        if self.has_room() {
+            self.connection_cache.put(CachedConnection { conn, since });
+        }
+        Ok(())
+    }
+}
+
+impl RunScope<'_> {
+    async fn open(self, conn: &mut Conn<'_>, is_fresh: bool) -> Result<()> {
+        let Self { lease: Lease { lane, number }, timeout, track, serials } = self;
+        // The worker gives up first, and the server then cleans up what it left running.
+        let millis =
+            timeout.saturating_add(Duration::from_secs(1)).as_millis().min(i32::MAX as u128).to_string();
+        let serials = format!("{{{}}}", serials.iter().map(i64::to_string).collect::<Vec<_>>().join(","));
+        if !is_fresh {
+            let call = format!("CALL ensue._open_run({lane}, {number}, '{millis}', {track}, '{serials}')");
+            return Sql::script(conn, format!("COMMIT AND CHAIN; {call}")).await;
+        }
+        let call = Sql::new("CALL ensue._open_run({lane}, {lease}, {millis}, {track}, {serials}::bigint[])");
+        let call = call.bind("lane", lane).bind("lease", number).bind("millis", &millis).bind("track", track);
+        call.bind("serials", &serials).execute(conn).await.map(drop)
+    }
+}

@@ -1,0 +1,53 @@
+//! The stream of the last Kafka record that each inbound source has stored for a key.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    Result,
+    db::{Conn, Rows, Sql},
+};
+
+/// Returns each key's stream, in the keys' order.
+pub(crate) async fn of(conn: &mut Conn<'_>, track: i64, keys: &[&str]) -> Result<Vec<Option<String>>> {
+    if keys.is_empty() {
+        return Ok(Vec::new());
+    }
+    Sql::new(
+        "SELECT (SELECT stream FROM ensue._record_streams r WHERE r.track = {track} AND r.key = k.name)
+        FROM {keys} k ORDER BY k.n",
+    )
+    .bind("track", track)
+    .rows("keys", Rows::default().texts("name", keys.iter().copied()))
+    .all(conn, |row| row.maybe())
+    .await
+}
+
+/// Sets each key's stream, and removes the keys that have none.
+pub(crate) async fn set(
+    conn: &mut Conn<'_>,
+    track: i64,
+    streams: &BTreeMap<&str, Option<String>>,
+) -> Result<()> {
+    let (kept, removed): (Vec<_>, Vec<_>) = streams.iter().partition(|(_, stream)| stream.is_some());
+    if !kept.is_empty() {
+        let rows = Rows::default()
+            .texts("name", kept.iter().map(|(key, _)| **key))
+            .texts("stream", kept.iter().map(|(_, stream)| stream.as_deref()));
+        let upsert = Sql::new(
+            "INSERT INTO ensue._record_streams AS r (track, key, stream) SELECT {track}, name, stream FROM {streams} g WHERE TRUE
+            ON CONFLICT (track, key) DO UPDATE SET stream = excluded.stream WHERE r.stream <> excluded.stream",
+        );
+        upsert.bind("track", track).rows("streams", rows).execute(conn).await?;
+    }
+    if !removed.is_empty() {
+        let keys = Rows::default().texts("wanted", removed.iter().map(|(key, _)| **key));
+        let delete = Sql::delete_each("record_streams", "track = {track}", "key");
+        delete.bind("track", track).rows("given", keys).execute(conn).await?;
+    }
+    Ok(())
+}
+
+pub(crate) async fn clear(conn: &mut Conn<'_>, track: i64) -> Result<()> {
+    let delete = Sql::new("DELETE FROM ensue._record_streams WHERE track = {track}");
+    delete.bind("track", track).execute(conn).await.map(drop)
+}

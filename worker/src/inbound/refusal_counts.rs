@@ -1,0 +1,118 @@
+//! Counts refused inbound requests in memory, and adds them to the database's counts now and then. So a flood of them
+//! costs one small write a second, and those that the database itself has caused are kept until it is back.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Weak},
+    time::{Duration, Instant},
+};
+
+use ensue_model::RefusalCause;
+use parking_lot::Mutex;
+
+use super::{
+    InboundSources,
+    queries::refusals::{self, NewRefusals},
+};
+use crate::{Result, db::Store, runtime::Engine};
+
+const SAVE_EVERY: Duration = Duration::from_secs(1);
+const LOG_EVERY: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub(super) struct RefusalCounts {
+    state: Mutex<Counters>,
+    /// Held during a save, so that no count is added twice.
+    turn: tokio::sync::Mutex<()>,
+}
+
+#[derive(Default)]
+struct Counters {
+    /// By route and cause. A route is one of the program's own or none, so senders cannot make this grow.
+    counts: HashMap<(Option<String>, RefusalCause), RefusalCount>,
+    has_saver: bool,
+}
+
+struct RefusalCount {
+    unsaved: u64,
+    last: Instant,
+    logged: Option<Instant>,
+}
+
+impl RefusalCounts {
+    pub(super) fn of(engine: &Engine) -> &Self {
+        &InboundSources::of(engine).refusals
+    }
+
+    pub(super) fn count(&self, engine: &Arc<Engine>, route: Option<&str>, cause: RefusalCause) {
+        let (mut state, now) = (self.state.lock(), Instant::now());
+        let count = state.counts.entry((route.map(str::to_owned), cause));
+        let count = count.or_insert(RefusalCount { unsaved: 0, last: now, logged: None });
+        (count.unsaved, count.last) = (count.unsaved + 1, now);
+        let logs = count.logged.is_none_or(|at| now - at > LOG_EVERY);
+        if logs {
+            count.logged = Some(now);
+        }
+        let needs_saver = !std::mem::replace(&mut state.has_saver, true);
+        drop(state);
+        if logs {
+            // The sender's own words are left out, since they may hold a secret.
+            let route = route.unwrap_or("inbound");
+            tracing::warn!("{route}: refused a request for {}; `status` counts these", cause.description());
+        }
+        if needs_saver {
+            tokio::spawn(save_until_quiet(Arc::downgrade(engine)));
+        }
+    }
+
+    pub(super) async fn save(&self, store: &Store) -> Result<()> {
+        let _turn = self.turn.lock().await;
+        if !self.state.lock().has_unsaved() {
+            return Ok(());
+        }
+        let mut transaction = store.begin().await?;
+        let unsaved = self.state.lock().unsaved();
+        refusals::add(&mut transaction, &unsaved).await?;
+        transaction.commit().await?;
+        let mut state = self.state.lock();
+        for saved in unsaved {
+            state.counts.entry((saved.route, saved.cause)).and_modify(|count| count.unsaved -= saved.count);
+        }
+        Ok(())
+    }
+}
+
+impl Counters {
+    fn has_unsaved(&self) -> bool {
+        self.counts.values().any(|count| count.unsaved > 0)
+    }
+
+    fn unsaved(&self) -> Vec<NewRefusals> {
+        let counts = self.counts.iter().filter(|(_, count)| count.unsaved > 0);
+        let new = |((route, cause), count): (&(Option<String>, RefusalCause), &RefusalCount)| NewRefusals {
+            route: route.clone(),
+            cause: *cause,
+            count: count.unsaved,
+            since_last: count.last.elapsed(),
+        };
+        counts.map(new).collect()
+    }
+}
+
+/// It saves at once, and ends after a pause in which nothing was refused, or with the program.
+async fn save_until_quiet(engine: Weak<Engine>) {
+    while let Some(engine) = engine.upgrade() {
+        {
+            let mut state = RefusalCounts::of(&engine).state.lock();
+            state.has_saver = state.has_unsaved();
+            if !state.has_saver {
+                return;
+            }
+        }
+        if let Err(error) = RefusalCounts::of(&engine).save(&engine.store).await {
+            engine.errors.report("counting refused requests", &error);
+        }
+        drop(engine);
+        tokio::time::sleep(SAVE_EVERY).await;
+    }
+}

@@ -1,0 +1,125 @@
+//! Gives positions to committed events, and tells where each sequence ends.
+
+use std::{collections::HashMap, ops::ControlFlow};
+
+use crate::{
+    Error, Result,
+    db::{Conn, Dialect, Sql},
+};
+
+/// What a worker polls for. One query, however many observers there are.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct LogHeads {
+    pub(crate) by_sequence: HashMap<String, i64>,
+    pub(crate) revision: i64,
+    /// Whether any committed event still waits for a position.
+    pub(crate) staged: bool,
+    /// Names the server's present run. `None` says that commits may have been lost, and that no lease holds.
+    pub(crate) server: Option<String>,
+    /// How often the worker has found that the database may have gone back in time. No lane outlasts a change.
+    pub(crate) era: u64,
+}
+
+impl LogHeads {
+    /// The last position in a sequence, or 0 if it has no events.
+    pub(crate) fn of(&self, sequence: &str) -> i64 {
+        self.by_sequence.get(sequence).copied().unwrap_or(0)
+    }
+
+    /// Whether it lacks something that an earlier one had.
+    pub(crate) fn is_behind(&self, earlier: &Self) -> bool {
+        self.revision < earlier.revision
+            || earlier.by_sequence.iter().any(|(sequence, head)| self.of(sequence) < *head)
+    }
+}
+
+/// The last position in each sequence that has one.
+pub(crate) async fn heads(conn: &mut Conn<'_>) -> Result<HashMap<String, i64>> {
+    let heads = Sql::new("SELECT name, head FROM ensue._heads").all(conn, |row| Ok((row.get()?, row.get()?)));
+    Ok(heads.await?.into_iter().collect())
+}
+
+/// The last position in a sequence, once all that was committed before the call has been numbered.
+pub(crate) async fn settled_head(conn: &mut Conn<'_>, sequence: &str) -> Result<i64> {
+    number_all(conn).await?;
+    Ok(heads(conn).await?.remove(sequence).unwrap_or(0))
+}
+
+/// Gives a position to every event that was committed before the call. It is not for use inside a transaction,
+/// which would keep the sequences' locks, and might yet roll back.
+pub(crate) async fn number_all(conn: &mut Conn<'_>) -> Result<()> {
+    while conn.dialect() == Dialect::Postgres && !conn.leaves_staged() {
+        let known = conn.horizon.get();
+        let step = Sql::new("SELECT ensue._number_all({horizon}, TRUE)").bind("horizon", known.as_deref());
+        match step.one(conn, |row| row.maybe()).await {
+            Ok(Some(horizon)) => {
+                conn.horizon.set(horizon);
+                break;
+            }
+            Ok(None) => {}
+            // Where the server's default is REPEATABLE READ, a step that waited for another has an old snapshot.
+            Err(error) if matches!(error, Error::Conflict(_)) || error.is_unique_violation() => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
+}
+
+/// Takes one step of numbering first, which passes over a sequence that someone else is numbering.
+///
+/// `seen` is for the caller to keep with its connection. If no transaction has ended since the call before, there
+/// can be no news, and PostgreSQL says so without reading a table.
+pub(crate) async fn poll(conn: &mut Conn<'_>, seen: &mut Option<String>) -> Result<Option<LogHeads>> {
+    let (known, mut latest) = (conn.horizon.get(), None);
+    let (before, mut newest_event) = (seen.clone(), None);
+    Sql::new(
+        "{pg: SELECT *, (SELECT ensue._whereabouts()), NULL::bigint, NULL::bigint FROM ensue._pulse({horizon})
+            WHERE pg_current_snapshot()::text IS DISTINCT FROM split_part({seen}, ' ', 2)}
+        {sqlite: SELECT '', r.revision, h.name, h.head, CASE WHEN {has_newest_event} THEN '' END, e.serial, e.recorded_at
+            FROM ensue._revision r LEFT JOIN ensue._heads h ON TRUE
+            LEFT JOIN ensue._events e ON e.serial = (SELECT max(serial) FROM ensue._events)}",
+    )
+    .newest_event(conn)
+    .bind("horizon", known.as_deref())
+    .bind("seen", before.as_deref())
+    .visit(conn, |row| {
+        let heads: &mut LogHeads = latest.get_or_insert_default();
+        (*seen, heads.revision) = (row.maybe()?, row.get()?);
+        heads.by_sequence.extend(row.maybe()?.zip(row.maybe()?));
+        heads.staged = seen.is_none();
+        heads.server = row.maybe::<String>()?.filter(|server| !server.ends_with(':'));
+        newest_event = row.maybe()?.zip(row.maybe()?).filter(|_| heads.server.is_some());
+        Ok(ControlFlow::Continue(()))
+    })
+    .await?;
+    if let (Some(_), Some(horizon)) = (&latest, seen) {
+        conn.horizon.set(horizon.clone());
+    }
+    conn.horizon.note_newest_event(newest_event);
+    Ok(latest)
+}
+
+/// The last position in a sequence, which gets no more until the transaction ends.
+pub(crate) async fn lock_head(conn: &mut Conn<'_>, sequence: &str) -> Result<i64> {
+    let lock = Sql::new("SELECT 1 FROM ensue._sequences WHERE name = {sequence} {pg: FOR UPDATE}");
+    lock.bind("sequence", sequence).execute(conn).await?;
+    Ok(heads(conn).await?.remove(sequence).unwrap_or(0))
+}
+
+/// Takes the sequence's lock and claims the next `count` positions. Returns the one before them, or `None`
+/// if staged events, which must come first, are too many to number now.
+pub(crate) async fn claim_positions(conn: &mut Conn<'_>, sequence: &str, count: i64) -> Result<Option<i64>> {
+    let known = conn.horizon.get();
+    // From here on a wait for a row, such as an uncommitted duplicate, would stall all numbering.
+    Sql::new(
+        "{pg: SELECT CASE WHEN NOT more THEN new_head END, set_config('lock_timeout', '50ms', TRUE)
+            FROM ensue._number({sequence}, ensue._snapshot_of({horizon}), TRUE)}
+        {sqlite: INSERT INTO ensue._sequences AS s (name, head) VALUES ({sequence}, {count})
+            ON CONFLICT (name) DO UPDATE SET head = s.head + excluded.head RETURNING head - {count}}",
+    )
+    .bind("sequence", sequence)
+    .bind("horizon", known.as_deref())
+    .bind("count", count)
+    .one(conn, |row| row.maybe())
+    .await
+}

@@ -1,0 +1,37 @@
+//! How far old events have been deleted, and which are old enough to go next.
+
+use std::time::Duration;
+
+use crate::{
+    Result,
+    db::{Conn, Sql},
+};
+
+/// How many rows one step of pruning looks at.
+pub(crate) const BATCH: u32 = 1000;
+
+/// The last position that pruning has passed. Events at or before it remain only for a queue's sake.
+pub(crate) async fn pruned_to(conn: &mut Conn<'_>, sequence: &str) -> Result<i64> {
+    let sql = Sql::new("SELECT coalesce(max(pruned_to), 0) FROM ensue._sequences WHERE name = {sequence}");
+    sql.bind("sequence", sequence).value(conn).await
+}
+
+/// The last position of the next batch after `after`, all of which is older than `keep`.
+pub(crate) async fn end_of_batch(
+    conn: &mut Conn<'_>,
+    sequence: &str,
+    after: i64,
+    keep: Duration,
+) -> Result<Option<i64>> {
+    let batch: Vec<(i64, bool)> = Sql::new(
+        "SELECT position, {now} - recorded_at > {keep} FROM ensue._events
+        WHERE sequence = {sequence} AND position > {after} ORDER BY position LIMIT {batch}",
+    )
+    .bind("sequence", sequence)
+    .bind("after", after)
+    .bind("keep", keep)
+    .bind("batch", BATCH)
+    .all(conn, |row| Ok((row.get()?, row.get()?)))
+    .await?;
+    Ok(batch.into_iter().take_while(|(_, is_old)| *is_old).last().map(|(position, _)| position))
+}

@@ -1,0 +1,30 @@
+use super::Draft;
+
+/// One event of a publish.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PublishedEvent {
+    /// Its id.
+    pub id: String,
+    /// Its source.
+    pub source: String,
+    /// Its sequence.
+    pub sequence: String,
+    /// Its place in its stream, unless it has no stream or is a duplicate.
+    pub version: Option<i64>,
+    /// Whether the sequence already had this source and id, so that nothing was stored.
+    pub duplicate: bool,
+}
+
+impl PublishedEvent {
+    pub(crate) fn from_draft(draft: &Draft) -> Self {
+        let meta = &draft.event.meta;
+        Self {
+            id: meta.id().to_owned(),
+            source: meta.source().to_owned(),
+            sequence: meta.sequence().to_owned(),
+            version: meta.version.filter(|_| !draft.duplicate),
+            duplicate: draft.duplicate,
+        }
+    }
+}

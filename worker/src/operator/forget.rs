@@ -1,0 +1,41 @@
+//! Removes all that is stored for a name.
+
+use crate::{
+    Error, Operator, Result,
+    runtime::{
+        operator::find_in,
+        queue::counts,
+        registry::observers::{self, Registered},
+        tracks::{self, Role},
+        worker::workers,
+    },
+};
+
+impl Operator {
+    /// Removes all that is stored for an observer, poller or sink that no worker has any more: its cursor, its
+    /// queue and its journal, and a reducer's models, view and sinks. The events stay, and so does what a sink holds.
+    pub async fn forget(&self, name: &str) -> Result<()> {
+        let mut action = self.begin().await?;
+        let conn = &mut action.conn;
+        let (all, workers) = (observers::all(conn).await?, workers::alive(conn).await?);
+        let (queues, own) = (counts::by_track(conn).await?, tracks::of(conn, name).await?);
+        let journals = own.iter().filter(|track| !matches!(track.role, Role::Retired | Role::Dropped));
+        let failed = journals.filter_map(|track| queues.get(&track.id)).map(|queue| queue.failed).sum();
+        self.check_count(failed, "failed message")?;
+        let dependents = all.iter().filter(|other| other.declared.details.parent.as_deref() == Some(name));
+        for Registered { declared, .. } in [find_in(&all, name, None)?].into_iter().chain(dependents) {
+            if workers.iter().any(|worker| worker.has(&declared.name)) {
+                return Err(Error::Refused(format!(
+                    "a live worker has `{name}`; deploy without it, and then forget it"
+                )));
+            }
+            let ids = Vec::from_iter(tracks::of(conn, &declared.name).await?.iter().map(|track| track.id));
+            for &track in &ids {
+                tracks::delete(conn, track).await?;
+            }
+            self.engine.program.feature_of(declared.kind).forget(conn, &declared.name, &ids).await?;
+            observers::delete(conn, &declared.name).await?;
+        }
+        action.commit(name, format!("forgot {name}")).await
+    }
+}

@@ -1,0 +1,34 @@
+//! Finds events by their ids, and by the ids of their causes.
+
+use ensue_model::LoggedEvent;
+
+use super::browsing::{COLUMNS, START_OF_DATA, read_preview};
+use crate::{
+    Result,
+    db::{Conn, Rows, Sql},
+};
+
+/// Events with their further attributes, oldest first.
+type Found = Vec<(LoggedEvent, Option<String>)>;
+
+pub(crate) async fn with_ids(conn: &mut Conn<'_>, ids: Vec<&str>, limit: u32) -> Result<Found> {
+    find(conn, "id", ids, limit).await
+}
+
+pub(crate) async fn with_causation_ids(conn: &mut Conn<'_>, ids: Vec<&str>, limit: u32) -> Result<Found> {
+    find(conn, "causation_id", ids, limit).await
+}
+
+async fn find(conn: &mut Conn<'_>, column: &str, ids: Vec<&str>, limit: u32) -> Result<Found> {
+    // Attributes can be large only with binary data, which no handler's event has beside the source of its cause.
+    Sql::new(format!(
+        "SELECT {COLUMNS}, {START_OF_DATA}, CASE WHEN octet_length(e.attributes) < 65536 THEN {{text: e.attributes}} END
+        FROM ensue._events e
+        WHERE e.{column} {{pg: = ANY(ARRAY}} {{sqlite: IN}} (SELECT id FROM {{ids}} g) {{pg: )}} AND e.position + 0 > 0
+        ORDER BY e.serial + 0 LIMIT {{limit}}"
+    ))
+    .rows("ids", Rows::default().texts("id", ids))
+    .bind("limit", limit)
+    .all(conn, |row| Ok((read_preview(row)?, row.maybe()?)))
+    .await
+}

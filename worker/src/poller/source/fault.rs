@@ -1,0 +1,213 @@
+//! Why a source did not answer, and what would mend it.
+
+use sqlx::{postgres::PgDatabaseError, sqlite::SqliteError};
+
+use super::{Address, Query, Source, Texts, address::Server};
+use crate::{Error, Result, db::database::cause};
+
+const UNTIL_RELEASED: &str = "it goes on when the other session releases the lock";
+
+pub(super) enum Fault {
+    /// For want of a right. This and the next three hold the database's own words.
+    Denied(String),
+    /// It may be for the value of one row or one key.
+    Invalid(String),
+    Locked(String),
+    Refused(String),
+    /// Row-level security applies to the query.
+    Policy(String),
+    Other(Error),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Right {
+    Read,
+    /// To read and to delete, as an outbox needs.
+    Empty,
+}
+
+impl Right {
+    pub(super) fn sql(self) -> &'static str {
+        match self {
+            Self::Read => "SELECT",
+            Self::Empty => "SELECT, DELETE",
+        }
+    }
+
+    fn verb(self) -> &'static str {
+        match self {
+            Self::Read => "read",
+            Self::Empty => "read and delete from",
+        }
+    }
+
+    fn missing(self, table: &str, words: &str, grant: Option<String>) -> Error {
+        let remedy = grant.map(|sql| format!(". Allow it with:\n{sql}")).unwrap_or_default();
+        Error::Unavailable(format!("it may not {} `{table}` ({words}){remedy}", self.verb()))
+    }
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Conflict(words) => Self::Locked(words),
+            #[cfg(feature = "mysql")]
+            Error::Database(error) if super::mysql_session::is_locked(&error) => Self::Locked(cause(&error)),
+            Error::Database(error) if is_policy(&error) => Self::Policy(cause(&error)),
+            Error::Database(error) if is_invalid(&error) => Self::Invalid(cause(&error)),
+            Error::Database(error) if is_denial(&error) => Self::Denied(cause(&error)),
+            Error::Database(error) if is_lost(&error) => Self::Other(Error::Unavailable(format!(
+                "the connection to its source was lost ({}); it connects again by itself",
+                words(&error)
+            ))),
+            Error::Database(error) => Self::Refused(cause(&error)),
+            other => Self::Other(other),
+        }
+    }
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Locked(words) => {
+                Self::Unavailable(format!("its source is locked ({words}); {UNTIL_RELEASED}"))
+            }
+            Fault::Policy(words) => Self::Wiring(format!(
+                "row-level security may hide rows from it, which would look deleted ({words}); give its role BYPASSRLS, \
+                or set `row_security = true` if it is meant to see only what the policies show"
+            )),
+            Fault::Denied(words) | Fault::Invalid(words) | Fault::Refused(words) => {
+                Self::Unavailable(format!("cannot read its source ({words})"))
+            }
+            Fault::Other(error) => error,
+        }
+    }
+}
+
+impl Source<'_> {
+    /// Outside a snapshot, each runs in a transaction of its own, and so sees all that has been committed.
+    pub(crate) async fn texts(&mut self, query: impl Into<Query>) -> Result<Texts> {
+        Ok(self.attempt(query.into()).await?)
+    }
+
+    /// The same, for a query that needs the poller's right to a table.
+    pub(super) async fn texts_about(&mut self, table: &str, query: impl Into<Query>) -> Result<Texts> {
+        match self.attempt(query.into()).await {
+            Ok(texts) => Ok(texts),
+            Err(fault) => Err(self.explain(table, fault).await),
+        }
+    }
+
+    pub(super) async fn explain(&mut self, table: &str, fault: Fault) -> Error {
+        let right = self.address.right;
+        match fault {
+            Fault::Denied(words) => right.missing(table, &words, self.grant(table).await),
+            Fault::Invalid(words) | Fault::Refused(words) => {
+                Error::Unavailable(format!("cannot {} `{table}` ({words})", right.verb()))
+            }
+            Fault::Locked(words) => {
+                Error::Unavailable(format!("`{table}` is locked ({words}); {UNTIL_RELEASED}"))
+            }
+            Fault::Policy(words) if matches!(right, Right::Empty) => Error::Wiring(format!(
+                "row-level security may keep it from reading or deleting rows of `{table}` ({words}); give its role \
+                BYPASSRLS, or set `row_security = true` if policies let it do both"
+            )),
+            other => other.into(),
+        }
+    }
+
+    /// The SQL that gives this connection's user the poller's right to a table, where there are users.
+    pub(crate) async fn grant(&mut self, table: &str) -> Option<String> {
+        let row = self.texts(self.flavor.identity()?).await.ok()?.pop()?;
+        let [user, database] = row.try_into().ok()?;
+        Some(self.flavor.grant(self.address.right, table, &user?, database.as_deref()))
+    }
+
+    /// MySQL describes no table that the user has no right to, and does not say whether it is there. MariaDB
+    /// describes none that is locked.
+    pub(crate) async fn grant_if_hidden(&mut self, table: &str) -> Result<Option<String>> {
+        let query = format!("SELECT '' FROM {} WHERE FALSE", self.flavor.quote_table(table));
+        match self.attempt(query.into()).await {
+            Err(Fault::Denied(_)) => Ok(self.grant(table).await),
+            Err(fault @ (Fault::Locked(_) | Fault::Other(_))) => Err(self.explain(table, fault).await),
+            _ => Ok(None),
+        }
+    }
+}
+
+impl Address {
+    #[cfg_attr(not(feature = "mysql"), expect(unused_variables))]
+    pub(super) fn unopened(&self, table: &str, error: &sqlx::Error) -> Error {
+        let words = words(error);
+        let why = match &self.server {
+            Server::Sqlite(options) => {
+                let file = options.get_filename();
+                let file = std::path::absolute(file).unwrap_or_else(|_| file.to_owned());
+                match file.try_exists() {
+                    Ok(false) => format!("there is no file {}; correct the path", file.display()),
+                    _ => format!("{words}: {}", file.display()),
+                }
+            }
+            // It lets no user into a database where they have no right at all.
+            #[cfg(feature = "mysql")]
+            Server::MySql(options) if is_denial(error) => {
+                let grant =
+                    super::mysql_session::grant_for_denial(&words, self.right, table, options.get_database());
+                return self.right.missing(table, &words, grant);
+            }
+            _ => words,
+        };
+        Error::Unavailable(format!("cannot open its source: {why}"))
+    }
+}
+
+fn words(error: &sqlx::Error) -> String {
+    match error {
+        sqlx::Error::Io(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => {
+            "the server hung up, as on a restart or a KILL".to_owned()
+        }
+        _ => cause(error),
+    }
+}
+
+fn is_lost(error: &sqlx::Error) -> bool {
+    /// PostgreSQL's class for a session that the server ends.
+    const ENDED: &str = "57P";
+
+    let code = error.as_database_error().and_then(|error| error.code());
+    matches!(error, sqlx::Error::Io(_)) || code.is_some_and(|code| code.starts_with(ENDED))
+}
+
+/// Its code is that of any missing right, and its words may be in any language.
+fn is_policy(error: &sqlx::Error) -> bool {
+    let error = error.as_database_error().and_then(|error| error.try_downcast_ref::<PgDatabaseError>());
+    error.is_some_and(|error| error.routine() == Some("check_enable_rls"))
+}
+
+/// Whether it is an error that a value can cause, and that would come again for the same value.
+fn is_invalid(error: &sqlx::Error) -> bool {
+    /// The SQL standard's classes for a subquery with too many rows, a bad value, a broken constraint, an error in a
+    /// function, and a limit. `P0` is PL/pgSQL's `RAISE`, `45` is MySQL's `SIGNAL`, and `XX001` is corrupt data.
+    const CLASSES: [&str; 10] = ["21", "22", "23", "2F", "38", "39", "45", "54", "P0", "XX001"];
+    /// SQLite's general error, which its functions give, and the one for a value that is too large.
+    const SQLITE_CODES: [&str; 2] = ["1", "18"];
+
+    let Some((error, code)) = error.as_database_error().and_then(|error| Some((error, error.code()?))) else {
+        return false;
+    };
+    match error.try_downcast_ref::<SqliteError>() {
+        Some(_) => SQLITE_CODES.contains(&&*code),
+        None => CLASSES.iter().any(|class| code.starts_with(class)),
+    }
+}
+
+fn is_denial(error: &sqlx::Error) -> bool {
+    const POSTGRES_INSUFFICIENT_PRIVILEGE: &str = "42501";
+
+    #[cfg(feature = "mysql")]
+    if super::mysql_session::is_denial(error) {
+        return true;
+    }
+    let code = error.as_database_error().and_then(|error| error.code());
+    code.as_deref() == Some(POSTGRES_INSUFFICIENT_PRIVILEGE)
+}

@@ -1,0 +1,155 @@
+//! Finds a table's rows by their keys, and deletes them.
+
+use std::collections::HashSet;
+
+use super::{Column, Query, RowFault, RowPage, RowSelection, Source, Table, fault::Fault, page, table::list};
+use crate::{Error, Result, db::PAGE_BYTES};
+
+/// Within SQLite's limit on the depth of an expression.
+const KEYS_PER_QUERY: usize = 250;
+
+impl Table {
+    /// The rows whose keys the source takes as equal to these, however they are spelled.
+    pub(crate) async fn having(
+        &self,
+        source: &mut Source<'_>,
+        places: &[&[String]],
+        selection: RowSelection<'_>,
+    ) -> Result<RowPage> {
+        self.find(source, places, selection, false).await
+    }
+
+    /// The whole rows of as many of the first keys as fit in a page, and how many keys those are.
+    pub(crate) async fn having_first(
+        &self,
+        source: &mut Source<'_>,
+        places: &[&[String]],
+    ) -> Result<(RowPage, usize)> {
+        let mut count = source.page_limits.get(&self.name, places.len() as u32) as usize;
+        loop {
+            let page = self.find(source, &places[..count], self.whole_rows(), count > 1).await?;
+            if count <= 1 || page.bytes < PAGE_BYTES {
+                source.page_limits.note(&self.name, count, page.bytes);
+                return Ok((page, count));
+            }
+            // A page that was cut short does not tell which keys have no row, so it is of no use.
+            count = (count.min(page.rows.len()) / 2).max(1);
+        }
+    }
+
+    /// Whether the source can still make a key of this place. It cannot if the key's type has changed, or has lost
+    /// that value.
+    pub(crate) async fn accepts(&self, source: &mut Source<'_>, place: &[String]) -> Result<bool> {
+        let mut query = Query::from("SELECT '' FROM (SELECT 1) one WHERE TRUE");
+        for (column, place) in self.key.iter().zip(place) {
+            let is_value = |value| format!("CASE WHEN ({value}) IS NULL THEN FALSE ELSE TRUE END");
+            query.and(self.flavor, |add| is_value(self.flavor.unplace(column, place, add)));
+        }
+        match source.attempt(query).await {
+            Ok(rows) => Ok(!rows.is_empty()),
+            Err(Fault::Invalid(_)) => Ok(false),
+            Err(fault) => Err(source.explain(&self.name, fault).await),
+        }
+    }
+
+    /// The places of some keys that several rows have. It reads the whole table.
+    pub(crate) async fn repeated(&self, source: &mut Source<'_>) -> Result<Vec<Vec<String>>> {
+        let places = list(&self.key, |column| format!("min({})", self.flavor.place(column)));
+        let (key, table) = (list(&self.key, |column| self.flavor.operand(column)), self.sql());
+        let query =
+            format!("SELECT {places} FROM {table} GROUP BY {key} HAVING count(*) > 1 LIMIT {KEYS_PER_QUERY}");
+        let rows = source.texts_about(&self.name, query).await?;
+        Ok(rows.into_iter().filter_map(|row| row.into_iter().collect()).collect())
+    }
+
+    pub(crate) async fn delete(&self, source: &mut Source<'_>, places: &[&[String]]) -> Result<()> {
+        for some in places.chunks(KEYS_PER_QUERY) {
+            let query = self.with_any_of(format!("DELETE FROM {} WHERE TRUE", self.sql()).into(), some);
+            source.texts_about(&self.name, query).await?;
+        }
+        Ok(())
+    }
+
+    /// Fails where a delete would, and deletes nothing.
+    pub(crate) async fn try_delete(&self, source: &mut Source<'_>) -> Result<()> {
+        let query = format!("DELETE FROM {} WHERE FALSE", self.sql());
+        source.texts_about(&self.name, query).await?;
+        if let Some(query) = self.flavor.forbids_deletes(&self.name)
+            && !source.texts(query).await?.is_empty()
+        {
+            return Err(Error::Wiring(format!(
+                "no row-level security policy lets it delete from `{}`; add one `FOR DELETE`, or give its role BYPASSRLS",
+                self.name
+            )));
+        }
+        Ok(())
+    }
+
+    /// Adds to a full page the rows that sort level with its last, as `A` does with `a` in some collations. The next
+    /// page begins after them all.
+    pub(super) async fn add_ties(
+        &self,
+        source: &mut Source<'_>,
+        page: &mut RowPage,
+        time: Option<&Column>,
+    ) -> Result<()> {
+        let Some(last) = page.next() else { return Ok(()) };
+        let (mut query, stamp) = (self.with_any_of(Query::default(), &[self.key_place(&last)]), &last[0]);
+        if let Some(time) = time {
+            query.and(self.flavor, |add| format!("{} = {}", time.sql, self.flavor.unplace(time, stamp, add)));
+        }
+        let mut others: HashSet<_> = self.read_places(source, None, query).await?.into_iter().collect();
+        let read = page.rows.iter().map(|row| &row.place).chain(page.faults.iter().map(|fault| &fault.place));
+        read.for_each(|place| _ = others.remove(self.key_place(place)));
+        let Some(any) = others.iter().next() else { return Ok(()) };
+
+        let mut found = Box::pin(self.having(source, &[any], self.whole_rows())).await?;
+        found.rows.retain(|row| others.contains(&row.place));
+        if time.is_some() {
+            found.rows.iter_mut().for_each(|row| row.place.insert(0, stamp.clone()));
+        }
+        page.rows.extend(found.rows);
+        page.faults.extend(found.faults);
+        Ok(())
+    }
+
+    /// With `is_page`, some rows may be missing if their bytes reach [`PAGE_BYTES`]. A query that fails for some
+    /// value is halved until that value's key stands alone.
+    async fn find(
+        &self,
+        source: &mut Source<'_>,
+        places: &[&[String]],
+        selection: RowSelection<'_>,
+        is_page: bool,
+    ) -> Result<RowPage> {
+        let (mut page, mut found) = (RowPage::default(), HashSet::new());
+        let mut parts: Vec<_> = places.chunks(KEYS_PER_QUERY).rev().collect();
+        while let Some(part) = parts.pop().filter(|_| !is_page || page.bytes < PAGE_BYTES) {
+            let query = Query { most_bytes: is_page.then(|| PAGE_BYTES - page.bytes), ..Query::default() };
+            match (self.try_read(source, selection, self.with_any_of(query, part)).await?, part) {
+                (Ok(texts), _) => {
+                    page.bytes += page::bytes(&texts);
+                    let mut more = self.rows(texts, None);
+                    // Two queries find one row if a key is given twice, or in spellings that count as one.
+                    more.retain(|row| !found.contains(&row.place));
+                    found.extend(more.iter().map(|row| row.place.clone()));
+                    page.rows.extend(more);
+                }
+                (Err(words), [place]) => {
+                    let is_key_refused = !self.accepts(source, place).await?;
+                    page.faults.push(RowFault { place: place.to_vec(), words, is_key_refused });
+                }
+                (Err(_), _) => {
+                    let (first, second) = part.split_at(part.len() / 2);
+                    parts.extend([second, first]);
+                }
+            }
+        }
+        Ok(page)
+    }
+
+    fn with_any_of(&self, mut query: Query, places: &[&[String]]) -> Query {
+        query.and(self.flavor, |add| self.flavor.any_of(&self.key, places, add));
+        query
+    }
+}

@@ -1,0 +1,79 @@
+//! A table as it was at one moment, on a connection of its own.
+
+use super::{Query, RowPage, Source, SourceConnection, Table, fault::Fault};
+use crate::{
+    Error, Result,
+    db::{
+        PAGE_BYTES, Store,
+        conn::{self, Driver},
+    },
+};
+
+const COPY: &str = "temp.ensue_snapshot";
+
+/// It ends with its connection.
+pub(crate) struct Snapshot<'a> {
+    source: Source<'a>,
+    /// How many rows of the copy have been read, if it is one.
+    taken: Option<usize>,
+}
+
+impl<'a> Snapshot<'a> {
+    /// It is taken beside a source's own connection. There is none if the table must be copied and a row fails that.
+    pub(crate) async fn take(
+        beside: &mut Source<'_>,
+        store: &'a Store,
+        table: &Table,
+    ) -> Result<Option<Self>> {
+        let (address, silence) = (beside.address.clone(), beside.silence.clone());
+        let mut source = Source { silence, ..Source::open(&address, store, &table.name).await? };
+        if matches!(source.link, SourceConnection::Own(_)) {
+            source.link = leave_pool(store).await?;
+        }
+        let Some(statements) = source.flavor.begin_snapshot(&address) else {
+            let rows = table.select(table.whole_rows());
+            let copy = format!("CREATE TABLE {COPY} AS {rows} ORDER BY {}", table.key_order("ASC"));
+            return match source.attempt(copy.into()).await {
+                Ok(_) => Ok(Some(Self { source, taken: Some(0) })),
+                Err(Fault::Invalid(_)) => Ok(None),
+                Err(fault) => Err(fault.into()),
+            };
+        };
+        source.is_in_snapshot = true;
+        for statement in statements {
+            source.texts(statement).await?;
+        }
+        Ok(Some(Self { source, taken: None }))
+    }
+
+    /// In key order. `after` is the place of the last row that it gave.
+    pub(crate) async fn page(
+        &mut self,
+        table: &Table,
+        after: Option<&[String]>,
+        limit: u32,
+    ) -> Result<RowPage> {
+        let Some(taken) = &mut self.taken else {
+            return table.by_key(&mut self.source, &[], after, limit).await;
+        };
+        let limit = self.source.page_limits.get(&table.name, limit);
+        let query = format!("SELECT * FROM {COPY} WHERE rowid > {taken} ORDER BY rowid LIMIT {limit}");
+        let texts = self.source.texts(Query { most_bytes: Some(PAGE_BYTES), ..query.into() }).await?;
+        *taken += texts.len();
+        Ok(table.add_rows(&mut self.source, RowPage::default(), texts, None, limit))
+    }
+}
+
+/// It keeps what the application has set up on its connections, and takes none of the pool's room.
+async fn leave_pool(store: &Store) -> Result<SourceConnection<'_>> {
+    Ok(match store.connect().await?.driver {
+        Driver::Postgres(conn::Link::Pooled(pooled)) => SourceConnection::Postgres(pooled.detach()),
+        Driver::Sqlite(conn::Link::Pooled(pooled)) => {
+            let connection = pooled.detach();
+            // A database in memory lasts only while it has a connection.
+            store.connect().await?;
+            SourceConnection::Sqlite(connection)
+        }
+        _ => return Err(Error::Unavailable("its pool gave it no connection for a snapshot".to_owned())),
+    })
+}

@@ -1,0 +1,164 @@
+//! What would come of making a generation hot. The status shows this list, and swaps and rollbacks check it.
+
+use ensue_model::Consequence;
+
+use super::Generations;
+use crate::{
+    Result,
+    db::Conn,
+    reducer::queries::mirrors,
+    runtime::{
+        lanes::Lane,
+        operator::confirmation::{counted, risk, side_effect},
+        queue::{counts, undeployed},
+        tracks::{Role, Track},
+        worker::workers,
+    },
+};
+
+/// How a generation stands beside the hot one.
+pub(in crate::reducer) struct Candidacy<'a> {
+    pub(in crate::reducer) all: &'a Generations,
+    pub(in crate::reducer) next: &'a Track,
+    pub(in crate::reducer) lane: &'a Lane,
+    pub(in crate::reducer) hot_lane: &'a Lane,
+    /// The types of the failed messages that wait for another release.
+    pub(in crate::reducer) undeployed: Vec<(String, u64)>,
+    pub(in crate::reducer) failed: u64,
+    /// How many more of its models the sinks have refused.
+    pub(in crate::reducer) refused: u64,
+    /// Whether a live worker has its code.
+    pub(in crate::reducer) is_served: bool,
+    /// Whether this process has.
+    pub(in crate::reducer) has_code: bool,
+}
+
+impl<'a> Candidacy<'a> {
+    pub(super) async fn read(
+        conn: &mut Conn<'_>,
+        (all, next): (&'a Generations, &'a Track),
+        (hot_lane, lane): (&'a Lane, &'a Lane),
+        has_code: bool,
+    ) -> Result<Self> {
+        Ok(Self {
+            undeployed: undeployed::by_track(conn).await?.remove(&next.id).unwrap_or_default(),
+            failed: counts::by_track(conn).await?.remove(&next.id).unwrap_or_default().failed,
+            refused: mirrors::refused(conn).await?.beyond(next.id, hot_lane.track),
+            is_served: workers::alive(conn).await?.iter().any(|worker| worker.can_run(next)),
+            all,
+            next,
+            lane,
+            hot_lane,
+            has_code,
+        })
+    }
+
+    /// Whether a rollback to it would have to take it as it is.
+    pub(super) fn cannot_catch_up(&self) -> bool {
+        self.next.role != Role::Cold && !self.is_served && !self.has_code
+    }
+
+    pub(in crate::reducer) fn consequences(&self) -> Vec<Consequence> {
+        // Most risks show only at the end of the log, and a rollback begins by retrying what has failed.
+        let will_catch_up = match self.next.role {
+            Role::Retired => !self.cannot_catch_up(),
+            Role::Returning if self.cannot_catch_up() => false,
+            _ => !self.lane.caught_up,
+        };
+        let mut all = if will_catch_up { Vec::new() } else { self.risks_of_its_models() };
+        all.extend(self.lacks_pruned());
+        all.extend(self.stands_still());
+        if self.next.role == Role::Retired && will_catch_up && self.failed > 0 {
+            let text = self
+                .about(&format!("has {}, which it tries again first", counted(self.failed, "failed event")));
+            all.push(side_effect(format!("retries:{}", self.failed), text));
+        }
+        all.extend(self.all.side_effects(self.next));
+        all
+    }
+
+    fn risks_of_its_models(&self) -> Vec<Consequence> {
+        let waiting: u64 = self.undeployed.iter().map(|(_, count)| count).sum();
+        let (failed, refused) = (self.failed.saturating_sub(waiting), self.refused);
+        let types: Vec<_> = self.undeployed.iter().map(|(event_type, _)| event_type.as_str()).collect();
+        let failures = match failed {
+            1 => "failed on an event, so that key's model is out of date".to_owned(),
+            _ => format!("failed on {failed} events, so those keys' models are out of date"),
+        };
+        let risks = [
+            (failed > 0, format!("failed:{failed}"), failures),
+            (
+                waiting > 0,
+                format!("undeployed:{waiting}"),
+                format!(
+                    "waits for a release that handles {}, so some models are out of date",
+                    types.join(", ")
+                ),
+            ),
+            (
+                self.lane.tally.models == 0 && self.hot_lane.tally.models > 0,
+                "empty".to_owned(),
+                "is empty, and the hot one is not".to_owned(),
+            ),
+            (
+                refused > 0,
+                format!("refused:{refused}"),
+                format!("has models that a sink refuses, {refused} more than the hot one"),
+            ),
+        ];
+        risks
+            .into_iter()
+            .filter(|(applies, ..)| *applies)
+            .map(|(_, code, why)| risk(code, self.about(&why)))
+            .collect()
+    }
+
+    fn lacks_pruned(&self) -> Option<Consequence> {
+        let (start, hot) = (self.next.starts_after, self.all.in_role(Role::Live)?);
+        (start > hot.starts_after).then(|| {
+            risk(
+                "pruned",
+                self.about(&format!("lacks the events up to position {start}, which have been pruned")),
+            )
+        })
+    }
+
+    fn stands_still(&self) -> Option<Consequence> {
+        let Track { observer, version, generation, .. } = self.next;
+        let text = if self.cannot_catch_up() {
+            format!(
+                "no worker has version {version} of `{observer}`, so generation {generation} would stand still at position \
+                 {}, where the hot one is at {}",
+                self.lane.cursor, self.hot_lane.cursor
+            )
+        } else if !self.is_served && !self.all.versions.contains(version) {
+            self.about(&format!("would stand still, since version {version} is no longer deployed"))
+        } else {
+            return None;
+        };
+        Some(risk("stands-still", text))
+    }
+
+    fn about(&self, what: &str) -> String {
+        format!("generation {} of `{}` {what}", self.next.generation, self.next.observer)
+    }
+}
+
+impl Generations {
+    /// What else changes when this generation is made hot.
+    pub(super) fn side_effects(&self, next: &Track) -> Vec<Consequence> {
+        let deletion = |Track { generation, version, role, .. }: Track| {
+            let which = if role == Role::Live { "the hot" } else { "the retired" };
+            let text = format!("{which} generation {generation}, of version {version}, is deleted for good");
+            side_effect(format!("deletes-{generation}"), text)
+        };
+        let ordered = self.in_role(Role::Cold).filter(|cold| cold.id != next.id && cold.promotion.is_some());
+        let called_off = ordered.map(|Track { generation, .. }| {
+            side_effect(
+                format!("calls-off-{generation}"),
+                format!("the order to swap in generation {generation} is called off, but stands until the rollback is done"),
+            )
+        });
+        self.surplus(next).into_iter().map(deletion).chain(called_off).collect()
+    }
+}

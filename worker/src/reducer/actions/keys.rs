@@ -1,0 +1,161 @@
+//! One key's history, and the index from keys to events that it goes by.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use ensue_model::{History, Step, record};
+
+use super::Generations;
+use crate::{
+    Error, Operator, RecordedEvent, Result,
+    db::{Conn, PAGE_BYTES},
+    key::Key,
+    log::{events, numbering, pruning},
+    names::{check_text, excerpt},
+    reducer::{
+        Index, Reducers, Reduction, Refold, RefoldState,
+        queries::{
+            generations,
+            key_events::{self, FinishedEvents},
+        },
+    },
+    runtime::{Engine, operator::MAX_PAGE, queue, tracks::Track},
+};
+
+const PAGE: u32 = 1000;
+const DATA_BYTES: usize = 2000;
+
+impl Operator {
+    /// Folds one key's events again, and shows the model after each: up to `limit` of them, or 8 MiB,
+    /// starting at the position `from`. Those that are unfinished are only counted.
+    ///
+    /// It goes by the hot generation unless another is named, and needs that version's code.
+    pub async fn history(
+        &self,
+        reducer: &str,
+        generation: Option<u32>,
+        key: &str,
+        from: i64,
+        limit: u32,
+    ) -> Result<History> {
+        let subject = GenerationCode::find(&self.engine, reducer, generation).await?;
+        let mut conn = self.engine.store.connect().await?;
+        let finished = subject.finished(&mut conn, key).await?;
+        let (failed, unfinished) = queue::count_of_key(&mut conn, subject.track.id, key).await?;
+        let pruned_to =
+            Some(pruning::pruned_to(&mut conn, &subject.sequence).await?).filter(|position| *position > 0);
+        drop(conn);
+        let rest = &finished.all[finished.all.partition_point(|position| *position < from)..];
+        let before: Vec<_> = finished.folded().into_iter().filter(|position| *position < from).collect();
+        let mut so_far = RefoldState::default();
+        subject.refold().at(None, key, &before, &mut so_far).await?;
+
+        let wanted = rest.iter().take(limit.min(MAX_PAGE) as usize).copied().collect();
+        let page = events::at(&mut self.engine.store.connect().await?, &subject.sequence, wanted).await?;
+        let (mut steps, mut bytes) = (Vec::new(), 0);
+        for event in page.events {
+            if bytes >= PAGE_BYTES {
+                break;
+            }
+            so_far.failures.clear();
+            let discarded = finished.discarded.contains(&event.position());
+            if !discarded {
+                subject.refold().events(key, std::slice::from_ref(&event), &mut so_far).await?;
+            }
+            bytes += so_far.model.as_ref().map_or(0, String::len);
+            steps.push(record!(Step {
+                position: event.position(),
+                data: event.json().map(|data| excerpt(data, DATA_BYTES)),
+                model: so_far.model.clone(),
+                error: so_far.failures.pop(),
+                discarded,
+                event_id: event.meta.id().to_owned(),
+                event_type: event.meta.event_type().to_owned(),
+                time: event.meta.time,
+            }));
+        }
+        let (events, next) = (finished.all.len() as u64, rest.get(steps.len()).copied());
+        Ok(record!(History { events, failed, unfinished, pruned_to, next, steps }))
+    }
+
+    /// Builds the hot generation's index from keys to events afresh from the log. It needs that version's code.
+    /// A reducer whose keys are streams uses the log's own index, and there is nothing to do.
+    pub async fn reindex(&self, reducer: &str) -> Result<()> {
+        let GenerationCode { sequence, track, code, .. } =
+            GenerationCode::find(&self.engine, reducer, None).await?;
+        if track.by_stream {
+            return Ok(());
+        }
+        let mut action = self.begin().await?;
+        generations::set_reindexing(&mut action.conn, track.id, true).await?;
+        action.commit_unrecorded().await?;
+
+        let store = &self.engine.store;
+        let mut more = true;
+        while more {
+            let mut transaction = store.begin().await?;
+            more = key_events::delete_some(&mut transaction, track.id, i64::MAX).await?;
+            transaction.commit().await?;
+        }
+        // Whatever the lane has indexed up to now lies before this, and it indexes the rest itself.
+        let (mut after, head) = (0, numbering::settled_head(&mut store.connect().await?, &sequence).await?);
+        while after < head {
+            let page =
+                events::range(&mut store.connect().await?, &sequence, (after, head), &track.events, PAGE)
+                    .await?;
+            after = page.events.last().filter(|_| page.cut).map_or(head, RecordedEvent::position);
+            let mut by_key = BTreeMap::<Key, Vec<i64>>::new();
+            for event in &page.events {
+                if let Ok(Some(key)) = code.fold.key(event) {
+                    by_key.entry(key).or_default().push(event.position());
+                }
+            }
+            let mut transaction = store.begin().await?;
+            key_events::add(&mut transaction, track.id, &Vec::from_iter(by_key)).await?;
+            transaction.commit().await?;
+        }
+        let mut action = self.begin().await?;
+        generations::set_reindexing(&mut action.conn, track.id, false).await?;
+        action.commit(reducer, format!("rebuilt the key index of {reducer}")).await
+    }
+}
+
+/// A generation, with its code.
+pub(super) struct GenerationCode<'a> {
+    engine: &'a Engine,
+    pub(super) sequence: String,
+    pub(super) track: Track,
+    code: &'a Arc<Reduction>,
+    indexes: Vec<Index>,
+}
+
+impl<'a> GenerationCode<'a> {
+    pub(super) async fn find(engine: &'a Engine, reducer: &str, generation: Option<u32>) -> Result<Self> {
+        let all = Generations::of(&mut engine.store.connect().await?, reducer).await?;
+        let track = all.numbered(generation)?;
+        let code = Reducers::code_for(engine, &track);
+        let code = code.ok_or_else(|| {
+            let version = track.version;
+            Error::Refused(format!(
+                "this program does not have version {version} of `{reducer}`; run one that does"
+            ))
+        })?;
+        let indexes = Index::binding(engine, &engine.registered().await?, reducer, &code.indexes)?;
+        Ok(Self { engine, sequence: all.sequence, track, code, indexes })
+    }
+
+    pub(super) async fn finished(&self, conn: &mut Conn<'_>, key: &str) -> Result<FinishedEvents> {
+        check_text("the key", key).map_err(Error::InvalidArgument)?;
+        let all = Generations::of(conn, &self.track.observer).await?;
+        if all.numbered(Some(self.track.generation))?.reindexing {
+            return Err(all.refuse(
+                "has an unfinished index from keys to events; let `reindex` finish, or run it again",
+            ));
+        }
+        key_events::finished(conn, &self.sequence, &self.track, key).await
+    }
+
+    pub(super) fn refold(&self) -> Refold<'_> {
+        let Self { engine, sequence, track, code, indexes } = self;
+        Refold { engine, sequence, track, fold: &*code.fold, indexes }
+    }
+}

@@ -1,0 +1,190 @@
+//! An operator's actions on reducers. A replay is a second track that starts at the oldest event that is kept, and a
+//! swap changes which track is live.
+
+mod consequences;
+mod diff;
+mod keys;
+mod replay;
+mod replay_key;
+mod rollback;
+mod swap;
+mod waiting;
+
+use ensue_model::{Kind, StoredModel};
+
+use super::{
+    declaring::ReducerDetails,
+    queries::{generations, key_events, models},
+};
+use crate::{
+    Error, Operator, Result,
+    db::Conn,
+    runtime::{
+        lanes,
+        operator::{MAX_PAGE, find},
+        registry::observers::Declaration,
+        tracks::{self, Role, Track},
+    },
+};
+pub(super) use consequences::Candidacy;
+pub use replay::{FinishReplay, Replay};
+pub use rollback::Rollback;
+
+/// A page that a person reads is never cut short by the size of its models.
+const FEWEST_MODELS: usize = 10;
+
+impl Operator {
+    /// A page of a reducer's models in key order, starting at `from`: the hot generation's, unless another
+    /// is named. Past its tenth model, a page also ends at 8 MiB. So only one of fewer than ten is surely the last.
+    pub async fn models(
+        &self,
+        reducer: &str,
+        generation: Option<u32>,
+        from: Option<&str>,
+        limit: u32,
+    ) -> Result<Vec<StoredModel>> {
+        let conn = &mut self.engine.store.connect().await?;
+        let track = Generations::of(conn, reducer).await?.numbered(generation)?;
+        let from = from.unwrap_or_default().replace('\0', "");
+        models::page(conn, &models::Collection::of(&track), &from, (FEWEST_MODELS, limit.min(MAX_PAGE))).await
+    }
+
+    /// Deletes a reducer's retired generations, which ends the way back to them. Returns how many there were.
+    pub async fn drop_retired(&self, reducer: &str) -> Result<u32> {
+        let mut action = self.begin().await?;
+        let all = Generations::of(&mut action.conn, reducer).await?;
+        let retired = all.retired();
+        if self.expected.generation.is_some() {
+            all.expected(self, retired.first().cloned(), "has no retired generation")?;
+        }
+        for track in &retired {
+            mark_dropped(&mut action.conn, track).await?;
+        }
+        action.commit(reducer, format!("dropped the retired generations of {reducer}")).await?;
+        self.delete_dropped().await?;
+        Ok(retired.len() as u32)
+    }
+
+    /// In short transactions. What an interruption leaves is deleted by the next call.
+    async fn delete_dropped(&self) -> Result<()> {
+        let store = &self.engine.store;
+        let all = tracks::all(&mut store.connect().await?).await?;
+        for track in all.iter().filter(|track| track.role == Role::Dropped) {
+            let mut more = true;
+            while more {
+                let mut transaction = store.begin().await?;
+                more = generations::delete_models(&mut transaction, track).await?
+                    || key_events::delete_some(&mut transaction, track.id, i64::MAX).await?;
+                if !more {
+                    tracks::delete_rows(&mut transaction, &["consents"], "track", &[track.id]).await?;
+                    tracks::delete(&mut transaction, track.id).await?;
+                }
+                transaction.commit().await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// One reducer's generations.
+pub(super) struct Generations {
+    reducer: String,
+    sequence: String,
+    keep_retired: u32,
+    versions: Vec<u32>,
+    tracks: Vec<Track>,
+}
+
+impl Generations {
+    async fn of(conn: &mut Conn<'_>, reducer: &str) -> Result<Self> {
+        let declared = find(conn, reducer, Some(Kind::Reducer)).await?.declared;
+        Self::among(&declared, &tracks::all(conn).await?)
+    }
+
+    pub(super) fn among(declared: &Declaration, tracks: &[Track]) -> Result<Self> {
+        let own =
+            tracks.iter().filter(|track| track.observer == declared.name && track.role != Role::Dropped);
+        Ok(Self {
+            reducer: declared.name.clone(),
+            sequence: declared.sequence.clone(),
+            keep_retired: ReducerDetails::of(declared)?.keep_retired,
+            versions: declared.versions.iter().map(|version| version.number).collect(),
+            tracks: own.cloned().collect(),
+        })
+    }
+
+    pub(super) fn is_rolling_back(&self) -> bool {
+        self.in_role(Role::Returning).is_some()
+    }
+
+    fn in_role(&self, role: Role) -> Option<Track> {
+        self.tracks.iter().find(|track| track.role == role).cloned()
+    }
+
+    fn hot(&self) -> Result<Track> {
+        self.in_role(Role::Live).ok_or_else(|| self.refuse("has just been forgotten"))
+    }
+
+    fn cold(&self, operator: &Operator) -> Result<Track> {
+        self.expected(operator, self.in_role(Role::Cold), "has no cold generation; start a replay first")
+    }
+
+    /// The generation that an action has found, unless the operator had another in mind.
+    fn expected(&self, operator: &Operator, found: Option<Track>, if_none: &str) -> Result<Track> {
+        match (found, operator.expected.generation) {
+            (Some(found), number) => self.check_is(number, &found).map(|()| found),
+            (None, Some(number)) => Err(self.changed(number, "")),
+            (None, None) => Err(self.refuse(if_none)),
+        }
+    }
+
+    fn check_is(&self, number: Option<u32>, found: &Track) -> Result<()> {
+        match number.filter(|number| *number != found.generation) {
+            Some(number) => {
+                Err(self.changed(number, &format!(", and this would act on generation {}", found.generation)))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn changed(&self, number: u32, instead: &str) -> Error {
+        let state = self.numbered(Some(number)).ok().and_then(|track| track.role.generation_state());
+        let state = state.map_or("does not exist".to_owned(), |state| format!("is {state}"));
+        Error::Refused(format!(
+            "nothing was done, since generation {number} of `{}` {state} now{instead}; look again",
+            self.reducer
+        ))
+    }
+
+    /// Those that would be deleted if this one were made hot.
+    fn surplus(&self, next: &Track) -> Vec<Track> {
+        let retired =
+            self.in_role(Role::Live).into_iter().chain(self.retired()).filter(|track| track.id != next.id);
+        retired.skip(self.keep_retired as usize).collect()
+    }
+
+    /// The last to retire comes first.
+    fn retired(&self) -> Vec<Track> {
+        let mut retired: Vec<_> =
+            self.tracks.iter().filter(|track| track.role == Role::Retired).cloned().collect();
+        retired.sort_by_key(|track| std::cmp::Reverse(track.retired_at));
+        retired
+    }
+
+    /// The hot one, if there is no number.
+    fn numbered(&self, number: Option<u32>) -> Result<Track> {
+        let Some(number) = number else { return self.hot() };
+        let found = self.tracks.iter().find(|track| track.generation == number).cloned();
+        found.ok_or_else(|| Error::NotFound(format!("`{}` has no generation {number}", self.reducer)))
+    }
+
+    fn refuse(&self, why: &str) -> Error {
+        Error::Refused(format!("`{}` {why}", self.reducer))
+    }
+}
+
+/// Without its lane, no worker can add to it.
+async fn mark_dropped(conn: &mut Conn<'_>, track: &Track) -> Result<()> {
+    lanes::delete(conn, track.id).await?;
+    tracks::set_role(conn, track.id, Role::Dropped).await
+}

@@ -1,0 +1,184 @@
+//! Starting, steering and waiting for a cold generation.
+
+use ensue_model::{Generation, Kind};
+use futures_util::{FutureExt, future::BoxFuture};
+
+use super::{
+    Generations, mark_dropped,
+    waiting::{Waiting, waiting_setters},
+};
+use crate::{
+    Error, Operator, Result,
+    log::pruning,
+    reducer::{Reducers, queries::generations},
+    runtime::{
+        operator::find,
+        tracks::{self, NewTrack, Role},
+        wants::generation,
+    },
+};
+
+/// The start of a replay, which happens when it is awaited. It gives the new generation's number.
+#[must_use = "nothing is replayed until this is awaited"]
+pub struct Replay<'a> {
+    operator: &'a Operator,
+    reducer: String,
+    version: Option<u32>,
+    rate: Option<u32>,
+}
+
+/// A wait for a cold generation, which happens when it is awaited. It gives the generation as it then stands.
+#[must_use = "nothing happens until this is awaited"]
+pub struct FinishReplay<'a> {
+    waiting: Waiting<'a>,
+    swaps: bool,
+    consent: bool,
+}
+
+impl Operator {
+    /// Starts a cold generation of a reducer, for workers to build beside the hot one.
+    pub fn replay(&self, reducer: impl Into<String>) -> Replay<'_> {
+        Replay { operator: self, reducer: reducer.into(), version: None, rate: None }
+    }
+
+    /// Waits until a reducer's cold generation has caught up. If this process has the code it builds it, so no
+    /// worker need be running.
+    pub fn finish_replay(&self, reducer: impl Into<String>) -> FinishReplay<'_> {
+        FinishReplay { waiting: Waiting::new(self, reducer.into()), swaps: false, consent: false }
+    }
+
+    /// Stops feeding a reducer's cold generation. The hot one goes on.
+    pub async fn pause_replay(&self, reducer: &str) -> Result<()> {
+        self.set_replay_paused(reducer, true).await
+    }
+
+    /// Lets a paused replay go on from its checkpoint.
+    pub async fn resume_replay(&self, reducer: &str) -> Result<()> {
+        self.set_replay_paused(reducer, false).await
+    }
+
+    /// Changes the most events a second of a replay that is under way. `None` is the rate that its code declares.
+    pub async fn limit_replay(&self, reducer: &str, events_a_second: Option<u32>) -> Result<()> {
+        let mut action = self.begin().await?;
+        let cold = Generations::of(&mut action.conn, reducer).await?.cold(self)?;
+        generations::set_rate(&mut action.conn, cold.id, checked(events_a_second)?).await?;
+        let rate =
+            events_a_second.map_or("its default rate".to_owned(), |rate| format!("{rate} events a second"));
+        action.commit(reducer, format!("set the replay of {reducer} to {rate}")).await
+    }
+
+    /// Drops a reducer's cold generation.
+    pub async fn cancel_replay(&self, reducer: &str) -> Result<()> {
+        let mut action = self.begin().await?;
+        let cold = Generations::of(&mut action.conn, reducer).await?.cold(self)?;
+        mark_dropped(&mut action.conn, &cold).await?;
+        action.commit(reducer, format!("cancelled the replay of {reducer}")).await?;
+        self.delete_dropped().await
+    }
+
+    async fn set_replay_paused(&self, reducer: &str, paused: bool) -> Result<()> {
+        let mut action = self.begin().await?;
+        let cold = Generations::of(&mut action.conn, reducer).await?.cold(self)?;
+        generations::set_paused(&mut action.conn, cold.id, paused).await?;
+        action
+            .commit(reducer, format!("{} the replay of {reducer}", if paused { "paused" } else { "resumed" }))
+            .await
+    }
+}
+
+impl Replay<'_> {
+    /// Builds with this version of the reducer. The default, `None`, is the highest.
+    pub fn version(self, version: impl Into<Option<u32>>) -> Self {
+        Self { version: version.into(), ..self }
+    }
+
+    /// Limits it to so many events a second. The default, `None`, is the rate that its code declares.
+    pub fn rate(self, events_a_second: impl Into<Option<u32>>) -> Self {
+        Self { rate: events_a_second.into(), ..self }
+    }
+
+    async fn run(self) -> Result<u32> {
+        let (observer, mut action) = (self.reducer.as_str(), self.operator.begin().await?);
+        let conn = &mut action.conn;
+        let registered = find(conn, observer, Some(Kind::Reducer)).await?.declared.versions;
+        // A command alters no registration, so this program may have a version that no other has declared.
+        let own = self
+            .operator
+            .engine
+            .program
+            .feature::<Reducers>()
+            .observers()
+            .filter(|reducer| reducer.name == observer);
+        let mut versions: Vec<_> = own.map(|reducer| reducer.as_version()).chain(registered).collect();
+        versions.sort_by_key(|version| version.number);
+        versions.dedup_by_key(|version| version.number);
+        let existing = Generations::of(conn, observer).await?;
+        let Some(version) =
+            versions.iter().rfind(|known| self.version.is_none_or(|wanted| known.number == wanted))
+        else {
+            let known: Vec<_> = versions.iter().map(|known| known.number.to_string()).collect();
+            return Err(existing.refuse(&format!("has no such version; it has {}", known.join(", "))));
+        };
+        if existing.in_role(Role::Cold).is_some() {
+            return Err(existing.refuse("already has a cold generation; swap it in, or cancel it"));
+        }
+        let starts_after = pruning::pruned_to(conn, &existing.sequence).await?;
+        let new = NewTrack { observer, version, role: Role::Cold, starts_after, ends_at: None, lanes: 1 };
+        let (track, generation) = tracks::create(conn, new).await?;
+        generation::fit_to_releases(&self.operator.engine, conn, track).await?;
+        generations::set_rate(conn, track, checked(self.rate)?).await?;
+        action
+            .commit(observer, format!("started a replay of {observer}, version {}", version.number))
+            .await?;
+        Ok(generation)
+    }
+}
+
+impl<'a> IntoFuture for Replay<'a> {
+    type Output = Result<u32>;
+    type IntoFuture = BoxFuture<'a, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        self.run().boxed()
+    }
+}
+
+impl<'a> FinishReplay<'a> {
+    /// Swaps the generation in when it has caught up, as [`Operator::swap`] does.
+    pub fn then_swap(self) -> Self {
+        Self { swaps: true, ..self }
+    }
+
+    /// Lets that swap go ahead despite a risk.
+    pub fn consent(self, consent: bool) -> Self {
+        Self { consent, ..self }
+    }
+
+    waiting_setters!();
+
+    async fn run(self) -> Result<Generation> {
+        let Waiting { operator, reducer, .. } = &self.waiting;
+        let cold =
+            Generations::of(&mut operator.engine.store.connect().await?, reducer).await?.cold(operator)?;
+        let consent = self.swaps.then(|| operator.consent(self.consent));
+        self.waiting.until_caught_up(&cold, consent).await
+    }
+}
+
+impl<'a> IntoFuture for FinishReplay<'a> {
+    type Output = Result<Generation>;
+    type IntoFuture = BoxFuture<'a, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        self.run().boxed()
+    }
+}
+
+fn checked(rate: Option<u32>) -> Result<Option<u32>> {
+    match rate {
+        Some(0) => Err(Error::InvalidArgument(
+            "at a rate of 0 a replay would never end; pause it instead".to_owned(),
+        )),
+        rate => Ok(rate),
+    }
+}

@@ -1,0 +1,122 @@
+//! Going back to the generation that was retired last.
+
+use ensue_model::Generation;
+use futures_util::{FutureExt, future::BoxFuture};
+
+use super::{
+    Candidacy, Generations,
+    swap::make_hot,
+    waiting::{Waiting, waiting_setters},
+};
+use crate::{
+    Error, Operator, Result,
+    log::pruning,
+    reducer::queries::generations,
+    runtime::{
+        lanes,
+        operator::{confirmation::Consent, find},
+        queue,
+        tracks::{self, Promotion, Role, Track},
+    },
+};
+
+/// A rollback, which happens when it is awaited. It gives the generation as it then stands.
+///
+/// The order is stored, so if the wait is cut short, workers finish it.
+#[must_use = "nothing is rolled back until this is awaited"]
+pub struct Rollback<'a> {
+    waiting: Waiting<'a>,
+    consent: bool,
+}
+
+impl Operator {
+    /// Catches up the generation that a reducer retired last, and swaps it back. The hot one is retired in its
+    /// turn, so a second rollback undoes the first. An order to swap in the cold generation is called off.
+    pub fn rollback(&self, reducer: impl Into<String>) -> Rollback<'_> {
+        Rollback { waiting: Waiting::new(self, reducer.into()), consent: false }
+    }
+
+    /// Calls off a rollback that is still catching up.
+    pub async fn cancel_rollback(&self, reducer: &str) -> Result<()> {
+        let mut action = self.begin().await?;
+        let all = Generations::of(&mut action.conn, reducer).await?;
+        let returning = all.expected(self, all.in_role(Role::Returning), "is not being rolled back")?;
+        tracks::set_role(&mut action.conn, returning.id, Role::Retired).await?;
+        action.commit(reducer, format!("cancelled the rollback of {reducer}")).await
+    }
+}
+
+impl<'a> Rollback<'a> {
+    /// Agrees to go back to a generation that has failed messages, that is empty, or that cannot catch up because
+    /// its version is no longer deployed. Without this, those fail with [`Error::ConsentNeeded`].
+    pub fn consent(self, consent: bool) -> Self {
+        Self { consent, ..self }
+    }
+
+    waiting_setters!();
+
+    async fn run(self) -> Result<Generation> {
+        let (operator, reducer) = (self.waiting.operator, self.waiting.reducer.clone());
+        let consent = operator.consent(self.consent);
+        let track = order(operator, &reducer, &consent).await?;
+        let outcome = self.waiting.until_caught_up(&track, Some(consent)).await;
+        // It must not happen by surprise later, when the caller has been told that it did not.
+        if let Err(Error::ConsentNeeded(_) | Error::Unconfirmed(_) | Error::Refused(_)) = outcome {
+            let _ = operator.cancel_rollback(&reducer).await;
+        }
+        outcome
+    }
+}
+
+impl<'a> IntoFuture for Rollback<'a> {
+    type Output = Result<Generation>;
+    type IntoFuture = BoxFuture<'a, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        self.run().boxed()
+    }
+}
+
+async fn order(operator: &Operator, reducer: &str, consent: &Consent) -> Result<Track> {
+    let mut action = operator.begin().await?;
+    let conn = &mut action.conn;
+    let all = Generations::of(conn, reducer).await?;
+    let track = all.in_role(Role::Returning).or(all.retired().into_iter().next());
+    let track =
+        all.expected(operator, track, "has no retired generation; replay the version that you want")?;
+    let hot_lane = lanes::lock_only(conn, all.hot()?.id).await?;
+    let lane = lanes::lock_only(conn, track.id).await?;
+
+    if lane.cursor < pruning::pruned_to(conn, &all.sequence).await? {
+        return Err(all.refuse(&format!(
+            "cannot go back to generation {}: events that it has yet to fold have been pruned",
+            track.generation
+        )));
+    }
+    let candidacy =
+        Candidacy::read(conn, (&all, &track), (&hot_lane, &lane), operator.has_code(&track)).await?;
+    consent.check_generation(track.generation, candidacy.consequences())?;
+    if candidacy.cannot_catch_up() {
+        let what = make_hot(conn, &all, &track).await?;
+        action.commit_swap(reducer, what).await?;
+        return operator.delete_dropped().await.map(|()| track);
+    }
+    if find(conn, reducer, None).await?.paused {
+        return Err(
+            all.refuse(&format!("is paused, so generation {} cannot catch up; resume it", track.generation))
+        );
+    }
+    // Its last worker may still hold it, and believe that it has caught up.
+    lanes::revoke(conn, &lane).await?;
+    generations::mark_behind(conn, track.id).await?;
+    // While it was retired nobody could retry them, and their cause may have been mended since.
+    if track.role == Role::Retired {
+        queue::retry_all(conn, track.id).await?;
+    }
+    tracks::set_role(conn, track.id, Role::Returning).await?;
+    let order = Promotion { by: operator.who.to_string(), consent: matches!(consent, Consent::All) };
+    generations::set_promotion(conn, track.id, Some(&order)).await?;
+    generations::set_accepted(conn, track.id, operator.expected.accept.as_deref().unwrap_or_default())
+        .await?;
+    action.commit(reducer, format!("started a rollback of {reducer}")).await.map(|()| track)
+}

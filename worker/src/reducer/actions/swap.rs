@@ -1,0 +1,167 @@
+//! Making a generation hot.
+
+use std::time::{Duration, Instant};
+
+use super::{Candidacy, Generations, mark_dropped};
+use crate::{
+    Error, Operator, Result,
+    db::Conn,
+    reducer::queries::generations,
+    runtime::{
+        lanes,
+        operator::confirmation::Consent,
+        queue::counts,
+        tracks::{self, Promotion, Role, Track},
+    },
+};
+
+/// How long a swap goes on trying while the gap to the hot generation does not narrow.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// A generation that is slower than the hot one is never level with it under steady writes. So once it is this
+/// close, and has had this long to get there by chance, the hot one waits for it for a moment.
+const CLOSE: i64 = 5000;
+const BY_CHANCE: Duration = Duration::from_millis(200);
+const HOLD: Duration = Duration::from_secs(3);
+
+impl Operator {
+    /// Makes a reducer's cold generation hot, in one step that blocks no reader and moves none back in time.
+    /// The hot one is retired.
+    ///
+    /// If the cold generation has failed messages, lacks pruned events, is empty while the hot one is not, has models that
+    /// a sink refuses, or is of a version that is no longer deployed, it fails with [`Error::ConsentNeeded`] unless
+    /// `consent` is given. The retired generations beyond the reducer's `keep_retired` are deleted.
+    pub async fn swap(&self, reducer: &str, consent: bool) -> Result<()> {
+        let cold = Generations::of(&mut self.engine.store.connect().await?, reducer).await?.cold(self)?;
+        self.feeding(&cold, self.promote(&cold, Some(&self.consent(consent)))).await
+    }
+
+    /// Has a worker swap the cold generation in when it has caught up, or with `false` takes that order back.
+    /// A swap that needs consent waits until it no longer does, or is made by hand.
+    pub async fn swap_when_caught_up(&self, reducer: &str, wanted: bool) -> Result<()> {
+        let mut action = self.begin().await?;
+        let all = Generations::of(&mut action.conn, reducer).await?;
+        let cold = all.cold(self)?;
+        if wanted {
+            all.check_is_not_rolling_back()?;
+            self.consent(false).check_generation(cold.generation, all.side_effects(&cold))?;
+        }
+        generations::set_accepted(&mut action.conn, cold.id, &[]).await?;
+        let order = wanted.then(|| Promotion { by: self.who.to_string(), consent: false });
+        generations::set_promotion(&mut action.conn, cold.id, order.as_ref()).await?;
+        action
+            .commit(reducer, format!("{} a swap of {reducer}", if wanted { "ordered" } else { "called off" }))
+            .await
+    }
+
+    /// With no `consent` either way, it follows the stored order, if that still stands.
+    pub(crate) async fn promote(&self, track: &Track, consent: Option<&Consent>) -> Result<()> {
+        let (began, mut has_held) = (Instant::now(), false);
+        let (mut narrowest, mut narrowed_at) = (i64::MAX, began);
+        while let Some(gap) = self.try_promote(track, consent).await? {
+            if gap.events < narrowest {
+                (narrowest, narrowed_at) = (gap.events, Instant::now());
+            } else if narrowed_at.elapsed() > PATIENCE {
+                return Err(Error::Refused(format!(
+                    "generation {} of `{}` stays behind the hot one; see that a worker is feeding it, and try again",
+                    track.generation, track.observer
+                )));
+            }
+            if !has_held && gap.is_closing && gap.events <= CLOSE && began.elapsed() > BY_CHANCE {
+                let mut action = self.begin().await?;
+                tracks::hold(&mut action.conn, gap.hot, HOLD).await?;
+                action.commit_unrecorded().await?;
+                has_held = true;
+            }
+            tokio::time::sleep(Duration::from_millis(fastrand::u64(5..40))).await;
+        }
+        self.delete_dropped().await
+    }
+
+    async fn try_promote(&self, wanted: &Track, consent: Option<&Consent>) -> Result<Option<Lag>> {
+        let mut action = self.begin().await?;
+        let conn = &mut action.conn;
+        let all = Generations::of(conn, &wanted.observer).await?;
+        let (hot, next) = (all.hot()?, all.numbered(Some(wanted.generation))?);
+        let consent = match (consent, &next.promotion) {
+            _ if next.role == Role::Live => return Ok(None),
+            (Some(given), _) => given.clone(),
+            // The order is called off if the rollback goes through, and stands if that is cancelled.
+            (None, _) if next.role == Role::Cold && all.is_rolling_back() => {
+                return Ok(None);
+            }
+            (None, Some(Promotion { consent: true, .. })) => Consent::All,
+            // Its side effects were checked when the order was given.
+            (None, Some(_)) => {
+                let side_effects = all.side_effects(&next).into_iter().map(|one| one.code);
+                Consent::Only(
+                    generations::accepted(conn, next.id).await?.into_iter().chain(side_effects).collect(),
+                )
+            }
+            (None, None) => return Ok(None),
+        };
+        match next.role {
+            Role::Cold => all.check_is_not_rolling_back()?,
+            Role::Returning => {}
+            _ => return Err(all.refuse("has had another swap or rollback meanwhile; look again")),
+        }
+
+        // Locked, the hot generation cannot move ahead between this look and the commit.
+        let (hot_lane, lane) =
+            (lanes::lock_only(conn, hot.id).await?, lanes::lock_only(conn, next.id).await?);
+        if !lane.caught_up {
+            let reducer = &wanted.observer;
+            return Err(Error::Refused(format!(
+                "the replay of `{reducer}` has not caught up yet; swap when it has"
+            )));
+        }
+        let queue = counts::by_track(conn).await?.remove(&next.id).unwrap_or_default();
+        let events = (hot_lane.cursor - lane.cursor).max(0) + (queue.waiting + queue.running) as i64;
+        let candidacy =
+            Candidacy::read(conn, (&all, &next), (&hot_lane, &lane), self.has_code(&next)).await?;
+        // A generation that is behind may be empty only for the moment.
+        if events == 0 || queue.failed > 0 {
+            consent.check_generation(next.generation, candidacy.consequences())?;
+        }
+        if events > 0 {
+            if next.paused {
+                return Err(all.refuse("has a paused replay that is behind the hot generation; resume it"));
+            }
+            let is_closing = lane.worker.is_some() && lane.trouble.is_none();
+            return Ok(Some(Lag { events, is_closing, hot: hot.id }));
+        }
+        let what = make_hot(conn, &all, &next).await?;
+        action.commit_swap(&wanted.observer, what).await.map(|()| None)
+    }
+}
+
+impl Generations {
+    fn check_is_not_rolling_back(&self) -> Result<()> {
+        match self.is_rolling_back() {
+            true => Err(self.refuse("is being rolled back; let that finish, or cancel it")),
+            false => Ok(()),
+        }
+    }
+}
+
+/// How far a generation is behind the hot one.
+struct Lag {
+    events: i64,
+    is_closing: bool,
+    hot: i64,
+}
+
+/// Returns what it did, for the record.
+pub(super) async fn make_hot(conn: &mut Conn<'_>, all: &Generations, next: &Track) -> Result<String> {
+    let hot = all.hot()?;
+    tracks::set_role(conn, hot.id, Role::Retired).await?;
+    tracks::set_role(conn, next.id, Role::Live).await?;
+    // An ordered swap would undo a rollback at once.
+    if let Some(cold) = all.in_role(Role::Cold) {
+        generations::set_promotion(conn, cold.id, None).await?;
+    }
+    for surplus in all.surplus(next) {
+        mark_dropped(conn, &surplus).await?;
+    }
+    let verb = if next.role == Role::Cold { "swapped in" } else { "rolled back to" };
+    Ok(format!("{verb} generation {} of {}", next.generation, all.reducer))
+}

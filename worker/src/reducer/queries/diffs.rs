@@ -1,0 +1,103 @@
+//! Two generations side by side.
+
+use std::ops::ControlFlow;
+
+use super::{collections::table_name, key_events};
+use crate::{
+    Result,
+    db::{Conn, Sql},
+    runtime::tracks::Track,
+};
+
+/// A key whose two models are not the same text.
+pub(crate) struct Pair {
+    pub(crate) key: String,
+    pub(crate) hot: Option<String>,
+    pub(crate) cold: Option<String>,
+    /// Whether it has an event that one side has folded or failed on, and the other has not.
+    pub(crate) unsettled: bool,
+}
+
+/// Shows each such key to `visit`, in no order, and returns how many others there are.
+/// It is one statement, and so one snapshot.
+pub(crate) async fn compare(
+    conn: &mut Conn<'_>,
+    sequence: &str,
+    (hot, cold): (&Track, &Track),
+    mut visit: impl FnMut(Pair),
+) -> Result<u64> {
+    // A deleted model leaves no position behind, so where one is missing the key's events are looked up.
+    let ahead_by_stream = |track: &Track| {
+        if !track.by_stream {
+            return String::new();
+        }
+        format!(
+            " OR EXISTS (SELECT 1 FROM ensue._events e WHERE e.sequence = {{sequence}} AND e.stream = p.key
+                AND e.position + 0 > (SELECT cursor FROM slower)
+                AND e.position + 0 <= (SELECT cursor FROM ensue._lanes WHERE track = {id}) AND {{filter_{side}}})",
+            id = track.id,
+            side = if track.id == hot.id { "hot" } else { "cold" },
+        )
+    };
+    // PostgreSQL has no nested loop for a full join, so a new generation's missing statistics cannot mislead it.
+    // The tests that name no key run once, and usually spare every key its look-ups.
+    let text = "WITH RECURSIVE slower AS (
+            SELECT min(cursor) AS cursor, max(cursor) AS goal FROM ensue._lanes WHERE track IN ({hot}, {cold})
+        ),
+        blocks (number) AS (
+            SELECT goal / {block} FROM slower
+            UNION ALL SELECT number - 1 FROM blocks WHERE number > (SELECT cursor FROM slower) / {block}
+        ),
+        pairs AS (
+            {pg: SELECT key, h.model::text AS hot, c.model::text AS cold, greatest(h.position, c.position) AS position
+            FROM (SELECT * FROM ensue._{table} WHERE generation = {hot_number}) h
+            FULL JOIN (SELECT * FROM ensue._{table} WHERE generation = {cold_number}) c USING (key)}
+            {sqlite: SELECT h.key, h.model AS hot, c.model AS cold, max(h.position, coalesce(c.position, 0)) AS position
+            FROM ensue._{table} h
+            LEFT JOIN ensue._{table} c ON c.generation = {cold_number} AND c.key = h.key WHERE h.generation = {hot_number}
+            UNION ALL
+            SELECT c.key, NULL, c.model, c.position FROM ensue._{table} c WHERE c.generation = {cold_number}
+                AND NOT EXISTS (SELECT 1 FROM ensue._{table} h WHERE h.generation = {hot_number} AND h.key = c.key)}
+        )
+        SELECT NULL, NULL, NULL, FALSE, (SELECT count(*) FROM ensue._{table} WHERE generation = {hot_number})
+        UNION ALL
+        SELECT p.key, p.hot, p.cold,
+            EXISTS (SELECT 1 FROM ensue._queue WHERE track IN ({hot}, {cold}))
+            AND (SELECT TRUE FROM ensue._queue q WHERE q.track IN ({hot}, {cold}) AND q.key = p.key LIMIT 1) IS NOT NULL
+            OR (SELECT cursor < goal FROM slower) AND (
+                p.position > (SELECT cursor FROM slower) OR (p.hot IS NULL OR p.cold IS NULL) AND (
+                    (SELECT TRUE FROM blocks b WHERE (
+                        SELECT TRUE FROM ensue._key_events k
+                        WHERE k.track IN ({hot}, {cold}) AND k.block = b.number AND k.key = p.key
+                            AND k.last > (SELECT cursor FROM slower) LIMIT 1
+                    ) LIMIT 1) IS NOT NULL"
+        .to_owned()
+        + &ahead_by_stream(hot)
+        + &ahead_by_stream(cold)
+        + ")), NULL FROM pairs p WHERE coalesce(p.hot <> p.cold, TRUE)";
+
+    let mut identical = 0i64;
+    Sql::new(text)
+        .verbatim("table", &table_name(&hot.observer))
+        .bind("sequence", sequence)
+        .bind("block", key_events::BLOCK)
+        .bind("hot", hot.id)
+        .bind("cold", cold.id)
+        .bind("hot_number", hot.generation)
+        .bind("cold_number", cold.generation)
+        .filter_as("filter_hot", &hot.events)
+        .filter_as("filter_cold", &cold.events)
+        .visit(conn, |row| {
+            match (row.maybe()?, row.maybe()?, row.maybe()?, row.get()?) {
+                (None, ..) => identical += row.get::<i64>()?,
+                (Some(key), hot, cold, unsettled) => {
+                    let pair = Pair { key, hot, cold, unsettled };
+                    identical -= i64::from(pair.hot.is_some());
+                    visit(pair);
+                }
+            }
+            Ok(ControlFlow::Continue(()))
+        })
+        .await?;
+    Ok(identical.unsigned_abs())
+}

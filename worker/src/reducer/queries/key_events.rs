@@ -1,0 +1,135 @@
+//! The index from a reducer's keys to their events.
+
+use std::collections::HashSet;
+
+use super::generations::ROWS_PER_DELETE;
+use crate::{
+    Result,
+    db::{Conn, Row, Rows, Sql},
+    key::Key,
+    log::numbering,
+    runtime::tracks::Track,
+};
+
+/// Rows are in order of their block of positions, and only then of their key. So a batch writes to the same few
+/// pages however large the index is, and a key is looked up once in each block. It is part of the stored format.
+pub(super) const BLOCK: i64 = 100_000;
+
+/// It does no harm to add an event twice, or before it is folded.
+pub(crate) async fn add(conn: &mut Conn<'_>, track: i64, keys: &[(Key, Vec<i64>)]) -> Result<()> {
+    if keys.is_empty() {
+        return Ok(());
+    }
+    let lists: Vec<_> = keys.iter().map(|(_, positions)| serde_json::json!(positions).to_string()).collect();
+    let rows = Rows::default()
+        .texts("name", keys.iter().map(|(key, _)| &**key))
+        .ints("first", keys.iter().map(|(_, positions)| positions.iter().min().copied()))
+        .ints("last", keys.iter().map(|(_, positions)| positions.iter().max().copied()))
+        .texts("positions", lists.iter().map(String::as_str));
+    Sql::new(
+        "INSERT INTO ensue._key_events (track, block, key, first, last, positions)
+        SELECT {track}, g.last / {block}, g.name, g.first, g.last, g.positions FROM {keys} g
+        WHERE TRUE ON CONFLICT DO NOTHING",
+    )
+    .bind("track", track)
+    .bind("block", BLOCK)
+    .rows("keys", rows)
+    .execute(conn)
+    .await
+    .map(drop)
+}
+
+/// Deletes a few of the rows that have no event after `until`. Returns whether there were any.
+pub(crate) async fn delete_some(conn: &mut Conn<'_>, track: i64, until: i64) -> Result<bool> {
+    const OLDEST: &str = "ensue._key_events WHERE track = {track} AND last <= {until}
+        AND block = (SELECT block FROM ensue._key_events WHERE track = {track} ORDER BY block LIMIT 1)";
+    let sql = Sql::new(
+        "DELETE FROM {oldest} AND key <= (SELECT max(key) FROM (SELECT key FROM {oldest} ORDER BY key LIMIT {rows}) few)",
+    );
+    let sql = sql.nested("oldest", OLDEST).bind("track", track).bind("until", until);
+    Ok(sql.bind("rows", ROWS_PER_DELETE).execute(conn).await? > 0)
+}
+
+/// Whether a generation has given a key to the event at this position.
+pub(crate) async fn has(conn: &mut Conn<'_>, track: i64, position: i64) -> Result<bool> {
+    Sql::new(
+        "SELECT (SELECT skipped = 0 FROM ensue._lanes WHERE track = {track}) OR EXISTS (
+            SELECT 1 FROM ensue._key_events
+            WHERE track = {track} AND block >= {position} / {block} AND first <= {position} AND last >= {position}
+                AND replace(replace(positions, '[', ','), ']', ',') LIKE {pattern}
+        )",
+    )
+    .bind("track", track)
+    .bind("position", position)
+    .bind("block", BLOCK)
+    .bind("pattern", &format!("%,{position},%"))
+    .value(conn)
+    .await
+}
+
+/// The positions of the events of one key that a generation has finished.
+#[derive(Default)]
+pub(crate) struct FinishedEvents {
+    /// In order.
+    pub(crate) all: Vec<i64>,
+    /// Those of them that an operator has given up, and that are not in the model.
+    pub(crate) discarded: HashSet<i64>,
+}
+
+impl FinishedEvents {
+    /// In order.
+    pub(crate) fn folded(&self) -> Vec<i64> {
+        self.all.iter().copied().filter(|position| !self.discarded.contains(position)).collect()
+    }
+}
+
+pub(crate) async fn finished(
+    conn: &mut Conn<'_>,
+    sequence: &str,
+    track: &Track,
+    key: &str,
+) -> Result<FinishedEvents> {
+    let mut indexed: Vec<i64> = Vec::new();
+    let which = if track.by_stream {
+        "e.stream = {key} AND {filter}"
+    } else {
+        indexed = look_up(conn, sequence, track.id, key).await?;
+        "e.position IN (SELECT position FROM {indexed} i)"
+    };
+    // Sorted here, so that no plan prefers the index by position to the one by stream.
+    let mut found: Vec<(i64, Option<bool>)> = Sql::new(
+        "SELECT e.position, (SELECT TRUE FROM ensue._discards d WHERE d.track = {track} AND d.position = e.position)
+        FROM ensue._events e WHERE e.sequence = {sequence} AND "
+            .to_owned()
+            + which
+            + " AND (e.position + 0 <= (SELECT cursor FROM ensue._lanes WHERE track = {track})
+                OR (SELECT TRUE FROM ensue._receipts r WHERE r.track = {track} AND r.serial = e.serial))
+            AND (SELECT TRUE FROM ensue._queue q WHERE q.track = {track} AND q.position = e.position) IS NULL",
+    )
+    .bind("sequence", sequence)
+    .bind("track", track.id)
+    .bind("key", key)
+    .filter(&track.events)
+    .rows("indexed", Rows::default().ints("position", indexed))
+    .all_by_index(conn, |row| Ok((row.get()?, row.maybe()?)))
+    .await?;
+    found.sort_unstable();
+    let discarded = found.iter().filter_map(|(position, discarded)| discarded.map(|_| *position)).collect();
+    Ok(FinishedEvents { all: found.into_iter().map(|(position, _)| position).collect(), discarded })
+}
+
+async fn look_up(conn: &mut Conn<'_>, sequence: &str, track: i64, key: &str) -> Result<Vec<i64>> {
+    let head = numbering::heads(conn).await?.remove(sequence).unwrap_or(0);
+    // A subquery that gives a value cannot be planned as a join, which might read the whole index.
+    let lists = Sql::new(
+        "SELECT (
+            SELECT '[' || coalesce(string_agg(positions, ','), '') || ']' FROM ensue._key_events k
+            WHERE k.track = {track} AND k.block = b.number AND k.key = {key}
+        ) FROM {blocks} b",
+    )
+    .bind("track", track)
+    .bind("key", key)
+    .rows("blocks", Rows::default().ints("number", 0..=head / BLOCK))
+    .all(conn, Row::json::<Vec<Vec<i64>>>);
+    Ok(lists.await?.into_iter().flatten().flatten().collect())
+}

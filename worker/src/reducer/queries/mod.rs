@@ -1,0 +1,7 @@
+//! The SQL for reducers: their tables, models and generations.
+pub(crate) mod collections;
+pub(crate) mod diffs;
+pub(crate) mod generations;
+pub(crate) mod key_events;
+pub(crate) mod mirrors;
+pub(crate) mod models;

@@ -1,0 +1,213 @@
+//! Reading and writing a generation's models.
+
+use ensue_model::{StoredModel, record};
+use futures_util::future::BoxFuture;
+
+use super::{collections::table_name, key_events, mirrors};
+use crate::{
+    Result,
+    db::{Conn, PAGE_BYTES, Row, Rows, Sql},
+    key::Key,
+    runtime::{queue::checkpoint::BatchWrites, tracks::Track},
+};
+
+/// How many large models one query may be asked for. It finds each next key by a pass over them all.
+const LARGE_PER_QUERY: usize = 128;
+
+/// One generation of one reducer.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Collection {
+    /// Safe in SQL unquoted, since it is made from a checked name.
+    table: String,
+    generation: u32,
+    track: i64,
+}
+
+impl Collection {
+    pub(crate) fn of(track: &Track) -> Self {
+        Self { table: table_name(&track.observer), generation: track.generation, track: track.id }
+    }
+
+    pub(crate) fn sql(&self, text: &'static str) -> Sql<'_> {
+        Sql::new(text)
+            .verbatim("table", &self.table)
+            .bind("generation", self.generation)
+            .bind("track", self.track)
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct ModelWrites {
+    collection: Collection,
+    /// Each key with its model's JSON and position.
+    put: Vec<(Key, String, i64)>,
+    deleted: Vec<Key>,
+    /// For the index from keys to events.
+    pub(crate) positions: Vec<(Key, Vec<i64>)>,
+    /// By how many models the collection grows.
+    pub(crate) growth: i64,
+}
+
+impl BatchWrites for ModelWrites {
+    fn growth(&self) -> i64 {
+        self.growth
+    }
+
+    fn write<'a>(&'a self, conn: &'a mut Conn<'_>) -> BoxFuture<'a, Result<()>> {
+        Box::pin(write(conn, self))
+    }
+}
+
+impl ModelWrites {
+    pub(crate) fn new(collection: Collection) -> Self {
+        Self { collection, put: Vec::new(), deleted: Vec::new(), positions: Vec::new(), growth: 0 }
+    }
+
+    pub(crate) fn set(&mut self, key: Key, existed: bool, model: Option<String>, position: i64) {
+        self.growth += i64::from(model.is_some()) - i64::from(existed);
+        match model {
+            Some(json) => self.put.push((key, json, position)),
+            None => self.deleted.extend(existed.then_some(key)),
+        }
+    }
+}
+
+/// A model's JSON and its position.
+pub(crate) type Model = (String, i64);
+
+/// The model, if any, of each of the first keys: of all of them, or of as many as take it to `most_bytes`.
+pub(crate) async fn load(
+    conn: &mut Conn<'_>,
+    collection: &Collection,
+    keys: &[&str],
+    most_bytes: usize,
+) -> Result<Vec<Option<Model>>> {
+    // PostgreSQL tells the size of a compressed value only by unpacking it, so such a one counts as large. The
+    // subquery's limit keeps it from being planned as a join, which might read the whole generation.
+    let small = collection.sql(
+        "SELECT k.n, m.position, CASE WHEN {sqlite: octet_length(m.model) <= {small}}
+            {pg: pg_column_size(m.model) <= {small} AND pg_column_compression(m.model) IS NULL}
+            THEN CAST(m.model AS text) END
+        FROM {keys} k LEFT JOIN {pg: LATERAL (SELECT * FROM ensue._{table} m WHERE} {sqlite: ensue._{table} m ON}
+            m.generation = {generation} AND m.key = k.name {pg: LIMIT 1) m ON TRUE}",
+    );
+    let small = small.bind("small", (most_bytes / keys.len().max(1)) as i64);
+    let small = small.rows("keys", Rows::default().texts("name", keys.iter().copied()));
+    let (mut models, mut large) = (vec![None; keys.len()], Vec::new());
+    for (number, position, json) in
+        small.all(conn, |row| Ok((row.get::<u32>()?, row.maybe()?, row.maybe()?))).await?
+    {
+        let place = number as usize - 1;
+        large.extend((position.is_some() && json.is_none()).then_some(place));
+        models[place] = json.zip(position);
+    }
+    large.sort_unstable();
+
+    let bytes = |models: &[Option<Model>]| models.iter().flatten().map(|(json, _)| json.len()).sum::<usize>();
+    let (mut room, mut rest) = (most_bytes.saturating_sub(bytes(&models)).max(1), &large[..]);
+    while !rest.is_empty() && room > 0 {
+        let wanted = rest.iter().take(LARGE_PER_QUERY).map(|place| keys[*place]).collect();
+        let more = load_large(conn, collection, wanted, room).await?;
+        let (places, later) = rest.split_at(more.len());
+        (room, rest) = (room.saturating_sub(bytes(&more)), later);
+        places.iter().zip(more).for_each(|(place, model)| models[*place] = model);
+    }
+    models.truncate(rest.first().copied().unwrap_or(keys.len()));
+    Ok(models)
+}
+
+/// Reads one model after another until they fill the room, and so never touches the rest.
+async fn load_large(
+    conn: &mut Conn<'_>,
+    collection: &Collection,
+    keys: Vec<&str>,
+    room: usize,
+) -> Result<Vec<Option<Model>>> {
+    const MODEL: &str = "FROM ensue._{table} m WHERE m.generation = {generation} AND m.key = k.name";
+    let sql = collection.sql(
+        "WITH RECURSIVE page (n, before, model, position) AS (
+            SELECT CAST(0 AS bigint), CAST(0 AS bigint), CAST(NULL AS text), CAST(NULL AS bigint)
+            UNION ALL
+            SELECT k.n, p.before + coalesce(octet_length(p.model), 0),
+                (SELECT CAST(m.model AS text) {model}), (SELECT m.position {model})
+            FROM page p JOIN {keys} k ON k.n = p.n + 1 WHERE p.before + coalesce(octet_length(p.model), 0) < {room}
+        )
+        SELECT n, model, position FROM page WHERE n > 0",
+    );
+    let sql = sql
+        .nested("model", MODEL)
+        .bind("room", room as i64)
+        .rows("keys", Rows::default().texts("name", keys));
+    // Sorted here, since the database would copy the models to do it.
+    let mut found = sql.all(conn, |row| Ok((row.get::<i64>()?, row.maybe()?.zip(row.maybe()?)))).await?;
+    found.sort_by_key(|(number, _)| *number);
+    Ok(found.into_iter().map(|(_, model)| model).collect())
+}
+
+/// The caller has locked the generation's lane.
+pub(crate) async fn write(conn: &mut Conn<'_>, writes: &ModelWrites) -> Result<()> {
+    if !writes.put.is_empty() {
+        let rows = Rows::default()
+            .texts("name", writes.put.iter().map(|(key, ..)| &**key))
+            .texts("model", writes.put.iter().map(|(_, json, _)| json.as_str()))
+            .ints("position", writes.put.iter().map(|(.., position)| *position));
+        let put = writes.collection.sql(
+            "INSERT INTO ensue._{table} (generation, key, model, position)
+            SELECT {generation}, name, {pg: model::json} {sqlite: model}, position FROM {models} g WHERE TRUE
+            ON CONFLICT (generation, key) DO UPDATE SET model = excluded.model, position = excluded.position",
+        );
+        put.rows("models", rows).execute(conn).await?;
+    }
+    if !writes.deleted.is_empty() {
+        let Collection { table, generation, .. } = &writes.collection;
+        let delete =
+            Sql::delete_each(table, "generation = {generation}", "key").bind("generation", *generation);
+        let keys = Rows::default().texts("wanted", writes.deleted.iter().map(|key| &**key));
+        delete.rows("given", keys).execute(conn).await?;
+    }
+    let changed = writes.put.iter().map(|(key, ..)| key).chain(&writes.deleted);
+    mirrors::note_changed(conn, writes.collection.track, changed.map(|key| &**key).collect()).await?;
+    key_events::add(conn, writes.collection.track, &writes.positions).await
+}
+
+/// Models in key order from a key on: `limit` of them, or fewer if they fill a page, but not fewer than `least`.
+pub(crate) async fn page(
+    conn: &mut Conn<'_>,
+    collection: &Collection,
+    from: &str,
+    (least, limit): (usize, u32),
+) -> Result<Vec<StoredModel>> {
+    let keys = collection.sql(
+        "SELECT key FROM ensue._{table} WHERE generation = {generation} AND key >= {from} ORDER BY key LIMIT {limit}",
+    );
+    let keys: Vec<String> = keys.bind("from", from).bind("limit", limit).all(conn, Row::get).await?;
+    let keys: Vec<_> = keys.iter().map(String::as_str).collect();
+    let mut models = load(conn, collection, &keys, PAGE_BYTES).await?;
+    while let Some(missing @ [_, ..]) = keys.get(models.len()..least.min(keys.len())) {
+        models.extend(load(conn, collection, missing, PAGE_BYTES).await?);
+    }
+    let stored = keys.into_iter().zip(models).filter_map(|(key, model)| Some((key.to_owned(), model?)));
+    Ok(stored.map(|(key, (json, position))| record!(StoredModel { key, json, position })).collect())
+}
+
+/// Exactly `limit` of the hot generation's models, if it has so many, in key order from a key on. It is one
+/// statement, so a swap cannot come between them.
+pub(crate) async fn hot(
+    conn: &mut Conn<'_>,
+    reducer: &str,
+    from: &str,
+    limit: u32,
+) -> Result<Vec<StoredModel>> {
+    Sql::new(
+        "SELECT key, CAST(model AS text), position FROM ensue._{table}
+        WHERE key >= {from}
+            AND generation = (SELECT generation FROM ensue._tracks WHERE observer = {reducer} AND role = 'live')
+        ORDER BY key LIMIT {limit}",
+    )
+    .verbatim("table", &table_name(reducer))
+    .bind("reducer", reducer)
+    .bind("from", from)
+    .bind("limit", limit)
+    .all(conn, |row| Ok(record!(StoredModel { key: row.get()?, json: row.get()?, position: row.get()? })))
+    .await
+}

@@ -1,0 +1,91 @@
+//! All that one process shares, with the database's type erased.
+
+use std::time::Duration;
+
+use tokio::sync::{Mutex, watch};
+
+use super::{
+    Entry, Program,
+    background::Background,
+    error_log::ErrorLog,
+    publish_times::PublishTimes,
+    registry::{cache::RegistryCache, presence::Presence},
+    stalls::Stalls,
+    wants::upkeep::SeenWants,
+};
+use crate::{NewEvent, Result, db::Store, limits::EventSize, log::Draft};
+
+pub(crate) struct Engine {
+    pub(crate) store: Store,
+    pub(crate) settings: Settings,
+    pub(crate) program: Program,
+    /// What the program declares, with one entry for each name.
+    pub(crate) entries: Vec<Entry>,
+    pub(crate) stalls: Stalls,
+    pub(crate) errors: ErrorLog,
+    pub(crate) publish_times: PublishTimes,
+    pub(crate) background: Background,
+    /// A lane that looks for an event which kills its workers holds this during each run, so that no two such runs overlap.
+    pub(super) isolation: Mutex<()>,
+    pub(super) seen_wants: SeenWants,
+    pub(super) presence: Presence,
+    pub(super) registry_cache: RegistryCache,
+    wake: watch::Sender<()>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Settings {
+    pub(crate) source: String,
+    pub(crate) lease: Duration,
+    pub(crate) drain_timeout: Duration,
+    /// How long an event type stays wanted when no live process declares it.
+    pub(crate) unwanted_after: Duration,
+    /// Whether the process may change tables and indexes.
+    pub(crate) migrates: bool,
+    /// The program's own, if it gives one.
+    pub(crate) declared_event_size: Option<EventSize>,
+    /// That, or else the database's, as it was when the program was built.
+    pub(crate) max_event_size: EventSize,
+}
+
+impl Settings {
+    /// An event that the program itself publishes.
+    pub(crate) fn draft(&self, event: NewEvent, sequence: &str) -> Result<Draft> {
+        Draft::new(event, sequence, &self.source, self.max_event_size)
+    }
+}
+
+impl Engine {
+    pub(crate) fn new(store: Store, settings: Settings, program: Program, entries: Vec<Entry>) -> Self {
+        Self {
+            store,
+            settings,
+            program,
+            entries,
+            stalls: Stalls::default(),
+            errors: ErrorLog::default(),
+            publish_times: PublishTimes::default(),
+            background: Background::default(),
+            isolation: Mutex::default(),
+            seen_wants: SeenWants::default(),
+            presence: Presence::default(),
+            registry_cache: RegistryCache::default(),
+            wake: watch::Sender::default(),
+        }
+    }
+
+    /// Refuses an event that the database cannot store, or that a feature will not have published.
+    pub(crate) fn vet(&self, draft: &Draft) -> Result<()> {
+        self.store.encoding().check_event(&draft.event)?;
+        self.program.features().try_for_each(|feature| feature.vet(&draft.event))
+    }
+
+    /// Hints to this process's workers that there is news, or soon will be. Polling is the guarantee.
+    pub(crate) fn wake_worker(&self) {
+        self.wake.send_replace(());
+    }
+
+    pub(crate) fn wakes(&self) -> watch::Receiver<()> {
+        self.wake.subscribe()
+    }
+}

@@ -1,0 +1,138 @@
+//! How a kind of thing that workers run plugs into the kernel.
+
+use std::{any::Any, sync::Arc};
+
+use async_trait::async_trait;
+use ensue_model::{Kind, Status};
+use futures_util::future::BoxFuture;
+
+use super::{
+    Engine, Entry, LaneContext, Program, Registry, Signals, StatusSnapshot, lane,
+    lanes::Lane,
+    registry::observers::{Declaration, Registered},
+    worker::{balance::Assignment, pruner::Pruner},
+};
+use crate::{
+    RecordedEvent, Result,
+    db::{Conn, Store},
+};
+
+/// One kind of thing that a worker runs under a lease. The value holds all that the program has of that kind.
+///
+/// Four methods carry a name through its life: [`declare`](Self::declare), [`serve`](Self::serve),
+/// [`status`](Self::status) and [`forget`](Self::forget). The others are for what only some kinds need. Every default
+/// suits an observer that stores nothing of its own, so such a kind implements only [`kind`](Self::kind), and a
+/// [`Work`](super::Work).
+#[async_trait]
+pub(crate) trait Feature: Any + Send + Sync {
+    fn kind(&self) -> Kind;
+
+    /// One entry for each name of this kind in the program, or the first wiring error.
+    fn declare(&self, program: &Program) -> Result<Vec<Entry>> {
+        let own = program.observers.iter().filter(|observer| observer.kind == self.kind());
+        Ok(own.map(|observer| Entry::of_observer(observer)).collect())
+    }
+
+    /// Works on a leased lane until the signals say to leave. The worker then releases the lease.
+    async fn serve(&self, context: LaneContext, lane: Lane, signals: Signals) -> Result<()> {
+        lane::serve(context, lane, signals).await
+    }
+
+    /// Adds this kind's figures, for every program's names. Each name that follows the log is already in the status,
+    /// with the figures of its cursor and its queue.
+    async fn status(&self, _: &Engine, _: &mut Conn<'_>, _: &StatusSnapshot, _: &mut Status) -> Result<()> {
+        Ok(())
+    }
+
+    /// Deletes what the feature has stored for a name. The kernel has just deleted the name's tracks, which had these ids.
+    async fn forget(&self, _: &mut Conn<'_>, _name: &str, _tracks: &[i64]) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether its names read the log with a cursor. Pruning waits for those that do.
+    fn follows_log(&self) -> bool {
+        true
+    }
+
+    /// Whether its names build state from the whole log, in generations that can be built again. Such a name cannot
+    /// gain an event type that it has already passed, and its sequence is not pruned without consent.
+    fn has_generations(&self) -> bool {
+        false
+    }
+
+    /// Refuses a declaration that does not fit what is registered.
+    fn check(&self, _: &Registry, _: &Entry) -> Result<()> {
+        Ok(())
+    }
+
+    /// Sets up a new name, in the transaction that registers it.
+    async fn create(&self, _: &Engine, _: &mut Conn<'_>, _: &Entry, _track: i64) -> Result<()> {
+        Ok(())
+    }
+
+    /// The declaration to store when this release's settings for a name take effect.
+    async fn update(
+        &self,
+        _: &Engine,
+        _: &mut Conn<'_>,
+        _: &Registered,
+        entry: &Entry,
+    ) -> Result<Declaration> {
+        Ok(entry.declared.clone())
+    }
+
+    /// Does the part of registering that is too slow for its transaction.
+    async fn after_registering(&self, _: &Arc<Engine>, _: &Registry, _: Occasion) -> Result<()> {
+        Ok(())
+    }
+
+    /// Refuses an event before this program publishes it.
+    fn vet(&self, _: &RecordedEvent) -> Result<()> {
+        Ok(())
+    }
+
+    /// Tries what its names connect to, unless they are observers, whose work has a probe for that.
+    async fn check_connections(&self, _: &Store) -> Vec<ConnectionCheck> {
+        Vec::new()
+    }
+
+    /// A task for the worker to run beside a lane that it holds. The worker asks in each of its rounds, unless the
+    /// track's last task is still running.
+    fn side_task(&self, _: &Arc<Engine>, _: &Assignment<'_>) -> Option<BoxFuture<'static, ()>> {
+        None
+    }
+
+    /// Makes up for commits that the database may have lost, in the transaction in which the worker recovers.
+    /// `is_first` says that no other worker has recovered from this loss.
+    async fn recover(&self, _: &mut Conn<'_>, _is_first: bool) -> Result<()> {
+        Ok(())
+    }
+
+    /// Deletes what the feature no longer needs. A worker calls it once an hour, after it has pruned the log.
+    async fn prune(&self, _: &Pruner<'_>) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Why a program has registered, which says how long the caller can wait.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Occasion {
+    /// The program is starting, and can wait for a few seconds.
+    Start,
+    /// The `migrate` command waits for as long as it takes.
+    Migrate,
+    /// A heartbeat has found that the program's settings now take effect. It must not wait.
+    Heartbeat,
+}
+
+/// One try at reaching something outside Ensue. Made by [`Builder::check_connections`](crate::Builder::check_connections).
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct ConnectionCheck {
+    /// What needs the connection.
+    pub kind: Kind,
+    /// Its name.
+    pub name: String,
+    /// Why it does not work, or else any advice on what it works despite.
+    pub outcome: Result<Vec<String>>,
+}

@@ -1,0 +1,115 @@
+//! Reads a lane's events from the log. A long backlog is read ahead by a task of its own, which is safe because
+//! events never change.
+
+use std::sync::Arc;
+
+use tokio::{
+    sync::mpsc::{self, error::TryRecvError},
+    task::JoinSet,
+};
+
+use super::runner::LaneShared;
+use crate::{
+    Result,
+    db::Conn,
+    log::events,
+    runtime::{Message, lanes::Share},
+};
+
+const EVENTS: u32 = 2000;
+/// How many positions one read may cover when few of them match.
+const WIDEST_SPAN: i64 = 64_000;
+
+/// The lane's messages with `after < position <= until`.
+pub(super) struct MessagePage {
+    pub(super) after: i64,
+    pub(super) until: i64,
+    pub(super) messages: Vec<Message>,
+    /// The connection that read it, if that was just now.
+    pub(super) conn: Option<Conn<'static>>,
+}
+
+pub(super) struct Pages {
+    share: Share,
+    ahead: Option<Ahead>,
+}
+
+/// Dropping it stops the task.
+struct Ahead {
+    pages: mpsc::Receiver<Result<MessagePage>>,
+    _task: JoinSet<()>,
+}
+
+impl Pages {
+    pub(super) fn new(share: Share) -> Self {
+        Self { share, ahead: None }
+    }
+
+    /// For when the pages that were read ahead may lack events that are now wanted.
+    pub(super) fn discard(&mut self) {
+        self.ahead = None;
+    }
+
+    /// The page after a position. `None` says that it is being read, and that the lane will be told of it.
+    pub(super) async fn next(
+        &mut self,
+        shared: &Arc<LaneShared>,
+        after: i64,
+        end: i64,
+    ) -> Result<Option<MessagePage>> {
+        match self.ahead.as_mut().map(|ahead| ahead.pages.try_recv()) {
+            Some(Err(TryRecvError::Empty)) => return Ok(None),
+            Some(Ok(Err(error))) => return Err(error),
+            Some(Ok(Ok(page))) if page.after == after && page.until <= end => return Ok(Some(page)),
+            _ => self.ahead = None,
+        }
+        if end - after <= EVENTS.into() {
+            return read(shared, self.share, (after, end)).await.map(|(page, _)| Some(page));
+        }
+        let (sender, pages) = mpsc::channel(1);
+        let task = read_ahead(shared.clone(), self.share, (after, end), sender);
+        self.ahead = Some(Ahead { pages, _task: JoinSet::from_iter([task]) });
+        Ok(None)
+    }
+}
+
+async fn read_ahead(
+    shared: Arc<LaneShared>,
+    share: Share,
+    range: (i64, i64),
+    pages: mpsc::Sender<Result<MessagePage>>,
+) {
+    let ((mut after, end), mut span) = (range, i64::from(EVENTS));
+    while after < end {
+        let page = read(&shared, share, (after, end.min(after + span))).await;
+        after = page.as_ref().map_or(end, |(page, _)| page.until);
+        if let Ok((page, is_cut)) = &page {
+            span = if *is_cut { page.until - page.after } else { (span * 2).min(WIDEST_SPAN) };
+        }
+        let page = page.map(|(page, _)| MessagePage { conn: None, ..page });
+        if pages.send(page).await.is_err() {
+            return;
+        }
+        shared.news_ready.notify_one();
+    }
+    drop(pages);
+    shared.news_ready.notify_one();
+}
+
+/// Also says whether the page is full.
+async fn read(shared: &LaneShared, share: Share, (after, until): (i64, i64)) -> Result<(MessagePage, bool)> {
+    let observer = &*shared.observer;
+    let mut conn = shared.context.engine.store.connect_for_bookkeeping().await?;
+    let limit = EVENTS.max(observer.batch as u32);
+    let wanted = shared.wanted();
+    let filter = wanted.filter(observer, after);
+    let page = events::range(&mut conn, &observer.options.sequence, (after, until), &filter, limit).await?;
+
+    let until = page.events.last().filter(|_| page.cut).map_or(until, |last| last.position());
+    let messages = page.events.into_iter().filter_map(|event| wanted.message(observer, event));
+    let encoding = shared.context.engine.store.encoding();
+    let messages =
+        messages.map(|message| Message { key: message.key.map(|key| encoding.escape_key(key)), ..message });
+    let messages = messages.filter(|message| wanted.is_dealt(observer, share, message)).collect();
+    Ok((MessagePage { after, until, messages, conn: Some(conn) }, page.cut))
+}

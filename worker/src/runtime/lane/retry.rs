@@ -1,0 +1,59 @@
+//! Decides what follows a run of an event: nothing, a retry after a wait, or the journal.
+
+use std::time::Duration;
+
+use crate::{
+    Failure,
+    error::failure::Reaction,
+    names::excerpt,
+    runtime::{
+        Message, Observer, Outcome,
+        lanes::Tally,
+        queue::{RowState, checkpoint::FailedAttempt},
+        schedule::Verdict,
+    },
+};
+
+const ERROR_BYTES: usize = 2000;
+
+/// Applies the observer's retry policy to the outcome of one event.
+pub(super) fn decide(observer: &Observer, message: &Message, outcome: &Outcome) -> Verdict {
+    let done = Tally { done: 1, ..Tally::default() };
+    match outcome {
+        Outcome::Done => Verdict::Finished { has_receipt: false, tally: done },
+        Outcome::Receipted => Verdict::Finished { has_receipt: true, tally: done },
+        Outcome::Skipped => {
+            Verdict::Finished { has_receipt: false, tally: Tally { skipped: 1, ..Tally::default() } }
+        }
+        Outcome::Behind => Verdict::NotRun,
+        Outcome::Undeployed { holds_key } => Verdict::Undeployed { holds_key: *holds_key },
+        Outcome::Failed(Failure { reaction: Reaction::Later(delay), .. }, _) => {
+            Verdict::Unfinished { state: RowState::Retrying(*delay), attempt: None }
+        }
+        Outcome::Failed(failure, took) => after_failure(observer, message, failure, *took),
+    }
+}
+
+fn after_failure(observer: &Observer, message: &Message, failure: &Failure, took: Duration) -> Verdict {
+    let Observer { name, policy, options, .. } = observer;
+    let wait = options.retry.wait(message.attempts + 1, failure).filter(|_| policy.retries);
+    let text = excerpt(&failure.to_string(), ERROR_BYTES);
+    let event = message.event.meta.id();
+    match wait {
+        Some(wait) => {
+            tracing::debug!(observer = name, event, "failed, and will be retried in {wait:.1?}: {text}")
+        }
+        None => tracing::warn!(observer = name, event, "failed, and is in the journal: {text}"),
+    }
+    let attempt = FailedAttempt {
+        position: message.position(),
+        took,
+        event_type: message.event.meta.event_type().to_owned(),
+        class: failure.class,
+        message: text,
+        cause: failure.masked(),
+        status: failure.status(),
+        answer: failure.answer.as_ref().map(|answer| answer.excerpt.clone()),
+    };
+    Verdict::Unfinished { state: wait.map_or(RowState::Failed, RowState::Retrying), attempt: Some(attempt) }
+}

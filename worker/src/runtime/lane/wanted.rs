@@ -1,0 +1,141 @@
+//! What a lane makes of an event that another release of the program wants, and that its own has no code for.
+//!
+//! Such an event is read like any other, and so keeps its place among those of its key. When its turn comes it goes to
+//! the journal, and a lane that has the code takes it from there.
+
+use std::{collections::HashSet, sync::Arc};
+
+use ensue_model::FailureClass;
+
+use crate::{
+    Error, RecordedEvent, Result,
+    filter::Filter,
+    key::{self, Key},
+    runtime::{
+        BatchResult, LaneContext, Message, Observer, Outcome, keyings,
+        lanes::Share,
+        observer::keying::EarlierKeying,
+        queue::{checkpoint::Checkpoint, undeployed},
+        track_plan::{self, TrackPlan},
+        wants::{self, Wants},
+    },
+};
+
+#[derive(Default)]
+pub(super) struct Wanted {
+    wants: Wants,
+    /// The patterns that are wanted now.
+    open: Filter,
+    /// Set while the track's lanes are those of a release with other keys.
+    earlier_keying: Option<EarlierKeying>,
+    /// Which events a backfill covers, of those between its ends.
+    backfill: Option<TrackPlan>,
+}
+
+impl Wanted {
+    /// Also makes due the messages that the lane can now run or free. `None` says that all is as before.
+    pub(super) async fn load(
+        (observer, context, share): (&Observer, &LaneContext, Share),
+        before: Option<&Self>,
+    ) -> Result<Option<Self>> {
+        let (store, track) = (&context.engine.store, context.track.id);
+        let wants = wants::of(&mut store.connect_for_bookkeeping().await?, track).await?;
+        let open = wants.open();
+        // Registering checks that the generation has passed no event of a new type.
+        if observer.policy.needs_every_event && !open.includes(&observer.filter) {
+            return Err(Error::Refused(format!(
+                "version {} was registered with fewer event types than its code has; run `migrate`",
+                observer.version
+            )));
+        }
+        if before.is_some_and(|before| before.wants == wants) {
+            return Ok(None);
+        }
+        let mut transaction = store.begin_under_lease(context.lease).await?;
+        undeployed::resume(&mut transaction, (track, share), &observer.filter, &open).await?;
+        let keying = keyings::all(&mut transaction).await?.remove(&track);
+        let backfill = match context.track.ends_at {
+            Some(_) => track_plan::of(&mut transaction, track).await?,
+            None => None,
+        };
+        transaction.commit().await?;
+        let earlier_keying =
+            keying.filter(|keying| keying != observer.options.keying()).map(EarlierKeying::new);
+        Ok(Some(Self { wants, open, earlier_keying, backfill }))
+    }
+
+    /// Whether a checkpoint has a message that holds its key for a type which has stopped being wanted since its turn.
+    pub(super) fn is_outdated_in(&self, checkpoint: &Checkpoint) -> bool {
+        checkpoint.attempts.iter().any(|attempt| {
+            attempt.class == FailureClass::Undeployed
+                && !self.open.matches(&attempt.event_type)
+                && checkpoint.rows.get(&attempt.position).is_some_and(|row| row.key.is_some())
+        })
+    }
+
+    /// What to read of the log after a position.
+    pub(super) fn filter(&self, observer: &Observer, after: i64) -> Filter {
+        let others = self.wants.beyond(after);
+        observer.filter.clone().with(others.0.iter().filter(|pattern| !observer.filter.matches(pattern)))
+    }
+
+    /// The event as a message, unless no release wants it, or it is outside a backfill's range.
+    pub(super) fn message(&self, observer: &Observer, event: RecordedEvent) -> Option<Message> {
+        if self.backfill.as_ref().is_some_and(|plan| !plan.has(event.position(), event.meta.time)) {
+            return None;
+        }
+        let is_own = observer.has_code_for(&event);
+        if !is_own && !self.wants.reach(event.meta.event_type(), event.position()) {
+            return None;
+        }
+        let key = match !is_own && observer.policy.by_stream {
+            true => key::of_stream(&event),
+            false => observer.options.ordered.then(|| observer.work.key(&event).ok()).flatten().flatten(),
+        };
+        let is_undeployed = !is_own && self.open.matches(event.meta.event_type());
+        Some(Message { event, key, attempts: 0, is_undeployed })
+    }
+
+    /// Whether a message is this lane's. If that cannot be known every lane takes it, since a repeat is better than a loss.
+    pub(super) fn is_dealt(&self, observer: &Observer, share: Share, message: &Message) -> bool {
+        match &self.earlier_keying {
+            _ if share.out_of == 1 => true,
+            None => share.has(message.hash()),
+            Some(earlier) => {
+                earlier.hash(observer.options.keying(), message).is_none_or(|hash| share.has(hash))
+            }
+        }
+    }
+
+    /// Runs those of a batch that this release has the code for, and that are not behind one of the others.
+    pub(super) async fn run(
+        &self,
+        observer: &Observer,
+        batch: &[Arc<Message>],
+        context: &LaneContext,
+    ) -> Result<BatchResult> {
+        let mut outcomes: Vec<_> = batch.iter().map(|_| Outcome::Behind).collect();
+        let (mut begun, mut stopped) = (HashSet::<&Key>::new(), HashSet::<&Key>::new());
+        let mut places = Vec::new();
+        for (place, Message { event, key, .. }) in batch.iter().map(|message| &**message).enumerate() {
+            let is_first = key.as_ref().is_none_or(|key| begun.insert(key));
+            if observer.has_code_for(event) {
+                places.extend(key.as_ref().is_none_or(|key| !stopped.contains(key)).then_some(place));
+                continue;
+            }
+            stopped.extend(key);
+            // One that follows others of its key comes up again when those have finished.
+            if is_first {
+                outcomes[place] =
+                    Outcome::Undeployed { holds_key: self.open.matches(event.meta.event_type()) };
+            }
+        }
+        if places.is_empty() {
+            return Ok(outcomes.into());
+        }
+        let own: Vec<_> = places.iter().map(|&place| batch[place].clone()).collect();
+        let result = observer.work.run(&own, context).await?;
+        places.into_iter().zip(result.outcomes).for_each(|(place, outcome)| outcomes[place] = outcome);
+        Ok(BatchResult { outcomes, ..result })
+    }
+}

@@ -1,0 +1,254 @@
+//! Lanes, and the leases on them.
+
+use std::{iter::Sum, ops::AddAssign};
+
+use super::activity;
+use crate::{
+    Error, Result,
+    db::{Conn, Dialect, Lease, Row, Rows, Sql},
+};
+
+#[derive(Debug, Clone)]
+pub(crate) struct Lane {
+    pub(crate) lease: Lease,
+    pub(crate) track: i64,
+    pub(crate) share: Share,
+    pub(crate) cursor: i64,
+    pub(crate) caught_up: bool,
+    pub(crate) worker: Option<String>,
+    pub(crate) checkpoints: i64,
+    pub(crate) crashes: u32,
+    /// The event that was running alone at each of the last two crashes.
+    pub(crate) culprit: Option<i64>,
+    pub(crate) tally: Tally,
+    /// Positions a second.
+    pub(crate) pace: u64,
+    pub(crate) trouble: Option<String>,
+}
+
+/// Which of a track's keys are a lane's.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Share {
+    pub(crate) number: i64,
+    pub(crate) out_of: i64,
+}
+
+impl Share {
+    pub(crate) fn has(self, hash: i64) -> bool {
+        hash % self.out_of == self.number
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Tally {
+    pub(crate) done: i64,
+    pub(crate) inline: i64,
+    pub(crate) skipped: i64,
+    pub(crate) models: i64,
+    pub(crate) failures: i64,
+    pub(crate) runs: i64,
+    pub(crate) run_micros: i64,
+}
+
+impl AddAssign for Tally {
+    fn add_assign(&mut self, other: Self) {
+        self.done += other.done;
+        self.inline += other.inline;
+        self.skipped += other.skipped;
+        self.models += other.models;
+        self.failures += other.failures;
+        self.runs += other.runs;
+        self.run_micros += other.run_micros;
+    }
+}
+
+impl Sum for Tally {
+    fn sum<I: Iterator<Item = Self>>(tallies: I) -> Self {
+        let mut sum = Self::default();
+        tallies.for_each(|tally| sum += tally);
+        sum
+    }
+}
+
+const COLUMNS: &str = "id, lease, track, number, out_of, cursor, caught_up, worker, checkpoints, crashes, \
+    CASE WHEN suspect = accused THEN suspect END, done, inline, skipped, models, failures, runs, run_micros, pace, trouble";
+
+/// It follows the clock, so that a database which has gone back in time never gives out a lost number again.
+const NEXT_LEASE: &str = "{pg:greatest}{sqlite:max}(lease + 1, {real_now})";
+
+pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<Vec<Lane>> {
+    let sql = Sql::new("SELECT {columns} FROM ensue._lanes ORDER BY track, number");
+    sql.verbatim("columns", COLUMNS).all(conn, read).await
+}
+
+/// A track's lanes, which stand still until the transaction ends.
+pub(crate) async fn lock(conn: &mut Conn<'_>, track: i64) -> Result<Vec<Lane>> {
+    let sql =
+        Sql::new("SELECT {columns} FROM ensue._lanes WHERE track = {track} ORDER BY number {pg: FOR UPDATE}");
+    sql.verbatim("columns", COLUMNS).bind("track", track).all(conn, read).await
+}
+
+/// Adds a track's lanes. The first carries on the figures of any that they replace.
+pub(crate) async fn create(
+    conn: &mut Conn<'_>,
+    track: i64,
+    count: u32,
+    cursor: i64,
+    carried: Tally,
+) -> Result<()> {
+    Sql::new(
+        "INSERT INTO ensue._lanes (track, number, out_of, cursor, done, inline, failures, runs, run_micros)
+        SELECT {track}, number, {count}, {cursor},
+            share * {done}, share * {inline}, share * {failures}, share * {runs}, share * {run_micros}
+        FROM (SELECT n, number, CASE number WHEN 0 THEN 1 ELSE 0 END AS share FROM {numbers} g) l ORDER BY n",
+    )
+    .bind("track", track)
+    .bind("count", count)
+    .bind("cursor", cursor)
+    .tally(carried)
+    .rows("numbers", Rows::default().ints("number", 0..i64::from(count)))
+    .execute(conn)
+    .await
+    .map(drop)
+}
+
+/// Ends the transactions that are open under the leases of a track's lanes.
+pub(crate) async fn evict(conn: &mut Conn<'_>, track: i64) -> Result<()> {
+    if conn.dialect() == Dialect::Postgres {
+        let evict = Sql::new("SELECT ensue._evict(id) FROM ensue._lanes WHERE track = {track}");
+        evict.bind("track", track).execute(conn).await?;
+    }
+    Ok(())
+}
+
+pub(crate) async fn delete(conn: &mut Conn<'_>, track: i64) -> Result<()> {
+    evict(conn, track).await?;
+    Sql::new("DELETE FROM ensue._lanes WHERE track = {track}")
+        .bind("track", track)
+        .execute(conn)
+        .await
+        .map(drop)
+}
+
+/// Takes a lane, unless it has changed hands since it was seen, or another live worker has it.
+pub(crate) async fn take(conn: &mut Conn<'_>, seen: Lease, worker: &str) -> Result<Option<Lane>> {
+    let free = Sql::new(
+        "SELECT {columns} {pg:, ensue._evict(id)} FROM ensue._lanes l
+        WHERE id = {lane} AND lease = {lease} AND NOT EXISTS (
+            SELECT 1 FROM ensue._workers w WHERE w.id = l.worker AND w.id <> {worker} AND w.expires_at > {real_now}
+        )",
+    );
+    let free = free.verbatim("columns", COLUMNS).lease(seen).bind("worker", worker).first(conn, read).await?;
+    let Some(before) = free else { return Ok(None) };
+
+    // A lane that still names a worker was not handed over, so that worker died with it.
+    let taken = Sql::new(
+        "UPDATE ensue._lanes SET worker = {worker}, lease = {next_lease},
+            crashes = crashes + CASE WHEN worker IS NULL THEN 0 ELSE 1 END,
+            accused = coalesce(suspect, accused), suspect = NULL, trouble = NULL
+        WHERE id = {lane} AND lease = {lease} RETURNING {columns}",
+    );
+    let taken = taken.verbatim("columns", COLUMNS).nested("next_lease", NEXT_LEASE).lease(seen);
+    let taken = taken.bind("worker", worker).first(conn, read).await?;
+    let Some(lane) = taken else { return Ok(None) };
+    super::queue::requeue_running(conn, lane.track, lane.share).await?;
+    Ok(Some(Lane { culprit: before.culprit, ..lane }))
+}
+
+pub(crate) async fn release(conn: &mut Conn<'_>, lane: &Lane) -> Result<()> {
+    super::queue::requeue_running(conn, lane.track, lane.share).await?;
+    let sql = Sql::new("UPDATE ensue._lanes SET {released} WHERE id = {lane}");
+    sql.released().lease(lane.lease).execute(conn).await.map(drop)
+}
+
+/// Takes every lane from its worker, as [`revoke`] does. The next to take a lane makes its running messages due.
+pub(crate) async fn revoke_all(conn: &mut Conn<'_>) -> Result<()> {
+    let sql = Sql::new("UPDATE ensue._lanes SET {released}, checkpoints = checkpoints + 1");
+    sql.released().execute(conn).await.map(drop)
+}
+
+/// The lane of a generation, a poller or a sink, which stands still until the transaction ends.
+pub(crate) async fn lock_only(conn: &mut Conn<'_>, track: i64) -> Result<Lane> {
+    let lane = lock(conn, track).await?.pop();
+    lane.ok_or_else(|| Error::Refused("that generation has just been dropped".to_owned()))
+}
+
+/// Takes a lane from its worker, which starts again from the last checkpoint. One that is already past its
+/// fence finds the count of checkpoints changed, and writes nothing.
+pub(crate) async fn revoke(conn: &mut Conn<'_>, lane: &Lane) -> Result<()> {
+    let sql = Sql::new("UPDATE ensue._lanes SET checkpoints = checkpoints + 1 WHERE id = {lane}");
+    sql.lease(lane.lease).execute(conn).await?;
+    release(conn, lane).await
+}
+
+pub(crate) async fn set_trouble(conn: &mut Conn<'_>, lease: Lease, trouble: Option<&str>) -> Result<()> {
+    let sql = Sql::new("UPDATE ensue._lanes SET trouble = {trouble} WHERE id = {lane}");
+    sql.lease(lease).bind("trouble", trouble).execute(conn).await.map(drop)
+}
+
+/// Adds to what a track has done outside its lanes' own work.
+pub(crate) async fn count_done(conn: &mut Conn<'_>, track: i64, count: u64) -> Result<()> {
+    let tally = Tally { done: count as i64, ..Tally::default() };
+    let sql = Sql::new(
+        "UPDATE ensue._lanes SET done = done + {done} WHERE track = {track} AND number = 0 RETURNING id",
+    );
+    match sql.bind("track", track).tally(tally).first(conn, Row::get).await? {
+        Some(lane) => activity::add(conn, lane, tally).await,
+        None => Ok(()),
+    }
+}
+
+/// Notes which event is about to run alone, or that none is running.
+pub(crate) async fn set_running_alone(
+    conn: &mut Conn<'_>,
+    lease: Lease,
+    position: Option<i64>,
+) -> Result<()> {
+    let sql = Sql::new("UPDATE ensue._lanes SET suspect = {position} WHERE id = {lane}");
+    sql.lease(lease).bind("position", position).execute(conn).await.map(drop)
+}
+
+impl Sql<'_> {
+    pub(super) fn tally(self, tally: Tally) -> Self {
+        self.bind("done", tally.done)
+            .bind("inline", tally.inline)
+            .bind("skipped", tally.skipped)
+            .bind("models", tally.models)
+            .bind("failures", tally.failures)
+            .bind("runs", tally.runs)
+            .bind("run_micros", tally.run_micros)
+    }
+
+    fn released(self) -> Self {
+        self.nested(
+            "released",
+            "worker = NULL, suspect = NULL, trouble = NULL, pace = 0, lease = {next_lease}",
+        )
+        .nested("next_lease", NEXT_LEASE)
+    }
+}
+
+fn read(row: &mut Row) -> Result<Lane> {
+    Ok(Lane {
+        lease: Lease { lane: row.get()?, number: row.get()? },
+        track: row.get()?,
+        share: Share { number: row.get()?, out_of: row.get()? },
+        cursor: row.get()?,
+        caught_up: row.get()?,
+        worker: row.maybe()?,
+        checkpoints: row.get()?,
+        crashes: row.get()?,
+        culprit: row.maybe()?,
+        tally: Tally {
+            done: row.get()?,
+            inline: row.get()?,
+            skipped: row.get()?,
+            models: row.get()?,
+            failures: row.get()?,
+            runs: row.get()?,
+            run_micros: row.get()?,
+        },
+        pace: row.get()?,
+        trouble: row.maybe()?,
+    })
+}

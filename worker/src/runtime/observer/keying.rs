@@ -1,0 +1,42 @@
+//! Deals events to lanes by the keying that the track's lanes were made under, when this release has another.
+//!
+//! A keying is text. Its first line says how most events get their key, and each further line is a type that has a key
+//! function of its own. Lanes change their keying only once they stand at one position. Until then they must go on
+//! dealing as before, or an event could move from a lane that has yet to read it to one that has passed it.
+
+use super::Message;
+use crate::key::{self, KeyFn};
+
+pub(super) const BY_POSITION: &str = "position";
+pub(super) const BY_STREAM: &str = "stream";
+pub(crate) const BY_FUNCTION: &str = "function";
+
+pub(crate) struct EarlierKeying {
+    text: String,
+    by_fields: Option<KeyFn>,
+}
+
+impl EarlierKeying {
+    pub(crate) fn new(text: String) -> Self {
+        Self { by_fields: serde_json::from_str(&text).ok().and_then(key::from_fields), text }
+    }
+
+    /// `None` if it took a function that this release does not have.
+    pub(crate) fn hash(&self, own: &str, message: &Message) -> Option<i64> {
+        let event_type = message.event.meta.event_type();
+        let key = match source(&self.text, event_type) {
+            same if same == source(own, event_type) => return Some(message.hash()),
+            BY_POSITION => None,
+            BY_STREAM => key::of_stream(&message.event),
+            _ => self.by_fields.as_ref()?(&message.event).ok().flatten(),
+        };
+        Some(key.as_deref().map_or(message.position(), key::hash))
+    }
+}
+
+/// Where a type's key comes from.
+fn source<'a>(keying: &'a str, event_type: &str) -> &'a str {
+    let mut lines = keying.lines();
+    let usual = lines.next().unwrap_or_default();
+    if lines.any(|keyed| keyed == event_type) { "a function for the type" } else { usual }
+}

@@ -1,0 +1,143 @@
+//! An observer as the loop sees it: its settings, and the [`Work`] that is all its kind must supply.
+
+pub(crate) mod keying;
+mod options;
+mod policy;
+
+use std::{sync::Arc, time::Duration};
+
+use ensue_model::Kind;
+use futures_util::future::BoxFuture;
+
+use super::{Engine, queue::checkpoint::BatchWrites, registry::observers::Version, tracks::Track};
+use crate::{
+    Failure, RecordedEvent, Result,
+    db::Lease,
+    filter::Filter,
+    key::{self, Key},
+};
+pub use options::Start;
+pub(crate) use options::{Options, observer_options};
+pub(crate) use policy::Policy;
+
+/// One version of a handler, reducer or destination, as the loop sees it.
+pub(crate) struct Observer {
+    pub(crate) name: String,
+    pub(crate) kind: Kind,
+    pub(crate) version: u32,
+    pub(crate) filter: Filter,
+    pub(crate) options: Options,
+    /// The most events in one run.
+    pub(crate) batch: usize,
+    pub(crate) work: Arc<dyn Work>,
+    /// This is what the work returned when the observer was made.
+    pub(crate) policy: Policy,
+}
+
+impl Observer {
+    /// Checks what every kind has in common. `remedy` says how this kind is given events.
+    pub(crate) fn new(
+        (kind, name): (Kind, String),
+        (filter, remedy): (Filter, &str),
+        options: Options,
+        work: Arc<dyn Work>,
+    ) -> Result<Self> {
+        let checked =
+            if filter.0.is_empty() { Err(format!("it has no events; {remedy}")) } else { filter.check() };
+        checked.and(options.check()).map_err(|cause| crate::Error::miswired(kind, &name, cause))?;
+        Ok(Self { name, kind, version: 1, filter, options, batch: 1, policy: work.policy(), work })
+    }
+
+    /// Whether this release can run the event. Another may want more.
+    pub(super) fn has_code_for(&self, event: &RecordedEvent) -> bool {
+        self.filter.matches(event.meta.event_type())
+    }
+
+    pub(crate) fn as_version(&self) -> Version {
+        Version { number: self.version, events: self.filter.clone(), by_stream: self.policy.by_stream }
+    }
+}
+
+/// What an observer does with events. The loop does all the rest: reading, ordering, retries and the journal.
+pub(crate) trait Work: Send + Sync {
+    /// An event whose key cannot be found counts as having none. Its run then fails, and says why.
+    fn key(&self, event: &RecordedEvent) -> Result<Option<Key>, Failure>;
+
+    /// Runs a batch, in which a key's events are in order. An error is Ensue's own trouble, and no fault of
+    /// the events, so the batch is simply run again.
+    fn run<'a>(
+        &'a self,
+        batch: &'a [Arc<Message>],
+        context: &'a LaneContext,
+    ) -> BoxFuture<'a, Result<BatchResult>>;
+
+    /// Says how the loop should treat this work.
+    fn policy(&self) -> Policy {
+        Policy::default()
+    }
+
+    /// Tries to reach whatever the work talks to, if it talks to anything.
+    fn probe(&self) -> Option<BoxFuture<'_, Result<()>>> {
+        None
+    }
+}
+
+/// The track that a lane belongs to, and the lease that its transactions commit under.
+#[derive(Clone)]
+pub(crate) struct LaneContext {
+    pub(crate) engine: Arc<Engine>,
+    pub(crate) track: Track,
+    pub(crate) lease: Lease,
+}
+
+/// An event that an observer has yet to finish.
+#[derive(Debug)]
+pub(crate) struct Message {
+    pub(crate) event: RecordedEvent,
+    pub(crate) key: Option<Key>,
+    /// Attempts spent so far.
+    pub(crate) attempts: u32,
+    /// Whether another release wants it, and this one has no code for it.
+    pub(crate) is_undeployed: bool,
+}
+
+impl Message {
+    pub(crate) fn position(&self) -> i64 {
+        self.event.position()
+    }
+
+    /// Events with no key are dealt to the lanes in turn.
+    pub(super) fn hash(&self) -> i64 {
+        self.key.as_deref().map_or(self.position(), key::hash)
+    }
+}
+
+pub(crate) struct BatchResult {
+    /// One for each message of the batch.
+    pub(crate) outcomes: Vec<Outcome>,
+    /// These are committed with the cursor, and the next batch waits for that.
+    pub(crate) writes: Option<Box<dyn BatchWrites>>,
+    /// How many were sent again to find the one at fault. They count against a rate.
+    pub(crate) repeats: usize,
+}
+
+impl From<Vec<Outcome>> for BatchResult {
+    fn from(outcomes: Vec<Outcome>) -> Self {
+        Self { outcomes, writes: None, repeats: 0 }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) enum Outcome {
+    Done,
+    /// Done, and a receipt was committed with its effects.
+    Receipted,
+    Skipped,
+    Failed(Failure, Duration),
+    /// Not run, since only another release has the code. It holds its key for as long as its type is wanted.
+    Undeployed {
+        holds_key: bool,
+    },
+    /// Not run: an earlier event of its key failed in the same batch, or the whole batch could not be.
+    Behind,
+}

@@ -1,0 +1,142 @@
+//! What all of an operator's actions share: who acts, what they expect, and the transaction that records them.
+//!
+//! Each feature adds its own actions to [`Operator`], and the shell adds those that concern several features.
+
+pub(crate) mod audit;
+pub(crate) mod confirmation;
+
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use ensue_model::{Expected, Kind};
+
+use self::audit::AuditRecord;
+use super::{
+    Engine,
+    registry::observers::{self, Registered},
+};
+use crate::{Error, Result, db::Conn, names::nearest};
+
+/// The most items in a page of any list.
+pub(crate) const MAX_PAGE: u32 = 1000;
+
+/// Sees and steers all that is registered in the database, whether or not this process has its code.
+///
+/// Every action is stored, reaches every process within a second, and is recorded with who took it.
+#[derive(Clone)]
+pub struct Operator {
+    pub(crate) engine: Arc<Engine>,
+    pub(crate) who: Arc<str>,
+    pub(crate) expected: Arc<Expected>,
+}
+
+/// An operator's transaction. Actions take turns, so what one checks still holds when it commits.
+pub(crate) struct Action<'a> {
+    pub(crate) operator: &'a Operator,
+    pub(crate) conn: Conn<'static>,
+}
+
+impl Operator {
+    pub(crate) fn new(engine: Arc<Engine>) -> Self {
+        Self { engine, who: "the application".into(), expected: Arc::default() }
+    }
+
+    /// The same operator, acting under this name.
+    pub fn by(&self, who: impl Into<String>) -> Self {
+        Self { who: crate::names::excerpt(&who.into(), 200).into(), ..self.clone() }
+    }
+
+    /// Checks that the database answers and takes writes. One that is read-only gives [`Error::Unavailable`].
+    pub async fn ping(&self) -> Result<()> {
+        self.engine.store.check_writes().await
+    }
+
+    /// Stops an observer, poller, sink or inbound source. Runs that are under way finish, and nothing is lost.
+    pub async fn pause(&self, name: &str) -> Result<()> {
+        self.set_paused(name, true).await
+    }
+
+    /// Lets what is paused go on.
+    pub async fn resume(&self, name: &str) -> Result<()> {
+        self.set_paused(name, false).await
+    }
+
+    pub(crate) async fn begin(&self) -> Result<Action<'_>> {
+        let mut conn = self.engine.store.begin().await?;
+        observers::revise(&mut conn).await?;
+        Ok(Action { operator: self, conn })
+    }
+
+    async fn set_paused(&self, name: &str, paused: bool) -> Result<()> {
+        let mut action = self.begin().await?;
+        if find(&mut action.conn, name, None).await?.paused == paused {
+            return Ok(());
+        }
+        observers::set_paused(&mut action.conn, name, paused).await?;
+        action.commit(name, format!("{} {name}", if paused { "paused" } else { "resumed" })).await
+    }
+}
+
+impl Action<'_> {
+    /// Records what was done to the thing with this name.
+    pub(crate) async fn commit(self, name: &str, what: String) -> Result<()> {
+        self.commit_record(AuditRecord { name: Some(name), what: &what, is_swap: false }).await
+    }
+
+    pub(crate) async fn commit_swap(self, reducer: &str, what: String) -> Result<()> {
+        self.commit_record(AuditRecord { name: Some(reducer), what: &what, is_swap: true }).await
+    }
+
+    async fn commit_record(mut self, record: AuditRecord<'_>) -> Result<()> {
+        self.record(record).await?;
+        self.commit_unrecorded().await
+    }
+
+    pub(crate) async fn record(&mut self, record: AuditRecord<'_>) -> Result<()> {
+        audit::add(&mut self.conn, &self.operator.who, record).await
+    }
+
+    /// For a step of an action that is recorded as a whole.
+    pub(crate) async fn commit_unrecorded(self) -> Result<()> {
+        self.conn.commit().await?;
+        self.operator.engine.note_change();
+        Ok(())
+    }
+}
+
+/// PostgreSQL would answer with an error about its encoding.
+pub(crate) fn refuse_nul<'a>(texts: impl IntoIterator<Item = Option<&'a str>>) -> Result<()> {
+    match texts.into_iter().flatten().any(|text| text.contains('\0')) {
+        true => Err(Error::InvalidArgument("a filter cannot have a NUL character".to_owned())),
+        false => Ok(()),
+    }
+}
+
+pub(crate) fn check_times(since: Option<DateTime<Utc>>, until: Option<DateTime<Utc>>) -> Result<()> {
+    match since.zip(until).is_some_and(|(since, until)| since > until) {
+        true => Err(reversed_range()),
+        false => Ok(()),
+    }
+}
+
+pub(crate) fn reversed_range() -> Error {
+    Error::InvalidArgument("the range ends before it starts; swap its ends".to_owned())
+}
+
+/// What is registered under a name, which must be of the given kind if there is one.
+pub(crate) async fn find(conn: &mut Conn<'_>, name: &str, kind: Option<Kind>) -> Result<Registered> {
+    find_in(&observers::all(conn).await?, name, kind).cloned()
+}
+
+pub(crate) fn find_in<'a>(all: &'a [Registered], name: &str, kind: Option<Kind>) -> Result<&'a Registered> {
+    let found = all.iter().find(|registered| registered.declared.name == name).ok_or_else(|| {
+        let nearest = nearest(name, all.iter().map(|registered| registered.declared.name.as_str()));
+        Error::UnknownName { name: name.to_owned(), nearest: nearest.map(str::to_owned) }
+    })?;
+    match kind {
+        Some(wanted) if wanted != found.declared.kind => {
+            Err(Error::Refused(format!("`{name}` is a {}, not a {wanted}", found.declared.kind)))
+        }
+        _ => Ok(found),
+    }
+}

@@ -1,0 +1,95 @@
+//! What a program declares, and the checks that hold for every kind.
+
+use std::time::Duration;
+
+use ensue_model::Kind;
+
+use super::observers::{Declaration, Details, Version};
+use crate::{
+    Error, Result,
+    filter::Filter,
+    json,
+    names::check_name,
+    runtime::{Observer, Program, Start},
+};
+
+/// A name as the program declares it, with what matters only when the name is first registered.
+pub(crate) struct Entry {
+    pub(crate) declared: Declaration,
+    pub(crate) first_version: Version,
+    pub(crate) start: Start,
+    /// This is copied from the name's feature.
+    pub(crate) has_generations: bool,
+}
+
+impl Entry {
+    pub(crate) fn of_observer(observer: &Observer) -> Self {
+        let Observer { kind, name, options, .. } = observer;
+        let mut entry = Self::new(*kind, name, &options.sequence, observer.as_version());
+        (entry.declared.lanes, entry.start) = (options.lanes, options.start);
+        entry
+    }
+
+    /// An entry for a name that has one lane, and reads no events.
+    pub(crate) fn without_events(kind: Kind, name: &str, sequence: &str) -> Self {
+        Self::new(kind, name, sequence, Version { number: 1, events: Filter::default(), by_stream: false })
+    }
+
+    /// Equal declarations have the same fingerprint, in any process.
+    pub(crate) fn fingerprint(&self) -> i64 {
+        json::hash_parts([serde_json::to_string(&self.declared).unwrap_or_default().as_str()].into_iter())
+    }
+
+    fn new(kind: Kind, name: &str, sequence: &str, first_version: Version) -> Self {
+        let declared = Declaration {
+            name: name.to_owned(),
+            kind,
+            sequence: sequence.to_owned(),
+            versions: vec![first_version.clone()],
+            lanes: 1,
+            mode: None,
+            sync_obstacle: None,
+            details: Details::default(),
+        };
+        Self { declared, first_version, start: Start::Beginning, has_generations: false }
+    }
+}
+
+/// One entry for each name, or the first wiring error.
+pub(crate) fn entries(program: &Program, unwanted_after: Duration) -> Result<Vec<Entry>> {
+    let mut entries = Vec::new();
+    for feature in program.features() {
+        for mut entry in feature.declare(program)? {
+            entry.has_generations = feature.has_generations();
+            entry.declared.details.unwanted_after = feature.follows_log().then_some(unwanted_after);
+            entries.push(entry);
+        }
+    }
+    // Observers keep the order in which they were added, so that of two with one name the later gets the error.
+    entries.sort_by_key(|Entry { declared, .. }| {
+        let is_its_own =
+            |observer: &Observer| (observer.kind, &observer.name) == (declared.kind, &declared.name);
+        program.observers.iter().position(|observer| is_its_own(observer)).unwrap_or(usize::MAX)
+    });
+
+    for (index, Entry { declared, .. }) in entries.iter().enumerate() {
+        // The name of something that is built on another comes from its target, and its feature checks that.
+        if declared.details.parent.is_none() {
+            check_name(&declared.name)
+                .map_err(|cause| Error::Wiring(format!("the {} {cause}", declared.kind)))?;
+        }
+        check_name(declared.details.appends_to.as_ref().unwrap_or(&declared.sequence))
+            .map_err(|cause| mistake(declared, format!("the sequence {cause}")))?;
+        if let Some(earlier) = entries[..index].iter().find(|other| other.declared.name == declared.name) {
+            return Err(mistake(
+                declared,
+                format!("a {} has the same name; rename one", earlier.declared.kind),
+            ));
+        }
+    }
+    Ok(entries)
+}
+
+pub(crate) fn mistake(declared: &Declaration, cause: impl std::fmt::Display) -> Error {
+    Error::miswired(declared.kind, &declared.name, cause)
+}

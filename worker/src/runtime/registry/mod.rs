@@ -1,0 +1,186 @@
+//! What the database says of all the releases that share it, read at one time.
+
+pub(crate) mod cache;
+pub(crate) mod declarations;
+pub(crate) mod entry;
+pub(crate) mod observers;
+pub(crate) mod presence;
+pub(crate) mod processes;
+pub(crate) mod register;
+
+use std::{collections::HashMap, time::Duration};
+
+use self::{
+    declarations::SeenDeclaration,
+    observers::{Declaration, Registered, Version},
+    processes::{DeclaredName, ProcessDeclaration},
+};
+use super::{
+    keyings,
+    lanes::{self, Lane},
+    tracks::{self, Role, Track},
+    wants::{
+        self, Want, Wants,
+        version_wants::{self, VersionWant},
+    },
+};
+use crate::{Result, db::Conn, filter::Filter};
+pub(crate) use entry::Entry;
+pub use register::Registration;
+
+#[derive(Default)]
+pub(crate) struct Registry {
+    pub(crate) observers: Vec<Registered>,
+    pub(crate) tracks: Vec<Track>,
+    processes: Vec<ProcessDeclaration>,
+    pub(crate) keyings: HashMap<i64, String>,
+    /// Each with how long ago a process last declared it.
+    pub(crate) wants: Vec<(Want, Duration)>,
+    pub(crate) version_wants: Vec<(VersionWant, Duration)>,
+    lanes: Vec<Lane>,
+    declarations: Vec<SeenDeclaration>,
+}
+
+impl Registry {
+    pub(crate) async fn read(conn: &mut Conn<'_>) -> Result<Self> {
+        Ok(Self {
+            observers: observers::all(conn).await?,
+            tracks: tracks::all(conn).await?,
+            processes: processes::alive(conn).await?,
+            keyings: keyings::all(conn).await?,
+            wants: wants::all(conn).await?,
+            version_wants: version_wants::all(conn).await?,
+            lanes: lanes::all(conn).await?,
+            declarations: declarations::all(conn).await?,
+        })
+    }
+
+    /// From the tables that every release has, for a look before migrating. Each track wants what it last read.
+    pub(crate) async fn read_unmigrated(conn: &mut Conn<'_>) -> Result<Self> {
+        let tracks = tracks::all(conn).await?;
+        let mut wants = Vec::new();
+        for &Track { id: track, ref events, starts_after, .. } in &tracks {
+            let want = |pattern| (Want { track, pattern, starts_after, ends_at: None }, Duration::ZERO);
+            wants.extend(events.0.iter().cloned().map(want));
+        }
+        Ok(Self {
+            observers: observers::all(conn).await?,
+            wants,
+            lanes: lanes::all(conn).await?,
+            tracks,
+            ..Self::default()
+        })
+    }
+
+    pub(crate) fn registered(&self, entry: &Entry) -> Option<&Registered> {
+        self.observers.iter().find(|registered| registered.declared.name == entry.declared.name)
+    }
+
+    pub(crate) fn seen(&self, entry: &Entry) -> Option<&SeenDeclaration> {
+        self.declaration(&entry.declared.name, entry.fingerprint())
+    }
+
+    pub(crate) fn is_in_force(&self, entry: &Entry) -> bool {
+        self.registered(entry).is_some() && self.seen(entry).is_some_and(|seen| seen.is_current)
+    }
+
+    /// Whether a live process has a newer declaration of the name.
+    pub(crate) fn is_outranked(&self, entry: &Entry) -> bool {
+        let Some(own) = self.seen(entry) else { return false };
+        let mut live = self.live(&own.name).filter_map(|live| self.declaration(&live.name, live.fingerprint));
+        live.any(|other| other.rank > own.rank)
+    }
+
+    /// Whether a live process wants this pattern of a name's version.
+    pub(crate) fn is_declared(&self, name: &str, version: u32, pattern: &String) -> bool {
+        self.live_versions(name, version).any(|version| version.events.0.contains(pattern))
+    }
+
+    /// A version as each live process declares it.
+    pub(crate) fn live_versions(&self, name: &str, number: u32) -> impl Iterator<Item = &Version> {
+        self.live(name).flat_map(|live| &live.versions).filter(move |version| version.number == number)
+    }
+
+    /// A version as the release in force declares it.
+    pub(crate) fn version_in_force(&self, name: &str, number: u32) -> Option<&Version> {
+        self.declared(name)?.versions.iter().find(|version| version.number == number)
+    }
+
+    /// The tracks that follow the log for one of an entry's versions, each with what that version wants. A backfill
+    /// is not among them: it wants what it was started with.
+    pub(crate) fn followers<'a>(&'a self, entry: &'a Entry) -> impl Iterator<Item = (&'a Track, &'a Filter)> {
+        let own = self.followers_of_all().filter(|track| track.observer == entry.declared.name);
+        own.filter_map(|track| {
+            let version = entry.declared.versions.iter().find(|version| version.number == track.version)?;
+            Some((track, &version.events))
+        })
+    }
+
+    pub(crate) fn followers_of_all(&self) -> impl Iterator<Item = &Track> {
+        self.tracks
+            .iter()
+            .filter(|track| matches!(track.role, Role::Live | Role::Cold | Role::Retired | Role::Returning))
+    }
+
+    /// The generations of a track's version, with the track itself.
+    pub(crate) fn same_version<'a>(&'a self, track: &'a Track) -> impl Iterator<Item = &'a Track> {
+        self.followers_of_all().filter(|one| (&one.observer, one.version) == (&track.observer, track.version))
+    }
+
+    /// The declaration in force for a name.
+    pub(crate) fn declared(&self, name: &str) -> Option<&Declaration> {
+        self.observers.iter().map(|one| &one.declared).find(|declared| declared.name == name)
+    }
+
+    pub(crate) fn furthest_cursor(&self, track: &Track) -> i64 {
+        self.lanes.iter().filter(|lane| lane.track == track.id).map(|lane| lane.cursor).max().unwrap_or(0)
+    }
+
+    /// The patterns that an entry has and its tracks do not want yet.
+    pub(crate) fn gains<'a>(&'a self, entry: &'a Entry) -> Vec<(&'a Track, Filter)> {
+        let gains = self.followers(entry).filter_map(|(track, own)| {
+            let open = self.wants_of(track).open();
+            let gained = Filter::new(own.0.iter().filter(|pattern| !open.0.contains(pattern)));
+            (!gained.0.is_empty()).then_some((track, gained))
+        });
+        gains.collect()
+    }
+
+    /// The patterns that a reducer has and its versions do not want yet.
+    pub(crate) fn version_gains(&self, Entry { declared, has_generations, .. }: &Entry) -> Vec<VersionWant> {
+        let versions = declared.versions.iter().filter(|_| *has_generations);
+        let own = versions.flat_map(|version| {
+            version.events.0.iter().map(|pattern| VersionWant {
+                reducer: declared.name.clone(),
+                version: version.number,
+                pattern: pattern.clone(),
+            })
+        });
+        own.filter(|own| self.version_wants.iter().all(|(want, _)| want != own)).collect()
+    }
+
+    pub(crate) fn has_gains(&self, entry: &Entry) -> bool {
+        !self.gains(entry).is_empty() || !self.version_gains(entry).is_empty()
+    }
+
+    /// The highest limit on the size of events that a live process has set.
+    pub(crate) fn needed_event_size(&self) -> usize {
+        self.processes.iter().filter_map(|process| process.max_event_size).max().unwrap_or(0)
+    }
+
+    pub(crate) fn wants_of(&self, track: &Track) -> Wants {
+        Wants::among(&self.wants, track.id)
+    }
+
+    pub(crate) fn cursor(&self, track: &Track) -> i64 {
+        self.lanes.iter().filter(|lane| lane.track == track.id).map(|lane| lane.cursor).min().unwrap_or(0)
+    }
+
+    fn declaration(&self, name: &str, fingerprint: i64) -> Option<&SeenDeclaration> {
+        self.declarations.iter().find(|seen| seen.name == name && seen.fingerprint == fingerprint)
+    }
+
+    fn live(&self, name: &str) -> impl Iterator<Item = &DeclaredName> {
+        self.processes.iter().flat_map(|process| &process.names).filter(move |live| live.name == name)
+    }
+}

@@ -1,0 +1,178 @@
+//! What is registered, and what operators have set on it.
+
+use std::{collections::BTreeMap, sync::LazyLock, time::Duration};
+
+use ensue_model::{Kind, Mode, Switch, record};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use crate::{
+    Result,
+    db::{Conn, Sql, row::corrupt},
+    filter::Filter,
+};
+
+/// What a program says of one name.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub(crate) struct Declaration {
+    pub(crate) name: String,
+    pub(crate) kind: Kind,
+    pub(crate) sequence: String,
+    /// Lowest first. Only a reducer has more than one.
+    pub(crate) versions: Vec<Version>,
+    pub(crate) lanes: u32,
+    pub(crate) mode: Option<Mode>,
+    pub(crate) sync_obstacle: Option<String>,
+    pub(crate) details: Details,
+}
+
+/// The part of a declaration that is stored as JSON.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Details {
+    /// The name that this one is built on, and is forgotten with.
+    #[serde(rename = "mirrors")]
+    pub(crate) parent: Option<String>,
+    /// The sequence that it writes to, if the one that it follows is private to it.
+    pub(crate) appends_to: Option<String>,
+    /// How long an observer wants a type that no live process declares.
+    pub(crate) unwanted_after: Option<Duration>,
+    /// The fields that only the name's feature understands.
+    #[serde(flatten)]
+    own: BTreeMap<String, serde_json::Value>,
+}
+
+impl Details {
+    /// Reads the feature's own fields.
+    pub(crate) fn get<T: DeserializeOwned>(&self) -> Result<T> {
+        serde_json::from_value(serde_json::json!(self.own)).map_err(corrupt)
+    }
+
+    /// Stores the fields of the feature's own struct.
+    pub(crate) fn set(&mut self, own: &impl Serialize) {
+        if let serde_json::Value::Object(fields) = serde_json::json!(own) {
+            self.own.extend(fields);
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Version {
+    pub(crate) number: u32,
+    pub(crate) events: Filter,
+    /// Whether a reducer's keys are streams.
+    pub(crate) by_stream: bool,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Registered {
+    pub(crate) declared: Declaration,
+    pub(crate) paused: bool,
+    pub(crate) switch: Option<Switch>,
+    pub(crate) live_track: i64,
+    /// The revision that this was read at.
+    pub(crate) revision: i64,
+}
+
+/// The kinds that this release knows. It leaves any other to the later release that registered it.
+pub(crate) static KINDS: LazyLock<String> = LazyLock::new(|| {
+    format!("('{}')", Vec::from_iter(Kind::ALL.iter().map(|kind| kind.as_str())).join("', '"))
+});
+
+pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<Vec<Registered>> {
+    Sql::new(
+        "SELECT o.name, o.kind, o.sequence, o.versions, o.lanes, o.declared_mode, o.sync_obstacle, o.details,
+            o.paused, t.id, (SELECT revision FROM ensue._revision), o.switch_mode, o.switch_by, o.switch_at
+        FROM ensue._observers o JOIN ensue._tracks t ON t.observer = o.name AND t.role = 'live'
+        WHERE o.kind IN {kinds} ORDER BY o.name",
+    )
+    .verbatim("kinds", &KINDS)
+    .all(conn, |row| {
+        Ok(Registered {
+            declared: Declaration {
+                name: row.get()?,
+                kind: row.get()?,
+                sequence: row.get()?,
+                versions: row.json()?,
+                lanes: row.get()?,
+                mode: row.maybe()?,
+                sync_obstacle: row.maybe()?,
+                details: row.json()?,
+            },
+            paused: row.get()?,
+            live_track: row.get()?,
+            revision: row.get()?,
+            switch: match row.maybe()? {
+                Some(mode) => Some(record!(Switch { mode, by: row.get()?, at: row.get()? })),
+                None => None,
+            },
+        })
+    })
+    .await
+}
+
+/// The kind that a name has, even if this release does not know it.
+pub(crate) async fn kind_of(conn: &mut Conn<'_>, name: &str) -> Result<Option<String>> {
+    let sql = Sql::new("SELECT kind FROM ensue._observers WHERE name = {name}");
+    sql.bind("name", name).first(conn, |row| row.get()).await
+}
+
+pub(crate) async fn declare(conn: &mut Conn<'_>, declared: &Declaration) -> Result<()> {
+    let versions = serde_json::json!(declared.versions).to_string();
+    Sql::new(
+        "INSERT INTO ensue._observers (name, kind, sequence, versions, lanes, declared_mode, sync_obstacle, details)
+        VALUES ({name}, {kind}, {sequence}, {versions}, {lanes}, {mode}, {obstacle}, {details})
+        ON CONFLICT (name) DO UPDATE SET versions = excluded.versions, lanes = excluded.lanes,
+            declared_mode = excluded.declared_mode, sync_obstacle = excluded.sync_obstacle, details = excluded.details",
+    )
+    .bind("name", &declared.name)
+    .bind("kind", declared.kind.as_str())
+    .bind("sequence", &declared.sequence)
+    .bind("versions", &versions)
+    .bind("details", &serde_json::json!(declared.details).to_string())
+    .bind("lanes", declared.lanes)
+    .bind("mode", declared.mode.map(Mode::as_str))
+    .bind("obstacle", declared.sync_obstacle.as_deref())
+    .execute(conn)
+    .await
+    .map(drop)
+}
+
+pub(crate) async fn set_paused(conn: &mut Conn<'_>, name: &str, paused: bool) -> Result<()> {
+    let sql = Sql::new("UPDATE ensue._observers SET paused = {paused} WHERE name = {name}");
+    sql.bind("name", name).bind("paused", paused).execute(conn).await.map(drop)
+}
+
+pub(crate) async fn set_switch(conn: &mut Conn<'_>, name: &str, mode: Option<Mode>, by: &str) -> Result<()> {
+    Sql::new(
+        "UPDATE ensue._observers SET switch_mode = {mode}, switch_by = {by}, switch_at = {now} WHERE name = {name}",
+    )
+    .bind("name", name)
+    .bind("mode", mode.map(Mode::as_str))
+    .bind("by", by)
+    .execute(conn)
+    .await
+    .map(drop)
+}
+
+pub(crate) async fn delete(conn: &mut Conn<'_>, name: &str) -> Result<()> {
+    for sql in [
+        "DELETE FROM ensue._observers WHERE name = {name}",
+        "DELETE FROM ensue._version_wants WHERE reducer = {name}",
+    ] {
+        Sql::new(sql).bind("name", name).execute(conn).await?;
+    }
+    Ok(())
+}
+
+/// Tells every process that something has changed. Until the transaction ends, it also keeps other changes
+/// out, so those that check before they write call it first.
+pub(crate) async fn revise(conn: &mut Conn<'_>) -> Result<()> {
+    Sql::new("UPDATE ensue._revision SET revision = revision + 1").execute(conn).await.map(drop)
+}
+
+/// Whether the connection sees what is committed now, and not a snapshot from when its transaction began.
+pub(crate) async fn sees_the_present(conn: &mut Conn<'_>) -> Result<bool> {
+    let sql =
+        Sql::new("SELECT {pg: current_setting('transaction_isolation') = 'read committed'} {sqlite: TRUE}");
+    sql.value(conn).await
+}

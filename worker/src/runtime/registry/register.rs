@@ -1,0 +1,243 @@
+//! Records a program's observers, pollers and sinks in the database.
+
+use chrono::{DateTime, Utc};
+
+use super::{
+    Entry, Registry, declarations,
+    entry::mistake,
+    observers::{self, Registered},
+};
+use crate::{
+    Error, Result,
+    db::{
+        Conn,
+        migrations::{self, SchemaState},
+    },
+    log::{events, numbering, pruning},
+    names::nearest,
+    runtime::{
+        Engine, Program, Start, keyings,
+        tracks::{self, NewTrack, Role},
+        wants::{upkeep::Gains, version_wants},
+    },
+};
+
+/// What `build` may change. The command line's commands differ in this.
+#[doc(hidden)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub enum Registration {
+    /// It migrates, and registers all that the program declares.
+    #[default]
+    All,
+    /// The same, and the process counts as live at once.
+    Run,
+    /// The same, and it waits for every index, however long that takes.
+    Migrate,
+    /// It migrates, and adds the names that the database lacks.
+    Missing,
+    /// It migrates, and adds this name if the database lacks it.
+    Only(String),
+    /// It migrates, and adds nothing. The database must have the name, if one is given.
+    Existing(Option<String>),
+    /// Neither `build` nor any read changes anything.
+    ReadOnly,
+    /// The same, for a command that prints the SQL of every reducer.
+    Print,
+}
+
+impl Registration {
+    /// Whether it registers all of the program, changes included.
+    pub fn is_whole(&self) -> bool {
+        matches!(self, Self::All | Self::Run | Self::Migrate)
+    }
+
+    /// Whether it takes up a name at all.
+    pub fn covers(&self, name: &str) -> bool {
+        match self {
+            Self::Only(named) => named == name,
+            Self::Existing(_) | Self::ReadOnly | Self::Print => false,
+            Self::All | Self::Run | Self::Migrate | Self::Missing => true,
+        }
+    }
+}
+
+/// How much of an entry to record.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Extent {
+    /// Only a name that is missing.
+    Name,
+    /// That, and the event types that a name has gained.
+    Events,
+    /// Those, and its other settings, unless a newer release is live.
+    Settings,
+}
+
+/// Records whatever is new or has changed. A program that starts again unchanged writes nothing.
+///
+/// A new name that starts "now" starts at `since`, if that is given.
+pub(super) async fn register(
+    engine: &Engine,
+    entries: &[&Entry],
+    extent: Extent,
+    since: Option<DateTime<Utc>>,
+) -> Result<()> {
+    let mut conn = engine.store.connect().await?;
+    let (registry, mut gains) = (Registry::read(&mut conn).await?, Gains::default());
+    let is_news = |entry: &&Entry| {
+        registry.registered(entry).is_none()
+            || extent != Extent::Name && registry.has_gains(entry)
+            || takes_force(&registry, entry, extent)
+    };
+    // Even with nothing new to record, a generation may have been started under other keys meanwhile.
+    entries
+        .iter()
+        .filter(|_| extent != Extent::Name)
+        .try_for_each(|entry| check(&engine.program, &registry, entry))?;
+    if !entries.iter().any(is_news) {
+        return Ok(());
+    }
+    for entry in entries.iter().filter(|_| extent != Extent::Name) {
+        // This may read the whole log, so most of it is done before any lock is taken.
+        gains.check_ahead(&mut conn, &registry, entry).await?;
+    }
+    // So that "now" is after every event that has been committed.
+    numbering::number_all(&mut conn).await?;
+    drop(conn);
+
+    let mut transaction = engine.store.begin().await?;
+    let conn = &mut transaction;
+    migrations::lock_schema(conn).await?;
+    observers::revise(conn).await?;
+    let registry = Registry::read(conn).await?;
+    for entry in entries {
+        if extent != Extent::Name || registry.registered(entry).is_none() {
+            for want in registry.version_gains(entry) {
+                version_wants::open(conn, &want).await?;
+            }
+        }
+        let Some(registered) = registry.registered(entry) else {
+            check(&engine.program, &registry, entry)?;
+            add(engine, conn, entry, since).await?;
+            continue;
+        };
+        if extent != Extent::Name {
+            check(&engine.program, &registry, entry)?;
+            gains.record(conn, &registry, entry).await?;
+        }
+        if takes_force(&registry, entry, extent) {
+            update(engine, conn, registered, entry).await?;
+            if !registry.keyings.contains_key(&registered.live_track) {
+                record_keying(engine, conn, entry, registered.live_track).await?;
+            }
+        }
+    }
+    transaction.commit().await?;
+    engine.note_change();
+    Ok(())
+}
+
+/// Finds what registering would refuse, and changes nothing. It also works before a migration, which would stop the
+/// workers of an older release.
+pub(crate) async fn vet(conn: &mut Conn<'_>, program: &Program, entries: &[Entry]) -> Result<()> {
+    let registry = match migrations::schema_state(conn).await? {
+        SchemaState::Empty => return Ok(()),
+        SchemaState::Behind => Registry::read_unmigrated(conn).await?,
+        SchemaState::Current => Registry::read(conn).await?,
+    };
+    for entry in entries {
+        check(program, &registry, entry)?;
+        Gains::default().check_ahead(conn, &registry, entry).await?;
+    }
+    Ok(())
+}
+
+fn takes_force(registry: &Registry, entry: &Entry, extent: Extent) -> bool {
+    extent == Extent::Settings && !registry.is_in_force(entry) && !registry.is_outranked(entry)
+}
+
+async fn add(
+    engine: &Engine,
+    conn: &mut Conn<'_>,
+    entry: &Entry,
+    since: Option<DateTime<Utc>>,
+) -> Result<()> {
+    let Entry { declared, first_version, start, .. } = entry;
+    if let Some(kind) = observers::kind_of(conn, &declared.name).await? {
+        let cause = format!("the database has that name as a `{kind}`, from a newer release; use a new name");
+        return Err(mistake(declared, cause));
+    }
+    let starts_after = match (start, since) {
+        (Start::Beginning, _) => pruning::pruned_to(conn, &declared.sequence).await?,
+        (Start::Now, Some(time)) => events::last_recorded_by(conn, &declared.sequence, time).await?,
+        (Start::Now, None) => numbering::heads(conn).await?.remove(&declared.sequence).unwrap_or(0),
+    };
+    observers::declare(conn, declared).await?;
+    declarations::make_current(conn, &declared.name, entry.fingerprint()).await?;
+    let (observer, lanes) = (declared.name.as_str(), declared.lanes);
+    let new =
+        NewTrack { observer, version: first_version, role: Role::Live, starts_after, ends_at: None, lanes };
+    let (track, _) = tracks::create(conn, new).await?;
+    record_keying(engine, conn, entry, track).await?;
+
+    engine.program.feature_of(declared.kind).create(engine, conn, entry, track).await
+}
+
+async fn update(engine: &Engine, conn: &mut Conn<'_>, registered: &Registered, entry: &Entry) -> Result<()> {
+    let declared =
+        engine.program.feature_of(entry.declared.kind).update(engine, conn, registered, entry).await?;
+    observers::declare(conn, &declared).await?;
+    declarations::make_current(conn, &declared.name, entry.fingerprint()).await
+}
+
+async fn record_keying(engine: &Engine, conn: &mut Conn<'_>, entry: &Entry, track: i64) -> Result<()> {
+    match engine.program.observer(&entry.declared.name, entry.first_version.number) {
+        Some(observer) => keyings::set(conn, track, observer.options.keying()).await,
+        None => Ok(()),
+    }
+}
+
+/// Refuses a declaration under which what is stored for the name would mean something else.
+fn check(program: &Program, registry: &Registry, entry: &Entry) -> Result<()> {
+    program.feature_of(entry.declared.kind).check(registry, entry)?;
+    let (Some(Registered { declared: before, .. }), declared) = (registry.registered(entry), &entry.declared)
+    else {
+        return Ok(());
+    };
+
+    // Its cursor and its queue would mean nothing.
+    if (before.kind, &before.sequence) != (declared.kind, &declared.sequence) {
+        return Err(mistake(
+            declared,
+            format!(
+                "the database has that name as a {} on the sequence `{}`; use a new name, or have an operator \
+                 forget the old one",
+                before.kind, before.sequence
+            ),
+        ));
+    }
+    for (track, _) in registry.followers(entry) {
+        if declared.versions.iter().any(|own| own.number == track.version && own.by_stream != track.by_stream)
+        {
+            let cause = format!(
+                "version {} has models under other keys; give the new keys a new version",
+                track.version
+            );
+            return Err(mistake(declared, cause));
+        }
+    }
+    Ok(())
+}
+
+/// A misspelt name may be meant for one that the program has and the database does not have yet.
+pub(super) async fn require(engine: &Engine, name: &str) -> Result<()> {
+    let registered = observers::all(&mut engine.store.connect().await?).await?;
+    let stored = registered.iter().map(|one| one.declared.name.as_str());
+    if stored.clone().any(|one| one == name) {
+        return Ok(());
+    }
+    let own = engine.entries.iter().map(|entry| entry.declared.name.as_str()).filter(|own| *own != name);
+    Err(Error::UnknownName {
+        name: name.to_owned(),
+        nearest: nearest(name, stored.chain(own)).map(str::to_owned),
+    })
+}

@@ -1,0 +1,103 @@
+//! How long a sequence's events are kept.
+
+use std::time::Duration;
+
+use super::{
+    Program,
+    registry::observers::{self, Declaration},
+};
+use crate::{
+    Error, Result,
+    db::Conn,
+    log::numbering,
+    names::{check_name, nearest},
+};
+
+/// An event must outlast a caller's wait for it, and a sender's repeat of it.
+const SHORTEST: Duration = Duration::from_secs(60);
+
+/// How long one sequence's events are kept, counted from when they were recorded.
+///
+/// Workers delete older ones in small batches. They keep any that an observer has yet to finish, or that is in the
+/// journal.
+///
+/// ```
+/// # use std::time::Duration;
+/// let thirty_days = ensue::Retention::new("main", Duration::from_secs(30 * 24 * 3600));
+/// ```
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Retention {
+    pub(crate) sequence: String,
+    pub(crate) keep: Duration,
+    despite_reducers: bool,
+}
+
+impl Retention {
+    /// Keeps the sequence's events for at least this long, which is a minute or more.
+    pub fn new(sequence: impl Into<String>, keep: Duration) -> Self {
+        Self { sequence: sequence.into(), keep, despite_reducers: false }
+    }
+
+    /// Allows it on a sequence that reducers follow. Their models stay, but a replay can no longer build them.
+    pub fn despite_reducers(self, despite_reducers: bool) -> Self {
+        Self { despite_reducers, ..self }
+    }
+
+    pub(crate) fn check_generations<'a>(
+        &self,
+        program: &Program,
+        mut declared: impl Iterator<Item = &'a Declaration>,
+    ) -> Result<()> {
+        let replays = |one: &&Declaration| {
+            program.feature_of(one.kind).has_generations() && one.sequence == self.sequence
+        };
+        match declared.find(replays).filter(|_| !self.despite_reducers) {
+            Some(Declaration { name, kind, .. }) => Err(self.mistake(&format!(
+                "a replay of the {kind} `{name}` needs all of these events; set `despite_reducers` to prune them even so"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    fn mistake(&self, cause: &str) -> Error {
+        Error::Wiring(format!("retention `{}`: {cause}", self.sequence.escape_debug()))
+    }
+}
+
+/// Checks the retentions against all that is registered, since a name that needs the events may be another program's.
+pub(crate) async fn check_registered(conn: &mut Conn<'_>, program: &Program) -> Result<()> {
+    let all = &program.retentions;
+    if all.is_empty() {
+        return Ok(());
+    }
+    let (registered, heads) = (observers::all(conn).await?, numbering::heads(conn).await?);
+    let declared = registered.iter().map(|known| &known.declared);
+    // Only a warning, since its first event may be yet to come.
+    let in_use = heads.keys().chain(declared.clone().map(|one| &one.sequence)).map(String::as_str);
+    for Retention { sequence, .. } in all {
+        if let Some(other) = nearest(sequence, in_use.clone()).filter(|other| other != sequence) {
+            tracing::warn!("retention `{sequence}`: that sequence has no events; did you mean `{other}`?");
+        }
+    }
+    check(program, declared)
+}
+
+pub(crate) fn check<'a>(
+    program: &Program,
+    declared: impl Iterator<Item = &'a Declaration> + Clone,
+) -> Result<()> {
+    let all = &program.retentions;
+    for (index, retention) in all.iter().enumerate() {
+        check_name(&retention.sequence)
+            .map_err(|cause| retention.mistake(&format!("the sequence {cause}")))?;
+        if all[..index].iter().any(|other| other.sequence == retention.sequence) {
+            return Err(retention.mistake("it is given twice; remove one"));
+        }
+        if retention.keep < SHORTEST {
+            return Err(retention.mistake("it must keep events for at least a minute"));
+        }
+        retention.check_generations(program, declared.clone())?;
+    }
+    Ok(())
+}

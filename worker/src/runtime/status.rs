@@ -1,0 +1,114 @@
+//! The kernel's tables as one status reads them. Each feature works out its own figures from this.
+
+use std::collections::HashMap;
+
+use ensue_model::{Kind, ObserverStatus, Status};
+
+use super::{
+    lanes::{self, Lane, Tally},
+    queue::{
+        counts::{self, QueueCounts},
+        undeployed,
+    },
+    registry::observers::{self, Registered},
+    tracks::{self, Track},
+    worker::workers::{self, Worker},
+};
+use crate::{Result, db::Conn, log::numbering};
+
+pub(crate) struct StatusSnapshot {
+    pub(crate) observers: Vec<Registered>,
+    pub(crate) tracks: Vec<Track>,
+    lanes: Vec<Lane>,
+    queues: HashMap<i64, QueueCounts>,
+    pub(crate) heads: HashMap<String, i64>,
+    pub(crate) workers: Vec<Worker>,
+    /// By track, the types of the messages that wait for another release, each with their number.
+    pub(crate) undeployed: HashMap<i64, Vec<(String, u64)>>,
+}
+
+impl StatusSnapshot {
+    /// Cursors are read before queues and heads, so that an event on its way from one to the other is not missed.
+    pub(crate) async fn read(conn: &mut Conn<'_>) -> Result<Self> {
+        let mut snapshot = Self {
+            observers: observers::all(conn).await?,
+            tracks: tracks::all(conn).await?,
+            lanes: lanes::all(conn).await?,
+            queues: counts::by_track(conn).await?,
+            heads: numbering::heads(conn).await?,
+            workers: workers::alive(conn).await?,
+            undeployed: HashMap::new(),
+        };
+        if snapshot.queues.values().any(|queue| queue.failed > 0) {
+            snapshot.undeployed = undeployed::by_track(conn).await?;
+        }
+        Ok(snapshot)
+    }
+
+    /// The names of one kind, each with its live track.
+    pub(crate) fn of_kind(&self, kind: Kind) -> Vec<(&Registered, &Track)> {
+        let own = self.observers.iter().filter(|one| one.declared.kind == kind);
+        own.filter_map(|one| Some((one, self.track(one.live_track)?))).collect()
+    }
+
+    /// The same, each with its figures in the status, for a feature to add to.
+    pub(crate) fn with_figures<'a>(
+        &self,
+        kind: Kind,
+        status: &'a mut Status,
+    ) -> Vec<(&Registered, &Track, &'a mut ObserverStatus)> {
+        let figures = status.observers.iter_mut().filter(|figures| figures.kind == kind);
+        let with_rows = figures.filter_map(|figures| {
+            let registered = self.observers.iter().find(|one| one.declared.name == figures.name)?;
+            Some((registered, self.track(registered.live_track)?, figures))
+        });
+        with_rows.collect()
+    }
+
+    pub(crate) fn track(&self, id: i64) -> Option<&Track> {
+        self.tracks.iter().find(|track| track.id == id)
+    }
+
+    /// What a dead worker left on record is no news.
+    pub(crate) fn trouble(&self, track: &Track) -> Option<String> {
+        let recorded = self.lanes_of(track).find_map(|lane| lane.trouble.clone());
+        recorded.filter(|_| self.is_served(track)).or_else(|| self.stall(track))
+    }
+
+    /// What a worker's heartbeat says of the track, or of all its lanes if it has one of the track's or none has.
+    pub(crate) fn stall(&self, track: &Track) -> Option<String> {
+        let is_concerned = |worker: &Worker| {
+            let holds = |lane: &Lane| lane.worker.as_ref().is_none_or(|id| *id == worker.id);
+            worker.can_run(track) && self.lanes_of(track).any(holds)
+        };
+        let stalls =
+            self.workers.iter().flat_map(|worker| worker.stalls.iter().map(move |stall| (worker, stall)));
+        let mut own =
+            stalls.filter(|(worker, stall)| stall.track.map_or(is_concerned(worker), |id| id == track.id));
+        own.next().map(|(_, stall)| stall.cause.clone())
+    }
+
+    pub(crate) fn lanes_of(&self, track: &Track) -> impl Iterator<Item = &Lane> {
+        self.lanes.iter().filter(|lane| lane.track == track.id)
+    }
+
+    pub(crate) fn cursor(&self, track: &Track) -> i64 {
+        self.lanes_of(track).map(|lane| lane.cursor).min().unwrap_or(0)
+    }
+
+    pub(crate) fn tally(&self, track: &Track) -> Tally {
+        self.lanes_of(track).map(|lane| lane.tally).sum()
+    }
+
+    pub(crate) fn queue(&self, track: &Track) -> QueueCounts {
+        self.queues.get(&track.id).copied().unwrap_or_default()
+    }
+
+    pub(crate) fn head(&self, observer: &Registered) -> i64 {
+        self.heads.get(&observer.declared.sequence).copied().unwrap_or(0)
+    }
+
+    pub(crate) fn is_served(&self, track: &Track) -> bool {
+        self.workers.iter().any(|worker| worker.can_run(track))
+    }
+}

@@ -1,0 +1,42 @@
+//! Fits a new generation of a reducer to the other releases that have its version.
+
+use super::upkeep::has_expired;
+use crate::{
+    Error, Result,
+    db::Conn,
+    runtime::{Engine, Registry, tracks, wants},
+};
+
+/// Gives a generation that has just been created what other releases want of its version. Refuses it if the release in
+/// force, or a live one, would fold it under other keys.
+pub(crate) async fn fit_to_releases(engine: &Engine, conn: &mut Conn<'_>, track: i64) -> Result<()> {
+    let registry = Registry::read(conn).await?;
+    let Some(new) = registry.tracks.iter().find(|one| one.id == track) else { return Ok(()) };
+    let (name, version) = (new.observer.as_str(), new.version);
+    let in_force = registry.version_in_force(name, version);
+    if registry.live_versions(name, version).chain(in_force).any(|other| other.by_stream != new.by_stream) {
+        return Err(Error::Refused(format!(
+            "a release that is registered or running gives version {version} of `{name}` other keys; \
+             finish the deploy first, or give the new keys a new version"
+        )));
+    }
+
+    let of_version = registry.version_wants.iter();
+    let of_version = of_version.filter(|(want, _)| want.reducer == name && want.version == version);
+    // After a loss of commits, workers put back only the wants of generations.
+    let of_generations = registry.wants.iter().filter(|(want, _)| {
+        want.ends_at.is_none() && registry.same_version(new).any(|one| one.id == want.track)
+    });
+    // The release in force may be stopped for now, so only a live process ends its wants.
+    let patterns: Vec<_> = of_version
+        .map(|(want, age)| (&want.pattern, *age))
+        .chain(of_generations.map(|(want, age)| (&want.pattern, *age)))
+        .filter(|&(pattern, age)| {
+            in_force.is_some_and(|own| own.events.0.contains(pattern))
+                || !has_expired(engine, &registry, (name, version, pattern), age)
+        })
+        .collect();
+    wants::inherit(conn, new, &patterns).await?;
+    tracks::set_events(conn, track, &new.events.clone().with(patterns.iter().map(|(pattern, _)| *pattern)))
+        .await
+}

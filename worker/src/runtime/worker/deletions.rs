@@ -1,0 +1,84 @@
+//! Deleting old events, and the records that have outlived their use. Each call does one small batch.
+
+use std::time::Duration;
+
+use ensue_model::Kind;
+
+use crate::{
+    Result,
+    db::{Conn, Rows, Sql},
+    log::{pruning::BATCH, spans},
+};
+
+/// The ids of the tracks that follow `{sequence}`, as the right side of a test for one.
+const FOLLOWING: &str = "{pg: = ANY(ARRAY} {sqlite: IN} (
+    SELECT t.id FROM ensue._tracks t JOIN ensue._observers o ON o.name = t.observer WHERE o.sequence = {sequence}
+) {pg: )}";
+
+/// The observer of these kinds that is furthest behind, and its cursor. A retired generation does not count: it would stop pruning
+/// for as long as it was kept.
+pub(crate) async fn slowest(
+    conn: &mut Conn<'_>,
+    sequence: &str,
+    kinds: &[Kind],
+) -> Result<Option<(String, i64)>> {
+    Sql::new(
+        "SELECT o.name, l.cursor FROM ensue._observers o
+        JOIN ensue._tracks t ON t.observer = o.name JOIN ensue._lanes l ON l.track = t.id
+        WHERE o.sequence = {sequence} AND o.kind IN (SELECT name FROM {kinds} k)
+            AND t.role IN ('live', 'cold', 'returning', 'backfilling')
+        ORDER BY l.cursor LIMIT 1",
+    )
+    .bind("sequence", sequence)
+    .rows("kinds", Rows::default().texts("name", kinds.iter().map(|kind| kind.as_str())))
+    .first(conn, |row| Ok((row.get()?, row.get()?)))
+    .await
+}
+
+/// Deletes the events with `after < position <= until` that are in no queue, and all that is recorded about them.
+/// Every cursor must be known to have passed them, so that no queue can gain one.
+pub(crate) async fn events(conn: &mut Conn<'_>, sequence: &str, (after, until): (i64, i64)) -> Result<()> {
+    const EVENTS: &str = "DELETE FROM ensue._events AS e
+        WHERE sequence = {sequence} AND position > {after} AND position <= {until}
+            AND (SELECT TRUE FROM ensue._queue q WHERE q.track {following} AND q.position = e.position LIMIT 1) IS NULL";
+    const RECORDS: &str = "DELETE FROM ensue._{table} AS r
+        WHERE track {following} AND position > {after} AND position <= {until}
+            AND (SELECT TRUE FROM ensue._events e WHERE e.sequence = {sequence} AND e.position = r.position) IS NULL";
+    const SPANS: &str = "DELETE FROM ensue._spans AS s
+        WHERE sequence = {sequence} AND block BETWEEN {after} / {block} AND {until} / {block} AND (
+            SELECT TRUE FROM ensue._events e
+            WHERE e.sequence = {sequence} AND e.position BETWEEN s.first AND s.last LIMIT 1
+        ) IS NULL";
+    // Last, since on PostgreSQL it takes the lock that numbering needs.
+    const MARK: &str =
+        "UPDATE ensue._sequences SET pruned_to = {until} WHERE name = {sequence} AND pruned_to < {until}";
+
+    let records = ["attempts", "edits", "discards"].map(|table| (RECORDS, table));
+    for (text, table) in [(EVENTS, "")].into_iter().chain(records).chain([(SPANS, ""), (MARK, "")]) {
+        let sql = Sql::new(text).verbatim("table", table).nested("following", FOLLOWING);
+        let sql = sql.bind("sequence", sequence).bind("after", after).bind("until", until);
+        sql.bind("block", spans::BLOCK).execute(conn).await?;
+    }
+    Ok(())
+}
+
+/// Deletes the old attempts of finished messages, among the next after the id `after`. Returns the last id of
+/// those that are old.
+pub(crate) async fn attempts(conn: &mut Conn<'_>, after: i64, keep: Duration) -> Result<Option<i64>> {
+    let last = Sql::new(
+        "SELECT max(id) FROM (SELECT id, at FROM ensue._attempts WHERE id > {after} ORDER BY id LIMIT {batch}) a
+        WHERE {now} - at > {keep}",
+    );
+    let last = last.bind("after", after).bind("keep", keep).bind("batch", BATCH);
+    let last: Option<i64> = last.one(conn, |row| row.maybe()).await?;
+    Sql::new(
+        "DELETE FROM ensue._attempts AS a WHERE id > {after} AND id <= {until} AND {now} - at > {keep}
+            AND (SELECT TRUE FROM ensue._queue q WHERE q.track = a.track AND q.position = a.position) IS NULL",
+    )
+    .bind("after", after)
+    .bind("until", last)
+    .bind("keep", keep)
+    .execute(conn)
+    .await?;
+    Ok(last)
+}

@@ -1,0 +1,84 @@
+//! A worker: it keeps a heartbeat, takes its share of the lanes, and runs them.
+
+pub(crate) mod balance;
+mod deletions;
+mod poll;
+pub(crate) mod pruner;
+mod recovery;
+mod side_tasks;
+mod supervisor;
+mod upkeep;
+pub(crate) mod workers;
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use futures_util::future::OptionFuture;
+use tokio::sync::watch;
+
+use self::workers::Ability;
+use super::{Engine, registry::presence::Working, signals::IdleReports};
+
+/// Time for the last checkpoints, once the runs have had theirs.
+pub(crate) const LAST_WRITES: Duration = Duration::from_secs(5);
+
+/// What a worker is for.
+pub(crate) enum Scope {
+    /// All that the program has the code for.
+    Everything,
+    /// The same, for a test that waits until nothing is left to do. The lanes report to it, and run on a fast clock.
+    Test(watch::Sender<IdleReports>),
+    /// One track, in the foreground.
+    Track(i64),
+}
+
+/// Works until `stop`, then lets running work finish and hands its lanes over.
+pub(crate) async fn run(engine: Arc<Engine>, scope: Scope, stop: impl Future<Output = ()>) {
+    let names = engine.entries.iter().map(|entry| &entry.declared);
+    let everything = names
+        .flat_map(|one| one.versions.iter().map(|version| Ability::Code(one.name.clone(), version.number)));
+    let everything = everything.collect();
+    let prunes = matches!(scope, Scope::Everything);
+    let working = matches!(scope, Scope::Everything).then(|| Working::begin(&engine));
+    let (abilities, reports) = match scope {
+        Scope::Everything => (everything, None),
+        Scope::Test(reports) => (everything, Some(reports)),
+        Scope::Track(track) => (vec![Ability::Track(track)], None),
+    };
+
+    let polls = poll::Polls::default();
+    let stopping = watch::Sender::new(None);
+    let supervisor = supervisor::Supervisor::new(engine.clone(), abilities, polls.clone(), reports);
+    let work = async {
+        OptionFuture::from(working.as_ref().map(Working::announce)).await;
+        supervisor.run(stopping.subscribe()).await;
+        if let Some(Err(error)) = OptionFuture::from(working.map(Working::finish)).await {
+            tracing::warn!("could not sign off: {error}");
+        }
+    };
+    let deadline = async {
+        stop.await;
+        stopping.send_replace(Some(Instant::now() + engine.settings.drain_timeout));
+        tokio::time::sleep(engine.settings.drain_timeout + LAST_WRITES).await;
+        tracing::warn!("could not hand every lane over in time; they will move when their leases run out");
+    };
+    tokio::select! {
+        () = Box::pin(work) => {}
+        () = Box::pin(poll::keep(&engine, &polls)) => {}
+        () = upkeep::keep(&engine, polls.heads.subscribe()) => {}
+        () = pruner::keep(&engine), if prunes => {}
+        () = deadline => {}
+    }
+}
+
+/// Runs a worker for as long as `task` takes.
+pub(crate) async fn beside<T>(engine: &Arc<Engine>, scope: Scope, task: impl Future<Output = T>) -> T {
+    let done = tokio_util::sync::CancellationToken::new();
+    let task = async {
+        let _done = done.drop_guard_ref();
+        task.await
+    };
+    tokio::join!(task, run(engine.clone(), scope, done.cancelled())).0
+}

@@ -1,0 +1,119 @@
+//! Keeps the database from growing for ever. Any worker may do it, and nothing waits for it.
+
+use std::time::{Duration, Instant};
+
+use super::{deletions, workers};
+use crate::{
+    Result,
+    log::pruning,
+    runtime::{
+        Engine, Retention, activity,
+        registry::{observers, processes},
+        tracks,
+    },
+};
+
+const EVERY: Duration = Duration::from_secs(60);
+/// What a queue has kept is looked at again only so often, since there may be much of it.
+const ROUNDS_TO_A_THOROUGH_ONE: u32 = 60;
+/// How long the attempts of finished messages are kept, and any such record of a feature.
+pub(crate) const RECORDS_KEPT: Duration = Duration::from_secs(30 * 24 * 3600);
+
+/// Never ends.
+pub(super) async fn keep(engine: &Engine) {
+    for round in (0..ROUNDS_TO_A_THOROUGH_ONE).cycle() {
+        let pruner = Pruner { engine, is_thorough: round == 0 };
+        if let Err(error) = pruner.bookkeeping().await {
+            engine.errors.report("pruning", &error);
+        }
+        for retention in &engine.program.retentions {
+            if let Err(error) = pruner.sequence(retention).await {
+                engine.errors.report("pruning", &error);
+            }
+        }
+        for feature in Vec::from_iter(engine.program.features().filter(|_| pruner.is_thorough)) {
+            if let Err(error) = feature.prune(&pruner).await {
+                engine.errors.report("pruning", &error);
+            }
+        }
+        tokio::time::sleep(EVERY).await;
+    }
+}
+
+pub(crate) struct Pruner<'a> {
+    pub(crate) engine: &'a Engine,
+    is_thorough: bool,
+}
+
+impl Pruner<'_> {
+    async fn bookkeeping(&self) -> Result<()> {
+        if !self.is_thorough {
+            return Ok(());
+        }
+        let store = &self.engine.store;
+        let mut conn = store.connect_to_write().await?;
+        activity::prune(&mut conn).await?;
+        workers::prune(&mut conn).await?;
+        processes::retire(&mut conn, None).await?;
+        conn.commit().await?;
+
+        let mut next = Some(0);
+        while let Some(after) = next {
+            let (began, mut transaction) = (Instant::now(), store.begin().await?);
+            next = deletions::attempts(&mut transaction, after, RECORDS_KEPT).await?;
+            transaction.commit().await?;
+            rest_after(began).await;
+        }
+
+        Ok(())
+    }
+
+    /// Deletes the events that a retention no longer keeps, in small batches.
+    pub(crate) async fn sequence(&self, retention: &Retention) -> Result<()> {
+        let mut next = Some(match self.is_thorough {
+            true => 0,
+            false => pruning::pruned_to(&mut self.engine.store.connect().await?, &retention.sequence).await?,
+        });
+        while let Some(after) = next {
+            let began = Instant::now();
+            next = self.batch(retention, after).await?;
+            rest_after(began).await;
+        }
+        Ok(())
+    }
+
+    /// Returns where to go on from, if there may be more.
+    async fn batch(&self, retention: &Retention, after: i64) -> Result<Option<i64>> {
+        let (store, Retention { sequence, keep, .. }) = (&self.engine.store, retention);
+        let Some(old) = pruning::end_of_batch(&mut store.connect().await?, sequence, after, *keep).await?
+        else {
+            return Ok(None);
+        };
+        let mut transaction = store.begin().await?;
+        tracks::hold_still(&mut transaction).await?;
+        // Another program may have registered one since this was built.
+        retention.check_generations(
+            &self.engine.program,
+            observers::all(&mut transaction).await?.iter().map(|known| &known.declared),
+        )?;
+        let readers = self.engine.program.features().filter(|feature| feature.follows_log());
+        let kinds = Vec::from_iter(readers.map(|feature| feature.kind()));
+        let behind =
+            deletions::slowest(&mut transaction, sequence, &kinds).await?.filter(|(_, cursor)| *cursor < old);
+        let until = behind.as_ref().map_or(old, |(_, cursor)| *cursor);
+        if until > after {
+            deletions::events(&mut transaction, sequence, (after, until)).await?;
+        }
+        transaction.commit().await?;
+
+        if let Some((observer, _)) = behind.as_ref().filter(|_| self.is_thorough) {
+            tracing::warn!("old events of `{sequence}` are kept, since `{observer}` has yet to read them");
+        }
+        Ok(behind.is_none().then_some(until))
+    }
+}
+
+/// Leaves the database to others for two thirds of the time.
+pub(crate) async fn rest_after(began: Instant) {
+    tokio::time::sleep(began.elapsed() * 2).await;
+}

@@ -1,0 +1,317 @@
+//! Keeps a worker's heartbeat, and starts and stops its lanes to match the balance.
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicI64, Ordering},
+    },
+    time::{Duration, Instant},
+};
+
+use ensue_model::Kind;
+use futures_util::FutureExt;
+use tokio::{
+    sync::watch,
+    task::{AbortHandle, JoinSet},
+};
+use uuid::Uuid;
+
+use super::{
+    balance::{self, Assignment, Layout, Survey},
+    poll::Polls,
+    side_tasks::SideTasks,
+    workers::{self, Ability, Worker, WorkerFilter},
+};
+use crate::{
+    Error, Result,
+    db::Lease,
+    runtime::{
+        Engine, LaneContext, LaneOrders, Leave, Signals, keyings,
+        lanes::{self, Lane},
+        registry::observers,
+        signals::{Clock, IdleReports},
+        stalls::StallWatch,
+        tracks::Track,
+    },
+};
+
+const BEATS_PER_LEASE: u32 = 5;
+/// A wait for the database is shown once it has lasted for a lease, within these bounds.
+const SHORTEST_STALL: Duration = Duration::from_secs(2);
+const LONGEST_STALL: Duration = Duration::from_secs(10);
+
+pub(super) struct Supervisor {
+    engine: Arc<Engine>,
+    me: Worker,
+    polls: Polls,
+    /// This is set in a test that waits for the worker.
+    reports: Option<watch::Sender<IdleReports>>,
+    held: HashMap<i64, HeldLane>,
+    /// By lane, those that are this worker's to take, and that it has yet to get.
+    taking: HashMap<i64, StallWatch>,
+    tasks: JoinSet<()>,
+    side_tasks: SideTasks,
+    last_beat: Option<Instant>,
+    /// Set after this worker could not write for a while. The others could not either, so they get time to
+    /// show that they are alive.
+    lenient_until: Option<Instant>,
+}
+
+struct HeldLane {
+    lease: Lease,
+    orders: watch::Sender<LaneOrders>,
+    checkpoints: Arc<AtomicI64>,
+    task: AbortHandle,
+}
+
+impl Supervisor {
+    pub(super) fn new(
+        engine: Arc<Engine>,
+        abilities: Vec<Ability>,
+        polls: Polls,
+        reports: Option<watch::Sender<IdleReports>>,
+    ) -> Self {
+        let filters = engine.program.observers.iter().map(|observer| WorkerFilter {
+            name: observer.name.clone(),
+            version: observer.version,
+            events: observer.filter.clone(),
+            keying: observer.options.keying().to_owned(),
+        });
+        let me = Worker {
+            id: Uuid::now_v7().to_string(),
+            abilities,
+            filters: filters.collect(),
+            stalls: Vec::new(),
+        };
+        let (held, tasks) = (HashMap::new(), JoinSet::new());
+        Self {
+            engine,
+            me,
+            polls,
+            reports,
+            held,
+            taking: HashMap::new(),
+            tasks,
+            side_tasks: SideTasks::default(),
+            last_beat: None,
+            lenient_until: None,
+        }
+    }
+
+    /// Ends when `stopping` has a deadline and every lane has been handed over.
+    pub(super) async fn run(mut self, mut stopping: watch::Receiver<Option<Instant>>) {
+        let (mut heads, rounds) =
+            (self.polls.heads.subscribe(), self.engine.stalls.watch(None, "share out lanes"));
+        loop {
+            let deadline = *stopping.borrow_and_update();
+            if let Some(deadline) = deadline {
+                self.begin_leaving(deadline);
+                if self.held.is_empty() {
+                    break;
+                }
+            }
+            let revision = heads.borrow_and_update().revision;
+            let mut pause = self.beat_interval();
+            let outcome = self.round(deadline.is_some()).await;
+            rounds.note(outcome.as_ref().err());
+            match outcome {
+                Ok(()) => {
+                    pause = pause.saturating_sub(self.last_beat.map(|at| at.elapsed()).unwrap_or_default())
+                }
+                Err(error) => self.engine.errors.report("sharing out lanes", &error),
+            }
+            tokio::select! {
+                () = tokio::time::sleep(pause) => {}
+                _ = async { heads.wait_for(|heads| heads.revision != revision).await.is_ok() } => {}
+                _ = stopping.changed() => {}
+                Some(_) = self.tasks.join_next() => {}
+            }
+            while self.tasks.try_join_next().is_some() {}
+            self.held.retain(|_, held| !held.task.is_finished());
+        }
+        if let Err(error) = self.retire().await {
+            tracing::warn!("could not sign off: {error}");
+        }
+    }
+
+    fn beat_interval(&self) -> Duration {
+        self.engine.settings.lease / BEATS_PER_LEASE
+    }
+
+    fn begin_leaving(&mut self, deadline: Instant) {
+        // With no abilities it is given no lanes, so others take each as soon as it is free.
+        if !std::mem::take(&mut self.me.abilities).is_empty() {
+            self.last_beat = None;
+        }
+        for held in self.held.values() {
+            held.orders.send_if_modified(|orders| orders.leave.replace(Leave::By(deadline)) != orders.leave);
+        }
+    }
+
+    async fn round(&mut self, leaving: bool) -> Result<()> {
+        if self.last_beat.is_none_or(|at| at.elapsed() >= self.beat_interval()) {
+            self.beat().await?;
+        }
+        if leaving {
+            return Ok(());
+        }
+        let committed: HashMap<_, _> =
+            self.held.iter().map(|(lane, held)| (*lane, held.checkpoints.load(Ordering::Relaxed))).collect();
+        let survey = Survey::take(&mut self.engine.store.connect().await?).await?;
+        self.engine.seen_wants.note(&survey.tracks, self.engine.settings.lease);
+        self.held.retain(|id, held| {
+            // An idle lane would not notice by itself that the database has lost its checkpoints.
+            let kept = survey
+                .lanes
+                .iter()
+                .any(|lane| lane.lease == held.lease && Some(&lane.checkpoints) >= committed.get(id));
+            if !kept {
+                held.task.abort();
+            }
+            kept
+        });
+
+        let mut taking = std::mem::take(&mut self.taking);
+        for assignment in survey.assignments() {
+            let is_mine = assignment.worker == Some(&self.me.id);
+            if let Some(held) = self.held.get(&assignment.lane.lease.lane) {
+                held.orders.send_if_modified(|orders| {
+                    let leave =
+                        orders.leave.or(Some(Leave::WhenConvenient(Instant::now()))).filter(|_| !is_mine);
+                    std::mem::replace(orders, LaneOrders { leave, ..assignment.orders() }) != *orders
+                });
+                self.side_tasks.consider(&self.engine, &assignment);
+            } else if is_mine && self.may_take(&survey, assignment.lane) {
+                // One lane that cannot be taken must not keep the worker from the rest.
+                if let Err(error) = self.take(&assignment).await {
+                    let (track, lane) = (assignment.track, assignment.lane.lease.lane);
+                    self.engine.errors.report(&track.observer, &error);
+                    let new = || self.engine.stalls.watch(Some(track.id), "take a lane");
+                    let watch = taking.remove(&lane).unwrap_or_else(new);
+                    watch.note(Some(&error));
+                    self.taking.insert(lane, watch);
+                }
+            }
+        }
+        for (track, layout) in survey.ready_to_replace().filter(|(track, _)| self.me.can_run(track)) {
+            self.replace_lanes(track, layout).await?;
+        }
+        Ok(())
+    }
+
+    async fn beat(&mut self) -> Result<()> {
+        let (store, lease) = (&self.engine.store, self.engine.settings.lease);
+        self.me.stalls = self.engine.stalls.current(lease.clamp(SHORTEST_STALL, LONGEST_STALL));
+        let mut conn = store.connect_to_write().await?;
+        workers::beat(&mut conn, &self.me, lease).await?;
+        // Joining or leaving changes everyone's share.
+        if self.last_beat.is_none() {
+            observers::revise(&mut conn).await?;
+        }
+        conn.commit().await?;
+
+        if self.last_beat.replace(Instant::now()).is_some_and(|before| before.elapsed() > lease / 2) {
+            self.lenient_until = Some(Instant::now() + lease / 2);
+        }
+        Ok(())
+    }
+
+    fn may_take(&self, survey: &Survey, lane: &Lane) -> bool {
+        lane.worker.as_ref().is_none_or(|worker| *worker == self.me.id)
+            || survey.is_abandoned(lane) && self.lenient_until.is_none_or(|until| until <= Instant::now())
+    }
+
+    async fn take(&mut self, assignment: &Assignment<'_>) -> Result<()> {
+        let mut transaction = self.engine.store.begin().await?;
+        let Some(lane) = lanes::take(&mut transaction, assignment.lane.lease, &self.me.id).await? else {
+            return Ok(());
+        };
+        transaction.commit().await?;
+        // This hastens the next poll, and the lane starts with a fresh copy of what is registered.
+        self.engine.note_change();
+
+        let (orders, checkpoints) = (watch::Sender::new(assignment.orders()), Arc::<AtomicI64>::default());
+        let signals = Signals {
+            heads: self.polls.heads.subscribe(),
+            orders: orders.subscribe(),
+            clock: if self.reports.is_some() { Clock::FAST } else { Clock::REAL },
+            reports: self.reports.clone(),
+            checkpoints: checkpoints.clone(),
+        };
+        let lease = lane.lease;
+        let context = LaneContext { engine: self.engine.clone(), track: assignment.track.clone(), lease };
+        let (mut polls, mut leaving, taken_at) =
+            (self.polls.began.subscribe(), orders.subscribe(), Instant::now());
+        let serving = serve(assignment.kind, context, lane, signals);
+        let task = self.tasks.spawn(async move {
+            // On an older pulse a lane would think itself caught up too soon, or after a failover read past the end.
+            tokio::select! {
+                _ = polls.wait_for(|began| *began > Some(taken_at)).map(drop) => {}
+                _ = leaving.wait_for(|orders| matches!(orders.leave, Some(Leave::By(_)))).map(drop) => {}
+            }
+            serving.await;
+        });
+        self.held.insert(lease.lane, HeldLane { lease, orders, checkpoints, task });
+        Ok(())
+    }
+
+    async fn replace_lanes(&self, track: &Track, Layout { count, keying }: Layout<'_>) -> Result<()> {
+        let mut transaction = self.engine.store.begin().await?;
+        observers::revise(&mut transaction).await?;
+        let old = lanes::lock(&mut transaction, track.id).await?;
+        let stored = keyings::all(&mut transaction).await?.remove(&track.id);
+        let differs = old.len() != count as usize || stored.as_deref() != keying;
+        let Some(cursor) = balance::have_met(old.iter()).filter(|_| differs) else { return Ok(()) };
+        if let Some(keying) = keying {
+            keyings::set(&mut transaction, track.id, keying).await?;
+        }
+        lanes::delete(&mut transaction, track.id).await?;
+        lanes::create(&mut transaction, track.id, count, cursor, old.iter().map(|lane| lane.tally).sum())
+            .await?;
+        transaction.commit().await
+    }
+
+    async fn retire(&self) -> Result<()> {
+        let mut transaction = self.engine.store.begin().await?;
+        observers::revise(&mut transaction).await?;
+        workers::retire(&mut transaction, &self.me.id).await?;
+        transaction.commit().await
+    }
+}
+
+impl Assignment<'_> {
+    fn orders(&self) -> LaneOrders {
+        LaneOrders { paused: self.paused, ceiling: self.ceiling, rate: self.track.rate, leave: None }
+    }
+}
+
+/// Runs a lane until it is told to leave, and hands it over.
+async fn serve(kind: Kind, context: LaneContext, lane: Lane, signals: Signals) {
+    let (engine, name) = (context.engine.clone(), context.track.observer.clone());
+    let served = async {
+        engine.program.feature_of(kind).serve(context, lane.clone(), signals).await?;
+        loop {
+            match release(&engine, &lane).await {
+                Err(error) if error.is_transient() => engine.errors.report(&name, &error),
+                outcome => return outcome,
+            }
+            tokio::time::sleep(Duration::from_millis(500)).await;
+        }
+    };
+    match served.await {
+        Ok(()) => {}
+        Err(Error::LeaseLost) => tracing::info!(observer = name, "its lane was taken over or removed"),
+        Err(error) => engine.errors.report(&name, &error),
+    }
+}
+
+async fn release(engine: &Engine, lane: &Lane) -> Result<()> {
+    let mut transaction = engine.store.begin_under_lease(lane.lease).await?;
+    // Before the lane's row, which is the order that operators' actions lock them in.
+    observers::revise(&mut transaction).await?;
+    lanes::release(&mut transaction, lane).await?;
+    transaction.commit().await?;
+    engine.wake_worker();
+    Ok(())
+}

@@ -1,0 +1,48 @@
+//! What a program declares of a sink, and the checks that its events come back to no reducer that they came from.
+
+use ensue_model::Kind;
+
+use super::{Mirror, SequenceSink, Sinks};
+use crate::{
+    Error, Result,
+    names::check_name,
+    reducer::Reducers,
+    runtime::{Entry, Program},
+};
+
+pub(super) fn entry(program: &Program, mirror: &Mirror) -> Result<Entry> {
+    let miswired = |cause: String| Err(Error::miswired(Kind::Sink, &mirror.name, cause));
+    let reducer = &mirror.reducer;
+    let Some(source) = program.feature::<Reducers>().observers().find(|observer| observer.name == *reducer)
+    else {
+        return miswired(format!("this program has no reducer `{reducer}` for it to mirror; add that first"));
+    };
+    match mirror.sequence() {
+        Some(target) if let Err(cause) = check_name(target) => miswired(format!("the sequence {cause}")),
+        Some(target) if target == source.options.sequence => {
+            miswired(format!("`{reducer}` follows that sequence itself; mirror it to another"))
+        }
+        _ if feeds(program, mirror, reducer, program.feature::<Sinks>().0.len()) => {
+            miswired(format!("its events come back to `{reducer}` through other reducers; break the loop"))
+        }
+        _ => {
+            let mut entry = Entry::without_events(Kind::Sink, &mirror.name, &source.options.sequence);
+            entry.declared.details.parent = Some(reducer.clone());
+            Ok(entry)
+        }
+    }
+}
+
+/// Whether a sink's events reach a reducer, through up to so many sinks.
+fn feeds(program: &Program, mirror: &Mirror, reducer: &str, sinks: usize) -> bool {
+    let types = SequenceSink::event_types(&mirror.reducer);
+    let mut followers = program.feature::<Reducers>().observers().filter(|follower| {
+        Some(&*follower.options.sequence) == mirror.sequence()
+            && types.iter().any(|one| follower.filter.matches(one))
+    });
+    sinks > 0
+        && followers.any(|follower| {
+            let mut onward = program.feature::<Sinks>().0.iter().filter(|next| next.reducer == follower.name);
+            follower.name == reducer || onward.any(|next| feeds(program, next, reducer, sinks - 1))
+        })
+}

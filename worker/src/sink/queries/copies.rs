@@ -1,0 +1,93 @@
+//! Copies: each is one generation as one sink has it.
+
+use chrono::{DateTime, Utc};
+
+use crate::{
+    Result,
+    db::{Conn, Sql},
+    runtime::{hashes, lanes},
+};
+
+#[derive(Debug, Clone)]
+pub(crate) struct Copy {
+    pub(crate) sink: i64,
+    pub(crate) id: i64,
+    /// The generation's track.
+    pub(crate) source: i64,
+    pub(crate) shown: bool,
+    /// The last key that has been queued, until all that the generation had at the copy's start have been.
+    pub(crate) seeded_to: Option<String>,
+    pub(crate) oldest_unsent: Option<DateTime<Utc>>,
+}
+
+impl Copy {
+    /// Whether the sink has had every change that was made up to this time, or has refused it.
+    pub(crate) fn is_level_at(&self, time: DateTime<Utc>) -> bool {
+        self.seeded_to.is_none() && self.oldest_unsent.is_none_or(|oldest| oldest > time)
+    }
+
+    pub(super) fn bind_in<'a>(&self, sql: Sql<'a>) -> Sql<'a> {
+        sql.bind("sink", self.sink).bind("copy", self.id)
+    }
+}
+
+pub(crate) async fn of(conn: &mut Conn<'_>, sink: i64) -> Result<Vec<Copy>> {
+    Sql::new(
+        "SELECT id, source, shown, seeded_to,
+            (SELECT min(since) FROM ensue._unsent u WHERE u.sink = c.sink AND u.copy = c.id AND u.refusal IS NULL)
+        FROM ensue._copies c WHERE sink = {sink} ORDER BY id",
+    )
+    .bind("sink", sink)
+    .all(conn, |row| {
+        let (id, source, shown) = (row.get()?, row.get()?, row.get()?);
+        Ok(Copy { sink, id, source, shown, seeded_to: row.maybe()?, oldest_unsent: row.maybe()? })
+    })
+    .await
+}
+
+pub(crate) async fn create(conn: &mut Conn<'_>, sink: i64, source: i64) -> Result<()> {
+    // So that each fold either is committed before the seeding reads, or sees the copy.
+    lanes::lock_only(conn, source).await?;
+    let id = next_revision(conn, sink).await?;
+    let sql = Sql::new(
+        "INSERT INTO ensue._copies (sink, id, source, seeded_to) VALUES ({sink}, {id}, {source}, '')",
+    );
+    sql.bind("sink", sink).bind("id", id).bind("source", source).execute(conn).await.map(drop)
+}
+
+/// A number above all that the sink has had. It follows the clock, so that it also passes those from before
+/// Ensue's database was restored or started afresh.
+pub(crate) async fn next_revision(conn: &mut Conn<'_>, sink: i64) -> Result<i64> {
+    let sql = Sql::new(
+        "UPDATE ensue._lanes SET checkpoints = {pg:greatest}{sqlite:max}(checkpoints + 1, {real_now})
+        WHERE track = {sink} RETURNING checkpoints",
+    );
+    sql.bind("sink", sink).value(conn).await
+}
+
+pub(crate) async fn mark_shown(conn: &mut Conn<'_>, copy: &Copy) -> Result<()> {
+    let sql = Sql::new("UPDATE ensue._copies SET shown = (id = {copy}) WHERE sink = {sink}");
+    copy.bind_in(sql).execute(conn).await.map(drop)
+}
+
+pub(crate) async fn delete(conn: &mut Conn<'_>, copy: &Copy) -> Result<()> {
+    // So that no fold adds to its rows afterwards.
+    lanes::lock(conn, copy.source).await?;
+    copy.bind_in(Sql::new("DELETE FROM ensue._copies WHERE sink = {sink} AND id = {copy}"))
+        .execute(conn)
+        .await?;
+    copy.bind_in(Sql::new("DELETE FROM ensue._unsent WHERE sink = {sink} AND copy = {copy}"))
+        .execute(conn)
+        .await?;
+    Ok(())
+}
+
+/// Parts a sink's copies from their generations, so that it makes new ones, and gets every model again.
+pub(crate) async fn start_again(conn: &mut Conn<'_>, sink: i64) -> Result<()> {
+    lanes::evict(conn, sink).await?;
+    let lane = lanes::lock_only(conn, sink).await?;
+    lanes::revoke(conn, &lane).await?;
+    hashes::doubt(conn, sink).await?;
+    let sql = Sql::new("UPDATE ensue._copies SET source = 0 WHERE sink = {sink}");
+    sql.bind("sink", sink).execute(conn).await.map(drop)
+}

@@ -1,0 +1,136 @@
+//! Runs a worker until nothing is left that could be done now.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use tokio::sync::watch;
+
+use crate::{
+    Operator, Result,
+    db::{Conn, Rows, Sql},
+    poller::Pollers,
+    runtime::{
+        Engine,
+        queue::undeployed,
+        registry::observers,
+        signals::IdleReports,
+        tracks::{self, Role, Track},
+        worker::{self, Scope},
+    },
+    sink::Sinks,
+};
+
+pub(super) async fn drain(Operator { engine, .. }: Operator) -> Result<()> {
+    let (report, mut reports) = watch::channel(IdleReports::default());
+    let until_idle = async {
+        loop {
+            {
+                let conn = &mut engine.store.connect().await?;
+                let Runnable { pollers, observers, sinks } = Runnable::find(&engine, conn).await?;
+                let (all_polled, parked) = {
+                    let reports = reports.borrow_and_update();
+                    (
+                        pollers.iter().all(|track| reports.finished_pass.contains(track)),
+                        reports.parked.clone(),
+                    )
+                };
+                // This comes first, since such a message becomes one that is due.
+                let resumes = resumes_any(&engine, conn, &observers).await?;
+                let is_idle = all_polled && !resumes && are_idle(conn, observers, &parked, sinks).await?;
+                // A lane takes its report back before it does anything, so one that still stands held all through the query.
+                if is_idle && !reports.has_changed().unwrap_or(false) {
+                    return Ok(());
+                }
+            }
+            tokio::time::sleep(Duration::from_millis(2)).await;
+        }
+    };
+    worker::beside(&engine, Scope::Test(report), until_idle).await
+}
+
+/// Whether one of these tracks has a message that was left for a release with this program's code.
+async fn resumes_any(engine: &Engine, conn: &mut Conn<'_>, runnable: &[i64]) -> Result<bool> {
+    let waiting = undeployed::by_track(conn).await?;
+    if waiting.is_empty() {
+        return Ok(false);
+    }
+    let mut tracks = tracks::all(conn).await?;
+    tracks.retain(|track| runnable.contains(&track.id) && track.role != Role::Backfilled);
+    Ok(tracks.iter().any(|track| {
+        let (code, types) = (engine.program.observer(&track.observer, track.version), waiting.get(&track.id));
+        code.zip(types).is_some_and(|(code, types)| types.iter().any(|(one, _)| code.filter.matches(one)))
+    }))
+}
+
+/// The tracks that this program has the code for, and that are not paused.
+#[derive(Default)]
+struct Runnable {
+    pollers: Vec<i64>,
+    observers: Vec<i64>,
+    /// Each with the track of a generation that it is to mirror, and whether that is the hot one.
+    sinks: Vec<(i64, i64, bool)>,
+}
+
+impl Runnable {
+    async fn find(engine: &Arc<Engine>, conn: &mut Conn<'_>) -> Result<Self> {
+        let (registered, tracks) = (observers::all(conn).await?, tracks::all(conn).await?);
+        let is_paused = |track: &Track| {
+            track.paused || registered.iter().any(|one| one.declared.name == track.observer && one.paused)
+        };
+        let is_fed =
+            |track: &&Track| !matches!(track.role, Role::Retired | Role::Dropped | Role::Backfilling);
+        let (program, mut found) = (&engine.program, Self::default());
+        for track in tracks.iter().filter(is_fed).filter(|track| !is_paused(track)) {
+            if program.observer(&track.observer, track.version).is_some() {
+                found.observers.push(track.id);
+            } else if program.feature::<Pollers>().get(&track.observer).is_some() {
+                found.pollers.push(track.id);
+            } else if let Some(mirror) = program.feature::<Sinks>().get(&track.observer) {
+                let sources = tracks.iter().filter(is_fed).filter(|source| source.observer == mirror.reducer);
+                let sources = sources.map(|source| (track.id, source.id, source.role == Role::Live));
+                found.sinks.extend(sources.filter(|(.., is_hot)| *is_hot || mirror.switches));
+            }
+        }
+        Ok(found)
+    }
+}
+
+/// Whether these tracks have nothing left that they could do now, nor these sinks for these generations.
+///
+/// One statement, and so one snapshot: a handler's follow-up events are committed before its cursor moves.
+/// A replay of an empty log moves no cursor, but must record that it has caught up before it can be swapped in.
+async fn are_idle(
+    conn: &mut Conn<'_>,
+    tracks: Vec<i64>,
+    parked: &HashMap<i64, i64>,
+    sinks: Vec<(i64, i64, bool)>,
+) -> Result<bool> {
+    let sinks = Rows::default()
+        .ints("sink", sinks.iter().map(|(sink, ..)| *sink))
+        .ints("source", sinks.iter().map(|(_, source, _)| *source))
+        .ints("hot", sinks.iter().map(|(.., is_hot)| i64::from(*is_hot)));
+    Sql::new(
+        "WITH wanted AS (
+            SELECT track AS id FROM ensue._lanes WHERE track IN (SELECT id FROM {tracks} g) AND trouble IS NULL
+        )
+        SELECT {pg: NOT EXISTS (SELECT 1 FROM ensue._events WHERE position IS NULL) AND} NOT EXISTS (
+            SELECT 1 FROM ensue._lanes l JOIN ensue._tracks t ON t.id = l.track
+            JOIN ensue._observers o ON o.name = t.observer LEFT JOIN ensue._heads s ON s.name = o.sequence
+            LEFT JOIN {parked} p ON p.lane = l.id
+             WHERE t.id IN (SELECT id FROM wanted)
+                 AND (coalesce(p.idle_until, l.cursor) < coalesce(t.ends_at, s.head) OR t.role = 'cold' AND NOT l.caught_up)
+        ) AND NOT EXISTS (
+            SELECT 1 FROM ensue._queue
+            WHERE track IN (SELECT id FROM wanted) AND (state = 'running' OR due_at <= {now})
+        ) AND NOT EXISTS (
+            SELECT 1 FROM {sinks} s JOIN ensue._lanes l ON l.track = s.sink AND l.trouble IS NULL
+            LEFT JOIN ensue._copies c ON c.sink = s.sink AND c.source = s.source
+            WHERE c.id IS NULL OR c.seeded_to IS NOT NULL OR s.hot = 1 AND NOT c.shown
+                OR EXISTS (SELECT 1 FROM ensue._unsent u WHERE u.sink = c.sink AND u.copy = c.id AND u.refusal IS NULL)
+        )",
+    )
+    .rows("sinks", sinks)
+.rows("parked", Rows::default().ints("lane", parked.keys().copied()).ints("idle_until", parked.values().copied()))
+    .rows("tracks", Rows::default().ints("id", tracks))
+    .value(conn)
+    .await
+}
