@@ -79,4 +79,5 @@ lint:
 	cargo clippy --package ensue-app --features hydrate --target wasm32-unknown-unknown \
 		--profile wasm --target-dir $(TARGET)/wasm-build -- --deny warnings
 	cargo clippy $(APALIS) -- --deny warnings
+	RUSTDOCFLAGS='--deny warnings' cargo doc --workspace --features $(ALL_FEATURES) --lib --no-deps --document-private-items
 	npm --prefix end2end run check

@@ -1,1 +1,1 @@
-../../worker/src/store/source/mysql-outbox.sql
+../../worker/src/poller/source/mysql-outbox.sql

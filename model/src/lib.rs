@@ -3,6 +3,7 @@
 //! The dashboard, the command line and the library all speak these. The crate does no I/O, so that it builds
 //! for the browser. Any struct may gain fields, so match them with `..`, and make filters with their methods.
 
+mod audit;
 mod confirmation;
 mod inspection;
 mod journal;
@@ -15,6 +16,7 @@ mod refusals;
 mod status;
 mod words;
 
+pub use audit::{AuditAction, AuditEntry, AuditFilter};
 pub use confirmation::{Consequence, Expected, Preview};
 pub use inspection::{Diff, FieldDiff, History, KeyDiff, Step};
 pub use journal::{Attempt, Cause, Edit, FailedMessage, JournalFilter, Operation};
@@ -22,7 +24,7 @@ pub use log::{
     EventFilter, EventPage, EventStory, LoggedEvent, Outcome, QueuePage, QueuedMessage, Relative,
     SequenceStatus,
 };
-pub use records::{Activity, AuditEntry, AuditFilter, LaneStatus, Recent, WorkerStatus};
+pub use records::{Activity, LaneStatus, Recent, WorkerStatus};
 pub use reducer::{Generation, Progress, ReducerStatus, SinkStatus, StoredModel};
 pub use refusals::RefusedRequests;
 pub use status::{BackfillStatus, HandlerStatus, ObserverStatus, OddRows, PollerStatus, Status, Switch};

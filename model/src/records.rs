@@ -1,4 +1,4 @@
-//! What has been going on: the work done, who did it, and what operators did.
+//! What has been going on: the work that was done, and the workers that did it.
 
 use chrono::{DateTime, Utc};
 use macro_rules_attribute::derive;
@@ -72,55 +72,4 @@ pub struct LaneStatus {
     pub out_of: u32,
     /// How many positions of its sequence it has yet to pass, if it follows one.
     pub behind: Option<u64>,
-}
-
-/// One thing that an operator did.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
-#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
-#[non_exhaustive]
-pub struct AuditEntry {
-    /// Later entries have higher ids.
-    pub id: i64,
-    /// When.
-    pub at: DateTime<Utc>,
-    /// Who, and through what.
-    pub by: String,
-    /// The observer, poller or sink that it was done to, if it was just one.
-    pub name: Option<String>,
-    /// What was done, in words.
-    pub what: String,
-}
-
-/// Which entries of the audit to list.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, FromParts!)]
-#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
-#[serde(default)]
-#[non_exhaustive]
-pub struct AuditFilter {
-    /// Only what was done to this observer, poller or sink.
-    pub name: Option<String>,
-    /// Only what this person did, like `ada`, or what was done through this face, like `API`. Case does not count.
-    pub by: Option<String>,
-    /// Only the swaps and rollbacks that changed which generation is hot.
-    pub swaps: bool,
-}
-
-impl AuditFilter {
-    /// Only what was done to this observer, poller or sink.
-    #[must_use]
-    pub fn name(self, name: impl Into<String>) -> Self {
-        Self { name: Some(name.into()), ..self }
-    }
-
-    /// Only what this person did.
-    #[must_use]
-    pub fn by(self, who: impl Into<String>) -> Self {
-        Self { by: Some(who.into()), ..self }
-    }
-
-    /// With `true`, only swaps and rollbacks.
-    #[must_use]
-    pub fn swaps(self, swaps: bool) -> Self {
-        Self { swaps, ..self }
-    }
 }

@@ -10,12 +10,12 @@ const SHORTEST_LAST_WAIT: Duration = Duration::from_secs(1);
 ///
 /// The default doubles from 3 seconds up to an hour.
 #[derive(Clone)]
-pub struct Backoff(Policy);
+pub struct Backoff(Waits);
 
 type Choose = dyn Fn(u32, &Failure) -> Option<Duration> + Send + Sync;
 
 #[derive(Clone)]
-enum Policy {
+enum Waits {
     Fixed(Duration),
     Exponential { first: Duration, cap: Duration },
     List(Vec<Duration>),
@@ -25,45 +25,45 @@ enum Policy {
 impl Backoff {
     /// The same wait every time.
     pub fn fixed(wait: Duration) -> Self {
-        Self(Policy::Fixed(wait))
+        Self(Waits::Fixed(wait))
     }
 
     /// Doubles from `first` up to `cap`. Each wait is cut by up to a quarter at random, so that events that
     /// failed together do not all come back together.
     pub fn exponential(first: Duration, cap: Duration) -> Self {
-        Self(Policy::Exponential { first, cap })
+        Self(Waits::Exponential { first, cap })
     }
 
     /// One retry for each wait. If more retries are asked for, the last wait repeats.
     pub fn list(waits: impl IntoIterator<Item = Duration>) -> Self {
-        Self(Policy::List(waits.into_iter().collect()))
+        Self(Waits::List(waits.into_iter().collect()))
     }
 
     /// Your own function of the attempt that failed, counted from 1, and its failure. `None` sends the event
     /// to the journal; unless a number of retries is set, only a permanent failure does so too.
     pub fn custom(choose: impl Fn(u32, &Failure) -> Option<Duration> + Send + Sync + 'static) -> Self {
-        Self(Policy::Custom(Arc::new(choose)))
+        Self(Waits::Custom(Arc::new(choose)))
     }
 
     fn wait(&self, attempt: u32, failure: &Failure) -> Option<Duration> {
         let earlier = attempt.saturating_sub(1);
         match &self.0 {
-            Policy::Fixed(wait) => Some(*wait),
-            Policy::Exponential { first, cap } => {
+            Waits::Fixed(wait) => Some(*wait),
+            Waits::Exponential { first, cap } => {
                 let doubled = first.as_secs_f64() * 2f64.powi(earlier.min(1000) as i32);
                 let wait = Duration::try_from_secs_f64(doubled).unwrap_or(*cap).min(*cap);
                 Some(wait - (wait / 4).mul_f64(fastrand::f64()))
             }
-            Policy::List(waits) => waits.get(earlier as usize).or(waits.last()).copied(),
-            Policy::Custom(choose) => Failure::catch(|| Ok(choose(attempt, failure))).ok()?,
+            Waits::List(waits) => waits.get(earlier as usize).or(waits.last()).copied(),
+            Waits::Custom(choose) => Failure::catch(|| Ok(choose(attempt, failure))).ok()?,
         }
     }
 
     fn default_retries(&self) -> u32 {
         match &self.0 {
-            Policy::Fixed(_) | Policy::Exponential { .. } => DEFAULT_RETRIES,
-            Policy::List(waits) => u32::try_from(waits.len()).unwrap_or(u32::MAX),
-            Policy::Custom(_) => u32::MAX,
+            Waits::Fixed(_) | Waits::Exponential { .. } => DEFAULT_RETRIES,
+            Waits::List(waits) => u32::try_from(waits.len()).unwrap_or(u32::MAX),
+            Waits::Custom(_) => u32::MAX,
         }
     }
 }

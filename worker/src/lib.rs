@@ -61,6 +61,7 @@ mod names;
 mod operator;
 mod poller;
 mod reducer;
+mod route;
 mod rule;
 mod runtime;
 mod sink;

@@ -18,7 +18,9 @@ pub fn AuditPage() -> impl IntoView {
         move || {
             (query.read().get("name"), query.read().get("by"), query.read().get("before"), live.slow_tick())
         },
-        |(name, by, before, _)| queries::audit(record!(AuditFilter { name, by, swaps: false }), before),
+        |(name, by, before, _)| {
+            queries::audit(record!(AuditFilter { name, by, action: None, swaps: false }), before)
+        },
     );
     let list = move |page: Signal<queries::Page<AuditEntry>>| {
         let entries = Signal::derive(move || page.get().rows);

@@ -111,9 +111,10 @@ async fn processes_that_start_together_migrate_once(project: Project) {
         assert_has(&process.finish().await.success(), "customers");
     }
     let table = |name| format!("ensue{}_{name}", if project.is_postgres() { "." } else { "_" });
+    let folder = if project.is_postgres() { "../migrations/postgres" } else { "../migrations/sqlite" };
     assert_eq!(
         project.value(&format!("SELECT count(*) FROM {}", table("migrations"))).await,
-        if project.is_postgres() { "9" } else { "8" }
+        std::fs::read_dir(folder).unwrap().count().to_string()
     );
     let tracks = format!("SELECT count(*) FROM {} WHERE observer = 'customers'", table("tracks"));
     assert_eq!(project.value(&tracks).await, "1");

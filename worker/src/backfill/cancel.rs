@@ -2,6 +2,8 @@
 
 use std::time::Instant;
 
+use ensue_model::AuditAction;
+
 use super::{LOOK_EVERY, plan, queries};
 use crate::{
     Error, Operator, Result,
@@ -29,7 +31,7 @@ impl Operator {
             if began.elapsed() > patience || !is_being_run(conn, track.id).await? {
                 let position = cut_short(conn, &sequence, track.id).await?;
                 let what = format!("cancelled a backfill of {observer} at position {position}");
-                return action.commit(observer, what).await;
+                return action.commit(AuditAction::BackfillCancelled, observer, what).await;
             }
             // Only its worker knows which events it has finished, and records that as it gives up a held track's lane.
             if track.held {

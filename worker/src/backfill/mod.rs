@@ -13,7 +13,7 @@ use std::{
 };
 
 use chrono::{DateTime, TimeDelta, Utc};
-use ensue_model::Preview;
+use ensue_model::{AuditAction, Preview};
 use futures_util::{
     FutureExt,
     future::{BoxFuture, MaybeDone, maybe_done},
@@ -144,7 +144,11 @@ impl<'a> Backfill<'a> {
         let mut track = match first.interrupted {
             Some(track) => {
                 let what = format!("resumed a backfill of {}", self.handler);
-                self.operator.begin().await?.commit(&self.handler, what).await?;
+                self.operator
+                    .begin()
+                    .await?
+                    .commit(AuditAction::BackfillResumed, &self.handler, what)
+                    .await?;
                 track
             }
             None => {
@@ -152,7 +156,7 @@ impl<'a> Backfill<'a> {
                 let track = self.add_track(&mut action.conn, &mut plan, first, progress.total).await?;
                 let what =
                     format!("started a backfill of {} over {}", self.handler, describe(&legs, self.range));
-                action.commit(&self.handler, what).await?;
+                action.commit(AuditAction::BackfillStarted, &self.handler, what).await?;
                 track
             }
         };
@@ -182,7 +186,13 @@ impl<'a> Backfill<'a> {
                     .await?;
                 action.commit_unrecorded().await?;
             } else {
-                action.commit(&self.handler, format!("finished a backfill of {}", self.handler)).await?;
+                action
+                    .commit(
+                        AuditAction::BackfillFinished,
+                        &self.handler,
+                        format!("finished a backfill of {}", self.handler),
+                    )
+                    .await?;
             }
         }
         Ok(progress)

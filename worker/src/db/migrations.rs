@@ -14,6 +14,7 @@ const POSTGRES: &[&str] = &[
     include_str!("../../migrations/postgres/0007_confirmed_edits.sql"),
     include_str!("../../migrations/postgres/0008_backfills.sql"),
     include_str!("../../migrations/postgres/0009_record_streams.sql"),
+    include_str!("../../migrations/postgres/0010_audit_actions.sql"),
 ];
 const SQLITE: &[&str] = &[
     include_str!("../../migrations/sqlite/0001_ensue.sql"),
@@ -24,6 +25,7 @@ const SQLITE: &[&str] = &[
     include_str!("../../migrations/sqlite/0006_confirmed_edits.sql"),
     include_str!("../../migrations/sqlite/0007_backfills.sql"),
     include_str!("../../migrations/sqlite/0008_record_streams.sql"),
+    include_str!("../../migrations/sqlite/0009_audit_actions.sql"),
 ];
 
 /// A migration with a lower number only adds, so a release that does not know it can go on. One that older releases

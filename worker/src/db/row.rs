@@ -1,7 +1,7 @@
 use std::{borrow::Cow, str::FromStr, time::Duration};
 
 use chrono::{DateTime, Utc};
-use ensue_model::{FailureClass, Handling, Kind, Mode, Remedy};
+use ensue_model::{AuditAction, FailureClass, Handling, Kind, Mode, Remedy};
 use serde::de::DeserializeOwned;
 use sqlx::{Postgres, Row as _, Sqlite, postgres::PgRow, sqlite::SqliteRow};
 
@@ -133,7 +133,8 @@ column! {
     Remedy: String => |word: String| Remedy::from_str(&word);
     Handling: String => |word: String| Handling::from_str(&word);
     Mode: String => |word: String| Mode::from_str(&word);
-    // A later release may know further classes.
+    // A later release may know further classes and actions.
+    AuditAction: String => |word: String| Ok::<_, &str>(word.parse().unwrap_or(AuditAction::Other));
     FailureClass: String => |word: String| Ok::<_, &str>(word.parse().unwrap_or(FailureClass::Error));
 
 }

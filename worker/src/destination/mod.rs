@@ -19,9 +19,10 @@ use crate::{
     filter::Filter,
     http::{Secrets, signature::Keys},
     key::{self, KeyFn},
+    route::{Route, Scheme, route_setters},
     rule::{Rule, Rules, rule_setters},
     runtime::{Observer, Options, Program, observer_options},
-    transport::{self, DynTransport, Route, Scheme, route_setters},
+    transport::{self, DynTransport},
 };
 pub(crate) use feature::Destinations;
 

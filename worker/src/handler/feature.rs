@@ -5,7 +5,7 @@ use std::{
 };
 
 use async_trait::async_trait;
-use ensue_model::{HandlerStatus, Kind, Mode, Status, record};
+use ensue_model::{AuditAction, HandlerStatus, Kind, Mode, Status, record};
 
 use super::HandlerCode;
 use crate::{
@@ -89,7 +89,11 @@ impl Operator {
         }
         observers::set_switch(&mut action.conn, handler, mode, &self.who).await?;
         action
-            .commit(handler, format!("switched {handler} to {}", mode.map_or("its default", Mode::as_str)))
+            .commit(
+                AuditAction::ModeSwitched,
+                handler,
+                format!("switched {handler} to {}", mode.map_or("its default", Mode::as_str)),
+            )
             .await
     }
 }

@@ -25,7 +25,7 @@ use self::{
 };
 use crate::{
     Failure,
-    transport::{Route, Scheme},
+    route::{Route, Scheme},
 };
 pub(crate) use answer::BRIEFLY_RETRIED;
 pub(crate) use secrets::Secrets;

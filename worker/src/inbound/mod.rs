@@ -25,9 +25,10 @@ use crate::{
     http::signature::Keys,
     key,
     names::{DEFAULT_SEQUENCE, check_name, check_text},
+    route::{Route, Scheme, route_setters},
     rule::{Rule, Rules, rule_setters},
     runtime::{Observer, Options, Program},
-    transport::{BrokerSource, Route, Scheme, route_setters},
+    transport::BrokerSource,
 };
 pub(crate) use feature::InboundSources;
 pub use inbox::{Inbox, Refusal};

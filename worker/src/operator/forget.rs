@@ -1,5 +1,7 @@
 //! Removes all that is stored for a name.
 
+use ensue_model::AuditAction;
+
 use crate::{
     Error, Operator, Result,
     runtime::{
@@ -36,6 +38,6 @@ impl Operator {
             self.engine.program.feature_of(declared.kind).forget(conn, &declared.name, &ids).await?;
             observers::delete(conn, &declared.name).await?;
         }
-        action.commit(name, format!("forgot {name}")).await
+        action.commit(AuditAction::Forgotten, name, format!("forgot {name}")).await
     }
 }

@@ -6,7 +6,9 @@ use std::{
 };
 
 use chrono::{DateTime, Utc};
-use ensue_model::{Cause, FailedMessage, FailureClass, JournalFilter, Kind, MessageState, Operation, Remedy};
+use ensue_model::{
+    AuditAction, Cause, FailedMessage, FailureClass, JournalFilter, Kind, MessageState, Operation, Remedy,
+};
 
 use super::operations::operation;
 use crate::{
@@ -16,7 +18,7 @@ use crate::{
     names::{DEFAULT_SEQUENCE, excerpt},
     runtime::{
         journal::{self, Selection, operations},
-        operator::{Action, MAX_PAGE, audit::AuditRecord, confirmation::counted, find, refuse_nul},
+        operator::{Action, MAX_PAGE, confirmation::counted, find, refuse_nul},
         queue::{
             claims::{self, Claim},
             undeployed,
@@ -144,7 +146,7 @@ impl Operator {
         let count = journal::make_due(&mut action.conn, filter).await?;
         self.check_count(count, "message")?;
         let counts = journal::count_by_observer(&mut action.conn, Selection::Retrying(filter)).await?;
-        action.commit_about(filter, "ended the wait of", counts).await?;
+        action.commit_about(filter, AuditAction::MessagesMadeDue, "ended the wait of", counts).await?;
         Ok(count)
     }
 
@@ -167,7 +169,7 @@ impl Operator {
         journal::add_edit(&mut action.conn, id, json.trim(), &self.who).await?;
         let key = message.key.as_ref().map(|key| format!(" with the key {key}")).unwrap_or_default();
         let what = format!("edited message {id} of {}{key}", message.observer);
-        action.record(AuditRecord { name: Some(&message.observer), what: &what, is_swap: false }).await?;
+        action.record(AuditAction::MessageEdited, &message.observer, &what).await?;
         let mut only = JournalFilter::observer(message.observer).id(id);
         only.key = message.key;
         action.apply(Remedy::Retry, Selection::Failed(&only), &[]).await
@@ -207,12 +209,15 @@ impl Action<'_> {
             upkeep::give_up(conn, &waiting).await?;
         }
         let operation = operation(conn, id).await?;
-        let verb = if remedy == Remedy::Retry { "retried" } else { "discarded" };
+        let (done, verb) = match remedy {
+            Remedy::Retry => (AuditAction::MessagesRetried, "retried"),
+            Remedy::Discard => (AuditAction::MessagesDiscarded, "discarded"),
+        };
         let counts = match &filter.observer {
             Some(name) => vec![(name.clone(), total)],
             None => operations::count_by_observer(conn, id).await?,
         };
-        self.commit_about(filter, verb, counts).await?;
+        self.commit_about(filter, done, verb, counts).await?;
         Ok(operation)
     }
 
@@ -220,16 +225,16 @@ impl Action<'_> {
     async fn commit_about(
         mut self,
         filter: &JournalFilter,
+        done: AuditAction,
         verb: &str,
         counts: Vec<(String, u64)>,
     ) -> Result<()> {
         let mut filter = filter.clone();
         for (name, count) in counts.into_iter().filter(|(_, count)| *count > 0) {
-            filter.observer = Some(name);
+            filter.observer = Some(name.clone());
             let what = format!("{verb} {} {filter}", counted(count, "message"));
             let what = excerpt(what.trim_end(), AUDIT_BYTES);
-            self.record(AuditRecord { name: filter.observer.as_deref(), what: &what, is_swap: false })
-                .await?;
+            self.record(done, &name, &what).await?;
         }
         self.commit_unrecorded().await
     }

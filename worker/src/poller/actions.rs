@@ -1,7 +1,7 @@
 //! An operator's orders to pollers. They are stored, and the poller's worker carries them out.
 
 use chrono::{DateTime, Utc};
-use ensue_model::Kind;
+use ensue_model::{AuditAction, Kind};
 
 use super::{
     bookmark::RequestCounts,
@@ -60,7 +60,13 @@ impl Operator {
         let count = row.withheld_deletes();
         self.check_count(count, "delete")?;
         queries::confirm_edit(conn, track, row.bookmark.edits.number).await?;
-        action.commit(poller, format!("confirmed {} of {poller}", counted(count, "delete"))).await?;
+        action
+            .commit(
+                AuditAction::DeletesConfirmed,
+                poller,
+                format!("confirmed {} of {poller}", counted(count, "delete")),
+            )
+            .await?;
         Ok(count)
     }
 
@@ -90,6 +96,11 @@ impl Operator {
             since = since.min(earlier);
         }
         queries::ask(conn, track, more, since).await?;
-        action.commit(poller, what).await
+        let done = match more {
+            RequestCounts { polls: 1.., .. } => AuditAction::PollRequested,
+            RequestCounts { sweeps: 1.., .. } => AuditAction::SweepRequested,
+            _ => AuditAction::RowsResent,
+        };
+        action.commit(done, poller, what).await
     }
 }

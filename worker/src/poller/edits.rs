@@ -32,14 +32,14 @@ pub(crate) struct Edits {
 /// The settings that say which rows there are.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 struct RowScope {
-    origin: Origin,
+    origin: RowOrigin,
     filter: Option<String>,
     soft_delete: Option<String>,
 }
 
 /// Where the rows come from. A row of another origin cannot be asked about.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-struct Origin {
+struct RowOrigin {
     source: String,
     schema: Option<String>,
     table: String,
@@ -52,7 +52,7 @@ impl RowScope {
             Some(Deletes::Soft(column)) => Some(column.clone()),
             _ => None,
         };
-        let origin = Origin {
+        let origin = RowOrigin {
             source: address.location(),
             schema: shape.schema().map(str::to_owned),
             table: settings.table.clone(),

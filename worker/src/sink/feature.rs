@@ -1,5 +1,5 @@
 use async_trait::async_trait;
-use ensue_model::{Kind, Status};
+use ensue_model::{AuditAction, Kind, Status};
 
 use super::{Mirror, Sink, declaring, is_in_database, mirror, queries::copies, status};
 use crate::{
@@ -125,6 +125,12 @@ impl Operator {
         let conn = &mut action.conn;
         let track = find(conn, sink, Some(Kind::Sink)).await?.live_track;
         copies::start_again(conn, track).await?;
-        action.commit(sink, format!("asked for everything to be sent to {sink} again")).await
+        action
+            .commit(
+                AuditAction::ModelsResent,
+                sink,
+                format!("asked for everything to be sent to {sink} again"),
+            )
+            .await
     }
 }

@@ -9,12 +9,13 @@ use reqwest::{
 use secrecy::ExposeSecret;
 use serde::de::IgnoredAny;
 
-use super::{Outgoing, Route, Transport};
+use super::{Outgoing, Transport};
 use crate::{
     Failure,
     event::{BATCH_TYPE, STRUCTURED_TYPE},
     http::{Endpoint, Request, header_text},
     json,
+    route::Route,
     template::{Language, Template},
 };
 

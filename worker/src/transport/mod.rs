@@ -6,14 +6,13 @@ mod incoming;
 pub(crate) mod kafka;
 #[cfg(feature = "rabbitmq")]
 pub(crate) mod rabbitmq;
-mod route;
 mod subscription;
 
 use futures_util::future::BoxFuture;
 
 use crate::{Failure, RecordedEvent};
 pub(crate) use incoming::Incoming;
-pub(crate) use route::{Route, Scheme, route_setters};
+
 pub(crate) use subscription::{BrokerSource, Gap, Item, StreamOffset, Subscription, TIMEOUT};
 
 /// A way to send a destination's messages. Give your own to [`Destination::via`](crate::Destination::via), and

@@ -14,7 +14,7 @@ const LAYERS: [&[&str]; 7] = [
     &["db"],
     &["log"],
     &["runtime"],
-    &["http", "rule", "template", "transport"],
+    &["http", "route", "rule", "template", "transport"],
     &["backfill", "destination", "handler", "inbound", "poller", "reducer", "sink"],
     &["builder", "ensue", "manual", "operator", "testing"],
 ];

@@ -4,7 +4,7 @@ use axum::{
     Json,
     extract::{Path, Query},
 };
-use ensue_model::{AuditFilter, Operation, Period, Status, record};
+use ensue_model::{AuditAction, AuditFilter, Operation, Period, Status, record};
 use serde::Deserialize;
 use utoipa::IntoParams;
 use utoipa_axum::routes;
@@ -78,6 +78,8 @@ struct AuditSearch {
     name: Option<String>,
     /// Only what this person did, or what was done through this face.
     by: Option<String>,
+    /// Only this action.
+    action: Option<AuditAction>,
     /// Only swaps and rollbacks.
     #[serde(default)]
     swaps: bool,
@@ -94,8 +96,8 @@ struct AuditSearch {
     responses((status = OK, description = "A page of the audit", body = AuditPage))
 )]
 async fn list_audit(By(operator): By, Query(search): Query<AuditSearch>) -> Result<Json<AuditPage>> {
-    let AuditSearch { name, by, swaps, before, limit } = search;
-    let entries = operator.audit(&record!(AuditFilter { name, by, swaps }), before, limit).await?;
+    let AuditSearch { name, by, action, swaps, before, limit } = search;
+    let entries = operator.audit(&record!(AuditFilter { name, by, action, swaps }), before, limit).await?;
     Ok(Json(AuditPage::new(entries, limit)))
 }
 

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use ensue_model::{History, Step, record};
+use ensue_model::{AuditAction, History, Step, record};
 
 use super::Generations;
 use crate::{
@@ -115,7 +115,7 @@ impl Operator {
         }
         let mut action = self.begin().await?;
         generations::set_reindexing(&mut action.conn, track.id, false).await?;
-        action.commit(reducer, format!("rebuilt the key index of {reducer}")).await
+        action.commit(AuditAction::Reindexed, reducer, format!("rebuilt the key index of {reducer}")).await
     }
 }
 

@@ -10,7 +10,7 @@ mod rollback;
 mod swap;
 mod waiting;
 
-use ensue_model::{Kind, StoredModel};
+use ensue_model::{AuditAction, Kind, StoredModel};
 
 use super::{
     declaring::ReducerDetails,
@@ -60,7 +60,13 @@ impl Operator {
         for track in &retired {
             mark_dropped(&mut action.conn, track).await?;
         }
-        action.commit(reducer, format!("dropped the retired generations of {reducer}")).await?;
+        action
+            .commit(
+                AuditAction::RetiredDropped,
+                reducer,
+                format!("dropped the retired generations of {reducer}"),
+            )
+            .await?;
         self.delete_dropped().await?;
         Ok(retired.len() as u32)
     }

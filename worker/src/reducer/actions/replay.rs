@@ -1,6 +1,6 @@
 //! Starting, steering and waiting for a cold generation.
 
-use ensue_model::{Generation, Kind};
+use ensue_model::{AuditAction, Generation, Kind};
 use futures_util::{FutureExt, future::BoxFuture};
 
 use super::{
@@ -64,7 +64,9 @@ impl Operator {
         generations::set_rate(&mut action.conn, cold.id, checked(events_a_second)?).await?;
         let rate =
             events_a_second.map_or("its default rate".to_owned(), |rate| format!("{rate} events a second"));
-        action.commit(reducer, format!("set the replay of {reducer} to {rate}")).await
+        action
+            .commit(AuditAction::ReplayLimited, reducer, format!("set the replay of {reducer} to {rate}"))
+            .await
     }
 
     /// Drops a reducer's cold generation.
@@ -72,7 +74,9 @@ impl Operator {
         let mut action = self.begin().await?;
         let cold = Generations::of(&mut action.conn, reducer).await?.cold(self)?;
         mark_dropped(&mut action.conn, &cold).await?;
-        action.commit(reducer, format!("cancelled the replay of {reducer}")).await?;
+        action
+            .commit(AuditAction::ReplayCancelled, reducer, format!("cancelled the replay of {reducer}"))
+            .await?;
         self.delete_dropped().await
     }
 
@@ -80,9 +84,12 @@ impl Operator {
         let mut action = self.begin().await?;
         let cold = Generations::of(&mut action.conn, reducer).await?.cold(self)?;
         generations::set_paused(&mut action.conn, cold.id, paused).await?;
-        action
-            .commit(reducer, format!("{} the replay of {reducer}", if paused { "paused" } else { "resumed" }))
-            .await
+        let (done, verb) = if paused {
+            (AuditAction::ReplayPaused, "paused")
+        } else {
+            (AuditAction::ReplayResumed, "resumed")
+        };
+        action.commit(done, reducer, format!("{verb} the replay of {reducer}")).await
     }
 }
 
@@ -128,7 +135,11 @@ impl Replay<'_> {
         generation::fit_to_releases(&self.operator.engine, conn, track).await?;
         generations::set_rate(conn, track, checked(self.rate)?).await?;
         action
-            .commit(observer, format!("started a replay of {observer}, version {}", version.number))
+            .commit(
+                AuditAction::ReplayStarted,
+                observer,
+                format!("started a replay of {observer}, version {}", version.number),
+            )
             .await?;
         Ok(generation)
     }

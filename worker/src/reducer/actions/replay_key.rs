@@ -1,6 +1,6 @@
 //! Building one key's model afresh.
 
-use ensue_model::{Consequence, StoredModel, record};
+use ensue_model::{AuditAction, Consequence, StoredModel, record};
 
 use super::{Generations, keys::GenerationCode};
 use crate::{
@@ -73,7 +73,9 @@ impl Operator {
         models::write(conn, &writes).await?;
         generations::count_models(conn, track.id, writes.growth).await?;
         queue::forget_discards(conn, track.id, replayed.restored).await?;
-        action.commit(reducer, format!("replayed the key {key} of {reducer}")).await?;
+        action
+            .commit(AuditAction::KeyReplayed, reducer, format!("replayed the key {key} of {reducer}"))
+            .await?;
         Ok(model.map(|json| record!(StoredModel { key: key.to_owned(), json, position })))
     }
 }

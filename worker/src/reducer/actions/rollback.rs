@@ -1,6 +1,6 @@
 //! Going back to the generation that was retired last.
 
-use ensue_model::Generation;
+use ensue_model::{AuditAction, Generation};
 use futures_util::{FutureExt, future::BoxFuture};
 
 use super::{
@@ -42,7 +42,9 @@ impl Operator {
         let all = Generations::of(&mut action.conn, reducer).await?;
         let returning = all.expected(self, all.in_role(Role::Returning), "is not being rolled back")?;
         tracks::set_role(&mut action.conn, returning.id, Role::Retired).await?;
-        action.commit(reducer, format!("cancelled the rollback of {reducer}")).await
+        action
+            .commit(AuditAction::RollbackCancelled, reducer, format!("cancelled the rollback of {reducer}"))
+            .await
     }
 }
 
@@ -97,8 +99,7 @@ async fn order(operator: &Operator, reducer: &str, consent: &Consent) -> Result<
         Candidacy::read(conn, (&all, &track), (&hot_lane, &lane), operator.has_code(&track)).await?;
     consent.check_generation(track.generation, candidacy.consequences())?;
     if candidacy.cannot_catch_up() {
-        let what = make_hot(conn, &all, &track).await?;
-        action.commit_swap(reducer, what).await?;
+        make_hot(action, &all, &track).await?;
         return operator.delete_dropped().await.map(|()| track);
     }
     if find(conn, reducer, None).await?.paused {
@@ -118,5 +119,8 @@ async fn order(operator: &Operator, reducer: &str, consent: &Consent) -> Result<
     generations::set_promotion(conn, track.id, Some(&order)).await?;
     generations::set_accepted(conn, track.id, operator.expected.accept.as_deref().unwrap_or_default())
         .await?;
-    action.commit(reducer, format!("started a rollback of {reducer}")).await.map(|()| track)
+    action
+        .commit(AuditAction::RollbackStarted, reducer, format!("started a rollback of {reducer}"))
+        .await
+        .map(|()| track)
 }

@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use ensue_model::AuditAction;
+
 use super::{Candidacy, Generations, mark_dropped};
 use crate::{
     Error, Operator, Result,
@@ -9,7 +11,7 @@ use crate::{
     reducer::queries::generations,
     runtime::{
         lanes,
-        operator::confirmation::Consent,
+        operator::{Action, confirmation::Consent},
         queue::counts,
         tracks::{self, Promotion, Role, Track},
     },
@@ -48,9 +50,12 @@ impl Operator {
         generations::set_accepted(&mut action.conn, cold.id, &[]).await?;
         let order = wanted.then(|| Promotion { by: self.who.to_string(), consent: false });
         generations::set_promotion(&mut action.conn, cold.id, order.as_ref()).await?;
-        action
-            .commit(reducer, format!("{} a swap of {reducer}", if wanted { "ordered" } else { "called off" }))
-            .await
+        let (done, verb) = if wanted {
+            (AuditAction::SwapOrdered, "ordered")
+        } else {
+            (AuditAction::SwapCancelled, "called off")
+        };
+        action.commit(done, reducer, format!("{verb} a swap of {reducer}")).await
     }
 
     /// With no `consent` either way, it follows the stored order, if that still stands.
@@ -129,8 +134,7 @@ impl Operator {
             let is_closing = lane.worker.is_some() && lane.trouble.is_none();
             return Ok(Some(Lag { events, is_closing, hot: hot.id }));
         }
-        let what = make_hot(conn, &all, &next).await?;
-        action.commit_swap(&wanted.observer, what).await.map(|()| None)
+        make_hot(action, &all, &next).await.map(|()| None)
     }
 }
 
@@ -150,8 +154,9 @@ struct Lag {
     hot: i64,
 }
 
-/// Returns what it did, for the record.
-pub(super) async fn make_hot(conn: &mut Conn<'_>, all: &Generations, next: &Track) -> Result<String> {
+/// Changes the generations' roles, and commits the action.
+pub(super) async fn make_hot(mut action: Action<'_>, all: &Generations, next: &Track) -> Result<()> {
+    let conn = &mut action.conn;
     let hot = all.hot()?;
     tracks::set_role(conn, hot.id, Role::Retired).await?;
     tracks::set_role(conn, next.id, Role::Live).await?;
@@ -162,6 +167,11 @@ pub(super) async fn make_hot(conn: &mut Conn<'_>, all: &Generations, next: &Trac
     for surplus in all.surplus(next) {
         mark_dropped(conn, &surplus).await?;
     }
-    let verb = if next.role == Role::Cold { "swapped in" } else { "rolled back to" };
-    Ok(format!("{verb} generation {} of {}", next.generation, all.reducer))
+    let (done, verb) = match next.role {
+        Role::Cold => (AuditAction::Swapped, "swapped in"),
+        _ => (AuditAction::RolledBack, "rolled back to"),
+    };
+    action
+        .commit(done, &all.reducer, format!("{verb} generation {} of {}", next.generation, all.reducer))
+        .await
 }

@@ -12,7 +12,7 @@ use super::{
     Reduction,
     settings::{ReducerSettings, reducer_settings},
 };
-use crate::{Error, Result, filter::Filter, http::Endpoint, runtime::Observer, transport::Route};
+use crate::{Error, Result, filter::Filter, http::Endpoint, route::Route, runtime::Observer};
 
 /// A reducer in any language. Ensue posts it batches of models and events, and stores the models that it answers
 /// with. Cursors, replays and swaps are as for a [`Reducer`](crate::Reducer).

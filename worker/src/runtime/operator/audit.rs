@@ -1,27 +1,28 @@
 //! What operators have done.
 
-use ensue_model::{AuditEntry, AuditFilter, record};
+use ensue_model::{AuditAction, AuditEntry, AuditFilter, record};
 
 use crate::{
     Result,
     db::{Conn, Row, Sql},
 };
 
-pub(crate) struct AuditRecord<'a> {
-    /// What it was done to, if that was one thing.
-    pub(crate) name: Option<&'a str>,
-    pub(crate) what: &'a str,
-    pub(crate) is_swap: bool,
-}
-
-pub(crate) async fn add(conn: &mut Conn<'_>, who: &str, record: AuditRecord<'_>) -> Result<()> {
+pub(super) async fn add(
+    conn: &mut Conn<'_>,
+    who: &str,
+    action: AuditAction,
+    name: &str,
+    what: &str,
+) -> Result<()> {
     Sql::new(
-        "INSERT INTO ensue._audit (at, is_swap, who, name, what) VALUES ({now}, {is_swap}, {who}, {name}, {what})",
+        "INSERT INTO ensue._audit (at, action, is_swap, who, name, what)
+         VALUES ({now}, {action}, {is_swap}, {who}, {name}, {what})",
     )
-    .bind("is_swap", record.is_swap)
+    .bind("action", action.as_str())
+    .bind("is_swap", matches!(action, AuditAction::Swapped | AuditAction::RolledBack))
     .bind("who", who)
-    .bind("name", record.name)
-    .bind("what", record.what)
+    .bind("name", name)
+    .bind("what", what)
     .execute(conn)
     .await
     .map(drop)
@@ -30,9 +31,9 @@ pub(crate) async fn add(conn: &mut Conn<'_>, who: &str, record: AuditRecord<'_>)
 /// Who last paused it.
 pub(crate) async fn paused_by(conn: &mut Conn<'_>, name: &str) -> Result<Option<String>> {
     let sql = Sql::new(
-        "SELECT who FROM ensue._audit WHERE name = {name} AND what = 'paused ' || name ORDER BY id DESC LIMIT 1",
+        "SELECT who FROM ensue._audit WHERE name = {name} AND action = {action} ORDER BY id DESC LIMIT 1",
     );
-    sql.bind("name", name).first(conn, Row::get).await
+    sql.bind("name", name).bind("action", AuditAction::Paused.as_str()).first(conn, Row::get).await
 }
 
 /// Newest first.
@@ -43,8 +44,9 @@ pub(crate) async fn list(
     limit: u32,
 ) -> Result<Vec<AuditEntry>> {
     Sql::new(
-        "SELECT id, at, who, name, what FROM ensue._audit
+        "SELECT id, at, who, name, action, what FROM ensue._audit
         WHERE id < {before} AND ({name} IS NULL OR name = {name}) AND (is_swap OR NOT {swaps})
+             AND ({action} IS NULL OR action = {action})
             AND ({by} IS NULL OR lower(who) = lower({by})
                 OR lower(substr(who, 1, length({by}) + 2)) = lower({by}) || ' ('
                 OR lower(substr(who, length(who) - length({by}) - 1)) = '(' || lower({by}) || ')')
@@ -53,6 +55,7 @@ pub(crate) async fn list(
     .bind("before", before)
     .bind("name", filter.name.as_deref())
     .bind("by", filter.by.as_deref())
+    .bind("action", filter.action.map(AuditAction::as_str))
     .bind("swaps", filter.swaps)
     .bind("limit", limit)
     .all(conn, |row| {
@@ -61,6 +64,7 @@ pub(crate) async fn list(
             at: row.get()?,
             by: row.get()?,
             name: row.maybe()?,
+            action: row.get()?,
             what: row.get()?,
         }))
     })

@@ -8,9 +8,8 @@ pub(crate) mod confirmation;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
-use ensue_model::{Expected, Kind};
+use ensue_model::{AuditAction, Expected, Kind};
 
-use self::audit::AuditRecord;
 use super::{
     Engine,
     registry::observers::{self, Registered},
@@ -73,27 +72,20 @@ impl Operator {
             return Ok(());
         }
         observers::set_paused(&mut action.conn, name, paused).await?;
-        action.commit(name, format!("{} {name}", if paused { "paused" } else { "resumed" })).await
+        let done = if paused { AuditAction::Paused } else { AuditAction::Resumed };
+        action.commit(done, name, format!("{done} {name}")).await
     }
 }
 
 impl Action<'_> {
-    /// Records what was done to the thing with this name.
-    pub(crate) async fn commit(self, name: &str, what: String) -> Result<()> {
-        self.commit_record(AuditRecord { name: Some(name), what: &what, is_swap: false }).await
-    }
-
-    pub(crate) async fn commit_swap(self, reducer: &str, what: String) -> Result<()> {
-        self.commit_record(AuditRecord { name: Some(reducer), what: &what, is_swap: true }).await
-    }
-
-    async fn commit_record(mut self, record: AuditRecord<'_>) -> Result<()> {
-        self.record(record).await?;
+    /// Commits, with an entry in the audit. `what` says in words what was done to the thing with this name.
+    pub(crate) async fn commit(mut self, action: AuditAction, name: &str, what: String) -> Result<()> {
+        self.record(action, name, &what).await?;
         self.commit_unrecorded().await
     }
 
-    pub(crate) async fn record(&mut self, record: AuditRecord<'_>) -> Result<()> {
-        audit::add(&mut self.conn, &self.operator.who, record).await
+    pub(crate) async fn record(&mut self, action: AuditAction, name: &str, what: &str) -> Result<()> {
+        audit::add(&mut self.conn, &self.operator.who, action, name, what).await
     }
 
     /// For a step of an action that is recorded as a whole.

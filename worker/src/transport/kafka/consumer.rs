@@ -16,7 +16,8 @@ use super::{
 };
 use crate::{
     Failure,
-    transport::{BrokerSource, Item, Route, StreamOffset, Subscription},
+    route::Route,
+    transport::{BrokerSource, Item, StreamOffset, Subscription},
 };
 
 pub(crate) struct Topic {

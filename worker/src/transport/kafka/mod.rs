@@ -17,8 +17,7 @@ use rdkafka::{
     error::KafkaError,
 };
 
-use super::Route;
-use crate::{Failure, names::nearest};
+use crate::{Failure, names::nearest, route::Route};
 pub(crate) use consumer::Topic;
 pub(crate) use producer::Producer;
 

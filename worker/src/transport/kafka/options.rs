@@ -4,7 +4,7 @@ use percent_encoding::percent_decode_str;
 use rdkafka::{ClientConfig, error::KafkaError};
 use secrecy::ExposeSecret;
 
-use crate::transport::Route;
+use crate::route::Route;
 
 /// Each name that librdkafka takes for another property, and that property. Its client is given its properties in
 /// no fixed order, so it must never get one under two names.

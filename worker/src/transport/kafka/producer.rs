@@ -17,7 +17,8 @@ use crate::{
     Failure,
     error::failure::Reaction,
     http::signature::Keys,
-    transport::{Outgoing, Route, Transport},
+    route::Route,
+    transport::{Outgoing, Transport},
 };
 
 pub(crate) struct Producer {

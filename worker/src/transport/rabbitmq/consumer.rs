@@ -19,7 +19,8 @@ use super::{
 };
 use crate::{
     Failure,
-    transport::{BrokerSource, Incoming, Route, StreamOffset, Subscription, TIMEOUT},
+    route::Route,
+    transport::{BrokerSource, Incoming, StreamOffset, Subscription, TIMEOUT},
 };
 
 pub(super) const PREFETCH: u16 = 500;

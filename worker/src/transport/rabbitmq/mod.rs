@@ -20,8 +20,7 @@ use lapin::{
 };
 use secrecy::ExposeSecret;
 
-use super::Route;
-use crate::Failure;
+use crate::{Failure, route::Route};
 pub(crate) use consumer::Queue;
 pub(crate) use publisher::Publisher;
 

@@ -20,8 +20,9 @@ use tokio::sync::Semaphore;
 use super::{ATTRIBUTE_PREFIX, Broker, declare_if_missing, failure, name};
 use crate::{
     Failure,
+    route::Route,
     template::{Language, Template},
-    transport::{Outgoing, Route, Transport},
+    transport::{Outgoing, Transport},
 };
 
 const PERSISTENT: u8 = 2;

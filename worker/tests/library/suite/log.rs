@@ -260,7 +260,9 @@ async fn the_sql_statement_refuses_what_the_library_does(world: World) {
 async fn processes_that_start_together_migrate_once(world: World) {
     let start = async |_| Ensue::builder(Db::open(&world.url).await?).handler(recorder()).build().await;
     try_join_all((0..5).map(start)).await.unwrap();
-    assert_eq!(world.number("SELECT count(*) FROM ensue._migrations").await, if ON_POSTGRES { 9 } else { 8 });
+    let files =
+        std::fs::read_dir(if ON_POSTGRES { "migrations/postgres" } else { "migrations/sqlite" }).unwrap();
+    assert_eq!(world.number("SELECT count(*) FROM ensue._migrations").await, files.count() as i64);
     assert_eq!(world.number("SELECT count(*) FROM ensue._lanes").await, 1);
 }
 

@@ -51,11 +51,21 @@ async fn the_audit_says_who_did_what_to_which(world: World) {
     operator.discard(&JournalFilter::observer("recorder")).await.unwrap();
     operator.pause("recorder").await.unwrap();
 
+    let entries = operator.audit(&AuditFilter::default(), None, 10).await.unwrap();
+    assert_eq!(
+        Vec::from_iter(entries.iter().map(|entry| entry.action.as_str())),
+        ["paused", "messages_discarded", "swapped", "replay_started"]
+    );
+
     let listed = async |filter: AuditFilter, before| {
         let entries = operator.audit(&filter, before, 10).await.unwrap();
         assert!(entries.iter().all(|entry| entry.by == "the night shift"));
         Vec::from_iter(entries.into_iter().map(|entry| entry.what))
     };
+    assert_eq!(
+        listed(AuditFilter::default().action(ensue::model::AuditAction::Paused), None).await,
+        ["paused recorder"]
+    );
     assert_eq!(
         listed(AuditFilter::default().name("recorder"), None).await,
         ["paused recorder", "discarded 1 message of recorder with the key A"]

@@ -213,6 +213,19 @@ async fn assert_it_reads_as_it_was_left(world: &World, ensue: &Ensue<Db>) {
     assert!(status(ensue, "billing").await.paused);
     assert_eq!(operator.operations(10).await.unwrap().len(), 2);
     assert_eq!(operator.audit(&AuditFilter::default().swaps(true), None, 10).await.unwrap().len(), 1);
+    let audit = operator.audit(&AuditFilter::default(), None, 10).await.unwrap();
+    assert_eq!(
+        Vec::from_iter(audit.iter().rev().map(|entry| entry.action.as_str())),
+        [
+            "messages_discarded",
+            "message_edited",
+            "messages_retried",
+            "replay_started",
+            "swapped",
+            "paused",
+            "mode_switched"
+        ]
+    );
 }
 
 async fn schema(world: &World) -> Vec<String> {
