@@ -6,7 +6,7 @@ use sqlx::Pool;
 
 use crate::{
     ConnectionCheck, Database, Destination, Ensue, Error, Handler, Inbound, Poller, Reducer, Registration,
-    RemoteReducer, Result, Retention, Sink,
+    RemoteReducer, Result, Retention, Sink, WiringError,
     db::{
         Store,
         migrations::{self, SchemaState},
@@ -54,7 +54,7 @@ pub struct Builder<DB: Database> {
     connections: Option<u32>,
     registration: Registration,
     /// Kept for `build` to report, so that adding never fails.
-    first_mistake: Option<Error>,
+    first_error: Option<Error>,
 }
 
 impl<DB: Database> Builder<DB> {
@@ -75,7 +75,7 @@ impl<DB: Database> Builder<DB> {
             settings,
             connections: None,
             registration: Registration::default(),
-            first_mistake: None,
+            first_error: None,
         }
     }
 
@@ -231,34 +231,38 @@ impl<DB: Database> Builder<DB> {
     }
 
     fn add(mut self, add: impl FnOnce(&mut Program) -> Result<()>) -> Self {
-        if let Err(mistake) = add(&mut self.program) {
-            self.first_mistake.get_or_insert(mistake);
+        if let Err(error) = add(&mut self.program) {
+            self.first_error.get_or_insert(error);
         }
         self
     }
 
     fn check(&mut self) -> Result<Vec<Entry>> {
-        self.first_mistake.take().map_or(Ok(()), Err)?;
+        self.first_error.take().map_or(Ok(()), Err)?;
         let Settings { source, lease, drain_timeout, unwanted_after, declared_event_size, .. } =
             &self.settings;
-        check_text("the source", source).map_err(Error::Wiring)?;
+        let refuse = |setting, cause: String| Err(WiringError::in_program(setting, cause).into());
+        check_text("the source", source).map_err(|cause| WiringError::in_program("source", cause))?;
         if !(SHORTEST_LEASE..=LONGEST_SETTING).contains(lease) {
-            return Err(Error::Wiring(format!("the lease must be between 100 ms and a day, not {lease:?}")));
+            return refuse("lease", format!("the lease must be between 100 ms and a day, not {lease:?}"));
         }
         if *drain_timeout > LONGEST_SETTING {
-            return Err(Error::Wiring(format!(
-                "the drain timeout must be at most a day, not {drain_timeout:?}"
-            )));
+            return refuse(
+                "drain_timeout",
+                format!("the drain timeout must be at most a day, not {drain_timeout:?}"),
+            );
         }
         if *unwanted_after > LONGEST_WANT {
-            return Err(Error::Wiring(format!(
-                "the unwanted after time must be at most a year, not {unwanted_after:?}"
-            )));
+            return refuse(
+                "unwanted_after",
+                format!("the unwanted after time must be at most a year, not {unwanted_after:?}"),
+            );
         }
         if let Some(size) = declared_event_size.filter(|size| !EventSize::ALLOWED.contains(&size.0)) {
-            return Err(Error::Wiring(format!(
-                "the max event size must be from 1 KiB to 16 MiB, not {size}"
-            )));
+            return refuse(
+                "max_event_size",
+                format!("the max event size must be from 1 KiB to 16 MiB, not {size}"),
+            );
         }
         let entries = entry::entries(&self.program, *unwanted_after)?;
         retention::check(&self.program, entries.iter().map(|entry| &entry.declared))?;

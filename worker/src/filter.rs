@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::names::check_text;
+use crate::{error::Mistake, names::check_text};
 
 /// Event types and patterns. A pattern ends in `*`, which stands for any rest.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -38,6 +38,14 @@ impl Filter {
             }
         }
         self
+    }
+
+    /// Refuses an observer that has no events. `remedy` says how its kind is given some.
+    pub(crate) fn require_events(&self, remedy: &str) -> Result<(), Mistake> {
+        match self.0.is_empty() {
+            true => Err(Mistake::new("events", format!("it has no events; {remedy}"))),
+            false => Ok(()),
+        }
     }
 
     pub(crate) fn check(&self) -> Result<(), String> {

@@ -83,7 +83,7 @@ pub use self::{
     db::Database,
     destination::Destination,
     ensue::{Ensue, Import, Publish, Published},
-    error::{DeferralReason, Error, Failure, Result},
+    error::{DeferralReason, Error, Failure, Result, WiringError, WiringSubject},
     event::{Event, Metadata, NewEvent, RecordedEvent},
     handler::{BatchContext, Context, Deferral, FollowUp, Handler, HandlerFn, InlineRun},
     inbound::{Inbound, Inbox, Refusal},

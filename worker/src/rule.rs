@@ -5,7 +5,7 @@ use std::{fs, path::PathBuf, sync::Arc};
 use boon::{Compiler, Draft, Schemas, ValidationError};
 use serde_json::Value;
 
-use crate::{Failure, RecordedEvent, names::excerpt};
+use crate::{Failure, RecordedEvent, error::Mistake, names::excerpt};
 
 const FAULTS_NAMED: usize = 5;
 
@@ -21,10 +21,11 @@ pub(crate) enum Rule {
 pub(crate) struct Rules(Vec<Check>);
 
 impl Rules {
-    pub(crate) fn new(rules: Vec<Rule>) -> Result<Self, String> {
+    pub(crate) fn new(rules: Vec<Rule>) -> Result<Self, Mistake> {
         let compile = |rule| match rule {
-            Rule::Schema(path) => schema(&path)
-                .map_err(|cause| format!("its schema `{}` cannot be used: {cause}", path.display())),
+            Rule::Schema(path) => schema(&path).map_err(|cause| {
+                Mistake::new("schema", format!("its schema `{}` cannot be used: {cause}", path.display()))
+            }),
             Rule::Function(check) => Ok(check),
         };
         rules.into_iter().map(compile).collect::<Result<_, _>>().map(Self)

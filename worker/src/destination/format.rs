@@ -6,6 +6,7 @@ use reqwest::header::{HeaderName, HeaderValue};
 use super::delivery_id;
 use crate::{
     Failure, Outgoing, RecordedEvent,
+    error::Mistake,
     event::{STRUCTURED_TYPE, TRACE_CONTEXT},
     http::signature::{self, Keys},
     json::{self, Fields},
@@ -30,8 +31,11 @@ pub(super) struct Format {
 }
 
 impl Format {
-    pub(super) fn new(body: &Body, headers: &[(String, String)], keys: Keys) -> Result<Self, String> {
-        headers.iter().try_for_each(|(name, value)| check_header(name, value))?;
+    pub(super) fn new(body: &Body, headers: &[(String, String)], keys: Keys) -> Result<Self, Mistake> {
+        headers
+            .iter()
+            .try_for_each(|(name, value)| check_header(name, value))
+            .map_err(|cause| Mistake::new("headers", cause))?;
         let (types, headers): (Vec<_>, _) =
             headers.iter().cloned().partition(|(name, _)| name.eq_ignore_ascii_case("content-type"));
         let content_type = types.into_iter().next_back().map(|(_, value)| value);
@@ -40,7 +44,9 @@ impl Format {
             Body::Data => Body::Data,
             Body::Template(source) => {
                 let template = Template::new(source, Language::of(content_type.as_deref().unwrap_or(JSON)));
-                Body::Template(template.map_err(|cause| format!("its template is not valid: {cause}"))?)
+                Body::Template(template.map_err(|cause| {
+                    Mistake::new("template", format!("its template is not valid: {cause}"))
+                })?)
             }
         };
         Ok(Self { body, content_type, headers, keys })

@@ -15,7 +15,8 @@ use self::{
     format::{Body, Format},
 };
 use crate::{
-    Error, RecordedEvent, Result, Transport,
+    RecordedEvent, Result, Transport,
+    error::Mistake,
     filter::Filter,
     http::{Secrets, signature::Keys},
     key::{self, KeyFn},
@@ -159,23 +160,32 @@ impl Destination {
     rule_setters!();
     observer_options!();
 
-    pub(crate) fn add_to(mut self, program: &mut Program) -> Result<()> {
-        let delivery =
-            self.delivery().map_err(|cause| Error::miswired(Kind::Destination, &self.name, cause))?;
-        let (filter, rules) =
-            ((self.filter, "list them in `events`, or give [\"*\"] for all"), delivery.rules.clone());
-        let observer =
-            Observer::new((Kind::Destination, self.name), filter, self.options, Arc::new(delivery))?;
-        let observer = program.add_observer(Observer { batch: self.batch as usize, ..observer });
+    pub(crate) fn add_to(self, program: &mut Program) -> Result<()> {
+        let name = self.name.clone();
+        let (observer, rules) =
+            self.compile().map_err(|mistake| mistake.into_error(Kind::Destination, &name))?;
+        let observer = program.add_observer(observer);
         if !rules.is_empty() {
             program.feature_mut::<Destinations>().with_rules.push((observer, rules));
         }
         Ok(())
     }
 
-    fn delivery(&mut self) -> Result<Delivery, String> {
+    fn compile(mut self) -> Result<(Observer, Rules), Mistake> {
+        let delivery = self.delivery()?;
+        let rules = delivery.rules.clone();
+        self.filter.require_events("list them in `events`, or give [\"*\"] for all")?;
+        let observer =
+            Observer::new(Kind::Destination, &self.name, self.filter, self.options, Arc::new(delivery))?;
+        Ok((Observer { batch: self.batch as usize, ..observer }, rules))
+    }
+
+    fn delivery(&mut self) -> Result<Delivery, Mistake> {
         if !(1..=MAX_BATCH).contains(&self.batch) {
-            return Err(format!("its batch size must be 1 to {MAX_BATCH}, not {}", self.batch));
+            return Err(Mistake::new(
+                "batch",
+                format!("its batch size must be 1 to {MAX_BATCH}, not {}", self.batch),
+            ));
         }
         // HTTP signs each request, which may hold a batch.
         let secrets = if self.route.scheme() == Ok(Scheme::Http) { &[][..] } else { &self.route.secrets };
@@ -195,11 +205,11 @@ impl Destination {
         Ok(Delivery { carrier, patience, secrets, is_broker, format, rules, key: self.key.take() })
     }
 
-    fn built_in(&self, format: &Format) -> Result<Box<dyn DynTransport>, String> {
+    fn built_in(&self, format: &Format) -> Result<Box<dyn DynTransport>, Mistake> {
         let (route, timeout, batches) = (&self.route, self.options.timeout, self.batch > 1);
         Ok(match route.scheme()? {
             Scheme::Http if batches && !format.can_be_in_array() => {
-                return Err("a batch is a JSON array, so its template must make JSON".to_owned());
+                return Err(Mistake::new("batch", "a batch is a JSON array, so its template must make JSON"));
             }
             Scheme::Http => Box::new(transport::http::Http::new(route, format.headers(), timeout, batches)?),
             #[cfg(feature = "rabbitmq")]

@@ -2,10 +2,14 @@
 
 mod deferral;
 pub(crate) mod failure;
+mod mistake;
+mod wiring;
 
 use crate::names::MAX_DEPTH;
 pub use deferral::DeferralReason;
 pub use failure::Failure;
+pub(crate) use mistake::Mistake;
+pub use wiring::{WiringError, WiringSubject};
 
 /// A result whose error is Ensue's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -14,9 +18,9 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// An observer or poller is declared wrongly.
+    /// Something that was given to the builder is declared wrongly.
     #[error("{0}")]
-    Wiring(String),
+    Wiring(Box<WiringError>),
 
     /// An event cannot be stored as it is.
     #[error("invalid event: {0}")]
@@ -189,10 +193,6 @@ fn suggestion(nearest: &Option<String>) -> String {
 }
 
 impl Error {
-    pub(crate) fn miswired(kind: ensue_model::Kind, name: &str, cause: impl std::fmt::Display) -> Self {
-        Self::Wiring(format!("{kind} `{name}`: {cause}"))
-    }
-
     pub(crate) fn unavailable(failure: Failure) -> Self {
         Self::Unavailable(failure.to_string())
     }

@@ -3,11 +3,14 @@ use std::{
     marker::PhantomData,
 };
 
-use ensue_model::Mode;
+use ensue_model::{Kind, Mode};
 use futures_util::{FutureExt, future::BoxFuture};
 
 use super::{Handlers, run::Run};
-use crate::{Database, Error, Metadata, NewEvent, PublishedEvent, Result, names::DEFAULT_SEQUENCE};
+use crate::{
+    Database, Metadata, NewEvent, PublishedEvent, Result, WiringError, error::Mistake,
+    names::DEFAULT_SEQUENCE,
+};
 
 /// What a handler is given besides its event. It is the same in both modes.
 pub struct Context<'a, DB> {
@@ -29,18 +32,19 @@ macro_rules! shared_methods {
         /// Sync, it is a savepoint of the publisher's. Async, it opens on first use and commits when the
         /// handler returns `Ok`, so do slow work before the first call: on SQLite it holds the write lock.
         pub async fn db(&mut self) -> Result<&mut DB::Connection> {
-            DB::restore(self.run.conn().await?.driver)
-                .ok_or_else(|| Error::Wiring("the handler is for another kind of database".to_owned()))
+            DB::restore(self.run.conn().await?.driver).ok_or_else(|| {
+                Mistake::new(None, "the handler is for another kind of database")
+                    .into_unprefixed_error(Kind::Handler, None)
+            })
         }
 
         /// The value of this type that was given to [`Builder::state`](crate::Builder::state).
         pub fn state<T: 'static>(&self) -> Result<&'a T> {
             let state = self.run.engine.program.feature::<Handlers>().state.get(&TypeId::of::<T>());
             state.and_then(|state| state.downcast_ref()).ok_or_else(|| {
-                Error::Wiring(format!(
-                    "there is no state of type {}; give it to the builder's `state`",
-                    type_name::<T>()
-                ))
+                let name = type_name::<T>();
+                let cause = format!("there is no state of type {name}; give it to the builder's `state`");
+                WiringError::in_program("state", cause).into()
             })
         }
 

@@ -11,13 +11,11 @@ use super::HandlerCode;
 use crate::{
     Error, Operator, Result,
     db::Conn,
+    error::Mistake,
     runtime::{
         Engine, Entry, Feature, Program, StatusSnapshot,
         operator::find,
-        registry::{
-            entry::mistake,
-            observers::{self, Registered},
-        },
+        registry::observers::{self, Registered},
     },
 };
 
@@ -48,7 +46,10 @@ impl Feature for Handlers {
             entry.declared.mode = Some(code.mode);
             entry.declared.sync_obstacle = code.sync_obstacle().map(str::to_owned);
             match code.sync_obstacle().filter(|_| code.mode == Mode::Sync) {
-                Some(obstacle) => Err(mistake(&entry.declared, format!("it cannot be sync: {obstacle}"))),
+                Some(obstacle) => {
+                    let mistake = Mistake::new("mode", format!("it cannot be sync: {obstacle}"));
+                    Err(mistake.into_error(Kind::Handler, &observer.name))
+                }
                 None => Ok(entry),
             }
         });

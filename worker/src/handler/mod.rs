@@ -15,7 +15,8 @@ use serde::Serialize;
 
 use self::code::{Call, HandlerFunction};
 use crate::{
-    Database, Error, Event, Failure, Metadata, RecordedEvent, Result,
+    Database, Event, Failure, Metadata, RecordedEvent, Result,
+    error::Mistake,
     filter::Filter,
     key::{self, KeyFn},
     runtime::{Observer, Options, Program, observer_options},
@@ -177,16 +178,18 @@ impl<DB: Database> Handler<DB> {
 
     pub(crate) fn add_to(self, program: &mut Program) -> Result<()> {
         let Self { name, mode, routes, key, batch, mut options, .. } = self;
+        let to_error = |mistake: Mistake| mistake.into_error(Kind::Handler, &name);
         let takes_batches = routes.iter().any(|route| route.takes_batches);
         if takes_batches && routes.len() > 1 {
             let cause = "a batch function must be its only one; use `on_any_batch` for several types";
-            return Err(Error::miswired(Kind::Handler, &name, cause));
+            return Err(to_error(Mistake::new("on_batch", cause)));
         }
         if !(1..=MAX_BATCH).contains(&batch) {
             let cause = format!("its batch size must be 1 to {MAX_BATCH}, not {batch}");
-            return Err(Error::miswired(Kind::Handler, &name, cause));
+            return Err(to_error(Mistake::new("batch", cause)));
         }
         let filter = Filter::new(routes.iter().flat_map(|route| &route.filter.0));
+        filter.require_events("add one with `.on(…)`").map_err(to_error)?;
         if key.is_some() {
             options.keyed_by = crate::runtime::observer::keying::BY_FUNCTION.to_owned();
         }
@@ -204,7 +207,7 @@ impl<DB: Database> Handler<DB> {
             timeout,
         });
         let observer =
-            Observer::new((Kind::Handler, name), (filter, "add one with `.on(…)`"), options, code.clone())?;
+            Observer::new(Kind::Handler, &name, filter, options, code.clone()).map_err(to_error)?;
         program.add_observer(Observer { batch: if takes_batches { batch as usize } else { 1 }, ..observer });
         program.feature_mut::<Handlers>().all.push(code);
         Ok(())

@@ -25,6 +25,7 @@ use self::{
 };
 use crate::{
     Failure,
+    error::Mistake,
     transport::{Route, Scheme},
 };
 pub(crate) use answer::BRIEFLY_RETRIED;
@@ -63,11 +64,12 @@ impl Request {
 }
 
 impl Endpoint {
-    pub(crate) fn new(route: &Route, timeout: Duration) -> Result<Self, String> {
-        let url = Url::parse(route.url.expose_secret())
-            .map_err(|error| format!("its URL is not valid ({error}); write it like http://host/path"))?;
+    pub(crate) fn new(route: &Route, timeout: Duration) -> Result<Self, Mistake> {
+        let url = Url::parse(route.url.expose_secret()).map_err(|error| {
+            Mistake::new("url", format!("its URL is not valid ({error}); write it like http://host/path"))
+        })?;
         if !matches!(url.scheme(), "http" | "https") {
-            return Err("its URL must start with http:// or https://".to_owned());
+            return Err(Mistake::new("url", "its URL must start with http:// or https://"));
         }
         route.check_for(Some(Scheme::Http))?;
         let (ca, keys, proxy) = (route.read_ca()?, Keys::new(&route.secrets)?, Proxy::of(&url));

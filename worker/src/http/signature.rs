@@ -6,6 +6,8 @@ use hmac::{Hmac, KeyInit, Mac};
 use secrecy::{ExposeSecret, SecretString};
 use sha2::Sha256;
 
+use crate::error::Mistake;
+
 pub(crate) const HEADERS: [&str; 3] = ["webhook-id", "webhook-timestamp", "webhook-signature"];
 pub(crate) const WRONG: &str = "the signature is wrong";
 
@@ -13,15 +15,16 @@ pub(crate) const WRONG: &str = "the signature is wrong";
 pub(crate) struct Keys(Vec<Hmac<Sha256>>);
 
 impl Keys {
-    pub(crate) fn new(secrets: &[SecretString]) -> Result<Self, String> {
+    pub(crate) fn new(secrets: &[SecretString]) -> Result<Self, Mistake> {
         let key = |secret: &SecretString| {
             let secret = secret.expose_secret().trim();
             let key = STANDARD.decode(secret.strip_prefix("whsec_").unwrap_or(secret)).ok();
             Hmac::new_from_slice(&key.filter(|key| !key.is_empty())?).ok()
         };
         let keys = secrets.iter().map(key).collect::<Option<_>>();
-        keys.map(Self)
-            .ok_or_else(|| "its secret is not Base64; make one with `openssl rand -base64 32`".to_owned())
+        keys.map(Self).ok_or_else(|| {
+            Mistake::new("secret", "its secret is not Base64; make one with `openssl rand -base64 32`")
+        })
     }
 
     pub(crate) fn is_empty(&self) -> bool {

@@ -8,7 +8,10 @@ use secrecy::{ExposeSecret, SecretString};
 use sha2::Sha256;
 
 use super::Refusal;
-use crate::http::signature::{self, Keys};
+use crate::{
+    error::Mistake,
+    http::signature::{self, Keys},
+};
 
 /// How far a signature's time may be from ours, either way.
 const TOLERANCE_SECONDS: u64 = 300;
@@ -39,18 +42,19 @@ impl Guard {
         secrets: &[SecretString],
         tokens: &[SecretString],
         unsigned: bool,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, Mistake> {
         let guard = Self { keys: Keys::new(secrets)?, tokens: tokens.to_vec() };
         match (guard.is_open(), unsigned) {
-            (true, false) => Err(
-                "it has no way to tell who is sending; give it a secret or a token, or set unsigned to true"
-                    .to_owned(),
-            ),
-            (false, true) => {
-                Err("it is marked unsigned, and yet has credentials; remove one or the other".to_owned())
-            }
+            (true, false) => Err(Mistake::new(
+                None,
+                "it has no way to tell who is sending; give it a secret or a token, or set unsigned to true",
+            )),
+            (false, true) => Err(Mistake::new(
+                "unsigned",
+                "it is marked unsigned, and yet has credentials; remove one or the other",
+            )),
             _ if tokens.iter().any(|token| token.expose_secret().is_empty()) => {
-                Err("its token is empty".to_owned())
+                Err(Mistake::new("token", "its token is empty"))
             }
             _ => Ok(guard),
         }

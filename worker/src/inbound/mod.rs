@@ -20,7 +20,8 @@ use secrecy::{ExposeSecret, SecretString};
 
 use self::{guard::Guard, reading::Plain, source::InboundSource};
 use crate::{
-    Error, Result, Start,
+    Result, Start,
+    error::Mistake,
     filter::Filter,
     http::signature::Keys,
     key,
@@ -126,7 +127,8 @@ impl Inbound {
     /// Also adds the observer that keeps its journal.
     pub(crate) fn add_to(self, program: &mut Program) -> Result<()> {
         let name = self.name.clone();
-        let inbound = Arc::new(self.checked().map_err(|cause| Error::miswired(Kind::Inbound, &name, cause))?);
+        let to_error = |mistake: Mistake| mistake.into_error(Kind::Inbound, &name);
+        let inbound = Arc::new(self.checked().map_err(to_error)?);
         let sequence = rejected::sequence(&name);
         let options = Options {
             sequence,
@@ -135,25 +137,25 @@ impl Inbound {
             concurrency: 1,
             ..Options::default()
         };
-        program.add_observer(Observer::new(
-            (Kind::Inbound, name),
-            (Filter::all(), ""),
-            options,
-            inbound.clone(),
-        )?);
+        let observer = Observer::new(Kind::Inbound, &name, Filter::all(), options, inbound.clone());
+        program.add_observer(observer.map_err(to_error)?);
         program.feature_mut::<InboundSources>().all.push(inbound);
         Ok(())
     }
 
-    fn checked(self) -> Result<InboundSource, String> {
-        check_name(&self.sequence).map_err(|cause| format!("the sequence {cause}"))?;
+    fn checked(self) -> Result<InboundSource, Mistake> {
+        check_name(&self.sequence)
+            .map_err(|cause| Mistake::new("sequence", format!("the sequence {cause}")))?;
         match &self.event_type {
-            Some(event_type) => check_text("its type", event_type)?,
+            Some(event_type) => {
+                check_text("its type", event_type).map_err(|cause| Mistake::new("type", cause))?
+            }
             None if self.stream.is_empty() => {}
             None => {
-                return Err(
-                    "it has fields for the stream, which are for plain JSON; give that a type".to_owned()
-                );
+                return Err(Mistake::new(
+                    "stream",
+                    "it has fields for the stream, which are for plain JSON; give that a type",
+                ));
             }
         }
         let origin = self.origin()?;
@@ -169,7 +171,7 @@ impl Inbound {
         })
     }
 
-    fn origin(&self) -> Result<Origin, String> {
+    fn origin(&self) -> Result<Origin, Mistake> {
         let route = &self.route;
         if route.url.expose_secret().is_empty() {
             route.check_for(Some(Scheme::Http))?;
@@ -179,9 +181,11 @@ impl Inbound {
         let keys = Keys::new(&route.secrets)?;
         match route.scheme()? {
             Scheme::Http => {
-                Err("its URL must be a broker's; to take messages over HTTP, give none".to_owned())
+                Err(Mistake::new("url", "its URL must be a broker's; to take messages over HTTP, give none"))
             }
-            _ if !self.tokens.is_empty() => Err("it has a token, which only HTTP can use".to_owned()),
+            _ if !self.tokens.is_empty() => {
+                Err(Mistake::new("token", "it has a token, which only HTTP can use"))
+            }
             #[cfg(feature = "rabbitmq")]
             Scheme::RabbitMq => {
                 Ok(Origin::Broker(Box::new(crate::transport::rabbitmq::Queue::new(route)?), keys))

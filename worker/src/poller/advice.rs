@@ -8,8 +8,9 @@ use super::{
     source::{Source, StampForm, TriggerRights},
     stamps,
     twins::SHARED_KEY,
+    wiring::wiring_error,
 };
-use crate::{Error, Result, db::Store};
+use crate::{Result, db::Store};
 
 impl CompiledPoller {
     /// Changes nothing.
@@ -82,10 +83,13 @@ impl CompiledPoller {
         let name = &self.settings.table;
         if source.describe(name).await?.columns.is_empty() {
             let sql = [source.flavor.outbox(name)].into_iter().chain(source.grant(name).await);
-            return Err(Error::Wiring(format!(
-                "it sees no outbox table `{name}`; make it in the application's database with:\n{}",
-                Vec::from_iter(sql).join("\n")
-            )));
+            return Err(wiring_error(
+                "table",
+                format!(
+                    "it sees no outbox table `{name}`; make it in the application's database with:\n{}",
+                    Vec::from_iter(sql).join("\n")
+                ),
+            ));
         }
         let table = outbox::table(source, name, &self.settings.key).await?;
         table.by_key(source, &[], None, 1).await?;

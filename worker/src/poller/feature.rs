@@ -2,7 +2,7 @@ use async_trait::async_trait;
 use ensue_model::{Kind, Status};
 use serde::{Deserialize, Serialize};
 
-use super::{CompiledPoller, queries, reader, status};
+use super::{CompiledPoller, queries, reader, status, wiring};
 use crate::{
     ConnectionCheck, Result,
     db::{Conn, Store},
@@ -78,7 +78,8 @@ impl Feature for Pollers {
     async fn check_connections(&self, store: &Store) -> Vec<ConnectionCheck> {
         let mut checks = Vec::new();
         for poller in &self.0 {
-            let (name, outcome) = (poller.settings.name.clone(), poller.advice(store).await);
+            let name = poller.settings.name.clone();
+            let outcome = poller.advice(store).await.map_err(|error| wiring::with_name(error, &name));
             checks.push(ConnectionCheck { kind: Kind::Poller, name, outcome });
         }
         checks

@@ -22,6 +22,7 @@ mod sweep;
 mod transactions;
 mod twins;
 mod window;
+mod wiring;
 
 use std::{sync::Arc, time::Duration};
 
@@ -31,7 +32,8 @@ use secrecy::SecretString;
 
 use self::source::Address;
 use crate::{
-    Error, Failure, NewEvent, Result, Start,
+    Failure, NewEvent, Result, Start,
+    error::Mistake,
     names::{DEFAULT_SEQUENCE, check_text},
     runtime::Program,
     template::{Language, Template},
@@ -257,41 +259,48 @@ impl Poller {
 
     pub(crate) fn add_to(self, program: &mut Program) -> Result<()> {
         let name = self.name.clone();
-        let poller = self.checked().map_err(|cause| Error::miswired(Kind::Poller, &name, cause))?;
+        let poller = self.checked().map_err(|mistake| mistake.into_error(Kind::Poller, &name))?;
         program.feature_mut::<Pollers>().0.push(poller);
         Ok(())
     }
 
-    fn checked(self) -> Result<CompiledPoller, String> {
-        check_text("the table's name", &self.table)?;
-        check_text("its type", &self.changed_type)?;
-        check_text("its deleted type", &self.deleted_type)?;
+    fn checked(self) -> Result<CompiledPoller, Mistake> {
+        check_text("the table's name", &self.table).map_err(|cause| Mistake::new("table", cause))?;
+        check_text("its type", &self.changed_type).map_err(|cause| Mistake::new("type", cause))?;
+        check_text("its deleted type", &self.deleted_type)
+            .map_err(|cause| Mistake::new("deleted_type", cause))?;
         let shapes_rows = [&self.columns, &self.watch].iter().any(|list| !list.is_empty())
             || self.deletes.as_ref().is_some_and(|deletes| *deletes != Deletes::None)
             || self.filter.is_some()
             || self.stream.is_some()
             || self.map.is_some();
         if !(1..=MAX_BATCH).contains(&self.batch) {
-            return Err(format!("its batch size must be 1 to {MAX_BATCH}, not {}", self.batch));
-        } else if self.every.is_zero() || self.sweep.is_some_and(|pause| pause.is_zero()) {
-            return Err(format!(
-                "`{}` is zero; give it a pause",
-                if self.every.is_zero() { "every" } else { "sweep" }
+            return Err(Mistake::new(
+                "batch",
+                format!("its batch size must be 1 to {MAX_BATCH}, not {}", self.batch),
             ));
+        } else if self.every.is_zero() || self.sweep.is_some_and(|pause| pause.is_zero()) {
+            let setting = if self.every.is_zero() { "every" } else { "sweep" };
+            return Err(Mistake::new(setting, format!("`{setting}` is zero; give it a pause")));
         } else if self.is_outbox && self.source.is_none() {
-            return Err("an outbox is for another database; give it a source, or publish by SQL".to_owned());
+            let cause = "an outbox is for another database; give it a source, or publish by SQL";
+            return Err(Mistake::new("outbox", cause));
         } else if self.is_outbox && (shapes_rows || self.start == Start::Now) {
-            return Err("an outbox publishes all of its rows as they are; remove the options that choose or shape them".to_owned());
+            let cause = "an outbox publishes all of its rows as they are; remove the options that choose or shape them";
+            return Err(Mistake::new("outbox", cause));
         }
-        let mut address =
-            self.source.as_ref().map_or(Ok(Address::OWN), |url| Address::parse(url, self.is_outbox))?;
+        let address =
+            self.source.as_ref().map_or(Ok(Address::OWN), |url| Address::parse(url, self.is_outbox));
+        let mut address = address.map_err(|cause| Mistake::new("source", cause))?;
         address.row_security = self.row_security;
         let zone = self.zone.as_ref().map(|name| {
             name.parse().map_err(|_| format!("`{name}` is not a zone; name one like Europe/Berlin"))
         });
-        let zone = zone.transpose()?;
+        let zone = zone.transpose().map_err(|cause| Mistake::new("zone", cause))?;
         let stream = self.stream.as_deref().map(|source| Template::new(source, Language::Text)).transpose();
-        let stream = stream.map_err(|cause| format!("its stream is not a valid template: {cause}"))?;
+        let stream = stream.map_err(|cause| {
+            Mistake::new("stream", format!("its stream is not a valid template: {cause}"))
+        })?;
         Ok(CompiledPoller { settings: self, address, zone, stream })
     }
 }

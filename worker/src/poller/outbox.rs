@@ -10,6 +10,7 @@ use super::{
     reader::Reader,
     shape::Columns,
     source::{RowPage, RowSelection, Source, SourceRow, Table},
+    wiring::wiring_error,
 };
 use crate::{Error, Failure, NewEvent, Result, json, log::Draft};
 
@@ -18,20 +19,20 @@ const OPTIONAL: [&str; 2] = ["correlation_id", "causation_id"];
 
 pub(super) async fn table(source: &mut Source<'_>, name: &str, key: &[String]) -> Result<Table> {
     let columns = Columns::of(source, name).await?;
-    let mut table = columns.keyed(source, key)?;
+    let mut table = columns.keyed(source, key, "key")?;
     if table.indexes.is_some() && !table.has_unique_key() {
-        return Err(Error::Wiring(
-            "its key has no unique index, so it could delete rows that it has not published; add one"
-                .to_owned(),
+        return Err(wiring_error(
+            "key",
+            "its key has no unique index, so it could delete rows that it has not published; add one",
         ));
     }
     // A random one would shuffle a stream. A counter may start again in an emptied table, and look like a repeat.
     if table.key.iter().any(|column| column.name == "id") {
         let why = "its key gives the events' order, so it must be a rising column apart from `id`; add one, and name it in `key`";
-        return Err(Error::Wiring(why.to_owned()));
+        return Err(wiring_error("key", why));
     }
-    for name in REQUIRED.into_iter().chain(OPTIONAL.into_iter().filter(|name| columns.find(name).is_ok())) {
-        columns.include(&mut table, name)?;
+    for name in REQUIRED.into_iter().chain(OPTIONAL.into_iter().filter(|name| columns.get(name).is_some())) {
+        columns.include(&mut table, name, "table")?;
     }
     Ok(table)
 }

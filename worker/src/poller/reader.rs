@@ -15,6 +15,7 @@ use super::{
     shape::Shape,
     source::{Snapshot, Source},
     stamps::Zones,
+    wiring::wiring_error,
 };
 use crate::{
     Error, Result, Start,
@@ -211,9 +212,10 @@ impl<'a> Reader<'a> {
         let has_hashes = !bookmark.key.is_empty();
         if has_hashes && bookmark.key != shape.key_names() {
             let before = bookmark.key.join(", ");
-            return Err(Error::Wiring(format!(
-                "its key was `{before}`; for another key, give the poller a new name"
-            )));
+            return Err(wiring_error(
+                "key",
+                format!("its key was `{before}`; for another key, give the poller a new name"),
+            ));
         }
         bookmark.owes_sweep |= bookmark.edits.note(self.poller, &shape, has_hashes);
         shape.include_earlier(&bookmark.edits.earlier_watched);

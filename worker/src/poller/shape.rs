@@ -8,8 +8,9 @@ use super::{
     secrets::marks_a_secret,
     source::{Column, DELETED_AT, Description, RowSelection, Source, SourceRow, StampKind, Table, Timeline},
     stamps::{self, DAY, Stamp, Zones},
+    wiring::wiring_error,
 };
-use crate::{Error, Result, event::cloudevent, json, names::nearest};
+use crate::{Result, event::cloudevent, json, names::nearest};
 
 pub(super) struct Shape {
     pub(super) table: Table,
@@ -27,7 +28,8 @@ pub(super) struct Shape {
     pub(super) deleted: Option<(Table, StampKind)>,
 }
 
-/// A table's columns, to choose from.
+/// A table's columns, to choose from. A method's `setting` is the one that asks for the column, which an
+/// error reports as the setting at fault.
 pub(super) struct Columns {
     table: String,
     description: Description,
@@ -39,38 +41,49 @@ impl Columns {
         if !description.columns.is_empty() {
             return Ok(Self { table: table.to_owned(), description });
         }
-        Err(Error::Wiring(match source.grant_if_hidden(table).await? {
+        let cause = match source.grant_if_hidden(table).await? {
             Some(sql) => format!(
                 "there is no table or view `{table}`, or it has no right to it. Allow it with:\n{sql}"
             ),
             None => format!("there is no table or view `{table}`"),
-        }))
+        };
+        Err(wiring_error("table", cause))
     }
 
-    pub(super) fn find(&self, name: &str) -> Result<&Column> {
+    pub(super) fn get(&self, name: &str) -> Option<&Column> {
+        self.description.columns.iter().find(|column| column.name == name)
+    }
+
+    fn find(&self, name: &str, setting: &'static str) -> Result<&Column> {
         let all = || self.description.columns.iter();
-        all().find(|column| column.name == name).ok_or_else(|| {
+        self.get(name).ok_or_else(|| {
             let alike =
                 all().find(|column| column.name.eq_ignore_ascii_case(name)).map(|column| &*column.name);
             let hint = alike.or_else(|| nearest(name, all().map(|column| column.name.as_str())));
             let hint = hint.map(|nearest| format!("; did you mean `{nearest}`?")).unwrap_or_default();
-            Error::Wiring(format!("`{}` has no column `{name}`{hint}", self.table))
+            wiring_error(setting, format!("`{}` has no column `{name}`{hint}", self.table))
         })
     }
 
     /// A table that reads only its key, which is the primary one unless columns are named.
-    pub(super) fn keyed(&self, source: &Source<'_>, names: &[String]) -> Result<Table> {
-        let mut key = names.iter().map(|name| self.find(name).cloned()).collect::<Result<Vec<_>>>()?;
+    pub(super) fn keyed(
+        &self,
+        source: &Source<'_>,
+        names: &[String],
+        setting: &'static str,
+    ) -> Result<Table> {
+        let mut key =
+            names.iter().map(|name| self.find(name, setting).cloned()).collect::<Result<Vec<_>>>()?;
         if key.is_empty() {
             key = self.description.primary_key();
         }
         if key.is_empty() {
-            return Err(Error::Wiring(format!(
-                "`{}` has no primary key; name its columns in `key`",
-                self.table
-            )));
+            return Err(wiring_error(
+                setting,
+                format!("`{}` has no primary key; name its columns in `key`", self.table),
+            ));
         }
-        key.iter().try_for_each(Column::check_as_key)?;
+        key.iter().try_for_each(Column::check_as_key).map_err(|cause| wiring_error(setting, cause))?;
         Ok(Table {
             flavor: source.flavor,
             encoding: source.encoding.clone(),
@@ -83,35 +96,44 @@ impl Columns {
     }
 
     /// Has the table read a column, and returns its place among the values.
-    pub(super) fn include(&self, table: &mut Table, name: &str) -> Result<usize> {
+    pub(super) fn include(&self, table: &mut Table, name: &str, setting: &'static str) -> Result<usize> {
         if let Some(place) = table.values.iter().position(|column| column.name == name) {
             return Ok(place);
         }
-        table.values.push(self.find(name)?.clone());
+        table.values.push(self.find(name, setting)?.clone());
         Ok(table.values.len() - 1)
     }
 
-    fn include_stamp(&self, table: &mut Table, name: &str) -> Result<(usize, StampKind)> {
-        let kind = table.flavor.stamp_kind(self.find(name)?);
+    fn include_stamp(
+        &self,
+        table: &mut Table,
+        name: &str,
+        setting: &'static str,
+    ) -> Result<(usize, StampKind)> {
+        let kind = table.flavor.stamp_kind(self.find(name, setting)?);
         let kind = kind.ok_or_else(|| {
-            Error::Wiring(format!("in `{}`, the column `{name}` is not a time or a number", self.table))
+            wiring_error(
+                setting,
+                format!("in `{}`, the column `{name}` is not a time or a number", self.table),
+            )
         })?;
-        Ok((self.include(table, name)?, kind))
+        Ok((self.include(table, name, setting)?, kind))
     }
 }
 
 impl Shape {
     pub(super) async fn of(poller: &Poller, source: &mut Source<'_>) -> Result<Self> {
         let columns = Columns::of(source, &poller.table).await?;
-        let mut table = Table { filter: poller.filter.clone(), ..columns.keyed(source, &poller.key)? };
+        let mut table = Table { filter: poller.filter.clone(), ..columns.keyed(source, &poller.key, "key")? };
         // It comes straight after the key, so that whether a row is present can be read without the rest.
         let soft_delete = match &poller.deletes {
-            Some(Deletes::Soft(name)) => Some(columns.include(&mut table, name)?),
+            Some(Deletes::Soft(name)) => Some(columns.include(&mut table, name, "deletes")?),
             _ => None,
         };
-        let stamp_names = [&poller.column].into_iter().chain(&poller.fallback);
-        let stamps =
-            stamp_names.map(|name| columns.include_stamp(&mut table, name)).collect::<Result<_>>()?;
+        let mut stamps = vec![columns.include_stamp(&mut table, &poller.column, "column")?];
+        if let Some(name) = &poller.fallback {
+            stamps.push(columns.include_stamp(&mut table, name, "fallback")?);
+        }
 
         let (mut sent, mut left_out) = (poller.columns.clone(), Vec::new());
         if sent.is_empty() {
@@ -123,10 +145,11 @@ impl Shape {
                 if is_sent { &mut sent } else { &mut left_out }.push(column.name.clone());
             }
         }
-        let mut include = |names: &[String]| {
-            names.iter().map(|name| columns.include(&mut table, name)).collect::<Result<Vec<_>>>()
+        let mut include = |names: &[String], setting| {
+            names.iter().map(|name| columns.include(&mut table, name, setting)).collect::<Result<Vec<_>>>()
         };
-        let (sent, watched) = (include(&sent)?, include(&poller.watched_of(sent.clone()))?);
+        let (sent, watched) =
+            (include(&sent, "columns")?, include(&poller.watched_of(sent.clone()), "watch")?);
 
         let earlier_watched = Vec::new();
         let mut shape = Self {
@@ -144,8 +167,8 @@ impl Shape {
             let name = shape.table.record_name();
             let record = Columns { description: source.describe(&name).await?, table: name };
             if !record.description.columns.is_empty() {
-                let mut table = record.keyed(source, &shape.key_names())?;
-                let (_, kind) = record.include_stamp(&mut table, DELETED_AT)?;
+                let mut table = record.keyed(source, &shape.key_names(), "deletes")?;
+                let (_, kind) = record.include_stamp(&mut table, DELETED_AT, "deletes")?;
                 shape.deleted = Some((table, kind));
             }
         }
@@ -156,9 +179,10 @@ impl Shape {
     pub(super) fn include_earlier(&mut self, earlier_watched: &[Vec<String>]) {
         let watched = self.watched_names();
         for names in earlier_watched {
-            let may_be_read = |name: &String| self.columns.find(name).is_ok_and(Column::may_be_read);
+            let may_be_read = |name: &String| self.columns.get(name).is_some_and(Column::may_be_read);
             if watched.iter().all(|name| names.contains(name)) && names.iter().all(may_be_read) {
-                let places = names.iter().flat_map(|name| self.columns.include(&mut self.table, name));
+                let places =
+                    names.iter().flat_map(|name| self.columns.include(&mut self.table, name, "watch"));
                 self.earlier_watched.push(places.collect());
             }
         }

@@ -6,11 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::{Index, feature::ReducerVersion, queries::collections};
 use crate::{
     Result,
-    runtime::{
-        Entry, Registry,
-        registry::{entry::mistake, observers::Declaration},
-        tracks::Role,
-    },
+    error::Mistake,
+    runtime::{Entry, Registry, registry::observers::Declaration, tracks::Role},
 };
 
 #[derive(Default, Serialize, Deserialize)]
@@ -41,19 +38,22 @@ pub(super) fn entry(first: &ReducerVersion, all: &[ReducerVersion]) -> Result<En
     declared.versions = versions.iter().map(|version| version.observer.as_version()).collect();
     declared.details.set(&ReducerDetails { indexes, keep_retired: highest.reduction.keep_retired });
 
+    let refuse = |mistake: Mistake| Err(mistake.into_error(Kind::Reducer, &declared.name));
     if let Some(pair) = declared.versions.windows(2).find(|pair| pair[0].number == pair[1].number) {
-        return Err(mistake(
-            declared,
-            format!("version {} is registered twice; rename or renumber one", pair[0].number),
-        ));
+        let version = pair[0].number;
+        let cause = format!("version {version} is registered twice; rename or renumber one");
+        return refuse(Mistake::new("version", cause).in_version(version));
     }
     if versions.iter().any(|version| version.observer.options.sequence != declared.sequence) {
-        return Err(mistake(declared, "its versions follow different sequences; give one a new name"));
+        return refuse(Mistake::new(
+            "sequence",
+            "its versions follow different sequences; give one a new name",
+        ));
     }
     let hot = match Vec::from_iter(versions.iter().filter(|version| version.reduction.hot_at_first))[..] {
         [] => highest,
         [marked] => marked,
-        _ => return Err(mistake(declared, "two versions are marked hot; mark one")),
+        _ => return refuse(Mistake::new("hot_at_first", "two versions are marked hot; mark one")),
     };
     entry.first_version = hot.observer.as_version();
     Ok(entry)
@@ -64,17 +64,18 @@ pub(crate) fn check_view<'a>(
     declared: &Declaration,
     others: impl Iterator<Item = &'a Declaration>,
 ) -> Result<()> {
+    let refuse = |mistake: Mistake| Err(mistake.into_error(Kind::Reducer, &declared.name));
     let view = collections::view_name(&declared.name);
     if view == "publish" {
-        return Err(mistake(
-            declared,
+        return refuse(Mistake::new(
+            None,
             "its view would have the name that events are published by; rename it",
         ));
     }
     let mut reducers = others.filter(|other| other.kind == Kind::Reducer && other.name != declared.name);
     match reducers.find(|other| collections::view_name(&other.name) == view) {
         Some(other) => {
-            Err(mistake(declared, format!("it would share a view with `{}`; rename one", other.name)))
+            refuse(Mistake::new(None, format!("it would share a view with `{}`; rename one", other.name)))
         }
         None => Ok(()),
     }

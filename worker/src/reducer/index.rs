@@ -6,6 +6,7 @@ use super::declaring::ReducerDetails;
 use crate::{
     Failure, Result,
     db::Dialect,
+    error::Mistake,
     json,
     names::excerpt,
     runtime::{Engine, registry::observers::Registered},
@@ -51,16 +52,21 @@ impl Index {
         registered.map_or(Ok(Vec::new()), |registered| Ok(ReducerDetails::of(&registered.declared)?.indexes))
     }
 
-    pub(super) fn check_name(&self) -> Result<(), String> {
+    pub(super) fn check_name(&self) -> Result<(), Mistake> {
         let is_name =
             |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         if self.field.split('.').all(is_name) {
             return Ok(());
         }
         let field = self.field.escape_debug();
-        Err(format!(
+        let setting = match self.kind {
+            IndexKind::Text => "indexes",
+            IndexKind::Number => "number_indexes",
+        };
+        let cause = format!(
             "`{field}` cannot be indexed: name a field with letters, digits and _, as in `address.city`"
-        ))
+        );
+        Err(Mistake::new(setting, cause))
     }
 
     /// The database would refuse such a model, and with it the whole batch.

@@ -23,7 +23,8 @@ use self::{
     settings::{MAX_BATCH, ReducerSettings, reducer_settings},
 };
 use crate::{
-    Error, Event, Metadata, RecordedEvent, Result,
+    Event, Metadata, RecordedEvent, Result,
+    error::Mistake,
     filter::Filter,
     key::{self, KeyFn},
     runtime::Observer,
@@ -108,10 +109,10 @@ impl<M: Serialize + DeserializeOwned + 'static> Reducer<M> {
         if let Some((_, twice)) = types.iter().enumerate().find(|(index, one)| types[..*index].contains(one))
         {
             let cause = format!("it has two functions for `{twice}`; keep one");
-            return Err(Error::miswired(ensue_model::Kind::Reducer, &settings.name, cause));
+            return Err(settings.wiring_error(Mistake::new("events", cause)));
         }
         let by_stream = settings.key.is_none() && routes.iter().all(|route| route.key.is_none());
         let fold = Functions { routes, key: settings.key.clone() };
-        settings.compile((Filter::new(types), "add a function with `.on(…)`"), Box::new(fold), by_stream)
+        settings.compile(Filter::new(types), "add a function with `.on(…)`", Box::new(fold), by_stream)
     }
 }

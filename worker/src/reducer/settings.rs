@@ -7,6 +7,7 @@ use ensue_model::Kind;
 use super::{Index, Reduction, fold::Fold};
 use crate::{
     Error, Result, Start,
+    error::Mistake,
     filter::Filter,
     key::{self, KeyFn},
     runtime::{Observer, Options},
@@ -58,27 +59,36 @@ impl ReducerSettings {
         }
     }
 
-    /// `filter` comes with the remedy for its being empty.
+    /// `remedy` says how this kind of reducer is given events, in case it has none.
     pub(super) fn compile(
         self,
-        filter: (Filter, &str),
+        filter: Filter,
+        remedy: &str,
         fold: Box<dyn Fold>,
         by_stream: bool,
     ) -> Result<(Observer, Arc<Reduction>)> {
-        self.check().map_err(|cause| Error::miswired(Kind::Reducer, &self.name, cause))?;
-        let Self { name, version, hot_at_first, batch, replay_rate, keep_retired, indexes, options, .. } =
-            self;
+        self.check()
+            .and_then(|()| filter.require_events(remedy))
+            .map_err(|mistake| self.wiring_error(mistake))?;
+        let Self { version, hot_at_first, batch, replay_rate, keep_retired, .. } = self;
+        let indexes = self.indexes.clone();
         let reduction =
             Arc::new(Reduction { fold, by_stream, hot_at_first, replay_rate, keep_retired, indexes });
-        let observer = Observer::new((Kind::Reducer, name), filter, options, reduction.clone())?;
+        let observer =
+            Observer::new(Kind::Reducer, &self.name, filter, self.options.clone(), reduction.clone())
+                .map_err(|mistake| self.wiring_error(mistake))?;
         Ok((Observer { version, batch: batch as usize, ..observer }, reduction))
     }
 
-    fn check(&self) -> Result<(), String> {
+    pub(super) fn wiring_error(&self, mistake: Mistake) -> Error {
+        mistake.in_version(self.version).into_error(Kind::Reducer, &self.name)
+    }
+
+    fn check(&self) -> Result<(), Mistake> {
         if !(1..=MAX_BATCH).contains(&self.batch) {
-            Err(format!("its batch size must be 1 to {MAX_BATCH}, not {}", self.batch))
+            Err(Mistake::new("batch", format!("its batch size must be 1 to {MAX_BATCH}, not {}", self.batch)))
         } else if self.replay_rate == Some(0) {
-            Err("at a replay rate of 0, a replay would never end".to_owned())
+            Err(Mistake::new("replay_rate", "at a replay rate of 0, a replay would never end"))
         } else {
             self.indexes.iter().try_for_each(Index::check_name)
         }

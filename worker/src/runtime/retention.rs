@@ -9,6 +9,7 @@ use super::{
 use crate::{
     Error, Result,
     db::Conn,
+    error::Mistake,
     log::numbering,
     names::{check_name, nearest},
 };
@@ -53,15 +54,18 @@ impl Retention {
             program.feature_of(one.kind).has_generations() && one.sequence == self.sequence
         };
         match declared.find(replays).filter(|_| !self.despite_reducers) {
-            Some(Declaration { name, kind, .. }) => Err(self.mistake(&format!(
-                "a replay of the {kind} `{name}` needs all of these events; set `despite_reducers` to prune them even so"
-            ))),
+            Some(Declaration { name, kind, .. }) => {
+                let cause = format!(
+                    "a replay of the {kind} `{name}` needs all of these events; set `despite_reducers` to prune them even so"
+                );
+                Err(self.wiring_error("despite_reducers", cause))
+            }
             None => Ok(()),
         }
     }
 
-    fn mistake(&self, cause: &str) -> Error {
-        Error::Wiring(format!("retention `{}`: {cause}", self.sequence.escape_debug()))
+    fn wiring_error(&self, setting: impl Into<Option<&'static str>>, cause: impl Into<String>) -> Error {
+        Mistake::new(setting, cause).into_retention_error(&self.sequence)
     }
 }
 
@@ -90,12 +94,12 @@ pub(crate) fn check<'a>(
     let all = &program.retentions;
     for (index, retention) in all.iter().enumerate() {
         check_name(&retention.sequence)
-            .map_err(|cause| retention.mistake(&format!("the sequence {cause}")))?;
+            .map_err(|cause| retention.wiring_error(None, format!("the sequence {cause}")))?;
         if all[..index].iter().any(|other| other.sequence == retention.sequence) {
-            return Err(retention.mistake("it is given twice; remove one"));
+            return Err(retention.wiring_error(None, "it is given twice; remove one"));
         }
         if retention.keep < SHORTEST {
-            return Err(retention.mistake("it must keep events for at least a minute"));
+            return Err(retention.wiring_error("keep", "it must keep events for at least a minute"));
         }
         retention.check_generations(program, declared.clone())?;
     }

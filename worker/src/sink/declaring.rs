@@ -4,26 +4,32 @@ use ensue_model::Kind;
 
 use super::{Mirror, SequenceSink, Sinks};
 use crate::{
-    Error, Result,
+    Result,
+    error::Mistake,
     names::check_name,
     reducer::Reducers,
     runtime::{Entry, Program},
 };
 
 pub(super) fn entry(program: &Program, mirror: &Mirror) -> Result<Entry> {
-    let miswired = |cause: String| Err(Error::miswired(Kind::Sink, &mirror.name, cause));
+    let refuse = |mistake: Mistake| Err(mistake.into_error(Kind::Sink, &mirror.name));
     let reducer = &mirror.reducer;
     let Some(source) = program.feature::<Reducers>().observers().find(|observer| observer.name == *reducer)
     else {
-        return miswired(format!("this program has no reducer `{reducer}` for it to mirror; add that first"));
+        let cause = format!("this program has no reducer `{reducer}` for it to mirror; add that first");
+        return refuse(Mistake::new(None, cause));
     };
     match mirror.sequence() {
-        Some(target) if let Err(cause) = check_name(target) => miswired(format!("the sequence {cause}")),
+        Some(target) if let Err(cause) = check_name(target) => {
+            refuse(Mistake::new("sequence", format!("the sequence {cause}")))
+        }
         Some(target) if target == source.options.sequence => {
-            miswired(format!("`{reducer}` follows that sequence itself; mirror it to another"))
+            let cause = format!("`{reducer}` follows that sequence itself; mirror it to another");
+            refuse(Mistake::new("sequence", cause))
         }
         _ if feeds(program, mirror, reducer, program.feature::<Sinks>().0.len()) => {
-            miswired(format!("its events come back to `{reducer}` through other reducers; break the loop"))
+            let cause = format!("its events come back to `{reducer}` through other reducers; break the loop");
+            refuse(Mistake::new("sequence", cause))
         }
         _ => {
             let mut entry = Entry::without_events(Kind::Sink, &mirror.name, &source.options.sequence);

@@ -1,16 +1,14 @@
 use async_trait::async_trait;
 use ensue_model::{Kind, Status};
 
-use super::{Mirror, Sink, declaring, is_in_database, mirror, queries::copies, status};
+use super::{Mirror, Sink, declaring, is_in_database, mirror, queries::copies, status, target_setting};
 use crate::{
-    ConnectionCheck, Error, Operator, Result,
+    ConnectionCheck, Operator, Result,
     db::{Conn, Store},
+    error::Mistake,
     runtime::{
-        Engine, Entry, Feature, LaneContext, Program, Registry, Signals, StatusSnapshot, hashes,
-        lanes::Lane,
-        operator::find,
-        registry::{entry::mistake, observers},
-        tracks,
+        Engine, Entry, Feature, LaneContext, Program, Registry, Signals, StatusSnapshot, hashes, lanes::Lane,
+        operator::find, registry::observers, tracks,
     },
 };
 
@@ -40,7 +38,8 @@ impl Feature for Sinks {
             match self.0[..index].iter().find(|earlier| earlier.name == mirror.name) {
                 Some(Mirror { reducer, .. }) => {
                     let cause = format!("it already mirrors `{reducer}`; give each sink a target of its own");
-                    Err(Error::miswired(Kind::Sink, &mirror.name, cause))
+                    Err(Mistake::new(target_setting(&mirror.name), cause)
+                        .into_error(Kind::Sink, &mirror.name))
                 }
                 None => Ok(entry),
             }
@@ -83,10 +82,11 @@ impl Feature for Sinks {
         let stored = registry.registered(entry).and_then(|stored| stored.declared.details.parent.as_ref());
         match stored.filter(|stored| Some(*stored) != entry.declared.details.parent.as_ref()) {
             Some(other) => {
+                let name = &entry.declared.name;
                 let cause = format!(
                     "the database has it mirroring `{other}`; use another target, or forget that sink"
                 );
-                Err(mistake(&entry.declared, cause))
+                Err(Mistake::new(target_setting(name), cause).into_error(Kind::Sink, name))
             }
             None => Ok(()),
         }

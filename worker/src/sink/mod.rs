@@ -16,7 +16,9 @@ use ensue_model::Kind;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 
-use crate::{Error, Failure, Result, key::Key, log::Draft, names::check_text, runtime::Settings};
+use crate::{
+    Error, Failure, Result, error::Mistake, key::Key, log::Draft, names::check_text, runtime::Settings,
+};
 pub(crate) use feature::Sinks;
 #[cfg(feature = "mongodb")]
 pub use mongo::MongoSink;
@@ -144,6 +146,11 @@ pub(crate) fn is_in_database(name: &str) -> bool {
     name.starts_with(sequence::PREFIX)
 }
 
+/// The setting that gives a sink this target. Only a sequence's target comes from a single setting.
+fn target_setting(target: &str) -> Option<&'static str> {
+    target.starts_with(sequence::PREFIX).then_some("sequence")
+}
+
 impl Mirror {
     pub(crate) fn new<S: Sink>(reducer: String, sink: S) -> Result<Self> {
         let mirror = Self {
@@ -158,7 +165,9 @@ impl Mirror {
                 Some((kind, name)) if !kind.is_empty() && !name.is_empty() => Ok(()),
                 _ => Err("its target must be like `kind:name`".to_owned()),
             });
-        checked.map_err(|cause| Error::miswired(Kind::Sink, &mirror.name, cause))?;
+        checked.map_err(|cause| {
+            Mistake::new(target_setting(&mirror.name), cause).into_error(Kind::Sink, &mirror.name)
+        })?;
         Ok(mirror)
     }
 

@@ -12,6 +12,7 @@ use serde::de::IgnoredAny;
 use super::{Outgoing, Route, Transport};
 use crate::{
     Failure,
+    error::Mistake,
     event::{BATCH_TYPE, STRUCTURED_TYPE},
     http::{Endpoint, Request, header_text},
     json,
@@ -36,11 +37,12 @@ impl Http {
         headers: &[(String, String)],
         timeout: Duration,
         batches: bool,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, Mistake> {
         let method = route.method.as_deref().unwrap_or("POST").to_ascii_uppercase();
         let known = [Method::POST, Method::PUT, Method::PATCH, Method::DELETE, Method::GET];
         let method = known.into_iter().find(|known| *known == *method);
-        let method = method.ok_or("its method must be POST, PUT, PATCH, DELETE or GET")?;
+        let method = method
+            .ok_or_else(|| Mistake::new("method", "its method must be POST, PUT, PATCH, DELETE or GET"))?;
 
         let source = route.url.expose_secret();
         let fixed =
@@ -48,15 +50,21 @@ impl Http {
         if fixed
             .is_some_and(|fixed| !fixed.split_once("://").is_some_and(|(_, rest)| rest.contains(['/', '?'])))
         {
-            return Err("its URL may have an event's fields only in the path and the query".to_owned());
+            return Err(Mistake::new(
+                "url",
+                "its URL may have an event's fields only in the path and the query",
+            ));
         }
         if fixed.is_some() && batches {
-            return Err("a batch has one URL, which so cannot have an event's fields".to_owned());
+            return Err(Mistake::new("batch", "a batch has one URL, which so cannot have an event's fields"));
         }
         let endpoint = Endpoint::new(route, timeout)?.hiding(headers);
         let url = fixed.map(|_| Template::new(source, Language::Url)).transpose();
         let url = url.map_err(|cause| {
-            format!("its URL is not a valid template: {}", endpoint.secrets().hide(&cause))
+            Mistake::new(
+                "url",
+                format!("its URL is not a valid template: {}", endpoint.secrets().hide(&cause)),
+            )
         })?;
         let has_own_urls = url.as_ref().is_some_and(Template::tells_events_apart);
         Ok(Self { endpoint, method, url, has_own_urls, batches })

@@ -4,6 +4,8 @@ use std::{fs, path::PathBuf};
 
 use secrecy::{ExposeSecret, SecretString};
 
+use crate::error::Mistake;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Scheme {
     Http,
@@ -34,43 +36,43 @@ impl Route {
         Self { url: url.trim().into(), ..Self::default() }
     }
 
-    pub(crate) fn scheme(&self) -> Result<Scheme, String> {
+    pub(crate) fn scheme(&self) -> Result<Scheme, Mistake> {
         let name = self.url.expose_secret().split_once("://").map(|(name, _)| name.to_ascii_lowercase());
         let scheme = match name.as_deref() {
             Some("http" | "https") => Scheme::Http,
             Some("amqp" | "amqps") => Scheme::RabbitMq,
             Some("kafka" | "kafkas") => Scheme::Kafka,
             _ => {
-                return Err(
-                    "its URL must start with http://, https://, amqp://, amqps://, kafka:// or kafkas://"
-                        .to_owned(),
-                );
+                return Err(Mistake::new(
+                    "url",
+                    "its URL must start with http://, https://, amqp://, amqps://, kafka:// or kafkas://",
+                ));
             }
         };
         self.check_for(Some(scheme)).map(|()| scheme)
     }
 
     /// A setting that would be ignored is a mistake. A transport of the user's own has no scheme.
-    pub(crate) fn check_for(&self, scheme: Option<Scheme>) -> Result<(), String> {
+    pub(crate) fn check_for(&self, scheme: Option<Scheme>) -> Result<(), Mistake> {
         if self.ca.is_some() && !self.has_tls() {
-            return Err(
-                "it has a certificate authority, but no URL with TLS: https://, amqps:// or kafkas://"
-                    .to_owned(),
-            );
+            return Err(Mistake::new(
+                "ca",
+                "it has a certificate authority, but no URL with TLS: https://, amqps:// or kafkas://",
+            ));
         }
         let settings = [
-            ("a method", Scheme::Http, self.method.is_some()),
-            ("a queue", Scheme::RabbitMq, self.queue.is_some()),
-            ("an exchange", Scheme::RabbitMq, self.exchange.is_some()),
-            ("a routing key", Scheme::RabbitMq, self.routing_key.is_some()),
-            ("a topic", Scheme::Kafka, self.topic.is_some()),
-            ("a group", Scheme::Kafka, self.group.is_some()),
-            ("tombstones", Scheme::Kafka, self.tombstones),
-            ("Kafka options", Scheme::Kafka, !self.kafka_options.is_empty()),
+            ("method", "a method", Scheme::Http, self.method.is_some()),
+            ("queue", "a queue", Scheme::RabbitMq, self.queue.is_some()),
+            ("exchange", "an exchange", Scheme::RabbitMq, self.exchange.is_some()),
+            ("routing_key", "a routing key", Scheme::RabbitMq, self.routing_key.is_some()),
+            ("topic", "a topic", Scheme::Kafka, self.topic.is_some()),
+            ("group", "a group", Scheme::Kafka, self.group.is_some()),
+            ("tombstones", "tombstones", Scheme::Kafka, self.tombstones),
+            ("options", "Kafka options", Scheme::Kafka, !self.kafka_options.is_empty()),
         ];
-        match settings.into_iter().find(|(_, owner, is_set)| *is_set && Some(*owner) != scheme) {
-            Some((setting, owner, _)) => {
-                Err(format!("it has {setting}, which only {} can use", owner.name()))
+        match settings.into_iter().find(|(.., owner, is_set)| *is_set && Some(*owner) != scheme) {
+            Some((setting, in_words, owner, _)) => {
+                Err(Mistake::new(setting, format!("it has {in_words}, which only {} can use", owner.name())))
             }
             None => Ok(()),
         }
@@ -82,7 +84,7 @@ impl Route {
     }
 
     /// The private certificate authority's PEM text.
-    pub(crate) fn read_ca(&self) -> Result<Option<String>, String> {
+    pub(crate) fn read_ca(&self) -> Result<Option<String>, Mistake> {
         let Some(path) = &self.ca else { return Ok(None) };
         let pem = fs::read_to_string(path).map_err(|error| error.to_string()).and_then(|pem| {
             let pem = pem.trim_start_matches('\u{feff}');
@@ -92,7 +94,10 @@ impl Route {
             }
         });
         pem.map(Some).map_err(|cause| {
-            format!("its certificate authority `{}` cannot be used: {cause}", path.display())
+            Mistake::new(
+                "ca",
+                format!("its certificate authority `{}` cannot be used: {cause}", path.display()),
+            )
         })
     }
 }
@@ -107,12 +112,13 @@ impl Scheme {
     }
 
     #[cfg(not(all(feature = "kafka", feature = "rabbitmq")))]
-    pub(crate) fn is_off(self) -> String {
+    pub(crate) fn is_off(self) -> Mistake {
         let name = self.name();
-        format!(
+        let cause = format!(
             "its URL needs a {name} client, which this build lacks; build with `--features {}`",
             name.to_lowercase()
-        )
+        );
+        Mistake::new("url", cause)
     }
 }
 

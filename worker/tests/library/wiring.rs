@@ -1,9 +1,14 @@
-//! Mistakes that `build` finds before it touches the database.
+//! Wiring errors: what their messages say, and what their fields hold.
+
+use std::time::Duration;
 
 use ensue::{
-    Builder, Context, Destination, Ensue, Event, Failure, Handler, Inbound, Metadata, Mode, Poller,
-    RecordedEvent, Reducer, RemoteReducer, SequenceSink, sqlx::Sqlite, testing,
+    Builder, Context, Deletes, Destination, Ensue, Error, Event, Failure, Handler, Inbound, Metadata, Mode,
+    Poller, RecordedEvent, Reducer, RemoteReducer, Retention, SequenceSink, WiringError, WiringSubject,
+    model::Kind, sqlx::Sqlite, testing,
 };
+
+type Wire = fn(Builder<Sqlite>) -> Builder<Sqlite>;
 
 #[derive(serde::Serialize, serde::Deserialize)]
 struct Tick;
@@ -39,8 +44,6 @@ fn destination(url: &str) -> Destination {
 
 #[tokio::test]
 async fn each_wiring_mistake_is_named_with_its_remedy() {
-    type Wire = fn(Builder<Sqlite>) -> Builder<Sqlite>;
-
     let mistakes: &[(Wire, &str)] = &[
         (|b| b.handler(Handler::new("a")), "handler `a`: it has no events; add one with `.on(…)`"),
         (|b| b.handler(handler("Send Mail")), "the handler `Send Mail` is not a valid name: start with a-z"),
@@ -149,5 +152,157 @@ async fn each_wiring_mistake_is_named_with_its_remedy() {
         let program = wire(Ensue::builder(testing::memory().await.unwrap()));
         let error = program.build().await.err().map(|error| error.to_string()).unwrap_or_default();
         assert!(error.contains(expected) && !error.contains("hunter2"), "expected {expected:?} in {error:?}");
+    }
+}
+
+fn wiring(error: Option<Error>) -> WiringError {
+    match error {
+        Some(Error::Wiring(error)) => *error,
+        other => panic!("expected a wiring error, not {other:?}"),
+    }
+}
+
+async fn refusal(wire: impl FnOnce(Builder<Sqlite>) -> Builder<Sqlite>) -> WiringError {
+    wiring(wire(Ensue::builder(testing::memory().await.unwrap())).build().await.err())
+}
+
+#[track_caller]
+fn assert_blames(error: &WiringError, kind: Kind, name: &str, setting: Option<&str>) {
+    let found = (error.subject, error.name.as_deref(), error.setting);
+    assert_eq!(found, (WiringSubject::Kind(kind), Some(name), setting), "{error}");
+}
+
+#[tokio::test]
+async fn an_error_in_a_destination_has_the_setting_at_fault() {
+    let http = || destination("http://localhost");
+    for (declared, setting) in [
+        (destination("localhost"), "url"),
+        (destination("http://{{ data.host }}/"), "url"),
+        (destination("http://localhost/{{ id }}").batch_size(2), "batch"),
+        (Destination::new("out", "http://localhost"), "events"),
+        (http().events(["a*b"]), "events"),
+        (http().batch_size(0), "batch"),
+        (http().lanes(0), "lanes"),
+        (http().concurrency(0), "concurrency"),
+        (http().rate(0), "rate"),
+        (http().timeout(Duration::ZERO), "timeout"),
+        (http().sequence("Not valid"), "sequence"),
+        (http().secret("!"), "secret"),
+        (http().method("FETCH"), "method"),
+        (http().header("a b", "c"), "headers"),
+        (http().template("{{ data."), "template"),
+        (http().schema("absent.json"), "schema"),
+        (http().ca("ca.pem"), "ca"),
+        (http().routing_key("a"), "routing_key"),
+        (http().kafka_option("a", "b"), "options"),
+        #[cfg(feature = "rabbitmq")]
+        (destination("amqp://localhost").exchange(""), "exchange"),
+        #[cfg(feature = "rabbitmq")]
+        (destination("amqp://localhost").queue("q").routing_key("a"), "routing_key"),
+        #[cfg(feature = "kafka")]
+        (destination("kafka://localhost"), "topic"),
+        #[cfg(feature = "kafka")]
+        (destination("kafka://localhost").topic("t").kafka_option("acks", "0"), "options"),
+    ] {
+        let error = refusal(|b| b.destination(declared)).await;
+        assert_blames(&error, Kind::Destination, "out", Some(setting));
+        assert_eq!(error.to_string(), format!("destination `out`: {}", error.cause));
+    }
+}
+
+#[tokio::test]
+async fn an_error_in_any_other_kind_has_its_name_and_the_setting_at_fault() {
+    let mistakes: &[(Wire, Kind, &str, Option<&str>)] = &[
+        (|b| b.handler(Handler::new("a")), Kind::Handler, "a", Some("events")),
+        (|b| b.handler(handler("a").on_batch(ignore_all)), Kind::Handler, "a", Some("on_batch")),
+        (|b| b.handler(handler("a").key(|_| 1).mode(Mode::Sync)), Kind::Handler, "a", Some("mode")),
+        (|b| b.handler(handler("Send Mail")), Kind::Handler, "Send Mail", None),
+        (|b| b.reducer(reducer("a")).poller(Poller::new("a")), Kind::Poller, "a", None),
+        (|b| b.poller(Poller::new("a").deleted_type("")), Kind::Poller, "a", Some("deleted_type")),
+        (|b| b.poller(Poller::new("a").sweep(Duration::ZERO)), Kind::Poller, "a", Some("sweep")),
+        (|b| b.poller(Poller::new("a").source("ftp://localhost")), Kind::Poller, "a", Some("source")),
+        (|b| b.poller(Poller::new("a").zone("Nowhere")), Kind::Poller, "a", Some("zone")),
+        (|b| b.poller(Poller::new("a").outbox(true)), Kind::Poller, "a", Some("outbox")),
+        (|b| b.inbound(Inbound::http("a")), Kind::Inbound, "a", None),
+        (|b| b.inbound(Inbound::http("a").token(" ")), Kind::Inbound, "a", Some("token")),
+        (|b| b.inbound(Inbound::http("a").plain_json("")), Kind::Inbound, "a", Some("type")),
+        (|b| b.inbound(Inbound::http("a").stream_fields(["id"])), Kind::Inbound, "a", Some("stream")),
+        (|b| b.sink("a", SequenceSink::new("out")), Kind::Sink, "sequence:out", None),
+        (|b| mirrored(b, "a", "main", "main"), Kind::Sink, "sequence:main", Some("sequence")),
+    ];
+    for (wire, kind, name, setting) in mistakes {
+        let error = refusal(*wire).await;
+        assert_blames(&error, *kind, name, *setting);
+        assert_eq!(error.version, None, "{error}");
+    }
+}
+
+#[tokio::test]
+async fn an_error_in_a_reducer_has_a_version_only_if_one_is_at_fault() {
+    let second = || reducer("a").version(2);
+    for (declared, setting, version) in [
+        (second().replay_rate(0_u32), "replay_rate", Some(2)),
+        (second().index("a b"), "indexes", Some(2)),
+        (second().index_number("a b"), "number_indexes", Some(2)),
+        (Reducer::<u8>::new("a").version(3), "events", Some(3)),
+        (reducer("a"), "version", Some(1)),
+        (second().sequence("other"), "sequence", None),
+        (second().hot_at_first(), "hot_at_first", None),
+    ] {
+        let error = refusal(|b| b.reducer(reducer("a").hot_at_first()).reducer(declared)).await;
+        assert_blames(&error, Kind::Reducer, "a", Some(setting));
+        assert_eq!(error.version, version, "{error}");
+    }
+    let error = refusal(|b| b.remote_reducer(RemoteReducer::new("a", "localhost").version(4))).await;
+    assert_blames(&error, Kind::Reducer, "a", Some("url"));
+    assert_eq!(error.version, Some(4));
+}
+
+#[tokio::test]
+async fn an_error_in_a_retention_has_its_sequence_as_the_name() {
+    let error = refusal(|b| b.retention(Retention::new("main", Duration::ZERO))).await;
+    let found = (error.subject, error.name.as_deref(), error.setting);
+    assert_eq!(found, (WiringSubject::Retention, Some("main"), Some("keep")));
+    assert_eq!(error.to_string(), "retention `main`: it must keep events for at least a minute");
+}
+
+#[tokio::test]
+async fn an_error_in_a_setting_of_the_program_has_no_name() {
+    let mistakes: &[(Wire, &str)] = &[
+        (|b| b.source(""), "source"),
+        (|b| b.lease(Duration::ZERO), "lease"),
+        (|b| b.drain_timeout(Duration::MAX), "drain_timeout"),
+        (|b| b.unwanted_after(Duration::MAX), "unwanted_after"),
+        (|b| b.max_event_size(1), "max_event_size"),
+    ];
+    for (wire, setting) in mistakes {
+        let error = refusal(*wire).await;
+        let found = (error.subject, error.name.as_deref(), error.setting);
+        assert_eq!(found, (WiringSubject::Program, None, Some(*setting)));
+        assert_eq!(error.to_string(), error.cause);
+    }
+}
+
+#[tokio::test]
+async fn a_check_of_a_table_blames_the_setting_that_named_what_is_missing() {
+    let pool = testing::memory().await.unwrap();
+    let table = "CREATE TABLE products (id INTEGER PRIMARY KEY, name TEXT, updated_at TIMESTAMP)";
+    ensue::sqlx::query(table).execute(&pool).await.unwrap();
+    let products = || Poller::new("products");
+    for (poller, setting) in [
+        (products().table("absent"), "table"),
+        (products().key(["absent"]), "key"),
+        (products().column("absent"), "column"),
+        (products().fallback("absent"), "fallback"),
+        (products().columns(["absent"]), "columns"),
+        (products().columns(["name"]).watch(["absent"]), "watch"),
+        (products().deletes(Deletes::Soft("absent".to_owned())), "deletes"),
+        (products().filter("absent = 1"), "filter"),
+    ] {
+        let mut checks = Ensue::builder(pool.clone()).poller(poller).check_connections().await;
+        let error = wiring(checks.remove(0).outcome.err());
+        assert_blames(&error, Kind::Poller, "products", Some(setting));
+        assert!(error.cause.contains("absent"), "{error}");
+        assert_eq!(error.to_string(), error.cause);
     }
 }

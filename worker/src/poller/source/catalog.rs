@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::{Source, fault::Fault};
-use crate::{Error, Result};
+use crate::Result;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Column {
@@ -83,13 +83,13 @@ impl Column {
     }
 
     /// Fails if this user could not name its type, as a comparison with a key must.
-    pub(crate) fn check_as_key(&self) -> Result<()> {
+    pub(crate) fn check_as_key(&self) -> Result<(), String> {
         let Some(schema) = &self.details.closed_schema else { return Ok(()) };
-        Err(Error::Wiring(format!(
+        Err(format!(
             "it may not use the schema that has the type of `{}`. Allow it with:\nGRANT USAGE ON SCHEMA \"{}\" TO its_role;",
             self.name,
             schema.replace('"', "\"\"")
-        )))
+        ))
     }
 
     pub(super) fn equal(&self) -> &str {

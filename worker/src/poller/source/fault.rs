@@ -3,7 +3,7 @@
 use sqlx::{postgres::PgDatabaseError, sqlite::SqliteError};
 
 use super::{Address, Query, Source, Texts, address::Server};
-use crate::{Error, Result, db::database::cause};
+use crate::{Error, Result, db::database::cause, poller::wiring::wiring_error};
 
 const UNTIL_RELEASED: &str = "it goes on when the other session releases the lock";
 
@@ -72,10 +72,13 @@ impl From<Fault> for Error {
             Fault::Locked(words) => {
                 Self::Unavailable(format!("its source is locked ({words}); {UNTIL_RELEASED}"))
             }
-            Fault::Policy(words) => Self::Wiring(format!(
-                "row-level security may hide rows from it, which would look deleted ({words}); give its role BYPASSRLS, \
-                or set `row_security = true` if it is meant to see only what the policies show"
-            )),
+            Fault::Policy(words) => wiring_error(
+                "row_security",
+                format!(
+                    "row-level security may hide rows from it, which would look deleted ({words}); give its role BYPASSRLS, \
+                    or set `row_security = true` if it is meant to see only what the policies show"
+                ),
+            ),
             Fault::Denied(words) | Fault::Invalid(words) | Fault::Refused(words) => {
                 Self::Unavailable(format!("cannot read its source ({words})"))
             }
@@ -108,10 +111,13 @@ impl Source<'_> {
             Fault::Locked(words) => {
                 Error::Unavailable(format!("`{table}` is locked ({words}); {UNTIL_RELEASED}"))
             }
-            Fault::Policy(words) if matches!(right, Right::Empty) => Error::Wiring(format!(
-                "row-level security may keep it from reading or deleting rows of `{table}` ({words}); give its role \
-                BYPASSRLS, or set `row_security = true` if policies let it do both"
-            )),
+            Fault::Policy(words) if matches!(right, Right::Empty) => wiring_error(
+                "row_security",
+                format!(
+                    "row-level security may keep it from reading or deleting rows of `{table}` ({words}); give its role \
+                    BYPASSRLS, or set `row_security = true` if policies let it do both"
+                ),
+            ),
             other => other.into(),
         }
     }

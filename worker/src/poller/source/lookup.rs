@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::{Column, Query, RowFault, RowPage, RowSelection, Source, Table, fault::Fault, page, table::list};
-use crate::{Error, Result, db::PAGE_BYTES};
+use crate::{Result, db::PAGE_BYTES, poller::wiring::wiring_error};
 
 /// Within SQLite's limit on the depth of an expression.
 const KEYS_PER_QUERY: usize = 250;
@@ -77,10 +77,11 @@ impl Table {
         if let Some(query) = self.flavor.forbids_deletes(&self.name)
             && !source.texts(query).await?.is_empty()
         {
-            return Err(Error::Wiring(format!(
+            let cause = format!(
                 "no row-level security policy lets it delete from `{}`; add one `FOR DELETE`, or give its role BYPASSRLS",
                 self.name
-            )));
+            );
+            return Err(wiring_error("table", cause));
         }
         Ok(())
     }

@@ -8,6 +8,7 @@ use super::{
 use crate::{
     Error, Result,
     db::{Encoding, PAGE_BYTES},
+    poller::wiring::wiring_error,
 };
 
 pub(crate) struct Table {
@@ -241,9 +242,9 @@ impl Table {
                 }
             } else if selection.filter.is_some() && is_sound(RowSelection { filter: None, ..selection }).await
             {
-                return Err(Error::Wiring(format!(
-                    "its filter fails ({words}); it must be a condition in the source's own SQL"
-                )));
+                let cause =
+                    format!("its filter fails ({words}); it must be a condition in the source's own SQL");
+                return Err(wiring_error("filter", cause));
             }
         }
         Err(source.explain(&self.name, fault).await)

@@ -5,14 +5,12 @@ mod narrowing;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use ensue_model::Kind;
-
 use self::{exchange::Exchange, narrowing::RemoteFold};
 use super::{
     Reduction,
     settings::{ReducerSettings, reducer_settings},
 };
-use crate::{Error, Result, filter::Filter, http::Endpoint, runtime::Observer, transport::Route};
+use crate::{Result, filter::Filter, http::Endpoint, runtime::Observer, transport::Route};
 
 /// A reducer in any language. Ensue posts it batches of models and events, and stores the models that it answers
 /// with. Cursors, replays and swaps are as for a [`Reducer`](crate::Reducer).
@@ -72,13 +70,9 @@ impl RemoteReducer {
     pub(crate) fn compile(self) -> Result<(Observer, Arc<Reduction>)> {
         let Self { settings, route, filter } = self;
         let endpoint = Endpoint::new(&route, settings.options.timeout)
-            .map_err(|cause| Error::miswired(Kind::Reducer, &settings.name, cause))?;
+            .map_err(|mistake| settings.wiring_error(mistake))?;
         let exchange = Exchange { endpoint, reducer: settings.name.clone(), version: settings.version };
         let (fold, by_stream) = (RemoteFold { exchange, key: settings.key.clone() }, settings.key.is_none());
-        settings.compile(
-            (filter, "list them in `events`, or give [\"*\"] for all"),
-            Box::new(fold),
-            by_stream,
-        )
+        settings.compile(filter, "list them in `events`, or give [\"*\"] for all", Box::new(fold), by_stream)
     }
 }

@@ -13,6 +13,7 @@ use super::{Engine, queue::checkpoint::BatchWrites, registry::observers::Version
 use crate::{
     Failure, RecordedEvent, Result,
     db::Lease,
+    error::Mistake,
     filter::Filter,
     key::{self, Key},
 };
@@ -35,16 +36,17 @@ pub(crate) struct Observer {
 }
 
 impl Observer {
-    /// Checks what every kind has in common. `remedy` says how this kind is given events.
+    /// Checks what every kind has in common.
     pub(crate) fn new(
-        (kind, name): (Kind, String),
-        (filter, remedy): (Filter, &str),
+        kind: Kind,
+        name: &str,
+        filter: Filter,
         options: Options,
         work: Arc<dyn Work>,
-    ) -> Result<Self> {
-        let checked =
-            if filter.0.is_empty() { Err(format!("it has no events; {remedy}")) } else { filter.check() };
-        checked.and(options.check()).map_err(|cause| crate::Error::miswired(kind, &name, cause))?;
+    ) -> Result<Self, Mistake> {
+        filter.check().map_err(|cause| Mistake::new("events", cause))?;
+        options.check()?;
+        let name = name.to_owned();
         Ok(Self { name, kind, version: 1, filter, options, batch: 1, policy: work.policy(), work })
     }
 

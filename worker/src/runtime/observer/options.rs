@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use super::keying::{BY_POSITION, BY_STREAM};
-use crate::{backoff::RetryPolicy, names::DEFAULT_SEQUENCE};
+use crate::{backoff::RetryPolicy, error::Mistake, names::DEFAULT_SEQUENCE};
 
 const MAX_LANES: u32 = 256;
 const MAX_CONCURRENCY: u32 = 1000;
@@ -55,15 +55,18 @@ impl Options {
         if self.ordered { &self.keyed_by } else { BY_POSITION }
     }
 
-    pub(super) fn check(&self) -> Result<(), String> {
+    pub(super) fn check(&self) -> Result<(), Mistake> {
         if !(1..=MAX_LANES).contains(&self.lanes) {
-            Err(format!("lanes must be 1 to {MAX_LANES}, not {}", self.lanes))
+            Err(Mistake::new("lanes", format!("lanes must be 1 to {MAX_LANES}, not {}", self.lanes)))
         } else if !(1..=MAX_CONCURRENCY).contains(&self.concurrency) {
-            Err(format!("concurrency must be 1 to {MAX_CONCURRENCY}, not {}", self.concurrency))
+            Err(Mistake::new(
+                "concurrency",
+                format!("concurrency must be 1 to {MAX_CONCURRENCY}, not {}", self.concurrency),
+            ))
         } else if self.rate == Some(0) {
-            Err("at a rate of 0 nothing would be sent; pause it instead".to_owned())
+            Err(Mistake::new("rate", "at a rate of 0 nothing would be sent; pause it instead"))
         } else if self.timeout.is_zero() {
-            Err("its timeout is zero; give it some time".to_owned())
+            Err(Mistake::new("timeout", "its timeout is zero; give it some time"))
         } else {
             Ok(())
         }

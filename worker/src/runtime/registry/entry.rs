@@ -6,7 +6,8 @@ use ensue_model::Kind;
 
 use super::observers::{Declaration, Details, Version};
 use crate::{
-    Error, Result,
+    Result,
+    error::Mistake,
     filter::Filter,
     json,
     names::check_name,
@@ -73,23 +74,20 @@ pub(crate) fn entries(program: &Program, unwanted_after: Duration) -> Result<Vec
     });
 
     for (index, Entry { declared, .. }) in entries.iter().enumerate() {
+        let (kind, name) = (declared.kind, &declared.name);
         // The name of something that is built on another comes from its target, and its feature checks that.
         if declared.details.parent.is_none() {
-            check_name(&declared.name)
-                .map_err(|cause| Error::Wiring(format!("the {} {cause}", declared.kind)))?;
+            check_name(name).map_err(|cause| {
+                Mistake::new(None, format!("the {kind} {cause}")).into_unprefixed_error(kind, Some(name))
+            })?;
         }
-        check_name(declared.details.appends_to.as_ref().unwrap_or(&declared.sequence))
-            .map_err(|cause| mistake(declared, format!("the sequence {cause}")))?;
+        check_name(declared.details.appends_to.as_ref().unwrap_or(&declared.sequence)).map_err(|cause| {
+            Mistake::new("sequence", format!("the sequence {cause}")).into_error(kind, name)
+        })?;
         if let Some(earlier) = entries[..index].iter().find(|other| other.declared.name == declared.name) {
-            return Err(mistake(
-                declared,
-                format!("a {} has the same name; rename one", earlier.declared.kind),
-            ));
+            let cause = format!("a {} has the same name; rename one", earlier.declared.kind);
+            return Err(Mistake::new(None, cause).into_error(kind, name));
         }
     }
     Ok(entries)
-}
-
-pub(crate) fn mistake(declared: &Declaration, cause: impl std::fmt::Display) -> Error {
-    Error::miswired(declared.kind, &declared.name, cause)
 }

@@ -4,7 +4,6 @@ use chrono::{DateTime, Utc};
 
 use super::{
     Entry, Registry, declarations,
-    entry::mistake,
     observers::{self, Registered},
 };
 use crate::{
@@ -13,6 +12,7 @@ use crate::{
         Conn,
         migrations::{self, SchemaState},
     },
+    error::Mistake,
     log::{events, numbering, pruning},
     names::nearest,
     runtime::{
@@ -164,7 +164,7 @@ async fn add(
     let Entry { declared, first_version, start, .. } = entry;
     if let Some(kind) = observers::kind_of(conn, &declared.name).await? {
         let cause = format!("the database has that name as a `{kind}`, from a newer release; use a new name");
-        return Err(mistake(declared, cause));
+        return Err(Mistake::new(None, cause).into_error(declared.kind, &declared.name));
     }
     let starts_after = match (start, since) {
         (Start::Beginning, _) => pruning::pruned_to(conn, &declared.sequence).await?,
@@ -206,14 +206,15 @@ fn check(program: &Program, registry: &Registry, entry: &Entry) -> Result<()> {
 
     // Its cursor and its queue would mean nothing.
     if (before.kind, &before.sequence) != (declared.kind, &declared.sequence) {
-        return Err(mistake(
-            declared,
-            format!(
-                "the database has that name as a {} on the sequence `{}`; use a new name, or have an operator \
-                 forget the old one",
-                before.kind, before.sequence
-            ),
-        ));
+        // A name that is built on another takes that one's sequence, so it has no such setting to change.
+        let setting =
+            (before.kind == declared.kind && declared.details.parent.is_none()).then_some("sequence");
+        let cause = format!(
+            "the database has that name as a {} on the sequence `{}`; use a new name, or have an operator \
+             forget the old one",
+            before.kind, before.sequence
+        );
+        return Err(Mistake::new(setting, cause).into_error(declared.kind, &declared.name));
     }
     for (track, _) in registry.followers(entry) {
         if declared.versions.iter().any(|own| own.number == track.version && own.by_stream != track.by_stream)
@@ -222,7 +223,8 @@ fn check(program: &Program, registry: &Registry, entry: &Entry) -> Result<()> {
                 "version {} has models under other keys; give the new keys a new version",
                 track.version
             );
-            return Err(mistake(declared, cause));
+            let mistake = Mistake::new("key", cause).in_version(track.version);
+            return Err(mistake.into_error(declared.kind, &declared.name));
         }
     }
     Ok(())

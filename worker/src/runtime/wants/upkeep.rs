@@ -15,12 +15,13 @@ use super::{
 use crate::{
     Result,
     db::Conn,
+    error::Mistake,
     filter::{self, Filter},
     log::numbering,
     runtime::{
         Engine, Entry, Registry, lanes,
         queue::{receipts, undeployed},
-        registry::{entry::mistake, observers},
+        registry::observers,
         tracks::{self, Role, Track},
         wants,
     },
@@ -102,14 +103,15 @@ impl Gains {
         .await?
         {
             None => Ok(()),
-            Some((position, event_type)) => Err(mistake(
-                declared,
-                format!(
+            Some((position, event_type)) => {
+                let cause = format!(
                     "version {} has already passed events of the type `{event_type}`, from position {position} on, \
                      so its models would lack them; give this code a new version, and run `replay {} --swap`",
                     track.version, declared.name
-                ),
-            )),
+                );
+                let mistake = Mistake::new("events", cause).in_version(track.version);
+                Err(mistake.into_error(declared.kind, &declared.name))
+            }
         }
     }
 }

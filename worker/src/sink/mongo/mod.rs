@@ -7,6 +7,7 @@ mod writing;
 
 use std::{collections::HashSet, time::Duration};
 
+use ensue_model::Kind;
 use mongodb::{
     Client, Database,
     bson::{Document, doc},
@@ -19,7 +20,7 @@ use tokio::sync::OnceCell;
 
 use self::writing::Writer;
 use super::{Sink, SinkBatch, SinkSwitch};
-use crate::{Error, Failure, Result};
+use crate::{Failure, Result, error::Mistake};
 
 const NAMESPACE_NOT_FOUND: i32 = 26;
 
@@ -53,15 +54,15 @@ impl MongoSink {
         let database =
             ConnectionString::parse(url.expose_secret()).ok().and_then(|parsed| parsed.default_database);
         let database = database.ok_or_else(|| {
-            Error::Wiring(
-                "a MongoDB URL must be valid and name a database, like mongodb://host/shop".to_owned(),
-            )
+            Mistake::new("url", "a MongoDB URL must be valid and name a database, like mongodb://host/shop")
+                .into_unprefixed_error(Kind::Sink, None)
         })?;
         if !(1..=128).contains(&view.len()) || view.contains(['$', '\0']) || view.starts_with("system.") {
-            return Err(Error::Wiring(format!(
+            let cause = format!(
                 "`{}` cannot name a MongoDB collection: use 1 to 128 bytes, with no $, that do not start with `system.`",
                 view.escape_debug()
-            )));
+            );
+            return Err(Mistake::new("collection", cause).into_unprefixed_error(Kind::Sink, None));
         }
         Ok(Self { url, database, view, client: OnceCell::new(), prepared: Mutex::default() })
     }

@@ -16,6 +16,7 @@ use super::{
 };
 use crate::{
     Failure,
+    error::Mistake,
     transport::{BrokerSource, Item, Route, StreamOffset, Subscription},
 };
 
@@ -35,7 +36,7 @@ struct TopicSubscription {
 }
 
 impl Topic {
-    pub(crate) fn new(route: &Route, name: &str, takes_tombstones: bool) -> Result<Self, String> {
+    pub(crate) fn new(route: &Route, name: &str, takes_tombstones: bool) -> Result<Self, Mistake> {
         let group = route.group.clone().unwrap_or_else(|| format!("ensue-{name}"));
         let defaults = [
             ("group.id", &*group),

@@ -18,7 +18,7 @@ use rdkafka::{
 };
 
 use super::Route;
-use crate::{Failure, names::nearest};
+use crate::{Failure, error::Mistake, names::nearest};
 pub(crate) use consumer::Topic;
 pub(crate) use producer::Producer;
 
@@ -37,14 +37,15 @@ struct Cluster {
 
 impl Cluster {
     /// The user's options may replace the `defaults`. Nothing may replace the `guarantees`.
-    fn new(route: &Route, defaults: &[(&str, &str)], guarantees: &[(&str, &str)]) -> Result<Self, String> {
-        let topic = route.topic.clone().ok_or("Kafka needs a topic")?;
+    fn new(route: &Route, defaults: &[(&str, &str)], guarantees: &[(&str, &str)]) -> Result<Self, Mistake> {
+        let topic = route.topic.clone().ok_or_else(|| Mistake::new("topic", "Kafka needs a topic"))?;
         if !(1..=249).contains(&topic.len())
             || !topic.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
         {
-            return Err(
-                "its topic must be 1 to 249 letters, digits, dots, hyphens and underscores".to_owned()
-            );
+            return Err(Mistake::new(
+                "topic",
+                "its topic must be 1 to 249 letters, digits, dots, hyphens and underscores",
+            ));
         }
         // Left alone, a producer has the broker create any topic that it names.
         let config = options::config(route, &[&[(CREATE_TOPICS, "false")], defaults].concat(), guarantees)?;

@@ -4,7 +4,7 @@ use percent_encoding::percent_decode_str;
 use rdkafka::{ClientConfig, error::KafkaError};
 use secrecy::ExposeSecret;
 
-use crate::transport::Route;
+use crate::{error::Mistake, transport::Route};
 
 /// Each name that librdkafka takes for another property, and that property. Its client is given its properties in
 /// no fixed order, so it must never get one under two names.
@@ -28,8 +28,8 @@ pub(super) fn config(
     route: &Route,
     defaults: &[(&str, &str)],
     guarantees: &[(&str, &str)],
-) -> Result<ClientConfig, String> {
-    let mut config = from_url(route.url.expose_secret())?;
+) -> Result<ClientConfig, Mistake> {
+    let mut config = from_url(route.url.expose_secret()).map_err(|cause| Mistake::new("url", cause))?;
     if let Some(pem) = route.read_ca()? {
         config.set("ssl.ca.pem", pem);
     }
@@ -39,14 +39,18 @@ pub(super) fn config(
     for (name, value) in &route.kafka_options {
         let is_same = |other: &str| property(other) == property(name);
         if guarantees.iter().any(|(fixed, _)| is_same(fixed)) {
-            return Err(format!("its Kafka options have `{name}`, which Ensue sets so that nothing is lost"));
+            return Err(Mistake::new(
+                "options",
+                format!("its Kafka options have `{name}`, which Ensue sets so that nothing is lost"),
+            ));
         }
         let conflict = route.kafka_options.iter().find(|(other, other_value)| {
             other != name && is_same(other) && other_value.expose_secret() != value.expose_secret()
         });
         if let Some((other, _)) = conflict {
-            return Err(format!(
-                "its Kafka options have `{name}` and `{other}`, which are one property; remove one"
+            return Err(Mistake::new(
+                "options",
+                format!("its Kafka options have `{name}` and `{other}`, which are one property; remove one"),
             ));
         }
         let replaced = config.config_map().into_keys().find(|other| is_same(other)).map(str::to_owned);
@@ -57,9 +61,10 @@ pub(super) fn config(
     }
     // The client's own message repeats the value.
     match config.create_native_config() {
-        Err(KafkaError::ClientConfig(_, _, name, _)) => {
-            Err(format!("its Kafka options have `{name}`, which is unknown or has a wrong value"))
-        }
+        Err(KafkaError::ClientConfig(_, _, name, _)) => Err(Mistake::new(
+            "options",
+            format!("its Kafka options have `{name}`, which is unknown or has a wrong value"),
+        )),
         _ => Ok(config),
     }
 }
@@ -109,7 +114,7 @@ mod tests {
         assert_eq!(settings("kafkas://me:p%2F@ss@a:1,b:2"), ["a:1,b:2", "sasl_ssl", "p/@ss"]);
     }
 
-    fn with_options(options: &[(&str, &str)]) -> Result<ClientConfig, String> {
+    fn with_options(options: &[(&str, &str)]) -> Result<ClientConfig, Mistake> {
         let mut route = Route::new("kafka://me:secret@a:1".to_owned());
         route.kafka_options.extend(options.iter().map(|(name, value)| ((*name).to_owned(), (*value).into())));
         let defaults =
@@ -136,9 +141,9 @@ mod tests {
     fn a_guarantee_is_refused_under_any_of_its_names_and_so_are_two_values_for_one_property() {
         for name in ["topic.acks", "request.required.acks", "auto.commit.enable", "topic.enable.auto.commit"]
         {
-            assert!(with_options(&[(name, "1")]).unwrap_err().contains("which Ensue sets"), "{name}");
+            assert!(with_options(&[(name, "1")]).unwrap_err().cause.contains("which Ensue sets"), "{name}");
         }
         let twice = with_options(&[("retries", "1"), ("message.send.max.retries", "2")]);
-        assert!(twice.unwrap_err().contains("which are one property"));
+        assert!(twice.unwrap_err().cause.contains("which are one property"));
     }
 }

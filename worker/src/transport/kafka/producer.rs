@@ -15,7 +15,7 @@ use rdkafka::{
 use super::{ClientCallbacks, Cluster, record};
 use crate::{
     Failure,
-    error::failure::Reaction,
+    error::{Mistake, failure::Reaction},
     http::signature::Keys,
     transport::{Outgoing, Route, Transport},
 };
@@ -33,7 +33,7 @@ pub(crate) struct Producer {
 }
 
 impl Producer {
-    pub(crate) fn new(route: &Route, timeout: Duration) -> Result<Self, String> {
+    pub(crate) fn new(route: &Route, timeout: Duration) -> Result<Self, Mistake> {
         let millis = timeout.as_millis().clamp(10, i32::MAX as u128).to_string();
         // A key waits for each of its messages, so lingering would only slow it. The partitioner is Java's, so
         // that other producers put a key in the same partition. The client's own limit on size is below an event's,

@@ -19,6 +19,7 @@ use super::{
 };
 use crate::{
     Failure,
+    error::Mistake,
     transport::{BrokerSource, Incoming, Route, StreamOffset, Subscription, TIMEOUT},
 };
 
@@ -34,8 +35,11 @@ pub(crate) struct Queue {
 }
 
 impl Queue {
-    pub(crate) fn new(route: &Route) -> Result<Self, String> {
-        let queue = route.queue.as_ref().ok_or("RabbitMQ needs a queue to consume from")?;
+    pub(crate) fn new(route: &Route) -> Result<Self, Mistake> {
+        let queue = route
+            .queue
+            .as_ref()
+            .ok_or_else(|| Mistake::new("queue", "RabbitMQ needs a queue to consume from"))?;
         Ok(Self {
             broker: Broker::new(route, TIMEOUT)?,
             name: name("queue", queue)?,

@@ -21,7 +21,7 @@ use lapin::{
 use secrecy::ExposeSecret;
 
 use super::Route;
-use crate::Failure;
+use crate::{Failure, error::Mistake};
 pub(crate) use consumer::Queue;
 pub(crate) use publisher::Publisher;
 
@@ -35,10 +35,11 @@ struct Broker {
 }
 
 impl Broker {
-    fn new(route: &Route, timeout: Duration) -> Result<Self, String> {
+    fn new(route: &Route, timeout: Duration) -> Result<Self, Mistake> {
         let uri = route.url.expose_secret().parse::<AMQPUri>();
-        let mut uri =
-            uri.map_err(|_| "its URL is not valid; write it like amqp://user:password@host/vhost")?;
+        let mut uri = uri.map_err(|_| {
+            Mistake::new("url", "its URL is not valid; write it like amqp://user:password@host/vhost")
+        })?;
         // By the letter, a last slash names a virtual host with no name, which nobody means.
         if uri.vhost.is_empty() {
             uri.vhost = "/".to_owned();
@@ -77,9 +78,9 @@ async fn declare_if_missing(connection: &Connection, queue: &ShortString) -> lap
     }
 }
 
-fn name(what: &str, text: &str) -> Result<ShortString, String> {
+fn name(setting: &'static str, text: &str) -> Result<ShortString, Mistake> {
     let name = ShortString::try_new(text).ok().filter(|_| !text.is_empty());
-    name.ok_or_else(|| format!("its {what} must have a name of 1 to 255 bytes"))
+    name.ok_or_else(|| Mistake::new(setting, format!("its {setting} must have a name of 1 to 255 bytes")))
 }
 
 /// A soft error closes only its channel, and is the broker's answer to what was sent there.

@@ -20,6 +20,7 @@ use tokio::sync::Semaphore;
 use super::{ATTRIBUTE_PREFIX, Broker, declare_if_missing, failure, name};
 use crate::{
     Failure,
+    error::Mistake,
     template::{Language, Template},
     transport::{Outgoing, Route, Transport},
 };
@@ -49,19 +50,22 @@ struct PublisherConnection {
 }
 
 impl Publisher {
-    pub(crate) fn new(route: &Route, timeout: Duration) -> Result<Self, String> {
+    pub(crate) fn new(route: &Route, timeout: Duration) -> Result<Self, Mistake> {
         let target = match (&route.queue, &route.exchange, route.routing_key.as_deref()) {
             (Some(queue), None, None) => Target::Queue(name("queue", queue)?),
             (None, Some(exchange), key) => {
                 let key = Template::new(key.unwrap_or("{{ type }}"), Language::Text);
-                let routing_key =
-                    Box::new(key.map_err(|cause| format!("its routing key is not valid: {cause}"))?);
+                let routing_key = Box::new(key.map_err(|cause| {
+                    Mistake::new("routing_key", format!("its routing key is not valid: {cause}"))
+                })?);
                 Target::Exchange { name: name("exchange", exchange)?, routing_key }
             }
-            _ => {
-                return Err(
-                    "RabbitMQ needs either a queue, or an exchange and perhaps a routing key".to_owned()
-                );
+            (_, exchange, key) => {
+                let setting = if key.is_some() && exchange.is_none() { "routing_key" } else { "queue" };
+                return Err(Mistake::new(
+                    setting,
+                    "RabbitMQ needs either a queue, or an exchange and perhaps a routing key",
+                ));
             }
         };
         let (broker, channels) = (Broker::new(route, timeout)?, Semaphore::new(MOST_CHANNELS));

@@ -1,0 +1,43 @@
+//! What a check of settings finds, before its caller says whose settings they are.
+
+use ensue_model::Kind;
+
+use super::{Error, WiringError, WiringSubject};
+
+/// A [`WiringError`] that has no subject yet. A route, for example, does not know what it belongs to.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Mistake {
+    setting: Option<&'static str>,
+    version: Option<u32>,
+    pub(crate) cause: String,
+}
+
+impl Mistake {
+    /// Makes a mistake in the setting that has this config key, or in no single setting if it is `None`.
+    pub(crate) fn new(setting: impl Into<Option<&'static str>>, cause: impl Into<String>) -> Self {
+        Self { setting: setting.into(), version: None, cause: cause.into() }
+    }
+
+    pub(crate) fn in_version(self, version: u32) -> Self {
+        Self { version: Some(version), ..self }
+    }
+
+    /// Makes an error whose message begins with the kind and the name.
+    pub(crate) fn into_error(self, kind: Kind, name: &str) -> Error {
+        WiringError { has_prefix: true, ..self.about(WiringSubject::Kind(kind), Some(name)) }.into()
+    }
+
+    /// Makes an error whose message is the cause alone.
+    pub(crate) fn into_unprefixed_error(self, kind: Kind, name: Option<&str>) -> Error {
+        self.about(WiringSubject::Kind(kind), name).into()
+    }
+
+    pub(crate) fn into_retention_error(self, sequence: &str) -> Error {
+        WiringError { has_prefix: true, ..self.about(WiringSubject::Retention, Some(sequence)) }.into()
+    }
+
+    fn about(self, subject: WiringSubject, name: Option<&str>) -> WiringError {
+        let Self { setting, version, cause } = self;
+        WiringError { subject, name: name.map(str::to_owned), version, setting, cause, has_prefix: false }
+    }
+}
