@@ -19,6 +19,7 @@ use super::{
 };
 use crate::{
     Failure,
+    error::Mistake,
     route::Route,
     transport::{BrokerSource, Incoming, StreamOffset, Subscription, TIMEOUT},
 };
@@ -35,8 +36,11 @@ pub(crate) struct Queue {
 }
 
 impl Queue {
-    pub(crate) fn new(route: &Route) -> Result<Self, String> {
-        let queue = route.queue.as_ref().ok_or("RabbitMQ needs a queue to consume from")?;
+    pub(crate) fn new(route: &Route) -> Result<Self, Mistake> {
+        let queue = route
+            .queue
+            .as_ref()
+            .ok_or_else(|| Mistake::new("queue", "RabbitMQ needs a queue to consume from"))?;
         Ok(Self {
             broker: Broker::new(route, TIMEOUT)?,
             name: name("queue", queue)?,
