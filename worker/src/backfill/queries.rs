@@ -43,22 +43,19 @@ pub(crate) struct CoverageCounts {
 pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<HashMap<i64, BackfillRecord>> {
     let sql = Sql::new(
         "SELECT track, number, plan, events, ended_at, cancelled,
-            (SELECT count(*) FROM ensue._receipts r WHERE r.track = b.track)
+            (SELECT count(*) FROM ensue._receipts r WHERE r.track = b.track) AS receipts
         FROM ensue._backfills b",
     );
     let rows = sql.all(conn, |row| {
-        let (track, number, plan, events) = (row.get()?, row.get()?, row.json()?, row.get()?);
-        Ok((
-            track,
-            BackfillRecord {
-                number,
-                plan,
-                events,
-                ended_at: row.maybe()?,
-                cancelled: row.get()?,
-                receipts: row.get()?,
-            },
-        ))
+        let record = BackfillRecord {
+            number: row.named("number")?,
+            plan: row.json_named("plan")?,
+            events: row.named("events")?,
+            ended_at: row.maybe_named("ended_at")?,
+            cancelled: row.named("cancelled")?,
+            receipts: row.named("receipts")?,
+        };
+        Ok((row.named("track")?, record))
     });
     Ok(rows.await?.into_iter().collect())
 }
@@ -110,15 +107,15 @@ pub(crate) async fn count(
     )";
     Sql::new(
         "WITH others AS MATERIALIZED (SELECT * FROM {others} g)
-        SELECT count(*), count(*) FILTER (WHERE {is_covered} OR e.serial IN (
+        SELECT count(*) AS events, count(*) FILTER (WHERE {is_covered} OR e.serial IN (
             SELECT serial FROM ensue._receipts WHERE track IN (SELECT id FROM {ended} g)
-        )) FROM ensue._events e WHERE {matching}",
+        )) AS covered FROM ensue._events e WHERE {matching}",
     )
     .nested("is_covered", if others.is_empty() { "FALSE" } else { IS_COVERED })
     .rows("others", rows)
     .rows("ended", Rows::default().ints("id", ended.iter().copied()))
     .covering(sequence, filter, wanted)
-    .one(conn, |row| Ok(CoverageCounts { events: row.get()?, covered: row.get()? }))
+    .one(conn, |row| Ok(CoverageCounts { events: row.named("events")?, covered: row.named("covered")? }))
     .await
 }
 

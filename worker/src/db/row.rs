@@ -1,15 +1,26 @@
+//! Reads the values of a result row, from either database.
+//!
+//! A row that goes into a struct, or that is long, is read by name, with [`Row::named`]. A short tuple may be read from
+//! left to right, with [`Row::get`]. The paths that read events and models page after page use [`Row::next_named`],
+//! which goes by position, and checks the name only in debug builds.
+
 use std::{borrow::Cow, str::FromStr, time::Duration};
 
 use chrono::{DateTime, Utc};
 use ensue_model::{FailureClass, Handling, Kind, Mode, Remedy};
 use serde::de::DeserializeOwned;
-use sqlx::{Postgres, Row as _, Sqlite, postgres::PgRow, sqlite::SqliteRow};
+use sqlx::{Column as _, Postgres, Row as _, Sqlite, postgres::PgRow, sqlite::SqliteRow};
 
 use crate::{Error, Result, filter::Filter, key::Key};
 
-/// A result row from either database, read from left to right.
+/// Debug builds refuse to read a later column than this without its name, since two values are easily swapped in a
+/// long row.
+const MOST_UNNAMED_COLUMNS: usize = 5;
+
+/// A result row from either database.
 pub(crate) struct Row {
     columns: DriverRow,
+    /// The column that the next read by position takes. A read by name does not move it.
     next: usize,
     /// Whether a text that has been read from it was not UTF-8.
     has_invalid_text: bool,
@@ -29,30 +40,67 @@ impl Row {
         Self { columns: DriverRow::Sqlite(row), next: 0, has_invalid_text: false }
     }
 
-    /// The next column.
+    /// The column with this name, in lower case. A computed column needs an alias, since the two databases would name
+    /// it differently. A `UNION` takes its names from its first `SELECT`.
+    pub(crate) fn named<T: FromColumn>(&mut self, name: &str) -> Result<T> {
+        required(self.maybe_named(name)?)
+    }
+
+    /// The column with this name, which may be NULL.
+    pub(crate) fn maybe_named<T: FromColumn>(&mut self, name: &str) -> Result<Option<T>> {
+        let index = self.columns.find(name)?;
+        // Of two columns with one name, both drivers would silently give the last.
+        if cfg!(debug_assertions) && (0..index).any(|earlier| self.columns.name(earlier) == Some(name)) {
+            return Err(misread(format!("a query has two columns named `{name}`")));
+        }
+        T::read(self, index)
+    }
+
+    /// The column with this name, which holds JSON.
+    pub(crate) fn json_named<T: DeserializeOwned>(&mut self, name: &str) -> Result<T> {
+        serde_json::from_str(&self.named::<String>(name)?).map_err(corrupt)
+    }
+
+    /// The next column of a short tuple.
     pub(crate) fn get<T: FromColumn>(&mut self) -> Result<T> {
-        self.maybe()?.ok_or_else(|| corrupt("a NULL"))
+        required(self.maybe()?)
     }
 
-    /// The next column, which may be NULL.
+    /// The next column of a short tuple, which may be NULL.
     pub(crate) fn maybe<T: FromColumn>(&mut self) -> Result<Option<T>> {
-        T::read(self)
+        if cfg!(debug_assertions) && self.next >= MOST_UNNAMED_COLUMNS {
+            return Err(misread(format!(
+                "a row of over {MOST_UNNAMED_COLUMNS} columns must be read by name"
+            )));
+        }
+        let index = self.next;
+        self.next += 1;
+        T::read(self, index)
     }
 
-    /// The next column, which holds JSON.
+    /// The next column of a short tuple, which holds JSON.
     pub(crate) fn json<T: DeserializeOwned>(&mut self) -> Result<T> {
         serde_json::from_str(&self.get::<String>()?).map_err(corrupt)
     }
 
-    /// The next few columns, without a copy.
-    pub(crate) fn texts<const N: usize>(&mut self) -> Result<[Option<Cow<'_, str>>; N]> {
-        let mut texts = [const { None }; N];
-        for text in &mut texts {
-            *text = self.columns.decode(self.next)?.map(to_text);
-            self.has_invalid_text |= matches!(text, Some(Cow::Owned(_)));
-            self.next += 1;
-        }
-        Ok(texts)
+    /// The next column, which must have this name. It saves the hash look-up that [`Self::named`] makes.
+    pub(crate) fn next_named<T: FromColumn>(&mut self, name: &str) -> Result<T> {
+        required(self.maybe_next_named(name)?)
+    }
+
+    /// The next column, which must have this name, and may be NULL.
+    pub(crate) fn maybe_next_named<T: FromColumn>(&mut self, name: &str) -> Result<Option<T>> {
+        let index = self.advance(&[name])?;
+        T::read(self, index)
+    }
+
+    /// The next few columns, which must have these names, without a copy.
+    pub(crate) fn next_texts<const N: usize>(
+        &mut self,
+        names: [&str; N],
+    ) -> Result<[Option<Cow<'_, str>>; N]> {
+        let first = self.advance(&names)?;
+        self.texts_from(first)
     }
 
     /// SQLite never refuses to give a text, and there a replaced byte does not count.
@@ -60,16 +108,47 @@ impl Row {
         self.has_invalid_text && matches!(self.columns, DriverRow::Postgres(_))
     }
 
-    fn decode<T>(&mut self) -> Result<Option<T>>
-    where
-        T: for<'r> sqlx::Decode<'r, Postgres> + for<'r> sqlx::Decode<'r, Sqlite>,
-    {
-        self.next += 1;
-        self.columns.decode(self.next - 1)
+    /// Moves past the next few columns, and returns the index of the first.
+    #[inline]
+    fn advance(&mut self, names: &[&str]) -> Result<usize> {
+        let first = self.next;
+        if cfg!(debug_assertions) {
+            for (index, &name) in (first..).zip(names) {
+                let found = self.columns.name(index).unwrap_or_default();
+                if found != name {
+                    return Err(misread(format!("a query has the column `{found}` where `{name}` is read")));
+                }
+            }
+        }
+        self.next += names.len();
+        Ok(first)
+    }
+
+    fn texts_from<const N: usize>(&mut self, first: usize) -> Result<[Option<Cow<'_, str>>; N]> {
+        let mut texts = [const { None }; N];
+        for (index, text) in (first..).zip(&mut texts) {
+            *text = self.columns.decode(index)?.map(to_text);
+            self.has_invalid_text |= matches!(text, Some(Cow::Owned(_)));
+        }
+        Ok(texts)
     }
 }
 
 impl DriverRow {
+    fn find(&self, name: &str) -> Result<usize> {
+        Ok(match self {
+            Self::Postgres(row) => row.try_column(name)?.ordinal(),
+            Self::Sqlite(row) => row.try_column(name)?.ordinal(),
+        })
+    }
+
+    fn name(&self, index: usize) -> Option<&str> {
+        match self {
+            Self::Postgres(row) => row.columns().get(index).map(|column| column.name()),
+            Self::Sqlite(row) => row.columns().get(index).map(|column| column.name()),
+        }
+    }
+
     fn decode<'r, T>(&'r self, index: usize) -> Result<Option<T>>
     where
         T: sqlx::Decode<'r, Postgres> + sqlx::Decode<'r, Sqlite>,
@@ -88,24 +167,24 @@ fn to_text(bytes: &[u8]) -> Cow<'_, str> {
 }
 
 pub(crate) trait FromColumn: Sized {
-    fn read(row: &mut Row) -> Result<Option<Self>>;
+    fn read(row: &mut Row, index: usize) -> Result<Option<Self>>;
 }
 
 impl FromColumn for i64 {
-    fn read(row: &mut Row) -> Result<Option<Self>> {
-        row.decode()
+    fn read(row: &mut Row, index: usize) -> Result<Option<Self>> {
+        row.columns.decode(index)
     }
 }
 
 impl FromColumn for bool {
-    fn read(row: &mut Row) -> Result<Option<Self>> {
-        row.decode()
+    fn read(row: &mut Row, index: usize) -> Result<Option<Self>> {
+        row.columns.decode(index)
     }
 }
 
 impl FromColumn for String {
-    fn read(row: &mut Row) -> Result<Option<Self>> {
-        let [text] = row.texts()?;
+    fn read(row: &mut Row, index: usize) -> Result<Option<Self>> {
+        let [text] = row.texts_from(index)?;
         Ok(text.map(Cow::into_owned))
     }
 }
@@ -113,8 +192,8 @@ impl FromColumn for String {
 macro_rules! column {
     ($($target:ty: $stored:ty => $convert:expr;)+) => {$(
         impl FromColumn for $target {
-            fn read(row: &mut Row) -> Result<Option<Self>> {
-                <$stored>::read(row)?.map(|stored| $convert(stored).map_err(corrupt)).transpose()
+            fn read(row: &mut Row, index: usize) -> Result<Option<Self>> {
+                <$stored>::read(row, index)?.map(|stored| $convert(stored).map_err(corrupt)).transpose()
             }
         }
     )+};
@@ -138,6 +217,58 @@ column! {
 
 }
 
+fn required<T>(value: Option<T>) -> Result<T> {
+    value.ok_or_else(|| corrupt("a NULL"))
+}
+
+/// The error for a mistake in how Ensue reads one of its own queries.
+fn misread(what: String) -> Error {
+    sqlx::Error::Decode(what.into()).into()
+}
+
 pub(crate) fn corrupt(what: impl std::fmt::Display) -> Error {
     Error::Decode(format!("Ensue's tables hold something that this release cannot read: {what}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use sqlx::{Connection, SqliteConnection};
+
+    use super::*;
+
+    async fn row(query: &'static str) -> Row {
+        let mut connection = SqliteConnection::connect("sqlite::memory:").await.unwrap();
+        Row::sqlite(sqlx::query(query).fetch_one(&mut connection).await.unwrap())
+    }
+
+    #[tokio::test]
+    async fn columns_are_read_by_name_in_any_order() {
+        let mut row = row("SELECT 1 AS id, NULL AS key, '[2]' AS list").await;
+        assert_eq!(row.json_named::<Vec<i64>>("list").unwrap(), [2]);
+        assert_eq!(row.maybe_named::<String>("key").unwrap(), None);
+        assert_eq!(row.named::<i64>("id").unwrap(), 1);
+        assert!(row.named::<String>("key").unwrap_err().to_string().contains("a NULL"));
+        assert!(row.maybe_named::<i64>("absent").unwrap_err().to_string().contains("absent"));
+    }
+
+    #[cfg(debug_assertions)]
+    #[tokio::test]
+    async fn a_name_that_two_columns_have_is_refused() {
+        let error = row("SELECT 1 AS id, 2 AS id").await.named::<i64>("id").unwrap_err();
+        assert!(error.to_string().contains("two columns named `id`"), "{error}");
+    }
+
+    #[cfg(debug_assertions)]
+    #[tokio::test]
+    async fn a_long_row_is_read_by_position_only_with_the_right_names() {
+        let mut row = row("SELECT 0, 1, 2, 3, 4, 5 AS count, 'a' AS source, 'b' AS id").await;
+        for index in 0..MOST_UNNAMED_COLUMNS {
+            assert_eq!(row.get::<i64>().unwrap(), index as i64);
+        }
+        assert!(row.get::<i64>().unwrap_err().to_string().contains("must be read by name"));
+        assert_eq!(row.next_named::<i64>("count").unwrap(), 5);
+        let error = row.next_texts(["id", "source"]).unwrap_err();
+        assert!(error.to_string().contains("`source` where `id` is read"), "{error}");
+        assert_eq!(row.next_texts(["source", "id"]).unwrap(), [Some("a".into()), Some("b".into())]);
+    }
 }

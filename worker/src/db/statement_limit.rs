@@ -128,13 +128,16 @@ impl Drop for Interrupt {
 async fn shorten_timeout(conn: &mut Conn<'_>, left: Duration) -> Result<(String, Backend)> {
     let millis = left.saturating_add(GRACE).as_millis().min(i32::MAX as u128) as i64;
     Sql::new(
-        "SELECT before, pg_catalog.pg_backend_pid()::bigint, (extract(epoch FROM pg_catalog.now()) * 1000000)::bigint,
+        "SELECT before, pg_catalog.pg_backend_pid()::bigint AS pid,
+            (extract(epoch FROM pg_catalog.now()) * 1000000)::bigint AS began,
             CASE WHEN before::interval NOT BETWEEN interval '1 ms' AND {millis} * interval '1 ms'
                 THEN pg_catalog.set_config('statement_timeout', {millis}::pg_catalog.text, TRUE) END
         FROM pg_catalog.current_setting('statement_timeout') before",
     )
     .bind("millis", millis)
-    .one(conn, |row| Ok((row.get()?, Backend { pid: row.get()?, began: row.get()? })))
+    .one(conn, |row| {
+        Ok((row.named("before")?, Backend { pid: row.named("pid")?, began: row.named("began")? }))
+    })
     .await
 }
 

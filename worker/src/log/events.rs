@@ -13,13 +13,15 @@ use crate::{
 };
 
 /// Data of over `{small}` bytes is left out, and its size is given. Neither database reads a value to tell its size.
-const COLUMNS: &str = "e.serial, CASE WHEN octet_length(e.data) > {small} THEN CAST(octet_length(e.data) AS bigint) END,
-    e.position, e.version, e.time, e.recorded_at, {text: e.attributes},
-    CASE WHEN octet_length(e.data) <= {small} THEN {text: e.data} END,
-    {text: e.source}, {text: e.id}, {text: e.type}, {text: e.stream}, {text: e.correlation_id}, {text: e.causation_id}";
+const COLUMNS: &str = "e.serial,
+    CASE WHEN octet_length(e.data) > {small} THEN CAST(octet_length(e.data) AS bigint) END AS size,
+    e.position, e.version, e.time, e.recorded_at, {text: e.attributes} AS attributes,
+    CASE WHEN octet_length(e.data) <= {small} THEN {text: e.data} END AS data,
+    {text: e.source} AS source, {text: e.id} AS id, {text: e.type} AS type, {text: e.stream} AS stream,
+    {text: e.correlation_id} AS correlation_id, {text: e.causation_id} AS causation_id";
 
 /// What `COLUMNS` leaves out.
-const LARGE_DATA: &str = "e.serial, CASE WHEN octet_length(e.data) > {small} THEN {text: e.data} END";
+const LARGE_DATA: &str = "e.serial, CASE WHEN octet_length(e.data) > {small} THEN {text: e.data} END AS data";
 
 pub(crate) struct Page {
     pub(crate) events: Vec<RecordedEvent>,
@@ -170,8 +172,12 @@ async fn page<'a>(
         let cut = bytes >= PAGE_BYTES || events.len() == limit as usize;
         if let Some(&last) = left_out.last() {
             let large = select(LARGE_DATA, last as u32 + 1);
-            let large =
-                large.all(conn, |row| Ok((row.get::<i64>()?, (row.maybe()?, row.had_unreadable_text()))));
+            let large = large.all(conn, |row| {
+                Ok((
+                    row.next_named::<i64>("serial")?,
+                    (row.maybe_next_named("data")?, row.had_unreadable_text()),
+                ))
+            });
             let mut large: HashMap<_, _> = large.await?.into_iter().collect();
             let is_whole = left_out.iter().all(|&place| {
                 let event = &mut events[place];
@@ -194,9 +200,11 @@ async fn page<'a>(
 
 /// With its size, if its data was left out.
 fn read(row: &mut Row, sequence: &str) -> Result<(RecordedEvent, Option<u32>)> {
-    let (serial, size, position, version) = (row.get()?, row.maybe()?, row.maybe()?, row.maybe()?);
-    let (time, recorded_at, attributes, data) = (row.get()?, row.get()?, row.maybe()?, row.maybe()?);
-    let texts = row.texts()?;
+    let (serial, size) = (row.next_named("serial")?, row.maybe_next_named("size")?);
+    let (position, version) = (row.maybe_next_named("position")?, row.maybe_next_named("version")?);
+    let (time, recorded_at) = (row.next_named("time")?, row.next_named("recorded_at")?);
+    let (attributes, data) = (row.maybe_next_named("attributes")?, row.maybe_next_named("data")?);
+    let texts = row.next_texts(["source", "id", "type", "stream", "correlation_id", "causation_id"])?;
     let [source, id, event_type, stream, correlation_id, causation_id] =
         texts.each_ref().map(Option::as_deref);
     let [source, id, event_type] = [source, id, event_type].map(Option::unwrap_or_default);

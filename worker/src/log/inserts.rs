@@ -22,7 +22,7 @@ pub(crate) enum Staged {
 pub(crate) async fn stage(conn: &mut Conn<'_>, draft: &Draft, expected: Option<i64>) -> Result<Staged> {
     let meta = &draft.event.meta;
     Sql::new(
-        "SELECT new_serial, stream_version, {now} FROM ensue._stage(
+        "SELECT new_serial, stream_version, {now} AS recorded_at FROM ensue._stage(
             {sequence}, {source}, {id}, {type}, {stream}, {time}, {now},
             {correlation}, {causation}, {attributes}, {data}, {expected}
         )",
@@ -39,8 +39,8 @@ pub(crate) async fn stage(conn: &mut Conn<'_>, draft: &Draft, expected: Option<i
     .bind("data", draft.event.json())
     .bind("expected", expected)
     .one(conn, |row| {
-        Ok(match (row.maybe()?, row.maybe()?) {
-            (Some(serial), version) => Staged::Stored { serial, version, at: row.get()? },
+        Ok(match (row.maybe_named("new_serial")?, row.maybe_named("stream_version")?) {
+            (Some(serial), version) => Staged::Stored { serial, version, at: row.named("recorded_at")? },
             (None, Some(actual)) => Staged::WrongVersion(actual),
             (None, None) => Staged::Duplicate,
         })

@@ -73,9 +73,11 @@ pub(crate) async fn poll(conn: &mut Conn<'_>, seen: &mut Option<String>) -> Resu
     let (known, mut latest) = (conn.horizon.get(), None);
     let (before, mut newest_event) = (seen.clone(), None);
     Sql::new(
-        "{pg: SELECT *, (SELECT ensue._whereabouts()), NULL::bigint, NULL::bigint FROM ensue._pulse({horizon})
+        "{pg: SELECT *, (SELECT ensue._whereabouts()) AS server, NULL::bigint AS serial, NULL::bigint AS recorded_at
+            FROM ensue._pulse({horizon})
             WHERE pg_current_snapshot()::text IS DISTINCT FROM split_part({seen}, ' ', 2)}
-        {sqlite: SELECT '', r.revision, h.name, h.head, CASE WHEN {has_newest_event} THEN '' END, e.serial, e.recorded_at
+        {sqlite: SELECT '' AS horizon, r.revision, h.name, h.head, CASE WHEN {has_newest_event} THEN '' END AS server,
+                e.serial, e.recorded_at
             FROM ensue._revision r LEFT JOIN ensue._heads h ON TRUE
             LEFT JOIN ensue._events e ON e.serial = (SELECT max(serial) FROM ensue._events)}",
     )
@@ -84,11 +86,12 @@ pub(crate) async fn poll(conn: &mut Conn<'_>, seen: &mut Option<String>) -> Resu
     .bind("seen", before.as_deref())
     .visit(conn, |row| {
         let heads: &mut LogHeads = latest.get_or_insert_default();
-        (*seen, heads.revision) = (row.maybe()?, row.get()?);
-        heads.by_sequence.extend(row.maybe()?.zip(row.maybe()?));
+        (*seen, heads.revision) = (row.maybe_named("horizon")?, row.named("revision")?);
+        heads.by_sequence.extend(row.maybe_named("name")?.zip(row.maybe_named("head")?));
         heads.staged = seen.is_none();
-        heads.server = row.maybe::<String>()?.filter(|server| !server.ends_with(':'));
-        newest_event = row.maybe()?.zip(row.maybe()?).filter(|_| heads.server.is_some());
+        heads.server = row.maybe_named::<String>("server")?.filter(|server| !server.ends_with(':'));
+        let newest = row.maybe_named("serial")?.zip(row.maybe_named("recorded_at")?);
+        newest_event = newest.filter(|_| heads.server.is_some());
         Ok(ControlFlow::Continue(()))
     })
     .await?;

@@ -14,7 +14,7 @@ const BETWEEN_EVENTS: char = '\x1e';
 const BETWEEN_VALUES: char = '\x1f';
 
 /// Needs a `{range}`. NULL becomes an empty text, and a large event a word that cannot be unpacked.
-pub(super) const QUERY: &str = "SELECT group_concat(event, char(30)) FROM (
+pub(super) const QUERY: &str = "SELECT group_concat(event, char(30)) AS page FROM (
     SELECT CASE WHEN ifnull(octet_length(data), 0) + ifnull(octet_length(attributes), 0) > 2000 THEN 'large' ELSE format(
         '%d\x1f%d\x1f%s\x1f%d\x1f%d\x1f%s\x1f%s\x1f%s\x1f%s\x1f%s\x1f%s\x1f%s\x1f%s',
         serial, position, version, time, recorded_at, source, id, type, stream, correlation_id, causation_id,
@@ -29,7 +29,7 @@ pub(super) async fn read<'a>(
     query: Sql<'a>,
 ) -> Result<Option<Vec<RecordedEvent>>> {
     let events = query.bind("sequence", sequence).one(conn, |row| {
-        let [page] = row.texts()?;
+        let [page] = row.next_texts(["page"])?;
         let events = page.iter().flat_map(|page| page.split(BETWEEN_EVENTS));
         Ok(events.map(|event| unpack(event, sequence)).collect::<Option<Vec<_>>>())
     });
@@ -50,4 +50,33 @@ fn unpack(event: &str, sequence: &str) -> Option<RecordedEvent> {
     meta.time = DateTime::from_timestamp_micros(time?)?;
     meta.recorded_at = DateTime::from_timestamp_micros(recorded_at?)?;
     Some(RecordedEvent { meta, data: next().map(str::to_owned), serial: serial? })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The packed text has no column names for a debug build to check, so this test ties `unpack` to the query.
+    #[test]
+    fn values_are_unpacked_in_the_order_that_the_query_packs_them() {
+        let columns = QUERY.split_once("%s',").unwrap().1.split_once(')').unwrap().0;
+        let numbers = ["serial", "position", "version", "time", "recorded_at"];
+        let values = columns.split(',').map(str::trim).map(|column| {
+            let number = numbers.iter().position(|name| *name == column);
+            number.map_or(column.to_owned(), |number| number.to_string())
+        });
+        let packed = Vec::from_iter(values).join(&BETWEEN_VALUES.to_string());
+
+        let RecordedEvent { meta, data, serial } = unpack(&packed, "main").unwrap();
+        assert_eq!((serial, meta.position, meta.version), (0, Some(1), Some(2)));
+        assert_eq!([meta.time, meta.recorded_at].map(|time| time.timestamp_micros()), [3, 4]);
+        assert_eq!(
+            [meta.source(), meta.id(), meta.event_type(), meta.correlation_id()],
+            ["source", "id", "type", "correlation_id"]
+        );
+        assert_eq!(
+            [meta.stream(), meta.causation_id(), meta.attributes.as_deref(), data.as_deref()],
+            ["stream", "causation_id", "attributes", "data"].map(Some)
+        );
+    }
 }

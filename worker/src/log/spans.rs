@@ -25,7 +25,9 @@ pub(crate) async fn extend(store: &Store, sequence: &str) -> Result<bool> {
     let after = end(&mut conn, sequence).await?;
     // Read apart from the write, which on SQLite holds up every other.
     let spans: Vec<(String, [i64; 4])> = Sql::new(
-        "SELECT {text: type}, min(position), max(position), min(time), max(time) FROM ensue._events
+        "SELECT {text: type} AS event_type, min(position) AS first, max(position) AS last,
+            min(time) AS earliest, max(time) AS latest
+        FROM ensue._events
         WHERE sequence = {sequence} AND position > {after} AND position <= {until}
             AND (SELECT head FROM ensue._heads WHERE name = {sequence}) >= {until}
         GROUP BY type",
@@ -33,7 +35,10 @@ pub(crate) async fn extend(store: &Store, sequence: &str) -> Result<bool> {
     .bind("sequence", sequence)
     .bind("after", after)
     .bind("until", after + BLOCK)
-    .all(&mut conn, |row| Ok((row.get()?, [row.get()?, row.get()?, row.get()?, row.get()?])))
+    .all(&mut conn, |row| {
+        let span = [row.named("first")?, row.named("last")?, row.named("earliest")?, row.named("latest")?];
+        Ok((row.named("event_type")?, span))
+    })
     .await?;
     drop(conn);
     if spans.is_empty() {

@@ -39,10 +39,15 @@ pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<HashMap<i64, PollerRow>> 
         FROM ensue._pollers",
     );
     let rows = sql.all(conn, |row| {
-        let (track, table, bookmark, published, error) =
-            (row.get()?, row.get()?, row.json()?, row.get()?, row.maybe()?);
-        let asked = RequestCounts { polls: row.get()?, sweeps: row.get()?, resends: row.get()? };
-        Ok((track, PollerRow { table, bookmark, published, error, asked, confirmed_edit: row.get()? }))
+        let poller = PollerRow {
+            table: row.named("source_table")?,
+            bookmark: row.json_named("bookmark")?,
+            published: row.named("published")?,
+            error: row.maybe_named("error")?,
+            asked: read_counts(row)?,
+            confirmed_edit: row.named("confirmed_edit")?,
+        };
+        Ok((row.named("track")?, poller))
     });
     Ok(rows.await?.into_iter().collect())
 }
@@ -61,8 +66,11 @@ pub(crate) async fn requests(conn: &mut Conn<'_>, track: i64) -> Result<Requests
         "SELECT polls, sweeps, resends, resend_since, confirmed_edit FROM ensue._pollers WHERE track = {track}",
     );
     let read = |row: &mut Row| {
-        let orders = RequestCounts { polls: row.get()?, sweeps: row.get()?, resends: row.get()? };
-        Ok(Requests { orders, resend_since: row.maybe()?, confirmed_edit: row.get()? })
+        Ok(Requests {
+            orders: read_counts(row)?,
+            resend_since: row.maybe_named("resend_since")?,
+            confirmed_edit: row.named("confirmed_edit")?,
+        })
     };
     sql.bind("track", track).one(conn, read).await
 }
@@ -115,4 +123,12 @@ pub(crate) async fn report(conn: &mut Conn<'_>, track: i64, table: &str, error: 
     let sql =
         Sql::new("UPDATE ensue._pollers SET source_table = {table}, error = {error} WHERE track = {track}");
     sql.bind("track", track).bind("table", table).bind("error", error).execute(conn).await.map(drop)
+}
+
+fn read_counts(row: &mut Row) -> Result<RequestCounts> {
+    Ok(RequestCounts {
+        polls: row.named("polls")?,
+        sweeps: row.named("sweeps")?,
+        resends: row.named("resends")?,
+    })
 }

@@ -46,7 +46,10 @@ pub(crate) async fn by_observer(conn: &mut Conn<'_>, first: i64) -> Result<Vec<(
     let sql = Sql::new(
         "SELECT observer, minute, {sums} FROM ensue._activity WHERE minute >= {first} GROUP BY observer, minute",
     );
-    sql.verbatim("sums", SUMS).bind("first", first).all(conn, |row| Ok((row.get()?, read(row)?))).await
+    sql.verbatim("sums", SUMS)
+        .bind("first", first)
+        .all(conn, |row| Ok((row.named("observer")?, read(row)?)))
+        .await
 }
 
 /// The minutes from this one on, of one observer or of all together.
@@ -58,10 +61,15 @@ pub(crate) async fn summed(conn: &mut Conn<'_>, observer: Option<&str>, first: i
     sql.verbatim("sums", SUMS).bind("first", first).bind("observer", observer).all(conn, read).await
 }
 
-const SUMS: &str = "CAST(sum(done) AS bigint), CAST(sum(failures) AS bigint), CAST(sum(runs) AS bigint), \
-    CAST(sum(run_micros) AS bigint)";
+const SUMS: &str = "CAST(sum(done) AS bigint) AS done, CAST(sum(failures) AS bigint) AS failures, \
+    CAST(sum(runs) AS bigint) AS runs, CAST(sum(run_micros) AS bigint) AS run_micros";
 
 fn read(row: &mut Row) -> Result<Minute> {
-    let (number, done, failures) = (row.get()?, row.get()?, row.get()?);
-    Ok(Minute { number, done, failures, runs: row.get()?, run_micros: row.get()? })
+    Ok(Minute {
+        number: row.named("minute")?,
+        done: row.named("done")?,
+        failures: row.named("failures")?,
+        runs: row.named("runs")?,
+        run_micros: row.named("run_micros")?,
+    })
 }

@@ -26,13 +26,17 @@ pub(crate) async fn records(
 ) -> Result<Vec<Option<RowRecord>>> {
     Sql::new(
         "SELECT h.hash, h.remains FROM {keys} k
-        LEFT JOIN {pg: LATERAL (SELECT * FROM ensue._row_hashes h WHERE} {sqlite: ensue._row_hashes h ON}
-            h.track = {track} AND h.key = k.name {pg: LIMIT 1) h ON TRUE}
+        LEFT JOIN {pg: LATERAL (SELECT * FROM ensue._row_hashes h WHERE {is_wanted} LIMIT 1) h ON TRUE}
+            {sqlite: ensue._row_hashes h ON {is_wanted}}
         ORDER BY k.n",
     )
+    .nested("is_wanted", "h.track = {track} AND h.key = k.name")
     .bind("track", track)
     .rows("keys", Rows::default().texts("name", keys))
-    .all(conn, |row| Ok(row.maybe()?.zip(row.maybe()?).map(|(hash, remains)| RowRecord { hash, remains })))
+    .all(conn, |row| {
+        let found = row.maybe_named("hash")?.zip(row.maybe_named("remains")?);
+        Ok(found.map(|(hash, remains)| RowRecord { hash, remains }))
+    })
     .await
 }
 
@@ -49,7 +53,9 @@ pub(crate) async fn page(
         .bind("track", track)
         .bind("from", &from)
         .bind("limit", limit)
-        .all(conn, |row| Ok((row.get()?, RowRecord { hash: row.get()?, remains: row.get()? })))
+        .all(conn, |row| {
+            Ok((row.named("key")?, RowRecord { hash: row.named("hash")?, remains: row.named("remains")? }))
+        })
         .await
 }
 

@@ -71,7 +71,8 @@ impl Sum for Tally {
 }
 
 const COLUMNS: &str = "id, lease, track, number, out_of, cursor, caught_up, worker, checkpoints, crashes, \
-    CASE WHEN suspect = accused THEN suspect END, done, inline, skipped, models, failures, runs, run_micros, pace, trouble";
+    CASE WHEN suspect = accused THEN suspect END AS culprit, \
+    done, inline, skipped, models, failures, runs, run_micros, pace, trouble";
 
 /// It follows the clock, so that a database which has gone back in time never gives out a lost number again.
 const NEXT_LEASE: &str = "{pg:greatest}{sqlite:max}(lease + 1, {real_now})";
@@ -230,25 +231,25 @@ impl Sql<'_> {
 
 fn read(row: &mut Row) -> Result<Lane> {
     Ok(Lane {
-        lease: Lease { lane: row.get()?, number: row.get()? },
-        track: row.get()?,
-        share: Share { number: row.get()?, out_of: row.get()? },
-        cursor: row.get()?,
-        caught_up: row.get()?,
-        worker: row.maybe()?,
-        checkpoints: row.get()?,
-        crashes: row.get()?,
-        culprit: row.maybe()?,
+        lease: Lease { lane: row.named("id")?, number: row.named("lease")? },
+        track: row.named("track")?,
+        share: Share { number: row.named("number")?, out_of: row.named("out_of")? },
+        cursor: row.named("cursor")?,
+        caught_up: row.named("caught_up")?,
+        worker: row.maybe_named("worker")?,
+        checkpoints: row.named("checkpoints")?,
+        crashes: row.named("crashes")?,
+        culprit: row.maybe_named("culprit")?,
         tally: Tally {
-            done: row.get()?,
-            inline: row.get()?,
-            skipped: row.get()?,
-            models: row.get()?,
-            failures: row.get()?,
-            runs: row.get()?,
-            run_micros: row.get()?,
+            done: row.named("done")?,
+            inline: row.named("inline")?,
+            skipped: row.named("skipped")?,
+            models: row.named("models")?,
+            failures: row.named("failures")?,
+            runs: row.named("runs")?,
+            run_micros: row.named("run_micros")?,
         },
-        pace: row.get()?,
-        trouble: row.maybe()?,
+        pace: row.named("pace")?,
+        trouble: row.maybe_named("trouble")?,
     })
 }

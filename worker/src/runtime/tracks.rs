@@ -69,8 +69,8 @@ impl Role {
 }
 
 impl FromColumn for Role {
-    fn read(row: &mut Row) -> Result<Option<Self>> {
-        let Some(word) = row.maybe::<String>()? else { return Ok(None) };
+    fn read(row: &mut Row, index: usize) -> Result<Option<Self>> {
+        let Some(word) = String::read(row, index)? else { return Ok(None) };
         let role = Self::ALL.into_iter().find(|role| role.as_str() == word);
         role.map(Some).ok_or_else(|| corrupt(format!("the role `{word}`")))
     }
@@ -122,30 +122,33 @@ pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<Vec<Track>> {
     Sql::new(
         "SELECT id, observer, generation, version, role, events, starts_after, ends_at, started_at,
             (SELECT TRUE FROM ensue._queue q
-            WHERE q.state IN ('waiting', 'running', 'retrying', 'discarded') AND q.track = t.id LIMIT 1),
-            retired_at, paused, rate, held_until > {real_now}, by_stream, reindexing, promoted_by, promotion_consent
+            WHERE q.state IN ('waiting', 'running', 'retrying', 'discarded') AND q.track = t.id LIMIT 1)
+                AS has_work_queued,
+            retired_at, paused, rate, held_until > {real_now} AS held, by_stream, reindexing,
+            promoted_by, promotion_consent
         FROM ensue._tracks t WHERE observer IN (SELECT name FROM ensue._observers WHERE kind IN {kinds}) ORDER BY id",
     )
     .verbatim("kinds", &KINDS)
     .all(conn, |row| {
+        let promotion = row.maybe_named("promoted_by")?.zip(row.maybe_named("promotion_consent")?);
         Ok(Track {
-            id: row.get()?,
-            observer: row.get()?,
-            generation: row.get()?,
-            version: row.get()?,
-            role: row.get()?,
-            events: row.get()?,
-            starts_after: row.get()?,
-            ends_at: row.maybe()?,
-            started_at: row.get()?,
-            has_work_queued: row.maybe()?.unwrap_or(false),
-            retired_at: row.maybe()?,
-            paused: row.get()?,
-            rate: row.maybe()?,
-            held: row.maybe()?.unwrap_or(false),
-            by_stream: row.get()?,
-            reindexing: row.get()?,
-            promotion: row.maybe()?.zip(row.maybe()?).map(|(by, consent)| Promotion { by, consent }),
+            id: row.named("id")?,
+            observer: row.named("observer")?,
+            generation: row.named("generation")?,
+            version: row.named("version")?,
+            role: row.named("role")?,
+            events: row.named("events")?,
+            starts_after: row.named("starts_after")?,
+            ends_at: row.maybe_named("ends_at")?,
+            started_at: row.named("started_at")?,
+            has_work_queued: row.maybe_named("has_work_queued")?.unwrap_or(false),
+            retired_at: row.maybe_named("retired_at")?,
+            paused: row.named("paused")?,
+            rate: row.maybe_named("rate")?,
+            held: row.maybe_named("held")?.unwrap_or(false),
+            by_stream: row.named("by_stream")?,
+            reindexing: row.named("reindexing")?,
+            promotion: promotion.map(|(by, consent)| Promotion { by, consent }),
         })
     })
     .await

@@ -4,23 +4,31 @@
 //! was given under that name, `{now}` for the clock that tests can move, and `{real_now}` for the one they
 //! cannot. Where the dialects differ, `{pg: …}` and `{sqlite: …}` keep a part for one of them.
 //! `{text: …}` is for reading a text that came from outside, and so may not be [readable](super::Encoding::readable).
+//!
+//! Any other tag is an error. A template is a constant, and what varies goes in by [`Sql::nested`] or
+//! [`Sql::verbatim`]. Each template, branch and fragment closes its own parentheses, so that it can be read alone.
+//! Debug builds check that, and that the other dialect's slots have values too.
 
+mod check;
 mod render;
+mod syntax;
+#[cfg(test)]
+mod tests;
 mod values;
 
-use std::{borrow::Cow, ops::ControlFlow};
+use std::ops::ControlFlow;
 
 use futures_util::{StreamExt, TryStreamExt};
 use sqlx::{AssertSqlSafe, Either, Executor};
 
-use self::{render::Rendered, values::Value};
+use self::{render::Rendered, syntax::QueryMistake, values::Value};
 use super::{Conn, Row, conn::Driver, row::FromColumn, session::TransactionKind};
 use crate::{Error, Result, filter::Filter};
 pub(crate) use values::{Rows, micros};
 
 #[must_use]
 pub(crate) struct Sql<'a> {
-    text: Cow<'static, str>,
+    text: &'static str,
     parts: Vec<(&'static str, Part<'a>)>,
 }
 
@@ -33,20 +41,21 @@ enum Part<'a> {
 }
 
 impl<'a> Sql<'a> {
-    pub(crate) fn new(text: impl Into<Cow<'static, str>>) -> Self {
-        Self { text: text.into(), parts: Vec::new() }
+    pub(crate) fn new(text: &'static str) -> Self {
+        Self { text, parts: Vec::new() }
     }
 
     /// Deletes the rows of a table that meet `scope`, and whose `column` is in the rows `{given}`.
     ///
     /// PostgreSQL may plan a join, made when the table was small, that reads the whole scope for each row. A
     /// subquery that gives a value is always one look-up.
-    pub(crate) fn delete_each(table: &str, scope: &str, column: &str) -> Self {
-        Self::new(format!(
-            "DELETE FROM ensue._{table} WHERE {{pg: ctid = ANY(ARRAY(
-                SELECT (SELECT ctid FROM ensue._{table} t WHERE {scope} AND t.{column} = g.wanted) FROM {{given}} g
-            ))}} {{sqlite: {scope} AND {column} IN (SELECT wanted FROM {{given}} g)}}"
-        ))
+    pub(crate) fn delete_each(table: &'a str, scope: &'static str, column: &'a str) -> Self {
+        let sql = Self::new(
+            "DELETE FROM ensue._{table} WHERE {pg: ctid = ANY(ARRAY(
+                SELECT (SELECT ctid FROM ensue._{table} t WHERE {scope} AND t.{column} = g.wanted) FROM {given} g
+            ))} {sqlite: {scope} AND {column} IN (SELECT wanted FROM {given} g)}",
+        );
+        sql.verbatim("table", table).nested("scope", scope).verbatim("column", column)
     }
 
     pub(crate) fn bind(self, name: &'static str, value: impl Into<Value<'a>>) -> Self {
@@ -199,7 +208,8 @@ impl<'a> Sql<'a> {
         state: &mut S,
         take: &mut impl FnMut(&mut S, Either<u64, Row>) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
-        let Rendered { text, postgres, sqlite, .. } = Rendered::new(self, conn)?;
+        let Rendered { text, postgres, sqlite, .. } =
+            Rendered::new(self, conn.dialect(), conn.encoding(), conn.skew)?;
         let text = AssertSqlSafe(text);
         let mut parts = match &mut conn.driver {
             Driver::Postgres(link) => link
@@ -220,6 +230,11 @@ impl<'a> Sql<'a> {
             }
         }
         Ok(())
+    }
+
+    fn part(&self, slot: &str) -> Result<&Part<'a>, QueryMistake> {
+        let found = self.parts.iter().find(|(name, _)| *name == slot);
+        found.map(|(_, part)| part).ok_or_else(|| QueryMistake::EmptySlot(slot.to_owned()))
     }
 
     fn with(mut self, name: &'static str, part: Part<'a>) -> Self {

@@ -6,12 +6,13 @@ use chrono::Utc;
 use sqlx::{Arguments, postgres::PgArguments, sqlite::SqliteArguments};
 
 use super::{
-    Part, Rows, Sql,
+    Part, Rows, Sql, check,
+    syntax::{Piece, next_piece},
     values::{Cells, Value},
 };
 use crate::{
     Result,
-    db::{Conn, Dialect, Encoding},
+    db::{Dialect, Encoding},
     filter::Filter,
 };
 
@@ -28,44 +29,42 @@ pub(super) struct Rendered {
 }
 
 impl Rendered {
-    pub(super) fn new(sql: &Sql<'_>, conn: &Conn<'_>) -> Result<Self> {
+    /// `skew` is how far a test has moved the clock, in microseconds.
+    pub(super) fn new(sql: &Sql<'_>, dialect: Dialect, encoding: &Encoding, skew: i64) -> sqlx::Result<Self> {
+        if cfg!(debug_assertions) {
+            check::everything(sql.text, sql).map_err(|mistake| sqlx::Error::Encode(mistake.into()))?;
+        }
         let mut rendered = Self {
-            dialect: conn.dialect(),
-            encoding: conn.encoding().clone(),
-            skew: conn.skew,
+            dialect,
+            encoding: encoding.clone(),
+            skew,
             now: Utc::now().timestamp_micros(),
             text: String::with_capacity(sql.text.len() * 2),
             postgres: PgArguments::default(),
             sqlite: SqliteArguments::default(),
         };
-        rendered.push_template(&sql.text, &sql.parts).map_err(sqlx::Error::Encode)?;
+        rendered.push_template(sql.text, sql).map_err(sqlx::Error::Encode)?;
         Ok(rendered)
     }
 
-    fn push_template(&mut self, mut template: &str, parts: &[(&str, Part<'_>)]) -> Encoded {
-        while let Some((before, rest)) = template.split_once('{') {
-            let (slot, after) = split_at_closing_brace(rest).ok_or("a query has an unclosed brace")?;
-            self.push_text(before);
-            match (slot.split_once(':'), self.dialect) {
-                (Some(("pg", part)), Dialect::Postgres) | (Some(("sqlite", part)), Dialect::Sqlite) => {
-                    self.push_template(part, parts)?;
-                }
-                (Some(("text", part)), _) => self.push_template(&self.encoding.readable(part), parts)?,
-                (Some(_), _) => {}
-                (None, _) if slot == "now" => self.push_now(self.skew)?,
-                (None, _) if slot == "real_now" => self.push_now(0)?,
-                (None, _) => match parts.iter().find(|(name, _)| *name == slot) {
-                    Some((_, Part::Value(value))) => self.push_value(value)?,
-                    Some((_, Part::Rows(rows))) => self.push_rows(rows)?,
-                    Some((_, Part::Filter(filter))) => self.push_filter(filter)?,
-                    Some((_, Part::Verbatim(sql))) => self.text.push_str(sql),
-                    Some((_, Part::Nested(text))) => self.push_template(text, parts)?,
-                    None => return Err(format!("a query was given no `{slot}`").into()),
+    fn push_template(&mut self, mut template: &str, sql: &Sql<'_>) -> Encoded {
+        while let Some(piece) = next_piece(&mut template)? {
+            match piece {
+                Piece::Plain(text) => self.push_text(text),
+                Piece::Branch(dialect, body) if dialect == self.dialect => self.push_template(body, sql)?,
+                Piece::Branch(_, body) => check::tags(body)?,
+                Piece::Readable(body) => self.push_template(&self.encoding.readable(body), sql)?,
+                Piece::Now => self.push_now(self.skew)?,
+                Piece::RealNow => self.push_now(0)?,
+                Piece::Slot(name) => match sql.part(name)? {
+                    Part::Value(value) => self.push_value(value)?,
+                    Part::Rows(rows) => self.push_rows(rows)?,
+                    Part::Filter(filter) => self.push_filter(filter)?,
+                    Part::Verbatim(text) => self.text.push_str(text),
+                    Part::Nested(fragment) => self.push_template(fragment, sql)?,
                 },
             }
-            template = after;
         }
-        self.push_text(template);
         Ok(())
     }
 
@@ -165,13 +164,4 @@ impl Rendered {
         self.sqlite.add(value)?;
         Ok(self.sqlite.format_placeholder(&mut self.text)?)
     }
-}
-
-fn split_at_closing_brace(text: &str) -> Option<(&str, &str)> {
-    let mut depth = 1;
-    let end = text.find(|c| {
-        depth += i32::from(c == '{') - i32::from(c == '}');
-        depth == 0
-    })?;
-    Some((&text[..end], &text[end + 1..]))
 }

@@ -46,10 +46,13 @@ pub(crate) async fn add(conn: &mut Conn<'_>, new: &[NewRefusals]) -> Result<()> 
 pub(crate) async fn by_track(conn: &mut Conn<'_>) -> Result<HashMap<i64, Vec<RefusedRequests>>> {
     let rows =
         Sql::new("SELECT track, cause, count, last_at FROM ensue._refusals ORDER BY last_at DESC, cause");
-    let rows = rows.all(conn, |row| Ok((row.get()?, row.get::<String>()?, row.get()?, row.get()?))).await?;
+    let rows = rows.all(conn, |row| {
+        let (count, last) = (row.named("count")?, row.named("last_at")?);
+        let cause = row.named::<String>("cause")?.parse().ok();
+        Ok((row.named("track")?, cause.map(|cause| record!(RefusedRequests { cause, count, last }))))
+    });
     let mut tracks = HashMap::<i64, Vec<_>>::new();
-    for (track, cause, count, last) in rows {
-        let known = cause.parse().ok().map(|cause| record!(RefusedRequests { cause, count, last }));
+    for (track, known) in rows.await? {
         tracks.entry(track).or_default().extend(known);
     }
     Ok(tracks)

@@ -10,7 +10,12 @@ pub(crate) async fn of(conn: &mut Conn<'_>, track: i64) -> Result<Vec<StreamOffs
     Sql::new("SELECT stream, epoch, last_offset, last_hash FROM ensue._stream_offsets WHERE track = {track}")
         .bind("track", track)
         .all(conn, |row| {
-            Ok(StreamOffset { stream: row.get()?, epoch: row.get()?, offset: row.get()?, hash: row.get()? })
+            Ok(StreamOffset {
+                stream: row.named("stream")?,
+                epoch: row.named("epoch")?,
+                offset: row.named("last_offset")?,
+                hash: row.named("last_hash")?,
+            })
         })
         .await
 }

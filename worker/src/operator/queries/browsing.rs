@@ -12,11 +12,13 @@ use crate::{
 /// Characters of data in a list.
 const PREVIEW: usize = 300;
 
-pub(super) const COLUMNS: &str = "e.sequence, e.position, {text: e.id}, {text: e.source}, {text: e.type}, {text: e.stream}, \
-    e.version, e.time, e.recorded_at, {text: coalesce(e.correlation_id, e.id)}, {text: e.causation_id}, \
-    coalesce(e.data IS NULL AND e.attributes LIKE '%\"data_base64\"%', FALSE)";
+const COLUMNS: &str =
+    "e.sequence, e.position, {text: e.id} AS id, {text: e.source} AS source, {text: e.type} AS type,
+    {text: e.stream} AS stream, e.version, e.time, e.recorded_at,
+    {text: coalesce(e.correlation_id, e.id)} AS correlation_id, {text: e.causation_id} AS causation_id,
+    coalesce(e.data IS NULL AND e.attributes LIKE '%\"data_base64\"%', FALSE) AS is_binary";
 /// One more than `PREVIEW`, to tell whether there is more.
-pub(super) const START_OF_DATA: &str = "{text: substr(e.data, 1, 301)}";
+const START_OF_DATA: &str = "{text: substr(e.data, 1, 301)} AS data";
 
 /// Whether an index leads to the filter's events, so that the log need not be read to find them.
 pub(crate) fn is_indexed(filter: &EventFilter) -> bool {
@@ -47,11 +49,15 @@ pub(crate) async fn search(
         _ => ("e.sequence", "e.position", "e.position"),
     };
     let types = Filter::of(filter.event_type.as_deref());
-    Sql::new(format!(
-        "SELECT {COLUMNS}, {START_OF_DATA} FROM ensue._events e
-        WHERE {lead} = {{sequence}} AND {position} > {{after}} AND {position} < {{before}} AND {{narrowed}}
-        ORDER BY {order} DESC LIMIT {{limit}}"
-    ))
+    Sql::new(
+        "SELECT {columns}, {start_of_data} FROM ensue._events e
+        WHERE {lead} = {sequence} AND {position} > {after} AND {position} < {before} AND {narrowed}
+        ORDER BY {order} DESC LIMIT {limit}",
+    )
+    .event_columns()
+    .nested("lead", lead)
+    .verbatim("position", position)
+    .verbatim("order", order)
     .narrowed(filter, &types)
     .bind("sequence", sequence)
     .bind("after", after)
@@ -69,20 +75,27 @@ pub(crate) async fn chain(
     limit: u32,
 ) -> Result<Vec<(i64, LoggedEvent)>> {
     let types = Filter::of(filter.event_type.as_deref());
-    Sql::new(format!(
-        "SELECT e.serial, {COLUMNS}, {START_OF_DATA} FROM ensue._events e
-        WHERE (e.correlation_id = {{correlation}} OR e.id = {{correlation}}) AND e.position + 0 > 0
-            AND e.serial + 0 < {{before}} AND ({{id}} IS NULL OR e.id || '' = {{id}}) AND {{narrowed}}
-        ORDER BY e.serial + 0 DESC LIMIT {{limit}}"
-    ))
+    Sql::new(
+        "SELECT e.serial, {columns}, {start_of_data} FROM ensue._events e
+        WHERE (e.correlation_id = {correlation} OR e.id = {correlation}) AND e.position + 0 > 0
+            AND e.serial + 0 < {before} AND ({id} IS NULL OR e.id || '' = {id}) AND {narrowed}
+        ORDER BY e.serial + 0 DESC LIMIT {limit}",
+    )
+    .event_columns()
     .narrowed(filter, &types)
     .bind("before", before)
     .bind("limit", limit)
-    .all(conn, |row| Ok((row.get()?, read_preview(row)?)))
+    .all(conn, |row| Ok((row.named("serial")?, read_preview(row)?)))
     .await
 }
 
 impl<'a> Sql<'a> {
+    /// `{columns}` stands for what a [`LoggedEvent`] needs of the event `e`, less its data, and `{start_of_data}` for
+    /// as much of the data as [`read_preview`] needs.
+    pub(super) fn event_columns(self) -> Self {
+        self.nested("columns", COLUMNS).nested("start_of_data", START_OF_DATA)
+    }
+
     /// `{narrowed}` stands for the filter's conditions on `e`, less its sequence and id, spelled so as to use no index.
     fn narrowed(self, filter: &'a EventFilter, types: &'a Filter) -> Self {
         const CONDITIONS: &str = "{filter} AND e.time >= {since} AND e.time < {until}
@@ -104,12 +117,13 @@ pub(crate) async fn whole(
     sequence: &str,
     position: i64,
 ) -> Result<Option<(LoggedEvent, Option<String>)>> {
-    let sql = Sql::new(format!(
-        "SELECT {COLUMNS}, {{text: e.data}}, {{text: e.attributes}} FROM ensue._events e
-        WHERE e.sequence = {{sequence}} AND e.position = {{position}}"
-    ));
+    let sql = Sql::new(
+        "SELECT {columns}, {text: e.data} AS data, {text: e.attributes} AS attributes FROM ensue._events e
+        WHERE e.sequence = {sequence} AND e.position = {position}",
+    )
+    .event_columns();
     let sql = sql.bind("sequence", sequence).bind("position", position);
-    sql.first(conn, |row| Ok((read(row)?, row.maybe()?))).await
+    sql.first(conn, |row| Ok((read(row)?, row.maybe_named("attributes")?))).await
 }
 
 /// The first messages after a position that have a row in a track's queue.
@@ -121,29 +135,40 @@ pub(crate) async fn queued(
 ) -> Result<Vec<QueuedMessage>> {
     // The state is spelled out, so that the plan suits it: held messages, which can be millions, have an index.
     let narrowed = match key {
-        Some(_) => format!("key = {{key}} AND state || '' = '{state}'"),
-        None => format!("state = '{state}'"),
+        Some(_) => "key = {key} AND state || '' = '{state}'",
+        None => "state = '{state}'",
     };
-    Sql::new(format!(
-        "SELECT {COLUMNS}, {START_OF_DATA}, m.id, m.key, m.attempts, CASE m.state WHEN 'retrying' THEN m.due_at END, (
+    Sql::new(
+        "SELECT {columns}, {start_of_data}, m.id AS message_id, m.key, m.attempts,
+            CASE m.state WHEN 'retrying' THEN m.due_at END AS due_at, (
             SELECT message FROM ensue._attempts a WHERE a.track = m.track AND a.position = m.position
             ORDER BY a.id DESC LIMIT 1
-        )
+        ) AS error
         FROM (
             SELECT * FROM ensue._queue
-            WHERE {narrowed} AND track = {{track}} AND position > {{after}}
-            ORDER BY position LIMIT {{limit}}
-        ) m CROSS JOIN ensue._events e WHERE e.sequence = {{sequence}} AND e.position = m.position
-        ORDER BY m.position"
-    ))
+            WHERE {narrowed} AND track = {track} AND position > {after}
+            ORDER BY position LIMIT {limit}
+        ) m CROSS JOIN ensue._events e WHERE e.sequence = {sequence} AND e.position = m.position
+        ORDER BY m.position",
+    )
+    .nested("narrowed", narrowed)
+    .verbatim("state", state.as_str())
+    .event_columns()
     .bind("sequence", sequence)
     .bind("track", track.id)
     .bind("key", key)
     .bind("after", after)
     .bind("limit", limit)
     .all(conn, |row| {
-        let (event, id, key, attempts) = (read_preview(row)?, row.maybe()?, row.maybe()?, row.get()?);
-        Ok(record!(QueuedMessage { id, is_backfill: track.ends_at.is_some(), key, attempts, due_at: row.maybe()?, error: row.maybe()?, event }))
+        Ok(record!(QueuedMessage {
+            id: row.maybe_named("message_id")?,
+            is_backfill: track.ends_at.is_some(),
+            key: row.maybe_named("key")?,
+            attempts: row.named("attempts")?,
+            due_at: row.maybe_named("due_at")?,
+            error: row.maybe_named("error")?,
+            event: read_preview(row)?,
+        }))
     })
     .await
 }
@@ -155,13 +180,14 @@ pub(crate) async fn backlog(
     (after, until): (i64, i64),
     limit: u32,
 ) -> Result<Vec<QueuedMessage>> {
-    Sql::new(format!(
-        "SELECT {COLUMNS}, {START_OF_DATA} FROM ensue._events e
-        WHERE e.sequence = {{sequence}} AND e.position > {{after}} AND e.position <= {{until}} AND {{filter}}
-            AND (SELECT TRUE FROM ensue._receipts r WHERE r.track = {{track}} AND r.serial = e.serial) IS NULL
-            AND (SELECT TRUE FROM ensue._queue q WHERE q.track = {{track}} AND q.position = e.position) IS NULL
-        ORDER BY e.position LIMIT {{limit}}"
-    ))
+    Sql::new(
+        "SELECT {columns}, {start_of_data} FROM ensue._events e
+        WHERE e.sequence = {sequence} AND e.position > {after} AND e.position <= {until} AND {filter}
+            AND (SELECT TRUE FROM ensue._receipts r WHERE r.track = {track} AND r.serial = e.serial) IS NULL
+            AND (SELECT TRUE FROM ensue._queue q WHERE q.track = {track} AND q.position = e.position) IS NULL
+        ORDER BY e.position LIMIT {limit}",
+    )
+    .event_columns()
     .bind("sequence", sequence)
     .bind("track", track.id)
     .bind("after", after)
@@ -169,7 +195,15 @@ pub(crate) async fn backlog(
     .bind("limit", limit)
     .filter(&track.events)
     .all_by_index(conn, |row| {
-        Ok(record!(QueuedMessage { id: None, is_backfill: false, key: None, attempts: 0, due_at: None, error: None, event: read_preview(row)? }))
+        Ok(record!(QueuedMessage {
+            id: None,
+            is_backfill: false,
+            key: None,
+            attempts: 0,
+            due_at: None,
+            error: None,
+            event: read_preview(row)?
+        }))
     })
     .await
 }
@@ -187,19 +221,19 @@ pub(super) fn read_preview(row: &mut Row) -> Result<LoggedEvent> {
 
 fn read(row: &mut Row) -> Result<LoggedEvent> {
     Ok(record!(LoggedEvent {
-        sequence: row.get()?,
-        position: row.get()?,
-        id: row.get()?,
-        source: row.get()?,
-        event_type: row.get()?,
-        stream: row.maybe()?,
-        version: row.maybe()?,
-        time: row.get()?,
-        recorded_at: row.get()?,
-        correlation_id: row.get()?,
-        causation_id: row.maybe()?,
-        is_binary: row.get()?,
-        data: row.maybe()?,
+        sequence: row.named("sequence")?,
+        position: row.named("position")?,
+        id: row.named("id")?,
+        source: row.named("source")?,
+        event_type: row.named("type")?,
+        stream: row.maybe_named("stream")?,
+        version: row.maybe_named("version")?,
+        time: row.named("time")?,
+        recorded_at: row.named("recorded_at")?,
+        correlation_id: row.named("correlation_id")?,
+        causation_id: row.maybe_named("causation_id")?,
+        is_binary: row.named("is_binary")?,
+        data: row.maybe_named("data")?,
         data_cut: false,
     }))
 }

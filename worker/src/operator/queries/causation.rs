@@ -2,7 +2,7 @@
 
 use ensue_model::LoggedEvent;
 
-use super::browsing::{COLUMNS, START_OF_DATA, read_preview};
+use super::browsing::read_preview;
 use crate::{
     Result,
     db::{Conn, Rows, Sql},
@@ -21,14 +21,18 @@ pub(crate) async fn with_causation_ids(conn: &mut Conn<'_>, ids: Vec<&str>, limi
 
 async fn find(conn: &mut Conn<'_>, column: &str, ids: Vec<&str>, limit: u32) -> Result<Found> {
     // Attributes can be large only with binary data, which no handler's event has beside the source of its cause.
-    Sql::new(format!(
-        "SELECT {COLUMNS}, {START_OF_DATA}, CASE WHEN octet_length(e.attributes) < 65536 THEN {{text: e.attributes}} END
+    Sql::new(
+        "SELECT {columns}, {start_of_data},
+            CASE WHEN octet_length(e.attributes) < 65536 THEN {text: e.attributes} END AS attributes
         FROM ensue._events e
-        WHERE e.{column} {{pg: = ANY(ARRAY}} {{sqlite: IN}} (SELECT id FROM {{ids}} g) {{pg: )}} AND e.position + 0 > 0
-        ORDER BY e.serial + 0 LIMIT {{limit}}"
-    ))
+        WHERE e.{column} {pg: = ANY(ARRAY({wanted}))} {sqlite: IN ({wanted})} AND e.position + 0 > 0
+        ORDER BY e.serial + 0 LIMIT {limit}",
+    )
+    .event_columns()
+    .verbatim("column", column)
+    .nested("wanted", "SELECT id FROM {ids} g")
     .rows("ids", Rows::default().texts("id", ids))
     .bind("limit", limit)
-    .all(conn, |row| Ok((read_preview(row)?, row.maybe()?)))
+    .all(conn, |row| Ok((read_preview(row)?, row.maybe_named("attributes")?)))
     .await
 }

@@ -44,7 +44,12 @@ pub(crate) async fn last_edit(conn: &mut Conn<'_>, track: i64, position: i64) ->
     .bind("track", track)
     .bind("position", position)
     .first(conn, |row| {
-        Ok(record!(Edit { number: row.get()?, data: row.get()?, by: row.get()?, at: row.get()? }))
+        Ok(record!(Edit {
+            number: row.named("number")?,
+            data: row.named("data")?,
+            by: row.named("who")?,
+            at: row.named("at")?,
+        }))
     })
     .await
 }

@@ -27,18 +27,13 @@ pub(crate) async fn compare(
     mut visit: impl FnMut(Pair),
 ) -> Result<u64> {
     // A deleted model leaves no position behind, so where one is missing the key's events are looked up.
-    let ahead_by_stream = |track: &Track| {
-        if !track.by_stream {
-            return String::new();
-        }
-        format!(
-            " OR EXISTS (SELECT 1 FROM ensue._events e WHERE e.sequence = {{sequence}} AND e.stream = p.key
-                AND e.position + 0 > (SELECT cursor FROM slower)
-                AND e.position + 0 <= (SELECT cursor FROM ensue._lanes WHERE track = {id}) AND {{filter_{side}}})",
-            id = track.id,
-            side = if track.id == hot.id { "hot" } else { "cold" },
-        )
-    };
+    const LATER_EVENTS: &str =
+        "SELECT 1 FROM ensue._events e WHERE e.sequence = {sequence} AND e.stream = p.key
+        AND e.position + 0 > (SELECT cursor FROM slower)";
+    const HOT_IS_AHEAD: &str = "OR EXISTS ({later_events}
+        AND e.position + 0 <= (SELECT cursor FROM ensue._lanes WHERE track = {hot_literal}) AND {filter_hot})";
+    const COLD_IS_AHEAD: &str = "OR EXISTS ({later_events}
+        AND e.position + 0 <= (SELECT cursor FROM ensue._lanes WHERE track = {cold_literal}) AND {filter_cold})";
     // PostgreSQL has no nested loop for a full join, so a new generation's missing statistics cannot mislead it.
     // The tests that name no key run once, and usually spare every key its look-ups.
     let text = "WITH RECURSIVE slower AS (
@@ -59,7 +54,8 @@ pub(crate) async fn compare(
             SELECT c.key, NULL, c.model, c.position FROM ensue._{table} c WHERE c.generation = {cold_number}
                 AND NOT EXISTS (SELECT 1 FROM ensue._{table} h WHERE h.generation = {hot_number} AND h.key = c.key)}
         )
-        SELECT NULL, NULL, NULL, FALSE, (SELECT count(*) FROM ensue._{table} WHERE generation = {hot_number})
+        SELECT NULL AS key, NULL AS hot, NULL AS cold, FALSE AS unsettled,
+            (SELECT count(*) FROM ensue._{table} WHERE generation = {hot_number}) AS hot_models
         UNION ALL
         SELECT p.key, p.hot, p.cold,
             EXISTS (SELECT 1 FROM ensue._queue WHERE track IN ({hot}, {cold}))
@@ -70,15 +66,17 @@ pub(crate) async fn compare(
                         SELECT TRUE FROM ensue._key_events k
                         WHERE k.track IN ({hot}, {cold}) AND k.block = b.number AND k.key = p.key
                             AND k.last > (SELECT cursor FROM slower) LIMIT 1
-                    ) LIMIT 1) IS NOT NULL"
-        .to_owned()
-        + &ahead_by_stream(hot)
-        + &ahead_by_stream(cold)
-        + ")), NULL FROM pairs p WHERE coalesce(p.hot <> p.cold, TRUE)";
-
+                    ) LIMIT 1) IS NOT NULL {or_hot_is_ahead} {or_cold_is_ahead}
+                )
+            ), NULL FROM pairs p WHERE coalesce(p.hot <> p.cold, TRUE)";
     let mut identical = 0i64;
     Sql::new(text)
         .verbatim("table", &table_name(&hot.observer))
+        .nested("or_hot_is_ahead", if hot.by_stream { HOT_IS_AHEAD } else { "" })
+        .nested("or_cold_is_ahead", if cold.by_stream { COLD_IS_AHEAD } else { "" })
+        .nested("later_events", LATER_EVENTS)
+        .verbatim("hot_literal", &hot.id.to_string())
+        .verbatim("cold_literal", &cold.id.to_string())
         .bind("sequence", sequence)
         .bind("block", key_events::BLOCK)
         .bind("hot", hot.id)
@@ -88,10 +86,11 @@ pub(crate) async fn compare(
         .filter_as("filter_hot", &hot.events)
         .filter_as("filter_cold", &cold.events)
         .visit(conn, |row| {
-            match (row.maybe()?, row.maybe()?, row.maybe()?, row.get()?) {
-                (None, ..) => identical += row.get::<i64>()?,
-                (Some(key), hot, cold, unsettled) => {
-                    let pair = Pair { key, hot, cold, unsettled };
+            match row.maybe_named("key")? {
+                None => identical += row.named::<i64>("hot_models")?,
+                Some(key) => {
+                    let (hot, cold) = (row.maybe_named("hot")?, row.maybe_named("cold")?);
+                    let pair = Pair { key, hot, cold, unsettled: row.named("unsettled")? };
                     identical -= i64::from(pair.hot.is_some());
                     visit(pair);
                 }

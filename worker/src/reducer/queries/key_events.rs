@@ -99,13 +99,12 @@ pub(crate) async fn finished(
     // Sorted here, so that no plan prefers the index by position to the one by stream.
     let mut found: Vec<(i64, Option<bool>)> = Sql::new(
         "SELECT e.position, (SELECT TRUE FROM ensue._discards d WHERE d.track = {track} AND d.position = e.position)
-        FROM ensue._events e WHERE e.sequence = {sequence} AND "
-            .to_owned()
-            + which
-            + " AND (e.position + 0 <= (SELECT cursor FROM ensue._lanes WHERE track = {track})
+        FROM ensue._events e WHERE e.sequence = {sequence} AND {which}
+            AND (e.position + 0 <= (SELECT cursor FROM ensue._lanes WHERE track = {track})
                 OR (SELECT TRUE FROM ensue._receipts r WHERE r.track = {track} AND r.serial = e.serial))
             AND (SELECT TRUE FROM ensue._queue q WHERE q.track = {track} AND q.position = e.position) IS NULL",
     )
+    .nested("which", which)
     .bind("sequence", sequence)
     .bind("track", track.id)
     .bind("key", key)

@@ -87,16 +87,18 @@ pub(crate) async fn load(
     let small = collection.sql(
         "SELECT k.n, m.position, CASE WHEN {sqlite: octet_length(m.model) <= {small}}
             {pg: pg_column_size(m.model) <= {small} AND pg_column_compression(m.model) IS NULL}
-            THEN CAST(m.model AS text) END
-        FROM {keys} k LEFT JOIN {pg: LATERAL (SELECT * FROM ensue._{table} m WHERE} {sqlite: ensue._{table} m ON}
-            m.generation = {generation} AND m.key = k.name {pg: LIMIT 1) m ON TRUE}",
+            THEN CAST(m.model AS text) END AS model
+        FROM {keys} k LEFT JOIN {sqlite: ensue._{table} m ON {is_wanted}}
+            {pg: LATERAL (SELECT * FROM ensue._{table} m WHERE {is_wanted} LIMIT 1) m ON TRUE}",
     );
+    let small = small.nested("is_wanted", "m.generation = {generation} AND m.key = k.name");
     let small = small.bind("small", (most_bytes / keys.len().max(1)) as i64);
     let small = small.rows("keys", Rows::default().texts("name", keys.iter().copied()));
     let (mut models, mut large) = (vec![None; keys.len()], Vec::new());
-    for (number, position, json) in
-        small.all(conn, |row| Ok((row.get::<u32>()?, row.maybe()?, row.maybe()?))).await?
-    {
+    let found = small.all(conn, |row| {
+        Ok((row.next_named::<u32>("n")?, row.maybe_next_named("position")?, row.maybe_next_named("model")?))
+    });
+    for (number, position, json) in found.await? {
         let place = number as usize - 1;
         large.extend((position.is_some() && json.is_none()).then_some(place));
         models[place] = json.zip(position);
@@ -138,8 +140,14 @@ async fn load_large(
         .nested("model", MODEL)
         .bind("room", room as i64)
         .rows("keys", Rows::default().texts("name", keys));
+    let read = |row: &mut Row| {
+        Ok((
+            row.next_named::<i64>("n")?,
+            row.maybe_next_named("model")?.zip(row.maybe_next_named("position")?),
+        ))
+    };
     // Sorted here, since the database would copy the models to do it.
-    let mut found = sql.all(conn, |row| Ok((row.get::<i64>()?, row.maybe()?.zip(row.maybe()?)))).await?;
+    let mut found = sql.all(conn, read).await?;
     found.sort_by_key(|(number, _)| *number);
     Ok(found.into_iter().map(|(_, model)| model).collect())
 }
@@ -199,7 +207,7 @@ pub(crate) async fn hot(
     limit: u32,
 ) -> Result<Vec<StoredModel>> {
     Sql::new(
-        "SELECT key, CAST(model AS text), position FROM ensue._{table}
+        "SELECT key, CAST(model AS text) AS model, position FROM ensue._{table}
         WHERE key >= {from}
             AND generation = (SELECT generation FROM ensue._tracks WHERE observer = {reducer} AND role = 'live')
         ORDER BY key LIMIT {limit}",
@@ -208,6 +216,12 @@ pub(crate) async fn hot(
     .bind("reducer", reducer)
     .bind("from", from)
     .bind("limit", limit)
-    .all(conn, |row| Ok(record!(StoredModel { key: row.get()?, json: row.get()?, position: row.get()? })))
+    .all(conn, |row| {
+        Ok(record!(StoredModel {
+            key: row.named("key")?,
+            json: row.named("model")?,
+            position: row.named("position")?,
+        }))
+    })
     .await
 }

@@ -22,12 +22,12 @@ pub(crate) async fn of(conn: &mut Conn<'_>, track: i64, position: i64) -> Result
     .bind("limit", ATTEMPTS_SHOWN)
     .all(conn, |row| {
         Ok(record!(Attempt {
-            at: row.get()?,
-            micros: row.get()?,
-            class: row.get()?,
-            message: row.get()?,
-            status: row.maybe()?,
-            answer: row.maybe()?,
+            at: row.named("at")?,
+            micros: row.named("micros")?,
+            class: row.named("class")?,
+            message: row.named("message")?,
+            status: row.maybe_named("status")?,
+            answer: row.maybe_named("answer")?,
         }))
     })
     .await?;

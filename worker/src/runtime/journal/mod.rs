@@ -30,35 +30,23 @@ pub(crate) enum Selection<'a> {
 }
 
 /// Selects from the messages that match. A retired generation's are of no use to anyone.
-macro_rules! matching {
-    ($before:literal, $after:literal) => {
-        concat!(
-            $before,
-            " FROM ensue._queue q CROSS JOIN ensue._tracks t CROSS JOIN ensue._observers o
-            WHERE q.state {unindexed} {state} AND t.id = q.track AND t.role NOT IN ('retired', 'dropped')
-                AND o.name = t.observer AND o.kind IN {kinds} AND ({observer} IS NULL OR o.name = {observer})
-                AND {by_ids} AND {by_key} AND ({class} IS NULL OR q.class = {class})
-                AND ({cause} IS NULL OR q.cause = {cause}) AND coalesce(q.failed_at, 0) <= {failed_until}
-                AND (SELECT {filter} FROM (SELECT coalesce({type}, '') AS type) e) ",
-            $after
-        )
-    };
-}
+const FROM_MATCHING: &str = "FROM ensue._queue q CROSS JOIN ensue._tracks t CROSS JOIN ensue._observers o
+    WHERE q.state {unindexed} {state} AND t.id = q.track AND t.role NOT IN ('retired', 'dropped')
+        AND o.name = t.observer AND o.kind IN {kinds} AND ({observer} IS NULL OR o.name = {observer})
+        AND {by_ids} AND {by_key} AND ({class} IS NULL OR q.class = {class})
+        AND ({cause} IS NULL OR q.cause = {cause}) AND coalesce(q.failed_at, 0) <= {failed_until}
+        AND (SELECT {filter} FROM (SELECT coalesce({type}, '') AS type) e)";
 
 /// The matching clusters of failed messages, as `c`. It serves only a filter that is not narrowed further.
-macro_rules! clusters {
-    () => {
-        "(
-            SELECT t.observer, e.track, e.cluster, e.class, e.cause, sum(e.count) AS count
-            FROM ensue._counts e JOIN ensue._tracks t ON t.id = e.track
-            JOIN ensue._observers o ON o.name = t.observer AND o.kind IN {kinds}
-            WHERE e.cluster <> 0 AND t.role NOT IN ('retired', 'dropped') AND {filter}
-                AND ({observer} IS NULL OR t.observer = {observer})
-                AND ({class} IS NULL OR e.class = {class}) AND ({cause} IS NULL OR e.cause = {cause})
-            GROUP BY 1, 2, 3, 4, 5 HAVING sum(e.count) > 0
-        ) c"
-    };
-}
+const CLUSTERS: &str = "(
+    SELECT t.observer, e.track, e.cluster, e.class, e.cause, sum(e.count) AS count
+    FROM ensue._counts e JOIN ensue._tracks t ON t.id = e.track
+    JOIN ensue._observers o ON o.name = t.observer AND o.kind IN {kinds}
+    WHERE e.cluster <> 0 AND t.role NOT IN ('retired', 'dropped') AND {filter}
+        AND ({observer} IS NULL OR t.observer = {observer})
+        AND ({class} IS NULL OR e.class = {class}) AND ({cause} IS NULL OR e.cause = {cause})
+    GROUP BY 1, 2, 3, 4, 5 HAVING sum(e.count) > 0
+) c";
 
 /// Newest first, with so many characters of their data.
 pub(crate) async fn list(
@@ -76,51 +64,60 @@ pub(crate) async fn list(
         }
         _ => selection,
     };
-    let found = Sql::new(matching!(
+    let found = Sql::new(
         "SELECT m.track, m.kind, m.generation, CASE WHEN m.ends_at IS NOT NULL THEN
                 coalesce((SELECT number FROM ensue._backfills b WHERE b.track = m.track), m.generation)
-            END, m.id, m.name, m.sequence, m.position, m.key, m.due_at,
-            {text: e.id}, {text: e.type},
-            {text: substr(e.data, 1, {characters})},
-            coalesce(substr(e.data, {characters} + 1, 1) <> '' OR substr(d.data, {characters} + 1, 1) <> '', FALSE),
-            coalesce(e.data IS NULL AND e.attributes LIKE '%\"data_base64\"%', FALSE),
-            (SELECT count(*) FROM ensue._queue h WHERE h.track = m.track AND h.key = m.key AND h.position > m.position),
-            d.number, substr(d.data, 1, {characters}), d.who, d.at
-        FROM (SELECT q.*, o.kind, o.name, o.sequence, t.generation, t.ends_at",
-        "AND q.id < {before} ORDER BY q.id DESC LIMIT {limit}) m
+            END AS backfill, m.id, m.name, m.sequence, m.position, m.key, m.due_at,
+            {text: e.id} AS event_id, {text: e.type} AS event_type,
+            {text: substr(e.data, 1, {characters})} AS data,
+            coalesce(substr(e.data, {characters} + 1, 1) <> '' OR substr(d.data, {characters} + 1, 1) <> '', FALSE)
+                AS data_cut,
+            coalesce(e.data IS NULL AND e.attributes LIKE '%\"data_base64\"%', FALSE) AS is_binary,
+            (SELECT count(*) FROM ensue._queue h WHERE h.track = m.track AND h.key = m.key AND h.position > m.position)
+                AS held,
+            d.number AS edit_number, substr(d.data, 1, {characters}) AS edit_data, d.who AS edit_by, d.at AS edit_at
+        FROM (
+            SELECT q.*, o.kind, o.name, o.sequence, t.generation, t.ends_at
+            {from_matching} AND q.id < {before} ORDER BY q.id DESC LIMIT {limit}
+        ) m
         JOIN ensue._events e ON e.sequence = m.sequence AND e.position = m.position
         LEFT JOIN ensue._edits d ON d.track = m.track AND d.position = m.position AND d.number = m.edits
-        ORDER BY m.id DESC"
-    ))
+        ORDER BY m.id DESC",
+    )
     .matching(selection, &selection.types())
     .nested("characters", "CAST({length} AS integer)")
     .bind("length", length)
     .bind("before", before)
     .bind("limit", limit)
     .all(conn, |row| {
-        let (track, kind, generation) = (row.get::<i64>()?, row.get::<Kind>()?, row.get()?);
+        let (kind, generation) = (row.named::<Kind>("kind")?, row.named("generation")?);
         let message = record!(FailedMessage {
             generation: (kind == Kind::Reducer).then_some(generation),
-            backfill: row.maybe()?,
-            id: row.get()?,
-            observer: row.get()?,
-            sequence: row.get()?,
-            position: row.get()?,
-            key: row.maybe()?,
-            due_at: row.maybe()?,
-            event_id: row.get()?,
-            event_type: row.get()?,
-            data: row.maybe()?,
-            data_cut: row.get()?,
-            is_binary: row.get()?,
-            held: row.get()?,
-            edit: match row.maybe()? {
-                Some(number) => Some(record!(Edit { number, data: row.get()?, by: row.get()?, at: row.get()? })),
+            backfill: row.maybe_named("backfill")?,
+            id: row.named("id")?,
+            observer: row.named("name")?,
+            sequence: row.named("sequence")?,
+            position: row.named("position")?,
+            key: row.maybe_named("key")?,
+            due_at: row.maybe_named("due_at")?,
+            event_id: row.named("event_id")?,
+            event_type: row.named("event_type")?,
+            data: row.maybe_named("data")?,
+            data_cut: row.named("data_cut")?,
+            is_binary: row.named("is_binary")?,
+            held: row.named("held")?,
+            edit: match row.maybe_named("edit_number")? {
+                Some(number) => Some(record!(Edit {
+                    number,
+                    data: row.named("edit_data")?,
+                    by: row.named("edit_by")?,
+                    at: row.named("edit_at")?,
+                })),
                 None => None,
             },
             attempts: Vec::new(),
         });
-        Ok((track, message))
+        Ok((row.named::<i64>("track")?, message))
     })
     .await?;
 
@@ -140,19 +137,21 @@ async fn newest(conn: &mut Conn<'_>, filter: &JournalFilter, before: i64, limit:
         SELECT id AS track FROM ensue._tracks
         WHERE role NOT IN ('retired', 'dropped') AND ({observer} IS NULL OR observer = {observer})
     ) c";
+    const NEWEST_OF_GROUP: &str = "SELECT id FROM ensue._queue f
+        WHERE f.state = 'failed' AND f.track = c.track AND {in_group} AND f.id < {before}
+        ORDER BY f.id DESC LIMIT {limit}";
     // There may be many clusters, so they are gone through only if they narrow the list.
     let (groups, in_group) = match filter {
         JournalFilter { event_type: None, class: None, cause: None, .. } => (TRACKS, "TRUE"),
-        _ => (clusters!(), "f.cluster = c.cluster"),
+        _ => (CLUSTERS, "f.cluster = c.cluster"),
     };
     let selection = Selection::Failed(filter);
     Sql::new(
-        "SELECT q.id FROM {groups} {pg: CROSS JOIN LATERAL (} {sqlite: CROSS JOIN ensue._queue q WHERE q.id IN (}
-            SELECT id FROM ensue._queue f
-            WHERE f.state = 'failed' AND f.track = c.track AND {in_group} AND f.id < {before}
-            ORDER BY f.id DESC LIMIT {limit}
-        ) {pg: q} ORDER BY q.id DESC LIMIT {limit}",
+        "SELECT q.id FROM {groups} {pg: CROSS JOIN LATERAL ({newest_of_group}) q}
+            {sqlite: CROSS JOIN ensue._queue q WHERE q.id IN ({newest_of_group})}
+        ORDER BY q.id DESC LIMIT {limit}",
     )
+    .nested("newest_of_group", NEWEST_OF_GROUP)
     .nested("groups", groups)
     .verbatim("in_group", in_group)
     .matching(selection, &selection.types())
@@ -168,32 +167,27 @@ fn is_by_cluster(filter: &JournalFilter) -> bool {
 
 /// The largest first.
 pub(crate) async fn causes(conn: &mut Conn<'_>, filter: &JournalFilter, limit: u32) -> Result<Vec<Cause>> {
-    const BY_CLUSTER: &str = concat!(
-        "SELECT observer, class, cause, CAST(sum(count) AS bigint), min((
+    const BY_CLUSTER: &str = "SELECT observer, class, cause, CAST(sum(count) AS bigint) AS messages, min((
             SELECT min(failed_at) FROM ensue._queue q WHERE state = 'failed' AND q.track = c.track AND q.cluster = c.cluster
-        )), max((
+        )) AS first, max((
             SELECT max(failed_at) FROM ensue._queue q WHERE state = 'failed' AND q.track = c.track AND q.cluster = c.cluster
-        )) FROM ",
-        clusters!(),
-        " GROUP BY 1, 2, 3 ORDER BY 4 DESC, 1, 2, 3 LIMIT {limit}"
-    );
-    const BY_MESSAGE: &str = matching!(
-        "SELECT o.name, q.class, q.cause, count(*), min(q.failed_at), max(q.failed_at)",
-        "GROUP BY 1, 2, 3 ORDER BY 4 DESC, 1, 2, 3 LIMIT {limit}"
-    );
+        )) AS last FROM {clusters} GROUP BY 1, 2, 3 ORDER BY 4 DESC, 1, 2, 3 LIMIT {limit}";
+    const BY_MESSAGE: &str = "SELECT o.name AS observer, q.class, q.cause, count(*) AS messages,
+            min(q.failed_at) AS first, max(q.failed_at) AS last
+        {from_matching} GROUP BY 1, 2, 3 ORDER BY 4 DESC, 1, 2, 3 LIMIT {limit}";
     let selection = Selection::Failed(filter);
     Sql::new(if is_by_cluster(filter) { BY_CLUSTER } else { BY_MESSAGE })
+        .nested("clusters", CLUSTERS)
         .matching(selection, &selection.types())
         .bind("limit", limit)
         .all(conn, |row| {
-            let (observer, class, cause) = (row.get()?, row.get()?, row.get()?);
             Ok(record!(Cause {
-                observer,
-                class,
-                cause,
-                count: row.get()?,
-                first: row.get()?,
-                last: row.get()?
+                observer: row.named("observer")?,
+                class: row.named("class")?,
+                cause: row.named("cause")?,
+                count: row.named("messages")?,
+                first: row.named("first")?,
+                last: row.named("last")?,
             }))
         })
         .await
@@ -205,7 +199,7 @@ pub(crate) async fn count(
     filter: &JournalFilter,
 ) -> Result<(u64, Option<DateTime<Utc>>)> {
     let selection = Selection::Failed(filter);
-    Sql::new(matching!("SELECT count(*), max(q.failed_at)", ""))
+    Sql::new("SELECT count(*), max(q.failed_at) {from_matching}")
         .matching(selection, &selection.types())
         .one(conn, |row| Ok((row.get()?, row.maybe()?)))
         .await
@@ -215,7 +209,7 @@ pub(crate) async fn count_by_observer(
     conn: &mut Conn<'_>,
     selection: Selection<'_>,
 ) -> Result<Vec<(String, u64)>> {
-    Sql::new(matching!("SELECT o.name, count(*)", "GROUP BY 1 ORDER BY 1"))
+    Sql::new("SELECT o.name, count(*) {from_matching} GROUP BY 1 ORDER BY 1")
         .matching(selection, &selection.types())
         .all(conn, |row| Ok((row.get()?, row.get()?)))
         .await
@@ -231,11 +225,12 @@ pub(crate) async fn hand_to_lanes(
     operation: i64,
 ) -> Result<u64> {
     let types = selection.types();
-    let supersede = Sql::new(matching!(
-        "UPDATE ensue._operations AS p SET superseded = superseded + taken.messages
-        FROM (SELECT q.operation, count(*) AS messages",
-        "AND {is_covered} AND q.operation IS NOT NULL GROUP BY q.operation) taken WHERE p.id = taken.operation"
-    ));
+    let supersede = Sql::new(
+        "UPDATE ensue._operations AS p SET superseded = superseded + taken.messages FROM (
+            SELECT q.operation, count(*) AS messages
+            {from_matching} AND {is_covered} AND q.operation IS NOT NULL GROUP BY q.operation
+        ) taken WHERE p.id = taken.operation",
+    );
     let is_covered = match (remedy, claims) {
         (Remedy::Retry, _) => MAY_BE_RETRIED,
         (Remedy::Discard, []) => "TRUE",
@@ -247,11 +242,11 @@ pub(crate) async fn hand_to_lanes(
         .matching(selection, &types)
         .execute(conn)
         .await?;
-    let count = Sql::new(matching!(
+    let count = Sql::new(
         "UPDATE ensue._queue SET state = {next}, attempts = 0, due_at = {now}, operation = {operation}
-        WHERE id {pg: = ANY(ARRAY} {sqlite: IN} (SELECT q.id",
-        "AND {is_covered}) {pg: )}"
-    ))
+        WHERE id {pg: = ANY(ARRAY({covered}))} {sqlite: IN ({covered})}",
+    )
+    .nested("covered", "SELECT q.id {from_matching} AND {is_covered}")
     .nested("is_covered", is_covered)
     .claimed(claims)
     .matching(selection, &types)
@@ -279,7 +274,7 @@ pub(crate) async fn has_claimed(
         Selection::Retrying(_) => "IN ('retrying', 'running') AND q.attempts > 0",
         Selection::Failed(_) | Selection::Held(_) => selection.state(),
     };
-    Sql::new(matching!("SELECT EXISTS (SELECT 1", "AND q.id IN {claimed})"))
+    Sql::new("SELECT EXISTS (SELECT 1 {from_matching} AND q.id IN {claimed})")
         .claimed(claims)
         .matching_in(states, selection, &selection.types())
         .value(conn)
@@ -291,18 +286,18 @@ pub(crate) async fn has_unclaimed(
     selection: Selection<'_>,
     claims: &[Claim],
 ) -> Result<bool> {
-    let sql = Sql::new(matching!("SELECT EXISTS (SELECT 1", "AND q.id NOT IN {claimed})"));
+    let sql = Sql::new("SELECT EXISTS (SELECT 1 {from_matching} AND q.id NOT IN {claimed})");
     sql.claimed(claims).matching(selection, &selection.types()).value(conn).await
 }
 
 /// Ends the wait of the matching messages that are retrying.
 pub(crate) async fn make_due(conn: &mut Conn<'_>, filter: &JournalFilter) -> Result<u64> {
     let selection = Selection::Retrying(filter);
-    Sql::new(matching!(
+    Sql::new(
         "UPDATE ensue._queue SET due_at = {pg: least}{sqlite: min}(due_at, {now})
-        WHERE state || '' = 'retrying' AND id {pg: = ANY(ARRAY} {sqlite: IN} (SELECT q.id",
-        ") {pg: )}"
-    ))
+        WHERE state || '' = 'retrying' AND id {pg: = ANY(ARRAY({retrying}))} {sqlite: IN ({retrying})}",
+    )
+    .nested("retrying", "SELECT q.id {from_matching}")
     .matching(selection, &selection.types())
     .execute(conn)
     .await
@@ -359,6 +354,7 @@ impl<'a> Sql<'a> {
         self.nested("claimed", IDS).rows("claims", rows)
     }
 
+    /// `{from_matching}` stands for the `FROM` and `WHERE` of the selected messages, as `q`.
     fn matching(self, selection: Selection<'a>, types: &'a Filter) -> Self {
         self.matching_in(selection.state(), selection, types)
     }
@@ -379,21 +375,24 @@ impl<'a> Sql<'a> {
         };
         // Each is spelled so that an index can lead to the rows, and the one by state is kept out of the way.
         let by_ids = if ids.is_some() {
-            "q.id {pg: = ANY(ARRAY} {sqlite: IN} (SELECT id FROM {ids} g) {pg: )}"
+            "q.id {pg: = ANY(ARRAY({given_ids}))} {sqlite: IN ({given_ids})}"
         } else {
             "TRUE"
         };
         let by_key = if filter.key.is_some() {
-            "q.track {pg: = ANY(ARRAY} {sqlite: IN} (SELECT id FROM ensue._tracks) {pg: )} AND q.key = {key}"
+            "q.track {pg: = ANY(ARRAY({all_tracks}))} {sqlite: IN ({all_tracks})} AND q.key = {key}"
         } else {
             "TRUE"
         };
-        self.verbatim("state", state)
+        self.nested("from_matching", FROM_MATCHING)
+            .verbatim("state", state)
             .verbatim("kinds", &KINDS)
             .verbatim("unindexed", if ids.is_some() || filter.key.is_some() { "|| ''" } else { "" })
             .nested("type", event_type)
             .nested("by_ids", by_ids)
+            .nested("given_ids", "SELECT id FROM {ids} g")
             .nested("by_key", by_key)
+            .nested("all_tracks", "SELECT id FROM ensue._tracks")
             .filter(types)
             .bind("observer", filter.observer.as_deref())
             .rows("ids", Rows::default().ints("id", ids.into_iter().flatten()))

@@ -37,22 +37,23 @@ pub(crate) async fn set_total(conn: &mut Conn<'_>, id: i64, total: u64) -> Resul
 pub(crate) async fn latest(conn: &mut Conn<'_>, from: i64, limit: u32) -> Result<Vec<Operation>> {
     Sql::new(
         "SELECT id, remedy, filter, who, at, total,
-            total - superseded - (SELECT count(*) FROM ensue._queue q WHERE q.operation = p.id),
+            total - superseded - (SELECT count(*) FROM ensue._queue q WHERE q.operation = p.id) AS done,
             superseded + (SELECT count(*) FROM ensue._queue q WHERE q.operation = p.id AND q.state || '' = 'failed')
+                AS failed_again
         FROM ensue._operations p WHERE id <= {from} ORDER BY id DESC LIMIT {limit}",
     )
     .bind("from", from)
     .bind("limit", limit)
     .all(conn, |row| {
         Ok(record!(Operation {
-            id: row.get()?,
-            remedy: row.get()?,
-            filter: row.json()?,
-            by: row.get()?,
-            at: row.get()?,
-            total: row.get()?,
-            done: row.get()?,
-            failed_again: row.get()?,
+            id: row.named("id")?,
+            remedy: row.named("remedy")?,
+            filter: row.json_named("filter")?,
+            by: row.named("who")?,
+            at: row.named("at")?,
+            total: row.named("total")?,
+            done: row.named("done")?,
+            failed_again: row.named("failed_again")?,
             stopped: 0,
         }))
     })

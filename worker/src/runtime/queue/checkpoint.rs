@@ -167,7 +167,8 @@ pub(crate) async fn fail_unfinished(
     cause: &str,
 ) -> Result<()> {
     let found = Sql::new(
-        "SELECT q.position, q.key, q.hash, q.attempts, {text: e.type} FROM ensue._queue q CROSS JOIN ensue._events e
+        "SELECT q.position, q.key, q.hash, q.attempts, {text: e.type} AS type
+        FROM ensue._queue q CROSS JOIN ensue._events e
         WHERE q.state IN ('waiting', 'running', 'retrying') AND q.track = {track}
             AND e.sequence = {sequence} AND e.position = q.position
             AND (SELECT TRUE FROM ensue._receipts r WHERE r.track = {track} AND r.serial = e.serial) IS NULL",
@@ -175,8 +176,10 @@ pub(crate) async fn fail_unfinished(
     .bind("track", track)
     .bind("sequence", sequence)
     .all(conn, |row| {
-        let (position, key, hash, attempts) = (row.get()?, row.maybe()?, row.get()?, row.get()?);
-        let attempt = FailedAttempt::without_a_run(position, row.get()?, FailureClass::Error, cause.to_owned());
+        let (position, event_type) = (row.named("position")?, row.named("type")?);
+        let attempt =
+            FailedAttempt::without_a_run(position, event_type, FailureClass::Error, cause.to_owned());
+        let (key, hash, attempts) = (row.maybe_named("key")?, row.named("hash")?, row.named("attempts")?);
         Ok(((position, QueueRow { key, hash, attempts, state: RowState::Failed }), attempt))
     });
     let (rows, attempts) = found.await?.into_iter().unzip();

@@ -97,17 +97,19 @@ pub(crate) async fn discarded(
 }
 
 async fn followers(conn: &mut Conn<'_>, track: i64, leaders: &[&Queued], each: u32) -> Result<Vec<Queued>> {
+    const BEHIND_LEADER: &str =
+        "FROM ensue._queue f WHERE f.track = {track} AND f.key = l.key AND f.position > l.position
+        ORDER BY f.position LIMIT {each}";
     let leaders = Rows::default()
         .texts("key", leaders.iter().map(|row| row.key.as_deref()))
         .ints("position", leaders.iter().map(|row| row.position));
     let mut rows = Sql::new(
         "SELECT q.position, q.key, q.attempts, q.state, q.edits FROM {leaders} l
-        {pg: CROSS JOIN LATERAL (SELECT *} {sqlite: CROSS JOIN ensue._queue q WHERE q.id IN (SELECT id}
-            FROM ensue._queue f WHERE f.track = {track} AND f.key = l.key AND f.position > l.position
-            ORDER BY f.position LIMIT {each}
-        ) {pg: q}
+        {pg: CROSS JOIN LATERAL (SELECT * {behind_leader}) q}
+        {sqlite: CROSS JOIN ensue._queue q WHERE q.id IN (SELECT id {behind_leader})}
         ORDER BY q.position",
     )
+    .nested("behind_leader", BEHIND_LEADER)
     .bind("track", track)
     .bind("each", each)
     .rows("leaders", leaders)
@@ -144,15 +146,17 @@ pub(crate) struct Outlook {
 
 pub(crate) async fn outlook(conn: &mut Conn<'_>, track: i64, share: Share, read: i64) -> Result<Outlook> {
     Sql::new(
-        "SELECT (SELECT min(position) FROM ensue._queue WHERE track = {track}) IS NOT NULL, (
+        "SELECT (SELECT min(position) FROM ensue._queue WHERE track = {track}) IS NOT NULL AS has_rows, (
             SELECT due_at FROM ensue._queue
             WHERE track = {track} AND due_at IS NOT NULL AND position <= {read} AND hash % {out_of} = {number}
             ORDER BY due_at LIMIT 1
-        ) - {now}",
+        ) - {now} AS next_due_in",
     )
     .lane(track, share)
     .bind("read", read)
-    .one(conn, |row| Ok(Outlook { has_rows: row.get()?, next_due_in: row.maybe()? }))
+    .one(conn, |row| {
+        Ok(Outlook { has_rows: row.named("has_rows")?, next_due_in: row.maybe_named("next_due_in")? })
+    })
     .await
 }
 
@@ -240,10 +244,10 @@ impl Sql<'_> {
 
 fn read_queued(row: &mut Row) -> Result<Queued> {
     Ok(Queued {
-        position: row.get()?,
-        key: row.maybe()?,
-        attempts: row.get()?,
-        state: row.get()?,
-        edits: row.get()?,
+        position: row.named("position")?,
+        key: row.maybe_named("key")?,
+        attempts: row.named("attempts")?,
+        state: row.named("state")?,
+        edits: row.named("edits")?,
     })
 }

@@ -19,10 +19,10 @@ pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<Vec<SeenDeclaration>> {
     Sql::new("SELECT name, fingerprint, rank, is_current FROM ensue._declarations")
         .all(conn, |row| {
             Ok(SeenDeclaration {
-                name: row.get()?,
-                fingerprint: row.get()?,
-                rank: row.get()?,
-                is_current: row.get()?,
+                name: row.named("name")?,
+                fingerprint: row.named("fingerprint")?,
+                rank: row.named("rank")?,
+                is_current: row.named("is_current")?,
             })
         })
         .await

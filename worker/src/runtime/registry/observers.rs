@@ -81,7 +81,8 @@ pub(crate) static KINDS: LazyLock<String> = LazyLock::new(|| {
 pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<Vec<Registered>> {
     Sql::new(
         "SELECT o.name, o.kind, o.sequence, o.versions, o.lanes, o.declared_mode, o.sync_obstacle, o.details,
-            o.paused, t.id, (SELECT revision FROM ensue._revision), o.switch_mode, o.switch_by, o.switch_at
+            o.paused, t.id AS live_track, (SELECT revision FROM ensue._revision) AS revision,
+            o.switch_mode, o.switch_by, o.switch_at
         FROM ensue._observers o JOIN ensue._tracks t ON t.observer = o.name AND t.role = 'live'
         WHERE o.kind IN {kinds} ORDER BY o.name",
     )
@@ -89,20 +90,22 @@ pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<Vec<Registered>> {
     .all(conn, |row| {
         Ok(Registered {
             declared: Declaration {
-                name: row.get()?,
-                kind: row.get()?,
-                sequence: row.get()?,
-                versions: row.json()?,
-                lanes: row.get()?,
-                mode: row.maybe()?,
-                sync_obstacle: row.maybe()?,
-                details: row.json()?,
+                name: row.named("name")?,
+                kind: row.named("kind")?,
+                sequence: row.named("sequence")?,
+                versions: row.json_named("versions")?,
+                lanes: row.named("lanes")?,
+                mode: row.maybe_named("declared_mode")?,
+                sync_obstacle: row.maybe_named("sync_obstacle")?,
+                details: row.json_named("details")?,
             },
-            paused: row.get()?,
-            live_track: row.get()?,
-            revision: row.get()?,
-            switch: match row.maybe()? {
-                Some(mode) => Some(record!(Switch { mode, by: row.get()?, at: row.get()? })),
+            paused: row.named("paused")?,
+            live_track: row.named("live_track")?,
+            revision: row.named("revision")?,
+            switch: match row.maybe_named("switch_mode")? {
+                Some(mode) => {
+                    Some(record!(Switch { mode, by: row.named("switch_by")?, at: row.named("switch_at")? }))
+                }
                 None => None,
             },
         })

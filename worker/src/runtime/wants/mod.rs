@@ -75,9 +75,9 @@ pub(crate) async fn of(conn: &mut Conn<'_>, track: i64) -> Result<Wants> {
 
 /// Every track's wants, each with how long ago a process last declared it.
 pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<Vec<(Want, Duration)>> {
-    Sql::new("SELECT {columns}, {now} - declared_at FROM ensue._wants ORDER BY starts_after, pattern")
+    Sql::new("SELECT {columns}, {now} - declared_at AS age FROM ensue._wants ORDER BY starts_after, pattern")
         .verbatim("columns", COLUMNS)
-        .all(conn, |row| Ok((read(row)?, row.get()?)))
+        .all(conn, |row| Ok((read(row)?, row.named("age")?)))
         .await
 }
 
@@ -174,5 +174,10 @@ pub(crate) async fn first_uncovered(
 }
 
 fn read(row: &mut Row) -> Result<Want> {
-    Ok(Want { track: row.get()?, pattern: row.get()?, starts_after: row.get()?, ends_at: row.maybe()? })
+    Ok(Want {
+        track: row.named("track")?,
+        pattern: row.named("pattern")?,
+        starts_after: row.named("starts_after")?,
+        ends_at: row.maybe_named("ends_at")?,
+    })
 }

@@ -17,10 +17,14 @@ pub(crate) struct VersionWant {
 
 /// Each with how long ago a process last declared it.
 pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<Vec<(VersionWant, Duration)>> {
-    Sql::new("SELECT reducer, version, pattern, {now} - declared_at FROM ensue._version_wants")
+    Sql::new("SELECT reducer, version, pattern, {now} - declared_at AS age FROM ensue._version_wants")
         .all(conn, |row| {
-            let want = VersionWant { reducer: row.get()?, version: row.get()?, pattern: row.get()? };
-            Ok((want, row.get()?))
+            let want = VersionWant {
+                reducer: row.named("reducer")?,
+                version: row.named("version")?,
+                pattern: row.named("pattern")?,
+            };
+            Ok((want, row.named("age")?))
         })
         .await
 }

@@ -11,9 +11,9 @@ use crate::{
 };
 
 /// The ids of the tracks that follow `{sequence}`, as the right side of a test for one.
-const FOLLOWING: &str = "{pg: = ANY(ARRAY} {sqlite: IN} (
-    SELECT t.id FROM ensue._tracks t JOIN ensue._observers o ON o.name = t.observer WHERE o.sequence = {sequence}
-) {pg: )}";
+const FOLLOWING: &str = "{pg: = ANY(ARRAY({tracks}))} {sqlite: IN ({tracks})}";
+const TRACKS: &str = "SELECT t.id FROM ensue._tracks t JOIN ensue._observers o ON o.name = t.observer
+    WHERE o.sequence = {sequence}";
 
 /// The observer of these kinds that is furthest behind, and its cursor. A retired generation does not count: it would stop pruning
 /// for as long as it was kept.
@@ -55,7 +55,8 @@ pub(crate) async fn events(conn: &mut Conn<'_>, sequence: &str, (after, until): 
 
     let records = ["attempts", "edits", "discards"].map(|table| (RECORDS, table));
     for (text, table) in [(EVENTS, "")].into_iter().chain(records).chain([(SPANS, ""), (MARK, "")]) {
-        let sql = Sql::new(text).verbatim("table", table).nested("following", FOLLOWING);
+        let sql =
+            Sql::new(text).verbatim("table", table).nested("following", FOLLOWING).nested("tracks", TRACKS);
         let sql = sql.bind("sequence", sequence).bind("after", after).bind("until", until);
         sql.bind("block", spans::BLOCK).execute(conn).await?;
     }

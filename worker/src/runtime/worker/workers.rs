@@ -82,7 +82,14 @@ pub(crate) async fn alive(conn: &mut Conn<'_>) -> Result<Vec<Worker>> {
     Sql::new(
         "SELECT id, abilities, filters, stalls FROM ensue._workers WHERE expires_at > {real_now} ORDER BY started_at, id",
     )
-    .all(conn, |row| Ok(Worker { id: row.get()?, abilities: row.json()?, filters: row.json()?, stalls: row.json()? }))
+    .all(conn, |row| {
+        Ok(Worker {
+            id: row.named("id")?,
+            abilities: row.json_named("abilities")?,
+            filters: row.json_named("filters")?,
+            stalls: row.json_named("stalls")?,
+        })
+    })
     .await
 }
 
@@ -94,19 +101,18 @@ pub(crate) async fn any_alive(conn: &mut Conn<'_>) -> Result<bool> {
 /// The live workers and then those that fell silent in the last day, newest first, without their lanes.
 pub(crate) async fn listed(conn: &mut Conn<'_>) -> Result<Vec<WorkerStatus>> {
     Sql::new(
-        "SELECT id, host, process, started_at, beat_at, expires_at > {real_now} FROM ensue._workers
+        "SELECT id, host, process, started_at, beat_at, expires_at > {real_now} AS alive FROM ensue._workers
         WHERE expires_at >= {real_now} - {long_ago} ORDER BY 6 DESC, started_at DESC, id",
     )
     .bind("long_ago", LONG_AGO)
     .all(conn, |row| {
-        let (id, host, process, started_at) = (row.get()?, row.get()?, row.get()?, row.get()?);
         Ok(record!(WorkerStatus {
-            id,
-            host,
-            process,
-            started_at,
-            beat_at: row.get()?,
-            alive: row.get()?,
+            id: row.named("id")?,
+            host: row.named("host")?,
+            process: row.named("process")?,
+            started_at: row.named("started_at")?,
+            beat_at: row.named("beat_at")?,
+            alive: row.named("alive")?,
             lanes: Vec::new(),
         }))
     })

@@ -35,12 +35,19 @@ pub(crate) async fn of(conn: &mut Conn<'_>, sink: i64) -> Result<Vec<Copy>> {
     Sql::new(
         "SELECT id, source, shown, seeded_to,
             (SELECT min(since) FROM ensue._unsent u WHERE u.sink = c.sink AND u.copy = c.id AND u.refusal IS NULL)
+                AS oldest_unsent
         FROM ensue._copies c WHERE sink = {sink} ORDER BY id",
     )
     .bind("sink", sink)
     .all(conn, |row| {
-        let (id, source, shown) = (row.get()?, row.get()?, row.get()?);
-        Ok(Copy { sink, id, source, shown, seeded_to: row.maybe()?, oldest_unsent: row.maybe()? })
+        Ok(Copy {
+            sink,
+            id: row.named("id")?,
+            source: row.named("source")?,
+            shown: row.named("shown")?,
+            seeded_to: row.maybe_named("seeded_to")?,
+            oldest_unsent: row.maybe_named("oldest_unsent")?,
+        })
     })
     .await
 }
