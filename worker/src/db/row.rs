@@ -15,7 +15,7 @@ use crate::{Error, Result, filter::Filter, key::Key};
 
 /// Debug builds refuse to read a later column than this without its name, since two values are easily swapped in a
 /// long row.
-const MOST_UNNAMED_COLUMNS: usize = 5;
+const MOST_UNNAMED_COLUMNS: usize = 4;
 
 /// A result row from either database.
 pub(crate) struct Row {
@@ -262,7 +262,7 @@ mod tests {
     #[cfg(debug_assertions)]
     #[tokio::test]
     async fn a_long_row_is_read_by_position_only_with_the_right_names() {
-        let mut row = row("SELECT 0, 1, 2, 3, 4, 5 AS count, 'a' AS source, 'b' AS id").await;
+        let mut row = row("SELECT 0, 1, 2, 3, 5 AS count, 'a' AS source, 'b' AS id").await;
         for index in 0..MOST_UNNAMED_COLUMNS {
             assert_eq!(row.get::<i64>().unwrap(), index as i64);
         }

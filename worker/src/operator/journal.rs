@@ -17,6 +17,7 @@ use crate::{
     filter::Filter,
     names::{DEFAULT_SEQUENCE, excerpt},
     runtime::{
+        Program,
         journal::{self, Selection, operations},
         operator::{Action, MAX_PAGE, confirmation::counted, find, refuse_nul},
         queue::{
@@ -78,12 +79,13 @@ impl Operator {
         };
         let conn = &mut self.engine.store.connect().await?;
         check_for(conn, selection.filter(), state).await?;
-        journal::list(conn, selection, (before, limit.min(MAX_PAGE)), journal::PREVIEW).await
+        journal::list(conn, &self.engine.program, selection, (before, limit.min(MAX_PAGE)), journal::PREVIEW)
+            .await
     }
 
     /// One message in the journal, with all of its data.
     pub async fn message(&self, id: i64) -> Result<FailedMessage> {
-        message(&mut self.engine.store.connect().await?, id, journal::WHOLE).await
+        message(&mut self.engine.store.connect().await?, &self.engine.program, id, journal::WHOLE).await
     }
 
     /// The matching failed messages by cause, the largest group first.
@@ -156,7 +158,7 @@ impl Operator {
     pub async fn edit_and_retry(&self, id: i64, edits: u32, json: &str) -> Result<Operation> {
         self.engine.settings.draft(NewEvent::new("edit").json(json), DEFAULT_SEQUENCE)?;
         let mut action = self.begin().await?;
-        let message = message(&mut action.conn, id, 0).await?;
+        let message = message(&mut action.conn, &self.engine.program, id, 0).await?;
         if message.generation.is_some() {
             let why = "a reducer's message cannot be edited, since a replay reads the event itself; mend the reducer";
             return Err(Error::Refused(why.to_owned()));
@@ -240,9 +242,11 @@ impl Action<'_> {
     }
 }
 
-async fn message(conn: &mut Conn<'_>, id: i64, length: i64) -> Result<FailedMessage> {
+async fn message(conn: &mut Conn<'_>, program: &Program, id: i64, length: i64) -> Result<FailedMessage> {
     let found =
-        journal::list(conn, Selection::Failed(&JournalFilter::message(id)), (None, 1), length).await?.pop();
+        journal::list(conn, program, Selection::Failed(&JournalFilter::message(id)), (None, 1), length)
+            .await?
+            .pop();
     found.ok_or_else(|| {
         Error::NotFound(format!("message {id} is not in the journal; it may have been retried or discarded"))
     })

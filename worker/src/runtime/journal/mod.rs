@@ -9,6 +9,7 @@ use ensue_model::{
 };
 
 use super::{
+    Program,
     queue::{claims::Claim, undeployed::MAY_BE_RETRIED},
     registry::observers::KINDS,
 };
@@ -51,6 +52,7 @@ const CLUSTERS: &str = "(
 /// Newest first, with so many characters of their data.
 pub(crate) async fn list(
     conn: &mut Conn<'_>,
+    program: &Program,
     selection: Selection<'_>,
     (before, limit): (Option<i64>, u32),
     length: i64,
@@ -92,7 +94,7 @@ pub(crate) async fn list(
     .all(conn, |row| {
         let (kind, generation) = (row.named::<Kind>("kind")?, row.named("generation")?);
         let message = record!(FailedMessage {
-            generation: (kind == Kind::Reducer).then_some(generation),
+            generation: program.feature_of(kind).has_generations().then_some(generation),
             backfill: row.maybe_named("backfill")?,
             id: row.named("id")?,
             observer: row.named("name")?,

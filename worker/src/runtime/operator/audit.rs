@@ -60,12 +60,12 @@ pub(crate) async fn list(
     .bind("limit", limit)
     .all(conn, |row| {
         Ok(record!(AuditEntry {
-            id: row.get()?,
-            at: row.get()?,
-            by: row.get()?,
-            name: row.maybe()?,
-            action: row.get()?,
-            what: row.get()?,
+            id: row.named("id")?,
+            at: row.named("at")?,
+            by: row.named("who")?,
+            name: row.maybe_named("name")?,
+            action: row.named("action")?,
+            what: row.named("what")?,
         }))
     })
     .await
