@@ -1,4 +1,6 @@
-//! Notices that a whole receiver is down, and then lets only a probe through now and then.
+//! A lane's circuit breaker. It opens when the whole receiver seems to be down, and the lane then sends only one
+//! message at a time, as a probe, with a growing pause between probes. The first sign that the receiver works closes
+//! it.
 
 use std::{
     collections::HashSet,
@@ -13,40 +15,62 @@ use crate::{
     runtime::{Message, Outcome},
 };
 
-/// It opens at this many failed connections in a row, or failing keys with no success between them.
-const ENOUGH: usize = 3;
+/// The breaker opens after this many failed connections, or failures of this many keys, with no success between them.
+const FAILURES_TO_OPEN: usize = 3;
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 
-/// What has happened since the receiver last showed that it works.
+/// The failures since the receiver last showed that it works.
 #[derive(Default)]
 pub(super) struct Breaker {
+    /// How many connections have failed.
     unreachable: usize,
-    /// By hash. One bad message is only ever one of them.
+    /// The hashes of the keys that have failed. A bad message counts once, however often it is retried.
     keys: HashSet<i64>,
-    /// Whether the last failure would have met any message.
+    /// Whether the last failure is of a sort that any message would have met, such as a refused connection or a 503.
     is_general: bool,
-    /// Whether that is beyond doubt. A receiver may well answer 429 or 503 for one key alone.
+    /// Whether the last failure is certainly the receiver's. A 429 or a 503 is not, since a receiver may give it for
+    /// one key.
     is_certain: bool,
-    open: Option<Open>,
+    open: Option<OpenBreaker>,
 }
 
-struct Open {
+/// The state of an open breaker.
+struct OpenBreaker {
     cause: String,
+    /// The current pause between probes. It doubles with each probe that fails.
     pause: Duration,
     next_probe: Instant,
-    /// The receiver has asked for no probe before this.
-    asked_for: Instant,
+    /// The earliest time for a probe that the receiver has asked for, as with `Retry-After`.
+    earliest_allowed: Instant,
+    /// How many probes have failed.
     probes: u32,
 }
 
+/// Which of the messages that could run is sent as a probe.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum ProbeChoice {
+    Newest,
+    Oldest,
+}
+
+impl ProbeChoice {
+    /// Ranks a queued message as a probe, and the lowest rank is sent. Attempts count first, so that messages take turns.
+    pub(super) fn rank(self, attempts: u32, position: i64) -> (u32, i64) {
+        (attempts, if self == Self::Newest { -position } else { position })
+    }
+}
+
 impl Breaker {
+    /// Takes account of the outcome of one message.
     pub(super) fn note(&mut self, message: &Message, outcome: &Outcome, now: Instant) {
         match outcome {
             Outcome::Failed(failure, _) => match failure.reaction {
                 Reaction::Retry(at_least) => self.note_failure(message, failure, at_least, now),
-                // Time enough for the pause to reach the lane.
+                // The observer is being paused. The longest pause gives that order time to reach the lane before a
+                // probe.
                 Reaction::Pause => self.note_failure(message, failure, LONGEST_PAUSE, now),
+                // A receiver that refuses one message for a reason of its own has shown that it works.
                 Reaction::GiveUp if failure.class == FailureClass::Refused => *self = Self::default(),
                 Reaction::RetryBriefly { .. } => *self = Self::default(),
                 Reaction::GiveUp | Reaction::RetryAlone | Reaction::Later(_) => {}
@@ -57,7 +81,7 @@ impl Breaker {
     }
 
     /// Whether anything has failed since the last success.
-    pub(super) fn suspects(&self) -> bool {
+    pub(super) fn has_failures(&self) -> bool {
         !self.keys.is_empty()
     }
 
@@ -69,25 +93,29 @@ impl Breaker {
         self.is_certain
     }
 
-    /// Every other probe is the newest key's, since the oldest may be the first of many bad messages.
-    pub(super) fn probes_newest(&self) -> bool {
-        self.open.as_ref().is_some_and(|open| open.probes.is_multiple_of(2))
+    /// Which message the next probe should send, if the breaker is open. Probes alternate between the newest and the
+    /// oldest, because the oldest may be the first of many bad messages.
+    pub(super) fn probe_choice(&self) -> Option<ProbeChoice> {
+        let is_even = self.open.as_ref()?.probes.is_multiple_of(2);
+        Some(if is_even { ProbeChoice::Newest } else { ProbeChoice::Oldest })
     }
 
-    /// Set while it is open.
+    /// When the next probe is due. It is `None` while the breaker is closed.
     pub(super) fn next_probe(&self) -> Option<Instant> {
         self.open.as_ref().map(|open| open.next_probe)
     }
 
+    /// Makes the next probe due as early as the receiver allows. The driver calls this after an operator's action.
     pub(super) fn probe_soon(&mut self, now: Instant) {
-        self.open.iter_mut().for_each(|open| open.next_probe = open.asked_for.max(now));
+        self.open.iter_mut().for_each(|open| open.next_probe = open.earliest_allowed.max(now));
     }
 
-    /// An operator who resumes it means now, whatever the receiver has asked.
+    /// Makes a probe due as soon as a paused observer is resumed, even if the receiver has asked for a longer wait.
     pub(super) fn note_pause(&mut self, now: Instant) {
-        self.open.iter_mut().for_each(|open| (open.next_probe, open.asked_for) = (now, now));
+        self.open.iter_mut().for_each(|open| (open.next_probe, open.earliest_allowed) = (now, now));
     }
 
+    /// The text that the lane's status shows while the breaker is open.
     pub(super) fn trouble(&self) -> Option<String> {
         self.open.as_ref().map(|open| format!("it is down, so messages wait: {}", open.cause))
     }
@@ -96,21 +124,23 @@ impl Breaker {
         self.unreachable += usize::from(failure.is_unreachable);
         self.is_general = failure.is_general();
         self.is_certain = self.is_general && !matches!(failure.status(), Some(429 | 503));
-        if self.keys.len() < ENOUGH {
+        if self.keys.len() < FAILURES_TO_OPEN {
             self.keys.insert(message.hash());
         }
-        if self.unreachable.max(self.keys.len()) < ENOUGH && failure.reaction != Reaction::Pause {
+        if self.unreachable.max(self.keys.len()) < FAILURES_TO_OPEN && failure.reaction != Reaction::Pause {
             return;
         }
         let (pause, not_before, probes) = match &self.open {
             None => (FIRST_PAUSE, now, 0),
-            // It was under way when the breaker opened, and so was no probe.
+            // This run was already under way when the breaker opened, so it does not count as a probe.
             Some(open) if now < open.next_probe => (open.pause, open.next_probe, open.probes),
             Some(open) => ((open.pause * 2).min(LONGEST_PAUSE), now, open.probes + 1),
         };
-        let asked = if self.is_general { at_least } else { Duration::ZERO };
-        let asked_for = (now + asked).max(self.open.as_ref().map_or(now, |open| open.asked_for));
-        let next_probe = not_before.max(now + pause).max(asked_for);
-        self.open = Some(Open { cause: failure.to_string(), pause, next_probe, asked_for, probes });
+        let asked_wait = if self.is_general { at_least } else { Duration::ZERO };
+        let earliest_allowed =
+            (now + asked_wait).max(self.open.as_ref().map_or(now, |open| open.earliest_allowed));
+        let next_probe = not_before.max(now + pause).max(earliest_allowed);
+        self.open =
+            Some(OpenBreaker { cause: failure.to_string(), pause, next_probe, earliest_allowed, probes });
     }
 }

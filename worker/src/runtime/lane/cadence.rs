@@ -1,7 +1,8 @@
 //! Decides when a lane writes its next checkpoint.
 //!
-//! A checkpoint that comes late costs little: a crash repeats more runs, and a caller who waits for the event waits longer.
-//! Checkpoints that come too often keep the database busy. So a lane writes one at once only if it cannot go on without.
+//! A checkpoint that comes late costs little: a crash repeats more runs, and a caller who waits for the event waits
+//! longer. Checkpoints that come too often keep the database busy. So a lane writes one at once only if it cannot go
+//! on otherwise.
 
 use std::time::{Duration, Instant};
 
@@ -10,13 +11,14 @@ use crate::runtime::signals::Clock;
 
 /// How often a busy lane records its progress.
 const BUSY_INTERVAL: Duration = Duration::from_millis(50);
-/// How often a lane records a cursor that has passed only events of no concern to it.
+/// How often a lane records a cursor that has passed only events which its observer does not follow.
 const IDLE_INTERVAL: Duration = Duration::from_millis(250);
 /// A lane rests for this many times as long as its last checkpoint took, so that a steady trickle of events does not keep
 /// the database busy with checkpoints.
 const REST_FACTOR: u32 = 10;
 const LONGEST_REST: Duration = Duration::from_millis(250);
 
+/// When a lane's last checkpoint began, and how long it took.
 pub(super) struct Cadence {
     clock: Clock,
     last_began: Instant,
@@ -46,16 +48,17 @@ impl Cadence {
         nothing_to_read: bool,
         is_row_outdated: impl FnOnce() -> bool,
     ) -> Option<Instant> {
-        let (is_idle, has_news) = (state.is_idle(), state.schedule.news() > 0);
+        let (is_idle, has_unrecorded) = (state.is_idle(), state.schedule.unrecorded() > 0);
         let rest = (self.last_took * REST_FACTOR).min(LONGEST_REST);
 
-        let pause = if state.is_pressing() || is_idle && has_news && !state.schedule.has_room() {
+        let pause = if state.needs_checkpoint_now() || is_idle && has_unrecorded && !state.schedule.has_room()
+        {
             // The next batch waits for this commit, or the window cannot take more events until the cursor moves.
             Duration::ZERO
-        } else if is_idle && has_news && nothing_to_read {
-            // The lane has just run out of work, and someone may be waiting to hear of it.
+        } else if is_idle && has_unrecorded && nothing_to_read {
+            // The lane has just run out of work, and a caller may be waiting for its last event to be recorded.
             rest
-        } else if !is_idle || has_news {
+        } else if !is_idle || has_unrecorded {
             rest.max(BUSY_INTERVAL)
         } else {
             is_row_outdated().then_some(IDLE_INTERVAL)?

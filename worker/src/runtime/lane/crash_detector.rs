@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 
 use crate::runtime::lanes::Lane;
 
-/// One death may have nothing to do with the lane's events, so it changes nothing.
+/// After this many workers in a row have died on a lane, it runs one event at a time, to find the one at fault. A
+/// single death may have nothing to do with the lane's events.
 const CRASHES_TO_ISOLATE: u32 = 2;
 /// A lane forgets its crashes after this many runs or this much time, unless it runs out of work first.
 const RUNS_TO_CLEAR: u64 = 1000;
@@ -19,7 +20,8 @@ pub(super) enum CrashDetector {
     Clear,
     /// A worker has died on the lane. Events run as usual.
     Watching { since: Instant },
-    /// Several have died, so each event runs alone. The culprit is the position that was running at the last two deaths.
+    /// Several workers have died on the lane, so each event runs alone. `culprit` is the position that was running at
+    /// both of the last two deaths, if it was the same one.
     Isolating { since: Instant, culprit: Option<i64> },
 }
 
@@ -36,11 +38,13 @@ impl CrashDetector {
         !matches!(self, Self::Clear)
     }
 
+    /// Whether each event must run alone.
     pub(super) fn isolates(&self) -> bool {
         matches!(self, Self::Isolating { .. })
     }
 
-    /// Whether this is the event that kills workers. It says so only once, so that an operator's retry runs the event.
+    /// Whether the event at this position is the one that kills workers. The answer is true only once, so that an
+    /// operator's retry runs the event.
     pub(super) fn take_culprit(&mut self, position: Option<i64>) -> bool {
         match self {
             Self::Isolating { culprit, .. } => {

@@ -8,6 +8,7 @@ use std::{
 
 use super::{
     pages::{MessagePage, Pages},
+    queue_timer::QueueTimer,
     runner::LaneShared,
 };
 use crate::{
@@ -20,18 +21,17 @@ use crate::{
     },
 };
 
-const BATCH: u32 = 1000;
+/// The most due or discarded messages that one read of the queue takes.
+const ROWS_PER_READ: u32 = 1000;
 
 pub(super) struct Intake {
     share: Share,
     pub(super) pages: Pages,
-    /// False only when the queue is known to be empty, which saves each read two queries.
+    /// Whether the queue may have rows. When it is known to be empty, each read of the log saves two queries.
     pub(super) has_rows: bool,
-    /// When the queue is next worth a look.
-    pub(super) queue_due: Option<Instant>,
-    /// Whether an operator has acted since the last look for discarded messages.
-    pub(super) may_have_discards: bool,
-    /// The lane's claims as the database has them, less the finished ones. It is unset after a commit that is in doubt.
+    pub(super) queue_timer: QueueTimer,
+    /// The positions that the database has as this lane's claims, without the finished ones. It is `None` after a
+    /// commit that may have failed, so that the next checkpoint writes the claims again.
     claimed: Option<BTreeSet<i64>>,
 }
 
@@ -41,27 +41,21 @@ impl Intake {
             share,
             pages: Pages::new(share),
             has_rows: true,
-            queue_due: Some(Instant::now()),
-            may_have_discards: true,
+            queue_timer: QueueTimer::new(Instant::now()),
             claimed: Some(BTreeSet::new()),
         }
     }
 
-    pub(super) fn expect_queue_in(&mut self, wait: Duration) {
-        let due = Instant::now() + wait.min(Duration::from_secs(3600));
-        self.queue_due = Some(self.queue_due.map_or(due, |earlier| earlier.min(due)));
-    }
-
-    /// Returns false if the next page is still on its way.
+    /// Admits the next page of the log to the schedule. Returns false if that page is still being read.
     pub(super) async fn read_log(&mut self, shared: &Arc<LaneShared>, end: i64) -> Result<bool> {
-        let (track, read) = (shared.context.track.id, shared.state.lock().schedule.read());
+        let (track, read) = (shared.context.track.id, shared.state.lock().schedule.read_position());
         let Some(MessagePage { after, until, mut messages, conn }) =
             self.pages.next(shared, read, end).await?
         else {
             return Ok(false);
         };
         if messages.is_empty() {
-            shared.state.lock().schedule.have_read(until);
+            shared.state.lock().schedule.set_read_position(until);
             return Ok(true);
         }
 
@@ -76,7 +70,7 @@ impl Intake {
             let queued = queue::positions(conn, track, (after, until)).await?;
             if !queued.is_empty() {
                 messages.retain(|message| !queued.contains(&message.position()));
-                self.expect_queue_in(Duration::ZERO);
+                self.queue_timer.expect_in(Duration::ZERO, Instant::now());
             }
             let keys = messages.iter().filter_map(|message| message.key.as_deref());
             blocked = queue::blocked_keys(conn, track, keys.collect()).await?;
@@ -92,11 +86,11 @@ impl Intake {
                 }
             }
         }
-        schedule.have_read(until);
+        schedule.set_read_position(until);
         Ok(true)
     }
 
-    /// Admits the parked messages after all.
+    /// Admits the parked events to the schedule. Those whose keys have queue rows are held behind those rows.
     pub(super) async fn unpark(&self, shared: &LaneShared) -> Result<()> {
         let keys = shared.state.lock().schedule.parked_keys();
         let conn = &mut shared.context.engine.store.connect_for_bookkeeping().await?;
@@ -107,75 +101,84 @@ impl Intake {
         Ok(())
     }
 
-    /// Must follow a checkpoint, so that no row that is already in hand looks due.
+    /// Gives the schedule the queued messages that are due. If there are none, it resets the queue's timer.
+    ///
+    /// A checkpoint must come first, so that the row of a message that is already in memory does not look due.
     pub(super) async fn read_queue(&mut self, shared: &LaneShared, lane: &Lane) -> Result<()> {
-        let (store, read) = (&shared.context.engine.store, shared.state.lock().schedule.read());
+        let (store, read) = (&shared.context.engine.store, shared.state.lock().schedule.read_position());
         let outlook =
             queue::outlook(&mut store.connect_for_bookkeeping().await?, lane.track, self.share, read).await?;
         self.has_rows = outlook.has_rows;
         if outlook.next_due_in != Some(Duration::ZERO) {
-            self.queue_due = None;
-            outlook.next_due_in.into_iter().for_each(|wait| self.expect_queue_in(wait));
+            self.queue_timer.reset(outlook.next_due_in, Instant::now());
             return Ok(());
         }
         let due = self.claim_due(shared, lane, read).await?;
         resume(shared, due).await
     }
 
-    /// Removes discarded messages while the rest of the queue is not being read. It too must follow a checkpoint.
+    /// Removes discarded messages while a pause or an open breaker keeps the lane from reading the rest of its queue.
+    ///
+    /// A checkpoint must come first, as for [`read_queue`](Self::read_queue).
     pub(super) async fn read_discards(&mut self, shared: &LaneShared) -> Result<()> {
-        let (store, read) = (&shared.context.engine.store, shared.state.lock().schedule.read());
+        let (store, read) = (&shared.context.engine.store, shared.state.lock().schedule.read_position());
         let track = shared.context.track.id;
-        let rows =
-            queue::discarded(&mut store.connect_for_bookkeeping().await?, track, self.share, read, BATCH)
-                .await?;
-        self.may_have_discards = !rows.is_empty();
+        let rows = queue::discarded(
+            &mut store.connect_for_bookkeeping().await?,
+            track,
+            self.share,
+            read,
+            ROWS_PER_READ,
+        )
+        .await?;
+        self.queue_timer.may_have_discards = !rows.is_empty();
         resume(shared, rows).await
     }
 
-    /// Has a checkpoint record the positions that are in hand, unless the claims already say the same.
-    pub(super) fn update_claims(&mut self, checkpoint: &mut Checkpoint, in_hand: BTreeSet<i64>) {
-        // A claim on a row that is gone does no harm, so a queue that drains well writes none at its checkpoints.
+    /// Makes a checkpoint claim the queued messages that are in memory, unless the stored claims are the same
+    /// already.
+    pub(super) fn update_claims(&mut self, checkpoint: &mut Checkpoint, in_memory: BTreeSet<i64>) {
+        // A claim on a deleted row does no harm, so messages that merely finish cause no write of the claims.
         if let Some(claimed) = &mut self.claimed {
             checkpoint.finished_rows.iter().for_each(|position| _ = claimed.remove(position));
         }
-        if self.claimed.as_ref() != Some(&in_hand) {
-            checkpoint.claims = Some(in_hand.clone());
-            self.claimed = Some(in_hand);
+        if self.claimed.as_ref() != Some(&in_memory) {
+            checkpoint.claims = Some(in_memory.clone());
+            self.claimed = Some(in_memory);
         }
     }
 
-    /// While the breaker is open it takes only one message, as the probe, so that the others can still be discarded.
+    /// Claims the queued messages that are due, and returns their rows.
+    ///
+    /// While the breaker is open, it claims only one message to run, as the probe, so that an operator can still
+    /// discard the others.
     async fn claim_due(&mut self, shared: &LaneShared, lane: &Lane, read: i64) -> Result<Vec<Queued>> {
-        let (is_probe, probes_newest, room) = {
+        let (probe_choice, room) = {
             let state = shared.state.lock();
-            (
-                state.breaker.next_probe().is_some(),
-                state.breaker.probes_newest(),
-                state.schedule.room_for_followers(),
-            )
+            (state.breaker.probe_choice(), state.schedule.room_for_followers())
         };
-        let followers = if is_probe { 0 } else { room as u32 };
+        let followers = if probe_choice.is_some() { 0 } else { room as u32 };
         let mut transaction = shared.context.engine.store.begin_under_lease(lane.lease).await?;
         claims::lock_lane(&mut transaction, lane).await?;
-        let mut due = queue::due(&mut transaction, lane.track, self.share, read, (BATCH, followers)).await?;
-        if is_probe {
-            let turn =
-                |row: &&Queued| (row.attempts, if probes_newest { -row.position } else { row.position });
-            let probe = due.iter().filter(|row| !row.is_discarded()).min_by_key(turn).map(|row| row.position);
+        let mut due =
+            queue::due(&mut transaction, lane.track, self.share, read, (ROWS_PER_READ, followers)).await?;
+        if let Some(choice) = probe_choice {
+            let rank = |row: &&Queued| choice.rank(row.attempts, row.position);
+            let probe = due.iter().filter(|row| !row.is_discarded()).min_by_key(rank).map(|row| row.position);
             due.retain(|row| row.is_discarded() || Some(row.position) == probe);
         }
-        // The checkpoint that came just before has settled any doubt.
-        let mut in_hand = self.claimed.take().unwrap_or_default();
-        in_hand.extend(due.iter().map(|row| row.position));
-        claims::set(&mut transaction, lane, &in_hand).await?;
+        // The checkpoint before this read has written the claims if they were unknown, so `claimed` is set.
+        let mut in_memory = self.claimed.take().unwrap_or_default();
+        in_memory.extend(due.iter().map(|row| row.position));
+        claims::set(&mut transaction, lane, &in_memory).await?;
         transaction.commit().await?;
-        self.claimed = Some(in_hand);
+        self.claimed = Some(in_memory);
         Ok(due)
     }
 }
 
-/// Gives the schedule the messages of these rows.
+/// Loads the events of these queue rows, and gives them to the schedule. Those that were discarded, or that have a
+/// receipt, are removed without a run.
 async fn resume(shared: &LaneShared, rows: Vec<Queued>) -> Result<()> {
     if rows.is_empty() {
         return Ok(());

@@ -16,7 +16,8 @@ use crate::{
     runtime::{Message, lanes::Share},
 };
 
-const EVENTS: u32 = 2000;
+/// The most events in a page, unless the observer's batch is larger.
+const PAGE_EVENTS: u32 = 2000;
 /// How many positions one read may cover when few of them match.
 const WIDEST_SPAN: i64 = 64_000;
 
@@ -25,17 +26,18 @@ pub(super) struct MessagePage {
     pub(super) after: i64,
     pub(super) until: i64,
     pub(super) messages: Vec<Message>,
-    /// The connection that read it, if that was just now.
+    /// The connection that read the page, for further queries. A page that was read ahead has none.
     pub(super) conn: Option<Conn<'static>>,
 }
 
+/// Gives a lane the pages of the log in order.
 pub(super) struct Pages {
     share: Share,
-    ahead: Option<Ahead>,
+    ahead: Option<ReadAhead>,
 }
 
-/// Dropping it stops the task.
-struct Ahead {
+/// A task that reads ahead, and the pages that it has read. Dropping this stops the task.
+struct ReadAhead {
     pages: mpsc::Receiver<Result<MessagePage>>,
     _task: JoinSet<()>,
 }
@@ -45,12 +47,13 @@ impl Pages {
         Self { share, ahead: None }
     }
 
-    /// For when the pages that were read ahead may lack events that are now wanted.
+    /// Drops the pages that were read ahead, since they may lack events that are now wanted.
     pub(super) fn discard(&mut self) {
         self.ahead = None;
     }
 
-    /// The page after a position. `None` says that it is being read, and that the lane will be told of it.
+    /// Returns the page after a position. With `None`, the page is still being read, and the driver is woken when it
+    /// is ready.
     pub(super) async fn next(
         &mut self,
         shared: &Arc<LaneShared>,
@@ -63,23 +66,24 @@ impl Pages {
             Some(Ok(Ok(page))) if page.after == after && page.until <= end => return Ok(Some(page)),
             _ => self.ahead = None,
         }
-        if end - after <= EVENTS.into() {
+        if end - after <= PAGE_EVENTS.into() {
             return read(shared, self.share, (after, end)).await.map(|(page, _)| Some(page));
         }
         let (sender, pages) = mpsc::channel(1);
         let task = read_ahead(shared.clone(), self.share, (after, end), sender);
-        self.ahead = Some(Ahead { pages, _task: JoinSet::from_iter([task]) });
+        self.ahead = Some(ReadAhead { pages, _task: JoinSet::from_iter([task]) });
         Ok(None)
     }
 }
 
+/// Reads a range of the log page by page. While few events match, each read covers twice the positions of the last.
 async fn read_ahead(
     shared: Arc<LaneShared>,
     share: Share,
     range: (i64, i64),
     pages: mpsc::Sender<Result<MessagePage>>,
 ) {
-    let ((mut after, end), mut span) = (range, i64::from(EVENTS));
+    let ((mut after, end), mut span) = (range, i64::from(PAGE_EVENTS));
     while after < end {
         let page = read(&shared, share, (after, end.min(after + span))).await;
         after = page.as_ref().map_or(end, |(page, _)| page.until);
@@ -90,17 +94,17 @@ async fn read_ahead(
         if pages.send(page).await.is_err() {
             return;
         }
-        shared.news_ready.notify_one();
+        shared.wake_driver.notify_one();
     }
     drop(pages);
-    shared.news_ready.notify_one();
+    shared.wake_driver.notify_one();
 }
 
-/// Also says whether the page is full.
+/// Reads one page of a range. Also returns whether the page filled up before the end of the range.
 async fn read(shared: &LaneShared, share: Share, (after, until): (i64, i64)) -> Result<(MessagePage, bool)> {
     let observer = &*shared.observer;
     let mut conn = shared.context.engine.store.connect_for_bookkeeping().await?;
-    let limit = EVENTS.max(observer.batch as u32);
+    let limit = PAGE_EVENTS.max(observer.batch as u32);
     let wanted = shared.wanted();
     let filter = wanted.filter(observer, after);
     let page = events::range(&mut conn, &observer.options.sequence, (after, until), &filter, limit).await?;
@@ -110,6 +114,6 @@ async fn read(shared: &LaneShared, share: Share, (after, until): (i64, i64)) -> 
     let encoding = shared.context.engine.store.encoding();
     let messages =
         messages.map(|message| Message { key: message.key.map(|key| encoding.escape_key(key)), ..message });
-    let messages = messages.filter(|message| wanted.is_dealt(observer, share, message)).collect();
+    let messages = messages.filter(|message| wanted.belongs_to_lane(observer, share, message)).collect();
     Ok((MessagePage { after, until, messages, conn: Some(conn) }, page.cut))
 }

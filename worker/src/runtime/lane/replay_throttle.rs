@@ -1,40 +1,45 @@
-//! A replay would take all of a small machine, so it rests between batches while new events are coming in.
+//! Makes a replay rest between batches while new events are being published. It would otherwise use all of a small
+//! machine, and delay those events.
 
 use std::time::{Duration, Instant};
 
-/// For so long after an event, more are expected.
-const LIVELY_FOR: Duration = Duration::from_secs(1);
-/// As a multiple of the time that a batch took. Over one, so that most live events come during a rest.
-const REST: f64 = 1.5;
+/// The log counts as active for this long after its head has moved.
+const ACTIVE_FOR: Duration = Duration::from_secs(1);
+/// A rest lasts this many times as long as the batch before it. The factor is over one, so that most live events
+/// arrive during a rest.
+const REST_FACTOR: f64 = 1.5;
 const LONGEST_REST: Duration = Duration::from_millis(250);
-/// It rests only while it gains on the log by this factor, so that it always catches up.
-const LEAD: i64 = 10;
+/// A replay rests only while its cursor moves this many times as fast as the log's head, so that it always catches
+/// up.
+const SPEED_FACTOR: i64 = 10;
 
 #[derive(Default)]
 pub(super) struct ReplayThrottle {
-    last: Option<Turn>,
+    last: Option<BatchStart>,
+    /// When the log's head was last seen to move.
     moved_at: Option<Instant>,
 }
 
-struct Turn {
+/// When a batch was allowed to start, and where the cursor and the log's head were then.
+struct BatchStart {
     began: Instant,
     cursor: i64,
     head: i64,
 }
 
 impl ReplayThrottle {
-    /// Is told of each committed batch, and returns when the next may start.
+    /// Takes account of a committed batch, and returns when the next may start.
     pub(super) fn after_batch(&mut self, now: Instant, cursor: i64, head: i64) -> Instant {
         let mut rest = Duration::ZERO;
         if let Some(last) = &self.last {
             self.moved_at = (head != last.head).then_some(now).or(self.moved_at);
-            if self.moved_at.is_some_and(|at| now - at < LIVELY_FOR)
-                && cursor - last.cursor >= (head - last.head) * LEAD
+            if self.moved_at.is_some_and(|at| now - at < ACTIVE_FOR)
+                && cursor - last.cursor >= (head - last.head) * SPEED_FACTOR
             {
-                rest = (now - last.began).mul_f64(REST).min(LONGEST_REST);
+                rest = (now - last.began).mul_f64(REST_FACTOR).min(LONGEST_REST);
             }
         }
-        self.last = Some(Turn { began: now + rest, cursor, head });
+        self.last = Some(BatchStart { began: now + rest, cursor, head });
         now + rest
     }
 }
@@ -44,7 +49,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn it_rests_only_while_the_log_moves_slowly() {
+    fn a_replay_rests_only_while_the_log_moves_slowly() {
         let (mut throttle, start) = (ReplayThrottle::default(), Instant::now());
         let mut rest = |millis, cursor, head| {
             let now = start + Duration::from_millis(millis);

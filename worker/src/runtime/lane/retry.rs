@@ -14,6 +14,7 @@ use crate::{
     },
 };
 
+/// The most bytes of a failure's text that are stored.
 const ERROR_BYTES: usize = 2000;
 
 /// Applies the observer's retry policy to the outcome of one event.

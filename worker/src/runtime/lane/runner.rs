@@ -16,15 +16,16 @@ use crate::{
     runtime::{BatchResult, LaneContext, Message, Observer, Outcome, lanes, stalls::StallWatch},
 };
 
-/// What a lane and its runners share.
+/// What a lane's driver and its runners share.
 pub(super) struct LaneShared {
     pub(super) observer: Arc<Observer>,
     pub(super) context: LaneContext,
     pub(super) state: Mutex<LaneState>,
-    pub(super) work_ready: Notify,
-    pub(super) news_ready: Notify,
+    /// Wakes one waiting runner. If that runner leaves work that is ready, it wakes the next.
+    pub(super) wake_runner: Notify,
+    pub(super) wake_driver: Notify,
     pub(super) trouble: LaneTrouble,
-    /// Follows the runs that fail through no fault of an event.
+    /// Reports the lane as stalled if its runs keep failing through no fault of an event.
     pub(super) run_errors: StallWatch,
     pub(super) wanted: Mutex<Arc<Wanted>>,
 }
@@ -34,18 +35,19 @@ impl LaneShared {
         self.wanted.lock().clone()
     }
 
-    /// One runner's whole life. It ends only when it is aborted, or the lease is lost.
+    /// Runs one batch after another, until the task is aborted or the lease is lost.
     pub(super) async fn run(self: Arc<Self>) {
         loop {
             let (batch, is_isolated) = self.next_batch().await;
             let began = Instant::now();
             let Some(result) = self.run_batch(&batch, is_isolated).await else { return };
             self.report(&batch, result, began);
-            // Work that never waits must still let other tasks in.
+            // Work that never awaits anything must still yield to other tasks.
             tokio::task::coop::consume_budget().await;
         }
     }
 
+    /// Waits until a run may start. Returns its batch, and whether it must run alone because workers have been dying.
     async fn next_batch(&self) -> (Vec<Arc<Message>>, bool) {
         loop {
             let later = {
@@ -53,7 +55,7 @@ impl LaneShared {
                 match state.start_run(self.observer.batch, Instant::now()) {
                     Ok(batch) => {
                         if state.schedule.has_ready() {
-                            self.work_ready.notify_one();
+                            self.wake_runner.notify_one();
                         }
                         return (batch, state.crashes.isolates());
                     }
@@ -61,13 +63,16 @@ impl LaneShared {
                 }
             };
             match later {
-                Some(later) => _ = tokio::time::timeout_at(later.into(), self.work_ready.notified()).await,
-                None => self.work_ready.notified().await,
+                Some(later) => _ = tokio::time::timeout_at(later.into(), self.wake_runner.notified()).await,
+                None => self.wake_runner.notified().await,
             }
         }
     }
 
-    /// A batch that cannot be run now goes back to the schedule, so that the lane can still pause or leave.
+    /// Runs a batch. Returns `None` if the lease is lost.
+    ///
+    /// After an error that is no fault of its events, the batch goes back to the schedule and is not retried here, so
+    /// that the lane can still pause or leave.
     async fn run_batch(&self, batch: &[Arc<Message>], is_isolated: bool) -> Option<BatchResult> {
         let result =
             if is_isolated { Box::pin(self.run_alone(batch)).await } else { self.run_readable(batch).await };
@@ -85,7 +90,8 @@ impl LaneShared {
         }
     }
 
-    /// Runs a batch up to its first event whose text is not as it was published. That one fails when it is first.
+    /// Runs a batch up to its first event whose stored text is unreadable. Such an event fails once it is first in a
+    /// batch.
     async fn run_readable(&self, batch: &[Arc<Message>]) -> Result<BatchResult> {
         let mut result = match batch.iter().take_while(|message| !message.event.meta.is_unreadable).count() {
             0 => {
@@ -106,7 +112,8 @@ impl LaneShared {
         }
     }
 
-    /// Runs an event with its position on record and no other suspect running, so that a crash points to it.
+    /// Runs an event with its position recorded in the lane's row, while no other lane of this process runs an
+    /// isolated event. If the process dies, the next worker can then tell which event was running.
     async fn run_alone(&self, batch: &[Arc<Message>]) -> Result<BatchResult> {
         let position = batch.first().map(|message| message.position());
         if self.state.lock().crashes.take_culprit(position) {
@@ -117,7 +124,8 @@ impl LaneShared {
         let _alone = self.context.engine.isolation.lock().await;
         self.record_running_alone(position).await?;
         let result = self.run_readable(batch).await;
-        // A name left on record needs a second crash to do harm, so it is not worth running the event again.
+        // A position that stays recorded does harm only after a second crash, so an error here is not worth another
+        // run.
         let _ = self.record_running_alone(None).await;
         result
     }
@@ -128,12 +136,13 @@ impl LaneShared {
         transaction.commit().await
     }
 
+    /// Applies the retry policy to a run's outcomes, and records them in the lane's state.
     fn report(&self, batch: &[Arc<Message>], result: BatchResult, began: Instant) {
         let outcomes = batch.iter().zip(&result.outcomes);
         let verdicts =
             outcomes.map(|(message, outcome)| retry::decide(&self.observer, message, outcome)).collect();
         if self.state.lock().finish_run(batch, result, verdicts, began, Instant::now()) {
-            self.news_ready.notify_one();
+            self.wake_driver.notify_one();
         }
     }
 }

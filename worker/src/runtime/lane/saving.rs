@@ -1,18 +1,12 @@
-//! Writes a lane's checkpoints, and writes one again until it has gone through.
+//! Writes a lane's checkpoints. A checkpoint that fails is kept, and is written again until it has been committed.
 
-use std::{
-    sync::atomic::Ordering,
-    time::{Duration, Instant},
-};
+use std::{sync::atomic::Ordering, time::Instant};
 
 use super::{crash_detector::CrashDetector, driver::LaneDriver};
 use crate::{
     Result,
     runtime::{
-        queue::{
-            RowState,
-            checkpoint::{self, Checkpoint},
-        },
+        queue::checkpoint::{self, Checkpoint},
         registry::observers,
         schedule::CheckpointMode,
         tracks::Role,
@@ -20,10 +14,11 @@ use crate::{
 };
 
 impl LaneDriver {
-    pub(super) fn checkpoint_due(&self, nothing_to_read: bool) -> Option<Instant> {
+    /// When the next checkpoint is due, if there is anything to record.
+    pub(super) fn next_checkpoint(&self, nothing_to_read: bool) -> Option<Instant> {
         let state = self.shared.state.lock();
         self.cadence.next(&state, nothing_to_read, || {
-            let is_out_of_work = nothing_to_read && state.schedule.is_empty() && state.open;
+            let is_out_of_work = nothing_to_read && state.schedule.is_empty() && state.may_start_runs;
             state.schedule.cursor() != self.lane.cursor
                 || self.lane.caught_up != self.has_caught_up(self.lane.cursor)
                 || state.crashes.has_crashes() && is_out_of_work
@@ -34,6 +29,7 @@ impl LaneDriver {
         self.lane.caught_up || self.first_end.is_some_and(|end| cursor >= end)
     }
 
+    /// Takes a checkpoint from the schedule, and commits it unless it would change nothing.
     pub(super) async fn save(&mut self, mode: CheckpointMode, at_end: bool) -> Result<()> {
         let checkpoint = {
             let mut state = self.shared.state.lock();
@@ -42,8 +38,8 @@ impl LaneDriver {
             checkpoint.caught_up = self.has_caught_up(checkpoint.cursor);
             let out_of_work = at_end
                 && state.schedule.is_empty()
-                && self.intake.queue_due.is_none_or(|due| due > Instant::now());
-            // A slow run may yet be the one that kills the process.
+                && self.intake.queue_timer.due.is_none_or(|due| due > Instant::now());
+            // The crashes are not cleared during a slow run, since that run may still kill the process.
             checkpoint.clears_crashes =
                 state.crashes.may_clear(state.runs_finished, out_of_work, Instant::now())
                     && !state.schedule.has_slow_run(Instant::now());
@@ -53,14 +49,15 @@ impl LaneDriver {
         self.cadence.note_begun(now);
         self.unsaved = checkpoint
             .has_news_for(&self.lane)
-            .then(|| Checkpoint { pace: self.pace.reach(now, checkpoint.cursor), ..checkpoint });
+            .then(|| Checkpoint { pace: self.pace.record(now, checkpoint.cursor), ..checkpoint });
         self.save_unsaved().await
     }
 
+    /// Commits the checkpoint in `unsaved`, if there is one, and then updates what the lane knows of the database.
     pub(super) async fn save_unsaved(&mut self) -> Result<()> {
         let Some(checkpoint) = &self.unsaved else { return Ok(()) };
         let mut transaction = self.shared.context.engine.store.begin_under_lease(self.lane.lease).await?;
-        // A swap may be waiting for just this.
+        // A swap may be waiting for this generation to catch up, and a new revision makes the workers check.
         if checkpoint.caught_up && !self.lane.caught_up && self.shared.context.track.role != Role::Live {
             observers::revise(&mut transaction).await?;
         }
@@ -75,17 +72,8 @@ impl LaneDriver {
         self.lane.cursor = checkpoint.cursor;
         self.lane.caught_up = checkpoint.caught_up;
         self.intake.has_rows |= !checkpoint.rows.is_empty();
-        for row in checkpoint.rows.values() {
-            match row.state {
-                RowState::Waiting => self.intake.expect_queue_in(Duration::ZERO),
-                RowState::Retrying(wait) => self.intake.expect_queue_in(wait),
-                RowState::Running | RowState::Held | RowState::Failed => {}
-            }
-        }
+        self.intake.queue_timer.note_checkpoint(checkpoint, Instant::now());
         self.must_resume |= self.shared.wanted().is_outdated_in(checkpoint);
-        if !checkpoint.freed_keys.is_empty() || !checkpoint.finished_rows.is_empty() {
-            self.intake.expect_queue_in(Duration::ZERO);
-        }
 
         let head =
             self.signals.heads.borrow().by_sequence.get(&self.shared.observer.options.sequence).copied();
@@ -100,7 +88,7 @@ impl LaneDriver {
             state.crashes = CrashDetector::Clear;
         }
         drop(state);
-        self.shared.work_ready.notify_one();
+        self.shared.wake_runner.notify_one();
         self.unsaved = None;
         Ok(())
     }

@@ -1,3 +1,5 @@
+//! Shows in a lane's status what is stopping it, when no event is at fault.
+
 use std::sync::OnceLock;
 
 use parking_lot::Mutex;
@@ -8,15 +10,18 @@ use crate::{
     runtime::{LaneContext, lanes, stalls::StallWatch},
 };
 
-/// Keeps a lane's row saying what stops it, when that is no fault of an event.
+/// Keeps the `trouble` column of a lane's row up to date.
 #[derive(Default)]
 pub(crate) struct LaneTrouble {
+    /// The text that the row has now.
     recorded: Mutex<Option<String>>,
-    /// Only for what the row cannot be made to say. It goes by the heartbeat, and so outlives its cause until the next.
+    /// Reports an error that could not be written to the row. The worker's heartbeat carries it, so it still shows
+    /// after its cause has gone, until the next heartbeat.
     unrecorded: OnceLock<StallWatch>,
 }
 
 impl LaneTrouble {
+    /// Records the error that is stopping the lane, or with `None`, that nothing is.
     pub(crate) async fn note(&self, context: &LaneContext, error: Option<&Error>) {
         let error = error.filter(|error| !matches!(error, Error::LeaseLost));
         error.into_iter().for_each(|error| context.engine.errors.report(&context.track.observer, error));
@@ -25,7 +30,7 @@ impl LaneTrouble {
         let text = error.map(|error| excerpt(&error.to_string(), 2000));
         let is_recorded = *self.recorded.lock() == text;
         unrecorded.note(error.filter(|_| !is_recorded));
-        // The database's own passing trouble could hardly be recorded under the lease.
+        // A transient error of the database is not written to the row, since that write would most likely fail too.
         if is_recorded || error.is_some_and(Error::is_transient) {
             return;
         }

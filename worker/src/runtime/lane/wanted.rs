@@ -1,7 +1,7 @@
-//! What a lane makes of an event that another release of the program wants, and that its own has no code for.
+//! Decides which events a lane reads, and handles those that only another release of the program has code for.
 //!
-//! Such an event is read like any other, and so keeps its place among those of its key. When its turn comes it goes to
-//! the journal, and a lane that has the code takes it from there.
+//! Such an event is read like any other, and so keeps its place among those of its key. When its turn comes it goes
+//! to the journal, and a lane that has the code takes it from there.
 
 use std::{collections::HashSet, sync::Arc};
 
@@ -21,19 +21,21 @@ use crate::{
     },
 };
 
+/// Which events the releases want of a lane's track.
 #[derive(Default)]
 pub(super) struct Wanted {
     wants: Wants,
     /// The patterns that are wanted now.
     open: Filter,
-    /// Set while the track's lanes are those of a release with other keys.
+    /// How an earlier release found its keys, for as long as the track's lanes are still divided by those keys.
     earlier_keying: Option<EarlierKeying>,
-    /// Which events a backfill covers, of those between its ends.
+    /// For a backfill, which of the events between its first and last positions it covers.
     backfill: Option<TrackPlan>,
 }
 
 impl Wanted {
-    /// Also makes due the messages that the lane can now run or free. `None` says that all is as before.
+    /// Loads what is wanted, and makes due the waiting messages that the lane can now run or release. Returns `None`
+    /// if the wants are the same as `before`.
     pub(super) async fn load(
         (observer, context, share): (&Observer, &LaneContext, Share),
         before: Option<&Self>,
@@ -73,13 +75,13 @@ impl Wanted {
         })
     }
 
-    /// What to read of the log after a position.
+    /// The event types to read from the log after a position.
     pub(super) fn filter(&self, observer: &Observer, after: i64) -> Filter {
         let others = self.wants.beyond(after);
         observer.filter.clone().with(others.0.iter().filter(|pattern| !observer.filter.matches(pattern)))
     }
 
-    /// The event as a message, unless no release wants it, or it is outside a backfill's range.
+    /// Makes a message of an event, unless no release wants the event, or it is outside a backfill's range.
     pub(super) fn message(&self, observer: &Observer, event: RecordedEvent) -> Option<Message> {
         if self.backfill.as_ref().is_some_and(|plan| !plan.has(event.position(), event.meta.time)) {
             return None;
@@ -96,8 +98,9 @@ impl Wanted {
         Some(Message { event, key, attempts: 0, is_undeployed })
     }
 
-    /// Whether a message is this lane's. If that cannot be known every lane takes it, since a repeat is better than a loss.
-    pub(super) fn is_dealt(&self, observer: &Observer, share: Share, message: &Message) -> bool {
+    /// Whether a message belongs to this lane. If that cannot be known, every lane takes it, since a repeat is better
+    /// than a loss.
+    pub(super) fn belongs_to_lane(&self, observer: &Observer, share: Share, message: &Message) -> bool {
         match &self.earlier_keying {
             _ if share.out_of == 1 => true,
             None => share.has(message.hash()),
@@ -107,7 +110,8 @@ impl Wanted {
         }
     }
 
-    /// Runs those of a batch that this release has the code for, and that are not behind one of the others.
+    /// Runs the events of a batch that this release has code for, except those behind an event of their key that it
+    /// has no code for.
     pub(super) async fn run(
         &self,
         observer: &Observer,
@@ -124,7 +128,7 @@ impl Wanted {
                 continue;
             }
             stopped.extend(key);
-            // One that follows others of its key comes up again when those have finished.
+            // An event behind others of its key is left for a later batch, when those have finished.
             if is_first {
                 outcomes[place] =
                     Outcome::Undeployed { holds_key: self.open.matches(event.meta.event_type()) };

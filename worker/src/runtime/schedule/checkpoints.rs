@@ -5,20 +5,22 @@ use std::{mem, time::Instant};
 use super::{SLOW, Schedule};
 use crate::runtime::queue::{RowState, checkpoint::Checkpoint};
 
-/// What else a checkpoint should do.
+/// What a checkpoint does besides recording progress.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum CheckpointMode {
-    /// Only record what has happened.
+    /// The checkpoint only records what has happened.
     Record,
-    /// Also give rows to runs that hold the cursor up. `spare_runner` says that others are kept waiting.
+    /// The checkpoint also gives rows to slow runs, so that the cursor can pass them. `spare_runner` says that a
+    /// runner is idle, and so could run other keys if the window had room for them.
     Unblock { now: Instant, spare_runner: bool },
-    /// Also give receipts to all that is finished beyond the cursor, so that the next worker repeats nothing.
+    /// The checkpoint also gives receipts to the finished events beyond the cursor, so that the next worker repeats
+    /// none.
     HandOver,
 }
 
 impl Schedule {
-    /// Hands over all that has happened since the last one. Nothing may be admitted or resumed until it is
-    /// committed.
+    /// Returns a checkpoint of all that has happened since the last one. Nothing may be admitted or resumed until it
+    /// is committed, because the database does not have its rows before then.
     pub(crate) fn checkpoint(&mut self, mode: CheckpointMode) -> Checkpoint {
         if let CheckpointMode::Unblock { now, spare_runner } = mode {
             self.unblock(now, spare_runner);
@@ -32,10 +34,11 @@ impl Schedule {
             checkpoint.spent_receipts.extend(passed.has_receipt.then_some(passed.serial));
         }
         checkpoint.spent_receipts.sort_unstable();
-        // Whoever reads these again after a crash must not bring back a message, or fold an event twice.
-        let seal_all = mode == CheckpointMode::HandOver || checkpoint.writes.is_some();
+        // Finished events beyond the cursor are read again after a crash. They need receipts if running them again
+        // would bring back a message whose row is gone, or would repeat writes that this checkpoint commits.
+        let all_need_receipts = mode == CheckpointMode::HandOver || checkpoint.writes.is_some();
         for finished in self.finished.values_mut().filter(|finished| !finished.has_receipt) {
-            if seal_all || finished.had_row {
+            if all_need_receipts || finished.had_row {
                 finished.has_receipt = true;
                 checkpoint.new_receipts.push(finished.serial);
             }
@@ -52,16 +55,18 @@ impl Schedule {
         unqueued.chain(self.parked.first()).min().map_or(self.read, |position| position - 1)
     }
 
+    /// Gives rows to the slow runs, and to the slots behind them, so that the cursor can pass them.
     fn unblock(&mut self, now: Instant, spare_runner: bool) {
-        // One busy key can fill the window with quick events, and so delay the others just as a slow one does.
-        let crowding = spare_runner && self.ready.is_empty() && !self.has_room();
+        // One busy key can fill the window with quick events, and so delay the other keys just as a slow run does.
+        // The oldest event then counts as slow by the time since it was admitted.
+        let is_crowded = spare_runner && self.ready.is_empty() && !self.has_room();
         let oldest = self.cursor() + 1;
-        let in_the_way = self.running.iter().filter_map(|(position, began)| {
+        let slow_messages = self.running.iter().filter_map(|(position, began)| {
             let slot = self.slots.get(position).filter(|slot| !slot.queued)?;
-            let since = if crowding && *position == oldest { slot.admitted } else { *began };
+            let since = if is_crowded && *position == oldest { slot.admitted } else { *began };
             (now.duration_since(since) >= SLOW).then(|| slot.message.clone())
         });
-        for message in in_the_way.collect::<Vec<_>>() {
+        for message in slow_messages.collect::<Vec<_>>() {
             self.enqueue(message.position(), RowState::Running);
             self.hold_followers(&message, true);
         }

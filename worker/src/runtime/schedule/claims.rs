@@ -3,19 +3,40 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use super::Schedule;
-use crate::runtime::queue::RowState;
+use crate::runtime::{Message, queue::RowState};
 
 impl Schedule {
+    /// The positions of the queued slots, which are those that the lane must claim.
     pub(crate) fn queued_positions(&self) -> BTreeSet<i64> {
-        // The usual lane has none, and up to a whole window of other slots.
+        // Most lanes have no queued slot, and this saves them a scan of the whole window.
         if self.queued == 0 {
             return BTreeSet::new();
         }
         self.slots.iter().filter(|(_, slot)| slot.queued).map(|(position, _)| *position).collect()
     }
 
-    /// Leaves to their rows the queued messages that are not in a run. It is for when no run will start soon. They
-    /// would otherwise count as running, or stay claimed, and could not be discarded.
+    /// Whether a message that was just read from the queue has a slot already, or finished while it was being read.
+    ///
+    /// A key normally has one row that is due. After a crash it can have two, because an event that is run again can land
+    /// before its key's failure. Both then get slots, but only the first row is marked as running, so the second is read
+    /// again. It must not run twice. Its row is also made a held one, or the lane would keep reading it until its turn.
+    pub(super) fn note_if_taken(&mut self, message: &Message) -> bool {
+        let position = message.position();
+        if !self.slots.contains_key(&position) {
+            return self.finished.contains_key(&position) && self.next.finished_rows.contains(&position);
+        }
+        let chain = message.key.as_ref().and_then(|key| self.chains.get(key));
+        let ahead = chain.into_iter().flatten().take_while(|other| **other != position);
+        // A held row is made due when the rows before it have gone, so it must not wait for a later one.
+        if ahead.max().is_some_and(|latest| *latest < position) {
+            self.put_row(message, message.attempts, RowState::Held);
+        }
+        true
+    }
+
+    /// Drops the queued slots that are not in a run, and leaves those messages to their rows. The lane calls this
+    /// when no run will start soon. The messages would otherwise count as running, or stay claimed, and could not be
+    /// discarded.
     pub(crate) fn give_back_queued(&mut self) {
         if self.queued == 0 {
             return;

@@ -1,5 +1,5 @@
-//! While a whole receiver may be down, the events behind a failure wait in memory, and the cursor waits with them.
-//! So an outage costs rows only for the messages that were tried.
+//! Parks events: while a whole receiver may be down, the events behind a failure wait in memory, and the cursor waits
+//! before them. So an outage costs rows only for the messages that were tried.
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -14,7 +14,8 @@ use crate::{
     runtime::{Message, queue::RowState},
 };
 
-/// Events that have been read, and are yet to be admitted. They come after all else of their keys.
+/// The events that have been read but have neither a slot nor a row. Each comes after all the slots and rows of its
+/// key.
 #[derive(Default)]
 pub(super) struct Parked {
     messages: BTreeMap<i64, Arc<Message>>,
@@ -55,7 +56,8 @@ impl Schedule {
         self.parked.keys.clone()
     }
 
-    /// Admits all that is parked. `blocked` are the keys that the database has rows of.
+    /// Admits all the parked events. `blocked` has the keys that have rows in the database, and their events are
+    /// held.
     pub(crate) fn unpark(&mut self, blocked: &HashSet<Key>, now: Instant) {
         for message in mem::take(&mut self.parked).messages.into_values() {
             let is_held =
@@ -64,8 +66,8 @@ impl Schedule {
         }
     }
 
-    /// Gives rows to the parked events of a message's key, so that they go on when it is removed. Left parked, they
-    /// would wait for a success that perhaps only they can bring.
+    /// Gives held rows to the parked events of a message's key, so that they run once the message's row is removed.
+    /// If they stayed parked, they would wait for a success that perhaps only they could bring.
     pub(super) fn hold_parked_behind(&mut self, message: &Message) {
         if !message.key.as_ref().is_some_and(|key| self.parked.keys.remove(key)) {
             return;

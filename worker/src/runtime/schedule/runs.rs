@@ -1,4 +1,4 @@
-//! Hands out batches, and takes back what became of them.
+//! Gives out batches to run, and records what became of their messages.
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -18,26 +18,21 @@ use crate::runtime::{
 
 /// What became of a message in a run, with the retry policy applied.
 pub(crate) enum Verdict {
-    Finished {
-        has_receipt: bool,
-        tally: Tally,
-    },
-    Unfinished {
-        state: RowState,
-        attempt: Option<FailedAttempt>,
-    },
-    /// It goes to the journal without a run, to wait for another release.
-    Undeployed {
-        holds_key: bool,
-    },
+    /// The message needs no further run.
+    Finished { has_receipt: bool, tally: Tally },
+    /// The message gets a row in this state. `attempt` is its failure, unless it only asked to be run later.
+    Unfinished { state: RowState, attempt: Option<FailedAttempt> },
+    /// The message goes to the journal without a run, to wait for another release.
+    Undeployed { holds_key: bool },
+    /// The message was not tried, and stays in the schedule if its key can go on.
     NotRun,
 }
 
 impl Schedule {
-    /// The next batch: the oldest events that may run, a key's later ones behind its first.
+    /// Takes the next batch: the oldest events that may run. It can have several events of one key, in their order.
     pub(crate) fn take(&mut self, most: usize, now: Instant) -> Vec<Arc<Message>> {
         let mut batch = Vec::new();
-        // Slots whose forerunner is in this batch, with their place in the chain.
+        // These are the slots whose predecessor is in this batch, each with its index in its key's chain.
         let mut followers = BTreeMap::new();
         while batch.len() < most {
             let follower = followers.first_key_value().map(|(&position, _)| position);
@@ -65,7 +60,7 @@ impl Schedule {
         batch
     }
 
-    /// The newest event that may run, alone.
+    /// Takes a batch of only the newest event that may run.
     pub(crate) fn take_newest(&mut self, now: Instant) -> Vec<Arc<Message>> {
         let Some(slot) = self.ready.pop_last().and_then(|position| self.slots.get_mut(&position)) else {
             return Vec::new();
@@ -75,6 +70,7 @@ impl Schedule {
         vec![slot.message.clone()]
     }
 
+    /// Applies the verdicts of a run, and makes ready the next slot of each of its keys.
     pub(crate) fn finish(
         &mut self,
         batch: &[Arc<Message>],
@@ -92,13 +88,16 @@ impl Schedule {
                 Verdict::Finished { has_receipt, tally } => {
                     let Some(slot) = self.remove_slot(message.position()) else { continue };
                     let serial = message.event.serial;
-                    self.close(message, Finished { serial, has_receipt, had_row: slot.queued, tally });
+                    self.mark_finished(
+                        message,
+                        Finished { serial, has_receipt, had_row: slot.queued, tally },
+                    );
                 }
                 Verdict::Unfinished { state, attempt } => {
                     self.remove_slot(message.position());
                     self.put_row(message, message.attempts + u32::from(attempt.is_some()), state);
                     self.next.attempts.extend(attempt);
-                    if self.parks {
+                    if self.is_parking {
                         self.park_followers(message);
                     }
                     self.hold_followers(message, false);
@@ -130,6 +129,7 @@ impl Schedule {
         }
     }
 
+    /// Adds a run to the counts that the next checkpoint records.
     pub(crate) fn count_run(&mut self, verdicts: &[Verdict], took: Duration) {
         let count = |wanted: fn(&&Verdict) -> bool| verdicts.iter().filter(wanted).count() as i64;
         let runs = count(|verdict| !matches!(verdict, Verdict::NotRun | Verdict::Undeployed { .. }));

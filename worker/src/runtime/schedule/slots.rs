@@ -12,7 +12,8 @@ use crate::runtime::{
 };
 
 impl Schedule {
-    /// Gives rows to the slots behind a message, and lets go of them unless they are in its run.
+    /// Gives held rows to the slots behind a message, and drops those slots. With `keep_run`, the slots that are in a
+    /// run stay.
     pub(super) fn hold_followers(&mut self, message: &Message, keep_run: bool) {
         let chain = message.key.as_ref().and_then(|key| self.chains.get(key)).cloned().unwrap_or_default();
         for position in chain {
@@ -42,6 +43,7 @@ impl Schedule {
         self.put_row(&message, message.attempts, state);
     }
 
+    /// Gives an event from the log a held row if its key is blocked, and otherwise a slot.
     pub(super) fn place(&mut self, message: Arc<Message>, is_held: bool, now: Instant) {
         if is_held {
             self.put_row(&message, message.attempts, RowState::Held);
@@ -50,6 +52,7 @@ impl Schedule {
         }
     }
 
+    /// Adds a slot at the end of its key's chain.
     pub(super) fn add_slot(&mut self, message: Arc<Message>, queued: bool, now: Instant) {
         let position = message.position();
         let is_first = message.key.as_ref().is_none_or(|key| {
@@ -68,7 +71,7 @@ impl Schedule {
     pub(super) fn make_ready(&mut self, position: i64) {
         let Some(slot) = self.slots.get(&position) else { return };
         self.ready.insert(position);
-        // Its row must not look due, or it would be resumed twice.
+        // A queued slot's row is marked as running. If it looked due, the message would be resumed twice.
         if slot.queued {
             let message = slot.message.clone();
             self.put_row(&message, message.attempts, RowState::Running);
@@ -89,6 +92,7 @@ impl Schedule {
         Some(slot)
     }
 
+    /// Removes a slot and updates the counts. The caller must remove it from its key's chain.
     pub(super) fn forget_slot(&mut self, position: i64) -> Option<Slot> {
         let slot = self.slots.remove(&position)?;
         self.queued -= usize::from(slot.queued);
@@ -100,7 +104,8 @@ impl Schedule {
         if queued { &mut self.queued_weight } else { &mut self.weight }
     }
 
-    pub(super) fn close(&mut self, message: &Message, finished: Finished) {
+    /// Records that a message has finished. The next checkpoint deletes its row, if it has one.
+    pub(super) fn mark_finished(&mut self, message: &Message, finished: Finished) {
         if finished.had_row {
             self.next.rows.remove(&message.position());
             self.next.finished_rows.push(message.position());
@@ -110,8 +115,10 @@ impl Schedule {
         self.newly_finished += 1;
     }
 
+    /// Makes the next checkpoint add or change a message's row.
     pub(super) fn put_row(&mut self, message: &Message, attempts: u32, mut state: RowState) {
-        // It would only wait again when its turn came. In the journal it is counted, and one discard covers it too.
+        // A held message that this release has no code for would only go to the journal when its turn came. It goes
+        // there now, so that it is counted, and so that one discard covers it too.
         if state == RowState::Held && message.is_undeployed {
             state = RowState::Failed;
             self.next.attempts.push(FailedAttempt::undeployed(&message.event));

@@ -1,80 +1,23 @@
-//! Random lives of a lane, against tables kept in memory: reads, runs, failures, retries, checkpoints, crashes.
+//! Drives a schedule with random steps: reads, runs, failures, retries, checkpoints and crashes.
+//!
+//! The steps come in any order that the schedule allows, and not only in those that a lane would choose. The lane's own
+//! choices are tested in `lane/simulation`.
 
-use super::*;
-use crate::{Metadata, RecordedEvent, runtime::queue::RowState};
+use super::{
+    memory_tables::{MemoryTables, for_each_seed},
+    *,
+};
+use crate::runtime::queue::{RowState, checkpoint::QueueRow};
 
 #[derive(Default)]
 struct Simulation {
-    /// Each event's key, by position from 1.
-    log: Vec<Option<Key>>,
-    cursor: i64,
-    done: i64,
-    rows: BTreeMap<i64, Row>,
-    receipts: HashSet<i64>,
-    /// The positions whose effects were committed, in order.
-    effects: Vec<i64>,
+    tables: MemoryTables,
     schedule: Schedule,
     runs: Vec<Vec<Arc<Message>>>,
     clock: Duration,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
-enum Row {
-    Due,
-    Running,
-    Held,
-    Failed,
-}
-
 impl Simulation {
-    fn key(&self, position: i64) -> &Option<Key> {
-        &self.log[position as usize - 1]
-    }
-
-    fn rows_of(&self, key: &Option<Key>) -> Vec<i64> {
-        self.rows.keys().copied().filter(|position| key.is_some() && self.key(*position) == key).collect()
-    }
-
-    fn message(&self, position: i64) -> Message {
-        let mut meta = Metadata::new(Default::default());
-        meta.position = Some(position);
-        let event = RecordedEvent { meta, data: None, serial: position };
-        Message { event, key: self.key(position).clone(), attempts: 0, is_undeployed: false }
-    }
-
-    fn read(&mut self, count: i64, now: Instant) {
-        let until = (self.schedule.read() + count).min(self.log.len() as i64);
-        for position in
-            (self.schedule.read() + 1..=until).filter(|position| !self.rows.contains_key(position))
-        {
-            if self.receipts.contains(&position) {
-                self.schedule.admit_finished(position, position, Mode::Async);
-            } else {
-                let blocked = !self.rows_of(self.key(position)).is_empty();
-                self.schedule.admit(self.message(position), blocked, now);
-            }
-        }
-        self.schedule.have_read(until);
-    }
-
-    fn read_queue(&mut self, followers: usize, now: Instant) {
-        let due = self
-            .rows
-            .iter()
-            .filter(|(position, row)| **row == Row::Due && **position <= self.schedule.read());
-        for leader in due.map(|(position, _)| *position).collect::<Vec<_>>() {
-            let behind = self.rows_of(self.key(leader)).into_iter().filter(|position| *position > leader);
-            let behind: Vec<_> =
-                behind.take_while(|position| self.rows[position] == Row::Held).take(followers).collect();
-            for position in [leader].into_iter().chain(behind) {
-                match self.receipts.contains(&position) {
-                    true => self.schedule.dismiss(&self.message(position), true),
-                    false => self.schedule.resume(self.message(position), now),
-                }
-            }
-        }
-    }
-
     fn finish_run(&mut self, index: usize, mut fails: impl FnMut() -> Option<RowState>) {
         let (batch, mut failed_keys) = (self.runs.swap_remove(index), HashSet::new());
         let verdicts = batch.iter().map(|message| {
@@ -85,8 +28,8 @@ impl Simulation {
                 failed_keys.insert(&message.key);
                 return Verdict::Unfinished { state, attempt: None };
             }
-            self.effects.push(message.position());
-            self.receipts.insert(message.position());
+            self.tables.effects.push(message.position());
+            self.tables.receipts.insert(message.position());
             Verdict::Finished { has_receipt: true, tally: Tally { done: 1, ..Tally::default() } }
         });
         let verdicts = verdicts.collect();
@@ -95,44 +38,13 @@ impl Simulation {
 
     fn checkpoint(&mut self, now: Instant) {
         let checkpoint = self.schedule.checkpoint(CheckpointMode::Unblock { now, spare_runner: true });
-        assert!(checkpoint.cursor >= self.cursor);
-        (self.cursor, self.done) = (checkpoint.cursor, self.done + checkpoint.tally.done);
-        self.rows.retain(|position, _| !checkpoint.finished_rows.contains(position));
-        for (position, row) in checkpoint.rows {
-            let row = match row.state {
-                RowState::Running => Row::Running,
-                RowState::Waiting | RowState::Retrying(_) => Row::Due,
-                RowState::Held => Row::Held,
-                RowState::Failed => Row::Failed,
-            };
-            self.rows.insert(position, row);
-        }
-        for key in checkpoint.freed_keys {
-            if let Some(first) =
-                self.rows_of(&Some(key)).first().filter(|first| self.rows[first] == Row::Held)
-            {
-                self.rows.insert(*first, Row::Due);
-            }
-        }
-        self.receipts.extend(checkpoint.new_receipts);
-        self.receipts.retain(|serial| !checkpoint.spent_receipts.contains(serial));
-
-        let passed = (1..=self.cursor).filter(|position| !self.rows.contains_key(position));
-        assert_eq!(
-            passed.filter(|position| !self.effects.contains(position)).collect::<Vec<_>>(),
-            [0; 0],
-            "lost"
-        );
-    }
-
-    fn make_due(&mut self, state: Row) {
-        self.rows.values_mut().filter(|row| **row == state).for_each(|row| *row = Row::Due);
+        self.tables.commit(&checkpoint, now);
     }
 
     fn step(&mut self, random: &mut fastrand::Rng, began: Instant, calm: bool) {
         let now = began + self.clock;
         match random.u8(..23) {
-            0..3 => self.read(random.i64(1..12), now),
+            0..3 => _ = self.tables.read_log(&mut self.schedule, random.i64(1..12), now),
             3..9 => self
                 .runs
                 .extend(Some(self.schedule.take(random.usize(1..5), now)).filter(|run| !run.is_empty())),
@@ -145,19 +57,18 @@ impl Simulation {
             14 => self.checkpoint(now),
             15 | 16 => {
                 self.checkpoint(now);
-                self.read_queue(random.usize(..4), now);
+                let followers = random.usize(..4);
+                let due = self.tables.due(self.schedule.read_position(), |_| followers, now);
+                self.tables.resume(&mut self.schedule, due, now);
             }
-            17 => self.make_due(Row::Failed),
+            17 => self.tables.retry_failed(now),
             18 => self.clock += SLOW,
             19 if !calm && random.u8(..4) == 0 => {
-                (self.schedule, self.runs) = (Schedule::new(self.cursor), Vec::new());
-                self.make_due(Row::Running);
+                (self.schedule, self.runs) = (Schedule::new(self.tables.cursor), Vec::new());
+                self.tables.requeue_running(now);
             }
-            20 => self.schedule.parks = !calm && random.bool(),
-            21 if calm || random.u8(..4) == 0 => {
-                let blocked = self.rows.keys().filter_map(|position| self.key(*position).clone()).collect();
-                self.schedule.unpark(&blocked, now);
-            }
+            20 => self.schedule.is_parking = !calm && random.bool(),
+            21 if calm || random.u8(..4) == 0 => self.schedule.unpark(&self.tables.blocked_keys(), now),
             22 if !calm => self.schedule.give_back_queued(),
             _ => {}
         }
@@ -166,33 +77,74 @@ impl Simulation {
 
 #[test]
 fn every_event_has_one_effect_in_key_order_and_nothing_is_left_behind() {
-    for seed in 0..400 {
-        let (mut random, began) = (fastrand::Rng::with_seed(seed), Instant::now());
+    for_each_seed(400, |random| {
+        let began = Instant::now();
         let keys = random.u8(1..8);
         let log = (0..60)
             .map(|_| Some(random.u8(..=keys)).filter(|key| *key > 0).map(|key| key.to_string().into()));
-        let mut lane = Simulation { log: log.collect(), ..Simulation::default() };
+        let mut lane = Simulation::default();
+        lane.tables.log = log.collect();
 
-        (0..500).for_each(|_| lane.step(&mut random, began, false));
+        (0..500).for_each(|_| lane.step(random, began, false));
         for _ in 0..20_000 {
-            if lane.cursor == 60 && lane.rows.is_empty() {
+            if lane.tables.cursor == 60 && lane.tables.rows.is_empty() {
                 break;
             }
-            lane.step(&mut random, began, true);
+            lane.step(random, began, true);
         }
 
-        let mut by_key = lane.effects.clone();
+        let mut by_key = lane.tables.effects.clone();
         by_key.sort_by_key(|&position| {
-            (lane.key(position).clone(), lane.key(position).is_none().then_some(position))
+            (lane.tables.key(position).clone(), lane.tables.key(position).is_none().then_some(position))
         });
         let mut expected: Vec<_> = (1..=60).collect();
-        expected.sort_by_key(|&position| lane.key(position).clone());
-        assert_eq!(by_key, expected, "seed {seed}");
-        assert_eq!((lane.done, lane.rows.len(), lane.receipts.len()), (60, 0, 0), "seed {seed}");
+        expected.sort_by_key(|&position| lane.tables.key(position).clone());
+        assert_eq!(by_key, expected);
+        assert_eq!((lane.tables.done, lane.tables.rows.len(), lane.tables.receipts.len()), (60, 0, 0));
         let Schedule { slots, chains, ready, running, weight, queued, queued_weight, .. } = lane.schedule;
         assert_eq!(
             slots.len() + chains.len() + ready.len() + running.len() + weight + queued + queued_weight,
             0
         );
+    });
+}
+
+/// A lane that has resumed two messages of one key, both of whose rows were due, and has both in one run.
+fn with_two_due_rows_of_a_key(now: Instant) -> Simulation {
+    let mut lane = Simulation { schedule: Schedule::new(2), ..Simulation::default() };
+    lane.tables.log = vec![Some("a".into()); 2];
+    let row = |position| (position, QueueRow { key: None, hash: 0, attempts: 0, state: RowState::Waiting });
+    lane.tables.commit(&Checkpoint { cursor: 2, rows: [1, 2].map(row).into(), ..Checkpoint::default() }, now);
+    lane.tables.resume(&mut lane.schedule, [1, 2].into(), now);
+    lane.runs.push(lane.schedule.take(2, now));
+    lane.checkpoint(now);
+    lane
+}
+
+#[test]
+fn a_message_that_finishes_while_its_row_is_being_read_is_not_taken_again() {
+    for has_receipt in [false, true] {
+        let now = Instant::now();
+        let mut lane = with_two_due_rows_of_a_key(now);
+        let due = lane.tables.due(2, |_| 0, now);
+        assert_eq!(due, [2].into());
+
+        lane.finish_run(0, || None);
+        lane.tables.receipts.retain(|_| has_receipt);
+        lane.tables.resume(&mut lane.schedule, due, now);
+        assert_eq!((lane.schedule.is_empty(), lane.schedule.unrecorded()), (true, 2));
     }
+}
+
+#[test]
+fn a_row_that_waits_for_its_turn_in_memory_stops_being_due() {
+    let now = Instant::now();
+    let mut lane = with_two_due_rows_of_a_key(now);
+    lane.tables.resume(&mut lane.schedule, [2].into(), now);
+    lane.checkpoint(now);
+    assert_eq!(lane.tables.next_due(2), None);
+
+    lane.finish_run(0, || None);
+    lane.checkpoint(now);
+    assert_eq!((lane.tables.done, lane.tables.rows.len()), (2, 0));
 }
