@@ -32,7 +32,7 @@ pub(crate) fn from_fields(fields: Vec<String>) -> Option<KeyFn> {
 pub(crate) fn from_required_fields(fields: Vec<String>) -> Option<KeyFn> {
     from_fields_or(fields, |field| {
         Err(Failure::permanent(format!(
-            "the data has no `{field}`; mend the key and retry, or set `skip_missing_key`"
+            "the data has no `{field}`; fix the key and retry, or set `skip_missing_key`"
         )))
     })
 }

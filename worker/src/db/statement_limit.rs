@@ -61,7 +61,7 @@ impl StatementLimit {
             // That time-out counts from each statement's start, so it must shrink as the run goes on.
             (Self::Postgres { left: earlier, .. }, _) if earlier.saturating_sub(left) > GRACE => {
                 *earlier = left;
-                // It fails in a transaction that the handler has spoiled, and may be about to mend.
+                // It fails in a transaction that the handler has spoiled, and may be about to fix.
                 let _ = shorten_timeout(conn, left).await;
             }
             _ => {}

@@ -197,7 +197,7 @@ impl Error {
         Self::Unavailable(failure.to_string())
     }
 
-    /// Whether the same call may well work later, with nothing mended.
+    /// Whether the same call may well work later, with nothing fixed.
     pub(crate) fn is_transient(&self) -> bool {
         match self {
             Self::Conflict(_) => true,

@@ -160,7 +160,7 @@ impl Operator {
         let mut action = self.begin().await?;
         let message = message(&mut action.conn, &self.engine.program, id, 0).await?;
         if message.generation.is_some() {
-            let why = "a reducer's message cannot be edited, since a replay reads the event itself; mend the reducer";
+            let why = "a reducer's message cannot be edited, since a replay reads the event itself; fix the reducer";
             return Err(Error::Refused(why.to_owned()));
         }
         if message.edits() != edits {

@@ -27,7 +27,7 @@ impl CompiledPoller {
         advice.extend(left_out(&shape));
         let rights = shape.table.trigger_rights(source).await?;
         advice.extend(rights.repair.as_ref().map(|sql| {
-            format!("its trigger lets other roles run code with the rights of the trigger's owner. Mend it with:\n{sql}")
+            format!("its trigger lets other roles run code with the rights of the trigger's owner. Fix it with:\n{sql}")
         }));
         if let Some((record, _)) = &shape.deleted {
             record.by_key(source, &[], None, 1).await?;

@@ -1,4 +1,4 @@
-//! Why a source did not answer, and what would mend it.
+//! Why a source did not answer, and what would fix it.
 
 use sqlx::{postgres::PgDatabaseError, sqlite::SqliteError};
 

@@ -11,7 +11,7 @@ const LONGEST_NAME: usize = 63;
 pub(crate) struct TriggerRights {
     pub(super) schema: String,
     pub(super) owner: String,
-    /// If its trigger lets other roles run code as the function's owner, the SQL that mends that.
+    /// If its trigger lets other roles run code as the function's owner, the SQL that fixes that.
     pub(crate) repair: Option<String>,
 }
 

@@ -110,7 +110,7 @@ async fn order(operator: &Operator, reducer: &str, consent: &Consent) -> Result<
     // Its last worker may still hold it, and believe that it has caught up.
     lanes::revoke(conn, &lane).await?;
     generations::mark_behind(conn, track.id).await?;
-    // While it was retired nobody could retry them, and their cause may have been mended since.
+    // While it was retired nobody could retry them, and their cause may have been fixed since.
     if track.role == Role::Retired {
         queue::retry_all(conn, track.id).await?;
     }

@@ -63,6 +63,7 @@ impl Cadence {
         } else {
             is_row_outdated().then_some(IDLE_INTERVAL)?
         };
-        Some(self.last_began + self.clock.real(pause))
+        // A test's clock runs fast only while the lane has nothing else to do, so a busy lane records as often as in production.
+        Some(self.last_began + if is_idle && nothing_to_read { self.clock.real(pause) } else { pause })
     }
 }

@@ -48,7 +48,7 @@ impl LaneDriver {
         let now = Instant::now();
         self.cadence.note_begun(now);
         self.unsaved = checkpoint
-            .has_news_for(&self.lane)
+            .changes(&self.lane)
             .then(|| Checkpoint { pace: self.pace.record(now, checkpoint.cursor), ..checkpoint });
         self.save_unsaved().await
     }

@@ -44,7 +44,7 @@ pub(crate) struct Checkpoint {
 
 impl Checkpoint {
     /// Whether writing it would change anything for a lane that stands as given.
-    pub(crate) fn has_news_for(&self, lane: &Lane) -> bool {
+    pub(crate) fn changes(&self, lane: &Lane) -> bool {
         let Self {
             cursor,
             caught_up,

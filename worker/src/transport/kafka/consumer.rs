@@ -96,7 +96,7 @@ impl Subscription for TopicSubscription {
                 };
                 let record = match received {
                     Ok(record) => record,
-                    // The client mends one broken connection by itself.
+                    // The client fixes one broken connection by itself.
                     Err(error) if is_one_broker(&error) => continue,
                     Err(error) => return Err(format!("Kafka: {error}").into()),
                 };

@@ -170,7 +170,7 @@ async fn a_cancelled_backfill_runs_nothing_more(world: World) {
     operator.backfill("recorder").spawn().await.unwrap();
     until([0, 0, 1, 1, 0], async || queue(&ensue, "recorder").await).await;
     operator.cancel_backfill("recorder").await.unwrap();
-    world.script.mend("A1");
+    world.script.fix("A1");
     assert_eq!(queue(&ensue, "recorder").await, [0, 0, 0, 1, 1]);
     let causes = operator.causes(&JournalFilter::default(), 9).await.unwrap();
     assert_eq!((causes.len(), causes[0].cause.as_str()), (1, "its backfill was cancelled"));

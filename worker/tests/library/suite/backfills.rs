@@ -114,7 +114,7 @@ async fn a_backfills_failures_are_retried_by_any_worker(world: World) {
     assert_eq!((progress.done, progress.failed, progress.held, progress.finished), (1, 1, 1, true));
     assert_eq!(queue(&ensue, "recorder").await, [0, 0, 0, 1, 1]);
 
-    world.script.mend("A1");
+    world.script.fix("A1");
     ensue.operator().retry(&JournalFilter::observer("recorder")).await.unwrap();
     ensue.drain().await.unwrap();
     assert_eq!(

@@ -57,7 +57,7 @@ async fn a_failing_batch_is_narrowed_to_the_event_at_fault(world: World) {
     assert_eq!(world.effects().await, ["A1", "B1", "C1", "A2", "C2", "A3", "C3"]);
     assert_eq!(queue(&ensue, "bulk").await, [0, 0, 0, 1, 2]);
 
-    world.script.mend("B2");
+    world.script.fix("B2");
     ensue.operator().retry(&JournalFilter::default()).await.unwrap();
     ensue.drain().await.unwrap();
     assert_eq!(world.effects().await[7..], ["B2", "B3"]);

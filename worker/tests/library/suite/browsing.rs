@@ -86,7 +86,7 @@ async fn an_event_shows_what_each_observer_did(world: World) {
     ["B1", "C1", "D1"].iter().for_each(|id| world.script.fail(id));
     publish(&ensue, &["A1", "B1", "B2", "C1", "D1"]).await;
     ensue.drain().await.unwrap();
-    world.script.mend("D1");
+    world.script.fix("D1");
     operator.discard(&only("C")).await.unwrap();
     operator.retry(&only("D")).await.unwrap();
     ensue.drain().await.unwrap();
@@ -174,7 +174,7 @@ async fn a_selection_of_messages_is_retried(world: World) {
         world.script.fail(id);
         publish(&ensue, &[id]).await;
         ensue.drain().await.unwrap();
-        world.script.mend(id);
+        world.script.fix(id);
     }
     let operator = ensue.operator();
     let failed = operator.failed(&JournalFilter::default(), None, 10).await.unwrap();

@@ -147,7 +147,7 @@ async fn a_keys_replay_asks_before_it_takes_in_a_discard_or_leaves_out_a_failure
         };
 
         assert_eq!(codes(accepting(&ensue, &[]).replay_key("counts", "A", false).await), ["failed:1"]);
-        world.script.mend("A2");
+        world.script.fix("A2");
         assert_eq!(history().await, (vec![("1".into(), false), ("1".into(), true)], 1, 1));
         assert_eq!(
             codes(accepting(&ensue, &[]).replay_key("counts", "A", false).await),
@@ -171,7 +171,7 @@ async fn a_late_event_does_not_bring_a_discarded_one_back(world: World) {
     ensue.operator().discard(&JournalFilter::observer("counts").key("A")).await.unwrap();
     ensue.drain().await.unwrap();
 
-    ["A2", "the key"].into_iter().for_each(|id| world.script.mend(id));
+    ["A2", "the key"].into_iter().for_each(|id| world.script.fix(id));
     assert_eq!(ensue.operator().retry(&JournalFilter::observer("counts")).await.unwrap().total, 1);
     ensue.drain().await.unwrap();
     assert_eq!(view(&world, "counts").await, ["A=2@3"]);

@@ -173,7 +173,7 @@ async fn a_retry_runs_no_such_event_out_of_turn(world: World) {
     new.drain().await.unwrap();
     assert_eq!(world.effect_count().await, 0);
 
-    world.script.mend("A1");
+    world.script.fix("A1");
     new.operator().retry(&JournalFilter::default()).await.unwrap();
     new.drain().await.unwrap();
     assert_eq!(world.effects().await, ["A1", "A2", "A3"]);
@@ -184,7 +184,7 @@ async fn a_retry_that_an_older_release_picks_up_waits_too(world: World) {
     world.script.fail("A1");
     new.publish(memo("A1")).await.unwrap();
     new.drain().await.unwrap();
-    world.script.mend("A1");
+    world.script.fix("A1");
 
     let old = world.with(recorder()).await;
     old.operator().retry(&JournalFilter::default()).await.unwrap();

@@ -76,7 +76,7 @@ async fn keys_that_one_side_has_yet_to_fold_are_pending(world: World) {
         ensue.drain().await.unwrap();
         assert_eq!(diff().await, [0, 0, 0, 1, 3]);
 
-        world.script.mend("F2");
+        world.script.fix("F2");
         operator.retry(&JournalFilter::observer("counts")).await.unwrap();
         operator.resume_replay("counts").await.unwrap();
         ensue.drain().await.unwrap();

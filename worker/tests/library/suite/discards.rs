@@ -169,7 +169,7 @@ async fn what_a_worker_has_in_hand_is_refused_until_a_pause(world: World) {
     let third = all("recorder", Held).id(held_id(&ensue, "recorder", "A3").await);
 
     // A retry takes the held messages in with it.
-    world.script.mend("A1");
+    world.script.fix("A1");
     world.script.stall("A1");
     operator.retry(&JournalFilter::observer("recorder")).await.unwrap();
     let worker = Worker::start(&ensue);

@@ -119,7 +119,7 @@ async fn asking_for_later_uses_no_attempt(world: World) {
         assert_eq!(queue(&ensue, "patient").await, [0, 0, 1, 1, 0]);
         ensue.advance(HOUR).await.unwrap();
     }
-    world.script.mend("A1");
+    world.script.fix("A1");
     ensue.drain().await.unwrap();
     assert_eq!(
         (world.effects().await, world.script.times_begun("A1")),
@@ -152,7 +152,7 @@ async fn a_slow_retry_with_many_behind_it_delays_no_other_retry(world: World) {
     world.script.stall("A0");
     ensue.operator().retry(&retry("A")).await.unwrap();
     until(2, async || world.script.times_begun("A0")).await;
-    world.script.mend("B1");
+    world.script.fix("B1");
     ensue.operator().retry(&retry("B")).await.unwrap();
     until(["B1"], async || world.effects().await).await;
     worker.crash().await;
@@ -192,7 +192,7 @@ async fn unordered_and_keyless_events_hold_nothing_up(world: World) {
     ensue.drain().await.unwrap();
     assert_eq!(world.effects().await, ["A2", "A2"]);
 
-    world.script.mend("A1");
+    world.script.fix("A1");
     assert_eq!(ensue.operator().retry(&JournalFilter::default()).await.unwrap().total, 2);
     ensue.drain().await.unwrap();
     assert_eq!(world.effects().await, ["A2", "A2", "A1", "A1"]);
@@ -214,7 +214,7 @@ async fn a_key_of_ones_own_orders_across_streams_and_types(world: World) {
     ensue.drain().await.unwrap();
 
     assert_eq!(world.effects().await, ["CC1"]);
-    world.script.mend("A1");
+    world.script.fix("A1");
     ensue.operator().retry(&JournalFilter::default().key(r#"[1,"eu"]"#)).await.unwrap();
     ensue.drain().await.unwrap();
     assert_eq!(world.effects().await, ["CC1", "A1", "B1", "O"]);

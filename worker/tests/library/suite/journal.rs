@@ -33,7 +33,7 @@ async fn messages_are_grouped_by_cause_and_retried_by_group(world: World) {
     );
     assert!(causes[0].first <= causes[0].last);
 
-    ["A1", "B22", "C333"].iter().for_each(|id| world.script.mend(id));
+    ["A1", "B22", "C333"].iter().for_each(|id| world.script.fix(id));
     assert_eq!(operator.retry(&causes[0].filter()).await.unwrap().total, 3);
     ensue.drain().await.unwrap();
     assert_eq!(operator.causes(&JournalFilter::default(), 10).await.unwrap(), causes[1..]);
@@ -44,7 +44,7 @@ async fn an_operation_shows_its_progress_through_restarts(world: World) {
     ["A1", "B1", "C1"].iter().for_each(|id| world.script.fail(id));
     publish(&ensue, &["A1", "B1", "C1"]).await;
     ensue.drain().await.unwrap();
-    ["A1", "B1"].iter().for_each(|id| world.script.mend(id));
+    ["A1", "B1"].iter().for_each(|id| world.script.fix(id));
     let retry = ensue.operator().by("Ada").retry(&JournalFilter::observer("recorder")).await.unwrap();
     assert_eq!(figures(retry.clone()), (3, 0, 0, false));
 
@@ -87,7 +87,7 @@ async fn a_retrying_message_can_be_run_now(world: World) {
     assert!(waiting.due_at.unwrap() > waiting.attempts[0].at + HOUR / 2);
     assert!(operator.status().await.unwrap().observers[0].waiting_since.unwrap() <= waiting.attempts[0].at);
 
-    ["A1", "B1"].iter().for_each(|id| world.script.mend(id));
+    ["A1", "B1"].iter().for_each(|id| world.script.fix(id));
     assert_eq!(operator.retry_now(&JournalFilter::message(waiting.id)).await.unwrap(), 1);
     ensue.drain().await.unwrap();
     assert_eq!(
@@ -139,7 +139,7 @@ async fn an_edit_is_retried_and_the_original_is_kept(world: World) {
             .await
             .unwrap_err()
             .to_string()
-            .contains("mend the reducer")
+            .contains("fix the reducer")
     );
 }
 
@@ -166,7 +166,7 @@ async fn the_counts_follow_every_change_and_leave_nothing_behind(world: World) {
     assert_eq!(queue(&ensue, "recorder").await, [0, 0, 0, 1, 3]);
     assert_eq!(causes().await, [("# is told to fail".into(), 2), ("C is told to fail".into(), 1)]);
 
-    world.script.mend("A1");
+    world.script.fix("A1");
     operator.retry(&all).await.unwrap();
     assert_eq!((queue(&ensue, "recorder").await, causes().await), ([3, 0, 0, 1, 0], vec![]));
     ensue.drain().await.unwrap();

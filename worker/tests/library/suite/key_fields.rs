@@ -40,7 +40,7 @@ async fn skipped(world: &World) -> i64 {
 async fn an_event_that_lacks_a_key_field_fails_and_a_null_is_skipped(world: World) {
     let ensue = fold_samples(&world, sales().key_fields(["customer", "at.city"])).await;
     let lacks =
-        |field| format!(": the data has no `{field}`; mend the key and retry, or set `skip_missing_key`");
+        |field| format!(": the data has no `{field}`; fix the key and retry, or set `skip_missing_key`");
     assert_eq!(journal(&ensue).await, [lacks("at.city"), lacks("customer"), lacks("customer")]);
     assert_eq!(
         (view(&world, "sales").await, skipped(&world).await),

@@ -111,7 +111,7 @@ async fn each_reader_of_large_events_takes_bounded_pages(world: World) {
     assert_eq!(operator.events(&EventFilter::default(), None, 100).await.unwrap().events.len(), data.len());
     meter.assert_at_most(1);
 
-    (0..data.len()).for_each(|number| world.script.mend(&format!("A{number}")));
+    (0..data.len()).for_each(|number| world.script.fix(&format!("A{number}")));
     operator.retry(&JournalFilter::default()).await.unwrap();
     ensue.drain().await.unwrap();
     meter.assert_at_most(LARGE + 4);

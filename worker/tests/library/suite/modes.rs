@@ -180,7 +180,7 @@ async fn an_async_handlers_follow_up_runs_its_sync_handlers_with_it(world: World
     ensue.drain().await.unwrap();
     assert_eq!((ids(&ensue).await, status(&ensue, "first").await.failed), (vec!["S".to_owned()], 1));
 
-    world.script.mend("A1");
+    world.script.fix("A1");
     ensue.operator().retry(&JournalFilter::default()).await.unwrap();
     ensue.drain().await.unwrap();
     assert_eq!(
@@ -211,7 +211,7 @@ async fn a_backlog_defers_to_the_worker_in_order(world: World) {
     ensue.drain().await.unwrap();
     assert_eq!(reasons(ensue.publish(note("A3"))).await, [DeferralReason::Backlog]);
 
-    world.script.mend("A2");
+    world.script.fix("A2");
     ensue.operator().retry(&JournalFilter::default()).await.unwrap();
     ensue.drain().await.unwrap();
     assert_eq!(reasons(ensue.publish_all([note("A4"), note("A5")])).await, []);

@@ -240,7 +240,7 @@ async fn a_model_that_breaks_an_index_or_the_validator_is_refused_alone(world: W
 
     change(&ensue, json!({ "first": { "email": "moved" } })).await;
     ensue.operator().retry(&JournalFilter::observer(mongo.sink().target())).await.unwrap();
-    assert_eq!(change(&ensue, json!({ "invalid": { "email": "mended" } })).await, 3);
+    assert_eq!(change(&ensue, json!({ "invalid": { "email": "fixed" } })).await, 3);
     assert_eq!(mongo.models().await["duplicate"], json!({ "email": "first" }));
 }
 

@@ -39,7 +39,7 @@ async fn promise_9_never_silent_what_was_skipped_or_failed_is_not_called_done(wo
     publish(&ensue, &["A1", "B1", "C1"]).await;
     ensue.operator().replay("counts").await.unwrap();
     ensue.drain().await.unwrap();
-    world.script.mend("A1");
+    world.script.fix("A1");
     ensue.operator().backfill("recorder").positions(1..=1).consent(true).await.unwrap();
 
     // A process that lacks the reducer's code goes by the index of its keys.

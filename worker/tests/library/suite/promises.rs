@@ -84,7 +84,7 @@ async fn promise_2_nothing_lost_in_a_dump_and_restore(world: World) {
     world.pool = Db::open(&url).await.unwrap();
 
     let restored = world.with(recorder()).await;
-    world.script.mend("A2");
+    world.script.fix("A2");
     publish(&restored, &["B2", "A4"]).await;
     assert_eq!(restored.operator().retry(&JournalFilter::default()).await.unwrap().total, 1);
     restored.drain().await.unwrap();
@@ -112,7 +112,7 @@ async fn promise_3_once_in_ensues_database(world: World) {
 
     world.script.release("before A1");
     ensue.drain().await.unwrap();
-    world.script.mend("C1");
+    world.script.fix("C1");
     ensue.operator().retry(&JournalFilter::default()).await.unwrap();
     ensue.drain().await.unwrap();
 
@@ -135,7 +135,7 @@ async fn promise_4_in_order_by_key_a_failure_holds_only_its_own(world: World) {
     until([0, 0, 0, 1, 1], async || queue(&ensue, "recorder").await).await;
     assert_eq!(world.script.times_begun("A3"), 0);
 
-    world.script.mend("A2");
+    world.script.fix("A2");
     assert_eq!(ensue.operator().retry(&JournalFilter::observer("recorder")).await.unwrap().total, 1);
     until(["A1", "B1", "A2", "A3"], async || world.effects().await).await;
     worker.stop().await;

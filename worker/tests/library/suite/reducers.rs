@@ -79,7 +79,7 @@ async fn a_function_can_delete_the_model_or_fail(world: World) {
     assert_eq!(view(&world, "counts").await, [r#"A=["A1"]@1"#, r#"C=["C2"]@10"#]);
     assert_eq!(queue(&ensue, "counts").await, [0, 0, 0, 2, 2]);
 
-    world.script.mend("A2");
+    world.script.fix("A2");
     ensue.operator().retry(&JournalFilter::observer("counts")).await.unwrap();
     ensue.drain().await.unwrap();
     assert_eq!(view(&world, "counts").await[0], r#"A=["A1","A2","A3","A4"]@7"#);
@@ -102,7 +102,7 @@ async fn an_event_whose_key_was_unknown_is_folded_in_its_place(world: World) {
     ensue.drain().await.unwrap();
     assert_eq!(view(&world, "counts").await, [r#"A="A1A3A5"@5"#]);
 
-    unreadable.iter().for_each(|id| world.script.mend(id));
+    unreadable.iter().for_each(|id| world.script.fix(id));
     ensue.operator().retry(&JournalFilter::default()).await.unwrap();
     publish(&ensue, &["A6"]).await;
     ensue.drain().await.unwrap();

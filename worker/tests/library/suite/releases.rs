@@ -172,7 +172,7 @@ async fn assert_whole(world: &World) {
     assert_it_reads_as_it_was_left(world, &ensue).await;
 
     let operator = ensue.operator();
-    world.script.mend("A2");
+    world.script.fix("A2");
     operator.resume("billing").await.unwrap();
     operator.sweep("products").await.unwrap();
     assert_eq!(operator.retry(&JournalFilter::default()).await.unwrap().total, 2);

@@ -40,7 +40,7 @@ async fn old_events_go_but_none_that_an_observer_or_the_journal_needs(world: Wor
     prune_until(&ensue, &["B1", "B2", "A3", "A4"]).await;
 
     ensue.operator().resume("idle").await.unwrap();
-    world.script.mend("B1");
+    world.script.fix("B1");
     ensue.operator().retry(&JournalFilter::default()).await.unwrap();
     ensue.drain().await.unwrap();
     assert_eq!(world.effect_count().await, 6);
@@ -126,7 +126,7 @@ async fn old_bookkeeping_goes_unasked_but_not_the_journals(world: World) {
         world.script.fail(id);
         publish(&ensue, &[id]).await;
         ensue.drain().await.unwrap();
-        world.script.mend(id);
+        world.script.fix(id);
         let own = JournalFilter::default().key(&id[..1]);
         ensue.operator().retry(&own).await.unwrap();
         ensue.drain().await.unwrap();

@@ -151,7 +151,7 @@ async fn an_ordered_swap_waits_while_it_needs_consent(world: World) {
     ensue.drain().await.unwrap();
     assert_eq!(generation(&ensue, GenerationState::Hot).await.unwrap().version, 1);
 
-    world.script.mend("A2");
+    world.script.fix("A2");
     operator.retry(&JournalFilter::observer("counts")).await.unwrap();
     let worker = Worker::start(&ensue);
     until(2, async || generation(&ensue, GenerationState::Hot).await.unwrap().version).await;
@@ -203,7 +203,7 @@ async fn a_rollback_retries_what_had_failed(world: World) {
     ensue.drain().await.unwrap();
     ensue.operator().swap("counts", false).await.unwrap();
 
-    world.script.mend("A1");
+    world.script.fix("A1");
     ensue.operator().rollback("counts").await.unwrap();
     assert_eq!(view(&world, "counts").await, ["A=2@2"]);
 }

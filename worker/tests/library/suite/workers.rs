@@ -166,7 +166,7 @@ async fn the_lane_count_changes_under_load(world: World) {
         .await;
     }
     until(1, async || status(&ensue, "recorder").await.failed).await;
-    world.script.mend("a0");
+    world.script.fix("a0");
     ensue.operator().retry(&JournalFilter::default()).await.unwrap();
     until(count as u64, async || status(&ensue, "recorder").await.done).await;
     for worker in workers {

@@ -1,4 +1,4 @@
-//! What `check` and `status` say is wrong, and whether the SQL that they give mends it.
+//! What `check` and `status` say is wrong, and whether the SQL that they give fixes it.
 
 use ensue::Deletes;
 

@@ -51,7 +51,7 @@ impl Script {
         self.failing.lock().insert(id.to_owned());
     }
 
-    pub(crate) fn mend(&self, id: &str) {
+    pub(crate) fn fix(&self, id: &str) {
         self.failing.lock().remove(id);
     }
 
