@@ -1,6 +1,7 @@
 //! What operators have done.
 
 use chrono::{DateTime, Utc};
+use macro_rules_attribute::derive;
 use serde::{Deserialize, Serialize};
 
 use crate::{parts::FromParts, words::vocabulary};

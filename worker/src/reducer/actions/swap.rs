@@ -7,7 +7,6 @@ use ensue_model::AuditAction;
 use super::{Candidacy, Generations, mark_dropped};
 use crate::{
     Error, Operator, Result,
-    db::Conn,
     reducer::queries::generations,
     runtime::{
         lanes,
