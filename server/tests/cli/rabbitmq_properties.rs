@@ -163,9 +163,9 @@ async fn an_edit_mends_an_event_whose_header_could_not_be_taken() {
     }
     let _worker = project.ensue("run --only worker").start();
     project.until_count("in", "failed", 3).await;
-    project.write("mended.json", "8");
+    project.write("fixed.json", "8");
     for message in project.ensue("failed in --json").await.json()["messages"].as_array().unwrap() {
-        project.ensue(&format!("edit {} mended.json", message["id"])).await.success();
+        project.ensue(&format!("edit {} fixed.json", message["id"])).await.success();
     }
     until("all are stored", async || project.events().await.len() == 3).await;
     let events = project.events().await;

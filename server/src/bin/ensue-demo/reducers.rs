@@ -31,7 +31,7 @@ pub(crate) fn customers_v1() -> Reducer<Sales> {
     Reducer::new("customers").on_key(|LineOrdered(line)| line.customer, add_order)
 }
 
-/// The mended version, which a replay builds beside the first.
+/// The fixed version, which a replay builds beside the first.
 pub(crate) fn customers_v2() -> Reducer<Sales> {
     customers_v1().version(2).on_key(|LineCancelled(line)| line.customer, add_cancellation)
 }

@@ -89,7 +89,7 @@ impl Backfill {
             Err("the backfill was interrupted; run the same command to go on, or use --cancel".into())
         } else if failed > 0 {
             Err(format!(
-                "{failed} failed and {held} are held behind them; mend the cause, then `retry {name}`"
+                "{failed} failed and {held} are held behind them; fix the cause, then `retry {name}`"
             )
             .into())
         } else {

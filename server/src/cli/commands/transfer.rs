@@ -62,7 +62,7 @@ impl Import {
         };
         let imported = imported.map_err(|error| match error {
             Error::Import { .. } => {
-                format!("{name}, {error}. Mend it and import again: nothing is stored twice")
+                format!("{name}, {error}. Fix it and import again: nothing is stored twice")
             }
             other => other.to_string(),
         })?;
