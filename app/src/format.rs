@@ -1,25 +1,13 @@
 //! Figures and times as text. Nothing here reads a clock or a locale, so both renderings agree.
 
 use chrono::{DateTime, NaiveDateTime, TimeDelta, Utc};
+pub(crate) use ensue_model::format::{count, counted, estimate, seconds, sentence, span};
 
 /// From the first, and before the second.
 pub(crate) type Times = (Option<DateTime<Utc>>, Option<DateTime<Utc>>);
 
-/// `1,234,567`
-pub(crate) fn count(number: u64) -> String {
-    match number {
-        ..1000 => number.to_string(),
-        _ => format!("{},{:03}", count(number / 1000), number % 1000),
-    }
-}
-
 pub(crate) fn position(position: i64) -> String {
     count(position.unsigned_abs())
-}
-
-/// `1 message`, `2 messages`
-pub(crate) fn counted(number: u64, noun: &str) -> String {
-    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
 }
 
 /// `1,200/min`
@@ -37,28 +25,8 @@ pub(crate) fn micros(micros: u64) -> String {
     }
 }
 
-/// `45 s`, `12 min`, `3 h`, `9 days`
-pub(crate) fn seconds(seconds: u64) -> String {
-    match seconds {
-        ..120 => format!("{seconds} s"),
-        120..7200 => format!("{} min", seconds / 60),
-        7200..172_800 => format!("{} h", seconds / 3600),
-        _ => format!("{} days", seconds / 86_400),
-    }
-}
-
 pub(crate) fn moment(at: DateTime<Utc>) -> String {
     at.format("%Y-%m-%d %H:%M:%S UTC").to_string()
-}
-
-/// `≈ 1,200` for an estimate.
-pub(crate) fn estimate(number: u64, is_estimate: bool) -> String {
-    format!("{}{}", if is_estimate { "≈ " } else { "" }, count(number))
-}
-
-/// How long it is from one time to a later one.
-pub(crate) fn span(from: DateTime<Utc>, to: DateTime<Utc>) -> String {
-    seconds((to - from).num_seconds().max(0).unsigned_abs())
 }
 
 /// Reads what a `datetime-local` field sends, as UTC.
@@ -81,11 +49,6 @@ pub(crate) fn parse_times(since: Option<String>, until: Option<String>) -> Resul
         true => Err("From is after Until; swap them".to_owned()),
         false => Ok((since, until)),
     }
-}
-
-/// Ends the text with a full stop. The first letter is left alone, since it may be part of a name.
-pub(crate) fn sentence(text: &str) -> String {
-    if text.ends_with(['.', '?']) { text.to_owned() } else { format!("{text}.") }
 }
 
 /// For a text of Ensue's own, which begins with a plain word or with a backtick.

@@ -3,7 +3,10 @@
 //! The dashboard, the command line and the library all speak these. The crate does no I/O, so that it builds
 //! for the browser. Any struct may gain fields, so match them with `..`, and make filters with their methods.
 
+mod concerns;
 mod confirmation;
+#[doc(hidden)]
+pub mod format;
 mod inspection;
 mod journal;
 mod log;
@@ -15,6 +18,7 @@ mod refusals;
 mod status;
 mod words;
 
+pub use concerns::{Concern, ConcernCause, Urgency};
 pub use confirmation::{Consequence, Expected, Preview};
 pub use inspection::{Diff, FieldDiff, History, KeyDiff, Step};
 pub use journal::{Attempt, Cause, Edit, FailedMessage, JournalFilter, Operation};

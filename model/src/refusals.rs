@@ -1,4 +1,4 @@
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 use macro_rules_attribute::derive;
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +15,13 @@ pub struct RefusedRequests {
     pub count: u64,
     /// When the latest came.
     pub last: DateTime<Utc>,
+}
+
+impl RefusedRequests {
+    /// Whether the latest came in the last hour. Counts never go back to zero, so older ones need no attention.
+    pub fn is_recent(&self, now: DateTime<Utc>) -> bool {
+        now - self.last < TimeDelta::hours(1)
+    }
 }
 
 impl RefusalCause {

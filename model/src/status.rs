@@ -3,7 +3,8 @@ use macro_rules_attribute::derive;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Kind, MessageState, Mode, Recent, ReducerStatus, RefusedRequests, SequenceStatus, parts::FromParts,
+    GenerationState, Kind, MessageState, Mode, Recent, ReducerStatus, RefusedRequests, SequenceStatus,
+    parts::FromParts,
 };
 
 /// Everything that is registered in a database, and how far along it is.
@@ -114,6 +115,14 @@ impl ObserverStatus {
             MessageState::Held => self.held,
             MessageState::Failed => self.failed,
         }
+    }
+
+    /// How many of its messages are in the journal. Unlike `failed`, this includes those of a generation that a
+    /// replay or a rollback is catching up.
+    pub fn journal_size(&self) -> u64 {
+        let generations = self.reducer.iter().flat_map(|reducer| &reducer.generations);
+        let others = generations.filter(|one| one.state == GenerationState::Cold || one.swapping);
+        self.failed + others.map(|generation| generation.failed).sum::<u64>()
     }
 
     /// In words, the messages that wait for another release, if there are any.
@@ -259,14 +268,20 @@ pub struct OddRows {
 impl OddRows {
     /// Each count that is not zero, in words.
     pub fn notes(&self) -> Vec<String> {
+        self.notes_by_field().map(|(_, note)| note).collect()
+    }
+
+    /// The same notes, each with the name of the field that it is about.
+    pub(crate) fn notes_by_field(&self) -> impl Iterator<Item = (&'static str, String)> {
         let counts = [
-            (self.null, "with a NULL timestamp"),
-            (self.unreadable, "with an unreadable timestamp"),
-            (self.future, "in the future"),
-            (self.unfit, "unfit to publish"),
+            ("null", self.null, "with a NULL timestamp"),
+            ("unreadable", self.unreadable, "with an unreadable timestamp"),
+            ("future", self.future, "in the future"),
+            ("unfit", self.unfit, "unfit to publish"),
         ];
-        let note = |(count, what)| format!("{count} {} {what}", if count == 1 { "row" } else { "rows" });
-        counts.into_iter().filter(|(count, _)| *count > 0).map(note).collect()
+        counts.into_iter().filter(|(_, count, _)| *count > 0).map(|(field, count, what)| {
+            (field, format!("{count} {} {what}", if count == 1 { "row" } else { "rows" }))
+        })
     }
 }
 

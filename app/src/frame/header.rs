@@ -1,3 +1,4 @@
+use ensue_model::ObserverStatus;
 use leptos::prelude::*;
 use leptos_router::hooks::use_location;
 
@@ -5,7 +6,6 @@ use super::keyboard::Keyboard;
 use crate::{
     format,
     live::{Connection, Live},
-    pages::journal_size,
     paths,
     visit::Visit,
 };
@@ -25,8 +25,9 @@ const PAGES: [(&str, &str); 8] = [
 pub fn Header() -> impl IntoView {
     let (live, location) = (Live::expect(), use_location());
     let Visit { base, user, may_act } = expect_context();
-    let failed =
-        Memo::new(move |_| live.with(|status| status.observers.iter().map(journal_size).sum::<u64>()));
+    let failed = Memo::new(move |_| {
+        live.with(|status| status.observers.iter().map(ObserverStatus::journal_size).sum::<u64>())
+    });
     let section = Memo::new(move |_| {
         let path = location.pathname.get();
         format!("/{}", path.strip_prefix(&base).and_then(|rest| rest.split('/').nth(1)).unwrap_or_default())

@@ -9,7 +9,7 @@ mod workers;
 
 pub(crate) use audit::AuditPage;
 pub(crate) use events::{EventPage, EventsPage};
-pub(crate) use failed::{FailedPage, journal_size};
+pub(crate) use failed::FailedPage;
 use leptos::prelude::*;
 pub(crate) use overview::OverviewPage;
 pub(crate) use queues::{QueuePage, QueuesPage};

@@ -1,6 +1,5 @@
 //! Where events come from, beside publishers: pollers and inbound sources.
 
-use chrono::{DateTime, TimeDelta, Utc};
 use ensue_model::{Expected, Kind, ObserverStatus, PollerStatus, RefusedRequests};
 use leptos::prelude::*;
 
@@ -196,7 +195,7 @@ fn refusals(refused: Signal<Vec<RefusedRequests>>) -> AnyView {
     let live = Live::expect();
     let row = move |one: Memo<RefusedRequests>| {
         let cause = one.get_untracked().cause;
-        let is_recent = move || live.now().is_some_and(|now| is_recent(&one.read(), now));
+        let is_recent = move || live.now().is_some_and(|now| one.read().is_recent(now));
         view! {
             <li data-refused=cause.as_str() class:caution=is_recent>
                 <span>{move || format!("{} refused for {}", format::counted(one.read().count, "request"), cause.description())}</span>
@@ -211,9 +210,4 @@ fn refusals(refused: Signal<Vec<RefusedRequests>>) -> AnyView {
         </ul>
     }
     .into_any()
-}
-
-/// Counts never go back to zero, so only a refusal of the last hour asks for attention.
-pub(super) fn is_recent(refused: &RefusedRequests, now: DateTime<Utc>) -> bool {
-    now - refused.last < TimeDelta::hours(1)
 }

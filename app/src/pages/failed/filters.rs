@@ -3,7 +3,7 @@
 use ensue_model::ObserverStatus;
 use leptos::prelude::*;
 
-use super::{Journal, journal_size};
+use super::Journal;
 use crate::{
     format,
     live::Live,
@@ -13,16 +13,16 @@ use crate::{
 
 pub(super) fn bar(journal: Journal) -> AnyView {
     let observers = Live::expect().observers();
-    let total = Signal::derive(move || observers.read().iter().map(journal_size).sum());
+    let total = Signal::derive(move || observers.read().iter().map(ObserverStatus::journal_size).sum());
     let offered = Signal::derive(move || {
         let chosen = journal.filter.get().observer;
         let mut observers = observers.get();
-        observers.retain(|observer| journal_size(observer) > 0 || chosen.as_ref() == Some(&observer.name));
+        observers.retain(|observer| observer.journal_size() > 0 || chosen.as_ref() == Some(&observer.name));
         observers
     });
     let of_observer = move |observer: Memo<ObserverStatus>| {
         let name = observer.read_untracked().name.clone();
-        chip(journal, Some(name), Signal::derive(move || journal_size(&observer.read())))
+        chip(journal, Some(name), Signal::derive(move || observer.read().journal_size()))
     };
     let cause = move || {
         let cause = journal.filter.get().cause?;

@@ -10,7 +10,7 @@ mod remedies;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ensue_model::{FailedMessage, FailureClass, GenerationState, JournalFilter, ObserverStatus, record};
+use ensue_model::{FailedMessage, FailureClass, JournalFilter, ObserverStatus, record};
 use leptos::prelude::*;
 
 use crate::{
@@ -20,14 +20,6 @@ use crate::{
     paths, queries,
     query::Query,
 };
-
-/// How many of an observer's messages are in the journal. Its own figure leaves out those of a generation that
-/// a replay or a rollback is catching up.
-pub(crate) fn journal_size(observer: &ObserverStatus) -> u64 {
-    let generations = observer.reducer.iter().flat_map(|reducer| &reducer.generations);
-    let others = generations.filter(|one| one.state == GenerationState::Cold || one.swapping);
-    observer.failed + others.map(|generation| generation.failed).sum::<u64>()
-}
 
 /// The observer that failed on a message, and in which of its passes over the log.
 fn pass_of(FailedMessage { observer, generation, backfill, .. }: &FailedMessage) -> String {
@@ -68,7 +60,8 @@ impl Journal {
         let shows_messages =
             Memo::new(move |_| query.read().get::<String>("view").as_deref() == Some("messages"));
         let changes = Memo::new(move |_| {
-            let sizes = live.with(|status| status.observers.iter().map(journal_size).collect());
+            let sizes =
+                live.with(|status| status.observers.iter().map(ObserverStatus::journal_size).collect());
             (sizes, live.slow_tick(), commands.answered())
         });
         let (ticked, drafts) = (RwSignal::default(), RwSignal::new(editor::refused_draft(commands)));

@@ -1,16 +1,16 @@
 //! What needs attention, how much is getting done, and every observer at a glance.
 
-mod concerns;
+mod attention;
 
-use concerns::{Concern, Urgency};
-use ensue_model::{ObserverStatus, Status};
+use attention::Attention;
+use ensue_model::{ObserverStatus, Status, Urgency};
 use leptos::prelude::*;
 
-use super::{journal_size, queues::NoObservers};
+use super::queues::NoObservers;
 use crate::{
     format,
     live::Live,
-    parts::{Charts, Page, Sparkline, figure, keyed, prose},
+    parts::{Charts, Page, Sparkline, figure, keyed},
     paths,
 };
 
@@ -24,32 +24,6 @@ pub fn OverviewPage() -> impl IntoView {
             <Glance />
         </Page>
     }
-}
-
-#[component]
-fn Attention() -> impl IntoView {
-    let live = Live::expect();
-    let concerns = Memo::new(move |_| live.with(|status| concerns::of(status, live.is_stale())));
-    let row = |concern: Memo<Concern>| {
-        view! {
-            <li data-row data-urgency=move || concern.read().urgency.as_str()>
-                <p>{move || prose(&concern.read().text)}</p>
-                <a class="button" href=move || concern.get().href>{move || concern.read().remedy}</a>
-            </li>
-        }
-        .into_any()
-    };
-    view! {
-        <section class="card" aria-label="Needs attention">
-            <ul class="concerns">
-                {keyed(concerns.into(), |concern| concern.id.clone(), row)}
-                <Show when=move || concerns.read().is_empty()>
-                    <li data-urgency="calm"><p>"Nothing needs your attention."</p></li>
-                </Show>
-            </ul>
-        </section>
-    }
-    .into_any()
 }
 
 #[component]
@@ -71,7 +45,7 @@ fn Totals() -> impl IntoView {
             {total("waiting", "Waiting", "yet to run, or running", waiting)}
             {total("retrying", "Retrying", "to be tried again", |status| format::count(sum(status, |one| one.retrying)))}
             {total("held", "Held", "behind an earlier event", |status| format::count(sum(status, |one| one.held)))}
-            {total("failed", "Failed", "kept for you to retry", |status| format::count(sum(status, journal_size)))}
+            {total("failed", "Failed", "kept for you to retry", |status| format::count(sum(status, ObserverStatus::journal_size)))}
             {total("workers", "Workers", "alive now", |status| format::count(status.workers))}
             {total("publish", "Publish time", "median, in this process", publish_time)}
         </dl>
@@ -109,7 +83,7 @@ fn tile(observer: Memo<ObserverStatus>) -> AnyView {
 
 /// The one thing most worth saying.
 fn state(observer: &ObserverStatus) -> (Option<Urgency>, String) {
-    let (failed, count) = (journal_size(observer), format::count);
+    let (failed, count) = (observer.journal_size(), format::count);
     match observer {
         ObserverStatus { served: false, .. } => (Some(Urgency::Stopped), "No worker".to_owned()),
         ObserverStatus { pause_cause: Some(cause), .. } => {

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     format,
     live::Live,
-    pages::{journal_size, not_found},
+    pages::not_found,
     parts::{Charts, ForgetButton, Page, PauseButton, RunNotices, figure, rebuilt},
     paths,
     query::Query,
@@ -101,7 +101,7 @@ pub(crate) fn forget_button(observer: Memo<ObserverStatus>) -> AnyView {
     let what = Signal::derive(move || {
         let observer = observer.read();
         let models = if observer.reducer.is_some() { "its models and their view, " } else { "" };
-        let failed = journal_size(&observer);
+        let failed = observer.journal_size();
         let all = MessageState::ALL.into_iter().map(|state| observer.count(state)).sum::<u64>()
             - observer.failed
             + failed;
@@ -111,7 +111,7 @@ pub(crate) fn forget_button(observer: Memo<ObserverStatus>) -> AnyView {
             format::count(failed)
         )
     });
-    let expected = Signal::derive(move || Expected::default().count(journal_size(&observer.read())));
+    let expected = Signal::derive(move || Expected::default().count(observer.read().journal_size()));
     view! { <ForgetButton name=observer.get_untracked().name served what expected /> }.into_any()
 }
 

@@ -1,0 +1,85 @@
+//! The list of what needs attention, each line with a link to the page that has its remedy.
+
+use ensue_model::{Concern, ConcernCause, Kind, MessageState, Status, Urgency};
+use leptos::prelude::*;
+
+use crate::{
+    format,
+    live::Live,
+    parts::{keyed, prose},
+    paths,
+};
+
+#[derive(Clone, PartialEq)]
+struct Line {
+    id: String,
+    urgency: Urgency,
+    text: String,
+    button: &'static str,
+    href: String,
+}
+
+#[component]
+pub(super) fn Attention() -> impl IntoView {
+    let live = Live::expect();
+    let lines = Memo::new(move |_| live.with(|status| lines(status, live.is_stale())));
+    let row = |line: Memo<Line>| {
+        view! {
+            <li data-row data-urgency=move || line.read().urgency.as_str()>
+                <p>{move || prose(&line.read().text)}</p>
+                <a class="button" href=move || line.get().href>{move || line.read().button}</a>
+            </li>
+        }
+        .into_any()
+    };
+    view! {
+        <section class="card" aria-label="Needs attention">
+            <ul class="concerns">
+                {keyed(lines.into(), |line| line.id.clone(), row)}
+                <Show when=move || lines.read().is_empty()>
+                    <li data-urgency="calm"><p>"Nothing needs your attention."</p></li>
+                </Show>
+            </ul>
+        </section>
+    }
+    .into_any()
+}
+
+/// The most urgent first. `is_stale` says that no later status can be had.
+fn lines(status: &Status, is_stale: bool) -> Vec<Line> {
+    let stale = is_stale.then(|| Line {
+        id: "stale".to_owned(),
+        urgency: Urgency::Stopped,
+        text: format!("How things stand now is not known. This page is from {}.", format::moment(status.at)),
+        button: "See the workers",
+        href: paths::href(paths::WORKERS),
+    });
+    let concerns = status.concerns().into_iter().map(|concern| {
+        let (button, href) = link(&concern);
+        Line { id: concern.id, urgency: concern.urgency, text: concern.text, button, href }
+    });
+    stale.into_iter().chain(concerns).collect()
+}
+
+/// The text of a concern's button, and where it leads.
+fn link(concern: &Concern) -> (&'static str, String) {
+    use ConcernCause::*;
+
+    let name = concern.reducer.as_deref().or(concern.name.as_deref()).unwrap_or_default();
+    match (concern.cause, concern.kind) {
+        (Refused, _) => ("See the refusals", paths::href(paths::SOURCES)),
+        (_, None) => ("See the workers", paths::href(paths::WORKERS)),
+        (Stranded, _) => ("Replay it", paths::reducer(name)),
+        (Undeployed, _) => ("Deploy it, or discard", paths::failed_of(name)),
+        (Failed, _) => ("Retry or discard", paths::failed_of(name)),
+        (Retrying, _) => ("See the retries", paths::queue(name, Some(MessageState::Retrying))),
+        (BackfillInterrupted, _) => ("Resume or cancel", paths::queue(name, None) + "#backfill"),
+        (RollbackWaiting, _) => ("See the rollback", paths::reducer(name)),
+        (ReplayTrouble | ReplayPaused | ReplayUnserved | SwapNeedsConsent | SwapReady, _) => {
+            ("See the replay", paths::reducer(name))
+        }
+        (_, Some(Kind::Sink)) => ("See the sink", paths::reducer(name)),
+        (_, Some(Kind::Poller | Kind::Inbound)) => ("See the source", paths::href(paths::SOURCES)),
+        _ => ("See its queue", paths::queue(name, None)),
+    }
+}

@@ -1,0 +1,57 @@
+//! The concerns of pollers and inbound routes.
+
+use chrono::{DateTime, Utc};
+
+use super::{
+    Concern, ConcernCause, Subject,
+    Urgency::{Slowed, Stopped},
+};
+use crate::{
+    Kind, PollerStatus, RefusalCause, RefusedRequests, Status,
+    format::{self, counted},
+};
+
+pub(super) fn refused(subject: Subject, refused: &RefusedRequests, now: DateTime<Utc>) -> Option<Concern> {
+    if !refused.is_recent(now) {
+        return None;
+    }
+    // After a 503 a sender tries again, and a request that is no `POST` is seldom a sender's.
+    let urgency = match refused.cause {
+        RefusalCause::Busy | RefusalCause::Paused | RefusalCause::NotStored | RefusalCause::Method => Slowed,
+        _ => Stopped,
+    };
+    let (requests, cause) = (counted(refused.count, "request"), refused.cause.description());
+    let (name, age) = (subject.name().unwrap_or("The server"), format::span(refused.last, now));
+    let text = format!("{name} has refused {requests} for {cause}, the latest {age} ago");
+    Some(subject.concern(ConcernCause::Refused, urgency, &text).distinguished_by(refused.cause))
+}
+
+pub(super) fn poller(poller: &PollerStatus, status: &Status) -> Vec<Concern> {
+    let concern = |cause, urgency, state: &str| {
+        let text = format!("The poller {} {state}", poller.name);
+        Subject::new(Kind::Poller, &poller.name).concern(cause, urgency, &text)
+    };
+    let delay = match &poller.trouble {
+        _ if status.lacks_code(poller.served) => {
+            Some(concern(ConcernCause::Unserved, Stopped, "has no live worker"))
+        }
+        _ if poller.paused => Some(concern(ConcernCause::Paused, Slowed, "is paused")),
+        Some(error) => Some(concern(ConcernCause::Trouble, Stopped, &format!("cannot poll: {error}"))),
+        None => poller
+            .long_lag()
+            .map(|lag| concern(ConcernCause::Behind, Slowed, &format!("is {} behind", format::seconds(lag)))),
+    };
+    let withheld = (poller.withheld_deletes > 0).then(|| {
+        let deletes = counted(poller.withheld_deletes, "delete");
+        let state = format!("has withheld {deletes} since its settings were edited");
+        concern(ConcernCause::WithheldDeletes, Stopped, &state)
+    });
+    let odd_rows = poller.odd_rows.notes_by_field().map(|(field, note)| {
+        concern(ConcernCause::OddRows, Slowed, &format!("has {note}")).distinguished_by(field)
+    });
+    // A warning is only a sentence, which may have figures in it, so its id has its place in the list.
+    let warnings = poller.warnings.iter().enumerate().map(|(index, warning)| {
+        concern(ConcernCause::Warning, Slowed, &format!("warns: {warning}")).distinguished_by(index)
+    });
+    delay.into_iter().chain(withheld).chain(odd_rows).chain(warnings).collect()
+}

@@ -1,0 +1,65 @@
+//! The vocabularies of a concern.
+
+use crate::words::vocabulary;
+
+vocabulary! {
+    /// How much a concern holds up. The most urgent sorts first.
+    #[derive(PartialOrd, Ord)]
+    Urgency {
+        /// Some work will not happen unless someone acts, or something else recovers.
+        Stopped = "stopped",
+        /// Work is late or is put off, or it goes on despite a flaw.
+        Slowed = "slowed",
+        /// Nothing is wrong, and a step waits for an operator.
+        Ready = "ready",
+    }
+}
+
+vocabulary! {
+    /// Why something needs attention.
+    #[non_exhaustive]
+    ConcernCause {
+        /// No worker is alive.
+        NoWorker = "no_worker",
+        /// Workers are alive, but none has this observer, poller or sink.
+        Unserved = "unserved",
+        /// The version of a reducer's hot generation is no longer deployed.
+        Stranded = "stranded",
+        /// An operator has paused it.
+        Paused = "paused",
+        /// Ensue has paused a destination, because of its receiver's answer.
+        PausedByReceiver = "paused_by_receiver",
+        /// It cannot go on through no fault of an event, as when a receiver or a source is down.
+        Trouble = "trouble",
+        /// An observer or a poller is over a minute behind.
+        Behind = "behind",
+        /// Messages wait for a release that handles their types.
+        Undeployed = "undeployed",
+        /// Messages are in the journal.
+        Failed = "failed",
+        /// Messages that wait for their next attempt hold up later ones.
+        Retrying = "retrying",
+        /// No process runs a backfill that is unfinished.
+        BackfillInterrupted = "backfill_interrupted",
+        /// Inbound requests were refused in the last hour.
+        Refused = "refused",
+        /// A rollback needs consent, or cannot go on.
+        RollbackWaiting = "rollback_waiting",
+        /// A replay cannot go on.
+        ReplayTrouble = "replay_trouble",
+        /// An operator has paused a replay.
+        ReplayPaused = "replay_paused",
+        /// No live worker has the version that a replay builds.
+        ReplayUnserved = "replay_unserved",
+        /// A replay has caught up, and its swap needs consent.
+        SwapNeedsConsent = "swap_needs_consent",
+        /// A replay has caught up, and is ready to swap.
+        SwapReady = "swap_ready",
+        /// A poller's deletes wait for an operator to confirm them.
+        WithheldDeletes = "withheld_deletes",
+        /// A poller's table has rows with an odd timestamp, or rows that cannot be published.
+        OddRows = "odd_rows",
+        /// A poller works despite something that it warns of.
+        Warning = "warning",
+    }
+}

@@ -1,0 +1,41 @@
+//! Figures and times as text, written alike in a concern and on the rest of the dashboard.
+
+use chrono::{DateTime, Utc};
+
+/// `1,234,567`
+pub fn count(number: u64) -> String {
+    match number {
+        ..1000 => number.to_string(),
+        _ => format!("{},{:03}", count(number / 1000), number % 1000),
+    }
+}
+
+/// `1 message`, `2 messages`
+pub fn counted(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
+}
+
+/// `45 s`, `12 min`, `3 h`, `9 days`
+pub fn seconds(seconds: u64) -> String {
+    match seconds {
+        ..120 => format!("{seconds} s"),
+        120..7200 => format!("{} min", seconds / 60),
+        7200..172_800 => format!("{} h", seconds / 3600),
+        _ => format!("{} days", seconds / 86_400),
+    }
+}
+
+/// `≈ 1,200` for an estimate.
+pub fn estimate(number: u64, is_estimate: bool) -> String {
+    format!("{}{}", if is_estimate { "≈ " } else { "" }, count(number))
+}
+
+/// How long it is from one time to a later one.
+pub fn span(from: DateTime<Utc>, to: DateTime<Utc>) -> String {
+    seconds((to - from).num_seconds().max(0).unsigned_abs())
+}
+
+/// Ends the text with a full stop. The first letter is left alone, since it may be part of a name.
+pub fn sentence(text: &str) -> String {
+    if text.ends_with(['.', '?']) { text.to_owned() } else { format!("{text}.") }
+}
