@@ -18,6 +18,7 @@
 
 mod cli;
 mod config;
+mod status_report;
 mod web;
 
 pub use cli::{BoxError, CommandLine, Program, command_line};

@@ -25,6 +25,7 @@ macro_rules! on_both_databases {
 
 mod access;
 mod backfill;
+mod concerns;
 mod config;
 mod connections;
 mod generated_token;

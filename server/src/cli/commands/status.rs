@@ -11,23 +11,28 @@ use ensue::{
 use indicatif::{HumanCount, HumanDuration};
 
 use super::reducers::outlook;
-use crate::cli::{
-    Output, Result,
-    output::{counted, moment, table},
+use crate::{
+    cli::{
+        Output, Result,
+        output::{counted, listing, moment, table},
+    },
+    status_report::StatusReport,
 };
 
 pub(super) async fn perform(operator: &Operator, output: Output) -> Result {
-    let status = operator.exact_status().await?;
-    output.report(&status, text(&status))
+    let report = StatusReport::from(operator.exact_status().await?);
+    output.report(&report, text(&report))
 }
 
-fn text(status: &Status) -> String {
+fn text(StatusReport { status, concerns }: &StatusReport) -> String {
+    let concerns = concerns.iter().map(|concern| vec![concern.urgency.to_string(), concern.text.clone()]);
     let observers = ["OBSERVER", "KIND", "WAITING", "RUNNING", "RETRYING", "HELD", "FAILED", "DONE", "NOTES"];
     let parts = [
         section(&observers, status.observers.iter().map(observer).collect()),
         section(&["POLLER", "TABLE", "PUBLISHED", "NOTES"], status.pollers.iter().map(poller).collect()),
         section(&["SINK", "REDUCER", "WAITING", "FAILED", "NOTES"], sinks(status)),
         section(&["INBOUND", "REFUSED AS", "REQUESTS", "NOTES"], refusals(status)),
+        listing(&["URGENCY", "NEEDS ATTENTION"], concerns),
         status.observers.iter().filter_map(stranded).reduce(|all, next| all + "\n" + &next),
         status.observers.is_empty().then(|| "No observer is registered.".to_owned()),
         Some(format!("{} running.", counted(status.workers, "worker"))),

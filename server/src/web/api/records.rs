@@ -4,7 +4,7 @@ use axum::{
     Json,
     extract::{Path, Query},
 };
-use ensue_model::{AuditFilter, Operation, Period, Status, record};
+use ensue_model::{AuditFilter, Operation, Period, record};
 use serde::Deserialize;
 use utoipa::IntoParams;
 use utoipa_axum::routes;
@@ -14,6 +14,7 @@ use super::{
     input::{By, Numbered, page_size},
     lists::{AuditPage, Operations, Stretches, Workers},
 };
+use crate::status_report::StatusReport;
 
 pub(super) fn routes() -> Routes {
     Routes::default()
@@ -33,13 +34,17 @@ struct Precision {
     exact: bool,
 }
 
-/// Read the state of every observer, poller and sink
+/// Read the state of every observer, poller and sink, and what needs attention
 #[utoipa::path(
     get, path = "/status", tag = "records", params(Precision),
-    responses((status = OK, description = "How everything stands", body = Status))
+    responses((status = OK, description = "How everything stands", body = StatusReport))
 )]
-async fn read_status(By(operator): By, Query(Precision { exact }): Query<Precision>) -> Result<Json<Status>> {
-    Ok(Json(if exact { operator.exact_status().await? } else { operator.status().await? }))
+async fn read_status(
+    By(operator): By,
+    Query(Precision { exact }): Query<Precision>,
+) -> Result<Json<StatusReport>> {
+    let status = if exact { operator.exact_status().await? } else { operator.status().await? };
+    Ok(Json(status.into()))
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -2,6 +2,7 @@
 
 mod actions;
 mod api;
+mod concerns;
 mod metrics;
 mod mounting;
 mod pages;
