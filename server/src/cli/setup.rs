@@ -45,7 +45,7 @@ impl Setup {
         };
         let listen = flags.listen.or(config.listen).unwrap_or((Ipv4Addr::LOCALHOST, DEFAULT_PORT).into());
         config.open_loopback.get_or_insert(flags.opens_loopback);
-        let migrates = config.wiring.migrate != Some(false);
+        let migrates = config.wiring.migrates();
         Ok(Self { database, listen, output: flags.output(), migrates, registration, config, config_path })
     }
 

@@ -1,50 +1,64 @@
-//! The `[users.*]` and `[tokens.*]` sections, and the other keys that say who gets in.
+//! The `[users.*]` and `[tokens.*]` sections.
 
-use std::time::Duration;
+use serde::Deserialize;
 
-use super::{section::Section, values::duration};
+use super::{
+    fields::{FromText, Parsed},
+    keys::Group,
+    section::Section,
+};
 use crate::{Credentials, Role};
 
-pub(super) const USER_KEYS: &[&str] = &["password_hash", "role"];
-pub(super) const TOKEN_KEYS: &[&str] = &["token", "role"];
+pub(super) const USERS: Group = Group::of::<UserKeys>("users");
+pub(super) const TOKENS: Group = Group::of::<TokenKeys>("tokens");
 
-pub(super) fn credentials(top: &Section) -> Result<Option<Credentials>, String> {
-    let (users, tokens) = (top.entries("users", USER_KEYS)?, top.entries("tokens", TOKEN_KEYS)?);
+const ROLES: &str = r#""viewer", "operator" or "publisher""#;
+
+#[derive(Deserialize)]
+struct UserKeys {
+    password_hash: Option<String>,
+    role: Parsed<Role>,
+}
+
+#[derive(Deserialize)]
+struct TokenKeys {
+    token: Option<String>,
+    role: Parsed<Role>,
+}
+
+pub(super) fn credentials(top: &Section, open_loopback: Option<bool>) -> Result<Option<Credentials>, String> {
+    let (users, tokens) = (top.entries(&USERS)?, top.entries(&TOKENS)?);
     if users.is_empty() && tokens.is_empty() {
         return Ok(None);
     }
-    if top.flag("open_loopback")? == Some(true) {
+    if open_loopback == Some(true) {
         let cause =
             "with a user or a token, every request needs one; remove either this key or those sections";
         return Err(top.mistake("open_loopback", cause));
     }
     let mut all = Credentials::new();
-    for (name, user) in users {
-        let key = "password_hash";
-        let hash = user.text(key)?.ok_or_else(|| user.missing(key, r#""…", from `hash-password`"#))?;
-        all = all.user(name, &hash, role(&user)?).map_err(|error| user.mistake(key, error))?;
+    for (name, section) in users {
+        let keys: UserKeys = section.read()?;
+        let hash = section.required("password_hash", keys.password_hash, r#""…", from `hash-password`"#)?;
+        let role = section.required("role", keys.role.0, ROLES)?;
+        all = all.user(name, &hash, role).map_err(|error| section.mistake("password_hash", error))?;
     }
-    for (name, token) in tokens {
-        let key = "token";
-        let text = token.text(key)?.ok_or_else(|| token.missing(key, r#""${MY_TOKEN}""#))?;
-        all = all.token(name, &text, role(&token)?).map_err(|error| token.mistake(key, error))?;
+    for (name, section) in tokens {
+        let keys: TokenKeys = section.read()?;
+        let token = section.required("token", keys.token, r#""${MY_TOKEN}""#)?;
+        let role = section.required("role", keys.role.0, ROLES)?;
+        all = all.token(name, &token, role).map_err(|error| section.mistake("token", error))?;
     }
     Ok(Some(all))
 }
 
-fn role(section: &Section) -> Result<Role, String> {
-    let role = section.parsed("role", |text| match text {
-        "viewer" => Ok(Role::Viewer),
-        "operator" => Ok(Role::Operator),
-        "publisher" => Ok(Role::Publisher),
-        _ => Err(r#"expected "viewer", "operator" or "publisher""#.to_owned()),
-    });
-    role?.ok_or_else(|| section.missing("role", r#""viewer", "operator" or "publisher""#))
-}
-
-pub(super) fn lifetime(text: &str) -> Result<Duration, String> {
-    match duration(text)? {
-        Duration::ZERO => Err(r#"at zero nobody could stay signed in; try "12h""#.to_owned()),
-        lifetime => Ok(lifetime),
+impl FromText for Role {
+    fn from_text(text: &str) -> Result<Self, String> {
+        match text {
+            "viewer" => Ok(Self::Viewer),
+            "operator" => Ok(Self::Operator),
+            "publisher" => Ok(Self::Publisher),
+            _ => Err(format!("expected {ROLES}")),
+        }
     }
 }

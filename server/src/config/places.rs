@@ -3,19 +3,19 @@
 //! The library's message begins with what is wrong (``poller `products`: ``), and then quotes the value at
 //! fault or names its setting.
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, collections::BTreeMap};
 
 use super::section::Section;
 
 #[derive(Default)]
 pub(crate) struct Places {
-    /// How the library's message about each setting or name begins, and its place.
-    openings: Vec<(String, String)>,
-    entries: Vec<Entry>,
+    /// The place of each of the builder's settings, by its key.
+    settings: BTreeMap<String, String>,
+    /// The sections by kind and name. A reducer has one for each version.
+    entries: BTreeMap<(&'static str, String), Vec<Entry>>,
 }
 
 struct Entry {
-    opening: String,
     place: String,
     keys: Vec<Key>,
 }
@@ -27,42 +27,55 @@ struct Key {
 }
 
 impl Places {
-    pub(super) fn add_settings<const N: usize>(&mut self, top: &Section, settings: [&str; N]) {
+    pub(super) fn add_settings(&mut self, top: &Section, settings: &[&str]) {
         let present = top.keys().filter(|key| settings.contains(key));
-        self.openings
-            .extend(present.map(|key| (format!("the {} ", key.replace('_', " ")), top.place_of(key))));
+        self.settings.extend(present.map(|key| (key.to_owned(), top.place_of(key))));
     }
 
-    pub(super) fn add_entry(&mut self, kind: &str, name: &str, section: &Section) {
-        let keys = section.keys().map(|key| {
-            let (text, list) = (section.text(key).ok().flatten(), section.list(key).ok().flatten());
-            let values = text.into_iter().chain(list.into_iter().flatten()).collect();
-            Key { name: key.to_owned(), values, place: section.place_of(key) }
+    pub(super) fn add_entry(&mut self, kind: &'static str, name: &str, section: &Section) {
+        let keys = section.keys().map(|key| Key {
+            name: key.to_owned(),
+            values: section.strings(key),
+            place: section.place_of(key),
         });
-        let opening = format!("{kind} `{name}`: ");
-        self.entries.push(Entry { opening, place: section.place(), keys: keys.collect() });
-        self.openings.push((format!("the {kind} `{}` ", name.escape_debug()), section.place()));
+        let entry = Entry { place: section.place(), keys: keys.collect() };
+        self.entries.entry((kind, name.to_owned())).or_default().push(entry);
     }
 
     /// The message with its place before it, or unchanged if it is not about the file.
     pub(crate) fn locate(&self, message: &str) -> String {
-        let in_entries = self.entries.iter().filter_map(|entry| {
-            let cause = message.strip_prefix(&entry.opening)?;
-            Some((entry, entry.key_at_fault(cause), cause))
+        let located = self.locate_in_entry(message).or_else(|| {
+            let place = self.place_of_setting(message).or_else(|| self.place_of_name(message))?;
+            Some(format!("{place}: {message}"))
         });
-        // A reducer has an entry for each version, and the message does not say which it is about.
-        let mut suspects: Vec<_> = in_entries.collect();
-        if suspects.iter().any(|(_, key, _)| key.is_some()) {
-            suspects.retain(|(_, key, _)| key.is_some());
+        located.unwrap_or_else(|| message.to_owned())
+    }
+
+    /// Locates a message like ``poller `products`: its batch size …``.
+    fn locate_in_entry(&self, message: &str) -> Option<String> {
+        let (entries, cause) = self.entries.iter().find_map(|((kind, name), entries)| {
+            Some((entries, message.strip_prefix(&format!("{kind} `{name}`: "))?))
+        })?;
+        // The message does not say which version of a reducer it is about, so each that fits is named.
+        let keys = entries.iter().filter_map(|entry| entry.key_at_fault(cause));
+        let mut places: Vec<_> = keys.map(|key| key.place.as_str()).collect();
+        if places.is_empty() {
+            places.extend(entries.iter().map(|entry| entry.place.as_str()));
         }
-        if let Some((.., cause)) = suspects.first() {
-            let places = suspects.iter().map(|(entry, key, _)| key.map_or(&*entry.place, |key| &key.place));
-            return format!("{}: {cause}", places.collect::<Vec<_>>().join(" or "));
-        }
-        match self.openings.iter().find(|(opening, _)| message.starts_with(opening)) {
-            Some((_, place)) => format!("{place}: {message}"),
-            None => message.to_owned(),
-        }
+        Some(format!("{}: {cause}", places.join(" or ")))
+    }
+
+    /// Finds the place for a message like `the lease must be …`.
+    fn place_of_setting(&self, message: &str) -> Option<&str> {
+        let opens = |key: &str| message.starts_with(&format!("the {} ", key.replace('_', " ")));
+        self.settings.iter().find(|(key, _)| opens(key)).map(|(_, place)| place.as_str())
+    }
+
+    /// Finds the place for a message like ``the poller `P` is not a valid name``.
+    fn place_of_name(&self, message: &str) -> Option<&str> {
+        let opens = |kind, name: &str| message.starts_with(&format!("the {kind} `{}` ", name.escape_debug()));
+        let (_, entries) = self.entries.iter().find(|((kind, name), _)| opens(kind, name))?;
+        entries.first().map(|entry| entry.place.as_str())
     }
 }
 

@@ -1,79 +1,101 @@
 //! The `[pollers.*]` sections.
 
-use ensue::{Deletes, Poller};
-use toml::de::DeValue;
+use std::time::Duration;
+
+use ensue::{Deletes, Poller, Start};
+use serde::Deserialize;
 
 use super::{
     Maybe,
+    fields::{FromText, Parsed},
+    keys::Group,
     section::Section,
-    values::{duration, start},
+    shapes::TextOrTable,
 };
 
-pub(super) const POLLER_KEYS: &[&str] = &[
-    "source",
-    "table",
-    "outbox",
-    "column",
-    "fallback",
-    "zone",
-    "key",
-    "columns",
-    "watch",
-    "filter",
-    "row_security",
-    "deletes",
-    "type",
-    "deleted_type",
-    "stream",
-    "every",
-    "overlap",
-    "sweep",
-    "batch",
-    "start",
-    "sequence",
-];
+pub(super) const GROUP: Group = Group::of::<PollerKeys>("pollers");
 
-pub(super) fn poller(name: &str, section: &Section) -> Result<Poller, String> {
-    Ok(Poller::new(name)
-        .maybe(section.text("source")?, Poller::source)
-        .maybe(section.text("table")?, Poller::table)
-        .maybe(section.flag("outbox")?, Poller::outbox)
-        .maybe(section.text("column")?, Poller::column)
-        .maybe(section.text("fallback")?, Poller::fallback)
-        .maybe(section.text("zone")?, Poller::zone)
-        .maybe(section.list("key")?, Poller::key)
-        .maybe(section.list("columns")?, Poller::columns)
-        .maybe(section.list("watch")?, Poller::watch)
-        .maybe(section.text("filter")?, Poller::filter)
-        .maybe(section.flag("row_security")?, Poller::row_security)
-        .maybe(deletes(section)?, Poller::deletes)
-        .maybe(section.text("type")?, Poller::changed_type)
-        .maybe(section.text("deleted_type")?, Poller::deleted_type)
-        .maybe(section.text("stream")?, Poller::stream)
-        .maybe(section.parsed("every", duration)?, Poller::every)
-        .maybe(section.parsed("overlap", duration)?, Poller::overlap)
-        .maybe(
-            section.parsed("sweep", |text| (text != "never").then(|| duration(text)).transpose())?,
-            Poller::sweep,
-        )
-        .maybe(section.number("batch")?, Poller::batch_size)
-        .maybe(section.parsed("start", start)?, Poller::start)
-        .maybe(section.text("sequence")?, Poller::sequence))
+#[derive(Deserialize)]
+struct PollerKeys {
+    source: Option<String>,
+    table: Option<String>,
+    outbox: Option<bool>,
+    column: Option<String>,
+    fallback: Option<String>,
+    zone: Option<String>,
+    key: Option<Vec<String>>,
+    columns: Option<Vec<String>>,
+    watch: Option<Vec<String>>,
+    filter: Option<String>,
+    row_security: Option<bool>,
+    deletes: Option<DeleteDetection>,
+    r#type: Option<String>,
+    deleted_type: Option<String>,
+    stream: Option<String>,
+    every: Parsed<Duration>,
+    overlap: Parsed<Duration>,
+    sweep: Parsed<SweepInterval>,
+    batch: Option<u32>,
+    start: Parsed<Start>,
+    sequence: Option<String>,
 }
 
-fn deletes(section: &Section) -> Result<Option<Deletes>, String> {
-    const EXPECTED: &str =
-        r#"expected "sweep", "trigger", "none", or a soft-delete column as { column = "deleted_at" }"#;
-    if section.is("deletes", DeValue::is_table) {
-        return match &section.pairs("deletes")?[..] {
-            [(key, column)] if key == "column" => Ok(Some(Deletes::Soft(column.clone()))),
-            _ => Err(section.mistake("deletes", EXPECTED)),
-        };
+pub(super) fn poller(name: &str, section: &Section) -> Result<Poller, String> {
+    let keys: PollerKeys = section.read()?;
+    Ok(Poller::new(name)
+        .maybe(keys.source, Poller::source)
+        .maybe(keys.table, Poller::table)
+        .maybe(keys.outbox, Poller::outbox)
+        .maybe(keys.column, Poller::column)
+        .maybe(keys.fallback, Poller::fallback)
+        .maybe(keys.zone, Poller::zone)
+        .maybe(keys.key, Poller::key)
+        .maybe(keys.columns, Poller::columns)
+        .maybe(keys.watch, Poller::watch)
+        .maybe(keys.filter, Poller::filter)
+        .maybe(keys.row_security, Poller::row_security)
+        .maybe(keys.deletes.map(|deletes| deletes.0), Poller::deletes)
+        .maybe(keys.r#type, Poller::changed_type)
+        .maybe(keys.deleted_type, Poller::deleted_type)
+        .maybe(keys.stream, Poller::stream)
+        .maybe(keys.every, Poller::every)
+        .maybe(keys.overlap, Poller::overlap)
+        .maybe(keys.sweep.0.map(|interval| interval.0), Poller::sweep)
+        .maybe(keys.batch, Poller::batch_size)
+        .maybe(keys.start, Poller::start)
+        .maybe(keys.sequence, Poller::sequence))
+}
+
+/// A duration, or `None` for "never".
+struct SweepInterval(Option<Duration>);
+
+impl FromText for SweepInterval {
+    fn from_text(text: &str) -> Result<Self, String> {
+        (text != "never").then(|| Duration::from_text(text)).transpose().map(Self)
     }
-    section.parsed("deletes", |text| match text {
-        "sweep" => Ok(Deletes::Sweep),
-        "trigger" => Ok(Deletes::Trigger),
-        "none" => Ok(Deletes::None),
-        _ => Err(EXPECTED.to_owned()),
-    })
+}
+
+#[derive(Deserialize)]
+#[serde(try_from = "TextOrTable")]
+struct DeleteDetection(Deletes);
+
+impl TryFrom<TextOrTable> for DeleteDetection {
+    type Error = &'static str;
+
+    fn try_from(written: TextOrTable) -> Result<Self, Self::Error> {
+        const EXPECTED: &str =
+            r#"expected "sweep", "trigger", "none", or a soft-delete column as { column = "deleted_at" }"#;
+        match written {
+            TextOrTable::Text(text) => match text.as_str() {
+                "sweep" => Ok(Self(Deletes::Sweep)),
+                "trigger" => Ok(Self(Deletes::Trigger)),
+                "none" => Ok(Self(Deletes::None)),
+                _ => Err(EXPECTED),
+            },
+            TextOrTable::Table(pairs) => match &pairs.0[..] {
+                [(key, column)] if key == "column" => Ok(Self(Deletes::Soft(column.clone()))),
+                _ => Err(EXPECTED),
+            },
+        }
+    }
 }

@@ -1,97 +1,58 @@
-//! The `[reducers.*]` and `[sinks.*]` sections.
+//! The `[reducers.*]` sections.
 
-#[cfg(feature = "mongodb")]
-use ensue::MongoSink;
-use ensue::{Builder, Database, RemoteReducer, SequenceSink, Sink};
+use std::time::Duration;
 
-use super::{Maybe, section::Section, values::duration};
+use ensue::RemoteReducer;
+use serde::Deserialize;
 
-pub(super) const REDUCER_KEYS: &[&str] = &[
-    "url",
-    "events",
-    "key",
-    "skip_missing_key",
-    "version",
-    "hot_at_first",
-    "secret",
-    "ca",
-    "timeout",
-    "sequence",
-    "batch",
-    "replay_rate",
-    "keep_retired",
-    "indexes",
-    "number_indexes",
-];
+use super::{
+    Maybe,
+    destinations::{EVENTS_EXAMPLE, URL_EXAMPLE},
+    fields::{Parsed, Secrets},
+    keys::Group,
+    section::Section,
+};
 
-pub(super) const SINK_KEYS: &[&str] = &["url", "collection", "sequence"];
+/// A reducer has a section for each of its versions.
+pub(super) const GROUP: Group = Group::of::<ReducerKeys>("reducers").repeatable();
 
-pub(super) enum AnySink {
-    Sequence(SequenceSink),
-    #[cfg(feature = "mongodb")]
-    Mongo(MongoSink),
+#[derive(Deserialize)]
+struct ReducerKeys {
+    url: Option<String>,
+    events: Option<Vec<String>>,
+    key: Option<Vec<String>>,
+    skip_missing_key: Option<bool>,
+    version: Option<u32>,
+    hot_at_first: Option<bool>,
+    secret: Secrets,
+    ca: Option<String>,
+    timeout: Parsed<Duration>,
+    sequence: Option<String>,
+    batch: Option<u32>,
+    replay_rate: Option<u32>,
+    keep_retired: Option<u32>,
+    indexes: Option<Vec<String>>,
+    number_indexes: Option<Vec<String>>,
 }
 
 pub(super) fn reducer(name: &str, section: &Section) -> Result<RemoteReducer, String> {
-    let (url, events) = section.url_and_events()?;
+    let keys: ReducerKeys = section.read()?;
+    let url = section.required("url", keys.url, URL_EXAMPLE)?;
+    let events = section.required("events", keys.events, EVENTS_EXAMPLE)?;
     Ok(RemoteReducer::new(name, url)
         .events(events)
-        .maybe(section.list("key")?, RemoteReducer::key_fields)
-        .maybe(section.flag("skip_missing_key")?, RemoteReducer::skip_missing_key)
-        .maybe(section.number("version")?, RemoteReducer::version)
-        .maybe(section.flag("hot_at_first")?.filter(|hot| *hot), |reducer, _| reducer.hot_at_first())
-        .maybe(section.secrets("secret")?, RemoteReducer::secret)
-        .maybe(section.text("ca")?, RemoteReducer::ca)
-        .maybe(section.parsed("timeout", duration)?, RemoteReducer::timeout)
-        .maybe(section.text("sequence")?, RemoteReducer::sequence)
-        .maybe(section.number("batch")?, RemoteReducer::batch_size)
-        .maybe(section.number("replay_rate")?, RemoteReducer::replay_rate)
-        .maybe(section.number("keep_retired")?, RemoteReducer::keep_retired)
-        .maybe(section.list("indexes")?.unwrap_or_default(), RemoteReducer::index)
-        .maybe(section.list("number_indexes")?.unwrap_or_default(), RemoteReducer::index_number))
-}
-
-pub(super) fn sink(reducer: &str, section: &Section) -> Result<AnySink, String> {
-    match (section.text("sequence")?, section.keys().find(|key| *key != "sequence")) {
-        (Some(sequence), None) => Ok(AnySink::Sequence(SequenceSink::new(sequence))),
-        (Some(_), Some(other)) => Err(section.mistake(
-            other,
-            format!("a sink is a sequence or a MongoDB collection; for both, write two [[sinks.{reducer}]]"),
-        )),
-        (None, _) => {
-            let example = r#""mongodb://host/database", or sequence = "name""#;
-            let url = section.text("url")?.ok_or_else(|| section.missing("url", example))?;
-            mongo(&url, reducer, section)
-        }
-    }
-}
-
-#[cfg(feature = "mongodb")]
-fn mongo(url: &str, reducer: &str, section: &Section) -> Result<AnySink, String> {
-    let named = |collection: &str| MongoSink::new(url, collection).map_err(|error| error.to_string());
-    let by_default = named(reducer).map_err(|cause| section.mistake("url", cause))?;
-    Ok(AnySink::Mongo(section.parsed("collection", named)?.unwrap_or(by_default)))
-}
-
-#[cfg(not(feature = "mongodb"))]
-fn mongo(_url: &str, _reducer: &str, section: &Section) -> Result<AnySink, String> {
-    Err(section.mistake("url", "this build has no MongoDB client; build with `--features mongodb`"))
-}
-
-impl AnySink {
-    pub(super) fn target(&self) -> String {
-        match self {
-            Self::Sequence(sink) => sink.target(),
-            #[cfg(feature = "mongodb")]
-            Self::Mongo(sink) => sink.target(),
-        }
-    }
-
-    pub(super) fn add_to<DB: Database>(self, builder: Builder<DB>, reducer: String) -> Builder<DB> {
-        match self {
-            Self::Sequence(sink) => builder.sink(reducer, sink),
-            #[cfg(feature = "mongodb")]
-            Self::Mongo(sink) => builder.sink(reducer, sink),
-        }
-    }
+        .maybe(keys.key, RemoteReducer::key_fields)
+        .maybe(keys.skip_missing_key, RemoteReducer::skip_missing_key)
+        .maybe(keys.version, RemoteReducer::version)
+        .maybe(keys.hot_at_first.filter(|hot| *hot), |reducer, _| reducer.hot_at_first())
+        .maybe(keys.secret, RemoteReducer::secret)
+        .maybe(keys.ca, RemoteReducer::ca)
+        .maybe(keys.timeout, RemoteReducer::timeout)
+        .maybe(keys.sequence, RemoteReducer::sequence)
+        .maybe(keys.batch, RemoteReducer::batch_size)
+        .maybe(keys.replay_rate, RemoteReducer::replay_rate)
+        .maybe(keys.keep_retired, RemoteReducer::keep_retired)
+        .maybe(keys.indexes.unwrap_or_default(), RemoteReducer::index)
+        .maybe(keys.number_indexes.unwrap_or_default(), RemoteReducer::index_number)
+        .maybe(section.variables("url"), RemoteReducer::redact))
 }

@@ -27,6 +27,7 @@ mod access;
 mod backfill;
 mod concerns;
 mod config;
+mod config_values;
 mod connections;
 mod generated_token;
 mod getting_started;

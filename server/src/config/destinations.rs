@@ -1,0 +1,125 @@
+//! The `[destinations.*]` sections.
+
+use std::time::Duration;
+
+use ensue::{Backoff, Destination, Start};
+use serde::Deserialize;
+
+use super::{
+    Maybe,
+    fields::{FromText, Pairs, Parsed, Secrets},
+    keys::Group,
+    section::Section,
+    shapes::TextOrList,
+};
+
+pub(super) const GROUP: Group = Group::of::<DestinationKeys>("destinations");
+
+pub(super) const URL_EXAMPLE: &str = r#""http://host/path""#;
+pub(super) const EVENTS_EXAMPLE: &str = r#"["order.*"], or ["*"] for all"#;
+
+const LONGEST_BACKOFF: Duration = Duration::from_secs(3600);
+
+#[derive(Deserialize)]
+struct DestinationKeys {
+    url: Option<String>,
+    events: Option<Vec<String>>,
+    start: Parsed<Start>,
+    sequence: Option<String>,
+    key: Option<Vec<String>>,
+    ordered: Option<bool>,
+    retries: Option<u32>,
+    backoff: Option<Waits>,
+    timeout: Parsed<Duration>,
+    concurrency: Option<u32>,
+    lanes: Option<u32>,
+    rate: Option<u32>,
+    batch: Option<u32>,
+    schema: Option<String>,
+    headers: Pairs,
+    body: Parsed<Body>,
+    template: Option<String>,
+    ca: Option<String>,
+    method: Option<String>,
+    secret: Secrets,
+    queue: Option<String>,
+    exchange: Option<String>,
+    routing_key: Option<String>,
+    topic: Option<String>,
+    tombstones: Option<bool>,
+    options: Pairs,
+}
+
+pub(super) fn destination(name: &str, section: &Section) -> Result<Destination, String> {
+    let keys: DestinationKeys = section.read()?;
+    let url = section.required("url", keys.url, URL_EXAMPLE)?;
+    let events = section.required("events", keys.events, EVENTS_EXAMPLE)?;
+    if keys.body.0.is_some() && keys.template.is_some() {
+        return Err(section.mistake("body", "the template makes the body; remove one of the two"));
+    }
+    Ok(Destination::new(name, url)
+        .events(events)
+        .maybe(keys.start, Destination::start)
+        .maybe(keys.sequence, Destination::sequence)
+        .maybe(keys.key, Destination::key_fields)
+        .maybe(keys.ordered, Destination::ordered)
+        .maybe(keys.retries, Destination::retries)
+        .maybe(keys.backoff.map(|waits| waits.0), Destination::backoff)
+        .maybe(keys.timeout, Destination::timeout)
+        .maybe(keys.concurrency, Destination::concurrency)
+        .maybe(keys.lanes, Destination::lanes)
+        .maybe(keys.rate, Destination::rate)
+        .maybe(keys.batch, Destination::batch_size)
+        .maybe(keys.schema, Destination::schema)
+        .maybe(keys.headers, |destination, (name, value)| destination.header(name, value))
+        .maybe(["url", "headers"].into_iter().flat_map(|key| section.variables(key)), Destination::redact)
+        .maybe(keys.body.0.filter(|body| *body == Body::Data), |destination, _| destination.bare_data())
+        .maybe(keys.template, Destination::template)
+        .maybe(keys.ca, Destination::ca)
+        .maybe(keys.method, Destination::method)
+        .maybe(keys.secret, Destination::secret)
+        .maybe(keys.queue, Destination::queue)
+        .maybe(keys.exchange, Destination::exchange)
+        .maybe(keys.routing_key, Destination::routing_key)
+        .maybe(keys.topic, Destination::topic)
+        .maybe(keys.tombstones, Destination::tombstones)
+        .maybe(keys.options, |destination, (name, value)| destination.kafka_option(name, value)))
+}
+
+#[derive(PartialEq)]
+enum Body {
+    CloudEvent,
+    Data,
+}
+
+impl FromText for Body {
+    fn from_text(text: &str) -> Result<Self, String> {
+        match text {
+            "cloudevent" => Ok(Self::CloudEvent),
+            "data" => Ok(Self::Data),
+            _ => Err(r#"expected "cloudevent" or "data"; for a body of your own, use `template`"#.to_owned()),
+        }
+    }
+}
+
+/// The waits between attempts. One wait doubles, and a list is taken as it is.
+#[derive(Deserialize)]
+#[serde(try_from = "TextOrList")]
+struct Waits(Backoff);
+
+impl TryFrom<TextOrList> for Waits {
+    type Error = String;
+
+    fn try_from(written: TextOrList) -> Result<Self, String> {
+        match written {
+            TextOrList::Text(first) => match Duration::from_text(&first)? {
+                first if first > LONGEST_BACKOFF => Err(r#"the first wait may be at most "1h""#.to_owned()),
+                first => Ok(Self(Backoff::exponential(first, LONGEST_BACKOFF))),
+            },
+            TextOrList::List(waits) => {
+                let waits: Result<Vec<_>, _> = waits.iter().map(|wait| Duration::from_text(wait)).collect();
+                Ok(Self(Backoff::list(waits?)))
+            }
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! The types that a section's fields may have, beside an `Option` of `String`, `u32`, `bool`, a `Vec` or a struct.
+//!
+//! [`Parsed`], [`Secrets`] and [`Pairs`] are empty if their key is left out, and go straight to `maybe`.
+
+use std::{collections::BTreeMap, option, vec};
+
+use serde::{Deserialize, Deserializer, de::Error as _};
+
+use super::shapes::{TextOrList, TextOrTable};
+
+/// A value that is written as a string. Its error says what was expected, and must not repeat the text.
+pub(super) trait FromText: Sized {
+    fn from_text(text: &str) -> Result<Self, String>;
+}
+
+/// A string with a meaning, such as a duration.
+pub(super) struct Parsed<T>(pub(super) Option<T>);
+
+impl<'de, T: FromText> Deserialize<'de> for Parsed<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = Option::<String>::deserialize(deserializer)?;
+        text.as_deref().map(T::from_text).transpose().map(Self).map_err(D::Error::custom)
+    }
+}
+
+impl<T> Default for Parsed<T> {
+    fn default() -> Self {
+        Self(None)
+    }
+}
+
+impl<T> IntoIterator for Parsed<T> {
+    type Item = T;
+    type IntoIter = option::IntoIter<T>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
+    }
+}
+
+/// A string, or a list of them. An empty list is refused, since it would look like a guard and be none.
+#[derive(Deserialize)]
+#[serde(try_from = "Option<TextOrList>")]
+pub(super) struct Secrets(Vec<String>);
+
+impl TryFrom<Option<TextOrList>> for Secrets {
+    type Error = &'static str;
+
+    fn try_from(written: Option<TextOrList>) -> Result<Self, Self::Error> {
+        match written {
+            None => Ok(Self(Vec::new())),
+            Some(TextOrList::Text(secret)) => Ok(Self(vec![secret])),
+            Some(TextOrList::List(secrets)) if secrets.is_empty() => {
+                Err("the list is empty; fill it, or leave the key out")
+            }
+            Some(TextOrList::List(secrets)) => Ok(Self(secrets)),
+        }
+    }
+}
+
+impl IntoIterator for Secrets {
+    type Item = String;
+    type IntoIter = vec::IntoIter<String>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
+    }
+}
+
+/// A table of strings. A name with dots may be written with or without quotes.
+#[derive(Deserialize)]
+#[serde(from = "Option<BTreeMap<String, TextOrTable>>")]
+pub(super) struct Pairs(pub(super) Vec<(String, String)>);
+
+impl From<Option<BTreeMap<String, TextOrTable>>> for Pairs {
+    fn from(table: Option<BTreeMap<String, TextOrTable>>) -> Self {
+        let pairs = table.into_iter().flatten().flat_map(|(name, value)| match value {
+            TextOrTable::Text(text) => vec![(name, text)],
+            TextOrTable::Table(inner) => {
+                inner.into_iter().map(|(rest, text)| (format!("{name}.{rest}"), text)).collect()
+            }
+        });
+        Self(pairs.collect())
+    }
+}
+
+impl IntoIterator for Pairs {
+    type Item = (String, String);
+    type IntoIter = vec::IntoIter<(String, String)>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
+    }
+}

@@ -1,0 +1,59 @@
+//! The environment variables that a string may name, as `${NAME}`.
+
+use std::env;
+
+/// Replaces each `${NAME}` with that environment variable, and each `$${` with `${`.
+pub(super) fn expand(mut text: &str) -> Result<String, String> {
+    let is_name =
+        |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let mut expanded = String::new();
+    while let Some((before, after)) = text.split_once("${") {
+        expanded += before;
+        if before.ends_with('$') {
+            expanded.push('{');
+            text = after;
+            continue;
+        }
+        let (name, rest) = after.split_once('}').filter(|(name, _)| is_name(name)).ok_or(
+            "`${` must begin a variable, as in `${NAME}`; write `$${` for the characters themselves",
+        )?;
+        expanded += &env::var(name).map_err(|error| match error {
+            env::VarError::NotPresent => format!("the environment variable {name} is not set; set it"),
+            env::VarError::NotUnicode(_) => format!("the environment variable {name} is not UTF-8 text"),
+        })?;
+        text = rest;
+    }
+    Ok(expanded + text)
+}
+
+/// The values that [`expand`] puts into this text.
+pub(super) fn variables(text: &str) -> Vec<String> {
+    variable_names(text).filter_map(|name| env::var(name).ok()).collect()
+}
+
+pub(super) fn names_unset_variable(text: &str) -> bool {
+    variable_names(text).any(|name| env::var_os(name).is_none())
+}
+
+fn variable_names(text: &str) -> impl Iterator<Item = &str> {
+    let openings = text.match_indices("${").filter(|(at, _)| !text[..*at].ends_with('$'));
+    openings.filter_map(|(at, opening)| Some(text[at + opening.len()..].split_once('}')?.0))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn variables_are_expanded_anywhere_unless_escaped() {
+        let expanded = expand("$5 ${CARGO_PKG_NAME}/${CARGO_PKG_NAME} $${AS_IS}$");
+        assert_eq!(expanded.unwrap(), "$5 ensue-server/ensue-server ${AS_IS}$");
+    }
+
+    #[test]
+    fn a_malformed_variable_is_refused_and_not_repeated() {
+        for text in ["${hunter2", "${}", "${hunter2:-x}"] {
+            assert!(!expand(text).unwrap_err().contains("hunter2"));
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! What the file adds to a program's builder, and which of its sections a command needs.
+
+use ensue::{Builder, Database, Destination, Inbound, Poller, Registration, RemoteReducer, Retention};
+
+use super::{
+    Maybe, Places, destinations, inbound,
+    keys::keys_of,
+    pollers, reducers, retention,
+    section::Section,
+    settings::BuilderKeys,
+    sinks::{self, AnySink},
+};
+
+#[derive(Default)]
+pub(crate) struct Wiring {
+    settings: BuilderKeys,
+    retentions: Vec<Retention>,
+    destinations: Vec<Destination>,
+    inbound: Vec<Inbound>,
+    pollers: Vec<Poller>,
+    reducers: Vec<RemoteReducer>,
+    /// With the reducer that each mirrors.
+    sinks: Vec<(String, AnySink)>,
+}
+
+impl Wiring {
+    /// A section that the command does not register is left out if it names a variable that is not set.
+    pub(super) fn read(
+        top: &Section,
+        registration: &Registration,
+        places: &mut Places,
+    ) -> Result<Self, String> {
+        let mut wiring = Self { settings: top.read()?, ..Self::default() };
+        places.add_settings(top, keys_of::<BuilderKeys>());
+
+        let is_needed =
+            |(name, section): &(&str, Section)| registration.covers(name) || section.has_its_variables();
+        for (sequence, section) in top.entries(&retention::GROUP)? {
+            wiring.retentions.push(retention::retention(sequence, &section)?);
+            places.add_entry("retention", sequence, &section);
+        }
+        for (name, section) in top.entries(&destinations::GROUP)?.into_iter().filter(is_needed) {
+            wiring.destinations.push(destinations::destination(name, &section)?);
+            places.add_entry("destination", name, &section);
+        }
+        for (name, section) in top.entries(&inbound::GROUP)?.into_iter().filter(is_needed) {
+            wiring.inbound.push(inbound::inbound(name, &section)?);
+            places.add_entry("inbound", name, &section);
+        }
+        for (name, section) in top.entries(&pollers::GROUP)?.into_iter().filter(is_needed) {
+            wiring.pollers.push(pollers::poller(name, &section)?);
+            places.add_entry("poller", name, &section);
+        }
+        let (needed, left_out): (Vec<_>, Vec<_>) = top
+            .entries(&reducers::GROUP)?
+            .into_iter()
+            .partition(|reducer| *registration == Registration::Print || is_needed(reducer));
+        for (name, section) in needed {
+            wiring.reducers.push(reducers::reducer(name, &section)?);
+            places.add_entry("reducer", name, &section);
+        }
+        for (reducer, section) in top.entries(&sinks::GROUP)? {
+            let has_all = section.has_its_variables() && left_out.iter().all(|(name, _)| *name != reducer);
+            if !has_all && !registration.is_whole() && *registration != Registration::Missing {
+                continue;
+            }
+            let sink = sinks::sink(reducer, &section)?;
+            places.add_entry("sink", &sink.target(), &section);
+            wiring.sinks.push((reducer.to_owned(), sink));
+        }
+        Ok(wiring)
+    }
+
+    /// Whether the file lets a command migrate the database.
+    pub(crate) fn migrates(&self) -> bool {
+        self.settings.migrate != Some(false)
+    }
+
+    /// Entries are added to the program's own, and settings win over the program's.
+    pub(crate) fn add_to<DB: Database>(self, builder: Builder<DB>) -> Builder<DB> {
+        let builder = builder
+            .maybe(self.destinations, Builder::destination)
+            .maybe(self.inbound, Builder::inbound)
+            .maybe(self.pollers, Builder::poller)
+            .maybe(self.reducers, Builder::remote_reducer)
+            .maybe(self.sinks, |builder, (reducer, sink)| sink.add_to(builder, reducer))
+            .maybe(self.retentions, Builder::retention);
+        self.settings.add_to(builder)
+    }
+}
