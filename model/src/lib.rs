@@ -4,7 +4,10 @@
 //! for the browser. Any struct may gain fields, so match them with `..`, and make filters with their methods.
 
 mod audit;
+mod concerns;
 mod confirmation;
+#[doc(hidden)]
+pub mod format;
 mod inspection;
 mod journal;
 mod log;
@@ -17,6 +20,7 @@ mod status;
 mod words;
 
 pub use audit::{AuditAction, AuditEntry, AuditFilter};
+pub use concerns::{Concern, ConcernCause, Urgency};
 pub use confirmation::{Consequence, Expected, Preview};
 pub use inspection::{Diff, FieldDiff, History, KeyDiff, Step};
 pub use journal::{Attempt, Cause, Edit, FailedMessage, JournalFilter, Operation};

@@ -45,7 +45,7 @@ macro_rules! vocabulary {
         impl std::str::FromStr for $name {
             type Err = $crate::UnknownWord;
 
-            fn from_str(word: &str) -> Result<Self, $crate::UnknownWord> {
+            fn from_str(word: &str) -> Result<Self, Self::Err> {
                 match word {
                     $($word => Ok(Self::$variant),)+
                     _ => Err($crate::UnknownWord { found: word.to_owned(), expected: &[$($word),+] }),

@@ -45,7 +45,7 @@ impl Setup {
         };
         let listen = flags.listen.or(config.listen).unwrap_or((Ipv4Addr::LOCALHOST, DEFAULT_PORT).into());
         config.open_loopback.get_or_insert(flags.opens_loopback);
-        let migrates = config.wiring.migrate != Some(false);
+        let migrates = config.wiring.migrates();
         Ok(Self { database, listen, output: flags.output(), migrates, registration, config, config_path })
     }
 
@@ -112,9 +112,9 @@ impl Setup {
 
     /// Adds the file, line and key to a mistake that comes from the config.
     pub(super) fn locate(&self, error: Error) -> BoxError {
-        match error {
-            Error::Wiring(message) => self.config.places.locate(&message).into(),
-            other => other.into(),
+        match &error {
+            Error::Wiring(wiring) if let Some(located) = self.config.places.locate(wiring) => located.into(),
+            _ => error.into(),
         }
     }
 

@@ -1,88 +1,82 @@
-//! Traces a mistake that the library finds back to its line in the file.
-//!
-//! The library's message begins with what is wrong (``poller `products`: ``), and then quotes the value at
-//! fault or names its setting.
+//! Finds the place in the file that one of the library's errors is about.
 
-use std::cmp::Reverse;
+use std::collections::HashMap;
+
+use ensue::{Error, WiringError, WiringSubject, model::Kind};
 
 use super::section::Section;
 
+/// The sections that a command has added to its program.
 #[derive(Default)]
-pub(crate) struct Places {
-    /// How the library's message about each setting or name begins, and its place.
-    openings: Vec<(String, String)>,
-    entries: Vec<Entry>,
-}
+pub(crate) struct Places(Vec<SectionPlace>);
 
-struct Entry {
-    opening: String,
-    place: String,
-    keys: Vec<Key>,
-}
-
-struct Key {
-    name: String,
-    values: Vec<String>,
-    place: String,
+struct SectionPlace {
+    subject: WiringSubject,
+    name: Option<String>,
+    /// A reducer has a section for each of its versions.
+    version: Option<u32>,
+    /// This is `None` for the top of the file, which has no heading to point to.
+    heading: Option<String>,
+    keys: HashMap<String, String>,
 }
 
 impl Places {
-    pub(super) fn add_settings<const N: usize>(&mut self, top: &Section, settings: [&str; N]) {
-        let present = top.keys().filter(|key| settings.contains(key));
-        self.openings
-            .extend(present.map(|key| (format!("the {} ", key.replace('_', " ")), top.place_of(key))));
+    pub(super) fn add_settings(&mut self, top: &Section) {
+        let keys = places_of_keys(top);
+        self.0.push(SectionPlace {
+            subject: WiringSubject::Program,
+            name: None,
+            version: None,
+            heading: None,
+            keys,
+        });
     }
 
-    pub(super) fn add_entry(&mut self, kind: &str, name: &str, section: &Section) {
-        let keys = section.keys().map(|key| {
-            let (text, list) = (section.text(key).ok().flatten(), section.list(key).ok().flatten());
-            let values = text.into_iter().chain(list.into_iter().flatten()).collect();
-            Key { name: key.to_owned(), values, place: section.place_of(key) }
-        });
-        let opening = format!("{kind} `{name}`: ");
-        self.entries.push(Entry { opening, place: section.place(), keys: keys.collect() });
-        self.openings.push((format!("the {kind} `{}` ", name.escape_debug()), section.place()));
+    pub(super) fn add(
+        &mut self,
+        subject: WiringSubject,
+        name: &str,
+        version: Option<u32>,
+        section: &Section,
+    ) {
+        let (name, heading) = (Some(name.to_owned()), Some(section.place()));
+        self.0.push(SectionPlace { subject, name, version, heading, keys: places_of_keys(section) });
     }
 
-    /// The message with its place before it, or unchanged if it is not about the file.
-    pub(crate) fn locate(&self, message: &str) -> String {
-        let in_entries = self.entries.iter().filter_map(|entry| {
-            let cause = message.strip_prefix(&entry.opening)?;
-            Some((entry, entry.key_at_fault(cause), cause))
-        });
-        // A reducer has an entry for each version, and the message does not say which it is about.
-        let mut suspects: Vec<_> = in_entries.collect();
-        if suspects.iter().any(|(_, key, _)| key.is_some()) {
-            suspects.retain(|(_, key, _)| key.is_some());
-        }
-        if let Some((.., cause)) = suspects.first() {
-            let places = suspects.iter().map(|(entry, key, _)| key.map_or(&*entry.place, |key| &key.place));
-            return format!("{}: {cause}", places.collect::<Vec<_>>().join(" or "));
-        }
-        match self.openings.iter().find(|(opening, _)| message.starts_with(opening)) {
-            Some((_, place)) => format!("{place}: {message}"),
-            None => message.to_owned(),
-        }
+    /// The error's cause with its place before it, or `None` if the error is not about the file.
+    pub(crate) fn locate(&self, error: &WiringError) -> Option<String> {
+        let is_at_fault = |section: &&SectionPlace| {
+            (section.subject, &section.name) == (error.subject, &error.name)
+                && error.version.is_none_or(|version| section.version == Some(version))
+        };
+        let sections = Vec::from_iter(self.0.iter().filter(is_at_fault));
+        describe(&sections, error.setting, &error.cause)
+    }
+
+    /// The message for a failed check of a connection. It begins with its place, or else with what was checked.
+    pub(crate) fn locate_check(&self, kind: Kind, name: &str, error: &Error) -> String {
+        let (setting, cause) = match error {
+            Error::Wiring(error) => (error.setting, error.cause.clone()),
+            other => (None, other.to_string()),
+        };
+        let is_checked = |section: &&SectionPlace| {
+            section.subject == WiringSubject::Kind(kind) && section.name.as_deref() == Some(name)
+        };
+        let sections = Vec::from_iter(self.0.iter().filter(is_checked));
+        describe(&sections, setting, &cause).unwrap_or_else(|| format!("{kind} `{name}`: {cause}"))
     }
 }
 
-impl Entry {
-    fn key_at_fault(&self, cause: &str) -> Option<&Key> {
-        // The remedy, after a semicolon, may mention other keys. So may SQL, and a database's words in brackets.
-        let fault = cause.split([';', '\n']).next().unwrap_or(cause);
-        let fault = fault.split_once(" (").map_or(fault, |(own_words, _)| own_words);
-        // The last is the narrowest, as in "`products` has no column `name`".
-        let quoted_at =
-            |key: &Key| key.values.iter().filter_map(|value| fault.find(&format!("`{value}`"))).max();
-        let by_value =
-            self.keys.iter().filter(|key| quoted_at(key).is_some()).min_by_key(|key| Reverse(quoted_at(key)));
-        let words: Vec<_> = fault.split(|c: char| !c.is_alphanumeric()).map(str::to_lowercase).collect();
-        let place_in_words = |key: &Key| {
-            let name = key.name.split('_').next().unwrap_or_default().trim_end_matches('s');
-            words.iter().position(|word| word.trim_end_matches('s') == name)
-        };
-        by_value.or_else(|| {
-            self.keys.iter().filter(|key| place_in_words(key).is_some()).min_by_key(|key| place_in_words(key))
-        })
+/// Names the setting in each section that has it. If none has, its default is at fault, and the headings are named.
+fn describe(sections: &[&SectionPlace], setting: Option<&str>, cause: &str) -> Option<String> {
+    let mut places =
+        Vec::from_iter(sections.iter().filter_map(|section| section.keys.get(setting?)).cloned());
+    if places.is_empty() {
+        places.extend(sections.iter().filter_map(|section| section.heading.clone()));
     }
+    (!places.is_empty()).then(|| format!("{}: {cause}", places.join(" or ")))
+}
+
+fn places_of_keys(section: &Section) -> HashMap<String, String> {
+    section.keys().map(|key| (key.to_owned(), section.place_of(key))).collect()
 }

@@ -25,7 +25,9 @@ macro_rules! on_both_databases {
 
 mod access;
 mod backfill;
+mod concerns;
 mod config;
+mod config_values;
 mod connections;
 mod generated_token;
 mod getting_started;

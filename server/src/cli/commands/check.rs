@@ -36,8 +36,7 @@ pub(super) async fn perform<DB: Database>(mut setup: Setup, mut program: impl Pr
             Kind::Sink => "it can be reached",
             _ => "it accepts connections",
         };
-        let outcome =
-            outcome.map_err(|error| setup.config.places.locate(&format!("{kind} `{name}`: {error}")));
+        let outcome = outcome.map_err(|error| setup.config.places.locate_check(kind, &name, &error));
         let warnings = outcome.clone().unwrap_or_default();
         Check { warnings, ..Check::new(format!("{kind} {name}"), outcome.map(|_| success.to_owned())) }
     }));

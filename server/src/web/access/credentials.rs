@@ -1,7 +1,7 @@
 use std::{collections::HashMap, fmt, time::Duration};
 
 use argon2::{Algorithm, Argon2, Params, PasswordHash, PasswordVerifier};
-use ensue::{Error, Result};
+use ensue::{Result, WiringError};
 
 use super::{Digest, Identity, Role, digest, random_secret};
 
@@ -54,8 +54,9 @@ impl Credentials {
 
     /// Adds someone who signs in with a password. The hash is Argon2, as the command `hash-password` prints it.
     pub fn user(mut self, name: impl Into<String>, password_hash: &str, role: Role) -> Result<Self> {
-        let identity = named(name.into(), role)?;
-        let refuse = |why| Err(Error::Wiring(format!("the user `{}` {why}", identity.name)));
+        let identity = named("users", name.into(), role)?;
+        let refuse =
+            |why| Err(WiringError::in_program("users", format!("the user `{}` {why}", identity.name)).into());
         let Some(hash) = PasswordHash::new(password_hash).ok().filter(is_whole_argon2) else {
             return refuse(
                 "needs an Argon2 hash, which starts with `$argon2id$`; make one with `hash-password`",
@@ -70,12 +71,10 @@ impl Credentials {
 
     /// Adds a token of at least 16 characters, which a program sends as `Authorization: Bearer …`.
     pub fn token(mut self, name: impl Into<String>, token: &str, role: Role) -> Result<Self> {
-        let identity = named(name.into(), role)?;
+        let identity = named("tokens", name.into(), role)?;
         let refuse = |why: String| {
-            Err(Error::Wiring(format!(
-                "the token `{}` {why}; make one with `openssl rand -hex 32`",
-                identity.name
-            )))
+            let cause = format!("the token `{}` {why}; make one with `openssl rand -hex 32`", identity.name);
+            Err(WiringError::in_program("tokens", cause).into())
         };
         if token.len() < SHORTEST_TOKEN || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
             return refuse(format!("needs at least {SHORTEST_TOKEN} ASCII characters, and no space"));
@@ -124,12 +123,13 @@ impl fmt::Debug for Credentials {
     }
 }
 
-fn named(name: String, role: Role) -> Result<Identity> {
+fn named(setting: &'static str, name: String, role: Role) -> Result<Identity> {
     if name.is_empty() || name.len() > LONGEST_NAME || name.trim() != name || name.contains(char::is_control)
     {
-        return Err(Error::Wiring(format!(
+        let cause = format!(
             "{name:?} is not a valid name: use 1 to {LONGEST_NAME} bytes of plain text, with no space at either end"
-        )));
+        );
+        return Err(WiringError::in_program(setting, cause).into());
     }
     Ok(Identity { name, role })
 }
