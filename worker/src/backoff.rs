@@ -1,9 +1,11 @@
+//! Decides whether a failed event is retried, and how long it waits first.
+
 use std::{fmt, sync::Arc, time::Duration};
 
 use crate::{Failure, error::failure::Reaction};
 
 const DEFAULT_RETRIES: u32 = 8;
-/// With less time left than this, the attempt that has just failed counts as the last.
+/// When a [`Reaction::RetryBriefly`] has less time left than this, the attempt that has just failed is the last.
 const SHORTEST_LAST_WAIT: Duration = Duration::from_secs(1);
 
 /// How long a failed event waits for its next attempt.
@@ -12,35 +14,36 @@ const SHORTEST_LAST_WAIT: Duration = Duration::from_secs(1);
 #[derive(Clone)]
 pub struct Backoff(Waits);
 
-type Choose = dyn Fn(u32, &Failure) -> Option<Duration> + Send + Sync;
+type WaitFn = dyn Fn(u32, &Failure) -> Option<Duration> + Send + Sync;
 
 #[derive(Clone)]
 enum Waits {
     Fixed(Duration),
     Exponential { first: Duration, cap: Duration },
     List(Vec<Duration>),
-    Custom(Arc<Choose>),
+    Custom(Arc<WaitFn>),
 }
 
 impl Backoff {
-    /// The same wait every time.
+    /// Waits for the same time before every retry.
     pub fn fixed(wait: Duration) -> Self {
         Self(Waits::Fixed(wait))
     }
 
-    /// Doubles from `first` up to `cap`. Each wait is cut by up to a quarter at random, so that events that
+    /// Doubles the wait from `first` up to `cap`. Each wait is cut by up to a quarter at random, so that events that
     /// failed together do not all come back together.
     pub fn exponential(first: Duration, cap: Duration) -> Self {
         Self(Waits::Exponential { first, cap })
     }
 
-    /// One retry for each wait. If more retries are asked for, the last wait repeats.
+    /// Retries once after each of these waits. If more retries are asked for, the last wait repeats.
     pub fn list(waits: impl IntoIterator<Item = Duration>) -> Self {
         Self(Waits::List(waits.into_iter().collect()))
     }
 
-    /// Your own function of the attempt that failed, counted from 1, and its failure. `None` sends the event
-    /// to the journal; unless a number of retries is set, only a permanent failure does so too.
+    /// Asks your own function for each wait. The function gets the number of the attempt that failed, counted from 1,
+    /// and its failure. If it returns `None`, the event goes to the journal. Unless a number of retries is set, the
+    /// only other way to the journal is a permanent failure.
     pub fn custom(choose: impl Fn(u32, &Failure) -> Option<Duration> + Send + Sync + 'static) -> Self {
         Self(Waits::Custom(Arc::new(choose)))
     }
@@ -80,6 +83,7 @@ impl fmt::Debug for Backoff {
     }
 }
 
+/// An observer's settings for retries. If `retries` is `None`, the kind of backoff decides how many there are.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct RetryPolicy {
     pub(crate) retries: Option<u32>,
@@ -87,7 +91,7 @@ pub(crate) struct RetryPolicy {
 }
 
 impl RetryPolicy {
-    /// The wait after this attempt, or `None` for the journal.
+    /// Returns how long to wait after this failed attempt, or `None` if the event goes to the journal.
     pub(crate) fn wait(&self, attempt: u32, failure: &Failure) -> Option<Duration> {
         match failure.reaction {
             Reaction::GiveUp => None,

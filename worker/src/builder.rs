@@ -1,3 +1,5 @@
+//! Puts a program together, checks its wiring, and prepares the database for it.
+
 use std::{sync::Arc, time::Duration};
 
 use futures_util::FutureExt;
@@ -31,9 +33,9 @@ use crate::{
 
 const SHORTEST_LEASE: Duration = Duration::from_millis(100);
 const LONGEST_SETTING: Duration = Duration::from_secs(24 * 3600);
-const LONGEST_WANT: Duration = Duration::from_secs(365 * 24 * 3600);
+const LONGEST_UNWANTED_AFTER: Duration = Duration::from_secs(365 * 24 * 3600);
 
-/// Every feature. Each adds to the status in this order, so one that builds on another comes after it.
+/// Lists every feature. Each adds to the status in this order, so one that builds on another comes after it.
 fn features() -> Vec<Box<dyn Feature>> {
     vec![
         Box::<Handlers>::default(),
@@ -53,7 +55,7 @@ pub struct Builder<DB: Database> {
     settings: Settings,
     connections: Option<u32>,
     registration: Registration,
-    /// Kept for `build` to report, so that adding never fails.
+    /// The first error in what was added. `build` reports it, so that the methods that add things never fail.
     first_error: Option<Error>,
 }
 
@@ -114,7 +116,7 @@ impl<DB: Database> Builder<DB> {
         self.add(|program| poller.add_to(program))
     }
 
-    /// Has this program's workers delete a sequence's old events. Without it they are kept for ever.
+    /// Makes this program's workers delete a sequence's old events. Without a retention, events are kept for ever.
     pub fn retention(mut self, retention: Retention) -> Self {
         self.program.retentions.push(retention);
         self
@@ -126,46 +128,48 @@ impl<DB: Database> Builder<DB> {
         self
     }
 
-    /// The source of the events that this program publishes. The default is `ensue`.
+    /// Sets the source of the events that this program publishes. The default is `ensue`.
     pub fn source(mut self, source: impl Into<String>) -> Self {
         self.settings.source = source.into();
         self
     }
 
-    /// The most bytes of data and attributes in one event: from 1 KiB to 16 MiB, and at first 1 MiB.
+    /// Sets the most bytes of data and attributes in one event, from 1 KiB to 16 MiB. A new database starts with 1 MiB.
     ///
-    /// It is stored in the database. So it also holds for SQL, and for programs that start later and give none.
+    /// The limit is stored in the database. So it also holds for events that are published by SQL, and for programs
+    /// that start later and set no limit.
     pub fn max_event_size(mut self, bytes: usize) -> Self {
         self.settings.declared_event_size = Some(EventSize(bytes));
         self
     }
 
-    /// How many of the pool's connections a worker's lanes may hold at once: by default two thirds. A third of
-    /// those are kept for bookkeeping, and the rest are for handlers' transactions.
+    /// Sets how many of the pool's connections a worker's lanes may hold at once. The default is two thirds of the
+    /// pool. A third of those connections are kept for bookkeeping, and the rest are for handlers' transactions.
     pub fn connections(self, most: u32) -> Self {
         Self { connections: Some(most), ..self }
     }
 
-    /// How long a worker may be silent before others take its lanes. The default is 10 seconds.
+    /// Sets how long a worker may be silent before others take its lanes. The default is 10 seconds.
     pub fn lease(mut self, lease: Duration) -> Self {
         self.settings.lease = lease;
         self
     }
 
-    /// How long a stopping worker lets running events finish. The default is 20 seconds.
+    /// Sets how long a stopping worker lets running events finish. The default is 20 seconds.
     pub fn drain_timeout(mut self, timeout: Duration) -> Self {
         self.settings.drain_timeout = timeout;
         self
     }
 
-    /// With `false`, `build` creates no tables, and only checks that they are there.
+    /// Sets whether `build` migrates the database. With `false`, it creates no tables, and only checks that they are
+    /// there.
     pub fn migrate(mut self, migrate: bool) -> Self {
         self.settings.migrates = migrate;
         self
     }
 
-    /// How long an observer goes on wanting an event type that only another release declares, once no process of that
-    /// release is live. Until then such events wait for it to come back. The default is an hour.
+    /// Sets how long an observer goes on wanting an event type that only another release declares, once no process of
+    /// that release is live. Until then, such events wait for that release to come back. The default is an hour.
     pub fn unwanted_after(mut self, time: Duration) -> Self {
         self.settings.unwanted_after = time;
         self
@@ -176,9 +180,11 @@ impl<DB: Database> Builder<DB> {
         Self { registration, ..self }
     }
 
-    /// The SQL that `build` would run to bring the database's tables up to date, for teams that run their own
-    /// migrations. On PostgreSQL it ends with the grants that other roles need, as comments. It is empty when
-    /// there is nothing to do. It also finds what `build` would refuse, and changes nothing.
+    /// Returns the SQL that `build` would run to bring the database's tables up to date, for teams that run their own
+    /// migrations. On PostgreSQL the SQL ends with the grants that other roles need, as comments. It is empty when
+    /// there is nothing to do.
+    ///
+    /// This method also fails on what `build` would refuse. It changes nothing in the database.
     pub async fn migration_sql(mut self) -> Result<String> {
         let entries = self.check()?;
 
@@ -193,8 +199,9 @@ impl<DB: Database> Builder<DB> {
         migrations::pending(&mut conn, &tables, &grants).await
     }
 
-    /// Tries to read each poller's table and to reach each destination, broker, remote reducer and sink, and tells
-    /// how each went. It changes nothing and sends no event. What is miswired is left out, for `build` to report.
+    /// Tries to read each poller's table and to reach each destination, broker, remote reducer and sink, and returns
+    /// the outcome of each try. It changes nothing and sends no event. Anything that is declared wrongly is left out,
+    /// for `build` to report.
     pub async fn check_connections(&self) -> Vec<ConnectionCheck> {
         let store = Store::new(self.pool.clone(), self.connections);
         let mut checks = Vec::new();
@@ -225,7 +232,7 @@ impl<DB: Database> Builder<DB> {
         drop(conn);
         self.settings.max_event_size = self.settings.declared_event_size.unwrap_or(stored_size);
         let engine = Arc::new(Engine::new(store, self.settings, self.program, entries));
-        // Boxed, so that a caller's own future stays small.
+        // This future is boxed, so that the caller's own future stays small.
         presence::start(&engine, &self.registration).boxed().await?;
         Ok(Ensue { pool: self.pool, engine })
     }
@@ -252,7 +259,7 @@ impl<DB: Database> Builder<DB> {
                 format!("the drain timeout must be at most a day, not {drain_timeout:?}"),
             );
         }
-        if *unwanted_after > LONGEST_WANT {
+        if *unwanted_after > LONGEST_UNWANTED_AFTER {
             return refuse(
                 "unwanted_after",
                 format!("the unwanted after time must be at most a year, not {unwanted_after:?}"),
@@ -270,8 +277,11 @@ impl<DB: Database> Builder<DB> {
     }
 }
 
-/// A migration may stop the workers of an older release, so it is not made for a start that will be refused, nor
-/// under those workers by a command that is no deploy.
+/// Migrates the database, or only checks that it is up to date.
+///
+/// A migration may stop the workers of an older release. So a start that registers the whole program is vetted first,
+/// and migrates nothing if it would be refused. Any other start is a command and not a deploy, so it refuses to migrate
+/// while workers are alive.
 async fn prepare_tables(
     store: &Store,
     program: &Program,

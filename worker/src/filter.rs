@@ -1,8 +1,11 @@
+//! Selects events by their types.
+
 use serde::{Deserialize, Serialize};
 
 use crate::{error::Mistake, names::check_text};
 
-/// Event types and patterns. A pattern ends in `*`, which stands for any rest.
+/// A list of event types and patterns. A pattern ends in `*`, and matches every type that begins with the text before
+/// it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Filter(pub(crate) Vec<String>);
 
@@ -15,7 +18,7 @@ impl Filter {
         Self::new(["*"])
     }
 
-    /// An operator's one pattern, or else all.
+    /// Makes a filter from the one pattern that an operator gave. With no pattern, it matches every type.
     pub(crate) fn of(pattern: Option<&str>) -> Self {
         Self::new([pattern.unwrap_or("*")])
     }
@@ -24,13 +27,14 @@ impl Filter {
         self.0.iter().any(|pattern| matches(pattern, event_type))
     }
 
-    /// Whether it matches every type that the other does.
+    /// Returns whether this filter matches every type that `other` does.
     pub(crate) fn includes(&self, other: &Self) -> bool {
-        // A pattern read as a type keeps its `*`, and so only a pattern that is as wide matches it.
+        // Each of the other's patterns is matched as if it were a type. It keeps its `*`, so only a pattern that is at
+        // least as wide matches it.
         other.0.iter().all(|pattern| self.matches(pattern))
     }
 
-    /// With further patterns, each once.
+    /// Adds those of the patterns that the filter does not have yet.
     pub(crate) fn with<'a>(mut self, more: impl IntoIterator<Item = &'a String>) -> Self {
         for pattern in more {
             if !self.0.contains(pattern) {
@@ -40,7 +44,8 @@ impl Filter {
         self
     }
 
-    /// Refuses an observer that has no events. `remedy` says how its kind is given some.
+    /// Refuses an observer that follows no events. `remedy` tells the user how to give events to an observer of that
+    /// kind.
     pub(crate) fn require_events(&self, remedy: &str) -> Result<(), Mistake> {
         match self.0.is_empty() {
             true => Err(Mistake::new("events", format!("it has no events; {remedy}"))),

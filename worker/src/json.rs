@@ -6,20 +6,21 @@ use serde::{Deserialize, Deserializer, de};
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
-/// Anything deeper is compared as one value.
-const DEEPEST_LEAF: usize = 32;
+/// How many levels of nesting are taken apart. A value that lies deeper is compared as a whole.
+const MAX_LEAF_DEPTH: usize = 32;
 
-/// The value at a path like `address.city`.
+/// Returns the JSON text of the value at a path like `address.city`.
 pub(crate) fn field<'a>(json: &'a str, path: &str) -> Option<&'a str> {
     path.split('.').try_fold(json, |json, name| Fields::parse(json).ok()?.get(name))
 }
 
-/// A value in one spelling: `"\u00e9"` is `"é"`. Numbers stay as they are.
+/// Gives a JSON string its standard spelling, so that `"\u00e9"` becomes `"é"`. Numbers and other values stay as they
+/// are.
 pub(crate) fn normal(json: &str) -> String {
     serde_json::from_str::<String>(json).map_or_else(|_| json.to_owned(), |text| quote(&text))
 }
 
-/// A string's own text, or any other value as it is spelled.
+/// Returns the text of a JSON string without its quotes and escapes, or any other value as it is spelled.
 pub(crate) fn text(json: &str) -> String {
     serde_json::from_str(json).unwrap_or_else(|_| json.to_owned())
 }
@@ -28,19 +29,19 @@ pub(crate) fn quote(text: &str) -> String {
     serde_json::to_string(text).unwrap_or_default()
 }
 
-/// Every value that has no parts, in order, each with its path.
+/// Returns the leaves, which are the values that have no parts. They come in order, each as its path and its JSON.
 pub(crate) fn leaves(json: &str) -> Vec<(String, String)> {
     let mut leaves = Vec::new();
-    gather(json.trim(), String::new(), DEEPEST_LEAF, &mut leaves);
+    collect_leaves(json.trim(), String::new(), MAX_LEAF_DEPTH, &mut leaves);
     leaves
 }
 
-/// Whether the two have the same leaves. It stops at the first difference.
+/// Returns whether two values have the same leaves. The comparison stops at the first difference.
 pub(crate) fn alike(one: &str, other: &str) -> bool {
-    alike_within(one.trim(), other.trim(), DEEPEST_LEAF)
+    alike_within(one.trim(), other.trim(), MAX_LEAF_DEPTH)
 }
 
-/// The same for any two spellings of a value, whatever the order of their fields.
+/// Returns a hash that is the same for any two spellings of a value, whatever the order of their fields.
 pub(crate) fn hash(json: &str) -> i64 {
     let mut leaves = leaves(json);
     leaves.sort_unstable();
@@ -53,7 +54,7 @@ pub(crate) fn hash_parts<'a>(parts: impl Iterator<Item = &'a str>) -> i64 {
     i64::from_be_bytes(std::array::from_fn(|index| digest[index]))
 }
 
-fn gather(json: &str, path: String, depth: usize, leaves: &mut Vec<(String, String)>) {
+fn collect_leaves(json: &str, path: String, depth: usize, leaves: &mut Vec<(String, String)>) {
     let (parts, empty): (Vec<(String, &str)>, _) = match json.as_bytes().first().filter(|_| depth > 0) {
         Some(b'{') if let Ok(fields) = Fields::parse(json) => {
             (fields.0.iter().map(|(name, value)| (path_of(&path, &name.0), value.get())).collect(), "{}")
@@ -67,7 +68,7 @@ fn gather(json: &str, path: String, depth: usize, leaves: &mut Vec<(String, Stri
     if parts.is_empty() {
         leaves.push((path, empty.to_owned()));
     }
-    parts.into_iter().for_each(|(path, json)| gather(json, path, depth - 1, leaves));
+    parts.into_iter().for_each(|(path, json)| collect_leaves(json, path, depth - 1, leaves));
 }
 
 fn alike_within(one: &str, other: &str, depth: usize) -> bool {

@@ -1,3 +1,5 @@
+//! Finds an event's key, and turns it into the text and the hash that are stored.
+
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -5,10 +7,10 @@ use serde_json::value::RawValue;
 
 use crate::{Event, Failure, RecordedEvent, json, names::check_text};
 
-/// What an observer orders by, and a model is stored under.
+/// The text that an observer orders events by, and that a model is stored under.
 pub(crate) type Key = Arc<str>;
 
-/// Finds an event's key with users' code.
+/// A function that finds an event's key, and may run a user's code to do so. It returns `None` if the event has no key.
 pub(crate) type KeyFn = Arc<dyn Fn(&RecordedEvent) -> Result<Option<Key>, Failure> + Send + Sync>;
 
 pub(crate) fn of_stream(event: &RecordedEvent) -> Option<Key> {
@@ -23,12 +25,14 @@ pub(crate) fn from_typed<E: Event, K: Serialize>(key: impl Fn(&E) -> K + Send + 
     Arc::new(move |event| Failure::catch(|| encode(&key(&event.for_run()?)).map_err(Failure::permanent)))
 }
 
-/// `None` if there are no fields. An event that lacks one has no key.
+/// Makes a function that builds the key from these fields of the event's data, or returns `None` if `fields` is empty.
+/// An event that lacks one of the fields has no key.
 pub(crate) fn from_fields(fields: Vec<String>) -> Option<KeyFn> {
     from_fields_or(fields, |_| Ok("null"))
 }
 
-/// The same, but an event that lacks one fails. That is for a reducer, which would leave it out of every model.
+/// Works like [`from_fields`], except that an event which lacks one of the fields fails. This is for a reducer, which
+/// would otherwise leave the event out of every model.
 pub(crate) fn from_required_fields(fields: Vec<String>) -> Option<KeyFn> {
     from_fields_or(fields, |field| {
         Err(Failure::permanent(format!(
@@ -58,15 +62,15 @@ fn from_fields_or(
     }))
 }
 
-/// A null on the way to a field, as in `{"address": null}`, makes that field null too.
+/// Returns the field at a path. If one of its parents is null, as in `{"address": null}`, the field counts as null too.
 fn field_or_null<'a>(data: &'a str, path: &str) -> Option<&'a str> {
     let mut names = path.split('.');
     let first = json::field(data, names.next()?)?;
     names.try_fold(first, |value, name| if value == "null" { Some(value) } else { json::field(value, name) })
 }
 
-/// A string is its own key, and anything else is its compact JSON: `42`, `["France","85123A"]`.
-/// `None`, an empty string, and a composite with a missing part are no key.
+/// Turns a value into a key. A string is its own key, and anything else is its compact JSON, such as `42` or
+/// `["France","85123A"]`. `None`, an empty string and a composite with a missing part give no key.
 pub(crate) fn encode(key: &impl Serialize) -> Result<Option<Key>, String> {
     let encode = || -> serde_json::Result<Option<String>> {
         let json = serde_json::to_string(key)?;
@@ -87,8 +91,8 @@ pub(crate) fn encode(key: &impl Serialize) -> Result<Option<Key>, String> {
     Ok(Some(text.into()))
 }
 
-/// The number whose remainder by the lane count names a key's lane: the CRC-32 of its UTF-8.
-/// Queues store it, so it can never change.
+/// Returns the CRC-32 of a key's UTF-8. The key's lane is the remainder when this is divided by the number of lanes.
+/// Queue rows store the hash, so this function can never change.
 pub(crate) fn hash(key: &str) -> i64 {
     crc32fast::hash(key.as_bytes()).into()
 }

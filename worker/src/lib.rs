@@ -32,12 +32,12 @@
 //! # }
 //! ```
 //!
-//! Events go into a log. Observers follow it: a [`Handler`] runs your code, a [`Reducer`] folds events into
-//! models, and a [`Destination`] delivers them to another service. A [`Poller`] turns a table's changes into
-//! events, and an [`Inbound`] source does that with other services' messages. An [`Operator`] sees it all, and
-//! retries, replays, swaps and switches.
+//! Events go into a log. Observers follow it: a [`Handler`] runs your code, a [`Reducer`] folds events into models, and
+//! a [`Destination`] delivers them to another service. A [`Poller`] turns a table's changes into events, and an
+//! [`Inbound`] source does that with other services' messages. An [`Operator`] shows the state of all of these, and can
+//! retry messages, replay and swap reducers, and switch a handler's mode.
 //!
-//! The API has types of [`sqlx`] and [`chrono`], which are re-exported, and of tokio 1, serde 1 and http 1.
+//! The API uses types from [`sqlx`] and [`chrono`], which are re-exported, and from tokio 1, serde 1 and http 1.
 
 mod backfill;
 mod backoff;

@@ -4,15 +4,19 @@ use std::{fmt, ops::RangeInclusive};
 
 const MIB: usize = 1024 * 1024;
 
-/// With an envelope around it, this is still within what the JSON parsers of Ruby, Rust and MongoDB take.
+/// How deeply an event's data may be nested. Even with an envelope around the data, the JSON parsers of Ruby, Rust and
+/// MongoDB accept this depth.
 pub(crate) const MAX_NESTING: usize = 64;
-/// Each can become a header, and common web servers take 100 of those, in 16 KiB.
+/// How many further attributes an event may have. Each attribute can become an HTTP header, and common web servers
+/// accept 100 headers, of 16 KiB in all.
 pub(crate) const MAX_ATTRIBUTES: usize = 50;
 pub(crate) const MAX_ATTRIBUTE_BYTES: usize = 8 * 1024;
-/// Of a batch that comes as JSON. It is one transaction, and on SQLite every other writer waits for it.
+/// The most events in a batch that comes as JSON. The batch is one transaction, and on SQLite every other writer waits
+/// for it.
 pub(crate) const MAX_JSON_BATCH: usize = 10_000;
-/// Of one `publish_all`. PostgreSQL takes no statement of over 1 GB.
+/// The most events in one `publish_all`.
 pub(crate) const MAX_PUBLISH_EVENTS: usize = 1_000_000;
+/// The most bytes of data in one `publish_all`. PostgreSQL accepts no statement of over 1 GB.
 pub(crate) const MAX_PUBLISH_BYTES: usize = 512 * MIB;
 
 /// The most bytes of data and attributes in one event.
@@ -21,15 +25,18 @@ pub(crate) struct EventSize(pub(crate) usize);
 
 impl EventSize {
     pub(crate) const DEFAULT: Self = Self(MIB);
-    /// The SQL entry points look the limit up only for data that is larger than the least.
+    /// The range that the limit may be set in. The SQL entry points look the limit up only for data that is larger than
+    /// the start of this range.
     pub(crate) const ALLOWED: RangeInclusive<usize> = 1024..=16 * MIB;
 
-    /// Room for the largest event and the names around it.
+    /// Returns the limit on a line of an import, which has room for the largest event with its id, type and other
+    /// names.
     pub(crate) fn line_bytes(self) -> usize {
         2 * self.0.max(MIB)
     }
 
-    /// Room for the largest event in any encoding, or for a batch of smaller ones.
+    /// Returns the limit on a request's body, which has room for the largest event in any encoding, or for a batch of
+    /// smaller ones.
     pub(crate) fn body_bytes(self) -> usize {
         8 * self.0.max(MIB)
     }
@@ -44,7 +51,7 @@ impl fmt::Display for EventSize {
     }
 }
 
-/// Whether valid JSON has arrays and objects more than `MAX_NESTING` deep.
+/// Returns whether valid JSON has arrays and objects more than `MAX_NESTING` deep.
 pub(crate) fn is_too_deep(json: &str) -> bool {
     if json.bytes().filter(|byte| matches!(byte, b'[' | b'{')).count() <= MAX_NESTING {
         return false;

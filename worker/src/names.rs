@@ -5,9 +5,9 @@
 pub(crate) const DEFAULT_SEQUENCE: &str = "main";
 pub(crate) const DEFAULT_SOURCE: &str = "ensue";
 
-/// Leaves room for a prefix within PostgreSQL's 63-byte identifiers.
+/// The longest name. It leaves room for a prefix within PostgreSQL's 63-byte identifiers.
 const MAX_NAME_BYTES: usize = 48;
-/// An id and a source together must fit in one PostgreSQL index entry.
+/// The longest id, source, type, stream or key. An id and a source together must fit in one PostgreSQL index entry.
 const MAX_TEXT_BYTES: usize = 1000;
 /// How long a chain of sync handlers publishing for one another may grow.
 pub(crate) const MAX_DEPTH: u32 = 10;
@@ -41,14 +41,14 @@ pub(crate) fn check_text(what: &str, text: &str) -> Result<(), String> {
     }
 }
 
-/// A bare `/`, `?` or `#` in a password ends a URL's host early. If the URL still parses, the password is then in
-/// its host, port and path.
+/// Returns whether showing the URL's host, port or path might reveal its password. An unescaped `/`, `?` or `#` in a
+/// password ends the host early. If the URL still parses, the password is then in those three parts.
 pub(crate) fn may_spill_password(url: &str) -> bool {
     let parts = url.split_once("://").and_then(|(_, rest)| rest.split_once(['/', '?', '#']));
     parts.is_some_and(|(host, rest)| host.contains(':') && rest.contains('@'))
 }
 
-/// The candidate that `name` is most likely a slip for.
+/// Returns the candidate that `name` is most likely a misspelling of, if any is similar enough.
 pub(crate) fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     candidates
         .into_iter()
@@ -58,7 +58,8 @@ pub(crate) fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a s
         .map(|(_, candidate)| candidate)
 }
 
-/// The start of a text from outside, fit to store: PostgreSQL refuses NUL.
+/// Returns the start of a text from outside, in a form that can be stored. NUL is replaced, since PostgreSQL refuses
+/// it.
 pub(crate) fn excerpt(text: &str, max_bytes: usize) -> String {
     let cut = text.floor_char_boundary(max_bytes);
     let ellipsis = if cut < text.len() { "…" } else { "" };

@@ -1,3 +1,5 @@
+//! One type for a connection or a transaction on either database.
+
 use std::sync::Arc;
 
 use sqlx::{AssertSqlSafe, Connection, Postgres, Sqlite, Transaction, pool::PoolConnection};
@@ -34,7 +36,7 @@ pub enum Link<'c, DB: sqlx::Database> {
 }
 
 impl<'c> Conn<'c> {
-    /// For statements that need neither the clock nor the horizon.
+    /// Makes a connection for statements that need neither the clock nor the horizon.
     pub(super) fn new(driver: Driver<'c>, shared: Arc<StoreShared>) -> Self {
         Self { driver, skew: 0, horizon: Arc::default(), shared, permits: Vec::new() }
     }
@@ -47,7 +49,8 @@ impl<'c> Conn<'c> {
         &self.shared.defaults().encoding
     }
 
-    /// Whether it is on PostgreSQL and outside a transaction, where a statement runs under the session's settings.
+    /// Returns whether the connection is on PostgreSQL and outside a transaction, where a statement runs under the
+    /// session's settings.
     pub(super) fn is_under_defaults(&mut self) -> bool {
         match &mut self.driver {
             Driver::Postgres(link) => !link.connection().is_in_transaction(),
@@ -62,7 +65,7 @@ impl<'c> Conn<'c> {
         }
     }
 
-    /// The same connection, on loan.
+    /// Borrows the connection. Committing or dropping the borrowed one does not end a transaction.
     pub(crate) fn lend(&mut self) -> Conn<'_> {
         let driver = match &mut self.driver {
             Driver::Postgres(link) => Driver::Postgres(Link::Borrowed(link.connection())),
@@ -77,7 +80,7 @@ impl<'c> Conn<'c> {
         }
     }
 
-    /// A savepoint, or a transaction if none is open.
+    /// Opens a savepoint, or a transaction if none is open.
     pub(crate) async fn savepoint(&mut self) -> Result<Conn<'_>> {
         let driver = match &mut self.driver {
             Driver::Postgres(link) => Driver::Postgres(Link::Transaction(link.connection().begin().await?)),
@@ -92,8 +95,9 @@ impl<'c> Conn<'c> {
         })
     }
 
-    /// The same connection, under Ensue's settings for that purpose until the loan is settled. Inside a transaction
-    /// it keeps those that it has.
+    /// Borrows the connection, under Ensue's settings for this purpose. On PostgreSQL that begins a transaction, which
+    /// the caller ends with [`Self::settle`]. A connection that is already in a transaction keeps the settings that it
+    /// has.
     pub(super) async fn set_up_for(&mut self, purpose: TransactionKind) -> Result<Conn<'_>> {
         let begin = self.is_under_defaults().then(|| AssertSqlSafe(self.shared.defaults().begin(purpose)));
         let driver = match &mut self.driver {
@@ -122,7 +126,7 @@ impl<'c> Conn<'c> {
         Ok(())
     }
 
-    /// Commits if all went well, and otherwise rolls back before the error is passed on.
+    /// Commits if `outcome` is a success, and otherwise rolls back before the error is passed on.
     pub(crate) async fn settle<T, E: From<crate::Error>>(self, outcome: Result<T, E>) -> Result<T, E> {
         if outcome.is_ok() {
             self.commit().await?;
@@ -132,7 +136,8 @@ impl<'c> Conn<'c> {
         outcome
     }
 
-    /// A rollback fails only on a broken connection, and whatever led to it says more.
+    /// Rolls back, and ignores any error. A rollback fails only on a broken connection, and the error that led to the
+    /// rollback says more.
     pub(super) async fn roll_back(self) {
         let _ = match self.driver {
             Driver::Postgres(Link::Transaction(transaction)) => transaction.rollback().await,

@@ -10,20 +10,24 @@ use parking_lot::Mutex;
 
 use super::Conn;
 
-/// How long they are kept from the pool at most, busy or not, so that it can still retire them.
+/// The longest that the cache keeps connections from the pool, however busy it is, so that the pool can still retire
+/// them.
 const KEPT_FOR: Duration = Duration::from_millis(100);
 
-type Idle = Mutex<Vec<CachedConnection>>;
+type IdleConnections = Mutex<Vec<CachedConnection>>;
 
-/// It is in an empty transaction, since sqlx would otherwise give it back to the pool.
+/// A connection that waits for the next run. It is in an empty transaction, since sqlx would otherwise give it back to
+/// the pool.
 pub(crate) struct CachedConnection {
     pub(crate) conn: Conn<'static>,
-    /// No later than that transaction's start.
+    /// A time no later than the start of the connection's empty transaction.
     pub(crate) since: Instant,
 }
 
+/// A weak reference to the list of cached connections. A timer task owns the list, and drops it after [`KEPT_FOR`],
+/// which gives the connections in it back to the pool.
 #[derive(Default)]
-pub(crate) struct ConnectionCache(Mutex<Weak<Idle>>);
+pub(crate) struct ConnectionCache(Mutex<Weak<IdleConnections>>);
 
 impl ConnectionCache {
     pub(crate) fn take(&self) -> Option<CachedConnection> {
@@ -35,8 +39,9 @@ impl ConnectionCache {
         if let Some(idle) = current.upgrade() {
             return idle.lock().push(cached);
         }
-        // This one goes back to the pool, so a run that no other follows keeps nothing.
-        let idle = Arc::new(Idle::default());
+        // There is no list, so a new one is started. This connection still goes back to the pool, so that a run which
+        // no other follows keeps nothing from it.
+        let idle = Arc::new(IdleConnections::default());
         *current = Arc::downgrade(&idle);
         tokio::spawn(async move {
             tokio::time::sleep(KEPT_FOR).await;

@@ -1,3 +1,5 @@
+//! The [`Database`] trait, which opens a pool and hides its database's type from the rest of the library.
+
 use std::{str::FromStr, time::Duration};
 
 use sqlx::{
@@ -23,7 +25,7 @@ pub trait Database: sqlx::Database + sealed::Erase {
 mod sealed {
     use super::{AnyPool, Driver, Pool};
 
-    /// The way between the typed shell that users see and the untyped body.
+    /// Converts between the typed pools and connections that users see and the untyped ones that the library uses.
     pub trait Erase: sqlx::Database {
         fn erase_pool(pool: Pool<Self>) -> AnyPool;
         fn erase(connection: &mut Self::Connection) -> Driver<'_>;
@@ -57,7 +59,7 @@ erase!(Sqlite);
 
 impl Database for Postgres {
     async fn open(url: &str) -> Result<Pool<Self>> {
-        const PATIENCE: Duration = Duration::from_secs(10);
+        const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
         // A URL that does not parse cannot have its password picked out, so none of it is shown.
         let unshown = |cause: String| {
@@ -74,31 +76,35 @@ impl Database for Postgres {
         );
         let failed =
             |cause| if may_spill_password(url) { unshown(cause) } else { unreachable(&shown, cause) };
-        // A pool would keep trying, and then report a time-out in place of the cause.
-        match tokio::time::timeout(PATIENCE, options.connect()).await {
+        // One connection is tried directly, since a pool would keep trying, and then report a time-out in place of the
+        // cause.
+        match tokio::time::timeout(CONNECT_TIMEOUT, options.connect()).await {
             Ok(Ok(connection)) => connection.close().await?,
             Ok(Err(error)) => return Err(failed(cause(&error))),
-            Err(_) => return Err(failed(format!("no answer in {PATIENCE:?}"))),
+            Err(_) => return Err(failed(format!("no answer in {CONNECT_TIMEOUT:?}"))),
         }
-        Ok(PgPoolOptions::new().max_connections(20).acquire_timeout(PATIENCE).connect_lazy_with(options))
+        Ok(PgPoolOptions::new()
+            .max_connections(20)
+            .acquire_timeout(CONNECT_TIMEOUT)
+            .connect_lazy_with(options))
     }
 }
 
 impl Database for Sqlite {
     async fn open(url: &str) -> Result<Pool<Self>> {
-        const PATIENCE: Duration = Duration::from_secs(30);
+        const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 
         let options = SqliteConnectOptions::from_str(url)
             .map_err(|error| unreachable(url, cause(&error)))?
             .create_if_missing(true)
             .journal_mode(SqliteJournalMode::Wal)
-            .busy_timeout(PATIENCE)
+            .busy_timeout(BUSY_TIMEOUT)
             .disable_statement_logging();
         let (pool, began) = (SqlitePoolOptions::new().test_before_acquire(false), std::time::Instant::now());
         loop {
             match pool.clone().connect_with(options.clone()).await {
-                // Turning a new file to WAL does not wait for another process that is doing the same.
-                Err(error) if crate::error::is_conflict(&error) && began.elapsed() < PATIENCE => {
+                // SQLite's switch of a new file to WAL mode does not wait for another process that is doing the same.
+                Err(error) if crate::error::is_conflict(&error) && began.elapsed() < BUSY_TIMEOUT => {
                     tokio::time::sleep(Duration::from_millis(20)).await;
                 }
                 opened => return opened.map_err(|error| unreachable(url, cause(&error))),

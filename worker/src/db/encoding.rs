@@ -1,7 +1,8 @@
 //! The encoding that a database stores its text in.
 //!
-//! A new database must be UTF8. In one that is already set up, or that a poller reads, one character can make
-//! PostgreSQL refuse a statement that serves thousands of messages. So such text is found before it is sent.
+//! A new database must be UTF8. But one that is already set up, or that a poller reads, may have another encoding.
+//! There, one character can make PostgreSQL refuse a statement that serves thousands of messages. So Ensue finds such
+//! characters before it sends the text.
 
 use std::{borrow::Cow, fmt::Write, sync::Arc};
 
@@ -10,10 +11,11 @@ use sqlx::{Connection, PgConnection};
 use super::{Conn, Sql};
 use crate::{Error, RecordedEvent, Result, key::Key};
 
-/// What [`Encoding::readable`] puts in place of a character. Neither names nor JSON can hold it.
+/// The mark that [`Encoding::readable`] puts in place of an unreadable character. Neither names nor JSON can hold it.
 pub(crate) const UNREADABLE: char = '\x1a';
 
-/// Tries each character beyond ASCII, since no catalog lists those of an encoding.
+/// The SQL that finds which characters the database can store. It tries each character beyond ASCII, since no catalog
+/// lists those of an encoding.
 const FIND_CHARACTERS: &str = "DO $$
 DECLARE
     is_narrow boolean := pg_encoding_max_length(pg_char_to_encoding(getdatabaseencoding())) = 1;
@@ -37,7 +39,7 @@ pub(crate) enum Encoding {
     Utf8,
     /// PostgreSQL's `SQL_ASCII`, which stores any bytes, and so also some that are not UTF-8.
     Bytes,
-    /// Beyond ASCII it has only these characters, which are sorted.
+    /// An encoding that has only these characters beyond ASCII. They are sorted.
     Limited {
         name: String,
         characters: Arc<[char]>,
@@ -67,7 +69,7 @@ impl Encoding {
         matches!(self, Self::Limited { .. })
     }
 
-    /// Fails, with the cause, if the text cannot be stored. `what` is the subject of that sentence.
+    /// Fails if the text cannot be stored. `what` names the text in the error's message.
     pub(crate) fn check(&self, what: &str, text: &str) -> Result<(), String> {
         let Self::Limited { name, .. } = self else { return Ok(()) };
         text.chars().find(|one| !self.has(*one)).map_or(Ok(()), |one| Err(refusal(what, one.into(), name)))
@@ -84,7 +86,8 @@ impl Encoding {
         texts.try_for_each(|text| self.check("it", text)).map_err(Error::InvalidEvent)
     }
 
-    /// For JSON that the database looks into, and whose `\u` escapes it must therefore turn into characters.
+    /// Fails if a `\u` escape stands for a character that cannot be stored. This check is for JSON that the database
+    /// looks into, and whose escapes it must therefore turn into characters.
     pub(crate) fn check_escapes(&self, what: &str, json: &str) -> Result<(), String> {
         let name = match self {
             Self::Utf8 => return Ok(()),
@@ -100,8 +103,8 @@ impl Encoding {
         codes.find(|code| !fits(*code)).map_or(Ok(()), |code| Err(refusal(what, code, name)))
     }
 
-    /// Spells each character that cannot be stored as JSON's `\u20ac`. So JSON keeps its meaning, and an error's
-    /// text can always be recorded.
+    /// Spells each character that cannot be stored as a JSON escape, such as `\u20ac`. So JSON keeps its meaning, and
+    /// an error's text can always be recorded.
     pub(crate) fn escape<'a>(&self, text: &'a str) -> Cow<'a, str> {
         if !self.is_limited() || text.chars().all(|one| self.has(one)) {
             return text.into();
@@ -117,7 +120,8 @@ impl Encoding {
         escaped.into()
     }
 
-    /// A key as the queue will give it back, so that its events keep their order.
+    /// Escapes a key as the queue will store it. The key then matches its queued messages, and its events keep their
+    /// order.
     pub(crate) fn escape_key(&self, key: Key) -> Key {
         match self.escape(&key) {
             Cow::Owned(escaped) => escaped.into(),
@@ -125,8 +129,8 @@ impl Encoding {
         }
     }
 
-    /// Some encodings store bytes that stand for no character, as WIN1252 does. This gives SQL for the same text,
-    /// with [`UNREADABLE`] in their place.
+    /// Wraps the SQL for a text so that it gives [`UNREADABLE`] in place of any bytes that stand for no character. Some
+    /// encodings, such as WIN1252, can store such bytes.
     pub(crate) fn readable<'a>(&self, sql: &'a str) -> Cow<'a, str> {
         match self {
             Self::Limited { characters, .. } if characters.len() != 128 => {

@@ -12,7 +12,8 @@ use crate::Result;
 #[derive(Default)]
 pub(crate) struct NewestEvent(pub(super) Mutex<Option<(i64, i64)>>);
 
-/// Pruning deletes an event too, but it leaves the counter of serials as it is.
+/// The condition that the SQLite file still has the newest event that this process has seen. An event that is missing
+/// may only have been pruned. Pruning leaves the counter of serials as it is, so the counter tells that from a restore.
 const HAS_NEWEST_EVENT: &str = "({newest} IS NULL OR coalesce(
     (SELECT recorded_at = {newest_at} FROM ensue._events WHERE serial = {newest}),
     (SELECT seq >= {newest} FROM sqlite_sequence WHERE name = 'ensue._events'),
@@ -20,7 +21,8 @@ const HAS_NEWEST_EVENT: &str = "({newest} IS NULL OR coalesce(
 ))";
 
 impl Sql<'_> {
-    /// On SQLite, `{has_newest_event}` stands for whether the file still has it.
+    /// Fills the slot `{has_newest_event}`, for SQLite. It stands for whether the file still has the newest event that
+    /// this process has seen.
     pub(crate) fn newest_event(self, conn: &Conn<'_>) -> Self {
         let (serial, recorded_at) = conn.horizon.newest_event.0.lock().unzip();
         self.nested("has_newest_event", HAS_NEWEST_EVENT)
@@ -29,8 +31,8 @@ impl Sql<'_> {
     }
 }
 
-/// Accepts the database as it is now, and says whether it had to. The caller then revokes every lease, in the same
-/// transaction.
+/// Records PostgreSQL's present server as the one on which leases hold, and returns whether it was not yet on record.
+/// If so, the caller revokes every lease in the same transaction. On SQLite this does nothing.
 pub(crate) async fn accept_server(conn: &mut Conn<'_>) -> Result<bool> {
     if conn.dialect() == Dialect::Sqlite {
         return Ok(false);
@@ -41,7 +43,7 @@ pub(crate) async fn accept_server(conn: &mut Conn<'_>) -> Result<bool> {
     Ok(add.execute(conn).await? > 0)
 }
 
-/// For when no lease is left that rests on what the process had seen.
+/// Forgets the newest event that this process has seen. Call it only once no lease is left that relies on that event.
 pub(crate) fn forget(conn: &Conn<'_>) {
     *conn.horizon.newest_event.0.lock() = None;
 }

@@ -10,7 +10,8 @@ pub(crate) struct Lease {
     pub(crate) number: i64,
 }
 
-/// PostgreSQL has `ensue._fence` for this, which runs in the round trip that begins the transaction.
+/// Returns whether a lease still holds, on SQLite. PostgreSQL has `ensue._fence` for this, which runs in the round trip
+/// that begins the transaction.
 pub(super) async fn is_held(conn: &mut Conn<'_>, lease: Lease) -> Result<bool> {
     let sql = Sql::new(
         "SELECT EXISTS (SELECT 1 FROM ensue._lanes WHERE id = {lane} AND lease = {lease}) AND {has_newest_event}",

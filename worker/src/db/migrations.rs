@@ -3,7 +3,8 @@
 use super::{Conn, Dialect, Sql, Store, encoding};
 use crate::{Error, Result};
 
-/// Released migrations are never edited; a change is a new file.
+/// PostgreSQL's migrations, in order. For either database, a released migration is never edited, and a change is a new
+/// file.
 const POSTGRES: &[&str] = &[
     include_str!("../../migrations/postgres/0001_ensue.sql"),
     include_str!("../../migrations/postgres/0002_owner_rights.sql"),
@@ -28,10 +29,10 @@ const SQLITE: &[&str] = &[
     include_str!("../../migrations/sqlite/0009_audit_actions.sql"),
 ];
 
-/// A migration with a lower number only adds, so a release that does not know it can go on. One that older releases
-/// cannot work with takes this number.
+/// The number of a migration that older releases cannot work with. A migration with a lower number only adds, so a
+/// release that does not know it can go on.
 const FIRST_INCOMPATIBLE: u32 = 1000;
-/// How often to try a migration that loses a deadlock to the workers that are running.
+/// How many times to try a migration that loses a deadlock to the workers that are running.
 const TRIES: u32 = 5;
 
 const GRANTS: &str = "
@@ -82,7 +83,7 @@ pub(crate) async fn schema_state(conn: &mut Conn<'_>) -> Result<SchemaState> {
     })
 }
 
-/// How many migrations this release has.
+/// Returns how many migrations this release has.
 pub(crate) fn known(dialect: Dialect) -> usize {
     steps(dialect).len()
 }
@@ -100,13 +101,14 @@ async fn apply_pending(store: &Store) -> Result<()> {
 /// Makes processes that start together take turns, until the transaction ends.
 pub(crate) async fn lock_schema(conn: &mut Conn<'_>) -> Result<()> {
     if conn.dialect() == Dialect::Postgres {
-        // Lanes, which share the first key, count from 1.
+        // Lanes' advisory locks have the same first key. Their ids count from 1, so 0 is free for the schema.
         Sql::new("SELECT pg_advisory_xact_lock(1701737333, 0)").execute(conn).await?;
     }
     Ok(())
 }
 
-/// The SQL that is still to be run, followed by `more`. On PostgreSQL it ends with the usual grants and `more_grants`.
+/// Returns the SQL that is still to be run, followed by `more`. On PostgreSQL it ends with the usual grants and
+/// `more_grants`.
 pub(crate) async fn pending(conn: &mut Conn<'_>, more: &str, more_grants: &str) -> Result<String> {
     let mut sql = script(conn.dialect(), applied(conn).await?) + more;
     if conn.dialect() == Dialect::Postgres && !sql.is_empty() {
@@ -115,7 +117,7 @@ pub(crate) async fn pending(conn: &mut Conn<'_>, more: &str, more_grants: &str) 
     Ok(sql)
 }
 
-/// The SQL for every migration after the first `applied`.
+/// Returns the SQL for every migration after the first `applied`.
 fn script(dialect: Dialect, applied: usize) -> String {
     let table = if dialect == Dialect::Postgres { "ensue._migrations" } else { "ensue__migrations" };
     let mut script = String::new();
@@ -133,8 +135,8 @@ fn script(dialect: Dialect, applied: usize) -> String {
     script
 }
 
-/// How many migrations the database has had. One that this release cannot work with is refused, and so is a new
-/// one that is not UTF8.
+/// Returns how many migrations the database has had. It fails for a database that this release cannot work with, and
+/// for a new database that is not UTF8.
 async fn applied(conn: &mut Conn<'_>) -> Result<usize> {
     if !exists(conn, "_migrations").await? {
         return encoding::require_utf8(conn).await.map(|()| 0);
@@ -148,7 +150,7 @@ async fn applied(conn: &mut Conn<'_>) -> Result<usize> {
     }
 }
 
-/// Whether Ensue has a table or view with this name, less its schema or prefix.
+/// Returns whether Ensue has a table or view with this name, which is given without its schema or prefix.
 pub(crate) async fn exists(conn: &mut Conn<'_>, name: &str) -> Result<bool> {
     Sql::new(
         "SELECT EXISTS (

@@ -27,5 +27,5 @@ pub(crate) use row::Row;
 pub(crate) use sql::{Rows, Sql};
 pub(crate) use statement_limit::{StatementLimit, replace_lost_transaction, transaction_depth};
 
-/// A page of events or models ends with the one that takes it to this many bytes.
+/// The size limit of a page of events or models. A page ends with the item that takes it to this many bytes.
 pub(crate) const PAGE_BYTES: usize = 8 * 1024 * 1024;

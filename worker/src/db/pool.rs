@@ -23,7 +23,7 @@ use super::{
 use crate::{Error, Result};
 
 /// How long a caller waits for its turn to write to SQLite.
-const CALLERS_PATIENCE: Duration = Duration::from_secs(30);
+const WRITE_QUEUE_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub enum AnyPool {
     Postgres(PgPool),
@@ -34,19 +34,22 @@ pub enum AnyPool {
 pub(super) struct StoreShared {
     pub(super) pool: AnyPool,
     pub(super) read_only: ReadOnly,
-    /// Set before the store gives out its first connection.
+    /// The sessions' default settings, which are read before the store gives out its first connection.
     defaults: OnceCell<Defaults>,
 }
 
+/// The application's pool, with the limits and the state that Ensue keeps for it.
 pub(crate) struct Store {
     pub(super) shared: Arc<StoreShared>,
-    /// Handlers' transactions and bookkeeping are counted apart, so that slow handlers cannot stall it.
+    /// The permits for handlers' transactions. Bookkeeping has its own, so that slow handlers cannot stall it.
     pub(crate) runs: Arc<Semaphore>,
     bookkeeping: Arc<Semaphore>,
-    /// SQLite's own wait for its write lock is a sleep and a retry, which is slow and lets one writer starve.
+    /// The first-come queue of this process's writers to SQLite. SQLite's own wait for its write lock is a sleep and a
+    /// retry, which is slow and lets one writer starve.
     writer: Arc<Semaphore>,
     pub(crate) connection_cache: ConnectionCache,
     horizon: Arc<Horizon>,
+    /// How far a test has moved the clock, in microseconds.
     skew: AtomicI64,
 }
 
@@ -84,19 +87,21 @@ impl Store {
         self.skew.fetch_add(super::sql::micros(by), Ordering::Relaxed);
     }
 
-    /// A connection outside the share, for what the application itself asks for, and for a worker's pulse.
+    /// Returns a connection that does not count against Ensue's share of the pool. It is for what the application
+    /// itself asks for, and for a worker's poll.
     pub(crate) async fn connect(&self) -> Result<Conn<'static>> {
         self.shared.learn_defaults().await?;
         Ok(self.wrap(self.shared.pool.acquire().await?))
     }
 
-    /// A connection for a lane's reads.
+    /// Returns a connection for a lane's reads, which counts against the share for bookkeeping.
     pub(crate) async fn connect_for_bookkeeping(&self) -> Result<Conn<'static>> {
         let permit = turn(&self.bookkeeping).await?;
         Ok(self.connect().await?.holding(permit))
     }
 
-    /// For a read of a whole table, which PostgreSQL would spend longer compiling than running.
+    /// Returns a connection for a read of a whole table. JIT is off on it, since PostgreSQL would spend longer
+    /// compiling such a query than running it.
     pub(crate) async fn connect_to_scan(&self) -> Result<Conn<'static>> {
         match self.dialect() {
             Dialect::Postgres => self.begin_as(TransactionKind::Scan, "").await,
@@ -104,7 +109,8 @@ impl Store {
         }
     }
 
-    /// For a write that on PostgreSQL is one statement, and so holds no lock while the client is away.
+    /// Returns a connection for a write that is one statement on PostgreSQL. There it has no transaction, and so holds
+    /// no lock while it waits for the client. On SQLite it is a transaction, which the caller must commit.
     pub(crate) async fn connect_to_write(&self) -> Result<Conn<'static>> {
         match self.dialect() {
             Dialect::Postgres => {
@@ -115,7 +121,8 @@ impl Store {
         }
     }
 
-    /// For building or dropping an index, which PostgreSQL does without a lock only outside a transaction.
+    /// Returns a connection for building or dropping an index. PostgreSQL can do that without a lock only outside a
+    /// transaction.
     pub(crate) async fn connect_to_index(&self) -> Result<Conn<'static>> {
         let mut conn = self.connect_to_write().await?;
         if let (AnyPool::Postgres(pool), Driver::Postgres(link)) = (&self.shared.pool, &mut conn.driver)
@@ -126,29 +133,29 @@ impl Store {
         Ok(conn)
     }
 
-    /// A transaction for Ensue's own statements.
+    /// Begins a transaction for Ensue's own statements.
     pub(crate) async fn begin(&self) -> Result<Conn<'static>> {
         self.begin_as(TransactionKind::Bookkeeping, "").await
     }
 
-    /// A transaction that sync handlers may run in.
+    /// Begins a transaction that handlers may run in.
     pub(crate) async fn begin_for_handlers(&self) -> Result<Conn<'static>> {
         self.begin_as(TransactionKind::Handlers, "").await
     }
 
-    /// A transaction for bookkeeping, which can commit only while the lease holds.
+    /// Begins a transaction for bookkeeping, which can commit only while the lease holds.
     pub(crate) async fn begin_under_lease(&self, lease: Lease) -> Result<Conn<'static>> {
         if self.dialect() == Dialect::Postgres {
             let permit = turn(&self.bookkeeping).await?;
             let fence = format!("; SELECT ensue._fence({}, {})", lease.lane, lease.number);
             return Ok(self.begin_as(TransactionKind::Bookkeeping, &fence).await?.holding(permit));
         }
-        // No lane changes hands while this holds the one write lock.
+        // No lane can change hands while this transaction holds SQLite's one write lock.
         let mut transaction = self.begin().await?;
         if lease::is_held(&mut transaction, lease).await? { Ok(transaction) } else { Err(Error::LeaseLost) }
     }
 
-    /// Whether a connection can be kept for a moment without making anyone wait for it.
+    /// Returns whether a connection can be kept from the pool for a moment without making anyone wait for it.
     pub(crate) fn has_room(&self) -> bool {
         fn in_pool<DB: sqlx::Database>(pool: &Pool<DB>) -> bool {
             !pool.is_closed() && (pool.num_idle() > 0 || pool.size() < pool.options().get_max_connections())
@@ -159,7 +166,7 @@ impl Store {
         }
     }
 
-    /// A transaction for the application, which waits in line with Ensue's own.
+    /// Begins a transaction for the application. On SQLite it waits in the same queue as Ensue's own writers.
     pub(crate) async fn begin_typed<DB: Database>(
         &self,
         pool: &Pool<DB>,
@@ -176,7 +183,8 @@ impl Store {
         self.wrap(DB::erase(connection))
     }
 
-    /// `more` is further statements for PostgreSQL to run in the same round trip, each after a semicolon.
+    /// Begins a transaction with the settings for its purpose. `more` has further statements for PostgreSQL to run in
+    /// the same round trip, each after a semicolon.
     pub(super) async fn begin_as(&self, purpose: TransactionKind, more: &str) -> Result<Conn<'static>> {
         self.shared.learn_defaults().await?;
         if !matches!(purpose, TransactionKind::Scan) {
@@ -195,14 +203,15 @@ impl Store {
         }
     }
 
-    /// On SQLite a deferred transaction that has read fails at once when it tries to write.
+    /// Begins a SQLite transaction that takes the write lock at once. A deferred transaction that has read cannot wait
+    /// for that lock, and fails when it tries to write.
     async fn begin_immediate<DB: sqlx::Database>(&self, pool: &Pool<DB>) -> Result<Transaction<'static, DB>> {
         let begun = pool.begin_with("BEGIN IMMEDIATE").await;
-        begun.map_err(Error::from).inspect_err(|error| self.shared.note(error))
+        begun.map_err(Error::from).inspect_err(|error| self.shared.note_error(error))
     }
 
     async fn turn_to_write(&self) -> Result<OwnedSemaphorePermit> {
-        tokio::time::timeout(CALLERS_PATIENCE, turn(&self.writer))
+        tokio::time::timeout(WRITE_QUEUE_TIMEOUT, turn(&self.writer))
             .await
             .map_err(|_| Error::Conflict("database is locked".to_owned()))?
     }
@@ -215,7 +224,7 @@ impl Store {
 
 impl StoreShared {
     pub(super) fn defaults(&self) -> &Defaults {
-        self.defaults.get().unwrap_or(&session::USUAL)
+        self.defaults.get().unwrap_or(&session::USUAL_DEFAULTS)
     }
 
     async fn learn_defaults(&self) -> Result<()> {

@@ -1,8 +1,10 @@
 //! Gets a pool writing again after its database has been read-only.
 //!
-//! A session that was opened meanwhile stays read-only for as long as it lives: it has kept the setting, or it is on a
-//! standby. So from the first refused write, the pool's idle sessions are tried, and those that refuse are closed.
-//! That goes on until a write is taken. No session is ever told to write, since the administrator may still mean it.
+//! A session that was opened during that time stays read-only for as long as it lives, because it has kept the setting
+//! or is on a standby. So the first refused write starts a series of passes over the pool. Each pass tries a write on
+//! the idle sessions, and closes those that refuse it. The passes go on until a session accepts the write.
+//!
+//! Ensue never turns a session's read-only setting off, since the administrator may still want it on.
 
 use std::{
     sync::{
@@ -24,16 +26,20 @@ use crate::{Error, Result};
 
 /// The least time between two passes over the pool, each of which opens a session.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
-/// The time between two passes that no writer is waiting for.
+/// The time between two passes in the background, which no writer is waiting for.
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
-/// A pooler can have more sessions than the pool has connections. The next pass takes the rest.
+/// The most sessions that one pass tries. A pooler can have more sessions than the pool has connections, and the next
+/// pass takes the rest.
 const MOST_SESSIONS: usize = 200;
-/// A session that was in use during a pass is found only by the next.
+/// How many times `check_writes` tries its write. A session that was in use during one pass is found only by the next.
 const TRIES: u32 = 5;
 
+/// The state of a pool's recovery from read-only sessions.
 #[derive(Default)]
 pub(super) struct ReadOnly {
+    /// Whether a write has been refused, and no pass has found a writable session since.
     is_suspected: AtomicBool,
+    /// Whether the task that makes passes in the background is running.
     is_watched: AtomicBool,
     /// When the last pass began.
     last_pass: Mutex<Option<Instant>>,
@@ -44,7 +50,7 @@ impl Store {
     pub(crate) async fn check_writes(&self) -> Result<()> {
         let mut tries = 1;
         loop {
-            let outcome = try_write(&mut self.connect().await?).await;
+            let outcome = check_writable(&mut self.connect().await?).await;
             match outcome {
                 Err(error) if tries < TRIES && self.has_recovered_from(&error).await => tries += 1,
                 Err(error) if error.is_read_only() => {
@@ -55,7 +61,8 @@ impl Store {
         }
     }
 
-    /// Why the database would not take a write at this moment, if it says. It writes nothing, and waits for no writer.
+    /// Returns why the database would refuse a write at this moment, if it is read-only or locked. This writes nothing,
+    /// and waits for no writer.
     pub(crate) async fn refusal(conn: &mut Conn<'_>) -> Option<&'static str> {
         match attempt_write(conn).await {
             Err(error) if error.is_read_only() => Some("the database is read-only"),
@@ -64,15 +71,17 @@ impl Store {
         }
     }
 
-    /// Whether the error came from a session that was left read-only, so that the same write may now work.
+    /// Returns whether the error came from a session that was left read-only, and the database takes writes again. The
+    /// same write may then work.
     pub(crate) async fn has_recovered_from(&self, error: &Error) -> bool {
         error.is_read_only() && self.shared.takes_writes().await
     }
 }
 
 impl StoreShared {
-    /// Is shown each error of Ensue's statements.
-    pub(super) fn note(self: &Arc<Self>, error: &Error) {
+    /// Looks at the error of one of Ensue's statements. If a write was refused as read-only, this starts the passes
+    /// over the pool.
+    pub(super) fn note_error(self: &Arc<Self>, error: &Error) {
         if !error.is_read_only() {
             return;
         }
@@ -80,7 +89,8 @@ impl StoreShared {
         if self.read_only.is_watched.swap(true, Ordering::SeqCst) {
             return;
         }
-        // An application that publishes only within its own transactions never waits for a pass.
+        // A task makes passes in the background, because an application that publishes only within its own transactions
+        // never asks for one.
         let shared = Arc::downgrade(self);
         tokio::spawn(async move {
             loop {
@@ -93,12 +103,14 @@ impl StoreShared {
         });
     }
 
-    /// If a write has been refused, it waits for a pass that began after the call, and tells what that found.
+    /// Returns whether the database takes writes, as far as is known. If a write has been refused, this waits for a
+    /// pass that began after the call, and returns what that pass found.
     pub(super) async fn takes_writes(self: &Arc<Self>) -> bool {
         !self.read_only.is_suspected.load(Ordering::SeqCst) || self.await_pass().await
     }
 
-    /// Boxed, since a pass runs statements, whose errors are noted in turn.
+    /// Makes a pass, unless another caller has begun one since this call, and returns whether the database takes
+    /// writes. The future is boxed because it is recursive: a pass runs statements, whose errors are noted in turn.
     fn await_pass(self: &Arc<Self>) -> BoxFuture<'_, bool> {
         Box::pin(async {
             let (state, asked_at) = (&self.read_only, Instant::now());
@@ -115,9 +127,9 @@ impl StoreShared {
         })
     }
 
-    /// Returns whether any session takes writes.
+    /// Makes one pass over the pool, and returns whether any session takes writes.
     async fn close_read_only_sessions(self: &Arc<Self>) -> Result<bool> {
-        // These are held so that the pool gives another each time.
+        // The writable connections are held until the pass ends, so that the pool gives a different one each time.
         let (began, mut writable) = (Instant::now(), Vec::new());
         for _ in 0..MOST_SESSIONS {
             let (driver, was_idle) = match self.pool.try_acquire() {
@@ -127,8 +139,8 @@ impl StoreShared {
             };
             let mut conn = Conn::new(driver, self.clone());
             let mut transaction = conn.savepoint().await?;
-            let age = age(&mut transaction).await?;
-            if !try_write(&mut transaction).await.is_err_and(|error| error.is_read_only()) {
+            let age = session_age(&mut transaction).await?;
+            if !check_writable(&mut transaction).await.is_err_and(|error| error.is_read_only()) {
                 transaction.roll_back().await;
                 writable.push(conn);
                 continue;
@@ -140,6 +152,7 @@ impl StoreShared {
                 Driver::Sqlite(Link::Pooled(connection)) => connection.close().await?,
                 _ => {}
             }
+            // A session that was opened during this pass has refused, so the database itself is still read-only.
             if !was_idle && age <= began.elapsed() {
                 return Ok(false);
             }
@@ -164,8 +177,9 @@ impl AnyPool {
     }
 }
 
-/// Behind a pooler, a new connection may have an old session. An age that the role may not see counts as none.
-async fn age(conn: &mut Conn<'_>) -> Result<Duration> {
+/// Returns the age of the connection's session. Behind a pooler, a new connection may have an old session. The age
+/// counts as zero on SQLite, and where the role may not see it.
+async fn session_age(conn: &mut Conn<'_>) -> Result<Duration> {
     let sql = Sql::new(
         "SELECT {sqlite: NULL} {pg: (
             SELECT (extract(epoch FROM clock_timestamp() - backend_start) * 1000000)::bigint
@@ -175,8 +189,9 @@ async fn age(conn: &mut Conn<'_>) -> Result<Duration> {
     Ok(sql.one(conn, |row| row.maybe()).await?.unwrap_or_default())
 }
 
-/// A database that is busy with another writer takes writes.
-async fn try_write(conn: &mut Conn<'_>) -> Result<()> {
+/// Fails unless the session takes writes. A SQLite database that is only busy with another writer counts as taking
+/// them.
+async fn check_writable(conn: &mut Conn<'_>) -> Result<()> {
     match attempt_write(conn).await {
         Err(Error::Conflict(_)) if conn.dialect() == Dialect::Sqlite => Ok(()),
         outcome => outcome,

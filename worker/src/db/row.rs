@@ -13,8 +13,8 @@ use sqlx::{Column as _, Postgres, Row as _, Sqlite, postgres::PgRow, sqlite::Sql
 
 use crate::{Error, Result, filter::Filter, key::Key};
 
-/// Debug builds refuse to read a later column than this without its name, since two values are easily swapped in a
-/// long row.
+/// How many columns of a row may be read without their names. Debug builds refuse more, since two values are easily
+/// swapped in a long row.
 const MOST_UNNAMED_COLUMNS: usize = 4;
 
 /// A result row from either database.
@@ -22,7 +22,7 @@ pub(crate) struct Row {
     columns: DriverRow,
     /// The column that the next read by position takes. A read by name does not move it.
     next: usize,
-    /// Whether a text that has been read from it was not UTF-8.
+    /// Whether any text that has been read from the row was not UTF-8.
     has_invalid_text: bool,
 }
 
@@ -40,13 +40,13 @@ impl Row {
         Self { columns: DriverRow::Sqlite(row), next: 0, has_invalid_text: false }
     }
 
-    /// The column with this name, in lower case. A computed column needs an alias, since the two databases would name
-    /// it differently. A `UNION` takes its names from its first `SELECT`.
+    /// Reads the column with this name, which must be in lower case. A computed column needs an alias, since the two
+    /// databases would name it differently. A `UNION` takes its names from its first `SELECT`.
     pub(crate) fn named<T: FromColumn>(&mut self, name: &str) -> Result<T> {
         required(self.maybe_named(name)?)
     }
 
-    /// The column with this name, which may be NULL.
+    /// Reads the column with this name, which may be NULL.
     pub(crate) fn maybe_named<T: FromColumn>(&mut self, name: &str) -> Result<Option<T>> {
         let index = self.columns.find(name)?;
         // Of two columns with one name, both drivers would silently give the last.
@@ -56,17 +56,17 @@ impl Row {
         T::read(self, index)
     }
 
-    /// The column with this name, which holds JSON.
+    /// Reads the column with this name, which holds JSON.
     pub(crate) fn json_named<T: DeserializeOwned>(&mut self, name: &str) -> Result<T> {
         serde_json::from_str(&self.named::<String>(name)?).map_err(corrupt)
     }
 
-    /// The next column of a short tuple.
+    /// Reads the next column of a short tuple.
     pub(crate) fn get<T: FromColumn>(&mut self) -> Result<T> {
         required(self.maybe()?)
     }
 
-    /// The next column of a short tuple, which may be NULL.
+    /// Reads the next column of a short tuple, which may be NULL.
     pub(crate) fn maybe<T: FromColumn>(&mut self) -> Result<Option<T>> {
         if cfg!(debug_assertions) && self.next >= MOST_UNNAMED_COLUMNS {
             return Err(misread(format!(
@@ -78,23 +78,23 @@ impl Row {
         T::read(self, index)
     }
 
-    /// The next column of a short tuple, which holds JSON.
+    /// Reads the next column of a short tuple, which holds JSON.
     pub(crate) fn json<T: DeserializeOwned>(&mut self) -> Result<T> {
         serde_json::from_str(&self.get::<String>()?).map_err(corrupt)
     }
 
-    /// The next column, which must have this name. It saves the hash look-up that [`Self::named`] makes.
+    /// Reads the next column, which must have this name. It saves the hash look-up that [`Self::named`] makes.
     pub(crate) fn next_named<T: FromColumn>(&mut self, name: &str) -> Result<T> {
         required(self.maybe_next_named(name)?)
     }
 
-    /// The next column, which must have this name, and may be NULL.
+    /// Reads the next column, which must have this name, and may be NULL.
     pub(crate) fn maybe_next_named<T: FromColumn>(&mut self, name: &str) -> Result<Option<T>> {
         let index = self.advance(&[name])?;
         T::read(self, index)
     }
 
-    /// The next few columns, which must have these names, without a copy.
+    /// Reads the next few columns as texts, without copying them. They must have these names.
     pub(crate) fn next_texts<const N: usize>(
         &mut self,
         names: [&str; N],
@@ -103,7 +103,8 @@ impl Row {
         self.texts_from(first)
     }
 
-    /// SQLite never refuses to give a text, and there a replaced byte does not count.
+    /// Returns whether a text that was read from this row had bytes that are not UTF-8, on PostgreSQL. SQLite never
+    /// refuses to give a text, and there a replaced byte does not count as unreadable.
     pub(crate) fn had_unreadable_text(&self) -> bool {
         self.has_invalid_text && matches!(self.columns, DriverRow::Postgres(_))
     }
@@ -160,9 +161,10 @@ impl DriverRow {
     }
 }
 
-/// SQLite stores whatever bytes an application calls text, and one bad event must not block the log.
+/// Converts bytes to text, and replaces any that are not UTF-8. SQLite stores whatever bytes an application calls text,
+/// and one bad event must not block the log.
 fn to_text(bytes: &[u8]) -> Cow<'_, str> {
-    // The strict check is several times as fast.
+    // The strict check comes first, since it is several times as fast as the lossy conversion.
     str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
 }
 
@@ -222,7 +224,7 @@ fn required<T>(value: Option<T>) -> Result<T> {
     value.ok_or_else(|| corrupt("a NULL"))
 }
 
-/// The error for a mistake in how Ensue reads one of its own queries.
+/// Makes the error for a mistake in how Ensue reads one of its own queries.
 fn misread(what: String) -> Error {
     sqlx::Error::Decode(what.into()).into()
 }

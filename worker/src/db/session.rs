@@ -17,27 +17,29 @@ use super::Encoding;
 pub(super) enum TransactionKind {
     /// One statement, as it would run alone on a server with the usual defaults.
     Statement,
-    /// Bookkeeping. Queues go from empty to large within the life of a cached plan, so any index is preferred to a scan.
+    /// Ensue's own bookkeeping. Queues go from empty to large within the life of a cached plan, so any index is
+    /// preferred to a scan.
     Bookkeeping,
-    /// A read that prefers indexes in the same way.
+    /// A read that prefers any index to a scan, for the same reason as `Bookkeeping`.
     Lookup,
-    /// A read of a whole table, which PostgreSQL would spend longer compiling than running.
+    /// A read of a whole table. JIT is off, since PostgreSQL would spend longer compiling the query than running it.
     Scan,
-    /// Handlers run in it, so it keeps the application's search path, and may be idle for as long as they take.
+    /// A transaction that handlers run in. It keeps the application's search path, and may be idle for as long as the
+    /// handlers take.
     Handlers,
 }
 
-/// What the pool's sessions are like, as the first one showed.
+/// The default settings of the pool's sessions, as they were read from the first session.
 pub(super) struct Defaults {
     pub(super) encoding: Encoding,
     /// Whether even a single statement must run in a transaction of Ensue's.
     pub(super) need_overriding: bool,
-    /// PostgreSQL has that setting from version 17.
+    /// Whether the server has the setting `transaction_timeout`, which PostgreSQL has from version 17.
     has_transaction_timeout: bool,
 }
 
-/// They also stand for SQLite, which has no such settings.
-pub(super) static USUAL: Defaults =
+/// The defaults of a usual PostgreSQL server. They also stand for SQLite, which has no such settings.
+pub(super) static USUAL_DEFAULTS: Defaults =
     Defaults { encoding: Encoding::Utf8, need_overriding: false, has_transaction_timeout: false };
 
 impl Defaults {
@@ -57,7 +59,7 @@ impl Defaults {
         Ok(Self { encoding, need_overriding, has_transaction_timeout })
     }
 
-    /// The statements that begin a transaction. All of Ensue's SQL relies on READ COMMITTED.
+    /// Returns the statements that begin a transaction. All of Ensue's SQL relies on READ COMMITTED.
     pub(super) fn begin(&self, purpose: TransactionKind) -> String {
         let mut script = "BEGIN ISOLATION LEVEL READ COMMITTED".to_owned();
         if matches!(purpose, TransactionKind::Lookup | TransactionKind::Scan) {
@@ -73,7 +75,7 @@ impl Defaults {
             set("idle_in_transaction_session_timeout = 0");
             return script;
         }
-        // This frees the locks of a process that is suspended.
+        // The idle time-out frees the locks of a process that is suspended.
         set("idle_in_transaction_session_timeout = '10s'");
         set("search_path = pg_catalog, pg_temp");
         if matches!(self.encoding, Encoding::Bytes) {
@@ -90,13 +92,16 @@ impl Defaults {
     }
 }
 
-/// For a long statement that cannot be in a transaction. If `usual` has time-outs, this opens a session like it that has
-/// none, and that ends when it is dropped. A pooler refuses such a session, which is safe, and then there is none.
+/// Opens a session with no time-outs, for a long statement that cannot be in a transaction. The session is otherwise
+/// like `usual`, and ends when it is dropped.
+///
+/// Returns `None` if `usual` has no time-outs, or if the session cannot be opened. A pooler refuses such a session,
+/// which is safe.
 pub(super) async fn without_time_outs(
     pool: &PgPool,
     usual: &mut PgConnection,
 ) -> sqlx::Result<Option<PoolConnection<Postgres>>> {
-    const PATIENCE: Duration = Duration::from_secs(10);
+    const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
     let settings = sqlx::query_as(
         "SELECT pg_catalog.current_setting('role'), ARRAY(
@@ -110,7 +115,8 @@ pub(super) async fn without_time_outs(
     }
     let settings = time_outs.iter().map(|name| (name.as_str(), "0")).chain([("role", role.as_str())]);
     let options = (*pool.connect_options()).clone().options(settings);
-    let own = PgPoolOptions::new().max_connections(1).acquire_timeout(PATIENCE).connect_lazy_with(options);
+    let own =
+        PgPoolOptions::new().max_connections(1).acquire_timeout(CONNECT_TIMEOUT).connect_lazy_with(options);
     let mut connection = own.acquire().await.ok();
     connection.iter_mut().for_each(PoolConnection::close_on_drop);
     Ok(connection)

@@ -1,4 +1,4 @@
-//! What all programs on a database, and its SQL entry points, must agree on.
+//! The settings that all programs on a database, and its SQL entry points, must agree on.
 
 use super::{Conn, Sql};
 use crate::{Error, Result, limits::EventSize};
@@ -8,7 +8,8 @@ pub(crate) async fn max_event_size(conn: &mut Conn<'_>) -> Result<EventSize> {
     Ok(EventSize(read.value::<u32>(conn).await? as usize))
 }
 
-/// Ensue's leases and counts are kept by triggers, which PostgreSQL does not fire in a replica's sessions.
+/// Fails if `session_replication_role` is `replica`. PostgreSQL fires no triggers in such a session, and Ensue's leases
+/// and counts are kept by triggers.
 pub(crate) async fn require_triggers(conn: &mut Conn<'_>) -> Result<()> {
     let is_off =
         Sql::new("SELECT {pg: current_setting('session_replication_role') = 'replica'} {sqlite: FALSE}");

@@ -1,5 +1,5 @@
-//! Ends the statement that a handler has under way when its time is up. To drop the handler's future ends nothing:
-//! the database goes on, and the rollback waits behind it.
+//! Ends the statement that a handler has under way when its time is up. Dropping the handler's future is not enough,
+//! because the database goes on with the statement, and the rollback waits behind it.
 
 use std::{
     pin::pin,
@@ -17,51 +17,57 @@ use sqlx_core::transaction::TransactionManager;
 use super::{Conn, Dialect, Sql, Store, conn::Driver};
 use crate::Result;
 
-/// How long a statement may go on past the timeout. So the handler is dropped before the database gives it an error,
-/// and an ordinary write on SQLite gets to finish.
+/// How long a statement may go on past the handler's timeout. The margin means that the handler is dropped before the
+/// database gives it an error, and that an ordinary write on SQLite gets to finish.
 const GRACE: Duration = Duration::from_millis(100);
-/// SQLite asks whether to go on after so many steps of a statement.
-const STEPS: i32 = 1000;
+/// How many steps of a statement SQLite runs before it asks the progress handler whether to go on.
+const STEPS_PER_CHECK: i32 = 1000;
 
+/// What has been set up on a connection to end the statements of one run of a handler.
 #[derive(Default)]
 pub(crate) enum StatementLimit {
     #[default]
     Unset,
-    /// `statement_timeout` is set for the savepoint, by the time that was then `left`. `before` is the publisher's.
+    /// `statement_timeout` is set for the savepoint. `left` is the time that the run had left when it was last set, and
+    /// `before` is the publisher's own setting.
     Postgres { before: String, left: Duration, backend: Backend },
-    /// While this is raised, the connection's statements are interrupted.
+    /// The connection has a progress handler, which interrupts its statements while this flag is raised.
     Sqlite(Interrupt),
 }
 
-/// A server process, and the start of its transaction in microseconds, which tells it from another server's.
+/// A PostgreSQL server process, and the start of its transaction in microseconds. The start tells it from a process
+/// with the same pid on another server.
 pub(crate) struct Backend {
     pid: i64,
     began: i64,
 }
 
-/// Dropping it lowers it, since the connection's progress handler outlasts the run.
+/// The flag that makes SQLite interrupt a statement. Dropping it lowers the flag, since the connection's progress
+/// handler outlasts the run.
 #[derive(Default)]
 pub(crate) struct Interrupt(Arc<AtomicBool>);
 
 impl StatementLimit {
-    /// To be called whenever the handler asks for the connection, with the time that it has left.
+    /// Sets or renews the limit. Call it whenever the handler asks for the connection, with the time that the handler
+    /// has left.
     pub(crate) async fn apply(&mut self, conn: &mut Conn<'_>, left: Duration) -> Result<()> {
         match (&mut *self, &mut conn.driver) {
             (Self::Unset, Driver::Sqlite(link)) => {
                 let interrupt = Interrupt::default();
                 let is_raised = interrupt.0.clone();
                 let mut handle = link.connection().lock_handle().await?;
-                handle.set_progress_handler(STEPS, move || !is_raised.load(Ordering::Relaxed));
+                handle.set_progress_handler(STEPS_PER_CHECK, move || !is_raised.load(Ordering::Relaxed));
                 *self = Self::Sqlite(interrupt);
             }
             (Self::Unset, Driver::Postgres(_)) => {
                 let (before, backend) = shorten_timeout(conn, left).await?;
                 *self = Self::Postgres { before, left, backend };
             }
-            // That time-out counts from each statement's start, so it must shrink as the run goes on.
+            // `statement_timeout` counts from each statement's start, so it must shrink as the run goes on.
             (Self::Postgres { left: earlier, .. }, _) if earlier.saturating_sub(left) > GRACE => {
                 *earlier = left;
-                // It fails in a transaction that the handler has spoiled, and may be about to fix.
+                // An error is ignored, since this statement fails in a transaction that the handler has aborted, and
+                // the handler may be about to fix that.
                 let _ = shorten_timeout(conn, left).await;
             }
             _ => {}
@@ -69,7 +75,8 @@ impl StatementLimit {
         Ok(())
     }
 
-    /// After a run that succeeded. A savepoint's rollback undoes a setting, but its release does not.
+    /// Restores the publisher's time-out after a run that succeeded. Rolling a savepoint back undoes a setting, but
+    /// releasing it does not.
     pub(crate) async fn lift(self, conn: &mut Conn<'_>) -> Result<()> {
         if let Self::Postgres { before, .. } = self {
             let restore = Sql::new("SELECT pg_catalog.set_config('statement_timeout', {before}, TRUE)");
@@ -78,14 +85,15 @@ impl StatementLimit {
         Ok(())
     }
 
-    /// After a run that timed out. Returns when its statement has ended.
+    /// Ends the statement of a run that has timed out, and returns when that statement has ended.
     pub(crate) async fn enforce(self, conn: &mut Conn<'_>, store: &Store) {
         match (self, &mut conn.driver) {
             (Self::Postgres { backend, .. }, Driver::Postgres(link)) => {
-                // This takes the statement's error, which would otherwise be the rollback's.
+                // The ping waits for the statement and takes its error, which the rollback would otherwise get.
                 let mut idle = pin!(link.connection().ping());
                 // A statement that began long after the time-out was set outlasts the run. Another session can cancel
-                // it, if one is free. That is awaited to its end, so that it cannot hit the publisher's next statement.
+                // it, if one is free. The cancellation is awaited to its end, so that it cannot hit the publisher's
+                // next statement.
                 tokio::select! {
                     _ = &mut idle => {}
                     other = tokio::time::sleep(2 * GRACE).then(|()| store.connect()) => {
@@ -124,7 +132,8 @@ impl Drop for Interrupt {
     }
 }
 
-/// Returns the setting as it was. One that is already shorter stays.
+/// Shortens `statement_timeout` to the time that is left plus [`GRACE`], unless it is already shorter. Returns the
+/// setting as it was, and the session's server process.
 async fn shorten_timeout(conn: &mut Conn<'_>, left: Duration) -> Result<(String, Backend)> {
     let millis = left.saturating_add(GRACE).as_millis().min(i32::MAX as u128) as i64;
     Sql::new(
@@ -141,7 +150,7 @@ async fn shorten_timeout(conn: &mut Conn<'_>, left: Duration) -> Result<(String,
     .await
 }
 
-/// How many transactions and savepoints sqlx has open on SQLite.
+/// Returns how many transactions and savepoints sqlx has open on SQLite.
 pub(crate) fn transaction_depth(conn: &mut Conn<'_>) -> usize {
     match &mut conn.driver {
         Driver::Sqlite(link) => SqliteTransactionManager::get_transaction_depth(link.connection()),
@@ -149,16 +158,18 @@ pub(crate) fn transaction_depth(conn: &mut Conn<'_>) -> usize {
     }
 }
 
+/// Replaces a caller's transaction that SQLite has rolled back, and returns whether that was needed.
+///
 /// SQLite ends a write that it interrupts by rolling back the whole transaction. The caller's further statements would
-/// then each commit alone, and sqlx would report its own commit as done. So this opens a transaction in the place of
-/// the lost one, which cannot commit, with savepoints to the `depth` that the caller had. Returns whether it had to.
+/// then each commit alone, and sqlx would report the caller's commit as done. So this opens a new transaction that
+/// cannot commit, with savepoints to the `depth` that the caller had.
 pub(crate) async fn replace_lost_transaction(conn: &mut Conn<'_>, depth: usize) -> Result<bool> {
     let Driver::Sqlite(link) = &mut conn.driver else { return Ok(false) };
     let connection = link.connection();
     if connection.is_in_transaction() {
         return Ok(false);
     }
-    // The caller's own `Transaction` ends it.
+    // The new transaction's guard is forgotten, because the caller's own `Transaction` will end it.
     std::mem::forget(connection.begin().await?);
     let is_open = Arc::new(AtomicBool::new(true));
     let (mut handle, is_still_open) = (connection.lock_handle().await?, is_open.clone());
@@ -173,7 +184,8 @@ pub(crate) async fn replace_lost_transaction(conn: &mut Conn<'_>, depth: usize) 
     Ok(true)
 }
 
-/// On SQLite, makes a deferred transaction a writing one before it reads, which would make it unable to wait.
+/// On SQLite, makes a deferred transaction take the write lock. That must come before the transaction reads, since
+/// after a read it can no longer wait for the lock.
 pub(crate) async fn take_write_lock(conn: &mut Conn<'_>) -> Result<()> {
     if conn.dialect() == Dialect::Sqlite {
         Sql::new("DELETE FROM ensue._sequences WHERE FALSE").execute(conn).await?;

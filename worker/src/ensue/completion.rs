@@ -28,7 +28,7 @@ pub(super) async fn of(engine: &Engine, observer: &str, published: &Published) -
     on_track(conn, track.id, &track.events, &events).await
 }
 
-/// What a track has made of some published events, taken together.
+/// Returns how far a track has come with some published events. The event that is furthest from finished decides.
 async fn on_track(
     conn: &mut Conn<'_>,
     track: i64,
@@ -39,7 +39,8 @@ async fn on_track(
         .texts("sequence", events.iter().map(|event| event.sequence.as_str()))
         .texts("source", events.iter().map(|event| event.source.as_str()))
         .texts("id", events.iter().map(|event| event.id.as_str()));
-    // A generation that has just been swapped out may still fold an event that the hot one lacks.
+    // The query checks that the track is still live, because a generation that has just been swapped out may still fold
+    // an event that the hot one lacks.
     let worst = Sql::new(
         "SELECT max(CASE
             WHEN e.serial IS NULL THEN 3

@@ -1,3 +1,5 @@
+//! Imports events from JSON Lines, in one transaction for each batch.
+
 use futures_util::{FutureExt, future::BoxFuture};
 use tokio::io::AsyncBufRead;
 
@@ -10,8 +12,8 @@ use crate::{
 
 /// An import of JSON Lines that happens when it is awaited, in constant memory.
 ///
-/// Each line is a CloudEvent that needs only its `type`. It stops at the first bad line, with all before it
-/// stored, and running it again stores nothing twice. No handler runs inline.
+/// Each line is a CloudEvent that needs only its `type`. The import stops at the first bad line, with all the lines
+/// before it stored, and running it again stores nothing twice. No handler runs inline.
 #[must_use = "nothing is imported until this is awaited"]
 pub struct Import<'a> {
     engine: &'a Engine,
@@ -31,7 +33,7 @@ impl<'a> Import<'a> {
         Self { sequence: name.into(), ..self }
     }
 
-    /// Calls this with the counts so far, after each batch.
+    /// Calls `report` with the counts so far, after each batch.
     pub fn on_progress(self, report: impl FnMut(Imported) + Send + 'a) -> Self {
         Self { on_progress: Box::new(report), ..self }
     }
@@ -55,7 +57,8 @@ impl<'a> Import<'a> {
             imported.duplicates += duplicates;
             imported.stored += batch.drafts.len() as u64 - duplicates;
             (self.on_progress)(imported);
-            // There may be no worker to do it. It only speeds searches, so a failure can be left to one.
+            // The import summarises full blocks itself, since there may be no worker to do it. Spans only speed up
+            // searches, so after a failure the block is left to a worker.
             if imported.stored >= summarised + spans::BLOCK as u64 {
                 summarised += spans::BLOCK as u64;
                 let _ = spans::extend(&self.engine.store, &self.sequence).await;

@@ -1,3 +1,5 @@
+//! [`Ensue`], and what an application does with it: publish, read, import, wait for an observer and run a worker.
+
 mod completion;
 mod import;
 mod publish;
@@ -40,7 +42,7 @@ impl<DB: Database> Ensue<DB> {
         Builder::new(pool)
     }
 
-    /// The pool that it was built on.
+    /// The pool that this program was built on.
     pub fn pool(&self) -> &Pool<DB> {
         &self.pool
     }
@@ -76,22 +78,22 @@ impl<DB: Database> Ensue<DB> {
         Import::new(&self.engine, lines)
     }
 
-    /// The model that a reducer's hot generation has under a key.
+    /// Returns the model that a reducer's hot generation has under a key.
     pub async fn model<M: DeserializeOwned>(&self, reducer: &str, key: impl Serialize) -> Result<Option<M>> {
         let Some(key) = key::encode(&key).map_err(Error::InvalidArgument)? else { return Ok(None) };
         let page = self.stored_models(reducer, &key, 1).await?;
         page.iter().find(|stored| *stored.key == *key).map(|stored| decode(reducer, stored)).transpose()
     }
 
-    /// Up to `limit` of the hot generation's keys and models, in the order of the keys' bytes. For the next page,
-    /// give the last key as `after`.
+    /// Returns up to `limit` of the hot generation's keys and models, in the order of the keys' bytes. For the next
+    /// page, give the last key as `after`.
     pub async fn models<M: DeserializeOwned>(
         &self,
         reducer: &str,
         after: Option<&str>,
         limit: u32,
     ) -> Result<Vec<(String, M)>> {
-        // No key has a control character, so none comes between a key and this.
+        // No key has a control character, so no key sorts between `after` and `from`.
         let from = after.map(|after| after.replace('\0', "") + "\u{1}").unwrap_or_default();
         let page = self.stored_models(reducer, &from, limit).await?;
         page.iter().map(|stored| Ok((stored.key.clone(), decode(reducer, stored)?))).collect()
@@ -100,8 +102,9 @@ impl<DB: Database> Ensue<DB> {
     /// Waits until an observer has finished the events of a publish, so that you can read what it wrote.
     /// If you published within a transaction, commit it first.
     ///
-    /// It fails with [`Error::NotYetHandled`] when the time is up, and with [`Error::InJournal`] if the observer
-    /// gives up on one. Either way the events are stored. If they are not, it fails with [`Error::NotCommitted`].
+    /// It fails with [`Error::NotYetHandled`] when the time is up, and with [`Error::InJournal`] if the observer gives
+    /// up on one of the events. Either way the events are stored. If the time is up and they are not stored, it fails
+    /// with [`Error::NotCommitted`].
     pub async fn wait_for(&self, observer: &str, published: &Published, timeout: Duration) -> Result<()> {
         let began = Instant::now();
         let mut pause = Duration::from_millis(1);
@@ -118,21 +121,21 @@ impl<DB: Database> Ensue<DB> {
         }
     }
 
-    /// The operator's actions: status, retries, switches, replays and swaps.
+    /// Returns an [`Operator`], which has the status and actions such as retries, switches, replays and swaps.
     pub fn operator(&self) -> Operator {
         Operator::new(self.engine.clone())
     }
 
-    /// What an HTTP server needs to serve this program's inbound routes.
+    /// Returns the [`Inbox`], which an HTTP server needs to serve this program's inbound routes.
     pub fn inbox(&self) -> Inbox {
         Inbox(self.engine.clone())
     }
 
-    /// A worker. It runs this program's observers and pollers, sharing them with any other workers, until `stop`.
-    /// Then it lets running events finish, hands its lanes over, and returns.
+    /// Runs a worker until `stop` completes. The worker runs this program's observers and pollers, sharing them with
+    /// any other workers. When it is stopped, it lets running events finish, hands its lanes over, and returns.
     ///
-    /// It outlasts the database going away, and any handler's error or panic. Dropping the future is as safe as
-    /// a crash, but its lanes then wait for their lease to run out.
+    /// The worker survives an outage of the database, and any handler's error or panic. Dropping the future is as safe
+    /// as a crash, but the worker's lanes then wait for their leases to run out.
     pub fn run_until<Stop>(&self, stop: Stop) -> impl Future<Output = ()> + Send + use<Stop, DB>
     where
         Stop: Future + Send,

@@ -1,3 +1,5 @@
+//! Publishes events, in the caller's transaction or in one of Ensue's own, and runs their sync handlers.
+
 use std::{marker::PhantomData, time::Instant};
 
 use ensue_model::Mode;
@@ -14,7 +16,8 @@ use crate::{
     runtime::Engine,
 };
 
-/// How often a publish in Ensue's own transaction is tried when it keeps meeting others.
+/// How many times a publish in Ensue's own transaction is tried, when it meets a conflict or a session that was left
+/// read-only.
 const TRIES: u32 = 5;
 
 /// A publish that happens when it is awaited. It stores all of its events or none.

@@ -1,3 +1,5 @@
+//! The reasons for which a publish leaves a sync handler's event to a worker.
+
 use std::fmt;
 
 /// Why a sync handler could not run inline.
@@ -8,11 +10,11 @@ pub enum DeferralReason {
     Backlog,
     /// The publishing process does not have the handler.
     NotInThisProcess,
-    /// An operator has paused it.
+    /// An operator has paused the handler.
     Paused,
-    /// It orders by a key of its own, which a publisher cannot lock.
+    /// The handler orders events by a key of its own, which a publisher cannot lock.
     OwnKey,
-    /// It returned [`Failure::later`](crate::Failure::later).
+    /// The handler returned [`Failure::later`](crate::Failure::later).
     AskedForLater,
 }
 

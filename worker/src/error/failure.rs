@@ -1,3 +1,5 @@
+//! The error that a run of an event ends with, and how the observer should react to it.
+
 use std::{
     any::Any,
     error::Error as StdError,
@@ -16,7 +18,7 @@ type Cause = Box<dyn StdError + Send + Sync>;
 
 /// Why a handler, reducer, sink or transport could not finish an event.
 ///
-/// Any error, and any string, converts into one that is retried, so `?` just works.
+/// Any error, and any string, converts into a failure that is retried, so you can use `?`.
 ///
 /// ```
 /// # use ensue::Failure;
@@ -33,29 +35,31 @@ pub struct Failure {
     pub(crate) class: FailureClass,
     pub(crate) reaction: Reaction,
     pub(crate) answer: Option<Box<Answer>>,
-    /// No connection was made, so the message cannot be at fault.
+    /// Whether no connection could be made, in which case the message cannot be at fault.
     pub(crate) is_unreachable: bool,
     cause: Cause,
 }
 
+/// What a failure asks the observer to do with the message.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Reaction {
     /// Spend an attempt, and wait at least this long, or longer if the backoff says so.
     Retry(Duration),
-    /// As `Retry`, but wait no longer than the time that is left, and go to the journal when none is. The
-    /// receiver works, and lacks only this message's own resource.
+    /// Retry as for `Retry`, but wait no longer than the time that is `left`, and go to the journal when that has run
+    /// out. This is for a receiver that works, and lacks only the resource at this message's own URL.
     RetryBriefly { at_least: Duration, left: Duration },
-    /// Spend an attempt, but never the last: a whole batch failed, and the event may not be at fault.
+    /// Spend an attempt, but do not go to the journal even if it was the last. A whole batch has failed, and this event
+    /// may not be at fault.
     RetryAlone,
     /// Go to the journal at once.
     GiveUp,
     /// Run again after this long, at no cost in attempts.
     Later(Duration),
-    /// Pause the observer, and run again when it is resumed.
+    /// Pause the observer, and run again when the observer is resumed.
     Pause,
 }
 
-/// What a receiver said.
+/// The status of a receiver's HTTP response, and the start of its body.
 #[derive(Debug, Clone)]
 pub(crate) struct Answer {
     pub(crate) status: u16,
@@ -63,7 +67,7 @@ pub(crate) struct Answer {
 }
 
 impl Failure {
-    /// A failure that no retry will cure. The event goes to the journal at once.
+    /// Makes a failure that no retry will fix. The event goes to the journal at once.
     pub fn permanent(cause: impl Into<Cause>) -> Self {
         Self::new(FailureClass::Error, cause).with(Reaction::GiveUp)
     }
@@ -74,8 +78,8 @@ impl Failure {
         Self::new(FailureClass::Error, "asked to be called later").with(Reaction::Later(delay))
     }
 
-    /// For a [`Transport`](crate::Transport) that could make no connection. It is retried, and a few in a row
-    /// open the destination's breaker.
+    /// Makes the failure for a [`Transport`](crate::Transport) that could make no connection. The event is retried, and
+    /// a few such failures in a row open the destination's breaker.
     pub fn unreachable(cause: impl Into<Cause>) -> Self {
         Self { is_unreachable: true, ..Self::new(FailureClass::Network, cause) }
     }
@@ -90,7 +94,7 @@ impl Failure {
         self.class
     }
 
-    /// The error that this was made from, if it has that type.
+    /// The error that this failure was made from, if that error has the type `E`.
     pub fn downcast_ref<E: StdError + 'static>(&self) -> Option<&E> {
         self.cause.downcast_ref()
     }
@@ -109,7 +113,7 @@ impl Failure {
         Self { reaction, ..self }
     }
 
-    /// The delay, if this only asks for a later call.
+    /// Returns the delay, if this failure only asks for a later call.
     pub(crate) fn delay(&self) -> Option<Duration> {
         match self.reaction {
             Reaction::Later(delay) => Some(delay),
@@ -121,7 +125,7 @@ impl Failure {
         }
     }
 
-    /// The same bytes will not decode any better next time.
+    /// Makes the failure for data that does not decode. It is permanent, since the same bytes would fail again.
     pub(crate) fn decode(cause: impl Into<Cause>) -> Self {
         Self::new(FailureClass::Decode, cause).with(Reaction::GiveUp)
     }
@@ -134,17 +138,18 @@ impl Failure {
         Self::new(FailureClass::Timeout, format!("no answer within {limit:?}"))
     }
 
-    /// Whether any other message would have fared the same.
+    /// Returns whether any other message would have failed in the same way.
     pub(crate) fn is_general(&self) -> bool {
         self.is_unreachable || matches!(self.status(), Some(401 | 407 | 410 | 429 | 503))
     }
 
-    /// Whether it is what a proxy answers to every message during a deploy, and also what a receiver answers to one.
+    /// Returns whether the status is ambiguous. A proxy gives it for every message during a deploy, but a receiver may
+    /// also give it for a single message.
     pub(crate) fn may_be_general(&self) -> bool {
         matches!(self.status(), Some(403 | 404 | 405 | 409))
     }
 
-    /// The same failure for another message of a batch. Its cause becomes text.
+    /// Copies the failure for another message of the same batch. The copy keeps only the text of the cause.
     pub(crate) fn again(&self) -> Self {
         Self { answer: self.answer.clone(), cause: self.to_string().into(), ..*self }
     }
@@ -153,7 +158,8 @@ impl Failure {
         Self { cause: text.into(), ..self }
     }
 
-    /// Its text with `#` for each word that has a digit, so that like failures read alike.
+    /// Returns the failure's text with `#` for each word that has a digit, so that failures which differ only in ids
+    /// and numbers have the same text. The text of a failure that has a receiver's answer is not masked.
     pub(crate) fn masked(&self) -> String {
         let text = excerpt(&self.to_string(), 2000);
         if self.answer.is_some() {
@@ -177,12 +183,12 @@ impl Failure {
         Self::new(FailureClass::Panic, format!("panicked: {text}"))
     }
 
-    /// Runs users' code, and turns its panic into a failure.
+    /// Runs a user's code, and turns its panic into a failure.
     pub(crate) fn catch<T>(code: impl FnOnce() -> Result<T, Self>) -> Result<T, Self> {
         catch_unwind(AssertUnwindSafe(code)).unwrap_or_else(|payload| Err(Self::panic(payload)))
     }
 
-    /// Runs a user's code for at most so long, and makes a failure of its panic.
+    /// Runs a user's async code for at most `limit`, and turns its time-out or its panic into a failure.
     pub(crate) async fn guard(
         limit: Duration,
         code: impl Future<Output = Result<(), Self>>,
@@ -193,7 +199,7 @@ impl Failure {
         }
     }
 
-    /// Whether the run lost a race for a lock, which is no fault of the event.
+    /// Returns whether the run lost a race for a lock, which is no fault of the event.
     pub(crate) fn is_conflict(&self) -> bool {
         self.chain().any(|cause| match cause.downcast_ref() {
             Some(error) => matches!(error, Error::Conflict(_)),
@@ -201,7 +207,7 @@ impl Failure {
         })
     }
 
-    /// Whether a database had no room for the run's writes, which is no fault of the event either.
+    /// Returns whether a database had no room for the run's writes, which is no fault of the event.
     pub(crate) fn is_full_disk(&self) -> bool {
         self.chain().any(|cause| match cause.downcast_ref() {
             Some(Error::Database(error)) => is_full_disk(error),
@@ -209,7 +215,7 @@ impl Failure {
         })
     }
 
-    /// Whether PostgreSQL ended a statement, as it does at a time-out.
+    /// Returns whether PostgreSQL cancelled a statement, as it does at a time-out.
     pub(crate) fn is_cancelled_statement(&self) -> bool {
         self.chain().any(|cause| match cause.downcast_ref() {
             Some(Error::Database(error)) => is_cancelled(error),

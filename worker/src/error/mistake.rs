@@ -1,4 +1,4 @@
-//! What a check of settings finds, before its caller says whose settings they are.
+//! A mistake that a check of settings has found, before the check's caller says whose settings they are.
 
 use ensue_model::Kind;
 

@@ -1,4 +1,4 @@
-//! What can go wrong: in a call to Ensue, and in a run of an event.
+//! The errors of calls to Ensue, and the failures of runs of events.
 
 mod deferral;
 pub(crate) mod failure;
@@ -14,7 +14,7 @@ pub use wiring::{WiringError, WiringSubject};
 /// A result whose error is Ensue's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// What can go wrong in a call to Ensue. Each message is whole: it includes its cause.
+/// What can go wrong in a call to Ensue. Each error's message includes its cause.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -34,12 +34,12 @@ pub enum Error {
         stream: String,
         /// The version that the caller named.
         expected: i64,
-        /// The version that it has.
+        /// The version that the stream is at.
         actual: i64,
     },
 
-    /// The transaction met another one: a deadlock, a serialization failure, or a lock that did not come.
-    /// Roll back and run it again.
+    /// The transaction ran into another one, through a deadlock, a serialization failure or a lock time-out. Roll it
+    /// back and run it again.
     #[error("the transaction ran into another, so roll it back and try again ({0})")]
     Conflict(String),
 
@@ -49,7 +49,7 @@ pub enum Error {
     Handler {
         /// The handler's name.
         handler: String,
-        /// What it returned.
+        /// The failure that the handler returned.
         failure: Failure,
     },
 
@@ -59,7 +59,7 @@ pub enum Error {
     Deferred {
         /// The handler's name.
         handler: String,
-        /// What stood in the way.
+        /// Why the handler could not run inline.
         reason: DeferralReason,
     },
 
@@ -72,7 +72,7 @@ pub enum Error {
     TooDeep {
         /// The handler that would have run next.
         handler: String,
-        /// The event that it would have run on.
+        /// The type of the event that the handler would have run on.
         event_type: String,
     },
 
@@ -100,9 +100,9 @@ pub enum Error {
     #[error("nothing is registered as `{name}`{}", suggestion(.nearest))]
     #[non_exhaustive]
     UnknownName {
-        /// The name asked for.
+        /// The name that was asked for.
         name: String,
-        /// The registered name most like it.
+        /// The most similar registered name, if any is close.
         nearest: Option<String>,
     },
 
@@ -110,11 +110,11 @@ pub enum Error {
     #[error("{0}")]
     NotFound(String),
 
-    /// A filter, a key or a rate could never be right, however things stand.
+    /// A filter, a key or a rate is invalid in itself, whatever the state of the system.
     #[error("{0}")]
     InvalidArgument(String),
 
-    /// An operator's action makes no sense as things stand.
+    /// An operator's action cannot be carried out in the system's present state.
     #[error("{0}")]
     Refused(String),
 
@@ -123,7 +123,7 @@ pub enum Error {
     ConsentNeeded(String),
 
     /// An operator's action has a consequence that is not among those that were
-    /// [accepted](ensue_model::Expected::accept). The preview lists all that it has.
+    /// [accepted](ensue_model::Expected::accept). The preview lists all of the action's consequences.
     #[error("it would do more than was confirmed: {0}")]
     Unconfirmed(Box<ensue_model::Preview>),
 
@@ -133,11 +133,11 @@ pub enum Error {
     Import {
         /// The first line that was not stored, counted from 1.
         line: u64,
-        /// What is wrong.
+        /// Why the import stopped.
         cause: String,
-        /// Events stored before it.
+        /// How many events were stored before that line.
         stored: u64,
-        /// Events before it that were already in the log.
+        /// How many events before that line were already in the log.
         duplicates: u64,
     },
 
@@ -145,9 +145,9 @@ pub enum Error {
     #[error("cannot open the database {database}: {cause}")]
     #[non_exhaustive]
     Unreachable {
-        /// Which one, without its password.
+        /// The database's URL, without its password.
         database: String,
-        /// Why not.
+        /// Why the database could not be opened.
         cause: String,
     },
 
@@ -176,7 +176,8 @@ pub enum Error {
     Io(std::io::Error),
 }
 
-/// A pool keeps trying to connect, and then tells of its time-out in place of the cause.
+/// Words a database error for users. A pool keeps trying to connect, and then reports its own time-out in place of the
+/// cause, so that message lists the likely causes.
 fn explained(error: &sqlx::Error) -> String {
     match error {
         sqlx::Error::PoolTimedOut => {
@@ -197,13 +198,14 @@ impl Error {
         Self::Unavailable(failure.to_string())
     }
 
-    /// Whether the same call may well work later, with nothing fixed.
+    /// Returns whether the same call may well work later, without anyone fixing anything.
     pub(crate) fn is_transient(&self) -> bool {
         match self {
             Self::Conflict(_) => true,
             Self::Database(sqlx::Error::Io(_) | sqlx::Error::Tls(_) | sqlx::Error::PoolTimedOut) => true,
             _ if self.is_read_only() => true,
-            // Connection trouble, too many connections, a time-out, and a server that is starting or stopping.
+            // These codes stand for connection trouble, a time-out, too many connections, and a server that is starting
+            // or stopping.
             Self::Database(error) => postgres_code(error).is_some_and(|code| {
                 code.starts_with("08") || code.starts_with("57") || matches!(code, "53300" | "25P03")
             }),
@@ -211,14 +213,14 @@ impl Error {
         }
     }
 
-    /// Whether a write was refused because its session, or the whole database, is read-only.
+    /// Returns whether a write was refused because its session, or the whole database, is read-only.
     pub(crate) fn is_read_only(&self) -> bool {
         const SQLITE_READONLY: i32 = 8;
 
         matches!(self, Self::Database(error) if postgres_code(error) == Some("25006") || sqlite_code(error) == Some(SQLITE_READONLY))
     }
 
-    /// Whether the session's isolation level or one of its time-outs could have caused it.
+    /// Returns whether the session's isolation level or one of its time-outs could have caused this error.
     pub(crate) fn may_come_from_settings(&self) -> bool {
         match self {
             Self::Conflict(_) => true,
@@ -227,12 +229,12 @@ impl Error {
         }
     }
 
-    /// Whether PostgreSQL met a value that does not fit its type, or an index.
+    /// Returns whether PostgreSQL met a value that does not fit its type, or that is too large for an index.
     pub(crate) fn is_unfit_data(&self) -> bool {
         matches!(self, Self::Database(error) if postgres_code(error).is_some_and(|code| code.starts_with("22") || code == "54000"))
     }
 
-    /// Whether PostgreSQL already has a table or an index of that name.
+    /// Returns whether PostgreSQL refused to create a table or an index because its name is taken.
     pub(crate) fn is_duplicate_relation(&self) -> bool {
         matches!(self, Self::Database(error) if postgres_code(error) == Some("42P07"))
     }
@@ -256,7 +258,7 @@ pub(crate) fn is_conflict(error: &sqlx::Error) -> bool {
     const SQLITE_BUSY: i32 = 5;
     const SQLITE_LOCKED: i32 = 6;
 
-    // A serialization failure, a deadlock, a lock time-out.
+    // PostgreSQL's codes stand for a serialization failure, a deadlock and a lock time-out.
     matches!(postgres_code(error), Some("40001" | "40P01" | "55P03"))
         || matches!(sqlite_code(error), Some(SQLITE_BUSY | SQLITE_LOCKED))
 }

@@ -20,7 +20,8 @@ use super::Error;
 pub struct WiringError {
     /// What kind of thing is at fault.
     pub subject: WiringSubject,
-    /// Its name, if it has one. A sink's name is its target, and a retention's name is its sequence.
+    /// The name of the thing at fault, if it has one. A sink's name is its target, and a retention's name is its
+    /// sequence.
     pub name: Option<String>,
     /// The reducer's version, if one version is at fault.
     pub version: Option<u32>,

@@ -13,16 +13,16 @@ use crate::{
     names::excerpt,
 };
 
-/// Attributes that have a place of their own in an event.
-const OWN: [&str; 9] =
+/// The attributes that have fields of their own in an event, and so cannot be given as further attributes.
+const CORE_ATTRIBUTES: [&str; 9] =
     ["specversion", "id", "source", "type", "subject", "time", "correlationid", "causationid", "data"];
 
-/// Reads an event that needs only its `type`; whatever else it gives must be valid.
+/// Reads one CloudEvent. Only its `type` is required, but whatever else it gives must be valid.
 pub(crate) fn read(json: &str) -> Result<NewEvent, String> {
     let fields = Fields::parse(json).map_err(|error| syntax_error(&error))?;
     let mut event = NewEvent::default();
     let mut event_type = None;
-    let mut seen = HashSet::with_capacity(OWN.len());
+    let mut seen = HashSet::with_capacity(CORE_ATTRIBUTES.len());
 
     for (name, json) in fields.iter() {
         if !seen.insert(name) {
@@ -50,7 +50,7 @@ pub(crate) fn read(json: &str) -> Result<NewEvent, String> {
             _ => {
                 check_attribute(name, json)?;
                 event.attributes.push((name.to_owned(), json.to_owned()));
-                // At once, since a large body can have a million.
+                // The limit is checked after each attribute, since a large body can have a million of them.
                 event.check_attributes()?;
             }
         }
@@ -67,7 +67,7 @@ pub(crate) fn read_batch(
 ) -> Result<Vec<NewEvent>, String> {
     let syntax =
         |error: serde_json::Error| format!("not a JSON array ({})", excerpt(&error.to_string(), 200));
-    // Counted first, since items that are ignored take no memory.
+    // The items are counted before they are read, since counting them takes no memory.
     let count = serde_json::from_str::<Vec<IgnoredAny>>(json).map_err(syntax)?.len();
     if count > MAX_JSON_BATCH {
         return Err(format!("the batch has {count} events, and may have {MAX_JSON_BATCH}; split it"));
@@ -81,7 +81,7 @@ pub(crate) fn read_batch(
 pub(crate) fn write(event: &RecordedEvent) -> String {
     let meta = &event.meta;
     let attributes = meta.attributes.as_deref().and_then(|json| Fields::parse(json).ok()).unwrap_or_default();
-    let time = attributes.get("time").is_none().then(|| spell(meta.time));
+    let time = attributes.get("time").is_none().then(|| format_time(meta.time));
     let texts = [
         ("specversion", Some("1.0")),
         ("id", Some(meta.id())),
@@ -143,7 +143,7 @@ pub(crate) fn check_attribute(name: &str, json: &str) -> Result<(), String> {
              and your own fields go inside `data`"
         ));
     }
-    if OWN.contains(&name) {
+    if CORE_ATTRIBUTES.contains(&name) {
         return Err(format!("`{name}` has a setter of its own"));
     }
     match name {
@@ -169,7 +169,8 @@ fn read_time(json: &str, event: &mut NewEvent) -> Result<(), String> {
         )
     })?;
     let stored = DateTime::from_timestamp_micros(given.timestamp_micros()).ok_or("`time` is out of range")?;
-    // The column holds microseconds in UTC. An offset or finer digits are kept beside it.
+    // The `time` column holds microseconds in UTC. A time with an offset or with finer digits is also kept as an
+    // attribute.
     if given.offset().local_minus_utc() != 0 || given != stored {
         let spelled = given.to_rfc3339_opts(SecondsFormat::AutoSi, true);
         event.attributes.push(("time".to_owned(), quote(&spelled)));
@@ -178,7 +179,7 @@ fn read_time(json: &str, event: &mut NewEvent) -> Result<(), String> {
     Ok(())
 }
 
-fn spell(time: DateTime<Utc>) -> String {
+fn format_time(time: DateTime<Utc>) -> String {
     time.to_rfc3339_opts(SecondsFormat::AutoSi, true)
 }
 
@@ -186,7 +187,7 @@ fn string(name: &str, json: &str) -> Result<String, String> {
     serde_json::from_str(json).map_err(|_| format!("`{name}` must be a string, not {}", excerpt(json, 40)))
 }
 
-/// The caller knows the line, and serde's own count would contradict it.
+/// Words a syntax error without serde's line number, which would contradict the line that the caller reports.
 fn syntax_error(error: &serde_json::Error) -> String {
     let text = error.to_string();
     let cause = text.rsplit_once(" at line ").map_or(text.as_str(), |(cause, _)| cause);

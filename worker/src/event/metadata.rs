@@ -1,3 +1,5 @@
+//! An event's id, type, place in the log and other attributes, stored compactly.
+
 use std::fmt;
 
 use chrono::{DateTime, Utc};
@@ -8,20 +10,22 @@ use crate::json::Fields;
 /// All that is known of an event besides its data.
 #[derive(Clone, PartialEq)]
 pub struct Metadata {
-    /// The [`Names`], one after another. A string for each would make allocation a quarter of an observer's work.
+    /// The [`Names`], joined into one string. A string for each would make allocation a quarter of an observer's work.
     names: String,
+    /// The offset in `names` at which each name ends. A name that is absent has no length.
     ends: [u32; 7],
     pub(crate) position: Option<i64>,
     pub(crate) version: Option<i64>,
     pub(crate) time: DateTime<Utc>,
     pub(crate) recorded_at: DateTime<Utc>,
-    /// A JSON object.
+    /// The further attributes, as a JSON object.
     pub(crate) attributes: Option<String>,
     /// Whether some of the event's text could not be read from PostgreSQL, and was replaced with U+FFFD.
     pub(crate) is_unreadable: bool,
 }
 
-/// No name is ever empty.
+/// The texts that identify an event and relate it to others. No name is ever empty, so [`Metadata`] can store an absent
+/// one as an empty text.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Names<'a> {
     pub(crate) id: &'a str,
@@ -29,74 +33,75 @@ pub(crate) struct Names<'a> {
     pub(crate) event_type: &'a str,
     pub(crate) sequence: &'a str,
     pub(crate) stream: Option<&'a str>,
-    /// `None` is the event's own id.
+    /// The correlation id, or `None` if that is the event's own id.
     pub(crate) correlation_id: Option<&'a str>,
     pub(crate) causation_id: Option<&'a str>,
 }
 
 impl Metadata {
-    /// With the source, names the event for good. Use it to make effects outside the database idempotent.
+    /// The event's id. Together with the source, it identifies the event for good. Use it to make effects outside the
+    /// database idempotent.
     pub fn id(&self) -> &str {
         self.name(0)
     }
 
-    /// Where it comes from.
+    /// Where the event comes from.
     pub fn source(&self) -> &str {
         self.name(1)
     }
 
-    /// Its type.
+    /// The event's type.
     pub fn event_type(&self) -> &str {
         self.name(2)
     }
 
-    /// The sequence that it is in.
+    /// The sequence that the event is in.
     pub fn sequence(&self) -> &str {
         self.name(3)
     }
 
-    /// Its place in that sequence, from 1. A sync handler sees none, since positions are given after commit.
+    /// The event's place in its sequence, from 1. A sync handler sees none, since positions are given after commit.
     pub fn position(&self) -> Option<i64> {
         self.position
     }
 
-    /// The thing that it is about.
+    /// The thing that the event is about.
     pub fn stream(&self) -> Option<&str> {
         self.optional_name(4)
     }
 
-    /// Its place in that stream, from 1.
+    /// The event's place in its stream, from 1.
     pub fn version(&self) -> Option<i64> {
         self.version
     }
 
-    /// When it happened, by the publisher's word.
+    /// When the event happened, according to its publisher.
     pub fn time(&self) -> DateTime<Utc> {
         self.time
     }
 
-    /// When it was stored, by the database's clock.
+    /// When the event was stored, by the database's clock.
     pub fn recorded_at(&self) -> DateTime<Utc> {
         self.recorded_at
     }
 
-    /// Shared by a chain of events. One that starts a chain has its own id here.
+    /// The id that a chain of events shares. An event that starts a chain has its own id here.
     pub fn correlation_id(&self) -> &str {
         self.optional_name(5).unwrap_or(self.id())
     }
 
-    /// The id of what caused it.
+    /// The id of what caused the event.
     pub fn causation_id(&self) -> Option<&str> {
         self.optional_name(6)
     }
 
-    /// A further CloudEvents attribute, such as `traceparent`, if it is there and has that type.
+    /// A further CloudEvents attribute, such as `traceparent`, if the event has it and its value fits `T`.
     pub fn attribute<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
         let fields = Fields::parse(self.attributes.as_deref()?).ok()?;
         serde_json::from_str(fields.get(name)?).ok()
     }
 
-    /// With no place, time or attributes yet.
+    /// Makes metadata that has these names, and no position, version, times or attributes yet.
     pub(crate) fn new(names: Names<'_>) -> Self {
         let (names, ends) = names.joined();
         let (time, recorded_at) = Default::default();
@@ -132,7 +137,7 @@ impl Metadata {
         (self.names, self.ends) = Names { stream: Some(stream), ..self.names() }.joined();
     }
 
-    /// Returns whether any of them had the character.
+    /// Replaces a character in all of the names, and returns whether any name had it.
     pub(crate) fn replace_in_names(&mut self, old: char, new: &str) -> bool {
         if !self.names.contains(old) {
             return false;

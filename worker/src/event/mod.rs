@@ -29,7 +29,8 @@ use serde::{Serialize, de::DeserializeOwned};
 /// }
 /// ```
 pub trait Event: Serialize + DeserializeOwned + Send + 'static {
-    /// The name that it is stored under. It outlives the Rust type, so it is spelled out.
+    /// The event type that these events are stored under. Stored events outlive the Rust type, so the name is given
+    /// explicitly.
     const TYPE: &'static str;
 
     /// The thing that the event is about. Observers take the events of one stream in order.
@@ -38,12 +39,12 @@ pub trait Event: Serialize + DeserializeOwned + Send + 'static {
     }
 }
 
-/// The attribute that gives the source of an event's cause, where that differs from its own.
+/// The attribute that gives the source of an event's cause, where that differs from the event's own source.
 pub(crate) const CAUSATION_SOURCE: &str = "causationsource";
 pub(crate) const STRUCTURED_TYPE: &str = "application/cloudevents+json";
 pub(crate) const BATCH_TYPE: &str = "application/cloudevents-batch+json";
 
-/// A content type in lower case, without its parameters.
+/// Returns a content type in lower case, without its parameters.
 pub(crate) fn media_type(content_type: &str) -> String {
     content_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
 }

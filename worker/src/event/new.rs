@@ -1,3 +1,5 @@
+//! Builds and checks an event before it is published.
+
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -8,7 +10,7 @@ use crate::{
     names::check_text,
 };
 
-/// The names of these are the same as attributes and as headers.
+/// The names of the W3C trace context's two fields, which are the same as attributes and as headers.
 pub(crate) const TRACE_CONTEXT: [&str; 2] = ["traceparent", "tracestate"];
 
 /// An event that is yet to be published.
@@ -31,67 +33,68 @@ pub struct NewEvent {
     pub(crate) causation_id: Option<String>,
     /// The source of the event that `causation_id` names, if that is known.
     pub(crate) causation_source: Option<String>,
-    /// Names, each with its value as JSON.
+    /// The further attributes, each as its name and its value in JSON.
     pub(crate) attributes: Vec<(String, String)>,
     pub(crate) data: Option<String>,
-    /// Kept for `publish` to report, so that building never fails.
+    /// A mistake in what a setter was given. `publish` reports it, so that the setters never fail.
     mistake: Option<String>,
 }
 
 impl NewEvent {
-    /// An event of this type, with no stream and no data.
+    /// Makes an event of this type, with no stream and no data.
     pub fn new(event_type: impl Into<String>) -> Self {
         Self { event_type: event_type.into(), ..Self::default() }
     }
 
-    /// The thing that it is about.
+    /// Sets the event's stream, which is the thing that the event is about.
     pub fn stream(self, stream: impl Into<String>) -> Self {
         Self { stream: Some(stream.into()), ..self }
     }
 
-    /// Its data, to be written as JSON.
+    /// Sets the event's data to this value, written as JSON.
     pub fn data(self, data: &impl Serialize) -> Self {
         match serde_json::to_string(data) {
             Ok(json) => Self { data: Some(json), ..self },
-            Err(error) => self.mistaken(format!("data cannot be written as JSON: {error}")),
+            Err(error) => self.with_mistake(format!("data cannot be written as JSON: {error}")),
         }
     }
 
-    /// Its data as JSON text, which is stored as it is.
+    /// Sets the event's data to this JSON text, which is stored as it is.
     pub fn json(self, json: impl Into<String>) -> Self {
         let json = json.into();
         match serde_json::from_str::<&RawValue>(&json) {
             Ok(_) => Self { data: Some(json), ..self },
-            Err(error) => self.mistaken(format!("data is not JSON: {error}")),
+            Err(error) => self.with_mistake(format!("data is not JSON: {error}")),
         }
     }
 
-    /// Its id, in place of a new UUID. The same source and id twice in a sequence is one event.
+    /// Sets the event's id, in place of a new UUID. A sequence stores only one event with the same source and id.
     pub fn id(self, id: impl Into<String>) -> Self {
         Self { id: Some(id.into()), ..self }
     }
 
-    /// Where it comes from, in place of the builder's source.
+    /// Sets where the event comes from, in place of the builder's source.
     pub fn source(self, source: impl Into<String>) -> Self {
         Self { source: Some(source.into()), ..self }
     }
 
-    /// When it happened, to the microsecond, in place of now.
+    /// Sets when the event happened, to the microsecond. The default is the time when it is stored.
     pub fn time(self, time: DateTime<Utc>) -> Self {
         Self { time: Some(time), ..self }
     }
 
-    /// The id that it shares with all that follows from it, in place of its own.
+    /// Sets the id that the event shares with all the events that follow from it. The default is the event's own id.
     pub fn correlation_id(self, id: impl Into<String>) -> Self {
         Self { correlation_id: Some(id.into()), ..self }
     }
 
-    /// The id of what caused it.
+    /// Sets the id of what caused the event.
     pub fn causation_id(self, id: impl Into<String>) -> Self {
         Self { causation_id: Some(id.into()), ..self }
     }
 
-    /// A further CloudEvents attribute: a lower-case name with a string, an integer or a boolean.
+    /// Sets a further CloudEvents attribute. Its name must be in lower case, and its value must be a string, an integer
+    /// or a boolean.
     pub fn attribute(mut self, name: impl Into<String>, value: impl Serialize) -> Self {
         let name = name.into();
         let json = serde_json::to_string(&value).map_err(|error| error.to_string());
@@ -101,7 +104,7 @@ impl NewEvent {
                 self.attributes.push((name, json));
                 self
             }
-            Err(mistake) => self.mistaken(mistake),
+            Err(mistake) => self.with_mistake(mistake),
         }
     }
 
@@ -113,7 +116,7 @@ impl NewEvent {
         self.traced(|name| cause.attribute(name))
     }
 
-    /// Takes the W3C trace context from elsewhere, unless it has its own.
+    /// Adds the W3C trace context that `find` gives, unless the event has one of its own.
     pub(crate) fn traced(self, find: impl Fn(&str) -> Option<String>) -> Self {
         if self.attributes.iter().any(|(name, _)| name == TRACE_CONTEXT[0]) {
             return self;
@@ -164,7 +167,7 @@ impl NewEvent {
         }
     }
 
-    fn mistaken(self, mistake: String) -> Self {
+    fn with_mistake(self, mistake: String) -> Self {
         Self { mistake: Some(mistake), ..self }
     }
 }

@@ -1,3 +1,5 @@
+//! An event as it is read back from the log.
+
 use serde::de::DeserializeOwned;
 
 use super::{Metadata, cloudevent};
@@ -6,19 +8,20 @@ use crate::{Error, Failure, Result, json::Fields};
 /// An event in the log.
 #[derive(Debug, Clone, PartialEq)]
 pub struct RecordedEvent {
-    /// All but its data.
+    /// Everything about the event except its data.
     pub meta: Metadata,
     pub(crate) data: Option<String>,
+    /// The event's place in the order of inserts. An event has a serial before it has a position.
     pub(crate) serial: i64,
 }
 
 impl RecordedEvent {
-    /// Its data, exactly as published.
+    /// The event's data, exactly as it was published.
     pub fn json(&self) -> Option<&str> {
         self.data.as_deref()
     }
 
-    /// Its data as a Rust value. No data reads as `null`.
+    /// Decodes the event's data as a Rust value. If the event has no data, the value is decoded from `null`.
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T> {
         serde_json::from_str(self.json().unwrap_or("null")).map_err(|error| {
             let rust_type = std::any::type_name::<T>();
@@ -29,16 +32,18 @@ impl RecordedEvent {
         })
     }
 
-    /// The event as one line of CloudEvents JSON.
+    /// Returns the event as one line of CloudEvents JSON.
     pub fn to_cloudevent(&self) -> String {
         cloudevent::write(self)
     }
 
+    /// Decodes the data for a user's function. Data that does not fit is a permanent failure.
     pub(crate) fn for_run<T: DeserializeOwned>(&self) -> Result<T, Failure> {
         self.decode().map_err(Failure::decode)
     }
 
-    /// Gives it an operator's JSON in place of its own data. Bytes go with their content type, or they would be sent instead.
+    /// Replaces the event's data with JSON that an operator gave. Any binary data is removed, along with its content
+    /// type, since it would otherwise be sent in place of the JSON.
     pub(crate) fn replace_data(&mut self, json: String) {
         let attributes =
             self.meta.attributes.as_deref().and_then(|attributes| Fields::parse(attributes).ok());
@@ -50,12 +55,12 @@ impl RecordedEvent {
         (self.data, self.meta.is_unreadable) = (Some(json), false);
     }
 
-    /// For events that were read by position, and so have one.
+    /// Returns the position of an event that is known to have one, because it was read by position.
     pub(crate) fn position(&self) -> i64 {
         self.meta.position.unwrap_or_default()
     }
 
-    /// Roughly the memory that it takes.
+    /// Estimates how many bytes of memory the event takes.
     pub(crate) fn weight(&self) -> usize {
         let length = |text: &Option<String>| text.as_ref().map_or(0, String::len);
         512 + length(&self.data) + length(&self.meta.attributes)

@@ -19,19 +19,21 @@ use crate::{
     names::check_name,
 };
 
-/// How often to plan again after another transaction stored one of the same ids.
+/// How many times to try an append. It starts again when another transaction has stored one of the same ids.
 const TRIES: usize = 4;
-/// So many events are taken to be new if the first and the last are. The log's unique index has the last word.
-const MANY: usize = 100;
+/// With at least this many events that have ids of their own, the first try looks up only the first and the last. If
+/// both are new, it assumes that the rest are. The log's unique index catches a wrong guess, and the next try looks up
+/// every id.
+const MIN_EVENTS_TO_SAMPLE: usize = 100;
 
 /// An event on its way into the log. Appending fills in what only the database knows.
 #[derive(Debug)]
 pub(crate) struct Draft {
     pub(crate) event: RecordedEvent,
-    /// Whether the publisher chose the id. Only then can it be a duplicate.
+    /// Whether the publisher chose the id. Only then can the event be a duplicate.
     pub(crate) named: bool,
     /// Whether the publisher gave the time.
-    pub(crate) timed: bool,
+    pub(crate) has_own_time: bool,
     pub(crate) duplicate: bool,
 }
 
@@ -39,9 +41,10 @@ impl Draft {
     pub(crate) fn new(new: NewEvent, sequence: &str, default_source: &str, most: EventSize) -> Result<Self> {
         check_name(sequence).map_err(|cause| Error::InvalidEvent(format!("the sequence {cause}")))?;
         new.check().and_then(|()| new.check_limits(most)).map_err(Error::InvalidEvent)?;
-        let (named, timed) = (new.id.is_some(), new.time.is_some());
+        let (named, has_own_time) = (new.id.is_some(), new.time.is_some());
         let id = new.id.unwrap_or_else(|| Uuid::now_v7().to_string());
-        // An id names an event only together with its source, so a cause from elsewhere needs that too.
+        // An id names an event only together with its source, so a cause from another source is recorded with that
+        // source.
         let source = new.source.as_deref().unwrap_or(default_source);
         let is_given = new.attributes.iter().any(|(name, _)| name == CAUSATION_SOURCE);
         let other_source =
@@ -60,13 +63,19 @@ impl Draft {
         meta.attributes = attributes.clone().next().map(|_| cloudevent::object(attributes));
         let time = new.time.and_then(|time| DateTime::from_timestamp_micros(time.timestamp_micros()));
         meta.time = time.unwrap_or_default();
-        Ok(Self { event: RecordedEvent { meta, data: new.data, serial: 0 }, named, timed, duplicate: false })
+        Ok(Self {
+            event: RecordedEvent { meta, data: new.data, serial: 0 },
+            named,
+            has_own_time,
+            duplicate: false,
+        })
     }
 
+    /// Fills in the serial and the time of recording, once the event has been inserted.
     pub(crate) fn stored(&mut self, serial: i64, at: DateTime<Utc>) {
         self.event.serial = serial;
         self.event.meta.recorded_at = at;
-        if !self.timed {
+        if !self.has_own_time {
             self.event.meta.time = at;
         }
     }
@@ -75,14 +84,16 @@ impl Draft {
 /// When events get their positions on PostgreSQL. SQLite has one writer, and always gives them at once.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Numbering {
+    /// The events are staged, and get their positions after their transaction has committed.
     AfterCommit,
-    /// Saves the second write, but holds the sequence's lock. It is only for the last step of a transaction
-    /// that is Ensue's own. No handler can run inline after it, so the drafts get no serials or times.
+    /// The events are inserted with their positions. That saves the second write of each row, but holds the sequence's
+    /// lock, so it is only for the last step of a transaction that is Ensue's own. No handler can run inline after it,
+    /// so the drafts get no serials or times.
     Now,
 }
 
-/// Appends all of the drafts, which share a sequence, or none. An error leaves the transaction usable unless
-/// it came from the database. With `expected`, they also share a stream, which must be at that version.
+/// Appends all of the drafts, or none. They must share a sequence. With `expected`, they must also share a stream,
+/// which must be at that version. An error leaves the transaction usable unless it came from the database.
 pub(crate) async fn append(
     conn: &mut Conn<'_>,
     drafts: &mut [Draft],
@@ -108,7 +119,7 @@ pub(crate) async fn append(
         let outcome = append_many(&mut savepoint, &sequence, drafts, expected, numbering).await;
         match savepoint.settle(outcome).await {
             Err(error) if error.is_unique_violation() => {}
-            // Staged, it can wait for a row without making the whole sequence wait.
+            // The next try stages the events, so that it can wait for a row without making the whole sequence wait.
             Err(Error::Conflict(_)) if numbering == Numbering::Now => numbering = Numbering::AfterCommit,
             outcome => return outcome,
         }
@@ -132,7 +143,8 @@ async fn stage_one(conn: &mut Conn<'_>, draft: &mut Draft, expected: Option<i64>
     Ok(())
 }
 
-/// Locks streams, and then the sequence, so that nobody waits for a stream while holding up numbering.
+/// Appends the drafts that are not duplicates. It locks their streams before the sequence, so that nobody waits for a
+/// stream while holding up numbering.
 async fn append_many(
     conn: &mut Conn<'_>,
     sequence: &str,
@@ -149,7 +161,7 @@ async fn append_many(
     for stream in fresh.iter().filter_map(|draft| draft.event.meta.stream()) {
         *counts.entry(stream).or_insert(0) += 1;
     }
-    let mut versions = inserts::lengthen_streams(conn, sequence, &counts).await?;
+    let mut versions = inserts::advance_stream_versions(conn, sequence, &counts).await?;
     if let (Some(expected), Some((stream, &actual))) = (expected, versions.iter().next())
         && expected != actual
     {
@@ -178,22 +190,24 @@ async fn append_many(
     Ok(())
 }
 
+/// Marks each draft whose source and id are already in the sequence, or in an earlier draft. With `may_sample`, it may
+/// miss some of those in the sequence, as [`MIN_EVENTS_TO_SAMPLE`] explains.
 pub(crate) async fn mark_duplicates(
     conn: &mut Conn<'_>,
     sequence: &str,
     drafts: &mut [Draft],
-    is_hopeful: bool,
+    may_sample: bool,
 ) -> Result<()> {
     let named: Vec<_> = drafts.iter().enumerate().filter(|(_, draft)| draft.named).collect();
     let known = match named[..] {
         [first, .., last]
-            if is_hopeful
-                && named.len() >= MANY
-                && inserts::known(conn, sequence, &[first, last]).await?.is_empty() =>
+            if may_sample
+                && named.len() >= MIN_EVENTS_TO_SAMPLE
+                && inserts::find_duplicates(conn, sequence, &[first, last]).await?.is_empty() =>
         {
             Vec::new()
         }
-        _ => inserts::known(conn, sequence, &named).await?,
+        _ => inserts::find_duplicates(conn, sequence, &named).await?,
     };
     let mut seen = HashSet::default();
     for Draft { event, named, duplicate, .. } in drafts.iter_mut() {

@@ -1,4 +1,4 @@
-//! Reading the log.
+//! The queries that read events from the log, in pages of bounded size.
 
 use std::collections::HashMap;
 
@@ -12,7 +12,8 @@ use crate::{
     filter::Filter,
 };
 
-/// Data of over `{small}` bytes is left out, and its size is given. Neither database reads a value to tell its size.
+/// The columns of an event. Data of over `{small}` bytes is left out, and its size is given instead. Neither database
+/// reads a value to tell its size.
 const COLUMNS: &str = "e.serial,
     CASE WHEN octet_length(e.data) > {small} THEN CAST(octet_length(e.data) AS bigint) END AS size,
     e.position, e.version, e.time, e.recorded_at, {text: e.attributes} AS attributes,
@@ -20,7 +21,7 @@ const COLUMNS: &str = "e.serial,
     {text: e.source} AS source, {text: e.id} AS id, {text: e.type} AS type, {text: e.stream} AS stream,
     {text: e.correlation_id} AS correlation_id, {text: e.causation_id} AS causation_id";
 
-/// What `COLUMNS` leaves out.
+/// The columns that give the large data that `COLUMNS` leaves out.
 const LARGE_DATA: &str = "e.serial, CASE WHEN octet_length(e.data) > {small} THEN {text: e.data} END AS data";
 
 pub(crate) struct Page {
@@ -29,7 +30,7 @@ pub(crate) struct Page {
     pub(crate) cut: bool,
 }
 
-/// The matching events with `after < position <= until`.
+/// Reads a page of the matching events with `after < position <= until`.
 pub(crate) async fn range(
     conn: &mut Conn<'_>,
     sequence: &str,
@@ -57,7 +58,7 @@ pub(crate) async fn next_position(conn: &mut Conn<'_>, sequence: &str, after: i6
     sql.bind("sequence", sequence).bind("after", after).one(conn, |row| row.maybe()).await
 }
 
-/// A stream's events with `after < version <= until`, staged ones included.
+/// Reads a page of a stream's events with `after < version <= until`, staged ones included.
 pub(crate) async fn stream(
     conn: &mut Conn<'_>,
     sequence: &str,
@@ -81,14 +82,14 @@ pub(crate) async fn at(conn: &mut Conn<'_>, sequence: &str, positions: Vec<i64>)
     page(conn, sequence, positions.len() as u32, select).await
 }
 
-/// The serial of the newest event that PostgreSQL has yet to give a position.
+/// Returns the serial of the newest staged event, which is one that PostgreSQL has yet to give a position.
 pub(crate) async fn newest_staged(conn: &mut Conn<'_>, sequence: &str) -> Result<Option<i64>> {
     let sql =
         Sql::new("SELECT max(serial) FROM ensue._events WHERE sequence = {sequence} AND position IS NULL");
     sql.bind("sequence", sequence).one(conn, |row| row.maybe()).await
 }
 
-/// Such events with `after < serial <= until`, in the order that they will be numbered in.
+/// Reads a page of the staged events with `after < serial <= until`, in the order that they will be numbered in.
 pub(crate) async fn staged(
     conn: &mut Conn<'_>,
     sequence: &str,
@@ -101,7 +102,7 @@ pub(crate) async fn staged(
     page(conn, sequence, limit, || Sql::new(SELECT).bind("after", after).bind("until", until)).await
 }
 
-/// The first and last positions of the events whose own time is within `since <= time < before`.
+/// Returns the first and last positions of the events whose own time is within `since <= time < before`.
 pub(crate) async fn positions_between(
     conn: &mut Conn<'_>,
     sequence: &str,
@@ -119,7 +120,7 @@ pub(crate) async fn positions_between(
     .await
 }
 
-/// The last position that was recorded by a time, or else the last that was pruned.
+/// Returns the last position that was recorded by a time, or else the last that was pruned.
 pub(crate) async fn last_recorded_by(
     conn: &mut Conn<'_>,
     sequence: &str,
@@ -139,14 +140,16 @@ pub(crate) async fn now(conn: &mut Conn<'_>) -> Result<DateTime<Utc>> {
     Sql::new("SELECT {now}").value(conn).await
 }
 
-/// The clock that tests cannot move.
+/// Returns the time by the clock that tests cannot move.
 pub(crate) async fn real_now(conn: &mut Conn<'_>) -> Result<DateTime<Utc>> {
     Sql::new("SELECT {real_now}").value(conn).await
 }
 
-/// A database sends all that a query selects, whether or not it is wanted. So the first query gives only the events
-/// that are too small to overfill a page, and the sizes of the others. A second then gets as many of those as fit.
-/// A running sum in one query would do the same, but would slow every page of small events.
+/// Reads a page of at most `limit` events, which ends once it reaches [`PAGE_BYTES`].
+///
+/// A database sends all that a query selects, whether or not it is wanted. So the first query gives only the data that
+/// is too small to overfill a page, and the sizes of the rest. A second query then gets as much of the large data as
+/// fits. A running sum in one query would do the same, but would slow every page of small events.
 async fn page<'a>(
     conn: &mut Conn<'_>,
     sequence: &'a str,
@@ -186,7 +189,7 @@ async fn page<'a>(
                 event.meta.is_unreadable |= is_unreadable;
                 true
             });
-            // An event has been pruned in between.
+            // If an event was pruned between the two queries, the page is read again.
             if !is_whole {
                 continue;
             }
@@ -198,7 +201,7 @@ async fn page<'a>(
     }
 }
 
-/// With its size, if its data was left out.
+/// Reads an event from a row of `COLUMNS`. It also returns the size of the event's data, if the data was left out.
 fn read(row: &mut Row, sequence: &str) -> Result<(RecordedEvent, Option<u32>)> {
     let (serial, size) = (row.next_named("serial")?, row.maybe_next_named("size")?);
     let (position, version) = (row.maybe_next_named("position")?, row.maybe_next_named("version")?);
@@ -215,7 +218,7 @@ fn read(row: &mut Row, sequence: &str) -> Result<(RecordedEvent, Option<u32>)> {
     Ok((RecordedEvent { meta, data, serial }, size))
 }
 
-/// Puts U+FFFD where the database has marked a character, as for bytes that are not UTF-8.
+/// Puts U+FFFD wherever the database has marked a character as unreadable, as is done for bytes that are not UTF-8.
 fn replace_unreadable(RecordedEvent { meta, data, .. }: &mut RecordedEvent) {
     meta.is_unreadable |= meta.replace_in_names(UNREADABLE, "\u{fffd}");
     for text in [&mut meta.attributes, data].into_iter().flatten().filter(|text| text.contains(UNREADABLE)) {

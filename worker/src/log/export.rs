@@ -39,7 +39,8 @@ impl<W: AsyncWrite + Unpin> LineWriter<W> {
         Ok(())
     }
 
-    /// A process that must write nothing cannot give positions, so the events that have none come last.
+    /// Writes a whole sequence for a process that must not write to the database. Such a process cannot give positions,
+    /// so the events that have none come last.
     async fn write_without_numbering(&mut self, Read { store, sequence, .. }: Read<'_>) -> Result<()> {
         let newest = events::newest_staged(&mut store.connect().await?, &sequence).await?.unwrap_or(0);
         let (mut position, mut serial) = (0, 0);
@@ -48,7 +49,8 @@ impl<W: AsyncWrite + Unpin> LineWriter<W> {
             let staged = events::staged(&mut conn, &sequence, (serial, newest), PAGE).await?.events;
             let head = numbering::settled_head(&mut conn, &sequence).await?;
             drop(conn);
-            // A worker may have numbered some meanwhile. Those come first, and the page is then read again.
+            // A worker may have numbered some staged events meanwhile. Those are written first, and the page of staged
+            // events is then read again.
             if head > position {
                 self.write_all(Read::new(store, None, position + 1..=head).sequence(&sequence)).await?;
                 position = head;

@@ -8,15 +8,15 @@ use super::Draft;
 use crate::{Result, db::Encoding, event::cloudevent, limits::EventSize, names::DEFAULT_SOURCE};
 
 const BATCH_EVENTS: usize = 2000;
-const BATCH_WEIGHT: usize = 4 * 1024 * 1024;
+const BATCH_BYTES: usize = 4 * 1024 * 1024;
 
 /// What an import has done.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct Imported {
-    /// Events stored.
+    /// How many events were stored.
     pub stored: u64,
-    /// Events that the sequence already had.
+    /// How many events the sequence already had.
     pub duplicates: u64,
 }
 
@@ -25,8 +25,9 @@ pub(crate) struct LineReader<'a> {
     buffer: Vec<u8>,
     /// The number of the line that was read last.
     pub(crate) number: u64,
-    /// Of the lines without their surrounding space, so that line endings and blank lines change no id.
-    so_far: Sha256,
+    /// The hash of the lines so far, which gives an id to an event that has none. Each line is hashed without its
+    /// surrounding space, so that line endings and blank lines change no id.
+    hash_so_far: Sha256,
     most: EventSize,
     encoding: &'a Encoding,
 }
@@ -34,7 +35,7 @@ pub(crate) struct LineReader<'a> {
 pub(crate) struct ImportBatch {
     pub(crate) drafts: Vec<Draft>,
     pub(crate) first_line: u64,
-    /// The end of the input, or a bad line.
+    /// Why no batch follows this one, if none does: `Ok` at the end of the input, and `Err` at a bad line.
     pub(crate) end: Option<Result<(), String>>,
 }
 
@@ -44,13 +45,20 @@ impl<'a> LineReader<'a> {
         most: EventSize,
         encoding: &'a Encoding,
     ) -> Self {
-        Self { input: Box::new(input), buffer: Vec::new(), number: 0, so_far: Sha256::new(), most, encoding }
+        Self {
+            input: Box::new(input),
+            buffer: Vec::new(),
+            number: 0,
+            hash_so_far: Sha256::new(),
+            most,
+            encoding,
+        }
     }
 
     pub(crate) async fn batch(&mut self, sequence: &str) -> ImportBatch {
         let mut batch = ImportBatch { drafts: Vec::new(), first_line: self.number + 1, end: None };
         let mut weight = 0;
-        while batch.end.is_none() && batch.drafts.len() < BATCH_EVENTS && weight < BATCH_WEIGHT {
+        while batch.end.is_none() && batch.drafts.len() < BATCH_EVENTS && weight < BATCH_BYTES {
             match self.next(sequence).await {
                 Ok(Some(draft)) => {
                     weight += draft.event.weight();
@@ -84,7 +92,7 @@ impl<'a> LineReader<'a> {
             if line.is_empty() {
                 continue;
             }
-            self.so_far.update(line);
+            self.hash_so_far.update(line);
             let mut event = cloudevent::read(line).map_err(|cause| match line {
                 _ if line.starts_with('[') => {
                     "a JSON array; give one event a line, as `jq -c '.[]'` does".to_owned()
@@ -96,10 +104,11 @@ impl<'a> LineReader<'a> {
                 _ => cause,
             })?;
             event.id.get_or_insert_with(|| {
-                let digest: [u8; 32] = self.so_far.clone().finalize().into();
+                let digest: [u8; 32] = self.hash_so_far.clone().finalize().into();
                 Uuid::from_bytes(std::array::from_fn(|index| digest[index])).to_string()
             });
-            // Not the program's source, so that any program sees a second import as a repeat.
+            // The default source is used in place of the program's, so that any program sees a second import as a
+            // repeat.
             return Draft::new(event, sequence, DEFAULT_SOURCE, most)
                 .and_then(|draft| self.encoding.check_event(&draft.event).map(|()| Some(draft)))
                 .map_err(|error| error.to_string());

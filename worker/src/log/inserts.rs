@@ -48,8 +48,9 @@ pub(crate) async fn stage(conn: &mut Conn<'_>, draft: &Draft, expected: Option<i
     .await
 }
 
-/// The numbers of the drafts whose source and id are already in the sequence.
-pub(crate) async fn known(
+/// Returns the indexes of the drafts whose source and id are already in the sequence. Each draft is given with its
+/// index.
+pub(crate) async fn find_duplicates(
     conn: &mut Conn<'_>,
     sequence: &str,
     drafts: &[(usize, &Draft)],
@@ -62,7 +63,7 @@ pub(crate) async fn known(
         .ints("place", named().map(|(index, _)| index as i64))
         .texts("source", named().map(|(_, draft)| draft.event.meta.source()))
         .texts("id", named().map(|(_, draft)| draft.event.meta.id()));
-    // A subquery that gives a value cannot be planned as a join, which might read the whole log.
+    // The look-up is a scalar subquery so that it cannot be planned as a join, which might read the whole log.
     Sql::new(
         "SELECT d.place FROM {drafts} d
         WHERE (SELECT TRUE FROM ensue._events e WHERE e.id = d.id AND e.source = d.source AND e.sequence = {sequence})",
@@ -74,7 +75,7 @@ pub(crate) async fn known(
 }
 
 /// Locks the streams in sorted order and lengthens each by its count. Returns the versions that they had.
-pub(crate) async fn lengthen_streams(
+pub(crate) async fn advance_stream_versions(
     conn: &mut Conn<'_>,
     sequence: &str,
     counts: &BTreeMap<&str, i64>,
@@ -101,8 +102,8 @@ pub(crate) async fn lengthen_streams(
     Ok(versions.await?.into_iter().collect())
 }
 
-/// Inserts events whose versions, and positions if any, are set. Returns each one's serial and recording time,
-/// where that kind of numbering needs them.
+/// Inserts events whose versions, and positions if any, are set. Returns each one's serial and recording time, or
+/// nothing with [`Numbering::Now`].
 pub(crate) async fn insert(
     conn: &mut Conn<'_>,
     sequence: &str,
@@ -145,5 +146,5 @@ pub(crate) async fn insert(
 }
 
 fn time(draft: &Draft) -> Option<i64> {
-    draft.timed.then(|| draft.event.meta.time.timestamp_micros())
+    draft.has_own_time.then(|| draft.event.meta.time.timestamp_micros())
 }

@@ -7,39 +7,42 @@ use crate::{
     db::{Conn, Dialect, Sql},
 };
 
-/// What a worker polls for. One query, however many observers there are.
+/// The result of a worker's poll of the log. A poll is one query, however many observers there are.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct LogHeads {
+    /// The last position in each sequence.
     pub(crate) by_sequence: HashMap<String, i64>,
+    /// A number that goes up with each operator's action.
     pub(crate) revision: i64,
     /// Whether any committed event still waits for a position.
     pub(crate) staged: bool,
-    /// Names the server's present run. `None` says that commits may have been lost, and that no lease holds.
+    /// The name of the server's present run. `None` means that commits may have been lost, and that no lease holds.
     pub(crate) server: Option<String>,
-    /// How often the worker has found that the database may have gone back in time. No lane outlasts a change.
+    /// How many times the worker has found that the database may have gone back in time. Every lane stops when this
+    /// changes.
     pub(crate) era: u64,
 }
 
 impl LogHeads {
-    /// The last position in a sequence, or 0 if it has no events.
+    /// Returns the last position in a sequence, or 0 if it has no events.
     pub(crate) fn of(&self, sequence: &str) -> i64 {
         self.by_sequence.get(sequence).copied().unwrap_or(0)
     }
 
-    /// Whether it lacks something that an earlier one had.
+    /// Returns whether the revision or any head is lower than in an earlier poll.
     pub(crate) fn is_behind(&self, earlier: &Self) -> bool {
         self.revision < earlier.revision
             || earlier.by_sequence.iter().any(|(sequence, head)| self.of(sequence) < *head)
     }
 }
 
-/// The last position in each sequence that has one.
+/// Returns the last position in each sequence that has one.
 pub(crate) async fn heads(conn: &mut Conn<'_>) -> Result<HashMap<String, i64>> {
     let heads = Sql::new("SELECT name, head FROM ensue._heads").all(conn, |row| Ok((row.get()?, row.get()?)));
     Ok(heads.await?.into_iter().collect())
 }
 
-/// The last position in a sequence, once all that was committed before the call has been numbered.
+/// Returns the last position in a sequence, once all that was committed before the call has been numbered.
 pub(crate) async fn settled_head(conn: &mut Conn<'_>, sequence: &str) -> Result<i64> {
     number_all(conn).await?;
     Ok(heads(conn).await?.remove(sequence).unwrap_or(0))
@@ -65,10 +68,11 @@ pub(crate) async fn number_all(conn: &mut Conn<'_>) -> Result<()> {
     Ok(())
 }
 
-/// Takes one step of numbering first, which passes over a sequence that someone else is numbering.
+/// Polls the log for its heads and the revision. On PostgreSQL it first takes one step of numbering, which skips any
+/// sequence that someone else is numbering.
 ///
-/// `seen` is for the caller to keep with its connection. If no transaction has ended since the call before, there
-/// can be no news, and PostgreSQL says so without reading a table.
+/// `seen` is the horizon of the previous poll, which the caller keeps with its connection. If no transaction has ended
+/// since that poll, nothing can have changed. PostgreSQL then reads no table, and the result is `None`.
 pub(crate) async fn poll(conn: &mut Conn<'_>, seen: &mut Option<String>) -> Result<Option<LogHeads>> {
     let (known, mut latest) = (conn.horizon.get(), None);
     let (before, mut newest_event) = (seen.clone(), None);
@@ -89,6 +93,7 @@ pub(crate) async fn poll(conn: &mut Conn<'_>, seen: &mut Option<String>) -> Resu
         (*seen, heads.revision) = (row.maybe_named("horizon")?, row.named("revision")?);
         heads.by_sequence.extend(row.maybe_named("name")?.zip(row.maybe_named("head")?));
         heads.staged = seen.is_none();
+        // The name ends at its colon on a standby, and on a server that no worker has accepted yet.
         heads.server = row.maybe_named::<String>("server")?.filter(|server| !server.ends_with(':'));
         let newest = row.maybe_named("serial")?.zip(row.maybe_named("recorded_at")?);
         newest_event = newest.filter(|_| heads.server.is_some());
@@ -102,18 +107,19 @@ pub(crate) async fn poll(conn: &mut Conn<'_>, seen: &mut Option<String>) -> Resu
     Ok(latest)
 }
 
-/// The last position in a sequence, which gets no more until the transaction ends.
+/// Locks a sequence and returns its last position. The sequence gets no more positions until the transaction ends.
 pub(crate) async fn lock_head(conn: &mut Conn<'_>, sequence: &str) -> Result<i64> {
     let lock = Sql::new("SELECT 1 FROM ensue._sequences WHERE name = {sequence} {pg: FOR UPDATE}");
     lock.bind("sequence", sequence).execute(conn).await?;
     Ok(heads(conn).await?.remove(sequence).unwrap_or(0))
 }
 
-/// Takes the sequence's lock and claims the next `count` positions. Returns the one before them, or `None`
-/// if staged events, which must come first, are too many to number now.
+/// Takes the sequence's lock and claims the next `count` positions. Returns the position before them. Staged events
+/// must be numbered first, so it returns `None` if there are too many of those to number now.
 pub(crate) async fn claim_positions(conn: &mut Conn<'_>, sequence: &str, count: i64) -> Result<Option<i64>> {
     let known = conn.horizon.get();
-    // From here on a wait for a row, such as an uncommitted duplicate, would stall all numbering.
+    // The query sets a short lock time-out. Once the sequence is locked, a wait for a row, such as an uncommitted
+    // duplicate, would stall all numbering.
     Sql::new(
         "{pg: SELECT CASE WHEN NOT more THEN new_head END, set_config('lock_timeout', '50ms', TRUE)
             FROM ensue._number({sequence}, ensue._snapshot_of({horizon}), TRUE)}

@@ -9,11 +9,12 @@ use crate::{
     event::Names,
 };
 
-/// Neither names nor JSON can hold these.
+/// The separator between events. Neither names nor JSON can hold it, or the separator between values.
 const BETWEEN_EVENTS: char = '\x1e';
 const BETWEEN_VALUES: char = '\x1f';
 
-/// Needs a `{range}`. NULL becomes an empty text, and a large event a word that cannot be unpacked.
+/// The query that packs the events of the slot `{range}` into one text. NULL becomes an empty text. A large event
+/// becomes the word `large`, which cannot be unpacked, so that its page is read row by row.
 pub(super) const QUERY: &str = "SELECT group_concat(event, char(30)) AS page FROM (
     SELECT CASE WHEN ifnull(octet_length(data), 0) + ifnull(octet_length(attributes), 0) > 2000 THEN 'large' ELSE format(
         '%d\x1f%d\x1f%s\x1f%d\x1f%d\x1f%s\x1f%s\x1f%s\x1f%s\x1f%s\x1f%s\x1f%s\x1f%s',
@@ -22,7 +23,8 @@ pub(super) const QUERY: &str = "SELECT group_concat(event, char(30)) AS page FRO
     ) END AS event {range}
 )";
 
-/// `None` if the page must be read row by row, to keep its weight in bounds.
+/// Reads a packed page. Returns `None` if the page must be read row by row, as it must to keep its size in bounds when
+/// it has a large event.
 pub(super) async fn read<'a>(
     conn: &mut Conn<'_>,
     sequence: &'a str,

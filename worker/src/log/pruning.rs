@@ -10,13 +10,14 @@ use crate::{
 /// How many rows one step of pruning looks at.
 pub(crate) const BATCH: u32 = 1000;
 
-/// The last position that pruning has passed. Events at or before it remain only for a queue's sake.
+/// Returns the last position that pruning has passed. An event at or before it remains only if a queue still needs it.
 pub(crate) async fn pruned_to(conn: &mut Conn<'_>, sequence: &str) -> Result<i64> {
     let sql = Sql::new("SELECT coalesce(max(pruned_to), 0) FROM ensue._sequences WHERE name = {sequence}");
     sql.bind("sequence", sequence).value(conn).await
 }
 
-/// The last position of the next batch after `after`, all of which is older than `keep`.
+/// Returns the last position of the next batch to prune after `after`. The batch ends before the first event that is
+/// not older than `keep`.
 pub(crate) async fn end_of_batch(
     conn: &mut Conn<'_>,
     sequence: &str,

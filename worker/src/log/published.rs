@@ -1,16 +1,18 @@
+//! What a publish reports about each of its events.
+
 use super::Draft;
 
 /// One event of a publish.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PublishedEvent {
-    /// Its id.
+    /// The event's id.
     pub id: String,
-    /// Its source.
+    /// The event's source.
     pub source: String,
-    /// Its sequence.
+    /// The sequence that the event was published to.
     pub sequence: String,
-    /// Its place in its stream, unless it has no stream or is a duplicate.
+    /// The event's place in its stream, unless it has no stream or is a duplicate.
     pub version: Option<i64>,
     /// Whether the sequence already had this source and id, so that nothing was stored.
     pub duplicate: bool,

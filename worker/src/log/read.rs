@@ -1,3 +1,5 @@
+//! The application's reads of a sequence or a stream, which go page by page.
+
 use std::ops::{Bound, RangeBounds};
 
 use futures_util::{FutureExt, Stream, TryStreamExt, future::BoxFuture, stream};
@@ -14,7 +16,7 @@ pub struct Read<'a> {
     pub(super) store: &'a Store,
     pub(super) sequence: String,
     stream: Option<String>,
-    /// Positions, or in a stream versions: `after < it <= until`.
+    /// The lower bound of the range `after < n <= until`, where `n` is a position, or a version if a stream is read.
     after: i64,
     until: i64,
 }
@@ -31,7 +33,8 @@ impl<'a> Read<'a> {
         Self { sequence: name.into(), ..self }
     }
 
-    /// The events one by one, in constant memory. A read by position ends where the log ended when it began.
+    /// Gives the events one by one, in constant memory. A read by position ends where the log ended when the read
+    /// began.
     pub fn into_stream(self) -> impl Stream<Item = Result<RecordedEvent>> + Send + Unpin + 'a {
         let pages = stream::once(self.bounded()).map_ok(|read| stream::try_unfold(read, Self::next_page));
         Box::pin(pages.try_flatten().map_ok(|page| stream::iter(page.into_iter().map(Ok))).try_flatten())
@@ -48,7 +51,7 @@ impl<'a> Read<'a> {
 
     async fn bounded(mut self) -> Result<Self> {
         let head = numbering::settled_head(&mut self.store.connect().await?, &self.sequence).await?;
-        // No stream is longer than its sequence.
+        // No stream is longer than its sequence, so the head is a bound for versions too.
         self.until = self.until.min(head);
         Ok(self)
     }
@@ -72,7 +75,8 @@ impl<'a> Read<'a> {
                     events::range(conn, &self.sequence, (self.after, until), &Filter::all(), limit).await?;
                 let last = page.events.last().map(RecordedEvent::position).filter(|_| page.cut);
                 let last = match page.events[..] {
-                    // They have been pruned, and millions more may have been.
+                    // The page's events have been pruned. Millions more may have been, so the read skips to the next
+                    // event that exists.
                     [] => events::next_position(conn, &self.sequence, until)
                         .await?
                         .map_or(self.until, |next| next - 1),
@@ -95,7 +99,7 @@ impl<'a> IntoFuture for Read<'a> {
     }
 }
 
-/// A range as the two numbers with `after < it <= until`, where it has them.
+/// Converts a range to the bounds in `after < n <= until`. An end that is open gives `None`.
 pub(crate) fn after_and_until(range: &impl RangeBounds<i64>) -> (Option<i64>, Option<i64>) {
     let after = match range.start_bound() {
         Bound::Included(first) => Some(first.saturating_sub(1).max(0)),

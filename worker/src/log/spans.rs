@@ -9,21 +9,22 @@ use crate::{
     filter::Filter,
 };
 
-/// Positions in a block. Rows are stored by it, so it can never change.
+/// The number of positions in a block. Spans are stored by their block's number, so this can never change.
 pub(crate) const BLOCK: i64 = 10_000;
 
-/// The last position that is summarised, or that was pruned with all of its block.
+/// Returns the last position that is summarised, or that was pruned with all of its block.
 pub(crate) async fn end(conn: &mut Conn<'_>, sequence: &str) -> Result<i64> {
     let sql = Sql::new("SELECT coalesce(max(block) + 1, 0) FROM ensue._spans WHERE sequence = {sequence}");
     let blocks = sql.bind("sequence", sequence).value::<i64>(conn).await?;
     Ok(blocks.max(pruning::pruned_to(conn, sequence).await? / BLOCK) * BLOCK)
 }
 
-/// Summarises the next block if the log has all of it, and says whether it did. Anyone may, at any time.
+/// Summarises the next block if the log has all of it, and returns whether it did. Any process may call this at any
+/// time.
 pub(crate) async fn extend(store: &Store, sequence: &str) -> Result<bool> {
     let mut conn = store.connect_for_bookkeeping().await?;
     let after = end(&mut conn, sequence).await?;
-    // Read apart from the write, which on SQLite holds up every other.
+    // The block is read before the write begins, since on SQLite a write holds up every other writer.
     let spans: Vec<(String, [i64; 4])> = Sql::new(
         "SELECT {text: type} AS event_type, min(position) AS first, max(position) AS last,
             min(time) AS earliest, max(time) AS latest
@@ -64,8 +65,9 @@ pub(crate) async fn extend(store: &Store, sequence: &str) -> Result<bool> {
     conn.commit().await.map(|()| true)
 }
 
-/// The last stretch below a position that may hold a matching event: its first and last positions.
-pub(crate) async fn last_likely(
+/// Returns the first and last positions of the latest range that begins below `before` and may hold a matching event.
+/// The range lies within one block.
+pub(crate) async fn last_candidate_range(
     conn: &mut Conn<'_>,
     sequence: &str,
     filter: &EventFilter,

@@ -16,7 +16,8 @@ const RECENT_MINUTES: i64 = 30;
 const RUN_TIME_MINUTES: i64 = 5;
 
 impl Operator {
-    /// What one observer did, or all together, oldest first. The last stretch is the one that is under way.
+    /// Returns what one observer did, or all together, in each stretch of the period, oldest first. The last stretch is
+    /// the one that is under way.
     pub async fn activity(&self, observer: Option<&str>, period: Period) -> Result<Vec<Activity>> {
         let conn = &mut self.engine.store.connect().await?;
         if let Some(name) = observer {
@@ -43,7 +44,7 @@ pub(super) fn first_recent_minute(now: DateTime<Utc>) -> i64 {
     minute_of(now) + 1 - RECENT_MINUTES
 }
 
-/// From one observer's minutes.
+/// Works out an observer's recent rate and mean run time from its counts for each minute.
 pub(super) fn recent(minutes: &[Minute], now: DateTime<Utc>) -> Recent {
     let this = minute_of(now);
     let done_in =

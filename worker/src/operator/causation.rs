@@ -17,29 +17,30 @@ const MOST_CANDIDATES: u32 = 1000;
 
 type WithAttributes = (LoggedEvent, Option<String>);
 
-/// Also says whether there is more. Publishers choose causation ids, so they may form a ring. Each event is listed once.
+/// Returns the event's chain of causes, the event itself and its effects, and whether that tree was cut short.
+/// Publishers choose causation ids, so these may form a cycle. Each event is listed only once.
 pub(super) async fn tree_of(
     conn: &mut Conn<'_>,
     event: &LoggedEvent,
     attributes: Option<&str>,
 ) -> Result<(Vec<Relative>, bool)> {
     let this = record!(LoggedEvent { data: None, data_cut: event.data.is_some(), ..event.clone().into() });
-    let (mut line, mut earliest, mut is_cut) =
+    let (mut lineage, mut earliest, mut is_cut) =
         (vec![this.clone()], (this, attributes.map(str::to_owned)), false);
     while let Some(id) = earliest.0.causation_id.clone() {
         let candidates = causation::with_ids(conn, vec![&id], MOST_CANDIDATES).await?;
         let cause = cause_among(&candidates, &earliest)
-            .filter(|(cause, _)| !line.iter().any(|one| is_same(one, cause)));
+            .filter(|(cause, _)| !lineage.iter().any(|one| is_same(one, cause)));
         let Some(cause) = cause.cloned() else { break };
-        is_cut = line.len() > MOST_CAUSES;
+        is_cut = lineage.len() > MOST_CAUSES;
         if is_cut {
             break;
         }
-        line.insert(0, cause.0.clone());
+        lineage.insert(0, cause.0.clone());
         earliest = cause;
     }
 
-    // Each effect is kept with its cause.
+    // The effects are found one level at a time. Each is kept as a pair of its cause and itself.
     let (mut effects, mut latest) = (Vec::<(LoggedEvent, LoggedEvent)>::new(), vec![event.clone()]);
     while !latest.is_empty() && effects.len() <= MOST_EFFECTS {
         let ids: Vec<_> = latest.iter().map(|cause| cause.id.as_str()).collect();
@@ -49,7 +50,7 @@ pub(super) async fn tree_of(
         let known = effects.len();
         for effect in &found {
             let is_listed =
-                line.iter().chain(effects.iter().map(|(_, one)| one)).any(|one| is_same(one, &effect.0));
+                lineage.iter().chain(effects.iter().map(|(_, one)| one)).any(|one| is_same(one, &effect.0));
             if let Some((cause, _)) = cause_among(&candidates, effect)
                 && latest.iter().any(|one| is_same(one, cause))
                 && !is_listed
@@ -63,15 +64,17 @@ pub(super) async fn tree_of(
     is_cut |= effects.len() > MOST_EFFECTS;
     effects.truncate(MOST_EFFECTS);
 
-    let depth = line.len() as u32;
+    let depth = lineage.len() as u32;
     let mut tree: Vec<_> =
-        line.into_iter().zip(0..).map(|(event, depth)| record!(Relative { depth, event })).collect();
-    descend(event, depth, &mut effects, &mut tree);
+        lineage.into_iter().zip(0..).map(|(event, depth)| record!(Relative { depth, event })).collect();
+    push_effects(event, depth, &mut effects, &mut tree);
     Ok((tree, is_cut))
 }
 
-/// Several sources may use one id. An effect that does not name its cause's source goes to the likeliest: one that was
-/// stored before it, in its chain, from its own source, and in its sequence, in that order of weight, and then the latest.
+/// Picks an effect's cause among the candidates. Several sources may use one id, so an effect that does not name its
+/// cause's source gets the likeliest candidate. What counts most is that the candidate was stored before the effect,
+/// then that it has the same correlation id, then the same source, and then the same sequence. Of equal candidates, the
+/// latest wins.
 fn cause_among<'a>(
     candidates: &'a [WithAttributes],
     (effect, attributes): &WithAttributes,
@@ -93,7 +96,7 @@ fn is_same(one: &LoggedEvent, other: &LoggedEvent) -> bool {
     (one.position, &one.sequence) == (other.position, &other.sequence)
 }
 
-fn descend(
+fn push_effects(
     cause: &LoggedEvent,
     depth: u32,
     unplaced: &mut Vec<(LoggedEvent, LoggedEvent)>,
@@ -102,6 +105,6 @@ fn descend(
     let own: Vec<_> = unplaced.extract_if(.., |(its_cause, _)| is_same(its_cause, cause)).collect();
     for (_, event) in own {
         tree.push(record!(Relative { depth, event: event.clone() }));
-        descend(&event, depth + 1, unplaced, tree);
+        push_effects(&event, depth + 1, unplaced, tree);
     }
 }

@@ -30,13 +30,14 @@ use crate::{
     sink::queries::unsent,
 };
 
-const AUDIT_BYTES: usize = 1000;
-/// How long a discard waits for workers to let go of its messages. A pause reaches them well within that.
-const CLAIM_PATIENCE: Duration = Duration::from_secs(3);
-const CLAIM_PAUSE: Duration = Duration::from_millis(100);
+const MAX_AUDIT_TEXT_BYTES: usize = 1000;
+/// How long a discard waits for workers to release their claims on its messages. An observer's pause reaches the
+/// workers well within that time.
+const CLAIM_RELEASE_TIMEOUT: Duration = Duration::from_secs(3);
+const CLAIM_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 
 impl Operator {
-    /// A page of the journal, newest first. For the next, give the id of the last message as `before`.
+    /// Returns a page of the journal, newest first. For the next page, give the id of the last message as `before`.
     pub async fn failed(
         &self,
         filter: &JournalFilter,
@@ -46,7 +47,7 @@ impl Operator {
         self.list_messages(Selection::Failed(filter), before, limit).await
     }
 
-    /// Like [`failed`](Self::failed), for the messages that wait for their next attempt.
+    /// Returns a page of the messages that wait for their next attempt. Pages work as in [`failed`](Self::failed).
     pub async fn retrying(
         &self,
         filter: &JournalFilter,
@@ -56,7 +57,8 @@ impl Operator {
         self.list_messages(Selection::Retrying(filter), before, limit).await
     }
 
-    /// Like [`failed`](Self::failed), for the messages that are behind an unfinished earlier one of their key.
+    /// Returns a page of the messages that are behind an unfinished earlier one of their key. Pages work as in
+    /// [`failed`](Self::failed).
     pub async fn held(
         &self,
         filter: &JournalFilter,
@@ -83,19 +85,19 @@ impl Operator {
             .await
     }
 
-    /// One message in the journal, with all of its data.
+    /// Returns one message in the journal, with all of its data.
     pub async fn message(&self, id: i64) -> Result<FailedMessage> {
         message(&mut self.engine.store.connect().await?, &self.engine.program, id, journal::WHOLE).await
     }
 
-    /// The matching failed messages by cause, the largest group first.
+    /// Groups the matching failed messages by cause. The largest group comes first.
     pub async fn causes(&self, filter: &JournalFilter, limit: u32) -> Result<Vec<Cause>> {
         let conn = &mut self.engine.store.connect().await?;
         check_for(conn, filter, MessageState::Failed).await?;
         journal::causes(conn, filter, limit.min(MAX_PAGE)).await
     }
 
-    /// How many failed messages match, and when the last of them went to the journal.
+    /// Returns how many failed messages match, and when the last of them went to the journal.
     pub async fn count_failed(&self, filter: &JournalFilter) -> Result<(u64, Option<DateTime<Utc>>)> {
         let conn = &mut self.engine.store.connect().await?;
         check_for(conn, filter, MessageState::Failed).await?;
@@ -112,10 +114,12 @@ impl Operator {
     /// Gives up the matching failed messages, which frees their keys.
     /// Given a sink's name, it gives up the models that the sink refused, until they change.
     ///
-    /// Given the [state](JournalFilter::state) `Retrying` or `Held`, it gives up those messages instead. One that it counts
-    /// is never run again. It is refused if a worker keeps a matching held message in hand, or the only retrying ones.
+    /// Given the [state](JournalFilter::state) `Retrying` or `Held`, it gives up those messages instead. A message that
+    /// it counts as discarded is never run again. The discard is refused if a worker has taken up a matching held
+    /// message, or all of the matching retrying ones, and does not release them within a few seconds.
     ///
-    /// Given the class `Undeployed` and no id or key, it also stops wanting their types, unless a live process does.
+    /// Given the class `Undeployed` and no id or key, it also ends the observer's want of those messages' event types,
+    /// unless a live process wants them.
     pub async fn discard(&self, filter: &JournalFilter) -> Result<Operation> {
         let selection = Selection::of(filter).ok_or_else(|| {
             Error::InvalidArgument("only failed, retrying and held messages can be discarded".to_owned())
@@ -128,16 +132,16 @@ impl Operator {
             let mut action = self.begin().await?;
             check(&mut action.conn, filter).await?;
             let claims = claims::lock(&mut action.conn, filter.observer.as_deref()).await?;
-            if !is_kept_by_workers(&mut action.conn, selection, &claims).await? {
+            if !is_blocked_by_claims(&mut action.conn, selection, &claims).await? {
                 return action.apply(Remedy::Discard, selection, &claims).await;
             }
             drop(action);
-            if began.elapsed() > CLAIM_PATIENCE {
+            if began.elapsed() > CLAIM_RELEASE_TIMEOUT {
                 let why = "nothing was discarded, since a worker has taken up a matching message and may be running it; \
                     pause its observer, let the runs under way end, and discard again";
                 return Err(Error::Refused(why.to_owned()));
             }
-            tokio::time::sleep(CLAIM_PAUSE).await;
+            tokio::time::sleep(CLAIM_CHECK_INTERVAL).await;
         }
     }
 
@@ -148,11 +152,12 @@ impl Operator {
         let count = journal::make_due(&mut action.conn, filter).await?;
         self.check_count(count, "message")?;
         let counts = journal::count_by_observer(&mut action.conn, Selection::Retrying(filter)).await?;
-        action.commit_about(filter, AuditAction::MessagesMadeDue, "ended the wait of", counts).await?;
+        action.commit_with_audit(filter, AuditAction::MessagesMadeDue, "ended the wait of", counts).await?;
         Ok(count)
     }
 
-    /// Retries a failed message with other data, in one step. The event stays as it is, for every other observer too.
+    /// Retries a failed message with other data, in one step. The event in the log stays as it is, so no other observer
+    /// sees the edit.
     ///
     /// `edits` is [`FailedMessage::edits`] as you read it. If someone has edited the message since, this is refused.
     pub async fn edit_and_retry(&self, id: i64, edits: u32, json: &str) -> Result<Operation> {
@@ -192,7 +197,7 @@ impl Action<'_> {
             return Err(Error::InvalidArgument(why.to_owned()));
         }
         let id = operations::create(conn, remedy, filter, &self.operator.who).await?;
-        // To discard them by their class is to say that their release is not coming back.
+        // An operator who discards undeployed messages by their class is saying that their release is not coming back.
         let gives_up = remedy == Remedy::Discard
             && matches!(selection, Selection::Failed(_))
             && matches!(
@@ -219,12 +224,13 @@ impl Action<'_> {
             Some(name) => vec![(name.clone(), total)],
             None => operations::count_by_observer(conn, id).await?,
         };
-        self.commit_about(filter, done, verb, counts).await?;
+        self.commit_with_audit(filter, done, verb, counts).await?;
         Ok(operation)
     }
 
-    /// Each observer whose messages were covered gets an entry, so that its own audit is whole.
-    async fn commit_about(
+    /// Records the action in the audit, and commits it. Each observer whose messages were covered gets an entry, so
+    /// that its own audit is complete.
+    async fn commit_with_audit(
         mut self,
         filter: &JournalFilter,
         done: AuditAction,
@@ -235,7 +241,7 @@ impl Action<'_> {
         for (name, count) in counts.into_iter().filter(|(_, count)| *count > 0) {
             filter.observer = Some(name.clone());
             let what = format!("{verb} {} {filter}", counted(count, "message"));
-            let what = excerpt(what.trim_end(), AUDIT_BYTES);
+            let what = excerpt(what.trim_end(), MAX_AUDIT_TEXT_BYTES);
             self.record(done, &name, &what).await?;
         }
         self.commit_unrecorded().await
@@ -252,9 +258,15 @@ async fn message(conn: &mut Conn<'_>, program: &Program, id: i64, length: i64) -
     })
 }
 
-/// A claimed message that is held still shows as held, so a discard that passed it over would seem to have covered it.
-/// One that was retrying shows as running, and matters only if it leaves nothing to discard.
-async fn is_kept_by_workers(conn: &mut Conn<'_>, selection: Selection<'_>, claims: &[Claim]) -> Result<bool> {
+/// Returns whether a discard must wait because workers have claimed some of its messages.
+///
+/// A claimed message that is held still shows as held, so a discard that passed over it would seem to have covered it.
+/// A claimed message that was retrying shows as running, so it matters only if no other message is left to discard.
+async fn is_blocked_by_claims(
+    conn: &mut Conn<'_>,
+    selection: Selection<'_>,
+    claims: &[Claim],
+) -> Result<bool> {
     Ok(!claims.is_empty()
         && journal::has_claimed(conn, selection, claims).await?
         && (matches!(selection, Selection::Held(_))
@@ -275,7 +287,8 @@ fn check_state(filter: &JournalFilter, state: MessageState) -> Result<()> {
     }
 }
 
-/// A misspelt name or pattern must not look like an empty journal.
+/// Checks a filter, and returns the registration of the name that it gives. A misspelt name or pattern is an error, so
+/// that it does not look like an empty journal.
 async fn check(conn: &mut Conn<'_>, filter: &JournalFilter) -> Result<Option<Registered>> {
     refuse_nul([&filter.key, &filter.cause].map(Option::as_deref))?;
     Filter::of(filter.event_type.as_deref()).check().map_err(Error::InvalidArgument)?;

@@ -1,4 +1,4 @@
-//! Browsing the log.
+//! An operator's search of the log.
 
 use std::time::{Duration, Instant};
 
@@ -14,12 +14,13 @@ use crate::{
 };
 
 /// How many positions one query reads when no index helps.
-pub(super) const STRIDE: i64 = 50_000;
-const PATIENCE: Duration = Duration::from_secs(2);
+pub(super) const POSITIONS_PER_SCAN: i64 = 50_000;
+/// After this long, a search returns what it has found so far, with the position to go on from.
+const SEARCH_TIME_LIMIT: Duration = Duration::from_secs(2);
 
 impl Operator {
-    /// A page of the matching events, newest first. For the next, give its `next` as `before`. Within one
-    /// sequence that is a position.
+    /// Returns a page of the matching events, newest first. For the next page, give this page's `next` as `before`. In
+    /// a search of one sequence, that number is a position.
     ///
     /// A stream, an id or a correlation id is found at once. Types and times are found by reading those parts of
     /// the log that may have them, for two seconds at most in one call.
@@ -46,14 +47,16 @@ impl Operator {
         let began = Instant::now();
 
         let (mut events, mut before) = (Vec::new(), before.map_or(end, |before| before.min(end)));
-        while before > 1 && events.len() <= limit as usize && began.elapsed() < PATIENCE {
+        while before > 1 && events.len() <= limit as usize && began.elapsed() < SEARCH_TIME_LIMIT {
+            // Each round searches one range below `before`. An index covers the whole log at once. Without one, the end
+            // of the log that has no spans yet is read in steps, and the spans say where to look in the rest.
             let after = if browsing::is_indexed(filter) {
                 0
             } else if before - 1 > summarised {
-                (before - 1 - STRIDE).max(summarised)
+                (before - 1 - POSITIONS_PER_SCAN).max(summarised)
             } else {
                 let (first, last) =
-                    spans::last_likely(conn, sequence, filter, before).await?.unwrap_or((1, 0));
+                    spans::last_candidate_range(conn, sequence, filter, before).await?.unwrap_or((1, 0));
                 before = before.min(last + 1);
                 first - 1
             };

@@ -1,5 +1,5 @@
-//! What an operator can see and do across all features. The dashboard, the API and the command line are thin faces on
-//! [`Operator`](crate::Operator). The actions that concern one feature are in that feature's folder.
+//! What an operator can see and do across all features. The dashboard, the API and the command line are thin interfaces
+//! to [`Operator`](crate::Operator). The actions that concern one feature are in that feature's folder.
 mod activity;
 mod causation;
 mod forget;

@@ -1,4 +1,4 @@
-//! How far retries and discards have come.
+//! Reports how far retries and discards have come.
 
 use ensue_model::{Kind, Operation, Remedy};
 
@@ -16,12 +16,12 @@ use crate::{
 };
 
 impl Operator {
-    /// How far a retry or a discard has come. The latest 1,000 are kept.
+    /// Returns how far a retry or a discard has come. The latest 1,000 operations are kept.
     pub async fn operation(&self, id: i64) -> Result<Operation> {
         operation(&mut self.engine.store.connect().await?, id).await
     }
 
-    /// The latest retries and discards, newest first.
+    /// Returns the latest retries and discards, newest first.
     pub async fn operations(&self, limit: u32) -> Result<Vec<Operation>> {
         latest(&mut self.engine.store.connect().await?, i64::MAX, limit.min(MAX_PAGE)).await
     }
@@ -51,7 +51,7 @@ async fn latest(conn: &mut Conn<'_>, from: i64, limit: u32) -> Result<Vec<Operat
             _ if operation.is_finished() => continue,
             _ => operations::unfinished(conn, operation.id).await?,
         };
-        // A paused lane still removes what is discarded.
+        // A pause stops only a retry, since a paused lane still removes what is discarded.
         let is_moving = |id: i64| {
             tracks.iter().filter(|track| track.id == id).any(|track| {
                 let is_paused =

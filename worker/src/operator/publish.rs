@@ -1,12 +1,12 @@
-//! Publishing for a face that has events only as text.
+//! Publishing for an interface that has events only as text, such as the API.
 
 use crate::{Error, Operator, Publish, Result, event::cloudevent};
 
 impl Operator {
     /// Publishes one CloudEvent in JSON, or an array of up to 10,000, all or none. Each needs only its `type`.
     ///
-    /// It is the application's own publish, in a transaction of its own: sync handlers run inline, and it is not
-    /// recorded as an operator's action.
+    /// This works like the application's own publish, in a transaction of its own. Sync handlers run inline, and the
+    /// publish is not recorded as an operator's action.
     pub fn publish_json(&self, json: &str) -> Result<Publish<'_, ()>> {
         let json = json.trim_start_matches('\u{feff}').trim();
         let read = |json: &str| {

@@ -1,8 +1,8 @@
-//! Looking into a queue.
+//! Lists the messages in an observer's queue.
 
 use ensue_model::{Kind, MessageState, QueuePage, record};
 
-use super::{log::STRIDE, queries::browsing};
+use super::{log::POSITIONS_PER_SCAN, queries::browsing};
 use crate::{
     Operator, Result,
     log::numbering,
@@ -14,10 +14,10 @@ use crate::{
 };
 
 impl Operator {
-    /// A page of an observer's events in one state, above a position, oldest first. A reducer's are those of its
-    /// hot generation.
+    /// Returns a page of an observer's events in one state, above the position `after`, oldest first. For a reducer,
+    /// they are the events of its hot generation.
     ///
-    /// Only a worker knows the key of an event that it has yet to read, so a `key` leaves those out.
+    /// If you give a `key`, events that no worker has read yet are left out, since only a worker can tell their keys.
     pub async fn queued(
         &self,
         observer: &str,
@@ -41,7 +41,7 @@ impl Operator {
         if let Some(track) = own.iter().find(|track| track.id == live && has_backlog) {
             let cursors = lanes::all(conn).await?.into_iter().filter(|lane| lane.track == live);
             let start = cursors.map(|lane| lane.cursor).min().unwrap_or(0).max(after);
-            let until = start.saturating_add(STRIDE);
+            let until = start.saturating_add(POSITIONS_PER_SCAN);
             searched_to = (until < numbering::settled_head(conn, sequence).await?).then_some(until);
             messages = browsing::backlog(conn, (sequence, track), (start, until), limit + 1).await?;
         }
@@ -51,12 +51,13 @@ impl Operator {
         }
         messages.retain(|message| searched_to.is_none_or(|until| message.event.position <= until));
         messages.sort_by_key(|message| message.event.position);
-        // An event that got its row between the two reads is in both. A backfill may have a message of its own for it.
+        // An event that got its queue row between the two reads is in both results, and is listed once. But a backfill
+        // may have a message of its own for the same event, and that stays.
         messages.dedup_by(|later, earlier| {
             later.event.position == earlier.event.position && !later.is_backfill && !earlier.is_backfill
         });
 
-        // The next page starts at a position, so this one takes all the messages of its last.
+        // The next page starts after a position, so this page takes all the messages at its last position.
         let last = messages.get(limit as usize - 1).map_or(i64::MAX, |message| message.event.position);
         let rest = messages.split_off(messages.partition_point(|message| message.event.position <= last));
         Ok(record!(QueuePage {

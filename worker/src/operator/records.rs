@@ -1,4 +1,4 @@
-//! Who is working, and who did what.
+//! Lists the workers, and the audit of what operators have done.
 
 use ensue_model::{AuditEntry, AuditFilter, Kind, LaneStatus, WorkerStatus, record};
 
@@ -15,7 +15,7 @@ use crate::{
 };
 
 impl Operator {
-    /// The live workers with their lanes, and then any that fell silent in the last day.
+    /// Returns the live workers with their lanes, and then any workers that fell silent in the last day.
     pub async fn workers(&self) -> Result<Vec<WorkerStatus>> {
         let conn = &mut self.engine.store.connect().await?;
         let mut workers = workers::listed(conn).await?;
@@ -44,7 +44,8 @@ impl Operator {
         Ok(workers)
     }
 
-    /// A page of what operators have done, newest first. For the next, give the id of the last entry as `before`.
+    /// Returns a page of what operators have done, newest first. For the next page, give the id of the last entry as
+    /// `before`.
     pub async fn audit(
         &self,
         filter: &AuditFilter,

@@ -20,15 +20,16 @@ use crate::{
 };
 
 /// How many positions of a backlog a quick status looks at.
-const SAMPLE: i64 = 5000;
+const BACKLOG_SAMPLE_SIZE: i64 = 5000;
 
 impl Operator {
-    /// How everything stands. It is quick at any size, because a long backlog is estimated, and marked so.
+    /// Returns the status of the whole system. It is quick at any size, because a long backlog is estimated, and marked
+    /// as an estimate.
     pub async fn status(&self) -> Result<Status> {
-        self.gather(SAMPLE).await
+        self.gather(BACKLOG_SAMPLE_SIZE).await
     }
 
-    /// Like [`status`](Self::status), but it counts every backlog, however long that takes.
+    /// Works like [`status`](Self::status), but counts every backlog, however long that takes.
     pub async fn exact_status(&self) -> Result<Status> {
         self.gather(i64::MAX).await
     }
@@ -96,7 +97,8 @@ impl StatusSnapshot {
         let until = head.min(cursor.saturating_add(sample));
         let (count, since) =
             backlog::backlog(conn, &observer.declared.sequence, track, (cursor, until)).await?;
-        // Only a worker knows which lane an event is in, so lanes that are apart count by their mean lag.
+        // Only a worker knows which lane an event is in. So the count of the sample is scaled to the lanes' mean lag,
+        // which also allows for lanes whose cursors differ.
         let lags: Vec<_> = self.lanes_of(track).map(|lane| (head - lane.cursor) as f64).collect();
         let scale = lags.iter().sum::<f64>() / lags.len() as f64 / (until - cursor) as f64;
         let estimated = until < head || self.lanes_of(track).any(|lane| lane.cursor != cursor) && count > 0;
@@ -129,7 +131,8 @@ impl StatusSnapshot {
     ) -> ObserverStatus {
         let Registered { declared, paused, .. } = observer;
         let own_tracks = || self.tracks.iter().filter(|other| other.observer == declared.name);
-        // Backfills leave their messages in the same journal.
+        // A backfill's messages are counted with the live track's, since they share a journal. Those of a reducer's
+        // other generations are not.
         let counted = || own_tracks().filter(|other| other.id == track.id || !feature.has_generations());
         let queues: Vec<_> = counted().map(|track| self.queue(track)).collect();
         let undeployed = || counted().filter_map(|track| self.undeployed.get(&track.id)).flatten();

@@ -21,7 +21,7 @@ use crate::{
 };
 
 impl Operator {
-    /// The event at a position, and all that came of it.
+    /// Returns the event at a position, with what each observer did with it, and its causes and effects.
     pub async fn event(&self, sequence: &str, position: i64) -> Result<EventStory> {
         refuse_nul([Some(sequence)])?;
         let conn = &mut self.engine.store.connect().await?;
@@ -47,7 +47,7 @@ impl Operator {
                 .filter(|track| track.observer == name && observer.declared.sequence == event.sequence)
             {
                 let (wants, backfill) = (Wants::among(&wants, track.id), backfills.get(&track.id));
-                // One that was cancelled may have finished events beyond its end.
+                // A backfill that was cancelled may have finished events beyond its end.
                 let is_past_end = track.ends_at.is_some_and(|end| event.position > end);
                 let is_in_range = track.starts_after < event.position
                     && (!is_past_end
@@ -74,7 +74,7 @@ impl Operator {
                 }
                 own.push(outcome);
             }
-            // That the live work began later is no news once a backfill has covered the event.
+            // Once a backfill has covered the event, there is no need to show that the live track began after it.
             let is_backfilled = own.iter().any(|outcome| outcome.backfill.is_some());
             found.extend(
                 own.into_iter().filter(|outcome| !is_backfilled || outcome.handling != Handling::Earlier),
@@ -92,7 +92,7 @@ impl Operator {
     ) -> Result<()> {
         let (handling, message) = outcomes::of(conn, track.id, event).await?;
         outcome.handling = match handling {
-            // The cursor may have passed it before any release wanted its type.
+            // The cursor may have passed the event before any release wanted its type.
             Handling::Done if !wants.cover(&event.event_type, event.position) => Handling::Earlier,
             Handling::Done if outcome.kind == Kind::Reducer && !self.has_key(conn, track, event).await? => {
                 Handling::Skipped
@@ -105,7 +105,8 @@ impl Operator {
         Ok(())
     }
 
-    /// The index from keys to events is slow to read by position, so the code is asked where this process has it.
+    /// Returns whether a reducer finds a key for the event. The index from keys to events is slow to read by position,
+    /// so the reducer's code is asked instead if this process has it.
     async fn has_key(&self, conn: &mut Conn<'_>, track: &Track, event: &LoggedEvent) -> Result<bool> {
         if track.by_stream {
             return Ok(event.stream.is_some());

@@ -33,10 +33,11 @@ pub(super) async fn drain(Operator { engine, .. }: Operator) -> Result<()> {
                         reports.parked.clone(),
                     )
                 };
-                // This comes first, since such a message becomes one that is due.
+                // This check comes before `are_idle`, since a message that is resumed becomes one that is due.
                 let resumes = resumes_any(&engine, conn, &observers).await?;
                 let is_idle = all_polled && !resumes && are_idle(conn, observers, &parked, sinks).await?;
-                // A lane takes its report back before it does anything, so one that still stands held all through the query.
+                // A lane withdraws its report before it does anything. So if no report has changed, the reports were
+                // true all through the query.
                 if is_idle && !reports.has_changed().unwrap_or(false) {
                     return Ok(());
                 }
@@ -47,7 +48,8 @@ pub(super) async fn drain(Operator { engine, .. }: Operator) -> Result<()> {
     worker::beside(&engine, Scope::Test(report), until_idle).await
 }
 
-/// Whether one of these tracks has a message that was left for a release with this program's code.
+/// Returns whether one of these tracks has an undeployed message that this program has the code for, and so will
+/// resume.
 async fn resumes_any(engine: &Engine, conn: &mut Conn<'_>, runnable: &[i64]) -> Result<bool> {
     let waiting = undeployed::by_track(conn).await?;
     if waiting.is_empty() {
@@ -66,7 +68,7 @@ async fn resumes_any(engine: &Engine, conn: &mut Conn<'_>, runnable: &[i64]) -> 
 struct Runnable {
     pollers: Vec<i64>,
     observers: Vec<i64>,
-    /// Each with the track of a generation that it is to mirror, and whether that is the hot one.
+    /// Each sink's track, with the track of a generation that it is to mirror, and whether that is the hot generation.
     sinks: Vec<(i64, i64, bool)>,
 }
 
@@ -94,10 +96,14 @@ impl Runnable {
     }
 }
 
-/// Whether these tracks have nothing left that they could do now, nor these sinks for these generations.
+/// Returns whether these tracks have nothing left that they could do now, and these sinks nothing for these
+/// generations.
 ///
-/// One statement, and so one snapshot: a handler's follow-up events are committed before its cursor moves.
-/// A replay of an empty log moves no cursor, but must record that it has caught up before it can be swapped in.
+/// The query is one statement, so that it sees one snapshot. A handler's follow-up events are committed before its
+/// cursor moves, so a snapshot that has the moved cursor also has those events.
+///
+/// A replay of an empty log moves no cursor. But it must record that it has caught up before it can be swapped in, so
+/// the query waits for that too.
 async fn are_idle(
     conn: &mut Conn<'_>,
     tracks: Vec<i64>,

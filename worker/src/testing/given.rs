@@ -1,3 +1,5 @@
+//! Folds events through a reducer in memory, for users' unit tests.
+
 use std::{
     collections::{BTreeMap, HashMap},
     sync::Arc,
@@ -36,7 +38,7 @@ use crate::{
 ///
 /// # Panics
 ///
-/// If the reducer is wired wrongly.
+/// If the reducer is declared wrongly.
 #[track_caller]
 pub fn given<M: Serialize + DeserializeOwned + 'static>(reducer: Reducer<M>) -> Given<M> {
     let (reducer, code) = reducer.compile().unwrap_or_else(|mistake| panic!("{mistake}"));
@@ -60,7 +62,8 @@ pub struct Given<M> {
     code: Arc<Reduction>,
     models: BTreeMap<Key, String>,
     versions: HashMap<String, i64>,
-    /// In order. A key is held from its failure on.
+    /// The failures in the order that they happened, each with its key. A key's events after its failure are held, and
+    /// so are not folded.
     failures: Vec<(Option<Key>, Failure)>,
     position: i64,
     skipped: u64,
@@ -101,14 +104,14 @@ impl<M> Given<M> {
         events.into_iter().fold(self, Self::event)
     }
 
-    /// The model under a key. Panics if the reducer has failed on any event.
+    /// Returns the model under a key. Panics if the reducer has failed on any event.
     #[track_caller]
     pub fn model(&self, key: impl Serialize) -> Option<M> {
         let key = key::encode(&key).unwrap_or_else(|mistake| panic!("{mistake}"))?;
         self.models().remove(&*key)
     }
 
-    /// Every key with its model. Panics if the reducer has failed on any event.
+    /// Returns every key with its model. Panics if the reducer has failed on any event.
     #[track_caller]
     pub fn models(&self) -> BTreeMap<String, M> {
         if let Some((key, failure)) = self.failures.first() {

@@ -49,20 +49,20 @@ pub use given::{Given, given};
 pub use sink_suite::check_sink;
 
 /// How many events a failed assertion lists.
-const LISTED: usize = 20;
+const MAX_LISTED_EVENTS: usize = 20;
 
-/// A pool on a new SQLite database in memory. It has one connection, so commit before you drain.
+/// Opens a pool on a new SQLite database in memory. The pool has one connection, so commit before you drain.
 pub async fn memory() -> Result<SqlitePool> {
-    // The database lives only as long as that connection.
+    // The database lives only as long as its one connection, so the pool must never retire it.
     let options = SqlitePoolOptions::new().max_connections(1).idle_timeout(None).max_lifetime(None);
     Ok(options.test_before_acquire(false).connect("sqlite::memory:").await?)
 }
 
 /// What tests can do with an [`Ensue`].
 pub trait Testing: sealed::Sealed {
-    /// Runs a worker until nothing is left that could be done now: every poller has been through its table,
-    /// every sink is level or down, and every event is finished, waiting for a retry or for a receiver that
-    /// is down, held, in the journal, or its observer is paused.
+    /// Runs a worker until nothing is left that could be done now. By then every poller has been through its table, and
+    /// every sink is up to date or down. Every event is finished, held, in the journal, or waiting for a retry, for a
+    /// receiver that is down or for an observer that is paused.
     fn drain(&self) -> impl Future<Output = Result<()>> + Send {
         drain::drain(self.operator())
     }
@@ -73,9 +73,9 @@ pub trait Testing: sealed::Sealed {
         advance(self.operator(), by)
     }
 
-    /// The events of this type in every sequence, oldest first.
+    /// Returns the events of this type in every sequence, oldest first.
     fn published<E: Event>(&self) -> impl Future<Output = Result<Vec<E>>> + Send {
-        let all = everything(self.operator());
+        let all = all_events(self.operator());
         async {
             all.await?
                 .iter()
@@ -90,7 +90,7 @@ pub trait Testing: sealed::Sealed {
         &self,
         matches: impl Fn(&E) -> bool + Send,
     ) -> impl Future<Output = RecordedEvent> + Send {
-        let all = everything(self.operator());
+        let all = all_events(self.operator());
         async {
             let all = all.await.unwrap_or_else(|error| panic!("cannot read the log: {error}"));
             let first = matching(&all, matches).into_iter().next();
@@ -105,7 +105,7 @@ pub trait Testing: sealed::Sealed {
         &self,
         matches: impl Fn(&E) -> bool + Send,
     ) -> impl Future<Output = ()> + Send {
-        let all = everything(self.operator());
+        let all = all_events(self.operator());
         async {
             let all = all.await.unwrap_or_else(|error| panic!("cannot read the log: {error}"));
             let found = matching(&all, matches);
@@ -132,11 +132,11 @@ mod sealed {
 
 async fn advance(operator: Operator, by: Duration) -> Result<()> {
     operator.engine.store.advance_clock(by);
-    // Lanes that are running look at their queues again when the revision changes.
+    // An empty action raises the revision, which makes the lanes that are running look at their queues again.
     operator.begin().await?.commit_unrecorded().await
 }
 
-async fn everything(Operator { engine, .. }: Operator) -> Result<Vec<RecordedEvent>> {
+async fn all_events(Operator { engine, .. }: Operator) -> Result<Vec<RecordedEvent>> {
     let mut conn = engine.store.connect().await?;
     numbering::number_all(&mut conn).await?;
     let sequences = numbering::heads(&mut conn).await?.into_keys().filter(|name| check_name(name).is_ok());
@@ -159,7 +159,7 @@ fn matching<E: Event>(all: &[RecordedEvent], matches: impl Fn(&E) -> bool) -> Ve
 }
 
 fn list(events: &[RecordedEvent]) -> String {
-    let earlier = events.len().saturating_sub(LISTED);
+    let earlier = events.len().saturating_sub(MAX_LISTED_EVENTS);
     let mut text = match earlier {
         _ if events.is_empty() => " nothing".to_owned(),
         0 => String::new(),

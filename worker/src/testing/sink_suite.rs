@@ -15,11 +15,11 @@ const REDUCER: &str = "conformance";
 /// Takes a sink through all that a reducer can do, with the real engine on an empty database: changes, deletes,
 /// awkward keys and values, a replay, a swap, a rollback, an empty generation, and writes that are repeated or late.
 ///
-/// `read` gives each key and model as the sink's readers see them.
+/// `read` must return each key and model as the sink's readers see them.
 ///
 /// # Panics
 ///
-/// At the first step after which that differs from the SQL collection.
+/// At the first step after which the result of `read` differs from the reducer's collection in SQL.
 pub async fn check_sink<DB: Database>(
     pool: Pool<DB>,
     sink: impl Sink,
@@ -93,7 +93,8 @@ impl Event for Set {
     const TYPE: &str = "conformance.set";
 }
 
-/// Version 2 lacks one model and changes some. Version 3 has none.
+/// Makes a version of the suite's reducer. Compared with version 1, version 2 lacks one model and changes some. Version
+/// 3 has no models.
 fn version(version: u32) -> Reducer<Value> {
     let fold = move |Set { key, model }, _: &Metadata, _: Option<Value>| match version {
         _ if model.is_null() => None,

@@ -47,8 +47,8 @@ impl<'a> Sql<'a> {
 
     /// Deletes the rows of a table that meet `scope`, and whose `column` is in the rows `{given}`.
     ///
-    /// PostgreSQL may plan a join, made when the table was small, that reads the whole scope for each row. A
-    /// subquery that gives a value is always one look-up.
+    /// The statement avoids a join on PostgreSQL. A plan for a join that was made when the table was small may read the
+    /// whole scope for each given row. A scalar subquery is always one look-up.
     pub(crate) fn delete_each(table: &'a str, scope: &'static str, column: &'a str) -> Self {
         let sql = Self::new(
             "DELETE FROM ensue._{table} WHERE {pg: ctid = ANY(ARRAY(
@@ -62,12 +62,12 @@ impl<'a> Sql<'a> {
         self.with(name, Part::Value(value.into()))
     }
 
-    /// Stands for a subquery, which needs an alias.
+    /// Fills a slot with a subquery that gives these rows. The template must give the subquery an alias.
     pub(crate) fn rows(self, name: &'static str, rows: Rows<'a>) -> Self {
         self.with(name, Part::Rows(rows))
     }
 
-    /// `{filter}` stands for a condition on the event with the alias `e`.
+    /// Fills the slot `{filter}` with a condition on the type of the event that has the alias `e`.
     pub(crate) fn filter(self, filter: &'a Filter) -> Self {
         self.filter_as("filter", filter)
     }
@@ -76,17 +76,17 @@ impl<'a> Sql<'a> {
         self.with(name, Part::Filter(filter))
     }
 
-    /// SQL that goes in untouched. Any name of a user's within it must already be quoted.
+    /// Fills a slot with SQL that goes in untouched. Any name in it that comes from a user must already be quoted.
     pub(crate) fn verbatim(self, name: &'static str, sql: &'a str) -> Self {
         self.with(name, Part::Verbatim(sql))
     }
 
-    /// A piece of query text, which may have slots of its own.
+    /// Fills a slot with a further template, which may have slots of its own.
     pub(crate) fn nested(self, name: &'static str, text: &'static str) -> Self {
         self.with(name, Part::Nested(text))
     }
 
-    /// Runs it, and returns how many rows it changed.
+    /// Runs the statement, and returns how many rows it changed.
     pub(crate) async fn execute(self, conn: &mut Conn<'_>) -> Result<u64> {
         let mut changed = 0;
         let count = |changed: &mut u64, part| {
@@ -103,7 +103,7 @@ impl<'a> Sql<'a> {
         Ok(changed)
     }
 
-    /// Shows each row to `visit` as it arrives, until that has had enough.
+    /// Passes each row to `visit` as it arrives, until `visit` returns `Break`.
     pub(crate) async fn visit(
         self,
         conn: &mut Conn<'_>,
@@ -137,8 +137,9 @@ impl<'a> Sql<'a> {
         Ok(all)
     }
 
-    /// For a read that looks in the queue or the receipts once for each of many rows. A plan made while such a table
-    /// was nearly empty would scan it each time, however large it has grown since.
+    /// Works like [`Self::all`], but outside a transaction it makes PostgreSQL prefer indexes. It is for a read that
+    /// looks in the queue or the receipts once for each of many rows. A plan that was made while such a table was
+    /// nearly empty would scan the table each time, however large it has grown since.
     pub(crate) async fn all_by_index<T>(
         self,
         conn: &mut Conn<'_>,
@@ -149,7 +150,8 @@ impl<'a> Sql<'a> {
         conn.settle(all).await
     }
 
-    /// Reads to the end even so: a statement outside a transaction commits only after its last row.
+    /// Returns the first row. It still reads all of the rows, because a statement outside a transaction commits only
+    /// after its last row.
     pub(crate) async fn first<T>(
         self,
         conn: &mut Conn<'_>,
@@ -166,19 +168,23 @@ impl<'a> Sql<'a> {
         self.one(conn, Row::get).await
     }
 
-    /// Runs several statements that have no parameters, as they are. Outside a transaction, that is under the
-    /// session's own settings.
+    /// Runs several statements that have no parameters, without rendering them. Outside a transaction, they run under
+    /// the session's own settings.
     pub(crate) async fn script(conn: &mut Conn<'_>, script: String) -> Result<()> {
         let script = sqlx::raw_sql(AssertSqlSafe(script));
         let outcome = match &mut conn.driver {
             Driver::Postgres(link) => link.connection().execute(script).await.map(drop),
             Driver::Sqlite(link) => link.connection().execute(script).await.map(drop),
         };
-        outcome.map_err(Error::from).inspect_err(|error| conn.shared.note(error))
+        outcome.map_err(Error::from).inspect_err(|error| conn.shared.note_error(error))
     }
 
-    /// Gives `take` each row, and then the count of changed rows. A statement outside a transaction that the server's
-    /// defaults may have ended has had no effect, so it runs again under Ensue's settings if `start_again` allows it.
+    /// Runs the statement, and gives `take` each row and then the count of changed rows.
+    ///
+    /// On PostgreSQL, a statement outside a transaction runs under the server's defaults, unless those are known to be
+    /// unsuitable. If it then fails in a way that the defaults may have caused, it has had no effect, so it runs again
+    /// in a transaction with Ensue's settings. Before that, `start_again` resets `state`, or returns `false` to forbid
+    /// the second run.
     async fn run<S>(
         &self,
         conn: &mut Conn<'_>,
@@ -193,7 +199,7 @@ impl<'a> Sql<'a> {
                 outcome => return outcome,
             }
         }
-        // Boxed, so that the usual way does not pay for this large future.
+        // This future is large and seldom needed, so it is boxed to keep the usual path's future small.
         Box::pin(async move {
             let mut conn = conn.set_up_for(TransactionKind::Statement).await?;
             let outcome = self.run_as_is(&mut conn, state, &mut take).await;
@@ -224,7 +230,7 @@ impl<'a> Sql<'a> {
                 .boxed(),
         };
         while let Some(part) = parts.next().await {
-            let part = part.map_err(Error::from).inspect_err(|error| conn.shared.note(error))?;
+            let part = part.map_err(Error::from).inspect_err(|error| conn.shared.note_error(error))?;
             if take(state, part)?.is_break() {
                 break;
             }

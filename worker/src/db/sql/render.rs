@@ -29,7 +29,7 @@ pub(super) struct Rendered {
 }
 
 impl Rendered {
-    /// `skew` is how far a test has moved the clock, in microseconds.
+    /// Renders a query for one dialect. `skew` is how far a test has moved the clock, in microseconds.
     pub(super) fn new(sql: &Sql<'_>, dialect: Dialect, encoding: &Encoding, skew: i64) -> sqlx::Result<Self> {
         if cfg!(debug_assertions) {
             check::everything(sql.text, sql).map_err(|mistake| sqlx::Error::Encode(mistake.into()))?;
@@ -133,10 +133,10 @@ impl Rendered {
     fn push_filter(&mut self, filter: &Filter) -> Encoded {
         self.text.push_str("(FALSE");
         for pattern in &filter.0 {
-            // Not LIKE, which has wildcards of its own and on SQLite ignores case.
+            // A prefix is not matched with LIKE, which has wildcards of its own and on SQLite ignores case.
             let prefix = pattern.strip_suffix('*');
             match (prefix, self.dialect) {
-                // The length of a prefix would depend on the database's encoding.
+                // PostgreSQL does not use `substr`, since a prefix's length there depends on the database's encoding.
                 (Some(_), Dialect::Postgres) => self.text.push_str(" OR pg_catalog.starts_with(e.type, "),
                 (Some(prefix), Dialect::Sqlite) => {
                     write!(self.text, " OR (substr(e.type, 1, {}) = ", prefix.chars().count())?

@@ -17,9 +17,9 @@ pub(super) enum QueryMistake {
 
 pub(super) enum Piece<'t> {
     Plain(&'t str),
-    /// `{pg: …}` or `{sqlite: …}`.
+    /// The body of `{pg: …}` or `{sqlite: …}`, which is kept only for that dialect.
     Branch(Dialect, &'t str),
-    /// `{text: …}`.
+    /// The body of `{text: …}`, which gives a text that may have unreadable characters.
     Readable(&'t str),
     Now,
     RealNow,

@@ -1,3 +1,5 @@
+//! Tests how templates are rendered for each database, and which templates are refused.
+
 use sqlx::Arguments;
 
 use super::{Rows, Sql, check, render::Rendered, syntax::QueryMistake};
@@ -8,7 +10,7 @@ use crate::{
 
 const DIALECTS: [Dialect; 2] = [Dialect::Postgres, Dialect::Sqlite];
 
-/// The text for PostgreSQL and for SQLite, with single spaces.
+/// Returns the query's text for PostgreSQL and for SQLite, with single spaces.
 fn texts(sql: &Sql<'_>) -> [String; 2] {
     DIALECTS.map(|dialect| {
         let text = Rendered::new(sql, dialect, &Encoding::Utf8, 0).unwrap().text;
@@ -29,7 +31,7 @@ fn assert_refused(sql: &Sql<'_>, mistake: QueryMistake) {
     }
 }
 
-/// Release builds do not look for this kind of mistake while they render.
+/// Asserts that the query is refused for a kind of mistake that release builds do not look for while they render.
 #[track_caller]
 fn assert_refused_in_debug_builds(sql: &Sql<'_>, mistake: QueryMistake) {
     assert_eq!(check::everything(sql.text, sql).err().as_ref(), Some(&mistake));

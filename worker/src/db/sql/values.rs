@@ -1,4 +1,4 @@
-//! What a query can be given.
+//! The values and rows that can be bound to a query.
 
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ pub(crate) enum Value<'a> {
     Text(Option<&'a str>),
 }
 
-/// Many rows in one parameter, to select from like a table. The column `n` numbers them in order.
+/// Many rows that fill one slot, and that a query selects from like a table. The column `n` numbers them in order.
 #[derive(Default)]
 pub(crate) struct Rows<'a>(pub(crate) Vec<(&'static str, Cells<'a>)>);
 
@@ -40,7 +40,7 @@ impl<'a> Rows<'a> {
     }
 }
 
-/// An array of arrays, for SQLite to take apart.
+/// Writes the rows as a JSON array of arrays, for SQLite to take apart.
 impl Serialize for Rows<'_> {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         #[derive(Serialize)]
@@ -61,7 +61,8 @@ impl Serialize for Rows<'_> {
     }
 }
 
-/// A duration as the tables hold it. A century is as good as for ever, and cannot overflow a sum.
+/// Converts a duration to microseconds, as the tables hold it. The result is capped at a century, which is as good as
+/// for ever, and cannot overflow a sum.
 pub(crate) fn micros(duration: Duration) -> i64 {
     const CENTURY: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
     duration.min(CENTURY).as_micros() as i64

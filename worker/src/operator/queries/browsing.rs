@@ -9,23 +9,24 @@ use crate::{
     runtime::tracks::Track,
 };
 
-/// Characters of data in a list.
-const PREVIEW: usize = 300;
+/// How many characters of an event's data a list shows.
+const PREVIEW_CHARS: usize = 300;
 
 const COLUMNS: &str =
     "e.sequence, e.position, {text: e.id} AS id, {text: e.source} AS source, {text: e.type} AS type,
     {text: e.stream} AS stream, e.version, e.time, e.recorded_at,
     {text: coalesce(e.correlation_id, e.id)} AS correlation_id, {text: e.causation_id} AS causation_id,
     coalesce(e.data IS NULL AND e.attributes LIKE '%\"data_base64\"%', FALSE) AS is_binary";
-/// One more than `PREVIEW`, to tell whether there is more.
+/// The column with the start of the data. It has one character more than [`PREVIEW_CHARS`], to tell whether the data
+/// goes on.
 const START_OF_DATA: &str = "{text: substr(e.data, 1, 301)} AS data";
 
-/// Whether an index leads to the filter's events, so that the log need not be read to find them.
+/// Returns whether an index leads to the filter's events, so that the log need not be read to find them.
 pub(crate) fn is_indexed(filter: &EventFilter) -> bool {
     filter.id.is_some() || filter.correlation_id.is_some() || filter.stream.is_some()
 }
 
-/// The matching events with `after < position < before`, newest first.
+/// Returns the matching events with `after < position < before`, newest first.
 pub(crate) async fn search(
     conn: &mut Conn<'_>,
     sequence: &str,
@@ -33,7 +34,8 @@ pub(crate) async fn search(
     (after, before): (i64, i64),
     limit: u32,
 ) -> Result<Vec<LoggedEvent>> {
-    // Adding 0, or an empty text, keeps the planner from the index by position where another is narrower.
+    // Adding 0 or an empty text to a column stops the planner from using the index by position, where another index is
+    // narrower.
     let (lead, position, order) = match filter {
         EventFilter { id: Some(_), .. } => {
             ("e.id = {id} AND e.sequence || ''", "e.position + 0", "e.position + 0")
@@ -67,7 +69,8 @@ pub(crate) async fn search(
     .await
 }
 
-/// The matching events of a chain in every sequence, newest first, each with its serial. All are below `before`.
+/// Returns the matching events of one correlation id in every sequence, newest first, each with its serial. All of the
+/// serials are below `before`.
 pub(crate) async fn chain(
     conn: &mut Conn<'_>,
     filter: &EventFilter,
@@ -90,13 +93,14 @@ pub(crate) async fn chain(
 }
 
 impl<'a> Sql<'a> {
-    /// `{columns}` stands for what a [`LoggedEvent`] needs of the event `e`, less its data, and `{start_of_data}` for
-    /// as much of the data as [`read_preview`] needs.
+    /// Fills two slots. `{columns}` stands for what a [`LoggedEvent`] needs of the event `e`, except its data.
+    /// `{start_of_data}` stands for as much of the data as [`read_preview`] needs.
     pub(super) fn event_columns(self) -> Self {
         self.nested("columns", COLUMNS).nested("start_of_data", START_OF_DATA)
     }
 
-    /// `{narrowed}` stands for the filter's conditions on `e`, less its sequence and id, spelled so as to use no index.
+    /// Fills the slot `{narrowed}` with the filter's conditions on the event `e`, except those on its sequence and id.
+    /// They are written so that they use no index.
     fn narrowed(self, filter: &'a EventFilter, types: &'a Filter) -> Self {
         const CONDITIONS: &str = "{filter} AND e.time >= {since} AND e.time < {until}
             AND ({stream} IS NULL OR e.stream || '' = {stream})
@@ -111,7 +115,7 @@ impl<'a> Sql<'a> {
     }
 }
 
-/// An event with all of its data, and its further attributes.
+/// Returns an event with all of its data, and its further attributes.
 pub(crate) async fn whole(
     conn: &mut Conn<'_>,
     sequence: &str,
@@ -126,14 +130,15 @@ pub(crate) async fn whole(
     sql.first(conn, |row| Ok((read(row)?, row.maybe_named("attributes")?))).await
 }
 
-/// The first messages after a position that have a row in a track's queue.
+/// Returns the first messages after a position that have a row in a track's queue.
 pub(crate) async fn queued(
     conn: &mut Conn<'_>,
     (sequence, track): (&str, &Track),
     (state, key): (MessageState, Option<&str>),
     (after, limit): (i64, u32),
 ) -> Result<Vec<QueuedMessage>> {
-    // The state is spelled out, so that the plan suits it: held messages, which can be millions, have an index.
+    // The state is a literal and not a parameter, so that the plan suits it. Held messages, of which there can be
+    // millions, have an index.
     let narrowed = match key {
         Some(_) => "key = {key} AND state || '' = '{state}'",
         None => "state = '{state}'",
@@ -173,7 +178,7 @@ pub(crate) async fn queued(
     .await
 }
 
-/// The first of a track's events with `after < position <= until` that have neither receipt nor queue row.
+/// Returns the first of a track's events with `after < position <= until` that have neither a receipt nor a queue row.
 pub(crate) async fn backlog(
     conn: &mut Conn<'_>,
     (sequence, track): (&str, &Track),
@@ -211,7 +216,7 @@ pub(crate) async fn backlog(
 pub(super) fn read_preview(row: &mut Row) -> Result<LoggedEvent> {
     let mut event = read(row)?;
     if let Some(data) = &mut event.data
-        && let Some((end, _)) = data.char_indices().nth(PREVIEW)
+        && let Some((end, _)) = data.char_indices().nth(PREVIEW_CHARS)
     {
         data.truncate(end);
         event.data_cut = true;

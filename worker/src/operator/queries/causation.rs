@@ -20,7 +20,8 @@ pub(crate) async fn with_causation_ids(conn: &mut Conn<'_>, ids: Vec<&str>, limi
 }
 
 async fn find(conn: &mut Conn<'_>, column: &str, ids: Vec<&str>, limit: u32) -> Result<Found> {
-    // Attributes can be large only with binary data, which no handler's event has beside the source of its cause.
+    // Large attributes are left out. They are read only for the source of an event's cause. They can be large only with
+    // binary data, and no event that a handler publishes has both.
     Sql::new(
         "SELECT {columns}, {start_of_data},
             CASE WHEN octet_length(e.attributes) < 65536 THEN {text: e.attributes} END AS attributes

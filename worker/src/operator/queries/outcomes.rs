@@ -1,4 +1,4 @@
-//! What a track has made of one event.
+//! The queries for what a track has done with one event.
 
 use ensue_model::{Edit, Handling, LoggedEvent, record};
 
@@ -7,9 +7,10 @@ use crate::{
     db::{Conn, Sql},
 };
 
-/// How the event stands, and the id of its row in the queue if it has one.
+/// Returns the event's state on a track, and the id of its row in the queue if it has one.
 ///
-/// One statement, and so one snapshot, because a checkpoint swaps rows and receipts for a cursor.
+/// The query is one statement, so that it sees one snapshot. A checkpoint deletes rows and receipts as it moves the
+/// cursor, and separate reads could fall on both sides of it.
 pub(crate) async fn of(
     conn: &mut Conn<'_>,
     track: i64,
