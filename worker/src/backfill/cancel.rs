@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use ensue_model::AuditAction;
 
-use super::{LOOK_EVERY, plan, queries};
+use super::{PROGRESS_INTERVAL, plan, queries};
 use crate::{
     Error, Operator, Result,
     db::Conn,
@@ -13,34 +13,36 @@ use crate::{
         operator::find,
         queue::checkpoint,
         tracks::{self, Role, Track},
-        worker::{LAST_WRITES, workers},
+        worker::{LAST_CHECKPOINTS_TIMEOUT, workers},
     },
 };
 
 impl Operator {
-    /// Ends an unfinished backfill where it stands. Its running events first get the drain timeout to finish, as at a stop.
-    /// What it has done stays done. The messages that wait for another attempt go to the journal, so that nothing more
-    /// is run unless an operator asks.
+    /// Ends an unfinished backfill where it stands. Its running events first get the drain timeout to finish, as at a
+    /// stop. What it has done stays done. The messages that wait for another attempt go to the journal, so that nothing
+    /// more is run unless an operator asks.
     pub async fn cancel_backfill(&self, observer: &str) -> Result<()> {
-        let (began, patience) = (Instant::now(), self.engine.settings.drain_timeout + LAST_WRITES);
+        let (began, time_limit) =
+            (Instant::now(), self.engine.settings.drain_timeout + LAST_CHECKPOINTS_TIMEOUT);
         loop {
             let mut action = self.begin().await?;
             let conn = &mut action.conn;
             let sequence = find(conn, observer, None).await?.declared.sequence;
             let track = self.unfinished_backfill(conn, observer).await?;
-            if began.elapsed() > patience || !is_being_run(conn, track.id).await? {
+            if began.elapsed() > time_limit || !is_being_run(conn, track.id).await? {
                 let position = cut_short(conn, &sequence, track.id).await?;
                 let what = format!("cancelled a backfill of {observer} at position {position}");
                 return action.commit(AuditAction::BackfillCancelled, observer, what).await;
             }
-            // Only its worker knows which events it has finished, and records that as it gives up a held track's lane.
+            // Only the backfill's worker knows which events it has finished. Holding the track makes that worker give
+            // up the lane, and it records those events as it does so.
             if track.held {
                 drop(action);
             } else {
-                tracks::hold(conn, track.id, patience).await?;
+                tracks::hold(conn, track.id, time_limit).await?;
                 action.commit_unrecorded().await?;
             }
-            tokio::time::sleep(LOOK_EVERY).await;
+            tokio::time::sleep(PROGRESS_INTERVAL).await;
         }
     }
 
@@ -54,13 +56,15 @@ impl Operator {
     }
 }
 
+/// Whether a live worker holds the track's lane.
 async fn is_being_run(conn: &mut Conn<'_>, track: i64) -> Result<bool> {
     let holder =
         lanes::all(conn).await?.into_iter().find(|lane| lane.track == track).and_then(|lane| lane.worker);
     Ok(workers::alive(conn).await?.iter().any(|worker| Some(&worker.id) == holder.as_ref()))
 }
 
-/// Returns the position at which the backfill now ends.
+/// Ends a backfill's track at its cursor, and sends its unfinished messages to the journal. Returns the position at
+/// which the backfill now ends.
 async fn cut_short(conn: &mut Conn<'_>, sequence: &str, track: i64) -> Result<i64> {
     lanes::evict(conn, track).await?;
     let lane = lanes::lock_only(conn, track).await?;

@@ -1,4 +1,4 @@
-//! Which events a backfill is to cover, and whether that repeats any.
+//! Works out which events a backfill is to cover, and whether it would repeat any.
 
 use ensue_model::{Consequence, Kind, Preview, record};
 
@@ -20,39 +20,41 @@ use crate::{
     },
 };
 
-/// Positions with `after < position <= until`.
-type Span = (i64, i64);
+/// A pair `(after, until)`, which stands for the positions with `after < position <= until`.
+type PositionSpan = (i64, i64);
 
-pub(super) struct Plan {
+/// The parts that a backfill will run, and the consequences that its operator must be told of.
+pub(super) struct BackfillPlan {
     pub(super) version: Version,
-    /// The number of the backfill that this goes on with.
+    /// The number of the unfinished backfill that this plan goes on with, if there is one.
     pub(super) resumes: Option<u32>,
-    pub(super) legs: Vec<Leg>,
+    pub(super) parts: Vec<BackfillPart>,
     head: i64,
     consequences: Vec<Consequence>,
 }
 
-/// One track of a backfill.
-pub(super) struct Leg {
-    pub(super) span: Span,
+/// One unbroken range of a backfill's positions, which runs as a track of its own.
+pub(super) struct BackfillPart {
+    pub(super) span: PositionSpan,
     pub(super) plan: TrackPlan,
     pub(super) events: u64,
-    /// The track to go on with, if this leg was begun before.
+    /// The track to go on with, if this part was begun before.
     pub(super) interrupted: Option<i64>,
 }
 
 /// An observer's sequence, and what its tracks cover there.
-struct Log<'a> {
+struct ObserverLog<'a> {
     name: &'a str,
     events: (&'a str, &'a Filter),
     covered: Vec<Coverage>,
-    /// The tracks of its backfills that have ended.
+    /// The tracks of the observer's backfills that have ended.
     ended: Vec<i64>,
+    /// The position after which the observer's live track began.
     first_started: i64,
     head: i64,
 }
 
-impl Plan {
+impl BackfillPlan {
     pub(super) async fn make(operator: &Operator, name: &str, range: BackfillRange) -> Result<Self> {
         check_times(range.times.0, range.times.1)?;
         if range.positions.0.zip(range.positions.1).is_some_and(|(after, until)| after > until) {
@@ -76,7 +78,7 @@ impl Plan {
             Coverage { after, until, times: record.map(|record| record.plan.range.times).unwrap_or_default() }
         };
         let head = numbering::settled_head(conn, &registered.declared.sequence).await?;
-        let log = Log {
+        let log = ObserverLog {
             name,
             events: (&registered.declared.sequence, &handler.filter),
             covered: known.iter().map(coverage).collect(),
@@ -99,20 +101,20 @@ impl Plan {
         let mut plan = Self {
             version: handler.as_version(),
             resumes,
-            legs: Vec::new(),
+            parts: Vec::new(),
             head: log.head,
             consequences: Vec::new(),
         };
         match interrupted {
             Some(track) => plan.resume(conn, &log, (track, record.map(|record| &record.plan)), range).await?,
-            None if range == BackfillRange::default() => plan.legs = log.gaps(conn).await?,
-            None => plan.cover(conn, &log, range).await?,
+            None if range == BackfillRange::default() => plan.parts = log.gaps(conn).await?,
+            None => plan.cover_range(conn, &log, range).await?,
         }
         Ok(plan)
     }
 
     pub(super) fn total(&self) -> u64 {
-        self.legs.iter().map(|leg| leg.events).sum()
+        self.parts.iter().map(|part| part.events).sum()
     }
 
     pub(super) fn preview(&self) -> Preview {
@@ -125,11 +127,12 @@ impl Plan {
         })
     }
 
-    /// A backfill keeps the range that it began with.
+    /// Plans the rest of an unfinished backfill. A backfill keeps the range that it began with, so another range is
+    /// refused.
     async fn resume(
         &mut self,
         conn: &mut Conn<'_>,
-        log: &Log<'_>,
+        log: &ObserverLog<'_>,
         (track, stored): (&Track, Option<&TrackPlan>),
         range: BackfillRange,
     ) -> Result<()> {
@@ -149,10 +152,10 @@ impl Plan {
                 "`{name}` has an unfinished backfill of {which}; run it with no range to finish that first, or cancel it"
             )));
         }
-        let begun = log.leg(conn, span, stored.cloned().unwrap_or_default()).await?;
-        self.legs.push(Leg { interrupted: Some(track.id), ..begun });
+        let begun = log.part(conn, span, stored.cloned().unwrap_or_default()).await?;
+        self.parts.push(BackfillPart { interrupted: Some(track.id), ..begun });
         if has_no_range {
-            self.legs.extend(log.gaps(conn).await?);
+            self.parts.extend(log.gaps(conn).await?);
         } else if range == BackfillRange::default() {
             let text = format!("`{name}` has an unfinished backfill of {which}, and only that is run");
             self.consequences
@@ -161,7 +164,13 @@ impl Plan {
         Ok(())
     }
 
-    async fn cover(&mut self, conn: &mut Conn<'_>, log: &Log<'_>, range: BackfillRange) -> Result<()> {
+    /// Plans a new backfill over a given range, and lists the risks of running those events.
+    async fn cover_range(
+        &mut self,
+        conn: &mut Conn<'_>,
+        log: &ObserverLog<'_>,
+        range: BackfillRange,
+    ) -> Result<()> {
         let (span @ (after, until), name) = (log.span(conn, range).await?, log.name);
         let wanted = Coverage { after, until, times: range.times };
         let queries::CoverageCounts { events, covered } =
@@ -169,13 +178,13 @@ impl Plan {
         if events == 0 {
             return Ok(());
         }
-        self.legs.push(Leg {
+        self.parts.push(BackfillPart {
             span,
             plan: TrackPlan { range, ..TrackPlan::default() },
             events,
             interrupted: None,
         });
-        let [edited, discarded] = queries::count_overruled(conn, name, log.events, wanted).await?;
+        let [edited, discarded] = queries::count_edited_and_discarded(conn, name, log.events, wanted).await?;
         let risks = [
             (
                 "repeats",
@@ -203,13 +212,13 @@ impl Plan {
     }
 }
 
-impl Log<'_> {
-    /// The positions that hold the events of a range.
+impl ObserverLog<'_> {
+    /// Returns the positions that hold the events of a range.
     async fn span(
         &self,
         conn: &mut Conn<'_>,
         BackfillRange { positions: (after, until), times }: BackfillRange,
-    ) -> Result<Span> {
+    ) -> Result<PositionSpan> {
         let (mut after, mut end) = (after.unwrap_or(0), self.head);
         if times != (None, None) {
             let (first, last) =
@@ -221,14 +230,17 @@ impl Log<'_> {
         Ok((after, until.map_or(end, |until| until.min(end))))
     }
 
-    /// The events that no track covers. One with a range of times leaves some of those between its ends.
-    async fn gaps(&self, conn: &mut Conn<'_>) -> Result<Vec<Leg>> {
+    /// Returns the parts that run the events which no track covers.
+    ///
+    /// A track with a range of times covers only some of the events between its ends. So its positions still count as a
+    /// gap, and each part that overlaps it leaves out the events that it did cover.
+    async fn gaps(&self, conn: &mut Conn<'_>) -> Result<Vec<BackfillPart>> {
         let (whole, partial): (Vec<&Coverage>, Vec<_>) =
             self.covered.iter().partition(|one| one.times == (None, None));
         let whole = merged(
             whole.iter().map(|one| (one.after, one.until)).filter(|(after, until)| after < until).collect(),
         );
-        let mut legs = Vec::new();
+        let mut parts = Vec::new();
         for span in Vec::from_iter(
             gaps(&whole)
                 .map(|(after, until)| (after, until.min(self.head)))
@@ -239,21 +251,21 @@ impl Log<'_> {
                 .filter(|one| one.after < span.1 && span.0 < one.until)
                 .map(|one| **one)
                 .collect();
-            legs.push(self.leg(conn, span, TrackPlan { except, ..TrackPlan::default() }).await?);
+            parts.push(self.part(conn, span, TrackPlan { except, ..TrackPlan::default() }).await?);
         }
-        legs.retain(|leg| leg.events > 0);
-        Ok(legs)
+        parts.retain(|part| part.events > 0);
+        Ok(parts)
     }
 
-    async fn leg(&self, conn: &mut Conn<'_>, span: Span, plan: TrackPlan) -> Result<Leg> {
+    async fn part(&self, conn: &mut Conn<'_>, span: PositionSpan, plan: TrackPlan) -> Result<BackfillPart> {
         let wanted = Coverage { after: span.0, until: span.1, times: plan.range.times };
         let ended = if plan.range == BackfillRange::default() { &self.ended[..] } else { &[] };
         let counts = queries::count(conn, self.events, wanted, (&plan.except, ended)).await?;
-        Ok(Leg { span, plan, events: counts.events - counts.covered, interrupted: None })
+        Ok(BackfillPart { span, plan, events: counts.events - counts.covered, interrupted: None })
     }
 }
 
-/// Refuses if the operator has a backfill in mind, and that is not the unfinished one.
+/// Refuses the action if the operator expects a certain backfill, and that is not the unfinished one.
 pub(super) fn check_is_unfinished(operator: &Operator, name: &str, unfinished: Option<u32>) -> Result<()> {
     match operator.expected.backfill.filter(|number| Some(*number) != unfinished) {
         Some(number) => Err(Error::Refused(format!(
@@ -263,12 +275,12 @@ pub(super) fn check_is_unfinished(operator: &Operator, name: &str, unfinished: O
     }
 }
 
-fn span_of(track: &Track) -> Span {
+fn span_of(track: &Track) -> PositionSpan {
     (track.starts_after, track.ends_at.unwrap_or(i64::MAX))
 }
 
-/// The same positions, as spans that are in order and do not touch.
-fn merged(mut spans: Vec<Span>) -> Vec<Span> {
+/// Merges spans into ones that cover the same positions, are in order, and do not touch.
+fn merged(mut spans: Vec<PositionSpan>) -> Vec<PositionSpan> {
     spans.sort_unstable();
     spans.dedup_by(|later, earlier| {
         let touches = later.0 <= earlier.1;
@@ -280,8 +292,8 @@ fn merged(mut spans: Vec<Span>) -> Vec<Span> {
     spans
 }
 
-/// What lies before and between merged spans.
-fn gaps(covered: &[Span]) -> impl Iterator<Item = Span> {
+/// Returns the gaps before and between merged spans.
+fn gaps(covered: &[PositionSpan]) -> impl Iterator<Item = PositionSpan> {
     let ends = [0].into_iter().chain(covered.iter().map(|span| span.1));
     ends.zip(covered.iter().map(|span| span.0))
 }

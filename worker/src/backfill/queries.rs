@@ -1,4 +1,4 @@
-//! What was asked of each backfill, and the counts that go before one.
+//! The SQL for backfills: the record of what each was asked to cover, and the counts of events for planning one.
 
 use std::collections::HashMap;
 
@@ -14,19 +14,19 @@ use crate::{
     },
 };
 
-/// A track that release 0.1.0 began has none.
+/// What is stored for one track of a backfill. A track that release 0.1.0 began has no record.
 pub(crate) struct BackfillRecord {
     pub(crate) number: u32,
     pub(crate) plan: TrackPlan,
     pub(crate) events: u64,
     pub(crate) ended_at: Option<DateTime<Utc>>,
     pub(crate) cancelled: bool,
-    /// How many events have finished beyond its cursor, the inherited ones too.
+    /// How many events have finished beyond the track's cursor, including those whose receipts it inherited.
     receipts: u64,
 }
 
 impl BackfillRecord {
-    /// How many events it has run, given how many finished ones its cursor has passed.
+    /// Returns how many events the track has run itself, given how many finished ones its cursor has `passed`.
     pub(crate) fn done(&self, passed: i64) -> u64 {
         (passed.unsigned_abs() + self.receipts).saturating_sub(self.plan.inherited)
     }
@@ -35,11 +35,11 @@ impl BackfillRecord {
 #[derive(Default)]
 pub(crate) struct CoverageCounts {
     pub(crate) events: u64,
-    /// Those of them that other tracks cover too.
+    /// How many of the events other tracks cover too.
     pub(crate) covered: u64,
 }
 
-/// By track.
+/// Returns every backfill's records, by the id of their track.
 pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<HashMap<i64, BackfillRecord>> {
     let sql = Sql::new(
         "SELECT track, number, plan, events, ended_at, cancelled,
@@ -88,7 +88,10 @@ const MATCHING: &str =
     "e.sequence = {sequence} AND e.position > {after} AND e.position <= {until} AND {filter}
     AND e.time >= {since} AND e.time < {before}";
 
-/// `ended` are the tracks whose receipts count as covered: one that was cancelled may have finished events beyond its end.
+/// Counts the matching events in `wanted`, and those of them that `others` cover too.
+///
+/// An event also counts as covered if one of the `ended` tracks has a receipt for it, because a cancelled backfill may
+/// have finished events beyond its end.
 pub(crate) async fn count(
     conn: &mut Conn<'_>,
     (sequence, filter): (&str, &Filter),
@@ -119,8 +122,9 @@ pub(crate) async fn count(
     .await
 }
 
-/// For how many of these events an operator has edited a message of the observer's, and for how many discarded one.
-pub(crate) async fn count_overruled(
+/// Counts the events in `wanted` whose message an operator has edited for this observer, and those whose message an
+/// operator has discarded.
+pub(crate) async fn count_edited_and_discarded(
     conn: &mut Conn<'_>,
     observer: &str,
     (sequence, filter): (&str, &Filter),
@@ -144,7 +148,7 @@ pub(crate) async fn count_overruled(
 }
 
 impl<'a> Sql<'a> {
-    /// `{matching}` stands for whether the event `e` is one of these.
+    /// Fills the slot `{matching}` with the test of whether the event `e` matches the filter and lies in `wanted`.
     fn covering(self, sequence: &'a str, filter: &'a Filter, wanted: Coverage) -> Self {
         let (since, before) = micros(wanted.times);
         self.nested("matching", MATCHING)
@@ -164,7 +168,8 @@ fn micros((since, before): Times) -> (i64, i64) {
     )
 }
 
-/// The number that operators know a track's backfill by. One that release 0.1.0 began has no record, and goes by its track.
+/// Returns the number that operators know a track's backfill by. A backfill that release 0.1.0 began has no record, and
+/// uses its track's generation.
 pub(crate) fn number(records: &HashMap<i64, BackfillRecord>, track: &Track) -> u32 {
     records.get(&track.id).map_or(track.generation, |record| record.number)
 }

@@ -1,4 +1,4 @@
-//! Backfills that run in tasks of their own, and their end when the process stops.
+//! Runs backfills in tasks of their own, and stops those tasks when the process stops.
 
 use tokio::sync::oneshot;
 
@@ -6,20 +6,20 @@ use super::Backfill;
 use crate::{Error, Operator, Result};
 
 impl Backfill<'_> {
-    /// Runs it in a task of its own, until it ends, the process's worker stops or [`Operator::stop_backfills`] is called.
-    /// Returns how many events it covers, once it is under way. The status shows its progress, so `on_progress` and
-    /// `until` are unused.
+    /// Runs the backfill in a task of its own, until it ends, the process's worker stops or
+    /// [`Operator::stop_backfills`] is called. Returns how many events the backfill covers, once it is under way. The
+    /// status shows its progress, so `on_progress` and `until` are unused.
     pub async fn spawn(self) -> Result<u64> {
         let Self { handler, range, consent, .. } = self;
-        let (operator, (tell, begun)) = (self.operator.clone(), oneshot::channel());
-        let mut order = operator.engine.background.stop_signal();
+        let (operator, (report_total, begun)) = (self.operator.clone(), oneshot::channel());
+        let mut stop_signal = operator.engine.background.stop_signal();
         let running = tokio::spawn(async move {
-            let mut tell = Some(tell);
+            let mut report_total = Some(report_total);
             let outcome = Backfill { range, consent, ..operator.backfill(&handler) }
-                .on_progress(|progress| _ = tell.take().map(|tell| tell.send(progress.total)))
-                .until(async { _ = order.changed().await })
+                .on_progress(|progress| _ = report_total.take().map(|sender| sender.send(progress.total)))
+                .until(async { _ = stop_signal.changed().await })
                 .await;
-            if let (Err(error), None) = (&outcome, &tell) {
+            if let (Err(error), None) = (&outcome, &report_total) {
                 tracing::warn!(observer = handler, "a backfill has stopped: {error}");
             }
             outcome

@@ -1,4 +1,4 @@
-//! An observer's backfills, for the status.
+//! Adds each observer's backfills to the status.
 
 use std::collections::HashMap;
 
@@ -35,7 +35,7 @@ struct Backfills<'a> {
 }
 
 impl Backfills<'_> {
-    /// The one that is unfinished, and the latest that has ended.
+    /// Returns an observer's unfinished backfill, and its latest backfill that has ended.
     fn of(&self, observer: &str) -> (Option<BackfillStatus>, Option<BackfillStatus>) {
         let own: Vec<_> = self
             .snapshot

@@ -13,8 +13,8 @@ use tracing::Instrument;
 
 use super::{
     inline::{InlineRunner, ModeOverrides},
-    run::{Access, Run, Stopwatch},
-    transaction::{OpenRun, RunScope},
+    run::{Run, RunConnection, Stopwatch},
+    transaction::{RunScope, RunTransaction},
 };
 use crate::{
     Error, Failure, RecordedEvent, Result,
@@ -26,37 +26,39 @@ use crate::{
     runtime::{BatchResult, LaneContext, Message, Outcome, Policy, Work, tracks::Role},
 };
 
-/// How often a run may lose a race for a lock before that counts as a failure. A handler that always loses is
-/// waiting for itself, and must come to light.
+/// How many times a run may lose a race for a lock before that counts as a failure. A handler that always loses is
+/// waiting for itself, and an operator must get to see that.
 const FREE_CONFLICTS: u32 = 10;
 const PAUSE_ON_FULL_DISK: Duration = Duration::from_secs(1);
 
-type Running<'a> = BoxFuture<'a, Result<(), Failure>>;
+type RunFuture<'a> = BoxFuture<'a, Result<(), Failure>>;
 
-/// Decodes the events and calls the user's function.
-pub(super) type Call =
-    Box<dyn for<'a> Fn(&'a [&'a RecordedEvent], Run<'a>) -> Result<Running<'a>, Failure> + Send + Sync>;
+/// A closure that decodes the events and calls the user's function.
+pub(super) type ErasedFunction =
+    Box<dyn for<'a> Fn(&'a [&'a RecordedEvent], Run<'a>) -> Result<RunFuture<'a>, Failure> + Send + Sync>;
 
+/// One of a handler's functions, with the event types that it is for.
 pub(super) struct HandlerFunction {
     pub(super) filter: Filter,
     pub(super) key: Option<KeyFn>,
     pub(super) takes_batches: bool,
-    pub(super) call: Call,
+    pub(super) call: ErasedFunction,
 }
 
 pub(crate) struct HandlerCode {
     pub(crate) name: String,
     pub(crate) mode: Mode,
     pub(super) filter: Filter,
-    pub(super) routes: Vec<HandlerFunction>,
+    pub(super) functions: Vec<HandlerFunction>,
     pub(super) key: Option<KeyFn>,
     pub(super) ordered: bool,
     pub(super) timeout: Duration,
 }
 
 impl HandlerCode {
+    /// Returns the reason why the handler cannot be sync, if there is one.
     pub(crate) fn sync_obstacle(&self) -> Option<&'static str> {
-        let has_own_key = self.key.is_some() || self.routes.iter().any(|route| route.key.is_some());
+        let has_own_key = self.key.is_some() || self.functions.iter().any(|function| function.key.is_some());
         (self.ordered && has_own_key).then_some(
             "it orders by a key of its own, and a publisher locks only the stream; \
              order by stream, or turn ordering off",
@@ -70,7 +72,7 @@ impl HandlerCode {
         run: Run<'a>,
     ) -> Result<(), Failure> {
         let meta = &events.first().ok_or("a run has no event")?.meta;
-        let route = self.route(meta.event_type()).ok_or_else(|| {
+        let function = self.function_for(meta.event_type()).ok_or_else(|| {
             Failure::decode(format!("the handler no longer has a function for `{}`", meta.event_type()))
         })?;
         let span = tracing::info_span!(
@@ -80,16 +82,16 @@ impl HandlerCode {
             event = meta.id(),
             correlation_id = meta.correlation_id(),
             causation_id = meta.causation_id(),
-            events = route.takes_batches.then_some(events.len()),
+            events = function.takes_batches.then_some(events.len()),
         );
         let stopwatch = run.stopwatch;
-        let running = async move { (route.call)(events, run)?.await };
+        let running = async move { (function.call)(events, run)?.await };
         let timeout =
             || Failure::new(FailureClass::Timeout, format!("still running after {:?}", self.timeout));
         tokio::select! {
             biased;
             outcome = AssertUnwindSafe(running).catch_unwind().instrument(span) => match outcome {
-                // The database may have been the first to see that the time was up.
+                // The database may have cancelled a statement for the time-out before the stopwatch fired.
                 Ok(Err(failure)) if failure.is_cancelled_statement() && stopwatch.left().is_zero() => Err(timeout()),
                 Ok(outcome) => outcome,
                 Err(payload) => Err(Failure::panic(payload)),
@@ -98,13 +100,17 @@ impl HandlerCode {
         }
     }
 
-    fn route(&self, event_type: &str) -> Option<&HandlerFunction> {
-        let exact =
-            self.routes.iter().find(|route| route.filter.0.iter().any(|pattern| pattern == event_type));
-        exact.or_else(|| self.routes.iter().find(|route| route.filter.matches(event_type)))
+    /// Finds the function for an event type. An exact type wins over a pattern, and an earlier pattern over a later
+    /// one.
+    fn function_for(&self, event_type: &str) -> Option<&HandlerFunction> {
+        let exact = self
+            .functions
+            .iter()
+            .find(|function| function.filter.0.iter().any(|pattern| pattern == event_type));
+        exact.or_else(|| self.functions.iter().find(|function| function.filter.matches(event_type)))
     }
 
-    /// One attempt on a worker. Returns whether it left receipts.
+    /// Makes one attempt at these messages on a worker. Returns whether their receipts have been committed.
     async fn attempt(&self, messages: &[&Message], context: &LaneContext) -> Result<bool, Failure> {
         for keyless in messages.iter().filter(|message| self.ordered && message.key.is_none()) {
             self.key(&keyless.event)?;
@@ -121,7 +127,7 @@ impl HandlerCode {
         let stopwatch = Stopwatch::start(self.timeout);
         let run = Run {
             engine: &context.engine,
-            access: Access::OnDemand { transaction: &mut transaction, scope },
+            connection: RunConnection::OnDemand { transaction: &mut transaction, scope },
             stopwatch: &stopwatch,
             limit: &mut limit,
             published: &mut published,
@@ -135,9 +141,11 @@ impl HandlerCode {
             return Err(failure);
         }
 
-        let Some(OpenRun { conn, is_new }) = transaction else { return Ok(false) };
+        // If an earlier attempt has committed a receipt, this attempt's transaction is rolled back. A batch then fails,
+        // so that it is halved until the events that were already done stand alone.
+        let Some(RunTransaction { conn, is_new }) = transaction else { return Ok(false) };
         if is_new {
-            // Boxed, so that a run with no transaction does not pay for this large future.
+            // The commit's future is large. It is boxed so that a run with no transaction does not pay for its size.
             Box::pin(Self::commit(conn, &published, context)).await?;
         } else if events.len() > 1 {
             return Err("part of the batch was already done".into());
@@ -145,7 +153,7 @@ impl HandlerCode {
         Ok(true)
     }
 
-    /// First runs the sync handlers of what was published.
+    /// Runs the sync handlers of the events that the run has published, and then commits the run's transaction.
     async fn commit(
         mut transaction: Conn<'static>,
         published: &[Draft],
@@ -171,7 +179,11 @@ impl Work for HandlerCode {
     }
 
     fn key(&self, event: &RecordedEvent) -> Result<Option<Key>, Failure> {
-        match self.route(event.meta.event_type()).and_then(|route| route.key.as_ref()).or(self.key.as_ref()) {
+        match self
+            .function_for(event.meta.event_type())
+            .and_then(|function| function.key.as_ref())
+            .or(self.key.as_ref())
+        {
             Some(key) => key(event),
             None => Ok(key::of_stream(event)),
         }
@@ -185,8 +197,9 @@ impl Work for HandlerCode {
         Box::pin(async move {
             let mut outcomes: Vec<_> = batch.iter().map(|_| Outcome::Behind).collect();
             let (mut failed_keys, mut free_conflicts) = (HashSet::new(), FREE_CONFLICTS);
-            // The parts still to try, the earliest on top. A part that fails is halved. An event that has failed
-            // before runs alone, which is how the one that makes a batch time out is found.
+            // `parts` is a stack of the parts of the batch that are still to be tried, with the earliest on top. A part
+            // that fails is halved. An event that has failed before runs alone, which is how the event that makes a
+            // batch time out is found.
             let (places, is_new) =
                 (Vec::from_iter(0..batch.len()), |place: &usize| batch[*place].attempts == 0);
             let mut parts: Vec<_> =
@@ -217,8 +230,9 @@ impl Work for HandlerCode {
                         tokio::time::sleep(Duration::from_millis(fastrand::u64(5..100))).await;
                         parts.push(part);
                     }
-                    // Each half would cost another timeout, with nothing recorded until the last. So the failure is
-                    // every event's, and the parts that are left go back to the schedule.
+                    // A part that times out is not halved, because each half would cost another time-out, and nothing
+                    // would be recorded until the last. So the failure counts for each of its events that is not behind
+                    // another of the same key, and the parts that are left go back to the schedule.
                     Err(failure) if failure.class == FailureClass::Timeout => {
                         let failure =
                             if part.len() > 1 { failure.with(Reaction::RetryAlone) } else { failure };
@@ -229,7 +243,8 @@ impl Work for HandlerCode {
                         }
                         break;
                     }
-                    // Asking for a later call is about the whole batch, and no event is at fault.
+                    // A request for a later call is about the whole batch, and no event is at fault, so it causes no
+                    // halving.
                     Err(failure) if part.len() > 1 && failure.delay().is_none() => {
                         let later = part.split_off(part.len() / 2);
                         parts.extend([later, part]);

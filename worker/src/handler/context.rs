@@ -1,3 +1,5 @@
+//! The contexts through which a handler reaches its transaction, the application's state and publishing.
+
 use std::{
     any::{TypeId, type_name},
     marker::PhantomData,
@@ -29,8 +31,9 @@ macro_rules! shared_methods {
     () => {
         /// The run's transaction. What is written through it takes effect exactly once.
         ///
-        /// Sync, it is a savepoint of the publisher's. Async, it opens on first use and commits when the
-        /// handler returns `Ok`, so do slow work before the first call: on SQLite it holds the write lock.
+        /// In sync mode it is a savepoint of the publisher's transaction. In async mode it opens on first use, and
+        /// commits when the handler returns `Ok`. Do slow work before the first call, because on SQLite the transaction
+        /// holds the write lock.
         pub async fn db(&mut self) -> Result<&mut DB::Connection> {
             DB::restore(self.run.conn().await?.driver).ok_or_else(|| {
                 Mistake::new(None, "the handler is for another kind of database")
@@ -75,8 +78,8 @@ impl<'a, DB: Database> Context<'a, DB> {
         self.meta
     }
 
-    /// Publishes an event in the run's transaction, with the handled event's correlation id and with that
-    /// event as its cause. Its sync handlers run when this one has returned.
+    /// Publishes an event in the run's transaction, with the handled event's correlation id and with that event as its
+    /// cause. The new event's sync handlers run when this handler has returned.
     pub fn publish(&mut self, event: impl Into<NewEvent>) -> FollowUp<'_> {
         FollowUp::new(self.run.lend(), event.into().caused_by(self.meta))
     }
@@ -89,7 +92,7 @@ impl<'a, DB: Database> BatchContext<'a, DB> {
         Self { run, database: PhantomData }
     }
 
-    /// Like [`Context::publish`], given which event of the batch is the cause.
+    /// Publishes an event as [`Context::publish`] does. `cause` says which event of the batch is its cause.
     pub fn publish(&mut self, cause: &Metadata, event: impl Into<NewEvent>) -> FollowUp<'_> {
         FollowUp::new(self.run.lend(), event.into().caused_by(cause))
     }
@@ -116,7 +119,8 @@ impl<'a> FollowUp<'a> {
         Self { sequence: name.into(), ..self }
     }
 
-    /// Fails with [`Error::WrongVersion`] unless the event's stream has exactly this many events so far.
+    /// Fails with [`Error::WrongVersion`](crate::Error::WrongVersion) unless the event's stream has exactly this many
+    /// events so far.
     pub fn expected_version(self, version: i64) -> Self {
         Self { expected: Some(version), ..self }
     }

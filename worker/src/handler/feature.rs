@@ -1,3 +1,5 @@
+//! Plugs handlers into the kernel, and gives operators the action that switches a handler's mode.
+
 use std::{
     any::{Any, TypeId},
     collections::HashMap,

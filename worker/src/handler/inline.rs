@@ -1,4 +1,5 @@
-//! Sync is the same handler, run early: in a savepoint of the publisher's transaction, with its receipt.
+//! Runs sync handlers. A sync run is the same handler, run early: in a savepoint of the publisher's transaction, where
+//! it also writes its receipt.
 //!
 //! The worker follows the log in either mode and skips what has a receipt. So whatever is not run here is run
 //! there, and processes that disagree about a mode can neither lose an event nor run it twice.
@@ -9,7 +10,7 @@ use ensue_model::{FailureClass, Kind, Mode};
 
 use super::{
     HandlerCode, Handlers,
-    run::{Access, Run, Stopwatch},
+    run::{Run, RunConnection, Stopwatch},
 };
 use crate::{
     DeferralReason, Error, Failure, RecordedEvent, Result,
@@ -37,11 +38,11 @@ pub struct Deferral {
     pub handler: String,
     /// The event's id.
     pub event_id: String,
-    /// Why it did.
+    /// Why the handler left the event to the worker.
     pub reason: DeferralReason,
 }
 
-/// What one publishing call asks for.
+/// The modes that one publishing call asks for, and whether it refuses deferrals.
 #[derive(Default)]
 pub(crate) struct ModeOverrides {
     pub(crate) for_all: Option<Mode>,
@@ -49,7 +50,7 @@ pub(crate) struct ModeOverrides {
     pub(crate) refuse_deferral: bool,
 }
 
-/// The sync handlers of some events, and of the events that those publish, oldest event first.
+/// Runs the sync handlers of some events, and of the events that those handlers publish, oldest event first.
 pub(crate) struct InlineRunner<'a> {
     engine: &'a Engine,
     all_registered: &'a [Registered],
@@ -58,6 +59,7 @@ pub(crate) struct InlineRunner<'a> {
     pub(crate) deferred: Vec<Deferral>,
 }
 
+/// A registered handler, with its code if this process has that.
 struct KnownHandler<'a> {
     registered: &'a Registered,
     code: Option<&'a HandlerCode>,
@@ -97,7 +99,7 @@ impl<'a> InlineRunner<'a> {
         Ok(())
     }
 
-    /// This process's handlers in the order that they were added, and then everyone else's.
+    /// Returns this process's handlers in the order in which they were added, and then those of other programs.
     fn handlers(&self) -> impl Iterator<Item = KnownHandler<'a>> + use<'a> {
         let (own, all_registered) = (&self.engine.program.feature::<Handlers>().all, self.all_registered);
         let registered =
@@ -111,6 +113,10 @@ impl<'a> InlineRunner<'a> {
         here.chain(elsewhere.map(|registered| KnownHandler { registered, code: None }))
     }
 
+    /// Whether the handler follows this event, and is to be sync for it.
+    ///
+    /// The publisher's overrides come first, but only for the events that it published itself, which have a `depth` of
+    /// 0. An operator's switch comes next, and then the mode that the handler declares.
     fn is_sync(&self, handler: &KnownHandler<'_>, event: &RecordedEvent, depth: u32) -> bool {
         let Registered { declared, switch, .. } = handler.registered;
         let requested = self
@@ -131,7 +137,7 @@ impl<'a> InlineRunner<'a> {
             && filter.is_some_and(|filter| filter.matches(event.meta.event_type()))
     }
 
-    /// Returns what the event's sync handlers published.
+    /// Runs or defers each sync handler of one event. Returns the events that those handlers published.
     async fn handle(&mut self, conn: &mut Conn<'_>, draft: &Draft, depth: u32) -> Result<Vec<Draft>> {
         let sync: Vec<_> = self
             .handlers()
@@ -158,6 +164,7 @@ impl<'a> InlineRunner<'a> {
         Ok(published)
     }
 
+    /// Runs one handler in a savepoint. The inner result has the events that it published, or the reason to defer it.
     async fn try_inline(
         &self,
         conn: &mut Conn<'_>,
@@ -200,7 +207,7 @@ impl<'a> InlineRunner<'a> {
         let stopwatch = Stopwatch::start(code.timeout);
         let run = Run {
             engine: self.engine,
-            access: Access::Inline(conn.lend()),
+            connection: RunConnection::Inline(conn.lend()),
             stopwatch: &stopwatch,
             limit: &mut limit,
             published: &mut published,

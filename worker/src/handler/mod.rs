@@ -13,7 +13,7 @@ use ensue_model::{Kind, Mode};
 use futures_util::FutureExt;
 use serde::Serialize;
 
-use self::code::{Call, HandlerFunction};
+use self::code::{ErasedFunction, HandlerFunction};
 use crate::{
     Database, Event, Failure, Metadata, RecordedEvent, Result,
     error::Mistake,
@@ -49,7 +49,7 @@ const MAX_BATCH: u32 = 5000;
 pub struct Handler<DB> {
     name: String,
     mode: Mode,
-    routes: Vec<HandlerFunction>,
+    functions: Vec<HandlerFunction>,
     key: Option<KeyFn>,
     batch: u32,
     options: Options,
@@ -58,7 +58,7 @@ pub struct Handler<DB> {
 
 /// An `async fn(input, context) -> Result<(), Failure>`. You never implement or name this.
 ///
-/// It exists because `AsyncFn` cannot yet promise a future that is `Send`.
+/// The trait exists because `AsyncFn` cannot yet promise a future that is `Send`.
 pub trait HandlerFn<'a, Input, Cx>: Fn(Input, Cx) -> Self::Run + Send + Sync + 'static {
     /// The function's future.
     type Run: Future<Output = Result<(), Failure>> + Send + 'a;
@@ -73,13 +73,13 @@ where
 }
 
 impl<DB: Database> Handler<DB> {
-    /// A handler with no events yet. The name is stored, with its cursor, so keep it.
+    /// Creates a handler with no events yet. Its cursor is stored under the name, so do not change the name later.
     pub fn new(name: impl Into<String>) -> Self {
-        let (routes, options) = (Vec::new(), Options::default());
+        let (functions, options) = (Vec::new(), Options::default());
         Self {
             name: name.into(),
             mode: Mode::Async,
-            routes,
+            functions,
             key: None,
             batch: 100,
             options,
@@ -89,17 +89,22 @@ impl<DB: Database> Handler<DB> {
 
     /// Handles one event type. Call it again for each further type; they share the handler's order.
     pub fn on<E: Event>(self, function: impl for<'a> HandlerFn<'a, E, Context<'a, DB>>) -> Self {
-        self.each(Filter::new([E::TYPE]), None, RecordedEvent::for_run, function)
+        self.add_function(Filter::new([E::TYPE]), None, RecordedEvent::for_run, function)
     }
 
-    /// Like [`on`](Self::on), ordering this type by a key of your own: a string, a number, or a tuple of them.
-    /// `None` is no key, and so no order.
+    /// Handles one event type as [`on`](Self::on) does, and orders it by a key of your own: a string, a number, or a
+    /// tuple of them. An event whose key is `None` has no key, and so no order.
     pub fn on_key<E: Event, K: Serialize>(
         self,
         key: impl Fn(&E) -> K + Send + Sync + 'static,
         function: impl for<'a> HandlerFn<'a, E, Context<'a, DB>>,
     ) -> Self {
-        self.each(Filter::new([E::TYPE]), Some(key::from_typed(key)), RecordedEvent::for_run, function)
+        self.add_function(
+            Filter::new([E::TYPE]),
+            Some(key::from_typed(key)),
+            RecordedEvent::for_run,
+            function,
+        )
     }
 
     /// Handles events as they are stored, by types or patterns such as `order.*`. A function for an exact
@@ -109,7 +114,7 @@ impl<DB: Database> Handler<DB> {
         patterns: impl IntoIterator<Item = impl Into<String>>,
         function: impl for<'a> HandlerFn<'a, RecordedEvent, Context<'a, DB>>,
     ) -> Self {
-        self.each(Filter::new(patterns), None, |event| Ok(event.clone()), function)
+        self.add_function(Filter::new(patterns), None, |event| Ok(event.clone()), function)
     }
 
     /// Handles many events of one type in one call and one transaction, in order. If the call fails, the
@@ -118,19 +123,23 @@ impl<DB: Database> Handler<DB> {
         self,
         function: impl for<'a> HandlerFn<'a, Vec<(E, Metadata)>, BatchContext<'a, DB>>,
     ) -> Self {
-        self.many(Filter::new([E::TYPE]), |event| Ok((event.for_run()?, event.meta.clone())), function)
+        self.add_batch_function(
+            Filter::new([E::TYPE]),
+            |event| Ok((event.for_run()?, event.meta.clone())),
+            function,
+        )
     }
 
-    /// Like [`on_batch`](Self::on_batch), for events as they are stored, by types or patterns.
+    /// Handles batches as [`on_batch`](Self::on_batch) does, but takes events as they are stored, by types or patterns.
     pub fn on_any_batch(
         self,
         patterns: impl IntoIterator<Item = impl Into<String>>,
         function: impl for<'a> HandlerFn<'a, Vec<RecordedEvent>, BatchContext<'a, DB>>,
     ) -> Self {
-        self.many(Filter::new(patterns), |event| Ok(event.clone()), function)
+        self.add_batch_function(Filter::new(patterns), |event| Ok(event.clone()), function)
     }
 
-    /// The most events in one call of a batch function. The default is 100.
+    /// Sets the most events in one call of a batch function. The default is 100.
     pub fn batch_size(self, events: u32) -> Self {
         Self { batch: events, ..self }
     }
@@ -140,47 +149,47 @@ impl<DB: Database> Handler<DB> {
         Self { key: Some(key::from_any(key)), ..self }
     }
 
-    /// The mode that it runs in unless an operator or a publisher says otherwise. The default is async.
+    /// Sets the mode that the handler runs in unless an operator or a publisher says otherwise. The default is async.
     pub fn mode(self, mode: Mode) -> Self {
         Self { mode, ..self }
     }
 
     observer_options!();
 
-    fn each<Input: 'static>(
+    fn add_function<Input: 'static>(
         mut self,
         filter: Filter,
         key: Option<KeyFn>,
         decode: fn(&RecordedEvent) -> Result<Input, Failure>,
         function: impl for<'a> HandlerFn<'a, Input, Context<'a, DB>>,
     ) -> Self {
-        let call: Call = Box::new(move |events, run| {
+        let call: ErasedFunction = Box::new(move |events, run| {
             let event = events.first().ok_or("a run has no event")?;
             Ok(function(decode(event)?, Context::new(run, &event.meta)).boxed())
         });
-        self.routes.push(HandlerFunction { filter, key, takes_batches: false, call });
+        self.functions.push(HandlerFunction { filter, key, takes_batches: false, call });
         self
     }
 
-    fn many<Input: 'static>(
+    fn add_batch_function<Input: 'static>(
         mut self,
         filter: Filter,
         decode: fn(&RecordedEvent) -> Result<Input, Failure>,
         function: impl for<'a> HandlerFn<'a, Vec<Input>, BatchContext<'a, DB>>,
     ) -> Self {
-        let call: Call = Box::new(move |events, run| {
+        let call: ErasedFunction = Box::new(move |events, run| {
             let inputs = events.iter().map(|event| decode(event)).collect::<Result<_, _>>()?;
             Ok(function(inputs, BatchContext::new(run)).boxed())
         });
-        self.routes.push(HandlerFunction { filter, key: None, takes_batches: true, call });
+        self.functions.push(HandlerFunction { filter, key: None, takes_batches: true, call });
         self
     }
 
     pub(crate) fn add_to(self, program: &mut Program) -> Result<()> {
-        let Self { name, mode, routes, key, batch, mut options, .. } = self;
+        let Self { name, mode, functions, key, batch, mut options, .. } = self;
         let to_error = |mistake: Mistake| mistake.into_error(Kind::Handler, &name);
-        let takes_batches = routes.iter().any(|route| route.takes_batches);
-        if takes_batches && routes.len() > 1 {
+        let takes_batches = functions.iter().any(|function| function.takes_batches);
+        if takes_batches && functions.len() > 1 {
             let cause = "a batch function must be its only one; use `on_any_batch` for several types";
             return Err(to_error(Mistake::new("on_batch", cause)));
         }
@@ -188,12 +197,12 @@ impl<DB: Database> Handler<DB> {
             let cause = format!("its batch size must be 1 to {MAX_BATCH}, not {batch}");
             return Err(to_error(Mistake::new("batch", cause)));
         }
-        let filter = Filter::new(routes.iter().flat_map(|route| &route.filter.0));
+        let filter = Filter::new(functions.iter().flat_map(|function| &function.filter.0));
         filter.require_events("add one with `.on(…)`").map_err(to_error)?;
         if key.is_some() {
             options.keyed_by = crate::runtime::observer::keying::BY_FUNCTION.to_owned();
         }
-        for keyed in routes.iter().filter(|route| route.key.is_some()) {
+        for keyed in functions.iter().filter(|function| function.key.is_some()) {
             options.keyed_by += &format!("\n{}", keyed.filter.0.join("\n"));
         }
         let (ordered, timeout) = (options.ordered, options.timeout);
@@ -201,7 +210,7 @@ impl<DB: Database> Handler<DB> {
             name: name.clone(),
             mode,
             filter: filter.clone(),
-            routes,
+            functions,
             key,
             ordered,
             timeout,

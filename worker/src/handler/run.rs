@@ -1,11 +1,11 @@
-//! What lies behind a handler's context.
+//! The state of one run of a handler, which its context wraps: the connection, the time left and what it has published.
 
 use std::time::{Duration, Instant};
 
 use ensue_model::Mode;
 use parking_lot::Mutex;
 
-use super::transaction::{OpenRun, RunScope};
+use super::transaction::{RunScope, RunTransaction};
 use crate::{
     NewEvent, PublishedEvent, Result,
     db::{Conn, Dialect, StatementLimit},
@@ -15,46 +15,50 @@ use crate::{
 
 pub(super) struct Run<'a> {
     pub(super) engine: &'a Engine,
-    pub(super) access: Access<'a>,
+    pub(super) connection: RunConnection<'a>,
     pub(super) stopwatch: &'a Stopwatch,
     pub(super) limit: &'a mut StatementLimit,
-    /// What the run has appended. Sync handlers get these when it has returned, so that they stay in order.
+    /// The events that the run has appended. Their sync handlers run only after this run has returned, so that the
+    /// events stay in order.
     pub(super) published: &'a mut Vec<Draft>,
     pub(super) attempt: u32,
     pub(super) is_backfill: bool,
 }
 
-pub(super) enum Access<'a> {
+/// Where a run gets its database connection from.
+pub(super) enum RunConnection<'a> {
     /// A savepoint of the publisher's transaction.
     Inline(Conn<'a>),
     /// A transaction that is opened on first use, so that a run that needs none costs none.
-    OnDemand { transaction: &'a mut Option<OpenRun>, scope: RunScope<'a> },
+    OnDemand { transaction: &'a mut Option<RunTransaction>, scope: RunScope<'a> },
 }
 
 impl Run<'_> {
     pub(super) fn mode(&self) -> Mode {
-        match self.access {
-            Access::Inline(_) => Mode::Sync,
-            Access::OnDemand { .. } => Mode::Async,
+        match self.connection {
+            RunConnection::Inline(_) => Mode::Sync,
+            RunConnection::OnDemand { .. } => Mode::Async,
         }
     }
 
+    /// Returns the run's connection, and first opens its transaction if it has none yet.
     pub(super) async fn conn(&mut self) -> Result<Conn<'_>> {
-        let (transaction, scope) = match &mut self.access {
-            Access::Inline(conn) => {
+        let (transaction, scope) = match &mut self.connection {
+            RunConnection::Inline(conn) => {
                 self.limit.apply(conn, self.stopwatch.left()).await?;
                 return Ok(conn.lend());
             }
-            Access::OnDemand { transaction: Some(open), .. } => return Ok(open.conn.lend()),
-            Access::OnDemand { transaction, scope } => (transaction, *scope),
+            RunConnection::OnDemand { transaction: Some(open), .. } => return Ok(open.conn.lend()),
+            RunConnection::OnDemand { transaction, scope } => (transaction, *scope),
         };
-        // Waiting for a connection, a lock or the database itself is no fault of the event.
+        // A wait for a connection, a lock or the database itself is no fault of the event, so it does not count against
+        // the time-out.
         let _stopped = self.stopwatch.stop();
         loop {
             match Box::pin(self.engine.store.begin_run(scope)).await {
                 Ok(open) => {
                     let conn = &mut transaction.insert(open).conn;
-                    // On PostgreSQL the transaction began with its time-outs.
+                    // On PostgreSQL, `begin_run` has already set the transaction's time-outs.
                     if conn.dialect() == Dialect::Sqlite {
                         self.limit.apply(conn, self.stopwatch.left()).await?;
                     }
@@ -84,33 +88,47 @@ impl Run<'_> {
     }
 
     pub(super) fn lend(&mut self) -> Run<'_> {
-        let access = match &mut self.access {
-            Access::Inline(conn) => Access::Inline(conn.lend()),
-            Access::OnDemand { transaction, scope } => Access::OnDemand { transaction, scope: *scope },
+        let connection = match &mut self.connection {
+            RunConnection::Inline(conn) => RunConnection::Inline(conn.lend()),
+            RunConnection::OnDemand { transaction, scope } => {
+                RunConnection::OnDemand { transaction, scope: *scope }
+            }
         };
         let Self { engine, stopwatch, attempt, is_backfill, .. } = *self;
-        Run { engine, access, stopwatch, limit: self.limit, published: self.published, attempt, is_backfill }
+        Run {
+            engine,
+            connection,
+            stopwatch,
+            limit: self.limit,
+            published: self.published,
+            attempt,
+            is_backfill,
+        }
     }
 }
 
-/// Measures a run against its timeout, less the time that it was stopped.
+/// Measures a run against its time-out. The time for which the stopwatch is stopped does not count.
 pub(super) struct Stopwatch {
     timeout: Duration,
-    laps: Mutex<Laps>,
+    state: Mutex<StopwatchState>,
 }
 
-struct Laps {
+struct StopwatchState {
     earlier: Duration,
     running_since: Option<Instant>,
 }
 
-pub(super) struct Stopped<'a>(&'a Stopwatch);
+/// A guard that starts the stopwatch again when it is dropped.
+pub(super) struct StopwatchPause<'a>(&'a Stopwatch);
 
 impl Stopwatch {
     pub(super) fn start(timeout: Duration) -> Self {
         Self {
             timeout,
-            laps: Mutex::new(Laps { earlier: Duration::ZERO, running_since: Some(Instant::now()) }),
+            state: Mutex::new(StopwatchState {
+                earlier: Duration::ZERO,
+                running_since: Some(Instant::now()),
+            }),
         }
     }
 
@@ -124,20 +142,20 @@ impl Stopwatch {
         }
     }
 
-    fn stop(&self) -> Stopped<'_> {
+    fn stop(&self) -> StopwatchPause<'_> {
         let earlier = self.elapsed();
-        *self.laps.lock() = Laps { earlier, running_since: None };
-        Stopped(self)
+        *self.state.lock() = StopwatchState { earlier, running_since: None };
+        StopwatchPause(self)
     }
 
     fn elapsed(&self) -> Duration {
-        let laps = self.laps.lock();
-        laps.earlier + laps.running_since.map(|since| since.elapsed()).unwrap_or_default()
+        let state = self.state.lock();
+        state.earlier + state.running_since.map(|since| since.elapsed()).unwrap_or_default()
     }
 }
 
-impl Drop for Stopped<'_> {
+impl Drop for StopwatchPause<'_> {
     fn drop(&mut self) {
-        self.0.laps.lock().running_since = Some(Instant::now());
+        self.0.state.lock().running_since = Some(Instant::now());
     }
 }

@@ -1,4 +1,4 @@
-//! Handlers' transactions, in as few round trips as they can have.
+//! Opens and commits the transactions of async handlers, in as few round trips as possible.
 
 use std::time::{Duration, Instant};
 
@@ -10,57 +10,64 @@ use crate::{
     runtime::queue::receipts,
 };
 
-/// What a handler's transaction is for.
+/// What is needed to open a handler's transaction: its lease, its time-out, and the receipts to write.
 #[derive(Clone, Copy)]
 pub(super) struct RunScope<'a> {
     pub(super) lease: Lease,
     pub(super) timeout: Duration,
     pub(super) track: i64,
-    /// Of its events.
+    /// The serials of the run's events.
     pub(super) serials: &'a [i64],
 }
 
 /// A handler's transaction, which starts with its receipts.
-pub(super) struct OpenRun {
+pub(super) struct RunTransaction {
     pub(super) conn: Conn<'static>,
-    /// False if an earlier attempt has a receipt, as it does when its commit went through but the answer was lost.
+    /// Whether the receipts are new. They are not if an earlier attempt's commit went through but the answer was lost.
     pub(super) is_new: bool,
 }
 
 impl Store {
-    /// It can commit only while the lease holds.
-    pub(super) async fn begin_run(&self, run: RunScope<'_>) -> Result<OpenRun> {
+    /// Begins a handler's transaction and writes its receipts. The transaction can commit only while the lease holds.
+    pub(super) async fn begin_run(&self, run: RunScope<'_>) -> Result<RunTransaction> {
         if self.dialect() == Dialect::Sqlite {
             let mut conn = self.begin_under_lease(run.lease).await?;
-            return Ok(OpenRun {
+            return Ok(RunTransaction {
                 is_new: receipts::add(&mut conn, run.track, run.serials, Mode::Async).await?,
                 conn,
             });
         }
         let asked_at = Instant::now();
         let permit = turn(&self.runs).await?;
-        // A transaction that began before the handler asked for one would give it an old `now()`.
+        // A cached connection is already in a transaction. If that began before the handler asked for one, it would
+        // give the handler an old `now()`, so `open` must replace it.
         let (mut conn, is_fresh) = match self.connection_cache.take() {
             Some(CachedConnection { conn, since }) => (conn, since >= asked_at),
             None => (self.begin_for_handlers().await?, true),
         };
         let is_new = match run.open(&mut conn, is_fresh).await {
+            // A receipt exists already, and the error has aborted the transaction. So another is begun, with no
+            // receipts.
             Err(error) if error.is_unique_violation() => {
                 RunScope { serials: &[], ..run }.open(&mut conn, false).await.map(|()| false)
             }
             outcome => outcome.map(|()| true),
         }?;
-        Ok(OpenRun { is_new, conn: conn.holding(permit) })
+        Ok(RunTransaction { is_new, conn: conn.holding(permit) })
     }
 
+    /// Commits a handler's transaction. On PostgreSQL it keeps the connection for the next run, if the pool has room.
     pub(super) async fn commit_run(&self, mut conn: Conn<'static>) -> Result<()> {
         if self.dialect() == Dialect::Sqlite {
             return conn.commit().await;
         }
         let since = Instant::now();
-        // In a transaction that an ignored error has spoiled, COMMIT would seem to work. Any other statement
-        // fails, and this one costs least. The chain would hand on a READ ONLY that the handler had set.
-        // The new transaction waits for the next run, and the server's idle time-out must not end it meanwhile.
+        // If the handler has ignored an error, its transaction is aborted, and a COMMIT would still seem to work. Any
+        // other statement fails there, and SET CONSTRAINTS is the cheapest, so it goes first.
+        //
+        // COMMIT AND CHAIN begins the next run's transaction. That would inherit a READ ONLY that the handler had set,
+        // so it is made READ WRITE. It then waits for the next run, and the server's idle time-out must not end it
+        // meanwhile.
         let commit = "SET CONSTRAINTS ALL IMMEDIATE; COMMIT AND CHAIN; SET TRANSACTION READ WRITE; \
             SET LOCAL idle_in_transaction_session_timeout = '10s'";
         Sql::script(&mut conn, commit.to_owned()).await?;
@@ -73,9 +80,12 @@ impl Store {
 }
 
 impl RunScope<'_> {
+    /// Sets the time-outs, checks the lease and writes the receipts, in one round trip. Unless the connection's
+    /// transaction `is_fresh`, it is first replaced by a new one.
     async fn open(self, conn: &mut Conn<'_>, is_fresh: bool) -> Result<()> {
         let Self { lease: Lease { lane, number }, timeout, track, serials } = self;
-        // The worker gives up first, and the server then cleans up what it left running.
+        // The server's time-out is a second longer than the worker's. So the worker gives up first, and the server then
+        // cleans up what the worker left running.
         let millis =
             timeout.saturating_add(Duration::from_secs(1)).as_millis().min(i32::MAX as u128).to_string();
         let serials = format!("{{{}}}", serials.iter().map(i64::to_string).collect::<Vec<_>>().join(","));

@@ -1,4 +1,4 @@
-//! What observers did, minute by minute, for a day.
+//! Records what observers have done in each minute, and keeps that for a day.
 
 use super::lanes::Tally;
 use crate::{
@@ -6,10 +6,10 @@ use crate::{
     db::{Conn, Row, Sql},
 };
 
-/// A day, and the stretch that its chart begins in.
+/// Activity is kept for a day, with a further hour for the interval that a day's chart begins in.
 const MINUTES_KEPT: i64 = 25 * 60;
 
-/// One minute, counted from 1970, of one observer or of all.
+/// The activity of one observer, or of all, in one minute. Minutes are numbered from the start of 1970.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Minute {
     pub(crate) number: i64,
@@ -19,7 +19,7 @@ pub(crate) struct Minute {
     pub(crate) run_micros: u64,
 }
 
-/// A replay is left out, since it would dwarf the live work.
+/// Adds a lane's tally to the current minute. A replay's work is left out, since it would dwarf the live work.
 pub(super) async fn add(conn: &mut Conn<'_>, lane: i64, tally: Tally) -> Result<()> {
     if tally.done == 0 && tally.runs == 0 {
         return Ok(());
@@ -41,7 +41,7 @@ pub(crate) async fn prune(conn: &mut Conn<'_>) -> Result<()> {
     sql.bind("kept", MINUTES_KEPT).execute(conn).await.map(drop)
 }
 
-/// Each observer's minutes from this one on.
+/// Returns each observer's minutes, from the minute `first` on.
 pub(crate) async fn by_observer(conn: &mut Conn<'_>, first: i64) -> Result<Vec<(String, Minute)>> {
     let sql = Sql::new(
         "SELECT observer, minute, {sums} FROM ensue._activity WHERE minute >= {first} GROUP BY observer, minute",
@@ -52,7 +52,7 @@ pub(crate) async fn by_observer(conn: &mut Conn<'_>, first: i64) -> Result<Vec<(
         .await
 }
 
-/// The minutes from this one on, of one observer or of all together.
+/// Returns the minutes from `first` on, for one observer or summed over all.
 pub(crate) async fn summed(conn: &mut Conn<'_>, observer: Option<&str>, first: i64) -> Result<Vec<Minute>> {
     let sql = Sql::new(
         "SELECT minute, {sums} FROM ensue._activity

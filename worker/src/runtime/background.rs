@@ -8,12 +8,12 @@ use tokio::sync::watch;
 pub(crate) struct Background(watch::Sender<()>);
 
 impl Background {
-    /// A task holds this receiver until it has ended, and stops when the value changes.
+    /// Returns a receiver for a task to hold until it has ended. The task must stop when the value changes.
     pub(crate) fn stop_signal(&self) -> watch::Receiver<()> {
         self.0.subscribe()
     }
 
-    /// Returns when every task has ended.
+    /// Tells every task to stop, and returns when all have ended.
     pub(crate) async fn stop(&self) {
         // Another task may start meanwhile, so the signal is sent again and again.
         while self.0.send(()).is_ok() {

@@ -1,4 +1,4 @@
-//! All that one process shares, with the database's type erased.
+//! The state that all parts of one process share, with the database's type erased.
 
 use std::time::Duration;
 
@@ -25,7 +25,8 @@ pub(crate) struct Engine {
     pub(crate) errors: ErrorLog,
     pub(crate) publish_times: PublishTimes,
     pub(crate) background: Background,
-    /// A lane that looks for an event which kills its workers holds this during each run, so that no two such runs overlap.
+    /// A lane that is looking for an event which kills its workers holds this lock during each run, so that no two such
+    /// runs overlap.
     pub(super) isolation: Mutex<()>,
     pub(super) seen_wants: SeenWants,
     pub(super) presence: Presence,
@@ -42,14 +43,15 @@ pub(crate) struct Settings {
     pub(crate) unwanted_after: Duration,
     /// Whether the process may change tables and indexes.
     pub(crate) migrates: bool,
-    /// The program's own, if it gives one.
+    /// The limit on the size of events that the program has set, if it has set one.
     pub(crate) declared_event_size: Option<EventSize>,
-    /// That, or else the database's, as it was when the program was built.
+    /// The limit on the size of events that applies: the program's own, or else the one that the database had when the
+    /// program was built.
     pub(crate) max_event_size: EventSize,
 }
 
 impl Settings {
-    /// An event that the program itself publishes.
+    /// Makes the draft of an event that the program itself publishes.
     pub(crate) fn draft(&self, event: NewEvent, sequence: &str) -> Result<Draft> {
         Draft::new(event, sequence, &self.source, self.max_event_size)
     }
@@ -74,13 +76,14 @@ impl Engine {
         }
     }
 
-    /// Refuses an event that the database cannot store, or that a feature will not have published.
+    /// Refuses an event that the database cannot store, or that a feature does not allow to be published.
     pub(crate) fn vet(&self, draft: &Draft) -> Result<()> {
         self.store.encoding().check_event(&draft.event)?;
         self.program.features().try_for_each(|feature| feature.vet(&draft.event))
     }
 
-    /// Hints to this process's workers that there is news, or soon will be. Polling is the guarantee.
+    /// Hints to this process's workers that the database has changed, or soon will. The hint only makes them poll
+    /// sooner, and polling is what guarantees that they see the change.
     pub(crate) fn wake_worker(&self) {
         self.wake.send_replace(());
     }

@@ -1,3 +1,5 @@
+//! Keeps an error that repeats from flooding the log.
+
 use std::{
     collections::HashMap,
     fmt::Display,
@@ -6,7 +8,8 @@ use std::{
 
 use parking_lot::Mutex;
 
-const QUIET: Duration = Duration::from_secs(30);
+/// A message is logged at most once in this time.
+const REPEAT_INTERVAL: Duration = Duration::from_secs(30);
 
 /// Logs errors that will be retried. When the database goes away every lane meets the same one, over and over,
 /// so each is logged only now and then.
@@ -15,17 +18,17 @@ pub(crate) struct ErrorLog(Mutex<HashMap<String, Instant>>);
 
 impl ErrorLog {
     pub(crate) fn report(&self, doing: &str, error: &impl Display) {
-        self.now_and_then(error.to_string(), || tracing::warn!("{doing}: {error}; trying again"));
+        self.log_unless_recent(error.to_string(), || tracing::warn!("{doing}: {error}; trying again"));
     }
 
     pub(crate) fn report_recovery(&self) {
-        const NEWS: &str = "the database answers again";
-        self.now_and_then(NEWS.to_owned(), || tracing::info!("{NEWS}"));
+        const MESSAGE: &str = "the database answers again";
+        self.log_unless_recent(MESSAGE.to_owned(), || tracing::info!("{MESSAGE}"));
     }
 
-    fn now_and_then(&self, subject: String, log: impl FnOnce()) {
+    fn log_unless_recent(&self, subject: String, log: impl FnOnce()) {
         let mut logged = self.0.lock();
-        logged.retain(|_, at| at.elapsed() < QUIET);
+        logged.retain(|_, at| at.elapsed() < REPEAT_INTERVAL);
         logged.entry(subject).or_insert_with(|| {
             log();
             Instant::now()

@@ -1,4 +1,4 @@
-//! How a kind of thing that workers run plugs into the kernel.
+//! The trait through which the kernel calls each feature.
 
 use std::{any::Any, sync::Arc};
 
@@ -27,7 +27,7 @@ use crate::{
 pub(crate) trait Feature: Any + Send + Sync {
     fn kind(&self) -> Kind;
 
-    /// One entry for each name of this kind in the program, or the first wiring error.
+    /// Returns one entry for each name of this kind in the program, or the first wiring error.
     fn declare(&self, program: &Program) -> Result<Vec<Entry>> {
         let own = program.observers.iter().filter(|observer| observer.kind == self.kind());
         Ok(own.map(|observer| Entry::of_observer(observer)).collect())
@@ -44,18 +44,19 @@ pub(crate) trait Feature: Any + Send + Sync {
         Ok(())
     }
 
-    /// Deletes what the feature has stored for a name. The kernel has just deleted the name's tracks, which had these ids.
+    /// Deletes what the feature has stored for a name. The kernel has just deleted the name's tracks, which had these
+    /// ids.
     async fn forget(&self, _: &mut Conn<'_>, _name: &str, _tracks: &[i64]) -> Result<()> {
         Ok(())
     }
 
-    /// Whether its names read the log with a cursor. Pruning waits for those that do.
+    /// Whether this kind's names read the log with a cursor. Pruning waits for those that do.
     fn follows_log(&self) -> bool {
         true
     }
 
-    /// Whether its names build state from the whole log, in generations that can be built again. Such a name cannot
-    /// gain an event type that it has already passed, and its sequence is not pruned without consent.
+    /// Whether this kind's names build state from the whole log, in generations that can be built again. Such a name
+    /// cannot gain an event type that it has already passed, and its sequence is not pruned without consent.
     fn has_generations(&self) -> bool {
         false
     }
@@ -70,7 +71,7 @@ pub(crate) trait Feature: Any + Send + Sync {
         Ok(())
     }
 
-    /// The declaration to store when this release's settings for a name take effect.
+    /// Returns the declaration to store when this release's settings for a name take effect.
     async fn update(
         &self,
         _: &Engine,
@@ -86,18 +87,19 @@ pub(crate) trait Feature: Any + Send + Sync {
         Ok(())
     }
 
-    /// Refuses an event before this program publishes it.
+    /// Checks an event before this program publishes it, and may refuse it.
     fn vet(&self, _: &RecordedEvent) -> Result<()> {
         Ok(())
     }
 
-    /// Tries what its names connect to, unless they are observers, whose work has a probe for that.
+    /// Tests the connections that this kind's names need. An observer's connection is tested by
+    /// [`Work::probe`](super::Work::probe) instead.
     async fn check_connections(&self, _: &Store) -> Vec<ConnectionCheck> {
         Vec::new()
     }
 
-    /// A task for the worker to run beside a lane that it holds. The worker asks in each of its rounds, unless the
-    /// track's last task is still running.
+    /// Returns a task for the worker to run beside a lane that it holds. The worker asks in each of its rounds, unless
+    /// the track's last task is still running.
     fn side_task(&self, _: &Arc<Engine>, _: &Assignment<'_>) -> Option<BoxFuture<'static, ()>> {
         None
     }
@@ -125,14 +127,15 @@ pub(crate) enum Occasion {
     Heartbeat,
 }
 
-/// One try at reaching something outside Ensue. Made by [`Builder::check_connections`](crate::Builder::check_connections).
+/// The result of one try at reaching something outside Ensue, from
+/// [`Builder::check_connections`](crate::Builder::check_connections).
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct ConnectionCheck {
-    /// What needs the connection.
+    /// The kind of thing that needs the connection.
     pub kind: Kind,
-    /// Its name.
+    /// The name of the thing that needs the connection.
     pub name: String,
-    /// Why it does not work, or else any advice on what it works despite.
+    /// The reason why the connection does not work, or else any warnings about a connection that does.
     pub outcome: Result<Vec<String>>,
 }

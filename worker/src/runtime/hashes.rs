@@ -1,4 +1,4 @@
-//! A hash for each key: of the row that a poller last saw, or of the model that a sink last got.
+//! Stores a hash for each key of a track: of the row that a poller last saw, or of the model that a sink last got.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -8,17 +8,17 @@ use crate::{
     key::Key,
 };
 
-/// Stands for a value that may be anything.
+/// The hash to store for a key whose value is not known.
 pub(crate) const UNKNOWN: i64 = 0;
 
 /// What a poller keeps of a row.
 pub(crate) struct RowRecord {
     pub(crate) hash: i64,
-    /// JSON.
+    /// What else the poller needs to know of the row, as JSON that only the poller reads.
     pub(crate) remains: String,
 }
 
-/// The record of each key, in the keys' order.
+/// Returns the record of each key, in the order of `keys`.
 pub(crate) async fn records(
     conn: &mut Conn<'_>,
     track: i64,
@@ -40,14 +40,14 @@ pub(crate) async fn records(
     .await
 }
 
-/// In key order.
+/// Returns up to `limit` records whose keys come after `after`, in key order.
 pub(crate) async fn page(
     conn: &mut Conn<'_>,
     track: i64,
     after: Option<&str>,
     limit: u32,
 ) -> Result<Vec<(String, RowRecord)>> {
-    // No key has a control character, so none comes between a key and this.
+    // No key has a control character, so no key sorts between `after` and `from`.
     let from = after.map(|key| format!("{key}\u{1}")).unwrap_or_default();
     Sql::new("SELECT key, hash, remains FROM ensue._row_hashes WHERE track = {track} AND key >= {from} ORDER BY key LIMIT {limit}")
         .bind("track", track)
@@ -59,7 +59,8 @@ pub(crate) async fn page(
         .await
 }
 
-/// Each record comes with whether its key has one already. A plain insert costs half as much as one that may update.
+/// Stores records. Each comes with a flag that says whether its key has a record already, because a plain insert costs
+/// half as much as one that may update.
 pub(crate) async fn put_records(
     conn: &mut Conn<'_>,
     track: i64,
@@ -85,7 +86,7 @@ pub(crate) async fn put_records(
     Ok(())
 }
 
-/// The stored hash of each key, in the keys' order.
+/// Returns the stored hash of each key, in the order of `keys`.
 pub(crate) async fn of(conn: &mut Conn<'_>, track: i64, keys: Vec<&str>) -> Result<Vec<Option<i64>>> {
     Sql::new(
         "SELECT (SELECT hash FROM ensue._row_hashes h WHERE h.track = {track} AND h.key = k.name)
@@ -119,7 +120,7 @@ pub(crate) async fn remove(conn: &mut Conn<'_>, track: i64, keys: Vec<&str>) -> 
     delete.rows("given", Rows::default().texts("wanted", keys)).execute(conn).await.map(drop)
 }
 
-/// Keeps the keys, and forgets what their values were.
+/// Sets all of a track's hashes to [`UNKNOWN`], and keeps their keys.
 pub(crate) async fn doubt(conn: &mut Conn<'_>, track: i64) -> Result<()> {
     let sql = Sql::new("UPDATE ensue._row_hashes SET hash = {unknown} WHERE track = {track}");
     sql.bind("track", track).bind("unknown", UNKNOWN).execute(conn).await.map(drop)

@@ -1,4 +1,5 @@
-//! How each track's lanes find an event's key, and so agree on whose event it is.
+//! Stores each track's keying, which says how its lanes find an event's key. By sharing it, the lanes agree on which of
+//! them an event belongs to.
 
 use std::collections::HashMap;
 

@@ -1,4 +1,4 @@
-//! Lanes, and the leases on them.
+//! The rows of lanes, and the SQL that takes, releases and revokes the leases on them.
 
 use std::{iter::Sum, ops::AddAssign};
 
@@ -14,19 +14,23 @@ pub(crate) struct Lane {
     pub(crate) track: i64,
     pub(crate) share: Share,
     pub(crate) cursor: i64,
+    /// Whether the cursor has ever reached the end of the log, as the lane found it.
     pub(crate) caught_up: bool,
     pub(crate) worker: Option<String>,
+    /// A count that goes up with each checkpoint, and when the lease is revoked. A checkpoint is written only if the
+    /// count is the one that its worker expects.
     pub(crate) checkpoints: i64,
+    /// How many workers in a row have died while they held the lane.
     pub(crate) crashes: u32,
-    /// The event that was running alone at each of the last two crashes.
+    /// The position of the event that was running alone at both of the last two crashes, if it was the same one.
     pub(crate) culprit: Option<i64>,
     pub(crate) tally: Tally,
-    /// Positions a second.
+    /// How fast the cursor is moving, in positions a second.
     pub(crate) pace: u64,
     pub(crate) trouble: Option<String>,
 }
 
-/// Which of a track's keys are a lane's.
+/// A lane's share of its track's keys: those whose hash leaves the remainder `number` when divided by `out_of`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Share {
     pub(crate) number: i64,
@@ -39,6 +43,7 @@ impl Share {
     }
 }
 
+/// Counts of what a lane has done.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Tally {
     pub(crate) done: i64,
@@ -74,7 +79,8 @@ const COLUMNS: &str = "id, lease, track, number, out_of, cursor, caught_up, work
     CASE WHEN suspect = accused THEN suspect END AS culprit, \
     done, inline, skipped, models, failures, runs, run_micros, pace, trouble";
 
-/// It follows the clock, so that a database which has gone back in time never gives out a lost number again.
+/// The SQL for a lane's next lease number. The number follows the clock, so that a database which has gone back in time
+/// never gives out a lost number again.
 const NEXT_LEASE: &str = "{pg:greatest}{sqlite:max}(lease + 1, {real_now})";
 
 pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<Vec<Lane>> {
@@ -82,14 +88,14 @@ pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<Vec<Lane>> {
     sql.verbatim("columns", COLUMNS).all(conn, read).await
 }
 
-/// A track's lanes, which stand still until the transaction ends.
+/// Returns a track's lanes, and locks them until the transaction ends.
 pub(crate) async fn lock(conn: &mut Conn<'_>, track: i64) -> Result<Vec<Lane>> {
     let sql =
         Sql::new("SELECT {columns} FROM ensue._lanes WHERE track = {track} ORDER BY number {pg: FOR UPDATE}");
     sql.verbatim("columns", COLUMNS).bind("track", track).all(conn, read).await
 }
 
-/// Adds a track's lanes. The first carries on the figures of any that they replace.
+/// Adds a track's lanes. The first lane starts with the `carried` tally, which is that of any lanes that these replace.
 pub(crate) async fn create(
     conn: &mut Conn<'_>,
     track: i64,
@@ -162,20 +168,20 @@ pub(crate) async fn release(conn: &mut Conn<'_>, lane: &Lane) -> Result<()> {
     sql.released().lease(lane.lease).execute(conn).await.map(drop)
 }
 
-/// Takes every lane from its worker, as [`revoke`] does. The next to take a lane makes its running messages due.
+/// Takes every lane from its worker, as [`revoke`] does. The next worker to take a lane makes its running messages due.
 pub(crate) async fn revoke_all(conn: &mut Conn<'_>) -> Result<()> {
     let sql = Sql::new("UPDATE ensue._lanes SET {released}, checkpoints = checkpoints + 1");
     sql.released().execute(conn).await.map(drop)
 }
 
-/// The lane of a generation, a poller or a sink, which stands still until the transaction ends.
+/// Returns the one lane of a generation, a poller or a sink, and locks it until the transaction ends.
 pub(crate) async fn lock_only(conn: &mut Conn<'_>, track: i64) -> Result<Lane> {
     let lane = lock(conn, track).await?.pop();
     lane.ok_or_else(|| Error::Refused("that generation has just been dropped".to_owned()))
 }
 
-/// Takes a lane from its worker, which starts again from the last checkpoint. One that is already past its
-/// fence finds the count of checkpoints changed, and writes nothing.
+/// Takes a lane from its worker, which starts again from the last checkpoint. A worker whose transaction is already
+/// past the lease fence finds the count of checkpoints changed, and writes nothing.
 pub(crate) async fn revoke(conn: &mut Conn<'_>, lane: &Lane) -> Result<()> {
     let sql = Sql::new("UPDATE ensue._lanes SET checkpoints = checkpoints + 1 WHERE id = {lane}");
     sql.lease(lane.lease).execute(conn).await?;
@@ -199,7 +205,7 @@ pub(crate) async fn count_done(conn: &mut Conn<'_>, track: i64, count: u64) -> R
     }
 }
 
-/// Notes which event is about to run alone, or that none is running.
+/// Records which event is about to run alone, or that none is running.
 pub(crate) async fn set_running_alone(
     conn: &mut Conn<'_>,
     lease: Lease,

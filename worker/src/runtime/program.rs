@@ -9,10 +9,10 @@ use super::{Feature, Observer, Retention, tracks::Track};
 const HAS_EVERY_FEATURE: &str = "the builder gives a program every feature";
 
 pub(crate) struct Program {
-    /// There is one for each kind, even if the program has nothing of that kind. An operator also acts on the names
-    /// that only other programs have.
+    /// One feature for each kind, even if the program has nothing of that kind, because an operator also acts on the
+    /// names that only other programs have.
     features: Vec<Box<dyn Feature>>,
-    /// Each version of all that runs on the observer loop, in the order in which it was added.
+    /// Every version of everything that runs on the observer loop, in the order in which they were added.
     pub(crate) observers: Vec<Arc<Observer>>,
     pub(crate) retentions: Vec<Retention>,
 }
@@ -30,7 +30,7 @@ impl Program {
         self.features.iter().find(|feature| feature.kind() == kind).expect(HAS_EVERY_FEATURE).as_ref()
     }
 
-    /// A feature by its own type, which is how its code gets at what the program has added to it.
+    /// Finds a feature by its type, which is how the feature's code gets at what the program has added to it.
     pub(crate) fn feature<F: Feature>(&self) -> &F {
         self.features().find_map(|feature| (feature as &dyn Any).downcast_ref()).expect(HAS_EVERY_FEATURE)
     }
@@ -50,8 +50,8 @@ impl Program {
         self.observers.iter().find(|observer| observer.name == name && observer.version == version)
     }
 
-    /// The code for a track. Code that has the track's version under other keys does not count, since it would store
-    /// what it builds under a second set of keys.
+    /// Returns the code for a track. Code that has the track's version under other keys does not count, since it would
+    /// store what it builds under a second set of keys.
     pub(crate) fn code_for(&self, track: &Track) -> Option<&Arc<Observer>> {
         self.observer(&track.observer, track.version).filter(|code| code.policy.by_stream == track.by_stream)
     }

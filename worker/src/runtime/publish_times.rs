@@ -1,9 +1,11 @@
+//! Keeps the durations of this process's latest publishes, for the status.
+
 use std::{collections::VecDeque, time::Duration};
 
 use parking_lot::Mutex;
 
-/// Few enough that a switch of mode shows at once.
-const KEPT: usize = 9;
+/// How many durations are kept. They are few enough that a switch of mode shows in the median at once.
+const DURATIONS_KEPT: usize = 9;
 
 /// How long the latest publishes took.
 #[derive(Default)]
@@ -12,7 +14,7 @@ pub(crate) struct PublishTimes(Mutex<VecDeque<Duration>>);
 impl PublishTimes {
     pub(crate) fn record(&self, took: Duration) {
         let mut times = self.0.lock();
-        times.truncate(KEPT - 1);
+        times.truncate(DURATIONS_KEPT - 1);
         times.push_front(took);
     }
 

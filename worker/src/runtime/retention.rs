@@ -1,4 +1,4 @@
-//! How long a sequence's events are kept.
+//! Retentions, which say how long a sequence's events are kept, and the checks of them.
 
 use std::time::Duration;
 
@@ -14,13 +14,13 @@ use crate::{
     names::{check_name, nearest},
 };
 
-/// An event must outlast a caller's wait for it, and a sender's repeat of it.
-const SHORTEST: Duration = Duration::from_secs(60);
+/// The shortest retention that is allowed. An event must outlast a caller's wait for it, and a sender's repeat of it.
+const MIN_RETENTION: Duration = Duration::from_secs(60);
 
 /// How long one sequence's events are kept, counted from when they were recorded.
 ///
-/// Workers delete older ones in small batches. They keep any that an observer has yet to finish, or that is in the
-/// journal.
+/// Workers delete older events in small batches. They keep any event that an observer has yet to finish, or that is in
+/// the journal.
 ///
 /// ```
 /// # use std::time::Duration;
@@ -40,11 +40,14 @@ impl Retention {
         Self { sequence: sequence.into(), keep, despite_reducers: false }
     }
 
-    /// Allows it on a sequence that reducers follow. Their models stay, but a replay can no longer build them.
+    /// Allows the retention on a sequence that reducers follow. Their models stay, but a replay can no longer build
+    /// them.
     pub fn despite_reducers(self, despite_reducers: bool) -> Self {
         Self { despite_reducers, ..self }
     }
 
+    /// Refuses the retention if a replay of one of the `declared` names would need its events, unless
+    /// `despite_reducers` is set.
     pub(crate) fn check_generations<'a>(
         &self,
         program: &Program,
@@ -77,7 +80,7 @@ pub(crate) async fn check_registered(conn: &mut Conn<'_>, program: &Program) -> 
     }
     let (registered, heads) = (observers::all(conn).await?, numbering::heads(conn).await?);
     let declared = registered.iter().map(|known| &known.declared);
-    // Only a warning, since its first event may be yet to come.
+    // A sequence that looks misspelt gets only a warning, since its first event may be yet to come.
     let in_use = heads.keys().chain(declared.clone().map(|one| &one.sequence)).map(String::as_str);
     for Retention { sequence, .. } in all {
         if let Some(other) = nearest(sequence, in_use.clone()).filter(|other| other != sequence) {
@@ -98,7 +101,7 @@ pub(crate) fn check<'a>(
         if all[..index].iter().any(|other| other.sequence == retention.sequence) {
             return Err(retention.wiring_error(None, "it is given twice; remove one"));
         }
-        if retention.keep < SHORTEST {
+        if retention.keep < MIN_RETENTION {
             return Err(retention.wiring_error("keep", "it must keep events for at least a minute"));
         }
         retention.check_generations(program, declared.clone())?;

@@ -1,3 +1,5 @@
+//! The channels between a worker and each of its lanes.
+
 use std::{
     collections::{HashMap, HashSet},
     future::pending,
@@ -14,27 +16,29 @@ pub(crate) struct Signals {
     pub(crate) heads: watch::Receiver<LogHeads>,
     pub(crate) orders: watch::Receiver<LaneOrders>,
     pub(crate) clock: Clock,
-    /// This is set in a test that waits for the worker. Nothing that a lane does depends on it.
+    /// Where the lane reports to a test that waits for the worker. Nothing that a lane does depends on these reports.
     pub(super) reports: Option<watch::Sender<IdleReports>>,
     /// Where an observer's lane tells its worker how many checkpoints it has committed.
     pub(crate) checkpoints: Arc<AtomicI64>,
 }
 
+/// What a worker currently asks of one of its lanes.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct LaneOrders {
     pub(crate) paused: bool,
-    /// Read no further than this.
+    /// The position beyond which the lane must not read.
     pub(crate) ceiling: Option<i64>,
     /// An operator's limit on a replay, in events a second.
     pub(crate) rate: Option<u32>,
     pub(crate) leave: Option<Leave>,
 }
 
+/// An order to give up a lane.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Leave {
-    /// The lane has been wanted elsewhere since then. No run is cut short for it.
+    /// The lane has not been this worker's to run since this time. No run is cut short for the handover.
     WhenConvenient(Instant),
-    /// The worker is stopping. Runs that are still going then are cut short.
+    /// The worker is stopping. Runs that are still going at this deadline are cut short.
     By(Instant),
 }
 
@@ -47,7 +51,8 @@ impl Leave {
     }
 }
 
-/// Times the pauses that a lane takes to spare the database. It is all that differs between a test and production.
+/// Times the pauses that a lane takes to spare the database. The clock is all that differs between a test and
+/// production.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Clock {
     speed: u32,
@@ -57,7 +62,7 @@ impl Clock {
     pub(crate) const REAL: Self = Self { speed: 1 };
     pub(crate) const FAST: Self = Self { speed: 20 };
 
-    /// How long such a pause lasts in real time.
+    /// Returns how long a pause on this clock lasts in real time.
     pub(crate) fn real(self, pause: Duration) -> Duration {
         pause / self.speed
     }

@@ -1,4 +1,4 @@
-//! The kernel's tables as one status reads them. Each feature works out its own figures from this.
+//! The copy of the kernel's tables that one status is read from. Each feature works out its own figures from this copy.
 
 use std::collections::HashMap;
 
@@ -23,12 +23,13 @@ pub(crate) struct StatusSnapshot {
     queues: HashMap<i64, QueueCounts>,
     pub(crate) heads: HashMap<String, i64>,
     pub(crate) workers: Vec<Worker>,
-    /// By track, the types of the messages that wait for another release, each with their number.
+    /// For each track, the types of the messages that wait for another release, each with their count.
     pub(crate) undeployed: HashMap<i64, Vec<(String, u64)>>,
 }
 
 impl StatusSnapshot {
-    /// Cursors are read before queues and heads, so that an event on its way from one to the other is not missed.
+    /// Reads the tables. Cursors are read before queues and heads, so that an event is not missed if a checkpoint moves
+    /// it into the queue meanwhile.
     pub(crate) async fn read(conn: &mut Conn<'_>) -> Result<Self> {
         let mut snapshot = Self {
             observers: observers::all(conn).await?,
@@ -45,13 +46,14 @@ impl StatusSnapshot {
         Ok(snapshot)
     }
 
-    /// The names of one kind, each with its live track.
+    /// Returns the names of one kind, each with its live track.
     pub(crate) fn of_kind(&self, kind: Kind) -> Vec<(&Registered, &Track)> {
         let own = self.observers.iter().filter(|one| one.declared.kind == kind);
         own.filter_map(|one| Some((one, self.track(one.live_track)?))).collect()
     }
 
-    /// The same, each with its figures in the status, for a feature to add to.
+    /// Returns the names of one kind, each with its live track and with its figures in the status, for a feature to add
+    /// to.
     pub(crate) fn with_figures<'a>(
         &self,
         kind: Kind,
@@ -69,13 +71,15 @@ impl StatusSnapshot {
         self.tracks.iter().find(|track| track.id == id)
     }
 
-    /// What a dead worker left on record is no news.
+    /// Returns what keeps a track from going on. The trouble in a lane's row counts only while a live worker can run
+    /// the track, since what a dead worker left there is out of date.
     pub(crate) fn trouble(&self, track: &Track) -> Option<String> {
         let recorded = self.lanes_of(track).find_map(|lane| lane.trouble.clone());
         recorded.filter(|_| self.is_served(track)).or_else(|| self.stall(track))
     }
 
-    /// What a worker's heartbeat says of the track, or of all its lanes if it has one of the track's or none has.
+    /// Returns the cause of a stall that a worker's heartbeat reports for the track. A stall of a whole worker counts
+    /// too, if that worker can run the track, and one of the track's lanes is either that worker's or free.
     pub(crate) fn stall(&self, track: &Track) -> Option<String> {
         let is_concerned = |worker: &Worker| {
             let holds = |lane: &Lane| lane.worker.as_ref().is_none_or(|id| *id == worker.id);
@@ -108,6 +112,7 @@ impl StatusSnapshot {
         self.heads.get(&observer.declared.sequence).copied().unwrap_or(0)
     }
 
+    /// Whether any live worker can run the track.
     pub(crate) fn is_served(&self, track: &Track) -> bool {
         self.workers.iter().any(|worker| worker.can_run(track))
     }

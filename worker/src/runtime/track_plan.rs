@@ -1,4 +1,4 @@
-//! Which events a track covers, if it has two ends.
+//! Says which events a backfill's track covers between its two ends.
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -8,13 +8,13 @@ use crate::{
     db::{Conn, Row, Sql},
 };
 
-/// From the first, and before the second.
+/// A range of times, which includes its start and excludes its end. `None` leaves that side open.
 pub(crate) type Times = (Option<DateTime<Utc>>, Option<DateTime<Utc>>);
 
 /// The range that an operator has asked for.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct BackfillRange {
-    /// After the first, and up to the second.
+    /// A pair `(after, until)`, for the positions with `after < position <= until`. `None` leaves that side open.
     pub(crate) positions: (Option<i64>, Option<i64>),
     pub(crate) times: Times,
 }
@@ -33,7 +33,7 @@ pub(crate) struct TrackPlan {
     pub(crate) range: BackfillRange,
     /// What earlier backfills with a range of times have covered, if this one is to repeat nothing.
     pub(crate) except: Vec<Coverage>,
-    /// How many receipts it took over from cancelled backfills, which are not its own work.
+    /// How many receipts the track took over from cancelled backfills. Those events do not count as its own work.
     pub(crate) inherited: u64,
 }
 

@@ -20,9 +20,11 @@ use crate::{
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Role {
-    /// Follows the log for good. For a reducer, the hot generation.
+    /// The observer's ordinary work, which follows the log with no end. For a reducer, this is the hot generation.
     Live,
+    /// A generation that a replay builds.
     Cold,
+    /// A generation that a swap has replaced.
     Retired,
     /// A retired generation that a rollback is catching up.
     Returning,
@@ -30,7 +32,7 @@ pub(crate) enum Role {
     Dropped,
     /// A backfill that has yet to reach its end. Only the process that asked for it runs it.
     Backfilling,
-    /// A backfill that has. It stays as the record of what was covered, and for its journal.
+    /// A backfill that has ended. It stays as the record of what was covered, and for its journal.
     Backfilled,
 }
 
@@ -83,21 +85,22 @@ pub(crate) struct Track {
     pub(crate) generation: u32,
     pub(crate) version: u32,
     pub(crate) role: Role,
-    /// All that any release wants of the events beyond its cursor.
+    /// The event types that any release wants beyond the track's cursor.
     pub(crate) events: Filter,
     pub(crate) starts_after: i64,
     pub(crate) ends_at: Option<i64>,
     pub(crate) started_at: DateTime<Utc>,
-    /// Whether its queue has a message that will run with no help from an operator.
+    /// Whether the track's queue has a message that will run with no help from an operator.
     pub(crate) has_work_queued: bool,
     pub(crate) retired_at: Option<DateTime<Utc>>,
     pub(crate) paused: bool,
-    /// The most events a second while it catches up.
+    /// The most events a second that the track may run while it catches up.
     pub(crate) rate: Option<u32>,
-    /// Whether it waits, for a moment, for another generation to draw level, or for its backfill to be cancelled.
+    /// Whether the track is being held for a moment, either for another generation to reach the same position, or for
+    /// its backfill to be cancelled.
     pub(crate) held: bool,
     pub(crate) by_stream: bool,
-    /// Whether its index from keys to events has holes.
+    /// Whether the track's index from keys to events has holes.
     pub(crate) reindexing: bool,
     pub(crate) promotion: Option<Promotion>,
 }
@@ -200,7 +203,7 @@ pub(crate) async fn set_events(conn: &mut Conn<'_>, track: i64, events: &Filter)
         .map(drop)
 }
 
-/// Ends a backfill where it stands.
+/// Ends a backfill's track at `cursor`, and deletes its queue rows beyond that.
 pub(crate) async fn cut_short(conn: &mut Conn<'_>, track: i64, cursor: i64) -> Result<()> {
     let end = "UPDATE ensue._tracks SET ends_at = {cursor}, role = 'backfilled', held_until = NULL WHERE id = {track}";
     for sql in [end, "DELETE FROM ensue._queue WHERE track = {track} AND position > {cursor}"] {
@@ -209,7 +212,7 @@ pub(crate) async fn cut_short(conn: &mut Conn<'_>, track: i64, cursor: i64) -> R
     Ok(())
 }
 
-/// Whatever was ordered for its old role is dropped.
+/// Changes a track's role, and clears the pause, rate, promotion and hold that were set for its old role.
 pub(crate) async fn set_role(conn: &mut Conn<'_>, track: i64, role: Role) -> Result<()> {
     Sql::new(
         "UPDATE ensue._tracks SET role = {role}, paused = FALSE, rate = NULL, promoted_by = NULL, held_until = NULL,
@@ -225,7 +228,7 @@ pub(crate) async fn set_role(conn: &mut Conn<'_>, track: i64, role: Role) -> Res
 
 /// Removes a track and all that the kernel keeps for it.
 pub(crate) async fn delete(conn: &mut Conn<'_>, track: i64) -> Result<()> {
-    // First, so that no worker can add to the rest meanwhile.
+    // The lanes are deleted first, so that no worker can add rows to the other tables meanwhile.
     lanes::delete(conn, track).await?;
     let messages = ["queue", "attempts", "edits", "discards", "receipts", "claims"];
     delete_rows(conn, &messages, "track", &[track]).await?;
@@ -237,8 +240,9 @@ pub(crate) async fn delete(conn: &mut Conn<'_>, track: i64) -> Result<()> {
         .map(drop)
 }
 
-/// Until the transaction ends, no track can be added or brought back.
-pub(crate) async fn hold_still(conn: &mut Conn<'_>) -> Result<()> {
+/// Keeps any track from being added or brought back until the transaction ends. On PostgreSQL this takes the lock that
+/// each operator's action takes, without raising the revision.
+pub(crate) async fn block_additions(conn: &mut Conn<'_>) -> Result<()> {
     if conn.dialect() == Dialect::Postgres {
         Sql::new("SELECT FROM ensue._revision FOR UPDATE").execute(conn).await?;
     }
@@ -265,7 +269,8 @@ pub(crate) async fn delete_rows(
     Ok(())
 }
 
-/// Keeps a track from moving for a time. The hold ends by itself, so that an operator who dies meanwhile leaves nothing stuck.
+/// Keeps a track from moving for a time. The hold ends by itself, so that an operator who dies meanwhile leaves nothing
+/// stuck.
 pub(crate) async fn hold(conn: &mut Conn<'_>, track: i64, time: Duration) -> Result<()> {
     let sql = Sql::new("UPDATE ensue._tracks SET held_until = {real_now} + {time} WHERE id = {track}");
     sql.bind("track", track).bind("time", time).execute(conn).await.map(drop)

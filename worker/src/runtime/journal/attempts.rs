@@ -1,4 +1,4 @@
-//! The failed attempts at one message.
+//! Reads the failed attempts at one message.
 
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use crate::{
 
 const ATTEMPTS_SHOWN: u32 = 50;
 
-/// Oldest first.
+/// Returns a message's latest attempts, with the oldest of them first.
 pub(crate) async fn of(conn: &mut Conn<'_>, track: i64, position: i64) -> Result<Vec<Attempt>> {
     let mut attempts = Sql::new(
         "SELECT at, micros, class, message, status, answer FROM ensue._attempts

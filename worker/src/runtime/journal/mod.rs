@@ -1,4 +1,7 @@
-//! The operator's view of failed messages.
+//! The SQL with which operators list, count, retry, discard and edit failed messages.
+//!
+//! A cluster is all of a track's failed messages that have one type, class and cause. Triggers keep a count of each
+//! cluster, so a query that can go by clusters need not read every message.
 
 pub(crate) mod attempts;
 pub(crate) mod operations;
@@ -19,10 +22,12 @@ use crate::{
     filter::Filter,
 };
 
+/// How many characters of each message's data a list shows.
 pub(crate) const PREVIEW: i64 = 2000;
+/// The length to give [`list`] to get all of a message's data.
 pub(crate) const WHOLE: i64 = i32::MAX as i64 - 1;
 
-/// Which messages.
+/// The messages that are in one state and match a filter.
 #[derive(Clone, Copy)]
 pub(crate) enum Selection<'a> {
     Failed(&'a JournalFilter),
@@ -30,7 +35,8 @@ pub(crate) enum Selection<'a> {
     Held(&'a JournalFilter),
 }
 
-/// Selects from the messages that match. A retired generation's are of no use to anyone.
+/// The `FROM` and `WHERE` clauses for the selected messages. A retired generation's messages are left out, since they
+/// are of no use to anyone.
 const FROM_MATCHING: &str = "FROM ensue._queue q CROSS JOIN ensue._tracks t CROSS JOIN ensue._observers o
     WHERE q.state {unindexed} {state} AND t.id = q.track AND t.role NOT IN ('retired', 'dropped')
         AND o.name = t.observer AND o.kind IN {kinds} AND ({observer} IS NULL OR o.name = {observer})
@@ -38,7 +44,8 @@ const FROM_MATCHING: &str = "FROM ensue._queue q CROSS JOIN ensue._tracks t CROS
         AND ({cause} IS NULL OR q.cause = {cause}) AND coalesce(q.failed_at, 0) <= {failed_until}
         AND (SELECT {filter} FROM (SELECT coalesce({type}, '') AS type) e)";
 
-/// The matching clusters of failed messages, as `c`. It serves only a filter that is not narrowed further.
+/// A subquery for the matching clusters of failed messages, named `c`. It is right only for a filter that
+/// [`is_by_cluster`].
 const CLUSTERS: &str = "(
     SELECT t.observer, e.track, e.cluster, e.class, e.cause, sum(e.count) AS count
     FROM ensue._counts e JOIN ensue._tracks t ON t.id = e.track
@@ -49,7 +56,7 @@ const CLUSTERS: &str = "(
     GROUP BY 1, 2, 3, 4, 5 HAVING sum(e.count) > 0
 ) c";
 
-/// Newest first, with so many characters of their data.
+/// Returns a page of the selected messages, newest first, each with up to `length` characters of its data.
 pub(crate) async fn list(
     conn: &mut Conn<'_>,
     program: &Program,
@@ -133,7 +140,8 @@ pub(crate) async fn list(
     Ok(messages)
 }
 
-/// The ids of the newest failed messages. Those of each cluster are found at once, however few match.
+/// Returns the ids of the newest failed messages that match. An index leads straight to the newest of each cluster, so
+/// this is fast however few messages match.
 async fn newest(conn: &mut Conn<'_>, filter: &JournalFilter, before: i64, limit: u32) -> Result<Vec<i64>> {
     const TRACKS: &str = "(
         SELECT id AS track FROM ensue._tracks
@@ -163,11 +171,12 @@ async fn newest(conn: &mut Conn<'_>, filter: &JournalFilter, before: i64, limit:
     .await
 }
 
+/// Whether the filter selects whole clusters, and no single messages from within them.
 fn is_by_cluster(filter: &JournalFilter) -> bool {
     matches!(filter, JournalFilter { id: None, ids: None, key: None, failed_until: None, .. })
 }
 
-/// The largest first.
+/// Groups the matching failed messages by observer, class and cause. Returns the largest groups first.
 pub(crate) async fn causes(conn: &mut Conn<'_>, filter: &JournalFilter, limit: u32) -> Result<Vec<Cause>> {
     const BY_CLUSTER: &str = "SELECT observer, class, cause, CAST(sum(count) AS bigint) AS messages, min((
             SELECT min(failed_at) FROM ensue._queue q WHERE state = 'failed' AND q.track = c.track AND q.cluster = c.cluster
@@ -195,7 +204,7 @@ pub(crate) async fn causes(conn: &mut Conn<'_>, filter: &JournalFilter, limit: u
         .await
 }
 
-/// How many match, and when the last of them failed.
+/// Returns how many failed messages match, and when the last of them failed.
 pub(crate) async fn count(
     conn: &mut Conn<'_>,
     filter: &JournalFilter,
@@ -217,8 +226,10 @@ pub(crate) async fn count_by_observer(
         .await
 }
 
-/// Makes the matching messages due, with a fresh allowance of attempts. Discarded ones go to their lanes too,
-/// since only a lane can free what is held behind them. Claimed ones are left alone.
+/// Retries or discards the selected messages, and returns how many there were.
+///
+/// Either way they become due, with a fresh allowance of attempts. Discarded messages go to their lanes too, since only
+/// a lane can free what is held behind them. A discard leaves alone the messages that a lane has claimed.
 pub(crate) async fn hand_to_lanes(
     conn: &mut Conn<'_>,
     selection: Selection<'_>,
@@ -266,7 +277,7 @@ pub(crate) async fn hand_to_lanes(
     Ok(count)
 }
 
-/// Whether a lane has claimed any of the matching messages. A retrying one counts while it is being tried, too.
+/// Whether a lane has claimed any of the matching messages. A retrying message also counts while its retry is running.
 pub(crate) async fn has_claimed(
     conn: &mut Conn<'_>,
     selection: Selection<'_>,
@@ -316,7 +327,7 @@ pub(crate) async fn add_edit(conn: &mut Conn<'_>, message: i64, data: &str, who:
 }
 
 impl<'a> Selection<'a> {
-    /// The messages in the filter's own state, if that is one that an operator can act on.
+    /// Selects the messages in the filter's own state, if that is a state that an operator can act on.
     pub(crate) fn of(filter: &'a JournalFilter) -> Option<Self> {
         match filter.state {
             None | Some(MessageState::Failed) => Some(Self::Failed(filter)),
@@ -345,7 +356,7 @@ impl<'a> Selection<'a> {
 }
 
 impl<'a> Sql<'a> {
-    /// `{claimed}` stands for the ids of these messages.
+    /// Fills the slot `{claimed}` with a subquery for the ids of the claimed messages.
     fn claimed(self, claims: &[Claim]) -> Self {
         const IDS: &str = "(
             SELECT k.id FROM {claims} c CROSS JOIN ensue._queue k WHERE k.track = c.track AND k.position = c.position
@@ -356,15 +367,16 @@ impl<'a> Sql<'a> {
         self.nested("claimed", IDS).rows("claims", rows)
     }
 
-    /// `{from_matching}` stands for the `FROM` and `WHERE` of the selected messages, as `q`.
+    /// Fills the slot `{from_matching}` with the `FROM` and `WHERE` clauses for the selected messages, named `q`.
     fn matching(self, selection: Selection<'a>, types: &'a Filter) -> Self {
         self.matching_in(selection.state(), selection, types)
     }
 
-    /// `state` is what follows the column in a condition.
+    /// Fills `{from_matching}` with the given test of the messages' state. `state` is the SQL that follows the column,
+    /// such as `= 'failed'`.
     fn matching_in(self, state: &'static str, selection: Selection<'a>, types: &'a Filter) -> Self {
         let filter = selection.filter();
-        // A row has its event's type only once it has failed.
+        // A queue row has its event's type only once it has failed, so a held message's type is read from the event.
         let event_type = match (selection, &filter.event_type) {
             (Selection::Held(_), Some(_)) => {
                 "(SELECT v.type FROM ensue._events v WHERE v.sequence = o.sequence AND v.position = q.position)"
@@ -375,7 +387,8 @@ impl<'a> Sql<'a> {
             (Some(id), Some(ids)) => Some(Vec::from_iter(ids.contains(&id).then_some(id))),
             (id, ids) => ids.clone().or(id.map(|id| vec![id])),
         };
-        // Each is spelled so that an index can lead to the rows, and the one by state is kept out of the way.
+        // The tests by id and by key are written so that an index can lead to the rows. With either of them,
+        // `{unindexed}` keeps the planner from using the index by state instead.
         let by_ids = if ids.is_some() {
             "q.id {pg: = ANY(ARRAY({given_ids}))} {sqlite: IN ({given_ids})}"
         } else {

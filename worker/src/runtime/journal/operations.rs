@@ -1,4 +1,4 @@
-//! Operators' retries and discards, and how far each has come.
+//! Records each retry or discard by an operator as an operation, and reads how far it has come.
 
 use ensue_model::{JournalFilter, Operation, Remedy, record};
 
@@ -7,7 +7,7 @@ use crate::{
     db::{Conn, Sql},
 };
 
-const KEPT: i64 = 1000;
+const OPERATIONS_KEPT: i64 = 1000;
 
 pub(crate) async fn create(
     conn: &mut Conn<'_>,
@@ -24,7 +24,10 @@ pub(crate) async fn create(
     .bind("json", &serde_json::json!(filter).to_string())
     .value(conn)
     .await?;
-    Sql::new("DELETE FROM ensue._operations WHERE id <= {old}").bind("old", id - KEPT).execute(conn).await?;
+    Sql::new("DELETE FROM ensue._operations WHERE id <= {old}")
+        .bind("old", id - OPERATIONS_KEPT)
+        .execute(conn)
+        .await?;
     Ok(id)
 }
 
@@ -33,7 +36,7 @@ pub(crate) async fn set_total(conn: &mut Conn<'_>, id: i64, total: u64) -> Resul
     sql.bind("id", id).bind("total", total as i64).execute(conn).await.map(drop)
 }
 
-/// From this one back.
+/// Returns up to `limit` operations, newest first, from the id `from` back.
 pub(crate) async fn latest(conn: &mut Conn<'_>, from: i64, limit: u32) -> Result<Vec<Operation>> {
     Sql::new(
         "SELECT id, remedy, filter, who, at, total,
@@ -60,7 +63,7 @@ pub(crate) async fn latest(conn: &mut Conn<'_>, from: i64, limit: u32) -> Result
     .await
 }
 
-/// By track, how many of its messages have yet to have an outcome.
+/// Returns, for each track, how many of the operation's messages have no outcome yet.
 pub(crate) async fn unfinished(conn: &mut Conn<'_>, id: i64) -> Result<Vec<(i64, u64)>> {
     Sql::new("SELECT track, count(*) FROM ensue._queue WHERE operation = {id} AND state || '' <> 'failed' GROUP BY track")
         .bind("id", id)

@@ -1,8 +1,8 @@
-//! Deals events to lanes by the keying that the track's lanes were made under, when this release has another.
+//! Assigns events to lanes by the keying that the track's lanes were made under, when this release has another keying.
 //!
 //! A keying is text. Its first line says how most events get their key, and each further line is a type that has a key
 //! function of its own. Lanes change their keying only once they stand at one position. Until then they must go on
-//! dealing as before, or an event could move from a lane that has yet to read it to one that has passed it.
+//! assigning events as before, or an event could move from a lane that has yet to read it to one that has passed it.
 
 use super::Message;
 use crate::key::{self, KeyFn};
@@ -11,6 +11,7 @@ pub(super) const BY_POSITION: &str = "position";
 pub(super) const BY_STREAM: &str = "stream";
 pub(crate) const BY_FUNCTION: &str = "function";
 
+/// The keying that a track's lanes were made under.
 pub(crate) struct EarlierKeying {
     text: String,
     by_fields: Option<KeyFn>,
@@ -21,7 +22,8 @@ impl EarlierKeying {
         Self { by_fields: serde_json::from_str(&text).ok().and_then(key::from_fields), text }
     }
 
-    /// `None` if it took a function that this release does not have.
+    /// Returns the hash that decides a message's lane under the earlier keying, given this release's `own` keying.
+    /// Returns `None` if the earlier key came from a function that this release does not have.
     pub(crate) fn hash(&self, own: &str, message: &Message) -> Option<i64> {
         let event_type = message.event.meta.event_type();
         let key = match source(&self.text, event_type) {
@@ -34,7 +36,7 @@ impl EarlierKeying {
     }
 }
 
-/// Where a type's key comes from.
+/// Returns where the key of an event type comes from under a keying.
 fn source<'a>(keying: &'a str, event_type: &str) -> &'a str {
     let mut lines = keying.lines();
     let usual = lines.next().unwrap_or_default();

@@ -31,12 +31,12 @@ pub(crate) struct Observer {
     /// The most events in one run.
     pub(crate) batch: usize,
     pub(crate) work: Arc<dyn Work>,
-    /// This is what the work returned when the observer was made.
+    /// The policy that the work returned when the observer was made.
     pub(crate) policy: Policy,
 }
 
 impl Observer {
-    /// Checks what every kind has in common.
+    /// Makes an observer, after checking the filter and the options that every kind has.
     pub(crate) fn new(
         kind: Kind,
         name: &str,
@@ -50,7 +50,7 @@ impl Observer {
         Ok(Self { name, kind, version: 1, filter, options, batch: 1, policy: work.policy(), work })
     }
 
-    /// Whether this release can run the event. Another may want more.
+    /// Whether this release can run the event. Another release may want event types that this one has no code for.
     pub(super) fn has_code_for(&self, event: &RecordedEvent) -> bool {
         self.filter.matches(event.meta.event_type())
     }
@@ -62,11 +62,12 @@ impl Observer {
 
 /// What an observer does with events. The loop does all the rest: reading, ordering, retries and the journal.
 pub(crate) trait Work: Send + Sync {
-    /// An event whose key cannot be found counts as having none. Its run then fails, and says why.
+    /// Returns the key that orders an event. An event whose key cannot be found counts as having none. Its run then
+    /// fails, and says why.
     fn key(&self, event: &RecordedEvent) -> Result<Option<Key>, Failure>;
 
-    /// Runs a batch, in which a key's events are in order. An error is Ensue's own trouble, and no fault of
-    /// the events, so the batch is simply run again.
+    /// Runs a batch, in which a key's events are in order. An `Err` is a problem of Ensue's own, and no fault of the
+    /// events, so the batch is simply run again.
     fn run<'a>(
         &'a self,
         batch: &'a [Arc<Message>],
@@ -97,9 +98,9 @@ pub(crate) struct LaneContext {
 pub(crate) struct Message {
     pub(crate) event: RecordedEvent,
     pub(crate) key: Option<Key>,
-    /// Attempts spent so far.
+    /// How many attempts the message has spent so far.
     pub(crate) attempts: u32,
-    /// Whether another release wants it, and this one has no code for it.
+    /// Whether another release wants the event, and this release has no code for it.
     pub(crate) is_undeployed: bool,
 }
 
@@ -108,18 +109,18 @@ impl Message {
         self.event.position()
     }
 
-    /// Events with no key are dealt to the lanes in turn.
+    /// Returns the hash that decides the message's lane. Events with no key go to the lanes in turn, by position.
     pub(super) fn hash(&self) -> i64 {
         self.key.as_deref().map_or(self.position(), key::hash)
     }
 }
 
 pub(crate) struct BatchResult {
-    /// One for each message of the batch.
+    /// One outcome for each message of the batch.
     pub(crate) outcomes: Vec<Outcome>,
-    /// These are committed with the cursor, and the next batch waits for that.
+    /// The writes to commit together with the cursor. The next batch waits for that commit.
     pub(crate) writes: Option<Box<dyn BatchWrites>>,
-    /// How many were sent again to find the one at fault. They count against a rate.
+    /// How many events were sent again to find the one at fault. These repeats count against the observer's rate.
     pub(crate) repeats: usize,
 }
 
@@ -129,17 +130,20 @@ impl From<Vec<Outcome>> for BatchResult {
     }
 }
 
+/// What became of one message in a run.
 #[derive(Debug)]
 pub(crate) enum Outcome {
     Done,
-    /// Done, and a receipt was committed with its effects.
+    /// The event is done, and a receipt was committed with its effects.
     Receipted,
     Skipped,
     Failed(Failure, Duration),
-    /// Not run, since only another release has the code. It holds its key for as long as its type is wanted.
+    /// The event was not run, since only another release has the code. It holds its key for as long as its type is
+    /// wanted.
     Undeployed {
         holds_key: bool,
     },
-    /// Not run: an earlier event of its key failed in the same batch, or the whole batch could not be.
+    /// The event was not run, because an earlier event of its key failed in the same batch, or because the whole batch
+    /// could not be run.
     Behind,
 }

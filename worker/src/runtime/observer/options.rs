@@ -1,3 +1,5 @@
+//! The settings that all observers have, with their defaults, their checks and their builder methods.
+
 use std::time::Duration;
 
 use super::keying::{BY_POSITION, BY_STREAM};
@@ -6,14 +8,14 @@ use crate::{backoff::RetryPolicy, error::Mistake, names::DEFAULT_SEQUENCE};
 const MAX_LANES: u32 = 256;
 const MAX_CONCURRENCY: u32 = 1000;
 
-/// Where something new begins. It is read once, when the name is first seen.
+/// Where a new observer or poller begins. The setting is read once, when the name is first seen.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Start {
-    /// With what happens from now on.
+    /// It begins with what happens from now on.
     Now,
-    /// With all that is already there.
+    /// It begins with all that is already there.
     Beginning,
 }
 
@@ -23,7 +25,8 @@ pub(crate) struct Options {
     pub(crate) sequence: String,
     pub(crate) start: Start,
     pub(crate) ordered: bool,
-    /// Tells apart the ways of finding a key, as far as they can be told apart without running them.
+    /// A description of how keys are found. It tells key functions apart as far as that is possible without running
+    /// them.
     pub(crate) keyed_by: String,
     pub(crate) lanes: u32,
     pub(crate) concurrency: u32,
@@ -50,7 +53,8 @@ impl Default for Options {
 }
 
 impl Options {
-    /// Two releases with the same keying give each event to the same lane.
+    /// Returns the observer's [keying](super::keying). Two releases with the same keying give each event to the same
+    /// lane.
     pub(crate) fn keying(&self) -> &str {
         if self.ordered { &self.keyed_by } else { BY_POSITION }
     }
@@ -82,44 +86,45 @@ macro_rules! observer_options {
             self
         }
 
-        /// Where it begins when its name is first seen. The default is now.
+        /// Sets where the observer begins when its name is first seen. The default is now.
         pub fn start(mut self, start: $crate::Start) -> Self {
             self.options.start = start;
             self
         }
 
-        /// With `false`, events of one key may run at once, and a failure holds nothing up.
+        /// Sets whether the events of one key run in order. With `false` they may run at once, and a failure holds
+        /// nothing up.
         pub fn ordered(mut self, ordered: bool) -> Self {
             self.options.ordered = ordered;
             self
         }
 
-        /// Splits its keys among this many lanes, so that several workers can share it. The default is one.
+        /// Splits the observer's keys among this many lanes, so that several workers can share it. The default is one.
         pub fn lanes(mut self, lanes: u32) -> Self {
             self.options.lanes = lanes;
             self
         }
 
-        /// How many runs each lane may have going at once. The default is 16.
+        /// Sets how many runs each lane may have going at once. The default is 16.
         pub fn concurrency(mut self, runs: u32) -> Self {
             self.options.concurrency = runs;
             self
         }
 
-        /// How long one attempt may take: by default 60 seconds for a handler, and 20 for a destination.
+        /// Sets how long one attempt may take. The default is 60 seconds for a handler, and 20 for a destination.
         pub fn timeout(mut self, timeout: std::time::Duration) -> Self {
             self.options.timeout = timeout;
             self
         }
 
-        /// How many more attempts follow a failed first one before the event goes to the journal.
-        /// The default is 8. With a list of waits it is their number, and with a custom backoff there is no limit.
+        /// Sets how many more attempts follow a failed first one before the event goes to the journal. The default is
+        /// 8. With a list of waits it is their number, and with a custom backoff there is no limit.
         pub fn retries(mut self, retries: u32) -> Self {
             self.options.retry.retries = Some(retries);
             self
         }
 
-        /// How long to wait between attempts.
+        /// Sets how long to wait between attempts.
         pub fn backoff(mut self, backoff: $crate::Backoff) -> Self {
             self.options.retry.backoff = backoff;
             self

@@ -1,3 +1,5 @@
+//! The policy by which an observer's work tells the loop how to treat it.
+
 /// The choices that the observer loop leaves to an observer's work. The loop never asks for an observer's kind.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Policy {
@@ -11,8 +13,8 @@ pub(crate) struct Policy {
     /// Whether all events go to one receiver that may be down. The lane then has a circuit breaker, parks events while
     /// it suspects an outage, and shows the outage as its trouble.
     pub(crate) has_breaker: bool,
-    /// Whether the lane shows a run's error as its trouble. A lane's row holds one such text, so work that has something
-    /// else to show there turns this off.
+    /// Whether the lane shows a run's error as its trouble. A lane's row holds one such text, so work that has
+    /// something else to show there turns this off.
     pub(crate) shows_run_errors: bool,
     /// Whether the work is wrong unless it has had every event of its types. Its lane then refuses to start on a track
     /// that was registered with fewer types.

@@ -1,4 +1,4 @@
-//! What operators have done.
+//! Writes and reads the audit, which records what operators have done.
 
 use ensue_model::{AuditAction, AuditEntry, AuditFilter, record};
 
@@ -28,7 +28,7 @@ pub(super) async fn add(
     .map(drop)
 }
 
-/// Who last paused it.
+/// Returns who last paused the thing with this name.
 pub(crate) async fn paused_by(conn: &mut Conn<'_>, name: &str) -> Result<Option<String>> {
     let sql = Sql::new(
         "SELECT who FROM ensue._audit WHERE name = {name} AND action = {action} ORDER BY id DESC LIMIT 1",
@@ -36,7 +36,7 @@ pub(crate) async fn paused_by(conn: &mut Conn<'_>, name: &str) -> Result<Option<
     sql.bind("name", name).bind("action", AuditAction::Paused.as_str()).first(conn, Row::get).await
 }
 
-/// Newest first.
+/// Returns the matching entries whose ids are below `before`, newest first.
 pub(crate) async fn list(
     conn: &mut Conn<'_>,
     filter: &AuditFilter,

@@ -1,4 +1,4 @@
-//! Holds an action to what its user saw.
+//! Checks that an action does no more than its user saw and agreed to.
 
 use ensue_model::{Consequence, Expected, Preview, record};
 
@@ -8,16 +8,16 @@ use crate::{Error, Result};
 /// What an operator has agreed to.
 #[derive(Debug, Clone)]
 pub(crate) enum Consent {
-    /// Any consequence but a risk.
+    /// The operator accepts any consequence that is not a risk.
     NoRisk,
-    /// Any consequence.
+    /// The operator accepts any consequence.
     All,
-    /// The consequences with these codes.
+    /// The operator accepts only the consequences with these codes.
     Only(Vec<String>),
 }
 
 impl Operator {
-    /// The same operator, whose actions are refused if they would differ from what is expected of them.
+    /// Returns the same operator, but with actions that are refused if they would differ from what is `expected`.
     ///
     /// ```
     /// # use ensue::{Operator, model::{Expected, Generation}};
@@ -31,7 +31,8 @@ impl Operator {
         Self { expected: expected.into(), ..self.clone() }
     }
 
-    /// A list of what is accepted is narrower than an action's own `consent`, and so wins.
+    /// Returns what the operator has agreed to. `to_all` is the action's own `consent` argument. A list of accepted
+    /// consequences is narrower than that, and so wins.
     pub(crate) fn consent(&self, to_all: bool) -> Consent {
         match &self.expected.accept {
             Some(codes) => Consent::Only(codes.clone()),
@@ -40,6 +41,7 @@ impl Operator {
         }
     }
 
+    /// Refuses an action that would cover more items than its user has confirmed.
     pub(crate) fn check_count(&self, count: u64, noun: &str) -> Result<()> {
         match self.expected.count.filter(|most| count > *most) {
             Some(most) => Err(Error::Refused(format!(
@@ -73,7 +75,7 @@ pub(crate) fn risk(code: impl Into<String>, text: String) -> Consequence {
     record!(Consequence { code: code.into(), text, is_risk: true })
 }
 
-/// A consequence that needs no consent.
+/// Makes a consequence that needs no consent.
 pub(crate) fn side_effect(code: impl Into<String>, text: String) -> Consequence {
     record!(Consequence { code: code.into(), text, is_risk: false })
 }
@@ -83,7 +85,7 @@ pub(crate) fn risks_in_words(consequences: &[Consequence]) -> Option<String> {
     risks.reduce(|all, next| format!("{all}; {next}"))
 }
 
-/// `1 event`, `2 events`
+/// Writes a count with its noun, such as `1 event` or `2 events`.
 pub(crate) fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

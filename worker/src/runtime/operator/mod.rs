@@ -19,7 +19,7 @@ use crate::{Error, Result, db::Conn, names::nearest};
 /// The most items in a page of any list.
 pub(crate) const MAX_PAGE: u32 = 1000;
 
-/// Sees and steers all that is registered in the database, whether or not this process has its code.
+/// Shows and controls all that is registered in the database, whether or not this process has its code.
 ///
 /// Every action is stored, reaches every process within a second, and is recorded with who took it.
 #[derive(Clone)]
@@ -40,12 +40,12 @@ impl Operator {
         Self { engine, who: "the application".into(), expected: Arc::default() }
     }
 
-    /// The same operator, acting under this name.
+    /// Returns the same operator, acting under this name.
     pub fn by(&self, who: impl Into<String>) -> Self {
         Self { who: crate::names::excerpt(&who.into(), 200).into(), ..self.clone() }
     }
 
-    /// Checks that the database answers and takes writes. One that is read-only gives [`Error::Unavailable`].
+    /// Checks that the database answers and takes writes. A database that is read-only gives [`Error::Unavailable`].
     pub async fn ping(&self) -> Result<()> {
         self.engine.store.check_writes().await
     }
@@ -55,11 +55,12 @@ impl Operator {
         self.set_paused(name, true).await
     }
 
-    /// Lets what is paused go on.
+    /// Resumes a paused observer, poller, sink or inbound source.
     pub async fn resume(&self, name: &str) -> Result<()> {
         self.set_paused(name, false).await
     }
 
+    /// Begins an action's transaction. It raises the revision first, which makes every other action wait for it.
     pub(crate) async fn begin(&self) -> Result<Action<'_>> {
         let mut conn = self.engine.store.begin().await?;
         observers::revise(&mut conn).await?;
@@ -88,7 +89,7 @@ impl Action<'_> {
         audit::add(&mut self.conn, &self.operator.who, action, name, what).await
     }
 
-    /// For a step of an action that is recorded as a whole.
+    /// Commits without adding an entry to the audit, as for one step of an action that is recorded as a whole.
     pub(crate) async fn commit_unrecorded(self) -> Result<()> {
         self.conn.commit().await?;
         self.operator.engine.note_change();
@@ -96,7 +97,7 @@ impl Action<'_> {
     }
 }
 
-/// PostgreSQL would answer with an error about its encoding.
+/// Refuses a filter with a NUL character, for which PostgreSQL would give an error about its encoding.
 pub(crate) fn refuse_nul<'a>(texts: impl IntoIterator<Item = Option<&'a str>>) -> Result<()> {
     match texts.into_iter().flatten().any(|text| text.contains('\0')) {
         true => Err(Error::InvalidArgument("a filter cannot have a NUL character".to_owned())),
@@ -115,7 +116,7 @@ pub(crate) fn reversed_range() -> Error {
     Error::InvalidArgument("the range ends before it starts; swap its ends".to_owned())
 }
 
-/// What is registered under a name, which must be of the given kind if there is one.
+/// Returns what is registered under a name. If a `kind` is given, the name must be of that kind.
 pub(crate) async fn find(conn: &mut Conn<'_>, name: &str, kind: Option<Kind>) -> Result<Registered> {
     find_in(&observers::all(conn).await?, name, kind).cloned()
 }

@@ -1,4 +1,4 @@
-//! Counts of what is unfinished.
+//! Counts a track's unfinished events, and finds the age of the oldest.
 
 use chrono::{DateTime, Utc};
 
@@ -16,7 +16,7 @@ pub(crate) async fn backlog(
     track: &Track,
     (after, until): (i64, i64),
 ) -> Result<(u64, Option<DateTime<Utc>>)> {
-    // Mostly there is neither kind, and one look saves two for each event.
+    // A track mostly has no receipts and no queue rows. Checking for that once saves two look-ups for each event.
     Sql::new(
         "SELECT count(*), min(e.recorded_at) FROM ensue._events e
         WHERE e.sequence = {sequence} AND e.position > {after} AND e.position <= {until} AND {filter}
@@ -35,7 +35,7 @@ pub(crate) async fn backlog(
     .map(|mut counts| counts.pop().unwrap_or_default())
 }
 
-/// Like [`backlog`], for the events that PostgreSQL has yet to give a position.
+/// Counts as [`backlog`] does, but among the events that PostgreSQL has yet to give a position.
 pub(crate) async fn staged(
     conn: &mut Conn<'_>,
     sequence: &str,
@@ -54,8 +54,8 @@ pub(crate) async fn staged(
     .map(|mut counts| counts.pop().unwrap_or_default())
 }
 
-/// When the first of a track's queued events that will run by itself was recorded. Failed and held ones may
-/// need an operator, and are counted apart.
+/// When the first of a track's queued events that will run by itself was recorded. Failed and held messages may need an
+/// operator, and are counted apart.
 pub(crate) async fn queued_since(
     conn: &mut Conn<'_>,
     sequence: &str,

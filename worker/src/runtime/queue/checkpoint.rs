@@ -1,4 +1,4 @@
-//! A lane's progress, written in one transaction.
+//! Writes a lane's progress, as one checkpoint in one transaction.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -24,26 +24,27 @@ use crate::{
 pub(crate) struct Checkpoint {
     pub(crate) cursor: i64,
     pub(crate) caught_up: bool,
-    /// The lane has run long enough to show that nothing in it is killing its workers.
+    /// Whether the lane has run for long enough to show that none of its events is killing its workers.
     pub(crate) clears_crashes: bool,
     pub(crate) tally: Tally,
     pub(crate) pace: u32,
-    /// Queue rows to add or change, by position.
+    /// The queue rows to add or change, by position.
     pub(crate) rows: BTreeMap<i64, QueueRow>,
-    /// Positions of the queue rows that are done with.
+    /// The positions of the queue rows to delete, because their messages are finished.
     pub(crate) finished_rows: Vec<i64>,
-    /// Keys whose first message, if it is held, may now run.
+    /// The keys whose first message, if it is held, may now run.
     pub(crate) freed_keys: Vec<Key>,
     /// The positions that the lane claims from now on, if that has changed.
     pub(crate) claims: Option<BTreeSet<i64>>,
     pub(crate) attempts: Vec<FailedAttempt>,
     pub(crate) new_receipts: Vec<i64>,
+    /// The serials of the receipts to delete, because they are no longer needed.
     pub(crate) spent_receipts: Vec<i64>,
     pub(crate) writes: Option<Box<dyn BatchWrites>>,
 }
 
 impl Checkpoint {
-    /// Whether writing it would change anything for a lane that stands as given.
+    /// Whether writing this checkpoint would change anything for a lane whose row is `lane`.
     pub(crate) fn changes(&self, lane: &Lane) -> bool {
         let Self {
             cursor,
@@ -71,7 +72,7 @@ impl Checkpoint {
 
 /// What a run has built in memory, to be written in the transaction that moves the cursor past its events.
 pub(crate) trait BatchWrites: std::fmt::Debug + Send + Sync {
-    /// By how many the track's count of models grows.
+    /// Returns by how much these writes raise the track's count of models.
     fn growth(&self) -> i64;
 
     fn write<'a>(&'a self, conn: &'a mut Conn<'_>) -> BoxFuture<'a, Result<()>>;
@@ -98,7 +99,7 @@ pub(crate) struct FailedAttempt {
 }
 
 impl FailedAttempt {
-    /// Stands for the run that an event cannot have in this release.
+    /// Makes the attempt that is recorded for an event which this release has no code for.
     pub(crate) fn undeployed(event: &RecordedEvent) -> Self {
         let event_type = event.meta.event_type().to_owned();
         let cause = format!("it waits for a release that handles `{event_type}`");
@@ -110,7 +111,8 @@ impl FailedAttempt {
         Self { position, took, event_type, class, message: cause.clone(), cause, status: None, answer: None }
     }
 
-    /// The same for all failures of one type, class and cause.
+    /// Returns a hash that is the same for all failures of one type, class and cause. It is never 0, which the table of
+    /// counts uses for its totals by state.
     fn cluster(&self) -> i64 {
         json::hash_parts([&*json::quote(&self.event_type), self.class.as_str(), &self.cause].into_iter()) | 1
     }
@@ -123,9 +125,10 @@ pub(crate) async fn write(
     checkpoint: &Checkpoint,
     is_in_doubt: bool,
 ) -> Result<()> {
-    if !advance(conn, lane, checkpoint).await? {
-        // Any other count means that the lane was revoked, or that the database has lost checkpoints.
-        let is_written = is_in_doubt && follows(conn, lane, checkpoint).await?;
+    if !advance_lane(conn, lane, checkpoint).await? {
+        // The lane's count of checkpoints is not the expected one. That is fine if an earlier try wrote this very
+        // checkpoint. Otherwise the lane was revoked, or the database has lost checkpoints.
+        let is_written = is_in_doubt && is_already_written(conn, lane, checkpoint).await?;
         return if is_written { Ok(()) } else { Err(Error::LeaseLost) };
     }
     activity::add(conn, lane.lease.lane, checkpoint.tally).await?;
@@ -159,7 +162,8 @@ pub(crate) async fn write(
     Ok(())
 }
 
-/// Sends to the journal the messages of a track that would run with no help from an operator. No worker may hold its lanes.
+/// Sends to the journal the messages of a track that would run with no help from an operator. No worker may hold its
+/// lanes.
 pub(crate) async fn fail_unfinished(
     conn: &mut Conn<'_>,
     sequence: &str,
@@ -188,7 +192,8 @@ pub(crate) async fn fail_unfinished(
     add_attempts(conn, track, &checkpoint.attempts).await
 }
 
-async fn advance(conn: &mut Conn<'_>, lane: &Lane, checkpoint: &Checkpoint) -> Result<bool> {
+/// Updates the lane's row. Returns false, and changes nothing, if its count of checkpoints is not the expected one.
+async fn advance_lane(conn: &mut Conn<'_>, lane: &Lane, checkpoint: &Checkpoint) -> Result<bool> {
     let changed = Sql::new(
         "UPDATE ensue._lanes SET cursor = {cursor}, caught_up = {caught_up}, checkpoints = checkpoints + 1,
             done = done + {done}, inline = inline + {inline}, skipped = skipped + {skipped},
@@ -211,7 +216,7 @@ async fn advance(conn: &mut Conn<'_>, lane: &Lane, checkpoint: &Checkpoint) -> R
 }
 
 /// Whether the lane's row is as this checkpoint would leave it.
-async fn follows(conn: &mut Conn<'_>, lane: &Lane, checkpoint: &Checkpoint) -> Result<bool> {
+async fn is_already_written(conn: &mut Conn<'_>, lane: &Lane, checkpoint: &Checkpoint) -> Result<bool> {
     Sql::new(
         "SELECT EXISTS (
             SELECT 1 FROM ensue._lanes

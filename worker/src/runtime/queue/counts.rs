@@ -35,9 +35,11 @@ pub(crate) async fn by_track(conn: &mut Conn<'_>) -> Result<HashMap<i64, QueueCo
     Ok(tracks)
 }
 
-/// On PostgreSQL, sums up the rows that changes have added. Other workers skip their turn meanwhile.
+/// On PostgreSQL, merges the rows that changes have added into one row for each count. While one worker does this, the
+/// others skip it.
 ///
-/// The lock shares its first key with the lanes, which count from 1, and the schema, which is 0.
+/// The advisory lock has the same first key as the locks of the lanes and of the schema. Its second key is -1, because
+/// the lanes count from 1 and the schema has 0.
 pub(crate) async fn merge(conn: &mut Conn<'_>) -> Result<()> {
     let merge = Sql::new(
         "WITH changes AS (

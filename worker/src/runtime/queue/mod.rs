@@ -1,8 +1,8 @@
-//! A lane's view of its queue.
+//! The SQL with which a lane reads its queue.
 //!
-//! Of a key's messages only the first is in play, and the rest are held, or wait for another release. Only the lane's worker adds or
-//! removes rows. An operator changes only those that no worker has in hand: failed ones, and ones that no lane has
-//! [claimed](super::claims).
+//! Only the first of a key's messages can run. The rest are held, or wait for another release. Only the lane's worker
+//! adds or removes rows. An operator changes only the rows that no worker has in memory: failed ones, and ones that no
+//! lane has [claimed](crate::runtime::queue::claims).
 
 pub(crate) mod backlog;
 pub(crate) mod checkpoint;
@@ -30,7 +30,7 @@ pub(crate) enum RowState {
     Failed,
 }
 
-/// A message as its row has it.
+/// A message as it is stored in its queue row.
 #[derive(Debug)]
 pub(crate) struct Queued {
     pub(crate) position: i64,
@@ -46,7 +46,10 @@ impl Queued {
     }
 }
 
-/// The messages that are due, each with the first of those held behind it, in order of position.
+/// Returns up to `limit` messages that are due, in order of position. The first few messages that are held behind each
+/// come too, up to `most_followers` in all.
+///
+/// `read` is the position up to which the lane has read the log. Rows beyond it are left for later.
 pub(crate) async fn due(
     conn: &mut Conn<'_>,
     track: i64,
@@ -65,7 +68,7 @@ pub(crate) async fn due(
     .all(conn, read_queued)
     .await?;
 
-    // What is behind an automatic retry stays put, since that may well fail again.
+    // The messages behind an automatic retry are not loaded, since that retry may well fail again.
     let leaders: Vec<_> = due.iter().filter(|row| row.state == "waiting" && row.key.is_some()).collect();
     if let Some(each @ 1..) = most_followers.checked_div(leaders.len() as u32) {
         let followers = followers(conn, track, &leaders, each).await?;
@@ -76,7 +79,7 @@ pub(crate) async fn due(
     Ok(due)
 }
 
-/// The messages that an operator has discarded, and that the lane has yet to remove.
+/// Returns the messages that an operator has discarded, and that the lane has yet to remove.
 pub(crate) async fn discarded(
     conn: &mut Conn<'_>,
     track: i64,
@@ -96,6 +99,7 @@ pub(crate) async fn discarded(
     .await
 }
 
+/// Returns up to `each` of the messages that are held directly behind each of the `leaders`.
 async fn followers(conn: &mut Conn<'_>, track: i64, leaders: &[&Queued], each: u32) -> Result<Vec<Queued>> {
     const BEHIND_LEADER: &str =
         "FROM ensue._queue f WHERE f.track = {track} AND f.key = l.key AND f.position > l.position
@@ -116,7 +120,8 @@ async fn followers(conn: &mut Conn<'_>, track: i64, leaders: &[&Queued], each: u
     .all(conn, read_queued)
     .await?;
 
-    // An event that is run again after a crash can land before its key's failure. Nothing may pass that.
+    // An event that is run again after a crash can get a row before a failed message of its key. Nothing may pass that
+    // failure, so each key's list ends at its first message that is not held.
     let mut stopped = HashSet::new();
     rows.retain(|row| {
         if row.state != "held" {
@@ -127,7 +132,7 @@ async fn followers(conn: &mut Conn<'_>, track: i64, leaders: &[&Queued], each: u
     Ok(rows)
 }
 
-/// The data that an operator has put in place of a message's own.
+/// Returns the data that an operator has put in place of a message's own.
 pub(crate) async fn edited_data(conn: &mut Conn<'_>, track: i64, message: &Queued) -> Result<String> {
     let sql = Sql::new(
         "SELECT data FROM ensue._edits WHERE track = {track} AND position = {position} AND number = {number}",
@@ -139,12 +144,18 @@ pub(crate) async fn edited_data(conn: &mut Conn<'_>, track: i64, message: &Queue
         .await
 }
 
-pub(crate) struct Outlook {
+/// Whether a track's queue has any rows, and how soon a lane's next message is due.
+pub(crate) struct QueueOutlook {
     pub(crate) has_rows: bool,
     pub(crate) next_due_in: Option<Duration>,
 }
 
-pub(crate) async fn outlook(conn: &mut Conn<'_>, track: i64, share: Share, read: i64) -> Result<Outlook> {
+pub(crate) async fn outlook(
+    conn: &mut Conn<'_>,
+    track: i64,
+    share: Share,
+    read: i64,
+) -> Result<QueueOutlook> {
     Sql::new(
         "SELECT (SELECT min(position) FROM ensue._queue WHERE track = {track}) IS NOT NULL AS has_rows, (
             SELECT due_at FROM ensue._queue
@@ -155,12 +166,12 @@ pub(crate) async fn outlook(conn: &mut Conn<'_>, track: i64, share: Share, read:
     .lane(track, share)
     .bind("read", read)
     .one(conn, |row| {
-        Ok(Outlook { has_rows: row.named("has_rows")?, next_due_in: row.maybe_named("next_due_in")? })
+        Ok(QueueOutlook { has_rows: row.named("has_rows")?, next_due_in: row.maybe_named("next_due_in")? })
     })
     .await
 }
 
-/// Which of these keys have a message in the queue.
+/// Returns those of the keys that have a message in the queue.
 pub(crate) async fn blocked_keys(
     conn: &mut Conn<'_>,
     track: i64,
@@ -196,7 +207,7 @@ pub(crate) async fn count_of_key(conn: &mut Conn<'_>, track: i64, key: &str) -> 
     .await
 }
 
-/// For discarded events that have been run after all.
+/// Deletes the records that these events were discarded, because they have been run after all.
 pub(crate) async fn forget_discards(conn: &mut Conn<'_>, track: i64, positions: Vec<i64>) -> Result<()> {
     let sql = Sql::delete_each("discards", "track = {track}", "position").bind("track", track);
     sql.rows("given", Rows::default().ints("wanted", positions)).execute(conn).await.map(drop)
@@ -211,7 +222,7 @@ pub(crate) async fn retry_all(conn: &mut Conn<'_>, track: i64) -> Result<()> {
     sql.nested("may_be_retried", MAY_BE_RETRIED).bind("track", track).execute(conn).await.map(drop)
 }
 
-/// The positions of the messages with `after < position <= until`.
+/// Returns the positions of the messages with `after < position <= until`.
 pub(crate) async fn positions(
     conn: &mut Conn<'_>,
     track: i64,
@@ -224,7 +235,7 @@ pub(crate) async fn positions(
     Ok(sql.all(conn, Row::get).await?.into_iter().collect())
 }
 
-/// Makes due again what a lane's last worker left running.
+/// Makes due again the messages that a lane's last worker left running.
 pub(super) async fn requeue_running(conn: &mut Conn<'_>, track: i64, share: Share) -> Result<()> {
     Sql::new(
         "UPDATE ensue._queue SET state = 'waiting', due_at = {now}

@@ -1,4 +1,4 @@
-//! Receipts: proof that an event beyond the cursor is finished.
+//! The SQL for receipts. A receipt proves that an event beyond the cursor is finished.
 
 use std::collections::HashMap;
 
@@ -26,13 +26,13 @@ pub(crate) async fn add(conn: &mut Conn<'_>, track: i64, serials: &[i64], mode: 
     Ok(added == serials.len() as u64)
 }
 
-/// They mostly come in long stretches, and each stretch takes one look-up.
+/// Deletes receipts. Their serials mostly come in long unbroken stretches, and each stretch takes one look-up.
 pub(super) async fn remove(conn: &mut Conn<'_>, track: i64, serials: &[i64]) -> Result<()> {
     let stretches = || serials.chunk_by(|serial, next| serial + 1 == *next);
     let stretches = Rows::default()
         .ints("first", stretches().map(|stretch| stretch.first().copied()))
         .ints("last", stretches().map(|stretch| stretch.last().copied()));
-    // Neither can be planned as a join that reads all of the track's receipts.
+    // The query is written so that neither database can plan it as a join that reads all of the track's receipts.
     Sql::new(
         "DELETE FROM ensue._receipts WHERE {pg: ctid = ANY(ARRAY(SELECT unnest(ARRAY(
             SELECT ctid FROM ensue._receipts WHERE track = {track} AND serial BETWEEN g.first AND g.last
@@ -48,7 +48,8 @@ pub(super) async fn remove(conn: &mut Conn<'_>, track: i64, serials: &[i64]) -> 
     .map(drop)
 }
 
-/// The receipts of these events, and perhaps of others between them: by serial, the mode that each ran in.
+/// Returns the receipts of these events, and perhaps of others between them, as a map from each serial to the mode that
+/// the event ran in.
 pub(crate) async fn among<'a>(
     conn: &mut Conn<'_>,
     track: i64,
@@ -67,9 +68,10 @@ pub(crate) async fn among<'a>(
 
 /// Whether a track that orders by stream has an unfinished event of this one's stream before it.
 ///
-/// The caller holds the stream's lock, so no earlier event can still appear. It is one statement, and so one
-/// snapshot, because a checkpoint swaps receipts for a cursor. Only the latest earlier event needs a look: it
-/// cannot have finished before the others. What other releases want is read here, since a cached copy may lack a type.
+/// The caller holds the stream's lock, so no earlier event can still appear. The check is one statement, and so sees
+/// one snapshot, because a checkpoint deletes receipts as it moves the cursor. Only the latest earlier event needs
+/// checking, since it cannot have finished before the others. The query reads what other releases want from the table,
+/// since a cached copy may lack a type.
 pub(crate) async fn has_backlog(
     conn: &mut Conn<'_>,
     track: i64,
@@ -108,7 +110,7 @@ pub(crate) async fn count(conn: &mut Conn<'_>, track: i64) -> Result<u64> {
         .await
 }
 
-/// Gives a track the receipts that another has left. Returns how many were new to it.
+/// Gives a track the receipts that another has left. Returns how many of them it did not have yet.
 pub(crate) async fn inherit(conn: &mut Conn<'_>, track: i64, from: i64) -> Result<u64> {
     let sql = Sql::new(
         "INSERT INTO ensue._receipts (track, serial, inline)

@@ -1,4 +1,4 @@
-//! A publisher's copy of what is registered, so that learning the modes costs a publish no query.
+//! Caches what is registered, so that a publish needs no query to learn the handlers' modes.
 
 use std::{
     sync::Arc,
@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::observers::{self, Registered};
 use crate::{Result, db::Conn, runtime::Engine};
 
-/// Half of the second within which a switch must reach every process.
+/// How long the cached names may be used. This is half of the second within which a switch must reach every process.
 const FRESH_FOR: Duration = Duration::from_millis(500);
 
 pub(crate) type RegisteredNames = Arc<[Registered]>;
@@ -27,6 +27,7 @@ struct CacheState {
 }
 
 impl Engine {
+    /// Returns the registered names, from the cache if that is fresh.
     pub(crate) async fn registered(&self) -> Result<RegisteredNames> {
         match self.fresh_copy() {
             Some(names) => Ok(names),
@@ -34,18 +35,20 @@ impl Engine {
         }
     }
 
-    /// For a caller who holds a connection: to wait for a second one could deadlock the pool.
+    /// Returns the registered names to a caller who already holds a connection. To wait for a second connection could
+    /// deadlock the pool.
     pub(crate) async fn registered_via(&self, conn: &mut Conn<'_>) -> Result<RegisteredNames> {
         if let Some(names) = self.fresh_copy() {
             return Ok(names);
         }
         let began = Instant::now();
         let read: RegisteredNames = observers::all(conn).await?.into();
-        let current = observers::sees_the_present(conn).await?;
+        let current = observers::sees_latest_commits(conn).await?;
 
         let revision = |names: &RegisteredNames| names.first().map(|registered| registered.revision);
         let mut cached = self.registry_cache.0.lock();
-        // The latest look at the present wins even with a lower revision, since the database may have gone back.
+        // A read from a transaction's old snapshot replaces the cache only if its revision is no lower. The newest read
+        // of the current state wins even with a lower revision, since the database may have gone back in time.
         if current && cached.read_at < Some(began) || revision(&read) >= revision(&cached.names) {
             cached.names = read;
         }

@@ -1,4 +1,4 @@
-//! The ways in which releases have declared each name, in the order that they were first seen.
+//! Records each distinct declaration that releases have made of a name, in the order in which they were first seen.
 
 use crate::{
     Result,
@@ -9,9 +9,9 @@ use crate::{
 pub(crate) struct SeenDeclaration {
     pub(crate) name: String,
     pub(crate) fingerprint: i64,
-    /// A newer declaration of the name has a higher one.
+    /// The declaration's place in the order. A newer declaration of the name has a higher rank.
     pub(crate) rank: i64,
-    /// Whether it is the one in force.
+    /// Whether this is the declaration in force.
     pub(crate) is_current: bool,
 }
 
@@ -28,7 +28,7 @@ pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<Vec<SeenDeclaration>> {
         .await
 }
 
-/// Puts a declaration in force. One that was seen before keeps its rank.
+/// Puts a declaration in force. A declaration that was seen before keeps its rank.
 pub(crate) async fn make_current(conn: &mut Conn<'_>, name: &str, fingerprint: i64) -> Result<()> {
     const ADD: &str = "INSERT INTO ensue._declarations (name, fingerprint, rank, is_current)
         SELECT {name}, {fingerprint}, coalesce(max(rank), 0) + 1, TRUE FROM ensue._declarations WHERE name = {name}

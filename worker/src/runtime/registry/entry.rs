@@ -19,7 +19,7 @@ pub(crate) struct Entry {
     pub(crate) declared: Declaration,
     pub(crate) first_version: Version,
     pub(crate) start: Start,
-    /// This is copied from the name's feature.
+    /// Whether the name has generations, as its feature says.
     pub(crate) has_generations: bool,
 }
 
@@ -31,12 +31,12 @@ impl Entry {
         entry
     }
 
-    /// An entry for a name that has one lane, and reads no events.
+    /// Makes an entry for a name that has one lane, and reads no events.
     pub(crate) fn without_events(kind: Kind, name: &str, sequence: &str) -> Self {
         Self::new(kind, name, sequence, Version { number: 1, events: Filter::default(), by_stream: false })
     }
 
-    /// Equal declarations have the same fingerprint, in any process.
+    /// Returns a hash of the declaration. Equal declarations have the same fingerprint, in any process.
     pub(crate) fn fingerprint(&self) -> i64 {
         json::hash_parts([serde_json::to_string(&self.declared).unwrap_or_default().as_str()].into_iter())
     }
@@ -56,7 +56,7 @@ impl Entry {
     }
 }
 
-/// One entry for each name, or the first wiring error.
+/// Returns one entry for each name in the program, or the first wiring error.
 pub(crate) fn entries(program: &Program, unwanted_after: Duration) -> Result<Vec<Entry>> {
     let mut entries = Vec::new();
     for feature in program.features() {

@@ -28,13 +28,14 @@ use crate::{Result, db::Conn, filter::Filter};
 pub(crate) use entry::Entry;
 pub use register::Registration;
 
+/// A copy of the tables that say what is registered and which releases are live.
 #[derive(Default)]
 pub(crate) struct Registry {
     pub(crate) observers: Vec<Registered>,
     pub(crate) tracks: Vec<Track>,
     processes: Vec<ProcessDeclaration>,
     pub(crate) keyings: HashMap<i64, String>,
-    /// Each with how long ago a process last declared it.
+    /// Every track's wants, each with how long ago a process last declared it.
     pub(crate) wants: Vec<(Want, Duration)>,
     pub(crate) version_wants: Vec<(VersionWant, Duration)>,
     lanes: Vec<Lane>,
@@ -55,7 +56,8 @@ impl Registry {
         })
     }
 
-    /// From the tables that every release has, for a look before migrating. Each track wants what it last read.
+    /// Reads only the tables that every release has, for a check before migrating. Each track is taken to want the
+    /// event types that it last read.
     pub(crate) async fn read_unmigrated(conn: &mut Conn<'_>) -> Result<Self> {
         let tracks = tracks::all(conn).await?;
         let mut wants = Vec::new();
@@ -76,6 +78,7 @@ impl Registry {
         self.observers.iter().find(|registered| registered.declared.name == entry.declared.name)
     }
 
+    /// Returns the record of an entry's declaration, if the database has seen that exact declaration before.
     pub(crate) fn seen(&self, entry: &Entry) -> Option<&SeenDeclaration> {
         self.declaration(&entry.declared.name, entry.fingerprint())
     }
@@ -96,38 +99,42 @@ impl Registry {
         self.live_versions(name, version).any(|version| version.events.0.contains(pattern))
     }
 
-    /// A version as each live process declares it.
+    /// Returns a version of a name as each live process declares it.
     pub(crate) fn live_versions(&self, name: &str, number: u32) -> impl Iterator<Item = &Version> {
         self.live(name).flat_map(|live| &live.versions).filter(move |version| version.number == number)
     }
 
-    /// A version as the release in force declares it.
+    /// Returns a version of a name as the release in force declares it.
     pub(crate) fn version_in_force(&self, name: &str, number: u32) -> Option<&Version> {
         self.declared(name)?.versions.iter().find(|version| version.number == number)
     }
 
-    /// The tracks that follow the log for one of an entry's versions, each with what that version wants. A backfill
-    /// is not among them: it wants what it was started with.
-    pub(crate) fn followers<'a>(&'a self, entry: &'a Entry) -> impl Iterator<Item = (&'a Track, &'a Filter)> {
-        let own = self.followers_of_all().filter(|track| track.observer == entry.declared.name);
+    /// Returns the tracks that follow the log for one of an entry's versions, each with the event types of that
+    /// version. A backfill is not among them, because it wants only what it was started with.
+    pub(crate) fn following_tracks<'a>(
+        &'a self,
+        entry: &'a Entry,
+    ) -> impl Iterator<Item = (&'a Track, &'a Filter)> {
+        let own = self.all_following_tracks().filter(|track| track.observer == entry.declared.name);
         own.filter_map(|track| {
             let version = entry.declared.versions.iter().find(|version| version.number == track.version)?;
             Some((track, &version.events))
         })
     }
 
-    pub(crate) fn followers_of_all(&self) -> impl Iterator<Item = &Track> {
+    pub(crate) fn all_following_tracks(&self) -> impl Iterator<Item = &Track> {
         self.tracks
             .iter()
             .filter(|track| matches!(track.role, Role::Live | Role::Cold | Role::Retired | Role::Returning))
     }
 
-    /// The generations of a track's version, with the track itself.
+    /// Returns the generations that have a track's version, including the track itself.
     pub(crate) fn same_version<'a>(&'a self, track: &'a Track) -> impl Iterator<Item = &'a Track> {
-        self.followers_of_all().filter(|one| (&one.observer, one.version) == (&track.observer, track.version))
+        self.all_following_tracks()
+            .filter(|one| (&one.observer, one.version) == (&track.observer, track.version))
     }
 
-    /// The declaration in force for a name.
+    /// Returns the declaration in force for a name.
     pub(crate) fn declared(&self, name: &str) -> Option<&Declaration> {
         self.observers.iter().map(|one| &one.declared).find(|declared| declared.name == name)
     }
@@ -136,9 +143,9 @@ impl Registry {
         self.lanes.iter().filter(|lane| lane.track == track.id).map(|lane| lane.cursor).max().unwrap_or(0)
     }
 
-    /// The patterns that an entry has and its tracks do not want yet.
-    pub(crate) fn gains<'a>(&'a self, entry: &'a Entry) -> Vec<(&'a Track, Filter)> {
-        let gains = self.followers(entry).filter_map(|(track, own)| {
+    /// Returns each track that does not yet want all of the entry's patterns, with the patterns that it lacks.
+    pub(crate) fn gained_patterns<'a>(&'a self, entry: &'a Entry) -> Vec<(&'a Track, Filter)> {
+        let gains = self.following_tracks(entry).filter_map(|(track, own)| {
             let open = self.wants_of(track).open();
             let gained = Filter::new(own.0.iter().filter(|pattern| !open.0.contains(pattern)));
             (!gained.0.is_empty()).then_some((track, gained))
@@ -146,8 +153,11 @@ impl Registry {
         gains.collect()
     }
 
-    /// The patterns that a reducer has and its versions do not want yet.
-    pub(crate) fn version_gains(&self, Entry { declared, has_generations, .. }: &Entry) -> Vec<VersionWant> {
+    /// Returns the patterns that a reducer's entry has and that its versions do not want yet.
+    pub(crate) fn gained_version_wants(
+        &self,
+        Entry { declared, has_generations, .. }: &Entry,
+    ) -> Vec<VersionWant> {
         let versions = declared.versions.iter().filter(|_| *has_generations);
         let own = versions.flat_map(|version| {
             version.events.0.iter().map(|pattern| VersionWant {
@@ -159,8 +169,8 @@ impl Registry {
         own.filter(|own| self.version_wants.iter().all(|(want, _)| want != own)).collect()
     }
 
-    pub(crate) fn has_gains(&self, entry: &Entry) -> bool {
-        !self.gains(entry).is_empty() || !self.version_gains(entry).is_empty()
+    pub(crate) fn has_gained_patterns(&self, entry: &Entry) -> bool {
+        !self.gained_patterns(entry).is_empty() || !self.gained_version_wants(entry).is_empty()
     }
 
     /// The highest limit on the size of events that a live process has set.

@@ -1,4 +1,4 @@
-//! What is registered, and what operators have set on it.
+//! Stores each registered name: its declaration, and what operators have set on it.
 
 use std::{collections::BTreeMap, sync::LazyLock, time::Duration};
 
@@ -17,7 +17,7 @@ pub(crate) struct Declaration {
     pub(crate) name: String,
     pub(crate) kind: Kind,
     pub(crate) sequence: String,
-    /// Lowest first. Only a reducer has more than one.
+    /// The name's versions, lowest first. Only a reducer has more than one.
     pub(crate) versions: Vec<Version>,
     pub(crate) lanes: u32,
     pub(crate) mode: Option<Mode>,
@@ -32,7 +32,7 @@ pub(crate) struct Details {
     /// The name that this one is built on, and is forgotten with.
     #[serde(rename = "mirrors")]
     pub(crate) parent: Option<String>,
-    /// The sequence that it writes to, if the one that it follows is private to it.
+    /// The sequence that the name writes to, if the sequence that it follows is private to it.
     pub(crate) appends_to: Option<String>,
     /// How long an observer wants a type that no live process declares.
     pub(crate) unwanted_after: Option<Duration>,
@@ -63,6 +63,7 @@ pub(crate) struct Version {
     pub(crate) by_stream: bool,
 }
 
+/// A name as the database has it: the declaration in force, and what operators have set.
 #[derive(Debug, Clone)]
 pub(crate) struct Registered {
     pub(crate) declared: Declaration,
@@ -73,7 +74,7 @@ pub(crate) struct Registered {
     pub(crate) revision: i64,
 }
 
-/// The kinds that this release knows. It leaves any other to the later release that registered it.
+/// The kinds that this release knows, as an SQL list. Any other kind is left to the later release that registered it.
 pub(crate) static KINDS: LazyLock<String> = LazyLock::new(|| {
     format!("('{}')", Vec::from_iter(Kind::ALL.iter().map(|kind| kind.as_str())).join("', '"))
 });
@@ -113,7 +114,7 @@ pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<Vec<Registered>> {
     .await
 }
 
-/// The kind that a name has, even if this release does not know it.
+/// Returns the kind that a name has, even if this release does not know that kind.
 pub(crate) async fn kind_of(conn: &mut Conn<'_>, name: &str) -> Result<Option<String>> {
     let sql = Sql::new("SELECT kind FROM ensue._observers WHERE name = {name}");
     sql.bind("name", name).first(conn, |row| row.get()).await
@@ -167,14 +168,16 @@ pub(crate) async fn delete(conn: &mut Conn<'_>, name: &str) -> Result<()> {
     Ok(())
 }
 
-/// Tells every process that something has changed. Until the transaction ends, it also keeps other changes
-/// out, so those that check before they write call it first.
+/// Raises the revision, which tells every process that something has changed.
+///
+/// The revision's row stays locked until the transaction ends, which keeps other changes out. So a change that checks
+/// something before it writes calls this first.
 pub(crate) async fn revise(conn: &mut Conn<'_>) -> Result<()> {
     Sql::new("UPDATE ensue._revision SET revision = revision + 1").execute(conn).await.map(drop)
 }
 
 /// Whether the connection sees what is committed now, and not a snapshot from when its transaction began.
-pub(crate) async fn sees_the_present(conn: &mut Conn<'_>) -> Result<bool> {
+pub(crate) async fn sees_latest_commits(conn: &mut Conn<'_>) -> Result<bool> {
     let sql =
         Sql::new("SELECT {pg: current_setting('transaction_isolation') = 'read committed'} {sqlite: TRUE}");
     sql.value(conn).await

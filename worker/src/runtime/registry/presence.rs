@@ -14,7 +14,7 @@ use uuid::Uuid;
 use super::{
     Registration, Registry,
     processes::{self, DeclaredName, ProcessDeclaration},
-    register::{Extent, register, require},
+    register::{Extent, register, require_registered},
 };
 use crate::{
     Error, Result,
@@ -24,39 +24,44 @@ use crate::{
     runtime::{Engine, Occasion, stalls::StallWatch, wants::upkeep},
 };
 
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-/// A process counts as live until it has missed so many heartbeats.
+const MAX_HEARTBEAT_INTERVAL: Duration = Duration::from_secs(5);
+/// A process counts as live until it has missed this many heartbeats.
 const BEATS_TO_MISS: u32 = 3;
 
+/// The state behind this process's heartbeat, which tells other processes that its release is live.
 pub(crate) struct Presence {
     id: String,
-    workers: Mutex<Workers>,
-    /// Held while the heartbeat's row is written, so that a late beat cannot follow the signing off.
-    turn: tokio::sync::Mutex<()>,
-    hurry: Arc<Notify>,
+    workers: Mutex<WorkerCounts>,
+    /// This lock is held while the heartbeat's row is written, so that a late heartbeat cannot put the row back after
+    /// the process has signed off.
+    write_lock: tokio::sync::Mutex<()>,
+    /// Notifying this makes the next heartbeat happen at once.
+    wake: Arc<Notify>,
 }
 
 #[derive(Default)]
-struct Workers {
-    /// Unset in a process that has not registered its whole program, and so has no heartbeat.
+struct WorkerCounts {
+    /// Whether the process has registered its whole program. Only such a process has a heartbeat.
     is_registered: bool,
     running: usize,
     has_run: bool,
 }
 
-/// Counts one of the process's workers as running.
-pub(crate) struct Working<'a>(&'a Engine);
+/// A guard that counts one of the process's workers as running.
+pub(crate) struct RunningWorker<'a>(&'a Engine);
 
-/// What one heartbeat passes on to the next.
-struct Renewal {
+/// The task that sends the process's heartbeats, with the state that it keeps from one to the next.
+struct ProcessHeartbeat {
     built_at: DateTime<Utc>,
-    /// The names that a newer release was live for when this one started. They are put in force when it has gone.
+    /// The names for which a newer release was live when this one started. This release's declarations of them are put
+    /// in force when the newer release has gone.
     deferred: HashSet<String>,
-    /// The same for a lower limit on the size of events.
+    /// Whether this program's limit on the size of events is waiting to be stored, because a live process needs a
+    /// higher one.
     is_size_deferred: bool,
-    /// The names that could not be registered again, which the status then shows.
+    /// The names that could not be registered again, each with the watch that shows the error in the status.
     refused: HashMap<String, StallWatch>,
-    /// Since when the database has answered every heartbeat.
+    /// The time since which the database has answered every heartbeat.
     steady_since: Instant,
     beat_at: Instant,
 }
@@ -66,23 +71,26 @@ impl Default for Presence {
         Self {
             id: Uuid::now_v7().to_string(),
             workers: Mutex::default(),
-            turn: Default::default(),
-            hurry: Arc::default(),
+            write_lock: Default::default(),
+            wake: Arc::default(),
         }
     }
 }
 
+/// Registers as much of the program as `registration` allows. If that is all of it, this also starts the heartbeat.
 pub(crate) async fn start(engine: &Arc<Engine>, registration: &Registration) -> Result<()> {
     let covered = engine.entries.iter().filter(|entry| registration.covers(&entry.declared.name));
     let entries: Vec<_> = covered.collect();
     if !registration.is_whole() {
         register(engine, &entries, Extent::Name, None).await?;
         return match registration {
-            Registration::Only(name) | Registration::Existing(Some(name)) => require(engine, name).await,
+            Registration::Only(name) | Registration::Existing(Some(name)) => {
+                require_registered(engine, name).await
+            }
             // The events that an import stores may be as large as its own limit allows.
             Registration::Missing => {
                 let stored = settings::max_event_size(&mut engine.store.connect().await?).await?;
-                store_size(engine, stored.0).await.map(drop)
+                store_event_size(engine, stored.0).await.map(drop)
             }
             _ => Ok(()),
         };
@@ -90,25 +98,29 @@ pub(crate) async fn start(engine: &Arc<Engine>, registration: &Registration) -> 
     let mut conn = engine.store.connect().await?;
     let (built_at, before) = (events::now(&mut conn).await?, Registry::read(&mut conn).await?);
     drop(conn);
-    // Renewing comes first, so that no other process ends a want that registering has found open.
-    upkeep::keep_up(engine, &before, false).await?;
+    // The wants are renewed before registering, so that no other process ends a want that registering has found open.
+    upkeep::renew_and_expire(engine, &before, false).await?;
     register(engine, &entries, Extent::Settings, None).await?;
 
     let registry = Registry::read(&mut engine.store.connect().await?).await?;
-    upkeep::keep_up(engine, &registry, engine.settings.unwanted_after.is_zero()).await?;
+    upkeep::renew_and_expire(engine, &registry, engine.settings.unwanted_after.is_zero()).await?;
 
     let deferred = entries.iter().filter(|entry| !registry.is_in_force(entry));
-    let renewal = Renewal {
+    let heartbeat = ProcessHeartbeat {
         built_at,
         deferred: deferred.map(|entry| entry.declared.name.clone()).collect(),
-        is_size_deferred: !store_size(engine, registry.needed_event_size()).await?,
+        is_size_deferred: !store_event_size(engine, registry.needed_event_size()).await?,
         refused: HashMap::new(),
         steady_since: Instant::now(),
         beat_at: Instant::now(),
     };
     if !entries.is_empty() || engine.settings.declared_event_size.is_some() {
         engine.presence.workers.lock().is_registered = true;
-        tokio::spawn(renewal.keep(Arc::downgrade(engine), pause(engine), engine.presence.hurry.clone()));
+        tokio::spawn(heartbeat.run(
+            Arc::downgrade(engine),
+            heartbeat_interval(engine),
+            engine.presence.wake.clone(),
+        ));
     }
     if *registration == Registration::Run {
         beat(engine).await?;
@@ -124,12 +136,12 @@ async fn tell_features(engine: &Arc<Engine>, registry: &Registry, occasion: Occa
     Ok(())
 }
 
-/// For when the database may have lost some of what the process has registered.
+/// Brings the next heartbeat forward, because the database may have lost some of what the process has registered.
 pub(crate) fn renew_now(engine: &Engine) {
-    engine.presence.hurry.notify_one();
+    engine.presence.wake.notify_one();
 }
 
-impl<'a> Working<'a> {
+impl<'a> RunningWorker<'a> {
     pub(crate) fn begin(engine: &'a Engine) -> Self {
         let mut workers = engine.presence.workers.lock();
         (workers.running, workers.has_run) = (workers.running + 1, true);
@@ -143,14 +155,15 @@ impl<'a> Working<'a> {
         }
     }
 
-    /// With its last worker the process stops being live, so that a rollback need not wait for its heartbeat to lapse.
+    /// Counts the worker as stopped. With its last worker the process stops being live, so that a rollback need not
+    /// wait for its heartbeat to lapse.
     pub(crate) async fn finish(self) -> Result<()> {
         let engine = self.0;
         drop(self);
-        let _turn = engine.presence.turn.lock().await;
+        let _writing = engine.presence.write_lock.lock().await;
         if matches!(
             *engine.presence.workers.lock(),
-            Workers { running: 1.., .. } | Workers { is_registered: false, .. }
+            WorkerCounts { running: 1.., .. } | WorkerCounts { is_registered: false, .. }
         ) {
             return Ok(());
         }
@@ -160,17 +173,17 @@ impl<'a> Working<'a> {
     }
 }
 
-impl Drop for Working<'_> {
+impl Drop for RunningWorker<'_> {
     fn drop(&mut self) {
         self.0.presence.workers.lock().running -= 1;
     }
 }
 
-impl Renewal {
-    /// Ends with the last handle on the program, or with its pool.
-    async fn keep(mut self, engine: Weak<Engine>, pause: Duration, hurry: Arc<Notify>) {
+impl ProcessHeartbeat {
+    /// Sends heartbeats until the last handle on the program is dropped, or its pool is closed.
+    async fn run(mut self, engine: Weak<Engine>, interval: Duration, wake: Arc<Notify>) {
         loop {
-            let _ = tokio::time::timeout(pause, hurry.notified()).await;
+            let _ = tokio::time::timeout(interval, wake.notified()).await;
             let Some(engine) = engine.upgrade() else { return };
             match self.renew(&engine).await {
                 Ok(()) => {}
@@ -180,31 +193,34 @@ impl Renewal {
         }
     }
 
+    /// Sends one heartbeat and renews the program's wants. It then registers again whatever the database has lost, and
+    /// puts in force whatever was waiting for a newer release to go.
     async fn renew(&mut self, engine: &Arc<Engine>) -> Result<()> {
         if !beat(engine).await? {
             return Ok(());
         }
-        // After an outage every process looks silent, so the others get time to show that they are not.
-        let lapse = pause(engine) * BEATS_TO_MISS;
+        // After an outage every process looks silent. So no want is ended until the others have had time to show that
+        // they are live.
+        let lapse = heartbeat_interval(engine) * BEATS_TO_MISS;
         if std::mem::replace(&mut self.beat_at, Instant::now()).elapsed() > lapse {
             self.steady_since = Instant::now();
         }
         let registry = Registry::read(&mut engine.store.connect().await?).await?;
-        upkeep::keep_up(engine, &registry, self.steady_since.elapsed() >= lapse).await?;
+        upkeep::renew_and_expire(engine, &registry, self.steady_since.elapsed() >= lapse).await?;
         if self.is_size_deferred {
-            self.is_size_deferred = !store_size(engine, registry.needed_event_size()).await?;
+            self.is_size_deferred = !store_event_size(engine, registry.needed_event_size()).await?;
         }
 
         let (mut has_changed_settings, mut refused) = (false, std::mem::take(&mut self.refused));
         for entry in &engine.entries {
             let name = &entry.declared.name;
             let extent = match (registry.seen(entry), registry.registered(entry)) {
-                // The database has lost the commit that registered it.
+                // The database has lost the commit that registered this declaration.
                 (None, _) => Extent::Settings,
-                // An operator has forgotten it.
+                // An operator has forgotten the name.
                 (Some(_), None) => continue,
                 _ if self.deferred.contains(name) && !registry.is_outranked(entry) => Extent::Settings,
-                _ if registry.has_gains(entry) => Extent::Events,
+                _ if registry.has_gained_patterns(entry) => Extent::Events,
                 _ => continue,
             };
             let outcome = register(engine, &[entry], extent, Some(self.built_at)).await;
@@ -230,13 +246,14 @@ impl Renewal {
     }
 }
 
-fn pause(engine: &Engine) -> Duration {
-    (engine.settings.lease / 2).min(LONGEST_PAUSE)
+fn heartbeat_interval(engine: &Engine) -> Duration {
+    (engine.settings.lease / 2).min(MAX_HEARTBEAT_INTERVAL)
 }
 
-/// Returns whether the process is live. One whose workers have all stopped is on its way out.
+/// Writes the process's heartbeat if the process is live, and returns whether it is. A process whose workers have all
+/// stopped is shutting down, and so is not live.
 async fn beat(engine: &Engine) -> Result<bool> {
-    let _turn = engine.presence.turn.lock().await;
+    let _writing = engine.presence.write_lock.lock().await;
     let is_live = {
         let workers = engine.presence.workers.lock();
         workers.is_registered && (workers.running > 0 || !workers.has_run)
@@ -252,12 +269,14 @@ async fn beat(engine: &Engine) -> Result<bool> {
     let max_event_size = engine.settings.declared_event_size.map(|size| size.0);
     let declared = ProcessDeclaration { names: names.collect(), max_event_size };
     let mut conn = engine.store.connect_to_write().await?;
-    processes::beat(&mut conn, &engine.presence.id, &declared, pause(engine) * BEATS_TO_MISS).await?;
+    processes::beat(&mut conn, &engine.presence.id, &declared, heartbeat_interval(engine) * BEATS_TO_MISS)
+        .await?;
     conn.commit().await.map(|()| true)
 }
 
-/// Stores the program's limit on the size of events, if it has one. Returns false if `needed` is more, and stays.
-async fn store_size(engine: &Engine, needed: usize) -> Result<bool> {
+/// Stores the program's limit on the size of events, if it has one. If `needed` is higher, that is stored instead, and
+/// the result is false.
+async fn store_event_size(engine: &Engine, needed: usize) -> Result<bool> {
     let Some(own) = engine.settings.declared_event_size else { return Ok(true) };
     let size = EventSize(needed.max(own.0));
     if settings::max_event_size(&mut engine.store.connect().await?).await? != size {

@@ -47,7 +47,7 @@ pub(crate) async fn beat(
     .map(drop)
 }
 
-/// Removes this process, and those that have fallen silent.
+/// Removes the process with this id, if one is given, and every process whose heartbeat has lapsed.
 pub(crate) async fn retire(conn: &mut Conn<'_>, id: Option<&str>) -> Result<()> {
     let sql = Sql::new("DELETE FROM ensue._processes WHERE id = {id} OR expires_at < {real_now}");
     sql.bind("id", id).execute(conn).await.map(drop)

@@ -18,7 +18,7 @@ use crate::{
     runtime::{
         Engine, Program, Start, keyings,
         tracks::{self, NewTrack, Role},
-        wants::{upkeep::Gains, version_wants},
+        wants::{upkeep::GainedWants, version_wants},
     },
 };
 
@@ -26,32 +26,32 @@ use crate::{
 #[doc(hidden)]
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub enum Registration {
-    /// It migrates, and registers all that the program declares.
+    /// `build` migrates, and registers all that the program declares.
     #[default]
     All,
-    /// The same, and the process counts as live at once.
+    /// `build` does as for `All`, and the process counts as live at once.
     Run,
-    /// The same, and it waits for every index, however long that takes.
+    /// `build` does as for `All`, and waits for every index, however long that takes.
     Migrate,
-    /// It migrates, and adds the names that the database lacks.
+    /// `build` migrates, and adds the names that the database lacks.
     Missing,
-    /// It migrates, and adds this name if the database lacks it.
+    /// `build` migrates, and adds this name if the database lacks it.
     Only(String),
-    /// It migrates, and adds nothing. The database must have the name, if one is given.
+    /// `build` migrates, and adds nothing. The database must have the name, if one is given.
     Existing(Option<String>),
     /// Neither `build` nor any read changes anything.
     ReadOnly,
-    /// The same, for a command that prints the SQL of every reducer.
+    /// Nothing is changed, as with `ReadOnly`. This is for the command that prints the SQL of every reducer.
     Print,
 }
 
 impl Registration {
-    /// Whether it registers all of the program, changes included.
+    /// Whether all of the program is registered, including changes to names that the database already has.
     pub fn is_whole(&self) -> bool {
         matches!(self, Self::All | Self::Run | Self::Migrate)
     }
 
-    /// Whether it takes up a name at all.
+    /// Whether this name is registered if the database lacks it.
     pub fn covers(&self, name: &str) -> bool {
         match self {
             Self::Only(named) => named == name,
@@ -64,11 +64,12 @@ impl Registration {
 /// How much of an entry to record.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Extent {
-    /// Only a name that is missing.
+    /// The name is added if it is missing.
     Name,
-    /// That, and the event types that a name has gained.
+    /// The name is added if it is missing, and the event types that it has gained are recorded.
     Events,
-    /// Those, and its other settings, unless a newer release is live.
+    /// The name, its event types and its other settings are recorded. The settings are left alone if a newer release is
+    /// live.
     Settings,
 }
 
@@ -82,25 +83,26 @@ pub(super) async fn register(
     since: Option<DateTime<Utc>>,
 ) -> Result<()> {
     let mut conn = engine.store.connect().await?;
-    let (registry, mut gains) = (Registry::read(&mut conn).await?, Gains::default());
-    let is_news = |entry: &&Entry| {
+    let (registry, mut gains) = (Registry::read(&mut conn).await?, GainedWants::default());
+    let needs_recording = |entry: &&Entry| {
         registry.registered(entry).is_none()
-            || extent != Extent::Name && registry.has_gains(entry)
-            || takes_force(&registry, entry, extent)
+            || extent != Extent::Name && registry.has_gained_patterns(entry)
+            || should_take_effect(&registry, entry, extent)
     };
     // Even with nothing new to record, a generation may have been started under other keys meanwhile.
     entries
         .iter()
         .filter(|_| extent != Extent::Name)
         .try_for_each(|entry| check(&engine.program, &registry, entry))?;
-    if !entries.iter().any(is_news) {
+    if !entries.iter().any(needs_recording) {
         return Ok(());
     }
     for entry in entries.iter().filter(|_| extent != Extent::Name) {
-        // This may read the whole log, so most of it is done before any lock is taken.
+        // This check may read the whole log, so most of it is done before any lock is taken.
         gains.check_ahead(&mut conn, &registry, entry).await?;
     }
-    // So that "now" is after every event that has been committed.
+    // Staged events are numbered first, so that a name that starts "now" starts after every event that has been
+    // committed.
     numbering::number_all(&mut conn).await?;
     drop(conn);
 
@@ -111,7 +113,7 @@ pub(super) async fn register(
     let registry = Registry::read(conn).await?;
     for entry in entries {
         if extent != Extent::Name || registry.registered(entry).is_none() {
-            for want in registry.version_gains(entry) {
+            for want in registry.gained_version_wants(entry) {
                 version_wants::open(conn, &want).await?;
             }
         }
@@ -124,7 +126,7 @@ pub(super) async fn register(
             check(&engine.program, &registry, entry)?;
             gains.record(conn, &registry, entry).await?;
         }
-        if takes_force(&registry, entry, extent) {
+        if should_take_effect(&registry, entry, extent) {
             update(engine, conn, registered, entry).await?;
             if !registry.keyings.contains_key(&registered.live_track) {
                 record_keying(engine, conn, entry, registered.live_track).await?;
@@ -136,8 +138,8 @@ pub(super) async fn register(
     Ok(())
 }
 
-/// Finds what registering would refuse, and changes nothing. It also works before a migration, which would stop the
-/// workers of an older release.
+/// Finds what registering would refuse, and changes nothing. This also works before a migration, which matters because
+/// migrating would stop the workers of an older release.
 pub(crate) async fn vet(conn: &mut Conn<'_>, program: &Program, entries: &[Entry]) -> Result<()> {
     let registry = match migrations::schema_state(conn).await? {
         SchemaState::Empty => return Ok(()),
@@ -146,12 +148,13 @@ pub(crate) async fn vet(conn: &mut Conn<'_>, program: &Program, entries: &[Entry
     };
     for entry in entries {
         check(program, &registry, entry)?;
-        Gains::default().check_ahead(conn, &registry, entry).await?;
+        GainedWants::default().check_ahead(conn, &registry, entry).await?;
     }
     Ok(())
 }
 
-fn takes_force(registry: &Registry, entry: &Entry, extent: Extent) -> bool {
+/// Whether an entry's settings should now replace those that are in force.
+fn should_take_effect(registry: &Registry, entry: &Entry, extent: Extent) -> bool {
     extent == Extent::Settings && !registry.is_in_force(entry) && !registry.is_outranked(entry)
 }
 
@@ -204,7 +207,7 @@ fn check(program: &Program, registry: &Registry, entry: &Entry) -> Result<()> {
         return Ok(());
     };
 
-    // Its cursor and its queue would mean nothing.
+    // Under another kind or sequence, the name's cursor and queue would mean nothing.
     if (before.kind, &before.sequence) != (declared.kind, &declared.sequence) {
         // A name that is built on another takes that one's sequence, so it has no such setting to change.
         let setting =
@@ -216,7 +219,7 @@ fn check(program: &Program, registry: &Registry, entry: &Entry) -> Result<()> {
         );
         return Err(Mistake::new(setting, cause).into_error(declared.kind, &declared.name));
     }
-    for (track, _) in registry.followers(entry) {
+    for (track, _) in registry.following_tracks(entry) {
         if declared.versions.iter().any(|own| own.number == track.version && own.by_stream != track.by_stream)
         {
             let cause = format!(
@@ -230,8 +233,9 @@ fn check(program: &Program, registry: &Registry, entry: &Entry) -> Result<()> {
     Ok(())
 }
 
-/// A misspelt name may be meant for one that the program has and the database does not have yet.
-pub(super) async fn require(engine: &Engine, name: &str) -> Result<()> {
+/// Fails unless the name is registered. The error suggests the nearest name. The program's own names are candidates
+/// too, since a misspelt name may be meant for one that the database does not have yet.
+pub(super) async fn require_registered(engine: &Engine, name: &str) -> Result<()> {
     let registered = observers::all(&mut engine.store.connect().await?).await?;
     let stored = registered.iter().map(|one| one.declared.name.as_str());
     if stored.clone().any(|one| one == name) {

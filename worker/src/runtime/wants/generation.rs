@@ -23,11 +23,12 @@ pub(crate) async fn fit_to_releases(engine: &Engine, conn: &mut Conn<'_>, track:
 
     let of_version = registry.version_wants.iter();
     let of_version = of_version.filter(|(want, _)| want.reducer == name && want.version == version);
-    // After a loss of commits, workers put back only the wants of generations.
+    // The wants of the version's generations count too, because after a loss of commits workers put back only those.
     let of_generations = registry.wants.iter().filter(|(want, _)| {
         want.ends_at.is_none() && registry.same_version(new).any(|one| one.id == want.track)
     });
-    // The release in force may be stopped for now, so only a live process ends its wants.
+    // The release in force may only be stopped for now, so its patterns are inherited however long ago they were
+    // declared. Only a live process ends its wants.
     let patterns: Vec<_> = of_version
         .map(|(want, age)| (&want.pattern, *age))
         .chain(of_generations.map(|(want, age)| (&want.pattern, *age)))

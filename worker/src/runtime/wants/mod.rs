@@ -13,13 +13,14 @@ use crate::{
     filter::{self, Filter},
 };
 
+/// A pattern of event types that a release has declared for a track, with the positions that it covers.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Want {
     pub(crate) track: i64,
     pub(crate) pattern: String,
-    /// Events up to this position may have been passed over before the pattern was wanted.
+    /// The position up to which events may have been passed over before the pattern was wanted.
     pub(crate) starts_after: i64,
-    /// The last position that it was wanted at, once no release wants it any more.
+    /// The last position at which the pattern was wanted. It is set once no release wants the pattern any more.
     pub(crate) ends_at: Option<i64>,
 }
 
@@ -28,7 +29,7 @@ pub(crate) struct Want {
 pub(crate) struct Wants(Vec<Want>);
 
 impl Wants {
-    /// One track's part of what [`all`] gives.
+    /// Picks one track's wants from those that [`all`] returns.
     pub(crate) fn among(all: &[(Want, Duration)], track: i64) -> Self {
         Self(all.iter().map(|(want, _)| want).filter(|want| want.track == track).cloned().collect())
     }
@@ -61,7 +62,7 @@ impl Wants {
     }
 }
 
-/// Whether the want `w` reaches the event `e`, which may have no position yet.
+/// The SQL test of whether the want `w` reaches the event `e`, which may have no position yet.
 pub(super) const REACHES: &str = "(w.ends_at IS NULL OR e.position <= w.ends_at)
     AND (w.pattern = e.type OR w.pattern = substr(e.type, 1, length(w.pattern) - 1) || '*')";
 
@@ -73,7 +74,7 @@ pub(crate) async fn of(conn: &mut Conn<'_>, track: i64) -> Result<Wants> {
     sql.verbatim("columns", COLUMNS).bind("track", track).all(conn, read).await.map(Wants)
 }
 
-/// Every track's wants, each with how long ago a process last declared it.
+/// Returns every track's wants, each with how long ago a process last declared it.
 pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<Vec<(Want, Duration)>> {
     Sql::new("SELECT {columns}, {now} - declared_at AS age FROM ensue._wants ORDER BY starts_after, pattern")
         .verbatim("columns", COLUMNS)
@@ -100,7 +101,7 @@ pub(crate) async fn open(
     .map(drop)
 }
 
-/// Records that these are still declared.
+/// Records that these wants are still declared.
 pub(crate) async fn renew(conn: &mut Conn<'_>, wants: &[&Want]) -> Result<()> {
     let given = Rows::default()
         .ints("track", wants.iter().map(|want| want.track))
@@ -142,8 +143,8 @@ pub(crate) async fn inherit(
     .map(drop)
 }
 
-/// The position and type of the first event with `after < position <= until` that matches, and that no want reaches
-/// or that was discarded.
+/// Finds the first event with `after < position <= until` that matches the filter and that the track has left out,
+/// because no want reaches it or because it was discarded. Returns its position and type.
 pub(crate) async fn first_uncovered(
     conn: &mut Conn<'_>,
     (sequence, track, Wants(wants)): (&str, i64, &Wants),

@@ -27,8 +27,8 @@ use crate::{
     },
 };
 
-/// A want is renewed so many times in the period that it lasts.
-const RENEWALS: u32 = 20;
+/// A want is renewed this many times in the period that it lasts.
+const RENEWALS_PER_LIFETIME: u32 = 20;
 pub(crate) const DEFAULT_LIFETIME: Duration = Duration::from_secs(3600);
 
 /// An observer's name, one of its versions, and a pattern of event types.
@@ -36,12 +36,14 @@ type Pattern<'a> = (&'a str, u32, &'a String);
 
 /// Records the patterns that a release adds.
 #[derive(Default)]
-pub(crate) struct Gains {
-    /// By a generation's track, the position up to which it is known to have passed no gained event.
+pub(crate) struct GainedWants {
+    /// For each generation's track, the position up to which it is known to have passed no event of a gained type.
     checked: HashMap<i64, i64>,
 }
 
-impl Gains {
+impl GainedWants {
+    /// Refuses an entry if one of its generations has already passed an event of a gained type. This takes no lock, and
+    /// leaves [`record`](Self::record) only the newer events to check.
     pub(crate) async fn check_ahead(
         &mut self,
         conn: &mut Conn<'_>,
@@ -51,28 +53,35 @@ impl Gains {
         if !entry.has_generations {
             return Ok(());
         }
-        for (track, gained) in all.gains(entry) {
+        for (track, gained) in all.gained_patterns(entry) {
             self.check(conn, entry, (all, track), &gained, all.cursor(track)).await?;
         }
         Ok(())
     }
 
+    /// Opens a want for each pattern that an entry has gained.
+    ///
+    /// A generation needs every event of its types, so its want starts where the track does, and is refused if the
+    /// track has passed such an event. Any other track's want starts after the furthest position that its lanes may
+    /// have read.
     pub(crate) async fn record(&mut self, conn: &mut Conn<'_>, all: &Registry, entry: &Entry) -> Result<()> {
         let sequence = &entry.declared.sequence;
-        for (track, gained) in all.gains(entry) {
+        for (track, gained) in all.gained_patterns(entry) {
             let starts_after = if entry.has_generations {
                 let lane = lanes::lock_only(conn, track.id).await?;
-                // A receipt is for an event beyond the cursor, which a gained one may have to come before.
+                // A receipt shows that an event beyond the cursor is finished, and an event of a gained type may have
+                // had to come before that one. So with any receipt, the check goes up to the head.
                 let passed = match receipts::count(conn, track.id).await? {
                     0 => lane.cursor,
                     _ => numbering::heads(conn).await?.remove(sequence).unwrap_or(0),
                 };
                 self.check(conn, entry, (all, track), &gained, passed).await?;
-                // Its worker may have read further without the gained types.
+                // The lane's worker may have read beyond the cursor without the gained types, so it must start again.
                 lanes::revoke(conn, &lane).await?;
                 track.starts_after
             } else {
-                // A worker may have read to the head. It hears of the change before it reads any further.
+                // A worker that holds a lane may have read up to the head. It sees the new revision before it reads any
+                // further.
                 let lanes = lanes::lock(conn, track.id).await?;
                 match lanes.iter().any(|lane| lane.worker.is_some()) {
                     true => numbering::lock_head(conn, sequence).await?,
@@ -118,32 +127,33 @@ impl Gains {
 
 /// What is to be done to the wants of this program's tracks.
 #[derive(Default, PartialEq)]
-struct Upkeep<'a> {
+struct WantChanges<'a> {
     renewed: Vec<&'a Want>,
-    /// Each with its sequence.
+    /// The wants to end, each with the name of its track's sequence.
     ended: Vec<(&'a Want, &'a str)>,
-    /// The tracks whose own copy of their patterns is out of date, with the new one.
+    /// The tracks whose own copy of their patterns is out of date, each with the new patterns.
     filters: Vec<(i64, Filter)>,
     versions_renewed: Vec<&'a VersionWant>,
     versions_ended: Vec<&'a VersionWant>,
 }
 
 /// Renews this program's wants, and with `may_end` ends those that no release has declared for the set time.
-pub(crate) async fn keep_up(engine: &Engine, seen: &Registry, may_end: bool) -> Result<()> {
-    let due = Upkeep::plan(engine, seen, may_end);
-    if due == Upkeep::default() {
+pub(crate) async fn renew_and_expire(engine: &Engine, seen: &Registry, may_end: bool) -> Result<()> {
+    let due = WantChanges::plan(engine, seen, may_end);
+    if due == WantChanges::default() {
         return Ok(());
     }
     if !due.ended.is_empty() {
-        // So that the want still reaches every event that was committed in its time.
+        // Staged events are numbered first, so that a want that ends still reaches every event that was committed while
+        // it was open.
         numbering::number_all(&mut engine.store.connect().await?).await?;
     }
     let mut transaction = engine.store.begin().await?;
     let conn = &mut transaction;
-    tracks::hold_still(conn).await?;
+    tracks::block_additions(conn).await?;
     let registry = Registry::read(conn).await?;
-    let Upkeep { renewed, ended, filters, versions_renewed, versions_ended } =
-        Upkeep::plan(engine, &registry, may_end);
+    let WantChanges { renewed, ended, filters, versions_renewed, versions_ended } =
+        WantChanges::plan(engine, &registry, may_end);
     wants::renew(conn, &renewed).await?;
     for want in versions_renewed {
         version_wants::open(conn, want).await?;
@@ -157,7 +167,7 @@ pub(crate) async fn keep_up(engine: &Engine, seen: &Registry, may_end: bool) -> 
     }
     let filters = match ended.is_empty() {
         true => filters,
-        false => Upkeep::plan(engine, &Registry::read(conn).await?, false).filters,
+        false => WantChanges::plan(engine, &Registry::read(conn).await?, false).filters,
     };
     for (track, filter) in &filters {
         tracks::set_events(conn, *track, filter).await?;
@@ -168,8 +178,11 @@ pub(crate) async fn keep_up(engine: &Engine, seen: &Registry, may_end: bool) -> 
     transaction.commit().await
 }
 
-/// The release in force says how long a want lasts, so an older one cannot cut short what that has just registered. A
-/// time of zero is meant for the types that it has dropped, and not for its own, which must last until it has started.
+/// Returns how long a pattern stays wanted when no live process declares it.
+///
+/// The release in force sets that time, so that an older release cannot cut short a want that the newer has just
+/// registered. A time of zero is meant for the types that the release in force has dropped. Its own types get the
+/// default time instead, because their wants must last until that release has started.
 fn lifetime(engine: &Engine, registry: &Registry, (name, version, pattern): Pattern<'_>) -> Duration {
     let in_force = registry.declared(name).and_then(|one| one.details.unwanted_after);
     let lasts = in_force.unwrap_or(engine.settings.unwanted_after);
@@ -178,18 +191,20 @@ fn lifetime(engine: &Engine, registry: &Registry, (name, version, pattern): Patt
     if lasts.is_zero() && is_its_own { DEFAULT_LIFETIME } else { lasts }
 }
 
-/// Whether no live process has declared a pattern for the set time.
+/// Whether no live process has declared a pattern for the set time. A want's `age` can be too high by the time between
+/// two renewals, so that much is allowed for.
 pub(crate) fn has_expired(engine: &Engine, registry: &Registry, which: Pattern<'_>, age: Duration) -> bool {
     let (lasts, (name, version, pattern)) = (lifetime(engine, registry, which), which);
-    age >= lasts + lasts / RENEWALS && !registry.is_declared(name, version, pattern)
+    age >= lasts + lasts / RENEWALS_PER_LIFETIME && !registry.is_declared(name, version, pattern)
 }
 
-/// Ends the wants behind the waiting messages that an operator has just discarded, unless a live process declares them.
-/// They end for the whole version, so that no later generation takes them up. `before` is what waited before that.
+/// Ends the wants for the undeployed messages that an operator has just discarded, unless a live process declares them.
+/// The wants end for the whole version, so that no later generation inherits them. `before` is what
+/// [`undeployed::by_track`] returned before the discard.
 pub(crate) async fn give_up(conn: &mut Conn<'_>, before: &HashMap<i64, Vec<(String, u64)>>) -> Result<()> {
     let (registry, after, heads) =
         (Registry::read(conn).await?, undeployed::by_track(conn).await?, numbering::heads(conn).await?);
-    for track in registry.followers_of_all() {
+    for track in registry.all_following_tracks() {
         let (name, version) = (&track.observer, track.version);
         let left = after.get(&track.id).map(Vec::as_slice).unwrap_or_default();
         let discarded = || before.get(&track.id).into_iter().flatten().filter(|count| !left.contains(count));
@@ -213,14 +228,15 @@ pub(crate) async fn give_up(conn: &mut Conn<'_>, before: &HashMap<i64, Vec<(Stri
 }
 
 /// The patterns that this process's workers have lately seen wanted, by observer and version. If the database loses a
-/// release's registration, they must not pass over its events while that release has yet to notice.
+/// release's registration, the workers must not pass over that release's events while it has yet to notice the loss.
 #[derive(Default)]
 pub(crate) struct SeenWants(Mutex<HashMap<SeenWant, Option<Instant>>>);
 
 type SeenWant = (String, u32, String);
 
 impl SeenWants {
-    /// A pattern that has gone is kept for `grace`, since a worker may see it gone before it learns of the loss.
+    /// Notes the patterns that these tracks want. A pattern that has gone is kept for `grace`, since a worker may see
+    /// that it has gone before it learns that the database has lost commits.
     pub(crate) fn note(&self, tracks: &[Track], grace: Duration) {
         let (mut seen, now) = (self.0.lock(), Instant::now());
         seen.retain(|_, gone_since| now - *gone_since.get_or_insert(now) <= grace);
@@ -230,11 +246,11 @@ impl SeenWants {
         }
     }
 
-    /// Opens again those that the database lacks. The caller has revoked every lease.
+    /// Opens again each noted want that the database lacks. The caller has revoked every lease.
     pub(crate) async fn restore(&self, conn: &mut Conn<'_>) -> Result<()> {
         let registry = Registry::read(conn).await?;
         let seen = Vec::from_iter(self.0.lock().keys().cloned());
-        for track in registry.followers_of_all() {
+        for track in registry.all_following_tracks() {
             let own =
                 seen.iter().filter(|(name, version, _)| (name, *version) == (&track.observer, track.version));
             let lost =
@@ -248,10 +264,12 @@ impl SeenWants {
     }
 }
 
-impl<'a> Upkeep<'a> {
+impl<'a> WantChanges<'a> {
     fn plan(engine: &'a Engine, registry: &'a Registry, may_end: bool) -> Self {
         let mut upkeep = Self::default();
-        let is_due = |which: Pattern<'_>, age: &Duration| *age > lifetime(engine, registry, which) / RENEWALS;
+        let is_due = |which: Pattern<'_>, age: &Duration| {
+            *age > lifetime(engine, registry, which) / RENEWALS_PER_LIFETIME
+        };
         for entry in &engine.entries {
             let name = entry.declared.name.as_str();
             for (want, age) in registry.version_wants.iter().filter(|(want, _)| want.reducer == name) {
@@ -263,7 +281,7 @@ impl<'a> Upkeep<'a> {
                     upkeep.versions_ended.push(want);
                 }
             }
-            for (track, own) in registry.followers(entry) {
+            for (track, own) in registry.following_tracks(entry) {
                 let open = registry
                     .wants
                     .iter()

@@ -15,7 +15,7 @@ pub(crate) struct VersionWant {
     pub(crate) pattern: String,
 }
 
-/// Each with how long ago a process last declared it.
+/// Returns every version's wants, each with how long ago a process last declared it.
 pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<Vec<(VersionWant, Duration)>> {
     Sql::new("SELECT reducer, version, pattern, {now} - declared_at AS age FROM ensue._version_wants")
         .all(conn, |row| {
@@ -29,7 +29,7 @@ pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<Vec<(VersionWant, Duratio
         .await
 }
 
-/// Records that it is declared now.
+/// Adds a want if it is new, and records that it is declared now.
 pub(crate) async fn open(conn: &mut Conn<'_>, want: &VersionWant) -> Result<()> {
     const OPEN: &str = "INSERT INTO ensue._version_wants (reducer, version, pattern, declared_at)
         VALUES ({reducer}, {version}, {pattern}, {now})

@@ -1,4 +1,5 @@
-//! Who should run which lane. Every worker works out the same answer from the same rows, so none is in charge.
+//! Decides which worker should run which lane. Every worker works out the same answer from the same rows, so there is
+//! no leader.
 
 use std::collections::HashMap;
 
@@ -17,20 +18,20 @@ use crate::{
     },
 };
 
-/// What the database says is to be run, and by whom it can be.
-pub(super) struct Survey {
+/// A copy of the rows that say what is to be run, and which workers can run it.
+pub(super) struct AssignmentInputs {
     pub(super) observers: Vec<Registered>,
     pub(super) tracks: Vec<Track>,
     pub(super) lanes: Vec<Lane>,
     pub(super) workers: Vec<Worker>,
     keyings: HashMap<i64, String>,
-    /// By lane, the types of the messages that wait for another release and for nothing else.
+    /// For each lane, the types of the messages that wait for another release and for nothing else.
     undeployed: HashMap<i64, Vec<String>>,
 }
 
-/// How a track's events are dealt to its lanes.
+/// How a track's events are divided among its lanes.
 #[derive(Clone, Copy)]
-pub(super) struct Layout<'a> {
+pub(super) struct LaneLayout<'a> {
     pub(super) count: u32,
     pub(super) keying: Option<&'a str>,
 }
@@ -45,9 +46,9 @@ pub(crate) struct Assignment<'a> {
     pub(super) ceiling: Option<i64>,
 }
 
-impl Survey {
-    pub(super) async fn take(conn: &mut Conn<'_>) -> Result<Self> {
-        let mut survey = Self {
+impl AssignmentInputs {
+    pub(super) async fn read(conn: &mut Conn<'_>) -> Result<Self> {
+        let mut inputs = Self {
             observers: observers::all(conn).await?,
             tracks: tracks::all(conn).await?,
             lanes: lanes::all(conn).await?,
@@ -55,48 +56,51 @@ impl Survey {
             keyings: HashMap::new(),
             undeployed: HashMap::new(),
         };
-        // These two are read only where they can make a difference.
+        // The keyings and the undeployed messages are read only where they can make a difference.
         let has_lanes = |one: &Registered| one.declared.lanes > 1;
-        if survey.observers.iter().any(has_lanes) || survey.lanes.iter().any(|lane| lane.share.out_of > 1) {
-            survey.keyings = keyings::all(conn).await?;
+        if inputs.observers.iter().any(has_lanes) || inputs.lanes.iter().any(|lane| lane.share.out_of > 1) {
+            inputs.keyings = keyings::all(conn).await?;
         }
         let is_contested = |track: &Track| {
-            survey.able(track).count() > 1 && !survey.able(track).any(|worker| has_all_code(worker, track))
+            inputs.capable(track).count() > 1
+                && !inputs.capable(track).any(|worker| has_all_code(worker, track))
         };
-        if survey.tracks.iter().any(is_contested) {
-            survey.undeployed = undeployed::by_lane(conn).await?;
+        if inputs.tracks.iter().any(is_contested) {
+            inputs.undeployed = undeployed::by_lane(conn).await?;
         }
-        Ok(survey)
+        Ok(inputs)
     }
 
-    /// Each lane goes to the eligible worker with the fewest of that track's lanes, and then with the fewest of all.
+    /// Assigns every lane. Each goes to the eligible worker with the fewest of that track's lanes, and among those to
+    /// the one with the fewest lanes of all.
     pub(super) fn assignments(&self) -> Vec<Assignment<'_>> {
         let mut assignments = Vec::new();
         let mut loads = HashMap::<&str, usize>::new();
         for track in &self.tracks {
             let Some(observer) = self.observer(track) else { continue };
-            // Lanes can be replaced only when they stand at one position, so the others come up to the leader.
-            let meeting_point =
+            // A track's lanes can be replaced only when they all stand at one position. So if its layout is to change,
+            // each lane runs up to the furthest cursor, and is then given up.
+            let target_cursor =
                 self.new_layout(track).and(self.lanes_of(track).map(|lane| lane.cursor).max());
             let mut shares = HashMap::<&str, usize>::new();
 
             for lane in self.lanes_of(track) {
                 let has_work = match track.role {
-                    Role::Live => meeting_point != Some(lane.cursor) || self.is_abandoned(lane),
+                    Role::Live => target_cursor != Some(lane.cursor) || self.is_abandoned(lane),
                     Role::Cold | Role::Returning => true,
-                    // A cancel holds it, and waits for its lane to be given up.
+                    // A backfill's track is held by a cancel, which waits for the lane to be given up.
                     Role::Backfilling => !track.held,
                     Role::Backfilled => track.has_work_queued,
                     Role::Retired | Role::Dropped => false,
                 };
-                let able = self.eligible(track, lane).into_iter().filter(|_| has_work);
+                let capable = self.eligible(track, lane).into_iter().filter(|_| has_work);
                 let worker =
-                    able.map(|worker| worker.id.as_str()).min_by_key(|id| (shares.get(id), loads.get(id)));
+                    capable.map(|worker| worker.id.as_str()).min_by_key(|id| (shares.get(id), loads.get(id)));
                 if let Some(id) = worker {
                     *shares.entry(id).or_default() += 1;
                     *loads.entry(id).or_default() += 1;
                 }
-                let ceiling = meeting_point.or(track.ends_at);
+                let ceiling = target_cursor.or(track.ends_at);
                 let paused = observer.paused || track.paused || track.held;
                 assignments.push(Assignment {
                     kind: observer.declared.kind,
@@ -111,10 +115,10 @@ impl Survey {
         assignments
     }
 
-    /// The tracks whose lanes have met and been given up, with the layout to replace them by.
-    pub(super) fn ready_to_replace(&self) -> impl Iterator<Item = (&Track, Layout<'_>)> {
+    /// Returns the tracks whose lanes stand at one position and have been given up, each with its new layout.
+    pub(super) fn ready_to_replace(&self) -> impl Iterator<Item = (&Track, LaneLayout<'_>)> {
         let wanted = self.tracks.iter().filter_map(|track| Some((track, self.new_layout(track)?)));
-        wanted.filter(|(track, _)| have_met(self.lanes_of(track)).is_some())
+        wanted.filter(|(track, _)| common_cursor(self.lanes_of(track)).is_some())
     }
 
     /// Whether the lane's worker is gone without having handed it over.
@@ -122,46 +126,49 @@ impl Survey {
         lane.worker.as_ref().is_some_and(|id| self.workers.iter().all(|worker| worker.id != *id))
     }
 
-    fn able(&self, track: &Track) -> impl Iterator<Item = &Worker> {
+    fn capable(&self, track: &Track) -> impl Iterator<Item = &Worker> {
         self.workers.iter().filter(|worker| worker.can_run(track))
     }
 
-    /// The workers that have the code for all that is wanted, or else all that can run the track. Oldest first.
+    /// Returns the workers that have the code for all that the track wants, or if there are none, all the workers that
+    /// can run the track. The oldest comes first.
     fn preferred(&self, track: &Track) -> Vec<&Worker> {
-        let complete: Vec<_> = self.able(track).filter(|worker| has_all_code(worker, track)).collect();
-        if complete.is_empty() { self.able(track).collect() } else { complete }
+        let complete: Vec<_> = self.capable(track).filter(|worker| has_all_code(worker, track)).collect();
+        if complete.is_empty() { self.capable(track).collect() } else { complete }
     }
 
-    /// The workers that a lane may go to.
+    /// Returns the workers that a lane may go to.
     fn eligible(&self, track: &Track, lane: &Lane) -> Vec<&Worker> {
         let mut eligible = self.preferred(track);
-        // Only a worker with the lanes' own keying is sure to know whose each event is.
+        // Only a worker with the lanes' own keying is sure to know which lane each event belongs to.
         let agrees = |worker: &&Worker| keying_of(worker, track) == self.keying(track);
-        if lane.share.out_of > 1 && self.able(track).any(|worker| agrees(&worker)) {
+        if lane.share.out_of > 1 && self.capable(track).any(|worker| agrees(&worker)) {
             eligible.retain(agrees);
             if eligible.is_empty() {
-                eligible.extend(self.able(track).filter(agrees));
+                eligible.extend(self.capable(track).filter(agrees));
             }
         }
-        // Two releases that each lack a type take turns, by the messages that wait in this lane.
+        // If two releases each lack an event type, they take turns. The lane goes to a worker that has the code for the
+        // most types of the messages that wait in it.
         let waiting = self.undeployed.get(&lane.lease.lane).map(Vec::as_slice).unwrap_or_default();
-        let merit = |worker: &Worker| {
+        let runnable_types = |worker: &Worker| {
             let own = worker.filter_for(track);
             waiting.iter().filter(|event_type| own.is_some_and(|own| own.events.matches(event_type))).count()
         };
-        let best = eligible.iter().map(|worker| merit(worker)).max();
-        eligible.retain(|worker| Some(merit(worker)) == best);
+        let best = eligible.iter().map(|worker| runnable_types(worker)).max();
+        eligible.retain(|worker| Some(runnable_types(worker)) == best);
         eligible
     }
 
-    /// The layout that a track is to change to, if it has another. The keying is that of the latest worker to start,
-    /// so that it changes while the old release is still there to bring the lanes to one position.
-    fn new_layout(&self, track: &Track) -> Option<Layout<'_>> {
+    /// Returns the layout that a track is to change to, if that differs from the one it has. The keying is that of the
+    /// latest worker to start, so that it changes while the old release is still there to bring the lanes to one
+    /// position.
+    fn new_layout(&self, track: &Track) -> Option<LaneLayout<'_>> {
         let count = self.observer(track).filter(|_| track.role == Role::Live)?.declared.lanes;
         let stored = self.keying(track);
         let keying = self.preferred(track).last().and_then(|worker| keying_of(worker, track)).or(stored);
         let differs = self.lanes_of(track).count() != count as usize || count > 1 && keying != stored;
-        differs.then_some(Layout { count, keying })
+        differs.then_some(LaneLayout { count, keying })
     }
 
     fn keying(&self, track: &Track) -> Option<&str> {
@@ -185,8 +192,8 @@ fn keying_of<'a>(worker: &'a Worker, track: &Track) -> Option<&'a str> {
     worker.filter_for(track).map(|own| own.keying.as_str())
 }
 
-/// The one position that the lanes stand at, if they do and no worker has any of them.
-pub(super) fn have_met<'a>(mut lanes: impl Iterator<Item = &'a Lane>) -> Option<i64> {
+/// Returns the position that all the lanes stand at, if there is one and no worker holds any of them.
+pub(super) fn common_cursor<'a>(mut lanes: impl Iterator<Item = &'a Lane>) -> Option<i64> {
     let first = lanes.next().filter(|lane| lane.worker.is_none())?;
     lanes.all(|lane| lane.worker.is_none() && lane.cursor == first.cursor).then_some(first.cursor)
 }

@@ -1,4 +1,4 @@
-//! Deleting old events, and the records that have outlived their use. Each call does one small batch.
+//! The SQL that deletes old events and old attempts. Each call deletes one small batch.
 
 use std::time::Duration;
 
@@ -10,13 +10,13 @@ use crate::{
     log::{pruning::BATCH, spans},
 };
 
-/// The ids of the tracks that follow `{sequence}`, as the right side of a test for one.
+/// The right side of an SQL test of whether a track's id is among those that follow `{sequence}`.
 const FOLLOWING: &str = "{pg: = ANY(ARRAY({tracks}))} {sqlite: IN ({tracks})}";
 const TRACKS: &str = "SELECT t.id FROM ensue._tracks t JOIN ensue._observers o ON o.name = t.observer
     WHERE o.sequence = {sequence}";
 
-/// The observer of these kinds that is furthest behind, and its cursor. A retired generation does not count: it would stop pruning
-/// for as long as it was kept.
+/// Returns the observer of these kinds that is furthest behind, with its cursor. A retired generation does not count,
+/// since it would stop pruning for as long as it was kept.
 pub(crate) async fn slowest(
     conn: &mut Conn<'_>,
     sequence: &str,
@@ -49,7 +49,7 @@ pub(crate) async fn events(conn: &mut Conn<'_>, sequence: &str, (after, until): 
             SELECT TRUE FROM ensue._events e
             WHERE e.sequence = {sequence} AND e.position BETWEEN s.first AND s.last LIMIT 1
         ) IS NULL";
-    // Last, since on PostgreSQL it takes the lock that numbering needs.
+    // This statement runs last, since on PostgreSQL it takes the lock that numbering needs.
     const MARK: &str =
         "UPDATE ensue._sequences SET pruned_to = {until} WHERE name = {sequence} AND pruned_to < {until}";
 
@@ -63,8 +63,8 @@ pub(crate) async fn events(conn: &mut Conn<'_>, sequence: &str, (after, until): 
     Ok(())
 }
 
-/// Deletes the old attempts of finished messages, among the next after the id `after`. Returns the last id of
-/// those that are old.
+/// Looks at one batch of attempts after the id `after`, and deletes those that are older than `keep` and whose messages
+/// are finished. Returns the last id of the old attempts in the batch, from which the next call can go on.
 pub(crate) async fn attempts(conn: &mut Conn<'_>, after: i64, keep: Duration) -> Result<Option<i64>> {
     let last = Sql::new(
         "SELECT max(id) FROM (SELECT id, at FROM ensue._attempts WHERE id > {after} ORDER BY id LIMIT {batch}) a

@@ -19,18 +19,19 @@ use futures_util::future::OptionFuture;
 use tokio::sync::watch;
 
 use self::workers::Ability;
-use super::{Engine, registry::presence::Working, signals::IdleReports};
+use super::{Engine, registry::presence::RunningWorker, signals::IdleReports};
 
-/// Time for the last checkpoints, once the runs have had theirs.
-pub(crate) const LAST_WRITES: Duration = Duration::from_secs(5);
+/// How long a stopping worker waits for its lanes' last checkpoints, after the drain timeout for their runs.
+pub(crate) const LAST_CHECKPOINTS_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// What a worker is for.
+/// Which tracks a worker runs.
 pub(crate) enum Scope {
-    /// All that the program has the code for.
+    /// The worker runs all that the program has the code for.
     Everything,
-    /// The same, for a test that waits until nothing is left to do. The lanes report to it, and run on a fast clock.
+    /// The worker runs all that the program has the code for, in a test that waits until nothing is left to do. The
+    /// lanes report to the test, and run on a fast clock.
     Test(watch::Sender<IdleReports>),
-    /// One track, in the foreground.
+    /// The worker runs one track, for a caller who waits for it.
     Track(i64),
 }
 
@@ -41,34 +42,34 @@ pub(crate) async fn run(engine: Arc<Engine>, scope: Scope, stop: impl Future<Out
         .flat_map(|one| one.versions.iter().map(|version| Ability::Code(one.name.clone(), version.number)));
     let everything = everything.collect();
     let prunes = matches!(scope, Scope::Everything);
-    let working = matches!(scope, Scope::Everything).then(|| Working::begin(&engine));
+    let running_worker = matches!(scope, Scope::Everything).then(|| RunningWorker::begin(&engine));
     let (abilities, reports) = match scope {
         Scope::Everything => (everything, None),
         Scope::Test(reports) => (everything, Some(reports)),
         Scope::Track(track) => (vec![Ability::Track(track)], None),
     };
 
-    let polls = poll::Polls::default();
+    let polls = poll::PollResults::default();
     let stopping = watch::Sender::new(None);
     let supervisor = supervisor::Supervisor::new(engine.clone(), abilities, polls.clone(), reports);
     let work = async {
-        OptionFuture::from(working.as_ref().map(Working::announce)).await;
+        OptionFuture::from(running_worker.as_ref().map(RunningWorker::announce)).await;
         supervisor.run(stopping.subscribe()).await;
-        if let Some(Err(error)) = OptionFuture::from(working.map(Working::finish)).await {
+        if let Some(Err(error)) = OptionFuture::from(running_worker.map(RunningWorker::finish)).await {
             tracing::warn!("could not sign off: {error}");
         }
     };
     let deadline = async {
         stop.await;
         stopping.send_replace(Some(Instant::now() + engine.settings.drain_timeout));
-        tokio::time::sleep(engine.settings.drain_timeout + LAST_WRITES).await;
+        tokio::time::sleep(engine.settings.drain_timeout + LAST_CHECKPOINTS_TIMEOUT).await;
         tracing::warn!("could not hand every lane over in time; they will move when their leases run out");
     };
     tokio::select! {
         () = Box::pin(work) => {}
-        () = Box::pin(poll::keep(&engine, &polls)) => {}
-        () = upkeep::keep(&engine, polls.heads.subscribe()) => {}
-        () = pruner::keep(&engine), if prunes => {}
+        () = Box::pin(poll::run(&engine, &polls)) => {}
+        () = upkeep::run(&engine, polls.heads.subscribe()) => {}
+        () = pruner::run(&engine), if prunes => {}
         () = deadline => {}
     }
 }

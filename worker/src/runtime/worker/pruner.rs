@@ -1,4 +1,5 @@
-//! Keeps the database from growing for ever. Any worker may do it, and nothing waits for it.
+//! Deletes old events and records, to keep the database from growing for ever. Any worker may do this, and nothing
+//! waits for it.
 
 use std::time::{Duration, Instant};
 
@@ -13,14 +14,15 @@ use crate::{
     },
 };
 
-const EVERY: Duration = Duration::from_secs(60);
-/// What a queue has kept is looked at again only so often, since there may be much of it.
+const ROUND_INTERVAL: Duration = Duration::from_secs(60);
+/// One round in this many is thorough. Only such a round looks again at the old events that were kept because they were
+/// in a queue, since there may be many of them.
 const ROUNDS_TO_A_THOROUGH_ONE: u32 = 60;
 /// How long the attempts of finished messages are kept, and any such record of a feature.
 pub(crate) const RECORDS_KEPT: Duration = Duration::from_secs(30 * 24 * 3600);
 
-/// Never ends.
-pub(super) async fn keep(engine: &Engine) {
+/// Prunes in rounds for as long as the worker runs. This never returns.
+pub(super) async fn run(engine: &Engine) {
     for round in (0..ROUNDS_TO_A_THOROUGH_ONE).cycle() {
         let pruner = Pruner { engine, is_thorough: round == 0 };
         if let Err(error) = pruner.bookkeeping().await {
@@ -36,7 +38,7 @@ pub(super) async fn keep(engine: &Engine) {
                 engine.errors.report("pruning", &error);
             }
         }
-        tokio::time::sleep(EVERY).await;
+        tokio::time::sleep(ROUND_INTERVAL).await;
     }
 }
 
@@ -46,6 +48,8 @@ pub(crate) struct Pruner<'a> {
 }
 
 impl Pruner<'_> {
+    /// In a thorough round, deletes old activity, dead workers and processes, and the old attempts of finished
+    /// messages.
     async fn bookkeeping(&self) -> Result<()> {
         if !self.is_thorough {
             return Ok(());
@@ -82,7 +86,7 @@ impl Pruner<'_> {
         Ok(())
     }
 
-    /// Returns where to go on from, if there may be more.
+    /// Deletes one batch of old events after the position `after`. Returns where to go on from, if there may be more.
     async fn batch(&self, retention: &Retention, after: i64) -> Result<Option<i64>> {
         let (store, Retention { sequence, keep, .. }) = (&self.engine.store, retention);
         let Some(old) = pruning::end_of_batch(&mut store.connect().await?, sequence, after, *keep).await?
@@ -90,8 +94,8 @@ impl Pruner<'_> {
             return Ok(None);
         };
         let mut transaction = store.begin().await?;
-        tracks::hold_still(&mut transaction).await?;
-        // Another program may have registered one since this was built.
+        tracks::block_additions(&mut transaction).await?;
+        // Another program may have registered a reducer on the sequence since this program was built.
         retention.check_generations(
             &self.engine.program,
             observers::all(&mut transaction).await?.iter().map(|known| &known.declared),
@@ -113,7 +117,8 @@ impl Pruner<'_> {
     }
 }
 
-/// Leaves the database to others for two thirds of the time.
+/// Sleeps for twice as long as the work since `began` took, which leaves the database to others for two thirds of the
+/// time.
 pub(crate) async fn rest_after(began: Instant) {
     tokio::time::sleep(began.elapsed() * 2).await;
 }

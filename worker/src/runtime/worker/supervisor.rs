@@ -1,4 +1,4 @@
-//! Keeps a worker's heartbeat, and starts and stops its lanes to match the balance.
+//! Keeps a worker's heartbeat, and starts and stops its lanes to match what [`balance`] assigns to it.
 
 use std::{
     collections::HashMap,
@@ -18,8 +18,8 @@ use tokio::{
 use uuid::Uuid;
 
 use super::{
-    balance::{self, Assignment, Layout, Survey},
-    poll::Polls,
+    balance::{self, Assignment, AssignmentInputs, LaneLayout},
+    poll::PollResults,
     side_tasks::SideTasks,
     workers::{self, Ability, Worker, WorkerFilter},
 };
@@ -44,18 +44,18 @@ const LONGEST_STALL: Duration = Duration::from_secs(10);
 pub(super) struct Supervisor {
     engine: Arc<Engine>,
     me: Worker,
-    polls: Polls,
-    /// This is set in a test that waits for the worker.
+    polls: PollResults,
+    /// Where the lanes report to a test that waits for the worker.
     reports: Option<watch::Sender<IdleReports>>,
     held: HashMap<i64, HeldLane>,
-    /// By lane, those that are this worker's to take, and that it has yet to get.
+    /// The lanes that this worker should hold and has failed to take, by id, each with the watch that shows the error.
     taking: HashMap<i64, StallWatch>,
     tasks: JoinSet<()>,
     side_tasks: SideTasks,
     last_beat: Option<Instant>,
-    /// Set after this worker could not write for a while. The others could not either, so they get time to
-    /// show that they are alive.
-    lenient_until: Option<Instant>,
+    /// The time before which this worker takes no lane from one that looks dead. It is set after this worker could not
+    /// write for a while. The others could not write either, so they get time to show that they are alive.
+    no_takeovers_until: Option<Instant>,
 }
 
 struct HeldLane {
@@ -69,7 +69,7 @@ impl Supervisor {
     pub(super) fn new(
         engine: Arc<Engine>,
         abilities: Vec<Ability>,
-        polls: Polls,
+        polls: PollResults,
         reports: Option<watch::Sender<IdleReports>>,
     ) -> Self {
         let filters = engine.program.observers.iter().map(|observer| WorkerFilter {
@@ -95,11 +95,11 @@ impl Supervisor {
             tasks,
             side_tasks: SideTasks::default(),
             last_beat: None,
-            lenient_until: None,
+            no_takeovers_until: None,
         }
     }
 
-    /// Ends when `stopping` has a deadline and every lane has been handed over.
+    /// Runs one round after another, until `stopping` has a deadline and every lane has been handed over.
     pub(super) async fn run(mut self, mut stopping: watch::Receiver<Option<Instant>>) {
         let (mut heads, rounds) =
             (self.polls.heads.subscribe(), self.engine.stalls.watch(None, "share out lanes"));
@@ -140,7 +140,8 @@ impl Supervisor {
     }
 
     fn begin_leaving(&mut self, deadline: Instant) {
-        // With no abilities it is given no lanes, so others take each as soon as it is free.
+        // A worker with no abilities is assigned no lanes, so other workers take each of its lanes as soon as it is
+        // free.
         if !std::mem::take(&mut self.me.abilities).is_empty() {
             self.last_beat = None;
         }
@@ -149,6 +150,9 @@ impl Supervisor {
         }
     }
 
+    /// Sends a heartbeat if one is due. Unless the worker is `leaving`, it then drops the lanes that it has lost, gives
+    /// new orders to those that it holds, takes those that it should hold, and replaces lanes whose layout is to
+    /// change.
     async fn round(&mut self, leaving: bool) -> Result<()> {
         if self.last_beat.is_none_or(|at| at.elapsed() >= self.beat_interval()) {
             self.beat().await?;
@@ -156,13 +160,15 @@ impl Supervisor {
         if leaving {
             return Ok(());
         }
+        // These counts are read before the database, so that a checkpoint which is committed in between does not look
+        // lost.
         let committed: HashMap<_, _> =
             self.held.iter().map(|(lane, held)| (*lane, held.checkpoints.load(Ordering::Relaxed))).collect();
-        let survey = Survey::take(&mut self.engine.store.connect().await?).await?;
-        self.engine.seen_wants.note(&survey.tracks, self.engine.settings.lease);
+        let inputs = AssignmentInputs::read(&mut self.engine.store.connect().await?).await?;
+        self.engine.seen_wants.note(&inputs.tracks, self.engine.settings.lease);
         self.held.retain(|id, held| {
             // An idle lane would not notice by itself that the database has lost its checkpoints.
-            let kept = survey
+            let kept = inputs
                 .lanes
                 .iter()
                 .any(|lane| lane.lease == held.lease && Some(&lane.checkpoints) >= committed.get(id));
@@ -173,7 +179,7 @@ impl Supervisor {
         });
 
         let mut taking = std::mem::take(&mut self.taking);
-        for assignment in survey.assignments() {
+        for assignment in inputs.assignments() {
             let is_mine = assignment.worker == Some(&self.me.id);
             if let Some(held) = self.held.get(&assignment.lane.lease.lane) {
                 held.orders.send_if_modified(|orders| {
@@ -182,7 +188,7 @@ impl Supervisor {
                     std::mem::replace(orders, LaneOrders { leave, ..assignment.orders() }) != *orders
                 });
                 self.side_tasks.consider(&self.engine, &assignment);
-            } else if is_mine && self.may_take(&survey, assignment.lane) {
+            } else if is_mine && self.may_take(&inputs, assignment.lane) {
                 // One lane that cannot be taken must not keep the worker from the rest.
                 if let Err(error) = self.take(&assignment).await {
                     let (track, lane) = (assignment.track, assignment.lane.lease.lane);
@@ -194,7 +200,7 @@ impl Supervisor {
                 }
             }
         }
-        for (track, layout) in survey.ready_to_replace().filter(|(track, _)| self.me.can_run(track)) {
+        for (track, layout) in inputs.ready_to_replace().filter(|(track, _)| self.me.can_run(track)) {
             self.replace_lanes(track, layout).await?;
         }
         Ok(())
@@ -212,14 +218,15 @@ impl Supervisor {
         conn.commit().await?;
 
         if self.last_beat.replace(Instant::now()).is_some_and(|before| before.elapsed() > lease / 2) {
-            self.lenient_until = Some(Instant::now() + lease / 2);
+            self.no_takeovers_until = Some(Instant::now() + lease / 2);
         }
         Ok(())
     }
 
-    fn may_take(&self, survey: &Survey, lane: &Lane) -> bool {
+    fn may_take(&self, inputs: &AssignmentInputs, lane: &Lane) -> bool {
         lane.worker.as_ref().is_none_or(|worker| *worker == self.me.id)
-            || survey.is_abandoned(lane) && self.lenient_until.is_none_or(|until| until <= Instant::now())
+            || inputs.is_abandoned(lane)
+                && self.no_takeovers_until.is_none_or(|until| until <= Instant::now())
     }
 
     async fn take(&mut self, assignment: &Assignment<'_>) -> Result<()> {
@@ -228,7 +235,8 @@ impl Supervisor {
             return Ok(());
         };
         transaction.commit().await?;
-        // This hastens the next poll, and the lane starts with a fresh copy of what is registered.
+        // Noting a change brings the next poll forward, and makes the lane start with a fresh copy of what is
+        // registered.
         self.engine.note_change();
 
         let (orders, checkpoints) = (watch::Sender::new(assignment.orders()), Arc::<AtomicI64>::default());
@@ -245,7 +253,8 @@ impl Supervisor {
             (self.polls.began.subscribe(), orders.subscribe(), Instant::now());
         let serving = serve(assignment.kind, context, lane, signals);
         let task = self.tasks.spawn(async move {
-            // On an older pulse a lane would think itself caught up too soon, or after a failover read past the end.
+            // The lane waits for a poll that began after it was taken. With older heads it would think itself caught up
+            // too soon, or after a failover would read past the end of the log.
             tokio::select! {
                 _ = polls.wait_for(|began| *began > Some(taken_at)).map(drop) => {}
                 _ = leaving.wait_for(|orders| matches!(orders.leave, Some(Leave::By(_)))).map(drop) => {}
@@ -256,13 +265,13 @@ impl Supervisor {
         Ok(())
     }
 
-    async fn replace_lanes(&self, track: &Track, Layout { count, keying }: Layout<'_>) -> Result<()> {
+    async fn replace_lanes(&self, track: &Track, LaneLayout { count, keying }: LaneLayout<'_>) -> Result<()> {
         let mut transaction = self.engine.store.begin().await?;
         observers::revise(&mut transaction).await?;
         let old = lanes::lock(&mut transaction, track.id).await?;
         let stored = keyings::all(&mut transaction).await?.remove(&track.id);
         let differs = old.len() != count as usize || stored.as_deref() != keying;
-        let Some(cursor) = balance::have_met(old.iter()).filter(|_| differs) else { return Ok(()) };
+        let Some(cursor) = balance::common_cursor(old.iter()).filter(|_| differs) else { return Ok(()) };
         if let Some(keying) = keying {
             keyings::set(&mut transaction, track.id, keying).await?;
         }
@@ -308,7 +317,7 @@ async fn serve(kind: Kind, context: LaneContext, lane: Lane, signals: Signals) {
 
 async fn release(engine: &Engine, lane: &Lane) -> Result<()> {
     let mut transaction = engine.store.begin_under_lease(lane.lease).await?;
-    // Before the lane's row, which is the order that operators' actions lock them in.
+    // The revision is locked before the lane's row, because operators' actions lock them in that order.
     observers::revise(&mut transaction).await?;
     lanes::release(&mut transaction, lane).await?;
     transaction.commit().await?;

@@ -10,18 +10,18 @@ use crate::{
     runtime::{Engine, queue::counts},
 };
 
-const EVERY: Duration = Duration::from_secs(5);
-/// Enough to keep up with a bulk append.
+const ROUND_INTERVAL: Duration = Duration::from_secs(5);
+/// The most blocks of a sequence that one round summarises. This is enough to keep up with a bulk append.
 const BLOCKS_IN_A_ROUND: usize = 30;
 
-/// Never ends.
-pub(super) async fn keep(engine: &Engine, heads: watch::Receiver<LogHeads>) {
+/// Merges the counts of messages and summarises the log, in rounds, for as long as the worker runs. This never returns.
+pub(super) async fn run(engine: &Engine, heads: watch::Receiver<LogHeads>) {
     let mut summarised = HashMap::new();
     loop {
         if let Err(error) = merge_counts(engine).await {
             engine.errors.report("tidying up", &error);
         }
-        tokio::time::sleep(EVERY).await;
+        tokio::time::sleep(ROUND_INTERVAL).await;
         let heads = heads.borrow().by_sequence.clone();
         if let Err(error) = summarise(engine, heads, &mut summarised).await {
             engine.errors.report("tidying up", &error);
@@ -33,7 +33,8 @@ async fn merge_counts(engine: &Engine) -> Result<()> {
     counts::merge(&mut engine.store.connect_for_bookkeeping().await?).await
 }
 
-/// `summarised` has the blocks that each sequence is known to have summaries of.
+/// Writes the spans of each sequence's full blocks. `summarised` has the number of blocks that each sequence is known
+/// to have spans for.
 async fn summarise(
     engine: &Engine,
     heads: HashMap<String, i64>,

@@ -12,7 +12,8 @@ use crate::{
     runtime::tracks::{Role, Track},
 };
 
-const LONG_AGO: Duration = Duration::from_secs(24 * 3600);
+/// How long a worker's row is kept and listed after its heartbeat has lapsed.
+const DEAD_WORKERS_KEPT: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Debug, Clone)]
 pub(crate) struct Worker {
@@ -38,25 +39,26 @@ pub(crate) struct Stall {
     pub(crate) cause: String,
 }
 
+/// Something that a worker can run.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Ability {
-    /// Any track of this name and version.
+    /// The worker can run any track of this name and version, except an unfinished backfill.
     Code(String, u32),
-    /// One track, which the process is running in the foreground.
+    /// The worker runs this one track, for a caller who waits for it.
     Track(i64),
-    /// Something that only a later release knows.
+    /// The worker has an ability that only a later release knows.
     #[serde(untagged)]
     Unknown(serde_json::Value),
 }
 
 impl Worker {
-    /// Whether it has any version of the code with this name.
+    /// Whether the worker has any version of the code with this name.
     pub(crate) fn has(&self, name: &str) -> bool {
         self.abilities.iter().any(|ability| matches!(ability, Ability::Code(own, _) if own == name))
     }
 
-    /// Whether it runs just one backfill or replay, for the command or the dashboard that asked for that.
+    /// Whether the worker runs just one backfill or replay, for the command or the dashboard that asked for that.
     pub(crate) fn is_in_the_foreground(&self) -> bool {
         matches!(self.abilities[..], [Ability::Track(_)])
     }
@@ -71,13 +73,13 @@ impl Worker {
         })
     }
 
-    /// A poller and a sink have none.
+    /// Returns the worker's filter for a track's version. A poller and a sink have no filter.
     pub(crate) fn filter_for(&self, track: &Track) -> Option<&WorkerFilter> {
         self.filters.iter().find(|own| own.name == track.observer && own.version == track.version)
     }
 }
 
-/// The live workers, oldest first.
+/// Returns the live workers, oldest first.
 pub(crate) async fn alive(conn: &mut Conn<'_>) -> Result<Vec<Worker>> {
     Sql::new(
         "SELECT id, abilities, filters, stalls FROM ensue._workers WHERE expires_at > {real_now} ORDER BY started_at, id",
@@ -93,18 +95,18 @@ pub(crate) async fn alive(conn: &mut Conn<'_>) -> Result<Vec<Worker>> {
     .await
 }
 
-/// It reads only columns that every release has.
+/// Whether any worker is alive. The query reads only columns that every release has, so it works before a migration.
 pub(crate) async fn any_alive(conn: &mut Conn<'_>) -> Result<bool> {
     Sql::new("SELECT EXISTS (SELECT 1 FROM ensue._workers WHERE expires_at > {real_now})").value(conn).await
 }
 
-/// The live workers and then those that fell silent in the last day, newest first, without their lanes.
+/// Returns the live workers and then those that fell silent in the last day, newest first, without their lanes.
 pub(crate) async fn listed(conn: &mut Conn<'_>) -> Result<Vec<WorkerStatus>> {
     Sql::new(
         "SELECT id, host, process, started_at, beat_at, expires_at > {real_now} AS alive FROM ensue._workers
         WHERE expires_at >= {real_now} - {long_ago} ORDER BY 6 DESC, started_at DESC, id",
     )
-    .bind("long_ago", LONG_AGO)
+    .bind("long_ago", DEAD_WORKERS_KEPT)
     .all(conn, |row| {
         Ok(record!(WorkerStatus {
             id: row.named("id")?,
@@ -147,8 +149,8 @@ pub(crate) async fn retire(conn: &mut Conn<'_>, id: &str) -> Result<()> {
     Sql::new("DELETE FROM ensue._workers WHERE id = {id}").bind("id", id).execute(conn).await.map(drop)
 }
 
-/// Removes those that died long ago.
+/// Removes the rows of workers that died more than a day ago.
 pub(crate) async fn prune(conn: &mut Conn<'_>) -> Result<()> {
     let sql = Sql::new("DELETE FROM ensue._workers WHERE expires_at < {real_now} - {long_ago}");
-    sql.bind("long_ago", LONG_AGO).execute(conn).await.map(drop)
+    sql.bind("long_ago", DEAD_WORKERS_KEPT).execute(conn).await.map(drop)
 }
