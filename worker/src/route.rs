@@ -15,7 +15,7 @@ pub(crate) enum Scheme {
 
 #[derive(Default)]
 pub(crate) struct Route {
-    /// It may hold a password.
+    /// The URL is kept as a secret, since it may hold a password.
     pub(crate) url: SecretString,
     pub(crate) ca: Option<PathBuf>,
     pub(crate) method: Option<String>,
@@ -52,7 +52,8 @@ impl Route {
         self.check_for(Some(scheme)).map(|()| scheme)
     }
 
-    /// A setting that would be ignored is a mistake. A transport of the user's own has no scheme.
+    /// Refuses any setting that this scheme's transport would ignore. `scheme` is `None` for a transport of the user's
+    /// own.
     pub(crate) fn check_for(&self, scheme: Option<Scheme>) -> Result<(), Mistake> {
         if self.ca.is_some() && !self.has_tls() {
             return Err(Mistake::new(
@@ -83,7 +84,7 @@ impl Route {
             || self.kafka_options.iter().any(|(name, _)| name == "security.protocol")
     }
 
-    /// The private certificate authority's PEM text.
+    /// Reads the PEM text of the private certificate authority, if there is one.
     pub(crate) fn read_ca(&self) -> Result<Option<String>, Mistake> {
         let Some(path) = &self.ca else { return Ok(None) };
         let pem = fs::read_to_string(path).map_err(|error| error.to_string()).and_then(|pem| {
@@ -111,6 +112,7 @@ impl Scheme {
         }
     }
 
+    /// Returns the error for a scheme whose cargo feature this build lacks.
     #[cfg(not(all(feature = "kafka", feature = "rabbitmq")))]
     pub(crate) fn is_off(self) -> Mistake {
         let name = self.name();
@@ -122,11 +124,11 @@ impl Scheme {
     }
 }
 
-/// The setters that destinations and inbound sources share, for a builder with a `route` field.
+/// Defines the setters that destinations and inbound sources share, for a builder with a `route` field.
 macro_rules! route_setters {
     () => {
-        /// A secret for Standard Webhooks signatures: Base64, with or without `whsec_` before it.
-        /// Call it twice while you change over to a new one.
+        /// Adds a secret for Standard Webhooks signatures. It is Base64, with or without `whsec_` before it. Call this
+        /// twice while you change over to a new secret.
         pub fn secret(mut self, secret: impl Into<String>) -> Self {
             self.route.secrets.push(secret.into().into());
             self
@@ -138,13 +140,13 @@ macro_rules! route_setters {
             self
         }
 
-        /// The RabbitMQ queue or stream. If it is missing, a durable queue is declared.
+        /// Sets the RabbitMQ queue or stream. If it does not exist, a durable queue is declared.
         pub fn queue(mut self, name: impl Into<String>) -> Self {
             self.route.queue = Some(name.into());
             self
         }
 
-        /// The Kafka topic.
+        /// Sets the Kafka topic.
         pub fn topic(mut self, name: impl Into<String>) -> Self {
             self.route.topic = Some(name.into());
             self

@@ -7,11 +7,11 @@ use serde_json::Value;
 
 use crate::{Failure, RecordedEvent, error::Mistake, names::excerpt};
 
-const FAULTS_NAMED: usize = 5;
+const MAX_FAULTS_SHOWN: usize = 5;
 
 type Check = Arc<dyn Fn(&RecordedEvent) -> Result<(), String> + Send + Sync>;
 
-/// A rule as a builder is given it.
+/// A rule in the form that a builder is given it, before any schema has been read.
 pub(crate) enum Rule {
     Schema(PathBuf),
     Function(Check),
@@ -48,7 +48,7 @@ fn schema(path: &PathBuf) -> Result<Check, String> {
     let (mut compiler, mut schemas) = (Compiler::new(), Schemas::new());
     compiler.set_default_draft(Draft::V2020_12);
     compiler.enable_format_assertions();
-    // By its file's URL, so that a `$ref` finds the files beside it.
+    // The schema is registered under its file's URL, so that a `$ref` finds the files beside it.
     let url = std::path::absolute(path).ok().and_then(|path| reqwest::Url::from_file_path(path).ok());
     let url = url.ok_or("its path cannot be resolved")?;
     let one_line = |error| format!("{error:#}").replace('\n', " ");
@@ -58,13 +58,13 @@ fn schema(path: &PathBuf) -> Result<Check, String> {
     Ok(Arc::new(move |event| {
         let data: Value = event.decode().map_err(|error| error.to_string())?;
         schemas.validate(&data, index).map_err(|error| {
-            let faults: Vec<_> = faults(&error).into_iter().take(FAULTS_NAMED).collect();
+            let faults: Vec<_> = faults(&error).into_iter().take(MAX_FAULTS_SHOWN).collect();
             faults.join("; ")
         })
     }))
 }
 
-/// The innermost ones, which name the fields.
+/// Returns the innermost causes of a validation error, which are the ones that name the fields.
 fn faults(error: &ValidationError<'_, '_>) -> Vec<String> {
     match error.causes.is_empty() {
         true => vec![format!("data{}: {}", error.instance_location, error.kind)],
@@ -72,7 +72,7 @@ fn faults(error: &ValidationError<'_, '_>) -> Vec<String> {
     }
 }
 
-/// The setters that destinations and inbound sources share, for a builder with a `rules` field.
+/// Defines the setters that destinations and inbound sources share, for a builder with a `rules` field.
 macro_rules! rule_setters {
     () => {
         /// Demands that each event's data fits the JSON Schema in this file, which `build` reads.

@@ -24,22 +24,25 @@ use crate::{
     transport::DynTransport,
 };
 
-/// When so many messages of a batch have failed alone and may yet pass, the receiver is likelier at fault.
-const ENOUGH_FAILURES: usize = 3;
+/// A batch is abandoned once this many of its messages have failed alone with a transient failure. The receiver is then
+/// more likely to be at fault than the messages.
+const MAX_TRANSIENT_FAILURES: usize = 3;
 
 pub(super) struct Delivery {
-    pub(super) carrier: Box<dyn DynTransport>,
-    pub(super) patience: Duration,
-    /// To take out of the errors of a carrier that does not do so itself, as HTTP does.
+    pub(super) transport: Box<dyn DynTransport>,
+    /// The time limit on one call to the transport.
+    pub(super) call_timeout: Duration,
+    /// The secrets to hide in the transport's errors. This is `None` for HTTP, which hides them itself.
     pub(super) secrets: Option<Secrets>,
-    /// A broker answers for each message, so none need be sent twice to find the one at fault.
+    /// Whether the transport is RabbitMQ or Kafka. A broker answers for each message, so no message need be sent twice
+    /// to find the one at fault.
     pub(super) is_broker: bool,
     pub(super) format: Format,
     pub(super) rules: Rules,
     pub(super) key: Option<KeyFn>,
 }
 
-/// One batch on its way.
+/// The state of one attempt to deliver a batch.
 struct Attempt<'a> {
     batch: &'a [Arc<Message>],
     outcomes: Vec<Outcome>,
@@ -48,7 +51,7 @@ struct Attempt<'a> {
 
 impl Work for Delivery {
     fn policy(&self) -> Policy {
-        // The lane's trouble is the state of its breaker.
+        // The lane shows the state of its breaker as its trouble, so it does not show the errors of runs.
         Policy { has_breaker: true, shows_run_errors: false, ..Policy::default() }
     }
 
@@ -61,7 +64,7 @@ impl Work for Delivery {
         batch: &'a [Arc<Message>],
         context: &'a LaneContext,
     ) -> BoxFuture<'a, Result<BatchResult>> {
-        // The rare paths are boxed, so that the usual one does not pay for their size.
+        // The futures of the rare paths are boxed, so that they do not enlarge the future of the usual path.
         Box::pin(async move {
             let mut result = if self.is_broker {
                 self.deliver_singly(batch).boxed().await
@@ -91,20 +94,20 @@ impl Work for Delivery {
     }
 
     fn probe(&self) -> Option<BoxFuture<'_, Result<()>>> {
-        let probe = self.guard(self.carrier.probe());
+        let probe = self.guard(self.transport.probe());
         Some(probe.map(|outcome| outcome.map_err(Error::unavailable)).boxed())
     }
 }
 
 impl Delivery {
     async fn guard(&self, sending: BoxFuture<'_, Result<(), Failure>>) -> Result<(), Failure> {
-        match (Failure::guard(self.patience, sending).await, &self.secrets) {
+        match (Failure::guard(self.call_timeout, sending).await, &self.secrets) {
             (Err(failure), Some(secrets)) => Err(secrets.hide_in(failure)),
             (outcome, _) => outcome,
         }
     }
 
-    /// Keys go side by side, and a key's messages in turn.
+    /// Sends each message by itself. Different keys are sent concurrently, and the messages of one key in order.
     async fn deliver_singly(&self, batch: &[Arc<Message>]) -> BatchResult {
         let mut by_key = BTreeMap::<_, Vec<_>>::new();
         for (index, message) in batch.iter().enumerate() {
@@ -131,37 +134,48 @@ impl Delivery {
         outcomes
     }
 
+    /// Sends a batch in one call. If that fails, it sends smaller parts to find the messages at fault.
+    ///
+    /// `parts` is a stack of the ranges that are still to send, with the earliest on top, so that each key keeps its
+    /// order. What follows a failure depends on its kind:
+    ///
+    /// A message that was sent alone has failed. A failure that is not about any one message fails the whole part, and
+    /// ends the attempt. An answer that may mean an outage, before anything has been accepted, has the messages sent
+    /// one at a time until one is accepted. Any other failure halves the part.
+    ///
+    /// A message that is never sent keeps the outcome `Behind`.
     async fn deliver(&self, batch: &[Arc<Message>]) -> BatchResult {
         let mut repeats = 0;
         let outcomes = batch.iter().map(|_| Outcome::Behind).collect();
         let mut attempt = Attempt { batch, outcomes, failed_keys: HashSet::new() };
         let (mut parts, mut transient_failures) = (Vec::from_iter(Some(0..batch.len())), 0);
-        let (mut has_accepted, mut most) = (false, usize::MAX);
-        while let Some(part) = parts.pop().filter(|_| transient_failures < ENOUGH_FAILURES) {
-            let (places, messages) = self.prepare_some(&mut attempt, part.clone(), most);
+        let (mut has_accepted, mut max_messages) = (false, usize::MAX);
+        while let Some(part) = parts.pop().filter(|_| transient_failures < MAX_TRANSIENT_FAILURES) {
+            let (places, messages) = self.prepare_some(&mut attempt, part.clone(), max_messages);
             let Some(&last) = places.last() else { continue };
             parts.push(last + 1..part.end);
 
             let began = Instant::now();
-            match (self.guard(self.carrier.carry(&messages)).await, &places[..]) {
+            match (self.guard(self.transport.carry(&messages)).await, &places[..]) {
                 (Ok(()), _) => {
-                    (has_accepted, most) = (true, usize::MAX);
+                    (has_accepted, max_messages) = (true, usize::MAX);
                     places.into_iter().for_each(|index| attempt.outcomes[index] = Outcome::Done);
                 }
                 (Err(failure), &[index]) => {
                     transient_failures += usize::from(failure.reaction != Reaction::GiveUp);
                     attempt.fail(index, failure, began.elapsed());
                 }
-                (Err(failure), _) if concerns_all(&failure) => {
+                (Err(failure), _) if applies_to_whole_batch(&failure) => {
                     places
                         .into_iter()
                         .for_each(|index| attempt.fail(index, failure.again(), began.elapsed()));
                     break;
                 }
-                // A few messages alone show an outage sooner than halving does, and at less cost to the receiver.
+                // Sending a few messages alone shows an outage sooner than halving does, and at less cost to the
+                // receiver.
                 (Err(failure), _) if failure.may_be_general() && !has_accepted => {
                     repeats += places.len();
-                    most = 1;
+                    max_messages = 1;
                     parts.push(places[0]..last + 1);
                 }
                 (Err(_), _) => {
@@ -174,17 +188,19 @@ impl Delivery {
         BatchResult { repeats, ..attempt.outcomes.into() }
     }
 
-    /// The first messages of a part that can be sent, with their places. It stops before an invalid one that
-    /// follows others: if those fail, it is not yet that message's turn.
+    /// Returns the first messages of a part that can be sent, at most `max_messages`, with their indexes in the batch.
+    ///
+    /// An invalid message at the start of the part fails here. One that follows sendable messages ends the list
+    /// instead, since it must stay behind them if they fail.
     fn prepare_some<'a>(
         &self,
         attempt: &mut Attempt<'a>,
         part: Range<usize>,
-        most: usize,
+        max_messages: usize,
     ) -> (Vec<usize>, Vec<Outgoing<'a>>) {
         let mut ready = (Vec::new(), Vec::new());
         for index in part {
-            if ready.0.len() == most {
+            if ready.0.len() == max_messages {
                 break;
             }
             if attempt.is_behind(index) {
@@ -211,7 +227,7 @@ impl Attempt<'_> {
         self.batch[index].key.as_ref().is_some_and(|key| self.failed_keys.contains(key))
     }
 
-    /// Only the first of a key's messages can fail. The rest stay behind it.
+    /// Records a message's failure, unless an earlier message of its key has failed. It then stays behind that one.
     fn fail(&mut self, index: usize, failure: Failure, took: Duration) {
         if !self.is_behind(index) {
             self.failed_keys.extend(&self.batch[index].key);
@@ -220,7 +236,8 @@ impl Attempt<'_> {
     }
 }
 
-/// The time comes from the recorded attempts, so that it outlasts a restart and a change of worker.
+/// Returns how long a message has been retried after answers in [`BRIEFLY_RETRIED`]. The time comes from the recorded
+/// attempts, so that it outlasts a restart and a change of worker.
 async fn retried_briefly_for(message: &Message, context: &LaneContext) -> Result<Duration> {
     let conn = &mut context.engine.store.connect_for_bookkeeping().await?;
     attempts::time_since_first_answer(
@@ -233,7 +250,8 @@ async fn retried_briefly_for(message: &Message, context: &LaneContext) -> Result
     .await
 }
 
-/// To halve a batch after a timeout would cost that time again for each half, and after a plea for a pause would ignore it.
-fn concerns_all(failure: &Failure) -> bool {
+/// Whether a failure applies to every message that was sent, so that the batch is not halved. Halving after a time-out
+/// would cost that time again for each half, and halving after a request to wait would ignore that request.
+fn applies_to_whole_batch(failure: &Failure) -> bool {
     failure.is_general() || failure.class == FailureClass::Timeout || failure.delay().is_some()
 }

@@ -1,4 +1,4 @@
-//! The one text by which a receiver tells a repeat from a new event.
+//! The delivery id, by which a receiver tells a repeat from a new event.
 
 use sha2::{Digest, Sha256};
 
@@ -7,8 +7,9 @@ use crate::{Metadata, names::DEFAULT_SOURCE};
 const PREFIX: &str = "ensue-";
 const HEX_DIGITS: usize = 32;
 
-/// An id is unique only within its source, so that of any source but the default is hashed with the source. A hash,
-/// unlike the two texts joined, fits the 255 bytes that AMQP and many APIs allow.
+/// Returns an event's delivery id. For the default source, that is the event's id. An id is unique only within its
+/// source, so for any other source the id is hashed together with the source. A hash, unlike the two texts joined, fits
+/// the 255 bytes that AMQP and many APIs allow.
 ///
 /// An id of the default source that looks like such a hash is hashed too, so that no id can pass for another event's.
 pub(super) fn of(meta: &Metadata) -> String {
@@ -16,7 +17,7 @@ pub(super) fn of(meta: &Metadata) -> String {
     if source == DEFAULT_SOURCE && !looks_hashed(id) {
         return id.to_owned();
     }
-    // Neither text can have a line feed.
+    // A line feed separates the source from the id, since neither can contain one.
     let digest: [u8; 32] =
         Sha256::new().chain_update(source).chain_update("\n").chain_update(id).finalize().into();
     format!("{PREFIX}{:0HEX_DIGITS$x}", u128::from_be_bytes(std::array::from_fn(|index| digest[index])))

@@ -1,3 +1,5 @@
+//! The [`Feature`] for destinations, which checks their rules at publish and says in the status why one is paused.
+
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -10,7 +12,8 @@ use crate::{
     runtime::{Engine, Feature, Observer, StatusSnapshot, operator::audit},
 };
 
-/// Who the audit says has paused a destination whose receiver is gone. The status goes by it.
+/// The actor that the audit records when a 410 answer pauses a destination. The status looks for this text, to show the
+/// cause of the pause.
 pub(crate) const GONE_RECEIVER: &str = "its receiver, with 410 Gone";
 
 #[derive(Default)]

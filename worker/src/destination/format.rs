@@ -1,4 +1,4 @@
-//! Makes an event into a body and headers, alike for every transport.
+//! Turns an event into a body and headers, in the same way for every transport.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use reqwest::header::{HeaderName, HeaderValue};
@@ -24,7 +24,7 @@ pub(super) enum Body<T = String> {
 
 pub(super) struct Format {
     body: Body<Template>,
-    /// The user's, in place of the body's own.
+    /// The content type from the user's headers, which replaces the body's own.
     content_type: Option<String>,
     headers: Vec<(String, String)>,
     keys: Keys,
@@ -95,7 +95,7 @@ impl Format {
 
 fn check_header(name: &str, value: &str) -> Result<(), String> {
     match HeaderName::try_from(name) {
-        // It may be a whole line, with a secret in it.
+        // The error does not quote the name, which may be a whole header line with a secret in it.
         Err(_) => Err("one of its headers has a name with a space, a colon or the like".to_owned()),
         Ok(known) if OWN_HEADERS.iter().chain(&signature::HEADERS).any(|own| known == *own) => {
             Err(format!("its headers have `{name}`, which Ensue sets"))

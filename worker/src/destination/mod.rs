@@ -28,8 +28,9 @@ use crate::{
 pub(crate) use feature::Destinations;
 
 const MAX_BATCH: u32 = 1000;
-/// Ensue's transports for brokers keep to the timeout themselves, and can say more about it.
-const GRACE: Duration = Duration::from_secs(2);
+/// The time that a call to a broker gets beyond the destination's time-out. Ensue's transports for brokers enforce that
+/// time-out themselves, and their error says more, so it should come first.
+const BROKER_TIMEOUT_MARGIN: Duration = Duration::from_secs(2);
 
 /// Another service that events are sent to, at least once and in order by key.
 ///
@@ -55,7 +56,7 @@ pub struct Destination {
 }
 
 impl Destination {
-    /// A destination with no events yet. The name is stored, with its cursor; the URL is not.
+    /// Creates a destination with no event types yet. Its name is stored with its cursor, and its URL is not stored.
     ///
     /// An HTTP URL may have the event's fields in its path and query: `http://crm.lan/users/{{ data.id }}`.
     pub fn new(name: impl Into<String>, url: impl Into<String>) -> Self {
@@ -73,23 +74,23 @@ impl Destination {
         }
     }
 
-    /// A destination on a transport of your own.
+    /// Creates a destination that sends through a transport of your own.
     pub fn via(name: impl Into<String>, transport: impl Transport) -> Self {
         Self { own_transport: Some(Box::new(transport)), ..Self::new(name, "") }
     }
 
-    /// The event types to deliver, or patterns such as `order.*`. `["*"]` is all of them.
+    /// Sets the event types to deliver, or patterns such as `order.*`. `["*"]` is all of them.
     pub fn events(self, patterns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { filter: Filter::new(patterns), ..self }
     }
 
-    /// Orders by this key in place of the stream.
+    /// Orders events by this key in place of the stream.
     pub fn key<K: Serialize>(mut self, key: impl Fn(&RecordedEvent) -> K + Send + Sync + 'static) -> Self {
         self.options.keyed_by = crate::runtime::observer::keying::BY_FUNCTION.to_owned();
         Self { key: Some(key::from_any(key)), ..self }
     }
 
-    /// Like [`key`](Self::key), by fields of the events' data, such as `customer` or `address.city`.
+    /// Sets the [`key`](Self::key) to fields of the events' data, such as `customer` or `address.city`.
     pub fn key_fields(mut self, fields: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let fields: Vec<String> = fields.into_iter().map(Into::into).collect();
         if !fields.is_empty() {
@@ -98,13 +99,13 @@ impl Destination {
         Self { key: key::from_fields(fields), ..self }
     }
 
-    /// Sends at most so many events a second, over all workers. Retries count too.
+    /// Sends at most this many events a second, over all workers. Retries count too.
     pub fn rate(mut self, events_a_second: u32) -> Self {
         self.options.rate = Some(events_a_second);
         self
     }
 
-    /// Sends up to so many events at a time. Above the default of 1, each HTTP body is a JSON array.
+    /// Sends up to this many events at a time. Above the default of 1, each HTTP body is a JSON array.
     pub fn batch_size(self, events: u32) -> Self {
         Self { batch: events, ..self }
     }
@@ -115,8 +116,8 @@ impl Destination {
         self
     }
 
-    /// Marks a part of the URL or of a header as a secret, which is starred out of errors and of the receiver's
-    /// answers. Headers, the URL's password and query, and long opaque segments of its path need no marking.
+    /// Marks a part of the URL or of a header as a secret, which is replaced with asterisks in errors and in the
+    /// receiver's answers. Headers, the URL's password and query, and long opaque segments of its path need no marking.
     pub fn redact(mut self, text: impl Into<String>) -> Self {
         self.route.redacted.push(text.into().into());
         self
@@ -133,19 +134,19 @@ impl Destination {
         Self { body: Body::Template(source.into()), ..self }
     }
 
-    /// The HTTP method, in place of `POST`.
+    /// Sets the HTTP method. The default is `POST`.
     pub fn method(mut self, method: impl Into<String>) -> Self {
         self.route.method = Some(method.into());
         self
     }
 
-    /// The RabbitMQ exchange, in place of a queue.
+    /// Publishes to this RabbitMQ exchange, in place of a queue.
     pub fn exchange(mut self, name: impl Into<String>) -> Self {
         self.route.exchange = Some(name.into());
         self
     }
 
-    /// The routing key at that exchange, in place of the event's type. It is a template too.
+    /// Sets the routing key for the [`exchange`](Self::exchange), as a template. The default is the event's type.
     pub fn routing_key(mut self, template: impl Into<String>) -> Self {
         self.route.routing_key = Some(template.into());
         self
@@ -188,22 +189,24 @@ impl Destination {
                 format!("its batch size must be 1 to {MAX_BATCH}, not {}", self.batch),
             ));
         }
-        // HTTP signs each request, which may hold a batch.
+        // The format signs no message for HTTP. That transport signs each request itself, since a request may hold a
+        // batch.
         let secrets = if self.route.scheme() == Ok(Scheme::Http) { &[][..] } else { &self.route.secrets };
         let format = Format::new(&self.body, &self.headers, Keys::new(secrets)?)?;
         let is_http = self.route.scheme() == Ok(Scheme::Http);
         let is_broker = self.own_transport.is_none() && !is_http;
-        let (carrier, patience) = match self.own_transport.take() {
-            Some(carrier) => self.route.check_for(None).map(|()| (carrier, self.options.timeout))?,
-            // A request may first have to wait for a connection, which must not cost its message an attempt.
+        let (transport, call_timeout) = match self.own_transport.take() {
+            Some(transport) => self.route.check_for(None).map(|()| (transport, self.options.timeout))?,
+            // HTTP gets no limit here, and times each request itself. A request may first have to wait for a
+            // connection, which must not cost its message an attempt.
             None if is_http => (self.built_in(&format)?, Duration::MAX),
-            None => (self.built_in(&format)?, self.options.timeout.saturating_add(GRACE)),
+            None => (self.built_in(&format)?, self.options.timeout.saturating_add(BROKER_TIMEOUT_MARGIN)),
         };
         let rules = Rules::new(std::mem::take(&mut self.rules))?;
         let headers = format.headers().iter().map(|(_, value)| &**value);
         let secrets =
             (!is_http).then(|| Secrets::default().with_marked(&self.route.redacted).with_headers(headers));
-        Ok(Delivery { carrier, patience, secrets, is_broker, format, rules, key: self.key.take() })
+        Ok(Delivery { transport, call_timeout, secrets, is_broker, format, rules, key: self.key.take() })
     }
 
     fn built_in(&self, format: &Format) -> Result<Box<dyn DynTransport>, Mistake> {

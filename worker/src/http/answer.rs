@@ -13,9 +13,11 @@ use crate::{
 };
 
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
-/// These answers from a URL that was made for one message are about that message's resource.
+/// The statuses that are retried only briefly when the URL was made for one message, since they are then about that
+/// message's resource.
 pub(crate) const BRIEFLY_RETRIED: [u16; 2] = [404, 409];
-/// It is a little under a minute, so that the last attempt is made within one.
+/// How long the statuses in [`BRIEFLY_RETRIED`] are retried. It is a little under a minute, so that the last attempt is
+/// made within a minute.
 const BRIEF_RETRIES_END_AFTER: Duration = Duration::from_secs(55);
 
 pub(super) async fn read_start(response: &mut Response) -> Vec<u8> {
@@ -29,7 +31,8 @@ pub(super) async fn read_start(response: &mut Response) -> Vec<u8> {
     bytes
 }
 
-/// `proxy` is one that may have given this answer itself. `is_own_url` says that the URL was made for one message.
+/// Returns the failure for an answer that is not a success. `proxy` is a proxy that may have given the answer itself.
+/// `is_own_url` says that the URL was made for one message.
 pub(super) fn refusal(
     response: &Response,
     excerpt: String,
@@ -37,7 +40,7 @@ pub(super) fn refusal(
     is_own_url: bool,
 ) -> Failure {
     let (status, at_least) = (response.status(), retry_after(response).unwrap_or_default());
-    let (remedy, hint) = match status {
+    let (reaction, hint) = match status {
         StatusCode::GONE if is_own_url => (Reaction::GiveUp, ""),
         _ if is_own_url && BRIEFLY_RETRIED.contains(&status.as_u16()) => {
             (Reaction::RetryBriefly { at_least, left: BRIEF_RETRIES_END_AFTER }, "")
@@ -62,7 +65,7 @@ pub(super) fn refusal(
     let or_proxy = proxy.map(|proxy| format!(", or {proxy},")).unwrap_or_default();
     let mut failure =
         Failure::new(FailureClass::Refused, format!("the receiver{or_proxy} answered {status}{hint}"))
-            .with(remedy);
+            .with(reaction);
     failure.answer = Some(Box::new(Answer { status: status.as_u16(), excerpt }));
     failure
 }

@@ -1,4 +1,4 @@
-//! Tests the way to an endpoint by the route that its requests take, and sends no event.
+//! Tests the connection to an endpoint by the route that its requests take, and sends no event.
 
 use std::{error::Error, iter};
 
@@ -8,7 +8,7 @@ use tower::{BoxError, util::MapResultLayer};
 use super::Endpoint;
 use crate::Failure;
 
-/// It ends a request as soon as its connection stands, and so before any of it is sent.
+/// The error that ends a test request as soon as it has connected, and so before any of it is sent.
 #[derive(Debug, thiserror::Error)]
 #[error("connected")]
 struct Connected;
@@ -16,7 +16,7 @@ struct Connected;
 impl Endpoint {
     /// Connects as a request would: through any proxy, and with TLS.
     pub(crate) async fn check(&self) -> Result<(), Failure> {
-        self.announce_proxy();
+        self.log_proxy_once();
         self.try_route().await.map_err(|cause| {
             let (host, port) = (self.url.host_str(), self.url.port_or_known_default());
             let address = format!("{}:{}", host.unwrap_or_default(), port.unwrap_or_default());
@@ -29,9 +29,10 @@ impl Endpoint {
     async fn try_route(&self) -> Result<(), String> {
         let settings = self.connections.settings();
         let mut builder = settings.builder().map_err(|error| root_cause(&error).to_string())?;
-        // For plain HTTP a proxy opens no tunnel, and goes on to the receiver only when it gets a request.
+        // For plain HTTP a proxy opens no tunnel, and connects to the receiver only when it gets a request. So in that
+        // case the request is really sent.
         if settings.proxy.is_none() || self.url.scheme() == "https" {
-            builder = builder.connector_layer(MapResultLayer::new(hang_up));
+            builder = builder.connector_layer(MapResultLayer::new(close_once_connected));
         }
         let client = builder.timeout(self.timeout).build().map_err(|error| root_cause(&error).to_string())?;
         match client.request(Method::OPTIONS, &settings.origin).send().await.map(|answer| answer.status()) {
@@ -48,7 +49,7 @@ impl Endpoint {
     }
 }
 
-fn hang_up<Connection>(outcome: Result<Connection, BoxError>) -> Result<Connection, BoxError> {
+fn close_once_connected<Connection>(outcome: Result<Connection, BoxError>) -> Result<Connection, BoxError> {
     outcome.and(Err(Connected.into()))
 }
 

@@ -31,25 +31,26 @@ use crate::{
 pub(crate) use answer::BRIEFLY_RETRIED;
 pub(crate) use secrets::Secrets;
 
-/// Receivers trim a header's spaces and disagree on bytes past ASCII, and either would break a signature.
-/// CloudEvents asks for the same escapes.
+/// The bytes that are percent-encoded in a header, besides those past ASCII. Receivers trim a header's spaces and
+/// disagree on bytes past ASCII, and either would break a signature. CloudEvents asks for the same escapes.
 const UNSAFE_IN_HEADER: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'%');
 
+/// The URL of a destination or a remote reducer, with what is needed to send signed requests to it.
 pub(crate) struct Endpoint {
     connections: Connections,
     url: Url,
     keys: Keys,
     secrets: Secrets,
-    /// For a whole request, with its answer. It starts when the process has a connection to spare.
+    /// The time limit on a whole request, with its answer. It starts once the limits on connections let the request go.
     timeout: Duration,
-    announced: Once,
+    proxy_logged: Once,
 }
 
 pub(crate) struct Request {
     pub(crate) method: Method,
-    /// One that was made for this message, in place of the endpoint's own.
+    /// A URL that was made for this message, in place of the endpoint's own.
     pub(crate) url: Option<Url>,
-    /// Whether that URL names this message's own resource, and not one that all messages of its type share.
+    /// Whether `url` names this message's own resource, and not one that all messages of its type share.
     pub(crate) is_own_url: bool,
     pub(crate) id: String,
     pub(crate) headers: HeaderMap,
@@ -81,34 +82,34 @@ impl Endpoint {
         let origin = url.origin().ascii_serialization();
         let connections =
             Connections::new(ClientSettings { origin, proxy, ca, connect_timeout: timeout / 2 });
-        Ok(Self { connections, url, keys, secrets, timeout, announced: Once::new() })
+        Ok(Self { connections, url, keys, secrets, timeout, proxy_logged: Once::new() })
     }
 
-    /// Keeps the values of these headers out of its errors too.
+    /// Adds the values of these headers to the secrets that are kept out of the endpoint's errors.
     pub(crate) fn hiding(self, headers: &[(String, String)]) -> Self {
         Self { secrets: self.secrets.with_headers(headers.iter().map(|(_, value)| &**value)), ..self }
     }
 
-    /// What must be taken out of any text that comes from the other side.
+    /// Returns the secrets that must be hidden in any text that comes from the receiver.
     pub(crate) fn secrets(&self) -> &Secrets {
         &self.secrets
     }
 
-    /// For a request that need only be accepted.
+    /// Sends a request that need only be accepted, and ignores the answer's body.
     pub(crate) async fn send(&self, request: Request) -> Result<(), Failure> {
         let _reserved = self.connections.reserve().await?;
-        // Read even so, so that the connection can be used again.
+        // The body is read although it is not needed, so that the connection can be used again.
         answer::read_start(&mut self.request(request).await?).await;
         Ok(())
     }
 
-    /// Returns the answer's body, which may be this long.
-    pub(crate) async fn ask(&self, request: Request, most: usize) -> Result<Vec<u8>, Failure> {
+    /// Sends a request, and returns the answer's body. It fails if the body is longer than `max_bytes`.
+    pub(crate) async fn ask(&self, request: Request, max_bytes: usize) -> Result<Vec<u8>, Failure> {
         let _reserved = self.connections.reserve().await?;
         let (mut response, mut answer) = (self.request(request).await?, Vec::new());
-        while let Some(chunk) = response.chunk().await.map_err(|error| self.broken(error))? {
-            if answer.len() + chunk.len() > most {
-                return Err(Failure::decode(format!("the answer is over {} MiB", most >> 20)));
+        while let Some(chunk) = response.chunk().await.map_err(|error| self.request_failure(error))? {
+            if answer.len() + chunk.len() > max_bytes {
+                return Err(Failure::decode(format!("the answer is over {} MiB", max_bytes >> 20)));
             }
             answer.extend_from_slice(&chunk);
         }
@@ -119,7 +120,7 @@ impl Endpoint {
         &self,
         Request { method, url, is_own_url, id, mut headers, body }: Request,
     ) -> Result<Response, Failure> {
-        self.announce_proxy();
+        self.log_proxy_once();
         let (id, client) = (header_text(&id), self.connections.client().map_err(Failure::unreachable)?);
         // The builder turns a password in the URL into a header.
         let request = client.request(method, url.unwrap_or_else(|| self.url.clone())).timeout(self.timeout);
@@ -127,19 +128,19 @@ impl Endpoint {
         for (name, value) in signed.chain([("idempotency-key", id)]) {
             headers.entry(HeaderName::from_static(name)).or_insert(value.try_into()?);
         }
-        let mut request = request.body(body).build().map_err(|error| self.broken(error))?;
+        let mut request = request.body(body).build().map_err(|error| self.request_failure(error))?;
         if let Some(password) = request.headers_mut().remove(AUTHORIZATION) {
             headers.entry(AUTHORIZATION).or_insert(password);
         }
         *request.headers_mut() = headers;
 
-        let mut response = client.execute(request).await.map_err(|error| self.broken(error))?;
+        let mut response = client.execute(request).await.map_err(|error| self.request_failure(error))?;
         if response.status().is_success() {
             return Ok(response);
         }
         let excerpt =
             self.secrets.excerpt(&String::from_utf8_lossy(&answer::read_start(&mut response).await));
-        // With TLS a proxy only passes bytes on.
+        // With TLS a proxy only passes bytes on, so it can have given the answer itself only for plain HTTP.
         Err(answer::refusal(
             &response,
             excerpt,
@@ -148,7 +149,7 @@ impl Endpoint {
         ))
     }
 
-    fn broken(&self, error: reqwest::Error) -> Failure {
+    fn request_failure(&self, error: reqwest::Error) -> Failure {
         // The URL may hold a password or a token.
         let error = error.without_url();
         // The errors above the root cause only name the client's own layers.
@@ -169,10 +170,11 @@ impl Endpoint {
         self.connections.settings().proxy.as_ref()
     }
 
-    /// A variable that was set for other programs must not take deliveries unnoticed.
-    fn announce_proxy(&self) {
+    /// Logs, once, that the endpoint's requests go through a proxy. An environment variable that was set for other
+    /// programs must not divert deliveries unnoticed.
+    fn log_proxy_once(&self) {
         if let Some(proxy) = self.proxy() {
-            self.announced.call_once(|| {
+            self.proxy_logged.call_once(|| {
                 let host = self.secrets.hide(self.url.host_str().unwrap_or_default());
                 tracing::info!(
                     "requests to {host} go through {proxy}; list the host in no_proxy to go around it"

@@ -21,19 +21,22 @@ use tokio::{
 use super::proxy::Proxy;
 use crate::Failure;
 
-/// It stays well under the number of local ports that a system has for outgoing connections.
-const MOST_REQUESTS: usize = 10_000;
-/// It is under the minute after which most servers close theirs, so that a request seldom meets that moment.
+/// The most requests in progress, however high the limit on open files is. It is well under the number of local ports
+/// that a system has for outgoing connections.
+const MAX_REQUESTS: usize = 10_000;
+/// How long an idle connection is kept. Most servers close theirs after a minute, so with less than that a request
+/// seldom goes out on a connection that is just being closed.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(50);
 
-/// A quarter of the descriptors may carry requests, and half as many again may be idle.
-static REQUEST_LIMIT: LazyLock<usize> = LazyLock::new(|| (descriptor_limit() / 4).clamp(2, MOST_REQUESTS));
+/// The most requests that the process has in progress, which may take a quarter of its file descriptors. Idle
+/// connections may take half as many again.
+static REQUEST_LIMIT: LazyLock<usize> = LazyLock::new(|| (descriptor_limit() / 4).clamp(2, MAX_REQUESTS));
 static REQUESTS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(*REQUEST_LIMIT));
 static POOLS: Mutex<Vec<Weak<Pool>>> = Mutex::new(Vec::new());
-/// How many of those are alive, for each request to read without the lock.
+/// The number of live pools in [`POOLS`], which each request reads without taking the lock.
 static POOL_COUNT: AtomicUsize = AtomicUsize::new(0);
 
-/// All that must be alike for endpoints to share connections.
+/// The settings that must be equal for endpoints to share connections.
 #[derive(PartialEq)]
 pub(super) struct ClientSettings {
     pub(super) origin: String,
@@ -46,16 +49,18 @@ pub(super) struct ClientSettings {
 /// One endpoint's use of a pool.
 pub(super) struct Connections {
     pool: Arc<Pool>,
-    /// It has half of the process's requests, so that one receiver that hangs leaves room for the others.
+    /// The endpoint's own limit on requests in progress. It is half of the process's limit, so that one receiver that
+    /// hangs leaves room for the others.
     requests: Semaphore,
 }
 
 struct Pool {
     settings: ClientSettings,
-    /// A connection lives on the runtime that opened it, and a program's tests each have their own.
+    /// The runtime that the pool was made on. A connection lives on the runtime that opened it, and each of a program's
+    /// tests has its own runtime, so pools are not shared between runtimes.
     runtime: Option<runtime::Id>,
-    /// With the number of idle connections that it may keep. It is made on first use, since it loads the system's
-    /// certificates, and most commands deliver nothing.
+    /// The client, with the number of idle connections that it may keep. It is made on first use, since it loads the
+    /// system's certificates, and most commands deliver nothing.
     client: Mutex<Option<(Client, usize)>>,
 }
 
@@ -73,8 +78,8 @@ impl Connections {
         Ok([self.requests.acquire().await?, REQUESTS.acquire().await?])
     }
 
-    /// A client bounds its idle connections only for each origin, so each pool gets an equal part of the process's.
-    /// When further pools have made that part smaller, the client is replaced.
+    /// Returns the pool's client. A client can limit its idle connections only for each origin, so each pool gets an
+    /// equal part of the process's limit. When further pools have made that part smaller, the client is replaced.
     pub(super) fn client(&self) -> reqwest::Result<Client> {
         let part = *REQUEST_LIMIT / 2 / POOL_COUNT.load(Ordering::Relaxed).max(1);
         let mut current = self.pool.client.lock();
@@ -99,7 +104,7 @@ impl ClientSettings {
             // Plain HTTP has no use for the system's certificates, which are slow to load.
             None if self.origin.starts_with("http:") => builder.no_proxy().tls_certs_only([]),
             None => builder.no_proxy().tls_certs_merge(roots),
-            // The client reads the same variables as `Proxy::of` has, and with the same code.
+            // The client finds the proxy by itself. It reads the same variables as `Proxy::of`, with the same code.
             Some(_) => builder.tls_certs_merge(roots),
         })
     }

@@ -7,14 +7,14 @@ use reqwest::Url;
 
 #[derive(PartialEq)]
 pub(super) struct Proxy {
-    /// Its host and port, without the user and the password.
+    /// The proxy's host and port, without the user and the password.
     address: String,
     /// The value of `Proxy-Authorization`, which a proxy's error page may repeat.
     pub(super) authorization: Option<String>,
 }
 
 impl Proxy {
-    /// By `http_proxy`, `https_proxy`, `all_proxy` and `no_proxy`.
+    /// Returns the proxy for a URL, according to `http_proxy`, `https_proxy`, `all_proxy` and `no_proxy`.
     pub(super) fn of(url: &Url) -> Option<Self> {
         Self::by(&Matcher::from_system(), url)
     }
@@ -26,7 +26,7 @@ impl Proxy {
         }
         let proxy = matcher.intercept(&url.origin().ascii_serialization().parse().ok()?)?;
         Some(Self {
-            // The matcher ends the password at its first `@`, and leaves any rest of it here.
+            // The matcher ends the password at its first `@`, and leaves the rest of it in the authority.
             address: proxy.uri().authority()?.as_str().rsplit('@').next()?.to_owned(),
             authorization: proxy.basic_auth().and_then(|value| value.to_str().ok()).map(str::to_owned),
         })

@@ -1,4 +1,5 @@
-//! A receiver may repeat the request in its answer, and the answer goes to the journal, the log and the status.
+//! Hides secrets in text that comes from outside. A receiver may repeat the request in its answer, and the answer goes
+//! to the journal, the log and the status.
 
 use std::sync::OnceLock;
 
@@ -14,28 +15,31 @@ use secrecy::{ExposeSecret, SecretString};
 use super::unescape::Unescaped;
 use crate::{Failure, names::excerpt};
 
-/// Anything shorter would blot out parts of ordinary words. So it is hidden only if it is marked as a secret, and
-/// only where it is a whole word.
-const SHORTEST: usize = 5;
-/// Any so many bytes of a secret are hidden, so that a copy that is cut short or broken into lines is too.
-const FRAGMENT: usize = 16;
-/// A segment of a path that has this length, and is not made of words, is taken for a token.
-const SHORTEST_OPAQUE: usize = 16;
+/// The least length of a secret that is hidden wherever it occurs. Hiding a shorter one would also hide parts of
+/// ordinary words. So that is done only if it is marked as a secret, and only where it is a whole word.
+const MIN_SECRET_BYTES: usize = 5;
+/// Any run of this many bytes of a secret is hidden. That covers a copy which is cut short or broken into lines.
+const FRAGMENT_BYTES: usize = 16;
+/// A segment of a path is taken for a token if it has at least this length, and is not made of words.
+const MIN_OPAQUE_BYTES: usize = 16;
 
 /// How much of a text from outside is kept.
 const KEPT_BYTES: usize = 2000;
-/// How much of it is searched: enough that a fragment that begins in the kept part is whole, however it is escaped.
+/// How much of a text from outside is searched. It is enough that a fragment which begins in the kept part is whole,
+/// however it is escaped.
 pub(super) const SEARCHED_BYTES: usize = 2 * KEPT_BYTES;
 
 #[derive(Default)]
 pub(crate) struct Secrets {
     texts: Vec<String>,
-    /// It is made at the first failure.
+    /// The matcher for the secrets' fragments, which is built at the first failure. If it cannot be built, every text
+    /// is hidden entirely.
     fragments: OnceLock<Option<AhoCorasick>>,
 }
 
 impl Secrets {
-    /// Values that the user has marked. One may be a whole URL, of which a receiver repeats only a part.
+    /// Adds the values that the user has marked, and their parts. A value may be a whole URL, of which a receiver
+    /// repeats only a part.
     pub(crate) fn with_marked(mut self, marked: &[SecretString]) -> Self {
         for value in marked.iter().map(|value| value.expose_secret().trim()) {
             let value = value.split_once("://").map_or(value, |(_, rest)| rest);
@@ -47,7 +51,8 @@ impl Secrets {
         self
     }
 
-    /// A token may come back without the `Bearer` before it.
+    /// Adds the values of headers. The last word of each is added too, since a token may come back without the `Bearer`
+    /// before it.
     pub(crate) fn with_headers<'a>(self, values: impl IntoIterator<Item = &'a str>) -> Self {
         self.with(values.into_iter().flat_map(|value| [Some(value), value.rsplit(' ').next()]).flatten())
     }
@@ -68,7 +73,7 @@ impl Secrets {
         self.with(login.into_iter().chain(values).chain(tokens))
     }
 
-    /// The start of a text from outside, fit to store and to show.
+    /// Returns the start of a text from outside with its secrets hidden, fit to store and to show.
     pub(crate) fn excerpt(&self, text: &str) -> String {
         excerpt(&self.hide(&text[..text.floor_char_boundary(SEARCHED_BYTES)]), KEPT_BYTES)
     }
@@ -81,7 +86,11 @@ impl Secrets {
         }
     }
 
-    /// Byte for byte, so that nothing moves up into the part that is kept.
+    /// Replaces each byte of each secret with an asterisk. The text keeps its length, so that nothing which was not
+    /// searched in full moves up into the part that an excerpt keeps.
+    ///
+    /// The text is searched as it is, and again after each round of unescaping. Each match is traced back to the bytes
+    /// of the original that it stands for.
     pub(crate) fn hide(&self, text: &str) -> String {
         let Some(fragments) = self.fragments.get_or_init(|| self.fragments()) else {
             return "*".repeat(text.len());
@@ -93,7 +102,7 @@ impl Secrets {
             for found in fragments.find_overlapping_iter(&bytes) {
                 let is_whole_word =
                     !is_in_word(found.end()) && !found.start().checked_sub(1).is_some_and(is_in_word);
-                if found.len() >= SHORTEST || is_whole_word {
+                if found.len() >= MIN_SECRET_BYTES || is_whole_word {
                     is_secret[round.source_of(found.range())].fill(true);
                 }
             }
@@ -108,23 +117,25 @@ impl Secrets {
         hidden
     }
 
-    /// The secrets are unescaped as the text is, since one may itself hold something that looks like an escape.
+    /// Builds the matcher for every fragment of every secret, and of its forms in Base64. The secrets are unescaped as
+    /// the searched text is, since a secret may itself hold something that looks like an escape.
     fn fragments(&self) -> Option<AhoCorasick> {
         let forms = self.texts.iter().flat_map(|text| Unescaped::rounds(text));
         let mut forms: Vec<_> = forms.map(|form| comparable(&form.bytes)).collect();
-        let long = self.texts.iter().filter(|text| text.len() >= SHORTEST);
+        let long = self.texts.iter().filter(|text| text.len() >= MIN_SECRET_BYTES);
         forms
             .extend(long.flat_map(|text| in_base64(text.as_bytes())).map(|form| comparable(form.as_bytes())));
-        AhoCorasick::new(forms.iter().flat_map(|form| form.windows(form.len().clamp(1, FRAGMENT)))).ok()
+        AhoCorasick::new(forms.iter().flat_map(|form| form.windows(form.len().clamp(1, FRAGMENT_BYTES)))).ok()
     }
 
     fn with<'a>(mut self, more: impl Iterator<Item = &'a str>) -> Self {
-        self.texts.extend(more.filter(|secret| secret.len() >= SHORTEST).map(str::to_owned));
+        self.texts.extend(more.filter(|secret| secret.len() >= MIN_SECRET_BYTES).map(str::to_owned));
         Self { texts: self.texts, fragments: OnceLock::new() }
     }
 }
 
-/// The characters that a secret alone decides in a longer Base64 text, where it can start at any byte of a group of three.
+/// Returns the forms that a secret can take inside a longer Base64 text, in both alphabets. The secret can start at any
+/// byte of a group of three. Each form leaves out the characters that also depend on the bytes around it.
 fn in_base64(secret: &[u8]) -> impl Iterator<Item = String> {
     (0..3).flat_map(|before: usize| {
         let bytes = [&[0; 2][..before], secret].concat();
@@ -133,15 +144,16 @@ fn in_base64(secret: &[u8]) -> impl Iterator<Item = String> {
     })
 }
 
-/// A receiver may change the case, and a form writes a space as a plus.
+/// Returns the bytes in lower case and with each plus as a space. A receiver may change the case, and a form writes a
+/// space as a plus.
 fn comparable(bytes: &[u8]) -> Vec<u8> {
     bytes.iter().map(|byte| if *byte == b'+' { b' ' } else { byte.to_ascii_lowercase() }).collect()
 }
 
 fn is_opaque(segment: &str) -> bool {
     let is_word =
-        |word: &str| word.len() < SHORTEST_OPAQUE && word.bytes().all(|byte| byte.is_ascii_lowercase());
-    segment.len() >= SHORTEST_OPAQUE && !segment.split(['-', '_', '.', ' ']).all(is_word)
+        |word: &str| word.len() < MIN_OPAQUE_BYTES && word.bytes().all(|byte| byte.is_ascii_lowercase());
+    segment.len() >= MIN_OPAQUE_BYTES && !segment.split(['-', '_', '.', ' ']).all(is_word)
 }
 
 #[cfg(test)]

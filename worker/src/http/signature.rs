@@ -1,4 +1,4 @@
-//! Signatures as the Standard Webhooks specification has them.
+//! Makes and verifies signatures in the format of the Standard Webhooks specification.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use chrono::Utc;
@@ -11,7 +11,7 @@ use crate::error::Mistake;
 pub(crate) const HEADERS: [&str; 3] = ["webhook-id", "webhook-timestamp", "webhook-signature"];
 pub(crate) const WRONG: &str = "the signature is wrong";
 
-/// Each signs, and any may verify.
+/// The signing keys. A message is signed with each of them, and a signature by any of them is accepted.
 pub(crate) struct Keys(Vec<Hmac<Sha256>>);
 
 impl Keys {
@@ -31,20 +31,20 @@ impl Keys {
         self.0.is_empty()
     }
 
-    /// The headers that sign a body now, if there are any keys.
+    /// Returns the headers that sign a body at the current time, or none if there are no keys.
     pub(crate) fn headers(&self, id: &str, body: &[u8]) -> Vec<(String, String)> {
         let values = self.values(id, body).into_iter().flatten();
         values.zip(HEADERS).map(|(value, name)| (name.to_owned(), value)).collect()
     }
 
-    /// The values alone of those headers.
+    /// Returns the values for [`HEADERS`], in that order, or `None` if there are no keys.
     pub(super) fn values(&self, id: &str, body: &[u8]) -> Option<[String; 3]> {
         self.0.first()?;
         let now = Utc::now().timestamp();
         Some([id.to_owned(), now.to_string(), self.sign(id, now, body)])
     }
 
-    /// Returns when it was signed, in Unix seconds.
+    /// Verifies a message's signature, and returns the time at which it was signed, in Unix seconds.
     pub(crate) fn verify<'a>(
         &self,
         header: impl Fn(&str) -> Option<&'a str>,

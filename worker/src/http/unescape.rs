@@ -8,8 +8,8 @@ pub(super) struct Unescaped {
     sources: Vec<Range<usize>>,
 }
 
-/// The ways to write a byte that are a fixed text.
-const NAMED: [(&str, u8); 10] = [
+/// The escapes that are a fixed text, each with the byte that it stands for.
+const FIXED_ESCAPES: [(&str, u8); 10] = [
     ("\\/", b'/'),
     ("\\\\", b'\\'),
     ("\\\"", b'"'),
@@ -23,20 +23,20 @@ const NAMED: [(&str, u8); 10] = [
 ];
 
 impl Unescaped {
-    /// The text itself, and then what is left after each of up to three rounds of unescaping. So it covers a URL
-    /// in a query in a string of JSON.
+    /// Returns the text itself, and then the result of each of up to three rounds of unescaping. Three rounds cover a
+    /// URL in a query in a JSON string.
     pub(super) fn rounds(text: &str) -> impl Iterator<Item = Self> {
         let sources = (0..text.len()).map(|at| at..at + 1).collect();
-        std::iter::successors(Some(Self { bytes: text.into(), sources }), Self::once_more).take(4)
+        std::iter::successors(Some(Self { bytes: text.into(), sources }), Self::next_round).take(4)
     }
 
-    /// The part of the original that these bytes stand for. There must be at least one.
+    /// Returns the part of the original text that these bytes stand for. The range must not be empty.
     pub(super) fn source_of(&self, bytes: Range<usize>) -> Range<usize> {
         self.sources[bytes.start].start..self.sources[bytes.end - 1].end
     }
 
-    /// `None` if there is no escape left.
-    fn once_more(&self) -> Option<Self> {
+    /// Undoes one level of escapes. Returns `None` if there is no escape left.
+    fn next_round(&self) -> Option<Self> {
         let (mut next, mut at) = (Self { bytes: Vec::new(), sources: Vec::new() }, 0);
         while at < self.bytes.len() {
             let length = unescape_first(&self.bytes[at..], &mut next.bytes);
@@ -49,7 +49,8 @@ impl Unescaped {
 
 /// Appends what the first escape or byte of a text stands for, and returns its length.
 fn unescape_first(text: &[u8], into: &mut Vec<u8>) -> usize {
-    if let Some((escape, byte)) = NAMED.iter().find(|(escape, _)| text.starts_with(escape.as_bytes())) {
+    if let Some((escape, byte)) = FIXED_ESCAPES.iter().find(|(escape, _)| text.starts_with(escape.as_bytes()))
+    {
         into.push(*byte);
         escape.len()
     } else if let Some(byte) = number_after("%", text, 2).and_then(|number| u8::try_from(number).ok()) {
@@ -64,14 +65,14 @@ fn unescape_first(text: &[u8], into: &mut Vec<u8>) -> usize {
     }
 }
 
-/// `\u00e9`, or a pair of such surrogates.
+/// Reads a JSON escape such as `\u00e9`, or a pair of such surrogates. Returns the character and the escape's length.
 fn json_character(text: &[u8]) -> Option<(char, usize)> {
     let units = text.chunks(6).map_while(|escape| u16::try_from(number_after("\\u", escape, 4)?).ok());
     let character = char::decode_utf16(units).next()?.ok()?;
     Some((character, 6 * character.len_utf16()))
 }
 
-/// `&#47;` or `&#x2F;`
+/// Reads an HTML escape such as `&#47;` or `&#x2F;`. Returns the character and the escape's length.
 fn html_character(text: &[u8]) -> Option<(char, usize)> {
     let rest = text.strip_prefix(b"&#")?;
     let digits = str::from_utf8(&rest[..rest.iter().take(8).position(|byte| *byte == b';')?]).ok()?;

@@ -1,4 +1,4 @@
-//! What a program declares of a reducer, which may have several versions, and the checks on that.
+//! A program's declaration of a reducer, which may have several versions, and the checks on that declaration.
 
 use ensue_model::Kind;
 use serde::{Deserialize, Serialize};
@@ -10,10 +10,12 @@ use crate::{
     runtime::{Entry, Registry, registry::observers::Declaration, tracks::Role},
 };
 
+/// The part of a declaration that only reducers have.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct ReducerDetails {
-    /// A program declares the indexes of all its versions. The stored declaration has those that the table has.
+    /// In a program's own declaration, these are the indexes of all its versions. In the stored declaration, they are
+    /// the indexes that the reducer's table really has.
     pub(super) indexes: Vec<Index>,
     pub(super) keep_retired: u32,
 }
@@ -24,7 +26,8 @@ impl ReducerDetails {
     }
 }
 
-/// The entry for the reducer that `first` is the first added version of.
+/// Returns one entry for all the versions of a reducer. `first` is the version that was added first, and `all` holds
+/// the versions of every reducer.
 pub(super) fn entry(first: &ReducerVersion, all: &[ReducerVersion]) -> Result<Entry> {
     let mut versions = Vec::from_iter(all.iter().filter(|other| other.observer.name == first.observer.name));
     versions.sort_by_key(|version| version.observer.version);
@@ -59,7 +62,8 @@ pub(super) fn entry(first: &ReducerVersion, all: &[ReducerVersion]) -> Result<En
     Ok(entry)
 }
 
-/// A reducer's view has its name with hyphens as underscores, so different names can still collide.
+/// Refuses a reducer whose view's name is taken. A view has its reducer's name with hyphens as underscores, so two
+/// different names can still collide.
 pub(crate) fn check_view<'a>(
     declared: &Declaration,
     others: impl Iterator<Item = &'a Declaration>,
@@ -81,8 +85,8 @@ pub(crate) fn check_view<'a>(
     }
 }
 
-/// Warns of each hot generation that this program cannot feed, though it has the reducer.
-pub(crate) fn warn_of_stranded(registry: &Registry, entries: &[Entry]) {
+/// Warns of each reducer that this program has, but not in the version that its hot generation needs.
+pub(crate) fn warn_of_missing_versions(registry: &Registry, entries: &[Entry]) {
     for hot in registry.tracks.iter().filter(|track| track.role == Role::Live) {
         let (name, version) = (&hot.observer, hot.version);
         let declared = entries.iter().map(|entry| &entry.declared).find(|declared| declared.name == *name);

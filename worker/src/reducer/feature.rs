@@ -1,3 +1,5 @@
+//! The [`Feature`] for reducers, through which the kernel registers, reports on, prunes and forgets them.
+
 use std::{sync::Arc, time::Instant};
 
 use async_trait::async_trait;
@@ -32,7 +34,7 @@ pub(crate) struct Reducers(pub(super) Vec<ReducerVersion>);
 
 pub(super) struct ReducerVersion {
     pub(super) observer: Arc<Observer>,
-    /// This is the observer's work, by its own type.
+    /// The same value as the observer's work, with its concrete type.
     pub(super) reduction: Arc<Reduction>,
 }
 
@@ -46,7 +48,7 @@ impl Reducers {
         self.0.iter().map(|version| &*version.observer)
     }
 
-    /// The code that feeds a generation, if this program has it.
+    /// Returns the code that folds a generation's events, if this program has that version.
     pub(crate) fn code_for<'a>(engine: &'a Engine, track: &Track) -> Option<&'a Arc<Reduction>> {
         let observer = engine.program.code_for(track)?;
         let mut versions = engine.program.feature::<Self>().0.iter();
@@ -109,10 +111,10 @@ impl Feature for Reducers {
         Entry { declared, .. }: &Entry,
         _: i64,
     ) -> Result<()> {
-        if indexing::needs_shaping(engine, conn, declared).await? {
+        if indexing::needs_schema_change(engine, conn, declared).await? {
             let made =
                 collections::create(conn, &declared.name, &ReducerDetails::of(declared)?.indexes).await;
-            made.map_err(|error| indexing::cannot_shape(&declared.name, &error))?;
+            made.map_err(|error| indexing::schema_error(&declared.name, &error))?;
         }
         Ok(())
     }
@@ -125,8 +127,9 @@ impl Feature for Reducers {
         entry: &Entry,
     ) -> Result<Declaration> {
         let mut declared = entry.declared.clone();
-        if indexing::needs_shaping(engine, conn, &declared).await? {
-            // The record says which indexes the table has. They are changed after this transaction, and it with them.
+        if indexing::needs_schema_change(engine, conn, &declared).await? {
+            // The stored declaration lists the indexes that the table really has, so it keeps its list for now. After
+            // this transaction, `indexing` changes the table's indexes and that list together.
             let indexes = ReducerDetails::of(&stored.declared)?.indexes;
             declared.details.set(&ReducerDetails { indexes, ..ReducerDetails::of(&declared)? });
         }
@@ -143,12 +146,12 @@ impl Feature for Reducers {
             drop(indexing::spawn(engine));
             return Ok(());
         }
-        declaring::warn_of_stranded(registry, &engine.entries);
-        indexing::reshape(engine, occasion == Occasion::Migrate).await
+        declaring::warn_of_missing_versions(registry, &engine.entries);
+        indexing::update_all(engine, occasion == Occasion::Migrate).await
     }
 
-    /// Carries out a swap or a rollback that an operator has left for when the generation has caught up. One that does
-    /// not go through is tried again in a later round.
+    /// Carries out a swap or a rollback that an operator has ordered, once the generation has caught up. If it does not
+    /// go through, the worker tries again in a later round.
     fn side_task(&self, engine: &Arc<Engine>, assignment: &Assignment<'_>) -> Option<BoxFuture<'static, ()>> {
         let is_ready = assignment.lane.caught_up && !assignment.paused;
         let order = assignment.track.promotion.as_ref().filter(|_| is_ready)?;
@@ -171,7 +174,7 @@ impl Feature for Reducers {
     }
 }
 
-/// Deletes the pruned events from the index of each generation on a sequence.
+/// Deletes the pruned events from the key index of each generation that follows a sequence.
 async fn prune_key_indexes(store: &Store, sequence: &str) -> Result<()> {
     let mut conn = store.connect().await?;
     let (pruned_to, known) =

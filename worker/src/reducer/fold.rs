@@ -13,11 +13,12 @@ pub(crate) struct FoldInput<'a> {
     pub(crate) events: &'a [&'a RecordedEvent],
 }
 
-/// One key's model after as many of its events as would go in.
+/// The result of folding one key's events up to the first that fails.
 pub(crate) struct Folded {
     pub(crate) model: Option<String>,
+    /// The number of events that were folded into the model.
     pub(crate) applied: usize,
-    /// Of the next event.
+    /// The failure of the first event that was not applied.
     pub(crate) failure: Option<Failure>,
 }
 
@@ -27,10 +28,12 @@ impl FoldInput<'_> {
     }
 }
 
+/// The code of one version of a reducer, which is either Rust functions or a remote endpoint.
 pub(crate) trait Fold: Send + Sync {
     fn key(&self, event: &RecordedEvent) -> Result<Option<Key>, Failure>;
 
-    /// Gives an outcome for each item, in order. An error is no fault of the events.
+    /// Returns a result for each item, in order. An `Err` means that the fold could not run, and that no event is at
+    /// fault.
     fn fold<'a>(&'a self, items: &'a [FoldInput<'a>]) -> BoxFuture<'a, Result<Vec<Folded>>>;
 
     fn probe(&self) -> Option<BoxFuture<'_, Result<()>>> {
@@ -39,7 +42,8 @@ pub(crate) trait Fold: Send + Sync {
 }
 
 impl dyn Fold {
-    /// Like `fold`, and a model that the database cannot hold fails the event that made it so.
+    /// Folds as [`Fold::fold`] does, and checks that the database can store each resulting model. If it cannot, that
+    /// key's events are folded one at a time, and the first event that gives such a model fails.
     pub(crate) async fn fold_for(
         &self,
         indexes: &[Index],
@@ -79,6 +83,7 @@ impl dyn Fold {
         Ok((model, failures))
     }
 
+    /// Folds one key's events one at a time, and stops at the first that fails or gives a model which cannot be stored.
     async fn fold_singly(
         &self,
         indexes: &[Index],
@@ -99,7 +104,8 @@ impl dyn Fold {
     }
 }
 
-/// The database would refuse such a model, and with it the whole batch.
+/// Fails if the model does not fit the database's encoding or an index. The database would refuse such a model, and
+/// with it the whole batch.
 fn check_model(indexes: &[Index], encoding: &Encoding, model: Option<&str>) -> Result<(), Failure> {
     let json = model.unwrap_or_default();
     encoding.check("the model", json).map_err(Failure::permanent)?;

@@ -9,8 +9,8 @@ use crate::{
     key::{self, Key, KeyFn},
 };
 
-/// After so many, other tasks get the thread, so that a replay does not hold up live work.
-const EVENTS_TO_A_TURN: usize = 100;
+/// A fold yields its thread to other tasks after this many events, so that a replay does not hold up live work.
+const EVENTS_PER_YIELD: usize = 100;
 
 /// What a reducer's function takes as the current model: `Option<M>`, or `M` where that has a default.
 pub trait CurrentModel<M> {
@@ -27,27 +27,32 @@ pub trait NextModel<M> {
 
 type FoldStep<M> = Box<dyn Fn(&RecordedEvent, Option<M>) -> Result<Option<M>, Failure> + Send + Sync>;
 
+/// The user's function for one event type.
 pub(super) struct FoldFunction<M> {
     pub(super) event_type: &'static str,
     pub(super) key: Option<KeyFn>,
     pub(super) step: FoldStep<M>,
 }
 
+/// The [`Fold`] of a reducer that is written in Rust.
 pub(super) struct Functions<M> {
-    pub(super) routes: Vec<FoldFunction<M>>,
+    pub(super) functions: Vec<FoldFunction<M>>,
     pub(super) key: Option<KeyFn>,
 }
 
 impl<M: Serialize + DeserializeOwned> Functions<M> {
-    fn route(&self, event: &RecordedEvent) -> Result<&FoldFunction<M>, Failure> {
+    fn function_for(&self, event: &RecordedEvent) -> Result<&FoldFunction<M>, Failure> {
         let event_type = event.meta.event_type();
-        let route = self.routes.iter().find(|route| route.event_type == event_type);
-        route.ok_or_else(|| {
+        let function = self.functions.iter().find(|function| function.event_type == event_type);
+        function.ok_or_else(|| {
             Failure::decode(format!("the reducer no longer has a function for `{event_type}`"))
         })
     }
 
-    /// A function that fails has consumed the model. It is pure, so the events before it are folded again.
+    /// Folds one key's events up to the first that fails.
+    ///
+    /// A function takes the model by value, so the model is lost when the function fails. Functions are pure, so the
+    /// model is recovered by folding the events before the failure again.
     fn fold_key(&self, item: &FoldInput<'_>) -> Folded {
         let (mut events, mut failure) = (item.events, None);
         while !events.is_empty() {
@@ -60,6 +65,8 @@ impl<M: Serialize + DeserializeOwned> Functions<M> {
         Folded { failure, ..item.untouched() }
     }
 
+    /// Folds the events into the stored model, and returns the new model's JSON. After a failure, `reached` is the
+    /// index of the event at fault.
     fn fold_all(
         &self,
         stored: Option<&str>,
@@ -73,7 +80,7 @@ impl<M: Serialize + DeserializeOwned> Functions<M> {
         })?;
         for (index, event) in events.iter().enumerate() {
             *reached = index;
-            model = (self.route(event)?.step)(event, model)?;
+            model = (self.function_for(event)?.step)(event, model)?;
         }
         let json = model.as_ref().map(to_json).transpose();
         json.map_err(|error| Failure::permanent(format!("the model cannot be stored as JSON: {error}")))
@@ -82,7 +89,7 @@ impl<M: Serialize + DeserializeOwned> Functions<M> {
 
 impl<M: Serialize + DeserializeOwned> Fold for Functions<M> {
     fn key(&self, event: &RecordedEvent) -> Result<Option<Key>, Failure> {
-        match self.route(event)?.key.as_ref().or(self.key.as_ref()) {
+        match self.function_for(event)?.key.as_ref().or(self.key.as_ref()) {
             Some(key) => key(event),
             None => Ok(key::of_stream(event)),
         }
@@ -90,12 +97,12 @@ impl<M: Serialize + DeserializeOwned> Fold for Functions<M> {
 
     fn fold<'a>(&'a self, items: &'a [FoldInput<'a>]) -> BoxFuture<'a, Result<Vec<Folded>>> {
         Box::pin(async move {
-            let (mut folded, mut unbroken) = (Vec::with_capacity(items.len()), 0);
+            let (mut folded, mut since_yield) = (Vec::with_capacity(items.len()), 0);
             for item in items {
                 folded.push(self.fold_key(item));
-                unbroken += item.events.len();
-                if unbroken >= EVENTS_TO_A_TURN {
-                    unbroken = 0;
+                since_yield += item.events.len();
+                if since_yield >= EVENTS_PER_YIELD {
+                    since_yield = 0;
                     tokio::task::yield_now().await;
                 }
             }
@@ -106,7 +113,8 @@ impl<M: Serialize + DeserializeOwned> Fold for Functions<M> {
 
 fn to_json<M: Serialize + DeserializeOwned>(model: &M) -> serde_json::Result<String> {
     let json = serde_json::to_string(model)?;
-    // That is how an infinite number is written, and then the next event could not read the model.
+    // An infinite number is written as `null`, and the next event could then not read the model. So JSON that may hold
+    // such a number is read back now.
     if json.contains("null") {
         serde_json::from_str::<M>(&json)?;
     }

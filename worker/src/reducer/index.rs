@@ -12,7 +12,7 @@ use crate::{
     runtime::{Engine, registry::observers::Registered},
 };
 
-/// PostgreSQL's limit on an index entry is a little higher.
+/// The greatest length of an indexed value. PostgreSQL's own limit on an index entry is a little higher.
 const MAX_VALUE_BYTES: usize = 2000;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -29,9 +29,9 @@ pub(crate) enum IndexKind {
 }
 
 impl Index {
-    /// Those that a version's models must fit. The table holds every generation, and PostgreSQL refuses a row that
-    /// any of its indexes cannot hold.
-    pub(crate) fn binding(
+    /// Returns the indexes that a version's models must fit: its `own`, and on PostgreSQL all others of the reducer's
+    /// table. That table holds every generation, and PostgreSQL refuses a row that any of its indexes cannot hold.
+    pub(crate) fn enforced(
         engine: &Engine,
         all_registered: &[Registered],
         reducer: &str,
@@ -46,7 +46,7 @@ impl Index {
         Ok([own, &indexes].concat())
     }
 
-    /// Those that the reducer's table has.
+    /// Returns the indexes that the reducer's table has, according to its stored declaration.
     pub(crate) fn of(all_registered: &[Registered], reducer: &str) -> Result<Vec<Self>> {
         let registered = all_registered.iter().find(|registered| registered.declared.name == reducer);
         registered.map_or(Ok(Vec::new()), |registered| Ok(ReducerDetails::of(&registered.declared)?.indexes))
@@ -69,7 +69,8 @@ impl Index {
         Err(Mistake::new(setting, cause))
     }
 
-    /// The database would refuse such a model, and with it the whole batch.
+    /// Fails if the model does not fit one of the indexes. The database would refuse such a model, and with it the
+    /// whole batch.
     pub(super) fn check_all(indexes: &[Self], model: Option<&str>) -> Result<(), Failure> {
         let Some(model) = model.filter(|_| !indexes.is_empty()) else { return Ok(()) };
         if model.replace(r"\\", "").contains(r"\u0000") {
@@ -93,7 +94,8 @@ impl Index {
     }
 }
 
-/// Within the range of both databases, and not so small that it only looks like zero.
+/// Whether the text is a number within the range of both databases. The exponent is checked too, since a number that is
+/// too small would parse as zero.
 fn is_number(text: &str) -> bool {
     let exponent = text.split_once(['e', 'E']).map_or(Ok(0), |(_, exponent)| exponent.parse::<i32>());
     text.parse::<f64>().is_ok_and(f64::is_finite)

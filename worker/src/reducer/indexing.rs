@@ -1,4 +1,4 @@
-//! Gives each reducer's table the indexes that its declaration has, outside any lock that a reader or an operator needs.
+//! Gives each reducer's table its declared indexes, outside any lock that a reader or an operator needs.
 
 use std::{sync::Arc, time::Duration};
 
@@ -19,52 +19,61 @@ use crate::{
     },
 };
 
-/// How long a start waits for indexes. A large table takes longer, and PostgreSQL also waits for every older
-/// transaction, so the work then goes on beside the program.
-const PATIENCE: Duration = Duration::from_secs(10);
-const PAUSE_MILLIS: std::ops::Range<u64> = 100..400;
+/// How long a starting program waits for its indexes. A large table takes longer, and PostgreSQL also waits for every
+/// older transaction, so after this time the work goes on in the background.
+const STARTUP_WAIT: Duration = Duration::from_secs(10);
+/// The range of the random pause that is taken when another process is changing the same indexes.
+const RETRY_PAUSE_MILLIS: std::ops::Range<u64> = 100..400;
 
-pub(super) async fn reshape(engine: &Arc<Engine>, waits_to_the_end: bool) -> Result<()> {
-    let mut told = spawn(engine);
-    let outcome = match tokio::time::timeout(PATIENCE, &mut told).await {
+/// Updates the indexes of all the program's reducers. Unless `waits_to_the_end` is set, it waits for at most
+/// [`STARTUP_WAIT`].
+pub(super) async fn update_all(engine: &Arc<Engine>, waits_to_the_end: bool) -> Result<()> {
+    let mut receiver = spawn(engine);
+    let outcome = match tokio::time::timeout(STARTUP_WAIT, &mut receiver).await {
         Ok(outcome) => outcome,
         Err(_) => {
             tracing::info!(
                 "a reducer's index is still being built; on PostgreSQL that waits for older transactions"
             );
-            if waits_to_the_end { told.await } else { Ok(Ok(())) }
+            if waits_to_the_end { receiver.await } else { Ok(Ok(())) }
         }
     };
     outcome.unwrap_or(Ok(()))
 }
 
-/// An error that nobody waits for any more is logged.
+/// Starts a task that updates the indexes of all the program's reducers, and returns a receiver for its result. If the
+/// receiver has been dropped, the task logs its error instead.
 pub(super) fn spawn(engine: &Arc<Engine>) -> oneshot::Receiver<Result<()>> {
-    let ((tell, told), engine) = (oneshot::channel(), engine.clone());
+    let ((sender, receiver), engine) = (oneshot::channel(), engine.clone());
     tokio::spawn(async move {
         let all = async {
             for reducer in engine.entries.iter().filter(|entry| entry.declared.kind == Kind::Reducer) {
-                let shaped = reshape_one(&engine, reducer).await;
-                shaped.map_err(|error| cannot_shape(&reducer.declared.name, &error))?;
+                let updated = update_one(&engine, reducer).await;
+                updated.map_err(|error| schema_error(&reducer.declared.name, &error))?;
             }
             Ok(())
         };
         let outcome = all.await;
-        // Otherwise the caller's handle might not be the last when it is dropped.
+        // The engine is dropped before the result is sent. Otherwise the caller could go on to drop its own handle, and
+        // that handle might not be the last.
         drop(engine);
-        if let Err(Err(error)) = tell.send(outcome) {
+        if let Err(Err(error)) = sender.send(outcome) {
             tracing::warn!("{error}; the next start tries again");
         }
     });
-    told
+    receiver
 }
 
-pub(super) fn cannot_shape(reducer: &str, error: &Error) -> Error {
+pub(super) fn schema_error(reducer: &str, error: &Error) -> Error {
     Error::Schema(format!("reducer `{reducer}`: its table cannot be made or changed: {error}"))
 }
 
-/// One change at a time, each after a fresh look, since other processes may be doing the same.
-async fn reshape_one(engine: &Engine, entry: &Entry) -> Result<()> {
+/// Updates one reducer's indexes, for as long as this program's declaration is the current one.
+///
+/// Other processes may be doing the same, so each round reads the state afresh and makes one change. In order of
+/// priority, it corrects the stored list of indexes, drops an unfinished index, builds a missing one, or drops a
+/// surplus one.
+async fn update_one(engine: &Engine, entry: &Entry) -> Result<()> {
     let (name, mut wanted) = (&entry.declared.name, ReducerDetails::of(&entry.declared)?.indexes);
     loop {
         let mut conn = engine.store.connect().await?;
@@ -75,9 +84,9 @@ async fn reshape_one(engine: &Engine, entry: &Entry) -> Result<()> {
         {
             return Ok(());
         }
-        if present(&mut conn, entry).await?.is_some() {
+        if corrected_declaration(&mut conn, entry).await?.is_some() {
             drop(conn);
-            record(engine, entry).await?;
+            record_indexes(engine, entry).await?;
             continue;
         }
         let changes = collections::compare_indexes(&mut conn, name, &wanted).await?;
@@ -102,7 +111,8 @@ async fn reshape_one(engine: &Engine, entry: &Entry) -> Result<()> {
         };
         match (conn.settle(changed).await, missing) {
             (Ok(()), _) => {}
-            // Another version's models may not fit a new index. That must not stop the replay which would replace them.
+            // Another version's models may not fit a new index. The index is left out, since an error would stop the
+            // replay that is to replace those models.
             (Err(error), Some(unfit)) if error.is_unfit_data() => {
                 tracing::warn!(
                     "`{name}` has no index on `{}` yet, since a stored model does not fit it; it is made at the first \
@@ -124,8 +134,9 @@ async fn reshape_one(engine: &Engine, entry: &Entry) -> Result<()> {
     }
 }
 
-/// The reducer's record with the indexes that its table has, if it lists others.
-async fn present(conn: &mut Conn<'_>, entry: &Entry) -> Result<Option<observers::Declaration>> {
+/// Returns the reducer's stored declaration with the indexes that its table really has, or `None` if the stored list
+/// needs no correction.
+async fn corrected_declaration(conn: &mut Conn<'_>, entry: &Entry) -> Result<Option<observers::Declaration>> {
     let all = observers::all(conn).await?.into_iter();
     let Some(mut stored) = all.map(|one| one.declared).find(|one| one.name == entry.declared.name) else {
         return Ok(None);
@@ -144,13 +155,14 @@ async fn present(conn: &mut Conn<'_>, entry: &Entry) -> Result<Option<observers:
     Ok(Some(stored))
 }
 
-/// A fold checks its models against the recorded indexes.
-async fn record(engine: &Engine, entry: &Entry) -> Result<()> {
+/// Stores the list of the indexes that the table really has. A fold checks its models against that list.
+async fn record_indexes(engine: &Engine, entry: &Entry) -> Result<()> {
     let mut transaction = engine.store.begin().await?;
     observers::revise(&mut transaction).await?;
-    if let Some(reducer) = present(&mut transaction, entry).await? {
+    if let Some(reducer) = corrected_declaration(&mut transaction, entry).await? {
         observers::declare(&mut transaction, &reducer).await?;
-        // A batch that was folded before may hold a model that a new index refuses, and could never be committed.
+        // A batch that was folded under the old list may hold a model that a new index refuses, and could then never be
+        // committed. So each generation's lease is revoked, and its batch is folded again.
         for track in tracks::of(&mut transaction, &reducer.name).await? {
             if track.role != Role::Dropped {
                 let lane = lanes::lock_only(&mut transaction, track.id).await?;
@@ -164,11 +176,12 @@ async fn record(engine: &Engine, entry: &Entry) -> Result<()> {
 }
 
 async fn pause() {
-    tokio::time::sleep(Duration::from_millis(fastrand::u64(PAUSE_MILLIS))).await;
+    tokio::time::sleep(Duration::from_millis(fastrand::u64(RETRY_PAUSE_MILLIS))).await;
 }
 
-/// Whether a reducer lacks its table or has other indexes. That is an error where migrating is off.
-pub(super) async fn needs_shaping(
+/// Whether a reducer lacks its table, or the table's indexes differ from the declared ones. If migrating is off, either
+/// case is an error.
+pub(super) async fn needs_schema_change(
     engine: &Engine,
     conn: &mut Conn<'_>,
     reducer: &Declaration,
@@ -179,6 +192,6 @@ pub(super) async fn needs_shaping(
              run the SQL that `ensue migrate --print` gives",
             reducer.name
         ))),
-        is_shaped => Ok(!is_shaped),
+        is_up_to_date => Ok(!is_up_to_date),
     }
 }

@@ -59,15 +59,15 @@ pub(crate) use work::Reduction;
 #[must_use]
 pub struct Reducer<M> {
     settings: ReducerSettings,
-    routes: Vec<FoldFunction<M>>,
+    functions: Vec<FoldFunction<M>>,
 }
 
 impl<M: Serialize + DeserializeOwned + 'static> Reducer<M> {
-    /// A reducer with no functions yet. Its models appear in a view of the same name.
+    /// Creates a reducer with no functions yet. Its models appear in a view of the same name.
     pub fn new(name: impl Into<String>) -> Self {
         Self {
             settings: ReducerSettings { batch: MAX_BATCH, ..ReducerSettings::new(name.into()) },
-            routes: Vec::new(),
+            functions: Vec::new(),
         }
     }
 
@@ -76,22 +76,22 @@ impl<M: Serialize + DeserializeOwned + 'static> Reducer<M> {
         self,
         function: impl Fn(E, &Metadata, Current) -> Next + Send + Sync + 'static,
     ) -> Self {
-        self.route(None, function)
+        self.add_function(None, function)
     }
 
-    /// Like [`on`](Self::on), with a key for this type: a string, a number, or a tuple of them.
-    /// An event whose key is `None` is skipped.
+    /// Folds one event type, as [`on`](Self::on) does, with a key for this type: a string, a number, or a tuple of
+    /// them. An event whose key is `None` is skipped.
     pub fn on_key<E: Event, K: Serialize, Current: CurrentModel<M>, Next: NextModel<M>>(
         self,
         key: impl Fn(&E) -> K + Send + Sync + 'static,
         function: impl Fn(E, &Metadata, Current) -> Next + Send + Sync + 'static,
     ) -> Self {
-        self.route(Some(key::from_typed(key)), function)
+        self.add_function(Some(key::from_typed(key)), function)
     }
 
     reducer_settings!();
 
-    fn route<E: Event, Current: CurrentModel<M>, Next: NextModel<M>>(
+    fn add_function<E: Event, Current: CurrentModel<M>, Next: NextModel<M>>(
         mut self,
         key: Option<KeyFn>,
         function: impl Fn(E, &Metadata, Current) -> Next + Send + Sync + 'static,
@@ -99,20 +99,20 @@ impl<M: Serialize + DeserializeOwned + 'static> Reducer<M> {
         let step = Box::new(move |event: &RecordedEvent, model| {
             function(event.for_run()?, &event.meta, Current::from_stored(model)).into_stored()
         });
-        self.routes.push(FoldFunction { event_type: E::TYPE, key, step });
+        self.functions.push(FoldFunction { event_type: E::TYPE, key, step });
         self
     }
 
     pub(crate) fn compile(self) -> Result<(Observer, Arc<Reduction>)> {
-        let Self { settings, routes } = self;
-        let types: Vec<_> = routes.iter().map(|route| route.event_type).collect();
+        let Self { settings, functions } = self;
+        let types: Vec<_> = functions.iter().map(|function| function.event_type).collect();
         if let Some((_, twice)) = types.iter().enumerate().find(|(index, one)| types[..*index].contains(one))
         {
             let cause = format!("it has two functions for `{twice}`; keep one");
             return Err(settings.wiring_error(Mistake::new("events", cause)));
         }
-        let by_stream = settings.key.is_none() && routes.iter().all(|route| route.key.is_none());
-        let fold = Functions { routes, key: settings.key.clone() };
+        let by_stream = settings.key.is_none() && functions.iter().all(|function| function.key.is_none());
+        let fold = Functions { functions, key: settings.key.clone() };
         settings.compile(Filter::new(types), "add a function with `.on(…)`", Box::new(fold), by_stream)
     }
 }

@@ -8,9 +8,9 @@ use crate::{
     runtime::{Engine, queue, tracks::Track},
 };
 
-const PAGE: usize = 1000;
+const EVENTS_PER_PAGE: usize = 1000;
 
-/// A generation, with its code.
+/// A generation and its code, with which a key's events can be folded again.
 pub(crate) struct Refold<'a> {
     pub(crate) engine: &'a Engine,
     pub(crate) sequence: &'a str,
@@ -19,7 +19,7 @@ pub(crate) struct Refold<'a> {
     pub(crate) indexes: &'a [Index],
 }
 
-/// Events that fail are passed over.
+/// The model that a refold has built so far, and the failures of the events that it has passed over.
 #[derive(Clone, Default)]
 pub(crate) struct RefoldState {
     pub(crate) model: Option<String>,
@@ -27,8 +27,9 @@ pub(crate) struct RefoldState {
 }
 
 impl Refold<'_> {
-    /// Without a connection of the caller's, it holds one only while it reads.
-    pub(crate) async fn at(
+    /// Reads the events at these positions, which must be in order, and folds them into `so_far`. If the caller gives
+    /// no connection, one is taken only for the read of each page.
+    pub(crate) async fn fold_positions(
         &self,
         mut conn: Option<&mut Conn<'_>>,
         key: &str,
@@ -36,19 +37,19 @@ impl Refold<'_> {
         so_far: &mut RefoldState,
     ) -> Result<()> {
         while !positions.is_empty() {
-            let wanted: Vec<_> = positions.iter().take(PAGE).copied().collect();
+            let wanted: Vec<_> = positions.iter().take(EVENTS_PER_PAGE).copied().collect();
             let page = match &mut conn {
                 Some(conn) => events::at(conn, self.sequence, wanted).await?,
                 None => events::at(&mut self.engine.store.connect().await?, self.sequence, wanted).await?,
             };
             let last = page.events.last().ok_or(sqlx::Error::RowNotFound)?.position();
             positions = &positions[positions.partition_point(|position| *position <= last)..];
-            self.events(key, &page.events, so_far).await?;
+            self.fold_events(key, &page.events, so_far).await?;
         }
         Ok(())
     }
 
-    pub(crate) async fn events(
+    pub(crate) async fn fold_events(
         &self,
         key: &str,
         events: &[RecordedEvent],
@@ -63,9 +64,15 @@ impl Refold<'_> {
         Ok(())
     }
 
-    /// An event that failed before its key was known has held nothing back. This gives the model with that event
-    /// in its place, and the model's position. `also` are such events of the key that are yet to be committed.
-    pub(super) async fn with_latecomer(
+    /// Returns the key's model with one late event in its proper place, and the model's position.
+    ///
+    /// A late event failed before its key was known, so it held nothing back, and newer events of the key may be in the
+    /// stored model. The key is therefore folded again from its first event. `also` has the positions of the key's
+    /// other late events that have been placed but not yet committed.
+    ///
+    /// The inner error is the event's failure. The event fails if an earlier event of its key is unfinished, if the
+    /// code fails on it, if the sequence has been pruned, or if it makes a later event fail.
+    pub(super) async fn with_late_event(
         &self,
         key: &str,
         event: &RecordedEvent,
@@ -84,17 +91,18 @@ impl Refold<'_> {
         let (before, after) =
             others.split_at(others.partition_point(|position| *position < event.position()));
 
+        // The later events are folded both with and without the late one, since some of them may fail either way.
         let mut without = RefoldState::default();
-        self.at(None, key, before, &mut without).await?;
+        self.fold_positions(None, key, before, &mut without).await?;
         without.failures.clear();
         let mut with = without.clone();
-        self.events(key, std::slice::from_ref(event), &mut with).await?;
+        self.fold_events(key, std::slice::from_ref(event), &mut with).await?;
         if let Some(own) = with.failures.pop() {
             return Ok(Err(Failure::permanent(own)));
         }
-        self.at(None, key, after, &mut with).await?;
-        self.at(None, key, after, &mut without).await?;
-        // Asked last, so that it covers all that was read.
+        self.fold_positions(None, key, after, &mut with).await?;
+        self.fold_positions(None, key, after, &mut without).await?;
+        // Pruning is checked last, so that the check also covers any pruning during the reads above.
         if pruning::pruned_to(&mut self.engine.store.connect().await?, self.sequence).await? > 0 {
             let why = "it cannot be put in its place, since other events of its key may have been pruned; discard it";
             return Ok(Err(Failure::permanent(why)));
@@ -107,9 +115,10 @@ impl Refold<'_> {
         })
     }
 
-    /// The model with several such events in their places, and its position, at the cost of one fold of the key. `None`
-    /// says that something stands in the way, which [`with_latecomer`](Self::with_latecomer) must find one by one.
-    pub(super) async fn with_latecomers(
+    /// Returns the key's model with several late events in their proper places, and the model's position, at the cost
+    /// of one fold of the key. `None` means that at least one of them may not fit. The caller must then try them one at
+    /// a time with [`with_late_event`](Self::with_late_event).
+    pub(super) async fn with_late_events(
         &self,
         key: &str,
         late: &[i64],
@@ -126,9 +135,9 @@ impl Refold<'_> {
         all.sort_unstable();
 
         let (mut with, mut without) = (RefoldState::default(), RefoldState::default());
-        self.at(None, key, &all, &mut with).await?;
+        self.fold_positions(None, key, &all, &mut with).await?;
         if !with.failures.is_empty() {
-            self.at(None, key, &others, &mut without).await?;
+            self.fold_positions(None, key, &others, &mut without).await?;
         }
         let is_whole = pruning::pruned_to(&mut self.engine.store.connect().await?, self.sequence).await? == 0;
         Ok((is_whole && with.failures == without.failures).then_some(with.model).zip(all.last().copied()))

@@ -1,4 +1,4 @@
-//! What reducers in Rust and remote ones have in common.
+//! The settings that reducers in Rust and remote reducers have in common.
 
 use std::sync::Arc;
 
@@ -20,7 +20,7 @@ pub(super) struct ReducerSettings {
     pub(super) version: u32,
     pub(super) hot_at_first: bool,
     pub(super) key: Option<KeyFn>,
-    /// The fields that `key` was made from, if it was.
+    /// The fields that `key` reads, if it was made from fields and not from a function.
     pub(super) key_fields: Option<Vec<String>>,
     pub(super) skip_missing_key: bool,
     pub(super) batch: u32,
@@ -43,12 +43,13 @@ impl ReducerSettings {
             replay_rate: None,
             keep_retired: 1,
             indexes: Vec::new(),
-            // One runner on one lane: each batch builds on the models of the one before.
+            // A reducer has one runner on one lane, because each batch builds on the models of the batch before.
             options: Options { start: Start::Beginning, concurrency: 1, ..Options::default() },
         }
     }
 
-    /// The fields and the option may be given in either order.
+    /// Rebuilds `key` from `key_fields` and `skip_missing_key`. Both setters call this, so that they work in either
+    /// order.
     pub(super) fn remake_key(&mut self) {
         if let Some(fields) = self.key_fields.clone() {
             self.key = if self.skip_missing_key {
@@ -59,7 +60,8 @@ impl ReducerSettings {
         }
     }
 
-    /// `remedy` says how this kind of reducer is given events, in case it has none.
+    /// Checks the settings, and builds the observer and its work. If the filter has no event types, the error includes
+    /// `remedy`, which says how to give this kind of reducer some.
     pub(super) fn compile(
         self,
         filter: Filter,
@@ -95,10 +97,10 @@ impl ReducerSettings {
     }
 }
 
-/// The setters that both kinds share, for a builder with a `settings` field.
+/// Defines the setters that `Reducer` and `RemoteReducer` share, for a builder with a `settings` field.
 macro_rules! reducer_settings {
     () => {
-        /// Stores models under this key in place of the stream, for every type that has no key of its own.
+        /// Stores models under this key in place of the stream, for every event type that has no key of its own.
         pub fn key<K: serde::Serialize>(
             mut self,
             key: impl Fn(&$crate::RecordedEvent) -> K + Send + Sync + 'static,
@@ -107,8 +109,9 @@ macro_rules! reducer_settings {
             self
         }
 
-        /// Like [`key`](Self::key), by fields of the events' data, such as `customer` or `address.city`. Several
-        /// make a composite key. An event that lacks one fails, and an event that has `null` there is skipped.
+        /// Sets the [`key`](Self::key) to fields of the events' data, such as `customer` or `address.city`. Several
+        /// fields make a composite key. An event that lacks one of them fails, and an event that has `null` there is
+        /// skipped.
         pub fn key_fields(mut self, fields: impl IntoIterator<Item = impl Into<String>>) -> Self {
             self.settings.key_fields = Some(fields.into_iter().map(Into::into).collect());
             self.settings.remake_key();
@@ -122,8 +125,8 @@ macro_rules! reducer_settings {
             self
         }
 
-        /// Numbers this code. Raise it when the fold changes: a generation is fed only by its own version, and a
-        /// program may register several. The default is 1.
+        /// Sets the version of the reducer's code. Raise it when the fold changes: a generation is updated only by the
+        /// version that built it, and a program may register several versions. The default is 1.
         pub fn version(mut self, version: u32) -> Self {
             self.settings.version = version;
             self
@@ -151,19 +154,20 @@ macro_rules! reducer_settings {
             self.index_as(field.into(), $crate::reducer::IndexKind::Number)
         }
 
-        /// The most events that are folded between two commits. The default is 5,000, and 1,000 for a remote reducer.
+        /// Sets the most events that are folded between two commits. The default is 5,000, and 1,000 for a remote
+        /// reducer.
         pub fn batch_size(mut self, events: u32) -> Self {
             self.settings.batch = events;
             self
         }
 
-        /// Limits a replay of this version to so many events a second. The default, `None`, is no limit.
+        /// Limits a replay of this version to this many events a second. The default, `None`, is no limit.
         pub fn replay_rate(mut self, events_a_second: impl Into<Option<u32>>) -> Self {
             self.settings.replay_rate = events_a_second.into();
             self
         }
 
-        /// How many retired generations a swap leaves, for a rollback. The default is one.
+        /// Sets how many retired generations a swap keeps, for a rollback. The default is one.
         pub fn keep_retired(mut self, generations: u32) -> Self {
             self.settings.keep_retired = generations;
             self

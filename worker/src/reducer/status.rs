@@ -3,7 +3,7 @@
 use ensue_model::{Generation, GenerationState, Progress, ReducerStatus, record};
 
 use super::{
-    actions::{Candidacy, Generations},
+    actions::{Generations, SwapCandidate},
     queries::mirrors::{self, RefusedModels},
 };
 use crate::{
@@ -23,7 +23,7 @@ pub(super) struct ReducerFigures<'a> {
 }
 
 impl Operator {
-    /// One generation, and whether its reducer is paused.
+    /// Returns one generation's status, and whether its reducer is paused.
     pub(super) async fn generation(&self, wanted: &Track) -> Result<(Generation, bool)> {
         let conn = &mut self.engine.store.connect().await?;
         let snapshot = &StatusSnapshot::read(conn).await?;
@@ -40,7 +40,7 @@ impl Operator {
 }
 
 impl ReducerFigures<'_> {
-    /// The list of sinks is left for their own feature to fill.
+    /// Returns a reducer's status. Its list of sinks is left empty, for the sinks' feature to fill.
     pub(super) fn reducer(&self, reducer: &Registered) -> Result<ReducerStatus> {
         let all = Generations::among(&reducer.declared, &self.snapshot.tracks)?;
         let tracks = self.snapshot.tracks.iter().filter(|track| track.observer == reducer.declared.name);
@@ -71,21 +71,21 @@ impl ReducerFigures<'_> {
             seconds_left: (rate > 0).then(|| (total - done).div_ceil(rate))
         });
 
-        let candidacy = Candidacy {
+        let candidate = SwapCandidate {
             all,
             next: track,
             lane,
             hot_lane: self.snapshot.lanes_of(self.snapshot.track(reducer.live_track)?).next()?,
             undeployed: self.snapshot.undeployed.get(&track.id).cloned().unwrap_or_default(),
             failed,
-            refused: self.refused.beyond(track.id, reducer.live_track),
+            refused: self.refused.excess_over(track.id, reducer.live_track),
             is_served: served,
             has_code: self.engine.program.code_for(track).is_some(),
         };
-        let consequences = if state == GenerationState::Hot { Vec::new() } else { candidacy.consequences() };
+        let consequences = if state == GenerationState::Hot { Vec::new() } else { candidate.consequences() };
         let (risk, trouble) = (risks_in_words(&consequences), self.snapshot.trouble(track));
 
-        let is_fed = (served || lane.cursor >= candidacy.hot_lane.cursor) && !track.paused && !reducer.paused;
+        let is_fed = (served || lane.cursor >= candidate.hot_lane.cursor) && !track.paused && !reducer.paused;
         Some(record!(Generation {
             number: track.generation,
             version: track.version,

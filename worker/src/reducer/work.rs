@@ -21,7 +21,7 @@ pub(crate) struct Reduction {
     pub(crate) fold: Box<dyn Fold>,
     pub(crate) by_stream: bool,
     pub(crate) hot_at_first: bool,
-    /// The most events a second while a cold generation catches up.
+    /// The most events to fold in a second while a cold generation catches up.
     pub(crate) replay_rate: Option<u32>,
     pub(crate) keep_retired: u32,
     pub(crate) indexes: Vec<Index>,
@@ -30,23 +30,25 @@ pub(crate) struct Reduction {
 /// One key's part of a batch.
 #[derive(Default)]
 struct KeyBatch<'a> {
-    /// Each event with its place in the batch.
+    /// The index in the batch of each of `events`.
     places: Vec<usize>,
     events: Vec<&'a RecordedEvent>,
-    /// The places of events that had no key when they first failed.
-    latecomers: Vec<usize>,
+    /// The indexes in the batch of the key's late events. A late event had no key when it first failed, so newer events
+    /// of its key may have been folded since.
+    late_places: Vec<usize>,
     model: Option<String>,
+    /// Whether the key had a stored model before this batch.
     existed: bool,
-    /// Set when the model has changed.
+    /// The model's new position, if late events have changed the model.
     position: Option<i64>,
 }
 
 impl Work for Reduction {
     fn policy(&self) -> Policy {
         Policy {
-            // A fold is pure, so it would only fail again.
+            // A fold is pure, so a retry would only fail again.
             retries: false,
-            // A reducer has one runner, so a row for a slow run would let nothing else go on.
+            // A reducer has one runner, so a queue row for a slow run would not let any other key go on.
             queues_slow_runs: false,
             needs_every_event: true,
             by_stream: self.by_stream,
@@ -71,7 +73,8 @@ impl Work for Reduction {
 
             let (collection, mut conn) =
                 (Collection::of(&context.track), context.engine.store.connect_for_bookkeeping().await?);
-            // The keys whose models do not fit are left for the next batch, so the oldest events go first.
+            // Only `PAGE_BYTES` of models are loaded, and the keys whose models do not fit are left for the next batch.
+            // So the keys with the oldest events are loaded first.
             let mut keys: Vec<_> =
                 parts.iter().map(|(key, part)| (part.places.first().copied(), key.clone())).collect();
             keys.sort_unstable_by_key(|(first, _)| *first);
@@ -83,27 +86,29 @@ impl Work for Reduction {
             let all_registered = context.engine.registered_via(&mut conn).await?;
             drop(conn);
             let indexes =
-                Index::binding(&context.engine, &all_registered, &context.track.observer, &self.indexes)?;
+                Index::enforced(&context.engine, &all_registered, &context.track.observer, &self.indexes)?;
 
+            // A late event cannot be folded on top of the stored model, so its key is folded again from the log.
+            // Several late events of one key are first tried together, and one at a time if that does not work.
             for (key, part) in &mut parts {
                 part.model = stored.remove(key).flatten().map(|(json, _)| json);
                 part.existed = part.model.is_some();
-                let Some(&first) = part.latecomers.first() else { continue };
+                let Some(&first) = part.late_places.first() else { continue };
                 let (sequence, LaneContext { engine, track, .. }) =
                     (batch[first].event.meta.sequence(), context);
                 let refold = Refold { engine, sequence, track, fold: &*self.fold, indexes: &indexes };
-                let late: Vec<_> = part.latecomers.iter().map(|&place| batch[place].position()).collect();
+                let late: Vec<_> = part.late_places.iter().map(|&place| batch[place].position()).collect();
                 if late.len() > 1
-                    && let Some((model, position)) = refold.with_latecomers(key, &late).await?
+                    && let Some((model, position)) = refold.with_late_events(key, &late).await?
                 {
                     (part.model, part.position) = (model, Some(position));
-                    part.latecomers.iter().for_each(|&place| outcomes[place] = Outcome::Done);
+                    part.late_places.iter().for_each(|&place| outcomes[place] = Outcome::Done);
                     continue;
                 }
                 let mut placed = Vec::new();
-                for &place in &part.latecomers {
+                for &place in &part.late_places {
                     let event = &batch[place].event;
-                    outcomes[place] = match refold.with_latecomer(key, event, &placed).await? {
+                    outcomes[place] = match refold.with_late_event(key, event, &placed).await? {
                         Ok((model, position)) => {
                             (part.model, part.position) = (model, Some(position));
                             placed.push(event.position());
@@ -128,7 +133,7 @@ impl Work for Reduction {
                     outcomes[part.places[applied]] = Outcome::Failed(failure, Duration::ZERO);
                 }
                 if !context.track.by_stream {
-                    let places = part.latecomers.iter().chain(&part.places);
+                    let places = part.late_places.iter().chain(&part.places);
                     writes
                         .positions
                         .push((key.clone(), places.map(|&place| batch[place].position()).collect()));
@@ -149,7 +154,7 @@ impl Work for Reduction {
 }
 
 impl Reduction {
-    /// An event with no key gets its outcome here.
+    /// Groups a batch's events by key. An event that has no usable key is in no group, and gets its outcome here.
     fn split<'a>(
         &self,
         batch: &'a [Arc<Message>],
@@ -158,7 +163,8 @@ impl Reduction {
     ) -> BTreeMap<Key, KeyBatch<'a>> {
         let (mut parts, mut refused) = (BTreeMap::<Key, KeyBatch<'a>>::new(), Vec::new());
         for (place, Message { event, key, .. }) in batch.iter().map(|message| &**message).enumerate() {
-            // A message's key has been escaped to fit the queue, but a model cannot be stored under another name.
+            // A key that the database's encoding cannot hold has been escaped to fit the queue. A model cannot be
+            // stored under that altered key, so the event fails. Later events of the same key stay behind it.
             if encoding.is_limited()
                 && let Ok(Some(own)) = self.fold.key(event)
                 && let Err(cause) = encoding.check("the key", &own)
@@ -176,7 +182,7 @@ impl Reduction {
                 continue;
             }
             match self.fold.key(event) {
-                Ok(Some(key)) => parts.entry(key).or_default().latecomers.push(place),
+                Ok(Some(key)) => parts.entry(key).or_default().late_places.push(place),
                 Ok(None) => outcomes[place] = Outcome::Skipped,
                 Err(failure) => outcomes[place] = Outcome::Failed(failure, Duration::ZERO),
             }

@@ -1,4 +1,4 @@
-//! What a program declares of a sink, and the checks that its events come back to no reducer that they came from.
+//! A program's declaration of a sink, and the check that the sink's events never lead back to the reducer it mirrors.
 
 use ensue_model::Kind;
 
@@ -39,7 +39,8 @@ pub(super) fn entry(program: &Program, mirror: &Mirror) -> Result<Entry> {
     }
 }
 
-/// Whether a sink's events reach a reducer, through up to so many sinks.
+/// Whether a sink's events reach a reducer, through a chain of at most `sinks` sinks. That bound ends the search in a
+/// loop which does not include the reducer.
 fn feeds(program: &Program, mirror: &Mirror, reducer: &str, sinks: usize) -> bool {
     let types = SequenceSink::event_types(&mirror.reducer);
     let mut followers = program.feature::<Reducers>().observers().filter(|follower| {

@@ -1,3 +1,5 @@
+//! The [`Feature`] for sinks, through which the kernel registers and runs them, and the action that resends models.
+
 use async_trait::async_trait;
 use ensue_model::{AuditAction, Kind, Status};
 
@@ -12,6 +14,7 @@ use crate::{
     },
 };
 
+/// All of a program's sinks.
 #[derive(Default)]
 pub(crate) struct Sinks(pub(super) Vec<Mirror>);
 
@@ -101,7 +104,9 @@ impl Feature for Sinks {
         checks
     }
 
-    /// A sink outside the database did not go back in time with it, so it gets every model again.
+    /// Arranges for each sink outside the database to get every model again, since the sink did not lose the commits
+    /// that the database may have lost. Only the first worker to recover needs to do so, and any other that remembers
+    /// adding keys to the sink.
     async fn recover(&self, conn: &mut Conn<'_>, is_first: bool) -> Result<()> {
         for registered in observers::all(conn).await? {
             let (name, track) = (&registered.declared.name, registered.live_track);
@@ -119,7 +124,7 @@ impl Feature for Sinks {
 }
 
 impl Operator {
-    /// Sends every model to a sink again, for when it has lost data or has moved to another server.
+    /// Sends every model to a sink again. Use it when the sink has lost data or has moved to another server.
     pub async fn resend_models(&self, sink: &str) -> Result<()> {
         let mut action = self.begin().await?;
         let conn = &mut action.conn;

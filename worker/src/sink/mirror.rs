@@ -23,13 +23,15 @@ use crate::{
     },
 };
 
-/// A fold follows news of the log closely, so the pause starts short. It then doubles.
+/// The first pause of an idle sink. A reducer's commit follows closely on the poll that found its events, so the pause
+/// starts short after each signal. It then doubles up to [`LONGEST_PAUSE`].
 const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
-/// A worker that has lost its lease may still switch the sink, late. Saying it again puts that right.
-const SWITCH_AGAIN: Duration = Duration::from_secs(30);
+/// How often a switch is repeated. A worker that has lost its lease may still switch the sink late, to the wrong copy,
+/// and the repeat corrects that.
+const REPEAT_SWITCH_AFTER: Duration = Duration::from_secs(30);
 
-/// Works until told to leave. Trouble with the sink is this lane's alone, and it keeps trying.
+/// Runs a sink's lane until it is told to leave. An error affects only this lane, which shows it and keeps trying.
 pub(crate) async fn serve(mirror: &Mirror, context: &LaneContext, mut signals: Signals) -> Result<()> {
     let mut driver = SinkDriver { mirror, context, awaited: None, switched_at: None };
     let (trouble, mut pause) = (LaneTrouble::default(), SHORTEST_PAUSE);
@@ -38,7 +40,8 @@ pub(crate) async fn serve(mirror: &Mirror, context: &LaneContext, mut signals: S
         if orders.leave.is_some() {
             return Ok(());
         }
-        // Cutting a step short is as safe as a crash, and a sink that is down must not hold up a handover.
+        // New orders cancel a step, because a sink that is down must not hold up a handover. That is as safe as a
+        // crash.
         let outcome = tokio::select! {
             outcome = driver.step(), if !orders.paused => outcome,
             _ = signals.orders.changed() => continue,
@@ -47,9 +50,9 @@ pub(crate) async fn serve(mirror: &Mirror, context: &LaneContext, mut signals: S
         match outcome {
             Ok(SinkStep::Worked) => pause = SHORTEST_PAUSE,
             Ok(SinkStep::Idle) => {
-                let had_news =
+                let was_signalled =
                     tokio::time::timeout(signals.clock.real(pause), signals.changed(None)).await.is_ok();
-                pause = if had_news { SHORTEST_PAUSE } else { (pause * 2).min(LONGEST_PAUSE) };
+                pause = if was_signalled { SHORTEST_PAUSE } else { (pause * 2).min(LONGEST_PAUSE) };
             }
             Err(Error::LeaseLost) => return Err(Error::LeaseLost),
             Err(_) => _ = tokio::time::timeout(LONGEST_PAUSE, signals.orders.changed()).await,
@@ -65,12 +68,16 @@ enum SinkStep {
 struct SinkDriver<'a> {
     mirror: &'a Mirror,
     context: &'a LaneContext,
-    /// The copy that is to be shown next, and the time that it must be level at first.
+    /// The id of the copy that is to be shown next, and the time up to which it must first have every change.
     awaited: Option<(i64, DateTime<Utc>)>,
+    /// When the last switch succeeded. `None` makes the next switch due at once.
     switched_at: Option<Instant>,
 }
 
 impl SinkDriver<'_> {
+    /// Does the next piece of work. It deletes one copy whose generation is no longer mirrored, or else creates one for
+    /// a generation that has none. Otherwise it goes through the copies whose generations are not retired: it shows the
+    /// hot one if that is due, and seeds or sends one batch for each.
     async fn step(&mut self) -> Result<SinkStep> {
         let (store, sink, lease) = (&self.context.engine.store, self.context.track.id, self.context.lease);
         let mut conn = store.connect_for_bookkeeping().await?;
@@ -82,7 +89,7 @@ impl SinkDriver<'_> {
         let source_of = |copy: &Copy| sources.iter().find(|track| track.id == copy.source);
         let is_fed = |track: &&Track| track.role != Role::Retired;
 
-        // What readers see stays until there is something else to show them.
+        // The copy that readers see is kept until there is another to show them, even if its generation is gone.
         let is_read = |copy: &Copy| copy.shown && self.mirror.switches;
         if let Some(obsolete) = copies.iter().find(|copy| source_of(copy).is_none() && !is_read(copy)) {
             let mut transaction = store.begin_under_lease(lease).await?;
@@ -119,7 +126,8 @@ impl SinkDriver<'_> {
         obstacle.filter(|_| matches!(step, SinkStep::Idle)).map_or(Ok(step), Err)
     }
 
-    /// Readers are not switched to a copy that lacks more models than the one that they see.
+    /// Returns the reason not to switch readers to this copy, if the sink has refused more of its models than of the
+    /// copy that they now see.
     async fn obstacle(&self, copy: &Copy, all: &[Copy]) -> Result<Option<Error>> {
         let Some(shown) = all.iter().find(|other| other.shown && other.id != copy.id && self.mirror.switches)
         else {
@@ -135,11 +143,16 @@ impl SinkDriver<'_> {
         }))
     }
 
-    /// A copy must first have all that was folded by now, so that the switch moves no reader back in time. That
-    /// holds for one that is on record as shown too: a switch away from it may have gone through unrecorded.
+    /// Whether to switch readers to this copy now.
+    ///
+    /// The copy must first have every change that was folded before the switch became due, so that no reader gets older
+    /// models than before. That time is fixed in `awaited`, since under steady writes the backlog may never be empty.
+    /// The rule also holds for a copy that is on record as shown, because a switch away from it may have gone through
+    /// without being recorded.
     async fn is_time_to_show(&mut self, copy: &Copy) -> Result<bool> {
         if copy.shown
-            && (!self.mirror.switches || self.switched_at.is_some_and(|at| at.elapsed() < SWITCH_AGAIN))
+            && (!self.mirror.switches
+                || self.switched_at.is_some_and(|at| at.elapsed() < REPEAT_SWITCH_AFTER))
         {
             self.awaited = None;
             return Ok(false);
@@ -148,11 +161,11 @@ impl SinkDriver<'_> {
             return Ok(false);
         }
         if let Some((_, time)) = self.awaited.filter(|(id, _)| *id == copy.id) {
-            return Ok(copy.is_level_at(time));
+            return Ok(copy.is_caught_up_at(time));
         }
         let now = events::real_now(&mut self.context.engine.store.connect_for_bookkeeping().await?).await?;
         self.awaited = Some((copy.id, now));
-        Ok(copy.is_level_at(now))
+        Ok(copy.is_caught_up_at(now))
     }
 
     async fn show(&mut self, copy: &Copy, all: &[Copy]) -> Result<()> {

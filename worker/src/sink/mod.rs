@@ -25,9 +25,9 @@ pub use mongo::MongoSink;
 pub use sequence::SequenceSink;
 
 /// How long one call to a sink may take.
-const PATIENCE: Duration = Duration::from_secs(60);
-/// How many of the keys that it has added to a sink a process remembers, in case the database forgets them.
-const ADDED_KEYS: usize = 50_000;
+const CALL_TIMEOUT: Duration = Duration::from_secs(60);
+/// How many of the keys that it has added to a sink a process remembers, in case the database loses its record of them.
+const MAX_ADDED_KEYS: usize = 50_000;
 
 /// A place that mirrors a reducer's models, deletes included. Add one with [`Builder::sink`](crate::Builder::sink),
 /// and test your own with [`check_sink`](crate::testing::sink_suite::check_sink).
@@ -35,19 +35,21 @@ const ADDED_KEYS: usize = 50_000;
 /// A sink gets each changed model at least once, in its latest form. It may be down for any time: an error is
 /// shown to operators, and the call is made again.
 pub trait Sink: Send + Sync + 'static {
-    /// Whether it keeps a copy of each generation, and can [`switch`](Self::switch) readers between them in one
-    /// step. If not, it is written in place: it gets only the hot generation, and after a swap what differs.
+    /// Whether the sink keeps a copy of each generation, and can [`switch`](Self::switch) readers between them in one
+    /// step. If not, the sink is written in place: it gets only the hot generation, and after a swap it gets the models
+    /// that differ.
     const SWITCHES: bool = false;
 
-    /// Where the models go, as `kind:name`. Operators know the sink by it, so it holds no secret.
+    /// Returns where the models go, as `kind:name`. Operators know the sink by this text, so it must hold no secret.
     fn target(&self) -> String;
 
-    /// Stores the changes. For each key it must ignore a batch whose revision is not above the last one stored,
-    /// even for a key that was deleted. After a [`Failure::permanent`] the batch is halved, and the models at
-    /// fault are set aside.
+    /// Stores the changes. For each key, the sink must ignore a batch whose revision is not above the last one that it
+    /// stored, even if the key was deleted. After a [`Failure::permanent`], Ensue halves the batch until it finds the
+    /// models at fault, and sets those aside.
     fn write(&self, batch: &SinkBatch) -> impl Future<Output = Result<(), Failure>> + Send;
 
-    /// Points readers at a copy, which may have had no write, and deletes obsolete ones. It is often a repeat.
+    /// Points readers at a copy, and deletes the obsolete copies. The copy may not have had any write yet. Ensue often
+    /// repeats this call for the copy that is already shown.
     fn switch(&self, _switch: &SinkSwitch) -> impl Future<Output = Result<(), Failure>> + Send {
         async { Ok(()) }
     }
@@ -64,12 +66,12 @@ pub trait Sink: Send + Sync + 'static {
 pub struct SinkBatch {
     /// The reducer's name.
     pub reducer: String,
-    /// Which copy they belong to, for a sink that switches. No two copies ever have the same number.
+    /// The copy that the changes belong to, for a sink that switches. No two copies ever have the same number.
     pub copy: i64,
-    /// Rises with the position that the models were read at. It also rises where that cannot: when a key is
-    /// replayed, and in a rollback.
+    /// A number that rises with the position that the models were read at. It also rises in two cases where the
+    /// position cannot: when a key is replayed, and in a rollback.
     pub revision: i64,
-    /// In order of position, deletes last.
+    /// The changes, in order of position, with the deletes last.
     pub changes: Vec<SinkChange>,
     /// Events to append in the transaction that records the batch as sent.
     outbox: Arc<Mutex<Vec<Draft>>>,
@@ -96,6 +98,7 @@ pub struct SinkSwitch {
     pub copy: i64,
     /// The fields that the reducer declares indexes on.
     pub indexes: Vec<String>,
+    /// The copies that Ensue had on record when it gave the order.
     kept: Vec<i64>,
     revision: i64,
 }
@@ -103,7 +106,8 @@ pub struct SinkSwitch {
 impl SinkSwitch {
     /// Whether a copy that the sink has may be deleted.
     pub fn is_obsolete(&self, copy: i64) -> bool {
-        // An order that comes late knows nothing of newer copies.
+        // An order that arrives late knows nothing of newer copies, and must not delete them. Copies' numbers and
+        // revisions come from one counter, so a newer copy has a number above this order's revision.
         copy < self.revision && !self.kept.contains(&copy)
     }
 }
@@ -115,7 +119,8 @@ pub(crate) struct Mirror {
     pub(crate) reducer: String,
     pub(crate) switches: bool,
     sink: Box<dyn DynSink>,
-    /// The keys that this process has most lately added to a sink that is written in place, oldest first.
+    /// The keys that this process has most recently added to a sink that is written in place, oldest first. If the
+    /// database loses its latest commits, these are the keys that the sink may have without any record.
     added: Mutex<VecDeque<Key>>,
 }
 
@@ -141,12 +146,13 @@ impl<S: Sink> DynSink for S {
     }
 }
 
-/// Whether the sink with this name is in Ensue's own database, and so commits with its record there.
+/// Whether the sink with this name writes to Ensue's own database. Its writes then commit together with the record that
+/// they were sent.
 pub(crate) fn is_in_database(name: &str) -> bool {
     name.starts_with(sequence::PREFIX)
 }
 
-/// The setting that gives a sink this target. Only a sequence's target comes from a single setting.
+/// Returns the setting to name in an error about this target. Only a sequence's target comes from a single setting.
 fn target_setting(target: &str) -> Option<&'static str> {
     target.starts_with(sequence::PREFIX).then_some("sequence")
 }
@@ -171,7 +177,7 @@ impl Mirror {
         Ok(mirror)
     }
 
-    /// The sequence that it appends to, if that is what it does.
+    /// Returns the sequence that the sink appends to, if it is a [`SequenceSink`].
     pub(crate) fn sequence(&self) -> Option<&str> {
         self.name.strip_prefix(sequence::PREFIX)
     }
@@ -184,7 +190,7 @@ impl Mirror {
         if !is_in_database(&self.name) {
             let mut added = self.added.lock();
             added.extend(keys);
-            let surplus = added.len().saturating_sub(ADDED_KEYS);
+            let surplus = added.len().saturating_sub(MAX_ADDED_KEYS);
             added.drain(..surplus);
         }
     }
@@ -194,6 +200,6 @@ impl Mirror {
     }
 
     async fn call(&self, call: SinkCall<'_>) -> Result<(), Failure> {
-        Failure::guard(PATIENCE, self.sink.call(call)).await
+        Failure::guard(CALL_TIMEOUT, self.sink.call(call)).await
     }
 }

@@ -1,4 +1,4 @@
-//! One batch on its way to a sink: read it, write it, and record it as sent.
+//! Sends one batch to a sink: reads the models, writes them to the sink, and records them as sent.
 
 use std::{collections::HashMap, mem, sync::Arc};
 
@@ -28,7 +28,7 @@ pub(super) async fn send(
     collection: &Collection,
 ) -> Result<()> {
     let mut transaction = context.engine.store.begin_under_lease(context.lease).await?;
-    // Drawn before the read, so a higher revision never has an older model.
+    // The revision is drawn before the models are read, so that a higher revision never has an older model.
     let revision = copies::next_revision(&mut transaction, copy.sink).await?;
     let mut read = unsent::oldest(&mut transaction, copy, collection).await?;
     read.sort_by_key(|unsent| unsent.position.unwrap_or(i64::MAX));
@@ -48,7 +48,7 @@ pub(super) async fn send(
     unsent::settle(&mut transaction, copy, &outcomes).await?;
     if !mirror.switches {
         let written = due.into_iter().filter(|one| !refusals.contains_key(&one.key));
-        remember(&mut transaction, copy.sink, written.collect()).await?;
+        record_hashes(&mut transaction, copy.sink, written.collect()).await?;
     }
     let mut drafts = mem::take(&mut *batch.outbox.lock());
     append(&mut transaction, &mut drafts, None, Numbering::Now).await?;
@@ -59,7 +59,7 @@ pub(super) async fn send(
     Ok(())
 }
 
-/// The models that a sink which is written in place does not have yet.
+/// Returns the changes that a sink which is written in place does not have yet, going by the stored hashes.
 async fn differing<'a>(
     conn: &mut Conn<'_>,
     (mirror, sink): (&Mirror, i64),
@@ -71,13 +71,15 @@ async fn differing<'a>(
         .note_added(pairs.clone().filter(|(_, known)| known.is_none()).map(|(unsent, _)| unsent.key.clone()));
     let differing = pairs.filter(|(unsent, known)| unsent.model.as_deref().map(json::hash) != *known);
     let differing: Vec<_> = differing.map(|(unsent, _)| unsent).collect();
-    // If the worker dies after the write, nobody knows what the sink has.
+    // If the worker dies after the write and before it is recorded, nobody knows which model the sink has. So the
+    // hashes are marked as unknown until then, and such keys are sent again.
     hashes::put(conn, sink, &differing.iter().map(|unsent| (unsent.key.clone(), hashes::UNKNOWN)).collect())
         .await?;
     Ok(differing)
 }
 
-async fn remember(conn: &mut Conn<'_>, sink: i64, written: Vec<&Unsent>) -> Result<()> {
+/// Stores the hash of each model that was written, and removes the hash of each that was deleted.
+async fn record_hashes(conn: &mut Conn<'_>, sink: i64, written: Vec<&Unsent>) -> Result<()> {
     let kept = written.iter().filter_map(|one| Some((one.key.clone(), json::hash(one.model.as_deref()?))));
     hashes::put(conn, sink, &kept.collect()).await?;
     hashes::remove(
@@ -88,7 +90,8 @@ async fn remember(conn: &mut Conn<'_>, sink: i64, written: Vec<&Unsent>) -> Resu
     .await
 }
 
-/// Returns why the sink refused each model that it did.
+/// Writes the changes to the sink, in batches that are copies of `empty`. A batch that fails permanently is halved
+/// until one model fails alone. Returns the reason for each model that the sink refused.
 async fn write(mirror: &Mirror, empty: &SinkBatch, due: &[&Unsent]) -> Result<HashMap<Key, String>> {
     let (mut refusals, mut parts) = (HashMap::new(), vec![due]);
     while let Some(part) = parts.pop().filter(|part| !part.is_empty()) {

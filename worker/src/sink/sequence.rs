@@ -1,3 +1,5 @@
+//! A sink that appends changed models to another sequence, as events.
+
 use super::{Sink, SinkBatch};
 use crate::{Failure, NewEvent};
 
@@ -21,7 +23,7 @@ pub struct SequenceSink {
 }
 
 impl SequenceSink {
-    /// A sink into this sequence.
+    /// Creates a sink that appends to this sequence.
     pub fn new(sequence: impl Into<String>) -> Self {
         Self { sequence: sequence.into() }
     }
@@ -36,7 +38,8 @@ impl Sink for SequenceSink {
         format!("{PREFIX}{}", self.sequence)
     }
 
-    /// It needs no guard: the events commit with the batch's record, under the lease.
+    /// Prepares an event for each change. No revision need be checked, because the events commit under the lease,
+    /// together with the record that the batch was sent.
     async fn write(&self, batch: &SinkBatch) -> Result<(), Failure> {
         let [changed, deleted] = Self::event_types(&batch.reducer);
         let drafts = batch.changes.iter().map(|change| {

@@ -7,12 +7,13 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::{Failure, RecordedEvent, json::quote};
 
-const NAME: &str = "template";
-/// Stands on both sides of each value in a first draft. JSON never has one.
+const TEMPLATE_NAME: &str = "template";
+/// The character that is written on both sides of each value in the first pass of rendering. The values are JSON, which
+/// never contains it.
 const MARK: char = '\0';
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
-/// What a template makes.
+/// The kind of text that a template makes, which decides how its values are escaped.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Language {
     Json,
@@ -39,7 +40,7 @@ impl Language {
 }
 
 impl Template {
-    /// No error quotes the source, which may hold a token.
+    /// Compiles a template. No error quotes the source, which may hold a token.
     pub(crate) fn new(source: &str, language: Language) -> Result<Self, String> {
         if source.contains(MARK) {
             return Err("it has a NUL character".to_owned());
@@ -49,21 +50,24 @@ impl Template {
                 join text with `~` instead, like {% set name = data.first ~ data.last %}".to_owned());
         }
         let mut environment = Environment::new();
-        // So that an error names the field that is missing.
+        // Debug mode makes an error name the field that is missing.
         environment.set_debug(true);
         environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
         environment.set_formatter(|out, state, value| {
             Ok(write!(out, "{MARK}{}{MARK}", values::to_json(state, value)?)?)
         });
-        environment.add_template_owned(NAME, source.to_owned()).map_err(|error| error.to_string())?;
+        environment
+            .add_template_owned(TEMPLATE_NAME, source.to_owned())
+            .map_err(|error| error.to_string())?;
         Ok(Self { environment, language })
     }
 
-    /// Whether it reads more of an event than what many have in common.
+    /// Whether the template reads anything of an event besides the attributes that many events share, such as the type.
     pub(crate) fn tells_events_apart(&self) -> bool {
         const SHARED: [&str; 5] = ["type", "source", "specversion", "datacontenttype", "dataschema"];
 
-        let names = self.environment.get_template(NAME).map(|template| template.undeclared_variables(false));
+        let names =
+            self.environment.get_template(TEMPLATE_NAME).map(|template| template.undeclared_variables(false));
         names.unwrap_or_default().iter().any(|name| !SHARED.contains(&name.as_str()))
     }
 
@@ -73,9 +77,14 @@ impl Template {
             .map_err(|cause| Failure::invalid(format!("the event does not fit the {what}: {cause}")))
     }
 
+    /// Renders in two passes, because a value's escaping depends on the text before it, such as an open JSON string.
+    /// MiniJinja first writes each value as JSON between two marks. Splitting at the marks then gives the template's
+    /// own text and the values in turn, and each value is escaped for its place.
     fn fill(&self, event: &RecordedEvent) -> Result<String, String> {
-        let draft =
-            self.environment.get_template(NAME).and_then(|template| template.render(values::of(event)));
+        let draft = self
+            .environment
+            .get_template(TEMPLATE_NAME)
+            .and_then(|template| template.render(values::of(event)));
         let (mut text, mut quotes) = (String::new(), Quotes::default());
         for (index, part) in draft.map_err(|error| error.to_string())?.split(MARK).enumerate() {
             if index % 2 == 0 {
@@ -100,7 +109,7 @@ impl Template {
                 quoted[1..quoted.len() - 1].to_owned()
             }
             Language::Json => json.to_owned(),
-            // Even escaped, these would lead to another path.
+            // These values would lead to another path, even if they were escaped.
             Language::Url if matches!(&*text(), "" | "." | "..") => return Err(format!("a value is {json}")),
             Language::Url | Language::Form => utf8_percent_encode(&text(), RESERVED).to_string(),
             Language::Markup => minijinja::HtmlEscape(&text()).to_string(),
@@ -109,14 +118,15 @@ impl Template {
     }
 }
 
-/// What such a block makes becomes a value, with the marks in it.
+/// Whether the template has a `set` block, a `filter` block or a recursive loop. The output of those becomes a value
+/// with the marks still in it, so the values inside could not be escaped.
 fn captures_output(source: &str) -> bool {
     let tags = source.split("{%").skip(1).filter_map(|rest| rest.split("%}").next());
     tags.map(|tag| tag.trim_matches(['-', '+']).split_whitespace().collect::<Vec<_>>())
         .any(|words| matches!(words[..], ["endset" | "endfilter"] | ["for", _, _, _, .., "recursive"]))
 }
 
-/// Whether a template's own JSON is inside a string so far.
+/// A scanner that tracks whether the template's own text, read as JSON, has left a string open.
 #[derive(Default)]
 struct Quotes {
     are_open: bool,

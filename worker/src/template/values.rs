@@ -1,4 +1,4 @@
-//! An event as a template's values, and those as JSON again, with no number rounded and no field reordered.
+//! Converts an event to a template's values, and values back to JSON, with no number rounded and no field reordered.
 
 use std::{collections::HashMap, fmt, sync::Arc};
 
@@ -14,10 +14,11 @@ use crate::{
     json::{Fields, quote},
 };
 
-/// No attribute can have this name.
+/// The name of the template variable that holds the [`Spellings`]. No attribute of an event can have this name.
 const SPELLINGS: &str = "_spellings";
 
-/// The attributes of its CloudEvent, with `stream` as another name for `subject`.
+/// Returns a template's variables: the attributes of the event's CloudEvent, with `stream` as another name for
+/// `subject`.
 pub(super) fn of(event: &RecordedEvent) -> Value {
     let (json, spellings) = (event.to_cloudevent(), Arc::new(Spellings::default()));
     let attributes = Fields::parse(&json).unwrap_or_default();
@@ -70,19 +71,21 @@ fn from_json(json: &str, spellings: &Arc<Spellings>) -> Value {
             {
                 Value::from(number)
             }
-            // Another number has that double, so this one can only be printed.
+            // Another spelling in the event already stands for the same double. So this number stays text, which the
+            // template can print but cannot compute with.
             _ => as_text(),
         },
     }
 }
 
-/// How the event spells each double that the template has looked at.
+/// The event's own text for each double that the template has read, by the double's bits. With it, `12.50` is printed
+/// as `12.50` and not as `12.5`.
 #[derive(Debug, Default)]
 struct Spellings(Mutex<HashMap<u64, String>>);
 
 impl Object for Spellings {}
 
-/// A value that stays JSON text, and is taken apart only as far as the template looks.
+/// A value that stays JSON text, and is parsed only as far as the template reads into it.
 #[derive(Debug)]
 struct Json {
     text: String,

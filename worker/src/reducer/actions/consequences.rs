@@ -1,4 +1,4 @@
-//! What would come of making a generation hot. The status shows this list, and swaps and rollbacks check it.
+//! The consequences of making a generation hot. The status shows this list, and swaps and rollbacks check it.
 
 use ensue_model::Consequence;
 
@@ -16,24 +16,24 @@ use crate::{
     },
 };
 
-/// How a generation stands beside the hot one.
-pub(in crate::reducer) struct Candidacy<'a> {
+/// A generation that might be made hot, with what is needed to compare it with the hot one.
+pub(in crate::reducer) struct SwapCandidate<'a> {
     pub(in crate::reducer) all: &'a Generations,
     pub(in crate::reducer) next: &'a Track,
     pub(in crate::reducer) lane: &'a Lane,
     pub(in crate::reducer) hot_lane: &'a Lane,
-    /// The types of the failed messages that wait for another release.
+    /// The event types of the failed messages that wait for another release, each with its count.
     pub(in crate::reducer) undeployed: Vec<(String, u64)>,
     pub(in crate::reducer) failed: u64,
-    /// How many more of its models the sinks have refused.
+    /// How many more models the sinks have refused of this generation than of the hot one.
     pub(in crate::reducer) refused: u64,
-    /// Whether a live worker has its code.
+    /// Whether a live worker has the generation's code.
     pub(in crate::reducer) is_served: bool,
-    /// Whether this process has.
+    /// Whether this process has the generation's code.
     pub(in crate::reducer) has_code: bool,
 }
 
-impl<'a> Candidacy<'a> {
+impl<'a> SwapCandidate<'a> {
     pub(super) async fn read(
         conn: &mut Conn<'_>,
         (all, next): (&'a Generations, &'a Track),
@@ -43,7 +43,7 @@ impl<'a> Candidacy<'a> {
         Ok(Self {
             undeployed: undeployed::by_track(conn).await?.remove(&next.id).unwrap_or_default(),
             failed: counts::by_track(conn).await?.remove(&next.id).unwrap_or_default().failed,
-            refused: mirrors::refused(conn).await?.beyond(next.id, hot_lane.track),
+            refused: mirrors::refused(conn).await?.excess_over(next.id, hot_lane.track),
             is_served: workers::alive(conn).await?.iter().any(|worker| worker.can_run(next)),
             all,
             next,
@@ -53,13 +53,15 @@ impl<'a> Candidacy<'a> {
         })
     }
 
-    /// Whether a rollback to it would have to take it as it is.
+    /// Whether a rollback would have to take the generation as it is, because no worker has its code and nor does this
+    /// process.
     pub(super) fn cannot_catch_up(&self) -> bool {
         self.next.role != Role::Cold && !self.is_served && !self.has_code
     }
 
     pub(in crate::reducer) fn consequences(&self) -> Vec<Consequence> {
-        // Most risks show only at the end of the log, and a rollback begins by retrying what has failed.
+        // The risks in a generation's models are not listed while it has yet to catch up. Most of them show only at the
+        // end of the log, and a rollback begins by retrying what has failed.
         let will_catch_up = match self.next.role {
             Role::Retired => !self.cannot_catch_up(),
             Role::Returning if self.cannot_catch_up() => false,
@@ -123,6 +125,7 @@ impl<'a> Candidacy<'a> {
         })
     }
 
+    /// Returns the risk that the generation would get no more events once it is hot, since its version is not deployed.
     fn stands_still(&self) -> Option<Consequence> {
         let Track { observer, version, generation, .. } = self.next;
         let text = if self.cannot_catch_up() {
@@ -145,7 +148,8 @@ impl<'a> Candidacy<'a> {
 }
 
 impl Generations {
-    /// What else changes when this generation is made hot.
+    /// Returns what else changes when `next` is made hot: the generations that are deleted, and any ordered swap that
+    /// is called off.
     pub(super) fn side_effects(&self, next: &Track) -> Vec<Consequence> {
         let deletion = |Track { generation, version, role, .. }: Track| {
             let which = if role == Role::Live { "the hot" } else { "the retired" };

@@ -1,4 +1,4 @@
-//! What a swap would change.
+//! The action that shows what a swap would change, by comparing the cold generation with the hot one.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -9,13 +9,13 @@ use crate::{
     Operator, Result,
     db::PAGE_BYTES,
     json,
-    reducer::queries::diffs::{self, Pair},
+    reducer::queries::diffs::{self, ModelPair},
     runtime::operator::MAX_PAGE,
 };
 
 impl Operator {
-    /// Compares a reducer's cold generation with its hot one. It counts every key, and gives the fields of up to
-    /// `limit` of those that differ, starting at `from`. The page also ends where their models come to 8 MiB.
+    /// Compares a reducer's cold generation with its hot one. It counts every key, and lists the fields of up to
+    /// `limit` keys that differ, starting at `from`. The list also ends where those keys' models come to 8 MiB.
     pub async fn diff(&self, reducer: &str, from: Option<&str>, limit: u32) -> Result<Diff> {
         let conn = &mut self.engine.store.connect_to_scan().await?;
         let all = Generations::of(conn, reducer).await?;
@@ -35,7 +35,7 @@ impl Operator {
             }
         })
         .await?;
-        // One that was being deleted meanwhile would look half empty.
+        // A generation that was being deleted during the comparison would look half empty, so both must still exist.
         let after = Generations::of(conn, reducer).await?;
         after.numbered(Some(hot.generation)).and(after.numbered(Some(cold.generation)))?;
 
@@ -52,23 +52,23 @@ impl Operator {
     }
 }
 
-/// The first keys of those that it is offered, in whatever order they come.
+/// A page that keeps the lowest of the keys that it is offered, in whatever order they come.
 #[derive(Default)]
 struct DiffPage {
     limit: usize,
-    pairs: BTreeMap<String, (Difference, Pair)>,
+    pairs: BTreeMap<String, (Difference, ModelPair)>,
     bytes: usize,
-    /// The least key that did not fit.
+    /// The lowest key that did not fit, where the next page starts.
     next: Option<String>,
 }
 
 impl DiffPage {
-    fn offer(&mut self, difference: Difference, pair: Pair) {
+    fn offer(&mut self, difference: Difference, pair: ModelPair) {
         if self.next.as_ref().is_some_and(|next| pair.key > *next) {
             return;
         }
         let size =
-            |pair: &Pair| [&pair.hot, &pair.cold].into_iter().flatten().map(String::len).sum::<usize>();
+            |pair: &ModelPair| [&pair.hot, &pair.cold].into_iter().flatten().map(String::len).sum::<usize>();
         self.bytes += size(&pair);
         self.pairs.insert(pair.key.clone(), (difference, pair));
         while (self.pairs.len() > self.limit || self.pairs.len() > 1 && self.bytes > PAGE_BYTES)
@@ -79,7 +79,7 @@ impl DiffPage {
     }
 }
 
-fn difference(pair: &Pair) -> Option<Difference> {
+fn difference(pair: &ModelPair) -> Option<Difference> {
     let difference = match (&pair.hot, &pair.cold) {
         (None, _) => Difference::Added,
         (_, None) => Difference::Removed,
@@ -89,8 +89,8 @@ fn difference(pair: &Pair) -> Option<Difference> {
     Some(if pair.unsettled { Difference::Pending } else { difference })
 }
 
-/// In the hot model's order, and then the cold one's.
-fn fields(pair: &Pair) -> Vec<FieldDiff> {
+/// Returns the fields that differ: first in the hot model's order, and then those that only the cold model has.
+fn fields(pair: &ModelPair) -> Vec<FieldDiff> {
     let leaves = |model: &Option<String>| model.as_deref().map(json::leaves).unwrap_or_default();
     let (hot, cold) = (leaves(&pair.hot), leaves(&pair.cold));
     let mut unmatched: HashMap<_, _> = cold.iter().cloned().collect();

@@ -1,4 +1,4 @@
-//! One key's history, and the index from keys to events that it goes by.
+//! The actions that show one key's history, and that rebuild the index from keys to events which a history reads.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -21,14 +21,15 @@ use crate::{
     runtime::{Engine, operator::MAX_PAGE, queue, tracks::Track},
 };
 
-const PAGE: u32 = 1000;
-const DATA_BYTES: usize = 2000;
+const EVENTS_PER_PAGE: u32 = 1000;
+const DATA_EXCERPT_BYTES: usize = 2000;
 
 impl Operator {
-    /// Folds one key's events again, and shows the model after each: up to `limit` of them, or 8 MiB,
-    /// starting at the position `from`. Those that are unfinished are only counted.
+    /// Folds one key's events again, and returns the model after each. It returns up to `limit` steps, or 8 MiB of
+    /// models, starting at the position `from`. Unfinished events are only counted.
     ///
-    /// It goes by the hot generation unless another is named, and needs that version's code.
+    /// It uses the hot generation unless another is named. This program must have the code of that generation's
+    /// version.
     pub async fn history(
         &self,
         reducer: &str,
@@ -47,7 +48,7 @@ impl Operator {
         let rest = &finished.all[finished.all.partition_point(|position| *position < from)..];
         let before: Vec<_> = finished.folded().into_iter().filter(|position| *position < from).collect();
         let mut so_far = RefoldState::default();
-        subject.refold().at(None, key, &before, &mut so_far).await?;
+        subject.refold().fold_positions(None, key, &before, &mut so_far).await?;
 
         let wanted = rest.iter().take(limit.min(MAX_PAGE) as usize).copied().collect();
         let page = events::at(&mut self.engine.store.connect().await?, &subject.sequence, wanted).await?;
@@ -59,12 +60,12 @@ impl Operator {
             so_far.failures.clear();
             let discarded = finished.discarded.contains(&event.position());
             if !discarded {
-                subject.refold().events(key, std::slice::from_ref(&event), &mut so_far).await?;
+                subject.refold().fold_events(key, std::slice::from_ref(&event), &mut so_far).await?;
             }
             bytes += so_far.model.as_ref().map_or(0, String::len);
             steps.push(record!(Step {
                 position: event.position(),
-                data: event.json().map(|data| excerpt(data, DATA_BYTES)),
+                data: event.json().map(|data| excerpt(data, DATA_EXCERPT_BYTES)),
                 model: so_far.model.clone(),
                 error: so_far.failures.pop(),
                 discarded,
@@ -77,8 +78,9 @@ impl Operator {
         Ok(record!(History { events, failed, unfinished, pruned_to, next, steps }))
     }
 
-    /// Builds the hot generation's index from keys to events afresh from the log. It needs that version's code.
-    /// A reducer whose keys are streams uses the log's own index, and there is nothing to do.
+    /// Rebuilds the hot generation's index from keys to events, by reading the log. This program must have the code of
+    /// that generation's version. A reducer whose keys are streams uses the log's own index, so there is nothing to do
+    /// for it.
     pub async fn reindex(&self, reducer: &str) -> Result<()> {
         let GenerationCode { sequence, track, code, .. } =
             GenerationCode::find(&self.engine, reducer, None).await?;
@@ -96,12 +98,18 @@ impl Operator {
             more = key_events::delete_some(&mut transaction, track.id, i64::MAX).await?;
             transaction.commit().await?;
         }
-        // Whatever the lane has indexed up to now lies before this, and it indexes the rest itself.
+        // The head is read after the deletion, so every event whose entry was deleted lies at or before it. The lane
+        // indexes the later events itself.
         let (mut after, head) = (0, numbering::settled_head(&mut store.connect().await?, &sequence).await?);
         while after < head {
-            let page =
-                events::range(&mut store.connect().await?, &sequence, (after, head), &track.events, PAGE)
-                    .await?;
+            let page = events::range(
+                &mut store.connect().await?,
+                &sequence,
+                (after, head),
+                &track.events,
+                EVENTS_PER_PAGE,
+            )
+            .await?;
             after = page.events.last().filter(|_| page.cut).map_or(head, RecordedEvent::position);
             let mut by_key = BTreeMap::<Key, Vec<i64>>::new();
             for event in &page.events {
@@ -119,7 +127,7 @@ impl Operator {
     }
 }
 
-/// A generation, with its code.
+/// A generation, with this program's code for its version and the indexes that its models must fit.
 pub(super) struct GenerationCode<'a> {
     engine: &'a Engine,
     pub(super) sequence: String,
@@ -139,7 +147,7 @@ impl<'a> GenerationCode<'a> {
                 "this program does not have version {version} of `{reducer}`; run one that does"
             ))
         })?;
-        let indexes = Index::binding(engine, &engine.registered().await?, reducer, &code.indexes)?;
+        let indexes = Index::enforced(engine, &engine.registered().await?, reducer, &code.indexes)?;
         Ok(Self { engine, sequence: all.sequence, track, code, indexes })
     }
 

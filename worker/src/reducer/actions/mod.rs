@@ -26,16 +26,19 @@ use crate::{
         tracks::{self, Role, Track},
     },
 };
-pub(super) use consequences::Candidacy;
+pub(super) use consequences::SwapCandidate;
 pub use replay::{FinishReplay, Replay};
 pub use rollback::Rollback;
 
-/// A page that a person reads is never cut short by the size of its models.
-const FEWEST_MODELS: usize = 10;
+/// The size of its models never cuts a page below this many, so that a page which a person reads is not cut short.
+const MIN_PAGE_MODELS: usize = 10;
 
 impl Operator {
-    /// A page of a reducer's models in key order, starting at `from`: the hot generation's, unless another
-    /// is named. Past its tenth model, a page also ends at 8 MiB. So only one of fewer than ten is surely the last.
+    /// Returns a page of a reducer's models in key order, starting at `from`. They are the hot generation's, unless
+    /// another is named.
+    ///
+    /// Past its tenth model, a page also ends at 8 MiB. So a page that is shorter than `limit` is sure to be the last
+    /// only if it has fewer than ten models.
     pub async fn models(
         &self,
         reducer: &str,
@@ -46,10 +49,11 @@ impl Operator {
         let conn = &mut self.engine.store.connect().await?;
         let track = Generations::of(conn, reducer).await?.numbered(generation)?;
         let from = from.unwrap_or_default().replace('\0', "");
-        models::page(conn, &models::Collection::of(&track), &from, (FEWEST_MODELS, limit.min(MAX_PAGE))).await
+        models::page(conn, &models::Collection::of(&track), &from, (MIN_PAGE_MODELS, limit.min(MAX_PAGE)))
+            .await
     }
 
-    /// Deletes a reducer's retired generations, which ends the way back to them. Returns how many there were.
+    /// Deletes a reducer's retired generations, after which it cannot be rolled back. Returns how many there were.
     pub async fn drop_retired(&self, reducer: &str) -> Result<u32> {
         let mut action = self.begin().await?;
         let all = Generations::of(&mut action.conn, reducer).await?;
@@ -71,7 +75,8 @@ impl Operator {
         Ok(retired.len() as u32)
     }
 
-    /// In short transactions. What an interruption leaves is deleted by the next call.
+    /// Deletes the rows of every dropped generation, in short transactions. If it is interrupted, the next call deletes
+    /// the rest.
     async fn delete_dropped(&self) -> Result<()> {
         let store = &self.engine.store;
         let all = tracks::all(&mut store.connect().await?).await?;
@@ -135,7 +140,8 @@ impl Generations {
         self.expected(operator, self.in_role(Role::Cold), "has no cold generation; start a replay first")
     }
 
-    /// The generation that an action has found, unless the operator had another in mind.
+    /// Returns the generation that an action has found. It fails if the operator expected another generation, and with
+    /// the text `if_none` if none was found or expected.
     fn expected(&self, operator: &Operator, found: Option<Track>, if_none: &str) -> Result<Track> {
         match (found, operator.expected.generation) {
             (Some(found), number) => self.check_is(number, &found).map(|()| found),
@@ -162,14 +168,14 @@ impl Generations {
         ))
     }
 
-    /// Those that would be deleted if this one were made hot.
+    /// Returns the generations that would be deleted if `next` were made hot.
     fn surplus(&self, next: &Track) -> Vec<Track> {
         let retired =
             self.in_role(Role::Live).into_iter().chain(self.retired()).filter(|track| track.id != next.id);
         retired.skip(self.keep_retired as usize).collect()
     }
 
-    /// The last to retire comes first.
+    /// Returns the retired generations, with the most recently retired first.
     fn retired(&self) -> Vec<Track> {
         let mut retired: Vec<_> =
             self.tracks.iter().filter(|track| track.role == Role::Retired).cloned().collect();
@@ -177,7 +183,7 @@ impl Generations {
         retired
     }
 
-    /// The hot one, if there is no number.
+    /// Returns the generation with this number, or the hot one if no number is given.
     fn numbered(&self, number: Option<u32>) -> Result<Track> {
         let Some(number) = number else { return self.hot() };
         let found = self.tracks.iter().find(|track| track.generation == number).cloned();
@@ -189,7 +195,7 @@ impl Generations {
     }
 }
 
-/// Without its lane, no worker can add to it.
+/// Marks a generation for deletion. Its lane is deleted at once, so that no worker can add to it.
 async fn mark_dropped(conn: &mut Conn<'_>, track: &Track) -> Result<()> {
     lanes::delete(conn, track.id).await?;
     tracks::set_role(conn, track.id, Role::Dropped).await

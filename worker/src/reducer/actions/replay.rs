@@ -1,4 +1,4 @@
-//! Starting, steering and waiting for a cold generation.
+//! The actions that start, control and wait for a replay, which builds a cold generation.
 
 use ensue_model::{AuditAction, Generation, Kind};
 use futures_util::{FutureExt, future::BoxFuture};
@@ -41,13 +41,13 @@ impl Operator {
         Replay { operator: self, reducer: reducer.into(), version: None, rate: None }
     }
 
-    /// Waits until a reducer's cold generation has caught up. If this process has the code it builds it, so no
-    /// worker need be running.
+    /// Waits until a reducer's cold generation has caught up. If this process has the generation's code and no worker
+    /// does, this process builds the generation, so no worker need be running.
     pub fn finish_replay(&self, reducer: impl Into<String>) -> FinishReplay<'_> {
         FinishReplay { waiting: Waiting::new(self, reducer.into()), swaps: false, consent: false }
     }
 
-    /// Stops feeding a reducer's cold generation. The hot one goes on.
+    /// Pauses the replay of a reducer's cold generation. The hot generation goes on.
     pub async fn pause_replay(&self, reducer: &str) -> Result<()> {
         self.set_replay_paused(reducer, true).await
     }
@@ -57,11 +57,11 @@ impl Operator {
         self.set_replay_paused(reducer, false).await
     }
 
-    /// Changes the most events a second of a replay that is under way. `None` is the rate that its code declares.
+    /// Changes the limit, in events a second, of a replay that is under way. `None` is the rate that its code declares.
     pub async fn limit_replay(&self, reducer: &str, events_a_second: Option<u32>) -> Result<()> {
         let mut action = self.begin().await?;
         let cold = Generations::of(&mut action.conn, reducer).await?.cold(self)?;
-        generations::set_rate(&mut action.conn, cold.id, checked(events_a_second)?).await?;
+        generations::set_rate(&mut action.conn, cold.id, check_rate(events_a_second)?).await?;
         let rate =
             events_a_second.map_or("its default rate".to_owned(), |rate| format!("{rate} events a second"));
         action
@@ -99,7 +99,8 @@ impl Replay<'_> {
         Self { version: version.into(), ..self }
     }
 
-    /// Limits it to so many events a second. The default, `None`, is the rate that its code declares.
+    /// Limits the replay to this many events a second. The default, `None`, is the rate that the reducer's code
+    /// declares.
     pub fn rate(self, events_a_second: impl Into<Option<u32>>) -> Self {
         Self { rate: events_a_second.into(), ..self }
     }
@@ -133,7 +134,7 @@ impl Replay<'_> {
         let new = NewTrack { observer, version, role: Role::Cold, starts_after, ends_at: None, lanes: 1 };
         let (track, generation) = tracks::create(conn, new).await?;
         generation::fit_to_releases(&self.operator.engine, conn, track).await?;
-        generations::set_rate(conn, track, checked(self.rate)?).await?;
+        generations::set_rate(conn, track, check_rate(self.rate)?).await?;
         action
             .commit(
                 AuditAction::ReplayStarted,
@@ -160,7 +161,7 @@ impl<'a> FinishReplay<'a> {
         Self { swaps: true, ..self }
     }
 
-    /// Lets that swap go ahead despite a risk.
+    /// Lets the swap that [`then_swap`](Self::then_swap) asks for go ahead despite a risk.
     pub fn consent(self, consent: bool) -> Self {
         Self { consent, ..self }
     }
@@ -185,7 +186,7 @@ impl<'a> IntoFuture for FinishReplay<'a> {
     }
 }
 
-fn checked(rate: Option<u32>) -> Result<Option<u32>> {
+fn check_rate(rate: Option<u32>) -> Result<Option<u32>> {
     match rate {
         Some(0) => Err(Error::InvalidArgument(
             "at a rate of 0 a replay would never end; pause it instead".to_owned(),

@@ -1,4 +1,4 @@
-//! Building one key's model afresh.
+//! The action that rebuilds one key's model from its events.
 
 use ensue_model::{AuditAction, Consequence, StoredModel, record};
 
@@ -22,23 +22,24 @@ use crate::{
     },
 };
 
-/// A key's events, as far as they have been folded again.
+/// The result so far of folding a key's events again.
 #[derive(Default)]
 struct Replayed {
     so_far: RefoldState,
-    /// The discarded events that the code no longer fails on.
+    /// The positions of the discarded events that the code no longer fails on.
     restored: Vec<i64>,
 }
 
 impl Operator {
-    /// Builds one model of the hot generation afresh from its events, and stores it in one step. It needs that
-    /// version's code.
+    /// Rebuilds one model of the hot generation from its events, and stores it in one step. This program must have the
+    /// code of that generation's version.
     ///
-    /// Without `consent` it fails with [`Error::ConsentNeeded`] if the model would lack events, because the code fails on
-    /// them, they are in the journal or they may have been pruned, or if it would take a discarded one back in.
+    /// Without `consent`, it fails with [`Error::ConsentNeeded`] if the new model would lack events, or would include
+    /// an event that was discarded. A model lacks the events that the code fails on, that are in the journal, or that
+    /// may have been pruned.
     pub async fn replay_key(&self, reducer: &str, key: &str, consent: bool) -> Result<Option<StoredModel>> {
         let subject = GenerationCode::find(&self.engine, reducer, None).await?;
-        // Most of the work is done before the lane is locked.
+        // The events that are finished by now are folded before the lane is locked, so that the lock is held briefly.
         let early = subject.finished(&mut self.engine.store.connect().await?, key).await?;
         let mut replayed = Replayed::default();
         replayed.fold(&subject, None, (key, &early), &early.all).await?;
@@ -55,6 +56,8 @@ impl Operator {
             let remedy = if unfinished.0 > 0 { "; its first is in the journal, so retry that" } else { "" };
             return Err(Error::NotFound(format!("`{reducer}` has folded no event with that key{remedy}")));
         };
+        // Usually the events that have finished since all come after those that were folded above, and only they are
+        // left to fold. Otherwise the fold starts again.
         let late = finished.all.strip_prefix(&early.all[..]).unwrap_or_else(|| {
             replayed = Replayed::default();
             &finished.all
@@ -68,7 +71,7 @@ impl Operator {
         let existed = models::load(conn, &collection, &[key], PAGE_BYTES).await?.pop().flatten().is_some();
         let mut writes = ModelWrites::new(collection);
         writes.set(key.into(), existed, model.clone(), position);
-        // Its worker may have the old model in hand.
+        // The lane's worker may have the old model in memory, so it must start again from its checkpoint.
         lanes::revoke(conn, &lane).await?;
         models::write(conn, &writes).await?;
         generations::count_models(conn, track.id, writes.growth).await?;
@@ -81,7 +84,8 @@ impl Operator {
 }
 
 impl Replayed {
-    /// A discarded event is folded by itself, to see whether it goes in. That it still fails is no news.
+    /// Folds the events at these positions. Each discarded event is folded by itself, to see whether the code now
+    /// accepts it. If it still fails, that is expected, and does not count among the failures.
     async fn fold(
         &mut self,
         subject: &GenerationCode<'_>,
@@ -91,7 +95,7 @@ impl Replayed {
     ) -> Result<()> {
         for part in positions.chunk_by(|one, next| !discarded.contains(one) && !discarded.contains(next)) {
             let failures = self.so_far.failures.len();
-            subject.refold().at(conn.as_deref_mut(), key, part, &mut self.so_far).await?;
+            subject.refold().fold_positions(conn.as_deref_mut(), key, part, &mut self.so_far).await?;
             if discarded.contains(&part[0]) && self.so_far.failures.split_off(failures).is_empty() {
                 self.restored.push(part[0]);
             }

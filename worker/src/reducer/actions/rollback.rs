@@ -1,10 +1,10 @@
-//! Going back to the generation that was retired last.
+//! The action that makes the most recently retired generation hot again.
 
 use ensue_model::{AuditAction, Generation};
 use futures_util::{FutureExt, future::BoxFuture};
 
 use super::{
-    Candidacy, Generations,
+    Generations, SwapCandidate,
     swap::make_hot,
     waiting::{Waiting, waiting_setters},
 };
@@ -22,7 +22,7 @@ use crate::{
 
 /// A rollback, which happens when it is awaited. It gives the generation as it then stands.
 ///
-/// The order is stored, so if the wait is cut short, workers finish it.
+/// The order to roll back is stored, so if the wait is cut short, workers finish the rollback.
 #[must_use = "nothing is rolled back until this is awaited"]
 pub struct Rollback<'a> {
     waiting: Waiting<'a>,
@@ -30,8 +30,8 @@ pub struct Rollback<'a> {
 }
 
 impl Operator {
-    /// Catches up the generation that a reducer retired last, and swaps it back. The hot one is retired in its
-    /// turn, so a second rollback undoes the first. An order to swap in the cold generation is called off.
+    /// Brings a reducer's most recently retired generation up to date, and makes it hot again. The hot generation is
+    /// retired, so a second rollback undoes the first. An order to swap in the cold generation is called off.
     pub fn rollback(&self, reducer: impl Into<String>) -> Rollback<'_> {
         Rollback { waiting: Waiting::new(self, reducer.into()), consent: false }
     }
@@ -49,8 +49,9 @@ impl Operator {
 }
 
 impl<'a> Rollback<'a> {
-    /// Agrees to go back to a generation that has failed messages, that is empty, or that cannot catch up because
-    /// its version is no longer deployed. Without this, those fail with [`Error::ConsentNeeded`].
+    /// Agrees to go back to a generation despite a risk: any that [`Operator::swap`] needs consent for, or that the
+    /// generation cannot catch up because its version is no longer deployed. Without this, such a rollback fails with
+    /// [`Error::ConsentNeeded`].
     pub fn consent(self, consent: bool) -> Self {
         Self { consent, ..self }
     }
@@ -60,9 +61,10 @@ impl<'a> Rollback<'a> {
     async fn run(self) -> Result<Generation> {
         let (operator, reducer) = (self.waiting.operator, self.waiting.reducer.clone());
         let consent = operator.consent(self.consent);
-        let track = order(operator, &reducer, &consent).await?;
+        let track = order_rollback(operator, &reducer, &consent).await?;
         let outcome = self.waiting.until_caught_up(&track, Some(consent)).await;
-        // It must not happen by surprise later, when the caller has been told that it did not.
+        // The caller is told that the rollback did not happen, so the stored order is cancelled. Otherwise a worker
+        // could carry it out later, by surprise.
         if let Err(Error::ConsentNeeded(_) | Error::Unconfirmed(_) | Error::Refused(_)) = outcome {
             let _ = operator.cancel_rollback(&reducer).await;
         }
@@ -79,7 +81,9 @@ impl<'a> IntoFuture for Rollback<'a> {
     }
 }
 
-async fn order(operator: &Operator, reducer: &str, consent: &Consent) -> Result<Track> {
+/// Stores the order to roll back, and returns the generation that is to catch up. A generation that cannot catch up is
+/// made hot at once.
+async fn order_rollback(operator: &Operator, reducer: &str, consent: &Consent) -> Result<Track> {
     let mut action = operator.begin().await?;
     let conn = &mut action.conn;
     let all = Generations::of(conn, reducer).await?;
@@ -95,10 +99,10 @@ async fn order(operator: &Operator, reducer: &str, consent: &Consent) -> Result<
             track.generation
         )));
     }
-    let candidacy =
-        Candidacy::read(conn, (&all, &track), (&hot_lane, &lane), operator.has_code(&track)).await?;
-    consent.check_generation(track.generation, candidacy.consequences())?;
-    if candidacy.cannot_catch_up() {
+    let candidate =
+        SwapCandidate::read(conn, (&all, &track), (&hot_lane, &lane), operator.has_code(&track)).await?;
+    consent.check_generation(track.generation, candidate.consequences())?;
+    if candidate.cannot_catch_up() {
         make_hot(action, &all, &track).await?;
         return operator.delete_dropped().await.map(|()| track);
     }
@@ -107,10 +111,11 @@ async fn order(operator: &Operator, reducer: &str, consent: &Consent) -> Result<
             all.refuse(&format!("is paused, so generation {} cannot catch up; resume it", track.generation))
         );
     }
-    // Its last worker may still hold it, and believe that it has caught up.
+    // The generation's last worker may still hold its lane, and believe that it has caught up.
     lanes::revoke(conn, &lane).await?;
     generations::mark_behind(conn, track.id).await?;
-    // While it was retired nobody could retry them, and their cause may have been fixed since.
+    // Nobody could retry the generation's failed messages while it was retired, and their cause may have been fixed
+    // since.
     if track.role == Role::Retired {
         queue::retry_all(conn, track.id).await?;
     }

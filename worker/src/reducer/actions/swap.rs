@@ -1,10 +1,10 @@
-//! Making a generation hot.
+//! The swap, which makes a generation hot. A rollback ends with the same step.
 
 use std::time::{Duration, Instant};
 
 use ensue_model::AuditAction;
 
-use super::{Candidacy, Generations, mark_dropped};
+use super::{Generations, SwapCandidate, mark_dropped};
 use crate::{
     Error, Operator, Result,
     reducer::queries::generations,
@@ -17,27 +17,28 @@ use crate::{
 };
 
 /// How long a swap goes on trying while the gap to the hot generation does not narrow.
-const PATIENCE: Duration = Duration::from_secs(10);
-/// A generation that is slower than the hot one is never level with it under steady writes. So once it is this
-/// close, and has had this long to get there by chance, the hot one waits for it for a moment.
-const CLOSE: i64 = 5000;
-const BY_CHANCE: Duration = Duration::from_millis(200);
-const HOLD: Duration = Duration::from_secs(3);
+const NO_PROGRESS_TIMEOUT: Duration = Duration::from_secs(10);
+/// The hot generation is held still only for a generation that is at most this many events behind it.
+const MAX_GAP_FOR_HOLD: i64 = 5000;
+/// How long a generation gets to catch up by itself, before the hot one is held still for it.
+const WAIT_BEFORE_HOLD: Duration = Duration::from_millis(200);
+/// The longest that the hot generation is held still.
+const HOLD_DURATION: Duration = Duration::from_secs(3);
 
 impl Operator {
-    /// Makes a reducer's cold generation hot, in one step that blocks no reader and moves none back in time.
-    /// The hot one is retired.
+    /// Makes a reducer's cold generation hot, and retires the hot one. This is one step, which blocks no reader and
+    /// gives none an older model than before.
     ///
-    /// If the cold generation has failed messages, lacks pruned events, is empty while the hot one is not, has models that
-    /// a sink refuses, or is of a version that is no longer deployed, it fails with [`Error::ConsentNeeded`] unless
-    /// `consent` is given. The retired generations beyond the reducer's `keep_retired` are deleted.
+    /// Without `consent`, it fails with [`Error::ConsentNeeded`] if the cold generation has failed messages, lacks
+    /// pruned events, is empty while the hot one is not, has more models that a sink refuses than the hot one, or is of
+    /// a version that is no longer deployed. The retired generations beyond the reducer's `keep_retired` are deleted.
     pub async fn swap(&self, reducer: &str, consent: bool) -> Result<()> {
         let cold = Generations::of(&mut self.engine.store.connect().await?, reducer).await?.cold(self)?;
-        self.feeding(&cold, self.promote(&cold, Some(&self.consent(consent)))).await
+        self.run_lane_during(&cold, self.promote(&cold, Some(&self.consent(consent)))).await
     }
 
-    /// Has a worker swap the cold generation in when it has caught up, or with `false` takes that order back.
-    /// A swap that needs consent waits until it no longer does, or is made by hand.
+    /// Orders a worker to swap the cold generation in when it has caught up, or with `false` cancels that order. A swap
+    /// that needs consent waits until it no longer does, or until it is made by hand.
     pub async fn swap_when_caught_up(&self, reducer: &str, wanted: bool) -> Result<()> {
         let mut action = self.begin().await?;
         let all = Generations::of(&mut action.conn, reducer).await?;
@@ -57,22 +58,31 @@ impl Operator {
         action.commit(done, reducer, format!("{verb} a swap of {reducer}")).await
     }
 
-    /// With no `consent` either way, it follows the stored order, if that still stands.
+    /// Makes a generation hot, at a moment when it has folded every event that the hot one has. If `consent` is `None`,
+    /// it follows the stored order, and does nothing if that order no longer stands.
+    ///
+    /// Under steady writes, a generation that is slower than the hot one never draws level with it. So once the gap is
+    /// small, and the generation has had some time to close it unaided, the hot one is held still for a moment. That is
+    /// done at most once in a call.
     pub(crate) async fn promote(&self, track: &Track, consent: Option<&Consent>) -> Result<()> {
         let (began, mut has_held) = (Instant::now(), false);
         let (mut narrowest, mut narrowed_at) = (i64::MAX, began);
         while let Some(gap) = self.try_promote(track, consent).await? {
             if gap.events < narrowest {
                 (narrowest, narrowed_at) = (gap.events, Instant::now());
-            } else if narrowed_at.elapsed() > PATIENCE {
+            } else if narrowed_at.elapsed() > NO_PROGRESS_TIMEOUT {
                 return Err(Error::Refused(format!(
                     "generation {} of `{}` stays behind the hot one; see that a worker is feeding it, and try again",
                     track.generation, track.observer
                 )));
             }
-            if !has_held && gap.is_closing && gap.events <= CLOSE && began.elapsed() > BY_CHANCE {
+            if !has_held
+                && gap.is_closing
+                && gap.events <= MAX_GAP_FOR_HOLD
+                && began.elapsed() > WAIT_BEFORE_HOLD
+            {
                 let mut action = self.begin().await?;
-                tracks::hold(&mut action.conn, gap.hot, HOLD).await?;
+                tracks::hold(&mut action.conn, gap.hot, HOLD_DURATION).await?;
                 action.commit_unrecorded().await?;
                 has_held = true;
             }
@@ -81,6 +91,8 @@ impl Operator {
         self.delete_dropped().await
     }
 
+    /// Makes one attempt at a swap, in one transaction. Returns the lag if the generation is still behind, and `None`
+    /// if it is now hot or there is no order to follow.
     async fn try_promote(&self, wanted: &Track, consent: Option<&Consent>) -> Result<Option<Lag>> {
         let mut action = self.begin().await?;
         let conn = &mut action.conn;
@@ -89,12 +101,13 @@ impl Operator {
         let consent = match (consent, &next.promotion) {
             _ if next.role == Role::Live => return Ok(None),
             (Some(given), _) => given.clone(),
-            // The order is called off if the rollback goes through, and stands if that is cancelled.
+            // An ordered swap waits during a rollback. It is called off if the rollback goes through, and stands if the
+            // rollback is cancelled.
             (None, _) if next.role == Role::Cold && all.is_rolling_back() => {
                 return Ok(None);
             }
             (None, Some(Promotion { consent: true, .. })) => Consent::All,
-            // Its side effects were checked when the order was given.
+            // The swap's side effects count as accepted, since they were checked when the order was given.
             (None, Some(_)) => {
                 let side_effects = all.side_effects(&next).into_iter().map(|one| one.code);
                 Consent::Only(
@@ -109,7 +122,7 @@ impl Operator {
             _ => return Err(all.refuse("has had another swap or rollback meanwhile; look again")),
         }
 
-        // Locked, the hot generation cannot move ahead between this look and the commit.
+        // Both lanes are locked, so that the hot generation cannot move ahead between this comparison and the commit.
         let (hot_lane, lane) =
             (lanes::lock_only(conn, hot.id).await?, lanes::lock_only(conn, next.id).await?);
         if !lane.caught_up {
@@ -120,11 +133,12 @@ impl Operator {
         }
         let queue = counts::by_track(conn).await?.remove(&next.id).unwrap_or_default();
         let events = (hot_lane.cursor - lane.cursor).max(0) + (queue.waiting + queue.running) as i64;
-        let candidacy =
-            Candidacy::read(conn, (&all, &next), (&hot_lane, &lane), self.has_code(&next)).await?;
-        // A generation that is behind may be empty only for the moment.
+        let candidate =
+            SwapCandidate::read(conn, (&all, &next), (&hot_lane, &lane), self.has_code(&next)).await?;
+        // A generation that is behind may be empty only for the moment. So consent is checked only once it has drawn
+        // level, unless it has failed messages.
         if events == 0 || queue.failed > 0 {
-            consent.check_generation(next.generation, candidacy.consequences())?;
+            consent.check_generation(next.generation, candidate.consequences())?;
         }
         if events > 0 {
             if next.paused {
@@ -149,7 +163,9 @@ impl Generations {
 /// How far a generation is behind the hot one.
 struct Lag {
     events: i64,
+    /// Whether a worker is running the generation's lane without trouble, so that the gap can close.
     is_closing: bool,
+    /// The hot generation's track.
     hot: i64,
 }
 
@@ -159,7 +175,7 @@ pub(super) async fn make_hot(mut action: Action<'_>, all: &Generations, next: &T
     let hot = all.hot()?;
     tracks::set_role(conn, hot.id, Role::Retired).await?;
     tracks::set_role(conn, next.id, Role::Live).await?;
-    // An ordered swap would undo a rollback at once.
+    // Any ordered swap is called off, since it would undo a rollback at once.
     if let Some(cold) = all.in_role(Role::Cold) {
         generations::set_promotion(conn, cold.id, None).await?;
     }

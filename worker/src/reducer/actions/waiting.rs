@@ -1,4 +1,4 @@
-//! Waits in the foreground for a generation to catch up, and lends a hand if this process has the code.
+//! Waits in the foreground for a generation to catch up, and runs its lane if only this process has the code.
 
 use std::{future::pending, time::Duration};
 
@@ -14,7 +14,7 @@ use crate::{
     },
 };
 
-const LOOK_EVERY: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(super) struct Waiting<'a> {
     pub(super) operator: &'a Operator,
@@ -23,16 +23,16 @@ pub(super) struct Waiting<'a> {
     pub(super) stop: BoxFuture<'a, ()>,
 }
 
-/// The setters for a builder with a `waiting` field.
+/// Defines the setters that `FinishReplay` and `Rollback` share, for a builder with a `waiting` field.
 macro_rules! waiting_setters {
     () => {
-        /// Calls this now and then while it waits.
+        /// Calls `report` with the generation's status at intervals during the wait.
         pub fn on_progress(mut self, report: impl FnMut(&Generation) + Send + 'a) -> Self {
             self.waiting.on_progress = Box::new(report);
             self
         }
 
-        /// Returns early when `stop` does. Workers go on from the checkpoint.
+        /// Ends the wait early when `stop` completes. Workers go on from the checkpoint.
         pub fn until(mut self, stop: impl Future<Output = ()> + Send + 'a) -> Self {
             self.waiting.stop = stop.boxed();
             self
@@ -47,12 +47,14 @@ impl<'a> Waiting<'a> {
         Self { operator, reducer, on_progress: Box::new(|_| {}), stop: pending().boxed() }
     }
 
+    /// Waits until the generation has caught up, and then makes it hot if `swap_with_consent` is given. It fails if the
+    /// generation cannot catch up.
     pub(super) async fn until_caught_up(
         self,
         track: &Track,
         swap_with_consent: Option<Consent>,
     ) -> Result<Generation> {
-        self.operator.feeding(track, self.watch(track, swap_with_consent)).await
+        self.operator.run_lane_during(track, self.watch(track, swap_with_consent)).await
     }
 
     async fn watch(mut self, track: &Track, swap_with_consent: Option<Consent>) -> Result<Generation> {
@@ -85,7 +87,7 @@ impl<'a> Waiting<'a> {
                     "generation {number} of `{reducer}` cannot catch up: {why}"
                 )));
             }
-            if tokio::time::timeout(LOOK_EVERY, &mut self.stop).await.is_ok() {
+            if tokio::time::timeout(POLL_INTERVAL, &mut self.stop).await.is_ok() {
                 return Ok(generation);
             }
         }
@@ -97,8 +99,13 @@ impl Operator {
         self.engine.program.code_for(track).is_some()
     }
 
-    /// Runs a task. Meanwhile this process feeds the generation, if it can and no worker does.
-    pub(super) async fn feeding<T>(&self, track: &Track, task: impl Future<Output = Result<T>>) -> Result<T> {
+    /// Awaits a task. If this process has the generation's code, it also runs the generation's lane meanwhile, from the
+    /// moment that no live worker can.
+    pub(super) async fn run_lane_during<T>(
+        &self,
+        track: &Track,
+        task: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
         if !self.has_code(track) {
             return task.await;
         }

@@ -9,7 +9,7 @@ use crate::{
     runtime::Entry,
 };
 
-/// The name of a reducer's view, less Ensue's schema or prefix.
+/// Returns the name of a reducer's view, without Ensue's schema or prefix.
 pub(crate) fn view_name(reducer: &str) -> String {
     reducer.replace('-', "_")
 }
@@ -25,13 +25,13 @@ pub(crate) async fn exists(conn: &mut Conn<'_>, reducer: &str) -> Result<bool> {
 /// How the indexes of a reducer's table differ from those that are wanted.
 pub(crate) struct IndexChanges<'a> {
     pub(crate) missing: Vec<&'a Index>,
-    /// The names of those that are not wanted.
+    /// The names of the indexes that are not wanted.
     pub(crate) surplus: Vec<String>,
-    /// The names of those that PostgreSQL is building, or that an interrupted build has left.
+    /// The names of the indexes that PostgreSQL is building, or that an interrupted build has left.
     pub(crate) unfinished: Vec<String>,
 }
 
-/// The SQL that gives a reducer its table and exactly these indexes. It is empty if it has them.
+/// Returns the SQL that gives a reducer its table and exactly these indexes. The SQL is empty if it already has them.
 pub(crate) async fn pending(conn: &mut Conn<'_>, reducer: &str, indexes: &[Index]) -> Result<String> {
     let (dialect, changes) = (conn.dialect(), compare_indexes(conn, reducer, indexes).await?);
     let mut sql = if exists(conn, reducer).await? { String::new() } else { definition(dialect, reducer) };
@@ -49,19 +49,21 @@ pub(crate) async fn create(conn: &mut Conn<'_>, reducer: &str, indexes: &[Index]
     Sql::script(conn, sql).await
 }
 
-/// On PostgreSQL it holds up no reader or writer, and so it cannot be inside a transaction.
+/// Builds an index. On PostgreSQL the build is concurrent: it blocks no reader or writer, but cannot run inside a
+/// transaction.
 pub(crate) async fn add_index(conn: &mut Conn<'_>, reducer: &str, index: &Index) -> Result<()> {
     let dialect = conn.dialect();
     Sql::script(conn, index_definition(dialect, reducer, index, concurrently(dialect))).await
 }
 
-/// Like [`add_index`], it cannot be inside a transaction on PostgreSQL.
+/// Drops an index. Like [`add_index`], it cannot run inside a transaction on PostgreSQL.
 pub(crate) async fn drop_index(conn: &mut Conn<'_>, name: &str) -> Result<()> {
     let (how, prefix) = (concurrently(conn.dialect()), prefix(conn.dialect()));
     Sql::script(conn, format!("DROP INDEX {how}IF EXISTS {prefix}{name}")).await
 }
 
-/// Whether another session may be building one of a reducer's indexes. Another role's table is not shown.
+/// Whether another session may be building one of a reducer's indexes. PostgreSQL does not show which table another
+/// role's build is on, so any such build counts.
 pub(crate) async fn is_being_indexed(conn: &mut Conn<'_>, reducer: &str) -> Result<bool> {
     let sql = Sql::new(
         "SELECT {sqlite: FALSE} {pg: EXISTS (
@@ -133,7 +135,8 @@ fn definition(dialect: Dialect, reducer: &str) -> String {
     let (view, table) = (view_name(reducer), table_name(reducer));
     // The view never changes: a swap only changes which track is live, so it blocks no reader.
     match dialect {
-        // Not jsonb, which reorders fields. Room on each page lets updates leave the index alone.
+        // The model is `json`, because `jsonb` reorders fields. The fill factor leaves room on each page, which lets an
+        // update leave the index alone.
         Dialect::Postgres => format!(
             "CREATE TABLE ensue._{table} (
     generation bigint NOT NULL, position bigint NOT NULL, key text COLLATE \"C\" NOT NULL, model json NOT NULL,
@@ -153,22 +156,23 @@ WHERE generation = (SELECT generation FROM ensue__tracks WHERE observer = '{redu
     }
 }
 
-/// Hashed, since a reducer's name and a field's together can outgrow an identifier.
+/// Returns an index's name. It is made of hashes, since a reducer's name and a field's together can be too long for an
+/// identifier.
 fn index_name(reducer: &str, index: &Index) -> String {
     let hash = |text: &str| crc32fast::hash(text.as_bytes());
     let kind = if index.kind == IndexKind::Number { "number" } else { "text" };
     format!("_field_{:08x}_{:08x}_{kind}", hash(reducer), hash(&index.field))
 }
 
-/// A query uses the index only if it spells the field this way, so the manual gives these forms.
-/// A field's name has been checked, and needs no escaping.
+/// Returns the SQL expression that an index is built on. A query uses the index only if it spells the field this way,
+/// so the manual gives these forms. The field's name has been checked, and needs no escaping.
 fn expression(dialect: Dialect, Index { field, kind }: &Index) -> String {
     let value = match (dialect, field.rsplit_once('.')) {
         (Dialect::Postgres, None) => format!("model ->> '{field}'"),
         (Dialect::Postgres, Some((parents, name))) => {
             format!("model -> '{}' ->> '{name}'", parents.replace('.', "' -> '"))
         }
-        // Not `->>`: an application whose SQLite is older than 3.38 could no longer open the file.
+        // With `->>` in an index, an application whose SQLite is older than 3.38 could no longer open the file.
         (Dialect::Sqlite, _) => format!("json_extract(model, '$.{field}')"),
     };
     match kind {
@@ -177,7 +181,7 @@ fn expression(dialect: Dialect, Index { field, kind }: &Index) -> String {
     }
 }
 
-/// The SQL that these reducers still need, and the grants on their new views, as comments.
+/// Returns the SQL that these reducers still need, and the grants on their new views, written as SQL comments.
 pub(crate) async fn pending_for_all(conn: &mut Conn<'_>, entries: &[Entry]) -> Result<(String, String)> {
     let (mut sql, mut grants) = (String::new(), String::new());
     for Entry { declared: reducer, .. } in entries.iter().filter(|entry| entry.declared.kind == Kind::Reducer)

@@ -1,4 +1,4 @@
-//! Two generations side by side.
+//! The query that compares the models of two generations.
 
 use std::ops::ControlFlow;
 
@@ -9,24 +9,26 @@ use crate::{
     runtime::tracks::Track,
 };
 
-/// A key whose two models are not the same text.
-pub(crate) struct Pair {
+/// A key's models in the hot and the cold generation, where they are not the same text.
+pub(crate) struct ModelPair {
     pub(crate) key: String,
     pub(crate) hot: Option<String>,
     pub(crate) cold: Option<String>,
-    /// Whether it has an event that one side has folded or failed on, and the other has not.
+    /// Whether the key has an event that one generation has folded or failed on, and the other has not.
     pub(crate) unsettled: bool,
 }
 
-/// Shows each such key to `visit`, in no order, and returns how many others there are.
-/// It is one statement, and so one snapshot.
+/// Calls `visit` for each key whose two models are not the same text, in no particular order. Returns how many keys
+/// have identical models. The comparison is one statement, so it reads one snapshot.
 pub(crate) async fn compare(
     conn: &mut Conn<'_>,
     sequence: &str,
     (hot, cold): (&Track, &Track),
-    mut visit: impl FnMut(Pair),
+    mut visit: impl FnMut(ModelPair),
 ) -> Result<u64> {
-    // A deleted model leaves no position behind, so where one is missing the key's events are looked up.
+    // A key is unsettled if it has a row in either queue, or an event between the two cursors. A model's position
+    // usually shows such an event. But a deleted model leaves no position behind, so where a model is missing the key's
+    // events are looked up: in the key index, or in the log if the keys are streams.
     const LATER_EVENTS: &str =
         "SELECT 1 FROM ensue._events e WHERE e.sequence = {sequence} AND e.stream = p.key
         AND e.position + 0 > (SELECT cursor FROM slower)";
@@ -34,8 +36,10 @@ pub(crate) async fn compare(
         AND e.position + 0 <= (SELECT cursor FROM ensue._lanes WHERE track = {hot_literal}) AND {filter_hot})";
     const COLD_IS_AHEAD: &str = "OR EXISTS ({later_events}
         AND e.position + 0 <= (SELECT cursor FROM ensue._lanes WHERE track = {cold_literal}) AND {filter_cold})";
-    // PostgreSQL has no nested loop for a full join, so a new generation's missing statistics cannot mislead it.
-    // The tests that name no key run once, and usually spare every key its look-ups.
+    // PostgreSQL has no nested loop for a full join, so a new generation's missing statistics cannot mislead the
+    // planner. The conditions that name no key are evaluated once, and usually save the look-ups for every key.
+    //
+    // The row with no key carries the number of hot models. Those that differ are subtracted from it.
     let text = "WITH RECURSIVE slower AS (
             SELECT min(cursor) AS cursor, max(cursor) AS goal FROM ensue._lanes WHERE track IN ({hot}, {cold})
         ),
@@ -90,7 +94,7 @@ pub(crate) async fn compare(
                 None => identical += row.named::<i64>("hot_models")?,
                 Some(key) => {
                     let (hot, cold) = (row.maybe_named("hot")?, row.maybe_named("cold")?);
-                    let pair = Pair { key, hot, cold, unsettled: row.named("unsettled")? };
+                    let pair = ModelPair { key, hot, cold, unsettled: row.named("unsettled")? };
                     identical -= i64::from(pair.hot.is_some());
                     visit(pair);
                 }

@@ -1,4 +1,4 @@
-//! What operators set on a generation, and how its rows are deleted.
+//! The SQL that changes a generation's settings, and that deletes its models.
 
 use super::models::Collection;
 use crate::{
@@ -28,7 +28,7 @@ pub(crate) async fn set_promotion(conn: &mut Conn<'_>, track: i64, order: Option
     run(conn, track, sql).await
 }
 
-/// Records the codes of the consequences that an order to make it hot has accepted.
+/// Records the codes of the consequences that the operator accepted with an order to make the generation hot.
 pub(crate) async fn set_accepted(conn: &mut Conn<'_>, track: i64, codes: &[String]) -> Result<()> {
     let sql = Sql::new(
         "INSERT INTO ensue._consents (track, codes) VALUES ({track}, {codes})
@@ -56,7 +56,7 @@ pub(crate) async fn count_models(conn: &mut Conn<'_>, track: i64, growth: i64) -
     run(conn, track, sql.bind("growth", growth)).await
 }
 
-/// Deletes a few of a generation's models. Returns whether there were any.
+/// Deletes one batch of a generation's models. Returns whether there were any.
 pub(crate) async fn delete_models(conn: &mut Conn<'_>, track: &Track) -> Result<bool> {
     let collection = Collection::of(track);
     let sql = collection.sql(

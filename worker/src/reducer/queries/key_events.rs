@@ -11,11 +11,13 @@ use crate::{
     runtime::tracks::Track,
 };
 
-/// Rows are in order of their block of positions, and only then of their key. So a batch writes to the same few
-/// pages however large the index is, and a key is looked up once in each block. It is part of the stored format.
+/// The number of positions in a block. It is part of the stored format.
+///
+/// The index is ordered first by block, and only then by key. So a batch writes to the same few pages however large the
+/// index is, and a key takes one look-up for each block.
 pub(super) const BLOCK: i64 = 100_000;
 
-/// It does no harm to add an event twice, or before it is folded.
+/// Adds the positions of each key's events to the index. It does no harm to add an event twice, or before it is folded.
 pub(crate) async fn add(conn: &mut Conn<'_>, track: i64, keys: &[(Key, Vec<i64>)]) -> Result<()> {
     if keys.is_empty() {
         return Ok(());
@@ -39,7 +41,8 @@ pub(crate) async fn add(conn: &mut Conn<'_>, track: i64, keys: &[(Key, Vec<i64>)
     .map(drop)
 }
 
-/// Deletes a few of the rows that have no event after `until`. Returns whether there were any.
+/// Deletes one batch of the rows that have no event after `until`, from the oldest block. Returns whether there were
+/// any.
 pub(crate) async fn delete_some(conn: &mut Conn<'_>, track: i64, until: i64) -> Result<bool> {
     const OLDEST: &str = "ensue._key_events WHERE track = {track} AND last <= {until}
         AND block = (SELECT block FROM ensue._key_events WHERE track = {track} ORDER BY block LIMIT 1)";
@@ -70,19 +73,21 @@ pub(crate) async fn has(conn: &mut Conn<'_>, track: i64, position: i64) -> Resul
 /// The positions of the events of one key that a generation has finished.
 #[derive(Default)]
 pub(crate) struct FinishedEvents {
-    /// In order.
+    /// The positions of all the finished events, in order.
     pub(crate) all: Vec<i64>,
-    /// Those of them that an operator has given up, and that are not in the model.
+    /// The positions among `all` that an operator has discarded, and whose events are therefore not in the model.
     pub(crate) discarded: HashSet<i64>,
 }
 
 impl FinishedEvents {
-    /// In order.
+    /// Returns the positions of the events that were not discarded, in order.
     pub(crate) fn folded(&self) -> Vec<i64> {
         self.all.iter().copied().filter(|position| !self.discarded.contains(position)).collect()
     }
 }
 
+/// Returns the events of one key that a generation has finished. An event is finished if the cursor has passed it or it
+/// has a receipt, and it has no row in the queue.
 pub(crate) async fn finished(
     conn: &mut Conn<'_>,
     sequence: &str,
@@ -96,7 +101,8 @@ pub(crate) async fn finished(
         indexed = look_up(conn, sequence, track.id, key).await?;
         "e.position IN (SELECT position FROM {indexed} i)"
     };
-    // Sorted here, so that no plan prefers the index by position to the one by stream.
+    // The rows are sorted in Rust, since an `ORDER BY` could make the planner prefer the index by position to the one
+    // by stream.
     let mut found: Vec<(i64, Option<bool>)> = Sql::new(
         "SELECT e.position, (SELECT TRUE FROM ensue._discards d WHERE d.track = {track} AND d.position = e.position)
         FROM ensue._events e WHERE e.sequence = {sequence} AND {which}
@@ -119,7 +125,7 @@ pub(crate) async fn finished(
 
 async fn look_up(conn: &mut Conn<'_>, sequence: &str, track: i64, key: &str) -> Result<Vec<i64>> {
     let head = numbering::heads(conn).await?.remove(sequence).unwrap_or(0);
-    // A subquery that gives a value cannot be planned as a join, which might read the whole index.
+    // The look-up is a scalar subquery, so that it cannot be planned as a join, which might read the whole index.
     let lists = Sql::new(
         "SELECT (
             SELECT '[' || coalesce(string_agg(positions, ','), '') || ']' FROM ensue._key_events k

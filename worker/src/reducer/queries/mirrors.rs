@@ -1,5 +1,5 @@
-//! What a reducer does for the sinks that mirror it: it notes each changed key for them, and asks before a swap how many
-//! of a generation's models they have refused.
+//! The SQL that a reducer runs for the sinks that mirror it. It notes each changed key for them, and before a swap it
+//! counts how many of a generation's models they have refused.
 
 use std::collections::HashMap;
 
@@ -8,13 +8,13 @@ use crate::{
     db::{Conn, Rows, Sql},
 };
 
-/// Notes that these models of a generation have changed.
+/// Adds these keys to the backlog of each sink's copy of a generation. `source` is the generation's track.
 pub(super) async fn note_changed(conn: &mut Conn<'_>, source: i64, keys: Vec<&str>) -> Result<()> {
     let any = Sql::new("SELECT EXISTS (SELECT 1 FROM ensue._copies WHERE source = {source})");
     if keys.is_empty() || !any.bind("source", source).value(conn).await? {
         return Ok(());
     }
-    // In the order that seeding takes, so that the two cannot deadlock.
+    // The rows are inserted in the same order as when a sink seeds a copy, so that the two cannot deadlock.
     Sql::new(
         "INSERT INTO ensue._unsent AS u (sink, copy, key, since)
         SELECT c.sink, c.id, k.name, {real_now} FROM ensue._copies c, {keys} k WHERE c.source = {source}
@@ -28,11 +28,11 @@ pub(super) async fn note_changed(conn: &mut Conn<'_>, source: i64, keys: Vec<&st
     .map(drop)
 }
 
-/// By a generation's track, how many of its models the sinks have refused.
+/// The number of models that the sinks have refused, for each generation's track.
 pub(crate) struct RefusedModels(HashMap<i64, u64>);
 
 impl RefusedModels {
-    pub(crate) fn beyond(&self, track: i64, other: i64) -> u64 {
+    pub(crate) fn excess_over(&self, track: i64, other: i64) -> u64 {
         let count = |track| self.0.get(&track).copied().unwrap_or(0);
         count(track).saturating_sub(count(other))
     }

@@ -1,4 +1,4 @@
-//! Reading and writing a generation's models.
+//! The SQL that reads and writes a generation's models.
 
 use ensue_model::{StoredModel, record};
 use futures_util::future::BoxFuture;
@@ -11,13 +11,14 @@ use crate::{
     runtime::{queue::checkpoint::BatchWrites, tracks::Track},
 };
 
-/// How many large models one query may be asked for. It finds each next key by a pass over them all.
+/// The most large models that one query is asked for. The query finds each next key by a pass over all of its keys, so
+/// the list must be short.
 const LARGE_PER_QUERY: usize = 128;
 
 /// One generation of one reducer.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Collection {
-    /// Safe in SQL unquoted, since it is made from a checked name.
+    /// The table's name. It is safe in SQL without quotes, since it is made from a checked name.
     table: String,
     generation: u32,
     track: i64,
@@ -36,15 +37,16 @@ impl Collection {
     }
 }
 
+/// The changes to one generation's models that are committed together.
 #[derive(Debug)]
 pub(crate) struct ModelWrites {
     collection: Collection,
     /// Each key with its model's JSON and position.
     put: Vec<(Key, String, i64)>,
     deleted: Vec<Key>,
-    /// For the index from keys to events.
+    /// The positions of each key's events, which are added to the index from keys to events.
     pub(crate) positions: Vec<(Key, Vec<i64>)>,
-    /// By how many models the collection grows.
+    /// The number of models that are added, less the number that are deleted.
     pub(crate) growth: i64,
 }
 
@@ -75,15 +77,20 @@ impl ModelWrites {
 /// A model's JSON and its position.
 pub(crate) type Model = (String, i64);
 
-/// The model, if any, of each of the first keys: of all of them, or of as many as take it to `most_bytes`.
+/// Returns the model, if any, of each key, in the keys' order. It stops once the models come to `most_bytes`, so the
+/// result may cover only the first keys.
+///
+/// A database sends all that a query selects, so the limit must be applied in SQL. A first query gives each model that
+/// is within an equal share of `most_bytes`. The larger ones are then read in order while there is room, and at least
+/// one of them is always read.
 pub(crate) async fn load(
     conn: &mut Conn<'_>,
     collection: &Collection,
     keys: &[&str],
     most_bytes: usize,
 ) -> Result<Vec<Option<Model>>> {
-    // PostgreSQL tells the size of a compressed value only by unpacking it, so such a one counts as large. The
-    // subquery's limit keeps it from being planned as a join, which might read the whole generation.
+    // PostgreSQL can tell the size of a compressed value only by unpacking it, so any compressed model counts as large.
+    // The subquery's limit keeps it from being planned as a join, which might read the whole generation.
     let small = collection.sql(
         "SELECT k.n, m.position, CASE WHEN {sqlite: octet_length(m.model) <= {small}}
             {pg: pg_column_size(m.model) <= {small} AND pg_column_compression(m.model) IS NULL}
@@ -118,7 +125,8 @@ pub(crate) async fn load(
     Ok(models)
 }
 
-/// Reads one model after another until they fill the room, and so never touches the rest.
+/// Reads one model after another until they come to `room` bytes. The query is recursive, so that it never touches the
+/// remaining models.
 async fn load_large(
     conn: &mut Conn<'_>,
     collection: &Collection,
@@ -146,13 +154,14 @@ async fn load_large(
             row.maybe_next_named("model")?.zip(row.maybe_next_named("position")?),
         ))
     };
-    // Sorted here, since the database would copy the models to do it.
+    // The rows are sorted in Rust, since the database would copy the models to sort them.
     let mut found = sql.all(conn, read).await?;
     found.sort_by_key(|(number, _)| *number);
     Ok(found.into_iter().map(|(_, model)| model).collect())
 }
 
-/// The caller has locked the generation's lane.
+/// Stores the changes, notes the changed keys for sinks, and adds to the key index. The caller must have locked the
+/// generation's lane.
 pub(crate) async fn write(conn: &mut Conn<'_>, writes: &ModelWrites) -> Result<()> {
     if !writes.put.is_empty() {
         let rows = Rows::default()
@@ -178,7 +187,8 @@ pub(crate) async fn write(conn: &mut Conn<'_>, writes: &ModelWrites) -> Result<(
     key_events::add(conn, writes.collection.track, &writes.positions).await
 }
 
-/// Models in key order from a key on: `limit` of them, or fewer if they fill a page, but not fewer than `least`.
+/// Returns up to `limit` models in key order, starting at the key `from`. The page also ends at [`PAGE_BYTES`], but not
+/// before it has `least` models.
 pub(crate) async fn page(
     conn: &mut Conn<'_>,
     collection: &Collection,
@@ -198,8 +208,8 @@ pub(crate) async fn page(
     Ok(stored.map(|(key, (json, position))| record!(StoredModel { key, json, position })).collect())
 }
 
-/// Exactly `limit` of the hot generation's models, if it has so many, in key order from a key on. It is one
-/// statement, so a swap cannot come between them.
+/// Returns `limit` of the hot generation's models, or as many as there are, in key order and starting at the key
+/// `from`. The read is one statement, so a swap cannot come in the middle of it.
 pub(crate) async fn hot(
     conn: &mut Conn<'_>,
     reducer: &str,

@@ -22,7 +22,7 @@ pub(super) struct Exchange {
     pub(super) version: u32,
 }
 
-/// A key's next model, or why it has none.
+/// The remote reducer's answer for one key: the next model, `None` for no model, or a failure.
 pub(super) type Reply = Result<Option<String>, Failure>;
 
 #[derive(Deserialize)]
@@ -32,7 +32,7 @@ struct FoldResponse<'a> {
 }
 
 impl Exchange {
-    /// Gives a reply for each item, in order.
+    /// Sends the items in one request, and returns a reply for each, in order.
     pub(super) async fn ask(&self, items: &[FoldInput<'_>]) -> Result<Vec<Reply>, Failure> {
         let id = Uuid::now_v7().to_string();
         let body = self.endpoint.ask(Request::json(id, self.request(items)), MAX_ANSWER_BYTES).await?;
@@ -43,7 +43,7 @@ impl Exchange {
         })?;
         let by_key = answer.items.iter().filter_map(|fields| {
             let key = fields.get("key")?;
-            // A language with loose types may hand "42" back as 42.
+            // A loosely typed language may return the key "42" as the number 42.
             Some((json::text(key), fields))
         });
         let by_key: HashMap<String, _> = by_key.collect();
@@ -67,10 +67,10 @@ fn reply(fields: Option<&Fields<'_>>, secrets: &Secrets) -> Reply {
         return Err(Failure::permanent(secrets.excerpt(&json::text(error))));
     }
     match fields.get("model") {
-        // To take a forgotten field for a deletion would lose the model.
+        // A missing field is not taken for a deletion, because an endpoint that forgot the field would lose the model.
         None => Err(invalid(r#"the answer's item has neither "model" nor "error"; null deletes"#.to_owned())),
         Some("null") => Ok(None),
-        // Only a check: it bounds the nesting, and refuses text that is not Unicode.
+        // The model is parsed only to check it. Parsing limits the nesting, and refuses text that is not Unicode.
         Some(model) => match serde_json::from_str::<serde_json::Value>(model) {
             Ok(_) => Ok(Some(model.to_owned())),
             Err(error) => Err(invalid(format!("the answer's model cannot be stored: {error}"))),

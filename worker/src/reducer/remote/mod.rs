@@ -27,7 +27,7 @@ pub struct RemoteReducer {
 }
 
 impl RemoteReducer {
-    /// A remote reducer with no events yet. Its models appear in a view of the same name.
+    /// Creates a remote reducer with no event types yet. Its models appear in a view of the same name.
     pub fn new(name: impl Into<String>, url: impl Into<String>) -> Self {
         Self {
             settings: ReducerSettings::new(name.into()),
@@ -36,7 +36,7 @@ impl RemoteReducer {
         }
     }
 
-    /// The event types to fold, or patterns such as `order.*`. `["*"]` is all of them.
+    /// Sets the event types to fold, or patterns such as `order.*`. `["*"]` is all of them.
     pub fn events(self, patterns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { filter: Filter::new(patterns), ..self }
     }
@@ -59,7 +59,7 @@ impl RemoteReducer {
         self
     }
 
-    /// How long one request may take. The default is 60 seconds.
+    /// Sets how long one request may take. The default is 60 seconds.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.settings.options.timeout = timeout;
         self

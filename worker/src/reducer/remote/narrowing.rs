@@ -1,4 +1,5 @@
-//! Finds the event at fault when a remote reducer fails a key or a whole request, so that it holds its key alone.
+//! Finds the event at fault when a remote reducer fails a key or a whole request, so that only that event fails and
+//! only its key is held.
 
 use ensue_model::FailureClass;
 use futures_util::future::BoxFuture;
@@ -20,7 +21,9 @@ impl Fold for RemoteFold {
         self.key.as_ref().map_or_else(|| Ok(key::of_stream(event)), |key| key(event))
     }
 
-    /// A key that fails is sent again with half as many events, until one event fails alone.
+    /// Folds in rounds. Each round sends the next events of every key that has neither finished nor failed. A key's
+    /// stride is how many of its events go in one round. It starts at all of them, and is halved after each failure,
+    /// until one event fails alone.
     fn fold<'a>(&'a self, items: &'a [FoldInput<'a>]) -> BoxFuture<'a, Result<Vec<Folded>>> {
         Box::pin(async move {
             let mut folded: Vec<_> = items.iter().map(FoldInput::untouched).collect();
@@ -53,19 +56,22 @@ impl Fold for RemoteFold {
     }
 
     fn probe(&self) -> Option<BoxFuture<'_, Result<()>>> {
-        Some(Box::pin(self.ask_nothing()))
+        Some(Box::pin(self.send_empty_request()))
     }
 }
 
 impl RemoteFold {
-    /// A request that fails as a whole is halved, as long as the reducer answers one with no items.
+    /// Returns a reply for each item, in order. A request that fails as a whole is halved until one item fails alone.
+    ///
+    /// After each such failure, a request with no items tests the endpoint. If that fails too, no item is at fault, and
+    /// the error is an outage.
     async fn ask_in_parts(&self, items: &[FoldInput<'_>]) -> Result<Vec<Reply>> {
         let (mut replies, mut parts) = (Vec::with_capacity(items.len()), vec![items]);
         while let Some(part) = parts.pop() {
             let mut answer = self.ask(part).await?;
             if answer.is_err() {
-                self.ask_nothing().await?;
-                // It may have been restarting, and no event is to be blamed for that.
+                self.send_empty_request().await?;
+                // The endpoint may have been restarting, so an item gets a second try before it is blamed.
                 if part.len() == 1 {
                     answer = self.ask(part).await?;
                 }
@@ -82,7 +88,7 @@ impl RemoteFold {
         Ok(replies)
     }
 
-    /// The outer error is an outage. The inner one may have been caused by what was sent.
+    /// Sends one request. The outer error is an outage, and the inner one may have been caused by the items.
     async fn ask(&self, items: &[FoldInput<'_>]) -> Result<Result<Vec<Reply>, Failure>> {
         let may_be_the_items = |failure: &Failure| {
             failure.class == FailureClass::Decode || matches!(failure.status(), Some(400 | 413 | 422 | 500))
@@ -93,7 +99,7 @@ impl RemoteFold {
         }
     }
 
-    async fn ask_nothing(&self) -> Result<()> {
+    async fn send_empty_request(&self) -> Result<()> {
         self.exchange.ask(&[]).await.map(drop).map_err(unavailable)
     }
 }

@@ -1,7 +1,7 @@
 //! The indexes and the validator that a user has put on the collection behind the view.
 //!
-//! Each copy is a new collection, so they are carried over. Otherwise a swap, or a restart of Ensue's own database,
-//! would drop them.
+//! Each copy is a new collection, so the indexes and the validator are carried over to it. Otherwise a swap, or a
+//! restart of Ensue's own database, would drop them.
 
 use futures_util::TryStreamExt;
 use mongodb::{
@@ -13,18 +13,19 @@ use mongodb::{
 use super::{NAMESPACE_NOT_FOUND, code};
 
 const NAMESPACE_EXISTS: i32 = 48;
-/// The collection has an index of that name, or on those fields, with other options.
+/// The error codes which say that the collection has an index of that name, or on those fields, with other options.
 const INDEX_CONFLICTS: [i32; 2] = [85, 86];
 const VALIDATION: [&str; 3] = ["validator", "validationLevel", "validationAction"];
 
-/// `None` if there is no collection or view of that name.
+/// Returns the options of a collection or a view, or `None` if there is none of that name.
 pub(super) async fn options(database: &Database, name: &str) -> Result<Option<Document>> {
     let command = doc! { "listCollections": 1, "filter": { "name": name } };
     let found = database.run_cursor_command(command).await?.try_next().await?;
     Ok(found.map(|found| found.get_document("options").cloned().unwrap_or_default()))
 }
 
-/// Gives a newer collection, which need not exist, what it lacks of the one that the view shows.
+/// Copies the indexes and the validator of the collection that the view shows to a newer collection, where that lacks
+/// them. The newer collection need not exist yet.
 pub(super) async fn carry_over(database: &Database, view: &str, collection: &str) -> Result<()> {
     let view = options(database, view).await?.unwrap_or_default();
     // A rollback returns to an older collection, which keeps the rules that were made for its models.
@@ -49,7 +50,7 @@ pub(super) async fn carry_over(database: &Database, view: &str, collection: &str
     Ok(())
 }
 
-/// An index that is there in another form is left as it is.
+/// Creates an index. If the collection already has it in another form, that index is left as it is.
 pub(super) async fn create_index(database: &Database, collection: &str, index: Document) -> Result<()> {
     allow(
         database.run_command(doc! { "createIndexes": collection, "indexes": [index] }).await,
@@ -57,12 +58,14 @@ pub(super) async fn create_index(database: &Database, collection: &str, index: D
     )
 }
 
-/// The model's fields that are in a unique index. Two documents that lack them would count as equal.
+/// Returns the fields that are in a unique index. A marker must fill them, since two documents that lack them would
+/// count as duplicates.
 pub(super) async fn unique_fields(database: &Database, collection: &str) -> Result<Vec<String>> {
     let indexes = indexes(database, collection).await?;
     let unique = indexes.iter().filter(|index| index.get_bool("unique").unwrap_or(false));
     let fields = unique.filter_map(|index| index.get_document("key").ok()).flatten();
-    // A string names a kind of index, such as a geo index, that takes only its own kind of value.
+    // A string names a special kind of index, such as a geo index. Its field is left out, since it takes only its own
+    // kind of value.
     Ok(fields.filter(|(_, kind)| !matches!(kind, Bson::String(_))).map(|(name, _)| name.clone()).collect())
 }
 

@@ -1,17 +1,17 @@
-//! A model as a native document, with its fields in order and its numbers unrounded.
+//! Converts a model to a native document, with its fields in order and its numbers unrounded.
 
 use mongodb::bson::{Binary, Bson, Decimal128, Document, doc, spec::BinarySubtype};
 use serde_json::value::RawValue;
 
 use crate::{json::Fields, sink::SinkChange};
 
-/// MongoDB allows 100 levels, and the command that carries a document takes some of them.
-const DEEPEST: usize = 90;
+/// The deepest nesting of a model. MongoDB allows 100 levels, and the command that carries a document takes some.
+const MAX_DEPTH: usize = 90;
 const OWN_FIELDS: [&str; 3] = ["_id", "_position", "_revision"];
 
 pub(super) fn of(change: &SinkChange, revision: i64) -> Result<Document, String> {
     let mut document = doc! { "_id": &change.key };
-    match change.model.as_deref().map(|model| value(model, DEEPEST)).transpose()? {
+    match change.model.as_deref().map(|model| value(model, MAX_DEPTH)).transpose()? {
         Some(Bson::Document(fields)) => match OWN_FIELDS.iter().find(|name| fields.contains_key(name)) {
             Some(name) => {
                 return Err(format!("the sink needs the field `{name}` itself; rename the model's"));
@@ -26,8 +26,8 @@ pub(super) fn of(change: &SinkChange, revision: i64) -> Result<Document, String>
     Ok(document)
 }
 
-/// A deleted model leaves a document with no position, which stops a late write from bringing it back. Each of the
-/// `unique` fields holds the key as binary data, which no model and no other marker has.
+/// Returns the marker that a deleted model leaves: a document with no position, which stops a late write from bringing
+/// the model back. Each of the `unique` fields holds the key as binary data, which no model and no other marker has.
 pub(super) fn marker(key: &str, revision: i64, unique: &[String]) -> Document {
     let mut marker = doc! { "_id": key, "_revision": revision };
     for path in unique.iter().filter(|path| !OWN_FIELDS.contains(&path.as_str())) {
@@ -68,7 +68,7 @@ fn value(json: &str, depth: usize) -> Result<Bson, String> {
     })
 }
 
-/// The plainest type that gives the same digits back.
+/// Converts a JSON number to the first of int, long, double and decimal that keeps all its digits.
 fn number(text: &str) -> Result<Bson, String> {
     if let Ok(whole) = text.parse::<i64>() {
         return Ok(i32::try_from(whole).map_or(whole.into(), Bson::from));

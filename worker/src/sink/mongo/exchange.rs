@@ -1,4 +1,5 @@
-//! Models that have exchanged unique values, so that each waits for another's old document to go.
+//! Writes models that have exchanged unique values, as when two customers swap email addresses. A unique index refuses
+//! each of their new documents for as long as another's old document is there.
 
 use std::collections::{HashMap, HashSet};
 
@@ -14,8 +15,11 @@ use super::{
 use crate::Failure;
 
 impl Writer {
-    /// Writes the refused documents that only keep each other out, and returns the rest. Their old documents are
-    /// deleted first, and are put back if any new one is refused after all.
+    /// Writes the refused documents that only keep each other out, and returns the remaining refusals.
+    ///
+    /// Each refused key waits for the key that holds the unique value it wants. No order of writes can resolve a cycle
+    /// of such keys, so their old documents are deleted first. If a new document is refused after all, the old ones are
+    /// put back. The exchange is then tried again without that key, and without the rest of its cycle.
     pub(super) async fn exchange(
         &self,
         mut refusals: Vec<WriteRefusal>,
@@ -29,7 +33,7 @@ impl Writer {
             holders.extend(holder.map(|holder| (key(&refusal.document).to_owned(), holder)));
         }
         loop {
-            keep_circles(&mut holders);
+            keep_cycles(&mut holders);
             let is_in = |refusal: &WriteRefusal| holders.contains_key(key(&refusal.document));
             let due =
                 refusals.iter().filter(|refusal| is_in(refusal)).map(|refusal| refusal.document.clone());
@@ -42,7 +46,7 @@ impl Writer {
         }
     }
 
-    /// The key of the document that has the unique value which this one wants.
+    /// Returns the key of the document that holds the unique value which the refused document wants.
     async fn holder(
         &self,
         WriteRefusal { document, error }: &WriteRefusal,
@@ -56,18 +60,18 @@ impl Writer {
         Ok(holder.map_err(failure)?.map(|holder| key(&holder).to_owned()))
     }
 
-    /// Writes all of them or none.
+    /// Writes all of the documents, or else puts the old ones back and returns the refusals.
     async fn try_exchange(&self, due: Vec<Document>) -> Result<Vec<WriteRefusal>, Failure> {
         let (keys, mut old) = (Vec::from_iter(due.iter().map(key)), Vec::new());
         for key in &keys {
             old.extend(self.documents().find_one(doc! { "_id": key }).await.map_err(failure)?);
         }
-        // A marker gets the revision before this batch's, so that its model can still replace it.
+        // The markers get the revision before this batch's, so that the batch's models can still replace them.
         let before = self.revision - 1;
         self.delete(keys, before).await?;
         let refusals = self.replace_in_any_order(due.clone()).await?;
         if !refusals.is_empty() {
-            // Each new document goes before any old one returns, since it has an old one's value.
+            // All the new documents are deleted before any old one is put back, since they hold the old ones' values.
             let own = doc! { "$in": [before, self.revision] };
             for document in &due {
                 let filter = doc! { "_id": key(document), "_revision": &own };
@@ -76,7 +80,8 @@ impl Writer {
             for document in old {
                 let update =
                     doc! { "q": { "_id": key(&document), "_revision": &own }, "u": document, "upsert": true };
-                // It is refused only if a later batch has been written meanwhile, or the user's rules have changed.
+                // The result is ignored. The old document is refused only if a later batch has been written meanwhile,
+                // or the user's rules have changed.
                 self.update(vec![update], false).await?;
             }
         }
@@ -88,8 +93,8 @@ impl Writer {
     }
 }
 
-/// Keeps the keys that both wait for one that is kept, and are waited for by one.
-fn keep_circles(holders: &mut HashMap<String, String>) {
+/// Keeps only the keys that are on a cycle. `holders` maps each key to the key that it waits for.
+fn keep_cycles(holders: &mut HashMap<String, String>) {
     loop {
         let waiting: HashSet<_> = holders.keys().cloned().collect();
         let awaited: HashSet<_> = holders.values().cloned().collect();

@@ -35,22 +35,22 @@ const NAMESPACE_NOT_FOUND: i32 = 26;
 /// # }
 /// ```
 pub struct MongoSink {
-    /// It may hold a password.
+    /// The URL is kept as a secret, since it may hold a password.
     url: SecretString,
     database: String,
     view: String,
-    /// Made on first use, since most commands write nothing.
+    /// The client is made on first use, since most commands write nothing.
     client: OnceCell<Client>,
     /// The copies that this process knows to have the user's indexes and validator.
     prepared: Mutex<HashSet<i64>>,
 }
 
 impl MongoSink {
-    /// A sink under this name, in the database that the URL ends with. It does not connect yet, nor look up the
-    /// servers of a `mongodb+srv://` URL.
+    /// Creates a sink that the application reads under the name `collection`, in the database that the URL ends with.
+    /// It does not connect yet, nor look up the servers of a `mongodb+srv://` URL.
     pub fn new(url: impl Into<String>, collection: impl Into<String>) -> Result<Self> {
         let (url, view) = (SecretString::from(url.into()), collection.into());
-        // The driver's message may quote the URL.
+        // The driver's error is dropped, since its message may quote the URL.
         let database =
             ConnectionString::parse(url.expose_secret()).ok().and_then(|parsed| parsed.default_database);
         let database = database.ok_or_else(|| {
@@ -67,7 +67,8 @@ impl MongoSink {
         Ok(Self { url, database, view, client: OnceCell::new(), prepared: Mutex::default() })
     }
 
-    /// A client that could not be made, as while DNS is down, is tried again by the next call.
+    /// Returns the database, and makes the client if there is none. If that fails, as it does while DNS is down, the
+    /// next call tries again.
     async fn database(&self) -> Result<Database, Failure> {
         let connect = async || {
             let mut options = ClientOptions::parse(self.url.expose_secret()).await?;
@@ -85,7 +86,8 @@ impl MongoSink {
         format!("{}{copy}", self.prefix())
     }
 
-    /// Before a copy's first write, so that each model which breaks the user's rules is refused by itself.
+    /// Gives a new copy the user's indexes and validator. This is done before the copy's first write, so that each
+    /// model which breaks the user's rules is refused by itself.
     async fn prepare(&self, database: &Database, copy: i64) -> mongodb::error::Result<()> {
         let (collection, is_prepared) = (self.collection(copy), self.prepared.lock().contains(&copy));
         if !is_prepared && constraints::options(database, &collection).await?.is_none() {
@@ -124,7 +126,8 @@ impl Sink for MongoSink {
 
     async fn switch(&self, switch: &SinkSwitch) -> Result<(), Failure> {
         let (database, shown) = (self.database().await?, self.collection(switch.copy));
-        // Again, for what the user has added since the copy's first write.
+        // The indexes and the validator are carried over again, since the user may have added some after the copy's
+        // first write.
         constraints::carry_over(&database, &self.view, &shown).await.map_err(|error| match &*error.kind {
             ErrorKind::Command(refusal) => format!(
                 "its readers stay on the old generation, since `{shown}` cannot get that one's indexes and validator \
@@ -163,7 +166,7 @@ fn code(error: &mongodb::error::Error) -> Option<i32> {
     if let ErrorKind::Command(error) = &*error.kind { Some(error.code) } else { None }
 }
 
-/// The driver's own messages run to paragraphs.
+/// Converts the driver's error to a failure with a short text. The driver's own messages run to paragraphs.
 fn failure(error: mongodb::error::Error) -> Failure {
     match &*error.kind {
         ErrorKind::ServerSelection { .. } => "no MongoDB server answers at its URL".into(),

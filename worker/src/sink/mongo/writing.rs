@@ -8,14 +8,14 @@ use mongodb::{
 use super::{constraints, document, failure};
 use crate::{Failure, names::excerpt, sink::SinkChange};
 
-/// A command may be 16 MiB.
+/// The most bytes of updates in one command. MongoDB allows 16 MiB for the whole command.
 const COMMAND_BYTES: usize = 15 * 1024 * 1024;
 const FAILED_VALIDATION: i32 = 121;
 const DUPLICATE_KEY: i32 = 11000;
-/// The errors of a single write that say nothing of its document. Those that do are too many to list, since each
-/// kind of index has its own.
+/// The codes of the write errors that do not mean that the document is at fault. Those that do are too many to list,
+/// since each kind of index has its own.
 #[rustfmt::skip]
-const SERVERS_TROUBLE: &[i32] = &[
+const SERVER_ERROR_CODES: &[i32] = &[
     // The server is at fault, or out of memory, disk or quota.
     1, 8, 146, 292, 8000, 12501, 14031,
     // The user may not write, or nobody may.
@@ -36,14 +36,14 @@ pub(super) struct Writer {
     pub(super) revision: i64,
 }
 
-/// A write that failed for what its document holds.
+/// A write that MongoDB refused because of what its document holds.
 pub(super) struct WriteRefusal {
     pub(super) document: Document,
     pub(super) error: Document,
 }
 
 impl Writer {
-    /// A permanent failure is about one of the changes. The others have been written.
+    /// Writes the changes. A permanent failure is about one of them, and does not keep the others from being written.
     pub(super) async fn write(&self, changes: &[SinkChange]) -> Result<(), Failure> {
         let (models, deletes): (Vec<_>, Vec<_>) = changes.iter().partition(|change| change.model.is_some());
         // Deletes come first, since they may free a value in a unique index.
@@ -61,7 +61,8 @@ impl Writer {
         unfit.or(refusals.first().map(WriteRefusal::failure)).map_or(Ok(()), Err)
     }
 
-    /// A unique value that was taken may have been freed by a later write, so such documents are tried again.
+    /// Writes the documents, and returns the refusals. A unique value that was taken may have been freed by a later
+    /// write of the same batch, so refused documents are tried again for as long as that makes progress.
     pub(super) async fn replace_in_any_order(
         &self,
         mut due: Vec<Document>,
@@ -76,7 +77,8 @@ impl Writer {
         }
     }
 
-    /// A marker is no model, so neither a unique index nor a validator may keep it out.
+    /// Replaces each key's document with a marker. A marker is not a model, so neither a unique index nor a validator
+    /// may keep it out.
     pub(super) async fn delete(&self, keys: Vec<&str>, revision: i64) -> Result<(), Failure> {
         if keys.is_empty() {
             return Ok(());
@@ -84,7 +86,7 @@ impl Writer {
         let unique = constraints::unique_fields(&self.database, &self.collection).await.map_err(failure)?;
         let markers = keys.into_iter().map(|key| document::marker(key, revision, &unique));
         let mut refusals = self.replace(markers.collect(), false).await?;
-        // Only then, since it needs a privilege of its own.
+        // Validation is bypassed only after it has refused a marker, since bypassing needs a privilege of its own.
         if refusals.iter().any(|refusal| refusal.code() == FAILED_VALIDATION) {
             refusals =
                 self.replace(refusals.into_iter().map(|refusal| refusal.document).collect(), true).await?;
@@ -92,7 +94,8 @@ impl Writer {
         refusals.first().map_or(Ok(()), |refusal| Err(refusal.failure()))
     }
 
-    /// Each document replaces one of a lower revision. A refusal does not stop the others.
+    /// Writes each document, unless the stored one has the same or a higher revision. Returns the refusals. One refusal
+    /// does not stop the other writes.
     async fn replace(
         &self,
         documents: Vec<Document>,
@@ -101,7 +104,9 @@ impl Writer {
         let (mut commands, mut bytes) = (Vec::<Vec<Document>>::new(), COMMAND_BYTES);
         let (mut fitting, mut refusals) = (Vec::new(), Vec::new());
         for document in documents {
-            // A guard in the filter would make a late write an insert, and so a duplicate key like the user's own.
+            // The revision is compared in the update, and not in the filter. A late write would not match such a
+            // filter, so the upsert would insert it. That gives a duplicate key error, like one from the user's own
+            // index.
             let is_newer = doc! { "$lt": ["$_revision", document.get("_revision")] };
             let newer = doc! { "$cond": [is_newer, { "$literal": &document }, "$$ROOT"] };
             let update = doc! { "q": { "_id": document.get("_id") }, "u": [{ "$replaceWith": newer }], "upsert": true };
@@ -140,7 +145,7 @@ impl Writer {
         Ok(refusals)
     }
 
-    /// Returns the errors of single writes.
+    /// Runs one `update` command, and returns the errors of its individual writes.
     pub(super) async fn update(
         &self,
         updates: Vec<Document>,
@@ -169,11 +174,12 @@ impl WriteRefusal {
     }
 
     fn failure(&self) -> Failure {
-        // A validator's message says only that it failed.
+        // A validator's message says only that validation failed, so the details are added.
         let details = self.error.get_document("errInfo").and_then(|info| info.get_document("details"));
         let details = details.map(|details| format!(": {details}")).unwrap_or_default();
         let message = self.error.get_str("errmsg").unwrap_or_default();
-        // A geo index quotes the whole document before it gives the reason.
+        // A geo index quotes the whole document before it gives the reason, so a long message keeps its start and its
+        // end.
         let reason = match message.floor_char_boundary(message.len().saturating_sub(500)) {
             start if start > 500 => format!("{}{}", excerpt(message, 500), &message[start..]),
             _ => message.to_owned(),
@@ -183,9 +189,9 @@ impl WriteRefusal {
 }
 
 fn is_about_document(error: &Document) -> bool {
-    // Two workers that insert one key at once can meet in the index of `_id`.
+    // Two workers that insert one key at once can collide in the index of `_id`, which is no fault of the document.
     let is_race = error.get_document("keyPattern").is_ok_and(|index| index.keys().eq(["_id"]));
-    error.get_i32("code").is_ok_and(|code| !SERVERS_TROUBLE.contains(&code)) && !is_race
+    error.get_i32("code").is_ok_and(|code| !SERVER_ERROR_CODES.contains(&code)) && !is_race
 }
 
 fn refused_write(error: &Document) -> Failure {

@@ -1,4 +1,4 @@
-//! Copies: each is one generation as one sink has it.
+//! The SQL for a sink's copies. A copy is one generation of a reducer, as one sink has it.
 
 use chrono::{DateTime, Utc};
 
@@ -12,17 +12,19 @@ use crate::{
 pub(crate) struct Copy {
     pub(crate) sink: i64,
     pub(crate) id: i64,
-    /// The generation's track.
+    /// The track of the generation that is copied.
     pub(crate) source: i64,
+    /// Whether this is the copy that the sink's readers are on record as seeing.
     pub(crate) shown: bool,
-    /// The last key that has been queued, until all that the generation had at the copy's start have been.
+    /// The last key that seeding has queued. Seeding queues the keys that the generation had when the copy was created,
+    /// and this is `None` once it has finished.
     pub(crate) seeded_to: Option<String>,
     pub(crate) oldest_unsent: Option<DateTime<Utc>>,
 }
 
 impl Copy {
     /// Whether the sink has had every change that was made up to this time, or has refused it.
-    pub(crate) fn is_level_at(&self, time: DateTime<Utc>) -> bool {
+    pub(crate) fn is_caught_up_at(&self, time: DateTime<Utc>) -> bool {
         self.seeded_to.is_none() && self.oldest_unsent.is_none_or(|oldest| oldest > time)
     }
 
@@ -53,7 +55,7 @@ pub(crate) async fn of(conn: &mut Conn<'_>, sink: i64) -> Result<Vec<Copy>> {
 }
 
 pub(crate) async fn create(conn: &mut Conn<'_>, sink: i64, source: i64) -> Result<()> {
-    // So that each fold either is committed before the seeding reads, or sees the copy.
+    // The generation's lane is locked, so that each fold either commits before the seeding reads, or sees the copy.
     lanes::lock_only(conn, source).await?;
     let id = next_revision(conn, sink).await?;
     let sql = Sql::new(
@@ -62,7 +64,7 @@ pub(crate) async fn create(conn: &mut Conn<'_>, sink: i64, source: i64) -> Resul
     sql.bind("sink", sink).bind("id", id).bind("source", source).execute(conn).await.map(drop)
 }
 
-/// A number above all that the sink has had. It follows the clock, so that it also passes those from before
+/// Returns a revision above all that the sink has had. It follows the clock, so that it is also above those from before
 /// Ensue's database was restored or started afresh.
 pub(crate) async fn next_revision(conn: &mut Conn<'_>, sink: i64) -> Result<i64> {
     let sql = Sql::new(
@@ -78,7 +80,7 @@ pub(crate) async fn mark_shown(conn: &mut Conn<'_>, copy: &Copy) -> Result<()> {
 }
 
 pub(crate) async fn delete(conn: &mut Conn<'_>, copy: &Copy) -> Result<()> {
-    // So that no fold adds to its rows afterwards.
+    // The generation's lane is locked, so that no fold adds unsent keys for the copy after they have been deleted.
     lanes::lock(conn, copy.source).await?;
     copy.bind_in(Sql::new("DELETE FROM ensue._copies WHERE sink = {sink} AND id = {copy}"))
         .execute(conn)
@@ -89,7 +91,7 @@ pub(crate) async fn delete(conn: &mut Conn<'_>, copy: &Copy) -> Result<()> {
     Ok(())
 }
 
-/// Parts a sink's copies from their generations, so that it makes new ones, and gets every model again.
+/// Detaches a sink's copies from their generations, so that the sink makes new copies and gets every model again.
 pub(crate) async fn start_again(conn: &mut Conn<'_>, sink: i64) -> Result<()> {
     lanes::evict(conn, sink).await?;
     let lane = lanes::lock_only(conn, sink).await?;

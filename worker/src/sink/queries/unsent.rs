@@ -1,4 +1,4 @@
-//! The keys that each copy is behind on. A fold adds them with its models, and the sink's worker takes them.
+//! The keys that each copy is behind on. A fold adds them as it commits its models, and the sink's worker removes them.
 
 use chrono::{DateTime, Utc};
 
@@ -10,19 +10,21 @@ use crate::{
     reducer::queries::models::{self, Collection},
 };
 
-const SEEDS: u32 = 5000;
-const BATCH: u32 = 1000;
+const KEYS_PER_SEEDING: u32 = 5000;
+const BATCH_KEYS: u32 = 1000;
 const BATCH_BYTES: usize = 4 * 1024 * 1024;
 
-/// A key with the model that it has now.
+/// A key that a copy is behind on, with the model that it has now.
 pub(crate) struct Unsent {
     pub(crate) key: Key,
     pub(crate) model: Option<String>,
     pub(crate) position: Option<i64>,
+    /// The row's count of changes when it was read. It tells whether the model changed again while it was being sent.
     touches: i64,
 }
 
-/// Queues the next of the keys that the generation has, or that the sink still has from another.
+/// Queues the next page of keys for a new copy. They are the keys that the generation has, and those that the sink
+/// still has from another generation, which may need deleting.
 pub(crate) async fn seed(conn: &mut Conn<'_>, copy: &Copy, collection: &Collection) -> Result<()> {
     let next = collection.sql(
         "SELECT key FROM (
@@ -31,7 +33,7 @@ pub(crate) async fn seed(conn: &mut Conn<'_>, copy: &Copy, collection: &Collecti
             SELECT key FROM ensue._row_hashes WHERE track = {sink} AND key > {after} ORDER BY key LIMIT {seeds}
         ) sent ORDER BY key LIMIT {seeds}",
     );
-    let next = copy.bind_in(next).bind("after", copy.seeded_to.as_deref()).bind("seeds", SEEDS);
+    let next = copy.bind_in(next).bind("after", copy.seeded_to.as_deref()).bind("seeds", KEYS_PER_SEEDING);
     let keys: Vec<String> = next.all(conn, Row::get).await?;
 
     let add = Sql::new(
@@ -41,19 +43,20 @@ pub(crate) async fn seed(conn: &mut Conn<'_>, copy: &Copy, collection: &Collecti
     let names = Rows::default().texts("name", keys.iter().map(String::as_str));
     copy.bind_in(add).rows("keys", names).execute(conn).await?;
 
-    let last = keys.last().filter(|_| keys.len() == SEEDS as usize).map(String::as_str);
+    let last = keys.last().filter(|_| keys.len() == KEYS_PER_SEEDING as usize).map(String::as_str);
     let advance = Sql::new("UPDATE ensue._copies SET seeded_to = {last} WHERE sink = {sink} AND id = {copy}");
     copy.bind_in(advance).bind("last", last).execute(conn).await.map(drop)
 }
 
-/// The keys are read before their models, so a change in between leaves its key to be sent again.
+/// Returns a batch of the keys that have waited longest, with their models. The keys are read before the models, so a
+/// change in between leaves its key to be sent again.
 pub(crate) async fn oldest(conn: &mut Conn<'_>, copy: &Copy, collection: &Collection) -> Result<Vec<Unsent>> {
     let sql = Sql::new(
         "SELECT key, touches FROM ensue._unsent WHERE sink = {sink} AND copy = {copy} AND refusal IS NULL
         ORDER BY since LIMIT {batch}",
     );
     let waiting: Vec<(Key, i64)> =
-        copy.bind_in(sql).bind("batch", BATCH).all(conn, |row| Ok((row.get()?, row.get()?))).await?;
+        copy.bind_in(sql).bind("batch", BATCH_KEYS).all(conn, |row| Ok((row.get()?, row.get()?))).await?;
     let keys: Vec<_> = waiting.iter().map(|(key, _)| &**key).collect();
     let models = models::load(conn, collection, &keys, BATCH_BYTES).await?;
     let unsent = |((key, touches), model): (_, Option<models::Model>)| {
@@ -63,8 +66,10 @@ pub(crate) async fn oldest(conn: &mut Conn<'_>, copy: &Copy, collection: &Collec
     Ok(waiting.into_iter().zip(models).map(unsent).collect())
 }
 
-/// Removes the keys that were sent, and marks those that were refused. A key that has changed again since it
-/// was read goes to the back of the line. One that a fold has locked is changing again now, and is left.
+/// Removes the keys that were sent, and marks those that were refused. Each key comes with its refusal, if any.
+///
+/// A key that has changed again since it was read goes to the back of the line. A key whose row a fold has locked is
+/// changing again now, and is left as it is.
 pub(crate) async fn settle(conn: &mut Conn<'_>, copy: &Copy, keys: &[(&Unsent, Option<&str>)]) -> Result<()> {
     let given = Rows::default().texts("name", keys.iter().map(|(unsent, _)| &*unsent.key));
     let lock = Sql::new(
@@ -88,7 +93,7 @@ pub(crate) async fn settle(conn: &mut Conn<'_>, copy: &Copy, keys: &[(&Unsent, O
     if kept.is_empty() {
         return Ok(());
     }
-    // Each row is there and locked, so this only updates.
+    // Each row exists and is locked, so this upsert only ever updates.
     let update = Sql::new(
         "INSERT INTO ensue._unsent (sink, copy, key, since, refusal)
         SELECT {sink}, {copy}, name, {real_now}, why FROM {kept} k WHERE TRUE
@@ -100,7 +105,7 @@ pub(crate) async fn settle(conn: &mut Conn<'_>, copy: &Copy, keys: &[(&Unsent, O
     copy.bind_in(update).rows("kept", kept).execute(conn).await.map(drop)
 }
 
-/// How many keys wait, how many were refused, and one of the refusals.
+/// Returns how many keys wait, how many were refused, and the text of one of the refusals.
 pub(crate) async fn count(conn: &mut Conn<'_>, copy: &Copy) -> Result<(u64, u64, Option<String>)> {
     let sql = Sql::new(
         "SELECT count(*) - count(refusal), count(refusal), min(refusal) FROM ensue._unsent
@@ -109,7 +114,7 @@ pub(crate) async fn count(conn: &mut Conn<'_>, copy: &Copy) -> Result<(u64, u64,
     copy.bind_in(sql).one(conn, |row| Ok((row.get()?, row.get()?, row.maybe()?))).await
 }
 
-/// How many models have waited since a time or longer, and how many the sink has refused at any time.
+/// Returns how many models have waited since `time` or longer, and how many the sink has refused at any time.
 pub(crate) async fn count_since(conn: &mut Conn<'_>, sink: i64, time: DateTime<Utc>) -> Result<(u64, u64)> {
     Sql::new("SELECT count(*) FILTER (WHERE refusal IS NULL AND since <= {time}), count(refusal) FROM ensue._unsent
         WHERE sink = {sink}")
@@ -125,7 +130,7 @@ pub(crate) async fn retry(conn: &mut Conn<'_>, sink: i64) -> Result<u64> {
     sql.bind("sink", sink).execute(conn).await
 }
 
-/// Gives up a sink's refused keys, until they change. Returns how many there were.
+/// Gives up on a sink's refused keys, until they next change. Returns how many there were.
 pub(crate) async fn discard(conn: &mut Conn<'_>, sink: i64) -> Result<u64> {
     let sql = Sql::new("DELETE FROM ensue._unsent WHERE sink = {sink} AND refusal IS NOT NULL");
     sql.bind("sink", sink).execute(conn).await
