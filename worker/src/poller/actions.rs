@@ -1,4 +1,4 @@
-//! An operator's orders to pollers. They are stored, and the poller's worker carries them out.
+//! An operator's actions on pollers. Each is stored as a request, which the poller's worker carries out.
 
 use chrono::{DateTime, Utc};
 use ensue_model::{AuditAction, Kind};
@@ -14,7 +14,7 @@ use crate::{
 };
 
 impl Operator {
-    /// Has a poller poll at once, over its whole overlap.
+    /// Asks a poller to poll at once, over its whole overlap.
     pub async fn poll_now(&self, poller: &str) -> Result<()> {
         self.ask(
             poller,
@@ -25,7 +25,7 @@ impl Operator {
         .await
     }
 
-    /// Has a poller compare its whole table with what it has published.
+    /// Asks a poller to compare its whole table with what it has published.
     pub async fn sweep(&self, poller: &str) -> Result<()> {
         self.ask(
             poller,
@@ -36,7 +36,7 @@ impl Operator {
         .await
     }
 
-    /// Has a poller publish its rows again as they are now, changed or not: those stamped since a time, or all.
+    /// Asks a poller to publish its rows again as they are now, changed or not: those stamped since a time, or all.
     pub async fn resend_rows(&self, poller: &str, since: Option<DateTime<Utc>>) -> Result<()> {
         let which = since.map_or("all its rows".to_owned(), |since| format!("its rows since {since}"));
         self.ask(
@@ -48,8 +48,8 @@ impl Operator {
         .await
     }
 
-    /// Has a poller publish the deletes that it has withheld since an edit of its `filter`, `table`, `source` or
-    /// soft-delete column. Returns how many it has counted.
+    /// Asks a poller to publish the deletes that it has withheld since an edit of its `filter`, `table`, `source` or
+    /// soft-delete column. Returns how many such deletes the poller has counted.
     pub async fn confirm_deletes(&self, poller: &str) -> Result<u64> {
         let mut action = self.begin().await?;
         let conn = &mut action.conn;
@@ -85,7 +85,7 @@ impl Operator {
                 "`{poller}` reads an outbox, which keeps no row that it has published"
             )));
         }
-        // Two orders that wait together become one, which covers both.
+        // If an earlier request to resend is still waiting, the two become one request that covers both.
         let track = registered.live_track;
         let Requests { orders: asked, resend_since: earlier, .. } = queries::requests(conn, track).await?;
         if queries::all(conn)

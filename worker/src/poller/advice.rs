@@ -1,4 +1,4 @@
-//! Tries a poller's source, and says what would make it work better.
+//! Tries a poller's source for the `check` command, and says what would make the poller work better.
 
 use super::{
     CompiledPoller, Deletes,
@@ -13,7 +13,7 @@ use super::{
 use crate::{Result, db::Store};
 
 impl CompiledPoller {
-    /// Changes nothing.
+    /// Tries to read the table, and returns advice on any index, trigger or grant that is missing. It changes nothing.
     pub(crate) async fn advice(&self, store: &Store) -> Result<Vec<String>> {
         let settings = &self.settings;
         let source = &mut Source::open(&self.address, store, &settings.table).await?;
@@ -29,22 +29,24 @@ impl CompiledPoller {
         advice.extend(rights.repair.as_ref().map(|sql| {
             format!("its trigger lets other roles run code with the rights of the trigger's owner. Fix it with:\n{sql}")
         }));
-        if let Some((record, _)) = &shape.deleted {
-            record.by_key(source, &[], None, 1).await?;
+        if let Some((record, _)) = &shape.trigger_table {
+            record.page_by_key(source, &[], None, 1).await?;
         } else if settings.deletes == Some(Deletes::Trigger) {
-            let grant = source.grant(&shape.table.record_name()).await;
+            let grant = source.grant(&shape.table.trigger_table_name()).await;
             let sql =
                 Vec::from_iter([shape.table.trigger_statements(&rights)].into_iter().chain(grant)).join("\n");
             advice.push(format!(
                 "its trigger is missing, or it may not see the trigger's table. Add them with:\n{sql}"
             ));
         }
-        advice.extend(source.open_transactions(&[]).await?.err().map(blind));
+        advice.extend(source.open_transactions(&[]).await?.err().map(hidden_transactions_warning));
         advice.extend(self.missing_stamp_trigger(&shape, source, &rights).await?);
         Ok(advice)
     }
 
-    /// A view can have no such trigger. A key, or a time of creation, is not meant to move.
+    /// Advises a trigger that sets the timestamp at each update, unless the database sets it already. There is no
+    /// advice for a view, which can have no such trigger, or for a column that is not meant to change, such as a part
+    /// of the key or a time of creation.
     async fn missing_stamp_trigger(
         &self,
         shape: &Shape,
@@ -92,7 +94,7 @@ impl CompiledPoller {
             ));
         }
         let table = outbox::table(source, name, &self.settings.key).await?;
-        table.by_key(source, &[], None, 1).await?;
+        table.page_by_key(source, &[], None, 1).await?;
         table.try_delete(source).await
     }
 }
@@ -110,12 +112,13 @@ fn missing_indexes(shape: &Shape) -> Vec<String> {
     advice.collect()
 }
 
-/// It tries the first row, and reads the whole table for a shared key unless an index rules that out.
+/// Looks for a row that cannot be published, and returns the cause. It tries the first row, and reads the whole table
+/// for a shared key unless an index rules that out.
 async fn unfit_row(shape: &Shape, source: &mut Source<'_>) -> Result<Option<String>> {
     let mut changes = Changes::default();
-    changes.note_faults(&shape.table.by_key(source, &[], None, 1).await?.faults);
+    changes.note_faults(&shape.table.page_by_key(source, &[], None, 1).await?.faults);
     if !shape.table.has_unique_key() {
-        let places = shape.table.repeated(source).await?;
+        let places = shape.table.repeated_keys(source).await?;
         let counts =
             shape.count_rows(source, &Vec::from_iter(places.iter().map(Vec::as_slice)), &mut changes).await?;
         let shared = counts.values().filter(|count| count.present > 1).map(|count| &count.key);
@@ -131,7 +134,7 @@ fn left_out(shape: &Shape) -> Option<String> {
     })
 }
 
-pub(super) fn blind(grant: &str) -> String {
+pub(super) fn hidden_transactions_warning(grant: &str) -> String {
     format!(
         "it cannot see other users' open transactions, so a row that commits later than the overlap waits for a sweep; {grant}"
     )

@@ -1,7 +1,7 @@
-//! The first sweep of a poller that starts from now. It stores hashes and publishes nothing.
+//! The baseline, which is the first sweep of a poller that starts from now. It stores hashes and publishes nothing.
 //!
-//! It reads a snapshot. In the live table, nothing would tell whether a row that was written a moment ago has changed
-//! a watched column, or whether it committed before the start or after.
+//! The baseline reads a snapshot. In the live table, nothing would tell whether a row that was written a moment ago has
+//! changed a watched column, or whether it committed before the poller's start or after.
 
 use super::{
     bookmark::{Purpose, Sweep},
@@ -16,7 +16,7 @@ impl Reader<'_> {
         matches!(self.bookmark.sweep, Some(Sweep { purpose: Purpose::Baseline(_), .. }))
     }
 
-    /// With what the rows are to be compared for.
+    /// Reads the baseline's next page, and returns it with the purpose to compare its rows for.
     pub(super) async fn baseline_page(
         &mut self,
         shape: &Shape,
@@ -24,16 +24,18 @@ impl Reader<'_> {
     ) -> Result<(RowPage, Purpose)> {
         let (table, limit) = (&shape.table, self.poller.settings.batch);
         if after.is_none() {
-            // A plain read says more of what is wrong than a copy that fails.
-            table.by_key(&mut self.source, &[], None, 1).await?;
+            // One row is read first, because a plain read that fails gives a clearer error than a copy that fails.
+            table.page_by_key(&mut self.source, &[], None, 1).await?;
             self.snapshot = Snapshot::take(&mut self.source, &self.context.engine.store, table).await?;
         }
         if let Some(snapshot) = &mut self.snapshot {
             return Ok((snapshot.page(table, after, limit).await?, Purpose::Baseline(None)));
         }
-        // There was no snapshot, or it went with its connection. No poll has run since the one at the start.
+        // No snapshot could be taken, or it was lost with its connection, so stamps must tell which rows are old. No
+        // poll has run since the first, so the bookmark still has the cursor and the open transactions from the
+        // poller's start. A row that is stamped since the earliest of those may be a change, and is left to a poll.
         let open = self.bookmark.unfinished.iter().filter_map(|one| Some(one.since? - self.overlap()));
         let doubtful_since = open.chain(self.bookmark.settled).min();
-        Ok((table.by_key(&mut self.source, &[], after, limit).await?, Purpose::Baseline(doubtful_since)))
+        Ok((table.page_by_key(&mut self.source, &[], after, limit).await?, Purpose::Baseline(doubtful_since)))
     }
 }

@@ -1,5 +1,7 @@
-//! Where a poller is. It is committed with each page's events. A page that had none need not be, since reading
-//! it again finds the same hashes.
+//! A poller's progress, which is stored as JSON. The names of the fields and variants here are part of that format.
+//!
+//! The bookmark is committed with each page's events. After a page with no changes it need not be, because reading that
+//! page again would find the same hashes.
 
 use chrono::{DateTime, Utc};
 use ensue_model::OddRows;
@@ -15,37 +17,41 @@ use super::{
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Bookmark {
-    /// By the source's clock: no row that is stamped before this can still be unread. Set by the first poll.
+    /// The poller's cursor, on the source's clock. No row that is stamped before this time can still be unread. It is
+    /// `None` until the first poll.
     pub(crate) settled: Option<DateTime<Utc>>,
-    /// When the next look-back is due, or for an outbox when it was last found to be emptied.
+    /// When the next look-back is due. For an outbox, it is when the poller last reached the end of the table.
     pub(crate) due: Option<DateTime<Utc>>,
     /// Whether an outbox has more rows than the last batch took.
     pub(super) is_overfull: bool,
     /// When the last poll began.
     pub(super) polled: Option<DateTime<Utc>>,
-    /// The transactions that were unfinished at the last look, and when that was.
+    /// The source's transactions that were unfinished when they were last listed.
     #[serde(alias = "open")]
     pub(super) unfinished: Vec<Unfinished>,
+    /// When the source's transactions were last listed.
     pub(super) listed_at: Option<DateTime<Utc>>,
-    /// Set by the first poll.
+    /// How far the check for rows that arrive late has come. It is `None` until the first poll.
     pub(super) arrivals: Option<Arrivals>,
-    /// The columns that the places and the stored hashes go by: the timestamps, and the key.
+    /// The name and type of each timestamp column. If they change, `look_back` and `arrivals` are no longer valid.
     pub(super) stamps: Vec<String>,
+    /// The names of the key's columns, which the stored hashes go by.
     pub(super) key: Vec<String>,
+    /// The name and type of each of the key's columns. If they change, the places in this bookmark are no longer valid.
     pub(super) key_types: Vec<String>,
     pub(crate) edits: Edits,
-    /// Set when something has happened that only a sweep can follow up.
+    /// Whether something has happened that only a sweep can follow up, such as an edit of the filter.
     pub(super) owes_sweep: bool,
     pub(super) look_back: Option<LookBack>,
     pub(crate) sweep: Option<Sweep>,
     /// When the last sweep ended, by Ensue's clock.
     pub(crate) swept_at: Option<DateTime<Utc>>,
-    /// The operators' orders that have been taken up.
+    /// How many of the operators' requests have been taken up.
     pub(crate) obeyed: RequestCounts,
     pub(crate) odd: OddRows,
-    /// Why the latest unfit row is that.
+    /// Why the latest unfit row cannot be published.
     pub(crate) unfit: Option<String>,
-    /// What is said of a stored key that the source refused in the last sweep.
+    /// The warning about a stored key that the source refused in the last sweep.
     pub(crate) refused_key: Option<String>,
     pub(crate) warnings: Vec<String>,
     /// The columns that are not sent, since their names mark secrets.
@@ -53,12 +59,12 @@ pub(crate) struct Bookmark {
 }
 
 impl Bookmark {
-    /// Whether it is part of the way through the changes that it has found.
+    /// Returns whether the poller is only part of the way through the changes that it has found.
     pub(crate) fn has_backlog(&self) -> bool {
         self.look_back.is_some() || self.is_overfull
     }
 
-    /// Whether an operator could not tell the two apart but by their times.
+    /// Returns whether the two bookmarks would look the same to an operator, apart from their times.
     pub(super) fn shows_the_same_as(&self, other: &Self) -> bool {
         let flags =
             |one: &Self| (one.settled.is_some(), one.sweep.is_some(), one.swept_at, one.obeyed, one.odd);
@@ -69,7 +75,7 @@ impl Bookmark {
     }
 }
 
-/// Each counts the times that it has been asked for.
+/// How many times operators have asked for each action.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct RequestCounts {
@@ -78,57 +84,67 @@ pub(crate) struct RequestCounts {
     pub(crate) resends: i64,
 }
 
+/// A look-back that is under way.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct LookBack {
     pub(super) began: DateTime<Utc>,
-    /// What is left to read, the next last.
+    /// The scans that are left to read, with the next one last.
     pub(super) scans: Vec<Scan>,
     pub(super) progress: Progress,
     pub(super) rows: u64,
     pub(super) odd: OddRows,
-    /// If it covers the rows that arrived late, the timestamp that they have then been read up to.
+    /// If this look-back covers the rows that arrived late, the stamp up to which they will have been read when it
+    /// ends.
     pub(super) arrived: Option<Latest>,
 }
 
+/// One part of what a poll reads.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) enum Scan {
-    /// By the timestamp column, or by its fallback, which is the second.
+    /// The rows in a range of a timestamp column. The index is 0 for the main column, and 1 for its fallback.
     Stamped(usize, Range),
+    /// The rows whose timestamp columns are all NULL.
     Unstamped,
-    /// After the greatest key, where stamps are whole days and so do not tell which rows are new.
+    /// The rows after the greatest key. Quick polls read these where stamps are whole days, which do not tell which
+    /// rows are new.
     Appended,
-    /// The triggers' table.
+    /// The keys in a range of the trigger table.
     Noted(Range),
 }
 
+/// A sweep that is under way.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Sweep {
     pub(super) purpose: Purpose,
     pub(super) stage: Stage,
-    /// The number of the latest edit when it began.
+    /// The number of the latest edit of the settings when the sweep began.
     pub(super) edit: i64,
     pub(super) odd: OddRows,
     pub(super) withheld: u64,
     pub(super) refused_key: Option<String>,
 }
 
+/// What a reading does with its rows.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub(super) enum Purpose {
+    /// The reading publishes the rows that have changed.
     #[default]
     Compare,
-    /// Stores hashes, and publishes nothing. Rows that may have been written since this time are left to a poll.
+    /// The reading stores hashes, and publishes nothing. If a time is given, rows that may have been written since then
+    /// get no hash, so that a poll publishes them.
     Baseline(Option<DateTime<Utc>>),
-    /// Also publishes unchanged rows: those stamped since this time, or all.
+    /// The reading also publishes unchanged rows: those stamped since the given time, or else all of them.
     Resend(Option<DateTime<Utc>>),
 }
 
+/// How far a sweep has come.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) enum Stage {
-    /// Through the table, after this key.
+    /// The sweep is reading the table, and goes on after this place.
     Rows(Option<Vec<String>>),
-    /// Through the stored hashes, after this one, for rows that are gone.
+    /// The sweep is going through the stored hashes to find rows that are gone, and goes on after this key.
     Hashes(Option<String>),
 }
 

@@ -1,4 +1,4 @@
-//! What a page of rows leads to: events, the records to keep, and notes for the status.
+//! What a page of rows leads to: the events to publish, the records to store, and notes for the status.
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -35,7 +35,7 @@ pub struct RowChange {
 }
 
 impl RowChange {
-    /// The columns as a Rust value.
+    /// Decodes the columns into a Rust value.
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T> {
         serde_json::from_str(&self.json).map_err(|error| {
             Error::Decode(format!("it does not fit {}: {error}", std::any::type_name::<T>()))
@@ -43,18 +43,18 @@ impl RowChange {
     }
 }
 
-/// What is kept of a row that has been published.
-pub(super) struct Known {
+/// What a poller stores about a row that it has published, or has hashed in its baseline.
+pub(super) struct KnownRow {
     pub(super) hash: i64,
-    /// What the source finds it by.
+    /// The place that the source finds the row by.
     pub(super) place: Vec<String>,
-    /// The data of its delete.
+    /// The data for the row's delete event.
     key_data: String,
-    /// Its stream, unless that is the usual one.
+    /// The row's stream, if a template chose it.
     stream: Option<String>,
 }
 
-impl Known {
+impl KnownRow {
     pub(super) fn read(RowRecord { hash, remains }: RowRecord) -> Result<Self> {
         let (place, key_data, stream) = serde_json::from_str(&remains)
             .map_err(|error| Error::Decode(format!("the record of a row cannot be read: {error}")))?;
@@ -67,20 +67,22 @@ impl Known {
     }
 }
 
-/// What one page leads to. It is committed whole.
+/// Everything that one page of rows leads to. It is committed in one transaction.
 #[derive(Default)]
 pub(super) struct Changes {
     pub(super) drafts: Vec<Draft>,
-    /// Each with whether it replaces one.
+    /// The records to store, by key. Each comes with whether it replaces a stored record.
     pub(super) put: BTreeMap<String, (RowRecord, bool)>,
+    /// The keys whose records are to be deleted.
     pub(super) removed: HashSet<String>,
     pub(super) odd: OddRows,
-    /// Why the last of the unfit rows is that.
+    /// Why the page's last unfit row cannot be published.
     pub(super) unfit: Option<String>,
-    /// What is said of the last stored key that the source refused.
+    /// The warning about the last stored key that the source refused.
     pub(super) refused_key: Option<String>,
     /// How many deletes wait for a confirmation.
     pub(super) withheld: u64,
+    /// The latest stamp among the page's rows.
     pub(super) latest: Option<Latest>,
 }
 
@@ -95,16 +97,16 @@ impl Changes {
     }
 
     pub(super) fn note_faults(&mut self, faults: &[RowFault]) {
-        for RowFault { place, words, is_key_refused } in faults {
+        for RowFault { place, message, is_key_refused } in faults {
             let key = place.join(", ");
             if *is_key_refused {
                 let note = format!(
                     "its source no longer accepts the key `{}`, so that row counts as deleted",
                     shown(&key)
                 );
-                self.refused_key = Some(excerpt(&format!("{note} ({words})"), 1000));
+                self.refused_key = Some(excerpt(&format!("{note} ({message})"), 1000));
             } else {
-                self.note_unfit(&key, format_args!("its source fails on it ({words})"));
+                self.note_unfit(&key, format_args!("its source fails on it ({message})"));
             }
         }
     }
@@ -118,14 +120,14 @@ pub(super) struct RowEvents<'a> {
 }
 
 impl RowEvents<'_> {
-    /// Adds a row's events, unless it `is_silent`, and returns what is to be kept of it.
+    /// Adds a changed row's events to `changes`, unless `is_silent` is set. Returns what is to be stored about the row.
     pub(super) fn change(
         &self,
         row: &SourceRow,
         (key, hash): (&str, i64),
         is_silent: bool,
         changes: &mut Changes,
-    ) -> Result<Known, Failure> {
+    ) -> Result<KnownRow, Failure> {
         row.check_readable()?;
         self.engine.store.encoding().check("its key", key)?;
         check_text("its stream", &self.usual_stream(key))?;
@@ -139,7 +141,7 @@ impl RowEvents<'_> {
         if !is_silent {
             changes.drafts.extend(self.drafts(&change, stream.as_deref())?);
         }
-        Ok(Known {
+        Ok(KnownRow {
             hash,
             place: self.shape.key_place(row).to_vec(),
             key_data: self.shape.key_data(row),
@@ -147,8 +149,9 @@ impl RowEvents<'_> {
         })
     }
 
-    /// `needs_confirmation` says that an edit of the settings may be all that has removed the row.
-    pub(super) fn delete(&self, key: &str, known: Known, needs_confirmation: bool, changes: &mut Changes) {
+    /// Adds the delete of a row to `changes`. With `needs_confirmation`, which says that an edit of the settings may be
+    /// the only reason why the row is missing, the delete is only counted as withheld.
+    pub(super) fn delete(&self, key: &str, known: KnownRow, needs_confirmation: bool, changes: &mut Changes) {
         if self.poller.settings.deletes == Some(Deletes::None) {
             changes.removed.insert(key.to_owned());
         } else if needs_confirmation {

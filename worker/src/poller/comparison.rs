@@ -1,4 +1,4 @@
-//! Compares rows with what was last published of them.
+//! Compares rows with the records of what was last published about them.
 
 use std::collections::HashSet;
 
@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 
 use super::{
     bookmark::Purpose,
-    changes::{Changes, Known, RowEvents},
+    changes::{Changes, KnownRow, RowEvents},
     edits::Edits,
     reader::Reader,
     shape::Shape,
@@ -19,8 +19,9 @@ use crate::{
     runtime::hashes::{self, RowRecord},
 };
 
-/// After so many, the commit of the page before gets to send its next statement.
-const ROWS_TO_A_TURN: usize = 50;
+/// A comparison yields after this many rows, so that the commit of the page before, which shares its task, can send its
+/// next statement.
+const ROWS_PER_YIELD: usize = 50;
 
 pub(super) struct Comparison<'r, 'a> {
     source: &'r mut Source<'a>,
@@ -47,7 +48,7 @@ impl<'a> Reader<'a> {
 }
 
 impl Comparison<'_, '_> {
-    /// Of rows that have just been read. `now` is by the source's clock.
+    /// Compares a page of rows that have just been read. `now` is the time on the source's clock.
     pub(super) async fn rows(
         mut self,
         page: RowPage,
@@ -56,14 +57,14 @@ impl Comparison<'_, '_> {
     ) -> Result<Changes> {
         let shape = self.shape;
         self.changes.note_faults(&page.faults);
-        let rows = shape.sort_out_twins(self.source, page.rows, &mut self.changes).await?;
+        let rows = shape.one_row_per_place(self.source, page.rows, &mut self.changes).await?;
         let keys: Vec<_> = rows.iter().map(|row| shape.key(row)).collect();
         let known = self.known(&keys).await?;
         let holders = self.other_holders(&rows, &known).await?;
 
         let mut departed = Vec::new();
         for (index, ((row, key), known)) in rows.iter().zip(&keys).zip(known).enumerate() {
-            if index % ROWS_TO_A_TURN == ROWS_TO_A_TURN - 1 {
+            if index % ROWS_PER_YIELD == ROWS_PER_YIELD - 1 {
                 tokio::task::yield_now().await;
             }
             self.changes.latest = self.changes.latest.max(shape.latest(row, self.zones, now));
@@ -86,8 +87,9 @@ impl Comparison<'_, '_> {
         Ok(self.changes)
     }
 
-    /// Of the keys that triggers have noted. The table has the last word on each, and `found` is what it has.
-    pub(super) async fn notes(
+    /// Compares the keys on a page of the trigger table. A noted key counts as deleted only if the polled table has no
+    /// row for it now. `found` has the rows that the polled table does have for those keys.
+    pub(super) async fn noted_keys(
         mut self,
         notes: &[SourceRow],
         found: RowPage,
@@ -99,34 +101,36 @@ impl Comparison<'_, '_> {
         let gone: Vec<_> = gone.map(|note| shape.key(note)).filter(|key| !there.contains(key)).collect();
         for (key, known) in gone.iter().zip(self.known(&gone).await?) {
             let Some(known) = known else { continue };
-            self.events.delete(key, known, self.edits.has_moved(), &mut self.changes);
+            self.events.delete(key, known, self.edits.has_origin_changed(), &mut self.changes);
         }
-        // Their odd timestamps are counted where the table itself is read.
+        // The odd stamps of these rows are not counted here, because the scans of the polled table count them.
         Ok(Changes { odd: Default::default(), ..self.rows(found, Purpose::Compare, now).await? })
     }
 
-    /// Of keys that may be gone. The table has the last word, so a row that has come back is left alone.
-    pub(super) async fn absences(mut self, suspects: Vec<(String, RowRecord)>) -> Result<Changes> {
-        let read = |(key, record)| Ok((key, Known::read(record)?));
+    /// Looks up stored keys in the table, and deletes those that it no longer has. A row that has come back is left
+    /// alone.
+    pub(super) async fn stored_keys(mut self, suspects: Vec<(String, RowRecord)>) -> Result<Changes> {
+        let read = |(key, record)| Ok((key, KnownRow::read(record)?));
         let suspects = suspects.into_iter().map(read).collect::<Result<Vec<(String, _)>>>()?;
         let (table, places) =
             (&self.shape.table, Vec::from_iter(suspects.iter().map(|(_, known)| &*known.place)));
-        let found = table.having(self.source, &places, table.keys_alone()).await?;
+        let found = table.look_up(self.source, &places, table.keys_alone()).await?;
         self.changes.note_faults(&found.faults);
         let there: HashSet<_> = found.rows.iter().map(|row| self.shape.key(row)).collect();
         for (key, known) in suspects {
             if !there.contains(&key) && !found.may_hide(&known.place) {
-                self.events.delete(&key, known, self.edits.has_moved(), &mut self.changes);
+                self.events.delete(&key, known, self.edits.has_origin_changed(), &mut self.changes);
             }
         }
         Ok(self.changes)
     }
 
+    /// Compares one row that is present, and adds any events and any new record for it to the changes.
     fn present_row(
         &mut self,
         row: &SourceRow,
         key: &str,
-        known: Option<Known>,
+        known: Option<KnownRow>,
         purpose: Purpose,
         now: DateTime<Utc>,
     ) {
@@ -142,7 +146,7 @@ impl Comparison<'_, '_> {
         let is_due = match purpose {
             Purpose::Resend(since) if since.is_none_or(|since| zones.may_be_since(stamp, since)) => true,
             Purpose::Baseline(Some(time))
-                if zones.may_be_since(stamp, time - shape.grain(row)) && !is_future =>
+                if zones.may_be_since(stamp, time - shape.resolution(row)) && !is_future =>
             {
                 false
             }
@@ -157,7 +161,8 @@ impl Comparison<'_, '_> {
                 Err(cause) => changes.note_unfit(key, cause),
             }
         }
-        // A sweep reads the rows before it looks the stored places up, so by then each is one that finds its row.
+        // The row makes no event, but its record may still need a new hash or place. A sweep reads the rows before it
+        // looks up the stored places, so this keeps the sweep from looking for a row at a place that it has left.
         let Some(mut known) = known else { return };
         let (hash, place) = (if is_same { hash } else { known.hash }, shape.key_place(row));
         if known.hash != hash || known.place != place {
@@ -166,30 +171,35 @@ impl Comparison<'_, '_> {
         }
     }
 
-    /// Two values can make one key, as the number `1` and the text `'1'` do, whatever the indexes say. So where a key
-    /// is on record at another place than its row's, this gives the key and the place of any row that is still there.
+    /// For each row whose key is on record at another place, looks for a row that is still at that other place. Returns
+    /// the key and the place of each row that it finds.
+    ///
+    /// This is needed whatever the indexes say, because two values can make the same key, as the number `1` and the
+    /// text `'1'` do.
     async fn other_holders(
         &mut self,
         rows: &[SourceRow],
-        known: &[Option<Known>],
+        known: &[Option<KnownRow>],
     ) -> Result<Vec<(String, Vec<String>)>> {
         let (shape, table) = (self.shape, &self.shape.table);
         let stored = rows.iter().zip(known).filter_map(|(row, known)| Some((row, &*known.as_ref()?.place)));
         let places: Vec<_> =
             stored.filter(|(row, place)| *place != shape.key_place(row)).map(|(_, place)| place).collect();
-        let mut found = table.having(self.source, &places, table.keys_alone()).await?.rows;
+        let mut found = table.look_up(self.source, &places, table.keys_alone()).await?.rows;
         found.retain(|row| places.contains(&&*row.place));
         Ok(found.into_iter().map(|row| (shape.key(&row), row.place)).collect())
     }
 
-    async fn known(&mut self, keys: &[String]) -> Result<Vec<Option<Known>>> {
+    /// Returns the stored record of each key, in the keys' order.
+    async fn known(&mut self, keys: &[String]) -> Result<Vec<Option<KnownRow>>> {
         if keys.is_empty() {
             return Ok(Vec::new());
         }
-        // A key that cannot be stored has no record, and PostgreSQL could not even be asked about some.
+        // A key with a NUL cannot be stored, and PostgreSQL would refuse a query for it. So another key that can have
+        // no record is looked up instead.
         let keys = keys.iter().map(|key| if key.contains('\0') { "\u{1}" } else { key }).collect();
         let conn = &mut self.events.engine.store.connect_for_bookkeeping().await?;
         let records = hashes::records(conn, self.track, keys).await?;
-        records.into_iter().map(|record| record.map(Known::read).transpose()).collect()
+        records.into_iter().map(|record| record.map(KnownRow::read).transpose()).collect()
     }
 }

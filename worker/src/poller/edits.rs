@@ -1,7 +1,7 @@
-//! What follows an edit of a poller's settings.
+//! Handles edits of a poller's settings.
 //!
-//! Rows that only an edit has put out of a poller's scope are not deleted until an operator confirms it. Rows whose
-//! hashes cover a column that is no longer watched get new hashes, and make no event for that.
+//! If only an edit has put a row out of the poller's scope, the row's delete is withheld until an operator confirms it.
+//! If a row's hash covers a column that is no longer watched, the row gets a new hash, and that alone makes no event.
 
 use std::collections::HashSet;
 
@@ -14,22 +14,23 @@ use super::{
 };
 use crate::Result;
 
+/// A poller's current settings, and the earlier ones that still matter. This is stored in the bookmark.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Edits {
-    /// It counts the edits, so that a sweep or a confirmation can say which it is for.
+    /// The number of the latest edit, by which a sweep or a confirmation says which edit it is for.
     pub(crate) number: i64,
     /// How many deletes wait for a confirmation.
     pub(crate) withheld: u64,
     scope: Option<RowScope>,
-    /// Those that published rows may still be from.
+    /// The earlier scopes that published rows may still come from.
     earlier_scopes: Vec<RowScope>,
     watched: Vec<String>,
-    /// The columns that stored hashes may still be of.
+    /// The earlier lists of watched columns that stored hashes may still cover.
     pub(super) earlier_watched: Vec<Vec<String>>,
 }
 
-/// The settings that say which rows there are.
+/// The settings that decide which rows a poller covers.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 struct RowScope {
     origin: RowOrigin,
@@ -37,7 +38,7 @@ struct RowScope {
     soft_delete: Option<String>,
 }
 
-/// Where the rows come from. A row of another origin cannot be asked about.
+/// Where a poller's rows come from. The poller cannot look up a row that came from an earlier origin.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 struct RowOrigin {
     source: String,
@@ -63,9 +64,9 @@ impl RowScope {
 }
 
 impl Edits {
-    /// Takes up the settings as they are now. Returns whether the scope has changed, which calls for a sweep.
+    /// Records the settings as they are now. Returns whether the scope has changed, which calls for a sweep.
     pub(super) fn note(&mut self, poller: &CompiledPoller, shape: &Shape, has_hashes: bool) -> bool {
-        // A bookmark of 0.1.0 names no columns, and that release left none out.
+        // A bookmark from 0.1.0 does not list the watched columns, and that release left out no secrets.
         if has_hashes && self.scope.is_none() {
             self.watched = shape.watched_with_secrets(&poller.settings);
         }
@@ -87,8 +88,8 @@ impl Edits {
         true
     }
 
-    /// Takes the count of a sweep that began after the latest edit. Returns whether a poll has withheld a delete that
-    /// turned out to need no confirmation, and which another sweep must now find.
+    /// Records how many deletes were withheld by a sweep that began after the latest edit. Returns whether a poll has
+    /// withheld a delete that turned out to need no confirmation, and which another sweep must now find.
     pub(super) fn note_sweep(&mut self, withheld: u64) -> bool {
         self.earlier_watched.clear();
         if withheld == 0 {
@@ -97,36 +98,37 @@ impl Edits {
         std::mem::replace(&mut self.withheld, withheld) > 0 && withheld == 0
     }
 
-    /// Takes the number of the edit that an operator has confirmed last.
+    /// Stops withholding deletes, if the edit that an operator confirmed last is still the latest edit.
     pub(super) fn confirm(&mut self, number: i64) {
         if number == self.number {
             (self.earlier_scopes, self.withheld) = (Vec::new(), 0);
         }
     }
 
-    /// Whether a row may be missing only because it is from another table, or was shown to another role.
-    pub(super) fn has_moved(&self) -> bool {
+    /// Returns whether a row may be missing only because it came from another table, or was shown to another role.
+    pub(super) fn has_origin_changed(&self) -> bool {
         let is_elsewhere =
             |earlier: &RowScope| self.scope.as_ref().is_some_and(|now| now.origin != earlier.origin);
         self.earlier_scopes.iter().any(is_elsewhere)
     }
 
-    /// For each of these rows, which count as deleted, whether it might not under earlier settings.
+    /// Takes rows that count as deleted, and returns for each whether an edit may be the reason. That is so if the row
+    /// might still be present under earlier settings.
     pub(super) async fn may_explain(
         &self,
         shape: &Shape,
         source: &mut Source<'_>,
         rows: &[&SourceRow],
     ) -> Result<Vec<bool>> {
-        let mut explained = vec![self.has_moved(); rows.len()];
+        let mut explained = vec![self.has_origin_changed(); rows.len()];
         let Some(now) = self.scope.as_ref().filter(|_| explained.contains(&false)) else {
             return Ok(explained);
         };
         let places: Vec<_> = rows.iter().map(|row| shape.key_place(row)).collect();
         for earlier in &self.earlier_scopes {
-            // The earlier filter may name a column that is gone by now, and then it rules no row out.
+            // The earlier filter may name a column that is gone by now. The look-up then fails, and rules no row out.
             let found =
-                shape.table.having(source, &places, RowSelection::new(0, earlier.filter.as_deref())).await;
+                shape.table.look_up(source, &places, RowSelection::new(0, earlier.filter.as_deref())).await;
             let (matching, failing): (Vec<_>, Vec<_>) =
                 found.map(|page| page.rows).unwrap_or_default().into_iter().partition(|row| row.matches);
             let mut failing: HashSet<_> = failing.iter().map(|row| &*row.place).collect();

@@ -1,3 +1,5 @@
+//! The [`Feature`] through which the kernel declares, runs and shows pollers.
+
 use async_trait::async_trait;
 use ensue_model::{Kind, Status};
 use serde::{Deserialize, Serialize};

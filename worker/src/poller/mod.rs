@@ -1,4 +1,27 @@
-//! Pollers: they turn a table's changes into events.
+//! Pollers, which publish an event for each row of a table that has changed. This file has the public builder.
+//!
+//! A poller stores a hash of each row that it has published, so reading a row twice makes no second event. That lets it
+//! read a table in several ways that overlap:
+//!
+//! - A **poll** (`poll.rs`) reads the rows with a recent timestamp, and is either a look-back or a quick poll.
+//! - A **look-back** reads every row that is stamped since the cursor, `Bookmark::settled`, and is the only reading
+//!   that moves the cursor forward. It also covers the rows of a slow transaction that has just ended
+//!   (`transactions.rs`), and those that reach a replica late (`arrivals.rs`).
+//! - A **quick poll** reads only the newest rows, so that they need not wait while a look-back is under way, or while
+//!   the next one is put off because the last was costly.
+//! - A **sweep** (`sweep.rs`) reads the whole table in key order, and then looks up each stored key. It finds what no
+//!   timestamp shows, such as deletes. A poller's first reading of its table is a sweep.
+//! - The **baseline** (`baseline.rs`) is that first sweep, for a poller that starts from now. It stores hashes and
+//!   publishes nothing, and polls wait until it has ended.
+//!
+//! One task (`reader.rs`) takes turns between these readings, a page at a time. `comparison.rs` compares each page with
+//! the stored hashes, and `changes.rs` makes the events. The events, the hashes and the poller's progress
+//! (`bookmark.rs`) then commit together. The poller of an outbox table (`outbox.rs`) needs neither polls nor sweeps,
+//! because it deletes each row that it has published. All SQL for the table's own database is in `source/`.
+//!
+//! Three more words recur. A **stamp** is a row's timestamp. A row's **place** is the text that the source finds the
+//! row by, whereas its **key** is the text that names its stream and its stored hash. The **trigger table** is
+//! `<table>_ensue_deleted`, in which the triggers of [`Deletes::Trigger`] note each key that may be gone.
 
 mod actions;
 mod advice;
@@ -42,7 +65,8 @@ pub use changes::RowChange;
 pub(crate) use feature::Pollers;
 
 const MAX_BATCH: u32 = 10_000;
-const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
+/// Longer pauses and overlaps are cut to this, so that adding one to a time cannot overflow.
+const MAX_DURATION: Duration = Duration::from_secs(365 * 24 * 3600);
 
 type Map = Arc<dyn Fn(&RowChange) -> Result<Vec<NewEvent>, Failure> + Send + Sync>;
 
@@ -71,7 +95,7 @@ pub struct Poller {
     watch: Vec<String>,
     filter: Option<String>,
     row_security: bool,
-    /// Unset, it is [`Deletes::Sweep`].
+    /// `None` stands for the default, [`Deletes::Sweep`].
     deletes: Option<Deletes>,
     changed_type: String,
     deleted_type: String,
@@ -84,17 +108,18 @@ pub struct Poller {
     start: Start,
 }
 
-/// How a poller learns of deleted rows. Unless it is `None`, a sweep also finds the rows that are gone.
+/// How a poller learns of deleted rows. With any choice but `None`, a sweep also publishes the rows that are gone as
+/// deletes.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Deletes {
-    /// It publishes no deletes. A sweep forgets the rows that are gone.
+    /// The poller publishes no deletes. A sweep forgets the rows that are gone.
     None,
-    /// By the sweep alone. This is the default.
+    /// Only sweeps find deletes. This is the default.
     Sweep,
-    /// At the next poll, from a table that triggers fill. The `check` command prints their SQL.
+    /// The next poll finds a delete, in a table that triggers fill. The `check` command prints the triggers' SQL.
     Trigger,
-    /// At the next poll, when this column is no longer NULL, false, 0, empty or the zero date.
+    /// The next poll takes a row as deleted once this column is no longer NULL, false, 0, empty or the zero date.
     Soft(String),
 }
 
@@ -107,7 +132,7 @@ pub(crate) struct CompiledPoller {
 }
 
 impl Poller {
-    /// A poller of the table with the same name, by its column `updated_at`.
+    /// Creates a poller that reads the table with the same name, by its column `updated_at`.
     pub fn new(name: impl Into<String>) -> Self {
         let name = name.into();
         Self {
@@ -137,89 +162,93 @@ impl Poller {
         }
     }
 
-    /// Reads from the database at this URL, in place of Ensue's own: `postgres://`, `sqlite://`, or `mysql://`
-    /// with the feature `mysql`. It needs only the right to read.
+    /// Reads from the database at this URL, in place of Ensue's own: `postgres://`, `sqlite://`, or `mysql://` with the
+    /// feature `mysql`. The poller needs only the right to read.
     pub fn source(self, url: impl Into<String>) -> Self {
         Self { source: Some(url.into().into()), ..self }
     }
 
-    /// The table or view to read. Except on SQLite, it may be `schema.table`.
+    /// Sets the table or view to read. Except on SQLite, the name may be `schema.table`.
     pub fn table(self, table: impl Into<String>) -> Self {
         Self { table: table.into(), ..self }
     }
 
-    /// Takes the table as an outbox, whose rows are events with a `type`, `stream`, `id` and `data`. Each row is
-    /// published and then deleted, so the source needs that right too. The `check` command prints the table's SQL.
+    /// Treats the table as an outbox, whose rows are events with a `type`, `stream`, `id` and `data`. Each row is
+    /// published and then deleted, so the poller also needs the right to delete. The `check` command prints the table's
+    /// SQL.
     pub fn outbox(self, is_outbox: bool) -> Self {
         Self { is_outbox, ..self }
     }
 
-    /// The column that says when a row last changed.
+    /// Sets the timestamp column, which says when a row last changed. The default is `updated_at`.
     pub fn column(self, column: impl Into<String>) -> Self {
         Self { column: column.into(), ..self }
     }
 
-    /// The column to go by where that one is NULL, such as `created_at`.
+    /// Sets the column to use for rows whose timestamp column is NULL, such as `created_at`.
     pub fn fallback(self, column: impl Into<String>) -> Self {
         Self { fallback: Some(column.into()), ..self }
     }
 
-    /// The zone of timestamps that have none, such as `Europe/Berlin`. By default polls cover both UTC and the
-    /// database's own zone.
+    /// Sets the time zone of timestamps that are stored without one, such as `Europe/Berlin`. By default polls cover
+    /// both UTC and the database's own zone.
     pub fn zone(self, name: impl Into<String>) -> Self {
         Self { zone: Some(name.into()), ..self }
     }
 
-    /// The columns that tell rows apart, in place of the primary key. Rows that share them make no event.
+    /// Sets the columns that identify a row, in place of the primary key. Rows that share a key make no event.
     pub fn key(self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { key: columns.into_iter().map(Into::into).collect(), ..self }
     }
 
-    /// The columns to send. The default is all but those whose name marks a secret, such as `password_digest`.
+    /// Sets the columns to send. The default is all but those whose name marks a secret, such as `password_digest`.
     pub fn columns(self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { columns: columns.into_iter().map(Into::into).collect(), ..self }
     }
 
-    /// The columns whose changes make an event. The default is all that are sent, but the timestamp.
+    /// Sets the columns whose changes make an event. The default is all that are sent, except the timestamp column.
     pub fn watch(self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { watch: columns.into_iter().map(Into::into).collect(), ..self }
     }
 
-    /// A condition in the source's own SQL, such as `status <> 'draft'`. A row that stops meeting it counts as
-    /// deleted. It goes into the query as it is, so never build it from users' input.
+    /// Sets a condition that rows must meet, in the source's own SQL, such as `status <> 'draft'`. A row that stops
+    /// meeting the condition counts as deleted. The text goes into the query as it is, so never build it from users'
+    /// input.
     ///
-    /// The deletes that an edit of it causes wait for [`confirm_deletes`](crate::Operator::confirm_deletes).
+    /// If you edit the filter, the deletes that this causes wait for
+    /// [`confirm_deletes`](crate::Operator::confirm_deletes).
     pub fn filter(self, sql: impl Into<String>) -> Self {
         Self { filter: Some(sql.into()), ..self }
     }
 
-    /// Has it read only the rows that PostgreSQL's row-level security shows its role. A row that a policy comes to
-    /// hide then counts as deleted. By default a table whose policies apply to that role is an error.
+    /// Reads only the rows that PostgreSQL's row-level security shows to the poller's role. A row that a policy starts
+    /// to hide then counts as deleted. By default, it is an error if the table's policies apply to that role.
     pub fn row_security(self, row_security: bool) -> Self {
         Self { row_security, ..self }
     }
 
-    /// How it learns that a row is gone. It then publishes `<name>.deleted`, with the row's key as data.
+    /// Sets how the poller learns that a row is gone. It then publishes `<name>.deleted`, with the row's key as data.
     pub fn deletes(self, deletes: Deletes) -> Self {
         Self { deletes: Some(deletes), ..self }
     }
 
-    /// The type of a change's event, in place of `<name>.changed`.
+    /// Sets the type of a change's event, in place of `<name>.changed`.
     pub fn changed_type(self, event_type: impl Into<String>) -> Self {
         Self { changed_type: event_type.into(), ..self }
     }
 
-    /// The type of a delete's event, in place of `<name>.deleted`.
+    /// Sets the type of a delete's event, in place of `<name>.deleted`.
     pub fn deleted_type(self, event_type: impl Into<String>) -> Self {
         Self { deleted_type: event_type.into(), ..self }
     }
 
-    /// A template for the stream, such as `order-{{ data.order_id }}`. A delete goes to its row's last stream.
+    /// Sets a template for the stream, such as `order-{{ data.order_id }}`. A delete goes to the stream of the row's
+    /// last event.
     pub fn stream(self, template: impl Into<String>) -> Self {
         Self { stream: Some(template.into()), ..self }
     }
 
-    /// Makes each change into any number of events of your own. One with no stream gets the row's.
+    /// Turns each change into any number of events of your own. An event with no stream gets the row's stream.
     pub fn map(
         self,
         events: impl Fn(&RowChange) -> Result<Vec<NewEvent>, Failure> + Send + Sync + 'static,
@@ -227,27 +256,28 @@ impl Poller {
         Self { map: Some(Arc::new(events)), ..self }
     }
 
-    /// The pause between polls. The default is a second.
+    /// Sets the pause between polls. The default is a second.
     pub fn every(self, every: Duration) -> Self {
-        Self { every: every.min(LONGEST), ..self }
+        Self { every: every.min(MAX_DURATION), ..self }
     }
 
-    /// How far back a poll looks again, for transactions that committed late. The default is 5 seconds.
+    /// Sets how far back a poll reads again, to find transactions that committed late. The default is 5 seconds.
     pub fn overlap(self, overlap: Duration) -> Self {
-        Self { overlap: overlap.min(LONGEST), ..self }
+        Self { overlap: overlap.min(MAX_DURATION), ..self }
     }
 
-    /// The pause between sweeps. The default is an hour. With `None`, it sweeps only when asked to.
+    /// Sets the pause between sweeps. The default is an hour. With `None`, the poller sweeps only when asked to, after
+    /// its first reading of the table.
     pub fn sweep(self, every: impl Into<Option<Duration>>) -> Self {
-        Self { sweep: every.into().map(|every| every.min(LONGEST)), ..self }
+        Self { sweep: every.into().map(|every| every.min(MAX_DURATION)), ..self }
     }
 
-    /// The most rows between two commits. The default is 1,000.
+    /// Sets the most rows between two commits. The default is 1,000.
     pub fn batch_size(self, rows: u32) -> Self {
         Self { batch: rows, ..self }
     }
 
-    /// Whether the rows that are there at first make events. By default they do.
+    /// Sets whether the rows that are already in the table make events. By default they do.
     pub fn start(self, start: Start) -> Self {
         Self { start, ..self }
     }
@@ -259,12 +289,12 @@ impl Poller {
 
     pub(crate) fn add_to(self, program: &mut Program) -> Result<()> {
         let name = self.name.clone();
-        let poller = self.checked().map_err(|mistake| mistake.into_error(Kind::Poller, &name))?;
+        let poller = self.compile().map_err(|mistake| mistake.into_error(Kind::Poller, &name))?;
         program.feature_mut::<Pollers>().0.push(poller);
         Ok(())
     }
 
-    fn checked(self) -> Result<CompiledPoller, Mistake> {
+    fn compile(self) -> Result<CompiledPoller, Mistake> {
         check_text("the table's name", &self.table).map_err(|cause| Mistake::new("table", cause))?;
         check_text("its type", &self.changed_type).map_err(|cause| Mistake::new("type", cause))?;
         check_text("its deleted type", &self.deleted_type)

@@ -1,5 +1,7 @@
-//! An outbox table's rows are events. Each is deleted once it is in the log, so there is no cursor for a late
-//! commit to fall behind. A crash between the two only makes a duplicate, which the log drops by its id.
+//! Moves an outbox table's rows, which are events, to the log.
+//!
+//! Each row is deleted once it is in the log, so there is no cursor for a late commit to fall behind. A crash between
+//! the publish and the delete only makes a duplicate, which the log drops by its id.
 
 use std::collections::HashMap;
 
@@ -14,9 +16,10 @@ use super::{
 };
 use crate::{Error, Failure, NewEvent, Result, json, log::Draft};
 
-const REQUIRED: [&str; 4] = ["id", "type", "stream", "data"];
-const OPTIONAL: [&str; 2] = ["correlation_id", "causation_id"];
+const REQUIRED_COLUMNS: [&str; 4] = ["id", "type", "stream", "data"];
+const OPTIONAL_COLUMNS: [&str; 2] = ["correlation_id", "causation_id"];
 
+/// Looks up an outbox table, and checks that it has the columns and the kind of key that an outbox needs.
 pub(super) async fn table(source: &mut Source<'_>, name: &str, key: &[String]) -> Result<Table> {
     let columns = Columns::of(source, name).await?;
     let mut table = columns.keyed(source, key, "key")?;
@@ -26,12 +29,16 @@ pub(super) async fn table(source: &mut Source<'_>, name: &str, key: &[String]) -
             "its key has no unique index, so it could delete rows that it has not published; add one",
         ));
     }
-    // A random one would shuffle a stream. A counter may start again in an emptied table, and look like a repeat.
+    // The key cannot be the event's id. A random id would shuffle a stream's events. An id that is a counter may start
+    // again in an emptied table, and new events would then look like repeats.
     if table.key.iter().any(|column| column.name == "id") {
         let why = "its key gives the events' order, so it must be a rising column apart from `id`; add one, and name it in `key`";
         return Err(wiring_error("key", why));
     }
-    for name in REQUIRED.into_iter().chain(OPTIONAL.into_iter().filter(|name| columns.get(name).is_some())) {
+    for name in REQUIRED_COLUMNS
+        .into_iter()
+        .chain(OPTIONAL_COLUMNS.into_iter().filter(|name| columns.get(name).is_some()))
+    {
         columns.include(&mut table, name, "table")?;
     }
     Ok(table)
@@ -42,15 +49,15 @@ impl Reader<'_> {
     pub(super) async fn empty_outbox(&mut self) -> Result<bool> {
         let settings = &self.poller.settings;
         let table = table(&mut self.source, &settings.table, &settings.key).await?;
-        // Always from the start, so that a row which has just committed goes before later ones of its stream. For the
-        // same reason a batch's keys are listed at one moment, however many pages its rows take. Only a batch that is
-        // all unfit rows is passed.
+        // Reading always begins at the start of the table, so that a row which has just committed goes before later
+        // rows of its stream. For the same reason, one query lists all of a batch's keys, however many pages their rows
+        // take. The loop goes on to a further batch only if every row of this one is unfit.
         let (mut changes, mut has_sent, mut after) = (Changes::default(), false, None);
         loop {
             let places = table.places(&mut self.source, after.as_deref(), settings.batch).await?;
             let mut rest = &Vec::from_iter(places.iter().map(Vec::as_slice))[..];
             while !rest.is_empty() {
-                let (found, count) = table.having_first(&mut self.source, rest).await?;
+                let (found, count) = table.look_up_page(&mut self.source, rest).await?;
                 let rows = in_order(found, &rest[..count], &mut changes);
                 has_sent |= self.move_rows(&table, &rows, &mut changes).await?;
                 rest = &rest[count..];
@@ -93,13 +100,14 @@ impl Reader<'_> {
         Ok(!sent.is_empty())
     }
 
-    /// A policy, a rule or a trigger can make a delete do nothing, with no error.
+    /// Deletes published rows, and checks that they are gone. A policy, a rule or a trigger can make a delete do
+    /// nothing, with no error.
     async fn delete_rows(&mut self, table: &Table, rows: &[&SourceRow]) -> Result<()> {
         let places: Vec<_> = rows.iter().map(|row| &*row.place).collect();
         table.delete(&mut self.source, &places).await?;
-        // The value after the key is the id, which tells a row from a new one that has taken its key.
+        // The value after the key is the event's id, which tells a published row from a new row that has taken its key.
         let id = table.key.len();
-        let left = table.having(&mut self.source, &places, RowSelection::new(id + 1, None)).await?.rows;
+        let left = table.look_up(&mut self.source, &places, RowSelection::new(id + 1, None)).await?.rows;
         let was_sent = |left: &&SourceRow| rows.iter().any(|row| row.values[..=id] == left.values);
         let Some(row) = left.iter().find(was_sent) else { return Ok(()) };
         Err(Error::Unavailable(format!(
@@ -127,8 +135,8 @@ fn in_order(mut found: RowPage, places: &[&[String]], unfit: &mut Changes) -> Ve
 
 fn event(table: &Table, row: &SourceRow) -> NewEvent {
     let json = |name: &str| {
-        let place = table.values.iter().position(|column| column.name == name)?;
-        Some(&row.values[place]).filter(|json| *json != "null").map(|json| (&table.values[place], json))
+        let index = table.values.iter().position(|column| column.name == name)?;
+        Some(&row.values[index]).filter(|json| *json != "null").map(|json| (&table.values[index], json))
     };
     let text = |name| json(name).map(|(_, json)| json::text(json));
     let mut event = NewEvent::new(text("type").unwrap_or_default()).id(text("id").unwrap_or_default());

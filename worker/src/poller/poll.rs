@@ -1,5 +1,8 @@
-//! Polls. A look-back reads the overlap, and all that a transaction which has just ended may have stamped: it alone
-//! moves the cursor. While one is under way, or resting, quick polls read the newest rows so that those need not wait.
+//! The two kinds of poll.
+//!
+//! A look-back reads all rows in the overlap, and all that a transaction which has just ended may have stamped. Only a
+//! look-back moves the cursor forward. While one is under way, or the next is put off, quick polls read the newest rows
+//! so that those rows need not wait.
 
 use std::time::{Duration, Instant};
 
@@ -13,16 +16,19 @@ use super::{
     shape::Shape,
     source::{Progress, Range, RowPage, StampKind, Timeline},
     stamps::DAY,
-    window::{LEAD, Window},
+    window::{WRITER_CLOCK_LEAD, Window},
 };
 use crate::Result;
 
-/// What a quick poll reads again, for the ordinary moment between a stamp and its commit.
+/// How far back a quick poll reads again, to cover the usual short delay between a row's stamp and its commit.
 const QUICK_OVERLAP: TimeDelta = TimeDelta::seconds(1);
-/// Looking back may take one part in so many of the time.
-pub(super) const REST_FACTOR: u32 = 50;
-const TRIFLE: Duration = Duration::from_millis(100);
-pub(super) const LONGEST_REST: Duration = Duration::from_secs(60);
+/// After a costly reading that found no changes, the next one waits this many times as long as that reading took.
+pub(super) const PAUSE_FACTOR: u32 = 50;
+/// A look-back that spends no more than this on unchanged rows is too cheap to delay the next one for its time.
+const CHEAP_REREAD_TIME: Duration = Duration::from_millis(100);
+/// The limit on a pause that comes from [`PAUSE_FACTOR`]. It does not apply to look-backs over stamps that are whole
+/// days.
+pub(super) const MAX_PAUSE: Duration = Duration::from_secs(60);
 
 impl Reader<'_> {
     /// Begins a look-back if one is due, and otherwise does a whole quick poll.
@@ -31,7 +37,7 @@ impl Reader<'_> {
         let last = self.bookmark.polled.replace(now).map_or(now, |last| last.min(now));
         if self.bookmark.look_back.is_none() {
             let since = self.note_transactions(now).await?;
-            if self.poller.settings.deletes == Some(Deletes::Trigger) && shape.deleted.is_none() {
+            if self.poller.settings.deletes == Some(Deletes::Trigger) && shape.trigger_table.is_none() {
                 let warning = "its trigger is missing, so only sweeps find deletes; `check` prints the SQL";
                 self.bookmark.warnings.push(warning.to_owned());
             }
@@ -39,7 +45,7 @@ impl Reader<'_> {
                 return self.begin_look_back(shape, since, now).await;
             }
         }
-        let (since, until) = (last - overlap.min(QUICK_OVERLAP), now + overlap.min(LEAD));
+        let (since, until) = (last - overlap.min(QUICK_OVERLAP), now + overlap.min(WRITER_CLOCK_LEAD));
         self.poll_quickly(shape, Window::quick(since, now, until, &self.zones)).await
     }
 
@@ -51,11 +57,14 @@ impl Reader<'_> {
         let mut page = match scan.range(shape) {
             Some((timeline, range)) => timeline.page(source, range, progress, limit).await?,
             None if scan == Scan::Unstamped => {
-                shape.table.by_key(source, &shape.stamp_columns(), progress.after.as_deref(), limit).await?
+                shape
+                    .table
+                    .page_by_key(source, &shape.stamp_columns(), progress.after.as_deref(), limit)
+                    .await?
             }
             None => RowPage::default(),
         };
-        let is_of_days = |row| shape.grain(row) == DAY;
+        let is_of_days = |row| shape.resolution(row) == DAY;
         if self.last_key.is_none() && matches!(scan, Scan::Stamped(..)) && page.rows.iter().any(is_of_days) {
             self.last_key = shape.table.last_place(source).await?;
         }
@@ -73,9 +82,9 @@ impl Reader<'_> {
                 self.bookmark.odd.null = look.odd.null;
             }
         }
-        // Time that goes on real changes is no reason to rest.
-        self.busy += if changes.is_empty() { started.elapsed() } else { Duration::ZERO };
-        self.keep_or_end(look);
+        // Only pages with no changes count towards the pause, since time spent on real changes is not wasted.
+        self.reread_time += if changes.is_empty() { started.elapsed() } else { Duration::ZERO };
+        self.keep_or_end_look_back(look);
         Ok(changes)
     }
 
@@ -83,7 +92,8 @@ impl Reader<'_> {
         TimeDelta::from_std(self.poller.settings.overlap).unwrap_or_default()
     }
 
-    /// Asks the source for the zones that it may fill a column in, unless they do not matter.
+    /// Asks the source which zones it may write stamps in. That is skipped if the poller is given a zone, or if no
+    /// stamp depends on one.
     pub(super) async fn learn_zones(&mut self, shape: &Shape, times: [DateTime<Utc>; 2]) -> Result<()> {
         let has_zone = |(_, kind)| matches!(kind, StampKind::Instant | StampKind::Number);
         self.zones.of_source = match self.zones.given.is_some() || shape.timelines().all(has_zone) {
@@ -101,16 +111,20 @@ impl Reader<'_> {
     ) -> Result<()> {
         self.learn_zones(shape, [since, now]).await?;
         let window = Window::look_back(since, now, &self.zones);
-        let (late, arrived) = self.glance_at_gap(shape, &window).await?;
+        let (late, arrived) = self.check_gap(shape, &window).await?;
         let mut scans = [late, self.scans(shape, &window).await?].concat();
         scans.reverse();
-        (self.busy, self.last_key) = (Duration::ZERO, None);
-        self.keep_or_end(LookBack { began: now, scans, arrived, ..LookBack::default() });
+        (self.reread_time, self.last_key) = (Duration::ZERO, None);
+        self.keep_or_end_look_back(LookBack { began: now, scans, arrived, ..LookBack::default() });
         Ok(())
     }
 
-    /// After a costly look-back the next one waits. So does `settled`, and so nothing is missed.
-    fn keep_or_end(&mut self, look: LookBack) {
+    /// Puts the look-back in the bookmark if it has more to read. Otherwise ends it, which moves the cursor and sets
+    /// the time of the next look-back.
+    ///
+    /// After a costly look-back, the next one is put off. That misses no row, because the cursor stays where it is
+    /// meanwhile.
+    fn keep_or_end_look_back(&mut self, look: LookBack) {
         if !look.scans.is_empty() {
             self.bookmark.look_back = Some(look);
             return;
@@ -122,25 +136,28 @@ impl Reader<'_> {
         self.bookmark.due =
             TimeDelta::from_std(settings.every).ok().and_then(|every| look.began.checked_add_signed(every));
         if let Some((arrivals, arrived)) = self.bookmark.arrivals.as_mut().zip(look.arrived) {
-            arrivals.pass(arrived);
+            arrivals.advance_to(arrived);
         }
         let for_rows = (look.rows > settings.batch.max(1000).into()).then_some(settings.overlap);
         let for_time = match self.last_key {
-            // A day's rows do not leave the window as a moment's do, so this cost comes again and again.
-            Some(_) => Some(self.busy * REST_FACTOR),
-            None => (self.busy > TRIFLE).then(|| (self.busy * REST_FACTOR).min(LONGEST_REST)),
+            // Rows that are stamped with a date stay in the window all day, so every look-back would cost this much
+            // again. The pause therefore has no limit.
+            Some(_) => Some(self.reread_time * PAUSE_FACTOR),
+            None => (self.reread_time > CHEAP_REREAD_TIME)
+                .then(|| (self.reread_time * PAUSE_FACTOR).min(MAX_PAUSE)),
         };
         self.look_back_at = Instant::now() + for_rows.max(for_time).unwrap_or_default();
     }
 
-    /// One page of each scan, from its end: a bulk update that it also holds is left to a look-back.
+    /// Reads one page of each scan, from the newest end. If a scan holds more, as after a bulk update, the rest is left
+    /// to a look-back.
     async fn poll_quickly(&mut self, shape: &Shape, window: Window) -> Result<()> {
         let limit = self.poller.settings.batch;
         for scan in self.scans(shape, &window).await? {
             let mut page = match (scan.range(shape), &mut self.last_key) {
                 (Some((timeline, range)), _) => timeline.newest(&mut self.source, range, limit).await?,
                 (None, Some(last)) => {
-                    let page = shape.table.by_key(&mut self.source, &[], Some(last), limit).await?;
+                    let page = shape.table.page_by_key(&mut self.source, &[], Some(last), limit).await?;
                     page.last.iter().for_each(|place| last.clone_from(place));
                     page
                 }
@@ -155,27 +172,27 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// What there is to read of a window, in order.
+    /// Returns the scans that cover a window, in the order in which to read them.
     async fn scans(&mut self, shape: &Shape, window: &Window) -> Result<Vec<Scan>> {
         let mut scans = self.scans_by_time(shape, window).await?;
         let before_notes = scans.partition_point(|scan| matches!(scan, Scan::Stamped(..)));
         if window.quick_end().is_some() {
             scans.insert(before_notes, Scan::Appended);
         } else if self.bookmark.odd.null <= self.poller.settings.batch.into() {
-            // Where there are many, they are left to sweeps.
+            // Rows with a NULL stamp are read only while they fit in one batch. More than that are left to sweeps.
             scans.insert(before_notes, Scan::Unstamped);
         }
         Ok(scans)
     }
 
-    /// Those of the table's timestamps, and then those of the triggers' notes.
+    /// Returns the scans of a window that go by time: first those of the table, and then those of the trigger table.
     pub(super) async fn scans_by_time(&mut self, shape: &Shape, window: &Window) -> Result<Vec<Scan>> {
         let mut scans = Vec::new();
         for (index, (timeline, kind)) in shape.timelines().enumerate() {
             let ranges = self.ranges(timeline, kind, window).await?;
             scans.extend(ranges.into_iter().map(|range| Scan::Stamped(index, range)));
         }
-        if let Some((timeline, kind)) = shape.noted() {
+        if let Some((timeline, kind)) = shape.trigger_timeline() {
             scans.extend(self.ranges(timeline, kind, window).await?.into_iter().map(Scan::Noted));
         }
         Ok(scans)
@@ -199,8 +216,8 @@ impl Reader<'_> {
         Ok(ranges)
     }
 
-    /// For a page of the triggers' notes, the table's rows that have those keys. The page is cut to the notes whose
-    /// rows fit in one.
+    /// For a page of the trigger table, looks up the rows of the polled table that have the noted keys. `page` is cut
+    /// to the keys whose rows fit in one page. Returns `None` for any other scan.
     pub(super) async fn noted_rows(
         &mut self,
         shape: &Shape,
@@ -211,11 +228,12 @@ impl Reader<'_> {
             return Ok(None);
         }
         let places: Vec<_> = page.rows.iter().map(|note| shape.key_place(note)).collect();
-        let (found, count) = shape.table.having_first(&mut self.source, &places).await?;
+        let (found, count) = shape.table.look_up_page(&mut self.source, &places).await?;
         page.truncate(count);
         Ok(Some(found))
     }
 
+    /// Compares a scan's page with the stored hashes. `noted` is what `noted_rows` returned for that page.
     pub(super) async fn compare(
         &mut self,
         shape: &Shape,
@@ -224,7 +242,7 @@ impl Reader<'_> {
         now: DateTime<Utc>,
     ) -> Result<Changes> {
         match noted {
-            Some(found) => self.comparison(shape).notes(&page.rows, found, now).await,
+            Some(found) => self.comparison(shape).noted_keys(&page.rows, found, now).await,
             None => self.comparison(shape).rows(page, Purpose::Compare, now).await,
         }
     }
@@ -234,7 +252,7 @@ impl Scan {
     pub(super) fn range<'a>(&'a self, shape: &'a Shape) -> Option<(Timeline<'a>, &'a Range)> {
         match self {
             Self::Stamped(index, range) => Some((shape.timelines().nth(*index)?.0, range)),
-            Self::Noted(range) => Some((shape.noted()?.0, range)),
+            Self::Noted(range) => Some((shape.trigger_timeline()?.0, range)),
             Self::Unstamped | Self::Appended => None,
         }
     }

@@ -1,4 +1,5 @@
-//! Each poller's bookmark, its latest error, and what operators have asked of it.
+//! The SQL for each poller's row in Ensue's database: its bookmark, its latest error, and what operators have asked of
+//! it.
 
 use std::collections::HashMap;
 
@@ -20,7 +21,7 @@ pub(crate) struct PollerRow {
 }
 
 impl PollerRow {
-    /// How many deletes wait for an operator.
+    /// Returns how many deletes wait for an operator's confirmation.
     pub(crate) fn withheld_deletes(&self) -> u64 {
         let edits = &self.bookmark.edits;
         if edits.number == self.confirmed_edit { 0 } else { edits.withheld }
@@ -32,7 +33,7 @@ pub(crate) async fn create(conn: &mut Conn<'_>, track: i64, table: &str) -> Resu
     sql.bind("track", track).bind("table", table).execute(conn).await.map(drop)
 }
 
-/// By track.
+/// Returns every poller's row, by the id of its track.
 pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<HashMap<i64, PollerRow>> {
     let sql = Sql::new(
         "SELECT track, source_table, bookmark, published, error, polls, sweeps, resends, confirmed_edit
@@ -55,9 +56,9 @@ pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<HashMap<i64, PollerRow>> 
 /// All that operators have asked of a poller.
 pub(crate) struct Requests {
     pub(crate) orders: RequestCounts,
-    /// The time that the latest order to send again starts from.
+    /// The time that the latest request to resend rows starts from.
     pub(crate) resend_since: Option<DateTime<Utc>>,
-    /// The number of the latest edit of its settings whose deletes are confirmed.
+    /// The number of the latest edit of the poller's settings whose deletes are confirmed.
     pub(crate) confirmed_edit: i64,
 }
 
@@ -75,7 +76,7 @@ pub(crate) async fn requests(conn: &mut Conn<'_>, track: i64) -> Result<Requests
     sql.bind("track", track).one(conn, read).await
 }
 
-/// It also orders the sweep that publishes the deletes.
+/// Confirms the deletes of the edit with this number, and asks for the sweep that will publish them.
 pub(crate) async fn confirm_edit(conn: &mut Conn<'_>, track: i64, number: i64) -> Result<()> {
     let sql = Sql::new(
         "UPDATE ensue._pollers SET confirmed_edit = {number}, sweeps = sweeps + 1 WHERE track = {track}",

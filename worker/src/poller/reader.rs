@@ -1,4 +1,4 @@
-//! A poller at work. One task takes turns between polls and sweeps, a page at a time.
+//! Runs a poller on its leased lane. One task takes turns between polls and sweeps, a page at a time.
 
 use std::{
     sync::Arc,
@@ -23,41 +23,47 @@ use crate::{
     runtime::{LaneContext, Signals, hashes},
 };
 
-/// How often a bookmark that only time has moved is stored.
-const IDLE_SAVES: Duration = Duration::from_secs(60);
-/// How long a sweep may go on before operators' orders are looked at again.
-const STINT: Duration = Duration::from_millis(500);
+/// How often the bookmark is stored while nothing but its times has changed.
+const IDLE_SAVE_INTERVAL: Duration = Duration::from_secs(60);
+/// How long a sweep may go on reading pages before the reader ends its turn, so that operators' requests are noticed.
+const MAX_SWEEP_TURN: Duration = Duration::from_millis(500);
 
-/// It is dropped after an error, and the next starts from what was committed.
+/// The state of a running poller. A reader is dropped after an error, and the next one starts from the committed
+/// bookmark.
 pub(super) struct Reader<'a> {
     pub(super) poller: &'a CompiledPoller,
     pub(super) context: &'a LaneContext,
     pub(super) source: Source<'a>,
     pub(super) bookmark: Bookmark,
-    /// Held while the baseline is taken.
+    /// The snapshot that the baseline reads, which is kept until the baseline ends.
     pub(super) snapshot: Option<Snapshot<'a>>,
     pub(super) zones: Zones,
-    /// Until then, look-backs leave out the rows that may have arrived late.
-    pub(super) glance_at: Instant,
-    /// Until then, polls are quick.
+    /// Until this time, look-backs do not check the gap for rows that have arrived late.
+    pub(super) gap_check_at: Instant,
+    /// Until this time, every poll is a quick one, unless a look-back is owed.
     pub(super) look_back_at: Instant,
-    /// Set when one should not wait for that, or for the next poll. One that is already under way does not count.
+    /// Whether a new look-back must begin without waiting for `look_back_at` or for the next poll. A look-back that is
+    /// already under way does not satisfy this.
     pub(super) owes_look_back: bool,
-    /// What the look-back under way has spent on rows that had not changed.
-    pub(super) busy: Duration,
-    /// The greatest key, if the last look-back met stamps that are whole days.
+    /// The time that the current look-back has spent on pages in which nothing had changed.
+    pub(super) reread_time: Duration,
+    /// The place of the table's greatest key. It is set only if the last look-back met stamps that are whole days, and
+    /// quick polls then find new rows by reading past it.
     pub(super) last_key: Option<Vec<String>>,
-    saved: (Bookmark, Instant),
+    /// The bookmark as it was last stored.
+    saved: Bookmark,
+    saved_at: Instant,
     poll_at: Instant,
-    /// Looked up for each poll, so that a change to the table needs no restart.
+    /// The table's shape. It is looked up again for each poll, so that altering the table needs no restart.
     shape: Option<Shape>,
-    /// Whose turn it is, while a sweep and a look-back are both under way.
+    /// Whether the sweep reads next, while a sweep and a look-back are both under way.
     is_sweeps_turn: bool,
-    /// Set when an order may be waiting.
+    /// Whether `plan` must run before the next poll is due, because an operator's request may be waiting.
     is_plan_stale: bool,
 }
 
-/// Works until told to leave. Trouble with the source is this poller's alone, and it keeps trying.
+/// Runs the poller until its lane is told to leave, or loses its lease. Any other error stops only this poller, which
+/// reports the error and keeps trying.
 pub(crate) async fn serve(
     poller: &CompiledPoller,
     context: &LaneContext,
@@ -69,16 +75,17 @@ pub(crate) async fn serve(
         if orders.leave.is_some() {
             return Ok(());
         }
-        let has_news = revision.replace(signals.heads.borrow_and_update().revision) != revision;
-        // Cutting a step short is as safe as a crash, and a source that is silent must not hold up a handover.
+        let has_new_revision = revision.replace(signals.heads.borrow_and_update().revision) != revision;
+        // New orders cancel the step, so that a source which does not answer cannot hold up a handover of the lane.
+        // Cancelling a step is as safe as a crash.
         let outcome = tokio::select! {
-            outcome = step(poller, context, reader.take(), has_news), if !orders.paused => outcome,
+            outcome = step(poller, context, reader.take(), has_new_revision), if !orders.paused => outcome,
             _ = signals.orders.changed() => continue,
         };
-        let (error, rest_until) = match outcome {
-            Ok((kept, rest_until)) => {
+        let (error, idle_until) = match outcome {
+            Ok((kept, idle_until)) => {
                 reader = Some(kept);
-                (None, rest_until)
+                (None, idle_until)
             }
             Err(Error::LeaseLost) => return Err(Error::LeaseLost),
             Err(error) => {
@@ -92,7 +99,7 @@ pub(crate) async fn serve(
         if reported.as_ref() != Some(&error) && report(poller, context, error.as_deref()).await.is_ok() {
             reported = Some(error);
         }
-        let Some(until) = rest_until else { continue };
+        let Some(until) = idle_until else { continue };
         signals.report_finished_pass(context.track.id);
         tokio::select! {
             () = tokio::time::sleep_until(until.into()) => {}
@@ -102,28 +109,30 @@ pub(crate) async fn serve(
     }
 }
 
-/// Returns when it next has work, unless that is now.
+/// Does one turn of work, and opens a reader first if there is none. Returns the reader and the time when it next has
+/// work, or `None` if it has more at once.
 async fn step<'a>(
     poller: &'a CompiledPoller,
     context: &'a LaneContext,
     reader: Option<Reader<'a>>,
-    has_news: bool,
+    has_new_revision: bool,
 ) -> Result<(Reader<'a>, Option<Instant>)> {
     let mut reader = match reader {
         Some(reader) => reader,
         None => Reader::open(poller, context).await?,
     };
-    reader.is_plan_stale |= has_news;
+    reader.is_plan_stale |= has_new_revision;
     let is_busy = if poller.settings.is_outbox {
         reader.poll_at = Instant::now() + poller.settings.every;
         reader.empty_outbox().await?
     } else {
         reader.turn().await?
     };
-    let rest_until = (!is_busy).then_some(reader.poll_at);
-    Ok((reader, rest_until))
+    let idle_until = (!is_busy).then_some(reader.poll_at);
+    Ok((reader, idle_until))
 }
 
+/// Stores the poller's latest error for the status, or clears it.
 async fn report(poller: &CompiledPoller, context: &LaneContext, error: Option<&str>) -> Result<()> {
     let mut transaction = context.engine.store.begin_under_lease(context.lease).await?;
     queries::report(&mut transaction, context.track.id, &poller.settings.table, error).await?;
@@ -133,23 +142,24 @@ async fn report(poller: &CompiledPoller, context: &LaneContext, error: Option<&s
 impl<'a> Reader<'a> {
     async fn open(poller: &'a CompiledPoller, context: &'a LaneContext) -> Result<Self> {
         let mut source = Source::open(&poller.address, &context.engine.store, &poller.settings.table).await?;
-        source.silence =
+        source.stall_watch =
             Some(Arc::new(context.engine.stalls.watch(Some(context.track.id), "read its source")));
         let stored = queries::all(&mut context.engine.store.connect_for_bookkeeping().await?)
             .await?
             .remove(&context.track.id);
         let (bookmark, now) = (stored.map(|stored| stored.bookmark).unwrap_or_default(), Instant::now());
-        let (saved, busy) = ((bookmark.clone(), now), Duration::ZERO);
+        let (saved, reread_time) = (bookmark.clone(), Duration::ZERO);
         Ok(Self {
             poller,
             context,
             source,
             bookmark,
             zones: Zones::new(poller.zone),
-            glance_at: now,
+            gap_check_at: now,
             look_back_at: now,
-            busy,
+            reread_time,
             saved,
+            saved_at: now,
             poll_at: now,
             owes_look_back: true,
             snapshot: None,
@@ -160,13 +170,14 @@ impl<'a> Reader<'a> {
         })
     }
 
-    /// Polls if that is due, and does one page of what is under way. Returns whether there is more to do at once.
+    /// Polls if a poll is due, and then reads on in the sweep or the look-back that is under way. Returns whether there
+    /// is more to do at once.
     async fn turn(&mut self) -> Result<bool> {
         let poll_is_due = self.poll_is_due();
         let shape = match self.shape.take() {
             Some(shape) if !poll_is_due => shape,
-            Some(_) => self.look_at_table().await?,
-            None => self.first_look().await?,
+            Some(_) => self.load_shape().await?,
+            None => self.load_first_shape().await?,
         };
         if std::mem::take(&mut self.is_plan_stale) || poll_is_due {
             self.plan().await?;
@@ -200,13 +211,16 @@ impl<'a> Reader<'a> {
     }
 
     fn poll_is_due(&self) -> bool {
-        // Until the baseline is whole, a poll would take old rows for new ones. The first only notes the start.
+        // Until the baseline is complete, a poll would take old rows for new ones. The very first poll does not wait,
+        // since it only records the time at which the poller starts.
         let must_wait = self.is_taking_baseline() && self.bookmark.settled.is_some();
         let is_owed = self.owes_look_back && self.bookmark.look_back.is_none();
         !must_wait && (is_owed || self.poll_at <= Instant::now())
     }
 
-    async fn look_at_table(&mut self) -> Result<Shape> {
+    /// Looks up the table's shape, and adjusts the bookmark to any change in the table or in the poller's settings.
+    /// Fails if the key's columns have changed, since the stored hashes go by the old key.
+    async fn load_shape(&mut self) -> Result<Shape> {
         let (mut shape, bookmark) =
             (Shape::of(&self.poller.settings, &mut self.source).await?, &mut self.bookmark);
         let has_hashes = !bookmark.key.is_empty();
@@ -234,9 +248,10 @@ impl<'a> Reader<'a> {
         Ok(shape)
     }
 
-    /// The last reader may have failed at a key that the source has stopped accepting, as when an enum loses a label.
-    async fn first_look(&mut self) -> Result<Shape> {
-        let (shape, Bookmark { sweep, look_back, .. }) = (self.look_at_table().await?, &self.bookmark);
+    /// Loads the shape for a new reader, and checks that the source still accepts the places in the bookmark. The last
+    /// reader may have failed at such a place, as when an enum has lost a label.
+    async fn load_first_shape(&mut self) -> Result<Shape> {
+        let (shape, Bookmark { sweep, look_back, .. }) = (self.load_shape().await?, &self.bookmark);
         let swept = sweep.iter().filter_map(|sweep| match &sweep.stage {
             Stage::Rows(after) => after.clone(),
             Stage::Hashes(_) => None,
@@ -253,7 +268,7 @@ impl<'a> Reader<'a> {
         Ok(shape)
     }
 
-    /// Has what is under way begin again, since the keys no longer sort as they did.
+    /// Makes any look-back or sweep that is under way begin again, because the keys no longer sort as they did.
     fn forget_places(&mut self) {
         (self.bookmark.look_back, self.last_key, self.owes_look_back) = (None, None, true);
         if let Some(sweep) = &mut self.bookmark.sweep {
@@ -261,7 +276,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// Takes up operators' orders, and starts a sweep if one is due.
+    /// Takes up operators' requests, and starts a sweep if one is due.
     async fn plan(&mut self) -> Result<()> {
         let settings = &self.poller.settings;
         if self.bookmark.settled.is_none() {
@@ -275,9 +290,10 @@ impl<'a> Reader<'a> {
             (queries::requests(conn, self.context.track.id).await?, events::now(conn).await?);
         let Bookmark { obeyed, sweep, swept_at, edits, owes_sweep, .. } = &mut self.bookmark;
         if std::mem::replace(&mut obeyed.polls, asked.polls) != asked.polls {
-            (self.owes_look_back, self.glance_at) = (true, Instant::now());
+            (self.owes_look_back, self.gap_check_at) = (true, Instant::now());
         }
-        // One that is under way may be past the row that the operator has in mind, so another follows it.
+        // A sweep that is under way may be past the row that the operator has in mind. So a request for a sweep stays
+        // pending, and starts another sweep when this one has ended.
         if sweep.is_some() {
             return Ok(());
         }
@@ -296,49 +312,53 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    /// Moves what a page has to say into the bookmark.
-    fn take_notes(&mut self, changes: &mut Changes) {
+    /// Moves a page's findings into the bookmark: why a row is unfit, how many deletes are withheld, and the latest
+    /// stamp.
+    fn update_bookmark(&mut self, changes: &mut Changes) {
         let Bookmark { unfit, edits, arrivals, .. } = &mut self.bookmark;
         *unfit = changes.unfit.take().or(unfit.take());
         edits.withheld = edits.withheld.max(changes.withheld);
         if let Some((arrivals, latest)) = arrivals.as_mut().zip(changes.latest) {
-            arrivals.see(latest);
+            arrivals.note_seen(latest);
         }
     }
 
+    /// Commits a page's changes together with the bookmark. If the page has no changes, the write is skipped unless the
+    /// stored bookmark needs to be brought up to date.
     pub(super) async fn commit(&mut self, mut changes: Changes) -> Result<()> {
-        self.take_notes(&mut changes);
-        // Left as it is stored, the next worker would do the rest of a look-back that has ended.
-        let is_outdated = self.saved.0.look_back.is_some() && self.bookmark.look_back.is_none();
+        self.update_bookmark(&mut changes);
+        // If the stored bookmark still has a look-back that has ended, the next worker would do the rest of it again.
+        let is_outdated = self.saved.look_back.is_some() && self.bookmark.look_back.is_none();
         if changes.is_empty()
             && !is_outdated
-            && self.bookmark.shows_the_same_as(&self.saved.0)
-            && self.saved.1.elapsed() < IDLE_SAVES
+            && self.bookmark.shows_the_same_as(&self.saved)
+            && self.saved_at.elapsed() < IDLE_SAVE_INTERVAL
         {
             return Ok(());
         }
         write(self.context, &mut changes, &self.bookmark).await?;
-        self.saved = (self.bookmark.clone(), Instant::now());
+        (self.saved, self.saved_at) = (self.bookmark.clone(), Instant::now());
         Ok(())
     }
 
-    /// Reads pages of a sweep, each while the one before is committed, and returns the last one's changes. Nothing else
-    /// is read meanwhile, so no older state can be published after a newer one.
+    /// Reads pages of a sweep, each while the page before it is being committed. Returns the last page's changes, for
+    /// the caller to commit. No poll runs meanwhile, so an older state of a row cannot be published after a newer one.
     async fn sweep_pages(&mut self, shape: &Shape, sweep: Sweep) -> Result<Changes> {
         let (mut changes, until) =
-            (self.sweep_page(shape, sweep).await?, self.poll_at.min(Instant::now() + STINT));
+            (self.sweep_page(shape, sweep).await?, self.poll_at.min(Instant::now() + MAX_SWEEP_TURN));
         while Instant::now() < until
             && self.bookmark.look_back.is_none()
             && !changes.is_empty()
             && let Some(sweep @ Sweep { stage: Stage::Rows(_), .. }) = self.bookmark.sweep.clone()
         {
-            self.take_notes(&mut changes);
-            self.saved = (self.bookmark.clone(), Instant::now());
+            self.update_bookmark(&mut changes);
+            (self.saved, self.saved_at) = (self.bookmark.clone(), Instant::now());
             let (context, bookmark) = (self.context, self.bookmark.clone());
             let (written, next) =
                 tokio::join!(write(context, &mut changes, &bookmark), self.sweep_page(shape, sweep));
             let next = written.and(next)?;
-            // Two values can make one key. The later page was compared too early to know of that, so it is read again.
+            // Two rows can have the same key, as the number `1` and the text `'1'` do. The later page was compared
+            // before the earlier page's hashes were stored, so if the two share a key, the later page is read again.
             if next.put.keys().any(|key| changes.put.contains_key(key)) {
                 self.bookmark = bookmark;
                 return Ok(Changes::default());
@@ -349,12 +369,14 @@ impl<'a> Reader<'a> {
     }
 }
 
+/// Writes a page's hashes and events, and the bookmark, in one transaction under the lease.
 async fn write(context: &LaneContext, changes: &mut Changes, bookmark: &Bookmark) -> Result<()> {
     let LaneContext { engine, track, lease } = context;
     let mut transaction = engine.store.begin_under_lease(*lease).await?;
     hashes::put_records(&mut transaction, track.id, &changes.put).await?;
     hashes::remove(&mut transaction, track.id, changes.removed.iter().map(String::as_str).collect()).await?;
-    // Staged, since events that may be duplicates can be counted only afterwards.
+    // The count of published events leaves out duplicates, which are known only after the append. So events that may be
+    // duplicates are appended first, and staged, since only a transaction's last step may number its events.
     let may_repeat = changes.drafts.iter().any(|draft| draft.named);
     if may_repeat {
         append(&mut transaction, &mut changes.drafts, None, Numbering::AfterCommit).await?;

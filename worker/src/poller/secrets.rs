@@ -6,12 +6,12 @@ const ENDINGS: &str = "accesskey accesstokens activationdigest activationkey api
     authkey backupcode backupcodes confirmationdigest credential credentials encryptionkey hmackey masterkey mfakey \
     otpcode otpkey otpseed passphrase passwd password passwords privatekey recoverycode recoverycodes refreshtokens \
     rememberdigest resetdigest secret secretkey secretkeybase secrets sessionkey signingkey sshkey token unlockdigest";
-/// These are also parts of other words, so they must be the name's last words, run together.
+/// These also occur inside other words, so they mark a secret only as the name's last whole words, run together.
 const LAST_WORDS: &str =
     "cvc cvv dbpass jwt otp passcode passhash pindigest pinhash pw pwd salt smtppass totp userpass";
 /// These mark a secret only as the whole name.
 const NAMES: &str = "pass pin";
-/// These may follow, since they only say what form or which version of the secret it is.
+/// These suffixes may follow a secret's name, since they only say what form or which version of the secret it is.
 const FORMS: &str = "b64 base64 bcrypt ciphertext confirmation crypt digest enc encrypted hash hashed hex iv md5 new old \
     pem plain plaintext sha1 sha256 sha512 v value";
 
@@ -32,13 +32,14 @@ pub(super) fn marks_a_secret(name: &str) -> bool {
     std::iter::successors(Some(&*run), |run| without_form(run)).any(|run| is_secret(&run))
 }
 
-/// Takes one form, or one digit, off the end.
+/// Removes one of the [`FORMS`], or else one digit, from the end of a name.
 fn without_form(run: &str) -> Option<&str> {
     let shorter = FORMS.split(' ').filter_map(|form| run.strip_suffix(form)).min_by_key(|rest| rest.len());
     shorter.or_else(|| run.strip_suffix(|last: char| last.is_ascii_digit()))
 }
 
-/// In lower case. A word ends at anything but a letter or a digit, and where the case changes as in `apiKey` or `APIKey`.
+/// Splits a name into words, in lower case. A word ends at anything but a letter or a digit, and where the case
+/// changes, as in `apiKey` or `APIKey`.
 fn words(name: &str) -> Vec<String> {
     let (letters, mut spaced) = (Vec::from_iter(name.chars()), String::new());
     for (index, letter) in letters.iter().enumerate() {

@@ -12,23 +12,26 @@ use super::{
 };
 use crate::{Result, event::cloudevent, json, names::nearest};
 
+/// A table's columns, by the part that each plays for a poller. Each `usize` here is an index into the table's
+/// `values`.
 pub(super) struct Shape {
     pub(super) table: Table,
-    /// The timestamp column, and its fallback. These and the rest are places in the table's `values`.
+    /// The timestamp column, followed by its fallback if there is one.
     stamps: Vec<(usize, StampKind)>,
     sent: Vec<usize>,
     watched: Vec<usize>,
-    /// The columns that stored hashes may still be of, where they are more than those watched.
+    /// The earlier lists of watched columns that stored hashes may still cover. Only lists that include every column
+    /// which is watched now are kept.
     earlier_watched: Vec<Vec<usize>>,
     soft_delete: Option<usize>,
     /// The names of the columns that would be sent, if they did not mark secrets.
     pub(super) left_out: Vec<String>,
     columns: Columns,
-    /// The trigger's table, if the poller has one and it is there. Its last value is its timestamp.
-    pub(super) deleted: Option<(Table, StampKind)>,
+    /// The trigger table, if the poller uses triggers and that table exists. The last of its `values` is its timestamp.
+    pub(super) trigger_table: Option<(Table, StampKind)>,
 }
 
-/// A table's columns, to choose from. A method's `setting` is the one that asks for the column, which an
+/// All of a table's columns, to choose from. A method's `setting` names the setting that asks for the column, which an
 /// error reports as the setting at fault.
 pub(super) struct Columns {
     table: String,
@@ -65,7 +68,7 @@ impl Columns {
         })
     }
 
-    /// A table that reads only its key, which is the primary one unless columns are named.
+    /// Returns a [`Table`] that so far reads only its key. The key is the named columns, or else the primary key.
     pub(super) fn keyed(
         &self,
         source: &Source<'_>,
@@ -95,10 +98,10 @@ impl Columns {
         })
     }
 
-    /// Has the table read a column, and returns its place among the values.
+    /// Adds a column to those that `table` reads, unless it is there already. Returns the column's index in `values`.
     pub(super) fn include(&self, table: &mut Table, name: &str, setting: &'static str) -> Result<usize> {
-        if let Some(place) = table.values.iter().position(|column| column.name == name) {
-            return Ok(place);
+        if let Some(index) = table.values.iter().position(|column| column.name == name) {
+            return Ok(index);
         }
         table.values.push(self.find(name, setting)?.clone());
         Ok(table.values.len() - 1)
@@ -125,7 +128,8 @@ impl Shape {
     pub(super) async fn of(poller: &Poller, source: &mut Source<'_>) -> Result<Self> {
         let columns = Columns::of(source, &poller.table).await?;
         let mut table = Table { filter: poller.filter.clone(), ..columns.keyed(source, &poller.key, "key")? };
-        // It comes straight after the key, so that whether a row is present can be read without the rest.
+        // The soft-delete column comes straight after the key, so that a query can tell whether a row is present
+        // without reading the other columns.
         let soft_delete = match &poller.deletes {
             Some(Deletes::Soft(name)) => Some(columns.include(&mut table, name, "deletes")?),
             _ => None,
@@ -161,29 +165,30 @@ impl Shape {
             soft_delete,
             left_out,
             columns,
-            deleted: None,
+            trigger_table: None,
         };
         if poller.deletes == Some(Deletes::Trigger) {
-            let name = shape.table.record_name();
+            let name = shape.table.trigger_table_name();
             let record = Columns { description: source.describe(&name).await?, table: name };
             if !record.description.columns.is_empty() {
                 let mut table = record.keyed(source, &shape.key_names(), "deletes")?;
                 let (_, kind) = record.include_stamp(&mut table, DELETED_AT, "deletes")?;
-                shape.deleted = Some((table, kind));
+                shape.trigger_table = Some((table, kind));
             }
         }
         Ok(shape)
     }
 
-    /// Has it also read the columns of earlier hashes. That is of use only where they had all that is watched now.
+    /// Also reads the columns that were watched earlier, so that an old hash can still show that a row has not changed.
+    /// An old hash can show that only if it covers every column that is watched now.
     pub(super) fn include_earlier(&mut self, earlier_watched: &[Vec<String>]) {
         let watched = self.watched_names();
         for names in earlier_watched {
             let may_be_read = |name: &String| self.columns.get(name).is_some_and(Column::may_be_read);
             if watched.iter().all(|name| names.contains(name)) && names.iter().all(may_be_read) {
-                let places =
+                let indexes =
                     names.iter().flat_map(|name| self.columns.include(&mut self.table, name, "watch"));
-                self.earlier_watched.push(places.collect());
+                self.earlier_watched.push(indexes.collect());
             }
         }
     }
@@ -196,30 +201,30 @@ impl Shape {
         self.names(&self.watched).collect()
     }
 
-    /// The columns that would be watched if none were left out.
+    /// Returns the columns that would be watched if no secrets were left out.
     pub(super) fn watched_with_secrets(&self, poller: &Poller) -> Vec<String> {
         poller.watched_of(self.names(&self.sent).chain(self.left_out.clone()).collect())
     }
 
-    /// The columns that `is_present` needs.
+    /// Returns a selection of only what `is_present` needs.
     pub(super) fn presence(&self) -> RowSelection<'_> {
-        let values = self.soft_delete.map_or(0, |place| place + 1).max(self.table.key.len());
+        let values = self.soft_delete.map_or(0, |index| index + 1).max(self.table.key.len());
         RowSelection::new(values, self.table.filter.as_deref())
     }
 
-    /// By the timestamp column, and then by its fallback.
+    /// Returns a timeline for the timestamp column, and then one for its fallback if there is one.
     pub(super) fn timelines(&self) -> impl Iterator<Item = (Timeline<'_>, StampKind)> {
-        let mut unless = None;
-        self.stamps.iter().map(move |(place, kind)| {
-            let time = &self.table.values[*place];
-            (Timeline { table: &self.table, time, unless: unless.replace(time) }, *kind)
+        let mut only_if_null = None;
+        self.stamps.iter().map(move |(index, kind)| {
+            let time = &self.table.values[*index];
+            (Timeline { table: &self.table, time, only_if_null: only_if_null.replace(time) }, *kind)
         })
     }
 
-    /// Of the keys that triggers have noted.
-    pub(super) fn noted(&self) -> Option<(Timeline<'_>, StampKind)> {
-        let (table, kind) = self.deleted.as_ref()?;
-        Some((Timeline { table, time: table.values.last()?, unless: None }, *kind))
+    /// Returns the timeline of the trigger table, if there is one.
+    pub(super) fn trigger_timeline(&self) -> Option<(Timeline<'_>, StampKind)> {
+        let (table, kind) = self.trigger_table.as_ref()?;
+        Some((Timeline { table, time: table.values.last()?, only_if_null: None }, *kind))
     }
 
     pub(super) fn key_names(&self) -> Vec<String> {
@@ -227,10 +232,10 @@ impl Shape {
     }
 
     pub(super) fn stamp_columns(&self) -> Vec<&Column> {
-        self.stamps.iter().map(|(place, _)| &self.table.values[*place]).collect()
+        self.stamps.iter().map(|(index, _)| &self.table.values[*index]).collect()
     }
 
-    /// A string or a number is its own key, and several are a JSON array.
+    /// Returns the row's key. The key of one column is that value's text, and the key of several is a JSON array.
     pub(super) fn key(&self, row: &SourceRow) -> String {
         match &row.values[..self.table.key.len()] {
             [only] => json::text(only),
@@ -240,48 +245,48 @@ impl Shape {
         }
     }
 
-    /// What the source finds the row by.
+    /// Returns the place that the source finds the row by.
     pub(super) fn key_place<'r>(&self, row: &'r SourceRow) -> &'r [String] {
         self.table.key_place(&row.place)
     }
 
-    /// Whether it meets the filter, and is not marked as deleted.
+    /// Returns whether the row meets the filter, and is not marked as deleted.
     pub(super) fn is_present(&self, row: &SourceRow) -> bool {
         row.matches && !self.is_marked_deleted(row)
     }
 
     pub(super) fn is_marked_deleted(&self, row: &SourceRow) -> bool {
-        self.soft_delete.is_some_and(|place| !is_unset(&row.values[place]))
+        self.soft_delete.is_some_and(|index| !is_unset(&row.values[index]))
     }
 
     pub(super) fn hash(&self, row: &SourceRow) -> i64 {
         hash(row, &self.watched)
     }
 
-    /// Whether a stored hash is that of this row, by the columns that were watched before.
+    /// Returns whether a stored hash is this row's hash under an earlier list of watched columns.
     pub(super) fn had_hash(&self, row: &SourceRow, stored: i64) -> bool {
-        self.earlier_watched.iter().any(|places| hash(row, places) == stored)
+        self.earlier_watched.iter().any(|indexes| hash(row, indexes) == stored)
     }
 
     pub(super) fn stamp(&self, row: &SourceRow, zones: &Zones) -> Stamp {
-        let mut stamps = self.stamps.iter().map(|(place, _)| zones.read(&row.values[*place]));
+        let mut stamps = self.stamps.iter().map(|(index, _)| zones.read(&row.values[*index]));
         stamps.find(|stamp| *stamp != Stamp::Null).unwrap_or(Stamp::Null)
     }
 
-    /// The row's timestamp, unless the source's clock has yet to come to it.
+    /// Returns the row's stamp, unless it has none or the source's clock has not reached it yet.
     pub(super) fn latest(&self, row: &SourceRow, zones: &Zones, now: DateTime<Utc>) -> Option<Latest> {
         let time = match self.stamp(row, zones) {
             Stamp::At(time) if time <= now => time,
             Stamp::Local(time) if time <= now + zones.furthest_east() => time,
             _ => return None,
         };
-        Some(Latest { time, is_date: self.grain(row) == DAY })
+        Some(Latest { time, is_date: self.resolution(row) == DAY })
     }
 
-    /// How much later than its stamp the row may have been written.
-    pub(super) fn grain(&self, row: &SourceRow) -> TimeDelta {
-        let mut values = self.stamps.iter().map(|(place, _)| &*row.values[*place]);
-        stamps::grain(values.find(|json| *json != "null").unwrap_or_default())
+    /// Returns how much later than its stamp the row may have been written.
+    pub(super) fn resolution(&self, row: &SourceRow) -> TimeDelta {
+        let mut values = self.stamps.iter().map(|(index, _)| &*row.values[*index]);
+        stamps::resolution(values.find(|json| *json != "null").unwrap_or_default())
     }
 
     pub(super) fn data(&self, row: &SourceRow) -> String {
@@ -292,20 +297,21 @@ impl Shape {
         self.object(row, 0..self.table.key.len())
     }
 
-    fn names(&self, places: &[usize]) -> impl Iterator<Item = String> {
-        places.iter().map(|place| self.table.values[*place].name.clone())
+    fn names(&self, indexes: &[usize]) -> impl Iterator<Item = String> {
+        indexes.iter().map(|index| self.table.values[*index].name.clone())
     }
 
-    fn object(&self, row: &SourceRow, places: impl Iterator<Item = usize>) -> String {
-        cloudevent::object(places.map(|place| (&*self.table.values[place].name, &*row.values[place])))
+    fn object(&self, row: &SourceRow, indexes: impl Iterator<Item = usize>) -> String {
+        cloudevent::object(indexes.map(|index| (&*self.table.values[index].name, &*row.values[index])))
     }
 }
 
 impl Poller {
-    /// Whether `watch` or the stream's template has this column.
+    /// Returns whether `watch` or the stream's template names this column.
     fn names_column(&self, name: &str) -> bool {
         let is_in_name = |letter: char| letter.is_alphanumeric() || letter == '_';
-        // Only `data.name` and `data["name"]` read it. The template's own text may have the same word.
+        // Only `data.name` and `data["name"]` read the column. The same word may also be in the template's literal
+        // text.
         let is_in_template = |template: &String| {
             let forms = [format!("data.{name}"), format!("[\"{name}\"]"), format!("['{name}']")];
             let mut uses = forms.iter().flat_map(|form| template.match_indices(form));
@@ -314,7 +320,8 @@ impl Poller {
         self.watch.iter().any(|watched| watched == name) || self.stream.as_ref().is_some_and(is_in_template)
     }
 
-    /// Sorted, so that listing them in another order changes no hash.
+    /// Returns the watched columns, given those that are sent. They are sorted, so that listing them in another order
+    /// changes no hash.
     fn watched_of(&self, mut sent: Vec<String>) -> Vec<String> {
         sent.retain(|name| *name != self.column);
         let mut watched = if self.watch.is_empty() { sent } else { self.watch.clone() };
@@ -323,11 +330,12 @@ impl Poller {
     }
 }
 
-fn hash(row: &SourceRow, places: &[usize]) -> i64 {
-    json::hash_parts(places.iter().map(|place| &*row.values[*place]))
+fn hash(row: &SourceRow, indexes: &[usize]) -> i64 {
+    json::hash_parts(indexes.iter().map(|index| &*row.values[*index]))
 }
 
-/// What schemas that allow no NULL write for "not deleted": among them Rails' `f`, MySQL's zero date and Go's zero time.
+/// Returns whether a soft-delete column's value means "not deleted". Besides NULL, that covers what schemas which allow
+/// no NULL write, such as Rails's `f`, MySQL's zero date and Go's zero time.
 fn is_unset(json: &str) -> bool {
     let text = json::text(json);
     matches!(&*text, "null" | "false" | "f" | "")

@@ -1,4 +1,4 @@
-//! Timestamps as tables really have them, and the zones that they may be in.
+//! Reads timestamps in the many forms that tables have them in, and works out the zones that they may be in.
 
 use chrono::{DateTime, NaiveDate, NaiveTime, Offset, TimeDelta, TimeZone, Utc};
 use chrono_tz::Tz;
@@ -13,9 +13,12 @@ const CLOCK_SLACK: TimeDelta = TimeDelta::minutes(1);
 
 pub(super) const UNIX_EPOCH_AS_JULIAN_DAY: f64 = 2_440_587.5;
 pub(super) const DAY_SECONDS: f64 = 86_400.0;
-/// A number's size tells its unit: these many a second, up to this value. Below the first it is a Julian day.
-pub(super) const JULIAN_DAYS: (i64, i64) = (1_000_000, 9_999_999);
-pub(super) const UNITS: [(i64, i64); 4] = [
+/// A number from this value to [`MAX_JULIAN_DAY`] is read as a Julian day, and not as Unix time.
+const MIN_JULIAN_DAY: i64 = 1_000_000;
+pub(super) const MAX_JULIAN_DAY: i64 = 9_999_999;
+/// The units of Unix time, which a number's size tells apart. Each entry has the number of units in a second, and the
+/// greatest value that is read in that unit.
+pub(super) const UNIX_TIME_UNITS: [(i64, i64); 4] = [
     (1, 99_999_999_999),
     (1000, 99_999_999_999_999),
     (1_000_000, 99_999_999_999_999_999),
@@ -27,14 +30,16 @@ pub(super) enum Stamp {
     Null,
     Unreadable,
     At(DateTime<Utc>),
-    /// It has no zone of its own, and has been read in the given one, or else in UTC.
+    /// A stamp without a zone of its own. It has been read in the poller's given zone, or else in UTC.
     Local(DateTime<Utc>),
 }
 
-/// The zones that a timestamp with none may be in: the given one, or else UTC and those of the source.
+/// The zones that a stamp without a zone may be in. That is the poller's given zone if it has one, and otherwise UTC
+/// and the source's zones.
 pub(super) struct Zones {
     pub(super) given: Option<Tz>,
-    /// The offsets of each at the start and at the end of the latest look-back.
+    /// The offsets from UTC of each of the source's zones, at the start and at the end of the latest look-back's
+    /// window.
     pub(super) of_source: Vec<[TimeDelta; 2]>,
 }
 
@@ -47,7 +52,7 @@ impl Zones {
         Stamp::read(json, self.given.unwrap_or(Tz::UTC))
     }
 
-    /// Whether it is so in every zone.
+    /// Returns whether the stamp is in the future, whichever of the zones it is in.
     pub(super) fn is_future(&self, stamp: Stamp, now: DateTime<Utc>) -> bool {
         match stamp {
             Stamp::At(time) => time > now + CLOCK_SLACK,
@@ -56,7 +61,7 @@ impl Zones {
         }
     }
 
-    /// Whether it is so in any zone.
+    /// Returns whether the stamp is at or after `since` in at least one of the zones.
     pub(super) fn may_be_since(&self, stamp: Stamp, since: DateTime<Utc>) -> bool {
         match stamp {
             Stamp::At(time) => time >= since,
@@ -67,18 +72,19 @@ impl Zones {
         }
     }
 
-    /// How far ahead of the zone that stamps are read in any other is.
+    /// Returns how far the easternmost zone is ahead of the zone that stamps are read in.
     pub(super) fn furthest_east(&self) -> TimeDelta {
         self.of_source.iter().flatten().copied().fold(TimeDelta::zero(), Ord::max)
     }
 
-    /// The least and the greatest offset of each zone. They differ if the clocks were changed between the two times.
+    /// Returns the least and the greatest offset of each zone. They differ if the clocks were changed between the two
+    /// times.
     pub(super) fn offsets(&self, times: [DateTime<Utc>; 2]) -> Vec<(TimeDelta, TimeDelta)> {
         let others = self.of_source.iter().map(|[one, other]| (*one.min(other), *one.max(other)));
         others.chain([self.own_offsets(times)]).collect()
     }
 
-    /// The same for the zone that stamps are read in.
+    /// Returns the least and the greatest offset, at the two times, of the zone that stamps are read in.
     pub(super) fn own_offsets(&self, times: [DateTime<Utc>; 2]) -> (TimeDelta, TimeDelta) {
         let [one, other] = times.map(|time| {
             let offset = self.given.unwrap_or(Tz::UTC).offset_from_utc_datetime(&time.naive_utc());
@@ -99,8 +105,8 @@ impl Stamp {
     }
 }
 
-/// The span of time that a stamp stands for, or a second if that is more.
-pub(super) fn grain(json: &str) -> TimeDelta {
+/// Returns the span of time that a stamp stands for: a day, a minute, or a second for anything finer.
+pub(super) fn resolution(json: &str) -> TimeDelta {
     match json.parse::<f64>() {
         Ok(number) if is_julian(number) && (number * 2.0).fract() == 0.0 => DAY,
         Err(_) if json.len() == r#""2026-01-31""#.len() => DAY,
@@ -109,7 +115,7 @@ pub(super) fn grain(json: &str) -> TimeDelta {
     }
 }
 
-/// How a column's times are written. `sample` is the JSON of its greatest value.
+/// Works out how a column's stamps are written. `sample` is the JSON of the column's greatest value.
 pub(super) fn form(kind: StampKind, sample: Option<&str>, is_integer: bool, zone: Option<Tz>) -> StampForm {
     let text = sample.map(json::text).unwrap_or_default();
     match (kind, sample.and_then(|json| json.parse::<f64>().ok())) {
@@ -117,9 +123,9 @@ pub(super) fn form(kind: StampKind, sample: Option<&str>, is_integer: bool, zone
         (StampKind::Local, _) => StampForm::Local(zone.map(|zone| zone.name().to_owned())),
         (StampKind::Date, _) => StampForm::Date,
         (_, Some(number)) if is_julian(number) => StampForm::JulianDay,
-        (_, Some(number)) => {
-            StampForm::Number(UNITS.iter().find(|(_, most)| number <= *most as f64).map_or(1, |unit| unit.0))
-        }
+        (_, Some(number)) => StampForm::Number(
+            UNIX_TIME_UNITS.iter().find(|(_, most)| number <= *most as f64).map_or(1, |unit| unit.0),
+        ),
         (_, None) if kind == StampKind::Number || is_integer && sample.is_none() => StampForm::Number(1),
         (_, None) => {
             let has_zone = matches!(from_text(&text, Tz::UTC), Some(Stamp::At(_)));
@@ -144,11 +150,11 @@ pub(super) fn form(kind: StampKind, sample: Option<&str>, is_integer: bool, zone
 }
 
 fn is_julian(number: f64) -> bool {
-    (JULIAN_DAYS.0..=JULIAN_DAYS.1).contains(&(number as i64))
+    (MIN_JULIAN_DAY..=MAX_JULIAN_DAY).contains(&(number as i64))
 }
 
 fn from_number(number: f64) -> Option<DateTime<Utc>> {
-    let seconds = match UNITS.iter().find(|(_, most)| number <= *most as f64)? {
+    let seconds = match UNIX_TIME_UNITS.iter().find(|(_, most)| number <= *most as f64)? {
         _ if is_julian(number) => (number - UNIX_EPOCH_AS_JULIAN_DAY) * DAY_SECONDS,
         (per_second, _) => number / *per_second as f64,
     };
@@ -156,7 +162,7 @@ fn from_number(number: f64) -> Option<DateTime<Utc>> {
 }
 
 fn from_text(text: &str, zone: Tz) -> Option<Stamp> {
-    // The usual form, which has a much faster parser.
+    // RFC 3339 is tried first, since it is the usual form and has a much faster parser.
     if let Ok(time) = DateTime::parse_from_rfc3339(text) {
         return Some(Stamp::At(time.to_utc()));
     }
@@ -165,7 +171,7 @@ fn from_text(text: &str, zone: Tz) -> Option<Stamp> {
     let time = |format| NaiveTime::parse_and_remainder(rest, format).ok();
     let (time, rest) = time("%T%.f").or(time("%R")).unwrap_or((NaiveTime::MIN, rest));
     let local = date.and_time(time);
-    // Go puts the zone's name after its offset.
+    // Only the first word after the time counts, because Go writes the zone's name after its offset.
     match rest.split_whitespace().next() {
         None => zone.from_local_datetime(&local).earliest().map(|time| Stamp::Local(time.to_utc())),
         Some("Z" | "z" | "UTC" | "GMT") => Some(Stamp::At(local.and_utc())),

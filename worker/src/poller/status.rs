@@ -41,8 +41,10 @@ pub(super) fn of(
     }))
 }
 
-/// An idle poller stores its bookmark only once a minute, so the age of that says nothing while it is working. One with
-/// a backlog stores it with every page.
+/// Returns the time from which the poller's lag is measured.
+///
+/// An idle poller stores its bookmark only once a minute, so the bookmark's age says nothing about a poller that is
+/// working and has no backlog. A poller with a backlog stores its bookmark with every page.
 fn behind_since(
     bookmark: &Bookmark,
     track: &Track,

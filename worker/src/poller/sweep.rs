@@ -1,4 +1,5 @@
-//! A sweep compares the whole table with the stored hashes, a page at a time. The first reading of a table is one.
+//! A sweep, which compares the whole table with the stored hashes, a page at a time. It first reads the table's rows,
+//! and then looks up the stored keys to find those that are gone. A poller's first reading of a table is a sweep.
 
 use chrono::Utc;
 
@@ -21,7 +22,7 @@ impl Reader<'_> {
                 let (page, purpose) = match is_baseline {
                     true => self.baseline_page(shape, after.as_deref()).await?,
                     false => (
-                        shape.table.by_key(&mut self.source, &[], after.as_deref(), limit).await?,
+                        shape.table.page_by_key(&mut self.source, &[], after.as_deref(), limit).await?,
                         sweep.purpose,
                     ),
                 };
@@ -31,7 +32,8 @@ impl Reader<'_> {
                 if last.is_none() {
                     self.note_keyless(shape, &mut changes).await?;
                 }
-                // Even where a delete makes no event its hash must go, or the row's return would make none.
+                // Even a poller that publishes no deletes must remove the hash of a row that is gone. Otherwise the row
+                // would make no event if it came back.
                 let seeks_deletes = !is_baseline
                     && (settings.deletes != Some(Deletes::None) || self.bookmark.swept_at.is_some());
                 let next = last.map(|last| Stage::Rows(Some(last)));
@@ -46,7 +48,7 @@ impl Reader<'_> {
                 )
                 .await?;
                 let last = known.last().filter(|_| known.len() == limit as usize).map(|(key, _)| key.clone());
-                (self.comparison(shape).absences(known).await?, last.map(|key| Stage::Hashes(Some(key))))
+                (self.comparison(shape).stored_keys(known).await?, last.map(|key| Stage::Hashes(Some(key))))
             }
         };
 
@@ -60,6 +62,7 @@ impl Reader<'_> {
         Ok(changes)
     }
 
+    /// Counts the rows with a NULL in their key as unfit. No page has them, so they need a query of their own.
     async fn note_keyless(&mut self, shape: &Shape, changes: &mut Changes) -> Result<()> {
         let count = shape.table.count_keyless(&mut self.source).await?;
         if count > 0 {

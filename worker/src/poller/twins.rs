@@ -1,4 +1,5 @@
-//! Rows that share a key. They would share a hash too, and each would undo the other's at every reading.
+//! Detects rows that share a key. Such rows would also share one stored hash, and each would overwrite the other's at
+//! every reading.
 
 use std::collections::{HashMap, HashSet};
 
@@ -11,7 +12,7 @@ use crate::Result;
 
 pub(super) const SHARED_KEY: &str = "several rows have that key; name columns in `key` that tell rows apart";
 
-/// The rows at one place. One that is filtered out or marked as deleted is nobody's twin.
+/// How many rows are present at one place. A row that is filtered out or marked as deleted does not count.
 #[derive(Default)]
 pub(super) struct KeyCount {
     pub(super) key: String,
@@ -19,9 +20,12 @@ pub(super) struct KeyCount {
 }
 
 impl Shape {
-    /// Gives the one row that stands for each place, and notes the keys that have none. Unless an index rules twins
-    /// out, it asks the table, since they may be on any other page.
-    pub(super) async fn sort_out_twins(
+    /// Returns one row for each place, which is the present row if there is one. A key that several present rows share
+    /// gets no row, and is noted as unfit.
+    ///
+    /// Unless a unique index rules out shared keys, this looks each key up in the table, since the other rows with that
+    /// key may be on any page.
+    pub(super) async fn one_row_per_place(
         &self,
         source: &mut Source<'_>,
         mut rows: Vec<SourceRow>,
@@ -48,7 +52,7 @@ impl Shape {
         }
         let mut rest = &Vec::from_iter(sought.iter().map(Vec::as_slice))[..];
         while !rest.is_empty() {
-            let (page, count) = self.table.having_first(source, rest).await?;
+            let (page, count) = self.table.look_up_page(source, rest).await?;
             let mut wanted: HashSet<_> = rest[..count].iter().copied().collect();
             chosen.extend(
                 page.rows.into_iter().filter(|row| self.is_present(row) && wanted.remove(&*row.place)),
@@ -58,14 +62,14 @@ impl Shape {
         Ok(chosen)
     }
 
-    /// It reads only the columns that tell whether a row is present.
+    /// Counts the present rows at each of these places. It reads only the columns that tell whether a row is present.
     pub(super) async fn count_rows(
         &self,
         source: &mut Source<'_>,
         places: &[&[String]],
         changes: &mut Changes,
     ) -> Result<HashMap<Vec<String>, KeyCount>> {
-        let page = self.table.having(source, places, self.presence()).await?;
+        let page = self.table.look_up(source, places, self.presence()).await?;
         changes.note_faults(&page.faults);
         let mut counts = HashMap::<_, KeyCount>::new();
         for row in page.rows {

@@ -1,31 +1,36 @@
-//! The times that a poll is to cover, as ranges of a column's own values.
+//! Turns the span of time that a poll must cover into ranges of the timestamp column's own values.
 
 use chrono::{DateTime, NaiveDateTime, TimeDelta, Utc};
 
 use super::{
     source::{Range, StampKind},
-    stamps::{DAY, DAY_SECONDS, JULIAN_DAYS, UNITS, UNIX_EPOCH_AS_JULIAN_DAY, Zones, grain},
+    stamps::{
+        DAY, DAY_SECONDS, MAX_JULIAN_DAY, UNIX_EPOCH_AS_JULIAN_DAY, UNIX_TIME_UNITS, Zones, resolution,
+    },
 };
 
+/// The two formats of a stamp in SQLite's text. They sort apart, so each needs its own range.
 const TEXT_FORMS: [&str; 2] = ["%F %T", "%FT%T"];
-/// How far ahead a range with an end reads, for a writer whose clock is fast.
-pub(super) const LEAD: TimeDelta = TimeDelta::seconds(5);
+/// How far past the present a range with an end reads, to allow for a writer whose clock is fast.
+pub(super) const WRITER_CLOCK_LEAD: TimeDelta = TimeDelta::seconds(5);
 
+/// The span of time that a poll covers.
 pub(super) struct Window {
     pub(super) since: DateTime<Utc>,
     pub(super) now: DateTime<Utc>,
     until: Option<DateTime<Utc>>,
-    /// A quick poll has no range for whole days, which would hold all of today's rows.
+    /// Whether the window is a quick poll's. Such a window has no range for stamps that are whole days, since that
+    /// would hold all of today's rows.
     is_quick: bool,
-    /// For each zone that a time with none may be in, its least and its greatest offset.
+    /// The least and the greatest offset from UTC of each zone that a stamp without a zone may be in.
     offsets: Vec<(TimeDelta, TimeDelta)>,
 }
 
-/// A span of times as a column with no zone has them.
+/// A span of time in the values of a column without a zone. It may have no end.
 type LocalSpan = (NaiveDateTime, Option<NaiveDateTime>);
 
 impl Window {
-    /// It has no end, so that rows from the future are read too.
+    /// Returns a look-back's window. It has no end, so that rows stamped in the future are read too.
     pub(super) fn look_back(since: DateTime<Utc>, now: DateTime<Utc>, zones: &Zones) -> Self {
         Self { since, now, until: None, is_quick: false, offsets: zones.offsets([since, now]) }
     }
@@ -39,7 +44,9 @@ impl Window {
         Self { until: Some(until), is_quick: true, ..Self::look_back(since, now, zones) }
     }
 
-    /// From a timestamp that has been read, and so needs no other reading, to a time in any of the zones.
+    /// Returns a window that starts at a stamp from the table. `since` was read in the poller's own zone, so that zone
+    /// alone gives back the value as it was written. `until` is a true time, which may be written in any of the zones,
+    /// so the window ends at the latest value that it could have.
     pub(super) fn as_written(since: DateTime<Utc>, until: DateTime<Utc>, zones: &Zones) -> Self {
         let (until, offsets) = (until + zones.furthest_east(), vec![zones.own_offsets([since, until])]);
         Self { since, now: until, until: Some(until), is_quick: false, offsets }
@@ -49,12 +56,13 @@ impl Window {
         self.until.is_some_and(|until| until <= self.since)
     }
 
-    /// Where it ends, if it is a quick poll's.
+    /// Returns the window's end, if the window is a quick poll's.
     pub(super) fn quick_end(&self) -> Option<DateTime<Utc>> {
         self.until.filter(|_| self.is_quick)
     }
 
-    /// `extremes` are the column's least and greatest values, which tell what forms it can have.
+    /// Returns the ranges that cover the window in a column of this kind. `extremes` has the column's least and
+    /// greatest values as JSON, which tell what units and forms its stamps can have.
     pub(super) fn ranges(&self, kind: StampKind, extremes: &[String]) -> Vec<Range> {
         let locals = self.local_spans(None);
         match kind {
@@ -80,7 +88,8 @@ impl Window {
         }
     }
 
-    /// For a quick poll: the text that is written with these offsets, in seconds, where they are no zone's.
+    /// Returns a quick poll's further ranges, for text stamps that carry one of these offsets, in seconds. An offset
+    /// that belongs to one of the window's zones is covered already, and is skipped.
     pub(super) fn at_other_offsets(&self, offsets: &[i32]) -> Vec<Range> {
         let is_covered = |offset| self.offsets.iter().any(|(least, most)| [*least, *most].contains(&offset));
         let offsets = offsets.iter().map(|seconds| TimeDelta::seconds((*seconds).into()));
@@ -94,12 +103,16 @@ impl Window {
         ranges.collect()
     }
 
-    /// The window in each zone, and at one `more` offset, in order and joined where they meet. Only the last may have
-    /// no end: any other would hold hours of the rows that were written in a zone east of it.
+    /// Returns the window in the local time of each zone, and at the offset `more` if that is given. The spans are in
+    /// order, and are joined where they meet.
+    ///
+    /// Only the last span may have no end. Any other would then hold hours of the rows that were written in a zone to
+    /// the east of its own.
     fn local_spans(&self, more: Option<TimeDelta>) -> Vec<LocalSpan> {
         let mut offsets = Vec::from_iter(self.offsets.iter().copied().chain(more.map(|more| (more, more))));
         offsets.sort();
-        let (since, until) = (self.since.naive_utc(), self.until.unwrap_or(self.now + LEAD).naive_utc());
+        let (since, until) =
+            (self.since.naive_utc(), self.until.unwrap_or(self.now + WRITER_CLOCK_LEAD).naive_utc());
         let mut spans = Vec::<LocalSpan>::new();
         for (from, to) in offsets.into_iter().map(|(least, most)| (since + least, Some(until + most))) {
             match spans.last_mut() {
@@ -113,15 +126,18 @@ impl Window {
         spans
     }
 
+    /// Returns the ranges for stamps that are SQLite's text.
     fn texts(&self) -> Vec<Range> {
-        /// No zone is further from UTC.
+        /// No zone is further from UTC than this.
         const WIDEST_OFFSET: TimeDelta = TimeDelta::hours(14);
 
         if self.is_quick {
             let forms = |span| TEXT_FORMS.map(|form| range(StampKind::Text, span, form));
             return self.local_spans(None).into_iter().flat_map(forms).collect();
         }
-        // Text with an offset of its own sorts anywhere within that of its time, and SQLite reads it as UTC.
+        // Text that carries its own offset sorts by its local time, which may be up to `WIDEST_OFFSET` from its true
+        // time. So the bounds on the text are whole days with that margin, and `not_before` and `not_after` then narrow
+        // the range. SQLite converts such text to UTC for that test, so UTC always gets a span.
         let days = (
             self.since.naive_utc() - WIDEST_OFFSET,
             self.until.map(|until| until.naive_utc() + WIDEST_OFFSET + DAY),
@@ -134,15 +150,16 @@ impl Window {
         self.local_spans(Some(TimeDelta::zero())).into_iter().map(within).collect()
     }
 
+    /// Returns a range for each unit of Unix time, and for Julian days, that can occur between the column's extremes.
     fn numbers(&self, kind: StampKind, extremes: &[String]) -> Vec<Range> {
-        // Text sorts after every number.
+        // An extreme that is text counts as infinity, because SQLite sorts text after every number.
         let extreme = |json: Option<&String>| json.map(|json| json.parse().unwrap_or(f64::INFINITY));
         let Some((least, greatest)) = extreme(extremes.first()).zip(extreme(extremes.last())) else {
             return Vec::new();
         };
         let (since, until) = (self.since.timestamp(), self.until.map(|until| until.timestamp() + 1));
-        let mut smallest = JULIAN_DAYS.1;
-        let units = UNITS.map(|(per_second, most)| {
+        let mut smallest = MAX_JULIAN_DAY;
+        let units = UNIX_TIME_UNITS.map(|(per_second, most)| {
             let from = since.saturating_mul(per_second).max(std::mem::replace(&mut smallest, most) + 1);
             (from, until.map_or(most, |until| until.saturating_mul(per_second).min(most)))
         });
@@ -162,14 +179,15 @@ impl Window {
             .collect()
     }
 
-    /// Only SQLite takes a fraction for a bound.
+    /// Returns the window's bounds as Julian days. Only SQLite takes a fraction as a bound. Elsewhere, or if the stamps
+    /// are whole days, the bounds are whole days too, and a quick poll gets none.
     fn julian_days(&self, kind: StampKind, extremes: &[String]) -> Option<(f64, f64)> {
         let day = |seconds: i64| seconds as f64 / DAY_SECONDS + UNIX_EPOCH_AS_JULIAN_DAY;
-        let (from, most) = (day(self.since.timestamp() - 1), JULIAN_DAYS.1 as f64);
-        if kind == StampKind::Either && extremes.last().is_some_and(|json| grain(json) < DAY) {
+        let (from, most) = (day(self.since.timestamp() - 1), MAX_JULIAN_DAY as f64);
+        if kind == StampKind::Either && extremes.last().is_some_and(|json| resolution(json) < DAY) {
             return Some((from, self.until.map_or(most, |until| day(until.timestamp() + 1))));
         }
-        // A Julian day begins at noon, so today's date may be in the one before.
+        // A Julian day begins at noon, so today's date may fall in the Julian day before the current one.
         (!self.is_quick).then_some((from.floor() - 1.0, most))
     }
 }

@@ -4,7 +4,8 @@ use ensue_model::Kind;
 
 use crate::{Error, error::Mistake};
 
-/// The message has no prefix, because a status or a check shows it beside the poller's name.
+/// Makes the error for a setting that is at fault. Its message has no prefix, because a status or a check shows it
+/// beside the poller's name.
 pub(super) fn wiring_error(setting: &'static str, cause: impl Into<String>) -> Error {
     Mistake::new(setting, cause).into_unprefixed_error(Kind::Poller, None)
 }

@@ -1,4 +1,4 @@
-//! Where a source is, and what a poller means to do there.
+//! Where a source is, and what rights a poller needs there.
 
 use std::str::FromStr;
 
@@ -13,7 +13,7 @@ use crate::json;
 pub(crate) struct Address {
     pub(super) server: Server,
     pub(super) right: Right,
-    /// Whether it is meant to see only the rows that PostgreSQL's policies show it.
+    /// Whether the poller is meant to see only the rows that PostgreSQL's policies show to its role.
     pub(crate) row_security: bool,
 }
 
@@ -29,7 +29,7 @@ pub(super) enum Server {
 impl Address {
     pub(crate) const OWN: Self = Self { server: Server::Own, right: Right::Read, row_security: false };
 
-    /// No error repeats the URL.
+    /// Parses a source's URL. No error repeats the URL, since it may hold a password.
     pub(crate) fn parse(url: &SecretString, writes: bool) -> Result<Self, String> {
         let url = url.expose_secret().trim();
         let server = match url.split_once(':').map(|(scheme, _)| scheme) {
@@ -51,13 +51,14 @@ impl Address {
             }
             _ => return Err("its source must start with postgres://, mysql:// or sqlite://".to_owned()),
         };
-        let right = if writes { Right::Empty } else { Right::Read };
+        let right = if writes { Right::ReadAndDelete } else { Right::Read };
         server.map(|server| Self { server, right, row_security: false }).map_err(|_| {
             "its source is not a valid URL; write special characters in a password as %XX".to_owned()
         })
     }
 
-    /// Where policies choose its rows, what they may go by: its role, and a hash of its options.
+    /// If row-level security chooses the poller's rows, returns what the policies may go by: the role, and a hash of
+    /// the connection's options.
     pub(crate) fn viewer(&self) -> Option<String> {
         self.row_security.then(|| match &self.server {
             Server::Postgres(options) => {
@@ -71,7 +72,7 @@ impl Address {
         })
     }
 
-    /// Which database it is, with no user and no password.
+    /// Returns text that identifies the database, with no user and no password.
     pub(crate) fn location(&self) -> String {
         let at = |host: &str, port: u16, database: Option<&str>| {
             format!("{host}:{port}/{}", database.unwrap_or_default())

@@ -1,4 +1,4 @@
-//! What a database says of a table: its columns and its indexes.
+//! Reads a table's columns and indexes from the source's catalog.
 
 use serde::Deserialize;
 
@@ -8,35 +8,36 @@ use crate::Result;
 #[derive(Debug, Clone)]
 pub(crate) struct Column {
     pub(crate) name: String,
-    /// Its name with its table's, quoted.
+    /// The column's name, qualified by its table's and quoted.
     pub(super) sql: String,
-    /// As the database itself spells it, and so safe in SQL.
+    /// The column's type as the database itself spells it, which is therefore safe to put in SQL.
     pub(super) sql_type: String,
-    /// Its place in the primary key, from 1.
-    key_place: Option<u32>,
-    pub(super) details: TableDetails,
+    /// The column's position in the primary key, from 1.
+    key_position: Option<u32>,
+    pub(super) details: ColumnDetails,
 }
 
-/// What only some databases say of a column.
+/// The facts about a column that only some databases give. The fields' names are those in the JSON from the catalog
+/// query.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
-pub(super) struct TableDetails {
+pub(super) struct ColumnDetails {
     pub(super) is_not_null: bool,
-    /// Its table's, where a search path finds the table.
+    /// The schema of the column's table, on a database where a search path finds the table.
     schema: Option<String>,
-    /// This user may not read it.
+    /// Whether this user lacks the right to read the column.
     is_denied: bool,
-    /// Its type's `=`, `>=` and `>`, where the plain names would find others.
+    /// The operators `=`, `>=` and `>` of the column's type, where those plain names would find other operators.
     pub(super) operators: Option<[String; 3]>,
-    /// It can be compared only as the type that its domain is over.
+    /// Whether the column can be compared only after a cast to its domain's base type.
     pub(super) needs_cast: bool,
-    /// The schema of its type, if this user may name nothing in it.
+    /// The schema of the column's type, if this user may not use that schema.
     closed_schema: Option<String>,
-    /// The encoding of its text. On PostgreSQL it is given only if it is not UTF8.
+    /// The encoding of the column's text. On PostgreSQL it is given only if it is not UTF8.
     pub(super) charset: Option<String>,
     #[cfg(feature = "mysql")]
     pub(super) collation: Option<String>,
-    /// Its default is the time in the session's zone.
+    /// Whether the column's default is the current time in the session's zone.
     #[cfg(feature = "mysql")]
     pub(super) defaults_to_now: bool,
 }
@@ -46,21 +47,21 @@ pub(crate) struct TableIndex {
     pub(super) parts: Vec<IndexPart>,
     pub(super) is_unique: bool,
     is_partial: bool,
-    /// The primary key's columns, where the database adds them unasked.
+    /// The primary key's columns, if the database adds them to the end of the index by itself.
     tail: Vec<String>,
 }
 
 #[derive(Debug, Clone)]
 pub(super) struct IndexPart {
-    /// None for an expression.
+    /// The column's name, or `None` if this part is an expression.
     pub(super) column: Option<String>,
     pub(super) collation: Option<String>,
 }
 
 pub(crate) struct Description {
-    /// In order, or none if there is no such table.
+    /// The table's columns in order. This is empty if there is no such table.
     pub(crate) columns: Vec<Column>,
-    /// None for a view, of which the database does not tell.
+    /// The table's indexes. This is `None` for a view, since the catalog does not say which indexes serve one.
     pub(crate) indexes: Option<Vec<TableIndex>>,
 }
 
@@ -82,7 +83,7 @@ impl Column {
         !self.details.is_denied
     }
 
-    /// Fails if this user could not name its type, as a comparison with a key must.
+    /// Fails if this user may not name the column's type, which a comparison with a key must do.
     pub(crate) fn check_as_key(&self) -> Result<(), String> {
         let Some(schema) = &self.details.closed_schema else { return Ok(()) };
         Err(format!(
@@ -104,7 +105,7 @@ impl Column {
         self.details.operators.as_ref().map_or(">", |[.., greater]| greater)
     }
 
-    /// Its name and its type.
+    /// Returns the column's name and type.
     pub(crate) fn signature(&self) -> String {
         format!("{} {}", self.name, self.sql_type)
     }
@@ -135,8 +136,8 @@ impl Description {
 
     pub(crate) fn primary_key(&self) -> Vec<Column> {
         let mut key: Vec<_> =
-            self.columns.iter().filter(|column| column.key_place.is_some()).cloned().collect();
-        key.sort_by_key(|column| column.key_place);
+            self.columns.iter().filter(|column| column.key_position.is_some()).cloned().collect();
+        key.sort_by_key(|column| column.key_position);
         key
     }
 }
@@ -155,14 +156,14 @@ impl Source<'_> {
         };
         let is_table = rows.first().and_then(|row| row.last()).is_some_and(Option::is_some);
         let column = |row: Vec<Option<String>>| {
-            let [name, sql_type, key_place, details, _] = row.try_into().ok()?;
+            let [name, sql_type, key_position, details, _] = row.try_into().ok()?;
             let sql_type = if json.contains(&name) { "json".to_owned() } else { sql_type? };
             let sql = format!("{}.{}", flavor.quote_table(table), flavor.quote(name.as_ref()?));
             Some(Column {
                 name: name?,
                 sql,
                 sql_type,
-                key_place: key_place.and_then(|place| place.parse().ok()),
+                key_position: key_position.and_then(|place| place.parse().ok()),
                 details: details.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default(),
             })
         };

@@ -1,7 +1,7 @@
-//! What each kind of database must say for itself.
+//! The SQL that differs between PostgreSQL, MySQL and SQLite.
 //!
-//! A **place** is a value as text, from which the source can make the very same value again. Paging and look-ups go
-//! by places, so a place must compare to its column just as the column sorts.
+//! A **place** is a value as text, from which the source can make the very same value again. Paging and look-ups go by
+//! places, so a place must compare to its column just as the column sorts.
 
 use super::{
     Address, Column, Query, StampForm, StampKind, Table, TriggerRights, fault::Right, table::list,
@@ -13,7 +13,7 @@ pub(super) const SESSIONS_ZONE: &str = "the zone of the session that updates";
 /// Adds a parameter to a query, and returns its placeholder. Call it in the order of the query's text.
 pub(crate) type AddParameter<'a> = &'a mut dyn FnMut(&str) -> String;
 
-/// How one kind of database spells what a poller asks.
+/// Writes a poller's SQL for one kind of database. A method that returns a query says what that query's rows must hold.
 pub(crate) trait Flavor: Send + Sync {
     fn placeholder(&self, number: usize) -> String {
         format!("${number}")
@@ -23,7 +23,7 @@ pub(crate) trait Flavor: Send + Sync {
         format!("\"{}\"", name.replace('"', "\"\""))
     }
 
-    /// Its schema, if it names one, and its own name.
+    /// Splits a table's name into its schema, if it names one, and its own name.
     fn split<'a>(&self, table: &'a str) -> (Option<&'a str>, &'a str) {
         table.split_once('.').map_or((None, table), |(schema, name)| (Some(schema), name))
     }
@@ -33,34 +33,36 @@ pub(crate) trait Flavor: Send + Sync {
         schema.into_iter().chain([name]).map(|part| self.quote(part)).collect::<Vec<_>>().join(".")
     }
 
-    /// Gives each column's name, its type, its place in the primary key, its `Details` as JSON, and NULL if it is a
-    /// view's.
+    /// Returns a query with a row for each column: its name, its type, its position in the primary key, its
+    /// `ColumnDetails` as JSON, and a cell that is NULL if the table is a view.
     fn columns(&self, table: &str) -> Query;
 
-    /// Gives the parts of each index in order: the index's name, the column, and its collation. Then, each NULL for
-    /// no: whether the index keeps all the table's rows unique, is partial, and ends with the primary key unasked.
+    /// Returns a query with a row for each part of each index, in order. A row has the index's name, the column and its
+    /// collation, and then three flags that are NULL for no: whether the index keeps all the table's rows unique,
+    /// whether it is partial, and whether the database adds the primary key to its end.
     fn indexes(&self, table: &str) -> Query;
 
-    /// Whether `indexes` gives one for every primary key.
+    /// Returns whether `indexes` lists an index for every primary key.
     fn lists_primary_index(&self) -> bool {
         true
     }
 
-    /// Gives the names of text columns that hold JSON.
+    /// Returns a query for the names of the text columns that hold JSON.
     fn json_columns(&self, _table: &str) -> Option<Query> {
         None
     }
 
-    /// The value as JSON text.
+    /// Returns an expression for the column's value as JSON text.
     fn json(&self, column: &Column) -> String;
 
-    /// Has a cell worked out only for the rows that a query gives, and not for all that it sorts.
+    /// Wraps an expression so that it is computed only for the rows that a query returns, and not for all that it
+    /// sorts.
     fn after_sorting(&self, cell: String) -> String {
         cell
     }
 
-    /// Finishes what `json` gave, where SQL cannot.
-    fn tidy(&self, _column: &Column, json: String) -> String {
+    /// Finishes the text that the expression from `json` gave, where SQL cannot do that.
+    fn finish_json(&self, _column: &Column, json: String) -> String {
         json
     }
 
@@ -68,31 +70,33 @@ pub(crate) trait Flavor: Send + Sync {
         format!("{} IS NOT NULL", column.sql)
     }
 
-    /// The column as it is sorted and compared.
+    /// Returns the expression by which the column is sorted and compared.
     fn operand(&self, column: &Column) -> String {
         column.sql.clone()
     }
 
+    /// Returns an expression for the column's value as a place.
     fn place(&self, column: &Column) -> String;
 
-    /// Makes a place a value again.
-    fn unplace(&self, column: &Column, place: &str, add: AddParameter) -> String;
+    /// Returns an expression that turns a place back into a value.
+    fn value_of_place(&self, column: &Column, place: &str, add: AddParameter) -> String;
 
-    /// The same, to look a row up. Such a place may have been stored long ago.
-    fn unplace_stored(&self, column: &Column, place: &str, add: AddParameter) -> String {
-        self.unplace(column, place, add)
+    /// Returns an expression that turns a place back into a value, to look a row up by. Such a place may have been
+    /// stored long ago.
+    fn value_of_stored_place(&self, column: &Column, place: &str, add: AddParameter) -> String {
+        self.value_of_place(column, place, add)
     }
 
-    /// Whether an index can serve `(a, b) > (x, y)`.
+    /// Returns whether an index can serve `(a, b) > (x, y)`.
     fn compares_rows(&self) -> bool {
         true
     }
 
-    /// The condition that a row's key sorts after a place.
+    /// Returns the condition that a row's key sorts after a place.
     fn after(&self, key: &[Column], place: &[String], add: AddParameter) -> String {
         let parts: Vec<_> = key.iter().zip(place).collect();
         if self.compares_rows() && key.iter().all(|column| column.details.operators.is_none()) {
-            let values = parts.iter().map(|(column, place)| self.unplace(column, place, add));
+            let values = parts.iter().map(|(column, place)| self.value_of_place(column, place, add));
             return format!(
                 "({}) > ({})",
                 list(key, |column| self.operand(column)),
@@ -101,9 +105,14 @@ pub(crate) trait Flavor: Send + Sync {
         }
         let mut compare = |index: usize, operator: fn(&Column) -> &str| {
             let (column, place) = parts[index];
-            format!("{} {} {}", self.operand(column), operator(column), self.unplace(column, place, add))
+            format!(
+                "{} {} {}",
+                self.operand(column),
+                operator(column),
+                self.value_of_place(column, place, add)
+            )
         };
-        // The first condition adds nothing, but it gives an index scan its start.
+        // This first condition rules out no further row, but it tells an index scan where to start.
         let start = compare(0, Column::at_least);
         let differs_at = |last: usize| {
             let part = |index| compare(index, if index < last { Column::equal } else { Column::greater });
@@ -112,12 +121,13 @@ pub(crate) trait Flavor: Send + Sync {
         format!("{start} AND ({})", Vec::from_iter((0..parts.len()).map(differs_at)).join(" OR "))
     }
 
-    /// The condition that a row's key is at one of these places.
+    /// Returns the condition that a row's key is at one of these places.
     fn any_of(&self, key: &[Column], places: &[&[String]], add: AddParameter) -> String {
         if let [only] = key
             && only.details.operators.is_none()
         {
-            let values = places.iter().copied().flatten().map(|place| self.unplace_stored(only, place, add));
+            let values =
+                places.iter().copied().flatten().map(|place| self.value_of_stored_place(only, place, add));
             return format!("{} IN ({})", self.operand(only), Vec::from_iter(values).join(", "));
         }
         let is_at = |place: &&[String]| {
@@ -126,7 +136,7 @@ pub(crate) trait Flavor: Send + Sync {
                     "{} {} {}",
                     self.operand(column),
                     column.equal(),
-                    self.unplace_stored(column, place, add)
+                    self.value_of_stored_place(column, place, add)
                 )
             };
             Vec::from_iter(key.iter().zip(*place).map(equal)).join(" AND ")
@@ -136,27 +146,30 @@ pub(crate) trait Flavor: Send + Sync {
 
     fn stamp_kind(&self, column: &Column) -> Option<StampKind>;
 
-    /// One end of a range, from its text.
+    /// Returns an expression for one end of a range, whose text is in the parameter at `placeholder`.
     fn bound(&self, kind: StampKind, placeholder: &str) -> String;
 
-    /// Gives the database's clock in microseconds, unless that is this process's.
+    /// Returns a query for the database's clock in microseconds, or `None` if the database uses this process's clock.
     fn clock(&self) -> Option<String>;
 
-    /// Gives, for each zone that the database may fill a column in, its offsets in seconds at two Unix times.
+    /// Returns a query with a row for each zone that the database may write stamps in. A row has the zone's offsets, in
+    /// seconds, at two Unix times.
     fn zone_offsets(&self, times: [i64; 2]) -> Query;
 
-    /// The same for a zone that takes a right to see. The first query gives a row if the user has that right.
+    /// Returns two queries for a zone that a user needs a right to see. The first gives a row if the user has that
+    /// right, and the second is like that of `zone_offsets`.
     fn guarded_zone_offsets(&self, _times: [i64; 2]) -> Option<(&'static str, Query)> {
         None
     }
 
-    /// `listed` has the ids that it gave the last time.
+    /// Returns how to list the unfinished transactions, if the database can. `listed` has the ids from the last list.
     fn open_transactions(&self, listed: &[&str]) -> Option<TransactionList>;
 
-    /// The statements after which a connection's reads all see one state. With none, the table is copied.
+    /// Returns the statements after which a connection's reads all see one state. With `None`, the table is copied
+    /// instead.
     fn begin_snapshot(&self, address: &Address) -> Option<Vec<String>>;
 
-    /// Gives the connection's user and its database, if there are users.
+    /// Returns a query for the connection's user and its database, if the database has users.
     fn identity(&self) -> Option<&'static str>;
 
     fn grant(&self, right: Right, table: &str, user: &str, _database: Option<&str>) -> String {
@@ -170,34 +183,39 @@ pub(crate) trait Flavor: Send + Sync {
         )
     }
 
-    /// Makes the table's record, and triggers that note there each key that is deleted, or changed from or to.
+    /// Returns the SQL that creates the trigger table, and triggers that note there each key that is deleted. When a
+    /// key is changed, they note both the old key and the new.
     fn triggers(&self, table: &Table, rights: &TriggerRights) -> String;
 
-    /// Where a trigger runs with its owner's rights, gives the table's schema and the owner of the table. Then, if
-    /// the table has a trigger whose rights others can borrow, the schemas of its function and of its record.
+    /// Returns a query for what [`TriggerRights`] needs, where a trigger runs with its owner's rights. The row has the
+    /// table's schema and its owner. If the table has a trigger whose rights others can borrow, the row also has the
+    /// schemas of the trigger's function and of the trigger table.
     fn trigger_rights(&self, _table: &Table) -> Option<Query> {
         None
     }
 
-    /// Gives a row if row-level security applies to the connection's role, and no policy lets it delete.
+    /// Returns a query that gives a row if row-level security applies to the connection's role, and no policy lets that
+    /// role delete.
     fn forbids_deletes(&self, _table: &str) -> Option<Query> {
         None
     }
 
-    /// Gives a row if the database itself sets the column at an update.
+    /// Returns a query that gives a row if the database itself sets the column at an update.
     fn stamps_updates(&self, table: &str, column: &Column) -> Query;
 
-    /// Gives a row if the database can write times in this zone. With none, it can.
+    /// Returns a query that gives a row if the database can write times in this zone, or `None` if there is no need to
+    /// ask.
     fn knows_zone(&self, _zone: &str) -> Option<Query> {
         None
     }
 
-    /// In words, the zone that `stamp_trigger` writes a time with none in. `zone` is the poller's.
+    /// Describes the zone in which `stamp_trigger` writes a stamp that has no zone of its own. `zone` is the poller's
+    /// setting.
     fn stamp_zone(&self, _column: &Column, zone: Option<&str>) -> String {
         zone.unwrap_or(SESSIONS_ZONE).to_owned()
     }
 
-    /// Makes a trigger that sets the column at each update that leaves it alone.
+    /// Returns the SQL for a trigger that sets the column at each update that leaves it alone.
     fn stamp_trigger(
         &self,
         table: &Table,
@@ -206,5 +224,6 @@ pub(crate) trait Flavor: Send + Sync {
         rights: &TriggerRights,
     ) -> String;
 
+    /// Returns the SQL that creates an outbox table.
     fn outbox(&self, table: &str) -> String;
 }

@@ -5,12 +5,12 @@ use std::collections::HashSet;
 use super::{Column, Query, RowFault, RowPage, RowSelection, Source, Table, fault::Fault, page, table::list};
 use crate::{Result, db::PAGE_BYTES, poller::wiring::wiring_error};
 
-/// Within SQLite's limit on the depth of an expression.
+/// The most keys in one query, which keeps it within SQLite's limit on the depth of an expression.
 const KEYS_PER_QUERY: usize = 250;
 
 impl Table {
-    /// The rows whose keys the source takes as equal to these, however they are spelled.
-    pub(crate) async fn having(
+    /// Returns the rows whose keys the source takes as equal to these places, however the keys are spelled.
+    pub(crate) async fn look_up(
         &self,
         source: &mut Source<'_>,
         places: &[&[String]],
@@ -19,8 +19,9 @@ impl Table {
         self.find(source, places, selection, false).await
     }
 
-    /// The whole rows of as many of the first keys as fit in a page, and how many keys those are.
-    pub(crate) async fn having_first(
+    /// Looks up whole rows for as many of the first places as fit in a page. Returns the page, and how many places it
+    /// covers.
+    pub(crate) async fn look_up_page(
         &self,
         source: &mut Source<'_>,
         places: &[&[String]],
@@ -32,18 +33,19 @@ impl Table {
                 source.page_limits.note(&self.name, count, page.bytes);
                 return Ok((page, count));
             }
-            // A page that was cut short does not tell which keys have no row, so it is of no use.
+            // A page that was cut short does not tell which keys have no row, so the look-up is repeated with fewer
+            // keys.
             count = (count.min(page.rows.len()) / 2).max(1);
         }
     }
 
-    /// Whether the source can still make a key of this place. It cannot if the key's type has changed, or has lost
-    /// that value.
+    /// Returns whether the source can still turn this place into a key. It may not if the key's type has changed, or
+    /// has lost that value.
     pub(crate) async fn accepts(&self, source: &mut Source<'_>, place: &[String]) -> Result<bool> {
         let mut query = Query::from("SELECT '' FROM (SELECT 1) one WHERE TRUE");
         for (column, place) in self.key.iter().zip(place) {
             let is_value = |value| format!("CASE WHEN ({value}) IS NULL THEN FALSE ELSE TRUE END");
-            query.and(self.flavor, |add| is_value(self.flavor.unplace(column, place, add)));
+            query.and(self.flavor, |add| is_value(self.flavor.value_of_place(column, place, add)));
         }
         match source.attempt(query).await {
             Ok(rows) => Ok(!rows.is_empty()),
@@ -52,8 +54,8 @@ impl Table {
         }
     }
 
-    /// The places of some keys that several rows have. It reads the whole table.
-    pub(crate) async fn repeated(&self, source: &mut Source<'_>) -> Result<Vec<Vec<String>>> {
+    /// Returns the places of some keys that several rows share. It reads the whole table.
+    pub(crate) async fn repeated_keys(&self, source: &mut Source<'_>) -> Result<Vec<Vec<String>>> {
         let places = list(&self.key, |column| format!("min({})", self.flavor.place(column)));
         let (key, table) = (list(&self.key, |column| self.flavor.operand(column)), self.sql());
         let query =
@@ -70,7 +72,7 @@ impl Table {
         Ok(())
     }
 
-    /// Fails where a delete would, and deletes nothing.
+    /// Checks that the poller may delete from the table, without deleting anything.
     pub(crate) async fn try_delete(&self, source: &mut Source<'_>) -> Result<()> {
         let query = format!("DELETE FROM {} WHERE FALSE", self.sql());
         source.texts_about(&self.name, query).await?;
@@ -86,8 +88,8 @@ impl Table {
         Ok(())
     }
 
-    /// Adds to a full page the rows that sort level with its last, as `A` does with `a` in some collations. The next
-    /// page begins after them all.
+    /// Adds to a full page the rows that sort as equal to its last row, as `A` does to `a` in some collations. The next
+    /// page begins after all of those rows, and would otherwise skip them.
     pub(super) async fn add_ties(
         &self,
         source: &mut Source<'_>,
@@ -97,14 +99,16 @@ impl Table {
         let Some(last) = page.next() else { return Ok(()) };
         let (mut query, stamp) = (self.with_any_of(Query::default(), &[self.key_place(&last)]), &last[0]);
         if let Some(time) = time {
-            query.and(self.flavor, |add| format!("{} = {}", time.sql, self.flavor.unplace(time, stamp, add)));
+            query.and(self.flavor, |add| {
+                format!("{} = {}", time.sql, self.flavor.value_of_place(time, stamp, add))
+            });
         }
         let mut others: HashSet<_> = self.read_places(source, None, query).await?.into_iter().collect();
         let read = page.rows.iter().map(|row| &row.place).chain(page.faults.iter().map(|fault| &fault.place));
         read.for_each(|place| _ = others.remove(self.key_place(place)));
         let Some(any) = others.iter().next() else { return Ok(()) };
 
-        let mut found = Box::pin(self.having(source, &[any], self.whole_rows())).await?;
+        let mut found = Box::pin(self.look_up(source, &[any], self.whole_rows())).await?;
         found.rows.retain(|row| others.contains(&row.place));
         if time.is_some() {
             found.rows.iter_mut().for_each(|row| row.place.insert(0, stamp.clone()));
@@ -114,8 +118,9 @@ impl Table {
         Ok(())
     }
 
-    /// With `is_page`, some rows may be missing if their bytes reach [`PAGE_BYTES`]. A query that fails for some
-    /// value is halved until that value's key stands alone.
+    /// Looks up the rows at these places. With `is_page`, it stops when their bytes reach [`PAGE_BYTES`], so some rows
+    /// may be missing. If a query fails on some value, its keys are split in half again and again, until the key at
+    /// fault stands alone.
     async fn find(
         &self,
         source: &mut Source<'_>,
@@ -126,7 +131,7 @@ impl Table {
         let (mut page, mut found) = (RowPage::default(), HashSet::new());
         let mut parts: Vec<_> = places.chunks(KEYS_PER_QUERY).rev().collect();
         while let Some(part) = parts.pop().filter(|_| !is_page || page.bytes < PAGE_BYTES) {
-            let query = Query { most_bytes: is_page.then(|| PAGE_BYTES - page.bytes), ..Query::default() };
+            let query = Query { max_bytes: is_page.then(|| PAGE_BYTES - page.bytes), ..Query::default() };
             match (self.try_read(source, selection, self.with_any_of(query, part)).await?, part) {
                 (Ok(texts), _) => {
                     page.bytes += page::bytes(&texts);
@@ -136,9 +141,9 @@ impl Table {
                     found.extend(more.iter().map(|row| row.place.clone()));
                     page.rows.extend(more);
                 }
-                (Err(words), [place]) => {
+                (Err(message), [place]) => {
                     let is_key_refused = !self.accepts(source, place).await?;
-                    page.faults.push(RowFault { place: place.to_vec(), words, is_key_refused });
+                    page.faults.push(RowFault { place: place.to_vec(), message, is_key_refused });
                 }
                 (Err(_), _) => {
                     let (first, second) = part.split_at(part.len() / 2);

@@ -1,6 +1,7 @@
-//! An application's own tables, for pollers: in Ensue's database, or in another.
+//! Reads an application's own tables for pollers, in Ensue's database or in another.
 //!
-//! Every parameter and every result is text, so that one path serves three drivers and any column type.
+//! Every parameter and every result is text, so that the same code serves three drivers and any column type. This file
+//! has the connection, and [`Flavor`] has the SQL that differs between databases.
 
 mod address;
 mod catalog;
@@ -45,32 +46,34 @@ pub(crate) use table::{RowSelection, Table};
 pub(crate) use time::Transaction;
 pub(crate) use timeline::{Progress, Range, StampKind, Timeline};
 
-const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
-/// A query that has had no answer for this long is shown as trouble. It may only be slow, so it goes on.
-const LONG_SILENCE: Duration = Duration::from_secs(15);
-const QUERY_PATIENCE: Duration = Duration::from_secs(300);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// A query that has had no answer for this long is shown in the status as trouble. The query may only be slow, so it
+/// goes on until [`QUERY_TIMEOUT`].
+const SLOW_QUERY_TIME: Duration = Duration::from_secs(15);
+const QUERY_TIMEOUT: Duration = Duration::from_secs(300);
 /// How long a query waits for another session's lock.
 const LOCK_SECONDS: u32 = 10;
 
-/// The time column of the table that a trigger records deletes in.
+/// The name of the trigger table's timestamp column.
 pub(crate) const DELETED_AT: &str = "ensue_deleted_at";
 
+/// A query's result, as rows of cells. Each cell is text or NULL.
 type Texts = Vec<Vec<Option<String>>>;
 
 #[derive(Clone, Default)]
 pub(crate) struct Query {
     text: String,
     parameters: Vec<String>,
-    /// If set, the answer ends with the row that takes it to this many bytes.
-    most_bytes: Option<usize>,
+    /// If this is set, the result ends with the row that takes it to this many bytes.
+    max_bytes: Option<usize>,
 }
 
 impl Query {
     fn new(text: impl Into<String>, parameters: Vec<String>) -> Self {
-        Self { text: text.into(), parameters, most_bytes: None }
+        Self { text: text.into(), parameters, max_bytes: None }
     }
 
-    /// Adds a condition, which is given a way to add its parameters.
+    /// Adds a condition with `AND`. The closure writes the condition, and is passed a function that adds a parameter.
     fn and(&mut self, flavor: &dyn Flavor, condition: impl FnOnce(AddParameter) -> String) {
         let condition = condition(&mut |parameter| {
             self.parameters.push(parameter.to_owned());
@@ -86,15 +89,16 @@ impl<T: Into<String>> From<T> for Query {
     }
 }
 
-/// One connection to another database, or Ensue's own pool. After an error, open a new one.
+/// The database that has a poller's table: one connection to another database, or Ensue's own pool. After an error,
+/// open a new `Source`.
 pub(crate) struct Source<'a> {
     pub(crate) flavor: &'static dyn Flavor,
     pub(crate) encoding: Encoding,
-    /// It is told when a query has long had no answer.
-    pub(crate) silence: Option<Arc<StallWatch>>,
+    /// The watch that shows in the status when a query has had no answer for a long time.
+    pub(crate) stall_watch: Option<Arc<StallWatch>>,
     link: SourceConnection<'a>,
     address: Address,
-    /// Set once a snapshot's transaction is open, which all further queries share.
+    /// Whether a snapshot's transaction is open, which all further queries then share.
     is_in_snapshot: bool,
     page_limits: PageLimits,
 }
@@ -115,8 +119,9 @@ macro_rules! fetch {
             .fold(sqlx::query(AssertSqlSafe($query.text)), |query, text| query.bind(text));
         let (mut rows, mut texts, mut bytes) = (statement.fetch($connection), Texts::new(), 0);
         while let Some(row) = rows.try_next().await? {
-            // The rest of a page is still taken from the connection, so that an error in it is this query's.
-            if $query.most_bytes.is_some_and(|most| bytes >= most) {
+            // Rows past the limit are still taken from the connection, so that an error among them is reported for this
+            // query and not for the next.
+            if $query.max_bytes.is_some_and(|most| bytes >= most) {
                 continue;
             }
             let cells = (0..row.len()).map(|index| row.try_get_unchecked::<Option<&[u8]>, _>(index));
@@ -129,7 +134,7 @@ macro_rules! fetch {
 }
 
 impl<'a> Source<'a> {
-    /// `table` is what it is opened for.
+    /// Connects to the source. `table` is used only to say which grant is missing, if the source denies access.
     pub(crate) async fn open(address: &Address, store: &'a Store, table: &str) -> Result<Self> {
         let connect = async {
             let (flavor, mut link): (&dyn Flavor, _) = match address.server.clone() {
@@ -158,32 +163,34 @@ impl<'a> Source<'a> {
             Ok(Self {
                 flavor,
                 encoding,
-                silence: None,
+                stall_watch: None,
                 link,
                 address: address.clone(),
                 is_in_snapshot: false,
                 page_limits: PageLimits::default(),
             })
         };
-        match tokio::time::timeout(CONNECT_PATIENCE, connect).await {
-            Ok(Err(Error::Database(error))) => Err(address.unopened(table, &error)),
+        match tokio::time::timeout(CONNECT_TIMEOUT, connect).await {
+            Ok(Err(Error::Database(error))) => Err(address.open_error(table, &error)),
             Ok(opened) => opened,
             Err(_) => {
-                Err(Error::Unavailable(format!("cannot open its source: no answer in {CONNECT_PATIENCE:?}")))
+                Err(Error::Unavailable(format!("cannot open its source: no answer in {CONNECT_TIMEOUT:?}")))
             }
         }
     }
 
+    /// Runs a query with a time-out, and returns any error as a [`Fault`] for the caller to act on.
     async fn attempt(&mut self, query: Query) -> Result<Texts, Fault> {
-        let (silence, mut fetch) = (self.silence.clone(), pin!(self.fetch(query)));
-        if let Ok(outcome) = tokio::time::timeout(LONG_SILENCE, &mut fetch).await {
+        let (stall_watch, mut fetch) = (self.stall_watch.clone(), pin!(self.fetch(query)));
+        if let Ok(outcome) = tokio::time::timeout(SLOW_QUERY_TIME, &mut fetch).await {
             return Ok(outcome?);
         }
-        let cause = format!("no answer has come for over {LONG_SILENCE:?}; it is down, cut off or very slow");
-        silence.iter().for_each(|watch| watch.note(Some(&Error::Unavailable(cause.clone()))));
-        let outcome = tokio::time::timeout(QUERY_PATIENCE - LONG_SILENCE, fetch).await;
-        silence.iter().for_each(|watch| watch.note(None));
-        let given_up = |_| Error::Unavailable(format!("its source gave no answer in {QUERY_PATIENCE:?}"));
+        let cause =
+            format!("no answer has come for over {SLOW_QUERY_TIME:?}; it is down, cut off or very slow");
+        stall_watch.iter().for_each(|watch| watch.note(Some(&Error::Unavailable(cause.clone()))));
+        let outcome = tokio::time::timeout(QUERY_TIMEOUT - SLOW_QUERY_TIME, fetch).await;
+        stall_watch.iter().for_each(|watch| watch.note(None));
+        let given_up = |_| Error::Unavailable(format!("its source gave no answer in {QUERY_TIMEOUT:?}"));
         Ok(outcome.map_err(given_up)??)
     }
 
@@ -191,25 +198,26 @@ impl<'a> Source<'a> {
         let address = &self.address;
         match &mut self.link {
             SourceConnection::Own(store) => match &mut store.connect_for_bookkeeping().await?.driver {
-                Driver::Postgres(link) => fetch_alone(link.connection(), address, query).await,
+                Driver::Postgres(link) => fetch_in_transaction(link.connection(), address, query).await,
                 Driver::Sqlite(link) => fetch!(link.connection(), query),
             },
             SourceConnection::Postgres(connection) if self.is_in_snapshot => {
                 let outcome = async { fetch!(&mut *connection, query) }.await;
                 if outcome.is_err() {
-                    // If this fails too, the next query says so.
+                    // If this rollback fails too, the next query reports the error.
                     let _ = sqlx::raw_sql(postgres::RESUME_SNAPSHOT).execute(connection).await;
                 }
                 outcome
             }
             SourceConnection::Postgres(connection) => {
-                match (fetch_alone(connection, address, query.clone()).await, &address.server) {
-                    // The server ends a session that waits between polls for longer than its `idle_session_timeout`.
+                match (fetch_in_transaction(connection, address, query.clone()).await, &address.server) {
+                    // The server ends a session that waits between polls for longer than its `idle_session_timeout`, so
+                    // the query is tried again on a new connection.
                     (Err(Error::Database(error)), Server::Postgres(options))
                         if postgres::was_idle_too_long(&error) =>
                     {
                         *connection = options.clone().disable_statement_logging().connect().await?;
-                        fetch_alone(connection, address, query).await
+                        fetch_in_transaction(connection, address, query).await
                     }
                     (outcome, _) => outcome,
                 }
@@ -222,7 +230,11 @@ impl<'a> Source<'a> {
 }
 
 /// Runs a query in a transaction of its own, so that the settings that it needs end with it.
-async fn fetch_alone(connection: &mut sqlx::PgConnection, address: &Address, query: Query) -> Result<Texts> {
+async fn fetch_in_transaction(
+    connection: &mut sqlx::PgConnection,
+    address: &Address,
+    query: Query,
+) -> Result<Texts> {
     let begin = format!("BEGIN ISOLATION LEVEL READ COMMITTED; {}", postgres::settings(address));
     let mut transaction = connection.begin_with(AssertSqlSafe(begin)).await?;
     let texts = fetch!(&mut *transaction, query)?;
@@ -230,6 +242,7 @@ async fn fetch_alone(connection: &mut sqlx::PgConnection, address: &Address, que
     Ok(texts)
 }
 
+/// Decodes bytes as UTF-8, with [`UNREADABLE`] in place of any that are invalid.
 fn mark_unreadable(bytes: &[u8]) -> String {
     let mut text = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {

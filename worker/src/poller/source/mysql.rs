@@ -1,4 +1,4 @@
-//! The SQL of MySQL and MariaDB.
+//! A poller's SQL for MySQL and MariaDB.
 
 use std::time::Duration;
 
@@ -11,17 +11,18 @@ use super::{
 use crate::db::UNREADABLE;
 
 /// [`UNREADABLE`] in SQL.
-const MARK: &str = "char(26 USING utf8mb4)";
+const UNREADABLE_SQL: &str = "char(26 USING utf8mb4)";
 
 pub(super) struct MySql;
 
+/// A group of column types that are written and compared alike.
 enum Family {
     Integer,
     Decimal,
     Double,
-    /// Its own text has only six digits.
+    /// A `float`, whose own text has only six digits.
     Float,
-    /// It sorts by its number, and compares to text by its name.
+    /// An `enum` or a `set`, which sorts by its number, but compares to text by its name.
     Choice,
     Bits,
     Time,
@@ -58,7 +59,7 @@ impl Flavor for MySql {
     }
 
     fn columns(&self, table: &str) -> Query {
-        // Each part names the table itself, since a join of these views reads every table on the server.
+        // Each subquery names the table itself, since a join of these views reads every table on the server.
         let this = "table_schema = coalesce(nullif(?, ''), database()) AND table_name = ?";
         let text = format!(
             "SELECT c.column_name, c.column_type, (
@@ -83,7 +84,7 @@ impl Flavor for MySql {
         Query::new(text, self.names(table, 1))
     }
 
-    /// MariaDB's JSON is text with a check. MySQL has a type, and fails this query.
+    /// MariaDB's JSON is text with a check constraint. MySQL has a JSON type, and refuses this query.
     fn json_columns(&self, table: &str) -> Option<Query> {
         let text = "SELECT constraint_name FROM information_schema.check_constraints
             WHERE constraint_schema = coalesce(nullif(?, ''), database()) AND table_name = ?
@@ -91,11 +92,12 @@ impl Flavor for MySql {
         Some(Query::new(text, self.names(table, 1)))
     }
 
-    /// A function whose result would be over `max_allowed_packet` gives NULL, with only a warning.
+    /// A function whose result would be over `max_allowed_packet` gives NULL, with only a warning. Such a value is
+    /// replaced with the mark [`UNREADABLE`], so that it is not taken for a real NULL.
     fn json(&self, column: &Column) -> String {
         let (sql, text) = (&column.sql, format!("CAST({} AS char)", column.sql));
         let unless_too_large =
-            |json: String| format!("CASE WHEN {sql} IS NOT NULL THEN coalesce({json}, {MARK}) END");
+            |json: String| format!("CASE WHEN {sql} IS NOT NULL THEN coalesce({json}, {UNREADABLE_SQL}) END");
         match Family::of(column) {
             Family::Integer if column.is_boolean() => {
                 format!("CASE {sql} WHEN 0 THEN 'false' WHEN 1 THEN 'true' ELSE CAST({sql} + 0 AS char) END")
@@ -113,15 +115,17 @@ impl Flavor for MySql {
             Family::Json => unless_too_large(text),
             // Bytes that stand for no character in their character set come out as question marks.
             Family::Text if column.details.charset.as_ref().is_some_and(|name| !is_complete(name)) => {
-                let mark = format!("if(locate('?', CAST(replace({sql}, '?', '') AS char)) > 0, {MARK}, '')");
+                let mark = format!(
+                    "if(locate('?', CAST(replace({sql}, '?', '') AS char)) > 0, {UNREADABLE_SQL}, '')"
+                );
                 unless_too_large(format!("concat(json_quote({text}), {mark})"))
             }
             Family::Choice | Family::Text => unless_too_large(format!("json_quote({text})")),
         }
     }
 
-    /// A float comes with a double's digits, and keeps the fewest that tell it from other floats.
-    fn tidy(&self, column: &Column, json: String) -> String {
+    /// A float arrives with a double's digits. This keeps the fewest digits that tell it from other floats.
+    fn finish_json(&self, column: &Column, json: String) -> String {
         if !matches!(Family::of(column), Family::Float) {
             return json;
         }
@@ -132,7 +136,7 @@ impl Flavor for MySql {
         }
     }
 
-    /// JSON sorts otherwise than it compares, so its text stands for it.
+    /// JSON sorts in another order than it compares in, so the bytes of its text are used for both.
     fn operand(&self, column: &Column) -> String {
         match Family::of(column) {
             Family::Json => format!("CAST({} AS binary)", column.sql),
@@ -152,15 +156,16 @@ impl Flavor for MySql {
             (Family::Text, Some(charset)) => format!(
                 "CASE WHEN CAST(CONVERT({text} USING {charset}) AS binary) = CAST({sql} AS binary)
                     AND ascii({text}) <> 26 AND locate(x'ED', CAST({text} AS binary)) = 0
-                THEN {text} ELSE concat({MARK}, hex({sql})) END"
+                THEN {text} ELSE concat({UNREADABLE_SQL}, hex({sql})) END"
             ),
             (Family::Time | Family::Text, _) => text,
         }
     }
 
-    /// Text and a number would be compared as doubles. MySQL gives a bare parameter the type of the cast around it, and
-    /// so would cut it to a signed integer first.
-    fn unplace(&self, column: &Column, place: &str, add: AddParameter) -> String {
+    /// A place is cast to its column's type, because text and a number would be compared as doubles. The parameter is
+    /// cast to text first, because MySQL gives a bare parameter the type of the cast around it, and so would cut it to
+    /// a signed integer.
+    fn value_of_place(&self, column: &Column, place: &str, add: AddParameter) -> String {
         let mut cast = |text: &str, to: &str| format!("CAST(CAST({} AS char) AS {to})", add(text));
         let Column { sql_type, details, .. } = column;
         match Family::of(column) {
@@ -188,11 +193,11 @@ impl Flavor for MySql {
         }
     }
 
-    /// A choice's number changes when its list does, and its name stays.
-    fn unplace_stored(&self, column: &Column, place: &str, add: AddParameter) -> String {
+    /// An `enum` or a `set` is looked up by its name, because its number changes when the type's list of values does.
+    fn value_of_stored_place(&self, column: &Column, place: &str, add: AddParameter) -> String {
         match (Family::of(column), place.split_once(':')) {
             (Family::Choice, Some((_, name))) => add(name),
-            _ => self.unplace(column, place, add),
+            _ => self.value_of_place(column, place, add),
         }
     }
 
@@ -237,12 +242,13 @@ impl Flavor for MySql {
         Some(TransactionList {
             query: include_str!("mysql-transactions.sql").into(),
             grant: "GRANT PROCESS ON *.* TO its_user",
-            // InnoDB renews that list only when nobody has read it for 100 ms, so pollers read it together.
-            beat: Some(Duration::from_millis(250)),
+            // InnoDB refreshes its list of transactions only when nobody has read the list for 100 ms, so all pollers
+            // read it at the same moments.
+            align_to: Some(Duration::from_millis(250)),
         })
     }
 
-    /// MySQL cannot prepare `START TRANSACTION`.
+    /// The transaction is begun by turning autocommit off, because MySQL cannot prepare `START TRANSACTION`.
     fn begin_snapshot(&self, _: &Address) -> Option<Vec<String>> {
         Some(vec!["SET autocommit = 0".to_owned()])
     }
@@ -262,13 +268,13 @@ impl Flavor for MySql {
     fn triggers(&self, table: &Table, _: &TriggerRights) -> String {
         let (names, old, new) = (table.key_names(), table.key_of("OLD"), table.key_of("NEW"));
         let schema = self.schema_prefix(table);
-        let [deleted, rekeyed] = ["deleted", "rekeyed"].map(|purpose| table.own_name(purpose));
-        // As bytes, since a collation may take two spellings for one.
+        let [deleted, rekeyed] = ["deleted", "rekeyed"].map(|purpose| table.derived_name(purpose));
+        // The keys are compared as bytes, since a collation may take two spellings as equal.
         let is_same = |column: &Column| {
             format!("CAST(OLD.{0} AS binary) <=> CAST(NEW.{0} AS binary)", self.quote(&column.name))
         };
         let is_same = Vec::from_iter(table.key.iter().map(is_same)).join(" AND ");
-        let (record, table) = (self.quote_table(&table.record_name()), table.sql());
+        let (record, table) = (self.quote_table(&table.trigger_table_name()), table.sql());
         format!(
             "CREATE TABLE {record} (
     {DELETED_AT} timestamp(6) NOT NULL DEFAULT current_timestamp(6), INDEX ({DELETED_AT}, {names})
@@ -304,7 +310,8 @@ CREATE TRIGGER {schema}{rekeyed} AFTER UPDATE ON {table} FOR EACH ROW INSERT INT
         zone.unwrap_or(usual).to_owned()
     }
 
-    /// Rails and Django write UTC, in sessions that have the server's zone.
+    /// A stamp without a zone is written in UTC, unless the poller's zone or the column's default says otherwise. That
+    /// is what Rails and Django write, although their sessions have the server's zone.
     fn stamp_trigger(&self, table: &Table, column: &Column, form: &StampForm, _: &TriggerRights) -> String {
         let now = match form {
             StampForm::Local(Some(zone)) if zone != "UTC" => {
@@ -318,7 +325,8 @@ CREATE TRIGGER {schema}{rekeyed} AFTER UPDATE ON {table} FOR EACH ROW INSERT INT
             StampForm::Date => "curdate()".to_owned(),
             _ => "now(6)".to_owned(),
         };
-        let (name, column) = (self.schema_prefix(table) + &table.own_name("stamp"), self.quote(&column.name));
+        let (name, column) =
+            (self.schema_prefix(table) + &table.derived_name("stamp"), self.quote(&column.name));
         format!(
             "CREATE TRIGGER {name} BEFORE UPDATE ON {} FOR EACH ROW
     SET NEW.{column} = if(OLD.{column} <=> NEW.{column}, {now}, NEW.{column});",
@@ -342,7 +350,8 @@ impl MySql {
     }
 }
 
-/// A double as text. MySQL rounds a computed one to fit 22 characters, except in JSON.
+/// Returns an expression for a double as text, with all its digits. MySQL rounds a computed double to fit 22
+/// characters, except in JSON.
 fn with_all_digits(double: &str) -> String {
     format!(
         "CASE WHEN CAST({double} AS char) + 0e0 <> {double}
@@ -350,7 +359,7 @@ fn with_all_digits(double: &str) -> String {
     )
 }
 
-/// Whether all that a character set stores has a form in Unicode.
+/// Returns whether everything that a character set can store has a form in Unicode.
 fn is_complete(charset: &str) -> bool {
     charset.starts_with("utf") || matches!(charset, "latin1" | "ucs2")
 }

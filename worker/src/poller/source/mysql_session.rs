@@ -7,20 +7,22 @@ use sqlx::{
 
 use super::{LOCK_SECONDS, fault::Right, flavor::Flavor, mysql::MySql};
 
-/// The errors for want of a right to a database, a table, a column, and the server.
-const DENIALS: [u16; 4] = [1044, 1142, 1143, 1227];
-/// The errors for a lock that was not given in time, and for a deadlock.
-const LOCKS: [u16; 2] = [1205, 1213];
+/// The numbers of the errors for a missing right to a database, a table, a column, and the server.
+const DENIAL_ERRORS: [u16; 4] = [1044, 1142, 1143, 1227];
+/// The numbers of the errors for a lock time-out and for a deadlock.
+const LOCK_ERRORS: [u16; 2] = [1205, 1213];
 
-/// The connection is the poller's own, so the settings that it needs are made for the session.
+/// Connects, and applies the settings that a poller needs. The connection is the poller's own, so they are set for the
+/// whole session.
 pub(super) async fn connect(options: MySqlConnectOptions) -> sqlx::Result<MySqlConnection> {
-    // Under these modes a stored key would not find its row: one with a zero date, with padding, or that is empty.
+    // These modes are turned off, because under them a stored key would not find its row if the key has a zero date,
+    // has padding, or is empty.
     let modes =
         ["NO_ZERO_DATE", "NO_ZERO_IN_DATE", "TRADITIONAL", "PAD_CHAR_TO_FULL_LENGTH", "EMPTY_STRING_IS_NULL"];
     let mode =
         modes.iter().fold("@@sql_mode".to_owned(), |sql, mode| format!("replace({sql}, '{mode}', '')"));
-    // A sort looks only at the first `max_sort_length` bytes of a key. Each server reads only its own comment, with its
-    // own name for a statement's time-out.
+    // `max_sort_length` is set because a sort looks only at that many bytes of a key. MariaDB and MySQL have different
+    // names for a statement's time-out, so each name is in a comment that only its own server runs.
     let settings = format!(
         "SET SESSION autocommit = 1, sql_select_limit = 18446744073709551615, sql_safe_updates = 0, time_zone = '+00:00',
         sql_mode = concat({mode}, ',ALLOW_INVALID_DATES'), max_sort_length = 4096,
@@ -34,11 +36,11 @@ pub(super) async fn connect(options: MySqlConnectOptions) -> sqlx::Result<MySqlC
 }
 
 pub(super) fn is_denial(error: &sqlx::Error) -> bool {
-    is_among(error, &DENIALS)
+    is_among(error, &DENIAL_ERRORS)
 }
 
 pub(super) fn is_locked(error: &sqlx::Error) -> bool {
-    is_among(error, &LOCKS)
+    is_among(error, &LOCK_ERRORS)
 }
 
 fn is_among(error: &sqlx::Error, numbers: &[u16]) -> bool {
@@ -46,14 +48,15 @@ fn is_among(error: &sqlx::Error, numbers: &[u16]) -> bool {
     error.is_some_and(|error| numbers.contains(&error.number()))
 }
 
-/// With no connection, only the error tells whose account it is: `… user 'name'@'host' …`.
+/// Returns the grant for a user who was not allowed to connect. With no connection, only the error's message names the
+/// account, as `… user 'name'@'host' …`.
 pub(super) fn grant_for_denial(
-    words: &str,
+    message: &str,
     right: Right,
     table: &str,
     database: Option<&str>,
 ) -> Option<String> {
-    let (before, after) = words.split_once("'@'")?;
+    let (before, after) = message.split_once("'@'")?;
     let (user, host) = (before.split_once('\'')?.1, after.split_once('\'')?.0);
     Some(MySql.grant(right, table, &format!("{user}@{host}"), database))
 }

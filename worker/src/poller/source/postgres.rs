@@ -1,3 +1,5 @@
+//! A poller's SQL for PostgreSQL.
+
 use super::{
     Address, Column, DELETED_AT, LOCK_SECONDS, Query, StampForm, StampKind, Table, TriggerRights,
     flavor::{AddParameter, Flavor},
@@ -6,17 +8,21 @@ use super::{
 };
 use crate::db::UNREADABLE;
 
-/// After an error, this lets a snapshot's transaction go on.
+/// The statement that lets a snapshot's transaction go on after an error.
 pub(super) const RESUME_SNAPSHOT: &str = "ROLLBACK TO SAVEPOINT ensue";
 
-/// In microseconds. A standby has all that the primary committed before its latest replayed commit or checkpoint.
+/// An expression for the source's clock, in microseconds. On a standby it is the time of the latest replayed commit or
+/// checkpoint, since the standby has all that the primary committed before then.
 const CLOCK: &str = "(extract(epoch FROM CASE WHEN pg_is_in_recovery()
     THEN coalesce(pg_last_xact_replay_timestamp(), (pg_control_checkpoint()).checkpoint_time)
     ELSE clock_timestamp() END) * 1000000)::bigint::text";
 
-/// For one transaction, PostgreSQL's own defaults for all that changes how a value is spelled, and so its hash. The
-/// search path stays, since it finds the table, and so does `lc_monetary`, which gives an amount of `money` its scale.
-/// In `SQL_ASCII` the server would refuse a whole page for one byte that is not UTF-8.
+/// Returns the statement that applies a poller's settings to one transaction.
+///
+/// Each setting that changes how a value is written, and so changes its hash, gets PostgreSQL's own default. The search
+/// path is left alone, since it finds the table. So is `lc_monetary`, which gives an amount of `money` its scale. A
+/// `SQL_ASCII` database is read in that encoding, or the server would refuse a whole page for one byte that is not
+/// UTF-8.
 ///
 /// With `row_security` off, a query that a policy applies to fails, where it would otherwise give fewer rows.
 pub(super) fn settings(address: &Address) -> String {
@@ -32,7 +38,8 @@ pub(super) fn settings(address: &Address) -> String {
     )
 }
 
-/// Each name is set as the session's zone, since `AT TIME ZONE` reads some names differently.
+/// Returns a query for the offsets, at two Unix times, of each zone that the query `zones` names. Each name is set as
+/// the session's zone, since `AT TIME ZONE` reads some names differently.
 fn offsets_of(zones: &str, times: [i64; 2]) -> Query {
     let text = format!(
         "SELECT CASE WHEN set_config('TimeZone', zone, TRUE) IS NOT NULL THEN extract(timezone FROM one)::int::text END,
@@ -52,7 +59,8 @@ impl Flavor for Postgres {
         Query::new(include_str!("postgres-columns.sql"), vec![self.quote_table(table)])
     }
 
-    /// A table is read with those that inherit from it, and its indexes do not cover them.
+    /// An index does not count as unique if other tables inherit from its table. A query also reads their rows, which
+    /// the index does not cover.
     fn indexes(&self, table: &str) -> Query {
         let text =
             "SELECT i.indexrelid::text, a.attname::text, NULL::text, CASE WHEN i.indisunique AND NOT EXISTS (
@@ -85,7 +93,8 @@ impl Flavor for Postgres {
         if details.needs_cast { format!("{sql}::{sql_type}") } else { sql.clone() }
     }
 
-    /// Where text may have bytes that stand for no character, all but plain ASCII is marked, and given in hex.
+    /// In a database that is not UTF8, text may have bytes that stand for no character. There, any place that is not
+    /// plain ASCII is given in hex, after the mark [`UNREADABLE`].
     fn place(&self, column: &Column) -> String {
         let text = format!("{}::text", column.sql);
         let Some(charset) = &column.details.charset else { return text };
@@ -95,9 +104,10 @@ impl Flavor for Postgres {
         )
     }
 
-    fn unplace(&self, column: &Column, place: &str, add: AddParameter) -> String {
+    fn value_of_place(&self, column: &Column, place: &str, add: AddParameter) -> String {
         let text = match column.details.charset.as_ref().zip(place.strip_prefix(UNREADABLE)) {
-            // The encoding's name would give the text the collation "C". On its way through a C string it loses that.
+            // The encoding's name would give the text the collation "C". Passing the text through a C string drops that
+            // collation.
             Some((charset, hex)) => {
                 format!("textin(textout(convert_from(decode({}::text, 'hex'), '{charset}')))", add(hex))
             }
@@ -129,7 +139,8 @@ impl Flavor for Postgres {
         Some(format!("SELECT {CLOCK}"))
     }
 
-    /// The driver sets each session's zone, which hides the server's own. `initdb` gives the log the same one.
+    /// The driver sets each session's zone, which hides the server's own. So this reads `log_timezone`, which `initdb`
+    /// sets to the same zone, and any zone that is set for the database or for a role.
     fn zone_offsets(&self, times: [i64; 2]) -> Query {
         let zones = "SELECT current_setting('log_timezone')
             UNION SELECT substr(setting, 10) FROM pg_db_role_setting, unnest(setconfig) setting
@@ -138,7 +149,8 @@ impl Flavor for Postgres {
         offsets_of(zones, times)
     }
 
-    /// The server's own zone, as its files have it. A denied query would leave a line in its log at each poll.
+    /// Reads the server's own zone from its configuration files. The right is checked first, because a denied query
+    /// would leave a line in the server's log at each poll.
     fn guarded_zone_offsets(&self, times: [i64; 2]) -> Option<(&'static str, Query)> {
         let right =
             "SELECT '' WHERE has_function_privilege('pg_catalog.pg_show_all_file_settings()', 'EXECUTE')";
@@ -151,7 +163,7 @@ impl Flavor for Postgres {
         Some(TransactionList {
             query: Query::new(text, vec![listed.join(",")]),
             grant: "GRANT SELECT ON pg_stat_activity, pg_locks, pg_prepared_xacts TO its_role",
-            beat: None,
+            align_to: None,
         })
     }
 
@@ -164,7 +176,7 @@ impl Flavor for Postgres {
         Some("SELECT current_user::text, current_database()::text")
     }
 
-    /// The role 0 stands for `PUBLIC`.
+    /// In a policy's list of roles, 0 stands for `PUBLIC`.
     fn forbids_deletes(&self, table: &str) -> Option<Query> {
         let text = "SELECT '' WHERE row_security_active(to_regclass($1)) AND NOT EXISTS (
                 SELECT FROM pg_policy, unnest(polroles) holder
@@ -177,7 +189,7 @@ impl Flavor for Postgres {
     fn triggers(&self, table: &Table, rights: &TriggerRights) -> String {
         let (names, old, new) = (table.key_names(), table.key_of("OLD"), table.key_of("NEW"));
         let columns = list(&table.key, |column| format!("{} {}", self.quote(&column.name), column.sql_type));
-        let [deleted, rekeyed] = ["deleted", "rekeyed"].map(|purpose| table.own_name(purpose));
+        let [deleted, rekeyed] = ["deleted", "rekeyed"].map(|purpose| table.derived_name(purpose));
         let record = format!("{}.{deleted}", self.quote(&rights.schema));
         let function = trigger_function(table, &record, &record, &rights.owner);
         let table = table.sql();
@@ -192,7 +204,7 @@ CREATE TRIGGER {rekeyed} AFTER UPDATE ON {table} FOR EACH ROW
     }
 
     fn trigger_rights(&self, table: &Table) -> Option<Query> {
-        // The record is where the poller finds it, or else beside the function.
+        // The trigger table's schema is the one where the poller finds that table, or else the function's schema.
         let text = "SELECT n.nspname::text, pg_get_userbyid(t.relowner)::text, f.nspname::text, coalesce((
                 SELECT nspname FROM pg_class r JOIN pg_namespace ON pg_namespace.oid = r.relnamespace
                 WHERE r.oid = to_regclass($2)
@@ -205,12 +217,13 @@ CREATE TRIGGER {rekeyed} AFTER UPDATE ON {table} FOR EACH ROW
                     OR has_function_privilege('public', p.oid, 'EXECUTE')
                 ) LIMIT 1
             ) f ON TRUE WHERE t.oid = to_regclass($1)";
-        let record = table.record_name();
+        let record = table.trigger_table_name();
         let parameters = vec![table.sql(), self.quote_table(&record), self.split(&record).1.to_owned()];
         Some(Query::new(text, parameters))
     }
 
-    /// The type 19 is a trigger for each row before an update. A materialized view can have none.
+    /// A `tgtype` with the bits of 19 is a trigger for each row before an update. A materialized view can have no
+    /// trigger, so it gives a row too.
     fn stamps_updates(&self, table: &str, column: &Column) -> Query {
         let text = "SELECT '' FROM pg_class t WHERE t.oid = to_regclass($1) AND (t.relkind = 'm' OR EXISTS (
                 SELECT FROM pg_attribute WHERE attrelid = t.oid AND attname::text = $2 AND attgenerated <> ''
@@ -222,7 +235,7 @@ CREATE TRIGGER {rekeyed} AFTER UPDATE ON {table} FOR EACH ROW
         Query::new(text, vec![self.quote_table(table), column.name.clone()])
     }
 
-    /// With no zone given, a column that has none gets the time in the writing session's.
+    /// If the poller is given no zone, a column without a zone gets the time in the zone of the session that writes.
     fn stamp_trigger(
         &self,
         table: &Table,
@@ -238,7 +251,7 @@ CREATE TRIGGER {rekeyed} AFTER UPDATE ON {table} FOR EACH ROW
             StampForm::JulianDay => "extract(julian FROM clock_timestamp())".to_owned(),
             _ => "clock_timestamp()".to_owned(),
         };
-        let (name, column) = (table.own_name("stamp"), self.quote(&column.name));
+        let (name, column) = (table.derived_name("stamp"), self.quote(&column.name));
         let function = format!("{}.{name}", self.quote(&rights.schema));
         format!(
             "CREATE OR REPLACE FUNCTION {function}() RETURNS trigger LANGUAGE plpgsql AS $ensue$
@@ -268,9 +281,11 @@ CREATE TRIGGER {name} BEFORE UPDATE ON {} FOR EACH ROW
     }
 }
 
-/// It runs with its owner's rights, so that a role which deletes needs none on the record. There would be three ways to
-/// borrow them, which this closes: a temporary table with the record's name, a trigger that calls the function for
-/// another table, and a type of the table's owner in the key.
+/// Returns the SQL for the function that notes keys in the trigger table, whose name is `record`.
+///
+/// The function runs with its owner's rights, so that a role which deletes rows needs no right to the trigger table.
+/// This SQL closes three ways of borrowing those rights: a temporary table with the trigger table's name, a trigger
+/// that calls the function for another table, and a key whose type belongs to the table's owner.
 pub(super) fn trigger_function(table: &Table, function: &str, record: &str, owner: &str) -> String {
     let (names, old, new, owner) =
         (table.key_names(), table.key_of("OLD"), table.key_of("NEW"), Postgres.quote(owner));

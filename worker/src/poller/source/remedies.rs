@@ -3,7 +3,8 @@
 use super::{Source, Table, Timeline, postgres, table::list};
 use crate::{Result, json};
 
-/// In bytes. PostgreSQL cuts a longer name short, and MySQL refuses one of over 64 characters.
+/// The greatest length of a name, in bytes. PostgreSQL cuts a longer name short, and MySQL refuses one of over 64
+/// characters.
 const LONGEST_NAME: usize = 63;
 
 /// What PostgreSQL's triggers need to know of a table. It is empty for other databases.
@@ -11,20 +12,20 @@ const LONGEST_NAME: usize = 63;
 pub(crate) struct TriggerRights {
     pub(super) schema: String,
     pub(super) owner: String,
-    /// If its trigger lets other roles run code as the function's owner, the SQL that fixes that.
+    /// If the table's trigger lets other roles run code as its function's owner, the SQL that fixes that.
     pub(crate) repair: Option<String>,
 }
 
-/// How a column's times are written, for a trigger to write them alike.
+/// How a column's stamps are written, so that a trigger can write them in the same way.
 pub(crate) enum StampForm {
     Instant,
-    /// With the zone, if the poller is given one.
+    /// A time without a zone. The variant holds the poller's zone, if it is given one.
     Local(Option<String>),
     Date,
-    /// Unix time, in so many units a second.
+    /// Unix time, with this many units in a second.
     Number(i64),
     JulianDay,
-    /// SQLite's text, in this format of its `strftime`, and perhaps in the machine's zone.
+    /// SQLite's text, in this format of its `strftime`. With `is_local`, the time is in the machine's zone.
     Text {
         format: String,
         is_local: bool,
@@ -32,18 +33,19 @@ pub(crate) enum StampForm {
 }
 
 impl Timeline<'_> {
-    /// Whether the database itself sets the timestamp at an update, as far as this user can see.
+    /// Returns whether the database itself sets the timestamp at an update, as far as this user can see.
     pub(crate) async fn is_set_by_updates(&self, source: &mut Source<'_>) -> Result<bool> {
         Ok(!source.texts(self.table.flavor.stamps_updates(&self.table.name, self.time)).await?.is_empty())
     }
 
-    /// Whether its trigger could write times in this zone.
+    /// Returns whether a trigger in the source could write times in this zone.
     pub(crate) async fn knows_zone(&self, source: &mut Source<'_>, zone: &str) -> Result<bool> {
         let Some(query) = self.table.flavor.knows_zone(zone) else { return Ok(true) };
         Ok(!source.texts(query).await?.is_empty())
     }
 
-    /// A comment comes first wherever the unit or the zone is a guess, since a wrong one would spoil the user's times.
+    /// Returns the SQL for a trigger that sets the timestamp at each update. Wherever the unit or the zone is a guess,
+    /// a comment before the SQL says so, since a wrong guess would spoil the user's stamps.
     pub(crate) fn stamp_trigger(
         &self,
         form: &StampForm,
@@ -72,23 +74,23 @@ impl Timeline<'_> {
         self.table.is_ordered_by(&[self.time])
     }
 
-    /// None if it has that index, or is of a view.
+    /// Returns the SQL that creates the index which polls need, or `None` if the table has that index or is a view.
     pub(crate) fn missing_index(&self) -> Option<String> {
         let (Table { flavor, name, indexes, .. }, columns) = (self.table, self.index_columns());
         if indexes.is_none() || self.table.is_ordered_by(&columns) {
             return None;
         }
-        let name = flavor.quote(&fitted(&format!("{}_{}", flavor.split(name).1, self.time.name), "_ensue"));
+        let name = flavor.quote(&fit_name(&format!("{}_{}", flavor.split(name).1, self.time.name), "_ensue"));
         let columns = list(columns, |column| flavor.quote(&column.name));
         Some(format!("CREATE INDEX {name} ON {} ({columns});", self.table.sql()))
     }
 }
 
 impl Table {
-    /// The name of the table that its triggers note keys in.
-    pub(crate) fn record_name(&self) -> String {
+    /// Returns the name of this table's trigger table.
+    pub(crate) fn trigger_table_name(&self) -> String {
         let (schema, name) = self.flavor.split(&self.name);
-        Vec::from_iter(schema.into_iter().chain([&*fitted(name, "_ensue_deleted")])).join(".")
+        Vec::from_iter(schema.into_iter().chain([&*fit_name(name, "_ensue_deleted")])).join(".")
     }
 
     pub(crate) fn trigger_statements(&self, rights: &TriggerRights) -> String {
@@ -100,30 +102,32 @@ impl Table {
         let mut cells = source.texts(query).await?.into_iter().flatten();
         let [schema, owner, function, record] = [(); 4].map(|()| cells.next().flatten());
         let (schema, owner) = (schema.unwrap_or_default(), owner.unwrap_or_default());
-        let within = |schema: String| format!("{}.{}", self.flavor.quote(&schema), self.own_name("deleted"));
+        let within =
+            |schema: String| format!("{}.{}", self.flavor.quote(&schema), self.derived_name("deleted"));
         let repair = function.zip(record).map(|(function, record)| {
             postgres::trigger_function(self, &within(function), &within(record), &owner)
         });
         Ok(TriggerRights { schema, owner, repair })
     }
 
-    /// A quoted name for something else that the triggers need.
-    pub(super) fn own_name(&self, purpose: &str) -> String {
-        self.flavor.quote(&fitted(self.flavor.split(&self.name).1, &format!("_ensue_{purpose}")))
+    /// Returns the quoted name `<table>_ensue_<purpose>`, for a trigger or for something that a trigger needs.
+    pub(super) fn derived_name(&self, purpose: &str) -> String {
+        self.flavor.quote(&fit_name(self.flavor.split(&self.name).1, &format!("_ensue_{purpose}")))
     }
 
     pub(super) fn key_names(&self) -> String {
         list(&self.key, |column| self.flavor.quote(&column.name))
     }
 
-    /// The key of a trigger's `OLD` or `NEW` row.
+    /// Returns the list of the key's columns in a trigger's `OLD` or `NEW` row.
     pub(super) fn key_of(&self, row: &str) -> String {
         list(&self.key, |column| format!("{row}.{}", self.flavor.quote(&column.name)))
     }
 }
 
-/// A stem that is too long ends in its hash, so that two which begin alike still differ.
-fn fitted(stem: &str, suffix: &str) -> String {
+/// Joins a stem and a suffix into a name of at most [`LONGEST_NAME`] bytes. A stem that is too long is cut, and ends in
+/// its hash, so that two stems which begin alike still give different names.
+fn fit_name(stem: &str, suffix: &str) -> String {
     if stem.len() + suffix.len() <= LONGEST_NAME {
         return format!("{stem}{suffix}");
     }

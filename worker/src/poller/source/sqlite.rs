@@ -1,3 +1,5 @@
+//! A poller's SQL for SQLite.
+
 use super::{
     Address, Column, DELETED_AT, Query, StampForm, StampKind, Table, TableIndex, TriggerRights,
     catalog::IndexPart,
@@ -20,8 +22,8 @@ impl Flavor for Sqlite {
         Query::new(text, vec![table.to_owned()])
     }
 
-    /// An index ends with the row id, which is the primary key unless that has an index too; or, in a table
-    /// `WITHOUT ROWID`, with that key's columns.
+    /// An index ends with the row id, which is the primary key unless that key has an index of its own. In a table
+    /// `WITHOUT ROWID`, an index ends with the primary key's columns.
     fn indexes(&self, table: &str) -> Query {
         let text = r#"SELECT l.name, i.name, i.coll, CASE WHEN l."unique" THEN '' END, CASE WHEN l.partial THEN '' END,
                 CASE WHEN NOT EXISTS (SELECT 1 FROM pragma_index_list($1) WHERE origin = 'pk')
@@ -30,7 +32,7 @@ impl Flavor for Sqlite {
         Query::new(text, vec![table.to_owned()])
     }
 
-    /// An `INTEGER PRIMARY KEY` has none.
+    /// An `INTEGER PRIMARY KEY` has no index.
     fn lists_primary_index(&self) -> bool {
         false
     }
@@ -45,8 +47,8 @@ impl Flavor for Sqlite {
         format!("CASE {declared} {} END", any_value(sql, &format!(r"json_quote('\x' || lower(hex({sql})))")))
     }
 
-    /// As JSON, which keeps its type. A blob is given in hex, in an array. So is text that is not plain ASCII, in an
-    /// object, since SQLite stores any bytes as text.
+    /// A place is the value as JSON, which keeps the value's type. A blob is given in hex, inside an array. Text that
+    /// is not plain ASCII is also given in hex, inside an object, since SQLite stores any bytes as text.
     fn place(&self, Column { sql, .. }: &Column) -> String {
         format!(
             "CASE WHEN typeof({sql}) = 'text' AND ({sql} GLOB '*[^ -~]*' OR length({sql}) <> octet_length({sql}))
@@ -55,7 +57,7 @@ impl Flavor for Sqlite {
         )
     }
 
-    fn unplace(&self, _: &Column, place: &str, add: AddParameter) -> String {
+    fn value_of_place(&self, _: &Column, place: &str, add: AddParameter) -> String {
         let json = add(place);
         format!(
             "coalesce(unhex({json} ->> '$[0]'), CAST(unhex({json} ->> '$.text') AS text), {json} ->> '$')"
@@ -76,7 +78,7 @@ impl Flavor for Sqlite {
         None
     }
 
-    /// Its writers are on this machine, so `localtime` means the same to them.
+    /// A SQLite file's writers are on this machine, so `localtime` means the same zone to them as to the poller.
     fn zone_offsets(&self, times: [i64; 2]) -> Query {
         let offset = |time| format!("CAST(unixepoch({time} + 0, 'unixepoch', 'localtime') - {time} AS text)");
         let text = format!("SELECT {}, {}", offset("$1"), offset("$2"));
@@ -87,7 +89,8 @@ impl Flavor for Sqlite {
         None
     }
 
-    /// Outside WAL mode, a transaction that has read would keep all writers out for as long as it lasts.
+    /// The table is copied, because outside WAL mode a transaction that has read keeps all writers out for as long as
+    /// it lasts.
     fn begin_snapshot(&self, _: &Address) -> Option<Vec<String>> {
         None
     }
@@ -99,11 +102,11 @@ impl Flavor for Sqlite {
     fn triggers(&self, table: &Table, _: &TriggerRights) -> String {
         let (names, old, new) = (table.key_names(), table.key_of("OLD"), table.key_of("NEW"));
         let (record, index, target) =
-            (self.quote(&table.record_name()), table.own_name("by_time"), table.sql());
+            (self.quote(&table.trigger_table_name()), table.derived_name("by_time"), table.sql());
         let trigger = |purpose, moment: &str, condition: &str, keys: String| {
             format!(
                 "CREATE TRIGGER {} {moment} ON {target}{condition} BEGIN\n    INSERT INTO {record} ({names}) {keys};\nEND;",
-                table.own_name(purpose)
+                table.derived_name(purpose)
             )
         };
         let differs =
@@ -117,11 +120,12 @@ impl Flavor for Sqlite {
             trigger("deleted", "AFTER DELETE", "", format!("VALUES ({old})")),
             trigger("rekeyed", "AFTER UPDATE", &is_rekeyed, format!("VALUES ({old}), ({new})")),
         ];
-        // `OR REPLACE` deletes the rows in its way and fires no trigger for that, so they are noted beforehand.
-        let clashes: Vec<_> =
-            table.indexes.iter().flatten().filter_map(|index| clash(index, table)).collect();
-        if !clashes.is_empty() {
-            let in_the_way = format!("SELECT {names} FROM {target} WHERE ({})", clashes.join(" OR "));
+        // `OR REPLACE` deletes the rows that conflict with the new one, and fires no trigger for that. So those rows
+        // are noted before each insert or update.
+        let conflicts: Vec<_> =
+            table.indexes.iter().flatten().filter_map(|index| conflict_condition(index, table)).collect();
+        if !conflicts.is_empty() {
+            let in_the_way = format!("SELECT {names} FROM {target} WHERE ({})", conflicts.join(" OR "));
             let others = format!("{in_the_way} AND ({names}) IS NOT ({old})");
             statements.push(trigger("inserting", "BEFORE INSERT", "", in_the_way));
             statements.push(trigger("updating", "BEFORE UPDATE", "", others));
@@ -144,7 +148,8 @@ impl Flavor for Sqlite {
         }
     }
 
-    /// Its last condition ends the recursion, where a connection has turned that on.
+    /// The trigger's last condition keeps it from firing itself for ever, on a connection that has recursive triggers
+    /// on.
     fn stamp_trigger(&self, table: &Table, column: &Column, form: &StampForm, _: &TriggerRights) -> String {
         let now = match form {
             StampForm::Number(1) => "CAST(strftime('%s', 'now') AS integer)".to_owned(),
@@ -160,7 +165,7 @@ impl Flavor for Sqlite {
             StampForm::Date => "date('now')".to_owned(),
             StampForm::Instant | StampForm::Local(_) => "datetime('now')".to_owned(),
         };
-        let (name, target, column) = (table.own_name("stamp"), table.sql(), self.quote(&column.name));
+        let (name, target, column) = (table.derived_name("stamp"), table.sql(), self.quote(&column.name));
         format!(
             "CREATE TRIGGER {name} AFTER UPDATE ON {target} WHEN OLD.{column} IS NEW.{column} BEGIN
     UPDATE {target} SET {column} = {now}
@@ -187,8 +192,9 @@ END;",
     }
 }
 
-/// Whether a row is in the way of a trigger's `NEW` row. None if such a row would have the same key.
-fn clash(index: &TableIndex, table: &Table) -> Option<String> {
+/// Returns the condition that a row conflicts with a trigger's `NEW` row in this index. Returns `None` if the index is
+/// not unique, if it has an expression, or if a conflicting row would have the same key.
+fn conflict_condition(index: &TableIndex, table: &Table) -> Option<String> {
     let is_exact =
         |part: &IndexPart| part.collation.as_ref().is_none_or(|name| name.eq_ignore_ascii_case("BINARY"));
     let has = |column: &Column| {
@@ -204,7 +210,8 @@ fn clash(index: &TableIndex, table: &Table) -> Option<String> {
     Some(index.parts.iter().map(equal).collect::<Option<Vec<_>>>()?.join(" AND "))
 }
 
-/// The end of a `CASE`. `quote` gives a real all of its digits.
+/// Returns the last branches of a `CASE` that writes a value of any type as JSON. A real goes through `quote`, which
+/// gives all of its digits.
 fn any_value(sql: &str, blob: &str) -> String {
     format!(
         "WHEN typeof({sql}) = 'blob' THEN {blob} WHEN typeof({sql}) = 'real' THEN quote({sql}) ELSE json_quote({sql})"

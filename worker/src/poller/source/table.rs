@@ -1,4 +1,5 @@
-//! Reads a table in the order of its key. Never by OFFSET.
+//! Reads a table in the order of its key. Each page begins after the last key of the page before, and no query uses
+//! `OFFSET`.
 
 use std::collections::HashMap;
 
@@ -18,20 +19,20 @@ pub(crate) struct Table {
     pub(crate) key: Vec<Column>,
     /// The columns to read, with the key first.
     pub(crate) values: Vec<Column>,
-    /// The user's own SQL.
+    /// The poller's filter, in the user's own SQL.
     pub(crate) filter: Option<String>,
-    /// None for a view.
+    /// The table's indexes, or `None` for a view.
     pub(crate) indexes: Option<Vec<TableIndex>>,
 }
 
 /// What a query gives of each row, besides the place of its key.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct RowSelection<'a> {
-    /// The timestamp whose place comes before the key's.
+    /// The timestamp column, if its place is to come before the key's.
     pub(super) time: Option<&'a Column>,
-    /// So many of the first of the table's `values`.
+    /// How many of the table's `values` to give, counted from the first.
     values: usize,
-    /// With none, every row matches.
+    /// The condition that decides whether a row `matches`. With none, every row does.
     filter: Option<&'a str>,
 }
 
@@ -40,7 +41,7 @@ impl<'a> RowSelection<'a> {
         Self { time: None, values, filter }
     }
 
-    /// Places alone.
+    /// Returns a selection of places only, with no values.
     pub(super) fn places(time: Option<&'a Column>) -> Self {
         Self { time, ..Self::default() }
     }
@@ -55,8 +56,9 @@ impl Table {
         RowSelection::new(self.key.len(), None)
     }
 
-    /// The rows after a key, in key order. With `unstamped`, only those that have NULL in all of these columns.
-    pub(crate) async fn by_key(
+    /// Reads the page of rows after a place, in key order. Only rows with NULL in all of the `unstamped` columns are
+    /// read.
+    pub(crate) async fn page_by_key(
         &self,
         source: &mut Source<'_>,
         unstamped: &[&Column],
@@ -78,7 +80,7 @@ impl Table {
         Ok(page)
     }
 
-    /// The places of the keys after one, in order.
+    /// Returns the places of the keys that follow `after`, in order.
     pub(crate) async fn places(
         &self,
         source: &mut Source<'_>,
@@ -91,13 +93,13 @@ impl Table {
         self.read_places(source, None, query).await
     }
 
-    /// The place of the greatest key.
+    /// Returns the place of the greatest key.
     pub(crate) async fn last_place(&self, source: &mut Source<'_>) -> Result<Option<Vec<String>>> {
         let last = format!(" ORDER BY {} LIMIT 1", self.key_order("DESC"));
         Ok(self.read_places(source, None, last.into()).await?.pop())
     }
 
-    /// How many rows meet the filter, and have a NULL in their key. No other query gives them.
+    /// Counts the rows that meet the filter and have a NULL in their key. Every other query leaves those rows out.
     pub(crate) async fn count_keyless(&self, source: &mut Source<'_>) -> Result<u64> {
         let nullable = self.key.iter().filter(|column| !column.details.is_not_null);
         let nulls: Vec<_> =
@@ -120,12 +122,12 @@ impl Table {
         Ok(texts.concat().pop().flatten().and_then(|count| count.trim().parse().ok()).unwrap_or_default())
     }
 
-    /// Whether the database itself keeps two rows from having one key.
+    /// Returns whether the database itself keeps two rows from having the same key.
     pub(crate) fn has_unique_key(&self) -> bool {
         self.indexes.iter().flatten().any(|index| index.keeps_unique(&self.key))
     }
 
-    /// The part of a row's place that is its key's.
+    /// Returns the key's part of a row's place, without any timestamp before it.
     pub(crate) fn key_place<'p>(&self, place: &'p [String]) -> &'p [String] {
         &place[place.len().saturating_sub(self.key.len())..]
     }
@@ -146,8 +148,8 @@ impl Table {
         query.and(self.flavor, |add| self.flavor.after(&self.key, place, add));
     }
 
-    /// Adds whole rows to a page that is not full, up to `limit` in all. `rest` is what follows the first condition,
-    /// and ends with their order.
+    /// Adds whole rows to a page that is not full, up to `limit` rows in all. `rest` is the SQL that follows the first
+    /// condition of the `SELECT`, and must end with an `ORDER BY`.
     pub(super) async fn fill(
         &self,
         source: &mut Source<'_>,
@@ -158,15 +160,15 @@ impl Table {
     ) -> Result<RowPage> {
         let asked = source.page_limits.get(&self.name, limit - page.rows.len() as u32);
         rest.text += &format!(" LIMIT {asked}");
-        let bounded = Query { most_bytes: Some(PAGE_BYTES - page.bytes), ..rest.clone() };
+        let bounded = Query { max_bytes: Some(PAGE_BYTES - page.bytes), ..rest.clone() };
         match self.try_read(source, RowSelection { time, ..self.whole_rows() }, bounded).await? {
             Ok(texts) => Ok(self.add_rows(source, page, texts, time, asked)),
             Err(_) => Box::pin(self.fill_around_faults(source, page, time, rest, asked)).await,
         }
     }
 
-    /// For a page that the source cannot give whole. It lists the page's places, and then looks up their rows, which
-    /// singles out those at fault.
+    /// Fills a page whose query has failed on some row. It lists the page's places, and then looks up their rows, which
+    /// singles out the rows at fault.
     async fn fill_around_faults(
         &self,
         source: &mut Source<'_>,
@@ -177,7 +179,7 @@ impl Table {
     ) -> Result<RowPage> {
         let places = self.read_places(source, time, rest).await?;
         let keys: Vec<_> = places.iter().map(|place| self.key_place(place)).collect();
-        let (found, count) = self.having_first(source, &keys).await?;
+        let (found, count) = self.look_up_page(source, &keys).await?;
         let mut rows: HashMap<_, _> = found.rows.into_iter().map(|row| (row.place.clone(), row)).collect();
         page.bytes += found.bytes;
         page.faults.extend(found.faults);
@@ -190,7 +192,8 @@ impl Table {
         Ok(page)
     }
 
-    /// `asked` is the number of rows that the query asked for.
+    /// Adds a query's result to a page, and works out whether the page is full. `asked` is the number of rows that the
+    /// query asked for.
     pub(super) fn add_rows(
         &self,
         source: &mut Source<'_>,
@@ -217,12 +220,15 @@ impl Table {
     ) -> Result<Vec<Vec<String>>> {
         match self.try_read(source, RowSelection::places(time), rest).await? {
             Ok(texts) => Ok(self.rows(texts, time).into_iter().map(|row| row.place).collect()),
-            Err(words) => Err(source.explain(&self.name, Fault::Invalid(words)).await),
+            Err(message) => Err(source.explain(&self.name, Fault::Invalid(message)).await),
         }
     }
 
-    /// `rest` is what follows the first condition. The inner error has the source's words, where it is the value of
-    /// some row or key that it refuses, and not the query.
+    /// Runs the `SELECT` for a selection. `rest` is the SQL that follows its first condition.
+    ///
+    /// If the source refuses the value of some row or key, and not the query itself, the inner error has the source's
+    /// message. To tell the two apart, the query is run again for no rows. If that fails too, but works without the
+    /// filter, the error blames the filter.
     pub(super) async fn try_read(
         &self,
         source: &mut Source<'_>,
@@ -233,17 +239,17 @@ impl Table {
             Ok(texts) => return Ok(Ok(texts)),
             Err(fault) => fault,
         };
-        if let Fault::Denied(words) | Fault::Refused(words) | Fault::Invalid(words) = &fault {
+        if let Fault::Denied(message) | Fault::Refused(message) | Fault::Invalid(message) = &fault {
             let mut is_sound =
                 async |selection| source.attempt((self.select(selection) + " LIMIT 0").into()).await.is_ok();
             if is_sound(selection).await {
-                if let Fault::Invalid(words) = fault {
-                    return Ok(Err(words));
+                if let Fault::Invalid(message) = fault {
+                    return Ok(Err(message));
                 }
             } else if selection.filter.is_some() && is_sound(RowSelection { filter: None, ..selection }).await
             {
                 let cause =
-                    format!("its filter fails ({words}); it must be a condition in the source's own SQL");
+                    format!("its filter fails ({message}); it must be a condition in the source's own SQL");
                 return Err(wiring_error("filter", cause));
             }
         }
@@ -257,13 +263,15 @@ impl Table {
             let places = usize::from(time.is_some()) + self.key.len();
             let place = cells.by_ref().take(places).map(Option::unwrap_or_default).collect();
             let value = |(json, column): (Option<String>, &Column)| {
-                json.map_or_else(|| "null".to_owned(), |json| self.flavor.tidy(column, json))
+                json.map_or_else(|| "null".to_owned(), |json| self.flavor.finish_json(column, json))
             };
             SourceRow { matches, place, values: cells.zip(&self.values).map(value).collect() }
         };
         texts.into_iter().map(row).collect()
     }
 
+    /// Returns a `SELECT` of the rows that have no NULL in their key, to which more conditions can be added. Its cells
+    /// are whether the row meets the filter, then the row's place, and then its values.
     pub(super) fn select(&self, RowSelection { time, values, filter }: RowSelection<'_>) -> String {
         let places = time.into_iter().chain(&self.key).map(|column| self.flavor.place(column));
         let value = |column| {
@@ -281,7 +289,7 @@ impl Table {
     }
 }
 
-/// A filter gets lines of its own, since it may end in a comment.
+/// Returns the filter as a condition. The filter gets lines of its own, since it may end in a comment.
 fn condition(filter: Option<&str>) -> String {
     filter.map_or("TRUE".to_owned(), |filter| format!("(\n{filter}\n)"))
 }

@@ -1,23 +1,23 @@
-//! Reads a table by a timestamp, and then by its key.
+//! Reads a table in the order of a timestamp column, and then of its key. The rows that share one stamp are a **tie**.
 
 use serde::{Deserialize, Serialize};
 
 use super::{Column, Query, RowPage, Source, Table, flavor::AddParameter, table::list};
 use crate::Result;
 
-/// A tie of more pages than this is too large to sort for each of them.
+/// A tie of more pages than this is too large to sort again for each of its pages.
 const SORTABLE_PAGES: u32 = 10;
 
 /// How a column holds times.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum StampKind {
     Instant,
-    /// With no zone.
+    /// A date and a time, with no zone.
     Local,
     Date,
     Number,
     Text,
-    /// SQLite: numbers or text, row by row.
+    /// A SQLite column that may hold a number in one row and text in another.
     Either,
 }
 
@@ -27,30 +27,34 @@ pub(crate) struct Range {
     pub(crate) kind: StampKind,
     pub(crate) from: String,
     pub(crate) to: Option<String>,
-    /// For text, which may have any offset: the earliest time, in Unix seconds.
+    /// The earliest time, in Unix seconds. This is for text stamps, which may have any offset and so do not sort by
+    /// time.
     pub(crate) not_before: Option<i64>,
-    /// The same for the latest time.
+    /// The latest time of a text stamp, in Unix seconds.
     pub(crate) not_after: Option<i64>,
 }
 
 /// How far a range has been read.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Progress {
+    /// The place of the last row that was read.
     pub(crate) after: Option<Vec<String>>,
-    /// The timestamp whose rows are being sought along the key's index.
+    /// The stamp of a tie that is too large to sort, and whose rows are being read along the key's index.
     large_tie: Option<String>,
 }
 
+/// A table in the order of one of its timestamp columns.
 #[derive(Clone, Copy)]
 pub(crate) struct Timeline<'a> {
     pub(crate) table: &'a Table,
     pub(crate) time: &'a Column,
-    /// If set, only the rows that have NULL there.
-    pub(crate) unless: Option<&'a Column>,
+    /// If this is set, the timeline has only the rows with NULL in this column. A fallback's timeline sets it to the
+    /// main timestamp column.
+    pub(crate) only_if_null: Option<&'a Column>,
 }
 
 impl Timeline<'_> {
-    /// The next rows of a range.
+    /// Reads the next page of a range.
     pub(crate) async fn page(
         &self,
         source: &mut Source<'_>,
@@ -59,7 +63,7 @@ impl Timeline<'_> {
         limit: u32,
     ) -> Result<RowPage> {
         let Self { table, time, .. } = *self;
-        // The rest of a tie and what follows it are asked for apart, so that each is one seek on any database.
+        // The rest of a tie and the rows after it get separate queries, so that each is one seek on any database.
         let (mut page, mut later) = (RowPage::default(), self.conditions());
         match progress.after.as_deref().and_then(<[String]>::split_first) {
             Some((stamp, key)) => {
@@ -68,7 +72,7 @@ impl Timeline<'_> {
                 progress.large_tie = is_large.then(|| stamp.clone());
                 let mut tied = self.conditions();
                 tied.and(table.flavor, |add| match self.compare("=", stamp, add) {
-                    // No index serves a CASE, so the planner takes the key's, whatever its statistics say.
+                    // No index can serve a CASE, so the planner takes the key's index, whatever its statistics say.
                     is_tied if is_large => format!("CASE WHEN {is_tied} THEN TRUE ELSE FALSE END"),
                     is_tied => is_tied,
                 });
@@ -88,7 +92,7 @@ impl Timeline<'_> {
         Ok(page)
     }
 
-    /// The last rows of a range, the oldest first.
+    /// Reads the last rows of a range, and returns them with the oldest first.
     pub(crate) async fn newest(&self, source: &mut Source<'_>, range: &Range, limit: u32) -> Result<RowPage> {
         let mut query = self.conditions();
         self.add_bound(&mut query, range.kind, ">=", &range.from);
@@ -99,7 +103,7 @@ impl Timeline<'_> {
         Ok(page)
     }
 
-    /// The JSON of the least timestamp and of the greatest, or none if there is none.
+    /// Returns the JSON of the least stamp and of the greatest, or nothing if no row has a stamp.
     pub(crate) async fn extremes(&self, source: &mut Source<'_>) -> Result<Vec<String>> {
         let (json, table, name) = (self.table.flavor.json(self.time), self.table.sql(), &self.time.sql);
         let end = |order| {
@@ -109,12 +113,13 @@ impl Timeline<'_> {
         Ok(source.texts_about(&self.table.name, query).await?.into_iter().flatten().flatten().collect())
     }
 
-    /// For SQLite's text: the offsets, in seconds, that the times between two Unix times are written with.
+    /// Returns the offsets from UTC, in seconds, that SQLite's text stamps between two Unix times are written with.
     pub(crate) async fn offsets(&self, source: &mut Source<'_>, from: i64, to: i64) -> Result<Vec<i32>> {
         let (table, time) = (self.table.sql(), &self.time.sql);
         let is_within = format!("unixepoch({time}) BETWEEN {from} AND {to}");
         let query = if self.table.is_ordered_by(&[self.time]) {
-            // A seek for each quarter of an hour that an offset can be, with a space and with a T.
+            // With an index, the query makes one seek for each possible offset, in steps of a quarter of an hour, and
+            // for each of the two separators, a space and a T.
             let local =
                 |end: i64| format!("strftime(ensue_form.column1, {end} + ensue_offset.seconds, 'unixepoch')");
             format!(
@@ -137,13 +142,14 @@ impl Timeline<'_> {
         Ok(rows.into_iter().flatten().filter_map(|seconds| seconds?.parse().ok()).collect())
     }
 
-    /// The columns of the index that makes each page one seek.
+    /// Returns the columns of the index that would make each page one seek.
     pub(super) fn index_columns(&self) -> Vec<&Column> {
         let key = self.table.key.iter().filter(|column| column.name != self.time.name);
         [self.time].into_iter().chain(key).collect()
     }
 
-    /// Without that index each page of a tie sorts all of it, and one pass along the key is cheaper.
+    /// Returns whether the tie at this stamp should be read along the key's index. Without an index on `index_columns`,
+    /// each page of a tie sorts the whole tie, so for a large tie one pass along the key is cheaper.
     async fn is_too_large_to_sort(&self, source: &mut Source<'_>, stamp: &str, limit: u32) -> Result<bool> {
         let table = self.table;
         if table.is_ordered_by(&self.index_columns()) || !table.is_ordered_by(&Vec::from_iter(&table.key)) {
@@ -160,11 +166,11 @@ impl Timeline<'_> {
     }
 
     fn conditions(&self) -> Query {
-        Query::from(String::from_iter(self.unless.map(|column| format!(" AND {} IS NULL", column.sql))))
+        Query::from(String::from_iter(self.only_if_null.map(|column| format!(" AND {} IS NULL", column.sql))))
     }
 
     fn compare(&self, operator: &str, stamp: &str, add: AddParameter) -> String {
-        format!("{} {operator} {}", self.time.sql, self.table.flavor.unplace(self.time, stamp, add))
+        format!("{} {operator} {}", self.time.sql, self.table.flavor.value_of_place(self.time, stamp, add))
     }
 
     fn add_bound(&self, query: &mut Query, kind: StampKind, operator: &str, end: &str) {
@@ -175,10 +181,10 @@ impl Timeline<'_> {
     fn add_other_bounds(&self, query: &mut Query, range: &Range) {
         range.to.iter().for_each(|to| self.add_bound(query, range.kind, "<=", to));
         if let Some(seconds) = range.not_before {
-            // Text that ends with its day or its minute stands for all of that.
+            // Text that has only a date, or ends at the minute, stands for that whole day or minute.
             let time = &self.time.sql;
-            let grain = format!("CASE length({time}) WHEN 10 THEN 86399 WHEN 16 THEN 59 ELSE 0 END");
-            query.text += &format!(" AND coalesce(unixepoch({time}) + {grain} >= {seconds}, TRUE)");
+            let resolution = format!("CASE length({time}) WHEN 10 THEN 86399 WHEN 16 THEN 59 ELSE 0 END");
+            query.text += &format!(" AND coalesce(unixepoch({time}) + {resolution} >= {seconds}, TRUE)");
         }
         if let Some(seconds) = range.not_after {
             query.text += &format!(" AND unixepoch({}) <= {seconds}", self.time.sql);
