@@ -53,13 +53,31 @@ impl Admitted {
         self.drafts.extend(drafts);
     }
 
-    /// Returns how many of the events are new.
+    /// Appends the events, and records the stream of each key's last record. Returns how many of the events are new.
     pub(super) async fn store(&mut self, conn: &mut Conn<'_>, track: i64) -> Result<u64> {
-        if let Some(record) = self.records.first() {
-            let sequence = self.drafts[record.draft].event.meta.sequence().to_owned();
-            mark_duplicates(conn, &sequence, &mut self.drafts, false).await?;
+        self.move_tombstones(conn, track).await?;
+        let stored = store(conn, &mut self.drafts).await?;
+        // The append has marked the repeats. A repeat is not stored, so it must not change its key's stream.
+        // The keys' rows are written after the append in every batch, so that the consumer and a retry from the
+        // journal take their locks in the same order.
+        let mut streams = BTreeMap::new();
+        for record in self.records.iter().filter(|record| !self.drafts[record.draft].duplicate) {
+            streams.insert(&*record.key, record.leaves.clone());
         }
-        // A repeat is not stored, so it must not change its key's stream.
+        record_streams::set(conn, track, &streams).await?;
+        Ok(stored)
+    }
+
+    /// Moves each tombstone that has no subject to the stream of its key's last record. That record may be earlier
+    /// in this batch, or may have been stored before. A batch without such a tombstone costs no query.
+    async fn move_tombstones(&mut self, conn: &mut Conn<'_>, track: i64) -> Result<()> {
+        let Some(tombstone) = self.records.iter().find(|record| record.takes_last_stream) else {
+            return Ok(());
+        };
+        // A repeat does not count as its key's last record. The append would find the repeats too late, because it
+        // needs the tombstones' streams.
+        let sequence = self.drafts[tombstone.draft].event.meta.sequence().to_owned();
+        mark_duplicates(conn, &sequence, &mut self.drafts, false).await?;
         let records =
             Vec::from_iter(self.records.iter().filter(|record| !self.drafts[record.draft].duplicate));
         let tombstones = records.iter().filter(|record| record.takes_last_stream);
@@ -72,7 +90,6 @@ impl Admitted {
                 self.drafts[record.draft].event.meta.move_to_stream(&stream);
             }
         }
-        record_streams::set(conn, track, &streams).await?;
-        store(conn, &mut self.drafts).await
+        Ok(())
     }
 }

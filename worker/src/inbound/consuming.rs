@@ -149,7 +149,7 @@ impl BrokerReader<'_> {
         }
         let offsets =
             stream_offsets::of(&mut engine.store.connect_for_bookkeeping().await?, track.id).await?;
-        let subscription = in_time(source.subscribe(offsets)).await?;
+        let subscription = in_time(source.subscribe(offsets, self.inbound.takes_tombstones)).await?;
         let mut sample = Batch::sample(self.inbound, engine)?;
         self.write(&mut sample, stores, || false).await?;
         Ok(subscription)

@@ -192,10 +192,9 @@ impl Inbound {
                 Ok(Origin::Broker(Box::new(crate::transport::rabbitmq::Queue::new(route)?), keys))
             }
             #[cfg(feature = "kafka")]
-            Scheme::Kafka => Ok(Origin::Broker(
-                Box::new(crate::transport::kafka::Topic::new(route, &self.name, self.takes_tombstones)?),
-                keys,
-            )),
+            Scheme::Kafka => {
+                Ok(Origin::Broker(Box::new(crate::transport::kafka::Topic::new(route, &self.name)?), keys))
+            }
             #[cfg(not(all(feature = "kafka", feature = "rabbitmq")))]
             off => Err(off.is_off()),
         }

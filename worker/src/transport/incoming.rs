@@ -49,9 +49,11 @@ impl Incoming {
 
         let mut message = Self { headers: Vec::new(), body };
         for (name, value) in headers.map(|(name, value)| (name.to_ascii_lowercase(), value)) {
-            let is_binary = NAMES.contains(&&*name) && value.iter().any(u8::is_ascii_control);
-            let text = str::from_utf8(&value).ok().filter(|_| !is_binary).map(str::to_owned);
-            let text = text.unwrap_or_else(|| {
+            let text = match NAMES.contains(&&*name) {
+                true => Self::plain_text(&value),
+                false => str::from_utf8(&value).ok(),
+            };
+            let text = text.map(str::to_owned).unwrap_or_else(|| {
                 // Any spelling of these bytes is also some text, and two ids that read alike would be one event.
                 if Self::must_be_text(&name) {
                     message.add(Self::NOT_TEXT, name.clone());
@@ -65,6 +67,14 @@ impl Incoming {
             }
         }
         message
+    }
+
+    /// Returns the bytes as text if they are UTF-8 and have no ASCII control character. Stored event ids depend on
+    /// this test, so after a change to it a repeated message could get another id. A Kafka record's key has a
+    /// stricter test, in `kafka::record::stream_of`.
+    #[cfg(any(feature = "kafka", feature = "rabbitmq"))]
+    pub(crate) fn plain_text(bytes: &[u8]) -> Option<&str> {
+        str::from_utf8(bytes).ok().filter(|_| !bytes.iter().any(u8::is_ascii_control))
     }
 
     /// Whether a header of this name, in lower case, gives the event's id or an attribute.

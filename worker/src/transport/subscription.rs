@@ -12,7 +12,11 @@ pub(crate) const TIMEOUT: Duration = Duration::from_secs(20);
 
 pub(crate) trait BrokerSource: Send + Sync {
     /// It must take no message whose deliveries the broker counts. That waits for [`Subscription::start`].
-    fn subscribe(&self, offsets: Vec<StreamOffset>) -> BoxFuture<'_, Result<Box<dyn Subscription>, Failure>>;
+    fn subscribe(
+        &self,
+        offsets: Vec<StreamOffset>,
+        takes_tombstones: bool,
+    ) -> BoxFuture<'_, Result<Box<dyn Subscription>, Failure>>;
 
     fn probe(&self) -> BoxFuture<'_, Result<(), Failure>>;
 }

@@ -22,7 +22,8 @@ pub(crate) async fn of(conn: &mut Conn<'_>, track: i64, keys: &[&str]) -> Result
     .await
 }
 
-/// Sets each key's stream, and removes the keys that have none.
+/// Sets each key's stream, and removes the keys that have none. Such a key usually has no row to delete, but finding
+/// that out would take a query too.
 pub(crate) async fn set(
     conn: &mut Conn<'_>,
     track: i64,

@@ -23,7 +23,6 @@ use crate::{
 
 pub(crate) struct Topic {
     cluster: Cluster,
-    takes_tombstones: bool,
 }
 
 struct TopicSubscription {
@@ -37,7 +36,7 @@ struct TopicSubscription {
 }
 
 impl Topic {
-    pub(crate) fn new(route: &Route, name: &str, takes_tombstones: bool) -> Result<Self, Mistake> {
+    pub(crate) fn new(route: &Route, name: &str) -> Result<Self, Mistake> {
         let group = route.group.clone().unwrap_or_else(|| format!("ensue-{name}"));
         let defaults = [
             ("group.id", &*group),
@@ -53,10 +52,10 @@ impl Topic {
         if (cluster.config.log_level as u8) < RDKafkaLogLevel::Warning as u8 {
             cluster.config.set_log_level(RDKafkaLogLevel::Warning);
         }
-        Ok(Self { cluster, takes_tombstones })
+        Ok(Self { cluster })
     }
 
-    async fn join(&self) -> Result<Box<dyn Subscription>, Failure> {
+    async fn join(&self, takes_tombstones: bool) -> Result<Box<dyn Subscription>, Failure> {
         // So that trouble stays on show while no broker answers.
         self.probe().await?;
         let (Cluster { config, topic, .. }, (listener, resets)) = (&self.cluster, resets::channel());
@@ -65,7 +64,7 @@ impl Topic {
         Ok(Box::new(TopicSubscription {
             consumer: Some(Arc::new(consumer)),
             topic: topic.clone(),
-            takes_tombstones: self.takes_tombstones,
+            takes_tombstones,
             resets,
             offsets: HashMap::new(),
         }))
@@ -73,8 +72,12 @@ impl Topic {
 }
 
 impl BrokerSource for Topic {
-    fn subscribe(&self, _: Vec<StreamOffset>) -> BoxFuture<'_, Result<Box<dyn Subscription>, Failure>> {
-        self.join().boxed()
+    fn subscribe(
+        &self,
+        _: Vec<StreamOffset>,
+        takes_tombstones: bool,
+    ) -> BoxFuture<'_, Result<Box<dyn Subscription>, Failure>> {
+        self.join(takes_tombstones).boxed()
     }
 
     fn probe(&self) -> BoxFuture<'_, Result<(), Failure>> {

@@ -70,6 +70,9 @@ pub(super) fn incoming(record: &BorrowedMessage<'_>, takes_tombstones: bool) -> 
 
 /// A key that is not plain text, such as Java's form of an integer, is written in hex. One that is too long for a
 /// stream's name is hashed.
+///
+/// This test is stricter than [`Incoming::plain_text`], because it also takes U+0080 to U+009F for control characters.
+/// The two must stay apart: with the other test, such a key's new events would go to another stream than its old ones.
 fn stream_of(key: &[u8]) -> String {
     let stream = match str::from_utf8(key) {
         Ok(text) if !text.contains(char::is_control) => text.to_owned(),

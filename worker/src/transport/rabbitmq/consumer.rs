@@ -72,7 +72,11 @@ impl Queue {
 }
 
 impl BrokerSource for Queue {
-    fn subscribe(&self, offsets: Vec<StreamOffset>) -> BoxFuture<'_, Result<Box<dyn Subscription>, Failure>> {
+    fn subscribe(
+        &self,
+        offsets: Vec<StreamOffset>,
+        _: bool,
+    ) -> BoxFuture<'_, Result<Box<dyn Subscription>, Failure>> {
         let last = offsets.into_iter().find(|last| last.stream == self.name.as_str());
         Box::pin(async { self.open(self.broker.connect().await?, last).await })
     }

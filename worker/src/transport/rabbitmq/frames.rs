@@ -122,8 +122,8 @@ fn content_header(mut payload: &[u8], room_for_headers: usize) -> Option<Vec<u8>
 /// One that is not plain text, such as the 16 bytes of a UUID, is written in hex. So is text that starts as such an id
 /// does, since two ids that read alike would be one event.
 fn id(bytes: &[u8]) -> String {
-    match str::from_utf8(bytes) {
-        Ok(text) if !bytes.iter().any(u8::is_ascii_control) && !text.starts_with(BINARY) => text.to_owned(),
+    match Incoming::plain_text(bytes) {
+        Some(text) if !text.starts_with(BINARY) => text.to_owned(),
         _ if bytes.len() <= LONGEST_IN_HEX => format!("{BINARY}{}", Incoming::hex(bytes)),
         _ => format!("{BINARY}sha256:{}", Incoming::hex(&Sha256::digest(bytes))),
     }
