@@ -39,7 +39,7 @@ impl Databases {
         Ok(Self { admin: Postgres::open(postgres).await?, server: server.to_owned(), folder })
     }
 
-    /// An empty database, or a copy of one. It replaces any other of that name.
+    /// Makes an empty database, or a copy of `original`. It replaces any other database of that name.
     pub(crate) async fn make(&self, kind: Kind, name: &str, original: Option<&Database>) -> Result<Database> {
         let name = format!("ensue_bench_{name}");
         let url = match kind {
@@ -64,13 +64,14 @@ impl Databases {
         Ok(database)
     }
 
-    /// Does now the writing that would otherwise fall into the next trial.
-    pub(crate) async fn settle(&self) -> Result<()> {
+    /// Makes PostgreSQL write its changed pages now, so that this work does not fall into the next trial.
+    pub(crate) async fn checkpoint(&self) -> Result<()> {
         self.run("CHECKPOINT".to_owned()).await
     }
 
-    /// Leaves a database as an old one would be: vacuumed, with statistics, and with nothing in SQLite's log.
-    pub(crate) async fn age(&self, database: &Database) -> Result<()> {
+    /// Leaves a database as one that has long been in use would be: vacuumed, with statistics, and with nothing in
+    /// SQLite's write-ahead log.
+    pub(crate) async fn run_maintenance(&self, database: &Database) -> Result<()> {
         match database.kind {
             Kind::Postgres => {
                 let pool = Postgres::open(&database.url).await?;

@@ -17,7 +17,7 @@ use std::{path::PathBuf, process::ExitCode};
 use anyhow::Result;
 use clap::Parser;
 
-/// As in the `ensue` binary.
+/// The same allocator as the `ensue` binary has.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
@@ -32,7 +32,7 @@ enum Command {
 #[tokio::main]
 async fn main() -> ExitCode {
     let Err(error) = run(Command::parse()).await else { return ExitCode::SUCCESS };
-    // Returned from here, it would be followed by a backtrace that buries it.
+    // The error is printed here, because one that `main` returned would be followed by a backtrace that buries it.
     eprintln!("error: {error:#}");
     ExitCode::FAILURE
 }

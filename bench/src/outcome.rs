@@ -5,22 +5,23 @@ use std::{collections::BTreeMap, time::Duration};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::{series::Stretch, spread::percentile};
+use crate::{series::EventFile, spread::percentile};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Outcome {
     pub(crate) seconds: f64,
-    /// Counted where the work ends: in a handler, at a receiver, or in the database.
+    /// The number of events, counted where the work ends: in a handler, at a receiver, or in the database.
     pub(crate) events: u64,
+    /// The sum of those events' quantities, which shows that the right events were counted.
     pub(crate) quantity: i64,
-    /// Of a replay that has a model for each stream.
+    /// The number of models, if the trial is a replay that makes one for each stream.
     pub(crate) models: Option<u64>,
-    /// Each event's latency.
+    /// Each event's latency, in milliseconds.
     pub(crate) millis: Vec<f64>,
     /// The most memory that the process had.
     pub(crate) megabytes: f64,
-    /// What only this trial measures.
+    /// The figures that only this trial measures, by name.
     pub(crate) figures: BTreeMap<String, f64>,
 }
 
@@ -46,7 +47,8 @@ impl Outcome {
         percentile(&self.millis, percent)
     }
 
-    pub(crate) fn check(&self, given: &Stretch) -> Result<()> {
+    /// Fails unless the trial's totals are those of the events that it was given.
+    pub(crate) fn check(&self, given: &EventFile) -> Result<()> {
         let (found, wanted) = ((self.events, self.quantity), (given.events, given.quantity));
         ensure!(found == wanted, "its count and total quantity are {found:?}, and should be {wanted:?}");
         let models = self.models.unwrap_or(given.streams);

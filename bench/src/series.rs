@@ -1,4 +1,4 @@
-//! An endless series of events: a sample, again and again, with new ids and invoices each time.
+//! An endless series of events. It repeats a sample, with new ids and invoices each time.
 
 use std::{
     collections::HashSet,
@@ -17,8 +17,8 @@ use crate::events::{self, Cancelled, CloudEvent, Line, Ordered};
 
 pub(crate) struct Series(Vec<CloudEvent>);
 
-/// A stretch of the series as a file, with the totals that a trial of it must report.
-pub(crate) struct Stretch {
+/// A part of the series in a file, with the totals that a trial of it must report.
+pub(crate) struct EventFile {
     pub(crate) file: TempPath,
     pub(crate) events: u64,
     pub(crate) quantity: i64,
@@ -32,7 +32,7 @@ impl Series {
         Ok(Self(events))
     }
 
-    /// In the proportions of the retail data: 21 lines to an invoice, and one line in 60 cancelled.
+    /// Generates a sample in the proportions of the retail data: 21 lines to an invoice, and one line in 60 cancelled.
     pub(crate) fn generated() -> Self {
         let (mut random, mut invoice) = (fastrand::Rng::with_seed(1), 536_365);
         let event = |number| {
@@ -73,7 +73,7 @@ impl Series {
         event
     }
 
-    pub(crate) fn write(&self, numbers: Range<u64>, folder: &Path) -> Result<Stretch> {
+    pub(crate) fn write(&self, numbers: Range<u64>, folder: &Path) -> Result<EventFile> {
         let (file, path) = NamedTempFile::new_in(folder)?.into_parts();
         let (mut file, mut quantity, mut streams) = (BufWriter::new(file), 0, HashSet::new());
         for event in numbers.clone().map(|number| self.event(number)) {
@@ -82,9 +82,10 @@ impl Series {
             quantity += event.data.quantity;
             streams.insert(event.subject);
         }
-        // Otherwise it is written out during the trial, and slows the database's commits.
+        // The file is flushed now. Otherwise it would be written to disk during the trial, and slow the database's
+        // commits.
         file.into_inner()?.sync_all()?;
-        Ok(Stretch {
+        Ok(EventFile {
             file: path,
             events: numbers.end - numbers.start,
             quantity,

@@ -11,14 +11,14 @@ use crate::{
     databases::{Database, Databases, Kind},
     outcome::Outcome,
     sections::Section,
-    series::{Series, Stretch},
+    series::{EventFile, Series},
     trials::Work,
 };
 
-/// How much smaller and shorter everything is in a tiny run.
-const TINY: u32 = 2000;
-/// Far longer than any trial takes.
-const PATIENCE: Duration = Duration::from_secs(1800);
+/// How many times fewer events a tiny run has.
+const TINY_DIVISOR: u32 = 2000;
+/// How long a trial may take before it counts as hung. This is far longer than any trial takes.
+const TRIAL_TIMEOUT: Duration = Duration::from_secs(1800);
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -42,6 +42,7 @@ pub(crate) struct Options {
     apalis: PathBuf,
 }
 
+/// Who runs a trial, Ensue or a peer, with the work to do.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Contender {
     Ours(Work),
@@ -53,7 +54,7 @@ pub(crate) enum Contender {
 /// A database that holds the start of the series, to be copied.
 pub(crate) struct Log {
     pub(crate) database: Database,
-    pub(crate) stretch: Arc<Stretch>,
+    pub(crate) event_file: Arc<EventFile>,
     pub(crate) import: Outcome,
 }
 
@@ -63,8 +64,8 @@ pub(crate) struct Session {
     pub(crate) series: Series,
     pub(crate) folder: TempDir,
     logs: HashMap<(Kind, u64), Arc<Log>>,
-    /// The series from here on is in no database yet.
-    unused: u64,
+    /// The number of the next event that `fresh` gives. No database has this event or any later one.
+    next_unused: u64,
 }
 
 impl Session {
@@ -72,33 +73,34 @@ impl Session {
         let folder = tempfile::tempdir()?;
         let databases = Databases::open(&options.postgres, folder.path().to_owned()).await?;
         let series = options.data.as_deref().map_or_else(|| Ok(Series::generated()), Series::of)?;
-        Ok(Self { options, databases, series, folder, logs: HashMap::new(), unused: 10_000_000 })
+        Ok(Self { options, databases, series, folder, logs: HashMap::new(), next_unused: 10_000_000 })
     }
 
     pub(crate) fn scaled(&self, events: u64) -> u64 {
-        if self.options.tiny { (events / u64::from(TINY)).max(4) } else { events }
+        if self.options.tiny { (events / u64::from(TINY_DIVISOR)).max(4) } else { events }
     }
 
     pub(crate) fn shortened(&self, time: Duration) -> Duration {
         if self.options.tiny { time / 100 } else { time }
     }
 
-    /// Events that no database has.
-    pub(crate) fn fresh(&mut self, events: u64) -> Result<Stretch> {
-        let first = self.unused;
-        self.unused += self.scaled(events);
-        self.series.write(first..self.unused, self.folder.path())
+    /// Writes a file of events that no database has.
+    pub(crate) fn fresh(&mut self, events: u64) -> Result<EventFile> {
+        let first = self.next_unused;
+        self.next_unused += self.scaled(events);
+        self.series.write(first..self.next_unused, self.folder.path())
     }
 
+    /// Returns a database whose log has so many events, and imports them on first use.
     pub(crate) async fn log(&mut self, kind: Kind, events: u64) -> Result<Arc<Log>> {
         if let Some(log) = self.logs.get(&(kind, events)) {
             return Ok(log.clone());
         }
         let database = self.databases.make(kind, &format!("log_{events}"), None).await?;
-        let stretch = Arc::new(self.series.write(0..self.scaled(events), self.folder.path())?);
-        let import = self.trial(Contender::Ours(Work::Import), &database, &stretch).await?;
-        self.databases.age(&database).await?;
-        Ok(self.logs.entry((kind, events)).or_insert(Arc::new(Log { database, stretch, import })).clone())
+        let event_file = Arc::new(self.series.write(0..self.scaled(events), self.folder.path())?);
+        let import = self.trial(Contender::Ours(Work::Import), &database, &event_file).await?;
+        self.databases.run_maintenance(&database).await?;
+        Ok(self.logs.entry((kind, events)).or_insert(Arc::new(Log { database, event_file, import })).clone())
     }
 
     /// Runs a trial in a process of its own, and checks its totals.
@@ -106,17 +108,17 @@ impl Session {
         &self,
         who: Contender,
         database: &Database,
-        given: &Stretch,
+        given: &EventFile,
     ) -> Result<Outcome> {
         let mut command = self.command(who)?;
         command.arg(&database.url).arg(&given.file).stderr(Stdio::inherit());
-        self.databases.settle().await?;
+        self.databases.checkpoint().await?;
         let child = command.stdout(Stdio::piped()).kill_on_drop(true).spawn();
         let program = command.as_std().get_program().display();
         let running = child.with_context(|| format!("cannot start {program}"))?.wait_with_output();
         let what = format!("{who:?} on {}", database.kind.name());
         let output =
-            tokio::time::timeout(PATIENCE, running).await.with_context(|| format!("{what} hangs"))??;
+            tokio::time::timeout(TRIAL_TIMEOUT, running).await.with_context(|| format!("{what} hangs"))??;
         ensure!(output.status.success(), "{what} failed");
 
         let outcome: Outcome = serde_json::from_slice(&output.stdout).with_context(|| what.clone())?;

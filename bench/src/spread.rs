@@ -1,4 +1,4 @@
-//! Several runs' figures, as a table shows them.
+//! The figures of several rounds, and how a table shows them.
 
 use std::fmt::{self, Display};
 
@@ -11,8 +11,8 @@ impl Spread {
         percentile(&self.0, 50)
     }
 
-    /// Round by round, so that a slow minute of the machine affects both sides.
-    pub(crate) fn over(&self, other: &Self) -> Self {
+    /// Divides by the other figures round by round, so that a slow minute of the machine affects both sides.
+    pub(crate) fn divided_by(&self, other: &Self) -> Self {
         self.0.iter().zip(&other.0).map(|(ours, theirs)| ours / theirs).collect()
     }
 
@@ -20,7 +20,7 @@ impl Spread {
         self.0.iter().map(|figure| figure * factor).collect()
     }
 
-    /// The median with its unit, and then the range.
+    /// Returns the median with its unit, followed by the range.
     pub(crate) fn show(&self, unit: &str) -> String {
         let [least, median, most] = [0, 50, 100].map(|percent| Rounded(percentile(&self.0, percent)));
         if self.0.len() > 1 {
@@ -37,14 +37,14 @@ impl FromIterator<f64> for Spread {
     }
 }
 
-/// By nearest rank.
+/// Returns a percentile, by the nearest-rank method.
 pub(crate) fn percentile(figures: &[f64], percent: usize) -> f64 {
     let mut sorted = figures.to_vec();
     sorted.sort_by(f64::total_cmp);
     sorted.get((sorted.len() * percent).div_ceil(100).saturating_sub(1)).copied().unwrap_or(f64::NAN)
 }
 
-/// To two or three digits, which is all that the noise leaves.
+/// A figure that is shown to two or three digits, because any further digits would be noise.
 pub(crate) struct Rounded(pub(crate) f64);
 
 impl Display for Rounded {

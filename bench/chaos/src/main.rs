@@ -1,7 +1,7 @@
 //! Runs Ensue under faults, and checks its promises. `docs/guarantees.md` gives the method.
 //!
-//! The *conductor* starts every other process, and does the harm. Publishers, the receiver and a reader each keep a
-//! *record* in a file. The *checker* sees only those files and the database's tables.
+//! The *conductor* starts every other process, and injects the faults. Publishers, the receiver and a reader each keep
+//! a *record* in a file. The *checker* sees only those files and the database's tables.
 
 mod checker;
 mod conductor;
@@ -32,7 +32,7 @@ enum Command {
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    // Returned from here, an error would be followed by a backtrace that buries it.
+    // The error is printed here, because one that `main` returned would be followed by a backtrace that buries it.
     run(Command::parse()).await.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
         ExitCode::FAILURE

@@ -16,12 +16,14 @@ use crate::{
 };
 
 pub(crate) const LEASE: Duration = Duration::from_secs(2);
-/// The checker takes a type that was wanted once to be wanted until the end.
+/// How long a type stays wanted after its last release has gone. The checker assumes that a type which was once wanted
+/// is wanted until the end.
 const LONGER_THAN_A_RUN: Duration = Duration::from_secs(30 * 24 * 3600);
+/// The error with which `audit` fails on a poison event.
 pub(crate) const POISON: &str = "an event that is meant to stay in the journal";
 pub(crate) const RECEIVER_VARIABLE: &str = "ENSUE_CHAOS_RECEIVER";
 
-/// No table has a unique key on what handlers write, so that a repeat shows.
+/// The application's tables. None has a unique key on what handlers write, so that a repeat shows.
 pub(crate) const TABLES: &str = "
     CREATE TABLE writes (id text NOT NULL);
     CREATE TABLE booked (
@@ -31,6 +33,7 @@ pub(crate) const TABLES: &str = "
     CREATE TABLE products (code text PRIMARY KEY, label text NOT NULL, updated_at timestamptz NOT NULL);
     CREATE INDEX products_by_time ON products (updated_at, code)";
 
+/// The program that the workers and the dashboard run.
 #[derive(Default)]
 pub(crate) struct Bank {
     startup: Option<Startup>,

@@ -1,4 +1,4 @@
-//! Publishes in every way until it is killed, and records what it was told.
+//! A publisher's process. It publishes by every method until it is killed, and records how each transaction ended.
 
 use std::{path::PathBuf, time::Duration};
 
@@ -16,7 +16,7 @@ use crate::{
     sql::Db,
 };
 
-const HANDS: u32 = 3;
+const CLIENTS: u32 = 3;
 const PRODUCTS: u32 = 300;
 
 #[derive(clap::Args)]
@@ -29,14 +29,16 @@ pub(crate) struct Options {
     seed: u64,
 }
 
+/// How a client publishes: from Rust or from SQL in its own transaction, or in bulk in a transaction of Ensue's.
 #[derive(Clone, Copy, PartialEq)]
-enum Way {
+enum PublishMethod {
     Rust,
     Sql,
     Bulk,
 }
 
-struct Hand<'a, DB: Db> {
+/// One of a publisher's concurrent clients.
+struct Client<'a, DB: Db> {
     ensue: &'a Ensue<DB>,
     rng: Rng,
 }
@@ -46,49 +48,54 @@ pub(crate) async fn run<DB: Db>(options: Options) -> Result<()> {
     let startup = Startup::begin(&pool).await?;
     let ensue = program::builder(pool, startup.release)?.build().await?;
     startup.announce(ensue.pool()).await?;
-    let hands = (0..HANDS).map(async |number| {
-        let (name, mut next) = (events::hand(startup.release, options.seed, number), 0);
-        let mut hand = Hand { ensue: &ensue, rng: Rng::with_seed(options.seed ^ u64::from(number)) };
+    let clients = (0..CLIENTS).map(async |number| {
+        let (name, mut next) = (events::client_name(startup.release, options.seed, number), 0);
+        let mut client = Client { ensue: &ensue, rng: Rng::with_seed(options.seed ^ u64::from(number)) };
         loop {
-            let (began, (way, count)) = (Instant::now(), hand.choose());
+            let (began, (method, count)) = (Instant::now(), client.choose());
             let numbers = next..next + count;
             let ids: Vec<_> = numbers.clone().map(|number| events::id(&name, number)).collect();
-            let entry =
-                Publication { hand: name.clone(), numbers, is_witnessed: way != Way::Bulk, committed: None };
+            let entry = Publication {
+                hand: name.clone(),
+                numbers,
+                is_witnessed: method != PublishMethod::Bulk,
+                committed: None,
+            };
             record.add(&entry)?;
-            record.add(&Publication { committed: hand.publish(way, &ids).await, ..entry })?;
+            record.add(&Publication { committed: client.publish(method, &ids).await, ..entry })?;
             next += count;
-            sleep_until(began + Duration::from_secs(count) * HANDS / options.rate).await;
+            sleep_until(began + Duration::from_secs(count) * CLIENTS / options.rate).await;
         }
     });
-    try_join_all(hands).await.map(|_: Vec<()>| ())
+    try_join_all(clients).await.map(|_: Vec<()>| ())
 }
 
-impl<DB: Db> Hand<'_, DB> {
-    fn choose(&mut self) -> (Way, u64) {
+impl<DB: Db> Client<'_, DB> {
+    fn choose(&mut self) -> (PublishMethod, u64) {
         match self.rng.u8(0..10) {
-            0..4 => (Way::Rust, self.rng.u64(1..10)),
-            4..8 => (Way::Sql, self.rng.u64(1..4)),
-            _ => (Way::Bulk, self.rng.u64(1..120)),
+            0..4 => (PublishMethod::Rust, self.rng.u64(1..10)),
+            4..8 => (PublishMethod::Sql, self.rng.u64(1..4)),
+            _ => (PublishMethod::Bulk, self.rng.u64(1..120)),
         }
     }
 
-    /// Whether it committed, if that is known.
-    async fn publish(&mut self, way: Way, ids: &[String]) -> Option<bool> {
-        if way == Way::Bulk {
+    /// Publishes the events. Returns whether they were committed, or `None` if that is not known.
+    async fn publish(&mut self, method: PublishMethod, ids: &[String]) -> Option<bool> {
+        if method == PublishMethod::Bulk {
             return self.ensue.publish_all(ids.iter().map(|id| event(id))).await.ok().map(|_| true);
         }
-        let Ok(transaction) = self.write(way, ids).await else { return Some(false) };
+        let Ok(transaction) = self.write(method, ids).await else { return Some(false) };
         match self.rng.u16(0..300) {
+            // The transaction is dropped, and so rolled back.
             0..15 => return Some(false),
-            // Others commit first, and the poller's overlap may run out.
+            // A slow commit lets later transactions commit first, and may outlast the poller's overlap.
             15 => sleep(Duration::from_millis(self.rng.u64(100..1500))).await,
             _ => {}
         }
         transaction.commit().await.ok().map(|()| true)
     }
 
-    async fn write(&mut self, way: Way, ids: &[String]) -> Result<Transaction<'static, DB>> {
+    async fn write(&mut self, method: PublishMethod, ids: &[String]) -> Result<Transaction<'static, DB>> {
         let mut transaction = self.ensue.begin().await?;
         DB::execute(&mut transaction, "INSERT INTO writes VALUES ($1)", &[&ids[0]]).await?;
         let code = self.rng.u32(0..PRODUCTS).to_string();
@@ -101,7 +108,7 @@ impl<DB: Db> Hand<'_, DB> {
             }
             _ => {}
         }
-        if way == Way::Rust {
+        if method == PublishMethod::Rust {
             self.ensue.publish_all(ids.iter().map(|id| event(id))).within(&mut transaction).await?;
             return Ok(transaction);
         }

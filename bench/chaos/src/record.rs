@@ -1,4 +1,4 @@
-//! Files of JSON lines. Each line is one write, so it outlives a process that is killed.
+//! The records, which are files of JSON lines. Each line is one write, so it outlives a process that is killed.
 
 use std::{
     collections::HashSet,
@@ -15,9 +15,11 @@ pub(crate) trait Entry: Serialize + DeserializeOwned {
     const FILE: &str;
 }
 
-/// A publisher writes one before a transaction, and another if it learns how that ended.
+/// One transaction of a publisher. The publisher writes an entry before the transaction, and another after it, which
+/// says how it ended if that is known.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Publication {
+    /// The name of the publisher's client.
     pub(crate) hand: String,
     pub(crate) numbers: std::ops::Range<u64>,
     /// Whether the transaction also writes a row to the application's table `writes`.
@@ -33,7 +35,7 @@ pub(crate) struct Delivery {
     pub(crate) data: String,
 }
 
-/// One look at the reducer's view.
+/// The result of one query of the reducer's view.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Reading {
     Found(Models),
@@ -50,8 +52,8 @@ pub(crate) struct Models {
     pub(crate) versions: u64,
 }
 
-/// The ids of the latest events on either side of a failover or a crash that may have lost commits. No process
-/// could reach the database between the two looks.
+/// The ids of the latest events before and after a failover or a crash that may have lost commits. No process could
+/// reach the database between the two queries.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Loss {
     pub(crate) before: Vec<String>,
@@ -88,7 +90,7 @@ impl<E: Entry> Record<E> {
         Ok(Self(File::options().create(true).append(true).open(folder.join(E::FILE))?, PhantomData))
     }
 
-    /// The line break comes first, so that a line which a kill cut short spoils no other.
+    /// Appends an entry. The line break comes first, so that a line which a kill cut short spoils no other.
     pub(crate) fn add(&self, entry: &E) -> Result<()> {
         Ok((&self.0).write_all(format!("\n{}", serde_json::to_string(entry)?).as_bytes())?)
     }

@@ -8,7 +8,7 @@ use crate::{events, sql::Db};
 pub(crate) const FIRST: u32 = 1;
 pub(crate) const VARIABLE: &str = "ENSUE_CHAOS_RELEASE";
 
-/// Changes whenever PostgreSQL restarts or is replaced.
+/// An SQL expression whose value changes whenever PostgreSQL restarts or is replaced.
 const SERVER_START: &str = "extract(epoch FROM pg_postmaster_start_time())";
 
 /// A process that is about to build.
@@ -27,8 +27,8 @@ impl Startup {
         Ok(Self { release, server_start })
     }
 
-    /// Publishes an event which says that the process has built. Every event at a later position was committed
-    /// after the build, so the checker knows from there on that the release's types are owed.
+    /// Publishes an event which says that the process has built. Every event at a later position was committed after
+    /// the build, so the checker requires from there on that the release's types are handled.
     ///
     /// That event is published only on the server that took the build. A failover that loses the build therefore
     /// loses the event too.
@@ -55,7 +55,7 @@ pub(crate) fn built_line(process: u32) -> String {
 
 /// The types that a release's handlers and its destination want.
 pub(crate) fn wanted_types(release: u32) -> Vec<String> {
-    (FIRST..=release).map(events::noted).chain([events::CHANGED.to_owned()]).collect()
+    (FIRST..=release).map(events::noted_type).chain([events::CHANGED.to_owned()]).collect()
 }
 
 /// Whether a release publishes and folds [`events::ADJUSTED`].

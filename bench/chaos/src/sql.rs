@@ -15,7 +15,7 @@ pub(crate) trait Db: ensue::Database {
 
     async fn script(pool: &Pool<Self>, sql: &str) -> sqlx::Result<()>;
 
-    /// NULL becomes an empty text.
+    /// Selects the columns as text. NULL becomes an empty text.
     async fn rows<const N: usize>(
         pool: &Pool<Self>,
         columns: [&str; N],
@@ -29,13 +29,14 @@ macro_rules! on_both {
             const IS_POSTGRES: bool = $is_postgres;
 
             async fn execute(db: &mut Self::Connection, sql: &str, values: &[&str]) -> sqlx::Result<u64> {
-                let query =
-                    values.iter().fold(sqlx::query(spelled::<Self>(sql)), |query, value| query.bind(*value));
+                let query = values
+                    .iter()
+                    .fold(sqlx::query(in_dialect::<Self>(sql)), |query, value| query.bind(*value));
                 Ok(query.execute(db).await?.rows_affected())
             }
 
             async fn script(pool: &Pool<Self>, sql: &str) -> sqlx::Result<()> {
-                sqlx::raw_sql(spelled::<Self>(sql)).execute(pool).await.map(drop)
+                sqlx::raw_sql(in_dialect::<Self>(sql)).execute(pool).await.map(drop)
             }
 
             async fn rows<const N: usize>(
@@ -45,7 +46,8 @@ macro_rules! on_both {
             ) -> sqlx::Result<Vec<[String; N]>> {
                 let columns =
                     columns.map(|column| format!("coalesce(CAST({column} AS text), '')")).join(", ");
-                let rows = sqlx::query(spelled::<Self>(&format!("SELECT {columns} FROM {from}"))).fetch(pool);
+                let rows =
+                    sqlx::query(in_dialect::<Self>(&format!("SELECT {columns} FROM {from}"))).fetch(pool);
                 rows.map_ok(|row| std::array::from_fn(|index| row.get(index))).try_collect().await
             }
         }
@@ -55,7 +57,7 @@ macro_rules! on_both {
 on_both!(Postgres, true);
 on_both!(Sqlite, false);
 
-fn spelled<DB: Db>(sql: &str) -> AssertSqlSafe<String> {
+fn in_dialect<DB: Db>(sql: &str) -> AssertSqlSafe<String> {
     AssertSqlSafe(match DB::IS_POSTGRES {
         true => sql.to_owned(),
         false => sql.replace("ensue.", "ensue_").replace("bigserial", "INTEGER"),

@@ -1,4 +1,4 @@
-//! The dashboard of the `ensue` binary, over the large log and a journal of 250,000 failures.
+//! Measures the dashboard of the `ensue` binary, over the large log and a journal of 250,000 failures.
 
 use std::{
     convert::Infallible,
@@ -26,7 +26,7 @@ use crate::{
     trials::Work,
 };
 
-const LOADS: usize = 20;
+const LOADS_PER_PAGE: usize = 20;
 
 struct Dashboard {
     url: String,
@@ -71,11 +71,11 @@ pub(super) async fn run(session: &mut Session, table: &mut Table) -> Result<()> 
 async fn measure(session: &mut Session, kind: Kind) -> Result<Figures> {
     let log = session.log(kind, LARGE_LOG).await?;
     let database = session.databases.make(kind, "trial", Some(&log.database)).await?;
-    // The drain warms the caches for those that are compared.
+    // This first drain warms the caches for the drains that are compared below.
     for work in [Work::Fail, Work::TwoGenerations, Work::Drain] {
-        session.trial(Ours(work), &database, &log.stretch).await?;
+        session.trial(Ours(work), &database, &log.event_file).await?;
     }
-    session.databases.age(&database).await?;
+    session.databases.run_maintenance(&database).await?;
     let dashboard = Dashboard::start(session, &database).await?;
     let mut figures = Figures::default();
     figures.brotli_kilobytes.0.push(dashboard.wasm_kilobytes("br").await?);
@@ -83,8 +83,10 @@ async fn measure(session: &mut Session, kind: Kind) -> Result<Figures> {
 
     for round in 0..session.options.rounds {
         let mut pages = Vec::new();
-        for (path, text) in pages_of(session, log.stretch.events) {
-            pages.push(dashboard.time(&path, &text, if session.options.tiny { 1 } else { LOADS }).await?);
+        for (path, text) in pages_of(session, log.event_file.events) {
+            pages.push(
+                dashboard.time(&path, &text, if session.options.tiny { 1 } else { LOADS_PER_PAGE }).await?,
+            );
         }
         figures.slowest_page.0.push(percentile(&pages, 100));
         figures.typical_page.0.push(percentile(&pages, 50));
@@ -94,8 +96,8 @@ async fn measure(session: &mut Session, kind: Kind) -> Result<Figures> {
                 .await?,
         );
 
-        let alone = session.trial(Ours(Work::Drain), &database, &log.stretch);
-        let watched = dashboard.with_tabs(session.trial(Ours(Work::Drain), &database, &log.stretch));
+        let alone = session.trial(Ours(Work::Drain), &database, &log.event_file);
+        let watched = dashboard.with_tabs(session.trial(Ours(Work::Drain), &database, &log.event_file));
         let (alone, watched) = if round % 2 == 0 {
             (alone.await?, watched.await?)
         } else {
@@ -107,7 +109,8 @@ async fn measure(session: &mut Session, kind: Kind) -> Result<Figures> {
     Ok(figures)
 }
 
-/// Each page and filter, with a text that it must show. Where it can, a filter looks for the oldest events.
+/// Returns the path of each page and filter, with a text that it must show. Where it can, a filter looks for the oldest
+/// events.
 fn pages_of(session: &Session, events: u64) -> Vec<(String, String)> {
     let (first, failed) = (session.series.event(0), session.series.event(19));
     let day = (first.time + chrono::TimeDelta::days(1)).format("%Y-%m-%dT%H:%M");
@@ -186,7 +189,7 @@ impl Dashboard {
         Ok(self.client.get(format!("{}{path}", self.url)).send().await?.error_for_status()?.text().await?)
     }
 
-    /// The 95th percentile of the time for a whole page, lists included.
+    /// Loads a whole page, lists included, so many times. Returns the 95th percentile of the times, in milliseconds.
     async fn time(&self, path: &str, text: &str, loads: usize) -> Result<f64> {
         let mut millis = Vec::new();
         for _ in 0..loads {
@@ -215,9 +218,11 @@ impl Dashboard {
         Ok(answer.bytes().await?.len() as f64 / 1000.0)
     }
 
-    /// What five tabs ask of the server. The browser itself would be on another machine.
+    /// Runs the work while making the requests that five open tabs would make. No browser runs, because it would be on
+    /// another machine.
     async fn with_tabs<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        // Each with how many pushes pass between two calls: a list whose counts are moving is read at every one.
+        // Each tab has a server function, its input, and the number of pushes from one call to the next. A list whose
+        // counts are changing is read at every push.
         let tabs = [
             ("activity", json!({"period": "hour"}), 6),
             ("queued", json!({"observer": "late", "state": "waiting"}), 1),

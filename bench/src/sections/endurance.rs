@@ -1,11 +1,11 @@
-//! What a worker costs when idle, and how it bears a replay or an open transaction beside it.
+//! Measures what a worker costs when it is idle, and how a replay or an open transaction affects it.
 
 use anyhow::Result;
 
 use super::{
-    KINDS, LOG,
+    KINDS,
     Start::{Adding, Empty},
-    Table, once, rounds,
+    Table, USUAL_LOG, rounds, run_once,
     speed::LATENCIES,
     table::{
         LIMITS,
@@ -35,16 +35,22 @@ pub(super) async fn idle(session: &mut Session, table: &mut Table) -> Result<()>
     table.limit("The server's share of a core for it", &[share(&postgres, "server")?], "%", None);
     let (fifty, one) = (postgres.figures("queries")?, one.figures("queries")?);
     table.limit("Its queries a second", std::slice::from_ref(&fifty), "", None);
-    table.limit("Those over the queries with one observer", &[fifty.over(&one)], "×", Some(AtMost(1.1)));
+    table.limit(
+        "Those over the queries with one observer",
+        &[fifty.divided_by(&one)],
+        "×",
+        Some(AtMost(1.1)),
+    );
     Ok(())
 }
 
 pub(super) async fn beside_replay(session: &mut Session, table: &mut Table) -> Result<()> {
-    let trials = KINDS.map(|kind| (Ours(Work::LatencyBesideReplay), kind, Adding(LOG, LATENCIES)));
+    let trials = KINDS.map(|kind| (Ours(Work::LatencyBesideReplay), kind, Adding(USUAL_LOG, LATENCIES)));
     let [postgres, sqlite] = rounds(session, trials).await?;
     let busy = [postgres.latencies(50), sqlite.latencies(50)];
     table.limit("Median latency beside a replay", &busy, " ms", None);
-    let ratios = [busy[0].over(&postgres.figures("quiet")?), busy[1].over(&sqlite.figures("quiet")?)];
+    let ratios =
+        [busy[0].divided_by(&postgres.figures("quiet")?), busy[1].divided_by(&sqlite.figures("quiet")?)];
     table.limit("That over the latency without one", &ratios, "×", Some(AtMost(2.0)));
     table.limit("Its 90th percentile", &[postgres.latencies(90), sqlite.latencies(90)], " ms", None);
     table.limit(
@@ -56,9 +62,9 @@ pub(super) async fn beside_replay(session: &mut Session, table: &mut Table) -> R
     Ok(())
 }
 
-/// One round, since it takes six minutes.
+/// Runs only one round, because the trial takes six minutes.
 pub(super) async fn open_transaction(session: &mut Session, table: &mut Table) -> Result<()> {
-    let outcome = once(session, Ours(Work::OpenTransaction), Postgres, Empty(100_000)).await?;
+    let outcome = run_once(session, Ours(Work::OpenTransaction), Postgres, Empty(100_000)).await?;
     let (before, after) = (outcome.figure("before")?, outcome.figure("after")?);
     let rates = format!("{}/s, and then {}/s", Rounded(before), Rounded(after));
     table.row(

@@ -19,9 +19,9 @@ use crate::{
     spread::Spread,
 };
 
-/// The events in the usual log, and in the large one.
-const LOG: u64 = 500_000;
-const LARGE_LOG: u64 = 10 * LOG;
+/// The number of events in the usual log.
+const USUAL_LOG: u64 = 500_000;
+const LARGE_LOG: u64 = 10 * USUAL_LOG;
 const KINDS: [Kind; 2] = [Kind::Postgres, Kind::Sqlite];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -44,11 +44,11 @@ pub(crate) enum Section {
 /// What a trial starts from.
 #[derive(Clone, Copy)]
 enum Start {
-    /// An empty database, and so many events.
+    /// An empty database, and a file of so many events.
     Empty(u64),
-    /// A log of this size, and so many further events.
+    /// A log of the first size, and a file of so many further events.
     Adding(u64, u64),
-    /// A log of this size, and its own events.
+    /// A log of this size, and the file of the events that it already has.
     Whole(u64),
 }
 
@@ -95,13 +95,13 @@ async fn rounds<const N: usize>(
     let mut all = [(); N].map(|()| Rounds::default());
     for _ in 0..session.options.rounds {
         for (&(who, kind, start), rounds) in trials.iter().zip(&mut all) {
-            rounds.0.push(once(session, who, kind, start).await?);
+            rounds.0.push(run_once(session, who, kind, start).await?);
         }
     }
     Ok(all)
 }
 
-async fn once(session: &mut Session, who: Contender, kind: Kind, start: Start) -> Result<Outcome> {
+async fn run_once(session: &mut Session, who: Contender, kind: Kind, start: Start) -> Result<Outcome> {
     let (log, given) = match start {
         Start::Empty(events) => (None, Arc::new(session.fresh(events)?)),
         Start::Adding(size, events) => {
@@ -109,7 +109,7 @@ async fn once(session: &mut Session, who: Contender, kind: Kind, start: Start) -
         }
         Start::Whole(size) => {
             let log = session.log(kind, size).await?;
-            (Some(log.clone()), log.stretch.clone())
+            (Some(log.clone()), log.event_file.clone())
         }
     };
     let database = session.databases.make(kind, "trial", log.as_ref().map(|log| &log.database)).await?;

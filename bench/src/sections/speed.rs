@@ -1,11 +1,11 @@
-//! Each kind of work, beside the peers or the bare limit.
+//! Measures the speed of each kind of work, and compares it with the peers or with the same work done without Ensue.
 
 use anyhow::Result;
 
 use super::{
-    LOG, Rounds,
+    Rounds,
     Start::{self, Adding, Empty, Whole},
-    Table, rounds,
+    Table, USUAL_LOG, rounds,
     table::Target::{self, AtLeast, AtMost},
 };
 use crate::{
@@ -27,7 +27,7 @@ pub(super) const REQUESTS: u64 = 100_000;
 
 const COLUMNS: &[&str] = &["Work", "PostgreSQL", "Beside", "Its figure", "Ratio", "Target", "SQLite"];
 
-/// Ours on each database, and how their figures are written.
+/// One work's figures for Ensue, on PostgreSQL and on SQLite, with their unit.
 struct Row<'a> {
     work: &'a str,
     unit: &'a str,
@@ -38,8 +38,8 @@ pub(super) async fn drain(session: &mut Session, table: &mut Table) -> Result<()
     let [postgres, sqlite, graphile, apalis, ordered] = rounds(
         session,
         [
-            (Ours(Work::Drain), Postgres, Whole(LOG)),
-            (Ours(Work::Drain), Sqlite, Whole(LOG)),
+            (Ours(Work::Drain), Postgres, Whole(USUAL_LOG)),
+            (Ours(Work::Drain), Sqlite, Whole(USUAL_LOG)),
             (Graphile("drain"), Postgres, Empty(80_000)),
             (Apalis("drain"), Postgres, Empty(60_000)),
             (Graphile("drain-ordered"), Postgres, Empty(20_000)),
@@ -65,14 +65,14 @@ pub(super) async fn insert(session: &mut Session, table: &mut Table) -> Result<(
         table,
         ("Drain through a handler that inserts a row", Work::Insert),
         bare,
-        Adding(LOG, INSERTS),
+        Adding(USUAL_LOG, INSERTS),
     )
     .await?;
     let [postgres, sqlite, graphile, apalis] = rounds(
         session,
         [
-            (Ours(Work::InsertBatch), Postgres, Adding(LOG, BATCHED)),
-            (Ours(Work::InsertBatch), Sqlite, Adding(LOG, BATCHED)),
+            (Ours(Work::InsertBatch), Postgres, Adding(USUAL_LOG, BATCHED)),
+            (Ours(Work::InsertBatch), Sqlite, Adding(USUAL_LOG, BATCHED)),
             (Graphile("insert"), Postgres, Empty(20_000)),
             (Apalis("insert"), Postgres, Empty(20_000)),
         ],
@@ -88,14 +88,14 @@ pub(super) async fn latency(session: &mut Session, table: &mut Table) -> Result<
         rounds(
             session,
             [
-                (Ours(Work::Latency), Postgres, Adding(LOG, LATENCIES)),
-                (Ours(Work::Latency), Sqlite, Adding(LOG, LATENCIES)),
+                (Ours(Work::Latency), Postgres, Adding(USUAL_LOG, LATENCIES)),
+                (Ours(Work::Latency), Sqlite, Adding(USUAL_LOG, LATENCIES)),
                 (Graphile("latency"), Postgres, Empty(LATENCIES)),
                 (Apalis("latency"), Postgres, Empty(LATENCIES)),
-                (Ours(Work::LatencyOfSql), Postgres, Adding(LOG, LATENCIES / 2)),
-                (Ours(Work::LatencyOfSql), Sqlite, Adding(LOG, LATENCIES / 2)),
-                (Ours(Work::LatencyWithin), Postgres, Adding(LOG, LATENCIES / 2)),
-                (Ours(Work::LatencyWithin), Sqlite, Adding(LOG, LATENCIES / 2)),
+                (Ours(Work::LatencyOfSql), Postgres, Adding(USUAL_LOG, LATENCIES / 2)),
+                (Ours(Work::LatencyOfSql), Sqlite, Adding(USUAL_LOG, LATENCIES / 2)),
+                (Ours(Work::LatencyWithin), Postgres, Adding(USUAL_LOG, LATENCIES / 2)),
+                (Ours(Work::LatencyWithin), Sqlite, Adding(USUAL_LOG, LATENCIES / 2)),
             ],
         )
         .await?;
@@ -123,7 +123,7 @@ pub(super) async fn publish(session: &mut Session, table: &mut Table) -> Result<
         table,
         ours,
         ("A bare insert in a transaction", Work::BarePublish, 50.0),
-        Adding(LOG, PUBLISHES),
+        Adding(USUAL_LOG, PUBLISHES),
     )
     .await
     .map(drop)
@@ -131,7 +131,8 @@ pub(super) async fn publish(session: &mut Session, table: &mut Table) -> Result<
 
 pub(super) async fn append(session: &mut Session, table: &mut Table) -> Result<()> {
     let bare = ("A bare insert into the same table", Work::BareAppend, 70.0);
-    let row = beside_bare(session, table, ("Bulk append", Work::Append), bare, Adding(LOG, BATCHED)).await?;
+    let row =
+        beside_bare(session, table, ("Bulk append", Work::Append), bare, Adding(USUAL_LOG, BATCHED)).await?;
     let [emmett] = rounds(session, [(Emmett("append"), Postgres, Empty(30_000))]).await?;
     row.add(table, ("Emmett", &emmett.rates()));
     Ok(())
@@ -139,7 +140,8 @@ pub(super) async fn append(session: &mut Session, table: &mut Table) -> Result<(
 
 pub(super) async fn replay(session: &mut Session, table: &mut Table) -> Result<()> {
     let bare = ("A raw ordered read", Work::BareRead, 35.0);
-    let row = beside_bare(session, table, ("Replay `invoices`", Work::Replay), bare, Whole(LOG)).await?;
+    let row =
+        beside_bare(session, table, ("Replay `invoices`", Work::Replay), bare, Whole(USUAL_LOG)).await?;
     let [emmett] = rounds(session, [(Emmett("replay"), Postgres, Empty(10_000))]).await?;
     row.add(table, ("Emmett", &emmett.rates()));
     Ok(())
@@ -147,9 +149,15 @@ pub(super) async fn replay(session: &mut Session, table: &mut Table) -> Result<(
 
 pub(super) async fn http(session: &mut Session, table: &mut Table) -> Result<()> {
     let ours = ("HTTP delivery, signed, in key order", Work::Http);
-    beside_bare(session, table, ours, ("A bare reqwest loop", Work::BareHttp, 60.0), Adding(LOG, REQUESTS))
-        .await
-        .map(drop)
+    beside_bare(
+        session,
+        table,
+        ours,
+        ("A bare reqwest loop", Work::BareHttp, 60.0),
+        Adding(USUAL_LOG, REQUESTS),
+    )
+    .await
+    .map(drop)
 }
 
 pub(super) async fn poll(session: &mut Session, table: &mut Table) -> Result<()> {
@@ -158,7 +166,7 @@ pub(super) async fn poll(session: &mut Session, table: &mut Table) -> Result<()>
         [
             (Ours(Work::Poll), Postgres, Empty(1_000_000)),
             (Ours(Work::Poll), Sqlite, Empty(1_000_000)),
-            (Ours(Work::Append), Postgres, Adding(LOG, BATCHED)),
+            (Ours(Work::Append), Postgres, Adding(USUAL_LOG, BATCHED)),
         ],
     )
     .await?;
@@ -167,7 +175,8 @@ pub(super) async fn poll(session: &mut Session, table: &mut Table) -> Result<()>
     Ok(())
 }
 
-/// `percent` is the share of the bare rate that ours must reach.
+/// Measures a work of Ensue's and its bare counterpart, and prints their row. `percent` is the share of the bare rate
+/// that Ensue must reach.
 async fn beside_bare<'a>(
     session: &mut Session,
     table: &mut Table,
@@ -187,7 +196,7 @@ impl<'a> Row<'a> {
         Self { work, unit: "/s", ours: ours.map(|rounds| rounds.rates()) }
     }
 
-    /// The target is set against the fastest.
+    /// Prints a comparison with each peer. The target is set against the fastest peer.
     fn beside_peers<const N: usize>(&self, table: &mut Table, peers: [(&str, Rounds); N]) {
         let mut peers = peers.map(|(name, rounds)| (name, rounds.rates()));
         peers.sort_by(|(_, a), (_, b)| b.median().total_cmp(&a.median()));
@@ -195,7 +204,7 @@ impl<'a> Row<'a> {
         peers[1..].iter().for_each(|(name, rates)| self.add(table, (name, rates)));
     }
 
-    /// A further comparison, under the row's first.
+    /// Prints a further comparison, under the row's first one.
     fn add(&self, table: &mut Table, other: (&str, &Spread)) {
         self.print(table, other, "×", None);
     }
@@ -207,7 +216,7 @@ impl<'a> Row<'a> {
         ratio_unit: &str,
         target: Option<Target>,
     ) {
-        let ratio = self.ours[0].over(theirs).times(if ratio_unit == "%" { 100.0 } else { 1.0 });
+        let ratio = self.ours[0].divided_by(theirs).times(if ratio_unit == "%" { 100.0 } else { 1.0 });
         let [postgres, sqlite] = self.ours.each_ref().map(|ours| ours.show(self.unit));
         let [work, postgres, target, sqlite] = target.map_or_else(Default::default, |target| {
             [self.work.to_owned(), postgres, target.judge(&ratio, ratio_unit), sqlite]

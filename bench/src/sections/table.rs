@@ -23,7 +23,8 @@ impl Table {
         println!("| {} |", cells.join(" | "));
     }
 
-    /// A figure on PostgreSQL, which the target is for, and perhaps on SQLite.
+    /// Prints a row with a figure for PostgreSQL, and one for SQLite if there is a second. The target applies to
+    /// PostgreSQL.
     pub(super) fn limit(&mut self, measure: &str, figures: &[Spread], unit: &str, target: Option<Target>) {
         let [postgres, sqlite] =
             [0, 1].map(|index| figures.get(index).map(|one| one.show(unit)).unwrap_or_default());
@@ -33,7 +34,7 @@ impl Table {
 }
 
 impl Target {
-    /// The target, and whether the median meets it.
+    /// Returns the text of a cell that gives the target, and says whether the median meets it.
     pub(super) fn judge(self, figures: &Spread, unit: &str) -> String {
         let (sign, limit, is_met) = match self {
             Self::AtLeast(limit) => ('≥', limit, figures.median() >= limit),

@@ -1,4 +1,4 @@
-//! Writing to the log.
+//! Measures imports, bulk appends and single publishes.
 
 use std::time::{Duration, Instant};
 
@@ -7,37 +7,38 @@ use anyhow::Result;
 use super::{
     Db, Trial, among_clients,
     sql::Value::{Number, Text},
-    working,
+    with_worker,
 };
 use crate::{events, outcome::Outcome};
 
-/// Events in one transaction of a bulk append.
-const BULK: usize = 2000;
+/// The number of events in one transaction of a bulk append.
+const EVENTS_PER_APPEND: usize = 2000;
 
 impl<DB: Db> Trial<'_, DB> {
     pub(super) async fn import(&self) -> Result<Outcome> {
         let ensue = self.builder().build().await?;
         let (head, began) = (DB::head(&self.pool).await?, Instant::now());
         self.load(&ensue).await?;
-        Ok(Outcome::new(began.elapsed(), DB::logged(&self.pool, head).await?))
+        Ok(Outcome::new(began.elapsed(), DB::log_totals(&self.pool, head).await?))
     }
 
     pub(super) async fn append(&self) -> Result<Outcome> {
         let (ensue, events) = (self.builder().build().await?, events::read(self.file)?);
         let (head, began) = (DB::head(&self.pool).await?, Instant::now());
-        for events in events.chunks(BULK) {
+        for events in events.chunks(EVENTS_PER_APPEND) {
             ensue.publish_all(events).await?;
         }
-        Ok(Outcome::new(began.elapsed(), DB::logged(&self.pool, head).await?))
+        Ok(Outcome::new(began.elapsed(), DB::log_totals(&self.pool, head).await?))
     }
 
-    /// The same rows, straight into Ensue's own table, so that the indexes and their sizes are the same.
+    /// Inserts the same rows as a bulk append does, straight into Ensue's own table, so that the indexes and their
+    /// sizes are the same.
     pub(super) async fn bare_append(&self) -> Result<Outcome> {
         const INTO: &str =
             "ensue._events (position, version, time, recorded_at, sequence, source, id, type, stream, data)";
         let (events, mut last) = (events::read(self.file)?, DB::head(&self.pool).await?);
         let (head, began) = (last, Instant::now());
-        for events in events.chunks(BULK) {
+        for events in events.chunks(EVENTS_PER_APPEND) {
             let data = events.iter().map(|event| serde_json::to_string(&event.data));
             let data = data.collect::<Result<Vec<_>, _>>()?;
             let rows = events.iter().zip(&data).map(|(event, data)| {
@@ -50,10 +51,11 @@ impl<DB: Db> Trial<'_, DB> {
             DB::insert_many(&mut transaction, INTO, &rows.collect::<Vec<_>>()).await?;
             transaction.commit().await?;
         }
-        Ok(Outcome::new(began.elapsed(), DB::logged(&self.pool, head).await?))
+        Ok(Outcome::new(began.elapsed(), DB::log_totals(&self.pool, head).await?))
     }
 
-    /// The clock stops when a worker has given the last event its position.
+    /// Publishes each event in a caller's transaction. The clock stops when a worker has given the last event its
+    /// position.
     pub(super) async fn publish(&self) -> Result<Outcome> {
         let (ensue, events) = (self.builder().build().await?, events::read(self.file)?);
         let head = DB::head(&self.pool).await?;
@@ -69,7 +71,7 @@ impl<DB: Db> Trial<'_, DB> {
                 Ok(())
             }
         });
-        let (committed, numbered) = working(&ensue, async {
+        let (committed, numbered) = with_worker(&ensue, async {
             publishing.await?;
             let committed = began.elapsed();
             while DB::head(&self.pool).await? < end {
@@ -78,7 +80,7 @@ impl<DB: Db> Trial<'_, DB> {
             Ok((committed, began.elapsed()))
         })
         .await?;
-        let outcome = Outcome::new(numbered, DB::logged(&self.pool, head).await?);
+        let outcome = Outcome::new(numbered, DB::log_totals(&self.pool, head).await?);
         Ok(outcome.with("lag", (numbered - committed).as_secs_f64() * 1000.0))
     }
 
@@ -86,7 +88,7 @@ impl<DB: Db> Trial<'_, DB> {
         let id = if DB::IS_POSTGRES { "bigserial" } else { "integer" };
         let table = format!("CREATE TABLE bare (id {id} PRIMARY KEY, type text, stream text, data text)");
         DB::script(&self.pool, &table).await?;
-        // For its `begin`, which on SQLite keeps writers in line.
+        // Ensue is used only for its `begin`, which on SQLite makes writers wait their turn.
         let (ensue, events) = (self.builder().build().await?, events::read(self.file)?);
         let began = Instant::now();
         among_clients(events, |share| {

@@ -1,4 +1,4 @@
-//! Handlers working through a backlog, with the default settings.
+//! Measures handlers that work through a backlog, with the default settings.
 
 use std::{
     sync::Arc,
@@ -10,30 +10,31 @@ use ensue::{BatchContext, Context, Ensue, Failure, Handler, Metadata, RecordedEv
 use sqlx::Connection;
 
 use super::{
-    Db, Trial, among_clients, caught_up,
+    Db, Trial, among_clients,
     sql::Value::{Number, Text},
     tally::Tally,
-    working,
+    until_caught_up, with_worker,
 };
 use crate::{
     events::{self, Cancelled, Line, Ordered},
     outcome::Outcome,
 };
 
-pub(super) const HANDLED: &str = "CREATE TABLE handled (id text NOT NULL, quantity bigint NOT NULL)";
+pub(super) const CREATE_HANDLED: &str = "CREATE TABLE handled (id text NOT NULL, quantity bigint NOT NULL)";
 const INSERT: &str = "INSERT INTO handled VALUES ($1, $2)";
 
 impl<DB: Db> Trial<'_, DB> {
-    /// The whole log, which must be what the file holds.
+    /// Runs a handler over the whole log, which must have exactly the file's events.
     pub(super) async fn drain(&self) -> Result<Outcome> {
         let handler = Handler::new("drain").on(count::<Ordered, DB>).on(count::<Cancelled, DB>);
         let (ensue, tally) = self.program(handler.start(Start::Beginning)).await?;
-        let took = drained(&ensue, "drain", &tally, DB::head(&self.pool).await? as u64).await?;
+        let took = time_drain(&ensue, "drain", &tally, DB::head(&self.pool).await? as u64).await?;
         ensue.operator().forget("drain").await?;
         Ok(Outcome::new(took, tally.totals()?))
     }
 
-    /// On a pool whose share for handlers is as many connections as the bare clients have.
+    /// Runs a handler that inserts a row for each event. The pool is sized so that handlers get as many connections as
+    /// the bare clients have.
     pub(super) async fn insert(&self) -> Result<Outcome> {
         let options = self.pool.options().clone().max_connections(36);
         let pool = options.connect_lazy_with((*self.pool.connect_options()).clone());
@@ -44,9 +45,11 @@ impl<DB: Db> Trial<'_, DB> {
         self.insert_with(Handler::new("insert").on_any_batch(["shop.*"], insert_all::<DB>)).await
     }
 
-    /// What any handler must at least do to write exactly once: its own row, and a record that it did.
+    /// Does the least that any handler must do to write exactly once: it inserts its own row, and a record that it did
+    /// so.
     pub(super) async fn bare_insert(&self) -> Result<Outcome> {
-        DB::script(&self.pool, &format!("{HANDLED}; CREATE TABLE done (id bigint PRIMARY KEY)")).await?;
+        DB::script(&self.pool, &format!("{CREATE_HANDLED}; CREATE TABLE done (id bigint PRIMARY KEY)"))
+            .await?;
         let (events, began) = (events::read(self.file)?, Instant::now());
         // SQLite has one writer, and more clients would only wait for it.
         let turn = Arc::new(tokio::sync::Semaphore::new(if DB::IS_POSTGRES { super::CLIENTS } else { 1 }));
@@ -78,12 +81,12 @@ impl<DB: Db> Trial<'_, DB> {
     pub(super) async fn fail(&self) -> Result<Outcome> {
         let handler = Handler::new("ship").on(ship::<Ordered, DB>).on(ship::<Cancelled, DB>);
         let (ensue, tally) = self.program(handler.start(Start::Beginning).retries(0).key(own_key)).await?;
-        let took = drained(&ensue, "ship", &tally, DB::head(&self.pool).await? as u64).await?;
+        let took = time_drain(&ensue, "ship", &tally, DB::head(&self.pool).await? as u64).await?;
 
         let refuse = async |_: Cancelled, _: Context<'_, DB>| Err(Failure::permanent("refunds are closed"));
         let refund = Handler::new("refund").on(refuse).key(|_| "till").start(Start::Beginning);
         let (ensue, _) = self.program(refund).await?;
-        working(&ensue, caught_up(&ensue.operator(), "refund", Duration::from_millis(200))).await?;
+        with_worker(&ensue, until_caught_up(&ensue.operator(), "refund", Duration::from_millis(200))).await?;
         self.program(Handler::new("late").on(count::<Ordered, DB>).start(Start::Beginning)).await?;
         Ok(Outcome::new(took, tally.totals()?))
     }
@@ -94,25 +97,25 @@ impl<DB: Db> Trial<'_, DB> {
     }
 
     async fn insert_with(&self, handler: Handler<DB>) -> Result<Outcome> {
-        DB::script(&self.pool, HANDLED).await?;
+        DB::script(&self.pool, CREATE_HANDLED).await?;
         let (ensue, tally) = self.program(handler).await?;
-        let took = drained(&ensue, "insert", &tally, self.load(&ensue).await?).await?;
+        let took = time_drain(&ensue, "insert", &tally, self.load(&ensue).await?).await?;
         tally.totals()?;
         Ok(Outcome::new(took, DB::totals(&self.pool, "quantity", "handled").await?))
     }
 }
 
-/// The time from a worker's start until the observer's cursor is committed at the end of the log.
-pub(super) async fn drained<DB: Db>(
+/// Starts a worker, and returns the time until the observer's cursor is committed at the end of the log.
+pub(super) async fn time_drain<DB: Db>(
     ensue: &Ensue<DB>,
     name: &str,
     tally: &Tally,
     events: u64,
 ) -> Result<Duration> {
     let began = Instant::now();
-    working(ensue, async {
+    with_worker(ensue, async {
         tally.reaches(events).await?;
-        caught_up(&ensue.operator(), name, Duration::from_millis(5)).await?;
+        until_caught_up(&ensue.operator(), name, Duration::from_millis(5)).await?;
         Ok(began.elapsed())
     })
     .await
@@ -154,7 +157,7 @@ async fn ship<E: Into<Line>, DB: Db>(event: E, cx: Context<'_, DB>) -> Result<()
     }
 }
 
-/// So that a failure holds nothing behind it.
+/// Gives each event a key of its own, so that a failure holds no other event behind it.
 fn own_key(event: &RecordedEvent) -> String {
     format!("line-{}", event.meta.id())
 }

@@ -1,4 +1,4 @@
-//! A worker left to itself for a while: with nothing to do, and beside a transaction that stays open.
+//! Measures a worker over a longer time: with nothing to do, and beside a transaction that stays open.
 
 use std::{
     sync::{
@@ -13,14 +13,15 @@ use ensue::{Destination, Handler, NewEvent};
 use tokio::{task::JoinSet, time::sleep};
 
 use super::{
-    CLIENTS, Db, Trial, caught_up,
-    draining::{HANDLED, count, inserting},
+    CLIENTS, Db, Trial,
+    draining::{CREATE_HANDLED, count, inserting},
     http::receiver,
     minute,
     replaying::sales,
     tally::Tally,
+    until_caught_up,
     usage::processor_time,
-    working,
+    with_worker,
 };
 use crate::{
     events::{self, Cancelled, CloudEvent, Ordered},
@@ -28,11 +29,11 @@ use crate::{
 };
 
 /// How far publishers may get ahead of the handler, so that the rate is that of the whole path.
-const LEAD: u64 = 2000;
+const MOST_EVENTS_AHEAD: u64 = 2000;
 
 impl<DB: Db> Trial<'_, DB> {
-    /// They are handlers, reducers and destinations in turn. The handlers first count the file, to show that the
-    /// worker is at work.
+    /// Measures an idle worker with so many observers, which are handlers, reducers and destinations in turn. The
+    /// handlers first count the file's events, to show that the worker runs.
     pub(super) async fn idle(&self, observers: u64) -> Result<Outcome> {
         let (tally, (url, _)) = (Arc::new(Tally::new()), receiver().await?);
         let builder = (0..observers).fold(self.builder().state(tally.clone()), |builder, number| {
@@ -45,25 +46,26 @@ impl<DB: Db> Trial<'_, DB> {
         });
         let (ensue, handlers) = (builder.build().await?, observers.div_ceil(3));
         let events = self.load(&ensue).await?;
-        working(&ensue, async {
+        with_worker(&ensue, async {
             tally.reaches(events * handlers).await?;
-            // Until PostgreSQL's counters have the work in them, which an idle connection can put off for 10 s.
+            // This waits until PostgreSQL's counters include that work. An idle connection can put off its report for
+            // 10 s.
             sleep(minute() / 5).await;
             let (before, began) = (self.usage().await?, Instant::now());
             sleep(minute() / 3).await;
             let (after, seconds) = (self.usage().await?, began.elapsed().as_secs_f64());
             let [worker, server, queries] = [0, 1, 2].map(|index| (after[index] - before[index]) / seconds);
             ensure!(tally.events() == events * handlers, "its handlers ran {} times", tally.events());
-            let outcome = Outcome::new(began.elapsed(), DB::logged(&self.pool, 0).await?);
+            let outcome = Outcome::new(began.elapsed(), DB::log_totals(&self.pool, 0).await?);
             Ok(outcome.with("worker", worker).with("server", server).with("queries", queries))
         })
         .await
     }
 
-    /// Clients publish singly, and a handler inserts a row for each event. After a minute another transaction
-    /// writes, takes a snapshot, and stays open for five.
+    /// Measures the rate at which clients publish single events and a handler inserts a row for each. After a minute,
+    /// another transaction writes, takes a snapshot, and stays open for five minutes.
     pub(super) async fn open_transaction(&self) -> Result<Outcome> {
-        DB::script(&self.pool, &format!("{HANDLED}; CREATE TABLE unrelated (id bigint)")).await?;
+        DB::script(&self.pool, &format!("{CREATE_HANDLED}; CREATE TABLE unrelated (id bigint)")).await?;
         let (ensue, tally) = self.program(inserting()).await?;
         let (events, published) = (Arc::new(events::read(self.file)?), Arc::new(AtomicU64::new(0)));
         let rate = async |time: Duration| {
@@ -71,7 +73,7 @@ impl<DB: Db> Trial<'_, DB> {
             sleep(time).await;
             (tally.events() - before) as f64 / began.elapsed().as_secs_f64()
         };
-        let (before, after) = working(&ensue, async {
+        let (before, after) = with_worker(&ensue, async {
             let mut open = self.pool.acquire().await?.detach();
             let mut clients = JoinSet::<Result<()>>::new();
             for client in 0..CLIENTS / 4 {
@@ -79,7 +81,7 @@ impl<DB: Db> Trial<'_, DB> {
                     (ensue.clone(), events.clone(), published.clone(), tally.clone());
                 clients.spawn(async move {
                     loop {
-                        while published.load(Relaxed) > tally.events() + LEAD {
+                        while published.load(Relaxed) > tally.events() + MOST_EVENTS_AHEAD {
                             sleep(Duration::from_millis(5)).await;
                         }
                         let mut transaction = ensue.begin().await?;
@@ -100,27 +102,28 @@ impl<DB: Db> Trial<'_, DB> {
             let after = rate(minute() * 3 / 4).await;
             clients.try_join_next().transpose()?.transpose()?;
             clients.shutdown().await;
-            // For a commit that was already on its way.
+            // This waits for any commit that was already on its way.
             sleep(Duration::from_millis(200)).await;
-            caught_up(&ensue.operator(), "insert", Duration::from_millis(100)).await?;
+            until_caught_up(&ensue.operator(), "insert", Duration::from_millis(100)).await?;
             Ok((before, after))
         })
         .await?;
 
         tally.totals()?;
         let (handled, logged) =
-            (DB::totals(&self.pool, "quantity", "handled").await?, DB::logged(&self.pool, 0).await?);
+            (DB::totals(&self.pool, "quantity", "handled").await?, DB::log_totals(&self.pool, 0).await?);
         ensure!(handled == logged && handled.0 > 0, "it handled {handled:?} of {logged:?}");
         // Each client may have been stopped within a publish.
         let begun = published.load(Relaxed);
         ensure!(begun - logged.0 <= CLIENTS as u64 / 4, "the log has {} of {begun} events", logged.0);
-        // How many events it gets through is what it measures, so the log was the check, and not the file.
+        // The number of events varies with the rate, so the totals were checked against the log above. The file's
+        // totals are reported only to pass the session's check.
         let given = (events.len() as u64, events.iter().map(|event| event.data.quantity).sum());
         Ok(Outcome::new(minute() * 6, given).with("before", before).with("after", after))
     }
 
-    /// The seconds that the worker and the server's connections have spent on a core, and how many transactions
-    /// the server has seen.
+    /// Returns three running totals: the worker's seconds on a core, the same for the server's connections, and the
+    /// number of transactions that the server has seen.
     async fn usage(&self) -> Result<[f64; 3]> {
         let mut usage = [0.0; 3];
         if DB::IS_POSTGRES {
@@ -135,7 +138,8 @@ impl<DB: Db> Trial<'_, DB> {
     }
 }
 
-/// The events again and again, on new streams each time. Clients share none, and so do not wait for each other.
+/// Returns an event of an endless repetition of the file, which has new streams each time. Clients share no stream, and
+/// so do not wait for each other.
 fn nth(events: &[CloudEvent], client: usize, number: u64) -> NewEvent {
     let (round, event) = (number as usize / events.len(), &events[number as usize % events.len()]);
     NewEvent::new(&event.event_type).stream(format!("{}-{round}-{client}", event.subject)).data(&event.data)

@@ -1,4 +1,4 @@
-//! Delivery to a receiver in this process, which reads each event and answers at once.
+//! Measures delivery to a receiver in this process, which reads each event and answers at once.
 
 use std::{sync::Arc, time::Instant};
 
@@ -13,7 +13,7 @@ use axum::{
 use ensue::Destination;
 use tokio::net::TcpListener;
 
-use super::{Db, Trial, among_clients, draining::drained, tally::Tally};
+use super::{Db, Trial, among_clients, draining::time_drain, tally::Tally};
 use crate::{events::CloudEvent, outcome::Outcome};
 
 impl<DB: Db> Trial<'_, DB> {
@@ -21,11 +21,11 @@ impl<DB: Db> Trial<'_, DB> {
         let (url, tally) = receiver().await?;
         let destination = Destination::new("receiver", url + "/signed").events(["*"]).secret("ZW5zdWU=");
         let ensue = self.builder().destination(destination).build().await?;
-        let took = drained(&ensue, "receiver", &tally, self.load(&ensue).await?).await?;
+        let took = time_drain(&ensue, "receiver", &tally, self.load(&ensue).await?).await?;
         Ok(Outcome::new(took, tally.totals()?))
     }
 
-    /// The file's lines from memory, unsigned and in no order.
+    /// Posts the file's lines from memory, unsigned and in no order.
     pub(super) async fn bare_http(&self) -> Result<Outcome> {
         let ((url, tally), client) = (receiver().await?, reqwest::Client::builder().no_proxy().build()?);
         let url = reqwest::Url::parse(&(url + "/bare"))?;

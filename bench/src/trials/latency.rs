@@ -1,4 +1,4 @@
-//! The time from the call that publishes an event to the start of its handler.
+//! Measures the time from the call that publishes an event to the start of its handler.
 
 use std::time::{Duration, Instant};
 
@@ -7,9 +7,9 @@ use ensue::{Builder, Context, Ensue, Failure, Handler, RecordedEvent, model::Gen
 use tokio::sync::mpsc;
 
 use super::{
-    Db, Trial, caught_up,
-    replaying::{invoices, replayed},
-    working,
+    Db, Trial,
+    replaying::{invoices, time_replay},
+    until_caught_up, with_worker,
 };
 use crate::{
     events::{self, CloudEvent, Line},
@@ -36,21 +36,21 @@ struct Stopwatch<DB: Db> {
 impl<DB: Db> Trial<'_, DB> {
     pub(super) async fn latency(&self, publisher: Publisher) -> Result<Outcome> {
         let (mut stopwatch, events) = (Stopwatch::build(self.builder()).await?, events::read(self.file)?);
-        working(&stopwatch.ensue.clone(), stopwatch.time(&events, publisher)).await
+        with_worker(&stopwatch.ensue.clone(), stopwatch.time(&events, publisher)).await
     }
 
-    /// Half of the events are timed in quiet, and half while replays of the whole log follow one another.
+    /// Times half of the events with nothing else running, and half while replays of the whole log follow one another.
     pub(super) async fn latency_beside_replay(&self) -> Result<Outcome> {
         let mut stopwatch = Stopwatch::build(self.builder().reducer(invoices())).await?;
         let (ensue, events) = (stopwatch.ensue.clone(), events::read(self.file)?);
         let (first, second) = events.split_at(events.len() / 2);
-        working(&ensue, async {
-            caught_up(&ensue.operator(), "invoices", Duration::from_millis(200)).await?;
+        with_worker(&ensue, async {
+            until_caught_up(&ensue.operator(), "invoices", Duration::from_millis(200)).await?;
             let quiet = stopwatch.time(first, Publisher::Library).await?;
             let (began, mut finished) = (Instant::now(), 0);
             let replays = async {
                 loop {
-                    replayed(&ensue).await?;
+                    time_replay(&ensue).await?;
                     finished += 1;
                     ensue.operator().cancel_replay("invoices").await?;
                 }
@@ -83,11 +83,11 @@ impl<DB: Db> Stopwatch<DB> {
 
     async fn time(&mut self, events: &[CloudEvent], publisher: Publisher) -> Result<Outcome> {
         let (mut outcome, mut db) = (Outcome::default(), self.ensue.pool().acquire().await?);
-        // For the worker to take its lanes.
+        // This gives the worker time to take its lanes.
         tokio::time::sleep(Duration::from_millis(200)).await;
         for event in events {
-            // A worker polls more often just after an event, which would flatter plain SQL. The range is a whole
-            // number of its longest pauses.
+            // A worker polls more often just after an event, so a short wait would make plain SQL look faster than it
+            // is. The width of its range is a whole number of the worker's longest pauses.
             let rest = if matches!(publisher, Publisher::Sql) { 160..320 } else { 20..120 };
             tokio::time::sleep(Duration::from_millis(fastrand::u64(rest))).await;
             let began = Instant::now();

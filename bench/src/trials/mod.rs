@@ -22,10 +22,11 @@ use tokio::{io::BufReader, sync::oneshot};
 
 use crate::outcome::Outcome;
 
-/// As many as an observer runs at once by default.
+/// The number of concurrent clients, which is as many runs as an observer has at once by default.
 const CLIENTS: usize = 16;
 
-/// Those that are called bare use no Ensue, and show the database's or the network's own limit.
+/// The work that a trial measures. The `Bare` works do not use Ensue, and show the database's or the network's own
+/// limit.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Work {
     Import,
@@ -113,7 +114,7 @@ impl<'a, DB: Db> Trial<'a, DB> {
 }
 
 /// Runs a worker, as an application would, for as long as `task` takes.
-async fn working<DB: Db, T>(ensue: &Ensue<DB>, task: impl Future<Output = Result<T>>) -> Result<T> {
+async fn with_worker<DB: Db, T>(ensue: &Ensue<DB>, task: impl Future<Output = Result<T>>) -> Result<T> {
     let (stop, stopped) = oneshot::channel::<()>();
     let worker = tokio::spawn(ensue.run_until(stopped));
     let outcome = task.await;
@@ -123,7 +124,7 @@ async fn working<DB: Db, T>(ensue: &Ensue<DB>, task: impl Future<Output = Result
 }
 
 /// Waits until the database says that an observer has been through the whole log.
-async fn caught_up(operator: &Operator, name: &str, pause: Duration) -> Result<()> {
+async fn until_caught_up(operator: &Operator, name: &str, pause: Duration) -> Result<()> {
     loop {
         let status = operator.status().await?;
         let observer = status.observer(name).context("the observer is gone")?;
@@ -134,7 +135,7 @@ async fn caught_up(operator: &Operator, name: &str, pause: Duration) -> Result<(
     }
 }
 
-/// Deals the items out to clients, each with a task of its own and a stretch of the items.
+/// Splits the items into one consecutive share for each client, and runs each client in a task of its own.
 async fn among_clients<T: Send + Sync + 'static, Run: Future<Output = Result<()>> + Send + 'static>(
     items: Vec<T>,
     client: impl Fn(Vec<Arc<T>>) -> Run,
@@ -144,7 +145,7 @@ async fn among_clients<T: Send + Sync + 'static, Run: Future<Output = Result<()>
     try_join_all(shares.map(|share| tokio::spawn(client(share.to_vec())))).await?.into_iter().collect()
 }
 
-/// A minute, or much less in a tiny run.
+/// Returns a minute, or much less in a tiny run.
 fn minute() -> Duration {
     let millis = std::env::var("ENSUE_BENCH_MINUTE").ok().and_then(|millis| millis.parse().ok());
     Duration::from_millis(millis.unwrap_or(60_000))

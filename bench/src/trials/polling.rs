@@ -1,4 +1,4 @@
-//! A poller's first pass over a table that has a row for each of the file's events.
+//! Measures a poller's first pass over a table that has a row for each of the file's events.
 
 use std::time::{Duration, Instant};
 
@@ -8,7 +8,7 @@ use ensue::Poller;
 use super::{
     Db, Trial,
     sql::Value::{Number, Text},
-    working,
+    with_worker,
 };
 use crate::{events, outcome::Outcome};
 
@@ -23,7 +23,7 @@ impl<DB: Db> Trial<'_, DB> {
         let rows = self.fill_table().await?;
         let ensue = self.builder().poller(Poller::new("lines")).build().await?;
         let (head, began) = (DB::head(&self.pool).await?, Instant::now());
-        let took = working(&ensue, async {
+        let took = with_worker(&ensue, async {
             loop {
                 tokio::time::sleep(Duration::from_millis(100)).await;
                 for poller in ensue.operator().status().await?.pollers {
@@ -36,7 +36,7 @@ impl<DB: Db> Trial<'_, DB> {
             }
         })
         .await?;
-        Ok(Outcome::new(took, DB::logged(&self.pool, head).await?))
+        Ok(Outcome::new(took, DB::log_totals(&self.pool, head).await?))
     }
 
     async fn fill_table(&self) -> Result<u64> {

@@ -1,4 +1,4 @@
-//! Reducers reading the whole log, which must be what the file holds.
+//! Measures reducers that read the whole log. The log must have exactly the file's events.
 
 use std::time::{Duration, Instant};
 
@@ -7,13 +7,13 @@ use ensue::{Ensue, Metadata, RecordedEvent, Reducer};
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
-use super::{Db, Trial, caught_up, working};
+use super::{Db, Trial, until_caught_up, with_worker};
 use crate::{
     events::{Cancelled, Line, Ordered},
     outcome::Outcome,
 };
 
-/// So that the largest log has a million keys.
+/// The number of events for each key in the replay with many keys. It gives the largest log a million keys.
 const EVENTS_TO_A_KEY: u64 = 5;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -36,7 +36,8 @@ impl<DB: Db> Trial<'_, DB> {
         self.replay_of(invoices()).await
     }
 
-    /// The keys come in no order, and each one's events lie far apart, so its model is read back for each.
+    /// Replays with keys that come in no order. Each key's events lie far apart, so its model is read back for each
+    /// event.
     pub(super) async fn replay_many_keys(&self) -> Result<Outcome> {
         let keys = (DB::head(&self.pool).await? as u64).div_ceil(EVENTS_TO_A_KEY);
         let key = move |event: &RecordedEvent| {
@@ -50,23 +51,25 @@ impl<DB: Db> Trial<'_, DB> {
     /// Leaves a hot and a cold generation that have both folded the whole log.
     pub(super) async fn two_generations(&self) -> Result<Outcome> {
         let ensue = self.builder().reducer(invoices()).build().await?;
-        working(&ensue, caught_up(&ensue.operator(), "invoices", Duration::from_millis(200))).await?;
+        with_worker(&ensue, until_caught_up(&ensue.operator(), "invoices", Duration::from_millis(200)))
+            .await?;
         self.replay().await
     }
 
-    /// One query for all of the events in order, and nothing done with them.
+    /// Reads all of the events in order with one query, and does nothing with them.
     pub(super) async fn bare_read(&self) -> Result<Outcome> {
         let read = "SELECT * FROM ensue._events
             WHERE sequence = 'main' AND position > 0 ORDER BY position";
         let began = Instant::now();
         let (events, took) = (DB::read_all(&self.pool, read).await?, began.elapsed());
-        Ok(Outcome::new(took, (events, DB::logged(&self.pool, 0).await?.1)))
+        Ok(Outcome::new(took, (events, DB::log_totals(&self.pool, 0).await?.1)))
     }
 
-    /// From the operator's order until the cold generation has caught up. No worker feeds the hot one.
+    /// Measures the time from the start of a replay until the cold generation has caught up. No worker runs the hot
+    /// generation meanwhile.
     async fn replay_of(&self, reducer: Reducer<Sales>) -> Result<Outcome> {
         let ensue = self.builder().reducer(reducer).build().await?;
-        let (generation, took) = replayed(&ensue).await?;
+        let (generation, took) = time_replay(&ensue).await?;
         let models = format!("ensue._models_invoices WHERE generation = {generation}");
         let (count, quantity) = DB::totals(&self.pool, &DB::number_in("model", "quantity"), &models).await?;
         let (_, lines) = DB::totals(&self.pool, &DB::number_in("model", "lines"), &models).await?;
@@ -74,7 +77,8 @@ impl<DB: Db> Trial<'_, DB> {
     }
 }
 
-pub(super) async fn replayed<DB: Db>(ensue: &Ensue<DB>) -> Result<(u32, Duration)> {
+/// Replays `invoices` to the end of the log. Returns the new generation, and the time that the replay took.
+pub(super) async fn time_replay<DB: Db>(ensue: &Ensue<DB>) -> Result<(u32, Duration)> {
     let (operator, began) = (ensue.operator(), Instant::now());
     let generation = operator.replay("invoices").await?;
     operator.finish_replay("invoices").await?;

@@ -14,7 +14,8 @@ pub(super) enum Value<'a> {
     Text(&'a str),
 }
 
-/// Statements are written for PostgreSQL, and `ensue._` becomes `ensue__` on SQLite.
+/// A database that trials can run plain SQL on. Statements are written for PostgreSQL, and `ensue._` becomes `ensue__`
+/// on SQLite.
 pub(super) trait Db: ensue::Database {
     const IS_POSTGRES: bool;
 
@@ -26,7 +27,7 @@ pub(super) trait Db: ensue::Database {
 
     async fn script(pool: &Pool<Self>, sql: &str) -> Result<()>;
 
-    /// The rows of a query that gives two numbers.
+    /// Returns the rows of a query that selects two numbers.
     async fn pairs(pool: &Pool<Self>, sql: &str) -> Result<Vec<(i64, i64)>>;
 
     /// Streams a query's rows, and returns how many there were. It looks at each one's last column.
@@ -39,14 +40,14 @@ pub(super) trait Db: ensue::Database {
         rows: &[Vec<Value<'_>>],
     ) -> impl Future<Output = sqlx::Result<()>> + Send;
 
-    /// How many rows there are `from` somewhere, and the sum of an expression over them.
+    /// Returns the number of rows in `from`, and the sum of the expression `quantity` over them.
     async fn totals(pool: &Pool<Self>, quantity: &str, from: &str) -> Result<(u64, i64)> {
         let sql = format!("SELECT count(*), CAST(coalesce(sum({quantity}), 0) AS bigint) FROM {from}");
         Ok(Self::pairs(pool, &sql).await?.first().map_or((0, 0), |&(count, sum)| (count as u64, sum)))
     }
 
-    /// The totals of the events past a position.
-    async fn logged(pool: &Pool<Self>, after: i64) -> Result<(u64, i64)> {
+    /// Returns the number and the total quantity of the events past a position.
+    async fn log_totals(pool: &Pool<Self>, after: i64) -> Result<(u64, i64)> {
         let events = format!("ensue._events WHERE sequence = 'main' AND position > {after}");
         Self::totals(pool, &Self::number_in("data", "quantity"), &events).await
     }
@@ -113,7 +114,7 @@ impl Db for Postgres {
 
     on_both!();
 
-    /// One statement, with an array for each column.
+    /// Inserts the rows in one statement, with an array for each column.
     async fn insert_many(db: &mut Self::Connection, into: &str, rows: &[Vec<Value<'_>>]) -> sqlx::Result<()> {
         let width = rows.first().map_or(0, Vec::len);
         let sql = format!("INSERT INTO {into} SELECT * FROM unnest({})", placeholders(width));
@@ -134,7 +135,7 @@ impl Db for Sqlite {
 
     on_both!();
 
-    /// Statements of many rows each, since every call crosses to the driver's thread.
+    /// Inserts many rows in each statement, because every call crosses to the driver's thread.
     async fn insert_many(db: &mut Self::Connection, into: &str, rows: &[Vec<Value<'_>>]) -> sqlx::Result<()> {
         for rows in rows.chunks(100) {
             let row = format!("({})", vec!["?"; rows[0].len()].join(", "));

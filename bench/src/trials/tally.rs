@@ -1,4 +1,4 @@
-//! What a handler or a receiver has seen.
+//! Counts the events that a handler or a receiver has seen, and checks their order.
 
 use std::{
     hash::{BuildHasher, RandomState},
@@ -8,14 +8,14 @@ use std::{
 
 use anyhow::{Result, ensure};
 
-/// Far more than the streams that are under way at once.
+/// The number of slots for recent streams, which is far more than the streams that are under way at once.
 const SLOTS: usize = 1 << 16;
 
 pub(super) struct Tally {
     events: AtomicU64,
     quantity: AtomicI64,
-    /// A recent stream's hash in the upper half, and its last event's number in the lower. A map of all streams
-    /// would add to the time and the memory that are being measured.
+    /// Each slot has a recent stream's hash in its upper half, and the number of that stream's last event in its lower
+    /// half. A map of all streams would add to the time and the memory that are being measured.
     recent: Box<[AtomicU64]>,
     hasher: RandomState,
     is_out_of_order: AtomicBool,
@@ -32,7 +32,7 @@ impl Tally {
         }
     }
 
-    /// `number` must rise within a stream.
+    /// Counts an event. `number` must rise within a stream, or the events count as out of order.
     pub(super) fn note(&self, stream: &str, number: u32, quantity: i64) {
         let hash = self.hasher.hash_one(stream);
         let now = hash >> 32 << 32 | u64::from(number);
@@ -48,7 +48,7 @@ impl Tally {
         self.events.load(Relaxed)
     }
 
-    /// Fails if nothing comes for a minute.
+    /// Waits until so many events have been counted. Fails if none comes for a minute.
     pub(super) async fn reaches(&self, events: u64) -> Result<()> {
         let (mut seen, mut idle) = (0, 0);
         while seen < events {

@@ -1,4 +1,4 @@
-//! What processes use, as Linux tells it.
+//! Reads from Linux how much memory and processor time a process has used.
 
 use std::{fs, time::Duration};
 
@@ -10,7 +10,7 @@ pub(super) fn peak_megabytes() -> Result<f64> {
     Ok(line.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0 / 1e6)
 }
 
-/// The time that a process's threads have spent on a core. One that has ended counts for nothing.
+/// Returns the time that a process's threads have spent on a core. A thread that has ended is not counted.
 pub(super) fn processor_time(process: i64) -> Duration {
     let threads = fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten();
     let stats = threads.filter_map(|thread| fs::read_to_string(thread.path().join("schedstat")).ok());

@@ -17,20 +17,23 @@ use crate::{
     transport::Incoming,
 };
 
+/// The events of the messages that have been admitted, and are yet to be stored.
 #[derive(Default)]
 pub(super) struct Admitted {
     pub(super) drafts: Vec<Draft>,
     records: Vec<KeyedRecord>,
 }
 
+/// A Kafka record that has a key, in a source that takes tombstones.
 struct KeyedRecord {
     key: String,
-    /// The index of its last event among the drafts.
-    draft: usize,
-    /// Whether it is a tombstone that names no stream of its own.
+    /// The index of the record's last event among the drafts.
+    last_draft: usize,
+    /// Whether the record is a tombstone that names no stream of its own.
     takes_last_stream: bool,
-    /// The stream that the key's next tombstone must go to, unless that tombstone would find it unaided.
-    leaves: Option<String>,
+    /// The stream to record for the key's next tombstone. It is `None` if this record is a tombstone, or if a tombstone
+    /// would get the same stream from its key alone.
+    stream_to_record: Option<String>,
 }
 
 impl Admitted {
@@ -40,14 +43,15 @@ impl Admitted {
         {
             let is_tombstone = message.header(Incoming::TOMBSTONE).is_some();
             let has_subject = message.is_binary() && message.header("ce-subject").is_some();
-            // A tombstone whose key is a JSON object may find a stream there that the record's data did not give.
+            // A stream that equals the key needs no row, unless the key is a JSON object. The source's `stream` fields
+            // could then find another stream in a tombstone's key.
             let stream =
                 last.event.meta.stream().filter(|stream| *stream != key || Fields::parse(key).is_ok());
             self.records.push(KeyedRecord {
                 key: key.to_owned(),
-                draft: self.drafts.len() + drafts.len() - 1,
+                last_draft: self.drafts.len() + drafts.len() - 1,
                 takes_last_stream: is_tombstone && !has_subject,
-                leaves: stream.filter(|_| !is_tombstone).map(str::to_owned),
+                stream_to_record: stream.filter(|_| !is_tombstone).map(str::to_owned),
             });
         }
         self.drafts.extend(drafts);
@@ -61,8 +65,8 @@ impl Admitted {
         // The keys' rows are written after the append in every batch, so that the consumer and a retry from the
         // journal take their locks in the same order.
         let mut streams = BTreeMap::new();
-        for record in self.records.iter().filter(|record| !self.drafts[record.draft].duplicate) {
-            streams.insert(&*record.key, record.leaves.clone());
+        for record in self.records.iter().filter(|record| !self.drafts[record.last_draft].duplicate) {
+            streams.insert(&*record.key, record.stream_to_record.clone());
         }
         record_streams::set(conn, track, &streams).await?;
         Ok(stored)
@@ -76,18 +80,18 @@ impl Admitted {
         };
         // A repeat does not count as its key's last record. The append would find the repeats too late, because it
         // needs the tombstones' streams.
-        let sequence = self.drafts[tombstone.draft].event.meta.sequence().to_owned();
+        let sequence = self.drafts[tombstone.last_draft].event.meta.sequence().to_owned();
         mark_duplicates(conn, &sequence, &mut self.drafts, false).await?;
         let records =
-            Vec::from_iter(self.records.iter().filter(|record| !self.drafts[record.draft].duplicate));
+            Vec::from_iter(self.records.iter().filter(|record| !self.drafts[record.last_draft].duplicate));
         let tombstones = records.iter().filter(|record| record.takes_last_stream);
         let keys = Vec::from_iter(tombstones.map(|record| &*record.key));
         let stored = record_streams::of(conn, track, &keys).await?;
         let mut streams = BTreeMap::from_iter(keys.into_iter().zip(stored));
         for record in records {
-            let last = streams.insert(&record.key, record.leaves.clone()).flatten();
+            let last = streams.insert(&record.key, record.stream_to_record.clone()).flatten();
             if let Some(stream) = last.filter(|_| record.takes_last_stream) {
-                self.drafts[record.draft].event.meta.move_to_stream(&stream);
+                self.drafts[record.last_draft].event.meta.move_to_stream(&stream);
             }
         }
         Ok(())

@@ -1,4 +1,4 @@
-//! What one transaction stores of a broker's messages.
+//! A batch of a broker's messages, which one transaction stores.
 
 use std::iter;
 
@@ -20,20 +20,23 @@ use crate::{
 #[derive(Default)]
 pub(super) struct Batch {
     admitted: Admitted,
+    /// The events that keep rejected messages and gaps for the journal.
     rejected: Vec<Draft>,
+    /// The offset to commit with the batch, if the source reads a RabbitMQ stream.
     pub(super) offset: Option<StreamOffset>,
     pub(super) items: usize,
-    /// Counted after unpacking.
+    /// The size of the batch's events, after their messages were unpacked.
     pub(super) bytes: usize,
 }
 
 impl Batch {
-    /// One event of the largest size, to find out whether the database could store a message. It is never committed.
+    /// Returns a batch with one event of the largest size. Writing it shows whether the database could store a message.
+    /// The caller must never commit it.
     pub(super) fn sample(inbound: &InboundSource, engine: &Engine) -> Result<Self> {
         let most = engine.settings.max_event_size;
         let event = NewEvent::new("ensue.sample").stream("ensue.sample");
         let mut draft = Draft::new(event, &inbound.sequence, &inbound.name, most)?;
-        // It is random, so that PostgreSQL cannot compress it into less room than a message may need.
+        // The data is random, so that PostgreSQL cannot compress it into less room than a message may need.
         draft.event.data =
             Some(quote(&String::from_iter(iter::repeat_with(fastrand::alphanumeric).take(most.0))));
         let mut sample = Self::default();
@@ -49,9 +52,10 @@ impl Batch {
                     self.bytes += drafts.iter().map(|draft| draft.event.weight()).sum::<usize>();
                     self.admitted.add(inbound, &message, drafts);
                 }
-                Err(_) => self.reject(rejected::keep(&inbound.name, &message, engine)?),
+                // The failure is not kept, because the source's lane admits the message again and records its own.
+                Err(_) => self.reject(rejected::message_draft(&inbound.name, &message, engine)?),
             },
-            Item::Gap(gap) => self.reject(rejected::keep_gap(&inbound.name, &gap, engine)?),
+            Item::Gap(gap) => self.reject(rejected::gap_draft(&inbound.name, &gap, engine)?),
         }
         Ok(())
     }
@@ -70,7 +74,8 @@ impl Batch {
         lanes::count_done(transaction, track, stored).await
     }
 
-    /// A commit that got no answer may have gone through, so even the ids that Ensue made up may be in the log.
+    /// Makes the next write check every admitted event for a duplicate. A commit that got no answer may have gone
+    /// through, so even the ids that Ensue made up may be in the log.
     pub(super) fn expect_duplicates(&mut self) {
         self.admitted.drafts.iter_mut().for_each(|draft| draft.named = true);
     }

@@ -17,7 +17,7 @@ pub(super) enum UnpackError {
 }
 
 impl Compression {
-    /// The name must be in lower case.
+    /// Returns the compression that has this name, which must be in lower case.
     pub(super) fn named(name: &str) -> Option<Self> {
         match name {
             "gzip" | "x-gzip" => Some(Self::Gzip),
@@ -26,6 +26,7 @@ impl Compression {
         }
     }
 
+    /// Unpacks the bytes, and fails if the result would be longer than `most` bytes.
     pub(super) fn unpack(self, mut packed: &[u8], most: usize) -> Result<Vec<u8>, UnpackError> {
         let (limit, mut unpacked) = (most as u64 + 1, Vec::new());
         let (name, read) = match self {
@@ -53,8 +54,9 @@ impl fmt::Display for UnpackError {
     }
 }
 
-/// Unpacks a broker's message, or returns `None` if it is not compressed. Clients also put a character set in this
-/// property, alone or after the compression, as in `gzip:UTF-8`.
+/// Unpacks a broker's message, or returns `None` if it is not compressed. Clients also put a character set in the
+/// content encoding, alone or after the compression, as in `gzip:UTF-8`. So a name that is not known as a compression
+/// is ignored.
 pub(super) fn unpack_message(encoding: &str, body: &[u8], most: usize) -> Result<Option<Vec<u8>>, String> {
     let (encoding, mut unpacked) = (encoding.to_ascii_lowercase(), None::<Vec<u8>>);
     for name in encoding.rsplit([',', ':']).map(str::trim).filter(|_| !body.is_empty()) {

@@ -1,8 +1,9 @@
 //! Takes a broker's messages in batches, and acknowledges each batch after its commit.
 //!
 //! A broker may count how often a message was handed back, and drop it at a limit. So a source takes no message until
-//! the database has shown that it could store one, holds a batch for as long as its store fails, and stores all that
-//! it was sent before it pauses or leaves. It hands messages back only when another worker may have taken its lane.
+//! the database has shown that it could store one. It keeps a batch for as long as the write fails, and it stores all
+//! that it was sent before it pauses or leaves. It hands messages back only when another worker may have taken its
+//! lane.
 
 use std::{future::pending, pin::pin, sync::Arc, time::Duration};
 
@@ -22,26 +23,27 @@ use super::{
 use crate::{
     Error, Failure, Result,
     runtime::{LaneContext, LaneOrders, Leave, lane::LaneTrouble, lanes, stalls::StallWatch},
-    transport::{BrokerSource, Item, Subscription, TIMEOUT},
+    transport::{BROKER_TIMEOUT, BrokerSource, Item, Subscription},
 };
 
 const BATCH_MESSAGES: usize = 500;
 const BATCH_BYTES: usize = 4 * 1024 * 1024;
-const FIRST_PAUSE: Duration = Duration::from_millis(250);
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-/// How often a source whose store is held up checks that it still has its lane.
-const LEASE_CHECKS: Duration = Duration::from_secs(1);
+const FIRST_RETRY_WAIT: Duration = Duration::from_millis(250);
+const LONGEST_RETRY_WAIT: Duration = Duration::from_secs(5);
+/// How often a source whose write is held up checks that it still has its lane.
+const LEASE_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Runs the source's lane and its consumer. After the lane has ended, the consumer still stores what it was sent.
-pub(crate) async fn consume_beside(
+pub(crate) async fn consume_beside_lane(
     lane: impl Future<Output = Result<()>>,
     inbound: Arc<InboundSource>,
     context: LaneContext,
     mut orders: watch::Receiver<LaneOrders>,
 ) -> Result<()> {
-    // An order to leave can be taken back after the lane has obeyed it, so the consumer's orders end with the lane.
+    // An order to leave can be taken back after the lane has obeyed it. So the consumer gets its orders through a
+    // second channel, which closes when the lane ends.
     let (relay, relayed) = watch::channel(*orders.borrow_and_update());
-    // A task of its own, so that neither waits for a connection that the other holds.
+    // The consumer has a task of its own, so that neither it nor the lane waits for a connection that the other holds.
     let mut consumer = JoinSet::from_iter([async move { consume(&inbound, &context, relayed).await }]);
     let mut lane = pin!(lane);
     loop {
@@ -52,11 +54,12 @@ pub(crate) async fn consume_beside(
         }
     }
     drop(relay);
+    // If the worker must leave by a deadline, the consumer has until then to finish, and always a short time at least.
     let deadline = orders.borrow().leave.and_then(Leave::deadline);
     let overdue = async {
         match deadline {
             Some(deadline) => {
-                sleep_until(Instant::from_std(deadline).max(Instant::now() + LEASE_CHECKS)).await
+                sleep_until(Instant::from_std(deadline).max(Instant::now() + LEASE_CHECK_INTERVAL)).await
             }
             None => pending().await,
         }
@@ -67,8 +70,9 @@ pub(crate) async fn consume_beside(
     }
 }
 
-/// Runs beside the source's lane, so that one worker at a time consumes. It ends when its orders do, and may be
-/// dropped at any point.
+/// Consumes from the source's broker, and subscribes again after an error. It runs under the lease of the source's
+/// lane, so that one worker at a time consumes. It ends when the channel of orders closes, and may be dropped at any
+/// point.
 pub(crate) async fn consume(
     inbound: &InboundSource,
     context: &LaneContext,
@@ -78,12 +82,13 @@ pub(crate) async fn consume(
         while orders.changed().await.is_ok() {}
         return Ok(());
     };
-    let mut reader = BrokerReader { inbound, context, trouble: LaneTrouble::default(), pause: FIRST_PAUSE };
-    while orders.wait_for(is_open).await.is_ok() && orders.has_changed().is_ok() {
+    let mut reader =
+        BrokerReader { inbound, context, trouble: LaneTrouble::default(), retry_wait: FIRST_RETRY_WAIT };
+    while orders.wait_for(may_consume).await.is_ok() && orders.has_changed().is_ok() {
         match reader.read(&**source, &mut orders).await {
             Ok(()) => {}
             Err(Error::LeaseLost) => return Err(Error::LeaseLost),
-            Err(error) => _ = while_open(&mut orders, reader.rest(&error)).await,
+            Err(error) => _ = unless_stopped(&mut orders, reader.back_off(&error)).await,
         }
     }
     Ok(())
@@ -93,55 +98,62 @@ struct BrokerReader<'a> {
     inbound: &'a InboundSource,
     context: &'a LaneContext,
     trouble: LaneTrouble,
-    pause: Duration,
+    /// How long to wait after the next error.
+    retry_wait: Duration,
 }
 
 impl BrokerReader<'_> {
-    /// Succeeds when it has been told to stop, and has nothing in hand.
+    /// Subscribes, and stores messages until the source is told to stop. Returns `Ok` once the source has stopped, and
+    /// has stored all that it took.
     async fn read(
         &mut self,
         source: &dyn BrokerSource,
         orders: &mut watch::Receiver<LaneOrders>,
     ) -> Result<()> {
-        let stores = self.context.engine.stalls.watch(Some(self.context.track.id), "store its messages");
-        let Some(subscribed) = while_open(orders, self.subscribe(source, &stores)).await else {
+        let stall_watch = self.context.engine.stalls.watch(Some(self.context.track.id), "store its messages");
+        let Some(subscribed) = unless_stopped(orders, self.subscribe(source, &stall_watch)).await else {
             return Ok(());
         };
         let subscription = &mut *subscribed?;
-        in_time(subscription.start()).await?;
+        with_timeout(subscription.start()).await?;
 
-        // A subscription that has lasted this long is working, even if nothing has come.
-        while let Some(first) = while_open(orders, timeout(LONGEST_PAUSE, subscription.next())).await {
+        // The wait for a message has a time-out, so that an idle subscription also clears the lane's trouble. One that
+        // has lasted this long is working, even if nothing has come.
+        while let Some(first) = unless_stopped(orders, timeout(LONGEST_RETRY_WAIT, subscription.next())).await
+        {
             if let Ok(first) = first {
                 let first =
                     first.and_then(|first| first.ok_or("the broker has cancelled the consumer".into()));
-                self.take(first.map_err(Error::unavailable)?, subscription, &stores).await?;
-                // An acknowledgement would make the broker send more, and what a cancel overtakes is handed back.
-                if !is_open(&orders.borrow()) {
+                self.store_batch(first.map_err(Error::unavailable)?, subscription, &stall_watch).await?;
+                // A source that must stop cancels before it acknowledges. An acknowledgement would make the broker send
+                // more messages, and those that the cancel overtakes would be handed back.
+                if !may_consume(&orders.borrow()) {
                     break;
                 }
             }
-            in_time(subscription.acknowledge()).await?;
+            with_timeout(subscription.acknowledge()).await?;
             self.trouble.note(self.context, None).await;
-            self.pause = FIRST_PAUSE;
+            self.retry_wait = FIRST_RETRY_WAIT;
         }
 
-        let has_more = in_time(subscription.cancel()).await?;
-        in_time(subscription.acknowledge()).await?;
-        while has_more && let Some(first) = in_time(subscription.next()).await? {
-            self.take(first, subscription, &stores).await?;
-            in_time(subscription.acknowledge()).await?;
+        let has_more = with_timeout(subscription.cancel()).await?;
+        with_timeout(subscription.acknowledge()).await?;
+        while has_more && let Some(first) = with_timeout(subscription.next()).await? {
+            self.store_batch(first, subscription, &stall_watch).await?;
+            with_timeout(subscription.acknowledge()).await?;
         }
-        in_time(subscription.close()).await
+        with_timeout(subscription.close()).await
     }
 
+    /// Subscribes, and then waits until a trial write shows that the database could store a message.
     async fn subscribe(
         &mut self,
         source: &dyn BrokerSource,
-        stores: &StallWatch,
+        stall_watch: &StallWatch,
     ) -> Result<Box<dyn Subscription>> {
         let LaneContext { engine, track, lease } = self.context;
-        // The keys' streams are no longer kept up to date, so they would be wrong if tombstones were taken again.
+        // A source that takes no tombstones does not keep its keys' streams up to date. The old rows are deleted,
+        // because they would be wrong if it took tombstones again.
         if !self.inbound.takes_tombstones {
             let mut transaction = engine.store.begin_under_lease(*lease).await?;
             record_streams::clear(&mut transaction, track.id).await?;
@@ -149,34 +161,36 @@ impl BrokerReader<'_> {
         }
         let offsets =
             stream_offsets::of(&mut engine.store.connect_for_bookkeeping().await?, track.id).await?;
-        let subscription = in_time(source.subscribe(offsets, self.inbound.takes_tombstones)).await?;
+        let subscription = with_timeout(source.subscribe(offsets, self.inbound.takes_tombstones)).await?;
         let mut sample = Batch::sample(self.inbound, engine)?;
-        self.write(&mut sample, stores, || false).await?;
+        self.write(&mut sample, stall_watch, || false).await?;
         Ok(subscription)
     }
 
-    /// Stores the first item, with those that have come after it.
-    async fn take(
+    /// Stores the first item in one transaction with the items that have already arrived behind it.
+    async fn store_batch(
         &mut self,
         first: Item,
         subscription: &mut dyn Subscription,
-        stores: &StallWatch,
+        stall_watch: &StallWatch,
     ) -> Result<()> {
         let (context, mut batch, mut next) = (self.context, Batch::default(), Some(first));
         while let Some(item) = next.take() {
-            // An error may follow a gap, and must not keep that from the journal.
+            // A gap ends the batch, because an error from the next read would keep the gap from reaching the journal.
             let is_gap = matches!(item, Item::Gap(_));
             batch.add(item, self.inbound, &context.engine)?;
             if !is_gap && batch.items < BATCH_MESSAGES && batch.bytes < BATCH_BYTES {
+                // Without `unconstrained`, a task that has used up its Tokio budget would find no item ready.
                 let ready = unconstrained(subscription.next()).now_or_never();
                 next = ready.unwrap_or(Ok(None)).map_err(Error::unavailable)?;
             }
         }
         batch.offset = subscription.offset();
-        // The write is tried to the end even if the messages will come again, since they would only fail again too.
+        // The write is tried until it succeeds, even if the broker has taken the messages back, because they would only
+        // fail again when they came back. In that case the write is rolled back.
         let is_committed = tokio::select! {
-            outcome = self.write(&mut batch, stores, move || !subscription.has_lapsed()) => outcome?,
-            error = lease_in_doubt(context) => return Err(error),
+            outcome = self.write(&mut batch, stall_watch, move || !subscription.messages_were_taken_back()) => outcome?,
+            error = until_lease_in_doubt(context) => return Err(error),
         };
         match is_committed {
             true => Ok(()),
@@ -186,20 +200,21 @@ impl BrokerReader<'_> {
         }
     }
 
-    /// Tries until the database takes the batch, and then commits it or rolls it back. Returns whether it committed.
+    /// Tries until the database takes the batch, and then commits it or rolls it back, as `should_commit` says. Returns
+    /// whether it committed.
     async fn write(
         &mut self,
         batch: &mut Batch,
-        stores: &StallWatch,
-        mut commits: impl FnMut() -> bool,
+        stall_watch: &StallWatch,
+        mut should_commit: impl FnMut() -> bool,
     ) -> Result<bool> {
         let LaneContext { engine, track, lease } = self.context;
         loop {
-            stores.begin();
+            stall_watch.begin();
             let attempt = async {
                 let mut transaction = engine.store.begin_under_lease(*lease).await?;
                 batch.write(&mut transaction, track.id).await?;
-                if !commits() {
+                if !should_commit() {
                     return Ok(false);
                 }
                 transaction.commit().await?;
@@ -207,35 +222,39 @@ impl BrokerReader<'_> {
                 Ok(true)
             };
             let outcome = attempt.await;
-            stores.note(outcome.as_ref().err());
+            stall_watch.note(outcome.as_ref().err());
             match outcome {
                 Ok(_) | Err(Error::LeaseLost) => return outcome,
-                Err(error) => self.rest(&error).await,
+                Err(error) => self.back_off(&error).await,
             }
             batch.expect_duplicates();
         }
     }
 
-    async fn rest(&mut self, error: &Error) {
+    /// Shows the error as the lane's trouble, and waits for longer after each error in a row.
+    async fn back_off(&mut self, error: &Error) {
         self.trouble.note(self.context, Some(error)).await;
-        sleep(self.pause).await;
-        self.pause = (self.pause * 2).min(LONGEST_PAUSE);
+        sleep(self.retry_wait).await;
+        self.retry_wait = (self.retry_wait * 2).min(LONGEST_RETRY_WAIT);
     }
 }
 
-/// Ends when another worker has the lane, or may have it. That worker would store later messages ahead of those in
-/// hand. A database that only refuses writes can still say whose the lane is.
-async fn lease_in_doubt(LaneContext { engine, lease, .. }: &LaneContext) -> Error {
-    let patience = engine.settings.lease.max(LONGEST_PAUSE);
+/// Returns when another worker has the lane, or may have it because the database has not answered for the length of a
+/// lease. The caller must then hand its batch back, or that worker would store later messages ahead of the batch.
+///
+/// A database that only refuses writes can still say who has the lane, so the source keeps its batch through such an
+/// outage.
+async fn until_lease_in_doubt(LaneContext { engine, lease, .. }: &LaneContext) -> Error {
+    let longest_silence = engine.settings.lease.max(LONGEST_RETRY_WAIT);
     let is_held = async || {
         let lanes = lanes::all(&mut engine.store.connect().await?).await?;
         Ok::<_, Error>(lanes.iter().any(|lane| lane.lease == *lease))
     };
-    let mut deadline = Instant::now() + patience;
+    let mut deadline = Instant::now() + longest_silence;
     loop {
-        sleep(LEASE_CHECKS).await;
+        sleep(LEASE_CHECK_INTERVAL).await;
         match timeout_at(deadline, is_held()).await {
-            Ok(Ok(true)) => deadline = Instant::now() + patience,
+            Ok(Ok(true)) => deadline = Instant::now() + longest_silence,
             Ok(Ok(false)) => return Error::LeaseLost,
             Ok(Err(_)) if Instant::now() < deadline => {}
             Ok(Err(error)) => return error,
@@ -244,19 +263,25 @@ async fn lease_in_doubt(LaneContext { engine, lease, .. }: &LaneContext) -> Erro
     }
 }
 
-fn is_open(orders: &LaneOrders) -> bool {
+fn may_consume(orders: &LaneOrders) -> bool {
     !orders.paused && orders.leave.is_none()
 }
 
-/// `None` if the source is told to stop first.
-async fn while_open<T>(orders: &mut watch::Receiver<LaneOrders>, work: impl Future<Output = T>) -> Option<T> {
+/// Runs the work, or returns `None` if the source is told to stop first.
+async fn unless_stopped<T>(
+    orders: &mut watch::Receiver<LaneOrders>,
+    work: impl Future<Output = T>,
+) -> Option<T> {
     tokio::select! {
         biased;
-        () = orders.wait_for(|orders| !is_open(orders)).map(drop) => None,
+        () = orders.wait_for(|orders| !may_consume(orders)).map(drop) => None,
         outcome = work => Some(outcome),
     }
 }
 
-async fn in_time<T>(call: BoxFuture<'_, Result<T, Failure>>) -> Result<T> {
-    timeout(TIMEOUT, call).await.unwrap_or(Err(Failure::timeout(TIMEOUT))).map_err(Error::unavailable)
+async fn with_timeout<T>(call: BoxFuture<'_, Result<T, Failure>>) -> Result<T> {
+    timeout(BROKER_TIMEOUT, call)
+        .await
+        .unwrap_or(Err(Failure::timeout(BROKER_TIMEOUT)))
+        .map_err(Error::unavailable)
 }

@@ -1,3 +1,5 @@
+//! The [`Feature`] through which the kernel declares, serves, reports on, forgets and prunes inbound sources.
+
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -5,7 +7,7 @@ use ensue_model::{Kind, Status};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    consuming::consume_beside, queries::refusals, refusal_counts::RefusalCounts, rejected,
+    consuming::consume_beside_lane, queries::refusals, refusal_counts::RefusalCounts, rejected,
     source::InboundSource,
 };
 use crate::{
@@ -27,10 +29,11 @@ pub(crate) struct InboundSources {
     pub(super) refusals: RefusalCounts,
 }
 
+/// What an inbound source's registration holds besides what every observer's does.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 struct InboundDetails {
-    /// Whether it is an HTTP route.
+    /// Whether the source is an HTTP route.
     is_route: bool,
 }
 
@@ -65,7 +68,8 @@ impl Feature for InboundSources {
     async fn serve(&self, context: LaneContext, lane: Lane, signals: Signals) -> Result<()> {
         let Some(inbound) = self.get(&context.track.observer) else { return Ok(()) };
         let orders = signals.orders.clone();
-        consume_beside(lane::serve(context.clone(), lane, signals), inbound.clone(), context, orders).await
+        consume_beside_lane(lane::serve(context.clone(), lane, signals), inbound.clone(), context, orders)
+            .await
     }
 
     async fn status(
@@ -80,12 +84,13 @@ impl Feature for InboundSources {
         for (registered, track, figures) in snapshot.with_figures(Kind::Inbound, status) {
             figures.events.clear();
             figures.refused = refused.remove(&track.id).unwrap_or_default();
-            // A route is served by whichever process has it, with a worker or without.
+            // An HTTP route is served by any live process that declares it, whether or not that process has a worker.
             if !figures.served && registered.declared.details.get::<InboundDetails>()?.is_route {
                 let mut names = processes::alive(conn).await?.into_iter().flat_map(|process| process.names);
                 figures.served = names.any(|declared| declared.name == figures.name);
             }
-            // A worker that cannot write has no heartbeat to say why, while messages pile up at the broker.
+            // A worker that cannot write has no heartbeat to report the cause, while messages pile up at the broker. So
+            // the cause comes from this process's own stalls, or else from the database.
             if !snapshot.is_served(track) && figures.trouble.is_none() {
                 figures.trouble = match engine.stalls.of(track.id) {
                     Some(cause) => Some(cause),

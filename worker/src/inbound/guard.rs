@@ -1,4 +1,4 @@
-//! Who may post to an inbound route.
+//! Decides who may post to an inbound route.
 
 use chrono::Utc;
 use ensue_model::RefusalCause;
@@ -13,9 +13,10 @@ use crate::{
     http::signature::{self, Keys},
 };
 
-/// How far a signature's time may be from ours, either way.
+/// How far a signature's time may be ahead of this machine's clock, or behind it.
 const TOLERANCE_SECONDS: u64 = 300;
 
+/// The signing keys and bearer tokens that an HTTP route accepts. An unsigned route has neither.
 pub(super) struct Guard {
     keys: Keys,
     tokens: Vec<SecretString>,
@@ -24,12 +25,12 @@ pub(super) struct Guard {
 #[derive(Clone, Copy)]
 pub(super) enum GuardVerdict {
     Admitted,
-    /// The signature is well formed, and not of these bytes. It may yet be of the unpacked ones.
+    /// The signature is well formed, but does not match the body as it was sent. It may still match the unpacked body.
     WrongSignature,
 }
 
 impl GuardVerdict {
-    pub(super) fn admit(self) -> Result<(), Refusal> {
+    pub(super) fn into_result(self) -> Result<(), Refusal> {
         match self {
             Self::Admitted => Ok(()),
             Self::WrongSignature => Err(Refusal::new(RefusalCause::Unauthorized, signature::WRONG)),
@@ -44,7 +45,7 @@ impl Guard {
         unsigned: bool,
     ) -> Result<Self, Mistake> {
         let guard = Self { keys: Keys::new(secrets)?, tokens: tokens.to_vec() };
-        match (guard.is_open(), unsigned) {
+        match (guard.is_unsigned(), unsigned) {
             (true, false) => Err(Mistake::new(
                 None,
                 "it has no way to tell who is sending; give it a secret or a token, or set unsigned to true",
@@ -62,8 +63,9 @@ impl Guard {
 
     pub(super) fn check(&self, headers: &HeaderMap, body: &[u8]) -> Result<GuardVerdict, Refusal> {
         let refuse = |detail| Err(Refusal::new(RefusalCause::Unauthorized, detail));
-        if self.is_open() {
-            // Else any page that its operator opens could post to a route on loopback.
+        if self.is_unsigned() {
+            // Browsers send `Origin`. Without this check, any web page that an operator opened could post to a route on
+            // loopback.
             return match headers.contains_key("origin") {
                 true => refuse("an unsigned route takes no requests from web pages"),
                 false => Ok(GuardVerdict::Admitted),
@@ -96,12 +98,12 @@ impl Guard {
         }
     }
 
-    fn is_open(&self) -> bool {
+    fn is_unsigned(&self) -> bool {
         self.keys.is_empty() && self.tokens.is_empty()
     }
 }
 
-/// In a time that tells nothing of where they differ.
+/// Compares two tokens, in a time that tells nothing of where they differ.
 fn are_equal(token: &str, given: &str) -> bool {
     let mac = |text: &str| Hmac::<Sha256>::new(&Default::default()).chain_update(text);
     mac(token).verify(&mac(given).finalize().into_bytes()).is_ok()

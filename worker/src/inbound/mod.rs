@@ -1,4 +1,4 @@
-//! Inbound sources: messages from other services, appended to the log.
+//! Inbound sources, which append other services' messages to the log. This file has their public builder.
 
 mod admitted;
 mod batch;
@@ -18,7 +18,7 @@ use std::sync::Arc;
 use ensue_model::Kind;
 use secrecy::{ExposeSecret, SecretString};
 
-use self::{guard::Guard, reading::Plain, source::InboundSource};
+use self::{guard::Guard, reading::PlainJson, source::InboundSource};
 use crate::{
     Result, Start,
     error::Mistake,
@@ -34,8 +34,8 @@ use crate::{
 pub(crate) use feature::InboundSources;
 pub use inbox::{Inbox, Refusal};
 
-/// A way in for other services' messages: an HTTP route, a RabbitMQ queue or stream, or a Kafka topic. A message is
-/// acknowledged only when it is in the log, and a repeat is dropped.
+/// A source of other services' messages: an HTTP route, a RabbitMQ queue or stream, or a Kafka topic. Ensue
+/// acknowledges a message only when it is in the log, and drops a repeat.
 ///
 /// ```
 /// # use ensue::Inbound;
@@ -55,7 +55,7 @@ pub struct Inbound {
     takes_tombstones: bool,
 }
 
-/// How its messages come.
+/// Where an inbound source's messages come from, with what it checks their senders by.
 enum Origin {
     Http(Guard),
     #[cfg_attr(not(any(feature = "kafka", feature = "rabbitmq")), expect(dead_code))]
@@ -63,12 +63,14 @@ enum Origin {
 }
 
 impl Inbound {
-    /// Takes messages at `POST /inbound/<name>`. It needs a secret or a token, or to be marked unsigned.
+    /// Makes a source that takes messages at `POST /inbound/<name>`. The source needs a secret or a token, or must be
+    /// marked [`unsigned`](Self::unsigned).
     pub fn http(name: impl Into<String>) -> Self {
         Self::broker(name, "")
     }
 
-    /// Consumes from the broker at this URL, as for a [`Destination`](crate::Destination).
+    /// Makes a source that consumes from the broker at this URL. The URL is written as for a
+    /// [`Destination`](crate::Destination).
     pub fn broker(name: impl Into<String>, url: impl Into<String>) -> Self {
         Self {
             name: name.into(),
@@ -83,7 +85,8 @@ impl Inbound {
         }
     }
 
-    /// Accepts requests with `Authorization: Bearer <token>`. Call it twice while you change over to a new one.
+    /// Accepts requests with `Authorization: Bearer <token>`. To change over to a new token, call this twice, with the
+    /// old token and the new one.
     pub fn token(mut self, token: impl Into<String>) -> Self {
         self.tokens.push(token.into().trim().into());
         self
@@ -104,20 +107,21 @@ impl Inbound {
         Self { event_type: Some(event_type.into()), ..self }
     }
 
-    /// The fields of plain JSON that make its stream, such as `order.id`.
+    /// Sets the fields of plain JSON that make the event's stream, such as `order.id`.
     pub fn stream_fields(self, fields: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { stream: fields.into_iter().map(Into::into).collect(), ..self }
     }
 
-    /// The Kafka consumer group, in place of `ensue-<name>`.
+    /// Sets the Kafka consumer group. The default is `ensue-<name>`.
     pub fn group(mut self, name: impl Into<String>) -> Self {
         self.route.group = Some(name.into());
         self
     }
 
-    /// Whether a Kafka record with no value becomes an event of the type `<name>.deleted`. It does by default.
+    /// Sets whether a Kafka record with no value becomes an event of the type `<name>.deleted`. It does by default.
     pub fn tombstones(mut self, tombstones: bool) -> Self {
-        // The route refuses the setting, with either value, unless it is Kafka's.
+        // The route's flag only records that the setting was given, so that a source which is not Kafka's refuses it
+        // with either value.
         (self.route.tombstones, self.takes_tombstones) = (true, tombstones);
         self
     }
@@ -125,7 +129,7 @@ impl Inbound {
     route_setters!();
     rule_setters!();
 
-    /// Also adds the observer that keeps its journal.
+    /// Adds the source to the program, together with the observer that puts its rejected messages in the journal.
     pub(crate) fn add_to(self, program: &mut Program) -> Result<()> {
         let name = self.name.clone();
         let to_error = |mistake: Mistake| mistake.into_error(Kind::Inbound, &name);
@@ -161,7 +165,7 @@ impl Inbound {
         }
         let origin = self.origin()?;
         let plain =
-            self.event_type.map(|event_type| Plain { event_type, stream: key::from_fields(self.stream) });
+            self.event_type.map(|event_type| PlainJson { event_type, stream: key::from_fields(self.stream) });
         Ok(InboundSource {
             name: self.name,
             sequence: self.sequence,

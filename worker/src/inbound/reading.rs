@@ -1,4 +1,4 @@
-//! From a message to its events: a CloudEvent in any of its three modes, or plain JSON.
+//! Reads a message's events. A message has CloudEvents in any of their three modes, or plain JSON.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::value::RawValue;
@@ -12,8 +12,10 @@ use crate::{
     transport::Incoming,
 };
 
-pub(super) struct Plain {
+/// How a source turns plain JSON into an event.
+pub(super) struct PlainJson {
     pub(super) event_type: String,
+    /// The function that finds the event's stream in its data, if the source has `stream` fields.
     pub(super) stream: Option<KeyFn>,
 }
 
@@ -22,7 +24,8 @@ pub(super) enum Parsed {
     Plain(Box<NewEvent>),
 }
 
-pub(super) fn read(message: &Incoming, source: &str, plain: Option<&Plain>) -> Result<Parsed, String> {
+/// Returns the message's events, or the reason why it cannot be read. `source` is the inbound source's name.
+pub(super) fn read(message: &Incoming, source: &str, plain: Option<&PlainJson>) -> Result<Parsed, String> {
     if let Some(name) = message.header(Incoming::NOT_TEXT) {
         return Err(format!("the header `{}` is not plain UTF-8 text", excerpt(name, 60)));
     }
@@ -35,8 +38,8 @@ pub(super) fn read(message: &Incoming, source: &str, plain: Option<&Plain>) -> R
         return Ok(Parsed::Plain(Box::new(traced(tombstone(message, source)?))));
     }
     let events = match (&*media_type, plain) {
-        (STRUCTURED_TYPE, _) => vec![whole(text(message)?)?],
-        (BATCH_TYPE, _) => cloudevent::read_batch(text(message)?, whole)?,
+        (STRUCTURED_TYPE, _) => vec![read_complete(text(message)?)?],
+        (BATCH_TYPE, _) => cloudevent::read_batch(text(message)?, read_complete)?,
         (other, _) if other.starts_with("application/cloudevents") => {
             return Err(format!("only the JSON format of CloudEvents is read, not {}", excerpt(other, 60)));
         }
@@ -47,11 +50,14 @@ pub(super) fn read(message: &Incoming, source: &str, plain: Option<&Plain>) -> R
                 message,
             )?))));
         }
-        // Many senders call a CloudEvent plain JSON, or give it no type at all.
-        (_, None) if text(message)?.starts_with('[') => cloudevent::read_batch(text(message)?, whole)?,
-        (_, None) => vec![whole(text(message)?)?],
+        // Many senders give a CloudEvent the content type of plain JSON, or no content type at all.
+        (_, None) if text(message)?.starts_with('[') => {
+            cloudevent::read_batch(text(message)?, read_complete)?
+        }
+        (_, None) => vec![read_complete(text(message)?)?],
     };
-    // The records of one key are in order, and only a stream keeps their events so.
+    // Kafka keeps the records of one key in order, and their events stay in order only if they share a stream. So an
+    // event with no subject takes the key as its stream.
     let keyed = |mut event: NewEvent| {
         event.stream = event.stream.take().or_else(|| message.header(Incoming::KEY).map(str::to_owned));
         event
@@ -64,8 +70,9 @@ fn text(message: &Incoming) -> Result<&str, String> {
     Ok(text.trim_start_matches('\u{feff}').trim())
 }
 
-/// Unlike an import, it fills nothing in: without its id, a repeat could not be told.
-fn whole(json: &str) -> Result<NewEvent, String> {
+/// Reads a CloudEvent that must have all the required attributes. An import fills in those that are missing, but a
+/// source must not, because it recognises a repeat by the sender's id.
+fn read_complete(json: &str) -> Result<NewEvent, String> {
     let lacks = |name: &&str| {
         Fields::parse(json).is_ok_and(|fields| fields.get(name).is_none_or(|json| json == "null"))
     };
@@ -75,6 +82,7 @@ fn whole(json: &str) -> Result<NewEvent, String> {
     }
 }
 
+/// Reads a CloudEvent in binary mode, where the headers are its attributes and the body is its data.
 fn binary(message: &Incoming, media_type: &str) -> Result<NewEvent, String> {
     let is_json = media_type.is_empty() || media_type.ends_with("json");
     let data = match str::from_utf8(&message.body) {
@@ -85,7 +93,7 @@ fn binary(message: &Incoming, media_type: &str) -> Result<NewEvent, String> {
         Ok(_) if media_type.ends_with("json") => {
             return Err("the body is not JSON, though its type says so".to_owned());
         }
-        // Text in UTF-16 may be valid UTF-8 too, and its NUL bytes give it away.
+        // Text in UTF-16 may be valid UTF-8 too, but it then has NUL bytes.
         Ok(text)
             if (media_type.starts_with("text/") || media_type.ends_with("xml")) && !text.contains('\0') =>
         {
@@ -99,18 +107,21 @@ fn binary(message: &Incoming, media_type: &str) -> Result<NewEvent, String> {
         _ => Some((name.strip_prefix("ce-")?, quote(value))),
     });
     let fields: Vec<_> = attributes.chain(data).collect();
-    whole(&cloudevent::object(fields.iter().map(|(name, json)| (*name, &**json))))
+    read_complete(&cloudevent::object(fields.iter().map(|(name, json)| (*name, &**json))))
 }
 
-/// A key that is a JSON object is also the data, so that the source's `stream` fields and observers' keys find it.
+/// Makes the `<source>.deleted` event for a Kafka record with no value. A key that is a JSON object also becomes the
+/// event's data, so that the source's `stream` fields and observers' keys can read it.
 fn tombstone(message: &Incoming, source: &str) -> Result<NewEvent, String> {
     let key = message.header(Incoming::KEY).ok_or("the record has neither a value nor a key")?;
     let event = NewEvent::new(format!("{source}.deleted"));
     let event = with_headers(if Fields::parse(key).is_ok() { event.json(key) } else { event }, message)?;
-    // Its headers may be copied from the record that it deletes, and with that one's id it would count as a repeat.
+    // A tombstone's headers may be copied from the record that it deletes. With that record's id it would count as a
+    // repeat, so its id is always made from its place in the topic.
     Ok(event.id(message.header(Incoming::TOMBSTONE).unwrap_or_default()))
 }
 
+/// Gives an event that is not a CloudEvent its id, stream, correlation id and causation id from the message's headers.
 fn with_headers(mut event: NewEvent, message: &Incoming) -> Result<NewEvent, String> {
     let header = |name| message.header(name).map(str::to_owned);
     event.id = header("webhook-id").or(header("idempotency-key"));

@@ -1,5 +1,5 @@
-//! Counts refused inbound requests in memory, and adds them to the database's counts now and then. So a flood of them
-//! costs one small write a second, and those that the database itself has caused are kept until it is back.
+//! Counts refused inbound requests in memory, and adds them to the database's counts once a second. So a flood of
+//! refusals costs one small write a second, and the refusals that a database outage causes are kept until it is over.
 
 use std::{
     collections::HashMap,
@@ -22,20 +22,23 @@ const LOG_EVERY: Duration = Duration::from_secs(60);
 #[derive(Default)]
 pub(super) struct RefusalCounts {
     state: Mutex<Counters>,
-    /// Held during a save, so that no count is added twice.
-    turn: tokio::sync::Mutex<()>,
+    /// A lock that is held during a save, so that no count is added twice.
+    save_lock: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]
 struct Counters {
-    /// By route and cause. A route is one of the program's own or none, so senders cannot make this grow.
+    /// The count for each route and cause. All unknown routes share `None`, so senders cannot make this map grow.
     counts: HashMap<(Option<String>, RefusalCause), RefusalCount>,
+    /// Whether a task is running [`save_until_quiet`].
     has_saver: bool,
 }
 
 struct RefusalCount {
     unsaved: u64,
+    /// When the latest request was refused.
     last: Instant,
+    /// When a refusal was last logged.
     logged: Option<Instant>,
 }
 
@@ -49,14 +52,14 @@ impl RefusalCounts {
         let count = state.counts.entry((route.map(str::to_owned), cause));
         let count = count.or_insert(RefusalCount { unsaved: 0, last: now, logged: None });
         (count.unsaved, count.last) = (count.unsaved + 1, now);
-        let logs = count.logged.is_none_or(|at| now - at > LOG_EVERY);
-        if logs {
+        let should_log = count.logged.is_none_or(|at| now - at > LOG_EVERY);
+        if should_log {
             count.logged = Some(now);
         }
         let needs_saver = !std::mem::replace(&mut state.has_saver, true);
         drop(state);
-        if logs {
-            // The sender's own words are left out, since they may hold a secret.
+        if should_log {
+            // The log has nothing from the request itself, because a request may hold a secret.
             let route = route.unwrap_or("inbound");
             tracing::warn!("{route}: refused a request for {}; `status` counts these", cause.description());
         }
@@ -66,7 +69,7 @@ impl RefusalCounts {
     }
 
     pub(super) async fn save(&self, store: &Store) -> Result<()> {
-        let _turn = self.turn.lock().await;
+        let _saving = self.save_lock.lock().await;
         if !self.state.lock().has_unsaved() {
             return Ok(());
         }
@@ -99,7 +102,8 @@ impl Counters {
     }
 }
 
-/// It saves at once, and ends after a pause in which nothing was refused, or with the program.
+/// Saves the counts at once, and then at intervals. Ends after an interval in which nothing was refused, or when the
+/// engine is dropped.
 async fn save_until_quiet(engine: Weak<Engine>) {
     while let Some(engine) = engine.upgrade() {
         {

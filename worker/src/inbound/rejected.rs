@@ -1,5 +1,8 @@
-//! A broker's message that cannot be admitted is kept as an event in a sequence of the source's own. The source
-//! follows that sequence as any observer does, so the message fails into the journal, and a retry admits it again.
+//! Keeps a broker's rejected messages for the journal.
+//!
+//! A message that cannot be admitted is stored as an event, in a sequence that belongs to its source. The source
+//! follows that sequence as an observer, whose work is to admit the message. So the message fails into the journal, and
+//! a retry tries to admit it again.
 
 use std::{sync::Arc, time::Duration};
 
@@ -19,27 +22,34 @@ use crate::{
     transport::{Gap, Incoming},
 };
 
-/// Its data is a string with the message's bytes: as text, or for the second type in Base64.
-const TEXT: &str = "ensue.rejected";
-const BYTES: &str = "ensue.rejected.base64";
-/// Its data says which messages the source could not read. It stays in the journal until it is discarded.
-const GAP: &str = "ensue.gap";
+/// The type of a rejected message whose bytes are kept as text, in a JSON string.
+const TEXT_TYPE: &str = "ensue.rejected";
+/// The type of a rejected message whose bytes are kept in Base64, in a JSON string.
+const BASE64_TYPE: &str = "ensue.rejected.base64";
+/// The type of an event whose data says which messages the source could not read. The event stays in the journal until
+/// it is discarded.
+const GAP_TYPE: &str = "ensue.gap";
 
-/// No user's sequence can have a dot.
+/// Returns the name of the sequence for a source's rejected messages. It cannot clash with a user's sequence, because
+/// their names cannot have a dot.
 pub(super) fn sequence(inbound: &str) -> String {
     format!("{inbound}.rejected")
 }
 
-pub(super) fn keep(inbound: &str, message: &Incoming, engine: &Engine) -> Result<Draft> {
+/// Returns the event that keeps a rejected message. Its id starts with a digest of the headers and the data, which
+/// later shows whether an operator has edited the message.
+pub(super) fn message_draft(inbound: &str, message: &Incoming, engine: &Engine) -> Result<Draft> {
     let most = engine.settings.max_event_size;
     let body = &message.body[..message.body.len().min(2 * most.body_bytes())];
     let (event_type, data) = match str::from_utf8(body) {
-        // Text that had to be escaped would no longer match its digest, and would pass for an operator's edit.
-        Ok(text) if engine.store.encoding().check("it", text).is_ok() => (TEXT, quote(text)),
-        _ => (BYTES, quote(&STANDARD.encode(body))),
+        // Text that the database's encoding cannot store would be escaped. It would then no longer match its digest,
+        // and would pass for an operator's edit.
+        Ok(text) if engine.store.encoding().check("it", text).is_ok() => (TEXT_TYPE, quote(text)),
+        _ => (BASE64_TYPE, quote(&STANDARD.encode(body))),
     };
     let headers = serde_json::json!(message.headers).to_string();
-    // With no id of its own, a message that is like another may still be no repeat.
+    // Two equal messages are known to be repeats only if they have an id. Any other message gets a unique tag, so that
+    // it is not dropped as a duplicate.
     let tag = if message.header("idempotency-key").or(message.header("ce-id")).is_some() {
         Uuid::nil()
     } else {
@@ -47,15 +57,15 @@ pub(super) fn keep(inbound: &str, message: &Incoming, engine: &Engine) -> Result
     };
     let id = format!("{}-{}", digest(&headers, &data), tag.simple());
     let mut draft = Draft::new(NewEvent::new(event_type).id(id), DEFAULT_SEQUENCE, inbound, most)?;
-    // Past the usual checks, since it may be here for being too large.
+    // The message is added after the draft's checks, because it may have been rejected for being too large.
     draft.event.meta.move_to_sequence(&sequence(inbound));
     draft.event.meta.attributes = Some(cloudevent::object([("headers", &*headers)].into_iter()));
     draft.event.data = Some(data);
     Ok(draft)
 }
 
-pub(super) fn keep_gap(inbound: &str, gap: &Gap, engine: &Engine) -> Result<Draft> {
-    let event = NewEvent::new(GAP).id(digest(GAP, &gap.id));
+pub(super) fn gap_draft(inbound: &str, gap: &Gap, engine: &Engine) -> Result<Draft> {
+    let event = NewEvent::new(GAP_TYPE).id(digest(GAP_TYPE, &gap.id));
     let mut draft = Draft::new(event, DEFAULT_SEQUENCE, inbound, engine.settings.max_event_size)?;
     draft.event.meta.move_to_sequence(&sequence(inbound));
     draft.event.data = Some(quote(&gap.cause));
@@ -66,10 +76,10 @@ fn digest(headers: &str, data: &str) -> String {
     format!("{:016x}", json::hash_parts([headers, data].into_iter()))
 }
 
-/// An operator's edit may give the body as JSON, in place of a string.
+/// Rebuilds the message that an event keeps. An operator's edit may give the body as JSON, in place of a string.
 fn restore(event: &RecordedEvent) -> Incoming {
     let text = json::text(event.json().unwrap_or_default());
-    let bytes = (event.meta.event_type() == BYTES).then(|| STANDARD.decode(&text).ok()).flatten();
+    let bytes = (event.meta.event_type() == BASE64_TYPE).then(|| STANDARD.decode(&text).ok()).flatten();
     Incoming {
         headers: event.meta.attribute("headers").unwrap_or_default(),
         body: bytes.unwrap_or(text.into()),
@@ -78,7 +88,7 @@ fn restore(event: &RecordedEvent) -> Incoming {
 
 impl Work for InboundSource {
     fn policy(&self) -> Policy {
-        // The lane's trouble is that of the consumer beside it.
+        // The lane's trouble shows the errors of the broker's consumer, so a run's error must not replace it.
         Policy { shows_run_errors: false, ..Policy::default() }
     }
 
@@ -94,18 +104,20 @@ impl Work for InboundSource {
         Box::pin(async move {
             let mut outcomes = Vec::new();
             for Message { event, .. } in batch.iter().map(|message| &**message) {
-                if event.meta.event_type() == GAP {
+                if event.meta.event_type() == GAP_TYPE {
                     let cause = json::text(event.json().unwrap_or_default());
                     outcomes.push(Outcome::Failed(Failure::permanent(cause), Duration::ZERO));
                     continue;
                 }
                 let mut message = restore(event);
                 let headers = serde_json::json!(message.headers).to_string();
-                // An edit has an operator's word in place of the signature.
+                // An edited message no longer matches its signature. An operator made the edit, so the signature is not
+                // checked.
                 let is_edited =
                     !event.meta.id().starts_with(&digest(&headers, event.json().unwrap_or_default()));
                 if is_edited {
-                    // The new body is not a tombstone's, and a header that was not text is taken in hex.
+                    // An edit removes these marks. The new body is not a tombstone's, a header that was not text is
+                    // accepted in hex, and headers that were too large stay left out.
                     let marks = [Incoming::TOMBSTONE, Incoming::NOT_TEXT, Incoming::TOO_LARGE];
                     message.headers.retain(|(name, _)| !marks.contains(&&**name));
                 }

@@ -1,8 +1,8 @@
-//! What every way in does with a message: read it, check it, and append its events.
+//! What every inbound source does with a message: read it, check it, and append its events.
 
 use super::{
     Origin, compression,
-    reading::{self, Parsed, Plain},
+    reading::{self, Parsed, PlainJson},
 };
 use crate::{
     Error, Failure, Result,
@@ -13,12 +13,13 @@ use crate::{
     transport::Incoming,
 };
 
-/// An inbound source as a program has it.
+/// An inbound source whose settings have been checked, as a program holds it.
 pub(crate) struct InboundSource {
     pub(crate) name: String,
     pub(crate) sequence: String,
     pub(super) origin: Origin,
-    pub(super) plain: Option<Plain>,
+    /// How plain JSON is read, or `None` if the source takes only CloudEvents.
+    pub(super) plain: Option<PlainJson>,
     pub(super) rules: Rules,
     pub(super) takes_tombstones: bool,
 }
@@ -28,7 +29,8 @@ impl InboundSource {
         matches!(self.origin, Origin::Http(_))
     }
 
-    /// A broker's message may have waited for any time, so its signature's age does not count.
+    /// Unpacks a broker's message, checks its signature if the source has a secret, and admits it. The message may have
+    /// waited in the broker for any time, so the signature's age is not checked.
     pub(super) fn admit_signed(&self, message: &Incoming, engine: &Engine) -> Result<Vec<Draft>, Failure> {
         let most = engine.settings.max_event_size.body_bytes();
         let encoding = message.header(Incoming::ENCODING).unwrap_or_default();
@@ -45,7 +47,8 @@ impl InboundSource {
         self.admit(readable, engine)
     }
 
-    /// All of its events, or none.
+    /// Reads a message, and checks its events against the limits and the source's rules. Returns all of the events, or
+    /// fails if any one of them is refused.
     pub(super) fn admit(&self, message: &Incoming, engine: &Engine) -> Result<Vec<Draft>, Failure> {
         let (events, stream) =
             match reading::read(message, &self.name, self.plain.as_ref()).map_err(Failure::decode)? {
@@ -85,7 +88,7 @@ impl InboundSource {
     }
 }
 
-/// Returns how many of them are new.
+/// Appends the drafts to the log, and returns how many of them are new.
 pub(super) async fn store(conn: &mut Conn<'_>, drafts: &mut [Draft]) -> Result<u64> {
     append(conn, drafts, None, Numbering::AfterCommit).await?;
     Ok(drafts.iter().filter(|draft| !draft.duplicate).count() as u64)

@@ -1,4 +1,4 @@
-//! Messages as HTTP requests.
+//! The HTTP transport, which sends a destination's messages as requests.
 
 use std::time::Duration;
 
@@ -20,15 +20,18 @@ use crate::{
     template::{Language, Template},
 };
 
-/// Room for those that are added later, since to grow the map is costly.
-const USUAL_HEADERS: usize = 12;
+/// The capacity of a request's map of headers. It has room for those that are added later, because growing the map is
+/// costly.
+const HEADER_CAPACITY: usize = 12;
 
 pub(crate) struct Http {
     endpoint: Endpoint,
     method: Method,
+    /// The URL's template, if the URL has an event's fields in it.
     url: Option<Template>,
-    has_own_urls: bool,
-    /// Whether each body is an array, even of one, so that the receiver sees one shape.
+    /// Whether the URL names each event's own resource, and not one that all events of a type share.
+    has_url_per_event: bool,
+    /// Whether every body is an array, even that of a single message, so that the receiver always sees one shape.
     batches: bool,
 }
 
@@ -46,6 +49,7 @@ impl Http {
             .ok_or_else(|| Mistake::new("method", "its method must be POST, PUT, PATCH, DELETE or GET"))?;
 
         let source = route.url.expose_secret();
+        // `fixed` is the part of the URL before its first template tag, if it has one.
         let fixed =
             [source.find("{{"), source.find("{%")].into_iter().flatten().min().map(|end| &source[..end]);
         if fixed
@@ -67,8 +71,8 @@ impl Http {
                 format!("its URL is not a valid template: {}", endpoint.secrets().hide(&cause)),
             )
         })?;
-        let has_own_urls = url.as_ref().is_some_and(Template::tells_events_apart);
-        Ok(Self { endpoint, method, url, has_own_urls, batches })
+        let has_url_per_event = url.as_ref().is_some_and(Template::tells_events_apart);
+        Ok(Self { endpoint, method, url, has_url_per_event, batches })
     }
 
     fn single(&self, message: &Outgoing<'_>) -> Result<Request, Failure> {
@@ -79,7 +83,7 @@ impl Http {
         Ok(Request {
             method: self.method.clone(),
             url: url.map_err(|error| Failure::invalid(format!("the event does not fit the URL: {error}")))?,
-            is_own_url: self.has_own_urls,
+            is_own_url: self.has_url_per_event,
             id: message.delivery_id.clone(),
             headers: header_map(message.headers.iter().cloned().chain(attributes), &message.content_type)?,
             body: message.body.clone(),
@@ -134,7 +138,7 @@ fn header_map(
         let parsed = name.parse().ok().zip(value.parse().ok());
         parsed.ok_or_else(|| refusal(&name))
     };
-    let mut map = HeaderMap::with_capacity(USUAL_HEADERS);
+    let mut map = HeaderMap::with_capacity(HEADER_CAPACITY);
     for pair in headers {
         let (name, value): (HeaderName, _) = header(pair)?;
         map.append(name, value);

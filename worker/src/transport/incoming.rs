@@ -1,7 +1,10 @@
+//! A received message, in the form that all transports share.
+
 use crate::{event::TRACE_CONTEXT, http::signature};
 
-/// Those that say something of the event. Any other may hold a secret, and is dropped.
-const KEPT: [&str; 4] = ["content-type", "idempotency-key", "x-correlation-id", "x-causation-id"];
+/// The headers that describe an event, besides its `ce-` attributes, trace context and signature. Any other header may
+/// hold a secret, and is dropped.
+const KEPT_HEADERS: [&str; 4] = ["content-type", "idempotency-key", "x-correlation-id", "x-causation-id"];
 
 /// A message from any transport, with its headers named as over HTTP.
 pub(crate) struct Incoming {
@@ -9,12 +12,12 @@ pub(crate) struct Incoming {
     pub(crate) body: Vec<u8>,
 }
 
-/// What a broker's client knows of a message is kept among its headers, so that the journal has it too. These names
-/// start with a colon, and no sender's header of that kind is kept.
+/// These pseudo-headers hold what a broker's client knows of a message, so that the journal keeps that too. Their names
+/// start with a colon. No sender's header with such a name is kept, so a sender cannot set them.
 impl Incoming {
-    /// A record's key, as a stream's name.
+    /// A Kafka record's key, written as a stream's name.
     pub(crate) const KEY: &str = ":key";
-    /// Marks a record that has no value, and holds an id that is made of its place.
+    /// Marks a Kafka record that has no value, and holds an id that is made from the record's place in its topic.
     pub(crate) const TOMBSTONE: &str = ":tombstone";
     /// The body's content encoding.
     pub(crate) const ENCODING: &str = ":encoding";
@@ -30,11 +33,13 @@ impl Incoming {
         Self { headers: headers.filter(|(name, _)| is_kept(name)).collect(), body }
     }
 
-    /// A broker's headers may hold any bytes, and its bodies are still compressed.
+    /// Makes a message from a broker's headers, which may hold any bytes. A value that is not text is written in hex.
+    /// The body may still be compressed.
     #[cfg(any(feature = "kafka", feature = "rabbitmq"))]
     pub(crate) fn from_broker(headers: impl Iterator<Item = (String, Vec<u8>)>, body: Vec<u8>) -> Self {
-        /// These can have no control character, so a value with one is binary, such as the bytes of a small number.
-        const NAMES: [&str; 10] = [
+        /// The headers whose text can have no control character. A value that has one is binary, such as the bytes of a
+        /// small number.
+        const PLAIN_TEXT_HEADERS: [&str; 10] = [
             "ce-id",
             "ce-source",
             "ce-type",
@@ -49,12 +54,13 @@ impl Incoming {
 
         let mut message = Self { headers: Vec::new(), body };
         for (name, value) in headers.map(|(name, value)| (name.to_ascii_lowercase(), value)) {
-            let text = match NAMES.contains(&&*name) {
+            let text = match PLAIN_TEXT_HEADERS.contains(&&*name) {
                 true => Self::plain_text(&value),
                 false => str::from_utf8(&value).ok(),
             };
             let text = text.map(str::to_owned).unwrap_or_else(|| {
-                // Any spelling of these bytes is also some text, and two ids that read alike would be one event.
+                // A sender could also send the hex as text, and two ids that read alike would be one event. So the
+                // message is marked, and goes to the journal.
                 if Self::must_be_text(&name) {
                     message.add(Self::NOT_TEXT, name.clone());
                 }
@@ -89,7 +95,8 @@ impl Incoming {
         name == "content-encoding" || is_kept(name)
     }
 
-    /// Of two headers with one name, the first counts.
+    /// Adds a header. If two headers have one name, [`header`](Self::header) returns the first, so this one is only a
+    /// fallback.
     #[cfg(any(feature = "kafka", feature = "rabbitmq"))]
     pub(crate) fn add(&mut self, name: &str, value: String) {
         self.headers.push((name.to_owned(), value));
@@ -100,7 +107,7 @@ impl Incoming {
         bytes.iter().fold("0x".to_owned(), |hex, byte| hex + &format!("{byte:02x}"))
     }
 
-    /// Whether its attributes are in its headers.
+    /// Whether the message is a CloudEvent in binary mode, with its attributes in its headers.
     pub(crate) fn is_binary(&self) -> bool {
         self.header("ce-specversion").is_some()
     }
@@ -115,5 +122,5 @@ impl Incoming {
 
 fn is_kept(name: &str) -> bool {
     name.starts_with("ce-")
-        || KEPT.iter().chain(&TRACE_CONTEXT).chain(&signature::HEADERS).any(|kept| *kept == name)
+        || KEPT_HEADERS.iter().chain(&TRACE_CONTEXT).chain(&signature::HEADERS).any(|kept| *kept == name)
 }

@@ -1,4 +1,4 @@
-//! Transports: the ways that messages travel. A URL's scheme chooses one.
+//! The transports, which send and receive messages over HTTP, RabbitMQ and Kafka. A URL's scheme chooses one.
 
 pub(crate) mod http;
 mod incoming;
@@ -13,10 +13,10 @@ use futures_util::future::BoxFuture;
 use crate::{Failure, RecordedEvent};
 pub(crate) use incoming::Incoming;
 
-pub(crate) use subscription::{BrokerSource, Gap, Item, StreamOffset, Subscription, TIMEOUT};
+pub(crate) use subscription::{BROKER_TIMEOUT, BrokerSource, Gap, Item, StreamOffset, Subscription};
 
-/// A way to send a destination's messages. Give your own to [`Destination::via`](crate::Destination::via), and
-/// it gets the same options, retries, breaker and journal as HTTP, RabbitMQ and Kafka.
+/// Sends a destination's messages. Give your own transport to [`Destination::via`](crate::Destination::via), and it
+/// gets the same options, retries, breaker and journal as HTTP, RabbitMQ and Kafka.
 ///
 /// ```
 /// use ensue::{Destination, Failure, Outgoing, Transport};
@@ -33,10 +33,11 @@ pub(crate) use subscription::{BrokerSource, Gap, Item, StreamOffset, Subscriptio
 /// let console = Destination::via("console", Console).events(["*"]);
 /// ```
 pub trait Transport: Send + Sync + 'static {
-    /// Sends one message, or up to the destination's batch size. `Ok` means that all are safe with the receiver.
+    /// Sends one message, or up to the destination's batch size. Return `Ok` only when all of them are safe with the
+    /// receiver.
     ///
-    /// A key's messages are in order, and none may arrive unless those before it do. After an error the batch is
-    /// halved to find the message at fault, so others may be sent twice.
+    /// The batch has each key's messages in order, and no message may arrive unless the earlier ones of its key do.
+    /// After an error, Ensue halves the batch to find the message at fault, so the other messages may be sent twice.
     fn send(&self, batch: &[Outgoing<'_>]) -> impl Future<Output = Result<(), Failure>> + Send;
 
     /// Tests the connection, and sends nothing.
@@ -51,17 +52,17 @@ pub trait Transport: Send + Sync + 'static {
 pub struct Outgoing<'a> {
     /// The event.
     pub event: &'a RecordedEvent,
-    /// What a receiver can tell a repeat by. Unlike the event's id, it differs between sources.
+    /// The id by which a receiver can recognise a repeat. Unlike the event's id, it differs between sources.
     pub delivery_id: String,
-    /// The destination's key for it, even if the destination is unordered.
+    /// The destination's key for the event, even if the destination is unordered.
     pub key: Option<String>,
-    /// Its CloudEvent, its bare data, or what the template made.
+    /// The event as a CloudEvent, the event's bare data, or what the destination's template made.
     pub body: Vec<u8>,
     /// The body's media type.
     pub content_type: String,
     /// The destination's headers, the event's trace context, and a signature if the destination has a secret.
     pub headers: Vec<(String, String)>,
-    /// Its CloudEvents attributes as text, unless the body has them.
+    /// The event's CloudEvents attributes as text, unless the body has them.
     pub attributes: Vec<(String, String)>,
 }
 

@@ -1,4 +1,4 @@
-//! All that the checker goes by. It reads tables with plain SQL, and asks Ensue's code nothing.
+//! Gathers the evidence that the checker tests. It reads the tables with plain SQL, and does not rely on Ensue's code.
 
 use std::{collections::HashMap, path::Path};
 
@@ -17,23 +17,26 @@ pub(super) struct Evidence {
     pub(super) deliveries: Vec<Delivery>,
     pub(super) readings: Vec<Reading>,
     pub(super) losses: Vec<Loss>,
-    /// In order of position.
-    pub(super) log: Vec<Logged>,
+    /// The log's events, in order of position.
+    pub(super) log: Vec<LoggedEvent>,
+    /// The rows of `writes`, each of which has the id of the first event of a publisher's transaction.
     pub(super) writes: Vec<String>,
-    /// Each in the order of writing.
+    /// The rows that `book` wrote, in the order of writing.
     pub(super) booked: Vec<Booked>,
+    /// The ids that `audit` wrote, in the order of writing.
     pub(super) audited: Vec<String>,
     pub(super) balances: HashMap<String, Balance>,
-    /// Labels by stream.
+    /// The label of each row of the polled table, by the row's stream.
     pub(super) products: HashMap<String, String>,
-    /// States by observer and event id. A message that waits for another release is `undeployed`, and not `failed`,
-    /// since the last release has the code for all.
+    /// The state of each queued message, by observer and event id. A message that waits for another release has the
+    /// state `undeployed` here, and not `failed`. None may be left, because the last release has the code for every
+    /// type.
     pub(super) queued: HashMap<(String, String), String>,
 }
 
 #[derive(Clone)]
-pub(super) struct Logged {
-    /// `None` if it was never numbered.
+pub(super) struct LoggedEvent {
+    /// The event's position, or `None` if it was never numbered.
     pub(super) position: Option<usize>,
     pub(super) version: Option<usize>,
     pub(super) id: String,
@@ -54,8 +57,8 @@ pub(super) struct Booked {
     pub(super) lease_holder: String,
 }
 
-impl Logged {
-    /// The release of the process that has built, if this event tells of that.
+impl LoggedEvent {
+    /// Returns the release that has built, if this is the event that announces a build.
     pub(super) fn built_release(&self) -> Option<u32> {
         self.data.parse().ok().filter(|_| self.event_type == events::BUILT)
     }
@@ -69,7 +72,7 @@ impl Evidence {
         let log = DB::rows(pool, columns, "ensue._events e ORDER BY e.position").await?.into_iter();
         let log = log.map(|[position, version, id, event_type, stream, correlation, causation, data]| {
             let (position, version) = (position.parse().ok(), version.parse().ok());
-            Logged { position, version, id, event_type, stream, correlation, causation, data }
+            LoggedEvent { position, version, id, event_type, stream, correlation, causation, data }
         });
         let columns = ["id", "data", "correlation", "mode", "process", "lease_holder"];
         let booked = DB::rows(pool, columns, "booked ORDER BY n").await?.into_iter();

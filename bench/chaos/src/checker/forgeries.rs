@@ -108,7 +108,7 @@ pub(super) const FOR_EVERY_RUN: &[Forgery] = &[
     },
 ];
 
-/// A loss of commits must excuse what it lost, and nothing else.
+/// The forgeries which show that the checker excuses the events that a loss of commits took, and nothing else.
 pub(super) const FOR_LOST_COMMITS: &[Forgery] = &[
     Forgery {
         what: "a committed publish that is missing, though no server lost it",
@@ -159,11 +159,11 @@ pub(super) const FOR_LOST_COMMITS: &[Forgery] = &[
     },
 ];
 
-/// The first event after the first deploy's first build, of the type that it added.
+/// Returns the id of the first event of the type that the first deploy added, after that deploy's first build.
 fn first_of_added_type(evidence: &Evidence) -> Option<String> {
     let added = release::FIRST + 1;
     let mut after_build = evidence.log.iter().skip_while(|event| event.built_release() != Some(added));
-    after_build.find(|event| event.event_type == events::noted(added)).map(|event| event.id.clone())
+    after_build.find(|event| event.event_type == events::noted_type(added)).map(|event| event.id.clone())
 }
 
 fn lost_for_good(evidence: &Evidence) -> Option<String> {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::evidence::{Evidence, Logged};
+use super::evidence::{Evidence, LoggedEvent};
 use crate::{
     events,
     program::Balance,
@@ -26,10 +26,12 @@ use Promise::*;
 
 pub(super) type Breaches = BTreeMap<Promise, Vec<String>>;
 
-struct Trial<'a> {
+/// One pass over the evidence, with the breaches that it has found so far.
+struct Checker<'a> {
     evidence: &'a Evidence,
-    /// The publishers' events: by id, and each stream's ids in order.
-    published: HashMap<&'a str, &'a Logged>,
+    /// The publishers' events, by id.
+    published: HashMap<&'a str, &'a LoggedEvent>,
+    /// The ids of the publishers' events in each stream, in order.
     streams: HashMap<&'a str, Vec<&'a str>>,
     /// The events that the handlers and the destination must finish: those of a type that a release wanted, if it
     /// had built by then. A worker that gains a type may also run earlier events of it, at most once.
@@ -39,16 +41,17 @@ struct Trial<'a> {
     breaches: Breaches,
 }
 
+/// Records a breach of the promise, with a formatted message, unless the condition holds.
 macro_rules! require {
-    ($trial:expr, $promise:expr, $holds:expr, $($otherwise:tt)+) => {
+    ($checker:expr, $promise:expr, $holds:expr, $($otherwise:tt)+) => {
         if !$holds {
-            $trial.breaches.entry($promise).or_default().push(format!($($otherwise)+));
+            $checker.breaches.entry($promise).or_default().push(format!($($otherwise)+));
         }
     };
 }
 
 pub(super) fn breaches(evidence: &Evidence) -> Breaches {
-    let mut trial = Trial {
+    let mut checker = Checker {
         evidence,
         published: HashMap::new(),
         streams: HashMap::new(),
@@ -56,29 +59,30 @@ pub(super) fn breaches(evidence: &Evidence) -> Breaches {
         lost: HashSet::new(),
         breaches: Breaches::new(),
     };
-    trial.log();
-    trial.losses();
-    trial.publications();
-    trial.effects("book", evidence.booked.iter().map(|booked| &*booked.id));
-    trial.effects("audit", evidence.audited.iter().map(String::as_str));
+    checker.log();
+    checker.losses();
+    checker.publications();
+    checker.effects("book", evidence.booked.iter().map(|booked| &*booked.id));
+    checker.effects("audit", evidence.audited.iter().map(String::as_str));
     // Outside the database, only an event's first arrival counts. A lost event may have been sent before it was lost.
-    let mut arrived = trial.lost.clone();
-    trial.effects(
+    let mut arrived = checker.lost.clone();
+    checker.effects(
         "notify",
         evidence.deliveries.iter().map(|delivery| &*delivery.id).filter(|id| arrived.insert(*id)),
     );
-    trial.handler_runs();
-    trial.deliveries();
-    trial.models();
-    trial.readings();
-    trial.polled_rows();
-    trial.breaches
+    checker.handler_runs();
+    checker.deliveries();
+    checker.models();
+    checker.readings();
+    checker.polled_rows();
+    checker.breaches
 }
 
-impl<'a> Trial<'a> {
+impl<'a> Checker<'a> {
+    /// Checks the log's positions, versions and data, and notes which events were published and which are owed.
     fn log(&mut self) {
         let (mut versions, mut highest_built) = (HashMap::<&str, usize>::new(), release::FIRST);
-        for (event @ Logged { id, stream, .. }, position) in self.evidence.log.iter().zip(1..) {
+        for (event @ LoggedEvent { id, stream, .. }, position) in self.evidence.log.iter().zip(1..) {
             require!(
                 self,
                 NothingLost,
@@ -107,7 +111,8 @@ impl<'a> Trial<'a> {
         }
     }
 
-    /// An event counts as lost only if one server had it, the next did not, and nobody published it again.
+    /// Notes the events that the database lost, and checks that it kept the others. An event counts as lost only if one
+    /// server had it, the next did not, and nobody published it again.
     fn losses(&mut self) {
         let Evidence { log, losses, .. } = self.evidence;
         let logged: HashSet<_> = log.iter().map(|event| &*event.id).collect();
@@ -122,6 +127,7 @@ impl<'a> Trial<'a> {
         }
     }
 
+    /// Checks that each publish is stored whole or not at all, in its client's order, and as its publisher was told.
     fn publications(&mut self) {
         let writes: HashSet<_> = self.evidence.writes.iter().collect();
         let (mut begun, mut latest) = (HashSet::new(), HashMap::new());
@@ -172,7 +178,9 @@ impl<'a> Trial<'a> {
         require!(self, Atomic, strays == 0, "{strays} events were published by nobody");
     }
 
-    /// Each stream's effects must be its first owed events, and all the others must be held behind one in the journal.
+    /// Checks the effects of an observer, whose events' ids are given in the order in which they took effect. In each
+    /// stream it must have run the owed events once and in order. It may stop only at an event that is in the journal,
+    /// and the later ones must then be held.
     fn effects(&mut self, observer: &str, ids: impl Iterator<Item = &'a str>) {
         let (mut seen, mut latest) = (HashSet::new(), HashMap::new());
         for id in ids {
@@ -217,8 +225,10 @@ impl<'a> Trial<'a> {
         }
     }
 
+    /// Checks each run of `book`: the data and the correlation id that it saw, what it published, and who held its
+    /// lease.
     fn handler_runs(&mut self) {
-        let mut follow_ups = HashMap::<&str, Vec<&Logged>>::new();
+        let mut follow_ups = HashMap::<&str, Vec<&LoggedEvent>>::new();
         for event in self.evidence.log.iter().filter(|event| event.event_type == events::BOOKED) {
             follow_ups.entry(&event.causation).or_default().push(event);
         }
@@ -270,6 +280,7 @@ impl<'a> Trial<'a> {
         }
     }
 
+    /// Checks that each stream's model is the fold of the stream's events, in order.
     fn models(&mut self) {
         let balances = &self.evidence.balances;
         let version = balances.values().next().map_or(0, |balance| balance.version);
@@ -292,6 +303,7 @@ impl<'a> Trial<'a> {
         }
     }
 
+    /// Checks that a reader never saw a mix of versions, and never saw less than before unless commits were lost.
     fn readings(&mut self) {
         let mut before = (0, 0);
         for reading in &self.evidence.readings {
@@ -316,10 +328,11 @@ impl<'a> Trial<'a> {
         require!(self, NeverHalfBuilt, before.0 > 0, "no reader saw a model");
     }
 
-    /// Folded, the poller's events must give the table.
+    /// Checks that the poller's events, applied in order, give the table as it is now, and that each one changes
+    /// something.
     fn polled_rows(&mut self) {
         let mut rows = HashMap::new();
-        for Logged { id, stream, event_type, data, .. } in &self.evidence.log {
+        for LoggedEvent { id, stream, event_type, data, .. } in &self.evidence.log {
             let label = match &**event_type {
                 "products.changed" => {
                     serde_json::from_str::<serde_json::Value>(data).ok().map(|row| row["label"].clone())

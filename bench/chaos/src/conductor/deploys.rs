@@ -6,7 +6,7 @@ use anyhow::Result;
 use fastrand::Rng;
 use tokio::sync::Mutex;
 
-use super::{Stage, process::Process, until};
+use super::{Testbed, process::Process, until};
 use crate::{events, release, sql::Db};
 
 /// How many of the publishers' transactions each mix of releases must see.
@@ -18,18 +18,18 @@ enum Change {
     FewerTypes,
 }
 
-/// The deploys of a run take these turns. A type that is left without code gets it back at the next deploy, since
-/// its messages hold their keys until then. The first is rolled back, so that a short run has that too.
-const TURNS: [Turn; 5] = [
-    Turn { change: Change::MoreTypes, is_rolled_back: true },
-    Turn { change: Change::MoreTypes, is_rolled_back: false },
-    Turn { change: Change::FewerTypes, is_rolled_back: false },
-    Turn { change: Change::MoreTypes, is_rolled_back: false },
-    Turn { change: Change::FewerTypes, is_rolled_back: true },
+/// The deploys that a run makes, in a cycle. A type that is left without code gets it back at the next deploy, because
+/// its messages hold their keys until then. The first deploy is rolled back, so that even a short run has a rollback.
+const DEPLOY_CYCLE: [DeployPlan; 5] = [
+    DeployPlan { change: Change::MoreTypes, is_rolled_back: true },
+    DeployPlan { change: Change::MoreTypes, is_rolled_back: false },
+    DeployPlan { change: Change::FewerTypes, is_rolled_back: false },
+    DeployPlan { change: Change::MoreTypes, is_rolled_back: false },
+    DeployPlan { change: Change::FewerTypes, is_rolled_back: true },
 ];
 
 #[derive(Clone, Copy)]
-struct Turn {
+struct DeployPlan {
     change: Change,
     is_rolled_back: bool,
 }
@@ -48,39 +48,39 @@ impl Deploys {
         Self { current: release::FIRST, highest: release::FIRST, made: 0, rolled_back: 0 }
     }
 
-    pub(super) async fn make_next<DB: Db>(&mut self, stage: &Stage<DB>, mut rng: Rng) -> Result<()> {
-        let Turn { change, is_rolled_back } = TURNS[self.made % TURNS.len()];
+    pub(super) async fn make_next<DB: Db>(&mut self, testbed: &Testbed<DB>, mut rng: Rng) -> Result<()> {
+        let DeployPlan { change, is_rolled_back } = DEPLOY_CYCLE[self.made % DEPLOY_CYCLE.len()];
         let target = match change {
             Change::MoreTypes => self.highest + 1,
             Change::FewerTypes => self.current - 1,
         };
-        let mut processes: Vec<_> = stage.services().chain(&stage.publishers).collect();
+        let mut processes: Vec<_> = testbed.services().chain(&testbed.publishers).collect();
         rng.shuffle(&mut processes);
         if is_rolled_back {
             // The deploy gets as far as a worker and a publisher, so that the new release leaves work behind.
             let first_of = |group: &[Mutex<Process>]| {
                 processes.iter().position(|process| group.iter().any(|member| ptr::eq(*process, member)))
             };
-            let least = first_of(&stage.workers).max(first_of(&stage.publishers)).unwrap_or(0);
+            let least = first_of(&testbed.workers).max(first_of(&testbed.publishers)).unwrap_or(0);
             processes.truncate(rng.usize(least..processes.len()) + 1);
         }
 
-        stage.replace(&processes, target).await?;
-        stage.until_types_are_published(target).await?;
+        testbed.replace(&processes, target).await?;
+        testbed.until_types_are_published(target).await?;
         self.highest = self.highest.max(target);
         self.made += 1;
         if is_rolled_back {
             self.rolled_back += 1;
-            return stage.replace(&processes, self.current).await;
+            return testbed.replace(&processes, self.current).await;
         }
         self.current = target;
         Ok(())
     }
 
     /// Gives the workers the code for every message that still waits. The publishers must have stopped.
-    pub(super) async fn finish<DB: Db>(&self, stage: &Stage<DB>) -> Result<()> {
+    pub(super) async fn finish<DB: Db>(&self, testbed: &Testbed<DB>) -> Result<()> {
         if self.current != self.highest {
-            for process in stage.services() {
+            for process in testbed.services() {
                 process.lock().await.replace(self.highest).await?;
             }
         }
@@ -94,7 +94,7 @@ impl fmt::Display for Deploys {
     }
 }
 
-impl<DB: Db> Stage<DB> {
+impl<DB: Db> Testbed<DB> {
     async fn replace(&self, processes: &[&Mutex<Process>], release: u32) -> Result<()> {
         for process in processes {
             process.lock().await.replace(release).await?;
@@ -113,7 +113,8 @@ impl<DB: Db> Stage<DB> {
             let head = status.sequences.iter().map(|sequence| sequence.head).max().unwrap_or(0);
             let Ok(new) = self.ensue.read(*from.get_or_insert(head + 1)..).await else { return Ok(false) };
             let has = |wanted: &str| new.iter().any(|event| event.meta.event_type() == wanted);
-            Ok(has(&events::noted(release)) && (has(events::ADJUSTED) || !release::has_adjustments(release)))
+            Ok(has(&events::noted_type(release))
+                && (has(events::ADJUSTED) || !release::has_adjustments(release)))
         })
         .await
     }

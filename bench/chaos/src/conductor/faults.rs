@@ -1,4 +1,4 @@
-//! The harm that is done. Faults on different parts overlap.
+//! The faults, and how each one is injected. Faults on different parts of the system may overlap.
 
 use std::time::Duration;
 
@@ -7,14 +7,14 @@ use fastrand::Rng;
 use futures_util::FutureExt;
 use tokio::{sync::Mutex, time::sleep};
 
-use super::{Server, Stage, process::Process, until};
+use super::{Server, Testbed, process::Process, until};
 use crate::{
     program::{LEASE, POISON},
     sql::Db,
 };
 
 /// A worker may log so many lines for each half minute without its database.
-const FEW_LINES: usize = 6;
+const MOST_LINES_PER_HALF_MINUTE: usize = 6;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Fault {
@@ -35,9 +35,16 @@ pub(super) enum Fault {
 
 use Fault::*;
 
+/// A worker's process at one moment. Two snapshots show whether it was restarted, and how much it logged in between.
+pub(super) struct WorkerSnapshot {
+    pub(super) process: Option<u32>,
+    /// The number of lines that the worker has logged, without those about poison events.
+    logged_lines: usize,
+}
+
 impl Fault {
-    /// Each as often as it should be drawn.
-    pub(super) fn deck<DB: Db>() -> Vec<Self> {
+    /// Returns the faults of one round. A fault that should happen more often is listed several times.
+    pub(super) fn round<DB: Db>() -> Vec<Self> {
         let common =
             [KillWorker, KillWorker, KillWorker, StopWorker, SuspendWorker, SuspendWorker, SuspendWorker];
         let others = [KillPublisher, SuspendPublisher, ReceiverDown, CutReceiver];
@@ -54,7 +61,7 @@ impl Fault {
     }
 }
 
-impl<DB: Db> Stage<DB> {
+impl<DB: Db> Testbed<DB> {
     pub(super) async fn inflict(&self, fault: Fault, mut rng: Rng) -> Result<Fault> {
         let time = LEASE.mul_f64(rng.f64() * 2.0);
         let (worker, publisher) = (any_of(&self.workers, &mut rng), any_of(&self.publishers, &mut rng));
@@ -89,10 +96,11 @@ impl<DB: Db> Stage<DB> {
         Ok(())
     }
 
-    /// With no other fault under way, so that nothing is helped by a restart.
+    /// Makes the database unreachable for a time, and checks that the dashboard says so and that every worker resumes
+    /// with little logging. No other fault may be under way, so that no worker is helped by a restart.
     pub(super) async fn outage(&self, time: Duration) -> Result<()> {
-        self.until_all_work().await?;
-        let before = self.look_at_workers().await?;
+        self.until_healthy().await?;
+        let before = self.snapshot_workers().await?;
         let meanwhile = async {
             sleep(time).await;
             let page = self.front_page().await?.text().await?;
@@ -106,27 +114,31 @@ impl<DB: Db> Stage<DB> {
         let began = std::time::Instant::now();
         self.server()?.lock().await.link.down(meanwhile).await?;
         let time = began.elapsed();
-        self.until_all_work().await?;
+        self.until_healthy().await?;
         until("a worker logs that the outage is over", async || {
             Ok(self.workers[0].lock().await.logged()?.contains("the database answers again"))
         })
         .await?;
 
-        let after = self.look_at_workers().await?;
+        let after = self.snapshot_workers().await?;
         ensure!(
-            before.iter().zip(&after).all(|(was, is)| was.0 == is.0),
+            before.iter().zip(&after).all(|(was, is)| was.process == is.process),
             "a worker did not outlast the outage"
         );
-        let lines = before.iter().zip(&after).map(|(was, is)| is.1 - was.1).max().unwrap_or(0);
+        let lines =
+            before.iter().zip(&after).map(|(was, is)| is.logged_lines - was.logged_lines).max().unwrap_or(0);
         println!(
             "After {time:.0?} without the database every worker resumed. The noisiest logged {lines} lines."
         );
-        ensure!(lines <= FEW_LINES * (2 + time.as_secs() as usize / 30), "that is more than a few");
+        ensure!(
+            lines <= MOST_LINES_PER_HALF_MINUTE * (2 + time.as_secs() as usize / 30),
+            "that is more than a few"
+        );
         Ok(())
     }
 
-    /// Until every worker has built and beats, the dashboard answers, and `book` has got further.
-    pub(super) async fn until_all_work(&self) -> Result<()> {
+    /// Waits until every worker has built and has a heartbeat, the dashboard answers, and `book` has got further.
+    pub(super) async fn until_healthy(&self) -> Result<()> {
         for process in self.services() {
             until("every process has built", async || process.lock().await.has_built()).await?;
         }
@@ -138,18 +150,19 @@ impl<DB: Db> Stage<DB> {
             let beats = |id| workers.iter().any(|worker| worker.alive && Some(worker.process) == id);
             let done = status.observer("book").context("no `book`")?.done;
             Ok(done > *first.get_or_insert(done)
-                && self.look_at_workers().await?.into_iter().all(|(id, _)| beats(id))
+                && self.snapshot_workers().await?.into_iter().all(|worker| beats(worker.process))
                 && self.front_page().await.is_ok_and(|page| page.status().is_success()))
         })
         .await
     }
 
-    /// Each one's process id, and how many lines it has logged that are not about poison.
-    pub(super) async fn look_at_workers(&self) -> Result<Vec<(Option<u32>, usize)>> {
+    /// Returns a snapshot of each worker, in a fixed order.
+    pub(super) async fn snapshot_workers(&self) -> Result<Vec<WorkerSnapshot>> {
         let mut seen = Vec::new();
         for worker in &self.workers {
             let worker = worker.lock().await;
-            seen.push((worker.id(), worker.logged()?.lines().filter(|line| !line.contains(POISON)).count()));
+            let logged_lines = worker.logged()?.lines().filter(|line| !line.contains(POISON)).count();
+            seen.push(WorkerSnapshot { process: worker.id(), logged_lines });
         }
         Ok(seen)
     }

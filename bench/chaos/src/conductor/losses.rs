@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use sqlx::{PgPool, Postgres as Pg};
 
-use super::{Server, Stage, network::Link, postgres::Postgres, until, witnesses};
+use super::{Server, Testbed, network::Link, postgres::Postgres, until, witnesses};
 use crate::{
     record::{Loss, Reading, Record},
     sql::Db,
@@ -18,7 +18,7 @@ const RECOVERY: Duration = Duration::from_secs(120);
 /// Observers' cursors, by name.
 type Cursors = HashMap<String, i64>;
 
-impl<DB: Db> Stage<DB> {
+impl<DB: Db> Testbed<DB> {
     /// Promotes a streaming standby that was cut off while the publishers and the workers went on. Returns how
     /// far the observers had come on the old server.
     pub(super) async fn fail_over(&self, rng: &mut Rng) -> Result<Cursors> {
@@ -49,8 +49,8 @@ impl<DB: Db> Stage<DB> {
 
     /// Fails over with no other fault under way, so that no worker is helped by a restart.
     pub(super) async fn fail_over_alone(&self, rng: &mut Rng) -> Result<()> {
-        self.until_all_work().await?;
-        let before = self.look_at_workers().await?;
+        self.until_healthy().await?;
+        let before = self.snapshot_workers().await?;
         let (reached, promoted) = (self.fail_over(rng).await?, self.cursors().await?);
         let mut stuck = Vec::new();
         let recovery = until("every observer gets past the failover", async || {
@@ -62,9 +62,9 @@ impl<DB: Db> Stage<DB> {
         let outcome = tokio::time::timeout(RECOVERY, recovery).await;
         outcome.with_context(|| format!("after a failover these cursors stand still: {stuck:?}"))??;
 
-        let after = self.look_at_workers().await?;
+        let after = self.snapshot_workers().await?;
         ensure!(
-            before.iter().zip(&after).all(|(was, is)| was.0 == is.0),
+            before.iter().zip(&after).all(|(was, is)| was.process == is.process),
             "a worker did not outlast the failover"
         );
         println!("After a failover that lost commits, every observer went on without a restart.");
@@ -84,7 +84,7 @@ impl<DB: Db> Stage<DB> {
 
         link.down(async {
             let before = events_after(&pool, safe_head).await?;
-            // With no reload, this takes effect at the restart.
+            // The settings are not reloaded, so this reset takes effect only at the restart.
             Pg::script(&pool, "ALTER SYSTEM RESET ALL").await?;
             postgres.restart("QUIT").await?;
             self.record_loss(postgres, safe_head, before).await.map(drop)
@@ -119,7 +119,7 @@ async fn head(pool: &PgPool) -> Result<i64> {
     Ok(rows[0][0].parse()?)
 }
 
-/// The ids of the events that a loss may touch: those past a position that is safe, and those with none yet.
+/// Returns the ids of the events that may be lost: those past `safe_head`, and those with no position yet.
 async fn events_after(pool: &PgPool, safe_head: i64) -> Result<Vec<String>> {
     let from =
         format!("ensue._events WHERE sequence = 'main' AND (position > {safe_head} OR position IS NULL)");

@@ -1,4 +1,4 @@
-//! Starts every process, does the harm, lets them finish, and calls the checker.
+//! Starts every process, injects the faults, lets the workers finish, and calls the checker.
 
 mod deploys;
 mod faults;
@@ -20,7 +20,7 @@ use deploys::Deploys;
 use fastrand::Rng;
 use faults::Fault;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use stage::{Server, Stage};
+use stage::{Server, Testbed};
 use tempfile::TempDir;
 use tokio::{process::Command, time::sleep};
 
@@ -29,8 +29,8 @@ use crate::{
     sql::Db,
 };
 
-/// For any one thing that is waited for.
-const PATIENCE: Duration = Duration::from_secs(900);
+/// How long [`until`] waits for any one condition.
+const WAIT_TIMEOUT: Duration = Duration::from_secs(900);
 const FAULTS_AT_ONCE: usize = 3;
 
 /// Makes Ensue forget what it has run, so that it runs some events again.
@@ -70,51 +70,52 @@ pub(crate) async fn run<DB: Db>(options: Options) -> Result<()> {
     let (seed, began) = (options.seed.unwrap_or_else(|| fastrand::u64(..1_000_000)), Instant::now());
     println!("Seed {seed}, on {}.", DB::NAME);
     let (folder, mut rng) = (TempDir::with_prefix("ensue-chaos.")?, Rng::with_seed(seed));
-    let stage = Stage::<DB>::set_up(folder.path(), options.rate, &mut rng).await?;
+    let testbed = Testbed::<DB>::set_up(folder.path(), options.rate, &mut rng).await?;
     let outcome = tokio::select! {
-        outcome = perform(&stage, &options, rng) => outcome,
+        outcome = run_and_check(&testbed, &options, rng) => outcome,
         () = sleep(options.limit) => Err(anyhow::anyhow!("the time limit has passed")),
         _ = tokio::signal::ctrl_c() => Err(anyhow::anyhow!("interrupted")),
     };
-    if let Some(server) = &stage.server {
+    if let Some(server) = &testbed.server {
         server.lock().await.postgres.stop("QUIT").await?;
     }
     println!("It took {} s.", began.elapsed().as_secs());
     outcome.with_context(|| format!("the records and logs are in {}", folder.keep().display()))
 }
 
-async fn perform<DB: Db>(stage: &Stage<DB>, options: &Options, mut rng: Rng) -> Result<()> {
-    let (operator, meddlers_rng) = (stage.ensue.operator(), rng.fork());
+async fn run_and_check<DB: Db>(testbed: &Testbed<DB>, options: &Options, mut rng: Rng) -> Result<()> {
+    let (operator, operator_rng) = (testbed.ensue.operator(), rng.fork());
     let mut deploys = Deploys::new();
     let work = async {
-        stage.until_registered().await?;
+        testbed.until_registered().await?;
         if options.sabotage {
-            DB::script(stage.ensue.pool(), SABOTAGE).await?;
+            DB::script(testbed.ensue.pool(), SABOTAGE).await?;
         }
         tokio::select! {
-            outcome = do_harm(stage, options, &mut deploys, rng) => outcome?,
-            Err(error) = Stage::<DB>::keep_running(stage.publishers.iter()) => return Err(error),
-            Err(error) = witnesses::read_models(stage.ensue.pool(), &stage.folder) => return Err(error),
-            never = operator::meddle(&operator, meddlers_rng) => match never {},
+            outcome = inject_faults(testbed, options, &mut deploys, rng) => outcome?,
+            Err(error) = Testbed::<DB>::keep_running(testbed.publishers.iter()) => return Err(error),
+            Err(error) = witnesses::read_models(testbed.ensue.pool(), &testbed.folder) => return Err(error),
+            never = operator::keep_operating(&operator, operator_rng) => match never {},
         }
-        stage.end(stage.publishers.iter(), "KILL").await?;
-        // A commit of theirs may still be on its way.
-        if let Some(server) = &stage.server {
+        testbed.end(testbed.publishers.iter(), "KILL").await?;
+        // A killed publisher's commit may still be on its way. After a restart of the server, it has either landed or
+        // never will.
+        if let Some(server) = &testbed.server {
             server.lock().await.postgres.restart("INT").await?;
         }
-        deploys.finish(stage).await?;
-        operator::settle(&operator).await
+        deploys.finish(testbed).await?;
+        operator::until_workers_finish(&operator).await
     };
     tokio::select! {
         outcome = work => outcome?,
-        Err(error) = Stage::<DB>::keep_running(stage.services()) => return Err(error),
+        Err(error) = Testbed::<DB>::keep_running(testbed.services()) => return Err(error),
     }
     println!("Swaps and rollbacks: {}.", operator::swaps(&operator).await?);
-    stage.end(stage.services(), "TERM").await?;
+    testbed.end(testbed.services(), "TERM").await?;
 
     let checker = Command::new(std::env::current_exe()?)
-        .args(["check", &stage.database])
-        .arg(&stage.folder)
+        .args(["check", &testbed.database])
+        .arg(&testbed.folder)
         .kill_on_drop(true)
         .status()
         .await?;
@@ -122,39 +123,40 @@ async fn perform<DB: Db>(stage: &Stage<DB>, options: &Options, mut rng: Rng) -> 
     Ok(())
 }
 
-async fn do_harm<DB: Db>(
-    stage: &Stage<DB>,
+/// Injects faults and makes deploys, until the run has had enough faults and enough events.
+async fn inject_faults<DB: Db>(
+    testbed: &Testbed<DB>,
     options: &Options,
     deploys: &mut Deploys,
     mut rng: Rng,
 ) -> Result<()> {
-    let (mut counts, mut deck) = (BTreeMap::<Fault, usize>::new(), Fault::deck::<DB>());
+    let (mut counts, mut round) = (BTreeMap::<Fault, usize>::new(), Fault::round::<DB>());
     let (mut inflicted, mut has_had_outage) = (0, !DB::IS_POSTGRES);
-    while inflicted < options.faults || committed(stage)? < options.events {
-        // A whole deck at a time, so that even a short run has every kind.
-        rng.shuffle(&mut deck);
-        let deploy = deploys.make_next(stage, rng.fork());
-        let draws = stream::iter(&deck).then(|&fault| {
+    while inflicted < options.faults || committed(testbed)? < options.events {
+        // Each round injects the whole list of faults, so that even a short run has every kind.
+        rng.shuffle(&mut round);
+        let deploy = deploys.make_next(testbed, rng.fork());
+        let injections = stream::iter(&round).then(|&fault| {
             let (pause, own_rng) = (Duration::from_millis(rng.u64(0..2000)), rng.fork());
             async move {
                 sleep(pause).await;
                 (fault, own_rng)
             }
         });
-        let draws = draws.map(|(fault, rng)| stage.inflict(fault, rng));
-        let draws = draws.buffer_unordered(FAULTS_AT_ONCE).try_collect::<Vec<_>>();
-        let (drawn, ()) = tokio::try_join!(draws, deploy)?;
-        for fault in drawn {
+        let injections = injections.map(|(fault, rng)| testbed.inflict(fault, rng));
+        let injections = injections.buffer_unordered(FAULTS_AT_ONCE).try_collect::<Vec<_>>();
+        let (injected, ()) = tokio::try_join!(injections, deploy)?;
+        for fault in injected {
             *counts.entry(fault).or_default() += 1;
         }
-        inflicted += deck.len();
+        inflicted += round.len();
         // The first deploy gives the reducer a new type. If the database lost that registration, the reducer would
         // pass events of the type, and every later build would rightly be refused. So losses begin after it.
-        deck = [&Fault::deck::<DB>(), Fault::lossy::<DB>()].concat();
+        round = [&Fault::round::<DB>(), Fault::lossy::<DB>()].concat();
         if !has_had_outage && inflicted * 2 >= options.faults {
-            stage.outage(options.outage).await?;
-            stage.restore_backup().await?;
-            stage.fail_over_alone(&mut rng).await?;
+            testbed.outage(options.outage).await?;
+            testbed.restore_backup().await?;
+            testbed.fail_over_alone(&mut rng).await?;
             has_had_outage = true;
         }
     }
@@ -163,15 +165,16 @@ async fn do_harm<DB: Db>(
     Ok(())
 }
 
-fn committed<DB: Db>(stage: &Stage<DB>) -> Result<u64> {
-    let all = Record::<Publication>::read(&stage.folder)?.into_iter();
+/// Returns the number of events that the publishers know to be committed.
+fn committed<DB: Db>(testbed: &Testbed<DB>) -> Result<u64> {
+    let all = Record::<Publication>::read(&testbed.folder)?.into_iter();
     Ok(all.filter(|one| one.committed == Some(true)).map(|one| one.numbers.end - one.numbers.start).sum())
 }
 
 async fn until(what: &str, mut holds: impl AsyncFnMut() -> Result<bool>) -> Result<()> {
     let began = Instant::now();
     while !holds().await? {
-        if began.elapsed() > PATIENCE {
+        if began.elapsed() > WAIT_TIMEOUT {
             bail!("waited in vain until {what}");
         }
         sleep(Duration::from_millis(100).max(began.elapsed() / 20)).await;

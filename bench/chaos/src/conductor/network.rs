@@ -1,4 +1,4 @@
-//! A loopback address that leads to a socket, and that can be cut.
+//! A proxy from a loopback address to a Unix socket, whose connections can be cut.
 
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
@@ -14,15 +14,15 @@ pub(super) struct Link {
     target: PathBuf,
     cuts: watch::Sender<Cut>,
     accepting: JoinHandle<()>,
-    /// Keeps the port while nothing listens on it.
+    /// A bound socket that keeps the port while nothing listens on it.
     _reservation: TcpSocket,
 }
 
-/// Connections carry nothing more, and after a silence they are closed.
+/// An order to cut connections. They forward nothing more, and are closed after the silence.
 #[derive(Clone, Copy, Default)]
 struct Cut {
     silence: Duration,
-    /// Spares the others.
+    /// One connection in so many is cut, and the others go on.
     one_in: u64,
 }
 
@@ -51,7 +51,7 @@ impl Link {
         self.accepting.abort();
         let _ = (&mut self.accepting).await;
         self.cut(1, Duration::ZERO);
-        // Each connection holds a receiver until it is closed.
+        // Each connection holds a receiver of `cuts`, so this waits until all of them are closed.
         self.cuts.closed().await;
     }
 
@@ -74,12 +74,12 @@ fn bound(address: SocketAddr) -> Result<TcpSocket> {
 async fn accept(listener: TcpListener, target: PathBuf, cuts: watch::Sender<Cut>) {
     for number in 0.. {
         if let Ok((client, _)) = listener.accept().await {
-            tokio::spawn(carry(client, target.clone(), number, cuts.subscribe()));
+            tokio::spawn(forward(client, target.clone(), number, cuts.subscribe()));
         }
     }
 }
 
-async fn carry(
+async fn forward(
     mut client: TcpStream,
     target: PathBuf,
     number: u64,

@@ -1,4 +1,4 @@
-//! What an operator does meanwhile, and at the end.
+//! A simulated operator, who acts during the faults and waits for the workers at the end.
 
 use std::{convert::Infallible, time::Duration};
 
@@ -11,8 +11,9 @@ use fastrand::Rng;
 
 use super::until;
 
-/// Any action may fail or be refused, since the faults go on.
-pub(super) async fn meddle(operator: &Operator, mut rng: Rng) -> Infallible {
+/// Keeps switching modes, retrying the journal and changing generations. Errors are ignored, because any action may
+/// fail or be refused while the faults go on.
+pub(super) async fn keep_operating(operator: &Operator, mut rng: Rng) -> Infallible {
     for turn in 0u64.. {
         let pause = Duration::from_millis(rng.u64(200..1200));
         let action = async {
@@ -44,7 +45,7 @@ async fn change_generation(operator: &Operator, rng: &mut Rng) -> ensue::Result<
 }
 
 /// Waits until the workers have nothing left to do. The faults and the publishers must have stopped.
-pub(super) async fn settle(operator: &Operator) -> Result<()> {
+pub(super) async fn until_workers_finish(operator: &Operator) -> Result<()> {
     until("the database answers", async || Ok(operator.sweep("products").await.is_ok())).await?;
     // A fault may have put any event in the journal, and a reducer's would leave its model behind.
     let mut has_retried = false;

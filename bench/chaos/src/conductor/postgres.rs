@@ -16,11 +16,12 @@ use tokio::process::{Child, Command};
 
 use super::{process::signal, until};
 
-/// PostgreSQL does not agree to run as root.
+/// The id of the user `nobody`. If the conductor is root, PostgreSQL runs as this user, because it refuses to run as
+/// root.
 const NOBODY: u32 = 65534;
 
 pub(super) struct Postgres {
-    // Dropped before its folder.
+    // This field comes first, so that the server is killed before its folder is deleted.
     server: Option<Child>,
     folder: TempDir,
     user: Option<u32>,
@@ -85,9 +86,10 @@ impl Postgres {
         self.folder.path().join(".s.PGSQL.5432")
     }
 
-    /// SIGINT shuts it down in good order. After SIGQUIT it must recover, as from a crash.
-    pub(super) async fn restart(&mut self, how: &str) -> Result<()> {
-        self.stop(how).await?;
+    /// Stops the server with a signal, and starts it again. SIGINT shuts it down cleanly. After SIGQUIT it must
+    /// recover, as from a crash.
+    pub(super) async fn restart(&mut self, signal_name: &str) -> Result<()> {
+        self.stop(signal_name).await?;
         self.start().await
     }
 
@@ -101,9 +103,9 @@ impl Postgres {
         self.run("pg_restore", &["--dbname=postgres", "--exit-on-error", "backup"]).await
     }
 
-    pub(super) async fn stop(&mut self, how: &str) -> Result<()> {
+    pub(super) async fn stop(&mut self, signal_name: &str) -> Result<()> {
         if let Some(mut server) = self.server.take() {
-            signal(&server, how).await?;
+            signal(&server, signal_name).await?;
             tokio::time::timeout(Duration::from_secs(120), server.wait()).await??;
         }
         Ok(())

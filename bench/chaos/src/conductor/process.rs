@@ -37,11 +37,12 @@ impl Process {
         }
     }
 
-    /// Starts it if it is not running. It may have ended by itself only for want of a database to start on.
-    pub(super) fn revive(&mut self) -> Result<()> {
+    /// Starts the process if it is not running. It may have ended by itself only because it had no database to start
+    /// on.
+    pub(super) fn ensure_running(&mut self) -> Result<()> {
         if let Some(child) = &mut self.child {
             let Some(status) = child.try_wait()? else { return Ok(()) };
-            self.vet(status)?;
+            self.check_exit(status)?;
         }
         let log = File::options().create(true).append(true).open(&self.log)?;
         let mut command = Command::new(std::env::current_exe()?);
@@ -51,18 +52,20 @@ impl Process {
         Ok(())
     }
 
-    pub(super) async fn end(&mut self, how: &str) -> Result<()> {
+    pub(super) async fn end(&mut self, signal_name: &str) -> Result<()> {
         let Some(mut child) = self.child.take() else { return Ok(()) };
-        signal(&child, how).await?;
+        signal(&child, signal_name).await?;
         let ended = tokio::time::timeout(Duration::from_secs(60), child.wait()).await;
-        self.vet(ended.with_context(|| format!("{} does not end on SIG{how}", self.log.display()))??)
+        self.check_exit(
+            ended.with_context(|| format!("{} does not end on SIG{signal_name}", self.log.display()))??,
+        )
     }
 
-    /// Stops it in good order, and starts another release in its place.
+    /// Stops the process gracefully, and starts another release in its place.
     pub(super) async fn replace(&mut self, release: u32) -> Result<()> {
         self.end("TERM").await?;
         self.release = release;
-        self.revive()
+        self.ensure_running()
     }
 
     pub(super) fn has_built(&self) -> Result<bool> {
@@ -85,13 +88,15 @@ impl Process {
         Ok(fs::read_to_string(&self.log)?)
     }
 
-    fn vet(&self, status: ExitStatus) -> Result<()> {
+    /// Fails if the exit code is above 1, as it is after a panic. An end by a signal is accepted.
+    fn check_exit(&self, status: ExitStatus) -> Result<()> {
         ensure!(status.code().is_none_or(|code| code <= 1), "{} ended with {status}", self.log.display());
         Ok(())
     }
 }
 
-/// A child that has ended keeps its id until it is waited for, so no other process can get the signal.
+/// Sends a signal to a child. A child that has ended keeps its id until it is waited for, so no other process can get
+/// the signal.
 pub(super) async fn signal(child: &Child, name: &str) -> Result<()> {
     if let Some(id) = child.id() {
         Command::new("sh").args(["-c", &format!("kill -{name} {id}")]).status().await?;

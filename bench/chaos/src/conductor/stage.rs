@@ -1,4 +1,4 @@
-//! Everything that runs.
+//! Sets up and holds everything that a run tests: the database, the processes and the receiver.
 
 use std::{
     convert::Infallible,
@@ -18,26 +18,28 @@ use crate::{program::TABLES, sql::Db};
 
 const PUBLISHERS: u32 = 2;
 
-pub(super) struct Stage<DB: Db> {
+pub(super) struct Testbed<DB: Db> {
     pub(super) workers: Vec<Mutex<Process>>,
     pub(super) publishers: Vec<Mutex<Process>>,
     dashboard: Mutex<Process>,
     dashboard_address: String,
     dashboard_token: String,
     pub(super) receiver: Mutex<Link>,
+    /// The PostgreSQL server, or `None` on SQLite.
     pub(super) server: Option<Mutex<Server>>,
-    /// With none of the program's code, so that all work is left to the workers.
+    /// The conductor's own `Ensue`. It has none of the program's code, so that all work is left to the workers.
     pub(super) ensue: Ensue<DB>,
     pub(super) database: String,
     pub(super) folder: PathBuf,
 }
 
+/// PostgreSQL, and the link through which the processes reach it.
 pub(super) struct Server {
     pub(super) postgres: Postgres,
     pub(super) link: Link,
 }
 
-impl<DB: Db> Stage<DB> {
+impl<DB: Db> Testbed<DB> {
     pub(super) async fn set_up(folder: &Path, rate: u32, rng: &mut Rng) -> Result<Self> {
         let (server, database) = match DB::IS_POSTGRES {
             true => {
@@ -98,7 +100,7 @@ impl<DB: Db> Stage<DB> {
         })
     }
 
-    /// As a service manager would. It passes over a process that a fault has in hand.
+    /// Restarts each process that has ended, as a service manager would. It skips a process that a fault has locked.
     pub(super) async fn keep_running<'a>(
         processes: impl Iterator<Item = &'a Mutex<Process>> + Clone,
     ) -> Result<Infallible> {
@@ -106,7 +108,7 @@ impl<DB: Db> Stage<DB> {
             processes
                 .clone()
                 .filter_map(|process| process.try_lock().ok())
-                .try_for_each(|mut process| process.revive())?;
+                .try_for_each(|mut process| process.ensure_running())?;
             tokio::time::sleep(Duration::from_millis(300)).await;
         }
     }
@@ -148,14 +150,15 @@ impl<DB: Db> Stage<DB> {
             .await?)
     }
 
+    /// Ends the processes with a signal, and fails if any of them has logged a panic.
     pub(super) async fn end(
         &self,
         processes: impl Iterator<Item = &Mutex<Process>>,
-        how: &str,
+        signal_name: &str,
     ) -> Result<()> {
         for process in processes {
             let mut process = process.lock().await;
-            process.end(how).await?;
+            process.end(signal_name).await?;
             ensure!(
                 !process.logged()?.contains("panicked"),
                 "a process panicked; its log is in {}",

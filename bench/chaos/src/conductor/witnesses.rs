@@ -1,4 +1,4 @@
-//! Those who see Ensue from outside, and keep a record: a destination's receiver, and a reader of the models.
+//! The two clients that see Ensue from outside and keep a record: a destination's receiver, and a reader of the models.
 
 use std::{convert::Infallible, path::Path, sync::Arc, time::Duration};
 
@@ -43,10 +43,10 @@ async fn receive(
         return StatusCode::BAD_REQUEST;
     };
     let delivery = Delivery { idempotency_key: key.to_owned(), id, data: data.get().to_owned() };
-    // Now and then it fails before it has taken the event, or after.
+    // Now and then the receiver fails, either before it has recorded the event or after.
     match fastrand::u16(0..1000) {
         0 => StatusCode::INTERNAL_SERVER_ERROR,
-        luck if record.add(&delivery).is_err() || luck == 1 => StatusCode::INTERNAL_SERVER_ERROR,
+        roll if record.add(&delivery).is_err() || roll == 1 => StatusCode::INTERNAL_SERVER_ERROR,
         _ => StatusCode::OK,
     }
 }
@@ -56,7 +56,7 @@ pub(super) async fn read_models<DB: Db>(pool: &Pool<DB>, folder: &Path) -> Resul
     loop {
         match count_models(pool).await {
             Ok(models) => record.add(&Reading::Found(models))?,
-            // Class 57 is a server that is starting or stopping.
+            // Errors of SQLSTATE class 57 come from a server that is starting or stopping, and are not recorded.
             Err(sqlx::Error::Database(error)) if !error.code().is_some_and(|code| code.starts_with("57")) => {
                 record.add(&Reading::Refused(error.to_string()))?;
             }

@@ -24,31 +24,34 @@ use crate::{
 };
 pub use refusal::Refusal;
 
-/// How often a request is tried when its transaction keeps meeting others.
-const TRIES: u32 = 5;
+/// How many times a request's transaction is tried, when it conflicts with others or meets a session that was left
+/// read-only.
+const MOST_TRIES: u32 = 5;
 
-/// Receives the requests to a program's [inbound](crate::Inbound::http) routes. Made by
-/// [`Ensue::inbox`](crate::Ensue::inbox). `ensue_server` has a router for it.
+/// Receives the requests to a program's [inbound](crate::Inbound::http) routes. [`Ensue::inbox`](crate::Ensue::inbox)
+/// makes one, and `ensue_server` has a router for it.
 #[derive(Clone)]
 pub struct Inbox(pub(crate) Arc<Engine>);
 
 impl Inbox {
-    /// The longest body that a server should read for it: eight times the largest event, and at least 8 MiB.
-    /// A compressed one may be this long once it is unpacked.
+    /// Returns the length of the longest body that a server should read: eight times the largest event, and at least 8
+    /// MiB. A compressed body may be this long once it is unpacked.
     pub fn max_body_bytes(&self) -> usize {
         self.0.settings.max_event_size.body_bytes()
     }
 
-    /// Checks the sender, reads the events, and appends all of them or none. They are committed when it returns.
-    /// The headers are those of the `http` crate, version 1, and the body is as it was sent. A refusal is counted.
+    /// Checks the sender, reads the events, and appends all of them or none. The events are committed when this
+    /// returns, and a refusal is counted.
+    ///
+    /// The headers are those of the `http` crate, version 1. Pass the body as it was sent.
     pub async fn receive(&self, name: &str, headers: &HeaderMap, body: &[u8]) -> Result<Imported, Refusal> {
         let Some((inbound, guard)) = self.route(name) else { return Err(self.refuse_unknown(name)) };
         let received = async { self.store(inbound, self.read(inbound, guard, headers, body).await?).await };
         received.await.inspect_err(|refusal| self.count_refusal(Some(name), refusal.cause))
     }
 
-    /// Counts a request that your server refuses itself, as it does one that is too large to read, and gives the
-    /// answer. Call it within the Tokio runtime.
+    /// Counts a request that your server refuses itself, such as one that is too large to read, and returns the answer
+    /// to send. Call it within the Tokio runtime.
     pub fn refuse(&self, name: &str, cause: RefusalCause, detail: impl fmt::Display) -> Refusal {
         if self.route(name).is_none() {
             return self.refuse_unknown(name);
@@ -57,7 +60,8 @@ impl Inbox {
         Refusal::new(cause, detail)
     }
 
-    /// Writes the counts of refusals now. That happens every second anyway, so call it only as your server stops.
+    /// Writes the counts of refusals now. Ensue writes them every second anyway, so call this only when your server
+    /// stops.
     pub async fn flush(&self) -> Result<()> {
         RefusalCounts::of(&self.0).save(&self.0.store).await
     }
@@ -84,14 +88,17 @@ impl Inbox {
         headers: &HeaderMap,
         body: &[u8],
     ) -> Result<Vec<Draft>, Refusal> {
-        // Some senders sign the bytes that they send, and others sign first and compress afterwards. So a stranger's
-        // body is unpacked only if it comes with a well-formed signature, which cannot be judged otherwise.
+        // Some senders sign the bytes that they send, and others sign first and compress afterwards. So the body of a
+        // sender who is not yet admitted is unpacked only if it has a well-formed signature, which may match the
+        // unpacked bytes.
         let verdict = guard.check(headers, body)?;
         let unpacked = unpacking::unpack(headers, body, self.max_body_bytes()).await?;
         match (verdict, &unpacked) {
             (GuardVerdict::Admitted, _) => {}
-            (GuardVerdict::WrongSignature, Some(unpacked)) => guard.check(headers, unpacked)?.admit()?,
-            (GuardVerdict::WrongSignature, None) => verdict.admit()?,
+            (GuardVerdict::WrongSignature, Some(unpacked)) => {
+                guard.check(headers, unpacked)?.into_result()?
+            }
+            (GuardVerdict::WrongSignature, None) => verdict.into_result()?,
         }
 
         let headers = headers::read(headers, inbound.plain.is_some())
@@ -114,8 +121,10 @@ impl Inbox {
                         "this route is paused; send it again later",
                     ));
                 }
-                Err(Error::Conflict(_)) if tries < TRIES => tries += 1,
-                Err(error) if tries < TRIES && self.0.store.has_recovered_from(&error).await => tries += 1,
+                Err(Error::Conflict(_)) if tries < MOST_TRIES => tries += 1,
+                Err(error) if tries < MOST_TRIES && self.0.store.has_recovered_from(&error).await => {
+                    tries += 1
+                }
                 Err(error) => {
                     self.0.errors.report(&inbound.name, &error);
                     return Err(Refusal::new(
@@ -127,7 +136,7 @@ impl Inbox {
         }
     }
 
-    /// Returns how many are new, unless the route is paused.
+    /// Appends the events in one transaction. Returns how many of them are new, or `None` if the route is paused.
     async fn commit(&self, inbound: &InboundSource, drafts: &mut [Draft]) -> Result<Option<u64>> {
         let (engine, all_registered) = (&self.0, self.0.registered().await?);
         let registered = find_in(&all_registered, &inbound.name, None)?;

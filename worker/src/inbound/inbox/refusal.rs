@@ -1,14 +1,16 @@
+//! The answer to an inbound request that was refused.
+
 use std::fmt;
 
 use ensue_model::RefusalCause;
 
-/// Why a request stored nothing. The sender may see it.
+/// The reason why a request stored nothing. It is safe to show to the sender.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Refusal {
     /// The HTTP status to answer with.
     pub status: u16,
-    /// What it is counted under.
+    /// The cause that the refusal is counted under.
     pub cause: RefusalCause,
     /// The cause in words.
     pub detail: String,

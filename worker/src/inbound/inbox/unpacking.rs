@@ -9,10 +9,11 @@ use crate::{
     names::excerpt,
 };
 
-/// A proxy may pack what the sender has already packed. More layers would only multiply the work.
+/// The most compressions that a body may have. A proxy may pack what the sender has already packed, but more layers
+/// would only multiply the work.
 const MOST_LAYERS: usize = 2;
 
-/// The unpacked body, which may have `most` bytes, or `None` if it is not packed.
+/// Returns the unpacked body, which may have up to `most` bytes, or `None` if the body is not packed.
 pub(super) async fn unpack(
     headers: &HeaderMap,
     body: &[u8],
@@ -35,7 +36,7 @@ pub(super) async fn unpack(
     }
 }
 
-/// In the order that they were applied.
+/// Returns the body's compressions, in the order in which they were applied.
 fn layers(headers: &HeaderMap) -> Result<Vec<Compression>, Refusal> {
     let unsupported = |detail| Err(Refusal::new(RefusalCause::Encoding, detail));
     let lists = headers.get_all(CONTENT_ENCODING).iter().chain(headers.get_all(TRANSFER_ENCODING));

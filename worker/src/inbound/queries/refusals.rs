@@ -9,18 +9,20 @@ use crate::{
     db::{Conn, Rows, Sql, sql::micros},
 };
 
-/// Stands for the track of every route that does not exist. Real ones count from 1.
+/// The track id under which requests for unknown routes are counted. Real tracks count from 1.
 pub(crate) const NO_ROUTE: i64 = 0;
 
 pub(crate) struct NewRefusals {
     pub(crate) route: Option<String>,
     pub(crate) cause: RefusalCause,
     pub(crate) count: u64,
-    /// An age and not a time, so that the time is by the database's clock.
+    /// How long ago the latest refusal was. This is an age and not a time, so that the stored time is by the database's
+    /// clock.
     pub(crate) since_last: Duration,
 }
 
-/// Those of a route that is not registered are dropped. The rows are locked in order, since servers add side by side.
+/// Adds to the counts, and drops the refusals of a route that is not registered. The rows are locked in sorted order,
+/// because several servers may add at once.
 pub(crate) async fn add(conn: &mut Conn<'_>, new: &[NewRefusals]) -> Result<()> {
     let rows = Rows::default()
         .texts("route", new.iter().map(|one| one.route.as_deref()))
@@ -42,7 +44,7 @@ pub(crate) async fn add(conn: &mut Conn<'_>, new: &[NewRefusals]) -> Result<()> 
     .map(drop)
 }
 
-/// The latest first. A cause that only a later release knows is left out.
+/// Returns each track's counts, with the latest refusal first. A cause that only a later release knows is left out.
 pub(crate) async fn by_track(conn: &mut Conn<'_>) -> Result<HashMap<i64, Vec<RefusedRequests>>> {
     let rows =
         Sql::new("SELECT track, cause, count, last_at FROM ensue._refusals ORDER BY last_at DESC, cause");

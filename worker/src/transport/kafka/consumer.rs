@@ -1,4 +1,4 @@
-//! A topic as an inbound source, read as a consumer group.
+//! Reads a Kafka topic for an inbound source, as a member of a consumer group.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -12,7 +12,7 @@ use rdkafka::{
 
 use super::{
     Cluster, record,
-    resets::{self, Listener, Resets},
+    resets::{self, ResetListener, Resets},
 };
 use crate::{
     Failure,
@@ -26,12 +26,12 @@ pub(crate) struct Topic {
 }
 
 struct TopicSubscription {
-    /// There until it is dropped.
-    consumer: Option<Arc<StreamConsumer<Listener>>>,
+    /// The client. It is `None` only while the subscription is being dropped.
+    consumer: Option<Arc<StreamConsumer<ResetListener>>>,
     topic: String,
     takes_tombstones: bool,
     resets: Resets,
-    /// By partition, the offset after the last record taken.
+    /// For each partition, the offset after the last record that was taken.
     offsets: HashMap<i32, i64>,
 }
 
@@ -41,14 +41,14 @@ impl Topic {
         let defaults = [
             ("group.id", &*group),
             ("auto.offset.reset", "earliest"),
-            // How long a consumer that has died keeps its partitions.
+            // This is how long a consumer that has died keeps its partitions.
             ("session.timeout.ms", "10000"),
             ("queued.max.messages.kbytes", "8192"),
             ("fetch.queue.backoff.ms", "10"),
         ];
         let guarantees = [("enable.auto.commit", "false"), ("enable.partition.eof", "false")];
         let mut cluster = Cluster::new(route, &defaults, &guarantees)?;
-        // The client tells of an offset that it has reset only in a warning.
+        // The client reports that it has reset an offset only in a warning, so warnings must be logged.
         if (cluster.config.log_level as u8) < RDKafkaLogLevel::Warning as u8 {
             cluster.config.set_log_level(RDKafkaLogLevel::Warning);
         }
@@ -56,7 +56,8 @@ impl Topic {
     }
 
     async fn join(&self, takes_tombstones: bool) -> Result<Box<dyn Subscription>, Failure> {
-        // So that trouble stays on show while no broker answers.
+        // A new consumer would succeed even if no broker answered, and that would clear the lane's trouble. The probe
+        // fails in that case.
         self.probe().await?;
         let (Cluster { config, topic, .. }, (listener, resets)) = (&self.cluster, resets::channel());
         let consumer: StreamConsumer<_> = config.create_with_context(listener)?;
@@ -90,7 +91,7 @@ impl Subscription for TopicSubscription {
         Box::pin(async {
             let consumer = self.consumer.as_ref().ok_or("closed")?;
             loop {
-                // A run of records that are passed over must not keep the thread.
+                // This yields now and then, so that a long run of skipped tombstones does not block the thread.
                 tokio::task::consume_budget().await;
                 let received = tokio::select! {
                     biased;
@@ -100,7 +101,7 @@ impl Subscription for TopicSubscription {
                 let record = match received {
                     Ok(record) => record,
                     // The client fixes one broken connection by itself.
-                    Err(error) if is_one_broker(&error) => continue,
+                    Err(error) if is_broken_connection(&error) => continue,
                     Err(error) => return Err(format!("Kafka: {error}").into()),
                 };
                 self.offsets.insert(record.partition(), record.offset() + 1);
@@ -113,7 +114,8 @@ impl Subscription for TopicSubscription {
 
     fn acknowledge(&mut self) -> BoxFuture<'_, Result<(), Failure>> {
         Box::pin(async {
-            // Until a reset is in the journal, the old offset must stay for a successor to find it again.
+            // Until a reset is in the journal, the group must keep its old offset, so that the next consumer would find
+            // the same gap.
             if self.resets.are_pending() {
                 return Ok(());
             }
@@ -138,6 +140,6 @@ impl Drop for TopicSubscription {
     }
 }
 
-fn is_one_broker(error: &KafkaError) -> bool {
+fn is_broken_connection(error: &KafkaError) -> bool {
     error.rdkafka_error_code() == Some(rdkafka::error::RDKafkaErrorCode::BrokerTransportFailure)
 }

@@ -1,4 +1,4 @@
-//! Kafka, on librdkafka.
+//! The Kafka transport, which uses librdkafka. This file has what its producer and its consumer share.
 
 mod consumer;
 mod options;
@@ -21,11 +21,11 @@ use crate::{Failure, error::Mistake, names::nearest, route::Route};
 pub(crate) use consumer::Topic;
 pub(crate) use producer::Producer;
 
-/// Before each attribute's name, in CloudEvents' binary mode.
+/// The prefix of each attribute's header, in CloudEvents' binary mode.
 const ATTRIBUTE_PREFIX: &str = "ce_";
 const CREATE_TOPICS: &str = "allow.auto.create.topics";
 
-/// The settings that reach the brokers, and the topic there.
+/// The settings with which a client connects to the brokers, and the topic that it uses there.
 #[derive(Clone)]
 struct Cluster {
     config: ClientConfig,
@@ -46,7 +46,7 @@ impl Cluster {
                 "its topic must be 1 to 249 letters, digits, dots, hyphens and underscores",
             ));
         }
-        // Left alone, a producer has the broker create any topic that it names.
+        // By default, a producer has the broker create any topic that it names.
         let config = options::config(route, &[&[(CREATE_TOPICS, "false")], defaults].concat(), guarantees)?;
         let native = config.create_native_config();
         let may_create =
@@ -61,6 +61,7 @@ impl Cluster {
             let client: BaseConsumer<_> =
                 cluster.config.create_with_context(context.clone()).map_err(Failure::unreachable)?;
             cluster.find_topic(client.client(), timeout, |error| {
+                // The client passes its errors to the callbacks only while it is polled.
                 while client.poll(Duration::from_millis(10)).is_some() && context.0.lock().is_none() {}
                 context.unreachable(error)
             })
@@ -68,7 +69,8 @@ impl Cluster {
         tokio::task::spawn_blocking(ask).await?
     }
 
-    /// It blocks. It asks for the names of all topics, since asking for one may create it.
+    /// Checks that the topic exists or may be created, and blocks the thread meanwhile. It asks for the names of all
+    /// topics, because asking for one topic may create it.
     fn find_topic(
         &self,
         client: &Client<impl ClientContext>,
@@ -83,14 +85,15 @@ impl Cluster {
         Err(self.missing_topic(nearest(&self.topic, names())))
     }
 
-    /// No message is at fault, so it counts as a broker that cannot be reached.
+    /// Returns the failure for a topic that does not exist. No message is at fault, so it counts as a broker that
+    /// cannot be reached.
     fn missing_topic(&self, nearest: Option<&str>) -> Failure {
         let advice = nearest.map_or("create it first".to_owned(), |name| format!("did you mean `{name}`?"));
         Failure::unreachable(format!("Kafka has no topic `{}` that this user may see; {advice}", self.topic))
     }
 }
 
-/// Keeps the client's last word on its connections: a message's own error says only that time ran out.
+/// Keeps the client's latest connection error, because a message's own error says only that its time ran out.
 #[derive(Clone, Default)]
 struct ClientCallbacks(Arc<Mutex<Option<String>>>);
 
@@ -108,7 +111,7 @@ impl ClientContext for ClientCallbacks {
 
     fn error(&self, _: KafkaError, reason: &str) {
         if !reason.contains("brokers are down") {
-            // Without the timing that ends it, so that one cause reads as one.
+            // The timing at the end of the text is cut off, so that the same cause always reads the same.
             *self.0.lock() = reason.split(" (after ").next().map(str::to_owned);
         }
     }

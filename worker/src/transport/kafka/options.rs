@@ -1,4 +1,4 @@
-//! A client's properties: those of the URL, Ensue's own, and the user's.
+//! Builds a Kafka client's properties from the URL, Ensue's own settings and the user's options.
 
 use percent_encoding::percent_decode_str;
 use rdkafka::{ClientConfig, error::KafkaError};
@@ -6,8 +6,8 @@ use secrecy::ExposeSecret;
 
 use crate::{error::Mistake, route::Route};
 
-/// Each name that librdkafka takes for another property, and that property. Its client is given its properties in
-/// no fixed order, so it must never get one under two names.
+/// Each alias that librdkafka accepts, with the property that it stands for. A client is given its properties in no
+/// fixed order, so it must never get one property under two names.
 const ALIASES: [(&str, &str); 12] = [
     ("acks", "request.required.acks"),
     ("bootstrap.servers", "metadata.broker.list"),
@@ -59,7 +59,7 @@ pub(super) fn config(
         }
         config.set(name, value.expose_secret());
     }
-    // The client's own message repeats the value.
+    // The client's own message is not shown, because it repeats the value, which may be a secret.
     match config.create_native_config() {
         Err(KafkaError::ClientConfig(_, _, name, _)) => Err(Mistake::new(
             "options",
@@ -69,13 +69,13 @@ pub(super) fn config(
     }
 }
 
-/// Any property of a topic may also be written with `topic.` before it.
+/// Returns the property that a name stands for. Any property of a topic may also be written with `topic.` before it.
 fn property(name: &str) -> &str {
     let name = name.strip_prefix("topic.").unwrap_or(name);
     ALIASES.iter().find(|(alias, _)| *alias == name).map_or(name, |(_, property)| property)
 }
 
-/// `kafka://user:password@one:9092,two:9092`, which has too many hosts for a URL parser.
+/// Reads a URL like `kafka://user:password@one:9092,two:9092`. A URL parser cannot, because it allows only one host.
 fn from_url(url: &str) -> Result<ClientConfig, String> {
     let (scheme, rest) = url.split_once("://").unwrap_or_default();
     let (login, hosts) = rest.rsplit_once('@').map_or((None, rest), |(login, hosts)| (Some(login), hosts));

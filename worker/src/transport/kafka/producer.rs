@@ -1,4 +1,4 @@
-//! An idempotent producer that waits for all replicas.
+//! Sends a destination's messages to Kafka, with an idempotent producer that waits for all replicas.
 
 use std::{
     sync::atomic::{AtomicBool, Ordering},
@@ -23,22 +23,23 @@ use crate::{
 
 pub(crate) struct Producer {
     cluster: Cluster,
+    /// Whether a tombstone follows each event whose type ends in `.deleted`.
     tombstones: bool,
-    /// These sign tombstones. Other records come signed.
+    /// The keys that sign tombstones. Other records are already signed when they reach the transport.
     keys: Keys,
     has_found_topic: AtomicBool,
     timeout: Duration,
     context: ClientCallbacks,
-    /// Made on first use, since it starts threads.
+    /// The client, which is made on first use because it starts threads.
     client: Mutex<Option<FutureProducer<ClientCallbacks>>>,
 }
 
 impl Producer {
     pub(crate) fn new(route: &Route, timeout: Duration) -> Result<Self, Mistake> {
         let millis = timeout.as_millis().clamp(10, i32::MAX as u128).to_string();
-        // A key waits for each of its messages, so lingering would only slow it. The partitioner is Java's, so
-        // that other producers put a key in the same partition. The client's own limit on size is below an event's,
-        // so it is left to the broker.
+        // A key's next message waits until the last one is delivered, so lingering would only slow it. The partitioner
+        // is that of Java's client, so that other producers put a key in the same partition. The client's default limit
+        // on size is below an event's, so it is raised, and the broker decides.
         let defaults = [
             ("linger.ms", "0"),
             ("partitioner", "murmur2_random"),
@@ -59,7 +60,7 @@ impl Producer {
         })
     }
 
-    /// After a fatal error a client takes no more messages, so it is replaced.
+    /// Returns the client. After a fatal error a client takes no more messages, so it is replaced.
     fn client(&self) -> Result<FutureProducer<ClientCallbacks>, Failure> {
         let mut client = self.client.lock();
         if let Some(working) = client.as_ref().filter(|client| client.client().fatal_error().is_none()) {
@@ -70,7 +71,8 @@ impl Producer {
         Ok(FutureProducer::clone(client.insert(new)))
     }
 
-    /// A record for a missing topic would only time out, with no word of the cause.
+    /// Checks that the topic exists, unless that is already known. A record for a missing topic would only time out,
+    /// with no mention of the cause.
     async fn find_topic(&self) -> Result<(), Failure> {
         if !self.has_found_topic.load(Ordering::Relaxed) {
             let (cluster, client, context) = (self.cluster.clone(), self.client()?, self.context.clone());

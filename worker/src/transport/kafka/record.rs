@@ -1,4 +1,4 @@
-//! A record's headers and key, on its way out and in.
+//! Converts the headers and keys of Kafka records, for sending and for receiving.
 
 use rdkafka::{
     Message,
@@ -21,8 +21,8 @@ pub(super) fn headers(message: &Outgoing<'_>) -> OwnedHeaders {
     collect(own.chain(attributes).chain([("content-type".to_owned(), &*message.content_type)]))
 }
 
-/// A tombstone is the same CloudEvent as the delete before it, without its data. So an inbound source drops it as a
-/// repeat, unless compaction has removed that delete.
+/// Returns the headers of the tombstone that follows a delete event. They describe the same CloudEvent as that event,
+/// without its data. So an inbound source drops the tombstone as a repeat, unless compaction has removed the delete.
 pub(super) fn tombstone_headers(delete: &Outgoing<'_>, keys: &Keys) -> OwnedHeaders {
     let meta = &delete.event.meta;
     let attributes = [
@@ -45,9 +45,9 @@ fn collect<'a>(headers: impl Iterator<Item = (String, &'a str)>) -> OwnedHeaders
         .fold(OwnedHeaders::new(), |all, (key, value)| all.insert(Header { key: &key, value: Some(value) }))
 }
 
-/// `None` for a tombstone that the source passes over.
+/// Returns the record as a message, or `None` for a tombstone that the source skips.
 pub(super) fn incoming(record: &BorrowedMessage<'_>, takes_tombstones: bool) -> Option<Incoming> {
-    // The client panics on a name that is not UTF-8. Such a header means nothing to Ensue.
+    // The client panics on a header whose name is not UTF-8. Such a header means nothing to Ensue, so it is skipped.
     let headers = record.headers().into_iter().flat_map(|all| {
         (0..all.count()).filter_map(|index| Failure::catch(|| Ok(all.try_get(index))).ok().flatten())
     });
@@ -68,8 +68,8 @@ pub(super) fn incoming(record: &BorrowedMessage<'_>, takes_tombstones: bool) -> 
     (record.payload().is_some() || takes_tombstones || message.is_binary()).then_some(message)
 }
 
-/// A key that is not plain text, such as Java's form of an integer, is written in hex. One that is too long for a
-/// stream's name is hashed.
+/// Returns a key as a stream's name. A key that is not plain text, such as Java's form of an integer, is written in
+/// hex. One that is too long for a stream's name is hashed.
 ///
 /// This test is stricter than [`Incoming::plain_text`], because it also takes U+0080 to U+009F for control characters.
 /// The two must stay apart: with the other test, such a key's new events would go to another stream than its old ones.

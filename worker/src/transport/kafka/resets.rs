@@ -1,7 +1,8 @@
 //! Finds out when the client has jumped from an offset that its partition no longer has.
 //!
-//! The client says so only in its log. It can be told to fail instead, but then it also fails for each partition of a
-//! new group. Nor do the records show it, since compaction and transactions leave holes between offsets too.
+//! The client reports such a reset only in its log. It can be told to fail instead, but then it also fails for each
+//! partition of a new group. The records do not show a reset either, because compaction and transactions also leave
+//! holes between offsets.
 
 use std::{sync::Arc, time::Duration};
 
@@ -15,27 +16,29 @@ use tokio::{sync::mpsc, task::JoinHandle};
 
 use crate::{Failure, transport::Gap};
 
-const PATIENCE: Duration = Duration::from_secs(10);
+/// How long the broker may take to give a partition's first and last offsets.
+const WATERMARKS_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The consumer's context, which passes on the warnings about resets.
-pub(super) struct Listener(mpsc::UnboundedSender<String>);
+pub(super) struct ResetListener(mpsc::UnboundedSender<String>);
 
+/// Receives the warnings about resets, and turns each one into a [`Gap`].
 pub(super) struct Resets {
     warnings: mpsc::UnboundedReceiver<String>,
-    /// The look at a partition that is under way.
+    /// The task that is describing a reset, if there is one. It is kept here so that `next` may be dropped.
     describing: Option<JoinHandle<Gap>>,
 }
 
-pub(super) fn channel() -> (Listener, Resets) {
+pub(super) fn channel() -> (ResetListener, Resets) {
     let (sender, warnings) = mpsc::unbounded_channel();
-    (Listener(sender), Resets { warnings, describing: None })
+    (ResetListener(sender), Resets { warnings, describing: None })
 }
 
 impl Resets {
-    /// Dropping the future loses nothing.
+    /// Waits for the next reset, and returns its gap. Dropping the future loses nothing.
     pub(super) async fn next(
         &mut self,
-        consumer: &Arc<StreamConsumer<Listener>>,
+        consumer: &Arc<StreamConsumer<ResetListener>>,
         topic: &str,
     ) -> Result<Gap, Failure> {
         let describing = match &mut self.describing {
@@ -56,15 +59,16 @@ impl Resets {
     }
 }
 
-/// A warning reads like `orders [3]: offset reset (at offset 17 (leader epoch 2), broker 1) to offset END …`. If it
-/// does not, or the broker does not answer, its own words go to the journal.
-fn describe(consumer: &StreamConsumer<Listener>, topic: &str, warning: &str) -> Gap {
+/// Describes a reset from its warning and the partition's present offsets. A warning reads like `orders [3]: offset
+/// reset (at offset 17 (leader epoch 2), broker 1) to offset END …`. If it has another form, or the broker does not
+/// answer, the warning's own text goes to the journal.
+fn describe(consumer: &StreamConsumer<ResetListener>, topic: &str, warning: &str) -> Gap {
     let warning = warning.find(&format!("{topic} [")).map_or(warning, |start| &warning[start..]);
     let number_after =
         |start: &str| warning.split_once(start)?.1.split([']', ' ']).next()?.parse::<i64>().ok();
     let described = || {
         let (partition, wanted) = (i32::try_from(number_after(" [")?).ok()?, number_after("(at offset ")?);
-        let (low, high) = consumer.fetch_watermarks(topic, partition, PATIENCE).ok()?;
+        let (low, high) = consumer.fetch_watermarks(topic, partition, WATERMARKS_TIMEOUT).ok()?;
         let resumed = if warning.contains(") to offset END") { high } else { low };
         let place = format!("partition {partition} of `{topic}`");
         Some(if wanted < low {
@@ -85,11 +89,11 @@ fn describe(consumer: &StreamConsumer<Listener>, topic: &str, warning: &str) -> 
     Gap { id: cause.clone(), cause }
 }
 
-impl ClientContext for Listener {
+impl ClientContext for ResetListener {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
         tracing::debug!("{message}");
-        // The first offset of a new group is a reset too, but no warning. A failed query for that offset is a warning,
-        // but the client only asks again.
+        // The first offset of a new group is a reset too, but is not logged as a warning. A failed query for that
+        // offset is a warning, but loses nothing, because the client asks again.
         if matches!(level, RDKafkaLogLevel::Warning)
             && facility == "OFFSET"
             && message.contains("offset reset")
@@ -99,10 +103,10 @@ impl ClientContext for Listener {
         }
     }
 
-    /// Each of these also comes from the consumer's stream.
+    /// Only logs the error, because the consumer's stream also returns it.
     fn error(&self, _: KafkaError, reason: &str) {
         tracing::debug!("{reason}");
     }
 }
 
-impl ConsumerContext for Listener {}
+impl ConsumerContext for ResetListener {}

@@ -1,4 +1,4 @@
-//! A queue or a stream as an inbound source.
+//! Subscribes an inbound source to a RabbitMQ queue or stream, and converts the deliveries to messages.
 
 use std::sync::{
     Arc,
@@ -21,17 +21,18 @@ use crate::{
     Failure,
     error::Mistake,
     route::Route,
-    transport::{BrokerSource, Incoming, StreamOffset, Subscription, TIMEOUT},
+    transport::{BROKER_TIMEOUT, BrokerSource, Incoming, StreamOffset, Subscription},
 };
 
 pub(super) const PREFETCH: u16 = 500;
 /// The headers in which the broker says where a message is, and how often it has been handed back.
-pub(super) const BROKER_HEADERS: [&str; 2] = [stream::OFFSET, queue::RETURNS];
+pub(super) const BROKER_HEADERS: [&str; 2] = [stream::OFFSET, queue::DELIVERY_COUNT_HEADER];
 
 pub(crate) struct Queue {
     broker: Broker,
     name: ShortString,
-    /// A broker that has no streams may take an offset for a queue, and ignore it. A subscription finds that out.
+    /// Whether a subscription has found that the broker ignores offsets. A broker that has no streams may accept an
+    /// offset for a queue, so that the queue at first looks like a stream.
     ignores_offsets: Arc<AtomicBool>,
 }
 
@@ -42,7 +43,7 @@ impl Queue {
             .as_ref()
             .ok_or_else(|| Mistake::new("queue", "RabbitMQ needs a queue to consume from"))?;
         Ok(Self {
-            broker: Broker::new(route, TIMEOUT)?,
+            broker: Broker::new(route, BROKER_TIMEOUT)?,
             name: name("queue", queue)?,
             ignores_offsets: Arc::default(),
         })
@@ -53,14 +54,15 @@ impl Queue {
         connection: Connection,
         last: Option<StreamOffset>,
     ) -> Result<Box<dyn Subscription>, Failure> {
-        // A stream that is being made again must not find a queue in its place.
+        // A stored offset shows that this was a stream. If it is missing, it may be about to be made again, so no queue
+        // is declared in its place.
         if last.is_none() {
             declare_if_missing(&connection, &self.name).await.map_err(failure)?;
         }
         // The protocol cannot ask for a queue's type, but only a stream takes a consumer that gives an offset.
         if !self.ignores_offsets.load(Ordering::Relaxed) {
             let (offset, flag) = (last.as_ref().map(|last| last.offset), self.ignores_offsets.clone());
-            match stream::Cursor::open(&connection, &self.name, offset, PREFETCH, flag).await {
+            match stream::StreamCursor::open(&connection, &self.name, offset, PREFETCH, flag).await {
                 Ok(cursor) => return Ok(stream::subscription(connection, cursor, last)),
                 Err(error)
                     if soft_error(&error).is_some() && describe(&error).contains(stream::INVALID_OFFSET) => {}
@@ -86,7 +88,7 @@ impl BrokerSource for Queue {
     }
 }
 
-/// A prefetch is set for a consumer's life.
+/// Starts a consumer with this prefetch, which cannot change for as long as the consumer lives.
 pub(super) async fn start_consumer(
     channel: &Channel,
     queue: &ShortString,
@@ -116,6 +118,7 @@ pub(super) fn incoming(Delivery { properties, data, .. }: Delivery) -> Incoming 
         own.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value.as_ref()?.as_str().into())));
     let mut message = Incoming::from_broker(own.chain(headers), data);
     for (name, value) in properties.headers().iter().flatten() {
+        // `frames` adds this header when it has left others out, and turns each table or array into an empty table.
         if name.as_str() == Incoming::TOO_LARGE {
             message.add(Incoming::TOO_LARGE, "one of RabbitMQ's frames".to_owned());
         } else if let AMQPValue::FieldTable(_) = value
@@ -128,7 +131,7 @@ pub(super) fn incoming(Delivery { properties, data, .. }: Delivery) -> Incoming 
     message
 }
 
-/// As it would be over HTTP.
+/// Returns the name that a header would have over HTTP, in lower case.
 pub(super) fn header_name(name: &str) -> String {
     let attribute = name.strip_prefix(ATTRIBUTE_PREFIX).or(name.strip_prefix("cloudEvents:"));
     attribute.map_or(name.to_owned(), |attribute| format!("ce-{attribute}")).to_ascii_lowercase()
@@ -153,7 +156,7 @@ fn bytes(value: &AMQPValue) -> Option<Vec<u8>> {
     })
 }
 
-/// A client may send an integer as the smallest type that holds it.
+/// Reads an integer of any type, because a client may send an integer as the smallest type that holds it.
 fn number(value: &AMQPValue) -> Option<i64> {
     Some(match *value {
         AMQPValue::ShortShortInt(number) => number.into(),

@@ -15,32 +15,39 @@ use sha2::{Digest, Sha256};
 use super::consumer::{BROKER_HEADERS, header_name};
 use crate::transport::Incoming;
 
-/// A frame starts with its type, its channel and the size of its payload, and ends with one more byte.
+/// The length of a frame's start, which has its type, its channel and the size of its payload. One more byte follows
+/// the payload.
 const START_BYTES: usize = 7;
 /// The class and the method of `basic.deliver`.
 const DELIVER: [u8; 4] = [0, 60, 0, 60];
-/// Before a message's properties come its class, a weight and the size of its body.
+/// The length of what comes before a message's properties: its class, a weight and the size of its body.
 const BEFORE_PROPERTIES: usize = 12;
-/// No rewritten frame needs more for its other properties, the broker's headers and the mark of those left out.
-const BESIDE_HEADERS: usize = 1200;
-/// The types of value that are integers.
-const INTEGERS: &[u8] = b"bBsuUIiLl";
+/// The most room that a rewritten frame needs besides the headers that Ensue reads. It covers the other properties, the
+/// broker's headers, and the mark which says that headers were left out.
+const BYTES_BESIDE_HEADERS: usize = 1200;
+/// The type codes of the values that are integers.
+const INTEGER_TYPES: &[u8] = b"bBsuUIiLl";
 const EMPTY_TABLE: &[u8] = b"F\0\0\0\0";
-/// What a binary id starts with once it is text.
-const BINARY: &str = "binary:";
-/// The most bytes whose hex fits in a property, after that start and `0x`.
+/// The prefix of a binary id that has been written as text.
+const BINARY_PREFIX: &str = "binary:";
+/// The most bytes whose hex fits in a property, after [`BINARY_PREFIX`] and `0x`.
 const LONGEST_IN_HEX: usize = 123;
 
+/// How a message's property is rewritten.
 #[derive(Clone, Copy)]
 enum Property {
+    /// A short string, from which any invalid UTF-8 is removed.
     Text,
+    /// A short string that [`id`] rewrites.
     Id,
     Headers,
+    /// A number of so many bytes, which is copied.
     Number(usize),
+    /// A short string that Ensue does not read, which is emptied.
     Unused,
 }
 
-/// In the order of their flags, from the highest bit.
+/// A message's properties, in the order of their flags from the highest bit.
 const PROPERTIES: [(&str, Property); 14] = [
     ("content_type", Property::Text),
     ("content_encoding", Property::Text),
@@ -58,11 +65,13 @@ const PROPERTIES: [(&str, Property); 14] = [
     ("cluster_id", Property::Unused),
 ];
 
-/// Copies the whole frames at the start of `received` to `readable`, and returns how many bytes they took up.
+/// Rewrites the whole frames at the start of `received` into `readable`, and returns how many bytes of `received` they
+/// took up.
 pub(super) fn rewrite(received: &[u8], frame_max: usize, readable: &mut Vec<u8>) -> usize {
     let mut rest = received;
     while let Some(&[kind, channel_0, channel_1, size @ ..]) = rest.first_chunk::<START_BYTES>() {
-        // Such as the first letter of another protocol's answer. lapin says what is wrong with it.
+        // No frame's type is a printable character, so this may be the start of another protocol's answer. It is passed
+        // on at once, and lapin says what is wrong with it.
         if kind.is_ascii_graphic() {
             readable.extend(rest);
             return received.len();
@@ -74,7 +83,7 @@ pub(super) fn rewrite(received: &[u8], frame_max: usize, readable: &mut Vec<u8>)
             FRAME_METHOD if payload.starts_with(&DELIVER) => without_routing(payload),
             FRAME_HEADER => content_header(payload, usize::MAX)
                 .filter(|whole| START_BYTES + whole.len() < frame_max)
-                .or_else(|| content_header(payload, frame_max.saturating_sub(BESIDE_HEADERS))),
+                .or_else(|| content_header(payload, frame_max.saturating_sub(BYTES_BESIDE_HEADERS))),
             _ => None,
         };
         match rewritten {
@@ -90,12 +99,14 @@ pub(super) fn rewrite(received: &[u8], frame_max: usize, readable: &mut Vec<u8>)
     received.len() - rest.len()
 }
 
-/// The consumer's tag, the delivery's number and one flag stay. The exchange and the routing key become empty.
+/// Rewrites a `basic.deliver` with an empty exchange and routing key. The consumer's tag, the delivery's number and the
+/// `redelivered` flag stay.
 fn without_routing(payload: &[u8]) -> Option<Vec<u8>> {
     let tag_bytes = usize::from(*payload.get(DELIVER.len())?);
     Some([payload.get(..DELIVER.len() + 1 + tag_bytes + 8 + 1)?, &[0, 0]].concat())
 }
 
+/// Rewrites the payload of the frame that has a message's properties. Returns `None` if it is malformed.
 fn content_header(mut payload: &[u8], room_for_headers: usize) -> Option<Vec<u8>> {
     let mut rewritten = payload.split_off(..BEFORE_PROPERTIES + 2)?.to_vec();
     let flags = u16::from_be_bytes(*rewritten.last_chunk()?);
@@ -119,23 +130,25 @@ fn content_header(mut payload: &[u8], room_for_headers: usize) -> Option<Vec<u8>
     Some(rewritten)
 }
 
-/// One that is not plain text, such as the 16 bytes of a UUID, is written in hex. So is text that starts as such an id
-/// does, since two ids that read alike would be one event.
+/// Returns an id as text. An id that is not plain text, such as the 16 bytes of a UUID, is written in hex after
+/// [`BINARY_PREFIX`], or hashed if it is too long for that. Text that starts with the prefix is treated in the same
+/// way, because two ids that read alike would be one event.
 fn id(bytes: &[u8]) -> String {
     match Incoming::plain_text(bytes) {
-        Some(text) if !text.starts_with(BINARY) => text.to_owned(),
-        _ if bytes.len() <= LONGEST_IN_HEX => format!("{BINARY}{}", Incoming::hex(bytes)),
-        _ => format!("{BINARY}sha256:{}", Incoming::hex(&Sha256::digest(bytes))),
+        Some(text) if !text.starts_with(BINARY_PREFIX) => text.to_owned(),
+        _ if bytes.len() <= LONGEST_IN_HEX => format!("{BINARY_PREFIX}{}", Incoming::hex(bytes)),
+        _ => format!("{BINARY_PREFIX}sha256:{}", Incoming::hex(&Sha256::digest(bytes))),
     }
 }
 
-/// If those that Ensue reads have no room, a mark takes the place of the largest, and the message goes to the journal.
+/// Rewrites a table of headers, and keeps only those that Ensue reads. If they do not fit in `room`, the largest are
+/// replaced by a mark, which sends the message to the journal.
 fn headers(mut table: &[u8], room: usize) -> Option<Vec<u8>> {
     let (mut read, mut of_broker) = (Vec::new(), BTreeMap::new());
     while !table.is_empty() {
         let name = str::from_utf8(take_short(&mut table)?).unwrap_or_default();
         let value = take_value(&mut table)?;
-        if BROKER_HEADERS.contains(&name) && INTEGERS.contains(value.first()?) {
+        if BROKER_HEADERS.contains(&name) && INTEGER_TYPES.contains(value.first()?) {
             of_broker.insert(name, value);
         } else if Incoming::reads(&header_name(name)) {
             read.push((name, value));
@@ -158,7 +171,8 @@ fn headers(mut table: &[u8], room: usize) -> Option<Vec<u8>> {
     Some(kept)
 }
 
-/// A table or an array comes back empty. Ensue reads neither, and they have names of their own that may not be text.
+/// Takes a header's value, with its type code. A table or an array is returned as an empty table, because Ensue reads
+/// neither, and the names inside them may not be text.
 fn take_value<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
     if let [b'F' | b'A', nested @ ..] = *bytes {
         *bytes = nested;

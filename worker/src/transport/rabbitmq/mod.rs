@@ -1,4 +1,4 @@
-//! RabbitMQ, on lapin.
+//! The RabbitMQ transport, which uses lapin. This file has what its publisher and its consumer share.
 
 mod consumer;
 mod frames;
@@ -24,7 +24,7 @@ use crate::{Failure, error::Mistake, route::Route};
 pub(crate) use consumer::Queue;
 pub(crate) use publisher::Publisher;
 
-/// Before each attribute's name, in CloudEvents' binary mode.
+/// The prefix of each attribute's header, in CloudEvents' binary mode.
 const ATTRIBUTE_PREFIX: &str = "cloudEvents_";
 
 struct Broker {
@@ -39,7 +39,7 @@ impl Broker {
         let mut uri = uri.map_err(|_| {
             Mistake::new("url", "its URL is not valid; write it like amqp://user:password@host/vhost")
         })?;
-        // By the letter, a last slash names a virtual host with no name, which nobody means.
+        // Strictly, a URL that ends in a slash names a virtual host with an empty name, but nobody means that.
         if uri.vhost.is_empty() {
             uri.vhost = "/".to_owned();
         }
@@ -59,7 +59,8 @@ impl Broker {
     }
 }
 
-/// One that is there is left as it is, since its owner may have given it arguments.
+/// Declares a durable queue if none has this name. An existing queue is left as it is, because its owner may have given
+/// it arguments.
 async fn declare_if_missing(connection: &Connection, queue: &ShortString) -> lapin::Result<()> {
     let declare = async |options| {
         connection
@@ -82,11 +83,12 @@ fn name(setting: &'static str, text: &str) -> Result<ShortString, Mistake> {
     name.ok_or_else(|| Mistake::new(setting, format!("its {setting} must have a name of 1 to 255 bytes")))
 }
 
-/// A soft error closes only its channel, and is the broker's answer to what was sent there.
+/// Turns lapin's error into a failure. A soft error closes only its channel, and is the broker's answer to what was
+/// sent there, so it counts as a refusal.
 fn failure(error: lapin::Error) -> Failure {
     let text = format!("RabbitMQ: {}", describe(&error));
     match soft_error(&error) {
-        // Such as a message that is too large.
+        // A retry cannot fix these errors. A message that is too large gets one of them, for example.
         Some(AMQPSoftError::PRECONDITIONFAILED | AMQPSoftError::CONTENTTOOLARGE) => {
             Failure::new(FailureClass::Refused, text).with(crate::error::failure::Reaction::GiveUp)
         }

@@ -1,4 +1,4 @@
-//! Persistent, mandatory messages, each confirmed by the broker.
+//! Sends a destination's messages to RabbitMQ. Each is persistent and mandatory, and the broker confirms it.
 
 use std::{
     sync::{
@@ -27,14 +27,14 @@ use crate::{
 };
 
 const PERSISTENT: u8 = 2;
-/// RabbitMQ allows 2,047 on a connection by default.
+/// The most channels that are in use at once. RabbitMQ allows 2,047 on a connection by default.
 const MOST_CHANNELS: usize = 1000;
 
 pub(crate) struct Publisher {
     broker: Broker,
     target: Target,
-    link: tokio::sync::Mutex<Option<Arc<PublisherConnection>>>,
-    channels: Semaphore,
+    current: tokio::sync::Mutex<Option<Arc<PublisherConnection>>>,
+    channel_permits: Semaphore,
 }
 
 enum Target {
@@ -44,10 +44,11 @@ enum Target {
 
 struct PublisherConnection {
     connection: Connection,
-    /// Each has one message under way at a time. lapin gives a returned message to whichever confirmation comes
-    /// next, so on a shared channel an unroutable one could pass as delivered.
-    idle: Mutex<Vec<Channel>>,
-    is_spent: AtomicBool,
+    /// The channels that are not in use. A channel has one message under way at a time, because lapin gives a returned
+    /// message to whichever confirmation comes next. On a shared channel, an unroutable message could pass as
+    /// delivered.
+    idle_channels: Mutex<Vec<Channel>>,
+    needs_replacing: AtomicBool,
 }
 
 impl Publisher {
@@ -69,14 +70,15 @@ impl Publisher {
                 ));
             }
         };
-        let (broker, channels) = (Broker::new(route, timeout)?, Semaphore::new(MOST_CHANNELS));
-        Ok(Self { broker, target, link: Default::default(), channels })
+        let (broker, channel_permits) = (Broker::new(route, timeout)?, Semaphore::new(MOST_CHANNELS));
+        Ok(Self { broker, target, current: Default::default(), channel_permits })
     }
 
-    async fn link(&self) -> Result<Arc<PublisherConnection>, Failure> {
-        let mut current = self.link.lock().await;
-        if let Some(link) = current.as_ref().filter(|link| link.is_usable()) {
-            return Ok(link.clone());
+    /// Returns the connection that all sends share, and opens a new one if it is no longer usable.
+    async fn shared_connection(&self) -> Result<Arc<PublisherConnection>, Failure> {
+        let mut current = self.current.lock().await;
+        if let Some(shared) = current.as_ref().filter(|shared| shared.is_usable()) {
+            return Ok(shared.clone());
         }
         let connection = self.broker.connect().await?;
         if let Target::Queue(queue) = &self.target {
@@ -86,8 +88,8 @@ impl Publisher {
         Ok(current
             .insert(Arc::new(PublisherConnection {
                 connection,
-                idle: Mutex::default(),
-                is_spent: false.into(),
+                idle_channels: Mutex::default(),
+                needs_replacing: false.into(),
             }))
             .clone())
     }
@@ -99,16 +101,16 @@ impl Publisher {
                 (name.clone(), short("the routing key", &routing_key.render(message.event)?)?)
             }
         };
-        let (properties, _turn, link) =
-            (properties(message)?, self.channels.acquire().await?, self.link().await?);
-        if header_bytes(message) > link.connection.configuration().frame_max() as usize {
+        let (properties, _permit, shared) =
+            (properties(message)?, self.channel_permits.acquire().await?, self.shared_connection().await?);
+        if header_bytes(message) > shared.connection.configuration().frame_max() as usize {
             return Err(Failure::invalid(
                 "its attributes and headers are too large for one of RabbitMQ's frames",
             ));
         }
         let confirm = async {
             let (channel, options) =
-                (link.channel().await?, BasicPublishOptions { mandatory: true, immediate: false });
+                (shared.channel().await?, BasicPublishOptions { mandatory: true, immediate: false });
             let sent = channel.basic_publish(
                 exchange.clone(),
                 routing_key.clone(),
@@ -116,11 +118,11 @@ impl Publisher {
                 &message.body,
                 properties,
             );
-            sent.await?.await.inspect(|_| link.idle.lock().push(channel))
+            sent.await?.await.inspect(|_| shared.idle_channels.lock().push(channel))
         };
         let Ok(confirmation) = tokio::time::timeout(self.broker.timeout, confirm).await else {
             // A connection that has died in silence looks alive until its heartbeats are missed, minutes later.
-            link.is_spent.store(true, Ordering::Relaxed);
+            shared.needs_replacing.store(true, Ordering::Relaxed);
             return Err(Failure::timeout(self.broker.timeout));
         };
 
@@ -130,8 +132,8 @@ impl Publisher {
                 format!("unroutable: no queue is bound to the exchange `{exchange}` for `{routing_key}`")
             }
             (Confirmation::Ack(Some(_)), Target::Queue(queue)) => {
-                // The next connection declares it again.
-                link.is_spent.store(true, Ordering::Relaxed);
+                // The connection is replaced, because a new connection declares the queue again.
+                shared.needs_replacing.store(true, Ordering::Relaxed);
                 format!("unroutable: the queue `{queue}` is gone")
             }
             _ => "RabbitMQ did not take the message; its queue may be full".to_owned(),
@@ -151,7 +153,7 @@ impl Transport for Publisher {
     async fn check(&self) -> Result<(), Failure> {
         let connection = self.broker.connect().await?;
         let Target::Exchange { name, .. } = &self.target else { return Ok(()) };
-        // A passive declaration only looks, and ignores the kind.
+        // A passive declaration only checks that the exchange exists, and ignores the kind.
         let (kind, options) =
             (ExchangeKind::Topic, ExchangeDeclareOptions { passive: true, ..Default::default() });
         let channel = connection.create_channel().await.map_err(failure)?;
@@ -161,11 +163,12 @@ impl Transport for Publisher {
 
 impl PublisherConnection {
     fn is_usable(&self) -> bool {
-        self.connection.status().connected() && !self.is_spent.load(Ordering::Relaxed)
+        self.connection.status().connected() && !self.needs_replacing.load(Ordering::Relaxed)
     }
 
     async fn channel(&self) -> lapin::Result<Channel> {
-        if let Some(channel) = self.idle.lock().pop().filter(|channel| channel.status().connected()) {
+        if let Some(channel) = self.idle_channels.lock().pop().filter(|channel| channel.status().connected())
+        {
             return Ok(channel);
         }
         let channel = self.connection.create_channel().await?;
@@ -184,7 +187,7 @@ fn properties(message: &Outgoing<'_>) -> Result<BasicProperties, Failure> {
         .with_delivery_mode(PERSISTENT)
         .with_content_type(short("the content type", &message.content_type)?)
         .with_headers(headers);
-    // For consumers that know nothing of CloudEvents, where these fit.
+    // These properties are for consumers that know nothing of CloudEvents. Each is set only if its value fits.
     let meta = &message.event.meta;
     let setters =
         [BasicProperties::with_message_id, BasicProperties::with_type, BasicProperties::with_correlation_id];
@@ -198,7 +201,8 @@ fn properties(message: &Outgoing<'_>) -> Result<BasicProperties, Failure> {
     Ok(properties)
 }
 
-/// At most. All properties must fit in one frame, and lapin drops the connection over any that do not.
+/// Returns an upper bound on the size of a message's properties. They must all fit in one frame, or lapin drops the
+/// connection.
 fn header_bytes(message: &Outgoing<'_>) -> usize {
     const OTHER_PROPERTIES: usize = 1100;
     const EACH: usize = ATTRIBUTE_PREFIX.len() + 6;

@@ -1,8 +1,9 @@
 //! A subscription to a classic or a quorum queue.
 //!
-//! It looks at one message before it asks for many. A quorum queue puts what is handed back behind what was handed back
-//! before, so order is kept only if all of those are taken together. But whatever ends a subscription again and again,
-//! such as a crash, would use up the deliveries of them all. Then they are taken one at a time.
+//! The subscription starts with a prefetch of one, and reads a message's delivery count before it asks for many. A
+//! quorum queue puts a returned message behind those that were returned before it, so their order is kept only if all
+//! of them are taken together. But a fault that ends the subscription again and again, such as a crash, would then use
+//! up the deliveries of them all. So messages that have often been returned are taken one at a time.
 
 use std::time::{Duration, Instant};
 
@@ -25,25 +26,28 @@ use crate::{
 };
 
 /// The header in which a quorum queue counts how often a message was handed back.
-pub(super) const RETURNS: &str = "x-delivery-count";
+pub(super) const DELIVERY_COUNT_HEADER: &str = "x-delivery-count";
 /// Messages that have been handed back more often than this are taken one at a time.
 const MOST_RETURNS_TOGETHER: i64 = 2;
-/// How long to wait for the queue's other consumers to leave. Any that stay are not Ensue's.
-const OTHERS_PATIENCE: Duration = Duration::from_secs(8);
-const OTHERS_CHECKS: Duration = Duration::from_millis(100);
-/// A quorum queue counts a delivery for each message that a cancel overtakes. So those that the last acknowledgement
-/// has set going get this long to arrive.
-const IN_FLIGHT: Duration = Duration::from_millis(250);
+/// How long to wait for the queue's other consumers to leave. Any that stay longer are not Ensue's.
+const OTHER_CONSUMERS_TIMEOUT: Duration = Duration::from_secs(8);
+const OTHER_CONSUMERS_CHECK_INTERVAL: Duration = Duration::from_millis(100);
+/// How long to wait before a cancel, so that the messages which the last acknowledgement released can arrive. A quorum
+/// queue counts a delivery for each message that a cancel overtakes.
+const IN_FLIGHT_WAIT: Duration = Duration::from_millis(250);
 
-/// When it is dropped, the broker puts back what was not acknowledged, in order.
+/// A subscription to a queue. When it is dropped, the broker puts back the messages that were not acknowledged, in
+/// order.
 struct QueueSubscription {
     name: ShortString,
-    /// There from the start until it has given its last message.
+    /// The consumer, from the call of `start` until it has given its last message.
     consumer: Option<Consumer>,
-    /// It takes one message at a time, and may still ask for many.
-    may_speed_up: bool,
-    /// A message that waits for the consumer which replaces its own. It is kept here so that `next` may be dropped.
-    speeding_up: Option<BoxFuture<'static, lapin::Result<(Consumer, Delivery)>>>,
+    /// Whether the consumer still has a prefetch of one, and may be replaced by one with the full prefetch.
+    may_raise_prefetch: bool,
+    /// The replacement of the consumer that is under way, which holds the old consumer's message. The future is kept
+    /// here so that `next` may be dropped.
+    raising_prefetch: Option<BoxFuture<'static, lapin::Result<(Consumer, Delivery)>>>,
+    /// The acker of the last message that `next` gave, until that message is acknowledged.
     last: Option<Acker>,
     channel: Channel,
     _connection: Connection,
@@ -58,17 +62,18 @@ pub(super) async fn subscription(
     loop {
         let queue =
             channel.queue_declare(name.clone(), passive, FieldTable::default()).await.map_err(failure)?;
-        // The lane's last worker may not know yet that it has lost it, and the messages that it holds come first.
-        if queue.consumer_count() == 0 || began.elapsed() >= OTHERS_PATIENCE {
+        // The lane's previous worker may not know yet that it has lost the lane, and the messages that it holds must
+        // come first.
+        if queue.consumer_count() == 0 || began.elapsed() >= OTHER_CONSUMERS_TIMEOUT {
             break;
         }
-        tokio::time::sleep(OTHERS_CHECKS).await;
+        tokio::time::sleep(OTHER_CONSUMERS_CHECK_INTERVAL).await;
     }
     Ok(Box::new(QueueSubscription {
         name,
         consumer: None,
-        may_speed_up: true,
-        speeding_up: None,
+        may_raise_prefetch: true,
+        raising_prefetch: None,
         last: None,
         channel,
         _connection: connection,
@@ -77,33 +82,35 @@ pub(super) async fn subscription(
 
 impl QueueSubscription {
     async fn next_delivery(&mut self) -> lapin::Result<Option<Delivery>> {
-        if self.speeding_up.is_none() {
+        if self.raising_prefetch.is_none() {
             let Some(consumer) = &mut self.consumer else { return Ok(None) };
             let Some(delivery) = consumer.next().await.transpose()? else {
                 self.consumer = None;
                 return Ok(None);
             };
             let tag = consumer.tag();
-            // A classic queue counts no deliveries, and has no limit to them.
-            let is_at_risk =
-                number_in(&delivery, RETURNS).is_some_and(|returns| returns > MOST_RETURNS_TOGETHER);
-            if !self.may_speed_up || is_at_risk {
+            // A classic queue's messages are never at risk, because it neither counts nor limits deliveries.
+            let is_at_risk = number_in(&delivery, DELIVERY_COUNT_HEADER)
+                .is_some_and(|returns| returns > MOST_RETURNS_TOGETHER);
+            if !self.may_raise_prefetch || is_at_risk {
                 return Ok(Some(delivery));
             }
-            self.may_speed_up = false;
-            self.speeding_up = Some(speed_up(self.channel.clone(), self.name.clone(), tag, delivery).boxed());
+            self.may_raise_prefetch = false;
+            self.raising_prefetch =
+                Some(raise_prefetch(self.channel.clone(), self.name.clone(), tag, delivery).boxed());
         }
-        let Some(speeding_up) = &mut self.speeding_up else { return Ok(None) };
-        let outcome = speeding_up.await;
-        self.speeding_up = None;
+        let Some(raising_prefetch) = &mut self.raising_prefetch else { return Ok(None) };
+        let outcome = raising_prefetch.await;
+        self.raising_prefetch = None;
         let (consumer, delivery) = outcome?;
         self.consumer = Some(consumer);
         Ok(Some(delivery))
     }
 }
 
-/// The old consumer has its one message, and so can be sent no more before it is cancelled.
-async fn speed_up(
+/// Replaces the first consumer with one that has the full prefetch, and passes its message on. That message is not yet
+/// acknowledged, so the broker can send the old consumer no other before it is cancelled.
+async fn raise_prefetch(
     channel: Channel,
     queue: ShortString,
     old: ShortString,
@@ -131,7 +138,7 @@ impl Subscription for QueueSubscription {
     }
 
     /// The broker closes the channel when a message has gone unacknowledged for its consumer timeout.
-    fn has_lapsed(&self) -> bool {
+    fn messages_were_taken_back(&self) -> bool {
         self.last.is_some() && !self.channel.status().connected()
     }
 
@@ -143,15 +150,16 @@ impl Subscription for QueueSubscription {
     }
 
     fn cancel(&mut self) -> BoxFuture<'_, Result<bool, Failure>> {
-        self.may_speed_up = false;
+        self.may_raise_prefetch = false;
         Box::pin(async {
-            // The new consumer is the one to cancel, and the message still comes first.
-            if let Some(speeding_up) = self.speeding_up.take() {
-                let (consumer, delivery) = speeding_up.await.map_err(failure)?;
+            // If the consumer is being replaced, the new one must be cancelled. The old one's message is put back, so
+            // that `next` still gives it first.
+            if let Some(raising_prefetch) = self.raising_prefetch.take() {
+                let (consumer, delivery) = raising_prefetch.await.map_err(failure)?;
                 self.consumer = Some(consumer.clone());
-                self.speeding_up = Some(Box::pin(async { Ok((consumer, delivery)) }));
+                self.raising_prefetch = Some(Box::pin(async { Ok((consumer, delivery)) }));
             }
-            tokio::time::sleep(IN_FLIGHT).await;
+            tokio::time::sleep(IN_FLIGHT_WAIT).await;
             let Some(consumer) = &self.consumer else { return Ok(true) };
             let cancel = self.channel.basic_cancel(consumer.tag(), BasicCancelOptions::default());
             cancel.await.map(|()| true).map_err(failure)

@@ -41,12 +41,14 @@ pub(super) async fn connect(uri: AMQPUri, tls: OwnedTLSConfig) -> lapin::Result<
 }
 
 struct Socket {
-    /// With its TLS, if it has any.
+    /// The TCP stream, with its TLS layer if it has one.
     stream: AsyncTcpStream<<Tokio as Reactor>::TcpStream>,
-    /// Known once the login is over, and so before any message comes.
+    /// The largest frame that was agreed with the broker. It is known once the login is over, and so before any message
+    /// comes.
     frame_max: Arc<OnceLock<usize>>,
     /// The start of a frame that is not yet whole.
     received: Vec<u8>,
+    /// The rewritten frames that lapin has not read yet.
     readable: Vec<u8>,
 }
 
@@ -90,7 +92,8 @@ impl AsyncWrite for Socket {
     }
 }
 
-/// lapin asks it only for timers, since [`connect`] opens the socket itself.
+/// The reactor that gives lapin [`Socket`] as its type of socket. lapin asks it only for timers, because [`connect`]
+/// opens the socket itself.
 #[derive(Debug, Clone)]
 struct SocketReactor(Tokio);
 

@@ -1,8 +1,8 @@
 //! A subscription to a stream. The broker keeps no offset for it, so Ensue commits one with each batch.
 //!
-//! The broker never says that an offset is wrong. It starts at its first message for one that retention has passed,
-//! and waits for one that it has yet to reach. So a subscription starts at the last message that was stored, and
-//! checks that this is still there.
+//! The broker never says that an offset is wrong. If retention has deleted that offset, the broker starts at its first
+//! message. If the stream has not reached the offset, the broker waits. So a subscription starts at the last message
+//! that was stored, and checks that this message is still there.
 
 use std::{
     sync::{
@@ -32,18 +32,18 @@ use super::{
 };
 use crate::{
     Failure,
-    transport::{Gap, Item, StreamOffset, Subscription, TIMEOUT},
+    transport::{BROKER_TIMEOUT, Gap, Item, StreamOffset, Subscription},
 };
 
 /// The name of both the consumer's argument and each message's header.
 pub(super) const OFFSET: &str = "x-stream-offset";
-/// What the broker says when a queue's consumer gives that argument. Any other refusal may be a stream's own.
+/// What the broker says when a consumer asks a queue for an offset. Any other refusal may come from a stream.
 pub(super) const INVALID_OFFSET: &str = "invalid arg 'x-stream-offset'";
 /// A stream that sends nothing for this long, while its broker answers, has nothing at that offset or after it.
-const SILENCE: Duration = Duration::from_secs(4);
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(4);
 
-/// A consumer on a channel of its own.
-pub(super) struct Cursor {
+/// A consumer that reads the stream from one offset, on a channel of its own.
+pub(super) struct StreamCursor {
     consumer: Consumer,
     channel: Channel,
     ignores_offsets: Arc<AtomicBool>,
@@ -55,12 +55,13 @@ struct StreamEntry {
     delivery: Delivery,
 }
 
+/// Reads a stream's messages in order, and finds the gaps between them.
 struct StreamReader {
-    cursor: Cursor,
+    cursor: StreamCursor,
     last: Option<StreamOffset>,
     stage: StreamStage,
-    /// The message after the gap that was just reported.
-    held: Option<(StreamEntry, i64)>,
+    /// The message after the gap that was just reported, with its epoch.
+    after_gap: Option<(StreamEntry, i64)>,
     connection: Connection,
 }
 
@@ -68,7 +69,7 @@ struct StreamReader {
 enum StreamStage {
     /// The next message should be the last one that was stored.
     Resuming,
-    /// It was not, so the next message is the stream's first.
+    /// The last stored message was not found, so the reader has gone back to the stream's first message.
     Restarted,
     Reading,
 }
@@ -84,18 +85,19 @@ struct StreamSubscription {
 
 pub(super) fn subscription(
     connection: Connection,
-    cursor: Cursor,
+    cursor: StreamCursor,
     last: Option<StreamOffset>,
 ) -> Box<dyn Subscription> {
     let stage = if last.is_some() { StreamStage::Resuming } else { StreamStage::Reading };
-    let reader = StreamReader { cursor, last, stage, held: None, connection };
-    // A step may take several round trips, and the stream keeps one that its caller stops waiting for.
+    let reader = StreamReader { cursor, last, stage, after_gap: None, connection };
+    // A step may take several round trips. `try_unfold` keeps a step that its caller stops waiting for, so `next` may
+    // be dropped.
     let steps = try_unfold(reader, |mut reader| async { Ok(Some((reader.step().await?, reader))) });
     Box::new(StreamSubscription { steps: steps.boxed(), offset: None, unacknowledged: None })
 }
 
-impl Cursor {
-    /// With no offset, it starts at the first message.
+impl StreamCursor {
+    /// Starts to read at the offset, or at the stream's first message if there is none.
     pub(super) async fn open(
         connection: &Connection,
         stream: &ShortString,
@@ -129,25 +131,30 @@ impl Cursor {
         Ok(StreamEntry { offset, hash, delivery })
     }
 
+    /// Returns the next message, or `None` if the stream has no more.
     async fn next_if_any(&mut self) -> Result<Option<StreamEntry>, Failure> {
-        if let Ok(entry) = timeout(SILENCE, self.next()).await {
+        if let Ok(entry) = timeout(SILENCE_TIMEOUT, self.next()).await {
             return entry.map(Some);
         }
-        // The broker reads the stream in the channel's own process, so this answer comes after what it has read.
-        let answer = timeout(TIMEOUT, self.channel.basic_qos(PREFETCH, BasicQosOptions::default())).await;
-        answer.map_err(|_| Failure::timeout(TIMEOUT))?.map_err(failure)?;
-        timeout(SILENCE / 4, self.next()).await.ok().transpose()
+        // A slow broker is silent too, so the channel is asked for an answer. The broker reads the stream in the
+        // channel's own process, so that answer comes after any message that it has read.
+        let answer =
+            timeout(BROKER_TIMEOUT, self.channel.basic_qos(PREFETCH, BasicQosOptions::default())).await;
+        answer.map_err(|_| Failure::timeout(BROKER_TIMEOUT))?.map_err(failure)?;
+        timeout(SILENCE_TIMEOUT / 4, self.next()).await.ok().transpose()
     }
 }
 
 impl StreamReader {
+    /// Returns the next message. If messages were lost before it, this returns the gap, and the next call returns the
+    /// message.
     async fn step(&mut self) -> Result<StreamStep, Failure> {
-        if let Some((entry, epoch)) = self.held.take() {
-            return Ok(self.give(entry, epoch));
+        if let Some((entry, epoch)) = self.after_gap.take() {
+            return Ok(self.message_step(entry, epoch));
         }
         let Some(last) = self.last.clone() else {
             let entry = self.cursor.next().await?;
-            return Ok(self.give(entry, 0));
+            return Ok(self.message_step(entry, 0));
         };
         let resumed = if self.stage == StreamStage::Resuming { self.resume(&last).await? } else { None };
         let entry = match resumed {
@@ -157,7 +164,9 @@ impl StreamReader {
         let StreamOffset { stream, mut epoch, offset, .. } = last;
         let is_restarted = std::mem::replace(&mut self.stage, StreamStage::Reading) == StreamStage::Restarted;
 
-        // The broker's own records take offsets too, so a jump alone is no sign of a loss.
+        // An offset that goes back after a restart shows that the stream was made again. A jump forward is no sign of a
+        // loss by itself, because the broker's own records take offsets too. It is a gap only if the stream now starts
+        // after the last offset that was read.
         let cause = if entry.offset <= offset && is_restarted {
             epoch += 1;
             format!(
@@ -171,14 +180,16 @@ impl StreamReader {
                 entry.offset - 1
             )
         } else {
-            return Ok(self.give(entry, epoch));
+            return Ok(self.message_step(entry, epoch));
         };
         let id = format!("{stream}-{epoch}-{offset}-{}", entry.offset);
-        self.held = Some((entry, epoch));
+        self.after_gap = Some((entry, epoch));
         Ok((Item::Gap(Gap { id, cause }), None))
     }
 
-    /// Passes over the last message that was stored. If retention has taken that, it returns the one that came instead.
+    /// Looks for the last message that was stored, and skips it. If retention has deleted that message, this returns
+    /// the one that came in its place. In any other case the stream may have been made again, so the reader goes back
+    /// to its start.
     async fn resume(&mut self, last: &StreamOffset) -> Result<Option<StreamEntry>, Failure> {
         match self.cursor.next_if_any().await? {
             Some(entry) if (entry.offset, entry.hash) == (last.offset, last.hash) => {
@@ -193,22 +204,29 @@ impl StreamReader {
         Ok(None)
     }
 
+    /// Whether the stream has no message left at this offset or before it.
     async fn starts_after(&self, offset: i64) -> Result<bool, Failure> {
         let first = self.open_at_start(1).await?.next_if_any().await?;
         Ok(first.is_none_or(|first| first.offset > offset))
     }
 
-    async fn open_at_start(&self, prefetch: u16) -> Result<Cursor, Failure> {
-        let Cursor { consumer, ignores_offsets, .. } = &self.cursor;
-        Cursor::open(&self.connection, &consumer.queue(), None, prefetch, ignores_offsets.clone())
+    async fn open_at_start(&self, prefetch: u16) -> Result<StreamCursor, Failure> {
+        let StreamCursor { consumer, ignores_offsets, .. } = &self.cursor;
+        StreamCursor::open(&self.connection, &consumer.queue(), None, prefetch, ignores_offsets.clone())
             .await
             .map_err(failure)
     }
 
-    fn give(&mut self, StreamEntry { offset, hash, delivery }: StreamEntry, epoch: i64) -> StreamStep {
+    /// Turns an entry into the next step, and remembers it as the last message that was read.
+    fn message_step(
+        &mut self,
+        StreamEntry { offset, hash, delivery }: StreamEntry,
+        epoch: i64,
+    ) -> StreamStep {
         let (stream, acker) = (self.cursor.consumer.queue().to_string(), delivery.acker.clone());
         let mut message = incoming(delivery);
-        // The hash keeps two streams' ids apart even where the record of the first has been forgotten.
+        // This id is used if the message has none. Its hash keeps the ids of an old and a new stream apart, even if the
+        // stored offset and epoch have been forgotten.
         message.add("idempotency-key", format!("{stream}-{epoch}-{offset}-{hash:016x}"));
         let last = self.last.insert(StreamOffset { stream, epoch, offset, hash });
         (Item::Message(message), Some((last.clone(), acker)))
@@ -230,7 +248,7 @@ impl Subscription for StreamSubscription {
         self.offset.clone()
     }
 
-    /// It only asks for more. A stream keeps its messages either way.
+    /// Acknowledges the messages, which only makes the broker send more. A stream keeps its messages either way.
     fn acknowledge(&mut self) -> BoxFuture<'_, Result<(), Failure>> {
         Box::pin(async {
             let Some(last) = self.unacknowledged.take() else { return Ok(()) };
