@@ -16,7 +16,7 @@ use flate2::{Compression, write::GzEncoder};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-/// In the order of the cascade.
+/// The style sheets, in the order in which they are joined. A later one overrides an earlier one.
 const STYLE_SHEETS: [&str; 12] = [
     "tokens", "base", "layout", "controls", "lists", "charts", "overview", "queues", "failed", "reducers",
     "events", "sign-in",
@@ -38,7 +38,7 @@ fn browser_code(out: &Path) -> Result<String> {
     let (script, wasm) = wasm::build(out)?;
     let script = asset(out, "js", "text/javascript; charset=utf-8", script.as_bytes())?;
     let wasm = asset(out, "wasm", "application/wasm", &wasm)?;
-    Ok(format!("Code {{ script: {script}, wasm: {wasm} }}"))
+    Ok(format!("CodeAssets {{ script: {script}, wasm: {wasm} }}"))
 }
 
 /// Writes a file, plain and compressed, and returns the expression that embeds it.
@@ -53,7 +53,7 @@ fn asset(out: &Path, extension: &str, content_type: &str, content: &[u8]) -> Res
     let mut encoder = GzEncoder::new(fs::File::create(&gzip)?, Compression::best());
     encoder.write_all(content)?;
     encoder.finish()?;
-    // Brotli's best takes long enough to be felt in every edit of a page.
+    // Brotli's best quality is slow enough to delay every rebuild, so only a release build uses it.
     let quality = if env::var("PROFILE")? == "release" { 11 } else { 4 };
     let settings = BrotliEncoderParams { quality, ..Default::default() };
     BrotliCompress(&mut &*content, &mut fs::File::create(&brotli)?, &settings)?;

@@ -14,12 +14,13 @@ use crate::Result;
 
 const TARGET: &str = "wasm32-unknown-unknown";
 
+/// Whether the WebAssembly target is installed. If it is not, this warns that the dashboard will have no live updates.
 pub(crate) fn has_target() -> Result<bool> {
     let printed = Command::new(env::var("RUSTC")?).args(["--print", "sysroot"]).output()?.stdout;
     let targets = Path::new(String::from_utf8(printed)?.trim()).join("lib/rustlib");
     let installed = targets.join(TARGET).join("lib").exists();
     if !installed {
-        // The parent, because watching a path that is missing would rebuild the crate every time.
+        // Cargo watches the parent folder, because watching a path that is missing would rebuild the crate every time.
         println!("cargo::rerun-if-changed={}", targets.display());
         println!(
             "cargo::warning=the dashboard will have no live updates. To get them, run \
@@ -29,7 +30,7 @@ pub(crate) fn has_target() -> Result<bool> {
     Ok(installed)
 }
 
-/// The script that loads the wasm, and the wasm.
+/// Returns the script that loads the wasm, and the wasm itself.
 pub(crate) fn build(out: &Path) -> Result<(String, Vec<u8>)> {
     let mut bindgen = Bindgen::new();
     bindgen.input_path(compile(out)?).web(true)?.remove_name_section(true).remove_producers_section(true);
@@ -38,8 +39,8 @@ pub(crate) fn build(out: &Path) -> Result<(String, Vec<u8>)> {
     Ok((bound.js().to_owned(), bound.wasm_mut().emit_wasm()))
 }
 
-/// Leptos gives every erased view a second, asynchronous way to hydrate, which only lazy routes use. The linker
-/// cannot see that nothing calls it, and it is a fifth of the code.
+/// Empties Leptos's functions for asynchronous hydration. Leptos gives one to every erased view, but only lazy routes
+/// use them. The linker cannot see that nothing calls them, and they are a fifth of the code.
 fn remove_async_hydration(wasm: &mut Module) {
     for function in wasm.funcs.iter_mut() {
         let is_unused = function
@@ -56,8 +57,9 @@ fn remove_async_hydration(wasm: &mut Module) {
 }
 
 fn compile(out: &Path) -> Result<PathBuf> {
-    // The outer cargo has locked its own folder. This one is beside it, so that debug, release and clippy
-    // builds share one wasm. `out` is <target>/<profile>/build/<package>/out.
+    // The outer cargo has locked its own build folder, so the nested one needs another. That lies beside the profiles'
+    // folders, so that debug, release and clippy builds share one wasm. `out` is
+    // <target>/<profile>/build/<package>/out.
     let profile = out.ancestors().find(|folder| folder.ends_with("build")).and_then(Path::parent);
     let target = profile.and_then(Path::parent).unwrap_or(out).join("wasm-build");
 
@@ -66,7 +68,7 @@ fn compile(out: &Path) -> Result<PathBuf> {
     cargo.args(["rustc", "--package", "ensue-app", "--lib", "--crate-type", "cdylib"]);
     cargo.args(["--target", TARGET, "--profile", "wasm", "--target-dir"]).arg(&target);
     cargo.env("CARGO_BUILD_BUILD_DIR", &target);
-    // These are meant for the outer build: clippy's driver, and flags for the host's processor and linker.
+    // These variables are meant for the outer build: clippy's driver, and flags for the host's processor and linker.
     cargo.env_remove("RUSTC_WORKSPACE_WRAPPER").env("CARGO_ENCODED_RUSTFLAGS", "");
     if !cargo.status()?.success() {
         return Err("the dashboard did not compile for the browser; the errors are above".into());
@@ -74,8 +76,10 @@ fn compile(out: &Path) -> Result<PathBuf> {
     Ok(target.join(TARGET).join("wasm/ensue_app.wasm"))
 }
 
-/// Both halves must come from one source, be it a checkout or a registry's packages. Those are in no workspace, and
-/// may not be written to, so the nested cargo gets one of its own.
+/// Writes a workspace for the nested cargo, and returns its folder.
+///
+/// The server and the browser's code must be built from the same source, whether that is a checkout or a registry's
+/// packages. Such packages are in no workspace and may not be written to, so the nested cargo needs its own.
 fn write_workspace(out: &Path) -> Result<PathBuf> {
     let (app, model) = (env::var("DEP_ENSUE_APP_SOURCE")?, env::var("DEP_ENSUE_MODEL_SOURCE")?);
     let folder = out.join("browser");
@@ -113,8 +117,8 @@ fn write_workspace(out: &Path) -> Result<PathBuf> {
     Ok(folder)
 }
 
-/// Both halves need the same Leptos too. So it is the lock file of the project that is being built, where its target
-/// folder is inside it, and otherwise Ensue's own.
+/// Finds the lock file for the nested cargo, since the server and the browser's code need the same version of Leptos.
+/// It is that of the project being built, if the target folder is inside that project, and otherwise Ensue's own.
 fn lock_file(out: &Path) -> Result<PathBuf> {
     let source = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?);
     let mut files = out.ancestors().chain(source.ancestors()).map(|folder| folder.join("Cargo.lock"));

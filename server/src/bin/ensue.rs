@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use ensue_server::CommandLine;
 
-/// Events are made on one thread and freed on another, which is slow with the system's allocator.
+/// Events are allocated on one thread and freed on another, which is slow with the system's allocator.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

@@ -1,4 +1,4 @@
-//! Says what an action would do, asks before a risk, and holds the action to the answer.
+//! Tells the user what an action would do, asks before a risk, and lets the action do only what was agreed to.
 
 use std::{
     io::{self, IsTerminal, Write},
@@ -19,7 +19,7 @@ use super::{
 };
 
 #[derive(Args)]
-pub(super) struct Consent {
+pub(super) struct ConsentArgs {
     /// Go ahead whatever the risks
     #[arg(long)]
     pub(super) yes: bool,
@@ -28,8 +28,13 @@ pub(super) struct Consent {
     pub(super) accept: Option<Vec<String>>,
 }
 
-impl Consent {
-    /// Makes attempts until one has no consequence that the user was not told of. Each is given an operator, and `--yes`.
+impl ConsentArgs {
+    /// Runs an action with the user's consent. `attempt` is given an operator, and whether `--yes` was set.
+    ///
+    /// The library refuses an action that has a consequence which was not accepted, and returns a preview. If a new
+    /// consequence is a risk, or `--accept` was given, [`Self::ask`] decides. Otherwise the new ones are only printed.
+    /// The action is then tried again with the preview's consequences accepted. This repeats, since more may have
+    /// arisen meanwhile.
     pub(super) async fn attempt<T>(
         &self,
         (operator, mut expected): (&Operator, Expected),
@@ -48,22 +53,25 @@ impl Consent {
                 return outcome;
             };
             let accepted = expected.accept.clone().unwrap_or_default();
-            let news = preview.consequences.iter().filter(|one| !one.is_among(&accepted));
-            if self.accept.is_some() || news.clone().any(|one| one.is_risk) {
+            let unaccepted = preview.consequences.iter().filter(|one| !one.is_among(&accepted));
+            if self.accept.is_some() || unaccepted.clone().any(|one| one.is_risk) {
                 self.ask(preview, &accepted, output, stop).await?;
             } else {
-                // A swap or a rollback can still be refused after this.
+                // A swap or a rollback can still be refused after this note, so the note does not promise that it
+                // happens.
                 let when = if preview.generation.is_some() { "if this goes through, " } else { "" };
-                news.for_each(|one| note(format_args!("Note: {when}{}.", printable(&one.text))));
+                unaccepted.for_each(|one| note(format_args!("Note: {when}{}.", printable(&one.text))));
             }
             expected = expected.generation(preview.generation).accepting(&preview.consequences);
         }
     }
 
-    /// With nobody to ask, it fails and names the options that answer.
+    /// Asks the user whether to go ahead. If `--accept` was given or there is nobody to ask, it fails with an error
+    /// that names the flags to use.
     async fn ask(&self, preview: &Preview, accepted: &[String], output: Output, stop: &Stop) -> Result {
         if self.accept.is_some() || output.json || !io::stdin().is_terminal() || !io::stderr().is_terminal() {
-            // A rollback has some consequences as it begins and others as it ends, and must be given them all.
+            // A rollback has some consequences as it begins and others as it ends, and `--accept` must list them all.
+            // So the suggestion keeps each code that was accepted earlier, unless the preview has one of the same name.
             let listed = preview.consequences.iter().map(|one| one.code.as_str());
             let name = |code: &str| code.split(':').next().map(str::to_owned);
             let earlier = accepted.iter().map(String::as_str);
@@ -77,7 +85,7 @@ impl Consent {
             note(format_args!("- {}.", printable(&consequence.text)));
         }
         write!(io::stderr(), "Go ahead? [y/N] ")?;
-        // Not one of Tokio's threads, since the runtime would wait for it after a Ctrl-C.
+        // The answer is read on a plain thread. After a Ctrl-C, the runtime would wait for one of its own threads.
         let (answered, answer) = oneshot::channel();
         thread::spawn(|| answered.send(io::stdin().lines().next()));
         match stop.run_until_cancelled(answer).await {

@@ -14,12 +14,12 @@ use std::{
 use ensue_app::paths;
 use serde::{Deserialize, Serialize};
 
-/// It is deleted when it is dropped.
+/// The file that holds a running server's token. It is deleted when this is dropped.
 pub(super) type TokenFile = tempfile::NamedTempFile;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct GeneratedToken {
-    /// The address of the dashboard that it opens, with the prefix.
+    /// The address of the dashboard that the token opens, with the prefix.
     pub(super) dashboard: String,
     pub(super) token: String,
 }
@@ -29,13 +29,13 @@ impl GeneratedToken {
         format!("{}{}?token={}", self.dashboard, paths::SIGN_IN, self.token)
     }
 
-    /// Writes it to a file that only this user can read.
+    /// Writes the token to a file that only this user can read.
     pub(super) fn save(&self) -> Result<TokenFile, String> {
         let folder = folder()?;
         self.save_in(&folder).map_err(|error| format!("cannot write in {}: {error}", folder.display()))
     }
 
-    /// The tokens of this user's running servers, in the order of their addresses.
+    /// Returns the tokens of this user's running servers, in the order of their addresses.
     pub(super) fn of_running_servers() -> Result<Vec<Self>, String> {
         let folder = folder()?;
         let saved =
@@ -64,14 +64,15 @@ impl GeneratedToken {
     }
 }
 
-/// It is not under `XDG_RUNTIME_DIR`, on which a service and a shell of the same user do not agree.
+/// Returns the folder of the token files. It is not under `XDG_RUNTIME_DIR`, because a service and a shell of the same
+/// user do not agree on that variable.
 fn folder() -> Result<PathBuf, String> {
     let state = env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
     let state = state.or_else(|| Some(env::home_dir()?.join(".local/state")));
     Ok(state.ok_or("this user has no home folder")?.join("ensue/dashboards"))
 }
 
-/// A file that does not parse is still being written, and is left out.
+/// Reads every token file in the folder. A file that does not parse is still being written, and is left out.
 fn read_all(folder: &Path) -> io::Result<Vec<(PathBuf, GeneratedToken)>> {
     let entries = match fs::read_dir(folder) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),

@@ -1,4 +1,4 @@
-//! The command line: a thin face on the library's operator.
+//! The command line: a thin interface to the library's `Operator`.
 
 mod commands;
 mod consent;
@@ -28,7 +28,7 @@ type Result<T = (), E = BoxError> = std::result::Result<T, E>;
 ///
 /// The crate's front page has an example.
 pub async fn command_line<DB: Database>(program: impl FnOnce(Pool<DB>) -> Builder<DB>) -> ExitCode {
-    CommandLine::parse().run(program::Function(Some(program))).await
+    CommandLine::parse().run(program::BuilderFn(Some(program))).await
 }
 
 /// Ensue's flags and commands. Parse it with [`clap`], alone or flattened into the program's own arguments.
@@ -37,22 +37,23 @@ pub async fn command_line<DB: Database>(program: impl FnOnce(Pool<DB>) -> Builde
 #[must_use]
 pub struct CommandLine {
     /// The config file, in place of the one in this folder
-    #[arg(long, global = true, env = "ENSUE_CONFIG", value_name = "FILE", help_heading = GLOBAL)]
+    #[arg(long, global = true, env = "ENSUE_CONFIG", value_name = "FILE", help_heading = GLOBAL_HEADING)]
     config: Option<PathBuf>,
 
     /// sqlite://FILE or postgres://USER@HOST/NAME, in place of the config's
-    // A string, and hidden, since clap would print the password with a value that it refuses, and in the help.
-    #[arg(long, global = true, env = "ENSUE_DATABASE", value_name = "URL", help_heading = GLOBAL)]
+    // The URL is a plain string, because clap would print a value that it refuses, password and all. The variable's
+    // value is hidden from the help for the same reason.
+    #[arg(long, global = true, env = "ENSUE_DATABASE", value_name = "URL", help_heading = GLOBAL_HEADING)]
     #[arg(hide_env_values = true)]
     database: Option<String>,
 
     /// The dashboard's address, in place of the config's or 127.0.0.1:7340
-    #[arg(long, global = true, env = "ENSUE_LISTEN", value_name = "ADDR", help_heading = GLOBAL)]
+    #[arg(long, global = true, env = "ENSUE_LISTEN", value_name = "ADDR", help_heading = GLOBAL_HEADING)]
     #[arg(value_parser = address)]
     listen: Option<SocketAddr>,
 
     /// Print JSON, and ask no questions
-    #[arg(long, global = true, env = "ENSUE_JSON", help_heading = GLOBAL)]
+    #[arg(long, global = true, env = "ENSUE_JSON", help_heading = GLOBAL_HEADING)]
     #[arg(value_parser = FalseyValueParser::new())]
     json: bool,
 
@@ -66,7 +67,7 @@ pub struct CommandLine {
     opens_loopback: bool,
 }
 
-const GLOBAL: &str = "Global options";
+const GLOBAL_HEADING: &str = "Global options";
 
 impl CommandLine {
     /// Makes the defaults `<name>.toml` and `sqlite://<name>.db`, in place of `ensue.toml` and `ensue.db`.
@@ -106,7 +107,7 @@ impl CommandLine {
 
     async fn run_with(
         mut self,
-        perform: impl AsyncFnOnce(commands::OnDatabase, Setup) -> Result,
+        perform: impl AsyncFnOnce(commands::DatabaseCommand, Setup) -> Result,
     ) -> ExitCode {
         let Some(command) = self.command.take() else {
             output::note(Self::command().render_help());
@@ -148,8 +149,8 @@ impl CommandLine {
     }
 }
 
-/// The usual soft limit of 1,024 exists for programs that use `select`. The caps on connections follow from the
-/// limit that is in force, so a process that may not raise it still keeps within it.
+/// Raises the limit on open files, whose usual soft value of 1,024 exists only for programs that use `select`. The caps
+/// on connections follow from the limit that is in force, so a process that may not raise it still keeps within it.
 fn raise_descriptor_limit() {
     const WANTED: u64 = 65_536;
     if let Err(error) = rlimit::increase_nofile_limit(WANTED) {

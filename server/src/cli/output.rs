@@ -1,4 +1,4 @@
-//! Results go to standard output. Logs, progress, questions and errors go to standard error.
+//! How commands print. Results go to standard output. Logs, progress, questions and errors go to standard error.
 
 use std::{
     env,
@@ -20,14 +20,15 @@ pub(super) struct Output {
 }
 
 impl Output {
-    /// Prints a command's result, in one form or the other.
+    /// Prints a command's result, as JSON with `--json` and otherwise as text.
     pub(super) fn report(self, json: impl Serialize, text: impl Display) -> Result {
         let line = if self.json { serde_json::to_string(&json)? } else { text.to_string() };
         writeln!(io::stdout(), "{line}").or_else(unless_closed)
     }
 }
 
-/// A reader that has seen enough, as `head` has, is no error.
+/// Turns a failed write into the command's error. A closed pipe is no error, since a reader such as `head` closes it
+/// when it has seen enough.
 pub(super) fn unless_closed(error: io::Error) -> Result {
     match error.kind() {
         ErrorKind::BrokenPipe => Ok(()),
@@ -35,18 +36,18 @@ pub(super) fn unless_closed(error: io::Error) -> Result {
     }
 }
 
-/// Unlike `eprintln!`, it does not panic on a closed pipe.
+/// Prints a line to standard error. Unlike `eprintln!`, it does not panic on a closed pipe.
 pub(super) fn note(text: impl Display) {
     let _ = writeln!(io::stderr(), "{text}");
 }
 
-/// A bar in indicatif's template language. It shows only on a terminal, and is wiped when it is dropped.
+/// Makes a progress bar from an indicatif template. The bar shows only on a terminal, and is wiped when it is dropped.
 pub(super) fn progress(template: &str) -> Result<ProgressBar> {
     let style = ProgressStyle::with_template(template)?;
     Ok(ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear))
 }
 
-/// Columns with no borders.
+/// Makes a table with no borders.
 pub(super) fn table(rows: impl IntoIterator<Item = Vec<String>>) -> Table {
     let mut table = Table::new();
     table
@@ -58,41 +59,42 @@ pub(super) fn table(rows: impl IntoIterator<Item = Vec<String>>) -> Table {
     table
 }
 
-/// A table under its headings, unless it has no rows.
+/// Returns a table under its headings, or `None` if it has no rows.
 pub(super) fn listing(headings: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Option<String> {
     let mut rows = rows.peekable();
     rows.peek()?;
     Some(table([headings.iter().map(ToString::to_string).collect()].into_iter().chain(rows)).trim_fmt())
 }
 
-pub(super) fn moment(time: DateTime<Utc>) -> String {
+pub(super) fn timestamp(time: DateTime<Utc>) -> String {
     time.to_rfc3339_opts(SecondsFormat::Secs, true)
 }
 
-/// Keys and errors come from events, and must not steer the terminal.
+/// Escapes control characters. Keys and errors come from events, and must not be able to control the terminal.
 pub(super) fn printable(text: &str) -> String {
     text.chars()
         .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() })
         .collect()
 }
 
-/// So that one long value does not widen a whole table. `--json` has it whole.
+/// Shortens a long value, so that it does not widen a whole table. `--json` still prints all of it.
 pub(super) fn shortened(text: &str) -> String {
     if text.chars().count() > 60 { format!("{text:.59}…") } else { text.to_owned() }
 }
 
-/// `1 event`, `1,200 events`
+/// Returns a count with its noun, like `1 event` or `1,200 events`.
 pub(super) fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
 }
 
 pub(super) fn start_logging() -> Result {
-    // These clients would log each connection that an outage breaks, where Ensue logs the cause once.
+    // The default silences the brokers' clients. They would log each connection that an outage breaks, whereas Ensue
+    // logs the cause once.
     let filter =
         env::var("ENSUE_LOG").unwrap_or_else(|_| "info,sqlx=error,lapin=off,amq_protocol_tcp=off".to_owned());
     let filter: Targets =
         filter.parse().map_err(|error| format!("ENSUE_LOG: {error}; write it like `warn,ensue=debug`"))?;
-    // Fails only if the program has set up logging of its own, which then stays.
+    // This call fails only if the program has set up logging of its own, which then stays.
     let _ = tracing_subscriber::registry().with(fmt::layer().with_writer(io::stderr)).with(filter).try_init();
     Ok(())
 }

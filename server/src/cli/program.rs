@@ -1,3 +1,5 @@
+//! The trait through which a program adds its own code to the command line.
+
 use ensue::{Builder, Database, Ensue, sqlx::Pool};
 
 /// Any error. The command line prints it as one line.
@@ -17,25 +19,26 @@ pub trait Program<DB: Database> {
         Ok(())
     }
 
-    /// The program's observers and pollers. Those of the config file are added to them.
+    /// Returns a builder with the program's observers and pollers. Those of the config file are added to them.
     async fn builder(&mut self, pool: Pool<DB>) -> Result<Builder<DB>, BoxError>;
 
-    /// The program's own work during `run`. It is dropped when `run` is told to stop, and its error stops `run`.
+    /// Does the program's own work during `run`. The future is dropped when `run` is told to stop, and its error stops
+    /// `run`.
     async fn beside(&mut self, _ensue: &Ensue<DB>) -> Result<(), BoxError> {
         Ok(())
     }
 }
 
 /// A program that is only a function from pool to builder.
-pub(super) struct Function<F>(pub(super) Option<F>);
+pub(super) struct BuilderFn<F>(pub(super) Option<F>);
 
-impl<DB: Database, F: FnOnce(Pool<DB>) -> Builder<DB>> Program<DB> for Function<F> {
+impl<DB: Database, F: FnOnce(Pool<DB>) -> Builder<DB>> Program<DB> for BuilderFn<F> {
     async fn builder(&mut self, pool: Pool<DB>) -> Result<Builder<DB>, BoxError> {
         Ok(self.0.take().ok_or("a command builds its program only once")?(pool))
     }
 }
 
-/// No code of its own, on either database: all comes from the config file.
+/// A program with no code of its own, for either database. All that it runs comes from the config file.
 impl<DB: Database> Program<DB> for () {
     async fn builder(&mut self, pool: Pool<DB>) -> Result<Builder<DB>, BoxError> {
         Ok(Ensue::builder(pool))

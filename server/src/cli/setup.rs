@@ -1,4 +1,4 @@
-//! From flags, variables and the config file to a program that is built on its database.
+//! Turns the flags, the environment and the config file into a program that is built on its database.
 
 use std::{
     mem,
@@ -61,7 +61,7 @@ impl Setup {
             .into())
     }
 
-    /// Migrates and registers, as far as the command may.
+    /// Builds the program. It migrates and registers only as far as the command's `Registration` allows.
     pub(super) async fn build<DB: Database>(&mut self, program: &mut impl Program<DB>) -> Result<Ensue<DB>> {
         if self.registration == Registration::ReadOnly {
             if self.database.kind == DatabaseKind::Sqlite && self.is_new_file()? {
@@ -87,8 +87,8 @@ impl Setup {
         builder.build().await.map_err(|error| self.locate(error))
     }
 
-    /// A builder on a database that is left as it was, and its pool for the caller to [`close`]. Opening a SQLite file in the usual way would create it,
-    /// and put it in WAL mode.
+    /// Returns a builder without changing the database, and its pool for the caller to [`close`]. A SQLite file is not
+    /// opened in the usual way, since that would create it and put it in WAL mode.
     pub(super) async fn inspect<DB: Database>(
         &mut self,
         program: &mut impl Program<DB>,
@@ -136,8 +136,8 @@ impl Setup {
     }
 }
 
-/// Lets SQLite fold its WAL into the file and remove its side files, and PostgreSQL see a goodbye. A connection that is
-/// stuck is left.
+/// Closes the pool, so that SQLite folds its WAL into the file and removes its side files, and PostgreSQL sees each
+/// session end cleanly. A connection that is stuck is abandoned after two seconds.
 pub(super) async fn close<DB: Database>(pool: &Pool<DB>) {
     let _ = tokio::time::timeout(std::time::Duration::from_secs(2), pool.close()).await;
 }

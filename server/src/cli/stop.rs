@@ -1,4 +1,4 @@
-//! Ctrl-C and SIGTERM.
+//! Stops a command on Ctrl-C or SIGTERM.
 
 use std::{
     io::{self, IsTerminal},
@@ -10,10 +10,10 @@ pub(super) use tokio_util::sync::CancellationToken as Stop;
 
 use super::output::note;
 
-/// What a shell reports for a program that Ctrl-C has ended.
+/// The exit code that a shell reports for a program that Ctrl-C has ended.
 const INTERRUPTED: i32 = 130;
 
-/// From now on a first signal asks the command to stop, and a second ends the process at once.
+/// Starts to listen for signals. The first cancels the returned token, and a second ends the process at once.
 pub(super) fn on_signal() -> io::Result<Stop> {
     #[cfg(unix)]
     let (mut interrupt, mut terminate) = {
@@ -41,13 +41,14 @@ pub(super) fn on_signal() -> io::Result<Stop> {
     Ok(stop)
 }
 
-/// For a command that may be blocked on standard input, which the runtime would wait for.
-pub(super) fn at_once(last_words: &str) -> ! {
-    say(last_words);
+/// Prints a message and ends the process. It is for a command that may be blocked on standard input, which the runtime
+/// would wait for.
+pub(super) fn exit_at_once(message: &str) -> ! {
+    say(message);
     process::exit(INTERRUPTED)
 }
 
 fn say(text: &str) {
-    // On a terminal, the cursor may be after a bar or a question.
+    // On a terminal the cursor may be after a bar or a question, so the message starts a new line.
     note(format_args!("{}{text}", if io::stderr().is_terminal() { "\n" } else { "" }));
 }

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::{
-    fields::{FromText, Parsed},
+    fields::{FromText, ParsedText},
     keys::Group,
     section::Section,
 };
@@ -17,13 +17,13 @@ const ROLES: &str = r#""viewer", "operator" or "publisher""#;
 #[derive(Deserialize)]
 struct UserKeys {
     password_hash: Option<String>,
-    role: Parsed<Role>,
+    role: ParsedText<Role>,
 }
 
 #[derive(Deserialize)]
 struct TokenKeys {
     token: Option<String>,
-    role: Parsed<Role>,
+    role: ParsedText<Role>,
 }
 
 pub(super) fn credentials(top: &Section, open_loopback: Option<bool>) -> Result<Option<Credentials>, String> {

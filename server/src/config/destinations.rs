@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::{
     Maybe,
-    fields::{FromText, Pairs, Parsed, Secrets},
+    fields::{FromText, Pairs, ParsedText, SecretList},
     keys::Group,
     section::Section,
     shapes::TextOrList,
@@ -24,24 +24,24 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(3600);
 struct DestinationKeys {
     url: Option<String>,
     events: Option<Vec<String>>,
-    start: Parsed<Start>,
+    start: ParsedText<Start>,
     sequence: Option<String>,
     key: Option<Vec<String>>,
     ordered: Option<bool>,
     retries: Option<u32>,
-    backoff: Option<Waits>,
-    timeout: Parsed<Duration>,
+    backoff: Option<BackoffSetting>,
+    timeout: ParsedText<Duration>,
     concurrency: Option<u32>,
     lanes: Option<u32>,
     rate: Option<u32>,
     batch: Option<u32>,
     schema: Option<String>,
     headers: Pairs,
-    body: Parsed<Body>,
+    body: ParsedText<BodyFormat>,
     template: Option<String>,
     ca: Option<String>,
     method: Option<String>,
-    secret: Secrets,
+    secret: SecretList,
     queue: Option<String>,
     exchange: Option<String>,
     routing_key: Option<String>,
@@ -73,7 +73,7 @@ pub(super) fn destination(name: &str, section: &Section) -> Result<Destination, 
         .maybe(keys.schema, Destination::schema)
         .maybe(keys.headers, |destination, (name, value)| destination.header(name, value))
         .maybe(["url", "headers"].into_iter().flat_map(|key| section.variables(key)), Destination::redact)
-        .maybe(keys.body.0.filter(|body| *body == Body::Data), |destination, _| destination.bare_data())
+        .maybe(keys.body.0.filter(|body| *body == BodyFormat::Data), |destination, _| destination.bare_data())
         .maybe(keys.template, Destination::template)
         .maybe(keys.ca, Destination::ca)
         .maybe(keys.method, Destination::method)
@@ -87,12 +87,12 @@ pub(super) fn destination(name: &str, section: &Section) -> Result<Destination, 
 }
 
 #[derive(PartialEq)]
-enum Body {
+enum BodyFormat {
     CloudEvent,
     Data,
 }
 
-impl FromText for Body {
+impl FromText for BodyFormat {
     fn from_text(text: &str) -> Result<Self, String> {
         match text {
             "cloudevent" => Ok(Self::CloudEvent),
@@ -105,9 +105,9 @@ impl FromText for Body {
 /// The waits between attempts. One wait doubles, and a list is taken as it is.
 #[derive(Deserialize)]
 #[serde(try_from = "TextOrList")]
-struct Waits(Backoff);
+struct BackoffSetting(Backoff);
 
-impl TryFrom<TextOrList> for Waits {
+impl TryFrom<TextOrList> for BackoffSetting {
     type Error = String;
 
     fn try_from(written: TextOrList) -> Result<Self, String> {

@@ -1,6 +1,6 @@
 //! The types that a section's fields may have, beside an `Option` of `String`, `u32`, `bool`, a `Vec` or a struct.
 //!
-//! [`Parsed`], [`Secrets`] and [`Pairs`] are empty if their key is left out, and go straight to `maybe`.
+//! [`ParsedText`], [`SecretList`] and [`Pairs`] are empty if their key is left out, and go straight to `maybe`.
 
 use std::{collections::BTreeMap, option, vec};
 
@@ -14,22 +14,22 @@ pub(super) trait FromText: Sized {
 }
 
 /// A string with a meaning, such as a duration.
-pub(super) struct Parsed<T>(pub(super) Option<T>);
+pub(super) struct ParsedText<T>(pub(super) Option<T>);
 
-impl<'de, T: FromText> Deserialize<'de> for Parsed<T> {
+impl<'de, T: FromText> Deserialize<'de> for ParsedText<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let text = Option::<String>::deserialize(deserializer)?;
         text.as_deref().map(T::from_text).transpose().map(Self).map_err(D::Error::custom)
     }
 }
 
-impl<T> Default for Parsed<T> {
+impl<T> Default for ParsedText<T> {
     fn default() -> Self {
         Self(None)
     }
 }
 
-impl<T> IntoIterator for Parsed<T> {
+impl<T> IntoIterator for ParsedText<T> {
     type Item = T;
     type IntoIter = option::IntoIter<T>;
 
@@ -41,9 +41,9 @@ impl<T> IntoIterator for Parsed<T> {
 /// A string, or a list of them. An empty list is refused, since it would look like a guard and be none.
 #[derive(Deserialize)]
 #[serde(try_from = "Option<TextOrList>")]
-pub(super) struct Secrets(Vec<String>);
+pub(super) struct SecretList(Vec<String>);
 
-impl TryFrom<Option<TextOrList>> for Secrets {
+impl TryFrom<Option<TextOrList>> for SecretList {
     type Error = &'static str;
 
     fn try_from(written: Option<TextOrList>) -> Result<Self, Self::Error> {
@@ -58,7 +58,7 @@ impl TryFrom<Option<TextOrList>> for Secrets {
     }
 }
 
-impl IntoIterator for Secrets {
+impl IntoIterator for SecretList {
     type Item = String;
     type IntoIter = vec::IntoIter<String>;
 

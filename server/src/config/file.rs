@@ -8,7 +8,8 @@ pub(super) struct File {
 }
 
 impl File {
-    /// A syntax error names the key on its line only if that is a known one: the line may be a pasted secret.
+    /// Parses the file. A syntax error names the key on its line only if that is a known one, since the line may be a
+    /// pasted secret.
     pub(super) fn parse(&self, known: &[&str]) -> Result<DeTable<'_>, String> {
         DeTable::parse(&self.text).map(Spanned::into_inner).map_err(|error| {
             let line = self.line_at(error.span().map_or(0, |span| span.start));
@@ -24,7 +25,8 @@ impl File {
     }
 }
 
-/// A line that was pasted from a web page may look right and still be wrong.
+/// Returns a hint if the line has an unusual space or quote. A line that was pasted from a web page may look right and
+/// still be wrong.
 fn lookalike_in(line: &str) -> &'static str {
     if line.contains(|c: char| c.is_whitespace() && !c.is_ascii()) {
         "; the line has a no-break or other unusual space, so type its spaces again"

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::{
     Maybe,
-    fields::{Pairs, Secrets},
+    fields::{Pairs, SecretList},
     keys::Group,
     section::Section,
 };
@@ -14,8 +14,8 @@ pub(super) const GROUP: Group = Group::of::<InboundKeys>("inbound");
 
 #[derive(Deserialize)]
 struct InboundKeys {
-    secret: Secrets,
-    token: Secrets,
+    secret: SecretList,
+    token: SecretList,
     unsigned: Option<bool>,
     sequence: Option<String>,
     r#type: Option<String>,

@@ -6,12 +6,12 @@ use serde::{
     forward_to_deserialize_any,
 };
 
-pub(super) type Keys = &'static [&'static str];
+pub(super) type KeyNames = &'static [&'static str];
 
 /// The sections that share the first part of their heading, such as all `[destinations.<name>]`.
 pub(super) struct Group {
     pub(super) name: &'static str,
-    pub(super) keys: fn() -> Keys,
+    pub(super) keys: fn() -> KeyNames,
     /// Whether one name may have several sections, as `[[reducers.<name>]]`.
     pub(super) is_repeatable: bool,
 }
@@ -28,8 +28,8 @@ impl Group {
 }
 
 /// The keys of a struct that derives `Deserialize`. It must have no `flatten`, which hides them.
-pub(super) fn keys_of<T: DeserializeOwned>() -> Keys {
-    let mut keys: Keys = &[];
+pub(super) fn keys_of<T: DeserializeOwned>() -> KeyNames {
+    let mut keys: KeyNames = &[];
     // The probe has no values to give, so this always fails.
     let _ = T::deserialize(KeyProbe(&mut keys));
     keys
@@ -46,12 +46,17 @@ pub(super) fn unknown_key(unknown: &str, known: &[&str]) -> String {
 }
 
 /// Notes the names of the fields, which a derived `Deserialize` hands to its deserializer.
-struct KeyProbe<'a>(&'a mut Keys);
+struct KeyProbe<'a>(&'a mut KeyNames);
 
 impl<'de> Deserializer<'de> for KeyProbe<'_> {
     type Error = Error;
 
-    fn deserialize_struct<V: Visitor<'de>>(self, _: &str, keys: Keys, visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        keys: KeyNames,
+        visitor: V,
+    ) -> Result<V::Value, Error> {
         *self.0 = keys;
         self.deserialize_any(visitor)
     }

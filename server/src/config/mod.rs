@@ -56,9 +56,9 @@ pub(crate) struct Config {
     pub(crate) database: Option<DatabaseUrl>,
     pub(crate) listen: Option<SocketAddr>,
     pub(crate) inbound_listen: Option<SocketAddr>,
-    /// Like `/ops/ensue`, or empty.
+    /// The path prefix, like `/ops/ensue`. It is empty if the file sets none.
     pub(crate) prefix: String,
-    /// `None` if the file has no user and no token.
+    /// The users and tokens, or `None` if the file has neither.
     pub(crate) credentials: Option<Credentials>,
     pub(crate) session_lifetime: Option<Duration>,
     pub(crate) open_loopback: Option<bool>,
@@ -67,8 +67,10 @@ pub(crate) struct Config {
 }
 
 impl Config {
-    /// `None` if there is no such file. A `database` that is not needed may name a variable that is not set.
-    /// So may a section that the command does not register, which is then left out.
+    /// Reads the config, or returns `None` if there is no such file.
+    ///
+    /// A `database` that is not needed may name a variable that is not set. So may a section that the command does not
+    /// register, which is then left out.
     pub(crate) fn read(
         path: &Path,
         needs_database: bool,

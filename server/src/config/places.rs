@@ -13,9 +13,9 @@ pub(crate) struct Places(Vec<SectionPlace>);
 struct SectionPlace {
     subject: WiringSubject,
     name: Option<String>,
-    /// A reducer has a section for each of its versions.
+    /// The reducer's version, since a reducer has a section for each.
     version: Option<u32>,
-    /// This is `None` for the top of the file, which has no heading to point to.
+    /// The place of the section's heading. It is `None` for the top of the file, which has no heading to point to.
     heading: Option<String>,
     keys: HashMap<String, String>,
 }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::{
     Maybe,
-    fields::{FromText, Parsed},
+    fields::{FromText, ParsedText},
     keys::Group,
     section::Section,
     shapes::TextOrTable,
@@ -32,11 +32,11 @@ struct PollerKeys {
     r#type: Option<String>,
     deleted_type: Option<String>,
     stream: Option<String>,
-    every: Parsed<Duration>,
-    overlap: Parsed<Duration>,
-    sweep: Parsed<SweepInterval>,
+    every: ParsedText<Duration>,
+    overlap: ParsedText<Duration>,
+    sweep: ParsedText<SweepInterval>,
     batch: Option<u32>,
-    start: Parsed<Start>,
+    start: ParsedText<Start>,
     sequence: Option<String>,
 }
 

@@ -26,7 +26,7 @@ impl ReadError {
     }
 }
 
-/// Serde's own wording of the last three would repeat the value, which may be a secret.
+/// The last three methods are overridden because serde's own wording would repeat the value, which may be a secret.
 impl Error for ReadError {
     fn custom<T: Display>(cause: T) -> Self {
         Self::Cause(cause.to_string())

@@ -15,7 +15,7 @@ use serde::{
 };
 use toml::de::{DeArray, DeValue};
 
-use super::{keys::Keys, read_error::ReadError, section::Section, variables::expand};
+use super::{keys::KeyNames, read_error::ReadError, section::Section, variables::expand};
 
 type Result<T, E = ReadError> = std::result::Result<T, E>;
 
@@ -110,7 +110,7 @@ impl<'de> Deserializer<'de> for ValueReader<'_> {
         visitor.visit_map(TableReader::new(&section))
     }
 
-    fn deserialize_struct<V: Visitor<'de>>(self, _: &str, keys: Keys, visitor: V) -> Result<V::Value> {
+    fn deserialize_struct<V: Visitor<'de>>(self, _: &str, keys: KeyNames, visitor: V) -> Result<V::Value> {
         let expected = || ReadError::expected(format!("a table with the keys {}", keys.join(", ")));
         let section = self.section.child(self.key, self.value.as_table().ok_or_else(expected)?);
         visitor.visit_map(TableReader::new(&section.with_only(keys).map_err(ReadError::Located)?))

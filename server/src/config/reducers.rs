@@ -8,12 +8,12 @@ use serde::Deserialize;
 use super::{
     Maybe,
     destinations::{EVENTS_EXAMPLE, URL_EXAMPLE},
-    fields::{Parsed, Secrets},
+    fields::{ParsedText, SecretList},
     keys::Group,
     section::Section,
 };
 
-/// A reducer has a section for each of its versions.
+/// This group is repeatable, because a reducer has a section for each of its versions.
 pub(super) const GROUP: Group = Group::of::<ReducerKeys>("reducers").repeatable();
 
 #[derive(Deserialize)]
@@ -24,9 +24,9 @@ struct ReducerKeys {
     skip_missing_key: Option<bool>,
     version: Option<u32>,
     hot_at_first: Option<bool>,
-    secret: Secrets,
+    secret: SecretList,
     ca: Option<String>,
-    timeout: Parsed<Duration>,
+    timeout: ParsedText<Duration>,
     sequence: Option<String>,
     batch: Option<u32>,
     replay_rate: Option<u32>,

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::{
     Maybe,
-    fields::{FromText, Parsed},
+    fields::{FromText, ParsedText},
     keys::Group,
     section::Section,
 };
@@ -16,7 +16,7 @@ pub(super) const GROUP: Group = Group::of::<RetentionKeys>("retention");
 
 #[derive(Deserialize)]
 struct RetentionKeys {
-    keep: Parsed<RetentionPeriod>,
+    keep: ParsedText<RetentionPeriod>,
     despite_reducers: Option<bool>,
 }
 

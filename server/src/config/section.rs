@@ -13,7 +13,7 @@ use super::{
 pub(super) struct Section<'a> {
     file: &'a File,
     table: &'a DeTable<'a>,
-    /// Like `destinations.billing`, and empty at the top.
+    /// The table's dotted path, like `destinations.billing`. It is empty at the top of the file.
     path: String,
     offset: usize,
 }
@@ -52,7 +52,7 @@ impl<'a> Section<'a> {
         Self { file: self.file, table, path: self.path_of(key), offset: self.offset_of(key) }
     }
 
-    /// Refuses any other key.
+    /// Returns the section, unless it has a key that is not among the known ones.
     pub(super) fn with_only(self, known: &[&str]) -> Result<Self, String> {
         match self.keys().find(|key| !known.contains(key)) {
             Some(unknown) => Err(self.mistake(unknown, unknown_key(unknown, known))),
@@ -71,7 +71,7 @@ impl<'a> Section<'a> {
         pairs.into_iter().map(|(key, value)| (&**key.get_ref(), value.get_ref())).collect()
     }
 
-    /// Whether all the variables that it names, at any depth, are set.
+    /// Whether all the variables that the section names, at any depth, are set.
     pub(super) fn has_its_variables(&self) -> bool {
         !self.table.values().flat_map(|value| strings_in(value.get_ref())).any(names_unset_variable)
     }
@@ -90,12 +90,12 @@ impl<'a> Section<'a> {
         format!("{}: {cause}", self.place_of(key))
     }
 
-    /// Like `ensue.toml:3: destinations.billing`.
+    /// Returns the section's place for an error message, like `ensue.toml:3: destinations.billing`.
     pub(super) fn place(&self) -> String {
         format!("{}:{}: {}", self.file.name, self.file.line_at(self.offset), self.path)
     }
 
-    /// A key that is not there has the section's own line.
+    /// Returns a key's place for an error message. A key that is not there gets the section's own line.
     pub(super) fn place_of(&self, key: &str) -> String {
         format!("{}:{}: {}", self.file.name, self.file.line_at(self.offset_of(key)), self.path_of(key))
     }

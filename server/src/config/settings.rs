@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::{
     Maybe,
-    fields::{FromText, Parsed},
+    fields::{FromText, ParsedText},
     values::{DatabaseUrl, Size},
 };
 use crate::web::is_plain_prefix;
@@ -15,11 +15,11 @@ use crate::web::is_plain_prefix;
 /// The settings of the command line and the web server.
 #[derive(Deserialize)]
 pub(super) struct ServerKeys {
-    pub(super) database: Parsed<DatabaseUrl>,
-    pub(super) listen: Parsed<SocketAddr>,
-    pub(super) inbound_listen: Parsed<SocketAddr>,
-    pub(super) prefix: Parsed<PathPrefix>,
-    pub(super) session_lifetime: Parsed<SessionLifetime>,
+    pub(super) database: ParsedText<DatabaseUrl>,
+    pub(super) listen: ParsedText<SocketAddr>,
+    pub(super) inbound_listen: ParsedText<SocketAddr>,
+    pub(super) prefix: ParsedText<PathPrefix>,
+    pub(super) session_lifetime: ParsedText<SessionLifetime>,
     pub(super) open_loopback: Option<bool>,
 }
 
@@ -28,10 +28,10 @@ pub(super) struct ServerKeys {
 pub(super) struct BuilderKeys {
     pub(super) migrate: Option<bool>,
     source: Option<String>,
-    lease: Parsed<Duration>,
-    drain_timeout: Parsed<Duration>,
-    unwanted_after: Parsed<Duration>,
-    max_event_size: Parsed<Size>,
+    lease: ParsedText<Duration>,
+    drain_timeout: ParsedText<Duration>,
+    unwanted_after: ParsedText<Duration>,
+    max_event_size: ParsedText<Size>,
 }
 
 impl BuilderKeys {
@@ -46,7 +46,7 @@ impl BuilderKeys {
     }
 }
 
-/// Like `/ops/ensue`, with no slash at its end.
+/// A path prefix like `/ops/ensue`, with no slash at its end.
 pub(super) struct PathPrefix(pub(super) String);
 
 impl FromText for PathPrefix {

@@ -13,7 +13,7 @@ pub(crate) enum DatabaseKind {
     Postgres,
 }
 
-/// It may hold a password, so it cannot be printed by accident.
+/// A database's URL. It may hold a password, so it has no `Debug` or `Display` that could print it by accident.
 #[derive(Clone)]
 pub(crate) struct DatabaseUrl {
     pub(crate) kind: DatabaseKind,

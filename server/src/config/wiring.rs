@@ -20,12 +20,13 @@ pub(crate) struct Wiring {
     inbound: Vec<Inbound>,
     pollers: Vec<Poller>,
     reducers: Vec<RemoteReducer>,
-    /// With the reducer that each mirrors.
+    /// Each sink, with the name of the reducer that it mirrors.
     sinks: Vec<(String, AnySink)>,
 }
 
 impl Wiring {
-    /// A section that the command does not register is left out if it names a variable that is not set.
+    /// Reads the settings and the sections. A section that the command does not register is left out if it names a
+    /// variable that is not set.
     pub(super) fn read(
         top: &Section,
         registration: &Registration,
@@ -78,7 +79,7 @@ impl Wiring {
         self.settings.migrate != Some(false)
     }
 
-    /// Entries are added to the program's own, and settings win over the program's.
+    /// Adds the file's entries to the program's own. The file's settings override the program's.
     pub(crate) fn add_to<DB: Database>(self, builder: Builder<DB>) -> Builder<DB> {
         let builder = builder
             .maybe(self.destinations, Builder::destination)

@@ -7,28 +7,28 @@ use axum::{
 };
 use ensue_app::{AssetNames, BrowserCode};
 
-use super::Named;
+use super::NameParam;
 
 static ASSETS: Assets = include!(concat!(env!("OUT_DIR"), "/assets.rs"));
 
 struct Assets {
     style: Asset,
     icon: Asset,
-    code: Option<Code>,
+    code: Option<CodeAssets>,
 }
 
-struct Code {
+struct CodeAssets {
     script: Asset,
     wasm: Asset,
 }
 
 struct Asset {
-    /// Has the content's hash in it, so a browser may keep the file for ever.
+    /// The file's name. It has the content's hash in it, so a browser may keep the file for ever.
     name: &'static str,
     content_type: &'static str,
     plain: &'static [u8],
     gzip: &'static [u8],
-    /// Smaller, but browsers ask for it only over HTTPS and on localhost.
+    /// The content in Brotli. It is smaller than gzip, but browsers ask for it only over HTTPS and on localhost.
     brotli: &'static [u8],
 }
 
@@ -38,7 +38,7 @@ pub(super) fn names() -> AssetNames {
     AssetNames { style: ASSETS.style.name, icon: ASSETS.icon.name, code }
 }
 
-pub(super) async fn serve(Path(Named { name }): Path<Named>, request: HeaderMap) -> Response {
+pub(super) async fn serve(Path(NameParam { name }): Path<NameParam>, request: HeaderMap) -> Response {
     let code = ASSETS.code.iter().flat_map(|code| [&code.script, &code.wasm]);
     let Some(asset) = code.chain([&ASSETS.style, &ASSETS.icon]).find(|asset| asset.name == name) else {
         return StatusCode::NOT_FOUND.into_response();
@@ -54,7 +54,8 @@ pub(super) async fn serve(Path(Named { name }): Path<Named>, request: HeaderMap)
     }
 }
 
-/// Browsers name encodings bare. One with a weight, which may be zero, is passed over.
+/// Whether the request accepts this encoding. Browsers list encodings without weights, so one that has a weight, which
+/// may be zero, is taken as not accepted.
 fn accepts(request: &HeaderMap, wanted: &str) -> bool {
     let accepted = request.get(header::ACCEPT_ENCODING).and_then(|value| value.to_str().ok());
     accepted.is_some_and(|encodings| encodings.split(',').any(|encoding| encoding.trim() == wanted))

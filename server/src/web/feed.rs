@@ -1,4 +1,4 @@
-//! Pushes the status to every open page. It is read once for all of them, and only while there is one.
+//! Pushes the status to every open page. The status is read once for all pages, and only while one is open.
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
@@ -15,20 +15,20 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-const INTERVAL: Duration = Duration::from_millis(500);
-const PATIENCE: Duration = Duration::from_secs(10);
-/// After this, open pages stop calling their figures live.
-const LATE: Duration = Duration::from_secs(4);
+const READ_INTERVAL: Duration = Duration::from_millis(500);
+const READ_TIMEOUT: Duration = Duration::from_secs(10);
+/// When a reading has taken this long, open pages are told so, and stop showing their figures as live.
+const STALE_AFTER: Duration = Duration::from_secs(4);
 
 pub(super) async fn read(operator: &Operator) -> Reading {
-    match timeout(PATIENCE, operator.status()).await {
+    match timeout(READ_TIMEOUT, operator.status()).await {
         Ok(status) => status.map_err(|error| error.to_string()),
-        // The pool may give up at the same moment, so both name the same cause.
-        Err(_) => Err(silence(PATIENCE)),
+        // The pool's own time-out may end at the same moment, so this message names the same cause as the pool's error.
+        Err(_) => Err(no_answer_message(READ_TIMEOUT)),
     }
 }
 
-fn silence(wait: Duration) -> String {
+fn no_answer_message(wait: Duration) -> String {
     format!(
         "the database has not answered for {} seconds; it is down or out of reach, or overloaded",
         wait.as_secs()
@@ -36,31 +36,33 @@ fn silence(wait: Duration) -> String {
 }
 
 #[derive(Clone)]
-pub(super) struct Feed(Arc<Shared>);
+pub(super) struct StatusFeed(Arc<FeedState>);
 
-struct Shared {
+struct FeedState {
     operator: Operator,
     /// The latest reading, as JSON.
     latest: watch::Sender<String>,
-    /// Whether a task is reading. Viewers join under this lock, so that none joins as the task leaves.
+    /// Whether a task is reading the status. Viewers subscribe under this lock, so that none subscribes just as the
+    /// task ends.
     running: Mutex<bool>,
     changed: Notify,
 }
 
-impl Feed {
+impl StatusFeed {
     pub(super) fn new(operator: Operator) -> Self {
         let latest = watch::Sender::default();
-        Self(Arc::new(Shared { operator, latest, running: Mutex::new(false), changed: Notify::new() }))
+        Self(Arc::new(FeedState { operator, latest, running: Mutex::new(false), changed: Notify::new() }))
     }
 
-    /// Reads again without waiting, so that everyone sees a command's effect at once.
+    /// Has the status read again without waiting, so that everyone sees a command's effect at once.
     pub(super) fn refresh(&self) {
         self.0.changed.notify_one();
     }
 
-    /// Starts with the next reading: the latest may be older than the one that the page was rendered from.
+    /// Returns a stream of readings for one page. It starts with the next reading, because the latest may be older than
+    /// the one that the page was rendered from.
     pub(super) fn stream(&self) -> Response {
-        let readings = stream::unfold(self.join(), async |mut viewer| {
+        let readings = stream::unfold(self.subscribe(), async |mut viewer| {
             viewer.changed().await.ok()?;
             let event = Event::default().data(&*viewer.borrow_and_update());
             Some((Ok::<_, Infallible>(event), viewer))
@@ -69,7 +71,7 @@ impl Feed {
         ([("x-accel-buffering", "no")], Sse::new(readings.take_until(sleep(STREAM_LIFETIME)))).into_response()
     }
 
-    fn join(&self) -> watch::Receiver<String> {
+    fn subscribe(&self) -> watch::Receiver<String> {
         let mut running = self.0.running.lock();
         if !std::mem::replace(&mut *running, true) {
             tokio::spawn(self.clone().run());
@@ -82,13 +84,13 @@ impl Feed {
             let started = Instant::now();
             let mut reading = std::pin::pin!(read(&self.0.operator));
             loop {
-                match timeout(LATE, &mut reading).await {
+                match timeout(STALE_AFTER, &mut reading).await {
                     Ok(reading) => break self.publish(&reading),
-                    Err(_) => self.publish(&Err(silence(started.elapsed()))),
+                    Err(_) => self.publish(&Err(no_answer_message(started.elapsed()))),
                 }
             }
-            // A database that is struggling gets as long a rest as the reading took.
-            let _ = timeout(INTERVAL.max(started.elapsed()), self.0.changed.notified()).await;
+            // The pause is at least as long as the reading took, which eases the load on a struggling database.
+            let _ = timeout(READ_INTERVAL.max(started.elapsed()), self.0.changed.notified()).await;
         }
     }
 
@@ -98,7 +100,8 @@ impl Feed {
         }
     }
 
-    /// Once this says no, the next viewer starts a new task.
+    /// Whether any page is still listening. If none is, the task is marked as ended, and the next viewer starts a new
+    /// one.
     fn is_watched(&self) -> bool {
         let mut running = self.0.running.lock();
         *running = self.0.latest.receiver_count() > 0;

@@ -1,4 +1,4 @@
-//! What browsers are told about every response.
+//! The security and caching headers of every response.
 
 use axum::{
     Router,
@@ -7,7 +7,8 @@ use axum::{
 use leptos::nonce::Nonce;
 use tower_http::set_header::SetResponseHeaderLayer;
 
-/// It allows no script. Bars and charts have their sizes in `style` attributes.
+/// The default content security policy, which allows no script. It allows inline styles, because bars and charts have
+/// their sizes in `style` attributes.
 const POLICY: &str = "default-src 'none'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; \
                       base-uri 'self'; form-action 'self'; frame-ancestors 'none'";
 
@@ -16,7 +17,7 @@ const DEFAULTS: [(&str, &str); 7] = [
     ("content-security-policy", POLICY),
     ("cross-origin-opener-policy", "same-origin"),
     ("cross-origin-resource-policy", "same-origin"),
-    // A plain form finds its way back to its page by the referrer.
+    // The referrer is how the server knows which page to return to after a plain form.
     ("referrer-policy", "same-origin"),
     ("x-content-type-options", "nosniff"),
     ("x-frame-options", "DENY"),
@@ -29,7 +30,7 @@ pub(super) fn with_defaults(router: Router) -> Router {
     })
 }
 
-/// The policy of a page that hydrates.
+/// Returns the content security policy for a page that hydrates, which allows that page's own scripts.
 pub(super) fn allowing_scripts(nonce: &Nonce) -> [(HeaderName, String); 1] {
     // `cargo leptos` sets this variable for its builds, and reloads pages through a socket on another port.
     let reload = if option_env!("LEPTOS_OUTPUT_NAME").is_some() { " ws:" } else { "" };

@@ -15,21 +15,21 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use super::{Shared, feed, problem::Problem};
+use super::{SharedState, feed, problem::Problem};
 
 pub(super) const PATH: &str = "/metrics";
-/// Some stores of metrics refuse a long label.
+/// The longest cause that goes into a label. Some stores of metrics refuse a long label.
 const CAUSE_CHARACTERS: usize = 250;
 
 type Labels = Vec<(&'static str, String)>;
 
-/// Things of one kind, each with its labels.
+/// Things of one kind, such as observers, each with its labels. Each method registers one metric for all of them.
 struct Series<'a, T> {
     registry: &'a mut Registry,
     things: Vec<(Labels, T)>,
 }
 
-pub(super) async fn serve(State(shared): State<Shared>) -> Result<Response, Problem> {
+pub(super) async fn serve(State(shared): State<SharedState>) -> Result<Response, Problem> {
     let status = feed::read(&shared.operator).await;
     let status = status.map_err(|cause| Problem::new(StatusCode::SERVICE_UNAVAILABLE, cause))?;
     let mut text = String::new();
@@ -53,7 +53,8 @@ fn measure(status: &Status) -> Registry {
     registry
 }
 
-/// A series lasts only while its trouble does, so causes do not pile up.
+/// Registers a gauge for each current trouble, with its cause as a label. A series lasts only while its trouble does,
+/// so causes do not pile up.
 fn causes(registry: &mut Registry, status: &Status) {
     let mut troubles = Vec::new();
     for one in &status.observers {
@@ -97,7 +98,8 @@ fn observers(registry: &mut Registry, status: &Status) {
         .counter("observer_run_seconds", "Time that those attempts took", |one| one.run_micros as f64 / 1e6);
 }
 
-/// Each count is there from zero, or Prometheus would see no increase at a cause's first refusal.
+/// Registers the counts of refused inbound requests. Each count is reported even at zero, or Prometheus would see no
+/// increase at a cause's first refusal.
 fn refusals(registry: &mut Registry, status: &Status) {
     let labels = |source: &str, cause| vec![label("observer", source), label("cause", cause)];
     let sources = status.observers.iter().filter(|one| one.kind == Kind::Inbound);
@@ -153,7 +155,7 @@ fn pollers(registry: &mut Registry, status: &Status) {
         .gauge("poller_withheld_deletes", "Deletes that wait to be confirmed", |one| {
             one.withheld_deletes as f64
         });
-    // A lag that is unknown is not the same as none.
+    // A poller whose lag is unknown gets no series, since zero would say that it has no lag.
     Series::of(registry, labelled().filter_map(|(labels, one)| Some((labels, one.lag_seconds?)))).gauge(
         "poller_lag_seconds",
         "How long ago it should have read what it has yet to read",
@@ -193,7 +195,7 @@ fn label(name: &'static str, value: impl ToString) -> (&'static str, String) {
     (name, value.to_string())
 }
 
-/// By the database's clock.
+/// Returns the seconds since this time, by the database's clock, or zero if there is no time.
 fn age(since: Option<DateTime<Utc>>, status: &Status) -> f64 {
     since.map_or(0.0, |since| (status.at - since).as_seconds_f64().max(0.0))
 }

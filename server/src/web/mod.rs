@@ -1,7 +1,7 @@
 //! The dashboard, the API, the metrics and the inbound routes, over HTTP.
 
 mod access;
-mod acting;
+mod action_layer;
 mod api;
 mod assets;
 mod feed;
@@ -22,7 +22,7 @@ use access::{guard, sign_in};
 use axum::{Router, extract::State, http::StatusCode, middleware::from_fn_with_state, routing::get};
 use ensue::{Error, Operator};
 use ensue_app::paths;
-use feed::Feed;
+use feed::StatusFeed;
 pub use inbound::inbound_router;
 pub(crate) use mount::{is_plain_prefix, under_prefix};
 use serde::Deserialize;
@@ -30,7 +30,7 @@ pub use server::serve;
 use tokio::time::timeout;
 use utoipa::IntoParams;
 
-/// The dashboard, the API under `/api/v1`, `/metrics` and `/healthz`.
+/// Returns a router with the dashboard, the API under `/api/v1`, `/metrics` and `/healthz`.
 ///
 /// Serve it as it is, or under any path of your own application. Use `nest_service` for that: with `nest`, axum
 /// does not route the prefix followed by a slash, which is the first page.
@@ -48,7 +48,7 @@ use utoipa::IntoParams;
 /// # }
 /// ```
 pub fn router(operator: Operator, access: Access) -> Router {
-    let shared = Shared { feed: Feed::new(operator.clone()), operator: operator.clone() };
+    let shared = SharedState { feed: StatusFeed::new(operator.clone()), operator: operator.clone() };
     // Each layer covers only the routes above it.
     let router = pages::routes(&shared)
         .route(metrics::PATH, get(metrics::serve))
@@ -58,30 +58,32 @@ pub fn router(operator: Operator, access: Access) -> Router {
         .route(&format!("{}/{{name}}", paths::ASSETS), get(assets::serve))
         .merge(sign_in::routes(access.clone()))
         .layer(from_fn_with_state(access, guard::admit))
-        // A probe may come under any host name, and learns nothing but this.
+        // `/healthz` is outside the guards. A probe may use any host name, and learns only whether the server is
+        // healthy.
         .merge(health(operator));
     headers::with_defaults(router)
 }
 
 #[derive(Clone)]
-struct Shared {
+struct SharedState {
     operator: Operator,
-    feed: Feed,
+    feed: StatusFeed,
 }
 
-/// A path's parameter, taken by name, since a host's prefix may have parameters of its own.
+/// The `{name}` in a route's path. It is extracted by name and not by position, since a host application's prefix may
+/// have parameters of its own.
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
-struct Named {
+struct NameParam {
     /// Its name, as the status has it.
     name: String,
 }
 
 pub(crate) fn health(operator: Operator) -> Router {
-    /// A probe gives up long before a pool does.
-    const PATIENCE: Duration = Duration::from_secs(3);
+    /// How long the database has to answer. A health probe gives up long before the pool's own time-out.
+    const PING_TIMEOUT: Duration = Duration::from_secs(3);
 
-    let answer = async |State(operator): State<Operator>| match timeout(PATIENCE, operator.ping()).await {
+    let answer = async |State(operator): State<Operator>| match timeout(PING_TIMEOUT, operator.ping()).await {
         Ok(Ok(())) => (StatusCode::OK, "ok\n"),
         Ok(Err(Error::Unavailable(_))) => (StatusCode::SERVICE_UNAVAILABLE, "the database is read-only\n"),
         Ok(Err(_)) => (StatusCode::SERVICE_UNAVAILABLE, "the database does not answer\n"),

@@ -3,16 +3,17 @@
 use axum::{Router, extract::OriginalUri, http::request::Parts, response::Redirect, routing::get};
 use ensue::Operator;
 
-/// What the browser puts before every path: empty, or like `/ops/ensue`.
+/// The prefix that the browser puts before every path. It is empty, or like `/ops/ensue`.
 #[derive(Clone)]
-pub(super) struct Base(pub(super) String);
+pub(super) struct BasePath(pub(super) String);
 
-impl Base {
-    /// What a proxy says that it took off the path, and then what axum did.
+impl BasePath {
+    /// Works out a request's prefix: what a proxy says that it stripped from the path, followed by what axum's nesting
+    /// stripped.
     pub(super) fn of(request: &Parts) -> Result<Self, &'static str> {
         let path = request.uri.path();
         let whole = request.extensions.get::<OriginalUri>().map_or(path, |uri| uri.0.path());
-        // The prefix by itself, with no slash after it, arrives as `/` too.
+        // A request for the bare prefix, with no slash after it, also arrives with the path `/`.
         let nested = whole.strip_suffix(path).or((path == "/").then_some(whole)).unwrap_or_default();
         let proxied = request.headers.get("x-forwarded-prefix").map(|prefix| prefix.as_bytes());
         let base =
@@ -26,7 +27,8 @@ impl Base {
     }
 }
 
-/// A prefix goes into links, redirects and a cookie, so it must need no escaping and name no other host.
+/// Whether a prefix is safe to use. It goes into links, redirects and a cookie, so it must need no escaping and name no
+/// other host.
 pub(crate) fn is_plain_prefix(prefix: &str) -> bool {
     let is_plain = |segment: &str| {
         !matches!(segment, "" | "." | "..")
@@ -35,7 +37,8 @@ pub(crate) fn is_plain_prefix(prefix: &str) -> bool {
     prefix.is_empty() || prefix.strip_prefix('/').is_some_and(|rest| rest.split('/').all(is_plain))
 }
 
-/// Moves a router under the config's prefix. A probe still finds `/healthz`, and a browser the first page.
+/// Moves a router under the config's prefix. `/healthz` is still served at the root for probes, and `/` redirects to
+/// the first page.
 pub(crate) fn under_prefix(prefix: &str, router: Router, operator: Operator) -> Router {
     if prefix.is_empty() {
         return router;

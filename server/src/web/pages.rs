@@ -12,18 +12,22 @@ use ensue_app::paths;
 use leptos::{nonce::Nonce, prelude::provide_context};
 use serde::Deserialize;
 
-use super::{Shared, access::guard::Visitor, acting::see_through, assets, feed, headers, mount::Base};
+use super::{
+    SharedState, access::guard::Visitor, action_layer::run_to_completion, assets, feed, headers,
+    mount::BasePath,
+};
 
-const FACE: &str = "dashboard";
+/// The name of this interface in the audit.
+const INTERFACE: &str = "dashboard";
 
-pub(super) fn routes(shared: &Shared) -> Router<Shared> {
-    // Fails only when Leptos has an executor already, which serves as well.
+pub(super) fn routes(shared: &SharedState) -> Router<SharedState> {
+    // This call fails only when Leptos already has an executor, and that one will do.
     let _ = any_spawner::Executor::init_tokio();
     Router::new()
         .route(paths::LIVE, get(live))
         .route(
             paths::PERFORM,
-            post(server_function).layer(from_fn_with_state(shared.feed.clone(), see_through)),
+            post(server_function).layer(from_fn_with_state(shared.feed.clone(), run_to_completion)),
         )
         .route(&format!("{}/{{function}}", paths::FUNCTIONS), post(server_function))
         .fallback(get(page))
@@ -31,31 +35,32 @@ pub(super) fn routes(shared: &Shared) -> Router<Shared> {
 }
 
 #[derive(Deserialize)]
-struct Viewer {
-    /// The name that the page shows.
+struct LiveQuery {
+    /// The name of the user that the page shows as signed in.
     user: Option<String>,
 }
 
 async fn live(
-    State(shared): State<Shared>,
+    State(shared): State<SharedState>,
     Extension(visitor): Extension<Visitor>,
-    Extension(base): Extension<Base>,
-    Query(viewer): Query<Viewer>,
+    Extension(base): Extension<BasePath>,
+    Query(query): Query<LiveQuery>,
 ) -> Response {
-    match visitor.visit(base).check_is(viewer.user.as_deref()) {
+    match visitor.visit(base).check_is(query.user.as_deref()) {
         Ok(()) => shared.feed.stream(),
         Err(reason) => (StatusCode::CONFLICT, reason).into_response(),
     }
 }
 
-/// Waits for all of the page's data, since a page that is streamed in pieces needs a script to assemble it.
+/// Renders a page. It waits for all of the page's data, since a page that is streamed in pieces needs a script to
+/// assemble it.
 async fn page(
-    State(shared): State<Shared>,
+    State(shared): State<SharedState>,
     Extension(visitor): Extension<Visitor>,
-    Extension(base): Extension<Base>,
+    Extension(base): Extension<BasePath>,
     mut request: Request,
 ) -> Response {
-    let (operator, visit) = (visitor.acting(&shared.operator, FACE), visitor.visit(base));
+    let (operator, visit) = (visitor.operator_for(&shared.operator, INTERFACE), visitor.visit(base));
     // The pages' router must see the address that the browser does.
     let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
     match format!("{}{path}", visit.base).parse() {
@@ -76,19 +81,19 @@ async fn page(
 }
 
 async fn server_function(
-    State(shared): State<Shared>,
+    State(shared): State<SharedState>,
     Extension(visitor): Extension<Visitor>,
-    Extension(base): Extension<Base>,
+    Extension(base): Extension<BasePath>,
     request: Request,
 ) -> Response {
-    let (operator, visit) = (visitor.acting(&shared.operator, FACE), visitor.visit(base));
+    let (operator, visit) = (visitor.operator_for(&shared.operator, INTERFACE), visitor.visit(base));
     let first_page = format!("{}/", visit.base);
     let context = move || {
         provide_context(operator.clone());
         provide_context(visit.clone());
     };
     let response = leptos_axum::handle_server_fns_with_context(context, request).await.into_response();
-    // Leptos sends a plain form that has no referrer to `/`, which may be outside the prefix.
+    // After a plain form that has no referrer, Leptos redirects to `/`, which may be outside the prefix.
     if response.headers().get(LOCATION).is_some_and(|location| location == "/") {
         return ([(LOCATION, first_page)], response).into_response();
     }

@@ -1,4 +1,4 @@
-//! Errors for programs, as RFC 9457 has them.
+//! Error responses for programs, in the format of RFC 9457.
 
 use std::{
     sync::Mutex,
@@ -28,7 +28,7 @@ pub(super) struct Problem {
     detail: String,
     /// For a program, where the status does not say enough.
     #[serde(skip_serializing_if = "Option::is_none")]
-    code: Option<Code>,
+    code: Option<ProblemCode>,
     /// With the code `unconfirmed`, all that the action would do.
     #[serde(skip_serializing_if = "Option::is_none")]
     preview: Option<Box<Preview>>,
@@ -37,8 +37,7 @@ pub(super) struct Problem {
 /// A cause that a program may want to act on.
 #[derive(Debug, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
-#[schema(as = ProblemCode)]
-enum Code {
+enum ProblemCode {
     /// The action is risky. Ask again with `consent`.
     ConsentNeeded,
     /// The action has a consequence that is not in `accept`.
@@ -62,11 +61,11 @@ impl From<Error> for Problem {
             Error::InvalidEvent(_) | Error::InvalidArgument(_) => (StatusCode::BAD_REQUEST, None),
             Error::UnknownName { .. } | Error::NotFound(_) => (StatusCode::NOT_FOUND, None),
             Error::Refused(_) => (StatusCode::CONFLICT, None),
-            Error::ConsentNeeded(_) => (StatusCode::CONFLICT, Some(Code::ConsentNeeded)),
-            Error::Unconfirmed(_) => (StatusCode::CONFLICT, Some(Code::Unconfirmed)),
-            Error::WrongVersion { .. } => (StatusCode::CONFLICT, Some(Code::WrongVersion)),
+            Error::ConsentNeeded(_) => (StatusCode::CONFLICT, Some(ProblemCode::ConsentNeeded)),
+            Error::Unconfirmed(_) => (StatusCode::CONFLICT, Some(ProblemCode::Unconfirmed)),
+            Error::WrongVersion { .. } => (StatusCode::CONFLICT, Some(ProblemCode::WrongVersion)),
             Error::Handler { .. } | Error::TooDeep { .. } => {
-                (StatusCode::UNPROCESSABLE_ENTITY, Some(Code::HandlerFailed))
+                (StatusCode::UNPROCESSABLE_ENTITY, Some(ProblemCode::HandlerFailed))
             }
             Error::Conflict(_) | Error::Database(_) | Error::Unreachable { .. } | Error::Unavailable(_) => {
                 (StatusCode::SERVICE_UNAVAILABLE, None)
@@ -74,7 +73,7 @@ impl From<Error> for Problem {
             _ => (StatusCode::INTERNAL_SERVER_ERROR, None),
         };
         if status.is_server_error() {
-            log_now_and_then(&error);
+            log_rate_limited(&error);
         }
         let plain = Self::new(status, error.to_string());
         let preview = if let Error::Unconfirmed(preview) = error { Some(preview) } else { None };
@@ -82,12 +81,13 @@ impl From<Error> for Problem {
     }
 }
 
-/// A full disk may trouble only publishers. An outage fails every request, so not each is logged.
-fn log_now_and_then(error: &Error) {
-    const QUIET: Duration = Duration::from_secs(30);
+/// Logs a server error, unless one was logged a short while ago. These errors need a log, because a fault such as a
+/// full disk may show only to publishers. But an outage fails every request, and would flood it.
+fn log_rate_limited(error: &Error) {
+    const LOG_INTERVAL: Duration = Duration::from_secs(30);
     static LOGGED: Mutex<Option<Instant>> = Mutex::new(None);
     if let Ok(mut logged) = LOGGED.lock()
-        && logged.is_none_or(|at| at.elapsed() > QUIET)
+        && logged.is_none_or(|at| at.elapsed() > LOG_INTERVAL)
     {
         *logged = Some(Instant::now());
         tracing::warn!("a request to the API failed: {error}");

@@ -16,7 +16,7 @@ const PAST_INVOICES: i64 = 5000;
 const BETWEEN_ORDERS: Duration = Duration::from_millis(500);
 
 const COUNTRIES: [&str; 6] = ["United Kingdom", "Germany", "France", "Ireland", "Spain", "Netherlands"];
-/// Code, name, and price in pence.
+/// Each product's code, name, and price in pence.
 const PRODUCTS: [(&str, &str, i64); 8] = [
     ("10110", "Enamel teapot", 1895),
     ("10245", "Linen tea towel", 425),
@@ -30,7 +30,8 @@ const PRODUCTS: [(&str, &str, i64); 8] = [
 
 /// Fills an empty log. Returns about how many lines the log has.
 ///
-/// It comes before the shop's handlers are registered. They start at now, so the past is left for a backfill.
+/// This runs before the shop's handlers are registered. They start at the end of the log, so the past is left for a
+/// backfill.
 pub(crate) async fn invent_history<DB: Tables>(pool: &Pool<DB>) -> Result<u64> {
     let ensue = Ensue::builder(pool.clone()).source("shop").build().await?;
     let history = past_lines();
@@ -48,7 +49,7 @@ pub(crate) async fn invent_history<DB: Tables>(pool: &Pool<DB>) -> Result<u64> {
     Ok(lines)
 }
 
-/// Never ends.
+/// Places an order at intervals, and never returns.
 pub(crate) async fn keep_shopping<DB: Tables>(ensue: &Ensue<DB>) {
     let mut random = Rng::new();
     loop {
@@ -59,7 +60,7 @@ pub(crate) async fn keep_shopping<DB: Tables>(ensue: &Ensue<DB>) {
     }
 }
 
-/// The shop's own writes and the events commit together, or not at all.
+/// Places one order. The shop's own writes and the events commit together, or not at all.
 async fn place_order<DB: Tables>(ensue: &Ensue<DB>, random: &mut Rng) -> Result<()> {
     let customer = customer(random);
     let mut transaction = ensue.begin().await?;
@@ -76,7 +77,7 @@ async fn place_order<DB: Tables>(ensue: &Ensue<DB>, random: &mut Rng) -> Result<
     Ok(transaction.commit().await?)
 }
 
-/// The same every time. One invoice in twelve is partly cancelled.
+/// Returns the shop's past lines, which are the same on every run. One invoice in twelve is partly cancelled.
 fn past_lines() -> Vec<NewEvent> {
     let (mut random, now, mut events) = (Rng::with_seed(1), Utc::now(), Vec::new());
     for index in 0..PAST_INVOICES {
@@ -92,7 +93,7 @@ fn past_lines() -> Vec<NewEvent> {
     events
 }
 
-/// One order in ten is a guest's.
+/// Picks a customer, or `None` for a guest. One order in ten is a guest's.
 fn customer(random: &mut Rng) -> Option<u64> {
     (random.u8(..10) > 0).then(|| random.u64(12_000..12_400))
 }

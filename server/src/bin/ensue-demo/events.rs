@@ -1,4 +1,4 @@
-//! What happens in the shop.
+//! The shop's events.
 
 use ensue::{Event, Mode};
 use rust_decimal::Decimal;
@@ -10,10 +10,10 @@ pub(crate) struct Line {
     pub(crate) invoice: String,
     pub(crate) product: String,
     pub(crate) description: Option<String>,
-    /// Negative in a cancellation.
+    /// The number of items, which is negative in a cancellation.
     pub(crate) quantity: i64,
     pub(crate) unit_price: Decimal,
-    /// `None` for a guest.
+    /// The customer's number, or `None` for a guest.
     pub(crate) customer: Option<u64>,
     pub(crate) country: String,
 }

@@ -1,4 +1,4 @@
-//! What follows an order. Each function is the same whether it runs sync or async.
+//! The shop's handlers. Each function is the same whether it runs sync or async.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use crate::{
     tables::Tables,
 };
 
-/// The write and the follow-up event take effect together, and exactly once.
+/// Reserves a line's stock. The write and the follow-up event take effect together, and exactly once.
 pub(crate) async fn reserve_stock<DB: Tables>(
     LineOrdered(line): LineOrdered,
     mut cx: Context<'_, DB>,
@@ -21,7 +21,7 @@ pub(crate) async fn reserve_stock<DB: Tables>(
     Ok(())
 }
 
-/// Switch this one to sync, and every order waits for the mail server.
+/// Sends one receipt for each invoice. If this handler is switched to sync, every order waits for the mail server.
 pub(crate) async fn send_receipt<DB: Tables>(
     LineOrdered(line): LineOrdered,
     cx: Context<'_, DB>,
@@ -33,7 +33,7 @@ pub(crate) async fn send_receipt<DB: Tables>(
     Ok(())
 }
 
-/// Sends nothing, and takes as long as a real one.
+/// A pretend mail server. It sends nothing, but takes as long as a real one.
 pub(crate) struct MailServer;
 
 impl MailServer {

@@ -49,7 +49,7 @@ impl<DB: Tables> Program<DB> for Shop {
         }
         DB::create(pool).await?;
         if self.invents_customers {
-            // Slow enough to watch: some 15 seconds.
+            // At this rate a replay takes some 15 seconds, which is slow enough to watch.
             self.replay_rate = Some((customers::invent_history(pool).await? / 15).try_into()?);
         }
         Ok(())

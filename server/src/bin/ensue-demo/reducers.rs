@@ -13,12 +13,12 @@ pub(crate) struct Sales {
     total: Decimal,
 }
 
-/// With no key given, there is one model for each stream.
+/// The sales of each invoice. No key is given, so there is one model for each stream.
 pub(crate) fn invoices() -> Reducer<Sales> {
     Reducer::new("invoices").on(add_order).on(add_cancellation)
 }
 
-/// A tuple is a composite key: `["France","22423"]`.
+/// The sales of each product in each country. A tuple makes a composite key, such as `["France","22423"]`.
 pub(crate) fn country_products() -> Reducer<Sales> {
     let key = |line: &Line| (line.country.clone(), line.product.clone());
     Reducer::new("country-products")
@@ -26,12 +26,12 @@ pub(crate) fn country_products() -> Reducer<Sales> {
         .on_key(move |LineCancelled(line)| key(line), add_cancellation)
 }
 
-/// It forgets cancellations. A guest's lines have no key, and are skipped.
+/// The sales to each customer, with a bug: it leaves out cancellations. A guest's lines have no key, and are skipped.
 pub(crate) fn customers_v1() -> Reducer<Sales> {
     Reducer::new("customers").on_key(|LineOrdered(line)| line.customer, add_order)
 }
 
-/// The fixed version, which a replay builds beside the first.
+/// The fixed version of `customers`, which a replay builds beside the first.
 pub(crate) fn customers_v2() -> Reducer<Sales> {
     customers_v1().version(2).on_key(|LineCancelled(line)| line.customer, add_cancellation)
 }

@@ -20,7 +20,7 @@ pub(crate) trait Tables: Database {
     /// Drops the shop's tables and Ensue's. A database that has never held the shop is left alone.
     async fn reset(pool: &Pool<Self>) -> Result<()>;
 
-    /// Returns the order's number.
+    /// Adds an order, and returns its number.
     async fn add_order(db: &mut Self::Connection, customer: Option<i64>) -> Result<i64>;
 
     async fn put_product(db: &mut Self::Connection, code: &str, name: &str, price: &str) -> Result<()>;
@@ -31,7 +31,7 @@ pub(crate) trait Tables: Database {
         quantity: i64,
     ) -> impl Future<Output = Result<()>> + Send;
 
-    /// Returns false if the warehouse has refused this invoice before.
+    /// Records that the warehouse refuses this invoice. Returns false if it has refused it before.
     fn note_refusal(pool: &Pool<Self>, invoice: &str) -> impl Future<Output = Result<bool>> + Send;
 }
 
@@ -79,7 +79,7 @@ macro_rules! tables_on {
 
 tables_on!(
     Postgres,
-    // Two processes that start together would both try to create the tables.
+    // Without the lock, two processes that start together would both try to create the tables.
     lock: "SET LOCAL client_min_messages = warning; SELECT pg_advisory_xact_lock(1);",
     drops: "SELECT 'SET LOCAL client_min_messages = warning; DROP SCHEMA IF EXISTS ensue CASCADE;
         DROP TABLE shop_orders, shop_stock, shop_refusals, shop_products'

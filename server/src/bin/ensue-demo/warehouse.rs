@@ -1,4 +1,4 @@
-//! The other service: an HTTP receiver with a real one's bad habits.
+//! A pretend warehouse service: an HTTP receiver that, like a real one, has outages and refuses some requests.
 
 use std::{
     collections::HashMap,
@@ -22,7 +22,7 @@ use tokio::net::TcpListener;
 
 use crate::{events::Line, tables::Tables};
 
-/// It is down for this long at the end of each cycle.
+/// The warehouse is down for this long at the end of each cycle.
 pub(crate) const OUTAGE: Duration = Duration::from_secs(3);
 const CYCLE: Duration = Duration::from_secs(25);
 
@@ -34,11 +34,11 @@ struct Warehouse<DB: Tables> {
 }
 
 #[derive(Deserialize)]
-struct CloudEvent {
+struct LineEvent {
     data: Line,
 }
 
-/// Starts it on a free loopback port, and returns the URL to post lines to.
+/// Starts the warehouse on a free loopback port, and returns the URL to post lines to.
 /// `GET <url>/<invoice>` says how many of an invoice's lines it has accepted.
 pub(crate) async fn open<DB: Tables>(pool: Pool<DB>) -> io::Result<String> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
@@ -53,7 +53,7 @@ pub(crate) async fn open<DB: Tables>(pool: Pool<DB>) -> io::Result<String> {
 
 async fn receive<DB: Tables>(
     State(warehouse): State<Arc<Warehouse<DB>>>,
-    Json(CloudEvent { data: line }): Json<CloudEvent>,
+    Json(LineEvent { data: line }): Json<LineEvent>,
 ) -> Result<(), (StatusCode, String)> {
     // Ensue retries a 503 by itself.
     let unavailable = |why: String| (StatusCode::SERVICE_UNAVAILABLE, why);

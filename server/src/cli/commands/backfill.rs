@@ -1,3 +1,5 @@
+//! The `backfill` command.
+
 use std::{
     io::{self, IsTerminal},
     ops::Bound::{Excluded, Included, Unbounded},
@@ -14,13 +16,13 @@ use serde_json::json;
 
 use crate::cli::{
     Output, Result,
-    consent::Consent,
+    consent::ConsentArgs,
     output::{counted, note, progress},
     stop::{self, Stop},
 };
 
 #[derive(Args)]
-pub(in crate::cli) struct Backfill {
+pub(in crate::cli) struct BackfillArgs {
     /// The handler or destination
     pub(super) name: String,
     /// The first position [default: the beginning]
@@ -30,10 +32,10 @@ pub(in crate::cli) struct Backfill {
     #[arg(long, value_name = "POSITION", value_parser = value_parser!(i64).range(0..))]
     to: Option<i64>,
     /// Only events from this time on: 2025-03-01 (midnight UTC) or 2025-03-01T09:30:00Z
-    #[arg(long, value_name = "TIME", value_parser = time)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     since: Option<DateTime<Utc>>,
     /// Stop before events of this time [default: no limit]
-    #[arg(long, value_name = "TIME", value_parser = time)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     until: Option<DateTime<Utc>>,
     /// Count the events and list the risks, and run nothing
     #[arg(long)]
@@ -45,13 +47,13 @@ pub(in crate::cli) struct Backfill {
     #[arg(long, value_name = "N")]
     number: Option<u32>,
     #[command(flatten)]
-    consent: Consent,
+    consent: ConsentArgs,
     /// End an unfinished backfill where it stands
     #[arg(long, conflicts_with_all = ["from", "to", "since", "until", "yes", "accept", "dry_run", "count"])]
     cancel: bool,
 }
 
-impl Backfill {
+impl BackfillArgs {
     pub(super) async fn perform(self, operator: &Operator, output: Output) -> Result {
         let mut expected = Expected::default().count(self.count).backfill(self.number);
         let operator = &operator.expecting(expected.clone());
@@ -71,7 +73,7 @@ impl Backfill {
             let lines = preview.consequences.iter().map(|one| format!("\n- {} [{}].", one.text, one.code));
             return output.report(&preview, self.announcement(&preview) + &lines.collect::<String>());
         }
-        // A script that is about to be refused gets only the error, which has the count.
+        // A script whose backfill is about to be refused gets no announcement, since the error has the count.
         if !output.json && (!preview.is_risky() || self.consent.yes || io::stderr().is_terminal()) {
             note(self.announcement(&preview));
         }
@@ -113,7 +115,7 @@ impl Backfill {
         let backfill =
             self.backfill(operator).consent(consent).until(stop.cancelled()).on_progress(move |progress| {
                 bar.set_position(progress.done + progress.failed + progress.held);
-                // What an earlier run did is no sign of this one's speed.
+                // The first report includes what an earlier run did, which says nothing about this run's speed.
                 if bar.length().is_none() {
                     bar.reset_eta();
                 }
@@ -123,7 +125,7 @@ impl Backfill {
     }
 }
 
-pub(super) fn time(text: &str) -> Result<DateTime<Utc>, &'static str> {
+pub(super) fn parse_time(text: &str) -> Result<DateTime<Utc>, &'static str> {
     let midnight = |_| text.parse().map(|date: NaiveDate| date.and_time(NaiveTime::MIN).and_utc());
     text.parse()
         .or_else(midnight)

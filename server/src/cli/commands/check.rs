@@ -1,3 +1,5 @@
+//! The `check` command, which tests the config and every connection.
+
 use ensue::{ConnectionCheck, Database, model::Kind};
 use serde::Serialize;
 use serde_json::json;
@@ -5,14 +7,15 @@ use serde_json::json;
 use crate::cli::{Program, Result, Setup, output::table};
 
 #[derive(Serialize)]
-struct Check {
+struct CheckResult {
     name: String,
     ok: bool,
     detail: String,
     warnings: Vec<String>,
 }
 
-/// A wrong config or an unreachable database ends it at once. After those, every check has its say.
+/// Runs the checks and prints their results. A wrong config or an unreachable database ends the command at once. Any
+/// other failure is listed with the rest of the results.
 pub(super) async fn perform<DB: Database>(mut setup: Setup, mut program: impl Program<DB>) -> Result {
     let (builder, pool) = setup.inspect(&mut program).await?;
     let connections = builder.check_connections().await;
@@ -22,12 +25,12 @@ pub(super) async fn perform<DB: Database>(mut setup: Setup, mut program: impl Pr
 
     let config = setup.config_path.as_ref().map(|path| path.display().to_string());
     let config = Ok(config.unwrap_or_else(|| "no file, so the defaults".to_owned()));
-    // Only a warning, since a worker with no dashboard needs none.
+    // Missing credentials are only a warning, since a worker with no dashboard needs none.
     let is_open = setup.config.credentials.is_none() && !setup.listen.ip().is_loopback();
     let warnings = Vec::from_iter(is_open.then(|| super::run::needs_credentials(setup.listen)));
     let mut checks = vec![
-        Check { warnings, ..Check::new("config".to_owned(), config) },
-        Check::new("database".to_owned(), tables(DB::NAME, &sql, setup.migrates)),
+        CheckResult { warnings, ..CheckResult::new("config".to_owned(), config) },
+        CheckResult::new("database".to_owned(), check_tables(DB::NAME, &sql, setup.migrates)),
     ];
     checks.extend(connections.into_iter().map(|ConnectionCheck { kind, name, outcome, .. }| {
         let success = match kind {
@@ -38,17 +41,20 @@ pub(super) async fn perform<DB: Database>(mut setup: Setup, mut program: impl Pr
         };
         let outcome = outcome.map_err(|error| setup.config.places.locate_check(kind, &name, &error));
         let warnings = outcome.clone().unwrap_or_default();
-        Check { warnings, ..Check::new(format!("{kind} {name}"), outcome.map(|_| success.to_owned())) }
+        CheckResult {
+            warnings,
+            ..CheckResult::new(format!("{kind} {name}"), outcome.map(|_| success.to_owned()))
+        }
     }));
 
     let failed: Vec<_> = checks.iter().filter(|check| !check.ok).map(|check| check.name.as_str()).collect();
-    let mut text = table(checks.iter().map(Check::row)).trim_fmt();
-    text.extend(checks.iter().flat_map(Check::notes).map(|note| format!("\n\n{note}")));
+    let mut text = table(checks.iter().map(CheckResult::row)).trim_fmt();
+    text.extend(checks.iter().flat_map(CheckResult::notes).map(|note| format!("\n\n{note}")));
     setup.output.report(json!({ "ok": failed.is_empty(), "checks": checks }), text)?;
     if failed.is_empty() { Ok(()) } else { Err(format!("the check failed for {}", failed.join(", ")).into()) }
 }
 
-fn tables(kind: &str, pending_sql: &str, migrates: bool) -> Result<String, String> {
+fn check_tables(kind: &str, pending_sql: &str, migrates: bool) -> Result<String, String> {
     let up_to_date = pending_sql.lines().all(|line| line.is_empty() || line.starts_with("--"));
     match (up_to_date, migrates) {
         (true, _) => Ok(format!("{kind}, up to date")),
@@ -60,7 +66,7 @@ fn tables(kind: &str, pending_sql: &str, migrates: bool) -> Result<String, Strin
     }
 }
 
-impl Check {
+impl CheckResult {
     fn new(name: String, outcome: Result<String, String>) -> Self {
         Self {
             name,
@@ -75,7 +81,8 @@ impl Check {
         vec![if self.ok { "ok" } else { "FAILED" }.to_owned(), self.name.clone(), first_line.to_owned()]
     }
 
-    /// What has SQL to copy goes below the table, at the margin, under the name of what it is for.
+    /// Returns the warnings, and a failure of several lines. They are printed below the table with no indent, so that
+    /// any SQL in them can be copied.
     fn notes(&self) -> impl Iterator<Item = String> {
         let warnings = self.warnings.iter().map(|warning| format!("warning: {}: {warning}", self.name));
         let failure = self.detail.contains('\n').then(|| format!("error: {}: {}", self.name, self.detail));

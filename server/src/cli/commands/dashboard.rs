@@ -1,3 +1,5 @@
+//! The `dashboard` command, which finds the generated tokens of running servers.
+
 use std::net::SocketAddr;
 
 use clap::Args;
@@ -6,14 +8,15 @@ use serde_json::json;
 use crate::cli::{Output, Result, generated_token::GeneratedToken};
 
 #[derive(Args)]
-pub(in crate::cli) struct Dashboard {
+pub(in crate::cli) struct DashboardArgs {
     /// Print the token alone, for `Authorization: Bearer`
     #[arg(long)]
     token: bool,
 }
 
-impl Dashboard {
-    /// It reads neither the config nor the database, since another shell may lack the variables that they need.
+impl DashboardArgs {
+    /// Prints the sign-in addresses or the token. It reads neither the config nor the database, since this shell may
+    /// lack the environment variables that they need.
     pub(in crate::cli) fn perform(self, listen: Option<SocketAddr>, output: Output) -> Result {
         let mut running = GeneratedToken::of_running_servers()?;
         if let Some(address) = listen.filter(|address| address.port() != 0) {

@@ -1,3 +1,5 @@
+//! The `hash-password` command.
+
 use std::io::{self, IsTerminal};
 
 use argon2::{Argon2, PasswordHasher};

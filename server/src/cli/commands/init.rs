@@ -1,3 +1,5 @@
+//! The `init` command.
+
 use std::{
     fs::File,
     io::{ErrorKind, Write},

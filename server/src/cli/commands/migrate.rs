@@ -1,3 +1,5 @@
+//! The `migrate` command.
+
 use clap::Args;
 use ensue::Database;
 use serde_json::json;
@@ -5,13 +7,13 @@ use serde_json::json;
 use crate::cli::{Program, Result, Setup};
 
 #[derive(Args)]
-pub(in crate::cli) struct Migrate {
+pub(in crate::cli) struct MigrateArgs {
     /// Print the SQL that is still to run, and change nothing
     #[arg(long)]
     pub(super) print: bool,
 }
 
-impl Migrate {
+impl MigrateArgs {
     pub(super) async fn perform<DB: Database>(
         self,
         mut setup: Setup,

@@ -3,6 +3,7 @@
 mod backfill;
 mod check;
 mod completions;
+mod control;
 mod dashboard;
 mod hash_password;
 mod init;
@@ -11,7 +12,6 @@ mod migrate;
 mod reducers;
 mod run;
 mod status;
-mod steer;
 mod transfer;
 
 use clap::Subcommand;
@@ -28,66 +28,67 @@ pub(super) enum Command {
     /// Print the hash of a password, for a user in the config
     HashPassword,
     /// Print a script that completes these commands in a shell
-    Completions(completions::Completions),
+    Completions(completions::CompletionsArgs),
     /// Print an address that signs in to a running dashboard whose config has no credentials
-    Dashboard(dashboard::Dashboard),
+    Dashboard(dashboard::DashboardArgs),
     #[command(flatten)]
-    OnDatabase(OnDatabase),
+    OnDatabase(DatabaseCommand),
 }
 
 #[derive(Subcommand)]
-pub(super) enum OnDatabase {
+pub(super) enum DatabaseCommand {
     /// Migrate, then run the worker and the dashboard
-    Run(run::Run),
+    Run(run::RunArgs),
     /// Test the config and every connection, and change nothing
     Check,
     /// Bring the tables up to date, and register the observers
-    Migrate(migrate::Migrate),
+    Migrate(migrate::MigrateArgs),
     #[command(flatten)]
-    Action(Action),
+    Action(ActionCommand),
 }
 
 /// The commands that need only the built program.
 #[derive(Subcommand)]
-pub(super) enum Action {
+pub(super) enum ActionCommand {
     /// Store CloudEvents, one a line
-    Import(transfer::Import),
+    Import(transfer::ImportArgs),
     /// Print the events as CloudEvents, one a line
-    Export(transfer::Export),
+    Export(transfer::ExportArgs),
     /// Show each observer, poller and sink
     Status,
     #[command(flatten)]
-    OnJournal(journal::OnJournal),
+    OnJournal(journal::JournalCommand),
     /// Switch a handler between sync and async
-    Mode(steer::Switch),
+    Mode(control::ModeArgs),
     /// Stop an observer, poller or sink; nothing is lost
-    Pause(steer::Named),
+    Pause(control::NameArgs),
     /// Let a paused observer, poller or sink go on
-    Resume(steer::Named),
+    Resume(control::NameArgs),
     /// Have a poller poll at once
-    Poll(steer::Named),
+    Poll(control::NameArgs),
     /// Have a poller compare its whole table with what it has published
-    Sweep(steer::Named),
+    Sweep(control::NameArgs),
     /// Publish the deletes that a poller has withheld since an edit of its filter, table or source
-    ConfirmDeletes(steer::ConfirmDeletes),
+    ConfirmDeletes(control::ConfirmDeletesArgs),
     /// Publish a poller's rows again, or send every model to a sink again
-    Resend(steer::Resend),
+    Resend(control::ResendArgs),
     /// Delete the cursor, messages and models of something that no worker has any more
-    Forget(steer::Forget),
+    Forget(control::ForgetArgs),
     /// Run a handler over past events, or send them to a destination, in the foreground
-    Backfill(backfill::Backfill),
+    Backfill(backfill::BackfillArgs),
     #[command(flatten)]
-    OnReducer(reducers::OnReducer),
+    OnReducer(reducers::ReducerCommand),
 }
 
 impl Command {
     pub(super) fn run() -> Self {
-        Self::OnDatabase(OnDatabase::Run(run::Run::default()))
+        Self::OnDatabase(DatabaseCommand::Run(run::RunArgs::default()))
     }
 }
 
-impl OnDatabase {
-    /// Only the commands that deploy alter a registration. Any other may have been given a stale config.
+impl DatabaseCommand {
+    /// Returns what the command may register. Only the commands that deploy alter an existing registration, because any
+    /// other may have been given a stale config.
     pub(super) fn registration(&self) -> Registration {
         let only = |name: &str| Registration::Only(name.to_owned());
         let action = match self {
@@ -97,38 +98,41 @@ impl OnDatabase {
             Self::Action(action) => action,
         };
         match action {
-            Action::Export(_) | Action::Status => Registration::ReadOnly,
-            Action::Import(_) => Registration::Missing,
-            Action::Forget(named) => Registration::Existing(Some(named.name.clone())),
-            Action::Pause(named) | Action::Resume(named) | Action::Poll(named) | Action::Sweep(named) => {
-                only(&named.name)
+            ActionCommand::Export(_) | ActionCommand::Status => Registration::ReadOnly,
+            ActionCommand::Import(_) => Registration::Missing,
+            ActionCommand::Forget(named) => Registration::Existing(Some(named.name.clone())),
+            ActionCommand::Pause(named)
+            | ActionCommand::Resume(named)
+            | ActionCommand::Poll(named)
+            | ActionCommand::Sweep(named) => only(&named.name),
+            ActionCommand::ConfirmDeletes(confirm) => only(&confirm.name),
+            ActionCommand::Mode(switch) => only(&switch.name),
+            ActionCommand::Resend(resend) => only(&resend.name),
+            ActionCommand::Backfill(backfill) => only(&backfill.name),
+            ActionCommand::OnJournal(command) => command.registration(),
+            ActionCommand::OnReducer(command) => {
+                command.changed_reducer().map_or(Registration::ReadOnly, only)
             }
-            Action::ConfirmDeletes(confirm) => only(&confirm.name),
-            Action::Mode(switch) => only(&switch.name),
-            Action::Resend(resend) => only(&resend.name),
-            Action::Backfill(backfill) => only(&backfill.name),
-            Action::OnJournal(command) => command.registration(),
-            Action::OnReducer(command) => command.changed_reducer().map_or(Registration::ReadOnly, only),
         }
     }
 }
 
 pub(super) async fn perform<DB: Database>(
-    command: OnDatabase,
+    command: DatabaseCommand,
     mut setup: Setup,
     mut program: impl Program<DB>,
 ) -> Result {
     setup.check_kind::<DB>()?;
     match command {
-        OnDatabase::Run(run) => run.perform(setup, program).await,
-        OnDatabase::Check => check::perform(setup, program).await,
-        OnDatabase::Migrate(migrate) => migrate.perform(setup, program).await,
-        OnDatabase::Action(action) => {
+        DatabaseCommand::Run(run) => run.perform(setup, program).await,
+        DatabaseCommand::Check => check::perform(setup, program).await,
+        DatabaseCommand::Migrate(migrate) => migrate.perform(setup, program).await,
+        DatabaseCommand::Action(action) => {
             let creates_file = setup.creates_file();
             let ensue = setup.build(&mut program).await?;
             let outcome = action.perform(&ensue, setup.output).await;
             close(ensue.pool()).await;
-            // In the wrong folder, a command would otherwise seem to have found an idle system.
+            // Without this note, a command that was run in the wrong folder would seem to have found an idle system.
             if creates_file && outcome.is_ok() {
                 output::note(format_args!("There was no database at {}, so it is new.", setup.database.text));
             }
@@ -137,7 +141,7 @@ pub(super) async fn perform<DB: Database>(
     }
 }
 
-impl Action {
+impl ActionCommand {
     async fn perform<DB: Database>(self, ensue: &Ensue<DB>, output: Output) -> Result {
         let operator = &ensue.operator().by("command line");
         match self {

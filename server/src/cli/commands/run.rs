@@ -1,3 +1,5 @@
+//! The `run` command, which starts the worker and the HTTP servers, and stops them on a signal.
+
 use std::{
     io::{self, IsTerminal},
     net::SocketAddr,
@@ -22,10 +24,11 @@ use crate::{
     web::{health, under_prefix},
 };
 
-const FLUSH_PATIENCE: Duration = Duration::from_secs(2);
+/// How long a stopping process waits to store its counts of refused inbound requests.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Args, Default)]
-pub(in crate::cli) struct Run {
+pub(in crate::cli) struct RunArgs {
     /// Run one half, in place of both
     #[arg(long, value_name = "HALF")]
     only: Option<Half>,
@@ -40,7 +43,7 @@ enum Half {
     Web,
 }
 
-impl Run {
+impl RunArgs {
     pub(super) async fn perform<DB: Database>(
         self,
         mut setup: Setup,
@@ -54,7 +57,8 @@ impl Run {
             return Err(needs_credentials(setup.listen).into());
         }
         let (access, token) = access(&mut setup.config)?;
-        // First, so that a second copy that was started by mistake touches nothing.
+        // The addresses are bound before the database is opened, so that a second copy that was started by mistake
+        // fails without touching anything.
         let (listener, inbound_listener) = match (self.only, setup.config.inbound_listen) {
             (Some(Half::Worker), _) => (None, None),
             (_, None) => (Some(listen(setup.listen, "--listen").await?), None),
@@ -73,7 +77,7 @@ impl Run {
             dashboard.as_ref().map_or("The worker is running.".to_owned(), |url| format!("Dashboard: {url}"));
         let token =
             token.zip(dashboard.clone()).map(|(token, dashboard)| GeneratedToken { dashboard, token });
-        // Before the address is printed, so that whoever waits for that line finds the file.
+        // The token is saved before the address is printed, so that whoever waits for that line finds the file.
         let token_file = token.as_ref().and_then(save);
         text.extend(token.and_then(|token| how_to_sign_in(&token, token_file.is_some())));
         text.extend(inbound.as_ref().map(|url| format!("\nInbound routes: {url}")));
@@ -92,8 +96,8 @@ impl Run {
         };
         let servers = listener.into_iter().chain(inbound_listener).zip(routers);
         for (listener, router) in servers.chain(health_listener.zip(Some(health(ensue.operator())))) {
-            // Nothing waits for it: an open page always has a response under way, an action can be asked for
-            // again, and a sender that gets no answer sends again.
+            // A shutdown does not wait for the servers. An open page always has a response under way, an action can be
+            // asked for again, and a sender that gets no answer sends again.
             tokio::spawn(serve(listener, router, stop.clone().cancelled_owned()));
         }
         let worker = has_worker.then(|| tokio::spawn(ensue.run_until(stop.clone().cancelled_owned())));
@@ -112,7 +116,7 @@ impl Run {
             outcome.transpose().inspect_err(|_| stop.cancel())
         };
         let (worked, beside) = tokio::join!(work, beside);
-        if !matches!(timeout(FLUSH_PATIENCE, ensue.inbox().flush()).await, Ok(Ok(()))) {
+        if !matches!(timeout(FLUSH_TIMEOUT, ensue.inbox().flush()).await, Ok(Ok(()))) {
             tracing::warn!(
                 "the latest refused requests could not be counted, since the database did not take the write"
             );
@@ -123,7 +127,7 @@ impl Run {
     }
 }
 
-/// Who gets in, and the token if one had to be generated.
+/// Returns the access that the config asks for, and the token if one had to be generated.
 fn access(config: &mut Config) -> Result<(Access, Option<String>)> {
     let (credentials, token) = match config.credentials.take() {
         Some(credentials) => (credentials, None),
@@ -138,7 +142,8 @@ fn access(config: &mut Config) -> Result<(Access, Option<String>)> {
     Ok((Access::credentials(credentials), token))
 }
 
-/// A process with no home to write in, as in many containers, must still deliver.
+/// Saves the token for the `dashboard` command. A failure is only a warning, because a process with no home folder to
+/// write in, as in many containers, must still run.
 fn save(token: &GeneratedToken) -> Option<generated_token::TokenFile> {
     let warn = |cause: &String| {
         tracing::warn!(
@@ -149,7 +154,8 @@ fn save(token: &GeneratedToken) -> Option<generated_token::TokenFile> {
     token.save().inspect_err(warn).ok()
 }
 
-/// Any output but a terminal may be a log, such as systemd's journal, and so gets no token.
+/// Returns the line that says how to sign in. It has the token only on a terminal, since any other output may be a log,
+/// such as systemd's journal.
 fn how_to_sign_in(token: &GeneratedToken, is_saved: bool) -> Option<String> {
     if io::stdout().is_terminal() {
         return Some(format!("\nSign in: {}", token.sign_in_address()));

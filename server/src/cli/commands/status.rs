@@ -1,3 +1,5 @@
+//! The `status` command.
+
 use std::time::Duration;
 
 use comfy_table::CellAlignment;
@@ -10,11 +12,11 @@ use ensue::{
 };
 use indicatif::{HumanCount, HumanDuration};
 
-use super::reducers::outlook;
+use super::reducers::rate_and_time_left;
 use crate::{
     cli::{
         Output, Result,
-        output::{counted, listing, moment, table},
+        output::{counted, listing, table, timestamp},
     },
     status_report::StatusReport,
 };
@@ -40,7 +42,8 @@ fn text(StatusReport { status, concerns }: &StatusReport) -> String {
     parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
 }
 
-/// A row is two columns of words, then figures, then notes.
+/// Returns a table, or `None` if there are no rows. The columns between the first two and the last hold figures, and
+/// are aligned to the right.
 fn section(headings: &[&str], rows: Vec<Vec<String>>) -> Option<String> {
     rows.first()?;
     let mut table = table([headings.iter().map(ToString::to_string).collect()].into_iter().chain(rows));
@@ -119,7 +122,7 @@ fn refusals(status: &Status) -> Vec<Vec<String>> {
         status.observers.iter().flat_map(|one| one.refused.iter().map(|refused| (&*one.name, refused)));
     let all = of_routes.chain(status.unknown_routes.iter().map(|refused| ("-", refused)));
     let row = |(name, RefusedRequests { cause, count, last, .. }): (&str, &RefusedRequests)| {
-        let notes = format!("{}; the latest at {}", cause.description(), moment(*last));
+        let notes = format!("{}; the latest at {}", cause.description(), timestamp(*last));
         vec![name.to_owned(), cause.to_string(), HumanCount(*count).to_string(), notes]
     };
     all.map(row).collect()
@@ -150,13 +153,13 @@ fn generation(generation: &Generation) -> String {
     let mut figures = match progress {
         Some(progress) => {
             let percent = progress.done * 100 / progress.total.max(1);
-            [format!("{percent}%")].into_iter().chain(outlook(&progress)).collect()
+            [format!("{percent}%")].into_iter().chain(rate_and_time_left(&progress)).collect()
         }
         None => vec![counted(models, "model")],
     };
     let flags = [(generation.ready, "ready to swap"), (paused, "paused"), (swapping, "to become hot")];
     figures.extend(flags.into_iter().filter(|(is_set, _)| *is_set).map(|(_, word)| word.to_owned()));
-    // The hot one's trouble is the reducer's, which has a note of its own.
+    // The hot generation's trouble is also the reducer's, which already has a note of its own.
     figures.extend(generation.trouble.clone().filter(|_| state != GenerationState::Hot));
     figures.extend(generation.risk.clone().filter(|_| state == GenerationState::Cold || swapping));
     format!("{state} v{version} ({})", figures.join(", "))

@@ -1,4 +1,4 @@
-//! Events in and out, as JSON Lines.
+//! The `import` and `export` commands, which move events in and out as JSON Lines.
 
 use std::{
     io::IsTerminal,
@@ -22,7 +22,7 @@ use crate::cli::{
 const BUFFER_BYTES: usize = 1 << 18;
 
 #[derive(Args)]
-pub(in crate::cli) struct Import {
+pub(in crate::cli) struct ImportArgs {
     /// A file of JSON Lines, or - for standard input
     file: PathBuf,
     /// The sequence to store the events in
@@ -31,13 +31,13 @@ pub(in crate::cli) struct Import {
 }
 
 #[derive(Args)]
-pub(in crate::cli) struct Export {
+pub(in crate::cli) struct ExportArgs {
     /// The sequence to print
     #[arg(long, default_value = "main", value_name = "NAME")]
     sequence: String,
 }
 
-impl Import {
+impl ImportArgs {
     pub(super) async fn perform<DB: Database>(self, ensue: &Ensue<DB>, output: Output) -> Result {
         let (name, input, bar): (_, Box<dyn AsyncRead + Send + Unpin>, _) = if self.file == Path::new("-") {
             ("standard input".to_owned(), Box::new(io::stdin()), progress("{spinner} {bytes}  {msg}")?)
@@ -58,7 +58,9 @@ impl Import {
         let import = import.on_progress(move |so_far| bar.set_message(summary(so_far)));
         let imported = tokio::select! {
             imported = import.into_future() => imported,
-            _ = tokio::signal::ctrl_c() => stop::at_once("The import was interrupted. Run it again: nothing is stored twice."),
+            _ = tokio::signal::ctrl_c() => {
+                stop::exit_at_once("The import was interrupted. Run it again: nothing is stored twice.")
+            }
         };
         let imported = imported.map_err(|error| match error {
             Error::Import { .. } => {
@@ -70,10 +72,10 @@ impl Import {
     }
 }
 
-impl Export {
+impl ExportArgs {
     pub(super) async fn perform<DB: Database>(self, ensue: &Ensue<DB>) -> Result {
         let bar = progress("{spinner} {bytes} written")?;
-        // On the same terminal, the events show the progress themselves.
+        // When the events go to the terminal they show the progress themselves, so the bar is hidden.
         if std::io::stdout().is_terminal() {
             bar.set_draw_target(ProgressDrawTarget::hidden());
         }

@@ -1,3 +1,5 @@
+//! The users and tokens that a server accepts, and the checks on them.
+
 use std::{collections::HashMap, fmt, time::Duration};
 
 use argon2::{Algorithm, Argon2, Params, PasswordHash, PasswordVerifier};
@@ -30,12 +32,12 @@ pub struct Credentials {
     users: Vec<(Identity, PasswordHash)>,
     tokens: HashMap<Digest, Identity>,
     pub(super) session_lifetime: Duration,
-    /// Whether its one token was generated. Only such a token signs a browser in.
+    /// Whether these credentials are just one generated token. Only such a token can sign a browser in.
     pub(super) is_generated: bool,
 }
 
 impl Credentials {
-    /// Nobody, so far.
+    /// Returns credentials with no users and no tokens.
     pub fn new() -> Self {
         Self {
             users: Vec::new(),
@@ -45,7 +47,8 @@ impl Credentials {
         }
     }
 
-    /// One operator with a new token, which is returned too. It is for a server whose config names nobody.
+    /// Returns credentials for one operator with a new token, and that token. They are for a server whose config has no
+    /// users and no tokens.
     pub(crate) fn generate() -> Result<(Self, String), getrandom::Error> {
         let token = random_secret()?;
         let tokens = HashMap::from([(digest(&token), Identity::new("operator", Role::Operator))]);
@@ -54,10 +57,10 @@ impl Credentials {
 
     /// Adds someone who signs in with a password. The hash is Argon2, as the command `hash-password` prints it.
     pub fn user(mut self, name: impl Into<String>, password_hash: &str, role: Role) -> Result<Self> {
-        let identity = named("users", name.into(), role)?;
+        let identity = checked_identity("users", name.into(), role)?;
         let refuse =
             |why| Err(WiringError::in_program("users", format!("the user `{}` {why}", identity.name)).into());
-        let Some(hash) = PasswordHash::new(password_hash).ok().filter(is_whole_argon2) else {
+        let Some(hash) = PasswordHash::new(password_hash).ok().filter(is_complete_argon2) else {
             return refuse(
                 "needs an Argon2 hash, which starts with `$argon2id$`; make one with `hash-password`",
             );
@@ -71,7 +74,7 @@ impl Credentials {
 
     /// Adds a token of at least 16 characters, which a program sends as `Authorization: Bearer …`.
     pub fn token(mut self, name: impl Into<String>, token: &str, role: Role) -> Result<Self> {
-        let identity = named("tokens", name.into(), role)?;
+        let identity = checked_identity("tokens", name.into(), role)?;
         let refuse = |why: String| {
             let cause = format!("the token `{}` {why}; make one with `openssl rand -hex 32`", identity.name);
             Err(WiringError::in_program("tokens", cause).into())
@@ -86,7 +89,7 @@ impl Credentials {
         Ok(self)
     }
 
-    /// How long after signing in a user has to do so again. The default is 12 hours.
+    /// Sets how long a session lasts, after which its user must sign in again. The default is 12 hours.
     pub fn session_lifetime(self, session_lifetime: Duration) -> Self {
         Self { session_lifetime, ..self }
     }
@@ -99,7 +102,10 @@ impl Credentials {
         self.tokens.get(&digest(token))
     }
 
-    /// Slow by design, and as slow for a name that nobody has, so that names cannot be found by timing.
+    /// Returns the user who has this name and password.
+    ///
+    /// The check is slow by design. For an unknown name it hashes the password against the first user's hash, which
+    /// takes as long, so that names cannot be found by timing.
     pub(super) fn verify(&self, name: &str, password: &str) -> Option<&Identity> {
         let user = self.users.iter().find(|(identity, _)| identity.name == name);
         let (_, hash) = user.or(self.users.first())?;
@@ -123,7 +129,7 @@ impl fmt::Debug for Credentials {
     }
 }
 
-fn named(setting: &'static str, name: String, role: Role) -> Result<Identity> {
+fn checked_identity(setting: &'static str, name: String, role: Role) -> Result<Identity> {
     if name.is_empty() || name.len() > LONGEST_NAME || name.trim() != name || name.contains(char::is_control)
     {
         let cause = format!(
@@ -134,8 +140,8 @@ fn named(setting: &'static str, name: String, role: Role) -> Result<Identity> {
     Ok(Identity { name, role })
 }
 
-/// Any other hash would be accepted at the start, and then match no password.
-fn is_whole_argon2(hash: &PasswordHash) -> bool {
+/// Whether this is a complete Argon2 hash. Any other hash would be accepted at start-up, and then match no password.
+fn is_complete_argon2(hash: &PasswordHash) -> bool {
     hash.hash.is_some()
         && Algorithm::try_from(hash.algorithm.as_str()).is_ok()
         && Params::try_from(hash).is_ok()

@@ -1,4 +1,4 @@
-//! The two layers that every request passes: where it comes from, and then whom.
+//! The two layers that guard the routes. One checks where a request comes from, and the other who sent it.
 
 use axum::{
     Extension, Json,
@@ -11,29 +11,30 @@ use ensue::Operator;
 use ensue_app::{SignIn, Visit, paths};
 use serde_json::json;
 
-use super::{Access, Identity, Role, Rule, header, sign_in, site};
-use crate::web::{api, metrics, mount::Base, problem::Problem};
+use super::{Access, AccessMode, Identity, Role, header, sign_in, site};
+use crate::web::{api, metrics, mount::BasePath, problem::Problem};
 
-/// Whom [`authorise`] has let through. A handler cannot reach the operator without one.
+/// Someone whom [`authorise`] has let through. A route's handler needs one to act through the `Operator`.
 #[derive(Clone)]
 pub(in crate::web) struct Visitor {
-    /// On loopback, nobody has one.
+    /// The name of the user or token. With loopback access, nobody has a name.
     name: Option<String>,
     role: Role,
     is_signed_in: bool,
 }
 
+/// What a request needs its sender's role to allow.
 #[derive(Clone, Copy)]
-enum Need {
+enum Permission {
     AnyRole,
     Read,
     Publish,
     Act,
 }
 
-/// Who is asking, which decides the form of a refusal.
+/// The kind of client that sent a request, which decides the form of a refusal.
 #[derive(PartialEq)]
-enum Client {
+enum ClientKind {
     Browser,
     /// A page that calls a server function.
     Script,
@@ -43,21 +44,22 @@ enum Client {
 /// Refuses other machines and other sites, and notes where the router is mounted.
 pub(in crate::web) async fn admit(State(access): State<Access>, request: Request, next: Next) -> Response {
     let (mut request, body) = request.into_parts();
-    let machine = if matches!(access.0, Rule::Loopback) { site::check_loopback(&request) } else { Ok(()) };
+    let machine =
+        if matches!(access.0, AccessMode::Loopback) { site::check_loopback(&request) } else { Ok(()) };
     if let Err(reason) = machine.and_then(|()| site::check_same_site(&request)) {
-        return Client::of(&request).refuse(StatusCode::FORBIDDEN, reason);
+        return ClientKind::of(&request).refuse(StatusCode::FORBIDDEN, reason);
     }
-    match Base::of(&request) {
+    match BasePath::of(&request) {
         Ok(base) => request.extensions.insert(base),
-        Err(reason) => return Client::of(&request).refuse(StatusCode::BAD_REQUEST, reason),
+        Err(reason) => return ClientKind::of(&request).refuse(StatusCode::BAD_REQUEST, reason),
     };
     next.run(Request::from_parts(request, body)).await
 }
 
-/// Refuses strangers, and those whose role does not cover the request.
+/// Refuses a request whose sender is unknown, or has a role that does not allow it.
 pub(in crate::web) async fn authorise(
     State(access): State<Access>,
-    Extension(Base(base)): Extension<Base>,
+    Extension(BasePath(base)): Extension<BasePath>,
     request: Request,
     next: Next,
 ) -> Response {
@@ -65,66 +67,73 @@ pub(in crate::web) async fn authorise(
     let Some(visitor) = Visitor::of(&request, &access) else {
         return refuse_stranger(&request, &access, &base);
     };
-    if let Err(reason) = Need::of(&request).check(visitor.role) {
-        if visitor.is_signed_in && request.method == Method::GET && Client::of(&request) == Client::Browser {
-            // They can see no page, and so no button to sign out with.
+    if let Err(reason) = Permission::of(&request).check(visitor.role) {
+        if visitor.is_signed_in
+            && request.method == Method::GET
+            && ClientKind::of(&request) == ClientKind::Browser
+        {
+            // This user may see no page, and so has no button to sign out with. The form lets them sign in as someone
+            // else.
             let form = SignIn { base, refusal: Some(reason.to_owned()), ..SignIn::default() };
             return (StatusCode::FORBIDDEN, sign_in::page(form)).into_response();
         }
-        return Client::of(&request).refuse(StatusCode::FORBIDDEN, reason);
+        return ClientKind::of(&request).refuse(StatusCode::FORBIDDEN, reason);
     }
     request.extensions.insert(visitor);
     next.run(Request::from_parts(request, body)).await
 }
 
 fn refuse_stranger(request: &Parts, access: &Access, base: &str) -> Response {
-    let client = Client::of(request);
-    let reason = match (access.door(), &client) {
+    let client = ClientKind::of(request);
+    let reason = match (access.authenticator(), &client) {
         (None, _) => "Sign in to the application that this is a part of.",
-        (Some(_), Client::Browser) => {
+        (Some(_), ClientKind::Browser) => {
             let page = request.uri.path_and_query().filter(|_| request.method == Method::GET);
             return Redirect::to(&SignIn::address(base, page.map_or("/", |page| page.as_str())))
                 .into_response();
         }
-        (Some(_), Client::Script) => ensue_app::SIGNED_OUT,
-        (Some(door), Client::Program) if door.credentials.is_generated => {
+        (Some(_), ClientKind::Script) => ensue_app::SIGNED_OUT,
+        (Some(authenticator), ClientKind::Program) if authenticator.credentials.is_generated => {
             "Send this server's token, as `Authorization: Bearer TOKEN`. The command `dashboard --token` prints it, \
              and it changes at each start. For one that lasts, add a [tokens.NAME] section to the config."
         }
-        (Some(_), Client::Program) if request.headers.contains_key("authorization") => {
+        (Some(_), ClientKind::Program) if request.headers.contains_key("authorization") => {
             "This server has no such token. Send one from its config, as `Authorization: Bearer TOKEN`."
         }
-        (Some(_), Client::Program) => "Send a token, as `Authorization: Bearer TOKEN`, or sign in.",
+        (Some(_), ClientKind::Program) => "Send a token, as `Authorization: Bearer TOKEN`, or sign in.",
     };
     client.refuse(StatusCode::UNAUTHORIZED, reason)
 }
 
 impl Visitor {
-    /// The operator, with its actions recorded like `ada (dashboard)`.
-    pub(in crate::web) fn acting(&self, operator: &Operator, face: &str) -> Operator {
-        operator.by(self.name.as_ref().map_or(face.to_owned(), |name| format!("{name} ({face})")))
+    /// Returns an operator whose actions are recorded under this visitor's name and the interface, like
+    /// `ada (dashboard)`.
+    pub(in crate::web) fn operator_for(&self, operator: &Operator, interface: &str) -> Operator {
+        operator.by(self.name.as_ref().map_or(interface.to_owned(), |name| format!("{name} ({interface})")))
     }
 
-    pub(in crate::web) fn visit(&self, Base(base): Base) -> Visit {
+    pub(in crate::web) fn visit(&self, BasePath(base): BasePath) -> Visit {
         let user = self.name.clone().filter(|_| self.is_signed_in);
-        Visit { base, user, may_act: Need::Act.check(self.role).is_ok() }
+        Visit { base, user, may_act: Permission::Act.check(self.role).is_ok() }
     }
 
     fn of(request: &Parts, access: &Access) -> Option<Self> {
         let known =
             |is_signed_in| move |Identity { name, role }| Self { name: Some(name), role, is_signed_in };
         match &access.0 {
-            Rule::Loopback => Some(Self { name: None, role: Role::Operator, is_signed_in: false }),
-            Rule::Credentials(door) => {
-                door.bearer(request).map(known(false)).or_else(|| door.user(request).map(known(true)))
-            }
-            Rule::Host(identify) => identify(request).map(known(false)),
+            AccessMode::Loopback => Some(Self { name: None, role: Role::Operator, is_signed_in: false }),
+            AccessMode::Credentials(authenticator) => authenticator
+                .bearer(request)
+                .map(known(false))
+                .or_else(|| authenticator.user(request).map(known(true))),
+            AccessMode::Host(identify) => identify(request).map(known(false)),
         }
     }
 }
 
-impl Need {
-    /// Whatever is not known to be harmless needs an operator, so a new route is safe before it is listed here.
+impl Permission {
+    /// Returns the permission that a request needs. Whatever is not known to be harmless needs an operator, so a new
+    /// route is safe before it is listed here.
     fn of(request: &Parts) -> Self {
         let path = request.uri.path();
         match (&request.method, path.strip_prefix(api::ROOT)) {
@@ -153,7 +162,7 @@ impl Need {
     }
 }
 
-impl Client {
+impl ClientKind {
     fn of(request: &Parts) -> Self {
         let path = request.uri.path();
         let is_plain_form = header(request, "accept").is_some_and(|types| types.contains("text/html"));
@@ -169,7 +178,7 @@ impl Client {
     fn refuse(self, status: StatusCode, reason: &str) -> Response {
         match self {
             Self::Browser => (status, reason.to_owned()).into_response(),
-            // The shape of a server function's own error, which the page shows in place.
+            // This JSON has the shape of a server function's own error, which the page shows in place.
             Self::Script => (status, Json(json!({ "reason": reason.trim_end_matches('.') }))).into_response(),
             Self::Program => Problem::new(status, reason).into_response(),
         }

@@ -1,8 +1,8 @@
 //! Who may use the dashboard, the API and the metrics.
 
 mod attempts;
+mod authenticator;
 mod credentials;
-mod door;
 pub(super) mod guard;
 mod sessions;
 pub(super) mod sign_in;
@@ -10,25 +10,25 @@ mod site;
 
 use std::{fmt, sync::Arc};
 
+use authenticator::Authenticator;
 use axum::http::request::Parts;
 pub use credentials::Credentials;
-use door::Door;
 use sha2::{Digest as _, Sha256};
 
 /// Who may use the dashboard, the API and the metrics. It has no default, so that nobody opens one by accident.
 ///
 /// Whichever you choose, a request that another site made is refused, unless it only follows a link.
 #[derive(Clone)]
-pub struct Access(Rule);
+pub struct Access(AccessMode);
 
 #[derive(Clone)]
-enum Rule {
+enum AccessMode {
     Loopback,
-    Credentials(Arc<Door>),
-    Host(Arc<Identify>),
+    Credentials(Arc<Authenticator>),
+    Host(Arc<IdentifyFn>),
 }
 
-type Identify = dyn Fn(&Parts) -> Option<Identity> + Send + Sync;
+type IdentifyFn = dyn Fn(&Parts) -> Option<Identity> + Send + Sync;
 
 /// What someone may do.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -50,7 +50,7 @@ pub struct Identity {
 }
 
 impl Access {
-    /// Anyone on this machine, as an operator, with no credentials. Listen on a loopback address.
+    /// Lets in anyone on this machine, as an operator, with no credentials. Listen on a loopback address.
     ///
     /// It refuses a peer on another machine, a `Host` that is not loopback, and a request that a proxy forwarded.
     /// But a proxy that adds no header looks like a local user, so never put one in front of it.
@@ -58,15 +58,15 @@ impl Access {
     /// It refuses every request unless it is told the peer's address. So serve the router with [`serve`](crate::serve),
     /// or with axum's `into_make_service_with_connect_info::<SocketAddr>()`.
     pub fn loopback() -> Self {
-        Self(Rule::Loopback)
+        Self(AccessMode::Loopback)
     }
 
-    /// These users, who sign in, and the bearers of these tokens. Sessions are kept in this process.
+    /// Lets in these users, who sign in, and the bearers of these tokens. Sessions are kept in this process.
     pub fn credentials(credentials: Credentials) -> Self {
-        Self(Rule::Credentials(Arc::new(Door::new(credentials))))
+        Self(AccessMode::Credentials(Arc::new(Authenticator::new(credentials))))
     }
 
-    /// Whoever your application says that a request is from. With `None` it gets a 401.
+    /// Lets your application say whom a request is from. If `identify` returns `None`, the request gets a 401.
     ///
     /// Do what has to be awaited in a middleware, and leave the result in the request's extensions.
     ///
@@ -85,13 +85,13 @@ impl Access {
     /// });
     /// ```
     pub fn host(identify: impl Fn(&Parts) -> Option<Identity> + Send + Sync + 'static) -> Self {
-        Self(Rule::Host(Arc::new(identify)))
+        Self(AccessMode::Host(Arc::new(identify)))
     }
 
-    fn door(&self) -> Option<&Door> {
+    fn authenticator(&self) -> Option<&Authenticator> {
         match &self.0 {
-            Rule::Credentials(door) => Some(door),
-            Rule::Loopback | Rule::Host(_) => None,
+            AccessMode::Credentials(authenticator) => Some(authenticator),
+            AccessMode::Loopback | AccessMode::Host(_) => None,
         }
     }
 }
@@ -99,21 +99,22 @@ impl Access {
 impl fmt::Debug for Access {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self.0 {
-            Rule::Loopback => "Access::loopback()",
-            Rule::Credentials(_) => "Access::credentials(..)",
-            Rule::Host(_) => "Access::host(..)",
+            AccessMode::Loopback => "Access::loopback()",
+            AccessMode::Credentials(_) => "Access::credentials(..)",
+            AccessMode::Host(_) => "Access::host(..)",
         })
     }
 }
 
 impl Identity {
-    /// Their actions are recorded under this name.
+    /// Returns an identity whose actions are recorded under this name.
     pub fn new(name: impl Into<String>, role: Role) -> Self {
         Self { name: name.into(), role }
     }
 }
 
-/// Secrets are kept and looked up by this, so the time that a look-up takes tells nothing about them.
+/// A SHA-256 hash. Secrets are stored and looked up by their digests, so the time that a look-up takes tells nothing
+/// about them.
 type Digest = [u8; 32];
 
 fn digest(text: &str) -> Digest {
@@ -126,7 +127,7 @@ fn random_secret() -> Result<String, getrandom::Error> {
     Ok(bytes.iter().map(|byte| format!("{byte:02x}")).collect())
 }
 
-/// A header that is not text reads as empty, which no check accepts.
+/// Returns a header's value. A value that is not text reads as empty, which no check accepts.
 fn header<'a>(request: &'a Parts, name: &str) -> Option<&'a str> {
     request.headers.get(name).map(|value| value.to_str().unwrap_or_default())
 }

@@ -1,4 +1,5 @@
-//! Who is signed in. They are kept in memory, so a restart, which a change of the config needs, ends them all.
+//! The sessions of signed-in users. They are kept in memory, so a restart ends them all. A change of the config needs a
+//! restart, so no session outlasts one.
 
 use std::{
     collections::HashMap,
@@ -9,7 +10,8 @@ use parking_lot::Mutex;
 
 use super::{Digest, Identity, digest, random_secret};
 
-/// Beyond this a user's oldest session ends, so that a script that signs in for each request fills no memory.
+/// The most sessions that one user may have. Beyond this their oldest ends, so that a script that signs in for each
+/// request cannot fill the memory.
 const MOST_FOR_ONE_USER: usize = 100;
 
 pub(super) struct Sessions {
@@ -27,11 +29,11 @@ impl Sessions {
         Self { lifetime, open: Mutex::default() }
     }
 
-    /// Returns the secret that names the session.
+    /// Begins a session, and returns the secret that names it.
     pub(super) fn begin(&self, user: Identity, now: Instant) -> Result<String, getrandom::Error> {
         let secret = random_secret()?;
         let mut open = self.open.lock();
-        open.retain(|_, session| self.lasts(session, now));
+        open.retain(|_, session| self.is_current(session, now));
         let own = || open.iter().filter(|(_, session)| session.user == user);
         let oldest = own().min_by_key(|(_, session)| session.began).map(|(key, _)| *key);
         if let Some(oldest) = oldest.filter(|_| own().count() >= MOST_FOR_ONE_USER) {
@@ -44,7 +46,7 @@ impl Sessions {
     pub(super) fn user(&self, secret: &str, now: Instant) -> Option<Identity> {
         let open = self.open.lock();
         open.get(&digest(secret))
-            .filter(|session| self.lasts(session, now))
+            .filter(|session| self.is_current(session, now))
             .map(|session| session.user.clone())
     }
 
@@ -52,7 +54,7 @@ impl Sessions {
         self.open.lock().remove(&digest(secret));
     }
 
-    fn lasts(&self, session: &Session, now: Instant) -> bool {
+    fn is_current(&self, session: &Session, now: Instant) -> bool {
         now.duration_since(session.began) < self.lifetime
     }
 }

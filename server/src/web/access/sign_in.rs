@@ -16,23 +16,23 @@ use serde::Deserialize;
 
 use super::{
     Access,
-    door::{Denial, Door, session_cookie},
+    authenticator::{Authenticator, SignInError, session_cookie},
     site,
 };
-use crate::web::{assets, mount::Base};
+use crate::web::{assets, mount::BasePath};
 
 const MAX_FORM_BYTES: usize = 32 * 1024;
 
 #[derive(Deserialize, Default)]
 #[serde(default)]
-struct Fields {
+struct SignInFields {
     name: String,
     password: String,
     token: String,
     next: String,
 }
 
-impl Denial {
+impl SignInError {
     fn explain(self, form: SignIn) -> Response {
         let wrong = match form.asks_for_token {
             true => "The token is wrong. It changes each time that the server starts.",
@@ -40,15 +40,15 @@ impl Denial {
         };
         let page = |text: String| page(SignIn { refusal: Some(text), ..form });
         match self {
-            Self::Wrong => (StatusCode::FORBIDDEN, page(wrong.to_owned())).into_response(),
-            Self::TooMany { wait } => {
+            Self::WrongCredentials => (StatusCode::FORBIDDEN, page(wrong.to_owned())).into_response(),
+            Self::TooManyAttempts { wait } => {
                 let seconds = wait.as_secs() + 1;
                 let minutes = (seconds - 1).div_ceil(60).max(1);
                 let unit = if minutes == 1 { "minute" } else { "minutes" };
                 let page = page(format!("Too many attempts. Try again in {minutes} {unit}."));
                 (StatusCode::TOO_MANY_REQUESTS, [(RETRY_AFTER, seconds)], page).into_response()
             }
-            Self::Broken(cause) => {
+            Self::Internal(cause) => {
                 let page = page(format!("The server could not sign you in ({cause}). Try again."));
                 (StatusCode::INTERNAL_SERVER_ERROR, page).into_response()
             }
@@ -56,7 +56,7 @@ impl Denial {
     }
 }
 
-/// Where there is nobody to sign in as, these lead to the first page.
+/// Returns the routes for signing in and out. If the access has no credentials, they redirect to the first page.
 pub(in crate::web) fn routes(access: Access) -> Router {
     Router::new()
         .route(paths::SIGN_IN, get(show_form).post(sign_in))
@@ -69,71 +69,93 @@ pub(super) fn page(form: SignIn) -> Html<String> {
     Html(form.render(assets::names()))
 }
 
-/// The address that `run` prints has the generated token in its query, and signs in at once.
+/// Shows the sign-in form. The address that `run` prints has the generated token in its query, and such a request is
+/// signed in at once.
 async fn show_form(
     State(access): State<Access>,
-    Extension(Base(base)): Extension<Base>,
+    Extension(BasePath(base)): Extension<BasePath>,
     request: Parts,
-    Query(Fields { next, token, .. }): Query<Fields>,
+    Query(SignInFields { next, token, .. }): Query<SignInFields>,
 ) -> Response {
-    let Some(door) = access.door() else { return go_on(&base, "/").into_response() };
-    let form = SignIn { base, next, asks_for_token: door.credentials.is_generated, ..SignIn::default() };
+    let Some(authenticator) = access.authenticator() else {
+        return redirect_within_site(&base, "/").into_response();
+    };
+    let form =
+        SignIn { base, next, asks_for_token: authenticator.credentials.is_generated, ..SignIn::default() };
     if form.asks_for_token && !token.is_empty() {
-        return answer(door, &request, door.open_with_token(&token), form);
+        return finish_sign_in(authenticator, &request, authenticator.sign_in_with_token(&token), form);
     }
     let no_users = "This server has tokens, but no users. Add a [users.NAME] section to its config.";
-    let refusal = (!form.asks_for_token && !door.credentials.has_users()).then(|| no_users.to_owned());
+    let refusal =
+        (!form.asks_for_token && !authenticator.credentials.has_users()).then(|| no_users.to_owned());
     page(SignIn { refusal, ..form }).into_response()
 }
 
 async fn sign_in(
     State(access): State<Access>,
-    Extension(Base(base)): Extension<Base>,
+    Extension(BasePath(base)): Extension<BasePath>,
     request: Parts,
-    Form(Fields { name, password, token, next }): Form<Fields>,
+    Form(SignInFields { name, password, token, next }): Form<SignInFields>,
 ) -> Response {
-    let Some(door) = access.door() else { return go_on(&base, "/").into_response() };
-    let (name, asks_for_token) = (name.trim().to_owned(), door.credentials.is_generated);
-    let session = match asks_for_token {
-        true => door.open_with_token(&token),
-        false => door.open(name.clone(), password, site::peer(&request)).await,
+    let Some(authenticator) = access.authenticator() else {
+        return redirect_within_site(&base, "/").into_response();
     };
-    answer(door, &request, session, SignIn { base, next, name, asks_for_token, refusal: None })
+    let (name, asks_for_token) = (name.trim().to_owned(), authenticator.credentials.is_generated);
+    let session = match asks_for_token {
+        true => authenticator.sign_in_with_token(&token),
+        false => authenticator.sign_in_with_password(name.clone(), password, site::peer(&request)).await,
+    };
+    finish_sign_in(
+        authenticator,
+        &request,
+        session,
+        SignIn { base, next, name, asks_for_token, refusal: None },
+    )
 }
 
 /// Sets the cookie of a new session, or shows the form again with the reason why there is none.
-fn answer(door: &Door, request: &Parts, session: Result<String, Denial>, form: SignIn) -> Response {
+fn finish_sign_in(
+    authenticator: &Authenticator,
+    request: &Parts,
+    session: Result<String, SignInError>,
+    form: SignIn,
+) -> Response {
     match session {
         Ok(secret) => {
-            door.end_sessions(request);
+            authenticator.end_sessions(request);
             let mut cookie = session_cookie(request, &form.base, secret);
-            cookie.set_max_age(cookie::time::Duration::try_from(door.credentials.session_lifetime).ok());
-            ([(SET_COOKIE, cookie.to_string())], go_on(&form.base, &form.next)).into_response()
+            cookie.set_max_age(
+                cookie::time::Duration::try_from(authenticator.credentials.session_lifetime).ok(),
+            );
+            ([(SET_COOKIE, cookie.to_string())], redirect_within_site(&form.base, &form.next)).into_response()
         }
-        Err(denial) => {
-            if matches!(denial, Denial::Wrong) {
-                // Without the name, which may be a password that was typed into the wrong field.
+        Err(error) => {
+            if matches!(error, SignInError::WrongCredentials) {
+                // The log leaves out the name, which may be a password that was typed into the wrong field.
                 tracing::warn!(from = site::peer(request).map(tracing::field::display), "a sign-in failed");
             }
-            denial.explain(form)
+            error.explain(form)
         }
     }
 }
 
 async fn sign_out(
     State(access): State<Access>,
-    Extension(Base(base)): Extension<Base>,
+    Extension(BasePath(base)): Extension<BasePath>,
     request: Parts,
 ) -> Response {
-    let Some(door) = access.door() else { return go_on(&base, "/").into_response() };
-    door.end_sessions(&request);
+    let Some(authenticator) = access.authenticator() else {
+        return redirect_within_site(&base, "/").into_response();
+    };
+    authenticator.end_sessions(&request);
     let mut cookie = session_cookie(&request, &base, String::new());
     cookie.make_removal();
-    ([(SET_COOKIE, cookie.to_string())], go_on(&base, paths::SIGN_IN)).into_response()
+    ([(SET_COOKIE, cookie.to_string())], redirect_within_site(&base, paths::SIGN_IN)).into_response()
 }
 
-/// `next` comes from a link, which must not be able to lead off the site. Browsers read `\` as `/`.
-fn go_on(base: &str, next: &str) -> Redirect {
+/// Redirects to `next` if that is a path on this site, and otherwise to the first page. `next` comes from a link, which
+/// must not be able to lead off the site. Browsers read `\` as `/`, so `/\host` is refused like `//host`.
+fn redirect_within_site(base: &str, next: &str) -> Redirect {
     let is_own = next.starts_with('/')
         && !next[1..].starts_with(['/', '\\'])
         && next.bytes().all(|byte| byte.is_ascii_graphic());

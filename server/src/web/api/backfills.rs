@@ -1,4 +1,4 @@
-//! Running a handler or a destination over past events.
+//! The routes that run a handler or a destination over past events.
 
 use std::ops::Bound::{Excluded, Included, Unbounded};
 
@@ -17,9 +17,9 @@ use utoipa_axum::routes;
 
 use super::{
     Problem, Result, Routes,
-    input::{Body, By},
+    input::{Caller, JsonBody},
 };
-use crate::web::Named;
+use crate::web::NameParam;
 
 pub(super) fn routes() -> Routes {
     Routes::default().routes(routes!(preview_backfill, start_backfill, cancel_backfill))
@@ -27,7 +27,7 @@ pub(super) fn routes() -> Routes {
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
-struct Range {
+struct RangeQuery {
     /// The first position.
     from: Option<i64>,
     /// The last position.
@@ -78,8 +78,8 @@ struct SeenBackfill {
     backfill: Option<u32>,
 }
 
-impl Range {
-    fn of(self, operator: &Operator, name: String) -> Result<Backfill<'_>> {
+impl RangeQuery {
+    fn into_backfill(self, operator: &Operator, name: String) -> Result<Backfill<'_>> {
         let Self { from, to, since, until } = self;
         if from.or(to).is_some() && since.or(until).is_some() {
             return Err(Problem::new(StatusCode::BAD_REQUEST, "give positions or times, and not both"));
@@ -99,44 +99,48 @@ impl Range {
 
 /// Count the events of a backfill and list its risks, without starting it
 #[utoipa::path(
-    get, path = "/observers/{name}/backfill", tag = "observers", params(Named, Range),
+    get, path = "/observers/{name}/backfill", tag = "observers", params(NameParam, RangeQuery),
     responses((status = OK, description = "What it would do", body = Preview))
 )]
 async fn preview_backfill(
-    By(operator): By,
-    Path(Named { name }): Path<Named>,
-    Query(range): Query<Range>,
+    Caller(operator): Caller,
+    Path(NameParam { name }): Path<NameParam>,
+    Query(range): Query<RangeQuery>,
 ) -> Result<Json<Preview>> {
-    Ok(Json(range.of(&operator, name)?.preview().await?))
+    Ok(Json(range.into_backfill(&operator, name)?.preview().await?))
 }
 
 /// Run a handler over past events, or send them to a destination
 ///
 /// It runs in the process that answers, and the status shows its progress. After a restart, ask again to go on.
 #[utoipa::path(
-    post, path = "/observers/{name}/backfill", tag = "observers", params(Named), request_body = NewBackfill,
+    post, path = "/observers/{name}/backfill", tag = "observers", params(NameParam), request_body = NewBackfill,
     responses((status = ACCEPTED, description = "It is under way", body = BackfillStarted))
 )]
 async fn start_backfill(
-    By(operator): By,
-    Path(Named { name }): Path<Named>,
-    Body(new): Body<NewBackfill>,
+    Caller(operator): Caller,
+    Path(NameParam { name }): Path<NameParam>,
+    JsonBody(new): JsonBody<NewBackfill>,
 ) -> Result<(StatusCode, Json<BackfillStarted>)> {
     let NewBackfill { from, to, since, until, consent, backfill, count, head, accept } = new;
     let operator = operator.expecting(record!(Expected { generation: None, backfill, count, head, accept }));
-    let events = Range { from, to, since, until }.of(&operator, name)?.consent(consent).spawn().await?;
+    let events = RangeQuery { from, to, since, until }
+        .into_backfill(&operator, name)?
+        .consent(consent)
+        .spawn()
+        .await?;
     Ok((StatusCode::ACCEPTED, Json(BackfillStarted { events })))
 }
 
 /// End an unfinished backfill where it stands
 #[utoipa::path(
-    delete, path = "/observers/{name}/backfill", tag = "observers", params(Named), request_body = SeenBackfill,
+    delete, path = "/observers/{name}/backfill", tag = "observers", params(NameParam), request_body = SeenBackfill,
     responses((status = NO_CONTENT, description = "It is ended"))
 )]
 async fn cancel_backfill(
-    By(operator): By,
-    Path(Named { name }): Path<Named>,
-    Body(seen): Body<SeenBackfill>,
+    Caller(operator): Caller,
+    Path(NameParam { name }): Path<NameParam>,
+    JsonBody(seen): JsonBody<SeenBackfill>,
 ) -> Result<NoContent> {
     operator.expecting(Expected::default().backfill(seen.backfill)).cancel_backfill(&name).await?;
     Ok(NoContent)

@@ -14,7 +14,7 @@ use utoipa_axum::routes;
 
 use super::{ROOT, Routes};
 use crate::web::{
-    mount::Base,
+    mount::BasePath,
     problem::{self, Problem},
 };
 
@@ -26,19 +26,20 @@ use crate::web::{
                        POST /api/v1/events, and an operator everything. A server whose config has no credentials \
                        generates a token, which the command `dashboard --token` prints."
     ),
-    // A type that only a query has is not found by itself.
+    // utoipa does not find a type that only a query uses, so such types are listed here.
     components(schemas(Problem, ensue_model::MessageState, ensue_model::Period)),
     security(("token" = []))
 )]
-struct Front;
+struct DocumentBase;
 
 pub(super) fn routes() -> Routes {
     Routes::default().routes(routes!(openapi))
 }
 
-/// Adds what all routes have in common.
+/// Makes the whole document from the routes' descriptions, by adding the security scheme and the error response that
+/// all routes share.
 pub(super) fn completed(routes: OpenApi) -> Extension<Arc<OpenApi>> {
-    let mut document = Front::openapi().nest(ROOT, routes);
+    let mut document = DocumentBase::openapi().nest(ROOT, routes);
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document.components.get_or_insert_default().add_security_scheme("token", bearer);
 
@@ -62,7 +63,7 @@ pub(super) fn completed(routes: OpenApi) -> Extension<Arc<OpenApi>> {
 )]
 async fn openapi(
     Extension(document): Extension<Arc<OpenApi>>,
-    Extension(Base(base)): Extension<Base>,
+    Extension(BasePath(base)): Extension<BasePath>,
 ) -> Json<OpenApi> {
     let mut document = OpenApi::clone(&document);
     document.servers = Some(vec![Server::new(if base.is_empty() { "/" } else { &base })]);

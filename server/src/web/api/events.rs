@@ -1,4 +1,4 @@
-//! Publishing, and reading the log.
+//! The routes that publish events and read the log.
 
 use axum::{
     Json,
@@ -13,7 +13,7 @@ use utoipa_axum::routes;
 
 use super::{
     Problem, Result, Routes,
-    input::{By, page_size},
+    input::{Caller, page_size},
 };
 
 pub(super) fn routes() -> Routes {
@@ -46,7 +46,7 @@ struct CloudEvent {
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
-struct Placement {
+struct PublishQuery {
     /// The sequence, if it is not `main`.
     sequence: Option<String>,
     /// Refuses unless the events' stream has exactly this many events so far.
@@ -79,7 +79,7 @@ struct PublishedEvent {
 ///
 /// A batch is an array of up to 10,000, stored all or none. Sync handlers run before the answer.
 #[utoipa::path(
-    post, path = "/events", tag = "events", params(Placement),
+    post, path = "/events", tag = "events", params(PublishQuery),
     request_body(content(
         (CloudEvent = "application/cloudevents+json"),
         (CloudEvent = "application/json"),
@@ -88,12 +88,12 @@ struct PublishedEvent {
     responses((status = OK, description = "They are committed", body = Published))
 )]
 async fn publish(
-    By(operator): By,
-    Query(to): Query<Placement>,
+    Caller(operator): Caller,
+    Query(to): Query<PublishQuery>,
     headers: HeaderMap,
     json: String,
 ) -> Result<Json<Published>> {
-    // Its body is the data alone, which might well pass for an event.
+    // In binary mode the body is only the event's data, which could be mistaken for a whole event.
     if headers.contains_key("ce-specversion") {
         let detail =
             "the binary mode of CloudEvents is read only by inbound routes; send the whole event as JSON";
@@ -119,7 +119,7 @@ async fn publish(
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
-struct Search {
+struct EventQuery {
     /// The sequence. The default is `main`, or with a correlation id every sequence.
     sequence: Option<String>,
     /// An event type, or a pattern that ends in `*`.
@@ -143,18 +143,18 @@ struct Search {
 
 /// List events, newest first
 #[utoipa::path(
-    get, path = "/events", tag = "events", params(Search),
+    get, path = "/events", tag = "events", params(EventQuery),
     responses((status = OK, description = "A page of them", body = EventPage))
 )]
-async fn list_events(By(operator): By, Query(search): Query<Search>) -> Result<Json<EventPage>> {
-    let Search { sequence, event_type, stream, id, correlation_id, since, until, before, limit } = search;
+async fn list_events(Caller(operator): Caller, Query(search): Query<EventQuery>) -> Result<Json<EventPage>> {
+    let EventQuery { sequence, event_type, stream, id, correlation_id, since, until, before, limit } = search;
     let filter = record!(EventFilter { sequence, event_type, stream, id, correlation_id, since, until });
     Ok(Json(operator.events(&filter, before, limit).await?))
 }
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
-struct Place {
+struct EventPath {
     /// Like `main`.
     sequence: String,
     /// The event's position there.
@@ -163,9 +163,9 @@ struct Place {
 
 /// Read one event, with what each observer did with it, and its causes and effects
 #[utoipa::path(
-    get, path = "/events/{sequence}/{position}", tag = "events", params(Place),
+    get, path = "/events/{sequence}/{position}", tag = "events", params(EventPath),
     responses((status = OK, description = "The event, with all of its data", body = EventStory))
 )]
-async fn read_event(By(operator): By, Path(place): Path<Place>) -> Result<Json<EventStory>> {
+async fn read_event(Caller(operator): Caller, Path(place): Path<EventPath>) -> Result<Json<EventStory>> {
     Ok(Json(operator.event(&place.sequence, place.position).await?))
 }

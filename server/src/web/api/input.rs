@@ -1,5 +1,5 @@
-//! What the routes take. Every query and body refuses a field that it does not know, since a misspelt filter
-//! would otherwise select everything.
+//! The extractors and inputs that the routes share. Every query and body refuses a field that it does not know, since a
+//! misspelt filter would otherwise select everything.
 
 use axum::{
     Extension,
@@ -12,24 +12,24 @@ use ensue_model::{Expected, record};
 use serde::{Deserialize, de::DeserializeOwned};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::web::{Shared, access::guard::Visitor, problem::Problem};
+use crate::web::{SharedState, access::guard::Visitor, problem::Problem};
 
-/// The operator, under the caller's name.
-pub(super) struct By(pub(super) Operator);
+/// Extracts the operator, with its actions recorded under the caller's name.
+pub(super) struct Caller(pub(super) Operator);
 
-/// A JSON object, whatever its content type says. No body at all is an empty object.
-pub(super) struct Body<T>(pub(super) T);
+/// Extracts a body that is a JSON object, whatever its content type says. An empty body counts as an empty object.
+pub(super) struct JsonBody<T>(pub(super) T);
 
-/// For an action that has no fields, and must not seem to heed one.
-pub(super) type NoBody = Body<Nothing>;
+/// The body of an action that has no fields. It refuses any field, so that the action does not seem to have obeyed one.
+pub(super) type NoBody = JsonBody<NoFields>;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Nothing {}
+pub(super) struct NoFields {}
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
-pub(super) struct Numbered {
+pub(super) struct IdParam {
     /// Its id.
     pub(super) id: i64,
 }
@@ -50,43 +50,48 @@ pub(super) struct SeenCount {
     pub(super) count: Option<u64>,
 }
 
-impl By {
-    /// The operator, held to a generation and to the codes of the consequences that the caller accepts.
-    pub(super) fn confirming(&self, generation: Option<u32>, accept: Option<Vec<String>>) -> Operator {
+impl Caller {
+    /// Returns an operator that acts only on this generation, and only with the consequences whose codes the caller
+    /// accepts.
+    pub(super) fn expecting_generation(
+        &self,
+        generation: Option<u32>,
+        accept: Option<Vec<String>>,
+    ) -> Operator {
         self.0.expecting(record!(Expected { generation, accept, ..Expected::default().into() }))
     }
 
-    /// The operator, held to a count.
-    pub(super) fn counting(&self, count: Option<u64>) -> Operator {
+    /// Returns an operator that refuses an action which would cover more than this count.
+    pub(super) fn expecting_count(&self, count: Option<u64>) -> Operator {
         self.0.expecting(Expected::default().count(count))
     }
 }
 
-/// The size of a page, where the caller names none.
+/// Returns the size of a page for a caller who gives none.
 pub(super) fn page_size() -> u32 {
     100
 }
 
-impl FromRequestParts<Shared> for By {
+impl FromRequestParts<SharedState> for Caller {
     type Rejection = ExtensionRejection;
 
-    async fn from_request_parts(request: &mut Parts, shared: &Shared) -> Result<Self, Self::Rejection> {
+    async fn from_request_parts(request: &mut Parts, shared: &SharedState) -> Result<Self, Self::Rejection> {
         let Extension(visitor) = Extension::<Visitor>::from_request_parts(request, shared).await?;
-        Ok(Self(visitor.acting(&shared.operator, "API")))
+        Ok(Self(visitor.operator_for(&shared.operator, "API")))
     }
 }
 
-impl<T: DeserializeOwned> FromRequest<Shared> for Body<T> {
+impl<T: DeserializeOwned> FromRequest<SharedState> for JsonBody<T> {
     type Rejection = Response;
 
-    async fn from_request(request: Request, shared: &Shared) -> Result<Self, Response> {
+    async fn from_request(request: Request, shared: &SharedState) -> Result<Self, Response> {
         let refuse = |detail: String| Problem::new(StatusCode::BAD_REQUEST, detail).into_response();
         if request.uri().query().is_some_and(|query| !query.is_empty()) {
             return Err(refuse("this route takes no query; send its fields as a JSON body".to_owned()));
         }
         let text = String::from_request(request, shared).await.map_err(IntoResponse::into_response)?;
         let json = Some(text.trim()).filter(|json| !json.is_empty()).unwrap_or("{}");
-        // Serde would take an array too, field by field.
+        // Serde would also accept an array, and fill the fields from it in order.
         if !json.starts_with('{') {
             return Err(refuse("the body must be a JSON object".to_owned()));
         }

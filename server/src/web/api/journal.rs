@@ -1,4 +1,4 @@
-//! Failed messages, and those that wait for their next attempt.
+//! The routes for failed messages, and for those that wait for their next attempt.
 
 use axum::{
     Json,
@@ -14,7 +14,7 @@ use utoipa_axum::routes;
 
 use super::{
     Problem, Result, Routes,
-    input::{Body, By, Numbered, page_size},
+    input::{Caller, IdParam, JsonBody, page_size},
     lists::{Causes, MessagePage},
 };
 
@@ -32,7 +32,7 @@ pub(super) fn routes() -> Routes {
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
-struct Search {
+struct JournalQuery {
     /// The observer's name.
     observer: Option<String>,
     /// The key that the observer orders by.
@@ -79,7 +79,7 @@ struct Selection {
     all: bool,
 }
 
-impl Search {
+impl JournalQuery {
     fn into_parts(self) -> (JournalFilter, Option<i64>, u32) {
         let Self { observer, key, event_type, class, cause, before, limit } = self;
         let rest = JournalFilter::default().into();
@@ -113,30 +113,36 @@ impl Selection {
 
 /// List failed messages, newest first
 #[utoipa::path(
-    get, path = "/failed", tag = "journal", params(Search),
+    get, path = "/failed", tag = "journal", params(JournalQuery),
     responses((status = OK, description = "A page of them", body = MessagePage))
 )]
-async fn list_failed(By(operator): By, Query(search): Query<Search>) -> Result<Json<MessagePage>> {
+async fn list_failed(
+    Caller(operator): Caller,
+    Query(search): Query<JournalQuery>,
+) -> Result<Json<MessagePage>> {
     let (filter, before, limit) = search.into_parts();
     Ok(Json(MessagePage::new(operator.failed(&filter, before, limit).await?, limit)))
 }
 
 /// Group failed messages by cause
 #[utoipa::path(
-    get, path = "/failed/causes", tag = "journal", params(Search),
+    get, path = "/failed/causes", tag = "journal", params(JournalQuery),
     responses((status = OK, description = "The largest groups first", body = Causes))
 )]
-async fn list_causes(By(operator): By, Query(search): Query<Search>) -> Result<Json<Causes>> {
+async fn list_causes(Caller(operator): Caller, Query(search): Query<JournalQuery>) -> Result<Json<Causes>> {
     let (filter, _, limit) = search.into_parts();
     Ok(Json(Causes { causes: operator.causes(&filter, limit).await? }))
 }
 
 /// Read one failed message
 #[utoipa::path(
-    get, path = "/failed/{id}", tag = "journal", params(Numbered),
+    get, path = "/failed/{id}", tag = "journal", params(IdParam),
     responses((status = OK, description = "The message, with all of its data", body = FailedMessage))
 )]
-async fn read_failed(By(operator): By, Path(Numbered { id }): Path<Numbered>) -> Result<Json<FailedMessage>> {
+async fn read_failed(
+    Caller(operator): Caller,
+    Path(IdParam { id }): Path<IdParam>,
+) -> Result<Json<FailedMessage>> {
     Ok(Json(operator.message(id).await?))
 }
 
@@ -145,8 +151,11 @@ async fn read_failed(By(operator): By, Path(Numbered { id }): Path<Numbered>) ->
     post, path = "/failed/retry", tag = "journal", request_body = Selection,
     responses((status = ACCEPTED, description = "Workers will carry it out", body = Operation))
 )]
-async fn retry(by: By, Body(selection): Body<Selection>) -> Result<(StatusCode, Json<Operation>)> {
-    let operator = by.counting(selection.count);
+async fn retry(
+    caller: Caller,
+    JsonBody(selection): JsonBody<Selection>,
+) -> Result<(StatusCode, Json<Operation>)> {
+    let operator = caller.expecting_count(selection.count);
     Ok((StatusCode::ACCEPTED, Json(operator.retry(&selection.into_filter()?).await?)))
 }
 
@@ -155,8 +164,11 @@ async fn retry(by: By, Body(selection): Body<Selection>) -> Result<(StatusCode, 
     post, path = "/failed/discard", tag = "journal", request_body = Selection,
     responses((status = ACCEPTED, description = "Workers will carry it out", body = Operation))
 )]
-async fn discard(by: By, Body(selection): Body<Selection>) -> Result<(StatusCode, Json<Operation>)> {
-    let operator = by.counting(selection.count);
+async fn discard(
+    caller: Caller,
+    JsonBody(selection): JsonBody<Selection>,
+) -> Result<(StatusCode, Json<Operation>)> {
+    let operator = caller.expecting_count(selection.count);
     Ok((StatusCode::ACCEPTED, Json(operator.discard(&selection.into_filter()?).await?)))
 }
 
@@ -174,23 +186,26 @@ struct NewData {
 
 /// Retry one failed message with other data
 #[utoipa::path(
-    post, path = "/failed/{id}/edit", tag = "journal", params(Numbered), request_body = NewData,
+    post, path = "/failed/{id}/edit", tag = "journal", params(IdParam), request_body = NewData,
     responses((status = ACCEPTED, description = "Workers will carry it out", body = Operation))
 )]
 async fn edit_and_retry(
-    By(operator): By,
-    Path(Numbered { id }): Path<Numbered>,
-    Body(new): Body<NewData>,
+    Caller(operator): Caller,
+    Path(IdParam { id }): Path<IdParam>,
+    JsonBody(new): JsonBody<NewData>,
 ) -> Result<(StatusCode, Json<Operation>)> {
     Ok((StatusCode::ACCEPTED, Json(operator.edit_and_retry(id, new.edits, new.data.get()).await?)))
 }
 
 /// List the messages that wait for their next attempt, newest first
 #[utoipa::path(
-    get, path = "/retrying", tag = "journal", params(Search),
+    get, path = "/retrying", tag = "journal", params(JournalQuery),
     responses((status = OK, description = "A page of them", body = MessagePage))
 )]
-async fn list_retrying(By(operator): By, Query(search): Query<Search>) -> Result<Json<MessagePage>> {
+async fn list_retrying(
+    Caller(operator): Caller,
+    Query(search): Query<JournalQuery>,
+) -> Result<Json<MessagePage>> {
     let (filter, before, limit) = search.into_parts();
     Ok(Json(MessagePage::new(operator.retrying(&filter, before, limit).await?, limit)))
 }
@@ -207,7 +222,7 @@ struct MadeDue {
     post, path = "/retrying/retry-now", tag = "journal", request_body = Selection,
     responses((status = OK, description = "They are due", body = MadeDue))
 )]
-async fn retry_now(by: By, Body(selection): Body<Selection>) -> Result<Json<MadeDue>> {
-    let operator = by.counting(selection.count);
+async fn retry_now(caller: Caller, JsonBody(selection): JsonBody<Selection>) -> Result<Json<MadeDue>> {
+    let operator = caller.expecting_count(selection.count);
     Ok(Json(MadeDue { hurried: operator.retry_now(&selection.into_filter()?).await? }))
 }

@@ -4,7 +4,7 @@ use ensue_model::{Activity, AuditEntry, Cause, FailedMessage, Operation, StoredM
 use serde::Serialize;
 use utoipa::ToSchema;
 
-/// The library gives no more than this at a time.
+/// The most items that the library returns at a time.
 const LARGEST_PAGE: u32 = 1000;
 
 /// Part of a list of messages, newest first.
@@ -67,7 +67,7 @@ impl AuditPage {
     }
 }
 
-/// More may follow only a full page.
+/// Returns the page's last item if the page is full, since only then can more follow.
 pub(super) fn last_if_full<T>(page: &[T], limit: u32) -> Option<&T> {
     page.last().filter(|_| page.len() == limit.min(LARGEST_PAGE) as usize)
 }

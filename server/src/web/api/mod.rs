@@ -1,4 +1,4 @@
-//! `/api/v1`: a thin face on the library's operator. The doc comments on its routes and types are the OpenAPI
+//! `/api/v1`: a thin interface to the library's `Operator`. The doc comments on its routes and types are the OpenAPI
 //! document's text.
 
 mod backfills;
@@ -24,8 +24,8 @@ use axum::{
 use utoipa_axum::router::OpenApiRouter;
 
 use super::{
-    Shared,
-    acting::see_through,
+    SharedState,
+    action_layer::run_to_completion,
     problem::{self, Problem},
 };
 
@@ -33,10 +33,10 @@ pub(super) const ALL_VERSIONS: &str = "/api";
 pub(super) const ROOT: &str = "/api/v1";
 
 type Result<T, E = Problem> = std::result::Result<T, E>;
-type Routes = OpenApiRouter<Shared>;
+type Routes = OpenApiRouter<SharedState>;
 
-/// To be nested at [`ALL_VERSIONS`].
-pub(super) fn router(shared: Shared) -> Router {
+/// Returns the API's router, which must be nested at [`ALL_VERSIONS`].
+pub(super) fn router(shared: SharedState) -> Router {
     let (routes, described) = Routes::default()
         .merge(observers::routes())
         .merge(backfills::routes())
@@ -44,8 +44,9 @@ pub(super) fn router(shared: Shared) -> Router {
         .merge(reducers::routes())
         .merge(replays::routes())
         .merge(orders::routes())
-        // It covers only the routes above. Publishing is one transaction, and too frequent to read the status after.
-        .layer(from_fn_with_state(shared.feed.clone(), see_through))
+        // This layer covers only the routes above. Publishing does without it, because a publish is one transaction,
+        // and is too frequent to read the status after each.
+        .layer(from_fn_with_state(shared.feed.clone(), run_to_completion))
         .merge(events::routes())
         .merge(records::routes())
         .merge(document::routes())
@@ -70,7 +71,7 @@ async fn wrong_method(method: Method) -> Problem {
     Problem::new(StatusCode::METHOD_NOT_ALLOWED, detail)
 }
 
-/// axum's extractors refuse in plain text.
+/// Turns an error response into a [`Problem`], if it is not one already. axum's extractors refuse in plain text.
 async fn as_problem(response: Response, max_body_bytes: usize) -> Response {
     let status = response.status();
     let is_problem = response.headers().get(CONTENT_TYPE).is_some_and(|value| value == problem::MEDIA_TYPE);

@@ -1,4 +1,4 @@
-//! Looking into a queue, and steering it.
+//! The routes that list an observer's queue, and that pause, resume, switch or forget it.
 
 use axum::{
     Json,
@@ -12,9 +12,9 @@ use utoipa_axum::routes;
 
 use super::{
     Result, Routes,
-    input::{Body, By, NoBody, SeenCount, page_size},
+    input::{Caller, JsonBody, NoBody, SeenCount, page_size},
 };
-use crate::web::Named;
+use crate::web::NameParam;
 
 pub(super) fn routes() -> Routes {
     Routes::default()
@@ -27,7 +27,7 @@ pub(super) fn routes() -> Routes {
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
-struct Queue {
+struct QueueQuery {
     /// Which of the queue's messages.
     state: MessageState,
     /// Only this key. It leaves out the events that no worker has read yet.
@@ -41,33 +41,41 @@ struct Queue {
 
 /// List a queue's messages in one state, oldest first
 #[utoipa::path(
-    get, path = "/observers/{name}/messages", tag = "observers", params(Named, Queue),
+    get, path = "/observers/{name}/messages", tag = "observers", params(NameParam, QueueQuery),
     responses((status = OK, description = "A page of them", body = QueuePage))
 )]
 async fn list_messages(
-    By(operator): By,
-    Path(Named { name }): Path<Named>,
-    Query(queue): Query<Queue>,
+    Caller(operator): Caller,
+    Path(NameParam { name }): Path<NameParam>,
+    Query(queue): Query<QueueQuery>,
 ) -> Result<Json<QueuePage>> {
     Ok(Json(operator.queued(&name, queue.state, queue.key.as_deref(), queue.after, queue.limit).await?))
 }
 
 /// Pause an observer, poller, sink or inbound source
 #[utoipa::path(
-    post, path = "/observers/{name}/pause", tag = "observers", params(Named),
+    post, path = "/observers/{name}/pause", tag = "observers", params(NameParam),
     responses((status = NO_CONTENT, description = "It is paused"))
 )]
-async fn pause(By(operator): By, Path(Named { name }): Path<Named>, _: NoBody) -> Result<NoContent> {
+async fn pause(
+    Caller(operator): Caller,
+    Path(NameParam { name }): Path<NameParam>,
+    _: NoBody,
+) -> Result<NoContent> {
     operator.pause(&name).await?;
     Ok(NoContent)
 }
 
 /// Let what is paused go on
 #[utoipa::path(
-    post, path = "/observers/{name}/resume", tag = "observers", params(Named),
+    post, path = "/observers/{name}/resume", tag = "observers", params(NameParam),
     responses((status = NO_CONTENT, description = "It is not paused"))
 )]
-async fn resume(By(operator): By, Path(Named { name }): Path<Named>, _: NoBody) -> Result<NoContent> {
+async fn resume(
+    Caller(operator): Caller,
+    Path(NameParam { name }): Path<NameParam>,
+    _: NoBody,
+) -> Result<NoContent> {
     operator.resume(&name).await?;
     Ok(NoContent)
 }
@@ -77,7 +85,7 @@ async fn resume(By(operator): By, Path(Named { name }): Path<Named>, _: NoBody) 
 #[serde(deny_unknown_fields)]
 struct ModeChoice {
     /// With `null`, it goes back to the mode that its code declares.
-    // Naming the function makes the field required.
+    // With `deserialize_with`, serde requires the field although it is an `Option`.
     #[serde(deserialize_with = "Option::deserialize")]
     #[schema(required)]
     mode: Option<Mode>,
@@ -85,13 +93,13 @@ struct ModeChoice {
 
 /// Switch a handler between sync and async
 #[utoipa::path(
-    put, path = "/observers/{name}/mode", tag = "observers", params(Named), request_body = ModeChoice,
+    put, path = "/observers/{name}/mode", tag = "observers", params(NameParam), request_body = ModeChoice,
     responses((status = NO_CONTENT, description = "It is switched"))
 )]
 async fn switch_mode(
-    By(operator): By,
-    Path(Named { name }): Path<Named>,
-    Body(choice): Body<ModeChoice>,
+    Caller(operator): Caller,
+    Path(NameParam { name }): Path<NameParam>,
+    JsonBody(choice): JsonBody<ModeChoice>,
 ) -> Result<NoContent> {
     operator.switch_mode(&name, choice.mode).await?;
     Ok(NoContent)
@@ -99,10 +107,14 @@ async fn switch_mode(
 
 /// Delete the cursor, messages and models of something that no worker has any more
 #[utoipa::path(
-    delete, path = "/observers/{name}", tag = "observers", params(Named), request_body = SeenCount,
+    delete, path = "/observers/{name}", tag = "observers", params(NameParam), request_body = SeenCount,
     responses((status = NO_CONTENT, description = "It is forgotten"))
 )]
-async fn forget(by: By, Path(Named { name }): Path<Named>, Body(seen): Body<SeenCount>) -> Result<NoContent> {
-    by.counting(seen.count).forget(&name).await?;
+async fn forget(
+    caller: Caller,
+    Path(NameParam { name }): Path<NameParam>,
+    JsonBody(seen): JsonBody<SeenCount>,
+) -> Result<NoContent> {
+    caller.expecting_count(seen.count).forget(&name).await?;
     Ok(NoContent)
 }

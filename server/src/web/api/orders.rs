@@ -1,4 +1,4 @@
-//! Orders to pollers and sinks.
+//! The routes that give orders to pollers and sinks.
 
 use axum::{extract::Path, response::NoContent};
 use chrono::{DateTime, Utc};
@@ -8,9 +8,9 @@ use utoipa_axum::routes;
 
 use super::{
     Result, Routes,
-    input::{Body, By, NoBody, SeenCount},
+    input::{Caller, JsonBody, NoBody, SeenCount},
 };
-use crate::web::Named;
+use crate::web::NameParam;
 
 pub(super) fn routes() -> Routes {
     Routes::default()
@@ -23,35 +23,44 @@ pub(super) fn routes() -> Routes {
 
 /// Have a poller poll at once
 #[utoipa::path(
-    post, path = "/pollers/{name}/poll", tag = "pollers and sinks", params(Named),
+    post, path = "/pollers/{name}/poll", tag = "pollers and sinks", params(NameParam),
     responses((status = NO_CONTENT, description = "The order is stored"))
 )]
-async fn poll_now(By(operator): By, Path(Named { name }): Path<Named>, _: NoBody) -> Result<NoContent> {
+async fn poll_now(
+    Caller(operator): Caller,
+    Path(NameParam { name }): Path<NameParam>,
+    _: NoBody,
+) -> Result<NoContent> {
     operator.poll_now(&name).await?;
     Ok(NoContent)
 }
 
 /// Have a poller compare its whole table with what it has published
 #[utoipa::path(
-    post, path = "/pollers/{name}/sweep", tag = "pollers and sinks", params(Named),
+    post, path = "/pollers/{name}/sweep", tag = "pollers and sinks", params(NameParam),
     responses((status = NO_CONTENT, description = "The order is stored"))
 )]
-async fn sweep(By(operator): By, Path(Named { name }): Path<Named>, _: NoBody) -> Result<NoContent> {
+async fn sweep(
+    Caller(operator): Caller,
+    Path(NameParam { name }): Path<NameParam>,
+    _: NoBody,
+) -> Result<NoContent> {
     operator.sweep(&name).await?;
     Ok(NoContent)
 }
 
 /// Have a poller publish the deletes that it has withheld since an edit of its settings
 #[utoipa::path(
-    post, path = "/pollers/{name}/confirm-deletes", tag = "pollers and sinks", params(Named), request_body = SeenCount,
+    post, path = "/pollers/{name}/confirm-deletes", tag = "pollers and sinks", params(NameParam),
+    request_body = SeenCount,
     responses((status = NO_CONTENT, description = "The order is stored"))
 )]
 async fn confirm_deletes(
-    by: By,
-    Path(Named { name }): Path<Named>,
-    Body(seen): Body<SeenCount>,
+    caller: Caller,
+    Path(NameParam { name }): Path<NameParam>,
+    JsonBody(seen): JsonBody<SeenCount>,
 ) -> Result<NoContent> {
-    by.counting(seen.count).confirm_deletes(&name).await?;
+    caller.expecting_count(seen.count).confirm_deletes(&name).await?;
     Ok(NoContent)
 }
 
@@ -65,13 +74,13 @@ struct Rows {
 
 /// Have a poller publish its rows again, changed or not
 #[utoipa::path(
-    post, path = "/pollers/{name}/resend", tag = "pollers and sinks", params(Named), request_body = Rows,
+    post, path = "/pollers/{name}/resend", tag = "pollers and sinks", params(NameParam), request_body = Rows,
     responses((status = NO_CONTENT, description = "The order is stored"))
 )]
 async fn resend_rows(
-    By(operator): By,
-    Path(Named { name }): Path<Named>,
-    Body(rows): Body<Rows>,
+    Caller(operator): Caller,
+    Path(NameParam { name }): Path<NameParam>,
+    JsonBody(rows): JsonBody<Rows>,
 ) -> Result<NoContent> {
     operator.resend_rows(&name, rows.since).await?;
     Ok(NoContent)
@@ -79,10 +88,14 @@ async fn resend_rows(
 
 /// Send every model to a sink again
 #[utoipa::path(
-    post, path = "/sinks/{name}/resend", tag = "pollers and sinks", params(Named),
+    post, path = "/sinks/{name}/resend", tag = "pollers and sinks", params(NameParam),
     responses((status = NO_CONTENT, description = "The order is stored"))
 )]
-async fn resend_models(By(operator): By, Path(Named { name }): Path<Named>, _: NoBody) -> Result<NoContent> {
+async fn resend_models(
+    Caller(operator): Caller,
+    Path(NameParam { name }): Path<NameParam>,
+    _: NoBody,
+) -> Result<NoContent> {
     operator.resend_models(&name).await?;
     Ok(NoContent)
 }

@@ -1,4 +1,4 @@
-//! How everything stands, and what has been going on.
+//! The routes that read the status, the activity, the workers, the audit and the operations.
 
 use axum::{
     Json,
@@ -11,7 +11,7 @@ use utoipa_axum::routes;
 
 use super::{
     Result, Routes,
-    input::{By, Numbered, page_size},
+    input::{Caller, IdParam, page_size},
     lists::{AuditPage, Operations, Stretches, Workers},
 };
 use crate::status_report::StatusReport;
@@ -28,7 +28,7 @@ pub(super) fn routes() -> Routes {
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
-struct Precision {
+struct StatusQuery {
     /// Counts a long backlog, however long that takes, in place of estimating it.
     #[serde(default)]
     exact: bool,
@@ -36,12 +36,12 @@ struct Precision {
 
 /// Read the state of every observer, poller and sink, and what needs attention
 #[utoipa::path(
-    get, path = "/status", tag = "records", params(Precision),
+    get, path = "/status", tag = "records", params(StatusQuery),
     responses((status = OK, description = "How everything stands", body = StatusReport))
 )]
 async fn read_status(
-    By(operator): By,
-    Query(Precision { exact }): Query<Precision>,
+    Caller(operator): Caller,
+    Query(StatusQuery { exact }): Query<StatusQuery>,
 ) -> Result<Json<StatusReport>> {
     let status = if exact { operator.exact_status().await? } else { operator.status().await? };
     Ok(Json(status.into()))
@@ -49,7 +49,7 @@ async fn read_status(
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
-struct Chart {
+struct ActivityQuery {
     /// One observer, in place of all together.
     observer: Option<String>,
     /// The default is `hour`.
@@ -58,12 +58,15 @@ struct Chart {
 
 /// Read the work done and the failures, through the last hour or day
 #[utoipa::path(
-    get, path = "/activity", tag = "records", params(Chart),
+    get, path = "/activity", tag = "records", params(ActivityQuery),
     responses((status = OK, description = "Oldest first", body = Stretches))
 )]
-async fn read_activity(By(operator): By, Query(chart): Query<Chart>) -> Result<Json<Stretches>> {
+async fn read_activity(
+    Caller(operator): Caller,
+    Query(query): Query<ActivityQuery>,
+) -> Result<Json<Stretches>> {
     let stretches =
-        operator.activity(chart.observer.as_deref(), chart.period.unwrap_or(Period::Hour)).await?;
+        operator.activity(query.observer.as_deref(), query.period.unwrap_or(Period::Hour)).await?;
     Ok(Json(Stretches { stretches }))
 }
 
@@ -72,16 +75,16 @@ async fn read_activity(By(operator): By, Query(chart): Query<Chart>) -> Result<J
     get, path = "/workers", tag = "records",
     responses((status = OK, description = "The live ones first", body = Workers))
 )]
-async fn list_workers(By(operator): By) -> Result<Json<Workers>> {
+async fn list_workers(Caller(operator): Caller) -> Result<Json<Workers>> {
     Ok(Json(Workers { workers: operator.workers().await? }))
 }
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
-struct AuditSearch {
+struct AuditQuery {
     /// Only what was done to this observer, poller or sink.
     name: Option<String>,
-    /// Only what this person did, or what was done through this face.
+    /// Only what this person did, or what was done through this interface.
     by: Option<String>,
     /// Only this action.
     action: Option<AuditAction>,
@@ -97,18 +100,18 @@ struct AuditSearch {
 
 /// List what operators have done, newest first
 #[utoipa::path(
-    get, path = "/audit", tag = "records", params(AuditSearch),
+    get, path = "/audit", tag = "records", params(AuditQuery),
     responses((status = OK, description = "A page of the audit", body = AuditPage))
 )]
-async fn list_audit(By(operator): By, Query(search): Query<AuditSearch>) -> Result<Json<AuditPage>> {
-    let AuditSearch { name, by, action, swaps, before, limit } = search;
+async fn list_audit(Caller(operator): Caller, Query(search): Query<AuditQuery>) -> Result<Json<AuditPage>> {
+    let AuditQuery { name, by, action, swaps, before, limit } = search;
     let entries = operator.audit(&record!(AuditFilter { name, by, action, swaps }), before, limit).await?;
     Ok(Json(AuditPage::new(entries, limit)))
 }
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
-struct Latest {
+struct OperationsQuery {
     /// How many: 100, and at most 1,000.
     #[serde(default = "page_size")]
     limit: u32,
@@ -116,21 +119,24 @@ struct Latest {
 
 /// List the latest retries and discards
 #[utoipa::path(
-    get, path = "/operations", tag = "journal", params(Latest),
+    get, path = "/operations", tag = "journal", params(OperationsQuery),
     responses((status = OK, description = "Newest first", body = Operations))
 )]
 async fn list_operations(
-    By(operator): By,
-    Query(Latest { limit }): Query<Latest>,
+    Caller(operator): Caller,
+    Query(OperationsQuery { limit }): Query<OperationsQuery>,
 ) -> Result<Json<Operations>> {
     Ok(Json(Operations { operations: operator.operations(limit).await? }))
 }
 
 /// Read how far a retry or a discard has come
 #[utoipa::path(
-    get, path = "/operations/{id}", tag = "journal", params(Numbered),
+    get, path = "/operations/{id}", tag = "journal", params(IdParam),
     responses((status = OK, description = "The operation", body = Operation))
 )]
-async fn read_operation(By(operator): By, Path(Numbered { id }): Path<Numbered>) -> Result<Json<Operation>> {
+async fn read_operation(
+    Caller(operator): Caller,
+    Path(IdParam { id }): Path<IdParam>,
+) -> Result<Json<Operation>> {
     Ok(Json(operator.operation(id).await?))
 }

@@ -1,4 +1,4 @@
-//! A reducer's models.
+//! The routes that read, compare and rebuild a reducer's models.
 
 use axum::{
     Json,
@@ -12,10 +12,10 @@ use utoipa_axum::routes;
 
 use super::{
     Result, Routes,
-    input::{Body, By, NoBody, page_size},
+    input::{Caller, JsonBody, NoBody, page_size},
     lists::ModelPage,
 };
-use crate::web::Named;
+use crate::web::NameParam;
 
 pub(super) fn routes() -> Routes {
     Routes::default()
@@ -28,7 +28,7 @@ pub(super) fn routes() -> Routes {
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
-struct Models {
+struct ModelsQuery {
     /// The default is the hot one.
     generation: Option<u32>,
     /// The first key, such as the `next` of the page before.
@@ -40,17 +40,17 @@ struct Models {
 
 /// List a reducer's models, in the order of their keys
 #[utoipa::path(
-    get, path = "/reducers/{name}/models", tag = "reducers", params(Named, Models),
+    get, path = "/reducers/{name}/models", tag = "reducers", params(NameParam, ModelsQuery),
     responses((status = OK, description = "A page of them", body = ModelPage))
 )]
 async fn list_models(
-    By(operator): By,
-    Path(Named { name }): Path<Named>,
-    Query(page): Query<Models>,
+    Caller(operator): Caller,
+    Path(NameParam { name }): Path<NameParam>,
+    Query(page): Query<ModelsQuery>,
 ) -> Result<Json<ModelPage>> {
     let models = operator.models(&name, page.generation, page.from.as_deref(), page.limit).await?;
     let mut next = None;
-    // Large models can end a page early.
+    // Large models can end a page early, so a short page may not be the last. A second read looks for a next key.
     if let Some(last) = models.last() {
         let from_last = operator.models(&name, page.generation, Some(&last.key), 2).await?;
         next = from_last.into_iter().map(|model| model.key).find(|key| *key != last.key);
@@ -60,7 +60,7 @@ async fn list_models(
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
-struct Steps {
+struct HistoryQuery {
     /// The model's key.
     key: String,
     /// The default is the hot one.
@@ -75,20 +75,20 @@ struct Steps {
 
 /// Read one key's model after each of its events
 #[utoipa::path(
-    get, path = "/reducers/{name}/history", tag = "reducers", params(Named, Steps),
+    get, path = "/reducers/{name}/history", tag = "reducers", params(NameParam, HistoryQuery),
     responses((status = OK, description = "A page of the history", body = History))
 )]
 async fn read_history(
-    By(operator): By,
-    Path(Named { name }): Path<Named>,
-    Query(page): Query<Steps>,
+    Caller(operator): Caller,
+    Path(NameParam { name }): Path<NameParam>,
+    Query(page): Query<HistoryQuery>,
 ) -> Result<Json<History>> {
     Ok(Json(operator.history(&name, page.generation, &page.key, page.from, page.limit).await?))
 }
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
-struct Keys {
+struct DiffQuery {
     /// The `next` of the page before.
     from: Option<String>,
     /// The size of the page: 100, and at most 1,000.
@@ -98,13 +98,13 @@ struct Keys {
 
 /// Compare the cold generation with the hot one
 #[utoipa::path(
-    get, path = "/reducers/{name}/diff", tag = "reducers", params(Named, Keys),
+    get, path = "/reducers/{name}/diff", tag = "reducers", params(NameParam, DiffQuery),
     responses((status = OK, description = "What a swap would change", body = Diff))
 )]
 async fn read_diff(
-    By(operator): By,
-    Path(Named { name }): Path<Named>,
-    Query(page): Query<Keys>,
+    Caller(operator): Caller,
+    Path(NameParam { name }): Path<NameParam>,
+    Query(page): Query<DiffQuery>,
 ) -> Result<Json<Diff>> {
     Ok(Json(operator.diff(&name, page.from.as_deref(), page.limit).await?))
 }
@@ -133,24 +133,28 @@ struct ReplayedKey {
 
 /// Build one model of the hot generation afresh
 #[utoipa::path(
-    post, path = "/reducers/{name}/replay-key", tag = "reducers", params(Named), request_body = KeyToReplay,
+    post, path = "/reducers/{name}/replay-key", tag = "reducers", params(NameParam), request_body = KeyToReplay,
     responses((status = OK, description = "It is stored", body = ReplayedKey))
 )]
 async fn replay_key(
-    by: By,
-    Path(Named { name }): Path<Named>,
-    Body(wanted): Body<KeyToReplay>,
+    caller: Caller,
+    Path(NameParam { name }): Path<NameParam>,
+    JsonBody(wanted): JsonBody<KeyToReplay>,
 ) -> Result<Json<ReplayedKey>> {
-    let operator = by.confirming(wanted.generation, wanted.accept);
+    let operator = caller.expecting_generation(wanted.generation, wanted.accept);
     Ok(Json(ReplayedKey { model: operator.replay_key(&name, &wanted.key, wanted.consent).await? }))
 }
 
 /// Rebuild the index from keys to events
 #[utoipa::path(
-    post, path = "/reducers/{name}/reindex", tag = "reducers", params(Named),
+    post, path = "/reducers/{name}/reindex", tag = "reducers", params(NameParam),
     responses((status = NO_CONTENT, description = "It is rebuilt"))
 )]
-async fn reindex(By(operator): By, Path(Named { name }): Path<Named>, _: NoBody) -> Result<NoContent> {
+async fn reindex(
+    Caller(operator): Caller,
+    Path(NameParam { name }): Path<NameParam>,
+    _: NoBody,
+) -> Result<NoContent> {
     operator.reindex(&name).await?;
     Ok(NoContent)
 }

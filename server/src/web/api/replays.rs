@@ -1,4 +1,4 @@
-//! A reducer's generations: replays, swaps and rollbacks.
+//! The routes for a reducer's generations: replays, swaps and rollbacks.
 
 use std::future::ready;
 
@@ -10,9 +10,9 @@ use utoipa_axum::routes;
 
 use super::{
     Result, Routes,
-    input::{Body, By, SeenGeneration},
+    input::{Caller, JsonBody, SeenGeneration},
 };
-use crate::web::Named;
+use crate::web::NameParam;
 
 pub(super) fn routes() -> Routes {
     Routes::default()
@@ -45,13 +45,13 @@ struct ReplayStarted {
 
 /// Start a cold generation
 #[utoipa::path(
-    post, path = "/reducers/{name}/replay", tag = "replays", params(Named), request_body = NewReplay,
+    post, path = "/reducers/{name}/replay", tag = "replays", params(NameParam), request_body = NewReplay,
     responses((status = ACCEPTED, description = "The status shows its progress", body = ReplayStarted))
 )]
 async fn start_replay(
-    By(operator): By,
-    Path(Named { name }): Path<Named>,
-    Body(new): Body<NewReplay>,
+    Caller(operator): Caller,
+    Path(NameParam { name }): Path<NameParam>,
+    JsonBody(new): JsonBody<NewReplay>,
 ) -> Result<(StatusCode, Json<ReplayStarted>)> {
     let generation = operator.replay(name).version(new.version).rate(new.rate).await?;
     Ok((StatusCode::ACCEPTED, Json(ReplayStarted { generation })))
@@ -59,43 +59,43 @@ async fn start_replay(
 
 /// Drop the cold generation
 #[utoipa::path(
-    delete, path = "/reducers/{name}/replay", tag = "replays", params(Named), request_body = SeenGeneration,
+    delete, path = "/reducers/{name}/replay", tag = "replays", params(NameParam), request_body = SeenGeneration,
     responses((status = NO_CONTENT, description = "It is dropped"))
 )]
 async fn cancel_replay(
-    by: By,
-    Path(Named { name }): Path<Named>,
-    Body(seen): Body<SeenGeneration>,
+    caller: Caller,
+    Path(NameParam { name }): Path<NameParam>,
+    JsonBody(seen): JsonBody<SeenGeneration>,
 ) -> Result<NoContent> {
-    by.confirming(seen.generation, None).cancel_replay(&name).await?;
+    caller.expecting_generation(seen.generation, None).cancel_replay(&name).await?;
     Ok(NoContent)
 }
 
 /// Stop feeding the cold generation
 #[utoipa::path(
-    post, path = "/reducers/{name}/replay/pause", tag = "replays", params(Named), request_body = SeenGeneration,
+    post, path = "/reducers/{name}/replay/pause", tag = "replays", params(NameParam), request_body = SeenGeneration,
     responses((status = NO_CONTENT, description = "It is paused"))
 )]
 async fn pause_replay(
-    by: By,
-    Path(Named { name }): Path<Named>,
-    Body(seen): Body<SeenGeneration>,
+    caller: Caller,
+    Path(NameParam { name }): Path<NameParam>,
+    JsonBody(seen): JsonBody<SeenGeneration>,
 ) -> Result<NoContent> {
-    by.confirming(seen.generation, None).pause_replay(&name).await?;
+    caller.expecting_generation(seen.generation, None).pause_replay(&name).await?;
     Ok(NoContent)
 }
 
 /// Let a paused replay go on
 #[utoipa::path(
-    post, path = "/reducers/{name}/replay/resume", tag = "replays", params(Named), request_body = SeenGeneration,
+    post, path = "/reducers/{name}/replay/resume", tag = "replays", params(NameParam), request_body = SeenGeneration,
     responses((status = NO_CONTENT, description = "It is not paused"))
 )]
 async fn resume_replay(
-    by: By,
-    Path(Named { name }): Path<Named>,
-    Body(seen): Body<SeenGeneration>,
+    caller: Caller,
+    Path(NameParam { name }): Path<NameParam>,
+    JsonBody(seen): JsonBody<SeenGeneration>,
 ) -> Result<NoContent> {
-    by.confirming(seen.generation, None).resume_replay(&name).await?;
+    caller.expecting_generation(seen.generation, None).resume_replay(&name).await?;
     Ok(NoContent)
 }
 
@@ -109,13 +109,13 @@ struct ReplayRate {
 
 /// Change the rate of a replay that is under way
 #[utoipa::path(
-    put, path = "/reducers/{name}/replay/rate", tag = "replays", params(Named), request_body = ReplayRate,
+    put, path = "/reducers/{name}/replay/rate", tag = "replays", params(NameParam), request_body = ReplayRate,
     responses((status = NO_CONTENT, description = "It is changed"))
 )]
 async fn limit_replay(
-    By(operator): By,
-    Path(Named { name }): Path<Named>,
-    Body(limit): Body<ReplayRate>,
+    Caller(operator): Caller,
+    Path(NameParam { name }): Path<NameParam>,
+    JsonBody(limit): JsonBody<ReplayRate>,
 ) -> Result<NoContent> {
     operator.limit_replay(&name, limit.rate).await?;
     Ok(NoContent)
@@ -146,43 +146,44 @@ struct SwapOrder {
 
 /// Make the cold generation hot
 #[utoipa::path(
-    post, path = "/reducers/{name}/swap", tag = "replays", params(Named), request_body = Consent,
+    post, path = "/reducers/{name}/swap", tag = "replays", params(NameParam), request_body = Consent,
     responses((status = NO_CONTENT, description = "It is hot"))
 )]
 async fn swap(
-    by: By,
-    Path(Named { name }): Path<Named>,
-    Body(Consent { consent, generation, accept }): Body<Consent>,
+    caller: Caller,
+    Path(NameParam { name }): Path<NameParam>,
+    JsonBody(Consent { consent, generation, accept }): JsonBody<Consent>,
 ) -> Result<NoContent> {
-    by.confirming(generation, accept).swap(&name, consent).await?;
+    caller.expecting_generation(generation, accept).swap(&name, consent).await?;
     Ok(NoContent)
 }
 
 /// Have a worker swap when the cold generation has caught up
 #[utoipa::path(
-    post, path = "/reducers/{name}/swap-when-caught-up", tag = "replays", params(Named), request_body = SwapOrder,
+    post, path = "/reducers/{name}/swap-when-caught-up", tag = "replays", params(NameParam), request_body = SwapOrder,
     responses((status = NO_CONTENT, description = "The order is stored"))
 )]
 async fn order_swap(
-    by: By,
-    Path(Named { name }): Path<Named>,
-    Body(order): Body<SwapOrder>,
+    caller: Caller,
+    Path(NameParam { name }): Path<NameParam>,
+    JsonBody(order): JsonBody<SwapOrder>,
 ) -> Result<NoContent> {
-    by.confirming(order.generation, order.accept).swap_when_caught_up(&name, true).await?;
+    caller.expecting_generation(order.generation, order.accept).swap_when_caught_up(&name, true).await?;
     Ok(NoContent)
 }
 
 /// Take back the order to swap
 #[utoipa::path(
-    delete, path = "/reducers/{name}/swap-when-caught-up", tag = "replays", params(Named), request_body = SeenGeneration,
+    delete, path = "/reducers/{name}/swap-when-caught-up", tag = "replays", params(NameParam),
+    request_body = SeenGeneration,
     responses((status = NO_CONTENT, description = "There is no such order"))
 )]
 async fn cancel_swap(
-    by: By,
-    Path(Named { name }): Path<Named>,
-    Body(seen): Body<SeenGeneration>,
+    caller: Caller,
+    Path(NameParam { name }): Path<NameParam>,
+    JsonBody(seen): JsonBody<SeenGeneration>,
 ) -> Result<NoContent> {
-    by.confirming(seen.generation, None).swap_when_caught_up(&name, false).await?;
+    caller.expecting_generation(seen.generation, None).swap_when_caught_up(&name, false).await?;
     Ok(NoContent)
 }
 
@@ -190,42 +191,42 @@ async fn cancel_swap(
 ///
 /// If it has to catch up first, workers finish the rollback, and the status shows its progress.
 #[utoipa::path(
-    post, path = "/reducers/{name}/rollback", tag = "replays", params(Named), request_body = Consent,
+    post, path = "/reducers/{name}/rollback", tag = "replays", params(NameParam), request_body = Consent,
     responses((status = ACCEPTED, description = "That generation, as it now stands", body = Generation))
 )]
 async fn rollback(
-    by: By,
-    Path(Named { name }): Path<Named>,
-    Body(Consent { consent, generation, accept }): Body<Consent>,
+    caller: Caller,
+    Path(NameParam { name }): Path<NameParam>,
+    JsonBody(Consent { consent, generation, accept }): JsonBody<Consent>,
 ) -> Result<(StatusCode, Json<Generation>)> {
-    let operator = by.confirming(generation, accept);
+    let operator = caller.expecting_generation(generation, accept);
     Ok((StatusCode::ACCEPTED, Json(operator.rollback(name).consent(consent).until(ready(())).await?)))
 }
 
 /// Call off a rollback that is still catching up
 #[utoipa::path(
-    delete, path = "/reducers/{name}/rollback", tag = "replays", params(Named), request_body = SeenGeneration,
+    delete, path = "/reducers/{name}/rollback", tag = "replays", params(NameParam), request_body = SeenGeneration,
     responses((status = NO_CONTENT, description = "It is called off"))
 )]
 async fn cancel_rollback(
-    by: By,
-    Path(Named { name }): Path<Named>,
-    Body(seen): Body<SeenGeneration>,
+    caller: Caller,
+    Path(NameParam { name }): Path<NameParam>,
+    JsonBody(seen): JsonBody<SeenGeneration>,
 ) -> Result<NoContent> {
-    by.confirming(seen.generation, None).cancel_rollback(&name).await?;
+    caller.expecting_generation(seen.generation, None).cancel_rollback(&name).await?;
     Ok(NoContent)
 }
 
 /// Delete the retired generations, which ends the way back to them
 #[utoipa::path(
-    delete, path = "/reducers/{name}/retired", tag = "replays", params(Named), request_body = SeenGeneration,
+    delete, path = "/reducers/{name}/retired", tag = "replays", params(NameParam), request_body = SeenGeneration,
     responses((status = NO_CONTENT, description = "They are deleted"))
 )]
 async fn drop_retired(
-    by: By,
-    Path(Named { name }): Path<Named>,
-    Body(seen): Body<SeenGeneration>,
+    caller: Caller,
+    Path(NameParam { name }): Path<NameParam>,
+    JsonBody(seen): JsonBody<SeenGeneration>,
 ) -> Result<NoContent> {
-    by.confirming(seen.generation, None).drop_retired(&name).await?;
+    caller.expecting_generation(seen.generation, None).drop_retired(&name).await?;
     Ok(NoContent)
 }

@@ -16,14 +16,14 @@ use super::{Limits, clock::ClientClock};
 const SEARCH_INTERVAL: Duration = Duration::from_millis(50);
 const WARNING_INTERVAL: Duration = Duration::from_secs(30);
 
-pub(super) struct Connections {
+pub(super) struct OpenConnections {
     limits: Limits,
-    state: Mutex<State>,
+    state: Mutex<ConnectionsState>,
     closed: Notify,
 }
 
 #[derive(Default)]
-struct State {
+struct ConnectionsState {
     open: HashMap<u64, Arc<ClientClock>>,
     last_id: u64,
     /// Whether a new connection is waiting for a slot.
@@ -32,20 +32,20 @@ struct State {
 }
 
 /// One connection's place under the cap, which is free again when this is dropped.
-pub(super) struct Slot {
+pub(super) struct ConnectionSlot {
     pub(super) clock: Arc<ClientClock>,
     id: u64,
-    connections: Arc<Connections>,
+    connections: Arc<OpenConnections>,
 }
 
-impl Connections {
+impl OpenConnections {
     pub(super) fn new(limits: Limits) -> Arc<Self> {
         Arc::new(Self { limits, state: Mutex::default(), closed: Notify::new() })
     }
 
-    /// Waits for a slot. A cap alone would let idle connections keep everyone else out, so at the cap it closes
-    /// the one that has been stalled for longest. A request that the server is at work on is never cut off.
-    pub(super) async fn admit(self: &Arc<Self>, address: Option<SocketAddr>) -> Slot {
+    /// Waits for a slot. A cap alone would let idle connections keep everyone else out, so at the cap this closes the
+    /// connection that has been stalled for longest. A request that the server is working on is never cut off.
+    pub(super) async fn admit(self: &Arc<Self>, address: Option<SocketAddr>) -> ConnectionSlot {
         loop {
             if let Some(slot) = self.take_free_slot() {
                 return slot;
@@ -61,7 +61,7 @@ impl Connections {
         }
     }
 
-    fn take_free_slot(self: &Arc<Self>) -> Option<Slot> {
+    fn take_free_slot(self: &Arc<Self>) -> Option<ConnectionSlot> {
         let mut state = self.state.lock();
         state.has_queue = state.open.len() >= self.limits.connections;
         if state.has_queue {
@@ -70,14 +70,14 @@ impl Connections {
         state.last_id += 1;
         let (id, clock) = (state.last_id, Arc::new(ClientClock::new(self.limits)));
         state.open.insert(id, clock.clone());
-        Some(Slot { clock, id, connections: self.clone() })
+        Some(ConnectionSlot { clock, id, connections: self.clone() })
     }
 
     fn make_room(&self, address: Option<SocketAddr>) {
         let mut state = self.state.lock();
         let stalled = state.open.values().filter_map(|clock| Some((clock.stalled_since()?, clock)));
         if let Some((_, clock)) = stalled.min_by_key(|(since, _)| *since) {
-            clock.ask_to_make_way();
+            clock.ask_to_close();
         }
         if state.warned.is_none_or(|at| at.elapsed() > WARNING_INTERVAL) {
             state.warned = Some(Instant::now());
@@ -90,14 +90,14 @@ impl Connections {
     }
 }
 
-impl Slot {
+impl ConnectionSlot {
     /// Whether another connection is waiting for a slot.
     pub(super) fn is_wanted(&self) -> bool {
         self.connections.state.lock().has_queue
     }
 }
 
-impl Drop for Slot {
+impl Drop for ConnectionSlot {
     fn drop(&mut self) {
         self.connections.state.lock().open.remove(&self.id);
         self.connections.closed.notify_one();

@@ -1,4 +1,4 @@
-//! A request's body and a socket that tell the connection's clock how they are getting on.
+//! Wrappers for a request's body and for a socket, which report their progress to the connection's clock.
 
 use std::{
     io::{self, IoSlice},
@@ -15,12 +15,14 @@ use tokio::{
 
 use super::clock::ClientClock;
 
+/// A request's body that tells the clock when the server is waiting for it, and how many bytes have arrived.
 pub(super) struct MeteredBody {
     body: Incoming,
     clock: Arc<ClientClock>,
 }
 
-/// Only what is written counts, since a head must arrive in its time however long it is.
+/// A socket that tells the clock how many bytes were written to it. Reads are not counted here, since a request's head
+/// must arrive in time however long it is.
 pub(super) struct MeteredStream {
     stream: TcpStream,
     clock: Arc<ClientClock>,
@@ -43,7 +45,7 @@ impl Body for MeteredBody {
         let polled = Pin::new(&mut self.body).poll_frame(cx);
         self.clock.set_awaits_body(polled.is_pending());
         if let Poll::Ready(Some(Ok(frame))) = &polled {
-            self.clock.count(frame.data_ref().map_or(0, Bytes::len));
+            self.clock.credit(frame.data_ref().map_or(0, Bytes::len));
         }
         polled
     }
@@ -85,7 +87,7 @@ impl AsyncWrite for MeteredStream {
     ) -> Poll<io::Result<usize>> {
         let polled = Pin::new(&mut self.stream).poll_write_vectored(cx, slices);
         if let Poll::Ready(Ok(written)) = polled {
-            self.clock.count(written);
+            self.clock.credit(written);
         }
         polled
     }

@@ -14,7 +14,7 @@ use axum::{
     http::{HeaderValue, header::CONNECTION},
     serve::Listener,
 };
-use connections::{Connections, Slot};
+use connections::{ConnectionSlot, OpenConnections};
 use futures_util::TryFutureExt;
 use hyper::{
     body::Incoming,
@@ -29,17 +29,17 @@ use tokio_util::sync::CancellationToken;
 const MOST_CONNECTIONS: usize = 1024;
 /// One listener may use an eighth of the process's descriptors. `run` has up to three, and outgoing requests take
 /// three eighths, which leaves a quarter for the database and all else.
-const SHARE_OF_DESCRIPTORS: usize = 8;
+const DESCRIPTOR_SHARES: usize = 8;
 
 #[derive(Clone, Copy)]
 struct Limits {
     connections: usize,
-    /// For the head of a connection's first request.
+    /// How long the client has to send the head of its first request.
     first_head: Duration,
     /// How far a request's body may fall behind the lowest rate.
     body: Duration,
-    /// For the client to take an answer, and to send the head of its next request. It is longer than the minute
-    /// for which proxies keep a connection, so that none sends a request on one that is being closed.
+    /// How long the client has to take an answer, and to send the head of its next request. It is longer than the
+    /// minute for which proxies keep a connection, so that no proxy sends a request on one that is being closed.
     idle: Duration,
 }
 
@@ -58,7 +58,7 @@ struct Limits {
 /// ```
 pub async fn serve(listener: TcpListener, router: Router, shutdown: impl Future) {
     let limits = Limits {
-        connections: (descriptor_limit() / SHARE_OF_DESCRIPTORS).clamp(1, MOST_CONNECTIONS),
+        connections: (descriptor_limit() / DESCRIPTOR_SHARES).clamp(1, MOST_CONNECTIONS),
         first_head: Duration::from_secs(10),
         body: Duration::from_secs(20),
         idle: Duration::from_secs(75),
@@ -67,7 +67,7 @@ pub async fn serve(listener: TcpListener, router: Router, shutdown: impl Future)
 }
 
 async fn serve_within(limits: Limits, mut listener: TcpListener, router: Router, shutdown: impl Future) {
-    let (connections, stop) = (Connections::new(limits), CancellationToken::new());
+    let (connections, stop) = (OpenConnections::new(limits), CancellationToken::new());
     let accept = async {
         loop {
             // Axum's `accept` waits and tries again after an error.
@@ -88,7 +88,7 @@ async fn serve_within(limits: Limits, mut listener: TcpListener, router: Router,
 async fn serve_connection(
     stream: TcpStream,
     peer: SocketAddr,
-    slot: Slot,
+    slot: ConnectionSlot,
     router: Router,
     stop: CancellationToken,
 ) {
@@ -98,7 +98,7 @@ async fn serve_connection(
         request.extensions_mut().insert(ConnectInfo(peer));
         router.call(request.map(|body| MeteredBody::new(body, slot.clock.clone()))).map_ok(|mut response| {
             slot.clock.answer_began();
-            // A client that never rests would otherwise keep its connection while others wait for one.
+            // A client that sends requests without a pause would otherwise keep its slot while others wait for one.
             if slot.is_wanted() {
                 response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
             }
@@ -107,16 +107,16 @@ async fn serve_connection(
     });
     let stream = TokioIo::new(MeteredStream::new(stream, slot.clock.clone()));
     let mut connection = pin!(http1::Builder::new().serve_connection(stream, service));
-    // The connection comes first, so that what has arrived is read before the client is judged.
+    // The connection is polled first, so that bytes which have arrived are read before the clock is checked.
     tokio::select! {
         biased;
         _ = &mut connection => return,
-        () = slot.clock.run_out() => return,
+        () = slot.clock.expired() => return,
         () = stop.cancelled() => connection.as_mut().graceful_shutdown(),
     }
     tokio::select! {
         _ = connection => {}
-        () = slot.clock.run_out() => {}
+        () = slot.clock.expired() => {}
     }
 }
 

@@ -18,8 +18,8 @@ use super::{Limits, serve_within};
 
 const SHORT: Duration = Duration::from_millis(300);
 const NEVER: Duration = Duration::from_hours(1);
-/// Only a test that has already failed waits this long.
-const PATIENCE: Duration = Duration::from_mins(1);
+/// How long a test waits for the server. Only a test that has already failed waits this long.
+const TEST_TIMEOUT: Duration = Duration::from_mins(1);
 const LAX: Limits = Limits { connections: 100, first_head: NEVER, body: NEVER, idle: NEVER };
 
 const GET: &str = "GET / HTTP/1.1\r\nhost: a\r\n\r\n";
@@ -27,7 +27,8 @@ const HALF_A_HEAD: &str = "GET / HTTP/1.1\r\nx: ";
 const HALF_A_BODY: &str = "POST / HTTP/1.1\r\nhost: a\r\ncontent-length: 1000000\r\n\r\n";
 const LARGE: usize = 64 << 20;
 
-/// A request to `/held` meets the test at the barrier when it has arrived, and again before it is answered.
+/// Starts a server. A request to `/held` meets the test at the barrier when it has arrived, and again before it is
+/// answered.
 async fn start(limits: Limits) -> (SocketAddr, Arc<Barrier>) {
     let (listener, barrier) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), Arc::new(Barrier::new(2)));
     let (address, held) = (listener.local_addr().unwrap(), barrier.clone());
@@ -52,14 +53,14 @@ async fn send(address: SocketAddr, text: &str) -> TcpStream {
 async fn expect_ok(stream: &mut TcpStream) -> String {
     let mut head = String::new();
     while !head.ends_with("\r\n\r\n") {
-        head.push(timeout(PATIENCE, stream.read_u8()).await.expect("no answer comes").unwrap().into());
+        head.push(timeout(TEST_TIMEOUT, stream.read_u8()).await.expect("no answer comes").unwrap().into());
     }
     assert!(head.starts_with("HTTP/1.1 200"), "{head}");
     head
 }
 
 async fn expect_closed(mut stream: TcpStream) {
-    let _ = timeout(PATIENCE, stream.read_to_end(&mut Vec::new())).await.expect("it stays open");
+    let _ = timeout(TEST_TIMEOUT, stream.read_to_end(&mut Vec::new())).await.expect("it stays open");
 }
 
 /// Sends a byte now and then, until the server has closed the connection.
@@ -69,7 +70,7 @@ async fn expect_closed_despite_trickle(mut stream: TcpStream) {
             sleep(SHORT / 10).await;
         }
     };
-    timeout(PATIENCE, trickle).await.expect("it stays open");
+    timeout(TEST_TIMEOUT, trickle).await.expect("it stays open");
 }
 
 #[tokio::test]
@@ -141,6 +142,6 @@ async fn at_the_cap_a_client_that_never_rests_takes_turns() {
             busy.write_all(GET.as_bytes()).await.unwrap();
         }
     };
-    timeout(PATIENCE, keep_asking).await.expect("it keeps its connection");
+    timeout(TEST_TIMEOUT, keep_asking).await.expect("it keeps its connection");
     expect_ok(&mut waiting).await;
 }

@@ -7,8 +7,8 @@ use tokio::sync::oneshot;
 
 use super::support::*;
 
-/// Each on a stream of its own.
-async fn place_orders(server: &Server, data: &[&str]) {
+/// Publishes an order with each of these data, each on a stream of its own, and lets a worker run them.
+async fn place_orders(server: &TestServer, data: &[&str]) {
     let event = |(number, data)| json!({ "type": "order.placed", "subject": format!("order-{number}"), "data": data });
     server.call("POST /events", &Value::from_iter(data.iter().enumerate().map(event)).to_string()).await;
     server.drain().await;
@@ -16,7 +16,7 @@ async fn place_orders(server: &Server, data: &[&str]) {
 
 #[tokio::test]
 async fn a_paused_handler_keeps_its_events_until_it_is_resumed() {
-    let server = Server::start().await;
+    let server = TestServer::start().await;
     server.call("POST /observers/checker/pause", "").await;
     place_orders(&server, &["fine"]).await;
     let waiting = server.read("/observers/checker/messages?state=waiting").await;
@@ -37,7 +37,7 @@ async fn a_paused_handler_keeps_its_events_until_it_is_resumed() {
 
 #[tokio::test]
 async fn failed_messages_are_retried_edited_and_discarded() {
-    let server = Server::start().await;
+    let server = TestServer::start().await;
     place_orders(&server, &["bad", "bad", "bad"]).await;
     let cause = &server.read("/failed/causes").await["causes"][0];
     assert_eq!((&cause["cause"], &cause["count"]), (&json!("it is bad"), &json!(3)));
@@ -66,7 +66,7 @@ async fn failed_messages_are_retried_edited_and_discarded() {
 
 #[tokio::test]
 async fn a_retrying_message_is_discarded_by_its_state() {
-    let server = Server::start().await;
+    let server = TestServer::start().await;
     place_orders(&server, &["bad", "busy"]).await;
     problem(server.api("POST /failed/discard").body(r#"{"state": "retrying"}"#), 400).await;
     let selection = r#"{"observer": "checker", "state": "retrying"}"#;
@@ -78,7 +78,7 @@ async fn a_retrying_message_is_discarded_by_its_state() {
 
 #[tokio::test]
 async fn a_slip_in_a_selection_discards_nothing() {
-    let server = Server::start().await;
+    let server = TestServer::start().await;
     place_orders(&server, &["bad"]).await;
     for slip in ["", "{}", "[]", r#"{"observr": "billing"}"#, r#"{"observer": null}"#] {
         problem(server.api("POST /failed/discard").body(slip), 400).await;
@@ -90,7 +90,7 @@ async fn a_slip_in_a_selection_discards_nothing() {
 
 #[tokio::test]
 async fn retry_now_ends_a_wait() {
-    let server = Server::start().await;
+    let server = TestServer::start().await;
     place_orders(&server, &["busy"]).await;
     let attempts =
         async || server.read("/retrying").await["messages"][0]["attempts"].as_array().unwrap().len();
@@ -102,7 +102,7 @@ async fn retry_now_ends_a_wait() {
 
 #[tokio::test]
 async fn a_backfill_that_repeats_effects_needs_consent() {
-    let (server, line) = (Server::start().await, "POST /observers/checker/backfill");
+    let (server, line) = (TestServer::start().await, "POST /observers/checker/backfill");
     place_orders(&server, &["a", "b", "c"]).await;
     let refusal = problem(server.api(line).body(r#"{"from": 2, "to": 2}"#), 409).await;
     assert_has(&refusal, r#""code":"consent_needed""#);
@@ -117,8 +117,8 @@ async fn a_backfill_that_repeats_effects_needs_consent() {
 
 #[tokio::test]
 async fn a_backfill_is_cancelled() {
-    let server = Server::start().await;
-    // It waits an hour for its retry, and the backfill with it.
+    let server = TestServer::start().await;
+    // This event waits an hour for its retry, which keeps the backfill unfinished.
     place_orders(&server, &["busy"]).await;
     server.call("POST /observers/checker/backfill", r#"{"from": 1, "to": 1, "consent": true}"#).await;
     assert!(server.observer("checker").await.backfill.is_some());
@@ -128,7 +128,7 @@ async fn a_backfill_is_cancelled() {
 
 #[tokio::test]
 async fn a_poller_obeys_its_orders() {
-    let server = Server::start().await;
+    let server = TestServer::start().await;
     tokio::spawn(server.ensue.run_until(pending::<()>()));
     let poller = async || server.read("/status?exact=true").await["pollers"][0].clone();
     until("it has read the empty table", async || poller().await["swept_at"].is_string()).await;
@@ -147,7 +147,7 @@ async fn a_poller_obeys_its_orders() {
 
 #[tokio::test]
 async fn the_deletes_of_an_edited_filter_are_confirmed() {
-    let (server, line) = (Server::start().await, "POST /pollers/products/confirm-deletes");
+    let (server, line) = (TestServer::start().await, "POST /pollers/products/confirm-deletes");
     let poller = async || server.read("/status?exact=true").await["pollers"][0].clone();
     let insert = "INSERT INTO products VALUES ('a', 'Teapot', CURRENT_TIMESTAMP)";
     sqlx::raw_sql(insert).execute(server.ensue.pool()).await.unwrap();
@@ -173,7 +173,7 @@ async fn the_deletes_of_an_edited_filter_are_confirmed() {
 
 #[tokio::test]
 async fn what_no_worker_has_is_forgotten() {
-    let server = Server::start().await;
+    let server = TestServer::start().await;
     let gone = ensue::Destination::new("gone", &server.url).events(["none"]);
     Ensue::builder(server.ensue.pool().clone()).destination(gone).build().await.unwrap();
     assert_has(&server.read("/status").await.to_string(), r#""name":"gone""#);
@@ -183,7 +183,7 @@ async fn what_no_worker_has_is_forgotten() {
 
 #[tokio::test]
 async fn each_page_leads_to_the_next() {
-    let server = Server::start().await;
+    let server = TestServer::start().await;
     place_orders(&server, &["bad", "bad", "bad"]).await;
     let first = server.read("/failed?limit=2").await;
     let second = server.read(&format!("/failed?limit=2&before={}", first["next"])).await;

@@ -6,7 +6,7 @@ use reqwest::RequestBuilder;
 
 use super::support::*;
 
-/// Every route in the document, with parameters that name nothing.
+/// Returns every route in the document, with path parameters that name nothing that exists.
 pub(super) async fn documented_routes(document: RequestBuilder) -> Vec<(Method, String)> {
     let document: Value = serde_json::from_str(&text(document).await).unwrap();
     let mut routes = Vec::new();
@@ -26,7 +26,7 @@ pub(super) async fn documented_routes(document: RequestBuilder) -> Vec<(Method, 
 
 #[tokio::test]
 async fn the_document_has_exactly_the_methods_that_each_path_serves() {
-    let server = Server::start().await;
+    let server = TestServer::start().await;
     let routes = documented_routes(server.api("GET /openapi.json")).await;
     for (_, path) in &routes {
         let refused = server.request(Method::PATCH, path).send().await.unwrap();
@@ -40,7 +40,7 @@ async fn the_document_has_exactly_the_methods_that_each_path_serves() {
 
 #[tokio::test]
 async fn the_manual_and_the_document_list_the_same_routes() {
-    let document = Server::start().await.read("/openapi.json").await;
+    let document = TestServer::start().await.read("/openapi.json").await;
     let documented = document["paths"].as_object().unwrap().iter().flat_map(|(path, methods)| {
         let path = path.strip_prefix("/api/v1").unwrap();
         methods.as_object().unwrap().keys().map(move |method| format!("{} {path}", method.to_uppercase()))
@@ -53,7 +53,7 @@ async fn the_manual_and_the_document_list_the_same_routes() {
 
 #[tokio::test]
 async fn the_document_is_whole() {
-    let document = Server::start().await.read("/openapi.json").await;
+    let document = TestServer::start().await.read("/openapi.json").await;
     let text = document.to_string();
     for rest in text.split(r##""$ref":"#"##).skip(1) {
         let pointer = rest.split_once('"').unwrap().0;
@@ -79,7 +79,7 @@ async fn the_document_is_whole() {
 
 #[tokio::test]
 async fn the_document_spells_words_as_the_routes_do() {
-    let document = Server::start().await.read("/openapi.json").await;
+    let document = TestServer::start().await.read("/openapi.json").await;
     let schemas = document["components"]["schemas"].as_object().unwrap();
     assert_eq!(schemas["Mode"]["enum"], json!(["sync", "async"]));
     for word in schemas.values().filter_map(|schema| schema["enum"].as_array()).flatten() {
@@ -89,7 +89,7 @@ async fn the_document_spells_words_as_the_routes_do() {
 
 #[tokio::test]
 async fn every_error_is_a_problem() {
-    let server = Server::start().await;
+    let server = TestServer::start().await;
     for (line, body, status, detail) in [
         ("GET /nowhere", "", 404, "openapi.json"),
         ("GET /", "", 404, "no route"),

@@ -7,7 +7,7 @@ use super::support::*;
 
 /// The status of the test program, as it would be with a worker that has all of it.
 async fn calm_status() -> Status {
-    let mut status = Server::start().await.ensue.operator().status().await.unwrap();
+    let mut status = TestServer::start().await.ensue.operator().status().await.unwrap();
     status.workers = 1;
     status.pollers.iter_mut().for_each(|poller| poller.served = true);
     for observer in &mut status.observers {
@@ -32,7 +32,7 @@ fn ids(status: &Status) -> Vec<String> {
 
 #[tokio::test]
 async fn the_status_lists_the_concerns_and_the_document_describes_them() {
-    let server = Server::start().await;
+    let server = TestServer::start().await;
     server.call("POST /observers/sequence:changes/pause", "").await;
     assert_eq!(
         server.read("/status").await["concerns"],
@@ -54,7 +54,7 @@ async fn the_status_lists_the_concerns_and_the_document_describes_them() {
 
 #[tokio::test]
 async fn the_manual_lists_every_cause() {
-    let document = Server::start().await.read("/openapi.json").await;
+    let document = TestServer::start().await.read("/openapi.json").await;
     for cause in document["components"]["schemas"]["ConcernCause"]["enum"].as_array().unwrap() {
         assert_has(include_str!("../../../../docs/api.md"), &format!("`{}`", cause.as_str().unwrap()));
     }

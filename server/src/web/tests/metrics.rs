@@ -1,4 +1,4 @@
-//! `/metrics`
+//! The figures that `/metrics` reports.
 
 use std::collections::HashMap;
 
@@ -6,7 +6,7 @@ use super::support::*;
 
 #[tokio::test]
 async fn the_metrics_follow_what_observers_do() {
-    let server = Server::start().await;
+    let server = TestServer::start().await;
     let orders = ["fine", "fine", "bad", "busy"].map(|data| json!({ "type": "order.placed", "data": data }));
     server.call("POST /events", &json!(orders).to_string()).await;
     server.call("POST /events", r#"{"type": "paid", "data": {"customer": "ada", "amount": 1}}"#).await;
@@ -55,7 +55,7 @@ async fn the_metrics_follow_what_observers_do() {
 
 #[tokio::test]
 async fn a_trouble_shows_with_its_cause_for_as_long_as_it_lasts() {
-    let server = Server::start().await;
+    let server = TestServer::start().await;
     let troubles_after = async |sql: &'static str| {
         ensue::sqlx::raw_sql(sql).execute(server.ensue.pool()).await.unwrap();
         server.drain().await;

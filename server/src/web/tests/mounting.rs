@@ -1,4 +1,4 @@
-//! Under a prefix, in a host's application, and behind a proxy.
+//! The router under a prefix, in a host's application, and behind a proxy.
 
 use axum::{Router, extract::Request, middleware::map_request, routing::get};
 
@@ -7,8 +7,8 @@ use crate::{Identity, web::assets};
 
 const PREFIX: &str = "/ops/ensue";
 
-/// A host that has routes of its own, and knows its staff by a header.
-async fn hosted(at: &'static str) -> Server {
+/// Starts a host application that has routes of its own, and knows its staff by a header.
+async fn hosted(at: &'static str) -> TestServer {
     #[derive(Clone)]
     struct Staff(String);
 
@@ -23,7 +23,7 @@ async fn hosted(at: &'static str) -> Server {
         Some(Identity::new(name, if name == "ada" { Role::Operator } else { Role::Viewer }))
     });
     let host = Router::new().route("/", get("the shop")).fallback("the shop's own fallback");
-    Server::serving(|operator| host.nest_service(at, router(operator, access)).layer(recognise)).await
+    TestServer::serving(|operator| host.nest_service(at, router(operator, access)).layer(recognise)).await
 }
 
 #[tokio::test]
@@ -63,7 +63,7 @@ async fn the_hosts_prefix_may_have_a_parameter() {
 async fn signing_in_stays_under_the_prefix() {
     let nested =
         |operator| Router::new().nest_service(PREFIX, router(operator, Access::credentials(credentials())));
-    let mut server = Server::serving(nested).await;
+    let mut server = TestServer::serving(nested).await;
     server.url += PREFIX;
     assert_eq!(location(server.get("/failed")).await, "/ops/ensue/sign-in?next=%2Ffailed");
     assert_has(&text(server.get("/sign-in")).await, r#"<base href="/ops/ensue/">"#);
@@ -83,7 +83,7 @@ async fn signing_in_stays_under_the_prefix() {
 
 #[tokio::test]
 async fn a_proxy_that_strips_the_prefix_says_so_in_a_header() {
-    let server = Server::guarded().await;
+    let server = TestServer::guarded().await;
     let proxied = |prefix| server.get("/failed").header("x-forwarded-prefix", prefix);
     assert_eq!(location(proxied("/ops/ensue/")).await, "/ops/ensue/sign-in?next=%2Ffailed");
     let page = text(proxied(PREFIX).bearer_auth(token("viewer"))).await;

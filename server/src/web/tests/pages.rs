@@ -10,7 +10,7 @@ use crate::web::assets;
 
 #[tokio::test]
 async fn every_page_is_whole_without_a_script() {
-    let server = Server::start().await;
+    let server = TestServer::start().await;
     for (path, expected) in [("/", "billing"), ("/failed", "No failed messages"), ("/reducers", "totals")] {
         let page = text(server.get(path)).await;
         let (_, main) = page.split_once("<main").unwrap();
@@ -21,7 +21,7 @@ async fn every_page_is_whole_without_a_script() {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 8)]
 async fn a_page_is_whole_though_its_answers_arrive_on_other_threads() {
-    let server = Server::start().await;
+    let server = TestServer::start().await;
     let reader = async || {
         for _ in 0..100 {
             let page = text(server.get("/failed")).await;
@@ -35,7 +35,7 @@ async fn a_page_is_whole_though_its_answers_arrive_on_other_threads() {
 
 #[tokio::test]
 async fn a_plain_form_acts_and_returns_to_its_page() {
-    let server = Server::start().await;
+    let server = TestServer::start().await;
     let back = location(server.submit_pause("billing").header("origin", &server.url)).await;
     let page = text(server.client.get(back)).await;
     assert!(page.contains("billing is paused"), "{page}");
@@ -44,7 +44,7 @@ async fn a_plain_form_acts_and_returns_to_its_page() {
 
 #[tokio::test]
 async fn health_follows_the_database() {
-    let server = Server::start().await;
+    let server = TestServer::start().await;
     assert_eq!(status(server.get("/healthz").header("host", "probe.example")).await, StatusCode::OK);
     server.ensue.pool().close().await;
     assert_eq!(status(server.get("/healthz")).await, StatusCode::SERVICE_UNAVAILABLE);
@@ -53,7 +53,7 @@ async fn health_follows_the_database() {
 
 #[tokio::test]
 async fn health_fails_while_writes_are_refused() {
-    let server = Server::start().await;
+    let server = TestServer::start().await;
     let pool = server.ensue.pool();
     let writable = pool.connect_options();
     pool.set_connect_options((*writable).clone().read_only(true));
@@ -75,7 +75,7 @@ async fn health_fails_while_writes_are_refused() {
 
 #[tokio::test]
 async fn neither_health_nor_a_page_waits_as_long_as_the_pool() {
-    let server = Server::start().await;
+    let server = TestServer::start().await;
     let (pool, mut held) = (server.ensue.pool(), Vec::new());
     for _ in 0..pool.options().get_max_connections() {
         held.push(pool.acquire().await.unwrap());
@@ -88,7 +88,7 @@ async fn neither_health_nor_a_page_waits_as_long_as_the_pool() {
 
 #[tokio::test]
 async fn assets_are_kept_for_ever_and_compressed_on_request() {
-    let server = Server::start().await;
+    let server = TestServer::start().await;
     let path = format!("/assets/{}", assets::names().style);
     assert!(text(server.get(&path)).await.contains(":root"));
     for (accepted, chosen) in
@@ -102,7 +102,7 @@ async fn assets_are_kept_for_ever_and_compressed_on_request() {
 
 #[tokio::test]
 async fn viewers_share_readings_and_do_not_hold_up_a_shutdown() {
-    let server = Server::start().await;
+    let server = TestServer::start().await;
     let first = server.get("/live").send().await.unwrap();
     let second = server.get("/live").send().await.unwrap();
     server.stop.send(()).unwrap();
@@ -117,7 +117,7 @@ async fn viewers_share_readings_and_do_not_hold_up_a_shutdown() {
 
 #[tokio::test]
 async fn a_page_allows_only_its_own_scripts() {
-    let server = Server::start().await;
+    let server = TestServer::start().await;
     let mut nonces = Vec::new();
     for _ in 0..2 {
         let response = server.get("/").send().await.unwrap();
@@ -135,7 +135,7 @@ async fn a_page_allows_only_its_own_scripts() {
 
 #[tokio::test]
 async fn every_answer_has_the_security_headers() {
-    let server = Server::guarded().await;
+    let server = TestServer::guarded().await;
     for path in ["/", "/sign-in", "/api/v1/status", "/metrics", "/healthz", "/assets/none"] {
         let response = server.get(path).send().await.unwrap();
         assert_has(&header(&response, "content-security-policy"), "frame-ancestors 'none'");

@@ -24,7 +24,8 @@ impl Event for Paid {
     const TYPE: &str = "paid";
 }
 
-/// No test publishes what `billing` matches while a worker runs, so nothing is ever sent to its address.
+/// Builds the program. No test publishes what `billing` matches while a worker runs, so nothing is ever sent to its
+/// address.
 pub(super) async fn build(pool: SqlitePool, url: &str, handled: Handled) -> Ensue<Sqlite> {
     let products = "CREATE TABLE products (code text PRIMARY KEY, name text, updated_at timestamptz)";
     sqlx::raw_sql(products).execute(&pool).await.unwrap();
@@ -54,7 +55,7 @@ async fn check(event: RecordedEvent, cx: Context<'_, Sqlite>) -> Result<(), Fail
     }
 }
 
-/// Version 2 counts each amount twice, and fails on a refund.
+/// A reducer that sums each customer's payments. Version 2 counts each amount twice, and fails on a refund.
 fn totals(version: u32) -> Reducer<i64> {
     let add = move |paid: Paid, _: &Metadata, total: Option<i64>| match paid.amount {
         ..0 if version == 2 => Err(Failure::permanent("a refund")),

@@ -1,10 +1,10 @@
-//! Events, in and out through the API.
+//! Publishing and reading events through the API.
 
 use super::support::*;
 
 #[tokio::test]
 async fn a_type_is_enough_and_data_stays_as_published() {
-    let server = Server::start().await;
+    let server = TestServer::start().await;
     let data = r#"{"z": 12.50, "a": 123456789012345678901234567890, "e": 1E+400, "s": "\u00e9"}"#;
     let answer = server.call("POST /events", &format!(r#"{{"type": "order.placed", "data": {data}}}"#)).await;
     assert_eq!([&answer["stored"], &answer["duplicates"]], [1, 0]);
@@ -18,7 +18,7 @@ async fn a_type_is_enough_and_data_stays_as_published() {
 
 #[tokio::test]
 async fn a_batch_is_stored_whole_or_not_at_all_and_only_once() {
-    let server = Server::start().await;
+    let server = TestServer::start().await;
     let broken = r#"[{"type": "a", "id": "1"}, {"id": "2"}]"#;
     assert_has(&problem(server.api("POST /events").body(broken), 400).await, "event 2: `type` is missing");
     let too_many = json!(vec![json!({ "type": "a" }); 10_001]).to_string();
@@ -44,7 +44,7 @@ async fn a_batch_is_stored_whole_or_not_at_all_and_only_once() {
 
 #[tokio::test]
 async fn the_query_names_the_sequence_and_the_expected_version() {
-    let (server, event) = (Server::start().await, r#"{"type": "a", "subject": "s"}"#);
+    let (server, event) = (TestServer::start().await, r#"{"type": "a", "subject": "s"}"#);
     let line = "POST /events?sequence=side&expected_version=0";
     server.call(line, event).await;
     assert_has(&problem(server.api(line).body(event), 409).await, r#""code":"wrong_version""#);
@@ -54,14 +54,14 @@ async fn the_query_names_the_sequence_and_the_expected_version() {
 
 #[tokio::test]
 async fn data_in_binary_mode_is_not_taken_for_an_event() {
-    let server = Server::start().await;
+    let server = TestServer::start().await;
     problem(server.api("POST /events").header("ce-specversion", "1.0").body(r#"{"type": "card"}"#), 415)
         .await;
 }
 
 #[tokio::test]
 async fn a_sync_handler_runs_before_the_answer_and_can_refuse_the_event() {
-    let server = Server::start().await;
+    let server = TestServer::start().await;
     server.call("PUT /observers/checker/mode", r#"{"mode": "sync"}"#).await;
     server.call("POST /events", r#"{"type": "order.placed", "data": 1}"#).await;
     assert_eq!(*server.handled.0.lock(), ["1"]);

@@ -5,27 +5,27 @@ use ensue_model::{Generation, GenerationState};
 
 use super::support::*;
 
-async fn pay(server: &Server, amounts: &[i64]) {
+async fn pay(server: &TestServer, amounts: &[i64]) {
     let event = |amount| json!({ "type": "paid", "data": { "customer": "ada", "amount": amount } });
     server.call("POST /events", &Value::from_iter(amounts.iter().map(event)).to_string()).await;
     server.drain().await;
 }
 
-async fn act(server: &Server, method: &str, action: &str, body: &str) -> Value {
+async fn act(server: &TestServer, method: &str, action: &str, body: &str) -> Value {
     server.call(&format!("{method} /reducers/totals/{action}"), body).await
 }
 
-async fn total(server: &Server) -> Value {
+async fn total(server: &TestServer) -> Value {
     server.read("/reducers/totals/models").await["models"][0]["json"].clone()
 }
 
-async fn generation(server: &Server, state: GenerationState) -> Option<Generation> {
+async fn generation(server: &TestServer, state: GenerationState) -> Option<Generation> {
     server.observer("totals").await.reducer.unwrap().generation(state).cloned()
 }
 
 #[tokio::test]
 async fn a_replay_is_compared_swapped_in_and_rolled_back() {
-    let server = Server::start().await;
+    let server = TestServer::start().await;
     pay(&server, &[2, 3]).await;
     assert_eq!(act(&server, "POST", "replay", "").await["generation"], 2);
     server.drain().await;
@@ -49,7 +49,7 @@ async fn a_replay_is_compared_swapped_in_and_rolled_back() {
 
 #[tokio::test]
 async fn a_risky_swap_needs_consent() {
-    let server = Server::start().await;
+    let server = TestServer::start().await;
     pay(&server, &[2, -1]).await;
     act(&server, "POST", "replay", "").await;
     server.drain().await;
@@ -61,7 +61,7 @@ async fn a_risky_swap_needs_consent() {
 
 #[tokio::test]
 async fn a_swap_is_held_to_the_generation_and_the_consequences_that_it_names() {
-    let server = Server::start().await;
+    let server = TestServer::start().await;
     pay(&server, &[2, -1]).await;
     act(&server, "POST", "replay", "").await;
     server.drain().await;
@@ -78,7 +78,7 @@ async fn a_swap_is_held_to_the_generation_and_the_consequences_that_it_names() {
 
 #[tokio::test]
 async fn a_replay_is_steered_and_cancelled() {
-    let server = Server::start().await;
+    let server = TestServer::start().await;
     pay(&server, &[2]).await;
     let cold = async || generation(&server, GenerationState::Cold).await;
     act(&server, "POST", "replay", r#"{"version": 1}"#).await;
@@ -107,12 +107,13 @@ async fn a_replay_is_steered_and_cancelled() {
 
 #[tokio::test]
 async fn a_rollback_is_called_off() {
-    let server = Server::start().await;
+    let server = TestServer::start().await;
     pay(&server, &[2]).await;
     act(&server, "POST", "replay", "").await;
     server.drain().await;
     act(&server, "POST", "swap", "").await;
-    // The request returns after one look, which is too short to catch up on these.
+    // The rollback's request returns after one look at its progress, which is too soon to have caught up on these
+    // events.
     pay(&server, &[1; 5000]).await;
     assert_eq!(act(&server, "POST", "rollback", "").await["swapping"], true);
     act(&server, "DELETE", "rollback", "").await;
@@ -121,8 +122,8 @@ async fn a_rollback_is_called_off() {
 }
 
 #[tokio::test]
-async fn one_key_is_traced_and_mended() {
-    let server = Server::start().await;
+async fn one_key_is_traced_and_fixed() {
+    let server = TestServer::start().await;
     pay(&server, &[2, 3]).await;
     let damage = async |sql: &'static str| sqlx::raw_sql(sql).execute(server.ensue.pool()).await.unwrap();
     let history = async || server.read("/reducers/totals/history?key=ada").await;
@@ -140,7 +141,7 @@ async fn one_key_is_traced_and_mended() {
 
 #[tokio::test]
 async fn a_sink_gets_its_models_again() {
-    let server = Server::start().await;
+    let server = TestServer::start().await;
     pay(&server, &[2]).await;
     let sent =
         async || server.read("/events?sequence=changes&event_type=totals.changed").await["events"].clone();

@@ -4,7 +4,7 @@ use super::{api::documented_routes, support::*};
 
 #[tokio::test]
 async fn each_role_reaches_its_own_routes_and_no_others() {
-    let server = Server::guarded().await;
+    let server = TestServer::guarded().await;
     let (read, publish, act) = (["viewer", "operator"], ["publisher", "operator"], ["operator"; 2]);
     let mut routes = vec![
         (Method::GET, "/".to_owned(), read),
@@ -47,7 +47,7 @@ async fn each_role_reaches_its_own_routes_and_no_others() {
 
 #[tokio::test]
 async fn a_viewer_cannot_act_and_is_told_so_in_place() {
-    let server = Server::guarded().await;
+    let server = TestServer::guarded().await;
     let cookie = server.session("viewer").await;
     let refusal = text(server.call_pause("billing").header("cookie", &cookie)).await;
     assert_eq!(refusal, r#"{"reason":"Only an operator may do this"}"#);
@@ -58,7 +58,7 @@ async fn a_viewer_cannot_act_and_is_told_so_in_place() {
 
 #[tokio::test]
 async fn a_missing_or_wrong_token_is_challenged() {
-    let server = Server::guarded().await;
+    let server = TestServer::guarded().await;
     let response = server.api("GET /status").send().await.unwrap();
     assert_eq!(header(&response, "www-authenticate"), "Bearer");
     for wrong in ["Bearer hunter2", "Bearer", "Bearer é", &format!("Basic {}", token("viewer"))] {
@@ -69,14 +69,14 @@ async fn a_missing_or_wrong_token_is_challenged() {
 }
 
 #[tokio::test]
-async fn the_audit_has_the_name_and_the_face() {
-    let server = Server::guarded().await;
+async fn the_audit_has_the_name_and_the_interface() {
+    let server = TestServer::guarded().await;
     status(server.submit_pause("billing").header("cookie", server.session("operator").await)).await;
     assert_eq!(server.last_actor().await, "operator (dashboard)");
     status(server.api("POST /observers/billing/resume").bearer_auth(token("operator"))).await;
     assert_eq!(server.last_actor().await, "operator-bot (API)");
 
-    let open = Server::start().await;
+    let open = TestServer::start().await;
     open.call("POST /observers/billing/pause", "").await;
     assert_eq!(open.last_actor().await, "API");
 }

@@ -9,7 +9,7 @@ use crate::web::assets;
 
 #[tokio::test]
 async fn a_stranger_signs_in_and_arrives_where_they_were_going() {
-    let server = Server::guarded().await;
+    let server = TestServer::guarded().await;
     let form = location(server.get("/failed?observer=billing&key=a%20b")).await;
     let next = form.strip_prefix("/sign-in?next=").unwrap();
     let page = text(server.get(&form)).await;
@@ -27,7 +27,7 @@ async fn a_stranger_signs_in_and_arrives_where_they_were_going() {
 
 #[tokio::test]
 async fn a_link_cannot_lead_off_the_site_after_signing_in() {
-    let server = Server::guarded().await;
+    let server = TestServer::guarded().await;
     for next in [
         "//other.example",
         "/%5Cother.example",
@@ -47,7 +47,7 @@ async fn a_link_cannot_lead_off_the_site_after_signing_in() {
 
 #[tokio::test]
 async fn a_wrong_name_and_a_wrong_password_get_the_same_answer() {
-    let server = Server::guarded().await;
+    let server = TestServer::guarded().await;
     for (name, password) in [("viewer", "wrong"), ("viewer", ""), ("nobody", PASSWORD), ("%22><b>", PASSWORD)]
     {
         let response = server.sign_in(name, password).send().await.unwrap();
@@ -63,7 +63,7 @@ async fn a_wrong_name_and_a_wrong_password_get_the_same_answer() {
 
 #[tokio::test]
 async fn only_five_guesses_are_judged_even_if_they_come_at_once() {
-    let server = Server::guarded().await;
+    let server = TestServer::guarded().await;
     for name in ["viewer", "nobody"] {
         let mut answers = join_all((0..8).map(|_| status(server.sign_in(name, "guess")))).await;
         answers.sort();
@@ -79,7 +79,7 @@ async fn only_five_guesses_are_judged_even_if_they_come_at_once() {
 
 #[tokio::test]
 async fn a_success_forgives_earlier_slips() {
-    let server = Server::guarded().await;
+    let server = TestServer::guarded().await;
     for _ in 0..2 {
         join_all((0..4).map(|_| status(server.sign_in("viewer", "slip")))).await;
         assert_eq!(status(server.sign_in("viewer", PASSWORD)).await, StatusCode::SEE_OTHER);
@@ -88,7 +88,7 @@ async fn a_success_forgives_earlier_slips() {
 
 #[tokio::test]
 async fn signing_out_ends_that_session_on_the_server() {
-    let server = Server::guarded().await;
+    let server = TestServer::guarded().await;
     let (here, elsewhere) = (server.session("viewer").await, server.session("viewer").await);
     let response = server.post("/sign-out").header("cookie", &here).send().await.unwrap();
     assert_eq!(header(&response, "location"), "/sign-in");
@@ -100,7 +100,7 @@ async fn signing_out_ends_that_session_on_the_server() {
 #[tokio::test]
 async fn a_session_expires() {
     let brief = credentials().session_lifetime(Duration::from_millis(50));
-    let server = Server::serving(|operator| router(operator, Access::credentials(brief))).await;
+    let server = TestServer::serving(|operator| router(operator, Access::credentials(brief))).await;
     let cookie = server.session("operator").await;
     until("the session has expired", async || {
         status(server.api("GET /status").header("cookie", &cookie)).await == 401
@@ -112,7 +112,7 @@ async fn a_session_expires() {
 
 #[tokio::test]
 async fn over_https_the_cookie_is_secure() {
-    let server = Server::guarded().await;
+    let server = TestServer::guarded().await;
     let response =
         server.sign_in("viewer", PASSWORD).header("x-forwarded-proto", "https").send().await.unwrap();
     assert_has(&header(&response, "set-cookie"), "; Secure");
@@ -121,8 +121,8 @@ async fn over_https_the_cookie_is_secure() {
 #[tokio::test]
 async fn the_page_says_when_nobody_can_sign_in() {
     let tokens = Credentials::new().token("shop", &token("publisher"), Role::Publisher).unwrap();
-    let server = Server::serving(|operator| router(operator, Access::credentials(tokens))).await;
+    let server = TestServer::serving(|operator| router(operator, Access::credentials(tokens))).await;
     assert_has(&text(server.get("/sign-in")).await, "no users");
     assert_eq!(status(server.sign_in("shop", &token("publisher"))).await, StatusCode::FORBIDDEN);
-    assert_eq!(location(Server::start().await.get("/sign-in")).await, "/");
+    assert_eq!(location(TestServer::start().await.get("/sign-in")).await, "/");
 }

@@ -12,7 +12,7 @@ use super::support::*;
 
 #[tokio::test]
 async fn loopback_access_refuses_strangers_on_every_route() {
-    let server = Server::start().await;
+    let server = TestServer::start().await;
     let strangers = [
         ("host", "dashboard.example"),
         ("host", "localhost.example"),
@@ -39,7 +39,7 @@ async fn loopback_access_refuses_strangers_on_every_route() {
 
 #[tokio::test]
 async fn another_site_may_link_to_a_page_but_not_submit_a_form() {
-    let server = Server::start().await;
+    let server = TestServer::start().await;
     let navigate = |request: reqwest::RequestBuilder| {
         status(request.header("sec-fetch-site", "cross-site").header("sec-fetch-dest", "document"))
     };
@@ -50,7 +50,7 @@ async fn another_site_may_link_to_a_page_but_not_submit_a_form() {
 #[tokio::test]
 async fn loopback_access_refuses_a_peer_on_another_machine() {
     let elsewhere = Extension(ConnectInfo(SocketAddr::from(([192, 0, 2, 1], 50_000))));
-    let server = Server::serving(|operator| router(operator, Access::loopback()).layer(elsewhere)).await;
+    let server = TestServer::serving(|operator| router(operator, Access::loopback()).layer(elsewhere)).await;
     assert_has(&problem(server.get("/api/v1/status"), 403).await, "only on the machine");
 }
 
@@ -60,13 +60,14 @@ async fn loopback_access_refuses_a_peer_whose_address_it_is_not_told() {
         request.extensions_mut().remove::<ConnectInfo<SocketAddr>>();
         request
     });
-    let server = Server::serving(|operator| router(operator, Access::loopback()).layer(forget_peer)).await;
+    let server =
+        TestServer::serving(|operator| router(operator, Access::loopback()).layer(forget_peer)).await;
     assert_has(&problem(server.get("/api/v1/status"), 403).await, "into_make_service_with_connect_info");
 }
 
 #[tokio::test]
 async fn a_session_lets_no_other_site_act() {
-    let server = Server::guarded().await;
+    let server = TestServer::guarded().await;
     let ada = server.session("operator").await;
     for (name, value) in [
         ("origin", "http://other.example"),
@@ -93,7 +94,7 @@ async fn a_session_lets_no_other_site_act() {
 
 #[tokio::test]
 async fn with_credentials_a_proxy_may_rewrite_the_host() {
-    let server = Server::guarded().await;
+    let server = TestServer::guarded().await;
     for proof in
         [("host", "ops.example"), ("x-forwarded-host", "ops.example"), ("sec-fetch-site", "same-origin")]
     {
@@ -105,7 +106,7 @@ async fn with_credentials_a_proxy_may_rewrite_the_host() {
 
 #[tokio::test]
 async fn with_credentials_loopback_is_a_stranger_too() {
-    let server = Server::guarded().await;
+    let server = TestServer::guarded().await;
     assert_eq!(location(server.get("/")).await, "/sign-in");
     assert_eq!(status(server.get("/healthz")).await, StatusCode::OK);
 }

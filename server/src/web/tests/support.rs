@@ -23,11 +23,11 @@ pub(super) use crate::{Access, Credentials, Role, router};
 pub(super) const PASSWORD: &str = "correct-horse";
 const FORM: &str = "application/x-www-form-urlencoded";
 
-/// No worker runs, unless a test drains.
-pub(super) struct Server {
+/// A server for the test program. No worker runs, unless a test starts one or calls `drain`.
+pub(super) struct TestServer {
     pub(super) ensue: Ensue<Sqlite>,
     pub(super) handled: Handled,
-    /// With the prefix, if there is one.
+    /// The server's URL, with the prefix if there is one.
     pub(super) url: String,
     pub(super) client: Client,
     pub(super) stop: oneshot::Sender<()>,
@@ -35,7 +35,7 @@ pub(super) struct Server {
     _folder: TempDir,
 }
 
-impl Server {
+impl TestServer {
     pub(super) async fn start() -> Self {
         Self::serving(|operator| router(operator, Access::loopback())).await
     }
@@ -70,13 +70,13 @@ impl Server {
         self.request(Method::POST, path)
     }
 
-    /// From a line like `POST /events`.
+    /// Builds an API request from a line like `POST /events`.
     pub(super) fn api(&self, line: &str) -> RequestBuilder {
         let (method, path) = line.split_once(' ').unwrap();
         self.request(method.parse().unwrap(), &format!("/api/v1{path}"))
     }
 
-    /// The answer to a request that must succeed, or null if it has none.
+    /// Sends an API request that must succeed, and returns its answer, or null if it has none.
     pub(super) async fn call(&self, line: &str, body: &str) -> Value {
         let response = self.api(line).body(body.to_owned()).send().await.unwrap();
         let (status, text) = (response.status(), response.text().await.unwrap());
@@ -88,24 +88,24 @@ impl Server {
         self.call(&format!("GET {path}"), "").await
     }
 
-    /// As the page's script sends it.
+    /// Builds a request to pause an observer, as the page's script sends it.
     pub(super) fn call_pause(&self, name: &str) -> RequestBuilder {
         self.post("/functions/perform")
             .header("content-type", FORM)
             .body(format!(r#"command={{"pause":"{name}"}}"#))
     }
 
-    /// As a plain form sends it.
+    /// Builds a request to pause an observer, as a plain form sends it.
     pub(super) fn submit_pause(&self, name: &str) -> RequestBuilder {
         self.call_pause(name).header("accept", "text/html").header("referer", format!("{}/", self.url))
     }
 
-    /// The password may have further fields after it.
+    /// Builds a request to sign in. `password` is not escaped, so further fields of the form may follow it.
     pub(super) fn sign_in(&self, name: &str, password: &str) -> RequestBuilder {
         self.post("/sign-in").header("content-type", FORM).body(format!("name={name}&password={password}"))
     }
 
-    /// The cookie to send.
+    /// Signs in, and returns the cookie to send.
     pub(super) async fn session(&self, name: &str) -> String {
         let response = self.sign_in(name, PASSWORD).send().await.unwrap();
         header(&response, "set-cookie").split_once(';').unwrap().0.to_owned()
@@ -128,7 +128,7 @@ impl Server {
     }
 }
 
-/// For each role, a user named after it, and a token named like `viewer-bot`.
+/// Returns credentials that have, for each role, a user named after it and a token named like `viewer-bot`.
 pub(super) fn credentials() -> Credentials {
     let quick = Argon2::from(Params::new(8, 1, 1, None).unwrap());
     let hash = quick.hash_password(PASSWORD.as_bytes()).unwrap().to_string();
@@ -154,7 +154,7 @@ pub(super) async fn location(request: RequestBuilder) -> String {
     header(&request.send().await.unwrap(), "location")
 }
 
-/// The body of an answer that must be a problem with this status.
+/// Sends a request whose answer must be a problem with this status, and returns the body.
 pub(super) async fn problem(request: RequestBuilder, status: u16) -> String {
     let response = request.send().await.unwrap();
     let (found, url) =
@@ -169,7 +169,7 @@ pub(super) async fn problem(request: RequestBuilder, status: u16) -> String {
     text
 }
 
-/// Empty if there is none.
+/// Returns a header's value, which is empty if there is no such header.
 pub(super) fn header(response: &Response, name: &str) -> String {
     response.headers().get(name).map_or("", |value| value.to_str().unwrap()).to_owned()
 }

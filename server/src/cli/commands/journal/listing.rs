@@ -1,3 +1,5 @@
+//! The `failed` and `operations` commands.
+
 use clap::{Args, value_parser};
 use ensue::{
     Operator,
@@ -6,18 +8,18 @@ use ensue::{
 use indicatif::HumanCount;
 use serde_json::json;
 
-use super::Filters;
+use super::FilterArgs;
 use crate::cli::{
     Output, Result,
-    output::{listing, moment, printable, shortened, table},
+    output::{listing, printable, shortened, table, timestamp},
 };
 
 #[derive(Args)]
-pub(in crate::cli) struct Failed {
+pub(in crate::cli) struct FailedArgs {
     /// The observer [default: all]
     name: Option<String>,
     #[command(flatten)]
-    filters: Filters,
+    filters: FilterArgs,
     /// Group them by cause
     #[arg(long, conflicts_with_all = ["retrying", "held", "before"])]
     causes: bool,
@@ -35,9 +37,9 @@ pub(in crate::cli) struct Failed {
     limit: u32,
 }
 
-impl Failed {
+impl FailedArgs {
     pub(super) async fn perform(self, operator: &Operator, output: Output) -> Result {
-        let filter = self.filters.of(self.name);
+        let filter = self.filters.into_filter(self.name);
         if self.causes {
             let causes = operator.causes(&filter, self.limit).await?;
             let text = listing(&["COUNT", "OBSERVER", "CLASS", "LAST", "CAUSE"], causes.iter().map(cause));
@@ -76,7 +78,7 @@ pub(super) async fn operations(operator: &Operator, output: Output) -> Result {
 }
 
 fn cause(Cause { observer, class, cause, count, last, .. }: &Cause) -> Vec<String> {
-    vec![HumanCount(*count).to_string(), observer.clone(), class.to_string(), moment(*last), cause.clone()]
+    vec![HumanCount(*count).to_string(), observer.clone(), class.to_string(), timestamp(*last), cause.clone()]
 }
 
 fn row(message: &FailedMessage) -> Vec<String> {
@@ -101,7 +103,7 @@ fn details(message: &FailedMessage) -> String {
             Some(format!("{} {}, at position {}", message.event_type, message.event_id, message.position)),
         ),
         ("Key", message.key.as_ref().map(|key| format!("{key}, with {} held behind it", message.held))),
-        ("Next attempt", message.due_at.map(moment)),
+        ("Next attempt", message.due_at.map(timestamp)),
         ("Data", message.data.clone()),
         ("Edit", edit),
     ];
@@ -109,7 +111,7 @@ fn details(message: &FailedMessage) -> String {
     let attempt = |Attempt { at, micros, class, message, answer, .. }: &Attempt| {
         let answer = answer.iter().filter(|answer| !answer.is_empty()).map(|answer| format!(": {answer}"));
         vec![
-            moment(*at),
+            timestamp(*at),
             format!("{} ms", micros / 1000),
             class.to_string(),
             message.clone() + &String::from_iter(answer),
@@ -123,7 +125,7 @@ fn operation(operation: &Operation) -> Vec<String> {
     let what =
         filter.id.map_or_else(|| format!("{remedy} all {filter}"), |id| format!("{remedy} message {id}"));
     [
-        vec![moment(*at), by.clone(), what],
+        vec![timestamp(*at), by.clone(), what],
         [total, done, failed_again, stopped].map(|count| HumanCount(*count).to_string()).to_vec(),
     ]
     .concat()

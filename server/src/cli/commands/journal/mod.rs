@@ -1,7 +1,7 @@
 //! The commands on failed messages.
 
+mod actions;
 mod listing;
-mod remedies;
 
 use clap::{Args, Subcommand};
 use ensue::{
@@ -13,21 +13,21 @@ use ensue_model::record;
 use crate::cli::{Output, Result};
 
 #[derive(Subcommand)]
-pub(in crate::cli) enum OnJournal {
+pub(in crate::cli) enum JournalCommand {
     /// List the failed messages, or their causes
-    Failed(listing::Failed),
+    Failed(listing::FailedArgs),
     /// Run an observer's failed messages again
-    Retry(remedies::Retry),
+    Retry(actions::RetryArgs),
     /// Give up an observer's failed, retrying or held messages for good, which frees their keys
-    Discard(remedies::Discard),
+    Discard(actions::DiscardArgs),
     /// Retry one failed message with other data
-    Edit(remedies::Edit),
+    Edit(actions::EditArgs),
     /// Show how far the latest retries and discards have come
     Operations,
 }
 
 #[derive(Args)]
-struct Filters {
+struct FilterArgs {
     /// Only the message with this id
     #[arg(long)]
     id: Option<i64>,
@@ -45,12 +45,12 @@ struct Filters {
     cause: Option<String>,
 }
 
-impl OnJournal {
+impl JournalCommand {
     pub(super) fn registration(&self) -> Registration {
         match self {
             Self::Failed(_) | Self::Operations => Registration::ReadOnly,
-            Self::Retry(remedies::Retry { selection, .. })
-            | Self::Discard(remedies::Discard { selection, .. }) => {
+            Self::Retry(actions::RetryArgs { selection, .. })
+            | Self::Discard(actions::DiscardArgs { selection, .. }) => {
                 Registration::Only(selection.name.clone())
             }
             Self::Edit(_) => Registration::Existing(None),
@@ -68,8 +68,8 @@ impl OnJournal {
     }
 }
 
-impl Filters {
-    fn of(self, observer: Option<String>) -> JournalFilter {
+impl FilterArgs {
+    fn into_filter(self, observer: Option<String>) -> JournalFilter {
         let Self { id, key, event_type, class, cause } = self;
         record!(JournalFilter {
             observer,

@@ -1,3 +1,5 @@
+//! The `diff` command.
+
 use clap::{Args, value_parser};
 use ensue::{
     Operator,
@@ -11,7 +13,7 @@ use crate::cli::{
 };
 
 #[derive(Args)]
-pub(in crate::cli) struct Diff {
+pub(in crate::cli) struct DiffArgs {
     /// The reducer
     name: String,
     /// List the keys that differ from this one on
@@ -22,7 +24,7 @@ pub(in crate::cli) struct Diff {
     limit: u32,
 }
 
-impl Diff {
+impl DiffArgs {
     pub(super) async fn perform(self, operator: &Operator, output: Output) -> Result {
         let diff = operator.diff(&self.name, self.from.as_deref(), self.limit).await?;
         output.report(&diff, text(&diff))
@@ -42,7 +44,7 @@ fn text(diff: &model::Diff) -> String {
     format!("{counts}\n\n{fields}{}", more.unwrap_or_default())
 }
 
-/// One for each field. Only the first names the key.
+/// Returns a row for each field that differs. Only the first row names the key.
 fn rows(KeyDiff { key, difference, fields, .. }: &KeyDiff) -> impl Iterator<Item = Vec<String>> {
     let mut names = [key.clone(), difference.to_string()];
     let value = |json: &Option<String>| json.as_deref().map_or("-".to_owned(), shortened);

@@ -1,4 +1,4 @@
-//! One key by itself.
+//! The commands on one key of a reducer: `history` and `replay --key`.
 
 use clap::{Args, value_parser};
 use ensue::{
@@ -9,13 +9,13 @@ use serde_json::json;
 
 use crate::cli::{
     Output, Result,
-    consent::Consent,
-    output::{counted, listing, moment, printable},
+    consent::ConsentArgs,
+    output::{counted, listing, printable, timestamp},
     stop,
 };
 
 #[derive(Args)]
-pub(in crate::cli) struct History {
+pub(in crate::cli) struct HistoryArgs {
     /// The reducer
     name: String,
     /// The key, as its view shows it
@@ -32,7 +32,7 @@ pub(in crate::cli) struct History {
     limit: u32,
 }
 
-impl History {
+impl HistoryArgs {
     pub(super) async fn perform(self, operator: &Operator, output: Output) -> Result {
         let history = operator.history(&self.name, self.generation, &self.key, self.from, self.limit).await?;
         let mut text =
@@ -50,7 +50,7 @@ impl History {
 pub(super) async fn replay(
     (operator, expected): (&Operator, Expected),
     (name, key): (&str, &str),
-    consent: &Consent,
+    consent: &ConsentArgs,
     output: Output,
 ) -> Result {
     let replay = async |operator: &Operator, consent| Ok(operator.replay_key(name, key, consent).await?);
@@ -74,5 +74,5 @@ fn row(step: &Step) -> Vec<String> {
         (None, Some(model)) => model.clone(),
         (None, None) => "none".to_owned(),
     };
-    vec![step.position.to_string(), moment(step.time), step.event_type.clone(), after]
+    vec![step.position.to_string(), timestamp(step.time), step.event_type.clone(), after]
 }

@@ -21,31 +21,31 @@ use crate::cli::{
 };
 
 #[derive(Subcommand)]
-pub(in crate::cli) enum OnReducer {
+pub(in crate::cli) enum ReducerCommand {
     /// Build a cold generation of a reducer, and wait for it
-    Replay(replay::Replay),
+    Replay(replay::ReplayArgs),
     /// Show what a swap would change
-    Diff(diff::Diff),
+    Diff(diff::DiffArgs),
     /// Make a reducer's cold generation hot
-    Swap(swap::Swap),
+    Swap(swap::SwapArgs),
     /// Catch up the generation that was retired last, and make it hot again
-    Rollback(swap::Rollback),
+    Rollback(swap::RollbackArgs),
     /// Delete a reducer's retired generations, which ends the way back to them
-    DropRetired(DropRetired),
+    DropRetired(DropRetiredArgs),
     /// Show how one key's model came to be, event by event
-    History(keys::History),
+    History(keys::HistoryArgs),
     /// Rebuild a reducer's index from keys to events
-    Reindex(Named),
+    Reindex(ReducerNameArgs),
 }
 
 #[derive(Args)]
-pub(in crate::cli) struct Named {
+pub(in crate::cli) struct ReducerNameArgs {
     /// The reducer
     name: String,
 }
 
 #[derive(Args)]
-pub(in crate::cli) struct DropRetired {
+pub(in crate::cli) struct DropRetiredArgs {
     /// The reducer
     name: String,
     /// Refuse unless the generation that was retired last has this number
@@ -53,15 +53,17 @@ pub(in crate::cli) struct DropRetired {
     generation: Option<u32>,
 }
 
-impl OnReducer {
-    /// `None` if the command only reads.
+impl ReducerCommand {
+    /// Returns the name of the reducer that the command changes, or `None` if the command only reads.
     pub(super) fn changed_reducer(&self) -> Option<&str> {
         match self {
             Self::Diff(_) | Self::History(_) => None,
             Self::Replay(replay) => Some(&replay.name),
             Self::Swap(swap) => Some(&swap.name),
             Self::Rollback(rollback) => Some(&rollback.name),
-            Self::DropRetired(DropRetired { name, .. }) | Self::Reindex(Named { name }) => Some(name),
+            Self::DropRetired(DropRetiredArgs { name, .. }) | Self::Reindex(ReducerNameArgs { name }) => {
+                Some(name)
+            }
         }
     }
 
@@ -72,7 +74,7 @@ impl OnReducer {
             Self::Swap(swap) => swap.perform(operator, output).await,
             Self::Rollback(rollback) => rollback.perform(operator, output).await,
             Self::History(history) => history.perform(operator, output).await,
-            Self::DropRetired(DropRetired { name, generation }) => {
+            Self::DropRetired(DropRetiredArgs { name, generation }) => {
                 let dropped = operator
                     .expecting(Expected::default().generation(generation))
                     .drop_retired(&name)
@@ -80,7 +82,7 @@ impl OnReducer {
                 let text = format!("Dropped {} of {name}.", counted(dropped.into(), "retired generation"));
                 output.report(json!({ "name": name, "dropped": dropped }), text)
             }
-            Self::Reindex(Named { name }) => {
+            Self::Reindex(ReducerNameArgs { name }) => {
                 operator.reindex(&name).await?;
                 let text = format!("The key index of {name} is whole.");
                 output.report(json!({ "name": name, "reindexed": true }), text)
@@ -89,15 +91,16 @@ impl OnReducer {
     }
 }
 
-/// `1,200 events/s, 3 minutes left`, or as much of that as is known.
-pub(super) fn outlook(progress: &Progress) -> Vec<String> {
+/// Returns the rate and the time left, as far as they are known: `1,200 events/s` and `3 minutes left`.
+pub(super) fn rate_and_time_left(progress: &Progress) -> Vec<String> {
     let rate = (progress.rate > 0).then(|| format!("{} events/s", HumanCount(progress.rate)));
     let left = progress.seconds_left.map(|left| format!("{} left", HumanDuration(Duration::from_secs(left))));
     rate.into_iter().chain(left).collect()
 }
 
-/// Draws a generation as it catches up.
-fn bar() -> Result<impl FnMut(&Generation) + Send> {
+/// Returns a callback that draws a generation's progress. Where the bar is hidden, it prints each new trouble as a
+/// note.
+fn progress_callback() -> Result<impl FnMut(&Generation) + Send> {
     let bar = progress("{bar:40} {human_pos} of {human_len} events  {msg}")?;
     let mut told = None;
     Ok(move |generation: &Generation| {
@@ -107,7 +110,9 @@ fn bar() -> Result<impl FnMut(&Generation) + Send> {
         let Some(progress) = &generation.progress else { return };
         bar.set_length(progress.total);
         bar.set_position(progress.done);
-        bar.set_message(generation.trouble.clone().unwrap_or_else(|| outlook(progress).join(", ")));
+        bar.set_message(
+            generation.trouble.clone().unwrap_or_else(|| rate_and_time_left(progress).join(", ")),
+        );
     })
 }
 

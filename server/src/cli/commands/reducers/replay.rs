@@ -1,3 +1,5 @@
+//! The `replay` command.
+
 use clap::{ArgGroup, Args, value_parser};
 use ensue::{
     Operator,
@@ -5,12 +7,12 @@ use ensue::{
 };
 use serde_json::json;
 
-use super::{bar, generation, keys, report};
-use crate::cli::{Output, Result, consent::Consent, stop};
+use super::{generation, keys, progress_callback, report};
+use crate::cli::{Output, Result, consent::ConsentArgs, stop};
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("instead").conflicts_with_all(["swap", "version", "rate", "detach", "resume"]))]
-pub(in crate::cli) struct Replay {
+pub(in crate::cli) struct ReplayArgs {
     /// The reducer
     pub(super) name: String,
     /// Make the generation hot when it has caught up
@@ -29,7 +31,7 @@ pub(in crate::cli) struct Replay {
     #[arg(long, value_name = "N")]
     generation: Option<u32>,
     #[command(flatten)]
-    consent: Consent,
+    consent: ConsentArgs,
     /// Stop feeding the cold generation
     #[arg(long, group = "instead")]
     pause: bool,
@@ -44,7 +46,7 @@ pub(in crate::cli) struct Replay {
     key: Option<String>,
 }
 
-impl Replay {
+impl ReplayArgs {
     pub(super) async fn perform(self, operator: &Operator, output: Output) -> Result {
         let (name, operator) = (&self.name, &operator.expecting(self.expected()));
         if let Some(key) = &self.key {
@@ -132,7 +134,8 @@ impl Replay {
         self.start_unless_under_way(operator).await?;
         let generation =
             self.consent.attempt((operator, self.expected()), output, &stop, async |operator, consent| {
-                let finish = operator.finish_replay(name).until(stop.cancelled()).on_progress(bar()?);
+                let finish =
+                    operator.finish_replay(name).until(stop.cancelled()).on_progress(progress_callback()?);
                 Ok(if self.swap { finish.then_swap().consent(consent) } else { finish }.await?)
             });
         let generation = generation.await?;

@@ -7,38 +7,38 @@ use ensue::{
 };
 use serde_json::json;
 
-use super::{bar, generation, report};
-use crate::cli::{Output, Result, consent::Consent, stop};
+use super::{generation, progress_callback, report};
+use crate::cli::{Output, Result, consent::ConsentArgs, stop};
 
 #[derive(Args)]
-pub(in crate::cli) struct Swap {
+pub(in crate::cli) struct SwapArgs {
     /// The reducer
     pub(super) name: String,
     /// Refuse unless the cold generation has this number
     #[arg(long, value_name = "N")]
     generation: Option<u32>,
     #[command(flatten)]
-    consent: Consent,
+    consent: ConsentArgs,
     /// Take back the order that `replay --swap --detach` gave
     #[arg(long, conflicts_with_all = ["yes", "accept"])]
     cancel: bool,
 }
 
 #[derive(Args)]
-pub(in crate::cli) struct Rollback {
+pub(in crate::cli) struct RollbackArgs {
     /// The reducer
     pub(super) name: String,
     /// Refuse unless the generation to go back to has this number
     #[arg(long, value_name = "N")]
     generation: Option<u32>,
     #[command(flatten)]
-    consent: Consent,
+    consent: ConsentArgs,
     /// Call off a rollback that is still catching up
     #[arg(long, conflicts_with_all = ["yes", "accept"])]
     cancel: bool,
 }
 
-impl Swap {
+impl SwapArgs {
     pub(super) async fn perform(self, operator: &Operator, output: Output) -> Result {
         let (name, expected) = (&self.name, Expected::default().generation(self.generation));
         if self.cancel {
@@ -53,7 +53,7 @@ impl Swap {
     }
 }
 
-impl Rollback {
+impl RollbackArgs {
     pub(super) async fn perform(self, operator: &Operator, output: Output) -> Result {
         let (name, expected) = (&self.name, Expected::default().generation(self.generation));
         if self.cancel {
@@ -63,7 +63,12 @@ impl Rollback {
         }
         let stop = stop::on_signal()?;
         let rollback = async |operator: &Operator, consent| {
-            Ok(operator.rollback(name).consent(consent).until(stop.cancelled()).on_progress(bar()?).await?)
+            Ok(operator
+                .rollback(name)
+                .consent(consent)
+                .until(stop.cancelled())
+                .on_progress(progress_callback()?)
+                .await?)
         };
         let generation = self.consent.attempt((operator, expected), output, &stop, rollback).await?;
         if generation.state != GenerationState::Hot {

@@ -1,3 +1,5 @@
+//! The `retry`, `discard` and `edit` commands.
+
 use std::{fs, io, path::PathBuf, time::Duration};
 
 use chrono::{DateTime, Timelike, Utc};
@@ -9,24 +11,24 @@ use ensue::{
 use indicatif::HumanCount;
 use serde_json::json;
 
-use super::Filters;
+use super::FilterArgs;
 use crate::cli::{
     Output, Result,
-    commands::backfill::time,
+    commands::backfill::parse_time,
     output::{counted, progress},
     stop,
 };
 
-const LOOK_EVERY: Duration = Duration::from_millis(200);
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(Args)]
-pub(in crate::cli) struct Selection {
+pub(in crate::cli) struct SelectionArgs {
     /// The observer, inbound source or sink
     pub(super) name: String,
     #[command(flatten)]
-    filters: Filters,
+    filters: FilterArgs,
     /// Leave out those whose last attempt failed after this second, as `failed --causes` shows it: 2025-03-01T09:30:00Z
-    #[arg(long, value_name = "TIME", value_parser = time)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     failed_until: Option<DateTime<Utc>>,
     /// Refuse if more messages match than this
     #[arg(long, value_name = "N")]
@@ -34,9 +36,9 @@ pub(in crate::cli) struct Selection {
 }
 
 #[derive(Args)]
-pub(in crate::cli) struct Retry {
+pub(in crate::cli) struct RetryArgs {
     #[command(flatten)]
-    pub(super) selection: Selection,
+    pub(super) selection: SelectionArgs,
     /// Also end the wait of the matching messages that are retrying
     #[arg(long, conflicts_with = "count")]
     now: bool,
@@ -46,9 +48,9 @@ pub(in crate::cli) struct Retry {
 }
 
 #[derive(Args)]
-pub(in crate::cli) struct Discard {
+pub(in crate::cli) struct DiscardArgs {
     #[command(flatten)]
-    pub(super) selection: Selection,
+    pub(super) selection: SelectionArgs,
     /// Those that wait for their next attempt, in place of the failed ones
     #[arg(long, conflicts_with = "held")]
     retrying: bool,
@@ -58,7 +60,7 @@ pub(in crate::cli) struct Discard {
 }
 
 #[derive(Args)]
-pub(in crate::cli) struct Edit {
+pub(in crate::cli) struct EditArgs {
     /// The message, as `failed` lists it
     id: i64,
     /// A file with the new data as JSON, or - for standard input
@@ -68,10 +70,10 @@ pub(in crate::cli) struct Edit {
     edits: u32,
 }
 
-impl Selection {
+impl SelectionArgs {
     fn into_parts(self, operator: &Operator) -> (Operator, JournalFilter) {
-        let mut filter = self.filters.of(Some(self.name));
-        // Lists show whole seconds, so such a time takes in the whole of its second.
+        let mut filter = self.filters.into_filter(Some(self.name));
+        // Lists show times in whole seconds, so a time with no fraction is taken to include all of its second.
         filter.failed_until = self.failed_until.map(|time| match time.nanosecond() {
             0 => time.with_nanosecond(999_999_000).unwrap_or(time),
             _ => time,
@@ -80,7 +82,7 @@ impl Selection {
     }
 }
 
-impl Discard {
+impl DiscardArgs {
     pub(super) async fn perform(self, operator: &Operator, output: Output) -> Result {
         let (operator, mut filter) = self.selection.into_parts(operator);
         filter.state = match (self.retrying, self.held) {
@@ -99,7 +101,7 @@ impl Discard {
     }
 }
 
-impl Retry {
+impl RetryArgs {
     pub(super) async fn perform(self, operator: &Operator, output: Output) -> Result {
         let (operator, filter) = self.selection.into_parts(operator);
         let operation = operator.retry(&filter).await?;
@@ -116,7 +118,7 @@ impl Retry {
             }
             return output.report(json, text);
         }
-        let Operation { done, failed_again, .. } = finish(&operator, operation).await?;
+        let Operation { done, failed_again, .. } = wait_until_finished(&operator, operation).await?;
         (json["done"], json["failed_again"]) = (done.into(), failed_again.into());
         output.report(
             json,
@@ -130,7 +132,7 @@ impl Retry {
     }
 }
 
-impl Edit {
+impl EditArgs {
     pub(super) async fn perform(self, operator: &Operator, output: Output) -> Result {
         let text = if self.file.as_os_str() == "-" {
             io::read_to_string(io::stdin())
@@ -154,7 +156,8 @@ impl Edit {
     }
 }
 
-/// An id names its message, so the operator need not know which state that is in.
+/// Returns the state of the one selected message, if it is retrying or held. So a user who gives an id need not know
+/// which state the message is in.
 async fn state_outside_journal(operator: &Operator, one: &JournalFilter) -> Result<Option<MessageState>> {
     if !operator.retrying(one, None, 1).await?.is_empty() {
         return Ok(Some(MessageState::Retrying));
@@ -162,14 +165,14 @@ async fn state_outside_journal(operator: &Operator, one: &JournalFilter) -> Resu
     Ok(operator.held(one, None, 1).await?.first().map(|_| MessageState::Held))
 }
 
-async fn finish(operator: &Operator, mut operation: Operation) -> Result<Operation> {
+async fn wait_until_finished(operator: &Operator, mut operation: Operation) -> Result<Operation> {
     let (stop, bar) = (stop::on_signal()?, progress("{bar:40} {human_pos} of {human_len} messages")?);
     bar.set_length(operation.total);
     while !operation.is_finished() {
         if let Some(obstacle) = obstacle(&operator.status().await?, &operation) {
             return Err(obstacle.into());
         }
-        if stop.run_until_cancelled(tokio::time::sleep(LOOK_EVERY)).await.is_none() {
+        if stop.run_until_cancelled(tokio::time::sleep(PROGRESS_INTERVAL)).await.is_none() {
             return Err(
                 "the wait was interrupted; workers go on, and `operations` shows how far they are".into()
             );
@@ -180,6 +183,7 @@ async fn finish(operator: &Operator, mut operation: Operation) -> Result<Operati
     Ok(operation)
 }
 
+/// Returns why a retry cannot go on at present, so that `--wait` does not wait for ever.
 fn obstacle(status: &Status, operation: &Operation) -> Option<&'static str> {
     match operation.filter.observer.as_deref().and_then(|name| status.observer(name)) {
         _ if status.workers == 0 => {

@@ -1,4 +1,4 @@
-//! What the API's actions and the dashboard's have in common.
+//! The layer that the API's actions and the dashboard's have in common.
 
 use axum::{
     extract::{Request, State},
@@ -7,10 +7,15 @@ use axum::{
     response::{IntoResponse, Response},
 };
 
-use super::{feed::Feed, problem::Problem};
+use super::{feed::StatusFeed, problem::Problem};
 
-/// Some actions take several transactions, and a client that hangs up must not leave one half done.
-pub(super) async fn see_through(State(feed): State<Feed>, request: Request, next: Next) -> Response {
+/// Runs an action in a task of its own, and then refreshes the status on open pages. Some actions take several
+/// transactions, and a client that hangs up must not leave one half done.
+pub(super) async fn run_to_completion(
+    State(feed): State<StatusFeed>,
+    request: Request,
+    next: Next,
+) -> Response {
     if request.method().is_safe() {
         return next.run(request).await;
     }

@@ -1,4 +1,4 @@
-//! Lets users in by their password, and knows them again by a cookie, and programs by their token.
+//! Signs users in by their password and recognises them by a session cookie. Recognises programs by their token.
 
 use std::{
     net::IpAddr,
@@ -10,30 +10,32 @@ use axum::http::{header::COOKIE, request::Parts};
 use cookie::{Cookie, SameSite};
 use tokio::{sync::Semaphore, task::spawn_blocking};
 
-use super::{Credentials, Identity, attempts::Attempts, header, sessions::Sessions, site};
+use super::{Credentials, Identity, attempts::SignInAttempts, header, sessions::Sessions, site};
 
-/// Each takes a core and some 20 MB, which the worker in this process needs too.
+/// The most password hashes that run at once. Each takes a core and some 20 MB, which the worker in this process needs
+/// too.
 const HASHES_AT_ONCE: usize = 2;
 
-pub(super) struct Door {
+pub(super) struct Authenticator {
     pub(super) credentials: Arc<Credentials>,
     sessions: Sessions,
-    attempts: Attempts,
+    attempts: SignInAttempts,
     hashing: Arc<Semaphore>,
 }
 
-pub(super) enum Denial {
-    Wrong,
-    TooMany { wait: Duration },
-    Broken(String),
+/// Why a sign-in began no session.
+pub(super) enum SignInError {
+    WrongCredentials,
+    TooManyAttempts { wait: Duration },
+    Internal(String),
 }
 
-impl Door {
+impl Authenticator {
     pub(super) fn new(credentials: Credentials) -> Self {
         Self {
             sessions: Sessions::new(credentials.session_lifetime),
             credentials: Arc::new(credentials),
-            attempts: Attempts::default(),
+            attempts: SignInAttempts::default(),
             hashing: Arc::new(Semaphore::new(HASHES_AT_ONCE)),
         }
     }
@@ -47,30 +49,35 @@ impl Door {
         session_secrets(request).iter().find_map(|secret| self.sessions.user(secret, Instant::now()))
     }
 
-    /// Returns the secret of a new session.
-    pub(super) async fn open(
+    /// Checks a name and a password, and returns the secret of a new session.
+    pub(super) async fn sign_in_with_password(
         &self,
         name: String,
         password: String,
         from: Option<IpAddr>,
-    ) -> Result<String, Denial> {
-        let turn = self.hashing.clone().acquire_owned().await.map_err(Denial::broken)?;
-        self.attempts.admit(&name, from, Instant::now()).map_err(|wait| Denial::TooMany { wait })?;
+    ) -> Result<String, SignInError> {
+        let permit = self.hashing.clone().acquire_owned().await.map_err(SignInError::internal)?;
+        self.attempts
+            .admit(&name, from, Instant::now())
+            .map_err(|wait| SignInError::TooManyAttempts { wait })?;
         let credentials = self.credentials.clone();
         let verified = spawn_blocking(move || {
-            // Held here, since the hashing goes on if the client hangs up.
-            let _turn = turn;
+            // The blocking task holds the permit, since the hashing goes on if the client hangs up.
+            let _permit = permit;
             credentials.verify(&name, &password).cloned()
         });
-        let user = verified.await.map_err(Denial::broken)?.ok_or(Denial::Wrong)?;
-        self.attempts.forgive(&user.name, from);
-        self.sessions.begin(user, Instant::now()).map_err(Denial::broken)
+        let user = verified.await.map_err(SignInError::internal)?.ok_or(SignInError::WrongCredentials)?;
+        self.attempts.clear(&user.name, from);
+        self.sessions.begin(user, Instant::now()).map_err(SignInError::internal)
     }
 
-    /// Like [`open`](Self::open), with the generated token. It is too long to guess, so attempts are not counted.
-    pub(super) fn open_with_token(&self, token: &str) -> Result<String, Denial> {
+    /// Checks the generated token, and returns the secret of a new session. The token is too long to guess, so attempts
+    /// are not counted.
+    pub(super) fn sign_in_with_token(&self, token: &str) -> Result<String, SignInError> {
         let bearer = self.credentials.bearer_of(token.trim()).filter(|_| self.credentials.is_generated);
-        self.sessions.begin(bearer.ok_or(Denial::Wrong)?.clone(), Instant::now()).map_err(Denial::broken)
+        self.sessions
+            .begin(bearer.ok_or(SignInError::WrongCredentials)?.clone(), Instant::now())
+            .map_err(SignInError::internal)
     }
 
     pub(super) fn end_sessions(&self, request: &Parts) {
@@ -78,25 +85,27 @@ impl Door {
     }
 }
 
-impl Denial {
-    fn broken(error: impl ToString) -> Self {
-        Self::Broken(error.to_string())
+impl SignInError {
+    fn internal(error: impl ToString) -> Self {
+        Self::Internal(error.to_string())
     }
 }
 
-/// `Lax`, so that a link in an alert opens its page.
+/// Builds the session cookie. It is `SameSite=Lax` and not `Strict`, so that a link in an alert opens its page.
 pub(super) fn session_cookie(request: &Parts, base: &str, secret: String) -> Cookie<'static> {
     let path = if base.is_empty() { "/" } else { base };
     let cookie = Cookie::build((cookie_name(request), secret)).path(path.to_owned());
     cookie.http_only(true).same_site(SameSite::Lax).secure(site::is_https(request)).build()
 }
 
-/// Browsers share cookies among ports, so under one name two servers on a machine would sign each other out.
+/// Returns the session cookie's name, which includes the port. Browsers share cookies among ports, so with one name two
+/// servers on a machine would sign each other's users out.
 fn cookie_name(request: &Parts) -> String {
     site::port(request).map_or("ensue-session".to_owned(), |port| format!("ensue-session-{port}"))
 }
 
-/// There may be several, from mounts under different paths. Other programs' cookies need not be ASCII.
+/// Returns the value of each session cookie in the request. There may be several, from routers that are mounted under
+/// different paths. The header is decoded lossily, because other programs' cookies need not be ASCII.
 fn session_secrets(request: &Parts) -> Vec<String> {
     let name = cookie_name(request);
     let lines = request.headers.get_all(COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));

@@ -1,4 +1,4 @@
-//! Switches, pauses, forgets, and gives orders to pollers and sinks.
+//! The commands that pause, resume, switch or forget something, and those that give orders to pollers and sinks.
 
 use chrono::{DateTime, Utc};
 use clap::{Args, ValueEnum};
@@ -8,13 +8,13 @@ use serde_json::json;
 use crate::cli::{Output, Result};
 
 #[derive(Args)]
-pub(in crate::cli) struct Named {
+pub(in crate::cli) struct NameArgs {
     /// The observer, poller or sink
     pub(super) name: String,
 }
 
 #[derive(Args)]
-pub(in crate::cli) struct Forget {
+pub(in crate::cli) struct ForgetArgs {
     /// The observer, poller or sink
     pub(super) name: String,
     /// Refuse if it has more failed messages than this
@@ -23,7 +23,7 @@ pub(in crate::cli) struct Forget {
 }
 
 #[derive(Args)]
-pub(in crate::cli) struct ConfirmDeletes {
+pub(in crate::cli) struct ConfirmDeletesArgs {
     /// The poller
     pub(super) name: String,
     /// Refuse if there are more deletes than this
@@ -32,23 +32,23 @@ pub(in crate::cli) struct ConfirmDeletes {
 }
 
 #[derive(Args)]
-pub(in crate::cli) struct Switch {
+pub(in crate::cli) struct ModeArgs {
     /// The handler
     pub(super) name: String,
-    mode: Choice,
+    mode: ModeValue,
 }
 
 #[derive(Args)]
-pub(in crate::cli) struct Resend {
+pub(in crate::cli) struct ResendArgs {
     /// The poller, or the sink's target as `status` shows it
     pub(super) name: String,
     /// Only a poller's rows that are stamped from this time on: 2025-03-01 (midnight UTC) or 2025-03-01T09:30:00Z
-    #[arg(long, value_name = "TIME", value_parser = super::backfill::time)]
+    #[arg(long, value_name = "TIME", value_parser = super::backfill::parse_time)]
     since: Option<DateTime<Utc>>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Choice {
+enum ModeValue {
     /// Inside the publisher's transaction
     Sync,
     /// On a worker, after the commit
@@ -57,7 +57,7 @@ enum Choice {
     Default,
 }
 
-impl Named {
+impl NameArgs {
     pub(super) async fn pause(self, operator: &Operator, output: Output) -> Result {
         operator.pause(&self.name).await?;
         output.report(json!({ "name": self.name, "paused": true }), format!("Paused {}.", self.name))
@@ -85,14 +85,14 @@ impl Named {
     }
 }
 
-impl Forget {
+impl ForgetArgs {
     pub(super) async fn perform(self, operator: &Operator, output: Output) -> Result {
         operator.expecting(Expected::default().count(self.count)).forget(&self.name).await?;
         output.report(json!({ "name": self.name, "forgotten": true }), format!("Forgot {}.", self.name))
     }
 }
 
-impl ConfirmDeletes {
+impl ConfirmDeletesArgs {
     pub(super) async fn perform(self, operator: &Operator, output: Output) -> Result {
         let count =
             operator.expecting(Expected::default().count(self.count)).confirm_deletes(&self.name).await?;
@@ -103,7 +103,7 @@ impl ConfirmDeletes {
     }
 }
 
-impl Resend {
+impl ResendArgs {
     pub(super) async fn perform(self, operator: &Operator, output: Output) -> Result {
         let Self { name, since } = self;
         // Only a sink's name has a colon.
@@ -118,13 +118,13 @@ impl Resend {
     }
 }
 
-impl Switch {
+impl ModeArgs {
     pub(super) async fn perform(self, operator: &Operator, output: Output) -> Result {
         let Self { name, mode } = self;
         let switch = match mode {
-            Choice::Sync => Some(Mode::Sync),
-            Choice::Async => Some(Mode::Async),
-            Choice::Default => None,
+            ModeValue::Sync => Some(Mode::Sync),
+            ModeValue::Async => Some(Mode::Async),
+            ModeValue::Default => None,
         };
         operator.switch_mode(&name, switch).await?;
         let status = operator.status().await?;
