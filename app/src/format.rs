@@ -1,21 +1,22 @@
-//! Figures and times as text. Nothing here reads a clock or a locale, so both renderings agree.
+//! Formats figures and times as text, and parses times from forms. Nothing here reads a clock or a locale, so the
+//! server and the browser render the same text.
 
 use chrono::{DateTime, NaiveDateTime, TimeDelta, Utc};
 pub(crate) use ensue_model::format::{count, counted, estimate, seconds, sentence, span};
 
-/// From the first, and before the second.
+/// A range of times, with an inclusive start and an exclusive end. Either may be open.
 pub(crate) type Times = (Option<DateTime<Utc>>, Option<DateTime<Utc>>);
 
 pub(crate) fn position(position: i64) -> String {
     count(position.unsigned_abs())
 }
 
-/// `1,200/min`
+/// Formats a rate, like `1,200/min`.
 pub(crate) fn rate(per_minute: u64) -> String {
     format!("{}/min", count(per_minute))
 }
 
-/// `740 µs`, `12.3 ms`, `2.0 s`
+/// Formats a short duration, like `740 µs`, `12.3 ms` or `2.0 s`.
 pub(crate) fn micros(micros: u64) -> String {
     let tenths = |unit: u64| format!("{}.{}", micros / unit, micros % unit * 10 / unit);
     match micros {
@@ -36,7 +37,8 @@ pub(crate) fn parse_moment(text: &str) -> Result<DateTime<Utc>, String> {
     moment.map(|moment| moment.and_utc()).map_err(|_| format!("`{text}` is not a time like 2030-01-31T09:30"))
 }
 
-/// Reads the fields From and Until. Until takes in the whole of its minute, or of its second if it gives one.
+/// Parses the fields From and Until. The range includes the whole of Until's minute, or the whole of its second if it
+/// gives one.
 pub(crate) fn parse_times(since: Option<String>, until: Option<String>) -> Result<Times, String> {
     let unit = TimeDelta::seconds(if until.as_ref().is_some_and(|text| text.matches(':').count() > 1) {
         1
@@ -51,7 +53,8 @@ pub(crate) fn parse_times(since: Option<String>, until: Option<String>) -> Resul
     }
 }
 
-/// For a text of Ensue's own, which begins with a plain word or with a backtick.
+/// Capitalises the first letter. Use this only for Ensue's own texts, which begin with a plain word or a backtick, and
+/// never with a bare name.
 pub(crate) fn capitalised(text: &str) -> String {
     let mut rest = text.chars();
     rest.next().map(|first| first.to_ascii_uppercase()).into_iter().chain(rest).collect()

@@ -1,9 +1,9 @@
 //! The pages of Ensue's dashboard, rendered on the server (`ssr`) and hydrated in the browser (`hydrate`).
 //!
-//! `ensue-server` serves them. Every page is whole as HTML and every action is a form, so the browser's half
-//! only adds live updates and saves reloads.
+//! `ensue-server` serves the pages. Every page is complete as HTML and every action is a form, so the code in the
+//! browser only adds live updates and saves reloads.
 //!
-//! Its items are for `ensue-server` alone, and may change in any release.
+//! This crate's items are for `ensue-server` alone, and may change in any release.
 
 // Leptos's macros declare public items, whatever the visibility of the function under them.
 #![allow(unreachable_pub)]
@@ -30,7 +30,7 @@ pub use shell::{AssetNames, BrowserCode, shell};
 pub use sign_in::SignIn;
 pub use visit::Visit;
 
-/// The browser's entry point.
+/// Hydrates the page that the server rendered. This is the browser's entry point.
 #[cfg(feature = "hydrate")]
 #[wasm_bindgen::prelude::wasm_bindgen]
 pub fn hydrate() {

@@ -1,20 +1,20 @@
-//! Every address in the dashboard. The constants are routes; links to them go through `href`.
+//! Every address in the dashboard. The constants are routes, and `href` makes a link to one.
 
 use ensue_model::MessageState;
 
 use crate::query::Query;
 
-/// Where the server functions are.
+/// The path prefix of the server functions.
 pub const FUNCTIONS: &str = "/functions";
-/// The one server function that changes anything.
+/// The path of the only server function that changes anything.
 pub const PERFORM: &str = <crate::command::Perform as leptos::server_fn::ServerFn>::PATH;
-/// The stream of statuses, as server-sent events.
+/// The path of the stream of statuses, which are sent as server-sent events.
 pub const LIVE: &str = "/live";
-/// Where the style sheet and the browser's code are.
+/// The path prefix of the style sheet and the browser's code.
 pub const ASSETS: &str = "/assets";
-/// The sign-in page, and where its form goes.
+/// The path of the sign-in page, to which its form also posts.
 pub const SIGN_IN: &str = "/sign-in";
-/// Where the Sign out button posts.
+/// The path to which the Sign out button posts.
 pub const SIGN_OUT: &str = "/sign-out";
 
 pub(crate) const OVERVIEW: &str = "/";
@@ -26,12 +26,13 @@ pub(crate) const SOURCES: &str = "/sources";
 pub(crate) const WORKERS: &str = "/workers";
 pub(crate) const AUDIT: &str = "/audit";
 
-/// Relative to the document's `<base>`, so that no page needs to know where it is mounted.
+/// Makes a link to a route. The link is relative to the document's `<base>`, so that no page needs to know where it is
+/// mounted.
 pub(crate) fn href(path: &str) -> String {
     format!(".{path}")
 }
 
-/// Names of observers and sequences need no escaping.
+/// Returns the route of an observer's page. Names of observers and sequences need no escaping in a path.
 pub(crate) fn queue_route(observer: &str) -> String {
     format!("{QUEUES}/{observer}")
 }
@@ -52,12 +53,12 @@ pub(crate) fn message(observer: &str, id: i64) -> String {
     Query::default().with("observer", observer).with("view", "messages").with("message", id).href(FAILED)
 }
 
-/// Its messages in the journal with this key.
+/// Returns a link to the observer's failed messages that have this key.
 pub(crate) fn failed_with_key(observer: &str, key: &str) -> String {
     Query::default().with("observer", observer).with("view", "messages").with("key", key).href(FAILED)
 }
 
-/// A reducer's card, by its id.
+/// Returns a link to a reducer's card on the Reducers page.
 pub(crate) fn reducer(name: &str) -> String {
     format!("{}#reducer-{name}", href(REDUCERS))
 }

@@ -1,4 +1,4 @@
-//! What the pages read beyond the status.
+//! The server functions through which pages read whatever is not in the status.
 
 use ensue_model::{
     Activity, AuditEntry, AuditFilter, Cause, Diff, EventFilter, EventPage, EventStory, FailedMessage,
@@ -9,31 +9,31 @@ use serde::{Deserialize, Serialize};
 
 use crate::{command::Refusal, format::Times};
 
-/// Part of a longer list.
+/// One page of a longer list.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Page<T> {
+pub struct ListPage<T> {
     pub rows: Vec<T>,
     /// The first row of the next page.
     pub next: Option<T>,
 }
 
 #[cfg(feature = "ssr")]
-impl<T> Page<T> {
-    /// From a query that asked for one row more than `size`.
+impl<T> ListPage<T> {
+    /// Makes a page from the rows of a query that asked for one row more than `size`.
     fn of(mut rows: Vec<T>, size: u32) -> Self {
         let next = if rows.len() > size as usize { rows.pop() } else { None };
         Self { rows, next }
     }
 }
 
-/// The failed messages that match a filter, summed up.
+/// A summary of the failed messages that match a filter, grouped by cause.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Triage {
-    /// Selects the messages that were counted, and none that has failed since.
+    /// A filter that selects the messages that were counted, and none that has failed since.
     pub counted: JournalFilter,
     /// The largest groups.
     pub causes: Vec<Cause>,
-    /// How many groups there are, and how many messages.
+    /// The number of groups, and then the number of messages.
     pub counts: (u64, u64),
     /// Whether there are more groups than were counted.
     pub capped: bool,
@@ -41,16 +41,16 @@ pub struct Triage {
 
 #[server(prefix = "/functions", name = ReadTriage, endpoint = "triage", input = Json)]
 pub async fn triage(filter: JournalFilter) -> Result<Triage, Refusal> {
-    const COUNTED: u32 = 1000;
-    const SHOWN: usize = 50;
+    const MAX_CAUSES_COUNTED: u32 = 1000;
+    const MAX_CAUSES_SHOWN: usize = 50;
     let operator = expect_context::<ensue::Operator>();
-    let mut causes = operator.causes(&filter, COUNTED).await?;
-    let (groups, capped) = (causes.len() as u64, causes.len() == COUNTED as usize);
+    let mut causes = operator.causes(&filter, MAX_CAUSES_COUNTED).await?;
+    let (groups, capped) = (causes.len() as u64, causes.len() == MAX_CAUSES_COUNTED as usize);
     let (messages, last) = match capped {
         true => operator.count_failed(&filter).await?,
         false => (causes.iter().map(|cause| cause.count).sum(), causes.iter().map(|cause| cause.last).max()),
     };
-    causes.truncate(SHOWN);
+    causes.truncate(MAX_CAUSES_SHOWN);
     Ok(Triage {
         counted: filter.failed_until(last.unwrap_or_default()),
         causes,
@@ -59,23 +59,26 @@ pub async fn triage(filter: JournalFilter) -> Result<Triage, Refusal> {
     })
 }
 
-/// A failed message with all of its data, and the first of those that it holds.
+/// Reads a failed message with all of its data, and the first few messages that are held behind it.
 #[server(prefix = "/functions", endpoint = "message", input = Json)]
 pub async fn message(id: i64) -> Result<Option<(FailedMessage, QueuePage)>, Refusal> {
-    const HELD: u32 = 5;
+    const MAX_HELD_SHOWN: u32 = 5;
     let operator = expect_context::<ensue::Operator>();
     let message = match operator.message(id).await {
         Err(ensue::Error::NotFound(_)) => return Ok(None),
         other => other?,
     };
     let held = match message.key.as_deref().filter(|_| message.held > 0) {
-        Some(key) => operator.queued(&message.observer, MessageState::Held, Some(key), None, HELD).await?,
+        Some(key) => {
+            operator.queued(&message.observer, MessageState::Held, Some(key), None, MAX_HELD_SHOWN).await?
+        }
         None => ensue_model::record!(QueuePage { messages: Vec::new(), next: None }),
     };
     Ok(Some((message, held)))
 }
 
-/// Fails only if the request does not get this far, or the page shows another user than the browser now is.
+/// Checks the browser's session. The call fails only if the request does not reach this function, or if the browser is
+/// now signed in as someone other than `user`, whom the page shows.
 #[server(prefix = "/functions", endpoint = "ping", input = Json)]
 pub async fn ping(user: Option<String>) -> Result<(), Refusal> {
     expect_context::<crate::Visit>().check_is(user.as_deref()).map_err(Refusal::because)
@@ -124,15 +127,15 @@ pub async fn workers() -> Result<Vec<WorkerStatus>, Refusal> {
 }
 
 #[server(prefix = "/functions", endpoint = "audit", input = Json)]
-pub async fn audit(filter: AuditFilter, before: Option<i64>) -> Result<Page<AuditEntry>, Refusal> {
+pub async fn audit(filter: AuditFilter, before: Option<i64>) -> Result<ListPage<AuditEntry>, Refusal> {
     const SIZE: u32 = 40;
-    Ok(Page::of(expect_context::<ensue::Operator>().audit(&filter, before, SIZE + 1).await?, SIZE))
+    Ok(ListPage::of(expect_context::<ensue::Operator>().audit(&filter, before, SIZE + 1).await?, SIZE))
 }
 
 #[server(prefix = "/functions", endpoint = "failed", input = Json)]
-pub async fn failed(filter: JournalFilter, before: Option<i64>) -> Result<Page<FailedMessage>, Refusal> {
+pub async fn failed(filter: JournalFilter, before: Option<i64>) -> Result<ListPage<FailedMessage>, Refusal> {
     const SIZE: u32 = 25;
-    Ok(Page::of(expect_context::<ensue::Operator>().failed(&filter, before, SIZE + 1).await?, SIZE))
+    Ok(ListPage::of(expect_context::<ensue::Operator>().failed(&filter, before, SIZE + 1).await?, SIZE))
 }
 
 #[server(prefix = "/functions", endpoint = "models", input = Json)]
@@ -140,10 +143,10 @@ pub async fn models(
     reducer: String,
     generation: Option<u32>,
     from_key: Option<String>,
-) -> Result<Page<StoredModel>, Refusal> {
+) -> Result<ListPage<StoredModel>, Refusal> {
     const SIZE: u32 = 8;
     let operator = expect_context::<ensue::Operator>();
-    Ok(Page::of(operator.models(&reducer, generation, from_key.as_deref(), SIZE + 1).await?, SIZE))
+    Ok(ListPage::of(operator.models(&reducer, generation, from_key.as_deref(), SIZE + 1).await?, SIZE))
 }
 
 #[server(prefix = "/functions", name = ReadDiff, endpoint = "diff", input = Json)]

@@ -7,9 +7,11 @@ use leptos_router::hooks::use_location;
 
 use crate::paths;
 
+/// The name of a parameter whose value names a field that must not be trimmed.
 const EXACT: &str = "exact";
 
-/// Not the router's own map, which decodes twice, and so takes the key `a%20b` for `a b`.
+/// The fields of a URL's query string. The router's own map is not used, because it decodes twice, and so takes the key
+/// `a%20b` for `a b`.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Query(Vec<(String, String)>);
 
@@ -19,8 +21,8 @@ impl Query {
         Memo::new(move |_| Self::parse(&search.read()))
     }
 
-    /// Leaves out empty fields, and the refusal that Leptos puts there after a plain form. Text is often pasted with
-    /// a space around it, so a value is trimmed unless `exact` names its field.
+    /// Parses a query string. Empty fields are left out, and so is the refusal that Leptos puts in the URL after a
+    /// plain form. Text is often pasted with spaces around it, so a value is trimmed unless `exact` names its field.
     pub(crate) fn parse(text: &str) -> Self {
         let pairs = form_urlencoded::parse(text.as_bytes());
         let (exact, pairs): (Vec<_>, Vec<_>) = pairs.partition(|(name, _)| name == EXACT);
@@ -32,7 +34,8 @@ impl Query {
         Self(pairs.filter(|(name, value)| !value.is_empty() && !name.starts_with("__")).collect())
     }
 
-    /// The fields with these names, as a link or a form must give them.
+    /// Returns the wanted fields for use in a link or a form. An `exact` field is added for each value that would
+    /// otherwise be trimmed.
     pub(crate) fn fields(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<(String, String)> {
         let wanted = self.0.iter().filter(|(name, _)| is_wanted(name));
         let padded = wanted.clone().filter(|(_, value)| value.trim() != value);
@@ -47,6 +50,7 @@ impl Query {
         self.with_any(name, Some(value))
     }
 
+    /// Sets the field, or removes it if the value is `None`.
     pub(crate) fn with_any(self, name: &str, value: Option<impl ToString>) -> Self {
         let mut query = self.without(&[name]);
         query.0.extend(value.map(|value| (name.to_owned(), value.to_string())));
@@ -58,7 +62,7 @@ impl Query {
         self
     }
 
-    /// With its question mark, unless it is empty.
+    /// Returns the query string with its question mark, or nothing if there are no fields.
     pub(crate) fn suffix(&self) -> String {
         match form_urlencoded::Serializer::new(String::new())
             .extend_pairs(self.fields(|_| true))

@@ -1,3 +1,5 @@
+//! The HTML document around the dashboard: its head, and the script that loads the browser's code.
+
 use leptos::{nonce::use_nonce, prelude::*};
 use leptos_meta::MetaTags;
 
@@ -10,20 +12,21 @@ pub struct AssetNames {
     pub style: &'static str,
     /// The icon.
     pub icon: &'static str,
-    /// Absent from a build that had no wasm target.
+    /// The browser's code, which is absent from a build that had no wasm target.
     pub code: Option<BrowserCode>,
 }
 
 /// The two files that hydrate the pages.
 #[derive(Debug, Clone, Copy)]
 pub struct BrowserCode {
-    /// The module that loads the wasm.
+    /// The JavaScript module that loads the wasm.
     pub script: &'static str,
-    /// This crate, built with `hydrate`.
+    /// The wasm file, which is this crate built with `hydrate`.
     pub wasm: &'static str,
 }
 
-/// The whole document. The context must hold an [`ensue::Operator`], a [`Reading`](crate::Reading) and a [`Visit`].
+/// Renders the whole document. The context must hold an [`ensue::Operator`], a [`Reading`](crate::Reading) and a
+/// [`Visit`].
 pub fn shell(assets: AssetNames) -> impl IntoView {
     view! {
         <!DOCTYPE html>
@@ -62,7 +65,8 @@ fn loader(code: BrowserCode) -> impl IntoView {
     view! { <script type="module" nonce=use_nonce() inner_html=source></script> }
 }
 
-/// `cargo leptos` sets this variable for its builds; no other build has the reloading script.
+/// Renders the script that reloads the page after a rebuild, but only in a build by `cargo leptos`, which sets
+/// `LEPTOS_OUTPUT_NAME`.
 fn reload_for_cargo_leptos() -> Option<impl IntoView> {
     option_env!("LEPTOS_OUTPUT_NAME")?;
     let options = get_configuration(None).ok()?.leptos_options;

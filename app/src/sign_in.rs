@@ -1,4 +1,4 @@
-//! The one page that a stranger sees. It has no script, and reads nothing from the database.
+//! The only page that is shown before signing in. It has no script, and reads nothing from the database.
 
 use leptos::prelude::*;
 
@@ -11,26 +11,26 @@ use crate::{
 /// The sign-in page.
 #[derive(Debug, Clone, Default)]
 pub struct SignIn {
-    /// As in [`Visit`](crate::Visit).
+    /// The prefix that the browser puts before every path, as in [`Visit`](crate::Visit).
     pub base: String,
-    /// The page to go on to, without the base.
+    /// The page to go to after signing in, without the base.
     pub next: String,
-    /// The name of the last attempt, so that it need not be typed again.
+    /// The user name from the last attempt to sign in, so that it need not be typed again.
     pub name: String,
     /// Whether the server has a generated token, in place of users.
     pub asks_for_token: bool,
-    /// Why that attempt failed, or why none can succeed.
+    /// Why the last attempt to sign in failed, or why no attempt can succeed.
     pub refusal: Option<String>,
 }
 
 impl SignIn {
-    /// The page's address, for someone who was on their way to `next`.
+    /// Returns the address of the sign-in page, for someone who asked for the page `next`.
     pub fn address(base: &str, next: &str) -> String {
         let query = Query::default().with_any("next", Some(next).filter(|next| *next != "/"));
         format!("{base}{}{}", paths::SIGN_IN, query.suffix())
     }
 
-    /// The whole document.
+    /// Renders the whole document.
     pub fn render(self, assets: AssetNames) -> String {
         view! {
             <!DOCTYPE html>

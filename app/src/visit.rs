@@ -1,3 +1,5 @@
+//! What the server tells a page about its user and its path prefix.
+
 use leptos::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -5,14 +7,14 @@ pub(crate) const VIEW_ONLY: &str = "Only an operator may do this";
 pub(crate) const OTHER_USER: &str =
     "This browser has since signed in as someone else. Reload the page to go on as them.";
 
-/// Who is looking at a page, and where it is mounted. The server gives one with every request.
+/// Who is looking at a page, and where the dashboard is mounted. The server provides a `Visit` for every request.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Visit {
-    /// What the browser puts before every path: empty, or like `/ops/ensue`.
+    /// The prefix that the browser puts before every path. It is empty, or like `/ops/ensue`.
     pub base: String,
-    /// The name under which they signed in here, if they did, and so can sign out.
+    /// The user's name, if they signed in through the dashboard's own page, and so can sign out.
     pub user: Option<String>,
-    /// Whether they are an operator, and not just a viewer.
+    /// Whether the user is an operator, and not just a viewer.
     pub may_act: bool,
 }
 
@@ -22,7 +24,7 @@ impl Visit {
         if shown.is_none_or(|shown| Some(shown) == self.user.as_deref()) { Ok(()) } else { Err(OTHER_USER) }
     }
 
-    /// Carries the server's value over to the browser.
+    /// Provides the server's `Visit` as context, both on the server and in the browser.
     pub(crate) fn provide() -> Self {
         let visit = SharedValue::new(expect_context::<Self>).into_inner();
         provide_context(visit.clone());
@@ -34,8 +36,9 @@ impl Visit {
         visit
     }
 
-    /// The server renders a bare prefix as the first page, where the browser's router would find none. It cannot
-    /// redirect, since a proxy may hide the difference.
+    /// Adds a slash to the browser's address if that is just the prefix. The server renders a bare prefix as the first
+    /// page, but the browser's router would match no route for it. The server cannot redirect instead, since a proxy
+    /// may hide whether the slash was there.
     #[cfg(feature = "hydrate")]
     fn end_prefix_with_slash(&self) -> Result<(), wasm_bindgen::JsValue> {
         let (location, history) = (window().location(), window().history()?);

@@ -1,4 +1,4 @@
-//! What operators have done.
+//! The audit, which is the record of what operators have done.
 
 use chrono::{DateTime, Utc};
 use macro_rules_attribute::derive;
@@ -7,24 +7,24 @@ use serde::{Deserialize, Serialize};
 use crate::{parts::FromParts, words::vocabulary};
 
 vocabulary! {
-    /// Which action an entry of the audit records.
+    /// The action that an entry of the audit records.
     #[non_exhaustive]
     AuditAction {
-        /// A name was paused.
+        /// An observer, poller or sink was paused.
         Paused = "paused",
-        /// A name was resumed.
+        /// An observer, poller or sink was resumed.
         Resumed = "resumed",
         /// A handler's mode was switched.
         ModeSwitched = "mode_switched",
-        /// All that was stored for a name was removed.
+        /// Everything that was stored for an observer, poller or sink was removed.
         Forgotten = "forgotten",
         /// Failed messages were retried.
         MessagesRetried = "messages_retried",
         /// Messages were discarded.
         MessagesDiscarded = "messages_discarded",
-        /// The wait of retrying messages was ended.
+        /// Retrying messages were made due at once.
         MessagesMadeDue = "messages_made_due",
-        /// A failed message was given other data.
+        /// A failed message was given replacement data.
         MessageEdited = "message_edited",
         /// A backfill was started.
         BackfillStarted = "backfill_started",
@@ -46,7 +46,7 @@ vocabulary! {
         ReplayCancelled = "replay_cancelled",
         /// A swap was ordered for when the replay has caught up.
         SwapOrdered = "swap_ordered",
-        /// The order to swap was taken back.
+        /// The order to swap was cancelled.
         SwapCancelled = "swap_cancelled",
         /// A cold generation was made hot.
         Swapped = "swapped",
@@ -72,7 +72,7 @@ vocabulary! {
         RowsResent = "rows_resent",
         /// A poller's withheld deletes were confirmed.
         DeletesConfirmed = "deletes_confirmed",
-        /// Another release recorded it, and this one does not know the action.
+        /// An action that another release recorded, and that this release does not know.
         Other = "other",
     }
 }
@@ -82,56 +82,56 @@ vocabulary! {
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct AuditEntry {
-    /// Later entries have higher ids.
+    /// The entry's id. Later entries have higher ids.
     pub id: i64,
-    /// When.
+    /// When the action was done.
     pub at: DateTime<Utc>,
-    /// Who, and through what.
+    /// Who did the action, and through which interface.
     pub by: String,
-    /// The observer, poller or sink that it was done to, if it was just one.
+    /// The observer, poller or sink that the action was done to, if there was just one.
     pub name: Option<String>,
-    /// Which action it was.
+    /// The kind of action.
     pub action: AuditAction,
-    /// What was done, in words.
+    /// A description of what was done.
     pub what: String,
 }
 
-/// Which entries of the audit to list.
+/// Selects the entries of the audit to list.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct AuditFilter {
-    /// Only what was done to this observer, poller or sink.
+    /// The observer, poller or sink that the action was done to.
     pub name: Option<String>,
-    /// Only what this person did, like `ada`, or what was done through this face, like `API`. Case does not count.
+    /// The person who did the action, like `ada`, or the interface that they used, like `API`. Case is ignored.
     pub by: Option<String>,
-    /// Only this action.
+    /// The kind of action.
     pub action: Option<AuditAction>,
-    /// Only the swaps and rollbacks that changed which generation is hot.
+    /// Whether to list only the swaps and rollbacks that changed which generation is hot.
     pub swaps: bool,
 }
 
 impl AuditFilter {
-    /// Only what was done to this observer, poller or sink.
+    /// Selects only what was done to this observer, poller or sink.
     #[must_use]
     pub fn name(self, name: impl Into<String>) -> Self {
         Self { name: Some(name.into()), ..self }
     }
 
-    /// Only what this person did.
+    /// Selects only what this person did, or what was done through this interface.
     #[must_use]
     pub fn by(self, who: impl Into<String>) -> Self {
         Self { by: Some(who.into()), ..self }
     }
 
-    /// Only this action.
+    /// Selects only this kind of action.
     #[must_use]
     pub fn action(self, action: AuditAction) -> Self {
         Self { action: Some(action), ..self }
     }
 
-    /// With `true`, only swaps and rollbacks.
+    /// Selects only swaps and rollbacks, if `swaps` is true.
     #[must_use]
     pub fn swaps(self, swaps: bool) -> Self {
         Self { swaps, ..self }

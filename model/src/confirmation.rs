@@ -12,16 +12,18 @@ use crate::parts::FromParts;
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Consequence {
-    /// Names it in [`Expected::accept`], like `empty`, `deletes-1` or `failed:3`. What follows a colon is a count.
+    /// The code that names the consequence in [`Expected::accept`], like `empty`, `deletes-1` or `failed:3`. A number
+    /// after a colon is a count.
     pub code: String,
-    /// In words.
+    /// A description of the consequence.
     pub text: String,
-    /// Whether the action needs consent because of it.
+    /// Whether the consequence is a risk, which means that the action needs consent.
     pub is_risk: bool,
 }
 
 impl Consequence {
-    /// Whether one of these codes names it, with no smaller count.
+    /// Returns whether one of these codes covers the consequence. A code covers it if the name is the same and the
+    /// count is no smaller, so `failed:3` covers `failed:2`.
     pub fn is_among(&self, codes: &[String]) -> bool {
         fn split(code: &str) -> (&str, Option<u64>) {
             code.split_once(':').map_or((code, None), |(name, count)| (name, count.parse().ok()))
@@ -31,37 +33,37 @@ impl Consequence {
     }
 }
 
-/// What an action would do, as things stand.
+/// What an action would do if it were carried out now.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Preview {
-    /// The generation that it acts on.
+    /// The generation that the action would act on.
     pub generation: Option<u32>,
-    /// The unfinished backfill that it goes on with.
+    /// The number of the unfinished backfill that the action would resume.
     pub backfill: Option<u32>,
-    /// How many events a backfill covers.
+    /// The number of events that a backfill would cover.
     pub count: Option<u64>,
-    /// The last position in the sequence when they were counted.
+    /// The last position in the sequence when the backfill's events were counted.
     pub head: Option<i64>,
-    /// Its risks, and what else it changes.
+    /// The action's risks, and whatever else it would change.
     pub consequences: Vec<Consequence>,
 }
 
 impl Preview {
-    /// Confirms the action as it is shown here, and no more.
+    /// Returns an [`Expected`] that confirms the action as this preview shows it, and nothing more.
     pub fn confirmed(&self) -> Expected {
         let Self { generation, backfill, count, head, .. } = *self;
         Expected { generation, backfill, count, head, accept: None }.accepting(&self.consequences)
     }
 
-    /// Whether it needs consent.
+    /// Returns whether the action needs consent.
     pub fn is_risky(&self) -> bool {
         self.consequences.iter().any(|consequence| consequence.is_risk)
     }
 }
 
-/// Its consequences, in one line.
+/// Writes the preview's consequences on one line.
 impl fmt::Display for Preview {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let texts: Vec<_> = self.consequences.iter().map(|consequence| consequence.text.as_str()).collect();
@@ -69,43 +71,47 @@ impl fmt::Display for Preview {
     }
 }
 
-/// What the user of an action saw. An action that would differ from a part that is set is refused.
+/// What the user of an action saw before asking for it. The action is refused if it would differ from a field that is
+/// set, except for `head`, which only narrows a backfill.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, FromParts!)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Expected {
-    /// The generation to act on: the cold one, the one to go back to, the last to retire, or for one key the hot one.
+    /// The generation to act on. That is the cold generation for a swap or a replay, the one to go back to for a
+    /// rollback, the last to retire for a drop of retired generations, and the hot one for a replay of one key.
     pub generation: Option<u32>,
     /// The [number](crate::BackfillStatus::number) of the unfinished backfill to resume or cancel.
     pub backfill: Option<u32>,
-    /// The most messages, events or deletes that it may cover.
+    /// The greatest number of messages, events or deletes that the action may cover.
     pub count: Option<u64>,
     /// The last position that a new backfill may reach.
     pub head: Option<i64>,
-    /// The [codes](Consequence::code) of the consequences that it may have. This is consent to those and to no other.
+    /// The [codes](Consequence::code) of the consequences that the action may have. The list gives consent to those
+    /// consequences and to no others.
     pub accept: Option<Vec<String>>,
 }
 
 impl Expected {
-    /// Acts only on this generation.
+    /// Allows the action only on this generation.
     #[must_use]
     pub fn generation(self, number: impl Into<Option<u32>>) -> Self {
         Self { generation: number.into(), ..self }
     }
 
-    /// Acts only on this backfill.
+    /// Allows the action only on this backfill.
     #[must_use]
     pub fn backfill(self, number: impl Into<Option<u32>>) -> Self {
         Self { backfill: number.into(), ..self }
     }
 
-    /// Covers at most so many.
+    /// Allows the action only if it covers at most this many messages, events or deletes.
     #[must_use]
     pub fn count(self, most: impl Into<Option<u64>>) -> Self {
         Self { count: most.into(), ..self }
     }
 
-    /// Agrees to these consequences, besides any that it has agreed to, and to no other.
+    /// Adds these consequences to the accepted ones. The action is refused if it would have any other, so an empty
+    /// slice on its own accepts none.
     #[must_use]
     pub fn accepting(mut self, consequences: &[Consequence]) -> Self {
         let codes = consequences.iter().map(|consequence| consequence.code.clone());

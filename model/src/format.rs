@@ -1,8 +1,8 @@
-//! Figures and times as text, written alike in a concern and on the rest of the dashboard.
+//! Formats figures and times as text. Concerns and the dashboard share these functions, so that their texts agree.
 
 use chrono::{DateTime, Utc};
 
-/// `1,234,567`
+/// Formats a number with separators, like `1,234,567`.
 pub fn count(number: u64) -> String {
     match number {
         ..1000 => number.to_string(),
@@ -10,12 +10,12 @@ pub fn count(number: u64) -> String {
     }
 }
 
-/// `1 message`, `2 messages`
+/// Formats a number with its noun, like `1 message` or `2 messages`.
 pub fn counted(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
 }
 
-/// `45 s`, `12 min`, `3 h`, `9 days`
+/// Formats a duration in one unit, like `45 s`, `12 min`, `3 h` or `9 days`.
 pub fn seconds(seconds: u64) -> String {
     match seconds {
         ..120 => format!("{seconds} s"),
@@ -25,12 +25,12 @@ pub fn seconds(seconds: u64) -> String {
     }
 }
 
-/// `≈ 1,200` for an estimate.
+/// Formats a number, and marks it if it is an estimate, like `≈ 1,200`.
 pub fn estimate(number: u64, is_estimate: bool) -> String {
     format!("{}{}", if is_estimate { "≈ " } else { "" }, count(number))
 }
 
-/// How long it is from one time to a later one.
+/// Formats the duration from one time to a later one.
 pub fn span(from: DateTime<Utc>, to: DateTime<Utc>) -> String {
     seconds((to - from).num_seconds().max(0).unsigned_abs())
 }

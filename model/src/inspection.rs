@@ -1,4 +1,4 @@
-//! Close looks at a reducer's models: across generations, and through time.
+//! The results of inspecting a reducer's models: a diff of two generations, and the history of one key.
 
 use chrono::{DateTime, Utc};
 use macro_rules_attribute::derive;
@@ -6,97 +6,98 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Difference, parts::FromParts};
 
-/// What a swap would change, from one snapshot.
+/// What a swap would change: a comparison of the hot and cold generations, read from one snapshot.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Diff {
-    /// Models that only the cold generation has.
+    /// The number of models that only the cold generation has.
     pub added: u64,
-    /// Models that only the hot one has.
+    /// The number of models that only the hot generation has.
     pub removed: u64,
-    /// Models with a field that differs. The order of fields does not count.
+    /// The number of models with a field that differs. The order of fields is ignored.
     pub changed: u64,
-    /// Models that are alike.
+    /// The number of models that are the same in both generations.
     pub same: u64,
-    /// Keys that differ, and have an event that one side has yet to fold or has failed on.
+    /// The number of keys that differ, and have an event that one generation has yet to fold or has failed on.
     pub pending: u64,
     /// A page of the keys that differ, in order.
     pub keys: Vec<KeyDiff>,
-    /// The first key of the next page.
+    /// The first key of the next page, if there is one.
     pub next: Option<String>,
 }
 
-/// One key that differs.
+/// One key whose model differs between the hot and cold generations.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct KeyDiff {
-    /// The key.
+    /// The model's key.
     pub key: String,
-    /// How it differs.
+    /// What a swap would do to the key's model.
     pub difference: Difference,
     /// The fields that differ.
     pub fields: Vec<FieldDiff>,
 }
 
-/// One field that differs. Its values are JSON text, and absent where that side lacks it.
+/// One field of a model that differs between the hot and cold generations.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct FieldDiff {
-    /// Like `address.city` or `lines[0].price`. It is empty for a model that has no fields.
+    /// The field's path, like `address.city` or `lines[0].price`. The path is empty for a model that has no fields.
     pub path: String,
-    /// Its value in the hot generation.
+    /// The field's value in the hot generation, as JSON text. It is absent if that generation lacks the field.
     pub hot: Option<String>,
-    /// Its value in the cold one.
+    /// The field's value in the cold generation, as JSON text. It is absent if that generation lacks the field.
     pub cold: Option<String>,
 }
 
-/// How one key's model came to be.
+/// The history of one key's model, event by event.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct History {
-    /// How many of the key's events the generation has finished, the discarded ones too.
+    /// The number of the key's events that the generation has finished, including the discarded ones.
     pub events: u64,
-    /// How many more are in the journal.
+    /// The number of the key's events that are in the journal. `events` does not include them.
     pub failed: u64,
-    /// How many more are held, retrying or about to run.
+    /// The number of the key's events that are held, retrying or about to run. `events` does not include them.
     pub unfinished: u64,
-    /// The position up to which the sequence has been pruned, if it has. The key may have had events there.
+    /// The position up to which the sequence has been pruned, if it has been. The key may have had events in the pruned
+    /// part.
     pub pruned_to: Option<i64>,
-    /// A page of them, oldest first.
+    /// A page of the key's finished events, oldest first.
     pub steps: Vec<Step>,
-    /// The position that the next page starts at.
+    /// The position at which the next page starts, if there is one.
     pub next: Option<i64>,
 }
 
-/// One event, and the model after it.
+/// One event in a key's history, and the model after that event.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Step {
     /// The event's position.
     pub position: i64,
-    /// Its id.
+    /// The event's id.
     pub event_id: String,
-    /// Its type.
+    /// The event's type.
     pub event_type: String,
-    /// When it happened.
+    /// When the event happened.
     pub time: DateTime<Utc>,
-    /// The start of its data.
+    /// The start of the event's data.
     pub data: Option<String>,
-    /// The model as JSON text, unless there is none.
+    /// The model after the event, as JSON text. It is absent if the key has no model at that point.
     pub model: Option<String>,
-    /// Why the reducer fails on the event, which then leaves the model as it was.
+    /// The error, if the reducer fails on the event. A failed event leaves the model as it was.
     pub error: Option<String>,
-    /// Whether an operator has discarded it, which also leaves the model as it was.
+    /// Whether an operator has discarded the event. A discarded event leaves the model as it was.
     pub discarded: bool,
 }
 
 impl History {
-    /// In words, each kind of event that its steps leave out.
+    /// Returns a note for each kind of event that the steps leave out: failed, unfinished and pruned.
     pub fn omissions(&self) -> Vec<String> {
         let events = |count: u64| format!("{count} {}", if count == 1 { "event is" } else { "events are" });
         let notes = [

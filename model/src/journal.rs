@@ -1,3 +1,5 @@
+//! The journal's types: failed messages, their causes, and the retries and discards that act on them.
+
 use std::fmt;
 
 use chrono::{DateTime, Utc};
@@ -6,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{FailureClass, MessageState, Remedy, parts::FromParts};
 
-/// Which failed messages to list, retry or discard. Every part that is set must match.
+/// Selects the failed messages to list, retry or discard. A message must match every field that is set.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[serde(default)]
@@ -14,89 +16,89 @@ use crate::{FailureClass, MessageState, Remedy, parts::FromParts};
 pub struct JournalFilter {
     /// The observer's name.
     pub observer: Option<String>,
-    /// For a discard: `Retrying` or `Held` selects those messages in place of the failed ones.
+    /// The state of the messages to discard. `Retrying` or `Held` selects those messages instead of the failed ones.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub state: Option<MessageState>,
-    /// One message, by its [`FailedMessage::id`].
+    /// The [id](FailedMessage::id) of one message.
     pub id: Option<i64>,
-    /// Several messages, by their ids.
+    /// The ids of several messages.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ids: Option<Vec<i64>>,
-    /// The key that the observer orders by.
+    /// The key that the observer orders the messages by.
     pub key: Option<String>,
     /// An event type, or a pattern that ends in `*`.
     pub event_type: Option<String>,
-    /// How the last attempt went wrong.
+    /// The class of the last attempt's failure.
     pub class: Option<FailureClass>,
-    /// The last attempt's error, as [`Cause::cause`] has it.
+    /// The last attempt's error, in the form that [`Cause::cause`] gives.
     pub cause: Option<String>,
-    /// Leaves out those that went to the journal after this time. Give [`Cause::last`] to act on no more than
-    /// you have seen.
+    /// The latest time at which a message may have gone to the journal. Pass [`Cause::last`] to leave out the messages
+    /// that have failed since you looked.
     pub failed_until: Option<DateTime<Utc>>,
 }
 
 impl JournalFilter {
-    /// All of one observer's failed messages.
+    /// Returns a filter that selects all of one observer's failed messages.
     pub fn observer(name: impl Into<String>) -> Self {
         Self { observer: Some(name.into()), ..Self::default() }
     }
 
-    /// One failed message.
+    /// Returns a filter that selects one failed message.
     pub fn message(id: i64) -> Self {
         Self { id: Some(id), ..Self::default() }
     }
 
-    /// The messages in this state, in place of the failed ones.
+    /// Selects the messages in this state, instead of the failed ones.
     #[must_use]
     pub fn state(self, state: MessageState) -> Self {
         Self { state: Some(state), ..self }
     }
 
-    /// Only the message with this id.
+    /// Selects only the message with this id.
     #[must_use]
     pub fn id(self, id: i64) -> Self {
         Self { id: Some(id), ..self }
     }
 
-    /// Only the messages with these ids.
+    /// Selects only the messages with these ids.
     #[must_use]
     pub fn ids(self, ids: impl IntoIterator<Item = i64>) -> Self {
         Self { ids: Some(ids.into_iter().collect()), ..self }
     }
 
-    /// Only those of this key.
+    /// Selects only the messages with this key.
     #[must_use]
     pub fn key(self, key: impl Into<String>) -> Self {
         Self { key: Some(key.into()), ..self }
     }
 
-    /// Only those of this type, or of a pattern that ends in `*`.
+    /// Selects only the messages with this event type, which may be a pattern that ends in `*`.
     #[must_use]
     pub fn event_type(self, pattern: impl Into<String>) -> Self {
         Self { event_type: Some(pattern.into()), ..self }
     }
 
-    /// Only those whose last attempt went wrong in this way.
+    /// Selects only the messages whose last attempt had this class of failure.
     #[must_use]
     pub fn class(self, class: FailureClass) -> Self {
         Self { class: Some(class), ..self }
     }
 
-    /// Only those with this [cause](Cause::cause).
+    /// Selects only the messages with this [cause](Cause::cause).
     #[must_use]
     pub fn cause(self, cause: impl Into<String>) -> Self {
         Self { cause: Some(cause.into()), ..self }
     }
 
-    /// Only those that were in the journal by this time.
+    /// Selects only the messages that were in the journal by this time.
     #[must_use]
     pub fn failed_until(self, time: DateTime<Utc>) -> Self {
         Self { failed_until: Some(time), ..self }
     }
 }
 
-/// In words that follow "messages": `of billing with the key order-7`. It is empty if the filter selects all,
-/// or all up to a time.
+/// Describes the filter in words that can follow "messages", like `of billing with the key order-7`. The text is empty
+/// if the filter selects all messages, or all up to a time.
 impl fmt::Display for JournalFilter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let ids = |ids: &Vec<i64>| ids.iter().map(i64::to_string).collect::<Vec<_>>().join(", ");
@@ -118,60 +120,61 @@ impl fmt::Display for JournalFilter {
     }
 }
 
-/// The failed messages that have one cause.
+/// A group of one observer's failed messages that have the same cause.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Cause {
-    /// The observer that failed on them.
+    /// The observer that failed on the messages.
     pub observer: String,
-    /// How their last attempts went wrong.
+    /// The class of failure of the messages' last attempts.
     pub class: FailureClass,
-    /// Their error, with `#` for each id and number.
+    /// The messages' error, with `#` in place of each id and number.
     pub cause: String,
-    /// How many there are.
+    /// The number of messages in the group.
     pub count: u64,
-    /// When the first of them went to the journal.
+    /// When the first of the messages went to the journal.
     pub first: DateTime<Utc>,
-    /// When the last did.
+    /// When the last of the messages went to the journal.
     pub last: DateTime<Utc>,
 }
 
 impl Cause {
-    /// Selects these messages.
+    /// Returns a filter that selects the messages with this cause.
     pub fn filter(&self) -> JournalFilter {
         let (class, cause) = (Some(self.class), Some(self.cause.clone()));
         JournalFilter { class, cause, ..JournalFilter::observer(&self.observer) }
     }
 }
 
-/// A retry or a discard of messages. It is stored, and workers carry it out.
+/// A retry or a discard of messages. The operation is stored, and workers carry it out.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Operation {
-    /// Names it.
+    /// The operation's id.
     pub id: i64,
-    /// Retry or discard.
+    /// Whether the operation is a retry or a discard.
     pub remedy: Remedy,
-    /// What was selected.
+    /// The filter that selected the messages.
     pub filter: JournalFilter,
-    /// Who asked for it.
+    /// Who asked for the operation.
     pub by: String,
-    /// When.
+    /// When the operation was asked for.
     pub at: DateTime<Utc>,
-    /// How many messages it covers.
+    /// The number of messages that the operation covers.
     pub total: u64,
-    /// Those that have succeeded, or are gone.
+    /// The number of the operation's messages that have succeeded, or are no longer in the queue.
     pub done: u64,
-    /// Those that went back to the journal.
+    /// The number of the operation's messages that went back to the journal.
     pub failed_again: u64,
-    /// Those of the rest that cannot go on, since their observer is paused or has no worker.
+    /// The number of the operation's unfinished messages that cannot run, because their observer is paused or has no
+    /// worker.
     pub stopped: u64,
 }
 
 impl Operation {
-    /// Whether each of its messages has had its outcome.
+    /// Returns whether every message of the operation is done or has failed again.
     pub fn is_finished(&self) -> bool {
         self.done + self.failed_again >= self.total
     }
@@ -182,42 +185,42 @@ impl Operation {
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct FailedMessage {
-    /// Names the message for as long as it is unfinished.
+    /// The message's id, which is valid for as long as the message is unfinished.
     pub id: i64,
-    /// The observer that failed on it.
+    /// The observer that failed on the message.
     pub observer: String,
-    /// For a reducer, the generation that failed on it.
+    /// The generation that failed on the message, if the observer is a reducer.
     pub generation: Option<u32>,
-    /// The number of the backfill that it is of, if it is not of the observer's live work.
+    /// The number of the backfill that the message belongs to. It is absent for the observer's live work.
     pub backfill: Option<u32>,
     /// The sequence that the event is in.
     pub sequence: String,
-    /// The event's position there.
+    /// The event's position in its sequence.
     pub position: i64,
-    /// The key that it holds up, unless it is unordered.
+    /// The key whose later messages wait for this one. It is absent if the message is unordered.
     pub key: Option<String>,
     /// The event's id.
     pub event_id: String,
     /// The event's type.
     pub event_type: String,
-    /// The start of the event's data, as published.
+    /// The event's data, as published. A list gives only the start of it.
     pub data: Option<String>,
-    /// Whether `data`, or that of its edit, stops short of the whole.
+    /// Whether `data`, or the data of the edit, has been truncated.
     pub data_cut: bool,
-    /// Whether the event has bytes in `data_base64`, in place of `data`. An edit replaces them with JSON.
+    /// Whether the event has bytes in `data_base64`, instead of `data`. An edit replaces those bytes with JSON.
     pub is_binary: bool,
     /// The latest edit, if an operator has made one.
     pub edit: Option<Edit>,
-    /// When its next attempt is due, if it is retrying.
+    /// When the next attempt is due, if the message is retrying.
     pub due_at: Option<DateTime<Utc>>,
-    /// How many messages are held behind it.
+    /// The number of messages that are held behind this one.
     pub held: u64,
-    /// Its failed attempts, oldest first: the latest 50, if there were more.
+    /// The message's failed attempts, oldest first. Only the latest 50 are given.
     pub attempts: Vec<Attempt>,
 }
 
 impl FailedMessage {
-    /// How many times it has been edited.
+    /// Returns the number of times that the message has been edited.
     pub fn edits(&self) -> u32 {
         self.edit.as_ref().map_or(0, |edit| edit.number)
     }
@@ -228,13 +231,13 @@ impl FailedMessage {
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Edit {
-    /// Counts a message's edits from 1.
+    /// The edit's number. A message's edits are numbered from 1.
     pub number: u32,
-    /// The start of the data.
+    /// The replacement data. A list gives only the start of it.
     pub data: String,
-    /// Who made it.
+    /// Who made the edit.
     pub by: String,
-    /// When.
+    /// When the edit was made.
     pub at: DateTime<Utc>,
 }
 
@@ -243,13 +246,13 @@ pub struct Edit {
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Attempt {
-    /// When it ended.
+    /// When the attempt ended.
     pub at: DateTime<Utc>,
-    /// How long it took.
+    /// How long the attempt took, in microseconds.
     pub micros: u64,
-    /// How it went wrong.
+    /// The class of the failure.
     pub class: FailureClass,
-    /// The error, in words.
+    /// The text of the error.
     pub message: String,
     /// The receiver's HTTP status, if it answered.
     pub status: Option<u16>,

@@ -1,7 +1,7 @@
 //! What an operator of Ensue sees and sends, as plain serde types.
 //!
-//! The dashboard, the command line and the library all speak these. The crate does no I/O, so that it builds
-//! for the browser. Any struct may gain fields, so match them with `..`, and make filters with their methods.
+//! The dashboard, the command line and the library all use these types. The crate does no I/O, so that it builds for
+//! the browser. Any struct may gain fields, so match structs with `..`, and make filters with their methods.
 
 mod audit;
 mod concerns;

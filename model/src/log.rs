@@ -1,4 +1,4 @@
-//! The log, as an operator browses it.
+//! The types with which an operator browses the log and the queues.
 
 use chrono::{DateTime, Utc};
 use macro_rules_attribute::derive;
@@ -6,66 +6,66 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Attempt, Edit, GenerationState, Handling, Kind, parts::FromParts};
 
-/// Which events of a sequence to list. Every part that is set must match.
+/// Selects the events of a sequence to list. An event must match every field that is set.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct EventFilter {
-    /// The sequence. The default is `main`, or with a correlation id every sequence.
+    /// The sequence to search. The default is `main`, or every sequence if a correlation id is given.
     pub sequence: Option<String>,
     /// An event type, or a pattern that ends in `*`.
     pub event_type: Option<String>,
-    /// The stream.
+    /// The event's stream.
     pub stream: Option<String>,
     /// The event's id.
     pub id: Option<String>,
     /// The id that a chain of events shares.
     pub correlation_id: Option<String>,
-    /// The earliest time of an event, by its publisher's word.
+    /// The start of the range of times, inclusive. An event's time is the one that its publisher gave.
     pub since: Option<DateTime<Utc>>,
-    /// The first time that is too late.
+    /// The end of the range of times, exclusive.
     pub until: Option<DateTime<Utc>>,
 }
 
 impl EventFilter {
-    /// Looks in this sequence, in place of `main`.
+    /// Searches this sequence, instead of `main`.
     #[must_use]
     pub fn sequence(self, name: impl Into<String>) -> Self {
         Self { sequence: Some(name.into()), ..self }
     }
 
-    /// Only events of this type, or of a pattern that ends in `*`.
+    /// Selects only the events of this type, which may be a pattern that ends in `*`.
     #[must_use]
     pub fn event_type(self, pattern: impl Into<String>) -> Self {
         Self { event_type: Some(pattern.into()), ..self }
     }
 
-    /// Only those of this stream.
+    /// Selects only the events of this stream.
     #[must_use]
     pub fn stream(self, stream: impl Into<String>) -> Self {
         Self { stream: Some(stream.into()), ..self }
     }
 
-    /// Only those with this id.
+    /// Selects only the events with this id.
     #[must_use]
     pub fn id(self, id: impl Into<String>) -> Self {
         Self { id: Some(id.into()), ..self }
     }
 
-    /// Only those of this chain.
+    /// Selects only the events with this correlation id.
     #[must_use]
     pub fn correlation_id(self, id: impl Into<String>) -> Self {
         Self { correlation_id: Some(id.into()), ..self }
     }
 
-    /// Only those from this time on.
+    /// Selects only the events at or after this time.
     #[must_use]
     pub fn since(self, time: DateTime<Utc>) -> Self {
         Self { since: Some(time), ..self }
     }
 
-    /// Only those before this time.
+    /// Selects only the events before this time.
     #[must_use]
     pub fn until(self, time: DateTime<Utc>) -> Self {
         Self { until: Some(time), ..self }
@@ -77,61 +77,64 @@ impl EventFilter {
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct LoggedEvent {
-    /// The sequence that it is in.
+    /// The sequence that the event is in.
     pub sequence: String,
-    /// Its place there.
+    /// The event's position in its sequence.
     pub position: i64,
-    /// With the source, names it for good.
+    /// The event's id. Together with the source, it identifies the event permanently.
     pub id: String,
-    /// Where it comes from.
+    /// Where the event comes from.
     pub source: String,
-    /// Its type.
+    /// The event's type.
     pub event_type: String,
-    /// The thing that it is about.
+    /// The event's stream, which is the thing that the event is about.
     pub stream: Option<String>,
-    /// Its place in that stream.
+    /// The event's place in its stream.
     pub version: Option<i64>,
-    /// When it happened, by its publisher's word.
+    /// When the event happened, according to its publisher.
     pub time: DateTime<Utc>,
-    /// When it was stored.
+    /// When the event was stored.
     pub recorded_at: DateTime<Utc>,
-    /// Shared by a chain of events.
+    /// The id that a chain of events shares.
     pub correlation_id: String,
-    /// The id of what caused it.
+    /// The id of whatever caused the event.
     pub causation_id: Option<String>,
-    /// Its data as JSON text, exactly as published. A list gives only the start.
+    /// The event's data as JSON text, exactly as published. A list gives only the start of it.
     pub data: Option<String>,
-    /// Whether `data` stops short of the whole.
+    /// Whether `data` has been truncated.
     pub data_cut: bool,
-    /// Whether it has binary data, which `data` does not give.
+    /// Whether the event has binary data, which `data` does not give.
     pub is_binary: bool,
 }
 
-/// Part of a list of events, newest first.
+/// One page of a list of events, newest first.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct EventPage {
-    /// The events. A search of a long log gives up after a while, so there may be few or none, and yet a `next`.
+    /// The page's events. A search of a long log stops after a while, so a page may have few events or none, and still
+    /// have a `next`.
     pub events: Vec<LoggedEvent>,
-    /// Give this as `before` to go on.
+    /// The value to pass as `before` to get the next page, if there is one.
     pub next: Option<i64>,
 }
 
-/// One event, and all that came of it.
+/// One event, with what each observer did with it, and its causes and effects.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct EventStory {
     /// The event, with all of its data.
     pub event: LoggedEvent,
-    /// Its further attributes, as the text of a JSON object.
+    /// The event's other attributes, as the text of a JSON object.
     pub attributes: Option<String>,
-    /// What each observer that matches it has done with it: in its live work, and then in each backfill, replay or rollback.
+    /// What each matching observer has done with the event: first in its live work, and then in each backfill, replay
+    /// or rollback.
     pub outcomes: Vec<Outcome>,
-    /// Its causes from the first on, itself, and its effects, each followed by its own.
+    /// The tree of causes and effects. It lists the event's causes from the first on, then the event itself, and then
+    /// its effects, each followed by its own effects.
     pub tree: Vec<Relative>,
-    /// Whether the tree is too large to be shown whole.
+    /// Whether `tree` has been truncated because it is too large.
     pub tree_cut: bool,
 }
 
@@ -142,21 +145,21 @@ pub struct EventStory {
 pub struct Outcome {
     /// The observer's name.
     pub observer: String,
-    /// Handler, reducer or destination.
+    /// Whether the observer is a handler, a reducer or a destination.
     pub kind: Kind,
-    /// For a reducer, the number of the generation.
+    /// The number of the generation, if the observer is a reducer.
     pub generation: Option<u32>,
-    /// For a reducer, the state of that generation.
+    /// The state of the generation, if the observer is a reducer.
     pub generation_state: Option<GenerationState>,
-    /// The number of the backfill, if this is one.
+    /// The number of the backfill, if this pass is a backfill.
     pub backfill: Option<u32>,
-    /// The data that it got in place of the event's own, if an operator has edited the message.
+    /// The data that the observer got in place of the event's own, if an operator has edited the message.
     pub edit: Option<Edit>,
-    /// How the event stands with it.
+    /// How far the observer has got with the event.
     pub handling: Handling,
-    /// The message's id, while it is failed or retrying.
+    /// The message's id, while the message is failed or retrying.
     pub message: Option<i64>,
-    /// Its failed attempts, oldest first, even if a later one succeeded.
+    /// The observer's failed attempts at the event, oldest first. They are listed even if a later attempt succeeded.
     pub attempts: Vec<Attempt>,
 }
 
@@ -165,7 +168,7 @@ pub struct Outcome {
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Relative {
-    /// How many causes are above it.
+    /// The event's depth in the tree, which is the number of causes above it.
     pub depth: u32,
     /// The event.
     pub event: LoggedEvent,
@@ -176,9 +179,9 @@ pub struct Relative {
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct SequenceStatus {
-    /// Its name.
+    /// The sequence's name.
     pub name: String,
-    /// Its last position.
+    /// The last position in the sequence.
     pub head: i64,
 }
 
@@ -187,29 +190,29 @@ pub struct SequenceStatus {
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct QueuedMessage {
-    /// Names the message, as in the journal. An event that has only waited has none.
+    /// The message's id, which is the same as in the journal. An event that has only waited has no id.
     pub id: Option<i64>,
-    /// Whether it is of a backfill, and not of the observer's live work.
+    /// Whether the message belongs to a backfill, and not to the observer's live work.
     pub is_backfill: bool,
-    /// The key that it is ordered by, if that is known yet.
+    /// The key that the message is ordered by, if that is known yet.
     pub key: Option<String>,
-    /// How many attempts have failed since it arrived, or was last retried by an operator.
+    /// The number of attempts that have failed since the message arrived, or since an operator last retried it.
     pub attempts: u32,
-    /// When the next is due, if it is retrying.
+    /// When the next attempt is due, if the message is retrying.
     pub due_at: Option<DateTime<Utc>>,
-    /// Why the last one failed.
+    /// Why the last attempt failed.
     pub error: Option<String>,
     /// The event.
     pub event: LoggedEvent,
 }
 
-/// Part of a queue, oldest first.
+/// One page of a queue, oldest first.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct QueuePage {
-    /// The messages. Where few events match, there may be none, and yet a `next`.
+    /// The page's messages. Where few events match, a page may have no messages, and still have a `next`.
     pub messages: Vec<QueuedMessage>,
-    /// Give this as `after` to go on.
+    /// The value to pass as `after` to get the next page, if there is one.
     pub next: Option<i64>,
 }

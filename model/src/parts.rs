@@ -1,17 +1,21 @@
-//! Lets Ensue's other crates write out a `#[non_exhaustive]` struct, and still be told of a field that they miss.
+//! Lets Ensue's other crates construct a `#[non_exhaustive]` struct, and still get a compile error for a missing field.
+//!
+//! Rust forbids a struct expression for such a struct outside its own crate. So `FromParts!` generates an exhaustive
+//! struct with the same fields, and `record!` constructs that one and converts it.
 
-/// A struct with a twin that has the same fields, and is exhaustive.
+/// A `#[non_exhaustive]` struct for which an exhaustive struct with the same fields has been generated.
 pub trait Record {
-    /// The twin.
+    /// The exhaustive struct with the same fields.
     type Parts;
 }
 
-/// Names the twin, since a struct expression cannot begin with `<T as Record>`.
+/// The exhaustive struct for `T`. The alias is needed because a struct expression cannot begin with `<T as Record>`.
 pub type Parts<T> = <T as Record>::Parts;
 
-/// Goes around a struct expression. A base for the other fields is written `..base.into()`.
+/// Constructs one of this crate's structs from a struct expression. To take the remaining fields from another value,
+/// write `..base.into()`.
 ///
-/// It is not for users: a field may be added in any release.
+/// This macro is not for users, because a field may be added in any release.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! record {
@@ -20,6 +24,7 @@ macro_rules! record {
     };
 }
 
+/// Derives `Record` for a struct: generates the exhaustive struct, and the conversions in both directions.
 macro_rules! FromParts {
     ($(#[$meta:meta])* pub struct $name:ident { $($(#[$field_meta:meta])* pub $field:ident: $kind:ty,)+ }) => {
         const _: () = {

@@ -1,4 +1,4 @@
-//! What has been going on: the work that was done, and the workers that did it.
+//! Records of recent activity, and of the workers and their lanes.
 
 use chrono::{DateTime, Utc};
 use macro_rules_attribute::derive;
@@ -11,24 +11,25 @@ use crate::parts::FromParts;
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Activity {
-    /// When the stretch starts.
+    /// When the stretch of time starts.
     pub from: DateTime<Utc>,
-    /// Events finished.
+    /// The number of events that were finished.
     pub done: u64,
-    /// Attempts that failed.
+    /// The number of attempts that failed.
     pub failures: u64,
 }
 
-/// An observer's last half hour.
+/// An observer's activity in the last half hour.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Recent {
-    /// Events finished in each of the last 30 minutes. The last is the one that is under way.
+    /// The number of events finished in each of the last 30 minutes. The last entry is the current minute.
     pub done: Vec<u64>,
-    /// About how many it finished in the last 60 seconds.
+    /// The approximate number of events finished in the last 60 seconds.
     pub per_minute: u64,
-    /// The mean time that an event took on a worker in the last five minutes, if any ran.
+    /// The mean time that an event took on a worker in the last five minutes, in microseconds. It is absent if no event
+    /// ran.
     pub mean_run_micros: Option<u64>,
 }
 
@@ -37,39 +38,39 @@ pub struct Recent {
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct WorkerStatus {
-    /// Names it until it stops.
+    /// The worker's id, which lasts until the worker stops.
     pub id: String,
-    /// The name of its machine.
+    /// The name of the worker's machine.
     pub host: String,
-    /// Its process id there.
+    /// The worker's process id on its machine.
     pub process: u32,
-    /// When it started.
+    /// When the worker started.
     pub started_at: DateTime<Utc>,
-    /// Its last heartbeat.
+    /// The time of the worker's last heartbeat.
     pub beat_at: DateTime<Utc>,
-    /// Whether its leases still hold. One that fell silent is listed for a day.
+    /// Whether the worker's leases still hold. A worker whose heartbeats have stopped is listed for a day.
     pub alive: bool,
-    /// The lanes that it holds.
+    /// The lanes that the worker holds.
     pub lanes: Vec<LaneStatus>,
 }
 
-/// One share of an observer's keys.
+/// A lane, which is one share of an observer's keys.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct LaneStatus {
-    /// The name of the observer, poller or sink.
+    /// The name of the observer, poller or sink that the lane belongs to.
     pub name: String,
-    /// Which of them it is.
+    /// The kind of observer, poller or sink that `name` refers to.
     pub kind: crate::Kind,
-    /// For a reducer, the generation that it feeds.
+    /// The generation that the lane updates, if it belongs to a reducer.
     pub generation: Option<u32>,
-    /// Whether it belongs to a backfill.
+    /// Whether the lane belongs to a backfill.
     pub backfill: bool,
-    /// Counts the lanes from 0.
+    /// The lane's number. Lanes are numbered from 0.
     pub number: u32,
-    /// How many lanes share the keys.
+    /// The number of lanes that share the keys.
     pub out_of: u32,
-    /// How many positions of its sequence it has yet to pass, if it follows one.
+    /// The number of positions that the lane has yet to pass, if it follows a sequence.
     pub behind: Option<u64>,
 }

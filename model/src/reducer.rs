@@ -1,3 +1,5 @@
+//! The status of a reducer, of its generations and of its sinks, and the stored form of a model.
+
 use chrono::{DateTime, Utc};
 use macro_rules_attribute::derive;
 use serde::{Deserialize, Serialize};
@@ -9,23 +11,24 @@ use crate::{Consequence, GenerationState, parts::FromParts};
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct ReducerStatus {
-    /// The versions in the program that registered last, lowest first. A replay builds the highest unless
-    /// told otherwise.
+    /// The reducer's versions in the program that registered last, lowest first. By default, a replay builds the
+    /// highest.
     pub versions: Vec<u32>,
-    /// Oldest first. Exactly one is hot, and at most one is cold.
+    /// The reducer's generations, oldest first. Exactly one is hot, and at most one is cold.
     pub generations: Vec<Generation>,
-    /// Where else its models go.
+    /// The sinks that the reducer's models are copied to.
     pub sinks: Vec<SinkStatus>,
 }
 
 impl ReducerStatus {
-    /// The generation in this state. Of retired ones it is the last to retire, which a rollback goes to.
+    /// Returns the generation in this state. Of several retired generations it returns the last to retire, which is the
+    /// one that a rollback goes back to.
     pub fn generation(&self, state: GenerationState) -> Option<&Generation> {
         let in_state = self.generations.iter().filter(|generation| generation.state == state);
         in_state.max_by_key(|generation| generation.retired_at)
     }
 
-    /// The hot generation, if it stands still because its version is no longer deployed.
+    /// Returns the hot generation, if it is not being updated because its version is no longer deployed.
     pub fn stranded(&self) -> Option<&Generation> {
         self.generation(GenerationState::Hot)
             .filter(|hot| !hot.served && !self.versions.contains(&hot.version))
@@ -37,56 +40,58 @@ impl ReducerStatus {
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Generation {
-    /// Counts a reducer's generations from 1.
+    /// The generation's number. A reducer's generations are numbered from 1.
     pub number: u32,
-    /// The version of the code that feeds it.
+    /// The version of the reducer's code that builds the generation.
     pub version: u32,
-    /// Hot, cold or retired.
+    /// Whether the generation is hot, cold or retired.
     pub state: GenerationState,
-    /// Whether a live worker has that version.
+    /// Whether a live worker has the generation's version.
     pub served: bool,
-    /// How far into the sequence it has read.
+    /// The position up to which the generation has read its sequence.
     pub cursor: i64,
     /// The last position in the sequence.
     pub head: i64,
-    /// Whether it has reached the end of the sequence at least once.
+    /// Whether the generation has reached the end of the sequence at least once.
     pub caught_up: bool,
-    /// Whether it is cold, has caught up and is being fed, and a swap has no risk.
+    /// Whether the generation is ready to swap: it is cold, has caught up and is being kept up to date, no rollback is
+    /// under way, and a swap has no risk.
     pub ready: bool,
-    /// How many models it holds.
+    /// The number of models in the generation.
     pub models: u64,
-    /// How many of its messages are in the journal.
+    /// The number of the generation's messages that are in the journal.
     pub failed: u64,
-    /// When it was started.
+    /// When the generation was started.
     pub started_at: DateTime<Utc>,
-    /// When it was retired, if it is.
+    /// When the generation was retired, if it is retired.
     pub retired_at: Option<DateTime<Utc>>,
-    /// Whether an operator has paused its replay.
+    /// Whether an operator has paused the generation's replay.
     pub paused: bool,
-    /// Whether it is to become hot by itself when it has caught up, by a swap or a rollback.
+    /// Whether a swap or a rollback has been ordered, which makes the generation hot when it has caught up.
     pub swapping: bool,
-    /// Every reason why making it hot needs consent, if it does.
+    /// Every reason why making the generation hot needs consent, in one text. It is absent if there is no risk.
     pub risk: Option<String>,
-    /// Those risks, and what else would change if it were made hot.
+    /// The risks of making the generation hot, and whatever else that would change.
     pub consequences: Vec<Consequence>,
-    /// Present while a replay or a rollback is catching it up.
+    /// The progress of the replay or rollback, while one is catching the generation up.
     pub progress: Option<Progress>,
-    /// What keeps it from going on, such as a remote reducer that is down.
+    /// A problem that stops the generation from being updated, such as a remote reducer that is down.
     pub trouble: Option<String>,
 }
 
-/// How far a replay has come. It counts every event of the sequence, matched or not.
+/// How far a replay or a rollback has come. The figures count every event of the sequence, whether or not the reducer
+/// matches it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Progress {
-    /// Events passed.
+    /// The number of events that have been passed.
     pub done: u64,
-    /// Events in the sequence.
+    /// The number of events in the sequence.
     pub total: u64,
-    /// Events a second over the last few seconds, or 0 if it stands still.
+    /// The number of events passed per second over the last few seconds, or 0 if the work has stopped.
     pub rate: u64,
-    /// At that rate.
+    /// The number of seconds that the remaining events would take at the current rate. It is absent if the rate is 0.
     pub seconds_left: Option<u64>,
 }
 
@@ -95,21 +100,22 @@ pub struct Progress {
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct SinkStatus {
-    /// Its target, such as `mongodb:shop.customers`, by which operators name it.
+    /// The sink's target, such as `mongodb:shop.customers`, which operators use as its name.
     pub name: String,
-    /// Whether an operator has stopped it.
+    /// Whether an operator has paused the sink.
     pub paused: bool,
-    /// Whether a live worker has it.
+    /// Whether a live worker has the sink.
     pub served: bool,
-    /// The generation that its readers see. After a swap this stays the old one until the new one is whole.
+    /// The generation that the sink's readers see. After a swap, this stays the old generation until the sink has all
+    /// of the new one.
     pub generation: Option<u32>,
-    /// Models of the hot generation that it has yet to get.
+    /// The number of the hot generation's models that the sink has yet to get.
     pub waiting: u64,
-    /// Since when the oldest of those has waited.
+    /// When the oldest of the waiting models began to wait.
     pub waiting_since: Option<DateTime<Utc>>,
-    /// Models that it has refused.
+    /// The number of models that the sink has refused.
     pub failed: u64,
-    /// Why it cannot be written to, or else why it refused a model.
+    /// Why the sink cannot be written to, or else why it refused a model.
     pub trouble: Option<String>,
 }
 
@@ -118,10 +124,10 @@ pub struct SinkStatus {
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct StoredModel {
-    /// Its key.
+    /// The model's key.
     pub key: String,
-    /// The model as JSON text, never parsed on the way, so that numbers and field order survive.
+    /// The model as JSON text. The text is passed on unparsed, so that numbers and the order of fields are preserved.
     pub json: String,
-    /// The position of the last event folded into it.
+    /// The position of the last event that was folded into the model.
     pub position: i64,
 }

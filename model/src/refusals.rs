@@ -1,3 +1,5 @@
+//! Counts of the requests that inbound routes have refused.
+
 use chrono::{DateTime, TimeDelta, Utc};
 use macro_rules_attribute::derive;
 use serde::{Deserialize, Serialize};
@@ -9,23 +11,24 @@ use crate::{RefusalCause, parts::FromParts};
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct RefusedRequests {
-    /// Why.
+    /// Why the requests were refused.
     pub cause: RefusalCause,
-    /// How many there have been.
+    /// The number of requests that have been refused for this cause.
     pub count: u64,
-    /// When the latest came.
+    /// When the latest of the requests came.
     pub last: DateTime<Utc>,
 }
 
 impl RefusedRequests {
-    /// Whether the latest came in the last hour. Counts never go back to zero, so older ones need no attention.
+    /// Returns whether the latest request came in the last hour. Counts never go back to zero, so this is what tells
+    /// whether the refusals still need attention.
     pub fn is_recent(&self, now: DateTime<Utc>) -> bool {
         now - self.last < TimeDelta::hours(1)
     }
 }
 
 impl RefusalCause {
-    /// Those that a route which exists can have.
+    /// The causes for which an existing route can refuse a request, which are all but `UnknownRoute`.
     pub const OF_A_ROUTE: &[Self] = &[
         Self::Unauthorized,
         Self::Stale,
@@ -39,7 +42,7 @@ impl RefusalCause {
         Self::NotStored,
     ];
 
-    /// In words that follow "refused for".
+    /// Returns the cause in words that can follow "refused for".
     pub const fn description(self) -> &'static str {
         match self {
             Self::Unauthorized => "a wrong or missing signature or token",

@@ -1,3 +1,5 @@
+//! The status: a snapshot of every observer and poller, with its counts.
+
 use chrono::{DateTime, Utc};
 use macro_rules_attribute::derive;
 use serde::{Deserialize, Serialize};
@@ -7,29 +9,30 @@ use crate::{
     parts::FromParts,
 };
 
-/// Everything that is registered in a database, and how far along it is.
+/// Everything that is registered in a database, and how far each has got with its work.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Status {
-    /// Handlers, reducers, destinations and inbound sources, by name.
+    /// The handlers, reducers, destinations and inbound sources, in order of name.
     pub observers: Vec<ObserverStatus>,
-    /// Pollers, by name.
+    /// The pollers, in order of name.
     pub pollers: Vec<PollerStatus>,
-    /// The sequences that have events, by name.
+    /// The sequences that have events, in order of name.
     pub sequences: Vec<SequenceStatus>,
     /// The inbound requests to routes that do not exist, if there have been any.
     pub unknown_routes: Option<RefusedRequests>,
-    /// How many workers are alive. A process that only runs a backfill or a replay is not one.
+    /// The number of workers that are alive. A process that only runs a backfill or a replay is not counted.
     pub workers: u64,
-    /// The median time of the latest few `publish` calls in the process that answered, if it made any.
+    /// The median time of the latest few `publish` calls in the process that read the status, in microseconds. It is
+    /// absent if that process has made no such call.
     pub publish_micros: Option<u64>,
-    /// The database's clock when this was read.
+    /// The time on the database's clock when the status was read.
     pub at: DateTime<Utc>,
 }
 
 impl Status {
-    /// The observer with this name.
+    /// Returns the observer with this name.
     pub fn observer(&self, name: &str) -> Option<&ObserverStatus> {
         self.observers.iter().find(|observer| observer.name == name)
     }
@@ -40,73 +43,74 @@ impl Status {
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct ObserverStatus {
-    /// Its name.
+    /// The observer's name.
     pub name: String,
-    /// Handler, reducer, destination or inbound.
+    /// Whether the observer is a handler, a reducer, a destination or an inbound source.
     pub kind: Kind,
-    /// The sequence that it follows, or that an inbound source appends to.
+    /// The sequence that the observer follows, or that an inbound source appends to.
     pub sequence: String,
-    /// The event types and patterns that it matches.
+    /// The event types and patterns that the observer matches.
     pub events: Vec<String>,
-    /// Whether it has been stopped, until an operator resumes it.
+    /// Whether the observer is paused. It stays paused until an operator resumes it.
     pub paused: bool,
-    /// Why, if it was not an operator who stopped it.
+    /// Why the observer is paused, if it was not an operator who paused it.
     pub pause_cause: Option<String>,
-    /// Whether a live worker has its code. For an inbound route, any live process will do.
+    /// Whether a live worker has the observer's code. For an inbound route, any live process that has it counts.
     pub served: bool,
-    /// How many lanes share its keys.
+    /// The number of lanes that share the observer's keys.
     pub lanes: u32,
     /// The position up to which every event is finished or is a message in the queue.
     pub cursor: i64,
-    /// Events that are yet to run, or have been running for under a second.
+    /// The number of events that are yet to run, or have been running for under a second.
     pub waiting: u64,
-    /// Whether `waiting` is an estimate: the backlog is long, or the lanes are at different positions.
+    /// Whether `waiting` is an estimate, as it is when the backlog is long or the lanes are at different positions.
     pub waiting_estimated: bool,
-    /// Messages that are being retried now, or have been running for over a second.
+    /// The number of messages that are being retried now, or have been running for over a second.
     pub running: u64,
-    /// Messages that wait for their next attempt.
+    /// The number of messages that are waiting for their next attempt.
     pub retrying: u64,
-    /// Messages behind an unfinished earlier one of their key.
+    /// The number of messages that are held behind an unfinished earlier message of their key.
     pub held: u64,
-    /// Messages in the journal.
+    /// The number of messages in the journal.
     pub failed: u64,
-    /// How many of those wait for another release of the program, which has the code for their types.
+    /// The number of failed messages that are waiting for another release of the program, which has the code for their
+    /// event types.
     pub undeployed: u64,
-    /// The types of those messages.
+    /// The event types of the messages that are waiting for another release.
     pub undeployed_types: Vec<String>,
-    /// Events finished so far, or stored by an inbound source.
+    /// The number of events that the observer has finished so far, or that an inbound source has stored.
     pub done: u64,
-    /// Events that a reducer passed over because they have no key.
+    /// The number of events that a reducer has skipped because they have no key.
     pub skipped: u64,
-    /// Attempts that have failed so far.
+    /// The number of attempts that have failed so far.
     pub failures: u64,
-    /// Attempts made on workers so far, failed or not.
+    /// The number of attempts made on workers so far, whether or not they failed.
     pub runs: u64,
-    /// The time that those took. A batch counts once.
+    /// The total time of the attempts made on workers, in microseconds. A batch's time is counted once.
     pub run_micros: u64,
-    /// Its last half hour.
+    /// The observer's activity in the last half hour.
     pub recent: Recent,
     /// When the oldest event that is waiting, running or retrying was recorded.
     pub waiting_since: Option<DateTime<Utc>>,
-    /// What keeps it from going on through no fault of an event, such as a receiver that is down.
+    /// A problem that stops the observer and is not the fault of an event, such as a receiver that is down.
     pub trouble: Option<String>,
-    /// The requests that an inbound route has refused, by cause, the latest first.
+    /// The requests that an inbound route has refused, grouped by cause, with the latest first.
     #[serde(default)]
     pub refused: Vec<RefusedRequests>,
-    /// A backfill that is under way, or was interrupted.
+    /// The backfill that is under way or was interrupted, if there is one.
     pub backfill: Option<BackfillStatus>,
     /// The latest backfill that has finished or was cancelled.
     pub last_backfill: Option<BackfillStatus>,
-    /// Present for a handler.
+    /// The details that only a handler has. They are absent for other kinds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub handler: Option<HandlerStatus>,
-    /// Present for a reducer.
+    /// The details that only a reducer has. They are absent for other kinds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reducer: Option<ReducerStatus>,
 }
 
 impl ObserverStatus {
-    /// How many of its unfinished events are in this state.
+    /// Returns the number of the observer's unfinished events that are in this state.
     pub fn count(&self, state: MessageState) -> u64 {
         match state {
             MessageState::Waiting => self.waiting,
@@ -117,15 +121,15 @@ impl ObserverStatus {
         }
     }
 
-    /// How many of its messages are in the journal. Unlike `failed`, this includes those of a generation that a
-    /// replay or a rollback is catching up.
+    /// Returns the number of the observer's messages that are in the journal. Unlike `failed`, this includes the
+    /// messages of a generation that a replay or a rollback is catching up.
     pub fn journal_size(&self) -> u64 {
         let generations = self.reducer.iter().flat_map(|reducer| &reducer.generations);
         let others = generations.filter(|one| one.state == GenerationState::Cold || one.swapping);
         self.failed + others.map(|generation| generation.failed).sum::<u64>()
     }
 
-    /// In words, the messages that wait for another release, if there are any.
+    /// Describes the messages that are waiting for another release, if there are any.
     pub fn undeployed_note(&self) -> Option<String> {
         let noun = if self.undeployed == 1 { "message" } else { "messages" };
         let types = self.undeployed_types.join(", ");
@@ -134,38 +138,38 @@ impl ObserverStatus {
     }
 }
 
-/// One backfill.
+/// One backfill, which is a run of a handler or destination over past events.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct BackfillStatus {
-    /// Names it among its observer's backfills.
+    /// The number that identifies the backfill among its observer's backfills.
     pub number: u32,
-    /// Its first position.
+    /// The first position that the backfill covers.
     pub from: i64,
-    /// Its last.
+    /// The last position that the backfill covers.
     pub to: i64,
-    /// How far it has come.
+    /// The position that the backfill has reached.
     pub cursor: i64,
-    /// The earliest time of its events, if it has a range of times.
+    /// The start of the backfill's range of times, inclusive, if it has one.
     pub since: Option<DateTime<Utc>>,
-    /// The first time that is too late, if there is one.
+    /// The end of the backfill's range of times, exclusive, if it has one.
     pub until: Option<DateTime<Utc>>,
-    /// Whether a process is running it. It stands still while its observer is paused.
+    /// Whether a process is running the backfill. A running backfill makes no progress while its observer is paused.
     pub running: bool,
-    /// How many events it covers, if they were counted.
+    /// The number of events that the backfill covers, if they were counted.
     pub events: Option<u64>,
-    /// Those that are done.
+    /// The number of the backfill's events that are done.
     pub done: u64,
-    /// Those that are in the journal.
+    /// The number of the backfill's events that are in the journal.
     pub failed: u64,
-    /// Those that wait for their next attempt.
+    /// The number of the backfill's events that are waiting for their next attempt.
     pub retrying: u64,
-    /// Those that are held behind a failure.
+    /// The number of the backfill's events that are held behind a failure.
     pub held: u64,
-    /// When it finished or was cancelled.
+    /// When the backfill finished or was cancelled.
     pub ended_at: Option<DateTime<Utc>>,
-    /// Whether it was cancelled.
+    /// Whether the backfill was cancelled.
     pub cancelled: bool,
 }
 
@@ -176,102 +180,105 @@ pub struct BackfillStatus {
 pub struct HandlerStatus {
     /// The mode in force.
     pub mode: Mode,
-    /// The default that the code declares.
+    /// The default mode, which the code declares.
     pub declared: Mode,
-    /// An operator's switch, which wins over the default.
+    /// An operator's choice of mode, which overrides the default.
     pub switch: Option<Switch>,
     /// Why this handler cannot be sync, if it cannot.
     pub sync_obstacle: Option<String>,
-    /// How many of the finished events ran inside their publisher's transaction.
+    /// The number of finished events that ran inside their publisher's transaction.
     pub inline: u64,
 }
 
-/// An operator's choice of mode.
+/// An operator's choice of mode for a handler.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Switch {
     /// The chosen mode.
     pub mode: Mode,
-    /// Who chose it.
+    /// Who chose the mode.
     pub by: String,
-    /// When.
+    /// When the mode was chosen.
     pub at: DateTime<Utc>,
 }
 
-/// One poller.
+/// One poller, and how far it has got with its table.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct PollerStatus {
-    /// Its name.
+    /// The poller's name.
     pub name: String,
-    /// The table that it reads.
+    /// The table that the poller reads.
     pub table: String,
-    /// Whether that is an outbox, which has no cursor and no sweeps.
+    /// Whether the table is an outbox. An outbox's poller has no cursor and makes no sweeps.
     pub is_outbox: bool,
-    /// Whether an operator has stopped it.
+    /// Whether an operator has paused the poller.
     pub paused: bool,
-    /// Whether a live worker has it.
+    /// Whether a live worker has the poller.
     pub served: bool,
-    /// Events published so far.
+    /// The number of events that the poller has published so far.
     pub published: u64,
-    /// Why its latest poll failed, if it did.
+    /// Why the latest poll failed, if it did.
     pub trouble: Option<String>,
-    /// By the source's clock, the time before which it expects no more rows. It may be a minute out of date.
+    /// The time, on the source's clock, before which the poller expects no more rows. The value may be a minute out of
+    /// date.
     pub cursor: Option<DateTime<Utc>>,
-    /// How long ago it should have read the changes that it has yet to read. It is 0 while it keeps up, and unknown
-    /// if it has stopped with no record of its last poll.
+    /// How many seconds ago the poller should have read the changes that it has yet to read. The lag is 0 while the
+    /// poller keeps up, and absent if the poller has stopped with no record of its last poll.
     pub lag_seconds: Option<u64>,
-    /// Whether a sweep is under way, or has been asked for. The first reading of the table is one.
+    /// Whether a sweep is under way, or has been asked for. The first reading of the table counts as a sweep.
     pub sweeping: bool,
     /// When the last sweep ended.
     pub swept_at: Option<DateTime<Utc>>,
-    /// Rows that are not as a poller would like them.
+    /// Counts of the rows that have an unusable timestamp, or cannot be published.
     pub odd_rows: OddRows,
-    /// What it works despite.
+    /// Problems that the poller has found, and that do not stop it.
     pub warnings: Vec<String>,
-    /// The columns that it does not send, since their names mark secrets.
+    /// The columns that the poller does not send, because their names suggest that they hold secrets.
     pub left_out: Vec<String>,
-    /// How many rows an edit of its settings has put out of its scope. Their deletes wait for an operator to confirm them.
+    /// The number of rows that an edit of the poller's settings has put out of its scope. Their deletes are not
+    /// published until an operator confirms them.
     pub withheld_deletes: u64,
 }
 
 impl PollerStatus {
-    /// Whether it is being run, and has nothing in its way.
+    /// Returns whether the poller has a live worker, is not paused and reports no trouble.
     pub fn is_working(&self) -> bool {
         self.served && !self.paused && self.trouble.is_none()
     }
 
-    /// Its lag in seconds, if it is working and is still over a minute behind.
+    /// Returns the lag in seconds, if the poller is working and is still over a minute behind.
     pub fn long_lag(&self) -> Option<u64> {
         self.lag_seconds.filter(|lag| *lag > 60 && self.is_working())
     }
 }
 
-/// Counts of a table's odd rows, as of the latest sweep or poll that saw them. None of them hides another row.
+/// Counts of a table's rows that have an unusable timestamp or cannot be published, as of the latest sweep or poll that
+/// saw them. Such a row never keeps the poller from seeing another row.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct OddRows {
-    /// Their timestamp is NULL.
+    /// The number of rows whose timestamp is NULL.
     pub null: u64,
-    /// Their timestamp is not a time.
+    /// The number of rows whose timestamp cannot be read as a time.
     pub unreadable: u64,
-    /// Their timestamp is over a minute ahead of the source's clock.
+    /// The number of rows whose timestamp is over a minute ahead of the source's clock.
     pub future: u64,
-    /// They cannot be made into events, and are not published.
+    /// The number of rows that cannot be made into events, and so are not published.
     pub unfit: u64,
 }
 
 impl OddRows {
-    /// Each count that is not zero, in words.
+    /// Returns a note for each count that is not zero, like `2 rows in the future`.
     pub fn notes(&self) -> Vec<String> {
         self.notes_by_field().map(|(_, note)| note).collect()
     }
 
-    /// The same notes, each with the name of the field that it is about.
+    /// Returns a note for each count that is not zero, with the name of that count's field.
     pub(crate) fn notes_by_field(&self) -> impl Iterator<Item = (&'static str, String)> {
         let counts = [
             ("null", self.null, "with a NULL timestamp"),

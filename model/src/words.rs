@@ -1,8 +1,8 @@
-//! The vocabularies. Each word is spelled once, for JSON, SQL and the screen alike.
+//! Enums whose variants are stored and shown as words. Each word is spelled once, for JSON, SQL and the screen alike.
 
 use std::fmt;
 
-/// A word that is not in the vocabulary it was read for.
+/// The error from parsing a word that is not one of an enum's variants.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct UnknownWord {
     pub(crate) found: String,
@@ -17,7 +17,8 @@ impl fmt::Display for UnknownWord {
 
 impl std::error::Error for UnknownWord {}
 
-// The word is a `tt`, since utoipa does not see a `literal` fragment in `rename`.
+// This macro defines an enum with a word for each variant, and uses that word for serde, `Display` and `FromStr`. The
+// word is matched as a `tt`, because utoipa does not see a `literal` fragment in `rename`.
 macro_rules! vocabulary {
     ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $word:tt,)+ }) => {
         $(#[$meta])*
@@ -28,7 +29,7 @@ macro_rules! vocabulary {
         }
 
         impl $name {
-            /// The word as it is stored and shown.
+            /// Returns the word as it is stored and shown.
             pub const fn as_str(self) -> &'static str {
                 match self {
                     $(Self::$variant => $word,)+
@@ -60,26 +61,26 @@ pub(crate) use vocabulary;
 vocabulary! {
     /// Where a handler runs.
     Mode {
-        /// Inside the publisher's transaction.
+        /// The handler runs inside the publisher's transaction.
         Sync = "sync",
-        /// On a worker, after the publisher has committed.
+        /// The handler runs on a worker, after the publisher has committed.
         Async = "async",
     }
 }
 
 vocabulary! {
-    /// What a registered name stands for.
+    /// The kind of thing that a registered name refers to.
     #[non_exhaustive]
     Kind {
-        /// The application's own code.
+        /// An observer that calls the application's own code.
         Handler = "handler",
-        /// A fold of events into models.
+        /// An observer that folds events into models.
         Reducer = "reducer",
-        /// Another service that events are delivered to.
+        /// An observer that delivers events to another service.
         Destination = "destination",
-        /// A table whose changes become events.
+        /// A task that publishes a table's changes as events.
         Poller = "poller",
-        /// A place outside its SQL collection that a reducer's models are mirrored to.
+        /// A copy of a reducer's models that is kept outside its SQL collection.
         Sink = "sink",
         /// A route, queue or topic whose messages become events.
         Inbound = "inbound",
@@ -93,13 +94,13 @@ impl Kind {
 }
 
 vocabulary! {
-    /// The part that one build of a reducer's collection plays.
+    /// The role of a generation, which is one build of a reducer's collection.
     GenerationState {
-        /// Read by the application.
+        /// The application reads this generation.
         Hot = "hot",
-        /// Being built, or built and waiting for a swap.
+        /// The generation is being built, or is built and waiting for a swap.
         Cold = "cold",
-        /// Replaced by a swap, and not fed unless a rollback is catching it up.
+        /// A swap has replaced the generation. It is not updated, unless a rollback is catching it up.
         Retired = "retired",
     }
 }
@@ -107,13 +108,14 @@ vocabulary! {
 vocabulary! {
     /// What a swap would do to one key.
     Difference {
-        /// Give it a model.
+        /// A swap would give the key a model.
         Added = "added",
-        /// Take its model away.
+        /// A swap would remove the key's model.
         Removed = "removed",
-        /// Change its model.
+        /// A swap would change the key's model.
         Changed = "changed",
-        /// It is too early to say: one side is ahead, or has failed.
+        /// The effect of a swap is not known yet, because one generation is ahead of the other or has failed on an
+        /// event.
         Pending = "pending",
     }
 }
@@ -126,7 +128,7 @@ vocabulary! {
         Error = "error",
         /// The code panicked.
         Panic = "panic",
-        /// The attempt outlasted its timeout.
+        /// The attempt ran for longer than its timeout.
         Timeout = "timeout",
         /// The event's data, or a stored model, does not fit the type that the code expects.
         Decode = "decode",
@@ -134,11 +136,12 @@ vocabulary! {
         Crash = "crash",
         /// The receiver could not be reached.
         Network = "network",
-        /// The receiver answered, and not with success.
+        /// The receiver answered with something other than success.
         Refused = "refused",
         /// The message breaks a rule or does not fit a template, so it was not sent, or not stored.
         Invalid = "invalid",
-        /// Only another release of the program wants the event. It runs by itself when a worker of that one is back.
+        /// Only another release of the program wants the event. The message runs automatically when a worker of that
+        /// release is back.
         Undeployed = "undeployed",
     }
 }
@@ -146,72 +149,72 @@ vocabulary! {
 vocabulary! {
     /// What an operator has done with failed messages.
     Remedy {
-        /// Run them again.
+        /// The messages are run again.
         Retry = "retry",
-        /// Give them up.
+        /// The messages are given up.
         Discard = "discard",
     }
 }
 
 vocabulary! {
-    /// Where an unfinished event is in a queue.
+    /// The state of an unfinished event in an observer's queue.
     MessageState {
-        /// Yet to run.
+        /// The event is yet to run.
         Waiting = "waiting",
-        /// Being retried now, or running for over a second.
+        /// The event is being retried now, or has been running for over a second.
         Running = "running",
-        /// Waiting for its next attempt.
+        /// The event is waiting for its next attempt.
         Retrying = "retrying",
-        /// Behind an unfinished earlier event of its key.
+        /// The event is held behind an unfinished earlier event of its key.
         Held = "held",
-        /// In the journal.
+        /// The event is in the journal.
         Failed = "failed",
     }
 }
 
 impl MessageState {
-    /// In the order that a message passes through them.
+    /// Every state, in the order that a message passes through them.
     pub const ALL: [Self; 5] = [Self::Waiting, Self::Running, Self::Retrying, Self::Held, Self::Failed];
 }
 
 vocabulary! {
-    /// How an event stands with an observer.
+    /// How far an observer has got with an event.
     #[non_exhaustive]
     Handling {
-        /// Yet to run, or running for under a second.
+        /// The event is yet to run, or has been running for under a second.
         Waiting = "waiting",
-        /// Being retried now, or running for over a second.
+        /// The event is being retried now, or has been running for over a second.
         Running = "running",
-        /// Waiting for its next attempt.
+        /// The event is waiting for its next attempt.
         Retrying = "retrying",
-        /// Behind an unfinished earlier event of its key.
+        /// The event is held behind an unfinished earlier event of its key.
         Held = "held",
-        /// In the journal.
+        /// The event is in the journal.
         Failed = "failed",
-        /// Finished.
+        /// The observer has finished the event.
         Done = "done",
-        /// Given up by an operator.
+        /// An operator has discarded the message.
         Discarded = "discarded",
-        /// Passed over by a reducer, because it has no key.
+        /// A reducer has skipped the event, because it has no key.
         Skipped = "skipped",
-        /// Older than the observer, or than its interest in the type, and not covered by a backfill.
+        /// The event dates from before the observer existed or followed its type, and no backfill has covered it.
         Earlier = "earlier",
     }
 }
 
 vocabulary! {
-    /// How far back a chart looks.
+    /// How far back a chart of activity looks.
     #[non_exhaustive]
     Period {
-        /// 60 stretches of a minute.
+        /// The last hour, in 60 stretches of a minute.
         Hour = "hour",
-        /// 72 stretches of 20 minutes.
+        /// The last day, in 72 stretches of 20 minutes.
         Day = "day",
     }
 }
 
 impl Period {
-    /// How many stretches it has.
+    /// Returns the number of stretches of time that the period is divided into.
     pub const fn stretches(self) -> i64 {
         match self {
             Self::Hour => 60,
@@ -219,7 +222,7 @@ impl Period {
         }
     }
 
-    /// How many minutes each lasts.
+    /// Returns the length of each stretch of the period, in minutes.
     pub const fn stretch_minutes(self) -> i64 {
         match self {
             Self::Hour => 1,
@@ -232,27 +235,27 @@ vocabulary! {
     /// Why an inbound route refused a request.
     #[non_exhaustive]
     RefusalCause {
-        /// Its signature or token is missing or wrong, or it came from a web page to an unsigned route.
+        /// The request's signature or token is missing or wrong, or a web page sent the request to an unsigned route.
         Unauthorized = "unauthorized",
-        /// Its signature is right, and its time is too far from now.
+        /// The request's signature is right, but the signature's time is too far from now.
         Stale = "stale",
-        /// Its body or headers are not a valid event.
+        /// The request's body or headers are not a valid event.
         Unreadable = "unreadable",
         /// An event breaks a rule, or its key is not valid.
         Invalid = "invalid",
-        /// Its body is over the limit, as sent or once unpacked.
+        /// The request's body is over the limit, either as sent or once decompressed.
         TooLarge = "too_large",
-        /// Its `Content-Encoding` is not supported.
+        /// The request's `Content-Encoding` is not supported.
         Encoding = "encoding",
-        /// It is not a `POST`.
+        /// The request is not a `POST`.
         Method = "method",
         /// Too many requests were under way.
         Busy = "busy",
-        /// The source was paused.
+        /// The inbound source was paused.
         Paused = "paused",
-        /// The database did not take it.
+        /// The database did not accept the write.
         NotStored = "not_stored",
-        /// No route has that name.
+        /// No route has the name that the request gave.
         UnknownRoute = "unknown_route",
     }
 }

@@ -14,6 +14,7 @@ pub use refusal::Refusal;
 pub(crate) use run::backfill;
 use serde::{Deserialize, Serialize};
 
+/// An action that an operator can ask for. A button's form carries it as JSON.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Command {
@@ -44,7 +45,7 @@ pub enum Command {
     RetrySink(String),
 }
 
-/// What a command acts on, and so where on the page its refusal belongs.
+/// What a command acts on, which decides where on the page its refusal is shown.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Subject {
     Named(String),
@@ -55,15 +56,17 @@ pub enum Subject {
     Journal,
 }
 
-/// What a command has done.
+/// The result of a command that was carried out, with the text to show for it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Done {
     pub subject: Subject,
     pub text: String,
 }
 
-/// Takes a [`Command`], and what its user saw, as JSON. So a plain form needs only hidden fields beside those that the
-/// operator fills in. `user` is the name that the page shows.
+/// Carries out a command.
+///
+/// `command` is a [`Command`] and `expected` is what its user saw, both as JSON, so that a plain form can send them in
+/// hidden fields. `fields` holds what the operator typed, and `user` is the name that the page shows.
 #[server(prefix = "/functions", endpoint = "perform")]
 pub async fn perform(
     command: String,
@@ -74,14 +77,14 @@ pub async fn perform(
     let command: Command = serde_json::from_str(&command).map_err(Refusal::because)?;
     let expected = serde_json::from_str(expected.as_deref().unwrap_or("{}")).map_err(Refusal::because)?;
     let (subject, visit) = (command.subject(), expect_context::<crate::Visit>());
-    // A longer one would make an address that a proxy refuses.
+    // After a plain form, the draft comes back in the URL. A longer draft would make a URL that a proxy refuses.
     let draft = fields.get("data").filter(|data| data.len() <= 1000);
     let refuse = |refusal| Refusal { subject: Some(subject.clone()), draft: draft.cloned(), ..refusal };
     visit.check_is(user.as_deref()).map_err(|reason| refuse(Refusal::because(reason)))?;
     if !visit.may_act {
         return Err(refuse(Refusal::because(crate::visit::VIEW_ONLY)));
     }
-    let command = command.filled(&fields).map_err(|why| refuse(Refusal::of_input(why)))?;
+    let command = command.with_fields(&fields).map_err(|why| refuse(Refusal::of_input(why)))?;
     match command.run(&expect_context::<ensue::Operator>().expecting(expected)).await {
         Ok(text) => Ok(Done { subject, text }),
         Err(ensue::Error::Unconfirmed(preview)) => Err(refuse(Refusal {
@@ -122,7 +125,8 @@ impl Command {
         }
     }
 
-    /// The label of the button that goes ahead despite its consequences, if it can have any.
+    /// Returns the label of the button that carries out the command despite its consequences, if the command can have
+    /// any.
     pub(crate) fn label_despite_risks(&self) -> Option<&'static str> {
         match self {
             Self::Swap(_) => Some("Swap anyway"),

@@ -9,16 +9,17 @@ use serde::{Deserialize, Serialize};
 
 use super::{Command, Subject};
 
-/// Without JavaScript, Leptos carries it back in the URL.
+/// The error of every server function. Without JavaScript, Leptos sends it back to the page in the URL.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Refusal {
     pub subject: Option<Subject>,
     pub reason: String,
-    /// The refused command and all that it would do, if it lacks only a confirmation of that.
+    /// The refused command and its preview, if it was refused only because its consequences were not confirmed.
     pub unconfirmed: Option<Box<(Command, Preview)>>,
     /// The data of a refused edit, which a plain form would otherwise lose.
     pub draft: Option<String>,
-    /// Whether the request itself is at fault, and not the server, the database or the way to them.
+    /// Whether the request itself is at fault, so that sending it again cannot help. This is false for a fault in the
+    /// server, the database or the network.
     #[serde(default)]
     pub is_final: bool,
 }
@@ -28,6 +29,7 @@ impl Refusal {
         Self { reason: reason.to_string(), ..Self::default() }
     }
 
+    /// Makes a refusal for which the request itself is at fault.
     pub(crate) fn of_input(reason: impl ToString) -> Self {
         Self { is_final: true, ..Self::because(reason) }
     }
@@ -41,7 +43,7 @@ impl FromServerFnError for Refusal {
             ServerFnErrorErr::Request(_) => {
                 Self::because("The server did not answer. Check that it is running")
             }
-            // In the browser, this is all that is known of an answer such as a proxy's 502.
+            // In the browser, an answer such as a proxy's 502 shows up only as a failure to deserialise.
             ServerFnErrorErr::Deserialization(_) if cfg!(feature = "hydrate") => Self::because(
                 "The answer did not come from this dashboard's server. Check that it is running, and that any proxy \
                  in front of it can reach it",

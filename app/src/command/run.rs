@@ -9,8 +9,8 @@ use super::Command;
 use crate::format::{self, Times, counted, parse_moment};
 
 impl Command {
-    /// With what the operator typed into its form.
-    pub(super) fn filled(mut self, fields: &BTreeMap<String, String>) -> Result<Self, String> {
+    /// Completes the command with what the operator typed into its form.
+    pub(super) fn with_fields(mut self, fields: &BTreeMap<String, String>) -> Result<Self, String> {
         let time = |name| {
             fields.get(name).filter(|text| !text.is_empty()).map(|text| parse_moment(text)).transpose()
         };
@@ -22,6 +22,7 @@ impl Command {
         Ok(self)
     }
 
+    /// Carries out the command, and returns the text that tells the operator what was done.
     pub(super) async fn run(&self, operator: &Operator) -> Result<String, Error> {
         let messages = |verb, count| match count {
             0 => Err(Error::Refused(
@@ -49,16 +50,17 @@ impl Command {
             }
             Self::Retry(filter) => {
                 let operation = operator.retry(filter).await?;
-                messages("Retrying", operation.total)? + &retry_waits(operator, &operation).await
+                messages("Retrying", operation.total)? + &retry_wait_note(operator, &operation).await
             }
             Self::Discard(filter) => messages("Discarded", operator.discard(filter).await?.total)?,
             Self::RetryNow(filter) => {
                 let text = messages("Retrying", operator.retry_now(filter).await?)?;
-                text + &waits(operator, filter.observer.as_deref().unwrap_or_default()).await
+                text + &wait_note(operator, filter.observer.as_deref().unwrap_or_default()).await
             }
             Self::EditAndRetry { id, edits, data } => {
                 let operation = operator.edit_and_retry(*id, *edits, data).await?;
-                "Retrying the message with your data.".to_owned() + &retry_waits(operator, &operation).await
+                "Retrying the message with your data.".to_owned()
+                    + &retry_wait_note(operator, &operation).await
             }
             Self::Backfill { name, since, until } => {
                 match backfill(operator, name, (*since, *until)).spawn().await? {
@@ -72,23 +74,23 @@ impl Command {
             }
             Self::PollNow(name) => {
                 operator.poll_now(name).await?;
-                format!("Asked {name} to poll.{}", waits(operator, name).await)
+                format!("Asked {name} to poll.{}", wait_note(operator, name).await)
             }
             Self::Sweep(name) => {
                 operator.sweep(name).await?;
-                format!("Asked {name} to sweep.{}", waits(operator, name).await)
+                format!("Asked {name} to sweep.{}", wait_note(operator, name).await)
             }
             Self::ConfirmDeletes(name) => {
                 let count = operator.confirm_deletes(name).await?;
                 format!(
                     "Asked {name} to publish {}.{}",
                     counted(count, "delete"),
-                    waits(operator, name).await
+                    wait_note(operator, name).await
                 )
             }
             Self::ResendRows { name, since } => {
                 operator.resend_rows(name, *since).await?;
-                format!("Asked {name} to send its rows again.{}", waits(operator, name).await)
+                format!("Asked {name} to send its rows again.{}", wait_note(operator, name).await)
             }
             Self::Replay { name, version } => {
                 let number = operator.replay(name).version(*version).await?;
@@ -115,7 +117,7 @@ impl Command {
                 format!("{} the swap of {name}.", if *wanted { "Ordered" } else { "Called off" })
             }
             Self::Rollback(name) => {
-                // Catching up may take hours. The order is stored, and workers finish it.
+                // Catching up may take hours, so the request does not wait. The order is stored, and workers finish it.
                 let generation = operator.rollback(name).until(ready(())).await?;
                 let verb = if generation.state == GenerationState::Hot { "Rolled" } else { "Rolling" };
                 format!("{verb} {name} back to generation {}.", generation.number)
@@ -142,7 +144,7 @@ impl Command {
                 format!(
                     "Sending {} to {name} again.{}",
                     counted(operation.total, "model"),
-                    waits(operator, name).await
+                    wait_note(operator, name).await
                 )
             }
         })
@@ -155,8 +157,9 @@ pub(crate) fn backfill<'a>(operator: &'a Operator, name: &str, (since, until): T
     operator.backfill(name).times(times)
 }
 
-/// What to add to the news of an order, if its observer, sink or poller cannot carry it out now.
-async fn waits(operator: &Operator, name: &str) -> String {
+/// Returns a sentence to append to a command's result, if the observer, sink or poller is paused or has no worker, and
+/// so cannot act on the command now. Otherwise the text is empty.
+async fn wait_note(operator: &Operator, name: &str) -> String {
     let Ok(status) = operator.status().await else { return String::new() };
     let sinks =
         status.observers.iter().filter_map(|one| one.reducer.as_ref()).flat_map(|reducer| &reducer.sinks);
@@ -171,9 +174,10 @@ async fn waits(operator: &Operator, name: &str) -> String {
     }
 }
 
-/// The same for a retry, which may cover several observers, or a replay that is paused by itself.
-async fn retry_waits(operator: &Operator, retry: &Operation) -> String {
-    match waits(operator, retry.filter.observer.as_deref().unwrap_or_default()).await {
+/// Returns a sentence to append to a retry's result, if some of its messages cannot run now. The observer's status is
+/// not always enough, because a retry may cover several observers, or a replay that is paused while its reducer is not.
+async fn retry_wait_note(operator: &Operator, retry: &Operation) -> String {
+    match wait_note(operator, retry.filter.observer.as_deref().unwrap_or_default()).await {
         text if text.is_empty() && retry.stopped > 0 => {
             format!(" {} must wait for a worker, or for a pause to end.", format::count(retry.stopped))
         }

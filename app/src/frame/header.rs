@@ -1,3 +1,5 @@
+//! The bar at the top of every page: the navigation, the state of the connection, and the signed-in user.
+
 use ensue_model::ObserverStatus;
 use leptos::prelude::*;
 use leptos_router::hooks::use_location;

@@ -1,5 +1,6 @@
-//! Shortcuts. They move the browser's own focus and press real buttons, so a page joins in by marking its parts:
-//! `data-row` on the siblings that `j` and `k` walk, and `data-retry` on what holds a Retry button.
+//! Keyboard shortcuts. They move the browser's own focus and press real buttons, so a page supports them by marking its
+//! elements: `data-row` on the siblings that `j` and `k` move through, and `data-retry` on the element around a Retry
+//! button.
 
 use leptos::{ev, prelude::*};
 use wasm_bindgen::JsCast;
@@ -22,7 +23,7 @@ const SHORTCUTS: [(&str, &str); 6] = [
 #[component]
 pub fn Keyboard() -> impl IntoView {
     let live = Live::expect();
-    Effect::new(|| _ = window_event_listener(ev::keydown, |event| _ = obey(&event)));
+    Effect::new(|| _ = window_event_listener(ev::keydown, |event| _ = handle_shortcut(&event)));
     let row =
         |(key, effect): (&'static str, &'static str)| view! { <dt><kbd>{key}</kbd></dt> <dd>{effect}</dd> };
     view! {
@@ -42,52 +43,56 @@ pub fn Keyboard() -> impl IntoView {
     .into_any()
 }
 
-fn obey(event: &KeyboardEvent) -> Option<()> {
+/// Carries out the key's shortcut. Returns `None` if the key was left to the browser.
+fn handle_shortcut(event: &KeyboardEvent) -> Option<()> {
     let focused = document().active_element()?;
     let is_typing = focused.matches("textarea, input:not([type=checkbox])").ok()?;
-    let is_asking = first("[role=alertdialog]:popover-open").is_some();
+    let is_asking = find_first("[role=alertdialog]:popover-open").is_some();
     if is_typing || is_asking || event.ctrl_key() || event.meta_key() || event.alt_key() {
         return None;
     }
     let row = focused.closest("[data-row]").ok().flatten();
     match event.key().as_str() {
-        "/" => match first("main input[type=search]") {
+        "/" => match find_first("main input[type=search]") {
             Some(search) => search.focus().ok()?,
-            None => first(&format!("nav a[href='{}']", paths::href(paths::EVENTS)))?.click(),
+            None => find_first(&format!("nav a[href='{}']", paths::href(paths::EVENTS)))?.click(),
         },
-        "j" => step(row, Element::next_element_sibling)?,
-        "k" => step(row, Element::previous_element_sibling)?,
-        // With the editor open, a retry of the original is surely not what was meant.
-        "r" if !event.repeat() && first(".editor[open]").is_none() => retry(row)?,
-        "?" => first("button.keys")?.click(),
+        "j" => focus_neighbour(row, Element::next_element_sibling)?,
+        "k" => focus_neighbour(row, Element::previous_element_sibling)?,
+        // While the editor is open, the user is unlikely to want a retry with the original data.
+        "r" if !event.repeat() && find_first(".editor[open]").is_none() => retry(row)?,
+        "?" => find_first("button.keys")?.click(),
         _ => return None,
     }
     event.prevent_default();
     Some(())
 }
 
+/// Presses the Retry button of the focused row, or else of the open message.
 fn retry(row: Option<Element>) -> Option<()> {
-    within(&row.clone().or_else(|| Some(first(".detail")?.into()))?, "[data-retry] button")?.click();
-    // The row is about to go, and would take the focus with it.
+    find_within(&row.clone().or_else(|| Some(find_first(".detail")?.into()))?, "[data-retry] button")?
+        .click();
+    // The retried row is about to be removed, so the focus moves to a neighbour before it is lost.
     if row.is_some() {
-        step(row.clone(), Element::next_element_sibling)
-            .or_else(|| step(row, Element::previous_element_sibling));
+        focus_neighbour(row.clone(), Element::next_element_sibling)
+            .or_else(|| focus_neighbour(row, Element::previous_element_sibling));
     }
     Some(())
 }
 
-fn step(from: Option<Element>, neighbour: fn(&Element) -> Option<Element>) -> Option<()> {
+/// Moves the focus to a neighbour of the row. With no row to start from, it focuses the open row, or else the first.
+fn focus_neighbour(from: Option<Element>, neighbour: fn(&Element) -> Option<Element>) -> Option<()> {
     let row = match from {
         Some(row) => neighbour(&row)?,
-        None => first("[data-row].opened").or_else(|| first("[data-row]"))?.into(),
+        None => find_first("[data-row].opened").or_else(|| find_first("[data-row]"))?.into(),
     };
-    within(&row, "a")?.focus().ok()
+    find_within(&row, "a")?.focus().ok()
 }
 
-fn first(selector: &str) -> Option<HtmlElement> {
-    within(&document().document_element()?, selector)
+fn find_first(selector: &str) -> Option<HtmlElement> {
+    find_within(&document().document_element()?, selector)
 }
 
-fn within(element: &Element, selector: &str) -> Option<HtmlElement> {
+fn find_within(element: &Element, selector: &str) -> Option<HtmlElement> {
     element.query_selector(selector).ok()??.dyn_into().ok()
 }

@@ -14,8 +14,8 @@ use crate::{
     format,
     live::{Connection, Live, SIGNED_OUT},
     pages::{
-        AuditPage, EventPage, EventsPage, FailedPage, NotFoundPage, OverviewPage, QueuePage, QueuesPage,
-        ReducersPage, SourcesPage, WorkersPage,
+        AuditPage, EventDetailPage, EventsPage, FailedPage, NotFoundPage, OverviewPage, QueueDetailPage,
+        QueuesPage, ReducersPage, SourcesPage, WorkersPage,
     },
     parts::prose,
     paths,
@@ -32,13 +32,13 @@ pub fn Dashboard() -> impl IntoView {
             <Routes fallback=NotFoundPage>
                 <Route path=StaticSegment(paths::OVERVIEW) view=OverviewPage />
                 <Route path=StaticSegment(paths::QUEUES) view=QueuesPage />
-                <Route path=(StaticSegment(paths::QUEUES), ParamSegment("name")) view=QueuePage />
+                <Route path=(StaticSegment(paths::QUEUES), ParamSegment("name")) view=QueueDetailPage />
                 <Route path=StaticSegment(paths::FAILED) view=FailedPage />
                 <Route path=StaticSegment(paths::REDUCERS) view=ReducersPage />
                 <Route path=StaticSegment(paths::EVENTS) view=EventsPage />
                 <Route
                     path=(StaticSegment(paths::EVENTS), ParamSegment("sequence"), ParamSegment("position"))
-                    view=EventPage
+                    view=EventDetailPage
                 />
                 <Route path=StaticSegment(paths::SOURCES) view=SourcesPage />
                 <Route path=StaticSegment(paths::WORKERS) view=WorkersPage />

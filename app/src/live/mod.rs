@@ -8,24 +8,26 @@ use chrono::{DateTime, Utc};
 use ensue_model::{ObserverStatus, Status};
 use leptos::prelude::*;
 
-/// The status, or why it could not be read. A page is rendered from one, and the stream sends more as JSON.
+/// The status, or why it could not be read. A page is rendered from one reading, and the stream sends later ones as
+/// JSON.
 pub type Reading = Result<Status, String>;
 
 /// How long the server keeps one stream open. The browser then opens the next, so a server that is shutting
 /// down waits no longer than this, and a stream that outlives it is known to have stalled.
 pub const STREAM_LIFETIME: Duration = Duration::from_secs(5);
 
-/// How the server refuses a page whose session has ended.
+/// The text with which the server refuses a request from a page whose session has ended.
 pub const SIGNED_OUT: &str = "You are signed out. Reload the page to sign in.";
 
+/// The state of the browser's connection to the stream of statuses.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Connection {
-    /// How the server renders every page, and so how it stays if the browser's code never runs.
+    /// Live updates are off. The server renders every page in this state, which lasts if the browser's code never runs.
     Off,
     Connecting,
     Live,
     Lost,
-    /// The session has run out, or ended with the server.
+    /// The session has expired, or it ended when the server stopped.
     SignedOut,
     /// Another tab has signed in as someone else.
     OtherUser,
@@ -44,10 +46,12 @@ impl Connection {
     }
 }
 
+/// The latest status and the state of the connection, as signals in the page's context.
 #[derive(Clone, Copy)]
 pub(crate) struct Live {
-    /// The last good status, which stays on screen through a problem.
+    /// The last status that was read successfully, which stays on screen during a problem.
     status: RwSignal<Option<Status>>,
+    /// Why the latest reading failed, if it did.
     problem: RwSignal<Option<String>>,
     connection: RwSignal<Connection>,
 }
@@ -62,7 +66,7 @@ impl Live {
         live.accept(SharedValue::new(expect_context::<Reading>).into_inner());
         provide_context(live);
         // Effects run only in the browser, after hydration.
-        Effect::new(move || stream::follow(live));
+        Effect::new(move || stream::subscribe(live));
         live
     }
 
@@ -82,12 +86,14 @@ impl Live {
         Signal::derive(move || self.with(|status| status.observers.clone()))
     }
 
-    /// The database's clock. Ages are counted from it, so that the server and the browser render alike.
+    /// Returns the database's time, as of the latest status. Ages are counted from that time, so that the server and
+    /// the browser render the same text.
     pub(crate) fn now(self) -> Option<DateTime<Utc>> {
         self.with(|status| Some(status.at))
     }
 
-    /// Changes every three seconds, for lists that can change while the status's counts do not.
+    /// Returns a number that changes every three seconds. It reloads lists that can change while the status's counts do
+    /// not.
     pub(crate) fn slow_tick(self) -> i64 {
         self.with(|status| status.at.timestamp() / 3)
     }
@@ -100,7 +106,7 @@ impl Live {
         self.connection.get()
     }
 
-    /// Whether the figures on the page may be out of date, through a fault.
+    /// Returns whether a fault may have left the figures on the page out of date.
     pub(crate) fn is_stale(self) -> bool {
         self.problem.read().is_some()
             || matches!(self.connection(), Connection::Lost | Connection::SignedOut | Connection::OtherUser)

@@ -15,39 +15,42 @@ use crate::{
 
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 
-struct Stream {
+/// One connection to the server's stream of readings. Dropping it closes the connection.
+struct StatusStream {
     source: EventSource,
     age: Duration,
     opened: bool,
     _listener: Closure<dyn FnMut(Event)>,
 }
 
-impl Drop for Stream {
+impl Drop for StatusStream {
     fn drop(&mut self) {
         self.source.close();
     }
 }
 
-/// `EventSource` reconnects by itself, but gives up for good on a proxy's 502 and never notices a stall.
+/// Keeps the stream open, by reconnecting when it ends or stalls. `EventSource` reconnects by itself, but gives up for
+/// good on a proxy's 502 and never notices a stall.
 #[derive(Clone, Copy)]
-struct Follower {
+struct Subscription {
     live: Live,
-    stream: StoredValue<Option<Stream>, LocalStorage>,
-    /// The name that the page shows.
+    stream: StoredValue<Option<StatusStream>, LocalStorage>,
+    /// The user name that the page shows.
     user: StoredValue<Option<String>>,
 }
 
-pub(super) fn follow(live: Live) {
+pub(super) fn subscribe(live: Live) {
     let user = StoredValue::new(expect_context::<Visit>().user);
-    let follower = Follower { live, stream: StoredValue::new_local(None), user };
+    let subscription = Subscription { live, stream: StoredValue::new_local(None), user };
     live.connection.set(Connection::Connecting);
-    follower.open();
-    set_interval(move || follower.check(), CHECK_EVERY);
+    subscription.open();
+    set_interval(move || subscription.check(), CHECK_EVERY);
 }
 
-impl Follower {
+impl Subscription {
     fn open(self) {
-        // A hidden tab costs the server nothing, and leaves the browser's few connections to the others.
+        // A hidden tab opens no stream, so it costs the server nothing, and leaves the browser's few connections to the
+        // other tabs.
         if document().hidden() {
             return;
         }
@@ -58,7 +61,7 @@ impl Follower {
         source.set_onopen(function);
         source.set_onmessage(function);
         source.set_onerror(function);
-        self.stream.set_value(Some(Stream {
+        self.stream.set_value(Some(StatusStream {
             source,
             age: Duration::ZERO,
             opened: false,
@@ -66,6 +69,8 @@ impl Follower {
         }));
     }
 
+    /// Handles a message, an `open` or an `error` of the stream. The server ends every stream after a while, which the
+    /// browser reports as an error. So an error is a failure only if the stream never opened.
     fn handle(self, event: &Event) {
         if let Some(json) = event.dyn_ref::<MessageEvent>().and_then(|message| message.data().as_string()) {
             let outdated = |_| Err("this page is older than the server. Reload it".to_owned());
@@ -80,7 +85,8 @@ impl Follower {
         }
     }
 
-    /// `EventSource` does not say why it failed, but a server function does.
+    /// Finds out why the stream failed to open. `EventSource` gives no reason, so this calls a server function, which
+    /// does.
     fn explain_failure(self) {
         let connection = self.live.connection;
         if matches!(connection.get_untracked(), Connection::Connecting | Connection::Live) {
@@ -101,6 +107,7 @@ impl Follower {
         });
     }
 
+    /// Opens a stream if there is none, and closes one that is so old that it must have stalled.
     fn check(self) {
         let age = self.stream.write_value().as_mut().map(|stream| {
             stream.age += CHECK_EVERY;
@@ -116,7 +123,7 @@ impl Follower {
         }
     }
 
-    fn close(self) -> Option<Stream> {
+    fn close(self) -> Option<StatusStream> {
         self.stream.write_value().take()
     }
 }

@@ -1,4 +1,4 @@
-//! What operators have done, through any face.
+//! The Audit page, which lists what operators have done through any interface.
 
 use ensue_model::{AuditEntry, AuditFilter, record};
 use leptos::prelude::*;
@@ -22,7 +22,7 @@ pub fn AuditPage() -> impl IntoView {
             queries::audit(record!(AuditFilter { name, by, action: None, swaps: false }), before)
         },
     );
-    let list = move |page: Signal<queries::Page<AuditEntry>>| {
+    let list = move |page: Signal<queries::ListPage<AuditEntry>>| {
         let entries = Signal::derive(move || page.get().rows);
         let next = Signal::derive(move || Some(page.get().next?.id + 1));
         let advice = move || match *query.read() == Query::default() {

@@ -1,3 +1,5 @@
+//! The dashboard's pages, with a module for each entry of the navigation.
+
 mod audit;
 mod events;
 mod failed;
@@ -8,11 +10,11 @@ mod sources;
 mod workers;
 
 pub(crate) use audit::AuditPage;
-pub(crate) use events::{EventPage, EventsPage};
+pub(crate) use events::{EventDetailPage, EventsPage};
 pub(crate) use failed::FailedPage;
 use leptos::prelude::*;
 pub(crate) use overview::OverviewPage;
-pub(crate) use queues::{QueuePage, QueuesPage};
+pub(crate) use queues::{QueueDetailPage, QueuesPage};
 pub(crate) use reducers::ReducersPage;
 pub(crate) use sources::SourcesPage;
 pub(crate) use workers::WorkersPage;

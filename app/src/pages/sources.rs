@@ -1,4 +1,4 @@
-//! Where events come from, beside publishers: pollers and inbound sources.
+//! The Sources page, which shows pollers and inbound sources.
 
 use ensue_model::{Expected, Kind, ObserverStatus, PollerStatus, RefusedRequests};
 use leptos::prelude::*;
@@ -113,7 +113,7 @@ fn poller(poller: Memo<PollerStatus>) -> AnyView {
     .into_any()
 }
 
-/// An outbox has none of these, since it keeps no row that it has published.
+/// Renders the Sweep and Send again buttons. An outbox has neither, since it keeps no row that has been published.
 fn table_actions(poller: Memo<PollerStatus>) -> AnyView {
     let name = poller.get_untracked().name;
     let resend = format!("resend-{name}");

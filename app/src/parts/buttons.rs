@@ -14,17 +14,17 @@ use crate::{
 pub fn CommandButton(
     #[prop(into)] command: Signal<Command>,
     #[prop(into)] label: Signal<String>,
-    /// What the page shows of the command's subject. The command is refused if that is no longer so.
+    /// What the page shows of the command's subject. The command is refused if the subject no longer matches.
     #[prop(optional, into)]
     expected: Signal<Expected>,
     /// A class from `controls.css`.
     #[prop(optional, into)]
     look: Signal<&'static str>,
-    /// Set for one side of a switch.
+    /// Whether the button is pressed, if it is one side of a switch.
     #[prop(optional, into)]
     pressed: Option<Signal<bool>>,
     #[prop(optional, into)] disabled: Signal<bool>,
-    /// An id, by which fields named `fields[…]` join the form.
+    /// An id for the form, by which fields named `fields[…]` elsewhere on the page can join it.
     #[prop(optional, into)]
     form: Option<String>,
 ) -> impl IntoView {
@@ -32,13 +32,14 @@ pub fn CommandButton(
     let expected = move || serde_json::to_string(&*expected.read()).unwrap_or_default();
     let json = Memo::new(move |_| serde_json::to_string(&command.get()).unwrap_or_default());
     let submit = move |event: ev::SubmitEvent| {
-        // Otherwise the browser posts it, and the server says what is wrong.
+        // If the form cannot be read here, the browser posts it as a plain form, and the server says what is wrong.
         if let Ok(filled) = Perform::from_event(&event) {
             event.prevent_default();
             commands.send(filled);
         }
     };
-    // By its second click, a double click may be over another command: Resume, or the next row's Retry.
+    // The second click of a double click is ignored, because another command may be under the pointer by then, such as
+    // Resume or the next row's Retry.
     let first_click_only = |event: ev::MouseEvent| {
         if event.detail() > 1 {
             event.prevent_default();
@@ -77,7 +78,7 @@ pub fn PauseButton(
     view! { <CommandButton command label expected /> }
 }
 
-/// Shown while no worker has it. `what` says what is stored for it.
+/// Renders a Forget button while no live worker has the name. `what` describes what is stored for the name.
 #[component]
 pub fn ForgetButton(
     name: String,
@@ -110,26 +111,27 @@ pub fn ForgetButton(
     }
 }
 
-/// Asks first, in a popover, which needs no script. While that is open, what it says and what it sends hold still.
+/// Renders a button that asks for confirmation in a popover, which needs no script. While the popover is open, its text
+/// and its command do not change, so the operator confirms exactly what they have read.
 #[component]
 pub fn ConfirmedButton(
-    /// Unique on the page.
+    /// The popover's id, which must be unique on the page.
     id: String,
     #[prop(into)] command: Signal<Command>,
     #[prop(into)] label: Signal<String>,
     #[prop(into)] question: Signal<String>,
     #[prop(into)] consequence: Signal<String>,
     #[prop(optional, into)] expected: Signal<Expected>,
-    /// If given, they are listed, and the command is refused if it would have any other.
+    /// The consequences to list. If they are given, the command is refused if it would have any other.
     #[prop(optional, into)]
     consequences: Option<Signal<Vec<Consequence>>>,
-    /// The label of the button that goes ahead.
+    /// The label of the button that confirms.
     answer: &'static str,
     /// Whether this is the step that the operator is expected to take.
     #[prop(optional)]
     primary: bool,
     #[prop(optional, into)] disabled: Signal<bool>,
-    /// Fields to fill in. Their form is `{id}-form`.
+    /// Fields for the operator to fill in. They must name the form `{id}-form`.
     #[prop(optional)]
     children: Option<Children>,
 ) -> impl IntoView {
@@ -137,13 +139,13 @@ pub fn ConfirmedButton(
     let popover = NodeRef::<html::Div>::new();
     let close = move |_| drop(popover.get_untracked().map(|popover| popover.hide_popover()));
     let toggled = Trigger::new();
-    let shown = Memo::new(move |shown: Option<&Question>| {
+    let shown = Memo::new(move |shown: Option<&Confirmation>| {
         toggled.track();
         let is_open =
             popover.get_untracked().is_some_and(|popover| popover.matches(":popover-open") == Ok(true));
         shown.filter(|_| is_open).cloned().unwrap_or_else(|| {
             let listed = consequences.map(|all| all.get());
-            Question {
+            Confirmation {
                 command: command.get(),
                 expected: listed.iter().fold(expected.get(), |expected, all| expected.accepting(all)),
                 title: question.get(),
@@ -190,9 +192,9 @@ pub fn ConfirmedButton(
     .into_any()
 }
 
-/// All that a confirmation says and sends.
+/// Everything that a confirmation shows and sends.
 #[derive(Clone, PartialEq)]
-struct Question {
+struct Confirmation {
     command: Command,
     expected: Expected,
     title: String,

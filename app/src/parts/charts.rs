@@ -1,4 +1,4 @@
-//! Charts of what has been done. They are plain elements, so the server draws them too.
+//! Charts of activity. They are made of plain elements, so the server can render them too.
 
 use ensue_model::{Activity, Period};
 use leptos::prelude::*;
@@ -6,12 +6,12 @@ use leptos::prelude::*;
 use super::{Chip, loaded};
 use crate::{format, live::Live, queries, query::Query};
 
-/// Throughput and failures, of one observer or of all, with the choice of period.
+/// Renders charts of throughput and failures, for one observer or for all, with a choice of period.
 #[component]
 pub fn Charts(#[prop(into)] path: String, #[prop(optional)] observer: Option<String>) -> impl IntoView {
     let (live, query) = (Live::expect(), Query::current());
     let period = Memo::new(move |_| query.read().get("period").unwrap_or(Period::Hour));
-    // A day costs more to add up, and changes less.
+    // A day's chart is reloaded a tenth as often, because it costs more to add up and changes less.
     let tick = move || live.slow_tick() / if period.get() == Period::Day { 10 } else { 1 };
     let stretches = Resource::new(
         move || (period.get(), tick()),
@@ -82,13 +82,14 @@ fn chart(
     .into_any()
 }
 
-/// The first of 5, 10, 20, 50, 100 and so on that is no lower.
+/// Returns the first of 5, 10, 20, 50, 100 and so on that is at least `highest`.
 fn round_up(highest: u64) -> u64 {
     let steps = (0..18).flat_map(|power| [5, 10, 20].map(|step| step * 10_u64.pow(power)));
     steps.into_iter().find(|step| *step >= highest).unwrap_or(highest)
 }
 
-/// The last half hour, a bar for each minute. Its figure stands beside it, so it is only decoration.
+/// Draws the last half hour, with a bar for each minute. The rate is shown as text beside it, so it is hidden from
+/// screen readers.
 #[component]
 pub fn Sparkline(#[prop(into)] counts: Signal<Vec<u64>>) -> impl IntoView {
     let outline = Memo::new(move |_| {

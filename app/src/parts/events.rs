@@ -1,4 +1,4 @@
-//! Events and their data, the same on every page.
+//! Views of events, their data and their attempts, which several pages share.
 
 use ensue_model::{Attempt, LoggedEvent};
 use leptos::prelude::*;
@@ -6,7 +6,8 @@ use leptos::prelude::*;
 use super::{Ago, prose};
 use crate::{format, paths, query::Query};
 
-/// Two lines that lead to the event's page. `more` ends the first. `search` is the list to come back to from there.
+/// Renders an event as a two-line link to its page. `more` is added to the end of the first line. `search` is the query
+/// of the list that the event's page will link back to.
 pub(crate) fn event_summary(
     event: LoggedEvent,
     more: impl IntoView + 'static,
@@ -32,19 +33,19 @@ pub(crate) fn preview(data: Option<String>, is_cut: bool, is_binary: bool) -> An
     view! { <code class="preview">{text}</code> }.into_any()
 }
 
-/// All of an event's data, under its heading.
+/// Renders all of an event's data, under a heading.
 pub(crate) fn event_data(data: Option<String>, is_binary: bool) -> AnyView {
     let why = if is_binary { "This event's data is binary." } else { "This event has no data." };
     let none = || view! { <p class="quiet">{why}</p> }.into_any();
     view! { <h3>"Data"</h3> {data.map_or_else(none, verbatim)} }.into_any()
 }
 
-/// The inner element keeps a leading newline, which HTML drops straight after `<pre>`.
+/// Renders a text exactly as it is. The inner element keeps a leading newline, which HTML drops straight after `<pre>`.
 pub(crate) fn verbatim(text: String) -> AnyView {
     view! { <pre><code>{text}</code></pre> }.into_any()
 }
 
-/// Newest first.
+/// Renders a message's attempts, newest first.
 pub(crate) fn timeline(attempts: Vec<Attempt>) -> AnyView {
     view! { <ol class="attempts" reversed>{attempts.into_iter().rev().map(attempt).collect_view()}</ol> }
         .into_any()

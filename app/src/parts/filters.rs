@@ -9,17 +9,17 @@ use web_sys::{FormData, HtmlFormElement, UrlSearchParams};
 
 use crate::{paths, query::Query};
 
-/// Puts its fields in the URL of the page that it is on.
+/// Renders a form that puts its fields in the URL of the current page.
 #[component]
 pub fn FilterForm(
     #[prop(into)] path: String,
-    /// The parameters that stay as they are. Any others go.
+    /// The parameters of the URL that are kept when the form is submitted. Any others are removed.
     keeps: &'static [&'static str],
     #[prop(default = "filters")] class: &'static str,
     children: Children,
 ) -> impl IntoView {
     let (query, location, navigate) = (Query::current(), use_location(), use_navigate());
-    // The router's own form would put the prefix in twice.
+    // The form navigates by itself, because the router's own form would put the path prefix in twice.
     let submit = move |event: ev::SubmitEvent| {
         let fields = FormData::new_with_form(&event_target::<HtmlFormElement>(&event));
         if let Ok(fields) = fields.and_then(|fields| UrlSearchParams::new_with_str_sequence_sequence(&fields))
@@ -62,7 +62,7 @@ pub fn Field(
     .into_any()
 }
 
-/// A time that goes with a confirmed command.
+/// A field for a time, which is sent with the command of the `ConfirmedButton` whose id is `confirmation`.
 #[component]
 pub fn TimeField(confirmation: String, name: &'static str, label: &'static str) -> impl IntoView {
     view! {
@@ -74,7 +74,7 @@ pub fn TimeField(confirmation: String, name: &'static str, label: &'static str) 
     .into_any()
 }
 
-/// One choice of a filter, which doubles as a live count.
+/// A link to one choice of a filter, which can also show a live count.
 #[component]
 pub fn Chip(
     #[prop(into)] href: Signal<String>,
@@ -90,13 +90,13 @@ pub fn Chip(
     .into_any()
 }
 
-/// Moves through a list whose place the URL holds under `parameter`.
+/// Renders the links that page through a list. The URL holds the current place under `parameter`.
 #[component]
 pub fn Paging(
     #[prop(into)] path: String,
     parameter: &'static str,
     #[prop(into)] next: Signal<Option<i64>>,
-    /// Of the links to the start, and to the next page.
+    /// The labels of the link to the first page, and of the link to the next page.
     labels: [&'static str; 2],
 ) -> impl IntoView {
     let query = Query::current();

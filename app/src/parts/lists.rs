@@ -1,4 +1,4 @@
-//! Lists that change under the operator without losing focus, a selection or an open confirmation.
+//! Views that update while the operator is using them, without losing the focus, a selection or an open confirmation.
 
 use std::pin::Pin;
 
@@ -8,19 +8,20 @@ use serde::{Serialize, de::DeserializeOwned};
 use super::prose;
 use crate::{command::Refusal, format, live::Live};
 
-// Leptos's own code is compiled anew for each closure that it is given. Boxed, they all share one copy.
-type Once = Box<dyn FnOnce() -> AnyView + Send>;
+// Leptos's generic code is compiled anew for each closure type that it is given. These aliases box the closures, so
+// that they all share one copy of that code.
+type BuildView = Box<dyn FnOnce() -> AnyView + Send>;
 type Reactive<T> = Box<dyn Fn() -> T + Send + Sync>;
 
-/// What a query gives.
-pub(crate) trait Answer:
+/// The bounds on a value that a resource loads from a server function.
+pub(crate) trait Loadable:
     Clone + PartialEq + Serialize + DeserializeOwned + Send + Sync + 'static
 {
 }
 
-impl<T: Clone + PartialEq + Serialize + DeserializeOwned + Send + Sync + 'static> Answer for T {}
+impl<T: Clone + PartialEq + Serialize + DeserializeOwned + Send + Sync + 'static> Loadable for T {}
 
-/// One view for each key, built once and then updated in place.
+/// Renders one view for each item. The view is built once for the item's key, and then updated in place.
 pub(crate) fn keyed<T, K>(
     items: Signal<Vec<T>>,
     key: fn(&T) -> K,
@@ -30,10 +31,10 @@ where
     T: Clone + PartialEq + Send + Sync + 'static,
     K: PartialEq + ToString + 'static,
 {
-    let follow = move |first: T| -> Once {
+    let follow = move |first: T| -> BuildView {
         Box::new(move || {
             row(Memo::new(move |last| {
-                // A row outlives its item for a moment.
+                // A row outlives its item for a moment, and shows the item's last value until it is removed.
                 let items = items.read();
                 items.iter().find(|item| key(item) == key(&first)).or(last).unwrap_or(&first).clone()
             }))
@@ -44,31 +45,35 @@ where
     }))
 }
 
-fn rows(each: Reactive<Vec<(String, Once)>>) -> AnyView {
+fn rows(each: Reactive<Vec<(String, BuildView)>>) -> AnyView {
     view! { <For each key=|(key, _)| key.clone() children=|(_, build)| scoped(build) /> }.into_any()
 }
 
-/// Builds its view when the first answer arrives. If a later request does not get through, the last answer stays beneath
-/// the error, so that nothing typed is lost. If it is refused, the last answer was to another question, and goes.
+/// Renders a resource. `content` is called once, when the first answer arrives, and later answers update its signal.
 ///
-/// That view must make no resource of its own: the server and the browser would number it differently.
+/// If a later request fails through a fault in the server or the network, the last answer stays beneath the error, so
+/// that nothing typed is lost. If the request itself is refused, the last answer is removed, because it belongs to a
+/// different request.
+///
+/// `content` must make no resource of its own, because the server and the browser would number it differently.
 pub(crate) fn loaded<T>(
     resource: Resource<Result<T, Refusal>>,
     content: impl Fn(Signal<T>) -> AnyView + Copy + Send + Sync + 'static,
 ) -> AnyView
 where
-    T: Answer,
+    T: Loadable,
 {
     load(resource, true, content)
 }
 
-/// Like [`loaded`], for a part beside another that tells of the same error.
+/// Renders a resource as [`loaded`] does, but shows no error and no "Loading…". Use it beside another part of the page
+/// that reports the same error.
 pub(crate) fn loaded_quietly<T>(
     resource: Resource<Result<T, Refusal>>,
     content: impl Fn(Signal<T>) -> AnyView + Copy + Send + Sync + 'static,
 ) -> AnyView
 where
-    T: Answer,
+    T: Loadable,
 {
     load(resource, false, content)
 }
@@ -79,7 +84,7 @@ fn load<T>(
     content: impl Fn(Signal<T>) -> AnyView + Copy + Send + Sync + 'static,
 ) -> AnyView
 where
-    T: Answer,
+    T: Loadable,
 {
     let build = move |outcome: Signal<Option<Result<T, Refusal>>>| {
         let latest = Memo::new(move |last: Option<&Option<T>>| match outcome.get()? {
@@ -90,7 +95,7 @@ where
             let first = latest.get_untracked()?;
             Some(scoped(|| content(Signal::derive(move || latest.get().unwrap_or_else(|| first.clone())))))
         };
-        answer(
+        body_with_notice(
             Box::new(move || outcome.read().as_ref()?.as_ref().err().cloned()),
             Box::new(move || latest.read().is_some()),
             Box::new(body),
@@ -98,8 +103,9 @@ where
         )
     };
     if cfg!(feature = "ssr") {
-        // Not `Transition`, which reads the view while another thread delivers the answer. A memo can miss that,
-        // and leave out of the HTML what the browser then expects to hydrate.
+        // The server awaits the answer before it builds the view. `Transition` would read the view while another thread
+        // delivers the answer. A memo can miss that change, and leave out of the HTML what the browser then expects to
+        // hydrate.
         let view: Pin<Box<dyn Future<Output = AnyView> + Send>> = Box::pin(async move {
             let outcome = resource.await;
             scoped(|| build(Signal::stored(Some(outcome))))
@@ -110,14 +116,16 @@ where
     }
 }
 
-fn answer(
+/// Renders a resource's body, beneath its error or "Loading…". Without `load_again`, only the body is rendered.
+fn body_with_notice(
     refusal: Reactive<Option<Refusal>>,
     arrived: Reactive<bool>,
     body: Reactive<Option<AnyView>>,
     load_again: Option<Callback<()>>,
 ) -> AnyView {
     let arrived = Memo::new(move |_| arrived());
-    // The page's banner already says that the server or the database is gone, and that the figures are old.
+    // An error is hidden if the page's banner already says that the server or the database cannot be reached, and that
+    // the figures are old.
     let live = Live::expect();
     let refusal =
         Memo::new(move |_| refusal().filter(|one| one.is_final || !arrived.get() || !live.is_stale()));
@@ -140,7 +148,8 @@ fn answer(
     .into_any()
 }
 
-/// Builds its view anew whenever the value changes. For parts that hold no focus and no open question.
+/// Builds the view anew whenever the value changes. Use it only for parts that need not keep the focus or an open
+/// confirmation.
 pub(crate) fn rebuilt<T>(
     value: impl Fn() -> T + Send + Sync + 'static,
     content: impl Fn(T) -> AnyView + Send + 'static,
@@ -158,13 +167,15 @@ where
 
 /// Builds a view whose effects all stop before its signals are disposed of.
 ///
-/// Leptos disposes of the signals at once, but ends nested effects a level at a time. One that is already due, as
-/// when a list's last row goes, would still run, and panic on reading them.
+/// When a view is removed, Leptos disposes of its signals at once, but ends nested effects one level at a time. An
+/// effect that is already due, as when a list's last row is removed, would still run, and would panic on reading the
+/// signals.
 pub(super) fn scoped(build: impl FnOnce() -> AnyView) -> AnyView {
-    // Owners are cleaned up in the order that they were made, so the first can warn the second.
-    let (herald, owner) = (Owner::new(), Owner::new());
-    let doomed = owner.clone();
-    herald.with(|| on_cleanup(move || doomed.pause()));
-    StoredValue::new(herald);
+    // Owners are cleaned up in the order that they were made. So the first owner's clean-up can pause the view's
+    // effects before the second owner disposes of the view's signals.
+    let (pauser, owner) = (Owner::new(), Owner::new());
+    let to_pause = owner.clone();
+    pauser.with(|| on_cleanup(move || to_pause.pause()));
+    StoredValue::new(pauser);
     OwnedView::new_with_owner(owner.with(|| untrack(build)), owner).into_any()
 }

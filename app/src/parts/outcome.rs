@@ -10,6 +10,7 @@ use crate::{
     query::Query,
 };
 
+/// The action through which all of a page's buttons send their commands. It holds the latest answer.
 #[derive(Clone, Copy)]
 pub(crate) struct Commands(ServerAction<Perform>);
 
@@ -25,12 +26,12 @@ impl Commands {
         expect_context()
     }
 
-    /// Changes whenever a command has been answered.
+    /// Returns a number that changes whenever a command has been answered.
     pub(crate) fn answered(self) -> usize {
         self.0.version().get()
     }
 
-    /// If the latest command was carried out, the number of its answer and what it was about.
+    /// Returns the number of the latest answer and the command's subject, if the latest command was carried out.
     pub(crate) fn done(self) -> Option<(usize, Subject)> {
         self.0.value().get()?.ok().map(|done| (self.answered(), done.subject))
     }
@@ -53,12 +54,12 @@ impl Commands {
         self.0.clear();
     }
 
-    /// What was done, and refusals that have no place of their own.
+    /// Renders the latest command's result, or its refusal if that has no subject to be shown beside.
     pub(super) fn toasts(self) -> impl IntoView {
         let done = move || self.0.value().get()?.ok().map(|done| (self.answered(), done.text));
         view! {
             <div class="toasts" role="status">
-                // A new element for each answer, so that its fading starts again.
+                // Each answer gets a new element, so that the fade-out starts again.
                 <For each=done key=|(answer, _)| *answer let((_, text))>
                     <p class="toast">{text}</p>
                 </For>
@@ -68,7 +69,7 @@ impl Commands {
     }
 }
 
-/// Why the latest command on this subject was refused, if it was.
+/// Shows why the latest command was refused, if it was refused and had this subject.
 #[component]
 pub fn RefusalOf(subject: Subject) -> impl IntoView {
     notice(Commands::expect(), Some(subject))
@@ -85,7 +86,8 @@ fn notice(commands: Commands, subject: Option<Subject>) -> AnyView {
         }
     };
     let explain = move |Refusal { subject, reason, unconfirmed, .. }| {
-        // So a link must not be able to put just any command behind the button.
+        // A refusal can come from the URL, and a crafted link must not be able to put just any command behind the
+        // button. So the command is offered only if its subject is the one that the refusal is shown beside.
         let unconfirmed = unconfirmed.filter(|offer| Some(offer.0.subject()) == subject).map(|offer| *offer);
         let listed = unconfirmed.as_ref().map(|(_, preview)| consequence_list(preview.consequences.clone()));
         let go_on = unconfirmed.and_then(|(command, preview)| {

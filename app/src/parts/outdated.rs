@@ -7,23 +7,26 @@ use leptos::prelude::*;
 use super::Commands;
 use crate::{command::Subject, live::Live, query::Query};
 
-/// The change that caused a refusal may reach the page just after it, and must not take it away unread.
+/// The least time for which a refusal stays on the page despite a change in the status. The change that caused the
+/// refusal may reach the page just after it, and must not remove it before it has been read.
 const TIME_TO_READ: TimeDelta = TimeDelta::seconds(6);
 
-/// How things stood when a refusal came.
-struct Circumstances {
+/// The state of the page when a refusal came, which is compared with the later state.
+struct RefusalContext {
+    /// The number of the answer that brought the refusal.
     answer: usize,
     at: DateTime<Utc>,
     query: Query,
+    /// Whether the status was stale, and the result of `state_of` for the refusal's subject.
     state: (bool, String),
 }
 
 pub(super) fn dismiss_when_things_change(commands: Commands) {
     let (live, query) = (Live::expect(), Query::current());
-    Effect::new(move |before: Option<Option<Circumstances>>| {
+    Effect::new(move |before: Option<Option<RefusalContext>>| {
         let subject = commands.refusal()?.subject;
         let state = (live.is_stale(), live.with(|status| state_of(status, subject.as_ref())));
-        let now = Circumstances { answer: commands.answered(), at: live.now()?, query: query.get(), state };
+        let now = RefusalContext { answer: commands.answered(), at: live.now()?, query: query.get(), state };
         let Some(before) = before.flatten().filter(|before| before.answer == now.answer) else {
             return Some(now);
         };
@@ -34,8 +37,8 @@ pub(super) fn dismiss_when_things_change(commands: Commands) {
     });
 }
 
-/// What a command on the subject could be refused for, in a form that is only compared. It has no count, since those
-/// change all the time.
+/// Describes the parts of the status for which a command on the subject could be refused. The text is only compared,
+/// and never shown. It leaves out counts, since those change all the time.
 fn state_of(status: &Status, subject: Option<&Subject>) -> String {
     let Some(Subject::Named(name) | Subject::Backfill(name) | Subject::Model { reducer: name, .. }) = subject
     else {

@@ -1,3 +1,5 @@
+//! Small components for text: headings, figures, notices and ages.
+
 use chrono::{DateTime, Utc};
 use ensue_model::Consequence;
 use leptos::prelude::*;
@@ -6,12 +8,12 @@ use leptos_meta::Title;
 use super::{Commands, lists::scoped};
 use crate::{format, live::Live};
 
-/// A page's heading, and the scope of its commands.
+/// Renders a page's heading and content, and provides the `Commands` that its buttons share.
 #[component]
 pub fn Page(
     #[prop(into)] title: String,
     #[prop(into)] summary: String,
-    /// The list that this page is one of: its link and its name.
+    /// The link to the list that this page belongs to, and that list's name.
     #[prop(optional)]
     within: Option<(String, &'static str)>,
     children: Children,
@@ -30,7 +32,7 @@ pub fn Page(
     .into_any()
 }
 
-/// One of a row of `.totals`.
+/// Renders one figure of a `.totals` row.
 pub(crate) fn figure(
     id: &'static str,
     label: &'static str,
@@ -47,7 +49,8 @@ pub(crate) fn figure(
     .into_any()
 }
 
-/// A sentence in which backticks mark names, as Ensue's errors have it.
+/// Renders a text in which backticks mark names, as they do in Ensue's errors. A text with an unmatched backtick is
+/// shown as it is.
 pub(crate) fn prose(text: &str) -> AnyView {
     let pieces: Vec<_> = text.split('`').collect();
     if pieces.len() % 2 == 0 {
@@ -68,7 +71,7 @@ pub(crate) fn consequence_list(all: Vec<Consequence>) -> AnyView {
     view! { <ul class="consequences" hidden=all.is_empty()>{all.clone().into_iter().map(item).collect_view()}</ul> }.into_any()
 }
 
-/// One line of a list of `.facts`.
+/// Renders one line of a `.facts` list.
 pub(crate) fn fact(label: &'static str, value: impl IntoView + 'static) -> AnyView {
     view! { <dt>{label}</dt> <dd>{value.into_any()}</dd> }.into_any()
 }
@@ -93,12 +96,12 @@ pub fn Ago(#[prop(into)] at: Signal<DateTime<Utc>>) -> impl IntoView {
         .into_any()
 }
 
-/// Why something is standing still, if it is.
+/// Shows a badge if an observer, poller or sink is paused, and another if it has no worker.
 #[component]
 pub fn RunNotices(
     #[prop(optional, into)] paused: Signal<bool>,
     #[prop(into)] served: Signal<bool>,
-    /// Why it is paused, if no operator did that.
+    /// The reason for the pause, if it was not an operator who paused.
     #[prop(optional, into)]
     cause: Signal<Option<String>>,
 ) -> impl IntoView {
@@ -116,7 +119,7 @@ pub fn RunNotices(
     .into_any()
 }
 
-/// What a worker reports to be in the way, if anything is.
+/// Shows the problem that a worker has reported, if there is one.
 #[component]
 pub fn Trouble(text: Memo<Option<String>>) -> impl IntoView {
     move || text.get().map(|text| view! { <p class="refusal" data-trouble>{prose(&text)}</p> }.into_any())

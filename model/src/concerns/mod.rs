@@ -1,4 +1,4 @@
-//! Reads the status as an operator would, and says in sentences what needs attention.
+//! Works out from the status what needs an operator's attention, and describes each concern in sentences.
 
 mod observers;
 mod reducers;
@@ -16,54 +16,56 @@ use crate::{Kind, Status, format::sentence, parts::FromParts};
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Concern {
-    /// Tells it from the other concerns, and stays the same while the figures in its text change.
+    /// The concern's id, which is unique in the list, and stays the same while the figures in the text change.
     pub id: String,
-    /// What is the matter.
+    /// Why attention is needed.
     pub cause: ConcernCause,
-    /// What `name` stands for.
+    /// The kind of observer, poller or sink that `name` refers to.
     pub kind: Option<Kind>,
-    /// The observer, poller or sink that it is about, unless it is about the whole program.
+    /// The observer, poller or sink that the concern is about. It is absent if the concern is about the whole program.
     pub name: Option<String>,
-    /// For a sink, the reducer that it mirrors.
+    /// The reducer whose models the sink copies, if the concern is about a sink.
     pub reducer: Option<String>,
-    /// How much it holds up.
+    /// How badly the concern holds up work.
     pub urgency: Urgency,
-    /// All of it in a sentence or two, for people. The wording may change in any release.
+    /// A description of the concern in a sentence or two, for people to read. The wording may change in any release.
     pub text: String,
 }
 
 impl Status {
-    /// What needs attention, the most urgent first.
+    /// Returns what needs attention, the most urgent first.
     pub fn concerns(&self) -> Vec<Concern> {
         let mut concerns = Vec::new();
         if self.workers == 0 {
             let text = "No worker is alive, so nothing runs";
-            concerns.push(Subject::PROGRAM.concern(ConcernCause::NoWorker, Urgency::Stopped, text));
+            concerns.push(ConcernSubject::PROGRAM.concern(ConcernCause::NoWorker, Urgency::Stopped, text));
         }
         for observer in &self.observers {
             concerns.extend(observers::concerns(observer, self));
-            let subject = Subject::new(observer.kind, &observer.name);
+            let subject = ConcernSubject::new(observer.kind, &observer.name);
             concerns
                 .extend(observer.refused.iter().filter_map(|one| sources::refused(subject, one, self.at)));
             concerns.extend(
                 observer.reducer.iter().flat_map(|one| reducers::concerns(&observer.name, one, self)),
             );
         }
-        concerns
-            .extend(self.unknown_routes.and_then(|one| sources::refused(Subject::PROGRAM, &one, self.at)));
+        concerns.extend(
+            self.unknown_routes.and_then(|one| sources::refused(ConcernSubject::PROGRAM, &one, self.at)),
+        );
         concerns.extend(self.pollers.iter().flat_map(|poller| sources::poller(poller, self)));
         concerns.sort_by_key(|concern| concern.urgency);
         concerns
     }
 
-    /// Whether the live workers lack something. With no worker at all, that is said once, and not for each name.
+    /// Returns whether a name should be reported as having no worker. If no worker at all is alive, one concern says so
+    /// for the whole program, and the names are not reported one by one.
     fn lacks_code(&self, served: bool) -> bool {
         !served && self.workers > 0
     }
 }
 
 impl Concern {
-    /// Sets its id apart, where one name can have several concerns of the same cause.
+    /// Appends a detail to the id, for cases where one name can have several concerns with the same cause.
     fn distinguished_by(self, detail: impl std::fmt::Display) -> Self {
         Self { id: format!("{}:{detail}", self.id), ..self }
     }
@@ -71,9 +73,9 @@ impl Concern {
 
 /// What a concern is about: a registered name, or else the whole program.
 #[derive(Clone, Copy)]
-struct Subject<'a>(Option<(Kind, &'a str)>);
+struct ConcernSubject<'a>(Option<(Kind, &'a str)>);
 
-impl<'a> Subject<'a> {
+impl<'a> ConcernSubject<'a> {
     const PROGRAM: Self = Self(None);
 
     fn new(kind: Kind, name: &'a str) -> Self {

@@ -3,7 +3,7 @@
 use chrono::TimeDelta;
 
 use super::{
-    Concern, ConcernCause, Subject,
+    Concern, ConcernCause, ConcernSubject,
     Urgency::{self, Slowed, Stopped},
 };
 use crate::{
@@ -11,18 +11,19 @@ use crate::{
     format::{self, counted},
 };
 
-/// An event that has waited this long is not just passing through.
+/// An observer is reported as behind when its oldest event has waited for longer than this.
 const LONG_WAIT: TimeDelta = TimeDelta::seconds(60);
 
+/// A concern's cause, urgency and text, before it is given its subject.
 type Finding = (ConcernCause, Urgency, String);
 
 pub(super) fn concerns(observer: &ObserverStatus, status: &Status) -> impl Iterator<Item = Concern> {
-    let subject = Subject::new(observer.kind, &observer.name);
+    let subject = ConcernSubject::new(observer.kind, &observer.name);
     let findings = [delay(observer, status), undeployed(observer), failures(observer), backfill(observer)];
     findings.into_iter().flatten().map(move |(cause, urgency, text)| subject.concern(cause, urgency, &text))
 }
 
-/// Why the queue stands still or is late. Only the first reason is given, since it explains the later ones.
+/// Finds why the queue has stopped or is late. Only the first reason is given, since it explains the later ones.
 fn delay(observer: &ObserverStatus, status: &Status) -> Option<Finding> {
     let name = &observer.name;
     let waiting = match observer.waiting {
@@ -63,7 +64,8 @@ fn undeployed(observer: &ObserverStatus) -> Option<Finding> {
     Some((ConcernCause::Undeployed, Stopped, text))
 }
 
-/// The messages that have failed for good, or else those whose retries hold up others.
+/// Reports the messages in the journal, or else the retrying messages if they hold up others. Messages that wait for
+/// another release are left out, because `undeployed` reports them.
 fn failures(observer: &ObserverStatus) -> Option<Finding> {
     let (name, held) = (&observer.name, held(observer));
     if let failed @ 1.. = observer.journal_size().saturating_sub(observer.undeployed) {
@@ -89,6 +91,7 @@ fn backfill(observer: &ObserverStatus) -> Option<Finding> {
     ))
 }
 
+/// Returns a clause about the held messages to append to a text, or nothing if there are none.
 fn held(observer: &ObserverStatus) -> String {
     match observer.held {
         0 => String::new(),

@@ -1,7 +1,7 @@
 //! The concerns of a reducer's sinks, its rollback and its replay.
 
 use super::{
-    Concern, ConcernCause, Subject,
+    Concern, ConcernCause, ConcernSubject,
     Urgency::{Ready, Slowed, Stopped},
 };
 use crate::{Generation, GenerationState, Kind, ReducerStatus, SinkStatus, Status};
@@ -26,14 +26,14 @@ fn sink(reducer: &str, sink: &SinkStatus, status: &Status) -> Option<Concern> {
         None => return None,
     };
     let text = format!("The sink {} of {reducer} {state}", sink.name);
-    let concern = Subject::new(Kind::Sink, &sink.name).concern(cause, urgency, &text);
+    let concern = ConcernSubject::new(Kind::Sink, &sink.name).concern(cause, urgency, &text);
     Some(Concern { reducer: Some(reducer.to_owned()), ..concern })
 }
 
 fn rollback(name: &str, returning: &Generation) -> Option<Concern> {
     let why = returning.risk.as_ref().or(returning.trouble.as_ref())?;
     let text = format!("The rollback of {name} waits: {why}");
-    Some(Subject::new(Kind::Reducer, name).concern(ConcernCause::RollbackWaiting, Slowed, &text))
+    Some(ConcernSubject::new(Kind::Reducer, name).concern(ConcernCause::RollbackWaiting, Slowed, &text))
 }
 
 fn replay(name: &str, cold: &Generation, is_rolling_back: bool, status: &Status) -> Option<Concern> {
@@ -51,5 +51,9 @@ fn replay(name: &str, cold: &Generation, is_rolling_back: bool, status: &Status)
         _ if cold.ready => (ConcernCause::SwapReady, Ready, "has caught up, and is ready to swap".to_owned()),
         _ => return None,
     };
-    Some(Subject::new(Kind::Reducer, name).concern(cause, urgency, &format!("The replay of {name} {state}")))
+    Some(ConcernSubject::new(Kind::Reducer, name).concern(
+        cause,
+        urgency,
+        &format!("The replay of {name} {state}"),
+    ))
 }

@@ -3,7 +3,7 @@
 use chrono::{DateTime, Utc};
 
 use super::{
-    Concern, ConcernCause, Subject,
+    Concern, ConcernCause, ConcernSubject,
     Urgency::{Slowed, Stopped},
 };
 use crate::{
@@ -11,11 +11,16 @@ use crate::{
     format::{self, counted},
 };
 
-pub(super) fn refused(subject: Subject, refused: &RefusedRequests, now: DateTime<Utc>) -> Option<Concern> {
+pub(super) fn refused(
+    subject: ConcernSubject,
+    refused: &RefusedRequests,
+    now: DateTime<Utc>,
+) -> Option<Concern> {
     if !refused.is_recent(now) {
         return None;
     }
-    // After a 503 a sender tries again, and a request that is no `POST` is seldom a sender's.
+    // Busy, Paused and NotStored are answered with a 503, after which a sender tries again. A request that is not a
+    // `POST` seldom comes from a real sender. So those causes are less urgent.
     let urgency = match refused.cause {
         RefusalCause::Busy | RefusalCause::Paused | RefusalCause::NotStored | RefusalCause::Method => Slowed,
         _ => Stopped,
@@ -29,7 +34,7 @@ pub(super) fn refused(subject: Subject, refused: &RefusedRequests, now: DateTime
 pub(super) fn poller(poller: &PollerStatus, status: &Status) -> Vec<Concern> {
     let concern = |cause, urgency, state: &str| {
         let text = format!("The poller {} {state}", poller.name);
-        Subject::new(Kind::Poller, &poller.name).concern(cause, urgency, &text)
+        ConcernSubject::new(Kind::Poller, &poller.name).concern(cause, urgency, &text)
     };
     let delay = match &poller.trouble {
         _ if status.lacks_code(poller.served) => {
@@ -49,7 +54,7 @@ pub(super) fn poller(poller: &PollerStatus, status: &Status) -> Vec<Concern> {
     let odd_rows = poller.odd_rows.notes_by_field().map(|(field, note)| {
         concern(ConcernCause::OddRows, Slowed, &format!("has {note}")).distinguished_by(field)
     });
-    // A warning is only a sentence, which may have figures in it, so its id has its place in the list.
+    // A warning has no code, and its text may hold figures that change. So its id uses its index in the list.
     let warnings = poller.warnings.iter().enumerate().map(|(index, warning)| {
         concern(ConcernCause::Warning, Slowed, &format!("warns: {warning}")).distinguished_by(index)
     });

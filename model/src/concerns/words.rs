@@ -1,14 +1,14 @@
-//! The vocabularies of a concern.
+//! The enums that classify a concern.
 
 use crate::words::vocabulary;
 
 vocabulary! {
-    /// How much a concern holds up. The most urgent sorts first.
+    /// How badly a concern holds up work. The most urgent sorts first.
     #[derive(PartialOrd, Ord)]
     Urgency {
         /// Some work will not happen unless someone acts, or something else recovers.
         Stopped = "stopped",
-        /// Work is late or is put off, or it goes on despite a flaw.
+        /// Work is late or postponed, or it continues despite a problem.
         Slowed = "slowed",
         /// Nothing is wrong, and a step waits for an operator.
         Ready = "ready",
@@ -21,15 +21,15 @@ vocabulary! {
     ConcernCause {
         /// No worker is alive.
         NoWorker = "no_worker",
-        /// Workers are alive, but none has this observer, poller or sink.
+        /// Workers are alive, but none has the observer, poller or sink.
         Unserved = "unserved",
         /// The version of a reducer's hot generation is no longer deployed.
         Stranded = "stranded",
-        /// An operator has paused it.
+        /// An operator has paused the observer, poller or sink.
         Paused = "paused",
         /// Ensue has paused a destination, because of its receiver's answer.
         PausedByReceiver = "paused_by_receiver",
-        /// It cannot go on through no fault of an event, as when a receiver or a source is down.
+        /// Work has stopped through no fault of an event, as when a receiver or a source is down.
         Trouble = "trouble",
         /// An observer or a poller is over a minute behind.
         Behind = "behind",
@@ -39,7 +39,7 @@ vocabulary! {
         Failed = "failed",
         /// Messages that wait for their next attempt hold up later ones.
         Retrying = "retrying",
-        /// No process runs a backfill that is unfinished.
+        /// A backfill is unfinished, and no process is running it.
         BackfillInterrupted = "backfill_interrupted",
         /// Inbound requests were refused in the last hour.
         Refused = "refused",
@@ -57,9 +57,9 @@ vocabulary! {
         SwapReady = "swap_ready",
         /// A poller's deletes wait for an operator to confirm them.
         WithheldDeletes = "withheld_deletes",
-        /// A poller's table has rows with an odd timestamp, or rows that cannot be published.
+        /// A poller's table has rows with an unusable timestamp, or rows that cannot be published.
         OddRows = "odd_rows",
-        /// A poller works despite something that it warns of.
+        /// A poller has found a problem that does not stop it.
         Warning = "warning",
     }
 }

@@ -4,7 +4,7 @@ mod story;
 
 use ensue_model::{EventFilter, LoggedEvent, SequenceStatus, record};
 use leptos::prelude::*;
-pub(crate) use story::EventPage;
+pub(crate) use story::EventDetailPage;
 
 use crate::{
     command::Refusal,
@@ -15,7 +15,7 @@ use crate::{
     query::Query,
 };
 
-const MAIN: &str = "main";
+const DEFAULT_SEQUENCE: &str = "main";
 
 #[component]
 pub fn EventsPage() -> impl IntoView {
@@ -27,14 +27,14 @@ pub fn EventsPage() -> impl IntoView {
 }
 
 fn sequence_of(query: &Query) -> String {
-    query.get("sequence").unwrap_or(MAIN.to_owned())
+    query.get("sequence").unwrap_or(DEFAULT_SEQUENCE.to_owned())
 }
 
 fn filter_of(query: &Query) -> Result<EventFilter, String> {
     let (since, until) = format::parse_times(query.get("since"), query.get("until"))?;
     let correlation_id = query.get::<String>("correlation");
     Ok(record!(EventFilter {
-        // A chain of events may run through several.
+        // A chain of events may run through several sequences, so a search by correlation id covers them all.
         sequence: query.get("sequence").filter(|_| correlation_id.is_none()),
         event_type: query.get("type"),
         stream: query.get("stream"),
@@ -100,7 +100,7 @@ fn list(page: Signal<ensue_model::EventPage>, head: Memo<i64>) -> AnyView {
     let events = Signal::derive(move || page.get().events);
     let (next, query) = (Memo::new(move |_| page.read().next), Query::current());
     let advice = move || match (head.get(), next.get()) {
-        (0, _) if sequence_of(&query.read()) != MAIN => {
+        (0, _) if sequence_of(&query.read()) != DEFAULT_SEQUENCE => {
             "No sequence of that name has any. Check the name.".to_owned()
         }
         (0, _) => "Publish one from your application, by SQL, or with ensue import.".to_owned(),
@@ -124,7 +124,8 @@ fn list(page: Signal<ensue_model::EventPage>, head: Memo<i64>) -> AnyView {
 fn row(event: Memo<LoggedEvent>) -> AnyView {
     let event = event.get_untracked();
     let (position, time) = (event.position, event.time);
-    let sequence = if event.sequence == MAIN { String::new() } else { format!("{} ", event.sequence) };
+    let sequence =
+        if event.sequence == DEFAULT_SEQUENCE { String::new() } else { format!("{} ", event.sequence) };
     view! {
         <li data-row data-position=position>
             {event_summary(event, (), Some(Query::current()))}

@@ -1,4 +1,4 @@
-//! One event: what it says, what each observer did with it, and its causes and effects.
+//! One event's page: its content, what each observer did with it, and its causes and effects.
 
 use ensue_model::{
     Edit, EventStory, FailureClass, GenerationState, Handling, LoggedEvent, MessageState, Outcome, Relative,
@@ -6,7 +6,7 @@ use ensue_model::{
 use leptos::prelude::*;
 use leptos_router::hooks::use_params_map;
 
-use super::MAIN;
+use super::DEFAULT_SEQUENCE;
 use crate::{
     format,
     live::Live,
@@ -17,7 +17,7 @@ use crate::{
 };
 
 #[component]
-pub fn EventPage() -> impl IntoView {
+pub fn EventDetailPage() -> impl IntoView {
     let params = use_params_map();
     let place = move || {
         params.with(|params| {
@@ -31,31 +31,31 @@ pub fn EventPage() -> impl IntoView {
 }
 
 fn in_sequence(sequence: &str) -> Query {
-    Query::default().with_any("sequence", Some(sequence).filter(|name| *name != MAIN))
+    Query::default().with_any("sequence", Some(sequence).filter(|name| *name != DEFAULT_SEQUENCE))
 }
 
 fn page(sequence: String, position: i64) -> AnyView {
     let live = Live::expect();
     let (title, summary) =
         (format!("Event {}", format::position(position)), format!("In the sequence {sequence}."));
-    // A list's links carry its search.
+    // A list's links to events carry the list's query, so that the link back can restore the search.
     let search = Some(Query::current().get_untracked()).filter(|search| *search != Query::default());
     let within = (search.unwrap_or_else(|| in_sequence(&sequence)).href(paths::EVENTS), "Events");
     let story = Resource::new(move || live.slow_tick(), move |_| queries::story(sequence.clone(), position));
-    view! { <Page title summary within>{loaded(story, parts)}</Page> }.into_any()
+    view! { <Page title summary within>{loaded(story, content)}</Page> }.into_any()
 }
 
-fn parts(story: Signal<EventStory>) -> AnyView {
+fn content(story: Signal<EventStory>) -> AnyView {
     let EventStory { event, attributes, .. } = story.get_untracked();
     let outcomes = Signal::derive(move || story.get().outcomes);
     let this = (event.sequence.clone(), event.position);
     view! {
         <div class="halves">
-            {envelope(event, attributes)}
+            {event_card(event, attributes)}
             <div class="stack">
                 <section class="card" aria-label="Observers">
                     <h2 class="card-title">"What observers did"</h2>
-                    <ul class="list">{keyed(outcomes, |outcome| format!("{} {}", outcome.observer, pass(outcome)), outcome)}</ul>
+                    <ul class="list">{keyed(outcomes, |outcome| format!("{} {}", outcome.observer, pass_name(outcome)), outcome)}</ul>
                     <p class="empty" hidden=move || !outcomes.read().is_empty()>"No observer matches this event."</p>
                 </section>
                 <section class="card" aria-label="Causes and effects">
@@ -68,7 +68,7 @@ fn parts(story: Signal<EventStory>) -> AnyView {
     .into_any()
 }
 
-fn envelope(event: LoggedEvent, attributes: Option<String>) -> AnyView {
+fn event_card(event: LoggedEvent, attributes: Option<String>) -> AnyView {
     let search = |name, value: String| {
         let href = in_sequence(&event.sequence).with(name, &value).href(paths::EVENTS);
         view! { <a href=href><code>{value}</code></a> }
@@ -94,12 +94,12 @@ fn envelope(event: LoggedEvent, attributes: Option<String>) -> AnyView {
 }
 
 fn outcome(outcome: Memo<Outcome>) -> AnyView {
-    let (observer, pass) = outcome.with_untracked(|outcome| (outcome.observer.clone(), pass(outcome)));
+    let (observer, pass) = outcome.with_untracked(|outcome| (outcome.observer.clone(), pass_name(outcome)));
     let href = move || {
         let Outcome { observer, handling, message, generation_state, .. } = outcome.get();
         match (handling, message) {
             (Handling::Failed, Some(id)) => paths::message(&observer, id),
-            // A reducer's queue is that of its hot generation.
+            // A reducer's queue page shows only the hot generation, so other generations link to the reducer's card.
             _ if generation_state.is_some_and(|state| state != GenerationState::Hot) => {
                 paths::reducer(&observer)
             }
@@ -131,8 +131,8 @@ fn outcome(outcome: Memo<Outcome>) -> AnyView {
     .into_any()
 }
 
-/// Which of an observer's passes over the log it is.
-fn pass(outcome: &Outcome) -> String {
+/// Names the observer's pass over the log that an outcome belongs to, like `backfill 2` or `cold generation 3`.
+fn pass_name(outcome: &Outcome) -> String {
     match (outcome.backfill, outcome.generation.zip(outcome.generation_state)) {
         (Some(number), _) => format!("backfill {number}"),
         (_, Some((number, state))) if state != GenerationState::Hot => format!("{state} generation {number}"),

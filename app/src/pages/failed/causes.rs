@@ -1,4 +1,4 @@
-//! The journal by cause, which is where triage starts.
+//! The list of the journal's messages grouped by cause, which is the page's default view.
 
 use ensue_model::{Cause, JournalFilter, record};
 use leptos::prelude::*;
@@ -37,7 +37,7 @@ fn narrowed(query: Query, cause: &Cause) -> Query {
     query.with("observer", &cause.observer).with("class", cause.class).with("cause", &cause.cause)
 }
 
-/// Encoded, so that it can be an element's id.
+/// Returns a text that identifies the cause. The text is URL-encoded, so that it can be part of an element's id.
 fn id(cause: &Cause) -> String {
     narrowed(Query::default(), cause).suffix()
 }
@@ -63,7 +63,7 @@ fn row(journal: Journal, triage: Signal<Triage>, cause: Memo<Cause>) -> AnyView 
                     <Ago at=Signal::derive(move || cause.read().last) />
                 </span>
             </a>
-            <div class="actions">{remedies::pair(id(&first), counted, count, "")}</div>
+            <div class="actions">{remedies::for_counted(id(&first), counted, count, "")}</div>
         </li>
     }
     .into_any()

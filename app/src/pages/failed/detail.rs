@@ -12,11 +12,11 @@ use crate::{
     query::Query,
 };
 
-type Found = (FailedMessage, QueuePage);
+type MessageDetail = (FailedMessage, QueuePage);
 
 pub(super) fn panel(journal: Journal, id: i64) -> AnyView {
     let found = Resource::new(move || journal.changes.get(), move |_| queries::message(id));
-    let content = move |found: Signal<Option<Found>>| {
+    let content = move |found: Signal<Option<MessageDetail>>| {
         let message = Memo::new(move |_| found.get().map(|(message, _)| message));
         let listed = Signal::derive(move || Vec::from_iter(message.get()));
         view! {
@@ -65,7 +65,7 @@ fn detail(message: Memo<FailedMessage>) -> AnyView {
     .into_any()
 }
 
-fn held((message, page): Found) -> AnyView {
+fn held((message, page): MessageDetail) -> AnyView {
     if message.held == 0 {
         return view! { <h3>"Nothing is held behind it"</h3> }.into_any();
     }

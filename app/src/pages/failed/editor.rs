@@ -1,4 +1,5 @@
-//! Other data for one failed message. What has been typed stays through any change to the message, until it is sent.
+//! The editor that gives one failed message replacement data. What has been typed is kept through any change to the
+//! message, until it is sent.
 
 use std::collections::BTreeMap;
 
@@ -12,6 +13,7 @@ use crate::{
     visit::Visit,
 };
 
+/// An edit that has been typed and not yet sent.
 #[derive(Clone)]
 pub(super) struct Draft {
     text: String,
@@ -19,7 +21,7 @@ pub(super) struct Draft {
     edits: Option<u32>,
 }
 
-/// After a plain form, what was typed comes back with the refusal.
+/// Returns the draft of a refused edit. After a plain form, what was typed comes back with the refusal.
 pub(super) fn refused_draft(commands: Commands) -> BTreeMap<i64, Draft> {
     match untrack(|| commands.refusal()) {
         Some(Refusal { subject: Some(Subject::Edit(id)), draft: Some(text), .. }) => {
@@ -29,7 +31,8 @@ pub(super) fn refused_draft(commands: Commands) -> BTreeMap<i64, Draft> {
     }
 }
 
-/// A reducer's message has none, since a replay reads the event itself.
+/// Renders the editor, if the user may edit the message. A reducer's message cannot be edited, since a replay reads the
+/// event itself.
 pub(super) fn form(journal: Journal, id: i64, message: Memo<Option<FailedMessage>>) -> AnyView {
     let may_act = expect_context::<Visit>().may_act;
     let is_offered = move || {

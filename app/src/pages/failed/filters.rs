@@ -1,4 +1,4 @@
-//! Narrowing the journal.
+//! The filters of the Failed messages page, and the switch between its two views.
 
 use ensue_model::ObserverStatus;
 use leptos::prelude::*;

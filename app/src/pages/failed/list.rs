@@ -10,7 +10,7 @@ use crate::{
     live::{Connection, Live},
     parts::{Ago, Empty, Paging, RefusalOf, keyed, loaded, preview, prose, rebuilt},
     paths,
-    queries::{self, Page},
+    queries::{self, ListPage},
     visit::Visit,
 };
 
@@ -20,8 +20,8 @@ pub(super) fn messages(journal: Journal) -> AnyView {
         |(filter, before, _)| queries::failed(filter, before),
     );
     loaded(page, move |latest| {
-        // Rows hold still while any is ticked.
-        let shown = Memo::new(move |shown: Option<&Page<FailedMessage>>| match shown {
+        // The rows are not updated while any of them is ticked.
+        let shown = Memo::new(move |shown: Option<&ListPage<FailedMessage>>| match shown {
             Some(shown) if !journal.ticked.read().is_empty() => shown.clone(),
             _ => (journal.ticked.track(), latest.get()).1,
         });

@@ -21,7 +21,7 @@ use crate::{
     query::Query,
 };
 
-/// The observer that failed on a message, and in which of its passes over the log.
+/// Names the observer that failed on a message, with the generation or backfill in which it failed.
 fn pass_of(FailedMessage { observer, generation, backfill, .. }: &FailedMessage) -> String {
     match (generation, backfill) {
         (Some(number), _) => format!("{observer}, generation {number}"),
@@ -37,9 +37,9 @@ struct Journal {
     filter: Memo<JournalFilter>,
     shows_messages: Memo<bool>,
     ticked: RwSignal<BTreeSet<i64>>,
-    /// By message, the edits that have been begun and not sent.
+    /// The edits that have been begun and not sent, by message id.
     drafts: RwSignal<BTreeMap<i64, editor::Draft>>,
-    /// Changes when the lists should be read again.
+    /// A value that changes whenever the lists should be read again.
     changes: Memo<(Vec<u64>, i64, usize)>,
 }
 
@@ -66,7 +66,8 @@ impl Journal {
         });
         let (ticked, drafts) = (RwSignal::default(), RwSignal::new(editor::refused_draft(commands)));
         let journal = Self { query, filter, shows_messages, ticked, drafts, changes };
-        // What is ticked must be what is on screen. It stays through a command that fails, to be sent again.
+        // Only messages that are on screen may be ticked, so the ticks are cleared when the URL asks for another list.
+        // They stay after a command fails, so that it can be sent again.
         let list = Memo::new(move |_| query.get().without(&["message"]));
         Effect::watch(move || list.get(), move |_, _, _| journal.ticked.write().clear(), false);
         Effect::new(move |_| {
@@ -78,7 +79,7 @@ impl Journal {
         journal
     }
 
-    /// A link to the start of the list that this change leads to.
+    /// Returns a link to the first page of the list, with this change to the query.
     fn href(self, change: impl FnOnce(Query) -> Query) -> String {
         change(self.query.get().without(&["before", "message"])).href(paths::FAILED)
     }
@@ -87,7 +88,8 @@ impl Journal {
 #[component]
 pub fn FailedPage() -> impl IntoView {
     let (live, query) = (Live::expect(), Query::current());
-    // A filter that was ignored would offer to discard everything.
+    // An unknown class or observer in the URL is reported. If the page ignored that filter, it would offer to discard
+    // every message.
     let mistake = move || {
         let query = query.read();
         let class = query.get::<String>("class").and_then(|class| class.parse::<FailureClass>().err());

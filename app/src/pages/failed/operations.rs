@@ -1,4 +1,4 @@
-//! What came of the latest retries and discards, whoever asked for them.
+//! The results of the latest retries and discards, whoever asked for them.
 
 use chrono::TimeDelta;
 use ensue_model::{JournalFilter, Operation, Remedy, record};
@@ -12,27 +12,32 @@ use crate::{
     queries,
 };
 
-const SHOWN: u32 = 3;
-const NEWS_FOR: TimeDelta = TimeDelta::minutes(15);
+const MAX_OPERATIONS_SHOWN: u32 = 3;
+/// How long after it was asked for a finished operation is still shown.
+const SHOW_FINISHED_FOR: TimeDelta = TimeDelta::minutes(15);
 
 pub(super) fn latest(journal: Journal) -> AnyView {
     let live = Live::expect();
-    // A retry ends by changing how many messages are waiting or running.
+    // A retried message has already left the journal, so its end shows only in the counts of unfinished messages. The
+    // operations are read again when those counts change.
     let unfinished = move || {
         live.with(|status| {
             status.observers.iter().map(|one| one.running + one.retrying + one.held).sum::<u64>()
         })
     };
-    let operations =
-        Resource::new(move || (journal.changes.get(), unfinished()), |_| queries::operations(SHOWN));
+    let operations = Resource::new(
+        move || (journal.changes.get(), unfinished()),
+        |_| queries::operations(MAX_OPERATIONS_SHOWN),
+    );
     loaded_quietly(operations, move |operations| {
-        let is_news = move |one: &Operation| {
-            one.total > 0 && (!one.is_finished() || live.now() < Some(one.at + NEWS_FOR))
+        let is_recent = move |one: &Operation| {
+            one.total > 0 && (!one.is_finished() || live.now() < Some(one.at + SHOW_FINISHED_FOR))
         };
-        let news = Signal::derive(move || operations.get().into_iter().filter(is_news).collect::<Vec<_>>());
+        let recent =
+            Signal::derive(move || operations.get().into_iter().filter(is_recent).collect::<Vec<_>>());
         view! {
-            <ul class="card list operations" aria-label="Latest retries and discards" hidden=move || news.read().is_empty()>
-                {keyed(news, |operation| operation.id, row)}
+            <ul class="card list operations" aria-label="Latest retries and discards" hidden=move || recent.read().is_empty()>
+                {keyed(recent, |operation| operation.id, row)}
             </ul>
         }
         .into_any()

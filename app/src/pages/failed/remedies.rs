@@ -11,7 +11,8 @@ use crate::{
     queries::Triage,
 };
 
-/// `place` tells apart the two sets of buttons that one message can have on the page.
+/// Renders Retry and Discard for one message. `place` tells apart the two sets of buttons that one message can have on
+/// the page.
 pub(super) fn for_one(place: &str, message: &FailedMessage) -> AnyView {
     let mut only = JournalFilter::observer(&message.observer).id(message.id);
     only.key.clone_from(&message.key);
@@ -39,7 +40,7 @@ pub(super) fn for_one(place: &str, message: &FailedMessage) -> AnyView {
     .into_any()
 }
 
-/// For the ticked messages if there are any, and otherwise for all that match.
+/// Renders Retry and Discard for the ticked messages if there are any, and otherwise for all that match the filter.
 pub(super) fn for_many(journal: Journal, triage: Signal<Triage>) -> AnyView {
     let ticked = Memo::new(move |_| Some(Vec::from_iter(journal.ticked.get())).filter(|ids| !ids.is_empty()));
     let counted = Signal::derive(move || match (ticked.get(), triage.get()) {
@@ -53,14 +54,15 @@ pub(super) fn for_many(journal: Journal, triage: Signal<Triage>) -> AnyView {
     view! {
         <div class="actions" data-bulk hidden=move || ticked.read().is_none() && triage.read().counts.1 == 0>
             <span class="note" hidden=move || ticked.read().is_none()>"The list holds still while you select."</span>
-            {pair("all".to_owned(), counted, amount, "primary")}
+            {for_counted("all".to_owned(), counted, amount, "primary")}
         </div>
     }
     .into_any()
 }
 
-/// Both buttons say how many messages they cover, and cover no more.
-pub(super) fn pair(
+/// Renders Retry and Discard for a counted set of messages. Both buttons show the count, and their commands are refused
+/// if they would cover more.
+pub(super) fn for_counted(
     id: String,
     counted: Signal<(JournalFilter, u64)>,
     amount: Signal<String>,

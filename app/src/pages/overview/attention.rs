@@ -11,7 +11,7 @@ use crate::{
 };
 
 #[derive(Clone, PartialEq)]
-struct Line {
+struct AttentionLine {
     id: String,
     urgency: Urgency,
     text: String,
@@ -23,7 +23,7 @@ struct Line {
 pub(super) fn Attention() -> impl IntoView {
     let live = Live::expect();
     let lines = Memo::new(move |_| live.with(|status| lines(status, live.is_stale())));
-    let row = |line: Memo<Line>| {
+    let row = |line: Memo<AttentionLine>| {
         view! {
             <li data-row data-urgency=move || line.read().urgency.as_str()>
                 <p>{move || prose(&line.read().text)}</p>
@@ -45,9 +45,10 @@ pub(super) fn Attention() -> impl IntoView {
     .into_any()
 }
 
-/// The most urgent first. `is_stale` says that no later status can be had.
-fn lines(status: &Status, is_stale: bool) -> Vec<Line> {
-    let stale = is_stale.then(|| Line {
+/// Returns the lines of the list, the most urgent first. If `is_stale`, a first line warns that the status is out of
+/// date.
+fn lines(status: &Status, is_stale: bool) -> Vec<AttentionLine> {
+    let stale = is_stale.then(|| AttentionLine {
         id: "stale".to_owned(),
         urgency: Urgency::Stopped,
         text: format!("How things stand now is not known. This page is from {}.", format::moment(status.at)),
@@ -56,12 +57,12 @@ fn lines(status: &Status, is_stale: bool) -> Vec<Line> {
     });
     let concerns = status.concerns().into_iter().map(|concern| {
         let (button, href) = link(&concern);
-        Line { id: concern.id, urgency: concern.urgency, text: concern.text, button, href }
+        AttentionLine { id: concern.id, urgency: concern.urgency, text: concern.text, button, href }
     });
     stale.into_iter().chain(concerns).collect()
 }
 
-/// The text of a concern's button, and where it leads.
+/// Returns the label of a concern's button, and the address that it leads to.
 fn link(concern: &Concern) -> (&'static str, String) {
     use ConcernCause::*;
 

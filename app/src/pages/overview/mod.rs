@@ -1,4 +1,4 @@
-//! What needs attention, how much is getting done, and every observer at a glance.
+//! The Overview page: what needs attention, how much is getting done, and a tile for each observer.
 
 mod attention;
 
@@ -21,7 +21,7 @@ pub fn OverviewPage() -> impl IntoView {
             <Attention />
             <Totals />
             <Charts path=paths::OVERVIEW />
-            <Glance />
+            <ObserverTiles />
         </Page>
     }
 }
@@ -54,7 +54,7 @@ fn Totals() -> impl IntoView {
 }
 
 #[component]
-fn Glance() -> impl IntoView {
+fn ObserverTiles() -> impl IntoView {
     let observers = Live::expect().observers();
     view! {
         <h2 class="section">"Observers"</h2>
@@ -81,7 +81,7 @@ fn tile(observer: Memo<ObserverStatus>) -> AnyView {
     .into_any()
 }
 
-/// The one thing most worth saying.
+/// Returns the most important fact about an observer for its tile, with an urgency if that fact is a problem.
 fn state(observer: &ObserverStatus) -> (Option<Urgency>, String) {
     let (failed, count) = (observer.journal_size(), format::count);
     match observer {

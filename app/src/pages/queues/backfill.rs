@@ -1,4 +1,5 @@
-//! Running a handler or a destination over past events. They are counted first, and only those are run.
+//! The card that runs a handler or a destination over past events. The events are counted first, and only the counted
+//! ones are run.
 
 use ensue_model::{BackfillStatus, Expected, ObserverStatus, Preview};
 use leptos::prelude::*;
@@ -16,7 +17,8 @@ use crate::{
 
 pub(super) fn card(observer: Memo<ObserverStatus>) -> AnyView {
     let (name, commands) = (observer.get_untracked().name, Commands::expect());
-    // The range stays in the URL when its backfill has begun, and is not counted again unless it is asked for.
+    // The range stays in the URL after its backfill has begun. This flag keeps the range from being counted again until
+    // the operator asks.
     let has_begun = RwSignal::new(false);
     Effect::new(move |_| {
         matches!(commands.done(), Some((_, Subject::Backfill(_)))).then(|| has_begun.set(true))
@@ -34,6 +36,7 @@ pub(super) fn card(observer: Memo<ObserverStatus>) -> AnyView {
     .into_any()
 }
 
+/// Renders the form that counts a new backfill's events, and the result of the last backfill.
 fn offer(observer: Memo<ObserverStatus>, has_begun: RwSignal<bool>) -> AnyView {
     let (name, query, asked) = (observer.get_untracked().name, Query::current(), RwSignal::new(0));
     let wanted = move || {
@@ -65,6 +68,7 @@ fn offer(observer: Memo<ObserverStatus>, has_begun: RwSignal<bool>) -> AnyView {
     .into_any()
 }
 
+/// Counts the events in the range, and then asks whether to run them.
 fn count(observer: Memo<ObserverStatus>, times: Result<Times, String>) -> AnyView {
     let (name, commands) = (StoredValue::new(observer.get_untracked().name), Commands::expect());
     let counted = Resource::new(
@@ -113,7 +117,7 @@ fn range_in_words((since, until): Times) -> String {
     since.into_iter().chain(until).collect()
 }
 
-/// `21 of 40 events done, 2 failed`
+/// Describes a backfill's progress, like `21 of 40 events done, 2 failed`.
 fn figures(backfill: &BackfillStatus) -> String {
     let total =
         backfill.events.map(|events| format!(" of {}", format::counted(events, "event"))).unwrap_or_default();

@@ -34,7 +34,8 @@ impl Queue {
 
 pub(super) fn by_state(observer: Memo<ObserverStatus>) -> AnyView {
     let (live, commands, query) = (Live::expect(), Commands::expect(), Query::current());
-    // Of two states with equal counts, `max_by_key` gives the later.
+    // The default state is the one with the most messages. `max_by_key` gives the last of equal counts, so the states
+    // are reversed to prefer the first.
     let fullest =
         MessageState::ALL.into_iter().rev().max_by_key(|state| observer.read_untracked().count(*state));
     let state = Memo::new(move |_| query.read().get("state").or(fullest).unwrap_or(MessageState::Waiting));

@@ -8,7 +8,7 @@ mod single;
 
 use ensue_model::Kind;
 use leptos::prelude::*;
-pub(crate) use single::{QueuePage, forget_button};
+pub(crate) use single::{QueueDetailPage, forget_button};
 
 use crate::{
     live::Live,

@@ -1,3 +1,5 @@
+//! The switch between a handler's sync and async modes.
+
 use ensue_model::{HandlerStatus, Mode, ObserverStatus};
 use leptos::prelude::*;
 
@@ -7,7 +9,7 @@ use crate::{
     parts::{Ago, CommandButton},
 };
 
-/// A handler's sync/async switch, and where its mode comes from. Other observers have none.
+/// Renders a handler's sync/async switch, and says where its mode comes from. Returns `None` for other observers.
 pub(super) fn switch(observer: Memo<ObserverStatus>) -> Option<AnyView> {
     let handler = Memo::new(move |_| observer.read().handler.clone());
     handler.read_untracked().is_some().then(|| controls(observer, handler))
@@ -36,7 +38,7 @@ fn controls(observer: Memo<ObserverStatus>, handler: Memo<Option<HandlerStatus>>
             .into_any(),
         })
     };
-    // Until it has drained, new events of the same streams wait their turn behind it.
+    // A sync handler's backlog is shown, because new events of the same streams wait behind it until it has drained.
     let draining = move || {
         let ObserverStatus { waiting, running, retrying, held, waiting_estimated, .. } = *observer.read();
         let backlog = Some(waiting + running + retrying + held).filter(|count| *count > 0)?;

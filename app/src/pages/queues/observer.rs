@@ -1,4 +1,4 @@
-//! One observer, as a row of the table.
+//! One observer's row in the table on the Queues page.
 
 use ensue_model::{MessageState, ObserverStatus};
 use leptos::prelude::*;
@@ -16,7 +16,8 @@ pub(super) fn count_text(observer: &ObserverStatus, state: MessageState) -> Stri
     format::estimate(observer.count(state), state == MessageState::Waiting && observer.waiting_estimated)
 }
 
-/// Every event waits for a moment, and saying so each time would only flicker.
+/// Returns how long the oldest event has waited, if that is two seconds or more. Every event waits for a moment, so
+/// showing shorter waits would only make the page flicker.
 pub(super) fn oldest_wait(observer: &ObserverStatus, live: Live) -> Option<String> {
     let (since, now) = (observer.waiting_since?, live.now()?);
     ((now - since).num_seconds() >= 2).then(|| format::span(since, now))
@@ -54,7 +55,7 @@ pub(super) fn row(observer: Memo<ObserverStatus>) -> AnyView {
     .into_any()
 }
 
-/// What is in the observer's way, and why the latest command on it was refused.
+/// Shows what is stopping the observer, and why the latest command on it was refused.
 pub(super) fn notices(observer: Memo<ObserverStatus>) -> AnyView {
     let name = observer.read_untracked().name.clone();
     let version = Memo::new(move |_| Some(observer.read().reducer.as_ref()?.stranded()?.version));

@@ -18,7 +18,7 @@ use crate::{
 };
 
 #[component]
-pub fn QueuePage() -> impl IntoView {
+pub fn QueueDetailPage() -> impl IntoView {
     let (live, params) = (Live::expect(), use_params_map());
     let find = move |name: &str| live.with(|status| status.observer(name).cloned());
     let named =
@@ -92,7 +92,8 @@ fn controls(observer: Memo<ObserverStatus>) -> AnyView {
 
 pub(crate) fn forget_button(observer: Memo<ObserverStatus>) -> AnyView {
     let live = Live::expect();
-    // A reducer whose hot version has gone is still wanted, in the version that is deployed.
+    // A reducer whose hot version is no longer deployed is still in use, in the version that is deployed. So it counts
+    // as served, and has no Forget button.
     let served = Signal::derive(move || {
         let is_stranded =
             observer.read().reducer.as_ref().is_some_and(|reducer| reducer.stranded().is_some());

@@ -17,6 +17,7 @@ use crate::{
     queries,
 };
 
+/// A page of a diff, with the key that it starts from and the time at which it was asked for.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Comparison {
     diff: Diff,

@@ -1,3 +1,5 @@
+//! The tile that shows one generation of a reducer.
+
 use ensue_model::{Generation, GenerationState};
 use leptos::prelude::*;
 
@@ -8,10 +10,11 @@ use crate::{
     paths,
 };
 
-/// The newest generation in this state, if there is one.
+/// Renders the tile of the newest generation in this state, if there is one.
 ///
-/// When a status removes the tile, an effect inside another of its effects can still run once, after the tile's
-/// signals are gone. So such an effect reads the status only through a memo of its own, which goes with them.
+/// When a new status removes the tile, an effect that is nested in another of the tile's effects can still run once,
+/// after the tile's signals have been disposed of. So a nested effect must read the status only through a memo of the
+/// tile's own, which is disposed of with those signals.
 pub(super) fn tile(reducer: Reducer, state: GenerationState) -> impl IntoView {
     let current = Memo::new(move |_| reducer.generation(state));
     let number = Memo::new(move |_| current.read().as_ref().map(|generation| generation.number));
@@ -27,9 +30,9 @@ fn figures(reducer: Reducer, generation: Memo<Generation>) -> AnyView {
     let Generation { number, version, state, started_at, .. } = generation.get_untracked();
     let swapping = Memo::new(move |_| generation.read().swapping);
     // A retired generation needs no worker and has nothing in the journal, until a rollback has to catch it up.
-    let resting = move || state == GenerationState::Retired && !swapping.get();
-    let served = Signal::derive(move || resting() || generation.read().served);
-    let paused = Signal::derive(move || generation.read().paused || !resting() && reducer.0.read().paused);
+    let is_idle = move || state == GenerationState::Retired && !swapping.get();
+    let served = Signal::derive(move || is_idle() || generation.read().served);
+    let paused = Signal::derive(move || generation.read().paused || !is_idle() && reducer.0.read().paused);
     let risk = Memo::new(move |_| generation.get().risk);
     let (step, order) = match state {
         GenerationState::Cold => ("A swap", "Swaps when caught up"),
@@ -38,7 +41,7 @@ fn figures(reducer: Reducer, generation: Memo<Generation>) -> AnyView {
     let caution = move |risk: String| {
         view! { <p class="caution">{prose(&format::sentence(&format!("{step} needs your consent: {risk}")))}</p> }
     };
-    let failed = Memo::new(move |_| if resting() { 0 } else { generation.read().failed });
+    let failed = Memo::new(move |_| if is_idle() { 0 } else { generation.read().failed });
     let failures = move || {
         (failed.get() > 0).then(|| {
             let text = format!("{} failed", format::count(failed.get()));

@@ -1,4 +1,5 @@
-//! How one key's model came to be, event by event. Each page folds the key from its start, so no timer loads it.
+//! The panel that shows one key's history, event by event. Each page of it folds the key from its first event, so it is
+//! not reloaded on a timer.
 
 use ensue_model::{Expected, GenerationState, History, Step};
 use leptos::prelude::*;
@@ -6,7 +7,7 @@ use leptos::prelude::*;
 use super::{
     Reducer,
     panel::{Panel, paging, refresh},
-    place::{Place, View},
+    place::{PanelKind, Place},
 };
 use crate::{
     command::{Command, Subject},
@@ -21,7 +22,7 @@ pub(super) fn panel(reducer: Reducer, place: Memo<Place>) -> AnyView {
         Some(number) => format!("History of {} in generation {number}", key.get()),
         None => format!("History of {} in the hot generation", key.get()),
     });
-    // Built anew for each key, so that one key's events never stand under another's name.
+    // The body is built anew for each key, so that one key's events are never shown under another key's title.
     let body = move || {
         let key = key.get();
         untrack(|| load(reducer, place, key))
@@ -61,7 +62,8 @@ fn result(
     let subject = Subject::Model { reducer: reducer.name(), key: key.clone() };
     let journal = paths::failed_with_key(&reducer.name(), &key);
     let command = Command::ReplayKey { name: reducer.name(), key };
-    // Its risks are known only once the key has been folded, so none is accepted before a refusal has listed it.
+    // The risks of replaying a key are known only once the key has been folded. So the first request accepts none, and
+    // its refusal lists them for the operator to confirm.
     let expected = Signal::derive(move || {
         Expected::default().generation(reducer.number(GenerationState::Hot)).accepting(&[])
     });
@@ -81,7 +83,7 @@ fn result(
             .get()
             .then(|| view! { <CommandButton command=command.clone() expected label="Replay this key" /> })
     };
-    let stored = move || Place { view: View::Models, position: None, ..place.get() }.href(reducer);
+    let stored = move || Place { view: PanelKind::Models, position: None, ..place.get() }.href(reducer);
     let at = move |position| Place { position, ..place.get() };
     let first = Memo::new(move |_| place.get().position.map(|_| at(None)));
     let next = Memo::new(move |_| history.read().next.map(|next| at(Some(next))));

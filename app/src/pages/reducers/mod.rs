@@ -1,4 +1,4 @@
-//! Each reducer's generations, its sinks, and the panels that look into them.
+//! The Reducers page: each reducer's generations, its sinks, and the panels that inspect them.
 
 mod diff;
 mod generation;
@@ -14,7 +14,7 @@ mod swaps;
 
 use ensue_model::{Consequence, Expected, Generation, GenerationState, ObserverStatus, ReducerStatus};
 use leptos::prelude::*;
-use place::View;
+use place::PanelKind;
 
 use crate::{
     command::Subject,
@@ -26,8 +26,8 @@ use crate::{
 #[derive(Clone, Copy)]
 struct Reducer(Memo<ObserverStatus>);
 
-/// Holds a command to the generation that its tile shows.
-fn seen(generation: Memo<Generation>) -> Expected {
+/// Returns an `Expected` that restricts a command to the generation that its tile shows.
+fn expect_generation(generation: Memo<Generation>) -> Expected {
     Expected::default().generation(generation.read_untracked().number)
 }
 
@@ -103,10 +103,10 @@ fn card(observer: Memo<ObserverStatus>) -> AnyView {
             </div>
             <RefusalOf subject=Subject::Named(reducer.name()) />
             {sinks::list(reducer)}
-            {panel::when_open(reducer, View::Models, models::panel)}
-            {panel::when_open(reducer, View::Diff, diff::panel)}
-            {panel::when_open(reducer, View::History, history::panel)}
-            {panel::when_open(reducer, View::Swaps, swaps::panel)}
+            {panel::when_open(reducer, PanelKind::Models, models::panel)}
+            {panel::when_open(reducer, PanelKind::Diff, diff::panel)}
+            {panel::when_open(reducer, PanelKind::History, history::panel)}
+            {panel::when_open(reducer, PanelKind::Swaps, swaps::panel)}
         </section>
     }
     .into_any()

@@ -6,13 +6,13 @@ use leptos::prelude::*;
 use super::{
     Reducer,
     panel::{Panel, paging},
-    place::{Place, View},
+    place::{PanelKind, Place},
 };
 use crate::{
     format,
     live::Live,
     parts::{Empty, keyed, loaded},
-    queries::{self, Page},
+    queries::{self, ListPage},
 };
 
 pub(super) fn panel(reducer: Reducer, place: Memo<Place>) -> AnyView {
@@ -21,7 +21,7 @@ pub(super) fn panel(reducer: Reducer, place: Memo<Place>) -> AnyView {
         Some(number) => format!("Models of generation {number}"),
         None => "Models of the hot generation".to_owned(),
     });
-    // The server's answer names the key it is for, so that the two never disagree on screen.
+    // Each answer is kept with the key that was asked for, so that the rows and the key never disagree on screen.
     let page = Resource::new(
         move || (place.get(), reducer.number(GenerationState::Hot), live.slow_tick()),
         move |(Place { generation, key, .. }, ..)| async move {
@@ -32,7 +32,11 @@ pub(super) fn panel(reducer: Reducer, place: Memo<Place>) -> AnyView {
         .into_any()
 }
 
-fn table(reducer: Reducer, place: Memo<Place>, page: Signal<(Page<StoredModel>, Option<String>)>) -> AnyView {
+fn table(
+    reducer: Reducer,
+    place: Memo<Place>,
+    page: Signal<(ListPage<StoredModel>, Option<String>)>,
+) -> AnyView {
     let models = Signal::derive(move || page.get().0.rows);
     let missing = Memo::new(move |_| {
         let (page, sought) = page.get();
@@ -82,6 +86,7 @@ fn row(reducer: Reducer, place: Memo<Place>, model: Memo<StoredModel>) -> AnyVie
 }
 
 fn history_link(reducer: Reducer, place: Memo<Place>, key: String) -> AnyView {
-    let href = move || Place { view: View::History, key: Some(key.clone()), ..place.get() }.href(reducer);
+    let href =
+        move || Place { view: PanelKind::History, key: Some(key.clone()), ..place.get() }.href(reducer);
     view! { <a class="note" href=href data-noscroll>"History"</a> }.into_any()
 }

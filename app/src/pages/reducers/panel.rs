@@ -4,20 +4,21 @@ use leptos::{ev, prelude::*};
 
 use super::{
     Reducer,
-    place::{Place, View},
+    place::{PanelKind, Place},
 };
 use crate::paths;
 
-/// Builds a panel when the URL opens it, and keeps it while the place moves within it.
+/// Builds a panel when the URL opens it, and keeps that panel while the place within it changes.
 pub(super) fn when_open(
     reducer: Reducer,
-    view: View,
+    view: PanelKind,
     panel: fn(Reducer, Memo<Place>) -> AnyView,
 ) -> impl IntoView {
     let in_url = Place::in_url(reducer);
     let wanted = move || in_url.get().filter(|place| place.view == view);
     let open = Memo::new(move |_| wanted().is_some());
-    // A panel that is closing keeps its place, or it would load another panel's on its way out.
+    // A panel that is closing keeps its last place. Otherwise it would load data for another panel's place before it is
+    // removed.
     let place = Memo::new(move |last: Option<&Place>| wanted().or_else(|| last.cloned()).unwrap_or_default());
     move || open.get().then(|| untrack(|| panel(reducer, place)))
 }
@@ -36,7 +37,8 @@ pub fn Panel(name: &'static str, #[prop(into)] title: Signal<String>, children: 
     .into_any()
 }
 
-/// For a panel that costs too much to load on a timer. Without JavaScript it is a link to the same place.
+/// Renders a Refresh button, for a panel that costs too much to load on a timer. Without JavaScript, the button is a
+/// link to the same place.
 pub(super) fn refresh(reducer: Reducer, place: Memo<Place>, asked: RwSignal<u32>) -> AnyView {
     let again = move |event: ev::MouseEvent| {
         event.prevent_default();

@@ -1,4 +1,4 @@
-//! Which panel is open under a reducer, and where in it. The URL holds this.
+//! Which panel is open under a reducer, and which page of it is shown. The URL holds both.
 
 use ensue_model::GenerationState;
 use leptos::prelude::*;
@@ -7,7 +7,7 @@ use super::Reducer;
 use crate::{parts::FilterForm, paths, query::Query};
 
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(super) enum View {
+pub(super) enum PanelKind {
     #[default]
     Models,
     Diff,
@@ -15,7 +15,8 @@ pub(super) enum View {
     Swaps,
 }
 
-impl View {
+impl PanelKind {
+    /// Returns the value of the URL's `view` parameter, which the default panel does without.
     fn word(self) -> Option<&'static str> {
         match self {
             Self::Models => None,
@@ -26,14 +27,15 @@ impl View {
     }
 }
 
+/// The open panel and the place within it, as the URL gives them.
 #[derive(Clone, Default, PartialEq)]
 pub(super) struct Place {
-    pub view: View,
-    /// `None` follows the hot generation through a swap, and in a diff whichever is cold.
+    pub view: PanelKind,
+    /// The generation to show. `None` means whichever is hot, even after a swap, or in a diff whichever is cold.
     pub generation: Option<u32>,
-    /// Whose history it is, or where a page of models or of a diff starts.
+    /// The key whose history is shown, or the key at which a page of models or of a diff starts.
     pub key: Option<String>,
-    /// Where a page of a history starts.
+    /// The position at which a page of a history starts.
     pub position: Option<i64>,
 }
 
@@ -43,11 +45,11 @@ impl Place {
     }
 
     pub(super) fn diff(cold: u32) -> Self {
-        Self { view: View::Diff, generation: Some(cold), ..Self::default() }
+        Self { view: PanelKind::Diff, generation: Some(cold), ..Self::default() }
     }
 
     pub(super) fn history(generation: Option<u32>, key: String) -> Self {
-        Self { view: View::History, generation, key: Some(key), position: None }
+        Self { view: PanelKind::History, generation, key: Some(key), position: None }
     }
 
     pub(super) fn in_url(reducer: Reducer) -> Memo<Option<Self>> {
@@ -57,10 +59,10 @@ impl Place {
             let key = query.get("key");
             (query.get::<String>("reducer")? == reducer.name()).then(|| Self {
                 view: match query.get::<String>("view").as_deref() {
-                    Some("diff") => View::Diff,
-                    Some("history") if key.is_some() => View::History,
-                    Some("swaps") if key.is_none() => View::Swaps,
-                    _ => View::Models,
+                    Some("diff") => PanelKind::Diff,
+                    Some("history") if key.is_some() => PanelKind::History,
+                    Some("swaps") if key.is_none() => PanelKind::Swaps,
+                    _ => PanelKind::Models,
                 },
                 generation: query.get("generation"),
                 position: query.get("position"),
@@ -76,13 +78,13 @@ impl Place {
     }
 }
 
-/// Goes to a key in the panel that is open, or else among the hot generation's models.
+/// Renders the form that looks up a key in the open panel, or else among the hot generation's models.
 pub(super) fn lookup(reducer: Reducer) -> AnyView {
     let in_url = Place::in_url(reducer);
-    // A panel whose generation has been swapped in or deleted has no keys to go to.
+    // The open panel is ignored if its generation has been swapped in or deleted, since it has no keys to look up.
     let place = Memo::new(move |_| {
         in_url.get().filter(|place| match (place.view, place.generation) {
-            (View::Diff, wanted) => reducer
+            (PanelKind::Diff, wanted) => reducer
                 .number(GenerationState::Cold)
                 .is_some_and(|cold| wanted.is_none_or(|wanted| wanted == cold)),
             (_, Some(wanted)) => {
@@ -106,7 +108,7 @@ pub(super) fn lookup(reducer: Reducer) -> AnyView {
                 value=move || in_url.get().and_then(|place| place.key)
             />
             <button class="button">"Look up"</button>
-            <a class="button" href=Place { view: View::Swaps, ..Place::default() }.href(reducer) data-noscroll>"Swaps"</a>
+            <a class="button" href=Place { view: PanelKind::Swaps, ..Place::default() }.href(reducer) data-noscroll>"Swaps"</a>
         </FilterForm>
     }
     .into_any()

@@ -9,12 +9,12 @@ use crate::format;
 pub(super) fn bar(reducer: Reducer, generation: Memo<Generation>, label: String) -> AnyView {
     let permille = Memo::new(move |_| generation.read().progress.map_or(1000, permille));
     let text = Memo::new(move |_| match generation.get() {
-        Generation { progress: Some(progress), .. } => outlook(progress),
+        Generation { progress: Some(progress), .. } => progress_text(progress),
         Generation { paused, cursor, head, .. } if cursor >= head && (paused || reducer.0.read().paused) => {
             "Paused at the end of the log".to_owned()
         }
         Generation { head: 0, .. } => "Caught up: the log is empty".to_owned(),
-        // It has been at the end once, which says little about now.
+        // The generation has caught up once, but it may have stopped and fallen behind since.
         Generation { paused, served, trouble, cursor, head, .. }
             if cursor < head && (paused || reducer.0.read().paused || !served || trouble.is_some()) =>
         {
@@ -36,7 +36,7 @@ fn permille(Progress { done, total, .. }: Progress) -> u64 {
     done * 1000 / total.max(1)
 }
 
-fn outlook(Progress { done, total, rate, seconds_left, .. }: Progress) -> String {
+fn progress_text(Progress { done, total, rate, seconds_left, .. }: Progress) -> String {
     if total == 0 {
         return "The log is empty, so there is nothing to read".to_owned();
     }
@@ -54,7 +54,7 @@ mod tests {
 
     fn shown(done: u64, total: u64, rate: u64, seconds_left: Option<u64>) -> (u64, String) {
         let progress = ensue_model::record!(Progress { done, total, rate, seconds_left });
-        (permille(progress), outlook(progress))
+        (permille(progress), progress_text(progress))
     }
 
     #[test]

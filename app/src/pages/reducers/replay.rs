@@ -1,15 +1,15 @@
-//! Starting a replay, steering it, and the two ways for it to end.
+//! The controls that start, pause, cancel and swap in a replay.
 
 use ensue_model::{Generation, GenerationState};
 use leptos::prelude::*;
 
-use super::{Reducer, consequences, place::Place, progress, seen};
+use super::{Reducer, consequences, expect_generation, place::Place, progress};
 use crate::{
     command::Command,
     parts::{CommandButton, ConfirmedButton, PauseButton},
 };
 
-/// Stands where the cold generation will be.
+/// Renders the buttons that start a replay, in place of the cold generation's tile while there is no cold generation.
 pub(super) fn offer(reducer: Reducer) -> impl IntoView {
     let offer = Memo::new(move |_| {
         reducer.with(|status| {
@@ -63,11 +63,11 @@ pub(super) fn controls(reducer: Reducer, cold: Memo<Generation>) -> AnyView {
         {progress::bar(reducer, cold, format!("Replay of {name}"))}
         <div class="toolbar">
             <div class="actions">
-                <PauseButton name=name.clone() paused expected=seen(cold) pause=Command::PauseReplay resume=Command::ResumeReplay />
+                <PauseButton name=name.clone() paused expected=expect_generation(cold) pause=Command::PauseReplay resume=Command::ResumeReplay />
                 <ConfirmedButton
                     id=format!("cancel-{name}")
                     command=Command::CancelReplay(name.clone())
-                    expected=seen(cold)
+                    expected=expect_generation(cold)
                     label="Cancel"
                     question=format!("Cancel the replay of {name}?")
                     consequence=format!("Generation {number} is deleted. The hot generation is not touched.")
@@ -76,11 +76,11 @@ pub(super) fn controls(reducer: Reducer, cold: Memo<Generation>) -> AnyView {
                 <a class="button" href=Place::diff(number).href(reducer) data-noscroll>"Diff"</a>
             </div>
             <div class="actions">
-                {standing_order(reducer, cold)}
+                {swap_order_button(reducer, cold)}
                 <ConfirmedButton
                     id=format!("swap-{name}")
                     command=Command::Swap(name.clone())
-                    expected=seen(cold)
+                    expected=expect_generation(cold)
                     consequences=consequences(cold)
                     label="Swap"
                     question=format!("Swap {name} to version {version}?")
@@ -95,8 +95,9 @@ pub(super) fn controls(reducer: Reducer, cold: Memo<Generation>) -> AnyView {
     .into_any()
 }
 
-/// Leaves the swap to a worker, or takes that back.
-fn standing_order(reducer: Reducer, cold: Memo<Generation>) -> impl IntoView {
+/// Renders the button that orders a worker to swap when the replay has caught up, or the button that cancels that
+/// order.
+fn swap_order_button(reducer: Reducer, cold: Memo<Generation>) -> impl IntoView {
     let Generation { number, version, .. } = cold.get_untracked();
     let ordered = Memo::new(move |_| cold.read().swapping);
     let ready = Memo::new(move |_| cold.read().caught_up);
@@ -107,7 +108,7 @@ fn standing_order(reducer: Reducer, cold: Memo<Generation>) -> impl IntoView {
     move || {
         if ordered.get() {
             return Some(
-                view! { <CommandButton command=command(false) expected=seen(cold) label="Call off the swap" /> }.into_any(),
+                view! { <CommandButton command=command(false) expected=expect_generation(cold) label="Call off the swap" /> }.into_any(),
             );
         }
         let name = reducer.name();
@@ -116,7 +117,7 @@ fn standing_order(reducer: Reducer, cold: Memo<Generation>) -> impl IntoView {
                 <ConfirmedButton
                     id=format!("order-{name}")
                     command=command(true)
-                    expected=seen(cold)
+                    expected=expect_generation(cold)
                     consequences=side_effects
                     label="Swap when caught up"
                     question=format!("Swap {name} to version {version} when it has caught up?")

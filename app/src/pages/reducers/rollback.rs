@@ -1,9 +1,9 @@
-//! The way back to a retired generation, and the end of it.
+//! The controls of a retired generation: rolling back to it, and dropping it.
 
 use ensue_model::{Generation, GenerationState};
 use leptos::prelude::*;
 
-use super::{Reducer, consequences, progress, seen};
+use super::{Reducer, consequences, expect_generation, progress};
 use crate::{
     command::Command,
     format,
@@ -13,13 +13,13 @@ use crate::{
 pub(super) fn controls(reducer: Reducer, retired: Memo<Generation>) -> AnyView {
     let returning = Memo::new(move |_| retired.read().swapping);
     let controls = move || {
-        let part = if returning.get() { under_way } else { at_rest };
+        let part = if returning.get() { rollback_controls } else { idle_controls };
         untrack(|| part(reducer, retired))
     };
     controls.into_any()
 }
 
-fn at_rest(reducer: Reducer, retired: Memo<Generation>) -> AnyView {
+fn idle_controls(reducer: Reducer, retired: Memo<Generation>) -> AnyView {
     let name = reducer.name();
     let Generation { number, version, .. } = retired.get_untracked();
     let is_retired = |generation: &&Generation| generation.state == GenerationState::Retired;
@@ -37,7 +37,7 @@ fn at_rest(reducer: Reducer, retired: Memo<Generation>) -> AnyView {
             <ConfirmedButton
                 id=format!("drop-{name}")
                 command=Command::DropRetired(name.clone())
-                expected=seen(retired)
+                expected=expect_generation(retired)
                 label="Drop"
                 question=format!("Drop what {name} has retired?")
                 consequence=loss
@@ -46,7 +46,7 @@ fn at_rest(reducer: Reducer, retired: Memo<Generation>) -> AnyView {
             <ConfirmedButton
                 id=format!("rollback-{name}")
                 command=Command::Rollback(name.clone())
-                expected=seen(retired)
+                expected=expect_generation(retired)
                 consequences=consequences(retired)
                 label="Roll back"
                 question=format!("Roll {name} back to version {version}?")
@@ -58,8 +58,9 @@ fn at_rest(reducer: Reducer, retired: Memo<Generation>) -> AnyView {
     .into_any()
 }
 
-fn under_way(reducer: Reducer, retired: Memo<Generation>) -> AnyView {
-    // A risk shows only once it has caught up, long after the request was answered. The order then waits.
+fn rollback_controls(reducer: Reducer, retired: Memo<Generation>) -> AnyView {
+    // A risk may appear only once the generation has caught up, long after the request was answered. The rollback then
+    // waits for the operator to confirm it again.
     let at_risk = Memo::new(move |_| retired.read().risk.is_some());
     let go_on = move || {
         let (name, Generation { number, version, .. }) = (reducer.name(), retired.get_untracked());
@@ -68,7 +69,7 @@ fn under_way(reducer: Reducer, retired: Memo<Generation>) -> AnyView {
                 <ConfirmedButton
                     id=format!("rollback-{name}")
                     command=Command::Rollback(name.clone())
-                    expected=seen(retired)
+                    expected=expect_generation(retired)
                     consequences=consequences(retired)
                     label="Finish the rollback"
                     question=format!("Roll {name} back to version {version}?")
@@ -82,7 +83,7 @@ fn under_way(reducer: Reducer, retired: Memo<Generation>) -> AnyView {
     view! {
         {progress::bar(reducer, retired, format!("Rollback of {}", reducer.name()))}
         <div class="toolbar">
-            <CommandButton command=Command::CancelRollback(reducer.name()) expected=seen(retired) label="Cancel the rollback" />
+            <CommandButton command=Command::CancelRollback(reducer.name()) expected=expect_generation(retired) label="Cancel the rollback" />
             {go_on}
         </div>
     }

@@ -1,4 +1,4 @@
-//! Where else a reducer's models go, and how far behind each place is.
+//! A reducer's sinks, and how far behind each one is.
 
 use ensue_model::SinkStatus;
 use leptos::prelude::*;
@@ -28,7 +28,7 @@ fn row(sink: Memo<SinkStatus>) -> AnyView {
         sink.read().generation.map_or("nothing yet".to_owned(), |number| format!("generation {number}"))
     };
     let waiting = Memo::new(move |_| sink.read().waiting);
-    // Every change waits for a moment, and saying so each time would only flicker.
+    // Every change waits for a moment, so showing a wait of under two seconds would only make the page flicker.
     let live = Live::expect();
     let since = Memo::new(move |_| {
         let (since, now) = (sink.read().waiting_since?, live.now()?);

@@ -7,7 +7,7 @@ use super::{Reducer, panel::Panel, place::Place};
 use crate::{
     pages::audit,
     parts::{Empty, loaded},
-    queries::{self, Page},
+    queries::{self, ListPage},
 };
 
 pub(super) fn panel(reducer: Reducer, _: Memo<Place>) -> AnyView {
@@ -15,7 +15,7 @@ pub(super) fn panel(reducer: Reducer, _: Memo<Place>) -> AnyView {
         move || reducer.number(GenerationState::Hot),
         move |_| queries::audit(AuditFilter::default().name(reducer.name()).swaps(true), None),
     );
-    let list = |page: Signal<Page<_>>| {
+    let list = |page: Signal<ListPage<_>>| {
         let entries = Signal::derive(move || page.get().rows);
         let none = || view! { <Empty title="No swaps yet">"Replay it, and then swap the new generation in."</Empty> };
         view! {
