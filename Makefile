@@ -68,6 +68,7 @@ dist:
 	scripts/archive $(TARGET)/release/ensue $(TARGET)/dist
 
 # The wasm is checked in the folder and profile that server/build/wasm.rs uses, to share its compiled macros.
+# With `--examples`, rustdoc gets the features that clippy had, and checks no dependency again.
 lint:
 	scripts/need wasm_target kafka_build shellcheck rubocop npm_packages peer_packages
 	cargo fmt --all --check
@@ -79,5 +80,5 @@ lint:
 	cargo clippy --package ensue-app --features hydrate --target wasm32-unknown-unknown \
 		--profile wasm --target-dir $(TARGET)/wasm-build -- --deny warnings
 	cargo clippy $(APALIS) -- --deny warnings
-	RUSTDOCFLAGS='--deny warnings' cargo doc --workspace --features $(ALL_FEATURES) --lib --no-deps --document-private-items
+	RUSTDOCFLAGS='--deny warnings' cargo doc --workspace --features $(ALL_FEATURES) --lib --examples --no-deps --document-private-items
 	npm --prefix end2end run check

@@ -23,7 +23,7 @@ use crate::{
     reducer::{Reducers, queries::collections},
     runtime::{
         Engine, Entry, Feature, Program, Settings,
-        registry::{entry, presence, register::vet},
+        registry::{entry, presence, register::check_before_migrating},
         retention,
         wants::upkeep::DEFAULT_LIFETIME,
         worker::workers,
@@ -124,7 +124,7 @@ impl<DB: Database> Builder<DB> {
 
     /// Shares a value with handlers, which get it from their context by its type.
     pub fn state<T: Send + Sync + 'static>(mut self, state: T) -> Self {
-        self.program.feature_mut::<Handlers>().share(state);
+        self.program.feature_mut::<Handlers>().add_state(state);
         self
     }
 
@@ -191,7 +191,7 @@ impl<DB: Database> Builder<DB> {
         let store = Store::new(self.pool, self.connections);
         let mut conn = store.connect().await?;
         settings::require_triggers(&mut conn).await?;
-        vet(&mut conn, &self.program, &entries).await?;
+        check_before_migrating(&mut conn, &self.program, &entries).await?;
         if migrations::schema_state(&mut conn).await? != SchemaState::Empty {
             retention::check_registered(&mut conn, &self.program).await?;
         }
@@ -298,7 +298,9 @@ async fn prepare_tables(
     match (migrations::schema_state(&mut conn).await?, registration) {
         (SchemaState::Empty, Registration::ReadOnly) => return refusal("has none of Ensue's tables"),
         (SchemaState::Behind, Registration::ReadOnly) => return refusal(is_behind),
-        (SchemaState::Behind, whole) if whole.is_whole() => vet(&mut conn, program, entries).await?,
+        (SchemaState::Behind, whole) if whole.is_whole() => {
+            check_before_migrating(&mut conn, program, entries).await?
+        }
         (SchemaState::Behind, _) if workers::any_alive(&mut conn).await? => return refusal(is_behind),
         (SchemaState::Current, Registration::ReadOnly) => conn.stop_numbering(),
         _ => {}

@@ -22,7 +22,9 @@ pub(crate) fn from_any<K: Serialize>(key: impl Fn(&RecordedEvent) -> K + Send + 
 }
 
 pub(crate) fn from_typed<E: Event, K: Serialize>(key: impl Fn(&E) -> K + Send + Sync + 'static) -> KeyFn {
-    Arc::new(move |event| Failure::catch(|| encode(&key(&event.for_run()?)).map_err(Failure::permanent)))
+    Arc::new(move |event| {
+        Failure::catch(|| encode(&key(&event.decode_for_run()?)).map_err(Failure::permanent))
+    })
 }
 
 /// Makes a function that builds the key from these fields of the event's data, or returns `None` if `fields` is empty.

@@ -10,7 +10,7 @@ const MAX_NAME_BYTES: usize = 48;
 /// The longest id, source, type, stream or key. An id and a source together must fit in one PostgreSQL index entry.
 const MAX_TEXT_BYTES: usize = 1000;
 /// How long a chain of sync handlers publishing for one another may grow.
-pub(crate) const MAX_DEPTH: u32 = 10;
+pub(crate) const MAX_SYNC_DEPTH: u32 = 10;
 
 /// Checks the name of an observer, poller or sequence. Such names end up in SQL identifiers and URLs.
 pub(crate) fn check_name(name: &str) -> Result<(), String> {

@@ -114,7 +114,7 @@ impl Scheme {
 
     /// Returns the error for a scheme whose cargo feature this build lacks.
     #[cfg(not(all(feature = "kafka", feature = "rabbitmq")))]
-    pub(crate) fn is_off(self) -> Mistake {
+    pub(crate) fn missing_feature_error(self) -> Mistake {
         let name = self.name();
         let cause = format!(
             "its URL needs a {name} client, which this build lacks; build with `--features {}`",

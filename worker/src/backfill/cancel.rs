@@ -67,7 +67,7 @@ async fn is_being_run(conn: &mut Conn<'_>, track: i64) -> Result<bool> {
 /// which the backfill now ends.
 async fn cut_short(conn: &mut Conn<'_>, sequence: &str, track: i64) -> Result<i64> {
     lanes::evict(conn, track).await?;
-    let lane = lanes::lock_only(conn, track).await?;
+    let lane = lanes::lock_single(conn, track).await?;
     lanes::revoke(conn, &lane).await?;
     tracks::cut_short(conn, track, lane.cursor).await?;
     queries::end(conn, track, true).await?;

@@ -99,7 +99,8 @@ impl<'a> Backfill<'a> {
 
     /// Covers the events whose own time is in this range. An open end covers all the events that are stored by now.
     pub fn times(mut self, range: impl RangeBounds<DateTime<Utc>>) -> Self {
-        let just_after = |time: &DateTime<Utc>| time.checked_add_signed(TimeDelta::microseconds(1));
+        let just_after =
+            |time: &DateTime<Utc>| time.checked_add_signed(TimeDelta::microseconds(1)).or(Some(*time));
         let since = match range.start_bound() {
             Bound::Included(time) => Some(*time),
             Bound::Excluded(time) => just_after(time),
@@ -275,7 +276,7 @@ impl<'a> Backfill<'a> {
                 }
             }
         };
-        worker::beside(engine, Scope::Track(track), watch).await?;
+        worker::run_during(engine, Scope::Track(track), watch).await?;
         measure_progress(engine, track, part, before).await
     }
 }

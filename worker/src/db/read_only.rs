@@ -63,7 +63,7 @@ impl Store {
 
     /// Returns why the database would refuse a write at this moment, if it is read-only or locked. This writes nothing,
     /// and waits for no writer.
-    pub(crate) async fn refusal(conn: &mut Conn<'_>) -> Option<&'static str> {
+    pub(crate) async fn why_unwritable(conn: &mut Conn<'_>) -> Option<&'static str> {
         match attempt_write(conn).await {
             Err(error) if error.is_read_only() => Some("the database is read-only"),
             Err(Error::Conflict(_)) => Some("the database is locked by another writer"),

@@ -101,7 +101,7 @@ impl Work for Delivery {
 
 impl Delivery {
     async fn guard(&self, sending: BoxFuture<'_, Result<(), Failure>>) -> Result<(), Failure> {
-        match (Failure::guard(self.call_timeout, sending).await, &self.secrets) {
+        match (Failure::catch_with_timeout(self.call_timeout, sending).await, &self.secrets) {
             (Err(failure), Some(secrets)) => Err(secrets.hide_in(failure)),
             (outcome, _) => outcome,
         }
@@ -156,7 +156,7 @@ impl Delivery {
             parts.push(last + 1..part.end);
 
             let began = Instant::now();
-            match (self.guard(self.transport.carry(&messages)).await, &places[..]) {
+            match (self.guard(self.transport.send_boxed(&messages)).await, &places[..]) {
                 (Ok(()), _) => {
                     (has_accepted, max_messages) = (true, usize::MAX);
                     places.into_iter().for_each(|index| attempt.outcomes[index] = Outcome::Done);
@@ -168,12 +168,12 @@ impl Delivery {
                 (Err(failure), _) if applies_to_whole_batch(&failure) => {
                     places
                         .into_iter()
-                        .for_each(|index| attempt.fail(index, failure.again(), began.elapsed()));
+                        .for_each(|index| attempt.fail(index, failure.copy_for_batch(), began.elapsed()));
                     break;
                 }
                 // Sending a few messages alone shows an outage sooner than halving does, and at less cost to the
                 // receiver.
-                (Err(failure), _) if failure.may_be_general() && !has_accepted => {
+                (Err(failure), _) if failure.may_affect_all_messages() && !has_accepted => {
                     repeats += places.len();
                     max_messages = 1;
                     parts.push(places[0]..last + 1);
@@ -253,5 +253,5 @@ async fn retried_briefly_for(message: &Message, context: &LaneContext) -> Result
 /// Whether a failure applies to every message that was sent, so that the batch is not halved. Halving after a time-out
 /// would cost that time again for each half, and halving after a request to wait would ignore that request.
 fn applies_to_whole_batch(failure: &Failure) -> bool {
-    failure.is_general() || failure.class == FailureClass::Timeout || failure.delay().is_some()
+    failure.affects_all_messages() || failure.class == FailureClass::Timeout || failure.delay().is_some()
 }

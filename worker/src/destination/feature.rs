@@ -46,7 +46,7 @@ impl Feature for Destinations {
     }
 
     /// Refuses an event that a destination could only put in its journal.
-    fn vet(&self, event: &RecordedEvent) -> Result<()> {
+    fn check_event(&self, event: &RecordedEvent) -> Result<()> {
         let follows = |observer: &Observer| {
             observer.options.sequence == event.meta.sequence()
                 && observer.filter.matches(event.meta.event_type())

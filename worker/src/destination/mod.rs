@@ -221,7 +221,7 @@ impl Destination {
             #[cfg(feature = "kafka")]
             Scheme::Kafka => Box::new(transport::kafka::Producer::new(route, timeout)?),
             #[cfg(not(all(feature = "kafka", feature = "rabbitmq")))]
-            off => return Err(off.is_off()),
+            off => return Err(off.missing_feature_error()),
         })
     }
 }

@@ -108,7 +108,7 @@ impl PublishRequest<'_> {
     async fn run(mut self, within: Option<Conn<'_>>) -> Result<Published> {
         let started = Instant::now();
         let mut drafts = self.drafts()?;
-        drafts.iter().try_for_each(|draft| self.engine.vet(draft))?;
+        drafts.iter().try_for_each(|draft| self.engine.check_event(draft))?;
 
         let published = match within {
             Some(conn) => self.in_callers_transaction(conn, &mut drafts).await?,
@@ -143,7 +143,7 @@ impl PublishRequest<'_> {
         let all_registered = self.engine.registered_via(&mut conn).await?;
         let inline = InlineRunner::new(self.engine, &all_registered, &self.overrides)?;
         let depth = transaction_depth(&mut conn);
-        let scope = if inline.concerns(drafts) { conn.savepoint().await? } else { conn.lend() };
+        let scope = if inline.has_sync_handler_for(drafts) { conn.savepoint().await? } else { conn.lend() };
         match self.store(scope, drafts, inline, Numbering::AfterCommit).await {
             Err(Error::Handler { handler, failure })
                 if replace_lost_transaction(&mut conn, depth).await? =>
@@ -175,7 +175,9 @@ impl PublishRequest<'_> {
         let (store, all_registered) = (&self.engine.store, self.engine.registered().await?);
         let inline = InlineRunner::new(self.engine, &all_registered, &self.overrides)?;
         let (scope, numbering) = match drafts.len() {
-            _ if inline.concerns(drafts) => (store.begin_for_handlers().await?, Numbering::AfterCommit),
+            _ if inline.has_sync_handler_for(drafts) => {
+                (store.begin_for_handlers().await?, Numbering::AfterCommit)
+            }
             0 | 1 => (store.connect_to_write().await?, Numbering::AfterCommit),
             _ => (store.begin().await?, Numbering::Now),
         };

@@ -139,18 +139,18 @@ impl Failure {
     }
 
     /// Returns whether any other message would have failed in the same way.
-    pub(crate) fn is_general(&self) -> bool {
+    pub(crate) fn affects_all_messages(&self) -> bool {
         self.is_unreachable || matches!(self.status(), Some(401 | 407 | 410 | 429 | 503))
     }
 
     /// Returns whether the status is ambiguous. A proxy gives it for every message during a deploy, but a receiver may
     /// also give it for a single message.
-    pub(crate) fn may_be_general(&self) -> bool {
+    pub(crate) fn may_affect_all_messages(&self) -> bool {
         matches!(self.status(), Some(403 | 404 | 405 | 409))
     }
 
     /// Copies the failure for another message of the same batch. The copy keeps only the text of the cause.
-    pub(crate) fn again(&self) -> Self {
+    pub(crate) fn copy_for_batch(&self) -> Self {
         Self { answer: self.answer.clone(), cause: self.to_string().into(), ..*self }
     }
 
@@ -189,7 +189,7 @@ impl Failure {
     }
 
     /// Runs a user's async code for at most `limit`, and turns its time-out or its panic into a failure.
-    pub(crate) async fn guard(
+    pub(crate) async fn catch_with_timeout(
         limit: Duration,
         code: impl Future<Output = Result<(), Self>>,
     ) -> Result<(), Self> {

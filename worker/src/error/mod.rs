@@ -5,7 +5,7 @@ pub(crate) mod failure;
 mod mistake;
 mod wiring;
 
-use crate::names::MAX_DEPTH;
+use crate::names::MAX_SYNC_DEPTH;
 pub use deferral::DeferralReason;
 pub use failure::Failure;
 pub(crate) use mistake::Mistake;
@@ -65,7 +65,7 @@ pub enum Error {
 
     /// Sync handlers kept publishing events for one another.
     #[error(
-        "sync handlers published events more than {MAX_DEPTH} deep, up to `{event_type}` for `{handler}`; \
+        "sync handlers published events more than {MAX_SYNC_DEPTH} deep, up to `{event_type}` for `{handler}`; \
          break the loop, or make one of them async"
     )]
     #[non_exhaustive]

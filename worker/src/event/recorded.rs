@@ -38,7 +38,7 @@ impl RecordedEvent {
     }
 
     /// Decodes the data for a user's function. Data that does not fit is a permanent failure.
-    pub(crate) fn for_run<T: DeserializeOwned>(&self) -> Result<T, Failure> {
+    pub(crate) fn decode_for_run<T: DeserializeOwned>(&self) -> Result<T, Failure> {
         self.decode().map_err(Failure::decode)
     }
 

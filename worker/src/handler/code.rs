@@ -238,7 +238,7 @@ impl Work for HandlerCode {
                             if part.len() > 1 { failure.with(Reaction::RetryAlone) } else { failure };
                         for index in part {
                             if batch[index].key.as_ref().is_none_or(|key| failed_keys.insert(key)) {
-                                outcomes[index] = Outcome::Failed(failure.again(), began.elapsed());
+                                outcomes[index] = Outcome::Failed(failure.copy_for_batch(), began.elapsed());
                             }
                         }
                         break;

@@ -30,7 +30,7 @@ pub(crate) struct Handlers {
 }
 
 impl Handlers {
-    pub(crate) fn share<T: Send + Sync + 'static>(&mut self, state: T) {
+    pub(crate) fn add_state<T: Send + Sync + 'static>(&mut self, state: T) {
         self.state.insert(TypeId::of::<T>(), Box::new(state));
     }
 }

@@ -16,7 +16,7 @@ use crate::{
     DeferralReason, Error, Failure, RecordedEvent, Result,
     db::{Conn, StatementLimit},
     log::Draft,
-    names::{MAX_DEPTH, nearest},
+    names::{MAX_SYNC_DEPTH, nearest},
     runtime::{Engine, queue::receipts, registry::observers::Registered},
 };
 
@@ -83,7 +83,7 @@ impl<'a> InlineRunner<'a> {
     }
 
     /// Whether any handler is to be sync for these events.
-    pub(crate) fn concerns(&self, drafts: &[Draft]) -> bool {
+    pub(crate) fn has_sync_handler_for(&self, drafts: &[Draft]) -> bool {
         self.handlers().any(|handler| drafts.iter().any(|draft| self.is_sync(&handler, &draft.event, 0)))
     }
 
@@ -147,7 +147,7 @@ impl<'a> InlineRunner<'a> {
         for candidate in sync {
             let (handler, event_id) =
                 (candidate.registered.declared.name.clone(), draft.event.meta.id().to_owned());
-            if depth > MAX_DEPTH {
+            if depth > MAX_SYNC_DEPTH {
                 return Err(Error::TooDeep { handler, event_type: draft.event.meta.event_type().to_owned() });
             }
             match self.try_inline(conn, &candidate, &draft.event).await? {

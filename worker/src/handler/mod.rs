@@ -89,7 +89,7 @@ impl<DB: Database> Handler<DB> {
 
     /// Handles one event type. Call it again for each further type; they share the handler's order.
     pub fn on<E: Event>(self, function: impl for<'a> HandlerFn<'a, E, Context<'a, DB>>) -> Self {
-        self.add_function(Filter::new([E::TYPE]), None, RecordedEvent::for_run, function)
+        self.add_function(Filter::new([E::TYPE]), None, RecordedEvent::decode_for_run, function)
     }
 
     /// Handles one event type as [`on`](Self::on) does, and orders it by a key of your own: a string, a number, or a
@@ -102,7 +102,7 @@ impl<DB: Database> Handler<DB> {
         self.add_function(
             Filter::new([E::TYPE]),
             Some(key::from_typed(key)),
-            RecordedEvent::for_run,
+            RecordedEvent::decode_for_run,
             function,
         )
     }
@@ -125,7 +125,7 @@ impl<DB: Database> Handler<DB> {
     ) -> Self {
         self.add_batch_function(
             Filter::new([E::TYPE]),
-            |event| Ok((event.for_run()?, event.meta.clone())),
+            |event| Ok((event.decode_for_run()?, event.meta.clone())),
             function,
         )
     }

@@ -80,7 +80,7 @@ impl Run<'_> {
         expected: Option<i64>,
     ) -> Result<PublishedEvent> {
         let mut drafts = [self.engine.settings.draft(event, sequence)?];
-        self.engine.vet(&drafts[0])?;
+        self.engine.check_event(&drafts[0])?;
         append(&mut self.conn().await?, &mut drafts, expected, Numbering::AfterCommit).await?;
         let published = PublishedEvent::from_draft(&drafts[0]);
         self.published.extend(drafts);

@@ -9,7 +9,7 @@ use sha2::Sha256;
 use crate::error::Mistake;
 
 pub(crate) const HEADERS: [&str; 3] = ["webhook-id", "webhook-timestamp", "webhook-signature"];
-pub(crate) const WRONG: &str = "the signature is wrong";
+pub(crate) const WRONG_SIGNATURE: &str = "the signature is wrong";
 
 /// The signing keys. A message is signed with each of them, and a signature by any of them is accepted.
 pub(crate) struct Keys(Vec<Hmac<Sha256>>);
@@ -61,7 +61,7 @@ impl Keys {
         let is_right = self
             .macs(id, time, body)
             .any(|mac| given.iter().any(|given| mac.clone().verify_slice(given).is_ok()));
-        if is_right { Ok(time) } else { Err(WRONG) }
+        if is_right { Ok(time) } else { Err(WRONG_SIGNATURE) }
     }
 
     fn sign(&self, id: &str, timestamp: i64, body: &[u8]) -> String {

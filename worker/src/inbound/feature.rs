@@ -94,7 +94,7 @@ impl Feature for InboundSources {
             if !snapshot.is_served(track) && figures.trouble.is_none() {
                 figures.trouble = match engine.stalls.of(track.id) {
                     Some(cause) => Some(cause),
-                    None => Store::refusal(conn).await.map(str::to_owned),
+                    None => Store::why_unwritable(conn).await.map(str::to_owned),
                 };
             }
         }

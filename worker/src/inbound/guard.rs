@@ -33,7 +33,7 @@ impl GuardVerdict {
     pub(super) fn into_result(self) -> Result<(), Refusal> {
         match self {
             Self::Admitted => Ok(()),
-            Self::WrongSignature => Err(Refusal::new(RefusalCause::Unauthorized, signature::WRONG)),
+            Self::WrongSignature => Err(Refusal::new(RefusalCause::Unauthorized, signature::WRONG_SIGNATURE)),
         }
     }
 }
@@ -92,7 +92,7 @@ impl Guard {
                     RefusalCause::Stale,
                     "the signature's time is over five minutes from now; see that both clocks are right",
                 )),
-                Err(signature::WRONG) => Ok(GuardVerdict::WrongSignature),
+                Err(signature::WRONG_SIGNATURE) => Ok(GuardVerdict::WrongSignature),
                 Err(detail) => refuse(detail),
             },
         }

@@ -200,7 +200,7 @@ impl Inbound {
                 Ok(Origin::Broker(Box::new(crate::transport::kafka::Topic::new(route, &self.name)?), keys))
             }
             #[cfg(not(all(feature = "kafka", feature = "rabbitmq")))]
-            off => Err(off.is_off()),
+            off => Err(off.missing_feature_error()),
         }
     }
 }

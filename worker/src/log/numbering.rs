@@ -20,7 +20,7 @@ pub(crate) struct LogHeads {
     pub(crate) server: Option<String>,
     /// How many times the worker has found that the database may have gone back in time. Every lane stops when this
     /// changes.
-    pub(crate) era: u64,
+    pub(crate) rewind_count: u64,
 }
 
 impl LogHeads {

@@ -208,12 +208,12 @@ impl Action<'_> {
         let total = match (sink, remedy) {
             (Some(sink), Remedy::Retry) => unsent::retry(conn, sink.live_track).await?,
             (Some(sink), Remedy::Discard) => unsent::discard(conn, sink.live_track).await?,
-            (None, _) => journal::hand_to_lanes(conn, selection, claims, remedy, id).await?,
+            (None, _) => journal::retry_or_discard(conn, selection, claims, remedy, id).await?,
         };
         self.operator.check_count(total, "message")?;
         operations::set_total(conn, id, total).await?;
         if gives_up {
-            upkeep::give_up(conn, &waiting).await?;
+            upkeep::end_discarded_wants(conn, &waiting).await?;
         }
         let operation = operation(conn, id).await?;
         let (done, verb) = match remedy {

@@ -33,6 +33,7 @@ mod comparison;
 mod edits;
 mod feature;
 mod outbox;
+mod planning;
 mod poll;
 pub(crate) mod queries;
 mod reader;

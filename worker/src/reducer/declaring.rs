@@ -32,14 +32,14 @@ pub(super) fn entry(first: &ReducerVersion, all: &[ReducerVersion]) -> Result<En
     let mut versions = Vec::from_iter(all.iter().filter(|other| other.observer.name == first.observer.name));
     versions.sort_by_key(|version| version.observer.version);
     let highest = versions.last().unwrap_or(&first);
-    let mut indexes = Vec::from_iter(versions.iter().flat_map(|version| version.reduction.indexes.clone()));
+    let mut indexes = Vec::from_iter(versions.iter().flat_map(|version| version.code.indexes.clone()));
     indexes.sort_unstable();
     indexes.dedup();
 
     let mut entry = Entry::of_observer(&first.observer);
     let declared = &mut entry.declared;
     declared.versions = versions.iter().map(|version| version.observer.as_version()).collect();
-    declared.details.set(&ReducerDetails { indexes, keep_retired: highest.reduction.keep_retired });
+    declared.details.set(&ReducerDetails { indexes, keep_retired: highest.code.keep_retired });
 
     let refuse = |mistake: Mistake| Err(mistake.into_error(Kind::Reducer, &declared.name));
     if let Some(pair) = declared.versions.windows(2).find(|pair| pair[0].number == pair[1].number) {
@@ -53,7 +53,7 @@ pub(super) fn entry(first: &ReducerVersion, all: &[ReducerVersion]) -> Result<En
             "its versions follow different sequences; give one a new name",
         ));
     }
-    let hot = match Vec::from_iter(versions.iter().filter(|version| version.reduction.hot_at_first))[..] {
+    let hot = match Vec::from_iter(versions.iter().filter(|version| version.code.hot_at_first))[..] {
         [] => highest,
         [marked] => marked,
         _ => return refuse(Mistake::new("hot_at_first", "two versions are marked hot; mark one")),

@@ -7,7 +7,7 @@ use ensue_model::{Kind, Status};
 use futures_util::{FutureExt, future::BoxFuture};
 
 use super::{
-    Reduction,
+    ReducerCode,
     declaring::{self, ReducerDetails},
     indexing,
     queries::{collections, key_events, mirrors},
@@ -18,7 +18,7 @@ use crate::{
     db::{Conn, Store},
     log::pruning,
     runtime::{
-        Engine, Entry, Feature, Observer, Occasion, Program, Registry, StatusSnapshot,
+        Engine, Entry, Feature, Observer, Program, RegisterReason, Registry, StatusSnapshot,
         registry::observers::{self, Declaration, Registered},
         tracks::{self, Track},
         worker::{
@@ -35,13 +35,13 @@ pub(crate) struct Reducers(pub(super) Vec<ReducerVersion>);
 pub(super) struct ReducerVersion {
     pub(super) observer: Arc<Observer>,
     /// The same value as the observer's work, with its concrete type.
-    pub(super) reduction: Arc<Reduction>,
+    pub(super) code: Arc<ReducerCode>,
 }
 
 impl Reducers {
-    pub(crate) fn add(program: &mut Program, (observer, reduction): (Observer, Arc<Reduction>)) {
+    pub(crate) fn add(program: &mut Program, (observer, code): (Observer, Arc<ReducerCode>)) {
         let observer = program.add_observer(observer);
-        program.feature_mut::<Self>().0.push(ReducerVersion { observer, reduction });
+        program.feature_mut::<Self>().0.push(ReducerVersion { observer, code });
     }
 
     pub(crate) fn observers(&self) -> impl Iterator<Item = &Observer> {
@@ -49,10 +49,10 @@ impl Reducers {
     }
 
     /// Returns the code that folds a generation's events, if this program has that version.
-    pub(crate) fn code_for<'a>(engine: &'a Engine, track: &Track) -> Option<&'a Arc<Reduction>> {
+    pub(crate) fn code_for<'a>(engine: &'a Engine, track: &Track) -> Option<&'a Arc<ReducerCode>> {
         let observer = engine.program.code_for(track)?;
         let mut versions = engine.program.feature::<Self>().0.iter();
-        versions.find(|version| Arc::ptr_eq(&version.observer, observer)).map(|version| &version.reduction)
+        versions.find(|version| Arc::ptr_eq(&version.observer, observer)).map(|version| &version.code)
     }
 }
 
@@ -140,14 +140,14 @@ impl Feature for Reducers {
         &self,
         engine: &Arc<Engine>,
         registry: &Registry,
-        occasion: Occasion,
+        reason: RegisterReason,
     ) -> Result<()> {
-        if occasion == Occasion::Heartbeat {
+        if reason == RegisterReason::Heartbeat {
             drop(indexing::spawn(engine));
             return Ok(());
         }
         declaring::warn_of_missing_versions(registry, &engine.entries);
-        indexing::update_all(engine, occasion == Occasion::Migrate).await
+        indexing::update_all(engine, reason == RegisterReason::Migrate).await
     }
 
     /// Carries out a swap or a rollback that an operator has ordered, once the generation has caught up. If it does not

@@ -44,7 +44,7 @@ pub(crate) trait Fold: Send + Sync {
 impl dyn Fold {
     /// Folds as [`Fold::fold`] does, and checks that the database can store each resulting model. If it cannot, that
     /// key's events are folded one at a time, and the first event that gives such a model fails.
-    pub(crate) async fn fold_for(
+    pub(crate) async fn fold_and_check(
         &self,
         indexes: &[Index],
         encoding: &Encoding,
@@ -72,7 +72,7 @@ impl dyn Fold {
         let mut events = &events[..];
         while !events.is_empty() {
             for folded in self
-                .fold_for(indexes, encoding, &[FoldInput { key, model: model.as_deref(), events }])
+                .fold_and_check(indexes, encoding, &[FoldInput { key, model: model.as_deref(), events }])
                 .await?
             {
                 events = events.get(folded.applied + 1..).unwrap_or_default();

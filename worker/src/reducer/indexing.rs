@@ -158,14 +158,14 @@ async fn corrected_declaration(conn: &mut Conn<'_>, entry: &Entry) -> Result<Opt
 /// Stores the list of the indexes that the table really has. A fold checks its models against that list.
 async fn record_indexes(engine: &Engine, entry: &Entry) -> Result<()> {
     let mut transaction = engine.store.begin().await?;
-    observers::revise(&mut transaction).await?;
+    observers::raise_revision(&mut transaction).await?;
     if let Some(reducer) = corrected_declaration(&mut transaction, entry).await? {
         observers::declare(&mut transaction, &reducer).await?;
         // A batch that was folded under the old list may hold a model that a new index refuses, and could then never be
         // committed. So each generation's lease is revoked, and its batch is folded again.
         for track in tracks::of(&mut transaction, &reducer.name).await? {
             if track.role != Role::Dropped {
-                let lane = lanes::lock_only(&mut transaction, track.id).await?;
+                let lane = lanes::lock_single(&mut transaction, track.id).await?;
                 lanes::revoke(&mut transaction, &lane).await?;
             }
         }

@@ -35,7 +35,7 @@ pub use functions::{CurrentModel, NextModel};
 pub(crate) use index::{Index, IndexKind};
 pub(crate) use refold::{Refold, RefoldState};
 pub use remote::RemoteReducer;
-pub(crate) use work::Reduction;
+pub(crate) use work::ReducerCode;
 
 /// Folds events into models of type `M`, one for each key, which Ensue stores as JSON.
 ///
@@ -97,13 +97,13 @@ impl<M: Serialize + DeserializeOwned + 'static> Reducer<M> {
         function: impl Fn(E, &Metadata, Current) -> Next + Send + Sync + 'static,
     ) -> Self {
         let step = Box::new(move |event: &RecordedEvent, model| {
-            function(event.for_run()?, &event.meta, Current::from_stored(model)).into_stored()
+            function(event.decode_for_run()?, &event.meta, Current::from_stored(model)).into_stored()
         });
         self.functions.push(FoldFunction { event_type: E::TYPE, key, step });
         self
     }
 
-    pub(crate) fn compile(self) -> Result<(Observer, Arc<Reduction>)> {
+    pub(crate) fn compile(self) -> Result<(Observer, Arc<ReducerCode>)> {
         let Self { settings, functions } = self;
         let types: Vec<_> = functions.iter().map(|function| function.event_type).collect();
         if let Some((_, twice)) = types.iter().enumerate().find(|(index, one)| types[..*index].contains(one))

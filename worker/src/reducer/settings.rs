@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ensue_model::Kind;
 
-use super::{Index, Reduction, fold::Fold};
+use super::{Index, ReducerCode, fold::Fold};
 use crate::{
     Error, Result, Start,
     error::Mistake,
@@ -68,18 +68,17 @@ impl ReducerSettings {
         remedy: &str,
         fold: Box<dyn Fold>,
         by_stream: bool,
-    ) -> Result<(Observer, Arc<Reduction>)> {
+    ) -> Result<(Observer, Arc<ReducerCode>)> {
         self.check()
             .and_then(|()| filter.require_events(remedy))
             .map_err(|mistake| self.wiring_error(mistake))?;
         let Self { version, hot_at_first, batch, replay_rate, keep_retired, .. } = self;
         let indexes = self.indexes.clone();
-        let reduction =
-            Arc::new(Reduction { fold, by_stream, hot_at_first, replay_rate, keep_retired, indexes });
-        let observer =
-            Observer::new(Kind::Reducer, &self.name, filter, self.options.clone(), reduction.clone())
-                .map_err(|mistake| self.wiring_error(mistake))?;
-        Ok((Observer { version, batch: batch as usize, ..observer }, reduction))
+        let code =
+            Arc::new(ReducerCode { fold, by_stream, hot_at_first, replay_rate, keep_retired, indexes });
+        let observer = Observer::new(Kind::Reducer, &self.name, filter, self.options.clone(), code.clone())
+            .map_err(|mistake| self.wiring_error(mistake))?;
+        Ok((Observer { version, batch: batch as usize, ..observer }, code))
     }
 
     pub(super) fn wiring_error(&self, mistake: Mistake) -> Error {

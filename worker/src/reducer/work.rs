@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// One version of a reducer, with its model's type erased.
-pub(crate) struct Reduction {
+pub(crate) struct ReducerCode {
     pub(crate) fold: Box<dyn Fold>,
     pub(crate) by_stream: bool,
     pub(crate) hot_at_first: bool,
@@ -43,7 +43,7 @@ struct KeyBatch<'a> {
     position: Option<i64>,
 }
 
-impl Work for Reduction {
+impl Work for ReducerCode {
     fn policy(&self) -> Policy {
         Policy {
             // A fold is pure, so a retry would only fail again.
@@ -124,7 +124,7 @@ impl Work for Reduction {
                 model: part.model.as_deref(),
                 events: &part.events,
             });
-            let folded = self.fold.fold_for(&indexes, encoding, &items.collect::<Vec<_>>()).await?;
+            let folded = self.fold.fold_and_check(&indexes, encoding, &items.collect::<Vec<_>>()).await?;
 
             let mut writes = ModelWrites::new(collection);
             for ((key, part), Folded { model, applied, failure }) in parts.into_iter().zip(folded) {
@@ -153,7 +153,7 @@ impl Work for Reduction {
     }
 }
 
-impl Reduction {
+impl ReducerCode {
     /// Groups a batch's events by key. An event that has no usable key is in no group, and gets its outcome here.
     fn split<'a>(
         &self,

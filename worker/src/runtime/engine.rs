@@ -77,9 +77,9 @@ impl Engine {
     }
 
     /// Refuses an event that the database cannot store, or that a feature does not allow to be published.
-    pub(crate) fn vet(&self, draft: &Draft) -> Result<()> {
+    pub(crate) fn check_event(&self, draft: &Draft) -> Result<()> {
         self.store.encoding().check_event(&draft.event)?;
-        self.program.features().try_for_each(|feature| feature.vet(&draft.event))
+        self.program.features().try_for_each(|feature| feature.check_event(&draft.event))
     }
 
     /// Hints to this process's workers that the database has changed, or soon will. The hint only makes them poll

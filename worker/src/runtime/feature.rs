@@ -83,12 +83,12 @@ pub(crate) trait Feature: Any + Send + Sync {
     }
 
     /// Does the part of registering that is too slow for its transaction.
-    async fn after_registering(&self, _: &Arc<Engine>, _: &Registry, _: Occasion) -> Result<()> {
+    async fn after_registering(&self, _: &Arc<Engine>, _: &Registry, _: RegisterReason) -> Result<()> {
         Ok(())
     }
 
     /// Checks an event before this program publishes it, and may refuse it.
-    fn vet(&self, _: &RecordedEvent) -> Result<()> {
+    fn check_event(&self, _: &RecordedEvent) -> Result<()> {
         Ok(())
     }
 
@@ -118,7 +118,7 @@ pub(crate) trait Feature: Any + Send + Sync {
 
 /// Why a program has registered, which says how long the caller can wait.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Occasion {
+pub(crate) enum RegisterReason {
     /// The program is starting, and can wait for a few seconds.
     Start,
     /// The `migrate` command waits for as long as it takes.

@@ -121,7 +121,7 @@ pub(crate) async fn remove(conn: &mut Conn<'_>, track: i64, keys: Vec<&str>) -> 
 }
 
 /// Sets all of a track's hashes to [`UNKNOWN`], and keeps their keys.
-pub(crate) async fn doubt(conn: &mut Conn<'_>, track: i64) -> Result<()> {
+pub(crate) async fn mark_unknown(conn: &mut Conn<'_>, track: i64) -> Result<()> {
     let sql = Sql::new("UPDATE ensue._row_hashes SET hash = {unknown} WHERE track = {track}");
     sql.bind("track", track).bind("unknown", UNKNOWN).execute(conn).await.map(drop)
 }

@@ -175,7 +175,7 @@ pub(crate) async fn revoke_all(conn: &mut Conn<'_>) -> Result<()> {
 }
 
 /// Returns the one lane of a generation, a poller or a sink, and locks it until the transaction ends.
-pub(crate) async fn lock_only(conn: &mut Conn<'_>, track: i64) -> Result<Lane> {
+pub(crate) async fn lock_single(conn: &mut Conn<'_>, track: i64) -> Result<Lane> {
     let lane = lock(conn, track).await?.pop();
     lane.ok_or_else(|| Error::Refused("that generation has just been dropped".to_owned()))
 }

@@ -30,7 +30,7 @@ pub(crate) mod worker;
 
 pub(crate) use engine::{Engine, Settings};
 pub use feature::ConnectionCheck;
-pub(crate) use feature::{Feature, Occasion};
+pub(crate) use feature::{Feature, RegisterReason};
 pub use observer::Start;
 pub(crate) use observer::{
     BatchResult, LaneContext, Message, Observer, Options, Outcome, Policy, Work, observer_options,

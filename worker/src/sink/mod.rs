@@ -200,6 +200,6 @@ impl Mirror {
     }
 
     async fn call(&self, call: SinkCall<'_>) -> Result<(), Failure> {
-        Failure::guard(CALL_TIMEOUT, self.sink.call(call)).await
+        Failure::catch_with_timeout(CALL_TIMEOUT, self.sink.call(call)).await
     }
 }

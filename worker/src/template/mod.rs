@@ -63,7 +63,7 @@ impl Template {
     }
 
     /// Whether the template reads anything of an event besides the attributes that many events share, such as the type.
-    pub(crate) fn tells_events_apart(&self) -> bool {
+    pub(crate) fn reads_per_event_fields(&self) -> bool {
         const SHARED: [&str; 5] = ["type", "source", "specversion", "datacontenttype", "dataschema"];
 
         let names =

@@ -45,7 +45,7 @@ pub(super) async fn drain(Operator { engine, .. }: Operator) -> Result<()> {
             tokio::time::sleep(Duration::from_millis(2)).await;
         }
     };
-    worker::beside(&engine, Scope::Test(report), until_idle).await
+    worker::run_during(&engine, Scope::Test(report), until_idle).await
 }
 
 /// Returns whether one of these tracks has an undeployed message that this program has the code for, and so will
@@ -110,6 +110,8 @@ async fn are_idle(
     parked: &HashMap<i64, i64>,
     sinks: Vec<(i64, i64, bool)>,
 ) -> Result<bool> {
+    let parked =
+        Rows::default().ints("lane", parked.keys().copied()).ints("idle_until", parked.values().copied());
     let sinks = Rows::default()
         .ints("sink", sinks.iter().map(|(sink, ..)| *sink))
         .ints("source", sinks.iter().map(|(_, source, _)| *source))
@@ -135,7 +137,7 @@ async fn are_idle(
         )",
     )
     .rows("sinks", sinks)
-.rows("parked", Rows::default().ints("lane", parked.keys().copied()).ints("idle_until", parked.values().copied()))
+    .rows("parked", parked)
     .rows("tracks", Rows::default().ints("id", tracks))
     .value(conn)
     .await

@@ -15,7 +15,7 @@ use crate::{
     limits::EventSize,
     log::Draft,
     names::DEFAULT_SOURCE,
-    reducer::{Reduction, fold::FoldInput},
+    reducer::{ReducerCode, fold::FoldInput},
     runtime::Observer,
 };
 
@@ -59,7 +59,7 @@ pub fn given<M: Serialize + DeserializeOwned + 'static>(reducer: Reducer<M>) -> 
 #[must_use]
 pub struct Given<M> {
     reducer: Observer,
-    code: Arc<Reduction>,
+    code: Arc<ReducerCode>,
     models: BTreeMap<Key, String>,
     versions: HashMap<String, i64>,
     /// The failures in the order that they happened, each with its key. A key's events after its failure are held, and
@@ -87,8 +87,10 @@ impl<M> Given<M> {
                     model: self.models.get(&key).map(String::as_str),
                     events: &[&event],
                 }];
-                let folded =
-                    code.fold.fold_for(&code.indexes, &crate::db::Encoding::Utf8, &items).now_or_never();
+                let folded = code
+                    .fold
+                    .fold_and_check(&code.indexes, &crate::db::Encoding::Utf8, &items)
+                    .now_or_never();
                 let folded = folded.and_then(|all| all.ok()?.pop()).expect("Rust functions never wait");
                 self.failures.extend(folded.failure.map(|failure| (Some(key.clone()), failure)));
                 self.models.remove(&key);

@@ -71,7 +71,7 @@ impl Http {
                 format!("its URL is not a valid template: {}", endpoint.secrets().hide(&cause)),
             )
         })?;
-        let has_url_per_event = url.as_ref().is_some_and(Template::tells_events_apart);
+        let has_url_per_event = url.as_ref().is_some_and(Template::reads_per_event_fields);
         Ok(Self { endpoint, method, url, has_url_per_event, batches })
     }
 

@@ -68,13 +68,13 @@ pub struct Outgoing<'a> {
 
 /// A transport with its type erased.
 pub(crate) trait DynTransport: Send + Sync {
-    fn carry<'a>(&'a self, batch: &'a [Outgoing<'a>]) -> BoxFuture<'a, Result<(), Failure>>;
+    fn send_boxed<'a>(&'a self, batch: &'a [Outgoing<'a>]) -> BoxFuture<'a, Result<(), Failure>>;
 
     fn probe(&self) -> BoxFuture<'_, Result<(), Failure>>;
 }
 
 impl<T: Transport> DynTransport for T {
-    fn carry<'a>(&'a self, batch: &'a [Outgoing<'a>]) -> BoxFuture<'a, Result<(), Failure>> {
+    fn send_boxed<'a>(&'a self, batch: &'a [Outgoing<'a>]) -> BoxFuture<'a, Result<(), Failure>> {
         Box::pin(self.send(batch))
     }
 

@@ -7,7 +7,7 @@ mod network;
 mod operator;
 mod postgres;
 mod process;
-mod stage;
+mod testbed;
 mod witnesses;
 
 use std::{
@@ -20,8 +20,8 @@ use deploys::Deploys;
 use fastrand::Rng;
 use faults::Fault;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use stage::{Server, Testbed};
 use tempfile::TempDir;
+use testbed::{Server, Testbed};
 use tokio::{process::Command, time::sleep};
 
 use crate::{

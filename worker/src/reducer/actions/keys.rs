@@ -12,7 +12,7 @@ use crate::{
     log::{events, numbering, pruning},
     names::{check_text, excerpt},
     reducer::{
-        Index, Reducers, Reduction, Refold, RefoldState,
+        Index, ReducerCode, Reducers, Refold, RefoldState,
         queries::{
             generations,
             key_events::{self, FinishedEvents},
@@ -132,7 +132,7 @@ pub(super) struct GenerationCode<'a> {
     engine: &'a Engine,
     pub(super) sequence: String,
     pub(super) track: Track,
-    code: &'a Arc<Reduction>,
+    code: &'a Arc<ReducerCode>,
     indexes: Vec<Index>,
 }
 

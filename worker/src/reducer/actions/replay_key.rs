@@ -49,7 +49,7 @@ impl Operator {
         let all = Generations::of(conn, reducer).await?;
         all.check_is(self.expected.generation, &all.hot()?)?;
         all.check_is(Some(track.generation), &all.hot()?)?;
-        let lane = lanes::lock_only(conn, track.id).await?;
+        let lane = lanes::lock_single(conn, track.id).await?;
         let finished = subject.finished(conn, key).await?;
         let unfinished = queue::count_of_key(conn, track.id, key).await?;
         let Some(&position) = finished.all.last() else {

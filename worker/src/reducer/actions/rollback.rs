@@ -90,8 +90,8 @@ async fn order_rollback(operator: &Operator, reducer: &str, consent: &Consent) -
     let track = all.in_role(Role::Returning).or(all.retired().into_iter().next());
     let track =
         all.expected(operator, track, "has no retired generation; replay the version that you want")?;
-    let hot_lane = lanes::lock_only(conn, all.hot()?.id).await?;
-    let lane = lanes::lock_only(conn, track.id).await?;
+    let hot_lane = lanes::lock_single(conn, all.hot()?.id).await?;
+    let lane = lanes::lock_single(conn, track.id).await?;
 
     if lane.cursor < pruning::pruned_to(conn, &all.sequence).await? {
         return Err(all.refuse(&format!(

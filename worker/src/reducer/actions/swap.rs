@@ -124,7 +124,7 @@ impl Operator {
 
         // Both lanes are locked, so that the hot generation cannot move ahead between this comparison and the commit.
         let (hot_lane, lane) =
-            (lanes::lock_only(conn, hot.id).await?, lanes::lock_only(conn, next.id).await?);
+            (lanes::lock_single(conn, hot.id).await?, lanes::lock_single(conn, next.id).await?);
         if !lane.caught_up {
             let reducer = &wanted.observer;
             return Err(Error::Refused(format!(

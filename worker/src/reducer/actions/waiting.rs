@@ -123,6 +123,6 @@ impl Operator {
             outcome = &mut task => return outcome,
             unserved = unserved => unserved?,
         }
-        worker::beside(&self.engine, Scope::Track(track.id), task).await
+        worker::run_during(&self.engine, Scope::Track(track.id), task).await
     }
 }

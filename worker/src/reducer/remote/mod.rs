@@ -7,7 +7,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use self::{exchange::Exchange, narrowing::RemoteFold};
 use super::{
-    Reduction,
+    ReducerCode,
     settings::{ReducerSettings, reducer_settings},
 };
 use crate::{Result, filter::Filter, http::Endpoint, route::Route, runtime::Observer};
@@ -67,7 +67,7 @@ impl RemoteReducer {
 
     reducer_settings!();
 
-    pub(crate) fn compile(self) -> Result<(Observer, Arc<Reduction>)> {
+    pub(crate) fn compile(self) -> Result<(Observer, Arc<ReducerCode>)> {
         let Self { settings, route, filter } = self;
         let endpoint = Endpoint::new(&route, settings.options.timeout)
             .map_err(|mistake| settings.wiring_error(mistake))?;

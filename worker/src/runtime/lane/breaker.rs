@@ -122,7 +122,7 @@ impl Breaker {
 
     fn note_failure(&mut self, message: &Message, failure: &Failure, at_least: Duration, now: Instant) {
         self.unreachable += usize::from(failure.is_unreachable);
-        self.is_general = failure.is_general();
+        self.is_general = failure.affects_all_messages();
         self.is_certain = self.is_general && !matches!(failure.status(), Some(429 | 503));
         if self.keys.len() < FAILURES_TO_OPEN {
             self.keys.insert(message.hash());

@@ -42,7 +42,7 @@ pub(crate) async fn serve(context: LaneContext, lane: Lane, signals: Signals) ->
     let (wake_runner, wake_driver) = (Notify::new(), Notify::new());
     let watch = |activity| context.engine.stalls.watch(Some(context.track.id), activity);
     let (steps, run_errors) = (watch("read the log or record its progress"), watch("run a batch"));
-    let era = signals.heads.borrow().era;
+    let rewind_count = signals.heads.borrow().rewind_count;
     let shared = Arc::new(LaneShared {
         run_errors,
         wanted: Mutex::default(),
@@ -63,7 +63,7 @@ pub(crate) async fn serve(context: LaneContext, lane: Lane, signals: Signals) ->
         lane,
         signals,
         steps,
-        era,
+        rewind_count,
         revision: 0,
         must_load_wanted: true,
         must_resume: true,
@@ -99,7 +99,7 @@ pub(super) struct LaneDriver {
     steps: StallWatch,
     /// The era of the log's heads when the lane began. It changes if the database goes back in time, which ends the
     /// lease.
-    era: u64,
+    rewind_count: u64,
     /// The last revision that the lane has seen. Each operator's action and each registration raises it.
     revision: i64,
     /// Whether to reload which events are wanted, because another release may have registered.
@@ -219,7 +219,7 @@ impl LaneDriver {
     /// Reads the result of the worker's latest poll, and returns where the log ends.
     fn read_heads(&mut self) -> Result<i64> {
         let heads = self.signals.heads.borrow_and_update();
-        if heads.era != self.era {
+        if heads.rewind_count != self.rewind_count {
             return Err(Error::LeaseLost);
         }
         // An operator may have retried or discarded something.

@@ -59,7 +59,7 @@ impl LaneDriver {
         let mut transaction = self.shared.context.engine.store.begin_under_lease(self.lane.lease).await?;
         // A swap may be waiting for this generation to catch up, and a new revision makes the workers check.
         if checkpoint.caught_up && !self.lane.caught_up && self.shared.context.track.role != Role::Live {
-            observers::revise(&mut transaction).await?;
+            observers::raise_revision(&mut transaction).await?;
         }
         checkpoint::write(&mut transaction, &self.lane, checkpoint, self.is_in_doubt).await?;
         self.is_in_doubt = true;

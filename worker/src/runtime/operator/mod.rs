@@ -63,7 +63,7 @@ impl Operator {
     /// Begins an action's transaction. It raises the revision first, which makes every other action wait for it.
     pub(crate) async fn begin(&self) -> Result<Action<'_>> {
         let mut conn = self.engine.store.begin().await?;
-        observers::revise(&mut conn).await?;
+        observers::raise_revision(&mut conn).await?;
         Ok(Action { operator: self, conn })
     }
 

@@ -172,7 +172,7 @@ pub(crate) async fn delete(conn: &mut Conn<'_>, name: &str) -> Result<()> {
 ///
 /// The revision's row stays locked until the transaction ends, which keeps other changes out. So a change that checks
 /// something before it writes calls this first.
-pub(crate) async fn revise(conn: &mut Conn<'_>) -> Result<()> {
+pub(crate) async fn raise_revision(conn: &mut Conn<'_>) -> Result<()> {
     Sql::new("UPDATE ensue._revision SET revision = revision + 1").execute(conn).await.map(drop)
 }
 

@@ -21,7 +21,7 @@ use crate::{
     db::settings,
     limits::EventSize,
     log::events,
-    runtime::{Engine, Occasion, stalls::StallWatch, wants::upkeep},
+    runtime::{Engine, RegisterReason, stalls::StallWatch, wants::upkeep},
 };
 
 const MAX_HEARTBEAT_INTERVAL: Duration = Duration::from_secs(5);
@@ -125,13 +125,14 @@ pub(crate) async fn start(engine: &Arc<Engine>, registration: &Registration) -> 
     if *registration == Registration::Run {
         beat(engine).await?;
     }
-    let occasion = if *registration == Registration::Migrate { Occasion::Migrate } else { Occasion::Start };
-    tell_features(engine, &registry, occasion).await
+    let reason =
+        if *registration == Registration::Migrate { RegisterReason::Migrate } else { RegisterReason::Start };
+    tell_features(engine, &registry, reason).await
 }
 
-async fn tell_features(engine: &Arc<Engine>, registry: &Registry, occasion: Occasion) -> Result<()> {
+async fn tell_features(engine: &Arc<Engine>, registry: &Registry, reason: RegisterReason) -> Result<()> {
     for feature in Vec::from_iter(engine.program.features()) {
-        feature.after_registering(engine, registry, occasion).await?;
+        feature.after_registering(engine, registry, reason).await?;
     }
     Ok(())
 }
@@ -240,7 +241,7 @@ impl ProcessHeartbeat {
             }
         }
         if has_changed_settings {
-            tell_features(engine, &registry, Occasion::Heartbeat).await?;
+            tell_features(engine, &registry, RegisterReason::Heartbeat).await?;
         }
         Ok(())
     }

@@ -109,7 +109,7 @@ pub(super) async fn register(
     let mut transaction = engine.store.begin().await?;
     let conn = &mut transaction;
     migrations::lock_schema(conn).await?;
-    observers::revise(conn).await?;
+    observers::raise_revision(conn).await?;
     let registry = Registry::read(conn).await?;
     for entry in entries {
         if extent != Extent::Name || registry.registered(entry).is_none() {
@@ -140,7 +140,11 @@ pub(super) async fn register(
 
 /// Finds what registering would refuse, and changes nothing. This also works before a migration, which matters because
 /// migrating would stop the workers of an older release.
-pub(crate) async fn vet(conn: &mut Conn<'_>, program: &Program, entries: &[Entry]) -> Result<()> {
+pub(crate) async fn check_before_migrating(
+    conn: &mut Conn<'_>,
+    program: &Program,
+    entries: &[Entry],
+) -> Result<()> {
     let registry = match migrations::schema_state(conn).await? {
         SchemaState::Empty => return Ok(()),
         SchemaState::Behind => Registry::read_unmigrated(conn).await?,

@@ -68,7 +68,7 @@ impl GainedWants {
         let sequence = &entry.declared.sequence;
         for (track, gained) in all.gained_patterns(entry) {
             let starts_after = if entry.has_generations {
-                let lane = lanes::lock_only(conn, track.id).await?;
+                let lane = lanes::lock_single(conn, track.id).await?;
                 // A receipt shows that an event beyond the cursor is finished, and an event of a gained type may have
                 // had to come before that one. So with any receipt, the check goes up to the head.
                 let passed = match receipts::count(conn, track.id).await? {
@@ -173,7 +173,7 @@ pub(crate) async fn renew_and_expire(engine: &Engine, seen: &Registry, may_end: 
         tracks::set_events(conn, *track, filter).await?;
     }
     if !ended.is_empty() || !filters.is_empty() {
-        observers::revise(conn).await?;
+        observers::raise_revision(conn).await?;
     }
     transaction.commit().await
 }
@@ -201,7 +201,10 @@ pub(crate) fn has_expired(engine: &Engine, registry: &Registry, which: Pattern<'
 /// Ends the wants for the undeployed messages that an operator has just discarded, unless a live process declares them.
 /// The wants end for the whole version, so that no later generation inherits them. `before` is what
 /// [`undeployed::by_track`] returned before the discard.
-pub(crate) async fn give_up(conn: &mut Conn<'_>, before: &HashMap<i64, Vec<(String, u64)>>) -> Result<()> {
+pub(crate) async fn end_discarded_wants(
+    conn: &mut Conn<'_>,
+    before: &HashMap<i64, Vec<(String, u64)>>,
+) -> Result<()> {
     let (registry, after, heads) =
         (Registry::read(conn).await?, undeployed::by_track(conn).await?, numbering::heads(conn).await?);
     for track in registry.all_following_tracks() {

@@ -75,7 +75,7 @@ pub(crate) async fn run(engine: Arc<Engine>, scope: Scope, stop: impl Future<Out
 }
 
 /// Runs a worker for as long as `task` takes.
-pub(crate) async fn beside<T>(engine: &Arc<Engine>, scope: Scope, task: impl Future<Output = T>) -> T {
+pub(crate) async fn run_during<T>(engine: &Arc<Engine>, scope: Scope, task: impl Future<Output = T>) -> T {
     let done = tokio_util::sync::CancellationToken::new();
     let task = async {
         let _done = done.drop_guard_ref();

@@ -80,7 +80,7 @@ pub(super) async fn run(engine: &Engine, PollResults { heads, began }: &PollResu
 #[derive(Default)]
 struct RewindDetector {
     before: Option<LogHeads>,
-    era: u64,
+    rewind_count: u64,
 }
 
 impl RewindDetector {
@@ -88,13 +88,15 @@ impl RewindDetector {
     async fn poll(&mut self, engine: &Engine, kept: &mut Option<PollConnection>) -> Result<Option<LogHeads>> {
         while let Some(latest) = poll_once(engine, kept).await? {
             if !recovery::is_needed(self.before.as_ref(), &latest) {
-                return Ok(Some(self.before.insert(LogHeads { era: self.era, ..latest }).clone()));
+                return Ok(Some(
+                    self.before.insert(LogHeads { rewind_count: self.rewind_count, ..latest }).clone(),
+                ));
             }
             // The connection is given back, because recovery needs one and the pool may have no other. Another poll
             // with this connection's `seen` could also report that nothing has changed.
             *kept = None;
             recovery::recover(engine, self.before.as_ref(), &latest).await?;
-            *self = Self { before: None, era: self.era + 1 };
+            *self = Self { before: None, rewind_count: self.rewind_count + 1 };
         }
         Ok(None)
     }

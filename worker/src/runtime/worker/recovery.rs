@@ -30,7 +30,7 @@ pub(super) async fn recover(engine: &Engine, before: Option<&LogHeads>, latest: 
         || before.is_some_and(|before| before.server == latest.server);
     let mut transaction = engine.store.begin().await?;
     let conn = &mut transaction;
-    observers::revise(conn).await?;
+    observers::raise_revision(conn).await?;
     // After a change of PostgreSQL's server, the first worker to notice revokes the leases for all.
     let is_first = history::accept_server(conn).await? || has_seen_loss;
     if is_first {

@@ -213,7 +213,7 @@ impl Supervisor {
         workers::beat(&mut conn, &self.me, lease).await?;
         // Joining or leaving changes everyone's share.
         if self.last_beat.is_none() {
-            observers::revise(&mut conn).await?;
+            observers::raise_revision(&mut conn).await?;
         }
         conn.commit().await?;
 
@@ -267,7 +267,7 @@ impl Supervisor {
 
     async fn replace_lanes(&self, track: &Track, LaneLayout { count, keying }: LaneLayout<'_>) -> Result<()> {
         let mut transaction = self.engine.store.begin().await?;
-        observers::revise(&mut transaction).await?;
+        observers::raise_revision(&mut transaction).await?;
         let old = lanes::lock(&mut transaction, track.id).await?;
         let stored = keyings::all(&mut transaction).await?.remove(&track.id);
         let differs = old.len() != count as usize || stored.as_deref() != keying;
@@ -283,7 +283,7 @@ impl Supervisor {
 
     async fn retire(&self) -> Result<()> {
         let mut transaction = self.engine.store.begin().await?;
-        observers::revise(&mut transaction).await?;
+        observers::raise_revision(&mut transaction).await?;
         workers::retire(&mut transaction, &self.me.id).await?;
         transaction.commit().await
     }
@@ -318,7 +318,7 @@ async fn serve(kind: Kind, context: LaneContext, lane: Lane, signals: Signals) {
 async fn release(engine: &Engine, lane: &Lane) -> Result<()> {
     let mut transaction = engine.store.begin_under_lease(lane.lease).await?;
     // The revision is locked before the lane's row, because operators' actions lock them in that order.
-    observers::revise(&mut transaction).await?;
+    observers::raise_revision(&mut transaction).await?;
     lanes::release(&mut transaction, lane).await?;
     transaction.commit().await?;
     engine.wake_worker();

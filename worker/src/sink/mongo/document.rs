@@ -6,12 +6,12 @@ use serde_json::value::RawValue;
 use crate::{json::Fields, sink::SinkChange};
 
 /// The deepest nesting of a model. MongoDB allows 100 levels, and the command that carries a document takes some.
-const MAX_DEPTH: usize = 90;
+const MAX_SYNC_DEPTH: usize = 90;
 const OWN_FIELDS: [&str; 3] = ["_id", "_position", "_revision"];
 
 pub(super) fn of(change: &SinkChange, revision: i64) -> Result<Document, String> {
     let mut document = doc! { "_id": &change.key };
-    match change.model.as_deref().map(|model| value(model, MAX_DEPTH)).transpose()? {
+    match change.model.as_deref().map(|model| value(model, MAX_SYNC_DEPTH)).transpose()? {
         Some(Bson::Document(fields)) => match OWN_FIELDS.iter().find(|name| fields.contains_key(name)) {
             Some(name) => {
                 return Err(format!("the sink needs the field `{name}` itself; rename the model's"));

@@ -56,7 +56,7 @@ pub(crate) async fn of(conn: &mut Conn<'_>, sink: i64) -> Result<Vec<Copy>> {
 
 pub(crate) async fn create(conn: &mut Conn<'_>, sink: i64, source: i64) -> Result<()> {
     // The generation's lane is locked, so that each fold either commits before the seeding reads, or sees the copy.
-    lanes::lock_only(conn, source).await?;
+    lanes::lock_single(conn, source).await?;
     let id = next_revision(conn, sink).await?;
     let sql = Sql::new(
         "INSERT INTO ensue._copies (sink, id, source, seeded_to) VALUES ({sink}, {id}, {source}, '')",
@@ -94,9 +94,9 @@ pub(crate) async fn delete(conn: &mut Conn<'_>, copy: &Copy) -> Result<()> {
 /// Detaches a sink's copies from their generations, so that the sink makes new copies and gets every model again.
 pub(crate) async fn start_again(conn: &mut Conn<'_>, sink: i64) -> Result<()> {
     lanes::evict(conn, sink).await?;
-    let lane = lanes::lock_only(conn, sink).await?;
+    let lane = lanes::lock_single(conn, sink).await?;
     lanes::revoke(conn, &lane).await?;
-    hashes::doubt(conn, sink).await?;
+    hashes::mark_unknown(conn, sink).await?;
     let sql = Sql::new("UPDATE ensue._copies SET source = 0 WHERE sink = {sink}");
     sql.bind("sink", sink).execute(conn).await.map(drop)
 }
