@@ -29,6 +29,9 @@ macro_rules! vocabulary {
         }
 
         impl $name {
+            /// Every variant that this release has.
+            pub const VARIANTS: &[Self] = &[$(Self::$variant),+];
+
             /// Returns the word as it is stored and shown.
             pub const fn as_str(self) -> &'static str {
                 match self {
@@ -85,12 +88,6 @@ vocabulary! {
         /// A route, queue or topic whose messages become events.
         Inbound = "inbound",
     }
-}
-
-impl Kind {
-    /// Every kind that this release knows.
-    pub const ALL: &[Self] =
-        &[Self::Handler, Self::Reducer, Self::Destination, Self::Poller, Self::Sink, Self::Inbound];
 }
 
 vocabulary! {

@@ -22,7 +22,7 @@ use crate::{
     poller::Pollers,
     reducer::{Reducers, queries::collections},
     runtime::{
-        Engine, Entry, Feature, Program, Settings,
+        Engine, Entry, Feature, ProgramCode, Settings,
         registry::{entry, presence, register::check_before_migrating},
         retention,
         wants::upkeep::DEFAULT_LIFETIME,
@@ -51,7 +51,7 @@ fn features() -> Vec<Box<dyn Feature>> {
 #[must_use]
 pub struct Builder<DB: Database> {
     pool: Pool<DB>,
-    program: Program,
+    program: ProgramCode,
     settings: Settings,
     connections: Option<u32>,
     registration: Registration,
@@ -73,7 +73,7 @@ impl<DB: Database> Builder<DB> {
         };
         Self {
             pool,
-            program: Program::new(features()),
+            program: ProgramCode::new(features()),
             settings,
             connections: None,
             registration: Registration::default(),
@@ -207,8 +207,15 @@ impl<DB: Database> Builder<DB> {
         let mut checks = Vec::new();
         for observer in &self.program.observers {
             if let Some(probe) = observer.work.probe() {
+                let version =
+                    self.program.feature_of(observer.kind).has_generations().then_some(observer.version);
                 let outcome = probe.await.map(|()| Vec::new());
-                checks.push(ConnectionCheck { kind: observer.kind, name: observer.name.clone(), outcome });
+                checks.push(ConnectionCheck {
+                    kind: observer.kind,
+                    name: observer.name.clone(),
+                    version,
+                    outcome,
+                });
             }
         }
         for feature in Vec::from_iter(self.program.features()) {
@@ -237,7 +244,7 @@ impl<DB: Database> Builder<DB> {
         Ok(Ensue { pool: self.pool, engine })
     }
 
-    fn add(mut self, add: impl FnOnce(&mut Program) -> Result<()>) -> Self {
+    fn add(mut self, add: impl FnOnce(&mut ProgramCode) -> Result<()>) -> Self {
         if let Err(error) = add(&mut self.program) {
             self.first_error.get_or_insert(error);
         }
@@ -284,7 +291,7 @@ impl<DB: Database> Builder<DB> {
 /// while workers are alive.
 async fn prepare_tables(
     store: &Store,
-    program: &Program,
+    program: &ProgramCode,
     entries: &[Entry],
     registration: &Registration,
     migrates: bool,

@@ -49,6 +49,7 @@ mod error;
 mod event;
 mod filter;
 mod handler;
+mod hashes;
 mod http;
 mod inbound;
 mod json;

@@ -54,13 +54,15 @@ impl Places {
     }
 
     /// The message for a failed check of a connection. It begins with its place, or else with what was checked.
-    pub(crate) fn locate_check(&self, kind: Kind, name: &str, error: &Error) -> String {
+    pub(crate) fn locate_check(&self, kind: Kind, name: &str, version: Option<u32>, error: &Error) -> String {
         let (setting, cause) = match error {
             Error::Wiring(error) => (error.setting, error.cause.clone()),
             other => (None, other.to_string()),
         };
         let is_checked = |section: &&SectionPlace| {
-            section.subject == WiringSubject::Kind(kind) && section.name.as_deref() == Some(name)
+            section.subject == WiringSubject::Kind(kind)
+                && section.name.as_deref() == Some(name)
+                && section.version == version
         };
         let sections = Vec::from_iter(self.0.iter().filter(is_checked));
         describe(&sections, setting, &cause).unwrap_or_else(|| format!("{kind} `{name}`: {cause}"))

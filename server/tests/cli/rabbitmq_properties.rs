@@ -150,7 +150,7 @@ async fn a_message_whose_id_header_is_an_array_is_journaled() {
 
 #[tokio::test]
 #[ignore = "needs RabbitMQ: make test-servers"]
-async fn an_edit_mends_an_event_whose_header_could_not_be_taken() {
+async fn an_edit_fixes_an_event_whose_header_could_not_be_taken() {
     let (broker, project) = source_of("classic").await;
     project.configure(&broker.as_source(&format!("{}/?frame_max=8192", broker.url)));
     let all = [

@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-on_both_databases!(a_bad_line_is_named_and_the_mended_file_stores_nothing_twice, an_export_imports_as_it_was);
+on_both_databases!(a_bad_line_is_named_and_the_fixed_file_stores_nothing_twice, an_export_imports_as_it_was);
 
 const PLACED: &str = r#"{"type":"order.placed","subject":"order-1"}"#;
 const PAID: &str = r#"{"type":"order.paid","subject":"order-1"}"#;
@@ -11,7 +11,7 @@ fn counts(stored: u64, duplicates: u64) -> Value {
     json!({ "stored": stored, "duplicates": duplicates })
 }
 
-async fn a_bad_line_is_named_and_the_mended_file_stores_nothing_twice(project: Project) {
+async fn a_bad_line_is_named_and_the_fixed_file_stores_nothing_twice(project: Project) {
     let file = |fourth: &str| format!("{PLACED}\n\n{PLACED}\n{fourth}\n{PAID}\n");
     for (bad, cause, stored) in [
         ("{oops", "not a JSON object", 2),

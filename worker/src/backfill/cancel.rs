@@ -12,7 +12,7 @@ use crate::{
         lanes,
         operator::find,
         queue::checkpoint,
-        tracks::{self, Role, Track},
+        tracks::{self, Track, TrackRole},
         worker::{LAST_CHECKPOINTS_TIMEOUT, workers},
     },
 };
@@ -48,7 +48,7 @@ impl Operator {
 
     async fn unfinished_backfill(&self, conn: &mut Conn<'_>, observer: &str) -> Result<Track> {
         let track =
-            tracks::of(conn, observer).await?.into_iter().find(|track| track.role == Role::Backfilling);
+            tracks::of(conn, observer).await?.into_iter().find(|track| track.role == TrackRole::Backfilling);
         let records = queries::all(conn).await?;
         let number = track.as_ref().map(|track| queries::number(&records, track));
         plan::check_is_unfinished(self, observer, number)?;

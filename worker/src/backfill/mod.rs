@@ -30,7 +30,7 @@ use crate::{
         operator::Action,
         queue::{counts, receipts},
         track_plan::BackfillRange,
-        tracks::{self, NewTrack, Role},
+        tracks::{self, NewTrack, TrackRole},
         worker::{self, Scope},
     },
 };
@@ -99,11 +99,10 @@ impl<'a> Backfill<'a> {
 
     /// Covers the events whose own time is in this range. An open end covers all the events that are stored by now.
     pub fn times(mut self, range: impl RangeBounds<DateTime<Utc>>) -> Self {
-        let just_after =
-            |time: &DateTime<Utc>| time.checked_add_signed(TimeDelta::microseconds(1)).or(Some(*time));
+        let just_after = |time: &DateTime<Utc>| time.checked_add_signed(TimeDelta::microseconds(1));
         let since = match range.start_bound() {
             Bound::Included(time) => Some(*time),
-            Bound::Excluded(time) => just_after(time),
+            Bound::Excluded(time) => just_after(time).or(Some(*time)),
             Bound::Unbounded => None,
         };
         let before = match range.end_bound() {
@@ -186,7 +185,7 @@ impl<'a> Backfill<'a> {
                 Some(_) => {
                     return Err(Error::Refused("another process has gone on with this backfill".to_owned()));
                 }
-                None => tracks::set_role(conn, track, Role::Backfilled).await?,
+                None => tracks::set_role(conn, track, TrackRole::Backfilled).await?,
             }
             queries::end(conn, track, false).await?;
             if let Some(next) = parts.get(index + 1) {
@@ -235,10 +234,10 @@ impl<'a> Backfill<'a> {
     ) -> Result<i64> {
         let (observer, (starts_after, until)) = (self.handler.as_str(), part.span);
         let known = tracks::of(conn, observer).await?;
-        if known.iter().any(|track| track.role == Role::Backfilling) {
+        if known.iter().any(|track| track.role == TrackRole::Backfilling) {
             return Err(Error::Refused(format!("someone else has just started a backfill of `{observer}`")));
         }
-        let (version, role) = (&plan.version, Role::Backfilling);
+        let (version, role) = (&plan.version, TrackRole::Backfilling);
         let new = NewTrack { observer, version, role, starts_after, ends_at: Some(until), lanes: 1 };
         let (track, generation) = tracks::create(conn, new).await?;
         // A cancelled backfill may have finished events beyond its end. A backfill with no range must repeat nothing,
@@ -246,7 +245,7 @@ impl<'a> Backfill<'a> {
         let mut own = part.plan.clone();
         for earlier in known
             .iter()
-            .filter(|earlier| earlier.role == Role::Backfilled && self.range == BackfillRange::default())
+            .filter(|earlier| earlier.role == TrackRole::Backfilled && self.range == BackfillRange::default())
         {
             own.inherited += receipts::inherit(conn, track, earlier.id).await?;
         }

@@ -16,7 +16,7 @@ use crate::{
         },
         registry::observers::Version,
         track_plan::{BackfillRange, Coverage, TrackPlan},
-        tracks::{self, Role, Track},
+        tracks::{self, Track, TrackRole},
     },
 };
 
@@ -84,16 +84,16 @@ impl BackfillPlan {
             covered: known.iter().map(coverage).collect(),
             ended: known
                 .iter()
-                .filter(|track| track.role == Role::Backfilled)
+                .filter(|track| track.role == TrackRole::Backfilled)
                 .map(|track| track.id)
                 .collect(),
             first_started: known
                 .iter()
-                .find(|track| track.role == Role::Live)
+                .find(|track| track.role == TrackRole::Live)
                 .map_or(0, |live| live.starts_after),
             head: operator.expected.head.map_or(head, |counted| counted.min(head)),
         };
-        let interrupted = known.iter().find(|track| track.role == Role::Backfilling);
+        let interrupted = known.iter().find(|track| track.role == TrackRole::Backfilling);
         let record = interrupted.and_then(|track| records.get(&track.id));
         let resumes = interrupted.map(|track| queries::number(&records, track));
         check_is_unfinished(operator, name, resumes)?;

@@ -10,7 +10,7 @@ use crate::{
     db::Conn,
     runtime::{
         StatusSnapshot,
-        tracks::{Role, Track},
+        tracks::{Track, TrackRole},
     },
 };
 
@@ -47,7 +47,7 @@ impl Backfills<'_> {
         for parts in own
             .chunk_by(|one, next| queries::number(&self.records, one) == queries::number(&self.records, next))
         {
-            let slot = if parts.iter().any(|part| part.role == Role::Backfilling) {
+            let slot = if parts.iter().any(|part| part.role == TrackRole::Backfilling) {
                 &mut unfinished
             } else {
                 &mut ended
@@ -69,7 +69,7 @@ impl Backfills<'_> {
             cursor: self.snapshot.cursor(last),
             since,
             until,
-            running: last.role == Role::Backfilling && self.snapshot.is_served(last),
+            running: last.role == TrackRole::Backfilling && self.snapshot.is_served(last),
             events: record.map(|record| record.events),
             done: sum(&|part| {
                 let passed = self.snapshot.tally(part).done;

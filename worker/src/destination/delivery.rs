@@ -20,7 +20,7 @@ use crate::{
     http::{BRIEFLY_RETRIED, Secrets},
     key::{self, Key, KeyFn},
     rule::Rules,
-    runtime::{BatchResult, LaneContext, Message, Outcome, Policy, Work, journal::attempts},
+    runtime::{BatchResult, LaneContext, Message, Policy, RunOutcome, Work, journal::attempts},
     transport::DynTransport,
 };
 
@@ -43,9 +43,9 @@ pub(super) struct Delivery {
 }
 
 /// The state of one attempt to deliver a batch.
-struct Attempt<'a> {
+struct BatchDelivery<'a> {
     batch: &'a [Arc<Message>],
-    outcomes: Vec<Outcome>,
+    outcomes: Vec<RunOutcome>,
     failed_keys: HashSet<&'a Key>,
 }
 
@@ -72,7 +72,7 @@ impl Work for Delivery {
                 self.deliver(batch).await
             };
             for (message, outcome) in batch.iter().zip(&mut result.outcomes) {
-                if let Outcome::Failed(Failure { reaction: Reaction::RetryBriefly { left, .. }, .. }, _) =
+                if let RunOutcome::Failed(Failure { reaction: Reaction::RetryBriefly { left, .. }, .. }, _) =
                     outcome
                     && message.attempts > 0
                 {
@@ -80,7 +80,7 @@ impl Work for Delivery {
                 }
             }
             if result.outcomes.iter().any(|outcome| {
-                matches!(outcome, Outcome::Failed(Failure { reaction: Reaction::Pause, .. }, _))
+                matches!(outcome, RunOutcome::Failed(Failure { reaction: Reaction::Pause, .. }, _))
             }) {
                 let name = &context.track.observer;
                 tracing::warn!(
@@ -114,18 +114,18 @@ impl Delivery {
             by_key.entry(message.key.as_ref().ok_or(index)).or_default().push(index);
         }
         let keys: Vec<_> = by_key.into_values().map(|places| self.deliver_in_turn(batch, places)).collect();
-        let mut outcomes: Vec<_> = batch.iter().map(|_| Outcome::Behind).collect();
+        let mut outcomes: Vec<_> = batch.iter().map(|_| RunOutcome::NotRun).collect();
         for (index, outcome) in join_all(keys).await.into_iter().flatten() {
             outcomes[index] = outcome;
         }
         outcomes.into()
     }
 
-    async fn deliver_in_turn(&self, batch: &[Arc<Message>], places: Vec<usize>) -> Vec<(usize, Outcome)> {
+    async fn deliver_in_turn(&self, batch: &[Arc<Message>], places: Vec<usize>) -> Vec<(usize, RunOutcome)> {
         let mut outcomes = Vec::new();
         for index in places {
             let Some(outcome) = self.deliver(&batch[index..=index]).await.outcomes.pop() else { break };
-            let is_done = matches!(outcome, Outcome::Done);
+            let is_done = matches!(outcome, RunOutcome::Done);
             outcomes.push((index, outcome));
             if !is_done {
                 break;
@@ -143,11 +143,11 @@ impl Delivery {
     /// ends the attempt. An answer that may mean an outage, before anything has been accepted, has the messages sent
     /// one at a time until one is accepted. Any other failure halves the part.
     ///
-    /// A message that is never sent keeps the outcome `Behind`.
+    /// A message that is never sent keeps the outcome `NotRun`.
     async fn deliver(&self, batch: &[Arc<Message>]) -> BatchResult {
         let mut repeats = 0;
-        let outcomes = batch.iter().map(|_| Outcome::Behind).collect();
-        let mut attempt = Attempt { batch, outcomes, failed_keys: HashSet::new() };
+        let outcomes = batch.iter().map(|_| RunOutcome::NotRun).collect();
+        let mut attempt = BatchDelivery { batch, outcomes, failed_keys: HashSet::new() };
         let (mut parts, mut transient_failures) = (Vec::from_iter(Some(0..batch.len())), 0);
         let (mut has_accepted, mut max_messages) = (false, usize::MAX);
         while let Some(part) = parts.pop().filter(|_| transient_failures < MAX_TRANSIENT_FAILURES) {
@@ -159,7 +159,7 @@ impl Delivery {
             match (self.guard(self.transport.send_boxed(&messages)).await, &places[..]) {
                 (Ok(()), _) => {
                     (has_accepted, max_messages) = (true, usize::MAX);
-                    places.into_iter().for_each(|index| attempt.outcomes[index] = Outcome::Done);
+                    places.into_iter().for_each(|index| attempt.outcomes[index] = RunOutcome::Done);
                 }
                 (Err(failure), &[index]) => {
                     transient_failures += usize::from(failure.reaction != Reaction::GiveUp);
@@ -194,7 +194,7 @@ impl Delivery {
     /// instead, since it must stay behind them if they fail.
     fn prepare_some<'a>(
         &self,
-        attempt: &mut Attempt<'a>,
+        attempt: &mut BatchDelivery<'a>,
         part: Range<usize>,
         max_messages: usize,
     ) -> (Vec<usize>, Vec<Outgoing<'a>>) {
@@ -222,7 +222,7 @@ impl Delivery {
     }
 }
 
-impl Attempt<'_> {
+impl BatchDelivery<'_> {
     fn is_behind(&self, index: usize) -> bool {
         self.batch[index].key.as_ref().is_some_and(|key| self.failed_keys.contains(key))
     }
@@ -231,7 +231,7 @@ impl Attempt<'_> {
     fn fail(&mut self, index: usize, failure: Failure, took: Duration) {
         if !self.is_behind(index) {
             self.failed_keys.extend(&self.batch[index].key);
-            self.outcomes[index] = Outcome::Failed(failure, took);
+            self.outcomes[index] = RunOutcome::Failed(failure, took);
         }
     }
 }

@@ -22,7 +22,7 @@ use crate::{
     key::{self, KeyFn},
     route::{Route, Scheme, route_setters},
     rule::{Rule, Rules, rule_setters},
-    runtime::{Observer, Options, Program, observer_options},
+    runtime::{Observer, Options, ProgramCode, observer_options},
     transport::{self, DynTransport},
 };
 pub(crate) use feature::Destinations;
@@ -162,7 +162,7 @@ impl Destination {
     rule_setters!();
     observer_options!();
 
-    pub(crate) fn add_to(self, program: &mut Program) -> Result<()> {
+    pub(crate) fn add_to(self, program: &mut ProgramCode) -> Result<()> {
         let name = self.name.clone();
         let (observer, rules) =
             self.compile().map_err(|mistake| mistake.into_error(Kind::Destination, &name))?;

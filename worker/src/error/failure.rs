@@ -11,10 +11,12 @@ use std::{
 use ensue_model::FailureClass;
 use futures_util::FutureExt;
 
-use super::{Error, is_cancelled, is_conflict, is_full_disk};
-use crate::names::excerpt;
+use crate::{
+    error::{Error, is_cancelled, is_conflict, is_full_disk},
+    names::excerpt,
+};
 
-type Cause = Box<dyn StdError + Send + Sync>;
+type FailureCause = Box<dyn StdError + Send + Sync>;
 
 /// Why a handler, reducer, sink or transport could not finish an event.
 ///
@@ -37,7 +39,7 @@ pub struct Failure {
     pub(crate) answer: Option<Box<Answer>>,
     /// Whether no connection could be made, in which case the message cannot be at fault.
     pub(crate) is_unreachable: bool,
-    cause: Cause,
+    cause: FailureCause,
 }
 
 /// What a failure asks the observer to do with the message.
@@ -68,7 +70,7 @@ pub(crate) struct Answer {
 
 impl Failure {
     /// Makes a failure that no retry will fix. The event goes to the journal at once.
-    pub fn permanent(cause: impl Into<Cause>) -> Self {
+    pub fn permanent(cause: impl Into<FailureCause>) -> Self {
         Self::new(FailureClass::Error, cause).with(Reaction::GiveUp)
     }
 
@@ -80,7 +82,7 @@ impl Failure {
 
     /// Makes the failure for a [`Transport`](crate::Transport) that could make no connection. The event is retried, and
     /// a few such failures in a row open the destination's breaker.
-    pub fn unreachable(cause: impl Into<Cause>) -> Self {
+    pub fn unreachable(cause: impl Into<FailureCause>) -> Self {
         Self { is_unreachable: true, ..Self::new(FailureClass::Network, cause) }
     }
 
@@ -99,7 +101,7 @@ impl Failure {
         self.cause.downcast_ref()
     }
 
-    pub(crate) fn new(class: FailureClass, cause: impl Into<Cause>) -> Self {
+    pub(crate) fn new(class: FailureClass, cause: impl Into<FailureCause>) -> Self {
         Self {
             class,
             reaction: Reaction::Retry(Duration::ZERO),
@@ -126,11 +128,11 @@ impl Failure {
     }
 
     /// Makes the failure for data that does not decode. It is permanent, since the same bytes would fail again.
-    pub(crate) fn decode(cause: impl Into<Cause>) -> Self {
+    pub(crate) fn decode(cause: impl Into<FailureCause>) -> Self {
         Self::new(FailureClass::Decode, cause).with(Reaction::GiveUp)
     }
 
-    pub(crate) fn invalid(cause: impl Into<Cause>) -> Self {
+    pub(crate) fn invalid(cause: impl Into<FailureCause>) -> Self {
         Self::new(FailureClass::Invalid, cause).with(Reaction::GiveUp)
     }
 
@@ -229,7 +231,7 @@ impl Failure {
     }
 }
 
-impl<E: Into<Cause>> From<E> for Failure {
+impl<E: Into<FailureCause>> From<E> for Failure {
     fn from(cause: E) -> Self {
         Self::new(FailureClass::Error, cause)
     }

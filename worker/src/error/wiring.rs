@@ -4,7 +4,7 @@ use std::fmt;
 
 use ensue_model::Kind;
 
-use super::Error;
+use crate::error::Error;
 
 /// What is declared wrongly, which of its settings is at fault, and why.
 ///

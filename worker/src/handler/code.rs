@@ -23,7 +23,7 @@ use crate::{
     filter::Filter,
     key::{self, Key, KeyFn},
     log::Draft,
-    runtime::{BatchResult, LaneContext, Message, Outcome, Policy, Work, tracks::Role},
+    runtime::{BatchResult, LaneContext, Message, Policy, RunOutcome, Work, tracks::TrackRole},
 };
 
 /// How many times a run may lose a race for a lock before that counts as a failure. A handler that always loses is
@@ -132,7 +132,7 @@ impl HandlerCode {
             limit: &mut limit,
             published: &mut published,
             attempt: messages.iter().map(|message| message.attempts).max().unwrap_or(0) + 1,
-            is_backfill: context.track.role != Role::Live,
+            is_backfill: context.track.role != TrackRole::Live,
         };
         if let Err(failure) = self.call(&events, run).await {
             if let Some(open) = transaction.as_mut().filter(|_| failure.class == FailureClass::Timeout) {
@@ -195,7 +195,7 @@ impl Work for HandlerCode {
         context: &'a LaneContext,
     ) -> BoxFuture<'a, Result<BatchResult>> {
         Box::pin(async move {
-            let mut outcomes: Vec<_> = batch.iter().map(|_| Outcome::Behind).collect();
+            let mut outcomes: Vec<_> = batch.iter().map(|_| RunOutcome::NotRun).collect();
             let (mut failed_keys, mut free_conflicts) = (HashSet::new(), FREE_CONFLICTS);
             // `parts` is a stack of the parts of the batch that are still to be tried, with the earliest on top. A part
             // that fails is halved. An event that has failed before runs alone, which is how the event that makes a
@@ -220,8 +220,8 @@ impl Work for HandlerCode {
                     Failure::later(PAUSE_ON_FULL_DISK)
                 });
                 match outcome {
-                    Ok(true) => part.iter().for_each(|&index| outcomes[index] = Outcome::Receipted),
-                    Ok(false) => part.iter().for_each(|&index| outcomes[index] = Outcome::Done),
+                    Ok(true) => part.iter().for_each(|&index| outcomes[index] = RunOutcome::Receipted),
+                    Ok(false) => part.iter().for_each(|&index| outcomes[index] = RunOutcome::Done),
                     Err(failure) if matches!(failure.downcast_ref(), Some(Error::LeaseLost)) => {
                         return Err(Error::LeaseLost);
                     }
@@ -238,7 +238,8 @@ impl Work for HandlerCode {
                             if part.len() > 1 { failure.with(Reaction::RetryAlone) } else { failure };
                         for index in part {
                             if batch[index].key.as_ref().is_none_or(|key| failed_keys.insert(key)) {
-                                outcomes[index] = Outcome::Failed(failure.copy_for_batch(), began.elapsed());
+                                outcomes[index] =
+                                    RunOutcome::Failed(failure.copy_for_batch(), began.elapsed());
                             }
                         }
                         break;
@@ -254,7 +255,7 @@ impl Work for HandlerCode {
                         for index in part {
                             if batch[index].key.as_ref().is_none_or(|key| failed_keys.insert(key)) {
                                 let failure = failure.take().unwrap_or_else(|| Failure::later(delay));
-                                outcomes[index] = Outcome::Failed(failure, began.elapsed());
+                                outcomes[index] = RunOutcome::Failed(failure, began.elapsed());
                             }
                         }
                     }

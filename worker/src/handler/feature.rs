@@ -15,7 +15,7 @@ use crate::{
     db::Conn,
     error::Mistake,
     runtime::{
-        Engine, Entry, Feature, Program, StatusSnapshot,
+        Engine, Entry, Feature, ProgramCode, StatusSnapshot,
         operator::find,
         registry::observers::{self, Registered},
     },
@@ -41,7 +41,7 @@ impl Feature for Handlers {
         Kind::Handler
     }
 
-    fn declare(&self, program: &Program) -> Result<Vec<Entry>> {
+    fn declare(&self, program: &ProgramCode) -> Result<Vec<Entry>> {
         let observers = program.observers.iter().filter(|observer| observer.kind == Kind::Handler);
         let entries = observers.zip(&self.all).map(|(observer, code)| {
             let mut entry = Entry::of_observer(observer);

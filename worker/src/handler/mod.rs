@@ -19,7 +19,7 @@ use crate::{
     error::Mistake,
     filter::Filter,
     key::{self, KeyFn},
-    runtime::{Observer, Options, Program, observer_options},
+    runtime::{Observer, Options, ProgramCode, observer_options},
 };
 pub(crate) use code::HandlerCode;
 pub use context::{BatchContext, Context, FollowUp};
@@ -185,7 +185,7 @@ impl<DB: Database> Handler<DB> {
         self
     }
 
-    pub(crate) fn add_to(self, program: &mut Program) -> Result<()> {
+    pub(crate) fn add_to(self, program: &mut ProgramCode) -> Result<()> {
         let Self { name, mode, functions, key, batch, mut options, .. } = self;
         let to_error = |mistake: Mistake| mistake.into_error(Kind::Handler, &name);
         let takes_batches = functions.iter().any(|function| function.takes_batches);

@@ -14,7 +14,7 @@ use crate::{
     Result, Retention,
     db::{Conn, Store},
     runtime::{
-        Engine, Entry, Feature, LaneContext, Program, Signals, StatusSnapshot, lane,
+        Engine, Entry, Feature, LaneContext, ProgramCode, Signals, StatusSnapshot, lane,
         lanes::Lane,
         registry::processes,
         tracks,
@@ -53,7 +53,7 @@ impl Feature for InboundSources {
         Kind::Inbound
     }
 
-    fn declare(&self, program: &Program) -> Result<Vec<Entry>> {
+    fn declare(&self, program: &ProgramCode) -> Result<Vec<Entry>> {
         let observers = program.observers.iter().filter(|observer| observer.kind == Kind::Inbound);
         let entries = observers.zip(&self.all).map(|(observer, inbound)| {
             let mut entry = Entry::of_observer(observer);

@@ -28,7 +28,7 @@ use crate::{
     names::{DEFAULT_SEQUENCE, check_name, check_text},
     route::{Route, Scheme, route_setters},
     rule::{Rule, Rules, rule_setters},
-    runtime::{Observer, Options, Program},
+    runtime::{Observer, Options, ProgramCode},
     transport::BrokerSource,
 };
 pub(crate) use feature::InboundSources;
@@ -130,7 +130,7 @@ impl Inbound {
     rule_setters!();
 
     /// Adds the source to the program, together with the observer that puts its rejected messages in the journal.
-    pub(crate) fn add_to(self, program: &mut Program) -> Result<()> {
+    pub(crate) fn add_to(self, program: &mut ProgramCode) -> Result<()> {
         let name = self.name.clone();
         let to_error = |mistake: Mistake| mistake.into_error(Kind::Inbound, &name);
         let inbound = Arc::new(self.checked().map_err(to_error)?);
@@ -193,7 +193,7 @@ impl Inbound {
             }
             #[cfg(feature = "rabbitmq")]
             Scheme::RabbitMq => {
-                Ok(Origin::Broker(Box::new(crate::transport::rabbitmq::Queue::new(route)?), keys))
+                Ok(Origin::Broker(Box::new(crate::transport::rabbitmq::RabbitSource::new(route)?), keys))
             }
             #[cfg(feature = "kafka")]
             Scheme::Kafka => {

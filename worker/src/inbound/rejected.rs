@@ -18,7 +18,7 @@ use crate::{
     key::Key,
     log::Draft,
     names::DEFAULT_SEQUENCE,
-    runtime::{BatchResult, Engine, LaneContext, Message, Outcome, Policy, Work, queue::receipts},
+    runtime::{BatchResult, Engine, LaneContext, Message, Policy, RunOutcome, Work, queue::receipts},
     transport::{Gap, Incoming},
 };
 
@@ -106,7 +106,7 @@ impl Work for InboundSource {
             for Message { event, .. } in batch.iter().map(|message| &**message) {
                 if event.meta.event_type() == GAP_TYPE {
                     let cause = json::text(event.json().unwrap_or_default());
-                    outcomes.push(Outcome::Failed(Failure::permanent(cause), Duration::ZERO));
+                    outcomes.push(RunOutcome::Failed(Failure::permanent(cause), Duration::ZERO));
                     continue;
                 }
                 let mut message = restore(event);
@@ -143,9 +143,9 @@ impl Work for InboundSource {
                                 admitted.store(&mut transaction, context.track.id).await?;
                             }
                             transaction.commit().await?;
-                            Outcome::Receipted
+                            RunOutcome::Receipted
                         }
-                        Err(failure) => Outcome::Failed(failure, Duration::ZERO),
+                        Err(failure) => RunOutcome::Failed(failure, Duration::ZERO),
                     },
                 );
             }

@@ -8,7 +8,7 @@ use crate::{
         operator::find_in,
         queue::counts,
         registry::observers::{self, Registered},
-        tracks::{self, Role},
+        tracks::{self, TrackRole},
         worker::workers,
     },
 };
@@ -21,7 +21,8 @@ impl Operator {
         let conn = &mut action.conn;
         let (all, workers) = (observers::all(conn).await?, workers::alive(conn).await?);
         let (queues, own) = (counts::by_track(conn).await?, tracks::of(conn, name).await?);
-        let journals = own.iter().filter(|track| !matches!(track.role, Role::Retired | Role::Dropped));
+        let journals =
+            own.iter().filter(|track| !matches!(track.role, TrackRole::Retired | TrackRole::Dropped));
         let failed = journals.filter_map(|track| queues.get(&track.id)).map(|queue| queue.failed).sum();
         self.check_count(failed, "failed message")?;
         let dependents = all.iter().filter(|other| other.declared.details.parent.as_deref() == Some(name));

@@ -17,7 +17,7 @@ use crate::{
     filter::Filter,
     names::{DEFAULT_SEQUENCE, excerpt},
     runtime::{
-        Program,
+        ProgramCode,
         journal::{self, Selection, operations},
         operator::{Action, MAX_PAGE, confirmation::counted, find, refuse_nul},
         queue::{
@@ -248,7 +248,7 @@ impl Action<'_> {
     }
 }
 
-async fn message(conn: &mut Conn<'_>, program: &Program, id: i64, length: i64) -> Result<FailedMessage> {
+async fn message(conn: &mut Conn<'_>, program: &ProgramCode, id: i64, length: i64) -> Result<FailedMessage> {
     let found =
         journal::list(conn, program, Selection::Failed(&JournalFilter::message(id)), (None, 1), length)
             .await?

@@ -1,6 +1,6 @@
 //! Lists the messages in an observer's queue.
 
-use ensue_model::{Kind, MessageState, QueuePage, record};
+use ensue_model::{MessageState, QueuePage, record};
 
 use super::{log::POSITIONS_PER_SCAN, queries::browsing};
 use crate::{
@@ -32,12 +32,11 @@ impl Operator {
         let (sequence, live) = (registered.declared.sequence.as_str(), registered.live_track);
         let (after, limit) = (after.unwrap_or(0), limit.clamp(1, MAX_PAGE));
         let mut own = tracks::of(conn, observer).await?;
-        own.retain(|track| track.id == live || registered.declared.kind != Kind::Reducer);
+        let feature = self.engine.program.feature_of(registered.declared.kind);
+        own.retain(|track| track.id == live || !feature.has_generations());
 
         let (mut messages, mut searched_to) = (Vec::new(), None);
-        let has_backlog = state == MessageState::Waiting
-            && key.is_none()
-            && !matches!(registered.declared.kind, Kind::Poller | Kind::Sink);
+        let has_backlog = state == MessageState::Waiting && key.is_none() && feature.follows_log();
         if let Some(track) = own.iter().find(|track| track.id == live && has_backlog) {
             let cursors = lanes::all(conn).await?.into_iter().filter(|lane| lane.track == live);
             let start = cursors.map(|lane| lane.cursor).min().unwrap_or(0).max(after);

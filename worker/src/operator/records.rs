@@ -1,6 +1,6 @@
 //! Lists the workers, and the audit of what operators have done.
 
-use ensue_model::{AuditEntry, AuditFilter, Kind, LaneStatus, WorkerStatus, record};
+use ensue_model::{AuditEntry, AuditFilter, LaneStatus, WorkerStatus, record};
 
 use crate::{
     Operator, Result,
@@ -9,7 +9,7 @@ use crate::{
         lanes,
         operator::{MAX_PAGE, audit, find_in, refuse_nul},
         registry::observers,
-        tracks::{self, Role},
+        tracks::{self, TrackRole},
         worker::workers,
     },
 };
@@ -28,16 +28,18 @@ impl Operator {
             };
             let Ok(observer) = find_in(&registered, &track.observer, None) else { continue };
             let kind = observer.declared.kind;
+            let feature = self.engine.program.feature_of(kind);
+            // A cursor in a private sequence says nothing of how far its owner is behind.
+            let has_lag = feature.follows_log() && observer.declared.details.appends_to.is_none();
             let end = track.ends_at.or(heads.get(&observer.declared.sequence).copied()).unwrap_or(0);
             worker.lanes.push(record!(LaneStatus {
                 name: track.observer.clone(),
                 kind,
-                generation: (kind == Kind::Reducer).then_some(track.generation),
-                backfill: matches!(track.role, Role::Backfilling | Role::Backfilled),
+                generation: feature.has_generations().then_some(track.generation),
+                backfill: matches!(track.role, TrackRole::Backfilling | TrackRole::Backfilled),
                 number: lane.share.number as u32,
                 out_of: lane.share.out_of as u32,
-                behind: matches!(kind, Kind::Handler | Kind::Reducer | Kind::Destination)
-                    .then(|| (end - lane.cursor).max(0).unsigned_abs()),
+                behind: has_lag.then(|| (end - lane.cursor).max(0).unsigned_abs()),
             }));
         }
         workers.iter_mut().for_each(|worker| worker.lanes.sort_by(|a, b| a.name.cmp(&b.name)));

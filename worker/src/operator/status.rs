@@ -15,7 +15,7 @@ use crate::{
         Feature, StatusSnapshot, activity,
         queue::{backlog, counts::QueueCounts},
         registry::observers::Registered,
-        tracks::{Role, Track},
+        tracks::{Track, TrackRole},
     },
 };
 
@@ -165,7 +165,7 @@ impl StatusSnapshot {
             recent,
             waiting_since: backlog.since,
             trouble: counted()
-                .filter(|other| other.role != Role::Backfilled || other.has_work_queued)
+                .filter(|other| other.role != TrackRole::Backfilled || other.has_work_queued)
                 .find_map(|track| self.trouble(track)),
             refused: Vec::new(),
             backfill: None,

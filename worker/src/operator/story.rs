@@ -15,7 +15,7 @@ use crate::{
         journal::attempts,
         operator::refuse_nul,
         registry::observers,
-        tracks::{self, Role, Track},
+        tracks::{self, Track, TrackRole},
         wants::{self, Wants},
     },
 };
@@ -37,10 +37,11 @@ impl Operator {
     async fn outcomes_of(&self, conn: &mut Conn<'_>, event: &LoggedEvent) -> Result<Vec<Outcome>> {
         let (mut tracks, wants) = (tracks::all(conn).await?, wants::all(conn).await?);
         let (backfills, mut found) = (backfill::queries::all(conn).await?, Vec::new());
-        tracks.retain(|track| !matches!(track.role, Role::Retired | Role::Dropped));
-        tracks.sort_by_key(|track| track.role != Role::Live);
+        tracks.retain(|track| !matches!(track.role, TrackRole::Retired | TrackRole::Dropped));
+        tracks.sort_by_key(|track| track.role != TrackRole::Live);
         for observer in observers::all(conn).await? {
             let (name, kind) = (observer.declared.name, observer.declared.kind);
+            let has_generations = self.engine.program.feature_of(kind).has_generations();
             let mut own = Vec::new();
             for track in tracks
                 .iter()
@@ -54,15 +55,16 @@ impl Operator {
                         || backfill.is_some_and(|backfill| backfill.cancelled)
                             && outcomes::of(conn, track.id, event).await?.0 == Handling::Done)
                     && backfill.is_none_or(|backfill| backfill.plan.has(event.position, event.time));
-                if !wants.reach(&event.event_type, event.position) || !is_in_range && track.role != Role::Live
+                if !wants.reach(&event.event_type, event.position)
+                    || !is_in_range && track.role != TrackRole::Live
                 {
                     continue;
                 }
                 let mut outcome = record!(Outcome {
                     observer: name.clone(),
                     kind,
-                    generation: (kind == Kind::Reducer).then_some(track.generation),
-                    generation_state: track.role.generation_state().filter(|_| kind == Kind::Reducer),
+                    generation: has_generations.then_some(track.generation),
+                    generation_state: track.role.generation_state().filter(|_| has_generations),
                     backfill: track.ends_at.map(|_| backfill::queries::number(&backfills, track)),
                     edit: None,
                     handling: Handling::Earlier,

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     arrivals::{Arrivals, Latest},
     edits::Edits,
-    source::{Progress, Range},
+    source::{Range, ScanProgress},
     transactions::Unfinished,
 };
 
@@ -91,7 +91,7 @@ pub(super) struct LookBack {
     pub(super) began: DateTime<Utc>,
     /// The scans that are left to read, with the next one last.
     pub(super) scans: Vec<Scan>,
-    pub(super) progress: Progress,
+    pub(super) progress: ScanProgress,
     pub(super) rows: u64,
     pub(super) odd: OddRows,
     /// If this look-back covers the rows that arrived late, the stamp up to which they will have been read when it

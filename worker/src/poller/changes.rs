@@ -17,9 +17,10 @@ use super::{
 use crate::{
     Error, Failure, NewEvent, Result,
     db::UNREADABLE,
+    hashes::RowRecord,
     log::Draft,
     names::{check_text, excerpt},
-    runtime::{Engine, hashes::RowRecord},
+    runtime::Engine,
 };
 
 /// A changed or deleted row, for [`Poller::map`](crate::Poller::map).

@@ -7,23 +7,23 @@ use chrono::{DateTime, Utc};
 use super::{
     bookmark::Purpose,
     changes::{Changes, KnownRow, RowEvents},
+    duplicate_keys::SHARED_KEY,
     edits::Edits,
     reader::Reader,
     shape::Shape,
     source::{RowPage, Source, SourceRow},
     stamps::{Stamp, Zones},
-    twins::SHARED_KEY,
 };
 use crate::{
     Result,
-    runtime::hashes::{self, RowRecord},
+    hashes::{self, RowRecord},
 };
 
 /// A comparison yields after this many rows, so that the commit of the page before, which shares its task, can send its
 /// next statement.
 const ROWS_PER_YIELD: usize = 50;
 
-pub(super) struct Comparison<'r, 'a> {
+pub(super) struct RowComparison<'r, 'a> {
     source: &'r mut Source<'a>,
     shape: &'r Shape,
     zones: &'r Zones,
@@ -34,8 +34,8 @@ pub(super) struct Comparison<'r, 'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub(super) fn comparison<'r>(&'r mut self, shape: &'r Shape) -> Comparison<'r, 'a> {
-        Comparison {
+    pub(super) fn comparison<'r>(&'r mut self, shape: &'r Shape) -> RowComparison<'r, 'a> {
+        RowComparison {
             source: &mut self.source,
             shape,
             zones: &self.zones,
@@ -47,7 +47,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-impl Comparison<'_, '_> {
+impl RowComparison<'_, '_> {
     /// Compares a page of rows that have just been read. `now` is the time on the source's clock.
     pub(super) async fn rows(
         mut self,

@@ -8,7 +8,9 @@ use super::{CompiledPoller, queries, reader, status, wiring};
 use crate::{
     ConnectionCheck, Result,
     db::{Conn, Store},
-    runtime::{Engine, Entry, Feature, LaneContext, Program, Signals, StatusSnapshot, lanes::Lane, tracks},
+    runtime::{
+        Engine, Entry, Feature, LaneContext, ProgramCode, Signals, StatusSnapshot, lanes::Lane, tracks,
+    },
 };
 
 #[derive(Default)]
@@ -33,7 +35,7 @@ impl Feature for Pollers {
         Kind::Poller
     }
 
-    fn declare(&self, _: &Program) -> Result<Vec<Entry>> {
+    fn declare(&self, _: &ProgramCode) -> Result<Vec<Entry>> {
         let entries = self.0.iter().map(|CompiledPoller { settings, .. }| {
             let mut entry = Entry::without_events(Kind::Poller, &settings.name, &settings.sequence);
             let details =
@@ -65,7 +67,7 @@ impl Feature for Pollers {
     }
 
     async fn forget(&self, conn: &mut Conn<'_>, _: &str, ids: &[i64]) -> Result<()> {
-        tracks::delete_rows(conn, &["pollers"], "track", ids).await
+        tracks::delete_rows(conn, &["pollers", "row_hashes"], "track", ids).await
     }
 
     fn follows_log(&self) -> bool {
@@ -82,7 +84,7 @@ impl Feature for Pollers {
         for poller in &self.0 {
             let name = poller.settings.name.clone();
             let outcome = poller.advice(store).await.map_err(|error| wiring::with_name(error, &name));
-            checks.push(ConnectionCheck { kind: Kind::Poller, name, outcome });
+            checks.push(ConnectionCheck { kind: Kind::Poller, name, version: None, outcome });
         }
         checks
     }

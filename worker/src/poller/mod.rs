@@ -30,6 +30,7 @@ mod baseline;
 mod bookmark;
 mod changes;
 mod comparison;
+mod duplicate_keys;
 mod edits;
 mod feature;
 mod outbox;
@@ -44,7 +45,6 @@ mod stamps;
 mod status;
 mod sweep;
 mod transactions;
-mod twins;
 mod window;
 mod wiring;
 
@@ -59,7 +59,7 @@ use crate::{
     Failure, NewEvent, Result, Start,
     error::Mistake,
     names::{DEFAULT_SEQUENCE, check_text},
-    runtime::Program,
+    runtime::ProgramCode,
     template::{Language, Template},
 };
 pub use changes::RowChange;
@@ -288,7 +288,7 @@ impl Poller {
         Self { sequence: name.into(), ..self }
     }
 
-    pub(crate) fn add_to(self, program: &mut Program) -> Result<()> {
+    pub(crate) fn add_to(self, program: &mut ProgramCode) -> Result<()> {
         let name = self.name.clone();
         let poller = self.compile().map_err(|mistake| mistake.into_error(Kind::Poller, &name))?;
         program.feature_mut::<Pollers>().0.push(poller);

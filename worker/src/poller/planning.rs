@@ -4,17 +4,14 @@ use std::time::Instant;
 
 use chrono::{TimeDelta, Utc};
 
-use crate::{
-    Result, Start,
-    log::events,
-    poller::{
-        bookmark::{Bookmark, Purpose, Stage, Sweep},
-        queries::{self, Requests},
-        reader::Reader,
-        shape::Shape,
-        wiring::wiring_error,
-    },
+use super::{
+    bookmark::{Bookmark, Purpose, Stage, Sweep},
+    queries::{self, Requests},
+    reader::Reader,
+    shape::Shape,
+    wiring::wiring_error,
 };
+use crate::{Result, Start, log::events};
 
 impl Reader<'_> {
     /// Looks up the table's shape, and adjusts the bookmark to any change in the table or in the poller's settings.

@@ -14,7 +14,7 @@ use super::{
     changes::Changes,
     reader::Reader,
     shape::Shape,
-    source::{Progress, Range, RowPage, StampKind, Timeline},
+    source::{Range, RowPage, ScanProgress, StampKind, Timeline},
     stamps::DAY,
     window::{WRITER_CLOCK_LEAD, Window},
 };
@@ -77,7 +77,7 @@ impl Reader<'_> {
         if look.progress.after.is_some() {
             look.scans.push(scan);
         } else {
-            look.progress = Progress::default();
+            look.progress = ScanProgress::default();
             if scan == Scan::Unstamped {
                 self.bookmark.odd.null = look.odd.null;
             }

@@ -15,9 +15,9 @@ use super::{
     stamps::Zones,
 };
 use crate::{
-    Error, Result,
+    Error, Result, hashes,
     log::{Numbering, append},
-    runtime::{LaneContext, Signals, hashes},
+    runtime::{LaneContext, Signals},
 };
 
 /// How often the bookmark is stored while nothing but its times has changed.

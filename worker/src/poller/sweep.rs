@@ -10,7 +10,7 @@ use super::{
     reader::Reader,
     shape::Shape,
 };
-use crate::{Result, log::events, runtime::hashes};
+use crate::{Result, hashes, log::events};
 
 impl Reader<'_> {
     /// Reads one page of the sweep under way, and moves the bookmark past it.

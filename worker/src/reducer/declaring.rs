@@ -7,7 +7,7 @@ use super::{Index, feature::ReducerVersion, queries::collections};
 use crate::{
     Result,
     error::Mistake,
-    runtime::{Entry, Registry, registry::observers::Declaration, tracks::Role},
+    runtime::{Entry, Registry, registry::observers::Declaration, tracks::TrackRole},
 };
 
 /// The part of a declaration that only reducers have.
@@ -87,7 +87,7 @@ pub(crate) fn check_view<'a>(
 
 /// Warns of each reducer that this program has, but not in the version that its hot generation needs.
 pub(crate) fn warn_of_missing_versions(registry: &Registry, entries: &[Entry]) {
-    for hot in registry.tracks.iter().filter(|track| track.role == Role::Live) {
+    for hot in registry.tracks.iter().filter(|track| track.role == TrackRole::Live) {
         let (name, version) = (&hot.observer, hot.version);
         let declared = entries.iter().map(|entry| &entry.declared).find(|declared| declared.name == *name);
         if declared.is_some_and(|declared| declared.versions.iter().all(|known| known.number != version)) {

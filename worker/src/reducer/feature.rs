@@ -18,7 +18,7 @@ use crate::{
     db::{Conn, Store},
     log::pruning,
     runtime::{
-        Engine, Entry, Feature, Observer, Program, RegisterReason, Registry, StatusSnapshot,
+        Engine, Entry, Feature, Observer, ProgramCode, RegisterReason, Registry, StatusSnapshot,
         registry::observers::{self, Declaration, Registered},
         tracks::{self, Track},
         worker::{
@@ -39,7 +39,7 @@ pub(super) struct ReducerVersion {
 }
 
 impl Reducers {
-    pub(crate) fn add(program: &mut Program, (observer, code): (Observer, Arc<ReducerCode>)) {
+    pub(crate) fn add(program: &mut ProgramCode, (observer, code): (Observer, Arc<ReducerCode>)) {
         let observer = program.add_observer(observer);
         program.feature_mut::<Self>().0.push(ReducerVersion { observer, code });
     }
@@ -62,7 +62,7 @@ impl Feature for Reducers {
         Kind::Reducer
     }
 
-    fn declare(&self, _: &Program) -> Result<Vec<Entry>> {
+    fn declare(&self, _: &ProgramCode) -> Result<Vec<Entry>> {
         let mut entries: Vec<Entry> = Vec::new();
         for version in &self.0 {
             if entries.iter().all(|entry| entry.declared.name != version.observer.name) {
@@ -154,7 +154,7 @@ impl Feature for Reducers {
     /// go through, the worker tries again in a later round.
     fn side_task(&self, engine: &Arc<Engine>, assignment: &Assignment<'_>) -> Option<BoxFuture<'static, ()>> {
         let is_ready = assignment.lane.caught_up && !assignment.paused;
-        let order = assignment.track.promotion.as_ref().filter(|_| is_ready)?;
+        let order = assignment.track.swap_order.as_ref().filter(|_| is_ready)?;
         let (operator, track) = (Operator::new(engine.clone()).by(&order.by), assignment.track.clone());
         let task = async move {
             match operator.promote(&track, None).await {

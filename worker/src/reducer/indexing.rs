@@ -15,7 +15,7 @@ use crate::{
             declarations,
             observers::{self, Declaration},
         },
-        tracks::{self, Role},
+        tracks::{self, TrackRole},
     },
 };
 
@@ -164,7 +164,7 @@ async fn record_indexes(engine: &Engine, entry: &Entry) -> Result<()> {
         // A batch that was folded under the old list may hold a model that a new index refuses, and could then never be
         // committed. So each generation's lease is revoked, and its batch is folded again.
         for track in tracks::of(&mut transaction, &reducer.name).await? {
-            if track.role != Role::Dropped {
+            if track.role != TrackRole::Dropped {
                 let lane = lanes::lock_single(&mut transaction, track.id).await?;
                 lanes::revoke(&mut transaction, &lane).await?;
             }

@@ -12,7 +12,7 @@ use crate::{
         Engine, StatusSnapshot,
         operator::confirmation::risks_in_words,
         registry::observers::Registered,
-        tracks::{Role, Track},
+        tracks::{Track, TrackRole},
     },
 };
 
@@ -99,7 +99,7 @@ impl ReducerFigures<'_> {
             started_at: track.started_at,
             retired_at: track.retired_at,
             paused: track.paused,
-            swapping: track.promotion.is_some(),
+            swapping: track.swap_order.is_some(),
             ready: state == GenerationState::Cold
                 && lane.caught_up
                 && is_fed
@@ -108,7 +108,7 @@ impl ReducerFigures<'_> {
                 && risk.is_none(),
             risk,
             consequences,
-            progress: (matches!(track.role, Role::Cold | Role::Returning) && !lane.caught_up)
+            progress: (matches!(track.role, TrackRole::Cold | TrackRole::Returning) && !lane.caught_up)
                 .then_some(progress),
             trouble,
         }))

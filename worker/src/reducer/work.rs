@@ -13,7 +13,7 @@ use crate::{
     Failure, RecordedEvent, Result,
     db::{Encoding, PAGE_BYTES},
     key::Key,
-    runtime::{BatchResult, LaneContext, Message, Outcome, Policy, Work},
+    runtime::{BatchResult, LaneContext, Message, Policy, RunOutcome, Work},
 };
 
 /// One version of a reducer, with its model's type erased.
@@ -67,7 +67,7 @@ impl Work for ReducerCode {
         context: &'a LaneContext,
     ) -> BoxFuture<'a, Result<BatchResult>> {
         Box::pin(async move {
-            let mut outcomes: Vec<_> = batch.iter().map(|_| Outcome::Behind).collect();
+            let mut outcomes: Vec<_> = batch.iter().map(|_| RunOutcome::NotRun).collect();
             let encoding = context.engine.store.encoding();
             let mut parts = self.split(batch, encoding, &mut outcomes);
 
@@ -102,7 +102,7 @@ impl Work for ReducerCode {
                     && let Some((model, position)) = refold.with_late_events(key, &late).await?
                 {
                     (part.model, part.position) = (model, Some(position));
-                    part.late_places.iter().for_each(|&place| outcomes[place] = Outcome::Done);
+                    part.late_places.iter().for_each(|&place| outcomes[place] = RunOutcome::Done);
                     continue;
                 }
                 let mut placed = Vec::new();
@@ -112,9 +112,9 @@ impl Work for ReducerCode {
                         Ok((model, position)) => {
                             (part.model, part.position) = (model, Some(position));
                             placed.push(event.position());
-                            Outcome::Done
+                            RunOutcome::Done
                         }
-                        Err(failure) => Outcome::Failed(failure, Duration::ZERO),
+                        Err(failure) => RunOutcome::Failed(failure, Duration::ZERO),
                     };
                 }
             }
@@ -128,9 +128,9 @@ impl Work for ReducerCode {
 
             let mut writes = ModelWrites::new(collection);
             for ((key, part), Folded { model, applied, failure }) in parts.into_iter().zip(folded) {
-                part.places[..applied].iter().for_each(|&place| outcomes[place] = Outcome::Done);
+                part.places[..applied].iter().for_each(|&place| outcomes[place] = RunOutcome::Done);
                 if let Some(failure) = failure {
-                    outcomes[part.places[applied]] = Outcome::Failed(failure, Duration::ZERO);
+                    outcomes[part.places[applied]] = RunOutcome::Failed(failure, Duration::ZERO);
                 }
                 if !context.track.by_stream {
                     let places = part.late_places.iter().chain(&part.places);
@@ -159,7 +159,7 @@ impl ReducerCode {
         &self,
         batch: &'a [Arc<Message>],
         encoding: &Encoding,
-        outcomes: &mut [Outcome],
+        outcomes: &mut [RunOutcome],
     ) -> BTreeMap<Key, KeyBatch<'a>> {
         let (mut parts, mut refused) = (BTreeMap::<Key, KeyBatch<'a>>::new(), Vec::new());
         for (place, Message { event, key, .. }) in batch.iter().map(|message| &**message).enumerate() {
@@ -170,7 +170,7 @@ impl ReducerCode {
                 && let Err(cause) = encoding.check("the key", &own)
             {
                 if key.is_none() || !refused.contains(&own) {
-                    outcomes[place] = Outcome::Failed(Failure::permanent(cause), Duration::ZERO);
+                    outcomes[place] = RunOutcome::Failed(Failure::permanent(cause), Duration::ZERO);
                     refused.push(own);
                 }
                 continue;
@@ -183,8 +183,8 @@ impl ReducerCode {
             }
             match self.fold.key(event) {
                 Ok(Some(key)) => parts.entry(key).or_default().late_places.push(place),
-                Ok(None) => outcomes[place] = Outcome::Skipped,
-                Err(failure) => outcomes[place] = Outcome::Failed(failure, Duration::ZERO),
+                Ok(None) => outcomes[place] = RunOutcome::Skipped,
+                Err(failure) => outcomes[place] = RunOutcome::Failed(failure, Duration::ZERO),
             }
         }
         parts

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::sync::{Mutex, watch};
 
 use super::{
-    Entry, Program,
+    Entry, ProgramCode,
     background::Background,
     error_log::ErrorLog,
     publish_times::PublishTimes,
@@ -18,7 +18,7 @@ use crate::{NewEvent, Result, db::Store, limits::EventSize, log::Draft};
 pub(crate) struct Engine {
     pub(crate) store: Store,
     pub(crate) settings: Settings,
-    pub(crate) program: Program,
+    pub(crate) program: ProgramCode,
     /// What the program declares, with one entry for each name.
     pub(crate) entries: Vec<Entry>,
     pub(crate) stalls: Stalls,
@@ -58,7 +58,7 @@ impl Settings {
 }
 
 impl Engine {
-    pub(crate) fn new(store: Store, settings: Settings, program: Program, entries: Vec<Entry>) -> Self {
+    pub(crate) fn new(store: Store, settings: Settings, program: ProgramCode, entries: Vec<Entry>) -> Self {
         Self {
             store,
             settings,

@@ -7,7 +7,7 @@ use ensue_model::{Kind, Status};
 use futures_util::future::BoxFuture;
 
 use super::{
-    Engine, Entry, LaneContext, Program, Registry, Signals, StatusSnapshot, lane,
+    Engine, Entry, LaneContext, ProgramCode, Registry, Signals, StatusSnapshot, lane,
     lanes::Lane,
     registry::observers::{Declaration, Registered},
     worker::{balance::Assignment, pruner::Pruner},
@@ -28,7 +28,7 @@ pub(crate) trait Feature: Any + Send + Sync {
     fn kind(&self) -> Kind;
 
     /// Returns one entry for each name of this kind in the program, or the first wiring error.
-    fn declare(&self, program: &Program) -> Result<Vec<Entry>> {
+    fn declare(&self, program: &ProgramCode) -> Result<Vec<Entry>> {
         let own = program.observers.iter().filter(|observer| observer.kind == self.kind());
         Ok(own.map(|observer| Entry::of_observer(observer)).collect())
     }
@@ -136,6 +136,8 @@ pub struct ConnectionCheck {
     pub kind: Kind,
     /// The name of the thing that needs the connection.
     pub name: String,
+    /// Its version, if it is a reducer.
+    pub version: Option<u32>,
     /// The reason why the connection does not work, or else any warnings about a connection that does.
     pub outcome: Result<Vec<String>>,
 }

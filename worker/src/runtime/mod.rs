@@ -7,7 +7,6 @@ mod background;
 mod engine;
 mod error_log;
 mod feature;
-pub(crate) mod hashes;
 pub(crate) mod journal;
 mod keyings;
 pub(crate) mod lane;
@@ -33,10 +32,10 @@ pub use feature::ConnectionCheck;
 pub(crate) use feature::{Feature, RegisterReason};
 pub use observer::Start;
 pub(crate) use observer::{
-    BatchResult, LaneContext, Message, Observer, Options, Outcome, Policy, Work, observer_options,
+    BatchResult, LaneContext, Message, Observer, Options, Policy, RunOutcome, Work, observer_options,
 };
 pub use operator::Operator;
-pub(crate) use program::Program;
+pub(crate) use program::ProgramCode;
 pub use registry::Registration;
 pub(crate) use registry::{Entry, Registry};
 pub use retention::Retention;

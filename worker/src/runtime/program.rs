@@ -8,7 +8,7 @@ use super::{Feature, Observer, Retention, tracks::Track};
 
 const HAS_EVERY_FEATURE: &str = "the builder gives a program every feature";
 
-pub(crate) struct Program {
+pub(crate) struct ProgramCode {
     /// One feature for each kind, even if the program has nothing of that kind, because an operator also acts on the
     /// names that only other programs have.
     features: Vec<Box<dyn Feature>>,
@@ -17,7 +17,7 @@ pub(crate) struct Program {
     pub(crate) retentions: Vec<Retention>,
 }
 
-impl Program {
+impl ProgramCode {
     pub(crate) fn new(features: Vec<Box<dyn Feature>>) -> Self {
         Self { features, observers: Vec::new(), retentions: Vec::new() }
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{
-    Program,
+    ProgramCode,
     registry::observers::{self, Declaration},
 };
 use crate::{
@@ -50,7 +50,7 @@ impl Retention {
     /// `despite_reducers` is set.
     pub(crate) fn check_generations<'a>(
         &self,
-        program: &Program,
+        program: &ProgramCode,
         mut declared: impl Iterator<Item = &'a Declaration>,
     ) -> Result<()> {
         let replays = |one: &&Declaration| {
@@ -73,7 +73,7 @@ impl Retention {
 }
 
 /// Checks the retentions against all that is registered, since a name that needs the events may be another program's.
-pub(crate) async fn check_registered(conn: &mut Conn<'_>, program: &Program) -> Result<()> {
+pub(crate) async fn check_registered(conn: &mut Conn<'_>, program: &ProgramCode) -> Result<()> {
     let all = &program.retentions;
     if all.is_empty() {
         return Ok(());
@@ -91,7 +91,7 @@ pub(crate) async fn check_registered(conn: &mut Conn<'_>, program: &Program) -> 
 }
 
 pub(crate) fn check<'a>(
-    program: &Program,
+    program: &ProgramCode,
     declared: impl Iterator<Item = &'a Declaration> + Clone,
 ) -> Result<()> {
     let all = &program.retentions;

@@ -19,7 +19,7 @@ use crate::{
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Role {
+pub(crate) enum TrackRole {
     /// The observer's ordinary work, which follows the log with no end. For a reducer, this is the hot generation.
     Live,
     /// A generation that a replay builds.
@@ -36,7 +36,7 @@ pub(crate) enum Role {
     Backfilled,
 }
 
-impl Role {
+impl TrackRole {
     const ALL: [Self; 7] = [
         Self::Live,
         Self::Cold,
@@ -70,7 +70,7 @@ impl Role {
     }
 }
 
-impl FromColumn for Role {
+impl FromColumn for TrackRole {
     fn read(row: &mut Row, index: usize) -> Result<Option<Self>> {
         let Some(word) = String::read(row, index)? else { return Ok(None) };
         let role = Self::ALL.into_iter().find(|role| role.as_str() == word);
@@ -84,7 +84,7 @@ pub(crate) struct Track {
     pub(crate) observer: String,
     pub(crate) generation: u32,
     pub(crate) version: u32,
-    pub(crate) role: Role,
+    pub(crate) role: TrackRole,
     /// The event types that any release wants beyond the track's cursor.
     pub(crate) events: Filter,
     pub(crate) starts_after: i64,
@@ -102,12 +102,12 @@ pub(crate) struct Track {
     pub(crate) by_stream: bool,
     /// Whether the track's index from keys to events has holes.
     pub(crate) reindexing: bool,
-    pub(crate) promotion: Option<Promotion>,
+    pub(crate) swap_order: Option<SwapOrder>,
 }
 
 /// An order to make a generation hot when it has caught up.
 #[derive(Debug, Clone)]
-pub(crate) struct Promotion {
+pub(crate) struct SwapOrder {
     pub(crate) by: String,
     pub(crate) consent: bool,
 }
@@ -115,7 +115,7 @@ pub(crate) struct Promotion {
 pub(crate) struct NewTrack<'a> {
     pub(crate) observer: &'a str,
     pub(crate) version: &'a Version,
-    pub(crate) role: Role,
+    pub(crate) role: TrackRole,
     pub(crate) starts_after: i64,
     pub(crate) ends_at: Option<i64>,
     pub(crate) lanes: u32,
@@ -133,7 +133,7 @@ pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<Vec<Track>> {
     )
     .verbatim("kinds", &KINDS)
     .all(conn, |row| {
-        let promotion = row.maybe_named("promoted_by")?.zip(row.maybe_named("promotion_consent")?);
+        let swap_order = row.maybe_named("promoted_by")?.zip(row.maybe_named("promotion_consent")?);
         Ok(Track {
             id: row.named("id")?,
             observer: row.named("observer")?,
@@ -151,7 +151,7 @@ pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<Vec<Track>> {
             held: row.maybe_named("held")?.unwrap_or(false),
             by_stream: row.named("by_stream")?,
             reindexing: row.named("reindexing")?,
-            promotion: promotion.map(|(by, consent)| Promotion { by, consent }),
+            swap_order: swap_order.map(|(by, consent)| SwapOrder { by, consent }),
         })
     })
     .await
@@ -213,7 +213,7 @@ pub(crate) async fn cut_short(conn: &mut Conn<'_>, track: i64, cursor: i64) -> R
 }
 
 /// Changes a track's role, and clears the pause, rate, promotion and hold that were set for its old role.
-pub(crate) async fn set_role(conn: &mut Conn<'_>, track: i64, role: Role) -> Result<()> {
+pub(crate) async fn set_role(conn: &mut Conn<'_>, track: i64, role: TrackRole) -> Result<()> {
     Sql::new(
         "UPDATE ensue._tracks SET role = {role}, paused = FALSE, rate = NULL, promoted_by = NULL, held_until = NULL,
             retired_at = CASE WHEN {role} IN ('retired', 'returning') THEN coalesce(retired_at, {real_now}) END
@@ -232,7 +232,7 @@ pub(crate) async fn delete(conn: &mut Conn<'_>, track: i64) -> Result<()> {
     lanes::delete(conn, track).await?;
     let messages = ["queue", "attempts", "edits", "discards", "receipts", "claims"];
     delete_rows(conn, &messages, "track", &[track]).await?;
-    delete_rows(conn, &["row_hashes", "wants", "keyings", "backfills"], "track", &[track]).await?;
+    delete_rows(conn, &["wants", "keyings", "backfills"], "track", &[track]).await?;
     Sql::new("DELETE FROM ensue._tracks WHERE id = {track}")
         .bind("track", track)
         .execute(conn)

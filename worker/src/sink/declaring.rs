@@ -8,10 +8,10 @@ use crate::{
     error::Mistake,
     names::check_name,
     reducer::Reducers,
-    runtime::{Entry, Program},
+    runtime::{Entry, ProgramCode},
 };
 
-pub(super) fn entry(program: &Program, mirror: &Mirror) -> Result<Entry> {
+pub(super) fn entry(program: &ProgramCode, mirror: &Mirror) -> Result<Entry> {
     let refuse = |mistake: Mistake| Err(mistake.into_error(Kind::Sink, &mirror.name));
     let reducer = &mirror.reducer;
     let Some(source) = program.feature::<Reducers>().observers().find(|observer| observer.name == *reducer)
@@ -41,7 +41,7 @@ pub(super) fn entry(program: &Program, mirror: &Mirror) -> Result<Entry> {
 
 /// Whether a sink's events reach a reducer, through a chain of at most `sinks` sinks. That bound ends the search in a
 /// loop which does not include the reducer.
-fn feeds(program: &Program, mirror: &Mirror, reducer: &str, sinks: usize) -> bool {
+fn feeds(program: &ProgramCode, mirror: &Mirror, reducer: &str, sinks: usize) -> bool {
     let types = SequenceSink::event_types(&mirror.reducer);
     let mut followers = program.feature::<Reducers>().observers().filter(|follower| {
         Some(&*follower.options.sequence) == mirror.sequence()

@@ -8,8 +8,9 @@ use crate::{
     ConnectionCheck, Operator, Result,
     db::{Conn, Store},
     error::Mistake,
+    hashes,
     runtime::{
-        Engine, Entry, Feature, LaneContext, Program, Registry, Signals, StatusSnapshot, hashes, lanes::Lane,
+        Engine, Entry, Feature, LaneContext, ProgramCode, Registry, Signals, StatusSnapshot, lanes::Lane,
         operator::find, registry::observers, tracks,
     },
 };
@@ -35,7 +36,7 @@ impl Feature for Sinks {
         Kind::Sink
     }
 
-    fn declare(&self, program: &Program) -> Result<Vec<Entry>> {
+    fn declare(&self, program: &ProgramCode) -> Result<Vec<Entry>> {
         let entries = self.0.iter().enumerate().map(|(index, mirror)| {
             let entry = declaring::entry(program, mirror)?;
             match self.0[..index].iter().find(|earlier| earlier.name == mirror.name) {
@@ -74,6 +75,7 @@ impl Feature for Sinks {
     }
 
     async fn forget(&self, conn: &mut Conn<'_>, _: &str, ids: &[i64]) -> Result<()> {
+        tracks::delete_rows(conn, &["row_hashes"], "track", ids).await?;
         tracks::delete_rows(conn, &["copies", "unsent"], "sink", ids).await
     }
 
@@ -99,7 +101,12 @@ impl Feature for Sinks {
         let mut checks = Vec::new();
         for mirror in &self.0 {
             let outcome = mirror.probe().await.map(|()| Vec::new());
-            checks.push(ConnectionCheck { kind: Kind::Sink, name: mirror.name.clone(), outcome });
+            checks.push(ConnectionCheck {
+                kind: Kind::Sink,
+                name: mirror.name.clone(),
+                version: None,
+                outcome,
+            });
         }
         checks
     }

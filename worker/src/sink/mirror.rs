@@ -19,7 +19,7 @@ use crate::{
     runtime::{
         LaneContext, Signals,
         lane::LaneTrouble,
-        tracks::{self, Role, Track},
+        tracks::{self, Track, TrackRole},
     },
 };
 
@@ -82,12 +82,13 @@ impl SinkDriver<'_> {
         let (store, sink, lease) = (&self.context.engine.store, self.context.track.id, self.context.lease);
         let mut conn = store.connect_for_bookkeeping().await?;
         let mut sources = tracks::of(&mut conn, &self.mirror.reducer).await?;
-        sources
-            .retain(|track| track.role == Role::Live || self.mirror.switches && track.role != Role::Dropped);
+        sources.retain(|track| {
+            track.role == TrackRole::Live || self.mirror.switches && track.role != TrackRole::Dropped
+        });
         let copies = copies::of(&mut conn, sink).await?;
         drop(conn);
         let source_of = |copy: &Copy| sources.iter().find(|track| track.id == copy.source);
-        let is_fed = |track: &&Track| track.role != Role::Retired;
+        let is_fed = |track: &&Track| track.role != TrackRole::Retired;
 
         // The copy that readers see is kept until there is another to show them, even if its generation is gone.
         let is_read = |copy: &Copy| copy.shown && self.mirror.switches;
@@ -106,7 +107,7 @@ impl SinkDriver<'_> {
 
         let (mut step, mut obstacle) = (SinkStep::Idle, None);
         for (copy, source) in copies.iter().filter_map(|copy| Some((copy, source_of(copy).filter(is_fed)?))) {
-            if source.role == Role::Live && self.is_time_to_show(copy).await? {
+            if source.role == TrackRole::Live && self.is_time_to_show(copy).await? {
                 obstacle = self.obstacle(copy, &copies).await?;
                 if obstacle.is_none() {
                     self.show(copy, &copies).await?;

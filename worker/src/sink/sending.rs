@@ -13,12 +13,12 @@ use crate::{
     Error, Result,
     db::Conn,
     error::failure::Reaction,
-    json,
+    hashes, json,
     key::Key,
     log::{Numbering, append},
     names::excerpt,
     reducer::queries::models::Collection,
-    runtime::{LaneContext, hashes},
+    runtime::LaneContext,
 };
 
 pub(super) async fn send(

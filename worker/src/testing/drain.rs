@@ -13,7 +13,7 @@ use crate::{
         queue::undeployed,
         registry::observers,
         signals::IdleReports,
-        tracks::{self, Role, Track},
+        tracks::{self, Track, TrackRole},
         worker::{self, Scope},
     },
     sink::Sinks,
@@ -56,7 +56,7 @@ async fn resumes_any(engine: &Engine, conn: &mut Conn<'_>, runnable: &[i64]) -> 
         return Ok(false);
     }
     let mut tracks = tracks::all(conn).await?;
-    tracks.retain(|track| runnable.contains(&track.id) && track.role != Role::Backfilled);
+    tracks.retain(|track| runnable.contains(&track.id) && track.role != TrackRole::Backfilled);
     Ok(tracks.iter().any(|track| {
         let (code, types) = (engine.program.observer(&track.observer, track.version), waiting.get(&track.id));
         code.zip(types).is_some_and(|(code, types)| types.iter().any(|(one, _)| code.filter.matches(one)))
@@ -78,8 +78,9 @@ impl Runnable {
         let is_paused = |track: &Track| {
             track.paused || registered.iter().any(|one| one.declared.name == track.observer && one.paused)
         };
-        let is_fed =
-            |track: &&Track| !matches!(track.role, Role::Retired | Role::Dropped | Role::Backfilling);
+        let is_fed = |track: &&Track| {
+            !matches!(track.role, TrackRole::Retired | TrackRole::Dropped | TrackRole::Backfilling)
+        };
         let (program, mut found) = (&engine.program, Self::default());
         for track in tracks.iter().filter(is_fed).filter(|track| !is_paused(track)) {
             if program.observer(&track.observer, track.version).is_some() {
@@ -88,7 +89,7 @@ impl Runnable {
                 found.pollers.push(track.id);
             } else if let Some(mirror) = program.feature::<Sinks>().get(&track.observer) {
                 let sources = tracks.iter().filter(is_fed).filter(|source| source.observer == mirror.reducer);
-                let sources = sources.map(|source| (track.id, source.id, source.role == Role::Live));
+                let sources = sources.map(|source| (track.id, source.id, source.role == TrackRole::Live));
                 found.sinks.extend(sources.filter(|(.., is_hot)| *is_hot || mirror.switches));
             }
         }
@@ -124,8 +125,9 @@ async fn are_idle(
             SELECT 1 FROM ensue._lanes l JOIN ensue._tracks t ON t.id = l.track
             JOIN ensue._observers o ON o.name = t.observer LEFT JOIN ensue._heads s ON s.name = o.sequence
             LEFT JOIN {parked} p ON p.lane = l.id
-             WHERE t.id IN (SELECT id FROM wanted)
-                 AND (coalesce(p.idle_until, l.cursor) < coalesce(t.ends_at, s.head) OR t.role = 'cold' AND NOT l.caught_up)
+            WHERE t.id IN (SELECT id FROM wanted)
+                AND (coalesce(p.idle_until, l.cursor) < coalesce(t.ends_at, s.head)
+                    OR t.role = 'cold' AND NOT l.caught_up)
         ) AND NOT EXISTS (
             SELECT 1 FROM ensue._queue
             WHERE track IN (SELECT id FROM wanted) AND (state = 'running' OR due_at <= {now})

@@ -12,7 +12,6 @@ use futures_util::future::BoxFuture;
 
 use crate::{Failure, RecordedEvent};
 pub(crate) use incoming::Incoming;
-
 pub(crate) use subscription::{BROKER_TIMEOUT, BrokerSource, Gap, Item, StreamOffset, Subscription};
 
 /// Sends a destination's messages. Give your own transport to [`Destination::via`](crate::Destination::via), and it

@@ -14,7 +14,7 @@ const LAYERS: [&[&str]; 7] = [
     &["db"],
     &["log"],
     &["runtime"],
-    &["http", "route", "rule", "template", "transport"],
+    &["hashes", "http", "route", "rule", "template", "transport"],
     &["backfill", "destination", "handler", "inbound", "poller", "reducer", "sink"],
     &["builder", "ensue", "manual", "operator", "testing"],
 ];
@@ -22,18 +22,10 @@ const KERNEL_LAYERS: usize = 4;
 /// The shell's modules may use each other freely.
 const SHELL: usize = LAYERS.len() - 1;
 
-/// The tables that only features may name.
-const FEATURE_TABLES: [&str; 9] = [
-    "consents",
-    "copies",
-    "key_events",
-    "models_",
-    "pollers",
-    "record_streams",
-    "refusals",
-    "stream_offsets",
-    "unsent",
-];
+/// The tables, views and SQL functions that the kernel may name. Any other is a feature's.
+const KERNEL_SQL: &str = "activity attempts audit backfills claims counts declarations discards edits events evict fence heads
+    keyings lanes location migrations now number number_all observers operations processes pulse queue receipts revision
+    sequences servers settings snapshot_of spans stage streams tracks version_wants wants whereabouts workers";
 
 struct SourceFile {
     /// This is relative to `src/`.
@@ -45,7 +37,11 @@ struct SourceFile {
 }
 
 fn source_files() -> Vec<SourceFile> {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    files_in("src")
+}
+
+fn files_in(folder: &str) -> Vec<SourceFile> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join(folder);
     let (mut files, mut folders) = (Vec::new(), vec![root.clone()]);
     while let Some(folder) = folders.pop() {
         for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
@@ -107,7 +103,8 @@ fn uses() -> BTreeMap<(String, String), PathBuf> {
         // A relative path that reached the crate's root would get past this test.
         let depth = file.path.iter().count() - usize::from(file.path.ends_with("mod.rs"));
         let outside_tests = file.code.split("\nmod tests {").next().unwrap();
-        assert!(!outside_tests.contains(&"super::".repeat(depth)), "{:?} must use `crate::`", file.path);
+        let is_relative = outside_tests.replace("{super::", "super::").contains(&"super::".repeat(depth));
+        assert!(!is_relative && !file.code.contains("crate as "), "{:?} must use `crate::`", file.path);
 
         for name in paths(&file.code, "crate::").map(first_word) {
             let module = homes.get(name).copied().unwrap_or(name);
@@ -145,27 +142,32 @@ fn only_the_shell_has_cycles() {
 
 #[test]
 fn the_kernel_names_no_kind_and_no_table_of_a_feature() {
-    let kinds = Kind::ALL
-        .iter()
-        .flat_map(|kind| [format!(" Kind::{kind:?}"), format!("(Kind::{kind:?}"), format!("'{kind}'")]);
-    let tables = FEATURE_TABLES.iter().flat_map(|table| [format!("ensue._{table}"), format!("\"{table}\"")]);
-    let forbidden = Vec::from_iter(kinds.chain(tables));
     let mut found = Vec::new();
     for file in
         source_files().iter().filter(|file| file.module != "lib" && layer(&file.module) < KERNEL_LAYERS)
     {
-        let code = file.code.replace("ensue_model::", "");
-        found.extend(
-            forbidden.iter().filter(|name| code.contains(*name)).map(|name| (file.path.clone(), name)),
-        );
+        let code = file.code.split("\nmod tests {").next().unwrap();
+        let after = |prefix: &'static str| {
+            let starts =
+                code.match_indices(prefix).filter(|(at, _)| !code[..*at].ends_with(char::is_alphanumeric));
+            starts.map(move |(at, _)| first_word(&code[at + prefix.len()..]).to_owned())
+        };
+        let variants =
+            after("Kind::").filter(|name| name != "VARIANTS" && name.starts_with(char::is_uppercase));
+        let words = Kind::VARIANTS.iter().flat_map(|kind| [format!("'{kind}'"), format!("\"{kind}\"")]);
+        let tables = after("ensue._")
+            .filter(|name| !name.is_empty() && KERNEL_SQL.split_whitespace().all(|own| own != name));
+        let names = variants.chain(words.filter(|word| code.contains(word))).chain(tables);
+        found.extend(names.map(|name| (file.path.clone(), name)));
     }
     assert!(found.is_empty(), "ask the feature or its policy instead: {found:#?}");
 }
 
 #[test]
-fn no_two_types_share_a_name() {
+fn no_two_types_of_the_library_and_the_model_share_a_name() {
     let mut homes = BTreeMap::<String, Vec<PathBuf>>::new();
-    for file in source_files().into_iter().filter(|file| !file.path.ends_with("tests.rs")) {
+    let files = source_files().into_iter().chain(files_in("../model/src"));
+    for file in files.filter(|file| !file.path.ends_with("tests.rs")) {
         for line in file.code.lines() {
             let line = if line.starts_with("pub") { line.split_once(' ').unwrap().1 } else { line };
             let kinds = ["struct ", "enum ", "trait ", "type "];

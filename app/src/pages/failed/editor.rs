@@ -15,17 +15,17 @@ use crate::{
 
 /// An edit that has been typed and not yet sent.
 #[derive(Clone)]
-pub(super) struct Draft {
+pub(super) struct EditedData {
     text: String,
     /// How many edits the message had when the typing began, if that is known.
     edits: Option<u32>,
 }
 
 /// Returns the draft of a refused edit. After a plain form, what was typed comes back with the refusal.
-pub(super) fn refused_draft(commands: Commands) -> BTreeMap<i64, Draft> {
+pub(super) fn refused_draft(commands: Commands) -> BTreeMap<i64, EditedData> {
     match untrack(|| commands.refusal()) {
         Some(Refusal { subject: Some(Subject::Edit(id)), draft: Some(text), .. }) => {
-            [(id, Draft { text, edits: None })].into()
+            [(id, EditedData { text, edits: None })].into()
         }
         _ => BTreeMap::new(),
     }
@@ -51,7 +51,7 @@ fn editor(journal: Journal, id: i64, message: Memo<Option<FailedMessage>>) -> An
     });
     let keep = move |event| {
         let edits = untrack(|| draft().and_then(|draft| draft.edits).or_else(|| Some(edits())));
-        journal.drafts.write().insert(id, Draft { text: event_target_value(&event), edits });
+        journal.drafts.write().insert(id, EditedData { text: event_target_value(&event), edits });
     };
     let is_outdated = move || draft().and_then(|draft| draft.edits).is_some_and(|then| then != edits());
     let note = move || match message.get() {

@@ -32,14 +32,14 @@ pub(super) async fn perform<DB: Database>(mut setup: Setup, mut program: impl Pr
         CheckResult { warnings, ..CheckResult::new("config".to_owned(), config) },
         CheckResult::new("database".to_owned(), check_tables(DB::NAME, &sql, setup.migrates)),
     ];
-    checks.extend(connections.into_iter().map(|ConnectionCheck { kind, name, outcome, .. }| {
+    checks.extend(connections.into_iter().map(|ConnectionCheck { kind, name, version, outcome, .. }| {
         let success = match kind {
             Kind::Poller => "its table can be read",
             Kind::Reducer => "it answers an empty batch",
             Kind::Sink => "it can be reached",
             _ => "it accepts connections",
         };
-        let outcome = outcome.map_err(|error| setup.config.places.locate_check(kind, &name, &error));
+        let outcome = outcome.map_err(|error| setup.config.places.locate_check(kind, &name, version, &error));
         let warnings = outcome.clone().unwrap_or_default();
         CheckResult {
             warnings,

@@ -31,14 +31,14 @@ const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 pub(in crate::cli) struct RunArgs {
     /// Run one half, in place of both
     #[arg(long, value_name = "HALF")]
-    only: Option<Half>,
+    only: Option<RunPart>,
     /// Serve /healthz alone on this address too, as a worker with no dashboard needs
     #[arg(long, value_name = "ADDR", value_parser = address)]
     health: Option<SocketAddr>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Half {
+enum RunPart {
     Worker,
     Web,
 }
@@ -49,10 +49,10 @@ impl RunArgs {
         mut setup: Setup,
         mut program: impl Program<DB>,
     ) -> Result {
-        let has_worker = self.only != Some(Half::Web);
+        let has_worker = self.only != Some(RunPart::Web);
         if setup.config.credentials.is_none()
             && !setup.listen.ip().is_loopback()
-            && self.only != Some(Half::Worker)
+            && self.only != Some(RunPart::Worker)
         {
             return Err(needs_credentials(setup.listen).into());
         }
@@ -60,7 +60,7 @@ impl RunArgs {
         // The addresses are bound before the database is opened, so that a second copy that was started by mistake
         // fails without touching anything.
         let (listener, inbound_listener) = match (self.only, setup.config.inbound_listen) {
-            (Some(Half::Worker), _) => (None, None),
+            (Some(RunPart::Worker), _) => (None, None),
             (_, None) => (Some(listen(setup.listen, "--listen").await?), None),
             (_, Some(own)) => {
                 (Some(listen(setup.listen, "--listen").await?), Some(listen(own, "inbound_listen").await?))

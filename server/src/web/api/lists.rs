@@ -31,25 +31,25 @@ pub(super) struct ModelPage {
     pub(super) next: Option<String>,
 }
 
-/// The largest groups first.
+/// The causes of failed messages, with the largest group first.
 #[derive(Serialize, ToSchema)]
 pub(super) struct Causes {
     pub(super) causes: Vec<Cause>,
 }
 
-/// Newest first.
+/// The latest retries and discards, newest first.
 #[derive(Serialize, ToSchema)]
 pub(super) struct Operations {
     pub(super) operations: Vec<Operation>,
 }
 
-/// The live ones first.
+/// The workers, with the live ones first.
 #[derive(Serialize, ToSchema)]
 pub(super) struct Workers {
     pub(super) workers: Vec<WorkerStatus>,
 }
 
-/// Oldest first.
+/// The work that was done in each stretch of time, oldest first.
 #[derive(Serialize, ToSchema)]
 pub(super) struct Stretches {
     pub(super) stretches: Vec<Activity>,

@@ -1,6 +1,6 @@
 //! Finds the mistakes in a template that rendering it for one dialect would not meet.
 
-use super::{
+use crate::db::sql::{
     Part, Sql,
     syntax::{Piece, QueryMistake, next_piece},
 };

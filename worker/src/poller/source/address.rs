@@ -5,8 +5,7 @@ use std::str::FromStr;
 use secrecy::{ExposeSecret, SecretString};
 use sqlx::{postgres::PgConnectOptions, sqlite::SqliteConnectOptions};
 
-use super::fault::Right;
-use crate::json;
+use crate::{json, poller::source::fault::Right};
 
 /// Where a poller's table is.
 #[derive(Clone)]

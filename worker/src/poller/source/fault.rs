@@ -2,7 +2,7 @@
 
 use sqlx::{postgres::PgDatabaseError, sqlite::SqliteError};
 
-use super::{Address, Query, Source, Texts, address::Server};
+use super::{Address, Source, SourceQuery, Texts, address::Server};
 use crate::{Error, Result, db::database::cause, poller::wiring::wiring_error};
 
 const UNTIL_RELEASED: &str = "it goes on when the other session releases the lock";
@@ -95,12 +95,12 @@ impl From<Fault> for Error {
 impl Source<'_> {
     /// Runs a query. Outside a snapshot, each query has a transaction of its own, and so sees all that has been
     /// committed.
-    pub(crate) async fn texts(&mut self, query: impl Into<Query>) -> Result<Texts> {
+    pub(crate) async fn texts(&mut self, query: impl Into<SourceQuery>) -> Result<Texts> {
         Ok(self.attempt(query.into()).await?)
     }
 
     /// Runs a query that needs the poller's right to a table. An error names the table, and any grant that is missing.
-    pub(super) async fn texts_about(&mut self, table: &str, query: impl Into<Query>) -> Result<Texts> {
+    pub(super) async fn texts_about(&mut self, table: &str, query: impl Into<SourceQuery>) -> Result<Texts> {
         match self.attempt(query.into()).await {
             Ok(texts) => Ok(texts),
             Err(fault) => Err(self.explain(table, fault).await),

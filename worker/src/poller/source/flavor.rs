@@ -3,10 +3,7 @@
 //! A **place** is a value as text, from which the source can make the very same value again. Paging and look-ups go by
 //! places, so a place must compare to its column just as the column sorts.
 
-use super::{
-    Address, Column, Query, StampForm, StampKind, Table, TriggerRights, fault::Right, table::list,
-    time::TransactionList,
-};
+use super::{Address, Column, SourceQuery, StampForm, StampKind, Table, TriggerRights, fault::Right, table::list, time::TransactionList};
 
 pub(super) const SESSIONS_ZONE: &str = "the zone of the session that updates";
 
@@ -35,12 +32,12 @@ pub(crate) trait Flavor: Send + Sync {
 
     /// Returns a query with a row for each column: its name, its type, its position in the primary key, its
     /// `ColumnDetails` as JSON, and a cell that is NULL if the table is a view.
-    fn columns(&self, table: &str) -> Query;
+    fn columns(&self, table: &str) -> SourceQuery;
 
     /// Returns a query with a row for each part of each index, in order. A row has the index's name, the column and its
     /// collation, and then three flags that are NULL for no: whether the index keeps all the table's rows unique,
     /// whether it is partial, and whether the database adds the primary key to its end.
-    fn indexes(&self, table: &str) -> Query;
+    fn indexes(&self, table: &str) -> SourceQuery;
 
     /// Returns whether `indexes` lists an index for every primary key.
     fn lists_primary_index(&self) -> bool {
@@ -48,7 +45,7 @@ pub(crate) trait Flavor: Send + Sync {
     }
 
     /// Returns a query for the names of the text columns that hold JSON.
-    fn json_columns(&self, _table: &str) -> Option<Query> {
+    fn json_columns(&self, _table: &str) -> Option<SourceQuery> {
         None
     }
 
@@ -154,11 +151,11 @@ pub(crate) trait Flavor: Send + Sync {
 
     /// Returns a query with a row for each zone that the database may write stamps in. A row has the zone's offsets, in
     /// seconds, at two Unix times.
-    fn zone_offsets(&self, times: [i64; 2]) -> Query;
+    fn zone_offsets(&self, times: [i64; 2]) -> SourceQuery;
 
     /// Returns two queries for a zone that a user needs a right to see. The first gives a row if the user has that
     /// right, and the second is like that of `zone_offsets`.
-    fn guarded_zone_offsets(&self, _times: [i64; 2]) -> Option<(&'static str, Query)> {
+    fn guarded_zone_offsets(&self, _times: [i64; 2]) -> Option<(&'static str, SourceQuery)> {
         None
     }
 
@@ -190,22 +187,22 @@ pub(crate) trait Flavor: Send + Sync {
     /// Returns a query for what [`TriggerRights`] needs, where a trigger runs with its owner's rights. The row has the
     /// table's schema and its owner. If the table has a trigger whose rights others can borrow, the row also has the
     /// schemas of the trigger's function and of the trigger table.
-    fn trigger_rights(&self, _table: &Table) -> Option<Query> {
+    fn trigger_rights(&self, _table: &Table) -> Option<SourceQuery> {
         None
     }
 
     /// Returns a query that gives a row if row-level security applies to the connection's role, and no policy lets that
     /// role delete.
-    fn forbids_deletes(&self, _table: &str) -> Option<Query> {
+    fn forbids_deletes(&self, _table: &str) -> Option<SourceQuery> {
         None
     }
 
     /// Returns a query that gives a row if the database itself sets the column at an update.
-    fn stamps_updates(&self, table: &str, column: &Column) -> Query;
+    fn stamps_updates(&self, table: &str, column: &Column) -> SourceQuery;
 
     /// Returns a query that gives a row if the database can write times in this zone, or `None` if there is no need to
     /// ask.
-    fn knows_zone(&self, _zone: &str) -> Option<Query> {
+    fn knows_zone(&self, _zone: &str) -> Option<SourceQuery> {
         None
     }
 

@@ -2,7 +2,9 @@
 
 use std::collections::HashSet;
 
-use super::{Column, Query, RowFault, RowPage, RowSelection, Source, Table, fault::Fault, page, table::list};
+use super::{
+    Column, RowFault, RowPage, RowSelection, Source, SourceQuery, Table, fault::Fault, page, table::list,
+};
 use crate::{Result, db::PAGE_BYTES, poller::wiring::wiring_error};
 
 /// The most keys in one query, which keeps it within SQLite's limit on the depth of an expression.
@@ -42,7 +44,7 @@ impl Table {
     /// Returns whether the source can still turn this place into a key. It may not if the key's type has changed, or
     /// has lost that value.
     pub(crate) async fn accepts(&self, source: &mut Source<'_>, place: &[String]) -> Result<bool> {
-        let mut query = Query::from("SELECT '' FROM (SELECT 1) one WHERE TRUE");
+        let mut query = SourceQuery::from("SELECT '' FROM (SELECT 1) one WHERE TRUE");
         for (column, place) in self.key.iter().zip(place) {
             let is_value = |value| format!("CASE WHEN ({value}) IS NULL THEN FALSE ELSE TRUE END");
             query.and(self.flavor, |add| is_value(self.flavor.value_of_place(column, place, add)));
@@ -97,7 +99,8 @@ impl Table {
         time: Option<&Column>,
     ) -> Result<()> {
         let Some(last) = page.next() else { return Ok(()) };
-        let (mut query, stamp) = (self.with_any_of(Query::default(), &[self.key_place(&last)]), &last[0]);
+        let (mut query, stamp) =
+            (self.with_any_of(SourceQuery::default(), &[self.key_place(&last)]), &last[0]);
         if let Some(time) = time {
             query.and(self.flavor, |add| {
                 format!("{} = {}", time.sql, self.flavor.value_of_place(time, stamp, add))
@@ -131,7 +134,8 @@ impl Table {
         let (mut page, mut found) = (RowPage::default(), HashSet::new());
         let mut parts: Vec<_> = places.chunks(KEYS_PER_QUERY).rev().collect();
         while let Some(part) = parts.pop().filter(|_| !is_page || page.bytes < PAGE_BYTES) {
-            let query = Query { max_bytes: is_page.then(|| PAGE_BYTES - page.bytes), ..Query::default() };
+            let query =
+                SourceQuery { max_bytes: is_page.then(|| PAGE_BYTES - page.bytes), ..SourceQuery::default() };
             match (self.try_read(source, selection, self.with_any_of(query, part)).await?, part) {
                 (Ok(texts), _) => {
                     page.bytes += page::bytes(&texts);
@@ -154,7 +158,7 @@ impl Table {
         Ok(page)
     }
 
-    fn with_any_of(&self, mut query: Query, places: &[&[String]]) -> Query {
+    fn with_any_of(&self, mut query: SourceQuery, places: &[&[String]]) -> SourceQuery {
         query.and(self.flavor, |add| self.flavor.any_of(&self.key, places, add));
         query
     }

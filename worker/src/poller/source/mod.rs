@@ -14,7 +14,7 @@ mod mysql;
 mod mysql_session;
 mod page;
 mod postgres;
-mod remedies;
+pub(crate) mod setup_sql;
 mod snapshot;
 mod sqlite;
 mod table;
@@ -40,11 +40,11 @@ use crate::{
 pub(crate) use address::Address;
 pub(crate) use catalog::{Column, Description, TableIndex};
 pub(crate) use page::{RowFault, RowPage, SourceRow};
-pub(crate) use remedies::{StampForm, TriggerRights};
+pub(crate) use setup_sql::{StampForm, TriggerRights};
 pub(crate) use snapshot::Snapshot;
 pub(crate) use table::{RowSelection, Table};
 pub(crate) use time::Transaction;
-pub(crate) use timeline::{Progress, Range, StampKind, Timeline};
+pub(crate) use timeline::{Range, ScanProgress, StampKind, Timeline};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A query that has had no answer for this long is shown in the status as trouble. The query may only be slow, so it
@@ -61,14 +61,14 @@ pub(crate) const DELETED_AT: &str = "ensue_deleted_at";
 type Texts = Vec<Vec<Option<String>>>;
 
 #[derive(Clone, Default)]
-pub(crate) struct Query {
+pub(crate) struct SourceQuery {
     text: String,
     parameters: Vec<String>,
     /// If this is set, the result ends with the row that takes it to this many bytes.
     max_bytes: Option<usize>,
 }
 
-impl Query {
+impl SourceQuery {
     fn new(text: impl Into<String>, parameters: Vec<String>) -> Self {
         Self { text: text.into(), parameters, max_bytes: None }
     }
@@ -83,7 +83,7 @@ impl Query {
     }
 }
 
-impl<T: Into<String>> From<T> for Query {
+impl<T: Into<String>> From<T> for SourceQuery {
     fn from(text: T) -> Self {
         Self::new(text, Vec::new())
     }
@@ -180,7 +180,7 @@ impl<'a> Source<'a> {
     }
 
     /// Runs a query with a time-out, and returns any error as a [`Fault`] for the caller to act on.
-    async fn attempt(&mut self, query: Query) -> Result<Texts, Fault> {
+    async fn attempt(&mut self, query: SourceQuery) -> Result<Texts, Fault> {
         let (stall_watch, mut fetch) = (self.stall_watch.clone(), pin!(self.fetch(query)));
         if let Ok(outcome) = tokio::time::timeout(SLOW_QUERY_TIME, &mut fetch).await {
             return Ok(outcome?);
@@ -194,7 +194,7 @@ impl<'a> Source<'a> {
         Ok(outcome.map_err(given_up)??)
     }
 
-    async fn fetch(&mut self, query: Query) -> Result<Texts> {
+    async fn fetch(&mut self, query: SourceQuery) -> Result<Texts> {
         let address = &self.address;
         match &mut self.link {
             SourceConnection::Own(store) => match &mut store.connect_for_bookkeeping().await?.driver {
@@ -233,7 +233,7 @@ impl<'a> Source<'a> {
 async fn fetch_in_transaction(
     connection: &mut sqlx::PgConnection,
     address: &Address,
-    query: Query,
+    query: SourceQuery,
 ) -> Result<Texts> {
     let begin = format!("BEGIN ISOLATION LEVEL READ COMMITTED; {}", postgres::settings(address));
     let mut transaction = connection.begin_with(AssertSqlSafe(begin)).await?;

@@ -2,13 +2,8 @@
 
 use std::time::Duration;
 
-use super::{
-    Address, Column, DELETED_AT, Query, StampForm, StampKind, Table, TriggerRights,
-    fault::Right,
-    flavor::{AddParameter, Flavor, SESSIONS_ZONE},
-    time::TransactionList,
-};
 use crate::db::UNREADABLE;
+use super::{Address, Column, DELETED_AT, SourceQuery, StampForm, StampKind, Table, TriggerRights, fault::Right, flavor::{AddParameter, Flavor, SESSIONS_ZONE}, time::TransactionList};
 
 /// [`UNREADABLE`] in SQL.
 const UNREADABLE_SQL: &str = "char(26 USING utf8mb4)";
@@ -58,7 +53,7 @@ impl Flavor for MySql {
         format!("`{}`", name.replace('`', "``"))
     }
 
-    fn columns(&self, table: &str) -> Query {
+    fn columns(&self, table: &str) -> SourceQuery {
         // Each subquery names the table itself, since a join of these views reads every table on the server.
         let this = "table_schema = coalesce(nullif(?, ''), database()) AND table_name = ?";
         let text = format!(
@@ -73,23 +68,23 @@ impl Flavor for MySql {
             FROM information_schema.columns c WHERE {this} ORDER BY c.ordinal_position"
         );
         let parameters = self.names(table, text.matches(this).count());
-        Query::new(text, parameters)
+        SourceQuery::new(text, parameters)
     }
 
-    fn indexes(&self, table: &str) -> Query {
+    fn indexes(&self, table: &str) -> SourceQuery {
         let text = "SELECT index_name, column_name, NULL, CASE WHEN non_unique = 0 THEN '' END, NULL, ''
             FROM information_schema.statistics
             WHERE table_schema = coalesce(nullif(?, ''), database()) AND table_name = ?
             ORDER BY index_name, seq_in_index";
-        Query::new(text, self.names(table, 1))
+        SourceQuery::new(text, self.names(table, 1))
     }
 
     /// MariaDB's JSON is text with a check constraint. MySQL has a JSON type, and refuses this query.
-    fn json_columns(&self, table: &str) -> Option<Query> {
+    fn json_columns(&self, table: &str) -> Option<SourceQuery> {
         let text = "SELECT constraint_name FROM information_schema.check_constraints
             WHERE constraint_schema = coalesce(nullif(?, ''), database()) AND table_name = ?
                 AND check_clause = concat('json_valid(`', replace(constraint_name, '`', '``'), '`)')";
-        Some(Query::new(text, self.names(table, 1)))
+        Some(SourceQuery::new(text, self.names(table, 1)))
     }
 
     /// A function whose result would be over `max_allowed_packet` gives NULL, with only a warning. Such a value is
@@ -223,7 +218,7 @@ impl Flavor for MySql {
         Some("SELECT CAST(timestampdiff(microsecond, '1970-01-01', utc_timestamp(6)) AS char)".to_owned())
     }
 
-    fn zone_offsets(&self, times: [i64; 2]) -> Query {
+    fn zone_offsets(&self, times: [i64; 2]) -> SourceQuery {
         let offset = |time| {
             format!(
                 "CAST(timestampdiff(second, {time}, convert_tz({time}, '+00:00', @@global.time_zone)) AS char)"
@@ -235,7 +230,7 @@ impl Flavor for MySql {
             offset("one"),
             offset("other")
         );
-        Query::new(text, Vec::from(times.map(|time| time.to_string())))
+        SourceQuery::new(text, Vec::from(times.map(|time| time.to_string())))
     }
 
     fn open_transactions(&self, _: &[&str]) -> Option<TransactionList> {
@@ -287,7 +282,7 @@ CREATE TRIGGER {schema}{rekeyed} AFTER UPDATE ON {table} FOR EACH ROW INSERT INT
     }
 
     /// Only a user with the right `TRIGGER` sees a table's triggers.
-    fn stamps_updates(&self, table: &str, column: &Column) -> Query {
+    fn stamps_updates(&self, table: &str, column: &Column) -> SourceQuery {
         let text = "SELECT '' FROM information_schema.columns
             WHERE table_schema = coalesce(nullif(?, ''), database()) AND table_name = ? AND column_name = ?
                 AND (lower(extra) LIKE '%on update%' OR generation_expression <> '')
@@ -295,14 +290,14 @@ CREATE TRIGGER {schema}{rekeyed} AFTER UPDATE ON {table} FOR EACH ROW INSERT INT
             WHERE event_object_schema = coalesce(nullif(?, ''), database()) AND event_object_table = ?
                 AND event_manipulation = 'UPDATE' AND action_timing = 'BEFORE' AND locate(?, action_statement) > 0";
         let names = [self.names(table, 1), vec![column.name.clone()]].concat();
-        Query::new(text, [names.clone(), names].concat())
+        SourceQuery::new(text, [names.clone(), names].concat())
     }
 
     /// A zone's name means something to the server only if its tables of zones are loaded.
-    fn knows_zone(&self, zone: &str) -> Option<Query> {
+    fn knows_zone(&self, zone: &str) -> Option<SourceQuery> {
         let text =
             "SELECT '' FROM (SELECT convert_tz(now(), '+00:00', ?) AS time) one WHERE time IS NOT NULL";
-        (zone != "UTC").then(|| Query::new(text, vec![zone.to_owned()]))
+        (zone != "UTC").then(|| SourceQuery::new(text, vec![zone.to_owned()]))
     }
 
     fn stamp_zone(&self, column: &Column, zone: Option<&str>) -> String {

@@ -5,7 +5,7 @@ use sqlx::{
     mysql::{MySqlConnectOptions, MySqlDatabaseError},
 };
 
-use super::{LOCK_SECONDS, fault::Right, flavor::Flavor, mysql::MySql};
+use crate::poller::source::{LOCK_SECONDS, fault::Right, flavor::Flavor, mysql::MySql};
 
 /// The numbers of the errors for a missing right to a database, a table, a column, and the server.
 const DENIAL_ERRORS: [u16; 4] = [1044, 1142, 1143, 1227];

@@ -1,12 +1,7 @@
 //! A poller's SQL for PostgreSQL.
 
-use super::{
-    Address, Column, DELETED_AT, LOCK_SECONDS, Query, StampForm, StampKind, Table, TriggerRights,
-    flavor::{AddParameter, Flavor},
-    table::list,
-    time::TransactionList,
-};
 use crate::db::UNREADABLE;
+use super::{Address, Column, DELETED_AT, LOCK_SECONDS, SourceQuery, StampForm, StampKind, Table, TriggerRights, flavor::{AddParameter, Flavor}, table::list, time::TransactionList};
 
 /// The statement that lets a snapshot's transaction go on after an error.
 pub(super) const RESUME_SNAPSHOT: &str = "ROLLBACK TO SAVEPOINT ensue";
@@ -40,7 +35,7 @@ pub(super) fn settings(address: &Address) -> String {
 
 /// Returns a query for the offsets, at two Unix times, of each zone that the query `zones` names. Each name is set as
 /// the session's zone, since `AT TIME ZONE` reads some names differently.
-fn offsets_of(zones: &str, times: [i64; 2]) -> Query {
+fn offsets_of(zones: &str, times: [i64; 2]) -> SourceQuery {
     let text = format!(
         "SELECT CASE WHEN set_config('TimeZone', zone, TRUE) IS NOT NULL THEN extract(timezone FROM one)::int::text END,
             extract(timezone FROM other)::int::text
@@ -49,19 +44,19 @@ fn offsets_of(zones: &str, times: [i64; 2]) -> Query {
             FROM ({zones}) named (zone) OFFSET 0
         ) zones"
     );
-    Query::new(text, Vec::from(times.map(|time| time.to_string())))
+    SourceQuery::new(text, Vec::from(times.map(|time| time.to_string())))
 }
 
 pub(super) struct Postgres;
 
 impl Flavor for Postgres {
-    fn columns(&self, table: &str) -> Query {
-        Query::new(include_str!("postgres-columns.sql"), vec![self.quote_table(table)])
+    fn columns(&self, table: &str) -> SourceQuery {
+        SourceQuery::new(include_str!("postgres-columns.sql"), vec![self.quote_table(table)])
     }
 
     /// An index does not count as unique if other tables inherit from its table. A query also reads their rows, which
     /// the index does not cover.
-    fn indexes(&self, table: &str) -> Query {
+    fn indexes(&self, table: &str) -> SourceQuery {
         let text =
             "SELECT i.indexrelid::text, a.attname::text, NULL::text, CASE WHEN i.indisunique AND NOT EXISTS (
                     SELECT FROM pg_inherits JOIN pg_class t ON t.oid = inhparent WHERE t.oid = i.indrelid AND t.relkind = 'r'
@@ -72,7 +67,7 @@ impl Flavor for Postgres {
             WHERE i.indrelid = to_regclass($1) AND i.indisvalid AND k.place <= i.indnkeyatts
                 AND pg_index_column_has_property(i.indexrelid, 1, 'orderable')
             ORDER BY i.indexrelid, k.place";
-        Query::new(text, vec![self.quote_table(table)])
+        SourceQuery::new(text, vec![self.quote_table(table)])
     }
 
     fn json(&self, column: &Column) -> String {
@@ -141,7 +136,7 @@ impl Flavor for Postgres {
 
     /// The driver sets each session's zone, which hides the server's own. So this reads `log_timezone`, which `initdb`
     /// sets to the same zone, and any zone that is set for the database or for a role.
-    fn zone_offsets(&self, times: [i64; 2]) -> Query {
+    fn zone_offsets(&self, times: [i64; 2]) -> SourceQuery {
         let zones = "SELECT current_setting('log_timezone')
             UNION SELECT substr(setting, 10) FROM pg_db_role_setting, unnest(setconfig) setting
             WHERE setting ILIKE 'timezone=%'
@@ -151,7 +146,7 @@ impl Flavor for Postgres {
 
     /// Reads the server's own zone from its configuration files. The right is checked first, because a denied query
     /// would leave a line in the server's log at each poll.
-    fn guarded_zone_offsets(&self, times: [i64; 2]) -> Option<(&'static str, Query)> {
+    fn guarded_zone_offsets(&self, times: [i64; 2]) -> Option<(&'static str, SourceQuery)> {
         let right =
             "SELECT '' WHERE has_function_privilege('pg_catalog.pg_show_all_file_settings()', 'EXECUTE')";
         let zones = "SELECT setting FROM pg_show_all_file_settings() WHERE name ILIKE 'timezone' AND applied";
@@ -161,7 +156,7 @@ impl Flavor for Postgres {
     fn open_transactions(&self, listed: &[&str]) -> Option<TransactionList> {
         let text = include_str!("postgres-transactions.sql").replace("{clock}", CLOCK);
         Some(TransactionList {
-            query: Query::new(text, vec![listed.join(",")]),
+            query: SourceQuery::new(text, vec![listed.join(",")]),
             grant: "GRANT SELECT ON pg_stat_activity, pg_locks, pg_prepared_xacts TO its_role",
             align_to: None,
         })
@@ -177,13 +172,13 @@ impl Flavor for Postgres {
     }
 
     /// In a policy's list of roles, 0 stands for `PUBLIC`.
-    fn forbids_deletes(&self, table: &str) -> Option<Query> {
+    fn forbids_deletes(&self, table: &str) -> Option<SourceQuery> {
         let text = "SELECT '' WHERE row_security_active(to_regclass($1)) AND NOT EXISTS (
                 SELECT FROM pg_policy, unnest(polroles) holder
                 WHERE polrelid = to_regclass($1) AND polpermissive AND polcmd IN ('d', '*')
                     AND CASE WHEN holder = 0 THEN TRUE ELSE pg_has_role(holder, 'USAGE') END
             )";
-        Some(Query::new(text, vec![self.quote_table(table)]))
+        Some(SourceQuery::new(text, vec![self.quote_table(table)]))
     }
 
     fn triggers(&self, table: &Table, rights: &TriggerRights) -> String {
@@ -203,7 +198,7 @@ CREATE TRIGGER {rekeyed} AFTER UPDATE ON {table} FOR EACH ROW
         )
     }
 
-    fn trigger_rights(&self, table: &Table) -> Option<Query> {
+    fn trigger_rights(&self, table: &Table) -> Option<SourceQuery> {
         // The trigger table's schema is the one where the poller finds that table, or else the function's schema.
         let text = "SELECT n.nspname::text, pg_get_userbyid(t.relowner)::text, f.nspname::text, coalesce((
                 SELECT nspname FROM pg_class r JOIN pg_namespace ON pg_namespace.oid = r.relnamespace
@@ -219,12 +214,12 @@ CREATE TRIGGER {rekeyed} AFTER UPDATE ON {table} FOR EACH ROW
             ) f ON TRUE WHERE t.oid = to_regclass($1)";
         let record = table.trigger_table_name();
         let parameters = vec![table.sql(), self.quote_table(&record), self.split(&record).1.to_owned()];
-        Some(Query::new(text, parameters))
+        Some(SourceQuery::new(text, parameters))
     }
 
     /// A `tgtype` with the bits of 19 is a trigger for each row before an update. A materialized view can have no
     /// trigger, so it gives a row too.
-    fn stamps_updates(&self, table: &str, column: &Column) -> Query {
+    fn stamps_updates(&self, table: &str, column: &Column) -> SourceQuery {
         let text = "SELECT '' FROM pg_class t WHERE t.oid = to_regclass($1) AND (t.relkind = 'm' OR EXISTS (
                 SELECT FROM pg_attribute WHERE attrelid = t.oid AND attname::text = $2 AND attgenerated <> ''
             ) OR EXISTS (
@@ -232,7 +227,7 @@ CREATE TRIGGER {rekeyed} AFTER UPDATE ON {table} FOR EACH ROW
                 WHERE g.tgrelid = t.oid AND g.tgtype & 19 = 19 AND g.tgenabled <> 'D'
                     AND strpos(lower(p.prosrc || pg_get_triggerdef(g.oid)), lower($2)) > 0
             ))";
-        Query::new(text, vec![self.quote_table(table), column.name.clone()])
+        SourceQuery::new(text, vec![self.quote_table(table), column.name.clone()])
     }
 
     /// If the poller is given no zone, a column without a zone gets the time in the zone of the session that writes.

@@ -1,6 +1,6 @@
 //! Reads a table as it was at one moment, on a connection of its own.
 
-use super::{Query, RowPage, Source, SourceConnection, Table, fault::Fault};
+use super::{RowPage, Source, SourceConnection, SourceQuery, Table, fault::Fault};
 use crate::{
     Error, Result,
     db::{
@@ -59,7 +59,7 @@ impl<'a> Snapshot<'a> {
         };
         let limit = self.source.page_limits.get(&table.name, limit);
         let query = format!("SELECT * FROM {COPY_TABLE} WHERE rowid > {taken} ORDER BY rowid LIMIT {limit}");
-        let texts = self.source.texts(Query { max_bytes: Some(PAGE_BYTES), ..query.into() }).await?;
+        let texts = self.source.texts(SourceQuery { max_bytes: Some(PAGE_BYTES), ..query.into() }).await?;
         *taken += texts.len();
         Ok(table.add_rows(&mut self.source, RowPage::default(), texts, None, limit))
     }

@@ -1,11 +1,6 @@
 //! A poller's SQL for SQLite.
 
-use super::{
-    Address, Column, DELETED_AT, Query, StampForm, StampKind, Table, TableIndex, TriggerRights,
-    catalog::IndexPart,
-    flavor::{AddParameter, Flavor},
-    time::TransactionList,
-};
+use super::{Address, Column, DELETED_AT, SourceQuery, StampForm, StampKind, Table, TableIndex, TriggerRights, catalog::IndexPart, flavor::{AddParameter, Flavor}, time::TransactionList};
 
 pub(super) struct Sqlite;
 
@@ -14,22 +9,22 @@ impl Flavor for Sqlite {
         (None, table)
     }
 
-    fn columns(&self, table: &str) -> Query {
+    fn columns(&self, table: &str) -> SourceQuery {
         let text = "SELECT c.name, upper(c.type), CAST(nullif(c.pk, 0) AS text),
                 json_object('is_not_null', json(CASE WHEN c.\"notnull\" THEN 'true' ELSE 'false' END)),
                 (SELECT '' FROM sqlite_master m WHERE m.type = 'table' AND m.name = $1 COLLATE NOCASE)
             FROM pragma_table_xinfo($1) c WHERE c.hidden <> 1 ORDER BY c.cid";
-        Query::new(text, vec![table.to_owned()])
+        SourceQuery::new(text, vec![table.to_owned()])
     }
 
     /// An index ends with the row id, which is the primary key unless that key has an index of its own. In a table
     /// `WITHOUT ROWID`, an index ends with the primary key's columns.
-    fn indexes(&self, table: &str) -> Query {
+    fn indexes(&self, table: &str) -> SourceQuery {
         let text = r#"SELECT l.name, i.name, i.coll, CASE WHEN l."unique" THEN '' END, CASE WHEN l.partial THEN '' END,
                 CASE WHEN NOT EXISTS (SELECT 1 FROM pragma_index_list($1) WHERE origin = 'pk')
                     OR NOT EXISTS (SELECT 1 FROM pragma_index_xinfo(l.name) WHERE cid = -1) THEN '' END
             FROM pragma_index_list($1) l, pragma_index_xinfo(l.name) i WHERE i.key ORDER BY l.name, i.seqno"#;
-        Query::new(text, vec![table.to_owned()])
+        SourceQuery::new(text, vec![table.to_owned()])
     }
 
     /// An `INTEGER PRIMARY KEY` has no index.
@@ -79,10 +74,10 @@ impl Flavor for Sqlite {
     }
 
     /// A SQLite file's writers are on this machine, so `localtime` means the same zone to them as to the poller.
-    fn zone_offsets(&self, times: [i64; 2]) -> Query {
+    fn zone_offsets(&self, times: [i64; 2]) -> SourceQuery {
         let offset = |time| format!("CAST(unixepoch({time} + 0, 'unixepoch', 'localtime') - {time} AS text)");
         let text = format!("SELECT {}, {}", offset("$1"), offset("$2"));
-        Query::new(text, Vec::from(times.map(|time| time.to_string())))
+        SourceQuery::new(text, Vec::from(times.map(|time| time.to_string())))
     }
 
     fn open_transactions(&self, _: &[&str]) -> Option<TransactionList> {
@@ -133,11 +128,11 @@ impl Flavor for Sqlite {
         statements.join("\n")
     }
 
-    fn stamps_updates(&self, table: &str, column: &Column) -> Query {
+    fn stamps_updates(&self, table: &str, column: &Column) -> SourceQuery {
         let text = "SELECT '' FROM sqlite_master WHERE type = 'trigger' AND tbl_name = $1 COLLATE NOCASE
                 AND sql LIKE '%UPDATE%BEGIN%UPDATE%SET%' AND instr(lower(sql), lower($2))
             UNION ALL SELECT '' FROM pragma_table_xinfo($1) WHERE name = $2 AND hidden > 1";
-        Query::new(text, vec![table.to_owned(), column.name.clone()])
+        SourceQuery::new(text, vec![table.to_owned(), column.name.clone()])
     }
 
     /// SQLite knows no zone by name.

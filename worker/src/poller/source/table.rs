@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 
 use super::{
-    Column, Query, RowPage, Source, SourceRow, TableIndex, Texts, fault::Fault, flavor::Flavor, page,
+    Column, RowPage, Source, SourceQuery, SourceRow, TableIndex, Texts, fault::Fault, flavor::Flavor, page,
 };
 use crate::{
     Error, Result,
@@ -65,7 +65,7 @@ impl Table {
         after: Option<&[String]>,
         limit: u32,
     ) -> Result<RowPage> {
-        let mut query = Query::default();
+        let mut query = SourceQuery::default();
         unstamped.iter().for_each(|column| query.text += &format!(" AND {} IS NULL", column.sql));
         after.into_iter().for_each(|place| self.add_after(&mut query, place));
         query.text += &format!(" ORDER BY {}", self.key_order("ASC"));
@@ -87,7 +87,7 @@ impl Table {
         after: Option<&[String]>,
         limit: u32,
     ) -> Result<Vec<Vec<String>>> {
-        let mut query = Query::default();
+        let mut query = SourceQuery::default();
         after.into_iter().for_each(|place| self.add_after(&mut query, place));
         query.text += &format!(" ORDER BY {} LIMIT {limit}", self.key_order("ASC"));
         self.read_places(source, None, query).await
@@ -144,7 +144,7 @@ impl Table {
         list(&self.key, |column| format!("{} {direction}", self.flavor.operand(column)))
     }
 
-    pub(super) fn add_after(&self, query: &mut Query, place: &[String]) {
+    pub(super) fn add_after(&self, query: &mut SourceQuery, place: &[String]) {
         query.and(self.flavor, |add| self.flavor.after(&self.key, place, add));
     }
 
@@ -155,12 +155,12 @@ impl Table {
         source: &mut Source<'_>,
         page: RowPage,
         time: Option<&Column>,
-        mut rest: Query,
+        mut rest: SourceQuery,
         limit: u32,
     ) -> Result<RowPage> {
         let asked = source.page_limits.get(&self.name, limit - page.rows.len() as u32);
         rest.text += &format!(" LIMIT {asked}");
-        let bounded = Query { max_bytes: Some(PAGE_BYTES - page.bytes), ..rest.clone() };
+        let bounded = SourceQuery { max_bytes: Some(PAGE_BYTES - page.bytes), ..rest.clone() };
         match self.try_read(source, RowSelection { time, ..self.whole_rows() }, bounded).await? {
             Ok(texts) => Ok(self.add_rows(source, page, texts, time, asked)),
             Err(_) => Box::pin(self.fill_around_faults(source, page, time, rest, asked)).await,
@@ -174,7 +174,7 @@ impl Table {
         source: &mut Source<'_>,
         mut page: RowPage,
         time: Option<&Column>,
-        rest: Query,
+        rest: SourceQuery,
         asked: u32,
     ) -> Result<RowPage> {
         let places = self.read_places(source, time, rest).await?;
@@ -216,7 +216,7 @@ impl Table {
         &self,
         source: &mut Source<'_>,
         time: Option<&Column>,
-        rest: Query,
+        rest: SourceQuery,
     ) -> Result<Vec<Vec<String>>> {
         match self.try_read(source, RowSelection::places(time), rest).await? {
             Ok(texts) => Ok(self.rows(texts, time).into_iter().map(|row| row.place).collect()),
@@ -233,12 +233,13 @@ impl Table {
         &self,
         source: &mut Source<'_>,
         selection: RowSelection<'_>,
-        rest: Query,
+        rest: SourceQuery,
     ) -> Result<Result<Texts, String>> {
-        let fault = match source.attempt(Query { text: self.select(selection) + &rest.text, ..rest }).await {
-            Ok(texts) => return Ok(Ok(texts)),
-            Err(fault) => fault,
-        };
+        let fault =
+            match source.attempt(SourceQuery { text: self.select(selection) + &rest.text, ..rest }).await {
+                Ok(texts) => return Ok(Ok(texts)),
+                Err(fault) => fault,
+            };
         if let Fault::Denied(message) | Fault::Refused(message) | Fault::Invalid(message) = &fault {
             let mut is_sound =
                 async |selection| source.attempt((self.select(selection) + " LIMIT 0").into()).await.is_ok();

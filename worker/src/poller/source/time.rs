@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
 
-use super::{Query, Source, fault::Fault};
+use super::{Source, SourceQuery, fault::Fault};
 use crate::{Error, Result};
 
 /// How a database lists its unfinished transactions.
 pub(crate) struct TransactionList {
     /// A query that gives the fields of each [`Transaction`], with its start in microseconds.
-    pub(super) query: Query,
+    pub(super) query: SourceQuery,
     /// The SQL that gives a user the right to run the query.
     pub(super) grant: &'static str,
     /// If this is set, the query is run only when the clock is at a multiple of it.

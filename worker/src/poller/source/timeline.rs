@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Column, Query, RowPage, Source, Table, flavor::AddParameter, table::list};
+use super::{Column, RowPage, Source, SourceQuery, Table, flavor::AddParameter, table::list};
 use crate::Result;
 
 /// A tie of more pages than this is too large to sort again for each of its pages.
@@ -36,7 +36,7 @@ pub(crate) struct Range {
 
 /// How far a range has been read.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Progress {
+pub(crate) struct ScanProgress {
     /// The place of the last row that was read.
     pub(crate) after: Option<Vec<String>>,
     /// The stamp of a tie that is too large to sort, and whose rows are being read along the key's index.
@@ -59,7 +59,7 @@ impl Timeline<'_> {
         &self,
         source: &mut Source<'_>,
         range: &Range,
-        progress: &mut Progress,
+        progress: &mut ScanProgress,
         limit: u32,
     ) -> Result<RowPage> {
         let Self { table, time, .. } = *self;
@@ -155,7 +155,7 @@ impl Timeline<'_> {
         if table.is_ordered_by(&self.index_columns()) || !table.is_ordered_by(&Vec::from_iter(&table.key)) {
             return Ok(false);
         }
-        let (mut query, most) = (Query::default(), limit * SORTABLE_PAGES);
+        let (mut query, most) = (SourceQuery::default(), limit * SORTABLE_PAGES);
         query.and(table.flavor, |add| self.compare("=", stamp, add));
         query.text = format!(
             "SELECT CASE WHEN count(*) = {most} THEN '' END FROM (SELECT 1 FROM {} WHERE TRUE{} LIMIT {most}) tie",
@@ -165,20 +165,22 @@ impl Timeline<'_> {
         Ok(source.texts_about(&table.name, query).await?.iter().flatten().any(Option::is_some))
     }
 
-    fn conditions(&self) -> Query {
-        Query::from(String::from_iter(self.only_if_null.map(|column| format!(" AND {} IS NULL", column.sql))))
+    fn conditions(&self) -> SourceQuery {
+        SourceQuery::from(String::from_iter(
+            self.only_if_null.map(|column| format!(" AND {} IS NULL", column.sql)),
+        ))
     }
 
     fn compare(&self, operator: &str, stamp: &str, add: AddParameter) -> String {
         format!("{} {operator} {}", self.time.sql, self.table.flavor.value_of_place(self.time, stamp, add))
     }
 
-    fn add_bound(&self, query: &mut Query, kind: StampKind, operator: &str, end: &str) {
+    fn add_bound(&self, query: &mut SourceQuery, kind: StampKind, operator: &str, end: &str) {
         let flavor = self.table.flavor;
         query.and(flavor, |add| format!("{} {operator} {}", self.time.sql, flavor.bound(kind, &add(end))));
     }
 
-    fn add_other_bounds(&self, query: &mut Query, range: &Range) {
+    fn add_other_bounds(&self, query: &mut SourceQuery, range: &Range) {
         range.to.iter().for_each(|to| self.add_bound(query, range.kind, "<=", to));
         if let Some(seconds) = range.not_before {
             // Text that has only a date, or ends at the minute, stands for that whole day or minute.

@@ -11,7 +11,7 @@ use crate::{
         lanes::Lane,
         operator::confirmation::{counted, risk, side_effect},
         queue::{counts, undeployed},
-        tracks::{Role, Track},
+        tracks::{Track, TrackRole},
         worker::workers,
     },
 };
@@ -56,21 +56,21 @@ impl<'a> SwapCandidate<'a> {
     /// Whether a rollback would have to take the generation as it is, because no worker has its code and nor does this
     /// process.
     pub(super) fn cannot_catch_up(&self) -> bool {
-        self.next.role != Role::Cold && !self.is_served && !self.has_code
+        self.next.role != TrackRole::Cold && !self.is_served && !self.has_code
     }
 
     pub(in crate::reducer) fn consequences(&self) -> Vec<Consequence> {
         // The risks in a generation's models are not listed while it has yet to catch up. Most of them show only at the
         // end of the log, and a rollback begins by retrying what has failed.
         let will_catch_up = match self.next.role {
-            Role::Retired => !self.cannot_catch_up(),
-            Role::Returning if self.cannot_catch_up() => false,
+            TrackRole::Retired => !self.cannot_catch_up(),
+            TrackRole::Returning if self.cannot_catch_up() => false,
             _ => !self.lane.caught_up,
         };
         let mut all = if will_catch_up { Vec::new() } else { self.risks_of_its_models() };
         all.extend(self.lacks_pruned());
         all.extend(self.stands_still());
-        if self.next.role == Role::Retired && will_catch_up && self.failed > 0 {
+        if self.next.role == TrackRole::Retired && will_catch_up && self.failed > 0 {
             let text = self
                 .about(&format!("has {}, which it tries again first", counted(self.failed, "failed event")));
             all.push(side_effect(format!("retries:{}", self.failed), text));
@@ -116,7 +116,7 @@ impl<'a> SwapCandidate<'a> {
     }
 
     fn lacks_pruned(&self) -> Option<Consequence> {
-        let (start, hot) = (self.next.starts_after, self.all.in_role(Role::Live)?);
+        let (start, hot) = (self.next.starts_after, self.all.in_role(TrackRole::Live)?);
         (start > hot.starts_after).then(|| {
             risk(
                 "pruned",
@@ -152,11 +152,12 @@ impl Generations {
     /// is called off.
     pub(super) fn side_effects(&self, next: &Track) -> Vec<Consequence> {
         let deletion = |Track { generation, version, role, .. }: Track| {
-            let which = if role == Role::Live { "the hot" } else { "the retired" };
+            let which = if role == TrackRole::Live { "the hot" } else { "the retired" };
             let text = format!("{which} generation {generation}, of version {version}, is deleted for good");
             side_effect(format!("deletes-{generation}"), text)
         };
-        let ordered = self.in_role(Role::Cold).filter(|cold| cold.id != next.id && cold.promotion.is_some());
+        let ordered =
+            self.in_role(TrackRole::Cold).filter(|cold| cold.id != next.id && cold.swap_order.is_some());
         let called_off = ordered.map(|Track { generation, .. }| {
             side_effect(
                 format!("calls-off-{generation}"),

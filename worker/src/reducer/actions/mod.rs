@@ -23,7 +23,7 @@ use crate::{
         lanes,
         operator::{MAX_PAGE, find},
         registry::observers::Declaration,
-        tracks::{self, Role, Track},
+        tracks::{self, Track, TrackRole},
     },
 };
 pub(super) use consequences::SwapCandidate;
@@ -80,7 +80,7 @@ impl Operator {
     async fn delete_dropped(&self) -> Result<()> {
         let store = &self.engine.store;
         let all = tracks::all(&mut store.connect().await?).await?;
-        for track in all.iter().filter(|track| track.role == Role::Dropped) {
+        for track in all.iter().filter(|track| track.role == TrackRole::Dropped) {
             let mut more = true;
             while more {
                 let mut transaction = store.begin().await?;
@@ -114,7 +114,7 @@ impl Generations {
 
     pub(super) fn among(declared: &Declaration, tracks: &[Track]) -> Result<Self> {
         let own =
-            tracks.iter().filter(|track| track.observer == declared.name && track.role != Role::Dropped);
+            tracks.iter().filter(|track| track.observer == declared.name && track.role != TrackRole::Dropped);
         Ok(Self {
             reducer: declared.name.clone(),
             sequence: declared.sequence.clone(),
@@ -125,19 +125,19 @@ impl Generations {
     }
 
     pub(super) fn is_rolling_back(&self) -> bool {
-        self.in_role(Role::Returning).is_some()
+        self.in_role(TrackRole::Returning).is_some()
     }
 
-    fn in_role(&self, role: Role) -> Option<Track> {
+    fn in_role(&self, role: TrackRole) -> Option<Track> {
         self.tracks.iter().find(|track| track.role == role).cloned()
     }
 
     fn hot(&self) -> Result<Track> {
-        self.in_role(Role::Live).ok_or_else(|| self.refuse("has just been forgotten"))
+        self.in_role(TrackRole::Live).ok_or_else(|| self.refuse("has just been forgotten"))
     }
 
     fn cold(&self, operator: &Operator) -> Result<Track> {
-        self.expected(operator, self.in_role(Role::Cold), "has no cold generation; start a replay first")
+        self.expected(operator, self.in_role(TrackRole::Cold), "has no cold generation; start a replay first")
     }
 
     /// Returns the generation that an action has found. It fails if the operator expected another generation, and with
@@ -170,15 +170,18 @@ impl Generations {
 
     /// Returns the generations that would be deleted if `next` were made hot.
     fn surplus(&self, next: &Track) -> Vec<Track> {
-        let retired =
-            self.in_role(Role::Live).into_iter().chain(self.retired()).filter(|track| track.id != next.id);
+        let retired = self
+            .in_role(TrackRole::Live)
+            .into_iter()
+            .chain(self.retired())
+            .filter(|track| track.id != next.id);
         retired.skip(self.keep_retired as usize).collect()
     }
 
     /// Returns the retired generations, with the most recently retired first.
     fn retired(&self) -> Vec<Track> {
         let mut retired: Vec<_> =
-            self.tracks.iter().filter(|track| track.role == Role::Retired).cloned().collect();
+            self.tracks.iter().filter(|track| track.role == TrackRole::Retired).cloned().collect();
         retired.sort_by_key(|track| std::cmp::Reverse(track.retired_at));
         retired
     }
@@ -198,5 +201,5 @@ impl Generations {
 /// Marks a generation for deletion. Its lane is deleted at once, so that no worker can add to it.
 async fn mark_dropped(conn: &mut Conn<'_>, track: &Track) -> Result<()> {
     lanes::delete(conn, track.id).await?;
-    tracks::set_role(conn, track.id, Role::Dropped).await
+    tracks::set_role(conn, track.id, TrackRole::Dropped).await
 }

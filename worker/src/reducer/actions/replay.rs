@@ -13,7 +13,7 @@ use crate::{
     reducer::{Reducers, queries::generations},
     runtime::{
         operator::find,
-        tracks::{self, NewTrack, Role},
+        tracks::{self, NewTrack, TrackRole},
         wants::generation,
     },
 };
@@ -127,11 +127,12 @@ impl Replay<'_> {
             let known: Vec<_> = versions.iter().map(|known| known.number.to_string()).collect();
             return Err(existing.refuse(&format!("has no such version; it has {}", known.join(", "))));
         };
-        if existing.in_role(Role::Cold).is_some() {
+        if existing.in_role(TrackRole::Cold).is_some() {
             return Err(existing.refuse("already has a cold generation; swap it in, or cancel it"));
         }
         let starts_after = pruning::pruned_to(conn, &existing.sequence).await?;
-        let new = NewTrack { observer, version, role: Role::Cold, starts_after, ends_at: None, lanes: 1 };
+        let new =
+            NewTrack { observer, version, role: TrackRole::Cold, starts_after, ends_at: None, lanes: 1 };
         let (track, generation) = tracks::create(conn, new).await?;
         generation::fit_to_releases(&self.operator.engine, conn, track).await?;
         generations::set_rate(conn, track, check_rate(self.rate)?).await?;

@@ -16,7 +16,7 @@ use crate::{
         lanes,
         operator::{confirmation::Consent, find},
         queue,
-        tracks::{self, Promotion, Role, Track},
+        tracks::{self, SwapOrder, Track, TrackRole},
     },
 };
 
@@ -40,8 +40,8 @@ impl Operator {
     pub async fn cancel_rollback(&self, reducer: &str) -> Result<()> {
         let mut action = self.begin().await?;
         let all = Generations::of(&mut action.conn, reducer).await?;
-        let returning = all.expected(self, all.in_role(Role::Returning), "is not being rolled back")?;
-        tracks::set_role(&mut action.conn, returning.id, Role::Retired).await?;
+        let returning = all.expected(self, all.in_role(TrackRole::Returning), "is not being rolled back")?;
+        tracks::set_role(&mut action.conn, returning.id, TrackRole::Retired).await?;
         action
             .commit(AuditAction::RollbackCancelled, reducer, format!("cancelled the rollback of {reducer}"))
             .await
@@ -87,7 +87,7 @@ async fn order_rollback(operator: &Operator, reducer: &str, consent: &Consent) -
     let mut action = operator.begin().await?;
     let conn = &mut action.conn;
     let all = Generations::of(conn, reducer).await?;
-    let track = all.in_role(Role::Returning).or(all.retired().into_iter().next());
+    let track = all.in_role(TrackRole::Returning).or(all.retired().into_iter().next());
     let track =
         all.expected(operator, track, "has no retired generation; replay the version that you want")?;
     let hot_lane = lanes::lock_single(conn, all.hot()?.id).await?;
@@ -116,12 +116,12 @@ async fn order_rollback(operator: &Operator, reducer: &str, consent: &Consent) -
     generations::mark_behind(conn, track.id).await?;
     // Nobody could retry the generation's failed messages while it was retired, and their cause may have been fixed
     // since.
-    if track.role == Role::Retired {
+    if track.role == TrackRole::Retired {
         queue::retry_all(conn, track.id).await?;
     }
-    tracks::set_role(conn, track.id, Role::Returning).await?;
-    let order = Promotion { by: operator.who.to_string(), consent: matches!(consent, Consent::All) };
-    generations::set_promotion(conn, track.id, Some(&order)).await?;
+    tracks::set_role(conn, track.id, TrackRole::Returning).await?;
+    let order = SwapOrder { by: operator.who.to_string(), consent: matches!(consent, Consent::All) };
+    generations::set_swap_order(conn, track.id, Some(&order)).await?;
     generations::set_accepted(conn, track.id, operator.expected.accept.as_deref().unwrap_or_default())
         .await?;
     action

@@ -12,7 +12,7 @@ use crate::{
         lanes,
         operator::{Action, confirmation::Consent},
         queue::counts,
-        tracks::{self, Promotion, Role, Track},
+        tracks::{self, SwapOrder, Track, TrackRole},
     },
 };
 
@@ -48,8 +48,8 @@ impl Operator {
             self.consent(false).check_generation(cold.generation, all.side_effects(&cold))?;
         }
         generations::set_accepted(&mut action.conn, cold.id, &[]).await?;
-        let order = wanted.then(|| Promotion { by: self.who.to_string(), consent: false });
-        generations::set_promotion(&mut action.conn, cold.id, order.as_ref()).await?;
+        let order = wanted.then(|| SwapOrder { by: self.who.to_string(), consent: false });
+        generations::set_swap_order(&mut action.conn, cold.id, order.as_ref()).await?;
         let (done, verb) = if wanted {
             (AuditAction::SwapOrdered, "ordered")
         } else {
@@ -98,15 +98,15 @@ impl Operator {
         let conn = &mut action.conn;
         let all = Generations::of(conn, &wanted.observer).await?;
         let (hot, next) = (all.hot()?, all.numbered(Some(wanted.generation))?);
-        let consent = match (consent, &next.promotion) {
-            _ if next.role == Role::Live => return Ok(None),
+        let consent = match (consent, &next.swap_order) {
+            _ if next.role == TrackRole::Live => return Ok(None),
             (Some(given), _) => given.clone(),
             // An ordered swap waits during a rollback. It is called off if the rollback goes through, and stands if the
             // rollback is cancelled.
-            (None, _) if next.role == Role::Cold && all.is_rolling_back() => {
+            (None, _) if next.role == TrackRole::Cold && all.is_rolling_back() => {
                 return Ok(None);
             }
-            (None, Some(Promotion { consent: true, .. })) => Consent::All,
+            (None, Some(SwapOrder { consent: true, .. })) => Consent::All,
             // The swap's side effects count as accepted, since they were checked when the order was given.
             (None, Some(_)) => {
                 let side_effects = all.side_effects(&next).into_iter().map(|one| one.code);
@@ -117,8 +117,8 @@ impl Operator {
             (None, None) => return Ok(None),
         };
         match next.role {
-            Role::Cold => all.check_is_not_rolling_back()?,
-            Role::Returning => {}
+            TrackRole::Cold => all.check_is_not_rolling_back()?,
+            TrackRole::Returning => {}
             _ => return Err(all.refuse("has had another swap or rollback meanwhile; look again")),
         }
 
@@ -173,17 +173,17 @@ struct Lag {
 pub(super) async fn make_hot(mut action: Action<'_>, all: &Generations, next: &Track) -> Result<()> {
     let conn = &mut action.conn;
     let hot = all.hot()?;
-    tracks::set_role(conn, hot.id, Role::Retired).await?;
-    tracks::set_role(conn, next.id, Role::Live).await?;
+    tracks::set_role(conn, hot.id, TrackRole::Retired).await?;
+    tracks::set_role(conn, next.id, TrackRole::Live).await?;
     // Any ordered swap is called off, since it would undo a rollback at once.
-    if let Some(cold) = all.in_role(Role::Cold) {
-        generations::set_promotion(conn, cold.id, None).await?;
+    if let Some(cold) = all.in_role(TrackRole::Cold) {
+        generations::set_swap_order(conn, cold.id, None).await?;
     }
     for surplus in all.surplus(next) {
         mark_dropped(conn, &surplus).await?;
     }
     let (done, verb) = match next.role {
-        Role::Cold => (AuditAction::Swapped, "swapped in"),
+        TrackRole::Cold => (AuditAction::Swapped, "swapped in"),
         _ => (AuditAction::RolledBack, "rolled back to"),
     };
     action

@@ -4,7 +4,7 @@ use super::models::Collection;
 use crate::{
     Result,
     db::{Conn, Sql},
-    runtime::tracks::{Promotion, Track},
+    runtime::tracks::{SwapOrder, Track},
 };
 
 pub(super) const ROWS_PER_DELETE: u32 = 5000;
@@ -19,7 +19,7 @@ pub(crate) async fn set_rate(conn: &mut Conn<'_>, track: i64, rate: Option<u32>)
     run(conn, track, sql.bind("to", rate.map(i64::from))).await
 }
 
-pub(crate) async fn set_promotion(conn: &mut Conn<'_>, track: i64, order: Option<&Promotion>) -> Result<()> {
+pub(crate) async fn set_swap_order(conn: &mut Conn<'_>, track: i64, order: Option<&SwapOrder>) -> Result<()> {
     let sql = Sql::new(
         "UPDATE ensue._tracks SET promoted_by = {by}, promotion_consent = {consent} WHERE id = {track}",
     )

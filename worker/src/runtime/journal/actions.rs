@@ -2,13 +2,11 @@
 
 use ensue_model::{JournalFilter, Remedy};
 
+use super::Selection;
 use crate::{
     Result,
     db::{Conn, Sql},
-    runtime::{
-        journal::Selection,
-        queue::{claims::Claim, undeployed::MAY_BE_RETRIED},
-    },
+    runtime::queue::{claims::Claim, undeployed::MAY_BE_RETRIED},
 };
 
 /// Retries or discards the selected messages, and returns how many there were.

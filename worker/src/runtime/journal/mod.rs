@@ -12,7 +12,7 @@ use chrono::{DateTime, Utc};
 use ensue_model::{Cause, Edit, FailedMessage, JournalFilter, Kind, record};
 
 use self::selection::{CLUSTERS, is_by_cluster};
-use super::Program;
+use super::ProgramCode;
 use crate::{
     Result,
     db::{Conn, Row, Sql},
@@ -28,7 +28,7 @@ pub(crate) const WHOLE: i64 = i32::MAX as i64 - 1;
 /// Returns a page of the selected messages, newest first, each with up to `length` characters of its data.
 pub(crate) async fn list(
     conn: &mut Conn<'_>,
-    program: &Program,
+    program: &ProgramCode,
     selection: Selection<'_>,
     (before, limit): (Option<i64>, u32),
     length: i64,

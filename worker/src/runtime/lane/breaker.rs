@@ -12,7 +12,7 @@ use ensue_model::FailureClass;
 use crate::{
     Failure,
     error::failure::Reaction,
-    runtime::{Message, Outcome},
+    runtime::{Message, RunOutcome},
 };
 
 /// The breaker opens after this many failed connections, or failures of this many keys, with no success between them.
@@ -63,9 +63,9 @@ impl ProbeChoice {
 
 impl Breaker {
     /// Takes account of the outcome of one message.
-    pub(super) fn note(&mut self, message: &Message, outcome: &Outcome, now: Instant) {
+    pub(super) fn note(&mut self, message: &Message, outcome: &RunOutcome, now: Instant) {
         match outcome {
-            Outcome::Failed(failure, _) => match failure.reaction {
+            RunOutcome::Failed(failure, _) => match failure.reaction {
                 Reaction::Retry(at_least) => self.note_failure(message, failure, at_least, now),
                 // The observer is being paused. The longest pause gives that order time to reach the lane before a
                 // probe.
@@ -75,8 +75,8 @@ impl Breaker {
                 Reaction::RetryBriefly { .. } => *self = Self::default(),
                 Reaction::GiveUp | Reaction::RetryAlone | Reaction::Later(_) => {}
             },
-            Outcome::Done | Outcome::Receipted => *self = Self::default(),
-            Outcome::Skipped | Outcome::Undeployed { .. } | Outcome::Behind => {}
+            RunOutcome::Done | RunOutcome::Receipted => *self = Self::default(),
+            RunOutcome::Skipped | RunOutcome::Undeployed { .. } | RunOutcome::NotRun => {}
         }
     }
 

@@ -6,8 +6,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::state::LaneState;
-use crate::runtime::signals::Clock;
+use crate::runtime::{lane::state::LaneState, signals::Clock};
 
 /// How often a busy lane records its progress.
 const BUSY_INTERVAL: Duration = Duration::from_millis(50);

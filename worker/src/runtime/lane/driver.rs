@@ -26,7 +26,7 @@ use crate::{
     Error, Result,
     runtime::{
         LaneContext, LaneOrders, Leave, Signals, lanes::Lane, queue::checkpoint::Checkpoint,
-        schedule::CheckpointMode, stalls::StallWatch, tracks::Role,
+        schedule::CheckpointMode, stalls::StallWatch, tracks::TrackRole,
     },
 };
 
@@ -249,7 +249,7 @@ impl LaneDriver {
 
     /// Whether the lane belongs to a replay that has not caught up yet.
     pub(super) fn is_replaying(&self) -> bool {
-        self.shared.context.track.role == Role::Cold && !self.lane.caught_up
+        self.shared.context.track.role == TrackRole::Cold && !self.lane.caught_up
     }
 }
 

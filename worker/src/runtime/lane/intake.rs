@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{
-    pages::{MessagePage, Pages},
+    pages::{LanePage, Pages},
     queue_timer::QueueTimer,
     runner::LaneShared,
 };
@@ -49,8 +49,7 @@ impl Intake {
     /// Admits the next page of the log to the schedule. Returns false if that page is still being read.
     pub(super) async fn read_log(&mut self, shared: &Arc<LaneShared>, end: i64) -> Result<bool> {
         let (track, read) = (shared.context.track.id, shared.state.lock().schedule.read_position());
-        let Some(MessagePage { after, until, mut messages, conn }) =
-            self.pages.next(shared, read, end).await?
+        let Some(LanePage { after, until, mut messages, conn }) = self.pages.next(shared, read, end).await?
         else {
             return Ok(false);
         };

@@ -22,7 +22,7 @@ const PAGE_EVENTS: u32 = 2000;
 const WIDEST_SPAN: i64 = 64_000;
 
 /// The lane's messages with `after < position <= until`.
-pub(super) struct MessagePage {
+pub(super) struct LanePage {
     pub(super) after: i64,
     pub(super) until: i64,
     pub(super) messages: Vec<Message>,
@@ -38,7 +38,7 @@ pub(super) struct Pages {
 
 /// A task that reads ahead, and the pages that it has read. Dropping this stops the task.
 struct ReadAhead {
-    pages: mpsc::Receiver<Result<MessagePage>>,
+    pages: mpsc::Receiver<Result<LanePage>>,
     _task: JoinSet<()>,
 }
 
@@ -59,7 +59,7 @@ impl Pages {
         shared: &Arc<LaneShared>,
         after: i64,
         end: i64,
-    ) -> Result<Option<MessagePage>> {
+    ) -> Result<Option<LanePage>> {
         match self.ahead.as_mut().map(|ahead| ahead.pages.try_recv()) {
             Some(Err(TryRecvError::Empty)) => return Ok(None),
             Some(Ok(Err(error))) => return Err(error),
@@ -81,7 +81,7 @@ async fn read_ahead(
     shared: Arc<LaneShared>,
     share: Share,
     range: (i64, i64),
-    pages: mpsc::Sender<Result<MessagePage>>,
+    pages: mpsc::Sender<Result<LanePage>>,
 ) {
     let ((mut after, end), mut span) = (range, i64::from(PAGE_EVENTS));
     while after < end {
@@ -90,7 +90,7 @@ async fn read_ahead(
         if let Ok((page, is_cut)) = &page {
             span = if *is_cut { page.until - page.after } else { (span * 2).min(WIDEST_SPAN) };
         }
-        let page = page.map(|(page, _)| MessagePage { conn: None, ..page });
+        let page = page.map(|(page, _)| LanePage { conn: None, ..page });
         if pages.send(page).await.is_err() {
             return;
         }
@@ -101,7 +101,7 @@ async fn read_ahead(
 }
 
 /// Reads one page of a range. Also returns whether the page filled up before the end of the range.
-async fn read(shared: &LaneShared, share: Share, (after, until): (i64, i64)) -> Result<(MessagePage, bool)> {
+async fn read(shared: &LaneShared, share: Share, (after, until): (i64, i64)) -> Result<(LanePage, bool)> {
     let observer = &*shared.observer;
     let mut conn = shared.context.engine.store.connect_for_bookkeeping().await?;
     let limit = PAGE_EVENTS.max(observer.batch as u32);
@@ -115,5 +115,5 @@ async fn read(shared: &LaneShared, share: Share, (after, until): (i64, i64)) -> 
     let messages =
         messages.map(|message| Message { key: message.key.map(|key| encoding.escape_key(key)), ..message });
     let messages = messages.filter(|message| wanted.belongs_to_lane(observer, share, message)).collect();
-    Ok((MessagePage { after, until, messages, conn: Some(conn) }, page.cut))
+    Ok((LanePage { after, until, messages, conn: Some(conn) }, page.cut))
 }

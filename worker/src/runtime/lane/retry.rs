@@ -7,7 +7,7 @@ use crate::{
     error::failure::Reaction,
     names::excerpt,
     runtime::{
-        Message, Observer, Outcome,
+        Message, Observer, RunOutcome,
         lanes::Tally,
         queue::{RowState, checkpoint::FailedAttempt},
         schedule::Verdict,
@@ -18,20 +18,20 @@ use crate::{
 const ERROR_BYTES: usize = 2000;
 
 /// Applies the observer's retry policy to the outcome of one event.
-pub(super) fn decide(observer: &Observer, message: &Message, outcome: &Outcome) -> Verdict {
+pub(super) fn decide(observer: &Observer, message: &Message, outcome: &RunOutcome) -> Verdict {
     let done = Tally { done: 1, ..Tally::default() };
     match outcome {
-        Outcome::Done => Verdict::Finished { has_receipt: false, tally: done },
-        Outcome::Receipted => Verdict::Finished { has_receipt: true, tally: done },
-        Outcome::Skipped => {
+        RunOutcome::Done => Verdict::Finished { has_receipt: false, tally: done },
+        RunOutcome::Receipted => Verdict::Finished { has_receipt: true, tally: done },
+        RunOutcome::Skipped => {
             Verdict::Finished { has_receipt: false, tally: Tally { skipped: 1, ..Tally::default() } }
         }
-        Outcome::Behind => Verdict::NotRun,
-        Outcome::Undeployed { holds_key } => Verdict::Undeployed { holds_key: *holds_key },
-        Outcome::Failed(Failure { reaction: Reaction::Later(delay), .. }, _) => {
+        RunOutcome::NotRun => Verdict::NotRun,
+        RunOutcome::Undeployed { holds_key } => Verdict::Undeployed { holds_key: *holds_key },
+        RunOutcome::Failed(Failure { reaction: Reaction::Later(delay), .. }, _) => {
             Verdict::Unfinished { state: RowState::Retrying(*delay), attempt: None }
         }
-        Outcome::Failed(failure, took) => after_failure(observer, message, failure, *took),
+        RunOutcome::Failed(failure, took) => after_failure(observer, message, failure, *took),
     }
 }
 

@@ -13,7 +13,7 @@ use super::{LaneTrouble, retry, state::LaneState, wanted::Wanted};
 use crate::{
     Error, Failure, Result,
     error::failure::Reaction,
-    runtime::{BatchResult, LaneContext, Message, Observer, Outcome, lanes, stalls::StallWatch},
+    runtime::{BatchResult, LaneContext, Message, Observer, RunOutcome, lanes, stalls::StallWatch},
 };
 
 /// What a lane's driver and its runners share.
@@ -85,7 +85,7 @@ impl LaneShared {
             Err(Error::LeaseLost) => None,
             Err(_) => {
                 tokio::time::sleep(Duration::from_secs(1)).await;
-                Some(batch.iter().map(|_| Outcome::Behind).collect::<Vec<_>>().into())
+                Some(batch.iter().map(|_| RunOutcome::NotRun).collect::<Vec<_>>().into())
             }
         }
     }
@@ -96,11 +96,11 @@ impl LaneShared {
         let mut result = match batch.iter().take_while(|message| !message.event.meta.is_unreadable).count() {
             0 => {
                 let failure = Failure::decode("it has bytes in the database that cannot be read as UTF-8");
-                vec![Outcome::Failed(failure, Duration::ZERO)].into()
+                vec![RunOutcome::Failed(failure, Duration::ZERO)].into()
             }
             readable => self.run_work(&batch[..readable]).await?,
         };
-        result.outcomes.resize_with(batch.len(), || Outcome::Behind);
+        result.outcomes.resize_with(batch.len(), || RunOutcome::NotRun);
         Ok(result)
     }
 
@@ -119,7 +119,7 @@ impl LaneShared {
         if self.state.lock().crashes.take_culprit(position) {
             let failure =
                 Failure::new(FailureClass::Crash, "the worker's process died each time this event ran");
-            return Ok(vec![Outcome::Failed(failure.with(Reaction::GiveUp), Duration::ZERO)].into());
+            return Ok(vec![RunOutcome::Failed(failure.with(Reaction::GiveUp), Duration::ZERO)].into());
         }
         let _alone = self.context.engine.isolation.lock().await;
         self.record_running_alone(position).await?;

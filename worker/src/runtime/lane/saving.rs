@@ -9,7 +9,7 @@ use crate::{
         queue::checkpoint::{self, Checkpoint},
         registry::observers,
         schedule::CheckpointMode,
-        tracks::Role,
+        tracks::TrackRole,
     },
 };
 
@@ -58,7 +58,7 @@ impl LaneDriver {
         let Some(checkpoint) = &self.unsaved else { return Ok(()) };
         let mut transaction = self.shared.context.engine.store.begin_under_lease(self.lane.lease).await?;
         // A swap may be waiting for this generation to catch up, and a new revision makes the workers check.
-        if checkpoint.caught_up && !self.lane.caught_up && self.shared.context.track.role != Role::Live {
+        if checkpoint.caught_up && !self.lane.caught_up && self.shared.context.track.role != TrackRole::Live {
             observers::raise_revision(&mut transaction).await?;
         }
         checkpoint::write(&mut transaction, &self.lane, checkpoint, self.is_in_doubt).await?;

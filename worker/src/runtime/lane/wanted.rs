@@ -12,7 +12,7 @@ use crate::{
     filter::Filter,
     key::{self, Key},
     runtime::{
-        BatchResult, LaneContext, Message, Observer, Outcome, keyings,
+        BatchResult, LaneContext, Message, Observer, RunOutcome, keyings,
         lanes::Share,
         observer::keying::EarlierKeying,
         queue::{checkpoint::Checkpoint, undeployed},
@@ -118,7 +118,7 @@ impl Wanted {
         batch: &[Arc<Message>],
         context: &LaneContext,
     ) -> Result<BatchResult> {
-        let mut outcomes: Vec<_> = batch.iter().map(|_| Outcome::Behind).collect();
+        let mut outcomes: Vec<_> = batch.iter().map(|_| RunOutcome::NotRun).collect();
         let (mut begun, mut stopped) = (HashSet::<&Key>::new(), HashSet::<&Key>::new());
         let mut places = Vec::new();
         for (place, Message { event, key, .. }) in batch.iter().map(|message| &**message).enumerate() {
@@ -131,7 +131,7 @@ impl Wanted {
             // An event behind others of its key is left for a later batch, when those have finished.
             if is_first {
                 outcomes[place] =
-                    Outcome::Undeployed { holds_key: self.open.matches(event.meta.event_type()) };
+                    RunOutcome::Undeployed { holds_key: self.open.matches(event.meta.event_type()) };
             }
         }
         if places.is_empty() {

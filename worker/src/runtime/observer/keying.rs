@@ -4,8 +4,10 @@
 //! function of its own. Lanes change their keying only once they stand at one position. Until then they must go on
 //! assigning events as before, or an event could move from a lane that has yet to read it to one that has passed it.
 
-use super::Message;
-use crate::key::{self, KeyFn};
+use crate::{
+    key::{self, KeyFn},
+    runtime::observer::Message,
+};
 
 pub(super) const BY_POSITION: &str = "position";
 pub(super) const BY_STREAM: &str = "stream";

@@ -117,22 +117,22 @@ impl Message {
 
 pub(crate) struct BatchResult {
     /// One outcome for each message of the batch.
-    pub(crate) outcomes: Vec<Outcome>,
+    pub(crate) outcomes: Vec<RunOutcome>,
     /// The writes to commit together with the cursor. The next batch waits for that commit.
     pub(crate) writes: Option<Box<dyn BatchWrites>>,
     /// How many events were sent again to find the one at fault. These repeats count against the observer's rate.
     pub(crate) repeats: usize,
 }
 
-impl From<Vec<Outcome>> for BatchResult {
-    fn from(outcomes: Vec<Outcome>) -> Self {
+impl From<Vec<RunOutcome>> for BatchResult {
+    fn from(outcomes: Vec<RunOutcome>) -> Self {
         Self { outcomes, writes: None, repeats: 0 }
     }
 }
 
 /// What became of one message in a run.
 #[derive(Debug)]
-pub(crate) enum Outcome {
+pub(crate) enum RunOutcome {
     Done,
     /// The event is done, and a receipt was committed with its effects.
     Receipted,
@@ -145,5 +145,5 @@ pub(crate) enum Outcome {
     },
     /// The event was not run, because an earlier event of its key failed in the same batch, or because the whole batch
     /// could not be run.
-    Behind,
+    NotRun,
 }

@@ -29,11 +29,12 @@ pub(super) async fn add(
 }
 
 /// Returns who last paused the thing with this name.
+/// It goes by the sentence, since an entry that release 0.1.0 adds after the migration has no action.
 pub(crate) async fn paused_by(conn: &mut Conn<'_>, name: &str) -> Result<Option<String>> {
     let sql = Sql::new(
-        "SELECT who FROM ensue._audit WHERE name = {name} AND action = {action} ORDER BY id DESC LIMIT 1",
+        "SELECT who FROM ensue._audit WHERE name = {name} AND what = 'paused ' || name ORDER BY id DESC LIMIT 1",
     );
-    sql.bind("name", name).bind("action", AuditAction::Paused.as_str()).first(conn, Row::get).await
+    sql.bind("name", name).first(conn, Row::get).await
 }
 
 /// Returns the matching entries whose ids are below `before`, newest first.
@@ -46,7 +47,7 @@ pub(crate) async fn list(
     Sql::new(
         "SELECT id, at, who, name, action, what FROM ensue._audit
         WHERE id < {before} AND ({name} IS NULL OR name = {name}) AND (is_swap OR NOT {swaps})
-             AND ({action} IS NULL OR action = {action})
+            AND ({action} IS NULL OR action = {action})
             AND ({by} IS NULL OR lower(who) = lower({by})
                 OR lower(substr(who, 1, length({by}) + 2)) = lower({by}) || ' ('
                 OR lower(substr(who, length(who) - length({by}) - 1)) = '(' || lower({by}) || ')')

@@ -11,7 +11,7 @@ use crate::{
     filter::Filter,
     json,
     names::check_name,
-    runtime::{Observer, Program, Start},
+    runtime::{Observer, ProgramCode, Start},
 };
 
 /// A name as the program declares it, with what matters only when the name is first registered.
@@ -57,7 +57,7 @@ impl Entry {
 }
 
 /// Returns one entry for each name in the program, or the first wiring error.
-pub(crate) fn entries(program: &Program, unwanted_after: Duration) -> Result<Vec<Entry>> {
+pub(crate) fn entries(program: &ProgramCode, unwanted_after: Duration) -> Result<Vec<Entry>> {
     let mut entries = Vec::new();
     for feature in program.features() {
         for mut entry in feature.declare(program)? {

@@ -18,7 +18,7 @@ use self::{
 use super::{
     keyings,
     lanes::{self, Lane},
-    tracks::{self, Role, Track},
+    tracks::{self, Track, TrackRole},
     wants::{
         self, Want, Wants,
         version_wants::{self, VersionWant},
@@ -123,9 +123,12 @@ impl Registry {
     }
 
     pub(crate) fn all_following_tracks(&self) -> impl Iterator<Item = &Track> {
-        self.tracks
-            .iter()
-            .filter(|track| matches!(track.role, Role::Live | Role::Cold | Role::Retired | Role::Returning))
+        self.tracks.iter().filter(|track| {
+            matches!(
+                track.role,
+                TrackRole::Live | TrackRole::Cold | TrackRole::Retired | TrackRole::Returning
+            )
+        })
     }
 
     /// Returns the generations that have a track's version, including the track itself.

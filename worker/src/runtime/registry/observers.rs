@@ -76,7 +76,7 @@ pub(crate) struct Registered {
 
 /// The kinds that this release knows, as an SQL list. Any other kind is left to the later release that registered it.
 pub(crate) static KINDS: LazyLock<String> = LazyLock::new(|| {
-    format!("('{}')", Vec::from_iter(Kind::ALL.iter().map(|kind| kind.as_str())).join("', '"))
+    format!("('{}')", Vec::from_iter(Kind::VARIANTS.iter().map(|kind| kind.as_str())).join("', '"))
 });
 
 pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<Vec<Registered>> {

@@ -16,8 +16,8 @@ use crate::{
     log::{events, numbering, pruning},
     names::nearest,
     runtime::{
-        Engine, Program, Start, keyings,
-        tracks::{self, NewTrack, Role},
+        Engine, ProgramCode, Start, keyings,
+        tracks::{self, NewTrack, TrackRole},
         wants::{upkeep::GainedWants, version_wants},
     },
 };
@@ -142,7 +142,7 @@ pub(super) async fn register(
 /// migrating would stop the workers of an older release.
 pub(crate) async fn check_before_migrating(
     conn: &mut Conn<'_>,
-    program: &Program,
+    program: &ProgramCode,
     entries: &[Entry],
 ) -> Result<()> {
     let registry = match migrations::schema_state(conn).await? {
@@ -181,8 +181,14 @@ async fn add(
     observers::declare(conn, declared).await?;
     declarations::make_current(conn, &declared.name, entry.fingerprint()).await?;
     let (observer, lanes) = (declared.name.as_str(), declared.lanes);
-    let new =
-        NewTrack { observer, version: first_version, role: Role::Live, starts_after, ends_at: None, lanes };
+    let new = NewTrack {
+        observer,
+        version: first_version,
+        role: TrackRole::Live,
+        starts_after,
+        ends_at: None,
+        lanes,
+    };
     let (track, _) = tracks::create(conn, new).await?;
     record_keying(engine, conn, entry, track).await?;
 
@@ -204,7 +210,7 @@ async fn record_keying(engine: &Engine, conn: &mut Conn<'_>, entry: &Entry, trac
 }
 
 /// Refuses a declaration under which what is stored for the name would mean something else.
-fn check(program: &Program, registry: &Registry, entry: &Entry) -> Result<()> {
+fn check(program: &ProgramCode, registry: &Registry, entry: &Entry) -> Result<()> {
     program.feature_of(entry.declared.kind).check(registry, entry)?;
     let (Some(Registered { declared: before, .. }), declared) = (registry.registered(entry), &entry.declared)
     else {

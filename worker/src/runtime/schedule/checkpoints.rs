@@ -2,8 +2,10 @@
 
 use std::{mem, time::Instant};
 
-use super::{SLOW, Schedule};
-use crate::runtime::queue::{RowState, checkpoint::Checkpoint};
+use crate::runtime::{
+    queue::{RowState, checkpoint::Checkpoint},
+    schedule::{SLOW, Schedule},
+};
 
 /// What a checkpoint does besides recording progress.
 #[derive(Clone, Copy, PartialEq, Eq)]

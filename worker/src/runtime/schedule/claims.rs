@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use super::Schedule;
+use super::{SLOW, Schedule};
 use crate::runtime::{Message, queue::RowState};
 
 impl Schedule {
@@ -28,8 +28,10 @@ impl Schedule {
         let chain = message.key.as_ref().and_then(|key| self.chains.get(key));
         let ahead = chain.into_iter().flatten().take_while(|other| **other != position);
         // A held row is made due when the rows before it have gone, so it must not wait for a later one.
-        if ahead.max().is_some_and(|latest| *latest < position) {
-            self.put_row(message, message.attempts, RowState::Held);
+        // Behind a later one, the row is only put off.
+        if let Some(&latest) = ahead.max() {
+            let state = if latest < position { RowState::Held } else { RowState::Retrying(SLOW) };
+            self.put_row(message, message.attempts, state);
         }
         true
     }

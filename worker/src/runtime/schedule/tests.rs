@@ -3,11 +3,13 @@
 //! The steps come in any order that the schedule allows, and not only in those that a lane would choose. The lane's own
 //! choices are tested in `lane/simulation`.
 
-use super::{
-    memory_tables::{MemoryTables, for_each_seed},
-    *,
+use crate::runtime::{
+    queue::{RowState, checkpoint::QueueRow},
+    schedule::{
+        memory_tables::{MemoryTables, for_each_seed},
+        *,
+    },
 };
-use crate::runtime::queue::{RowState, checkpoint::QueueRow};
 
 #[derive(Default)]
 struct Simulation {
@@ -147,4 +149,20 @@ fn a_row_that_waits_for_its_turn_in_memory_stops_being_due() {
     lane.finish_run(0, || None);
     lane.checkpoint(now);
     assert_eq!((lane.tables.done, lane.tables.rows.len()), (2, 0));
+}
+
+#[test]
+fn a_row_that_waits_behind_a_later_one_is_put_off() {
+    let now = Instant::now();
+    let mut lane = Simulation { schedule: Schedule::new(2), ..Simulation::default() };
+    lane.tables.log = vec![Some("a".into()); 2];
+    let row = |position| (position, QueueRow { key: None, hash: 0, attempts: 0, state: RowState::Waiting });
+    lane.tables.commit(&Checkpoint { cursor: 2, rows: [1, 2].map(row).into(), ..Checkpoint::default() }, now);
+    lane.tables.resume(&mut lane.schedule, [2].into(), now);
+    lane.runs.push(lane.schedule.take(1, now));
+    for _ in 0..2 {
+        lane.tables.resume(&mut lane.schedule, [1].into(), now);
+        lane.checkpoint(now);
+    }
+    assert_eq!(lane.tables.next_due(2), Some(now + SLOW));
 }

@@ -22,7 +22,7 @@ use crate::{
         Engine, Entry, Registry, lanes,
         queue::{receipts, undeployed},
         registry::observers,
-        tracks::{self, Role, Track},
+        tracks::{self, Track, TrackRole},
         wants,
     },
 };
@@ -243,7 +243,7 @@ impl SeenWants {
     pub(crate) fn note(&self, tracks: &[Track], grace: Duration) {
         let (mut seen, now) = (self.0.lock(), Instant::now());
         seen.retain(|_, gone_since| now - *gone_since.get_or_insert(now) <= grace);
-        for track in tracks.iter().filter(|track| matches!(track.role, Role::Live | Role::Cold)) {
+        for track in tracks.iter().filter(|track| matches!(track.role, TrackRole::Live | TrackRole::Cold)) {
             let wanted = |pattern: &String| ((track.observer.clone(), track.version, pattern.clone()), None);
             seen.extend(track.events.0.iter().map(wanted));
         }

@@ -14,7 +14,7 @@ use crate::{
         lanes::{self, Lane},
         queue::undeployed,
         registry::observers::{self, Registered},
-        tracks::{self, Role, Track},
+        tracks::{self, Track, TrackRole},
     },
 };
 
@@ -86,12 +86,12 @@ impl AssignmentInputs {
 
             for lane in self.lanes_of(track) {
                 let has_work = match track.role {
-                    Role::Live => target_cursor != Some(lane.cursor) || self.is_abandoned(lane),
-                    Role::Cold | Role::Returning => true,
+                    TrackRole::Live => target_cursor != Some(lane.cursor) || self.is_abandoned(lane),
+                    TrackRole::Cold | TrackRole::Returning => true,
                     // A backfill's track is held by a cancel, which waits for the lane to be given up.
-                    Role::Backfilling => !track.held,
-                    Role::Backfilled => track.has_work_queued,
-                    Role::Retired | Role::Dropped => false,
+                    TrackRole::Backfilling => !track.held,
+                    TrackRole::Backfilled => track.has_work_queued,
+                    TrackRole::Retired | TrackRole::Dropped => false,
                 };
                 let capable = self.eligible(track, lane).into_iter().filter(|_| has_work);
                 let worker =
@@ -164,7 +164,7 @@ impl AssignmentInputs {
     /// latest worker to start, so that it changes while the old release is still there to bring the lanes to one
     /// position.
     fn new_layout(&self, track: &Track) -> Option<LaneLayout<'_>> {
-        let count = self.observer(track).filter(|_| track.role == Role::Live)?.declared.lanes;
+        let count = self.observer(track).filter(|_| track.role == TrackRole::Live)?.declared.lanes;
         let stored = self.keying(track);
         let keying = self.preferred(track).last().and_then(|worker| keying_of(worker, track)).or(stored);
         let differs = self.lanes_of(track).count() != count as usize || count > 1 && keying != stored;

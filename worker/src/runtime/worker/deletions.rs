@@ -15,22 +15,23 @@ const FOLLOWING: &str = "{pg: = ANY(ARRAY({tracks}))} {sqlite: IN ({tracks})}";
 const TRACKS: &str = "SELECT t.id FROM ensue._tracks t JOIN ensue._observers o ON o.name = t.observer
     WHERE o.sequence = {sequence}";
 
-/// Returns the observer of these kinds that is furthest behind, with its cursor. A retired generation does not count,
+/// Returns the observer that is furthest behind, with its cursor. Names of the `exempt` kinds do not count, but those
+/// of a kind that only a later release knows do, since they may follow the log. A retired generation does not count,
 /// since it would stop pruning for as long as it was kept.
 pub(crate) async fn slowest(
     conn: &mut Conn<'_>,
     sequence: &str,
-    kinds: &[Kind],
+    exempt: &[Kind],
 ) -> Result<Option<(String, i64)>> {
     Sql::new(
         "SELECT o.name, l.cursor FROM ensue._observers o
         JOIN ensue._tracks t ON t.observer = o.name JOIN ensue._lanes l ON l.track = t.id
-        WHERE o.sequence = {sequence} AND o.kind IN (SELECT name FROM {kinds} k)
+        WHERE o.sequence = {sequence} AND o.kind NOT IN (SELECT name FROM {exempt} k)
             AND t.role IN ('live', 'cold', 'returning', 'backfilling')
         ORDER BY l.cursor LIMIT 1",
     )
     .bind("sequence", sequence)
-    .rows("kinds", Rows::default().texts("name", kinds.iter().map(|kind| kind.as_str())))
+    .rows("exempt", Rows::default().texts("name", exempt.iter().map(|kind| kind.as_str())))
     .first(conn, |row| Ok((row.get()?, row.get()?)))
     .await
 }

@@ -100,10 +100,11 @@ impl Pruner<'_> {
             &self.engine.program,
             observers::all(&mut transaction).await?.iter().map(|known| &known.declared),
         )?;
-        let readers = self.engine.program.features().filter(|feature| feature.follows_log());
-        let kinds = Vec::from_iter(readers.map(|feature| feature.kind()));
-        let behind =
-            deletions::slowest(&mut transaction, sequence, &kinds).await?.filter(|(_, cursor)| *cursor < old);
+        let others = self.engine.program.features().filter(|feature| !feature.follows_log());
+        let exempt = Vec::from_iter(others.map(|feature| feature.kind()));
+        let behind = deletions::slowest(&mut transaction, sequence, &exempt)
+            .await?
+            .filter(|(_, cursor)| *cursor < old);
         let until = behind.as_ref().map_or(old, |(_, cursor)| *cursor);
         if until > after {
             deletions::events(&mut transaction, sequence, (after, until)).await?;

@@ -9,7 +9,7 @@ use crate::{
     Result,
     db::{Conn, Sql, migrations},
     filter::Filter,
-    runtime::tracks::{Role, Track},
+    runtime::tracks::{Track, TrackRole},
 };
 
 /// How long a worker's row is kept and listed after its heartbeat has lapsed.
@@ -66,7 +66,7 @@ impl Worker {
     pub(crate) fn can_run(&self, track: &Track) -> bool {
         self.abilities.iter().any(|ability| match ability {
             Ability::Code(name, version) => {
-                *name == track.observer && *version == track.version && track.role != Role::Backfilling
+                *name == track.observer && *version == track.version && track.role != TrackRole::Backfilling
             }
             Ability::Track(id) => *id == track.id,
             Ability::Unknown(_) => false,

@@ -10,7 +10,7 @@ use mongodb::{
     error::Result,
 };
 
-use super::{NAMESPACE_NOT_FOUND, code};
+use crate::sink::mongo::{NAMESPACE_NOT_FOUND, code};
 
 const NAMESPACE_EXISTS: i32 = 48;
 /// The error codes which say that the collection has an index of that name, or on those fields, with other options.

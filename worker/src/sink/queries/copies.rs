@@ -5,7 +5,8 @@ use chrono::{DateTime, Utc};
 use crate::{
     Result,
     db::{Conn, Sql},
-    runtime::{hashes, lanes},
+    hashes,
+    runtime::lanes,
 };
 
 #[derive(Debug, Clone)]

@@ -28,7 +28,7 @@ pub(super) const PREFETCH: u16 = 500;
 /// The headers in which the broker says where a message is, and how often it has been handed back.
 pub(super) const BROKER_HEADERS: [&str; 2] = [stream::OFFSET, queue::DELIVERY_COUNT_HEADER];
 
-pub(crate) struct Queue {
+pub(crate) struct RabbitSource {
     broker: Broker,
     name: ShortString,
     /// Whether a subscription has found that the broker ignores offsets. A broker that has no streams may accept an
@@ -36,7 +36,7 @@ pub(crate) struct Queue {
     ignores_offsets: Arc<AtomicBool>,
 }
 
-impl Queue {
+impl RabbitSource {
     pub(crate) fn new(route: &Route) -> Result<Self, Mistake> {
         let queue = route
             .queue
@@ -73,7 +73,7 @@ impl Queue {
     }
 }
 
-impl BrokerSource for Queue {
+impl BrokerSource for RabbitSource {
     fn subscribe(
         &self,
         offsets: Vec<StreamOffset>,

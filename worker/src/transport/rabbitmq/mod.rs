@@ -21,7 +21,7 @@ use lapin::{
 use secrecy::ExposeSecret;
 
 use crate::{Failure, error::Mistake, route::Route};
-pub(crate) use consumer::Queue;
+pub(crate) use consumer::RabbitSource;
 pub(crate) use publisher::Publisher;
 
 /// The prefix of each attribute's header, in CloudEvents' binary mode.

@@ -24,7 +24,7 @@ use lapin::{
     uri::AMQPUri,
 };
 
-use super::frames;
+use crate::transport::rabbitmq::frames;
 
 pub(super) async fn connect(uri: AMQPUri, tls: OwnedTLSConfig) -> lapin::Result<Connection> {
     let (tokio, frame_max) = (Tokio::current(), Arc::new(OnceLock::new()));

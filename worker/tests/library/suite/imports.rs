@@ -3,7 +3,7 @@ use super::support::*;
 tests![
     an_export_imports_to_the_same_events,
     a_second_import_stores_nothing_however_the_file_was_saved,
-    a_bad_line_is_named_and_the_mended_file_adds_no_duplicates,
+    a_bad_line_is_named_and_the_fixed_file_adds_no_duplicates,
     each_kind_of_bad_line_says_what_is_wrong,
     an_import_runs_no_handler_inline,
 ];
@@ -48,7 +48,7 @@ async fn a_second_import_stores_nothing_however_the_file_was_saved(world: World)
     assert_eq!(import(&ensue, "").await.unwrap(), (0, 0));
 }
 
-async fn a_bad_line_is_named_and_the_mended_file_adds_no_duplicates(world: World) {
+async fn a_bad_line_is_named_and_the_fixed_file_adds_no_duplicates(world: World) {
     let ensue = world.bare().await;
     let file =
         |middle: &str| format!("{}\n{middle}\n{{\"type\":\"last\"}}\n", "{\"type\":\"tick\"}\n".repeat(2100));

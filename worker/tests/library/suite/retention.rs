@@ -6,6 +6,7 @@ use super::support::*;
 
 tests![
     old_events_go_but_none_that_an_observer_or_the_journal_needs,
+    a_kind_from_a_later_release_keeps_the_events_that_it_has_not_read,
     a_sequence_that_was_emptied_goes_on_counting,
     a_reducers_sequence_is_refused_unless_told_otherwise,
     what_pruning_has_made_unsafe_for_a_reducer_needs_consent_or_is_refused,
@@ -47,6 +48,22 @@ async fn old_events_go_but_none_that_an_observer_or_the_journal_needs(world: Wor
     prune_until(&ensue, &["A4"]).await;
     assert_eq!(world.number("SELECT count(*) FROM ensue._attempts").await, 0);
     assert_eq!(ensue.read(..).sequence("other").await.unwrap().len(), 1);
+}
+
+async fn a_kind_from_a_later_release_keeps_the_events_that_it_has_not_read(world: World) {
+    let ensue = world.builder().retention(a_day()).build().await.unwrap();
+    world
+        .sql(
+            "INSERT INTO ensue._observers (name, kind, sequence, versions, details, lanes)
+            VALUES ('nightly', 'schedule', 'main', '[]', '{}', 1);
+            INSERT INTO ensue._tracks (observer, generation, version, role, events, starts_after, started_at, by_stream)
+            VALUES ('nightly', 1, 1, 'live', '[]', 0, 0, FALSE);
+            INSERT INTO ensue._lanes (track, number, out_of, cursor) SELECT max(id), 0, 1, 1 FROM ensue._tracks",
+        )
+        .await;
+    publish(&ensue, &["A1", "A2", "A3"]).await;
+    ensue.advance(DAY * 2).await.unwrap();
+    prune_until(&ensue, &["A2", "A3"]).await;
 }
 
 async fn a_sequence_that_was_emptied_goes_on_counting(world: World) {
@@ -122,7 +139,7 @@ async fn what_pruning_has_made_unsafe_for_a_reducer_needs_consent_or_is_refused(
 
 async fn old_bookkeeping_goes_unasked_but_not_the_journals(world: World) {
     let ensue = world.with(recorder()).await;
-    let fail_and_mend = async |id: &str| {
+    let fail_and_fix = async |id: &str| {
         world.script.fail(id);
         publish(&ensue, &[id]).await;
         ensue.drain().await.unwrap();
@@ -133,9 +150,9 @@ async fn old_bookkeeping_goes_unasked_but_not_the_journals(world: World) {
     };
     world.script.fail("B1");
     publish(&ensue, &["B1"]).await;
-    fail_and_mend("A1").await;
+    fail_and_fix("A1").await;
     ensue.advance(DAY * 31).await.unwrap();
-    fail_and_mend("C1").await;
+    fail_and_fix("C1").await;
     world.sql("INSERT INTO ensue._workers VALUES ('dead', '[]', 0, 0, 0, 1, 'host', '[]', '[]', 2)").await;
 
     let worker = Worker::start(&ensue);

@@ -16,7 +16,7 @@ use crate::{
     Result,
     db::Conn,
     runtime::{
-        BatchResult, Message, Outcome,
+        BatchResult, Message, RunOutcome,
         lane::{retry, step::LaneIo},
         queue::checkpoint::BatchWrites,
     },
@@ -139,10 +139,10 @@ impl SimulatedLane {
         let mut failed_keys = HashSet::new();
         let outcomes = batch.iter().map(|message| {
             if message.key.as_ref().is_some_and(|key| failed_keys.contains(key)) {
-                return Outcome::Behind;
+                return RunOutcome::NotRun;
             }
             let outcome = self.run_message(message);
-            failed_keys.extend(message.key.clone().filter(|_| matches!(outcome, Outcome::Failed(..))));
+            failed_keys.extend(message.key.clone().filter(|_| matches!(outcome, RunOutcome::Failed(..))));
             outcome
         });
         let mut result = BatchResult::from(outcomes.collect::<Vec<_>>());
@@ -156,25 +156,25 @@ impl SimulatedLane {
         self.worker.is_woken |= wakes_driver;
     }
 
-    fn run_message(&mut self, message: &Message) -> Outcome {
+    fn run_message(&mut self, message: &Message) -> RunOutcome {
         let (position, fault) = (message.position(), self.outage.or(self.scenario.fault_of(&message.key)));
         self.worker.runners.last_succeeded = fault.is_none();
         match (self.scenario.work, fault) {
             // A reducer that cannot reach its fold blames no event.
-            (SimulatedWork::Reducer, _) if self.outage.is_some() => Outcome::Behind,
-            (_, Some(fault)) => Outcome::Failed(fault.failure(), Duration::ZERO),
+            (SimulatedWork::Reducer, _) if self.outage.is_some() => RunOutcome::NotRun,
+            (_, Some(fault)) => RunOutcome::Failed(fault.failure(), Duration::ZERO),
             (SimulatedWork::Handler, None) => {
                 self.take_effect(position);
                 self.tables.receipts.insert(position);
-                Outcome::Receipted
+                RunOutcome::Receipted
             }
             (SimulatedWork::Reducer, None) => {
                 self.worker.runners.uncommitted.push(position);
-                Outcome::Done
+                RunOutcome::Done
             }
             (SimulatedWork::Destination, None) => {
                 self.take_effect(position);
-                Outcome::Done
+                RunOutcome::Done
             }
         }
     }

@@ -94,7 +94,7 @@ impl Scenario {
         Observer {
             name: "simulated".to_owned(),
             // The loop never looks at the kind.
-            kind: Kind::ALL[0],
+            kind: Kind::VARIANTS[0],
             version: 1,
             filter: Filter::default(),
             options: Options { retry: self.retry.clone(), ..Options::default() },
