@@ -1,7 +1,16 @@
 //! Tries a poller's source for the `check` command, and says what would make the poller work better.
 
+use super::{
+    CompiledPoller, Deletes,
+    changes::Changes,
+    duplicate_keys::SHARED_KEY,
+    outbox,
+    shape::Shape,
+    source::{Source, StampForm, TriggerRights},
+    stamps,
+    wiring::wiring_error,
+};
 use crate::{Result, db::Store};
-use super::{CompiledPoller, Deletes, changes::Changes, duplicate_keys::SHARED_KEY, outbox, shape::Shape, source::{Source, StampForm, TriggerRights}, stamps, wiring::wiring_error};
 
 impl CompiledPoller {
     /// Tries to read the table, and returns advice on any index, trigger or grant that is missing. It changes nothing.

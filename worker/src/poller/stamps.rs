@@ -3,8 +3,8 @@
 use chrono::{DateTime, NaiveDate, NaiveTime, Offset, TimeDelta, TimeZone, Utc};
 use chrono_tz::Tz;
 
-use crate::json;
 use super::source::{StampForm, StampKind};
+use crate::json;
 
 pub(super) const DAY: TimeDelta = TimeDelta::days(1);
 

@@ -38,7 +38,7 @@ struct Journal {
     shows_messages: Memo<bool>,
     ticked: RwSignal<BTreeSet<i64>>,
     /// The edits that have been begun and not sent, by message id.
-    drafts: RwSignal<BTreeMap<i64, editor::Draft>>,
+    drafts: RwSignal<BTreeMap<i64, editor::EditedData>>,
     /// A value that changes whenever the lists should be read again.
     changes: Memo<(Vec<u64>, i64, usize)>,
 }

@@ -3,7 +3,10 @@
 //! A **place** is a value as text, from which the source can make the very same value again. Paging and look-ups go by
 //! places, so a place must compare to its column just as the column sorts.
 
-use super::{Address, Column, SourceQuery, StampForm, StampKind, Table, TriggerRights, fault::Right, table::list, time::TransactionList};
+use super::{
+    Address, Column, SourceQuery, StampForm, StampKind, Table, TriggerRights, fault::Right, table::list,
+    time::TransactionList,
+};
 
 pub(super) const SESSIONS_ZONE: &str = "the zone of the session that updates";
 

@@ -2,8 +2,13 @@
 
 use std::time::Duration;
 
+use super::{
+    Address, Column, DELETED_AT, SourceQuery, StampForm, StampKind, Table, TriggerRights,
+    fault::Right,
+    flavor::{AddParameter, Flavor, SESSIONS_ZONE},
+    time::TransactionList,
+};
 use crate::db::UNREADABLE;
-use super::{Address, Column, DELETED_AT, SourceQuery, StampForm, StampKind, Table, TriggerRights, fault::Right, flavor::{AddParameter, Flavor, SESSIONS_ZONE}, time::TransactionList};
 
 /// [`UNREADABLE`] in SQL.
 const UNREADABLE_SQL: &str = "char(26 USING utf8mb4)";

@@ -1,7 +1,12 @@
 //! A poller's SQL for PostgreSQL.
 
+use super::{
+    Address, Column, DELETED_AT, LOCK_SECONDS, SourceQuery, StampForm, StampKind, Table, TriggerRights,
+    flavor::{AddParameter, Flavor},
+    table::list,
+    time::TransactionList,
+};
 use crate::db::UNREADABLE;
-use super::{Address, Column, DELETED_AT, LOCK_SECONDS, SourceQuery, StampForm, StampKind, Table, TriggerRights, flavor::{AddParameter, Flavor}, table::list, time::TransactionList};
 
 /// The statement that lets a snapshot's transaction go on after an error.
 pub(super) const RESUME_SNAPSHOT: &str = "ROLLBACK TO SAVEPOINT ensue";

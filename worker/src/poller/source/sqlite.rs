@@ -1,6 +1,11 @@
 //! A poller's SQL for SQLite.
 
-use super::{Address, Column, DELETED_AT, SourceQuery, StampForm, StampKind, Table, TableIndex, TriggerRights, catalog::IndexPart, flavor::{AddParameter, Flavor}, time::TransactionList};
+use super::{
+    Address, Column, DELETED_AT, SourceQuery, StampForm, StampKind, Table, TableIndex, TriggerRights,
+    catalog::IndexPart,
+    flavor::{AddParameter, Flavor},
+    time::TransactionList,
+};
 
 pub(super) struct Sqlite;
 
