@@ -30,7 +30,7 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_ADDED_KEYS: usize = 50_000;
 
 /// A place that mirrors a reducer's models, deletes included. Add one with [`Builder::sink`](crate::Builder::sink),
-/// and test your own with [`check_sink`](crate::testing::sink_suite::check_sink).
+/// and test your own with [`check_sink`](crate::testing::check_sink).
 ///
 /// A sink gets each changed model at least once, in its latest form. It may be down for any time: an error is
 /// shown to operators, and the call is made again.

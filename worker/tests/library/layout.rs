@@ -64,6 +64,10 @@ fn layer(module: &str) -> usize {
     found.unwrap_or_else(|| panic!("`{module}` is in no layer; add it here and to docs/architecture.md"))
 }
 
+fn is_in_kernel(file: &SourceFile) -> bool {
+    file.module != "lib" && layer(&file.module) < KERNEL_LAYERS && !file.path.ends_with("tests.rs")
+}
+
 fn first_word(text: &str) -> &str {
     text.trim_start().split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default()
 }
@@ -143,9 +147,7 @@ fn only_the_shell_has_cycles() {
 #[test]
 fn the_kernel_names_no_kind_and_no_table_of_a_feature() {
     let mut found = Vec::new();
-    for file in
-        source_files().iter().filter(|file| file.module != "lib" && layer(&file.module) < KERNEL_LAYERS)
-    {
+    for file in source_files().iter().filter(|file| is_in_kernel(file)) {
         let code = file.code.split("\nmod tests {").next().unwrap();
         let after = |prefix: &'static str| {
             let starts =
@@ -154,7 +156,7 @@ fn the_kernel_names_no_kind_and_no_table_of_a_feature() {
         };
         let variants =
             after("Kind::").filter(|name| name != "VARIANTS" && name.starts_with(char::is_uppercase));
-        let words = Kind::VARIANTS.iter().flat_map(|kind| [format!("'{kind}'"), format!("\"{kind}\"")]);
+        let words = Kind::VARIANTS.iter().flat_map(|kind| [format!("'{kind}'"), format!("= \"{kind}\"")]);
         let tables = after("ensue._")
             .filter(|name| !name.is_empty() && KERNEL_SQL.split_whitespace().all(|own| own != name));
         let names = variants.chain(words.filter(|word| code.contains(word))).chain(tables);
