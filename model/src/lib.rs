@@ -6,6 +6,8 @@
 mod audit;
 mod concerns;
 mod confirmation;
+mod definition;
+mod definition_text;
 #[doc(hidden)]
 pub mod format;
 mod inspection;
@@ -17,11 +19,13 @@ mod records;
 mod reducer;
 mod refusals;
 mod status;
+mod trials;
 mod words;
 
 pub use audit::{AuditAction, AuditEntry, AuditFilter};
 pub use concerns::{Concern, ConcernCause, Urgency};
 pub use confirmation::{Consequence, Expected, Preview};
+pub use definition::{Definition, ProjectionDefinition, RuleDefinition, UpcastDefinition};
 pub use inspection::{Diff, FieldDiff, History, KeyDiff, Step};
 pub use journal::{Attempt, Cause, Edit, FailedMessage, JournalFilter, Operation};
 pub use log::{
@@ -32,6 +36,7 @@ pub use records::{Activity, LaneStatus, Recent, WorkerStatus};
 pub use reducer::{Generation, Progress, ReducerStatus, SinkStatus, StoredModel};
 pub use refusals::RefusedRequests;
 pub use status::{BackfillStatus, HandlerStatus, ObserverStatus, OddRows, PollerStatus, Status, Switch};
+pub use trials::{EventFailure, ReducerPreview, UpcastEvent, UpcastOutcome, UpcastsCheck};
 pub use words::{
     Difference, FailureClass, GenerationState, Handling, Kind, MessageState, Mode, Period, RefusalCause,
     Remedy, UnknownWord,

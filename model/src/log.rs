@@ -128,6 +128,8 @@ pub struct EventStory {
     pub event: LoggedEvent,
     /// The event's other attributes, as the text of a JSON object.
     pub attributes: Option<String>,
+    /// The event as this program's upcasts give it to observers, if they change it or fail on it.
+    pub upcast: Option<crate::UpcastEvent>,
     /// What each matching observer has done with the event: first in its live work, and then in each backfill, replay
     /// or rollback.
     pub outcomes: Vec<Outcome>,

@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use macro_rules_attribute::derive;
 use serde::{Deserialize, Serialize};
 
-use crate::{Consequence, GenerationState, parts::FromParts};
+use crate::{Consequence, Definition, GenerationState, parts::FromParts};
 
 /// A reducer's versions and generations.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
@@ -14,6 +14,8 @@ pub struct ReducerStatus {
     /// The reducer's versions in the program that registered last, lowest first. By default, a replay builds the
     /// highest.
     pub versions: Vec<u32>,
+    /// The definition of the highest version in the program that registered last.
+    pub definition: Definition,
     /// The reducer's generations, oldest first. Exactly one is hot, and at most one is cold.
     pub generations: Vec<Generation>,
     /// The sinks that the reducer's models are copied to.
@@ -30,8 +32,9 @@ impl ReducerStatus {
 
     /// Returns the hot generation, if it is not being updated because its version is no longer deployed.
     pub fn stranded(&self) -> Option<&Generation> {
-        self.generation(GenerationState::Hot)
-            .filter(|hot| !hot.served && !self.versions.contains(&hot.version))
+        self.generation(GenerationState::Hot).filter(|hot| {
+            !hot.served && hot.definition.projection.is_none() && !self.versions.contains(&hot.version)
+        })
     }
 }
 
@@ -42,8 +45,12 @@ impl ReducerStatus {
 pub struct Generation {
     /// The generation's number. A reducer's generations are numbered from 1.
     pub number: u32,
-    /// The version of the reducer's code that builds the generation.
+    /// The version of the reducer's code that builds the generation. A projection has no code, and its version is 0.
     pub version: u32,
+    /// The rules and the upcasts that the generation is built under.
+    pub definition: Definition,
+    /// Whether the program that registered last has another definition, so that a replay would give other models.
+    pub outdated: bool,
     /// Whether the generation is hot, cold or retired.
     pub state: GenerationState,
     /// Whether a live worker has the generation's version.

@@ -51,6 +51,8 @@ pub struct ObserverStatus {
     pub sequence: String,
     /// The event types and patterns that the observer matches.
     pub events: Vec<String>,
+    /// The condition that events must meet, if the observer has one.
+    pub when: Option<String>,
     /// Whether the observer is paused. It stays paused until an operator resumes it.
     pub paused: bool,
     /// Why the observer is paused, if it was not an operator who paused it.
@@ -80,8 +82,11 @@ pub struct ObserverStatus {
     pub undeployed_types: Vec<String>,
     /// The number of events that the observer has finished so far, or that an inbound source has stored.
     pub done: u64,
-    /// The number of events that a reducer has skipped because they have no key.
+    /// The number of events that a reducer has skipped, because they have no key or no rule is for them.
     pub skipped: u64,
+    /// The number of events that a handler or a destination has left out, because its condition is false or an upcast
+    /// has changed their type.
+    pub filtered: u64,
     /// The number of attempts that have failed so far.
     pub failures: u64,
     /// The number of attempts made on workers so far, whether or not they failed.
@@ -161,6 +166,8 @@ pub struct BackfillStatus {
     pub events: Option<u64>,
     /// The number of the backfill's events that are done.
     pub done: u64,
+    /// The number of the backfill's events that the observer has left out.
+    pub filtered: u64,
     /// The number of the backfill's events that are in the journal.
     pub failed: u64,
     /// The number of the backfill's events that are waiting for their next attempt.

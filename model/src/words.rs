@@ -192,8 +192,10 @@ vocabulary! {
         Done = "done",
         /// An operator has discarded the message.
         Discarded = "discarded",
-        /// A reducer has skipped the event, because it has no key.
+        /// A reducer has skipped the event, because it has no key or no rule is for it.
         Skipped = "skipped",
+        /// The observer has left the event out, because its condition is false or an upcast has changed the type.
+        Filtered = "filtered",
         /// The event dates from before the observer existed or followed its type, and no backfill has covered it.
         Earlier = "earlier",
     }

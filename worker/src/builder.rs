@@ -2,13 +2,14 @@
 
 use std::{sync::Arc, time::Duration};
 
+use ensue_model::UpcastsCheck;
 use futures_util::FutureExt;
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::Pool;
 
 use crate::{
-    ConnectionCheck, Database, Destination, Ensue, Error, Handler, Inbound, Poller, Reducer, Registration,
-    RemoteReducer, Result, Retention, Sink, WiringError,
+    ConnectionCheck, Database, Destination, Ensue, Error, Handler, Inbound, Poller, Projection, Reducer,
+    Registration, RemoteReducer, Result, Retention, Sink, Upcast, WiringError,
     db::{
         Store,
         migrations::{self, SchemaState},
@@ -88,12 +89,22 @@ impl<DB: Database> Builder<DB> {
 
     /// Adds a reducer, or one more version of one.
     pub fn reducer<M: Serialize + DeserializeOwned + 'static>(self, reducer: Reducer<M>) -> Self {
-        self.add(|program| reducer.compile().map(|version| Reducers::add(program, version)))
+        self.add(|program| reducer.compile().map(|version| program.add_observer(version)))
     }
 
     /// Adds a reducer that another application serves, or one more version of one.
     pub fn remote_reducer(self, reducer: RemoteReducer) -> Self {
-        self.add(|program| reducer.compile().map(|version| Reducers::add(program, version)))
+        self.add(|program| reducer.compile().map(|version| program.add_observer(version)))
+    }
+
+    /// Adds a projection.
+    pub fn projection(self, projection: Projection) -> Self {
+        self.add(|program| projection.compile().map(|reducer| program.add_observer(reducer)))
+    }
+
+    /// Adds an upcast. Upcasts apply in the order in which they are added, to the events of every sequence.
+    pub fn upcast(self, upcast: Upcast) -> Self {
+        self.add(|program| program.upcasts.add(upcast))
     }
 
     /// Mirrors the models of one of this program's reducers, whichever version is hot.
@@ -224,6 +235,16 @@ impl<DB: Database> Builder<DB> {
         checks
     }
 
+    /// Tries the upcasts on the stored events, for up to ten seconds, and returns what each step makes of them. It
+    /// changes nothing. A step that is declared wrongly is left out, for `build` to report.
+    pub async fn check_upcasts(&self) -> Result<UpcastsCheck> {
+        crate::operator::upcasts::check(
+            &Store::new(self.pool.clone(), self.connections),
+            &self.program.upcasts,
+        )
+        .await
+    }
+
     /// Checks the wiring, brings the tables up to date, and registers the observers. It starts no worker.
     pub async fn build(mut self) -> Result<Ensue<DB>> {
         let entries = self.check()?;
@@ -253,6 +274,7 @@ impl<DB: Database> Builder<DB> {
 
     fn check(&mut self) -> Result<Vec<Entry>> {
         self.first_error.take().map_or(Ok(()), Err)?;
+        self.program.apply_upcasts();
         let Settings { source, lease, drain_timeout, unwanted_after, declared_event_size, .. } =
             &self.settings;
         let refuse = |setting, cause: String| Err(WiringError::in_program(setting, cause).into());

@@ -34,6 +34,12 @@ impl Filter {
         other.0.iter().all(|pattern| self.matches(pattern))
     }
 
+    /// Returns whether any type matches both filters.
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        other.0.iter().any(|pattern| self.matches(pattern))
+            || self.0.iter().any(|pattern| other.matches(pattern))
+    }
+
     /// Adds those of the patterns that the filter does not have yet.
     pub(crate) fn with<'a>(mut self, more: impl IntoIterator<Item = &'a String>) -> Self {
         for pattern in more {

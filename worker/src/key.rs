@@ -1,6 +1,6 @@
 //! Finds an event's key, and turns it into the text and the hash that are stored.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -49,25 +49,55 @@ fn from_fields_or(
 ) -> Option<KeyFn> {
     fields.first()?;
     Some(Arc::new(move |event| {
-        let part = |field: &String| match event
-            .json()
-            .and_then(|data| field_or_null(data, field))
-            .map_or_else(|| if_absent(field), Ok)?
-        {
-            value if value.starts_with(['{', '[']) => {
-                Err(Failure::permanent(format!("the key's field `{field}` must be a string or a number")))
-            }
-            value => Ok(RawValue::from_string(json::normal(value))?),
+        let data = event.json().and_then(|data| json::Fields::parse(data).ok()).unwrap_or_default();
+        let part = |field: &String| {
+            check_part(
+                field,
+                field_or_null(field, |name| data.get(name)).map_or_else(|| if_absent(field), Ok)?,
+            )
         };
-        let parts = fields.iter().map(part).collect::<Result<Vec<_>, _>>()?;
-        if let [part] = &parts[..] { encode(part) } else { encode(&parts) }.map_err(Failure::permanent)
+        from_json_parts(&fields.iter().map(part).collect::<Result<Vec<_>, _>>()?)
     }))
 }
 
-/// Returns the field at a path. If one of its parents is null, as in `{"address": null}`, the field counts as null too.
-fn field_or_null<'a>(data: &'a str, path: &str) -> Option<&'a str> {
+/// Returns the JSON of a key's field, unless it is an object or an array.
+pub(crate) fn check_part<'a>(field: &str, json: &'a str) -> Result<&'a str, Failure> {
+    match json.starts_with(['{', '[']) {
+        true => Err(Failure::permanent(format!("the key's field `{field}` must be a string or a number"))),
+        false => Ok(json),
+    }
+}
+
+/// Makes the key that [`encode`] would make of these values, which are given as JSON and have no parts of their own.
+pub(crate) fn from_json_parts(parts: &[impl AsRef<str>]) -> Result<Option<Key>, Failure> {
+    // A string with no escape is in its standard spelling already, and its text is what lies between the quotes.
+    let standard =
+        |json| if str::contains(json, '\\') { Cow::Owned(json::normal(json)) } else { Cow::Borrowed(json) };
+    let text = match parts {
+        _ if parts.iter().any(|part| part.as_ref() == "null") => return Ok(None),
+        [part] => match part.as_ref() {
+            "\"\"" => return Ok(None),
+            json if json.contains('\\') => {
+                return encode(&serde_json::from_str::<&RawValue>(json)?).map_err(Failure::permanent);
+            }
+            json => Cow::Borrowed(json.trim_matches('"')),
+        },
+        _ => {
+            format!("[{}]", Vec::from_iter(parts.iter().map(|part| standard(part.as_ref()))).join(",")).into()
+        }
+    };
+    check_text("the key", &text).map_err(Failure::permanent)?;
+    Ok(Some(Key::from(&*text)))
+}
+
+/// Returns the field at a path, given a function that finds the data's own fields. If one of the field's parents is null,
+/// as in `{"address": null}`, the field counts as null too.
+pub(crate) fn field_or_null<'a>(
+    path: &str,
+    of_data: impl FnOnce(&str) -> Option<&'a str>,
+) -> Option<&'a str> {
     let mut names = path.split('.');
-    let first = json::field(data, names.next()?)?;
+    let first = of_data(names.next()?)?;
     names.try_fold(first, |value, name| if value == "null" { Some(value) } else { json::field(value, name) })
 }
 

@@ -34,7 +34,8 @@
 //!
 //! Events go into a log. Observers follow it: a [`Handler`] runs your code, a [`Reducer`] folds events into models, and
 //! a [`Destination`] delivers them to another service. A [`Poller`] turns a table's changes into events, and an
-//! [`Inbound`] source does that with other services' messages. An [`Operator`] shows the state of all of these, and can
+//! [`Inbound`] source does that with other services' messages. A [`Projection`] is a reducer that is declared as rules,
+//! and an [`Upcast`] gives old events today's shape. An [`Operator`] shows the state of all of these, and can
 //! retry messages, replay and swap reducers, and switch a handler's mode.
 //!
 //! The API uses types from [`sqlx`] and [`chrono`], which are re-exported, and from tokio 1, serde 1 and http 1.
@@ -42,6 +43,7 @@
 mod backfill;
 mod backoff;
 mod builder;
+mod changes;
 mod db;
 mod destination;
 mod ensue;
@@ -65,10 +67,12 @@ mod reducer;
 mod route;
 mod rule;
 mod runtime;
+mod selector;
 mod sink;
 mod template;
 pub mod testing;
 mod transport;
+mod upcast;
 
 pub use chrono;
 pub use ensue_model::{self as model, Mode};
@@ -91,8 +95,12 @@ pub use self::{
     inbound::{Inbound, Inbox, Refusal},
     log::{Imported, PublishedEvent, Read},
     poller::{Deletes, Poller, RowChange},
-    reducer::{CurrentModel, FinishReplay, NextModel, Reducer, RemoteReducer, Replay, Rollback},
+    reducer::{
+        CurrentModel, FinishReplay, NextModel, PreviewReducer, Projection, ProjectionRule, Reducer,
+        RemoteReducer, Replay, Rollback,
+    },
     runtime::{ConnectionCheck, Operator, Retention, Start},
     sink::{SequenceSink, Sink, SinkBatch, SinkChange, SinkSwitch},
     transport::{Outgoing, Transport},
+    upcast::Upcast,
 };

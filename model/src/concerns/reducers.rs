@@ -11,6 +11,7 @@ pub(super) fn concerns(name: &str, reducer: &ReducerStatus, status: &Status) -> 
     let cold = reducer.generation(GenerationState::Cold);
     let sinks = reducer.sinks.iter().filter_map(|one| sink(name, one, status));
     sinks
+        .chain(outdated(name, reducer))
         .chain(returning.and_then(|returning| rollback(name, returning)))
         .chain(cold.and_then(|cold| replay(name, cold, returning.is_some(), status)))
         .collect()
@@ -30,6 +31,19 @@ fn sink(reducer: &str, sink: &SinkStatus, status: &Status) -> Option<Concern> {
     Some(Concern { reducer: Some(reducer.to_owned()), ..concern })
 }
 
+fn outdated(name: &str, reducer: &ReducerStatus) -> Option<Concern> {
+    let hot = reducer.generation(GenerationState::Hot).filter(|hot| hot.outdated)?;
+    let is_coming =
+        |next: &Generation| !next.outdated && (next.state == GenerationState::Cold || next.swapping);
+    let what = if hot.definition.projection == reducer.definition.projection { "upcasts" } else { "rules" };
+    let text = format!(
+        "The hot generation of {name} was built under other {what} than the deployed ones. Replay it, or deploy its \
+         {what} again"
+    );
+    let concern = ConcernSubject::new(Kind::Reducer, name).concern(ConcernCause::Outdated, Slowed, &text);
+    Some(concern).filter(|_| !reducer.generations.iter().any(is_coming))
+}
+
 fn rollback(name: &str, returning: &Generation) -> Option<Concern> {
     let why = returning.risk.as_ref().or(returning.trouble.as_ref())?;
     let text = format!("The rollback of {name} waits: {why}");
@@ -41,7 +55,10 @@ fn replay(name: &str, cold: &Generation, is_rolling_back: bool, status: &Status)
         (Some(trouble), _) => (ConcernCause::ReplayTrouble, Slowed, format!("cannot go on ({trouble})")),
         _ if cold.paused => (ConcernCause::ReplayPaused, Slowed, "is paused".to_owned()),
         _ if status.lacks_code(cold.served) => {
-            let state = format!("stands still, because no worker has version {}", cold.version);
+            let state = match cold.definition.projection {
+                Some(_) => "stands still, because no worker has the projection".to_owned(),
+                None => format!("stands still, because no worker has version {}", cold.version),
+            };
             (ConcernCause::ReplayUnserved, Slowed, state)
         }
         _ if !cold.caught_up || is_rolling_back => return None,

@@ -45,6 +45,9 @@ vocabulary! {
         Refused = "refused",
         /// A rollback needs consent, or cannot go on.
         RollbackWaiting = "rollback_waiting",
+        /// A reducer's hot generation was built under another definition than the deployed one, and no replay is
+        /// building that.
+        Outdated = "outdated",
         /// A replay cannot go on.
         ReplayTrouble = "replay_trouble",
         /// An operator has paused a replay.

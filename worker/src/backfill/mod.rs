@@ -64,6 +64,8 @@ pub struct BackfillProgress {
     pub total: u64,
     /// How many events are done, including those that were done before an interruption.
     pub done: u64,
+    /// How many events the observer has left out, because its condition is false or an upcast has changed their type.
+    pub filtered: u64,
     /// How many events are in the journal.
     pub failed: u64,
     /// How many events are held behind a failure.
@@ -324,12 +326,20 @@ async fn measure_progress(
     }
     let queue = counts::by_track(conn).await?.remove(&track).unwrap_or_default();
     let finished = lane.cursor >= part.span.1 && queue.waiting + queue.running + queue.retrying == 0;
+    let filtered = lane.tally.skipped.unsigned_abs();
     let done = match finished {
-        true => part.events.saturating_sub(queue.failed + queue.held),
+        true => part.events.saturating_sub(queue.failed + queue.held + filtered),
         false => record
             .map_or(lane.tally.done.unsigned_abs(), |record| record.done(lane.tally.done))
             .min(part.events),
     };
     let (done, failed, held) = (before.done + done, before.failed + queue.failed, before.held + queue.held);
-    Ok(BackfillProgress { total: before.total, done, failed, held, finished })
+    Ok(BackfillProgress {
+        total: before.total,
+        done,
+        filtered: before.filtered + filtered,
+        failed,
+        held,
+        finished,
+    })
 }

@@ -75,6 +75,7 @@ impl Backfills<'_> {
                 let passed = self.snapshot.tally(part).done;
                 self.records.get(&part.id).map_or(passed.unsigned_abs(), |record| record.done(passed))
             }),
+            filtered: sum(&|part| self.snapshot.tally(part).skipped.unsigned_abs()),
             failed: sum(&|part| self.snapshot.queue(part).failed),
             retrying: sum(&|part| self.snapshot.queue(part).retrying),
             held: sum(&|part| self.snapshot.queue(part).held),

@@ -16,6 +16,7 @@ const POSTGRES: &[&str] = &[
     include_str!("../../migrations/postgres/0008_backfills.sql"),
     include_str!("../../migrations/postgres/0009_record_streams.sql"),
     include_str!("../../migrations/postgres/0010_audit_actions.sql"),
+    include_str!("../../migrations/postgres/0011_definitions.sql"),
 ];
 const SQLITE: &[&str] = &[
     include_str!("../../migrations/sqlite/0001_ensue.sql"),
@@ -27,6 +28,7 @@ const SQLITE: &[&str] = &[
     include_str!("../../migrations/sqlite/0007_backfills.sql"),
     include_str!("../../migrations/sqlite/0008_record_streams.sql"),
     include_str!("../../migrations/sqlite/0009_audit_actions.sql"),
+    include_str!("../../migrations/sqlite/0010_definitions.sql"),
 ];
 
 /// The number of a migration that older releases cannot work with. A migration with a lower number only adds, so a

@@ -17,10 +17,7 @@ use crate::{
 pub(crate) const GONE_RECEIVER: &str = "its receiver, with 410 Gone";
 
 #[derive(Default)]
-pub(crate) struct Destinations {
-    /// The program's destinations that have rules, which its publishers check too.
-    pub(super) with_rules: Vec<(Arc<Observer>, Rules)>,
-}
+pub(crate) struct Destinations;
 
 #[async_trait]
 impl Feature for Destinations {
@@ -46,13 +43,13 @@ impl Feature for Destinations {
     }
 
     /// Refuses an event that a destination could only put in its journal.
-    fn check_event(&self, event: &RecordedEvent) -> Result<()> {
-        let follows = |observer: &Observer| {
-            observer.options.sequence == event.meta.sequence()
-                && observer.filter.matches(event.meta.event_type())
-        };
-        for (destination, rules) in self.with_rules.iter().filter(|(destination, _)| follows(destination)) {
-            rules.check(event).map_err(|failure| {
+    fn check_event(&self, program: &ProgramCode, stored: &RecordedEvent) -> Result<()> {
+        for (destination, Delivery { rules, .. }) in program.with_work() {
+            if rules.is_empty() || destination.options.sequence != stored.meta.sequence() {
+                continue;
+            }
+            let Ok(Some(event)) = destination.selector.select(stored) else { continue };
+            rules.check(&event).map_err(|failure| {
                 Error::InvalidEvent(format!(
                     "it breaks a rule of the destination `{}`: {failure}",
                     destination.name

@@ -134,6 +134,13 @@ impl Destination {
         Self { body: Body::Template(source.into()), ..self }
     }
 
+    /// With `false`, takes and sends events as they are stored, and not as the program's upcasts change them. Its event
+    /// types, condition and key then see the stored shape too.
+    pub fn upcasts(mut self, apply: bool) -> Self {
+        self.options.upcasts = apply;
+        self
+    }
+
     /// Sets the HTTP method. The default is `POST`.
     pub fn method(mut self, method: impl Into<String>) -> Self {
         self.route.method = Some(method.into());
@@ -164,22 +171,17 @@ impl Destination {
 
     pub(crate) fn add_to(self, program: &mut ProgramCode) -> Result<()> {
         let name = self.name.clone();
-        let (observer, rules) =
-            self.compile().map_err(|mistake| mistake.into_error(Kind::Destination, &name))?;
-        let observer = program.add_observer(observer);
-        if !rules.is_empty() {
-            program.feature_mut::<Destinations>().with_rules.push((observer, rules));
-        }
+        program.add_observer(self.compile().map_err(|mistake| mistake.into_error(Kind::Destination, &name))?);
         Ok(())
     }
 
-    fn compile(mut self) -> Result<(Observer, Rules), Mistake> {
+    fn compile(mut self) -> Result<Observer, Mistake> {
         let delivery = self.delivery()?;
-        let rules = delivery.rules.clone();
+
         self.filter.require_events("list them in `events`, or give [\"*\"] for all")?;
         let observer =
             Observer::new(Kind::Destination, &self.name, self.filter, self.options, Arc::new(delivery))?;
-        Ok((Observer { batch: self.batch as usize, ..observer }, rules))
+        Ok(Observer { batch: self.batch as usize, ..observer })
     }
 
     fn delivery(&mut self) -> Result<Delivery, Mistake> {

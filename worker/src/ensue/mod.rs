@@ -65,12 +65,13 @@ impl<DB: Database> Ensue<DB> {
 
     /// Reads a range of positions: `..` for all of them.
     pub fn read(&self, positions: impl RangeBounds<i64>) -> Read<'_> {
-        Read::new(&self.engine.store, None, positions)
+        Read::new(&self.engine.store, None, positions).with_upcasts(self.engine.program.upcasts.current())
     }
 
     /// Reads a range of one stream's versions: `..` for all of them.
     pub fn read_stream(&self, stream: impl Into<String>, versions: impl RangeBounds<i64>) -> Read<'_> {
         Read::new(&self.engine.store, Some(stream.into()), versions)
+            .with_upcasts(self.engine.program.upcasts.current())
     }
 
     /// Imports CloudEvents, one a line.

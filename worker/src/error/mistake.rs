@@ -8,6 +8,8 @@ use super::{Error, WiringError, WiringSubject};
 #[derive(Debug, PartialEq)]
 pub(crate) struct Mistake {
     setting: Option<&'static str>,
+    path: Vec<String>,
+    character: Option<usize>,
     version: Option<u32>,
     pub(crate) cause: String,
 }
@@ -15,7 +17,30 @@ pub(crate) struct Mistake {
 impl Mistake {
     /// Makes a mistake in the setting that has this config key, or in no single setting if it is `None`.
     pub(crate) fn new(setting: impl Into<Option<&'static str>>, cause: impl Into<String>) -> Self {
-        Self { setting: setting.into(), version: None, cause: cause.into() }
+        Self {
+            setting: setting.into(),
+            path: Vec::new(),
+            character: None,
+            version: None,
+            cause: cause.into(),
+        }
+    }
+
+    /// Narrows the mistake to one key or one numbered item of the setting.
+    pub(crate) fn at(mut self, part: impl ToString) -> Self {
+        self.path.push(part.to_string());
+        self
+    }
+
+    /// Narrows the mistake to one character of the value, counted from 1.
+    pub(crate) fn at_character(self, character: usize) -> Self {
+        Self { character: Some(character), ..self }
+    }
+
+    /// Makes this a mistake in one numbered item of an outer setting.
+    pub(crate) fn within(self, setting: &'static str, number: u32) -> Self {
+        let path = [number.to_string()].into_iter().chain(self.setting.map(str::to_owned)).chain(self.path);
+        Self { setting: Some(setting), path: path.collect(), ..self }
     }
 
     pub(crate) fn in_version(self, version: u32) -> Self {
@@ -36,8 +61,22 @@ impl Mistake {
         WiringError { has_prefix: true, ..self.about(WiringSubject::Retention, Some(sequence)) }.into()
     }
 
+    pub(crate) fn into_upcast_error(self, number: usize) -> Error {
+        WiringError { has_prefix: true, ..self.about(WiringSubject::Upcast, Some(&number.to_string())) }
+            .into()
+    }
+
     fn about(self, subject: WiringSubject, name: Option<&str>) -> WiringError {
-        let Self { setting, version, cause } = self;
-        WiringError { subject, name: name.map(str::to_owned), version, setting, cause, has_prefix: false }
+        let Self { setting, path, character, version, cause } = self;
+        WiringError {
+            subject,
+            name: name.map(str::to_owned),
+            version,
+            setting,
+            path,
+            character,
+            cause,
+            has_prefix: false,
+        }
     }
 }

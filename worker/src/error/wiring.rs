@@ -20,14 +20,20 @@ use crate::error::Error;
 pub struct WiringError {
     /// What kind of thing is at fault.
     pub subject: WiringSubject,
-    /// The name of the thing at fault, if it has one. A sink's name is its target, and a retention's name is its
-    /// sequence.
+    /// The name of the thing at fault, if it has one. A sink's name is its target, a retention's name is its
+    /// sequence, and an upcast's name is its number, from 1.
     pub name: Option<String>,
     /// The reducer's version, if one version is at fault.
     pub version: Option<u32>,
     /// The setting at fault, if there is one. It is named by its key in the config file, such as `batch`, or else by
     /// its builder method. It may be a setting that was not given, and is missing or has a default that does not fit.
     pub setting: Option<&'static str>,
+    /// The way from the setting to the part of it that is at fault. Each step is a key, or the number of an item from 1.
+    /// For the field `total` that a projection's second rule adds to, the setting is `on`, and the path is `2`, `add`
+    /// and `total`.
+    pub path: Vec<String>,
+    /// The character of the value at which an expression is wrong, from 1.
+    pub character: Option<usize>,
     /// What is wrong, and the remedy. It holds no secret.
     pub cause: String,
     /// Whether the message puts the subject and the name before the cause. It does not where the cause has them
@@ -43,6 +49,8 @@ pub enum WiringSubject {
     Kind(Kind),
     /// A [`Retention`](crate::Retention).
     Retention,
+    /// An [`Upcast`](crate::Upcast).
+    Upcast,
     /// The program's own settings, such as its lease.
     Program,
 }
@@ -56,6 +64,8 @@ impl WiringError {
             name: None,
             version: None,
             setting: Some(setting),
+            path: Vec::new(),
+            character: None,
             cause: cause.into(),
             has_prefix: false,
         }
@@ -67,7 +77,12 @@ impl fmt::Display for WiringError {
         match (self.subject, self.name.as_ref().filter(|_| self.has_prefix)) {
             (WiringSubject::Kind(kind), Some(name)) => write!(f, "{kind} `{name}`: ")?,
             (WiringSubject::Retention, Some(name)) => write!(f, "retention `{}`: ", name.escape_debug())?,
+            (WiringSubject::Upcast, Some(number)) => write!(f, "upcast {number}: ")?,
             _ => {}
+        }
+        if let Some(setting) = self.setting.filter(|_| !self.path.is_empty() || self.character.is_some()) {
+            let path = String::from_iter(self.path.iter().map(|step| format!(".{step}")));
+            write!(f, "{setting}{path}: ")?;
         }
         f.write_str(&self.cause)
     }

@@ -137,6 +137,10 @@ impl Metadata {
         (self.names, self.ends) = Names { stream: Some(stream), ..self.names() }.joined();
     }
 
+    pub(crate) fn change_type(&mut self, event_type: &str) {
+        (self.names, self.ends) = Names { event_type, ..self.names() }.joined();
+    }
+
     /// Replaces a character in all of the names, and returns whether any name had it.
     pub(crate) fn replace_in_names(&mut self, old: char, new: &str) -> bool {
         if !self.names.contains(old) {

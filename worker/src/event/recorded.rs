@@ -16,7 +16,7 @@ pub struct RecordedEvent {
 }
 
 impl RecordedEvent {
-    /// The event's data, exactly as it was published.
+    /// The event's data, exactly as it was published unless an [upcast](crate::Upcast) has changed it.
     pub fn json(&self) -> Option<&str> {
         self.data.as_deref()
     }
@@ -42,8 +42,8 @@ impl RecordedEvent {
         self.decode().map_err(Failure::decode)
     }
 
-    /// Replaces the event's data with JSON that an operator gave. Any binary data is removed, along with its content
-    /// type, since it would otherwise be sent in place of the JSON.
+    /// Replaces the event's data with JSON from an operator or an upcast. Any binary data is removed, along with its
+    /// content type, since it would otherwise be sent in place of the JSON.
     pub(crate) fn replace_data(&mut self, json: String) {
         let attributes =
             self.meta.attributes.as_deref().and_then(|attributes| Fields::parse(attributes).ok());
@@ -53,6 +53,12 @@ impl RecordedEvent {
             self.meta.attributes = Some(cloudevent::object(rest));
         }
         (self.data, self.meta.is_unreadable) = (Some(json), false);
+    }
+
+    /// Whether two events have the same type, and data that differs at most in its layout.
+    pub(crate) fn has_shape_of(&self, other: &Self) -> bool {
+        self.meta.event_type() == other.meta.event_type()
+            && crate::json::alike(self.json().unwrap_or("null"), other.json().unwrap_or("null"))
     }
 
     /// Returns the position of an event that is known to have one, because it was read by position.

@@ -48,7 +48,6 @@ pub(super) struct HandlerFunction {
 pub(crate) struct HandlerCode {
     pub(crate) name: String,
     pub(crate) mode: Mode,
-    pub(super) filter: Filter,
     pub(super) functions: Vec<HandlerFunction>,
     pub(super) key: Option<KeyFn>,
     pub(super) ordered: bool,

@@ -21,10 +21,9 @@ use crate::{
     },
 };
 
-/// A program's handlers, in the order in which they were added.
+/// What a program's handlers share.
 #[derive(Default)]
 pub(crate) struct Handlers {
-    pub(super) all: Vec<Arc<HandlerCode>>,
     /// The values that handlers get from their context, by type.
     pub(super) state: HashMap<TypeId, Box<dyn Any + Send + Sync>>,
 }
@@ -42,8 +41,7 @@ impl Feature for Handlers {
     }
 
     fn declare(&self, program: &ProgramCode) -> Result<Vec<Entry>> {
-        let observers = program.observers.iter().filter(|observer| observer.kind == Kind::Handler);
-        let entries = observers.zip(&self.all).map(|(observer, code)| {
+        let entries = program.with_work::<HandlerCode>().map(|(observer, code)| {
             let mut entry = Entry::of_observer(observer);
             entry.declared.mode = Some(code.mode);
             entry.declared.sync_obstacle = code.sync_obstacle().map(str::to_owned);

@@ -62,7 +62,7 @@ pub(crate) struct InlineRunner<'a> {
 /// A registered handler, with its code if this process has that.
 struct KnownHandler<'a> {
     registered: &'a Registered,
-    code: Option<&'a HandlerCode>,
+    code: Option<(&'a Observer, &'a HandlerCode)>,
 }
 
 impl<'a> InlineRunner<'a> {
@@ -101,15 +101,15 @@ impl<'a> InlineRunner<'a> {
 
     /// Returns this process's handlers in the order in which they were added, and then those of other programs.
     fn handlers(&self) -> impl Iterator<Item = KnownHandler<'a>> + use<'a> {
-        let (own, all_registered) = (&self.engine.program.feature::<Handlers>().all, self.all_registered);
+        let (own, all_registered) = (self.engine.program.with_work::<HandlerCode>(), self.all_registered);
         let registered =
             move || all_registered.iter().filter(|registered| registered.declared.kind == Kind::Handler);
-        let here = own.iter().filter_map(move |code| {
+        let here = own.clone().filter_map(move |(observer, code)| {
             let registered = registered().find(|registered| registered.declared.name == code.name)?;
-            Some(KnownHandler { registered, code: Some(code) })
+            Some(KnownHandler { registered, code: Some((observer, code)) })
         });
-        let elsewhere =
-            registered().filter(|registered| own.iter().all(|code| code.name != registered.declared.name));
+        let elsewhere = registered()
+            .filter(move |registered| own.clone().all(|(_, code)| code.name != registered.declared.name));
         here.chain(elsewhere.map(|registered| KnownHandler { registered, code: None }))
     }
 
@@ -126,10 +126,10 @@ impl<'a> InlineRunner<'a> {
             .copied()
             .or(self.overrides.for_all)
             .filter(|_| depth == 0);
-        let default = handler.code.map(|code| code.mode).or(declared.mode);
+        let default = handler.code.map(|(_, code)| code.mode).or(declared.mode);
         let filter = handler
             .code
-            .map(|code| &code.filter)
+            .map(|(observer, _)| &observer.filter)
             .or(declared.versions.first().map(|version| &version.events));
 
         requested.or(switch.as_ref().map(|switch| switch.mode)).or(default) == Some(Mode::Sync)
@@ -147,10 +147,19 @@ impl<'a> InlineRunner<'a> {
         for candidate in sync {
             let (handler, event_id) =
                 (candidate.registered.declared.name.clone(), draft.event.meta.id().to_owned());
+            let event = match candidate.code.map(|(observer, _)| observer.selector.select(&draft.event)) {
+                None => Cow::Borrowed(&draft.event),
+                Some(Ok(Some(event))) => event,
+                Some(Ok(None)) => {
+                    pass_over(conn, &candidate, &draft.event).await?;
+                    continue;
+                }
+                Some(Err(failure)) => return Err(Error::Handler { handler, failure }),
+            };
             if depth > MAX_SYNC_DEPTH {
                 return Err(Error::TooDeep { handler, event_type: draft.event.meta.event_type().to_owned() });
             }
-            match self.try_inline(conn, &candidate, &draft.event).await? {
+            match self.try_inline(conn, &candidate, &event).await? {
                 Ok(follow_ups) => {
                     published.extend(follow_ups);
                     self.ran.push(InlineRun { handler, event_id });
@@ -172,13 +181,13 @@ impl<'a> InlineRunner<'a> {
         event: &RecordedEvent,
     ) -> Result<Result<Vec<Draft>, DeferralReason>> {
         let track = candidate.registered.live_track;
-        let code = match candidate.code {
+        let (observer, code) = match candidate.code {
             None => return Ok(Err(DeferralReason::NotInThisProcess)),
             Some(_) if candidate.registered.paused => return Ok(Err(DeferralReason::Paused)),
-            Some(code) if code.sync_obstacle().is_some() => return Ok(Err(DeferralReason::OwnKey)),
+            Some((_, code)) if code.sync_obstacle().is_some() => return Ok(Err(DeferralReason::OwnKey)),
             Some(code) => code,
         };
-        if code.ordered && receipts::has_backlog(conn, track, &code.filter, event).await? {
+        if code.ordered && receipts::has_backlog(conn, track, &observer.filter, event).await? {
             return Ok(Err(DeferralReason::Backlog));
         }
 
@@ -224,4 +233,21 @@ impl<'a> InlineRunner<'a> {
         receipts::add(conn, track, &[event.serial], Mode::Sync).await?;
         Ok(published)
     }
+}
+
+/// Marks an event that a sync handler leaves out as finished, so that the stream's next event need not wait for a worker
+/// to pass it. The receipt is written only if the stream has no earlier unfinished event, and if this release's
+/// condition is the one in force. Otherwise the worker decides.
+async fn pass_over(conn: &mut Conn<'_>, handler: &KnownHandler<'_>, event: &RecordedEvent) -> Result<()> {
+    let Registered { declared, live_track, .. } = handler.registered;
+    if let Some((observer, code)) = handler.code
+        && code.ordered
+        && code.sync_obstacle().is_none()
+        && event.meta.stream().is_some()
+        && declared.versions.iter().all(|version| *version == observer.as_version())
+        && !receipts::has_backlog(conn, *live_track, &observer.filter, event).await?
+    {
+        receipts::add(conn, *live_track, &[event.serial], Mode::Sync).await?;
+    }
+    Ok(())
 }

@@ -107,7 +107,7 @@ impl<DB: Database> Handler<DB> {
         )
     }
 
-    /// Handles events as they are stored, by types or patterns such as `order.*`. A function for an exact
+    /// Handles events without decoding them, by types or patterns such as `order.*`. A function for an exact
     /// type wins over a pattern, and an earlier pattern over a later one.
     pub fn on_any(
         self,
@@ -130,7 +130,7 @@ impl<DB: Database> Handler<DB> {
         )
     }
 
-    /// Handles batches as [`on_batch`](Self::on_batch) does, but takes events as they are stored, by types or patterns.
+    /// Handles batches as [`on_batch`](Self::on_batch) does, but takes events without decoding them, by types or patterns.
     pub fn on_any_batch(
         self,
         patterns: impl IntoIterator<Item = impl Into<String>>,
@@ -206,19 +206,10 @@ impl<DB: Database> Handler<DB> {
             options.keyed_by += &format!("\n{}", keyed.filter.0.join("\n"));
         }
         let (ordered, timeout) = (options.ordered, options.timeout);
-        let code = Arc::new(HandlerCode {
-            name: name.clone(),
-            mode,
-            filter: filter.clone(),
-            functions,
-            key,
-            ordered,
-            timeout,
-        });
-        let observer =
-            Observer::new(Kind::Handler, &name, filter, options, code.clone()).map_err(to_error)?;
+        let code = Arc::new(HandlerCode { name: name.clone(), mode, functions, key, ordered, timeout });
+        let observer = Observer::new(Kind::Handler, &name, filter, options, code).map_err(to_error)?;
         program.add_observer(Observer { batch: if takes_batches { batch as usize } else { 1 }, ..observer });
-        program.feature_mut::<Handlers>().all.push(code);
+
         Ok(())
     }
 }

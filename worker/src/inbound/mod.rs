@@ -140,6 +140,7 @@ impl Inbound {
             start: Start::Beginning,
             ordered: false,
             concurrency: 1,
+            upcasts: false,
             ..Options::default()
         };
         let observer = Observer::new(Kind::Inbound, &name, Filter::all(), options, inbound.clone());

@@ -15,6 +15,7 @@ pub(super) const PAGE: u32 = 1000;
 pub struct Read<'a> {
     pub(super) store: &'a Store,
     pub(super) sequence: String,
+    upcasts: Option<&'a UpcastChain>,
     stream: Option<String>,
     /// The lower bound of the range `after < n <= until`, where `n` is a position, or a version if a stream is read.
     after: i64,
@@ -25,7 +26,14 @@ impl<'a> Read<'a> {
     pub(crate) fn new(store: &'a Store, stream: Option<String>, range: impl RangeBounds<i64>) -> Self {
         let (after, until) = after_and_until(&range);
         let sequence = DEFAULT_SEQUENCE.to_owned();
-        Self { store, sequence, stream, after: after.unwrap_or(0), until: until.unwrap_or(i64::MAX) }
+        Self {
+            store,
+            sequence,
+            upcasts: None,
+            stream,
+            after: after.unwrap_or(0),
+            until: until.unwrap_or(i64::MAX),
+        }
     }
 
     /// Reads this sequence in place of `main`.
@@ -33,16 +41,34 @@ impl<'a> Read<'a> {
         Self { sequence: name.into(), ..self }
     }
 
+    pub(crate) fn with_upcasts(self, upcasts: &'a UpcastChain) -> Self {
+        Self { upcasts: Some(upcasts), ..self }
+    }
+
+    /// Gives the events as they are stored, without the program's upcasts.
+    pub fn as_stored(self) -> Self {
+        Self { upcasts: None, ..self }
+    }
+
     /// Gives the events one by one, in constant memory. A read by position ends where the log ended when the read
     /// began.
     pub fn into_stream(self) -> impl Stream<Item = Result<RecordedEvent>> + Send + Unpin + 'a {
+        let upcasts = self.upcasts;
+        let upcast = move |stored: RecordedEvent| {
+            let Some(upcasts) = upcasts else { return Ok(stored) };
+            let id = stored.meta.id().to_owned();
+            upcasts.convert(stored).map_err(|failure| Error::Decode(format!("event {id}: {failure}")))
+        };
         let pages = stream::once(self.bounded()).map_ok(|read| stream::try_unfold(read, Self::next_page));
-        Box::pin(pages.try_flatten().map_ok(|page| stream::iter(page.into_iter().map(Ok))).try_flatten())
+        Box::pin(
+            pages.try_flatten().map_ok(move |page| stream::iter(page.into_iter().map(upcast))).try_flatten(),
+        )
     }
 
-    /// Writes the events as CloudEvents, one a line, in constant memory. Returns how many there were.
+    /// Writes the events as CloudEvents, one a line, in constant memory and as they are stored. Returns how many there
+    /// were.
     pub async fn export(self, to: impl AsyncWrite + Unpin) -> Result<u64> {
-        super::export::export(self, to).await
+        super::export::export(self.as_stored(), to).await
     }
 
     pub(super) fn is_whole_sequence(&self) -> bool {

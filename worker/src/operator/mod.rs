@@ -12,3 +12,4 @@ mod queues;
 mod records;
 mod status;
 mod story;
+pub(crate) mod upcasts;

@@ -138,12 +138,14 @@ impl StatusSnapshot {
         let undeployed = || counted().filter_map(|track| self.undeployed.get(&track.id)).flatten();
         let count = |state: fn(&QueueCounts) -> u64| queues.iter().map(state).sum::<u64>();
         let tally = self.tally(track);
+        let left_out = tally.skipped.unsigned_abs();
 
         record!(ObserverStatus {
             name: declared.name.clone(),
             kind: declared.kind,
             sequence: declared.details.appends_to.as_ref().unwrap_or(&declared.sequence).clone(),
             events: track.events.0.clone(),
+            when: declared.versions.first().and_then(|version| version.definition.when.clone()),
             paused: *paused,
             pause_cause: None,
             served: self.is_served(track),
@@ -158,7 +160,8 @@ impl StatusSnapshot {
             undeployed: undeployed().map(|(_, count)| count).sum(),
             undeployed_types: Filter::default().with(undeployed().map(|(event_type, _)| event_type)).0,
             done: tally.done.unsigned_abs(),
-            skipped: tally.skipped.unsigned_abs(),
+            skipped: if feature.has_generations() { left_out } else { 0 },
+            filtered: if feature.has_generations() { 0 } else { left_out },
             failures: tally.failures.unsigned_abs(),
             runs: tally.runs.unsigned_abs(),
             run_micros: tally.run_micros.unsigned_abs(),

@@ -29,23 +29,45 @@ impl Operator {
         let (event, attributes) = browsing::whole(conn, sequence, position).await?.ok_or_else(|| {
             Error::NotFound(format!("the sequence `{sequence}` has no event at position {position}"))
         })?;
-        let outcomes = self.outcomes_of(conn, &event).await?;
+        let stored =
+            events::at(conn, sequence, vec![position]).await?.events.pop().ok_or(sqlx::Error::RowNotFound)?;
+        let outcomes = self.outcomes_of(conn, (&event, &stored)).await?;
         let (tree, tree_cut) = tree_of(conn, &event, attributes.as_deref()).await?;
-        Ok(record!(EventStory { event, attributes, outcomes, tree, tree_cut }))
+        Ok(record!(EventStory { event, attributes, upcast: self.upcast(&stored), outcomes, tree, tree_cut }))
     }
 
-    async fn outcomes_of(&self, conn: &mut Conn<'_>, event: &LoggedEvent) -> Result<Vec<Outcome>> {
+    /// Returns the event as this program's upcasts give it, unless they leave it as it is.
+    fn upcast(&self, stored: &RecordedEvent) -> Option<UpcastEvent> {
+        // The private sequences of inbound sources have names that no program can give, and are never upcast.
+        check_name(stored.meta.sequence()).ok()?;
+        let (event, error) = match self.engine.program.upcasts.current().apply(stored) {
+            Ok(event) if event.has_shape_of(stored) => return None,
+            Ok(event) => (event, None),
+            Err(failure) => (Cow::Borrowed(stored), Some(failure.to_string())),
+        };
+        Some(record!(UpcastEvent {
+            event_type: event.meta.event_type().to_owned(),
+            data: event.json().map(str::to_owned),
+            error
+        }))
+    }
+
+    async fn outcomes_of(
+        &self,
+        conn: &mut Conn<'_>,
+        (event, stored): (&LoggedEvent, &RecordedEvent),
+    ) -> Result<Vec<Outcome>> {
         let (mut tracks, wants) = (tracks::all(conn).await?, wants::all(conn).await?);
         let (backfills, mut found) = (backfill::queries::all(conn).await?, Vec::new());
         tracks.retain(|track| !matches!(track.role, TrackRole::Retired | TrackRole::Dropped));
         tracks.sort_by_key(|track| track.role != TrackRole::Live);
         for observer in observers::all(conn).await? {
-            let (name, kind) = (observer.declared.name, observer.declared.kind);
+            let (name, kind) = (&observer.declared.name, observer.declared.kind);
             let has_generations = self.engine.program.feature_of(kind).has_generations();
             let mut own = Vec::new();
             for track in tracks
                 .iter()
-                .filter(|track| track.observer == name && observer.declared.sequence == event.sequence)
+                .filter(|track| track.observer == *name && observer.declared.sequence == event.sequence)
             {
                 let (wants, backfill) = (Wants::among(&wants, track.id), backfills.get(&track.id));
                 // A backfill that was cancelled may have finished events beyond its end.
@@ -74,6 +96,16 @@ impl Operator {
                 if is_in_range {
                     self.fill_in(conn, &mut outcome, (track, &wants), event).await?;
                 }
+                if outcome.handling == Handling::Done {
+                    let mut read = Cow::Borrowed(stored);
+                    if let Some(edit) = &outcome.edit {
+                        read.to_mut().replace_data(edit.data.clone());
+                    }
+                    outcome.handling = match has_generations {
+                        true => self.how_folded(conn, track, &read).await?,
+                        false => self.how_handled(conn, (&observer.declared, track), &outcome, &read).await?,
+                    };
+                }
                 own.push(outcome);
             }
             // Once a backfill has covered the event, there is no need to show that the live track began after it.
@@ -96,9 +128,7 @@ impl Operator {
         outcome.handling = match handling {
             // The cursor may have passed the event before any release wanted its type.
             Handling::Done if !wants.cover(&event.event_type, event.position) => Handling::Earlier,
-            Handling::Done if outcome.kind == Kind::Reducer && !self.has_key(conn, track, event).await? => {
-                Handling::Skipped
-            }
+
             other => other,
         };
         outcome.message = message.filter(|_| matches!(handling, Handling::Failed | Handling::Retrying));
@@ -107,18 +137,56 @@ impl Operator {
         Ok(())
     }
 
-    /// Returns whether a reducer finds a key for the event. The index from keys to events is slow to read by position,
-    /// so the reducer's code is asked instead if this process has it.
-    async fn has_key(&self, conn: &mut Conn<'_>, track: &Track, event: &LoggedEvent) -> Result<bool> {
-        if track.by_stream {
-            return Ok(event.stream.is_some());
-        }
-        if let Some(code) = Reducers::code_for(&self.engine, track)
-            && let Some(whole) = events::at(conn, &event.sequence, vec![event.position]).await?.events.pop()
-            && let Ok(key) = code.fold.key(&whole)
+    /// Says whether a reducer has folded a finished event, or has left it out. The index from keys to events is slow to
+    /// read by position, so the reducer's code is asked instead if this process has it.
+    async fn how_folded(
+        &self,
+        conn: &mut Conn<'_>,
+        track: &Track,
+        stored: &RecordedEvent,
+    ) -> Result<Handling> {
+        let mut has_key = track.by_stream.then(|| stored.meta.stream().is_some());
+        if let Some(code) = self.engine.program.code_for(track)
+            && let Ok(selected) = code.selector.select(stored)
         {
-            return Ok(key.is_some());
+            let Some(event) = selected else { return Ok(Handling::Filtered) };
+            has_key = ReducerCode::of(&code).fold.keys(&event).ok().map(|keys| !keys.is_empty()).or(has_key);
         }
-        key_events::has(conn, track.id, event.position).await
+        let has_key = match has_key {
+            Some(has_key) => has_key,
+            None => key_events::has(conn, track.id, stored.position()).await?,
+        };
+        Ok(if has_key { Handling::Done } else { Handling::Skipped })
+    }
+
+    /// Says whether a handler or a destination has run a finished event, or has left it out.
+    ///
+    /// An event that is left out has no row, so the selector that the track had at that position is asked again. That
+    /// record does not hold for an event which a publisher has finished ahead of the cursor, or which has been in the
+    /// journal. For those, the selector in force is asked.
+    async fn how_handled(
+        &self,
+        conn: &mut Conn<'_>,
+        (declared, track): (&Declaration, &Track),
+        outcome: &Outcome,
+        stored: &RecordedEvent,
+    ) -> Result<Handling> {
+        let is_passed = lanes::all(conn)
+            .await?
+            .iter()
+            .any(|lane| lane.track == track.id && lane.cursor >= stored.position());
+        let version = match is_passed && outcome.attempts.is_empty() {
+            true => definitions::selector_at(conn, track.id, stored.position()).await?,
+            false => declared.versions.first().cloned(),
+        };
+        let upcasts = &self.engine.program.upcasts;
+        let version = version.filter(|version| version.events.matches(stored.meta.event_type()));
+        let selector =
+            version.and_then(|version| Selector::restore(version.types(), &version.definition, upcasts));
+        Ok(if selector.is_some_and(|selector| selector.rules_out(stored)) {
+            Handling::Filtered
+        } else {
+            Handling::Done
+        })
     }
 }

@@ -3,11 +3,11 @@
 use ensue_model::Kind;
 use serde::{Deserialize, Serialize};
 
-use super::{Index, feature::ReducerVersion, queries::collections};
+use super::{Index, ReducerCode, queries::collections};
 use crate::{
     Result,
     error::Mistake,
-    runtime::{Entry, Registry, registry::observers::Declaration, tracks::TrackRole},
+    runtime::{Entry, Observer, ProgramCode, Registry, registry::observers::Declaration, tracks::TrackRole},
 };
 
 /// The part of a declaration that only reducers have.
@@ -18,6 +18,8 @@ pub(super) struct ReducerDetails {
     /// the indexes that the reducer's table really has.
     pub(super) indexes: Vec<Index>,
     pub(super) keep_retired: u32,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(super) auto_swap: bool,
 }
 
 impl ReducerDetails {
@@ -26,39 +28,46 @@ impl ReducerDetails {
     }
 }
 
-/// Returns one entry for all the versions of a reducer. `first` is the version that was added first, and `all` holds
-/// the versions of every reducer.
-pub(super) fn entry(first: &ReducerVersion, all: &[ReducerVersion]) -> Result<Entry> {
-    let mut versions = Vec::from_iter(all.iter().filter(|other| other.observer.name == first.observer.name));
-    versions.sort_by_key(|version| version.observer.version);
-    let highest = versions.last().unwrap_or(&first);
-    let mut indexes = Vec::from_iter(versions.iter().flat_map(|version| version.code.indexes.clone()));
+/// Returns one entry for all the versions of a reducer. `first` is the version that was added first.
+pub(super) fn entry(first: &Observer, program: &ProgramCode) -> Result<Entry> {
+    let mut versions =
+        Vec::from_iter(program.with_work::<ReducerCode>().filter(|(other, _)| other.name == first.name));
+    versions.sort_by_key(|(observer, _)| observer.version);
+    let highest = versions.last().copied().unwrap_or((first, ReducerCode::of(first)));
+    let mut indexes = Vec::from_iter(versions.iter().flat_map(|(_, code)| code.indexes.clone()));
     indexes.sort_unstable();
     indexes.dedup();
 
-    let mut entry = Entry::of_observer(&first.observer);
+    let mut entry = Entry::of_observer(first);
     let declared = &mut entry.declared;
-    declared.versions = versions.iter().map(|version| version.observer.as_version()).collect();
-    declared.details.set(&ReducerDetails { indexes, keep_retired: highest.code.keep_retired });
+    declared.versions = versions.iter().map(|(observer, _)| observer.as_version()).collect();
+    let ReducerCode { keep_retired, auto_swap, .. } = *highest.1;
+    declared.details.set(&ReducerDetails { indexes, keep_retired, auto_swap });
 
     let refuse = |mistake: Mistake| Err(mistake.into_error(Kind::Reducer, &declared.name));
+    if versions.len() > 1 && versions.iter().any(|(observer, _)| observer.definition.projection.is_some()) {
+        return refuse(Mistake::new(
+            None,
+            "a projection and another reducer have this name; keep one, or rename one",
+        ));
+    }
     if let Some(pair) = declared.versions.windows(2).find(|pair| pair[0].number == pair[1].number) {
         let version = pair[0].number;
         let cause = format!("version {version} is registered twice; rename or renumber one");
         return refuse(Mistake::new("version", cause).in_version(version));
     }
-    if versions.iter().any(|version| version.observer.options.sequence != declared.sequence) {
+    if versions.iter().any(|(observer, _)| observer.options.sequence != declared.sequence) {
         return refuse(Mistake::new(
             "sequence",
             "its versions follow different sequences; give one a new name",
         ));
     }
-    let hot = match Vec::from_iter(versions.iter().filter(|version| version.code.hot_at_first))[..] {
+    let hot = match Vec::from_iter(versions.iter().filter(|(_, code)| code.hot_at_first))[..] {
         [] => highest,
-        [marked] => marked,
+        [marked] => *marked,
         _ => return refuse(Mistake::new("hot_at_first", "two versions are marked hot; mark one")),
     };
-    entry.first_version = hot.observer.as_version();
+    entry.first_version = hot.0.as_version();
     Ok(entry)
 }
 
@@ -85,12 +94,22 @@ pub(crate) fn check_view<'a>(
     }
 }
 
-/// Warns of each reducer that this program has, but not in the version that its hot generation needs.
-pub(crate) fn warn_of_missing_versions(registry: &Registry, entries: &[Entry]) {
-    for hot in registry.tracks.iter().filter(|track| track.role == TrackRole::Live) {
+/// Warns of each reducer that this program has, but not with the code that its hot generation needs.
+pub(crate) fn warn_of_missing_code(registry: &Registry, program: &ProgramCode) {
+    let lacking = registry
+        .tracks
+        .iter()
+        .filter(|track| track.role == TrackRole::Live && program.code_for(track).is_none());
+    for hot in
+        lacking.filter(|hot| program.with_work::<ReducerCode>().any(|(own, _)| own.name == hot.observer))
+    {
         let (name, version) = (&hot.observer, hot.version);
-        let declared = entries.iter().map(|entry| &entry.declared).find(|declared| declared.name == *name);
-        if declared.is_some_and(|declared| declared.versions.iter().all(|known| known.number != version)) {
+        if hot.is_projection() || program.observer(name, version).is_some() {
+            tracing::warn!(
+                "the hot generation of `{name}` was built with an upcast function that this program does not have, so it \
+                 stands still; swap in its replay, or deploy that version of the function too"
+            );
+        } else {
             tracing::warn!(
                 "the hot generation of `{name}` is of version {version}, which this program does not have, so it \
                  stands still; build a new one with `replay {name} --swap`, or deploy version {version} too"

@@ -8,8 +8,9 @@ use futures_util::{FutureExt, future::BoxFuture};
 
 use super::{
     ReducerCode,
+    actions::edits,
     declaring::{self, ReducerDetails},
-    indexing,
+    indexing, projection,
     queries::{collections, key_events, mirrors},
     status::ReducerFigures,
 };
@@ -28,31 +29,13 @@ use crate::{
     },
 };
 
-/// Each version of each of a program's reducers.
+/// The feature keeps nothing of its own, since each version of a reducer is one of the program's observers.
 #[derive(Default)]
-pub(crate) struct Reducers(pub(super) Vec<ReducerVersion>);
-
-pub(super) struct ReducerVersion {
-    pub(super) observer: Arc<Observer>,
-    /// The same value as the observer's work, with its concrete type.
-    pub(super) code: Arc<ReducerCode>,
-}
+pub(crate) struct Reducers;
 
 impl Reducers {
-    pub(crate) fn add(program: &mut ProgramCode, (observer, code): (Observer, Arc<ReducerCode>)) {
-        let observer = program.add_observer(observer);
-        program.feature_mut::<Self>().0.push(ReducerVersion { observer, code });
-    }
-
-    pub(crate) fn observers(&self) -> impl Iterator<Item = &Observer> {
-        self.0.iter().map(|version| &*version.observer)
-    }
-
-    /// Returns the code that folds a generation's events, if this program has that version.
-    pub(crate) fn code_for<'a>(engine: &'a Engine, track: &Track) -> Option<&'a Arc<ReducerCode>> {
-        let observer = engine.program.code_for(track)?;
-        let mut versions = engine.program.feature::<Self>().0.iter();
-        versions.find(|version| Arc::ptr_eq(&version.observer, observer)).map(|version| &version.code)
+    pub(crate) fn observers(program: &ProgramCode) -> impl Iterator<Item = &Observer> {
+        program.with_work::<ReducerCode>().map(|(observer, _)| observer)
     }
 }
 
@@ -62,11 +45,11 @@ impl Feature for Reducers {
         Kind::Reducer
     }
 
-    fn declare(&self, _: &ProgramCode) -> Result<Vec<Entry>> {
+    fn declare(&self, program: &ProgramCode) -> Result<Vec<Entry>> {
         let mut entries: Vec<Entry> = Vec::new();
-        for version in &self.0 {
-            if entries.iter().all(|entry| entry.declared.name != version.observer.name) {
-                let entry = declaring::entry(version, &self.0)?;
+        for version in Self::observers(program) {
+            if entries.iter().all(|entry| entry.declared.name != version.name) {
+                let entry = declaring::entry(version, program)?;
                 declaring::check_view(&entry.declared, entries.iter().map(|earlier| &earlier.declared))?;
                 entries.push(entry);
             }
@@ -95,6 +78,17 @@ impl Feature for Reducers {
 
     fn has_generations(&self) -> bool {
         true
+    }
+
+    fn restore(&self, program: &ProgramCode, track: &Track) -> Option<Observer> {
+        let mut own = Self::observers(program).filter(|observer| observer.name == track.observer);
+        let code = match &track.definition.projection {
+            Some(rules) => projection::restore(rules, own.max_by_key(|observer| observer.version)?)?,
+            None => own
+                .find(|code| code.version == track.version && code.definition.projection.is_none())?
+                .clone(),
+        };
+        Some(code.with_upcasts(&program.upcasts.restore(&track.definition.upcasts)?))
     }
 
     fn check(&self, registry: &Registry, entry: &Entry) -> Result<()> {
@@ -126,6 +120,7 @@ impl Feature for Reducers {
         stored: &Registered,
         entry: &Entry,
     ) -> Result<Declaration> {
+        edits::follow(engine, conn, &stored.declared, &entry.declared).await?;
         let mut declared = entry.declared.clone();
         if indexing::needs_schema_change(engine, conn, &declared).await? {
             // The stored declaration lists the indexes that the table really has, so it keeps its list for now. After
@@ -142,11 +137,22 @@ impl Feature for Reducers {
         registry: &Registry,
         reason: RegisterReason,
     ) -> Result<()> {
+        // An edit drops the cold generation that it outdates. Its rows may be many, so nothing waits for them to go.
+        if reason == RegisterReason::Heartbeat
+            || registry.tracks.iter().any(|track| track.role == tracks::TrackRole::Dropped)
+        {
+            let operator = Operator::new(engine.clone());
+            tokio::spawn(async move {
+                if let Err(error) = operator.delete_dropped().await {
+                    operator.engine.errors.report("deleting a dropped generation", &error);
+                }
+            });
+        }
         if reason == RegisterReason::Heartbeat {
             drop(indexing::spawn(engine));
             return Ok(());
         }
-        declaring::warn_of_missing_versions(registry, &engine.entries);
+        declaring::warn_of_missing_code(registry, &engine.program);
         indexing::update_all(engine, reason == RegisterReason::Migrate).await
     }
 

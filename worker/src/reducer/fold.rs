@@ -5,6 +5,9 @@ use futures_util::future::BoxFuture;
 use super::Index;
 use crate::{Failure, RecordedEvent, Result, db::Encoding, key::Key};
 
+/// A fold yields its thread to other tasks after this many events, so that a replay does not hold up live work.
+const EVENTS_PER_YIELD: usize = 100;
+
 /// One key's model, and its next events in order.
 #[derive(Clone, Copy)]
 pub(crate) struct FoldInput<'a> {
@@ -28,9 +31,19 @@ impl FoldInput<'_> {
     }
 }
 
-/// The code of one version of a reducer, which is either Rust functions or a remote endpoint.
+/// The code of one version of a reducer, which is Rust functions, a remote endpoint or a projection's rules.
 pub(crate) trait Fold: Send + Sync {
     fn key(&self, event: &RecordedEvent) -> Result<Option<Key>, Failure>;
+
+    /// Whether one event can have several keys. If so, [`keys`](Self::keys) takes the place of [`key`](Self::key).
+    fn spans_keys(&self) -> bool {
+        false
+    }
+
+    /// Returns each key whose model the event is folded into.
+    fn keys(&self, event: &RecordedEvent) -> Result<Vec<Key>, Failure> {
+        self.key(event).map(Vec::from_iter)
+    }
 
     /// Returns a result for each item, in order. An `Err` means that the fold could not run, and that no event is at
     /// fault.
@@ -102,6 +115,38 @@ impl dyn Fold {
         }
         Ok(so_far)
     }
+}
+
+/// Folds each item with code that runs in this process, up to the item's first event that fails.
+///
+/// `fold_all` folds some of an item's events into its stored model, and returns the new model's JSON. When it fails,
+/// its last argument must hold the index of the event at fault. The model is lost with a failure, but a fold is pure, so
+/// the model is recovered by folding the events before that one again.
+pub(super) async fn in_process(
+    items: &[FoldInput<'_>],
+    fold_all: impl Fn(&FoldInput<'_>, &[&RecordedEvent], &mut usize) -> Result<Option<String>, Failure>,
+) -> Result<Vec<Folded>> {
+    let fold_key = |item: &FoldInput<'_>| {
+        let (mut events, mut failure) = (item.events, None);
+        while !events.is_empty() {
+            let mut reached = 0;
+            match Failure::catch(|| fold_all(item, events, &mut reached)) {
+                Ok(model) => return Folded { model, applied: events.len(), failure },
+                Err(cause) => (events, failure) = (&events[..reached], Some(cause)),
+            }
+        }
+        Folded { failure, ..item.untouched() }
+    };
+    let (mut folded, mut since_yield) = (Vec::with_capacity(items.len()), 0);
+    for item in items {
+        folded.push(fold_key(item));
+        since_yield += item.events.len();
+        if since_yield >= EVENTS_PER_YIELD {
+            since_yield = 0;
+            tokio::task::yield_now().await;
+        }
+    }
+    Ok(folded)
 }
 
 /// Fails if the model does not fit the database's encoding or an index. The database would refuse such a model, and

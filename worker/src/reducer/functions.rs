@@ -3,14 +3,11 @@
 use futures_util::future::BoxFuture;
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::fold::{Fold, FoldInput, Folded};
+use super::fold::{self, Fold, FoldInput, Folded};
 use crate::{
     Failure, RecordedEvent, Result,
     key::{self, Key, KeyFn},
 };
-
-/// A fold yields its thread to other tasks after this many events, so that a replay does not hold up live work.
-const EVENTS_PER_YIELD: usize = 100;
 
 /// What a reducer's function takes as the current model: `Option<M>`, or `M` where that has a default.
 pub trait CurrentModel<M> {
@@ -49,22 +46,6 @@ impl<M: Serialize + DeserializeOwned> Functions<M> {
         })
     }
 
-    /// Folds one key's events up to the first that fails.
-    ///
-    /// A function takes the model by value, so the model is lost when the function fails. Functions are pure, so the
-    /// model is recovered by folding the events before the failure again.
-    fn fold_key(&self, item: &FoldInput<'_>) -> Folded {
-        let (mut events, mut failure) = (item.events, None);
-        while !events.is_empty() {
-            let mut reached = 0;
-            match Failure::catch(|| self.fold_all(item.model, events, &mut reached)) {
-                Ok(model) => return Folded { model, applied: events.len(), failure },
-                Err(cause) => (events, failure) = (&events[..reached], Some(cause)),
-            }
-        }
-        Folded { failure, ..item.untouched() }
-    }
-
     /// Folds the events into the stored model, and returns the new model's JSON. After a failure, `reached` is the
     /// index of the event at fault.
     fn fold_all(
@@ -96,18 +77,7 @@ impl<M: Serialize + DeserializeOwned> Fold for Functions<M> {
     }
 
     fn fold<'a>(&'a self, items: &'a [FoldInput<'a>]) -> BoxFuture<'a, Result<Vec<Folded>>> {
-        Box::pin(async move {
-            let (mut folded, mut since_yield) = (Vec::with_capacity(items.len()), 0);
-            for item in items {
-                folded.push(self.fold_key(item));
-                since_yield += item.events.len();
-                if since_yield >= EVENTS_PER_YIELD {
-                    since_yield = 0;
-                    tokio::task::yield_now().await;
-                }
-            }
-            Ok(folded)
-        })
+        Box::pin(fold::in_process(items, |item, events, reached| self.fold_all(item.model, events, reached)))
     }
 }
 

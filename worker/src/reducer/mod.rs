@@ -7,10 +7,13 @@ pub(crate) mod fold;
 mod functions;
 mod index;
 pub(crate) mod indexing;
+pub(crate) mod memory;
+mod projection;
 pub(crate) mod queries;
 mod refold;
 mod remote;
 mod settings;
+mod spanning;
 mod status;
 mod work;
 
@@ -29,10 +32,11 @@ use crate::{
     key::{self, KeyFn},
     runtime::Observer,
 };
-pub use actions::{FinishReplay, Replay, Rollback};
+pub use actions::{FinishReplay, PreviewReducer, Replay, Rollback};
 pub(crate) use feature::Reducers;
 pub use functions::{CurrentModel, NextModel};
 pub(crate) use index::{Index, IndexKind};
+pub use projection::{Projection, ProjectionRule};
 pub(crate) use refold::{Refold, RefoldState};
 pub use remote::RemoteReducer;
 pub(crate) use work::ReducerCode;
@@ -103,7 +107,7 @@ impl<M: Serialize + DeserializeOwned + 'static> Reducer<M> {
         self
     }
 
-    pub(crate) fn compile(self) -> Result<(Observer, Arc<ReducerCode>)> {
+    pub(crate) fn compile(self) -> Result<Observer> {
         let Self { settings, functions } = self;
         let types: Vec<_> = functions.iter().map(|function| function.event_type).collect();
         if let Some((_, twice)) = types.iter().enumerate().find(|(index, one)| types[..*index].contains(one))
@@ -113,6 +117,6 @@ impl<M: Serialize + DeserializeOwned + 'static> Reducer<M> {
         }
         let by_stream = settings.key.is_none() && functions.iter().all(|function| function.key.is_none());
         let fold = Functions { functions, key: settings.key.clone() };
-        settings.compile(Filter::new(types), "add a function with `.on(…)`", Box::new(fold), by_stream)
+        settings.compile(Filter::new(types), "add a function with `.on(…)`", Arc::new(fold), by_stream)
     }
 }

@@ -1,11 +1,11 @@
 //! Folds one key's events again, from the log.
 
-use super::{Index, fold::Fold, queries::key_events};
+use super::{Index, ReducerCode, queries::key_events};
 use crate::{
     Failure, RecordedEvent, Result,
     db::Conn,
     log::{events, pruning},
-    runtime::{Engine, queue, tracks::Track},
+    runtime::{Engine, Observer, queue, tracks::Track},
 };
 
 const EVENTS_PER_PAGE: usize = 1000;
@@ -15,7 +15,7 @@ pub(crate) struct Refold<'a> {
     pub(crate) engine: &'a Engine,
     pub(crate) sequence: &'a str,
     pub(crate) track: &'a Track,
-    pub(crate) fold: &'a (dyn Fold + 'static),
+    pub(crate) observer: &'a Observer,
     pub(crate) indexes: &'a [Index],
 }
 
@@ -44,18 +44,32 @@ impl Refold<'_> {
             };
             let last = page.events.last().ok_or(sqlx::Error::RowNotFound)?.position();
             positions = &positions[positions.partition_point(|position| *position <= last)..];
-            self.fold_events(key, &page.events, so_far).await?;
+            let mut events = Vec::with_capacity(page.events.len());
+            for stored in page.events {
+                match self.select(stored) {
+                    Ok(event) => events.extend(event),
+                    Err(failure) => so_far.failures.push(failure.to_string()),
+                }
+            }
+            self.fold_events(key, &events, so_far).await?;
         }
         Ok(())
     }
 
+    /// Returns a stored event as the generation reads it, unless an upcast gives it a type that is not the reducer's.
+    pub(crate) fn select(&self, stored: RecordedEvent) -> Result<Option<RecordedEvent>, Failure> {
+        let event = self.observer.selector.upcasts.convert(stored)?;
+        Ok(self.observer.selector.accepts(&event)?.then_some(event))
+    }
+
+    /// Folds events that have been upcast already.
     pub(crate) async fn fold_events(
         &self,
         key: &str,
         events: &[RecordedEvent],
         so_far: &mut RefoldState,
     ) -> Result<()> {
-        let (model, failures) = self
+        let (model, failures) = ReducerCode::of(self.observer)
             .fold
             .fold_past_failures(self.indexes, self.engine.store.encoding(), key, so_far.model.take(), events)
             .await?;

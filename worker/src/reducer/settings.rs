@@ -1,4 +1,4 @@
-//! The settings that reducers in Rust and remote reducers have in common.
+//! The settings that reducers in Rust, remote reducers and projections have in common.
 
 use std::sync::Arc;
 
@@ -26,6 +26,7 @@ pub(super) struct ReducerSettings {
     pub(super) batch: u32,
     pub(super) replay_rate: Option<u32>,
     pub(super) keep_retired: u32,
+    pub(super) auto_swap: bool,
     pub(super) indexes: Vec<Index>,
     pub(super) options: Options,
 }
@@ -42,6 +43,7 @@ impl ReducerSettings {
             batch: 1000,
             replay_rate: None,
             keep_retired: 1,
+            auto_swap: false,
             indexes: Vec::new(),
             // A reducer has one runner on one lane, because each batch builds on the models of the batch before.
             options: Options { start: Start::Beginning, concurrency: 1, ..Options::default() },
@@ -66,19 +68,26 @@ impl ReducerSettings {
         self,
         filter: Filter,
         remedy: &str,
-        fold: Box<dyn Fold>,
+        fold: Arc<dyn Fold>,
         by_stream: bool,
-    ) -> Result<(Observer, Arc<ReducerCode>)> {
+    ) -> Result<Observer> {
         self.check()
             .and_then(|()| filter.require_events(remedy))
             .map_err(|mistake| self.wiring_error(mistake))?;
-        let Self { version, hot_at_first, batch, replay_rate, keep_retired, .. } = self;
+        let Self { version, hot_at_first, batch, replay_rate, keep_retired, auto_swap, .. } = self;
         let indexes = self.indexes.clone();
-        let code =
-            Arc::new(ReducerCode { fold, by_stream, hot_at_first, replay_rate, keep_retired, indexes });
-        let observer = Observer::new(Kind::Reducer, &self.name, filter, self.options.clone(), code.clone())
+        let code = Arc::new(ReducerCode {
+            fold,
+            by_stream,
+            hot_at_first,
+            replay_rate,
+            keep_retired,
+            auto_swap,
+            indexes,
+        });
+        let observer = Observer::new(Kind::Reducer, &self.name, filter, self.options.clone(), code)
             .map_err(|mistake| self.wiring_error(mistake))?;
-        Ok((Observer { version, batch: batch as usize, ..observer }, code))
+        Ok(Observer { version, batch: batch as usize, ..observer })
     }
 
     pub(super) fn wiring_error(&self, mistake: Mistake) -> Error {
@@ -137,6 +146,13 @@ macro_rules! reducer_settings {
             self
         }
 
+        $crate::reducer::settings::shared_settings!();
+    };
+}
+
+/// Defines the setters that projections have too.
+macro_rules! shared_settings {
+    () => {
         /// Follows this sequence in place of `main`.
         pub fn sequence(mut self, name: impl Into<String>) -> Self {
             self.settings.options.sequence = name.into();
@@ -160,7 +176,7 @@ macro_rules! reducer_settings {
             self
         }
 
-        /// Limits a replay of this version to this many events a second. The default, `None`, is no limit.
+        /// Limits a replay to this many events a second. The default, `None`, is no limit.
         pub fn replay_rate(mut self, events_a_second: impl Into<Option<u32>>) -> Self {
             self.settings.replay_rate = events_a_second.into();
             self
@@ -172,6 +188,13 @@ macro_rules! reducer_settings {
             self
         }
 
+        /// With `true`, the replay that a change of rules or upcasts starts is swapped in when it has caught up, unless
+        /// the swap needs consent. By default it waits for an operator.
+        pub fn auto_swap(mut self, swap: bool) -> Self {
+            self.settings.auto_swap = swap;
+            self
+        }
+
         fn index_as(mut self, field: String, kind: $crate::reducer::index::IndexKind) -> Self {
             self.settings.indexes.push($crate::reducer::index::Index { field, kind });
             self
@@ -180,3 +203,4 @@ macro_rules! reducer_settings {
 }
 
 pub(super) use reducer_settings;
+pub(super) use shared_settings;

@@ -46,6 +46,12 @@ impl ReducerFigures<'_> {
         let tracks = self.snapshot.tracks.iter().filter(|track| track.observer == reducer.declared.name);
         Ok(record!(ReducerStatus {
             versions: reducer.declared.versions.iter().map(|version| version.number).collect(),
+            definition: reducer
+                .declared
+                .versions
+                .last()
+                .map(|version| version.definition.clone())
+                .unwrap_or_default(),
             generations: tracks.filter_map(|track| self.generation(reducer, &all, track)).collect(),
             sinks: Vec::new(),
         }))
@@ -89,6 +95,8 @@ impl ReducerFigures<'_> {
         Some(record!(Generation {
             number: track.generation,
             version: track.version,
+            definition: track.definition.clone(),
+            outdated: reducer.declared.has_outdated(track),
             state,
             served,
             cursor: lane.cursor,

@@ -13,17 +13,19 @@ use crate::{
     Failure, RecordedEvent, Result,
     db::{Encoding, PAGE_BYTES},
     key::Key,
-    runtime::{BatchResult, LaneContext, Message, Policy, RunOutcome, Work},
+    runtime::{BatchResult, LaneContext, Message, Observer, Policy, RunOutcome, Work},
 };
 
 /// One version of a reducer, with its model's type erased.
+#[derive(Clone)]
 pub(crate) struct ReducerCode {
-    pub(crate) fold: Box<dyn Fold>,
+    pub(crate) fold: Arc<dyn Fold>,
     pub(crate) by_stream: bool,
     pub(crate) hot_at_first: bool,
     /// The most events to fold in a second while a cold generation catches up.
     pub(crate) replay_rate: Option<u32>,
     pub(crate) keep_retired: u32,
+    pub(crate) auto_swap: bool,
     pub(crate) indexes: Vec<Index>,
 }
 
@@ -58,7 +60,7 @@ impl Work for ReducerCode {
     }
 
     fn key(&self, event: &RecordedEvent) -> Result<Option<Key>, Failure> {
-        self.fold.key(event)
+        if self.fold.spans_keys() { Ok(None) } else { self.fold.key(event) }
     }
 
     fn run<'a>(
@@ -66,6 +68,9 @@ impl Work for ReducerCode {
         batch: &'a [Arc<Message>],
         context: &'a LaneContext,
     ) -> BoxFuture<'a, Result<BatchResult>> {
+        if self.fold.spans_keys() {
+            return Box::pin(self.run_spanning(batch, context));
+        }
         Box::pin(async move {
             let mut outcomes: Vec<_> = batch.iter().map(|_| RunOutcome::NotRun).collect();
             let encoding = context.engine.store.encoding();
@@ -96,7 +101,8 @@ impl Work for ReducerCode {
                 let Some(&first) = part.late_places.first() else { continue };
                 let (sequence, LaneContext { engine, track, .. }) =
                     (batch[first].event.meta.sequence(), context);
-                let refold = Refold { engine, sequence, track, fold: &*self.fold, indexes: &indexes };
+                let refold =
+                    Refold { engine, sequence, track, observer: &*context.code()?, indexes: &indexes };
                 let late: Vec<_> = part.late_places.iter().map(|&place| batch[place].position()).collect();
                 if late.len() > 1
                     && let Some((model, position)) = refold.with_late_events(key, &late).await?
@@ -154,6 +160,11 @@ impl Work for ReducerCode {
 }
 
 impl ReducerCode {
+    /// Returns the work of an observer that is known to be a reducer.
+    pub(crate) fn of(reducer: &Observer) -> &Self {
+        reducer.work_as().expect("a reducer's work is its code")
+    }
+
     /// Groups a batch's events by key. An event that has no usable key is in no group, and gets its outcome here.
     fn split<'a>(
         &self,

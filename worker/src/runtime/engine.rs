@@ -79,7 +79,7 @@ impl Engine {
     /// Refuses an event that the database cannot store, or that a feature does not allow to be published.
     pub(crate) fn check_event(&self, draft: &Draft) -> Result<()> {
         self.store.encoding().check_event(&draft.event)?;
-        self.program.features().try_for_each(|feature| feature.check_event(&draft.event))
+        self.program.features().try_for_each(|feature| feature.check_event(&self.program, &draft.event))
     }
 
     /// Hints to this process's workers that the database has changed, or soon will. The hint only makes them poll

@@ -7,9 +7,10 @@ use ensue_model::{Kind, Status};
 use futures_util::future::BoxFuture;
 
 use super::{
-    Engine, Entry, LaneContext, ProgramCode, Registry, Signals, StatusSnapshot, lane,
+    Engine, Entry, LaneContext, Observer, ProgramCode, Registry, Signals, StatusSnapshot, lane,
     lanes::Lane,
     registry::observers::{Declaration, Registered},
+    tracks::Track,
     worker::{balance::Assignment, pruner::Pruner},
 };
 use crate::{
@@ -61,6 +62,11 @@ pub(crate) trait Feature: Any + Send + Sync {
         false
     }
 
+    /// Makes the code for a generation whose definition is not the program's own, if the program has all that it needs.
+    fn restore(&self, _: &ProgramCode, _: &Track) -> Option<Observer> {
+        None
+    }
+
     /// Refuses a declaration that does not fit what is registered.
     fn check(&self, _: &Registry, _: &Entry) -> Result<()> {
         Ok(())
@@ -88,7 +94,7 @@ pub(crate) trait Feature: Any + Send + Sync {
     }
 
     /// Checks an event before this program publishes it, and may refuse it.
-    fn check_event(&self, _: &RecordedEvent) -> Result<()> {
+    fn check_event(&self, _: &ProgramCode, _: &RecordedEvent) -> Result<()> {
         Ok(())
     }
 

@@ -4,6 +4,7 @@
 
 pub(crate) mod activity;
 mod background;
+pub(crate) mod definitions;
 mod engine;
 mod error_log;
 mod feature;
@@ -32,7 +33,8 @@ pub use feature::ConnectionCheck;
 pub(crate) use feature::{Feature, RegisterReason};
 pub use observer::Start;
 pub(crate) use observer::{
-    BatchResult, LaneContext, Message, Observer, Options, Policy, RunOutcome, Work, observer_options,
+    BatchResult, LaneContext, Message, Observer, Options, OtherSelector, Policy, RunOutcome, Selected, Work,
+    observer_options,
 };
 pub use operator::Operator;
 pub(crate) use program::ProgramCode;

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use ensue_model::GenerationState;
+use ensue_model::{Definition, GenerationState};
 
 use super::{
-    lanes,
+    definitions, lanes,
     registry::observers::{KINDS, Version},
 };
 use crate::{
@@ -84,6 +84,12 @@ pub(crate) struct Track {
     pub(crate) observer: String,
     pub(crate) generation: u32,
     pub(crate) version: u32,
+    /// The rules and upcasts that the track is built under, if it is a generation.
+    pub(crate) definition: Definition,
+    /// The hash of the definition.
+    pub(crate) fingerprint: i64,
+    /// Whether this release knows every part of the definition. A later release may have stored more.
+    pub(crate) is_definition_known: bool,
     pub(crate) role: TrackRole,
     /// The event types that any release wants beyond the track's cursor.
     pub(crate) events: Filter,
@@ -105,6 +111,12 @@ pub(crate) struct Track {
     pub(crate) swap_order: Option<SwapOrder>,
 }
 
+impl Track {
+    pub(crate) fn is_projection(&self) -> bool {
+        self.definition.projection.is_some()
+    }
+}
+
 /// An order to make a generation hot when it has caught up.
 #[derive(Debug, Clone)]
 pub(crate) struct SwapOrder {
@@ -122,8 +134,17 @@ pub(crate) struct NewTrack<'a> {
 }
 
 pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<Vec<Track>> {
+    read_all(conn, "(SELECT definition FROM ensue._definitions d WHERE d.track = t.id)").await
+}
+
+/// Reads the tracks without their definitions, whose table a database may lack before it is migrated.
+pub(crate) async fn all_unmigrated(conn: &mut Conn<'_>) -> Result<Vec<Track>> {
+    read_all(conn, "CAST(NULL AS text)").await
+}
+
+async fn read_all(conn: &mut Conn<'_>, definition: &'static str) -> Result<Vec<Track>> {
     Sql::new(
-        "SELECT id, observer, generation, version, role, events, starts_after, ends_at, started_at,
+        "SELECT {definition} AS definition, id, observer, generation, version, role, events, starts_after, ends_at, started_at,
             (SELECT TRUE FROM ensue._queue q
             WHERE q.state IN ('waiting', 'running', 'retrying', 'discarded') AND q.track = t.id LIMIT 1)
                 AS has_work_queued,
@@ -132,10 +153,12 @@ pub(crate) async fn all(conn: &mut Conn<'_>) -> Result<Vec<Track>> {
         FROM ensue._tracks t WHERE observer IN (SELECT name FROM ensue._observers WHERE kind IN {kinds}) ORDER BY id",
     )
     .verbatim("kinds", &KINDS)
+.nested("definition", definition)
     .all(conn, |row| {
         let swap_order = row.maybe_named("promoted_by")?.zip(row.maybe_named("promotion_consent")?);
-        Ok(Track {
-            id: row.named("id")?,
+        let (definition, is_definition_known) = definitions::parse(row.maybe_named("definition")?);
+ Ok(Track {
+ fingerprint: definitions::fingerprint(&definition), definition, is_definition_known, id: row.named("id")?,
             observer: row.named("observer")?,
             generation: row.named("generation")?,
             version: row.named("version")?,
@@ -232,7 +255,8 @@ pub(crate) async fn delete(conn: &mut Conn<'_>, track: i64) -> Result<()> {
     lanes::delete(conn, track).await?;
     let messages = ["queue", "attempts", "edits", "discards", "receipts", "claims"];
     delete_rows(conn, &messages, "track", &[track]).await?;
-    delete_rows(conn, &["wants", "keyings", "backfills"], "track", &[track]).await?;
+    delete_rows(conn, &["wants", "keyings", "backfills", "definitions", "selectors"], "track", &[track])
+        .await?;
     Sql::new("DELETE FROM ensue._tracks WHERE id = {track}")
         .bind("track", track)
         .execute(conn)

@@ -14,8 +14,7 @@ use crate::{
 pub(super) fn entry(program: &ProgramCode, mirror: &Mirror) -> Result<Entry> {
     let refuse = |mistake: Mistake| Err(mistake.into_error(Kind::Sink, &mirror.name));
     let reducer = &mirror.reducer;
-    let Some(source) = program.feature::<Reducers>().observers().find(|observer| observer.name == *reducer)
-    else {
+    let Some(source) = Reducers::observers(program).find(|observer| observer.name == *reducer) else {
         let cause = format!("this program has no reducer `{reducer}` for it to mirror; add that first");
         return refuse(Mistake::new(None, cause));
     };
@@ -43,7 +42,7 @@ pub(super) fn entry(program: &ProgramCode, mirror: &Mirror) -> Result<Entry> {
 /// loop which does not include the reducer.
 fn feeds(program: &ProgramCode, mirror: &Mirror, reducer: &str, sinks: usize) -> bool {
     let types = SequenceSink::event_types(&mirror.reducer);
-    let mut followers = program.feature::<Reducers>().observers().filter(|follower| {
+    let mut followers = Reducers::observers(program).filter(|follower| {
         Some(&*follower.options.sequence) == mirror.sequence()
             && types.iter().any(|one| follower.filter.matches(one))
     });

@@ -55,10 +55,18 @@ async fn resumes_any(engine: &Engine, conn: &mut Conn<'_>, runnable: &[i64]) -> 
     if waiting.is_empty() {
         return Ok(false);
     }
-    let mut tracks = tracks::all(conn).await?;
+    let (registered, mut tracks) = (observers::all(conn).await?, tracks::all(conn).await?);
     tracks.retain(|track| runnable.contains(&track.id) && track.role != TrackRole::Backfilled);
     Ok(tracks.iter().any(|track| {
-        let (code, types) = (engine.program.observer(&track.observer, track.version), waiting.get(&track.id));
+        // Under another release's condition, a message that is resumed may only go back to the journal.
+        let code = engine.program.code_for(track).filter(|code| {
+            let in_force = registered.iter().find(|one| one.live_track == track.id);
+            code.kind == Kind::Reducer
+                || in_force.is_none_or(|one| {
+                    one.declared.versions.iter().all(|version| version.definition == code.definition)
+                })
+        });
+        let types = waiting.get(&track.id);
         code.zip(types).is_some_and(|(code, types)| types.iter().any(|(one, _)| code.filter.matches(one)))
     }))
 }
@@ -83,7 +91,7 @@ impl Runnable {
         };
         let (program, mut found) = (&engine.program, Self::default());
         for track in tracks.iter().filter(is_fed).filter(|track| !is_paused(track)) {
-            if program.observer(&track.observer, track.version).is_some() {
+            if program.code_for(track).is_some() {
                 found.observers.push(track.id);
             } else if program.feature::<Pollers>().get(&track.observer).is_some() {
                 found.pollers.push(track.id);

@@ -41,62 +41,57 @@ use crate::{
 /// If the reducer is declared wrongly.
 #[track_caller]
 pub fn given<M: Serialize + DeserializeOwned + 'static>(reducer: Reducer<M>) -> Given<M> {
-    let (reducer, code) = reducer.compile().unwrap_or_else(|mistake| panic!("{mistake}"));
-    let (models, versions, failures) = Default::default();
-    Given {
-        reducer,
-        code,
-        models,
-        versions,
-        failures,
-        position: 0,
-        skipped: 0,
-        decode: |json| serde_json::from_str(json),
-    }
+    Given::new(reducer.compile())
+}
+
+/// Works like [`given`], for a projection. Its models are read as `M`, which may be `serde_json::Value`.
+///
+/// # Panics
+///
+/// If the projection is declared wrongly.
+#[track_caller]
+pub fn given_projection<M: DeserializeOwned>(projection: Projection) -> Given<M> {
+    Given::new(projection.compile())
 }
 
 /// A reducer, after the events given so far.
 #[must_use]
 pub struct Given<M> {
-    reducer: Observer,
-    code: Arc<ReducerCode>,
-    models: BTreeMap<Key, String>,
+    fold: MemoryFold,
+    upcasts: ProgramUpcasts,
     versions: HashMap<String, i64>,
     /// The failures in the order that they happened, each with its key. A key's events after its failure are held, and
     /// so are not folded.
-    failures: Vec<(Option<Key>, Failure)>,
+    failures: Vec<FailedEvent>,
     position: i64,
-    skipped: u64,
     decode: fn(&str) -> serde_json::Result<M>,
 }
 
 impl<M> Given<M> {
+    #[track_caller]
+    fn new(reducer: Result<Observer>) -> Self
+    where
+        M: DeserializeOwned,
+    {
+        let fold = MemoryFold::new(reducer.unwrap_or_else(|mistake| panic!("{mistake}")));
+        let (upcasts, versions, failures) = Default::default();
+        Self { fold, upcasts, versions, failures, position: 0, decode: |json| serde_json::from_str(json) }
+    }
+
+    /// Reads the events that follow through one more upcast. Panics if it is declared wrongly.
+    #[track_caller]
+    pub fn upcast(mut self, upcast: Upcast) -> Self {
+        self.upcasts.add(upcast).unwrap_or_else(|mistake| panic!("{mistake}"));
+        self.fold.reducer = self.fold.reducer.with_upcasts(self.upcasts.current());
+        self
+    }
+
     /// Folds one more event. Panics if it could not be published.
     #[track_caller]
     pub fn event(mut self, event: impl Into<NewEvent>) -> Self {
         let event = self.record(event.into());
-        let code = self.code.clone();
-        match code.fold.key(&event) {
-            _ if !self.reducer.filter.matches(event.meta.event_type()) => {}
-            Ok(None) => self.skipped += 1,
-            Err(failure) => self.failures.push((None, failure)),
-            Ok(key) if self.failures.iter().any(|(held, _)| *held == key) => {}
-            Ok(Some(key)) => {
-                let items = [FoldInput {
-                    key: &key,
-                    model: self.models.get(&key).map(String::as_str),
-                    events: &[&event],
-                }];
-                let folded = code
-                    .fold
-                    .fold_and_check(&code.indexes, &crate::db::Encoding::Utf8, &items)
-                    .now_or_never();
-                let folded = folded.and_then(|all| all.ok()?.pop()).expect("Rust functions never wait");
-                self.failures.extend(folded.failure.map(|failure| (Some(key.clone()), failure)));
-                self.models.remove(&key);
-                self.models.extend(folded.model.map(|model| (key, model)));
-            }
-        }
+        let failed = self.fold.fold(vec![event], &Encoding::Utf8).now_or_never().and_then(Result::ok);
+        self.failures.extend(failed.expect("a fold of one event in this process never waits"));
         self
     }
 
@@ -116,33 +111,34 @@ impl<M> Given<M> {
     /// Returns every key with its model. Panics if the reducer has failed on any event.
     #[track_caller]
     pub fn models(&self) -> BTreeMap<String, M> {
-        if let Some((key, failure)) = self.failures.first() {
+        if let Some(FailedEvent { key, failure, .. }) = self.failures.first() {
             panic!(
                 "`{}` failed on the key {}: {failure}",
-                self.reducer.name,
+                self.fold.reducer.name,
                 key.as_deref().unwrap_or("of an event")
             );
         }
         let decode =
             |json| (self.decode)(json).unwrap_or_else(|error| panic!("cannot read {json} back: {error}"));
-        self.models.iter().map(|(key, json)| (key.to_string(), decode(json))).collect()
+        let models = self.fold.models.iter();
+        models.filter_map(|(key, (json, _))| Some((key.to_string(), decode(json.as_deref()?)))).collect()
     }
 
     /// The first failure, if there was one.
     pub fn failure(&self) -> Option<&Failure> {
-        self.failures.first().map(|(_, failure)| failure)
+        self.failures.first().map(|failed| &failed.failure)
     }
 
-    /// How many events had no key.
+    /// How many events had no key, or no rule that was for them.
     pub fn skipped(&self) -> u64 {
-        self.skipped
+        self.fold.skipped
     }
 
     #[track_caller]
     fn record(&mut self, event: NewEvent) -> RecordedEvent {
         let draft = Draft::new(
             event,
-            &self.reducer.options.sequence,
+            &self.fold.reducer.options.sequence,
             DEFAULT_SOURCE,
             EventSize(*EventSize::ALLOWED.end()),
         );

@@ -45,7 +45,7 @@ use crate::{
     log::numbering,
     names::{check_name, excerpt},
 };
-pub use given::{Given, given};
+pub use given::{Given, given, given_projection};
 pub use sink_suite::check_sink;
 
 /// How many events a failed assertion lists.

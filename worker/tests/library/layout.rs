@@ -10,7 +10,20 @@ use ensue::model::Kind;
 
 /// From the bottom up. A module may use those of a lower layer, and those of its own layer with no cycle.
 const LAYERS: [&[&str]; 7] = [
-    &["backoff", "error", "event", "filter", "json", "key", "limits", "names"],
+    &[
+        "backoff",
+        "changes",
+        "error",
+        "event",
+        "expression",
+        "filter",
+        "json",
+        "key",
+        "limits",
+        "names",
+        "selector",
+        "upcast",
+    ],
     &["db"],
     &["log"],
     &["runtime"],
@@ -23,9 +36,9 @@ const KERNEL_LAYERS: usize = 4;
 const SHELL: usize = LAYERS.len() - 1;
 
 /// The tables, views and SQL functions that the kernel may name. Any other is a feature's.
-const KERNEL_SQL: &str = "activity attempts audit backfills claims counts declarations discards edits events evict fence heads
+const KERNEL_SQL: &str = "activity attempts audit backfills claims counts declarations definitions discards edits events evict fence heads
     keyings lanes location migrations now number number_all observers operations processes pulse queue receipts revision
-    sequences servers settings snapshot_of spans stage streams tracks version_wants wants whereabouts workers";
+    selectors sequences servers settings snapshot_of spans stage streams tracks version_wants wants whereabouts workers";
 
 struct SourceFile {
     /// This is relative to `src/`.

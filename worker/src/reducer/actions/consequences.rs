@@ -128,13 +128,18 @@ impl<'a> SwapCandidate<'a> {
     /// Returns the risk that the generation would get no more events once it is hot, since its version is not deployed.
     fn stands_still(&self) -> Option<Consequence> {
         let Track { observer, version, generation, .. } = self.next;
+        let code = if self.next.is_projection() {
+            "the projection".to_owned()
+        } else {
+            format!("version {version} of")
+        };
         let text = if self.cannot_catch_up() {
             format!(
-                "no worker has version {version} of `{observer}`, so generation {generation} would stand still at position \
+                "no worker has {code} `{observer}`, so generation {generation} would stand still at position \
                  {}, where the hot one is at {}",
                 self.lane.cursor, self.hot_lane.cursor
             )
-        } else if !self.is_served && !self.all.versions.contains(version) {
+        } else if !self.is_served && !self.next.is_projection() && !self.all.versions.contains(version) {
             self.about(&format!("would stand still, since version {version} is no longer deployed"))
         } else {
             return None;
@@ -151,9 +156,12 @@ impl Generations {
     /// Returns what else changes when `next` is made hot: the generations that are deleted, and any ordered swap that
     /// is called off.
     pub(super) fn side_effects(&self, next: &Track) -> Vec<Consequence> {
-        let deletion = |Track { generation, version, role, .. }: Track| {
+        let deletion = |track: Track| {
+            let Track { generation, version, role, .. } = track;
+            let of_version =
+                if track.is_projection() { String::new() } else { format!(", of version {version},") };
             let which = if role == TrackRole::Live { "the hot" } else { "the retired" };
-            let text = format!("{which} generation {generation}, of version {version}, is deleted for good");
+            let text = format!("{which} generation {generation}{of_version} is deleted for good");
             side_effect(format!("deletes-{generation}"), text)
         };
         let ordered =

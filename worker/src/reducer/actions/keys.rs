@@ -12,13 +12,13 @@ use crate::{
     log::{events, numbering, pruning},
     names::{check_text, excerpt},
     reducer::{
-        Index, ReducerCode, Reducers, Refold, RefoldState,
+        Index, ReducerCode, Refold, RefoldState,
         queries::{
             generations,
             key_events::{self, FinishedEvents},
         },
     },
-    runtime::{Engine, operator::MAX_PAGE, queue, tracks::Track},
+    runtime::{Engine, Observer, operator::MAX_PAGE, queue, tracks::Track},
 };
 
 const EVENTS_PER_PAGE: u32 = 1000;
@@ -53,15 +53,23 @@ impl Operator {
         let wanted = rest.iter().take(limit.min(MAX_PAGE) as usize).copied().collect();
         let page = events::at(&mut self.engine.store.connect().await?, &subject.sequence, wanted).await?;
         let (mut steps, mut bytes) = (Vec::new(), 0);
-        for event in page.events {
+        for stored in page.events {
             if bytes >= PAGE_BYTES {
                 break;
             }
             so_far.failures.clear();
-            let discarded = finished.discarded.contains(&event.position());
-            if !discarded {
-                subject.refold().fold_events(key, std::slice::from_ref(&event), &mut so_far).await?;
-            }
+            let discarded = finished.discarded.contains(&stored.position());
+            let event = match subject.refold().select(stored.clone()) {
+                Ok(Some(event)) if !discarded => {
+                    subject.refold().fold_events(key, std::slice::from_ref(&event), &mut so_far).await?;
+                    event
+                }
+                Ok(event) => event.unwrap_or(stored),
+                Err(failure) => {
+                    so_far.failures.extend((!discarded).then(|| failure.to_string()));
+                    stored
+                }
+            };
             bytes += so_far.model.as_ref().map_or(0, String::len);
             steps.push(record!(Step {
                 position: event.position(),
@@ -112,8 +120,8 @@ impl Operator {
             .await?;
             after = page.events.last().filter(|_| page.cut).map_or(head, RecordedEvent::position);
             let mut by_key = BTreeMap::<Key, Vec<i64>>::new();
-            for event in &page.events {
-                if let Ok(Some(key)) = code.fold.key(event) {
+            for event in page.events.iter().filter_map(|stored| code.selector.select(stored).ok().flatten()) {
+                for key in ReducerCode::of(&code).fold.keys(&event).unwrap_or_default() {
                     by_key.entry(key).or_default().push(event.position());
                 }
             }
@@ -132,7 +140,7 @@ pub(super) struct GenerationCode<'a> {
     engine: &'a Engine,
     pub(super) sequence: String,
     pub(super) track: Track,
-    code: &'a Arc<ReducerCode>,
+    code: Arc<Observer>,
     indexes: Vec<Index>,
 }
 
@@ -140,14 +148,16 @@ impl<'a> GenerationCode<'a> {
     pub(super) async fn find(engine: &'a Engine, reducer: &str, generation: Option<u32>) -> Result<Self> {
         let all = Generations::of(&mut engine.store.connect().await?, reducer).await?;
         let track = all.numbered(generation)?;
-        let code = Reducers::code_for(engine, &track);
-        let code = code.ok_or_else(|| {
+        let code = engine.program.code_for(&track).ok_or_else(|| {
             let version = track.version;
-            Error::Refused(format!(
-                "this program does not have version {version} of `{reducer}`; run one that does"
-            ))
+            let code = match track.is_projection() || engine.program.observer(reducer, version).is_some() {
+                true => format!("all that generation {} needs", track.generation),
+                false => format!("version {version}"),
+            };
+            Error::Refused(format!("this program does not have {code} of `{reducer}`; run one that does"))
         })?;
-        let indexes = Index::enforced(engine, &engine.registered().await?, reducer, &code.indexes)?;
+        let indexes =
+            Index::enforced(engine, &engine.registered().await?, reducer, &ReducerCode::of(&code).indexes)?;
         Ok(Self { engine, sequence: all.sequence, track, code, indexes })
     }
 
@@ -164,6 +174,6 @@ impl<'a> GenerationCode<'a> {
 
     pub(super) fn refold(&self) -> Refold<'_> {
         let Self { engine, sequence, track, code, indexes } = self;
-        Refold { engine, sequence, track, fold: &*code.fold, indexes }
+        Refold { engine, sequence, track, observer: code, indexes }
     }
 }

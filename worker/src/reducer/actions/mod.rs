@@ -3,7 +3,9 @@
 
 mod consequences;
 mod diff;
+pub(super) mod edits;
 mod keys;
+mod preview;
 mod replay;
 mod replay_key;
 mod rollback;
@@ -27,6 +29,7 @@ use crate::{
     },
 };
 pub(super) use consequences::SwapCandidate;
+pub use preview::PreviewReducer;
 pub use replay::{FinishReplay, Replay};
 pub use rollback::Rollback;
 
@@ -77,7 +80,7 @@ impl Operator {
 
     /// Deletes the rows of every dropped generation, in short transactions. If it is interrupted, the next call deletes
     /// the rest.
-    async fn delete_dropped(&self) -> Result<()> {
+    pub(super) async fn delete_dropped(&self) -> Result<()> {
         let store = &self.engine.store;
         let all = tracks::all(&mut store.connect().await?).await?;
         for track in all.iter().filter(|track| track.role == TrackRole::Dropped) {

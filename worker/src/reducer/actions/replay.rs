@@ -9,10 +9,16 @@ use super::{
 };
 use crate::{
     Error, Operator, Result,
+    db::Conn,
     log::pruning,
     reducer::{Reducers, queries::generations},
     runtime::{
+        Engine, Observer, definitions,
         operator::find,
+        registry::{
+            observers::{Declaration, Version},
+            presence,
+        },
         tracks::{self, NewTrack, TrackRole},
         wants::generation,
     },
@@ -108,16 +114,19 @@ impl Replay<'_> {
     async fn run(self) -> Result<u32> {
         let (observer, mut action) = (self.reducer.as_str(), self.operator.begin().await?);
         let conn = &mut action.conn;
-        let registered = find(conn, observer, Some(Kind::Reducer)).await?.declared.versions;
-        // A command alters no registration, so this program may have a version that no other has declared.
-        let own = self
-            .operator
-            .engine
-            .program
-            .feature::<Reducers>()
-            .observers()
-            .filter(|reducer| reducer.name == observer);
-        let mut versions: Vec<_> = own.map(|reducer| reducer.as_version()).chain(registered).collect();
+        let (engine, declared) =
+            (&self.operator.engine, find(conn, observer, Some(Kind::Reducer)).await?.declared);
+        // A command alters no registration, so this program may have a version that no other has declared. But a release
+        // that another has followed must not build under its own, older definition.
+        let own = Reducers::observers(&engine.program)
+            .filter(|reducer| reducer.name == observer)
+            .map(Observer::as_version);
+        let is_outdated = |own: &Version| {
+            let mut in_force = declared.versions.iter().filter(|other| other.number == own.number);
+            presence::is_release(engine) && in_force.any(|other| other.definition != own.definition)
+        };
+        let mut versions =
+            Vec::from_iter(own.filter(|own| !is_outdated(own)).chain(declared.versions.clone()));
         versions.sort_by_key(|version| version.number);
         versions.dedup_by_key(|version| version.number);
         let existing = Generations::of(conn, observer).await?;
@@ -130,20 +139,33 @@ impl Replay<'_> {
         if existing.in_role(TrackRole::Cold).is_some() {
             return Err(existing.refuse("already has a cold generation; swap it in, or cancel it"));
         }
-        let starts_after = pruning::pruned_to(conn, &existing.sequence).await?;
-        let new =
-            NewTrack { observer, version, role: TrackRole::Cold, starts_after, ends_at: None, lanes: 1 };
-        let (track, generation) = tracks::create(conn, new).await?;
-        generation::fit_to_releases(&self.operator.engine, conn, track).await?;
+        let (track, generation) = start(engine, conn, &declared, version).await?;
         generations::set_rate(conn, track, check_rate(self.rate)?).await?;
-        action
-            .commit(
-                AuditAction::ReplayStarted,
-                observer,
-                format!("started a replay of {observer}, version {}", version.number),
-            )
-            .await?;
+        action.commit(AuditAction::ReplayStarted, observer, describe(observer, version)).await?;
         Ok(generation)
+    }
+}
+
+/// Creates a cold generation of a version. Returns its track and its number.
+pub(super) async fn start(
+    engine: &Engine,
+    conn: &mut Conn<'_>,
+    reducer: &Declaration,
+    version: &Version,
+) -> Result<(i64, u32)> {
+    let (observer, starts_after) = (&reducer.name, pruning::pruned_to(conn, &reducer.sequence).await?);
+    let new = NewTrack { observer, version, role: TrackRole::Cold, starts_after, ends_at: None, lanes: 1 };
+    let (track, generation) = tracks::create(conn, new).await?;
+    definitions::set(conn, track, &version.definition).await?;
+    generation::fit_to_releases(engine, conn, track).await?;
+    Ok((track, generation))
+}
+
+/// Returns the audit's sentence for the start of a replay.
+pub(super) fn describe(reducer: &str, version: &Version) -> String {
+    match version.definition.projection {
+        Some(_) => format!("started a replay of {reducer}"),
+        None => format!("started a replay of {reducer}, version {}", version.number),
     }
 }
 

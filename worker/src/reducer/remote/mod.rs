@@ -67,12 +67,12 @@ impl RemoteReducer {
 
     reducer_settings!();
 
-    pub(crate) fn compile(self) -> Result<(Observer, Arc<ReducerCode>)> {
+    pub(crate) fn compile(self) -> Result<Observer> {
         let Self { settings, route, filter } = self;
         let endpoint = Endpoint::new(&route, settings.options.timeout)
             .map_err(|mistake| settings.wiring_error(mistake))?;
         let exchange = Exchange { endpoint, reducer: settings.name.clone(), version: settings.version };
         let (fold, by_stream) = (RemoteFold { exchange, key: settings.key.clone() }, settings.key.is_none());
-        settings.compile(filter, "list them in `events`, or give [\"*\"] for all", Box::new(fold), by_stream)
+        settings.compile(filter, "list them in `events`, or give [\"*\"] for all", Arc::new(fold), by_stream)
     }
 }

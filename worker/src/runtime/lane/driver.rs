@@ -32,11 +32,7 @@ use crate::{
 
 /// Runs a lane until its worker tells it to leave, and then records all that it has done.
 pub(crate) async fn serve(context: LaneContext, lane: Lane, signals: Signals) -> Result<()> {
-    let Some(observer) =
-        context.engine.program.observer(&context.track.observer, context.track.version).cloned()
-    else {
-        return Ok(());
-    };
+    let Some(observer) = context.engine.program.code_for(&context.track) else { return Ok(()) };
     let now = Instant::now();
     let state = LaneState::new(observer.policy, lane.cursor, CrashDetector::new(&lane, now));
     let (wake_runner, wake_driver) = (Notify::new(), Notify::new());
@@ -179,7 +175,7 @@ impl LaneDriver {
     /// a release registered is never read without what that release wants.
     async fn load_wanted(&mut self) -> Result<()> {
         let (shared, before) = (&self.shared, self.shared.wanted());
-        let lane = (&*shared.observer, &shared.context, self.lane.share);
+        let lane = (&*shared.observer, &shared.context, &self.lane);
         if let Some(wanted) = Wanted::load(lane, (!self.must_resume).then_some(&*before)).await? {
             *shared.wanted.lock() = Arc::new(wanted);
             self.intake.pages.discard();

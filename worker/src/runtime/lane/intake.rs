@@ -15,7 +15,7 @@ use crate::{
     Result,
     log::events,
     runtime::{
-        Message,
+        Selected,
         lanes::{Lane, Share},
         queue::{self, Queued, checkpoint::Checkpoint, claims, receipts},
     },
@@ -78,6 +78,9 @@ impl Intake {
         let (schedule, now) = (&mut shared.state.lock().schedule, Instant::now());
         for message in messages {
             match receipts.get(&message.event.serial) {
+                receipt if message.selected == Selected::LeftOut => {
+                    schedule.admit_left_out(message.position(), message.event.serial, receipt.is_some());
+                }
                 Some(&ran) => schedule.admit_finished(message.position(), message.event.serial, ran),
                 None => {
                     let is_blocked = message.key.as_ref().is_some_and(|key| blocked.contains(key));
@@ -194,11 +197,15 @@ async fn resume(shared: &LaneShared, rows: Vec<Queued>) -> Result<()> {
             event.replace_data(queue::edited_data(conn, track, edited).await?);
         }
     }
+    // An upcast may be a user's function, so the messages are made before the lane's state is locked.
+    let wanted = shared.wanted();
+    let messages =
+        Vec::from_iter(page.events.into_iter().map(|event| wanted.resumed_message(&shared.observer, event)));
     let (schedule, now) = (&mut shared.state.lock().schedule, Instant::now());
-    for event in page.events {
-        let Some(row) = rows.remove(&event.position()) else { continue };
-        let (has_receipt, discarded) = (receipts.contains_key(&event.serial), row.is_discarded());
-        let message = Message { event, key: row.key, attempts: row.attempts, is_undeployed: false };
+    for mut message in messages {
+        let Some(row) = rows.remove(&message.position()) else { continue };
+        let (has_receipt, discarded) = (receipts.contains_key(&message.event.serial), row.is_discarded());
+        (message.key, message.attempts) = (row.key, row.attempts);
         if has_receipt || discarded {
             schedule.dismiss(&message, has_receipt);
         } else {

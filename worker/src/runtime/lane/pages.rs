@@ -112,8 +112,10 @@ async fn read(shared: &LaneShared, share: Share, (after, until): (i64, i64)) -> 
     let until = page.events.last().filter(|_| page.cut).map_or(until, |last| last.position());
     let messages = page.events.into_iter().filter_map(|event| wanted.message(observer, event));
     let encoding = shared.context.engine.store.encoding();
-    let messages =
-        messages.map(|message| Message { key: message.key.map(|key| encoding.escape_key(key)), ..message });
-    let messages = messages.filter(|message| wanted.belongs_to_lane(observer, share, message)).collect();
+    let messages = messages.map(|mut message| {
+        message.key = message.key.map(|key| encoding.escape_key(key));
+        message
+    });
+    let messages = messages.filter(|message| wanted.belongs_to_lane(share, message)).collect();
     Ok((LanePage { after, until, messages, conn: Some(conn) }, page.cut))
 }

@@ -49,7 +49,7 @@ fn after_failure(observer: &Observer, message: &Message, failure: &Failure, took
     let attempt = FailedAttempt {
         position: message.position(),
         took,
-        event_type: message.event.meta.event_type().to_owned(),
+        event_type: message.stored_type().to_owned(),
         class: failure.class,
         message: text,
         cause: failure.masked(),

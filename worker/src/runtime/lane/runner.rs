@@ -13,7 +13,7 @@ use super::{LaneTrouble, retry, state::LaneState, wanted::Wanted};
 use crate::{
     Error, Failure, Result,
     error::failure::Reaction,
-    runtime::{BatchResult, LaneContext, Message, Observer, RunOutcome, lanes, stalls::StallWatch},
+    runtime::{BatchResult, LaneContext, Message, Observer, RunOutcome, Selected, lanes, stalls::StallWatch},
 };
 
 /// What a lane's driver and its runners share.
@@ -105,7 +105,7 @@ impl LaneShared {
     }
 
     async fn run_work(&self, batch: &[Arc<Message>]) -> Result<BatchResult> {
-        if batch.iter().all(|message| self.observer.has_code_for(&message.event)) {
+        if batch.iter().all(|message| message.selected == Selected::Run) {
             self.observer.work.run(batch, &self.context).await
         } else {
             Box::pin(self.wanted().run(&self.observer, batch, &self.context)).await

@@ -3,22 +3,26 @@
 //! Such an event is read like any other, and so keeps its place among those of its key. When its turn comes it goes
 //! to the journal, and a lane that has the code takes it from there.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use ensue_model::FailureClass;
 
 use crate::{
-    Error, RecordedEvent, Result,
+    Error, Failure, RecordedEvent, Result,
     filter::Filter,
-    key::{self, Key},
+    key::Key,
     runtime::{
-        BatchResult, LaneContext, Message, Observer, RunOutcome, keyings,
-        lanes::Share,
+        BatchResult, LaneContext, Message, Observer, OtherSelector, RunOutcome, Selected, definitions,
+        keyings,
+        lanes::{Lane, Share},
         observer::keying::EarlierKeying,
         queue::{checkpoint::Checkpoint, undeployed},
+        registry::observers::{self, Version},
         track_plan::{self, TrackPlan},
+        tracks::TrackRole,
         wants::{self, Wants},
     },
+    selector::Selector,
 };
 
 /// Which events the releases want of a lane's track.
@@ -27,6 +31,11 @@ pub(super) struct Wanted {
     wants: Wants,
     /// The patterns that are wanted now.
     open: Filter,
+    /// The version in force, if its condition or its upcasts are not this release's.
+    other_version: Option<Version>,
+    other_selector: OtherSelector,
+    /// This release's keying.
+    keying: String,
     /// How an earlier release found its keys, for as long as the track's lanes are still divided by those keys.
     earlier_keying: Option<EarlierKeying>,
     /// For a backfill, which of the events between its first and last positions it covers.
@@ -37,11 +46,21 @@ impl Wanted {
     /// Loads what is wanted, and makes due the waiting messages that the lane can now run or release. Returns `None`
     /// if the wants are the same as `before`.
     pub(super) async fn load(
-        (observer, context, share): (&Observer, &LaneContext, Share),
+        (observer, context, lane): (&Observer, &LaneContext, &Lane),
         before: Option<&Self>,
     ) -> Result<Option<Self>> {
         let (store, track) = (&context.engine.store, context.track.id);
-        let wants = wants::of(&mut store.connect_for_bookkeeping().await?, track).await?;
+        let mut conn = store.connect_for_bookkeeping().await?;
+        let wants = wants::of(&mut conn, track).await?;
+        // A generation's definition is stored with it, and so is the same in every release.
+        let has_own_selector = !context.engine.program.feature_of(observer.kind).has_generations();
+        let mut other_version = None;
+        if has_own_selector && context.track.role == TrackRole::Live {
+            let registered = observers::all(&mut conn).await?.into_iter().find(|one| one.live_track == track);
+            let in_force = registered.and_then(|one| one.declared.versions.into_iter().next());
+            other_version = in_force.filter(|version| version.definition != observer.definition);
+        }
+        drop(conn);
         let open = wants.open();
         // Registering checks that the generation has passed no event of a new type.
         if observer.policy.needs_every_event && !open.includes(&observer.filter) {
@@ -50,20 +69,28 @@ impl Wanted {
                 observer.version
             )));
         }
-        if before.is_some_and(|before| before.wants == wants) {
+        if before.is_some_and(|before| before.wants == wants && before.other_version == other_version) {
             return Ok(None);
         }
         let mut transaction = store.begin_under_lease(context.lease).await?;
-        undeployed::resume(&mut transaction, (track, share), &observer.filter, &open).await?;
-        let keying = keyings::all(&mut transaction).await?.remove(&track);
+        undeployed::resume(&mut transaction, (track, lane.share), &observer.filter, &open).await?;
+        if has_own_selector {
+            definitions::note_selector(&mut transaction, lane, &observer.as_version()).await?;
+        }
+        let stored_keying = keyings::all(&mut transaction).await?.remove(&track);
         let backfill = match context.track.ends_at {
             Some(_) => track_plan::of(&mut transaction, track).await?,
             None => None,
         };
         transaction.commit().await?;
-        let earlier_keying =
-            keying.filter(|keying| keying != observer.options.keying()).map(EarlierKeying::new);
-        Ok(Some(Self { wants, open, earlier_keying, backfill }))
+        let keying = observer.keying();
+        let earlier_keying = stored_keying.filter(|stored| *stored != keying).map(EarlierKeying::new);
+        let other_selector = other_version.as_ref().map_or(OtherSelector::Same, |other| {
+            let selector =
+                Selector::restore(other.types(), &other.definition, &context.engine.program.upcasts);
+            selector.map_or(OtherSelector::Unknown, OtherSelector::Known)
+        });
+        Ok(Some(Self { wants, open, other_version, other_selector, keying, earlier_keying, backfill }))
     }
 
     /// Whether a checkpoint has a message that holds its key for a type which has stopped being wanted since its turn.
@@ -86,32 +113,35 @@ impl Wanted {
         if self.backfill.as_ref().is_some_and(|plan| !plan.has(event.position(), event.meta.time)) {
             return None;
         }
-        let is_own = observer.has_code_for(&event);
-        if !is_own && !self.wants.reach(event.meta.event_type(), event.position()) {
+        let event_type = event.meta.event_type();
+        if !observer.filter.matches(event_type) && !self.wants.reach(event_type, event.position()) {
             return None;
         }
-        let key = match !is_own && observer.policy.by_stream {
-            true => key::of_stream(&event),
-            false => observer.options.ordered.then(|| observer.work.key(&event).ok()).flatten().flatten(),
-        };
-        let is_undeployed = !is_own && self.open.matches(event.meta.event_type());
-        Some(Message { event, key, attempts: 0, is_undeployed })
+        let mut message = observer.message(event, &self.other_selector);
+        message.is_undeployed =
+            message.selected == Selected::OtherRelease && self.open.matches(message.stored_type());
+        Some(message)
+    }
+
+    /// Makes a message of an event that has a row in the queue.
+    pub(super) fn resumed_message(&self, observer: &Observer, event: RecordedEvent) -> Message {
+        let mut message = observer.message(event, &self.other_selector);
+        message.is_resumed = true;
+        message
     }
 
     /// Whether a message belongs to this lane. If that cannot be known, every lane takes it, since a repeat is better
     /// than a loss.
-    pub(super) fn belongs_to_lane(&self, observer: &Observer, share: Share, message: &Message) -> bool {
+    pub(super) fn belongs_to_lane(&self, share: Share, message: &Message) -> bool {
         match &self.earlier_keying {
             _ if share.out_of == 1 => true,
             None => share.has(message.hash()),
-            Some(earlier) => {
-                earlier.hash(observer.options.keying(), message).is_none_or(|hash| share.has(hash))
-            }
+            Some(earlier) => earlier.hash(&self.keying, message).is_none_or(|hash| share.has(hash)),
         }
     }
 
-    /// Runs the events of a batch that this release has code for, except those behind an event of their key that it
-    /// has no code for.
+    /// Runs the events of a batch that the observer has selected, except those behind an event of their key that it has
+    /// not. It gives the others their outcomes.
     pub(super) async fn run(
         &self,
         observer: &Observer,
@@ -121,17 +151,24 @@ impl Wanted {
         let mut outcomes: Vec<_> = batch.iter().map(|_| RunOutcome::NotRun).collect();
         let (mut begun, mut stopped) = (HashSet::<&Key>::new(), HashSet::<&Key>::new());
         let mut places = Vec::new();
-        for (place, Message { event, key, .. }) in batch.iter().map(|message| &**message).enumerate() {
+        for (place, Message { event, key, selected, .. }) in
+            batch.iter().map(|message| &**message).enumerate()
+        {
             let is_first = key.as_ref().is_none_or(|key| begun.insert(key));
-            if observer.has_code_for(event) {
+            if *selected == Selected::Run {
                 places.extend(key.as_ref().is_none_or(|key| !stopped.contains(key)).then_some(place));
                 continue;
             }
             stopped.extend(key);
             // An event behind others of its key is left for a later batch, when those have finished.
             if is_first {
-                outcomes[place] =
-                    RunOutcome::Undeployed { holds_key: self.open.matches(event.meta.event_type()) };
+                outcomes[place] = match selected {
+                    Selected::Failed(cause) => RunOutcome::Failed(Failure::invalid(&**cause), Duration::ZERO),
+                    Selected::OtherRelease => {
+                        RunOutcome::Undeployed { holds_key: self.open.matches(event.meta.event_type()) }
+                    }
+                    Selected::LeftOut | Selected::Run => RunOutcome::Skipped,
+                };
             }
         }
         if places.is_empty() {

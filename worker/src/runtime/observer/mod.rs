@@ -1,32 +1,41 @@
 //! An observer as the loop sees it: its settings, and the [`Work`] that is all its kind must supply.
 
 pub(crate) mod keying;
+mod message;
 mod options;
 mod policy;
 
-use std::{sync::Arc, time::Duration};
+use std::{any::Any, sync::Arc, time::Duration};
 
-use ensue_model::Kind;
+use ensue_model::{Definition, Kind};
 use futures_util::future::BoxFuture;
 
 use super::{Engine, queue::checkpoint::BatchWrites, registry::observers::Version, tracks::Track};
 use crate::{
-    Failure, RecordedEvent, Result,
+    Error, Failure, RecordedEvent, Result, changes,
     db::Lease,
     error::Mistake,
+    expression::{Expression, Variables},
     filter::Filter,
-    key::{self, Key},
+    key::Key,
+    selector::Selector,
+    upcast::{self, UpcastChain},
 };
+pub(crate) use message::{Message, OtherSelector, Selected};
 pub use options::Start;
 pub(crate) use options::{Options, observer_options};
 pub(crate) use policy::Policy;
 
 /// One version of a handler, reducer or destination, as the loop sees it.
+#[derive(Clone)]
 pub(crate) struct Observer {
     pub(crate) name: String,
     pub(crate) kind: Kind,
     pub(crate) version: u32,
+    /// The stored types that the observer reads: its own, and those that an upcast can turn into one of them.
     pub(crate) filter: Filter,
+    pub(crate) selector: Selector,
+    pub(crate) definition: Definition,
     pub(crate) options: Options,
     /// The most events in one run.
     pub(crate) batch: usize,
@@ -46,22 +55,58 @@ impl Observer {
     ) -> Result<Self, Mistake> {
         filter.check().map_err(|cause| Mistake::new("events", cause))?;
         options.check()?;
-        let name = name.to_owned();
-        Ok(Self { name, kind, version: 1, filter, options, batch: 1, policy: work.policy(), work })
+        let when = changes::condition(options.when.as_deref(), Variables::Event)?;
+        let mut definition = Definition::default();
+        definition.when = when.as_ref().map(Expression::to_string);
+        let (name, selector) =
+            (name.to_owned(), Selector { types: filter.clone(), when, ..Selector::default() });
+        Ok(Self {
+            name,
+            kind,
+            version: 1,
+            filter,
+            selector,
+            definition,
+            options,
+            batch: 1,
+            policy: work.policy(),
+            work,
+        })
     }
 
-    /// Whether this release can run the event. Another release may want event types that this one has no code for.
-    pub(super) fn has_code_for(&self, event: &RecordedEvent) -> bool {
-        self.filter.matches(event.meta.event_type())
+    /// Gives the observer those of the steps that reach it, in place of any that it has.
+    pub(crate) fn with_upcasts(mut self, steps: &UpcastChain) -> Self {
+        if self.options.upcasts {
+            self.selector.upcasts = steps.reaching(&self.selector.types);
+            self.definition.upcasts = self.selector.upcasts.definitions();
+            self.filter = upcast::stored_types(&self.definition.upcasts, &self.selector.types);
+        }
+        self
+    }
+
+    /// Returns the observer's work, if it has this type.
+    pub(crate) fn work_as<W: Work>(&self) -> Option<&W> {
+        (&*self.work as &dyn Any).downcast_ref()
+    }
+
+    /// Returns the observer's [keying]. Two releases with the same keying give each event to the same lane.
+    pub(crate) fn keying(&self) -> String {
+        keying::with_upcasts(self.options.keying(), &self.definition.upcasts)
     }
 
     pub(crate) fn as_version(&self) -> Version {
-        Version { number: self.version, events: self.filter.clone(), by_stream: self.policy.by_stream }
+        Version {
+            number: self.version,
+            events: self.filter.clone(),
+            by_stream: self.policy.by_stream,
+            own_types: Some(self.selector.types.clone()).filter(|types| *types != self.filter),
+            definition: self.definition.clone(),
+        }
     }
 }
 
 /// What an observer does with events. The loop does all the rest: reading, ordering, retries and the journal.
-pub(crate) trait Work: Send + Sync {
+pub(crate) trait Work: Any + Send + Sync {
     /// Returns the key that orders an event. An event whose key cannot be found counts as having none. Its run then
     /// fails, and says why.
     fn key(&self, event: &RecordedEvent) -> Result<Option<Key>, Failure>;
@@ -93,25 +138,10 @@ pub(crate) struct LaneContext {
     pub(crate) lease: Lease,
 }
 
-/// An event that an observer has yet to finish.
-#[derive(Debug)]
-pub(crate) struct Message {
-    pub(crate) event: RecordedEvent,
-    pub(crate) key: Option<Key>,
-    /// How many attempts the message has spent so far.
-    pub(crate) attempts: u32,
-    /// Whether another release wants the event, and this release has no code for it.
-    pub(crate) is_undeployed: bool,
-}
-
-impl Message {
-    pub(crate) fn position(&self) -> i64 {
-        self.event.position()
-    }
-
-    /// Returns the hash that decides the message's lane. Events with no key go to the lanes in turn, by position.
-    pub(super) fn hash(&self) -> i64 {
-        self.key.as_deref().map_or(self.position(), key::hash)
+impl LaneContext {
+    /// Returns the observer that runs the lane's track. A worker takes no lane that it lacks the code for.
+    pub(crate) fn code(&self) -> Result<Arc<Observer>> {
+        self.engine.program.code_for(&self.track).ok_or(Error::LeaseLost)
     }
 }
 

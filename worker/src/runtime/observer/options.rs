@@ -24,6 +24,10 @@ pub enum Start {
 pub(crate) struct Options {
     pub(crate) sequence: String,
     pub(crate) start: Start,
+    /// The condition that an event must meet.
+    pub(crate) when: Option<String>,
+    /// Whether the program's upcasts apply to the observer's events.
+    pub(crate) upcasts: bool,
     pub(crate) ordered: bool,
     /// A description of how keys are found. It tells key functions apart as far as that is possible without running
     /// them.
@@ -41,6 +45,8 @@ impl Default for Options {
         Self {
             sequence: DEFAULT_SEQUENCE.to_owned(),
             start: Start::Now,
+            when: None,
+            upcasts: true,
             ordered: true,
             keyed_by: BY_STREAM.to_owned(),
             lanes: 1,
@@ -53,9 +59,8 @@ impl Default for Options {
 }
 
 impl Options {
-    /// Returns the observer's [keying](super::keying). Two releases with the same keying give each event to the same
-    /// lane.
-    pub(crate) fn keying(&self) -> &str {
+    /// Returns how the observer finds an event's key.
+    pub(super) fn keying(&self) -> &str {
         if self.ordered { &self.keyed_by } else { BY_POSITION }
     }
 
@@ -89,6 +94,13 @@ macro_rules! observer_options {
         /// Sets where the observer begins when its name is first seen. The default is now.
         pub fn start(mut self, start: $crate::Start) -> Self {
             self.options.start = start;
+            self
+        }
+
+        /// Takes only the events for which this expression is true, such as `data.total > 100`. The others are counted
+        /// as filtered. An event that the expression fails on goes to the journal.
+        pub fn when(mut self, condition: impl Into<String>) -> Self {
+            self.options.when = Some(condition.into());
             self
         }
 

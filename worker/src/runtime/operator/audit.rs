@@ -7,7 +7,7 @@ use crate::{
     db::{Conn, Row, Sql},
 };
 
-pub(super) async fn add(
+pub(crate) async fn add(
     conn: &mut Conn<'_>,
     who: &str,
     action: AuditAction,

@@ -8,7 +8,6 @@ use super::observers::{Declaration, Details, Version};
 use crate::{
     Result,
     error::Mistake,
-    filter::Filter,
     json,
     names::check_name,
     runtime::{Observer, ProgramCode, Start},
@@ -33,7 +32,7 @@ impl Entry {
 
     /// Makes an entry for a name that has one lane, and reads no events.
     pub(crate) fn without_events(kind: Kind, name: &str, sequence: &str) -> Self {
-        Self::new(kind, name, sequence, Version { number: 1, events: Filter::default(), by_stream: false })
+        Self::new(kind, name, sequence, Version { number: 1, ..Version::default() })
     }
 
     /// Returns a hash of the declaration. Equal declarations have the same fingerprint, in any process.

@@ -24,7 +24,7 @@ use super::{
         version_wants::{self, VersionWant},
     },
 };
-use crate::{Result, db::Conn, filter::Filter};
+use crate::{Result, db::Conn, filter::Filter, upcast};
 pub(crate) use entry::Entry;
 pub use register::Registration;
 
@@ -59,7 +59,7 @@ impl Registry {
     /// Reads only the tables that every release has, for a check before migrating. Each track is taken to want the
     /// event types that it last read.
     pub(crate) async fn read_unmigrated(conn: &mut Conn<'_>) -> Result<Self> {
-        let tracks = tracks::all(conn).await?;
+        let tracks = tracks::all_unmigrated(conn).await?;
         let mut wants = Vec::new();
         for &Track { id: track, ref events, starts_after, .. } in &tracks {
             let want = |pattern| (Want { track, pattern, starts_after, ends_at: None }, Duration::ZERO);
@@ -109,17 +109,39 @@ impl Registry {
         self.declared(name)?.versions.iter().find(|version| version.number == number)
     }
 
-    /// Returns the tracks that follow the log for one of an entry's versions, each with the event types of that
-    /// version. A backfill is not among them, because it wants only what it was started with.
+    /// Returns the tracks that follow the log for one of an entry's versions, each with the stored types that the version
+    /// reads there. A generation keeps the upcasts that it was built with. A backfill is not among the tracks, and nor
+    /// is a generation with other rules, because each wants only what it was started with.
     pub(crate) fn following_tracks<'a>(
         &'a self,
         entry: &'a Entry,
-    ) -> impl Iterator<Item = (&'a Track, &'a Filter)> {
+    ) -> impl Iterator<Item = (&'a Track, Filter)> {
         let own = self.all_following_tracks().filter(|track| track.observer == entry.declared.name);
         own.filter_map(|track| {
             let version = entry.declared.versions.iter().find(|version| version.number == track.version)?;
-            Some((track, &version.events))
+            if !entry.has_generations || version.definition == track.definition {
+                return Some((track, version.events.clone()));
+            }
+            let is_code = version.definition.projection.is_none() && !track.is_projection();
+            is_code.then(|| (track, upcast::stored_types(&track.definition.upcasts, version.types())))
         })
+    }
+
+    /// Whether putting an entry in force would change the definition of a name that has generations.
+    pub(crate) fn is_redefined_by(&self, entry: &Entry) -> bool {
+        let definitions = |declared: &Declaration| {
+            Vec::from_iter(
+                declared
+                    .versions
+                    .iter()
+                    .map(|version| version.definition.clone())
+                    .filter(|one| !one.is_empty()),
+            )
+        };
+        entry.has_generations
+            && self
+                .declared(&entry.declared.name)
+                .is_some_and(|other| definitions(other) != definitions(&entry.declared))
     }
 
     pub(crate) fn all_following_tracks(&self) -> impl Iterator<Item = &Track> {
@@ -131,10 +153,12 @@ impl Registry {
         })
     }
 
-    /// Returns the generations that have a track's version, including the track itself.
+    /// Returns the generations that have a track's version and definition, including the track itself.
     pub(crate) fn same_version<'a>(&'a self, track: &'a Track) -> impl Iterator<Item = &'a Track> {
-        self.all_following_tracks()
-            .filter(|one| (&one.observer, one.version) == (&track.observer, track.version))
+        self.all_following_tracks().filter(|one| {
+            (&one.observer, one.version, one.fingerprint)
+                == (&track.observer, track.version, track.fingerprint)
+        })
     }
 
     /// Returns the declaration in force for a name.
@@ -156,14 +180,18 @@ impl Registry {
         gains.collect()
     }
 
-    /// Returns the patterns that a reducer's entry has and that its versions do not want yet.
+    /// Returns the patterns that a reducer's entry has and that its versions do not want yet. A projection has none,
+    /// since each of its generations reads just what its own rules name.
     pub(crate) fn gained_version_wants(
         &self,
         Entry { declared, has_generations, .. }: &Entry,
     ) -> Vec<VersionWant> {
-        let versions = declared.versions.iter().filter(|_| *has_generations);
+        let versions = declared
+            .versions
+            .iter()
+            .filter(|version| *has_generations && version.definition.projection.is_none());
         let own = versions.flat_map(|version| {
-            version.events.0.iter().map(|pattern| VersionWant {
+            version.types().0.iter().map(|pattern| VersionWant {
                 reducer: declared.name.clone(),
                 version: version.number,
                 pattern: pattern.clone(),

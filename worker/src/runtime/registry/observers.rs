@@ -2,13 +2,14 @@
 
 use std::{collections::BTreeMap, sync::LazyLock, time::Duration};
 
-use ensue_model::{Kind, Mode, Switch, record};
+use ensue_model::{Definition, Kind, Mode, Switch, record};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
     Result,
     db::{Conn, Sql, row::corrupt},
     filter::Filter,
+    runtime::tracks::Track,
 };
 
 /// What a program says of one name.
@@ -55,12 +56,39 @@ impl Details {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Version {
     pub(crate) number: u32,
+    /// The stored types that the version reads.
     pub(crate) events: Filter,
     /// Whether a reducer's keys are streams.
     pub(crate) by_stream: bool,
+    /// The types that the version follows, if upcasts make it read more than those.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) own_types: Option<Filter>,
+    #[serde(default, skip_serializing_if = "Definition::is_empty")]
+    pub(crate) definition: Definition,
+}
+
+impl Version {
+    /// Returns the types that the version follows, as they are after upcasts.
+    pub(crate) fn types(&self) -> &Filter {
+        self.own_types.as_ref().unwrap_or(&self.events)
+    }
+}
+
+impl Declaration {
+    /// Returns the version that a replay of a generation would be built with: the one with the same number, or else a
+    /// projection, which takes the place of every version.
+    pub(crate) fn version_for(&self, track: &Track) -> Option<&Version> {
+        let mut versions = self.versions.iter();
+        versions.find(|version| version.number == track.version || version.definition.projection.is_some())
+    }
+
+    /// Whether a generation was built under another definition than a replay of it would be.
+    pub(crate) fn has_outdated(&self, track: &Track) -> bool {
+        self.version_for(track).is_some_and(|version| version.definition != track.definition)
+    }
 }
 
 /// A name as the database has it: the declaration in force, and what operators have set.

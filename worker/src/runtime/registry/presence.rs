@@ -1,7 +1,7 @@
 //! Registers a program when it is built, and keeps it registered for as long as its process lives.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::HashMap,
     sync::{Arc, Weak},
     time::{Duration, Instant},
 };
@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 use uuid::Uuid;
 
 use super::{
-    Registration, Registry,
+    Entry, Registration, Registry,
     processes::{self, DeclaredName, ProcessDeclaration},
     register::{Extent, register, require_registered},
 };
@@ -27,6 +27,9 @@ use crate::{
 const MAX_HEARTBEAT_INTERVAL: Duration = Duration::from_secs(5);
 /// A process counts as live until it has missed this many heartbeats.
 const BEATS_TO_MISS: u32 = 3;
+/// An older release puts its definition of a reducer back in force only when the newer one has been gone for this many
+/// leases. The newer may only be restarting, and each change of definition can start a replay.
+const LEASES_BEFORE_REDEFINING: u32 = 6;
 
 /// The state behind this process's heartbeat, which tells other processes that its release is live.
 pub(crate) struct Presence {
@@ -54,8 +57,8 @@ pub(crate) struct RunningWorker<'a>(&'a Engine);
 struct ProcessHeartbeat {
     built_at: DateTime<Utc>,
     /// The names for which a newer release was live when this one started. This release's declarations of them are put
-    /// in force when the newer release has gone.
-    deferred: HashSet<String>,
+    /// in force when the newer release has gone. Each name has the time at which that release was last seen.
+    deferred: HashMap<String, Instant>,
     /// Whether this program's limit on the size of events is waiting to be stored, because a live process needs a
     /// higher one.
     is_size_deferred: bool,
@@ -108,7 +111,7 @@ pub(crate) async fn start(engine: &Arc<Engine>, registration: &Registration) -> 
     let deferred = entries.iter().filter(|entry| !registry.is_in_force(entry));
     let heartbeat = ProcessHeartbeat {
         built_at,
-        deferred: deferred.map(|entry| entry.declared.name.clone()).collect(),
+        deferred: deferred.map(|entry| (entry.declared.name.clone(), Instant::now())).collect(),
         is_size_deferred: !store_event_size(engine, registry.needed_event_size()).await?,
         refused: HashMap::new(),
         steady_since: Instant::now(),
@@ -135,6 +138,11 @@ async fn tell_features(engine: &Arc<Engine>, registry: &Registry, reason: Regist
         feature.after_registering(engine, registry, reason).await?;
     }
     Ok(())
+}
+
+/// Whether the process has registered its whole program, as a release does and a command does not.
+pub(crate) fn is_release(engine: &Engine) -> bool {
+    engine.presence.workers.lock().is_registered
 }
 
 /// Brings the next heartbeat forward, because the database may have lost some of what the process has registered.
@@ -215,12 +223,13 @@ impl ProcessHeartbeat {
         let (mut has_changed_settings, mut refused) = (false, std::mem::take(&mut self.refused));
         for entry in &engine.entries {
             let name = &entry.declared.name;
+            let is_due = self.is_due(engine, &registry, entry);
             let extent = match (registry.seen(entry), registry.registered(entry)) {
                 // The database has lost the commit that registered this declaration.
                 (None, _) => Extent::Settings,
                 // An operator has forgotten the name.
                 (Some(_), None) => continue,
-                _ if self.deferred.contains(name) && !registry.is_outranked(entry) => Extent::Settings,
+                _ if is_due => Extent::Settings,
                 _ if registry.has_gained_patterns(entry) => Extent::Events,
                 _ => continue,
             };
@@ -244,6 +253,17 @@ impl ProcessHeartbeat {
             tell_features(engine, &registry, RegisterReason::Heartbeat).await?;
         }
         Ok(())
+    }
+
+    /// Whether a declaration has been waiting for a newer release to go, and need wait no longer.
+    fn is_due(&mut self, engine: &Engine, registry: &Registry, entry: &Entry) -> bool {
+        let Some(last_seen) = self.deferred.get_mut(&entry.declared.name) else { return false };
+        if registry.is_outranked(entry) {
+            *last_seen = Instant::now();
+            return false;
+        }
+        !registry.is_redefined_by(entry)
+            || last_seen.elapsed() >= engine.settings.lease * LEASES_BEFORE_REDEFINING
     }
 }
 

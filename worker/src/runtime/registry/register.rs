@@ -16,7 +16,7 @@ use crate::{
     log::{events, numbering, pruning},
     names::nearest,
     runtime::{
-        Engine, ProgramCode, Start, keyings,
+        Engine, ProgramCode, Start, definitions, keyings,
         tracks::{self, NewTrack, TrackRole},
         wants::{upkeep::GainedWants, version_wants},
     },
@@ -190,6 +190,9 @@ async fn add(
         lanes,
     };
     let (track, _) = tracks::create(conn, new).await?;
+    if entry.has_generations {
+        definitions::set(conn, track, &first_version.definition).await?;
+    }
     record_keying(engine, conn, entry, track).await?;
 
     engine.program.feature_of(declared.kind).create(engine, conn, entry, track).await
@@ -204,7 +207,7 @@ async fn update(engine: &Engine, conn: &mut Conn<'_>, registered: &Registered, e
 
 async fn record_keying(engine: &Engine, conn: &mut Conn<'_>, entry: &Entry, track: i64) -> Result<()> {
     match engine.program.observer(&entry.declared.name, entry.first_version.number) {
-        Some(observer) => keyings::set(conn, track, observer.options.keying()).await,
+        Some(observer) => keyings::set(conn, track, &observer.keying()).await,
         None => Ok(()),
     }
 }

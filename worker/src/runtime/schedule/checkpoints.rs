@@ -39,7 +39,9 @@ impl Schedule {
         // Finished events beyond the cursor are read again after a crash. They need receipts if running them again
         // would bring back a message whose row is gone, or would repeat writes that this checkpoint commits.
         let all_need_receipts = mode == CheckpointMode::HandOver || checkpoint.writes.is_some();
-        for finished in self.finished.values_mut().filter(|finished| !finished.has_receipt) {
+        for finished in
+            self.finished.values_mut().filter(|finished| !finished.has_receipt && !finished.is_out_of_turn)
+        {
             if all_need_receipts || finished.had_row {
                 finished.has_receipt = true;
                 checkpoint.new_receipts.push(finished.serial);

@@ -164,7 +164,9 @@ impl MemoryTables {
         meta.position = Some(position);
         let event = RecordedEvent { meta, data: None, serial: position };
         let attempts = self.rows.get(&position).map_or(0, |row| row.attempts);
-        Message { event, key: self.key(position).clone(), attempts, is_undeployed: false }
+        let mut message = Message::new(event, self.key(position).clone(), crate::runtime::Selected::Run);
+        message.attempts = attempts;
+        message
     }
 }
 

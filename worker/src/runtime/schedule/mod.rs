@@ -102,6 +102,9 @@ struct Finished {
     serial: i64,
     has_receipt: bool,
     had_row: bool,
+    /// Whether the event was left out without waiting for the earlier events of its key. It must not be given a
+    /// receipt, since a publisher takes a receipt as proof that those have finished too.
+    is_out_of_turn: bool,
     tally: Tally,
 }
 
@@ -180,7 +183,18 @@ impl Schedule {
     /// Admits an event from the log that has a receipt, and so needs no run.
     pub(crate) fn admit_finished(&mut self, position: i64, serial: i64, ran: Mode) {
         let tally = Tally { done: 1, inline: (ran == Mode::Sync).into(), ..Tally::default() };
-        self.finished.insert(position, Finished { serial, has_receipt: true, had_row: false, tally });
+        self.finished.insert(
+            position,
+            Finished { serial, has_receipt: true, had_row: false, is_out_of_turn: false, tally },
+        );
+        self.newly_finished += 1;
+    }
+
+    /// Notes an event that the observer leaves out. It is counted when the cursor passes it, and never gets a row.
+    pub(crate) fn admit_left_out(&mut self, position: i64, serial: i64, has_receipt: bool) {
+        let tally = Tally { skipped: 1, ..Tally::default() };
+        self.finished
+            .insert(position, Finished { serial, has_receipt, had_row: false, is_out_of_turn: true, tally });
         self.newly_finished += 1;
     }
 
@@ -203,7 +217,13 @@ impl Schedule {
         let tally = Tally { done: has_receipt.into(), ..Tally::default() };
         self.mark_finished(
             message,
-            Finished { serial: message.event.serial, has_receipt, had_row: true, tally },
+            Finished {
+                serial: message.event.serial,
+                has_receipt,
+                had_row: true,
+                is_out_of_turn: false,
+                tally,
+            },
         );
         self.hold_parked_behind(message);
     }

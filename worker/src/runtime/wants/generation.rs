@@ -4,14 +4,19 @@ use super::upkeep::has_expired;
 use crate::{
     Error, Result,
     db::Conn,
+    filter::Filter,
     runtime::{Engine, Registry, tracks, wants},
+    upcast,
 };
 
 /// Gives a generation that has just been created what other releases want of its version. Refuses it if the release in
-/// force, or a live one, would fold it under other keys.
+/// force, or a live one, would fold it under other keys. A projection's generation needs neither, since every release
+/// runs it under the same rules.
 pub(crate) async fn fit_to_releases(engine: &Engine, conn: &mut Conn<'_>, track: i64) -> Result<()> {
     let registry = Registry::read(conn).await?;
-    let Some(new) = registry.tracks.iter().find(|one| one.id == track) else { return Ok(()) };
+    let Some(new) = registry.tracks.iter().find(|one| one.id == track && !one.is_projection()) else {
+        return Ok(());
+    };
     let (name, version) = (new.observer.as_str(), new.version);
     let in_force = registry.version_in_force(name, version);
     if registry.live_versions(name, version).chain(in_force).any(|other| other.by_stream != new.by_stream) {
@@ -37,6 +42,14 @@ pub(crate) async fn fit_to_releases(engine: &Engine, conn: &mut Conn<'_>, track:
                 || !has_expired(engine, &registry, (name, version, pattern), age)
         })
         .collect();
+    // A version's wants are the types of its code, so the generation's upcasts may lead there from more.
+    let widened = Vec::from_iter(patterns.into_iter().flat_map(|(pattern, age)| {
+        upcast::stored_types(&new.definition.upcasts, &Filter::new([pattern]))
+            .0
+            .into_iter()
+            .map(move |stored| (stored, age))
+    }));
+    let patterns = Vec::from_iter(widened.iter().map(|(pattern, age)| (pattern, *age)));
     wants::inherit(conn, new, &patterns).await?;
     tracks::set_events(conn, track, &new.events.clone().with(patterns.iter().map(|(pattern, _)| *pattern)))
         .await

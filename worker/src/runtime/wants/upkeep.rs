@@ -235,7 +235,8 @@ pub(crate) async fn end_discarded_wants(
 #[derive(Default)]
 pub(crate) struct SeenWants(Mutex<HashMap<SeenWant, Option<Instant>>>);
 
-type SeenWant = (String, u32, String);
+/// An observer's name, a version, the fingerprint of a generation's definition, and a pattern.
+type SeenWant = (String, u32, i64, String);
 
 impl SeenWants {
     /// Notes the patterns that these tracks want. A pattern that has gone is kept for `grace`, since a worker may see
@@ -244,7 +245,9 @@ impl SeenWants {
         let (mut seen, now) = (self.0.lock(), Instant::now());
         seen.retain(|_, gone_since| now - *gone_since.get_or_insert(now) <= grace);
         for track in tracks.iter().filter(|track| matches!(track.role, TrackRole::Live | TrackRole::Cold)) {
-            let wanted = |pattern: &String| ((track.observer.clone(), track.version, pattern.clone()), None);
+            let wanted = |pattern: &String| {
+                ((track.observer.clone(), track.version, track.fingerprint, pattern.clone()), None)
+            };
             seen.extend(track.events.0.iter().map(wanted));
         }
     }
@@ -254,8 +257,9 @@ impl SeenWants {
         let registry = Registry::read(conn).await?;
         let seen = Vec::from_iter(self.0.lock().keys().cloned());
         for track in registry.all_following_tracks() {
-            let own =
-                seen.iter().filter(|(name, version, _)| (name, *version) == (&track.observer, track.version));
+            let own = seen.iter().filter(|(name, version, fingerprint, _)| {
+                (name, *version, *fingerprint) == (&track.observer, track.version, track.fingerprint)
+            });
             let lost =
                 Filter::new(own.map(|(.., pattern)| pattern).filter(|one| !track.events.0.contains(one)));
             if !lost.0.is_empty() {

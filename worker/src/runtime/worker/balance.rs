@@ -10,7 +10,7 @@ use crate::{
     Result,
     db::Conn,
     runtime::{
-        keyings,
+        definitions, keyings,
         lanes::{self, Lane},
         queue::undeployed,
         registry::observers::{self, Registered},
@@ -131,10 +131,15 @@ impl AssignmentInputs {
     }
 
     /// Returns the workers that have the code for all that the track wants, or if there are none, all the workers that
-    /// can run the track. The oldest comes first.
+    /// can run the track. If some of these have the condition and the upcasts that are in force, it returns only those.
+    /// The oldest comes first.
     fn preferred(&self, track: &Track) -> Vec<&Worker> {
-        let complete: Vec<_> = self.capable(track).filter(|worker| has_all_code(worker, track)).collect();
-        if complete.is_empty() { self.capable(track).collect() } else { complete }
+        let in_force = self.observer(track).and_then(|observer| observer.declared.version_for(track));
+        let in_force = in_force.map(|version| definitions::fingerprint(&version.definition));
+        let is_current = |worker: &Worker| worker.filter_for(track).map(|own| own.fingerprint) == in_force;
+        let rank = |worker: &Worker| (has_all_code(worker, track), is_current(worker));
+        let best = self.capable(track).map(rank).max();
+        self.capable(track).filter(|worker| Some(rank(worker)) == best).collect()
     }
 
     /// Returns the workers that a lane may go to.
@@ -185,7 +190,7 @@ impl AssignmentInputs {
 }
 
 fn has_all_code(worker: &Worker, track: &Track) -> bool {
-    worker.filter_for(track).is_none_or(|own| own.events.includes(&track.events))
+    track.is_projection() || worker.filter_for(track).is_none_or(|own| own.events.includes(&track.events))
 }
 
 fn keying_of<'a>(worker: &'a Worker, track: &Track) -> Option<&'a str> {

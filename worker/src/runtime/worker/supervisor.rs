@@ -27,7 +27,7 @@ use crate::{
     Error, Result,
     db::Lease,
     runtime::{
-        Engine, LaneContext, LaneOrders, Leave, Signals, keyings,
+        Engine, LaneContext, LaneOrders, Leave, Signals, definitions, keyings,
         lanes::{self, Lane},
         registry::observers,
         signals::{Clock, IdleReports},
@@ -76,7 +76,8 @@ impl Supervisor {
             name: observer.name.clone(),
             version: observer.version,
             events: observer.filter.clone(),
-            keying: observer.options.keying().to_owned(),
+            keying: observer.keying(),
+            fingerprint: definitions::fingerprint(&observer.definition),
         });
         let me = Worker {
             id: Uuid::now_v7().to_string(),
@@ -164,7 +165,11 @@ impl Supervisor {
         // lost.
         let committed: HashMap<_, _> =
             self.held.iter().map(|(lane, held)| (*lane, held.checkpoints.load(Ordering::Relaxed))).collect();
-        let inputs = AssignmentInputs::read(&mut self.engine.store.connect().await?).await?;
+        let mut inputs = AssignmentInputs::read(&mut self.engine.store.connect().await?).await?;
+        while self.note_lacking(&inputs.tracks) {
+            self.beat().await?;
+            inputs = AssignmentInputs::read(&mut self.engine.store.connect().await?).await?;
+        }
         self.engine.seen_wants.note(&inputs.tracks, self.engine.settings.lease);
         self.held.retain(|id, held| {
             // An idle lane would not notice by itself that the database has lost its checkpoints.
@@ -204,6 +209,23 @@ impl Supervisor {
             self.replace_lanes(track, layout).await?;
         }
         Ok(())
+    }
+
+    /// Updates the worker's list of the tracks whose version it has, but not all else that their definitions need.
+    /// Returns whether the list has changed, in which case the next heartbeat makes every worker share out lanes anew.
+    fn note_lacking(&mut self, tracks: &[Track]) -> bool {
+        let (program, mut abilities) = (&self.engine.program, self.me.abilities.clone());
+        let lacking = tracks.iter().filter(|track| {
+            let is_observer = program.observers.iter().any(|observer| observer.name == track.observer);
+            is_observer && self.me.has_version_of(track) && program.code_for(track).is_none()
+        });
+        abilities.retain(|ability| !matches!(ability, Ability::Lacks(_)));
+        abilities.extend(lacking.map(|track| Ability::Lacks(track.id)));
+        let has_changed = abilities != self.me.abilities;
+        if has_changed {
+            (self.me.abilities, self.last_beat) = (abilities, None);
+        }
+        has_changed
     }
 
     async fn beat(&mut self) -> Result<()> {

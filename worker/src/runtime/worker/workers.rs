@@ -30,6 +30,9 @@ pub(crate) struct WorkerFilter {
     pub(crate) version: u32,
     pub(crate) events: Filter,
     pub(crate) keying: String,
+    /// The hash of the version's definition.
+    #[serde(default)]
+    pub(crate) fingerprint: i64,
 }
 
 /// Why a worker cannot go on with one track, or with any.
@@ -43,10 +46,13 @@ pub(crate) struct Stall {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Ability {
-    /// The worker can run any track of this name and version, except an unfinished backfill.
+    /// The worker can run any track of this name and version, except an unfinished backfill. It can also run the
+    /// name's generations that are projections, since their rules are stored.
     Code(String, u32),
     /// The worker runs this one track, for a caller who waits for it.
     Track(i64),
+    /// The worker cannot run this track after all, as when it lacks an upcast function that the track was built with.
+    Lacks(i64),
     /// The worker has an ability that only a later release knows.
     #[serde(untagged)]
     Unknown(serde_json::Value),
@@ -60,16 +66,22 @@ impl Worker {
 
     /// Whether the worker runs just one backfill or replay, for the command or the dashboard that asked for that.
     pub(crate) fn is_in_the_foreground(&self) -> bool {
-        matches!(self.abilities[..], [Ability::Track(_)])
+        matches!(self.abilities[..], [Ability::Track(_), ..])
     }
 
     pub(crate) fn can_run(&self, track: &Track) -> bool {
+        self.has_version_of(track) && !self.abilities.contains(&Ability::Lacks(track.id))
+    }
+
+    pub(super) fn has_version_of(&self, track: &Track) -> bool {
         self.abilities.iter().any(|ability| match ability {
             Ability::Code(name, version) => {
-                *name == track.observer && *version == track.version && track.role != TrackRole::Backfilling
+                *name == track.observer
+                    && (*version == track.version || track.is_projection())
+                    && track.role != TrackRole::Backfilling
             }
             Ability::Track(id) => *id == track.id,
-            Ability::Unknown(_) => false,
+            Ability::Lacks(_) | Ability::Unknown(_) => false,
         })
     }
 

@@ -1,0 +1,206 @@
+//! The action that folds a sample of the stored events in memory, to show what a reducer would make of them.
+
+use ensue_model::{EventFailure, Kind, ReducerPreview, StoredModel, record};
+use futures_util::{FutureExt, future::BoxFuture};
+
+use crate::{
+    Error, Operator, Projection, RecordedEvent, Result,
+    db::{Conn, PAGE_BYTES},
+    filter::Filter,
+    log::{events, numbering, pruning},
+    names::{check_name, excerpt, nearest},
+    reducer::memory::{FailedEvent, MemoryFold},
+    runtime::Observer,
+};
+
+const DEFAULT_EVENTS: u64 = 10_000;
+const DEFAULT_MODELS: u32 = 20;
+const MAX_FAILURES: usize = 100;
+const EVENTS_PER_PAGE: u64 = 5000;
+/// How many positions one query reads, so that a rare type does not make a long query.
+const POSITIONS_PER_SCAN: i64 = 50_000;
+/// The sample ends early when its models take this much memory.
+const MAX_MODEL_BYTES: usize = 256 << 20;
+const CAUSE_BYTES: usize = 2000;
+
+/// A preview of a reducer, which happens when it is awaited. It stores nothing.
+#[must_use = "nothing is previewed until this is awaited"]
+pub struct PreviewReducer<'a> {
+    operator: &'a Operator,
+    reducer: Result<Observer>,
+    after: i64,
+    events: u64,
+    from: String,
+    models: u32,
+}
+
+impl Operator {
+    /// Folds a sample of the stored events with one of this program's reducers, whether or not it is registered. Of
+    /// several versions it takes the highest.
+    pub fn preview(&self, reducer: &str) -> PreviewReducer<'_> {
+        let own = || self.engine.program.observers.iter().filter(|observer| observer.kind == Kind::Reducer);
+        let found = own().filter(|observer| observer.name == reducer).max_by_key(|observer| observer.version);
+        let found = found.map(|observer| Observer::clone(observer)).ok_or_else(|| {
+            let nearest = nearest(reducer, own().map(|observer| observer.name.as_str()));
+            let hint = nearest.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default();
+            Error::NotFound(format!(
+                "this program has no projection or reducer `{}`{hint}",
+                excerpt(reducer, 100)
+            ))
+        });
+        PreviewReducer::new(self, found)
+    }
+
+    /// Works like [`preview`](Self::preview), for a projection that the program does not have. The program's upcasts
+    /// apply.
+    pub fn preview_projection(&self, projection: Projection) -> PreviewReducer<'_> {
+        let upcasts = self.engine.program.upcasts.current();
+        PreviewReducer::new(self, projection.compile().map(|observer| observer.with_upcasts(upcasts)))
+    }
+}
+
+impl<'a> PreviewReducer<'a> {
+    fn new(operator: &'a Operator, reducer: Result<Observer>) -> Self {
+        Self {
+            operator,
+            reducer,
+            after: 0,
+            events: DEFAULT_EVENTS,
+            from: String::new(),
+            models: DEFAULT_MODELS,
+        }
+    }
+
+    /// Starts the sample after this position. The default is the start of the sequence.
+    pub fn after(self, position: i64) -> Self {
+        Self { after: position, ..self }
+    }
+
+    /// Sets the most events in the sample. The default is 10,000. The sample also ends when its models take 256 MiB.
+    pub fn events(self, most: u64) -> Self {
+        Self { events: most, ..self }
+    }
+
+    /// Sets the most models to return. The default is 20. The list also ends at 8 MiB.
+    pub fn models(self, most: u32) -> Self {
+        Self { models: most, ..self }
+    }
+
+    /// Starts the list of models at this key.
+    pub fn from_key(self, key: impl Into<String>) -> Self {
+        Self { from: key.into(), ..self }
+    }
+
+    async fn run(self) -> Result<ReducerPreview> {
+        let (store, mut fold) = (&self.operator.engine.store, MemoryFold::new(self.reducer?));
+        let (sequence, filter) = (fold.reducer.options.sequence.clone(), fold.reducer.filter.clone());
+        check_name(&sequence).map_err(|cause| Error::InvalidArgument(format!("the sequence {cause}")))?;
+        let mut conn = store.connect().await?;
+        let head = numbering::settled_head(&mut conn, &sequence).await?;
+        let until = pruning::pruned_to(&mut conn, &sequence).await?.max(self.after).min(head);
+        let mut sample = SampleReader { sequence: &sequence, filter, until, head, last_staged: None };
+        drop(conn);
+
+        let (mut events, mut failed, mut failures) = (0, 0, Vec::new());
+        while events < self.events && model_bytes(&fold) < MAX_MODEL_BYTES {
+            let limit = EVENTS_PER_PAGE.min(self.events - events) as u32;
+            let Some(page) = sample.next_page(&mut store.connect().await?, limit).await? else { break };
+            events += page.len() as u64;
+            let newly_failed = fold.fold(page, store.encoding()).await?;
+            failed += newly_failed.len() as u64;
+            let room = MAX_FAILURES - failures.len();
+            failures.extend(newly_failed.into_iter().take(room).map(|event| describe(&sequence, event)));
+        }
+        let SampleReader { until, head, .. } = sample;
+
+        let models = fold.models.into_iter().filter_map(|(key, (json, position))| {
+            Some(record!(StoredModel { key: key.to_string(), json: json?, position }))
+        });
+        let (mut models, mut bytes) = (Vec::from_iter(models), 0);
+        let model_count = models.len() as u64;
+        models.retain(|model| model.key >= self.from);
+        models.truncate(self.models as usize);
+        models.retain(|model| {
+            let fits = bytes < PAGE_BYTES;
+            bytes += model.json.len();
+            fits
+        });
+        let (definition, skipped, held) = (fold.reducer.definition, fold.skipped, fold.held);
+        Ok(record!(ReducerPreview {
+            definition,
+            events,
+            skipped,
+            failed,
+            held,
+            until,
+            head,
+            model_count,
+            models,
+            failures
+        }))
+    }
+}
+
+impl<'a> IntoFuture for PreviewReducer<'a> {
+    type Output = Result<ReducerPreview>;
+    type IntoFuture = BoxFuture<'a, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        self.run().boxed()
+    }
+}
+
+/// Reads a sample page by page.
+struct SampleReader<'a> {
+    sequence: &'a str,
+    filter: Filter,
+    until: i64,
+    head: i64,
+    /// The serial of the last event that was read without a position, once the reader has come to those.
+    last_staged: Option<i64>,
+}
+
+impl SampleReader<'_> {
+    /// Returns up to `limit` more events, or `None` at the end of the sequence.
+    async fn next_page(&mut self, conn: &mut Conn<'_>, limit: u32) -> Result<Option<Vec<RecordedEvent>>> {
+        if self.until < self.head {
+            let end = self.head.min(self.until + POSITIONS_PER_SCAN);
+            let page = events::range(conn, self.sequence, (self.until, end), &self.filter, limit).await?;
+            self.until = page.events.last().filter(|_| page.cut).map_or(end, RecordedEvent::position);
+            return Ok(Some(page.events));
+        }
+        // A process that may not write cannot number the newest events on PostgreSQL. They are given the positions that
+        // they would get.
+        if !conn.leaves_staged() {
+            return Ok(None);
+        }
+        let after = self.last_staged.unwrap_or(0);
+        let mut staged = events::staged(conn, self.sequence, (after, i64::MAX), limit).await?.events;
+        let Some(last) = staged.last() else { return Ok(None) };
+        self.last_staged = Some(last.serial);
+        for event in &mut staged {
+            self.until += 1;
+            event.meta.position = Some(self.until);
+        }
+        self.head = self.until;
+        staged.retain(|event| self.filter.matches(event.meta.event_type()));
+        Ok(Some(staged))
+    }
+}
+
+fn model_bytes(fold: &MemoryFold) -> usize {
+    fold.models.iter().map(|(key, (json, _))| key.len() + json.as_ref().map_or(0, String::len)).sum()
+}
+
+fn describe(
+    sequence: &str,
+    FailedEvent { position, stored_type, key, failure }: FailedEvent,
+) -> EventFailure {
+    record!(EventFailure {
+        sequence: sequence.to_owned(),
+        position,
+        event_type: stored_type,
+        key: key.as_deref().map(str::to_owned),
+        cause: excerpt(&failure.to_string(), CAUSE_BYTES),
+    })
+}

@@ -1,0 +1,108 @@
+//! An event as a lane holds it, and how an observer turns a stored event into one.
+
+use std::borrow::Cow;
+
+use super::Observer;
+use crate::{
+    RecordedEvent,
+    key::{self, Key},
+    selector::Selector,
+};
+
+/// An event that an observer has yet to finish.
+#[derive(Debug)]
+pub(crate) struct Message {
+    /// The event in the shape that the observer reads. It is the stored event if an upcast has failed, or if the event
+    /// is for another release.
+    pub(crate) event: RecordedEvent,
+    /// The event's type in the log, if an upcast has changed it.
+    stored_type: Option<Box<str>>,
+    pub(crate) key: Option<Key>,
+    pub(crate) selected: Selected,
+    /// How many attempts the message has spent so far.
+    pub(crate) attempts: u32,
+    /// Whether another release still wants the event, and this release cannot run it.
+    pub(crate) is_undeployed: bool,
+    /// Whether the message was taken from the queue, so that later events may have finished before it.
+    pub(crate) is_resumed: bool,
+}
+
+/// What an observer's selector makes of an event.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Selected {
+    /// The work runs the event.
+    Run,
+    /// The condition is false, or an upcast has given the event a type that the observer does not follow.
+    LeftOut,
+    /// An upcast or the condition has failed, for this reason.
+    Failed(Box<str>),
+    /// Only another release can run the event.
+    OtherRelease,
+}
+
+impl Message {
+    pub(crate) fn new(event: RecordedEvent, key: Option<Key>, selected: Selected) -> Self {
+        Self { event, stored_type: None, key, selected, attempts: 0, is_undeployed: false, is_resumed: false }
+    }
+
+    pub(crate) fn position(&self) -> i64 {
+        self.event.position()
+    }
+
+    /// Returns the type that the event has in the log, by which the journal and the wants know it.
+    pub(crate) fn stored_type(&self) -> &str {
+        self.stored_type.as_deref().unwrap_or(self.event.meta.event_type())
+    }
+
+    /// Returns the hash that decides the message's lane. Events with no key go to the lanes in turn, by position.
+    pub(in crate::runtime) fn hash(&self) -> i64 {
+        self.key.as_deref().map_or(self.position(), key::hash)
+    }
+}
+
+/// How the release in force selects an observer's events, if that differs from how this release does.
+#[derive(Default)]
+pub(crate) enum OtherSelector {
+    #[default]
+    Same,
+    Known(Selector),
+    /// The release has an upcast function that this one lacks, so no event can be ruled out.
+    Unknown,
+}
+
+impl Observer {
+    /// Upcasts a stored event, decides whether to run it, and finds its key.
+    pub(crate) fn message(&self, stored: RecordedEvent, other: &OtherSelector) -> Message {
+        if !self.filter.matches(stored.meta.event_type()) {
+            let key = if self.policy.by_stream { key::of_stream(&stored) } else { self.key(&stored) };
+            return Message::new(stored, key, Selected::OtherRelease);
+        }
+        let upcast = match self.selector.upcasts.apply(&stored) {
+            Ok(Cow::Borrowed(_)) => None,
+            Ok(Cow::Owned(event)) => Some(event),
+            Err(failure) => {
+                // The stored shape may give another key than today's. Work that stores what it builds under the key
+                // must not be given a wrong one.
+                let is_safe = self.policy.by_stream || !self.policy.needs_every_event;
+                let key = self.key(&stored).filter(|_| is_safe);
+                return Message::new(stored, key, Selected::Failed(failure.to_string().into()));
+            }
+        };
+        let event = upcast.as_ref().unwrap_or(&stored);
+        let key = self.key(event);
+        let selected = match (self.selector.accepts(event), other) {
+            (Ok(true), _) => Selected::Run,
+            (Err(failure), _) => Selected::Failed(failure.to_string().into()),
+            (Ok(false), OtherSelector::Same) => Selected::LeftOut,
+            (Ok(false), OtherSelector::Known(other)) if other.rules_out(&stored) => Selected::LeftOut,
+            (Ok(false), _) => return Message::new(stored, key, Selected::OtherRelease),
+        };
+        let Some(event) = upcast else { return Message::new(stored, key, selected) };
+        let stored_type = Some(stored.meta.event_type()).filter(|stored| *stored != event.meta.event_type());
+        Message { stored_type: stored_type.map(Box::from), ..Message::new(event, key, selected) }
+    }
+
+    fn key(&self, event: &RecordedEvent) -> Option<Key> {
+        self.options.ordered.then(|| self.work.key(event).ok()).flatten().flatten()
+    }
+}
