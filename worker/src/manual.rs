@@ -36,6 +36,9 @@ mod operating {}
 #[doc = include_str!("../../docs/pollers.md")]
 mod pollers {}
 
+#[doc = include_str!("../../docs/projections.md")]
+mod projections {}
+
 #[doc = include_str!("../../docs/publishing.md")]
 mod publishing {}
 
@@ -53,6 +56,9 @@ mod sinks {}
 
 #[doc = include_str!("../../docs/testing.md")]
 mod testing {}
+
+#[doc = include_str!("../../docs/upcasts.md")]
+mod upcasts {}
 
 #[doc = include_str!("../../docs/workers.md")]
 mod workers {}

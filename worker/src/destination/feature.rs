@@ -1,15 +1,13 @@
 //! The [`Feature`] for destinations, which checks their rules at publish and says in the status why one is paused.
 
-use std::sync::Arc;
-
 use async_trait::async_trait;
 use ensue_model::{Kind, Status};
 
+use super::delivery::Delivery;
 use crate::{
     Error, RecordedEvent, Result,
     db::Conn,
-    rule::Rules,
-    runtime::{Engine, Feature, Observer, StatusSnapshot, operator::audit},
+    runtime::{Engine, Feature, ProgramCode, StatusSnapshot, operator::audit},
 };
 
 /// The actor that the audit records when a 410 answer pauses a destination. The status looks for this text, to show the

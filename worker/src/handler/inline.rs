@@ -4,12 +4,15 @@
 //! The worker follows the log in either mode and skips what has a receipt. So whatever is not run here is run
 //! there, and processes that disagree about a mode can neither lose an event nor run it twice.
 
-use std::collections::{HashMap, VecDeque};
+use std::{
+    borrow::Cow,
+    collections::{HashMap, VecDeque},
+};
 
 use ensue_model::{FailureClass, Kind, Mode};
 
 use super::{
-    HandlerCode, Handlers,
+    HandlerCode,
     run::{Run, RunConnection, Stopwatch},
 };
 use crate::{
@@ -17,7 +20,7 @@ use crate::{
     db::{Conn, StatementLimit},
     log::Draft,
     names::{MAX_SYNC_DEPTH, nearest},
-    runtime::{Engine, queue::receipts, registry::observers::Registered},
+    runtime::{Engine, Observer, queue::receipts, registry::observers::Registered},
 };
 
 /// A sync handler's run on one event.

@@ -6,7 +6,9 @@ use futures_util::{FutureExt, Stream, TryStreamExt, future::BoxFuture, stream};
 use tokio::io::AsyncWrite;
 
 use super::{events, numbering};
-use crate::{RecordedEvent, Result, db::Store, filter::Filter, names::DEFAULT_SEQUENCE};
+use crate::{
+    Error, RecordedEvent, Result, db::Store, filter::Filter, names::DEFAULT_SEQUENCE, upcast::UpcastChain,
+};
 
 pub(super) const PAGE: u32 = 1000;
 

@@ -1,23 +1,29 @@
 //! One event, and what observers did with it.
 
-use ensue_model::{EventStory, Handling, Kind, LoggedEvent, Outcome, record};
+use std::borrow::Cow;
+
+use ensue_model::{EventStory, Handling, LoggedEvent, Outcome, UpcastEvent, record};
 
 use super::{
     causation::tree_of,
     queries::{browsing, outcomes},
 };
 use crate::{
-    Error, Operator, Result, backfill,
+    Error, Operator, RecordedEvent, Result, backfill,
     db::Conn,
     log::{events, numbering},
-    reducer::{Reducers, queries::key_events},
+    names::check_name,
+    reducer::{ReducerCode, queries::key_events},
     runtime::{
+        definitions,
         journal::attempts,
+        lanes,
         operator::refuse_nul,
-        registry::observers,
+        registry::observers::{self, Declaration},
         tracks::{self, Track, TrackRole},
         wants::{self, Wants},
     },
+    selector::Selector,
 };
 
 impl Operator {

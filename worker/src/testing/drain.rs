@@ -4,6 +4,8 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use tokio::sync::watch;
 
+use ensue_model::Kind;
+
 use crate::{
     Operator, Result,
     db::{Conn, Rows, Sql},

@@ -1,22 +1,21 @@
 //! Folds events through a reducer in memory, for users' unit tests.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, HashMap};
 
 use chrono::Utc;
 use futures_util::FutureExt;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    Failure, NewEvent, RecordedEvent, Reducer,
-    key::{self, Key},
+    Failure, NewEvent, Projection, RecordedEvent, Reducer, Result, Upcast,
+    db::Encoding,
+    key,
     limits::EventSize,
     log::Draft,
     names::DEFAULT_SOURCE,
-    reducer::{ReducerCode, fold::FoldInput},
+    reducer::memory::{FailedEvent, MemoryFold},
     runtime::Observer,
+    upcast::ProgramUpcasts,
 };
 
 /// Tests a reducer with no database and no runtime. It is the real fold: events and models go through JSON, and

@@ -33,3 +33,15 @@ fn a_failure_cannot_go_unnoticed() {
     assert!(folded.failure().is_some());
     folded.model(2);
 }
+
+#[test]
+fn a_projection_folds_through_upcasts() {
+    let totals = ensue::Projection::new("totals")
+        .key_fields(["id"])
+        .on(ensue::ProjectionRule::new(["paid"]).add("cents", "data.cents"));
+    let paid = |data: &str| ensue::NewEvent::new("paid").json(data);
+    let folded = ensue::testing::given_projection(totals)
+        .upcast(ensue::Upcast::new(["paid"]).rename("customer", "id"))
+        .events([paid(r#"{"customer":7,"cents":250}"#), paid(r#"{"id":7,"cents":100}"#)]);
+    assert_eq!(folded.model(7), Some(serde_json::json!({"cents": 350})));
+}

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use ensue::{
     Builder, Context, Deletes, Destination, Ensue, Error, Event, Failure, Handler, Inbound, Metadata, Mode,
-    Poller, RecordedEvent, Reducer, RemoteReducer, Retention, SequenceSink, WiringError, WiringSubject,
-    model::Kind, sqlx::Sqlite, testing,
+    Poller, Projection, ProjectionRule, RecordedEvent, Reducer, RemoteReducer, Retention, SequenceSink,
+    Upcast, WiringError, WiringSubject, model::Kind, sqlx::Sqlite, testing,
 };
 
 type Wire = fn(Builder<Sqlite>) -> Builder<Sqlite>;
@@ -31,6 +31,14 @@ fn handler(name: &str) -> Handler<Sqlite> {
 
 fn reducer(name: &str) -> Reducer<u8> {
     Reducer::new(name).on(|_: Tick, _: &Metadata, count: u8| count)
+}
+
+fn rule() -> ProjectionRule {
+    ProjectionRule::new(["tick"])
+}
+
+fn projection(second: ProjectionRule) -> Projection {
+    Projection::new("a").on(rule().add("n", "1")).on(second)
 }
 
 fn mirrored(builder: Builder<Sqlite>, name: &str, from: &str, to: &str) -> Builder<Sqlite> {
@@ -71,6 +79,23 @@ async fn each_wiring_mistake_is_named_with_its_remedy() {
             |b| b.reducer(reducer("a").on(|_: Tick, _: &Metadata, count: u8| count)),
             "it has two functions for `tick`; keep one",
         ),
+        (|b| b.handler(handler("a").when("data.n >")), "handler `a`: when: "),
+        (|b| b.projection(Projection::new("a")), "a projection must have 1 to 1000 rules"),
+        (|b| b.projection(projection(rule())), "reducer `a`: on.2: the rule does nothing"),
+        (|b| b.projection(projection(rule().add("n", "1 +"))), "reducer `a`: on.2.add.n: "),
+        (|b| b.projection(projection(rule().add("n.m", "1").add("n['m']", "2"))), "`n.m` is given twice"),
+        (|b| b.projection(projection(rule().add("n", "1").delete())), "make two rules"),
+        (|b| b.projection(projection(rule().delete().key_fields(["time | day"]))), "as \"{{ time | day }}\""),
+        (
+            |b| b.projection(projection(rule().delete())).reducer(reducer("a")),
+            "a projection and another reducer",
+        ),
+        (|b| b.upcast(Upcast::new(["a"])), "upcast 1: it changes nothing"),
+        (
+            |b| b.upcast(Upcast::new(["a"]).remove("n")).upcast(Upcast::new(["a"]).set("n", "model.n")),
+            "upcast 2: set.n: ",
+        ),
+        (|b| b.upcast(Upcast::new(["a"]).event_type("b.*")), "not a pattern"),
         (|b| b.reducer(reducer("a").index("a'b")), "cannot be indexed"),
         (|b| b.remote_reducer(RemoteReducer::new("a", "http://localhost")), "list them in `events`"),
         (|b| b.sink("a", SequenceSink::new("out")), "this program has no reducer `a`"),

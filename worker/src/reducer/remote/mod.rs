@@ -6,10 +6,7 @@ mod narrowing;
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use self::{exchange::Exchange, narrowing::RemoteFold};
-use super::{
-    ReducerCode,
-    settings::{ReducerSettings, reducer_settings},
-};
+use super::settings::{ReducerSettings, reducer_settings};
 use crate::{Result, filter::Filter, http::Endpoint, route::Route, runtime::Observer};
 
 /// A reducer in any language. Ensue posts it batches of models and events, and stores the models that it answers

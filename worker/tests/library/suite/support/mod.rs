@@ -12,7 +12,7 @@ use std::{fmt::Debug, time::Instant};
 
 pub(crate) use ensue::{
     Backoff, Builder, Context, Database, DeferralReason, Ensue, Error, Event, Failure, Handler, Metadata,
-    Mode, NewEvent, RecordedEvent, Reducer, Start,
+    Mode, NewEvent, Projection, ProjectionRule, RecordedEvent, Reducer, Start, Upcast,
     model::{Expected, FailureClass, Generation, GenerationState, JournalFilter, ObserverStatus},
     sqlx::{self, AssertSqlSafe, Pool},
     testing::Testing,

@@ -101,3 +101,24 @@ pub(crate) async fn spread_out_log(world: &World) {
         world.sql("UPDATE ensue._sequences SET head = head * 70000").await;
     }
 }
+
+/// Publishes events that are given as their type, their stream or nothing, and their data.
+pub(crate) async fn publish_json(ensue: &Ensue<Db>, events: &[(&str, &str, &str)]) {
+    let event = |&(event_type, stream, data): &(&str, &str, &str)| match NewEvent::new(event_type).json(data)
+    {
+        event if stream.is_empty() => event,
+        event => event.stream(stream),
+    };
+    ensue.publish_all(events.iter().map(event)).await.unwrap();
+}
+
+/// What an observer has done with the event at each position from 1, in its live work.
+pub(crate) async fn handlings(ensue: &Ensue<Db>, observer: &str, last: i64) -> Vec<&'static str> {
+    let mut all = Vec::new();
+    for position in 1..=last {
+        let outcomes = ensue.operator().event("main", position).await.unwrap().outcomes;
+        let own = outcomes.iter().find(|outcome| outcome.observer == observer);
+        all.push(own.map_or("", |outcome| outcome.handling.as_str()));
+    }
+    all
+}

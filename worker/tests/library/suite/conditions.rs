@@ -1,0 +1,112 @@
+//! A handler's or a destination's `when`.
+
+use ensue::Destination;
+
+use super::support::*;
+
+tests![
+    an_event_that_is_left_out_is_counted_and_has_no_row,
+    an_event_that_a_condition_fails_on_goes_to_the_journal,
+    an_event_that_is_left_out_neither_defers_nor_reorders_a_sync_handler,
+    an_older_release_keeps_the_events_that_only_the_newer_condition_takes,
+    a_destinations_rules_do_not_refuse_what_it_leaves_out,
+];
+
+/// Takes the notes whose ids do not end in this digit.
+fn all_but(digit: u8) -> Handler<Db> {
+    recorder().when(format!("id[-1:] != '{digit}'"))
+}
+
+async fn an_event_that_is_left_out_is_counted_and_has_no_row(world: World) {
+    publish(&world.bare().await, &["B1", "B2"]).await;
+    let ensue = world.with(all_but(2).lanes(2)).await;
+    world.script.fail("A1");
+    publish(&ensue, &["A1", "A2", "A3", "C2"]).await;
+    ensue.drain().await.unwrap();
+    let figures = status(&ensue, "recorder").await;
+    assert_eq!((figures.filtered, figures.done, figures.when.as_deref()), (2, 0, Some("id[-1:] != '2'")));
+    assert_eq!(world.number("SELECT count(*) FROM ensue._queue").await, 2);
+    assert_eq!(world.number("SELECT count(*) FROM ensue._receipts").await, 0);
+    let backfill = ensue.operator().backfill("recorder").await.unwrap();
+    assert_eq!((backfill.total, backfill.done, backfill.filtered), (2, 1, 1));
+
+    // An edit of the condition does not change what is said of the earlier events.
+    let edited = world.with(all_but(1).lanes(2)).await;
+    publish(&edited, &["D1", "D2"]).await;
+    edited.drain().await.unwrap();
+    let expected = ["done", "filtered", "failed", "filtered", "held", "filtered", "filtered", "done"];
+    assert_eq!(handlings(&edited, "recorder", 8).await, expected);
+}
+
+async fn an_event_that_a_condition_fails_on_goes_to_the_journal(world: World) {
+    let ensue = world.with(recorder().when("data.urgent")).await;
+    let (urgent, plain) = (r#"{"stream":"A","urgent":true}"#, r#"{"stream":"A"}"#);
+    publish_json(&ensue, &[("note.made", "A", plain), ("note.made", "A", urgent)]).await;
+    ensue.drain().await.unwrap();
+    assert!(journal(&ensue).await[0].starts_with("A: `when` fails: `data.urgent` is missing"));
+    assert_eq!(queue(&ensue, "recorder").await, [0, 0, 0, 1, 1]);
+    let inline = ensue.publish(note("B1")).mode(Mode::Sync).await;
+    assert!(matches!(inline, Err(Error::Handler { .. })), "{inline:?}");
+
+    let fixed = world.with(recorder().when("data.urgent | default(false)")).await;
+    fixed.operator().retry(&JournalFilter::default()).await.unwrap();
+    fixed.drain().await.unwrap();
+    assert_eq!((world.effect_count().await, status(&fixed, "recorder").await.filtered), (1, 1));
+    assert_eq!(handlings(&fixed, "recorder", 2).await, ["filtered", "done"]);
+}
+
+async fn an_event_that_is_left_out_neither_defers_nor_reorders_a_sync_handler(world: World) {
+    let ensue = world.with(all_but(2).mode(Mode::Sync)).await;
+    for name in ["A1", "A2", "A3"] {
+        assert_eq!(ensue.publish(note(name)).await.unwrap().deferred, []);
+    }
+    assert_eq!(handlings(&ensue, "recorder", 3).await, ["done", "filtered", "done"]);
+    ensue.publish(note("B1")).mode(Mode::Async).await.unwrap();
+    assert_eq!(ensue.publish(note("B2")).await.unwrap().deferred, []);
+    assert_eq!(ensue.publish(note("B3")).await.unwrap().deferred[0].reason, DeferralReason::Backlog);
+
+    // A worker that hands its lane over has left B2 out, but has not run B1.
+    ensue.operator().pause("recorder").await.unwrap();
+    let worker = Worker::start(&ensue);
+    until(1, async || world.number("SELECT count(worker) FROM ensue._lanes").await).await;
+    worker.stop().await;
+    ensue.operator().resume("recorder").await.unwrap();
+    ensue.drain().await.unwrap();
+    assert_eq!(world.effects().await, ["A1", "A3", "B1", "B3"]);
+    assert_eq!(status(&ensue, "recorder").await.filtered, 2);
+    assert_eq!(world.number("SELECT count(*) FROM ensue._receipts").await, 0);
+}
+
+async fn an_older_release_keeps_the_events_that_only_the_newer_condition_takes(world: World) {
+    let old = world.with(recorder().when("id[-1:] == '1'")).await;
+    let _old_worker = Worker::start(&old);
+    let new = world.with(all_but(3)).await;
+    publish(&new, &["A1", "A2", "B3"]).await;
+    let figures = async || {
+        let status = status(&new, "recorder").await;
+        (status.done, status.filtered, status.undeployed)
+    };
+    until((1, 1, 1), figures).await;
+
+    let _new_worker = Worker::start(&new);
+    until((2, 1, 0), figures).await;
+    assert_eq!(world.effects().await, ["A1", "A2"]);
+    assert_eq!(handlings(&new, "recorder", 3).await, ["done", "done", "filtered"]);
+}
+
+async fn a_destinations_rules_do_not_refuse_what_it_leaves_out(world: World) {
+    let receiver = Receiver::start().await;
+    let has_email = |event: &RecordedEvent| {
+        event.json().unwrap().contains("email").then_some(()).ok_or("no email".to_owned())
+    };
+    let large = Destination::new("large", &receiver.url).events(["sale"]).when("data.total > 100");
+    let ensue = world.builder().destination(large.validate(has_email)).build().await.unwrap();
+    publish_json(
+        &ensue,
+        &[("sale", "", r#"{"total":"100.00"}"#), ("sale", "", r#"{"total":"100.01","email":"a"}"#)],
+    )
+    .await;
+    assert!(ensue.publish(NewEvent::new("sale").json(r#"{"total":101}"#)).await.is_err());
+    ensue.drain().await.unwrap();
+    assert_eq!((receiver.requests().len(), status(&ensue, "large").await.filtered), (1, 1));
+}
