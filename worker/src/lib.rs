@@ -47,6 +47,7 @@ mod destination;
 mod ensue;
 mod error;
 mod event;
+mod expression;
 mod filter;
 mod handler;
 mod hashes;
