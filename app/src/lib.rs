@@ -9,6 +9,7 @@
 #![allow(unreachable_pub)]
 
 mod command;
+mod draft;
 mod format;
 mod frame;
 mod live;
@@ -23,6 +24,9 @@ mod shell;
 mod sign_in;
 mod visit;
 
+#[cfg(feature = "ssr")]
+pub use draft::Previewer;
+pub use draft::{Draft, DraftMistake, DraftOutcome, PostedDraft};
 pub use live::{Reading, SIGNED_OUT, STREAM_LIFETIME};
 #[cfg(feature = "ssr")]
 pub use shell::{AssetNames, BrowserCode, shell};

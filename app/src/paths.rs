@@ -8,6 +8,8 @@ use crate::query::Query;
 pub const FUNCTIONS: &str = "/functions";
 /// The path of the only server function that changes anything.
 pub const PERFORM: &str = <crate::command::Perform as leptos::server_fn::ServerFn>::PATH;
+/// The path of the scratch editor, to which its plain form also posts. That changes nothing.
+pub const EDITOR: &str = "/reducers/editor";
 /// The path of the stream of statuses, which are sent as server-sent events.
 pub const LIVE: &str = "/live";
 /// The path prefix of the style sheet and the browser's code.
@@ -56,6 +58,11 @@ pub(crate) fn message(observer: &str, id: i64) -> String {
 /// Returns a link to the observer's failed messages that have this key.
 pub(crate) fn failed_with_key(observer: &str, key: &str) -> String {
     Query::default().with("observer", observer).with("view", "messages").with("key", key).href(FAILED)
+}
+
+/// Returns a link to the scratch editor, which opens with this projection's rules, or else with an example.
+pub(crate) fn editor(projection: Option<&str>) -> String {
+    Query::default().with_any("projection", projection).href(EDITOR)
 }
 
 /// Returns a link to a reducer's card on the Reducers page.

@@ -116,6 +116,16 @@ pub async fn story(sequence: String, position: i64) -> Result<EventStory, Refusa
     Ok(expect_context::<ensue::Operator>().event(&sequence, position).await?)
 }
 
+/// Reads the type of the newest event in a sequence, as observers get it after the upcasts.
+#[server(prefix = "/functions", endpoint = "newest-type", input = Json)]
+pub async fn newest_type(sequence: String) -> Result<Option<String>, Refusal> {
+    let operator = expect_context::<ensue::Operator>();
+    let filter = EventFilter::default().sequence(sequence);
+    let Some(newest) = operator.events(&filter, None, 1).await?.events.pop() else { return Ok(None) };
+    let story = operator.event(&newest.sequence, newest.position).await?;
+    Ok(Some(story.upcast.map_or(newest.event_type, |upcast| upcast.event_type)))
+}
+
 #[server(prefix = "/functions", name = ReadActivity, endpoint = "activity", input = Json)]
 pub async fn activity(observer: Option<String>, period: Period) -> Result<Vec<Activity>, Refusal> {
     Ok(expect_context::<ensue::Operator>().activity(observer.as_deref(), period).await?)

@@ -17,9 +17,20 @@ use flate2::{Compression, write::GzEncoder};
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 /// The style sheets, in the order in which they are joined. A later one overrides an earlier one.
-const STYLE_SHEETS: [&str; 12] = [
-    "tokens", "base", "layout", "controls", "lists", "charts", "overview", "queues", "failed", "reducers",
-    "events", "sign-in",
+const STYLE_SHEETS: [&str; 13] = [
+    "tokens",
+    "base",
+    "layout",
+    "controls",
+    "lists",
+    "charts",
+    "overview",
+    "queues",
+    "failed",
+    "reducers",
+    "definitions",
+    "events",
+    "sign-in",
 ];
 
 fn main() -> Result<()> {

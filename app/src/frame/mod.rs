@@ -14,8 +14,8 @@ use crate::{
     format,
     live::{Connection, Live, SIGNED_OUT},
     pages::{
-        AuditPage, EventDetailPage, EventsPage, FailedPage, NotFoundPage, OverviewPage, QueueDetailPage,
-        QueuesPage, ReducersPage, SourcesPage, WorkersPage,
+        AuditPage, EditorPage, EventDetailPage, EventsPage, FailedPage, NotFoundPage, OverviewPage,
+        QueueDetailPage, QueuesPage, ReducersPage, SourcesPage, WorkersPage,
     },
     parts::prose,
     paths,
@@ -35,6 +35,7 @@ pub fn Dashboard() -> impl IntoView {
                 <Route path=(StaticSegment(paths::QUEUES), ParamSegment("name")) view=QueueDetailPage />
                 <Route path=StaticSegment(paths::FAILED) view=FailedPage />
                 <Route path=StaticSegment(paths::REDUCERS) view=ReducersPage />
+                <Route path=(StaticSegment(paths::REDUCERS), StaticSegment("editor")) view=EditorPage />
                 <Route path=StaticSegment(paths::EVENTS) view=EventsPage />
                 <Route
                     path=(StaticSegment(paths::EVENTS), ParamSegment("sequence"), ParamSegment("position"))

@@ -10,20 +10,27 @@ mod sources;
 mod workers;
 
 pub(crate) use audit::AuditPage;
+use ensue_model::ObserverStatus;
 pub(crate) use events::{EventDetailPage, EventsPage};
 pub(crate) use failed::FailedPage;
 use leptos::prelude::*;
 pub(crate) use overview::OverviewPage;
 pub(crate) use queues::{QueueDetailPage, QueuesPage};
-pub(crate) use reducers::ReducersPage;
+pub(crate) use reducers::{EditorPage, ReducersPage};
 pub(crate) use sources::SourcesPage;
 pub(crate) use workers::WorkersPage;
 
 use crate::{parts::Page, paths};
 
+const DEFAULT_SEQUENCE: &str = "main";
+
 #[component]
 pub fn NotFoundPage() -> impl IntoView {
     not_found("The dashboard has no page at this address.".to_owned())
+}
+
+fn is_projection(observer: &ObserverStatus) -> bool {
+    observer.reducer.as_ref().is_some_and(|reducer| reducer.definition.projection.is_some())
 }
 
 fn not_found(why: String) -> AnyView {

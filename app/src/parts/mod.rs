@@ -15,4 +15,6 @@ pub(crate) use events::{event_data, event_summary, preview, timeline, verbatim};
 pub(crate) use filters::{Chip, Field, FilterForm, Paging, TimeField};
 pub(crate) use lists::{keyed, loaded, loaded_quietly, rebuilt};
 pub(crate) use outcome::{Commands, RefusalOf};
-pub(crate) use text::{Ago, Empty, Page, RunNotices, Trouble, consequence_list, fact, figure, prose};
+pub(crate) use text::{
+    Ago, Empty, Page, RunNotices, Trouble, consequence_list, fact, figure, prose, textarea_markup,
+};

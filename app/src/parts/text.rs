@@ -64,6 +64,14 @@ pub(crate) fn prose(text: &str) -> AnyView {
     view! { <span>{pieces.collect_view()}</span> }.into_any()
 }
 
+/// Returns the `inner_html` of a textarea that holds this text. Leptos does not escape the children of a textarea, and
+/// the browser reads them as markup.
+pub(crate) fn textarea_markup(text: &str) -> String {
+    // In a document, HTML drops a newline that comes straight after `<textarea>`.
+    let dropped = if cfg!(feature = "ssr") && text.starts_with('\n') { "\n" } else { "" };
+    format!("{dropped}{}", text.replace('&', "&amp;").replace('<', "&lt;"))
+}
+
 pub(crate) fn consequence_list(all: Vec<Consequence>) -> AnyView {
     let item = |one: Consequence| {
         view! { <li class:risk=one.is_risk>{prose(&format::sentence(&format::capitalised(&one.text)))}</li> }

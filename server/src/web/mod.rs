@@ -10,6 +10,7 @@ mod inbound;
 mod metrics;
 mod mount;
 mod pages;
+mod previewer;
 mod problem;
 mod server;
 #[cfg(test)]

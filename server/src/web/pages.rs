@@ -1,20 +1,21 @@
 //! The dashboard's pages, and the server functions and the stream behind them.
 
 use axum::{
-    Extension, Router,
-    extract::{DefaultBodyLimit, Query, Request, State},
+    Extension, Form, Router,
+    body::Body,
+    extract::{DefaultBodyLimit, FromRequest, Query, Request, State},
     http::{StatusCode, header::LOCATION},
     middleware::from_fn_with_state,
     response::{IntoResponse, Response},
     routing::{get, post},
 };
-use ensue_app::paths;
+use ensue_app::{Draft, PostedDraft, paths};
 use leptos::{nonce::Nonce, prelude::provide_context};
 use serde::Deserialize;
 
 use super::{
     SharedState, access::guard::Visitor, action_layer::run_to_completion, assets, feed, headers,
-    mount::BasePath,
+    mount::BasePath, previewer::PREVIEWER,
 };
 
 /// The name of this interface in the audit.
@@ -30,6 +31,7 @@ pub(super) fn routes(shared: &SharedState) -> Router<SharedState> {
             post(server_function).layer(from_fn_with_state(shared.feed.clone(), run_to_completion)),
         )
         .route(&format!("{}/{{function}}", paths::FUNCTIONS), post(server_function))
+        .route(paths::EDITOR, get(page).post(posted_draft))
         .fallback(get(page))
         .layer(DefaultBodyLimit::max(shared.operator.max_body_bytes()))
 }
@@ -52,13 +54,39 @@ async fn live(
     }
 }
 
-/// Renders a page. It waits for all of the page's data, since a page that is streamed in pieces needs a script to
-/// assemble it.
 async fn page(
     State(shared): State<SharedState>,
     Extension(visitor): Extension<Visitor>,
     Extension(base): Extension<BasePath>,
+    request: Request,
+) -> Response {
+    render_page(shared, visitor, base, request, None).await
+}
+
+/// Answers the scratch editor's plain form with the editor's page, which then has the text and its preview.
+async fn posted_draft(
+    State(shared): State<SharedState>,
+    Extension(visitor): Extension<Visitor>,
+    Extension(base): Extension<BasePath>,
+    request: Request,
+) -> Response {
+    let (parts, body) = request.into_parts();
+    let draft = match Form::<Draft>::from_request(Request::from_parts(parts.clone(), body), &()).await {
+        Ok(Form(draft)) => draft,
+        Err(rejection) => return rejection.into_response(),
+    };
+    let posted = PREVIEWER.answer(visitor.operator_for(&shared.operator, INTERFACE), draft).await;
+    render_page(shared, visitor, base, Request::from_parts(parts, Body::empty()), Some(posted)).await
+}
+
+/// Renders a page. It waits for all of the page's data, since a page that is streamed in pieces needs a script to
+/// assemble it.
+async fn render_page(
+    shared: SharedState,
+    visitor: Visitor,
+    base: BasePath,
     mut request: Request,
+    posted: Option<PostedDraft>,
 ) -> Response {
     let (operator, visit) = (visitor.operator_for(&shared.operator, INTERFACE), visitor.visit(base));
     // The pages' router must see the address that the browser does.
@@ -74,6 +102,9 @@ async fn page(
         provide_context(reading.clone());
         provide_context(visit.clone());
         provide_context(nonce.clone());
+        if let Some(posted) = posted.clone() {
+            provide_context(posted);
+        }
     };
     let render = leptos_axum::render_app_async_with_context(context, || ensue_app::shell(assets::names()));
     let response = (policy, render(request).await).into_response();
@@ -91,6 +122,7 @@ async fn server_function(
     let context = move || {
         provide_context(operator.clone());
         provide_context(visit.clone());
+        provide_context(PREVIEWER);
     };
     let response = leptos_axum::handle_server_fns_with_context(context, request).await.into_response();
     // After a plain form that has no referrer, Leptos redirects to `/`, which may be outside the prefix.

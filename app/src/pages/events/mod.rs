@@ -6,6 +6,7 @@ use ensue_model::{EventFilter, LoggedEvent, SequenceStatus, record};
 use leptos::prelude::*;
 pub(crate) use story::EventDetailPage;
 
+use super::DEFAULT_SEQUENCE;
 use crate::{
     command::Refusal,
     format,
@@ -14,8 +15,6 @@ use crate::{
     paths, queries,
     query::Query,
 };
-
-const DEFAULT_SEQUENCE: &str = "main";
 
 #[component]
 pub fn EventsPage() -> impl IntoView {

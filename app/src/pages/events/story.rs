@@ -2,6 +2,7 @@
 
 use ensue_model::{
     Edit, EventStory, FailureClass, GenerationState, Handling, LoggedEvent, MessageState, Outcome, Relative,
+    UpcastEvent,
 };
 use leptos::prelude::*;
 use leptos_router::hooks::use_params_map;
@@ -10,8 +11,8 @@ use super::DEFAULT_SEQUENCE;
 use crate::{
     format,
     live::Live,
-    pages::not_found,
-    parts::{Ago, Page, event_data, fact, keyed, loaded, rebuilt, timeline, verbatim},
+    pages::{is_projection, not_found},
+    parts::{Ago, Page, event_data, fact, keyed, loaded, prose, rebuilt, timeline, verbatim},
     paths, queries,
     query::Query,
 };
@@ -49,9 +50,15 @@ fn content(story: Signal<EventStory>) -> AnyView {
     let EventStory { event, attributes, .. } = story.get_untracked();
     let outcomes = Signal::derive(move || story.get().outcomes);
     let this = (event.sequence.clone(), event.position);
+    let is_binary = event.is_binary;
+    let upcast =
+        move |upcast: Option<UpcastEvent>| upcast.map(|upcast| upcast_card(upcast, is_binary)).into_any();
     view! {
         <div class="halves">
-            {event_card(event, attributes)}
+            <div class="stack">
+                {event_card(event, attributes)}
+                {rebuilt(move || story.with(|story| story.upcast.clone()), upcast)}
+            </div>
             <div class="stack">
                 <section class="card" aria-label="Observers">
                     <h2 class="card-title">"What observers did"</h2>
@@ -93,6 +100,27 @@ fn event_card(event: LoggedEvent, attributes: Option<String>) -> AnyView {
     .into_any()
 }
 
+/// Renders the shape in which observers read the event, or why the upcasts cannot give it one.
+fn upcast_card(UpcastEvent { event_type, data, error, .. }: UpcastEvent, is_binary: bool) -> AnyView {
+    let body = match error {
+        Some(error) => {
+            let text = format::sentence(&format!("An upcast fails on this event: {error}"));
+            view! { <p class="refusal">{prose(&text)}</p> }.into_any()
+        }
+        None => view! {
+            <p class="quiet">
+                "Observers read the event in this shape, except a destination that keeps the stored one. The stored \
+                event, above, never changes."
+            </p>
+            <dl class="facts">{fact("Type", view! { <code>{event_type}</code> })}</dl>
+            {event_data(data, is_binary)}
+        }
+        .into_any(),
+    };
+    view! { <section class="card padded" aria-label="After the upcasts"><h2>"After the upcasts"</h2> {body}</section> }
+        .into_any()
+}
+
 fn outcome(outcome: Memo<Outcome>) -> AnyView {
     let (observer, pass) = outcome.with_untracked(|outcome| (outcome.observer.clone(), pass_name(outcome)));
     let href = move || {
@@ -106,6 +134,8 @@ fn outcome(outcome: Memo<Outcome>) -> AnyView {
             _ => paths::queue(&observer, handling.as_str().parse::<MessageState>().ok()),
         }
     };
+    let has_rules =
+        untrack(|| Live::expect().with(|status| status.observer(&observer).is_some_and(is_projection)));
     let badge = move || match outcome.read().handling {
         Handling::Done if outcome.read().edit.is_some() => ("badge hot", "Done, as edited"),
         Handling::Done => ("badge hot", "Done"),
@@ -116,7 +146,9 @@ fn outcome(outcome: Memo<Outcome>) -> AnyView {
         Handling::Running => ("badge cold", "Running"),
         Handling::Waiting => ("badge", "Waiting"),
         Handling::Discarded => ("badge", "Discarded"),
+        Handling::Skipped if has_rules => ("badge", "Skipped: no key or no rule"),
         Handling::Skipped => ("badge", "Skipped: no key"),
+        Handling::Filtered => ("badge", "Filtered"),
         Handling::Earlier => ("badge", "Before its start"),
         other => ("badge", other.as_str()),
     };

@@ -9,7 +9,7 @@ use leptos::prelude::*;
 use super::Journal;
 use crate::{
     command::{Command, Refusal, Subject},
-    parts::{CommandButton, Commands, rebuilt},
+    parts::{CommandButton, Commands, rebuilt, textarea_markup},
     visit::Visit,
 };
 
@@ -69,8 +69,7 @@ fn editor(journal: Journal, id: i64, message: Memo<Option<FailedMessage>>) -> An
     let label = move || {
         if is_outdated() && !is_gone.get() { "Replace their edit" } else { "Retry with this data" }.to_owned()
     };
-    // Leptos does not escape the children of a textarea, and the browser reads them as markup.
-    let markup = text.get_untracked().replace('&', "&amp;").replace('<', "&lt;");
+    let markup = textarea_markup(&text.get_untracked());
     view! {
         <details class="editor" open=untrack(draft).is_some()>
             <summary>"Edit and retry"</summary>

@@ -70,7 +70,7 @@ fn link(concern: &Concern) -> (&'static str, String) {
     match (concern.cause, concern.kind) {
         (Refused, _) => ("See the refusals", paths::href(paths::SOURCES)),
         (_, None) => ("See the workers", paths::href(paths::WORKERS)),
-        (Stranded, _) => ("Replay it", paths::reducer(name)),
+        (Stranded | Outdated, _) => ("Replay it", paths::reducer(name)),
         (Undeployed, _) => ("Deploy it, or discard", paths::failed_of(name)),
         (Failed, _) => ("Retry or discard", paths::failed_of(name)),
         (Retrying, _) => ("See the retries", paths::queue(name, Some(MessageState::Retrying))),

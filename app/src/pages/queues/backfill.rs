@@ -121,9 +121,14 @@ fn range_in_words((since, until): Times) -> String {
 fn figures(backfill: &BackfillStatus) -> String {
     let total =
         backfill.events.map(|events| format!(" of {}", format::counted(events, "event"))).unwrap_or_default();
-    let others = [(backfill.retrying, "retrying"), (backfill.failed, "failed"), (backfill.held, "held")]
-        .into_iter()
-        .filter(|(count, _)| *count > 0);
+    let others = [
+        (backfill.filtered, "filtered"),
+        (backfill.retrying, "retrying"),
+        (backfill.failed, "failed"),
+        (backfill.held, "held"),
+    ]
+    .into_iter()
+    .filter(|(count, _)| *count > 0);
     let others: String = others.map(|(count, word)| format!(", {} {word}", format::count(count))).collect();
     let range = range_in_words((backfill.since, backfill.until));
     let range = if range.is_empty() { range } else { format!(" It covers the events{range}.") };
@@ -149,7 +154,7 @@ fn under_way(observer: Memo<ObserverStatus>, number: u32, running: bool) -> AnyV
     let backfill = Memo::new(move |_| observer.get().backfill);
     let passed = move || {
         let share = |one: BackfillStatus| match one.events {
-            Some(events) => (one.done + one.failed + one.held, events),
+            Some(events) => (one.done + one.filtered + one.failed + one.held, events),
             None => (one.cursor.abs_diff(one.from - 1), one.to.abs_diff(one.from - 1)),
         };
         backfill.get().map(share).unwrap_or_default()

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     format,
     live::Live,
-    pages::not_found,
+    pages::{is_projection, not_found},
     parts::{Charts, ForgetButton, Page, PauseButton, RunNotices, figure, rebuilt},
     paths,
     query::Query,
@@ -46,10 +46,14 @@ fn forgotten(name: String) -> AnyView {
     .into_any()
 }
 
-fn summary(ObserverStatus { kind, sequence, events, .. }: &ObserverStatus) -> String {
+fn summary(observer: &ObserverStatus) -> String {
+    let ObserverStatus { kind, sequence, events, .. } = observer;
     match kind {
         Kind::Inbound => {
             format!("An inbound source of the sequence {sequence}. Its queue holds what it has rejected.")
+        }
+        _ if is_projection(observer) => {
+            format!("A projection of {} in the sequence {sequence}.", events.join(", "))
         }
         _ => format!("A {kind} of {} in the sequence {sequence}.", events.join(", ")),
     }
@@ -61,6 +65,7 @@ fn page(observer: Memo<ObserverStatus>) -> AnyView {
     view! {
         <Page title=name summary within=(paths::href(paths::QUEUES), "Queues")>
             {controls(observer)}
+            {condition(observer)}
             {totals(observer)}
             {messages::by_state(observer)}
             {matches!(kind, Kind::Handler | Kind::Destination).then(|| backfill::card(observer))}
@@ -114,6 +119,22 @@ pub(crate) fn forget_button(observer: Memo<ObserverStatus>) -> AnyView {
     });
     let expected = Signal::derive(move || Expected::default().count(observer.read().journal_size()));
     view! { <ForgetButton name=observer.get_untracked().name served what expected /> }.into_any()
+}
+
+/// Shows the observer's `when`, and how many events it has left out. An upcast that changes a type can leave events out
+/// too, so the count is also shown if there is no condition.
+fn condition(observer: Memo<ObserverStatus>) -> AnyView {
+    let shown =
+        move || observer.with(|one| (one.when.is_some() || one.filtered > 0).then(|| one.when.clone()));
+    let line = move |when: Option<String>| {
+        view! {
+            <p class="quiet">
+                {when.map(|when| view! { <span>"It runs only when " <code data-when>{when}</code> ". "</span> })}
+                <span data-filtered>{move || format!("{} filtered.", format::counted(observer.read().filtered, "event"))}</span>
+            </p>
+        }
+    };
+    rebuilt(shown, move |shown: Option<Option<String>>| shown.map(line).into_any())
 }
 
 fn totals(observer: Memo<ObserverStatus>) -> AnyView {

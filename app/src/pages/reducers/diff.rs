@@ -6,7 +6,7 @@ use leptos::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Reducer,
+    Reducer, definition,
     panel::{Panel, paging, refresh},
     place::Place,
 };
@@ -35,13 +35,23 @@ pub(super) fn panel(reducer: Reducer, place: Memo<Place>) -> AnyView {
         None => "Diff".to_owned(),
     });
     let body = move || match sides.get() {
-        Some(_) => untrack(|| compare(reducer, place)),
+        Some(_) => untrack(|| beside_definition(reducer, compare(reducer, place))),
         None => view! {
             <Empty title="Nothing to compare">"That replay has been swapped in or cancelled."</Empty>
         }
         .into_any(),
     };
     view! { <Panel name="diff" title>{body}</Panel> }.into_any()
+}
+
+/// Puts the change of definition, if there is one, beside the diff of the models that it has caused.
+fn beside_definition(reducer: Reducer, models: AnyView) -> AnyView {
+    match definition::change_in_swap(reducer) {
+        Some(change) => {
+            view! { <div class="beside-definition">{change} <div>{models}</div></div> }.into_any()
+        }
+        None => models,
+    }
 }
 
 fn compare(reducer: Reducer, place: Memo<Place>) -> AnyView {

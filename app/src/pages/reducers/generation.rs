@@ -3,7 +3,7 @@
 use ensue_model::{Generation, GenerationState};
 use leptos::prelude::*;
 
-use super::{Reducer, place::Place, replay, rollback};
+use super::{Reducer, definition, place::Place, replay, rollback};
 use crate::{
     format,
     parts::{Ago, RunNotices, Trouble, prose},
@@ -28,6 +28,9 @@ pub(super) fn tile(reducer: Reducer, state: GenerationState) -> impl IntoView {
 
 fn figures(reducer: Reducer, generation: Memo<Generation>) -> AnyView {
     let Generation { number, version, state, started_at, .. } = generation.get_untracked();
+    let is_projection = generation.read_untracked().definition.projection.is_some();
+    let name = if is_projection { "Projection".to_owned() } else { format!("Version {version}") };
+    let outdated = Memo::new(move |_| generation.read().outdated);
     let swapping = Memo::new(move |_| generation.read().swapping);
     // A retired generation needs no worker and has nothing in the journal, until a rollback has to catch it up.
     let is_idle = move || state == GenerationState::Retired && !swapping.get();
@@ -49,7 +52,7 @@ fn figures(reducer: Reducer, generation: Memo<Generation>) -> AnyView {
         })
     };
     let (label, browse, footer) = match state {
-        GenerationState::Hot => ("Hot", None, skipped(reducer)),
+        GenerationState::Hot => ("Hot", None, skipped(reducer, is_projection)),
         GenerationState::Cold => ("Cold", Some(number), replay::controls(reducer, generation)),
         GenerationState::Retired => ("Retired", Some(number), rollback::controls(reducer, generation)),
     };
@@ -57,10 +60,11 @@ fn figures(reducer: Reducer, generation: Memo<Generation>) -> AnyView {
         <div class="generation" data-generation=state.as_str()>
             <div class="line">
                 <span class=format!("badge {state}")>{label}</span>
-                <span class="name">{format!("Version {version}")}</span>
+                <span class="name">{name}</span>
                 <span class="quiet">{format!("generation {number}")}</span>
                 <RunNotices paused served />
                 {move || swapping.get().then(|| view! { <span class="badge cold">{order}</span> })}
+                {move || outdated.get().then(|| view! { <span class="badge warning">"Not the deployed definition"</span> })}
                 {failures}
             </div>
             <dl class="figures">
@@ -81,6 +85,7 @@ fn figures(reducer: Reducer, generation: Memo<Generation>) -> AnyView {
                     <dd><Ago at=started_at /></dd>
                 </div>
             </dl>
+            {definition::of_generation(reducer, generation)}
             <Trouble text=Memo::new(move |_| generation.get().trouble) />
             {move || risk.get().map(caution)}
             {footer}
@@ -89,8 +94,9 @@ fn figures(reducer: Reducer, generation: Memo<Generation>) -> AnyView {
     .into_any()
 }
 
-fn skipped(reducer: Reducer) -> AnyView {
+fn skipped(reducer: Reducer, is_projection: bool) -> AnyView {
     let count = Memo::new(move |_| reducer.0.read().skipped);
-    let text = move || format!("Skipped {} with no key", format::counted(count.get(), "event"));
+    let lacking = if is_projection { "no key or no rule" } else { "no key" };
+    let text = move || format!("Skipped {} with {lacking}", format::counted(count.get(), "event"));
     (move || (count.get() > 0).then(|| view! { <p class="note" data-skipped>{text()}</p> })).into_any()
 }

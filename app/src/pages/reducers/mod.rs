@@ -1,6 +1,8 @@
 //! The Reducers page: each reducer's generations, its sinks, and the panels that inspect them.
 
+mod definition;
 mod diff;
+mod editor;
 mod generation;
 mod history;
 mod models;
@@ -12,6 +14,7 @@ mod rollback;
 mod sinks;
 mod swaps;
 
+pub(crate) use editor::EditorPage;
 use ensue_model::{Consequence, Expected, Generation, GenerationState, ObserverStatus, ReducerStatus};
 use leptos::prelude::*;
 use place::PanelKind;
@@ -20,6 +23,7 @@ use crate::{
     command::Subject,
     live::Live,
     parts::{Empty, Page, RefusalOf, RunNotices, keyed},
+    paths,
 };
 
 /// The reducer that a part of this page is about.
@@ -64,12 +68,16 @@ pub fn ReducersPage() -> impl IntoView {
             title="Reducers"
             summary="Replay the log into a cold generation, then swap it in. Readers never see it half built."
         >
+            <div class="actions">
+                <a class="button" href=paths::editor(None)>"Try a new projection"</a>
+            </div>
             {keyed(reducers, |reducer| reducer.name.clone(), card)}
             <Show when=move || reducers.read().is_empty()>
                 <section class="card">
                     <Empty title="No reducers yet">
                         "A reducer folds events into models that your application reads. Register one in your \
-                        program, and it appears here once the program has started."
+                        program, or declare a projection in the config. It appears here once the program has \
+                        started."
                     </Empty>
                 </section>
             </Show>
@@ -91,10 +99,12 @@ fn card(observer: Memo<ObserverStatus>) -> AnyView {
                     <h2>{reducer.name()}</h2>
                     <code class="preview">{move || observer.read().events.join(", ")}</code>
                     <RunNotices paused=Signal::derive(move || observer.read().paused) served=true />
+                    {editor_link(reducer)}
                 </div>
                 {place::lookup(reducer)}
             </header>
             {stranded(reducer)}
+            {definition::outdated_notice(reducer)}
             <div class="generations">
                 {generation::tile(reducer, GenerationState::Hot)}
                 {generation::tile(reducer, GenerationState::Cold)}
@@ -110,6 +120,14 @@ fn card(observer: Memo<ObserverStatus>) -> AnyView {
         </section>
     }
     .into_any()
+}
+
+fn editor_link(reducer: Reducer) -> impl IntoView {
+    let is_projection = Memo::new(move |_| reducer.with(|status| status.definition.projection.is_some()));
+    let href = paths::editor(Some(&reducer.name()));
+    move || {
+        is_projection.get().then(|| view! { <a class="note" href=href.clone()>"Try an edit"</a> }.into_any())
+    }
 }
 
 fn stranded(reducer: Reducer) -> impl IntoView {

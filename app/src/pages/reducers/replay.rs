@@ -1,38 +1,57 @@
 //! The controls that start, pause, cancel and swap in a replay.
 
-use ensue_model::{Generation, GenerationState};
+use ensue_model::{Generation, GenerationState, ReducerStatus};
 use leptos::prelude::*;
 
-use super::{Reducer, consequences, expect_generation, place::Place, progress};
+use super::{Reducer, consequences, definition, expect_generation, place::Place, progress};
 use crate::{
     command::Command,
     parts::{CommandButton, ConfirmedButton, PauseButton},
 };
 
+/// What the page offers while a reducer has no cold generation.
+#[derive(Clone, PartialEq)]
+struct Offer {
+    text: String,
+    /// Whether the hot generation differs from what is deployed, so that a replay is the expected next step.
+    is_due: bool,
+    /// The version that the main button replays with. A projection has none.
+    highest: Option<u32>,
+    lower: Vec<u32>,
+}
+
+impl Offer {
+    fn of(reducer: &ReducerStatus) -> Option<Self> {
+        let hot = reducer.generation(GenerationState::Hot)?;
+        if reducer.generation(GenerationState::Cold).is_some() {
+            return None;
+        }
+        let is_projection = reducer.definition.projection.is_some();
+        let mut lower = if is_projection { Vec::new() } else { reducer.versions.clone() };
+        let highest = lower.pop();
+        let (text, is_due) = match (highest, definition::outdated_part(reducer)) {
+            (Some(highest), _) if highest > hot.version || reducer.stranded().is_some() => {
+                (format!("Version {highest} is waiting for a replay."), true)
+            }
+            (_, Some(part)) => (format!("The deployed {part} are waiting for a replay."), true),
+            (Some(highest), None) => (format!("Rebuild the collection with version {highest}."), false),
+            (None, None) => ("Rebuild the collection from the log.".to_owned(), false),
+        };
+        Some(Self { text, is_due, highest, lower })
+    }
+}
+
 /// Renders the buttons that start a replay, in place of the cold generation's tile while there is no cold generation.
 pub(super) fn offer(reducer: Reducer) -> impl IntoView {
-    let offer = Memo::new(move |_| {
-        reducer.with(|status| {
-            let hot = status.generation(GenerationState::Hot)?.version;
-            let vacant = status.generation(GenerationState::Cold).is_none();
-            vacant.then(|| (status.versions.clone(), hot, status.stranded().is_some()))
-        })
-    });
+    let offer = Memo::new(move |_| reducer.with(Offer::of));
     let button = move |version, label: String, look| {
         view! { <CommandButton command=Command::Replay { name: reducer.name(), version } label look /> }
     };
     move || {
-        let (mut versions, hot, stranded) = offer.get()?;
-        let highest = versions.pop();
-        let (text, look) = match highest {
-            Some(highest) if highest > hot || stranded => {
-                (format!("Version {highest} is waiting for a replay."), "primary")
-            }
-            Some(highest) => (format!("Rebuild the collection with version {highest}."), ""),
-            None => ("Rebuild the collection from the log.".to_owned(), ""),
-        };
+        let Offer { text, is_due, highest, lower } = offer.get()?;
+        let look = if is_due { "primary" } else { "" };
         let others =
-            versions.into_iter().map(|other| button(Some(other), format!("Replay with version {other}"), ""));
+            lower.into_iter().map(|other| button(Some(other), format!("Replay with version {other}"), ""));
         let offer = view! {
             <div class="generation vacant">
                 <p class="quiet">{text}</p>
@@ -45,7 +64,8 @@ pub(super) fn offer(reducer: Reducer) -> impl IntoView {
 
 pub(super) fn controls(reducer: Reducer, cold: Memo<Generation>) -> AnyView {
     let name = reducer.name();
-    let Generation { number, version, .. } = cold.get_untracked();
+    let (number, target) = cold.with_untracked(|cold| (cold.number, definition::version_or_number(cold)));
+    let swap_question = format!("Swap {name} to {target}?");
     let paused = Signal::derive(move || cold.read().paused);
     let is_rolling_back = move || {
         reducer.with(|status| status.generation(GenerationState::Retired).is_some_and(|one| one.swapping))
@@ -83,7 +103,7 @@ pub(super) fn controls(reducer: Reducer, cold: Memo<Generation>) -> AnyView {
                     expected=expect_generation(cold)
                     consequences=consequences(cold)
                     label="Swap"
-                    question=format!("Swap {name} to version {version}?")
+                    question=swap_question
                     consequence=effect
                     answer="Swap now"
                     primary=true
@@ -98,7 +118,7 @@ pub(super) fn controls(reducer: Reducer, cold: Memo<Generation>) -> AnyView {
 /// Renders the button that orders a worker to swap when the replay has caught up, or the button that cancels that
 /// order.
 fn swap_order_button(reducer: Reducer, cold: Memo<Generation>) -> impl IntoView {
-    let Generation { number, version, .. } = cold.get_untracked();
+    let (number, target) = cold.with_untracked(|cold| (cold.number, definition::version_or_number(cold)));
     let ordered = Memo::new(move |_| cold.read().swapping);
     let ready = Memo::new(move |_| cold.read().caught_up);
     let side_effects = Signal::derive(move || {
@@ -120,7 +140,7 @@ fn swap_order_button(reducer: Reducer, cold: Memo<Generation>) -> impl IntoView 
                     expected=expect_generation(cold)
                     consequences=side_effects
                     label="Swap when caught up"
-                    question=format!("Swap {name} to version {version} when it has caught up?")
+                    question=format!("Swap {name} to {target} when it has caught up?")
                     consequence=format!(
                         "Readers then get generation {number}, with no further question. A swap that needs \
                         your consent waits for it."

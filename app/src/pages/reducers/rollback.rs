@@ -3,7 +3,7 @@
 use ensue_model::{Generation, GenerationState};
 use leptos::prelude::*;
 
-use super::{Reducer, consequences, expect_generation, progress};
+use super::{Reducer, consequences, definition, expect_generation, progress};
 use crate::{
     command::Command,
     format,
@@ -21,16 +21,19 @@ pub(super) fn controls(reducer: Reducer, retired: Memo<Generation>) -> AnyView {
 
 fn idle_controls(reducer: Reducer, retired: Memo<Generation>) -> AnyView {
     let name = reducer.name();
-    let Generation { number, version, .. } = retired.get_untracked();
+    let generation = retired.get_untracked();
+    let (number, target) = (generation.number, definition::version_or_number(&generation));
+    let remedy = match generation.definition.projection {
+        Some(_) => "only a replay under the same rules can bring those models back".to_owned(),
+        None => format!("only a replay can bring {target} back"),
+    };
     let is_retired = |generation: &&Generation| generation.state == GenerationState::Retired;
     let loss = Memo::new(move |_| {
         let deleted = match reducer.with(|status| status.generations.iter().filter(is_retired).count()) {
             ..=1 => format!("Generation {number} is"),
             all => format!("Generation {number} and {} are", format::counted(all as u64 - 1, "earlier one")),
         };
-        format!(
-            "{deleted} deleted, so only a replay can bring version {version} back. This cannot be undone."
-        )
+        format!("{deleted} deleted, so {remedy}. This cannot be undone.")
     });
     view! {
         <div class="toolbar">
@@ -49,7 +52,7 @@ fn idle_controls(reducer: Reducer, retired: Memo<Generation>) -> AnyView {
                 expected=expect_generation(retired)
                 consequences=consequences(retired)
                 label="Roll back"
-                question=format!("Roll {name} back to version {version}?")
+                question=format!("Roll {name} back to {target}?")
                 consequence=format!("Generation {number} catches up, and then readers get it. The hot one is retired.")
                 answer="Roll back now"
             />
@@ -63,7 +66,8 @@ fn rollback_controls(reducer: Reducer, retired: Memo<Generation>) -> AnyView {
     // waits for the operator to confirm it again.
     let at_risk = Memo::new(move |_| retired.read().risk.is_some());
     let go_on = move || {
-        let (name, Generation { number, version, .. }) = (reducer.name(), retired.get_untracked());
+        let (name, generation) = (reducer.name(), retired.get_untracked());
+        let (number, target) = (generation.number, definition::version_or_number(&generation));
         let button = || {
             view! {
                 <ConfirmedButton
@@ -72,7 +76,7 @@ fn rollback_controls(reducer: Reducer, retired: Memo<Generation>) -> AnyView {
                     expected=expect_generation(retired)
                     consequences=consequences(retired)
                     label="Finish the rollback"
-                    question=format!("Roll {name} back to version {version}?")
+                    question=format!("Roll {name} back to {target}?")
                     consequence=format!("Readers get generation {number}, and the hot one is retired.")
                     answer="Roll back now"
                 />

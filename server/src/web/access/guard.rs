@@ -141,6 +141,7 @@ impl Permission {
             (&Method::GET | &Method::HEAD, _) => Self::Read,
             (&Method::POST, Some("/events")) => Self::Publish,
             (&Method::POST, _) if is_under(paths::FUNCTIONS, path) && path != paths::PERFORM => Self::Read,
+            (&Method::POST, _) if path == paths::EDITOR => Self::Read,
             _ => Self::Act,
         }
     }

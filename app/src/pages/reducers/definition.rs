@@ -1,0 +1,82 @@
+//! A generation's definition, and how one definition differs from another.
+
+use ensue_model::{Definition, Difference, Generation, GenerationState, ReducerStatus};
+use leptos::prelude::*;
+
+use super::Reducer;
+use crate::parts::verbatim;
+
+/// Names a generation in a question, like `version 2`. A projection has no versions, so the generation's number is
+/// used for it.
+pub(super) fn version_or_number(generation: &Generation) -> String {
+    match generation.definition.projection {
+        Some(_) => format!("generation {}", generation.number),
+        None => format!("version {}", generation.version),
+    }
+}
+
+/// Returns which part of its definition the hot generation has outdated, `rules` or `upcasts`, unless a replay or a
+/// rollback is already bringing in the deployed definition.
+pub(super) fn outdated_part(reducer: &ReducerStatus) -> Option<&'static str> {
+    let hot = reducer.generation(GenerationState::Hot).filter(|hot| hot.outdated)?;
+    let is_coming =
+        |next: &Generation| !next.outdated && (next.state == GenerationState::Cold || next.swapping);
+    let part = if hot.definition.projection == reducer.definition.projection { "upcasts" } else { "rules" };
+    (!reducer.generations.iter().any(is_coming)).then_some(part)
+}
+
+/// Renders the notice that the hot generation is outdated, and that nothing is under way to replace it.
+pub(super) fn outdated_notice(reducer: Reducer) -> impl IntoView {
+    let notice = Memo::new(move |_| {
+        let part = reducer.with(|status| outdated_part(status).filter(|_| status.stranded().is_none()))?;
+        Some(format!(
+            "The hot generation was built under other {part} than the deployed ones, so a replay may give other \
+            models. Replay it and swap, or deploy its {part} again."
+        ))
+    });
+    move || notice.get().map(|text| view! { <p class="caution" data-outdated>{text}</p> }.into_any())
+}
+
+/// Renders the definition on a generation's tile. A reducer in code that no upcast reaches has none.
+pub(super) fn of_generation(reducer: Reducer, generation: Memo<Generation>) -> AnyView {
+    let definition = generation.get_untracked().definition;
+    if definition.is_empty() {
+        return ().into_any();
+    }
+    let label = match (definition.projection.is_some(), definition.upcasts.is_empty()) {
+        (true, true) => "Rules",
+        (true, false) => "Rules and upcasts",
+        (false, _) => "Upcasts",
+    };
+    view! {
+        <details class="definition" data-definition>
+            <summary>{label}</summary>
+            {verbatim(definition.to_toml(&reducer.name()))}
+        </details>
+    }
+    .into_any()
+}
+
+/// Renders how the cold generation's definition differs from the hot one's, if it does.
+pub(super) fn change_in_swap(reducer: Reducer) -> Option<AnyView> {
+    let (hot, cold) = (reducer.generation(GenerationState::Hot)?, reducer.generation(GenerationState::Cold)?);
+    (hot.definition != cold.definition)
+        .then(|| change("Change of definition", &hot.definition, &cold.definition, &reducer.name()))
+}
+
+/// Renders the lines of two definitions, with a sign before each line that only one of them has.
+pub(super) fn change(caption: &'static str, earlier: &Definition, later: &Definition, name: &str) -> AnyView {
+    let line = |(difference, text): (Option<Difference>, String)| match difference {
+        Some(Difference::Removed) => view! { <del>{format!("- {text}\n")}</del> }.into_any(),
+        Some(_) => view! { <ins>{format!("+ {text}\n")}</ins> }.into_any(),
+        None => view! { <span>{format!("  {text}\n")}</span> }.into_any(),
+    };
+    let lines = later.changes_from(earlier, name).into_iter().map(line).collect_view();
+    view! {
+        <figure class="definition-change" data-definition-change>
+            <figcaption class="note">{caption}</figcaption>
+            <pre><code>{lines}</code></pre>
+        </figure>
+    }
+    .into_any()
+}
