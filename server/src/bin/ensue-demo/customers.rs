@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use chrono::{TimeDelta, Utc};
-use ensue::{Ensue, NewEvent, Result, sqlx::Pool};
+use ensue::{Ensue, Event, NewEvent, Result, sqlx::Pool};
 use fastrand::Rng;
 use rust_decimal::Decimal;
+use serde_json::json;
 
 use crate::{
     events::{Line, LineCancelled, LineOrdered},
@@ -13,6 +14,8 @@ use crate::{
 };
 
 const PAST_INVOICES: i64 = 5000;
+/// This many of the past invoices date from when an order's `product` was called `stock_code`.
+const EARLY_INVOICES: i64 = 500;
 const BETWEEN_ORDERS: Duration = Duration::from_millis(500);
 
 const COUNTRIES: [&str; 6] = ["United Kingdom", "Germany", "France", "Ireland", "Spain", "Netherlands"];
@@ -87,10 +90,25 @@ fn past_lines() -> Vec<NewEvent> {
         let cancelled = lines.first().filter(|_| index % 12 == 0).map(|line| {
             LineCancelled(Line { invoice: format!("C{invoice}"), quantity: -line.quantity, ..line.clone() })
         });
-        events.extend(lines.into_iter().map(|line| NewEvent::from(LineOrdered(line)).time(time)));
+        let order = |line| if index < EARLY_INVOICES { early_order(line) } else { LineOrdered(line).into() };
+        events.extend(lines.into_iter().map(|line| order(line).time(time)));
         events.extend(cancelled.map(|line| NewEvent::from(line).time(time)));
     }
     events
+}
+
+/// Returns an order in the shape that the shop once published. An upcast gives it today's.
+fn early_order(line: Line) -> NewEvent {
+    let data = json!({
+        "invoice": line.invoice,
+        "stock_code": line.product,
+        "description": line.description,
+        "quantity": line.quantity,
+        "unit_price": line.unit_price,
+        "customer": line.customer,
+        "country": line.country,
+    });
+    NewEvent::new(LineOrdered::TYPE).stream(format!("invoice-{}", line.invoice)).data(&data)
 }
 
 /// Picks a customer, or `None` for a guest. One order in ten is a guest's.

@@ -1,6 +1,6 @@
 //! The shop's events.
 
-use ensue::{Event, Mode};
+use ensue::{Event, Mode, Upcast};
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
@@ -31,6 +31,11 @@ pub(crate) struct StockReserved {
     pub(crate) quantity: i64,
     /// The mode that the handler ran in, so that a switch can be seen in the log.
     pub(crate) mode: Mode,
+}
+
+/// Gives the shop's earliest orders today's shape, so that no other code needs to know about theirs.
+pub(crate) fn rename_stock_code() -> Upcast {
+    Upcast::new([LineOrdered::TYPE]).when("data.stock_code is defined").rename("stock_code", "product")
 }
 
 impl Line {

@@ -66,12 +66,17 @@ impl<DB: Tables> Program<DB> for Shop {
         Ok(Ensue::builder(pool)
             .source("shop")
             .state(handlers::MailServer)
+            .upcast(events::rename_stock_code())
             .handler(Handler::new("reserve-stock").on(handlers::reserve_stock))
-            .handler(Handler::new("send-receipt").on(handlers::send_receipt))
+            // A guest has given no address to send a receipt to.
+            .handler(
+                Handler::new("send-receipt").on(handlers::send_receipt).when("data.customer is not none"),
+            )
             .reducer(reducers::invoices().replay_rate(self.replay_rate))
             .reducer(reducers::country_products().replay_rate(self.replay_rate))
             .reducer(reducers::customers_v1().replay_rate(self.replay_rate).hot_at_first())
             .reducer(reducers::customers_v2().replay_rate(self.replay_rate))
+            .projection(reducers::revenue().replay_rate(self.replay_rate))
             .sink("customers", SequenceSink::new("customer-changes"))
             .destination(
                 Destination::new("warehouse", warehouse)

@@ -1,6 +1,6 @@
 //! The shop's read models.
 
-use ensue::{Metadata, Reducer};
+use ensue::{Event, Metadata, Projection, ProjectionRule, Reducer};
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
@@ -34,6 +34,17 @@ pub(crate) fn customers_v1() -> Reducer<Sales> {
 /// The fixed version of `customers`, which a replay builds beside the first.
 pub(crate) fn customers_v2() -> Reducer<Sales> {
     customers_v1().version(2).on_key(|LineCancelled(line)| line.customer, add_cancellation)
+}
+
+/// The revenue of each country in each month, declared as rules. The prices are decimals in strings, and the sums are
+/// exact. A cancellation has a negative quantity, so one rule serves for both types.
+pub(crate) fn revenue() -> Projection {
+    Projection::new("revenue").key_fields(["country", "{{ time | month }}"]).on(ProjectionRule::new([
+        LineOrdered::TYPE,
+        LineCancelled::TYPE,
+    ])
+    .add("total", "data.quantity * data.unit_price")
+    .add("lines", "1"))
 }
 
 fn add_order(LineOrdered(line): LineOrdered, _: &Metadata, sales: Sales) -> Sales {
