@@ -26,7 +26,8 @@ async function routes(page: Page): Promise<typeof SECTIONS> {
     { path: "./queues/reserve-stock?period=day", title: "reserve-stock", text: "Backfill" },
     { path: `./failed?view=messages&message=${id}`, title: "Failed messages", text: "had no shelf" },
     { path: "./reducers?reducer=customers&key=12000", title: "Reducers", text: "History" },
-    { path: "./events/main/1", title: "Event 1", text: "What observers did" },
+    { path: "./reducers/editor", title: "Scratch editor", text: "[projections.monthly]" },
+    { path: "./events/main/1", title: "Event 1", text: "After the upcasts" },
   ];
 }
 
