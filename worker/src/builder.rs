@@ -191,6 +191,13 @@ impl<DB: Database> Builder<DB> {
         Self { registration, ..self }
     }
 
+    /// Returns how many upcasts have been added, so that Ensue's server can tell the config's steps by their numbers.
+    /// It is `None` after a mistake, which may have left a step uncounted.
+    #[doc(hidden)]
+    pub fn upcast_count(&self) -> Option<usize> {
+        self.first_error.is_none().then(|| self.program.upcasts.count())
+    }
+
     /// Returns the SQL that `build` would run to bring the database's tables up to date, for teams that run their own
     /// migrations. On PostgreSQL the SQL ends with the grants that other roles need, as comments. It is empty when
     /// there is nothing to do.

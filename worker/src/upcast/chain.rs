@@ -34,6 +34,10 @@ impl ProgramUpcasts {
         Ok(())
     }
 
+    pub(crate) fn count(&self) -> usize {
+        self.all.len()
+    }
+
     /// Returns the steps that give today's shape.
     pub(crate) fn current(&self) -> &UpcastChain {
         &self.current
