@@ -119,6 +119,9 @@ impl Setup {
     }
 
     fn add_config<DB: Database>(&mut self, builder: Builder<DB>) -> Builder<DB> {
+        if let Some(own_upcasts) = builder.upcast_count() {
+            self.config.places.number_upcasts(own_upcasts);
+        }
         mem::take(&mut self.config.wiring).add_to(builder).registration(self.registration.clone())
     }
 

@@ -3,6 +3,7 @@
 use serde::Deserialize;
 
 use super::{
+    TextMistake,
     fields::{FromText, ParsedText},
     keys::Group,
     section::Section,
@@ -26,7 +27,10 @@ struct TokenKeys {
     role: ParsedText<Role>,
 }
 
-pub(super) fn credentials(top: &Section, open_loopback: Option<bool>) -> Result<Option<Credentials>, String> {
+pub(super) fn credentials(
+    top: &Section,
+    open_loopback: Option<bool>,
+) -> Result<Option<Credentials>, TextMistake> {
     let (users, tokens) = (top.entries(&USERS)?, top.entries(&TOKENS)?);
     if users.is_empty() && tokens.is_empty() {
         return Ok(None);

@@ -6,8 +6,8 @@ use ensue::{Backoff, Destination, Start};
 use serde::Deserialize;
 
 use super::{
-    Maybe,
-    fields::{FromText, Pairs, ParsedText, SecretList},
+    Maybe, TextMistake,
+    fields::{FromText, Literal, Pairs, ParsedText, SecretList},
     keys::Group,
     section::Section,
     shapes::TextOrList,
@@ -24,6 +24,8 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(3600);
 struct DestinationKeys {
     url: Option<String>,
     events: Option<Vec<String>>,
+    when: Option<Literal>,
+    upcasts: Option<bool>,
     start: ParsedText<Start>,
     sequence: Option<String>,
     key: Option<Vec<String>>,
@@ -50,7 +52,7 @@ struct DestinationKeys {
     options: Pairs,
 }
 
-pub(super) fn destination(name: &str, section: &Section) -> Result<Destination, String> {
+pub(super) fn destination(name: &str, section: &Section) -> Result<Destination, TextMistake> {
     let keys: DestinationKeys = section.read()?;
     let url = section.required("url", keys.url, URL_EXAMPLE)?;
     let events = section.required("events", keys.events, EVENTS_EXAMPLE)?;
@@ -59,6 +61,8 @@ pub(super) fn destination(name: &str, section: &Section) -> Result<Destination, 
     }
     Ok(Destination::new(name, url)
         .events(events)
+        .maybe(keys.when.map(|condition| condition.0), Destination::when)
+        .maybe(keys.upcasts, Destination::upcasts)
         .maybe(keys.start, Destination::start)
         .maybe(keys.sequence, Destination::sequence)
         .maybe(keys.key, Destination::key_fields)

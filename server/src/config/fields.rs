@@ -6,7 +6,10 @@ use std::{collections::BTreeMap, option, vec};
 
 use serde::{Deserialize, Deserializer, de::Error as _};
 
-use super::shapes::{TextOrList, TextOrTable};
+use super::{
+    section::join_path,
+    shapes::{TextOrList, TextOrTable},
+};
 
 /// A value that is written as a string. Its error says what was expected, and must not repeat the text.
 pub(super) trait FromText: Sized {
@@ -37,6 +40,10 @@ impl<T> IntoIterator for ParsedText<T> {
         self.0.into_iter()
     }
 }
+
+/// A string that is stored in the database, and so may name no variable. The reader knows it by being a newtype.
+#[derive(Deserialize)]
+pub(super) struct Literal(pub(super) String);
 
 /// A string, or a list of them. An empty list is refused, since it would look like a guard and be none.
 #[derive(Deserialize)]
@@ -77,7 +84,7 @@ impl From<Option<BTreeMap<String, TextOrTable>>> for Pairs {
         let pairs = table.into_iter().flatten().flat_map(|(name, value)| match value {
             TextOrTable::Text(text) => vec![(name, text)],
             TextOrTable::Table(inner) => {
-                inner.into_iter().map(|(rest, text)| (format!("{name}.{rest}"), text)).collect()
+                inner.into_iter().map(|(rest, text)| (join_path(&name, &rest), text)).collect()
             }
         });
         Self(pairs.collect())

@@ -4,7 +4,7 @@ use ensue::Inbound;
 use serde::Deserialize;
 
 use super::{
-    Maybe,
+    Maybe, TextMistake,
     fields::{Pairs, SecretList},
     keys::Group,
     section::Section,
@@ -30,7 +30,7 @@ struct InboundKeys {
     options: Pairs,
 }
 
-pub(super) fn inbound(name: &str, section: &Section) -> Result<Inbound, String> {
+pub(super) fn inbound(name: &str, section: &Section) -> Result<Inbound, TextMistake> {
     let keys: InboundKeys = section.read()?;
     Ok(keys
         .url

@@ -14,16 +14,22 @@ pub(super) struct Group {
     pub(super) keys: fn() -> KeyNames,
     /// Whether one name may have several sections, as `[[reducers.<name>]]`.
     pub(super) is_repeatable: bool,
+    /// The keys that users may well expect here, each with what to do instead.
+    pub(super) advice: &'static [(&'static str, &'static str)],
 }
 
 impl Group {
     /// A group whose sections are read into `T`.
     pub(super) const fn of<T: DeserializeOwned>(name: &'static str) -> Self {
-        Self { name, keys: keys_of::<T>, is_repeatable: false }
+        Self { name, keys: keys_of::<T>, is_repeatable: false, advice: &[] }
     }
 
     pub(super) const fn repeatable(self) -> Self {
         Self { is_repeatable: true, ..self }
+    }
+
+    pub(super) const fn with_advice(self, advice: &'static [(&'static str, &'static str)]) -> Self {
+        Self { advice, ..self }
     }
 }
 

@@ -12,6 +12,8 @@ mod inbound;
 mod keys;
 mod places;
 mod pollers;
+mod preview;
+mod projections;
 mod read_error;
 mod reader;
 mod reducers;
@@ -20,6 +22,8 @@ mod section;
 mod settings;
 mod shapes;
 mod sinks;
+mod strings;
+mod upcasts;
 mod values;
 mod variables;
 mod wiring;
@@ -28,8 +32,10 @@ use std::{fs, io::ErrorKind, net::SocketAddr, path::Path, time::Duration};
 
 use ensue::Registration;
 use file::File;
+pub(crate) use file::TextMistake;
 use keys::{Group, keys_of};
 pub(crate) use places::Places;
+pub(crate) use preview::preview_text;
 use section::Section;
 use settings::{BuilderKeys, ServerKeys};
 pub(crate) use values::{DatabaseKind, DatabaseUrl, address};
@@ -46,6 +52,8 @@ const GROUPS: &[Group] = &[
     inbound::GROUP,
     pollers::GROUP,
     reducers::GROUP,
+    projections::GROUP,
+    upcasts::GROUP,
     sinks::GROUP,
     credentials::USERS,
     credentials::TOKENS,
@@ -78,7 +86,12 @@ impl Config {
     ) -> Result<Option<Self>, String> {
         let name = path.display().to_string();
         match fs::read_to_string(path) {
-            Ok(text) => Self::parse(&File { name, text }, needs_database, registration).map(Some),
+            Ok(text) => {
+                let file = File { name, text };
+                Self::parse(&file, needs_database, registration)
+                    .map(Some)
+                    .map_err(|mistake| file.describe(&mistake))
+            }
             Err(error) => match error.kind() {
                 ErrorKind::NotFound => Ok(None),
                 ErrorKind::InvalidData => Err(format!("{name} is not UTF-8 text; save it as UTF-8")),
@@ -87,20 +100,17 @@ impl Config {
         }
     }
 
-    fn parse(file: &File, needs_database: bool, registration: &Registration) -> Result<Self, String> {
-        let mut top_keys = [keys_of::<ServerKeys>(), keys_of::<BuilderKeys>()].concat();
-        top_keys.extend(GROUPS.iter().map(|group| group.name));
-        let section_keys = GROUPS.iter().flat_map(|group| (group.keys)());
-        let mut table = file.parse(&Vec::from_iter(top_keys.iter().chain(section_keys).copied()))?;
+    fn parse(file: &File, needs_database: bool, registration: &Registration) -> Result<Self, TextMistake> {
+        let mut table = file.parse(&all_keys())?;
         if !needs_database {
             table.remove("database");
         }
 
-        let top = Section::top(file, &table, &top_keys)?;
+        let top = Section::top(file, &table).with_only(&top_keys())?;
         let keys: ServerKeys = top.read()?;
         let credentials =
             if registration.is_whole() { credentials::credentials(&top, keys.open_loopback)? } else { None };
-        let mut places = Places::default();
+        let mut places = Places::new(file);
         Ok(Self {
             database: keys.database.0,
             listen: keys.listen.0,
@@ -113,6 +123,19 @@ impl Config {
             places,
         })
     }
+}
+
+fn top_keys() -> Vec<&'static str> {
+    let mut keys = [keys_of::<ServerKeys>(), keys_of::<BuilderKeys>()].concat();
+    keys.extend(GROUPS.iter().map(|group| group.name));
+    keys
+}
+
+/// The keys of every kind of section, which a syntax error may safely repeat.
+fn all_keys() -> Vec<&'static str> {
+    let mut keys = top_keys();
+    keys.extend(GROUPS.iter().flat_map(|group| (group.keys)()).chain(projections::rule_keys()).copied());
+    keys
 }
 
 /// Calls a setter for each value that is there, so that the defaults stay the library's.

@@ -1,35 +1,34 @@
 //! Finds the place in the file that one of the library's errors is about.
 
-use std::collections::HashMap;
-
 use ensue::{Error, WiringError, WiringSubject, model::Kind};
 
-use super::section::Section;
+use super::{
+    file::{File, TextMistake},
+    section::{KeyPlace, Section, extend_path},
+    strings::offset_of_character,
+};
 
 /// The sections that a command has added to its program.
 #[derive(Default)]
-pub(crate) struct Places(Vec<SectionPlace>);
+pub(crate) struct Places {
+    file: File,
+    sections: Vec<SectionPlace>,
+}
 
 struct SectionPlace {
     subject: WiringSubject,
+    /// An upcast has no name here until [`Places::number_upcasts`] gives it its number.
     name: Option<String>,
     /// The reducer's version, since a reducer has a section for each.
     version: Option<u32>,
-    /// The place of the section's heading. It is `None` for the top of the file, which has no heading to point to.
-    heading: Option<String>,
-    keys: HashMap<String, String>,
+    /// The place of the section's heading. Its path is empty for the top of the file, which has no heading.
+    heading: KeyPlace,
+    keys: Vec<KeyPlace>,
 }
 
 impl Places {
-    pub(super) fn add_settings(&mut self, top: &Section) {
-        let keys = places_of_keys(top);
-        self.0.push(SectionPlace {
-            subject: WiringSubject::Program,
-            name: None,
-            version: None,
-            heading: None,
-            keys,
-        });
+    pub(super) fn new(file: &File) -> Self {
+        Self { file: file.clone(), sections: Vec::new() }
     }
 
     pub(super) fn add(
@@ -39,46 +38,101 @@ impl Places {
         version: Option<u32>,
         section: &Section,
     ) {
-        let (name, heading) = (Some(name.to_owned()), Some(section.place()));
-        self.0.push(SectionPlace { subject, name, version, heading, keys: places_of_keys(section) });
+        let name = Some(name.to_owned());
+        self.sections.push(SectionPlace { name, version, ..SectionPlace::new(subject, section) });
+    }
+
+    pub(super) fn add_unnamed(&mut self, subject: WiringSubject, section: &Section) {
+        self.sections.push(SectionPlace::new(subject, section));
+    }
+
+    /// Gives the file's upcasts the numbers that the library knows them by, which follow those of the program's own.
+    pub(crate) fn number_upcasts(&mut self, own_upcasts: usize) {
+        let upcasts = self.sections.iter_mut().filter(|section| section.subject == WiringSubject::Upcast);
+        for (section, number) in upcasts.zip(own_upcasts + 1..) {
+            section.name = Some(number.to_string());
+        }
     }
 
     /// The error's cause with its place before it, or `None` if the error is not about the file.
     pub(crate) fn locate(&self, error: &WiringError) -> Option<String> {
-        let is_at_fault = |section: &&SectionPlace| {
-            (section.subject, &section.name) == (error.subject, &error.name)
-                && error.version.is_none_or(|version| section.version == Some(version))
-        };
-        let sections = Vec::from_iter(self.0.iter().filter(is_at_fault));
-        describe(&sections, error.setting, &error.cause)
+        let sections = self.sections_of(error.subject, error.name.as_deref(), error.version);
+        self.describe(&self.find(&sections, Some(error)), &error.cause)
+    }
+
+    /// Works like [`locate`](Self::locate), for a text in which no two sections have the same name.
+    pub(super) fn mistake(&self, error: &WiringError) -> Option<TextMistake> {
+        let sections = self.sections_of(error.subject, error.name.as_deref(), error.version);
+        let place = self.find(&sections, Some(error)).into_iter().next()?;
+        Some(TextMistake { cause: format!("{}: {}", place.cause, error.cause), ..place })
     }
 
     /// The message for a failed check of a connection. It begins with its place, or else with what was checked.
     pub(crate) fn locate_check(&self, kind: Kind, name: &str, version: Option<u32>, error: &Error) -> String {
-        let (setting, cause) = match error {
-            Error::Wiring(error) => (error.setting, error.cause.clone()),
+        let (wiring, cause) = match error {
+            Error::Wiring(error) => (Some(&**error), error.cause.clone()),
             other => (None, other.to_string()),
         };
-        let is_checked = |section: &&SectionPlace| {
-            section.subject == WiringSubject::Kind(kind)
-                && section.name.as_deref() == Some(name)
-                && section.version == version
-        };
-        let sections = Vec::from_iter(self.0.iter().filter(is_checked));
-        describe(&sections, setting, &cause).unwrap_or_else(|| format!("{kind} `{name}`: {cause}"))
+        let sections = self.sections_of(WiringSubject::Kind(kind), Some(name), version);
+        self.describe(&self.find(&sections, wiring), &cause)
+            .unwrap_or_else(|| format!("{kind} `{name}`: {cause}"))
+    }
+
+    /// The place of an upcast, like `ensue.toml:12: upcasts.1`, or `None` if it is one of the program's own.
+    pub(crate) fn of_upcast(&self, number: u32) -> Option<String> {
+        let sections = self.sections_of(WiringSubject::Upcast, Some(&number.to_string()), None);
+        self.find(&sections, None).first().map(|place| self.file.describe(place))
+    }
+
+    fn sections_of(
+        &self,
+        subject: WiringSubject,
+        name: Option<&str>,
+        version: Option<u32>,
+    ) -> Vec<&SectionPlace> {
+        Vec::from_iter(self.sections.iter().filter(|section| {
+            (section.subject, section.name.as_deref()) == (subject, name)
+                && (version.is_none() || section.version == version)
+        }))
+    }
+
+    /// Finds the error's setting in each section that has it. If none has, its default is at fault, and the headings
+    /// are given. The cause of each result is only the key's path.
+    fn find(&self, sections: &[&SectionPlace], error: Option<&WiringError>) -> Vec<TextMistake> {
+        let keys = Vec::from_iter(sections.iter().filter_map(|section| section.find(&self.file, error?)));
+        if !keys.is_empty() {
+            return keys;
+        }
+        let headings =
+            sections.iter().map(|section| &section.heading).filter(|heading| !heading.path.is_empty());
+        headings.map(|heading| self.file.mistake(heading.offset, &heading.path)).collect()
+    }
+
+    fn describe(&self, places: &[TextMistake], cause: &str) -> Option<String> {
+        let places = Vec::from_iter(places.iter().map(|place| self.file.describe(place)));
+        (!places.is_empty()).then(|| format!("{}: {cause}", places.join(" or ")))
     }
 }
 
-/// Names the setting in each section that has it. If none has, its default is at fault, and the headings are named.
-fn describe(sections: &[&SectionPlace], setting: Option<&str>, cause: &str) -> Option<String> {
-    let mut places =
-        Vec::from_iter(sections.iter().filter_map(|section| section.keys.get(setting?)).cloned());
-    if places.is_empty() {
-        places.extend(sections.iter().filter_map(|section| section.heading.clone()));
+impl SectionPlace {
+    fn new(subject: WiringSubject, section: &Section) -> Self {
+        Self { subject, name: None, version: None, heading: section.place(), keys: section.key_places() }
     }
-    (!places.is_empty()).then(|| format!("{}: {cause}", places.join(" or ")))
-}
 
-fn places_of_keys(section: &Section) -> HashMap<String, String> {
-    section.keys().map(|key| (key.to_owned(), section.place_of(key))).collect()
+    /// Follows the error's path as far as the section has it, and then goes to the character at fault.
+    fn find(&self, file: &File, error: &WiringError) -> Option<TextMistake> {
+        let (mut path, mut found) = (self.heading.path.clone(), None);
+        for step in [error.setting?].into_iter().chain(error.path.iter().map(String::as_str)) {
+            path = extend_path(&path, step);
+            found = self.keys.iter().find(|key| key.path == path).or(found);
+        }
+        let key = found?;
+        let character = error.character.filter(|_| key.path == path);
+        let offset =
+            character.and_then(|number| offset_of_character(file.text.get(key.value.clone())?, number));
+        Some(match offset {
+            Some(offset) => file.mistake_with_column(key.value.start + offset, &key.path),
+            None => file.mistake(key.offset, &key.path),
+        })
+    }
 }

@@ -6,7 +6,7 @@ use ensue::{Deletes, Poller, Start};
 use serde::Deserialize;
 
 use super::{
-    Maybe,
+    Maybe, TextMistake,
     fields::{FromText, ParsedText},
     keys::Group,
     section::Section,
@@ -40,7 +40,7 @@ struct PollerKeys {
     sequence: Option<String>,
 }
 
-pub(super) fn poller(name: &str, section: &Section) -> Result<Poller, String> {
+pub(super) fn poller(name: &str, section: &Section) -> Result<Poller, TextMistake> {
     let keys: PollerKeys = section.read()?;
     Ok(Poller::new(name)
         .maybe(keys.source, Poller::source)

@@ -4,12 +4,14 @@ use std::fmt::{self, Display};
 
 use serde::de::{Error, Expected, Unexpected};
 
+use super::TextMistake;
+
 #[derive(Debug)]
 pub(super) enum ReadError {
     /// What is wrong with a value, from code that does not know where the value is.
     Cause(String),
-    /// The whole message, which begins with the file, line and key.
-    Located(String),
+    /// A mistake that has its line and its key.
+    Located(TextMistake),
 }
 
 impl ReadError {
@@ -17,11 +19,11 @@ impl ReadError {
         Self::Cause(format!("expected {what}"))
     }
 
-    /// The whole message. An error that has a place keeps it, since the innermost key is the one at fault.
-    pub(super) fn at(self, place: &str) -> String {
+    /// Gives the error a place. One that has a place keeps it, since the innermost key is the one at fault.
+    pub(super) fn at(self, locate: impl FnOnce(String) -> TextMistake) -> TextMistake {
         match self {
-            Self::Cause(cause) => format!("{place}: {cause}"),
-            Self::Located(message) => message,
+            Self::Cause(cause) => locate(cause),
+            Self::Located(mistake) => mistake,
         }
     }
 }
@@ -47,7 +49,7 @@ impl Error for ReadError {
 
 impl Display for ReadError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Self::Cause(text) | Self::Located(text)) = self;
+        let (Self::Cause(text) | Self::Located(TextMistake { cause: text, .. })) = self;
         f.write_str(text)
     }
 }

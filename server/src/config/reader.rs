@@ -1,7 +1,8 @@
 //! Reads a section into a struct with serde.
 //!
 //! This takes the place of toml's own deserializer, whose errors repeat the value that they did not like. It also
-//! expands the variables in every string, so a field can be a plain `String`.
+//! expands the variables in every string, so a field can be a plain `String`. A literal section refuses
+//! variables instead.
 
 use std::vec;
 
@@ -15,15 +16,21 @@ use serde::{
 };
 use toml::de::{DeArray, DeValue};
 
-use super::{keys::KeyNames, read_error::ReadError, section::Section, variables::expand};
+use super::{
+    TextMistake,
+    keys::KeyNames,
+    read_error::ReadError,
+    section::Section,
+    variables::{expand, unescape},
+};
 
 type Result<T, E = ReadError> = std::result::Result<T, E>;
 
 impl Section<'_> {
     /// Reads the keys that `T` has. Unknown keys were refused when the section was found.
-    pub(super) fn read<T: DeserializeOwned>(&self) -> Result<T, String> {
+    pub(super) fn read<T: DeserializeOwned>(&self) -> Result<T, TextMistake> {
         T::deserialize(MapAccessDeserializer::new(TableReader::new(self)))
-            .map_err(|error| error.at(&self.place()))
+            .map_err(|error| error.at(|cause| self.own_mistake(cause)))
     }
 }
 
@@ -51,7 +58,7 @@ impl<'de> MapAccess<'de> for TableReader<'_> {
     fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value> {
         let (key, value) = self.current.take().ok_or_else(|| ReadError::expected("a key"))?;
         seed.deserialize(ValueReader { section: self.section, key, value, is_in_list: false })
-            .map_err(|error| ReadError::Located(error.at(&self.section.place_of(key))))
+            .map_err(|error| ReadError::Located(error.at(|cause| self.section.mistake(key, cause))))
     }
 }
 
@@ -75,7 +82,9 @@ impl<'de> Deserializer<'de> for ValueReader<'_> {
 
     fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         let expected = || self.expected("a string in quotes", r#"a list of strings, like ["a", "b"]"#);
-        visitor.visit_string(expand(self.value.as_str().ok_or_else(expected)?).map_err(ReadError::custom)?)
+        let written = self.value.as_str().ok_or_else(expected)?;
+        let text = if self.section.is_literal { unescape(written) } else { expand(written) };
+        visitor.visit_string(text.map_err(ReadError::custom)?)
     }
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
@@ -116,6 +125,12 @@ impl<'de> Deserializer<'de> for ValueReader<'_> {
         visitor.visit_map(TableReader::new(&section.with_only(keys).map_err(ReadError::Located)?))
     }
 
+    /// Serves [`Literal`](super::fields::Literal), which is the only newtype that is read as one.
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Result<V::Value> {
+        let (section, Self { key, value, is_in_list, .. }) = (self.section.literal(), self);
+        visitor.visit_newtype_struct(ValueReader { section: &section, key, value, is_in_list })
+    }
+
     /// TOML has no null, so a key that is there has a value.
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         visitor.visit_some(self)
@@ -126,9 +141,25 @@ impl<'de> Deserializer<'de> for ValueReader<'_> {
         visitor.visit_unit()
     }
 
-    /// Serves the keys that may be written in more than one shape.
+    /// Serves the keys that may be written in more than one shape. In a literal section these hold expressions, so a
+    /// number or a boolean is given as its text. A float never becomes binary, and so stays exact.
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        let is_literal = self.section.is_literal;
         match self.value {
+            DeValue::Boolean(flag) if is_literal => visitor.visit_string(flag.to_string()),
+            DeValue::Float(number) if is_literal => {
+                visitor.visit_str(number.as_str().trim_start_matches('+'))
+            }
+            DeValue::Integer(number) if is_literal => {
+                let number = i128::from_str_radix(number.as_str(), number.radix());
+                visitor.visit_string(
+                    number.map_err(|_| ReadError::custom("the number is too long"))?.to_string(),
+                )
+            }
+            // A nested table stands for the fields in it, so an empty one would silently change nothing.
+            DeValue::Table(table) if is_literal && table.is_empty() => {
+                Err(ReadError::custom("the table is empty; fill it, or leave the key out"))
+            }
             DeValue::String(_) => self.deserialize_string(visitor),
             DeValue::Array(_) => self.deserialize_seq(visitor),
             DeValue::Table(_) => self.deserialize_map(visitor),
@@ -138,8 +169,8 @@ impl<'de> Deserializer<'de> for ValueReader<'_> {
 
     // No key has one of these types. A number other than `u32` would need a method like `deserialize_u32`.
     forward_to_deserialize_any! {
-        i8 i16 i32 i64 u8 u16 u64 f32 f64 char str bytes byte_buf unit unit_struct newtype_struct tuple
-        tuple_struct enum identifier
+        i8 i16 i32 i64 u8 u16 u64 f32 f64 char str bytes byte_buf unit unit_struct tuple tuple_struct
+        enum identifier
     }
 }
 

@@ -9,6 +9,7 @@ use super::{
     Maybe,
     destinations::{EVENTS_EXAMPLE, URL_EXAMPLE},
     fields::{ParsedText, SecretList},
+    file::TextMistake,
     keys::Group,
     section::Section,
 };
@@ -24,6 +25,7 @@ struct ReducerKeys {
     skip_missing_key: Option<bool>,
     version: Option<u32>,
     hot_at_first: Option<bool>,
+    auto_swap: Option<bool>,
     secret: SecretList,
     ca: Option<String>,
     timeout: ParsedText<Duration>,
@@ -36,7 +38,7 @@ struct ReducerKeys {
 }
 
 /// Returns the reducer with the number of its version.
-pub(super) fn reducer(name: &str, section: &Section) -> Result<(RemoteReducer, u32), String> {
+pub(super) fn reducer(name: &str, section: &Section) -> Result<(RemoteReducer, u32), TextMistake> {
     let keys: ReducerKeys = section.read()?;
     let url = section.required("url", keys.url, URL_EXAMPLE)?;
     let events = section.required("events", keys.events, EVENTS_EXAMPLE)?;
@@ -47,6 +49,7 @@ pub(super) fn reducer(name: &str, section: &Section) -> Result<(RemoteReducer, u
         .maybe(keys.skip_missing_key, RemoteReducer::skip_missing_key)
         .version(version)
         .maybe(keys.hot_at_first.filter(|hot| *hot), |reducer, _| reducer.hot_at_first())
+        .maybe(keys.auto_swap, RemoteReducer::auto_swap)
         .maybe(keys.secret, RemoteReducer::secret)
         .maybe(keys.ca, RemoteReducer::ca)
         .maybe(keys.timeout, RemoteReducer::timeout)

@@ -6,7 +6,7 @@ use ensue::Retention;
 use serde::Deserialize;
 
 use super::{
-    Maybe,
+    Maybe, TextMistake,
     fields::{FromText, ParsedText},
     keys::Group,
     section::Section,
@@ -20,7 +20,7 @@ struct RetentionKeys {
     despite_reducers: Option<bool>,
 }
 
-pub(super) fn retention(sequence: &str, section: &Section) -> Result<Retention, String> {
+pub(super) fn retention(sequence: &str, section: &Section) -> Result<Retention, TextMistake> {
     let keys: RetentionKeys = section.read()?;
     let RetentionPeriod(keep) = section.required("keep", keys.keep.0, r#""90d""#)?;
     Ok(Retention::new(sequence, keep).maybe(keys.despite_reducers, Retention::despite_reducers))

@@ -1,11 +1,14 @@
 //! One table of the file, which knows the line and the dotted path of each of its keys.
 
-use std::fmt::Display;
+use std::{fmt::Display, ops::Range};
 
-use toml::de::{DeTable, DeValue};
+use toml::{
+    Spanned,
+    de::{DeTable, DeValue},
+};
 
 use super::{
-    file::File,
+    file::{File, TextMistake},
     keys::{Group, unknown_key},
     variables::{names_unset_variable, variables},
 };
@@ -16,15 +19,31 @@ pub(super) struct Section<'a> {
     /// The table's dotted path, like `destinations.billing`. It is empty at the top of the file.
     path: String,
     offset: usize,
+    /// Whether the section is a definition, which is stored in the database and so may name no variable.
+    pub(super) is_literal: bool,
+}
+
+/// Where a key, a heading or an item of a list is written.
+pub(super) struct KeyPlace {
+    /// The dotted path, in which an item is named by its number from 1, like `projections.sales.on.2.add.total`.
+    pub(super) path: String,
+    pub(super) offset: usize,
+    /// The bytes of the value, with its quotes. The range is empty for a heading.
+    pub(super) value: Range<usize>,
 }
 
 impl<'a> Section<'a> {
-    pub(super) fn top(file: &'a File, table: &'a DeTable<'a>, known: &[&str]) -> Result<Self, String> {
-        Self { file, table, path: String::new(), offset: 0 }.with_only(known)
+    pub(super) fn top(file: &'a File, table: &'a DeTable<'a>) -> Self {
+        Self { file, table, path: String::new(), offset: 0, is_literal: false }
+    }
+
+    /// Returns the same section, to be read as a definition.
+    pub(super) fn literal(&self) -> Self {
+        Self { path: self.path.clone(), is_literal: true, ..*self }
     }
 
     /// The sections of a group, by name. Their keys are checked here, even if their values are never read.
-    pub(super) fn entries(&self, group: &Group) -> Result<Vec<(&'a str, Self)>, String> {
+    pub(super) fn entries(&self, group: &Group) -> Result<Vec<(&'a str, Self)>, TextMistake> {
         let heading = format!("[{}.my-name]", group.name);
         let repeated = if group.is_repeatable { format!(" or [{heading}]") } else { String::new() };
         let expected = format!("expected a section with a name, like {heading}{repeated}");
@@ -41,19 +60,36 @@ impl<'a> Section<'a> {
                 // Repeated sections share one key, so each is found by its own heading.
                 let offset = if repeats.is_some() { one.span() } else { key.span() }.start;
                 let entry = Self { offset, ..parent.child(name, table) };
+                if let Some((key, advice)) = group.advice.iter().find(|(key, _)| entry.value(key).is_some()) {
+                    return Err(entry.mistake(key, advice));
+                }
                 entries.push((name, entry.with_only((group.keys)())?));
             }
         }
         Ok(entries)
     }
 
+    /// The sections in the list that is the value of this key, in order. Each is written under `heading`, or inline.
+    pub(super) fn items(&self, key: &str, heading: &str, known: &[&str]) -> Result<Vec<Self>, TextMistake> {
+        let expected =
+            || self.mistake(key, format!("expected sections with double brackets, like {heading}"));
+        let Some(value) = self.value(key) else { return Ok(Vec::new()) };
+        let mut items = Vec::new();
+        for (item, number) in value.as_array().ok_or_else(expected)?.iter().zip(1u32..) {
+            let table = item.get_ref().as_table().ok_or_else(expected)?;
+            let path = format!("{}.{number}", extend_path(&self.path, key));
+            items.push(Self { table, path, offset: item.span().start, ..*self }.with_only(known)?);
+        }
+        Ok(items)
+    }
+
     /// The table that is the value of this key.
     pub(super) fn child(&self, key: &str, table: &'a DeTable<'a>) -> Self {
-        Self { file: self.file, table, path: self.path_of(key), offset: self.offset_of(key) }
+        Self { table, path: extend_path(&self.path, key), offset: self.offset_of(key), ..*self }
     }
 
     /// Returns the section, unless it has a key that is not among the known ones.
-    pub(super) fn with_only(self, known: &[&str]) -> Result<Self, String> {
+    pub(super) fn with_only(self, known: &[&str]) -> Result<Self, TextMistake> {
         match self.keys().find(|key| !known.contains(key)) {
             Some(unknown) => Err(self.mistake(unknown, unknown_key(unknown, known))),
             None => Ok(self),
@@ -82,22 +118,27 @@ impl<'a> Section<'a> {
     }
 
     /// The value of a key that must be there.
-    pub(super) fn required<T>(&self, key: &str, value: Option<T>, example: &str) -> Result<T, String> {
+    pub(super) fn required<T>(&self, key: &str, value: Option<T>, example: &str) -> Result<T, TextMistake> {
         value.ok_or_else(|| self.mistake(key, format!("it is required; add {key} = {example}")))
     }
 
-    pub(super) fn mistake(&self, key: &str, cause: impl Display) -> String {
-        format!("{}: {cause}", self.place_of(key))
+    /// Makes a mistake in a key. A key that is not there gets the section's own line.
+    pub(super) fn mistake(&self, key: &str, cause: impl Display) -> TextMistake {
+        self.file.mistake(self.offset_of(key), format!("{}: {cause}", extend_path(&self.path, key)))
     }
 
-    /// Returns the section's place for an error message, like `ensue.toml:3: destinations.billing`.
-    pub(super) fn place(&self) -> String {
-        format!("{}:{}: {}", self.file.name, self.file.line_at(self.offset), self.path)
+    /// Makes a mistake in the section as a whole.
+    pub(super) fn own_mistake(&self, cause: impl Display) -> TextMistake {
+        self.file.mistake(self.offset, format!("{}: {cause}", self.path))
     }
 
-    /// Returns a key's place for an error message. A key that is not there gets the section's own line.
-    pub(super) fn place_of(&self, key: &str) -> String {
-        format!("{}:{}: {}", self.file.name, self.file.line_at(self.offset_of(key)), self.path_of(key))
+    pub(super) fn place(&self) -> KeyPlace {
+        KeyPlace { path: self.path.clone(), offset: self.offset, value: 0..0 }
+    }
+
+    /// The places of all keys and all items of lists, at any depth.
+    pub(super) fn key_places(&self) -> Vec<KeyPlace> {
+        places_in(&self.path, self.table)
     }
 
     fn value(&self, key: &str) -> Option<&'a DeValue<'a>> {
@@ -107,11 +148,39 @@ impl<'a> Section<'a> {
     fn offset_of(&self, key: &str) -> usize {
         self.table.get_key_value(key).map_or(self.offset, |(key, _)| key.span().start)
     }
+}
 
-    fn path_of(&self, key: &str) -> String {
-        let dot = if self.path.is_empty() { "" } else { "." };
-        format!("{}{dot}{}", self.path, key.escape_debug())
-    }
+/// Joins two parts of a dotted path. A part such as `['first name']` needs no dot before it.
+pub(super) fn join_path(path: &str, rest: &str) -> String {
+    let dot = if path.is_empty() || rest.starts_with('[') { "" } else { "." };
+    format!("{path}{dot}{rest}")
+}
+
+/// Adds a key to a path that messages show, so any character that cannot be seen is escaped.
+pub(super) fn extend_path(path: &str, key: &str) -> String {
+    join_path(path, &key.escape_debug().to_string().replace("\\'", "'"))
+}
+
+fn places_in(path: &str, table: &DeTable) -> Vec<KeyPlace> {
+    table
+        .iter()
+        .flat_map(|(key, value)| places_at(extend_path(path, key.get_ref()), key.span().start, value))
+        .collect()
+}
+
+fn places_at(path: String, offset: usize, value: &Spanned<DeValue>) -> Vec<KeyPlace> {
+    let mut places: Vec<KeyPlace> = match value.get_ref() {
+        DeValue::Table(table) => places_in(&path, table),
+        DeValue::Array(items) => {
+            let numbered = items.iter().zip(1u32..);
+            numbered
+                .flat_map(|(item, number)| places_at(format!("{path}.{number}"), item.span().start, item))
+                .collect()
+        }
+        _ => Vec::new(),
+    };
+    places.push(KeyPlace { path, offset, value: value.span() });
+    places
 }
 
 /// Every string in a value, at any depth, as it is written.

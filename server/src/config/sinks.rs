@@ -5,7 +5,7 @@ use ensue::MongoSink;
 use ensue::{Builder, Database, SequenceSink, Sink};
 use serde::Deserialize;
 
-use super::{keys::Group, section::Section};
+use super::{TextMistake, keys::Group, section::Section};
 
 pub(super) const GROUP: Group = Group::of::<SinkKeys>("sinks").repeatable();
 
@@ -22,7 +22,7 @@ pub(super) enum AnySink {
     Mongo(MongoSink),
 }
 
-pub(super) fn sink(reducer: &str, section: &Section) -> Result<AnySink, String> {
+pub(super) fn sink(reducer: &str, section: &Section) -> Result<AnySink, TextMistake> {
     let keys: SinkKeys = section.read()?;
     match (keys.sequence, section.keys().find(|key| *key != "sequence")) {
         (Some(sequence), None) => Ok(AnySink::Sequence(SequenceSink::new(sequence))),
@@ -39,7 +39,12 @@ pub(super) fn sink(reducer: &str, section: &Section) -> Result<AnySink, String> 
 }
 
 #[cfg(feature = "mongodb")]
-fn mongo(url: &str, collection: Option<String>, reducer: &str, section: &Section) -> Result<AnySink, String> {
+fn mongo(
+    url: &str,
+    collection: Option<String>,
+    reducer: &str,
+    section: &Section,
+) -> Result<AnySink, TextMistake> {
     // The URL is first tried with the default collection, so that a mistake is traced to the right key.
     let by_default = MongoSink::new(url, reducer).map_err(|error| section.mistake("url", error))?;
     let named = collection.map(|collection| MongoSink::new(url, collection.as_str())).transpose();
@@ -52,7 +57,7 @@ fn mongo(
     _collection: Option<String>,
     _reducer: &str,
     section: &Section,
-) -> Result<AnySink, String> {
+) -> Result<AnySink, TextMistake> {
     Err(section.mistake("url", "this build has no MongoDB client; build with `--features mongodb`"))
 }
 

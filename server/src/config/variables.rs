@@ -3,7 +3,28 @@
 use std::env;
 
 /// Replaces each `${NAME}` with that environment variable, and each `$${` with `${`.
-pub(super) fn expand(mut text: &str) -> Result<String, String> {
+pub(super) fn expand(text: &str) -> Result<String, String> {
+    replace_variables(text, |name| {
+        env::var(name).map_err(|error| match error {
+            env::VarError::NotPresent => format!("the environment variable {name} is not set; set it"),
+            env::VarError::NotUnicode(_) => format!("the environment variable {name} is not UTF-8 text"),
+        })
+    })
+}
+
+/// Replaces each `$${` with `${`, and refuses a variable without reading it.
+pub(super) fn unescape(text: &str) -> Result<String, String> {
+    replace_variables(text, |_| {
+        Err("a variable cannot be used here, since definitions are stored in the database and shown in the \
+             dashboard; write the value itself, or `$${` for the characters `${`"
+            .to_owned())
+    })
+}
+
+fn replace_variables(
+    mut text: &str,
+    value_of: impl Fn(&str) -> Result<String, String>,
+) -> Result<String, String> {
     let is_name =
         |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     let mut expanded = String::new();
@@ -17,10 +38,7 @@ pub(super) fn expand(mut text: &str) -> Result<String, String> {
         let (name, rest) = after.split_once('}').filter(|(name, _)| is_name(name)).ok_or(
             "`${` must begin a variable, as in `${NAME}`; write `$${` for the characters themselves",
         )?;
-        expanded += &env::var(name).map_err(|error| match error {
-            env::VarError::NotPresent => format!("the environment variable {name} is not set; set it"),
-            env::VarError::NotUnicode(_) => format!("the environment variable {name} is not UTF-8 text"),
-        })?;
+        expanded += &value_of(name)?;
         text = rest;
     }
     Ok(expanded + text)

@@ -1,15 +1,16 @@
 //! What the file adds to a program's builder, and which of its sections a command needs.
 
 use ensue::{
-    Builder, Database, Destination, Inbound, Poller, Registration, RemoteReducer, Retention, WiringSubject,
-    model::Kind,
+    Builder, Database, Destination, Inbound, Poller, Projection, Registration, RemoteReducer, Retention,
+    Upcast, WiringSubject, model::Kind,
 };
 
 use super::{
-    Maybe, Places, destinations, inbound, pollers, reducers, retention,
+    Maybe, Places, TextMistake, destinations, inbound, pollers, projections, reducers, retention,
     section::Section,
     settings::BuilderKeys,
     sinks::{self, AnySink},
+    upcasts,
 };
 
 #[derive(Default)]
@@ -20,20 +21,26 @@ pub(crate) struct Wiring {
     inbound: Vec<Inbound>,
     pollers: Vec<Poller>,
     reducers: Vec<RemoteReducer>,
+    projections: Vec<Projection>,
+    upcasts: Vec<Upcast>,
     /// Each sink, with the name of the reducer that it mirrors.
     sinks: Vec<(String, AnySink)>,
 }
 
 impl Wiring {
     /// Reads the settings and the sections. A section that the command does not register is left out if it names a
-    /// variable that is not set.
+    /// variable that is not set. Projections and upcasts name no variables, so every command has them.
     pub(super) fn read(
         top: &Section,
         registration: &Registration,
         places: &mut Places,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, TextMistake> {
         let mut wiring = Self { settings: top.read()?, ..Self::default() };
-        places.add_settings(top);
+        places.add_unnamed(WiringSubject::Program, top);
+        wiring.upcasts = upcasts::upcasts(top, places)?;
+        for (name, section) in top.entries(&projections::GROUP)? {
+            wiring.projections.push(projections::projection(name, &section, places)?);
+        }
 
         let is_needed =
             |(name, section): &(&str, Section)| registration.covers(name) || section.has_its_variables();
@@ -82,10 +89,12 @@ impl Wiring {
     /// Adds the file's entries to the program's own. The file's settings override the program's.
     pub(crate) fn add_to<DB: Database>(self, builder: Builder<DB>) -> Builder<DB> {
         let builder = builder
+            .maybe(self.upcasts, Builder::upcast)
             .maybe(self.destinations, Builder::destination)
             .maybe(self.inbound, Builder::inbound)
             .maybe(self.pollers, Builder::poller)
             .maybe(self.reducers, Builder::remote_reducer)
+            .maybe(self.projections, Builder::projection)
             .maybe(self.sinks, |builder, (reducer, sink)| sink.add_to(builder, reducer))
             .maybe(self.retentions, Builder::retention);
         self.settings.add_to(builder)

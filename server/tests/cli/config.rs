@@ -17,7 +17,7 @@ async fn a_mistake_names_the_file_line_and_key() {
     for (config, start) in [
         ("\nmigrate = \"no\"", "ensue.toml:2: migrate: expected true or false"),
         ("database = \"ensue.db\"", "ensue.toml:1: database: expected a URL"),
-        ("listen = 127.0.0.1:7340", "ensue.toml:1: listen: not valid TOML"),
+        ("listen = all", "ensue.toml:1:10: listen: not valid TOML"),
         ("\n\nlease = \"1ms\"", "ensue.toml:3: lease: the lease must be"),
         ("[destinations]\nurl = \"x\"", "ensue.toml:2: destinations.url: expected a section with a name"),
         ("\n[destinations.a]\nevents = [\"*\"]", "ensue.toml:2: destinations.a.url: it is required"),
@@ -77,6 +77,41 @@ async fn a_mistake_in_a_destination_is_traced_to_its_own_key() {
         assert_has(&error, &format!("ensue.toml:4: destinations.billing.{key}: "));
         assert_has(&error, cause);
     }
+}
+
+#[tokio::test]
+async fn a_mistake_in_a_definition_is_traced_to_its_key_and_its_character() {
+    let rules =
+        "[[projections.p.on]]\nevents = [\"a\"]\ndelete = true\n[[projections.p.on]]\nevents = [\"b\"]\n";
+    let upcasts = "[[upcasts]]\nevents = [\"a\"]\ntype = \"b\"\n[[upcasts]]\nevents = [\"b\"]\n";
+    for (start, rest, message) in [
+        (rules, "add = { a = 1, b = \"1 && 2\" }", "6:23: projections.p.on.2.add.b: write `and`"),
+        (rules, "set.a = 1\nset.b.c = '''\n1 +\n  2 && 3'''", "9:5: projections.p.on.2.set.b.c: write `and`"),
+        (
+            rules,
+            "when = \"type == ‘b’\"",
+            "6:17: projections.p.on.2.when: write text between straight quotes",
+        ),
+        (rules, "remove = [\n\"a\",\n\"b c\"]", "8: projections.p.on.2.remove.2: the name of the field"),
+        (rules, "key = [\"a\", \"{{ 1 && 2 }}\"]", "6:19: projections.p.on.2.key.2: write `and`"),
+        (rules, "", "4: projections.p.on.2: the rule does nothing"),
+        (rules, "sett.a = 1", "6: projections.p.on.2.sett: unknown key; did you mean `set`?"),
+        (rules, "set.a = {}", "6: projections.p.on.2.set.a: the table is empty"),
+        ("[projections.p]\n", "version = 2", "2: projections.p.version: projections have no versions"),
+        ("[projections.p.on]\n", "", "1: projections.p.on: expected sections with double brackets"),
+        (upcasts, "set.a = \"1 && 2\"", "6:12: upcasts.2.set.a: write `and`"),
+        (upcasts, "type = \"${HOME}\"", "6: upcasts.2.type: a variable cannot be used here"),
+        (
+            BILLING,
+            "when = \"source == '${HOME}'\"",
+            "4: destinations.billing.when: a variable cannot be used here",
+        ),
+        (BILLING, "when = \"1 && 2\"", "4:11: destinations.billing.when: write `and`"),
+    ] {
+        assert_has(&mistake_in(&format!("{start}{rest}")).await, &format!("ensue.toml:{message}"));
+    }
+    let from_windows = format!("\u{feff}{rules}when = \"1 && 2\"\n").replace('\n', "\r\n");
+    assert_has(&mistake_in(&from_windows).await, "ensue.toml:6:11: projections.p.on.2.when: ");
 }
 
 #[tokio::test]

@@ -48,7 +48,7 @@ async fn a_mistake_has_its_own_line_however_its_section_is_written() {
         ("[[sinks.r]]\nsequence = \"a\"\n[[sinks.r]]", "3: sinks.r.url: it is required"),
         ("[[pollers.p]]", "1: pollers.p: expected a section with a name, like [pollers.my-name]"),
         ("sinks = 7", "1: sinks: expected a section with a name, like [sinks.my-name] or [[sinks.my-name]]"),
-        ("[users.ada]\npassword_hash = x", "2: password_hash: not valid TOML"),
+        ("[users.ada]\npassword_hash = x", "2:17: password_hash: not valid TOML"),
         ("[pollers.p]\nzone = 7\nbatch = \"7\"", "2: pollers.p.zone: expected"),
     ] {
         assert_has(&error_of("migrate", config).await, &format!("ensue.toml:{start}"));
