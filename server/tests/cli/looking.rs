@@ -11,7 +11,8 @@ on_both_databases!(
     the_config_says_how_long_a_type_stays_wanted,
 );
 
-const READING: [&str; 6] = ["status", "export", "failed", "operations", "diff totals", "history totals a"];
+const READING: [&str; 7] =
+    ["status", "export", "failed", "operations", "diff totals", "history totals a", "preview new"];
 
 const CURRENT: &str = r#"max_event_size = "2 MiB"
 [destinations.billing]
@@ -78,7 +79,8 @@ async fn commands_that_read_write_nothing_and_need_no_secret(project: Project) {
     project.publish("b", "third", "{}").await;
     let secrets = "[destinations.signed]\nurl = \"http://127.0.0.1:1/${UNSET_PATH}\"\nevents = [\"*\"]\n\
         secret = \"${UNSET_SECRET}\"\n[tokens.shop]\ntoken = \"${UNSET_TOKEN}\"\nrole = \"viewer\"";
-    project.configure(&format!("{STALE}{secrets}"));
+    let unregistered = "[[projections.new.on]]\nevents = [\"b\"]\nadd.count = 1\n";
+    project.configure(&format!("{STALE}{unregistered}{secrets}"));
 
     let before = contents(&project).await;
     for command in READING.into_iter().chain(["migrate --print"]) {

@@ -41,6 +41,7 @@ mod looking;
 mod messaging;
 #[cfg(feature = "kafka")]
 mod pollers;
+mod projections;
 mod proxy;
 #[cfg(feature = "rabbitmq")]
 mod rabbitmq;
@@ -59,3 +60,4 @@ mod setup;
 mod sinks;
 mod support;
 mod transfer;
+mod upcasts;

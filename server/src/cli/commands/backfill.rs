@@ -82,11 +82,11 @@ impl BackfillArgs {
         let attempt = async |operator: &Operator, consent| self.attempt(operator, consent, &stop).await;
         let progress = self.consent.attempt((operator, expected), output, &stop, attempt).await?;
 
-        let (BackfillProgress { total, done, failed, held, finished, .. }, name) = (progress, &self.name);
-        output.report(
-            progress,
-            format!("Ran {name} on {} of {}.", HumanCount(done), counted(total, "event")),
-        )?;
+        let (BackfillProgress { total, done, filtered, failed, held, finished, .. }, name) =
+            (progress, &self.name);
+        let mut text = format!("Ran {name} on {} of {}", HumanCount(done), counted(total, "event"));
+        text.extend((filtered > 0).then(|| format!("; {} filtered", HumanCount(filtered))));
+        output.report(progress, text + ".")?;
         if !finished {
             Err("the backfill was interrupted; run the same command to go on, or use --cancel".into())
         } else if failed > 0 {
@@ -114,7 +114,7 @@ impl BackfillArgs {
         let bar = progress("{bar:40} {human_pos} of {human_len} events, {eta} left")?;
         let backfill =
             self.backfill(operator).consent(consent).until(stop.cancelled()).on_progress(move |progress| {
-                bar.set_position(progress.done + progress.failed + progress.held);
+                bar.set_position(progress.done + progress.filtered + progress.failed + progress.held);
                 // The first report includes what an earlier run did, which says nothing about this run's speed.
                 if bar.length().is_none() {
                     bar.reset_eta();

@@ -1,10 +1,20 @@
-//! The `check` command, which tests the config and every connection.
+//! The `check` command, which tests the config, the upcasts and every connection.
 
-use ensue::{ConnectionCheck, Database, model::Kind};
+use ensue::{
+    ConnectionCheck, Database,
+    model::{EventFailure, Kind, UpcastOutcome},
+};
+use indicatif::HumanCount;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::cli::{Program, Result, Setup, output::table};
+use crate::{
+    cli::{
+        Program, Result, Setup,
+        output::{counted, printable, table},
+    },
+    config::Places,
+};
 
 #[derive(Serialize)]
 struct CheckResult {
@@ -19,6 +29,7 @@ struct CheckResult {
 pub(super) async fn perform<DB: Database>(mut setup: Setup, mut program: impl Program<DB>) -> Result {
     let (builder, pool) = setup.inspect(&mut program).await?;
     let connections = builder.check_connections().await;
+    let upcasts = builder.check_upcasts().await;
     let sql = builder.migration_sql().await;
     super::close(&pool).await;
     let sql = sql.map_err(|error| setup.locate(error))?;
@@ -32,6 +43,13 @@ pub(super) async fn perform<DB: Database>(mut setup: Setup, mut program: impl Pr
         CheckResult { warnings, ..CheckResult::new("config".to_owned(), config) },
         CheckResult::new("database".to_owned(), check_tables(DB::NAME, &sql, setup.migrates)),
     ];
+    match upcasts {
+        Ok(upcasts) => {
+            let places = &setup.config.places;
+            checks.extend(upcasts.steps.iter().map(|step| check_upcast(step, upcasts.is_whole, places)));
+        }
+        Err(error) => checks.push(CheckResult::new("upcasts".to_owned(), Err(error.to_string()))),
+    }
     checks.extend(connections.into_iter().map(|ConnectionCheck { kind, name, version, outcome, .. }| {
         let success = match kind {
             Kind::Poller => "its table can be read",
@@ -64,6 +82,28 @@ fn check_tables(kind: &str, pending_sql: &str, migrates: bool) -> Result<String,
                 .to_owned())
         }
     }
+}
+
+fn check_upcast(step: &UpcastOutcome, is_whole: bool, places: &Places) -> CheckResult {
+    let place = places.of_upcast(step.number).unwrap_or_else(|| "in the program".to_owned());
+    let (tried, changed, failed) =
+        (counted(step.tried, "stored event"), HumanCount(step.changed), HumanCount(step.failed));
+    let mut detail = format!("{place}: tried on {tried}, changed {changed}, failed on {failed}");
+    if !is_whole {
+        detail += "; the time ran out, so only a part of the log was tried";
+    }
+    let outcome = match &step.failure {
+        None => Ok(detail),
+        Some(EventFailure { sequence, position, cause, .. }) => Err(format!(
+            "{detail}\nThe earliest failure is at position {position} of {sequence}: {}",
+            printable(cause)
+        )),
+    };
+    let has_no_effect = step.tried > 0 && step.changed == 0 && step.failed == 0;
+    let warning =
+        "it changed none of the events that it was tried on; look at its `when` and its fields' names";
+    let warnings = Vec::from_iter(has_no_effect.then(|| warning.to_owned()));
+    CheckResult { warnings, ..CheckResult::new(format!("upcast {}", step.number), outcome) }
 }
 
 impl CheckResult {

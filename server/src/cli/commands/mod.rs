@@ -39,7 +39,7 @@ pub(super) enum Command {
 pub(super) enum DatabaseCommand {
     /// Migrate, then run the worker and the dashboard
     Run(run::RunArgs),
-    /// Test the config and every connection, and change nothing
+    /// Test the config, the upcasts and every connection, and change nothing
     Check,
     /// Bring the tables up to date, and register the observers
     Migrate(migrate::MigrateArgs),

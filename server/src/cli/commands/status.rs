@@ -12,7 +12,7 @@ use ensue::{
 };
 use indicatif::{HumanCount, HumanDuration};
 
-use super::reducers::rate_and_time_left;
+use super::reducers::{rate_and_time_left, shown_version};
 use crate::{
     cli::{
         Output, Result,
@@ -61,16 +61,18 @@ fn observer(observer: &ObserverStatus) -> Vec<String> {
     notes.extend(observer.undeployed_note());
     notes.extend(observer.pause_cause.clone());
     notes.extend(observer.backfill.as_ref().map(
-        |BackfillStatus { number, from, to, cursor, running, .. }| {
+        |BackfillStatus { number, from, to, cursor, running, filtered, .. }| {
             let state = match (running, observer.paused) {
                 (false, _) => "interrupted backfill of",
                 (true, true) => "paused backfill of",
                 (true, false) => "backfilling",
             };
-            format!("{state} {from} to {to}, at {cursor} (number {number})")
+            let filtered = (*filtered > 0).then(|| format!(", with {} filtered", HumanCount(*filtered)));
+            format!("{state} {from} to {to}, at {cursor}{} (number {number})", filtered.unwrap_or_default())
         },
     ));
     notes.extend((observer.skipped > 0).then(|| format!("{} skipped", HumanCount(observer.skipped))));
+    notes.extend((observer.filtered > 0).then(|| format!("{} filtered", HumanCount(observer.filtered))));
     notes.extend(observer.reducer.iter().flat_map(|reducer| &reducer.generations).map(generation));
 
     let mut row = vec![observer.name.clone(), observer.kind.to_string()];
@@ -149,7 +151,7 @@ fn mode(handler: &HandlerStatus) -> String {
 }
 
 fn generation(generation: &Generation) -> String {
-    let Generation { state, version, models, paused, swapping, progress, .. } = *generation;
+    let Generation { state, models, paused, swapping, progress, .. } = *generation;
     let mut figures = match progress {
         Some(progress) => {
             let percent = progress.done * 100 / progress.total.max(1);
@@ -157,10 +159,16 @@ fn generation(generation: &Generation) -> String {
         }
         None => vec![counted(models, "model")],
     };
-    let flags = [(generation.ready, "ready to swap"), (paused, "paused"), (swapping, "to become hot")];
+    let flags = [
+        (generation.outdated, "outdated"),
+        (generation.ready, "ready to swap"),
+        (paused, "paused"),
+        (swapping, "to become hot"),
+    ];
     figures.extend(flags.into_iter().filter(|(is_set, _)| *is_set).map(|(_, word)| word.to_owned()));
     // The hot generation's trouble is also the reducer's, which already has a note of its own.
     figures.extend(generation.trouble.clone().filter(|_| state != GenerationState::Hot));
     figures.extend(generation.risk.clone().filter(|_| state == GenerationState::Cold || swapping));
-    format!("{state} v{version} ({})", figures.join(", "))
+    let version = shown_version(generation).map(|version| format!(" v{version}")).unwrap_or_default();
+    format!("{state}{version} ({})", figures.join(", "))
 }

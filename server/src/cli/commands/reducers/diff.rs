@@ -3,10 +3,11 @@
 use clap::{Args, value_parser};
 use ensue::{
     Operator,
-    model::{self, FieldDiff, KeyDiff},
+    model::{self, Difference, FieldDiff, GenerationState, KeyDiff, ReducerStatus},
 };
 use indicatif::HumanCount;
 
+use super::reducer;
 use crate::cli::{
     Output, Result,
     output::{listing, printable, shortened},
@@ -27,8 +28,25 @@ pub(in crate::cli) struct DiffArgs {
 impl DiffArgs {
     pub(super) async fn perform(self, operator: &Operator, output: Output) -> Result {
         let diff = operator.diff(&self.name, self.from.as_deref(), self.limit).await?;
-        output.report(&diff, text(&diff))
+        let status = reducer(operator, &self.name).await?;
+        let change = status.and_then(|status| change_of_definition(&status, &self.name));
+        output.report(&diff, change.unwrap_or_default() + &text(&diff))
     }
+}
+
+/// Returns the cold generation's definition with its changes marked, or `None` if the hot one has the same.
+fn change_of_definition(reducer: &ReducerStatus, name: &str) -> Option<String> {
+    let hot = &reducer.generation(GenerationState::Hot)?.definition;
+    let cold = &reducer.generation(GenerationState::Cold).filter(|cold| cold.definition != *hot)?.definition;
+    let lines = cold.changes_from(hot, name).into_iter().map(|(difference, line)| {
+        let mark = match difference {
+            None => ' ',
+            Some(Difference::Removed) => '-',
+            Some(_) => '+',
+        };
+        format!("{mark} {}", printable(&line)).trim_end().to_owned()
+    });
+    Some(format!("The definition changes:\n\n{}\n\n", Vec::from_iter(lines).join("\n")))
 }
 
 fn text(diff: &model::Diff) -> String {

@@ -2,6 +2,7 @@
 
 mod diff;
 mod keys;
+mod preview;
 mod replay;
 mod swap;
 
@@ -10,7 +11,7 @@ use std::time::Duration;
 use clap::{Args, Subcommand};
 use ensue::{
     Operator,
-    model::{Expected, Generation, GenerationState, Progress},
+    model::{Expected, Generation, GenerationState, Progress, ReducerStatus},
 };
 use indicatif::{HumanCount, HumanDuration};
 use serde_json::json;
@@ -22,6 +23,8 @@ use crate::cli::{
 
 #[derive(Subcommand)]
 pub(in crate::cli) enum ReducerCommand {
+    /// Fold a sample of the stored events with a projection or a reducer, and store nothing
+    Preview(preview::PreviewArgs),
     /// Build a cold generation of a reducer, and wait for it
     Replay(replay::ReplayArgs),
     /// Show what a swap would change
@@ -57,7 +60,7 @@ impl ReducerCommand {
     /// Returns the name of the reducer that the command changes, or `None` if the command only reads.
     pub(super) fn changed_reducer(&self) -> Option<&str> {
         match self {
-            Self::Diff(_) | Self::History(_) => None,
+            Self::Preview(_) | Self::Diff(_) | Self::History(_) => None,
             Self::Replay(replay) => Some(&replay.name),
             Self::Swap(swap) => Some(&swap.name),
             Self::Rollback(rollback) => Some(&rollback.name),
@@ -69,6 +72,7 @@ impl ReducerCommand {
 
     pub(super) async fn perform(self, operator: &Operator, output: Output) -> Result {
         match self {
+            Self::Preview(preview) => preview.perform(operator, output).await,
             Self::Replay(replay) => replay.perform(operator, output).await,
             Self::Diff(diff) => diff.perform(operator, output).await,
             Self::Swap(swap) => swap.perform(operator, output).await,
@@ -98,6 +102,11 @@ pub(super) fn rate_and_time_left(progress: &Progress) -> Vec<String> {
     rate.into_iter().chain(left).collect()
 }
 
+/// Returns the version of a generation's code, or `None` for a projection, which has no code.
+pub(super) fn shown_version(generation: &Generation) -> Option<u32> {
+    generation.definition.projection.is_none().then_some(generation.version)
+}
+
 /// Returns a callback that draws a generation's progress. Where the bar is hidden, it prints each new trouble as a
 /// note.
 fn progress_callback() -> Result<impl FnMut(&Generation) + Send> {
@@ -117,14 +126,18 @@ fn progress_callback() -> Result<impl FnMut(&Generation) + Send> {
 }
 
 async fn generation(operator: &Operator, name: &str, state: GenerationState) -> Result<Option<Generation>> {
+    Ok(reducer(operator, name).await?.and_then(|reducer| reducer.generation(state).cloned()))
+}
+
+async fn reducer(operator: &Operator, name: &str) -> Result<Option<ReducerStatus>> {
     let status = operator.status().await?;
-    Ok(status.observer(name).and_then(|observer| observer.reducer.as_ref()?.generation(state)).cloned())
+    Ok(status.observer(name).and_then(|observer| observer.reducer.clone()))
 }
 
 fn report(name: &str, generation: &Generation, output: Output) -> Result {
-    let Generation { number, version, state, models, failed, .. } = *generation;
-    let mut text =
-        format!("Generation {number} of {name} is {state}: version {version}, {}", counted(models, "model"));
+    let Generation { number, state, models, failed, .. } = *generation;
+    let version = shown_version(generation).map(|version| format!("version {version}, ")).unwrap_or_default();
+    let mut text = format!("Generation {number} of {name} is {state}: {version}{}", counted(models, "model"));
     if failed > 0 {
         text += &format!(", {}", counted(failed, "failed message"));
     }

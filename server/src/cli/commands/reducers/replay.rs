@@ -2,12 +2,12 @@
 
 use clap::{ArgGroup, Args, value_parser};
 use ensue::{
-    Operator,
-    model::{Expected, Generation, GenerationState},
+    Error, Operator,
+    model::{Definition, Expected, Generation, GenerationState, ReducerStatus},
 };
 use serde_json::json;
 
-use super::{generation, keys, progress_callback, report};
+use super::{generation, keys, progress_callback, reducer, report, shown_version};
 use crate::cli::{Output, Result, consent::ConsentArgs, stop};
 
 #[derive(Args)]
@@ -82,6 +82,9 @@ impl ReplayArgs {
 
     async fn start_unless_under_way(&self, operator: &Operator) -> Result {
         let name = &self.name;
+        if let Some(status) = reducer(operator, name).await? {
+            self.check_definition(own_definition(operator, name).await?.as_ref(), &status)?;
+        }
         if self.resume {
             operator.resume_replay(name).await?;
         }
@@ -96,9 +99,11 @@ impl ReplayArgs {
         }
         match cold {
             None => _ = operator.replay(name).version(self.version).rate(self.rate).await?,
-            Some(Generation { version, .. }) if self.version.is_some_and(|wanted| wanted != version) => {
+            Some(cold) if self.version.is_some_and(|wanted| wanted != cold.version) => {
+                let of = shown_version(&cold)
+                    .map_or("a projection".to_owned(), |version| format!("version {version}"));
                 let remedy = "drop it with --cancel, or leave out --version to go on with it";
-                return Err(format!("`{name}` has a cold generation of version {version}; {remedy}").into());
+                return Err(format!("`{name}` has a cold generation of {of}; {remedy}").into());
             }
             Some(Generation { paused: true, .. }) => {
                 return Err(format!("the replay of `{name}` is paused; add --resume").into());
@@ -107,6 +112,29 @@ impl ReplayArgs {
             Some(_) => {}
         }
         Ok(())
+    }
+
+    /// Refuses to go on with a cold generation whose definition is not the program's own. The user has probably edited
+    /// the config since that generation began, and would otherwise swap in models that lack the edit.
+    fn check_definition(&self, own: Option<&Definition>, reducer: &ReducerStatus) -> Result {
+        let name = &self.name;
+        if self.version.is_some() && own.unwrap_or(&reducer.definition).projection.is_some() {
+            return Err(
+                format!("`{name}` is a projection, which has no versions; leave out --version").into()
+            );
+        }
+        let Some((own, cold)) = own.zip(reducer.generation(GenerationState::Cold)) else { return Ok(()) };
+        // The program's definition is that of its highest version, and other upcasts may reach a lower one.
+        let is_comparable = own.projection.is_some() || reducer.versions.last() == Some(&cold.version);
+        let only_steers = !self.swap && (self.resume || self.rate.is_some());
+        if *own == cold.definition || !is_comparable || only_steers {
+            return Ok(());
+        }
+        Err(format!(
+            "the cold generation of `{name}` has other rules or upcasts than this config; if you have edited the \
+             config, run `migrate` or restart `run`, which replaces that generation, or else drop it with --cancel"
+        )
+        .into())
     }
 
     async fn leave_to_workers(&self, operator: &Operator, output: Output) -> Result {
@@ -121,11 +149,14 @@ impl ReplayArgs {
             ordered
                 .map_err(|error| format!("the replay is under way, but its swap was not ordered: {error}"))?;
         }
-        let who = if cold.served { "Workers" } else { "Once one with that version runs, workers" };
+        let (state, needed) = match shown_version(&cold) {
+            Some(version) => (format!("is of version {version}"), "that version"),
+            None => ("is cold".to_owned(), "the projection"),
+        };
+        let who =
+            if cold.served { "Workers".to_owned() } else { format!("Once one with {needed} runs, workers") };
         let then = if self.swap { ", and then swap it in" } else { "" };
-        let Generation { number, version, .. } = cold;
-        let text =
-            format!("Generation {number} of {name} is of version {version}. {who} will build it{then}.");
+        let text = format!("Generation {} of {name} {state}. {who} will build it{then}.", cold.number);
         output.report(json!({ "name": name, "generation": cold }), text)
     }
 
@@ -143,5 +174,14 @@ impl ReplayArgs {
             return Err("the replay was interrupted; run the same command to go on, or use --cancel".into());
         }
         report(name, &generation, output)
+    }
+}
+
+/// Returns the definition that this program has for a reducer, if it has the reducer. A preview of no events gives it.
+async fn own_definition(operator: &Operator, name: &str) -> Result<Option<Definition>> {
+    match operator.preview(name).events(0).await {
+        Ok(preview) => Ok(Some(preview.definition)),
+        Err(Error::NotFound(_)) => Ok(None),
+        Err(other) => Err(other.into()),
     }
 }
