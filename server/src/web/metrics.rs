@@ -92,7 +92,12 @@ fn observers(registry: &mut Registry, status: &Status) {
             one.trouble.is_some()
         })
         .counter("observer_done", "Events finished", |one| one.done as f64)
-        .counter("observer_skipped", "Events in which a reducer found no key", |one| one.skipped as f64)
+        .counter("observer_skipped", "Events for which a reducer had no key or no rule", |one| {
+            one.skipped as f64
+        })
+        .counter("observer_filtered", "Events that a condition or an upcast left out", |one| {
+            one.filtered as f64
+        })
         .counter("observer_failures", "Attempts that failed", |one| one.failures as f64)
         .counter("observer_runs", "Attempts made on workers", |one| one.runs as f64)
         .counter("observer_run_seconds", "Time that those attempts took", |one| one.run_micros as f64 / 1e6);

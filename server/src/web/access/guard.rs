@@ -140,6 +140,7 @@ impl Permission {
             (&Method::GET | &Method::HEAD, Some("/openapi.json")) => Self::AnyRole,
             (&Method::GET | &Method::HEAD, _) => Self::Read,
             (&Method::POST, Some("/events")) => Self::Publish,
+            (&Method::POST, Some("/projections/preview")) => Self::Read,
             (&Method::POST, _) if is_under(paths::FUNCTIONS, path) && path != paths::PERFORM => Self::Read,
             _ => Self::Act,
         }

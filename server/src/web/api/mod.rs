@@ -9,6 +9,7 @@ mod journal;
 mod lists;
 mod observers;
 mod orders;
+mod previews;
 mod records;
 mod reducers;
 mod replays;
@@ -45,9 +46,10 @@ pub(super) fn router(shared: SharedState) -> Router {
         .merge(replays::routes())
         .merge(orders::routes())
         // This layer covers only the routes above. Publishing does without it, because a publish is one transaction,
-        // and is too frequent to read the status after each.
+        // and is too frequent to read the status after each. A preview changes nothing, and ends with its request.
         .layer(from_fn_with_state(shared.feed.clone(), run_to_completion))
         .merge(events::routes())
+        .merge(previews::routes())
         .merge(records::routes())
         .merge(document::routes())
         .split_for_parts();

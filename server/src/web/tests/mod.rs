@@ -6,6 +6,7 @@ mod concerns;
 mod metrics;
 mod mounting;
 mod pages;
+mod previews;
 mod program;
 mod publishing;
 mod replays;
