@@ -1,6 +1,6 @@
 //! Measures the speed of each kind of work, and compares it with the peers or with the same work done without Ensue.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::{
     Rounds,
@@ -172,6 +172,30 @@ pub(super) async fn poll(session: &mut Session, table: &mut Table) -> Result<()>
     .await?;
     let row = Row::of_rates("First poll of a million rows", [postgres, sqlite]);
     row.print(table, ("Our bulk append", &append.rates()), "%", Some(AtLeast(40.0)));
+    Ok(())
+}
+
+pub(super) async fn projection(session: &mut Session, table: &mut Table) -> Result<()> {
+    let all = rounds(
+        session,
+        [
+            (Ours(Work::ReplayProjection), Postgres, Whole(USUAL_LOG)),
+            (Ours(Work::Replay), Postgres, Whole(USUAL_LOG)),
+            (Ours(Work::ReplayProjection), Sqlite, Whole(USUAL_LOG)),
+            (Ours(Work::Replay), Sqlite, Whole(USUAL_LOG)),
+        ],
+    )
+    .await?;
+    let outcomes = all.iter().flat_map(|rounds| &rounds.0);
+    let sums = outcomes.map(|outcome| outcome.figure("thousandths")).collect::<Result<Vec<_>>>()?;
+    ensure!(sums.windows(2).all(|pair| pair[0] == pair[1]), "the replays' sums of money differ: {sums:?}");
+
+    let [postgres, rust_postgres, sqlite, rust_sqlite] = all.map(|rounds| rounds.rates());
+    let shares = [postgres.divided_by(&rust_postgres), sqlite.divided_by(&rust_sqlite)]
+        .map(|share| share.times(100.0));
+    table.limit("Replay `invoices` as a projection", &[postgres, sqlite], "/s", None);
+    table.limit("The same as a reducer in Rust", &[rust_postgres, rust_sqlite], "/s", None);
+    table.limit("The projection's share of that rate", &shares, "%", Some(AtLeast(60.0)));
     Ok(())
 }
 

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use ensue::{Ensue, Metadata, RecordedEvent, Reducer};
+use ensue::{Builder, Ensue, Event, Metadata, Projection, ProjectionRule, RecordedEvent, Reducer};
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
@@ -33,7 +33,16 @@ pub(super) fn sales(name: &str) -> Reducer<Sales> {
 
 impl<DB: Db> Trial<'_, DB> {
     pub(super) async fn replay(&self) -> Result<Outcome> {
-        self.replay_of(invoices()).await
+        self.replay_of(self.builder().reducer(invoices())).await
+    }
+
+    /// Replays a projection that makes the same models as [`invoices`].
+    pub(super) async fn replay_projection(&self) -> Result<Outcome> {
+        let rule = ProjectionRule::new([Ordered::TYPE, Cancelled::TYPE])
+            .add("lines", "1")
+            .add("quantity", "data.quantity")
+            .add("total", "data.quantity * data.unit_price");
+        self.replay_of(self.builder().projection(Projection::new("invoices").on(rule))).await
     }
 
     /// Replays with keys that come in no order. Each key's events lie far apart, so its model is read back for each
@@ -43,7 +52,7 @@ impl<DB: Db> Trial<'_, DB> {
         let key = move |event: &RecordedEvent| {
             (event.meta.position().unwrap_or_default() as u64 % keys).wrapping_mul(0x9e37_79b9_7f4a_7c15)
         };
-        let outcome = self.replay_of(invoices().key(key)).await?;
+        let outcome = self.replay_of(self.builder().reducer(invoices().key(key))).await?;
         ensure!(outcome.models == Some(keys), "it made {:?} models of {keys} keys", outcome.models);
         Ok(Outcome { models: None, ..outcome })
     }
@@ -67,13 +76,18 @@ impl<DB: Db> Trial<'_, DB> {
 
     /// Measures the time from the start of a replay until the cold generation has caught up. No worker runs the hot
     /// generation meanwhile.
-    async fn replay_of(&self, reducer: Reducer<Sales>) -> Result<Outcome> {
-        let ensue = self.builder().reducer(reducer).build().await?;
+    async fn replay_of(&self, program: Builder<DB>) -> Result<Outcome> {
+        let ensue = program.build().await?;
         let (generation, took) = time_replay(&ensue).await?;
         let models = format!("ensue._models_invoices WHERE generation = {generation}");
         let (count, quantity) = DB::totals(&self.pool, &DB::number_in("model", "quantity"), &models).await?;
         let (_, lines) = DB::totals(&self.pool, &DB::number_in("model", "lines"), &models).await?;
-        Ok(Outcome { models: Some(count), ..Outcome::new(took, (lines as u64, quantity)) })
+        // A price has at most three places, so each total is a whole number of thousandths.
+        let model = if DB::IS_POSTGRES { "model::json" } else { "model" };
+        let total = format!("CAST(round(CAST({model} ->> 'total' AS numeric) * 1000) AS bigint)");
+        let (_, thousandths) = DB::totals(&self.pool, &total, &models).await?;
+        let outcome = Outcome::new(took, (lines as u64, quantity)).with("thousandths", thousandths as f64);
+        Ok(Outcome { models: Some(count), ..outcome })
     }
 }
 
