@@ -30,6 +30,16 @@ impl ReducerStatus {
         in_state.max_by_key(|generation| generation.retired_at)
     }
 
+    /// Returns which part of the hot generation's definition is not the deployed one, `rules` or `upcasts`, unless a
+    /// replay or a rollback is already bringing in the deployed definition.
+    pub fn outdated_part(&self) -> Option<&'static str> {
+        let hot = self.generation(GenerationState::Hot).filter(|hot| hot.outdated)?;
+        let is_coming =
+            |next: &Generation| !next.outdated && (next.state == GenerationState::Cold || next.swapping);
+        let part = if hot.definition.projection == self.definition.projection { "upcasts" } else { "rules" };
+        (!self.generations.iter().any(is_coming)).then_some(part)
+    }
+
     /// Returns the hot generation, if it is not being updated because its version is no longer deployed.
     pub fn stranded(&self) -> Option<&Generation> {
         self.generation(GenerationState::Hot).filter(|hot| {

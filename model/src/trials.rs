@@ -20,6 +20,9 @@ pub struct ReducerPreview {
     pub failed: u64,
     /// The number of events that were not folded, because an earlier event of their key failed.
     pub held: u64,
+    /// The position after which the sequence was read. It is above 0 if the sample was asked to start later, or if the
+    /// sequence has been pruned.
+    pub after: i64,
     /// The position up to which the sequence was read.
     pub until: i64,
     /// The last position in the sequence. If it is beyond `until`, the models lack the later events.

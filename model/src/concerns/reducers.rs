@@ -32,16 +32,12 @@ fn sink(reducer: &str, sink: &SinkStatus, status: &Status) -> Option<Concern> {
 }
 
 fn outdated(name: &str, reducer: &ReducerStatus) -> Option<Concern> {
-    let hot = reducer.generation(GenerationState::Hot).filter(|hot| hot.outdated)?;
-    let is_coming =
-        |next: &Generation| !next.outdated && (next.state == GenerationState::Cold || next.swapping);
-    let what = if hot.definition.projection == reducer.definition.projection { "upcasts" } else { "rules" };
+    let what = reducer.outdated_part()?;
     let text = format!(
         "The hot generation of {name} was built under other {what} than the deployed ones. Replay it, or deploy its \
          {what} again"
     );
-    let concern = ConcernSubject::new(Kind::Reducer, name).concern(ConcernCause::Outdated, Slowed, &text);
-    Some(concern).filter(|_| !reducer.generations.iter().any(is_coming))
+    Some(ConcernSubject::new(Kind::Reducer, name).concern(ConcernCause::Outdated, Slowed, &text))
 }
 
 fn rollback(name: &str, returning: &Generation) -> Option<Concern> {

@@ -89,6 +89,11 @@ pub(crate) async fn newest_staged(conn: &mut Conn<'_>, sequence: &str) -> Result
     sql.bind("sequence", sequence).one(conn, |row| row.maybe()).await
 }
 
+pub(crate) async fn count_staged(conn: &mut Conn<'_>, sequence: &str) -> Result<i64> {
+    let sql = Sql::new("SELECT count(*) FROM ensue._events WHERE sequence = {sequence} AND position IS NULL");
+    sql.bind("sequence", sequence).value(conn).await
+}
+
 /// Reads a page of the staged events with `after < serial <= until`, in the order that they will be numbered in.
 pub(crate) async fn staged(
     conn: &mut Conn<'_>,

@@ -66,14 +66,18 @@ pub(crate) async fn check(store: &Store, upcasts: &ProgramUpcasts) -> Result<Upc
         }
     }
     // On PostgreSQL, the events that have no position yet are the newest, and may be all that there are.
+    let mut is_whole = blocks.is_empty();
     for (sequence, _) in &heads {
-        let staged = events::staged(conn, sequence, (0, i64::MAX), BLOCK as u32).await?;
-        staged.events.iter().for_each(|event| try_steps(&mut trials, event));
+        let mut after = Some(0);
+        while let Some(serial) = after {
+            let staged = events::staged(conn, sequence, (serial, i64::MAX), BLOCK as u32).await?;
+            staged.events.iter().for_each(|event| try_steps(&mut trials, event));
+            let has_time = began.elapsed() < TIME_LIMIT;
+            is_whole &= has_time || !staged.cut;
+            after = staged.events.last().filter(|_| staged.cut && has_time).map(|last| last.serial);
+        }
     }
-    Ok(record!(UpcastsCheck {
-        steps: trials.into_iter().map(|trial| trial.outcome).collect(),
-        is_whole: blocks.is_empty()
-    }))
+    Ok(record!(UpcastsCheck { steps: trials.into_iter().map(|trial| trial.outcome).collect(), is_whole }))
 }
 
 fn try_steps(trials: &mut [StepTrial], stored: &RecordedEvent) {

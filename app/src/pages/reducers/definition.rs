@@ -15,20 +15,10 @@ pub(super) fn version_or_number(generation: &Generation) -> String {
     }
 }
 
-/// Returns which part of its definition the hot generation has outdated, `rules` or `upcasts`, unless a replay or a
-/// rollback is already bringing in the deployed definition.
-pub(super) fn outdated_part(reducer: &ReducerStatus) -> Option<&'static str> {
-    let hot = reducer.generation(GenerationState::Hot).filter(|hot| hot.outdated)?;
-    let is_coming =
-        |next: &Generation| !next.outdated && (next.state == GenerationState::Cold || next.swapping);
-    let part = if hot.definition.projection == reducer.definition.projection { "upcasts" } else { "rules" };
-    (!reducer.generations.iter().any(is_coming)).then_some(part)
-}
-
 /// Renders the notice that the hot generation is outdated, and that nothing is under way to replace it.
 pub(super) fn outdated_notice(reducer: Reducer) -> impl IntoView {
     let notice = Memo::new(move |_| {
-        let part = reducer.with(|status| outdated_part(status).filter(|_| status.stranded().is_none()))?;
+        let part = reducer.with(|status| status.outdated_part().filter(|_| status.stranded().is_none()))?;
         Some(format!(
             "The hot generation was built under other {part} than the deployed ones, so a replay may give other \
             models. Replay it and swap, or deploy its {part} again."

@@ -29,7 +29,7 @@ impl Offer {
         let is_projection = reducer.definition.projection.is_some();
         let mut lower = if is_projection { Vec::new() } else { reducer.versions.clone() };
         let highest = lower.pop();
-        let (text, is_due) = match (highest, definition::outdated_part(reducer)) {
+        let (text, is_due) = match (highest, reducer.outdated_part()) {
             (Some(highest), _) if highest > hot.version || reducer.stranded().is_some() => {
                 (format!("Version {highest} is waiting for a replay."), true)
             }

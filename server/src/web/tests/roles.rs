@@ -14,6 +14,7 @@ async fn each_role_reaches_its_own_routes_and_no_others() {
         (Method::GET, "/live".to_owned(), read),
         (Method::GET, "/metrics".to_owned(), read),
         (Method::POST, "/functions/failed".to_owned(), read),
+        (Method::POST, "/reducers/editor".to_owned(), read),
         (Method::POST, "/functions/perform".to_owned(), act),
     ];
     for (method, path) in
@@ -21,7 +22,7 @@ async fn each_role_reaches_its_own_routes_and_no_others() {
     {
         match (method.as_str(), path.as_str()) {
             (_, "/api/v1/openapi.json") => {}
-            ("GET", _) => routes.push((method, path, read)),
+            ("GET", _) | (_, "/api/v1/projections/preview") => routes.push((method, path, read)),
             (_, "/api/v1/events") => routes.push((method, path, publish)),
             _ => routes.push((method, path, act)),
         }

@@ -36,7 +36,10 @@ pub(in crate::reducer) async fn follow(
                 != declared.version_for(track).map(|one| &one.definition)
     };
     let (hot, mut cold) = (all.hot()?, all.in_role(TrackRole::Cold));
-    let mut wanted = declared.versions.last().filter(|_| is_edited(&hot));
+    // A version that comes with the edit is the one that was written for the new shape of the events.
+    let newest =
+        declared.versions.last().filter(|last| before.versions.iter().all(|old| old.number < last.number));
+    let mut wanted = newest.or(declared.version_for(&hot)).filter(|_| is_edited(&hot));
     if let Some(outdated) = cold.take_if(|cold| is_edited(cold)) {
         mark_dropped(conn, &outdated).await?;
         audit::add(
@@ -53,18 +56,22 @@ pub(in crate::reducer) async fn follow(
             version.filter(|version| version.number != hot.version || version.definition != hot.definition);
     }
 
+    // The option never swaps in another version of a reducer's code.
     let swaps = ReducerDetails::of(declared)?.auto_swap;
+    let may_swap =
+        |version: u32| swaps && declared.version_for(&hot).is_some_and(|own| own.number == version);
     let order = SwapOrder { by: EDIT.to_owned(), consent: false };
     match (cold, wanted) {
         (None, Some(version)) => {
             let (track, _) = replay::start(engine, conn, declared, version).await?;
             audit::add(conn, EDIT, AuditAction::ReplayStarted, name, &replay::describe(name, version))
                 .await?;
-            generations::set_swap_order(conn, track, swaps.then_some(&order)).await
+            generations::set_swap_order(conn, track, may_swap(version.number).then_some(&order)).await
         }
         // A replay that an edit has started follows a later change of the option.
         (Some(cold), _) if swaps != ReducerDetails::of(before)?.auto_swap || is_edited(&hot) => {
-            let is_due = swaps && declared.has_outdated(&hot) && !declared.has_outdated(&cold);
+            let is_due =
+                may_swap(cold.version) && declared.has_outdated(&hot) && !declared.has_outdated(&cold);
             match cold.swap_order.is_none_or(|order| order.by == EDIT) {
                 true => generations::set_swap_order(conn, cold.id, is_due.then_some(&order)).await,
                 false => Ok(()),

@@ -8,15 +8,15 @@ use crate::{
     db::{Conn, PAGE_BYTES},
     filter::Filter,
     log::{events, numbering, pruning},
-    names::{check_name, excerpt, nearest},
+    names::{excerpt, nearest},
     reducer::memory::{FailedEvent, MemoryFold},
-    runtime::Observer,
+    runtime::{Entry, Observer, registry::entry},
 };
 
 const DEFAULT_EVENTS: u64 = 10_000;
 const DEFAULT_MODELS: u32 = 20;
 const MAX_FAILURES: usize = 100;
-const EVENTS_PER_PAGE: u64 = 5000;
+const EVENTS_PER_PAGE: u64 = 2000;
 /// How many positions one query reads, so that a rare type does not make a long query.
 const POSITIONS_PER_SCAN: i64 = 50_000;
 /// The sample ends early when its models take this much memory.
@@ -55,7 +55,11 @@ impl Operator {
     /// apply.
     pub fn preview_projection(&self, projection: Projection) -> PreviewReducer<'_> {
         let upcasts = self.engine.program.upcasts.current();
-        PreviewReducer::new(self, projection.compile().map(|observer| observer.with_upcasts(upcasts)))
+        let reducer = projection.compile().and_then(|observer| {
+            entry::check_names(&Entry::of_observer(&observer).declared)?;
+            Ok(observer.with_upcasts(upcasts))
+        });
+        PreviewReducer::new(self, reducer)
     }
 }
 
@@ -94,11 +98,20 @@ impl<'a> PreviewReducer<'a> {
     async fn run(self) -> Result<ReducerPreview> {
         let (store, mut fold) = (&self.operator.engine.store, MemoryFold::new(self.reducer?));
         let (sequence, filter) = (fold.reducer.options.sequence.clone(), fold.reducer.filter.clone());
-        check_name(&sequence).map_err(|cause| Error::InvalidArgument(format!("the sequence {cause}")))?;
         let mut conn = store.connect().await?;
-        let head = numbering::settled_head(&mut conn, &sequence).await?;
-        let until = pruning::pruned_to(&mut conn, &sequence).await?.max(self.after).min(head);
-        let mut sample = SampleReader { sequence: &sequence, filter, until, head, last_staged: None };
+        let numbered = numbering::settled_head(&mut conn, &sequence).await?;
+        let head = numbered
+            + if conn.leaves_staged() { events::count_staged(&mut conn, &sequence).await? } else { 0 };
+        let after = pruning::pruned_to(&mut conn, &sequence).await?.max(self.after).min(head);
+        let mut sample = SampleReader {
+            sequence: &sequence,
+            filter,
+            after,
+            until: after.min(numbered),
+            numbered,
+            head,
+            last_staged: 0,
+        };
         drop(conn);
 
         let (mut events, mut failed, mut failures) = (0, 0, Vec::new());
@@ -111,7 +124,7 @@ impl<'a> PreviewReducer<'a> {
             let room = MAX_FAILURES - failures.len();
             failures.extend(newly_failed.into_iter().take(room).map(|event| describe(&sequence, event)));
         }
-        let SampleReader { until, head, .. } = sample;
+        let until = sample.until.max(after);
 
         let models = fold.models.into_iter().filter_map(|(key, (json, position))| {
             Some(record!(StoredModel { key: key.to_string(), json: json?, position }))
@@ -132,6 +145,7 @@ impl<'a> PreviewReducer<'a> {
             skipped,
             failed,
             held,
+            after,
             until,
             head,
             model_count,
@@ -154,36 +168,41 @@ impl<'a> IntoFuture for PreviewReducer<'a> {
 struct SampleReader<'a> {
     sequence: &'a str,
     filter: Filter,
+    after: i64,
+    /// The position up to which the sequence has been read.
     until: i64,
+    /// The last position that is stored.
+    numbered: i64,
+    /// The last position, if the events that have none yet are counted too.
     head: i64,
-    /// The serial of the last event that was read without a position, once the reader has come to those.
-    last_staged: Option<i64>,
+    /// The serial of the last event that was read without a position.
+    last_staged: i64,
 }
 
 impl SampleReader<'_> {
     /// Returns up to `limit` more events, or `None` at the end of the sequence.
     async fn next_page(&mut self, conn: &mut Conn<'_>, limit: u32) -> Result<Option<Vec<RecordedEvent>>> {
-        if self.until < self.head {
-            let end = self.head.min(self.until + POSITIONS_PER_SCAN);
+        if self.until < self.numbered {
+            let end = self.numbered.min(self.until + POSITIONS_PER_SCAN);
             let page = events::range(conn, self.sequence, (self.until, end), &self.filter, limit).await?;
             self.until = page.events.last().filter(|_| page.cut).map_or(end, RecordedEvent::position);
             return Ok(Some(page.events));
         }
         // A process that may not write cannot number the newest events on PostgreSQL. They are given the positions that
         // they would get.
-        if !conn.leaves_staged() {
+        if self.until >= self.head {
             return Ok(None);
         }
-        let after = self.last_staged.unwrap_or(0);
-        let mut staged = events::staged(conn, self.sequence, (after, i64::MAX), limit).await?.events;
+        let limit = u32::try_from(self.head - self.until).map_or(limit, |left| left.min(limit));
+        let mut staged =
+            events::staged(conn, self.sequence, (self.last_staged, i64::MAX), limit).await?.events;
         let Some(last) = staged.last() else { return Ok(None) };
-        self.last_staged = Some(last.serial);
+        self.last_staged = last.serial;
         for event in &mut staged {
             self.until += 1;
             event.meta.position = Some(self.until);
         }
-        self.head = self.until;
-        staged.retain(|event| self.filter.matches(event.meta.event_type()));
+        staged.retain(|event| event.position() > self.after && self.filter.matches(event.meta.event_type()));
         Ok(Some(staged))
     }
 }

@@ -122,17 +122,24 @@ impl Replay<'_> {
             .filter(|reducer| reducer.name == observer)
             .map(Observer::as_version);
         let is_outdated = |own: &Version| {
-            let mut in_force = declared.versions.iter().filter(|other| other.number == own.number);
-            presence::is_release(engine) && in_force.any(|other| other.definition != own.definition)
+            let in_force = declared.versions.iter().find(|other| other.number == own.number);
+            presence::is_release(engine)
+                && in_force
+                    .map_or(own.definition.projection.is_some(), |other| other.definition != own.definition)
         };
-        let mut versions =
-            Vec::from_iter(own.filter(|own| !is_outdated(own)).chain(declared.versions.clone()));
+        let mut versions = Vec::from_iter(own.filter(|own| !is_outdated(own)));
+        if versions.iter().all(|own| own.definition.projection.is_none()) {
+            versions.extend(declared.versions.clone());
+        }
         versions.sort_by_key(|version| version.number);
         versions.dedup_by_key(|version| version.number);
         let existing = Generations::of(conn, observer).await?;
         let Some(version) =
             versions.iter().rfind(|known| self.version.is_none_or(|wanted| known.number == wanted))
         else {
+            if versions.iter().all(|known| known.definition.projection.is_some()) {
+                return Err(existing.refuse("is a projection, and has no versions"));
+            }
             let known: Vec<_> = versions.iter().map(|known| known.number.to_string()).collect();
             return Err(existing.refuse(&format!("has no such version; it has {}", known.join(", "))));
         };
