@@ -133,7 +133,7 @@ fn fault(answer: Option<Answer>) -> AnyView {
 }
 
 fn result(answer: Option<Answer>, is_edited: Signal<bool>) -> AnyView {
-    let Some(Ok(Trial { text, after, outcome: Ok((name, preview)) })) = answer else {
+    let Some(Ok(Trial { text, outcome: Ok((name, preview)) })) = answer else {
         return view! {
             <section class="card" aria-label="Preview">
                 <Empty title="No preview yet">"Press Preview to see the models that the text makes of the stored events."</Empty>
@@ -146,7 +146,7 @@ fn result(answer: Option<Answer>, is_edited: Signal<bool>) -> AnyView {
         <p class="caution" data-edited hidden=move || !is_edited.get()>
             "You have changed the text since this preview. Press Preview again."
         </p>
-        {sample::card(&name, after, preview)}
+        {sample::card(&name, preview)}
         {handover}
     }
     .into_any()

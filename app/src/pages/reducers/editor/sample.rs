@@ -5,9 +5,20 @@ use leptos::prelude::*;
 
 use crate::{format, parts::prose, paths};
 
-pub(super) fn card(name: &str, after: i64, preview: ReducerPreview) -> AnyView {
-    let ReducerPreview { events, skipped, failed, held, until, head, model_count, models, failures, .. } =
-        preview;
+pub(super) fn card(name: &str, preview: ReducerPreview) -> AnyView {
+    let ReducerPreview {
+        after,
+        events,
+        skipped,
+        failed,
+        held,
+        until,
+        head,
+        model_count,
+        models,
+        failures,
+        ..
+    } = preview;
     let count = |word: &'static str, label: &'static str, hint: &'static str, number: u64| {
         view! { <div title=hint><dt>{label}</dt> <dd data-sample=word>{format::count(number)}</dd></div> }
     };

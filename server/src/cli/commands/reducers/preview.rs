@@ -46,7 +46,7 @@ impl PreviewArgs {
         let no_model = self.key.as_ref().map(|_| "The sample gives no model with that key.".to_owned());
         let unlisted = preview.failed.saturating_sub(preview.failures.len() as u64);
         let parts = [
-            Some(format!("{}\n{}", counts(&preview), self.extent(&preview))),
+            Some(format!("{}\n{}", counts(&preview), extent(&preview))),
             listing(&["KEY", "MODEL"], models).or(no_model),
             next.map(|model| format!("The next page is --from the key {}", printable(&model.key))),
             listing(&["POSITION", "TYPE", "KEY", "FAILURE"], preview.failures.iter().map(failure_row)),
@@ -58,28 +58,23 @@ impl PreviewArgs {
             failed => Err(format!("`{}` fails on {}", self.name, counted(failed, "event")).into()),
         }
     }
+}
 
-    /// Says how much of the log the sample covers, so that nobody takes a partial sum for the real one.
-    fn extent(&self, preview: &ReducerPreview) -> String {
-        let mut limits = Vec::new();
-        if self.after > 0 {
-            limits.push(format!("starts after position {}", self.after));
-        }
-        if preview.until < preview.head {
-            limits.push(format!("ends at position {} of {}", preview.until, preview.head));
-        }
-        match limits[..] {
-            // On PostgreSQL, `head` leaves out the unread events that have no position yet.
-            [] if preview.events == self.events => {
-                "The sample has reached its limit, so it may be only part of the log. Raise --events."
-                    .to_owned()
-            }
-            [] => "The sample is the whole log.".to_owned(),
-            _ => format!(
-                "The sample is only part of the log: it {}. Choose another with --events and --after.",
-                limits.join(", and ")
-            ),
-        }
+/// Says how much of the log the sample covers, so that nobody takes a partial sum for the real one.
+fn extent(preview: &ReducerPreview) -> String {
+    let mut limits = Vec::new();
+    if preview.after > 0 {
+        limits.push(format!("starts after position {}", preview.after));
+    }
+    if preview.until < preview.head {
+        limits.push(format!("ends at position {} of {}", preview.until, preview.head));
+    }
+    match limits[..] {
+        [] => "The sample is the whole log.".to_owned(),
+        _ => format!(
+            "The sample is only part of the log: it {}. Choose another with --events and --after.",
+            limits.join(", and ")
+        ),
     }
 }
 

@@ -97,6 +97,8 @@ impl Scenario {
             kind: Kind::VARIANTS[0],
             version: 1,
             filter: Filter::default(),
+            selector: Default::default(),
+            definition: Default::default(),
             options: Options { retry: self.retry.clone(), ..Options::default() },
             batch: self.batch,
             work: Arc::new(self.work),
