@@ -101,7 +101,7 @@ impl Previewer {
         let after = number_or(&draft.after, 0_i64).filter(|after| *after >= 0);
         let after = after.ok_or_else(|| Refusal::of_input("The position must be a whole number, from 0"))?;
         let outcome = (self.0)(operator, draft.text.clone(), after, events).await?;
-        Ok(Trial { text: draft.text, after, outcome })
+        Ok(Trial { text: draft.text, outcome })
     }
 }
 

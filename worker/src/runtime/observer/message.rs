@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::Observer;
+use super::{Observer, Policy};
 use crate::{
     RecordedEvent,
     key::{self, Key},
@@ -83,8 +83,11 @@ impl Observer {
             Err(failure) => {
                 // The stored shape may give another key than today's. Work that stores what it builds under the key
                 // must not be given a wrong one.
-                let is_safe = self.policy.by_stream || !self.policy.needs_every_event;
-                let key = self.key(&stored).filter(|_| is_safe);
+                let key = match self.policy {
+                    Policy { by_stream: true, .. } => key::of_stream(&stored),
+                    Policy { needs_every_event: true, .. } => None,
+                    _ => self.key(&stored),
+                };
                 return Message::new(stored, key, Selected::Failed(failure.to_string().into()));
             }
         };
