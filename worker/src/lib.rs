@@ -91,7 +91,7 @@ pub use self::{
     inbound::{Inbound, Inbox, Refusal},
     log::{Imported, PublishedEvent, Read},
     poller::{Deletes, Poller, RowChange},
-    reducer::{CurrentModel, FinishReplay, NextModel, Reducer, RemoteReducer, Replay, Rollback},
+    reducer::{ColumnType, CurrentModel, FinishReplay, NextModel, Reducer, RemoteReducer, Replay, Rollback},
     runtime::{ConnectionCheck, Operator, Retention, Start},
     sink::{SequenceSink, Sink, SinkBatch, SinkChange, SinkSwitch},
     transport::{Outgoing, Transport},

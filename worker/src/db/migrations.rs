@@ -16,6 +16,7 @@ const POSTGRES: &[&str] = &[
     include_str!("../../migrations/postgres/0008_backfills.sql"),
     include_str!("../../migrations/postgres/0009_record_streams.sql"),
     include_str!("../../migrations/postgres/0010_audit_actions.sql"),
+    include_str!("../../migrations/postgres/0011_columns.sql"),
 ];
 const SQLITE: &[&str] = &[
     include_str!("../../migrations/sqlite/0001_ensue.sql"),

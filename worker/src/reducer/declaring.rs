@@ -3,7 +3,7 @@
 use ensue_model::Kind;
 use serde::{Deserialize, Serialize};
 
-use super::{Index, feature::ReducerVersion, queries::collections};
+use super::{Index, column::TypedColumn, feature::ReducerVersion, queries::collections};
 use crate::{
     Result,
     error::Mistake,
@@ -18,6 +18,9 @@ pub(super) struct ReducerDetails {
     /// the indexes that the reducer's table really has.
     pub(super) indexes: Vec<Index>,
     pub(super) keep_retired: u32,
+    /// The columns of all its versions, by name. An empty list is left out, so that it changes no fingerprint.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) columns: Vec<TypedColumn>,
 }
 
 impl ReducerDetails {
@@ -35,11 +38,14 @@ pub(super) fn entry(first: &ReducerVersion, all: &[ReducerVersion]) -> Result<En
     let mut indexes = Vec::from_iter(versions.iter().flat_map(|version| version.code.indexes.clone()));
     indexes.sort_unstable();
     indexes.dedup();
+    let columns =
+        TypedColumn::merge(versions.iter().map(|one| (one.observer.version, one.code.columns.list())))
+            .map_err(|mistake| mistake.into_error(Kind::Reducer, &first.observer.name))?;
 
     let mut entry = Entry::of_observer(&first.observer);
     let declared = &mut entry.declared;
     declared.versions = versions.iter().map(|version| version.observer.as_version()).collect();
-    declared.details.set(&ReducerDetails { indexes, keep_retired: highest.code.keep_retired });
+    declared.details.set(&ReducerDetails { indexes, keep_retired: highest.code.keep_retired, columns });
 
     let refuse = |mistake: Mistake| Err(mistake.into_error(Kind::Reducer, &declared.name));
     if let Some(pair) = declared.versions.windows(2).find(|pair| pair[0].number == pair[1].number) {

@@ -112,8 +112,7 @@ impl Feature for Reducers {
         _: i64,
     ) -> Result<()> {
         if indexing::needs_schema_change(engine, conn, declared).await? {
-            let made =
-                collections::create(conn, &declared.name, &ReducerDetails::of(declared)?.indexes).await;
+            let made = collections::create(conn, declared).await;
             made.map_err(|error| indexing::schema_error(&declared.name, &error))?;
         }
         Ok(())

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::declaring::ReducerDetails;
+use super::{ColumnType, column::is_field, declaring::ReducerDetails};
 use crate::{
     Failure, Result,
     db::Dialect,
@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// The greatest length of an indexed value. PostgreSQL's own limit on an index entry is a little higher.
-const MAX_VALUE_BYTES: usize = 2000;
+pub(super) const MAX_VALUE_BYTES: usize = 2000;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Index {
@@ -26,6 +26,30 @@ pub(crate) struct Index {
 pub(crate) enum IndexKind {
     Text,
     Number,
+    /// The index of a typed column. Every model fits it, so it is never in a declaration's list of indexes, where an
+    /// earlier release of Ensue could not read it.
+    #[serde(skip)]
+    Column(ColumnType),
+}
+
+impl ReducerDetails {
+    /// Returns the indexes of both fields and columns.
+    pub(super) fn all_indexes(&self) -> Vec<Index> {
+        let indexed = self.columns.iter().filter(|column| column.is_indexed);
+        let of_columns =
+            indexed.map(|column| Index { field: column.field.clone(), kind: IndexKind::Column(column.kind) });
+        let mut all = Vec::from_iter(self.indexes.iter().cloned().chain(of_columns));
+        all.sort_unstable();
+        all.dedup();
+        all
+    }
+
+    /// Returns the indexes that are never built, but are kept if the table has them. Each is what a name in `indexes`
+    /// meant before a column took that name, and the application's queries of `model` may still rely on it.
+    pub(super) fn spared_indexes(&self) -> Vec<Index> {
+        let indexed = self.columns.iter().filter(|column| column.is_indexed);
+        indexed.map(|column| Index { field: column.name.clone(), kind: IndexKind::Text }).collect()
+    }
 }
 
 impl Index {
@@ -52,15 +76,24 @@ impl Index {
         registered.map_or(Ok(Vec::new()), |registered| Ok(ReducerDetails::of(&registered.declared)?.indexes))
     }
 
+    /// Returns the fields that the reducer has indexed, either directly or through a column.
+    pub(crate) fn fields(all_registered: &[Registered], reducer: &str) -> Result<Vec<String>> {
+        let Some(registered) = all_registered.iter().find(|one| one.declared.name == reducer) else {
+            return Ok(Vec::new());
+        };
+        let indexes = ReducerDetails::of(&registered.declared)?.all_indexes().into_iter();
+        let mut fields = Vec::from_iter(indexes.map(|index| index.field).filter(|field| is_field(field)));
+        fields.dedup();
+        Ok(fields)
+    }
+
     pub(super) fn check_name(&self) -> Result<(), Mistake> {
-        let is_name =
-            |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        if self.field.split('.').all(is_name) {
+        if is_field(&self.field) {
             return Ok(());
         }
         let field = self.field.escape_debug();
         let setting = match self.kind {
-            IndexKind::Text => "indexes",
+            IndexKind::Text | IndexKind::Column(_) => "indexes",
             IndexKind::Number => "number_indexes",
         };
         let cause = format!(

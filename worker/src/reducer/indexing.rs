@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use ensue_model::Kind;
 use tokio::sync::oneshot;
 
-use super::{Index, declaring::ReducerDetails, queries::collections};
+use super::{Index, declaring::ReducerDetails, queries::collections, view_changes};
 use crate::{
     Error, Result,
     db::Conn,
@@ -26,8 +26,9 @@ const STARTUP_WAIT: Duration = Duration::from_secs(10);
 const RETRY_PAUSE_MILLIS: std::ops::Range<u64> = 100..400;
 
 /// Updates the indexes of all the program's reducers. Unless `waits_to_the_end` is set, it waits for at most
-/// [`STARTUP_WAIT`].
+/// [`STARTUP_WAIT`]. The views come first and never go on in the background, since a query fails without its column.
 pub(super) async fn update_all(engine: &Arc<Engine>, waits_to_the_end: bool) -> Result<()> {
+    view_changes::update_all(engine, waits_to_the_end).await?;
     let mut receiver = spawn(engine);
     let outcome = match tokio::time::timeout(STARTUP_WAIT, &mut receiver).await {
         Ok(outcome) => outcome,
@@ -41,12 +42,13 @@ pub(super) async fn update_all(engine: &Arc<Engine>, waits_to_the_end: bool) -> 
     outcome.unwrap_or(Ok(()))
 }
 
-/// Starts a task that updates the indexes of all the program's reducers, and returns a receiver for its result. If the
-/// receiver has been dropped, the task logs its error instead.
+/// Starts a task that updates the views and indexes of all the program's reducers, and returns a receiver for its
+/// result. If the receiver has been dropped, the task logs its error instead.
 pub(super) fn spawn(engine: &Arc<Engine>) -> oneshot::Receiver<Result<()>> {
     let ((sender, receiver), engine) = (oneshot::channel(), engine.clone());
     tokio::spawn(async move {
         let all = async {
+            view_changes::update_all(&engine, false).await?;
             for reducer in engine.entries.iter().filter(|entry| entry.declared.kind == Kind::Reducer) {
                 let updated = update_one(&engine, reducer).await;
                 updated.map_err(|error| schema_error(&reducer.declared.name, &error))?;
@@ -74,14 +76,11 @@ pub(super) fn schema_error(reducer: &str, error: &Error) -> Error {
 /// priority, it corrects the stored list of indexes, drops an unfinished index, builds a missing one, or drops a
 /// surplus one.
 async fn update_one(engine: &Engine, entry: &Entry) -> Result<()> {
-    let (name, mut wanted) = (&entry.declared.name, ReducerDetails::of(&entry.declared)?.indexes);
+    let (name, details) = (&entry.declared.name, ReducerDetails::of(&entry.declared)?);
+    let (mut wanted, spared) = (details.all_indexes(), details.spared_indexes());
     loop {
         let mut conn = engine.store.connect().await?;
-        let seen = declarations::all(&mut conn).await?;
-        if !seen
-            .iter()
-            .any(|one| one.is_current && one.name == *name && one.fingerprint == entry.fingerprint())
-        {
+        if !is_current(&mut conn, entry).await? {
             return Ok(());
         }
         if corrected_declaration(&mut conn, entry).await?.is_some() {
@@ -89,7 +88,7 @@ async fn update_one(engine: &Engine, entry: &Entry) -> Result<()> {
             record_indexes(engine, entry).await?;
             continue;
         }
-        let changes = collections::compare_indexes(&mut conn, name, &wanted).await?;
+        let changes = collections::compare_indexes(&mut conn, name, &wanted, &spared).await?;
         let (unfinished, missing) =
             (changes.unfinished.first(), changes.missing.first().map(|&index| index.clone()));
         let surplus = changes.surplus.first().filter(|_| missing.is_none());
@@ -134,6 +133,12 @@ async fn update_one(engine: &Engine, entry: &Entry) -> Result<()> {
     }
 }
 
+/// Whether this program's declaration of the reducer is the one in force.
+pub(super) async fn is_current(conn: &mut Conn<'_>, entry: &Entry) -> Result<bool> {
+    let (seen, name) = (declarations::all(conn).await?, &entry.declared.name);
+    Ok(seen.iter().any(|one| one.is_current && one.name == *name && one.fingerprint == entry.fingerprint()))
+}
+
 /// Returns the reducer's stored declaration with the indexes that its table really has, or `None` if the stored list
 /// needs no correction.
 async fn corrected_declaration(conn: &mut Conn<'_>, entry: &Entry) -> Result<Option<observers::Declaration>> {
@@ -141,12 +146,11 @@ async fn corrected_declaration(conn: &mut Conn<'_>, entry: &Entry) -> Result<Opt
     let Some(mut stored) = all.map(|one| one.declared).find(|one| one.name == entry.declared.name) else {
         return Ok(None);
     };
-    let recorded = ReducerDetails::of(&stored)?;
-    let mut known: Vec<Index> =
-        [recorded.indexes.clone(), ReducerDetails::of(&entry.declared)?.indexes].concat();
+    let (recorded, own) = (ReducerDetails::of(&stored)?, ReducerDetails::of(&entry.declared)?);
+    let mut known: Vec<Index> = [recorded.indexes.clone(), own.spared_indexes(), own.indexes].concat();
     known.sort_unstable();
     known.dedup();
-    let missing = collections::compare_indexes(conn, &stored.name, &known).await?.missing;
+    let missing = collections::compare_indexes(conn, &stored.name, &known, &[]).await?.missing;
     let present: Vec<_> = known.iter().filter(|index| !missing.contains(index)).cloned().collect();
     if present == recorded.indexes {
         return Ok(None);
@@ -179,16 +183,16 @@ async fn pause() {
     tokio::time::sleep(Duration::from_millis(fastrand::u64(RETRY_PAUSE_MILLIS))).await;
 }
 
-/// Whether a reducer lacks its table, or the table's indexes differ from the declared ones. If migrating is off, either
-/// case is an error.
+/// Whether a reducer lacks its table, or its indexes or columns differ from the declared ones. If migrating is off,
+/// either case is an error.
 pub(super) async fn needs_schema_change(
     engine: &Engine,
     conn: &mut Conn<'_>,
     reducer: &Declaration,
 ) -> Result<bool> {
-    match collections::pending(conn, &reducer.name, &ReducerDetails::of(reducer)?.indexes).await?.is_empty() {
+    match collections::pending(conn, reducer).await?.is_empty() {
         false if !engine.settings.migrates => Err(Error::Schema(format!(
-            "reducer `{}` has no table or other indexes, and migrating is off; \
+            "reducer `{}` has no table, or other indexes or columns, and migrating is off; \
              run the SQL that `ensue migrate --print` gives",
             reducer.name
         ))),

@@ -1,17 +1,20 @@
 //! Reducers: pure functions that fold events into models.
 
 mod actions;
+mod column;
 pub(crate) mod declaring;
 mod feature;
 pub(crate) mod fold;
 mod functions;
 mod index;
 pub(crate) mod indexing;
+mod misfits;
 pub(crate) mod queries;
 mod refold;
 mod remote;
 mod settings;
 mod status;
+mod view_changes;
 mod work;
 
 use std::sync::Arc;
@@ -30,6 +33,7 @@ use crate::{
     runtime::Observer,
 };
 pub use actions::{FinishReplay, Replay, Rollback};
+pub use column::ColumnType;
 pub(crate) use feature::Reducers;
 pub use functions::{CurrentModel, NextModel};
 pub(crate) use index::{Index, IndexKind};

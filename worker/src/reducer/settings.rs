@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ensue_model::Kind;
 
-use super::{Index, ReducerCode, fold::Fold};
+use super::{Index, ReducerCode, column::TypedColumn, fold::Fold, misfits::VersionColumns};
 use crate::{
     Error, Result, Start,
     error::Mistake,
@@ -27,6 +27,7 @@ pub(super) struct ReducerSettings {
     pub(super) replay_rate: Option<u32>,
     pub(super) keep_retired: u32,
     pub(super) indexes: Vec<Index>,
+    pub(super) columns: Vec<TypedColumn>,
     pub(super) options: Options,
 }
 
@@ -43,6 +44,7 @@ impl ReducerSettings {
             replay_rate: None,
             keep_retired: 1,
             indexes: Vec::new(),
+            columns: Vec::new(),
             // A reducer has one runner on one lane, because each batch builds on the models of the batch before.
             options: Options { start: Start::Beginning, concurrency: 1, ..Options::default() },
         }
@@ -73,9 +75,17 @@ impl ReducerSettings {
             .and_then(|()| filter.require_events(remedy))
             .map_err(|mistake| self.wiring_error(mistake))?;
         let Self { version, hot_at_first, batch, replay_rate, keep_retired, .. } = self;
-        let indexes = self.indexes.clone();
-        let code =
-            Arc::new(ReducerCode { fold, by_stream, hot_at_first, replay_rate, keep_retired, indexes });
+        let (indexes, columns) = TypedColumn::claim_indexes(&self.columns, &self.indexes);
+        let columns = VersionColumns::new(columns);
+        let code = Arc::new(ReducerCode {
+            fold,
+            by_stream,
+            hot_at_first,
+            replay_rate,
+            keep_retired,
+            indexes,
+            columns,
+        });
         let observer = Observer::new(Kind::Reducer, &self.name, filter, self.options.clone(), code.clone())
             .map_err(|mistake| self.wiring_error(mistake))?;
         Ok((Observer { version, batch: batch as usize, ..observer }, code))
@@ -91,6 +101,7 @@ impl ReducerSettings {
         } else if self.replay_rate == Some(0) {
             Err(Mistake::new("replay_rate", "at a replay rate of 0, a replay would never end"))
         } else {
+            TypedColumn::check_all(&self.columns)?;
             self.indexes.iter().try_for_each(Index::check_name)
         }
     }
@@ -143,7 +154,28 @@ macro_rules! reducer_settings {
             self
         }
 
-        /// Indexes a field of the models that holds text, such as `country` or `address.city`.
+        /// Adds a column to the reducer's view, which shows the models' field of the same name as this type. The column
+        /// is NULL where the field is missing, or does not fit the type.
+        pub fn column(self, name: impl Into<String>, column_type: $crate::ColumnType) -> Self {
+            let name = name.into();
+            self.column_from(name.clone(), name, column_type)
+        }
+
+        /// Adds a [`column`](Self::column) that shows a field of another name, such as `address.city`. The field `.`
+        /// is the whole model.
+        pub fn column_from(
+            mut self,
+            name: impl Into<String>,
+            field: impl Into<String>,
+            column_type: $crate::ColumnType,
+        ) -> Self {
+            let column = $crate::reducer::column::TypedColumn::new(name.into(), field.into(), column_type);
+            self.settings.columns.push(column);
+            self
+        }
+
+        /// Indexes the [`column`](Self::column) of this name. If there is none, it indexes a field of the models that
+        /// holds text, such as `country` or `address.city`.
         pub fn index(self, field: impl Into<String>) -> Self {
             self.index_as(field.into(), $crate::reducer::IndexKind::Text)
         }

@@ -7,6 +7,7 @@ use futures_util::future::BoxFuture;
 use super::{
     Index, Refold,
     fold::{Fold, FoldInput, Folded},
+    misfits::VersionColumns,
     queries::models::{self, Collection, ModelWrites},
 };
 use crate::{
@@ -25,6 +26,7 @@ pub(crate) struct ReducerCode {
     pub(crate) replay_rate: Option<u32>,
     pub(crate) keep_retired: u32,
     pub(crate) indexes: Vec<Index>,
+    pub(super) columns: VersionColumns,
 }
 
 /// One key's part of a batch.
@@ -141,6 +143,7 @@ impl Work for ReducerCode {
                 if let Some(position) =
                     part.events[..applied].last().map(|last| last.position()).or(part.position)
                 {
+                    self.columns.warn_of_misfits(context, &key, model.as_deref());
                     writes.set(key, part.existed, model, position);
                 }
             }

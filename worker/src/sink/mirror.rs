@@ -175,10 +175,10 @@ impl SinkDriver<'_> {
         if self.mirror.switches {
             let mut transaction = engine.store.begin_under_lease(lease).await?;
             let revision = copies::next_revision(&mut transaction, copy.sink).await?;
-            let indexes = Index::of(&engine.registered_via(&mut transaction).await?, &self.mirror.reducer)?;
+            let indexes =
+                Index::fields(&engine.registered_via(&mut transaction).await?, &self.mirror.reducer)?;
             transaction.commit().await?;
 
-            let indexes = indexes.into_iter().map(|index| index.field).collect();
             let switch =
                 SinkSwitch { copy: copy.id, indexes, kept: all.iter().map(|c| c.id).collect(), revision };
             self.switched_at = None;

@@ -46,6 +46,7 @@ mod postgres {
         ($($names:tt)+) => { declare_tests!(ignore = "needs PostgreSQL: make test-servers"; $($names)+); };
     }
 
+    mod postgres_columns;
     mod postgres_deploys;
     mod postgres_encodings;
     mod postgres_only;

@@ -1,13 +1,14 @@
 //! A database that is not UTF8, and that an earlier release set up. A text fails only its own message there.
 
-use ensue::{Destination, Inbound, Poller, model::EventFilter};
-use serde_json::json;
+use ensue::{ColumnType, Destination, Inbound, Poller, model::EventFilter};
+use serde_json::{json, value::RawValue};
 
 use super::suite::support::*;
 
 tests![
     an_event_that_cannot_be_stored_is_refused_alone,
     a_key_or_a_model_that_cannot_be_stored_fails_its_event,
+    an_escape_that_cannot_be_stored_makes_columns_null,
     an_event_that_cannot_be_read_fails_alone,
     a_pattern_matches_by_characters_in_a_database_of_bytes,
     a_row_that_cannot_be_stored_or_read_is_unfit,
@@ -93,6 +94,22 @@ async fn a_key_or_a_model_that_cannot_be_stored_fails_its_event(world: World) {
     assert_eq!(queue(&ensue, "picky").await, [0, 0, 0, 1, 1]);
     assert_eq!(ensue.model::<i64>("latest", "€").await.unwrap(), None);
     ensue.operator().by("Łukasz").pause("picky").await.unwrap();
+}
+
+async fn an_escape_that_cannot_be_stored_makes_columns_null(world: World) {
+    for encoding in ["LATIN1", "SQL_ASCII"] {
+        let world = set_up_in(&world, encoding).await;
+        let fold = |_: Note, meta: &Metadata, _: Option<Box<RawValue>>| {
+            let text = if meta.stream() == Some("A") { r"\u20ac" } else { r"é\u0021" };
+            RawValue::from_string(format!(r#"{{"text": "{text}"}}"#)).unwrap()
+        };
+        let reducer = Reducer::<Box<RawValue>>::new("texts").on(fold).column("text", ColumnType::Text);
+        let ensue = world.builder().reducer(reducer.index("text")).build().await.unwrap();
+        publish(&ensue, &["A1", "B1"]).await;
+        ensue.drain().await.unwrap();
+        let texts = world.texts("SELECT coalesce(text, 'NULL') FROM ensue.texts ORDER BY key").await;
+        assert_eq!(texts, ["NULL", "é!"], "{encoding}");
+    }
 }
 
 async fn an_event_that_cannot_be_read_fails_alone(world: World) {

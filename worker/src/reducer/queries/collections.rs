@@ -2,11 +2,12 @@
 
 use ensue_model::Kind;
 
+use super::{column_values, views};
 use crate::{
     Result,
     db::{Conn, Dialect, Sql, migrations},
-    reducer::{Index, IndexKind, declaring::ReducerDetails},
-    runtime::Entry,
+    reducer::{ColumnType, Index, IndexKind, column::Conversion, declaring::ReducerDetails},
+    runtime::{Entry, registry::observers::Declaration},
 };
 
 /// Returns the name of a reducer's view, without Ensue's schema or prefix.
@@ -31,21 +32,30 @@ pub(crate) struct IndexChanges<'a> {
     pub(crate) unfinished: Vec<String>,
 }
 
-/// Returns the SQL that gives a reducer its table and exactly these indexes. The SQL is empty if it already has them.
-pub(crate) async fn pending(conn: &mut Conn<'_>, reducer: &str, indexes: &[Index]) -> Result<String> {
-    let (dialect, changes) = (conn.dialect(), compare_indexes(conn, reducer, indexes).await?);
-    let mut sql = if exists(conn, reducer).await? { String::new() } else { definition(dialect, reducer) };
+/// Returns the SQL that gives a reducer its table, its view's columns, and exactly its indexes. The SQL is empty if it
+/// already has them.
+pub(crate) async fn pending(conn: &mut Conn<'_>, declared: &Declaration) -> Result<String> {
+    let (dialect, reducer, details) = (conn.dialect(), &*declared.name, ReducerDetails::of(declared)?);
+    let wanted = details.all_indexes();
+    let changes = compare_indexes(conn, reducer, &wanted, &details.spared_indexes()).await?;
+    let (mut sql, view_change) = if exists(conn, reducer).await? {
+        (String::new(), views::pending(conn, reducer, &details.columns, views::Scope::All).await?)
+    } else {
+        let view = views::definition(dialect, reducer, &details.columns);
+        (table_definition(dialect, reducer) + &view, String::new())
+    };
     let prefix = prefix(dialect);
     sql.extend(changes.unfinished.iter().map(|name| format!("DROP INDEX {prefix}{name};\n")));
     sql.extend(changes.missing.iter().map(|index| index_definition(dialect, reducer, index, "")));
-    // A drop locks readers out until the transaction ends, so it comes after the builds.
+    // A change of the view, or a drop, locks readers out until the transaction ends, so these come after the builds.
+    sql += &view_change;
     sql.extend(changes.surplus.iter().map(|name| format!("DROP INDEX {prefix}{name};\n")));
     Ok(sql)
 }
 
 /// Makes a reducer's table, its view and its indexes.
-pub(crate) async fn create(conn: &mut Conn<'_>, reducer: &str, indexes: &[Index]) -> Result<()> {
-    let sql = pending(conn, reducer, indexes).await?;
+pub(crate) async fn create(conn: &mut Conn<'_>, declared: &Declaration) -> Result<()> {
+    let sql = pending(conn, declared).await?;
     Sql::script(conn, sql).await
 }
 
@@ -74,18 +84,20 @@ pub(crate) async fn is_being_indexed(conn: &mut Conn<'_>, reducer: &str) -> Resu
     sql.bind("table", &table_name(reducer)).value(conn).await
 }
 
+/// Compares the table's indexes with the `wanted` ones. An index that is `spared` is neither missing nor surplus.
 pub(crate) async fn compare_indexes<'a>(
     conn: &mut Conn<'_>,
     reducer: &str,
     wanted: &'a [Index],
+    spared: &[Index],
 ) -> Result<IndexChanges<'a>> {
     let present: Vec<(String, bool)> = Sql::new(
         "{pg: SELECT i.relname::text, x.indisvalid FROM pg_index x
             JOIN pg_class i ON i.oid = x.indexrelid JOIN pg_class t ON t.oid = x.indrelid
             JOIN pg_namespace n ON n.oid = t.relnamespace
-            WHERE n.nspname = 'ensue' AND t.relname = '_' || {table} AND starts_with(i.relname, '_field_')}
+            WHERE n.nspname = 'ensue' AND t.relname = '_' || {table} AND i.relname ~ '^_(field|column)_'}
         {sqlite: SELECT substr(name, 7), TRUE FROM sqlite_master
-            WHERE tbl_name = 'ensue__' || {table} AND name GLOB 'ensue__field_*'}",
+            WHERE tbl_name = 'ensue__' || {table} AND (name GLOB 'ensue__field_*' OR name GLOB 'ensue__column_*')}",
     )
     .bind("table", &table_name(reducer))
     .all(conn, |row| Ok((row.get()?, row.get()?)))
@@ -98,7 +110,7 @@ pub(crate) async fn compare_indexes<'a>(
             .filter(|index| names(true).all(|name| name != index_name(reducer, index)))
             .collect(),
         surplus: names(true)
-            .filter(|name| wanted.iter().all(|index| *name != index_name(reducer, index)))
+            .filter(|name| wanted.iter().chain(spared).all(|index| *name != index_name(reducer, index)))
             .collect(),
         unfinished: names(false).collect(),
     })
@@ -107,6 +119,10 @@ pub(crate) async fn compare_indexes<'a>(
 fn index_definition(dialect: Dialect, reducer: &str, index: &Index, how: &str) -> String {
     let (name, table, field) = (index_name(reducer, index), table_name(reducer), expression(dialect, index));
     match dialect {
+        // A B-tree could not hold a large document, and would not serve `@>` or `?`.
+        Dialect::Postgres if index.kind == IndexKind::Column(ColumnType::Jsonb) => {
+            format!("CREATE INDEX {how}{name} ON ensue._{table} USING gin (({field}));\n")
+        }
         Dialect::Postgres => format!("CREATE INDEX {how}{name} ON ensue._{table} (generation, ({field}));\n"),
         Dialect::Sqlite => {
             format!("CREATE INDEX IF NOT EXISTS ensue_{name} ON ensue__{table} (generation, ({field}));\n")
@@ -125,15 +141,14 @@ fn prefix(dialect: Dialect) -> &'static str {
 pub(crate) async fn drop_all(conn: &mut Conn<'_>, reducer: &str) -> Result<()> {
     let (view, table) = (view_name(reducer), table_name(reducer));
     let script = match conn.dialect() {
-        Dialect::Postgres => format!("DROP VIEW ensue.\"{view}\"; DROP TABLE ensue._{table}"),
-        Dialect::Sqlite => format!("DROP VIEW ensue_{view}; DROP TABLE ensue__{table}"),
+        Dialect::Postgres => format!("DROP VIEW IF EXISTS ensue.\"{view}\"; DROP TABLE ensue._{table}"),
+        Dialect::Sqlite => format!("DROP VIEW IF EXISTS ensue_{view}; DROP TABLE ensue__{table}"),
     };
     Sql::script(conn, script).await
 }
 
-fn definition(dialect: Dialect, reducer: &str) -> String {
+fn table_definition(dialect: Dialect, reducer: &str) -> String {
     let (view, table) = (view_name(reducer), table_name(reducer));
-    // The view never changes: a swap only changes which track is live, so it blocks no reader.
     match dialect {
         // The model is `json`, because `jsonb` reorders fields. The fill factor leaves room on each page, which lets an
         // update leave the index alone.
@@ -141,17 +156,13 @@ fn definition(dialect: Dialect, reducer: &str) -> String {
             "CREATE TABLE ensue._{table} (
     generation bigint NOT NULL, position bigint NOT NULL, key text COLLATE \"C\" NOT NULL, model json NOT NULL,
     CONSTRAINT _keys_{view} PRIMARY KEY (generation, key)
-) WITH (fillfactor = 70);
-CREATE VIEW ensue.\"{view}\" AS SELECT key, model, position FROM ensue._{table}
-WHERE generation = (SELECT generation FROM ensue._tracks WHERE observer = '{reducer}' AND role = 'live');\n"
+) WITH (fillfactor = 70);\n"
         ),
         Dialect::Sqlite => format!(
             "CREATE TABLE ensue__{table} (
     generation INTEGER NOT NULL, key TEXT NOT NULL, position INTEGER NOT NULL, model TEXT NOT NULL,
     PRIMARY KEY (generation, key)
-) WITHOUT ROWID;
-CREATE VIEW ensue_{view} AS SELECT key, model, position FROM ensue__{table}
-WHERE generation = (SELECT generation FROM ensue__tracks WHERE observer = '{reducer}' AND role = 'live');\n"
+) WITHOUT ROWID;\n"
         ),
     }
 }
@@ -160,8 +171,13 @@ WHERE generation = (SELECT generation FROM ensue__tracks WHERE observer = '{redu
 /// identifier.
 fn index_name(reducer: &str, index: &Index) -> String {
     let hash = |text: &str| crc32fast::hash(text.as_bytes());
-    let kind = if index.kind == IndexKind::Number { "number" } else { "text" };
-    format!("_field_{:08x}_{:08x}_{kind}", hash(reducer), hash(&index.field))
+    // An earlier release of Ensue drops each `_field_` index that it does not know, and leaves the others alone.
+    let (of, kind) = match index.kind {
+        IndexKind::Text => ("field", "text"),
+        IndexKind::Number => ("field", "number"),
+        IndexKind::Column(kind) => ("column", kind.as_str()),
+    };
+    format!("_{of}_{:08x}_{:08x}_{kind}", hash(reducer), hash(&index.field))
 }
 
 /// Returns the SQL expression that an index is built on. A query uses the index only if it spells the field this way,
@@ -178,6 +194,7 @@ fn expression(dialect: Dialect, Index { field, kind }: &Index) -> String {
     match kind {
         IndexKind::Text => value,
         IndexKind::Number => format!("CAST({value} AS numeric)"),
+        IndexKind::Column(kind) => column_values::expression(dialect, field, Conversion::of(*kind, true)),
     }
 }
 
@@ -186,10 +203,10 @@ pub(crate) async fn pending_for_all(conn: &mut Conn<'_>, entries: &[Entry]) -> R
     let (mut sql, mut grants) = (String::new(), String::new());
     for Entry { declared: reducer, .. } in entries.iter().filter(|entry| entry.declared.kind == Kind::Reducer)
     {
-        if !exists(conn, &reducer.name).await? {
+        if !views::exists(conn, &reducer.name).await? {
             grants += &format!("-- GRANT SELECT ON ensue.\"{}\" TO app_role;\n", view_name(&reducer.name));
         }
-        sql += &pending(conn, &reducer.name, &ReducerDetails::of(reducer)?.indexes).await?;
+        sql += &pending(conn, reducer).await?;
     }
     Ok((sql, grants))
 }

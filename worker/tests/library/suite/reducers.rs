@@ -217,7 +217,7 @@ async fn queries_through_the_view_use_declared_indexes(world: World) {
     assert!(!plan(&world, &by_city).await.contains("_text"));
 }
 
-async fn plan(world: &World, query: &str) -> String {
+pub(super) async fn plan(world: &World, query: &str) -> String {
     use sqlx::Row;
     let explain = if ON_POSTGRES { "EXPLAIN" } else { "EXPLAIN QUERY PLAN" };
     // A connection of its own, since SQLite explains with whatever schema it last read.

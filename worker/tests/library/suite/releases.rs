@@ -242,7 +242,7 @@ fn saved(release: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/releases/{release}.{ending}"))
 }
 
-async fn save(world: &World, file: &Path) {
+pub(crate) async fn save(world: &World, file: &Path) {
     if !ON_POSTGRES {
         return world.sql(&format!("VACUUM INTO '{}'", file.display())).await;
     }
@@ -252,7 +252,7 @@ async fn save(world: &World, file: &Path) {
     std::fs::write(file, dump.split_inclusive('\n').filter(is_known).collect::<String>()).unwrap();
 }
 
-async fn restore(world: &mut World, file: &Path) {
+pub(crate) async fn restore(world: &mut World, file: &Path) {
     world.url = new_database(&world.folder).await;
     if ON_POSTGRES {
         output(Command::new("psql").args(["--set", "ON_ERROR_STOP=1", "--file"]).arg(file).arg(&world.url));
