@@ -4,6 +4,7 @@
 //! key is a field, of a type that [`fields`] allows, and a call of its setter. A new kind of section is a module like
 //! [`retention`], a line in [`GROUPS`], and a loop in [`Wiring::read`].
 
+mod columns;
 mod credentials;
 mod destinations;
 mod fields;

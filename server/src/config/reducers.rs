@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use super::{
     Maybe,
+    columns::Columns,
     destinations::{EVENTS_EXAMPLE, URL_EXAMPLE},
     fields::{ParsedText, SecretList},
     keys::Group,
@@ -31,6 +32,7 @@ struct ReducerKeys {
     batch: Option<u32>,
     replay_rate: Option<u32>,
     keep_retired: Option<u32>,
+    columns: Columns,
     indexes: Option<Vec<String>>,
     number_indexes: Option<Vec<String>>,
 }
@@ -57,5 +59,5 @@ pub(super) fn reducer(name: &str, section: &Section) -> Result<(RemoteReducer, u
         .maybe(keys.indexes.unwrap_or_default(), RemoteReducer::index)
         .maybe(keys.number_indexes.unwrap_or_default(), RemoteReducer::index_number)
         .maybe(section.variables("url"), RemoteReducer::redact);
-    Ok((reducer, version))
+    Ok((keys.columns.add_to(reducer, RemoteReducer::column_from), version))
 }

@@ -37,6 +37,18 @@ async fn a_mistake_names_the_file_line_and_key() {
             &format!("{TOTALS}indexes = [\"a b\"]"),
             "ensue.toml:4: reducers.totals.indexes: `a b` cannot be indexed",
         ),
+        (
+            &format!("{TOTALS}columns = {{ total = \"money\" }}"),
+            "ensue.toml:4: reducers.totals.columns.total: expected one of text, integer, numeric",
+        ),
+        (
+            &format!("{TOTALS}columns = {{ city = {{ type = \"text\", feild = \"a.b\" }} }}"),
+            "ensue.toml:4: reducers.totals.columns.city: unknown field `feild`",
+        ),
+        (
+            &format!("{TOTALS}columns = {{ key = \"text\" }}"),
+            "reducers.totals.columns: `key` cannot name a column",
+        ),
         ("[sinks.totals]\nsequence = \"out\"", "ensue.toml:1: sinks.totals: this program has no reducer"),
         (&format!("{TOTALS}[sinks.totals]\nsequence = \"main\""), "ensue.toml:5: sinks.totals.sequence: "),
         (
@@ -53,6 +65,20 @@ async fn a_mistake_names_the_file_line_and_key() {
     ] {
         assert_has(&mistake_in(config).await, start);
     }
+}
+
+#[tokio::test]
+async fn a_column_is_written_as_a_type_or_as_a_table() {
+    let project = Project::sqlite();
+    let columns = r#"columns = { total = "numeric", city = { type = "text", field = "address.city" } }"#;
+    project.configure(&format!("{TOTALS}{columns}"));
+    project.ensue("migrate").await.success();
+    let model = r#"{"total": "1.50", "address": {"city": "Porto"}}"#;
+    let live = "FROM ensue__tracks WHERE observer = 'totals'";
+    project
+        .sql(&format!("INSERT INTO ensue__models_totals SELECT generation, 'a', 1, '{model}' {live}"))
+        .await;
+    assert_eq!(project.value("SELECT city || ' ' || total FROM ensue_totals").await, "Porto 1.5");
 }
 
 #[tokio::test]
