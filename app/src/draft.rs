@@ -46,7 +46,6 @@ pub type DraftOutcome = Result<(String, ReducerPreview), DraftMistake>;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Trial {
     pub text: String,
-    pub after: i64,
     pub outcome: DraftOutcome,
 }
 

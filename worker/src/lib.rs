@@ -97,8 +97,8 @@ pub use self::{
     log::{Imported, PublishedEvent, Read},
     poller::{Deletes, Poller, RowChange},
     reducer::{
-        CurrentModel, FinishReplay, NextModel, PreviewReducer, Projection, ProjectionRule, Reducer,
-        RemoteReducer, Replay, Rollback,
+        ColumnType, CurrentModel, FinishReplay, NextModel, PreviewReducer, Projection, ProjectionRule,
+        Reducer, RemoteReducer, Replay, Rollback,
     },
     runtime::{ConnectionCheck, Operator, Retention, Start},
     sink::{SequenceSink, Sink, SinkBatch, SinkChange, SinkSwitch},

@@ -17,6 +17,7 @@ const POSTGRES: &[&str] = &[
     include_str!("../../migrations/postgres/0009_record_streams.sql"),
     include_str!("../../migrations/postgres/0010_audit_actions.sql"),
     include_str!("../../migrations/postgres/0011_definitions.sql"),
+    include_str!("../../migrations/postgres/0012_columns.sql"),
 ];
 const SQLITE: &[&str] = &[
     include_str!("../../migrations/sqlite/0001_ensue.sql"),

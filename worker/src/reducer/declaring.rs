@@ -3,7 +3,7 @@
 use ensue_model::Kind;
 use serde::{Deserialize, Serialize};
 
-use super::{Index, ReducerCode, queries::collections};
+use super::{Index, ReducerCode, column::TypedColumn, queries::collections};
 use crate::{
     Result,
     error::Mistake,
@@ -20,6 +20,9 @@ pub(super) struct ReducerDetails {
     pub(super) keep_retired: u32,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(super) auto_swap: bool,
+    /// The columns of all its versions, by name. An empty list is left out, so that it changes no fingerprint.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) columns: Vec<TypedColumn>,
 }
 
 impl ReducerDetails {
@@ -37,12 +40,15 @@ pub(super) fn entry(first: &Observer, program: &ProgramCode) -> Result<Entry> {
     let mut indexes = Vec::from_iter(versions.iter().flat_map(|(_, code)| code.indexes.clone()));
     indexes.sort_unstable();
     indexes.dedup();
+    let columns =
+        TypedColumn::merge(versions.iter().map(|(observer, code)| (observer.version, code.columns.list())))
+            .map_err(|mistake| mistake.into_error(Kind::Reducer, &first.name))?;
 
     let mut entry = Entry::of_observer(first);
     let declared = &mut entry.declared;
     declared.versions = versions.iter().map(|(observer, _)| observer.as_version()).collect();
     let ReducerCode { keep_retired, auto_swap, .. } = *highest.1;
-    declared.details.set(&ReducerDetails { indexes, keep_retired, auto_swap });
+    declared.details.set(&ReducerDetails { indexes, keep_retired, auto_swap, columns });
 
     let refuse = |mistake: Mistake| Err(mistake.into_error(Kind::Reducer, &declared.name));
     if versions.len() > 1 && versions.iter().any(|(observer, _)| observer.definition.projection.is_some()) {

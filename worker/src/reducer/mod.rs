@@ -1,6 +1,7 @@
 //! Reducers: pure functions that fold events into models.
 
 mod actions;
+mod column;
 pub(crate) mod declaring;
 mod feature;
 pub(crate) mod fold;
@@ -8,6 +9,7 @@ mod functions;
 mod index;
 pub(crate) mod indexing;
 pub(crate) mod memory;
+mod misfits;
 mod projection;
 pub(crate) mod queries;
 mod refold;
@@ -15,6 +17,7 @@ mod remote;
 mod settings;
 mod spanning;
 mod status;
+mod view_changes;
 mod work;
 
 use std::sync::Arc;
@@ -33,6 +36,7 @@ use crate::{
     runtime::Observer,
 };
 pub use actions::{FinishReplay, PreviewReducer, Replay, Rollback};
+pub use column::ColumnType;
 pub(crate) use feature::Reducers;
 pub use functions::{CurrentModel, NextModel};
 pub(crate) use index::{Index, IndexKind};

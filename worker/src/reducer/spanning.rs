@@ -106,6 +106,7 @@ impl ReducerCode {
         writes.positions = Vec::from_iter(positions_by_key(&events));
         for (key, (model, position)) in models.into_iter().filter(|(_, (_, position))| *position > 0) {
             let existed = existing.contains(&key);
+            self.columns.warn_of_misfits(context, &key, model.as_deref());
             writes.set(key, existed, model, position);
         }
         Ok(BatchResult { writes: Some(Box::new(writes)), ..outcomes.into() })

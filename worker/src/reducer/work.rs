@@ -7,6 +7,7 @@ use futures_util::future::BoxFuture;
 use super::{
     Index, Refold,
     fold::{Fold, FoldInput, Folded},
+    misfits::VersionColumns,
     queries::models::{self, Collection, ModelWrites},
 };
 use crate::{
@@ -27,6 +28,7 @@ pub(crate) struct ReducerCode {
     pub(crate) keep_retired: u32,
     pub(crate) auto_swap: bool,
     pub(crate) indexes: Vec<Index>,
+    pub(super) columns: Arc<VersionColumns>,
 }
 
 /// One key's part of a batch.
@@ -147,6 +149,7 @@ impl Work for ReducerCode {
                 if let Some(position) =
                     part.events[..applied].last().map(|last| last.position()).or(part.position)
                 {
+                    self.columns.warn_of_misfits(context, &key, model.as_deref());
                     writes.set(key, part.existed, model, position);
                 }
             }
