@@ -1,6 +1,6 @@
 //! A generation's definition, and how one definition differs from another.
 
-use ensue_model::{Definition, Difference, Generation, GenerationState, ReducerStatus};
+use ensue_model::{Definition, Difference, Generation, GenerationState};
 use leptos::prelude::*;
 
 use super::Reducer;

@@ -175,7 +175,8 @@ fn random_projection(seed: u64) -> Projection {
     if seed % 3 == 2 {
         rules.push(rule("a").key_fields(["child"]).add("seen", "data.n").set("price", "data.price * 1"));
     }
-    let projection = Projection::new("random").key_fields(["key"].into_iter().filter(|_| seed % 3 != 0));
+    let projection =
+        Projection::new("random").key_fields(["key"].into_iter().filter(|_| !seed.is_multiple_of(3)));
     rules.into_iter().fold(projection, Projection::on)
 }
 
