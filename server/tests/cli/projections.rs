@@ -16,7 +16,7 @@ sequence = "sales-changes"
 "#;
 
 /// The same definition as [`SALES`], as another editor on Windows has saved it.
-const REWRITTEN: &str = "\u{feff}# Our sales.\r\nsinks.sales.sequence = 'sales-changes'\r\n\
+const REWRITTEN: &str = "# Our sales.\r\nsinks.sales.sequence = 'sales-changes'\r\n\
     [projections.sales]\r\nkey = ['customer']\r\n[[projections.sales.on]]\r\n\
     add.total = '''\r\n(data.quantity)\r\n  *data.unit_price'''\r\nadd.lines = '1' # each\r\n\
     events = ['shop.line_ordered']\r\n";
@@ -35,8 +35,9 @@ async fn total(project: &Project) -> Option<f64> {
 async fn an_edit_is_replayed_compared_swapped_and_rolled_back(project: Project) {
     project.configure(SALES);
     add_history(&project).await;
-    project.write("ensue.toml", REWRITTEN);
-    project.ensue("migrate").env("ENSUE_DATABASE", &project.url).await.success();
+    project.ensue("migrate").await.success();
+    project.write("ensue.toml", &format!("\u{feff}database = '{}'\r\n{REWRITTEN}", project.url));
+    project.ensue("migrate").await.success();
     assert_eq!(project.observer("sales").await["reducer"]["generations"].as_array().unwrap().len(), 1);
 
     // A second edit, which no deploy has registered, must not lead to a swap of the first.

@@ -50,7 +50,7 @@ pub(super) fn message_draft(inbound: &str, message: &Incoming, engine: &Engine) 
     let headers = serde_json::json!(message.headers).to_string();
     // Two equal messages are known to be repeats only if they have an id. Any other message gets a unique tag, so that
     // it is not dropped as a duplicate.
-    let tag = if message.header("idempotency-key").or(message.header("ce-id")).is_some() {
+    let tag = if ["webhook-id", "idempotency-key", "ce-id"].iter().any(|id| message.header(id).is_some()) {
         Uuid::nil()
     } else {
         Uuid::now_v7()

@@ -89,6 +89,11 @@ pub(crate) async fn newest_staged(conn: &mut Conn<'_>, sequence: &str) -> Result
     sql.bind("sequence", sequence).one(conn, |row| row.maybe()).await
 }
 
+/// Returns the sequences that have staged events. Such a sequence may have no head yet.
+pub(crate) async fn staged_sequences(conn: &mut Conn<'_>) -> Result<Vec<String>> {
+    Sql::new("SELECT DISTINCT sequence FROM ensue._events WHERE position IS NULL").all(conn, Row::get).await
+}
+
 pub(crate) async fn count_staged(conn: &mut Conn<'_>, sequence: &str) -> Result<i64> {
     let sql = Sql::new("SELECT count(*) FROM ensue._events WHERE sequence = {sequence} AND position IS NULL");
     sql.bind("sequence", sequence).value(conn).await

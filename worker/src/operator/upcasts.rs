@@ -7,7 +7,7 @@ use ensue_model::{EventFailure, UpcastOutcome, UpcastsCheck, record};
 use crate::{
     RecordedEvent, Result,
     db::{
-        Store,
+        Dialect, Store,
         migrations::{self, SchemaState},
     },
     filter::Filter,
@@ -41,9 +41,12 @@ pub(crate) async fn check(store: &Store, upcasts: &ProgramUpcasts) -> Result<Upc
     }
     let (conn, filter, began) =
         (&mut store.connect().await?, upcasts.current().event_types(), Instant::now());
-    let mut heads = Vec::new();
+    let (mut heads, mut with_staged) = (Vec::new(), Vec::new());
     if migrations::schema_state(conn).await? != SchemaState::Empty {
         heads.extend(numbering::heads(conn).await?);
+        if conn.dialect() == Dialect::Postgres {
+            with_staged = events::staged_sequences(conn).await?;
+        }
     }
     // The private sequences of inbound sources have names that no program can give, and are never upcast.
     heads.retain(|(sequence, _)| check_name(sequence).is_ok());
@@ -67,7 +70,7 @@ pub(crate) async fn check(store: &Store, upcasts: &ProgramUpcasts) -> Result<Upc
     }
     // On PostgreSQL, the events that have no position yet are the newest, and may be all that there are.
     let mut is_whole = blocks.is_empty();
-    for (sequence, _) in &heads {
+    for sequence in with_staged.iter().filter(|sequence| check_name(sequence).is_ok()) {
         let mut after = Some(0);
         while let Some(serial) = after {
             let staged = events::staged(conn, sequence, (serial, i64::MAX), BLOCK as u32).await?;
