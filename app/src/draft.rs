@@ -12,8 +12,6 @@ use crate::command::Refusal;
 const DEFAULT_EVENTS: u64 = 10_000;
 /// The most events in a sample. Any viewer may ask for a preview, and it is folded in the server's memory.
 pub(crate) const MAX_EVENTS: u64 = 100_000;
-#[cfg(feature = "ssr")]
-const MAX_TEXT_BYTES: usize = 100_000;
 
 /// The fields of the scratch editor's form. The numbers stay as they were typed, so that a mistake in one of them does
 /// not lose the text.
@@ -88,10 +86,6 @@ impl Previewer {
     async fn try_draft(self, operator: ensue::Operator, draft: Draft) -> Result<Trial, Refusal> {
         use crate::format::count;
 
-        if draft.text.len() > MAX_TEXT_BYTES {
-            let most = count(MAX_TEXT_BYTES as u64);
-            return Err(Refusal::of_input(format!("The text may have {most} bytes at most")));
-        }
         let events =
             number_or(&draft.events, DEFAULT_EVENTS).filter(|events| (1..=MAX_EVENTS).contains(events));
         let events = events.ok_or_else(|| {

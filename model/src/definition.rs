@@ -23,6 +23,10 @@ pub struct Definition {
     /// The upcasts that can change the observer's events, in order.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub upcasts: Vec<UpcastDefinition>,
+    /// The types that the observer follows, if an upcast changes the types of its events. The stored types then no
+    /// longer say which events it takes. A projection's types are in its rules.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub events: Vec<String>,
     /// The condition that an event must meet, if the observer is a handler or a destination that has one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub when: Option<String>,

@@ -14,7 +14,9 @@ impl Definition {
     /// rule has a line of its own, so that two definitions can be compared line by line.
     pub fn to_toml(&self, name: &str) -> String {
         let projection = self.projection.iter().map(|projection| projection.to_toml(name));
-        Vec::from_iter(projection.chain(self.upcasts.iter().map(upcast))).join("\n")
+        let types = (!self.events.is_empty())
+            .then(|| format!("# {} follows {}", key(name), list("events", &self.events)));
+        Vec::from_iter(projection.chain(self.upcasts.iter().map(upcast)).chain(types)).join("\n")
     }
 
     /// Compares the two definitions' texts from [`to_toml`](Self::to_toml), and returns the lines of both in order.

@@ -78,6 +78,13 @@ impl DeclaredChanges {
                 return Err(mistake(format!("`{spelled}` is given twice; keep one")));
             }
         }
+        let renames = || compiled.iter().filter(|((kind, _), _)| *kind == ChangeKind::Rename);
+        if let Some((_, (_, name))) =
+            renames().find(|(_, (_, new))| renames().any(|((_, old), _)| old == new))
+        {
+            let cause = format!("`{name}` is both an old and a new name; rename it in an earlier step");
+            return Err(Mistake::new("rename", cause));
+        }
         let spelled =
             compiled.iter().map(|((kind, field), (_, value))| (*kind, field.clone(), value.clone()));
         let spelled = Self(spelled.collect());

@@ -92,7 +92,7 @@ impl fmt::Display for ValueFlaw {
             Self::TooDeep => write!(f, "is nested more than {MAX_NESTING} levels deep"),
             Self::TooLarge { max_bytes } => write!(f, "makes a value of over {} MiB", mib(max_bytes)),
             Self::TooMuchWork { max_bytes } => {
-                write!(f, "makes the expression handle over {} MiB for one event", mib(max_bytes))
+                write!(f, "brings the values that are handled to over {} MiB for one event", mib(max_bytes))
             }
             Self::DocumentTooLarge { max_bytes } => {
                 write!(f, "makes the model or the data larger than {} MiB", mib(max_bytes))

@@ -14,7 +14,7 @@ use super::{
 
 /// The largest text, list or object that an expression may compute.
 pub(super) const MAX_COMPUTED_BYTES: usize = 1024 * 1024;
-/// The most bytes that the values in one evaluation may add up to. The language has no loops, so this bounds its work.
+/// The most bytes that the values in one evaluation, or in one list of changes, may add up to. The language has no loops, so this bounds its work.
 const MAX_WORK_BYTES: usize = 64 * 1024 * 1024;
 
 /// One evaluation of one expression.
@@ -27,6 +27,14 @@ pub(super) struct Evaluator<'a, 'event> {
 impl<'a, 'event> Evaluator<'a, 'event> {
     pub(super) fn new(event: &'a EventValues<'event>, model: Option<&'a JsonNode>) -> Self {
         Self { event, model, work_bytes: Cell::new(0) }
+    }
+
+    /// Runs an evaluation that shares its limit on work with others. `spent` is the work of them all so far.
+    pub(super) fn sharing<T>(self, spent: &Cell<usize>, evaluate: impl FnOnce(&Self) -> T) -> T {
+        self.work_bytes.set(spent.get());
+        let outcome = evaluate(&self);
+        spent.set(self.work_bytes.get());
+        outcome
     }
 
     /// Returns the value of a term, and fails if it is missing.

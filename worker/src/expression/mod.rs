@@ -67,7 +67,7 @@ impl Expression {
 
     /// Evaluates the expression to compact JSON text. A time becomes a string.
     pub(crate) fn json(&self, event: &EventValues<'_>) -> Result<String, EvaluationError> {
-        Ok(self.node(event, None, FieldOrder::AsWritten)?.to_json())
+        Ok(self.node(&Evaluator::new(event, None), FieldOrder::AsWritten)?.to_json())
     }
 
     fn new(term: Term) -> Self {
@@ -75,13 +75,12 @@ impl Expression {
     }
 
     /// Evaluates the expression to a value that borrows nothing.
-    fn node(
-        &self,
-        event: &EventValues<'_>,
-        model: Option<&JsonNode>,
+    fn node<'a>(
+        &'a self,
+        evaluator: &Evaluator<'a, '_>,
         order: FieldOrder,
     ) -> Result<JsonNode, EvaluationError> {
-        let value = Evaluator::new(event, model).value(&self.term)?;
+        let value = evaluator.value(&self.term)?;
         JsonNode::new(&value, order, 0).map_err(|flaw| EvaluationError::new(self, flaw))
     }
 }

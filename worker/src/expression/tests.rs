@@ -164,8 +164,8 @@ fn size_depth_and_work_are_bounded() {
     let repeated = |count| format!("[{}] | sum", "data.text | length,".repeat(count));
     assert_eq!(evaluate_for(&event, &repeated(100)).unwrap(), "60000000");
     for (source, cause) in [
-        (&*repeated(120), "handle over 64 MiB"),
-        ("[data.text] in data.list", "handle over 64 MiB"),
+        (&*repeated(120), "to over 64 MiB"),
+        ("[data.text] in data.list", "to over 64 MiB"),
         ("data.text ~ data.text", "a value of over 1 MiB"),
         ("[data.text, data.text]", "a value of over 1 MiB"),
         ("data.text | replace('x', data.text)", "a value of over 1 MiB"),

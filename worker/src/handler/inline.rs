@@ -151,18 +151,18 @@ impl<'a> InlineRunner<'a> {
             let (handler, event_id) =
                 (candidate.registered.declared.name.clone(), draft.event.meta.id().to_owned());
             let event = match candidate.code.map(|(observer, _)| observer.selector.select(&draft.event)) {
-                None => Cow::Borrowed(&draft.event),
-                Some(Ok(Some(event))) => event,
+                None => Ok(Cow::Borrowed(&draft.event)),
+                Some(Ok(Some(event))) => Ok(event),
                 Some(Ok(None)) => {
                     pass_over(conn, &candidate, &draft.event).await?;
                     continue;
                 }
-                Some(Err(failure)) => return Err(Error::Handler { handler, failure }),
+                Some(Err(failure)) => Err(failure),
             };
             if depth > MAX_SYNC_DEPTH {
                 return Err(Error::TooDeep { handler, event_type: draft.event.meta.event_type().to_owned() });
             }
-            match self.try_inline(conn, &candidate, &event).await? {
+            match self.try_inline(conn, &candidate, &draft.event, event).await? {
                 Ok(follow_ups) => {
                     published.extend(follow_ups);
                     self.ran.push(InlineRun { handler, event_id });
@@ -177,11 +177,14 @@ impl<'a> InlineRunner<'a> {
     }
 
     /// Runs one handler in a savepoint. The inner result has the events that it published, or the reason to defer it.
+    ///
+    /// A failure of the handler's selector counts only if the handler is not deferred, as a failure of its run does.
     async fn try_inline(
         &self,
         conn: &mut Conn<'_>,
         candidate: &KnownHandler<'_>,
-        event: &RecordedEvent,
+        stored: &RecordedEvent,
+        selected: Result<Cow<'_, RecordedEvent>, Failure>,
     ) -> Result<Result<Vec<Draft>, DeferralReason>> {
         let track = candidate.registered.live_track;
         let (observer, code) = match candidate.code {
@@ -190,12 +193,13 @@ impl<'a> InlineRunner<'a> {
             Some((_, code)) if code.sync_obstacle().is_some() => return Ok(Err(DeferralReason::OwnKey)),
             Some(code) => code,
         };
-        if code.ordered && receipts::has_backlog(conn, track, &observer.filter, event).await? {
+        if code.ordered && receipts::has_backlog(conn, track, &observer.filter, stored).await? {
             return Ok(Err(DeferralReason::Backlog));
         }
+        let event = selected.map_err(|failure| Error::Handler { handler: code.name.clone(), failure })?;
 
         let mut savepoint = conn.savepoint().await?;
-        let outcome = self.call(&mut savepoint, code, track, event).await;
+        let outcome = self.call(&mut savepoint, code, track, &event).await;
         match savepoint.settle(outcome).await {
             Ok(published) => Ok(Ok(published)),
             Err(failure) if failure.delay().is_some() => Ok(Err(DeferralReason::AskedForLater)),

@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Instant};
 use async_trait::async_trait;
 use ensue_model::{Kind, Status};
 use futures_util::{FutureExt, future::BoxFuture};
+use tokio::sync::Semaphore;
 
 use super::{
     ReducerCode,
@@ -17,6 +18,7 @@ use super::{
 use crate::{
     Error, Operator, Result,
     db::{Conn, Store},
+    filter::Filter,
     log::pruning,
     runtime::{
         Engine, Entry, Feature, Observer, ProgramCode, RegisterReason, Registry, StatusSnapshot,
@@ -29,9 +31,19 @@ use crate::{
     },
 };
 
-/// The feature keeps nothing of its own, since each version of a reducer is one of the program's observers.
-#[derive(Default)]
-pub(crate) struct Reducers;
+/// Each preview keeps its models in memory, so only this many run at once in a process.
+const PREVIEWS_AT_ONCE: usize = 2;
+
+/// What a program's reducers share. Each version of a reducer is one of the program's observers.
+pub(crate) struct Reducers {
+    pub(super) previews: Arc<Semaphore>,
+}
+
+impl Default for Reducers {
+    fn default() -> Self {
+        Self { previews: Arc::new(Semaphore::new(PREVIEWS_AT_ONCE)) }
+    }
+}
 
 impl Reducers {
     pub(crate) fn observers(program: &ProgramCode) -> impl Iterator<Item = &Observer> {
@@ -82,12 +94,17 @@ impl Feature for Reducers {
 
     fn restore(&self, program: &ProgramCode, track: &Track) -> Option<Observer> {
         let mut own = Self::observers(program).filter(|observer| observer.name == track.observer);
-        let code = match &track.definition.projection {
+        let mut code = match &track.definition.projection {
             Some(rules) => projection::restore(rules, own.max_by_key(|observer| observer.version)?)?,
             None => own
                 .find(|code| code.version == track.version && code.definition.projection.is_none())?
                 .clone(),
         };
+        if !track.definition.events.is_empty() {
+            // The generation takes only the types that it was built from, as far as the code still has them.
+            let kept = track.definition.events.iter().filter(|pattern| code.selector.types.matches(pattern));
+            code.selector.types = Filter::new(kept);
+        }
         Some(code.with_upcasts(&program.upcasts.restore(&track.definition.upcasts)?))
     }
 

@@ -153,12 +153,15 @@ async fn read_all(conn: &mut Conn<'_>, definition: &'static str) -> Result<Vec<T
         FROM ensue._tracks t WHERE observer IN (SELECT name FROM ensue._observers WHERE kind IN {kinds}) ORDER BY id",
     )
     .verbatim("kinds", &KINDS)
-.nested("definition", definition)
+    .nested("definition", definition)
     .all(conn, |row| {
         let swap_order = row.maybe_named("promoted_by")?.zip(row.maybe_named("promotion_consent")?);
         let (definition, is_definition_known) = definitions::parse(row.maybe_named("definition")?);
- Ok(Track {
- fingerprint: definitions::fingerprint(&definition), definition, is_definition_known, id: row.named("id")?,
+        Ok(Track {
+            fingerprint: definitions::fingerprint(&definition),
+            definition,
+            is_definition_known,
+            id: row.named("id")?,
             observer: row.named("observer")?,
             generation: row.named("generation")?,
             version: row.named("version")?,

@@ -95,6 +95,10 @@ async fn each_wiring_mistake_is_named_with_its_remedy() {
             |b| b.upcast(Upcast::new(["a"]).remove("n")).upcast(Upcast::new(["a"]).set("n", "model.n")),
             "upcast 2: set.n: ",
         ),
+        (
+            |b| b.upcast(Upcast::new(["a"]).rename("x", "y").rename("y", "z")),
+            "`y` is both an old and a new name",
+        ),
         (|b| b.upcast(Upcast::new(["a"]).event_type("b.*")), "not a pattern"),
         (|b| b.reducer(reducer("a").index("a'b")), "cannot be indexed"),
         (|b| b.remote_reducer(RemoteReducer::new("a", "http://localhost")), "list them in `events`"),

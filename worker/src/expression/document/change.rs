@@ -1,6 +1,6 @@
 //! The changes that a projection's rule or an upcast asks for, and the values that they take for one event.
 
-use std::{borrow::Cow, fmt, ptr};
+use std::{borrow::Cow, cell::Cell, fmt, ptr};
 
 use super::{Document, JsonNode};
 use crate::expression::{
@@ -36,6 +36,8 @@ pub(crate) enum FieldChange {
 pub(super) struct ChangeValues<'a, 'event> {
     event: &'a EventValues<'event>,
     from_model: Vec<(&'a Expression, JsonNode)>,
+    /// The work of all the expressions so far. They share one limit, which also bounds the copies.
+    work_bytes: Cell<usize>,
 }
 
 impl FieldPath {
@@ -77,22 +79,25 @@ impl<'a, 'event> ChangeValues<'a, 'event> {
         event: &'a EventValues<'event>,
         document: &Document,
     ) -> Result<Self, EvaluationError> {
-        let mut from_model = Vec::new();
+        let (mut from_model, work_bytes) = (Vec::new(), Cell::new(0));
         for change in changes {
             for expression in change.target().subscripts.iter().chain(change.inputs()) {
                 if expression.reads_model() {
-                    from_model
-                        .push((expression, expression.node(event, Some(&document.root), document.order)?));
+                    let evaluator = Evaluator::new(event, Some(&document.root));
+                    let node = evaluator
+                        .sharing(&work_bytes, |evaluator| expression.node(evaluator, document.order))?;
+                    from_model.push((expression, node));
                 }
             }
         }
-        Ok(Self { event, from_model })
+        Ok(Self { event, from_model, work_bytes })
     }
 
     pub(super) fn value<'b>(&'b self, expression: &'b Expression) -> Result<Operand<'b>, EvaluationError> {
         match self.from_model.iter().find(|(other, _)| ptr::eq(*other, expression)) {
             Some((_, node)) => node.operand().map_err(blame(&expression.term)),
-            None => Evaluator::new(self.event, None).value(&expression.term),
+            None => Evaluator::new(self.event, None)
+                .sharing(&self.work_bytes, |evaluator| evaluator.value(&expression.term)),
         }
     }
 

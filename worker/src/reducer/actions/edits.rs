@@ -51,7 +51,7 @@ pub(in crate::reducer) async fn follow(
         )
         .await?;
         // An edit that is taken back needs no replay. A replay of another version than the hot one starts again.
-        let version = declared.version_for(&outdated);
+        let version = newest.or(declared.version_for(&outdated));
         wanted =
             version.filter(|version| version.number != hot.version || version.definition != hot.definition);
     }

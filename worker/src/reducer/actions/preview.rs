@@ -1,7 +1,10 @@
 //! The action that folds a sample of the stored events in memory, to show what a reducer would make of them.
 
+use std::sync::Arc;
+
 use ensue_model::{EventFailure, Kind, ReducerPreview, StoredModel, record};
 use futures_util::{FutureExt, future::BoxFuture};
+use tokio::runtime::Handle;
 
 use crate::{
     Error, Operator, Projection, RecordedEvent, Result,
@@ -9,7 +12,11 @@ use crate::{
     filter::Filter,
     log::{events, numbering, pruning},
     names::{excerpt, nearest},
-    reducer::memory::{FailedEvent, MemoryFold},
+    reducer::{
+        Reducers,
+        memory::{FailedEvent, MemoryFold},
+        projection::FoldBudget,
+    },
     runtime::{Entry, Observer, registry::entry},
 };
 
@@ -20,7 +27,7 @@ const EVENTS_PER_PAGE: u64 = 2000;
 /// How many positions one query reads, so that a rare type does not make a long query.
 const POSITIONS_PER_SCAN: i64 = 50_000;
 /// The sample ends early when its models take this much memory.
-const MAX_MODEL_BYTES: usize = 256 << 20;
+const MAX_MODEL_BYTES: usize = 128 << 20;
 const CAUSE_BYTES: usize = 2000;
 
 /// A preview of a reducer, which happens when it is awaited. It stores nothing.
@@ -28,6 +35,7 @@ const CAUSE_BYTES: usize = 2000;
 pub struct PreviewReducer<'a> {
     operator: &'a Operator,
     reducer: Result<Observer>,
+    budget: Option<Arc<FoldBudget>>,
     after: i64,
     events: u64,
     from: String,
@@ -52,14 +60,16 @@ impl Operator {
     }
 
     /// Works like [`preview`](Self::preview), for a projection that the program does not have. The program's upcasts
-    /// apply.
+    /// apply. The rules may come from anyone, so the sample ends after 15 seconds, and the preview is refused if the
+    /// rules take far more time or memory than that allows for.
     pub fn preview_projection(&self, projection: Projection) -> PreviewReducer<'_> {
         let upcasts = self.engine.program.upcasts.current();
-        let reducer = projection.compile().and_then(|observer| {
+        let budget = Arc::new(FoldBudget::default());
+        let reducer = projection.compile_within(Some(budget.clone())).and_then(|observer| {
             entry::check_names(&Entry::of_observer(&observer).declared)?;
             Ok(observer.with_upcasts(upcasts))
         });
-        PreviewReducer::new(self, reducer)
+        PreviewReducer { budget: Some(budget), ..PreviewReducer::new(self, reducer) }
     }
 }
 
@@ -68,6 +78,7 @@ impl<'a> PreviewReducer<'a> {
         Self {
             operator,
             reducer,
+            budget: None,
             after: 0,
             events: DEFAULT_EVENTS,
             from: String::new(),
@@ -80,7 +91,7 @@ impl<'a> PreviewReducer<'a> {
         Self { after: position, ..self }
     }
 
-    /// Sets the most events in the sample. The default is 10,000. The sample also ends when its models take 256 MiB.
+    /// Sets the most events in the sample. The default is 10,000. The sample also ends when its models take 128 MiB.
     pub fn events(self, most: u64) -> Self {
         Self { events: most, ..self }
     }
@@ -98,6 +109,8 @@ impl<'a> PreviewReducer<'a> {
     async fn run(self) -> Result<ReducerPreview> {
         let (store, mut fold) = (&self.operator.engine.store, MemoryFold::new(self.reducer?));
         let (sequence, filter) = (fold.reducer.options.sequence.clone(), fold.reducer.filter.clone());
+        let mut permit =
+            self.operator.engine.program.feature::<Reducers>().previews.clone().acquire_owned().await;
         let mut conn = store.connect().await?;
         let numbered = numbering::settled_head(&mut conn, &sequence).await?;
         let head = numbered
@@ -115,11 +128,28 @@ impl<'a> PreviewReducer<'a> {
         drop(conn);
 
         let (mut events, mut failed, mut failures) = (0, 0, Vec::new());
-        while events < self.events && model_bytes(&fold) < MAX_MODEL_BYTES {
+        while events < self.events
+            && model_bytes(&fold) < MAX_MODEL_BYTES
+            && self.budget.as_ref().is_none_or(|budget| budget.has_time_for_batch())
+        {
             let limit = EVENTS_PER_PAGE.min(self.events - events) as u32;
             let Some(page) = sample.next_page(&mut store.connect().await?, limit).await? else { break };
             events += page.len() as u64;
-            let newly_failed = fold.fold(page, store.encoding()).await?;
+            self.budget.iter().for_each(|budget| budget.begin_batch());
+            // The fold gets a thread of its own, so that slow rules hold up no lane. It takes the permit along, since it
+            // goes on if this future is dropped.
+            let engine = self.operator.engine.clone();
+            let folding = tokio::task::spawn_blocking(move || {
+                (Handle::current().block_on(fold.fold(page, engine.store.encoding())), fold, permit)
+            });
+            let outcome;
+            (outcome, fold, permit) = folding.await.map_err(|error| Error::Io(error.into()))?;
+            let newly_failed = outcome?;
+            self.budget.iter().try_for_each(|budget| budget.check()).map_err(|cause| {
+                Error::Refused(format!(
+                    "the preview was stopped, since {cause}; use `ensue preview` for such rules"
+                ))
+            })?;
             failed += newly_failed.len() as u64;
             let room = MAX_FAILURES - failures.len();
             failures.extend(newly_failed.into_iter().take(room).map(|event| describe(&sequence, event)));

@@ -1,9 +1,11 @@
 //! A fold that is made of a projection's rules.
 
+use std::sync::Arc;
+
 use ensue_model::{ProjectionDefinition, record};
 use futures_util::future::BoxFuture;
 
-use super::{ProjectionRule, key::KeyParts, rule::CompiledRule};
+use super::{FoldBudget, ProjectionRule, key::KeyParts, rule::CompiledRule};
 use crate::{
     Failure, RecordedEvent, Result,
     error::Mistake,
@@ -21,6 +23,8 @@ pub(super) struct RuleFold {
     rules: Vec<CompiledRule>,
     /// Whether two rules with different keys can match one event.
     spans_keys: bool,
+    /// Once this is spent, every event fails at once, and the caller must discard the results.
+    pub(super) budget: Option<Arc<FoldBudget>>,
 }
 
 impl RuleFold {
@@ -46,7 +50,7 @@ impl RuleFold {
         });
         let definition =
             record!(ProjectionDefinition { key: key.spelled, skip_missing_key, rules: definitions });
-        Ok(Self { definition, rules, spans_keys })
+        Ok(Self { definition, rules, spans_keys, budget: None })
     }
 
     pub(super) fn event_types(&self) -> Filter {
@@ -68,6 +72,7 @@ impl RuleFold {
         event: &RecordedEvent,
         values: &EventValues<'_>,
     ) -> Result<Option<Key>, Failure> {
+        self.check_budget()?;
         match rule.may_apply(values) {
             true => rule.key.find(event, values, self.definition.skip_missing_key),
             false => Ok(None),
@@ -89,6 +94,7 @@ impl RuleFold {
             *reached = index;
             let values = EventValues::new(event);
             for (number, rule) in self.rules_for(event) {
+                self.check_budget()?;
                 if self.spans_keys && self.key_under(rule, event, &values)?.as_deref() != Some(item.key) {
                     continue;
                 }
@@ -96,14 +102,20 @@ impl RuleFold {
                     .map_err(|error| Failure::permanent(format!("rule {number} fails: {error}")))?;
             }
         }
-        Ok(model.as_ref().map(Document::to_json))
+        let json = model.as_ref().map(Document::to_json);
+        self.budget.iter().zip(&json).for_each(|(budget, json)| budget.count_model(json));
+        Ok(json)
+    }
+
+    fn check_budget(&self) -> Result<(), Failure> {
+        self.budget.as_ref().map_or(Ok(()), |budget| budget.check()).map_err(Failure::permanent)
     }
 }
 
 impl Fold for RuleFold {
     fn key(&self, event: &RecordedEvent) -> Result<Option<Key>, Failure> {
         let values = EventValues::new(event);
-        match self.rules_for(event).find(|(_, rule)| rule.may_apply(&values)) {
+        match self.rules_for(event).find(|(_, rule)| self.check_budget().is_ok() && rule.may_apply(&values)) {
             Some((_, rule)) => rule.key.find(event, &values, self.definition.skip_missing_key),
             None => Ok(None),
         }

@@ -1,5 +1,6 @@
 //! Projections: reducers that are declared as rules, with no code.
 
+mod budget;
 mod fold;
 mod key;
 mod rule;
@@ -14,6 +15,7 @@ use super::{
     settings::{MAX_BATCH, ReducerSettings, shared_settings},
 };
 use crate::{Result, runtime::Observer};
+pub(super) use budget::FoldBudget;
 pub use rule::ProjectionRule;
 
 /// The version that every projection has. Its generations are told apart by their definitions instead.
@@ -65,9 +67,14 @@ impl Projection {
     shared_settings!();
 
     pub(crate) fn compile(self) -> Result<Observer> {
+        self.compile_within(None)
+    }
+
+    pub(super) fn compile_within(self, budget: Option<Arc<FoldBudget>>) -> Result<Observer> {
         let Self { settings, key, rules } = self;
-        let fold = RuleFold::compile(&key, settings.skip_missing_key, &rules)
+        let mut fold = RuleFold::compile(&key, settings.skip_missing_key, &rules)
             .map_err(|mistake| settings.wiring_error(mistake))?;
+        fold.budget = budget;
         let (types, by_stream, rules) = (fold.event_types(), fold.is_by_stream(), fold.definition.clone());
         let mut observer = settings.compile(types, "add a rule", Arc::new(fold), by_stream)?;
         observer.definition.projection = Some(rules);

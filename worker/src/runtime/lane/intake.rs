@@ -79,7 +79,7 @@ impl Intake {
         for message in messages {
             match receipts.get(&message.event.serial) {
                 receipt if message.selected == Selected::LeftOut => {
-                    schedule.admit_left_out(message.position(), message.event.serial, receipt.is_some());
+                    schedule.admit_left_out(message, receipt.is_some());
                 }
                 Some(&ran) => schedule.admit_finished(message.position(), message.event.serial, ran),
                 None => {

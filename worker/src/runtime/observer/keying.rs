@@ -1,8 +1,9 @@
 //! Assigns events to lanes by the keying that the track's lanes were made under, when this release has another keying.
 //!
 //! A keying is text. Its first line says how most events get their key, and each further line is a type that has a key
-//! function of its own. A last line tells apart the upcasts, if they can change a key. Lanes change their keying only once they stand at one position. Until then they must go on
-//! assigning events as before, or an event could move from a lane that has yet to read it to one that has passed it.
+//! function of its own. A last line tells apart the upcasts, if they can change a key. Lanes change their keying only
+//! once they stand at one position. Until then they must go on assigning events as before, or an event could move from a
+//! lane that has yet to read it to one that has passed it.
 
 use ensue_model::UpcastDefinition;
 

@@ -74,20 +74,20 @@ impl Observer {
     /// Upcasts a stored event, decides whether to run it, and finds its key.
     pub(crate) fn message(&self, stored: RecordedEvent, other: &OtherSelector) -> Message {
         if !self.filter.matches(stored.meta.event_type()) {
-            let key = if self.policy.by_stream { key::of_stream(&stored) } else { self.key(&stored) };
+            // The event must wait under the key that the other release will give it.
+            let upcasts =
+                if let OtherSelector::Known(other) = other { &other.upcasts } else { &self.selector.upcasts };
+            let key = match upcasts.apply(&stored) {
+                Ok(event) if !self.policy.by_stream => self.key(&event),
+                _ => self.key_without_upcasts(&stored),
+            };
             return Message::new(stored, key, Selected::OtherRelease);
         }
         let upcast = match self.selector.upcasts.apply(&stored) {
             Ok(Cow::Borrowed(_)) => None,
             Ok(Cow::Owned(event)) => Some(event),
             Err(failure) => {
-                // The stored shape may give another key than today's. Work that stores what it builds under the key
-                // must not be given a wrong one.
-                let key = match self.policy {
-                    Policy { by_stream: true, .. } => key::of_stream(&stored),
-                    Policy { needs_every_event: true, .. } => None,
-                    _ => self.key(&stored),
-                };
+                let key = self.key_without_upcasts(&stored);
                 return Message::new(stored, key, Selected::Failed(failure.to_string().into()));
             }
         };
@@ -103,6 +103,16 @@ impl Observer {
         let Some(event) = upcast else { return Message::new(stored, key, selected) };
         let stored_type = Some(stored.meta.event_type()).filter(|stored| *stored != event.meta.event_type());
         Message { stored_type: stored_type.map(Box::from), ..Message::new(event, key, selected) }
+    }
+
+    /// The stored shape may give another key than today's. That still gives some order, but work which stores what it
+    /// builds under the key must not be given a wrong one.
+    fn key_without_upcasts(&self, stored: &RecordedEvent) -> Option<Key> {
+        match self.policy {
+            Policy { by_stream: true, .. } => key::of_stream(stored),
+            Policy { needs_every_event: true, .. } => None,
+            _ => self.key(stored),
+        }
     }
 
     fn key(&self, event: &RecordedEvent) -> Option<Key> {

@@ -79,6 +79,12 @@ impl Observer {
         if self.options.upcasts {
             self.selector.upcasts = steps.reaching(&self.selector.types);
             self.definition.upcasts = self.selector.upcasts.definitions();
+            let changes_types = self.definition.upcasts.iter().any(|step| step.event_type.is_some());
+            self.definition.events.clear();
+            if changes_types && self.definition.projection.is_none() {
+                self.definition.events.clone_from(&self.selector.types.0);
+                self.definition.events.sort_unstable();
+            }
             self.filter = upcast::stored_types(&self.definition.upcasts, &self.selector.types);
         }
         self

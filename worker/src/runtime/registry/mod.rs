@@ -111,7 +111,7 @@ impl Registry {
 
     /// Returns the tracks that follow the log for one of an entry's versions, each with the stored types that the version
     /// reads there. A generation keeps the upcasts that it was built with. A backfill is not among the tracks, and nor
-    /// is a generation with other rules, because each wants only what it was started with.
+    /// is a generation whose other definition fixes its types, because each wants only what it was started with.
     pub(crate) fn following_tracks<'a>(
         &'a self,
         entry: &'a Entry,
@@ -122,8 +122,9 @@ impl Registry {
             if !entry.has_generations || version.definition == track.definition {
                 return Some((track, version.events.clone()));
             }
-            let is_code = version.definition.projection.is_none() && !track.is_projection();
-            is_code.then(|| (track, upcast::stored_types(&track.definition.upcasts, version.types())))
+            let has_own_types = track.is_projection() || !track.definition.events.is_empty();
+            (version.definition.projection.is_none() && !has_own_types)
+                .then(|| (track, upcast::stored_types(&track.definition.upcasts, version.types())))
         })
     }
 

@@ -39,10 +39,12 @@ impl Schedule {
         // Finished events beyond the cursor are read again after a crash. They need receipts if running them again
         // would bring back a message whose row is gone, or would repeat writes that this checkpoint commits.
         let all_need_receipts = mode == CheckpointMode::HandOver || checkpoint.writes.is_some();
-        for finished in
-            self.finished.values_mut().filter(|finished| !finished.has_receipt && !finished.is_out_of_turn)
-        {
-            if all_need_receipts || finished.had_row {
+        for (position, finished) in self.finished.iter_mut().filter(|(_, finished)| !finished.has_receipt) {
+            // A publisher takes a receipt as proof that the earlier events of its stream have finished too.
+            let first_unfinished =
+                finished.overtaken_key.as_ref().and_then(|key| self.chains.get(key)?.front());
+            let is_in_turn = first_unfinished.is_none_or(|first| first > position);
+            if is_in_turn && all_need_receipts || finished.had_row {
                 finished.has_receipt = true;
                 checkpoint.new_receipts.push(finished.serial);
             }

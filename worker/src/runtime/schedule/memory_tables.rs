@@ -159,7 +159,7 @@ impl MemoryTables {
         }
     }
 
-    fn message(&self, position: i64) -> Message {
+    pub(super) fn message(&self, position: i64) -> Message {
         let mut meta = Metadata::new(Default::default());
         meta.position = Some(position);
         let event = RecordedEvent { meta, data: None, serial: position };

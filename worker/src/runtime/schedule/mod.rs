@@ -102,9 +102,8 @@ struct Finished {
     serial: i64,
     has_receipt: bool,
     had_row: bool,
-    /// Whether the event was left out without waiting for the earlier events of its key. It must not be given a
-    /// receipt, since a publisher takes a receipt as proof that those have finished too.
-    is_out_of_turn: bool,
+    /// The event's key, if the event was left out without waiting for the earlier events of that key.
+    overtaken_key: Option<Key>,
     tally: Tally,
 }
 
@@ -185,16 +184,17 @@ impl Schedule {
         let tally = Tally { done: 1, inline: (ran == Mode::Sync).into(), ..Tally::default() };
         self.finished.insert(
             position,
-            Finished { serial, has_receipt: true, had_row: false, is_out_of_turn: false, tally },
+            Finished { serial, has_receipt: true, had_row: false, overtaken_key: None, tally },
         );
         self.newly_finished += 1;
     }
 
     /// Notes an event that the observer leaves out. It is counted when the cursor passes it, and never gets a row.
-    pub(crate) fn admit_left_out(&mut self, position: i64, serial: i64, has_receipt: bool) {
+    pub(crate) fn admit_left_out(&mut self, message: Message, has_receipt: bool) {
+        let (position, serial, overtaken_key) = (message.position(), message.event.serial, message.key);
         let tally = Tally { skipped: 1, ..Tally::default() };
         self.finished
-            .insert(position, Finished { serial, has_receipt, had_row: false, is_out_of_turn: true, tally });
+            .insert(position, Finished { serial, has_receipt, had_row: false, overtaken_key, tally });
         self.newly_finished += 1;
     }
 
@@ -217,13 +217,7 @@ impl Schedule {
         let tally = Tally { done: has_receipt.into(), ..Tally::default() };
         self.mark_finished(
             message,
-            Finished {
-                serial: message.event.serial,
-                has_receipt,
-                had_row: true,
-                is_out_of_turn: false,
-                tally,
-            },
+            Finished { serial: message.event.serial, has_receipt, had_row: true, overtaken_key: None, tally },
         );
         self.hold_parked_behind(message);
     }

@@ -90,7 +90,7 @@ impl Schedule {
                     let serial = message.event.serial;
                     self.mark_finished(
                         message,
-                        Finished { serial, has_receipt, had_row: slot.queued, is_out_of_turn: false, tally },
+                        Finished { serial, has_receipt, had_row: slot.queued, overtaken_key: None, tally },
                     );
                 }
                 Verdict::Unfinished { state, attempt } => {

@@ -166,3 +166,16 @@ fn a_row_that_waits_behind_a_later_one_is_put_off() {
     }
     assert_eq!(lane.tables.next_due(2), Some(now + SLOW));
 }
+
+#[test]
+fn an_event_that_is_left_out_gets_a_receipt_at_a_handover_unless_it_has_overtaken_its_key() {
+    let tables =
+        MemoryTables { log: ["a", "a", "b"].map(|key| Some(key.into())).into(), ..MemoryTables::default() };
+    let mut schedule = Schedule::new(0);
+    schedule.admit(tables.message(1), false, Instant::now());
+    schedule.admit_left_out(tables.message(2), false);
+    schedule.admit_left_out(tables.message(3), false);
+    schedule.set_read_position(3);
+    let checkpoint = schedule.checkpoint(CheckpointMode::HandOver);
+    assert_eq!((checkpoint.cursor, checkpoint.new_receipts, checkpoint.rows.len()), (0, vec![3], 0));
+}

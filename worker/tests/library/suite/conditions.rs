@@ -48,10 +48,15 @@ async fn an_event_that_a_condition_fails_on_goes_to_the_journal(world: World) {
     let inline = ensue.publish(note("B1")).mode(Mode::Sync).await;
     assert!(matches!(inline, Err(Error::Handler { .. })), "{inline:?}");
 
+    ensue.operator().pause("recorder").await.unwrap();
+    let paused = ensue.publish(note("B1")).mode(Mode::Sync).await.unwrap();
+    assert_eq!(paused.deferred[0].reason, DeferralReason::Paused);
+    ensue.operator().resume("recorder").await.unwrap();
+
     let fixed = world.with(recorder().when("data.urgent | default(false)")).await;
     fixed.operator().retry(&JournalFilter::default()).await.unwrap();
     fixed.drain().await.unwrap();
-    assert_eq!((world.effect_count().await, status(&fixed, "recorder").await.filtered), (1, 1));
+    assert_eq!((world.effect_count().await, status(&fixed, "recorder").await.filtered), (1, 2));
     assert_eq!(handlings(&fixed, "recorder", 2).await, ["filtered", "done"]);
 }
 
@@ -65,12 +70,6 @@ async fn an_event_that_is_left_out_neither_defers_nor_reorders_a_sync_handler(wo
     assert_eq!(ensue.publish(note("B2")).await.unwrap().deferred, []);
     assert_eq!(ensue.publish(note("B3")).await.unwrap().deferred[0].reason, DeferralReason::Backlog);
 
-    // A worker that hands its lane over has left B2 out, but has not run B1.
-    ensue.operator().pause("recorder").await.unwrap();
-    let worker = Worker::start(&ensue);
-    until(1, async || world.number("SELECT count(worker) FROM ensue._lanes").await).await;
-    worker.stop().await;
-    ensue.operator().resume("recorder").await.unwrap();
     ensue.drain().await.unwrap();
     assert_eq!(world.effects().await, ["A1", "A3", "B1", "B3"]);
     assert_eq!(status(&ensue, "recorder").await.filtered, 2);

@@ -11,6 +11,7 @@ tests![
     an_event_changes_all_of_its_keys_or_none,
     live_folding_replays_and_previews_agree,
     a_preview_stores_nothing_and_says_how_far_it_read,
+    a_preview_of_rules_from_anyone_is_bounded,
 ];
 
 fn rule(event_type: &str) -> ProjectionRule {
@@ -274,4 +275,17 @@ async fn a_preview_stores_nothing_and_says_how_far_it_read(world: World) {
     let part = ensue.operator().preview_projection(sums()).after(1).events(1).await.unwrap();
     assert_eq!((part.events, part.until, part.head, &*part.models[0].json), (1, 3, 4, r#"{"n":2}"#));
     assert_eq!(world.number("SELECT count(*) FROM ensue._observers").await, 0);
+}
+
+async fn a_preview_of_rules_from_anyone_is_bounded(world: World) {
+    let ensue = world.bare().await;
+    ensue.publish_all((0..200).map(|n| NewEvent::new("sale").stream(format!("s{n}")))).await.unwrap();
+    let (operator, large) = (ensue.operator(), || rule("sale").set("text", "'x' | pad(1000000)"));
+    let refusal = operator.preview_projection(Projection::new("many").on(large())).await.unwrap_err();
+    assert!(refusal.to_string().contains("over 128 MiB of models"), "{refusal}");
+
+    let copies = (0..100).fold(rule("sale"), |rule, n| rule.set(format!("n{n}"), "model.text | length"));
+    let preview =
+        operator.preview_projection(Projection::new("slow").on(large()).on(copies)).events(1).await.unwrap();
+    assert!(preview.failures[0].cause.contains("over 64 MiB"), "{:?}", preview.failures);
 }

@@ -12,6 +12,8 @@ tests![
     an_edit_of_the_steps_is_a_change_of_the_reducers_that_they_reach,
     a_generation_needs_the_version_of_the_function_that_built_it,
     a_failing_upcast_fails_its_event_and_a_check_finds_it,
+    a_type_that_only_an_upcast_gives_is_not_lost_when_an_observer_gains_it,
+    an_event_for_another_release_waits_under_its_upcast_key,
 ];
 
 /// Turns the events that an older release published into notes.
@@ -207,4 +209,49 @@ async fn a_failing_upcast_fails_its_event_and_a_check_finds_it(world: World) {
     );
     assert!(ensue.read(..).await.unwrap_err().to_string().contains(cause));
     assert!(ensue.operator().event("main", 2).await.unwrap().upcast.unwrap().error.unwrap().contains(cause));
+}
+
+async fn a_type_that_only_an_upcast_gives_is_not_lost_when_an_observer_gains_it(world: World) {
+    let receiver = Receiver::start().await;
+    let release = async |gains: bool| {
+        let step = Upcast::new([Note::TYPE]).when("stream == 'Z'").set("key", "stream").event_type(Set::TYPE);
+        let types = [Note::TYPE, Set::TYPE].into_iter().take(1 + usize::from(gains));
+        let counts =
+            if gains { counter().on(|_: Set, _: &Metadata, count: i64| count + 10) } else { counter() };
+        let destination = Destination::new("out", &receiver.url).events(types);
+        world.builder().upcast(step).destination(destination).reducer(counts).build().await.unwrap()
+    };
+    let old = release(false).await;
+    publish(&old, &["Z1"]).await;
+    old.drain().await.unwrap();
+
+    let new = release(true).await;
+    publish(&new, &["Z2"]).await;
+    old.drain().await.unwrap();
+    assert_eq!(status(&new, "out").await.undeployed, 1);
+    new.drain().await.unwrap();
+    assert_eq!((receiver.requests().len(), view(&world, "counts").await), (1, vec![]));
+    assert!(generation(&new, GenerationState::Hot).await.unwrap().outdated);
+    new.operator().swap("counts", false).await.unwrap();
+    assert_eq!(view(&world, "counts").await, ["Z=20@2"]);
+}
+
+async fn an_event_for_another_release_waits_under_its_upcast_key(world: World) {
+    let receiver = Receiver::start().await;
+    let release = async |types: &[&str]| {
+        let destination =
+            Destination::new("out", &receiver.url).events(types.iter().copied()).key_fields(["id"]);
+        let step = Upcast::new(["order.*"]).rename("customer", "id");
+        world.builder().upcast(step).destination(destination.bare_data()).build().await.unwrap()
+    };
+    let (old, new) = (release(&["order.placed"]).await, release(&["order.placed", "order.paid"]).await);
+    publish_json(
+        &new,
+        &[("order.paid", "", r#"{"customer":7,"n":1}"#), ("order.placed", "", r#"{"customer":7,"n":2}"#)],
+    )
+    .await;
+    old.drain().await.unwrap();
+    new.drain().await.unwrap();
+    let bodies = Vec::from_iter(receiver.requests().into_iter().map(|(_, body)| body));
+    assert_eq!(bodies, [r#"{"id":7,"n":1}"#, r#"{"id":7,"n":2}"#]);
 }
