@@ -13,4 +13,11 @@ CREATE TABLE ensue._selectors (
     PRIMARY KEY (track, starts_after)
 );
 
-CALL ensue._inherit_rights('{ensue._definitions, ensue._selectors}', '{}');
+-- The events that were in a track's queue, and that a later selector then left out.
+CREATE TABLE ensue._left_out (
+    track bigint NOT NULL,
+    position bigint NOT NULL,
+    PRIMARY KEY (track, position)
+);
+
+CALL ensue._inherit_rights('{ensue._definitions, ensue._selectors, ensue._left_out}', '{}');

@@ -12,3 +12,10 @@ CREATE TABLE ensue__selectors (
     version TEXT NOT NULL,
     PRIMARY KEY (track, starts_after)
 ) WITHOUT ROWID;
+
+-- The events that were in a track's queue, and that a later selector then left out.
+CREATE TABLE ensue__left_out (
+    track INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    PRIMARY KEY (track, position)
+) WITHOUT ROWID;

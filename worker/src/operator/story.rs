@@ -167,9 +167,9 @@ impl Operator {
 
     /// Says whether a handler or a destination has run a finished event, or has left it out.
     ///
-    /// An event that is left out has no row, so the selector that the track had at that position is asked again. That
-    /// record does not hold for an event which a publisher has finished ahead of the cursor, or which has been in the
-    /// journal. For those, the selector in force is asked.
+    /// An event that is left out has no row, so the selector that the track had at that position is asked again. An
+    /// event that has been in the queue may have met a later selector, and has a record of its own if that left it out.
+    /// For one that a publisher has finished ahead of the cursor, the selector in force is asked.
     async fn how_handled(
         &self,
         conn: &mut Conn<'_>,
@@ -177,11 +177,17 @@ impl Operator {
         outcome: &Outcome,
         stored: &RecordedEvent,
     ) -> Result<Handling> {
+        if definitions::is_noted_as_left_out(conn, track.id, stored.position()).await? {
+            return Ok(Handling::Filtered);
+        }
+        if !outcome.attempts.is_empty() {
+            return Ok(Handling::Done);
+        }
         let is_passed = lanes::all(conn)
             .await?
             .iter()
             .any(|lane| lane.track == track.id && lane.cursor >= stored.position());
-        let version = match is_passed && outcome.attempts.is_empty() {
+        let version = match is_passed {
             true => definitions::selector_at(conn, track.id, stored.position()).await?,
             false => declared.versions.first().cloned(),
         };

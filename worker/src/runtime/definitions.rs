@@ -5,7 +5,7 @@ use ensue_model::Definition;
 use super::{lanes::Lane, registry::observers::Version};
 use crate::{
     Result,
-    db::{Conn, Row, Sql},
+    db::{Conn, Row, Rows, Sql},
     json,
 };
 
@@ -62,6 +62,23 @@ pub(crate) async fn selector_at(conn: &mut Conn<'_>, track: i64, position: i64) 
         ORDER BY starts_after DESC LIMIT 1",
     );
     sql.bind("track", track).bind("position", position).first(conn, Row::json).await
+}
+
+/// Records that events which had rows in the queue were left out. The selector at their positions had taken them.
+pub(super) async fn note_left_out(conn: &mut Conn<'_>, track: i64, positions: &[i64]) -> Result<()> {
+    let sql = Sql::new(
+        "INSERT INTO ensue._left_out (track, position) SELECT {track}, position FROM {given} g WHERE TRUE
+        ON CONFLICT DO NOTHING",
+    );
+    let given = Rows::default().ints("position", positions.iter().copied());
+    sql.bind("track", track).rows("given", given).execute(conn).await.map(drop)
+}
+
+pub(crate) async fn is_noted_as_left_out(conn: &mut Conn<'_>, track: i64, position: i64) -> Result<bool> {
+    let sql = Sql::new(
+        "SELECT EXISTS (SELECT 1 FROM ensue._left_out WHERE track = {track} AND position = {position})",
+    );
+    sql.bind("track", track).bind("position", position).value(conn).await
 }
 
 fn to_json(definition: &Definition) -> String {

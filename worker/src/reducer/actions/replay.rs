@@ -116,21 +116,20 @@ impl Replay<'_> {
         let conn = &mut action.conn;
         let (engine, declared) =
             (&self.operator.engine, find(conn, observer, Some(Kind::Reducer)).await?.declared);
-        // A command alters no registration, so this program may have a version that no other has declared. But a release
-        // that another has followed must not build under its own, older definition.
-        let own = Reducers::observers(&engine.program)
-            .filter(|reducer| reducer.name == observer)
-            .map(Observer::as_version);
-        let is_outdated = |own: &Version| {
+        // A command alters no registration, so this program may have a version that no other has declared. But a replay
+        // is built only under a definition that is in force, since it would otherwise be outdated from the start.
+        let own = Reducers::observers(&engine.program).filter(|reducer| reducer.name == observer);
+        let (mut versions, undeployed): (Vec<_>, Vec<_>) = own.map(Observer::as_version).partition(|own| {
             let in_force = declared.versions.iter().find(|other| other.number == own.number);
-            presence::is_release(engine)
-                && in_force
-                    .map_or(own.definition.projection.is_some(), |other| other.definition != own.definition)
-        };
-        let mut versions = Vec::from_iter(own.filter(|own| !is_outdated(own)));
-        if versions.iter().all(|own| own.definition.projection.is_none()) {
-            versions.extend(declared.versions.clone());
+            in_force.map_or(own.definition.projection.is_none(), |other| other.definition == own.definition)
+        });
+        if !undeployed.is_empty() && !presence::is_release(engine) {
+            return Err(Error::Refused(format!(
+                "this program's definition of `{observer}` is not the deployed one; run `migrate` or restart `run`, \
+                 which starts the replay of an edit"
+            )));
         }
+        versions.extend(declared.versions.clone());
         versions.sort_by_key(|version| version.number);
         versions.dedup_by_key(|version| version.number);
         let existing = Generations::of(conn, observer).await?;

@@ -57,11 +57,13 @@ impl KeyParts {
 impl KeyPart {
     fn compile(source: &str) -> Result<Self, Mistake> {
         if let Some((before, rest)) = source.split_once("{{") {
-            let inside = rest.trim_end().strip_suffix("}}").filter(|_| before.trim().is_empty());
+            let inside = rest.trim_end().strip_suffix("}}").filter(|inside| {
+                before.trim().is_empty() && !(inside.contains("}}") && inside.contains("{{"))
+            });
             let inside = inside.ok_or_else(|| {
                 Mistake::new(
                     "key",
-                    "a computed part is one expression in `{{ }}`; join text inside it with `~`",
+                    "a computed part is one expression in `{{ }}`; make two parts, or join text with `~`",
                 )
             })?;
             return Expression::parse(inside, Variables::Event).map(Self::Computed).map_err(|mut error| {

@@ -15,7 +15,7 @@ use crate::{
     json,
     key::Key,
     runtime::{
-        activity,
+        activity, definitions,
         lanes::{Lane, Tally},
     },
 };
@@ -32,6 +32,8 @@ pub(crate) struct Checkpoint {
     pub(crate) rows: BTreeMap<i64, QueueRow>,
     /// The positions of the queue rows to delete, because their messages are finished.
     pub(crate) finished_rows: Vec<i64>,
+    /// Those of the finished rows whose events were left out when their turn came.
+    pub(crate) left_out: Vec<i64>,
     /// The keys whose first message, if it is held, may now run.
     pub(crate) freed_keys: Vec<Key>,
     /// The positions that the lane claims from now on, if that has changed.
@@ -54,6 +56,7 @@ impl Checkpoint {
             pace: _,
             rows,
             finished_rows,
+            left_out: _,
             freed_keys,
             claims,
             attempts,
@@ -137,6 +140,9 @@ pub(crate) async fn write(
         let positions = Rows::default().ints("wanted", checkpoint.finished_rows.iter().copied());
         let delete = Sql::delete_each("queue", "track = {track}", "position").bind("track", track);
         delete.rows("given", positions).execute(conn).await?;
+    }
+    if !checkpoint.left_out.is_empty() {
+        definitions::note_left_out(conn, track, &checkpoint.left_out).await?;
     }
     if !checkpoint.rows.is_empty() {
         put_rows(conn, track, checkpoint).await?;

@@ -8,7 +8,7 @@ use std::{
 
 use super::{Finished, Schedule};
 use crate::runtime::{
-    Message,
+    Message, Selected,
     lanes::Tally,
     queue::{
         RowState,
@@ -87,6 +87,9 @@ impl Schedule {
             match verdict {
                 Verdict::Finished { has_receipt, tally } => {
                     let Some(slot) = self.remove_slot(message.position()) else { continue };
+                    if message.selected == Selected::LeftOut {
+                        self.next.left_out.push(message.position());
+                    }
                     let serial = message.event.serial;
                     self.mark_finished(
                         message,

@@ -58,6 +58,9 @@ async fn an_event_that_a_condition_fails_on_goes_to_the_journal(world: World) {
     fixed.drain().await.unwrap();
     assert_eq!((world.effect_count().await, status(&fixed, "recorder").await.filtered), (1, 2));
     assert_eq!(handlings(&fixed, "recorder", 2).await, ["filtered", "done"]);
+    let reversed = world.with(recorder().when("data.urgent is undefined")).await;
+    reversed.drain().await.unwrap();
+    assert_eq!(handlings(&reversed, "recorder", 2).await, ["filtered", "done"]);
 }
 
 async fn an_event_that_is_left_out_neither_defers_nor_reorders_a_sync_handler(world: World) {

@@ -94,6 +94,9 @@ async fn a_further_edit_replaces_the_replay_and_taking_it_back_ends_it(world: Wo
     // A restart does not start again what an operator has cancelled.
     third.operator().cancel_replay("counts").await.unwrap();
     assert_eq!(generations(&release(&world, counts(3)).await).await, ["1 hot*"]);
+    let command = world.builder().projection(counts(4)).registration(ensue::Registration::Existing(None));
+    let refusal = command.build().await.unwrap().operator().replay("counts").await.unwrap_err();
+    assert!(refusal.to_string().contains("is not the deployed one"), "{refusal}");
     third.operator().replay("counts").await.unwrap();
     assert_eq!(generations(&third).await, ["1 hot*", "4 cold"]);
     assert_eq!(generations(&release(&world, counts(1)).await).await, ["1 hot"]);
