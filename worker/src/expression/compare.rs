@@ -39,10 +39,13 @@ pub(super) fn order(one: &Operand<'_>, other: &Operand<'_>) -> Result<Ordering, 
     }
 }
 
-/// Prepares a value to be a minimum or a maximum. A decimal in a string becomes a number.
+/// Prepares a value to be a minimum or a maximum. A string that is spelled as a JSON number becomes a number. Any
+/// other is kept, since a code such as `"01234"` would lose its zeros.
 pub(super) fn orderable(value: Operand<'_>) -> Result<Operand<'_>, ValueFlaw> {
     match value {
-        Operand::Text(_) if value.is_numeric() => value.number().map(Operand::Number),
+        Operand::Text(ref text) if Numeral::parse(text).is_some_and(Numeral::is_json) => {
+            value.number().map(Operand::Number)
+        }
         _ if value.is_number() || value.is_string() => Ok(value),
         _ => Err(value.is_not("a number, a time or text")),
     }

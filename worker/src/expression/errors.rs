@@ -28,18 +28,31 @@ pub(crate) struct EvaluationError {
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum ValueFlaw {
     Missing,
-    WrongKind { found: &'static str, wanted: &'static str },
+    WrongKind {
+        found: &'static str,
+        wanted: &'static str,
+    },
     Incomparable(&'static str, &'static str),
+    /// A rule's `min` or `max` has met both a number and a text that is not a number.
+    TextAmongNumbers,
     TooManyDigits,
     DivisionByZero,
-    OutOfRange { most: usize },
+    OutOfRange {
+        most: usize,
+    },
     Empty,
     UnknownZone,
     Unreadable,
     TooDeep,
-    TooLarge { max_bytes: usize },
-    TooMuchWork { max_bytes: usize },
-    DocumentTooLarge { max_bytes: usize },
+    TooLarge {
+        max_bytes: usize,
+    },
+    TooMuchWork {
+        max_bytes: usize,
+    },
+    DocumentTooLarge {
+        max_bytes: usize,
+    },
     InsideScalar(&'static str),
     NoSuchItem,
     AlreadyExists,
@@ -58,11 +71,17 @@ impl EvaluationError {
         let cause = format!("`{}` {flaw}", excerpt(&subject.to_string(), MAX_QUOTED_BYTES));
         Self { is_missing: matches!(flaw, ValueFlaw::Missing), cause }
     }
+
+    /// Adds what could be written instead, and what for.
+    pub(super) fn suggest(mut self, purpose: &str, source: &dyn fmt::Display) -> Self {
+        self.cause += &format!("; {purpose}, write `{}`", excerpt(&source.to_string(), MAX_QUOTED_BYTES));
+        self
+    }
 }
 
 impl fmt::Display for SyntaxError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}, at character {}", self.cause, self.offset + 1)
+        write!(f, "{} (character {})", self.cause, self.offset + 1)
     }
 }
 
@@ -83,6 +102,7 @@ impl fmt::Display for ValueFlaw {
             Self::Missing => f.write_str("is missing"),
             Self::WrongKind { found, wanted } => write!(f, "is {found}, not {wanted}"),
             Self::Incomparable(one, other) => write!(f, "cannot compare {one} with {other}"),
+            Self::TextAmongNumbers => f.write_str("cannot compare text with a number"),
             Self::TooManyDigits => f.write_str("has too many digits for exact arithmetic"),
             Self::DivisionByZero => f.write_str("divides by zero"),
             Self::OutOfRange { most } => write!(f, "is not between 0 and {most}"),

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use chrono::{DateTime, Datelike, Timelike};
+use chrono::{DateTime, Datelike, NaiveDate, Timelike};
 use chrono_tz::Tz;
 
 use super::{
@@ -10,8 +10,8 @@ use super::{
     compare::{order, orderable},
     errors::ValueFlaw,
     evaluate::{Evaluator, MAX_COMPUTED_BYTES, blame, check_size},
-    number::{Decimal, MAX_DIGITS},
-    operand::Operand,
+    number::{Decimal, MAX_DIGITS, Numeral},
+    operand::{Operand, plain_date},
     syntax::{BuiltIn, Term},
 };
 
@@ -26,6 +26,7 @@ impl<'a> Evaluator<'a, '_> {
     ) -> Result<Option<Operand<'a>>, EvaluationError> {
         let (value, text, number) = (|| self.value(subject), || self.text(subject), || self.number(subject));
         let local = || self.local_time(subject, arguments.first());
+        let date = || self.local_date(subject, arguments.first());
         let owned = |text: String| check_size(term, text.len()).map(|()| Operand::Text(text.into()));
         let whole = |number: i64| Operand::Number(Decimal::whole(number));
         Ok(Some(match function {
@@ -50,7 +51,9 @@ impl<'a> Evaluator<'a, '_> {
             BuiltIn::Trim => owned(text()?.trim().to_owned())?,
             BuiltIn::Pad => {
                 let (text, width) = (text()?, self.count(&arguments[0], MAX_COMPUTED_BYTES)?);
-                owned("0".repeat(width.saturating_sub(text.chars().count())) + &text)?
+                let is_negative = text.starts_with('-') && Numeral::parse(&text).is_some();
+                let (sign, rest) = text.split_at(usize::from(is_negative));
+                owned([sign, &"0".repeat(width.saturating_sub(text.chars().count())), rest].concat())?
             }
             BuiltIn::Replace => {
                 let (text, old, new) = (text()?, self.text(&arguments[0])?, self.text(&arguments[1])?);
@@ -71,13 +74,13 @@ impl<'a> Evaluator<'a, '_> {
             BuiltIn::Max => return self.extreme(term, subject, Ordering::Greater),
             BuiltIn::Sum => Operand::Number(self.sum(term, subject)?),
             BuiltIn::Time => Operand::Time(local()?.fixed_offset()),
-            BuiltIn::Year => whole(local()?.year().into()),
-            BuiltIn::Month => owned(local().map(|time| format!("{:04}-{:02}", time.year(), time.month()))?)?,
+            BuiltIn::Year => whole(date()?.year().into()),
+            BuiltIn::Month => owned(date().map(|date| format!("{:04}-{:02}", date.year(), date.month()))?)?,
             BuiltIn::Day => owned(
-                local().map(|time| format!("{:04}-{:02}-{:02}", time.year(), time.month(), time.day()))?,
+                date().map(|date| format!("{:04}-{:02}-{:02}", date.year(), date.month(), date.day()))?,
             )?,
             BuiltIn::Hour => whole(local()?.hour().into()),
-            BuiltIn::Weekday => whole(local()?.weekday().number_from_monday().into()),
+            BuiltIn::Weekday => whole(date()?.weekday().number_from_monday().into()),
             BuiltIn::IsDefined => Operand::Boolean(self.find(subject)?.is_some()),
             BuiltIn::IsUndefined => Operand::Boolean(self.find(subject)?.is_none()),
             BuiltIn::IsNone => Operand::Boolean(matches!(value()?, Operand::Null)),
@@ -99,13 +102,24 @@ impl<'a> Evaluator<'a, '_> {
 
     fn local_time(&self, subject: &'a Term, zone: Option<&'a Term>) -> Result<DateTime<Tz>, EvaluationError> {
         let time = self.value(subject)?.time().map_err(blame(subject))?;
-        let zone = match zone {
-            Some(zone) => {
-                self.text(zone)?.parse().map_err(|_| EvaluationError::new(zone, ValueFlaw::UnknownZone))?
+        Ok(time.with_timezone(&self.zone(zone)?))
+    }
+
+    /// Returns the date of a time in a zone. A plain date names no instant, so no zone can move it.
+    fn local_date(&self, subject: &'a Term, zone: Option<&'a Term>) -> Result<NaiveDate, EvaluationError> {
+        let (value, zone) = (self.value(subject)?, self.zone(zone)?);
+        match &value {
+            Operand::Text(text) if let Some(date) = plain_date(text) => Ok(date),
+            _ if let Ok(time) = value.time() => Ok(time.with_timezone(&zone).naive_local().date()),
+            _ => {
+                Err(EvaluationError::new(subject, value.is_not("a time like 2026-01-31T09:30:00Z or a date")))
             }
-            None => Tz::UTC,
-        };
-        Ok(time.with_timezone(&zone))
+        }
+    }
+
+    fn zone(&self, name: Option<&'a Term>) -> Result<Tz, EvaluationError> {
+        let Some(name) = name else { return Ok(Tz::UTC) };
+        self.text(name)?.parse().map_err(|_| EvaluationError::new(name, ValueFlaw::UnknownZone))
     }
 
     fn split(

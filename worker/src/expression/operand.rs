@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use chrono::{DateTime, FixedOffset, SecondsFormat};
+use chrono::{DateTime, FixedOffset, NaiveDate, SecondsFormat};
 
 use super::{
     document::{JsonContainer, JsonNode},
@@ -188,6 +188,14 @@ impl<'a> Operand<'a> {
 
 pub(super) fn format_time(time: DateTime<FixedOffset>) -> String {
     time.to_rfc3339_opts(SecondsFormat::AutoSi, true)
+}
+
+/// Reads a date such as `2011-03-27`. It is read as part of a time, because chrono's parser for dates also takes `11-3-27`.
+pub(super) fn plain_date(text: &str) -> Option<NaiveDate> {
+    if text.len() != "2011-03-27".len() {
+        return None;
+    }
+    DateTime::parse_from_rfc3339(&format!("{text}T00:00:00Z")).ok().map(|time| time.date_naive())
 }
 
 /// Reads a subscript as a place in a list of this length. A negative one counts from the end.

@@ -23,6 +23,7 @@ use super::{
     evaluate::blame,
     number::Decimal,
     operand::Operand,
+    syntax::{BuiltIn, Term},
 };
 
 /// No change may make a document's JSON longer than this.
@@ -74,11 +75,15 @@ impl Document {
                     } else {
                         Ordering::Greater
                     };
-                    self.keep_extreme(
-                        &names,
-                        &orderable(values.value(value)?).map_err(blame(&value.term))?,
-                        wanted,
-                    )
+                    let (term, value) = (&value.term, values.value(value)?);
+                    if matches!(term, Term::Call { function: BuiltIn::String, .. }) {
+                        self.keep_extreme_text(&names, &value.into_text().map_err(blame(term))?, wanted)
+                    } else {
+                        match self.keep_extreme(&names, &orderable(value).map_err(blame(term))?, wanted) {
+                            Err(ValueFlaw::TextAmongNumbers) => return Err(text_among_numbers(path, term)),
+                            outcome => outcome,
+                        }
+                    }
                 }
                 FieldChange::Remove(_) => self.take(&names).map(drop),
                 FieldChange::Rename(old, _) => {
@@ -144,16 +149,37 @@ impl Document {
             let found = match (&*field, value) {
                 _ if is_new => wanted,
                 (JsonNode::Time(held), Operand::Time(time)) => time.to_utc().cmp(held),
-                _ => order(value, &field.operand()?)?,
+                _ => order_with_held(value, &field.operand()?)?,
             };
             if found == wanted {
                 *field = JsonNode::new(value, field_order, names.len())?;
             } else if value.is_number()
                 && let held @ Operand::Text(_) = field.operand()?
             {
-                // The field holds a decimal in a string, and the result must be a number.
-                *field = JsonNode::Number(held.number()?);
+                // The field holds a decimal in a string, which must end up as if `min` or `max` had stored it.
+                *field = JsonNode::new(&orderable(held)?, field_order, names.len())?;
             }
+            Ok(())
+        })
+    }
+
+    /// Does what [`Self::keep_extreme`] does, but compares by code points even if both sides look like numbers or times.
+    fn keep_extreme_text(
+        &mut self,
+        names: &[Cow<'_, str>],
+        text: &str,
+        wanted: Ordering,
+    ) -> Result<(), ValueFlaw> {
+        self.update(names, |field, is_new| {
+            if is_new {
+                *field = JsonNode::text(text);
+                return Ok(());
+            }
+            let held = match field.operand()? {
+                held if held.is_string() || held.is_number() => held.into_text()?,
+                held => return Err(ValueFlaw::Incomparable("text", held.kind())),
+            };
+            *field = JsonNode::text(if text.cmp(&held) == wanted { text } else { &held });
             Ok(())
         })
     }
@@ -212,6 +238,23 @@ impl Document {
     ) -> Result<T, ValueFlaw> {
         update_within(&mut self.root, false, names, self.order, change)
     }
+}
+
+/// Orders a value against the least or the greatest so far. A string such as `"09.50"` counts as a number here, although
+/// it is stored as text, so that `"N/A"` cannot win over it by code points.
+fn order_with_held(value: &Operand<'_>, held: &Operand<'_>) -> Result<Ordering, ValueFlaw> {
+    match (value, held) {
+        (Operand::Text(_), _) if held.is_numeric() && !value.is_numeric() => Err(ValueFlaw::TextAmongNumbers),
+        (_, Operand::Text(_)) if value.is_numeric() && !held.is_numeric() => Err(ValueFlaw::TextAmongNumbers),
+        _ => order(value, held),
+    }
+}
+
+fn text_among_numbers(path: &FieldPath, value: &Term) -> EvaluationError {
+    let as_text =
+        Term::Call { function: BuiltIn::String, subject: Box::new(value.clone()), arguments: Vec::new() };
+    EvaluationError::new(path, ValueFlaw::TextAmongNumbers)
+        .suggest("to compare every value as text", &as_text)
 }
 
 fn update_within<T>(

@@ -74,7 +74,7 @@ impl JsonNode {
         Self::Container(Box::new(JsonContainer::new(false, Vec::new(), order)))
     }
 
-    fn text(text: &str) -> Self {
+    pub(super) fn text(text: &str) -> Self {
         if needs_escapes(text) {
             return Self::Scalar(quote(text).into());
         }

@@ -39,6 +39,28 @@ fn changes_build_a_model_with_sorted_fields() {
         ("{}", "set a = data.address", r#"{"a":{"city":"Bé","zip":1.0}}"#),
         ("{}", "min a = data.price; max b = time", r#"{"a":0.10,"b":"2011-06-30T23:30:00Z"}"#),
         (r#"{"a":"9","b":"9","c":"9"}"#, "min a = 10; max b = '10'; add c = 1", r#"{"a":9,"b":10,"c":10}"#),
+        (
+            "{}",
+            "max a = '01234'; min b = '-01'; max c = '+1'; max d = '0'",
+            r#"{"a":"01234","b":"-01","c":"+1","d":0}"#,
+        ),
+        (
+            r#"{"a":"010","b":9,"c":"010"}"#,
+            "max a = 9; max b = '010'; min c = '9'",
+            r#"{"a":"010","b":"010","c":9}"#,
+        ),
+        ("{}", "max a = '537026' | string; max a = 'C536379' | string", r#"{"a":"C536379"}"#),
+        ("{}", "min a = '9' | string; min a = 10 | string; min a = 'C1' | string", r#"{"a":"10"}"#),
+        (
+            r#"{"a":9,"b":9,"c":10}"#,
+            "max a = 'C1' | string; max b = model.c | string",
+            r#"{"a":"C1","b":"9","c":10}"#,
+        ),
+        (
+            r#"{"a":"2011-07-01T00:00:00+02:00"}"#,
+            "max a = time | string",
+            r#"{"a":"2011-07-01T00:00:00+02:00"}"#,
+        ),
         (r#"{"a":"b","b":"b"}"#, "min a = 'a'; max b = 'a'", r#"{"a":"a","b":"b"}"#),
         (r#"{"a":"2011-07-01T00:00:00+02:00"}"#, "max a = time", r#"{"a":"2011-06-30T23:30:00Z"}"#),
         (r#"{"a":"2011-07-01T00:00:00+02:00"}"#, "min a = time", r#"{"a":"2011-07-01T00:00:00+02:00"}"#),
@@ -60,6 +82,19 @@ fn a_change_that_cannot_be_made_says_why() {
         ("max new = data.none", "`data.none` is null, not a number, a time or text"),
         ("add none = 1", "`none` is null, not a number"),
         ("min none = 1", "`none` cannot compare a number with null"),
+        ("min none = 1 | string", "`none` cannot compare text with null"),
+        (
+            "max one = type",
+            "`one` cannot compare text with a number; to compare every value as text, write `type | string`",
+        ),
+        (
+            "max a = '09.50'; max a = 'N/A'",
+            "`a` cannot compare text with a number; to compare every value as text, write `'N/A' | string`",
+        ),
+        (
+            "max a = 'N/A'; max a = 1 ~ 2",
+            "`a` cannot compare text with a number; to compare every value as text, write `(1 ~ 2) | string`",
+        ),
         ("max one = time", "`one` cannot compare a time with a number"),
         (
             "add one = 99999999999999999999999999999999999999",
@@ -122,6 +157,8 @@ fn a_document_behaves_alike_whether_or_not_it_was_stored_between_events() {
         "data.number",
         "data.number * 1.0",
         "data.number / 7",
+        "data.number | string",
+        "data.time | string",
         "time",
         "time",
         "data.time",

@@ -25,6 +25,11 @@ impl<'a> Numeral<'a> {
         Some(Self { is_negative: unsigned.is_some(), whole, fraction, exponent })
     }
 
+    /// Returns whether JSON allows this spelling of the number.
+    pub(crate) fn is_json(self) -> bool {
+        !matches!(self.whole, [b'0', _, ..])
+    }
+
     /// Returns the same number as a decimal, if it fits. Zeros at the end of the fraction are kept while there is room.
     pub(crate) fn to_decimal(self) -> Option<Decimal> {
         let (sign, count) = (if self.is_negative { -1 } else { 1 }, self.whole.len() + self.fraction.len());

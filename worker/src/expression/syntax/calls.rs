@@ -80,7 +80,7 @@ impl Converter<'_> {
             }
             arguments.push(self.term(argument, depth + 1)?);
         }
-        Ok(Term::Call { function, subject, arguments })
+        self.checked(span, Term::Call { function, subject, arguments })
     }
 }
 

@@ -10,7 +10,9 @@ use minijinja::{
 use serde::de::IgnoredAny;
 
 use super::{
-    BinaryOperator, Term, Variable, not_a_path,
+    BinaryOperator, Term, Variable,
+    mistakes::find_mistake,
+    not_a_path,
     tree::{VARIABLES, look_up},
 };
 use crate::{
@@ -62,12 +64,15 @@ impl Converter<'_> {
                 UnaryOpKind::Not => Term::Not(inner(&unary.expr)?),
                 UnaryOpKind::Neg => Term::Negate(inner(&unary.expr)?),
             },
-            Expr::BinOp(binary) => Term::Binary {
-                operator: operator(binary.op)
-                    .ok_or_else(|| self.error(span, "there is no `**`; multiply instead"))?,
-                left: inner(&binary.left)?,
-                right: inner(&binary.right)?,
-            },
+            Expr::BinOp(binary) => self.checked(
+                span,
+                Term::Binary {
+                    operator: operator(binary.op)
+                        .ok_or_else(|| self.error(span, "there is no `**`; multiply instead"))?,
+                    left: inner(&binary.left)?,
+                    right: inner(&binary.right)?,
+                },
+            )?,
             Expr::Compare(chain) => {
                 return Err(
                     self.error(chain.expr.span(), "compare two values at a time, like `1 < x and x < 9`")
@@ -101,6 +106,10 @@ impl Converter<'_> {
             tree = parent;
         }
         Err(SyntaxError::new(self.source, 0, format!("the path has more than {MAX_DEPTH} parts")))
+    }
+
+    pub(super) fn checked(&self, span: Span, term: Term) -> Result<Term, SyntaxError> {
+        find_mistake(&term).map_or(Ok(term), |cause| Err(self.error(span, cause)))
     }
 
     pub(super) fn error(&self, span: Span, cause: impl Into<String>) -> SyntaxError {

@@ -2,6 +2,7 @@
 
 mod calls;
 mod convert;
+mod mistakes;
 mod print;
 mod scan;
 #[cfg(test)]

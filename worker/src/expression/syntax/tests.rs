@@ -2,6 +2,7 @@ use fastrand::Rng;
 
 use super::{
     convert::MAX_DEPTH,
+    mistakes::find_mistake,
     scan::MAX_NESTED_BRACKETS,
     tree::{FUNCTIONS, TESTS, VARIABLES},
     *,
@@ -83,6 +84,21 @@ fn a_mistake_has_its_place_and_advice() {
         ("attribute('Tenant')", 0, "only a-z"),
         ("attribute('time')", 0, "by itself"),
         ("attribute(id)", 0, "one name in quotes"),
+        ("-data.amount | default(0)", 15, "write `-(data.amount | default(0))`"),
+        ("-data.amount | coalesce(1)", 15, "write `-(data.amount | coalesce(1))`"),
+        ("-data.amount is defined", 16, "write `data.amount is defined`"),
+        ("-data.amount is undefined", 16, "write `data.amount is undefined`"),
+        ("-(data.a + 1) | default(0)", 16, "put `default` directly after the field"),
+        ("(data.a + 1) | default(0)", 15, "put `default` directly after the field"),
+        ("data.a | upper | coalesce('')", 17, "`data.a | upper` is computed before `coalesce`"),
+        ("data.a[:2] is defined", 14, "put `is defined` directly after the field"),
+        (
+            "time > '2011-01-01'",
+            0,
+            "`'2011-01-01T00:00:00Z'`, or compare days with `time | day > '2011-01-01'`",
+        ),
+        ("'2011-01-01 09:30' <= data.at | time", 0, "`'2011-01-01' <= data.at | time | day`"),
+        ("time == 'never'", 0, "`'never'` is not a full time; write one like `'2026-01-31T00:00:00Z'`"),
         ("2 ** 3", 0, "no `**`"),
         ("1 < 2 < 3", 0, "two values at a time"),
         ("1 if true", 5, "needs an `else`"),
@@ -95,12 +111,12 @@ fn a_mistake_has_its_place_and_advice() {
         assert!(error.offset == offset && error.cause.contains(advice), "{source}: {error}");
     }
     for (source, expected) in [
-        ("products[dta.id]", "did you mean `data`, or `data.dta`?, at character 10"),
-        ("[model.id]", "only the event, at character 2"),
-        ("first name", "`['first name']`, at character 7"),
-        ("first-name", "`['first name']`, at character 1"),
-        ("items[1:]", "`['first name']`, at character 1"),
-        ("", "`['first name']`, at character 1"),
+        ("products[dta.id]", "did you mean `data`, or `data.dta`? (character 10)"),
+        ("[model.id]", "only the event (character 2)"),
+        ("first name", "`['first name']` (character 7)"),
+        ("first-name", "`['first name']` (character 1)"),
+        ("items[1:]", "`['first name']` (character 1)"),
+        ("", "`['first name']` (character 1)"),
     ] {
         let error = FieldPath::parse(source, Variables::Event).unwrap_err().to_string();
         assert!(error.ends_with(expected), "{source}: {error}");
@@ -208,7 +224,7 @@ fn random_term(random: &mut Rng, depth: usize) -> Term {
     const TEXTS: [&str; 8] = ["", "a", "in", "e5", "1", "é\u{a0}", "'\"\\n", "\0\r\n}}"];
 
     let inner = |random: &mut Rng| Box::new(random_term(random, depth - 1));
-    match random.u8(..if depth == 0 { 6 } else { 20 }) {
+    let term = match random.u8(..if depth == 0 { 6 } else { 20 }) {
         0 => Term::Null,
         1 => Term::Boolean(random.bool()),
         2 => Term::Number(random.choice(["0", "1", "2.50", "1e-3", "9e37"]).unwrap().to_owned()),
@@ -241,5 +257,7 @@ fn random_term(random: &mut Rng, depth: usize) -> Term {
             left: inner(random),
             right: inner(random),
         },
-    }
+    };
+    // The parser refuses a term with a mistake, so its spelling is never stored.
+    if find_mistake(&term).is_some() { random_term(random, depth) } else { term }
 }
