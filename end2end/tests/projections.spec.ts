@@ -28,6 +28,7 @@ async function tryText(page: Page, text: string): Promise<void> {
 async function expectMistakeInPlace(page: Page): Promise<void> {
   const mistake = page.getByRole("alert");
   await expect(mistake).toContainText("Line 8, column 27: ");
+  await expect(mistake).not.toContainText(/character \d/);
   await expect(mistake.locator("pre")).toHaveText('add.cents = "data.cents * ? 2"');
   await expect(mistake.locator("mark")).toHaveText("?");
   await expect(definition(page)).toHaveValue(MISTAKEN);
@@ -157,6 +158,19 @@ test("the editor works without JavaScript, on a long text and on a part of the l
 
   await page.goto(String(failed));
   await expect(page.getByRole("region", { name: "Event" })).toContainText("bob-2");
+});
+
+test("a long model scrolls, and the text to copy stays under the editor", async ({ page, service }) => {
+  await service.publish({ id: "ann-1", type: "sale.made", data: { customer: "ann", cents: 1, note: "word ".repeat(1000) } });
+  await page.setViewportSize({ width: 1280, height: 900 });
+  await openLive(page, "./reducers");
+  await link(page.getByRole("main"), "Try a new projection").click();
+  await tryText(page, `${PROJECTION}set.note = "data.note"`);
+  const model = preview(page).getByRole("group", { name: "Model of ann" });
+  await model.press("End");
+  await expect.poll(() => model.evaluate((box) => box.scrollTop)).toBeGreaterThan(0);
+  const [editor, copy] = [await definition(page).boundingBox(), await toCopy(page).boundingBox()];
+  expect(copy?.x).toBe(editor?.x);
 });
 
 test("an event's page has both shapes, and says who filtered it", async ({ page, service }) => {

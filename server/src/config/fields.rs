@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, de::Error as _};
 
 use super::{
     section::join_path,
-    shapes::{TextOrList, TextOrTable},
+    shapes::{ExpressionOrTable, TextOrList, TextOrTable},
 };
 
 /// A value that is written as a string. Its error says what was expected, and must not repeat the text.
@@ -97,5 +97,17 @@ impl IntoIterator for Pairs {
 
     fn into_iter(self) -> Self::IntoIter {
         self.0.into_iter()
+    }
+}
+
+/// A table of fields, each with its expression.
+#[derive(Deserialize)]
+#[serde(from = "Option<BTreeMap<String, ExpressionOrTable>>")]
+pub(super) struct Expressions(pub(super) Pairs);
+
+impl From<Option<BTreeMap<String, ExpressionOrTable>>> for Expressions {
+    fn from(table: Option<BTreeMap<String, ExpressionOrTable>>) -> Self {
+        let entries = table.into_iter().flatten().map(|(name, value)| (name, value.0));
+        Self(Pairs::from(Some(BTreeMap::from_iter(entries))))
     }
 }

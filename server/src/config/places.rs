@@ -64,7 +64,8 @@ impl Places {
     pub(super) fn mistake(&self, error: &WiringError) -> Option<TextMistake> {
         let sections = self.sections_of(error.subject, error.name.as_deref(), error.version);
         let place = self.find(&sections, Some(error)).into_iter().next()?;
-        Some(TextMistake { cause: format!("{}: {}", place.cause, error.cause), ..place })
+        let cause = if place.column.is_some() { without_character(&error.cause) } else { &error.cause };
+        Some(TextMistake { cause: format!("{}: {cause}", place.cause), ..place })
     }
 
     /// The message for a failed check of a connection. It begins with its place, or else with what was checked.
@@ -109,6 +110,8 @@ impl Places {
     }
 
     fn describe(&self, places: &[TextMistake], cause: &str) -> Option<String> {
+        let has_columns = places.iter().all(|place| place.column.is_some());
+        let cause = if has_columns { without_character(cause) } else { cause };
         let places = Vec::from_iter(places.iter().map(|place| self.file.describe(place)));
         (!places.is_empty()).then(|| format!("{}: {cause}", places.join(" or ")))
     }
@@ -134,5 +137,30 @@ impl SectionPlace {
             Some(offset) => file.mistake_with_column(key.value.start + offset, &key.path),
             None => file.mistake(key.offset, &key.path),
         })
+    }
+}
+
+/// Takes the ` (character 12)` off the end of a cause. It counts from the start of the expression, so beside a column
+/// it would give a second number for the same place.
+fn without_character(cause: &str) -> &str {
+    let parts = cause.strip_suffix(')').and_then(|rest| rest.rsplit_once(" (character "));
+    parts.filter(|(_, number)| number.parse::<usize>().is_ok()).map_or(cause, |(start, _)| start)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cause_keeps_its_character_only_if_its_place_has_no_column() {
+        let places = Places::new(&File { name: "ensue.toml".to_owned(), text: String::new() });
+        for (column, cause, message) in [
+            (Some(9), "write `and` (character 3)", "ensue.toml:2:9: when: write `and`"),
+            (None, "write `and` (character 3)", "ensue.toml:2: when: write `and` (character 3)"),
+            (Some(9), "no name (character x)", "ensue.toml:2:9: when: no name (character x)"),
+        ] {
+            let place = TextMistake { line: 2, column, cause: "when".to_owned() };
+            assert_eq!(places.describe(&[place], cause).unwrap(), message);
+        }
     }
 }

@@ -7,7 +7,7 @@ use super::{
     Maybe, Places, TextMistake,
     columns::Columns,
     destinations::EVENTS_EXAMPLE,
-    fields::Pairs,
+    fields::Expressions,
     keys::{Group, KeyNames, keys_of},
     section::Section,
 };
@@ -41,10 +41,10 @@ struct RuleKeys {
     events: Option<Vec<String>>,
     when: Option<String>,
     key: Option<Vec<String>>,
-    set: Pairs,
-    add: Pairs,
-    min: Pairs,
-    max: Pairs,
+    set: Expressions,
+    add: Expressions,
+    min: Expressions,
+    max: Expressions,
     remove: Option<Vec<String>>,
     delete: Option<bool>,
 }
@@ -85,10 +85,10 @@ fn rule(section: &Section) -> Result<ProjectionRule, TextMistake> {
     Ok(ProjectionRule::new(section.required("events", keys.events, EVENTS_EXAMPLE)?)
         .maybe(keys.when, ProjectionRule::when)
         .maybe(keys.key, ProjectionRule::key_fields)
-        .maybe(keys.set, |rule, (field, value)| rule.set(field, value))
-        .maybe(keys.add, |rule, (field, amount)| rule.add(field, amount))
-        .maybe(keys.min, |rule, (field, value)| rule.min(field, value))
-        .maybe(keys.max, |rule, (field, value)| rule.max(field, value))
+        .maybe(keys.set.0, |rule, (field, value)| rule.set(field, value))
+        .maybe(keys.add.0, |rule, (field, amount)| rule.add(field, amount))
+        .maybe(keys.min.0, |rule, (field, value)| rule.min(field, value))
+        .maybe(keys.max.0, |rule, (field, value)| rule.max(field, value))
         .maybe(keys.remove.unwrap_or_default(), ProjectionRule::remove)
         .maybe(keys.delete.filter(|delete| *delete), |rule, _| rule.delete()))
 }

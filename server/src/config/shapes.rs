@@ -10,7 +10,7 @@ use serde::{
     },
 };
 
-use super::fields::Pairs;
+use super::fields::{Expressions, Pairs};
 
 pub(super) enum TextOrList {
     Text(String),
@@ -68,5 +68,33 @@ impl<'de> Visitor<'de> for TextOrTableVisitor {
     fn visit_map<A: MapAccess<'de>>(self, table: A) -> Result<TextOrTable, A::Error> {
         let table = BTreeMap::deserialize(MapAccessDeserializer::new(table))?;
         Ok(TextOrTable::Table(Some(table).into()))
+    }
+}
+
+/// A [`TextOrTable`] whose texts are expressions. It differs only in what it says of a value of another shape.
+pub(super) struct ExpressionOrTable(pub(super) TextOrTable);
+
+impl<'de> Deserialize<'de> for ExpressionOrTable {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(ExpressionOrTableVisitor).map(Self)
+    }
+}
+
+struct ExpressionOrTableVisitor;
+
+impl<'de> Visitor<'de> for ExpressionOrTableVisitor {
+    type Value = TextOrTable;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(r#"an expression in quotes, such as "data.amount", "[]" or "'2030-01-31'""#)
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<TextOrTable, E> {
+        Ok(TextOrTable::Text(text.to_owned()))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, table: A) -> Result<TextOrTable, A::Error> {
+        let table = BTreeMap::<String, ExpressionOrTable>::deserialize(MapAccessDeserializer::new(table))?;
+        Ok(TextOrTable::Table(Expressions::from(Some(table)).0))
     }
 }

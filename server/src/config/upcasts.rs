@@ -4,7 +4,11 @@ use ensue::{Upcast, WiringSubject};
 use serde::Deserialize;
 
 use super::{
-    Maybe, Places, TextMistake, destinations::EVENTS_EXAMPLE, fields::Pairs, keys::Group, section::Section,
+    Maybe, Places, TextMistake,
+    destinations::EVENTS_EXAMPLE,
+    fields::{Expressions, Pairs},
+    keys::Group,
+    section::Section,
 };
 
 pub(super) const GROUP: Group = Group::of::<UpcastKeys>("upcasts");
@@ -14,7 +18,7 @@ struct UpcastKeys {
     events: Option<Vec<String>>,
     when: Option<String>,
     rename: Pairs,
-    set: Pairs,
+    set: Expressions,
     remove: Option<Vec<String>>,
     r#type: Option<String>,
 }
@@ -34,7 +38,7 @@ fn upcast(section: &Section) -> Result<Upcast, TextMistake> {
     Ok(Upcast::new(section.required("events", keys.events, EVENTS_EXAMPLE)?)
         .maybe(keys.when, Upcast::when)
         .maybe(keys.rename, |upcast, (field, new_name)| upcast.rename(field, new_name))
-        .maybe(keys.set, |upcast, (field, value)| upcast.set(field, value))
+        .maybe(keys.set.0, |upcast, (field, value)| upcast.set(field, value))
         .maybe(keys.remove.unwrap_or_default(), Upcast::remove)
         .maybe(keys.r#type, Upcast::event_type))
 }

@@ -88,4 +88,23 @@ async fn a_preview_shows_the_models_the_failures_and_the_extent_of_its_sample() 
     }
     assert_eq!(whole.error(), "`sales` fails on 1 event");
     assert_eq!(project.observer("sales").await, Value::Null);
+
+    project.configure(&SALES.replace("line_ordered", "line_orderd"));
+    let empty = project.ensue("preview sales").await.success();
+    assert_has(&empty, "No event in the sample has one of its types: `shop.line_orderd`.");
+}
+
+#[tokio::test]
+async fn a_key_of_several_parts_may_be_typed_with_spaces() {
+    let project = Project::sqlite();
+    project.configure(&SALES.replace(r#"["customer"]"#, r#"["country", "month"]"#));
+    project.ensue("migrate").await.success();
+    let data = r#"{"country": "France", "month": "2010-12", "quantity": 1, "unit_price": 2}"#;
+    project.publish("shop.line_ordered", "invoice-1", data).await;
+    project.ensue("replay sales --swap").await.success();
+
+    let key = r#"["France", "2010-12"]"#;
+    for command in ["preview sales --key", "history sales", "replay sales --key"] {
+        assert_has(&project.ensue(command).arg(key).await.success(), r#""lines":1"#);
+    }
 }

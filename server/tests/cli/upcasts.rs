@@ -15,6 +15,11 @@ rename = { costumer = "buyer" }
 async fn upcasts_are_checked_and_reach_observers_but_not_an_export() {
     let (project, today, stored) = (Project::sqlite(), Receiver::start().await, Receiver::start().await);
     project.ensue("migrate").await.success();
+    project.configure(UPCASTS);
+    assert_has(
+        &project.ensue("check").await.success(),
+        "warning: upcast 1: no stored event has one of its types",
+    );
     project.publish("order.placed", "a", r#"{"client": 7, "cents": 250}"#).await;
     project.publish("order.placed", "b", r#"{"customer": 8}"#).await;
 

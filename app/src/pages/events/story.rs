@@ -104,7 +104,7 @@ fn event_card(event: LoggedEvent, attributes: Option<String>) -> AnyView {
 fn upcast_card(UpcastEvent { event_type, data, error, .. }: UpcastEvent, is_binary: bool) -> AnyView {
     let body = match error {
         Some(error) => {
-            let text = format::sentence(&format!("An upcast fails on this event: {error}"));
+            let text = format::sentence(&format!("The event has no new shape, because {error}"));
             view! { <p class="refusal">{prose(&text)}</p> }.into_any()
         }
         None => view! {

@@ -99,11 +99,21 @@ fn check_upcast(step: &UpcastOutcome, is_whole: bool, places: &Places) -> CheckR
             printable(cause)
         )),
     };
-    let has_no_effect = step.tried > 0 && step.changed == 0 && step.failed == 0;
-    let warning =
-        "it changed none of the events that it was tried on; look at its `when` and its fields' names";
-    let warnings = Vec::from_iter(has_no_effect.then(|| warning.to_owned()));
+    let warnings = Vec::from_iter(upcast_warning(step, is_whole).map(str::to_owned));
     CheckResult { warnings, ..CheckResult::new(format!("upcast {}", step.number), outcome) }
+}
+
+/// Says why a step has had no effect. That is no failure, since a new database has no events to change.
+fn upcast_warning(step: &UpcastOutcome, is_whole: bool) -> Option<&'static str> {
+    if step.changed > 0 || step.failed > 0 {
+        None
+    } else if step.tried > 0 {
+        Some("it changed none of the events that it was tried on; look at its `when` and its fields' names")
+    } else if is_whole {
+        Some("no stored event has one of its types; look at the spelling of its `events`")
+    } else {
+        Some("no event in the part that was tried has one of its types; look at the spelling of its `events`")
+    }
 }
 
 impl CheckResult {

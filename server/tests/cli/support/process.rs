@@ -43,6 +43,12 @@ impl Invocation {
         Self(command)
     }
 
+    /// Adds one argument, which is not split at its spaces.
+    pub(crate) fn arg(mut self, argument: &str) -> Self {
+        self.0.arg(argument);
+        self
+    }
+
     /// A program on the developer's `PATH`, or of this workspace, which it runs in.
     pub(crate) fn tool(program: &str, arguments: &str) -> Self {
         let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");

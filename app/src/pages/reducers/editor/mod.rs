@@ -86,7 +86,7 @@ fn editor(draft: Draft, posted: Option<Answer>) -> AnyView {
         Signal::derive(move || matches!(&*answer.read(), Some(Ok(trial)) if trial.text != *typed.read()));
     let Draft { text, after, events } = draft;
     view! {
-        <div class="halves">
+        <div class="scratch-editor">
             <form class="card padded scratch" method="post" action=paths::href(paths::EDITOR) on:submit=submit>
                 <label class="name" for="scratch-text">"Definition"</label>
                 <textarea
@@ -115,6 +115,7 @@ fn editor(draft: Draft, posted: Option<Answer>) -> AnyView {
                 </div>
             </form>
             <div class="stack">{rebuilt(move || answer.get(), move |answer| result(answer, is_edited))}</div>
+            {rebuilt(move || answer.get(), text_to_copy)}
         </div>
     }
     .into_any()
@@ -133,7 +134,7 @@ fn fault(answer: Option<Answer>) -> AnyView {
 }
 
 fn result(answer: Option<Answer>, is_edited: Signal<bool>) -> AnyView {
-    let Some(Ok(Trial { text, outcome: Ok((name, preview)) })) = answer else {
+    let Some(Ok(Trial { outcome: Ok((name, preview)), .. })) = answer else {
         return view! {
             <section class="card" aria-label="Preview">
                 <Empty title="No preview yet">"Press Preview to see the models that the text makes of the stored events."</Empty>
@@ -141,13 +142,20 @@ fn result(answer: Option<Answer>, is_edited: Signal<bool>) -> AnyView {
         }
         .into_any();
     };
-    let handover = handover::card(&name, &preview.definition, &text);
     view! {
         <p class="caution" data-edited hidden=move || !is_edited.get()>
             "You have changed the text since this preview. Press Preview again."
         </p>
         {sample::card(&name, preview)}
-        {handover}
     }
     .into_any()
+}
+
+fn text_to_copy(answer: Option<Answer>) -> AnyView {
+    match answer {
+        Some(Ok(Trial { text, outcome: Ok((name, preview)) })) => {
+            handover::card(&name, &preview.definition, &text)
+        }
+        _ => ().into_any(),
+    }
 }

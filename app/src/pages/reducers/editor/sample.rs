@@ -97,7 +97,8 @@ fn failure_list(mut failures: Vec<EventFailure>, total: u64) -> AnyView {
 
 fn model_table(models: Vec<StoredModel>, total: u64) -> AnyView {
     let row = |StoredModel { key, json, .. }| {
-        view! { <tr data-key=key.clone()><th scope="row">{key.clone()}</th> <td><code>{json}</code></td></tr> }
+        let model = model_text(&key, json);
+        view! { <tr data-key=key.clone()><th scope="row">{key.clone()}</th> <td>{model}</td></tr> }
     };
     let title = heading("Models", models.len(), total);
     view! {
@@ -112,4 +113,15 @@ fn model_table(models: Vec<StoredModel>, total: u64) -> AnyView {
         </div>
     }
     .into_any()
+}
+
+/// Puts a long model in a box that scrolls, since one with many children would fill several screens. The box takes the
+/// focus so that a keyboard can scroll it. A short model has no box, and so adds no stop for the Tab key.
+fn model_text(key: &str, json: String) -> AnyView {
+    const MAX_SHORT_BYTES: usize = 250;
+    if json.len() <= MAX_SHORT_BYTES {
+        return view! { <code>{json}</code> }.into_any();
+    }
+    let label = format!("Model of {key}");
+    view! { <code class="long-model" tabindex="0" role="group" aria-label=label>{json}</code> }.into_any()
 }

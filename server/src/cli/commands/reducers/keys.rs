@@ -5,7 +5,7 @@ use ensue::{
     Operator,
     model::{self, Expected, Step},
 };
-use serde_json::json;
+use serde_json::{json, value::RawValue};
 
 use crate::cli::{
     Output, Result,
@@ -34,7 +34,8 @@ pub(in crate::cli) struct HistoryArgs {
 
 impl HistoryArgs {
     pub(super) async fn perform(self, operator: &Operator, output: Output) -> Result {
-        let history = operator.history(&self.name, self.generation, &self.key, self.from, self.limit).await?;
+        let key = stored_key(operator, &self.name, self.generation, &self.key).await?;
+        let history = operator.history(&self.name, self.generation, &key, self.from, self.limit).await?;
         let mut text =
             format!("{} has folded {} with that key.", self.name, counted(history.events, "event"));
         text += &omissions(&history);
@@ -53,6 +54,8 @@ pub(super) async fn replay(
     consent: &ConsentArgs,
     output: Output,
 ) -> Result {
+    let stored = stored_key(operator, name, None, key).await?;
+    let key = stored.as_str();
     let replay = async |operator: &Operator, consent| Ok(operator.replay_key(name, key, consent).await?);
     let model = consent.attempt((operator, expected), output, &stop::on_signal()?, replay).await?;
     let mut text = match &model {
@@ -61,6 +64,21 @@ pub(super) async fn replay(
     };
     text += &omissions(&operator.history(name, None, key, 0, 0).await?);
     output.report(json!({ "name": name, "model": model }), text)
+}
+
+/// Returns the form in which a key of several parts is stored, if the key is a JSON array that was typed with spaces.
+/// The parts are not parsed, so that a number keeps its digits.
+pub(super) fn compact_key(typed: &str) -> Option<String> {
+    let parts: Vec<&RawValue> = serde_json::from_str(typed).ok()?;
+    serde_json::to_string(&parts).ok().filter(|compact| compact != typed)
+}
+
+/// Returns the key that the user means. The key as typed comes first, since a key of one part may be any text.
+async fn stored_key(operator: &Operator, name: &str, generation: Option<u32>, typed: &str) -> Result<String> {
+    let Some(compact) = compact_key(typed) else { return Ok(typed.to_owned()) };
+    let history = operator.history(name, generation, typed, 0, 0).await?;
+    let has_events = history.events + history.failed + history.unfinished > 0;
+    Ok(if has_events { typed.to_owned() } else { compact })
 }
 
 fn omissions(history: &model::History) -> String {

@@ -1,5 +1,7 @@
 //! The `preview` command.
 
+use std::collections::BTreeSet;
+
 use clap::{Args, value_parser};
 use ensue::{
     Operator,
@@ -7,6 +9,7 @@ use ensue::{
 };
 use indicatif::HumanCount;
 
+use super::keys::compact_key;
 use crate::cli::{
     Output, Result,
     output::{counted, listing, printable},
@@ -35,11 +38,12 @@ pub(in crate::cli) struct PreviewArgs {
 
 impl PreviewArgs {
     pub(super) async fn perform(self, operator: &Operator, output: Output) -> Result {
-        let first_key = self.key.as_deref().or(self.from.as_deref()).unwrap_or_default();
-        let sample = operator.preview(&self.name).after(self.after).events(self.events);
-        // The one further model gives the first key of the next page.
-        let mut preview = sample.from_key(first_key).models(self.models + 1).await?;
-        preview.models.retain(|model| self.key.as_ref().is_none_or(|key| model.key == *key));
+        let mut preview = self.fold(operator, self.key.as_deref()).await?;
+        if preview.models.is_empty()
+            && let Some(key) = self.key.as_deref().and_then(compact_key)
+        {
+            preview = self.fold(operator, Some(key.as_str())).await?;
+        }
         let next = if preview.models.len() > self.models as usize { preview.models.pop() } else { None };
 
         let models = preview.models.iter().map(|model| vec![model.key.clone(), model.json.clone()]);
@@ -47,6 +51,7 @@ impl PreviewArgs {
         let unlisted = preview.failed.saturating_sub(preview.failures.len() as u64);
         let parts = [
             Some(format!("{}\n{}", counts(&preview), extent(&preview))),
+            (preview.events == 0).then(|| no_events(&preview)),
             listing(&["KEY", "MODEL"], models).or(no_model),
             next.map(|model| format!("The next page is --from the key {}", printable(&model.key))),
             listing(&["POSITION", "TYPE", "KEY", "FAILURE"], preview.failures.iter().map(failure_row)),
@@ -58,6 +63,24 @@ impl PreviewArgs {
             failed => Err(format!("`{}` fails on {}", self.name, counted(failed, "event")).into()),
         }
     }
+
+    async fn fold(&self, operator: &Operator, only_key: Option<&str>) -> Result<ReducerPreview> {
+        let first_key = only_key.or(self.from.as_deref()).unwrap_or_default();
+        let sample = operator.preview(&self.name).after(self.after).events(self.events);
+        // The one further model gives the first key of the next page.
+        let mut preview = sample.from_key(first_key).models(self.models + 1).await?;
+        preview.models.retain(|model| only_key.is_none_or(|key| model.key == key));
+        Ok(preview)
+    }
+}
+
+/// Names the types, so that a misspelled one can be seen. The definition of a reducer in code may not list them.
+fn no_events(preview: &ReducerPreview) -> String {
+    let rules = preview.definition.projection.iter().flat_map(|projection| &projection.rules);
+    let types = BTreeSet::from_iter(rules.flat_map(|rule| &rule.events).chain(&preview.definition.events));
+    let names = Vec::from_iter(types.into_iter().map(|name| format!("`{}`", printable(name))));
+    let list = if names.is_empty() { String::new() } else { format!(": {}", names.join(", ")) };
+    format!("No event in the sample has one of its types{list}.")
 }
 
 /// Says how much of the log the sample covers, so that nobody takes a partial sum for the real one.
