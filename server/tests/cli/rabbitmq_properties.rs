@@ -177,13 +177,16 @@ async fn an_edit_fixes_an_event_whose_header_could_not_be_taken() {
 
 #[tokio::test]
 #[ignore = "needs RabbitMQ: make test-servers"]
-async fn a_refused_cloudevent_that_comes_again_is_journaled_once() {
+async fn a_refused_message_with_an_id_that_comes_again_is_journaled_once() {
     let (broker, project) = source_of("classic").await;
     for _ in 0..2 {
         broker.publish_with(b"7", cloudevent("1", ("time", text("never")))).await;
+        broker
+            .publish_with(b"{", BasicProperties::default().with_headers(table([("webhook-id", text("2"))])))
+            .await;
     }
     broker.publish_numbers(0..1).await;
     let _worker = project.ensue("run --only worker").start();
     project.until_count("in", "done", 1).await;
-    assert_eq!(project.value("SELECT count(*) FROM ensue__events WHERE type = 'ensue.rejected'").await, "1");
+    assert_eq!(project.value("SELECT count(*) FROM ensue__events WHERE type = 'ensue.rejected'").await, "2");
 }

@@ -112,8 +112,8 @@ pub(crate) fn warn_of_missing_code(registry: &Registry, program: &ProgramCode) {
         let (name, version) = (&hot.observer, hot.version);
         if hot.is_projection() || program.observer(name, version).is_some() {
             tracing::warn!(
-                "the hot generation of `{name}` was built with an upcast function that this program does not have, so it \
-                 stands still; swap in its replay, or deploy that version of the function too"
+                "the hot generation of `{name}` needs an upcast function or an event type that this program does not have, \
+                 so it stands still; swap in its replay, or deploy what it lacks too"
             );
         } else {
             tracing::warn!(

@@ -101,9 +101,9 @@ impl Feature for Reducers {
                 .clone(),
         };
         if !track.definition.events.is_empty() {
-            // The generation takes only the types that it was built from, as far as the code still has them.
-            let kept = track.definition.events.iter().filter(|pattern| code.selector.types.matches(pattern));
-            code.selector.types = Filter::new(kept);
+            // The generation takes just the types that it was built from. Code that lacks one would pass over its events.
+            let types = Filter::new(&track.definition.events);
+            code.selector.types = Some(types).filter(|types| code.selector.types.includes(types))?;
         }
         Some(code.with_upcasts(&program.upcasts.restore(&track.definition.upcasts)?))
     }
