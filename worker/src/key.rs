@@ -90,8 +90,8 @@ pub(crate) fn from_json_parts(parts: &[impl AsRef<str>]) -> Result<Option<Key>, 
     Ok(Some(Key::from(&*text)))
 }
 
-/// Returns the field at a path, given a function that finds the data's own fields. If one of the field's parents is null,
-/// as in `{"address": null}`, the field counts as null too.
+/// Returns the field at a path, given a function that finds the data's own fields. If one of the field's parents is
+/// null, as in `{"address": null}`, the field counts as null too.
 pub(crate) fn field_or_null<'a>(
     path: &str,
     of_data: impl FnOnce(&str) -> Option<&'a str>,

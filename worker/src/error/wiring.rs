@@ -28,9 +28,9 @@ pub struct WiringError {
     /// The setting at fault, if there is one. It is named by its key in the config file, such as `batch`, or else by
     /// its builder method. It may be a setting that was not given, and is missing or has a default that does not fit.
     pub setting: Option<&'static str>,
-    /// The way from the setting to the part of it that is at fault. Each step is a key, or the number of an item from 1.
-    /// For the field `total` that a projection's second rule adds to, the setting is `on`, and the path is `2`, `add`
-    /// and `total`.
+    /// The way from the setting to the part of it that is at fault. Each step is a key, or the number of an item,
+    /// counted from 1. For the field `total` that a projection's second rule adds to, the setting is `on`, and the path
+    /// is `2`, `add` and `total`.
     pub path: Vec<String>,
     /// The character of the value at which an expression is wrong, from 1.
     pub character: Option<usize>,

@@ -14,7 +14,8 @@ use super::{
 
 /// The largest text, list or object that an expression may compute.
 pub(super) const MAX_COMPUTED_BYTES: usize = 1024 * 1024;
-/// The most bytes that the values in one evaluation, or in one list of changes, may add up to. The language has no loops, so this bounds its work.
+/// The most bytes that the values in one evaluation, or in one list of changes, may add up to. The language has no
+/// loops, so this bounds its work.
 const MAX_WORK_BYTES: usize = 64 * 1024 * 1024;
 
 /// One evaluation of one expression.

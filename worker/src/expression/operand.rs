@@ -190,7 +190,8 @@ pub(super) fn format_time(time: DateTime<FixedOffset>) -> String {
     time.to_rfc3339_opts(SecondsFormat::AutoSi, true)
 }
 
-/// Reads a date such as `2011-03-27`. It is read as part of a time, because chrono's parser for dates also takes `11-3-27`.
+/// Reads a date such as `2011-03-27`. It is read as part of a time, because chrono's parser for dates also takes
+/// `11-3-27`.
 pub(super) fn plain_date(text: &str) -> Option<NaiveDate> {
     if text.len() != "2011-03-27".len() {
         return None;

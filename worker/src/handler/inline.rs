@@ -242,8 +242,8 @@ impl<'a> InlineRunner<'a> {
     }
 }
 
-/// Marks an event that a sync handler leaves out as finished, so that the stream's next event need not wait for a worker
-/// to pass it. The receipt is written only if the stream has no earlier unfinished event, and if this release's
+/// Marks an event that a sync handler leaves out as finished, so that the stream's next event need not wait for a
+/// worker to pass it. The receipt is written only if the stream has no earlier unfinished event, and if this release's
 /// condition is the one in force. Otherwise the worker decides.
 async fn pass_over(conn: &mut Conn<'_>, handler: &KnownHandler<'_>, event: &RecordedEvent) -> Result<()> {
     let Registered { declared, live_track, .. } = handler.registered;

@@ -130,7 +130,8 @@ impl<DB: Database> Handler<DB> {
         )
     }
 
-    /// Handles batches as [`on_batch`](Self::on_batch) does, but takes events without decoding them, by types or patterns.
+    /// Handles batches as [`on_batch`](Self::on_batch) does, but takes events without decoding them, by types or
+    /// patterns.
     pub fn on_any_batch(
         self,
         patterns: impl IntoIterator<Item = impl Into<String>>,

@@ -101,7 +101,8 @@ impl Feature for Reducers {
                 .clone(),
         };
         if !track.definition.events.is_empty() {
-            // The generation takes just the types that it was built from. Code that lacks one would pass over its events.
+            // The generation takes just the types that it was built from. Code that lacks one would pass over its
+            // events.
             let types = Filter::new(&track.definition.events);
             code.selector.types = Some(types).filter(|types| code.selector.types.includes(types))?;
         }

@@ -120,8 +120,8 @@ impl dyn Fold {
 /// Folds each item with code that runs in this process, up to the item's first event that fails.
 ///
 /// `fold_all` folds some of an item's events into its stored model, and returns the new model's JSON. When it fails,
-/// its last argument must hold the index of the event at fault. The model is lost with a failure, but a fold is pure, so
-/// the model is recovered by folding the events before that one again.
+/// its last argument must hold the index of the event at fault. The model is lost with a failure, but a fold is pure,
+/// so the model is recovered by folding the events before that one again.
 pub(super) async fn in_process(
     items: &[FoldInput<'_>],
     fold_all: impl Fn(&FoldInput<'_>, &[&RecordedEvent], &mut usize) -> Result<Option<String>, Failure>,

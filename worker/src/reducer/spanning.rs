@@ -1,8 +1,8 @@
 //! The work of a reducer whose events can each change several models, such as both accounts of a transfer.
 //!
 //! The lane orders by one key for each event, so these events have none. They are folded in the order of the log, since
-//! the lane has one runner, and each batch is cut so that it finishes only its first events. An event changes all of its
-//! models or none. A failed event holds nothing up, so its retry is folded in its place, from the log.
+//! the lane has one runner, and each batch is cut so that it finishes only its first events. An event changes all of
+//! its models or none. A failed event holds nothing up, so its retry is folded in its place, from the log.
 
 use std::{
     collections::{BTreeMap, BTreeSet},

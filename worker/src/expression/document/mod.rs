@@ -163,7 +163,8 @@ impl Document {
         })
     }
 
-    /// Does what [`Self::keep_extreme`] does, but compares by code points even if both sides look like numbers or times.
+    /// Does what [`Self::keep_extreme`] does, but compares by code points even if both sides look like numbers or
+    /// times.
     fn keep_extreme_text(
         &mut self,
         names: &[Cow<'_, str>],
@@ -240,8 +241,8 @@ impl Document {
     }
 }
 
-/// Orders a value against the least or the greatest so far. A string such as `"09.50"` counts as a number here, although
-/// it is stored as text, so that `"N/A"` cannot win over it by code points.
+/// Orders a value against the least or the greatest so far. A string such as `"09.50"` counts as a number here,
+/// although it is stored as text, so that `"N/A"` cannot win over it by code points.
 fn order_with_held(value: &Operand<'_>, held: &Operand<'_>) -> Result<Ordering, ValueFlaw> {
     match (value, held) {
         (Operand::Text(_), _) if held.is_numeric() && !value.is_numeric() => Err(ValueFlaw::TextAmongNumbers),

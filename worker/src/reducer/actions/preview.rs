@@ -136,8 +136,8 @@ impl<'a> PreviewReducer<'a> {
             let Some(page) = sample.next_page(&mut store.connect().await?, limit).await? else { break };
             events += page.len() as u64;
             self.budget.iter().for_each(|budget| budget.begin_batch());
-            // The fold gets a thread of its own, so that slow rules hold up no lane. It takes the permit along, since it
-            // goes on if this future is dropped.
+            // The fold gets a thread of its own, so that slow rules hold up no lane. It takes the permit along, since
+            // it goes on if this future is dropped.
             let engine = self.operator.engine.clone();
             let folding = tokio::task::spawn_blocking(move || {
                 (Handle::current().block_on(fold.fold(page, engine.store.encoding())), fold, permit)

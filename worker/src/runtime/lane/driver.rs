@@ -157,7 +157,8 @@ impl LaneDriver {
         let concurrency = self.shared.observer.options.concurrency;
         let result = take_step(self, StepInput { began, end, is_paused: orders.paused, concurrency }).await?;
         self.shared.wake_runner.notify_one();
-        // A lane that waits for a page has not yet shown that it can read the log, so the step is not reported as a success.
+        // A lane that waits for a page has not yet shown that it can read the log, so the step is not reported as a
+        // success.
         if !result.awaits_page {
             self.steps.note(None);
         }

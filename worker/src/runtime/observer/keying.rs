@@ -2,8 +2,8 @@
 //!
 //! A keying is text. Its first line says how most events get their key, and each further line is a type that has a key
 //! function of its own. A last line tells apart the upcasts, if they can change a key. Lanes change their keying only
-//! once they stand at one position. Until then they must go on assigning events as before, or an event could move from a
-//! lane that has yet to read it to one that has passed it.
+//! once they stand at one position. Until then they must go on assigning events as before, or an event could move from
+//! a lane that has yet to read it to one that has passed it.
 
 use ensue_model::UpcastDefinition;
 
@@ -41,7 +41,8 @@ impl EarlierKeying {
     }
 
     /// Returns the hash that decides a message's lane under the earlier keying, given this release's `own` keying.
-    /// Returns `None` if the earlier key came from a function that this release does not have, or through other upcasts.
+    /// Returns `None` if the earlier key came from a function that this release does not have, or through other
+    /// upcasts.
     pub(crate) fn hash(&self, own: &str, message: &Message) -> Option<i64> {
         let event_type = message.event.meta.event_type();
         let upcasts = |keying| str::lines(keying).find(|line| line.starts_with(UPCASTS));

@@ -109,9 +109,10 @@ impl Registry {
         self.declared(name)?.versions.iter().find(|version| version.number == number)
     }
 
-    /// Returns the tracks that follow the log for one of an entry's versions, each with the stored types that the version
-    /// reads there. A generation keeps the upcasts that it was built with. A backfill is not among the tracks, and nor
-    /// is a generation whose other definition fixes its types, because each wants only what it was started with.
+    /// Returns the tracks that follow the log for one of an entry's versions, each with the stored types that the
+    /// version reads there. A generation keeps the upcasts that it was built with. A backfill is not among the tracks,
+    /// and nor is a generation whose other definition fixes its types, because each wants only what it was started
+    /// with.
     pub(crate) fn following_tracks<'a>(
         &'a self,
         entry: &'a Entry,

@@ -69,7 +69,8 @@ fn heading(label: &str, shown: usize, total: u64) -> String {
 }
 
 fn failure_list(mut failures: Vec<EventFailure>, total: u64) -> AnyView {
-    // One mistake in a rule tends to fail many events alike, and a long list of them would push the models out of sight.
+    // One mistake in a rule tends to fail many events alike, and a long list of them would push the models out of
+    // sight.
     const MAX_SHOWN: usize = 10;
     failures.truncate(MAX_SHOWN);
     let item = |EventFailure { sequence, position, event_type, key, cause, .. }| {
