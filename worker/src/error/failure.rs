@@ -16,6 +16,8 @@ use crate::{
     names::excerpt,
 };
 
+const MAX_TEXT_BYTES: usize = 2000;
+
 type FailureCause = Box<dyn StdError + Send + Sync>;
 
 /// Why a handler, reducer, sink or transport could not finish an event.
@@ -156,6 +158,11 @@ impl Failure {
         Self { answer: self.answer.clone(), cause: self.to_string().into(), ..*self }
     }
 
+    /// Returns as much of the failure's text as is stored or shown.
+    pub(crate) fn excerpt(&self) -> String {
+        excerpt(&self.to_string(), MAX_TEXT_BYTES)
+    }
+
     pub(crate) fn reworded(self, text: String) -> Self {
         Self { cause: text.into(), ..self }
     }
@@ -163,7 +170,7 @@ impl Failure {
     /// Returns the failure's text with `#` for each word that has a digit, so that failures which differ only in ids
     /// and numbers have the same text. The text of a failure that has a receiver's answer is not masked.
     pub(crate) fn masked(&self) -> String {
-        let text = excerpt(&self.to_string(), 2000);
+        let text = self.excerpt();
         if self.answer.is_some() {
             return text;
         }

@@ -12,14 +12,13 @@ use crate::{
     },
     filter::Filter,
     log::{events, numbering},
-    names::{check_name, excerpt},
+    names::check_name,
     upcast::{ProgramUpcasts, UpcastChain},
 };
 
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 /// The log is tried in blocks of this many positions.
 const BLOCK: i64 = 5000;
-const CAUSE_BYTES: usize = 2000;
 
 /// One step, with its types and its outcome so far.
 struct StepTrial {
@@ -100,7 +99,7 @@ fn try_steps(trials: &mut [StepTrial], stored: &RecordedEvent) {
                         position: stored.position(),
                         event_type: stored.meta.event_type().to_owned(),
                         key: None,
-                        cause: excerpt(&failure.to_string(), CAUSE_BYTES),
+                        cause: failure.excerpt(),
                     }));
                 }
                 return;

@@ -11,16 +11,16 @@ use crate::{
 
 /// Returns a hash that is the same for equal definitions, in any process. It is 0 for an empty one.
 pub(crate) fn fingerprint(definition: &Definition) -> i64 {
-    if definition.is_empty() { 0 } else { json::hash_parts([to_json(definition).as_str()].into_iter()) }
+    if definition.is_empty() { 0 } else { hash(&to_json(definition)) }
 }
 
-/// Reads a stored definition. The flag says whether this release knows all of its parts, which is the case if it would
-/// store the same text.
-pub(super) fn parse(json: Option<String>) -> (Definition, bool) {
-    let Some(json) = json else { return (Definition::default(), true) };
+/// Reads a stored definition, and returns it with its fingerprint. The flag says whether this release knows all of its
+/// parts, which is the case if it would store the same text.
+pub(super) fn parse(json: Option<String>) -> (Definition, i64, bool) {
+    let Some(json) = json else { return (Definition::default(), 0, true) };
     let definition = serde_json::from_str(&json).unwrap_or_default();
     let is_known = to_json(&definition) == json;
-    (definition, is_known)
+    (definition, hash(&json), is_known)
 }
 
 /// Records the definition of a generation that has just been created.
@@ -79,6 +79,10 @@ pub(crate) async fn is_noted_as_left_out(conn: &mut Conn<'_>, track: i64, positi
         "SELECT EXISTS (SELECT 1 FROM ensue._left_out WHERE track = {track} AND position = {position})",
     );
     sql.bind("track", track).bind("position", position).value(conn).await
+}
+
+fn hash(json: &str) -> i64 {
+    json::hash_parts([json].into_iter())
 }
 
 fn to_json(definition: &Definition) -> String {

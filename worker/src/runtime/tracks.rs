@@ -156,9 +156,9 @@ async fn read_all(conn: &mut Conn<'_>, definition: &'static str) -> Result<Vec<T
     .nested("definition", definition)
     .all(conn, |row| {
         let swap_order = row.maybe_named("promoted_by")?.zip(row.maybe_named("promotion_consent")?);
-        let (definition, is_definition_known) = definitions::parse(row.maybe_named("definition")?);
+        let (definition, fingerprint, is_definition_known) = definitions::parse(row.maybe_named("definition")?);
         Ok(Track {
-            fingerprint: definitions::fingerprint(&definition),
+            fingerprint,
             definition,
             is_definition_known,
             id: row.named("id")?,

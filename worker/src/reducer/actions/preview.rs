@@ -28,7 +28,6 @@ const EVENTS_PER_PAGE: u64 = 2000;
 const POSITIONS_PER_SCAN: i64 = 50_000;
 /// The sample ends early when its models take this much memory.
 const MAX_MODEL_BYTES: usize = 128 << 20;
-const CAUSE_BYTES: usize = 2000;
 
 /// A preview of a reducer, which happens when it is awaited. It stores nothing.
 #[must_use = "nothing is previewed until this is awaited"]
@@ -250,6 +249,6 @@ fn describe(
         position,
         event_type: stored_type,
         key: key.as_deref().map(str::to_owned),
-        cause: excerpt(&failure.to_string(), CAUSE_BYTES),
+        cause: failure.excerpt(),
     })
 }

@@ -5,7 +5,6 @@ use std::time::Duration;
 use crate::{
     Failure,
     error::failure::Reaction,
-    names::excerpt,
     runtime::{
         Message, Observer, RunOutcome,
         lanes::Tally,
@@ -13,9 +12,6 @@ use crate::{
         schedule::Verdict,
     },
 };
-
-/// The most bytes of a failure's text that are stored.
-const ERROR_BYTES: usize = 2000;
 
 /// Applies the observer's retry policy to the outcome of one event.
 pub(super) fn decide(observer: &Observer, message: &Message, outcome: &RunOutcome) -> Verdict {
@@ -38,7 +34,7 @@ pub(super) fn decide(observer: &Observer, message: &Message, outcome: &RunOutcom
 fn after_failure(observer: &Observer, message: &Message, failure: &Failure, took: Duration) -> Verdict {
     let Observer { name, policy, options, .. } = observer;
     let wait = options.retry.wait(message.attempts + 1, failure).filter(|_| policy.retries);
-    let text = excerpt(&failure.to_string(), ERROR_BYTES);
+    let text = failure.excerpt();
     let event = message.event.meta.id();
     match wait {
         Some(wait) => {

@@ -113,13 +113,14 @@ impl Wanted {
         if self.backfill.as_ref().is_some_and(|plan| !plan.has(event.position(), event.meta.time)) {
             return None;
         }
-        let event_type = event.meta.event_type();
-        if !observer.filter.matches(event_type) && !self.wants.reach(event_type, event.position()) {
-            return None;
-        }
         let mut message = observer.message(event, &self.other_selector);
-        message.is_undeployed =
-            message.selected == Selected::OtherRelease && self.open.matches(message.stored_type());
+        if message.selected == Selected::OtherRelease {
+            let event_type = message.stored_type();
+            if !observer.filter.matches(event_type) && !self.wants.reach(event_type, message.position()) {
+                return None;
+            }
+            message.is_undeployed = self.open.matches(event_type);
+        }
         Some(message)
     }
 
