@@ -13,11 +13,13 @@ CREATE TABLE ensue._selectors (
     PRIMARY KEY (track, starts_after)
 );
 
--- The events that were in a track's queue, and that a later selector then left out.
-CREATE TABLE ensue._left_out (
+-- Whether an event was left out or was run, where the selector at its position may not say. Such an event has been in
+-- the queue, or was finished ahead of the cursor.
+CREATE TABLE ensue._decisions (
     track bigint NOT NULL,
     position bigint NOT NULL,
+    is_left_out boolean NOT NULL,
     PRIMARY KEY (track, position)
 );
 
-CALL ensue._inherit_rights('{ensue._definitions, ensue._selectors, ensue._left_out}', '{}');
+CALL ensue._inherit_rights('{ensue._definitions, ensue._selectors, ensue._decisions}', '{}');

@@ -13,9 +13,11 @@ CREATE TABLE ensue__selectors (
     PRIMARY KEY (track, starts_after)
 ) WITHOUT ROWID;
 
--- The events that were in a track's queue, and that a later selector then left out.
-CREATE TABLE ensue__left_out (
+-- Whether an event was left out or was run, where the selector at its position may not say. Such an event has been in
+-- the queue, or was finished ahead of the cursor.
+CREATE TABLE ensue__decisions (
     track INTEGER NOT NULL,
     position INTEGER NOT NULL,
+    is_left_out INTEGER NOT NULL,
     PRIMARY KEY (track, position)
 ) WITHOUT ROWID;

@@ -168,7 +168,7 @@ impl Operator {
     /// Says whether a handler or a destination has run a finished event, or has left it out.
     ///
     /// An event that is left out has no row, so the selector that the track had at that position is asked again. An
-    /// event that has been in the queue may have met a later selector, and has a record of its own if that left it out.
+    /// event that may have met another selector, in the queue or ahead of the cursor, can have a record of its own.
     /// For one that a publisher has finished ahead of the cursor, the selector in force is asked.
     async fn how_handled(
         &self,
@@ -177,8 +177,11 @@ impl Operator {
         outcome: &Outcome,
         stored: &RecordedEvent,
     ) -> Result<Handling> {
-        if definitions::is_noted_as_left_out(conn, track.id, stored.position()).await? {
-            return Ok(Handling::Filtered);
+        let position = stored.position();
+        if let Some(&is_left_out) =
+            definitions::decisions(conn, track.id, (position - 1, position)).await?.get(&position)
+        {
+            return Ok(if is_left_out { Handling::Filtered } else { Handling::Done });
         }
         if !outcome.attempts.is_empty() {
             return Ok(Handling::Done);

@@ -1,5 +1,7 @@
 //! Stores the definition that each generation is built under, and the selectors that other tracks have read by.
 
+use std::collections::HashMap;
+
 use ensue_model::Definition;
 
 use super::{lanes::Lane, registry::observers::Version};
@@ -64,21 +66,31 @@ pub(crate) async fn selector_at(conn: &mut Conn<'_>, track: i64, position: i64) 
     sql.bind("track", track).bind("position", position).first(conn, Row::json).await
 }
 
-/// Records that events which had rows in the queue were left out. The selector at their positions had taken them.
-pub(super) async fn note_left_out(conn: &mut Conn<'_>, track: i64, positions: &[i64]) -> Result<()> {
+/// Records whether each of these events was left out, for those of which the selector at their positions may not say.
+pub(super) async fn note_decisions(conn: &mut Conn<'_>, track: i64, decisions: &[(i64, bool)]) -> Result<()> {
     let sql = Sql::new(
-        "INSERT INTO ensue._left_out (track, position) SELECT {track}, position FROM {given} g WHERE TRUE
+        "INSERT INTO ensue._decisions (track, position, is_left_out)
+        SELECT {track}, position, is_left_out = 1 FROM {given} g WHERE TRUE
         ON CONFLICT DO NOTHING",
     );
-    let given = Rows::default().ints("position", positions.iter().copied());
+    let given = Rows::default()
+        .ints("position", decisions.iter().map(|(position, _)| *position))
+        .ints("is_left_out", decisions.iter().map(|(_, is_left_out)| i64::from(*is_left_out)));
     sql.bind("track", track).rows("given", given).execute(conn).await.map(drop)
 }
 
-pub(crate) async fn is_noted_as_left_out(conn: &mut Conn<'_>, track: i64, position: i64) -> Result<bool> {
+/// Returns whether each event with `after < position <= until` was left out, for those that have a record.
+pub(crate) async fn decisions(
+    conn: &mut Conn<'_>,
+    track: i64,
+    (after, until): (i64, i64),
+) -> Result<HashMap<i64, bool>> {
     let sql = Sql::new(
-        "SELECT EXISTS (SELECT 1 FROM ensue._left_out WHERE track = {track} AND position = {position})",
+        "SELECT position, is_left_out FROM ensue._decisions
+        WHERE track = {track} AND position > {after} AND position <= {until}",
     );
-    sql.bind("track", track).bind("position", position).value(conn).await
+    let sql = sql.bind("track", track).bind("after", after).bind("until", until);
+    Ok(sql.all(conn, |row| Ok((row.get()?, row.get()?))).await?.into_iter().collect())
 }
 
 fn hash(json: &str) -> i64 {

@@ -36,8 +36,8 @@ const KERNEL_LAYERS: usize = 4;
 const SHELL: usize = LAYERS.len() - 1;
 
 /// The tables, views and SQL functions that the kernel may name. Any other is a feature's.
-const KERNEL_SQL: &str = "activity attempts audit backfills claims counts declarations definitions discards edits events evict fence heads
-    keyings lanes left_out location migrations now number number_all observers operations processes pulse queue receipts revision
+const KERNEL_SQL: &str = "activity attempts audit backfills claims counts decisions declarations definitions discards edits events evict fence heads
+    keyings lanes location migrations now number number_all observers operations processes pulse queue receipts revision
     selectors sequences servers settings snapshot_of spans stage streams tracks version_wants wants whereabouts workers";
 
 struct SourceFile {

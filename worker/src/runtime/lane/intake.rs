@@ -6,6 +6,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use ensue_model::Mode;
+
 use super::{
     pages::{LanePage, Pages},
     queue_timer::QueueTimer,
@@ -15,7 +17,7 @@ use crate::{
     Result,
     log::events,
     runtime::{
-        Selected,
+        Selected, definitions,
         lanes::{Lane, Share},
         queue::{self, Queued, checkpoint::Checkpoint, claims, receipts},
     },
@@ -63,6 +65,10 @@ impl Intake {
             None => shared.context.engine.store.connect_for_bookkeeping().await?,
         };
         let receipts = receipts::among(conn, track, messages.iter().map(|message| &message.event)).await?;
+        let decisions = match receipts.values().any(|ran| *ran == Mode::Async) {
+            true => definitions::decisions(conn, track, (after, until)).await?,
+            false => HashMap::new(),
+        };
         let mut blocked = HashSet::new();
         if self.has_rows {
             // Rows can lie beyond the cursor that the lane started from. They are run from the queue.
@@ -77,11 +83,20 @@ impl Intake {
 
         let (schedule, now) = (&mut shared.state.lock().schedule, Instant::now());
         for message in messages {
-            match receipts.get(&message.event.serial) {
-                receipt if message.selected == Selected::LeftOut => {
-                    schedule.admit_left_out(message, receipt.is_some());
+            let (position, receipt) = (message.position(), receipts.get(&message.event.serial));
+            // A worker's receipt is from an earlier holder of the lane, whose selector has decided already.
+            let is_left_out = match receipt {
+                Some(Mode::Async) => decisions.get(&position) == Some(&true),
+                _ => message.selected == Selected::LeftOut,
+            };
+            match receipt {
+                _ if is_left_out => schedule.admit_left_out(message, receipt.is_some()),
+                Some(&ran) => {
+                    schedule.admit_finished(position, message.event.serial, ran);
+                    if message.selected == Selected::LeftOut {
+                        schedule.note_run(position);
+                    }
                 }
-                Some(&ran) => schedule.admit_finished(message.position(), message.event.serial, ran),
                 None => {
                     let is_blocked = message.key.as_ref().is_some_and(|key| blocked.contains(key));
                     schedule.admit(message, is_blocked, now);

@@ -32,8 +32,8 @@ pub(crate) struct Checkpoint {
     pub(crate) rows: BTreeMap<i64, QueueRow>,
     /// The positions of the queue rows to delete, because their messages are finished.
     pub(crate) finished_rows: Vec<i64>,
-    /// Those of the finished rows whose events were left out when their turn came.
-    pub(crate) left_out: Vec<i64>,
+    /// The positions of the events that need a record of whether they were left out, each with the answer.
+    pub(crate) decisions: Vec<(i64, bool)>,
     /// The keys whose first message, if it is held, may now run.
     pub(crate) freed_keys: Vec<Key>,
     /// The positions that the lane claims from now on, if that has changed.
@@ -56,7 +56,7 @@ impl Checkpoint {
             pace: _,
             rows,
             finished_rows,
-            left_out: _,
+            decisions,
             freed_keys,
             claims,
             attempts,
@@ -69,7 +69,7 @@ impl Checkpoint {
             || claims.is_some()
             || writes.is_some()
             || !(rows.is_empty() && finished_rows.is_empty() && freed_keys.is_empty() && attempts.is_empty())
-            || !(new_receipts.is_empty() && spent_receipts.is_empty())
+            || !(new_receipts.is_empty() && spent_receipts.is_empty() && decisions.is_empty())
     }
 }
 
@@ -141,8 +141,8 @@ pub(crate) async fn write(
         let delete = Sql::delete_each("queue", "track = {track}", "position").bind("track", track);
         delete.rows("given", positions).execute(conn).await?;
     }
-    if !checkpoint.left_out.is_empty() {
-        definitions::note_left_out(conn, track, &checkpoint.left_out).await?;
+    if !checkpoint.decisions.is_empty() {
+        definitions::note_decisions(conn, track, &checkpoint.decisions).await?;
     }
     if !checkpoint.rows.is_empty() {
         put_rows(conn, track, checkpoint).await?;

@@ -4,7 +4,7 @@ use std::{mem, time::Instant};
 
 use crate::runtime::{
     queue::{RowState, checkpoint::Checkpoint},
-    schedule::{SLOW, Schedule},
+    schedule::{LeftOut, SLOW, Schedule},
 };
 
 /// What a checkpoint does besides recording progress.
@@ -40,13 +40,19 @@ impl Schedule {
         // would bring back a message whose row is gone, or would repeat writes that this checkpoint commits.
         let all_need_receipts = mode == CheckpointMode::HandOver || checkpoint.writes.is_some();
         for (position, finished) in self.finished.iter_mut().filter(|(_, finished)| !finished.has_receipt) {
-            // A publisher takes a receipt as proof that the earlier events of its stream have finished too.
-            let first_unfinished =
-                finished.overtaken_key.as_ref().and_then(|key| self.chains.get(key)?.front());
-            let is_in_turn = first_unfinished.is_none_or(|first| first > position);
-            if is_in_turn && all_need_receipts || finished.had_row {
+            let needs_receipt = match &finished.left_out {
+                None => all_need_receipts || finished.had_row,
+                // The next worker may have a wider condition, and must not run the event after later ones of its key.
+                // But a publisher takes a receipt as proof that the earlier events of its stream have finished too.
+                Some(LeftOut { key }) => {
+                    let first_unfinished = key.as_ref().and_then(|key| self.chains.get(key)?.front());
+                    mode == CheckpointMode::HandOver && first_unfinished.is_none_or(|first| first > position)
+                }
+            };
+            if needs_receipt {
                 finished.has_receipt = true;
                 checkpoint.new_receipts.push(finished.serial);
+                checkpoint.decisions.extend(finished.left_out.is_some().then_some((*position, true)));
             }
         }
         checkpoint.freed_keys = self.touched.drain().filter(|key| !self.chains.contains_key(key)).collect();

@@ -102,9 +102,13 @@ struct Finished {
     serial: i64,
     has_receipt: bool,
     had_row: bool,
-    /// The event's key, if the event was left out without waiting for the earlier events of that key.
-    overtaken_key: Option<Key>,
+    /// Set if the event was left out as soon as it was read, without waiting for the earlier events of its key.
+    left_out: Option<LeftOut>,
     tally: Tally,
+}
+
+struct LeftOut {
+    key: Option<Key>,
 }
 
 impl Schedule {
@@ -182,19 +186,22 @@ impl Schedule {
     /// Admits an event from the log that has a receipt, and so needs no run.
     pub(crate) fn admit_finished(&mut self, position: i64, serial: i64, ran: Mode) {
         let tally = Tally { done: 1, inline: (ran == Mode::Sync).into(), ..Tally::default() };
-        self.finished.insert(
-            position,
-            Finished { serial, has_receipt: true, had_row: false, overtaken_key: None, tally },
-        );
+        self.finished
+            .insert(position, Finished { serial, has_receipt: true, had_row: false, left_out: None, tally });
         self.newly_finished += 1;
+    }
+
+    /// Records that an event has been run, although this release's selector would leave it out.
+    pub(crate) fn note_run(&mut self, position: i64) {
+        self.next.decisions.push((position, false));
     }
 
     /// Notes an event that the observer leaves out. It is counted when the cursor passes it, and never gets a row.
     pub(crate) fn admit_left_out(&mut self, message: Message, has_receipt: bool) {
-        let (position, serial, overtaken_key) = (message.position(), message.event.serial, message.key);
+        let (position, serial) = (message.position(), message.event.serial);
+        let left_out = Some(LeftOut { key: message.key });
         let tally = Tally { skipped: 1, ..Tally::default() };
-        self.finished
-            .insert(position, Finished { serial, has_receipt, had_row: false, overtaken_key, tally });
+        self.finished.insert(position, Finished { serial, has_receipt, had_row: false, left_out, tally });
         self.newly_finished += 1;
     }
 
@@ -217,7 +224,7 @@ impl Schedule {
         let tally = Tally { done: has_receipt.into(), ..Tally::default() };
         self.mark_finished(
             message,
-            Finished { serial: message.event.serial, has_receipt, had_row: true, overtaken_key: None, tally },
+            Finished { serial: message.event.serial, has_receipt, had_row: true, left_out: None, tally },
         );
         self.hold_parked_behind(message);
     }

@@ -88,12 +88,12 @@ impl Schedule {
                 Verdict::Finished { has_receipt, tally } => {
                     let Some(slot) = self.remove_slot(message.position()) else { continue };
                     if message.selected == Selected::LeftOut {
-                        self.next.left_out.push(message.position());
+                        self.next.decisions.push((message.position(), true));
                     }
                     let serial = message.event.serial;
                     self.mark_finished(
                         message,
-                        Finished { serial, has_receipt, had_row: slot.queued, overtaken_key: None, tally },
+                        Finished { serial, has_receipt, had_row: slot.queued, left_out: None, tally },
                     );
                 }
                 Verdict::Unfinished { state, attempt } => {

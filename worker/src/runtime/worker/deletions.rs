@@ -54,7 +54,7 @@ pub(crate) async fn events(conn: &mut Conn<'_>, sequence: &str, (after, until): 
     const MARK: &str =
         "UPDATE ensue._sequences SET pruned_to = {until} WHERE name = {sequence} AND pruned_to < {until}";
 
-    let records = ["attempts", "edits", "discards", "left_out"].map(|table| (RECORDS, table));
+    let records = ["attempts", "edits", "discards", "decisions"].map(|table| (RECORDS, table));
     for (text, table) in [(EVENTS, "")].into_iter().chain(records).chain([(SPANS, ""), (MARK, "")]) {
         let sql =
             Sql::new(text).verbatim("table", table).nested("following", FOLLOWING).nested("tracks", TRACKS);

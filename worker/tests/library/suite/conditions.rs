@@ -10,6 +10,7 @@ tests![
     an_event_that_is_left_out_neither_defers_nor_reorders_a_sync_handler,
     an_older_release_keeps_the_events_that_only_the_newer_condition_takes,
     a_destinations_rules_do_not_refuse_what_it_leaves_out,
+    what_became_of_the_events_ahead_of_the_cursor_outlasts_an_edit,
 ];
 
 /// Takes the notes whose ids do not end in this digit.
@@ -111,4 +112,30 @@ async fn a_destinations_rules_do_not_refuse_what_it_leaves_out(world: World) {
     assert!(ensue.publish(NewEvent::new("sale").json(r#"{"total":101}"#)).await.is_err());
     ensue.drain().await.unwrap();
     assert_eq!((receiver.requests().len(), status(&ensue, "large").await.filtered), (1, 1));
+}
+
+async fn what_became_of_the_events_ahead_of_the_cursor_outlasts_an_edit(world: World) {
+    let old = world
+        .builder()
+        .drain_timeout(Duration::ZERO)
+        .handler(all_but(2).concurrency(1))
+        .build()
+        .await
+        .unwrap();
+    // Y1 never gets the one runner, so the cursor stays before it. B3 has the receipt of a run.
+    world.script.stall("Z1");
+    publish(&old, &["Z1", "Y1", "A2", "B3"]).await;
+    world.sql("INSERT INTO ensue._receipts (track, serial, inline) SELECT t.id, e.serial, FALSE FROM ensue._tracks t, ensue._events e WHERE e.id = 'B3'").await;
+    let worker = Worker::start(&old);
+    until(1, async || world.script.times_begun("Z1")).await;
+    worker.stop().await;
+    assert!(status(&old, "recorder").await.cursor < 2);
+
+    world.script.release("Z1");
+    let new = world.with(all_but(3)).await;
+    new.drain().await.unwrap();
+    assert_eq!(handlings(&new, "recorder", 4).await, ["done", "done", "filtered", "done"]);
+    assert_eq!((world.effect_count().await, world.script.times_begun("A2")), (2, 0));
+    let figures = status(&new, "recorder").await;
+    assert_eq!((figures.done, figures.filtered), (3, 1));
 }
