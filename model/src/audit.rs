@@ -72,6 +72,12 @@ vocabulary! {
         RowsResent = "rows_resent",
         /// A poller's withheld deletes were confirmed.
         DeletesConfirmed = "deletes_confirmed",
+        /// A timer was fired, whatever its time.
+        TimerFired = "timer_fired",
+        /// A timer was cancelled.
+        TimerCancelled = "timer_cancelled",
+        /// A schedule's event was published outside its ticks.
+        ScheduleFired = "schedule_fired",
         /// An action that another release recorded, and that this release does not know.
         Other = "other",
     }

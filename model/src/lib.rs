@@ -18,7 +18,9 @@ pub mod parts;
 mod records;
 mod reducer;
 mod refusals;
+mod schedules;
 mod status;
+mod timers;
 mod trials;
 mod words;
 
@@ -35,7 +37,9 @@ pub use log::{
 pub use records::{Activity, LaneStatus, Recent, WorkerStatus};
 pub use reducer::{Generation, Progress, ReducerStatus, SinkStatus, StoredModel};
 pub use refusals::RefusedRequests;
+pub use schedules::{Missed, ScheduleStatus, SkippedTicks};
 pub use status::{BackfillStatus, HandlerStatus, ObserverStatus, OddRows, PollerStatus, Status, Switch};
+pub use timers::{Timer, TimerCounts, TimerFilter, TimerPage, TimerRuleStatus};
 pub use trials::{EventFailure, ReducerPreview, UpcastEvent, UpcastOutcome, UpcastsCheck};
 pub use words::{
     Difference, FailureClass, GenerationState, Handling, Kind, MessageState, Mode, Period, RefusalCause,

@@ -5,8 +5,8 @@ use macro_rules_attribute::derive;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    GenerationState, Kind, MessageState, Mode, Recent, ReducerStatus, RefusedRequests, SequenceStatus,
-    parts::FromParts,
+    GenerationState, Kind, MessageState, Mode, Recent, ReducerStatus, RefusedRequests, ScheduleStatus,
+    SequenceStatus, TimerCounts, TimerRuleStatus, parts::FromParts,
 };
 
 /// Everything that is registered in a database, and how far each has got with its work.
@@ -14,10 +14,16 @@ use crate::{
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Status {
-    /// The handlers, reducers, destinations and inbound sources, in order of name.
+    /// The handlers, reducers, destinations, inbound sources and timer rules, in order of name.
     pub observers: Vec<ObserverStatus>,
     /// The pollers, in order of name.
     pub pollers: Vec<PollerStatus>,
+    /// The schedules, in order of name.
+    #[serde(default)]
+    pub schedules: Vec<ScheduleStatus>,
+    /// The timers that applications have set. Those of a timer rule are counted with that rule.
+    #[serde(default)]
+    pub timers: TimerCounts,
     /// The sequences that have events, in order of name.
     pub sequences: Vec<SequenceStatus>,
     /// The inbound requests to routes that do not exist, if there have been any.
@@ -45,7 +51,7 @@ impl Status {
 pub struct ObserverStatus {
     /// The observer's name.
     pub name: String,
-    /// Whether the observer is a handler, a reducer, a destination or an inbound source.
+    /// Whether the observer is a handler, a reducer, a destination, an inbound source or a timer rule.
     pub kind: Kind,
     /// The sequence that the observer follows, or that an inbound source appends to.
     pub sequence: String,
@@ -112,6 +118,9 @@ pub struct ObserverStatus {
     /// The details that only a reducer has. They are absent for other kinds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reducer: Option<ReducerStatus>,
+    /// The details that only a timer rule has. They are absent for other kinds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timer: Option<TimerRuleStatus>,
 }
 
 impl ObserverStatus {

@@ -87,6 +87,10 @@ vocabulary! {
         Sink = "sink",
         /// A route, queue or topic whose messages become events.
         Inbound = "inbound",
+        /// An observer that sets and cancels a timer for each stream, which is called a timer rule.
+        Timer = "timer",
+        /// A task that publishes an event at the times of a cron expression.
+        Schedule = "schedule",
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use chrono::{DateTime, FixedOffset, Utc};
 use ensue_model::UpcastsCheck;
 use futures_util::FutureExt;
 use serde::{Serialize, de::DeserializeOwned};
@@ -9,7 +10,7 @@ use sqlx::Pool;
 
 use crate::{
     ConnectionCheck, Database, Destination, Ensue, Error, Handler, Inbound, Poller, Projection, Reducer,
-    Registration, RemoteReducer, Result, Retention, Sink, Upcast, WiringError,
+    Registration, RemoteReducer, Result, Retention, Schedule, Sink, TimerRule, Upcast, WiringError,
     db::{
         Store,
         migrations::{self, SchemaState},
@@ -29,7 +30,9 @@ use crate::{
         wants::upkeep::DEFAULT_LIFETIME,
         worker::workers,
     },
+    schedule::Schedules,
     sink::Sinks,
+    timer::{self, Timers},
 };
 
 const SHORTEST_LEASE: Duration = Duration::from_millis(100);
@@ -45,6 +48,8 @@ fn features() -> Vec<Box<dyn Feature>> {
         Box::<InboundSources>::default(),
         Box::<Pollers>::default(),
         Box::<Sinks>::default(),
+        Box::<Timers>::default(),
+        Box::<Schedules>::default(),
     ]
 }
 
@@ -125,6 +130,16 @@ impl<DB: Database> Builder<DB> {
     /// Adds a poller.
     pub fn poller(self, poller: Poller) -> Self {
         self.add(|program| poller.add_to(program))
+    }
+
+    /// Adds a timer rule. The timers that your code sets need none.
+    pub fn timer(self, rule: TimerRule) -> Self {
+        self.add(|program| rule.add_to(program))
+    }
+
+    /// Adds a schedule.
+    pub fn schedule(self, schedule: Schedule) -> Self {
+        self.add(|program| schedule.add_to(program))
     }
 
     /// Makes this program's workers delete a sequence's old events. Without a retention, events are kept for ever.
@@ -214,7 +229,8 @@ impl<DB: Database> Builder<DB> {
             retention::check_registered(&mut conn, &self.program).await?;
         }
         let (tables, grants) = collections::pending_for_all(&mut conn, &entries).await?;
-        migrations::pending(&mut conn, &tables, &grants).await
+        let views = timer::views::pending(&mut conn, &entries).await?;
+        migrations::pending(&mut conn, &(views + &tables), &grants).await
     }
 
     /// Tries to read each poller's table and to reach each destination, broker, remote reducer and sink, and returns
@@ -250,6 +266,16 @@ impl<DB: Database> Builder<DB> {
             &self.program.upcasts,
         )
         .await
+    }
+
+    /// Returns the name of each schedule, with its first `count` ticks after a time, in its own zone. A schedule that is
+    /// declared wrongly is left out, for `build` to report.
+    pub fn next_ticks(
+        &self,
+        after: DateTime<Utc>,
+        count: usize,
+    ) -> Vec<(String, Vec<DateTime<FixedOffset>>)> {
+        self.program.feature::<Schedules>().next_ticks(after, count)
     }
 
     /// Checks the wiring, brings the tables up to date, and registers the observers. It starts no worker.
@@ -342,5 +368,9 @@ async fn prepare_tables(
         _ => {}
     }
     drop(conn);
-    migrations::migrate(store, migrates).await
+    migrations::migrate(store, migrates).await?;
+    if migrates && !matches!(registration, Registration::ReadOnly | Registration::Print) {
+        timer::views::add_missing(store, entries).await?;
+    }
+    Ok(())
 }

@@ -35,8 +35,9 @@
 //! Events go into a log. Observers follow it: a [`Handler`] runs your code, a [`Reducer`] folds events into models, and
 //! a [`Destination`] delivers them to another service. A [`Poller`] turns a table's changes into events, and an
 //! [`Inbound`] source does that with other services' messages. A [`Projection`] is a reducer that is declared as rules,
-//! and an [`Upcast`] gives old events today's shape. An [`Operator`] shows the state of all of these, and can
-//! retry messages, replay and swap reducers, and switch a handler's mode.
+//! and an [`Upcast`] gives old events today's shape. A timer publishes an event [later](Publish::at), a [`TimerRule`]
+//! sets timers from events, and a [`Schedule`] publishes again and again. An [`Operator`] shows the state of all of
+//! these, and can retry messages, replay and swap reducers, and switch a handler's mode.
 //!
 //! The API uses types from [`sqlx`] and [`chrono`], which are re-exported, and from tokio 1, serde 1 and http 1.
 
@@ -68,15 +69,17 @@ mod reducer;
 mod route;
 mod rule;
 mod runtime;
+mod schedule;
 mod selector;
 mod sink;
 mod template;
 pub mod testing;
+mod timer;
 mod transport;
 mod upcast;
 
 pub use chrono;
-pub use ensue_model::{self as model, Mode};
+pub use ensue_model::{self as model, Missed, Mode};
 pub use sqlx;
 
 #[doc(hidden)]
@@ -89,7 +92,7 @@ pub use self::{
     builder::Builder,
     db::Database,
     destination::Destination,
-    ensue::{Ensue, Import, Publish, Published},
+    ensue::{Cancel, Ensue, Import, Publish, Published},
     error::{DeferralReason, Error, Failure, Result, WiringError, WiringSubject},
     event::{Event, Metadata, NewEvent, RecordedEvent},
     handler::{BatchContext, Context, Deferral, FollowUp, Handler, HandlerFn, InlineRun},
@@ -101,7 +104,9 @@ pub use self::{
         Reducer, RemoteReducer, Replay, Rollback,
     },
     runtime::{ConnectionCheck, Operator, Retention, Start},
+    schedule::Schedule,
     sink::{SequenceSink, Sink, SinkBatch, SinkChange, SinkSwitch},
+    timer::{Delayed, Scheduled, TimerRule},
     transport::{Outgoing, Transport},
     upcast::Upcast,
 };

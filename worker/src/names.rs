@@ -41,6 +41,18 @@ pub(crate) fn check_text(what: &str, text: &str) -> Result<(), String> {
     }
 }
 
+/// Finds a time zone by its name, whatever its case.
+pub(crate) fn find_zone(name: &str) -> Result<chrono_tz::Tz, String> {
+    let zones = chrono_tz::TZ_VARIANTS.iter();
+    zones.clone().find(|zone| zone.name().eq_ignore_ascii_case(name.trim())).copied().ok_or_else(|| {
+        let remedy = match nearest(name, zones.map(|zone| zone.name())) {
+            Some(nearest) => format!("did you mean `{nearest}`?"),
+            None => "name one like Europe/Berlin".to_owned(),
+        };
+        format!("`{}` is not a zone; {remedy}", excerpt(name, 100))
+    })
+}
+
 /// Returns whether showing the URL's host, port or path might reveal its password. An unescaped `/`, `?` or `#` in a
 /// password ends the host early. If the URL still parses, the password is then in those three parts.
 pub(crate) fn may_spill_password(url: &str) -> bool {

@@ -3,6 +3,7 @@
 mod observers;
 mod reducers;
 mod sources;
+mod times;
 mod words;
 
 use macro_rules_attribute::derive;
@@ -44,6 +45,8 @@ impl Status {
             concerns.extend(observers::concerns(observer, self));
             let subject = ConcernSubject::new(observer.kind, &observer.name);
             concerns
+                .extend(observer.timer.as_ref().and_then(|rule| times::overdue(subject, &rule.timers, self)));
+            concerns
                 .extend(observer.refused.iter().filter_map(|one| sources::refused(subject, one, self.at)));
             concerns.extend(
                 observer.reducer.iter().flat_map(|one| reducers::concerns(&observer.name, one, self)),
@@ -53,6 +56,8 @@ impl Status {
             self.unknown_routes.and_then(|one| sources::refused(ConcernSubject::PROGRAM, &one, self.at)),
         );
         concerns.extend(self.pollers.iter().flat_map(|poller| sources::poller(poller, self)));
+        concerns.extend(times::overdue(ConcernSubject::PROGRAM, &self.timers, self));
+        concerns.extend(self.schedules.iter().flat_map(|schedule| times::schedule(schedule, self)));
         concerns.sort_by_key(|concern| concern.urgency);
         concerns
     }

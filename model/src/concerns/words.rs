@@ -64,5 +64,9 @@ vocabulary! {
         OddRows = "odd_rows",
         /// A poller has found a problem that does not stop it.
         Warning = "warning",
+        /// A timer or a schedule's tick should have been published over ten seconds ago.
+        Overdue = "overdue",
+        /// A schedule has skipped missed ticks in the last hour.
+        SkippedTicks = "skipped_ticks",
     }
 }

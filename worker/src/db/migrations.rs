@@ -18,6 +18,8 @@ const POSTGRES: &[&str] = &[
     include_str!("../../migrations/postgres/0010_audit_actions.sql"),
     include_str!("../../migrations/postgres/0011_definitions.sql"),
     include_str!("../../migrations/postgres/0012_columns.sql"),
+    include_str!("../../migrations/postgres/0013_replaced_versions.sql"),
+    include_str!("../../migrations/postgres/0014_timers.sql"),
 ];
 const SQLITE: &[&str] = &[
     include_str!("../../migrations/sqlite/0001_ensue.sql"),
@@ -30,6 +32,8 @@ const SQLITE: &[&str] = &[
     include_str!("../../migrations/sqlite/0008_record_streams.sql"),
     include_str!("../../migrations/sqlite/0009_audit_actions.sql"),
     include_str!("../../migrations/sqlite/0010_definitions.sql"),
+    include_str!("../../migrations/sqlite/0011_replaced_versions.sql"),
+    include_str!("../../migrations/sqlite/0012_timers.sql"),
 ];
 
 /// The number of a migration that older releases cannot work with. A migration with a lower number only adds, so a
@@ -43,7 +47,7 @@ const GRANTS: &str = "
 -- GRANT USAGE ON SCHEMA ensue TO ensue_role;
 -- GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA ensue TO ensue_role;
 
--- For an application that publishes by SQL and reads models:
+-- For an application that publishes by SQL, sets timers and reads models:
 -- GRANT USAGE ON SCHEMA ensue TO app_role;
 -- GRANT EXECUTE ON FUNCTION ensue.publish TO app_role;
 ";

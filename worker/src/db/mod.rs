@@ -2,6 +2,7 @@
 //!
 //! This layer knows no table but its own. Each query lives in the module that it serves.
 
+mod clock;
 pub(crate) mod conn;
 pub(crate) mod connection_cache;
 pub(crate) mod database;

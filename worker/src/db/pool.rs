@@ -1,18 +1,13 @@
 //! Hands out connections, within Ensue's share of the host's pool.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicI64, Ordering},
-    },
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use sqlx::{AssertSqlSafe, PgPool, Pool, SqlitePool, Transaction};
 use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
 
 use super::{
     Conn, Database, Dialect, Encoding, Lease,
+    clock::DatabaseClock,
     conn::{Driver, Link},
     connection_cache::ConnectionCache,
     horizon::Horizon,
@@ -49,8 +44,7 @@ pub(crate) struct Store {
     writer: Arc<Semaphore>,
     pub(crate) connection_cache: ConnectionCache,
     horizon: Arc<Horizon>,
-    /// How far a test has moved the clock, in microseconds.
-    skew: AtomicI64,
+    pub(crate) clock: DatabaseClock,
 }
 
 impl Store {
@@ -68,7 +62,7 @@ impl Store {
             writer: Arc::new(Semaphore::new(1)),
             connection_cache: ConnectionCache::default(),
             horizon: Arc::default(),
-            skew: AtomicI64::new(0),
+            clock: DatabaseClock::default(),
         }
     }
 
@@ -81,10 +75,6 @@ impl Store {
 
     pub(crate) fn encoding(&self) -> &Encoding {
         &self.shared.defaults().encoding
-    }
-
-    pub(crate) fn advance_clock(&self, by: Duration) {
-        self.skew.fetch_add(super::sql::micros(by), Ordering::Relaxed);
     }
 
     /// Returns a connection that does not count against Ensue's share of the pool. It is for what the application
@@ -217,7 +207,7 @@ impl Store {
     }
 
     fn wrap<'c>(&self, driver: Driver<'c>) -> Conn<'c> {
-        let (skew, horizon) = (self.skew.load(Ordering::Relaxed), self.horizon.clone());
+        let (skew, horizon) = (self.clock.skew(), self.horizon.clone());
         Conn { driver, skew, horizon, shared: self.shared.clone(), permits: Vec::new() }
     }
 }

@@ -192,3 +192,12 @@ pub(crate) async fn take_write_lock(conn: &mut Conn<'_>) -> Result<()> {
     }
     Ok(())
 }
+
+/// Makes the rest of a transaction fail with a conflict if it waits for a lock for longer than this. A transaction on
+/// SQLite has its only lock already.
+pub(crate) async fn limit_lock_waits(conn: &mut Conn<'_>, most: Duration) -> Result<()> {
+    if conn.dialect() == Dialect::Postgres {
+        Sql::script(conn, format!("SET LOCAL lock_timeout = {}", most.as_millis())).await?;
+    }
+    Ok(())
+}

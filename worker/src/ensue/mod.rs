@@ -3,6 +3,7 @@
 mod completion;
 mod import;
 mod publish;
+mod timers;
 
 use std::{
     ops::RangeBounds,
@@ -10,6 +11,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use chrono::{DateTime, Utc};
 use ensue_model::{Kind, StoredModel};
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::{Pool, Transaction};
@@ -29,6 +31,7 @@ use crate::{
 };
 pub use import::Import;
 pub use publish::{Publish, Published};
+pub use timers::Cancel;
 
 /// A program's handle on its log and its observers. Clones are cheap, and share everything.
 pub struct Ensue<DB: Database> {
@@ -61,6 +64,16 @@ impl<DB: Database> Ensue<DB> {
     /// Publishes up to a million events, in order, all or none.
     pub fn publish_all(&self, events: impl IntoIterator<Item = impl Into<NewEvent>>) -> Publish<'_, DB> {
         Publish::new(&self.engine, events.into_iter().take(MAX_PUBLISH_EVENTS + 1).map(Into::into).collect())
+    }
+
+    /// Cancels the timer with this name: in a transaction of its own, or [within](Cancel::within) yours.
+    pub fn cancel(&self, timer: impl Into<String>) -> Cancel<'_, DB> {
+        Cancel::new(&self.engine, timer.into())
+    }
+
+    /// The time on the database's clock, which timers go by and which tests can move. It takes no query.
+    pub fn now(&self) -> DateTime<Utc> {
+        self.engine.store.clock.now()
     }
 
     /// Reads a range of positions: `..` for all of them.

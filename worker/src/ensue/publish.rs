@@ -23,8 +23,8 @@ const TRIES: u32 = 5;
 /// A publish that happens when it is awaited. It stores all of its events or none.
 #[must_use = "nothing is published until this is awaited"]
 pub struct Publish<'a, DB> {
-    request: PublishRequest<'a>,
-    within: Option<Conn<'a>>,
+    pub(super) request: PublishRequest<'a>,
+    pub(super) within: Option<Conn<'a>>,
     database: PhantomData<fn(DB)>,
 }
 
@@ -40,8 +40,8 @@ pub struct Published {
     pub deferred: Vec<Deferral>,
 }
 
-struct PublishRequest<'a> {
-    engine: &'a Engine,
+pub(super) struct PublishRequest<'a> {
+    pub(super) engine: &'a Engine,
     events: Vec<NewEvent>,
     sequence: String,
     expected: Option<i64>,
@@ -108,7 +108,6 @@ impl PublishRequest<'_> {
     async fn run(mut self, within: Option<Conn<'_>>) -> Result<Published> {
         let started = Instant::now();
         let mut drafts = self.drafts()?;
-        drafts.iter().try_for_each(|draft| self.engine.check_event(draft))?;
 
         let published = match within {
             Some(conn) => self.in_callers_transaction(conn, &mut drafts).await?,
@@ -119,7 +118,14 @@ impl PublishRequest<'_> {
         Ok(published)
     }
 
-    fn drafts(&mut self) -> Result<Vec<Draft>> {
+    /// Whether the caller has asked for anything that can only be checked or done as the events are appended.
+    pub(super) fn has_conditions(&self) -> bool {
+        let ModeOverrides { for_all, by_name, refuse_deferral } = &self.overrides;
+        self.expected.is_some() || for_all.is_some() || !by_name.is_empty() || *refuse_deferral
+    }
+
+    /// Checks the events, and returns their drafts.
+    pub(super) fn drafts(&mut self) -> Result<Vec<Draft>> {
         let too_much = || {
             Error::InvalidEvent(format!(
                 "one publish may have at most {MAX_PUBLISH_EVENTS} events and {} MiB of data; split it",
@@ -132,6 +138,7 @@ impl PublishRequest<'_> {
         let mut bytes = 0;
         let draft = |event| {
             let draft = self.engine.settings.draft(event, &self.sequence)?;
+            self.engine.check_event(&draft)?;
             bytes += draft.event.json().map_or(0, str::len);
             if bytes > MAX_PUBLISH_BYTES { Err(too_much()) } else { Ok(draft) }
         };
@@ -158,14 +165,10 @@ impl PublishRequest<'_> {
     }
 
     async fn in_own_transaction(&self, drafts: &mut [Draft]) -> Result<Published> {
-        let store = &self.engine.store;
-        let mut tries = 1;
+        let mut tries = 0;
         loop {
             match self.try_own_transaction(drafts).await {
-                Err(Error::Conflict(_)) if tries < TRIES && store.dialect() == Dialect::Postgres => {
-                    tries += 1
-                }
-                Err(error) if tries < TRIES && store.has_recovered_from(&error).await => tries += 1,
+                Err(error) if retry_own_transaction(self.engine, &error, &mut tries).await => {}
                 outcome => return outcome,
             }
         }
@@ -200,4 +203,11 @@ impl PublishRequest<'_> {
         let events = drafts.iter().map(PublishedEvent::from_draft).collect();
         Ok(Published { events, ran: inline.ran, deferred: inline.deferred })
     }
+}
+
+/// Counts a failed try at a transaction of Ensue's own, and returns whether to make another.
+pub(super) async fn retry_own_transaction(engine: &Engine, error: &Error, tries: &mut u32) -> bool {
+    *tries += 1;
+    let is_conflict = matches!(error, Error::Conflict(_)) && engine.store.dialect() == Dialect::Postgres;
+    *tries < TRIES && (is_conflict || engine.store.has_recovered_from(error).await)
 }

@@ -3,15 +3,19 @@
 use std::{
     any::{TypeId, type_name},
     marker::PhantomData,
+    time::Duration,
 };
 
+use chrono::{DateTime, Utc};
 use ensue_model::{Kind, Mode};
 use futures_util::{FutureExt, future::BoxFuture};
 
 use super::{Handlers, run::Run};
 use crate::{
-    Database, Metadata, NewEvent, PublishedEvent, Result, WiringError, error::Mistake,
+    Database, Delayed, Error, Metadata, NewEvent, PublishedEvent, Result, Scheduled, WiringError,
+    error::Mistake,
     names::DEFAULT_SEQUENCE,
+    timer::{self, When},
 };
 
 /// What a handler is given besides its event. It is the same in both modes.
@@ -49,6 +53,16 @@ macro_rules! shared_methods {
                 let cause = format!("there is no state of type {name}; give it to the builder's `state`");
                 WiringError::in_program("state", cause).into()
             })
+        }
+
+        /// Cancels the timer with this name, in the run's transaction. Returns whether it had yet to fire.
+        pub async fn cancel(&mut self, timer: impl AsRef<str>) -> Result<bool> {
+            timer::cancel(&mut self.run.conn().await?, timer.as_ref()).await
+        }
+
+        /// The time on the database's clock, which timers go by and which tests can move. It takes no query.
+        pub fn now(&self) -> DateTime<Utc> {
+            self.run.engine.store.clock.now()
         }
 
         /// The mode that this run is in.
@@ -119,10 +133,20 @@ impl<'a> FollowUp<'a> {
         Self { sequence: name.into(), ..self }
     }
 
-    /// Fails with [`Error::WrongVersion`](crate::Error::WrongVersion) unless the event's stream has exactly this many
+    /// Fails with [`Error::WrongVersion`] unless the event's stream has exactly this many
     /// events so far.
     pub fn expected_version(self, version: i64) -> Self {
         Self { expected: Some(version), ..self }
+    }
+
+    /// Sets a timer that publishes the event at this time, by the database's clock. A time in the past fires at once.
+    pub fn at(self, time: DateTime<Utc>) -> Delayed<Self> {
+        Delayed::new(self, When::At(time))
+    }
+
+    /// Sets a timer that publishes the event after this delay.
+    pub fn after(self, delay: Duration) -> Delayed<Self> {
+        Delayed::new(self, When::After(delay))
     }
 }
 
@@ -132,5 +156,31 @@ impl<'a> IntoFuture for FollowUp<'a> {
 
     fn into_future(mut self) -> Self::IntoFuture {
         async move { self.run.publish(self.event, &self.sequence, self.expected).await }.boxed()
+    }
+}
+
+impl Delayed<FollowUp<'_>> {
+    /// Publishes to this sequence in place of `main`.
+    pub fn sequence(self, name: impl Into<String>) -> Self {
+        Self { publish: self.publish.sequence(name), ..self }
+    }
+}
+
+impl<'a> IntoFuture for Delayed<FollowUp<'a>> {
+    type Output = Result<Scheduled>;
+    type IntoFuture = BoxFuture<'a, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        let Self { publish: FollowUp { mut run, event, sequence, expected }, settings } = self;
+        let set = async move {
+            if expected.is_some() {
+                let cause = "a timer takes no expected version, since its event is published later";
+                return Err(Error::InvalidArgument(cause.to_owned()));
+            }
+            let drafts = [run.draft(event, &sequence)?];
+            settings.check(drafts.len(), run.engine.store.encoding())?;
+            settings.set(&mut run.conn().await?, &drafts).await
+        };
+        set.boxed()
     }
 }

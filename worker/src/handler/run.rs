@@ -79,12 +79,16 @@ impl Run<'_> {
         sequence: &str,
         expected: Option<i64>,
     ) -> Result<PublishedEvent> {
-        let mut drafts = [self.engine.settings.draft(event, sequence)?];
-        self.engine.check_event(&drafts[0])?;
+        let mut drafts = [self.draft(event, sequence)?];
         append(&mut self.conn().await?, &mut drafts, expected, Numbering::AfterCommit).await?;
         let published = PublishedEvent::from_draft(&drafts[0]);
         self.published.extend(drafts);
         Ok(published)
+    }
+
+    pub(super) fn draft(&self, event: NewEvent, sequence: &str) -> Result<Draft> {
+        let draft = self.engine.settings.draft(event, sequence)?;
+        self.engine.check_event(&draft).map(|()| draft)
     }
 
     pub(super) fn lend(&mut self) -> Run<'_> {

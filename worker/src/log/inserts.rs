@@ -1,6 +1,6 @@
 //! The steps of writing to the log. `log::append` puts them in order.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use chrono::{DateTime, Utc};
 
@@ -114,18 +114,9 @@ pub(crate) async fn insert(
     let mut inserted = Vec::new();
     for drafts in drafts.chunks(ROWS_PER_INSERT) {
         let metas = || drafts.iter().map(|draft| &draft.event.meta);
-        let rows = Rows::default()
+        let rows = rows(drafts.iter().copied())
             .ints("position", metas().map(|meta| meta.position))
-            .ints("version", metas().map(|meta| meta.version))
-            .ints("time", drafts.iter().map(|draft| time(draft)))
-            .texts("source", metas().map(|meta| meta.source()))
-            .texts("id", metas().map(|meta| meta.id()))
-            .texts("type", metas().map(|meta| meta.event_type()))
-            .texts("stream", metas().map(|meta| meta.stream()))
-            .texts("correlation_id", metas().map(|meta| meta.names().correlation_id))
-            .texts("causation_id", metas().map(|meta| meta.causation_id()))
-            .texts("attributes", metas().map(|meta| meta.attributes.as_deref()))
-            .texts("data", drafts.iter().map(|draft| draft.event.json()));
+            .ints("version", metas().map(|meta| meta.version));
         let sql = Sql::new(
             "INSERT INTO ensue._events (
                 position, version, time, recorded_at, sequence, source, id, type, stream,
@@ -143,6 +134,45 @@ pub(crate) async fn insert(
     // Serials follow the order of insertion, which RETURNING need not.
     inserted.sort_unstable();
     Ok(inserted)
+}
+
+/// Returns the columns of the drafts that their publisher gives, except the sequence.
+pub(crate) fn rows<'a>(drafts: impl Iterator<Item = &'a Draft> + Clone) -> Rows<'a> {
+    let metas = || drafts.clone().map(|draft| &draft.event.meta);
+    Rows::default()
+        .ints("time", drafts.clone().map(time))
+        .texts("source", metas().map(|meta| meta.source()))
+        .texts("id", metas().map(|meta| meta.id()))
+        .texts("type", metas().map(|meta| meta.event_type()))
+        .texts("stream", metas().map(|meta| meta.stream()))
+        .texts("correlation_id", metas().map(|meta| meta.names().correlation_id))
+        .texts("causation_id", metas().map(|meta| meta.causation_id()))
+        .texts("attributes", metas().map(|meta| meta.attributes.as_deref()))
+        .texts("data", drafts.clone().map(|draft| draft.event.json()))
+}
+
+/// On PostgreSQL, locks those of the drafts' streams that are free. Returns the indexes of the drafts whose streams
+/// another transaction has locked.
+pub(crate) async fn on_locked_streams<'a>(
+    conn: &mut Conn<'_>,
+    drafts: impl Iterator<Item = &'a Draft> + Clone,
+) -> Result<HashSet<usize>> {
+    let streams = Rows::default()
+        .texts("sequence", drafts.clone().map(|draft| draft.event.meta.sequence()))
+        .texts("stream", drafts.map(|draft| draft.event.meta.stream()));
+    let sql = Sql::new(
+        "SELECT g.n - 1 FROM {streams} g WHERE ({found}) AND ({found} FOR UPDATE SKIP LOCKED) IS NULL",
+    );
+    let sql = sql.nested(
+        "found",
+        "SELECT TRUE FROM ensue._streams s WHERE s.sequence = g.sequence AND s.stream = g.stream",
+    );
+    Ok(sql
+        .rows("streams", streams)
+        .all(conn, |row| Ok(row.get::<u32>()? as usize))
+        .await?
+        .into_iter()
+        .collect())
 }
 
 fn time(draft: &Draft) -> Option<i64> {

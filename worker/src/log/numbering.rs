@@ -72,7 +72,8 @@ pub(crate) async fn number_all(conn: &mut Conn<'_>) -> Result<()> {
 /// sequence that someone else is numbering.
 ///
 /// `seen` is the horizon of the previous poll, which the caller keeps with its connection. If no transaction has ended
-/// since that poll, nothing can have changed. PostgreSQL then reads no table, and the result is `None`.
+/// since that poll, nothing can have changed. PostgreSQL then reads no table, and the result is `None`. On SQLite
+/// it is the count of [hints](hint).
 pub(crate) async fn poll(conn: &mut Conn<'_>, seen: &mut Option<String>) -> Result<Option<LogHeads>> {
     let (known, mut latest) = (conn.horizon.get(), None);
     let (before, mut newest_event) = (seen.clone(), None);
@@ -80,7 +81,8 @@ pub(crate) async fn poll(conn: &mut Conn<'_>, seen: &mut Option<String>) -> Resu
         "{pg: SELECT *, (SELECT ensue._whereabouts()) AS server, NULL::bigint AS serial, NULL::bigint AS recorded_at
             FROM ensue._pulse({horizon})
             WHERE pg_current_snapshot()::text IS DISTINCT FROM split_part({seen}, ' ', 2)}
-        {sqlite: SELECT '' AS horizon, r.revision, h.name, h.head, CASE WHEN {has_newest_event} THEN '' END AS server,
+        {sqlite: SELECT (SELECT CAST(count AS text) FROM ensue._hints) AS horizon,
+             r.revision, h.name, h.head, CASE WHEN {has_newest_event} THEN '' END AS server,
                 e.serial, e.recorded_at
             FROM ensue._revision r LEFT JOIN ensue._heads h ON TRUE
             LEFT JOIN ensue._events e ON e.serial = (SELECT max(serial) FROM ensue._events)}",
@@ -105,6 +107,14 @@ pub(crate) async fn poll(conn: &mut Conn<'_>, seen: &mut Option<String>) -> Resu
     }
     conn.horizon.note_newest_event(newest_event);
     Ok(latest)
+}
+
+/// Makes the workers' polls notice this transaction, although it may add no event. On PostgreSQL they notice every one.
+pub(crate) async fn hint(conn: &mut Conn<'_>) -> Result<()> {
+    if conn.dialect() == Dialect::Sqlite {
+        Sql::new("UPDATE ensue._hints SET count = count + 1").execute(conn).await?;
+    }
+    Ok(())
 }
 
 /// Locks a sequence and returns its last position. The sequence gets no more positions until the transaction ends.

@@ -21,6 +21,12 @@ impl Operator {
         Ok(Publish::new(&self.engine, events.map_err(Error::InvalidEvent)?))
     }
 
+    /// Cancels the timer with this name, as the application would, and returns whether it had yet to fire. Unlike
+    /// [`cancel_timer`](Self::cancel_timer), it is not recorded as an operator's action.
+    pub async fn cancel_as_publisher(&self, timer: &str) -> Result<bool> {
+        crate::Cancel::<()>::new(&self.engine, timer.to_owned()).await
+    }
+
     /// The longest request that a server should read: eight times the largest event, and at least 8 MiB.
     pub fn max_body_bytes(&self) -> usize {
         self.engine.settings.max_event_size.body_bytes()

@@ -37,11 +37,14 @@ impl Operator {
     async fn gather(&self, sample: i64) -> Result<Status> {
         let conn = &mut self.engine.store.connect().await?;
         numbering::number_all(conn).await?;
-        let snapshot = StatusSnapshot::read(conn).await?;
+        let mut snapshot = StatusSnapshot::read(conn).await?;
+        snapshot.is_exact = sample == i64::MAX;
 
         let mut status = record!(Status {
             observers: Vec::new(),
             pollers: Vec::new(),
+            schedules: Vec::new(),
+            timers: Default::default(),
             sequences: snapshot.sequences(),
             unknown_routes: None,
             workers: snapshot.workers.iter().filter(|worker| !worker.is_in_the_foreground()).count() as u64,
@@ -175,6 +178,7 @@ impl StatusSnapshot {
             last_backfill: None,
             handler: None,
             reducer: None,
+            timer: None,
         })
     }
 

@@ -58,7 +58,7 @@ use self::source::Address;
 use crate::{
     Failure, NewEvent, Result, Start,
     error::Mistake,
-    names::{DEFAULT_SEQUENCE, check_text},
+    names::{DEFAULT_SEQUENCE, check_text, find_zone},
     runtime::ProgramCode,
     template::{Language, Template},
 };
@@ -324,10 +324,8 @@ impl Poller {
             self.source.as_ref().map_or(Ok(Address::OWN), |url| Address::parse(url, self.is_outbox));
         let mut address = address.map_err(|cause| Mistake::new("source", cause))?;
         address.row_security = self.row_security;
-        let zone = self.zone.as_ref().map(|name| {
-            name.parse().map_err(|_| format!("`{name}` is not a zone; name one like Europe/Berlin"))
-        });
-        let zone = zone.transpose().map_err(|cause| Mistake::new("zone", cause))?;
+        let zone =
+            self.zone.as_deref().map(find_zone).transpose().map_err(|cause| Mistake::new("zone", cause))?;
         let stream = self.stream.as_deref().map(|source| Template::new(source, Language::Text)).transpose();
         let stream = stream.map_err(|cause| {
             Mistake::new("stream", format!("its stream is not a valid template: {cause}"))

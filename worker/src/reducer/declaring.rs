@@ -100,6 +100,33 @@ pub(crate) fn check_view<'a>(
     }
 }
 
+/// Refuses to point a column at another field while the hot generation was built by other rules or code. The view
+/// changes at once, so its readers would get NULL from the old models until the swap.
+pub(super) fn check_column_fields(registry: &Registry, entry: &Entry) -> Result<()> {
+    let Some(before) = registry.registered(entry).filter(|_| !registry.is_outranked(entry)) else {
+        return Ok(());
+    };
+    let hot = registry.tracks.iter().find(|track| track.id == before.live_track);
+    if hot
+        .zip(entry.declared.versions.last())
+        .is_none_or(|(hot, newest)| hot.version == newest.number && hot.definition == newest.definition)
+    {
+        return Ok(());
+    }
+    let old_columns = ReducerDetails::of(&before.declared)?.columns;
+    for TypedColumn { name, field, .. } in ReducerDetails::of(&entry.declared)?.columns {
+        if let Some(old) = old_columns.iter().find(|old| old.name == name && old.field != field) {
+            let cause = format!(
+                "the column `{name}` cannot move from `{}` to `{field}` before the new models are swapped in, since \
+                 the hot ones may lack that field; keep both fields until after the swap, or give the column a new name",
+                old.field
+            );
+            return Err(Mistake::new("columns", cause).into_error(Kind::Reducer, &entry.declared.name));
+        }
+    }
+    Ok(())
+}
+
 /// Warns of each reducer that this program has, but not with the code that its hot generation needs.
 pub(crate) fn warn_of_missing_code(registry: &Registry, program: &ProgramCode) {
     let lacking = registry

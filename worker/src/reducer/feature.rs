@@ -113,7 +113,8 @@ impl Feature for Reducers {
         declaring::check_view(
             &entry.declared,
             registry.observers.iter().map(|registered| &registered.declared),
-        )
+        )?;
+        declaring::check_column_fields(registry, entry)
     }
 
     async fn create(

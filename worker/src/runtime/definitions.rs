@@ -66,6 +66,42 @@ pub(crate) async fn selector_at(conn: &mut Conn<'_>, track: i64, position: i64) 
     sql.bind("track", track).bind("position", position).first(conn, Row::json).await
 }
 
+/// Records that a deploy has replaced a track's version when the log ended at `ends_at`. It also deletes the records
+/// that every lane has passed.
+pub(super) async fn note_replaced(
+    conn: &mut Conn<'_>,
+    track: i64,
+    version: &Version,
+    ends_at: i64,
+) -> Result<()> {
+    let version = serde_json::json!(version).to_string();
+    for sql in [
+        "INSERT INTO ensue._replaced_versions (track, ends_at, version) VALUES ({track}, {ends_at}, {version})",
+        "DELETE FROM ensue._replaced_versions
+         WHERE track = {track} AND ends_at <= (SELECT min(cursor) FROM ensue._lanes WHERE track = {track})",
+    ] {
+        Sql::new(sql)
+            .bind("track", track)
+            .bind("ends_at", ends_at)
+            .bind("version", &version)
+            .execute(conn)
+            .await?;
+    }
+    Ok(())
+}
+
+/// Returns the versions that were replaced when the log ended beyond a position, each with that end.
+pub(super) async fn replaced_versions(
+    conn: &mut Conn<'_>,
+    track: i64,
+    after: i64,
+) -> Result<Vec<(i64, Version)>> {
+    let sql = Sql::new(
+        "SELECT ends_at, version FROM ensue._replaced_versions WHERE track = {track} AND ends_at > {after}",
+    );
+    sql.bind("track", track).bind("after", after).all(conn, |row| Ok((row.get()?, row.json()?))).await
+}
+
 /// Records whether each of these events was left out, for those of which the selector at their positions may not say.
 pub(super) async fn note_decisions(conn: &mut Conn<'_>, track: i64, decisions: &[(i64, bool)]) -> Result<()> {
     let sql = Sql::new(

@@ -7,7 +7,8 @@ use ensue_model::{Kind, Status};
 use futures_util::future::BoxFuture;
 
 use super::{
-    Engine, Entry, LaneContext, Observer, ProgramCode, Registry, Signals, StatusSnapshot, lane,
+    Engine, Entry, LaneContext, Observer, ProgramCode, Registry, Signals, StatusSnapshot, WorkerSignals,
+    lane,
     lanes::Lane,
     registry::observers::{Declaration, Registered},
     tracks::Track,
@@ -109,6 +110,9 @@ pub(crate) trait Feature: Any + Send + Sync {
     fn side_task(&self, _: &Arc<Engine>, _: &Assignment<'_>) -> Option<BoxFuture<'static, ()>> {
         None
     }
+
+    /// Does the work that belongs to no name, and so has no lease. Every worker runs it, until that worker stops.
+    async fn run_without_lease(&self, _: &Engine, _: WorkerSignals) {}
 
     /// Makes up for commits that the database may have lost, in the transaction in which the worker recovers.
     /// `is_first` says that no other worker has recovered from this loss.

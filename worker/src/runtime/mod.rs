@@ -41,5 +41,5 @@ pub(crate) use program::ProgramCode;
 pub use registry::Registration;
 pub(crate) use registry::{Entry, Registry};
 pub use retention::Retention;
-pub(crate) use signals::{LaneOrders, Leave, Signals};
+pub(crate) use signals::{LaneOrders, Leave, Signals, WorkerSignals};
 pub(crate) use status::StatusSnapshot;

@@ -1,4 +1,4 @@
-//! The channels between a worker and each of its lanes.
+//! The channels between a worker and what it runs.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -20,6 +20,27 @@ pub(crate) struct Signals {
     pub(super) reports: Option<watch::Sender<IdleReports>>,
     /// Where an observer's lane tells its worker how many checkpoints it has committed.
     pub(crate) checkpoints: Arc<AtomicI64>,
+}
+
+/// What a worker tells a feature's work that needs no lease.
+pub(crate) struct WorkerSignals {
+    pub(super) commits: watch::Receiver<()>,
+    pub(crate) clock: Clock,
+}
+
+impl WorkerSignals {
+    /// Makes [`committed`](Self::committed) pass over what has been committed so far.
+    pub(crate) fn mark_seen(&mut self) {
+        self.commits.mark_unchanged();
+    }
+
+    /// Waits until an operator has acted, or a transaction with a [hint](crate::log::numbering::hint) has committed. It
+    /// also returns for no such reason, at least every few seconds.
+    pub(crate) async fn committed(&mut self) {
+        if self.commits.changed().await.is_err() {
+            pending().await
+        }
+    }
 }
 
 /// What a worker currently asks of one of its lanes.

@@ -25,6 +25,8 @@ pub(crate) struct StatusSnapshot {
     pub(crate) workers: Vec<Worker>,
     /// For each track, the types of the messages that wait for another release, each with their count.
     pub(crate) undeployed: HashMap<i64, Vec<(String, u64)>>,
+    /// Whether features must count everything, however long that takes.
+    pub(crate) is_exact: bool,
 }
 
 impl StatusSnapshot {
@@ -39,6 +41,7 @@ impl StatusSnapshot {
             heads: numbering::heads(conn).await?,
             workers: workers::alive(conn).await?,
             undeployed: HashMap::new(),
+            is_exact: false,
         };
         if snapshot.queues.values().any(|queue| queue.failed > 0) {
             snapshot.undeployed = undeployed::by_track(conn).await?;

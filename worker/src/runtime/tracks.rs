@@ -258,8 +258,13 @@ pub(crate) async fn delete(conn: &mut Conn<'_>, track: i64) -> Result<()> {
     lanes::delete(conn, track).await?;
     let messages = ["queue", "attempts", "edits", "discards", "decisions", "receipts", "claims"];
     delete_rows(conn, &messages, "track", &[track]).await?;
-    delete_rows(conn, &["wants", "keyings", "backfills", "definitions", "selectors"], "track", &[track])
-        .await?;
+    delete_rows(
+        conn,
+        &["wants", "keyings", "backfills", "definitions", "selectors", "replaced_versions"],
+        "track",
+        &[track],
+    )
+    .await?;
     Sql::new("DELETE FROM ensue._tracks WHERE id = {track}")
         .bind("track", track)
         .execute(conn)

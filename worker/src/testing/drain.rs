@@ -18,6 +18,7 @@ use crate::{
         tracks::{self, Track, TrackRole},
         worker::{self, Scope},
     },
+    schedule::Schedules,
     sink::Sinks,
 };
 
@@ -27,17 +28,17 @@ pub(super) async fn drain(Operator { engine, .. }: Operator) -> Result<()> {
         loop {
             {
                 let conn = &mut engine.store.connect().await?;
-                let Runnable { pollers, observers, sinks } = Runnable::find(&engine, conn).await?;
+                let runnable = Runnable::find(&engine, conn).await?;
                 let (all_polled, parked) = {
                     let reports = reports.borrow_and_update();
                     (
-                        pollers.iter().all(|track| reports.finished_pass.contains(track)),
+                        runnable.pollers.iter().all(|track| reports.finished_pass.contains(track)),
                         reports.parked.clone(),
                     )
                 };
                 // This check comes before `are_idle`, since a message that is resumed becomes one that is due.
-                let resumes = resumes_any(&engine, conn, &observers).await?;
-                let is_idle = all_polled && !resumes && are_idle(conn, observers, &parked, sinks).await?;
+                let resumes = resumes_any(&engine, conn, &runnable.observers).await?;
+                let is_idle = all_polled && !resumes && are_idle(conn, runnable, &parked).await?;
                 // A lane withdraws its report before it does anything. So if no report has changed, the reports were
                 // true all through the query.
                 if is_idle && !reports.has_changed().unwrap_or(false) {
@@ -78,6 +79,7 @@ async fn resumes_any(engine: &Engine, conn: &mut Conn<'_>, runnable: &[i64]) -> 
 struct Runnable {
     pollers: Vec<i64>,
     observers: Vec<i64>,
+    schedules: Vec<i64>,
     /// Each sink's track, with the track of a generation that it is to mirror, and whether that is the hot generation.
     sinks: Vec<(i64, i64, bool)>,
 }
@@ -97,6 +99,8 @@ impl Runnable {
                 found.observers.push(track.id);
             } else if program.feature::<Pollers>().get(&track.observer).is_some() {
                 found.pollers.push(track.id);
+            } else if program.feature::<Schedules>().has(&track.observer) {
+                found.schedules.push(track.id);
             } else if let Some(mirror) = program.feature::<Sinks>().get(&track.observer) {
                 let sources = tracks.iter().filter(is_fed).filter(|source| source.observer == mirror.reducer);
                 let sources = sources.map(|source| (track.id, source.id, source.role == TrackRole::Live));
@@ -107,8 +111,7 @@ impl Runnable {
     }
 }
 
-/// Returns whether these tracks have nothing left that they could do now, and these sinks nothing for these
-/// generations.
+/// Returns whether these tracks have nothing left that they could do now, and no timer can fire.
 ///
 /// The query is one statement, so that it sees one snapshot. A handler's follow-up events are committed before its
 /// cursor moves, so a snapshot that has the moved cursor also has those events.
@@ -117,9 +120,8 @@ impl Runnable {
 /// the query waits for that too.
 async fn are_idle(
     conn: &mut Conn<'_>,
-    tracks: Vec<i64>,
+    Runnable { observers, schedules, sinks, .. }: Runnable,
     parked: &HashMap<i64, i64>,
-    sinks: Vec<(i64, i64, bool)>,
 ) -> Result<bool> {
     let parked =
         Rows::default().ints("lane", parked.keys().copied()).ints("idle_until", parked.values().copied());
@@ -141,7 +143,10 @@ async fn are_idle(
         ) AND NOT EXISTS (
             SELECT 1 FROM ensue._queue
             WHERE track IN (SELECT id FROM wanted) AND (state = 'running' OR due_at <= {now})
-        ) AND NOT EXISTS (
+        ) AND NOT {can_fire} AND NOT EXISTS (
+            SELECT 1 FROM ensue._schedules s JOIN ensue._lanes l ON l.track = s.track AND l.trouble IS NULL
+            WHERE s.track IN (SELECT id FROM {schedules} g) AND s.next_tick <= {now}
+         ) AND NOT EXISTS (
             SELECT 1 FROM {sinks} s JOIN ensue._lanes l ON l.track = s.sink AND l.trouble IS NULL
             LEFT JOIN ensue._copies c ON c.sink = s.sink AND c.source = s.source
             WHERE c.id IS NULL OR c.seeded_to IS NOT NULL OR s.hot = 1 AND NOT c.shown
@@ -150,7 +155,7 @@ async fn are_idle(
     )
     .rows("sinks", sinks)
     .rows("parked", parked)
-    .rows("tracks", Rows::default().ints("id", tracks))
+    .rows("tracks", Rows::default().ints("id", observers)).rows("schedules", Rows::default().ints("id", schedules)).can_fire_timer().nested("rules", "SELECT id FROM wanted")
     .value(conn)
     .await
 }

@@ -35,9 +35,12 @@
 mod drain;
 mod given;
 mod sink_suite;
+mod timers;
 
 use std::time::Duration;
 
+use chrono::{DateTime, Utc};
+use ensue_model::Timer;
 use sqlx::{SqlitePool, sqlite::SqlitePoolOptions};
 
 use crate::{
@@ -62,13 +65,13 @@ pub async fn memory() -> Result<SqlitePool> {
 pub trait Testing: sealed::Sealed {
     /// Runs a worker until nothing is left that could be done now. By then every poller has been through its table, and
     /// every sink is up to date or down. Every event is finished, held, in the journal, or waiting for a retry, for a
-    /// receiver that is down or for an observer that is paused.
+    /// receiver that is down or for an observer that is paused. The timers and ticks that are due have been published.
     fn drain(&self) -> impl Future<Output = Result<()>> + Send {
         drain::drain(self.operator())
     }
 
-    /// Moves the clock that retries and new events go by, for this program only. Leases and handlers' timeouts
-    /// keep real time.
+    /// Moves the clock that timers, schedules, retries and new events go by, for this program only. Leases and handlers'
+    /// timeouts keep real time.
     fn advance(&self, by: Duration) -> impl Future<Output = Result<()>> + Send {
         advance(self.operator(), by)
     }
@@ -112,6 +115,43 @@ pub trait Testing: sealed::Sealed {
             assert!(found.is_empty(), "a `{}` that matches was published:{}", E::TYPE, list(&found));
         }
     }
+
+    /// Returns the events of this type that timers have yet to publish, each with its time, the earliest first.
+    fn scheduled<E: Event>(&self) -> impl Future<Output = Result<Vec<(DateTime<Utc>, E)>>> + Send {
+        let all = timers::all(self.operator());
+        async {
+            let own = all.await?.into_iter().filter(|timer| timer.event_type == E::TYPE);
+            own.map(|timer| Ok((timer.due_at, timers::decode(&timer)?))).collect()
+        }
+    }
+
+    /// Returns the first timer whose event has this type and matches. Panics if there is none, listing what there is.
+    fn assert_scheduled<E: Event>(
+        &self,
+        matches: impl Fn(&E) -> bool + Send,
+    ) -> impl Future<Output = Timer> + Send {
+        let all = timers::all(self.operator());
+        async {
+            let all = all.await.unwrap_or_else(|error| panic!("cannot read the timers: {error}"));
+            let first = timers::matching(&all, matches).into_iter().next();
+            first.unwrap_or_else(|| {
+                panic!("no `{}` that matches is scheduled. The timers are:{}", E::TYPE, timers::list(&all))
+            })
+        }
+    }
+
+    /// Panics if any timer's event has this type and matches, listing those that do.
+    fn assert_not_scheduled<E: Event>(
+        &self,
+        matches: impl Fn(&E) -> bool + Send,
+    ) -> impl Future<Output = ()> + Send {
+        let all = timers::all(self.operator());
+        async {
+            let all = all.await.unwrap_or_else(|error| panic!("cannot read the timers: {error}"));
+            let found = timers::matching(&all, matches);
+            assert!(found.is_empty(), "a `{}` that matches is scheduled:{}", E::TYPE, timers::list(&found));
+        }
+    }
 }
 
 impl<DB: Database> Testing for Ensue<DB> {}
@@ -131,7 +171,7 @@ mod sealed {
 }
 
 async fn advance(operator: Operator, by: Duration) -> Result<()> {
-    operator.engine.store.advance_clock(by);
+    operator.engine.store.clock.advance(by);
     // An empty action raises the revision, which makes the lanes that are running look at their queues again.
     operator.begin().await?.commit_unrecorded().await
 }

@@ -6,19 +6,16 @@ use crate::{
     Result,
     db::{Conn, Row, Sql},
     filter::Filter,
+    log::events::cut_for_list,
     runtime::tracks::Track,
 };
-
-/// How many characters of an event's data a list shows.
-const PREVIEW_CHARS: usize = 300;
 
 const COLUMNS: &str =
     "e.sequence, e.position, {text: e.id} AS id, {text: e.source} AS source, {text: e.type} AS type,
     {text: e.stream} AS stream, e.version, e.time, e.recorded_at,
     {text: coalesce(e.correlation_id, e.id)} AS correlation_id, {text: e.causation_id} AS causation_id,
     coalesce(e.data IS NULL AND e.attributes LIKE '%\"data_base64\"%', FALSE) AS is_binary";
-/// The column with the start of the data. It has one character more than [`PREVIEW_CHARS`], to tell whether the data
-/// goes on.
+/// The column with as much of the data as [`cut_for_list`] needs.
 const START_OF_DATA: &str = "{text: substr(e.data, 1, 301)} AS data";
 
 /// Returns whether an index leads to the filter's events, so that the log need not be read to find them.
@@ -215,12 +212,7 @@ pub(crate) async fn backlog(
 
 pub(super) fn read_preview(row: &mut Row) -> Result<LoggedEvent> {
     let mut event = read(row)?;
-    if let Some(data) = &mut event.data
-        && let Some((end, _)) = data.char_indices().nth(PREVIEW_CHARS)
-    {
-        data.truncate(end);
-        event.data_cut = true;
-    }
+    event.data_cut = event.data.as_mut().is_some_and(cut_for_list);
     Ok(event)
 }
 

@@ -46,7 +46,7 @@ pub(in crate::reducer) async fn follow(
             conn,
             EDIT,
             AuditAction::ReplayCancelled,
-            name,
+            Some(name),
             &format!("cancelled the replay of {name}"),
         )
         .await?;
@@ -64,7 +64,7 @@ pub(in crate::reducer) async fn follow(
     match (cold, wanted) {
         (None, Some(version)) => {
             let (track, _) = replay::start(engine, conn, declared, version).await?;
-            audit::add(conn, EDIT, AuditAction::ReplayStarted, name, &replay::describe(name, version))
+            audit::add(conn, EDIT, AuditAction::ReplayStarted, Some(name), &replay::describe(name, version))
                 .await?;
             generations::set_swap_order(conn, track, may_swap(version.number).then_some(&order)).await
         }

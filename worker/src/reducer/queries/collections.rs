@@ -8,6 +8,7 @@ use crate::{
     db::{Conn, Dialect, Sql, migrations},
     reducer::{ColumnType, Index, IndexKind, column::Conversion, declaring::ReducerDetails},
     runtime::{Entry, registry::observers::Declaration},
+    timer,
 };
 
 /// Returns the name of a reducer's view, without Ensue's schema or prefix.
@@ -42,7 +43,10 @@ pub(crate) async fn pending(conn: &mut Conn<'_>, declared: &Declaration) -> Resu
         (String::new(), views::pending(conn, reducer, &details.columns, views::Scope::All).await?)
     } else {
         let view = views::definition(dialect, reducer, &details.columns);
-        (table_definition(dialect, reducer) + &view, String::new())
+        (
+            timer::views::give_up_name(conn, reducer).await? + &table_definition(dialect, reducer) + &view,
+            String::new(),
+        )
     };
     let prefix = prefix(dialect);
     sql.extend(changes.unfinished.iter().map(|name| format!("DROP INDEX {prefix}{name};\n")));

@@ -9,6 +9,7 @@ use std::{
 use ensue_model::Mode;
 
 use super::{
+    overtaken::Overtaken,
     pages::{LanePage, Pages},
     queue_timer::QueueTimer,
     runner::LaneShared,
@@ -29,6 +30,7 @@ const ROWS_PER_READ: u32 = 1000;
 pub(super) struct Intake {
     share: Share,
     pub(super) pages: Pages,
+    overtaken: Overtaken,
     /// Whether the queue may have rows. When it is known to be empty, each read of the log saves two queries.
     pub(super) has_rows: bool,
     pub(super) queue_timer: QueueTimer,
@@ -42,6 +44,7 @@ impl Intake {
         Self {
             share,
             pages: Pages::new(share),
+            overtaken: Overtaken::default(),
             has_rows: true,
             queue_timer: QueueTimer::new(Instant::now()),
             claimed: Some(BTreeSet::new()),
@@ -51,7 +54,8 @@ impl Intake {
     /// Admits the next page of the log to the schedule. Returns false if that page is still being read.
     pub(super) async fn read_log(&mut self, shared: &Arc<LaneShared>, end: i64) -> Result<bool> {
         let (track, read) = (shared.context.track.id, shared.state.lock().schedule.read_position());
-        let Some(LanePage { after, until, mut messages, conn }) = self.pages.next(shared, read, end).await?
+        let Some(LanePage { after, until, mut messages, mut conn }) =
+            self.pages.next(shared, read, end).await?
         else {
             return Ok(false);
         };
@@ -60,6 +64,11 @@ impl Intake {
             return Ok(true);
         }
 
+        if messages.iter().any(|message| message.is_newly_taken) {
+            // The connection is given back first, since the lane may be allowed only one.
+            conn = None;
+            self.overtaken.look_ahead(shared, self.share, (after, end)).await?;
+        }
         let conn = &mut match conn {
             Some(conn) => conn,
             None => shared.context.engine.store.connect_for_bookkeeping().await?,
@@ -81,6 +90,7 @@ impl Intake {
             blocked = queue::blocked_keys(conn, track, keys.collect()).await?;
         }
 
+        let overtaken = self.overtaken.among(&messages);
         let (schedule, now) = (&mut shared.state.lock().schedule, Instant::now());
         for message in messages {
             let (position, receipt) = (message.position(), receipts.get(&message.event.serial));
@@ -94,8 +104,12 @@ impl Intake {
                 Some(&ran) => {
                     schedule.admit_finished(position, message.event.serial, ran);
                     if message.selected == Selected::LeftOut {
-                        schedule.note_run(position);
+                        schedule.note_decision(position, false);
                     }
+                }
+                None if overtaken.contains(&position) => {
+                    schedule.admit_left_out(message, false);
+                    schedule.note_decision(position, true);
                 }
                 None => {
                     let is_blocked = message.key.as_ref().is_some_and(|key| blocked.contains(key));

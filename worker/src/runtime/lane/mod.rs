@@ -10,6 +10,7 @@ mod cadence;
 mod crash_detector;
 mod driver;
 mod intake;
+mod overtaken;
 mod pace;
 mod pages;
 mod queue_timer;

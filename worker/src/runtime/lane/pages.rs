@@ -101,7 +101,11 @@ async fn read_ahead(
 }
 
 /// Reads one page of a range. Also returns whether the page filled up before the end of the range.
-async fn read(shared: &LaneShared, share: Share, (after, until): (i64, i64)) -> Result<(LanePage, bool)> {
+pub(super) async fn read(
+    shared: &LaneShared,
+    share: Share,
+    (after, until): (i64, i64),
+) -> Result<(LanePage, bool)> {
     let observer = &*shared.observer;
     let mut conn = shared.context.engine.store.connect_for_bookkeeping().await?;
     let limit = PAGE_EVENTS.max(observer.batch as u32);

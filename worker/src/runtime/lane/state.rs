@@ -13,7 +13,7 @@ use super::{
 };
 use crate::runtime::{
     BatchResult, LaneOrders, Leave, Message, Policy,
-    schedule::{CheckpointMode, Schedule, Verdict},
+    schedule::{CheckpointMode, LaneSchedule, Verdict},
 };
 
 /// How long a lane that should move to another worker goes on working, while it waits for a moment with no slow run.
@@ -21,7 +21,7 @@ const HANDOVER_PATIENCE: Duration = Duration::from_secs(30);
 
 pub(super) struct LaneState {
     policy: Policy,
-    pub(super) schedule: Schedule,
+    pub(super) schedule: LaneSchedule,
     /// Whether new runs may start. It is false while the lane is paused or is leaving its worker.
     pub(super) may_start_runs: bool,
     /// How many runs are under way.
@@ -42,7 +42,7 @@ impl LaneState {
     pub(super) fn new(policy: Policy, cursor: i64, crashes: CrashDetector) -> Self {
         Self {
             policy,
-            schedule: Schedule::new(cursor),
+            schedule: LaneSchedule::new(cursor),
             may_start_runs: false,
             runs: 0,
             runs_finished: 0,

@@ -34,6 +34,8 @@ pub(super) struct Wanted {
     /// The version in force, if its condition or its upcasts are not this release's.
     other_version: Option<Version>,
     other_selector: OtherSelector,
+    /// The selectors that deploys have replaced, each with the last position that it can have passed over.
+    replaced: Vec<(i64, Selector)>,
     /// This release's keying.
     keying: String,
     /// How an earlier release found its keys, for as long as the track's lanes are still divided by those keys.
@@ -54,11 +56,19 @@ impl Wanted {
         let wants = wants::of(&mut conn, track).await?;
         // A generation's definition is stored with it, and so is the same in every release.
         let has_own_selector = !context.engine.program.feature_of(observer.kind).has_generations();
-        let mut other_version = None;
+        let (mut other_version, mut replaced) = (None, Vec::new());
         if has_own_selector && context.track.role == TrackRole::Live {
             let registered = observers::all(&mut conn).await?.into_iter().find(|one| one.live_track == track);
             let in_force = registered.and_then(|one| one.declared.versions.into_iter().next());
             other_version = in_force.filter(|version| version.definition != observer.definition);
+            for (ends_at, version) in definitions::replaced_versions(&mut conn, track, lane.cursor).await? {
+                let upcasts = &context.engine.program.upcasts;
+                replaced.extend(Some(ends_at).zip(Selector::restore(
+                    version.types(),
+                    &version.definition,
+                    upcasts,
+                )));
+            }
         }
         drop(conn);
         let open = wants.open();
@@ -90,7 +100,16 @@ impl Wanted {
                 Selector::restore(other.types(), &other.definition, &context.engine.program.upcasts);
             selector.map_or(OtherSelector::Unknown, OtherSelector::Known)
         });
-        Ok(Some(Self { wants, open, other_version, other_selector, keying, earlier_keying, backfill }))
+        Ok(Some(Self {
+            wants,
+            open,
+            other_version,
+            other_selector,
+            replaced,
+            keying,
+            earlier_keying,
+            backfill,
+        }))
     }
 
     /// Whether a checkpoint has a message that holds its key for a type which has stopped being wanted since its turn.
@@ -113,7 +132,10 @@ impl Wanted {
         if self.backfill.as_ref().is_some_and(|plan| !plan.has(event.position(), event.meta.time)) {
             return None;
         }
+        let mut earlier = self.replaced.iter().filter(|(ends_at, _)| event.position() <= *ends_at);
+        let was_left_out = earlier.any(|(_, selector)| selector.rules_out(&event));
         let mut message = observer.message(event, &self.other_selector);
+        message.is_newly_taken = was_left_out && message.selected != Selected::LeftOut;
         if message.selected == Selected::OtherRelease {
             let event_type = message.stored_type();
             if !observer.filter.matches(event_type) && !self.wants.reach(event_type, message.position()) {

@@ -25,6 +25,8 @@ pub(crate) struct Message {
     pub(crate) is_undeployed: bool,
     /// Whether the message was taken from the queue, so that later events may have finished before it.
     pub(crate) is_resumed: bool,
+    /// Whether the observer takes the event only since a deploy that came after it, so that it may have been passed over.
+    pub(crate) is_newly_taken: bool,
 }
 
 /// What an observer's selector makes of an event.
@@ -42,7 +44,16 @@ pub(crate) enum Selected {
 
 impl Message {
     pub(crate) fn new(event: RecordedEvent, key: Option<Key>, selected: Selected) -> Self {
-        Self { event, stored_type: None, key, selected, attempts: 0, is_undeployed: false, is_resumed: false }
+        Self {
+            event,
+            stored_type: None,
+            key,
+            selected,
+            attempts: 0,
+            is_undeployed: false,
+            is_resumed: false,
+            is_newly_taken: false,
+        }
     }
 
     pub(crate) fn position(&self) -> i64 {

@@ -11,7 +11,7 @@ pub(crate) async fn add(
     conn: &mut Conn<'_>,
     who: &str,
     action: AuditAction,
-    name: &str,
+    name: Option<&str>,
     what: &str,
 ) -> Result<()> {
     Sql::new(

@@ -50,12 +50,12 @@ impl Operator {
         self.engine.store.check_writes().await
     }
 
-    /// Stops an observer, poller, sink or inbound source. Runs that are under way finish, and nothing is lost.
+    /// Stops an observer, poller, sink, inbound source or schedule. Runs that are under way finish, and nothing is lost.
     pub async fn pause(&self, name: &str) -> Result<()> {
         self.set_paused(name, true).await
     }
 
-    /// Resumes a paused observer, poller, sink or inbound source.
+    /// Resumes a paused observer, poller, sink, inbound source or schedule.
     pub async fn resume(&self, name: &str) -> Result<()> {
         self.set_paused(name, false).await
     }
@@ -86,7 +86,7 @@ impl Action<'_> {
     }
 
     pub(crate) async fn record(&mut self, action: AuditAction, name: &str, what: &str) -> Result<()> {
-        audit::add(&mut self.conn, &self.operator.who, action, name, what).await
+        audit::add(&mut self.conn, &self.operator.who, action, Some(name), what).await
     }
 
     /// Commits without adding an entry to the audit, as for one step of an action that is recorded as a whole.

@@ -99,6 +99,8 @@ pub(crate) async fn start(engine: &Arc<Engine>, registration: &Registration) -> 
         };
     }
     let mut conn = engine.store.connect().await?;
+    let asked_at = Utc::now();
+    engine.store.clock.note(asked_at, events::real_now(&mut conn).await?);
     let (built_at, before) = (events::now(&mut conn).await?, Registry::read(&mut conn).await?);
     drop(conn);
     // The wants are renewed before registering, so that no other process ends a want that registering has found open.

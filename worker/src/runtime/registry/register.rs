@@ -201,6 +201,13 @@ async fn add(
 async fn update(engine: &Engine, conn: &mut Conn<'_>, registered: &Registered, entry: &Entry) -> Result<()> {
     let declared =
         engine.program.feature_of(entry.declared.kind).update(engine, conn, registered, entry).await?;
+    if let [before] = &registered.declared.versions[..]
+        && !entry.has_generations
+        && !declared.versions.contains(before)
+    {
+        let head = numbering::heads(conn).await?.remove(&declared.sequence).unwrap_or(0);
+        definitions::note_replaced(conn, registered.live_track, before, head).await?;
+    }
     observers::declare(conn, &declared).await?;
     declarations::make_current(conn, &declared.name, entry.fingerprint()).await
 }

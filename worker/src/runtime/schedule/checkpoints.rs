@@ -4,7 +4,7 @@ use std::{mem, time::Instant};
 
 use crate::runtime::{
     queue::{RowState, checkpoint::Checkpoint},
-    schedule::{LeftOut, SLOW, Schedule},
+    schedule::{LaneSchedule, LeftOut, SLOW},
 };
 
 /// What a checkpoint does besides recording progress.
@@ -20,7 +20,7 @@ pub(crate) enum CheckpointMode {
     HandOver,
 }
 
-impl Schedule {
+impl LaneSchedule {
     /// Returns a checkpoint of all that has happened since the last one. Nothing may be admitted or resumed until it
     /// is committed, because the database does not have its rows before then.
     pub(crate) fn checkpoint(&mut self, mode: CheckpointMode) -> Checkpoint {

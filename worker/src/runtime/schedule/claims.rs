@@ -2,10 +2,10 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use super::{SLOW, Schedule};
+use super::{LaneSchedule, SLOW};
 use crate::runtime::{Message, queue::RowState};
 
-impl Schedule {
+impl LaneSchedule {
     /// The positions of the queued slots, which are those that the lane must claim.
     pub(crate) fn queued_positions(&self) -> BTreeSet<i64> {
         // Most lanes have no queued slot, and this saves them a scan of the whole window.

@@ -7,7 +7,7 @@ use std::{
 
 use ensue_model::Mode;
 
-use super::Schedule;
+use super::LaneSchedule;
 use crate::{
     Metadata, RecordedEvent,
     key::Key,
@@ -70,7 +70,7 @@ impl MemoryTables {
     }
 
     /// Admits the next `count` events of the log. Returns whether it passed over any because they have rows.
-    pub(crate) fn read_log(&self, schedule: &mut Schedule, count: i64, now: Instant) -> bool {
+    pub(crate) fn read_log(&self, schedule: &mut LaneSchedule, count: i64, now: Instant) -> bool {
         let (after, mut met_row) = (schedule.read_position(), false);
         let until = (after + count).min(self.end());
         for position in after + 1..=until {
@@ -110,7 +110,7 @@ impl MemoryTables {
     }
 
     /// Gives the schedule the queued messages at these positions.
-    pub(crate) fn resume(&self, schedule: &mut Schedule, positions: BTreeSet<i64>, now: Instant) {
+    pub(crate) fn resume(&self, schedule: &mut LaneSchedule, positions: BTreeSet<i64>, now: Instant) {
         for position in positions {
             match self.receipts.contains(&position) {
                 true => schedule.dismiss(&self.message(position), true),

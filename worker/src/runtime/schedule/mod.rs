@@ -51,7 +51,7 @@ const FOLLOWERS: usize = 1000;
 const SLOW: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-pub(crate) struct Schedule {
+pub(crate) struct LaneSchedule {
     window: WindowSize,
     /// The position up to which the lane has read the log.
     read: i64,
@@ -111,7 +111,7 @@ struct LeftOut {
     key: Option<Key>,
 }
 
-impl Schedule {
+impl LaneSchedule {
     pub(crate) fn new(cursor: i64) -> Self {
         Self { read: cursor, ..Self::default() }
     }
@@ -191,9 +191,9 @@ impl Schedule {
         self.newly_finished += 1;
     }
 
-    /// Records that an event has been run, although this release's selector would leave it out.
-    pub(crate) fn note_run(&mut self, position: i64) {
-        self.next.decisions.push((position, false));
+    /// Records whether an event was left out, where this release's selector would say otherwise.
+    pub(crate) fn note_decision(&mut self, position: i64, is_left_out: bool) {
+        self.next.decisions.push((position, is_left_out));
     }
 
     /// Notes an event that the observer leaves out. It is counted when the cursor passes it, and never gets a row.

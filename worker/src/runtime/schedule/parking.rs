@@ -8,7 +8,7 @@ use std::{
     time::Instant,
 };
 
-use super::Schedule;
+use super::LaneSchedule;
 use crate::{
     key::Key,
     runtime::{Message, queue::RowState},
@@ -47,7 +47,7 @@ impl Parked {
     }
 }
 
-impl Schedule {
+impl LaneSchedule {
     pub(crate) fn has_parked(&self) -> bool {
         self.parked.len() > 0
     }

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Finished, Schedule};
+use super::{Finished, LaneSchedule};
 use crate::runtime::{
     Message, Selected,
     lanes::Tally,
@@ -28,7 +28,7 @@ pub(crate) enum Verdict {
     NotRun,
 }
 
-impl Schedule {
+impl LaneSchedule {
     /// Takes the next batch: the oldest events that may run. It can have several events of one key, in their order.
     pub(crate) fn take(&mut self, most: usize, now: Instant) -> Vec<Arc<Message>> {
         let mut batch = Vec::new();

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Instant};
 
-use super::{Finished, Schedule, Slot};
+use super::{Finished, LaneSchedule, Slot};
 use crate::runtime::{
     Message,
     queue::{
@@ -11,7 +11,7 @@ use crate::runtime::{
     },
 };
 
-impl Schedule {
+impl LaneSchedule {
     /// Gives held rows to the slots behind a message, and drops those slots. With `keep_run`, the slots that are in a
     /// run stay.
     pub(super) fn hold_followers(&mut self, message: &Message, keep_run: bool) {

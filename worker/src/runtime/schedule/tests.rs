@@ -14,7 +14,7 @@ use crate::runtime::{
 #[derive(Default)]
 struct Simulation {
     tables: MemoryTables,
-    schedule: Schedule,
+    schedule: LaneSchedule,
     runs: Vec<Vec<Arc<Message>>>,
     clock: Duration,
 }
@@ -66,7 +66,7 @@ impl Simulation {
             17 => self.tables.retry_failed(now),
             18 => self.clock += SLOW,
             19 if !calm && random.u8(..4) == 0 => {
-                (self.schedule, self.runs) = (Schedule::new(self.tables.cursor), Vec::new());
+                (self.schedule, self.runs) = (LaneSchedule::new(self.tables.cursor), Vec::new());
                 self.tables.requeue_running(now);
             }
             20 => self.schedule.is_parking = !calm && random.bool(),
@@ -103,7 +103,7 @@ fn every_event_has_one_effect_in_key_order_and_nothing_is_left_behind() {
         expected.sort_by_key(|&position| lane.tables.key(position).clone());
         assert_eq!(by_key, expected);
         assert_eq!((lane.tables.done, lane.tables.rows.len(), lane.tables.receipts.len()), (60, 0, 0));
-        let Schedule { slots, chains, ready, running, weight, queued, queued_weight, .. } = lane.schedule;
+        let LaneSchedule { slots, chains, ready, running, weight, queued, queued_weight, .. } = lane.schedule;
         assert_eq!(
             slots.len() + chains.len() + ready.len() + running.len() + weight + queued + queued_weight,
             0
@@ -113,7 +113,7 @@ fn every_event_has_one_effect_in_key_order_and_nothing_is_left_behind() {
 
 /// A lane that has resumed two messages of one key, both of whose rows were due, and has both in one run.
 fn with_two_due_rows_of_a_key(now: Instant) -> Simulation {
-    let mut lane = Simulation { schedule: Schedule::new(2), ..Simulation::default() };
+    let mut lane = Simulation { schedule: LaneSchedule::new(2), ..Simulation::default() };
     lane.tables.log = vec![Some("a".into()); 2];
     let row = |position| (position, QueueRow { key: None, hash: 0, attempts: 0, state: RowState::Waiting });
     lane.tables.commit(&Checkpoint { cursor: 2, rows: [1, 2].map(row).into(), ..Checkpoint::default() }, now);
@@ -154,7 +154,7 @@ fn a_row_that_waits_for_its_turn_in_memory_stops_being_due() {
 #[test]
 fn a_row_that_waits_behind_a_later_one_is_put_off() {
     let now = Instant::now();
-    let mut lane = Simulation { schedule: Schedule::new(2), ..Simulation::default() };
+    let mut lane = Simulation { schedule: LaneSchedule::new(2), ..Simulation::default() };
     lane.tables.log = vec![Some("a".into()); 2];
     let row = |position| (position, QueueRow { key: None, hash: 0, attempts: 0, state: RowState::Waiting });
     lane.tables.commit(&Checkpoint { cursor: 2, rows: [1, 2].map(row).into(), ..Checkpoint::default() }, now);
@@ -171,7 +171,7 @@ fn a_row_that_waits_behind_a_later_one_is_put_off() {
 fn an_event_that_is_left_out_gets_a_receipt_at_a_handover_unless_it_has_overtaken_its_key() {
     let tables =
         MemoryTables { log: ["a", "a", "b"].map(|key| Some(key.into())).into(), ..MemoryTables::default() };
-    let mut schedule = Schedule::new(0);
+    let mut schedule = LaneSchedule::new(0);
     schedule.admit(tables.message(1), false, Instant::now());
     schedule.admit_left_out(tables.message(2), false);
     schedule.admit_left_out(tables.message(3), false);

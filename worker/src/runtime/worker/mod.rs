@@ -15,11 +15,15 @@ use std::{
     time::{Duration, Instant},
 };
 
-use futures_util::future::OptionFuture;
+use futures_util::future::{OptionFuture, join_all};
 use tokio::sync::watch;
 
 use self::workers::Ability;
-use super::{Engine, registry::presence::RunningWorker, signals::IdleReports};
+use super::{
+    Engine,
+    registry::presence::RunningWorker,
+    signals::{Clock, IdleReports, WorkerSignals},
+};
 
 /// How long a stopping worker waits for its lanes' last checkpoints, after the drain timeout for their runs.
 pub(crate) const LAST_CHECKPOINTS_TIMEOUT: Duration = Duration::from_secs(5);
@@ -41,7 +45,7 @@ pub(crate) async fn run(engine: Arc<Engine>, scope: Scope, stop: impl Future<Out
     let everything = names
         .flat_map(|one| one.versions.iter().map(|version| Ability::Code(one.name.clone(), version.number)));
     let everything = everything.collect();
-    let prunes = matches!(scope, Scope::Everything);
+    let (prunes, is_for_one_track) = (matches!(scope, Scope::Everything), matches!(scope, Scope::Track(_)));
     let running_worker = matches!(scope, Scope::Everything).then(|| RunningWorker::begin(&engine));
     let (abilities, reports) = match scope {
         Scope::Everything => (everything, None),
@@ -51,6 +55,15 @@ pub(crate) async fn run(engine: Arc<Engine>, scope: Scope, stop: impl Future<Out
 
     let polls = poll::PollResults::default();
     let stopping = watch::Sender::new(None);
+    let clock = if reports.is_some() { Clock::FAST } else { Clock::REAL };
+    let unleased = async {
+        let signals = || WorkerSignals { commits: polls.commits.subscribe(), clock };
+        join_all(Vec::from_iter(
+            engine.program.features().map(|feature| feature.run_without_lease(&engine, signals())),
+        ))
+        .await;
+        std::future::pending().await
+    };
     let supervisor = supervisor::Supervisor::new(engine.clone(), abilities, polls.clone(), reports);
     let work = async {
         OptionFuture::from(running_worker.as_ref().map(RunningWorker::announce)).await;
@@ -70,6 +83,7 @@ pub(crate) async fn run(engine: Arc<Engine>, scope: Scope, stop: impl Future<Out
         () = Box::pin(poll::run(&engine, &polls)) => {}
         () = upkeep::run(&engine, polls.heads.subscribe()) => {}
         () = pruner::run(&engine), if prunes => {}
+        () = unleased, if !is_for_one_track => {}
         () = deadline => {}
     }
 }

@@ -37,10 +37,12 @@ pub(super) struct PollResults {
     pub(super) heads: watch::Sender<LogHeads>,
     /// When the latest poll that has been answered began.
     pub(super) began: watch::Sender<Option<Instant>>,
+    /// This is notified when something other than events may have been committed.
+    pub(super) commits: watch::Sender<()>,
 }
 
 /// Polls the log for as long as the worker runs. This never returns.
-pub(super) async fn run(engine: &Engine, PollResults { heads, began }: &PollResults) {
+pub(super) async fn run(engine: &Engine, PollResults { heads, began, commits }: &PollResults) {
     let (mut wakes, mut pause, mut streak, mut kept) = (engine.wakes(), SHORTEST_PAUSE, 0, None);
     let (mut has_failed, mut detector, watch) =
         (false, RewindDetector::default(), engine.stalls.watch(None, "poll the log"));
@@ -48,6 +50,7 @@ pub(super) async fn run(engine: &Engine, PollResults { heads, began }: &PollResu
         wakes.mark_unchanged();
         let now = Instant::now();
         watch.begin();
+        let (seen, revision) = (seen_by(&kept), heads.borrow().revision);
         let outcome = detector.poll(engine, &mut kept).await;
         watch.note(outcome.as_ref().err());
         match outcome {
@@ -59,6 +62,9 @@ pub(super) async fn run(engine: &Engine, PollResults { heads, began }: &PollResu
                     latest.staged | heads.send_if_modified(|last| std::mem::replace(last, latest) != *last)
                 });
                 began.send_replace(Some(now));
+                if seen.is_none() || seen != seen_by(&kept) || revision != heads.borrow().revision {
+                    commits.send_replace(());
+                }
                 pause = if has_changed { SHORTEST_PAUSE } else { (pause * 2).min(LONGEST_PAUSE) };
                 streak = if has_changed { POLLS_UNTIL_BUSY.min(streak + 1) } else { 0 };
             }
@@ -74,6 +80,10 @@ pub(super) async fn run(engine: &Engine, PollResults { heads, began }: &PollResu
             pause = SHORTEST_PAUSE;
         }
     }
+}
+
+fn seen_by(kept: &Option<PollConnection>) -> Option<String> {
+    kept.as_ref()?.seen.clone()
 }
 
 /// Compares each poll with the one before, to tell whether the database has gone back in time.

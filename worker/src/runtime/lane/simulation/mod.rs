@@ -33,7 +33,7 @@ use crate::{
     runtime::{
         LaneOrders, Observer,
         queue::RowState,
-        schedule::{CheckpointMode, Schedule, memory_tables::MemoryTables},
+        schedule::{CheckpointMode, LaneSchedule, memory_tables::MemoryTables},
         signals::Clock,
     },
 };
@@ -78,7 +78,7 @@ struct SimulatedWorker {
 impl SimulatedWorker {
     fn new(scenario: &Scenario, observer: &Observer, tables: &MemoryTables, now: Instant) -> Self {
         let mut state = LaneState::new(observer.policy, tables.cursor, CrashDetector::Clear);
-        state.schedule = Schedule::with_window(tables.cursor, scenario.window);
+        state.schedule = LaneSchedule::with_window(tables.cursor, scenario.window);
         state.throttle.set(scenario.rate.map(f64::from));
         Self {
             state: Mutex::new(state),

@@ -1,0 +1,168 @@
+//! The SQL that finds the timers which are due, and takes them out of the table.
+
+use chrono::{DateTime, Utc};
+
+use crate::{
+    Metadata, RecordedEvent, Result,
+    db::{Conn, Row, Rows, Sql},
+    event::Names,
+    log::Draft,
+    timer::NO_RULE,
+};
+
+/// The serial of the timer that comes just before `t` in its stream, if there is one. SQLite does not use an index for
+/// a comparison of rows that ends in the row's id, so there it takes two look-ups.
+const PREVIOUS: &str = "CASE WHEN t.stream IS NOT NULL THEN
+    {pg: (SELECT p.serial FROM ensue._timers p WHERE {same_stream} AND (p.due_at, p.serial) < (t.due_at, t.serial)
+          ORDER BY p.due_at DESC, p.serial DESC LIMIT 1)}
+    {sqlite: coalesce(
+        (SELECT max(p.serial) FROM ensue._timers p WHERE {same_stream} AND p.due_at = t.due_at AND p.serial < t.serial),
+        (SELECT p.serial FROM ensue._timers p WHERE {same_stream} AND p.due_at < t.due_at
+         ORDER BY p.due_at DESC, p.serial DESC LIMIT 1)
+    )} END";
+/// Whether the rule of the timer `t` has an unfinished message of its stream, which may yet cancel it.
+const IS_HELD: &str = "(t.rule <> 0 AND t.name IS NOT NULL
+    AND (SELECT TRUE FROM ensue._queue q WHERE q.track = t.rule AND q.key = t.name LIMIT 1) IS NOT NULL)";
+const SIZE: &str =
+    "CAST(coalesce(octet_length(t.data), 0) + coalesce(octet_length(t.attributes), 0) AS bigint)";
+/// The columns of a timer's event. Its data and attributes are left out if they have over `{small}` bytes.
+const EVENT: &str = "coalesce(t.time, {pg:least}{sqlite:min}(t.due_at, {now})) AS time,
+    CASE WHEN {size} <= {small} THEN {text: t.attributes} END AS attributes,
+    CASE WHEN {size} <= {small} THEN {text: t.data} END AS data,
+    t.sequence, {text: t.source} AS source, {text: t.id} AS id, {text: t.type} AS type, {text: t.stream} AS stream,
+    {text: t.correlation_id} AS correlation_id, {text: t.causation_id} AS causation_id";
+
+/// A timer's place in the order of firing: its due time in microseconds, and then its serial.
+pub(in crate::timer) type TimerPlace = (i64, i64);
+pub(in crate::timer) const BEFORE_ALL: TimerPlace = (i64::MIN, 0);
+
+/// When the timers of one rule, or of none, are due.
+pub(in crate::timer) struct DueTimes {
+    pub(in crate::timer) rule: i64,
+    pub(in crate::timer) first: Option<i64>,
+    /// The first due time that is still to come.
+    pub(in crate::timer) next: Option<i64>,
+}
+
+pub(in crate::timer) struct DueTimer {
+    pub(in crate::timer) place: TimerPlace,
+    pub(in crate::timer) previous: Option<i64>,
+    pub(in crate::timer) is_held: bool,
+    pub(in crate::timer) size: usize,
+    pub(in crate::timer) draft: Draft,
+}
+
+impl Sql<'_> {
+    /// Fills the slots `{previous}` and `{is_held}`, which say what the timer `t` must wait for besides its time.
+    pub(in crate::timer) fn timer_waits(self) -> Self {
+        let sql = self.nested("previous", PREVIOUS).nested("is_held", IS_HELD);
+        sql.nested("same_stream", "p.stream = t.stream AND p.sequence = t.sequence")
+    }
+
+    /// Fills the slot `{can_fire}` with the test of whether any timer could fire now, once the rules whose tracks the
+    /// query `{rules}` gives have read the whole log. The timers of other rules do not count.
+    pub(crate) fn can_fire_timer(self) -> Self {
+        const CAN_FIRE: &str = "EXISTS (
+            SELECT 1 FROM ensue._timers t WHERE t.rule IN (SELECT 0 UNION ALL {rules}) AND t.due_at <= {now}
+                AND NOT {is_held} AND {previous} IS NULL
+        )";
+        self.nested("can_fire", CAN_FIRE).timer_waits()
+    }
+
+    fn timer_event(self, small: usize) -> Self {
+        self.nested("event", EVENT).nested("size", SIZE).bind("small", small as i64)
+    }
+}
+
+/// Returns the database's time, both as tests have moved it and as it really is, with the due times of each rule's
+/// timers and of those that have no rule. It is one query, which reads two entries of an index for each.
+pub(in crate::timer) async fn times(conn: &mut Conn<'_>) -> Result<(i64, DateTime<Utc>, Vec<DueTimes>)> {
+    let found = Sql::new(
+        "SELECT {now} AS now, {real_now} AS real_now, r.id,
+            (SELECT due_at FROM ensue._timers WHERE rule = r.id ORDER BY due_at LIMIT 1) AS first,
+            (SELECT due_at FROM ensue._timers WHERE rule = r.id AND due_at > {now} ORDER BY due_at LIMIT 1) AS next
+         FROM (
+            SELECT {no_rule} AS id UNION ALL
+            SELECT t.id FROM ensue._observers o JOIN ensue._tracks t ON t.observer = o.name WHERE o.kind = 'timer'
+         ) r",
+    )
+    .bind("no_rule", NO_RULE)
+    .all(conn, |row| {
+        let times = DueTimes { rule: row.named("id")?, first: row.maybe_named("first")?, next: row.maybe_named("next")? };
+        Ok(((row.named("now")?, row.named("real_now")?), times))
+    });
+    let (clocks, times): (Vec<_>, _) = found.await?.into_iter().unzip();
+    let (now, real_now) = clocks.first().copied().ok_or(sqlx::Error::RowNotFound)?;
+    Ok((now, real_now, times))
+}
+
+/// Locks and returns the first of a rule's timers that come after a place, and are due by `until`. It passes over those
+/// that another transaction has locked. A timer of over `small` bytes comes without its data.
+pub(in crate::timer) async fn lock(
+    conn: &mut Conn<'_>,
+    rule: i64,
+    (after, until): (TimerPlace, i64),
+    (limit, small): (usize, usize),
+) -> Result<Vec<DueTimer>> {
+    Sql::new(
+        "SELECT t.due_at, t.serial, {previous} AS previous, {is_held} AS is_held, {size} AS size, {event}
+         FROM ensue._timers t
+         WHERE t.rule = {rule} AND (t.due_at, t.serial) > ({after_due}, {after_serial}) AND t.due_at <= {until}
+         ORDER BY t.due_at, t.serial LIMIT {limit} {pg: FOR UPDATE SKIP LOCKED}",
+    )
+    .timer_waits()
+    .timer_event(small)
+    .bind("rule", rule)
+    .bind("after_due", after.0)
+    .bind("after_serial", after.1)
+    .bind("until", until)
+    .bind("limit", limit as i64)
+    .all(conn, |row| {
+        Ok(DueTimer {
+            place: (row.next_named("due_at")?, row.next_named("serial")?),
+            previous: row.maybe_next_named("previous")?,
+            is_held: row.next_named("is_held")?,
+            size: row.next_named::<u32>("size")? as usize,
+            draft: read_event(row)?,
+        })
+    })
+    .await
+}
+
+/// Locks one timer, whatever its time, and returns its event.
+pub(in crate::timer) async fn lock_one(conn: &mut Conn<'_>, serial: i64) -> Result<Option<Draft>> {
+    let sql = Sql::new("SELECT {event} FROM ensue._timers t WHERE t.serial = {serial} {pg: FOR UPDATE}");
+    sql.timer_event(u32::MAX as usize).bind("serial", serial).first(conn, read_event).await
+}
+
+/// Deletes timers that the transaction has locked.
+pub(in crate::timer) async fn delete(
+    conn: &mut Conn<'_>,
+    serials: impl IntoIterator<Item = i64>,
+) -> Result<()> {
+    let sql = Sql::new(
+        "DELETE FROM ensue._timers WHERE serial {pg: = ANY(ARRAY(SELECT wanted FROM {given} g))}
+            {sqlite: IN (SELECT wanted FROM {given} g)}",
+    );
+    sql.rows("given", Rows::default().ints("wanted", serials)).execute(conn).await.map(drop)
+}
+
+fn read_event(row: &mut Row) -> Result<Draft> {
+    let time = row.next_named("time")?;
+    let (attributes, data) = (row.maybe_next_named("attributes")?, row.maybe_next_named("data")?);
+    let texts =
+        row.next_texts(["sequence", "source", "id", "type", "stream", "correlation_id", "causation_id"])?;
+    let [sequence, source, id, event_type, stream, correlation_id, causation_id] =
+        texts.each_ref().map(Option::as_deref);
+    let [sequence, source, id, event_type] =
+        [sequence, source, id, event_type].map(Option::unwrap_or_default);
+    let mut meta =
+        Metadata::new(Names { id, source, event_type, sequence, stream, correlation_id, causation_id });
+    (meta.time, meta.attributes) = (time, attributes);
+    Ok(Draft {
+        event: RecordedEvent { meta, data, serial: 0 },
+        named: true,
+        has_own_time: true,
+        duplicate: false,
+    })
+}
