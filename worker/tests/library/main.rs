@@ -52,6 +52,7 @@ mod postgres {
     mod postgres_only;
     mod postgres_rights;
     mod postgres_settings;
+    mod postgres_timers;
     #[cfg(feature = "tls")]
     mod postgres_tls;
     mod suite;

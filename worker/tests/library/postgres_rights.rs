@@ -4,7 +4,11 @@ use ensue::sqlx::{Connection, PgConnection};
 
 use super::suite::support::*;
 
-tests![no_type_of_the_callers_runs_its_code_in_publish, publish_takes_built_in_types_and_domains_over_them];
+tests![
+    no_type_of_the_callers_runs_its_code_in_publish,
+    publish_takes_built_in_types_and_domains_over_them,
+    whoever_may_publish_may_set_and_cancel_timers_as_themselves
+];
 
 /// `pg_temp.probe()` fails when it runs as anyone but the session's own role.
 const PROBE: &str = "CREATE FUNCTION pg_temp.probe() RETURNS boolean LANGUAGE plpgsql AS $$ BEGIN
@@ -69,9 +73,12 @@ async fn no_type_of_the_callers_runs_its_code_in_publish(world: World) {
     try_sql(shop, publish).await.unwrap();
     assert_eq!(ids(&ensue).await, ["one", "two"]);
 
-    let as_owner =
-        "SELECT proname::text FROM pg_proc WHERE pronamespace = 'ensue'::regnamespace AND prosecdef";
-    assert_eq!(world.texts(as_owner).await, ["publish"], "another function needs these checks");
+    let as_owner = "SELECT proname::text FROM pg_proc WHERE pronamespace = 'ensue'::regnamespace AND prosecdef ORDER BY proname";
+    assert_eq!(
+        world.texts(as_owner).await,
+        ["_answer_timer_request", "publish"],
+        "another function needs these checks"
+    );
 }
 
 async fn publish_takes_built_in_types_and_domains_over_them(world: World) {
@@ -88,4 +95,41 @@ async fn publish_takes_built_in_types_and_domains_over_them(world: World) {
     assert_eq!(data, [Some("[1]"), None, Some("[2]"), Some("1.50"), Some("true"), Some("{}")]);
     let partly_null = sqlx::query("SELECT ensue.publish('a', NULL, row(1, NULL))").execute(&world.pool).await;
     assert!(partly_null.is_err(), "a row is not JSON, and must not pass for no data");
+}
+
+async fn whoever_may_publish_may_set_and_cancel_timers_as_themselves(world: World) {
+    let ensue = world.bare().await;
+    let shop = &mut application(&world).await;
+    let types = "CREATE TYPE pg_temp.mood AS ENUM ('1');
+        CREATE FUNCTION pg_temp.spell(pg_temp.mood) RETURNS text LANGUAGE sql AS 'SELECT pg_temp.probe()::text';
+        CREATE CAST (pg_temp.mood AS text) WITH FUNCTION pg_temp.spell;
+        CREATE DOMAIN pg_temp.text AS pg_catalog.text CHECK (pg_temp.probe())";
+    try_sql(shop, types).await.unwrap();
+    let set = "SELECT ensue.schedule('a', data => '1'::pg_temp.mood, after => '1 hour', timer => 'a')";
+    let cancel = "SELECT ensue.cancel('a')";
+    for sql in [set, cancel, set] {
+        try_sql(shop, sql).await.unwrap();
+    }
+    let own_trigger = "CREATE VIEW pg_temp.mine AS SELECT * FROM ensue._timer_requests;
+        CREATE TRIGGER mine INSTEAD OF INSERT ON pg_temp.mine FOR EACH ROW EXECUTE FUNCTION ensue._answer_timer_request()";
+    for sql in ["SELECT * FROM ensue._timers", own_trigger] {
+        assert!(try_sql(shop, sql).await.unwrap_err().contains("permission denied"), "{sql}");
+    }
+
+    let role: String =
+        sqlx::query_scalar("SELECT current_user::pg_catalog.text").fetch_one(&mut *shop).await.unwrap();
+    world.sql(&format!("REVOKE EXECUTE ON FUNCTION ensue.publish FROM {role}")).await;
+    for sql in [set, cancel, "INSERT INTO ensue._timer_requests (verb, timer) VALUES ('cancel', 'a')"] {
+        assert!(try_sql(shop, sql).await.unwrap_err().contains("need EXECUTE on ensue.publish"), "{sql}");
+    }
+    assert_eq!(timers(&ensue).await[0].data.as_deref(), Some("true"));
+
+    // A function that runs as a role which may publish can set timers for its callers.
+    world
+        .sql(
+            "CREATE FUNCTION public.release() RETURNS boolean LANGUAGE sql SECURITY DEFINER AS $$ SELECT ensue.cancel('a') $$",
+        )
+        .await;
+    try_sql(shop, "SELECT public.release()").await.unwrap();
+    assert_eq!(timers(&ensue).await, []);
 }

@@ -288,6 +288,47 @@ async fn an_error_in_a_reducer_has_a_version_only_if_one_is_at_fault() {
 }
 
 #[tokio::test]
+async fn an_error_in_a_timer_rule_or_a_schedule_has_its_setting_and_cause() {
+    let (hour, event) = (Duration::from_secs(3600), || ensue::NewEvent::new("due"));
+    let rule = |after, event_type| ensue::TimerRule::new("a", after, event_type).events(["set"]);
+    for (declared, setting, cause) in [
+        (ensue::TimerRule::new("a", hour, "due"), "events", "it has no events"),
+        (rule(hour, "due").cancel(["a*b"]), "cancel", "is not a pattern"),
+        (rule(hour, "due").cancel(["set"]), "cancel", "in both `events` and `cancel`"),
+        (rule(hour, ""), "type", "its type is empty"),
+        (rule(hour, "due.*"), "type", "is a pattern"),
+        (rule(Duration::ZERO, "due"), "after", "more than zero"),
+        (rule(Duration::MAX, "due"), "after", "at most 100 years"),
+    ] {
+        let error = refusal(|b| b.timer(declared)).await;
+        assert_blames(&error, Kind::Timer, "a", Some(setting));
+        assert!(error.cause.contains(cause), "{error}");
+    }
+    let cron = |text| ensue::Schedule::new("a", text, event());
+    for (declared, setting, cause) in [
+        (cron(""), Some("cron"), "give five fields"),
+        (cron("0 3 * *"), Some("cron"), "give five fields"),
+        (cron("0 0 3 * * * 2030"), Some("cron"), "give five fields"),
+        (cron("0 25 * * *"), Some("cron"), "`0 25 * * *` is not a cron expression"),
+        (cron("*/0 * * * *"), Some("cron"), "is not a cron expression"),
+        (cron("é ü * * ß"), Some("cron"), "is not a cron expression"),
+        (cron("@sometimes"), Some("cron"), "is not a cron expression"),
+        (cron("0 3 30 2 *"), Some("cron"), "never comes"),
+        (cron("@daily").zone("Europe/Berln"), Some("zone"), "did you mean `Europe/Berlin`?"),
+        (cron("@daily").zone("+01:00"), Some("zone"), "name one like Europe/Berlin"),
+        (cron("@daily").grace(Duration::ZERO), Some("grace"), "at least a second"),
+        (cron("@daily").sequence("Main"), Some("sequence"), "is not a valid name"),
+        (ensue::Schedule::new("a", "@daily", event().stream("")), Some("stream"), "its stream is empty"),
+        (ensue::Schedule::new("a", "@daily", event().json("{")), Some("data"), "data is not JSON"),
+        (ensue::Schedule::new("a", "@daily", event().id("1")), None, "only a type, a stream and data"),
+    ] {
+        let error = refusal(|b| b.schedule(declared)).await;
+        assert_blames(&error, Kind::Schedule, "a", setting);
+        assert!(error.cause.contains(cause), "{error}");
+    }
+}
+
+#[tokio::test]
 async fn an_error_in_a_retention_has_its_sequence_as_the_name() {
     let error = refusal(|b| b.retention(Retention::new("main", Duration::ZERO))).await;
     let found = (error.subject, error.name.as_deref(), error.setting);

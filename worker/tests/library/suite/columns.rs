@@ -11,6 +11,7 @@ tests![
     a_view_over_the_view_survives_added_columns_and_a_swap,
     a_column_outlives_its_declaration_until_the_view_is_dropped,
     a_column_can_change_its_type_and_its_field,
+    a_column_moves_to_another_field_only_after_the_swap,
     an_older_release_does_not_change_a_column_back,
     the_printed_sql_is_all_that_a_program_needs,
     a_declaration_is_stored_the_same_in_any_order,
@@ -157,6 +158,35 @@ async fn a_column_can_change_its_type_and_its_field(world: World) {
     if !ON_POSTGRES {
         assert_eq!(world.number("SELECT count(*) FROM sqlite_master WHERE name = 'mine'").await, 1);
     }
+}
+
+async fn a_column_moves_to_another_field_only_after_the_swap(world: World) {
+    let release = |fields: &[&str], shown: &str| {
+        let rule =
+            fields.iter().fold(ProjectionRule::new(["note.made"]), |rule, field| rule.add(*field, "1"));
+        world
+            .builder()
+            .projection(Projection::new("counts").on(rule).column_from("n", shown, Integer))
+            .build()
+    };
+    let n = async || world.number("SELECT n FROM ensue.counts").await;
+    let ensue = release(&["old"], "old").await.unwrap();
+    publish(&ensue, &["A1"]).await;
+    ensue.drain().await.unwrap();
+
+    let refusal = release(&["new"], "new").await.err().unwrap().to_string();
+    assert!(
+        refusal.contains("the column `n` cannot move from `old` to `new` before the new models"),
+        "{refusal}"
+    );
+    let both = release(&["old", "new"], "old").await.unwrap();
+    both.drain().await.unwrap();
+    assert!(release(&["old", "new"], "new").await.is_err());
+    assert_eq!(n().await, 1);
+    both.operator().swap("counts", true).await.unwrap();
+    release(&["old", "new"], "new").await.unwrap();
+    release(&["new"], "new").await.unwrap();
+    assert_eq!(n().await, 1);
 }
 
 async fn an_older_release_does_not_change_a_column_back(world: World) {

@@ -11,6 +11,7 @@ tests![
     an_older_release_keeps_the_events_that_only_the_newer_condition_takes,
     a_destinations_rules_do_not_refuse_what_it_leaves_out,
     what_became_of_the_events_ahead_of_the_cursor_outlasts_an_edit,
+    a_wider_release_runs_no_event_after_a_later_one_of_its_key,
 ];
 
 /// Takes the notes whose ids do not end in this digit.
@@ -138,4 +139,25 @@ async fn what_became_of_the_events_ahead_of_the_cursor_outlasts_an_edit(world: W
     assert_eq!((world.effect_count().await, world.script.times_begun("A2")), (2, 0));
     let figures = status(&new, "recorder").await;
     assert_eq!((figures.done, figures.filtered), (3, 1));
+}
+
+async fn a_wider_release_runs_no_event_after_a_later_one_of_its_key(world: World) {
+    async fn record_any(_: RecordedEvent, mut cx: Context<'_, Db>) -> Result<(), Failure> {
+        let meta = cx.meta();
+        Ok(write_effect(cx.db().await?, meta, "").await?)
+    }
+    let old = world.with(all_but(2)).await;
+    let other = |name: &str| NewEvent::new("other").stream(&name[..1]).id(name);
+    old.publish_all([note("A2"), other("B1"), note("C2"), other("D1"), note("E1")]).await.unwrap();
+    old.publish_all((0..2500).map(|_| note("Z2").id(uuid::Uuid::now_v7().to_string() + "2"))).await.unwrap();
+    publish(&old, &["A3", "B3", "Z3"]).await;
+    // A worker has crashed before its first checkpoint, after it had run these three on a later page.
+    world.sql("INSERT INTO ensue._receipts (track, serial, inline) SELECT t.id, e.serial, FALSE FROM ensue._tracks t, ensue._events e WHERE e.id IN ('A3', 'B3', 'Z3')").await;
+
+    let new = world.with(recorder().on_any(["other"], record_any)).await;
+    new.drain().await.unwrap();
+    let mut effects = world.effects().await;
+    effects.sort();
+    assert_eq!(effects, ["C2", "D1", "E1"]);
+    assert_eq!(handlings(&new, "recorder", 4).await, ["filtered", "filtered", "done", "done"]);
 }

@@ -119,6 +119,8 @@ async fn an_upgrade_needs_no_new_grant(world: World) {
             until(Some(id.to_owned()), async || world.effects().await.pop()).await;
             worker.stop().await;
         }
+        let timer = "SELECT ensue.schedule('a', after => '1 hour', timer => 'a'), ensue.cancel('a')";
+        sqlx::query(timer).execute(&shop).await.unwrap();
         assert!(sqlx::query("SELECT * FROM ensue._wants").execute(&shop).await.is_err());
         let unlike = format!(
             "SELECT relname::text FROM pg_class WHERE relnamespace = 'ensue'::regnamespace AND relkind IN ('r', 'v')

@@ -6,6 +6,7 @@ mod receiver;
 mod recorder;
 mod reducers;
 mod server;
+mod timers;
 
 pub(crate) use std::time::Duration;
 use std::{fmt::Debug, time::Instant};
@@ -24,6 +25,7 @@ pub(crate) use recorder::*;
 pub(crate) use reducers::*;
 pub(crate) use server::Server;
 use tempfile::TempDir;
+pub(crate) use timers::*;
 use tokio::{sync::oneshot, task::JoinHandle};
 
 pub(crate) type Db = super::super::Db;

@@ -1,0 +1,54 @@
+//! Timers beside an application's open transactions.
+
+use super::suite::support::*;
+
+tests![an_open_transaction_delays_only_the_timers_that_it_has_locked, timers_need_their_triggers];
+
+async fn an_open_transaction_delays_only_the_timers_that_it_has_locked(world: World) {
+    let ensue = world.bare().await;
+    publish(&ensue, &["Old0"]).await;
+    for (name, minutes) in [
+        ("Cancelling1", 1),
+        ("Old1", 1),
+        ("New1", 1),
+        ("Free1", 2),
+        ("Cancelling2", 3),
+        ("Old2", 3),
+        ("New2", 3),
+        ("Free2", 4),
+    ] {
+        ensue.publish(note(name)).after(MINUTE * minutes).timer(name).await.unwrap();
+    }
+    let mut transaction = begin_read_committed(&ensue).await;
+    assert!(ensue.cancel("Cancelling1").within(&mut transaction).await.unwrap());
+    ensue.publish_all([note("Old9"), note("New9")]).within(&mut transaction).await.unwrap();
+
+    ensue.advance(HOUR).await.unwrap();
+    let _worker = Worker::start(&ensue);
+    until(["Old0", "Free1", "Free2"], async || ids(&ensue).await).await;
+    until_overdue(
+        &ensue,
+        "an open transaction has locked it or its stream, or the workers are still firing a backlog.",
+    )
+    .await;
+    for timer in &timers(&ensue).await[..2] {
+        let refusal = ensue.operator().fire_timer(timer.id).await.unwrap_err().to_string();
+        assert!(refusal.starts_with("an open transaction has locked the timer"), "{refusal}");
+    }
+
+    assert!(ensue.cancel("Old1").within(&mut transaction).await.unwrap());
+    transaction.rollback().await.unwrap();
+    ensue.drain().await.unwrap();
+    for stream in ["Cancelling", "Old", "New"] {
+        let found =
+            ensue.read_stream(stream, ..).await.unwrap().into_iter().map(|event| event.meta.id().to_owned());
+        assert!(Vec::from_iter(found).ends_with(&[format!("{stream}1"), format!("{stream}2")]), "{stream}");
+    }
+}
+
+async fn timers_need_their_triggers(world: World) {
+    world.bare().await;
+    let sql = "SET LOCAL session_replication_role = replica; SELECT ensue.schedule('a', after => '1 hour')";
+    let refusal = sqlx::raw_sql(sql).execute(&world.pool).await.unwrap_err().to_string();
+    assert!(refusal.contains("session_replication_role is replica"), "{refusal}");
+}

@@ -1,0 +1,187 @@
+//! Rules that keep a timer for each stream.
+
+use ensue::{TimerRule, model::ConcernCause};
+
+use super::support::*;
+
+tests![
+    a_rule_starts_anew_cancels_and_fires_with_the_last_data,
+    the_result_is_the_same_however_far_behind_the_worker_is,
+    a_due_timer_waits_for_an_unread_cancel_and_for_one_in_the_journal,
+    rules_that_were_behind_fire_a_streams_timers_in_order,
+    a_pattern_yields_to_a_closer_match_and_never_covers_the_rules_own_type,
+    an_event_with_no_stream_goes_to_the_journal,
+    a_paused_or_removed_rule_fires_nothing_and_forgetting_it_drops_its_timers,
+];
+
+fn abandoned() -> TimerRule {
+    TimerRule::new("abandoned", HOUR * 2, "cart.abandoned")
+        .events(["cart.updated"])
+        .cancel(["cart.checked_out"])
+}
+
+async fn with(world: &World, rule: TimerRule) -> Ensue<Db> {
+    world.builder().timer(rule).build().await.unwrap()
+}
+
+/// The events of a type, each as its stream and data.
+async fn fired(ensue: &Ensue<Db>, event_type: &str) -> Vec<String> {
+    let own = ensue.read(..).as_stored().await.unwrap().into_iter().filter(|event| event.meta.event_type() == event_type);
+    own.map(|event| format!("{}{}", event.meta.stream().unwrap(), event.json().unwrap_or_default())).collect()
+}
+
+async fn a_rule_starts_anew_cancels_and_fires_with_the_last_data(world: World) {
+    let ensue = with(&world, abandoned()).await;
+    publish_json(
+        &ensue,
+        &[("cart.updated", "A", "1"), ("cart.updated", "B", "1"), ("cart.updated", "C", "1")],
+    )
+    .await;
+    pass(&ensue, HOUR).await;
+    let again = NewEvent::new("cart.updated").stream("A").json("2.50").id("again").correlation_id("visit");
+    ensue.publish(again.time(Default::default())).await.unwrap();
+    publish_json(&ensue, &[("cart.checked_out", "B", "0"), ("cart.checked_out", "D", "0")]).await;
+    pass(&ensue, MINUTE * 58).await;
+
+    let figures = status(&ensue, "abandoned").await;
+    assert_eq!((figures.waiting, figures.done, figures.timer.unwrap().timers.pending), (0, 6, 2));
+    assert_eq!(concerns(&ensue, ConcernCause::Overdue).await, [""; 0]);
+    assert!(!ensue.cancel("A").await.unwrap(), "an application's names are apart from a rule's");
+    pass(&ensue, MINUTE * 3).await;
+    assert_eq!(fired(&ensue, "cart.abandoned").await, ["C1"]);
+    pass(&ensue, HOUR * 9).await;
+    assert_eq!(fired(&ensue, "cart.abandoned").await, ["C1", "A2.50"]);
+
+    let [_, cause, RecordedEvent { meta, .. }] = &ensue.read_stream("A", ..).await.unwrap()[..] else {
+        panic!()
+    };
+    assert_eq!((meta.correlation_id(), meta.causation_id()), ("visit", Some("again")));
+    assert_eq!(meta.time(), cause.meta.recorded_at() + HOUR * 2);
+}
+
+async fn the_result_is_the_same_however_far_behind_the_worker_is(world: World) {
+    for (seed, drains_every) in [(1, 1), (1, 7), (1, 1000), (2, 3), (2, 1000)] {
+        let (world, mut random) = (world.another().await, fastrand::Rng::with_seed(seed));
+        let ensue = with(&world, abandoned()).await;
+        // Time moves in steps of 50 minutes, so a timer runs out between the second and the third step after its event.
+        let (mut running, mut expected) = ([None::<u32>; 4], Vec::new());
+        for step in 0..30 {
+            for (stream, timer) in ["A", "B", "C", "D"].into_iter().zip(&mut running) {
+                expected.extend(
+                    timer.take_if(|set_at| step == *set_at + 3).map(|set_at| format!("{stream}{set_at}")),
+                );
+                let event_type = match random.u8(0..8) {
+                    _ if step > 26 => continue,
+                    0 | 1 => "cart.updated",
+                    2 => "cart.checked_out",
+                    _ => continue,
+                };
+                *timer = (event_type == "cart.updated").then_some(step);
+                publish_json(&ensue, &[(event_type, stream, &step.to_string())]).await;
+            }
+            ensue.advance(MINUTE * 50).await.unwrap();
+            if (step + 1) % drains_every == 0 {
+                ensue.drain().await.unwrap();
+            }
+        }
+        ensue.drain().await.unwrap();
+        let mut found = fired(&ensue, "cart.abandoned").await;
+        for events in [&mut found, &mut expected] {
+            events.sort_by_key(|event| event.chars().next());
+        }
+        assert!(expected.len() > 4);
+        assert_eq!(found, expected, "with the seed {seed}, and a drain every {drains_every} steps");
+    }
+}
+
+async fn a_due_timer_waits_for_an_unread_cancel_and_for_one_in_the_journal(world: World) {
+    let program = |upcast: Upcast| world.builder().upcast(upcast).timer(abandoned());
+    let needs_total = || Upcast::new(["cart.checked_out"]).set("cents", "data.total * 100");
+    let ensue = program(needs_total()).build().await.unwrap();
+    publish_json(
+        &ensue,
+        &[("cart.updated", "A", "1"), ("cart.updated", "B", "1"), ("cart.updated", "C", "1")],
+    )
+    .await;
+    ensue.drain().await.unwrap();
+    ensue.publish_all((0..6000).map(|_| NewEvent::new("other"))).await.unwrap();
+    publish_json(&ensue, &[("cart.checked_out", "A", r#"{"total": 1}"#), ("cart.checked_out", "B", "{}")])
+        .await;
+    pass(&ensue, HOUR * 3).await;
+    assert_eq!(fired(&ensue, "cart.abandoned").await, ["C1"]);
+
+    let _worker = Worker::start(&ensue);
+    until_overdue(&ensue, "an event of its stream is in the rule's queue or journal, and may cancel it.")
+        .await;
+    ensue.operator().discard(&JournalFilter::default()).await.unwrap();
+    until(["C1", "B1"], async || fired(&ensue, "cart.abandoned").await).await;
+}
+
+async fn rules_that_were_behind_fire_a_streams_timers_in_order(world: World) {
+    let remind = TimerRule::new("remind", HOUR, "cart.reminder").events(["cart.updated"]);
+    let ensue = world.builder().timer(abandoned()).timer(remind).build().await.unwrap();
+    publish_json(&ensue, &[("cart.updated", "A", "1")]).await;
+    for (event_type, minutes) in [("first", 30), ("third", 90), ("fifth", 150)] {
+        ensue.publish(NewEvent::new(event_type).stream("A")).after(MINUTE * minutes).await.unwrap();
+    }
+    pass(&ensue, HOUR * 5).await;
+    let types = ensue.read(2..).await.unwrap().into_iter().map(|event| event.meta.event_type().to_owned());
+    assert_eq!(Vec::from_iter(types), ["first", "cart.reminder", "third", "cart.abandoned", "fifth"]);
+}
+
+async fn a_pattern_yields_to_a_closer_match_and_never_covers_the_rules_own_type(world: World) {
+    let idle = TimerRule::new("idle", HOUR, "cart.idle")
+        .events(["cart.*", "cart.paid.partly"])
+        .cancel(["cart.paid*"]);
+    let nag = TimerRule::new("nag", HOUR, "nag").events(["nag"]);
+    let ensue = world.builder().timer(idle).timer(nag).build().await.unwrap();
+    let events = [
+        ("cart.opened", "A"),
+        ("cart.opened", "B"),
+        ("cart.paid", "B"),
+        ("cart.paid.partly", "C"),
+        ("nag", "D"),
+    ];
+    publish_json(&ensue, &events.map(|(event_type, stream)| (event_type, stream, "1"))).await;
+    for _ in 0..3 {
+        pass(&ensue, MINUTE * 61).await;
+    }
+    assert_eq!(fired(&ensue, "cart.idle").await, ["A1", "C1"]);
+    assert_eq!(fired(&ensue, "nag").await.len(), 4);
+}
+
+async fn an_event_with_no_stream_goes_to_the_journal(world: World) {
+    let ensue = with(&world, abandoned()).await;
+    publish_json(&ensue, &[("cart.updated", "", "1"), ("cart.updated", "A", "1")]).await;
+    pass(&ensue, HOUR * 3).await;
+    assert_eq!(fired(&ensue, "cart.abandoned").await, ["A1"]);
+    assert!(journal(&ensue).await[0].starts_with(": it has no stream"));
+}
+
+async fn a_paused_or_removed_rule_fires_nothing_and_forgetting_it_drops_its_timers(world: World) {
+    let ensue = with(&world, abandoned()).await;
+    publish_json(&ensue, &[("cart.updated", "A", "1")]).await;
+    ensue.publish(note("A1")).after(HOUR * 3).await.unwrap();
+    ensue.publish(note("B1")).after(HOUR * 3).await.unwrap();
+    ensue.drain().await.unwrap();
+    ensue.operator().pause("abandoned").await.unwrap();
+    pass(&ensue, HOUR * 4).await;
+    assert_eq!(fired(&ensue, "note.made").await, [r#"B{"stream":"B"}"#]);
+    let worker = Worker::start(&ensue);
+    until_overdue(&ensue, "1 timer of abandoned is overdue by 2 h: the rule is paused.").await;
+    until_overdue(&ensue, "1 timer is overdue by 60 min: an earlier timer of its stream has not fired.")
+        .await;
+    worker.stop().await;
+
+    let without = world.bare().await;
+    without.operator().resume("abandoned").await.unwrap();
+    pass(&without, HOUR * 4).await;
+    let _worker = Worker::start(&without);
+    until_overdue(&without, "no live worker has the rule.").await;
+    without.operator().forget("abandoned").await.unwrap();
+    until(2, async || fired(&ensue, "note.made").await.len()).await;
+    assert_eq!(
+        (fired(&ensue, "cart.abandoned").await, world.number("SELECT count(*) FROM ensue._timers").await),
+        (vec![], 0)
+    );
+}
