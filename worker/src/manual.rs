@@ -51,11 +51,17 @@ mod remote_reducers {}
 #[doc = include_str!("../../docs/replays.md")]
 mod replays {}
 
+#[doc = include_str!("../../docs/schedules.md")]
+mod schedules {}
+
 #[doc = include_str!("../../docs/sinks.md")]
 mod sinks {}
 
 #[doc = include_str!("../../docs/testing.md")]
 mod testing {}
+
+#[doc = include_str!("../../docs/timers.md")]
+mod timers {}
 
 #[doc = include_str!("../../docs/upcasts.md")]
 mod upcasts {}

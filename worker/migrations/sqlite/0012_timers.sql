@@ -118,7 +118,8 @@ CREATE TRIGGER ensue__set_timer INSTEAD OF INSERT ON ensue__schedule BEGIN
         END) AS due_at
         FROM (
             SELECT part, millis, CASE
-                WHEN part = 'after' THEN millis * 1000 + CAST(round(given * 1000000) AS INTEGER)
+                -- SQLite's clock is cut to milliseconds, so a delay counts from the end of the present one.
+                WHEN part = 'after' THEN millis * 1000 + 999 * (given + 0 > 0) + CAST(round(given * 1000000) AS INTEGER)
                 -- SQLite would take a number for a Julian day, and February 30 for a day in March.
                 WHEN date(substr(given, 1, 10), '+0 days') IS NOT substr(given, 1, 10) THEN NULL
                 -- SQLite keeps only milliseconds, so a fraction stays out of its arithmetic.

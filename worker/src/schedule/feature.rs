@@ -13,6 +13,7 @@ use super::{
 use crate::{
     Result,
     db::Conn,
+    error::Mistake,
     log::events,
     runtime::{
         Engine, Entry, Feature, LaneContext, ProgramCode, Signals, StatusSnapshot,
@@ -105,7 +106,8 @@ impl Feature for Schedules {
         false
     }
 
-    async fn create(&self, _: &Engine, conn: &mut Conn<'_>, entry: &Entry, track: i64) -> Result<()> {
+    async fn create(&self, engine: &Engine, conn: &mut Conn<'_>, entry: &Entry, track: i64) -> Result<()> {
+        check_size(engine, &entry.declared)?;
         let next_tick = ticks_of(&entry.declared)?.after(events::now(conn).await?);
         queries::put(conn, track, &ScheduleRow { next_tick, ..ScheduleRow::default() }).await
     }
@@ -113,11 +115,12 @@ impl Feature for Schedules {
     /// Other times count only from now on, so a new expression has missed nothing. The old one's due ticks are skipped.
     async fn update(
         &self,
-        _: &Engine,
+        engine: &Engine,
         conn: &mut Conn<'_>,
         before: &Registered,
         entry: &Entry,
     ) -> Result<Declaration> {
+        check_size(engine, &entry.declared)?;
         let (old, new) = (ticks_of(&before.declared)?, ticks_of(&entry.declared)?);
         if old != new {
             let (mut row, now) = (queries::lock(conn, before.live_track).await?, events::now(conn).await?);
@@ -131,4 +134,11 @@ impl Feature for Schedules {
 
 fn ticks_of(declared: &Declaration) -> Result<Ticks> {
     Ticks::of(&declared.details.get()?).map_err(|mistake| mistake.into_error(Kind::Schedule, &declared.name))
+}
+
+/// Refuses an event that is over the limits. Those may be stored in the database, so the builder cannot know them.
+fn check_size(engine: &Engine, declared: &Declaration) -> Result<()> {
+    let checked =
+        declared.details.get::<ScheduleDetails>()?.event().check_limits(engine.settings.max_event_size);
+    checked.map_err(|cause| Mistake::new("data", cause).into_error(Kind::Schedule, &declared.name))
 }

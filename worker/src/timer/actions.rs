@@ -14,6 +14,7 @@ use super::{
 use crate::{
     Error, Operator, PublishedEvent, Result,
     db::statement_limit::limit_lock_waits,
+    filter::Filter,
     log::{Draft, Numbering, append},
     names::excerpt,
     runtime::{
@@ -34,6 +35,7 @@ impl Operator {
         let TimerFilter { name, rule, event_type, stream, since, until, .. } = filter;
         refuse_nul([name, rule, event_type, stream].map(Option::as_deref))?;
         check_times(*since, *until)?;
+        Filter::of(event_type.as_deref()).check().map_err(Error::InvalidArgument)?;
         let start = since.map_or(BEFORE_ALL, |time| (time.timestamp_micros(), 0));
         let start = after.map(parse_place).transpose()?.map_or(start, |after| after.max(start));
         let mut end = (until.map_or(i64::MAX, |time| time.timestamp_micros()), 0);

@@ -16,6 +16,7 @@ tests![
     after_downtime_missed_decides,
     a_short_gap_misses_nothing,
     a_changed_expression_never_floods,
+    an_event_over_the_size_limit_is_refused_at_the_start,
     an_operator_pauses_fires_and_forgets_a_schedule,
 ];
 
@@ -204,4 +205,13 @@ async fn an_operator_pauses_fires_and_forgets_a_schedule(world: World) {
     let expected =
         [AuditAction::Forgotten, AuditAction::Resumed, AuditAction::ScheduleFired, AuditAction::Paused];
     assert_eq!(Vec::from_iter(audit.iter().map(|entry| entry.action)), expected);
+}
+
+async fn an_event_over_the_size_limit_is_refused_at_the_start(world: World) {
+    let large = Schedule::new("report", "@daily", NewEvent::new("a").data(&"x".repeat(2000)));
+    let refusal = world.builder().max_event_size(1024).schedule(large).build().await.err().unwrap();
+    assert!(
+        refusal.to_string().starts_with("schedule `report`: data and attributes are 2002 bytes"),
+        "{refusal}"
+    );
 }

@@ -52,6 +52,7 @@ async fn timers_are_listed_by_due_time_with_filters_and_pages(world: World) {
     for (filter, after, cause) in [
         (all().rule("idel"), None, "did you mean `idle`?"),
         (all().stream("\0"), None, "NUL"),
+        (all().event_type("a*b"), None, "is not a pattern"),
         (all(), Some("7"), "is not the `next` of a page"),
     ] {
         assert!(ensue.operator().timers(&filter, after, 1).await.unwrap_err().to_string().contains(cause));

@@ -26,7 +26,13 @@ async fn with(world: &World, rule: TimerRule) -> Ensue<Db> {
 
 /// The events of a type, each as its stream and data.
 async fn fired(ensue: &Ensue<Db>, event_type: &str) -> Vec<String> {
-    let own = ensue.read(..).as_stored().await.unwrap().into_iter().filter(|event| event.meta.event_type() == event_type);
+    let own = ensue
+        .read(..)
+        .as_stored()
+        .await
+        .unwrap()
+        .into_iter()
+        .filter(|event| event.meta.event_type() == event_type);
     own.map(|event| format!("{}{}", event.meta.stream().unwrap(), event.json().unwrap_or_default())).collect()
 }
 
