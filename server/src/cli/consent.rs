@@ -15,7 +15,7 @@ use tokio::sync::oneshot;
 use super::{
     Output, Result,
     output::{note, printable},
-    stop::Stop,
+    stop::{self, Stop},
 };
 
 #[derive(Args)]
@@ -43,7 +43,7 @@ impl ConsentArgs {
         attempt: impl AsyncFn(&Operator, bool) -> Result<T>,
     ) -> Result<T> {
         if !self.yes {
-            expected.accept = Some(self.accept.iter().flatten().map(|code| code.trim().to_owned()).collect());
+            expected.accept = Some(self.accepted());
         }
         loop {
             let outcome = attempt(&operator.expecting(expected.clone()), self.yes).await;
@@ -64,6 +64,20 @@ impl ConsentArgs {
             }
             expected = expected.generation(preview.generation).accepting(&preview.consequences);
         }
+    }
+
+    /// Gets the user's consent to consequences that the command has found, for an action that gives no preview.
+    pub(super) async fn require(&self, preview: &Preview, output: Output) -> Result {
+        let accepted = self.accepted();
+        if self.yes || preview.consequences.iter().all(|one| one.is_among(&accepted)) {
+            return Ok(());
+        }
+        let stop = stop::on_signal()?;
+        self.ask(preview, &accepted, output, &stop).await
+    }
+
+    fn accepted(&self) -> Vec<String> {
+        self.accept.iter().flatten().map(|code| code.trim().to_owned()).collect()
     }
 
     /// Asks the user whether to go ahead. If `--accept` was given or there is nobody to ask, it fails with an error

@@ -19,7 +19,7 @@ pub trait Program<DB: Database> {
         Ok(())
     }
 
-    /// Returns a builder with the program's observers and pollers. Those of the config file are added to them.
+    /// Returns a builder with what the program declares. The config file's sections are added to that.
     async fn builder(&mut self, pool: Pool<DB>) -> Result<Builder<DB>, BoxError>;
 
     /// Does the program's own work during `run`. The future is dropped when `run` is told to stop, and its error stops

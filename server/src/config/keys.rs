@@ -43,12 +43,17 @@ pub(super) fn keys_of<T: DeserializeOwned>() -> KeyNames {
 
 /// What to say of a key that is not among the known ones.
 pub(super) fn unknown_key(unknown: &str, known: &[&str]) -> String {
-    let likeness = |key: &str| strsim::jaro(&unknown.to_lowercase(), key);
-    let nearest = known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-    match nearest.filter(|key| likeness(key) > 0.75) {
+    match nearest(unknown, known) {
         Some(key) => format!("unknown key; did you mean `{key}`?"),
         None => format!("unknown key; the keys here are {}", known.join(", ")),
     }
+}
+
+/// Returns the known word that `unknown` is most likely a misspelling of, if any is similar enough.
+pub(super) fn nearest<'a>(unknown: &str, known: &[&'a str]) -> Option<&'a str> {
+    let likeness = |word: &str| strsim::jaro(&unknown.to_lowercase(), word);
+    let nearest = known.iter().copied().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    nearest.filter(|word| likeness(word) > 0.75)
 }
 
 /// Notes the names of the fields, which a derived `Deserialize` hands to its deserializer.

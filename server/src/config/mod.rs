@@ -10,6 +10,7 @@ mod destinations;
 mod fields;
 mod file;
 mod inbound;
+mod json;
 mod keys;
 mod places;
 mod pollers;
@@ -19,11 +20,13 @@ mod read_error;
 mod reader;
 mod reducers;
 mod retention;
+mod schedules;
 mod section;
 mod settings;
 mod shapes;
 mod sinks;
 mod strings;
+mod timers;
 mod upcasts;
 mod values;
 mod variables;
@@ -52,6 +55,8 @@ const GROUPS: &[Group] = &[
     destinations::GROUP,
     inbound::GROUP,
     pollers::GROUP,
+    timers::GROUP,
+    schedules::GROUP,
     reducers::GROUP,
     projections::GROUP,
     upcasts::GROUP,

@@ -141,7 +141,7 @@ impl<'a> Section<'a> {
         places_in(&self.path, self.table)
     }
 
-    fn value(&self, key: &str) -> Option<&'a DeValue<'a>> {
+    pub(super) fn value(&self, key: &str) -> Option<&'a DeValue<'a>> {
         self.table.get(key).map(|value| value.get_ref())
     }
 

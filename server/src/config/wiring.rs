@@ -2,15 +2,15 @@
 
 use ensue::{
     Builder, Database, Destination, Inbound, Poller, Projection, Registration, RemoteReducer, Retention,
-    Upcast, WiringSubject, model::Kind,
+    Schedule, TimerRule, Upcast, WiringSubject, model::Kind,
 };
 
 use super::{
-    Maybe, Places, TextMistake, destinations, inbound, pollers, projections, reducers, retention,
+    Maybe, Places, TextMistake, destinations, inbound, pollers, projections, reducers, retention, schedules,
     section::Section,
     settings::BuilderKeys,
     sinks::{self, AnySink},
-    upcasts,
+    timers, upcasts,
 };
 
 #[derive(Default)]
@@ -20,6 +20,8 @@ pub(crate) struct Wiring {
     destinations: Vec<Destination>,
     inbound: Vec<Inbound>,
     pollers: Vec<Poller>,
+    timers: Vec<TimerRule>,
+    schedules: Vec<Schedule>,
     reducers: Vec<RemoteReducer>,
     projections: Vec<Projection>,
     upcasts: Vec<Upcast>,
@@ -60,6 +62,14 @@ impl Wiring {
             wiring.pollers.push(pollers::poller(name, &section)?);
             places.add(WiringSubject::Kind(Kind::Poller), name, None, &section);
         }
+        for (name, section) in top.entries(&timers::GROUP)?.into_iter().filter(is_needed) {
+            wiring.timers.push(timers::rule(name, &section)?);
+            places.add(WiringSubject::Kind(Kind::Timer), name, None, &section);
+        }
+        for (name, section) in top.entries(&schedules::GROUP)?.into_iter().filter(is_needed) {
+            wiring.schedules.push(schedules::schedule(name, &section)?);
+            places.add(WiringSubject::Kind(Kind::Schedule), name, None, &section);
+        }
         let (needed, left_out): (Vec<_>, Vec<_>) = top
             .entries(&reducers::GROUP)?
             .into_iter()
@@ -93,6 +103,8 @@ impl Wiring {
             .maybe(self.destinations, Builder::destination)
             .maybe(self.inbound, Builder::inbound)
             .maybe(self.pollers, Builder::poller)
+            .maybe(self.timers, Builder::timer)
+            .maybe(self.schedules, Builder::schedule)
             .maybe(self.reducers, Builder::remote_reducer)
             .maybe(self.projections, Builder::projection)
             .maybe(self.sinks, |builder, (reducer, sink)| sink.add_to(builder, reducer))

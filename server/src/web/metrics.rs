@@ -8,7 +8,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use chrono::{DateTime, Utc};
-use ensue_model::{GenerationState, Kind, MessageState, ObserverStatus, RefusalCause, Status};
+use ensue_model::{GenerationState, Kind, MessageState, ObserverStatus, RefusalCause, Status, TimerCounts};
 use prometheus_client::{
     encoding::prometheus_text,
     metrics::{counter::Counter, family::Family, gauge::Gauge},
@@ -38,7 +38,7 @@ pub(super) async fn serve(State(shared): State<SharedState>) -> Result<Response,
     Ok(([(header::CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], text).into_response())
 }
 
-fn measure(status: &Status) -> Registry {
+pub(super) fn measure(status: &Status) -> Registry {
     let mut registry = Registry::with_prefix("ensue");
     let workers = Gauge::<u64, AtomicU64>::default();
     workers.set(status.workers);
@@ -48,6 +48,8 @@ fn measure(status: &Status) -> Registry {
     observers(&mut registry, status);
     reducers(&mut registry, status);
     pollers(&mut registry, status);
+    timers(&mut registry, status);
+    schedules(&mut registry, status);
     refusals(&mut registry, status);
     causes(&mut registry, status);
     registry
@@ -56,15 +58,18 @@ fn measure(status: &Status) -> Registry {
 /// Registers a gauge for each current trouble, with its cause as a label. A series lasts only while its trouble does,
 /// so causes do not pile up.
 fn causes(registry: &mut Registry, status: &Status) {
-    let mut troubles = Vec::new();
+    let mut troubles: Vec<(&str, Kind, &Option<String>)> = Vec::new();
     for one in &status.observers {
-        troubles.extend([&one.trouble, &one.pause_cause].map(|cause| (&one.name, one.kind, cause)));
+        let name = one.name.as_str();
+        troubles.extend([&one.trouble, &one.pause_cause].map(|cause| (name, one.kind, cause)));
         if let Some(reducer) = &one.reducer {
-            troubles.extend(reducer.generations.iter().map(|each| (&one.name, one.kind, &each.trouble)));
-            troubles.extend(reducer.sinks.iter().map(|sink| (&sink.name, Kind::Sink, &sink.trouble)));
+            troubles.extend(reducer.generations.iter().map(|each| (name, one.kind, &each.trouble)));
+            troubles.extend(reducer.sinks.iter().map(|sink| (sink.name.as_str(), Kind::Sink, &sink.trouble)));
         }
     }
-    troubles.extend(status.pollers.iter().map(|one| (&one.name, Kind::Poller, &one.trouble)));
+    troubles.extend(status.pollers.iter().map(|one| (one.name.as_str(), Kind::Poller, &one.trouble)));
+    troubles.extend(status.schedules.iter().map(|one| (one.name.as_str(), Kind::Schedule, &one.trouble)));
+    troubles.extend(timers_by_rule(status).map(|(rule, timers)| (rule, Kind::Timer, &timers.overdue_cause)));
     let labelled = troubles.into_iter().filter_map(|(name, kind, trouble)| {
         let cause: String = trouble.as_ref()?.chars().take(CAUSE_CHARACTERS).collect();
         Some((vec![label("name", name), label("kind", kind), label("cause", cause)], ()))
@@ -165,6 +170,46 @@ fn pollers(registry: &mut Registry, status: &Status) {
         "poller_lag_seconds",
         "How long ago it should have read what it has yet to read",
         |lag| *lag as f64,
+    );
+}
+
+fn timers(registry: &mut Registry, status: &Status) {
+    Series::of(registry, timers_by_rule(status).map(|(rule, timers)| (vec![label("rule", rule)], timers)))
+        .gauge("timers_pending", "Timers that have yet to fire", |timers| timers.pending as f64)
+        .gauge("timers_overdue", "Timers that should have fired", |timers| timers.overdue as f64)
+        .gauge("timers_overdue_seconds", "How long ago the first of them should have fired", |timers| {
+            age(timers.overdue_since, status)
+        });
+}
+
+/// Returns each rule's name with its timers. The timers that no rule has set have an empty name.
+fn timers_by_rule(status: &Status) -> impl Iterator<Item = (&str, &TimerCounts)> {
+    let rules =
+        status.observers.iter().filter_map(|one| Some((one.name.as_str(), &one.timer.as_ref()?.timers)));
+    [("", &status.timers)].into_iter().chain(rules)
+}
+
+fn schedules(registry: &mut Registry, status: &Status) {
+    let labelled = || status.schedules.iter().map(|one| (vec![label("schedule", &one.name)], one));
+    Series::of(registry, labelled())
+        .counter("schedule_published", "Events published", |one| one.published as f64)
+        .counter("schedule_skipped", "Ticks that were missed and never published", |one| one.skipped as f64)
+        .gauge("schedule_overdue_seconds", "How long ago its next tick should have been published", |one| {
+            age(one.overdue_since(status.at), status)
+        })
+        .flag("schedule_paused", "Whether an operator has stopped it", |one| one.paused)
+        .flag("schedule_served", "Whether a live worker has it", |one| one.served)
+        .flag("schedule_troubled", "Whether it cannot publish", |one| one.trouble.is_some());
+    // A schedule that lacks one of these ticks gets no series for it, since zero would be a time in 1970.
+    Series::of(registry, labelled().filter_map(|(labels, one)| Some((labels, one.last_tick?)))).gauge(
+        "schedule_last_tick_timestamp_seconds",
+        "The last tick that was published",
+        |tick| tick.timestamp() as f64,
+    );
+    Series::of(registry, labelled().filter_map(|(labels, one)| Some((labels, one.next_tick?)))).gauge(
+        "schedule_next_tick_timestamp_seconds",
+        "The first tick that is still to publish",
+        |tick| tick.timestamp() as f64,
     );
 }
 

@@ -21,7 +21,7 @@ async fn status_counts_each_observers_backlog(project: Project) {
     }
     assert_eq!(project.demo("status").env("ENSUE_JSON", "1").await.json()["pollers"][0]["name"], "products");
 
-    let table = project.demo("status").await.success().split_whitespace().collect::<Vec<_>>().join(" ");
+    let table = one_line(&project.demo("status").await.success());
     assert_has(&table, "reserve-stock handler 1 0 0 0 0 0 no worker; async");
     assert_has(&table, "0 workers running.");
 }

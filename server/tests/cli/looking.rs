@@ -11,8 +11,18 @@ on_both_databases!(
     the_config_says_how_long_a_type_stays_wanted,
 );
 
-const READING: [&str; 7] =
-    ["status", "export", "failed", "operations", "diff totals", "history totals a", "preview new"];
+const READING: [&str; 10] = [
+    "status",
+    "export",
+    "failed",
+    "operations",
+    "diff totals",
+    "history totals a",
+    "preview new",
+    "timers",
+    "timer hold",
+    "schedules",
+];
 
 const CURRENT: &str = r#"max_event_size = "2 MiB"
 [destinations.billing]
@@ -77,9 +87,11 @@ async fn commands_that_read_write_nothing_and_need_no_secret(project: Project) {
     project.ensue("migrate").await.success();
     project.publish("b", "second", "{}").await;
     project.publish("b", "third", "{}").await;
+    project.set_timer("hold", "b", "2020-01-01 00:00:00").await;
     let secrets = "[destinations.signed]\nurl = \"http://127.0.0.1:1/${UNSET_PATH}\"\nevents = [\"*\"]\n\
         secret = \"${UNSET_SECRET}\"\n[tokens.shop]\ntoken = \"${UNSET_TOKEN}\"\nrole = \"viewer\"";
-    let unregistered = "[[projections.new.on]]\nevents = [\"b\"]\nadd.count = 1\n";
+    let unregistered = "[[projections.new.on]]\nevents = [\"b\"]\nadd.count = 1\n\
+        [schedules.nightly]\ncron = \"0 3 * * *\"\ntype = \"b\"\n";
     project.configure(&format!("{STALE}{unregistered}{secrets}"));
 
     let before = contents(&project).await;
@@ -129,7 +141,10 @@ async fn other_commands_add_only_what_they_must_and_alter_nothing(project: Proje
     let before = stored().await;
 
     project.configure(STALE);
-    for command in ["pause billing", "resume billing", "retry billing", "replay totals --detach"] {
+    project.set_timer("hold", "b", "2100-01-01 00:00:00").await;
+    for command in
+        ["pause billing", "resume billing", "retry billing", "replay totals --detach", "cancel-timer hold"]
+    {
         project.ensue(command).await.success();
     }
     assert_has(&project.ensue("forget forgotten").await.error(), "nothing is registered as `forgotten`");

@@ -1,5 +1,6 @@
-//! The `check` command, which tests the config, the upcasts and every connection.
+//! The `check` command, which tests the config, the upcasts and every connection, and prints the schedules' next times.
 
+use chrono::{DateTime, FixedOffset, Utc};
 use ensue::{
     ConnectionCheck, Database,
     model::{EventFailure, Kind, UpcastOutcome},
@@ -16,12 +17,18 @@ use crate::{
     config::Places,
 };
 
+/// How many of each schedule's next ticks are printed.
+const TICKS_SHOWN: usize = 3;
+
 #[derive(Serialize)]
 struct CheckResult {
     name: String,
     ok: bool,
     detail: String,
     warnings: Vec<String>,
+    /// A schedule's next ticks, in its own zone.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    next_ticks: Vec<DateTime<FixedOffset>>,
 }
 
 /// Runs the checks and prints their results. A wrong config or an unreachable database ends the command at once. Any
@@ -30,6 +37,7 @@ pub(super) async fn perform<DB: Database>(mut setup: Setup, mut program: impl Pr
     let (builder, pool) = setup.inspect(&mut program).await?;
     let connections = builder.check_connections().await;
     let upcasts = builder.check_upcasts().await;
+    let schedules = builder.next_ticks(Utc::now(), TICKS_SHOWN);
     let sql = builder.migration_sql().await;
     super::close(&pool).await;
     let sql = sql.map_err(|error| setup.locate(error))?;
@@ -64,6 +72,7 @@ pub(super) async fn perform<DB: Database>(mut setup: Setup, mut program: impl Pr
             ..CheckResult::new(format!("{kind} {name}"), outcome.map(|_| success.to_owned()))
         }
     }));
+    checks.extend(schedules.into_iter().map(|(name, ticks)| check_schedule(&name, ticks)));
 
     let failed: Vec<_> = checks.iter().filter(|check| !check.ok).map(|check| check.name.as_str()).collect();
     let mut text = table(checks.iter().map(CheckResult::row)).trim_fmt();
@@ -82,6 +91,14 @@ fn check_tables(kind: &str, pending_sql: &str, migrates: bool) -> Result<String,
                 .to_owned())
         }
     }
+}
+
+/// Lists a schedule's next ticks with their weekdays, by which a reader can tell whether the expression says what was
+/// meant.
+fn check_schedule(name: &str, next_ticks: Vec<DateTime<FixedOffset>>) -> CheckResult {
+    let times = Vec::from_iter(next_ticks.iter().map(|tick| tick.format("%a %F %T %:z").to_string()));
+    let detail = format!("next on {}", times.join(", "));
+    CheckResult { next_ticks, ..CheckResult::new(format!("schedule {name}"), Ok(detail)) }
 }
 
 fn check_upcast(step: &UpcastOutcome, is_whole: bool, places: &Places) -> CheckResult {
@@ -123,6 +140,7 @@ impl CheckResult {
             ok: outcome.is_ok(),
             detail: outcome.unwrap_or_else(|cause| cause),
             warnings: Vec::new(),
+            next_ticks: Vec::new(),
         }
     }
 

@@ -1,25 +1,19 @@
-//! The commands that pause, resume, switch or forget something, and those that give orders to pollers and sinks.
+//! The commands that pause, resume or switch something, and those that give orders to pollers and sinks.
 
 use chrono::{DateTime, Utc};
 use clap::{Args, ValueEnum};
-use ensue::{Mode, Operator, model::Expected};
+use ensue::{
+    Missed, Mode, Operator,
+    model::{Expected, Kind},
+};
 use serde_json::json;
 
 use crate::cli::{Output, Result};
 
 #[derive(Args)]
 pub(in crate::cli) struct NameArgs {
-    /// The observer, poller or sink
+    /// Its name, as `status` shows it
     pub(super) name: String,
-}
-
-#[derive(Args)]
-pub(in crate::cli) struct ForgetArgs {
-    /// The observer, poller or sink
-    pub(super) name: String,
-    /// Refuse if it has more failed messages than this
-    #[arg(long, value_name = "N")]
-    count: Option<u64>,
 }
 
 #[derive(Args)]
@@ -60,12 +54,14 @@ enum ModeValue {
 impl NameArgs {
     pub(super) async fn pause(self, operator: &Operator, output: Output) -> Result {
         operator.pause(&self.name).await?;
-        output.report(json!({ "name": self.name, "paused": true }), format!("Paused {}.", self.name))
+        let text = format!("Paused {}.{}", self.name, effect_of_pause(operator, &self.name).await);
+        output.report(json!({ "name": self.name, "paused": true }), text)
     }
 
     pub(super) async fn resume(self, operator: &Operator, output: Output) -> Result {
         operator.resume(&self.name).await?;
-        output.report(json!({ "name": self.name, "paused": false }), format!("Resumed {}.", self.name))
+        let text = format!("Resumed {}.{}", self.name, effect_of_pause(operator, &self.name).await);
+        output.report(json!({ "name": self.name, "paused": false }), text)
     }
 
     pub(super) async fn poll(self, operator: &Operator, output: Output) -> Result {
@@ -82,13 +78,6 @@ impl NameArgs {
             json!({ "name": self.name, "sweeping": true }),
             format!("A worker will sweep {}.", self.name),
         )
-    }
-}
-
-impl ForgetArgs {
-    pub(super) async fn perform(self, operator: &Operator, output: Output) -> Result {
-        operator.expecting(Expected::default().count(self.count)).forget(&self.name).await?;
-        output.report(json!({ "name": self.name, "forgotten": true }), format!("Forgot {}.", self.name))
     }
 }
 
@@ -131,5 +120,22 @@ impl ModeArgs {
         let handler = status.observer(&name).and_then(|observer| observer.handler.as_ref());
         let mode = handler.ok_or_else(|| format!("`{name}` has just been forgotten"))?.mode;
         output.report(json!({ "name": name, "mode": mode }), format!("{name} is now {mode}."))
+    }
+}
+
+/// Returns a further sentence for a schedule or a timer rule, whose times go by while it is paused. The action has
+/// already happened, so a status that cannot be read only leaves the sentence out.
+async fn effect_of_pause(operator: &Operator, name: &str) -> &'static str {
+    let Ok(status) = operator.status().await else { return "" };
+    match status.schedules.iter().find(|schedule| schedule.name == name).map(|schedule| schedule.missed) {
+        Some(Missed::Latest) => {
+            " Of the ticks missed during the pause, only the latest is published after it."
+        }
+        Some(Missed::All) => " All ticks missed during the pause are published after it.",
+        Some(Missed::Skip) => " The ticks missed during the pause are never published.",
+        _ if status.observer(name).is_some_and(|observer| observer.kind == Kind::Timer) => {
+            " The timers that come due during the pause fire after it."
+        }
+        _ => "",
     }
 }

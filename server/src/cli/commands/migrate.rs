@@ -32,7 +32,9 @@ impl MigrateArgs {
         super::close(ensue.pool()).await;
 
         let observers = status.observers.iter().map(|observer| observer.name.as_str());
-        let names: Vec<_> = observers.chain(status.pollers.iter().map(|poller| &*poller.name)).collect();
+        let pollers = status.pollers.iter().map(|poller| poller.name.as_str());
+        let schedules = status.schedules.iter().map(|schedule| schedule.name.as_str());
+        let names: Vec<_> = observers.chain(pollers).chain(schedules).collect();
         let listed = if names.is_empty() { "nothing yet".to_owned() } else { names.join(", ") };
         let text = format!("The tables are up to date. Registered: {listed}.");
         setup.output.report(json!({ "registered": names }), text)

@@ -5,6 +5,7 @@ mod check;
 mod completions;
 mod control;
 mod dashboard;
+mod forget;
 mod hash_password;
 mod init;
 mod journal;
@@ -12,6 +13,7 @@ mod migrate;
 mod reducers;
 mod run;
 mod status;
+mod timers;
 mod transfer;
 
 use clap::Subcommand;
@@ -39,7 +41,7 @@ pub(super) enum Command {
 pub(super) enum DatabaseCommand {
     /// Migrate, then run the worker and the dashboard
     Run(run::RunArgs),
-    /// Test the config, the upcasts and every connection, and change nothing
+    /// Test the config, the upcasts and every connection, print the schedules' next times, and change nothing
     Check,
     /// Bring the tables up to date, and register the observers
     Migrate(migrate::MigrateArgs),
@@ -54,15 +56,15 @@ pub(super) enum ActionCommand {
     Import(transfer::ImportArgs),
     /// Print the events as CloudEvents, one a line
     Export(transfer::ExportArgs),
-    /// Show each observer, poller and sink
+    /// Show each observer, poller, sink and schedule, and the timers
     Status,
     #[command(flatten)]
     OnJournal(journal::JournalCommand),
     /// Switch a handler between sync and async
     Mode(control::ModeArgs),
-    /// Stop an observer, poller or sink; nothing is lost
+    /// Stop an observer, poller, sink, timer rule or schedule; nothing is lost but the ticks that a schedule skips
     Pause(control::NameArgs),
-    /// Let a paused observer, poller or sink go on
+    /// Let a paused observer, poller, sink, timer rule or schedule go on
     Resume(control::NameArgs),
     /// Have a poller poll at once
     Poll(control::NameArgs),
@@ -72,12 +74,14 @@ pub(super) enum ActionCommand {
     ConfirmDeletes(control::ConfirmDeletesArgs),
     /// Publish a poller's rows again, or send every model to a sink again
     Resend(control::ResendArgs),
-    /// Delete the cursor, messages and models of something that no worker has any more
-    Forget(control::ForgetArgs),
+    /// Delete the cursor, messages, models and timers of something that no worker has any more
+    Forget(forget::ForgetArgs),
     /// Run a handler over past events, or send them to a destination, in the foreground
     Backfill(backfill::BackfillArgs),
     #[command(flatten)]
     OnReducer(reducers::ReducerCommand),
+    #[command(flatten)]
+    OnTimers(timers::TimerCommand),
 }
 
 impl Command {
@@ -110,6 +114,7 @@ impl DatabaseCommand {
             ActionCommand::Resend(resend) => only(&resend.name),
             ActionCommand::Backfill(backfill) => only(&backfill.name),
             ActionCommand::OnJournal(command) => command.registration(),
+            ActionCommand::OnTimers(command) => command.registration(),
             ActionCommand::OnReducer(command) => {
                 command.changed_reducer().map_or(Registration::ReadOnly, only)
             }
@@ -159,6 +164,7 @@ impl ActionCommand {
             Self::Forget(forget) => forget.perform(operator, output).await,
             Self::Backfill(backfill) => backfill.perform(operator, output).await,
             Self::OnReducer(command) => command.perform(operator, output).await,
+            Self::OnTimers(command) => command.perform(operator, output).await,
         }
     }
 }

@@ -12,7 +12,10 @@ use ensue::{
 };
 use indicatif::{HumanCount, HumanDuration};
 
-use super::reducers::{rate_and_time_left, shown_version};
+use super::{
+    reducers::{rate_and_time_left, shown_version},
+    timers::tables,
+};
 use crate::{
     cli::{
         Output, Result,
@@ -33,6 +36,8 @@ fn text(StatusReport { status, concerns }: &StatusReport) -> String {
         section(&observers, status.observers.iter().map(observer).collect()),
         section(&["POLLER", "TABLE", "PUBLISHED", "NOTES"], status.pollers.iter().map(poller).collect()),
         section(&["SINK", "REDUCER", "WAITING", "FAILED", "NOTES"], sinks(status)),
+        tables::timers(status),
+        tables::schedules(status),
         section(&["INBOUND", "REFUSED AS", "REQUESTS", "NOTES"], refusals(status)),
         listing(&["URGENCY", "NEEDS ATTENTION"], concerns),
         status.observers.iter().filter_map(stranded).reduce(|all, next| all + "\n" + &next),
@@ -44,7 +49,7 @@ fn text(StatusReport { status, concerns }: &StatusReport) -> String {
 
 /// Returns a table, or `None` if there are no rows. The columns between the first two and the last hold figures, and
 /// are aligned to the right.
-fn section(headings: &[&str], rows: Vec<Vec<String>>) -> Option<String> {
+pub(super) fn section(headings: &[&str], rows: Vec<Vec<String>>) -> Option<String> {
     rows.first()?;
     let mut table = table([headings.iter().map(ToString::to_string).collect()].into_iter().chain(rows));
     for figures in table.column_iter_mut().take(headings.len() - 1).skip(2) {
@@ -138,7 +143,7 @@ fn stranded(observer: &ObserverStatus) -> Option<String> {
     ))
 }
 
-fn notices(paused: bool, served: bool) -> Vec<String> {
+pub(super) fn notices(paused: bool, served: bool) -> Vec<String> {
     let notices = [paused.then_some("paused"), (!served).then_some("no worker")];
     notices.into_iter().flatten().map(str::to_owned).collect()
 }

@@ -139,7 +139,7 @@ impl Permission {
         match (&request.method, path.strip_prefix(api::ROOT)) {
             (&Method::GET | &Method::HEAD, Some("/openapi.json")) => Self::AnyRole,
             (&Method::GET | &Method::HEAD, _) => Self::Read,
-            (&Method::POST, Some("/events")) => Self::Publish,
+            (&Method::POST, Some("/events" | "/timers" | "/timers/cancel")) => Self::Publish,
             (&Method::POST, Some("/projections/preview")) => Self::Read,
             (&Method::POST, _) if is_under(paths::FUNCTIONS, path) && path != paths::PERFORM => Self::Read,
             (&Method::POST, _) if path == paths::EDITOR => Self::Read,

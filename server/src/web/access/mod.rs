@@ -38,7 +38,7 @@ pub enum Role {
     Viewer,
     /// Reads, publishes, and takes every action.
     Operator,
-    /// Publishes through the API, and reads nothing.
+    /// Publishes, and sets and cancels timers, through the API. It reads nothing.
     Publisher,
 }
 

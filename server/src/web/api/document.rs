@@ -23,8 +23,9 @@ use crate::web::{
     info(
         title = "Ensue",
         description = "Publish events, see what came of them, and put it right. A viewer may use GET and the \
-                       previews, a publisher POST /api/v1/events, and an operator everything. A server whose config \
-                       has no credentials generates a token, which the command `dashboard --token` prints."
+                       previews, a publisher POST /events, /timers and /timers/cancel, and an operator everything. \
+                       A server whose config has no credentials generates a token, which the command \
+                       `dashboard --token` prints."
     ),
     // utoipa does not find a type that only a query uses, so such types are listed here.
     components(schemas(Problem, ensue_model::MessageState, ensue_model::Period)),

@@ -6,6 +6,7 @@ use axum::{
     http::{HeaderMap, StatusCode},
 };
 use chrono::{DateTime, Utc};
+use ensue::{Operator, Publish};
 use ensue_model::{EventFilter, EventPage, EventStory, record};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -14,6 +15,7 @@ use utoipa_axum::routes;
 use super::{
     Problem, Result, Routes,
     input::{Caller, page_size},
+    misplaced::{NoTimerParameters, refuse_timer_attributes},
 };
 
 pub(super) fn routes() -> Routes {
@@ -23,7 +25,7 @@ pub(super) fn routes() -> Routes {
 /// An event in the JSON format of CloudEvents. Further attributes are kept.
 #[derive(ToSchema)]
 #[expect(dead_code, reason = "it only describes the body, which the library reads as text to keep it exact")]
-struct CloudEvent {
+pub(super) struct CloudEvent {
     /// Like `order.placed`.
     r#type: String,
     /// The stream.
@@ -66,13 +68,36 @@ struct Published {
 
 /// One event of a publish.
 #[derive(Serialize, ToSchema)]
-struct PublishedEvent {
+pub(super) struct PublishedEvent {
     id: String,
     source: String,
     /// Its place in its stream, unless it has no stream or is a duplicate.
     version: Option<i64>,
     /// Whether the sequence already had this source and id.
     duplicate: bool,
+}
+
+impl From<ensue::PublishedEvent> for PublishedEvent {
+    fn from(ensue::PublishedEvent { id, source, version, duplicate, .. }: ensue::PublishedEvent) -> Self {
+        Self { id, source, version, duplicate }
+    }
+}
+
+/// Reads a body that is one CloudEvent or a batch, and returns the publish that would store it.
+pub(super) fn read_events<'a>(
+    operator: &'a Operator,
+    headers: &HeaderMap,
+    json: &str,
+) -> Result<Publish<'a, ()>> {
+    // In binary mode the body is only the event's data, which could be mistaken for a whole event.
+    if headers.contains_key("ce-specversion") {
+        let detail =
+            "the binary mode of CloudEvents is read only by inbound routes; send the whole event as JSON";
+        return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, detail));
+    }
+    let publish = operator.publish_json(json)?;
+    refuse_timer_attributes(json)?;
+    Ok(publish)
 }
 
 /// Publish one event, or a batch
@@ -89,30 +114,19 @@ struct PublishedEvent {
 )]
 async fn publish(
     Caller(operator): Caller,
+    _: NoTimerParameters,
     Query(to): Query<PublishQuery>,
     headers: HeaderMap,
     json: String,
 ) -> Result<Json<Published>> {
-    // In binary mode the body is only the event's data, which could be mistaken for a whole event.
-    if headers.contains_key("ce-specversion") {
-        let detail =
-            "the binary mode of CloudEvents is read only by inbound routes; send the whole event as JSON";
-        return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, detail));
-    }
-    let mut publish = operator.publish_json(&json)?;
+    let mut publish = read_events(&operator, &headers, &json)?;
     if let Some(sequence) = to.sequence {
         publish = publish.sequence(sequence);
     }
     if let Some(version) = to.expected_version {
         publish = publish.expected_version(version.into());
     }
-    let describe = |ensue::PublishedEvent { id, source, version, duplicate, .. }| PublishedEvent {
-        id,
-        source,
-        version,
-        duplicate,
-    };
-    let events: Vec<_> = publish.await?.events.into_iter().map(describe).collect();
+    let events: Vec<_> = publish.await?.events.into_iter().map(PublishedEvent::from).collect();
     let duplicates = events.iter().filter(|event| event.duplicate).count();
     Ok(Json(Published { stored: events.len() - duplicates, duplicates, events }))
 }

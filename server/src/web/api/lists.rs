@@ -1,6 +1,8 @@
 //! The lists that the routes give. Each is an object, so that it can gain a field.
 
-use ensue_model::{Activity, AuditEntry, Cause, FailedMessage, Operation, StoredModel, WorkerStatus};
+use ensue_model::{
+    Activity, AuditEntry, Cause, FailedMessage, Operation, ScheduleStatus, StoredModel, WorkerStatus,
+};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -41,6 +43,12 @@ pub(super) struct Causes {
 #[derive(Serialize, ToSchema)]
 pub(super) struct Operations {
     pub(super) operations: Vec<Operation>,
+}
+
+/// The schedules, in order of name.
+#[derive(Serialize, ToSchema)]
+pub(super) struct Schedules {
+    pub(super) schedules: Vec<ScheduleStatus>,
 }
 
 /// The workers, with the live ones first.

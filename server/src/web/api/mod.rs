@@ -7,12 +7,16 @@ mod events;
 mod input;
 mod journal;
 mod lists;
+mod misplaced;
 mod observers;
 mod orders;
 mod previews;
 mod records;
 mod reducers;
 mod replays;
+mod scheduled;
+mod timers;
+mod times;
 
 use axum::{
     Router,
@@ -45,10 +49,13 @@ pub(super) fn router(shared: SharedState) -> Router {
         .merge(reducers::routes())
         .merge(replays::routes())
         .merge(orders::routes())
-        // This layer covers only the routes above. Publishing does without it, because a publish is one transaction,
-        // and is too frequent to read the status after each. A preview changes nothing, and ends with its request.
+        .merge(scheduled::routes())
+        // This layer covers only the routes above. Publishing and a publisher's timers do without it, because each is
+        // one transaction, and is too frequent to read the status after. A preview changes nothing, and ends with its
+        // request.
         .layer(from_fn_with_state(shared.feed.clone(), run_to_completion))
         .merge(events::routes())
+        .merge(timers::routes())
         .merge(previews::routes())
         .merge(records::routes())
         .merge(document::routes())

@@ -52,7 +52,7 @@ async fn list_messages(
     Ok(Json(operator.queued(&name, queue.state, queue.key.as_deref(), queue.after, queue.limit).await?))
 }
 
-/// Pause an observer, poller, sink or inbound source
+/// Pause an observer, poller, sink, inbound source, timer rule or schedule
 #[utoipa::path(
     post, path = "/observers/{name}/pause", tag = "observers", params(NameParam),
     responses((status = NO_CONTENT, description = "It is paused"))
@@ -105,7 +105,7 @@ async fn switch_mode(
     Ok(NoContent)
 }
 
-/// Delete the cursor, messages and models of something that no worker has any more
+/// Delete the cursor, messages, models and timers of something that no worker has any more
 #[utoipa::path(
     delete, path = "/observers/{name}", tag = "observers", params(NameParam), request_body = SeenCount,
     responses((status = NO_CONTENT, description = "It is forgotten"))

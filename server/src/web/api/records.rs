@@ -34,7 +34,7 @@ struct StatusQuery {
     exact: bool,
 }
 
-/// Read the state of every observer, poller and sink, and what needs attention
+/// Read the state of every observer, poller, sink and schedule, the counts of timers, and what needs attention
 #[utoipa::path(
     get, path = "/status", tag = "records", params(StatusQuery),
     responses((status = OK, description = "How everything stands", body = StatusReport))

@@ -11,6 +11,8 @@ mod program;
 mod publishing;
 mod replays;
 mod roles;
+mod scheduled;
 mod sign_in;
 mod sites;
 mod support;
+mod timers;

@@ -23,7 +23,9 @@ async fn each_role_reaches_its_own_routes_and_no_others() {
         match (method.as_str(), path.as_str()) {
             (_, "/api/v1/openapi.json") => {}
             ("GET", _) | (_, "/api/v1/projections/preview") => routes.push((method, path, read)),
-            (_, "/api/v1/events") => routes.push((method, path, publish)),
+            (_, "/api/v1/events" | "/api/v1/timers" | "/api/v1/timers/cancel") => {
+                routes.push((method, path, publish))
+            }
             _ => routes.push((method, path, act)),
         }
     }

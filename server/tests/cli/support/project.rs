@@ -133,4 +133,16 @@ impl Project {
         };
         self.sql(&format!("{start}{values}")).await;
     }
+
+    /// Sets a timer by SQL, for a time in UTC. Its event's stream is the timer's name.
+    pub(crate) async fn set_timer(&self, name: &str, event_type: &str, at: &str) {
+        let event = format!(r#"'{event_type}', '{name}', '{{"total": 12.50}}'"#);
+        let sql = match self.is_postgres() {
+            true => format!("SELECT ensue.schedule({event}, at => '{at}+00', timer => '{name}')"),
+            false => format!(
+                "INSERT INTO ensue_schedule (type, stream, data, at, timer) VALUES ({event}, '{at}', '{name}')"
+            ),
+        };
+        self.sql(&sql).await;
+    }
 }

@@ -1,0 +1,35 @@
+//! The `[timers.*]` sections, each of which is a timer rule.
+
+use std::time::Duration;
+
+use ensue::{Start, TimerRule};
+use serde::Deserialize;
+
+use super::{Maybe, TextMistake, fields::ParsedText, keys::Group, section::Section};
+
+pub(super) const GROUP: Group = Group::of::<TimerKeys>("timers").with_advice(&[
+    ("data", "each timer carries the data of the event that set it; remove this key"),
+    ("cron", "a timer counts from an event; to publish at fixed times, write a [schedules.NAME] section"),
+]);
+
+#[derive(Deserialize)]
+struct TimerKeys {
+    events: Option<Vec<String>>,
+    after: ParsedText<Duration>,
+    cancel: Option<Vec<String>>,
+    r#type: Option<String>,
+    sequence: Option<String>,
+    start: ParsedText<Start>,
+}
+
+pub(super) fn rule(name: &str, section: &Section) -> Result<TimerRule, TextMistake> {
+    let keys: TimerKeys = section.read()?;
+    let events = section.required("events", keys.events, r#"["cart.updated"]"#)?;
+    let after = section.required("after", keys.after.0, r#""2h""#)?;
+    let event_type = section.required("type", keys.r#type, r#""cart.abandoned""#)?;
+    Ok(TimerRule::new(name, after, event_type)
+        .events(events)
+        .maybe(keys.cancel, TimerRule::cancel)
+        .maybe(keys.sequence, TimerRule::sequence)
+        .maybe(keys.start, TimerRule::start))
+}
