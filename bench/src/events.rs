@@ -41,6 +41,13 @@ pub(crate) struct Ordered(pub(crate) Line);
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Cancelled(pub(crate) Line);
 
+impl CloudEvent {
+    /// Moves the event to a stream that no other event has.
+    pub(crate) fn on_own_stream(self) -> Self {
+        Self { subject: format!("{}-{}", self.subject, self.id), ..self }
+    }
+}
+
 impl Event for Ordered {
     const TYPE: &str = "shop.line_ordered";
 }

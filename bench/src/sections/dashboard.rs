@@ -28,7 +28,7 @@ use crate::{
 
 const LOADS_PER_PAGE: usize = 20;
 
-struct Dashboard {
+pub(super) struct Dashboard {
     url: String,
     client: Client,
     _process: Child,
@@ -84,9 +84,7 @@ async fn measure(session: &mut Session, kind: Kind) -> Result<Figures> {
     for round in 0..session.options.rounds {
         let mut pages = Vec::new();
         for (path, text) in pages_of(session, log.event_file.events) {
-            pages.push(
-                dashboard.time(&path, &text, if session.options.tiny { 1 } else { LOADS_PER_PAGE }).await?,
-            );
+            pages.push(dashboard.time(&path, &text, Dashboard::loads_per_page(session)).await?);
         }
         figures.slowest_page.0.push(percentile(&pages, 100));
         figures.typical_page.0.push(percentile(&pages, 50));
@@ -163,7 +161,11 @@ fn pages_of(session: &Session, events: u64) -> Vec<(String, String)> {
 }
 
 impl Dashboard {
-    async fn start(session: &Session, database: &Database) -> Result<Self> {
+    pub(super) fn loads_per_page(session: &Session) -> usize {
+        if session.options.tiny { 1 } else { LOADS_PER_PAGE }
+    }
+
+    pub(super) async fn start(session: &Session, database: &Database) -> Result<Self> {
         let address = std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string();
         let binary = std::env::current_exe()?.with_file_name("ensue");
         std::fs::write(session.folder.path().join("ensue.toml"), "open_loopback = true")?;
@@ -190,7 +192,7 @@ impl Dashboard {
     }
 
     /// Loads a whole page, lists included, so many times. Returns the 95th percentile of the times, in milliseconds.
-    async fn time(&self, path: &str, text: &str, loads: usize) -> Result<f64> {
+    pub(super) async fn time(&self, path: &str, text: &str, loads: usize) -> Result<f64> {
         let mut millis = Vec::new();
         for _ in 0..loads {
             let began = Instant::now();

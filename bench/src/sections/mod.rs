@@ -5,6 +5,7 @@ mod endurance;
 mod growth;
 mod speed;
 mod table;
+mod timers;
 
 use std::sync::Arc;
 
@@ -40,6 +41,7 @@ pub(crate) enum Section {
     OpenTransaction,
     Growth,
     Dashboard,
+    Timers,
 }
 
 /// What a trial starts from.
@@ -84,6 +86,7 @@ pub(crate) async fn run(mut session: Session) -> Result<()> {
             Section::OpenTransaction => endurance::open_transaction(session, table).await,
             Section::Growth => growth::run(session, table).await,
             Section::Dashboard => dashboard::run(session, table).await,
+            Section::Timers => timers::run(session, table).await,
         }?;
     }
     Ok(())

@@ -3,6 +3,7 @@
 use crate::spread::{Rounded, Spread};
 
 pub(super) const LIMITS: &[&str] = &["Measure", "PostgreSQL", "Target", "SQLite"];
+const LIMITS_ON_BOTH: &[&str] = &["Measure", "PostgreSQL", "Target", "SQLite", "Target"];
 
 #[derive(Default)]
 pub(super) struct Table {
@@ -30,6 +31,22 @@ impl Table {
             [0, 1].map(|index| figures.get(index).map(|one| one.show(unit)).unwrap_or_default());
         let target = target.zip(figures.first()).map(|(target, figures)| target.judge(figures, unit));
         self.row(LIMITS, &[measure, &postgres, &target.unwrap_or_default(), &sqlite]);
+    }
+
+    /// Prints a row like [`limit`](Self::limit), with a target that applies to each database.
+    pub(super) fn limit_on_both(
+        &mut self,
+        measure: &str,
+        figures: &[Spread],
+        unit: &str,
+        target: Option<Target>,
+    ) {
+        let [postgres, sqlite] = [0_usize, 1].map(|index| {
+            let one = figures.get(index);
+            let verdict = target.zip(one).map(|(target, one)| target.judge(one, unit));
+            [one.map(|one| one.show(unit)).unwrap_or_default(), verdict.unwrap_or_default()]
+        });
+        self.row(LIMITS_ON_BOTH, &[measure, &postgres[0], &postgres[1], &sqlite[0], &sqlite[1]]);
     }
 }
 

@@ -9,7 +9,10 @@ use super::{
     sql::Value::{Number, Text},
     with_worker,
 };
-use crate::{events, outcome::Outcome};
+use crate::{
+    events::{self, CloudEvent},
+    outcome::Outcome,
+};
 
 /// The number of events in one transaction of a bulk append.
 const EVENTS_PER_APPEND: usize = 2000;
@@ -23,7 +26,16 @@ impl<DB: Db> Trial<'_, DB> {
     }
 
     pub(super) async fn append(&self) -> Result<Outcome> {
-        let (ensue, events) = (self.builder().build().await?, events::read(self.file)?);
+        self.append_all(events::read(self.file)?).await
+    }
+
+    /// Appends events that each start a stream, as the events of the benchmarks' timers do.
+    pub(super) async fn append_to_own_streams(&self) -> Result<Outcome> {
+        self.append_all(events::read(self.file)?.into_iter().map(CloudEvent::on_own_stream).collect()).await
+    }
+
+    async fn append_all(&self, events: Vec<CloudEvent>) -> Result<Outcome> {
+        let ensue = self.builder().build().await?;
         let (head, began) = (DB::head(&self.pool).await?, Instant::now());
         for events in events.chunks(EVENTS_PER_APPEND) {
             ensue.publish_all(events).await?;

@@ -18,6 +18,7 @@ use super::{
     http::receiver,
     minute,
     replaying::sales,
+    statements,
     tally::Tally,
     until_caught_up,
     usage::processor_time,
@@ -54,12 +55,23 @@ impl<DB: Db> Trial<'_, DB> {
             let (before, began) = (self.usage().await?, Instant::now());
             sleep(minute() / 3).await;
             let (after, seconds) = (self.usage().await?, began.elapsed().as_secs_f64());
-            let [worker, server, queries] = [0, 1, 2].map(|index| (after[index] - before[index]) / seconds);
+            let [worker, server, queries, counted] =
+                [0, 1, 2, 3].map(|index| (after[index] - before[index]) / seconds);
             ensure!(tally.events() == events * handlers, "its handlers ran {} times", tally.events());
             let outcome = Outcome::new(began.elapsed(), DB::log_totals(&self.pool, 0).await?);
-            Ok(outcome.with("worker", worker).with("server", server).with("queries", queries))
+            let outcome = outcome.with("worker", worker).with("server", server);
+            Ok(outcome.with("queries", queries).with("statements", counted))
         })
         .await
+    }
+
+    /// Measures an idle worker with one observer, and also counts its statements. The counting takes processor time, so
+    /// the other idle trials do without it.
+    pub(super) async fn idle_counting_statements(&self) -> Result<Outcome> {
+        let counted = Self { pool: statements::counted(&self.pool)?, file: self.file };
+        let outcome = counted.idle(1).await?;
+        ensure!(statements::count() > 0, "the driver logged no statement");
+        Ok(outcome)
     }
 
     /// Measures the rate at which clients publish single events and a handler inserts a row for each. After a minute,
@@ -122,18 +134,19 @@ impl<DB: Db> Trial<'_, DB> {
         Ok(Outcome::new(minute() * 6, given).with("before", before).with("after", after))
     }
 
-    /// Returns three running totals: the worker's seconds on a core, the same for the server's connections, and the
-    /// number of transactions that the server has seen.
-    async fn usage(&self) -> Result<[f64; 3]> {
-        let mut usage = [0.0; 3];
+    /// Returns four running totals: the worker's seconds on a core, the same for the server's connections, the number
+    /// of transactions that the server has seen, and the number of statements if those are counted.
+    async fn usage(&self) -> Result<[f64; 4]> {
+        let mut usage = [0.0; 4];
         if DB::IS_POSTGRES {
             let connections = "SELECT pid::bigint, d.xact_commit + d.xact_rollback
                 FROM pg_stat_activity JOIN pg_stat_database d USING (datname) WHERE datname = current_database()";
             for (process, transactions) in DB::pairs(&self.pool, connections).await? {
-                usage = [0.0, usage[1] + processor_time(process).as_secs_f64(), transactions as f64];
+                usage = [0.0, usage[1] + processor_time(process).as_secs_f64(), transactions as f64, 0.0];
             }
         }
         usage[0] = processor_time(std::process::id().into()).as_secs_f64();
+        usage[3] = statements::count() as f64;
         Ok(usage)
     }
 }

@@ -8,7 +8,9 @@ mod latency;
 mod polling;
 mod replaying;
 mod sql;
+mod statements;
 mod tally;
+mod timers;
 mod usage;
 
 use std::{path::Path, sync::Arc, time::Duration};
@@ -31,6 +33,7 @@ const CLIENTS: usize = 16;
 pub(crate) enum Work {
     Import,
     Append,
+    AppendToOwnStreams,
     BareAppend,
     Publish,
     BarePublish,
@@ -53,7 +56,13 @@ pub(crate) enum Work {
     Poll,
     IdleWithOne,
     IdleWithFifty,
+    IdleCountingStatements,
     OpenTransaction,
+    SetLaterTimers,
+    SetDueTimers,
+    FireTimers,
+    TimerLateness,
+    TimerLatenessOfSql,
 }
 
 struct Trial<'a, DB: Db> {
@@ -79,6 +88,7 @@ impl<'a, DB: Db> Trial<'a, DB> {
         match work {
             Work::Import => self.import().await,
             Work::Append => self.append().await,
+            Work::AppendToOwnStreams => self.append_to_own_streams().await,
             Work::BareAppend => self.bare_append().await,
             Work::Publish => self.publish().await,
             Work::BarePublish => self.bare_publish().await,
@@ -101,7 +111,13 @@ impl<'a, DB: Db> Trial<'a, DB> {
             Work::Poll => self.poll().await,
             Work::IdleWithOne => self.idle(1).await,
             Work::IdleWithFifty => self.idle(50).await,
+            Work::IdleCountingStatements => self.idle_counting_statements().await,
             Work::OpenTransaction => self.open_transaction().await,
+            Work::SetLaterTimers => self.set_timers(timers::Due::Later).await,
+            Work::SetDueTimers => self.set_timers(timers::Due::Now).await,
+            Work::FireTimers => self.fire_timers().await,
+            Work::TimerLateness => self.timer_lateness(timers::Setter::Library).await,
+            Work::TimerLatenessOfSql => self.timer_lateness(timers::Setter::Sql).await,
         }
     }
 
