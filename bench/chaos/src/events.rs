@@ -87,6 +87,12 @@ pub(crate) fn has_follow_up(id: &str) -> bool {
     hash((id, "follow-up")).is_multiple_of(10)
 }
 
+/// Whether `book` sets a timer for this event. It does for every flaky event, so that some of its timers are rolled
+/// back.
+pub(crate) fn has_reminder(id: &str) -> bool {
+    is_flaky(id) || hash((id, "reminder")).is_multiple_of(50)
+}
+
 /// Adds an event to a running hash, which therefore depends on every event of a stream, and on their order.
 pub(crate) fn chain(so_far: u32, version: u32, id: &str) -> u32 {
     hash((so_far, version, id)) as u32

@@ -11,6 +11,7 @@ mod publisher;
 mod record;
 mod release;
 mod sql;
+mod timers;
 
 use std::process::ExitCode;
 

@@ -1,4 +1,4 @@
-//! The application under test: one of each kind of observer, and a poller.
+//! The application under test: one of each kind of observer, a poller and a schedule.
 
 use std::time::Duration;
 
@@ -13,6 +13,7 @@ use crate::{
     events,
     release::{self, Startup},
     sql::Db,
+    timers,
 };
 
 pub(crate) const LEASE: Duration = Duration::from_secs(2);
@@ -89,6 +90,8 @@ pub(crate) fn builder<DB: Db>(pool: Pool<DB>, release: u32) -> Result<Builder<DB
         .reducer(balances(1, release).hot_at_first())
         .reducer(balances(2, release).key(|event| event.meta.stream().map(str::to_owned)))
         .destination(destination.lanes(2).timeout(LEASE).backoff(quickly()))
+        .timer(timers::rule())
+        .schedule(timers::schedule())
         .poller(poller.overlap(Duration::from_secs(1)).sweep(Duration::from_secs(10))))
 }
 
@@ -103,6 +106,10 @@ async fn book<DB: Db>(event: RecordedEvent, mut cx: Context<'_, DB>) -> Result<(
     DB::execute(cx.db().await?, INSERT, &values).await?;
     if events::has_follow_up(id) {
         cx.publish(NewEvent::new(events::BOOKED)).await?;
+    }
+    if events::has_reminder(id) {
+        let due = cx.now() + timers::REMINDED_AFTER;
+        cx.publish(NewEvent::new(timers::REMINDED).data(&due.timestamp_micros())).at(due).await?;
     }
     match events::is_flaky(id) && mode == Mode::Async && cx.attempt() == 1 {
         true => Err("a first attempt that is meant to fail".into()),

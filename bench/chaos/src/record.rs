@@ -27,6 +27,30 @@ pub(crate) struct Publication {
     pub(crate) committed: Option<bool>,
 }
 
+/// One transaction that sets or cancels a named timer. The publisher writes an entry before it ends the transaction,
+/// and another after that, which says how it ended if that is known.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct TimerRequest {
+    /// The timer's name, which is also its stream.
+    pub(crate) timer: String,
+    /// The number of earlier requests for the name.
+    pub(crate) step: u32,
+    pub(crate) is_sql: bool,
+    /// The time in microseconds before which the timer must not fire, or `None` if the request is a cancel.
+    pub(crate) not_before: Option<i64>,
+    /// Whether the publisher was told that a timer of the name had yet to fire, and so was cancelled or replaced.
+    pub(crate) was_pending: bool,
+    pub(crate) committed: Option<bool>,
+}
+
+/// An event for the timer rule, whose publisher was told that it was committed.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct CartCommit {
+    pub(crate) id: String,
+    /// When the publisher had that answer, in microseconds.
+    pub(crate) answered_at: i64,
+}
+
 /// A request that the receiver accepted.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Delivery {
@@ -60,6 +84,13 @@ pub(crate) struct Loss {
     pub(crate) after: Vec<String>,
 }
 
+impl TimerRequest {
+    /// Returns the id of the event that the request's transaction publishes.
+    pub(crate) fn id(&self) -> String {
+        format!("{}.{}", self.timer, self.step)
+    }
+}
+
 impl Loss {
     pub(crate) fn lost(&self) -> impl Iterator<Item = &str> {
         let kept: HashSet<_> = self.after.iter().collect();
@@ -73,6 +104,14 @@ impl Entry for Loss {
 
 impl Entry for Publication {
     const FILE: &str = "publications.jsonl";
+}
+
+impl Entry for TimerRequest {
+    const FILE: &str = "timer-requests.jsonl";
+}
+
+impl Entry for CartCommit {
+    const FILE: &str = "cart-commits.jsonl";
 }
 
 impl Entry for Delivery {

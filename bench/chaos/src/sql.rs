@@ -13,6 +13,9 @@ pub(crate) trait Db: ensue::Database {
         values: &[&str],
     ) -> impl Future<Output = sqlx::Result<u64>> + Send;
 
+    /// Returns whether a query gives any row.
+    async fn finds(db: &mut Self::Connection, sql: &str, values: &[&str]) -> sqlx::Result<bool>;
+
     async fn script(pool: &Pool<Self>, sql: &str) -> sqlx::Result<()>;
 
     /// Selects the columns as text. NULL becomes an empty text.
@@ -33,6 +36,13 @@ macro_rules! on_both {
                     .iter()
                     .fold(sqlx::query(in_dialect::<Self>(sql)), |query, value| query.bind(*value));
                 Ok(query.execute(db).await?.rows_affected())
+            }
+
+            async fn finds(db: &mut Self::Connection, sql: &str, values: &[&str]) -> sqlx::Result<bool> {
+                let query = values
+                    .iter()
+                    .fold(sqlx::query(in_dialect::<Self>(sql)), |query, value| query.bind(*value));
+                Ok(!query.fetch_all(db).await?.is_empty())
             }
 
             async fn script(pool: &Pool<Self>, sql: &str) -> sqlx::Result<()> {

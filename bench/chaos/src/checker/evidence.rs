@@ -3,6 +3,7 @@
 use std::{collections::HashMap, path::Path};
 
 use anyhow::Result;
+use sqlx::Pool;
 
 use crate::{
     events,
@@ -65,8 +66,7 @@ impl LoggedEvent {
 }
 
 impl Evidence {
-    pub(super) async fn gather<DB: Db>(database: &str, folder: &Path) -> Result<Self> {
-        let pool = &DB::open(database).await?;
+    pub(super) async fn gather<DB: Db>(pool: &Pool<DB>, folder: &Path) -> Result<Self> {
         let columns =
             ["position", "version", "id", "type", "stream", "correlation_id", "causation_id", "data"];
         let log = DB::rows(pool, columns, "ensue._events e ORDER BY e.position").await?.into_iter();

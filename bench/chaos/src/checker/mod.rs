@@ -3,6 +3,7 @@
 mod evidence;
 mod forgeries;
 mod promises;
+mod timers;
 
 use std::path::PathBuf;
 
@@ -10,6 +11,8 @@ use anyhow::{Context, Result, ensure};
 use evidence::Evidence;
 use forgeries::Forgery;
 use promises::Promise::{self, *};
+use timers::TimerEvidence;
+pub(crate) use timers::has_every_timer_case;
 
 use crate::{events, sql::Db};
 
@@ -31,16 +34,20 @@ pub(crate) struct Options {
 }
 
 pub(crate) async fn run<DB: Db>(Options { database, folder }: Options) -> Result<()> {
-    let evidence = Evidence::gather::<DB>(&database, &folder).await?;
+    let pool = DB::open(&database).await?;
+    let evidence = Evidence::gather(&pool, &folder).await?;
+    let timer_evidence = TimerEvidence::gather(&pool, &folder).await?;
+    let (breaches, timer_findings) = (promises::breaches(&evidence), timers::check(&timer_evidence));
     describe(&evidence);
-    let breaches = promises::breaches(&evidence);
+    timer_findings.describe();
     for (promise, number) in PROMISES.iter().zip(1..) {
-        match breaches.get(promise) {
-            None => println!("{number}. {promise:?}: kept"),
-            Some(all) => println!("{number}. {promise:?}: BROKEN {} times, first: {}", all.len(), all[0]),
-        }
+        print_verdict(
+            &format!("{number}. {promise:?}"),
+            breaches.get(promise).map_or(&[][..], Vec::as_slice),
+        );
     }
-    ensure!(breaches.is_empty(), "promises were broken");
+    print_verdict("10. Timers", &timer_findings.breaches);
+    ensure!(breaches.is_empty() && timer_findings.breaches.is_empty(), "promises were broken");
 
     let for_lost_commits = if DB::IS_POSTGRES { forgeries::FOR_LOST_COMMITS } else { &[] };
     let all: Vec<_> = forgeries::FOR_EVERY_RUN.iter().chain(for_lost_commits).collect();
@@ -49,8 +56,16 @@ pub(crate) async fn run<DB: Db>(Options { database, folder }: Options) -> Result
         forge(&mut forged).with_context(|| format!("the run left nothing from which to forge {what}"))?;
         ensure!(promises::breaches(&forged).contains_key(breaks), "the checker misses {what}");
     }
-    println!("With the evidence forged in {} ways in turn, the checker found each breach.", all.len());
+    let ways = all.len() + timers::try_forgeries(&timer_evidence)?;
+    println!("With the evidence forged in {ways} ways in turn, the checker found each breach.");
     Ok(())
+}
+
+fn print_verdict(promise: &str, breaches: &[String]) {
+    match breaches.first() {
+        None => println!("{promise}: kept"),
+        Some(first) => println!("{promise}: BROKEN {} times, first: {first}", breaches.len()),
+    }
 }
 
 fn describe(Evidence { log, publications, booked, deliveries, readings, losses, queued, .. }: &Evidence) {

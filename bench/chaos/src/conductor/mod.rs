@@ -25,6 +25,7 @@ use testbed::{Server, Testbed};
 use tokio::{process::Command, time::sleep};
 
 use crate::{
+    checker::has_every_timer_case,
     record::{Publication, Record},
     sql::Db,
 };
@@ -32,6 +33,8 @@ use crate::{
 /// How long [`until`] waits for any one condition.
 const WAIT_TIMEOUT: Duration = Duration::from_secs(900);
 const FAULTS_AT_ONCE: usize = 3;
+/// How long the publishers may go on after the faults, for timers to meet a case that they have not yet met.
+const WAIT_FOR_TIMER_CASES: Duration = Duration::from_secs(90);
 
 /// Makes Ensue forget what it has run, so that it runs some events again.
 const SABOTAGE: &str = "
@@ -112,6 +115,8 @@ async fn run_and_check<DB: Db>(testbed: &Testbed<DB>, options: &Options, mut rng
     }
     println!("Swaps and rollbacks: {}.", operator::swaps(&operator).await?);
     testbed.end(testbed.services(), "TERM").await?;
+    // A tick that was under way when the schedule was paused may still lack its position. A status gives it one.
+    operator.status().await?;
 
     let checker = Command::new(std::env::current_exe()?)
         .args(["check", &testbed.database])
@@ -123,7 +128,7 @@ async fn run_and_check<DB: Db>(testbed: &Testbed<DB>, options: &Options, mut rng
     Ok(())
 }
 
-/// Injects faults and makes deploys, until the run has had enough faults and enough events.
+/// Injects faults and makes deploys, until the run has had enough faults, events and timers.
 async fn inject_faults<DB: Db>(
     testbed: &Testbed<DB>,
     options: &Options,
@@ -162,7 +167,16 @@ async fn inject_faults<DB: Db>(
     }
     println!("Faults: {inflicted}, namely {counts:?}.");
     println!("{deploys}");
+    until_timers_are_tested(testbed).await;
     Ok(())
+}
+
+/// Lets a short run go on until its timers have met every case. If they never do, the checker says which is missing.
+async fn until_timers_are_tested<DB: Db>(testbed: &Testbed<DB>) {
+    let tested = until("the timers have met every case", async || {
+        Ok(has_every_timer_case(testbed.ensue.pool(), &testbed.folder).await.unwrap_or(false))
+    });
+    let _ = tokio::time::timeout(WAIT_FOR_TIMER_CASES, tested).await;
 }
 
 /// Returns the number of events that the publishers know to be committed.

@@ -5,11 +5,13 @@ use std::{convert::Infallible, time::Duration};
 use anyhow::Result;
 use ensue::{
     Mode, Operator,
-    model::{AuditFilter, FailureClass, GenerationState, JournalFilter},
+    chrono::Utc,
+    model::{AuditFilter, FailureClass, GenerationState, JournalFilter, Status},
 };
 use fastrand::Rng;
 
 use super::until;
+use crate::timers::SCHEDULE;
 
 /// Keeps switching modes, retrying the journal and changing generations. Errors are ignored, because any action may
 /// fail or be refused while the faults go on.
@@ -47,6 +49,7 @@ async fn change_generation(operator: &Operator, rng: &mut Rng) -> ensue::Result<
 /// Waits until the workers have nothing left to do. The faults and the publishers must have stopped.
 pub(super) async fn until_workers_finish(operator: &Operator) -> Result<()> {
     until("the database answers", async || Ok(operator.sweep("products").await.is_ok())).await?;
+    end_schedule(operator).await?;
     // A fault may have put any event in the journal, and a reducer's would leave its model behind.
     let mut has_retried = false;
     until("the workers have finished", async || {
@@ -57,7 +60,8 @@ pub(super) async fn until_workers_finish(operator: &Operator) -> Result<()> {
         }
         let status = operator.exact_status().await?;
         let is_idle = status.observers.iter().all(|one| one.waiting + one.running + one.retrying == 0)
-            && status.pollers.iter().all(|poller| !poller.sweeping);
+            && status.pollers.iter().all(|poller| !poller.sweeping)
+            && pending_timers(&status) == 0;
         if is_idle && !has_retried {
             has_retried = true;
             return operator.retry(&JournalFilter::default()).await.map(|_| false).map_err(Into::into);
@@ -65,6 +69,23 @@ pub(super) async fn until_workers_finish(operator: &Operator) -> Result<()> {
         Ok(is_idle)
     })
     .await
+}
+
+/// Lets the schedule publish every tick up to now, and then pauses it. Otherwise the workers would never finish.
+async fn end_schedule(operator: &Operator) -> Result<()> {
+    let now = Utc::now();
+    until("the schedule has caught up", async || {
+        Ok(operator.status().await?.schedules.iter().any(|schedule| schedule.last_tick >= Some(now)))
+    })
+    .await?;
+    Ok(operator.pause(SCHEDULE).await?)
+}
+
+/// Returns how many timers have yet to fire. A status counts them after it has read the cursors, so it misses none that
+/// a finished observer has set.
+fn pending_timers(status: &Status) -> u64 {
+    let rules = status.observers.iter().filter_map(|observer| observer.timer.as_ref());
+    status.timers.pending + rules.map(|rule| rule.timers.pending).sum::<u64>()
 }
 
 pub(super) async fn swaps(operator: &Operator) -> Result<usize> {

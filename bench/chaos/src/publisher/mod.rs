@@ -1,11 +1,13 @@
 //! A publisher's process. It publishes by every method until it is killed, and records how each transaction ended.
 
+mod timers;
+
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::Result;
 use ensue::{Ensue, NewEvent};
 use fastrand::Rng;
-use futures_util::future::try_join_all;
+use futures_util::future::{try_join, try_join_all};
 use sqlx::Transaction;
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -67,7 +69,8 @@ pub(crate) async fn run<DB: Db>(options: Options) -> Result<()> {
             sleep_until(began + Duration::from_secs(count) * CLIENTS / options.rate).await;
         }
     });
-    try_join_all(clients).await.map(|_: Vec<()>| ())
+    let timer_clients = timers::run(&ensue, &options.folder, startup.release, options.seed);
+    try_join(try_join_all(clients), timer_clients).await.map(|_: (Vec<()>, ())| ())
 }
 
 impl<DB: Db> Client<'_, DB> {
