@@ -15,7 +15,7 @@ use utoipa_axum::routes;
 use super::{
     Problem, Result, Routes,
     input::{Caller, page_size},
-    misplaced::{NoTimerParameters, refuse_timer_attributes},
+    misplaced::NoTimerParameters,
 };
 
 pub(super) fn routes() -> Routes {
@@ -95,9 +95,7 @@ pub(super) fn read_events<'a>(
             "the binary mode of CloudEvents is read only by inbound routes; send the whole event as JSON";
         return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, detail));
     }
-    let publish = operator.publish_json(json)?;
-    refuse_timer_attributes(json)?;
-    Ok(publish)
+    Ok(operator.publish_json(json)?)
 }
 
 /// Publish one event, or a batch

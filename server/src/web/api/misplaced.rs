@@ -52,9 +52,7 @@ pub(super) fn refuse_timer_attributes(json: &str) -> Result<()> {
     match events.unwrap_or_default().iter().find_map(TimerAttributes::first) {
         Some(name) => Err(Problem::new(
             StatusCode::BAD_REQUEST,
-            format!(
-                "`{name}` has no effect in an event; give it in the query of POST {ROOT}/timers, or move it into `data`"
-            ),
+            format!("`{name}` has no effect in an event; give it in the query, or move it into `data`"),
         )),
         None => Ok(()),
     }

@@ -16,6 +16,7 @@ use super::{
     Problem, Result, Routes,
     events::{CloudEvent, read_events},
     input::{Caller, JsonBody},
+    misplaced::refuse_timer_attributes,
     times::{read_delay, read_time},
 };
 
@@ -79,6 +80,7 @@ async fn set_timer(
     let SetTimerQuery { at, after, timer, keep_earlier, latest, latest_after, sequence } = query;
     let (after, latest_after) = (read_delay("after", after)?, read_delay("latest_after", latest_after)?);
     let publish = read_events(&operator, &headers, &json)?;
+    refuse_timer_attributes(&json)?;
     let mut delayed = match (at, after) {
         (Some(time), None) => publish.at(time),
         (None, Some(delay)) => publish.after(delay),

@@ -118,8 +118,6 @@ async fn a_bad_request_is_refused_with_its_cause_and_stores_nothing() {
         ("POST /events?after=2h", EVENT, "use POST /api/v1/timers"),
         ("POST /events?sequence=main&at=2100-01-31T09:00:00Z", EVENT, "takes no `at`"),
         ("POST /events?timer=a", EVENT, "takes no `timer`"),
-        ("POST /events", r#"{"type": "a", "after": "2h"}"#, "`after` has no effect in an event"),
-        ("POST /events", r#"[{"type": "a"}, {"type": "b", "at": "2100"}]"#, "`at` has no effect in an event"),
     ] {
         assert_has(&problem(server.api(line).body(body), 400).await, detail);
     }
