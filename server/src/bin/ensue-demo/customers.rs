@@ -1,4 +1,4 @@
-//! Invented customers: their past orders, and a steady trickle of new ones.
+//! Invented customers: their past orders, a steady trickle of new ones, and the baskets that they leave behind.
 
 use std::time::Duration;
 
@@ -9,14 +9,18 @@ use rust_decimal::Decimal;
 use serde_json::json;
 
 use crate::{
-    events::{Line, LineCancelled, LineOrdered},
+    events::{BasketEmptied, BasketFilled, Line, LineCancelled, LineOrdered},
     tables::Tables,
+    times,
 };
 
 const PAST_INVOICES: i64 = 5000;
 /// This many of the past invoices date from when an order's `product` was called `stock_code`.
 const EARLY_INVOICES: i64 = 500;
 const BETWEEN_ORDERS: Duration = Duration::from_millis(500);
+const BETWEEN_VISITS: Duration = Duration::from_secs(3);
+/// A bank transfer arrives this many orders after its own.
+const TRANSFER_DELAY_IN_ORDERS: i64 = 40;
 
 const COUNTRIES: [&str; 6] = ["United Kingdom", "Germany", "France", "Ireland", "Spain", "Netherlands"];
 /// Each product's code, name, and price in pence.
@@ -63,6 +67,23 @@ pub(crate) async fn keep_shopping<DB: Tables>(ensue: &Ensue<DB>) {
     }
 }
 
+/// Lets a visitor change their basket at intervals, and never returns. There are few of them, so that many come back.
+pub(crate) async fn keep_browsing<DB: Tables>(ensue: &Ensue<DB>) {
+    let mut random = Rng::new();
+    loop {
+        let customer = random.u64(12_000..12_020);
+        let (product, ..) = PRODUCTS[random.usize(..PRODUCTS.len())];
+        let event = match random.u8(..4) {
+            0 => NewEvent::from(BasketEmptied { customer }),
+            _ => NewEvent::from(BasketFilled { customer, product: product.to_owned() }),
+        };
+        if let Err(error) = ensue.publish(event).await {
+            tracing::warn!("a visitor was turned away: {error}");
+        }
+        tokio::time::sleep(BETWEEN_VISITS).await;
+    }
+}
+
 /// Places one order. The shop's own writes and the events commit together, or not at all.
 async fn place_order<DB: Tables>(ensue: &Ensue<DB>, random: &mut Rng) -> Result<()> {
     let customer = customer(random);
@@ -70,6 +91,9 @@ async fn place_order<DB: Tables>(ensue: &Ensue<DB>, random: &mut Rng) -> Result<
     let number = DB::add_order(&mut transaction, customer.map(u64::cast_signed)).await?;
     let lines = basket(random, &number.to_string(), customer);
     ensue.publish_all(lines.into_iter().map(LineOrdered)).within(&mut transaction).await?;
+    if is_paid_by_transfer(number) {
+        times::expect_payment(ensue, &mut transaction, number).await?;
+    }
 
     // This write publishes nothing. The poller finds it.
     if number % 10 == 0 {
@@ -77,7 +101,18 @@ async fn place_order<DB: Tables>(ensue: &Ensue<DB>, random: &mut Rng) -> Result<
         DB::put_product(&mut transaction, code, name, &pounds(pence + random.i64(-20..=20)).to_string())
             .await?;
     }
+
+    // One transfer in three never arrives, and so its timer fires.
+    let earlier = number - TRANSFER_DELAY_IN_ORDERS;
+    if is_paid_by_transfer(earlier) && earlier % 3 != 0 {
+        times::take_payment(ensue, &mut transaction, earlier).await?;
+    }
     Ok(transaction.commit().await?)
+}
+
+/// One order in ten is paid for later, by bank transfer.
+fn is_paid_by_transfer(order: i64) -> bool {
+    order % 10 == 1
 }
 
 /// Returns the shop's past lines, which are the same on every run. One invoice in twelve is partly cancelled.

@@ -33,6 +33,27 @@ pub(crate) struct StockReserved {
     pub(crate) mode: Mode,
 }
 
+#[derive(Serialize, Deserialize)]
+pub(crate) struct BasketFilled {
+    pub(crate) customer: u64,
+    pub(crate) product: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct BasketEmptied {
+    pub(crate) customer: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct PaymentOverdue {
+    pub(crate) invoice: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ReportDue {
+    pub(crate) report: String,
+}
+
 /// Gives the shop's earliest orders today's shape, so that no other code needs to know about theirs.
 pub(crate) fn rename_stock_code() -> Upcast {
     Upcast::new([LineOrdered::TYPE]).when("data.stock_code is defined").rename("stock_code", "product")
@@ -66,4 +87,32 @@ impl Event for StockReserved {
     fn stream(&self) -> Option<String> {
         Some(format!("stock-{}", self.product))
     }
+}
+
+impl Event for BasketFilled {
+    const TYPE: &str = "shop.basket_filled";
+
+    fn stream(&self) -> Option<String> {
+        Some(format!("basket-{}", self.customer))
+    }
+}
+
+impl Event for BasketEmptied {
+    const TYPE: &str = "shop.basket_emptied";
+
+    fn stream(&self) -> Option<String> {
+        Some(format!("basket-{}", self.customer))
+    }
+}
+
+impl Event for PaymentOverdue {
+    const TYPE: &str = "shop.payment_overdue";
+
+    fn stream(&self) -> Option<String> {
+        Some(format!("invoice-{}", self.invoice))
+    }
+}
+
+impl Event for ReportDue {
+    const TYPE: &str = "shop.report_due";
 }

@@ -5,6 +5,7 @@ mod events;
 mod handlers;
 mod reducers;
 mod tables;
+mod times;
 mod warehouse;
 
 use std::{mem, process::ExitCode};
@@ -83,12 +84,14 @@ impl<DB: Tables> Program<DB> for Shop {
                     .events(["shop.line_ordered"])
                     .backoff(Backoff::fixed(warehouse::OUTAGE / 2)),
             )
+            .timer(times::abandoned_baskets())
+            .schedule(times::sales_report())
             .poller(Poller::new("products").table("shop_products").watch(["name", "price"])))
     }
 
     async fn beside(&mut self, ensue: &Ensue<DB>) -> Result<(), BoxError> {
         if self.invents_customers {
-            customers::keep_shopping(ensue).await;
+            tokio::join!(customers::keep_shopping(ensue), customers::keep_browsing(ensue));
         }
         Ok(())
     }
