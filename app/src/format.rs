@@ -3,6 +3,7 @@
 
 use chrono::{DateTime, NaiveDateTime, TimeDelta, Utc};
 pub(crate) use ensue_model::format::{count, counted, estimate, seconds, sentence, span};
+use ensue_model::{Kind, Timer};
 
 /// A range of times, with an inclusive start and an exclusive end. Either may be open.
 pub(crate) type Times = (Option<DateTime<Utc>>, Option<DateTime<Utc>>);
@@ -23,6 +24,40 @@ pub(crate) fn micros(micros: u64) -> String {
         ..1000 => format!("{micros} µs"),
         1000..1_000_000 => format!("{} ms", tenths(1000)),
         _ => format!("{} s", tenths(1_000_000)),
+    }
+}
+
+/// Formats a delay that someone has configured, like `2 h 30 min`. Unlike [`seconds`], it leaves nothing out.
+pub(crate) fn delay(mut millis: u64) -> String {
+    let mut parts = Vec::new();
+    for (size, unit) in [(86_400_000, "day"), (3_600_000, "h"), (60_000, "min"), (1000, "s"), (1, "ms")] {
+        match millis / size {
+            0 => {}
+            number if unit == "day" => parts.push(counted(number, unit)),
+            number => parts.push(format!("{number} {unit}")),
+        }
+        millis %= size;
+    }
+    if parts.is_empty() { "under 1 ms".to_owned() } else { parts.join(" ") }
+}
+
+/// Formats a number, and says so if the counting stopped there, like `over 100,000`.
+pub(crate) fn at_least(number: u64, is_cut: bool) -> String {
+    format!("{}{}", if is_cut { "over " } else { "" }, count(number))
+}
+
+/// Returns the words for a kind. The stored word for a timer rule is `timer`, which on a page would mean one of its
+/// timers.
+pub(crate) fn kind(kind: Kind) -> &'static str {
+    if kind == Kind::Timer { "timer rule" } else { kind.as_str() }
+}
+
+/// Names a timer within a sentence, like `the timer hold-7` or `the cart.abandoned timer of cart-1`.
+pub(crate) fn timer(timer: &Timer) -> String {
+    match (&timer.name, &timer.stream) {
+        (Some(name), _) => format!("the timer {name}"),
+        (None, Some(stream)) => format!("the {} timer of {stream}", timer.event_type),
+        (None, None) => format!("the {} timer", timer.event_type),
     }
 }
 
@@ -81,6 +116,11 @@ mod tests {
             seconds("2030-01-31T09:31", "2030-01-31T09:30"),
             Err("From is after Until; swap them".to_owned())
         );
+    }
+
+    #[test]
+    fn a_delay_is_not_rounded() {
+        assert_eq!([1500, 9_000_000, 90_000_000].map(delay), ["1 s 500 ms", "2 h 30 min", "1 day 1 h"]);
     }
 
     #[test]

@@ -24,6 +24,9 @@ pub(crate) const QUEUES: &str = "/queues";
 pub(crate) const FAILED: &str = "/failed";
 pub(crate) const REDUCERS: &str = "/reducers";
 pub(crate) const EVENTS: &str = "/events";
+pub(crate) const SCHEDULED: &str = "/scheduled";
+/// The list of timers on the Scheduled page. This is a place to link to, and not a route.
+pub(crate) const TIMERS: &str = "/scheduled#timers";
 pub(crate) const SOURCES: &str = "/sources";
 pub(crate) const WORKERS: &str = "/workers";
 pub(crate) const AUDIT: &str = "/audit";
@@ -68,4 +71,19 @@ pub(crate) fn editor(projection: Option<&str>) -> String {
 /// Returns a link to a reducer's card on the Reducers page.
 pub(crate) fn reducer(name: &str) -> String {
     format!("{}#reducer-{name}", href(REDUCERS))
+}
+
+/// Returns the id of a schedule's or a timer rule's row on the Scheduled page.
+pub(crate) fn scheduled_id(name: &str) -> String {
+    format!("scheduled-{name}")
+}
+
+/// Returns a link to a schedule's or a timer rule's row on the Scheduled page.
+pub(crate) fn scheduled(name: &str) -> String {
+    format!("{}#{}", href(SCHEDULED), scheduled_id(name))
+}
+
+/// Returns a link to the timers that a rule has set.
+pub(crate) fn timers_of(rule: &str) -> String {
+    Query::default().with("rule", rule).href(TIMERS)
 }

@@ -2,7 +2,8 @@
 
 use ensue_model::{
     Activity, AuditEntry, AuditFilter, Cause, Diff, EventFilter, EventPage, EventStory, FailedMessage,
-    History, JournalFilter, MessageState, Operation, Period, Preview, QueuePage, StoredModel, WorkerStatus,
+    History, JournalFilter, MessageState, Operation, Period, Preview, QueuePage, StoredModel, Timer,
+    TimerFilter, TimerPage, WorkerStatus,
 };
 use leptos::{prelude::*, server_fn::codec::Json};
 use serde::{Deserialize, Serialize};
@@ -129,6 +130,21 @@ pub async fn newest_type(sequence: String) -> Result<Option<String>, Refusal> {
 #[server(prefix = "/functions", name = ReadActivity, endpoint = "activity", input = Json)]
 pub async fn activity(observer: Option<String>, period: Period) -> Result<Vec<Activity>, Refusal> {
     Ok(expect_context::<ensue::Operator>().activity(observer.as_deref(), period).await?)
+}
+
+#[server(prefix = "/functions", endpoint = "timers", input = Json)]
+pub async fn timers(filter: TimerFilter, after: Option<String>) -> Result<TimerPage, Refusal> {
+    const SIZE: u32 = 25;
+    Ok(expect_context::<ensue::Operator>().timers(&filter, after.as_deref(), SIZE).await?)
+}
+
+/// Reads a timer with all of its data, unless it has fired or been cancelled.
+#[server(prefix = "/functions", name = ReadTimer, endpoint = "timer", input = Json)]
+pub async fn timer(id: i64) -> Result<Option<Timer>, Refusal> {
+    match expect_context::<ensue::Operator>().timer(id).await {
+        Err(ensue::Error::NotFound(_)) => Ok(None),
+        other => Ok(Some(other?)),
+    }
 }
 
 #[server(prefix = "/functions", endpoint = "workers", input = Json)]

@@ -74,8 +74,10 @@ impl Query {
         }
     }
 
+    /// Makes a link to a route with this query. If the route has a fragment, that stays at the end.
     pub(crate) fn href(&self, path: &str) -> String {
-        paths::href(path) + &self.suffix()
+        let (path, fragment) = path.split_at(path.find('#').unwrap_or(path.len()));
+        paths::href(path) + &self.suffix() + fragment
     }
 }
 
@@ -88,6 +90,11 @@ mod tests {
         let key = " a%20b + c&d=é# ";
         let suffix = Query::default().with("key", key).suffix();
         assert_eq!(Query::parse(&suffix[1..]).get::<String>("key").as_deref(), Some(key));
+    }
+
+    #[test]
+    fn a_links_query_comes_before_its_fragment() {
+        assert_eq!(Query::default().with("rule", "a#b").href("/page#part"), "./page?rule=a%23b#part");
     }
 
     #[test]

@@ -3,6 +3,7 @@ import type { Page } from "@playwright/test";
 
 import { button, expect, navigation, observer, openLive, serviceTest } from "./support/fixtures.js";
 import { Program } from "./support/program.js";
+import { setTimers } from "./support/timers.js";
 
 const PASSWORD = "correct horse é";
 
@@ -110,15 +111,18 @@ test.describe("when another tab signs in as someone else", () => {
 
 test("a viewer sees everything, and cannot act even by switching a button on", async ({ page, service }) => {
   service.answer = () => 422;
+  await service.add('[schedules.nightly]\ncron = "0 3 * * *"\ntype = "report.due"');
+  await setTimers(service.site.database, { type: "hold.expired", after: 3600 });
   await service.placeOrders("a");
   await page.goto("./");
   await signIn(page, "vic");
   await expect(page.getByRole("banner")).toContainText("View only");
 
   const actions = page.locator("main button:visible:not([role=search] button)");
-  for (const title of ["Failed messages", "Sources", "Queues"]) {
+  for (const title of ["Failed messages", "Scheduled", "Sources", "Queues"]) {
     await navigation(page, title).click();
     await expect(page.getByRole("heading", { level: 1 })).toHaveText(title);
+    if (title === "Scheduled") await expect(page.locator("[data-timer], [data-schedule]")).toHaveCount(2);
     await expect(actions.first()).toBeVisible();
     await expect(actions.and(page.locator(":enabled"))).toHaveCount(0);
   }

@@ -174,7 +174,7 @@ test.describe("on a phone", () => {
     await service.command(["pause", name]);
     await service.command(["pause", "billing"]);
     await openLive(page, "./audit");
-    await page.getByLabel("Observer or poller").fill(` ${name} `);
+    await page.getByLabel("Observer, poller or schedule").fill(` ${name} `);
     await button(page.getByRole("main"), "Filter").click();
     const cells = page.locator("tbody td");
     await expect(cells).toHaveText([`paused ${name}`, /command line/, /ago/]);

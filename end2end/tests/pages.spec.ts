@@ -1,8 +1,9 @@
 import { AxeBuilder } from "@axe-core/playwright";
 import type { Page } from "@playwright/test";
 
-import { REFUSED_INVOICE } from "./support/demo.js";
+import { type Demo, REFUSED_INVOICE } from "./support/demo.js";
 import { expect, navigation, openLive, recordLoads, test } from "./support/fixtures.js";
+import { setTimers } from "./support/timers.js";
 
 const SECTIONS = [
   { path: "./", title: "Overview", text: "Retry or discard" },
@@ -10,16 +11,20 @@ const SECTIONS = [
   { path: "./failed", title: "Failed messages", text: "422" },
   { path: "./reducers", title: "Reducers", text: "Version 2 is waiting for a replay." },
   { path: "./events", title: "Events", text: "shop.line_ordered" },
+  { path: "./scheduled", title: "Scheduled", text: "sales-report" },
   { path: "./sources", title: "Sources", text: "shop_products" },
   { path: "./workers", title: "Workers", text: "Alive" },
   { path: "./audit", title: "Audit", text: "Nothing on record" },
 ];
 
 /** Every route, once the warehouse has refused its first order. */
-async function routes(page: Page): Promise<typeof SECTIONS> {
+async function routes(page: Page, demo: Demo): Promise<typeof SECTIONS> {
   const failed = async () => JSON.stringify(await (await page.request.get("./api/v1/failed")).json());
   await expect.poll(failed).toContain(REFUSED_INVOICE);
   const id = (await failed()).match(/"id":(\d+)/)?.[1];
+  // The demo's own timers soon fire. This one waits, so that it can be opened.
+  await setTimers(demo.site.database, { type: "shop.sale_ended", timer: "sale", after: 3600, causation_id: "the-sale" });
+  const timer = (await (await page.request.get("./scheduled?name=sale")).text()).match(/data-timer="(\d+)"/)?.[1];
   return [
     ...SECTIONS,
     { path: "./queues/warehouse?state=failed", title: "warehouse", text: "Open in the journal" },
@@ -28,12 +33,14 @@ async function routes(page: Page): Promise<typeof SECTIONS> {
     { path: "./reducers?reducer=customers&key=12000", title: "Reducers", text: "History" },
     { path: "./reducers/editor", title: "Scratch editor", text: "[projections.monthly]" },
     { path: "./events/main/1", title: "Event 1", text: "After the upcasts" },
+    { path: `./scheduled?timer=${timer}`, title: "Scheduled", text: "the-sale" },
+    { path: "./queues/abandoned-baskets", title: "abandoned-baskets", text: "A timer rule" },
   ];
 }
 
-test("every route hydrates with no error in the console, and fits a phone", async ({ page }) => {
+test("every route hydrates with no error in the console, and fits a phone", async ({ page, demo }) => {
   await page.setViewportSize({ width: 375, height: 700 });
-  for (const { path, title, text } of await routes(page)) {
+  for (const { path, title, text } of await routes(page, demo)) {
     await openLive(page, path);
     await expect(page).toHaveTitle(`${title} · Ensue`);
     await expect(page.getByRole("main")).toContainText(text);
@@ -42,10 +49,10 @@ test("every route hydrates with no error in the console, and fits a phone", asyn
 });
 
 for (const colorScheme of ["light", "dark"] as const) {
-  test(`axe finds nothing serious in the ${colorScheme} theme`, async ({ page }) => {
+  test(`axe finds nothing serious in the ${colorScheme} theme`, async ({ page, demo }) => {
     test.slow();
     await page.emulateMedia({ colorScheme });
-    for (const { path } of await routes(page)) {
+    for (const { path } of await routes(page, demo)) {
       await openLive(page, path);
       const { violations } = await new AxeBuilder({ page }).analyze();
       const serious = violations.filter(({ impact }) => impact === "serious" || impact === "critical");
@@ -71,8 +78,8 @@ test("counts move, and links change the page, without a reload", async ({ page }
 test.describe("without JavaScript", () => {
   test.use({ javaScriptEnabled: false });
 
-  test("each page is whole, and says that live updates are off", async ({ page }) => {
-    for (const { path, text } of await routes(page)) {
+  test("each page is whole, and says that live updates are off", async ({ page, demo }) => {
+    for (const { path, text } of await routes(page, demo)) {
       await page.goto(path);
       await expect(page.locator("[data-connection]")).toHaveText("Live updates are off");
       await expect(page.getByRole("main")).toContainText(text);

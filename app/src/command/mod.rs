@@ -43,6 +43,9 @@ pub enum Command {
     DropRetired(String),
     ReplayKey { name: String, key: String },
     RetrySink(String),
+    FireTimer(i64),
+    CancelTimer(i64),
+    FireSchedule(String),
 }
 
 /// What a command acts on, which decides where on the page its refusal is shown.
@@ -54,6 +57,7 @@ pub enum Subject {
     Edit(i64),
     Backfill(String),
     Journal,
+    Timers,
 }
 
 /// The result of a command that was carried out, with the text to show for it.
@@ -104,6 +108,7 @@ impl Command {
             Self::EditAndRetry { id, .. } => Subject::Edit(*id),
             Self::Backfill { name, .. } | Self::CancelBackfill(name) => Subject::Backfill(name.clone()),
             Self::ReplayKey { name, key, .. } => Subject::Model { reducer: name.clone(), key: key.clone() },
+            Self::FireTimer(_) | Self::CancelTimer(_) => Subject::Timers,
             Self::Pause(name)
             | Self::Resume(name)
             | Self::Forget(name)
@@ -113,6 +118,7 @@ impl Command {
             | Self::CancelRollback(name)
             | Self::DropRetired(name)
             | Self::RetrySink(name)
+            | Self::FireSchedule(name)
             | Self::PollNow(name)
             | Self::Sweep(name)
             | Self::ConfirmDeletes(name)

@@ -147,6 +147,28 @@ impl Command {
                     wait_note(operator, name).await
                 )
             }
+            Self::FireTimer(id) => {
+                let timer = format::timer(&operator.timer(*id).await?);
+                let event = operator.fire_timer(*id).await?;
+                // This is told as a refusal, since that stays on the page, and is shown without a script too.
+                if event.duplicate {
+                    return Err(Error::Refused(format!(
+                        "{timer} is gone, but nothing was published, since the sequence `{}` already has an event \
+                         with the id `{}` from `{}`",
+                        event.sequence, event.id, event.source
+                    )));
+                }
+                format!("Fired {timer}.")
+            }
+            Self::CancelTimer(id) => {
+                let timer = format::timer(&operator.timer(*id).await?);
+                operator.cancel_timer(*id).await?;
+                format!("Cancelled {timer}.")
+            }
+            Self::FireSchedule(name) => {
+                operator.fire_schedule(name).await?;
+                format!("Fired {name}.")
+            }
         })
     }
 }

@@ -12,12 +12,13 @@ use crate::{
     visit::Visit,
 };
 
-const PAGES: [(&str, &str); 8] = [
+const PAGES: [(&str, &str); 9] = [
     (paths::OVERVIEW, "Overview"),
     (paths::QUEUES, "Queues"),
     (paths::FAILED, "Failed messages"),
     (paths::REDUCERS, "Reducers"),
     (paths::EVENTS, "Events"),
+    (paths::SCHEDULED, "Scheduled"),
     (paths::SOURCES, "Sources"),
     (paths::WORKERS, "Workers"),
     (paths::AUDIT, "Audit"),

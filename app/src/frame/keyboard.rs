@@ -46,7 +46,7 @@ pub fn Keyboard() -> impl IntoView {
 /// Carries out the key's shortcut. Returns `None` if the key was left to the browser.
 fn handle_shortcut(event: &KeyboardEvent) -> Option<()> {
     let focused = document().active_element()?;
-    let is_typing = focused.matches("textarea, input:not([type=checkbox])").ok()?;
+    let is_typing = focused.matches("textarea, select, input:not([type=checkbox])").ok()?;
     let is_asking = find_first("[role=alertdialog]:popover-open").is_some();
     if is_typing || is_asking || event.ctrl_key() || event.meta_key() || event.alt_key() {
         return None;

@@ -15,7 +15,7 @@ use crate::{
     live::{Connection, Live, SIGNED_OUT},
     pages::{
         AuditPage, EditorPage, EventDetailPage, EventsPage, FailedPage, NotFoundPage, OverviewPage,
-        QueueDetailPage, QueuesPage, ReducersPage, SourcesPage, WorkersPage,
+        QueueDetailPage, QueuesPage, ReducersPage, ScheduledPage, SourcesPage, WorkersPage,
     },
     parts::prose,
     paths,
@@ -41,6 +41,7 @@ pub fn Dashboard() -> impl IntoView {
                     path=(StaticSegment(paths::EVENTS), ParamSegment("sequence"), ParamSegment("position"))
                     view=EventDetailPage
                 />
+                <Route path=StaticSegment(paths::SCHEDULED) view=ScheduledPage />
                 <Route path=StaticSegment(paths::SOURCES) view=SourcesPage />
                 <Route path=StaticSegment(paths::WORKERS) view=WorkersPage />
                 <Route path=StaticSegment(paths::AUDIT) view=AuditPage />

@@ -1,12 +1,12 @@
 //! The Audit page, which lists what operators have done through any interface.
 
-use ensue_model::{AuditEntry, AuditFilter, record};
+use ensue_model::{AuditAction, AuditEntry, AuditFilter, record};
 use leptos::prelude::*;
 
 use crate::{
     format,
     live::Live,
-    parts::{Ago, Empty, Field, FilterForm, Page, Paging, keyed, loaded},
+    parts::{Ago, ChoiceField, Empty, Field, FilterForm, Page, Paging, keyed, loaded, with_name_link},
     paths, queries,
     query::Query,
 };
@@ -15,13 +15,11 @@ use crate::{
 pub fn AuditPage() -> impl IntoView {
     let (live, query) = (Live::expect(), Query::current());
     let page = Resource::new(
-        move || {
-            (query.read().get("name"), query.read().get("by"), query.read().get("before"), live.slow_tick())
-        },
-        |(name, by, before, _)| {
-            queries::audit(record!(AuditFilter { name, by, action: None, swaps: false }), before)
-        },
+        move || (filter_of(&query.read()), query.read().get::<i64>("before"), live.slow_tick()),
+        |(filter, before, _)| queries::audit(filter, before),
     );
+    let known = AuditAction::VARIANTS.iter().filter(|action| **action != AuditAction::Other);
+    let words: Vec<&'static str> = known.map(|action| action.as_str()).collect();
     let list = move |page: Signal<queries::ListPage<AuditEntry>>| {
         let entries = Signal::derive(move || page.get().rows);
         let next = Signal::derive(move || Some(page.get().next?.id + 1));
@@ -40,8 +38,9 @@ pub fn AuditPage() -> impl IntoView {
     view! {
         <Page title="Audit" summary="What operators did, from the dashboard, the API, the command line or a program.">
             <FilterForm path=paths::AUDIT keeps=&[]>
-                <Field name="name" label="Observer or poller" />
+                <Field name="name" label="Observer, poller or schedule" />
                 <Field name="by" label="Person" />
+                <ChoiceField name="action" label="Action" words />
                 <button class="button">"Filter"</button>
             </FilterForm>
             <section class="card">{loaded(page, list)}</section>
@@ -49,9 +48,22 @@ pub fn AuditPage() -> impl IntoView {
     }
 }
 
+fn filter_of(query: &Query) -> AuditFilter {
+    record!(AuditFilter {
+        name: query.get("name"),
+        by: query.get("by"),
+        action: query.get("action"),
+        swaps: false
+    })
+}
+
 pub(super) fn table(label: &'static str, entries: Signal<Vec<AuditEntry>>) -> AnyView {
     let row = |entry: Memo<AuditEntry>| {
-        let AuditEntry { at, by, what, .. } = entry.get_untracked();
+        let AuditEntry { at, by, name, what, .. } = entry.get_untracked();
+        let what = match name {
+            Some(name) => with_name_link(&what, name),
+            None => what.into_any(),
+        };
         view! {
             <tr>
                 <td>{what}</td>

@@ -6,6 +6,7 @@ mod failed;
 mod overview;
 mod queues;
 mod reducers;
+mod scheduled;
 mod sources;
 mod workers;
 
@@ -17,6 +18,7 @@ use leptos::prelude::*;
 pub(crate) use overview::OverviewPage;
 pub(crate) use queues::{QueueDetailPage, QueuesPage};
 pub(crate) use reducers::{EditorPage, ReducersPage};
+pub(crate) use scheduled::ScheduledPage;
 pub(crate) use sources::SourcesPage;
 pub(crate) use workers::WorkersPage;
 

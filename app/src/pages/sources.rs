@@ -10,7 +10,7 @@ use crate::{
     live::Live,
     parts::{
         Ago, CommandButton, ConfirmedButton, Empty, ForgetButton, Page, PauseButton, RefusalOf, RunNotices,
-        TimeField, Trouble, keyed, prose,
+        TimeField, Trouble, keyed, prose, small_figure,
     },
     paths,
     query::Query,
@@ -51,10 +51,6 @@ pub fn SourcesPage() -> impl IntoView {
     }
 }
 
-fn figure(label: &'static str, value: impl Fn() -> String + Send + 'static) -> AnyView {
-    view! { <div><dt>{label}</dt> <dd data-figure=label>{value}</dd></div> }.into_any()
-}
-
 fn poller(poller: Memo<PollerStatus>) -> AnyView {
     let live = Live::expect();
     let PollerStatus { name, is_outbox, .. } = poller.get_untracked();
@@ -77,8 +73,8 @@ fn poller(poller: Memo<PollerStatus>) -> AnyView {
     };
     let table_figures = || {
         view! {
-            {figure("Cursor", move || poller.read().cursor.map_or("–".to_owned(), format::moment))}
-            {figure("Last sweep", swept)}
+            {small_figure("Cursor", move || poller.read().cursor.map_or("–".to_owned(), format::moment))}
+            {small_figure("Last sweep", swept)}
         }
     };
     view! {
@@ -97,8 +93,8 @@ fn poller(poller: Memo<PollerStatus>) -> AnyView {
                 </div>
             </div>
             <dl class="figures">
-                {figure("Published", move || format::count(poller.read().published))}
-                {figure("Lag", lag)}
+                {small_figure("Published", move || format::count(poller.read().published))}
+                {small_figure("Lag", lag)}
                 {(!is_outbox).then(table_figures)}
             </dl>
             <Trouble text=Memo::new(move |_| poller.get().trouble) />
@@ -178,10 +174,10 @@ fn source(source: Memo<ObserverStatus>) -> AnyView {
                 </div>
             </div>
             <dl class="figures">
-                {figure("Stored", move || format::count(source.read().done))}
-                {figure("Rate", move || format::rate(source.read().recent.per_minute))}
-                {figure("Rejected and kept", move || format::count(source.read().failed))}
-                {figure("Requests refused", move || format::count(source.read().refused.iter().map(|one| one.count).sum()))}
+                {small_figure("Stored", move || format::count(source.read().done))}
+                {small_figure("Rate", move || format::rate(source.read().recent.per_minute))}
+                {small_figure("Rejected and kept", move || format::count(source.read().failed))}
+                {small_figure("Requests refused", move || format::count(source.read().refused.iter().map(|one| one.count).sum()))}
             </dl>
             {refusals(Signal::derive(move || source.get().refused))}
             <Trouble text=Memo::new(move |_| source.get().trouble) />

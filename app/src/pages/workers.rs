@@ -6,7 +6,7 @@ use leptos::prelude::*;
 use crate::{
     format,
     live::Live,
-    parts::{Ago, Empty, Page, keyed, loaded},
+    parts::{Ago, Empty, Page, keyed, loaded, name_link},
     queries,
 };
 
@@ -76,7 +76,7 @@ fn purpose(lane: &LaneStatus) -> String {
     match lane.generation {
         Some(number) => format!("{}, generation {number}", lane.kind),
         None if lane.backfill => format!("{}, backfill", lane.kind),
-        None => lane.kind.to_string(),
+        None => format::kind(lane.kind).to_owned(),
     }
 }
 
@@ -84,7 +84,7 @@ fn lane(lane: Memo<LaneStatus>) -> AnyView {
     let first = lane.get_untracked();
     view! {
         <tr>
-            <th scope="row"><span class="name">{first.name.clone()}</span> " " <span class="quiet">{purpose(&first)}</span></th>
+            <th scope="row"><span class="name">{name_link(first.name.clone())}</span> " " <span class="quiet">{purpose(&first)}</span></th>
             <td class="count">{move || lane.with(|lane| format!("{} of {}", lane.number + 1, lane.out_of))}</td>
             <td class="count">{move || lane.read().behind.map_or("–".to_owned(), format::count)}</td>
         </tr>

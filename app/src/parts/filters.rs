@@ -7,7 +7,7 @@ use leptos_router::{
 };
 use web_sys::{FormData, HtmlFormElement, UrlSearchParams};
 
-use crate::{paths, query::Query};
+use crate::{format, paths, query::Query};
 
 /// Renders a form that puts its fields in the URL of the current page.
 #[component]
@@ -62,6 +62,29 @@ pub fn Field(
     .into_any()
 }
 
+/// A field of a [`FilterForm`] that offers a list of words, or none of them.
+#[component]
+pub fn ChoiceField(name: &'static str, label: &'static str, words: Vec<&'static str>) -> impl IntoView {
+    let query = Query::current();
+    let value = Memo::new(move |_| query.read().get::<String>(name).unwrap_or_default());
+    let choice = move |word: &'static str| {
+        let text = match word {
+            "" => format!("Any {}", label.to_lowercase()),
+            _ => format::capitalised(&word.replace('_', " ")),
+        };
+        let is_chosen = move || value.get() == word;
+        view! { <option value=word selected=is_chosen prop:selected=is_chosen>{text}</option> }.into_any()
+    };
+    let choices = std::iter::once("").chain(words).map(choice).collect_view();
+    view! {
+        <label class="field">
+            <span class="unseen">{label}</span>
+            <select name=name>{choices}</select>
+        </label>
+    }
+    .into_any()
+}
+
 /// A field for a time, which is sent with the command of the `ConfirmedButton` whose id is `confirmation`.
 #[component]
 pub fn TimeField(confirmation: String, name: &'static str, label: &'static str) -> impl IntoView {
@@ -99,10 +122,20 @@ pub fn Paging(
     /// The labels of the link to the first page, and of the link to the next page.
     labels: [&'static str; 2],
 ) -> impl IntoView {
+    paging(path, parameter, Signal::derive(move || next.get().map(|place| place.to_string())), labels)
+}
+
+/// Renders the same links as [`Paging`], for a list whose places are texts.
+pub(crate) fn paging(
+    path: String,
+    parameter: &'static str,
+    next: Signal<Option<String>>,
+    labels: [&'static str; 2],
+) -> AnyView {
     let query = Query::current();
     let path = StoredValue::new(path);
-    let at = move |place: Option<i64>| query.get().with_any(parameter, place).href(&path.read_value());
-    let first = Memo::new(move |_| query.read().get::<i64>(parameter).map(|_| at(None)));
+    let at = move |place: Option<String>| query.get().with_any(parameter, place).href(&path.read_value());
+    let first = Memo::new(move |_| query.read().get::<String>(parameter).map(|_| at(None)));
     let next = Memo::new(move |_| next.get().map(|place| at(Some(place))));
     let link = |href: Memo<Option<String>>, label: &'static str| {
         view! { <a class="button" href=href hidden=move || href.read().is_none()>{label}</a> }

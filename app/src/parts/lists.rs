@@ -165,6 +165,25 @@ where
     view.into_any()
 }
 
+/// Follows a value, except while a confirmation is open. Use it for items that go away by themselves, and would take
+/// their open confirmation with them.
+pub(crate) fn still_while_asking<T>(latest: Signal<T>) -> Memo<T>
+where
+    T: Clone + PartialEq + Send + Sync + 'static,
+{
+    let live = Live::expect();
+    Memo::new(move |shown: Option<&T>| {
+        // No signal says that a confirmation has closed, so each new status is a reason to look again.
+        let (latest, _) = (latest.get(), live.now());
+        shown.filter(|_| is_asking()).cloned().unwrap_or(latest)
+    })
+}
+
+fn is_asking() -> bool {
+    !cfg!(feature = "ssr")
+        && matches!(document().query_selector("[role=alertdialog]:popover-open"), Ok(Some(_)))
+}
+
 /// Builds a view whose effects all stop before its signals are disposed of.
 ///
 /// When a view is removed, Leptos disposes of its signals at once, but ends nested effects one level at a time. An

@@ -5,6 +5,7 @@ mod charts;
 mod events;
 mod filters;
 mod lists;
+mod names;
 mod outcome;
 mod outdated;
 mod text;
@@ -12,9 +13,11 @@ mod text;
 pub(crate) use buttons::{CommandButton, ConfirmedButton, ForgetButton, PauseButton};
 pub(crate) use charts::{Charts, Sparkline};
 pub(crate) use events::{event_data, event_summary, preview, timeline, verbatim};
-pub(crate) use filters::{Chip, Field, FilterForm, Paging, TimeField};
-pub(crate) use lists::{keyed, loaded, loaded_quietly, rebuilt};
+pub(crate) use filters::{Chip, ChoiceField, Field, FilterForm, Paging, TimeField, paging};
+pub(crate) use lists::{keyed, loaded, loaded_quietly, rebuilt, still_while_asking};
+pub(crate) use names::{name_link, with_name_link};
 pub(crate) use outcome::{Commands, RefusalOf};
 pub(crate) use text::{
-    Ago, Empty, Page, RunNotices, Trouble, consequence_list, fact, figure, prose, textarea_markup,
+    Ago, Empty, Page, RunNotices, Trouble, consequence_list, fact, figure, prose, small_figure,
+    textarea_markup,
 };

@@ -45,6 +45,7 @@ fn state_of(status: &Status, subject: Option<&Subject>) -> String {
         return String::new();
     };
     let poller = status.pollers.iter().find(|one| one.name == *name).map(|one| (one.paused, one.served));
+    let schedule = status.schedules.iter().find(|one| one.name == *name).map(|one| (one.paused, one.served));
     let observer = status.observer(name).map(|one| {
         let generations = one.reducer.iter().flat_map(|reducer| &reducer.generations);
         let generations = generations
@@ -52,5 +53,5 @@ fn state_of(status: &Status, subject: Option<&Subject>) -> String {
         let backfill = one.backfill.as_ref().map(|backfill| (backfill.number, backfill.running));
         (one.paused, one.served, one.trouble.is_some(), backfill, generations.collect::<Vec<_>>())
     });
-    format!("{poller:?} {observer:?}")
+    format!("{poller:?} {schedule:?} {observer:?}")
 }

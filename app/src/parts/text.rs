@@ -49,6 +49,11 @@ pub(crate) fn figure(
     .into_any()
 }
 
+/// Renders one figure of a `.figures` list.
+pub(crate) fn small_figure(label: &'static str, value: impl IntoView + 'static) -> AnyView {
+    view! { <div><dt>{label}</dt> <dd data-figure=label>{value.into_any()}</dd></div> }.into_any()
+}
+
 /// Renders a text in which backticks mark names, as they do in Ensue's errors. A text with an unmatched backtick is
 /// shown as it is.
 pub(crate) fn prose(text: &str) -> AnyView {
@@ -104,7 +109,7 @@ pub fn Ago(#[prop(into)] at: Signal<DateTime<Utc>>) -> impl IntoView {
         .into_any()
 }
 
-/// Shows a badge if an observer, poller or sink is paused, and another if it has no worker.
+/// Shows a badge if an observer, poller, sink or schedule is paused, and another if it has no worker.
 #[component]
 pub fn RunNotices(
     #[prop(optional, into)] paused: Signal<bool>,

@@ -69,6 +69,10 @@ fn link(concern: &Concern) -> (&'static str, String) {
     let name = concern.reducer.as_deref().or(concern.name.as_deref()).unwrap_or_default();
     match (concern.cause, concern.kind) {
         (Refused, _) => ("See the refusals", paths::href(paths::SOURCES)),
+        (Overdue, None) => ("See the timers", paths::href(paths::TIMERS)),
+        (Overdue, Some(Kind::Timer)) => ("See its timers", paths::timers_of(name)),
+        (_, Some(Kind::Schedule)) => ("See the schedule", paths::scheduled(name)),
+        (Paused | Unserved | Trouble, Some(Kind::Timer)) => ("See the rule", paths::scheduled(name)),
         (_, None) => ("See the workers", paths::href(paths::WORKERS)),
         (Stranded | Outdated, _) => ("Replay it", paths::reducer(name)),
         (Undeployed, _) => ("Deploy it, or discard", paths::failed_of(name)),

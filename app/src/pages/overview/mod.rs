@@ -70,7 +70,7 @@ fn tile(observer: Memo<ObserverStatus>) -> AnyView {
     let state = Memo::new(move |_| state(&observer.read()));
     view! {
         <a class="card tile" href=paths::queue(&name, None) data-tile=name.clone()>
-            <span class="line"><span class="name">{name.clone()}</span> <span class="quiet">{kind.as_str()}</span></span>
+            <span class="line"><span class="name">{name.clone()}</span> <span class="quiet">{format::kind(kind)}</span></span>
             <Sparkline counts=Signal::derive(move || observer.get().recent.done) />
             <span class="note" data-urgency=move || state.read().0.map_or("calm", Urgency::as_str)>
                 {move || state.get().1}
@@ -94,6 +94,9 @@ fn state(observer: &ObserverStatus) -> (Option<Urgency>, String) {
             (Some(Urgency::Stopped), format!("{} for another release", count(failed)))
         }
         _ if failed > 0 => (Some(Urgency::Stopped), format!("{} failed", count(failed))),
+        ObserverStatus { paused: false, timer: Some(rule), .. } if rule.timers.overdue > 0 => {
+            (Some(Urgency::Stopped), format!("{} overdue", count(rule.timers.overdue)))
+        }
         ObserverStatus { paused: true, .. } => (Some(Urgency::Slowed), "Paused".to_owned()),
         ObserverStatus { retrying: 1.., .. } => {
             (Some(Urgency::Slowed), format!("{} retrying", count(observer.retrying)))

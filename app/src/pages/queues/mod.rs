@@ -23,7 +23,7 @@ pub fn QueuesPage() -> impl IntoView {
     });
     let counts = ["Waiting", "Running", "Retrying", "Held", "Failed"];
     view! {
-        <Page title="Queues" summary="What each handler, reducer and destination has left to do.">
+        <Page title="Queues" summary="What each handler, reducer, destination and timer rule has left to do.">
             <section class="card">
                 <Show when=move || !observers.read().is_empty() fallback=NoObservers>
                     <table class="rows" aria-label="Observers">

@@ -33,11 +33,11 @@ pub(super) fn row(observer: Memo<ObserverStatus>) -> AnyView {
             <th scope="row">
                 <div class="line">
                     <a class="name" href=paths::queue(&name, None)>{name.clone()}</a>
-                    <span class="quiet">{move || observer.read().kind.as_str()}</span>
+                    <span class="quiet">{move || format::kind(observer.read().kind)}</span>
                     <RunNotices paused cause=Signal::derive(move || observer.get().pause_cause) served=Signal::derive(move || observer.read().served) />
                     <span class="badge cold" hidden=move || observer.read().backfill.is_none()>"Backfill"</span>
                 </div>
-                <code class="preview">{move || observer.read().events.join(", ")}</code>
+                <code class="preview">{move || observer.with(event_types)}</code>
                 {notices(observer)}
             </th>
             {MessageState::ALL.map(|state| count(observer, state))}
@@ -53,6 +53,14 @@ pub(super) fn row(observer: Memo<ObserverStatus>) -> AnyView {
         </tr>
     }
     .into_any()
+}
+
+/// Lists the event types that the observer reads. A timer rule's are told apart by what they do to a timer.
+fn event_types(observer: &ObserverStatus) -> String {
+    match observer.timer.as_ref().filter(|rule| !rule.cancel.is_empty()) {
+        Some(rule) => format!("{}; cancelled by {}", rule.events.join(", "), rule.cancel.join(", ")),
+        None => observer.events.join(", "),
+    }
 }
 
 /// Shows what is stopping the observer, and why the latest command on it was refused.

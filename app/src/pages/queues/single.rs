@@ -1,6 +1,6 @@
 //! One observer's page.
 
-use ensue_model::{Expected, Kind, MessageState, ObserverStatus};
+use ensue_model::{Expected, Kind, MessageState, ObserverStatus, TimerRuleStatus};
 use leptos::prelude::*;
 use leptos_router::hooks::use_params_map;
 
@@ -48,6 +48,9 @@ fn forgotten(name: String) -> AnyView {
 
 fn summary(observer: &ObserverStatus) -> String {
     let ObserverStatus { kind, sequence, events, .. } = observer;
+    if let Some(rule) = &observer.timer {
+        return rule_summary(rule, sequence);
+    }
     match kind {
         Kind::Inbound => {
             format!("An inbound source of the sequence {sequence}. Its queue holds what it has rejected.")
@@ -57,6 +60,20 @@ fn summary(observer: &ObserverStatus) -> String {
         }
         _ => format!("A {kind} of {} in the sequence {sequence}.", events.join(", ")),
     }
+}
+
+fn rule_summary(rule: &TimerRuleStatus, sequence: &str) -> String {
+    let unless = match rule.cancel.is_empty() {
+        true => String::new(),
+        false => format!(", unless {} comes first", rule.cancel.join(" or ")),
+    };
+    format!(
+        "A timer rule in the sequence {sequence}. It publishes {} {} after a stream's last {}{unless}. Its queue holds \
+         the events that it has yet to act on, and not its timers.",
+        rule.event_type,
+        format::delay(rule.after_millis),
+        rule.events.join(" or ")
+    )
 }
 
 fn page(observer: Memo<ObserverStatus>) -> AnyView {
@@ -79,11 +96,13 @@ fn controls(observer: Memo<ObserverStatus>) -> AnyView {
     let ObserverStatus { name, kind, .. } = observer.get_untracked();
     let paused = Signal::derive(move || observer.read().paused);
     let generations = || view! { <a class="button" href=paths::reducer(&name)>"Generations"</a> };
+    let timers = || view! { <a class="button" href=paths::timers_of(&name)>"Timers"</a> };
     view! {
         <div data-observer=name.clone()>
             <div class="actions">
                 <PauseButton name=name.clone() paused />
                 {(kind == Kind::Reducer).then(generations)}
+                {(kind == Kind::Timer).then(timers)}
                 <a class="button" href=Query::default().with("name", &name).href(paths::AUDIT)>"Audit"</a>
                 {forget_button(observer)}
                 {mode::switch(observer)}
@@ -107,13 +126,17 @@ pub(crate) fn forget_button(observer: Memo<ObserverStatus>) -> AnyView {
     let what = Signal::derive(move || {
         let observer = observer.read();
         let models = if observer.reducer.is_some() { "its models and their view, " } else { "" };
-        let failed = observer.journal_size();
+        let timers = observer.timer.as_ref().map(|rule| {
+            let pending = format::at_least(rule.timers.pending, rule.timers.pending_cut);
+            format!("its timers ({pending} now), which then never fire, ")
+        });
+        let (timers, failed) = (timers.unwrap_or_default(), observer.journal_size());
         let all = MessageState::ALL.into_iter().map(|state| observer.count(state)).sum::<u64>()
             - observer.failed
             + failed;
         let all = format::counted(all, "unfinished event");
         format!(
-            "{models}its cursor and its queue, which now has {all} ({} failed) and may grow",
+            "{models}{timers}its cursor and its queue, which now has {all} ({} failed) and may grow",
             format::count(failed)
         )
     });

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use ensue::NewEvent;
 use ensue_app::{Reading, STREAM_LIFETIME};
 use tokio::time::timeout;
 
@@ -17,6 +18,26 @@ async fn every_page_is_whole_without_a_script() {
         assert!(main.split_once("</main>").unwrap().0.contains(expected), "{page}");
     }
     assert_eq!(status(server.get("/nowhere")).await, StatusCode::NOT_FOUND);
+}
+
+#[tokio::test]
+async fn the_scheduled_page_lists_a_timer_and_says_what_is_wrong_with_a_filter() {
+    let server = TestServer::start().await;
+    let expired = NewEvent::new("hold.expired").causation_id("the-cause");
+    server.ensue.publish(expired).after(Duration::from_mins(150)).timer("hold-7").await.unwrap();
+    for (query, expected) in [
+        ("", "Fire the timer hold-7 now?"),
+        ("?type=hold.*", "in 2 h"),
+        ("?timer=1", "the-cause"),
+        ("?timer=2", "No longer pending"),
+        ("?name=hold-8", "No timer matches"),
+        ("?rule=billing", "is a destination"),
+        ("?after=soon", "of a page of timers"),
+    ] {
+        let page = text(server.get(&format!("/scheduled{query}"))).await;
+        let (_, main) = page.split_once("<main").unwrap();
+        assert_has(main.split_once("</main>").unwrap().0, expected);
+    }
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 8)]
