@@ -321,14 +321,14 @@ async fn kinds_and_additive_migrations_of_a_later_release_are_tolerated(world: W
             r#"INSERT INTO ensue._migrations SELECT max(version) + 1 FROM ensue._migrations;
             ALTER TABLE ensue._observers ADD COLUMN novelty text;
             INSERT INTO ensue._observers (name, kind, sequence, versions, details, lanes)
-            VALUES ('nightly', 'schedule', 'main', '{"cron": 3}', '7', 1);
+            VALUES ('nightly', 'workflow', 'main', '{"cron": 3}', '7', 1);
             INSERT INTO ensue._tracks (observer, generation, version, role, events, starts_after, started_at, by_stream)
             VALUES ('nightly', 1, 1, 'live', '[]', 0, 0, FALSE), ('nightly', 2, 1, 'ticking', '[]', 0, 0, FALSE);
             INSERT INTO ensue._lanes (track, number, out_of, cursor) SELECT max(id), 0, 1, 0 FROM ensue._tracks;
             INSERT INTO ensue._queue (track, position, hash, attempts, state, type, class, cause, cluster, failed_at)
             SELECT max(id), 1, 0, 1, 'failed', 'tick', 'late', 'it was late', 1, 0 FROM ensue._tracks;
             INSERT INTO ensue._workers (id, abilities, filters, stalls, migrations, started_at, beat_at, expires_at, process, host)
-            VALUES ('later', '[{"schedule": "nightly"}]', '[]', '[]', 99, 0, 0, 9000000000000000, 1, 'host')"#,
+            VALUES ('later', '[{"workflow": "nightly"}]', '[]', '[]', 99, 0, 0, 9000000000000000, 1, 'host')"#,
         )
         .await;
 
@@ -343,5 +343,5 @@ async fn kinds_and_additive_migrations_of_a_later_release_are_tolerated(world: W
     }
     assert_eq!(world.effects().await, ["A1", "A2"]);
     let clash = world.builder().handler(Handler::new("nightly").on(record)).build().await.err().unwrap();
-    assert!(clash.to_string().contains("has that name as a `schedule`, from a newer release"), "{clash}");
+    assert!(clash.to_string().contains("has that name as a `workflow`, from a newer release"), "{clash}");
 }

@@ -55,7 +55,7 @@ async fn a_kind_from_a_later_release_keeps_the_events_that_it_has_not_read(world
     world
         .sql(
             "INSERT INTO ensue._observers (name, kind, sequence, versions, details, lanes)
-            VALUES ('nightly', 'schedule', 'main', '[]', '{}', 1);
+            VALUES ('nightly', 'workflow', 'main', '[]', '{}', 1);
             INSERT INTO ensue._tracks (observer, generation, version, role, events, starts_after, started_at, by_stream)
             VALUES ('nightly', 1, 1, 'live', '[]', 0, 0, FALSE);
             INSERT INTO ensue._lanes (track, number, out_of, cursor) SELECT max(id), 0, 1, 1 FROM ensue._tracks",
