@@ -73,4 +73,6 @@ pub struct SkippedTicks {
     pub since: DateTime<Utc>,
     /// When the schedule went on without them.
     pub at: DateTime<Utc>,
+    /// Whether they were skipped because the expression or the zone was changed.
+    pub is_due_to_change: bool,
 }

@@ -45,7 +45,12 @@ pub(crate) fn check_text(what: &str, text: &str) -> Result<(), String> {
 pub(crate) fn find_zone(name: &str) -> Result<chrono_tz::Tz, String> {
     let zones = chrono_tz::TZ_VARIANTS.iter();
     zones.clone().find(|zone| zone.name().eq_ignore_ascii_case(name.trim())).copied().ok_or_else(|| {
-        let remedy = match nearest(name, zones.map(|zone| zone.name())) {
+        // An offset has no near miss, since the zones that look like one are hours away from it.
+        let mut names =
+            zones.map(|zone| zone.name()).filter(|_| !name.contains(|c: char| c.is_ascii_digit()));
+        let is_its_city =
+            |zone: &&str| zone.rsplit('/').next().is_some_and(|city| city.eq_ignore_ascii_case(name));
+        let remedy = match names.clone().find(is_its_city).or_else(|| nearest(name, &mut names)) {
             Some(nearest) => format!("did you mean `{nearest}`?"),
             None => "name one like Europe/Berlin".to_owned(),
         };

@@ -44,8 +44,10 @@ pub(super) fn schedule(schedule: &ScheduleStatus, status: &Status) -> impl Itera
     let skip =
         schedule.last_skip.as_ref().filter(|skip| status.at - skip.at < SKIPS_REPORTED_FOR).map(|skip| {
             let (ticks, age) = (counted(skip.count, "tick"), format::span(skip.since, status.at));
-            let state =
-                format!("has skipped {ticks} that came while it was paused or had no worker, from {age} ago");
+            let cause = if skip.is_due_to_change { ", since its times were changed" } else { "" };
+            let state = format!(
+                "has skipped {ticks} that came while it was paused or had no worker, from {age} ago{cause}"
+            );
             concern(ConcernCause::SkippedTicks, Slowed, &state)
         });
     delay.into_iter().chain(skip)

@@ -7,11 +7,12 @@ CREATE TABLE ensue._timers (
     due_at bigint NOT NULL,
     -- The time beyond which a replacement cannot put it off.
     latest bigint,
+    -- The time that a rule's timer counts from.
+    started_at bigint,
     set_at bigint NOT NULL,
     replacements bigint NOT NULL DEFAULT 0,
     -- The event's own time, if that is not the due time.
     time bigint,
-    -- A rule's timer has its stream as its name, for as long as the rule can still cancel it.
     name text COLLATE "C",
     sequence text COLLATE "C" NOT NULL,
     source text COLLATE "C" NOT NULL,
@@ -24,8 +25,25 @@ CREATE TABLE ensue._timers (
     data text
 );
 CREATE INDEX _timers_by_time ON ensue._timers (rule, due_at, serial);
-CREATE UNIQUE INDEX _timers_by_name ON ensue._timers (name, rule) WHERE name IS NOT NULL;
+CREATE UNIQUE INDEX _timers_by_name ON ensue._timers (name) WHERE name IS NOT NULL;
 CREATE INDEX _timers_by_stream ON ensue._timers (stream, sequence, due_at, serial) WHERE stream IS NOT NULL;
+
+-- Locks a stream for the caller's transaction, unless another has it, and returns whether it could. A new stream that an
+-- open transaction has added cannot be seen, so only a short wait for it can find it.
+CREATE FUNCTION ensue._try_stream(_sequence text, _stream text) RETURNS boolean LANGUAGE plpgsql STRICT
+SET lock_timeout = '1ms' AS $$
+BEGIN
+    IF EXISTS (SELECT FROM ensue._streams WHERE sequence = _sequence AND stream = _stream) THEN
+        PERFORM FROM ensue._streams WHERE sequence = _sequence AND stream = _stream FOR UPDATE SKIP LOCKED;
+        RETURN FOUND;
+    END IF;
+    BEGIN
+        INSERT INTO ensue._streams VALUES (_sequence, _stream, 0) ON CONFLICT DO NOTHING;
+        RETURN TRUE;
+    EXCEPTION WHEN lock_not_available THEN
+        RETURN FALSE;
+    END;
+END $$;
 
 -- Whoever may call `ensue.publish` may set and cancel timers, with no further grant. A function that runs with its
 -- owner's rights cannot tell who has called it. So a request is an insert into this view, whose first trigger runs with
@@ -88,7 +106,7 @@ BEGIN
     END IF;
 
     IF NEW.verb = 'cancel' THEN
-        DELETE FROM ensue._timers WHERE name = NEW.timer AND rule = 0;
+        DELETE FROM ensue._timers WHERE name = NEW.timer;
         NEW.outcome := FOUND;
         RETURN NEW;
     END IF;
@@ -101,7 +119,7 @@ BEGIN
         coalesce(NEW.sequence, 'main'), coalesce(NEW.source, 'ensue'),
         coalesce(NEW.id, (lpad(to_hex(now / 1000), 12, '0') || '7' || substr(gen_random_uuid()::text, 16))::uuid::text),
         NEW.type, NEW.stream, NEW.correlation_id, NEW.causation_id, NEW.data
-    ) ON CONFLICT (name, rule) WHERE name IS NOT NULL DO UPDATE SET
+    ) ON CONFLICT (name) WHERE name IS NOT NULL DO UPDATE SET
         due_at = CASE
             WHEN NEW.keep_earlier AND t.due_at < excluded.due_at THEN t.due_at
             WHEN excluded.latest IS NOT NULL AND t.latest < excluded.due_at THEN t.latest
@@ -154,6 +172,8 @@ CREATE TABLE ensue._schedules (
     track bigint PRIMARY KEY,
     -- The first tick that has been neither published nor skipped.
     next_tick bigint,
+    -- When the expression or the zone last changed. The present ones have no ticks before that.
+    changed_at bigint,
     last_tick bigint,
     published bigint NOT NULL DEFAULT 0,
     skipped bigint NOT NULL DEFAULT 0,
@@ -165,7 +185,7 @@ CALL ensue._inherit_rights(
     '{ensue._timers, ensue._timer_requests, ensue._schedules}',
     ARRAY[
         'ensue._require_publisher'::regproc, 'ensue._answer_timer_request'::regproc, 'ensue._request_timer'::regproc,
-        'ensue.schedule'::regproc, 'ensue.cancel'::regproc
+        'ensue._try_stream'::regproc, 'ensue.schedule'::regproc, 'ensue.cancel'::regproc
     ]::regprocedure[]
 );
 GRANT SELECT, INSERT ON ensue._timer_requests TO PUBLIC;

@@ -10,6 +10,7 @@ CREATE TABLE ensue__timers (
     rule INTEGER NOT NULL,
     due_at INTEGER NOT NULL,
     latest INTEGER,
+    started_at INTEGER,
     set_at INTEGER NOT NULL,
     replacements INTEGER NOT NULL DEFAULT 0,
     time INTEGER,
@@ -25,7 +26,7 @@ CREATE TABLE ensue__timers (
     data TEXT
 );
 CREATE INDEX ensue__timers_by_time ON ensue__timers (rule, due_at);
-CREATE UNIQUE INDEX ensue__timers_by_name ON ensue__timers (name, rule) WHERE name IS NOT NULL;
+CREATE UNIQUE INDEX ensue__timers_by_name ON ensue__timers (name) WHERE name IS NOT NULL;
 CREATE INDEX ensue__timers_by_stream ON ensue__timers (stream, sequence, due_at) WHERE stream IS NOT NULL;
 
 -- A SELECT from this view gives the timers that applications have set, and an INSERT sets one. The view
@@ -110,7 +111,7 @@ CREATE TRIGGER ensue__set_timer INSTEAD OF INSERT ON ensue__schedule BEGIN
         -- Each time that was given is one row here. The timer is due at the earliest of them.
         SELECT max(millis) AS millis, max(CASE WHEN part = 'latest' THEN micros END) AS latest, min(CASE
             WHEN micros IS NULL THEN RAISE(
-                ABORT, 'ensue_schedule: a time must be a text like 2026-01-31 09:30:00, in UTC or with an offset like +01:00'
+                ABORT, 'ensue_schedule: a time must be a real date and time, like 2026-01-31 09:30:00 or 2026-01-31T10:30:00+01:00'
             )
             WHEN micros NOT BETWEEN -62135596800000000 AND 253402300799999999
                 THEN RAISE(ABORT, 'ensue_schedule: a time must be in the years 1 to 9999')
@@ -129,15 +130,24 @@ CREATE TRIGGER ensue__set_timer INSTEAD OF INSERT ON ensue__schedule BEGIN
                 ELSE strftime('%s', given) * 1000000
             END AS micros
             FROM (
-                SELECT 'at' AS part, CAST(NEW.at AS TEXT) AS given
-                UNION ALL SELECT 'latest', CAST(NEW.latest AS TEXT)
-                UNION ALL SELECT 'after', NEW.after
+                -- Ruby writes a zone as UTC or as +0100, and SQLite reads only Z and +01:00.
+                SELECT part, CASE
+                    WHEN part = 'after' THEN written
+                    WHEN written GLOB '*:??*[+-][0-9][0-9][0-9][0-9]'
+                        THEN substr(written, 1, length(written) - 2) || ':' || substr(written, -2)
+                    ELSE replace(written, ' UTC', 'Z')
+                END AS given
+                FROM (
+                    SELECT 'at' AS part, CAST(NEW.at AS TEXT) AS written
+                    UNION ALL SELECT 'latest', CAST(NEW.latest AS TEXT)
+                    UNION ALL SELECT 'after', NEW.after
+                )
             ), (SELECT CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER) AS millis)
             WHERE given IS NOT NULL
         )
     )
     WHERE TRUE
-    ON CONFLICT (name, rule) WHERE name IS NOT NULL DO UPDATE SET
+    ON CONFLICT (name) WHERE name IS NOT NULL DO UPDATE SET
         due_at = CASE
             WHEN NEW.keep_earlier AND due_at < excluded.due_at THEN due_at
             WHEN excluded.latest IS NOT NULL AND latest < excluded.due_at THEN latest
@@ -160,12 +170,13 @@ CREATE TRIGGER ensue__cancel_timer INSTEAD OF INSERT ON ensue__cancel BEGIN
         WHEN length(CAST(NEW.timer AS BLOB)) NOT BETWEEN 1 AND 1000
             THEN RAISE(ABORT, 'ensue_cancel: timer must be 1 to 1000 bytes long')
     END;
-    DELETE FROM ensue__timers WHERE name = CAST(NEW.timer AS TEXT) AND rule = 0;
+    DELETE FROM ensue__timers WHERE name = CAST(NEW.timer AS TEXT);
 END;
 
 CREATE TABLE ensue__schedules (
     track INTEGER PRIMARY KEY,
     next_tick INTEGER,
+    changed_at INTEGER,
     last_tick INTEGER,
     published INTEGER NOT NULL DEFAULT 0,
     skipped INTEGER NOT NULL DEFAULT 0,

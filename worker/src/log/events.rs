@@ -146,22 +146,6 @@ pub(crate) async fn last_recorded_by(
     }
 }
 
-/// Returns when the first matching event after a position was recorded, in microseconds. If none of the next few
-/// thousand matches, the event after those stands in for it.
-pub(crate) async fn next_recorded_at(
-    conn: &mut Conn<'_>,
-    sequence: &str,
-    after: i64,
-    filter: &Filter,
-) -> Result<Option<i64>> {
-    let sql = Sql::new(
-        "SELECT e.recorded_at FROM ensue._events e
-         WHERE e.sequence = {sequence} AND e.position > {after} AND ({filter} OR e.position + 0 > {after} + 5000)
-         ORDER BY e.position LIMIT 1",
-    );
-    sql.bind("sequence", sequence).bind("after", after).filter(filter).first(conn, Row::get).await
-}
-
 /// Cuts an event's data to the 300 characters that a list shows, and returns whether it had more. So a list's query
 /// must give one character more than that.
 pub(crate) fn cut_for_list(data: &mut String) -> bool {

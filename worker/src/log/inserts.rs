@@ -1,6 +1,6 @@
 //! The steps of writing to the log. `log::append` puts them in order.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
 use chrono::{DateTime, Utc};
 
@@ -149,30 +149,6 @@ pub(crate) fn rows<'a>(drafts: impl Iterator<Item = &'a Draft> + Clone) -> Rows<
         .texts("causation_id", metas().map(|meta| meta.causation_id()))
         .texts("attributes", metas().map(|meta| meta.attributes.as_deref()))
         .texts("data", drafts.clone().map(|draft| draft.event.json()))
-}
-
-/// On PostgreSQL, locks those of the drafts' streams that are free. Returns the indexes of the drafts whose streams
-/// another transaction has locked.
-pub(crate) async fn on_locked_streams<'a>(
-    conn: &mut Conn<'_>,
-    drafts: impl Iterator<Item = &'a Draft> + Clone,
-) -> Result<HashSet<usize>> {
-    let streams = Rows::default()
-        .texts("sequence", drafts.clone().map(|draft| draft.event.meta.sequence()))
-        .texts("stream", drafts.map(|draft| draft.event.meta.stream()));
-    let sql = Sql::new(
-        "SELECT g.n - 1 FROM {streams} g WHERE ({found}) AND ({found} FOR UPDATE SKIP LOCKED) IS NULL",
-    );
-    let sql = sql.nested(
-        "found",
-        "SELECT TRUE FROM ensue._streams s WHERE s.sequence = g.sequence AND s.stream = g.stream",
-    );
-    Ok(sql
-        .rows("streams", streams)
-        .all(conn, |row| Ok(row.get::<u32>()? as usize))
-        .await?
-        .into_iter()
-        .collect())
 }
 
 fn time(draft: &Draft) -> Option<i64> {

@@ -3,13 +3,23 @@
 use std::collections::HashMap;
 
 use ensue_model::Definition;
+use serde::{Deserialize, Serialize};
 
 use super::{lanes::Lane, registry::observers::Version};
 use crate::{
     Result,
     db::{Conn, Row, Rows, Sql},
+    filter::Filter,
     json,
 };
+
+/// A version that a deploy has replaced.
+#[derive(Serialize, Deserialize)]
+pub(super) struct ReplacedVersion {
+    pub(super) version: Version,
+    /// The types that any release wanted at that time. No lane passed over an event for being of one of these.
+    pub(super) wanted: Filter,
+}
 
 /// Returns a hash that is the same for equal definitions, in any process. It is 0 for an empty one.
 pub(crate) fn fingerprint(definition: &Definition) -> i64 {
@@ -71,10 +81,10 @@ pub(crate) async fn selector_at(conn: &mut Conn<'_>, track: i64, position: i64) 
 pub(super) async fn note_replaced(
     conn: &mut Conn<'_>,
     track: i64,
-    version: &Version,
+    replaced: &ReplacedVersion,
     ends_at: i64,
 ) -> Result<()> {
-    let version = serde_json::json!(version).to_string();
+    let version = serde_json::json!(replaced).to_string();
     for sql in [
         "INSERT INTO ensue._replaced_versions (track, ends_at, version) VALUES ({track}, {ends_at}, {version})",
         "DELETE FROM ensue._replaced_versions
@@ -95,7 +105,7 @@ pub(super) async fn replaced_versions(
     conn: &mut Conn<'_>,
     track: i64,
     after: i64,
-) -> Result<Vec<(i64, Version)>> {
+) -> Result<Vec<(i64, ReplacedVersion)>> {
     let sql = Sql::new(
         "SELECT ends_at, version FROM ensue._replaced_versions WHERE track = {track} AND ends_at > {after}",
     );

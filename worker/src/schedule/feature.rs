@@ -112,7 +112,8 @@ impl Feature for Schedules {
         queries::put(conn, track, &ScheduleRow { next_tick, ..ScheduleRow::default() }).await
     }
 
-    /// Other times count only from now on, so a new expression has missed nothing. The old one's due ticks are skipped.
+    /// Other times count only from now on, so a new expression has missed nothing. If the old one has ticks that are due,
+    /// the latest stays due, and the others are skipped.
     async fn update(
         &self,
         engine: &Engine,
@@ -124,8 +125,17 @@ impl Feature for Schedules {
         let (old, new) = (ticks_of(&before.declared)?, ticks_of(&entry.declared)?);
         if old != new {
             let (mut row, now) = (queries::lock(conn, before.live_track).await?, events::now(conn).await?);
-            let skipped = row.next_tick.map_or(0, |first| old.count_due(first, now));
-            row.advance(new.after(now), skipped, now);
+            let old = old.since(row.changed_at.replace(now));
+            let owed = row.next_tick.filter(|first| *first <= now).map(|first| old.latest_due(first, now));
+            let (next, skipped) =
+                owed.map_or((new.after(now), 0), |(latest, earlier)| (Some(latest), earlier));
+            if skipped > 0 {
+                tracing::warn!(
+                    schedule = entry.declared.name,
+                    "its times have changed, so {skipped} missed ticks are skipped"
+                );
+            }
+            row.advance(next, skipped, now);
             queries::put(conn, before.live_track, &row).await?;
         }
         Ok(entry.declared.clone())

@@ -1,5 +1,6 @@
 //! Schedules: events that are published again and again, at the times of a cron expression.
 
+mod expression;
 mod feature;
 mod queries;
 mod ticking;

@@ -8,8 +8,8 @@ use ensue_model::{AuditAction, Kind};
 use super::{ScheduleDetails, queries, ticks::Ticks};
 use crate::{
     Error, Operator, PublishedEvent, Result,
-    db::statement_limit::limit_lock_waits,
-    log::{Numbering, append, events},
+    db::{Conn, statement_limit::limit_lock_waits},
+    log::{Draft, Numbering, append, events},
     runtime::{LaneContext, Signals, lane::LaneTrouble, operator::find},
 };
 
@@ -59,7 +59,7 @@ async fn step(context: &LaneContext) -> Result<Duration> {
     let Some(first) = row.next_tick.filter(|_| !registered.paused) else { return Ok(PAUSE_AFTER_ERROR) };
     let details: ScheduleDetails = registered.declared.details.get()?;
     let ticks = Ticks::of(&details).map_err(|mistake| mistake.into_unprefixed_error(Kind::Schedule, None))?;
-    let plan = ticks.plan(&details, first, now);
+    let plan = ticks.since(row.changed_at).plan(&details, first, now);
 
     // With this id, a tick that is published again after a failover is known as a repeat.
     let draft = |tick: &DateTime<Utc>| {
@@ -67,8 +67,7 @@ async fn step(context: &LaneContext) -> Result<Duration> {
         engine.settings.draft(details.event().id(id).time(*tick), &registered.declared.sequence)
     };
     let mut drafts = plan.publish.iter().map(draft).collect::<Result<Vec<_>>>()?;
-    limit_lock_waits(conn, LOCK_WAIT).await?;
-    append(conn, &mut drafts, None, Numbering::AfterCommit).await?;
+    publish(conn, &mut drafts).await?;
     row.published += drafts.iter().filter(|draft| !draft.duplicate).count() as u64;
     row.last_tick = plan.publish.last().copied().or(row.last_tick);
     row.advance(plan.next, plan.skipped, now);
@@ -85,6 +84,16 @@ async fn step(context: &LaneContext) -> Result<Duration> {
     Ok(Duration::ZERO)
 }
 
+async fn publish(conn: &mut Conn<'_>, drafts: &mut [Draft]) -> Result<()> {
+    limit_lock_waits(conn, LOCK_WAIT).await?;
+    append(conn, drafts, None, Numbering::AfterCommit).await.map_err(|error| match error {
+        Error::Conflict(_) => {
+            Error::Refused("an open transaction has locked the schedule's stream".to_owned())
+        }
+        other => other,
+    })
+}
+
 impl Operator {
     /// Publishes a schedule's event now, even if the schedule is paused. Its ticks stay as they are.
     pub async fn fire_schedule(&self, name: &str) -> Result<PublishedEvent> {
@@ -94,8 +103,7 @@ impl Operator {
         let event = registered.declared.details.get::<ScheduleDetails>()?.event();
         let mut drafts = [self.engine.settings.draft(event, &registered.declared.sequence)?];
         let mut row = queries::lock(conn, registered.live_track).await?;
-        limit_lock_waits(conn, LOCK_WAIT).await?;
-        append(conn, &mut drafts, None, Numbering::AfterCommit).await?;
+        publish(conn, &mut drafts).await?;
         row.published += 1;
         queries::put(conn, registered.live_track, &row).await?;
         action.commit(AuditAction::ScheduleFired, name, format!("fired {name}")).await?;

@@ -4,13 +4,10 @@ use std::iter::successors;
 
 use chrono::{DateTime, SubsecRound, Utc};
 use chrono_tz::Tz;
-use croner::{
-    Cron,
-    parser::{CronParser, FixedTimeRule, Year},
-};
+use croner::Cron;
 use ensue_model::Missed;
 
-use super::ScheduleDetails;
+use super::{ScheduleDetails, expression};
 use crate::{
     error::Mistake,
     names::{excerpt, find_zone},
@@ -25,6 +22,8 @@ const MOST_COUNTED: usize = 100_000;
 pub(super) struct Ticks {
     cron: Cron,
     pub(super) zone: Tz,
+    /// The time up to which the expression has no ticks, because it was not yet in force.
+    since: Option<DateTime<Utc>>,
 }
 
 /// What to do about the ticks that are due.
@@ -37,30 +36,24 @@ pub(super) struct TickPlan {
 
 impl Ticks {
     pub(super) fn of(details: &ScheduleDetails) -> Result<Self, Mistake> {
-        let refuse = |cause: &str| {
+        let cron = expression::parse(&details.cron).map_err(|cause| {
             Mistake::new(
                 "cron",
                 format!("`{}` is not a cron expression: {cause}", excerpt(&details.cron, 100)),
             )
-        };
-        if !details.cron.starts_with('@') && !(5..=6).contains(&details.cron.split(' ').count()) {
-            return Err(refuse(
-                "give five fields, for the minute, hour, day of the month, month and day of the week, as in `0 3 * * *`",
-            ));
-        }
-        // As in Vixie cron, a list of hours such as `2,14` names times of day, which a change of the clocks neither
-        // repeats nor drops.
-        let parser = CronParser::builder().year(Year::Disallowed).fixed_time_rule(FixedTimeRule::NoWildcard);
-        let cron = parser
-            .sloppy_ranges(true)
-            .build()
-            .parse(&details.cron)
-            .map_err(|error| refuse(&error.to_string()))?;
-        Ok(Self { cron, zone: find_zone(&details.zone).map_err(|cause| Mistake::new("zone", cause))? })
+        })?;
+        let zone = find_zone(&details.zone).map_err(|cause| Mistake::new("zone", cause))?;
+        Ok(Self { cron, zone, since: None })
+    }
+
+    /// Leaves out the ticks up to the time at which the expression came into force.
+    pub(super) fn since(self, since: Option<DateTime<Utc>>) -> Self {
+        Self { since, ..self }
     }
 
     /// Returns the first tick after a time.
     pub(super) fn after(&self, time: DateTime<Utc>) -> Option<DateTime<Utc>> {
+        let time = self.since.map_or(time, |since| since.max(time));
         let next = self.cron.find_next_occurrence(&time.trunc_subsecs(0).with_timezone(&self.zone), false);
         next.ok().map(|tick| tick.to_utc())
     }
@@ -70,9 +63,10 @@ impl Ticks {
         successors(first, |tick| self.after(*tick))
     }
 
-    /// Counts the ticks from `first` that are due at `now`, as far as a gap is counted.
-    pub(super) fn count_due(&self, first: DateTime<Utc>, now: DateTime<Utc>) -> u64 {
-        self.from(Some(first)).take_while(|tick| *tick <= now).take(MOST_COUNTED).count() as u64
+    /// Returns the latest of the ticks from `first` that are due at `now`, with a count of those before it.
+    pub(super) fn latest_due(&self, first: DateTime<Utc>, now: DateTime<Utc>) -> (DateTime<Utc>, u64) {
+        let latest = self.latest(now).map_or(first, |latest| latest.max(first));
+        (latest, self.from(Some(first)).take_while(|tick| *tick < latest).take(MOST_COUNTED).count() as u64)
     }
 
     /// Decides about the ticks from `first` that are due at `now`. While `first` is within the grace, none is missed.
@@ -89,11 +83,10 @@ impl Ticks {
             let next = publish.last().map_or(Some(first), |last| self.after(*last));
             return TickPlan { publish, skipped: 0, next };
         }
-        let latest = self.latest(now).map_or(first, |latest| latest.max(first));
+        let (latest, earlier) = self.latest_due(first, now);
         let publish =
             Vec::from_iter((details.missed == Missed::Latest || is_in_time(latest)).then_some(latest));
-        let skipped = self
-            .count_due(first, if publish.is_empty() { now } else { latest - chrono::TimeDelta::seconds(1) });
+        let skipped = earlier + u64::from(publish.is_empty());
         TickPlan { publish, skipped, next: self.after(now) }
     }
 
@@ -101,7 +94,7 @@ impl Ticks {
     fn latest(&self, time: DateTime<Utc>) -> Option<DateTime<Utc>> {
         let latest =
             self.cron.find_previous_occurrence(&time.trunc_subsecs(0).with_timezone(&self.zone), true);
-        latest.ok().map(|tick| tick.to_utc())
+        latest.ok().map(|tick| tick.to_utc()).filter(|tick| Some(*tick) > self.since)
     }
 }
 

@@ -155,7 +155,7 @@ async fn are_idle(
     )
     .rows("sinks", sinks)
     .rows("parked", parked)
-    .rows("tracks", Rows::default().ints("id", observers)).rows("schedules", Rows::default().ints("id", schedules)).can_fire_timer().nested("rules", "SELECT id FROM wanted")
+    .rows("tracks", Rows::default().ints("id", observers)).rows("schedules", Rows::default().ints("id", schedules)).can_fire_timer("SELECT id FROM wanted")
     .value(conn)
     .await
 }

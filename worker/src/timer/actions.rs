@@ -77,7 +77,8 @@ impl Operator {
         append(&mut action.conn, &mut drafts, None, Numbering::AfterCommit)
             .await
             .map_err(|error| in_use(id, error))?;
-        commit(action, AuditAction::TimerFired, "fired", &timer).await?;
+        let verb = if drafts[0].duplicate { "removed, as a duplicate," } else { "fired" };
+        commit(action, AuditAction::TimerFired, verb, &timer).await?;
         Ok(PublishedEvent::from_draft(&drafts[0]))
     }
 

@@ -4,52 +4,50 @@
 //! An application may hold a stream's lock and then cancel that stream's timer, while a batch holds the timer and wants
 //! the stream. So a batch never waits long for a lock. It gives way, and goes on without the timers that are in its way.
 
-use std::{collections::HashSet, time::Duration};
+use std::time::{Duration, Instant};
 
 use super::{
+    locked_streams::LockedStreams,
     queries::due::{self, BEFORE_ALL, DueTimer, TimerPlace},
-    rule_progress::RuleProgress,
+    running_rules::RunningRules,
 };
 use crate::{
     Error, Result,
-    db::{Conn, Dialect, PAGE_BYTES, statement_limit::limit_lock_waits},
-    log::{Numbering, append, inserts},
+    db::{Conn, PAGE_BYTES, statement_limit::limit_lock_waits},
+    log::{Numbering, append},
     runtime::Engine,
 };
 
 const MOST_IN_A_BATCH: usize = 5000;
-/// This is well below PostgreSQL's `deadlock_timeout`, so that it is never the application's transaction that fails.
-const LOCK_WAIT: Duration = Duration::from_millis(50);
+/// This is far below PostgreSQL's `deadlock_timeout`, so that a batch gives way before a deadlock is looked for.
+const LOCK_WAIT: Duration = Duration::from_millis(25);
 
 /// One pass through the timers of a rule that are due by `until`.
 pub(super) struct FiringPass<'a> {
     engine: &'a Engine,
-    progress: &'a RuleProgress,
+    running: &'a RunningRules,
+    locked: &'a mut LockedStreams,
     rule: i64,
     until: i64,
     /// The place of the last timer that the pass has fired or passed over.
     after: TimerPlace,
     /// The most timers in the next batch.
     limit: usize,
-    /// Whether to leave out the timers whose streams are locked. The first try waits for them, since a busy stream may
-    /// never be found free.
-    avoids_locked_streams: bool,
+    /// Whether the last try has met a lock, so that the next must first find the streams that are locked. A first try
+    /// waits for its streams, since a busy stream may never be found free.
+    has_met_lock: bool,
     fired: usize,
 }
 
 impl<'a> FiringPass<'a> {
-    pub(super) fn new(engine: &'a Engine, progress: &'a RuleProgress, rule: i64, until: i64) -> Self {
-        let limit = MOST_IN_A_BATCH;
-        Self {
-            engine,
-            progress,
-            rule,
-            until,
-            after: BEFORE_ALL,
-            limit,
-            avoids_locked_streams: false,
-            fired: 0,
-        }
+    pub(super) fn new(
+        engine: &'a Engine,
+        (running, locked): (&'a RunningRules, &'a mut LockedStreams),
+        rule: i64,
+        until: i64,
+    ) -> Self {
+        let (after, limit) = (BEFORE_ALL, MOST_IN_A_BATCH);
+        Self { engine, running, locked, rule, until, after, limit, has_met_lock: false, fired: 0 }
     }
 
     /// Runs the pass, and returns how many timers it has fired.
@@ -63,8 +61,8 @@ impl<'a> FiringPass<'a> {
         let mut transaction = self.engine.store.begin().await?;
         limit_lock_waits(&mut transaction, LOCK_WAIT).await?;
         let small = if self.limit == 1 { u32::MAX as usize } else { PAGE_BYTES / self.limit };
-        let mut timers =
-            due::lock(&mut transaction, self.rule, (self.after, self.until), (self.limit, small)).await?;
+        let (range, sizes) = ((self.after, self.until), (self.limit, small));
+        let mut timers = due::lock(&mut transaction, (self.rule, self.running), range, sizes).await?;
         let (found, largest) = (timers.len(), timers.iter().map(|timer| timer.size).max().unwrap_or(0));
         let Some(last) = timers.last().map(|timer| timer.place) else {
             return transaction.commit().await.map(|()| false);
@@ -81,12 +79,14 @@ impl<'a> FiringPass<'a> {
         match transaction.settle(outcome).await {
             Ok(()) => {
                 self.fired += count;
-                (self.after, self.limit) = (last, (self.limit * 2).min(fitting));
-                self.engine.wake_worker();
+                (self.after, self.limit, self.has_met_lock) = (last, (self.limit * 2).min(fitting), false);
+                if count > 0 {
+                    self.engine.wake_worker();
+                }
                 return Ok(has_more);
             }
-            Err(Error::Conflict(_)) if !self.avoids_locked_streams => self.avoids_locked_streams = true,
-            // A row that an open transaction has inserted cannot be seen, so only a wait for it can find it.
+            Err(Error::Conflict(_)) if !self.has_met_lock => self.has_met_lock = true,
+            // The lock is not a stream's, but that of an event with the same id. Halving the batch finds its timer.
             Err(Error::Conflict(_)) if found > 1 => self.limit = found / 2,
             Err(Error::Conflict(_)) => self.after = last,
             Err(error) => return Err(error),
@@ -96,19 +96,18 @@ impl<'a> FiringPass<'a> {
 
     /// Keeps the timers that can fire now. A timer can fire only if the one before it in its stream has, or does so in
     /// the same batch. That keeps a stream's timers in order, whatever keeps one of them waiting.
-    async fn keep_ready(&self, conn: &mut Conn<'_>, timers: &mut Vec<DueTimer>) -> Result<()> {
-        let mut locked = HashSet::new();
-        if self.avoids_locked_streams && conn.dialect() == Dialect::Postgres {
-            locked = inserts::on_locked_streams(conn, timers.iter().map(|timer| &timer.draft)).await?;
+    async fn keep_ready(&mut self, conn: &mut Conn<'_>, timers: &mut Vec<DueTimer>) -> Result<()> {
+        let now = Instant::now();
+        timers.retain(|timer| !timer.waits_for_rule && !self.locked.has(&timer.draft.event.meta, now));
+        if self.has_met_lock {
+            let places = due::lock_streams(conn, timers).await?;
+            let now = Instant::now();
+            places.into_iter().for_each(|place| self.locked.note(&timers[place].draft.event.meta, now));
+            timers.retain(|timer| !self.locked.has(&timer.draft.event.meta, now));
         }
-        let (mut ready, mut places) = (foldhash::HashSet::default(), 0..);
-        timers.retain(|DueTimer { place: (due_at, serial), previous, is_held, draft, .. }| {
-            let (meta, is_locked) =
-                (&draft.event.meta, places.next().is_some_and(|place| locked.contains(&place)));
-            let may_be_overtaken =
-                meta.stream().is_some() && self.progress.behind(meta.sequence(), *due_at).is_some();
-            let is_next = previous.is_none_or(|previous| ready.contains(&previous));
-            is_next && !(is_locked || *is_held || may_be_overtaken) && ready.insert(*serial)
+        let mut ready = foldhash::HashSet::default();
+        timers.retain(|timer| {
+            timer.previous.is_none_or(|previous| ready.contains(&previous)) && ready.insert(timer.place.1)
         });
         Ok(())
     }
@@ -126,6 +125,15 @@ async fn fire(conn: &mut Conn<'_>, timers: Vec<DueTimer>) -> Result<()> {
         // Only a transaction's last step may number its events.
         let numbering = if drafts.len() == total { Numbering::Now } else { Numbering::AfterCommit };
         append(conn, drafts, None, numbering).await?;
+    }
+    let mut duplicates = drafts.iter().filter(|draft| draft.duplicate);
+    if let Some(first) = duplicates.next() {
+        let (id, others) = (first.event.meta.id(), duplicates.count());
+        tracing::warn!(
+            id,
+            others,
+            "a timer published nothing, since its sequence has an event with its source and id"
+        );
     }
     Ok(())
 }

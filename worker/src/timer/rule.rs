@@ -53,7 +53,8 @@ impl TimerRule {
         Self { name: name.into(), details, options: Options { concurrency: 1, ..Options::default() } }
     }
 
-    /// Sets the event types that start a stream's timer anew, or patterns such as `cart.*`.
+    /// Sets the event types that start a stream's timer anew, or patterns such as `cart.*`. An event that a rule has
+    /// fired matches only its exact type.
     pub fn events(mut self, patterns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.details.events = Filter::new(patterns);
         self

@@ -1,25 +1,33 @@
-//! A timer rule's work on a batch. It goes by when each event was recorded, and never by the time of the run, so the
-//! result is the same however far behind the worker is.
+//! A timer rule's work on a batch. It goes by when each event happened, and never by the time of the run, so the result
+//! is the same however far behind the worker is.
+//!
+//! An event happens when it is recorded. The exception is an event that a rule has fired, which happens at its timer's
+//! time. It may have been fired late, and so may follow events in the log that happened after it.
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
 
 use super::{
-    queries::{self, NewTimer},
+    queries::{
+        NewTimer,
+        rules::{self, EndedTimers},
+    },
     rule::RuleDetails,
 };
 use crate::{
-    Failure, NewEvent, RecordedEvent, Result,
+    Failure, Metadata, NewEvent, RecordedEvent, Result,
     db::{Conn, sql::micros},
     filter::{self, Filter},
     json::quote,
     key::{self, Key},
-    log::Draft,
-    runtime::{
-        BatchResult, Engine, LaneContext, Message, Policy, RunOutcome, Work, queue::checkpoint::BatchWrites,
-    },
+    log::{Draft, events},
+    runtime::{BatchResult, LaneContext, Message, Policy, RunOutcome, Work, queue::checkpoint::BatchWrites},
 };
+
+/// The attribute that has the name of the rule which has fired an event.
+const FIRED_BY: &str = "timerrule";
+const EVENTS_PER_READ: u32 = 200;
 
 /// What an event does to its stream's timer.
 #[derive(PartialEq)]
@@ -33,17 +41,11 @@ enum TimerEffect {
 #[derive(Debug, Default)]
 struct RuleWrites {
     rule: i64,
-    streams: foldhash::HashMap<Key, StreamTimer>,
-    /// The timers that the batch has started, in order. One that it has also cancelled is `None`.
-    started: Vec<Option<(Draft, i64)>>,
-}
-
-#[derive(Debug)]
-struct StreamTimer {
-    /// When the batch's first event of the stream was recorded. That event ends the timer that is stored.
-    first_at: i64,
-    /// The index in `started` of the timer that is running at the end of the batch.
-    running: Option<usize>,
+    delay: i64,
+    /// The stored timers that the batch's events end.
+    ended: Vec<(Key, EndedTimers)>,
+    /// The timers that the batch has started and has not ended, in order, each with the time that it counts from.
+    started: Vec<(Key, i64, Draft)>,
 }
 
 impl Work for RuleDetails {
@@ -61,11 +63,13 @@ impl Work for RuleDetails {
         context: &'a LaneContext,
     ) -> BoxFuture<'a, Result<BatchResult>> {
         Box::pin(async move {
-            let (mut writes, mut failed) =
-                (RuleWrites { rule: context.track.id, ..RuleWrites::default() }, HashSet::new());
+            let ended = self.ended_already(batch, context).await?;
+            let mut writes =
+                RuleWrites { rule: context.track.id, delay: micros(self.after), ..RuleWrites::default() };
+            let mut failed = HashSet::new();
             let outcomes = batch.iter().map(|message| match &message.key {
                 Some(key) if failed.contains(key) => RunOutcome::NotRun,
-                key => match self.apply(&context.engine, message, &mut writes) {
+                key => match self.apply(context, message, ended.contains(&message.position()), &mut writes) {
                     Ok(()) => RunOutcome::Done,
                     Err(failure) => {
                         failed.extend(key.clone());
@@ -80,8 +84,15 @@ impl Work for RuleDetails {
 }
 
 impl RuleDetails {
-    fn apply(&self, engine: &Engine, message: &Message, writes: &mut RuleWrites) -> Result<(), Failure> {
-        let (event, effect) = (&message.event, self.effect_of(message.event.meta.event_type()));
+    /// Adds an event's effect to the writes. With `is_ended_already`, the event starts no timer.
+    fn apply(
+        &self,
+        context: &LaneContext,
+        message: &Message,
+        is_ended_already: bool,
+        writes: &mut RuleWrites,
+    ) -> Result<(), Failure> {
+        let (meta, effect) = (&message.event.meta, self.effect_of(&message.event.meta));
         if effect == TimerEffect::None {
             return Ok(());
         }
@@ -90,28 +101,63 @@ impl RuleDetails {
                 "it has no stream, and the rule keeps one timer for each stream; publish it with one",
             )
         })?;
-        let draft = (effect == TimerEffect::Start).then(|| self.draft(engine, event)).transpose()?;
+        let starts = effect == TimerEffect::Start && !is_ended_already;
+        let draft = starts.then(|| self.draft(context, &message.event)).transpose()?;
 
-        let at = event.meta.recorded_at().timestamp_micros();
-        let timer = writes.streams.entry(stream).or_insert(StreamTimer { first_at: at, running: None });
-        if let Some(earlier) = timer.running.take() {
-            writes.started[earlier].take_if(|(_, due)| *due > at);
-        }
-        if let Some(draft) = draft {
-            timer.running = Some(writes.started.len());
-            writes.started.push(Some((draft, at + micros(self.after))));
-        }
+        // Any other event follows all that came before it in its stream, even if it was recorded a moment earlier.
+        let (at, delay) = (happened_at(meta), writes.delay);
+        let started_until = if is_fired(meta) { at } else { i64::MAX };
+        writes
+            .started
+            .retain(|(other, since, _)| *other != stream || since + delay < at || *since > started_until);
+        writes.ended.push((stream.clone(), EndedTimers { due_from: at, started_until }));
+        writes.started.extend(draft.map(|draft| (stream, at, draft)));
         Ok(())
     }
 
-    /// Finds the list that matches a type more closely. An exact type beats a pattern, and a longer pattern a shorter.
+    /// Returns the positions of the events that were fired late, and whose timers would have been ended by an event
+    /// that is now before them in the log.
+    async fn ended_already(&self, batch: &[Arc<Message>], context: &LaneContext) -> Result<HashSet<i64>> {
+        let metas = batch.iter().map(|message| &message.event.meta);
+        let fired =
+            Vec::from_iter(metas.filter(|meta| is_fired(meta) && self.effect_of(meta) == TimerEffect::Start));
+        let mut ended = HashSet::new();
+        if fired.is_empty() {
+            return Ok(ended);
+        }
+        let (conn, observer) = (&mut context.engine.store.connect_for_bookkeeping().await?, context.code()?);
+        for (meta, mut after) in fired.iter().zip(rules::versions_in_time(conn, &fired).await?) {
+            let Some((stream, version)) = meta.stream().zip(meta.version()) else { continue };
+            let ends_it = |stored: &RecordedEvent| {
+                let later_by = happened_at(&stored.meta) - happened_at(meta);
+                let event =
+                    (1..=micros(self.after)).contains(&later_by).then(|| observer.selector.select(stored));
+                matches!(event, Some(Ok(Some(event))) if self.effect_of(&event.meta) != TimerEffect::None)
+            };
+            while after < version - 1 {
+                let page =
+                    events::stream(conn, meta.sequence(), stream, (after, version - 1), EVENTS_PER_READ)
+                        .await?;
+                if page.events.iter().any(ends_it) {
+                    ended.extend(meta.position());
+                    break;
+                }
+                after = page.events.last().and_then(|last| last.meta.version()).unwrap_or(version);
+            }
+        }
+        Ok(ended)
+    }
+
+    /// Finds the list that matches an event's type more closely. An exact type beats a pattern, and a longer pattern a
+    /// shorter.
     ///
-    /// No pattern covers the rule's own type. Otherwise `cart.*` would make `cart.abandoned` repeat for ever.
-    fn effect_of(&self, event_type: &str) -> TimerEffect {
+    /// No pattern covers an event that a rule has fired. Otherwise rules with `cart.*` would start each other for ever.
+    fn effect_of(&self, event: &Metadata) -> TimerEffect {
+        let event_type = event.event_type();
         let closeness = |list: &Filter| {
             let matching = list.0.iter().filter(|pattern| filter::matches(pattern, event_type));
             let ranks = matching.map(|pattern| (pattern == event_type, pattern.len()));
-            ranks.filter(|(is_exact, _)| *is_exact || event_type != self.event_type).max()
+            ranks.filter(|(is_exact, _)| *is_exact || !is_fired(event)).max()
         };
         match (closeness(&self.events), closeness(&self.cancel)) {
             (None, None) => TimerEffect::None,
@@ -120,16 +166,28 @@ impl RuleDetails {
         }
     }
 
-    fn draft(&self, engine: &Engine, cause: &RecordedEvent) -> Result<Draft> {
-        let mut event = NewEvent::new(&self.event_type).caused_by(&cause.meta);
+    fn draft(&self, context: &LaneContext, cause: &RecordedEvent) -> Result<Draft> {
+        let mut event = NewEvent::new(&self.event_type)
+            .caused_by(&cause.meta)
+            .attribute(FIRED_BY, &context.track.observer);
         (event.stream, event.data) = (cause.meta.stream().map(str::to_owned), cause.data.clone());
         for name in ["datacontenttype", "data_base64"] {
             event
                 .attributes
                 .extend(cause.meta.attribute::<String>(name).map(|text| (name.to_owned(), quote(&text))));
         }
-        engine.settings.draft(event, cause.meta.sequence())
+        context.engine.settings.draft(event, cause.meta.sequence())
     }
+}
+
+fn is_fired(event: &Metadata) -> bool {
+    event.attribute::<String>(FIRED_BY).is_some()
+}
+
+/// Returns when an event happened, in microseconds.
+fn happened_at(event: &Metadata) -> i64 {
+    if is_fired(event) { event.time().min(event.recorded_at()) } else { event.recorded_at() }
+        .timestamp_micros()
 }
 
 impl BatchWrites for RuleWrites {
@@ -139,18 +197,14 @@ impl BatchWrites for RuleWrites {
 
     fn write<'a>(&'a self, conn: &'a mut Conn<'_>) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
-            let ended =
-                Vec::from_iter(self.streams.iter().map(|(stream, timer)| (&**stream, timer.first_at)));
-            queries::cancel_for_rule(conn, self.rule, &ended).await?;
-
-            // A timer that had run out before its stream's next event gets no name, so nothing can cancel it.
-            let running = self.streams.iter().filter_map(|(stream, timer)| Some((timer.running?, &**stream)));
-            let names = foldhash::HashMap::from_iter(running);
-            let timers = self.started.iter().enumerate().filter_map(|(index, timer)| {
-                let (draft, due) = timer.as_ref()?;
-                Some(NewTimer { draft, name: names.get(&index).copied(), due: *due })
+            let ended = Vec::from_iter(self.ended.iter().map(|(stream, timers)| (&**stream, *timers)));
+            rules::end(conn, self.rule, &ended).await?;
+            let timers = self.started.iter().map(|(_, since, draft)| NewTimer {
+                draft,
+                name: None,
+                due: since + self.delay,
             });
-            queries::set_for_rule(conn, self.rule, &Vec::from_iter(timers)).await
+            rules::set(conn, self.rule, self.delay, &Vec::from_iter(timers)).await
         })
     }
 }

@@ -6,7 +6,7 @@ use super::{
     NO_RULE,
     queries::listing::{self, OverdueTimer},
     rule::RuleDetails,
-    rule_progress::RuleProgress,
+    running_rules::RunningRules,
 };
 use crate::{
     Result,
@@ -18,9 +18,8 @@ use crate::{
 const MOST_COUNTED: i64 = 100_000;
 
 struct TimerFigures<'a> {
-    engine: &'a Engine,
     snapshot: &'a StatusSnapshot,
-    now: i64,
+    running: RunningRules,
     has_workers: bool,
 }
 
@@ -30,8 +29,11 @@ pub(super) async fn add(
     snapshot: &StatusSnapshot,
     status: &mut Status,
 ) -> Result<()> {
-    let all =
-        TimerFigures { engine, snapshot, now: status.at.timestamp_micros(), has_workers: status.workers > 0 };
+    let all = TimerFigures {
+        snapshot,
+        running: RunningRules::of(engine, snapshot)?,
+        has_workers: status.workers > 0,
+    };
     status.timers = all.counts(conn, NO_RULE).await?;
     for (rule, track, figures) in snapshot.with_figures(Kind::Timer, status) {
         let RuleDetails { events, cancel, after, event_type } = rule.declared.details.get()?;
@@ -51,21 +53,21 @@ impl TimerFigures<'_> {
         let most = if self.snapshot.is_exact { i64::MAX - 1 } else { MOST_COUNTED };
         let mut counts = listing::counts(conn, rule, most).await?;
         if counts.overdue > 0 {
-            let Some(first) = listing::first_overdue(conn, rule).await? else {
+            let Some(first) = listing::first_overdue(conn, rule, &self.running).await? else {
                 counts.overdue = 0;
                 return Ok(counts);
             };
-            let progress = RuleProgress::read(self.engine, conn, self.snapshot, self.now).await?;
+
             (counts.overdue_since, counts.overdue_cause) =
-                (Some(first.since), Some(self.cause(rule, &first, &progress)));
+                (Some(first.since), Some(self.cause(rule, &first)));
         }
         Ok(counts)
     }
 
-    fn cause(&self, rule: i64, timer: &OverdueTimer, progress: &RuleProgress) -> String {
+    fn cause(&self, rule: i64, timer: &OverdueTimer) -> String {
         let own = self.snapshot.of_kind(Kind::Timer).into_iter().find(|(_, track)| track.id == rule);
         let mut stalls = self.snapshot.workers.iter().flat_map(|worker| &worker.stalls);
-        let behind = timer.ordered_in.as_ref().and_then(|sequence| progress.behind(sequence, timer.due_at));
+        let stream = timer.stream.as_deref().unwrap_or_default();
         if !self.has_workers {
             "no worker is alive".to_owned()
         } else if own.is_some_and(|(_, track)| !self.snapshot.is_served(track)) {
@@ -74,14 +76,12 @@ impl TimerFigures<'_> {
             "the rule is paused".to_owned()
         } else if let Some(stall) = stalls.find(|stall| stall.track == Some(NO_RULE)) {
             stall.cause.clone()
-        } else if timer.is_held {
-            "an event of its stream is in the rule's queue or journal, and may cancel it".to_owned()
+        } else if timer.is_queued {
+            format!("an event of {stream} is in the rule's queue or journal, and may cancel it")
+        } else if let Some(behind) = timer.unread_by.and_then(|track| self.snapshot.track(track)) {
+            format!("the rule {} has yet to read an earlier event of {stream}", behind.observer)
         } else if timer.has_previous {
-            "an earlier timer of its stream has not fired".to_owned()
-        } else if let Some(other) = behind {
-            format!("the rule {other} is behind, and may still set an earlier timer for its stream")
-        } else if progress.fires_until(rule).is_some_and(|until| until < timer.due_at) {
-            "the rule has yet to read the events from before its time".to_owned()
+            format!("an earlier timer of {stream} has not fired")
         } else {
             "an open transaction has locked it or its stream, or the workers are still firing a backlog"
                 .to_owned()

@@ -2,10 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use super::{NO_RULE, firing::FiringPass, queries::due, rule_progress::RuleProgress};
+use super::{
+    NO_RULE, firing::FiringPass, locked_streams::LockedStreams, queries::due, running_rules::RunningRules,
+};
 use crate::{
     Result,
-    log::numbering,
     runtime::{Engine, StatusSnapshot, WorkerSignals},
 };
 
@@ -16,6 +17,8 @@ const PAUSE_BETWEEN_LOOKS: Duration = Duration::from_millis(50);
 const PAUSE_BETWEEN_ROUNDS: Duration = Duration::from_millis(10);
 /// While a due timer cannot fire, the pause before each further try doubles, up to this.
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// The pause between looks grows with it, up to this. On PostgreSQL a try is itself a commit, and so causes a look.
+const LONGEST_PAUSE_BETWEEN_LOOKS: Duration = Duration::from_millis(250);
 /// A round that fires nothing is followed by a rest of this many times its length. Such a round is slow if it passes
 /// over many timers that must wait, or over the dead rows that an old transaction pins.
 const REST_FACTOR: u32 = 4;
@@ -33,10 +36,12 @@ struct FiringRound {
 /// Fires timers for as long as the worker runs. This never returns.
 pub(super) async fn run(engine: &Engine, mut signals: WorkerSignals) {
     let (watch, mut retry) = (engine.stalls.watch(Some(NO_RULE), "fire timers"), PAUSE_BETWEEN_ROUNDS);
+    let mut locked = LockedStreams::default();
     loop {
         let began = Instant::now();
+        locked.forget_old(began);
         signals.mark_seen();
-        let outcome = round(engine).await;
+        let outcome = round(engine, &mut locked).await;
         watch.note(outcome.as_ref().err());
         let FiringRound { has_fired, had_due, next_due } = outcome.unwrap_or_else(|error| {
             engine.errors.report("firing timers", &error);
@@ -47,7 +52,8 @@ pub(super) async fn run(engine: &Engine, mut signals: WorkerSignals) {
         let (clock, rest) =
             (signals.clock, if has_fired { Duration::ZERO } else { began.elapsed() * REST_FACTOR });
         let not_before = |pause: Duration| began + clock.real(pause.max(rest.min(LONGEST_PAUSE)));
-        let (next_round, next_look) = (not_before(PAUSE_BETWEEN_ROUNDS), not_before(PAUSE_BETWEEN_LOOKS));
+        let next_round = began + clock.real(PAUSE_BETWEEN_ROUNDS);
+        let next_look = not_before(retry.clamp(PAUSE_BETWEEN_LOOKS, LONGEST_PAUSE_BETWEEN_LOOKS));
         let sleep_until = |time: Option<Instant>| async move {
             match time {
                 Some(time) => tokio::time::sleep_until(time.into()).await,
@@ -63,7 +69,7 @@ pub(super) async fn run(engine: &Engine, mut signals: WorkerSignals) {
 }
 
 /// Fires what can be fired now. If nothing is due, that takes one query.
-async fn round(engine: &Engine) -> Result<FiringRound> {
+async fn round(engine: &Engine, locked: &mut LockedStreams) -> Result<FiringRound> {
     let mut conn = engine.store.connect_for_bookkeeping().await?;
     let asked_at = chrono::Utc::now();
     let (now, real_now, all) = due::times(&mut conn).await?;
@@ -73,19 +79,17 @@ async fn round(engine: &Engine) -> Result<FiringRound> {
         next.and_then(|next| Instant::now().checked_add(Duration::from_micros(next.abs_diff(now))));
     let had_due = all.iter().any(|times| times.first.is_some_and(|first| first <= now));
 
-    let mut progress = RuleProgress::default();
+    let mut running = RunningRules::default();
     if had_due && all.iter().any(|times| times.rule != NO_RULE) {
-        numbering::number_all(&mut conn).await?;
-        let snapshot = StatusSnapshot::read(&mut conn).await?;
-        progress = RuleProgress::read(engine, &mut conn, &snapshot, now).await?;
+        running = RunningRules::of(engine, &StatusSnapshot::read(&mut conn).await?)?;
     }
     drop(conn);
 
     let mut fired = 0;
     for times in all {
-        let until = if times.rule == NO_RULE { Some(now) } else { progress.fires_until(times.rule) };
-        if let Some((_, until)) = times.first.zip(until).filter(|(first, until)| first <= until) {
-            fired += FiringPass::new(engine, &progress, times.rule, until).run().await?;
+        if times.first.is_some_and(|first| first <= now) && (times.rule == NO_RULE || running.has(times.rule))
+        {
+            fired += FiringPass::new(engine, (&running, locked), times.rule, now).run().await?;
         }
     }
     Ok(FiringRound { has_fired: fired > 0, had_due, next_due })

@@ -2,7 +2,11 @@
 
 use super::suite::support::*;
 
-tests![an_open_transaction_delays_only_the_timers_that_it_has_locked, timers_need_their_triggers];
+tests![
+    an_open_transaction_delays_only_the_timers_that_it_has_locked,
+    a_timer_waits_for_an_uncommitted_event_with_its_id,
+    timers_need_their_triggers
+];
 
 async fn an_open_transaction_delays_only_the_timers_that_it_has_locked(world: World) {
     let ensue = world.bare().await;
@@ -44,6 +48,18 @@ async fn an_open_transaction_delays_only_the_timers_that_it_has_locked(world: Wo
             ensue.read_stream(stream, ..).await.unwrap().into_iter().map(|event| event.meta.id().to_owned());
         assert!(Vec::from_iter(found).ends_with(&[format!("{stream}1"), format!("{stream}2")]), "{stream}");
     }
+}
+
+async fn a_timer_waits_for_an_uncommitted_event_with_its_id(world: World) {
+    let ensue = world.bare().await;
+    ensue.publish_all(["A1", "B1", "C1", "D1"].map(note)).after(MINUTE).await.unwrap();
+    let mut transaction = begin_read_committed(&ensue).await;
+    ensue.publish(NewEvent::new("other").id("B1")).within(&mut transaction).await.unwrap();
+    ensue.advance(HOUR).await.unwrap();
+    let _worker = Worker::start(&ensue);
+    until(["A1", "C1", "D1"], async || ids(&ensue).await).await;
+    transaction.rollback().await.unwrap();
+    until(["A1", "C1", "D1", "B1"], async || ids(&ensue).await).await;
 }
 
 async fn timers_need_their_triggers(world: World) {

@@ -67,7 +67,7 @@ impl Intake {
         if messages.iter().any(|message| message.is_newly_taken) {
             // The connection is given back first, since the lane may be allowed only one.
             conn = None;
-            self.overtaken.look_ahead(shared, self.share, (after, end)).await?;
+            self.overtaken.look_ahead(shared, self.share, after).await?;
         }
         let conn = &mut match conn {
             Some(conn) => conn,
@@ -90,7 +90,16 @@ impl Intake {
             blocked = queue::blocked_keys(conn, track, keys.collect()).await?;
         }
 
-        let overtaken = self.overtaken.among(&messages);
+        let overtaken =
+            self.overtaken.among(messages.iter().filter(|one| !receipts.contains_key(&one.event.serial)));
+        if let Some((first, last)) = overtaken.first().zip(overtaken.last()) {
+            tracing::warn!(
+                observer = shared.observer.name,
+                "{} events from position {first} to {last} stay filtered, as an earlier release had them, since later \
+                 events of their keys have run; a backfill can run them",
+                overtaken.len()
+            );
+        }
         let (schedule, now) = (&mut shared.state.lock().schedule, Instant::now());
         for message in messages {
             let (position, receipt) = (message.position(), receipts.get(&message.event.serial));

@@ -4,7 +4,7 @@
 //! may read it again, while a later event of its key already has a receipt. To run it then would break the key's order,
 //! so it stays left out.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 
 use super::{pages, runner::LaneShared};
 use crate::{
@@ -27,21 +27,23 @@ impl Overtaken {
         &mut self,
         shared: &LaneShared,
         share: Share,
-        (mut after, end): (i64, i64),
+        mut after: i64,
     ) -> Result<()> {
         if self.last_finished.is_some() {
             return Ok(());
         }
         let (store, track) = (&shared.context.engine.store, shared.context.track.id);
-        let mut unseen = receipts::count(&mut store.connect_for_bookkeeping().await?, track).await?;
+        let sequence = &shared.observer.options.sequence;
+        let end =
+            receipts::last_position(&mut store.connect_for_bookkeeping().await?, sequence, track, after)
+                .await?;
         let mut last_finished = HashMap::new();
-        while unseen > 0 && after < end {
+        while after < end {
             let (page, _) = pages::read(shared, share, (after, end)).await?;
             let Some(mut conn) = page.conn else { break };
             let found = receipts::among(&mut conn, track, page.messages.iter().map(|one| &one.event)).await?;
             for message in page.messages.iter().filter(|one| found.contains_key(&one.event.serial)) {
                 last_finished.extend(message.key.clone().zip(Some(message.position())));
-                unseen = unseen.saturating_sub(1);
             }
             after = page.until;
         }
@@ -50,10 +52,10 @@ impl Overtaken {
     }
 
     /// Returns the positions of the messages that may have been passed over, and that have been overtaken.
-    pub(super) fn among(&self, messages: &[Message]) -> HashSet<i64> {
+    pub(super) fn among<'a>(&self, messages: impl Iterator<Item = &'a Message>) -> BTreeSet<i64> {
         let last_finished =
             |message: &Message| self.last_finished.as_ref()?.get(message.key.as_ref()?).copied();
-        let doubtful = messages.iter().filter(|message| message.is_newly_taken);
+        let doubtful = messages.filter(|message| message.is_newly_taken);
         doubtful.filter(|one| last_finished(one) > Some(one.position())).map(Message::position).collect()
     }
 }

@@ -12,7 +12,8 @@ use crate::{
     filter::Filter,
     key::Key,
     runtime::{
-        BatchResult, LaneContext, Message, Observer, OtherSelector, RunOutcome, Selected, definitions,
+        BatchResult, LaneContext, Message, Observer, OtherSelector, RunOutcome, Selected,
+        definitions::{self, ReplacedVersion},
         keyings,
         lanes::{Lane, Share},
         observer::keying::EarlierKeying,
@@ -34,8 +35,9 @@ pub(super) struct Wanted {
     /// The version in force, if its condition or its upcasts are not this release's.
     other_version: Option<Version>,
     other_selector: OtherSelector,
-    /// The selectors that deploys have replaced, each with the last position that it can have passed over.
-    replaced: Vec<(i64, Selector)>,
+    /// The versions that deploys have replaced, each with the last position that it can have passed over, and with its
+    /// selector.
+    replaced: Vec<(i64, ReplacedVersion, Selector)>,
     /// This release's keying.
     keying: String,
     /// How an earlier release found its keys, for as long as the track's lanes are still divided by those keys.
@@ -61,13 +63,13 @@ impl Wanted {
             let registered = observers::all(&mut conn).await?.into_iter().find(|one| one.live_track == track);
             let in_force = registered.and_then(|one| one.declared.versions.into_iter().next());
             other_version = in_force.filter(|version| version.definition != observer.definition);
-            for (ends_at, version) in definitions::replaced_versions(&mut conn, track, lane.cursor).await? {
-                let upcasts = &context.engine.program.upcasts;
-                replaced.extend(Some(ends_at).zip(Selector::restore(
-                    version.types(),
-                    &version.definition,
-                    upcasts,
-                )));
+            for (ends_at, old) in definitions::replaced_versions(&mut conn, track, lane.cursor).await? {
+                let selector = Selector::restore(
+                    old.version.types(),
+                    &old.version.definition,
+                    &context.engine.program.upcasts,
+                );
+                replaced.extend(selector.map(|selector| (ends_at, old, selector)));
             }
         }
         drop(conn);
@@ -132,8 +134,11 @@ impl Wanted {
         if self.backfill.as_ref().is_some_and(|plan| !plan.has(event.position(), event.meta.time)) {
             return None;
         }
-        let mut earlier = self.replaced.iter().filter(|(ends_at, _)| event.position() <= *ends_at);
-        let was_left_out = earlier.any(|(_, selector)| selector.rules_out(&event));
+        let (mut earlier, event_type) = (self.replaced.iter(), event.meta.event_type());
+        let was_left_out = earlier.any(|(ends_at, old, selector)| {
+            let was_kept = old.wanted.matches(event_type) && !old.version.events.matches(event_type);
+            event.position() <= *ends_at && !was_kept && selector.rules_out(&event)
+        });
         let mut message = observer.message(event, &self.other_selector);
         message.is_newly_taken = was_left_out && message.selected != Selected::LeftOut;
         if message.selected == Selected::OtherRelease {

@@ -102,6 +102,22 @@ pub(crate) async fn has_backlog(
     .await
 }
 
+/// Returns the last position whose event has a receipt of a track, or `after` if none beyond that has.
+pub(crate) async fn last_position(
+    conn: &mut Conn<'_>,
+    sequence: &str,
+    track: i64,
+    after: i64,
+) -> Result<i64> {
+    let sql = Sql::new(
+        "SELECT coalesce(max(e.position), {after}) FROM ensue._events e
+         WHERE e.sequence = {sequence} AND e.position > {after}
+            AND EXISTS (SELECT 1 FROM ensue._receipts WHERE track = {track})
+            AND (SELECT TRUE FROM ensue._receipts r WHERE r.track = {track} AND r.serial = e.serial) IS NOT NULL",
+    );
+    sql.bind("sequence", sequence).bind("track", track).bind("after", after).value(conn).await
+}
+
 /// How many events a track has finished beyond its cursors, as far as their receipts tell.
 pub(crate) async fn count(conn: &mut Conn<'_>, track: i64) -> Result<u64> {
     Sql::new("SELECT count(*) FROM ensue._receipts WHERE track = {track}")

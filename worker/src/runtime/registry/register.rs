@@ -16,7 +16,9 @@ use crate::{
     log::{events, numbering, pruning},
     names::nearest,
     runtime::{
-        Engine, ProgramCode, Start, definitions, keyings,
+        Engine, ProgramCode, Start,
+        definitions::{self, ReplacedVersion},
+        keyings,
         tracks::{self, NewTrack, TrackRole},
         wants::{upkeep::GainedWants, version_wants},
     },
@@ -127,6 +129,7 @@ pub(super) async fn register(
             gains.record(conn, &registry, entry).await?;
         }
         if should_take_effect(&registry, entry, extent) {
+            note_replaced(conn, &registry, registered, entry).await?;
             update(engine, conn, registered, entry).await?;
             if !registry.keyings.contains_key(&registered.live_track) {
                 record_keying(engine, conn, entry, registered.live_track).await?;
@@ -201,15 +204,28 @@ async fn add(
 async fn update(engine: &Engine, conn: &mut Conn<'_>, registered: &Registered, entry: &Entry) -> Result<()> {
     let declared =
         engine.program.feature_of(entry.declared.kind).update(engine, conn, registered, entry).await?;
-    if let [before] = &registered.declared.versions[..]
-        && !entry.has_generations
-        && !declared.versions.contains(before)
-    {
-        let head = numbering::heads(conn).await?.remove(&declared.sequence).unwrap_or(0);
-        definitions::note_replaced(conn, registered.live_track, before, head).await?;
-    }
+
     observers::declare(conn, &declared).await?;
     declarations::make_current(conn, &declared.name, entry.fingerprint()).await
+}
+
+/// Records the version that an entry replaces, since a lane may have passed over events by it.
+async fn note_replaced(
+    conn: &mut Conn<'_>,
+    registry: &Registry,
+    registered: &Registered,
+    entry: &Entry,
+) -> Result<()> {
+    if let [before] = &registered.declared.versions[..]
+        && !entry.has_generations
+        && !entry.declared.versions.contains(before)
+        && let Some(track) = registry.tracks.iter().find(|track| track.id == registered.live_track)
+    {
+        let replaced = ReplacedVersion { version: before.clone(), wanted: track.events.clone() };
+        let head = numbering::heads(conn).await?.remove(&entry.declared.sequence).unwrap_or(0);
+        definitions::note_replaced(conn, track.id, &replaced, head).await?;
+    }
+    Ok(())
 }
 
 async fn record_keying(engine: &Engine, conn: &mut Conn<'_>, entry: &Entry, track: i64) -> Result<()> {

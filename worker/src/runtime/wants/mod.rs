@@ -63,7 +63,7 @@ impl Wants {
 }
 
 /// The SQL test of whether the want `w` reaches the event `e`, which may have no position yet.
-pub(super) const REACHES: &str = "(w.ends_at IS NULL OR e.position <= w.ends_at)
+pub(crate) const REACHES: &str = "(w.ends_at IS NULL OR e.position <= w.ends_at)
     AND (w.pattern = e.type OR w.pattern = substr(e.type, 1, length(w.pattern) - 1) || '*')";
 
 const COLUMNS: &str = "track, pattern, starts_after, ends_at";

@@ -4,25 +4,12 @@ use chrono::{DateTime, Utc};
 
 use crate::{
     Metadata, RecordedEvent, Result,
-    db::{Conn, Row, Rows, Sql},
+    db::{Conn, Dialect, Row, Rows, Sql},
     event::Names,
     log::Draft,
-    timer::NO_RULE,
+    timer::{NO_RULE, running_rules::RunningRules},
 };
 
-/// The serial of the timer that comes just before `t` in its stream, if there is one. SQLite does not use an index for
-/// a comparison of rows that ends in the row's id, so there it takes two look-ups.
-const PREVIOUS: &str = "CASE WHEN t.stream IS NOT NULL THEN
-    {pg: (SELECT p.serial FROM ensue._timers p WHERE {same_stream} AND (p.due_at, p.serial) < (t.due_at, t.serial)
-          ORDER BY p.due_at DESC, p.serial DESC LIMIT 1)}
-    {sqlite: coalesce(
-        (SELECT max(p.serial) FROM ensue._timers p WHERE {same_stream} AND p.due_at = t.due_at AND p.serial < t.serial),
-        (SELECT p.serial FROM ensue._timers p WHERE {same_stream} AND p.due_at < t.due_at
-         ORDER BY p.due_at DESC, p.serial DESC LIMIT 1)
-    )} END";
-/// Whether the rule of the timer `t` has an unfinished message of its stream, which may yet cancel it.
-const IS_HELD: &str = "(t.rule <> 0 AND t.name IS NOT NULL
-    AND (SELECT TRUE FROM ensue._queue q WHERE q.track = t.rule AND q.key = t.name LIMIT 1) IS NOT NULL)";
 const SIZE: &str =
     "CAST(coalesce(octet_length(t.data), 0) + coalesce(octet_length(t.attributes), 0) AS bigint)";
 /// The columns of a timer's event. Its data and attributes are left out if they have over `{small}` bytes.
@@ -46,29 +33,15 @@ pub(in crate::timer) struct DueTimes {
 
 pub(in crate::timer) struct DueTimer {
     pub(in crate::timer) place: TimerPlace,
+    /// The serial of the timer that must fire before this one, if that has yet to.
     pub(in crate::timer) previous: Option<i64>,
-    pub(in crate::timer) is_held: bool,
+    /// Whether a rule has yet to finish an event that may cancel this timer, or may set an earlier one.
+    pub(in crate::timer) waits_for_rule: bool,
     pub(in crate::timer) size: usize,
     pub(in crate::timer) draft: Draft,
 }
 
 impl Sql<'_> {
-    /// Fills the slots `{previous}` and `{is_held}`, which say what the timer `t` must wait for besides its time.
-    pub(in crate::timer) fn timer_waits(self) -> Self {
-        let sql = self.nested("previous", PREVIOUS).nested("is_held", IS_HELD);
-        sql.nested("same_stream", "p.stream = t.stream AND p.sequence = t.sequence")
-    }
-
-    /// Fills the slot `{can_fire}` with the test of whether any timer could fire now, once the rules whose tracks the
-    /// query `{rules}` gives have read the whole log. The timers of other rules do not count.
-    pub(crate) fn can_fire_timer(self) -> Self {
-        const CAN_FIRE: &str = "EXISTS (
-            SELECT 1 FROM ensue._timers t WHERE t.rule IN (SELECT 0 UNION ALL {rules}) AND t.due_at <= {now}
-                AND NOT {is_held} AND {previous} IS NULL
-        )";
-        self.nested("can_fire", CAN_FIRE).timer_waits()
-    }
-
     fn timer_event(self, small: usize) -> Self {
         self.nested("event", EVENT).nested("size", SIZE).bind("small", small as i64)
     }
@@ -100,18 +73,18 @@ pub(in crate::timer) async fn times(conn: &mut Conn<'_>) -> Result<(i64, DateTim
 /// that another transaction has locked. A timer of over `small` bytes comes without its data.
 pub(in crate::timer) async fn lock(
     conn: &mut Conn<'_>,
-    rule: i64,
+    (rule, running): (i64, &RunningRules),
     (after, until): (TimerPlace, i64),
     (limit, small): (usize, usize),
 ) -> Result<Vec<DueTimer>> {
     Sql::new(
-        "SELECT t.due_at, t.serial, {previous} AS previous, {is_held} AS is_held, {size} AS size, {event}
+        "{with_rules} SELECT t.due_at, t.serial, {previous} AS previous,
+            {is_queued} OR {unread_by} IS NOT NULL AS waits_for_rule, {size} AS size, {event}
          FROM ensue._timers t
          WHERE t.rule = {rule} AND (t.due_at, t.serial) > ({after_due}, {after_serial}) AND t.due_at <= {until}
          ORDER BY t.due_at, t.serial LIMIT {limit} {pg: FOR UPDATE SKIP LOCKED}",
     )
-    .timer_waits()
-    .timer_event(small)
+    .timer_waits(running).timer_event(small)
     .bind("rule", rule)
     .bind("after_due", after.0)
     .bind("after_serial", after.1)
@@ -121,12 +94,24 @@ pub(in crate::timer) async fn lock(
         Ok(DueTimer {
             place: (row.next_named("due_at")?, row.next_named("serial")?),
             previous: row.maybe_next_named("previous")?,
-            is_held: row.next_named("is_held")?,
+            waits_for_rule: row.next_named("waits_for_rule")?,
             size: row.next_named::<u32>("size")? as usize,
             draft: read_event(row)?,
         })
     })
     .await
+}
+
+/// Locks those of the timers' streams that are free. Returns the indexes of the timers whose streams are not.
+pub(in crate::timer) async fn lock_streams(conn: &mut Conn<'_>, timers: &[DueTimer]) -> Result<Vec<usize>> {
+    if conn.dialect() == Dialect::Sqlite {
+        return Ok(Vec::new());
+    }
+    let streams = Rows::default()
+        .texts("sequence", timers.iter().map(|timer| timer.draft.event.meta.sequence()))
+        .texts("stream", timers.iter().map(|timer| timer.draft.event.meta.stream()));
+    let sql = Sql::new("SELECT g.n - 1 FROM {streams} g WHERE NOT ensue._try_stream(g.sequence, g.stream)");
+    sql.rows("streams", streams).all(conn, |row| Ok(row.get::<u32>()? as usize)).await
 }
 
 /// Locks one timer, whatever its time, and returns its event.

@@ -9,11 +9,11 @@ use crate::{
     db::{Conn, Row, Sql},
     filter::Filter,
     log::events::cut_for_list,
-    timer::OVERDUE_AFTER,
+    timer::{OVERDUE_AFTER, running_rules::RunningRules},
 };
 
 /// The table has the alias `e`, which a filter of event types needs.
-const COLUMNS: &str = "e.serial, CASE WHEN e.rule = 0 THEN {text: e.name} END AS name,
+const COLUMNS: &str = "e.serial, {text: e.name} AS name,
     (SELECT observer FROM ensue._tracks WHERE id = e.rule) AS rule, e.due_at, e.latest, e.set_at, {is_overdue} AS overdue,
     e.sequence, {text: e.id} AS id, {text: e.source} AS source, {text: e.type} AS type, {text: e.stream} AS stream,
     {text: coalesce(e.correlation_id, e.id)} AS correlation_id, {text: e.causation_id} AS causation_id";
@@ -24,11 +24,11 @@ const WITHIN: &str = "(e.due_at, e.serial) > ({after_due}, {after_serial})
 /// The first of a rule's overdue timers, with what it waits for.
 pub(in crate::timer) struct OverdueTimer {
     pub(in crate::timer) since: DateTime<Utc>,
-    pub(in crate::timer) due_at: i64,
-    /// The timer's sequence, if it has a stream.
-    pub(in crate::timer) ordered_in: Option<String>,
+    pub(in crate::timer) stream: Option<String>,
     pub(in crate::timer) has_previous: bool,
-    pub(in crate::timer) is_held: bool,
+    pub(in crate::timer) is_queued: bool,
+    /// The track of a rule that must read on first.
+    pub(in crate::timer) unread_by: Option<i64>,
 }
 
 impl Sql<'_> {
@@ -53,7 +53,7 @@ pub(in crate::timer) async fn page(
     // Adding 0 to the rule stops the planner from using the index by time, where another index is narrower.
     let lead = match filter {
         TimerFilter { name: Some(_), .. } => {
-            "e.name = {name} AND e.rule + 0 = 0 AND ({stream} IS NULL OR e.stream || '' = {stream}) AND e.rule + 0"
+            "e.name = {name} AND ({stream} IS NULL OR e.stream || '' = {stream}) AND e.rule + 0"
         }
         TimerFilter { stream: Some(_), .. } => "e.stream = {stream} AND e.rule + 0",
         _ => "e.rule",
@@ -125,23 +125,25 @@ pub(in crate::timer) async fn counts(conn: &mut Conn<'_>, rule: i64, most: i64) 
     .await
 }
 
-pub(in crate::timer) async fn first_overdue(conn: &mut Conn<'_>, rule: i64) -> Result<Option<OverdueTimer>> {
+pub(in crate::timer) async fn first_overdue(
+    conn: &mut Conn<'_>,
+    rule: i64,
+    running: &RunningRules,
+) -> Result<Option<OverdueTimer>> {
     Sql::new(
-        "SELECT {pg:greatest}{sqlite:max}(t.due_at, t.set_at) AS since, t.due_at,
-            CASE WHEN t.stream IS NOT NULL THEN t.sequence END AS ordered_in,
-            {previous} IS NOT NULL AS has_previous, {is_held} AS is_held
+        "{with_rules} SELECT {pg:greatest}{sqlite:max}(t.due_at, t.set_at) AS since, {text: t.stream} AS stream,
+            {previous} IS NOT NULL AS has_previous, {is_queued} AS is_queued, {unread_by} AS unread_by
          FROM (SELECT * FROM ensue._timers e WHERE e.rule = {rule} AND {is_overdue} ORDER BY e.due_at, e.serial LIMIT 1) t",
     )
     .timer_columns()
-    .timer_waits()
+    .timer_waits(running)
     .bind("rule", rule)
     .first(conn, |row| {
         Ok(OverdueTimer {
             since: row.named("since")?,
-            due_at: row.named("due_at")?,
-            ordered_in: row.maybe_named("ordered_in")?,
+            stream: row.maybe_named("stream")?,
             has_previous: row.named("has_previous")?,
-            is_held: row.named("is_held")?,
+            is_queued: row.named("is_queued")?, unread_by: row.maybe_named("unread_by")?,
         })
     })
     .await

@@ -2,6 +2,8 @@
 
 pub(crate) mod due;
 pub(super) mod listing;
+pub(super) mod rules;
 mod setting;
+mod waits;
 
-pub(super) use setting::{NewTimer, cancel, cancel_for_rule, set, set_for_rule};
+pub(super) use setting::{NewTimer, cancel, set};

@@ -11,12 +11,12 @@ use crate::{
 
 const ROWS_PER_INSERT: usize = 2000;
 
-const INSERT: &str = "INSERT INTO ensue._timers AS t (
-        rule, due_at, latest, set_at, time, name, sequence, source, id, type, stream, correlation_id, causation_id,
-        attributes, data
+pub(super) const INSERT: &str = "INSERT INTO ensue._timers AS t (
+        rule, due_at, latest, started_at, set_at, time, name, sequence, source, id, type, stream, correlation_id,
+        causation_id, attributes, data
     )
-    SELECT {rule}, CASE WHEN {latest} < {due} THEN {latest} ELSE {due} END, {latest}, {now}, time, name, sequence, source,
-        id, type, stream, correlation_id, causation_id, attributes, data
+    SELECT {rule}, CASE WHEN {latest} < {due} THEN {latest} ELSE {due} END, {latest}, {started_at}, {now}, time, name,
+        sequence, source, id, type, stream, correlation_id, causation_id, attributes, data
     FROM {timers} g WHERE TRUE ORDER BY n";
 
 pub(in crate::timer) struct NewTimer<'a> {
@@ -36,7 +36,7 @@ pub(in crate::timer) async fn set(
     let mut last = None;
     for timers in timers.chunks(ROWS_PER_INSERT) {
         let sql = Sql::new(
-            "{insert} ON CONFLICT (name, rule) WHERE name IS NOT NULL DO UPDATE SET
+            "{insert} ON CONFLICT (name) WHERE name IS NOT NULL DO UPDATE SET
                 due_at = CASE
                     WHEN {keeps_earlier} AND t.due_at < excluded.due_at THEN t.due_at
                     WHEN excluded.latest IS NOT NULL AND t.latest < excluded.due_at THEN t.latest
@@ -56,6 +56,7 @@ pub(in crate::timer) async fn set(
             if is_latest_a_delay == Some(true) { "({given_latest} + {now})" } else { "{given_latest}" },
         )
         .bind("given_latest", latest)
+        .bind("started_at", None::<i64>)
         .bind("keeps_earlier", settings.keeps_earlier)
         .bind("rule", NO_RULE)
         .rows("timers", rows(timers));
@@ -71,46 +72,11 @@ pub(in crate::timer) async fn set(
 
 /// Cancels an application's timer, and returns whether it had yet to fire.
 pub(in crate::timer) async fn cancel(conn: &mut Conn<'_>, name: &str) -> Result<bool> {
-    let sql = Sql::new("DELETE FROM ensue._timers WHERE name = {name} AND rule = {rule} RETURNING serial");
-    Ok(sql.bind("name", name).bind("rule", NO_RULE).first(conn, Row::get::<i64>).await?.is_some())
+    let sql = Sql::new("DELETE FROM ensue._timers WHERE name = {name} RETURNING serial");
+    Ok(sql.bind("name", name).first(conn, Row::get::<i64>).await?.is_some())
 }
 
-/// Sets a rule's timers. None of their names may be in use.
-pub(in crate::timer) async fn set_for_rule(
-    conn: &mut Conn<'_>,
-    rule: i64,
-    timers: &[NewTimer<'_>],
-) -> Result<()> {
-    let sql = Sql::new(INSERT).nested("due", "due").bind("latest", None::<i64>).bind("rule", rule);
-    sql.rows("timers", rows(timers)).execute(conn).await?;
-    numbering::hint(conn).await
-}
-
-/// Cancels a rule's timer for each of these streams, as of the time that is given with the stream. A timer that was due
-/// by then is not cancelled. It loses its name, so that nothing can cancel it before it has fired.
-pub(in crate::timer) async fn cancel_for_rule(
-    conn: &mut Conn<'_>,
-    rule: i64,
-    streams: &[(&str, i64)],
-) -> Result<()> {
-    // Each timer is found by a scalar subquery, which cannot be planned as a join that reads all of the rule's timers.
-    const FOUND: &str = "SELECT (SELECT serial FROM ensue._timers t WHERE t.name = g.stream AND t.rule + 0 = {rule} AND {test})
-        FROM {streams} g";
-    const CHANGE: &str = "{change} WHERE serial {pg: = ANY(ARRAY({found}))} {sqlite: IN ({found})}";
-    for (change, test) in [
-        ("DELETE FROM ensue._timers", "t.due_at + 0 > g.since"),
-        ("UPDATE ensue._timers SET name = NULL", "TRUE"),
-    ] {
-        let streams = Rows::default()
-            .texts("stream", streams.iter().map(|(stream, _)| *stream))
-            .ints("since", streams.iter().map(|(_, since)| *since));
-        let sql = Sql::new(CHANGE).nested("change", change).nested("found", FOUND).nested("test", test);
-        sql.bind("rule", rule).rows("streams", streams).execute(conn).await?;
-    }
-    Ok(())
-}
-
-fn rows<'a>(timers: &[NewTimer<'a>]) -> Rows<'a> {
+pub(super) fn rows<'a>(timers: &[NewTimer<'a>]) -> Rows<'a> {
     inserts::rows(timers.iter().map(|timer| timer.draft))
         .ints("due", timers.iter().map(|timer| timer.due))
         .texts("name", timers.iter().map(|timer| timer.name))

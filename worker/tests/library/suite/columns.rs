@@ -187,6 +187,8 @@ async fn a_column_moves_to_another_field_only_after_the_swap(world: World) {
     release(&["old", "new"], "new").await.unwrap();
     release(&["new"], "new").await.unwrap();
     assert_eq!(n().await, 1);
+    release(&["old"], "old").await.expect("a rollback starts");
+    assert_eq!(n().await, 1);
 }
 
 async fn an_older_release_does_not_change_a_column_back(world: World) {

@@ -162,12 +162,12 @@ async fn a_short_gap_misses_nothing(world: World) {
 async fn a_changed_expression_never_floods(world: World) {
     let all = |cron| schedule("report", cron).missed(Missed::All);
     let old = world.builder().schedule(all("0 0 29 2 *")).build().await.unwrap();
-    // The schedule was registered long ago, and has missed one tick.
-    world.sql("UPDATE ensue._schedules SET next_tick = 1709164800000000").await;
+    // The schedule was registered long ago, and has missed every tick since the leap day of 2020.
+    world.sql("UPDATE ensue._schedules SET next_tick = 1582934400000000").await;
     world.builder().schedule(all(" 0  0 29 feb * ").zone("utc")).build().await.unwrap();
     assert_eq!(
         figures(&old, "report").await.next_tick.unwrap().year(),
-        2024,
+        2020,
         "another spelling is no change"
     );
 
@@ -175,8 +175,12 @@ async fn a_changed_expression_never_floods(world: World) {
     let new = world.builder().schedule(all("* * * * *")).build().await.unwrap();
     pass(&new, MINUTE * 3).await;
     let ticks = ticks(&new, "report", Default::default()).await;
-    assert!(ticks.len() >= 3 && ticks[0] > start);
-    assert!(figures(&new, "report").await.skipped >= 1);
+    assert!((4..10).contains(&ticks.len()) && ticks[1] > start, "{ticks:?}");
+    assert!(
+        ticks[0].year() >= 2024 && (ticks[0].month(), ticks[0].day()) == (2, 29),
+        "the latest old tick is kept"
+    );
+    assert!(concerns(&new, ConcernCause::SkippedTicks).await[0].ends_with("since its times were changed."));
 }
 
 async fn an_operator_pauses_fires_and_forgets_a_schedule(world: World) {

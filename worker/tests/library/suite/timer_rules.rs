@@ -9,7 +9,9 @@ tests![
     the_result_is_the_same_however_far_behind_the_worker_is,
     a_due_timer_waits_for_an_unread_cancel_and_for_one_in_the_journal,
     rules_that_were_behind_fire_a_streams_timers_in_order,
-    a_pattern_yields_to_a_closer_match_and_never_covers_the_rules_own_type,
+    a_pattern_yields_to_a_closer_match_and_covers_no_event_that_a_rule_fires,
+    rules_that_follow_rules_give_the_same_result_however_late_they_fire,
+    a_rule_that_is_behind_holds_only_the_streams_that_it_has_to_read,
     an_event_with_no_stream_goes_to_the_journal,
     a_paused_or_removed_rule_fires_nothing_and_forgetting_it_drops_its_timers,
 ];
@@ -117,8 +119,7 @@ async fn a_due_timer_waits_for_an_unread_cancel_and_for_one_in_the_journal(world
     assert_eq!(fired(&ensue, "cart.abandoned").await, ["C1"]);
 
     let _worker = Worker::start(&ensue);
-    until_overdue(&ensue, "an event of its stream is in the rule's queue or journal, and may cancel it.")
-        .await;
+    until_overdue(&ensue, "an event of B is in the rule's queue or journal, and may cancel it.").await;
     ensue.operator().discard(&JournalFilter::default()).await.unwrap();
     until(["C1", "B1"], async || fired(&ensue, "cart.abandoned").await).await;
 }
@@ -135,12 +136,13 @@ async fn rules_that_were_behind_fire_a_streams_timers_in_order(world: World) {
     assert_eq!(Vec::from_iter(types), ["first", "cart.reminder", "third", "cart.abandoned", "fifth"]);
 }
 
-async fn a_pattern_yields_to_a_closer_match_and_never_covers_the_rules_own_type(world: World) {
+async fn a_pattern_yields_to_a_closer_match_and_covers_no_event_that_a_rule_fires(world: World) {
     let idle = TimerRule::new("idle", HOUR, "cart.idle")
         .events(["cart.*", "cart.paid.partly"])
         .cancel(["cart.paid*"]);
     let nag = TimerRule::new("nag", HOUR, "nag").events(["nag"]);
-    let ensue = world.builder().timer(idle).timer(nag).build().await.unwrap();
+    let remind = TimerRule::new("remind", HOUR / 2, "cart.reminder").events(["cart.*"]);
+    let ensue = world.builder().timer(idle).timer(remind).timer(nag).build().await.unwrap();
     let events = [
         ("cart.opened", "A"),
         ("cart.opened", "B"),
@@ -153,7 +155,7 @@ async fn a_pattern_yields_to_a_closer_match_and_never_covers_the_rules_own_type(
         pass(&ensue, MINUTE * 61).await;
     }
     assert_eq!(fired(&ensue, "cart.idle").await, ["A1", "C1"]);
-    assert_eq!(fired(&ensue, "nag").await.len(), 4);
+    assert_eq!((fired(&ensue, "cart.reminder").await.len(), fired(&ensue, "nag").await.len()), (3, 4));
 }
 
 async fn an_event_with_no_stream_goes_to_the_journal(world: World) {
@@ -168,15 +170,18 @@ async fn a_paused_or_removed_rule_fires_nothing_and_forgetting_it_drops_its_time
     let ensue = with(&world, abandoned()).await;
     publish_json(&ensue, &[("cart.updated", "A", "1")]).await;
     ensue.publish(note("A1")).after(HOUR * 3).await.unwrap();
-    ensue.publish(note("B1")).after(HOUR * 3).await.unwrap();
+
     ensue.drain().await.unwrap();
     ensue.operator().pause("abandoned").await.unwrap();
     pass(&ensue, HOUR * 4).await;
-    assert_eq!(fired(&ensue, "note.made").await, [r#"B{"stream":"B"}"#]);
+    assert_eq!(
+        fired(&ensue, "note.made").await,
+        [r#"A{"stream":"A"}"#],
+        "a paused rule holds up no other timer"
+    );
     let worker = Worker::start(&ensue);
     until_overdue(&ensue, "1 timer of abandoned is overdue by 2 h: the rule is paused.").await;
-    until_overdue(&ensue, "1 timer is overdue by 60 min: an earlier timer of its stream has not fired.")
-        .await;
+
     worker.stop().await;
 
     let without = world.bare().await;
@@ -185,9 +190,84 @@ async fn a_paused_or_removed_rule_fires_nothing_and_forgetting_it_drops_its_time
     let _worker = Worker::start(&without);
     until_overdue(&without, "no live worker has the rule.").await;
     without.operator().forget("abandoned").await.unwrap();
-    until(2, async || fired(&ensue, "note.made").await.len()).await;
+
     assert_eq!(
         (fired(&ensue, "cart.abandoned").await, world.number("SELECT count(*) FROM ensue._timers").await),
         (vec![], 0)
     );
+}
+
+async fn rules_that_follow_rules_give_the_same_result_however_late_they_fire(world: World) {
+    for drains_every in [1, 4, 1000] {
+        let world = world.another().await;
+        let rule = |name, minutes, events: &[&str], cancel: &[&str]| {
+            TimerRule::new(name, MINUTE * minutes, name).events(events.to_vec()).cancel(cancel.to_vec())
+        };
+        let rules = [
+            rule("nag", 65, &["ordered", "nag"], &["paid"]),
+            rule("reminded", 45, &["ordered"], &["paid"]),
+            rule("expired", 110, &["reminded"], &["paid"]),
+            rule("unreminded", 75, &["ordered"], &["reminded"]),
+        ];
+        let ensue = rules.into_iter().fold(world.builder(), Builder::timer).build().await.unwrap();
+        for step in 0..10 {
+            let events: &[_] = match step {
+                0 => &[("ordered", "A"), ("ordered", "B"), ("ordered", "C"), ("ordered", "D")],
+                1 => &[("paid", "A")],
+                3 => &[("paid", "B")],
+                4 => &[("ordered", "D")],
+                7 => &[("paid", "C")],
+                _ => &[],
+            };
+            publish_json(
+                &ensue,
+                &Vec::from_iter(events.iter().map(|&(event_type, stream)| (event_type, stream, "0"))),
+            )
+            .await;
+            ensue.advance(MINUTE * 30).await.unwrap();
+            if (step + 1) % drains_every == 0 {
+                ensue.drain().await.unwrap();
+            }
+        }
+        ensue.drain().await.unwrap();
+
+        let mut found = Vec::new();
+        for stream in ["A", "B", "C", "D"] {
+            let events = ensue.read_stream(stream, ..).await.unwrap();
+            let fired = events.iter().filter(|event| event.meta.attribute::<String>("timerrule").is_some());
+            let minute =
+                |event: &RecordedEvent| (event.meta.time() - events[0].meta.time()).num_minutes() / 5 * 5;
+            found.push(
+                Vec::from_iter(fired.map(|event| format!("{} {}", event.meta.event_type(), minute(event))))
+                    .join(", "),
+            );
+        }
+        let expected = [
+            "unreminded 75",
+            "reminded 45, nag 65",
+            "reminded 45, nag 65, nag 130, expired 155, nag 195",
+            "reminded 45, nag 65, expired 155, reminded 165, nag 185, nag 250, expired 275",
+        ];
+        assert_eq!(found, expected, "with a drain every {drains_every} steps");
+    }
+}
+
+async fn a_rule_that_is_behind_holds_only_the_streams_that_it_has_to_read(world: World) {
+    let ensue = with(&world, abandoned()).await;
+    // Another worker has the rule's lane, and never moves on.
+    world
+        .sql(
+            r#"INSERT INTO ensue._workers (id, abilities, filters, stalls, migrations, started_at, beat_at, expires_at, process, host)
+            VALUES ('stuck', '[{"code": ["abandoned", 1]}]', '[]', '[]', 99, 0, 0, 9000000000000000, 1, 'host')"#,
+        )
+        .await;
+    world.sql("UPDATE ensue._lanes SET worker = 'stuck'").await;
+    publish_json(&ensue, &[("cart.updated", "A", "1"), ("other", "B", "1")]).await;
+    for (name, hours) in [("A1", 1), ("A3", 3), ("B3", 3)] {
+        ensue.publish(note(name)).after(HOUR * hours).await.unwrap();
+    }
+    ensue.advance(HOUR * 4).await.unwrap();
+    let _worker = Worker::start(&ensue);
+    until(["A1", "B3"], async || ids(&ensue).await.split_off(2)).await;
+    until_overdue(&ensue, "the rule abandoned has yet to read an earlier event of A.").await;
 }

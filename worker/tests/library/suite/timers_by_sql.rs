@@ -91,6 +91,8 @@ async fn a_time_is_read_as_applications_write_it(world: World) {
     if !ON_POSTGRES {
         spellings.extend([
             ("'2100-01-31 09:30:00.000123'", "2100-01-31T09:30:00.000123Z"),
+            ("'2100-01-31 09:30:00 UTC'", "2100-01-31T09:30:00Z"),
+            ("'2100-01-31 10:30:00.25 +0100'", "2100-01-31T09:30:00.25Z"),
             ("'2100-01-31'", "2100-01-31T00:00:00Z"),
             ("datetime('2100-01-31', '+2 hours')", "2100-01-31T02:00:00Z"),
         ]);
@@ -138,13 +140,13 @@ async fn bad_sql_is_refused_with_its_cause(world: World) {
     let times: &[_] = match ON_POSTGRES {
         true => &[("at", "'infinity'", "years 1 to 9999"), ("after", "'9000 years'", "years 1 to 9999")],
         false => &[
-            ("at", "'tomorrow'", "a time must be a text like"),
-            ("at", "''", "a time must be a text like"),
-            ("at", "'2100-02-30 00:00:00'", "a time must be a text like"),
-            ("at", "'2100-01-01 25:00:00'", "a time must be a text like"),
-            ("at", "'2100-01-01 10:00:00.5 CET'", "a time must be a text like"),
-            ("at", "4102444800", "a time must be a text like"),
-            ("at", "julianday('now', '+1 day')", "a time must be a text like"),
+            ("at", "'tomorrow'", "a time must be a real date and time"),
+            ("at", "''", "a time must be a real date and time"),
+            ("at", "'2100-02-30 00:00:00'", "a time must be a real date and time"),
+            ("at", "'2100-01-01 25:00:00'", "a time must be a real date and time"),
+            ("at", "'2100-01-01 10:00:00.5 CET'", "a time must be a real date and time"),
+            ("at", "4102444800", "a time must be a real date and time"),
+            ("at", "julianday('now', '+1 day')", "a time must be a real date and time"),
             ("after", "'2h'", "after must be a number of seconds"),
             ("after", "''", "after must be a number of seconds"),
             ("after", "1e300", "years 1 to 9999"),
