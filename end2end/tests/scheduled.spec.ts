@@ -94,6 +94,23 @@ test("timers are listed by due time, filtered through the URL, and opened with t
   await expect(page.locator('[data-total="waiting"]')).toHaveText("0");
 });
 
+test("a link to a timer shows it on the first screen, with or without JavaScript", async ({ page, stalePage, service }) => {
+  await service.add(["a", "b", "c", "d", "e", "f"].map((name) => SCHEDULE.replace("nightly", name)).concat(RULE).join("\n"));
+  await setTimers(service.site.database, hold(1));
+  await openLive(page, "./scheduled");
+  const address = `./scheduled?timer=${await timers(page).getAttribute("data-timer")}`;
+  await openLive(page, address);
+  await stalePage.goto(address);
+  for (const each of [page, stalePage]) {
+    const name = await each.getByRole("complementary", { name: "Timer" }).getByText("hold-1", { exact: true }).boundingBox();
+    expect(name?.y).toBeLessThan(600);
+  }
+
+  await link(page.getByRole("main"), "Close").click();
+  await expect(page.getByRole("complementary", { name: "Timer" })).toHaveCount(0);
+  await expect(timers(page)).toBeInViewport();
+});
+
 test("many timers come a page at a time, and a search by type goes on past an empty page", async ({ page, service }) => {
   await fillTimers(service.site.database, 50_010);
   await setTimers(service.site.database, hold(1));
@@ -149,7 +166,7 @@ test.describe("when an action has no effect", () => {
     await page.waitForResponse(async (answer) => answer.url().endsWith("/timers") && !(await answer.text()).includes("hold-1"));
 
     await button(page.getByRole("alertdialog"), "Cancel the timer").click();
-    await expect(page.getByRole("alert")).toContainText("it may have fired");
+    await expect(page.getByRole("alert")).toContainText("The timer hold-1 is no longer pending, so nothing was done");
     await expect(timers(page)).toHaveCount(0);
     await expect.poll(() => published(service, "hold.expired")).toEqual(["seat-1"]);
   });
@@ -188,7 +205,7 @@ test("a schedule is fired, paused and resumed, and reports the ticks that it ski
 
   await navigation(page, "Overview").click();
   await link(concern(page, "The schedule nightly has skipped 2 ticks"), "See the schedule").click();
-  await expect(schedule(page).locator("[data-skip]")).toContainText("It skipped 2 ticks");
+  await expect(schedule(page).locator("[data-skip]")).toHaveText(/^It skipped 2 ticks \d+ \w+ ago\. The first was due at .* UTC\.$/);
 
   await navigation(page, "Audit").click();
   await expect(page.locator("tbody tr")).toHaveText([/resumed nightly/, /paused nightly/, /fired nightly/]);
@@ -197,6 +214,31 @@ test("a schedule is fired, paused and resumed, and reports the ticks that it ski
   await navigation(page, "Workers").click();
   await link(page.getByRole("main"), "nightly").click();
   await expect(schedule(page)).toBeVisible();
+});
+
+test("a schedule says when it has skipped ticks because its times were changed", async ({ page, service }) => {
+  await service.add(`${SCHEDULE}\nmissed = "all"`);
+  await service.command(["pause", "nightly"]);
+  await ageSchedules(service.site.database, 3);
+  await service.redeploy("Atlantic/Reykjavik", "UTC");
+  await openLive(page, "./scheduled");
+  await expect(schedule(page).locator("[data-skip]")).toContainText(/2 ticks .* ago, because its expression or zone was changed\./);
+  await expect(schedule(page).locator("[data-missed]")).toContainText("before a change of its expression or zone");
+});
+
+test("a rule's overdue time fits on one line", async ({ page, service }) => {
+  await service.add(RULE);
+  await updateCarts(service, "cart-1");
+  await page.setViewportSize({ width: 1360, height: 900 });
+  await openLive(page, "./scheduled");
+  await expect(timers(page)).toHaveCount(1);
+  await button(rule(page), "Pause").click();
+  await expect(rule(page).getByText("Paused", { exact: true })).toBeVisible();
+  await ageTimers(service.site.database, 3);
+  const due = rule(page).locator("[data-due]");
+  await expect(due).toHaveText(/^overdue by \d\d min$/);
+  // An inline element has one box for each line that it takes.
+  await expect.poll(() => due.evaluate((time) => time.getClientRects().length)).toBe(1);
 });
 
 test("a paused rule's timer becomes overdue, and fires when the rule is resumed", async ({ page, service }) => {
@@ -312,7 +354,7 @@ test("without JavaScript, timers are filtered, opened, fired and cancelled, and 
   await expect(timer(stalePage, "hold-1")).toBeVisible();
   await service.site.database.sql("DELETE FROM ensue._timers");
   await confirm(timers(stalePage), "Cancel", "Cancel the timer");
-  await expect(stalePage.getByRole("alert")).toContainText("There is no timer");
+  await expect(stalePage.getByRole("alert")).toContainText("The timer hold-1 is no longer pending");
 });
 
 demoTest("the demo soon has a timer of its own and a rule's, beside its schedule", async ({ page }) => {

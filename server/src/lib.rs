@@ -18,6 +18,7 @@
 
 mod cli;
 mod config;
+mod delay;
 mod status_report;
 mod web;
 

@@ -43,8 +43,8 @@ pub enum Command {
     DropRetired(String),
     ReplayKey { name: String, key: String },
     RetrySink(String),
-    FireTimer(i64),
-    CancelTimer(i64),
+    FireTimer { id: i64, shown_as: String },
+    CancelTimer { id: i64, shown_as: String },
     FireSchedule(String),
 }
 
@@ -108,7 +108,7 @@ impl Command {
             Self::EditAndRetry { id, .. } => Subject::Edit(*id),
             Self::Backfill { name, .. } | Self::CancelBackfill(name) => Subject::Backfill(name.clone()),
             Self::ReplayKey { name, key, .. } => Subject::Model { reducer: name.clone(), key: key.clone() },
-            Self::FireTimer(_) | Self::CancelTimer(_) => Subject::Timers,
+            Self::FireTimer { .. } | Self::CancelTimer { .. } => Subject::Timers,
             Self::Pause(name)
             | Self::Resume(name)
             | Self::Forget(name)

@@ -147,9 +147,10 @@ impl Command {
                     wait_note(operator, name).await
                 )
             }
-            Self::FireTimer(id) => {
-                let timer = format::timer(&operator.timer(*id).await?);
-                let event = operator.fire_timer(*id).await?;
+            Self::FireTimer { id, shown_as } => {
+                let explain = |error| explain_if_gone(error, shown_as);
+                let timer = format::timer(&operator.timer(*id).await.map_err(explain)?);
+                let event = operator.fire_timer(*id).await.map_err(explain)?;
                 // This is told as a refusal, since that stays on the page, and is shown without a script too.
                 if event.duplicate {
                     return Err(Error::Refused(format!(
@@ -160,9 +161,10 @@ impl Command {
                 }
                 format!("Fired {timer}.")
             }
-            Self::CancelTimer(id) => {
-                let timer = format::timer(&operator.timer(*id).await?);
-                operator.cancel_timer(*id).await?;
+            Self::CancelTimer { id, shown_as } => {
+                let explain = |error| explain_if_gone(error, shown_as);
+                let timer = format::timer(&operator.timer(*id).await.map_err(explain)?);
+                operator.cancel_timer(*id).await.map_err(explain)?;
                 format!("Cancelled {timer}.")
             }
             Self::FireSchedule(name) => {
@@ -177,6 +179,16 @@ pub(crate) fn backfill<'a>(operator: &'a Operator, name: &str, (since, until): T
     let times =
         (since.map_or(Bound::Unbounded, Bound::Included), until.map_or(Bound::Unbounded, Bound::Excluded));
     operator.backfill(name).times(times)
+}
+
+/// Names a timer that is gone as the page showed it. The library then knows only its id, which a row does not show.
+fn explain_if_gone(error: Error, shown_as: &str) -> Error {
+    match error {
+        Error::NotFound(_) => Error::NotFound(format!(
+            "{shown_as} is no longer pending, so nothing was done; it may have fired, or been cancelled or started anew"
+        )),
+        other => other,
+    }
 }
 
 /// Returns a sentence to append to a command's result, if the observer, sink or poller is paused or has no worker, and

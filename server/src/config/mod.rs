@@ -6,6 +6,7 @@
 
 mod columns;
 mod credentials;
+mod delay;
 mod destinations;
 mod fields;
 mod file;

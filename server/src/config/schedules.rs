@@ -1,12 +1,11 @@
 //! The `[schedules.*]` sections.
 
-use std::time::Duration;
-
 use ensue::{Missed, NewEvent, Schedule};
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
     Maybe, TextMistake,
+    delay::Delay,
     fields::{FromText, ParsedText},
     keys::{Group, nearest},
     section::Section,
@@ -23,7 +22,7 @@ struct ScheduleKeys {
     r#type: Option<String>,
     zone: Option<String>,
     missed: ParsedText<Missed>,
-    grace: ParsedText<Duration>,
+    grace: Option<Delay>,
     stream: Option<String>,
     /// The data may have any shape, so it is read apart from the other keys.
     data: Option<IgnoredAny>,
@@ -39,7 +38,7 @@ pub(super) fn schedule(name: &str, section: &Section) -> Result<Schedule, TextMi
     Ok(Schedule::new(name, cron, event)
         .maybe(keys.zone, Schedule::zone)
         .maybe(keys.missed, Schedule::missed)
-        .maybe(keys.grace, Schedule::grace)
+        .maybe(keys.grace.map(|grace| grace.0), Schedule::grace)
         .maybe(keys.sequence, Schedule::sequence))
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use ensue::{Start, TimerRule};
 use serde::Deserialize;
 
-use super::{Maybe, TextMistake, fields::ParsedText, keys::Group, section::Section};
+use super::{Maybe, TextMistake, delay::Delay, fields::ParsedText, keys::Group, section::Section};
 
 pub(super) const GROUP: Group = Group::of::<TimerKeys>("timers").with_advice(&[
     ("data", "each timer carries the data of the event that set it; remove this key"),
@@ -15,21 +15,23 @@ pub(super) const GROUP: Group = Group::of::<TimerKeys>("timers").with_advice(&[
 #[derive(Deserialize)]
 struct TimerKeys {
     events: Option<Vec<String>>,
-    after: ParsedText<Duration>,
+    after: Option<Delay>,
     cancel: Option<Vec<String>>,
     r#type: Option<String>,
     sequence: Option<String>,
     start: ParsedText<Start>,
 }
 
-pub(super) fn rule(name: &str, section: &Section) -> Result<TimerRule, TextMistake> {
+/// Returns the rule, and its delay for `check` to print.
+pub(super) fn rule(name: &str, section: &Section) -> Result<(TimerRule, Duration), TextMistake> {
     let keys: TimerKeys = section.read()?;
     let events = section.required("events", keys.events, r#"["cart.updated"]"#)?;
-    let after = section.required("after", keys.after.0, r#""2h""#)?;
+    let Delay(after) = section.required("after", keys.after, r#""2h""#)?;
     let event_type = section.required("type", keys.r#type, r#""cart.abandoned""#)?;
-    Ok(TimerRule::new(name, after, event_type)
+    let rule = TimerRule::new(name, after, event_type)
         .events(events)
         .maybe(keys.cancel, TimerRule::cancel)
         .maybe(keys.sequence, TimerRule::sequence)
-        .maybe(keys.start, TimerRule::start))
+        .maybe(keys.start, TimerRule::start);
+    Ok((rule, after))
 }

@@ -1,5 +1,7 @@
 //! What the file adds to a program's builder, and which of its sections a command needs.
 
+use std::time::Duration;
+
 use ensue::{
     Builder, Database, Destination, Inbound, Poller, Projection, Registration, RemoteReducer, Retention,
     Schedule, TimerRule, Upcast, WiringSubject, model::Kind,
@@ -21,6 +23,8 @@ pub(crate) struct Wiring {
     inbound: Vec<Inbound>,
     pollers: Vec<Poller>,
     timers: Vec<TimerRule>,
+    /// The name and the delay of each timer rule, which a `TimerRule` does not give back.
+    timer_delays: Vec<(String, Duration)>,
     schedules: Vec<Schedule>,
     reducers: Vec<RemoteReducer>,
     projections: Vec<Projection>,
@@ -63,7 +67,9 @@ impl Wiring {
             places.add(WiringSubject::Kind(Kind::Poller), name, None, &section);
         }
         for (name, section) in top.entries(&timers::GROUP)?.into_iter().filter(is_needed) {
-            wiring.timers.push(timers::rule(name, &section)?);
+            let (rule, delay) = timers::rule(name, &section)?;
+            wiring.timers.push(rule);
+            wiring.timer_delays.push((name.to_owned(), delay));
             places.add(WiringSubject::Kind(Kind::Timer), name, None, &section);
         }
         for (name, section) in top.entries(&schedules::GROUP)?.into_iter().filter(is_needed) {
@@ -94,6 +100,11 @@ impl Wiring {
     /// Whether the file lets a command migrate the database.
     pub(crate) fn migrates(&self) -> bool {
         self.settings.migrate != Some(false)
+    }
+
+    /// The name and the delay of each of the file's timer rules.
+    pub(crate) fn timer_delays(&self) -> &[(String, Duration)] {
+        &self.timer_delays
     }
 
     /// Adds the file's entries to the program's own. The file's settings override the program's.

@@ -24,6 +24,8 @@ async fn a_mistake_in_a_rule_is_traced_to_its_own_key() {
         ("events", "[]", "it has no events"),
         ("events", r#"["a*b"]"#, "`a*b` is not a pattern"),
         ("after", r#""2""#, "a duration with its unit"),
+        ("after", "7200", r#"expected a duration with its unit, in quotes, like "90s", "30m" or "2h""#),
+        ("after", r#""30M""#, "like 30m or 30months"),
         ("after", r#""0s""#, "more than zero"),
         ("cancel", r#"["cart.updated"]"#, "in both `events` and `cancel`"),
         ("type", r#""cart.*""#, "is a pattern"),
@@ -46,6 +48,8 @@ async fn a_mistake_in_a_schedule_is_traced_to_its_own_key() {
         ("zone", r#""Europe/Berln""#, "did you mean `Europe/Berlin`?"),
         ("missed", r#""lastest""#, r#"expected "latest", "all" or "skip"; did you mean "latest"?"#),
         ("missed", r#""never""#, r#"expected "latest", "all" or "skip""#),
+        ("grace", r#""5M""#, "a bare `M` is ambiguous"),
+        ("grace", "60", "a duration with its unit, in quotes"),
         ("grace", r#""10ms""#, "at least a second"),
         ("type", r#""""#, "its type is empty"),
         ("stream", r#""""#, "its stream is empty"),
@@ -87,6 +91,23 @@ async fn a_mistake_in_a_heading_or_inside_the_data_has_its_own_line() {
     ] {
         assert_has(&mistake_in(&config).await, &format!("ensue.toml:{message}"));
     }
+}
+
+#[tokio::test]
+async fn the_other_durations_still_take_a_bare_m() {
+    let project = Project::sqlite();
+    project.configure(r#"unwanted_after = "1M""#);
+    project.ensue("check").await.success();
+}
+
+#[tokio::test]
+async fn check_prints_each_timer_rules_delay_in_words() {
+    let project = Project::sqlite();
+    let rest = all_but("after", &RULE);
+    project.configure(&format!("[timers.a]\nafter = \"90m\"\n{rest}\n[timers.b]\nafter = \"2w\"\n{rest}"));
+    let report = one_line(&project.ensue("check").await.success());
+    assert_has(&report, "ok timer rule a a timer is due 1 hour 30 minutes after the event that sets it");
+    assert_has(&report, "ok timer rule b a timer is due 14 days after");
 }
 
 #[tokio::test]

@@ -72,12 +72,28 @@ async fn a_paused_schedule_can_be_fired_and_forgotten(project: Project) {
     let found = ["paused", "published", "last_tick", "next_tick"].map(|field| &after[field]);
     assert_eq!(json!(found), json!([true, 1, null, before["next_tick"]]));
     assert_has(&project.ensue("fire-schedule new-yaer").await.error(), "did you mean `new-year`?");
+    assert_has(&project.ensue("fire-timer new-year").await.error(), "`fire-schedule new-year`");
 
-    project.ensue("resume new-year").await.success();
+    assert_eq!(
+        project.ensue("resume new-year").await.success(),
+        "Resumed new-year. It skips any ticks that it has missed, and goes on with the next.\n"
+    );
     assert_eq!(schedule(&project).await["paused"], false);
     project.configure("");
     assert_eq!(project.ensue("forget new-year").await.success(), "Forgot new-year.\n");
     assert_eq!(project.ensue("schedules").await.success(), "No schedule is registered.\n");
+}
+
+#[tokio::test]
+async fn neither_pause_nor_resume_promises_the_ticks_from_before_a_change() {
+    let project = Project::sqlite();
+    project.configure(&format!("{NEW_YEAR}missed = \"all\""));
+    project.ensue("migrate").await.success();
+    assert_has(&project.ensue("pause new-year").await.success(), "unless you change its expression or zone");
+    assert_has(
+        &project.ensue("resume new-year").await.success(),
+        "only the latest of those from before the change",
+    );
 }
 
 #[tokio::test]

@@ -108,6 +108,7 @@ async fn a_rule_fires_for_each_stream_that_was_not_cancelled(project: Project) {
     let events = project.events().await;
     let fired = ["type", "subject", "data", "causationid"].map(|field| &events[3][field]);
     assert_eq!(json!(fired), json!(["cart.abandoned", "left", [7], events[2]["id"]]));
+    assert_eq!(events[3]["timerrule"], "abandoned");
     assert_eq!(listed(&project, "", "stream").await, json!([]));
     assert_eq!(project.events().await.len(), 4);
 }
@@ -126,7 +127,18 @@ async fn forgetting_a_rule_needs_consent_to_delete_its_timers(project: Project) 
     .await;
     let table = one_line(&project.ensue("status").await.success());
     assert_has(&table, "Z 2 0 cart.abandoned 2h after cart.updated, unless cart.checked_out");
+    assert_has(&table, "abandoned timer rule");
+    assert_has(&project.ensue("timers").await.success(), "TIMER RULE");
+    let id = listed(&project, "--rule abandoned", "id").await[0].to_string();
+    assert_has(&project.ensue(&format!("timer --id {id}")).await.success(), "Timer rule: abandoned\n");
+    for command in ["timer", "fire-timer", "cancel-timer"] {
+        assert_has(
+            &project.ensue(&format!("{command} abandoned")).await.error(),
+            "`timers --rule abandoned`",
+        );
+    }
     assert_has(&project.ensue("pause abandoned").await.success(), "during the pause fire after it");
+    assert_has(&project.ensue("resume abandoned").await.success(), "fires the timers that are still due");
 
     project.configure("");
     assert_has(&project.ensue("forget abandoned").await.error(), "a live worker has `abandoned`");

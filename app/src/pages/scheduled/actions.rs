@@ -7,7 +7,9 @@ use crate::{command::Command, format, parts::ConfirmedButton};
 
 /// Renders Fire now and Cancel. `place` tells apart the two sets of buttons that one timer can have on the page.
 pub(super) fn buttons(place: &str, timer: Memo<Timer>) -> AnyView {
-    let id = timer.read_untracked().id;
+    let (id, shown_as) = timer.with_untracked(|timer| (timer.id, format::timer(timer)));
+    let (fire, cancel) =
+        (Command::FireTimer { id, shown_as: shown_as.clone() }, Command::CancelTimer { id, shown_as });
     let text = move |write: fn(&Timer) -> String| Signal::derive(move || timer.with(write));
     let (fire_question, cancel_question) = (
         text(|timer| format!("Fire {} now?", format::timer(timer))),
@@ -18,7 +20,7 @@ pub(super) fn buttons(place: &str, timer: Memo<Timer>) -> AnyView {
         <div class="actions">
             <ConfirmedButton
                 id=format!("fire-{place}-{id}")
-                command=Command::FireTimer(id)
+                command=fire
                 label="Fire now"
                 question=fire_question
                 consequence=if_fired
@@ -26,7 +28,7 @@ pub(super) fn buttons(place: &str, timer: Memo<Timer>) -> AnyView {
             />
             <ConfirmedButton
                 id=format!("cancel-{place}-{id}")
-                command=Command::CancelTimer(id)
+                command=cancel
                 label="Cancel"
                 question=cancel_question
                 consequence=if_cancelled

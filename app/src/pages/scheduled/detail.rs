@@ -60,6 +60,7 @@ fn facts(timer: Timer) -> AnyView {
     let (due, in_sequence) = (due::of_timer(&timer), Query::default().with("sequence", &timer.sequence));
     let due_at = format!("{}, ", format::moment(timer.due_at));
     let lines = [
+        Some(fact("Id", timer.id.to_string())),
         timer.name.map(|name| fact("Name", code(name))),
         timer.rule.map(|rule| fact("Rule", name_link(rule))),
         Some(fact("Due", view! { {due_at} {due} })),

@@ -99,12 +99,20 @@ fn after_a_gap(missed: Missed) -> String {
         Missed::Skip => "none",
         other => other.as_str(),
     };
-    format!("When it goes on, it publishes {which} of the ticks that it has missed.")
+    let exception = if missed == Missed::All {
+        " Of those from before a change of its expression or zone, it publishes only the latest."
+    } else {
+        ""
+    };
+    format!("When it goes on, it publishes {which} of the ticks that it has missed.{exception}")
 }
 
-fn last_skip(SkippedTicks { count, since, at, .. }: SkippedTicks) -> AnyView {
-    let text = format!("It skipped {} from {} on, ", format::counted(count, "tick"), format::moment(since));
-    view! { <p class="note" data-skip>{text} <Ago at /> "."</p> }.into_any()
+fn last_skip(SkippedTicks { count, since, at, is_due_to_change, .. }: SkippedTicks) -> AnyView {
+    let what = format!("It skipped {} ", format::counted(count, "tick"));
+    let cause = if is_due_to_change { ", because its expression or zone was changed" } else { "" };
+    let which = if count == 1 { "That tick" } else { "The first" };
+    let rest = format!("{cause}. {which} was due at {}.", format::moment(since));
+    view! { <p class="note" data-skip>{what} <Ago at /> {rest}</p> }.into_any()
 }
 
 fn fire_button(schedule: Memo<ScheduleStatus>) -> AnyView {

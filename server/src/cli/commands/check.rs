@@ -1,4 +1,7 @@
-//! The `check` command, which tests the config, the upcasts and every connection, and prints the schedules' next times.
+//! The `check` command, which tests the config, the upcasts and every connection. It also prints the timer rules'
+//! delays and the schedules' next times.
+
+use std::time::Duration;
 
 use chrono::{DateTime, FixedOffset, Utc};
 use ensue::{
@@ -15,6 +18,7 @@ use crate::{
         output::{counted, printable, table},
     },
     config::Places,
+    delay,
 };
 
 /// How many of each schedule's next ticks are printed.
@@ -34,6 +38,10 @@ struct CheckResult {
 /// Runs the checks and prints their results. A wrong config or an unreachable database ends the command at once. Any
 /// other failure is listed with the rest of the results.
 pub(super) async fn perform<DB: Database>(mut setup: Setup, mut program: impl Program<DB>) -> Result {
+    // Making the builder empties the config's wiring, so the rules are read from it first.
+    let timer_rules = Vec::from_iter(
+        setup.config.wiring.timer_delays().iter().map(|(name, after)| check_timer_rule(name, *after)),
+    );
     let (builder, pool) = setup.inspect(&mut program).await?;
     let connections = builder.check_connections().await;
     let upcasts = builder.check_upcasts().await;
@@ -72,6 +80,7 @@ pub(super) async fn perform<DB: Database>(mut setup: Setup, mut program: impl Pr
             ..CheckResult::new(format!("{kind} {name}"), outcome.map(|_| success.to_owned()))
         }
     }));
+    checks.extend(timer_rules);
     checks.extend(schedules.into_iter().map(|(name, ticks)| check_schedule(&name, ticks)));
 
     let failed: Vec<_> = checks.iter().filter(|check| !check.ok).map(|check| check.name.as_str()).collect();
@@ -91,6 +100,12 @@ fn check_tables(kind: &str, pending_sql: &str, migrates: bool) -> Result<String,
                 .to_owned())
         }
     }
+}
+
+/// Spells out a timer rule's delay, so that a reader can tell whether its unit says what was meant.
+fn check_timer_rule(name: &str, after: Duration) -> CheckResult {
+    let detail = format!("a timer is due {} after the event that sets it", delay::in_words(after));
+    CheckResult::new(format!("timer rule {name}"), Ok(detail))
 }
 
 /// Lists a schedule's next ticks with their weekdays, by which a reader can tell whether the expression says what was

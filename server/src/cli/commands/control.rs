@@ -54,13 +54,15 @@ enum ModeValue {
 impl NameArgs {
     pub(super) async fn pause(self, operator: &Operator, output: Output) -> Result {
         operator.pause(&self.name).await?;
-        let text = format!("Paused {}.{}", self.name, effect_of_pause(operator, &self.name).await);
+        let effect = Timed::find(operator, &self.name).await.map_or("", Timed::effect_of_pause);
+        let text = format!("Paused {}.{effect}", self.name);
         output.report(json!({ "name": self.name, "paused": true }), text)
     }
 
     pub(super) async fn resume(self, operator: &Operator, output: Output) -> Result {
         operator.resume(&self.name).await?;
-        let text = format!("Resumed {}.{}", self.name, effect_of_pause(operator, &self.name).await);
+        let effect = Timed::find(operator, &self.name).await.map_or("", Timed::effect_of_resume);
+        let text = format!("Resumed {}.{effect}", self.name);
         output.report(json!({ "name": self.name, "paused": false }), text)
     }
 
@@ -123,19 +125,50 @@ impl ModeArgs {
     }
 }
 
-/// Returns a further sentence for a schedule or a timer rule, whose times go by while it is paused. The action has
-/// already happened, so a status that cannot be read only leaves the sentence out.
-async fn effect_of_pause(operator: &Operator, name: &str) -> &'static str {
-    let Ok(status) = operator.status().await else { return "" };
-    match status.schedules.iter().find(|schedule| schedule.name == name).map(|schedule| schedule.missed) {
-        Some(Missed::Latest) => {
-            " Of the ticks missed during the pause, only the latest is published after it."
+/// Something whose times go by while it is paused, so that `pause` and `resume` must say what becomes of them.
+#[derive(Clone, Copy)]
+enum Timed {
+    Schedule(Missed),
+    TimerRule,
+}
+
+impl Timed {
+    /// Looks up a name. The action has already happened, so a status that cannot be read only leaves its effect unsaid.
+    async fn find(operator: &Operator, name: &str) -> Option<Self> {
+        let status = operator.status().await.ok()?;
+        match status.schedules.iter().find(|schedule| schedule.name == name) {
+            Some(schedule) => Some(Self::Schedule(schedule.missed)),
+            None => (status.observer(name)?.kind == Kind::Timer).then_some(Self::TimerRule),
         }
-        Some(Missed::All) => " All ticks missed during the pause are published after it.",
-        Some(Missed::Skip) => " The ticks missed during the pause are never published.",
-        _ if status.observer(name).is_some_and(|observer| observer.kind == Kind::Timer) => {
-            " The timers that come due during the pause fire after it."
+    }
+
+    fn effect_of_pause(self) -> &'static str {
+        match self {
+            Self::Schedule(Missed::Latest) => {
+                " Of the ticks missed during the pause, only the latest is published after it."
+            }
+            Self::Schedule(Missed::All) => {
+                " The ticks missed during the pause are published after it, unless you change its expression or zone \
+                 meanwhile."
+            }
+            Self::Schedule(Missed::Skip) => " The ticks missed during the pause are never published.",
+            Self::Schedule(_) => "",
+            Self::TimerRule => " The timers that come due during the pause fire after it.",
         }
-        _ => "",
+    }
+
+    fn effect_of_resume(self) -> &'static str {
+        match self {
+            Self::Schedule(Missed::Latest) => " If it has missed any ticks, it publishes the latest of them.",
+            Self::Schedule(Missed::All) => {
+                " It catches up on the ticks that it has missed. If its expression or zone was changed during the \
+                 pause, it publishes only the latest of those from before the change."
+            }
+            Self::Schedule(Missed::Skip) => {
+                " It skips any ticks that it has missed, and goes on with the next."
+            }
+            Self::Schedule(_) => "",
+            Self::TimerRule => " It catches up on its events, and fires the timers that are still due.",
+        }
     }
 }

@@ -41,7 +41,7 @@ pub(super) enum Command {
 pub(super) enum DatabaseCommand {
     /// Migrate, then run the worker and the dashboard
     Run(run::RunArgs),
-    /// Test the config, the upcasts and every connection, print the schedules' next times, and change nothing
+    /// Test the config, the upcasts and every connection, print timer rules' delays and schedules' next times, and change nothing
     Check,
     /// Bring the tables up to date, and register the observers
     Migrate(migrate::MigrateArgs),

@@ -6,7 +6,7 @@ use comfy_table::CellAlignment;
 use ensue::{
     Operator,
     model::{
-        BackfillStatus, Generation, GenerationState, HandlerStatus, ObserverStatus, PollerStatus,
+        BackfillStatus, Generation, GenerationState, HandlerStatus, Kind, ObserverStatus, PollerStatus,
         RefusedRequests, SinkStatus, Status,
     },
 };
@@ -80,7 +80,9 @@ fn observer(observer: &ObserverStatus) -> Vec<String> {
     notes.extend((observer.filtered > 0).then(|| format!("{} filtered", HumanCount(observer.filtered))));
     notes.extend(observer.reducer.iter().flat_map(|reducer| &reducer.generations).map(generation));
 
-    let mut row = vec![observer.name.clone(), observer.kind.to_string()];
+    // The stored word for a timer rule is `timer`, which a reader would take for one of its timers.
+    let kind = if observer.kind == Kind::Timer { "timer rule" } else { observer.kind.as_str() };
+    let mut row = vec![observer.name.clone(), kind.to_owned()];
     row.extend([waiting, running, retrying, held, failed, done].map(|count| HumanCount(count).to_string()));
     row.push(notes.join("; "));
     row

@@ -18,6 +18,7 @@ use utoipa_axum::routes;
 use super::{
     Problem, Result, Routes,
     input::{Caller, JsonBody},
+    times::read_time,
 };
 use crate::web::NameParam;
 
@@ -33,8 +34,10 @@ struct RangeQuery {
     /// The last position.
     to: Option<i64>,
     /// The earliest time of an event.
+    #[serde(default, deserialize_with = "read_time")]
     since: Option<DateTime<Utc>>,
     /// The first time that is too late.
+    #[serde(default, deserialize_with = "read_time")]
     until: Option<DateTime<Utc>>,
 }
 

@@ -16,6 +16,7 @@ use super::{
     Problem, Result, Routes,
     input::{Caller, page_size},
     misplaced::NoTimerParameters,
+    times::read_time,
 };
 
 pub(super) fn routes() -> Routes {
@@ -143,8 +144,10 @@ struct EventQuery {
     /// The id that a chain of events shares.
     correlation_id: Option<String>,
     /// The earliest time of an event.
+    #[serde(default, deserialize_with = "read_time")]
     since: Option<DateTime<Utc>>,
     /// The first time that is too late.
+    #[serde(default, deserialize_with = "read_time")]
     until: Option<DateTime<Utc>>,
     /// The `next` of the page before.
     before: Option<i64>,

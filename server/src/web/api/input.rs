@@ -9,7 +9,10 @@ use axum::{
 };
 use ensue::Operator;
 use ensue_model::{Expected, record};
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::{
+    Deserialize, Deserializer,
+    de::{DeserializeOwned, Error as _},
+};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::web::{SharedState, access::guard::Visitor, problem::Problem};
@@ -70,6 +73,16 @@ impl Caller {
 /// Returns the size of a page for a caller who gives none.
 pub(super) fn page_size() -> u32 {
     100
+}
+
+/// Reads a boolean in a query, in the spellings that HTTP clients give it. Python's write `True`, and PHP's write `1`.
+pub(super) fn read_flag<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
+    let text = String::deserialize(deserializer)?;
+    match text.to_ascii_lowercase().as_str() {
+        "true" | "1" => Ok(true),
+        "false" | "0" => Ok(false),
+        _ => Err(D::Error::custom(format!("`{text:.60}` is not a boolean; write true or false"))),
+    }
 }
 
 impl FromRequestParts<SharedState> for Caller {

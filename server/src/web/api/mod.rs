@@ -91,8 +91,13 @@ async fn as_problem(response: Response, max_body_bytes: usize) -> Response {
         StatusCode::PAYLOAD_TOO_LARGE => {
             format!("the body is over {} MiB; send less at a time", max_body_bytes >> 20)
         }
-        _ => String::from_utf8_lossy(&to_bytes(response.into_body(), usize::MAX).await.unwrap_or_default())
-            .into(),
+        _ => {
+            let body = to_bytes(response.into_body(), usize::MAX).await.unwrap_or_default();
+            // The rest of axum's text names the parameter and its fault, which is all that a caller needs.
+            String::from_utf8_lossy(&body)
+                .trim_start_matches("Failed to deserialize query string: ")
+                .to_owned()
+        }
     };
     Problem::new(status, detail).into_response()
 }

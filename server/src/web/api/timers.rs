@@ -15,7 +15,7 @@ use utoipa_axum::routes;
 use super::{
     Problem, Result, Routes,
     events::{CloudEvent, read_events},
-    input::{Caller, JsonBody},
+    input::{Caller, JsonBody, read_flag},
     misplaced::refuse_timer_attributes,
     times::{read_delay, read_time},
 };
@@ -30,12 +30,12 @@ struct SetTimerQuery {
     /// When the timer is due. A time in the past fires at once. Give either this or `after`.
     #[serde(default, deserialize_with = "read_time")]
     at: Option<DateTime<Utc>>,
-    /// How long from now the timer is due, like `90s`, `15min` or `2h`.
+    /// How long from now the timer is due, like `90s`, `15min` or `2h`. A bare `M` is refused as ambiguous.
     after: Option<String>,
     /// A name by which to cancel the timer. It replaces any timer of that name which has yet to fire.
     timer: Option<String>,
     /// Keeps the time of the timer that this one replaces, if that is earlier.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "read_flag")]
     keep_earlier: bool,
     /// The time beyond which replacing the timer cannot put it off.
     #[serde(default, deserialize_with = "read_time")]

@@ -40,6 +40,16 @@ async fn the_scheduled_page_lists_a_timer_and_says_what_is_wrong_with_a_filter()
     }
 }
 
+#[tokio::test]
+async fn the_scheduled_page_begins_with_the_timers_if_its_address_opens_one() {
+    let server = TestServer::start().await;
+    for (query, has_timers_first) in [("", false), ("?timer=1", true)] {
+        let page = text(server.get(&format!("/scheduled{query}"))).await;
+        let [timers, schedules] = [r#"id="timers""#, "No schedules"].map(|part| page.find(part).unwrap());
+        assert_eq!(timers < schedules, has_timers_first, "{query}");
+    }
+}
+
 #[tokio::test(flavor = "multi_thread", worker_threads = 8)]
 async fn a_page_is_whole_though_its_answers_arrive_on_other_threads() {
     let server = TestServer::start().await;

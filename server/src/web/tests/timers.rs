@@ -68,6 +68,44 @@ async fn a_replacement_can_keep_the_earlier_time_or_have_a_latest_one() {
 }
 
 #[tokio::test]
+async fn keep_earlier_is_read_as_other_languages_write_it() {
+    let server = TestServer::start().await;
+    for (flag, year) in [("True", 2100), ("1", 2100), ("false", 2101), ("False", 2101), ("0", 2101)] {
+        server.call("POST /timers?timer=a&at=2100-01-01T00:00:00Z", EVENT).await;
+        let line = format!("POST /timers?timer=a&at=2101-01-01T00:00:00Z&keep_earlier={flag}");
+        assert_eq!(server.call(&line, EVENT).await["due_at"], format!("{year}-01-01T00:00:00Z"), "{flag}");
+    }
+}
+
+#[tokio::test]
+async fn a_time_with_no_zone_is_plainly_told_to_have_one() {
+    let server = TestServer::start().await;
+    for (route, parameter) in [
+        ("POST /timers?", "at"),
+        ("POST /timers?after=1h&timer=a&", "latest"),
+        ("GET /timers?", "until"),
+        ("GET /events?", "since"),
+        ("GET /observers/billing/backfill?", "since"),
+    ] {
+        let line = format!("{route}{parameter}=2100-01-31T09:00:00");
+        let refusal: Value = serde_json::from_str(&problem(server.api(&line), 400).await).unwrap();
+        let expected = format!(
+            "{parameter}: `2100-01-31T09:00:00` needs a zone; write it like 2026-01-31T09:30:00Z for UTC, or like \
+             2026-01-31T10:30:00+01:00"
+        );
+        assert_eq!(refusal["detail"], expected, "{line}");
+    }
+}
+
+#[tokio::test]
+async fn an_attribute_named_after_does_not_delay_a_publish() {
+    let server = TestServer::start().await;
+    assert_eq!(server.call("POST /events", r#"{"type": "a", "after": "2h"}"#).await["stored"], 1);
+    assert_eq!(server.ensue.read(..).await.unwrap().len(), 1);
+    assert_eq!(server.read("/timers").await["timers"], json!([]));
+}
+
+#[tokio::test]
 async fn a_cancel_tells_whether_it_was_in_time_whatever_the_name_holds() {
     let server = TestServer::start().await;
     let cancel = async |name: &str| {
@@ -98,11 +136,14 @@ async fn a_bad_request_is_refused_with_its_cause_and_stores_nothing() {
         ("POST /timers", EVENT, "say when"),
         ("POST /timers?at=", EVENT, "is not a time"),
         ("POST /timers?at=tomorrow", EVENT, "`tomorrow` is not a time"),
-        ("POST /timers?at=2100-01-31T09:00:00", EVENT, "with seconds and a zone"),
+        ("POST /timers?at=2100-01-31T09:00", EVENT, "with seconds and a zone"),
         ("POST /timers?at=2100-02-30T09:00:00Z", EVENT, "out of range"),
         ("POST /timers?after=", EVENT, "is not a delay"),
         ("POST /timers?after=90", EVENT, "after: `90` is not a delay"),
         ("POST /timers?after=-5s", EVENT, "is not a delay"),
+        ("POST /timers?after=30M", EVENT, "after: a bare `M` is ambiguous"),
+        ("POST /timers?after=1h&timer=a&latest_after=1h30M", EVENT, "like 30m or 30months"),
+        ("POST /timers?after=1h&timer=a&keep_earlier=maybe", EVENT, "write true or false"),
         ("POST /timers?after=200years", EVENT, "at most 100 years"),
         ("POST /timers?after=1h&at=2100-01-31T09:00:00Z", EVENT, "not both"),
         ("POST /timers?after=1h&after=2h", EVENT, "duplicate field"),

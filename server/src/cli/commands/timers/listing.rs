@@ -52,7 +52,7 @@ impl TimersArgs {
             let next = page.next.take();
             page = operator.timers(&filter, next.as_deref(), limit).await?;
         }
-        let headings = ["ID", "DUE", "NAME", "RULE", "TYPE", "STREAM", "NOTES"];
+        let headings = ["ID", "DUE", "NAME", "TIMER RULE", "TYPE", "STREAM", "NOTES"];
         let text = listing(&headings, page.timers.iter().map(row)).unwrap_or("No timer matches.".to_owned());
         let more = page.next.as_ref().map(|next| format!("\n\nThe next page is --after {next}"));
         output.report(&page, text + &more.unwrap_or_default())
@@ -64,7 +64,7 @@ pub(super) fn details(timer: &Timer) -> String {
     let facts = [
         ("Id", Some(timer.id.to_string())),
         ("Name", timer.name.clone()),
-        ("Rule", timer.rule.clone()),
+        ("Timer rule", timer.rule.clone()),
         ("Due", Some(timestamp(timer.due_at) + overdue)),
         ("Latest", timer.latest.map(timestamp)),
         ("Set", Some(timestamp(timer.set_at))),

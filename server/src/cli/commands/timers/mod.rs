@@ -6,7 +6,7 @@ pub(super) mod tables;
 use clap::{Args, Subcommand};
 use ensue::{
     Operator, PublishedEvent, Registration,
-    model::{Timer, TimerFilter},
+    model::{Kind, Timer, TimerFilter},
 };
 use serde_json::{Value, json};
 
@@ -104,11 +104,29 @@ async fn id_of(operator: &Operator, name: &str) -> Result<i64> {
     if let Some(timer) = page.timers.first() {
         return Ok(timer.id);
     }
-    let remedy = match name.parse::<i64>() {
+    let remedy = remedy_for_name(operator, name).await;
+    Err(format!("no timer has the name `{}`; {remedy}", printable(name)).into())
+}
+
+/// Says what to do about a name that no timer has. The command fails in any case, so a status that cannot be read only
+/// makes the advice less exact.
+async fn remedy_for_name(operator: &Operator, name: &str) -> String {
+    if let Ok(status) = operator.status().await {
+        if status.schedules.iter().any(|schedule| schedule.name == name) {
+            return format!(
+                "that is a schedule, which `fire-schedule {name}` fires and `pause {name}` stops"
+            );
+        }
+        if status.observer(name).is_some_and(|observer| observer.kind == Kind::Timer) {
+            return format!(
+                "that is a timer rule, so find its timer with `timers --rule {name}`, and give the --id"
+            );
+        }
+    }
+    match name.parse::<i64>() {
         Ok(id) => format!("for the timer with that id, write --id {id}"),
         Err(_) => "it may have fired or been cancelled, and `timers` lists those that wait".to_owned(),
-    };
-    Err(format!("no timer has the name `{}`; {remedy}", printable(name)).into())
+    }
 }
 
 /// Describes a timer, like `the timer hold-7 for hold.expired, which was due at 2030-01-31T09:00:00Z`.
