@@ -2,8 +2,8 @@
 //! server and the browser render the same text.
 
 use chrono::{DateTime, NaiveDateTime, TimeDelta, Utc};
+use ensue_model::Timer;
 pub(crate) use ensue_model::format::{count, counted, estimate, seconds, sentence, span};
-use ensue_model::{Kind, Timer};
 
 /// A range of times, with an inclusive start and an exclusive end. Either may be open.
 pub(crate) type Times = (Option<DateTime<Utc>>, Option<DateTime<Utc>>);
@@ -44,12 +44,6 @@ pub(crate) fn delay(mut millis: u64) -> String {
 /// Formats a number, and says so if the counting stopped there, like `over 100,000`.
 pub(crate) fn at_least(number: u64, is_cut: bool) -> String {
     format!("{}{}", if is_cut { "over " } else { "" }, count(number))
-}
-
-/// Returns the words for a kind. The stored word for a timer rule is `timer`, which on a page would mean one of its
-/// timers.
-pub(crate) fn kind(kind: Kind) -> &'static str {
-    if kind == Kind::Timer { "timer rule" } else { kind.as_str() }
 }
 
 /// Names a timer within a sentence, like `the timer hold-7` or `the cart.abandoned timer of cart-1`.

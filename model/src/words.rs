@@ -94,6 +94,16 @@ vocabulary! {
     }
 }
 
+impl Kind {
+    /// Returns what to call this kind in a sentence. That is its word, except that a timer rule is not a timer.
+    pub const fn noun(self) -> &'static str {
+        match self {
+            Self::Timer => "timer rule",
+            _ => self.as_str(),
+        }
+    }
+}
+
 vocabulary! {
     /// The role of a generation, which is one build of a reducer's collection.
     GenerationState {

@@ -76,7 +76,7 @@ fn purpose(lane: &LaneStatus) -> String {
     match lane.generation {
         Some(number) => format!("{}, generation {number}", lane.kind),
         None if lane.backfill => format!("{}, backfill", lane.kind),
-        None => format::kind(lane.kind).to_owned(),
+        None => lane.kind.noun().to_owned(),
     }
 }
 

@@ -82,7 +82,7 @@ async fn a_mistake_in_a_heading_or_inside_the_data_has_its_own_line() {
         ("[timer.t]".to_owned(), "1: timer: unknown key; did you mean `timers`?"),
         (
             format!("[timers.a]\n{rule}\n[schedules.a]\n{schedule}"),
-            "5: schedules.a: a timer has the same name",
+            "5: schedules.a: a timer rule has the same name",
         ),
         (
             format!("[schedules.s]\n{schedule}\n[schedules.s.data]\na = 1\nb.c = nan"),

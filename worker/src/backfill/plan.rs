@@ -64,7 +64,10 @@ impl BackfillPlan {
         let registered = find(conn, name, None).await?;
         let kind = registered.declared.kind;
         if !matches!(kind, Kind::Handler | Kind::Destination) {
-            return Err(Error::Refused(format!("`{name}` is a {kind}, not a handler or a destination")));
+            return Err(Error::Refused(format!(
+                "`{name}` is a {}, not a handler or a destination",
+                kind.noun()
+            )));
         }
         let handler = operator.engine.program.observer(name, 1).ok_or_else(|| {
             Error::Refused(format!("this program does not have the {kind} `{name}`; run the one that does"))

@@ -75,7 +75,7 @@ impl WiringError {
 impl fmt::Display for WiringError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.subject, self.name.as_ref().filter(|_| self.has_prefix)) {
-            (WiringSubject::Kind(kind), Some(name)) => write!(f, "{kind} `{name}`: ")?,
+            (WiringSubject::Kind(kind), Some(name)) => write!(f, "{} `{name}`: ", kind.noun())?,
             (WiringSubject::Retention, Some(name)) => write!(f, "retention `{}`: ", name.escape_debug())?,
             (WiringSubject::Upcast, Some(number)) => write!(f, "upcast {number}: ")?,
             _ => {}

@@ -168,7 +168,7 @@ fn pass_name(outcome: &Outcome) -> String {
     match (outcome.backfill, outcome.generation.zip(outcome.generation_state)) {
         (Some(number), _) => format!("backfill {number}"),
         (_, Some((number, state))) if state != GenerationState::Hot => format!("{state} generation {number}"),
-        _ => format::kind(outcome.kind).to_owned(),
+        _ => outcome.kind.noun().to_owned(),
     }
 }
 

@@ -70,7 +70,7 @@ fn tile(observer: Memo<ObserverStatus>) -> AnyView {
     let state = Memo::new(move |_| state(&observer.read()));
     view! {
         <a class="card tile" href=paths::queue(&name, None) data-tile=name.clone()>
-            <span class="line"><span class="name">{name.clone()}</span> <span class="quiet">{format::kind(kind)}</span></span>
+            <span class="line"><span class="name">{name.clone()}</span> <span class="quiet">{kind.noun()}</span></span>
             <Sparkline counts=Signal::derive(move || observer.get().recent.done) />
             <span class="note" data-urgency=move || state.read().0.map_or("calm", Urgency::as_str)>
                 {move || state.get().1}

@@ -33,7 +33,7 @@ pub(super) fn row(observer: Memo<ObserverStatus>) -> AnyView {
             <th scope="row">
                 <div class="line">
                     <a class="name" href=paths::queue(&name, None)>{name.clone()}</a>
-                    <span class="quiet">{move || format::kind(observer.read().kind)}</span>
+                    <span class="quiet">{move || observer.read().kind.noun()}</span>
                     <RunNotices paused cause=Signal::derive(move || observer.get().pause_cause) served=Signal::derive(move || observer.read().served) />
                     <span class="badge cold" hidden=move || observer.read().backfill.is_none()>"Backfill"</span>
                 </div>

@@ -6,7 +6,7 @@ use comfy_table::CellAlignment;
 use ensue::{
     Operator,
     model::{
-        BackfillStatus, Generation, GenerationState, HandlerStatus, Kind, ObserverStatus, PollerStatus,
+        BackfillStatus, Generation, GenerationState, HandlerStatus, ObserverStatus, PollerStatus,
         RefusedRequests, SinkStatus, Status,
     },
 };
@@ -81,7 +81,7 @@ fn observer(observer: &ObserverStatus) -> Vec<String> {
     notes.extend(observer.reducer.iter().flat_map(|reducer| &reducer.generations).map(generation));
 
     // The stored word for a timer rule is `timer`, which a reader would take for one of its timers.
-    let kind = if observer.kind == Kind::Timer { "timer rule" } else { observer.kind.as_str() };
+    let kind = observer.kind.noun();
     let mut row = vec![observer.name.clone(), kind.to_owned()];
     row.extend([waiting, running, retrying, held, failed, done].map(|count| HumanCount(count).to_string()));
     row.push(notes.join("; "));

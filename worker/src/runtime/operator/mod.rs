@@ -127,9 +127,11 @@ pub(crate) fn find_in<'a>(all: &'a [Registered], name: &str, kind: Option<Kind>)
         Error::UnknownName { name: name.to_owned(), nearest: nearest.map(str::to_owned) }
     })?;
     match kind {
-        Some(wanted) if wanted != found.declared.kind => {
-            Err(Error::Refused(format!("`{name}` is a {}, not a {wanted}", found.declared.kind)))
-        }
+        Some(wanted) if wanted != found.declared.kind => Err(Error::Refused(format!(
+            "`{name}` is a {}, not a {}",
+            found.declared.kind.noun(),
+            wanted.noun()
+        ))),
         _ => Ok(found),
     }
 }

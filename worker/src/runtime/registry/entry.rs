@@ -76,7 +76,7 @@ pub(crate) fn entries(program: &ProgramCode, unwanted_after: Duration) -> Result
         let (kind, name) = (declared.kind, &declared.name);
         check_names(declared)?;
         if let Some(earlier) = entries[..index].iter().find(|other| other.declared.name == declared.name) {
-            let cause = format!("a {} has the same name; rename one", earlier.declared.kind);
+            let cause = format!("a {} has the same name; rename one", earlier.declared.kind.noun());
             return Err(Mistake::new(None, cause).into_error(kind, name));
         }
     }
@@ -89,7 +89,7 @@ pub(crate) fn check_names(declared: &Declaration) -> Result<()> {
     // The name of something that is built on another comes from its target, and its feature checks that.
     if declared.details.parent.is_none() {
         check_name(name).map_err(|cause| {
-            Mistake::new(None, format!("the {kind} {cause}")).into_unprefixed_error(kind, Some(name))
+            Mistake::new(None, format!("the {} {cause}", kind.noun())).into_unprefixed_error(kind, Some(name))
         })?;
     }
     check_name(declared.details.appends_to.as_ref().unwrap_or(&declared.sequence))

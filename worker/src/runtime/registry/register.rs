@@ -251,7 +251,8 @@ fn check(program: &ProgramCode, registry: &Registry, entry: &Entry) -> Result<()
         let cause = format!(
             "the database has that name as a {} on the sequence `{}`; use a new name, or have an operator \
              forget the old one",
-            before.kind, before.sequence
+            before.kind.noun(),
+            before.sequence
         );
         return Err(Mistake::new(setting, cause).into_error(declared.kind, &declared.name));
     }
