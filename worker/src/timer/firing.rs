@@ -7,6 +7,7 @@
 use std::time::{Duration, Instant};
 
 use super::{
+    NO_RULE,
     locked_streams::LockedStreams,
     queries::due::{self, BEFORE_ALL, DueTimer, TimerPlace},
     running_rules::RunningRules,
@@ -25,7 +26,7 @@ const LOCK_WAIT: Duration = Duration::from_millis(25);
 /// One pass through the timers of a rule that are due by `until`.
 pub(super) struct FiringPass<'a> {
     engine: &'a Engine,
-    running: &'a RunningRules,
+    running: &'a mut RunningRules,
     locked: &'a mut LockedStreams,
     rule: i64,
     until: i64,
@@ -42,7 +43,7 @@ pub(super) struct FiringPass<'a> {
 impl<'a> FiringPass<'a> {
     pub(super) fn new(
         engine: &'a Engine,
-        (running, locked): (&'a RunningRules, &'a mut LockedStreams),
+        (running, locked): (&'a mut RunningRules, &'a mut LockedStreams),
         rule: i64,
         until: i64,
     ) -> Self {
@@ -60,6 +61,7 @@ impl<'a> FiringPass<'a> {
     async fn batch(&mut self) -> Result<bool> {
         let mut transaction = self.engine.store.begin().await?;
         limit_lock_waits(&mut transaction, LOCK_WAIT).await?;
+        self.running.update_cursors(&mut transaction).await?;
         let small = if self.limit == 1 { u32::MAX as usize } else { PAGE_BYTES / self.limit };
         let (range, sizes) = ((self.after, self.until), (self.limit, small));
         let mut timers = due::lock(&mut transaction, (self.rule, self.running), range, sizes).await?;
@@ -73,11 +75,15 @@ impl<'a> FiringPass<'a> {
             return transaction.commit().await.map(|()| true);
         }
 
-        self.keep_ready(&mut transaction, &mut timers).await?;
-        let (count, has_more) = (timers.len(), found == self.limit);
-        let outcome = fire(&mut transaction, timers).await;
+        let has_more = found == self.limit;
+        let outcome = async {
+            self.keep_ready(&mut transaction, &mut timers).await?;
+            let count = timers.len();
+            fire(&mut transaction, timers).await.map(|()| count)
+        };
+        let outcome = outcome.await;
         match transaction.settle(outcome).await {
-            Ok(()) => {
+            Ok(count) => {
                 self.fired += count;
                 (self.after, self.limit, self.has_met_lock) = (last, (self.limit * 2).min(fitting), false);
                 if count > 0 {
@@ -98,16 +104,28 @@ impl<'a> FiringPass<'a> {
     /// the same batch. That keeps a stream's timers in order, whatever keeps one of them waiting.
     async fn keep_ready(&mut self, conn: &mut Conn<'_>, timers: &mut Vec<DueTimer>) -> Result<()> {
         let now = Instant::now();
-        timers.retain(|timer| !timer.waits_for_rule && !self.locked.has(&timer.draft.event.meta, now));
+        timers.retain(|timer| !timer.is_queued && !self.locked.has(&timer.draft.event.meta, now));
         if self.has_met_lock {
             let places = due::lock_streams(conn, timers).await?;
             let now = Instant::now();
             places.into_iter().for_each(|place| self.locked.note(&timers[place].draft.event.meta, now));
             timers.retain(|timer| !self.locked.has(&timer.draft.event.meta, now));
         }
-        let mut ready = foldhash::HashSet::default();
+        if self.rule != NO_RULE {
+            // A cancel that commits while the batch waits for its stream must be seen, so the wait comes first.
+            due::wait_for_streams(conn, timers).await?;
+        }
+        let in_streams = Vec::from_iter(timers.iter().map(DueTimer::in_stream));
+        let mut unread_by = self.running.unread_by(conn, self.rule, &in_streams).await?.into_iter();
+        let mut leaders = foldhash::HashSet::default();
         timers.retain(|timer| {
-            timer.previous.is_none_or(|previous| ready.contains(&previous)) && ready.insert(timer.place.1)
+            let is_read = unread_by.next().flatten().is_none();
+            let is_ready = is_read && timer.previous.is_none_or(|previous| leaders.contains(&previous));
+            // A rule that acts on the fired event must read it before the stream's next timer fires.
+            if is_ready && !(self.rule != NO_RULE && self.running.follow(&timer.draft.event.meta)) {
+                leaders.insert(timer.place.1);
+            }
+            is_ready
         });
         Ok(())
     }

@@ -4,7 +4,11 @@
 //! An event happens when it is recorded. The exception is an event that a rule has fired, which happens at its timer's
 //! time. It may have been fired late, and so may follow events in the log that happened after it.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use futures_util::future::BoxFuture;
 
@@ -27,7 +31,6 @@ use crate::{
 
 /// The attribute that has the name of the rule which has fired an event.
 const FIRED_BY: &str = "timerrule";
-const EVENTS_PER_READ: u32 = 200;
 
 /// What an event does to its stream's timer.
 #[derive(PartialEq)]
@@ -35,6 +38,17 @@ enum TimerEffect {
     Start,
     Cancel,
     None,
+}
+
+/// How an event that a rule has fired stands to the events before it in its stream.
+#[derive(Clone, Copy, PartialEq)]
+enum FiredEvent {
+    Usual,
+    /// An event that happened after it, and is before it in the log, has ended the timer that it would start.
+    EndedAlready,
+    /// Nothing in its stream was recorded by its time, so it was fired in another database, as an imported event was.
+    /// It counts from when it was recorded, like the events that came with it.
+    Foreign,
 }
 
 /// What a batch does to a rule's timers. It is written together with the rule's cursor.
@@ -63,19 +77,21 @@ impl Work for RuleDetails {
         context: &'a LaneContext,
     ) -> BoxFuture<'a, Result<BatchResult>> {
         Box::pin(async move {
-            let ended = self.ended_already(batch, context).await?;
+            let fired = self.fired_events(batch, context).await?;
             let mut writes =
                 RuleWrites { rule: context.track.id, delay: micros(self.after), ..RuleWrites::default() };
             let mut failed = HashSet::new();
             let outcomes = batch.iter().map(|message| match &message.key {
                 Some(key) if failed.contains(key) => RunOutcome::NotRun,
-                key => match self.apply(context, message, ended.contains(&message.position()), &mut writes) {
-                    Ok(()) => RunOutcome::Done,
-                    Err(failure) => {
-                        failed.extend(key.clone());
-                        RunOutcome::Failed(failure, Duration::ZERO)
+                key => {
+                    match self.apply(context, message, fired.get(&message.position()).copied(), &mut writes) {
+                        Ok(()) => RunOutcome::Done,
+                        Err(failure) => {
+                            failed.extend(key.clone());
+                            RunOutcome::Failed(failure, Duration::ZERO)
+                        }
                     }
-                },
+                }
             });
             let result = BatchResult::from(Vec::from_iter(outcomes));
             Ok(BatchResult { writes: Some(Box::new(writes)), ..result })
@@ -84,12 +100,12 @@ impl Work for RuleDetails {
 }
 
 impl RuleDetails {
-    /// Adds an event's effect to the writes. With `is_ended_already`, the event starts no timer.
+    /// Adds an event's effect to the writes.
     fn apply(
         &self,
         context: &LaneContext,
         message: &Message,
-        is_ended_already: bool,
+        fired: Option<FiredEvent>,
         writes: &mut RuleWrites,
     ) -> Result<(), Failure> {
         let (meta, effect) = (&message.event.meta, self.effect_of(&message.event.meta));
@@ -101,12 +117,15 @@ impl RuleDetails {
                 "it has no stream, and the rule keeps one timer for each stream; publish it with one",
             )
         })?;
-        let starts = effect == TimerEffect::Start && !is_ended_already;
+        let starts = effect == TimerEffect::Start && fired != Some(FiredEvent::EndedAlready);
         let draft = starts.then(|| self.draft(context, &message.event)).transpose()?;
 
         // Any other event follows all that came before it in its stream, even if it was recorded a moment earlier.
-        let (at, delay) = (happened_at(meta), writes.delay);
-        let started_until = if is_fired(meta) { at } else { i64::MAX };
+        let (at, started_until) = match fired {
+            None | Some(FiredEvent::Foreign) => (meta.recorded_at().timestamp_micros(), i64::MAX),
+            Some(_) => (happened_at(meta), happened_at(meta)),
+        };
+        let delay = writes.delay;
         writes
             .started
             .retain(|(other, since, _)| *other != stream || since + delay < at || *since > started_until);
@@ -115,37 +134,56 @@ impl RuleDetails {
         Ok(())
     }
 
-    /// Returns the positions of the events that were fired late, and whose timers would have been ended by an event
-    /// that is now before them in the log.
-    async fn ended_already(&self, batch: &[Arc<Message>], context: &LaneContext) -> Result<HashSet<i64>> {
+    /// Looks back in the stream of each event that a rule has fired, and returns what it finds by position.
+    async fn fired_events(
+        &self,
+        batch: &[Arc<Message>],
+        context: &LaneContext,
+    ) -> Result<HashMap<i64, FiredEvent>> {
         let metas = batch.iter().map(|message| &message.event.meta);
         let fired =
-            Vec::from_iter(metas.filter(|meta| is_fired(meta) && self.effect_of(meta) == TimerEffect::Start));
-        let mut ended = HashSet::new();
+            Vec::from_iter(metas.filter(|meta| is_fired(meta) && self.effect_of(meta) != TimerEffect::None));
+        let mut found = HashMap::new();
         if fired.is_empty() {
-            return Ok(ended);
+            return Ok(found);
         }
-        let (conn, observer) = (&mut context.engine.store.connect_for_bookkeeping().await?, context.code()?);
-        for (meta, mut after) in fired.iter().zip(rules::versions_in_time(conn, &fired).await?) {
-            let Some((stream, version)) = meta.stream().zip(meta.version()) else { continue };
-            let ends_it = |stored: &RecordedEvent| {
-                let later_by = happened_at(&stored.meta) - happened_at(meta);
-                let event =
-                    (1..=micros(self.after)).contains(&later_by).then(|| observer.selector.select(stored));
-                matches!(event, Some(Ok(Some(event))) if self.effect_of(&event.meta) != TimerEffect::None)
+        let conn = &mut context.engine.store.connect_for_bookkeeping().await?;
+        for (meta, in_time) in fired.iter().zip(rules::versions_in_time(conn, &fired).await?) {
+            let starts = self.effect_of(meta) == TimerEffect::Start;
+            let standing = match in_time {
+                0 => FiredEvent::Foreign,
+                _ if starts && self.is_ended(conn, context, meta, in_time).await? => FiredEvent::EndedAlready,
+                _ => FiredEvent::Usual,
             };
-            while after < version - 1 {
-                let page =
-                    events::stream(conn, meta.sequence(), stream, (after, version - 1), EVENTS_PER_READ)
-                        .await?;
-                if page.events.iter().any(ends_it) {
-                    ended.extend(meta.position());
-                    break;
-                }
-                after = page.events.last().and_then(|last| last.meta.version()).unwrap_or(version);
+            found.extend(meta.position().zip(Some(standing)));
+        }
+        Ok(found)
+    }
+
+    /// Whether an event between a version of the stream and a fired event would have ended that event's timer.
+    async fn is_ended(
+        &self,
+        conn: &mut Conn<'_>,
+        context: &LaneContext,
+        fired: &Metadata,
+        mut after: i64,
+    ) -> Result<bool> {
+        let (observer, delay) = (context.code()?, micros(self.after));
+        let ends_it = |stored: &RecordedEvent| {
+            let later_by = happened_at(&stored.meta) - happened_at(fired);
+            let event = (1..=delay).contains(&later_by).then(|| observer.selector.select(stored));
+            matches!(event, Some(Ok(Some(event))) if self.effect_of(&event.meta) != TimerEffect::None)
+        };
+        while Some(after + 1) < fired.version() {
+            let positions = rules::maybe_within(conn, fired, after, delay).await?;
+            let page = events::at(conn, fired.sequence(), positions).await?;
+            match page.events.last().and_then(|last| last.meta.version()) {
+                Some(_) if page.events.iter().any(ends_it) => return Ok(true),
+                Some(last) => after = last,
+                None => break,
             }
         }
-        Ok(ended)
+        Ok(false)
     }
 
     /// Finds the list that matches an event's type more closely. An exact type beats a pattern, and a longer pattern a

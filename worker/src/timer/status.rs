@@ -6,7 +6,7 @@ use super::{
     NO_RULE,
     queries::listing::{self, OverdueTimer},
     rule::RuleDetails,
-    running_rules::RunningRules,
+    running_rules::{RunningRules, StreamTimer},
 };
 use crate::{
     Result,
@@ -58,13 +58,16 @@ impl TimerFigures<'_> {
                 return Ok(counts);
             };
 
+            let OverdueTimer { sequence, stream, due_at, .. } = &first;
+            let in_stream = stream.as_deref().map(|stream| StreamTimer { sequence, stream, due_at: *due_at });
+            let unread_by = self.running.unread_by(conn, rule, &[in_stream]).await?.pop().flatten();
             (counts.overdue_since, counts.overdue_cause) =
-                (Some(first.since), Some(self.cause(rule, &first)));
+                (Some(first.since), Some(self.cause(rule, &first, unread_by)));
         }
         Ok(counts)
     }
 
-    fn cause(&self, rule: i64, timer: &OverdueTimer) -> String {
+    fn cause(&self, rule: i64, timer: &OverdueTimer, unread_by: Option<i64>) -> String {
         let own = self.snapshot.of_kind(Kind::Timer).into_iter().find(|(_, track)| track.id == rule);
         let mut stalls = self.snapshot.workers.iter().flat_map(|worker| &worker.stalls);
         let stream = timer.stream.as_deref().unwrap_or_default();
@@ -78,7 +81,7 @@ impl TimerFigures<'_> {
             stall.cause.clone()
         } else if timer.is_queued {
             format!("an event of {stream} is in the rule's queue or journal, and may cancel it")
-        } else if let Some(behind) = timer.unread_by.and_then(|track| self.snapshot.track(track)) {
+        } else if let Some(behind) = unread_by.and_then(|track| self.snapshot.track(track)) {
             format!("the rule {} has yet to read an earlier event of {stream}", behind.observer)
         } else if timer.has_previous {
             format!("an earlier timer of {stream} has not fired")

@@ -89,7 +89,7 @@ async fn round(engine: &Engine, locked: &mut LockedStreams) -> Result<FiringRoun
     for times in all {
         if times.first.is_some_and(|first| first <= now) && (times.rule == NO_RULE || running.has(times.rule))
         {
-            fired += FiringPass::new(engine, (&running, locked), times.rule, now).run().await?;
+            fired += FiringPass::new(engine, (&mut running, locked), times.rule, now).run().await?;
         }
     }
     Ok(FiringRound { has_fired: fired > 0, had_due, next_due })

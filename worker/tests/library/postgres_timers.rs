@@ -4,6 +4,7 @@ use super::suite::support::*;
 
 tests![
     an_open_transaction_delays_only_the_timers_that_it_has_locked,
+    a_cancel_that_commits_while_a_firing_waits_for_its_stream_wins,
     a_timer_waits_for_an_uncommitted_event_with_its_id,
     timers_need_their_triggers
 ];
@@ -60,6 +61,24 @@ async fn a_timer_waits_for_an_uncommitted_event_with_its_id(world: World) {
     until(["A1", "C1", "D1"], async || ids(&ensue).await).await;
     transaction.rollback().await.unwrap();
     until(["A1", "C1", "D1", "B1"], async || ids(&ensue).await).await;
+}
+
+async fn a_cancel_that_commits_while_a_firing_waits_for_its_stream_wins(world: World) {
+    let nag = ensue::TimerRule::new("nag", HOUR, "nag").events(["x", "nag"]).cancel(["done"]);
+    let ensue = world.builder().timer(nag).build().await.unwrap();
+    let _worker = Worker::start(&ensue);
+    let waiting = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'transactionid'";
+    for stream in ["A", "B", "C"] {
+        publish_json(&ensue, &[("x", stream, "0")]).await;
+        until(1, async || timers(&ensue).await.len()).await;
+        let mut transaction = begin_read_committed(&ensue).await;
+        ensue.publish(NewEvent::new("done").stream(stream)).within(&mut transaction).await.unwrap();
+        ensue.advance(HOUR * 2).await.unwrap();
+        until(true, async || world.number(waiting).await > 0).await;
+        transaction.commit().await.unwrap();
+        ensue.drain().await.unwrap();
+        assert_eq!((ensue.read_stream(stream, ..).await.unwrap().len(), timers(&ensue).await), (2, vec![]));
+    }
 }
 
 async fn timers_need_their_triggers(world: World) {

@@ -179,7 +179,7 @@ impl LaneDriver {
         let lane = (&*shared.observer, &shared.context, &self.lane);
         if let Some(wanted) = Wanted::load(lane, (!self.must_resume).then_some(&*before)).await? {
             *shared.wanted.lock() = Arc::new(wanted);
-            self.intake.pages.discard();
+            self.intake.forget_what_was_read_ahead();
             self.intake.queue_timer.expect_in(Duration::ZERO, Instant::now());
         }
         (self.must_load_wanted, self.must_resume) = (false, false);

@@ -29,7 +29,7 @@ const ROWS_PER_READ: u32 = 1000;
 
 pub(super) struct Intake {
     share: Share,
-    pub(super) pages: Pages,
+    pages: Pages,
     overtaken: Overtaken,
     /// Whether the queue may have rows. When it is known to be empty, each read of the log saves two queries.
     pub(super) has_rows: bool,
@@ -49,6 +49,12 @@ impl Intake {
             queue_timer: QueueTimer::new(Instant::now()),
             claimed: Some(BTreeSet::new()),
         }
+    }
+
+    /// Drops what was read ahead under other wants.
+    pub(super) fn forget_what_was_read_ahead(&mut self) {
+        self.pages.discard();
+        self.overtaken = Overtaken::default();
     }
 
     /// Admits the next page of the log to the schedule. Returns false if that page is still being read.

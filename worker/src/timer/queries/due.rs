@@ -1,5 +1,7 @@
 //! The SQL that finds the timers which are due, and takes them out of the table.
 
+use std::collections::BTreeSet;
+
 use chrono::{DateTime, Utc};
 
 use crate::{
@@ -7,7 +9,10 @@ use crate::{
     db::{Conn, Dialect, Row, Rows, Sql},
     event::Names,
     log::Draft,
-    timer::{NO_RULE, running_rules::RunningRules},
+    timer::{
+        NO_RULE,
+        running_rules::{RunningRules, StreamTimer},
+    },
 };
 
 const SIZE: &str =
@@ -35,10 +40,17 @@ pub(in crate::timer) struct DueTimer {
     pub(in crate::timer) place: TimerPlace,
     /// The serial of the timer that must fire before this one, if that has yet to.
     pub(in crate::timer) previous: Option<i64>,
-    /// Whether a rule has yet to finish an event that may cancel this timer, or may set an earlier one.
-    pub(in crate::timer) waits_for_rule: bool,
+    /// Whether the timer's rule has an unfinished message of its stream.
+    pub(in crate::timer) is_queued: bool,
     pub(in crate::timer) size: usize,
     pub(in crate::timer) draft: Draft,
+}
+
+impl DueTimer {
+    pub(in crate::timer) fn in_stream(&self) -> Option<StreamTimer<'_>> {
+        let meta = &self.draft.event.meta;
+        Some(StreamTimer { sequence: meta.sequence(), stream: meta.stream()?, due_at: self.place.0 })
+    }
 }
 
 impl Sql<'_> {
@@ -79,7 +91,7 @@ pub(in crate::timer) async fn lock(
 ) -> Result<Vec<DueTimer>> {
     Sql::new(
         "{with_rules} SELECT t.due_at, t.serial, {previous} AS previous,
-            {is_queued} OR {unread_by} IS NOT NULL AS waits_for_rule, {size} AS size, {event}
+            {is_queued} AS is_queued, {size} AS size, {event}
          FROM ensue._timers t
          WHERE t.rule = {rule} AND (t.due_at, t.serial) > ({after_due}, {after_serial}) AND t.due_at <= {until}
          ORDER BY t.due_at, t.serial LIMIT {limit} {pg: FOR UPDATE SKIP LOCKED}",
@@ -94,12 +106,30 @@ pub(in crate::timer) async fn lock(
         Ok(DueTimer {
             place: (row.next_named("due_at")?, row.next_named("serial")?),
             previous: row.maybe_next_named("previous")?,
-            waits_for_rule: row.next_named("waits_for_rule")?,
+            is_queued: row.next_named("is_queued")?,
             size: row.next_named::<u32>("size")? as usize,
             draft: read_event(row)?,
         })
     })
     .await
+}
+
+/// Waits for the locks of the timers' streams, in the order in which an append takes them.
+pub(in crate::timer) async fn wait_for_streams(conn: &mut Conn<'_>, timers: &[DueTimer]) -> Result<()> {
+    if conn.dialect() == Dialect::Sqlite {
+        return Ok(());
+    }
+    let sorted = BTreeSet::from_iter(
+        timers.iter().filter_map(DueTimer::in_stream).map(|one| (one.sequence, one.stream)),
+    );
+    let streams = Rows::default()
+        .texts("sequence", sorted.iter().map(|(sequence, _)| *sequence))
+        .texts("stream", sorted.iter().map(|(_, stream)| *stream));
+    let sql = Sql::new(
+        "SELECT count((SELECT TRUE FROM ensue._streams s WHERE s.sequence = g.sequence AND s.stream = g.stream FOR UPDATE))
+         FROM {streams} g",
+    );
+    sql.rows("streams", streams).execute(conn).await.map(drop)
 }
 
 /// Locks those of the timers' streams that are free. Returns the indexes of the timers whose streams are not.

@@ -27,8 +27,8 @@ pub(in crate::timer) struct OverdueTimer {
     pub(in crate::timer) stream: Option<String>,
     pub(in crate::timer) has_previous: bool,
     pub(in crate::timer) is_queued: bool,
-    /// The track of a rule that must read on first.
-    pub(in crate::timer) unread_by: Option<i64>,
+    pub(in crate::timer) sequence: String,
+    pub(in crate::timer) due_at: i64,
 }
 
 impl Sql<'_> {
@@ -132,7 +132,7 @@ pub(in crate::timer) async fn first_overdue(
 ) -> Result<Option<OverdueTimer>> {
     Sql::new(
         "{with_rules} SELECT {pg:greatest}{sqlite:max}(t.due_at, t.set_at) AS since, {text: t.stream} AS stream,
-            {previous} IS NOT NULL AS has_previous, {is_queued} AS is_queued, {unread_by} AS unread_by
+            {previous} IS NOT NULL AS has_previous, {is_queued} AS is_queued, t.sequence, t.due_at
          FROM (SELECT * FROM ensue._timers e WHERE e.rule = {rule} AND {is_overdue} ORDER BY e.due_at, e.serial LIMIT 1) t",
     )
     .timer_columns()
@@ -143,7 +143,7 @@ pub(in crate::timer) async fn first_overdue(
             since: row.named("since")?,
             stream: row.maybe_named("stream")?,
             has_previous: row.named("has_previous")?,
-            is_queued: row.named("is_queued")?, unread_by: row.maybe_named("unread_by")?,
+            is_queued: row.named("is_queued")?, sequence: row.named("sequence")?, due_at: row.named("due_at")?,
         })
     })
     .await

@@ -4,6 +4,6 @@ pub(crate) mod due;
 pub(super) mod listing;
 pub(super) mod rules;
 mod setting;
-mod waits;
+pub(super) mod waits;
 
 pub(super) use setting::{NewTimer, cancel, set};

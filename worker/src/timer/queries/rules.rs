@@ -78,3 +78,28 @@ pub(in crate::timer) async fn versions_in_time(
     );
     sql.rows("events", events).all_by_index(conn, Row::get).await
 }
+
+/// Returns the positions of the first events before a fired one, and after a version of its stream, that may have
+/// happened within a delay after it.
+pub(in crate::timer) async fn maybe_within(
+    conn: &mut Conn<'_>,
+    fired: &Metadata,
+    after: i64,
+    delay: i64,
+) -> Result<Vec<i64>> {
+    Sql::new(
+        "SELECT position FROM ensue._events
+         WHERE sequence = {sequence} AND stream = {stream} AND version > {after} AND version < {version}
+            AND {pg:least}{sqlite:min}(time, recorded_at) <= {time} + {delay}
+            AND (time > {time} OR coalesce(attributes, '') NOT LIKE '%\"timerrule\"%')
+         ORDER BY version LIMIT 200",
+    )
+    .bind("sequence", fired.sequence())
+    .bind("stream", fired.stream())
+    .bind("after", after)
+    .bind("version", fired.version())
+    .bind("time", fired.time().timestamp_micros())
+    .bind("delay", delay)
+    .all_by_index(conn, Row::get)
+    .await
+}

@@ -1,6 +1,13 @@
 //! The SQL tests of what a due timer, with the alias `t`, must still wait for.
 
-use crate::{db::Sql, runtime::wants, timer::running_rules::RunningRules};
+use std::collections::HashMap;
+
+use crate::{
+    Result,
+    db::{Conn, Rows, Sql},
+    runtime::wants,
+    timer::running_rules::RunningRules,
+};
 
 /// The serial of the timer that comes just before `t` in its stream, if there is one. SQLite does not use an index for
 /// a comparison of rows that ends in the row's id, so there it takes two look-ups.
@@ -20,27 +27,11 @@ const IN_LINE: &str =
 const IS_QUEUED: &str = "(t.rule <> 0
     AND (SELECT TRUE FROM ensue._queue q WHERE q.track = t.rule AND q.key = t.stream LIMIT 1) IS NOT NULL)";
 
-/// The track of a rule that has yet to read an event of the timer's stream which matters to it, if there is one.
-///
-/// The timer's own rule may cancel it for any event from before its time. Another rule may still set an earlier timer,
-/// for an event that is older than that by the rule's delay. The stream is read backwards, up to the rule's cursor.
-/// An event that a rule has fired counts from its own time, so the earlier of an event's two times is taken.
-const UNREAD_BY: &str = "(SELECT r.track FROM running r WHERE r.sequence = t.sequence AND t.stream IS NOT NULL AND (
-    SELECT coalesce(e.position > r.cursor, TRUE) FROM ensue._events e
-    WHERE e.sequence = t.sequence AND e.stream = t.stream AND (
-        e.position + 0 <= r.cursor
-        OR {pg:least}{sqlite:min}(e.time, e.recorded_at) + CASE r.track WHEN t.rule THEN 0 ELSE r.delay END <= t.due_at
-            AND EXISTS (SELECT 1 FROM ensue._wants w WHERE w.track = r.track AND {reaches})
-    ) ORDER BY e.version DESC LIMIT 1
-) LIMIT 1)";
-
 impl<'a> Sql<'a> {
-    /// Fills the slots `{previous}`, `{is_queued}` and `{unread_by}`, and `{with_rules}`, which must begin the query.
+    /// Fills the slots `{previous}` and `{is_queued}`, and `{with_rules}`, which must begin the query.
     pub(in crate::timer) fn timer_waits(self, running: &'a RunningRules) -> Self {
         self.nested("with_rules", "WITH running AS MATERIALIZED (SELECT * FROM {running} g)")
-            .rows("running", running.rows())
-            .nested("unread_by", UNREAD_BY)
-            .nested("reaches", wants::REACHES)
+            .rows("running", running.tracks())
             .timer_order("SELECT track FROM running")
     }
 
@@ -60,4 +51,35 @@ impl<'a> Sql<'a> {
             .nested("rules", rules)
             .nested("is_queued", IS_QUEUED)
     }
+}
+
+/// Returns the streams that have events which a rule wants and has yet to read, each with the earliest time of those.
+/// An event that a rule has fired counts from its own time, so the earlier of an event's two times is taken.
+pub(in crate::timer) async fn first_unread<'a>(
+    conn: &mut Conn<'_>,
+    (track, cursor): (i64, i64),
+    sequence: &str,
+    streams: &[&'a str],
+) -> Result<HashMap<&'a str, i64>> {
+    if streams.is_empty() {
+        return Ok(HashMap::new());
+    }
+    let found = Sql::new(
+        "WITH unread AS MATERIALIZED (SELECT g.n, (
+            SELECT min({pg:least}{sqlite:min}(e.time, e.recorded_at)) FROM ensue._events e
+            WHERE e.sequence = {sequence} AND e.stream = g.stream AND e.version > coalesce((
+                SELECT b.version FROM ensue._events b
+                WHERE b.sequence = {sequence} AND b.stream = g.stream AND b.position + 0 <= {cursor}
+                ORDER BY b.version DESC LIMIT 1
+            ), 0) AND (SELECT TRUE FROM ensue._wants w WHERE w.track = {track} AND {reaches} LIMIT 1)
+         ) AS since FROM {streams} g)
+         SELECT n - 1, since FROM unread WHERE since IS NOT NULL",
+    )
+    .nested("reaches", wants::REACHES)
+    .bind("sequence", sequence)
+    .bind("track", track)
+    .bind("cursor", cursor)
+    .rows("streams", Rows::default().texts("stream", streams.iter().copied()))
+    .all_by_index(conn, |row| Ok((streams[row.get::<u32>()? as usize], row.get()?)));
+    Ok(found.await?.into_iter().collect())
 }

@@ -12,6 +12,8 @@ tests![
     a_pattern_yields_to_a_closer_match_and_covers_no_event_that_a_rule_fires,
     rules_that_follow_rules_give_the_same_result_however_late_they_fire,
     a_rule_that_is_behind_holds_only_the_streams_that_it_has_to_read,
+    a_fired_event_is_read_before_the_next_timer_of_its_stream_fires,
+    an_imported_history_does_not_restart_a_rule_that_repeats,
     an_event_with_no_stream_goes_to_the_journal,
     a_paused_or_removed_rule_fires_nothing_and_forgetting_it_drops_its_timers,
 ];
@@ -270,4 +272,35 @@ async fn a_rule_that_is_behind_holds_only_the_streams_that_it_has_to_read(world:
     let _worker = Worker::start(&ensue);
     until(["A1", "B3"], async || ids(&ensue).await.split_off(2)).await;
     until_overdue(&ensue, "the rule abandoned has yet to read an earlier event of A.").await;
+}
+
+async fn a_fired_event_is_read_before_the_next_timer_of_its_stream_fires(world: World) {
+    let first = TimerRule::new("a", HOUR * 2, "a").events(["x"]).cancel(["b"]);
+    let ensue = world
+        .builder()
+        .timer(first)
+        .timer(TimerRule::new("b", HOUR, "b").events(["a"]))
+        .build()
+        .await
+        .unwrap();
+    for _ in 0..2 {
+        publish_json(&ensue, &[("x", "A", "0")]).await;
+        ensue.advance(MINUTE * 150).await.unwrap();
+    }
+    pass(&ensue, HOUR * 9).await;
+    let types = ensue.read(..).await.unwrap().into_iter().map(|event| event.meta.event_type().to_owned());
+    assert_eq!(Vec::from_iter(types), ["x", "x", "a", "b"]);
+}
+
+async fn an_imported_history_does_not_restart_a_rule_that_repeats(world: World) {
+    let ensue = with(&world, TimerRule::new("nag", HOUR, "nag").events(["x", "nag"]).cancel(["done"])).await;
+    let line = |event_type, hours, more| {
+        let time = (ensue.now() - HOUR * hours).to_rfc3339();
+        format!(r#"{{"type": "{event_type}", "subject": "A", "time": "{time}"{more}}}"#)
+    };
+    let lines =
+        [line("x", 30, ""), line("nag", 29, r#", "timerrule": "nag""#), line("done", 27, "")].join("\n");
+    ensue.import(lines.as_bytes()).await.unwrap();
+    pass(&ensue, HOUR * 3).await;
+    assert_eq!((fired(&ensue, "nag").await.len(), timers(&ensue).await), (1, vec![]));
 }
