@@ -20,7 +20,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// The pause between looks grows with it, up to this. On PostgreSQL a try is itself a commit, and so causes a look.
 const LONGEST_PAUSE_BETWEEN_LOOKS: Duration = Duration::from_millis(250);
 /// A round that fires nothing is followed by a rest of this many times its length. Such a round is slow if it passes
-/// over many timers that must wait, or over the dead rows that an old transaction pins.
+/// over many timers that must wait, or over the dead rows that an old transaction pins. The shorter of the last two
+/// rounds counts, so that one which had to open a connection delays no timer.
 const REST_FACTOR: u32 = 4;
 
 /// What a round has found.
@@ -36,7 +37,7 @@ struct FiringRound {
 /// Fires timers for as long as the worker runs. This never returns.
 pub(super) async fn run(engine: &Engine, mut signals: WorkerSignals) {
     let (watch, mut retry) = (engine.stalls.watch(Some(NO_RULE), "fire timers"), PAUSE_BETWEEN_ROUNDS);
-    let mut locked = LockedStreams::default();
+    let (mut locked, mut last_took) = (LockedStreams::default(), Duration::ZERO);
     loop {
         let began = Instant::now();
         locked.forget_old(began);
@@ -49,8 +50,8 @@ pub(super) async fn run(engine: &Engine, mut signals: WorkerSignals) {
         });
         retry = if had_due && !has_fired { (retry * 2).min(LONGEST_PAUSE) } else { PAUSE_BETWEEN_ROUNDS };
 
-        let (clock, rest) =
-            (signals.clock, if has_fired { Duration::ZERO } else { began.elapsed() * REST_FACTOR });
+        let took = if has_fired { Duration::ZERO } else { began.elapsed() };
+        let (clock, rest) = (signals.clock, std::mem::replace(&mut last_took, took).min(took) * REST_FACTOR);
         let not_before = |pause: Duration| began + clock.real(pause.max(rest.min(LONGEST_PAUSE)));
         let next_round = began + clock.real(PAUSE_BETWEEN_ROUNDS);
         let next_look = not_before(retry.clamp(PAUSE_BETWEEN_LOOKS, LONGEST_PAUSE_BETWEEN_LOOKS));
