@@ -38,7 +38,9 @@ pub use records::{Activity, LaneStatus, Recent, WorkerStatus};
 pub use reducer::{Generation, Progress, ReducerStatus, SinkStatus, StoredModel};
 pub use refusals::RefusedRequests;
 pub use schedules::{Missed, ScheduleStatus, SkippedTicks};
-pub use status::{BackfillStatus, HandlerStatus, ObserverStatus, OddRows, PollerStatus, Status, Switch};
+pub use status::{
+    BackfillStatus, GuardStatus, HandlerStatus, ObserverStatus, OddRows, PollerStatus, Status, Switch,
+};
 pub use timers::{Timer, TimerCounts, TimerFilter, TimerPage, TimerRuleStatus};
 pub use trials::{EventFailure, ReducerPreview, UpcastEvent, UpcastOutcome, UpcastsCheck};
 pub use words::{

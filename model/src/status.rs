@@ -204,6 +204,22 @@ pub struct HandlerStatus {
     pub sync_obstacle: Option<String>,
     /// The number of finished events that ran inside their publisher's transaction.
     pub inline: u64,
+    /// The details that only a guard has. A guard always runs inline, and can be neither switched nor paused.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub guard: Option<GuardStatus>,
+    /// The guard whose refused timers this handler keeps for the journal, if that is its work. Ensue adds one such
+    /// handler for each guard, and lists it once the guard has refused a timer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refused_timers_of: Option<String>,
+}
+
+/// What a guard does with the events that it cannot run on.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+#[non_exhaustive]
+pub struct GuardStatus {
+    /// Whether they are stored, and put to the guard afterwards. Otherwise they are refused.
+    pub allows_unguarded: bool,
 }
 
 /// An operator's choice of mode for a handler.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{error::Mistake, names::check_text};
+use crate::{EventSet, error::Mistake, names::check_text};
 
 /// A list of event types and patterns. A pattern ends in `*`, and matches every type that begins with the text before
 /// it.
@@ -12,6 +12,10 @@ pub(crate) struct Filter(pub(crate) Vec<String>);
 impl Filter {
     pub(crate) fn new(patterns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self(patterns.into_iter().map(Into::into).collect())
+    }
+
+    pub(crate) fn of_set<E: EventSet>() -> Self {
+        Self::new(E::TYPES.iter().copied())
     }
 
     pub(crate) fn all() -> Self {

@@ -5,7 +5,7 @@ use std::{borrow::Cow, sync::Arc};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use crate::{Event, Failure, RecordedEvent, json, names::check_text};
+use crate::{EventSet, Failure, Metadata, RecordedEvent, json, names::check_text};
 
 /// The text that an observer orders events by, and that a model is stored under.
 pub(crate) type Key = Arc<str>;
@@ -21,9 +21,11 @@ pub(crate) fn from_any<K: Serialize>(key: impl Fn(&RecordedEvent) -> K + Send + 
     Arc::new(move |event| Failure::catch(|| encode(&key(event)).map_err(Failure::permanent)))
 }
 
-pub(crate) fn from_typed<E: Event, K: Serialize>(key: impl Fn(&E) -> K + Send + Sync + 'static) -> KeyFn {
+pub(crate) fn from_typed<E: EventSet, K: Serialize>(
+    key: impl Fn(&E, &Metadata) -> K + Send + Sync + 'static,
+) -> KeyFn {
     Arc::new(move |event| {
-        Failure::catch(|| encode(&key(&event.decode_for_run()?)).map_err(Failure::permanent))
+        Failure::catch(|| encode(&key(&event.decode_for_run()?, &event.meta)).map_err(Failure::permanent))
     })
 }
 
@@ -121,6 +123,33 @@ pub(crate) fn encode(key: &impl Serialize) -> Result<Option<Key>, String> {
     };
     check_text("the key", &text)?;
     Ok(Some(text.into()))
+}
+
+/// The first parts of composite keys.
+pub(crate) struct KeyPrefix {
+    /// The key that has just these parts.
+    pub(crate) whole: String,
+    /// The keys that have further parts are those from `start` to before `end`.
+    pub(crate) start: String,
+    pub(crate) end: String,
+}
+
+impl KeyPrefix {
+    /// Takes one part, or a tuple of them.
+    pub(crate) fn encode(parts: &impl Serialize) -> Result<Self, String> {
+        let json = serde_json::to_string(parts)
+            .map_err(|error| format!("the prefix cannot be written as JSON: {error}"))?;
+        let whole = if json.starts_with('[') { json } else { format!("[{json}]") };
+        check_text("the prefix", &whole)?;
+        let open = &whole[..whole.len() - 1];
+        // The hyphen is the character after the comma. A prefix with no parts covers every composite key.
+        let (start, end) = if open == "[" {
+            ("[".to_owned(), "\\".to_owned())
+        } else {
+            (format!("{open},"), format!("{open}-"))
+        };
+        Ok(Self { whole, start, end })
+    }
 }
 
 /// Returns the CRC-32 of a key's UTF-8. The key's lane is the remainder when this is divided by the number of lanes.

@@ -4,13 +4,10 @@
 //! use ensue::{Context, Ensue, Event, Failure, Handler, sqlx::Sqlite};
 //! use serde::{Deserialize, Serialize};
 //!
-//! #[derive(Serialize, Deserialize)]
+//! #[derive(Serialize, Deserialize, Event)]
+//! #[event(type = "order.placed", stream = "order-{id}")]
 //! struct OrderPlaced {
 //!     id: u64,
-//! }
-//!
-//! impl Event for OrderPlaced {
-//!     const TYPE: &str = "order.placed";
 //! }
 //!
 //! async fn send_receipt(order: OrderPlaced, _: Context<'_, Sqlite>) -> Result<(), Failure> {
@@ -39,8 +36,12 @@
 //! sets timers from events, and a [`Schedule`] publishes again and again. An [`Operator`] shows the state of all of
 //! these, and can retry messages, replay and swap reducers, and switch a handler's mode.
 //!
+//! On the write side, [`Ensue::decide`] appends to a stream by the state of its [`Aggregate`], and a
+//! [guard](Handler::guard) refuses the events that would break a rule.
+//!
 //! The API uses types from [`sqlx`] and [`chrono`], which are re-exported, and from tokio 1, serde 1 and http 1.
 
+mod aggregate;
 mod backfill;
 mod backoff;
 mod builder;
@@ -79,22 +80,28 @@ mod transport;
 mod upcast;
 
 pub use chrono;
+pub use ensue_derive::Event;
 pub use ensue_model::{self as model, Missed, Mode};
 pub use sqlx;
 
+#[doc(hidden)]
+pub use self::event::variants as __derive;
 #[doc(hidden)]
 pub use self::runtime::Registration;
 #[cfg(feature = "mongodb")]
 pub use self::sink::MongoSink;
 pub use self::{
+    aggregate::{Aggregate, Loaded},
     backfill::{Backfill, BackfillProgress},
     backoff::Backoff,
     builder::Builder,
     db::Database,
     destination::Destination,
-    ensue::{Cancel, Ensue, Import, Publish, Published},
-    error::{DeferralReason, Error, Failure, Result, WiringError, WiringSubject},
-    event::{Event, Metadata, NewEvent, RecordedEvent},
+    ensue::{
+        Cancel, Decide, Decided, Ensue, GetModel, Import, ListModels, Load, Publish, PublishToken, Published,
+    },
+    error::{DecisionError, DeferralReason, Error, Failure, Result, WiringError, WiringSubject},
+    event::{Event, EventSet, Metadata, NewEvent, RecordedEvent},
     handler::{BatchContext, Context, Deferral, FollowUp, Handler, HandlerFn, InlineRun},
     inbound::{Inbound, Inbox, Refusal},
     log::{Imported, PublishedEvent, Read},

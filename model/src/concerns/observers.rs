@@ -34,8 +34,15 @@ fn delay(observer: &ObserverStatus, status: &Status) -> Option<Finding> {
         let text = format!("{name} stands still, because version {} is no longer deployed", hot.version);
         (ConcernCause::Stranded, Stopped, text)
     } else if status.lacks_code(observer.served) {
-        let text =
-            format!("No live worker has the code of {name}{waiting}. Start one that has, or forget it");
+        let guard = observer.handler.as_ref().and_then(|handler| handler.guard.as_ref());
+        let text = match guard {
+            Some(_) => format!(
+                "No live worker has the guard {name}, which still holds. Start one that has it, or forget it to lift it"
+            ),
+            None => {
+                format!("No live worker has the code of {name}{waiting}. Start one that has, or forget it")
+            }
+        };
         (ConcernCause::Unserved, Stopped, text)
     } else if let Some(cause) = &observer.pause_cause {
         let text =

@@ -20,6 +20,7 @@ const POSTGRES: &[&str] = &[
     include_str!("../../migrations/postgres/0012_columns.sql"),
     include_str!("../../migrations/postgres/0013_replaced_versions.sql"),
     include_str!("../../migrations/postgres/0014_timers.sql"),
+    include_str!("../../migrations/postgres/0015_guards.sql"),
 ];
 const SQLITE: &[&str] = &[
     include_str!("../../migrations/sqlite/0001_ensue.sql"),
@@ -34,6 +35,7 @@ const SQLITE: &[&str] = &[
     include_str!("../../migrations/sqlite/0010_definitions.sql"),
     include_str!("../../migrations/sqlite/0011_replaced_versions.sql"),
     include_str!("../../migrations/sqlite/0012_timers.sql"),
+    include_str!("../../migrations/sqlite/0013_guards.sql"),
 ];
 
 /// The number of a migration that older releases cannot work with. A migration with a lower number only adds, so a

@@ -84,6 +84,14 @@ impl Store {
         Ok(self.wrap(self.shared.pool.acquire().await?))
     }
 
+    /// Returns the connection that a caller has lent, or else one from the pool.
+    pub(crate) async fn connect_unless<'c>(&self, lent: Option<Conn<'c>>) -> Result<Conn<'c>> {
+        match lent {
+            Some(conn) => Ok(conn),
+            None => self.connect().await,
+        }
+    }
+
     /// Returns a connection for a lane's reads, which counts against the share for bookkeeping.
     pub(crate) async fn connect_for_bookkeeping(&self) -> Result<Conn<'static>> {
         let permit = turn(&self.bookkeeping).await?;

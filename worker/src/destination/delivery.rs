@@ -20,7 +20,9 @@ use crate::{
     http::{BRIEFLY_RETRIED, Secrets},
     key::{self, Key, KeyFn},
     rule::Rules,
-    runtime::{BatchResult, LaneContext, Message, Policy, RunOutcome, Work, journal::attempts},
+    runtime::{
+        BatchResult, BreakerPolicy, LaneContext, Message, Policy, RunOutcome, Work, journal::attempts,
+    },
     transport::DynTransport,
 };
 
@@ -52,7 +54,7 @@ struct BatchDelivery<'a> {
 impl Work for Delivery {
     fn policy(&self) -> Policy {
         // The lane shows the state of its breaker as its trouble, so it does not show the errors of runs.
-        Policy { has_breaker: true, shows_run_errors: false, ..Policy::default() }
+        Policy { breaker: BreakerPolicy::OnAnyFailure, shows_run_errors: false, ..Policy::default() }
     }
 
     fn key(&self, event: &RecordedEvent) -> Result<Option<Key>, Failure> {

@@ -13,7 +13,8 @@ use crate::{
 /// An import of JSON Lines that happens when it is awaited, in constant memory.
 ///
 /// Each line is a CloudEvent that needs only its `type`. The import stops at the first bad line, with all the lines
-/// before it stored, and running it again stores nothing twice. No handler runs inline.
+/// before it stored, and running it again stores nothing twice. No handler runs inline, so an event that needs a guard
+/// is a bad line.
 #[must_use = "nothing is imported until this is awaited"]
 pub struct Import<'a> {
     engine: &'a Engine,
@@ -51,12 +52,16 @@ impl<'a> Import<'a> {
                 if batch.end.is_none() { Some(self.lines.batch(&self.sequence).await) } else { None }
             };
             let (stored, next) = tokio::join!(store(self.engine, &mut batch.drafts), next);
-            stored.map_err(|error| stopped(batch.first_line, error.to_string(), imported))?;
+            let refused = stored.map_err(|error| stopped(batch.first_line, error.to_string(), imported))?;
+            batch.drafts.truncate(refused.as_ref().map_or(usize::MAX, |(index, _)| *index));
 
             let duplicates = batch.drafts.iter().filter(|draft| draft.duplicate).count() as u64;
             imported.duplicates += duplicates;
             imported.stored += batch.drafts.len() as u64 - duplicates;
             (self.on_progress)(imported);
+            if let Some((index, cause)) = refused {
+                return Err(stopped(batch.lines[index], cause, imported));
+            }
             // The import summarises full blocks itself, since there may be no worker to do it. Spans only speed up
             // searches, so after a failure the block is left to a worker.
             if imported.stored >= summarised + spans::BLOCK as u64 {
@@ -82,7 +87,9 @@ impl<'a> IntoFuture for Import<'a> {
     }
 }
 
-async fn store(engine: &Engine, drafts: &mut [Draft]) -> Result<()> {
+/// Stores the drafts that come before the first which needs a guard. Returns that one's index and its refusal.
+async fn store(engine: &Engine, mut drafts: &mut [Draft]) -> Result<Option<(usize, String)>> {
+    let mut refused = None;
     loop {
         let outcome = async {
             let mut transaction = engine.store.begin().await?;
@@ -91,9 +98,16 @@ async fn store(engine: &Engine, drafts: &mut [Draft]) -> Result<()> {
         };
         match outcome.await {
             Err(error @ Error::Conflict(_)) => engine.errors.report("importing", &error),
+            Err(ref error @ Error::Unguarded { ref event_type, .. }) => {
+                let is_refused =
+                    |draft: &Draft| !draft.duplicate && draft.event.meta.event_type() == event_type;
+                let index = drafts.iter().position(is_refused).unwrap_or(0);
+
+                (drafts, refused) = (&mut drafts[..index], Some((index, error.to_string())));
+            }
             outcome => {
                 engine.wake_worker();
-                return outcome;
+                return outcome.map(|()| refused);
             }
         }
     }

@@ -1,37 +1,40 @@
-//! [`Ensue`], and what an application does with it: publish, read, import, wait for an observer and run a worker.
+//! [`Ensue`], and what an application does with it: publish, decide, read, import, wait for an observer and run a worker.
 
 mod completion;
+mod decide;
 mod import;
+mod in_handlers;
+mod load;
+mod models;
 mod publish;
 mod timers;
+mod token;
 
-use std::{
-    ops::RangeBounds,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{ops::RangeBounds, sync::Arc, time::Duration};
 
 use chrono::{DateTime, Utc};
-use ensue_model::{Kind, StoredModel};
+
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::{Pool, Transaction};
 use tokio::io::AsyncBufRead;
 use tokio_util::sync::CancellationToken;
 
-use self::completion::Completion;
+use self::models::ModelSource;
 use crate::{
-    Builder, Database, Error, Inbox, NewEvent, Operator, Read, Result, key,
+    Aggregate, Builder, Database, Inbox, NewEvent, Operator, Read, Result,
     limits::MAX_PUBLISH_EVENTS,
-    reducer::queries::models,
     runtime::{
         Engine,
-        operator::find_in,
         worker::{self, Scope},
     },
 };
+pub use decide::{Decide, Decided};
 pub use import::Import;
+pub use load::Load;
+pub use models::{GetModel, ListModels};
 pub use publish::{Publish, Published};
 pub use timers::Cancel;
+pub use token::PublishToken;
 
 /// A program's handle on its log and its observers. Clones are cheap, and share everything.
 pub struct Ensue<DB: Database> {
@@ -66,6 +69,45 @@ impl<DB: Database> Ensue<DB> {
         Publish::new(&self.engine, events.into_iter().take(MAX_PUBLISH_EVENTS + 1).map(Into::into).collect())
     }
 
+    /// Loads a stream's aggregate, asks your function which events follow, and appends them if the stream is still as it
+    /// was. If it is not, the function is asked again with the newer state, so it should have no side effects.
+    ///
+    /// ```
+    /// # use ensue::{Aggregate, DecisionError, Ensue, Metadata, sqlx::Sqlite};
+    /// # #[derive(serde::Serialize, serde::Deserialize, ensue::Event)]
+    /// # #[event(type = "seat.taken")]
+    /// # struct SeatTaken {}
+    /// # #[derive(Default)]
+    /// # struct Flight { taken: u32 }
+    /// # impl Aggregate for Flight {
+    /// #     type Event = SeatTaken;
+    /// #     fn apply(&mut self, _: SeatTaken, _: &Metadata) { self.taken += 1 }
+    /// # }
+    /// struct SoldOut;
+    ///
+    /// # async fn example(ensue: &Ensue<Sqlite>) -> ensue::Result<()> {
+    /// let book = |flight: &Flight| if flight.taken < 180 { Ok([SeatTaken {}]) } else { Err(SoldOut) };
+    /// match ensue.decide("flight-7", book).await {
+    ///     Ok(decided) => println!("you have seat {}", decided.state.taken),
+    ///     Err(DecisionError::Refused(SoldOut)) => println!("the flight is full"),
+    ///     Err(DecisionError::Failed(error)) => return Err(error),
+    /// }
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub fn decide<'a, A: Aggregate, Events: IntoIterator<Item = A::Event>, E>(
+        &'a self,
+        stream: impl Into<String>,
+        function: impl FnMut(&A) -> Result<Events, E> + Send + 'a,
+    ) -> Decide<'a, DB, A, E> {
+        Decide::new(&self.engine, stream.into(), function)
+    }
+
+    /// Loads a stream's aggregate, with all of the stream's events so far.
+    pub fn load<A: Aggregate>(&self, stream: impl Into<String>) -> Load<'_, A> {
+        Load::new(&self.engine, None, stream.into())
+    }
+
     /// Cancels the timer with this name: in a transaction of its own, or [within](Cancel::within) yours.
     pub fn cancel(&self, timer: impl Into<String>) -> Cancel<'_, DB> {
         Cancel::new(&self.engine, timer.into())
@@ -92,47 +134,36 @@ impl<DB: Database> Ensue<DB> {
         Import::new(&self.engine, lines)
     }
 
-    /// Returns the model that a reducer's hot generation has under a key.
-    pub async fn model<M: DeserializeOwned>(&self, reducer: &str, key: impl Serialize) -> Result<Option<M>> {
-        let Some(key) = key::encode(&key).map_err(Error::InvalidArgument)? else { return Ok(None) };
-        let page = self.stored_models(reducer, &key, 1).await?;
-        page.iter().find(|stored| *stored.key == *key).map(|stored| decode(reducer, stored)).transpose()
+    /// Reads the model that a reducer's hot generation has under a key.
+    pub fn model<M: DeserializeOwned>(&self, reducer: &str, key: impl Serialize) -> GetModel<'_, M> {
+        ModelSource::new(&self.engine, None, reducer).get(key)
     }
 
-    /// Returns up to `limit` of the hot generation's keys and models, in the order of the keys' bytes. For the next
+    /// Reads up to `limit` of the hot generation's keys and models, in the order of the keys' bytes. For the next
     /// page, give the last key as `after`.
-    pub async fn models<M: DeserializeOwned>(
+    pub fn models<M: DeserializeOwned>(
         &self,
         reducer: &str,
         after: Option<&str>,
         limit: u32,
-    ) -> Result<Vec<(String, M)>> {
-        // No key has a control character, so no key sorts between `after` and `from`.
-        let from = after.map(|after| after.replace('\0', "") + "\u{1}").unwrap_or_default();
-        let page = self.stored_models(reducer, &from, limit).await?;
-        page.iter().map(|stored| Ok((stored.key.clone(), decode(reducer, stored)?))).collect()
+    ) -> ListModels<'_, M> {
+        ModelSource::new(&self.engine, None, reducer).list(after, limit)
     }
 
     /// Waits until an observer has finished the events of a publish, so that you can read what it wrote.
-    /// If you published within a transaction, commit it first.
+    /// Give it the [`Published`], or that one's [token](Published::token). If you published within a transaction, commit
+    /// it first.
     ///
-    /// It fails with [`Error::NotYetHandled`] when the time is up, and with [`Error::InJournal`] if the observer gives
-    /// up on one of the events. Either way the events are stored. If the time is up and they are not stored, it fails
-    /// with [`Error::NotCommitted`].
-    pub async fn wait_for(&self, observer: &str, published: &Published, timeout: Duration) -> Result<()> {
-        let began = Instant::now();
-        let mut pause = Duration::from_millis(1);
-        loop {
-            let if_late = match completion::of(&self.engine, observer, published).await? {
-                Completion::Finished => return Ok(()),
-                Completion::InJournal => return Err(Error::InJournal { observer: observer.to_owned() }),
-                Completion::Unfinished => Error::NotYetHandled { observer: observer.to_owned() },
-                Completion::Uncommitted => Error::NotCommitted,
-            };
-            let left = timeout.checked_sub(began.elapsed()).ok_or(if_late)?;
-            tokio::time::sleep(pause.min(left)).await;
-            pause = (pause * 2).min(Duration::from_millis(50));
-        }
+    /// It fails with [`NotYetHandled`](crate::Error::NotYetHandled) when the time is up, and with
+    /// [`InJournal`](crate::Error::InJournal) if the observer gives up on one of the events. Either way the events are
+    /// stored. If the time is up and they are not stored, it fails with [`NotCommitted`](crate::Error::NotCommitted).
+    pub async fn wait_for(
+        &self,
+        observer: &str,
+        published: impl Into<PublishToken>,
+        timeout: Duration,
+    ) -> Result<()> {
+        self.operator().wait_for(observer, &published.into(), timeout).await
     }
 
     /// Returns an [`Operator`], which has the status and actions such as retries, switches, replays and swaps.
@@ -164,24 +195,10 @@ impl<DB: Database> Ensue<DB> {
             tokio::join!(worker::run(engine.clone(), Scope::Everything, stopping.cancelled()), backfills);
         }
     }
-
-    async fn stored_models(&self, reducer: &str, from: &str, limit: u32) -> Result<Vec<StoredModel>> {
-        find_in(&self.engine.registered().await?, reducer, Some(Kind::Reducer))?;
-        models::hot(&mut self.engine.store.connect().await?, reducer, from, limit).await
-    }
 }
 
 impl<DB: Database> Clone for Ensue<DB> {
     fn clone(&self) -> Self {
         Self { pool: self.pool.clone(), engine: self.engine.clone() }
     }
-}
-
-fn decode<M: DeserializeOwned>(reducer: &str, StoredModel { key, json, .. }: &StoredModel) -> Result<M> {
-    serde_json::from_str(json).map_err(|error| {
-        Error::Decode(format!(
-            "the model `{key}` of `{reducer}` does not fit {}: {error}",
-            std::any::type_name::<M>()
-        ))
-    })
 }

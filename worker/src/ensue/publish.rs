@@ -9,8 +9,10 @@ use sqlx::Transaction;
 use crate::{
     Database, Deferral, Error, Failure, InlineRun, NewEvent, PublishedEvent, Result,
     db::{Conn, Dialect, replace_lost_transaction, statement_limit::take_write_lock, transaction_depth},
-    handler::inline::{InlineRunner, ModeOverrides},
-    limits::{MAX_PUBLISH_BYTES, MAX_PUBLISH_EVENTS},
+    handler::{
+        guard,
+        inline::{InlineRunner, ModeOverrides},
+    },
     log::{Draft, Numbering, append},
     names::DEFAULT_SEQUENCE,
     runtime::Engine,
@@ -40,11 +42,17 @@ pub struct Published {
     pub deferred: Vec<Deferral>,
 }
 
+impl Published {
+    pub(super) fn without_runs(events: Vec<PublishedEvent>) -> Self {
+        Self { events, ran: Vec::new(), deferred: Vec::new() }
+    }
+}
+
 pub(super) struct PublishRequest<'a> {
     pub(super) engine: &'a Engine,
     events: Vec<NewEvent>,
-    sequence: String,
-    expected: Option<i64>,
+    pub(super) sequence: String,
+    pub(super) expected: Option<i64>,
     overrides: ModeOverrides,
 }
 
@@ -58,10 +66,7 @@ impl<'a, DB: Database> Publish<'a, DB> {
 
 impl<'a, DB> Publish<'a, DB> {
     pub(crate) fn new(engine: &'a Engine, events: Vec<NewEvent>) -> Self {
-        let sequence = DEFAULT_SEQUENCE.to_owned();
-        let request =
-            PublishRequest { engine, events, sequence, expected: None, overrides: ModeOverrides::default() };
-        Self { request, within: None, database: PhantomData }
+        Self { request: PublishRequest::new(engine, events), within: None, database: PhantomData }
     }
 
     /// Publishes to this sequence in place of `main`.
@@ -76,7 +81,7 @@ impl<'a, DB> Publish<'a, DB> {
         self
     }
 
-    /// Runs every handler of these events in this mode, whatever its switch or default.
+    /// Runs every handler of these events in this mode, whatever its switch or default. Guards still run inline.
     pub fn mode(mut self, mode: Mode) -> Self {
         self.request.overrides.for_all = Some(mode);
         self
@@ -104,14 +109,23 @@ impl<'a, DB> IntoFuture for Publish<'a, DB> {
     }
 }
 
-impl PublishRequest<'_> {
-    async fn run(mut self, within: Option<Conn<'_>>) -> Result<Published> {
-        let started = Instant::now();
-        let mut drafts = self.drafts()?;
+impl<'a> PublishRequest<'a> {
+    pub(super) fn new(engine: &'a Engine, events: Vec<NewEvent>) -> Self {
+        let sequence = DEFAULT_SEQUENCE.to_owned();
+        Self { engine, events, sequence, expected: None, overrides: ModeOverrides::default() }
+    }
 
+    async fn run(mut self, within: Option<Conn<'_>>) -> Result<Published> {
+        let mut drafts = self.drafts()?;
+        self.publish(within, &mut drafts).await
+    }
+
+    pub(super) async fn publish(&self, within: Option<Conn<'_>>, drafts: &mut [Draft]) -> Result<Published> {
+        let started = Instant::now();
+        guard::assign(&self.engine.program, &mut *drafts);
         let published = match within {
-            Some(conn) => self.in_callers_transaction(conn, &mut drafts).await?,
-            None => self.in_own_transaction(&mut drafts).await?,
+            Some(conn) => self.in_callers_transaction(conn, drafts).await?,
+            None => self.in_own_transaction(drafts).await?,
         };
         self.engine.wake_worker();
         self.engine.publish_times.record(started.elapsed());
@@ -126,23 +140,7 @@ impl PublishRequest<'_> {
 
     /// Checks the events, and returns their drafts.
     pub(super) fn drafts(&mut self) -> Result<Vec<Draft>> {
-        let too_much = || {
-            Error::InvalidEvent(format!(
-                "one publish may have at most {MAX_PUBLISH_EVENTS} events and {} MiB of data; split it",
-                MAX_PUBLISH_BYTES >> 20
-            ))
-        };
-        if self.events.len() > MAX_PUBLISH_EVENTS {
-            return Err(too_much());
-        }
-        let mut bytes = 0;
-        let draft = |event| {
-            let draft = self.engine.settings.draft(event, &self.sequence)?;
-            self.engine.check_event(&draft)?;
-            bytes += draft.event.json().map_or(0, str::len);
-            if bytes > MAX_PUBLISH_BYTES { Err(too_much()) } else { Ok(draft) }
-        };
-        std::mem::take(&mut self.events).into_iter().map(draft).collect()
+        self.engine.drafts(std::mem::take(&mut self.events), &self.sequence)
     }
 
     async fn in_callers_transaction(&self, mut conn: Conn<'_>, drafts: &mut [Draft]) -> Result<Published> {

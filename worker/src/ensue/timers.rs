@@ -1,4 +1,4 @@
-//! Sets and cancels timers, in the caller's transaction or in one of Ensue's own.
+//! Sets and cancels timers, in the caller's transaction, in a handler's, or in one of Ensue's own.
 
 use std::{marker::PhantomData, time::Duration};
 
@@ -8,7 +8,7 @@ use sqlx::Transaction;
 
 use super::publish::retry_own_transaction;
 use crate::{
-    Database, Delayed, Error, Publish, Result, Scheduled,
+    BatchContext, Context, Database, Delayed, Error, FollowUp, Publish, Result, Scheduled,
     db::Conn,
     runtime::Engine,
     timer::{self, When},
@@ -126,5 +126,57 @@ impl<'a, DB> IntoFuture for Cancel<'a, DB> {
             }
         };
         run.boxed()
+    }
+}
+
+impl<Output> FollowUp<'_, Output> {
+    /// Sets a timer that publishes the events at this time, by the database's clock. A time in the past fires at once.
+    pub fn at(self, time: DateTime<Utc>) -> Delayed<Self> {
+        Delayed::new(self, When::At(time))
+    }
+
+    /// Sets a timer that publishes the events after this delay.
+    pub fn after(self, delay: Duration) -> Delayed<Self> {
+        Delayed::new(self, When::After(delay))
+    }
+}
+
+impl<Output> Delayed<FollowUp<'_, Output>> {
+    /// Publishes to this sequence in place of `main`.
+    pub fn sequence(self, name: impl Into<String>) -> Self {
+        Self { publish: self.publish.sequence(name), ..self }
+    }
+}
+
+impl<'a, Output> IntoFuture for Delayed<FollowUp<'a, Output>> {
+    type Output = Result<Scheduled>;
+    type IntoFuture = BoxFuture<'a, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        let Self { publish: FollowUp { mut run, events, sequence, expected, .. }, settings } = self;
+        let set = async move {
+            if expected.is_some() {
+                let cause = "a timer takes no expected version, since its event is published later";
+                return Err(Error::InvalidArgument(cause.to_owned()));
+            }
+            let drafts = run.engine.drafts(events, &sequence)?;
+            settings.check(drafts.len(), run.engine.store.encoding())?;
+            settings.set(&mut run.conn().await?, &drafts).await
+        };
+        set.boxed()
+    }
+}
+
+impl<DB: Database> Context<'_, DB> {
+    /// Cancels the timer with this name, in the run's transaction. Returns whether it had yet to fire.
+    pub async fn cancel(&mut self, timer: impl AsRef<str>) -> Result<bool> {
+        timer::cancel(&mut self.run.conn().await?, timer.as_ref()).await
+    }
+}
+
+impl<DB: Database> BatchContext<'_, DB> {
+    /// Cancels a timer as [`Context::cancel`] does.
+    pub async fn cancel(&mut self, timer: impl AsRef<str>) -> Result<bool> {
+        timer::cancel(&mut self.run.conn().await?, timer.as_ref()).await
     }
 }

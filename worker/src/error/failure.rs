@@ -41,6 +41,8 @@ pub struct Failure {
     pub(crate) answer: Option<Box<Answer>>,
     /// Whether no connection could be made, in which case the message cannot be at fault.
     pub(crate) is_unreachable: bool,
+    /// Whether a publish of the run found a wrong version. The handler's own error may hide that cause.
+    pub(crate) has_lost_race: bool,
     cause: FailureCause,
 }
 
@@ -82,8 +84,9 @@ impl Failure {
         Self::new(FailureClass::Error, "asked to be called later").with(Reaction::Later(delay))
     }
 
-    /// Makes the failure for a [`Transport`](crate::Transport) that could make no connection. The event is retried, and
-    /// a few such failures in a row open the destination's breaker.
+    /// Makes the failure for a handler or a [`Transport`](crate::Transport) that cannot reach a service which it depends
+    /// on. The event is retried. A few such failures in a row open the observer's breaker, so that its events wait
+    /// while one at a time probes the service.
     pub fn unreachable(cause: impl Into<FailureCause>) -> Self {
         Self { is_unreachable: true, ..Self::new(FailureClass::Network, cause) }
     }
@@ -109,6 +112,7 @@ impl Failure {
             reaction: Reaction::Retry(Duration::ZERO),
             answer: None,
             is_unreachable: false,
+            has_lost_race: false,
             cause: cause.into(),
         }
     }
@@ -214,6 +218,12 @@ impl Failure {
             Some(error) => matches!(error, Error::Conflict(_)),
             None => cause.downcast_ref().is_some_and(is_conflict),
         })
+    }
+
+    /// Returns whether the run published with an expected version that another writer had made out of date.
+    pub(crate) fn is_wrong_version(&self) -> bool {
+        self.has_lost_race
+            || self.chain().any(|cause| matches!(cause.downcast_ref(), Some(Error::WrongVersion { .. })))
     }
 
     /// Returns whether a database had no room for the run's writes, which is no fault of the event.

@@ -1,11 +1,13 @@
 //! The errors of calls to Ensue, and the failures of runs of events.
 
+mod decision;
 mod deferral;
 pub(crate) mod failure;
 mod mistake;
 mod wiring;
 
 use crate::names::MAX_SYNC_DEPTH;
+pub use decision::DecisionError;
 pub use deferral::DeferralReason;
 pub use failure::Failure;
 pub(crate) use mistake::Mistake;
@@ -43,7 +45,8 @@ pub enum Error {
     #[error("the transaction ran into another, so roll it back and try again ({0})")]
     Conflict(String),
 
-    /// A sync handler failed, so nothing of the publish remains.
+    /// A guard refused an event or a sync handler failed, so nothing of the publish remains.
+    /// [`handler_error`](Self::handler_error) gives the error that it returned.
     #[error("handler `{handler}` failed, so the event was not published: {failure}")]
     #[non_exhaustive]
     Handler {
@@ -53,7 +56,7 @@ pub enum Error {
         failure: Failure,
     },
 
-    /// A sync handler could not run inline, and the caller asked for an error in that case.
+    /// A guard could not run inline. Or a sync handler could not, and the caller asked for an error in that case.
     #[error("handler `{handler}` cannot run inline, so the event was not published: {reason}")]
     #[non_exhaustive]
     Deferred {
@@ -61,6 +64,20 @@ pub enum Error {
         handler: String,
         /// Why the handler could not run inline.
         reason: DeferralReason,
+    },
+
+    /// An event has a guard that cannot run on it, so nothing was stored.
+    #[error(
+        "`{event_type}` must pass the guard `{guard}`, which cannot run here; it runs only on what a program that has \
+         it publishes from Rust, by its API or by a timer. If the guard is no longer deployed, lift it with \
+         `ensue forget {guard}`"
+    )]
+    #[non_exhaustive]
+    Unguarded {
+        /// The guard's name.
+        guard: String,
+        /// The event's type, as it would have been stored.
+        event_type: String,
     },
 
     /// Sync handlers kept publishing events for one another.
@@ -194,6 +211,15 @@ fn suggestion(nearest: &Option<String>) -> String {
 }
 
 impl Error {
+    /// The error that a guard or a sync handler has refused the publish with, if it has the type `E`.
+    pub fn handler_error<E: std::error::Error + 'static>(&self) -> Option<&E> {
+        let Self::Handler { failure, .. } = self else { return None };
+        failure.downcast_ref().or_else(|| match failure.downcast_ref()? {
+            DecisionError::Refused(refusal) => Some(refusal),
+            DecisionError::Failed(_) => None,
+        })
+    }
+
     pub(crate) fn unavailable(failure: Failure) -> Self {
         Self::Unavailable(failure.to_string())
     }

@@ -129,6 +129,16 @@ impl Metadata {
         }
     }
 
+    /// Adds an attribute that the event does not have yet. Its value is given as JSON.
+    pub(crate) fn add_attribute(&mut self, name: &str, json: &str) {
+        let others = self.attributes.as_deref().and_then(|all| Fields::parse(all).ok()).unwrap_or_default();
+        self.attributes = Some(super::cloudevent::object(others.iter().chain([(name, json)])));
+    }
+
+    pub(crate) fn rename(&mut self, names: Names<'_>) {
+        (self.names, self.ends) = names.joined();
+    }
+
     pub(crate) fn move_to_sequence(&mut self, sequence: &str) {
         (self.names, self.ends) = Names { sequence, ..self.names() }.joined();
     }

@@ -4,6 +4,9 @@ pub(crate) mod cloudevent;
 mod metadata;
 pub(crate) mod new;
 mod recorded;
+mod set;
+#[doc(hidden)]
+pub mod variants;
 
 pub use metadata::Metadata;
 pub(crate) use metadata::Names;
@@ -11,23 +14,26 @@ pub use new::NewEvent;
 pub(crate) use new::TRACE_CONTEXT;
 pub use recorded::RecordedEvent;
 use serde::{Serialize, de::DeserializeOwned};
+pub use set::EventSet;
 
 /// A Rust type that is published as an event. Its JSON is the event's data.
 ///
 /// ```
-/// #[derive(serde::Serialize, serde::Deserialize)]
+/// #[derive(serde::Serialize, serde::Deserialize, ensue::Event)]
+/// #[event(type = "order.placed", stream = "order-{id}")]
 /// struct OrderPlaced {
 ///     id: u64,
 /// }
-///
-/// impl ensue::Event for OrderPlaced {
-///     const TYPE: &str = "order.placed";
-///
-///     fn stream(&self) -> Option<String> {
-///         Some(format!("order-{}", self.id))
-///     }
-/// }
 /// ```
+///
+/// Implement the trait yourself if the stream takes more than a template. For an enum, the derive gives an
+/// [`EventSet`].
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an event of one type",
+    note = "for a struct, add `#[derive(Serialize, Deserialize, ensue::Event)]` and `#[event(type = \"…\")]`",
+    note = "a variant needs its own `#[event(type = \"…\")]`, unless it wraps such a struct",
+    note = "an enum has several types, so its trait is `ensue::EventSet`"
+)]
 pub trait Event: Serialize + DeserializeOwned + Send + 'static {
     /// The event type that these events are stored under. Stored events outlive the Rust type, so the name is given
     /// explicitly.
@@ -41,6 +47,10 @@ pub trait Event: Serialize + DeserializeOwned + Send + 'static {
 
 /// The attribute that gives the source of an event's cause, where that differs from the event's own source.
 pub(crate) const CAUSATION_SOURCE: &str = "causationsource";
+/// The attribute that has the name of the timer rule which has fired an event.
+pub(crate) const FIRED_BY: &str = "timerrule";
+/// The attribute that marks an event which came with [`FIRED_BY`], and so was fired in another database.
+pub(crate) const FIRED_ELSEWHERE: &str = "timerimported";
 pub(crate) const STRUCTURED_TYPE: &str = "application/cloudevents+json";
 pub(crate) const BATCH_TYPE: &str = "application/cloudevents-batch+json";
 

@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::{Event, Metadata};
+use super::{EventSet, Metadata};
 use crate::{
     limits::{EventSize, MAX_ATTRIBUTE_BYTES, MAX_ATTRIBUTES, MAX_NESTING, is_too_deep},
     names::check_text,
@@ -15,7 +15,7 @@ pub(crate) const TRACE_CONTEXT: [&str; 2] = ["traceparent", "tracestate"];
 
 /// An event that is yet to be published.
 ///
-/// Any [`Event`] converts into one. Build it by hand where there is no Rust type, or to set an id:
+/// Any [`Event`](super::Event) or [`EventSet`] converts into one. Build it by hand where there is no Rust type, or to set an id:
 ///
 /// ```
 /// # use ensue::NewEvent;
@@ -108,6 +108,14 @@ impl NewEvent {
         }
     }
 
+    pub(crate) fn of(event: &impl EventSet) -> Self {
+        let new = Self { stream: event.to_stream(), ..Self::new(event.event_type()) };
+        match event.to_json() {
+            Ok(data) => Self { data, ..new },
+            Err(error) => new.with_mistake(format!("data cannot be written as JSON: {error}")),
+        }
+    }
+
     pub(crate) fn caused_by(mut self, cause: &Metadata) -> Self {
         self.correlation_id.get_or_insert_with(|| cause.correlation_id().to_owned());
         if self.causation_id.get_or_insert_with(|| cause.id().to_owned()) == cause.id() {
@@ -172,8 +180,8 @@ impl NewEvent {
     }
 }
 
-impl<E: Event> From<E> for NewEvent {
+impl<E: EventSet> From<E> for NewEvent {
     fn from(event: E) -> Self {
-        Self { stream: event.stream(), ..Self::new(E::TYPE) }.data(&event)
+        Self::of(&event)
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::de::DeserializeOwned;
 
-use super::{Metadata, cloudevent};
+use super::{EventSet, Metadata, cloudevent};
 use crate::{Error, Failure, Result, json::Fields};
 
 /// An event in the log.
@@ -21,15 +21,22 @@ impl RecordedEvent {
         self.data.as_deref()
     }
 
-    /// Decodes the event's data as a Rust value. If the event has no data, the value is decoded from `null`.
+    /// Decodes the event's data as a Rust value. If the event has no data, the value is decoded from `null`. For an enum
+    /// of events, use [`decode_event`](Self::decode_event).
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T> {
-        serde_json::from_str(self.json().unwrap_or("null")).map_err(|error| {
-            let rust_type = std::any::type_name::<T>();
+        serde_json::from_str(self.json().unwrap_or("null")).map_err(|error| self.misfit::<T>(error))
+    }
+
+    /// Decodes the event as the struct or the enum's variant that has its type. It fails if `E` has no such type.
+    pub fn decode_event<E: EventSet>(&self) -> Result<E> {
+        let event_type = self.meta.event_type();
+        let index = E::TYPES.iter().position(|own| *own == event_type).ok_or_else(|| {
             Error::Decode(format!(
-                "the data of `{}` does not fit {rust_type}: {error}",
-                self.meta.event_type()
+                "`{event_type}` is not one of the event types of {}",
+                std::any::type_name::<E>()
             ))
-        })
+        })?;
+        E::from_json(index, self.json().unwrap_or("null")).map_err(|error| self.misfit::<E>(error))
     }
 
     /// Returns the event as one line of CloudEvents JSON.
@@ -38,8 +45,13 @@ impl RecordedEvent {
     }
 
     /// Decodes the data for a user's function. Data that does not fit is a permanent failure.
-    pub(crate) fn decode_for_run<T: DeserializeOwned>(&self) -> Result<T, Failure> {
-        self.decode().map_err(Failure::decode)
+    pub(crate) fn decode_for_run<E: EventSet>(&self) -> Result<E, Failure> {
+        self.decode_event().map_err(Failure::decode)
+    }
+
+    fn misfit<T>(&self, error: serde_json::Error) -> Error {
+        let (event_type, rust_type) = (self.meta.event_type(), std::any::type_name::<T>());
+        Error::Decode(format!("the data of `{event_type}` does not fit {rust_type}: {error}"))
     }
 
     /// Replaces the event's data with JSON from an operator or an upcast. Any binary data is removed, along with its

@@ -13,7 +13,7 @@ use tracing::Instrument;
 
 use super::{
     inline::{InlineRunner, ModeOverrides},
-    run::{Run, RunConnection, Stopwatch},
+    run::{Run, RunConnection, RunEffects, Stopwatch},
     transaction::{RunScope, RunTransaction},
 };
 use crate::{
@@ -23,12 +23,15 @@ use crate::{
     filter::Filter,
     key::{self, Key, KeyFn},
     log::Draft,
-    runtime::{BatchResult, LaneContext, Message, Policy, RunOutcome, Work, tracks::TrackRole},
+    runtime::{
+        BatchResult, BreakerPolicy, LaneContext, Message, Policy, RunOutcome, Work,
+        registry::observers::GuardDetails, tracks::TrackRole,
+    },
 };
 
-/// How many times a run may lose a race for a lock before that counts as a failure. A handler that always loses is
-/// waiting for itself, and an operator must get to see that.
-const FREE_CONFLICTS: u32 = 10;
+/// How many times a run may lose a race, for a lock or for a stream's version, before that counts as a failure. A handler
+/// that always loses is waiting for itself or expects the wrong version, and an operator must get to see that.
+pub(super) const FREE_CONFLICTS: u32 = 10;
 const PAUSE_ON_FULL_DISK: Duration = Duration::from_secs(1);
 
 type RunFuture<'a> = BoxFuture<'a, Result<(), Failure>>;
@@ -45,8 +48,20 @@ pub(super) struct HandlerFunction {
     pub(super) call: ErasedFunction,
 }
 
+#[derive(Clone, PartialEq)]
+pub(super) enum HandlerRole {
+    Ordinary,
+    Guard(GuardDetails),
+    /// The handler publishes to the sequence `target` the timers that a guard has refused.
+    RefusedTimers {
+        guard: String,
+        target: String,
+    },
+}
+
 pub(crate) struct HandlerCode {
     pub(crate) name: String,
+    pub(super) role: HandlerRole,
     pub(crate) mode: Mode,
     pub(super) functions: Vec<HandlerFunction>,
     pub(super) key: Option<KeyFn>,
@@ -55,8 +70,15 @@ pub(crate) struct HandlerCode {
 }
 
 impl HandlerCode {
+    pub(super) fn is_guard(&self) -> bool {
+        matches!(self.role, HandlerRole::Guard(_))
+    }
+
     /// Returns the reason why the handler cannot be sync, if there is one.
     pub(crate) fn sync_obstacle(&self) -> Option<&'static str> {
+        if matches!(self.role, HandlerRole::RefusedTimers { .. }) {
+            return Some("it only keeps the timers that a guard has refused");
+        }
         let has_own_key = self.key.is_some() || self.functions.iter().any(|function| function.key.is_some());
         (self.ordered && has_own_key).then_some(
             "it orders by a key of its own, and a publisher locks only the stream; \
@@ -122,18 +144,20 @@ impl HandlerCode {
             track: context.track.id,
             serials: &serials,
         };
-        let (mut transaction, mut published, mut limit) = (None, Vec::new(), StatementLimit::default());
+        let (mut transaction, mut effects, mut limit) =
+            (None, RunEffects::default(), StatementLimit::default());
         let stopwatch = Stopwatch::start(self.timeout);
         let run = Run {
             engine: &context.engine,
             connection: RunConnection::OnDemand { transaction: &mut transaction, scope },
             stopwatch: &stopwatch,
             limit: &mut limit,
-            published: &mut published,
+            effects: &mut effects,
             attempt: messages.iter().map(|message| message.attempts).max().unwrap_or(0) + 1,
             is_backfill: context.track.role != TrackRole::Live,
         };
-        if let Err(failure) = self.call(&events, run).await {
+        let returned = self.call(&events, run).await;
+        if let Err(failure) = effects.judge(returned) {
             if let Some(open) = transaction.as_mut().filter(|_| failure.class == FailureClass::Timeout) {
                 Box::pin(limit.enforce(&mut open.conn, &context.engine.store)).await;
             }
@@ -145,7 +169,7 @@ impl HandlerCode {
         let Some(RunTransaction { conn, is_new }) = transaction else { return Ok(false) };
         if is_new {
             // The commit's future is large. It is boxed so that a run with no transaction does not pay for its size.
-            Box::pin(Self::commit(conn, &published, context)).await?;
+            Box::pin(Self::commit(conn, &effects.published, context)).await?;
         } else if events.len() > 1 {
             return Err("part of the batch was already done".into());
         }
@@ -174,7 +198,13 @@ impl HandlerCode {
 
 impl Work for HandlerCode {
     fn policy(&self) -> Policy {
-        Policy { retries_alone: true, ..Policy::default() }
+        // The lane shows the state of its breaker as its trouble. A run has no error to show but a lost lease.
+        Policy {
+            retries_alone: true,
+            breaker: BreakerPolicy::OnUnreachable,
+            shows_run_errors: false,
+            ..Policy::default()
+        }
     }
 
     fn key(&self, event: &RecordedEvent) -> Result<Option<Key>, Failure> {
@@ -224,7 +254,9 @@ impl Work for HandlerCode {
                     Err(failure) if matches!(failure.downcast_ref(), Some(Error::LeaseLost)) => {
                         return Err(Error::LeaseLost);
                     }
-                    Err(failure) if failure.is_conflict() && free_conflicts > 0 => {
+                    Err(failure)
+                        if (failure.is_conflict() || failure.is_wrong_version()) && free_conflicts > 0 =>
+                    {
                         free_conflicts -= 1;
                         tokio::time::sleep(Duration::from_millis(fastrand::u64(5..100))).await;
                         parts.push(part);
@@ -241,6 +273,12 @@ impl Work for HandlerCode {
                                     RunOutcome::Failed(failure.copy_for_batch(), began.elapsed());
                             }
                         }
+                        break;
+                    }
+                    // No event is at fault, so the part is not halved. Only its first event spends an attempt, and the rest go
+                    // back to the schedule, where the breaker decides when they run.
+                    Err(failure) if failure.is_unreachable => {
+                        outcomes[part[0]] = RunOutcome::Failed(failure, began.elapsed());
                         break;
                     }
                     // A request for a later call is about the whole batch, and no event is at fault, so it causes no

@@ -3,7 +3,6 @@
 use std::{
     any::{TypeId, type_name},
     marker::PhantomData,
-    time::Duration,
 };
 
 use chrono::{DateTime, Utc};
@@ -12,22 +11,20 @@ use futures_util::{FutureExt, future::BoxFuture};
 
 use super::{Handlers, run::Run};
 use crate::{
-    Database, Delayed, Error, Metadata, NewEvent, PublishedEvent, Result, Scheduled, WiringError,
-    error::Mistake,
-    names::DEFAULT_SEQUENCE,
-    timer::{self, When},
+    Database, Error, Metadata, NewEvent, PublishedEvent, Result, WiringError, error::Mistake,
+    limits::MAX_PUBLISH_EVENTS, log::Draft, names::DEFAULT_SEQUENCE,
 };
 
 /// What a handler is given besides its event. It is the same in both modes.
 pub struct Context<'a, DB> {
-    run: Run<'a>,
+    pub(crate) run: Run<'a>,
     meta: &'a Metadata,
     database: PhantomData<fn(DB)>,
 }
 
 /// What a batch handler is given besides its events.
 pub struct BatchContext<'a, DB> {
-    run: Run<'a>,
+    pub(crate) run: Run<'a>,
     database: PhantomData<fn(DB)>,
 }
 
@@ -53,11 +50,6 @@ macro_rules! shared_methods {
                 let cause = format!("there is no state of type {name}; give it to the builder's `state`");
                 WiringError::in_program("state", cause).into()
             })
-        }
-
-        /// Cancels the timer with this name, in the run's transaction. Returns whether it had yet to fire.
-        pub async fn cancel(&mut self, timer: impl AsRef<str>) -> Result<bool> {
-            timer::cancel(&mut self.run.conn().await?, timer.as_ref()).await
         }
 
         /// The time on the database's clock, which timers go by and which tests can move. It takes no query.
@@ -93,9 +85,17 @@ impl<'a, DB: Database> Context<'a, DB> {
     }
 
     /// Publishes an event in the run's transaction, with the handled event's correlation id and with that event as its
-    /// cause. The new event's sync handlers run when this handler has returned.
+    /// cause. The new event's guards and sync handlers run when this handler has returned.
     pub fn publish(&mut self, event: impl Into<NewEvent>) -> FollowUp<'_> {
-        FollowUp::new(self.run.lend(), event.into().caused_by(self.meta))
+        FollowUp::of_one(self.run.lend(), self.meta, event)
+    }
+
+    /// Publishes several events as [`publish`](Self::publish) does, in order, all or none.
+    pub fn publish_all(
+        &mut self,
+        events: impl IntoIterator<Item = impl Into<NewEvent>>,
+    ) -> FollowUp<'_, Vec<PublishedEvent>> {
+        FollowUp::of_all(self.run.lend(), self.meta, events)
     }
 
     shared_methods!();
@@ -108,24 +108,53 @@ impl<'a, DB: Database> BatchContext<'a, DB> {
 
     /// Publishes an event as [`Context::publish`] does. `cause` says which event of the batch is its cause.
     pub fn publish(&mut self, cause: &Metadata, event: impl Into<NewEvent>) -> FollowUp<'_> {
-        FollowUp::new(self.run.lend(), event.into().caused_by(cause))
+        FollowUp::of_one(self.run.lend(), cause, event)
+    }
+
+    /// Publishes several events as [`publish`](Self::publish) does, in order, all or none.
+    pub fn publish_all(
+        &mut self,
+        cause: &Metadata,
+        events: impl IntoIterator<Item = impl Into<NewEvent>>,
+    ) -> FollowUp<'_, Vec<PublishedEvent>> {
+        FollowUp::of_all(self.run.lend(), cause, events)
     }
 
     shared_methods!();
 }
 
-/// A handler's publish, which happens when it is awaited.
+/// A handler's publish, which happens when it is awaited. It gives `Output`, which says what became of its events.
 #[must_use = "nothing is published until this is awaited"]
-pub struct FollowUp<'a> {
-    run: Run<'a>,
-    event: NewEvent,
-    sequence: String,
-    expected: Option<i64>,
+pub struct FollowUp<'a, Output = PublishedEvent> {
+    pub(crate) run: Run<'a>,
+    pub(crate) events: Vec<NewEvent>,
+    pub(crate) sequence: String,
+    pub(crate) expected: Option<i64>,
+    report: fn(&[Draft]) -> Output,
 }
 
 impl<'a> FollowUp<'a> {
-    fn new(run: Run<'a>, event: NewEvent) -> Self {
-        Self { run, event, sequence: DEFAULT_SEQUENCE.to_owned(), expected: None }
+    fn of_one(run: Run<'a>, cause: &Metadata, event: impl Into<NewEvent>) -> Self {
+        Self::new(run, cause, [event], |drafts| PublishedEvent::from_draft(&drafts[0]))
+    }
+}
+
+impl<'a> FollowUp<'a, Vec<PublishedEvent>> {
+    fn of_all(run: Run<'a>, cause: &Metadata, events: impl IntoIterator<Item = impl Into<NewEvent>>) -> Self {
+        Self::new(run, cause, events, |drafts| drafts.iter().map(PublishedEvent::from_draft).collect())
+    }
+}
+
+impl<'a, Output> FollowUp<'a, Output> {
+    fn new(
+        run: Run<'a>,
+        cause: &Metadata,
+        events: impl IntoIterator<Item = impl Into<NewEvent>>,
+        report: fn(&[Draft]) -> Output,
+    ) -> Self {
+        let events =
+            events.into_iter().take(MAX_PUBLISH_EVENTS + 1).map(|event| event.into().caused_by(cause));
+        Self { run, events: events.collect(), sequence: DEFAULT_SEQUENCE.to_owned(), expected: None, report }
     }
 
     /// Publishes to this sequence in place of `main`.
@@ -133,54 +162,25 @@ impl<'a> FollowUp<'a> {
         Self { sequence: name.into(), ..self }
     }
 
-    /// Fails with [`Error::WrongVersion`] unless the event's stream has exactly this many
-    /// events so far.
+    /// Fails with [`Error::WrongVersion`] unless the events' stream has exactly this many events so far. If the handler
+    /// then fails, it has only lost a race, and runs again without using an attempt.
     pub fn expected_version(self, version: i64) -> Self {
         Self { expected: Some(version), ..self }
     }
-
-    /// Sets a timer that publishes the event at this time, by the database's clock. A time in the past fires at once.
-    pub fn at(self, time: DateTime<Utc>) -> Delayed<Self> {
-        Delayed::new(self, When::At(time))
-    }
-
-    /// Sets a timer that publishes the event after this delay.
-    pub fn after(self, delay: Duration) -> Delayed<Self> {
-        Delayed::new(self, When::After(delay))
-    }
 }
 
-impl<'a> IntoFuture for FollowUp<'a> {
-    type Output = Result<PublishedEvent>;
-    type IntoFuture = BoxFuture<'a, Self::Output>;
-
-    fn into_future(mut self) -> Self::IntoFuture {
-        async move { self.run.publish(self.event, &self.sequence, self.expected).await }.boxed()
-    }
-}
-
-impl Delayed<FollowUp<'_>> {
-    /// Publishes to this sequence in place of `main`.
-    pub fn sequence(self, name: impl Into<String>) -> Self {
-        Self { publish: self.publish.sequence(name), ..self }
-    }
-}
-
-impl<'a> IntoFuture for Delayed<FollowUp<'a>> {
-    type Output = Result<Scheduled>;
+impl<'a, Output: 'a> IntoFuture for FollowUp<'a, Output> {
+    type Output = Result<Output>;
     type IntoFuture = BoxFuture<'a, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        let Self { publish: FollowUp { mut run, event, sequence, expected }, settings } = self;
-        let set = async move {
-            if expected.is_some() {
-                let cause = "a timer takes no expected version, since its event is published later";
-                return Err(Error::InvalidArgument(cause.to_owned()));
-            }
-            let drafts = [run.draft(event, &sequence)?];
-            settings.check(drafts.len(), run.engine.store.encoding())?;
-            settings.set(&mut run.conn().await?, &drafts).await
+        let Self { mut run, events, sequence, expected, report } = self;
+        let publish = async move {
+            let drafts = run.engine.drafts(events, &sequence)?;
+            let outcome = run.append(drafts, expected).await.map(report);
+            run.effects.has_lost_race = matches!(outcome, Err(Error::WrongVersion { .. }));
+            outcome
         };
-        set.boxed()
+        publish.boxed()
     }
 }

@@ -6,17 +6,19 @@ use std::{
 };
 
 use async_trait::async_trait;
-use ensue_model::{AuditAction, HandlerStatus, Kind, Mode, Status, record};
+use ensue_model::{AuditAction, GuardStatus, HandlerStatus, Kind, Mode, Status, record};
 
-use super::HandlerCode;
+use super::{HandlerCode, code::HandlerRole, guard, refused_timers};
 use crate::{
-    Error, Operator, Result,
+    Error, Operator, Result, Retention,
     db::Conn,
     error::Mistake,
+    log::guards,
     runtime::{
         Engine, Entry, Feature, ProgramCode, StatusSnapshot,
         operator::find,
-        registry::observers::{self, Registered},
+        registry::observers::{self, Declaration, Registered},
+        worker::pruner::{Pruner, RECORDS_KEPT},
     },
 };
 
@@ -44,9 +46,19 @@ impl Feature for Handlers {
             let mut entry = Entry::of_observer(observer);
             entry.declared.mode = Some(code.mode);
             entry.declared.sync_obstacle = code.sync_obstacle().map(str::to_owned);
+            match &code.role {
+                HandlerRole::Ordinary => {}
+                HandlerRole::Guard(details) => entry.declared.details.guard = Some(*details),
+                HandlerRole::RefusedTimers { guard, target } => {
+                    let details = &mut entry.declared.details;
+                    (details.parent, details.appends_to) = (Some(guard.clone()), Some(target.clone()));
+                }
+            }
             match code.sync_obstacle().filter(|_| code.mode == Mode::Sync) {
                 Some(obstacle) => {
-                    let mistake = Mistake::new("mode", format!("it cannot be sync: {obstacle}"));
+                    let (setting, what) =
+                        if code.is_guard() { ("guard", "a guard") } else { ("mode", "sync") };
+                    let mistake = Mistake::new(setting, format!("it cannot be {what}: {obstacle}"));
                     Err(mistake.into_error(Kind::Handler, &observer.name))
                 }
                 None => Ok(entry),
@@ -72,8 +84,45 @@ impl Feature for Handlers {
                     switch: switch.clone(),
                     sync_obstacle: declared.sync_obstacle.clone(),
                     inline: snapshot.tally(track).inline.unsigned_abs(),
+                    guard: declared
+                        .details
+                        .guard
+                        .map(|guard| record!(GuardStatus { allows_unguarded: guard.allows_unguarded })),
+                    refused_timers_of: declared.details.parent.clone(),
                 })
             });
+        }
+        // Most guards never refuse a timer, so the handler that keeps those is listed only once it has had one.
+        status.observers.retain(|one| {
+            let guard = one.handler.as_ref().and_then(|handler| handler.refused_timers_of.as_ref());
+            guard.is_none_or(|guard| {
+                one.paused || snapshot.heads.get(&refused_timers::sequence(guard)) > Some(&0)
+            })
+        });
+        Ok(())
+    }
+
+    async fn forget(&self, conn: &mut Conn<'_>, name: &str, _: &[i64]) -> Result<()> {
+        guards::remove(conn, name).await
+    }
+
+    async fn create(&self, _: &Engine, conn: &mut Conn<'_>, entry: &Entry, _: i64) -> Result<()> {
+        guard::put_in_force(conn, &entry.declared).await
+    }
+
+    async fn update(
+        &self,
+        _: &Engine,
+        conn: &mut Conn<'_>,
+        _: &Registered,
+        entry: &Entry,
+    ) -> Result<Declaration> {
+        guard::put_in_force(conn, &entry.declared).await.map(|()| entry.declared.clone())
+    }
+
+    async fn prune(&self, pruner: &Pruner<'_>) -> Result<()> {
+        for guard in Vec::from_iter(guard::all(&pruner.engine.program)) {
+            pruner.sequence(&Retention::new(refused_timers::sequence(&guard.name), RECORDS_KEPT)).await?;
         }
         Ok(())
     }
@@ -84,6 +133,11 @@ impl Operator {
     pub async fn switch_mode(&self, handler: &str, mode: Option<Mode>) -> Result<()> {
         let mut action = self.begin().await?;
         let registered = find(&mut action.conn, handler, Some(Kind::Handler)).await?;
+        if registered.declared.details.guard.is_some() {
+            return Err(Error::Refused(format!(
+                "`{handler}` is a guard, which always runs inline, so it cannot be switched"
+            )));
+        }
         if let (Some(Mode::Sync), Some(obstacle)) = (mode, registered.declared.sync_obstacle) {
             return Err(Error::Refused(format!("`{handler}` cannot be sync: {obstacle}")));
         }

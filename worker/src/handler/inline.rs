@@ -2,7 +2,8 @@
 //! it also writes its receipt.
 //!
 //! The worker follows the log in either mode and skips what has a receipt. So whatever is not run here is run
-//! there, and processes that disagree about a mode can neither lose an event nor run it twice.
+//! there, and processes that disagree about a mode can neither lose an event nor run it twice. A guard is the exception:
+//! where another handler would be left to the worker, it fails the publish.
 
 use std::{
     borrow::Cow,
@@ -13,7 +14,8 @@ use ensue_model::{FailureClass, Kind, Mode};
 
 use super::{
     HandlerCode,
-    run::{Run, RunConnection, Stopwatch},
+    code::FREE_CONFLICTS,
+    run::{Run, RunConnection, RunEffects, Stopwatch},
 };
 use crate::{
     DeferralReason, Error, Failure, RecordedEvent, Result,
@@ -62,10 +64,18 @@ pub(crate) struct InlineRunner<'a> {
     pub(crate) deferred: Vec<Deferral>,
 }
 
-/// A registered handler, with its code if this process has that.
+/// A handler that this process has the code of, or that is registered, or both.
 struct KnownHandler<'a> {
-    registered: &'a Registered,
+    name: &'a str,
+    /// This is `None` only for a guard, which this process runs even if an operator has forgotten it.
+    registered: Option<&'a Registered>,
     code: Option<(&'a Observer, &'a HandlerCode)>,
+}
+
+impl KnownHandler<'_> {
+    fn is_own_guard(&self) -> bool {
+        self.code.is_some_and(|(_, code)| code.is_guard())
+    }
 }
 
 impl<'a> InlineRunner<'a> {
@@ -75,11 +85,13 @@ impl<'a> InlineRunner<'a> {
         overrides: &'a ModeOverrides,
     ) -> Result<Self> {
         let inline = Self { engine, all_registered, overrides, ran: Vec::new(), deferred: Vec::new() };
-        for name in overrides.by_name.keys() {
-            let names = || inline.handlers().map(|handler| handler.registered.declared.name.as_str());
-            if !names().any(|known| known == name) {
-                let nearest = nearest(name, names()).map(str::to_owned);
+        for (name, mode) in &overrides.by_name {
+            let Some(handler) = inline.handlers().find(|known| known.name == name) else {
+                let nearest = nearest(name, inline.handlers().map(|known| known.name)).map(str::to_owned);
                 return Err(Error::UnknownName { name: name.clone(), nearest });
+            };
+            if handler.is_own_guard() && *mode == Mode::Async {
+                return Err(Error::InvalidArgument(format!("`{name}` is a guard, so it cannot run async")));
             }
         }
         Ok(inline)
@@ -87,7 +99,7 @@ impl<'a> InlineRunner<'a> {
 
     /// Whether any handler is to be sync for these events.
     pub(crate) fn has_sync_handler_for(&self, drafts: &[Draft]) -> bool {
-        self.handlers().any(|handler| drafts.iter().any(|draft| self.is_sync(&handler, &draft.event, 0)))
+        self.handlers().any(|handler| drafts.iter().any(|draft| self.is_sync(&handler, draft, 0)))
     }
 
     pub(crate) async fn run(&mut self, conn: &mut Conn<'_>, drafts: &[Draft]) -> Result<()> {
@@ -102,26 +114,43 @@ impl<'a> InlineRunner<'a> {
         Ok(())
     }
 
-    /// Returns this process's handlers in the order in which they were added, and then those of other programs.
+    /// Returns this process's guards and then its other handlers, each in the order in which they were added, and then
+    /// the handlers of other programs.
     fn handlers(&self) -> impl Iterator<Item = KnownHandler<'a>> + use<'a> {
         let (own, all_registered) = (self.engine.program.with_work::<HandlerCode>(), self.all_registered);
         let registered =
             move || all_registered.iter().filter(|registered| registered.declared.kind == Kind::Handler);
-        let here = own.clone().filter_map(move |(observer, code)| {
-            let registered = registered().find(|registered| registered.declared.name == code.name)?;
-            Some(KnownHandler { registered, code: Some((observer, code)) })
+        let in_order = own
+            .clone()
+            .filter(|(_, code)| code.is_guard())
+            .chain(own.clone().filter(|(_, code)| !code.is_guard()));
+        let here = in_order.filter_map(move |(observer, code)| {
+            let registered = registered().find(|registered| registered.declared.name == code.name);
+            (registered.is_some() || code.is_guard()).then_some(KnownHandler {
+                name: &code.name,
+                registered,
+                code: Some((observer, code)),
+            })
         });
         let elsewhere = registered()
             .filter(move |registered| own.clone().all(|(_, code)| code.name != registered.declared.name));
-        here.chain(elsewhere.map(|registered| KnownHandler { registered, code: None }))
+        here.chain(elsewhere.map(|one| KnownHandler {
+            name: &one.declared.name,
+            registered: Some(one),
+            code: None,
+        }))
     }
 
     /// Whether the handler follows this event, and is to be sync for it.
     ///
     /// The publisher's overrides come first, but only for the events that it published itself, which have a `depth` of
     /// 0. An operator's switch comes next, and then the mode that the handler declares.
-    fn is_sync(&self, handler: &KnownHandler<'_>, event: &RecordedEvent, depth: u32) -> bool {
-        let Registered { declared, switch, .. } = handler.registered;
+    fn is_sync(&self, handler: &KnownHandler<'_>, Draft { event, guards, .. }: &Draft, depth: u32) -> bool {
+        let Some(Registered { declared, switch, .. }) =
+            handler.registered.filter(|_| !handler.is_own_guard())
+        else {
+            return guards.iter().any(|guard| guard == handler.name);
+        };
         let requested = self
             .overrides
             .by_name
@@ -144,12 +173,11 @@ impl<'a> InlineRunner<'a> {
     async fn handle(&mut self, conn: &mut Conn<'_>, draft: &Draft, depth: u32) -> Result<Vec<Draft>> {
         let sync: Vec<_> = self
             .handlers()
-            .filter(|handler| !draft.duplicate && self.is_sync(handler, &draft.event, depth))
+            .filter(|handler| !draft.duplicate && self.is_sync(handler, draft, depth))
             .collect();
         let mut published = Vec::new();
         for candidate in sync {
-            let (handler, event_id) =
-                (candidate.registered.declared.name.clone(), draft.event.meta.id().to_owned());
+            let (handler, event_id) = (candidate.name.to_owned(), draft.event.meta.id().to_owned());
             let event = match candidate.code.map(|(observer, _)| observer.selector.select(&draft.event)) {
                 None => Ok(Cow::Borrowed(&draft.event)),
                 Some(Ok(Some(event))) => Ok(event),
@@ -167,7 +195,7 @@ impl<'a> InlineRunner<'a> {
                     published.extend(follow_ups);
                     self.ran.push(InlineRun { handler, event_id });
                 }
-                Err(reason) if self.overrides.refuse_deferral => {
+                Err(reason) if self.overrides.refuse_deferral || candidate.is_own_guard() => {
                     return Err(Error::Deferred { handler, reason });
                 }
                 Err(reason) => self.deferred.push(Deferral { handler, event_id, reason }),
@@ -186,21 +214,33 @@ impl<'a> InlineRunner<'a> {
         stored: &RecordedEvent,
         selected: Result<Cow<'_, RecordedEvent>, Failure>,
     ) -> Result<Result<Vec<Draft>, DeferralReason>> {
-        let track = candidate.registered.live_track;
+        let track = candidate.registered.map(|registered| registered.live_track);
+        let is_paused =
+            candidate.registered.is_some_and(|registered| registered.paused) && !candidate.is_own_guard();
         let (observer, code) = match candidate.code {
             None => return Ok(Err(DeferralReason::NotInThisProcess)),
-            Some(_) if candidate.registered.paused => return Ok(Err(DeferralReason::Paused)),
+            Some(_) if is_paused => return Ok(Err(DeferralReason::Paused)),
             Some((_, code)) if code.sync_obstacle().is_some() => return Ok(Err(DeferralReason::OwnKey)),
             Some(code) => code,
         };
-        if code.ordered && receipts::has_backlog(conn, track, &observer.filter, stored).await? {
+        if let Some(track) = track
+            && code.ordered
+            && receipts::has_backlog(conn, track, &observer.filter, stored).await?
+        {
             return Ok(Err(DeferralReason::Backlog));
         }
         let event = selected.map_err(|failure| Error::Handler { handler: code.name.clone(), failure })?;
 
-        let mut savepoint = conn.savepoint().await?;
-        let outcome = self.call(&mut savepoint, code, track, &event).await;
-        match savepoint.settle(outcome).await {
+        let mut free_races = FREE_CONFLICTS;
+        let outcome = loop {
+            let mut savepoint = conn.savepoint().await?;
+            let outcome = self.call(&mut savepoint, code, track, &event).await;
+            match savepoint.settle(outcome).await {
+                Err(failure) if failure.is_wrong_version() && free_races > 0 => free_races -= 1,
+                outcome => break outcome,
+            }
+        };
+        match outcome {
             Ok(published) => Ok(Ok(published)),
             Err(failure) if failure.delay().is_some() => Ok(Err(DeferralReason::AskedForLater)),
             Err(failure) if failure.is_conflict() => Err(Error::Conflict(failure.to_string())),
@@ -212,33 +252,36 @@ impl<'a> InlineRunner<'a> {
         &self,
         conn: &mut Conn<'_>,
         code: &HandlerCode,
-        track: i64,
+        track: Option<i64>,
         event: &RecordedEvent,
     ) -> Result<Vec<Draft>, Failure> {
         // SQLite knows the position already, but a handler must see the same on both databases.
         let mut event = event.clone();
         event.meta.position = None;
 
-        let (mut published, mut limit) = (Vec::new(), StatementLimit::default());
+        let (mut effects, mut limit) = (RunEffects::default(), StatementLimit::default());
         let stopwatch = Stopwatch::start(code.timeout);
         let run = Run {
             engine: self.engine,
             connection: RunConnection::Inline(conn.lend()),
             stopwatch: &stopwatch,
             limit: &mut limit,
-            published: &mut published,
+            effects: &mut effects,
             attempt: 1,
             is_backfill: false,
         };
-        if let Err(failure) = code.call(&[&event], run).await {
+        let returned = code.call(&[&event], run).await;
+        if let Err(failure) = effects.judge(returned) {
             if failure.class == FailureClass::Timeout {
                 Box::pin(limit.enforce(conn, &self.engine.store)).await;
             }
             return Err(failure);
         }
         limit.lift(conn).await?;
-        receipts::add(conn, track, &[event.serial], Mode::Sync).await?;
-        Ok(published)
+        if let Some(track) = track {
+            receipts::add(conn, track, &[event.serial], Mode::Sync).await?;
+        }
+        Ok(effects.published)
     }
 }
 
@@ -246,8 +289,8 @@ impl<'a> InlineRunner<'a> {
 /// worker to pass it. The receipt is written only if the stream has no earlier unfinished event, and if this release's
 /// condition is the one in force. Otherwise the worker decides.
 async fn pass_over(conn: &mut Conn<'_>, handler: &KnownHandler<'_>, event: &RecordedEvent) -> Result<()> {
-    let Registered { declared, live_track, .. } = handler.registered;
-    if let Some((observer, code)) = handler.code
+    if let (Some(Registered { declared, live_track, .. }), Some((observer, code))) =
+        (handler.registered, handler.code)
         && code.ordered
         && code.sync_obstacle().is_none()
         && event.meta.stream().is_some()

@@ -3,27 +3,31 @@
 mod code;
 mod context;
 mod feature;
+mod function;
+pub(crate) mod guard;
 pub(crate) mod inline;
-mod run;
+pub(crate) mod refused_timers;
+pub(crate) mod run;
 mod transaction;
 
 use std::{marker::PhantomData, sync::Arc};
 
 use ensue_model::{Kind, Mode};
-use futures_util::FutureExt;
+
 use serde::Serialize;
 
-use self::code::{ErasedFunction, HandlerFunction};
+use self::code::{ErasedFunction, HandlerFunction, HandlerRole};
 use crate::{
-    Database, Event, Failure, Metadata, RecordedEvent, Result,
+    Database, EventSet, Failure, Metadata, RecordedEvent, Result,
     error::Mistake,
     filter::Filter,
     key::{self, KeyFn},
-    runtime::{Observer, Options, ProgramCode, observer_options},
+    runtime::{Observer, Options, ProgramCode, observer_options, registry::observers::GuardDetails},
 };
 pub(crate) use code::HandlerCode;
 pub use context::{BatchContext, Context, FollowUp};
 pub(crate) use feature::Handlers;
+pub use function::HandlerFn;
 pub use inline::{Deferral, InlineRun};
 
 const MAX_BATCH: u32 = 5000;
@@ -32,9 +36,9 @@ const MAX_BATCH: u32 = 5000;
 ///
 /// ```
 /// # use ensue::{Context, Event, Failure, Handler, Mode, sqlx::{self, Postgres}};
-/// # #[derive(serde::Serialize, serde::Deserialize)]
+/// # #[derive(serde::Serialize, serde::Deserialize, Event)]
+/// # #[event(type = "order.placed")]
 /// # struct OrderPlaced { product: String }
-/// # impl Event for OrderPlaced { const TYPE: &str = "order.placed"; }
 /// async fn reserve_stock(order: OrderPlaced, mut cx: Context<'_, Postgres>) -> Result<(), Failure> {
 ///     sqlx::query("UPDATE stock SET free = free - 1 WHERE product = $1")
 ///         .bind(order.product)
@@ -48,28 +52,15 @@ const MAX_BATCH: u32 = 5000;
 #[must_use]
 pub struct Handler<DB> {
     name: String,
-    mode: Mode,
+    /// The mode that the code has asked for, if any.
+    mode: Option<Mode>,
+    role: HandlerRole,
+    allows_unguarded: bool,
     functions: Vec<HandlerFunction>,
     key: Option<KeyFn>,
     batch: u32,
     options: Options,
     database: PhantomData<fn(DB)>,
-}
-
-/// An `async fn(input, context) -> Result<(), Failure>`. You never implement or name this.
-///
-/// The trait exists because `AsyncFn` cannot yet promise a future that is `Send`.
-pub trait HandlerFn<'a, Input, Cx>: Fn(Input, Cx) -> Self::Run + Send + Sync + 'static {
-    /// The function's future.
-    type Run: Future<Output = Result<(), Failure>> + Send + 'a;
-}
-
-impl<'a, Input, Cx, F, Run> HandlerFn<'a, Input, Cx> for F
-where
-    F: Fn(Input, Cx) -> Run + Send + Sync + 'static,
-    Run: Future<Output = Result<(), Failure>> + Send + 'a,
-{
-    type Run = Run;
 }
 
 impl<DB: Database> Handler<DB> {
@@ -78,7 +69,9 @@ impl<DB: Database> Handler<DB> {
         let (functions, options) = (Vec::new(), Options::default());
         Self {
             name: name.into(),
-            mode: Mode::Async,
+            mode: None,
+            role: HandlerRole::Ordinary,
+            allows_unguarded: false,
             functions,
             key: None,
             batch: 100,
@@ -87,20 +80,29 @@ impl<DB: Database> Handler<DB> {
         }
     }
 
-    /// Handles one event type. Call it again for each further type; they share the handler's order.
-    pub fn on<E: Event>(self, function: impl for<'a> HandlerFn<'a, E, Context<'a, DB>>) -> Self {
-        self.add_function(Filter::new([E::TYPE]), None, RecordedEvent::decode_for_run, function)
+    /// Handles one event type, or all those of an enum. Call it again for further types; they share the handler's order.
+    pub fn on<E: EventSet>(self, function: impl for<'a> HandlerFn<'a, E, Context<'a, DB>>) -> Self {
+        self.add_function(Filter::of_set::<E>(), None, RecordedEvent::decode_for_run, function)
     }
 
-    /// Handles one event type as [`on`](Self::on) does, and orders it by a key of your own: a string, a number, or a
-    /// tuple of them. An event whose key is `None` has no key, and so no order.
-    pub fn on_key<E: Event, K: Serialize>(
+    /// Handles events as [`on`](Self::on) does, and orders them by a key of your own: a string, a number, or a tuple of
+    /// them. An event whose key is `None` has no key, and so no order.
+    pub fn on_key<E: EventSet, K: Serialize>(
         self,
         key: impl Fn(&E) -> K + Send + Sync + 'static,
         function: impl for<'a> HandlerFn<'a, E, Context<'a, DB>>,
     ) -> Self {
+        self.on_key_with_meta(move |event: &E, _: &Metadata| key(event), function)
+    }
+
+    /// Works like [`on_key`](Self::on_key), with a key function that also sees the event's metadata.
+    pub fn on_key_with_meta<E: EventSet, K: Serialize>(
+        self,
+        key: impl Fn(&E, &Metadata) -> K + Send + Sync + 'static,
+        function: impl for<'a> HandlerFn<'a, E, Context<'a, DB>>,
+    ) -> Self {
         self.add_function(
-            Filter::new([E::TYPE]),
+            Filter::of_set::<E>(),
             Some(key::from_typed(key)),
             RecordedEvent::decode_for_run,
             function,
@@ -117,14 +119,14 @@ impl<DB: Database> Handler<DB> {
         self.add_function(Filter::new(patterns), None, |event| Ok(event.clone()), function)
     }
 
-    /// Handles many events of one type in one call and one transaction, in order. If the call fails, the
+    /// Handles many events of one struct or enum in one call and one transaction, in order. If the call fails, the
     /// batch is halved until the event at fault is found. It must be the handler's only function.
-    pub fn on_batch<E: Event>(
+    pub fn on_batch<E: EventSet>(
         self,
         function: impl for<'a> HandlerFn<'a, Vec<(E, Metadata)>, BatchContext<'a, DB>>,
     ) -> Self {
         self.add_batch_function(
-            Filter::new([E::TYPE]),
+            Filter::of_set::<E>(),
             |event| Ok((event.decode_for_run()?, event.meta.clone())),
             function,
         )
@@ -152,7 +154,22 @@ impl<DB: Database> Handler<DB> {
 
     /// Sets the mode that the handler runs in unless an operator or a publisher says otherwise. The default is async.
     pub fn mode(self, mode: Mode) -> Self {
-        Self { mode, ..self }
+        Self { mode: Some(mode), ..self }
+    }
+
+    /// Makes the handler a guard, which every event of its types must pass. It runs inline, or the publish fails, and an
+    /// operator can neither switch nor pause it. An error that it returns refuses the event.
+    ///
+    /// Such an event is also refused if it comes a way on which the guard cannot run: by SQL, by an import, from a poller,
+    /// an inbound source or a schedule, or from a program that lacks the guard.
+    pub fn guard(self) -> Self {
+        Self { role: HandlerRole::Guard(GuardDetails::default()), ..self }
+    }
+
+    /// With `true`, a [guard](Self::guard) lets in the events that it cannot run on. It then runs on each afterwards, on a
+    /// worker, and its refusal goes to the journal while the event stays in the log.
+    pub fn allow_unguarded(self, allow: bool) -> Self {
+        Self { allows_unguarded: allow, ..self }
     }
 
     observer_options!();
@@ -166,7 +183,7 @@ impl<DB: Database> Handler<DB> {
     ) -> Self {
         let call: ErasedFunction = Box::new(move |events, run| {
             let event = events.first().ok_or("a run has no event")?;
-            Ok(function(decode(event)?, Context::new(run, &event.meta)).boxed())
+            Ok(function.clone().start(decode(event)?, Context::new(run, &event.meta)))
         });
         self.functions.push(HandlerFunction { filter, key, takes_batches: false, call });
         self
@@ -180,15 +197,28 @@ impl<DB: Database> Handler<DB> {
     ) -> Self {
         let call: ErasedFunction = Box::new(move |events, run| {
             let inputs = events.iter().map(|event| decode(event)).collect::<Result<_, _>>()?;
-            Ok(function(inputs, BatchContext::new(run)).boxed())
+            Ok(function.clone().start(inputs, BatchContext::new(run)))
         });
         self.functions.push(HandlerFunction { filter, key: None, takes_batches: true, call });
         self
     }
 
     pub(crate) fn add_to(self, program: &mut ProgramCode) -> Result<()> {
-        let Self { name, mode, functions, key, batch, mut options, .. } = self;
+        let Self { name, mode, mut role, allows_unguarded, functions, key, batch, mut options, .. } = self;
         let to_error = |mistake: Mistake| mistake.into_error(Kind::Handler, &name);
+        let mode = match (&mut role, mode) {
+            (HandlerRole::Guard(_), Some(Mode::Async)) => {
+                return Err(to_error(Mistake::new("mode", "a guard always runs inline; remove `mode`")));
+            }
+            (HandlerRole::Guard(details), _) => {
+                details.allows_unguarded = allows_unguarded;
+                Mode::Sync
+            }
+            _ if allows_unguarded => {
+                return Err(to_error(Mistake::new("allow_unguarded", "it is not a guard; add `.guard()`")));
+            }
+            (_, mode) => mode.unwrap_or(Mode::Async),
+        };
         let takes_batches = functions.iter().any(|function| function.takes_batches);
         if takes_batches && functions.len() > 1 {
             let cause = "a batch function must be its only one; use `on_any_batch` for several types";
@@ -207,10 +237,10 @@ impl<DB: Database> Handler<DB> {
             options.keyed_by += &format!("\n{}", keyed.filter.0.join("\n"));
         }
         let (ordered, timeout) = (options.ordered, options.timeout);
-        let code = Arc::new(HandlerCode { name: name.clone(), mode, functions, key, ordered, timeout });
+        let code = Arc::new(HandlerCode { name: name.clone(), role, mode, functions, key, ordered, timeout });
+        let for_timers = code.is_guard().then(|| refused_timers::handler::<DB>(&name, &options.sequence));
         let observer = Observer::new(Kind::Handler, &name, filter, options, code).map_err(to_error)?;
         program.add_observer(Observer { batch: if takes_batches { batch as usize } else { 1 }, ..observer });
-
-        Ok(())
+        for_timers.map_or(Ok(()), |handler| handler.add_to(program))
     }
 }

@@ -2,27 +2,58 @@
 
 use std::time::{Duration, Instant};
 
-use ensue_model::Mode;
+use ensue_model::{FailureClass, Mode};
 use parking_lot::Mutex;
 
-use super::transaction::{RunScope, RunTransaction};
+use super::{
+    guard,
+    transaction::{RunScope, RunTransaction},
+};
 use crate::{
-    NewEvent, PublishedEvent, Result,
+    Failure, Result,
     db::{Conn, Dialect, StatementLimit},
     log::{Draft, Numbering, append},
     runtime::Engine,
 };
 
-pub(super) struct Run<'a> {
-    pub(super) engine: &'a Engine,
+pub(crate) struct Run<'a> {
+    pub(crate) engine: &'a Engine,
     pub(super) connection: RunConnection<'a>,
     pub(super) stopwatch: &'a Stopwatch,
     pub(super) limit: &'a mut StatementLimit,
-    /// The events that the run has appended. Their sync handlers run only after this run has returned, so that the
-    /// events stay in order.
-    pub(super) published: &'a mut Vec<Draft>,
+    pub(super) effects: &'a mut RunEffects,
     pub(super) attempt: u32,
     pub(super) is_backfill: bool,
+}
+
+/// What a run has done through its context.
+#[derive(Default)]
+pub(super) struct RunEffects {
+    /// The events that the run has appended. Their sync handlers run only after this run has returned, so that the
+    /// events stay in order.
+    pub(super) published: Vec<Draft>,
+    /// Whether the run's latest publish found its stream at another version than it expected.
+    pub(super) has_lost_race: bool,
+    /// How many appends of guarded events have begun and not ended. The handler may have dropped one midway.
+    unfinished_appends: u32,
+}
+
+impl RunEffects {
+    /// Returns the outcome of the run, given what the handler's function returned.
+    pub(super) fn judge(&self, returned: Result<(), Failure>) -> Result<(), Failure> {
+        match returned {
+            Ok(()) if self.unfinished_appends > 0 => {
+                Err("the handler gave up midway on publishing a guarded event, so the guard could not run"
+                    .into())
+            }
+            Ok(()) => Ok(()),
+            Err(mut failure) => {
+                failure.has_lost_race =
+                    self.has_lost_race && failure.class == FailureClass::Error && failure.delay().is_none();
+                Err(failure)
+            }
+        }
+    }
 }
 
 /// Where a run gets its database connection from.
@@ -33,7 +64,7 @@ pub(super) enum RunConnection<'a> {
     OnDemand { transaction: &'a mut Option<RunTransaction>, scope: RunScope<'a> },
 }
 
-impl Run<'_> {
+impl<'a> Run<'a> {
     pub(super) fn mode(&self) -> Mode {
         match self.connection {
             RunConnection::Inline(_) => Mode::Sync,
@@ -42,7 +73,7 @@ impl Run<'_> {
     }
 
     /// Returns the run's connection, and first opens its transaction if it has none yet.
-    pub(super) async fn conn(&mut self) -> Result<Conn<'_>> {
+    pub(crate) async fn conn(&mut self) -> Result<Conn<'_>> {
         let (transaction, scope) = match &mut self.connection {
             RunConnection::Inline(conn) => {
                 self.limit.apply(conn, self.stopwatch.left()).await?;
@@ -73,25 +104,30 @@ impl Run<'_> {
         }
     }
 
-    pub(super) async fn publish(
-        &mut self,
-        event: NewEvent,
-        sequence: &str,
-        expected: Option<i64>,
-    ) -> Result<PublishedEvent> {
-        let mut drafts = [self.draft(event, sequence)?];
-        append(&mut self.conn().await?, &mut drafts, expected, Numbering::AfterCommit).await?;
-        let published = PublishedEvent::from_draft(&drafts[0]);
-        self.published.extend(drafts);
-        Ok(published)
+    /// Returns the run's connection if its transaction is open.
+    pub(crate) fn into_open_conn(self) -> Option<Conn<'a>> {
+        match self.connection {
+            RunConnection::Inline(conn) => Some(conn),
+            RunConnection::OnDemand { transaction, .. } => transaction.as_mut().map(|open| open.conn.lend()),
+        }
     }
 
-    pub(super) fn draft(&self, event: NewEvent, sequence: &str) -> Result<Draft> {
-        let draft = self.engine.settings.draft(event, sequence)?;
-        self.engine.check_event(&draft).map(|()| draft)
+    /// Appends drafts in the run's transaction, and returns them as they are stored.
+    pub(crate) async fn append(&mut self, mut drafts: Vec<Draft>, expected: Option<i64>) -> Result<&[Draft]> {
+        guard::assign(&self.engine.program, &mut drafts);
+        let guarded = u32::from(drafts.iter().any(|draft| !draft.guards.is_empty()));
+        self.effects.unfinished_appends += guarded;
+        let outcome =
+            async { append(&mut self.conn().await?, &mut drafts, expected, Numbering::AfterCommit).await };
+        let outcome = outcome.await;
+        self.effects.unfinished_appends -= guarded;
+        outcome?;
+        let earlier = self.effects.published.len();
+        self.effects.published.extend(drafts);
+        Ok(&self.effects.published[earlier..])
     }
 
-    pub(super) fn lend(&mut self) -> Run<'_> {
+    pub(crate) fn lend(&mut self) -> Run<'_> {
         let connection = match &mut self.connection {
             RunConnection::Inline(conn) => RunConnection::Inline(conn.lend()),
             RunConnection::OnDemand { transaction, scope } => {
@@ -99,15 +135,7 @@ impl Run<'_> {
             }
         };
         let Self { engine, stopwatch, attempt, is_backfill, .. } = *self;
-        Run {
-            engine,
-            connection,
-            stopwatch,
-            limit: self.limit,
-            published: self.published,
-            attempt,
-            is_backfill,
-        }
+        Run { engine, connection, stopwatch, limit: self.limit, effects: self.effects, attempt, is_backfill }
     }
 }
 

@@ -1,6 +1,6 @@
 //! A batch of a broker's messages, which one transaction stores.
 
-use std::iter;
+use std::{iter, mem};
 
 use super::{
     admitted::Admitted,
@@ -14,7 +14,7 @@ use crate::{
     json::quote,
     log::Draft,
     runtime::{Engine, lanes},
-    transport::{Item, StreamOffset},
+    transport::{Incoming, Item, StreamOffset},
 };
 
 #[derive(Default)]
@@ -22,6 +22,8 @@ pub(super) struct Batch {
     admitted: Admitted,
     /// The events that keep rejected messages and gaps for the journal.
     rejected: Vec<Draft>,
+    /// The messages that have been admitted, each with the index of its first event.
+    messages: Vec<(Incoming, usize)>,
     /// The offset to commit with the batch, if the source reads a RabbitMQ stream.
     pub(super) offset: Option<StreamOffset>,
     pub(super) items: usize,
@@ -50,7 +52,7 @@ impl Batch {
             Item::Message(message) => match inbound.admit_signed(&message, engine) {
                 Ok(drafts) => {
                     self.bytes += drafts.iter().map(|draft| draft.event.weight()).sum::<usize>();
-                    self.admitted.add(inbound, &message, drafts);
+                    self.admit(inbound, message, drafts);
                 }
                 // The failure is not kept, because the source's lane admits the message again and records its own.
                 Err(_) => self.reject(rejected::message_draft(&inbound.name, &message, engine)?),
@@ -58,6 +60,32 @@ impl Batch {
             Item::Gap(gap) => self.reject(rejected::gap_draft(&inbound.name, &gap, engine)?),
         }
         Ok(())
+    }
+
+    /// Rejects the messages that have a new event of this type,  which the log has refused for want of its guard.
+    pub(super) fn reject_type(
+        &mut self,
+        event_type: &str,
+        inbound: &InboundSource,
+        engine: &Engine,
+    ) -> Result<()> {
+        let mut drafts = mem::take(&mut self.admitted).drafts;
+        let last_first = mem::take(&mut self.messages).into_iter().rev();
+        let split = Vec::from_iter(last_first.map(|(message, first)| (message, drafts.split_off(first))));
+        for (message, drafts) in split.into_iter().rev() {
+            if drafts.iter().any(|draft| !draft.duplicate && draft.event.meta.event_type() == event_type) {
+                self.reject(rejected::message_draft(&inbound.name, &message, engine)?);
+            } else {
+                self.admit(inbound, message, drafts);
+            }
+        }
+        Ok(())
+    }
+
+    fn admit(&mut self, inbound: &InboundSource, message: Incoming, drafts: Vec<Draft>) {
+        let first = self.admitted.drafts.len();
+        self.admitted.add(inbound, &message, drafts);
+        self.messages.push((message, first));
     }
 
     fn reject(&mut self, draft: Draft) {

@@ -222,6 +222,10 @@ impl BrokerReader<'_> {
                 Ok(true)
             };
             let outcome = attempt.await;
+            if let Err(Error::Unguarded { event_type, .. }) = &outcome {
+                batch.reject_type(event_type, self.inbound, engine)?;
+                continue;
+            }
             stall_watch.note(outcome.as_ref().err());
             match outcome {
                 Ok(_) | Err(Error::LeaseLost) => return outcome,

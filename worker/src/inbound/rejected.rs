@@ -140,7 +140,16 @@ impl Work for InboundSource {
                             )
                             .await?
                             {
-                                admitted.store(&mut transaction, context.track.id).await?;
+                                match admitted.store(&mut transaction, context.track.id).await {
+                                    Err(error @ Error::Unguarded { .. }) => {
+                                        outcomes.push(RunOutcome::Failed(
+                                            Failure::invalid(error),
+                                            Duration::ZERO,
+                                        ));
+                                        continue;
+                                    }
+                                    outcome => outcome?,
+                                };
                             }
                             transaction.commit().await?;
                             RunOutcome::Receipted

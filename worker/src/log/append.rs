@@ -3,17 +3,18 @@
 use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
-use foldhash::HashSet;
+use foldhash::HashMap;
 use uuid::Uuid;
 
 use super::{
+    guards,
     inserts::{self, Staged},
     numbering,
 };
 use crate::{
     Error, Metadata, NewEvent, RecordedEvent, Result,
     db::{Conn, Dialect},
-    event::{CAUSATION_SOURCE, Names, cloudevent},
+    event::{CAUSATION_SOURCE, FIRED_BY, FIRED_ELSEWHERE, Names, cloudevent},
     json::quote,
     limits::EventSize,
     names::check_name,
@@ -35,6 +36,8 @@ pub(crate) struct Draft {
     /// Whether the publisher gave the time.
     pub(crate) has_own_time: bool,
     pub(crate) duplicate: bool,
+    /// The guards that the publisher will run on the event before it commits.
+    pub(crate) guards: Vec<String>,
 }
 
 impl Draft {
@@ -46,11 +49,17 @@ impl Draft {
         // An id names an event only together with its source, so a cause from another source is recorded with that
         // source.
         let source = new.source.as_deref().unwrap_or(default_source);
-        let is_given = new.attributes.iter().any(|(name, _)| name == CAUSATION_SOURCE);
-        let other_source =
-            new.causation_source.as_deref().filter(|other| *other != source && !is_given).map(quote);
+        let has = |attribute| new.attributes.iter().any(|(name, _)| name == attribute);
+        let other_source = new
+            .causation_source
+            .as_deref()
+            .filter(|other| *other != source && !has(CAUSATION_SOURCE))
+            .map(quote);
         let attributes = new.attributes.iter().map(|(name, json)| (name.as_str(), json.as_str()));
         let attributes = attributes.chain(other_source.as_deref().map(|json| (CAUSATION_SOURCE, json)));
+        // A timer rule adds its name to a draft that is already made. So an event that comes with one was not fired here.
+        let attributes =
+            attributes.chain((has(FIRED_BY) && !has(FIRED_ELSEWHERE)).then_some((FIRED_ELSEWHERE, "true")));
         let mut meta = Metadata::new(Names {
             id: &id,
             source,
@@ -68,7 +77,13 @@ impl Draft {
             named,
             has_own_time,
             duplicate: false,
+            guards: Vec::new(),
         })
+    }
+
+    /// Makes the draft of an event that has been kept for later, with its id and its time.
+    pub(crate) fn of_stored(event: RecordedEvent) -> Self {
+        Self { event, named: true, has_own_time: true, duplicate: false, guards: Vec::new() }
     }
 
     /// Fills in the serial and the time of recording, once the event has been inserted.
@@ -113,15 +128,23 @@ pub(crate) async fn append(
     if let (Dialect::Postgres, [draft]) = (conn.dialect(), &mut *drafts) {
         return stage_one(conn, draft, expected).await;
     }
+    let guarded = guards::all(conn).await?;
     for tries in 0..TRIES {
-        mark_duplicates(conn, &sequence, drafts, tries == 0).await?;
+        // A duplicate stores nothing, and so needs no guard. It must then be known for certain.
+        let may_sample = tries == 0 && guards::first_refusal(&guarded, drafts).is_none();
+        mark_duplicates(conn, &sequence, drafts, may_sample).await?;
+        guards::first_refusal(&guarded, drafts).map_or(Ok(()), Err)?;
         let mut savepoint = conn.savepoint().await?;
         let outcome = append_many(&mut savepoint, &sequence, drafts, expected, numbering).await;
         match savepoint.settle(outcome).await {
             Err(error) if error.is_unique_violation() => {}
             // The next try stages the events, so that it can wait for a row without making the whole sequence wait.
             Err(Error::Conflict(_)) if numbering == Numbering::Now => numbering = Numbering::AfterCommit,
-            outcome => return outcome,
+            Ok(()) => {
+                give_repeats_their_versions(drafts);
+                return Ok(());
+            }
+            Err(error) => return Err(error),
         }
     }
     Err(Error::Conflict("another transaction stored an event with the same source and id".to_owned()))
@@ -134,7 +157,8 @@ async fn stage_one(conn: &mut Conn<'_>, draft: &mut Draft, expected: Option<i64>
             draft.event.meta.version = version;
             draft.stored(serial, at);
         }
-        Staged::Duplicate => draft.duplicate = true,
+        Staged::Duplicate { version } => (draft.duplicate, draft.event.meta.version) = (true, version),
+        Staged::MissedGuard(guard) => return Err(guards::refusal(guard, draft)),
         Staged::WrongVersion(actual) => {
             let stream = draft.event.meta.stream().map(str::to_owned).unwrap_or_default();
             return Err(Error::WrongVersion { stream, expected: expected.unwrap_or_default(), actual });
@@ -190,8 +214,8 @@ async fn append_many(
     Ok(())
 }
 
-/// Marks each draft whose source and id are already in the sequence, or in an earlier draft. With `may_sample`, it may
-/// miss some of those in the sequence, as [`MIN_EVENTS_TO_SAMPLE`] explains.
+/// Marks each draft whose source and id are already in the sequence, or in an earlier draft. Those in the sequence
+/// get their stored versions. With `may_sample`, it may miss some of them, as [`MIN_EVENTS_TO_SAMPLE`] explains.
 pub(crate) async fn mark_duplicates(
     conn: &mut Conn<'_>,
     sequence: &str,
@@ -209,12 +233,24 @@ pub(crate) async fn mark_duplicates(
         }
         _ => inserts::find_duplicates(conn, sequence, &named).await?,
     };
-    let mut seen = HashSet::default();
+    let mut seen = foldhash::HashSet::default();
     for Draft { event, named, duplicate, .. } in drafts.iter_mut() {
         *duplicate = *named && !seen.insert((event.meta.source(), event.meta.id()));
     }
-    for index in known {
-        drafts[index].duplicate = true;
+    for (index, version) in known {
+        (drafts[index].duplicate, drafts[index].event.meta.version) = (true, version);
     }
     Ok(())
+}
+
+/// Gives each draft that repeats an earlier one of the same append the version which that one was stored at.
+fn give_repeats_their_versions(drafts: &mut [Draft]) {
+    if !drafts.iter().any(|draft| draft.duplicate) {
+        return;
+    }
+    let mut first = HashMap::default();
+    let metas = drafts.iter().map(|draft| &draft.event.meta);
+    let versions =
+        Vec::from_iter(metas.map(|meta| *first.entry((meta.source(), meta.id())).or_insert(meta.version)));
+    drafts.iter_mut().zip(versions).for_each(|(draft, version)| draft.event.meta.version = version);
 }

@@ -73,6 +73,13 @@ pub(crate) async fn stream(
     page(conn, sequence, limit, select).await
 }
 
+/// Returns how many events a stream has had, staged and pruned ones included.
+pub(crate) async fn stream_version(conn: &mut Conn<'_>, sequence: &str, stream: &str) -> Result<i64> {
+    let sql =
+        Sql::new("SELECT version FROM ensue._streams WHERE sequence = {sequence} AND stream = {stream}");
+    Ok(sql.bind("sequence", sequence).bind("stream", stream).first(conn, Row::get).await?.unwrap_or(0))
+}
+
 pub(crate) async fn at(conn: &mut Conn<'_>, sequence: &str, positions: Vec<i64>) -> Result<Page> {
     const SELECT: &str = "SELECT {columns} FROM ensue._events e
         WHERE e.sequence = {sequence} AND e.position IN (SELECT position FROM {wanted} w)

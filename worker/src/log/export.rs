@@ -18,8 +18,7 @@ struct LineWriter<W> {
 pub(super) async fn export(read: Read<'_>, to: impl AsyncWrite + Unpin) -> Result<u64> {
     let mut lines =
         LineWriter { to: BufWriter::with_capacity(1 << 16, to), count: 0, staged: HashSet::new() };
-    let leaves_staged = read.store.connect().await?.leaves_staged();
-    if leaves_staged && read.is_whole_sequence() {
+    if read.within.is_none() && read.is_whole_sequence() && read.store.connect().await?.leaves_staged() {
         lines.write_without_numbering(read).await?;
     } else {
         lines.write_all(read).await?;

@@ -35,6 +35,8 @@ pub(crate) struct LineReader<'a> {
 pub(crate) struct ImportBatch {
     pub(crate) drafts: Vec<Draft>,
     pub(crate) first_line: u64,
+    /// The line of each draft.
+    pub(crate) lines: Vec<u64>,
     /// Why no batch follows this one, if none does: `Ok` at the end of the input, and `Err` at a bad line.
     pub(crate) end: Option<Result<(), String>>,
 }
@@ -56,13 +58,15 @@ impl<'a> LineReader<'a> {
     }
 
     pub(crate) async fn batch(&mut self, sequence: &str) -> ImportBatch {
-        let mut batch = ImportBatch { drafts: Vec::new(), first_line: self.number + 1, end: None };
+        let mut batch =
+            ImportBatch { drafts: Vec::new(), first_line: self.number + 1, lines: Vec::new(), end: None };
         let mut weight = 0;
         while batch.end.is_none() && batch.drafts.len() < BATCH_EVENTS && weight < BATCH_BYTES {
             match self.next(sequence).await {
                 Ok(Some(draft)) => {
                     weight += draft.event.weight();
                     batch.drafts.push(draft);
+                    batch.lines.push(self.number);
                 }
                 end => batch.end = Some(end.map(drop)),
             }

@@ -14,17 +14,18 @@ const ROWS_PER_INSERT: usize = 2000;
 
 pub(crate) enum Staged {
     Stored { serial: i64, version: Option<i64>, at: DateTime<Utc> },
-    Duplicate,
+    Duplicate { version: Option<i64> },
     WrongVersion(i64),
+    MissedGuard(String),
 }
 
 /// On PostgreSQL, stages one event in one statement.
 pub(crate) async fn stage(conn: &mut Conn<'_>, draft: &Draft, expected: Option<i64>) -> Result<Staged> {
     let meta = &draft.event.meta;
     Sql::new(
-        "SELECT new_serial, stream_version, {now} AS recorded_at FROM ensue._stage(
+        "SELECT new_serial, stream_version, is_duplicate, missed_guard, {now} AS recorded_at FROM ensue._stage_guarded(
             {sequence}, {source}, {id}, {type}, {stream}, {time}, {now},
-            {correlation}, {causation}, {attributes}, {data}, {expected}
+            {correlation}, {causation}, {attributes}, {data}, {expected}, pg_catalog.string_to_array({guards}, ',')
         )",
     )
     .bind("sequence", meta.sequence())
@@ -38,23 +39,26 @@ pub(crate) async fn stage(conn: &mut Conn<'_>, draft: &Draft, expected: Option<i
     .bind("attributes", meta.attributes.as_deref())
     .bind("data", draft.event.json())
     .bind("expected", expected)
+    .bind("guards", &draft.guards.join(","))
     .one(conn, |row| {
-        Ok(match (row.maybe_named("new_serial")?, row.maybe_named("stream_version")?) {
-            (Some(serial), version) => Staged::Stored { serial, version, at: row.named("recorded_at")? },
-            (None, Some(actual)) => Staged::WrongVersion(actual),
-            (None, None) => Staged::Duplicate,
+        let version = row.maybe_named("stream_version")?;
+        Ok(match (row.maybe_named("new_serial")?, row.maybe_named("missed_guard")?) {
+            (Some(serial), _) => Staged::Stored { serial, version, at: row.named("recorded_at")? },
+            (None, Some(guard)) => Staged::MissedGuard(guard),
+            (None, None) if row.named("is_duplicate")? => Staged::Duplicate { version },
+            (None, None) => Staged::WrongVersion(version.unwrap_or_default()),
         })
     })
     .await
 }
 
-/// Returns the indexes of the drafts whose source and id are already in the sequence. Each draft is given with its
-/// index.
+/// Returns the indexes of the drafts whose source and id are already in the sequence, each with its stored version.
+/// Each draft is given with its index.
 pub(crate) async fn find_duplicates(
     conn: &mut Conn<'_>,
     sequence: &str,
     drafts: &[(usize, &Draft)],
-) -> Result<Vec<usize>> {
+) -> Result<Vec<(usize, Option<i64>)>> {
     let named = || drafts.iter().copied();
     if drafts.is_empty() {
         return Ok(Vec::new());
@@ -65,12 +69,17 @@ pub(crate) async fn find_duplicates(
         .texts("id", named().map(|(_, draft)| draft.event.meta.id()));
     // The look-up is a scalar subquery so that it cannot be planned as a join, which might read the whole log.
     Sql::new(
-        "SELECT d.place FROM {drafts} d
-        WHERE (SELECT TRUE FROM ensue._events e WHERE e.id = d.id AND e.source = d.source AND e.sequence = {sequence})",
+        "WITH found AS MATERIALIZED (
+            SELECT d.place, (
+                SELECT coalesce(e.version, 0) FROM ensue._events e
+                WHERE e.id = d.id AND e.source = d.source AND e.sequence = {sequence}
+            ) AS version FROM {drafts} d
+        )
+        SELECT place, nullif(version, 0) FROM found WHERE version IS NOT NULL",
     )
     .rows("drafts", rows)
     .bind("sequence", sequence)
-    .all(conn, |row| Ok(row.get::<u32>()? as usize))
+    .all(conn, |row| Ok((row.get::<u32>()? as usize, row.maybe()?)))
     .await
 }
 

@@ -3,6 +3,7 @@
 pub(crate) mod append;
 pub(crate) mod events;
 mod export;
+pub(crate) mod guards;
 pub(crate) mod import;
 pub(crate) mod inserts;
 pub(crate) mod numbering;

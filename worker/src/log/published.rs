@@ -12,7 +12,7 @@ pub struct PublishedEvent {
     pub source: String,
     /// The sequence that the event was published to.
     pub sequence: String,
-    /// The event's place in its stream, unless it has no stream or is a duplicate.
+    /// The event's place in its stream, unless it has no stream. For a duplicate, it is that of the stored event.
     pub version: Option<i64>,
     /// Whether the sequence already had this source and id, so that nothing was stored.
     pub duplicate: bool,
@@ -25,7 +25,7 @@ impl PublishedEvent {
             id: meta.id().to_owned(),
             source: meta.source().to_owned(),
             sequence: meta.sequence().to_owned(),
-            version: meta.version.filter(|_| !draft.duplicate),
+            version: meta.version,
             duplicate: draft.duplicate,
         }
     }

@@ -3,19 +3,26 @@
 use std::ops::{Bound, RangeBounds};
 
 use futures_util::{FutureExt, Stream, TryStreamExt, future::BoxFuture, stream};
+use sqlx::Transaction;
 use tokio::io::AsyncWrite;
 
 use super::{events, numbering};
 use crate::{
-    Error, RecordedEvent, Result, db::Store, filter::Filter, names::DEFAULT_SEQUENCE, upcast::UpcastChain,
+    Database, Error, RecordedEvent, Result,
+    db::{Conn, Store},
+    filter::Filter,
+    names::DEFAULT_SEQUENCE,
+    upcast::UpcastChain,
 };
 
 pub(super) const PAGE: u32 = 1000;
 
-/// A read of committed events, in order. Await it for a `Vec`, or take it a page at a time as a stream.
+/// A read of events, in order. Await it for a `Vec`, or take it a page at a time as a stream.
 #[must_use = "nothing is read until this is awaited"]
 pub struct Read<'a> {
     pub(super) store: &'a Store,
+    /// The transaction that the read joins, if any.
+    pub(super) within: Option<Conn<'a>>,
     pub(super) sequence: String,
     upcasts: Option<&'a UpcastChain>,
     stream: Option<String>,
@@ -30,6 +37,7 @@ impl<'a> Read<'a> {
         let sequence = DEFAULT_SEQUENCE.to_owned();
         Self {
             store,
+            within: None,
             sequence,
             upcasts: None,
             stream,
@@ -41,6 +49,17 @@ impl<'a> Read<'a> {
     /// Reads this sequence in place of `main`.
     pub fn sequence(self, name: impl Into<String>) -> Self {
         Self { sequence: name.into(), ..self }
+    }
+
+    /// Reads a stream inside your transaction, and so takes no second connection and sees the events that you have
+    /// published. A read by position cannot join a transaction, since positions are given after commit.
+    pub fn within<DB: Database>(self, transaction: &'a mut Transaction<'_, DB>) -> Self {
+        let conn = self.store.borrow::<DB>(transaction);
+        self.on(Some(conn))
+    }
+
+    pub(crate) fn on(self, within: Option<Conn<'a>>) -> Self {
+        Self { within, ..self }
     }
 
     pub(crate) fn with_upcasts(self, upcasts: &'a UpcastChain) -> Self {
@@ -78,7 +97,14 @@ impl<'a> Read<'a> {
     }
 
     async fn bounded(mut self) -> Result<Self> {
-        let head = numbering::settled_head(&mut self.store.connect().await?, &self.sequence).await?;
+        let head = match (&mut self.within, &self.stream) {
+            (None, _) => numbering::settled_head(&mut self.store.connect().await?, &self.sequence).await?,
+            (Some(conn), Some(stream)) => events::stream_version(conn, &self.sequence, stream).await?,
+            (Some(_), None) => {
+                let cause = "only a stream can be read within a transaction, since events get their positions after commit";
+                return Err(Error::InvalidArgument(cause.to_owned()));
+            }
+        };
         // No stream is longer than its sequence, so the head is a bound for versions too.
         self.until = self.until.min(head);
         Ok(self)
@@ -88,7 +114,8 @@ impl<'a> Read<'a> {
         if self.after >= self.until {
             return Ok(None);
         }
-        let conn = &mut self.store.connect().await?;
+        let mut taken = self.store.connect_unless(self.within.as_mut().map(Conn::lend)).await?;
+        let conn = &mut taken;
         let limit = u32::try_from(self.until.saturating_sub(self.after)).map_or(PAGE, |left| left.min(PAGE));
         let (page, last) = match &self.stream {
             Some(stream) => {
@@ -113,6 +140,7 @@ impl<'a> Read<'a> {
                 (page, last)
             }
         };
+        drop(taken);
         self.after = last;
         Ok(Some((page.events, self)))
     }

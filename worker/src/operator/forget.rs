@@ -7,7 +7,10 @@ use crate::{
     runtime::{
         operator::find_in,
         queue::counts,
-        registry::observers::{self, Registered},
+        registry::{
+            observers::{self, Registered},
+            processes,
+        },
         tracks::{self, TrackRole},
         worker::workers,
     },
@@ -16,16 +19,28 @@ use crate::{
 impl Operator {
     /// Removes all that is stored for an observer, poller or sink that no worker has any more: its cursor, its
     /// queue and its journal, and a reducer's models, view and sinks. The events stay, and so does what a sink holds.
+    ///
+    /// To forget a guard lifts it, and deletes the timers that it has refused.
     pub async fn forget(&self, name: &str) -> Result<()> {
         let mut action = self.begin().await?;
         let conn = &mut action.conn;
         let (all, workers) = (observers::all(conn).await?, workers::alive(conn).await?);
-        let (queues, own) = (counts::by_track(conn).await?, tracks::of(conn, name).await?);
+        let dependents = all.iter().filter(|other| other.declared.details.parent.as_deref() == Some(name));
+        let (queues, mut own) = (counts::by_track(conn).await?, tracks::all(conn).await?);
+        own.retain(|track| {
+            track.observer == name || dependents.clone().any(|other| other.declared.name == track.observer)
+        });
+        let mut live = processes::alive(conn).await?.into_iter().flat_map(|process| process.names);
+        if find_in(&all, name, None)?.declared.details.guard.is_some() && live.any(|one| one.name == name) {
+            return Err(Error::Refused(format!(
+                "a live process has the guard `{name}`; deploy without it, and then forget it"
+            )));
+        }
         let journals =
             own.iter().filter(|track| !matches!(track.role, TrackRole::Retired | TrackRole::Dropped));
         let failed = journals.filter_map(|track| queues.get(&track.id)).map(|queue| queue.failed).sum();
         self.check_count(failed, "failed message")?;
-        let dependents = all.iter().filter(|other| other.declared.details.parent.as_deref() == Some(name));
+
         for Registered { declared, .. } in [find_in(&all, name, None)?].into_iter().chain(dependents) {
             if workers.iter().any(|worker| worker.has(&declared.name)) {
                 return Err(Error::Refused(format!(

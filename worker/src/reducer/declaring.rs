@@ -102,7 +102,7 @@ pub(crate) fn check_view<'a>(
 
 /// Refuses to point a column at another field while the hot generation was built by other rules or code. The view
 /// changes at once, so its readers would get NULL from the old models until the swap. A declaration that has been
-/// registered before is let through, since a rollback must be able to start.
+/// registered before is let through, since a rollback must be able to start. Its column then moves at the swap.
 pub(super) fn check_column_fields(registry: &Registry, entry: &Entry) -> Result<()> {
     let Some(before) = registry.registered(entry).filter(|_| registry.seen(entry).is_none()) else {
         return Ok(());

@@ -10,6 +10,10 @@ use crate::{
 };
 
 /// What a reducer's function takes as the current model: `Option<M>`, or `M` where that has a default.
+#[diagnostic::on_unimplemented(
+    message = "a reducer of `{M}` cannot take `{Self}` as its current model",
+    note = "take `Option<{M}>`, or take the model by value and derive `Default` for it"
+)]
 pub trait CurrentModel<M> {
     #[doc(hidden)]
     fn from_stored(model: Option<M>) -> Self;
@@ -17,6 +21,10 @@ pub trait CurrentModel<M> {
 
 /// What a reducer's function returns: `M`, or `Option<M>` where `None` means no model, or either of them in a
 /// `Result` with a [`Failure`].
+#[diagnostic::on_unimplemented(
+    message = "a reducer of `{M}` cannot return `{Self}` as its next model",
+    note = "return `{M}` or `Option<{M}>`, or either in a `Result` with a `Failure`; the function cannot be async"
+)]
 pub trait NextModel<M> {
     #[doc(hidden)]
     fn into_stored(self) -> Result<Option<M>, Failure>;
@@ -24,9 +32,9 @@ pub trait NextModel<M> {
 
 type FoldStep<M> = Box<dyn Fn(&RecordedEvent, Option<M>) -> Result<Option<M>, Failure> + Send + Sync>;
 
-/// The user's function for one event type.
+/// The user's function for the event types of one struct or enum.
 pub(super) struct FoldFunction<M> {
-    pub(super) event_type: &'static str,
+    pub(super) types: &'static [&'static str],
     pub(super) key: Option<KeyFn>,
     pub(super) step: FoldStep<M>,
 }
@@ -40,7 +48,7 @@ pub(super) struct Functions<M> {
 impl<M: Serialize + DeserializeOwned> Functions<M> {
     fn function_for(&self, event: &RecordedEvent) -> Result<&FoldFunction<M>, Failure> {
         let event_type = event.meta.event_type();
-        let function = self.functions.iter().find(|function| function.event_type == event_type);
+        let function = self.functions.iter().find(|function| function.types.contains(&event_type));
         function.ok_or_else(|| {
             Failure::decode(format!("the reducer no longer has a function for `{event_type}`"))
         })

@@ -15,6 +15,7 @@ pub(crate) mod queries;
 mod refold;
 mod remote;
 mod settings;
+pub(crate) mod snapshot;
 mod spanning;
 mod status;
 mod view_changes;
@@ -27,9 +28,10 @@ use serde::{Serialize, de::DeserializeOwned};
 use self::{
     functions::{FoldFunction, Functions},
     settings::{MAX_BATCH, ReducerSettings, reducer_settings},
+    snapshot::SnapshotType,
 };
 use crate::{
-    Event, Metadata, RecordedEvent, Result,
+    EventSet, Metadata, RecordedEvent, Result,
     error::Mistake,
     filter::Filter,
     key::{self, KeyFn},
@@ -50,9 +52,9 @@ pub(crate) use work::ReducerCode;
 /// ```
 /// # use ensue::{Event, Metadata, Reducer};
 /// # use serde::{Deserialize, Serialize};
-/// # #[derive(Serialize, Deserialize)]
+/// # #[derive(Serialize, Deserialize, Event)]
+/// # #[event(type = "order.placed")]
 /// # struct OrderPlaced { customer: u64, cents: i64 }
-/// # impl Event for OrderPlaced { const TYPE: &str = "order.placed"; }
 /// #[derive(Default, Serialize, Deserialize)]
 /// struct Customer {
 ///     cents: i64,
@@ -79,19 +81,28 @@ impl<M: Serialize + DeserializeOwned + 'static> Reducer<M> {
         }
     }
 
-    /// Folds one event type. Call it again for each further type.
-    pub fn on<E: Event, Current: CurrentModel<M>, Next: NextModel<M>>(
+    /// Folds one event type, or all those of an enum. Call it again for further types.
+    pub fn on<E: EventSet, Current: CurrentModel<M>, Next: NextModel<M>>(
         self,
         function: impl Fn(E, &Metadata, Current) -> Next + Send + Sync + 'static,
     ) -> Self {
         self.add_function(None, function)
     }
 
-    /// Folds one event type, as [`on`](Self::on) does, with a key for this type: a string, a number, or a tuple of
-    /// them. An event whose key is `None` is skipped.
-    pub fn on_key<E: Event, K: Serialize, Current: CurrentModel<M>, Next: NextModel<M>>(
+    /// Folds events as [`on`](Self::on) does, with a key for these types: a string, a number, or a tuple of them.
+    /// An event whose key is `None` is skipped.
+    pub fn on_key<E: EventSet, K: Serialize, Current: CurrentModel<M>, Next: NextModel<M>>(
         self,
         key: impl Fn(&E) -> K + Send + Sync + 'static,
+        function: impl Fn(E, &Metadata, Current) -> Next + Send + Sync + 'static,
+    ) -> Self {
+        self.on_key_with_meta(move |event: &E, _: &Metadata| key(event), function)
+    }
+
+    /// Works like [`on_key`](Self::on_key), with a key function that also sees the event's metadata, such as its time.
+    pub fn on_key_with_meta<E: EventSet, K: Serialize, Current: CurrentModel<M>, Next: NextModel<M>>(
+        self,
+        key: impl Fn(&E, &Metadata) -> K + Send + Sync + 'static,
         function: impl Fn(E, &Metadata, Current) -> Next + Send + Sync + 'static,
     ) -> Self {
         self.add_function(Some(key::from_typed(key)), function)
@@ -99,7 +110,12 @@ impl<M: Serialize + DeserializeOwned + 'static> Reducer<M> {
 
     reducer_settings!();
 
-    fn add_function<E: Event, Current: CurrentModel<M>, Next: NextModel<M>>(
+    pub(crate) fn serving_as(mut self, snapshot_type: SnapshotType) -> Self {
+        self.settings.snapshot_type = Some(snapshot_type);
+        self
+    }
+
+    fn add_function<E: EventSet, Current: CurrentModel<M>, Next: NextModel<M>>(
         mut self,
         key: Option<KeyFn>,
         function: impl Fn(E, &Metadata, Current) -> Next + Send + Sync + 'static,
@@ -107,19 +123,24 @@ impl<M: Serialize + DeserializeOwned + 'static> Reducer<M> {
         let step = Box::new(move |event: &RecordedEvent, model| {
             function(event.decode_for_run()?, &event.meta, Current::from_stored(model)).into_stored()
         });
-        self.functions.push(FoldFunction { event_type: E::TYPE, key, step });
+        self.functions.push(FoldFunction { types: E::TYPES, key, step });
         self
     }
 
     pub(crate) fn compile(self) -> Result<Observer> {
         let Self { settings, functions } = self;
-        let types: Vec<_> = functions.iter().map(|function| function.event_type).collect();
+        let types: Vec<_> = functions.iter().flat_map(|function| function.types).copied().collect();
         if let Some((_, twice)) = types.iter().enumerate().find(|(index, one)| types[..*index].contains(one))
         {
             let cause = format!("it has two functions for `{twice}`; keep one");
             return Err(settings.wiring_error(Mistake::new("events", cause)));
         }
         let by_stream = settings.key.is_none() && functions.iter().all(|function| function.key.is_none());
+        if settings.snapshot_type.is_some() && (!by_stream || functions.len() > 1) {
+            let cause = "an aggregate's reducer serves as its snapshot, so it takes no other key or function; use \
+                         `Reducer::new` for another read model";
+            return Err(settings.wiring_error(Mistake::new(if by_stream { "events" } else { "key" }, cause)));
+        }
         let fold = Functions { functions, key: settings.key.clone() };
         settings.compile(Filter::new(types), "add a function with `.on(…)`", Arc::new(fold), by_stream)
     }

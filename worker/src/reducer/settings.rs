@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use ensue_model::Kind;
 
-use super::{Index, ReducerCode, column::TypedColumn, fold::Fold, misfits::VersionColumns};
+use super::{
+    Index, ReducerCode, column::TypedColumn, fold::Fold, misfits::VersionColumns, snapshot::SnapshotType,
+};
 use crate::{
     Error, Result, Start,
     error::Mistake,
@@ -29,6 +31,7 @@ pub(super) struct ReducerSettings {
     pub(super) auto_swap: bool,
     pub(super) indexes: Vec<Index>,
     pub(super) columns: Vec<TypedColumn>,
+    pub(super) snapshot_type: Option<SnapshotType>,
     pub(super) options: Options,
 }
 
@@ -47,6 +50,7 @@ impl ReducerSettings {
             auto_swap: false,
             indexes: Vec::new(),
             columns: Vec::new(),
+            snapshot_type: None,
             // A reducer has one runner on one lane, because each batch builds on the models of the batch before.
             options: Options { start: Start::Beginning, concurrency: 1, ..Options::default() },
         }
@@ -88,6 +92,7 @@ impl ReducerSettings {
             auto_swap,
             indexes,
             columns,
+            snapshot_type: self.snapshot_type,
         });
         let observer = Observer::new(Kind::Reducer, &self.name, filter, self.options.clone(), code)
             .map_err(|mistake| self.wiring_error(mistake))?;

@@ -9,6 +9,7 @@ use super::{
     fold::{Fold, FoldInput, Folded},
     misfits::VersionColumns,
     queries::models::{self, Collection, ModelWrites},
+    snapshot::SnapshotType,
 };
 use crate::{
     Failure, RecordedEvent, Result,
@@ -29,6 +30,8 @@ pub(crate) struct ReducerCode {
     pub(crate) auto_swap: bool,
     pub(crate) indexes: Vec<Index>,
     pub(super) columns: Arc<VersionColumns>,
+    /// The aggregate that the models are snapshots of, if any.
+    pub(super) snapshot_type: Option<SnapshotType>,
 }
 
 /// One key's part of a batch.

@@ -13,7 +13,12 @@ use super::{
     stalls::Stalls,
     wants::upkeep::SeenWants,
 };
-use crate::{NewEvent, Result, db::Store, limits::EventSize, log::Draft};
+use crate::{
+    Error, NewEvent, Result,
+    db::Store,
+    limits::{EventSize, MAX_PUBLISH_BYTES, MAX_PUBLISH_EVENTS},
+    log::Draft,
+};
 
 pub(crate) struct Engine {
     pub(crate) store: Store,
@@ -76,8 +81,29 @@ impl Engine {
         }
     }
 
+    /// Checks the events of one publish, and returns their drafts.
+    pub(crate) fn drafts(&self, events: Vec<NewEvent>, sequence: &str) -> Result<Vec<Draft>> {
+        let too_much = || {
+            Error::InvalidEvent(format!(
+                "one publish may have at most {MAX_PUBLISH_EVENTS} events and {} MiB of data; split it",
+                MAX_PUBLISH_BYTES >> 20
+            ))
+        };
+        if events.len() > MAX_PUBLISH_EVENTS {
+            return Err(too_much());
+        }
+        let mut bytes = 0;
+        let draft = |event| {
+            let draft = self.settings.draft(event, sequence)?;
+            self.check_event(&draft)?;
+            bytes += draft.event.json().map_or(0, str::len);
+            if bytes > MAX_PUBLISH_BYTES { Err(too_much()) } else { Ok(draft) }
+        };
+        events.into_iter().map(draft).collect()
+    }
+
     /// Refuses an event that the database cannot store, or that a feature does not allow to be published.
-    pub(crate) fn check_event(&self, draft: &Draft) -> Result<()> {
+    fn check_event(&self, draft: &Draft) -> Result<()> {
         self.store.encoding().check_event(&draft.event)?;
         self.program.features().try_for_each(|feature| feature.check_event(&self.program, &draft.event))
     }

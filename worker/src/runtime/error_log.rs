@@ -21,6 +21,17 @@ impl ErrorLog {
         self.log_unless_recent(error.to_string(), || tracing::warn!("{doing}: {error}; trying again"));
     }
 
+    /// Logs that an event has failed again. Each observer is logged only now and then, whatever its events and causes.
+    pub(crate) fn report_repeated_failure(&self, observer: &str, event: &str, attempt: u32, cause: &str) {
+        self.log_unless_recent(format!("{observer} keeps failing"), || {
+            tracing::warn!(
+                observer,
+                event,
+                "keeps failing, now at attempt {attempt}, and will be retried: {cause}"
+            )
+        });
+    }
+
     pub(crate) fn report_recovery(&self) {
         const MESSAGE: &str = "the database answers again";
         self.log_unless_recent(MESSAGE.to_owned(), || tracing::info!("{MESSAGE}"));

@@ -33,8 +33,8 @@ pub use feature::ConnectionCheck;
 pub(crate) use feature::{Feature, RegisterReason};
 pub use observer::Start;
 pub(crate) use observer::{
-    BatchResult, LaneContext, Message, Observer, Options, OtherSelector, Policy, RunOutcome, Selected, Work,
-    observer_options,
+    BatchResult, BreakerPolicy, LaneContext, Message, Observer, Options, OtherSelector, Policy, RunOutcome,
+    Selected, Work, observer_options,
 };
 pub use operator::Operator;
 pub(crate) use program::ProgramCode;

@@ -9,6 +9,8 @@ use ensue_model::Kind;
 use crate::{
     Operator, Result,
     db::{Conn, Rows, Sql},
+    handler::guard,
+    log::guards::{self, GuardedType},
     poller::Pollers,
     runtime::{
         Engine,
@@ -38,7 +40,8 @@ pub(super) async fn drain(Operator { engine, .. }: Operator) -> Result<()> {
                 };
                 // This check comes before `are_idle`, since a message that is resumed becomes one that is due.
                 let resumes = resumes_any(&engine, conn, &runnable.observers).await?;
-                let is_idle = all_polled && !resumes && are_idle(conn, runnable, &parked).await?;
+                let lacking = guards_lacked(&engine, conn).await?;
+                let is_idle = all_polled && !resumes && are_idle(conn, runnable, &parked, &lacking).await?;
                 // A lane withdraws its report before it does anything. So if no report has changed, the reports were
                 // true all through the query.
                 if is_idle && !reports.has_changed().unwrap_or(false) {
@@ -72,6 +75,15 @@ async fn resumes_any(engine: &Engine, conn: &mut Conn<'_>, runnable: &[i64]) -> 
         let types = waiting.get(&track.id);
         code.zip(types).is_some_and(|(code, types)| types.iter().any(|(one, _)| code.filter.matches(one)))
     }))
+}
+
+/// Returns the guarded types that this program cannot run the guard on. Their timers wait for another program.
+async fn guards_lacked(engine: &Engine, conn: &mut Conn<'_>) -> Result<Vec<GuardedType>> {
+    let mut all = guards::all(conn).await?;
+    all.retain(|one| {
+        !guard::all(&engine.program).any(|own| own.name == one.guard && own.filter.matches(&one.pattern))
+    });
+    Ok(all)
 }
 
 /// The tracks that this program has the code for, and that are not paused.
@@ -122,6 +134,7 @@ async fn are_idle(
     conn: &mut Conn<'_>,
     Runnable { observers, schedules, sinks, .. }: Runnable,
     parked: &HashMap<i64, i64>,
+    lacked_guards: &[GuardedType],
 ) -> Result<bool> {
     let parked =
         Rows::default().ints("lane", parked.keys().copied()).ints("idle_until", parked.values().copied());
@@ -155,7 +168,7 @@ async fn are_idle(
     )
     .rows("sinks", sinks)
     .rows("parked", parked)
-    .rows("tracks", Rows::default().ints("id", observers)).rows("schedules", Rows::default().ints("id", schedules)).can_fire_timer("SELECT id FROM wanted")
+    .rows("tracks", Rows::default().ints("id", observers)).rows("schedules", Rows::default().ints("id", schedules)).can_fire_timer("SELECT id FROM wanted", lacked_guards)
     .value(conn)
     .await
 }

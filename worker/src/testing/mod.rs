@@ -32,6 +32,7 @@
 //! # }
 //! ```
 
+mod decisions;
 mod drain;
 mod given;
 mod sink_suite;
@@ -44,10 +45,11 @@ use ensue_model::Timer;
 use sqlx::{SqlitePool, sqlite::SqlitePoolOptions};
 
 use crate::{
-    Database, Ensue, Event, Operator, Read, RecordedEvent, Result,
+    Database, Ensue, EventSet, Operator, Read, RecordedEvent, Result,
     log::numbering,
     names::{check_name, excerpt},
 };
+pub use decisions::{GivenAggregate, WhenDecided, given_aggregate};
 pub use given::{Given, given, given_projection};
 pub use sink_suite::check_sink;
 
@@ -77,19 +79,19 @@ pub trait Testing: sealed::Sealed {
     }
 
     /// Returns the events of this type in every sequence, oldest first.
-    fn published<E: Event>(&self) -> impl Future<Output = Result<Vec<E>>> + Send {
+    fn published<E: EventSet>(&self) -> impl Future<Output = Result<Vec<E>>> + Send {
         let all = all_events(self.operator());
         async {
             all.await?
                 .iter()
-                .filter(|event| event.meta.event_type() == E::TYPE)
-                .map(RecordedEvent::decode)
+                .filter(|event| E::TYPES.contains(&event.meta.event_type()))
+                .map(RecordedEvent::decode_event)
                 .collect()
         }
     }
 
     /// Returns the first event of this type that matches. Panics if there is none, listing what there is.
-    fn assert_published<E: Event>(
+    fn assert_published<E: EventSet>(
         &self,
         matches: impl Fn(&E) -> bool + Send,
     ) -> impl Future<Output = RecordedEvent> + Send {
@@ -98,13 +100,17 @@ pub trait Testing: sealed::Sealed {
             let all = all.await.unwrap_or_else(|error| panic!("cannot read the log: {error}"));
             let first = matching(&all, matches).into_iter().next();
             first.unwrap_or_else(|| {
-                panic!("no `{}` that matches was published. The log has:{}", E::TYPE, list(&all))
+                panic!(
+                    "no `{}` that matches was published. The log has:{}",
+                    E::TYPES.join("` or `"),
+                    list(&all)
+                )
             })
         }
     }
 
     /// Panics if any event of this type matches, listing those that do.
-    fn assert_not_published<E: Event>(
+    fn assert_not_published<E: EventSet>(
         &self,
         matches: impl Fn(&E) -> bool + Send,
     ) -> impl Future<Output = ()> + Send {
@@ -112,21 +118,26 @@ pub trait Testing: sealed::Sealed {
         async {
             let all = all.await.unwrap_or_else(|error| panic!("cannot read the log: {error}"));
             let found = matching(&all, matches);
-            assert!(found.is_empty(), "a `{}` that matches was published:{}", E::TYPE, list(&found));
+            assert!(
+                found.is_empty(),
+                "a `{}` that matches was published:{}",
+                E::TYPES.join("` or `"),
+                list(&found)
+            );
         }
     }
 
     /// Returns the events of this type that timers have yet to publish, each with its time, the earliest first.
-    fn scheduled<E: Event>(&self) -> impl Future<Output = Result<Vec<(DateTime<Utc>, E)>>> + Send {
+    fn scheduled<E: EventSet>(&self) -> impl Future<Output = Result<Vec<(DateTime<Utc>, E)>>> + Send {
         let all = timers::all(self.operator());
         async {
-            let own = all.await?.into_iter().filter(|timer| timer.event_type == E::TYPE);
+            let own = all.await?.into_iter().filter(|timer| E::TYPES.contains(&&*timer.event_type));
             own.map(|timer| Ok((timer.due_at, timers::decode(&timer)?))).collect()
         }
     }
 
     /// Returns the first timer whose event has this type and matches. Panics if there is none, listing what there is.
-    fn assert_scheduled<E: Event>(
+    fn assert_scheduled<E: EventSet>(
         &self,
         matches: impl Fn(&E) -> bool + Send,
     ) -> impl Future<Output = Timer> + Send {
@@ -135,13 +146,17 @@ pub trait Testing: sealed::Sealed {
             let all = all.await.unwrap_or_else(|error| panic!("cannot read the timers: {error}"));
             let first = timers::matching(&all, matches).into_iter().next();
             first.unwrap_or_else(|| {
-                panic!("no `{}` that matches is scheduled. The timers are:{}", E::TYPE, timers::list(&all))
+                panic!(
+                    "no `{}` that matches is scheduled. The timers are:{}",
+                    E::TYPES.join("` or `"),
+                    timers::list(&all)
+                )
             })
         }
     }
 
     /// Panics if any timer's event has this type and matches, listing those that do.
-    fn assert_not_scheduled<E: Event>(
+    fn assert_not_scheduled<E: EventSet>(
         &self,
         matches: impl Fn(&E) -> bool + Send,
     ) -> impl Future<Output = ()> + Send {
@@ -149,7 +164,12 @@ pub trait Testing: sealed::Sealed {
         async {
             let all = all.await.unwrap_or_else(|error| panic!("cannot read the timers: {error}"));
             let found = timers::matching(&all, matches);
-            assert!(found.is_empty(), "a `{}` that matches is scheduled:{}", E::TYPE, timers::list(&found));
+            assert!(
+                found.is_empty(),
+                "a `{}` that matches is scheduled:{}",
+                E::TYPES.join("` or `"),
+                timers::list(&found)
+            );
         }
     }
 }
@@ -190,10 +210,10 @@ async fn all_events(Operator { engine, .. }: Operator) -> Result<Vec<RecordedEve
     Ok(all)
 }
 
-fn matching<E: Event>(all: &[RecordedEvent], matches: impl Fn(&E) -> bool) -> Vec<RecordedEvent> {
-    let decode = |event: &RecordedEvent| event.decode().unwrap_or_else(|error| panic!("{error}"));
+fn matching<E: EventSet>(all: &[RecordedEvent], matches: impl Fn(&E) -> bool) -> Vec<RecordedEvent> {
+    let decode = |event: &RecordedEvent| event.decode_event().unwrap_or_else(|error| panic!("{error}"));
     all.iter()
-        .filter(|event| event.meta.event_type() == E::TYPE && matches(&decode(event)))
+        .filter(|event| E::TYPES.contains(&event.meta.event_type()) && matches(&decode(event)))
         .cloned()
         .collect()
 }

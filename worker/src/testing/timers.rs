@@ -3,7 +3,7 @@
 use ensue_model::{Timer, TimerFilter};
 
 use super::MAX_LISTED_EVENTS;
-use crate::{Error, Event, Operator, Result, names::excerpt, runtime::operator::MAX_PAGE};
+use crate::{Error, EventSet, Operator, Result, names::excerpt, runtime::operator::MAX_PAGE};
 
 /// Returns every timer, with all of its data, in the order in which they are due.
 pub(super) async fn all(operator: Operator) -> Result<Vec<Timer>> {
@@ -20,19 +20,23 @@ pub(super) async fn all(operator: Operator) -> Result<Vec<Timer>> {
     }
 }
 
-pub(super) fn decode<E: Event>(timer: &Timer) -> Result<E> {
-    serde_json::from_str(timer.data.as_deref().unwrap_or("null")).map_err(|error| {
+pub(super) fn decode<E: EventSet>(timer: &Timer) -> Result<E> {
+    let index = E::TYPES.iter().position(|own| *own == timer.event_type).unwrap_or_default();
+    E::from_json(index, timer.data.as_deref().unwrap_or("null")).map_err(|error| {
         Error::Decode(format!(
             "the data of `{}` does not fit {}: {error}",
-            E::TYPE,
+            timer.event_type,
             std::any::type_name::<E>()
         ))
     })
 }
 
-pub(super) fn matching<E: Event>(all: &[Timer], matches: impl Fn(&E) -> bool) -> Vec<Timer> {
+pub(super) fn matching<E: EventSet>(all: &[Timer], matches: impl Fn(&E) -> bool) -> Vec<Timer> {
     let decoded = |timer| decode(timer).unwrap_or_else(|error| panic!("{error}"));
-    all.iter().filter(|timer| timer.event_type == E::TYPE && matches(&decoded(timer))).cloned().collect()
+    all.iter()
+        .filter(|timer| E::TYPES.contains(&&*timer.event_type) && matches(&decoded(timer)))
+        .cloned()
+        .collect()
 }
 
 pub(super) fn list(timers: &[Timer]) -> String {

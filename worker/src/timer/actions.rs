@@ -15,9 +15,11 @@ use crate::{
     Error, Operator, PublishedEvent, Result,
     db::statement_limit::limit_lock_waits,
     filter::Filter,
-    log::{Draft, Numbering, append},
+    handler::guard,
+    log::Draft,
     names::excerpt,
     runtime::{
+        Engine,
         operator::{Action, MAX_PAGE, audit, check_times, find_in, refuse_nul},
         registry::observers,
     },
@@ -70,34 +72,36 @@ impl Operator {
         listing::one(&mut self.engine.store.connect().await?, id).await?.ok_or_else(|| gone(id))
     }
 
-    /// Publishes a timer's event now, even if earlier timers of its stream have yet to fire.
+    /// Publishes a timer's event now, even if earlier timers of its stream have yet to fire. If the event has a guard,
+    /// this program must have that guard, and a refusal leaves the timer as it is.
     pub async fn fire_timer(&self, id: i64) -> Result<PublishedEvent> {
-        let (mut action, timer, draft) = self.take_timer(id).await?;
-        let mut drafts = [draft];
-        append(&mut action.conn, &mut drafts, None, Numbering::AfterCommit)
-            .await
-            .map_err(|error| in_use(id, error))?;
-        let verb = if drafts[0].duplicate { "removed, as a duplicate," } else { "fired" };
+        let Engine { store, program, .. } = &*self.engine;
+        let has_guards = guard::all(program).next().is_some();
+        let transaction = if has_guards { store.begin_for_handlers().await? } else { store.begin().await? };
+        let (mut action, timer, mut draft) = take_timer(self.begin_in(transaction).await?, id).await?;
+        guard::assign(program, [&mut draft]);
+        let outcome = guard::append_and_run(&self.engine, &mut action.conn, &mut draft).await;
+        outcome.map_err(|error| in_use(id, error))?;
+        let verb = if draft.duplicate { "removed, as a duplicate," } else { "fired" };
         commit(action, AuditAction::TimerFired, verb, &timer).await?;
-        Ok(PublishedEvent::from_draft(&drafts[0]))
+        Ok(PublishedEvent::from_draft(&draft))
     }
 
     /// Cancels a timer. It fails with [`Error::NotFound`] if the timer has fired meanwhile.
     pub async fn cancel_timer(&self, id: i64) -> Result<()> {
-        let (action, timer, _) = self.take_timer(id).await?;
+        let (action, timer, _) = take_timer(self.begin().await?, id).await?;
         commit(action, AuditAction::TimerCancelled, "cancelled", &timer).await
     }
+}
 
-    /// Begins an action that has removed a timer.
-    async fn take_timer(&self, id: i64) -> Result<(Action<'_>, Timer, Draft)> {
-        let mut action = self.begin().await?;
-        let conn = &mut action.conn;
-        limit_lock_waits(conn, LOCK_WAIT).await?;
-        let draft = due::lock_one(conn, id).await.map_err(|error| in_use(id, error))?;
-        let (draft, timer) = draft.zip(listing::one(conn, id).await?).ok_or_else(|| gone(id))?;
-        due::delete(conn, [id]).await?;
-        Ok((action, timer, draft))
-    }
+/// Removes a timer, as the first step of an action.
+async fn take_timer(mut action: Action<'_>, id: i64) -> Result<(Action<'_>, Timer, Draft)> {
+    let conn = &mut action.conn;
+    limit_lock_waits(conn, LOCK_WAIT).await?;
+    let draft = due::lock_one(conn, id).await.map_err(|error| in_use(id, error))?;
+    let (draft, timer) = draft.zip(listing::one(conn, id).await?).ok_or_else(|| gone(id))?;
+    due::delete(conn, [id]).await?;
+    Ok((action, timer, draft))
 }
 
 fn place_of(timer: &Timer) -> TimerPlace {

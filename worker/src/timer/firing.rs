@@ -3,6 +3,8 @@
 //!
 //! An application may hold a stream's lock and then cancel that stream's timer, while a batch holds the timer and wants
 //! the stream. So a batch never waits long for a lock. It gives way, and goes on without the timers that are in its way.
+//!
+//! A timer whose event has a guard is a batch of its own, so that the user's code runs under no other timer's lock.
 
 use std::time::{Duration, Instant};
 
@@ -15,7 +17,8 @@ use super::{
 use crate::{
     Error, Result,
     db::{Conn, PAGE_BYTES, statement_limit::limit_lock_waits},
-    log::{Numbering, append},
+    handler::{guard, refused_timers},
+    log::{Draft, Numbering, append, guards},
     runtime::Engine,
 };
 
@@ -37,7 +40,22 @@ pub(super) struct FiringPass<'a> {
     /// Whether the last try has met a lock, so that the next must first find the streams that are locked. A first try
     /// waits for its streams, since a busy stream may never be found free.
     has_met_lock: bool,
+    next: NextBatch,
     fired: usize,
+}
+
+/// What the pass expects its next batch to be.
+enum NextBatch {
+    Unguarded,
+    /// The next timer has a guard, and so needs a transaction that a handler can run in.
+    Guarded,
+    /// This guard has refused the timer at this place, which has this event's id. The guard's transaction is rolled
+    /// back, so the timer must be locked again to be put in the journal.
+    Refused {
+        guard: String,
+        place: TimerPlace,
+        id: String,
+    },
 }
 
 impl<'a> FiringPass<'a> {
@@ -48,7 +66,18 @@ impl<'a> FiringPass<'a> {
         until: i64,
     ) -> Self {
         let (after, limit) = (BEFORE_ALL, MOST_IN_A_BATCH);
-        Self { engine, running, locked, rule, until, after, limit, has_met_lock: false, fired: 0 }
+        Self {
+            engine,
+            running,
+            locked,
+            rule,
+            until,
+            after,
+            limit,
+            has_met_lock: false,
+            next: NextBatch::Unguarded,
+            fired: 0,
+        }
     }
 
     /// Runs the pass, and returns how many timers it has fired.
@@ -59,7 +88,13 @@ impl<'a> FiringPass<'a> {
 
     /// Tries one batch. Returns whether the pass has more to do.
     async fn batch(&mut self) -> Result<bool> {
-        let mut transaction = self.engine.store.begin().await?;
+        if !matches!(self.next, NextBatch::Unguarded) {
+            self.limit = 1;
+        }
+        let mut transaction = match self.next {
+            NextBatch::Guarded => self.engine.store.begin_for_handlers().await?,
+            _ => self.engine.store.begin().await?,
+        };
         limit_lock_waits(&mut transaction, LOCK_WAIT).await?;
         self.running.update_cursors(&mut transaction).await?;
         let small = if self.limit == 1 { u32::MAX as usize } else { PAGE_BYTES / self.limit };
@@ -78,19 +113,20 @@ impl<'a> FiringPass<'a> {
         let has_more = found == self.limit;
         let outcome = async {
             self.keep_ready(&mut transaction, &mut timers).await?;
-            let count = timers.len();
-            fire(&mut transaction, timers).await.map(|()| count)
+            self.fire_ready(&mut transaction, timers).await
         };
         let outcome = outcome.await;
         match transaction.settle(outcome).await {
-            Ok(count) => {
+            Ok((count, stopped_at)) => {
                 self.fired += count;
-                (self.after, self.limit, self.has_met_lock) = (last, (self.limit * 2).min(fitting), false);
+                self.after = stopped_at.map_or(last, |(due_at, serial)| (due_at, serial - 1));
+                (self.limit, self.has_met_lock) = ((self.limit * 2).min(fitting), false);
                 if count > 0 {
                     self.engine.wake_worker();
                 }
-                return Ok(has_more);
+                return Ok(has_more || stopped_at.is_some());
             }
+            Err(Error::Handler { .. } | Error::Deferred { .. } | Error::TooDeep { .. }) => {}
             Err(Error::Conflict(_)) if !self.has_met_lock => self.has_met_lock = true,
             // The lock is not a stream's, but that of an event with the same id. Halving the batch finds its timer.
             Err(Error::Conflict(_)) if found > 1 => self.limit = found / 2,
@@ -100,10 +136,58 @@ impl<'a> FiringPass<'a> {
         Ok(true)
     }
 
+    /// Fires the timers up to the first that has a guard, or else that one alone. Returns how many have fired, and the
+    /// place of the timer that the pass must come back to, if there is one.
+    async fn fire_ready(
+        &mut self,
+        conn: &mut Conn<'_>,
+        mut timers: Vec<DueTimer>,
+    ) -> Result<(usize, Option<TimerPlace>)> {
+        let Some(index) = timers.iter().position(|timer| !timer.draft.guards.is_empty()) else {
+            self.next = NextBatch::Unguarded;
+            return Ok((fire(conn, timers).await?, None));
+        };
+        let DueTimer { place, mut draft, .. } = timers.swap_remove(index);
+        timers.truncate(index);
+        match std::mem::replace(&mut self.next, NextBatch::Guarded) {
+            NextBatch::Guarded => {
+                due::delete(conn, [place.1]).await?;
+                let outcome = guard::append_and_run(self.engine, conn, &mut draft).await;
+                if let Err(
+                    Error::Handler { handler, .. }
+                    | Error::Deferred { handler, .. }
+                    | Error::TooDeep { handler, .. },
+                ) = &outcome
+                {
+                    // The failure may be that of a handler in the guard's cascade.
+                    let guard =
+                        draft.guards.iter().find(|guard| *guard == handler).unwrap_or(&draft.guards[0]);
+                    self.next = NextBatch::Refused {
+                        guard: guard.clone(),
+                        place,
+                        id: draft.event.meta.id().to_owned(),
+                    };
+                }
+                warn_of_duplicates(std::slice::from_ref(&draft));
+                outcome.map(|()| (1, None))
+            }
+            NextBatch::Refused { guard, place: refused, id }
+                if (refused, &*id) == (place, draft.event.meta.id()) =>
+            {
+                due::delete(conn, [place.1]).await?;
+                refused_timers::keep(conn, &guard, place.1, draft).await.map(|()| (1, None))
+            }
+            _ => Ok((fire(conn, timers).await?, Some(place))),
+        }
+    }
+
     /// Keeps the timers that can fire now. A timer can fire only if the one before it in its stream has, or does so in
     /// the same batch. That keeps a stream's timers in order, whatever keeps one of them waiting.
     async fn keep_ready(&mut self, conn: &mut Conn<'_>, timers: &mut Vec<DueTimer>) -> Result<()> {
         let now = Instant::now();
+        guard::assign(&self.engine.program, timers.iter_mut().map(|timer| &mut timer.draft));
+        let guarded = guards::all(conn).await?;
+        timers.retain(|timer| !guarded.iter().any(|one| one.is_missed_by(&timer.draft)));
         timers.retain(|timer| !timer.is_queued && !self.locked.has(&timer.draft.event.meta, now));
         if self.has_met_lock {
             let places = due::lock_streams(conn, timers).await?;
@@ -131,9 +215,10 @@ impl<'a> FiringPass<'a> {
     }
 }
 
-async fn fire(conn: &mut Conn<'_>, timers: Vec<DueTimer>) -> Result<()> {
+/// Fires timers that have no guards, and returns how many there were.
+async fn fire(conn: &mut Conn<'_>, timers: Vec<DueTimer>) -> Result<usize> {
     if timers.is_empty() {
-        return Ok(());
+        return Ok(0);
     }
     due::delete(conn, timers.iter().map(|timer| timer.place.1)).await?;
     let mut drafts = Vec::from_iter(timers.into_iter().map(|timer| timer.draft));
@@ -144,6 +229,11 @@ async fn fire(conn: &mut Conn<'_>, timers: Vec<DueTimer>) -> Result<()> {
         let numbering = if drafts.len() == total { Numbering::Now } else { Numbering::AfterCommit };
         append(conn, drafts, None, numbering).await?;
     }
+    warn_of_duplicates(&drafts);
+    Ok(total)
+}
+
+fn warn_of_duplicates(drafts: &[Draft]) {
     let mut duplicates = drafts.iter().filter(|draft| draft.duplicate);
     if let Some(first) = duplicates.next() {
         let (id, others) = (first.event.meta.id(), duplicates.count());
@@ -153,5 +243,4 @@ async fn fire(conn: &mut Conn<'_>, timers: Vec<DueTimer>) -> Result<()> {
             "a timer published nothing, since its sequence has an event with its source and id"
         );
     }
-    Ok(())
 }

@@ -22,15 +22,13 @@ use super::{
 use crate::{
     Failure, Metadata, NewEvent, RecordedEvent, Result,
     db::{Conn, sql::micros},
+    event::{FIRED_BY, FIRED_ELSEWHERE},
     filter::{self, Filter},
     json::quote,
     key::{self, Key},
     log::{Draft, events},
     runtime::{BatchResult, LaneContext, Message, Policy, RunOutcome, Work, queue::checkpoint::BatchWrites},
 };
-
-/// The attribute that has the name of the rule which has fired an event.
-const FIRED_BY: &str = "timerrule";
 
 /// What an event does to its stream's timer.
 #[derive(PartialEq)]
@@ -46,8 +44,8 @@ enum FiredEvent {
     Usual,
     /// An event that happened after it, and is before it in the log, has ended the timer that it would start.
     EndedAlready,
-    /// Nothing in its stream was recorded by its time, so it was fired in another database, as an imported event was.
-    /// It counts from when it was recorded, like the events that came with it.
+    /// It was fired in another database, as an imported event was. It counts from when it was recorded, like the events
+    /// that came with it. It is known by its mark, or else because nothing in its stream was recorded by its time.
     Foreign,
 }
 
@@ -151,7 +149,7 @@ impl RuleDetails {
         for (meta, in_time) in fired.iter().zip(rules::versions_in_time(conn, &fired).await?) {
             let starts = self.effect_of(meta) == TimerEffect::Start;
             let standing = match in_time {
-                0 => FiredEvent::Foreign,
+                _ if in_time == 0 || !is_fired_here(meta) => FiredEvent::Foreign,
                 _ if starts && self.is_ended(conn, context, meta, in_time).await? => FiredEvent::EndedAlready,
                 _ => FiredEvent::Usual,
             };
@@ -205,16 +203,16 @@ impl RuleDetails {
     }
 
     fn draft(&self, context: &LaneContext, cause: &RecordedEvent) -> Result<Draft> {
-        let mut event = NewEvent::new(&self.event_type)
-            .caused_by(&cause.meta)
-            .attribute(FIRED_BY, &context.track.observer);
+        let mut event = NewEvent::new(&self.event_type).caused_by(&cause.meta);
         (event.stream, event.data) = (cause.meta.stream().map(str::to_owned), cause.data.clone());
         for name in ["datacontenttype", "data_base64"] {
             event
                 .attributes
                 .extend(cause.meta.attribute::<String>(name).map(|text| (name.to_owned(), quote(&text))));
         }
-        context.engine.settings.draft(event, cause.meta.sequence())
+        let mut draft = context.engine.settings.draft(event, cause.meta.sequence())?;
+        draft.event.meta.add_attribute(FIRED_BY, &quote(&context.track.observer));
+        Ok(draft)
     }
 }
 
@@ -222,9 +220,13 @@ fn is_fired(event: &Metadata) -> bool {
     event.attribute::<String>(FIRED_BY).is_some()
 }
 
+fn is_fired_here(event: &Metadata) -> bool {
+    is_fired(event) && event.attribute::<bool>(FIRED_ELSEWHERE).is_none()
+}
+
 /// Returns when an event happened, in microseconds.
 fn happened_at(event: &Metadata) -> i64 {
-    if is_fired(event) { event.time().min(event.recorded_at()) } else { event.recorded_at() }
+    if is_fired_here(event) { event.time().min(event.recorded_at()) } else { event.recorded_at() }
         .timestamp_micros()
 }
 

@@ -11,6 +11,7 @@ use super::{
 use crate::{
     Result,
     db::Conn,
+    log::guards::{self, GuardedType},
     runtime::{Engine, StatusSnapshot},
 };
 
@@ -20,6 +21,7 @@ const MOST_COUNTED: i64 = 100_000;
 struct TimerFigures<'a> {
     snapshot: &'a StatusSnapshot,
     running: RunningRules,
+    guarded: Vec<GuardedType>,
     has_workers: bool,
 }
 
@@ -32,6 +34,7 @@ pub(super) async fn add(
     let all = TimerFigures {
         snapshot,
         running: RunningRules::of(engine, snapshot)?,
+        guarded: guards::all(conn).await?,
         has_workers: status.workers > 0,
     };
     status.timers = all.counts(conn, NO_RULE).await?;
@@ -71,12 +74,18 @@ impl TimerFigures<'_> {
         let own = self.snapshot.of_kind(Kind::Timer).into_iter().find(|(_, track)| track.id == rule);
         let mut stalls = self.snapshot.workers.iter().flat_map(|worker| &worker.stalls);
         let stream = timer.stream.as_deref().unwrap_or_default();
+        let mut guards = self.guarded.iter().filter(|one| one.covers(&timer.sequence, &timer.event_type));
+        let is_served = |name: &str| self.snapshot.workers.iter().any(|worker| worker.has(name));
         if !self.has_workers {
             "no worker is alive".to_owned()
         } else if own.is_some_and(|(_, track)| !self.snapshot.is_served(track)) {
             "no live worker has the rule".to_owned()
         } else if own.is_some_and(|(rule, _)| rule.paused) {
             "the rule is paused".to_owned()
+        } else if let Some(GuardedType { guard, .. }) = guards.find(|one| !is_served(&one.guard)) {
+            format!(
+                "no live worker has its guard {guard}. Start one that has, or forget the guard to lift it"
+            )
         } else if let Some(stall) = stalls.find(|stall| stall.track == Some(NO_RULE)) {
             stall.cause.clone()
         } else if timer.is_queued {

@@ -28,7 +28,18 @@ const LAYERS: [&[&str]; 7] = [
     &["log"],
     &["runtime"],
     &["hashes", "http", "route", "rule", "template", "transport"],
-    &["backfill", "destination", "handler", "inbound", "poller", "reducer", "schedule", "sink", "timer"],
+    &[
+        "aggregate",
+        "backfill",
+        "destination",
+        "handler",
+        "inbound",
+        "poller",
+        "reducer",
+        "schedule",
+        "sink",
+        "timer",
+    ],
     &["builder", "ensue", "manual", "operator", "testing"],
 ];
 const KERNEL_LAYERS: usize = 4;
@@ -36,9 +47,9 @@ const KERNEL_LAYERS: usize = 4;
 const SHELL: usize = LAYERS.len() - 1;
 
 /// The tables, views and SQL functions that the kernel may name. Any other is a feature's.
-const KERNEL_SQL: &str = "activity attempts audit backfills claims counts decisions declarations definitions discards edits events evict fence heads hints
+const KERNEL_SQL: &str = "activity attempts audit backfills claims counts decisions declarations definitions discards edits events evict fence guards heads hints
     keyings lanes location migrations now number number_all observers operations processes pulse queue receipts replaced_versions revision
-    selectors sequences servers settings snapshot_of spans stage streams tracks version_wants wants whereabouts workers";
+    selectors sequences servers settings snapshot_of spans stage_guarded streams tracks version_wants wants whereabouts workers";
 
 struct SourceFile {
     /// This is relative to `src/`.

@@ -121,6 +121,9 @@ impl Inbox {
                         "this route is paused; send it again later",
                     ));
                 }
+                Err(error @ Error::Unguarded { .. }) => {
+                    return Err(Refusal::new(RefusalCause::Invalid, error));
+                }
                 Err(Error::Conflict(_)) if tries < MOST_TRIES => tries += 1,
                 Err(error) if tries < MOST_TRIES && self.0.store.has_recovered_from(&error).await => {
                     tries += 1

@@ -8,6 +8,7 @@ use super::{Generations, SwapCandidate, mark_dropped};
 use crate::{
     Error, Operator, Result,
     reducer::queries::generations,
+    reducer::view_changes,
     runtime::{
         lanes,
         operator::{Action, confirmation::Consent},
@@ -186,7 +187,10 @@ pub(super) async fn make_hot(mut action: Action<'_>, all: &Generations, next: &T
         TrackRole::Cold => (AuditAction::Swapped, "swapped in"),
         _ => (AuditAction::RolledBack, "rolled back to"),
     };
+    let engine = &action.operator.engine;
     action
         .commit(done, &all.reducer, format!("{verb} generation {} of {}", next.generation, all.reducer))
-        .await
+        .await?;
+    Box::pin(view_changes::follow_swap(engine, &all.reducer)).await;
+    Ok(())
 }

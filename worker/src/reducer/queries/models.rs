@@ -7,7 +7,7 @@ use super::{collections::table_name, key_events, mirrors};
 use crate::{
     Result,
     db::{Conn, PAGE_BYTES, Row, Rows, Sql},
-    key::Key,
+    key::{Key, KeyPrefix},
     runtime::{queue::checkpoint::BatchWrites, tracks::Track},
 };
 
@@ -209,29 +209,39 @@ pub(crate) async fn page(
 }
 
 /// Returns `limit` of the hot generation's models, or as many as there are, in key order and starting at the key
-/// `from`. The read is one statement, so a swap cannot come in the middle of it.
+/// `from`. With a prefix, it gives only the keys that have that. The read is one statement, so a swap cannot come in
+/// the middle of it.
 pub(crate) async fn hot(
     conn: &mut Conn<'_>,
     reducer: &str,
-    from: &str,
+    (from, prefix): (&str, Option<&KeyPrefix>),
     limit: u32,
 ) -> Result<Vec<StoredModel>> {
-    Sql::new(
-        "SELECT key, CAST(model AS text) AS model, position FROM ensue._{table}
-        WHERE key >= {from}
-            AND generation = (SELECT generation FROM ensue._tracks WHERE observer = {reducer} AND role = 'live')
-        ORDER BY key LIMIT {limit}",
-    )
-    .verbatim("table", &table_name(reducer))
-    .bind("reducer", reducer)
-    .bind("from", from)
-    .bind("limit", limit)
-    .all(conn, |row| {
-        Ok(record!(StoredModel {
-            key: row.named("key")?,
-            json: row.named("model")?,
-            position: row.named("position")?,
-        }))
-    })
-    .await
+    const MODELS: &str = "SELECT key, CAST(model AS text) AS model, position FROM ensue._{table}
+        WHERE generation = (SELECT generation FROM ensue._tracks WHERE observer = {reducer} AND role = 'live')";
+    let sql = match prefix {
+        None => Sql::new("{models} AND key >= {from} ORDER BY key LIMIT {limit}"),
+        // The key that is the prefix itself sorts apart from the longer ones, so it has a look-up of its own.
+        Some(KeyPrefix { whole, start, end }) => Sql::new(
+            "SELECT * FROM ({models} AND key >= {start} AND key < {end} ORDER BY key LIMIT {limit}) longer
+            UNION ALL {models} AND key = {whole} AND key >= {from}
+            ORDER BY key LIMIT {limit}",
+        )
+        .bind("whole", whole)
+        .bind("start", from.max(start))
+        .bind("end", end),
+    };
+    sql.nested("models", MODELS)
+        .verbatim("table", &table_name(reducer))
+        .bind("reducer", reducer)
+        .bind("from", from)
+        .bind("limit", limit)
+        .all(conn, |row| {
+            Ok(record!(StoredModel {
+                key: row.named("key")?,
+                json: row.named("model")?,
+                position: row.named("position")?,
+            }))
+        })
+        .await
 }

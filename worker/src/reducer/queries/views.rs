@@ -21,6 +21,8 @@ use crate::{
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::reducer) enum Scope {
     All,
+    /// As `All`, except that a column which would move to another field stays as it is.
+    SameFields,
     /// Missing columns are added, and those that the view has stay as they are.
     Additions,
 }
@@ -68,7 +70,11 @@ pub(in crate::reducer) async fn pending(
     let mut columns = present.clone();
     for column in wanted.iter().map(ViewColumn::from) {
         match columns.iter_mut().find(|known| known.name == column.name) {
-            Some(known) if scope == Scope::All => *known = column,
+            Some(known)
+                if scope == Scope::All || scope == Scope::SameFields && known.field == column.field =>
+            {
+                *known = column
+            }
             Some(_) => {}
             None => columns.push(column),
         }

@@ -12,7 +12,7 @@ use ensue_model::FailureClass;
 use crate::{
     Failure,
     error::failure::Reaction,
-    runtime::{Message, RunOutcome},
+    runtime::{BreakerPolicy, Message, RunOutcome},
 };
 
 /// The breaker opens after this many failed connections, or failures of this many keys, with no success between them.
@@ -62,8 +62,35 @@ impl ProbeChoice {
 }
 
 impl Breaker {
+    /// Takes account of the outcome of one message, as far as the policy makes it a sign of an outage.
+    pub(super) fn note_under(
+        &mut self,
+        policy: BreakerPolicy,
+        message: &Message,
+        outcome: &RunOutcome,
+        now: Instant,
+    ) {
+        match outcome {
+            RunOutcome::Failed(failure, _)
+                if policy == BreakerPolicy::OnUnreachable
+                    && !failure.is_unreachable
+                    && failure.delay().is_none() =>
+            {
+                // A service that was refusing connections may have begun to hang, so a time-out ends no outage. Any
+                // other failure shows that the run got past the service, or did not need it.
+                match failure.class {
+                    FailureClass::Timeout if self.open.is_some() => {
+                        self.note_failure(message, failure, Duration::ZERO, now)
+                    }
+                    _ => *self = Self::default(),
+                }
+            }
+            _ => self.note(message, outcome, now),
+        }
+    }
+
     /// Takes account of the outcome of one message.
-    pub(super) fn note(&mut self, message: &Message, outcome: &RunOutcome, now: Instant) {
+    fn note(&mut self, message: &Message, outcome: &RunOutcome, now: Instant) {
         match outcome {
             RunOutcome::Failed(failure, _) => match failure.reaction {
                 Reaction::Retry(at_least) => self.note_failure(message, failure, at_least, now),
@@ -116,8 +143,9 @@ impl Breaker {
     }
 
     /// The text that the lane's status shows while the breaker is open.
-    pub(super) fn trouble(&self) -> Option<String> {
-        self.open.as_ref().map(|open| format!("it is down, so messages wait: {}", open.cause))
+    pub(super) fn trouble(&self, policy: BreakerPolicy) -> Option<String> {
+        let what = if policy == BreakerPolicy::OnUnreachable { "what it depends on" } else { "it" };
+        self.open.as_ref().map(|open| format!("{what} is down, so messages wait: {}", open.cause))
     }
 
     fn note_failure(&mut self, message: &Message, failure: &Failure, at_least: Duration, now: Instant) {

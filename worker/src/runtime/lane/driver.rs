@@ -25,7 +25,7 @@ use super::{
 use crate::{
     Error, Result,
     runtime::{
-        LaneContext, LaneOrders, Leave, Signals, lanes::Lane, queue::checkpoint::Checkpoint,
+        BreakerPolicy, LaneContext, LaneOrders, Leave, Signals, lanes::Lane, queue::checkpoint::Checkpoint,
         schedule::CheckpointMode, stalls::StallWatch, tracks::TrackRole,
     },
 };
@@ -197,8 +197,9 @@ impl LaneDriver {
 
     /// Shows an open breaker as the lane's trouble, and clears that once the breaker has closed.
     async fn show_breaker(&self) {
-        if self.shared.observer.policy.has_breaker {
-            let trouble = self.shared.state.lock().breaker.trouble().map(Error::Unavailable);
+        let policy = self.shared.observer.policy.breaker;
+        if policy != BreakerPolicy::Never {
+            let trouble = self.shared.state.lock().breaker.trouble(policy).map(Error::Unavailable);
             self.shared.trouble.note(&self.shared.context, trouble.as_ref()).await;
         }
     }

@@ -13,7 +13,10 @@ use super::{LaneTrouble, retry, state::LaneState, wanted::Wanted};
 use crate::{
     Error, Failure, Result,
     error::failure::Reaction,
-    runtime::{BatchResult, LaneContext, Message, Observer, RunOutcome, Selected, lanes, stalls::StallWatch},
+    runtime::{
+        BatchResult, LaneContext, Message, Observer, RunOutcome, Selected, lanes, queue::RowState,
+        schedule::Verdict, stalls::StallWatch,
+    },
 };
 
 /// What a lane's driver and its runners share.
@@ -139,8 +142,19 @@ impl LaneShared {
     /// Applies the retry policy to a run's outcomes, and records them in the lane's state.
     fn report(&self, batch: &[Arc<Message>], result: BatchResult, began: Instant) {
         let outcomes = batch.iter().zip(&result.outcomes);
-        let verdicts =
+        let verdicts: Vec<_> =
             outcomes.map(|(message, outcome)| retry::decide(&self.observer, message, outcome)).collect();
+        for (message, verdict) in batch.iter().zip(&verdicts).filter(|(message, _)| message.attempts > 0) {
+            if let Verdict::Unfinished { state: RowState::Retrying(_), attempt: Some(failed) } = verdict {
+                let (errors, event) = (&self.context.engine.errors, message.event.meta.id());
+                errors.report_repeated_failure(
+                    &self.observer.name,
+                    event,
+                    message.attempts + 1,
+                    &failed.message,
+                );
+            }
+        }
         if self.state.lock().finish_run(batch, result, verdicts, began, Instant::now()) {
             self.wake_driver.notify_one();
         }

@@ -12,7 +12,7 @@ use super::{
     throttle::Throttle,
 };
 use crate::runtime::{
-    BatchResult, LaneOrders, Leave, Message, Policy,
+    BatchResult, BreakerPolicy, LaneOrders, Leave, Message, Policy,
     schedule::{CheckpointMode, LaneSchedule, Verdict},
 };
 
@@ -145,11 +145,10 @@ impl LaneState {
     ) -> bool {
         self.schedule.count_run(&verdicts, now - began);
         let had_failures = self.breaker.has_failures();
-        if self.policy.has_breaker {
-            batch
-                .iter()
-                .zip(&result.outcomes)
-                .for_each(|(message, outcome)| self.breaker.note(message, outcome, now));
+        if self.policy.breaker != BreakerPolicy::Never {
+            batch.iter().zip(&result.outcomes).for_each(|(message, outcome)| {
+                self.breaker.note_under(self.policy.breaker, message, outcome, now)
+            });
             self.schedule.is_parking = self.breaker.has_failures();
         }
         if result.repeats > 0 {
@@ -228,7 +227,8 @@ impl LaneState {
         let spare_runner = self.runs < concurrency;
         // If every runner is busy, or the breaker is open, the receiver may have stopped answering. The cursor then
         // waits, so that the outage costs no rows.
-        let may_be_outage = self.policy.has_breaker && (!spare_runner || self.breaker.next_probe().is_some());
+        let may_be_outage = self.policy.breaker == BreakerPolicy::OnAnyFailure && !spare_runner
+            || self.breaker.next_probe().is_some();
         match self.policy.queues_slow_runs && !may_be_outage {
             true => CheckpointMode::Unblock { now, spare_runner },
             false => CheckpointMode::Record,

@@ -24,7 +24,7 @@ use crate::{
 pub(crate) use message::{Message, OtherSelector, Selected};
 pub use options::Start;
 pub(crate) use options::{Options, observer_options};
-pub(crate) use policy::Policy;
+pub(crate) use policy::{BreakerPolicy, Policy};
 
 /// One version of a handler, reducer or destination, as the loop sees it.
 #[derive(Clone)]

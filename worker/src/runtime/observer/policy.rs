@@ -10,9 +10,9 @@ pub(crate) struct Policy {
     pub(crate) retries_alone: bool,
     /// Whether a slow run gets a queue row, so that the cursor can pass it while other keys go on.
     pub(crate) queues_slow_runs: bool,
-    /// Whether all events go to one receiver that may be down. The lane then has a circuit breaker, parks events while
-    /// it suspects an outage, and shows the outage as its trouble.
-    pub(crate) has_breaker: bool,
+    /// Which failures the lane takes for signs of an outage. While it suspects one, it parks events. Once its circuit
+    /// breaker has opened, it shows the outage as its trouble.
+    pub(crate) breaker: BreakerPolicy,
     /// Whether the lane shows a run's error as its trouble. A lane's row holds one such text, so work that has
     /// something else to show there turns this off.
     pub(crate) shows_run_errors: bool,
@@ -26,13 +26,23 @@ pub(crate) struct Policy {
     pub(crate) replay_rate: Option<u32>,
 }
 
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum BreakerPolicy {
+    #[default]
+    Never,
+    /// The work says when a service that it depends on cannot be reached. Any other failure is the event's own.
+    OnUnreachable,
+    /// All events go to one receiver, so any failure may be the receiver's.
+    OnAnyFailure,
+}
+
 impl Default for Policy {
     fn default() -> Self {
         Self {
             retries: true,
             retries_alone: false,
             queues_slow_runs: true,
-            has_breaker: false,
+            breaker: BreakerPolicy::Never,
             shows_run_errors: true,
             needs_every_event: false,
             by_stream: false,

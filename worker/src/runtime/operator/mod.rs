@@ -51,6 +51,7 @@ impl Operator {
     }
 
     /// Stops an observer, poller, sink, inbound source or schedule. Runs that are under way finish, and nothing is lost.
+    /// A guard cannot be paused.
     pub async fn pause(&self, name: &str) -> Result<()> {
         self.set_paused(name, true).await
     }
@@ -62,14 +63,24 @@ impl Operator {
 
     /// Begins an action's transaction. It raises the revision first, which makes every other action wait for it.
     pub(crate) async fn begin(&self) -> Result<Action<'_>> {
-        let mut conn = self.engine.store.begin().await?;
+        self.begin_in(self.engine.store.begin().await?).await
+    }
+
+    /// Begins an action in a transaction that has only just begun.
+    pub(crate) async fn begin_in(&self, mut conn: Conn<'static>) -> Result<Action<'_>> {
         observers::raise_revision(&mut conn).await?;
         Ok(Action { operator: self, conn })
     }
 
     async fn set_paused(&self, name: &str, paused: bool) -> Result<()> {
         let mut action = self.begin().await?;
-        if find(&mut action.conn, name, None).await?.paused == paused {
+        let registered = find(&mut action.conn, name, None).await?;
+        if paused && registered.declared.details.guard.is_some() {
+            return Err(Error::Refused(format!(
+                "`{name}` is a guard, which always runs inline, so it cannot be paused"
+            )));
+        }
+        if registered.paused == paused {
             return Ok(());
         }
         observers::set_paused(&mut action.conn, name, paused).await?;

@@ -37,9 +37,19 @@ pub(crate) struct Details {
     pub(crate) appends_to: Option<String>,
     /// How long an observer wants a type that no live process declares.
     pub(crate) unwanted_after: Option<Duration>,
+    /// Whether the name is a guard, which the publishers of its events must run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) guard: Option<GuardDetails>,
     /// The fields that only the name's feature understands.
     #[serde(flatten)]
     own: BTreeMap<String, serde_json::Value>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct GuardDetails {
+    /// Whether an event that the guard cannot run on is stored all the same.
+    pub(crate) allows_unguarded: bool,
 }
 
 impl Details {

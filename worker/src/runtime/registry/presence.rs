@@ -127,7 +127,10 @@ pub(crate) async fn start(engine: &Arc<Engine>, registration: &Registration) -> 
             engine.presence.wake.clone(),
         ));
     }
-    if *registration == Registration::Run {
+    // A guard's release counts as live at once, so that an older one which starts meanwhile cannot lift the guard.
+    if *registration == Registration::Run
+        || entries.iter().any(|entry| entry.declared.details.guard.is_some())
+    {
         beat(engine).await?;
     }
     let reason =

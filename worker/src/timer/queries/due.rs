@@ -174,10 +174,5 @@ fn read_event(row: &mut Row) -> Result<Draft> {
     let mut meta =
         Metadata::new(Names { id, source, event_type, sequence, stream, correlation_id, causation_id });
     (meta.time, meta.attributes) = (time, attributes);
-    Ok(Draft {
-        event: RecordedEvent { meta, data, serial: 0 },
-        named: true,
-        has_own_time: true,
-        duplicate: false,
-    })
+    Ok(Draft::of_stored(RecordedEvent { meta, data, serial: 0 }))
 }

@@ -25,6 +25,7 @@ const WITHIN: &str = "(e.due_at, e.serial) > ({after_due}, {after_serial})
 pub(in crate::timer) struct OverdueTimer {
     pub(in crate::timer) since: DateTime<Utc>,
     pub(in crate::timer) stream: Option<String>,
+    pub(in crate::timer) event_type: String,
     pub(in crate::timer) has_previous: bool,
     pub(in crate::timer) is_queued: bool,
     pub(in crate::timer) sequence: String,
@@ -132,7 +133,8 @@ pub(in crate::timer) async fn first_overdue(
 ) -> Result<Option<OverdueTimer>> {
     Sql::new(
         "{with_rules} SELECT {pg:greatest}{sqlite:max}(t.due_at, t.set_at) AS since, {text: t.stream} AS stream,
-            {previous} IS NOT NULL AS has_previous, {is_queued} AS is_queued, t.sequence, t.due_at
+            {previous} IS NOT NULL AS has_previous, {is_queued} AS is_queued, t.sequence, t.due_at,
+            {text: t.type} AS type
          FROM (SELECT * FROM ensue._timers e WHERE e.rule = {rule} AND {is_overdue} ORDER BY e.due_at, e.serial LIMIT 1) t",
     )
     .timer_columns()
@@ -142,6 +144,7 @@ pub(in crate::timer) async fn first_overdue(
         Ok(OverdueTimer {
             since: row.named("since")?,
             stream: row.maybe_named("stream")?,
+            event_type: row.named("type")?,
             has_previous: row.named("has_previous")?,
             is_queued: row.named("is_queued")?, sequence: row.named("sequence")?, due_at: row.named("due_at")?,
         })

@@ -4,6 +4,7 @@ use super::setting::{INSERT, NewTimer, rows};
 use crate::{
     Metadata, Result,
     db::{Conn, Row, Rows, Sql},
+    event::{FIRED_BY, FIRED_ELSEWHERE},
     log::numbering,
 };
 
@@ -91,11 +92,14 @@ pub(in crate::timer) async fn maybe_within(
         "SELECT position FROM ensue._events
          WHERE sequence = {sequence} AND stream = {stream} AND version > {after} AND version < {version}
             AND {pg:least}{sqlite:min}(time, recorded_at) <= {time} + {delay}
-            AND (time > {time} OR coalesce(attributes, '') NOT LIKE '%\"timerrule\"%')
+            AND (time > {time} OR coalesce(attributes, '') NOT LIKE '%\"' || {fired_by} || '\"%'
+                OR attributes LIKE '%\"' || {fired_elsewhere} || '\"%')
          ORDER BY version LIMIT 200",
     )
     .bind("sequence", fired.sequence())
     .bind("stream", fired.stream())
+    .bind("fired_by", FIRED_BY)
+    .bind("fired_elsewhere", FIRED_ELSEWHERE)
     .bind("after", after)
     .bind("version", fired.version())
     .bind("time", fired.time().timestamp_micros())

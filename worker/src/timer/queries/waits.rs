@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use crate::{
     Result,
     db::{Conn, Rows, Sql},
+    log::guards::GuardedType,
     runtime::wants,
     timer::running_rules::RunningRules,
 };
@@ -36,13 +37,21 @@ impl<'a> Sql<'a> {
     }
 
     /// Fills the slot `{can_fire}` with the test of whether any timer could fire now, once the rules whose tracks the
-    /// query `rules` gives have read the whole log. The timers of other rules do not count.
-    pub(crate) fn can_fire_timer(self, rules: &'static str) -> Self {
+    /// query `rules` gives have read the whole log. The timers of other rules do not count, and nor do those
+    /// that need one of `lacked_guards`.
+    pub(crate) fn can_fire_timer(self, rules: &'static str, lacked_guards: &'a [GuardedType]) -> Self {
         const CAN_FIRE: &str = "EXISTS (
             SELECT 1 FROM ensue._timers t WHERE t.rule IN (SELECT 0 UNION ALL {rules}) AND t.due_at <= {now}
                 AND NOT {is_queued} AND {previous} IS NULL
+                AND NOT EXISTS (
+                    SELECT 1 FROM {lacked_guards} x WHERE x.guarded = t.sequence
+                        AND (x.pattern = t.type OR x.pattern = substr(t.type, 1, length(x.pattern) - 1) || '*')
+                )
         )";
-        self.nested("can_fire", CAN_FIRE).timer_order(rules)
+        let lacked = Rows::default()
+            .texts("guarded", lacked_guards.iter().map(|one| one.sequence.as_str()))
+            .texts("pattern", lacked_guards.iter().map(|one| one.pattern.as_str()));
+        self.nested("can_fire", CAN_FIRE).rows("lacked_guards", lacked).timer_order(rules)
     }
 
     fn timer_order(self, rules: &'static str) -> Self {

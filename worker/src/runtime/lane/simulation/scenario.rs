@@ -112,7 +112,9 @@ impl Work for SimulatedWork {
         match self {
             Self::Handler => Policy { retries_alone: true, ..Policy::default() },
             Self::Reducer => Policy { retries: false, queues_slow_runs: false, ..Policy::default() },
-            Self::Destination => Policy { has_breaker: true, ..Policy::default() },
+            Self::Destination => {
+                Policy { breaker: crate::runtime::BreakerPolicy::OnAnyFailure, ..Policy::default() }
+            }
         }
     }
 

@@ -1,0 +1,90 @@
+//! Keeps for the journal the timers that a guard has refused.
+//!
+//! The journal holds positions in a sequence, and a refused event must not be in the application's log. So it is stored
+//! in a sequence that is private to the guard. A second handler follows that sequence, and its work is to publish the
+//! event. So the event fails into the journal, and a retry puts it to the guard again.
+
+use std::time::Duration;
+
+use ensue_model::FailureClass;
+use futures_util::FutureExt;
+
+use super::{
+    Handler,
+    code::{ErasedFunction, HandlerFunction, HandlerRole},
+    run::Run,
+};
+use crate::{
+    Backoff, Database, Error, Failure, RecordedEvent, Result, Start,
+    db::Conn,
+    event::Names,
+    filter::Filter,
+    log::{Draft, Numbering, append},
+};
+
+const RETRIES: u32 = 8;
+const FIRST_WAIT: Duration = Duration::from_secs(3);
+
+/// Returns the name of the handler that has a guard's refused timers. No user's name can have a dot.
+pub(super) fn handler_name(guard: &str) -> String {
+    format!("{guard}.timers")
+}
+
+pub(super) fn sequence(guard: &str) -> String {
+    format!("{guard}.refused")
+}
+
+/// Stores the event of the timer with this serial. The serial goes before the event's id, so that a later timer with the
+/// same id is not dropped as a duplicate.
+pub(crate) async fn keep(conn: &mut Conn<'_>, guard: &str, serial: i64, mut draft: Draft) -> Result<()> {
+    let meta = &mut draft.event.meta;
+    let (id, sequence, old) = (format!("{serial}:{}", meta.id()), sequence(guard), meta.clone());
+    meta.rename(Names { id: &id, sequence: &sequence, ..old.names() });
+    append(conn, &mut [draft], None, Numbering::AfterCommit).await
+}
+
+/// Makes the handler that publishes a guard's refused timers to the guard's sequence.
+pub(super) fn handler<DB: Database>(guard: &str, target: &str) -> Handler<DB> {
+    let mut handler = Handler::new(handler_name(guard))
+        .sequence(sequence(guard))
+        .start(Start::Beginning)
+        .ordered(false)
+        .concurrency(1)
+        .retries(RETRIES)
+        .backoff(Backoff::custom(|attempt, failure| {
+            has_no_verdict(failure).then(|| FIRST_WAIT * (1 << attempt.saturating_sub(1).min(RETRIES)))
+        }));
+    handler.options.upcasts = false;
+    handler.role = HandlerRole::RefusedTimers { guard: guard.to_owned(), target: target.to_owned() };
+
+    let target = target.to_owned();
+    let call: ErasedFunction = Box::new(move |events, run| {
+        let kept = events.first().ok_or("a run has no event")?;
+        Ok(publish(restore(kept, &target), run).boxed())
+    });
+    handler.functions.push(HandlerFunction { filter: Filter::all(), key: None, takes_batches: false, call });
+    handler
+}
+
+fn restore(kept: &RecordedEvent, sequence: &str) -> Draft {
+    let mut event = kept.clone();
+    let id = kept.meta.id().split_once(':').map_or(kept.meta.id(), |(_, id)| id);
+    event.meta.rename(Names { id, sequence, ..kept.meta.names() });
+    (event.meta.position, event.meta.version) = (None, None);
+    Draft::of_stored(event)
+}
+
+async fn publish(draft: Draft, mut run: Run<'_>) -> Result<(), Failure> {
+    run.append(vec![draft], None).await?;
+    Ok(())
+}
+
+/// Whether the guard could not decide on the event, so that a later attempt may go through.
+fn has_no_verdict(failure: &Failure) -> bool {
+    match failure.downcast_ref() {
+        Some(Error::Handler { failure, .. }) => {
+            failure.is_unreachable || failure.class == FailureClass::Timeout
+        }
+        _ => true,
+    }
+}
