@@ -7,7 +7,7 @@ use crate::{
     filter::Filter,
     log::events,
     names::{check_name, check_text},
-    reducer::snapshot::{self, Snapshot},
+    reducer::snapshot::{self, AggregateSnapshot},
     runtime::Engine,
 };
 
@@ -46,7 +46,7 @@ impl AggregateStream<'_> {
             None => events::stream_version(conn, self.sequence, self.name).await?,
         };
         let (mut loaded, snapshot_position) = match snapshot.filter(|one| one.version.unwrap_or(0) <= until) {
-            Some(Snapshot { state, position, version }) => {
+            Some(AggregateSnapshot { state, position, version }) => {
                 (Loaded { state, version: version.unwrap_or(0) }, Some(position))
             }
             None => (Loaded { state: A::default(), version: 0 }, None),

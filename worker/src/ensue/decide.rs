@@ -15,7 +15,7 @@ use crate::{
     aggregate::loading::AggregateStream,
     db::{Conn, statement_limit::take_write_lock},
     handler::run::Run,
-    log::{Draft, inserts, mark_duplicates},
+    log::{Draft, events, inserts, mark_duplicates},
     names::DEFAULT_SEQUENCE,
     runtime::Engine,
 };
@@ -161,6 +161,9 @@ async fn try_once<A: Aggregate, E>(
     }
     // This comes after the load, so a state that has the effects of an earlier call is never decided on.
     if let Some(stored) = target.find_earlier_call(scope).await? {
+        let conn = &mut scope.reading(engine).await?;
+        let version = events::stream_version(conn, &target.sequence, &target.stream).await?;
+        target.stream().catch_up(conn, loaded, version).await?;
         return Ok(Some(Published::without_runs(stored)));
     }
 

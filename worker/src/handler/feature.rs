@@ -103,7 +103,8 @@ impl Feature for Handlers {
     }
 
     async fn forget(&self, conn: &mut Conn<'_>, name: &str, _: &[i64]) -> Result<()> {
-        guards::remove(conn, name).await
+        guards::remove(conn, name).await?;
+        refused_timers::forget(conn, name).await
     }
 
     async fn create(&self, _: &Engine, conn: &mut Conn<'_>, entry: &Entry, _: i64) -> Result<()> {

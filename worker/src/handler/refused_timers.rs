@@ -19,15 +19,16 @@ use crate::{
     db::Conn,
     event::Names,
     filter::Filter,
-    log::{Draft, Numbering, append},
+    log::{Draft, Numbering, append, pruning},
 };
 
+const NAME_SUFFIX: &str = ".timers";
 const RETRIES: u32 = 8;
 const FIRST_WAIT: Duration = Duration::from_secs(3);
 
 /// Returns the name of the handler that has a guard's refused timers. No user's name can have a dot.
 pub(super) fn handler_name(guard: &str) -> String {
-    format!("{guard}.timers")
+    format!("{guard}{NAME_SUFFIX}")
 }
 
 pub(super) fn sequence(guard: &str) -> String {
@@ -41,6 +42,15 @@ pub(crate) async fn keep(conn: &mut Conn<'_>, guard: &str, serial: i64, mut draf
     let (id, sequence, old) = (format!("{serial}:{}", meta.id()), sequence(guard), meta.clone());
     meta.rename(Names { id: &id, sequence: &sequence, ..old.names() });
     append(conn, &mut [draft], None, Numbering::AfterCommit).await
+}
+
+/// Deletes the refused timers of a handler that is being forgotten, if it has any. If they stayed, a guard of the same
+/// name would later publish them, even those that were discarded.
+pub(super) async fn forget(conn: &mut Conn<'_>, handler: &str) -> Result<()> {
+    match handler.strip_suffix(NAME_SUFFIX) {
+        Some(guard) => pruning::delete_all(conn, &sequence(guard)).await,
+        None => Ok(()),
+    }
 }
 
 /// Makes the handler that publishes a guard's refused timers to the guard's sequence.

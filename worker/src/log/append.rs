@@ -131,9 +131,10 @@ pub(crate) async fn append(
     let guarded = guards::all(conn).await?;
     for tries in 0..TRIES {
         // A duplicate stores nothing, and so needs no guard. It must then be known for certain.
-        let may_sample = tries == 0 && guards::first_refusal(&guarded, drafts).is_none();
+        let may_sample = tries == 0 && guards::first_refusal(&guarded, drafts.iter()).is_none();
         mark_duplicates(conn, &sequence, drafts, may_sample).await?;
-        guards::first_refusal(&guarded, drafts).map_or(Ok(()), Err)?;
+        guards::first_refusal(&guarded, drafts.iter().filter(|draft| !draft.duplicate))
+            .map_or(Ok(()), Err)?;
         let mut savepoint = conn.savepoint().await?;
         let outcome = append_many(&mut savepoint, &sequence, drafts, expected, numbering).await;
         match savepoint.settle(outcome).await {

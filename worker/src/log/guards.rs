@@ -67,9 +67,12 @@ pub(crate) async fn remove(conn: &mut Conn<'_>, guard: &str) -> Result<()> {
         .map(drop)
 }
 
-/// Returns the error for the first new event that would miss a strict guard.
-pub(super) fn first_refusal(guarded: &[GuardedType], drafts: &[Draft]) -> Option<Error> {
-    drafts.iter().filter(|draft| !draft.duplicate).find_map(|draft| {
+/// Returns the error for the first event that would miss a strict guard.
+pub(super) fn first_refusal<'a>(
+    guarded: &[GuardedType],
+    mut drafts: impl Iterator<Item = &'a Draft>,
+) -> Option<Error> {
+    drafts.find_map(|draft| {
         let missed = guarded.iter().find(|one| one.is_strict && one.is_missed_by(draft))?;
         Some(refusal(missed.guard.clone(), draft))
     })

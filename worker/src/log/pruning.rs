@@ -36,3 +36,16 @@ pub(crate) async fn end_of_batch(
     .await?;
     Ok(batch.into_iter().take_while(|(_, is_old)| *is_old).last().map(|(position, _)| position))
 }
+
+/// Deletes every event of a sequence that nothing follows any more. Later events go on from its last position.
+pub(crate) async fn delete_all(conn: &mut Conn<'_>, sequence: &str) -> Result<()> {
+    for text in [
+        "UPDATE ensue._sequences SET pruned_to = (SELECT head FROM ensue._heads WHERE name = {sequence}) WHERE name = {sequence}",
+        "DELETE FROM ensue._events WHERE sequence = {sequence} AND position > 0",
+        "DELETE FROM ensue._events WHERE sequence = {sequence} AND position IS NULL",
+        "DELETE FROM ensue._spans WHERE sequence = {sequence}",
+    ] {
+        Sql::new(text).bind("sequence", sequence).execute(conn).await?;
+    }
+    Ok(())
+}

@@ -33,7 +33,7 @@ impl Operator {
         let mut live = processes::alive(conn).await?.into_iter().flat_map(|process| process.names);
         if find_in(&all, name, None)?.declared.details.guard.is_some() && live.any(|one| one.name == name) {
             return Err(Error::Refused(format!(
-                "a live process has the guard `{name}`; deploy without it, and then forget it"
+                "a process with the guard `{name}` is alive, or was a few seconds ago; deploy without it, and then forget it"
             )));
         }
         let journals =

@@ -30,7 +30,7 @@ impl SnapshotType {
     }
 }
 
-pub(crate) struct Snapshot<A> {
+pub(crate) struct AggregateSnapshot<A> {
     pub(crate) state: A,
     /// The position of the last event that is in the state.
     pub(crate) position: i64,
@@ -43,7 +43,7 @@ pub(crate) async fn find<A: 'static>(
     conn: &mut Conn<'_>,
     sequence: &str,
     stream: &str,
-) -> Result<Option<Snapshot<A>>> {
+) -> Result<Option<AggregateSnapshot<A>>> {
     let reducers =
         program.with_work::<ReducerCode>().filter(|(reducer, _)| reducer.options.sequence == sequence);
     let of_aggregate = reducers.filter_map(|(reducer, code)| {
@@ -86,6 +86,6 @@ pub(crate) async fn find<A: 'static>(
         Ok((row.named::<String>("model")?, row.named("position")?, row.maybe_named("version")?))
     });
     Ok(found.await?.and_then(|(json, position, version)| {
-        Some(Snapshot { state: *(own.decode)(&json)?.downcast().ok()?, position, version })
+        Some(AggregateSnapshot { state: *(own.decode)(&json)?.downcast().ok()?, position, version })
     }))
 }

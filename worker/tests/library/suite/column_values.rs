@@ -1,7 +1,5 @@
 //! What a typed column shows for each model. Both databases, and the worker's warnings, must agree on what fits.
 
-use std::{fs, sync::Arc};
-
 use ensue::ColumnType;
 use serde_json::value::RawValue;
 
@@ -123,26 +121,15 @@ fn storing(name: &str, model: String) -> Reducer<Box<RawValue>> {
 
 /// Stores a model under the key `A` with each reducer, twice, and returns the log.
 async fn fold_and_log(world: &World, reducers: Vec<Reducer<Box<RawValue>>>) -> String {
-    let (path, url) = (world.folder.path().join("log"), world.url.clone());
-    let file = Arc::new(fs::File::create(&path).unwrap());
-    // With only one subscriber alive, tracing lets another test's thread switch a warning off for everyone.
-    let _second = tracing::Dispatch::new(tracing::subscriber::NoSubscriber::new());
-    // A subscriber that is not global covers one thread, so the worker gets a runtime with only one.
-    let on_one_thread = tokio::task::spawn_blocking(move || {
-        let _default = tracing::subscriber::set_default(tracing_subscriber::fmt().with_writer(file).finish());
-        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
-            let program =
-                reducers.into_iter().fold(Ensue::builder(Db::open(&url).await.unwrap()), Builder::reducer);
-            let ensue = program.build().await.unwrap();
-            for name in ["A1", "A2"] {
-                publish(&ensue, &[name]).await;
-                ensue.drain().await.unwrap();
-            }
-            assert_eq!(journal(&ensue).await, [""; 0]);
-        });
-    });
-    on_one_thread.await.unwrap();
-    fs::read_to_string(path).unwrap()
+    let fold = async move |program| {
+        let ensue = reducers.into_iter().fold(program, Builder::reducer).build().await.unwrap();
+        for name in ["A1", "A2"] {
+            publish(&ensue, &[name]).await;
+            ensue.drain().await.unwrap();
+        }
+        assert_eq!(journal(&ensue).await, [""; 0]);
+    };
+    world.log_of(fold).await
 }
 
 fn warnings(log: &str, reducer: &str, column: &str) -> usize {

@@ -185,9 +185,17 @@ async fn a_column_moves_to_another_field_only_after_the_swap(world: World) {
     assert_eq!(n().await, 1);
     both.operator().swap("counts", true).await.unwrap();
     release(&["old", "new"], "new").await.unwrap();
-    release(&["new"], "new").await.unwrap();
+    let new = release(&["new"], "new").await.unwrap();
+    new.drain().await.unwrap();
+    new.operator().swap("counts", true).await.unwrap();
     assert_eq!(n().await, 1);
-    release(&["old"], "old").await.expect("a rollback starts");
+
+    // The hot models now lack `old`, so the column stays on `new` until the earlier release's models are back.
+    let earlier = release(&["old"], "old").await.expect("a rollback starts");
+    assert_eq!(n().await, 1);
+    earlier.drain().await.unwrap();
+    world.bare().await.operator().swap("counts", true).await.unwrap();
+    assert_eq!(view(&world, "counts").await.concat().matches("old").count(), 1);
     assert_eq!(n().await, 1);
 }
 

@@ -303,4 +303,10 @@ async fn an_imported_history_does_not_restart_a_rule_that_repeats(world: World) 
     ensue.import(lines.as_bytes()).await.unwrap();
     pass(&ensue, HOUR * 3).await;
     assert_eq!((fired(&ensue, "nag").await.len(), timers(&ensue).await), (1, vec![]));
+
+    // The stream now has an event of its own that is older than the imported one.
+    pass(&ensue, HOUR * 100).await;
+    ensue.import(line("nag", 50, r#", "timerrule": "nag""#).as_bytes()).await.unwrap();
+    ensue.drain().await.unwrap();
+    assert_eq!((fired(&ensue, "nag").await.len(), timers(&ensue).await.len()), (2, 1));
 }

@@ -1,5 +1,6 @@
 //! A fresh database for each test, and the few events and handlers that most of them share.
 
+mod accounts;
 mod postgres;
 mod process;
 mod receiver;
@@ -11,6 +12,7 @@ mod timers;
 pub(crate) use std::time::Duration;
 use std::{fmt::Debug, time::Instant};
 
+pub(crate) use accounts::*;
 pub(crate) use ensue::{
     Backoff, Builder, Context, Database, DeferralReason, Ensue, Error, Event, Failure, Handler, Metadata,
     Mode, NewEvent, Projection, ProjectionRule, RecordedEvent, Reducer, Start, Upcast,
@@ -87,6 +89,24 @@ impl World {
 
     pub(crate) async fn with(&self, handler: Handler<Db>) -> Ensue<Db> {
         self.builder().handler(handler).build().await.unwrap()
+    }
+
+    /// Runs a program that it makes from the builder, and returns what that has logged.
+    pub(crate) async fn log_of(&self, run: impl AsyncFnOnce(Builder<Db>) + Send + 'static) -> String {
+        let (path, url, script) = (self.folder.path().join("log"), self.url.clone(), self.script.clone());
+        let file = std::sync::Arc::new(std::fs::File::create(&path).unwrap());
+        // With only one subscriber alive, tracing lets another test's thread switch a warning off for everyone.
+        let _second = tracing::Dispatch::new(tracing::subscriber::NoSubscriber::new());
+        // A subscriber that is not global covers one thread, so the worker gets a runtime with only one.
+        let on_one_thread = tokio::task::spawn_blocking(move || {
+            let _default =
+                tracing::subscriber::set_default(tracing_subscriber::fmt().with_writer(file).finish());
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+            runtime
+                .block_on(async { run(Ensue::builder(Db::open(&url).await.unwrap()).state(script)).await });
+        });
+        on_one_thread.await.unwrap();
+        std::fs::read_to_string(path).unwrap()
     }
 
     pub(crate) async fn sql(&self, sql: &str) {
