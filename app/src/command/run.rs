@@ -150,7 +150,8 @@ impl Command {
             Self::FireTimer { id, shown_as } => {
                 let explain = |error| explain_if_gone(error, shown_as);
                 let timer = format::timer(&operator.timer(*id).await.map_err(explain)?);
-                let event = operator.fire_timer(*id).await.map_err(explain)?;
+                let fired = operator.fire_timer(*id).await.map_err(explain);
+                let event = fired.map_err(|error| explain_if_guarded(error, &timer))?;
                 // This is told as a refusal, since that stays on the page, and is shown without a script too.
                 if event.duplicate {
                     return Err(Error::Refused(format!(
@@ -189,6 +190,20 @@ fn explain_if_gone(error: Error, shown_as: &str) -> Error {
         )),
         other => other,
     }
+}
+
+/// Says what has become of a timer whose event did not get past a guard. The library's errors speak only of a publish.
+fn explain_if_guarded(error: Error, timer: &str) -> Error {
+    let cause = match error {
+        Error::Handler { handler, failure, .. } => format!("its event did not pass `{handler}`: {failure}"),
+        Error::Deferred { handler, reason, .. } => format!("the guard `{handler}` cannot run now: {reason}"),
+        Error::Unguarded { guard, .. } => format!(
+            "the program that serves this page lacks its guard `{guard}`. Fire it from a program that has the guard. \
+             If the guard is no longer deployed, forget it to lift it"
+        ),
+        other => return other,
+    };
+    Error::Refused(format!("{timer} was not fired, and is still pending, since {cause}"))
 }
 
 /// Returns a sentence to append to a command's result, if the observer, sink or poller is paused or has no worker, and

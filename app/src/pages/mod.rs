@@ -1,8 +1,9 @@
-//! The dashboard's pages, with a module for each entry of the navigation.
+//! The dashboard's pages, with a module for each entry of the navigation. Several of them use `guards`.
 
 mod audit;
 mod events;
 mod failed;
+mod guards;
 mod overview;
 mod queues;
 mod reducers;

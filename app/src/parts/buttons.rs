@@ -84,12 +84,16 @@ pub fn ForgetButton(
     name: String,
     #[prop(into)] served: Signal<bool>,
     #[prop(into)] what: Signal<String>,
+    /// A sentence to put first, if forgetting does more than delete.
+    #[prop(optional)]
+    warning: Signal<Option<String>>,
     #[prop(optional)] expected: Signal<Expected>,
 ) -> impl IntoView {
     let served = Memo::new(move |_| served.get());
     let consequence = Signal::derive(move || {
+        let warning = warning.get().map(|text| text + " ").unwrap_or_default();
         format!(
-            "This deletes {}. The events stay. If its code comes back, it starts as new. This cannot be undone.",
+            "{warning}This deletes {}. The events stay. If its code comes back, it starts as new. This cannot be undone.",
             what.read()
         )
     });

@@ -7,6 +7,7 @@ use super::{Journal, editor, remedies};
 use crate::{
     command::Subject,
     format,
+    pages::guards,
     parts::{Empty, RefusalOf, event_data, event_summary, fact, keyed, loaded, rebuilt, timeline, verbatim},
     paths, queries,
     query::Query,
@@ -47,6 +48,7 @@ fn detail(message: Memo<FailedMessage>) -> AnyView {
     let first = message.get_untracked();
     let actions = remedies::for_one("detail", &first);
     let observer = super::pass_of(&first);
+    let timer_note = guards::refused_timer_note(first.observer.clone());
     let event = paths::event(&first.sequence, first.position);
     view! {
         <h2>{first.event_type}</h2>
@@ -55,6 +57,7 @@ fn detail(message: Memo<FailedMessage>) -> AnyView {
             {fact("Key", first.key.unwrap_or_else(|| "None: unordered".to_owned()))}
             {fact("Event", view! { <a href=event><code>{first.event_id}</code></a> })}
         </dl>
+        {timer_note}
         {actions}
         <RefusalOf subject=Subject::Message(first.id) />
         <h3>"Attempts, newest first"</h3>

@@ -7,6 +7,8 @@ use super::Journal;
 use crate::{
     command::Command,
     format,
+    live::Live,
+    pages::guards,
     parts::{CommandButton, ConfirmedButton},
     queries::Triage,
 };
@@ -16,10 +18,16 @@ use crate::{
 pub(super) fn for_one(place: &str, message: &FailedMessage) -> AnyView {
     let mut only = JournalFilter::observer(&message.observer).id(message.id);
     only.key.clone_from(&message.key);
-    let consequence = format!(
-        "{} never finishes this {} event, and the messages held behind it go ahead. This cannot be undone.",
-        message.observer, message.event_type
-    );
+    let (live, observer, event_type) = (Live::expect(), message.observer.clone(), message.event_type.clone());
+    let consequence = Signal::derive(move || {
+        match live.with(|status| guards::guard_of_timers(status.observer(&observer)?)) {
+            Some(_) => format!("This timer's {event_type} event is never published. This cannot be undone."),
+            None => format!(
+                "{observer} never finishes this {event_type} event, and the messages held behind it go ahead. This \
+                 cannot be undone."
+            ),
+        }
+    });
     let question = match &message.key {
         Some(key) => format!("Discard the failed message of {key}?"),
         None => "Discard this message?".to_owned(),

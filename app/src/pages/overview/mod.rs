@@ -6,7 +6,10 @@ use attention::Attention;
 use ensue_model::{ObserverStatus, Status, Urgency};
 use leptos::prelude::*;
 
-use super::queues::NoObservers;
+use super::{
+    guards::{self, GuardRole},
+    queues::NoObservers,
+};
 use crate::{
     format,
     live::Live,
@@ -66,11 +69,12 @@ fn ObserverTiles() -> impl IntoView {
 }
 
 fn tile(observer: Memo<ObserverStatus>) -> AnyView {
-    let ObserverStatus { name, kind, .. } = observer.get_untracked();
+    let name = observer.get_untracked().name;
+    let meaning = move || observer.with(GuardRole::of).map(|role| role.meaning());
     let state = Memo::new(move |_| state(&observer.read()));
     view! {
-        <a class="card tile" href=paths::queue(&name, None) data-tile=name.clone()>
-            <span class="line"><span class="name">{name.clone()}</span> <span class="quiet">{kind.noun()}</span></span>
+        <a class="card tile" href=paths::queue(&name, None) data-tile=name.clone() title=meaning>
+            <span class="line"><span class="name">{name.clone()}</span> <span class="quiet">{move || observer.with(guards::noun)}</span></span>
             <Sparkline counts=Signal::derive(move || observer.get().recent.done) />
             <span class="note" data-urgency=move || state.read().0.map_or("calm", Urgency::as_str)>
                 {move || state.get().1}

@@ -1,14 +1,16 @@
 //! Every observer with its live counts, and each one's own page.
 
 mod backfill;
+mod forget;
 mod messages;
 mod mode;
 mod observer;
 mod single;
 
 use ensue_model::Kind;
+pub(crate) use forget::forget_button;
 use leptos::prelude::*;
-pub(crate) use single::{QueueDetailPage, forget_button};
+pub(crate) use single::QueueDetailPage;
 
 use crate::{
     live::Live,

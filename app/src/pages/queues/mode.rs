@@ -6,13 +6,22 @@ use leptos::prelude::*;
 use crate::{
     command::Command,
     format,
-    parts::{Ago, CommandButton},
+    pages::guards::{self, GuardRole},
+    parts::{Ago, CommandButton, rebuilt},
 };
 
 /// Renders a handler's sync/async switch, and says where its mode comes from. Returns `None` for other observers.
+///
+/// A guard has a note in the switch's place. A deploy may make a handler a guard while the page is open.
 pub(super) fn switch(observer: Memo<ObserverStatus>) -> Option<AnyView> {
     let handler = Memo::new(move |_| observer.read().handler.clone());
-    handler.read_untracked().is_some().then(|| controls(observer, handler))
+    let name = observer.read_untracked().name.clone();
+    let content = move |role: Option<GuardRole>| match role {
+        Some(role) => guards::mode_note(name.clone(), role),
+        None => controls(observer, handler),
+    };
+    let is_handler = handler.read_untracked().is_some();
+    is_handler.then(|| rebuilt(move || observer.with(GuardRole::of), content))
 }
 
 fn controls(observer: Memo<ObserverStatus>, handler: Memo<Option<HandlerStatus>>) -> AnyView {

@@ -8,7 +8,8 @@ use crate::{
     command::Subject,
     format,
     live::Live,
-    parts::{PauseButton, RefusalOf, RunNotices, Sparkline, Trouble},
+    pages::guards,
+    parts::{PauseButton, RefusalOf, RunNotices, Sparkline, Trouble, rebuilt},
     paths,
 };
 
@@ -33,7 +34,7 @@ pub(super) fn row(observer: Memo<ObserverStatus>) -> AnyView {
             <th scope="row">
                 <div class="line">
                     <a class="name" href=paths::queue(&name, None)>{name.clone()}</a>
-                    <span class="quiet">{move || observer.read().kind.noun()}</span>
+                    <span class="quiet">{move || observer.with(guards::noun)}</span>
                     <RunNotices paused cause=Signal::derive(move || observer.get().pause_cause) served=Signal::derive(move || observer.read().served) />
                     <span class="badge cold" hidden=move || observer.read().backfill.is_none()>"Backfill"</span>
                 </div>
@@ -49,10 +50,22 @@ pub(super) fn row(observer: Memo<ObserverStatus>) -> AnyView {
                 </div>
             </td>
             <td class="mode">{mode::switch(observer)}</td>
-            <td class="control"><PauseButton name=name.clone() paused /></td>
+            <td class="control">{pause_button(observer)}</td>
         </tr>
     }
     .into_any()
+}
+
+/// Renders Pause or Resume, except for a guard, which cannot be paused.
+pub(super) fn pause_button(observer: Memo<ObserverStatus>) -> AnyView {
+    let button = move |is_guard: bool| {
+        if is_guard {
+            return ().into_any();
+        }
+        let (name, paused) = (observer.get_untracked().name, Signal::derive(move || observer.read().paused));
+        view! { <PauseButton name paused /> }.into_any()
+    };
+    rebuilt(move || observer.with(guards::is_guard), button)
 }
 
 /// Lists the event types that the observer reads. A timer rule's are told apart by what they do to a timer.

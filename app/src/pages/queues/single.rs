@@ -1,18 +1,18 @@
 //! One observer's page.
 
-use ensue_model::{Expected, Kind, MessageState, ObserverStatus, TimerRuleStatus};
+use ensue_model::{Kind, ObserverStatus, TimerRuleStatus};
 use leptos::prelude::*;
 use leptos_router::hooks::use_params_map;
 
 use super::{
-    backfill, messages, mode,
-    observer::{notices, oldest_wait},
+    backfill, forget_button, messages, mode,
+    observer::{notices, oldest_wait, pause_button},
 };
 use crate::{
     format,
     live::Live,
-    pages::{is_projection, not_found},
-    parts::{Charts, ForgetButton, Page, PauseButton, RunNotices, figure, rebuilt},
+    pages::{guards, is_projection, not_found},
+    parts::{Charts, Page, RunNotices, figure, rebuilt},
     paths,
     query::Query,
 };
@@ -51,9 +51,15 @@ fn summary(observer: &ObserverStatus) -> String {
     if let Some(rule) = &observer.timer {
         return rule_summary(rule, sequence);
     }
+    if let Some(guard) = guards::guard_of_timers(observer) {
+        return format!("The timers that the guard {guard} has refused.");
+    }
     match kind {
         Kind::Inbound => {
             format!("An inbound source of the sequence {sequence}. Its queue holds what it has rejected.")
+        }
+        _ if guards::is_guard(observer) => {
+            format!("A guard of {} in the sequence {sequence}.", events.join(", "))
         }
         _ if is_projection(observer) => {
             format!("A projection of {} in the sequence {sequence}.", events.join(", "))
@@ -79,13 +85,17 @@ fn rule_summary(rule: &TimerRuleStatus, sequence: &str) -> String {
 fn page(observer: Memo<ObserverStatus>) -> AnyView {
     let (ObserverStatus { name, kind, .. }, summary) =
         (observer.get_untracked(), observer.with_untracked(summary));
+    // A backfill of refused timers would publish those that an operator has discarded.
+    let has_backfill = matches!(kind, Kind::Handler | Kind::Destination)
+        && observer.with_untracked(guards::guard_of_timers).is_none();
     view! {
         <Page title=name summary within=(paths::href(paths::QUEUES), "Queues")>
             {controls(observer)}
+            {guards::explanation(observer.get_untracked().name)}
             {condition(observer)}
             {totals(observer)}
             {messages::by_state(observer)}
-            {matches!(kind, Kind::Handler | Kind::Destination).then(|| backfill::card(observer))}
+            {has_backfill.then(|| backfill::card(observer))}
             {charts(observer)}
         </Page>
     }
@@ -100,7 +110,7 @@ fn controls(observer: Memo<ObserverStatus>) -> AnyView {
     view! {
         <div data-observer=name.clone()>
             <div class="actions">
-                <PauseButton name=name.clone() paused />
+                {pause_button(observer)}
                 {(kind == Kind::Reducer).then(generations)}
                 {(kind == Kind::Timer).then(timers)}
                 <a class="button" href=Query::default().with("name", &name).href(paths::AUDIT)>"Audit"</a>
@@ -112,36 +122,6 @@ fn controls(observer: Memo<ObserverStatus>) -> AnyView {
         </div>
     }
     .into_any()
-}
-
-pub(crate) fn forget_button(observer: Memo<ObserverStatus>) -> AnyView {
-    let live = Live::expect();
-    // A reducer whose hot version is no longer deployed is still in use, in the version that is deployed. So it counts
-    // as served, and has no Forget button.
-    let served = Signal::derive(move || {
-        let is_stranded =
-            observer.read().reducer.as_ref().is_some_and(|reducer| reducer.stranded().is_some());
-        observer.read().served || is_stranded && live.with(|status| status.workers) > 0
-    });
-    let what = Signal::derive(move || {
-        let observer = observer.read();
-        let models = if observer.reducer.is_some() { "its models and their view, " } else { "" };
-        let timers = observer.timer.as_ref().map(|rule| {
-            let pending = format::at_least(rule.timers.pending, rule.timers.pending_cut);
-            format!("its timers ({pending} now), which then never fire, ")
-        });
-        let (timers, failed) = (timers.unwrap_or_default(), observer.journal_size());
-        let all = MessageState::ALL.into_iter().map(|state| observer.count(state)).sum::<u64>()
-            - observer.failed
-            + failed;
-        let all = format::counted(all, "unfinished event");
-        format!(
-            "{models}{timers}its cursor and its queue, which now has {all} ({} failed) and may grow",
-            format::count(failed)
-        )
-    });
-    let expected = Signal::derive(move || Expected::default().count(observer.read().journal_size()));
-    view! { <ForgetButton name=observer.get_untracked().name served what expected /> }.into_any()
 }
 
 /// Shows the observer's `when`, and how many events it has left out. An upcast that changes a type can leave events out
