@@ -1,15 +1,17 @@
-//! Invented customers: their past orders, a steady trickle of new ones, and the baskets that they leave behind.
+//! Invented customers: their past orders, a steady trickle of new ones, the baskets that they leave behind,
+//! and their gift cards.
 
 use std::time::Duration;
 
 use chrono::{TimeDelta, Utc};
-use ensue::{Ensue, Event, NewEvent, Result, sqlx::Pool};
+use ensue::{DecisionError, Ensue, Event, NewEvent, Result, sqlx::Pool};
 use fastrand::Rng;
 use rust_decimal::Decimal;
 use serde_json::json;
 
 use crate::{
-    events::{BasketEmptied, BasketFilled, Line, LineCancelled, LineOrdered},
+    events::{BasketEmptied, BasketFilled, GiftCardEvent, Line, LineCancelled, LineOrdered},
+    gift_cards,
     tables::Tables,
     times,
 };
@@ -19,6 +21,8 @@ const PAST_INVOICES: i64 = 5000;
 const EARLY_INVOICES: i64 = 500;
 const BETWEEN_ORDERS: Duration = Duration::from_millis(500);
 const BETWEEN_VISITS: Duration = Duration::from_secs(3);
+const BETWEEN_GIFT_CARDS: Duration = Duration::from_secs(5);
+const TOP_UP_PENCE: u32 = 5000;
 /// A bank transfer arrives this many orders after its own.
 const TRANSFER_DELAY_IN_ORDERS: i64 = 40;
 
@@ -81,6 +85,25 @@ pub(crate) async fn keep_browsing<DB: Tables>(ensue: &Ensue<DB>) {
             tracing::warn!("a visitor was turned away: {error}");
         }
         tokio::time::sleep(BETWEEN_VISITS).await;
+    }
+}
+
+/// Pays with one of a few gift cards at intervals, and never returns. A card that has too little is topped up instead.
+pub(crate) async fn keep_using_gift_cards<DB: Tables>(ensue: &Ensue<DB>) {
+    let mut random = Rng::new();
+    loop {
+        let (card, pence) = (random.u64(1..=3), random.u32(100..2000));
+        let outcome = match gift_cards::spend(ensue, card, pence).await {
+            Ok(()) => Ok(()),
+            Err(DecisionError::Refused(_)) => {
+                ensue.publish(GiftCardEvent::ToppedUp { card, pence: TOP_UP_PENCE }).await.map(drop)
+            }
+            Err(DecisionError::Failed(error)) => Err(error),
+        };
+        if let Err(error) = outcome {
+            tracing::warn!("a gift card was turned away: {error}");
+        }
+        tokio::time::sleep(BETWEEN_GIFT_CARDS).await;
     }
 }
 

@@ -18,13 +18,23 @@ pub(crate) struct Line {
     pub(crate) country: String,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, Event)]
+#[event(type = "shop.line_ordered", stream = "invoice-{invoice}")]
 pub(crate) struct LineOrdered(pub(crate) Line);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, Event)]
+#[event(type = "shop.line_cancelled", stream = "invoice-{invoice}")]
 pub(crate) struct LineCancelled(pub(crate) Line);
 
-#[derive(Serialize, Deserialize)]
+/// Either event of an invoice's lines, for code that takes both. Each variant has the type of the event that it wraps.
+#[derive(Serialize, Deserialize, Event)]
+pub(crate) enum InvoiceEvent {
+    Ordered(LineOrdered),
+    Cancelled(LineCancelled),
+}
+
+#[derive(Serialize, Deserialize, Event)]
+#[event(type = "shop.stock_reserved", stream = "stock-{product}")]
 pub(crate) struct StockReserved {
     pub(crate) invoice: String,
     pub(crate) product: String,
@@ -33,25 +43,38 @@ pub(crate) struct StockReserved {
     pub(crate) mode: Mode,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, Event)]
+#[event(type = "shop.basket_filled", stream = "basket-{customer}")]
 pub(crate) struct BasketFilled {
     pub(crate) customer: u64,
     pub(crate) product: String,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, Event)]
+#[event(type = "shop.basket_emptied", stream = "basket-{customer}")]
 pub(crate) struct BasketEmptied {
     pub(crate) customer: u64,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, Event)]
+#[event(type = "shop.payment_overdue", stream = "invoice-{invoice}")]
 pub(crate) struct PaymentOverdue {
     pub(crate) invoice: String,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, Event)]
+#[event(type = "shop.report_due")]
 pub(crate) struct ReportDue {
     pub(crate) report: String,
+}
+
+#[derive(Serialize, Deserialize, Event)]
+#[event(stream = "gift-card-{card}")]
+pub(crate) enum GiftCardEvent {
+    #[event(type = "shop.gift_card_topped_up")]
+    ToppedUp { card: u64, pence: u32 },
+    #[event(type = "shop.gift_card_spent")]
+    Spent { card: u64, pence: u32 },
 }
 
 /// Gives the shop's earliest orders today's shape, so that no other code needs to know about theirs.
@@ -59,60 +82,16 @@ pub(crate) fn rename_stock_code() -> Upcast {
     Upcast::new([LineOrdered::TYPE]).when("data.stock_code is defined").rename("stock_code", "product")
 }
 
+impl InvoiceEvent {
+    pub(crate) fn line(&self) -> &Line {
+        match self {
+            Self::Ordered(LineOrdered(line)) | Self::Cancelled(LineCancelled(line)) => line,
+        }
+    }
+}
+
 impl Line {
     pub(crate) fn value(&self) -> Decimal {
         self.unit_price * Decimal::from(self.quantity)
     }
-}
-
-impl Event for LineOrdered {
-    const TYPE: &str = "shop.line_ordered";
-
-    fn stream(&self) -> Option<String> {
-        Some(format!("invoice-{}", self.0.invoice))
-    }
-}
-
-impl Event for LineCancelled {
-    const TYPE: &str = "shop.line_cancelled";
-
-    fn stream(&self) -> Option<String> {
-        Some(format!("invoice-{}", self.0.invoice))
-    }
-}
-
-impl Event for StockReserved {
-    const TYPE: &str = "shop.stock_reserved";
-
-    fn stream(&self) -> Option<String> {
-        Some(format!("stock-{}", self.product))
-    }
-}
-
-impl Event for BasketFilled {
-    const TYPE: &str = "shop.basket_filled";
-
-    fn stream(&self) -> Option<String> {
-        Some(format!("basket-{}", self.customer))
-    }
-}
-
-impl Event for BasketEmptied {
-    const TYPE: &str = "shop.basket_emptied";
-
-    fn stream(&self) -> Option<String> {
-        Some(format!("basket-{}", self.customer))
-    }
-}
-
-impl Event for PaymentOverdue {
-    const TYPE: &str = "shop.payment_overdue";
-
-    fn stream(&self) -> Option<String> {
-        Some(format!("invoice-{}", self.invoice))
-    }
-}
-
-impl Event for ReportDue {
-    const TYPE: &str = "shop.report_due";
 }

@@ -2,6 +2,7 @@
 
 mod customers;
 mod events;
+mod gift_cards;
 mod handlers;
 mod reducers;
 mod tables;
@@ -73,6 +74,7 @@ impl<DB: Tables> Program<DB> for Shop {
             .handler(
                 Handler::new("send-receipt").on(handlers::send_receipt).when("data.customer is not none"),
             )
+            .handler(Handler::new("gift-card-balance").on(gift_cards::check_balance).guard())
             .reducer(reducers::invoices().replay_rate(self.replay_rate))
             .reducer(reducers::country_products().replay_rate(self.replay_rate))
             .reducer(reducers::customers_v1().replay_rate(self.replay_rate).hot_at_first())
@@ -91,7 +93,11 @@ impl<DB: Tables> Program<DB> for Shop {
 
     async fn beside(&mut self, ensue: &Ensue<DB>) -> Result<(), BoxError> {
         if self.invents_customers {
-            tokio::join!(customers::keep_shopping(ensue), customers::keep_browsing(ensue));
+            tokio::join!(
+                customers::keep_shopping(ensue),
+                customers::keep_browsing(ensue),
+                customers::keep_using_gift_cards(ensue)
+            );
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use ensue::{Event, Metadata, Projection, ProjectionRule, Reducer};
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
-use crate::events::{Line, LineCancelled, LineOrdered};
+use crate::events::{InvoiceEvent, Line, LineCancelled, LineOrdered};
 
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Sales {
@@ -15,15 +15,13 @@ pub(crate) struct Sales {
 
 /// The sales of each invoice. No key is given, so there is one model for each stream.
 pub(crate) fn invoices() -> Reducer<Sales> {
-    Reducer::new("invoices").on(add_order).on(add_cancellation)
+    Reducer::new("invoices").on(add_line)
 }
 
 /// The sales of each product in each country. A tuple makes a composite key, such as `["France","22423"]`.
 pub(crate) fn country_products() -> Reducer<Sales> {
-    let key = |line: &Line| (line.country.clone(), line.product.clone());
-    Reducer::new("country-products")
-        .on_key(move |LineOrdered(line)| key(line), add_order)
-        .on_key(move |LineCancelled(line)| key(line), add_cancellation)
+    let key = |event: &InvoiceEvent| (event.line().country.clone(), event.line().product.clone());
+    Reducer::new("country-products").on_key(key, add_line)
 }
 
 /// The sales to each customer, with a bug: it leaves out cancellations. A guest's lines have no key, and are skipped.
@@ -45,6 +43,10 @@ pub(crate) fn revenue() -> Projection {
     ])
     .add("total", "data.quantity * data.unit_price")
     .add("lines", "1"))
+}
+
+fn add_line(event: InvoiceEvent, _: &Metadata, sales: Sales) -> Sales {
+    sales.with(event.line())
 }
 
 fn add_order(LineOrdered(line): LineOrdered, _: &Metadata, sales: Sales) -> Sales {
