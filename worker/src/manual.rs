@@ -6,11 +6,17 @@ mod readme {}
 #[doc = include_str!("../../docs/architecture.md")]
 mod architecture {}
 
+#[doc = include_str!("../../docs/backfills.md")]
+mod backfills {}
+
 #[doc = include_str!("../../docs/brokers.md")]
 mod brokers {}
 
 #[doc = include_str!("../../docs/confirming.md")]
 mod confirming {}
+
+#[doc = include_str!("../../docs/decisions.md")]
+mod decisions {}
 
 #[doc = include_str!("../../docs/deploys.md")]
 mod deploys {}
@@ -23,6 +29,9 @@ mod development {}
 
 #[doc = include_str!("../../docs/guarantees.md")]
 mod guarantees {}
+
+#[doc = include_str!("../../docs/guards.md")]
+mod guards {}
 
 #[doc = include_str!("../../docs/handlers.md")]
 mod handlers {}
@@ -41,6 +50,9 @@ mod projections {}
 
 #[doc = include_str!("../../docs/publishing.md")]
 mod publishing {}
+
+#[doc = include_str!("../../docs/recipes.md")]
+mod recipes {}
 
 #[doc = include_str!("../../docs/reducers.md")]
 mod reducers {}
