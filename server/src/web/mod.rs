@@ -36,7 +36,8 @@ use utoipa::IntoParams;
 /// Serve it as it is, or under any path of your own application. Use `nest_service` for that: with `nest`, axum
 /// does not route the prefix followed by a slash, which is the first page.
 ///
-/// An open page holds a response open for five seconds at most, so a graceful shutdown waits no longer for it.
+/// An open page holds a response open for five seconds at most, so a graceful shutdown waits no longer for it. A
+/// request that waits for a publish may take up to twenty.
 ///
 /// ```no_run
 /// use ensue_server::{Access, router, serve};

@@ -32,6 +32,12 @@ pub(super) struct Problem {
     /// With the code `unconfirmed`, all that the action would do.
     #[serde(skip_serializing_if = "Option::is_none")]
     preview: Option<Box<Preview>>,
+    /// With the code `handler_failed`, `deferred` or `unguarded`, the guard or sync handler that stopped the publish.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    handler: Option<String>,
+    /// With the code `handler_failed`, the handler's own error, if it returned one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cause: Option<String>,
 }
 
 /// A cause that a program may want to act on.
@@ -44,14 +50,25 @@ enum ProblemCode {
     Unconfirmed,
     /// Someone else has published to the stream.
     WrongVersion,
-    /// A sync handler failed, so nothing was published.
+    /// A guard refused an event or a sync handler failed, so nothing was published.
     HandlerFailed,
+    /// A guard cannot judge the event yet, so nothing was published. Send it again later.
+    Deferred,
+    /// An event must pass a guard that cannot run here, so nothing was published.
+    Unguarded,
+    /// The wait ran out before the observer had finished the events.
+    NotYetHandled,
+    /// The wait ran out, and an event of the token is not in the log.
+    NotCommitted,
+    /// The observer has failed on an event that was waited for.
+    InJournal,
 }
 
 impl Problem {
     pub(super) fn new(status: StatusCode, detail: impl Into<String>) -> Self {
         let title = status.canonical_reason().unwrap_or_default();
-        Self { title, status: status.as_u16(), detail: detail.into(), code: None, preview: None }
+        let (status, detail) = (status.as_u16(), detail.into());
+        Self { title, status, detail, code: None, preview: None, handler: None, cause: None }
     }
 }
 
@@ -67,6 +84,12 @@ impl From<Error> for Problem {
             Error::Handler { .. } | Error::TooDeep { .. } => {
                 (StatusCode::UNPROCESSABLE_ENTITY, Some(ProblemCode::HandlerFailed))
             }
+            Error::Unguarded { .. } => (StatusCode::UNPROCESSABLE_ENTITY, Some(ProblemCode::Unguarded)),
+            Error::Deferred { .. } => (StatusCode::CONFLICT, Some(ProblemCode::Deferred)),
+            // A wait that runs out is no fault of the server's, and a 5xx would make a proxy count it as one.
+            Error::NotYetHandled { .. } => (StatusCode::CONFLICT, Some(ProblemCode::NotYetHandled)),
+            Error::NotCommitted => (StatusCode::CONFLICT, Some(ProblemCode::NotCommitted)),
+            Error::InJournal { .. } => (StatusCode::CONFLICT, Some(ProblemCode::InJournal)),
             Error::Conflict(_) | Error::Database(_) | Error::Unreachable { .. } | Error::Unavailable(_) => {
                 (StatusCode::SERVICE_UNAVAILABLE, None)
             }
@@ -75,9 +98,17 @@ impl From<Error> for Problem {
         if status.is_server_error() {
             log_rate_limited(&error);
         }
-        let plain = Self::new(status, error.to_string());
-        let preview = if let Error::Unconfirmed(preview) = error { Some(preview) } else { None };
-        Self { code, preview, ..plain }
+        let plain = Self { code, ..Self::new(status, error.to_string()) };
+        match error {
+            Error::Unconfirmed(preview) => Self { preview: Some(preview), ..plain },
+            Error::Handler { handler, failure, .. } => {
+                Self { handler: Some(handler), cause: Some(failure.to_string()), ..plain }
+            }
+            Error::TooDeep { handler, .. }
+            | Error::Deferred { handler, .. }
+            | Error::Unguarded { guard: handler, .. } => Self { handler: Some(handler), ..plain },
+            _ => plain,
+        }
     }
 }
 

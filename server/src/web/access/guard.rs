@@ -140,6 +140,7 @@ impl Permission {
             (&Method::GET | &Method::HEAD, Some("/openapi.json")) => Self::AnyRole,
             (&Method::GET | &Method::HEAD, _) => Self::Read,
             (&Method::POST, Some("/events" | "/timers" | "/timers/cancel")) => Self::Publish,
+            (&Method::POST, Some(route)) if is_wait(route) => Self::AnyRole,
             (&Method::POST, Some("/projections/preview")) => Self::Read,
             (&Method::POST, _) if is_under(paths::FUNCTIONS, path) && path != paths::PERFORM => Self::Read,
             (&Method::POST, _) if path == paths::EDITOR => Self::Read,
@@ -185,6 +186,12 @@ impl ClientKind {
             Self::Program => Problem::new(status, reason).into_response(),
         }
     }
+}
+
+/// Whether a path within the API is `/observers/{name}/wait`.
+fn is_wait(route: &str) -> bool {
+    let after_name = route.strip_prefix("/observers/").and_then(|rest| rest.split_once('/'));
+    matches!(after_name, Some((_, "wait")))
 }
 
 fn is_under(folder: &str, path: &str) -> bool {

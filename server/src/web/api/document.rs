@@ -24,6 +24,7 @@ use crate::web::{
         title = "Ensue",
         description = "Publish events, see what came of them, and put it right. A viewer may use GET and the \
                        previews, a publisher POST /events, /timers and /timers/cancel, and an operator everything. \
+                       Any role may wait for a publish. \
                        A server whose config has no credentials generates a token, which the command \
                        `dashboard --token` prints."
     ),

@@ -65,6 +65,8 @@ struct Published {
     duplicates: usize,
     /// Each of them, in the order given.
     events: Vec<PublishedEvent>,
+    /// Stands for these events. Send it to `/observers/{name}/wait` before you read what an observer has made of them.
+    token: String,
 }
 
 /// One event of a publish.
@@ -72,7 +74,7 @@ struct Published {
 pub(super) struct PublishedEvent {
     id: String,
     source: String,
-    /// Its place in its stream, unless it has no stream or is a duplicate.
+    /// Its place in its stream, unless it has no stream. For a duplicate, this is the place of the stored event.
     version: Option<i64>,
     /// Whether the sequence already had this source and id.
     duplicate: bool,
@@ -101,7 +103,7 @@ pub(super) fn read_events<'a>(
 
 /// Publish one event, or a batch
 ///
-/// A batch is an array of up to 10,000, stored all or none. Sync handlers run before the answer.
+/// A batch is an array of up to 10,000, stored all or none. Guards and sync handlers run before the answer.
 #[utoipa::path(
     post, path = "/events", tag = "events", params(PublishQuery),
     request_body(content(
@@ -125,9 +127,11 @@ async fn publish(
     if let Some(version) = to.expected_version {
         publish = publish.expected_version(version.into());
     }
-    let events: Vec<_> = publish.await?.events.into_iter().map(PublishedEvent::from).collect();
+    let published = publish.await?;
+    let token = published.token().to_string();
+    let events: Vec<_> = published.events.into_iter().map(PublishedEvent::from).collect();
     let duplicates = events.iter().filter(|event| event.duplicate).count();
-    Ok(Json(Published { stored: events.len() - duplicates, duplicates, events }))
+    Ok(Json(Published { stored: events.len() - duplicates, duplicates, events, token }))
 }
 
 #[derive(Deserialize, IntoParams)]

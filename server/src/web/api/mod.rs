@@ -17,6 +17,7 @@ mod replays;
 mod scheduled;
 mod timers;
 mod times;
+mod waiting;
 
 use axum::{
     Router,
@@ -51,11 +52,12 @@ pub(super) fn router(shared: SharedState) -> Router {
         .merge(orders::routes())
         .merge(scheduled::routes())
         // This layer covers only the routes above. Publishing and a publisher's timers do without it, because each is
-        // one transaction, and is too frequent to read the status after. A preview changes nothing, and ends with its
-        // request.
+        // one transaction, and is too frequent to read the status after. A preview or a wait changes nothing, and ends
+        // with its request.
         .layer(from_fn_with_state(shared.feed.clone(), run_to_completion))
         .merge(events::routes())
         .merge(timers::routes())
+        .merge(waiting::routes())
         .merge(previews::routes())
         .merge(records::routes())
         .merge(document::routes())

@@ -106,6 +106,8 @@ async fn switch_mode(
 }
 
 /// Delete the cursor, messages, models and timers of something that no worker has any more
+///
+/// To forget a guard lifts it. Its `count` includes the timers that it has refused.
 #[utoipa::path(
     delete, path = "/observers/{name}", tag = "observers", params(NameParam), request_body = SeenCount,
     responses((status = NO_CONTENT, description = "It is forgotten"))

@@ -1,4 +1,4 @@
-//! Reads the times and delays in a query.
+//! Reads the times and delays in a request.
 
 use std::time::Duration;
 

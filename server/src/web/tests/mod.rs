@@ -3,6 +3,7 @@
 mod actions;
 mod api;
 mod concerns;
+mod guards;
 mod metrics;
 mod mounting;
 mod pages;
@@ -16,3 +17,4 @@ mod sign_in;
 mod sites;
 mod support;
 mod timers;
+mod waiting;

@@ -3,8 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use ensue::{
-    Backoff, Context, Destination, Ensue, Event, Failure, Handler, Metadata, Poller, RecordedEvent, Reducer,
-    SequenceSink,
+    Backoff, Builder, Context, Destination, Ensue, Event, Failure, Handler, Metadata, Poller, RecordedEvent,
+    Reducer, SequenceSink,
     sqlx::{self, Sqlite, SqlitePool},
 };
 use parking_lot::Mutex;
@@ -24,9 +24,9 @@ impl Event for Paid {
     const TYPE: &str = "paid";
 }
 
-/// Builds the program. No test publishes what `billing` matches while a worker runs, so nothing is ever sent to its
+/// Declares the program. No test publishes what `billing` matches while a worker runs, so nothing is ever sent to its
 /// address.
-pub(super) async fn build(pool: SqlitePool, url: &str, handled: Handled) -> Ensue<Sqlite> {
+pub(super) async fn builder(pool: SqlitePool, url: &str, handled: Handled) -> Builder<Sqlite> {
     let products = "CREATE TABLE products (code text PRIMARY KEY, name text, updated_at timestamptz)";
     sqlx::raw_sql(products).execute(&pool).await.unwrap();
     let hour = Duration::from_hours(1);
@@ -38,9 +38,6 @@ pub(super) async fn build(pool: SqlitePool, url: &str, handled: Handled) -> Ensu
         .reducer(totals(2))
         .sink("totals", SequenceSink::new("changes"))
         .poller(Poller::new("products").every(hour))
-        .build()
-        .await
-        .unwrap()
 }
 
 /// Gives up on data that says `bad`, and tries again in an hour if it says `busy`.

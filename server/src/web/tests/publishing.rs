@@ -29,13 +29,11 @@ async fn a_batch_is_stored_whole_or_not_at_all_and_only_once() {
     server.call("POST /events", r#"{"type": "a", "id": "1", "subject": "s"}"#).await;
     let batch = r#"[{"type": "a", "id": "1", "subject": "s"}, {"type": "b", "id": "2", "subject": "s"}]"#;
     let events = json!([
-        { "id": "1", "source": "ensue", "version": null, "duplicate": true },
+        { "id": "1", "source": "ensue", "version": 1, "duplicate": true },
         { "id": "2", "source": "ensue", "version": 2, "duplicate": false },
     ]);
-    assert_eq!(
-        server.call("POST /events", batch).await,
-        json!({ "stored": 1, "duplicates": 1, "events": events })
-    );
+    let answer = server.call("POST /events", batch).await;
+    assert_eq!(answer, json!({ "stored": 1, "duplicates": 1, "events": events, "token": answer["token"] }));
 
     let first = server.read("/events?stream=s&limit=1").await;
     let second = server.read(&format!("/events?stream=s&before={}", first["next"])).await;

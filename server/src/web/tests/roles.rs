@@ -21,7 +21,7 @@ async fn each_role_reaches_its_own_routes_and_no_others() {
         documented_routes(server.api("GET /openapi.json").bearer_auth(token("publisher"))).await
     {
         match (method.as_str(), path.as_str()) {
-            (_, "/api/v1/openapi.json") => {}
+            (_, "/api/v1/openapi.json" | "/api/v1/observers/0/wait") => {}
             ("GET", _) | (_, "/api/v1/projections/preview") => routes.push((method, path, read)),
             (_, "/api/v1/events" | "/api/v1/timers" | "/api/v1/timers/cancel") => {
                 routes.push((method, path, publish))

@@ -4,7 +4,7 @@ use std::{net::SocketAddr, time::Duration};
 
 use argon2::{Argon2, Params, PasswordHasher};
 use axum::Router;
-use ensue::{Database, Ensue, Operator, sqlx::Sqlite, testing::Testing};
+use ensue::{Builder, Database, Ensue, Operator, sqlx::Sqlite, testing::Testing};
 use ensue_model::ObserverStatus;
 use reqwest::{Client, RequestBuilder, Response, redirect::Policy};
 pub(super) use reqwest::{Method, StatusCode};
@@ -45,10 +45,22 @@ impl TestServer {
     }
 
     pub(super) async fn serving(app: impl FnOnce(Operator) -> Router) -> Self {
+        Self::new(|builder| builder, app).await
+    }
+
+    /// Starts a server whose program declares something more.
+    pub(super) async fn extended(extend: impl FnOnce(Builder<Sqlite>) -> Builder<Sqlite>) -> Self {
+        Self::new(extend, |operator| router(operator, Access::loopback())).await
+    }
+
+    async fn new(
+        extend: impl FnOnce(Builder<Sqlite>) -> Builder<Sqlite>,
+        app: impl FnOnce(Operator) -> Router,
+    ) -> Self {
         let (listener, folder) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), TempDir::new().unwrap());
         let (url, handled) = (format!("http://{}", listener.local_addr().unwrap()), Handled::default());
         let pool = Sqlite::open(&format!("sqlite://{}/test.db", folder.path().display())).await.unwrap();
-        let ensue = program::build(pool, &url, handled.clone()).await;
+        let ensue = extend(program::builder(pool, &url, handled.clone()).await).build().await.unwrap();
         let service = app(ensue.operator()).into_make_service_with_connect_info::<SocketAddr>();
         let (stop, stopped) = oneshot::channel();
         let serve = axum::serve(listener, service)
