@@ -197,6 +197,31 @@ async fn a_cloudevent_with_no_subject_takes_its_key_and_one_whose_id_is_not_text
 }
 
 #[tokio::test]
+async fn a_record_of_a_guarded_type_is_journaled_and_those_around_it_are_stored_in_order() {
+    let (kafka, project) = (Kafka::mocked(1), Project::sqlite());
+    project.configure(&source(&kafka, ""));
+    project.run_guard(false).await;
+    let types = ["account.opened", "account.withdrawn", "account.credited", "account.closed"];
+    let bodies = types
+        .map(|name| json!({ "specversion": "1.0", "source": "bank", "type": name, "id": name }).to_string());
+    kafka.send(bodies.iter().map(|body| record(&kafka, "a", Some(body.as_str())))).await;
+    let _worker = project.ensue("run --only worker").start();
+    project.until_count("in", "failed", 1).await;
+    until("the other records are stored", async || project.events().await.len() >= 3).await;
+    let expected = json!([
+        ["account.opened", "a", null],
+        ["account.credited", "a", null],
+        ["account.closed", "a", null]
+    ]);
+    assert_eq!(events(&project).await, expected);
+    assert_has(&project.ensue("failed in --json").await.success(), "must pass the guard `no-overdraft`");
+
+    project.ensue("forget no-overdraft").await.success();
+    project.ensue("retry in --wait").await.success();
+    assert_eq!(project.events().await[3]["type"], "account.withdrawn");
+}
+
+#[tokio::test]
 async fn an_offset_beyond_the_end_is_on_record() {
     let (kafka, project) = (Kafka::with_partitions(1).await, Project::sqlite());
     project.configure(&source(&kafka, "type = \"t\""));

@@ -33,6 +33,7 @@ mod connections;
 mod control;
 mod generated_token;
 mod getting_started;
+mod guards;
 mod journal;
 #[cfg(feature = "kafka")]
 mod kafka;
@@ -64,3 +65,4 @@ mod support;
 mod timers;
 mod transfer;
 mod upcasts;
+mod wait;

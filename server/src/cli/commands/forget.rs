@@ -3,18 +3,23 @@
 use clap::Args;
 use ensue::{
     Error, Operator,
-    model::{Consequence, Expected, Preview, TimerFilter},
+    model::{Consequence, Expected, MessageState, Preview, Status, TimerFilter},
 };
 use ensue_model::record;
 use serde_json::json;
 
-use crate::cli::{Output, Result, consent::ConsentArgs, output::counted};
+use super::status::guarded_types;
+use crate::cli::{
+    Output, Result,
+    consent::ConsentArgs,
+    output::{counted, printable},
+};
 
 #[derive(Args)]
 pub(in crate::cli) struct ForgetArgs {
-    /// The observer, poller, sink, timer rule or schedule
+    /// The observer, guard, poller, sink, timer rule or schedule
     pub(super) name: String,
-    /// Refuse if it has more failed messages than this
+    /// Refuse if it has more failed messages than this. A guard's include the timers that it has refused
     #[arg(long, value_name = "N")]
     count: Option<u64>,
     #[command(flatten)]
@@ -38,9 +43,30 @@ impl ForgetArgs {
             json["timers"] = timers.into();
             text += &format!(", and deleted its {deleted}");
         }
+        let status = operator.status().await?;
+        let is_guard = status
+            .observer(&name)
+            .and_then(|one| one.handler.as_ref())
+            .is_some_and(|one| one.guard.is_some());
+        if let Some(guard) = status.observer(&name).filter(|_| is_guard) {
+            let refused = refused_timers(&status, &name);
+            (json["guard_lifted"], json["refused_timers"]) = (true.into(), refused.into());
+            text += &format!(", which lifts its guard on {}", printable(&guarded_types(guard)));
+            if refused > 0 {
+                text += &format!(", and gave up {} that it had refused", counted(refused, "timer"));
+            }
+        }
         operator.expecting(Expected::default().count(count)).forget(&name).await?;
         output.report(json, text + ".")
     }
+}
+
+/// Counts the timers that a guard has refused, and that have been neither published nor discarded since.
+fn refused_timers(status: &Status, guard: &str) -> u64 {
+    let keepers = status.observers.iter().filter(|one| {
+        one.handler.as_ref().is_some_and(|handler| handler.refused_timers_of.as_deref() == Some(guard))
+    });
+    keepers.flat_map(|one| MessageState::ALL.map(|state| one.count(state))).sum()
 }
 
 /// Counts the timers that would be deleted with a name, if it is a timer rule that has any. A rule that a live worker

@@ -15,6 +15,7 @@ mod run;
 mod status;
 mod timers;
 mod transfer;
+mod wait;
 
 use clap::Subcommand;
 use ensue::{Database, Ensue, Registration};
@@ -58,6 +59,8 @@ pub(super) enum ActionCommand {
     Export(transfer::ExportArgs),
     /// Show each observer, poller, sink and schedule, and the timers
     Status,
+    /// Wait until an observer has finished the events of a publish
+    Wait(wait::WaitArgs),
     #[command(flatten)]
     OnJournal(journal::JournalCommand),
     /// Switch a handler between sync and async
@@ -74,7 +77,7 @@ pub(super) enum ActionCommand {
     ConfirmDeletes(control::ConfirmDeletesArgs),
     /// Publish a poller's rows again, or send every model to a sink again
     Resend(control::ResendArgs),
-    /// Delete the cursor, messages, models and timers of something that no worker has any more
+    /// Delete the cursor, messages, models and timers of something that no worker has any more, or lift a guard
     Forget(forget::ForgetArgs),
     /// Run a handler over past events, or send them to a destination, in the foreground
     Backfill(backfill::BackfillArgs),
@@ -104,6 +107,8 @@ impl DatabaseCommand {
         match action {
             ActionCommand::Export(_) | ActionCommand::Status => Registration::ReadOnly,
             ActionCommand::Import(_) => Registration::Missing,
+            // A wait is not read-only, because it may have to give a long publish's events their positions.
+            ActionCommand::Wait(_) => Registration::Existing(None),
             ActionCommand::Forget(named) => Registration::Existing(Some(named.name.clone())),
             ActionCommand::Pause(named)
             | ActionCommand::Resume(named)
@@ -153,6 +158,7 @@ impl ActionCommand {
             Self::Import(import) => import.perform(ensue, output).await,
             Self::Export(export) => export.perform(ensue).await,
             Self::Status => status::perform(operator, output).await,
+            Self::Wait(wait) => wait.perform(operator, output).await,
             Self::OnJournal(command) => command.perform(operator, output).await,
             Self::Mode(switch) => switch.perform(operator, output).await,
             Self::Pause(named) => named.pause(operator, output).await,

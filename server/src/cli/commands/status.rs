@@ -61,7 +61,7 @@ pub(super) fn section(headings: &[&str], rows: Vec<Vec<String>>) -> Option<Strin
 fn observer(observer: &ObserverStatus) -> Vec<String> {
     let ObserverStatus { waiting, running, retrying, held, failed, done, .. } = *observer;
     let mut notes = notices(observer.paused, observer.served);
-    notes.extend(observer.handler.as_ref().map(mode));
+    notes.extend(observer.handler.as_ref().map(|handler| role(observer, handler)));
     notes.extend(observer.trouble.clone());
     notes.extend(observer.undeployed_note());
     notes.extend(observer.pause_cause.clone());
@@ -148,6 +148,24 @@ fn stranded(observer: &ObserverStatus) -> Option<String> {
 pub(super) fn notices(paused: bool, served: bool) -> Vec<String> {
     let notices = [paused.then_some("paused"), (!served).then_some("no worker")];
     notices.into_iter().flatten().map(str::to_owned).collect()
+}
+
+/// Says what a guard or the keeper of its refused timers is for. Of any other handler, it gives the mode.
+fn role(observer: &ObserverStatus, handler: &HandlerStatus) -> String {
+    match (&handler.guard, &handler.refused_timers_of) {
+        (Some(guard), _) => {
+            let verb = if guard.allows_unguarded { "allows" } else { "refuses" };
+            format!("guard of {} ({verb} unguarded events)", guarded_types(observer))
+        }
+        (None, Some(guard)) => format!("keeps the timers that {guard} has refused"),
+        (None, None) => mode(handler),
+    }
+}
+
+/// Lists a guard's event types, with their sequence unless it is the default one.
+pub(super) fn guarded_types(guard: &ObserverStatus) -> String {
+    let types = guard.events.join(", ");
+    if guard.sequence == "main" { types } else { format!("{types} in {}", guard.sequence) }
 }
 
 fn mode(handler: &HandlerStatus) -> String {

@@ -1,5 +1,6 @@
 //! A folder and a database for each test, the binaries to run there, and a receiver.
 
+mod guard;
 mod process;
 mod project;
 mod receiver;

@@ -5,7 +5,7 @@ pub(super) mod tables;
 
 use clap::{Args, Subcommand};
 use ensue::{
-    Operator, PublishedEvent, Registration,
+    Error, Operator, PublishedEvent, Registration,
     model::{Kind, Timer, TimerFilter},
 };
 use serde_json::{Value, json};
@@ -66,7 +66,7 @@ impl TimerCommand {
             }
             Self::FireTimer(one) => {
                 let timer = one.find(operator).await?;
-                let event = operator.fire_timer(timer.id).await?;
+                let event = operator.fire_timer(timer.id).await.map_err(why_not_fired)?;
                 let text = format!("Fired {}. {}", in_words(&timer), what_was_published(&event));
                 output.report(json!({ "fired": timer.id, "event": as_json(&event) }), text)
             }
@@ -126,6 +126,16 @@ async fn remedy_for_name(operator: &Operator, name: &str) -> String {
     match name.parse::<i64>() {
         Ok(id) => format!("for the timer with that id, write --id {id}"),
         Err(_) => "it may have fired or been cancelled, and `timers` lists those that wait".to_owned(),
+    }
+}
+
+/// Words the error of `fire-timer`. A guard's error does not say what has become of the timer, and may quote the event.
+fn why_not_fired(error: Error) -> String {
+    match error {
+        Error::Handler { .. } | Error::Deferred { .. } | Error::Unguarded { .. } | Error::TooDeep { .. } => {
+            format!("{}. The timer is still pending", printable(&error.to_string()))
+        }
+        other => other.to_string(),
     }
 }
 
