@@ -104,7 +104,10 @@ impl Database for Sqlite {
         loop {
             match pool.clone().connect_with(options.clone()).await {
                 // SQLite's switch of a new file to WAL mode does not wait for another process that is doing the same.
-                Err(error) if crate::error::is_conflict(&error) && began.elapsed() < BUSY_TIMEOUT => {
+                Err(error)
+                    if error.as_database_error().is_some_and(crate::error::codes::is_conflict)
+                        && began.elapsed() < BUSY_TIMEOUT =>
+                {
                     tokio::time::sleep(Duration::from_millis(20)).await;
                 }
                 opened => return opened.map_err(|error| unreachable(url, cause(&error))),

@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use ensue_model::Kind;
+
 use super::token::PublishToken;
 use crate::{
     Error, Operator, Result,
@@ -46,6 +48,13 @@ impl Operator {
 async fn of(engine: &Engine, observer: &str, token: &PublishToken) -> Result<Completion> {
     let conn = &mut engine.store.connect().await?;
     let registered = find(conn, observer, None).await?;
+    let kind = registered.declared.kind;
+    if !engine.program.feature_of(kind).follows_log() || kind == Kind::Inbound {
+        return Err(Error::Refused(format!(
+            "the {} `{observer}` follows no published events, so it cannot be waited for",
+            kind.noun()
+        )));
+    }
     let tracks = tracks::of(conn, observer).await?;
     let Some(track) = tracks.iter().find(|track| track.id == registered.live_track) else {
         return Ok(Completion::Unfinished);

@@ -141,6 +141,10 @@ async fn decide<A: Aggregate, E>(
                     return Err(error.into());
                 }
             }
+            (Err(DecisionError::Failed(error)), DecisionScope::Handlers(run)) => {
+                run.note_error(Some(&error));
+                return Err(error.into());
+            }
             (Err(error), _) => return Err(error),
         }
     }

@@ -10,9 +10,13 @@ use std::{
 
 use ensue_model::FailureClass;
 use futures_util::FutureExt;
+use sqlx::error::DatabaseError;
 
 use crate::{
-    error::{Error, is_cancelled, is_conflict, is_full_disk},
+    error::{
+        Error,
+        codes::{is_cancelled, is_conflict, is_full_disk},
+    },
     names::excerpt,
 };
 
@@ -41,9 +45,16 @@ pub struct Failure {
     pub(crate) answer: Option<Box<Answer>>,
     /// Whether no connection could be made, in which case the message cannot be at fault.
     pub(crate) is_unreachable: bool,
-    /// Whether a publish of the run found a wrong version. The handler's own error may hide that cause.
-    pub(crate) has_lost_race: bool,
+    /// The race that a publish of the run has lost, if any. The handler's own error may hide that cause.
+    pub(crate) lost_race: Option<LostRace>,
     cause: FailureCause,
+}
+
+/// What a run has lost a race for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum LostRace {
+    Lock,
+    Version,
 }
 
 /// What a failure asks the observer to do with the message.
@@ -112,7 +123,7 @@ impl Failure {
             reaction: Reaction::Retry(Duration::ZERO),
             answer: None,
             is_unreachable: false,
-            has_lost_race: false,
+            lost_race: None,
             cause: cause.into(),
         }
     }
@@ -214,31 +225,33 @@ impl Failure {
 
     /// Returns whether the run lost a race for a lock, which is no fault of the event.
     pub(crate) fn is_conflict(&self) -> bool {
-        self.chain().any(|cause| match cause.downcast_ref() {
-            Some(error) => matches!(error, Error::Conflict(_)),
-            None => cause.downcast_ref().is_some_and(is_conflict),
-        })
+        self.lost_race == Some(LostRace::Lock)
+            || self.chain().any(|cause| matches!(cause.downcast_ref(), Some(Error::Conflict(_))))
+            || self.database_errors().any(is_conflict)
     }
 
     /// Returns whether the run published with an expected version that another writer had made out of date.
     pub(crate) fn is_wrong_version(&self) -> bool {
-        self.has_lost_race
+        self.lost_race == Some(LostRace::Version)
             || self.chain().any(|cause| matches!(cause.downcast_ref(), Some(Error::WrongVersion { .. })))
     }
 
     /// Returns whether a database had no room for the run's writes, which is no fault of the event.
     pub(crate) fn is_full_disk(&self) -> bool {
-        self.chain().any(|cause| match cause.downcast_ref() {
-            Some(Error::Database(error)) => is_full_disk(error),
-            _ => cause.downcast_ref().is_some_and(is_full_disk),
-        })
+        self.database_errors().any(is_full_disk)
     }
 
     /// Returns whether PostgreSQL cancelled a statement, as it does at a time-out.
     pub(crate) fn is_cancelled_statement(&self) -> bool {
-        self.chain().any(|cause| match cause.downcast_ref() {
-            Some(Error::Database(error)) => is_cancelled(error),
-            _ => cause.downcast_ref().is_some_and(is_cancelled),
+        self.database_errors().any(is_cancelled)
+    }
+
+    /// Returns the databases' own errors among the causes. An application's error that is transparent hides the
+    /// `sqlx::Error` in it, but not that one's source.
+    fn database_errors(&self) -> impl Iterator<Item = &dyn DatabaseError> {
+        self.chain().filter_map(|cause| match cause.downcast_ref() {
+            Some(Error::Database(error)) => error.as_database_error(),
+            _ => cause.downcast_ref::<Box<dyn DatabaseError>>().map(|error| &**error),
         })
     }
 

@@ -1,11 +1,13 @@
 //! The errors of calls to Ensue, and the failures of runs of events.
 
+pub(crate) mod codes;
 mod decision;
 mod deferral;
 pub(crate) mod failure;
 mod mistake;
 mod wiring;
 
+use self::codes::{is_cancelled, is_conflict, postgres_code, sqlite_code};
 use crate::names::MAX_SYNC_DEPTH;
 pub use decision::DecisionError;
 pub use deferral::DeferralReason;
@@ -102,7 +104,9 @@ pub enum Error {
     },
 
     /// The time given to `wait_for` ran out, and the event is not in the log.
-    #[error("the event is not stored: its transaction is still open, or was rolled back")]
+    #[error(
+        "the event is not stored: its transaction is still open or was rolled back, or it has been pruned"
+    )]
     NotCommitted,
 
     /// The observer that was waited for has given up on the event.
@@ -232,7 +236,7 @@ impl Error {
             _ if self.is_read_only() => true,
             // These codes stand for connection trouble, a time-out, too many connections, and a server that is starting
             // or stopping.
-            Self::Database(error) => postgres_code(error).is_some_and(|code| {
+            Self::Database(sqlx::Error::Database(error)) => postgres_code(&**error).is_some_and(|code| {
                 code.starts_with("08") || code.starts_with("57") || matches!(code, "53300" | "25P03")
             }),
             _ => false,
@@ -243,26 +247,26 @@ impl Error {
     pub(crate) fn is_read_only(&self) -> bool {
         const SQLITE_READONLY: i32 = 8;
 
-        matches!(self, Self::Database(error) if postgres_code(error) == Some("25006") || sqlite_code(error) == Some(SQLITE_READONLY))
+        matches!(self, Self::Database(sqlx::Error::Database(error)) if postgres_code(&**error) == Some("25006") || sqlite_code(&**error) == Some(SQLITE_READONLY))
     }
 
     /// Returns whether the session's isolation level or one of its time-outs could have caused this error.
     pub(crate) fn may_come_from_settings(&self) -> bool {
         match self {
             Self::Conflict(_) => true,
-            Self::Database(error) => is_cancelled(error),
+            Self::Database(sqlx::Error::Database(error)) => is_cancelled(&**error),
             _ => false,
         }
     }
 
     /// Returns whether PostgreSQL met a value that does not fit its type, or that is too large for an index.
     pub(crate) fn is_unfit_data(&self) -> bool {
-        matches!(self, Self::Database(error) if postgres_code(error).is_some_and(|code| code.starts_with("22") || code == "54000"))
+        matches!(self, Self::Database(sqlx::Error::Database(error)) if postgres_code(&**error).is_some_and(|code| code.starts_with("22") || code == "54000"))
     }
 
     /// Returns whether PostgreSQL refused to create a table or an index because its name is taken.
     pub(crate) fn is_duplicate_relation(&self) -> bool {
-        matches!(self, Self::Database(error) if postgres_code(error) == Some("42P07"))
+        matches!(self, Self::Database(sqlx::Error::Database(error)) if postgres_code(&**error) == Some("42P07"))
     }
 
     pub(crate) fn is_unique_violation(&self) -> bool {
@@ -273,39 +277,9 @@ impl Error {
 impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Self {
         match error.as_database_error() {
-            Some(cause) if is_conflict(&error) => Self::Conflict(cause.message().to_owned()),
-            Some(_) if postgres_code(&error) == Some("EN002") => Self::LeaseLost,
+            Some(cause) if is_conflict(cause) => Self::Conflict(cause.message().to_owned()),
+            Some(cause) if postgres_code(cause) == Some("EN002") => Self::LeaseLost,
             _ => Self::Database(error),
         }
     }
-}
-
-pub(crate) fn is_conflict(error: &sqlx::Error) -> bool {
-    const SQLITE_BUSY: i32 = 5;
-    const SQLITE_LOCKED: i32 = 6;
-
-    // PostgreSQL's codes stand for a serialization failure, a deadlock and a lock time-out.
-    matches!(postgres_code(error), Some("40001" | "40P01" | "55P03"))
-        || matches!(sqlite_code(error), Some(SQLITE_BUSY | SQLITE_LOCKED))
-}
-
-pub(crate) fn is_cancelled(error: &sqlx::Error) -> bool {
-    postgres_code(error) == Some("57014")
-}
-
-pub(crate) fn is_full_disk(error: &sqlx::Error) -> bool {
-    const SQLITE_FULL: i32 = 13;
-
-    postgres_code(error) == Some("53100") || sqlite_code(error) == Some(SQLITE_FULL)
-}
-
-fn postgres_code(error: &sqlx::Error) -> Option<&str> {
-    Some(error.as_database_error()?.try_downcast_ref::<sqlx::postgres::PgDatabaseError>()?.code())
-}
-
-fn sqlite_code(error: &sqlx::Error) -> Option<i32> {
-    let error = error.as_database_error()?;
-    error.try_downcast_ref::<sqlx::sqlite::SqliteError>()?;
-    // The low byte of an extended code is its primary code.
-    Some(error.code()?.parse::<i32>().ok()? & 0xff)
 }

@@ -129,10 +129,13 @@ impl Metadata {
         }
     }
 
-    /// Adds an attribute that the event does not have yet. Its value is given as JSON.
-    pub(crate) fn add_attribute(&mut self, name: &str, json: &str) {
-        let others = self.attributes.as_deref().and_then(|all| Fields::parse(all).ok()).unwrap_or_default();
-        self.attributes = Some(super::cloudevent::object(others.iter().chain([(name, json)])));
+    /// Gives an attribute this value, which is JSON, or with `None` removes the attribute.
+    pub(crate) fn set_attribute(&mut self, name: &str, json: Option<&str>) {
+        let before = self.attributes.as_deref().and_then(|all| Fields::parse(all).ok()).unwrap_or_default();
+        let mut after =
+            before.iter().filter(|(other, _)| *other != name).chain(json.map(|json| (name, json))).peekable();
+        let after = after.peek().is_some().then(move || super::cloudevent::object(after));
+        self.attributes = after;
     }
 
     pub(crate) fn rename(&mut self, names: Names<'_>) {

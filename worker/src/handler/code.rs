@@ -13,6 +13,7 @@ use tracing::Instrument;
 
 use super::{
     inline::{InlineRunner, ModeOverrides},
+    refused_timers,
     run::{Run, RunConnection, RunEffects, Stopwatch},
     transaction::{RunScope, RunTransaction},
 };
@@ -135,6 +136,9 @@ impl HandlerCode {
     async fn attempt(&self, messages: &[&Message], context: &LaneContext) -> Result<bool, Failure> {
         for keyless in messages.iter().filter(|message| self.ordered && message.key.is_none()) {
             self.key(&keyless.event)?;
+        }
+        if matches!(self.role, HandlerRole::RefusedTimers { .. }) {
+            messages.iter().try_for_each(|message| refused_timers::report_refusal(message))?;
         }
         let events: Vec<_> = messages.iter().map(|message| &message.event).collect();
         let serials: Vec<_> = events.iter().map(|event| event.serial).collect();

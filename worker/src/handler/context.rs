@@ -11,7 +11,7 @@ use futures_util::{FutureExt, future::BoxFuture};
 
 use super::{Handlers, run::Run};
 use crate::{
-    Database, Error, Metadata, NewEvent, PublishedEvent, Result, WiringError, error::Mistake,
+    Database, Metadata, NewEvent, PublishedEvent, Result, WiringError, error::Mistake,
     limits::MAX_PUBLISH_EVENTS, log::Draft, names::DEFAULT_SEQUENCE,
 };
 
@@ -162,7 +162,7 @@ impl<'a, Output> FollowUp<'a, Output> {
         Self { sequence: name.into(), ..self }
     }
 
-    /// Fails with [`Error::WrongVersion`] unless the events' stream has exactly this many events so far. If the handler
+    /// Fails with [`WrongVersion`](crate::Error::WrongVersion) unless the events' stream has exactly this many events so far. If the handler
     /// then fails, it has only lost a race, and runs again without using an attempt.
     pub fn expected_version(self, version: i64) -> Self {
         Self { expected: Some(version), ..self }
@@ -178,7 +178,7 @@ impl<'a, Output: 'a> IntoFuture for FollowUp<'a, Output> {
         let publish = async move {
             let drafts = run.engine.drafts(events, &sequence)?;
             let outcome = run.append(drafts, expected).await.map(report);
-            run.effects.has_lost_race = matches!(outcome, Err(Error::WrongVersion { .. }));
+            run.note_error(outcome.as_ref().err());
             outcome
         };
         publish.boxed()

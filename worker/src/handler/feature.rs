@@ -93,12 +93,14 @@ impl Feature for Handlers {
             });
         }
         // Most guards never refuse a timer, so the handler that keeps those is listed only once it has had one.
-        status.observers.retain(|one| {
-            let guard = one.handler.as_ref().and_then(|handler| handler.refused_timers_of.as_ref());
-            guard.is_none_or(|guard| {
-                one.paused || snapshot.heads.get(&refused_timers::sequence(guard)) > Some(&0)
-            })
-        });
+        for (handler, track) in snapshot.of_kind(Kind::Handler) {
+            if handler.declared.details.parent.is_some()
+                && !handler.paused
+                && snapshot.head(handler) <= track.starts_after
+            {
+                status.observers.retain(|one| one.name != handler.declared.name);
+            }
+        }
         Ok(())
     }
 

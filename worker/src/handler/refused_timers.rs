@@ -2,7 +2,7 @@
 //!
 //! The journal holds positions in a sequence, and a refused event must not be in the application's log. So it is stored
 //! in a sequence that is private to the guard. A second handler follows that sequence, and its work is to publish the
-//! event. So the event fails into the journal, and a retry puts it to the guard again.
+//! event. Its first run only reports the refusal, so the event fails into the journal. A retry puts it to the guard again.
 
 use std::time::Duration;
 
@@ -19,10 +19,16 @@ use crate::{
     db::Conn,
     event::Names,
     filter::Filter,
+    json::quote,
     log::{Draft, Numbering, append, pruning},
+    names::excerpt,
+    runtime::Message,
 };
 
 const NAME_SUFFIX: &str = ".timers";
+/// The attribute that has the cause of a refusal. The name of no attribute of a user's can have a dot.
+const CAUSE: &str = "ensue.refusal";
+const MAX_CAUSE_BYTES: usize = 2000;
 const RETRIES: u32 = 8;
 const FIRST_WAIT: Duration = Duration::from_secs(3);
 
@@ -35,10 +41,39 @@ pub(super) fn sequence(guard: &str) -> String {
     format!("{guard}.refused")
 }
 
+/// Why a guarded timer's event was not published.
+pub(crate) struct TimerRefusal {
+    guard: String,
+    /// This is `None` if the guard could not decide, and should be asked again.
+    cause: Option<String>,
+}
+
+impl TimerRefusal {
+    /// Returns the refusal that an error stands for, unless the error is no fault of the event or its guards.
+    pub(crate) fn of(error: &Error, guards: &[String]) -> Option<Self> {
+        let (Error::Handler { handler, .. }
+        | Error::Deferred { handler, .. }
+        | Error::TooDeep { handler, .. }) = error
+        else {
+            return None;
+        };
+        // The failure may be that of a handler in a guard's cascade.
+        let guard = guards.iter().find(|guard| *guard == handler).or(guards.first())?.clone();
+        let cause = Some(excerpt(&error.to_string(), MAX_CAUSE_BYTES)).filter(|_| is_verdict(error));
+        Some(Self { guard, cause })
+    }
+}
+
 /// Stores the event of the timer with this serial. The serial goes before the event's id, so that a later timer with the
 /// same id is not dropped as a duplicate.
-pub(crate) async fn keep(conn: &mut Conn<'_>, guard: &str, serial: i64, mut draft: Draft) -> Result<()> {
-    let meta = &mut draft.event.meta;
+pub(crate) async fn keep(
+    conn: &mut Conn<'_>,
+    refusal: &TimerRefusal,
+    serial: i64,
+    mut draft: Draft,
+) -> Result<()> {
+    let (TimerRefusal { guard, cause }, meta) = (refusal, &mut draft.event.meta);
+    meta.set_attribute(CAUSE, cause.as_deref().map(quote).as_deref());
     let (id, sequence, old) = (format!("{serial}:{}", meta.id()), sequence(guard), meta.clone());
     meta.rename(Names { id: &id, sequence: &sequence, ..old.names() });
     append(conn, &mut [draft], None, Numbering::AfterCommit).await
@@ -62,7 +97,8 @@ pub(super) fn handler<DB: Database>(guard: &str, target: &str) -> Handler<DB> {
         .concurrency(1)
         .retries(RETRIES)
         .backoff(Backoff::custom(|attempt, failure| {
-            has_no_verdict(failure).then(|| FIRST_WAIT * (1 << attempt.saturating_sub(1).min(RETRIES)))
+            (!failure.downcast_ref().is_some_and(is_verdict))
+                .then(|| FIRST_WAIT * (1 << attempt.saturating_sub(1).min(RETRIES)))
         }));
     handler.options.upcasts = false;
     handler.role = HandlerRole::RefusedTimers { guard: guard.to_owned(), target: target.to_owned() };
@@ -76,10 +112,19 @@ pub(super) fn handler<DB: Database>(guard: &str, target: &str) -> Handler<DB> {
     handler
 }
 
+/// Fails with the cause that a timer was refused for, if this is the message's first run.
+pub(super) fn report_refusal(message: &Message) -> Result<(), Failure> {
+    match message.event.meta.attribute::<String>(CAUSE).filter(|_| !message.is_resumed) {
+        Some(cause) => Err(Failure::permanent(cause)),
+        None => Ok(()),
+    }
+}
+
 fn restore(kept: &RecordedEvent, sequence: &str) -> Draft {
     let mut event = kept.clone();
     let id = kept.meta.id().split_once(':').map_or(kept.meta.id(), |(_, id)| id);
     event.meta.rename(Names { id, sequence, ..kept.meta.names() });
+    event.meta.set_attribute(CAUSE, None);
     (event.meta.position, event.meta.version) = (None, None);
     Draft::of_stored(event)
 }
@@ -89,12 +134,10 @@ async fn publish(draft: Draft, mut run: Run<'_>) -> Result<(), Failure> {
     Ok(())
 }
 
-/// Whether the guard could not decide on the event, so that a later attempt may go through.
-fn has_no_verdict(failure: &Failure) -> bool {
-    match failure.downcast_ref() {
-        Some(Error::Handler { failure, .. }) => {
-            failure.is_unreachable || failure.class == FailureClass::Timeout
-        }
-        _ => true,
+/// Whether the guard has decided against the event. If it could not decide, a later attempt may go through.
+fn is_verdict(error: &Error) -> bool {
+    match error {
+        Error::Handler { failure, .. } => !failure.is_unreachable && failure.class != FailureClass::Timeout,
+        other => matches!(other, Error::TooDeep { .. }),
     }
 }

@@ -10,8 +10,9 @@ use super::{
     transaction::{RunScope, RunTransaction},
 };
 use crate::{
-    Failure, Result,
+    Error, Failure, Result,
     db::{Conn, Dialect, StatementLimit},
+    error::failure::LostRace,
     log::{Draft, Numbering, append},
     runtime::Engine,
 };
@@ -32,8 +33,8 @@ pub(super) struct RunEffects {
     /// The events that the run has appended. Their sync handlers run only after this run has returned, so that the
     /// events stay in order.
     pub(super) published: Vec<Draft>,
-    /// Whether the run's latest publish found its stream at another version than it expected.
-    pub(super) has_lost_race: bool,
+    /// The race that the run's latest publish has lost, if any.
+    lost_race: Option<LostRace>,
     /// How many appends of guarded events have begun and not ended. The handler may have dropped one midway.
     unfinished_appends: u32,
 }
@@ -48,8 +49,9 @@ impl RunEffects {
             }
             Ok(()) => Ok(()),
             Err(mut failure) => {
-                failure.has_lost_race =
-                    self.has_lost_race && failure.class == FailureClass::Error && failure.delay().is_none();
+                failure.lost_race = self
+                    .lost_race
+                    .filter(|_| failure.class == FailureClass::Error && failure.delay().is_none());
                 Err(failure)
             }
         }
@@ -125,6 +127,15 @@ impl<'a> Run<'a> {
         let earlier = self.effects.published.len();
         self.effects.published.extend(drafts);
         Ok(&self.effects.published[earlier..])
+    }
+
+    /// Notes the error that the handler is given for a publish or a decision, or that it is given none.
+    pub(crate) fn note_error(&mut self, error: Option<&Error>) {
+        self.effects.lost_race = match error {
+            Some(Error::Conflict(_)) => Some(LostRace::Lock),
+            Some(Error::WrongVersion { .. }) => Some(LostRace::Version),
+            _ => None,
+        };
     }
 
     pub(crate) fn lend(&mut self) -> Run<'_> {

@@ -17,7 +17,10 @@ use super::{
 use crate::{
     Error, Result,
     db::{Conn, PAGE_BYTES, statement_limit::limit_lock_waits},
-    handler::{guard, refused_timers},
+    handler::{
+        guard,
+        refused_timers::{self, TimerRefusal},
+    },
     log::{Draft, Numbering, append, guards},
     runtime::Engine,
 };
@@ -49,10 +52,10 @@ enum NextBatch {
     Unguarded,
     /// The next timer has a guard, and so needs a transaction that a handler can run in.
     Guarded,
-    /// This guard has refused the timer at this place, which has this event's id. The guard's transaction is rolled
+    /// A guard has refused the timer at this place, which has this event's id. The guard's transaction is rolled
     /// back, so the timer must be locked again to be put in the journal.
     Refused {
-        guard: String,
+        refusal: TimerRefusal,
         place: TimerPlace,
         id: String,
     },
@@ -153,29 +156,19 @@ impl<'a> FiringPass<'a> {
             NextBatch::Guarded => {
                 due::delete(conn, [place.1]).await?;
                 let outcome = guard::append_and_run(self.engine, conn, &mut draft).await;
-                if let Err(
-                    Error::Handler { handler, .. }
-                    | Error::Deferred { handler, .. }
-                    | Error::TooDeep { handler, .. },
-                ) = &outcome
+                if let Some(refusal) =
+                    outcome.as_ref().err().and_then(|error| TimerRefusal::of(error, &draft.guards))
                 {
-                    // The failure may be that of a handler in the guard's cascade.
-                    let guard =
-                        draft.guards.iter().find(|guard| *guard == handler).unwrap_or(&draft.guards[0]);
-                    self.next = NextBatch::Refused {
-                        guard: guard.clone(),
-                        place,
-                        id: draft.event.meta.id().to_owned(),
-                    };
+                    self.next = NextBatch::Refused { refusal, place, id: draft.event.meta.id().to_owned() };
                 }
                 warn_of_duplicates(std::slice::from_ref(&draft));
                 outcome.map(|()| (1, None))
             }
-            NextBatch::Refused { guard, place: refused, id }
+            NextBatch::Refused { refusal, place: refused, id }
                 if (refused, &*id) == (place, draft.event.meta.id()) =>
             {
                 due::delete(conn, [place.1]).await?;
-                refused_timers::keep(conn, &guard, place.1, draft).await.map(|()| (1, None))
+                refused_timers::keep(conn, &refusal, place.1, draft).await.map(|()| (1, None))
             }
             _ => Ok((fire(conn, timers).await?, Some(place))),
         }

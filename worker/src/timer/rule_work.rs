@@ -211,7 +211,7 @@ impl RuleDetails {
                 .extend(cause.meta.attribute::<String>(name).map(|text| (name.to_owned(), quote(&text))));
         }
         let mut draft = context.engine.settings.draft(event, cause.meta.sequence())?;
-        draft.event.meta.add_attribute(FIRED_BY, &quote(&context.track.observer));
+        draft.event.meta.set_attribute(FIRED_BY, Some(&quote(&context.track.observer)));
         Ok(draft)
     }
 }

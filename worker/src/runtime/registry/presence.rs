@@ -128,9 +128,8 @@ pub(crate) async fn start(engine: &Arc<Engine>, registration: &Registration) -> 
         ));
     }
     // A guard's release counts as live at once, so that an older one which starts meanwhile cannot lift the guard.
-    if *registration == Registration::Run
-        || entries.iter().any(|entry| entry.declared.details.guard.is_some())
-    {
+    let has_guard = entries.iter().any(|entry| entry.declared.details.guard.is_some());
+    if *registration == Registration::Run || has_guard && *registration == Registration::All {
         beat(engine).await?;
     }
     let reason =

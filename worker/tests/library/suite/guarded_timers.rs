@@ -62,6 +62,7 @@ async fn a_refused_timer_goes_to_the_journal_and_can_be_retried_or_edited(world:
         (meta.time(), meta.version(), meta.attribute("tenant")),
         (due_at, Some(3), Some("x".to_owned()))
     );
+    assert!(!format!("{meta:?}").contains("refusal"), "{meta:?}");
 
     operator.edit_and_retry(big.id, 0, r#"{"cents": 0}"#).await.unwrap();
     ensue.drain().await.unwrap();
@@ -96,10 +97,11 @@ async fn guarded_and_other_timers_fire_once_and_in_order_among_workers(world: Wo
         _ => note(stream(n)),
     };
     ensue.publish_all((0..90).map(|n| event(n).id(n.to_string()))).after(Duration::ZERO).await.unwrap();
-    // A refused timer is put to the guard once more, and by then a later one might have paid for it.
-    ensue.operator().pause("solvent.timers").await.unwrap();
+
     let workers = [Worker::start(&ensue), Worker::start(&ensue), Worker::start(&world.bare().await)];
     until(0, async || timers(&ensue).await.len()).await;
+    // A later timer has paid for each refused one by now, but the refusal stands.
+    until([0, 0, 0, 0, 18], async || queue(&ensue, "solvent.timers").await).await;
     for worker in workers {
         worker.stop().await;
     }
@@ -108,7 +110,6 @@ async fn guarded_and_other_timers_fire_once_and_in_order_among_workers(world: Wo
         let expected = (first..90).step_by(3).filter(|n| n / 3 % 5 != 2).map(|n| n.to_string());
         assert_eq!(Vec::from_iter(found.iter().map(|event| event.meta.id())), Vec::from_iter(expected));
     }
-    assert_eq!(status(&ensue, "solvent.timers").await.waiting, 18);
 }
 
 async fn a_guard_that_cannot_decide_gets_the_timer_again(world: World) {

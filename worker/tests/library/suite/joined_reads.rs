@@ -15,6 +15,7 @@ tests![
     a_context_reads_what_it_has_published_in_both_modes,
     a_wrong_version_in_a_handler_costs_no_attempt,
     a_version_that_is_always_wrong_fails_in_the_end,
+    a_transparent_error_hides_no_conflict,
     models_are_found_by_a_prefix_of_a_key_that_uses_the_metadata,
     a_duplicate_gives_the_stored_version,
 ];
@@ -104,6 +105,26 @@ async fn a_version_that_is_always_wrong_fails_in_the_end(world: World) {
     publish(&ensue, &["B1"]).await;
     ensue.drain().await.unwrap();
     assert_eq!((calls.load(SeqCst), journal(&ensue).await.len()), (22, 1));
+}
+
+async fn a_transparent_error_hides_no_conflict(world: World) {
+    #[derive(Debug, thiserror::Error)]
+    #[error(transparent)]
+    struct QueryError(#[from] sqlx::Error);
+
+    // On SQLite the publisher has the write lock, so another connection that does not wait meets a conflict.
+    let url = world.url.clone();
+    let meet_conflict = async move |_: Note, _: Context<'_, Db>| -> Result<(), QueryError> {
+        let sql = match ON_POSTGRES {
+            true => "DO $$ BEGIN RAISE deadlock_detected; END $$",
+            false => "PRAGMA busy_timeout = 0; BEGIN IMMEDIATE",
+        };
+        sqlx::raw_sql(sql).execute(&Pool::<Db>::connect(&url).await?).await?;
+        Ok(())
+    };
+    let ensue = world.with(Handler::new("racer").on(meet_conflict).mode(Mode::Sync)).await;
+    let outcome = ensue.publish(note("A1")).await;
+    assert!(matches!(outcome, Err(Error::Conflict(_))), "{outcome:?}");
 }
 
 async fn models_are_found_by_a_prefix_of_a_key_that_uses_the_metadata(world: World) {

@@ -1,6 +1,6 @@
 //! Waiting for a publish by its token.
 
-use ensue::PublishToken;
+use ensue::{PublishToken, Schedule};
 
 use super::{promises::letters, support::*};
 
@@ -64,7 +64,17 @@ async fn a_long_publish_has_a_short_token_that_covers_all_of_it(world: World) {
 
 async fn a_bad_token_is_refused(world: World) {
     let ensue = world.with(recorder()).await;
-    let text = ensue.publish(note("A1")).await.unwrap().token().to_string();
+    let published = ensue.publish(note("A1")).await.unwrap();
+    world
+        .builder()
+        .schedule(Schedule::new("nightly", "0 3 * * *", NewEvent::new("due")))
+        .build()
+        .await
+        .unwrap();
+    let error = ensue.wait_for("nightly", &published, PATIENCE).await.unwrap_err().to_string();
+    assert!(error.ends_with("cannot be waited for"), "{error}");
+
+    let text = published.token().to_string();
     // The last two are well-formed, but one has a NUL in an id, and the other is a range with no ends.
     for bad in [
         "",
