@@ -29,6 +29,7 @@ mod journal;
 mod key_fields;
 mod keys;
 mod large;
+mod ledger;
 mod limits;
 mod log;
 mod modes;
