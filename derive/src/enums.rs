@@ -98,7 +98,16 @@ impl EventVariant {
             (None, None) => return Err(attributes::missing_type(name)),
         };
         let (pattern, stream) = match (own.stream.as_ref().or(shared_stream), wrapped) {
-            (Some(template), _) => StreamTemplate::parse(template)?.expand(name, fields)?,
+            (Some(template), _) => {
+                StreamTemplate::parse(template)?.expand(name, fields).map_err(|error| {
+                    let advice = r#"Add the field, or give the variant its own `#[event(stream = "…")]`"#;
+                    if own.stream.is_some() {
+                        error
+                    } else {
+                        Error::new(error.span(), format!("{error}. {advice}"))
+                    }
+                })?
+            }
             (None, Some(inner)) => (quote!((event)), quote!(#inner::stream(event))),
             (None, None) => (quote!({ .. }), quote!(::core::option::Option::None)),
         };

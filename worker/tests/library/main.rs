@@ -3,6 +3,8 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 #![allow(clippy::duplicate_mod, reason = "the suite is compiled once for each database")]
 
+mod compile_errors;
+mod derive;
 mod given;
 mod layout;
 mod manual;
