@@ -101,7 +101,7 @@ pub use self::{
         Cancel, Decide, Decided, Ensue, GetModel, Import, ListModels, Load, Publish, PublishToken, Published,
     },
     error::{DecisionError, DeferralReason, Error, Failure, Result, WiringError, WiringSubject},
-    event::{Event, EventSet, Metadata, NewEvent, RecordedEvent},
+    event::{Event, EventSet, IntoEvent, Metadata, NewEvent, RecordedEvent},
     handler::{BatchContext, Context, Deferral, FollowUp, Handler, HandlerFn, InlineRun},
     inbound::{Inbound, Inbox, Refusal},
     log::{Imported, PublishedEvent, Read},

@@ -21,7 +21,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::models::ModelSource;
 use crate::{
-    Aggregate, Builder, Database, Inbox, NewEvent, Operator, Read, Result,
+    Aggregate, Builder, Database, Inbox, IntoEvent, Operator, Read, Result,
     limits::MAX_PUBLISH_EVENTS,
     runtime::{
         Engine,
@@ -60,13 +60,16 @@ impl<DB: Database> Ensue<DB> {
     }
 
     /// Publishes one event: in a transaction of its own, or [within](Publish::within) yours.
-    pub fn publish(&self, event: impl Into<NewEvent>) -> Publish<'_, DB> {
-        Publish::new(&self.engine, vec![event.into()])
+    pub fn publish(&self, event: impl IntoEvent) -> Publish<'_, DB> {
+        Publish::new(&self.engine, vec![event.into_event()])
     }
 
     /// Publishes up to a million events, in order, all or none.
-    pub fn publish_all(&self, events: impl IntoIterator<Item = impl Into<NewEvent>>) -> Publish<'_, DB> {
-        Publish::new(&self.engine, events.into_iter().take(MAX_PUBLISH_EVENTS + 1).map(Into::into).collect())
+    pub fn publish_all(&self, events: impl IntoIterator<Item = impl IntoEvent>) -> Publish<'_, DB> {
+        Publish::new(
+            &self.engine,
+            events.into_iter().take(MAX_PUBLISH_EVENTS + 1).map(IntoEvent::into_event).collect(),
+        )
     }
 
     /// Loads a stream's aggregate, asks your function which events follow, and appends them if the stream is still as it

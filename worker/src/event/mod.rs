@@ -10,8 +10,8 @@ pub mod variants;
 
 pub use metadata::Metadata;
 pub(crate) use metadata::Names;
-pub use new::NewEvent;
 pub(crate) use new::TRACE_CONTEXT;
+pub use new::{IntoEvent, NewEvent};
 pub use recorded::RecordedEvent;
 use serde::{Serialize, de::DeserializeOwned};
 pub use set::EventSet;

@@ -185,3 +185,23 @@ impl<E: EventSet> From<E> for NewEvent {
         Self::of(&event)
     }
 }
+
+/// What can be published: an [`Event`](super::Event), an [`EventSet`], or a [`NewEvent`]. It holds for every type that
+/// converts into a `NewEvent`, and exists so that the compiler can say what to write.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be published",
+    label = "not an event",
+    note = "add `#[derive(Serialize, Deserialize, ensue::Event)]` and `#[event(type = \"…\")]`, and pass it by value",
+    note = "or publish `NewEvent::new(\"its.type\").data(&value)`"
+)]
+pub trait IntoEvent {
+    #[doc(hidden)]
+    fn into_event(self) -> NewEvent;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Into<NewEvent>> IntoEvent for T {
+    fn into_event(self) -> NewEvent {
+        self.into()
+    }
+}

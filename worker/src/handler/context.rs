@@ -11,7 +11,7 @@ use futures_util::{FutureExt, future::BoxFuture};
 
 use super::{Handlers, run::Run};
 use crate::{
-    Database, Metadata, NewEvent, PublishedEvent, Result, WiringError, error::Mistake,
+    Database, IntoEvent, Metadata, NewEvent, PublishedEvent, Result, WiringError, error::Mistake,
     limits::MAX_PUBLISH_EVENTS, log::Draft, names::DEFAULT_SEQUENCE,
 };
 
@@ -86,14 +86,14 @@ impl<'a, DB: Database> Context<'a, DB> {
 
     /// Publishes an event in the run's transaction, with the handled event's correlation id and with that event as its
     /// cause. The new event's guards and sync handlers run when this handler has returned.
-    pub fn publish(&mut self, event: impl Into<NewEvent>) -> FollowUp<'_> {
+    pub fn publish(&mut self, event: impl IntoEvent) -> FollowUp<'_> {
         FollowUp::of_one(self.run.lend(), self.meta, event)
     }
 
     /// Publishes several events as [`publish`](Self::publish) does, in order, all or none.
     pub fn publish_all(
         &mut self,
-        events: impl IntoIterator<Item = impl Into<NewEvent>>,
+        events: impl IntoIterator<Item = impl IntoEvent>,
     ) -> FollowUp<'_, Vec<PublishedEvent>> {
         FollowUp::of_all(self.run.lend(), self.meta, events)
     }
@@ -107,7 +107,7 @@ impl<'a, DB: Database> BatchContext<'a, DB> {
     }
 
     /// Publishes an event as [`Context::publish`] does. `cause` says which event of the batch is its cause.
-    pub fn publish(&mut self, cause: &Metadata, event: impl Into<NewEvent>) -> FollowUp<'_> {
+    pub fn publish(&mut self, cause: &Metadata, event: impl IntoEvent) -> FollowUp<'_> {
         FollowUp::of_one(self.run.lend(), cause, event)
     }
 
@@ -115,7 +115,7 @@ impl<'a, DB: Database> BatchContext<'a, DB> {
     pub fn publish_all(
         &mut self,
         cause: &Metadata,
-        events: impl IntoIterator<Item = impl Into<NewEvent>>,
+        events: impl IntoIterator<Item = impl IntoEvent>,
     ) -> FollowUp<'_, Vec<PublishedEvent>> {
         FollowUp::of_all(self.run.lend(), cause, events)
     }
@@ -134,13 +134,13 @@ pub struct FollowUp<'a, Output = PublishedEvent> {
 }
 
 impl<'a> FollowUp<'a> {
-    fn of_one(run: Run<'a>, cause: &Metadata, event: impl Into<NewEvent>) -> Self {
+    fn of_one(run: Run<'a>, cause: &Metadata, event: impl IntoEvent) -> Self {
         Self::new(run, cause, [event], |drafts| PublishedEvent::from_draft(&drafts[0]))
     }
 }
 
 impl<'a> FollowUp<'a, Vec<PublishedEvent>> {
-    fn of_all(run: Run<'a>, cause: &Metadata, events: impl IntoIterator<Item = impl Into<NewEvent>>) -> Self {
+    fn of_all(run: Run<'a>, cause: &Metadata, events: impl IntoIterator<Item = impl IntoEvent>) -> Self {
         Self::new(run, cause, events, |drafts| drafts.iter().map(PublishedEvent::from_draft).collect())
     }
 }
@@ -149,11 +149,11 @@ impl<'a, Output> FollowUp<'a, Output> {
     fn new(
         run: Run<'a>,
         cause: &Metadata,
-        events: impl IntoIterator<Item = impl Into<NewEvent>>,
+        events: impl IntoIterator<Item = impl IntoEvent>,
         report: fn(&[Draft]) -> Output,
     ) -> Self {
         let events =
-            events.into_iter().take(MAX_PUBLISH_EVENTS + 1).map(|event| event.into().caused_by(cause));
+            events.into_iter().take(MAX_PUBLISH_EVENTS + 1).map(|event| event.into_event().caused_by(cause));
         Self { run, events: events.collect(), sequence: DEFAULT_SEQUENCE.to_owned(), expected: None, report }
     }
 
