@@ -50,6 +50,18 @@ pub(crate) fn expand(input: &DeriveInput, data: &DataEnum) -> Result<TokenStream
     let types = Vec::from_iter(variants.iter().map(|variant| &variant.event_type));
     let stream_arms = variants.iter().map(|variant| &variant.stream_arm);
     let has_fields = data.variants.iter().map(|variant| !matches!(variant.fields, Fields::Unit));
+    // Only the compiler knows the type of an event that a variant wraps, so it does this check.
+    let checks = data.variants.iter().enumerate().map(|(index, Variant { ident, .. })| {
+        let cause = format!("an earlier variant has the event type of `{ident}`; give each variant its own");
+        let is_first = quote!(::ensue::__derive::is_first(types, #index));
+        quote_spanned!(ident.span()=> ::core::assert!(#is_first, #cause);)
+    });
+    let checks = quote!(#(#checks)*);
+    let check_now = input
+        .generics
+        .params
+        .is_empty()
+        .then(|| quote!(const _: &[&str] = <#name as ::ensue::EventSet>::TYPES;));
     // With the enum's span, the error for a missing `Serialize` points at the enum.
     let to_json = quote_spanned!(name.span()=> ::ensue::__derive::variant_to_json::<Self>);
     let from_json = quote_spanned!(name.span()=> ::ensue::__derive::variant_from_json::<Self>);
@@ -58,7 +70,10 @@ pub(crate) fn expand(input: &DeriveInput, data: &DataEnum) -> Result<TokenStream
     Ok(quote! {
         #[automatically_derived]
         impl #parameters ::ensue::EventSet for #name #arguments #bounds {
-            const TYPES: &'static [&'static str] = &[#(#types),*];
+            const TYPES: &'static [&'static str] = {
+                const fn checked(types: &'static [&'static str]) -> &'static [&'static str] { #checks types }
+                checked(&[#(#types),*])
+            };
 
             fn event_type(&self) -> &'static str {
                 match self { #(Self::#names { .. } => #types,)* }
@@ -76,6 +91,8 @@ pub(crate) fn expand(input: &DeriveInput, data: &DataEnum) -> Result<TokenStream
                 #from_json(index, [#(#has_fields),*][index].then_some(json))
             }
         }
+
+        #check_now
     })
 }
 

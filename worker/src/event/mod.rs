@@ -32,7 +32,7 @@ pub use set::EventSet;
     message = "`{Self}` is not an event of one type",
     note = "for a struct, add `#[derive(Serialize, Deserialize, ensue::Event)]` and `#[event(type = \"…\")]`",
     note = "a variant needs its own `#[event(type = \"…\")]`, unless it wraps such a struct",
-    note = "an enum has several types, so its trait is `ensue::EventSet`"
+    note = "an enum has several types, so its trait is `ensue::EventSet`, and no variant can wrap it"
 )]
 pub trait Event: Serialize + DeserializeOwned + Send + 'static {
     /// The event type that these events are stored under. Stored events outlive the Rust type, so the name is given

@@ -30,3 +30,19 @@ pub fn variant_from_json<E: DeserializeOwned>(index: usize, fields: Option<&str>
     let fields: &RawValue = serde_json::from_str(fields.unwrap_or("null"))?;
     E::deserialize(MapAccessDeserializer::new(MapDeserializer::new(iter::once((index as u64, fields)))))
 }
+
+/// Whether no earlier type equals the one at this index. It uses loops, because it runs while compiling.
+pub const fn is_first(types: &[&str], index: usize) -> bool {
+    let (own, mut earlier) = (types[index].as_bytes(), 0);
+    while earlier < index {
+        let (other, mut alike) = (types[earlier].as_bytes(), 0);
+        while other.len() == own.len() && alike < own.len() && other[alike] == own[alike] {
+            alike += 1;
+        }
+        if alike == own.len() && alike == other.len() {
+            return false;
+        }
+        earlier += 1;
+    }
+    true
+}
