@@ -34,10 +34,7 @@ pub(crate) struct AggregateStream<'a> {
 impl AggregateStream<'_> {
     /// Loads the aggregate as it stands at a version, or else at the stream's end.
     pub(crate) async fn load<A: Aggregate>(self, conn: &mut Conn<'_>, at: Option<i64>) -> Result<Loaded<A>> {
-        check_name(self.sequence).map_err(|cause| Error::InvalidArgument(format!("the sequence {cause}")))?;
-        check_text("the stream", self.name)
-            .and_then(|()| conn.encoding().check("the stream", self.name))
-            .map_err(Error::InvalidArgument)?;
+        self.check_names(conn)?;
 
         // The snapshot is read before the stream's version, so that it cannot be ahead of that.
         let snapshot = snapshot::find::<A>(&self.engine.program, conn, self.sequence, self.name).await?;
@@ -53,6 +50,23 @@ impl AggregateStream<'_> {
         };
         self.fold(conn, &mut loaded, until, snapshot_position).await?;
         Ok(loaded)
+    }
+
+    pub(crate) fn check_names(self, conn: &Conn<'_>) -> Result<()> {
+        check_name(self.sequence).map_err(|cause| Error::InvalidArgument(format!("the sequence {cause}")))?;
+        check_text("the stream", self.name)
+            .and_then(|()| conn.encoding().check("the stream", self.name))
+            .map_err(Error::InvalidArgument)
+    }
+
+    /// Folds the events that a decision has just appended, in the way that a later load will.
+    pub(crate) fn fold_new<A: Aggregate>(
+        self,
+        loaded: &mut Loaded<A>,
+        new: Vec<RecordedEvent>,
+    ) -> Result<()> {
+        loaded.version += new.len() as i64;
+        self.apply(&mut loaded.state, new)
     }
 
     /// Brings a loaded aggregate up to a later version.
@@ -74,7 +88,6 @@ impl AggregateStream<'_> {
         until: i64,
         snapshot_position: Option<i64>,
     ) -> Result<()> {
-        let upcasts = self.engine.program.upcasts.current().reaching(&Filter::of_set::<A::Event>());
         let mut missing = until - loaded.version;
         while loaded.version < until {
             let page =
@@ -83,16 +96,10 @@ impl AggregateStream<'_> {
             missing -= page.events.len() as i64;
             loaded.version =
                 page.events.last().and_then(|last| last.meta.version()).filter(|_| page.cut).unwrap_or(until);
-            for stored in page.events {
-                if stored.meta.position().zip(snapshot_position).is_some_and(|(own, folded)| own <= folded) {
-                    continue;
-                }
-                let version = stored.meta.version().unwrap_or_default();
-                let event = upcasts.convert(stored).map_err(|failure| failure.to_string());
-                event.and_then(|event| apply(&mut loaded.state, &event)).map_err(|cause| {
-                    Error::Decode(format!("version {version} of the stream `{}`: {cause}", self.name))
-                })?;
-            }
+            let is_new = |stored: &RecordedEvent| {
+                stored.meta.position().zip(snapshot_position).is_none_or(|(own, folded)| own > folded)
+            };
+            self.apply(&mut loaded.state, page.events.into_iter().filter(is_new))?;
         }
         if missing > 0 && snapshot_position.is_none() {
             return Err(Error::NotFound(format!(
@@ -103,9 +110,24 @@ impl AggregateStream<'_> {
         }
         Ok(())
     }
+
+    fn apply<A: Aggregate>(
+        self,
+        state: &mut A,
+        events: impl IntoIterator<Item = RecordedEvent>,
+    ) -> Result<()> {
+        let upcasts = self.engine.program.upcasts.current().reaching(&Filter::of_set::<A::Event>());
+        events.into_iter().try_for_each(|stored| {
+            let version = stored.meta.version().unwrap_or_default();
+            let event = upcasts.convert(stored).map_err(|failure| failure.to_string());
+            event.and_then(|event| apply_if_own(state, &event)).map_err(|cause| {
+                Error::Decode(format!("version {version} of the stream `{}`: {cause}", self.name))
+            })
+        })
+    }
 }
 
-fn apply<A: Aggregate>(state: &mut A, event: &RecordedEvent) -> Result<(), String> {
+fn apply_if_own<A: Aggregate>(state: &mut A, event: &RecordedEvent) -> Result<(), String> {
     if A::Event::TYPES.contains(&event.meta.event_type()) {
         if event.meta.is_unreadable {
             return Err("it has bytes in the database that cannot be read as UTF-8".to_owned());

@@ -11,7 +11,8 @@ use sqlx::Transaction;
 
 use super::publish::{PublishRequest, retry_own_transaction};
 use crate::{
-    Aggregate, Database, DecisionError, Error, Loaded, Metadata, NewEvent, Published, PublishedEvent, Result,
+    Aggregate, Database, DecisionError, Error, EventSet, Loaded, Metadata, NewEvent, Published,
+    PublishedEvent, RecordedEvent, Result,
     aggregate::loading::AggregateStream,
     db::{Conn, statement_limit::take_write_lock},
     handler::run::Run,
@@ -48,6 +49,8 @@ struct DecisionTarget<'a> {
     engine: &'a Engine,
     sequence: String,
     stream: String,
+    /// The other streams to lock, together with the decision's own, before the first try.
+    locks: Vec<String>,
     id: Option<String>,
     cause: Option<&'a Metadata>,
 }
@@ -79,6 +82,7 @@ impl<'a, DB, A: Aggregate, E> Decide<'a, DB, A, E> {
                 engine,
                 sequence: DEFAULT_SEQUENCE.to_owned(),
                 stream,
+                locks: Vec::new(),
                 id: None,
                 cause: None,
             },
@@ -99,10 +103,17 @@ impl<'a, DB, A: Aggregate, E> Decide<'a, DB, A, E> {
         self
     }
 
-    /// Makes the decision safe to repeat. Its first event gets this id, and the next get it with `#2`, `#3` and so on.
-    /// If the id is already in the log, your function is not asked, and the stored events are reported as duplicates.
+    /// Makes the decision safe to repeat. If one with this id has been stored on this stream, your function is not
+    /// asked, and the stored events are reported as duplicates. The events' own ids are `ID@STREAM#1` and so on.
     pub fn id(mut self, id: impl Into<String>) -> Self {
         self.target.id = Some(id.into());
+        self
+    }
+
+    /// Locks these streams together with the decision's own, until the transaction ends. Name the streams that the
+    /// transaction goes on to write to, so that it cannot deadlock with one that writes to them in another order.
+    pub fn lock_with(mut self, streams: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.target.locks.extend(streams.into_iter().map(Into::into));
         self
     }
 }
@@ -121,48 +132,51 @@ async fn decide<A: Aggregate, E>(
     mut scope: DecisionScope<'_>,
     mut function: DecisionFn<'_, A, E>,
 ) -> Result<Decided<A>, DecisionError<E>> {
-    let (engine, mut tries) = (target.engine, 0);
-    let mut loaded = target.stream().load::<A>(&mut scope.reading(engine).await?, None).await?;
-    let mut has_lost_race = false;
+    let mut tries = 0;
     loop {
-        let outcome = try_once(&target, &mut scope, &mut function, (&mut loaded, has_lost_race)).await;
-        match (outcome, &mut scope) {
-            (Ok(Some(published)), _) => {
-                return Ok(Decided { state: loaded.state, version: loaded.version, published });
-            }
-            (Ok(None), _) if !has_lost_race => has_lost_race = true,
-            (Ok(None), _) => {
-                return Err(Error::Conflict("another stored an event with the same id".to_owned()).into());
-            }
+        let outcome = load_and_decide(&target, &mut scope, &mut function).await;
+        match (&outcome, &mut scope) {
             (Err(DecisionError::Failed(error)), DecisionScope::Own(transaction)) => {
                 *transaction = None;
-                has_lost_race = false;
-                if !retry_own_transaction(engine, &error, &mut tries).await {
-                    return Err(error.into());
+                if retry_own_transaction(target.engine, error, &mut tries).await {
+                    continue;
                 }
             }
-            (Err(DecisionError::Failed(error)), DecisionScope::Handlers(run)) => {
-                run.note_error(Some(&error));
-                return Err(error.into());
-            }
-            (Err(error), _) => return Err(error),
+            (Err(DecisionError::Failed(error)), DecisionScope::Handlers(run)) => run.note_error(error),
+            _ => {}
         }
+        return outcome;
     }
 }
 
-/// Decides and publishes, after locking the stream if the last try has lost a race. Returns `None` if this one has.
+async fn load_and_decide<A: Aggregate, E>(
+    target: &DecisionTarget<'_>,
+    scope: &mut DecisionScope<'_>,
+    function: &mut DecisionFn<'_, A, E>,
+) -> Result<Decided<A>, DecisionError<E>> {
+    let mut loaded = target.stream().load::<A>(&mut scope.reading(target.engine).await?, None).await?;
+    for has_lost_race in [false, true] {
+        if has_lost_race || !target.locks.is_empty() {
+            let conn = &mut scope.writing(target.engine).await?;
+            let version = target.lock(conn).await?;
+            target.stream().catch_up(conn, &mut loaded, version).await?;
+        }
+        if let Some(published) = try_once(target, scope, function, &mut loaded).await? {
+            return Ok(Decided { state: loaded.state, version: loaded.version, published });
+        }
+    }
+    // Nobody else can write to a locked stream, so the second try fails only for an id that is taken.
+    Err(target.taken_id().into())
+}
+
+/// Decides and publishes. Returns `None` if another writer has got in first.
 async fn try_once<A: Aggregate, E>(
     target: &DecisionTarget<'_>,
     scope: &mut DecisionScope<'_>,
     function: &mut DecisionFn<'_, A, E>,
-    (loaded, should_lock): (&mut Loaded<A>, bool),
+    loaded: &mut Loaded<A>,
 ) -> Result<Option<Published>, DecisionError<E>> {
     let engine = target.engine;
-    if should_lock {
-        let (conn, no_events) = (&mut scope.writing(engine).await?, BTreeMap::from([(&*target.stream, 0)]));
-        let versions = inserts::advance_stream_versions(conn, &target.sequence, &no_events).await?;
-        target.stream().catch_up(conn, loaded, versions.into_values().next().unwrap_or(0)).await?;
-    }
     // This comes after the load, so a state that has the effects of an earlier call is never decided on.
     if let Some(stored) = target.find_earlier_call(scope).await? {
         let conn = &mut scope.reading(engine).await?;
@@ -172,27 +186,29 @@ async fn try_once<A: Aggregate, E>(
     }
 
     let events = function(&loaded.state).map_err(DecisionError::Refused)?;
-    let new = events.iter().zip(1..).map(|(event, number)| target.new_event(NewEvent::of(event), number));
-    let new = new.collect::<Result<Vec<_>>>()?;
-    if new.is_empty() {
+    let mut drafts = target.drafts(events)?;
+    if drafts.is_empty() {
         return Ok(Some(Published::without_runs(Vec::new())));
     }
-    let (published, metas) = match scope.publish(target, new, loaded.version).await {
+    // An append would leave out just the duplicates, and a decision stores all of its events or none.
+    if target.id.is_some() && drafts.len() > 1 {
+        mark_duplicates(&mut scope.reading(engine).await?, &target.sequence, &mut drafts, false).await?;
+        if drafts.iter().any(|draft| draft.duplicate) {
+            return Ok(None);
+        }
+    }
+    let (published, stored) = match scope.publish(target, drafts, loaded.version).await {
         Ok((published, _)) if published.events.iter().all(|event| event.duplicate) => return Ok(None),
         Err(Error::WrongVersion { .. }) => return Ok(None),
         outcome => outcome?,
     };
+    // The fold comes before the commit, so that an event which makes `apply` panic is not left in the stream.
+    target.stream().fold_new(loaded, stored)?;
     if let DecisionScope::Own(transaction) = scope
         && let Some(transaction) = transaction.take()
     {
         transaction.commit().await?;
         engine.wake_worker();
-    }
-    for ((event, meta), _) in
-        events.into_iter().zip(metas).zip(&published.events).filter(|(_, one)| !one.duplicate)
-    {
-        loaded.state.apply(event, &meta);
-        loaded.version += 1;
     }
     Ok(Some(published))
 }
@@ -200,6 +216,33 @@ async fn try_once<A: Aggregate, E>(
 impl DecisionTarget<'_> {
     fn stream(&self) -> AggregateStream<'_> {
         AggregateStream { engine: self.engine, sequence: &self.sequence, name: &self.stream }
+    }
+
+    /// Locks the decision's stream and the others that it names. Returns the version of its own.
+    async fn lock(&self, conn: &mut Conn<'_>) -> Result<i64> {
+        self.locks.iter().try_for_each(|name| AggregateStream { name, ..self.stream() }.check_names(conn))?;
+        let no_events = BTreeMap::from_iter(self.locks.iter().chain([&self.stream]).map(|name| (&**name, 0)));
+        let versions = inserts::advance_stream_versions(conn, &self.sequence, &no_events).await?;
+        Ok(versions.get(&self.stream).copied().unwrap_or(0))
+    }
+
+    /// Makes the drafts of the events that the user's function has returned.
+    fn drafts<E: EventSet>(&self, events: Vec<E>) -> Result<Vec<Draft>> {
+        let new = events.iter().zip(1..).map(|(event, number)| self.new_event(NewEvent::of(event), number));
+        let drafts = self.engine.drafts(new.collect::<Result<_>>()?, &self.sequence)?;
+        for draft in &drafts {
+            draft.event.decode_event::<E>().map_err(|error| {
+                Error::InvalidEvent(format!("the stream could not be loaded again, because {error}"))
+            })?;
+        }
+        Ok(drafts)
+    }
+
+    fn taken_id(&self) -> Error {
+        let (id, stream) = (self.id.as_deref().unwrap_or_default(), &self.stream);
+        Error::InvalidEvent(format!(
+            "the decision `{id}` on the stream `{stream}` needs an id that another event has; give it another id"
+        ))
     }
 
     /// Gives the decision's event with this number, counted from 1, its stream, its id and its cause.
@@ -211,7 +254,8 @@ impl DecisionTarget<'_> {
                 self.stream, event.event_type
             )));
         }
-        event.id = self.id.as_ref().map(|id| if number == 1 { id.clone() } else { format!("{id}#{number}") });
+        // The stream is part of the id, so that one request can make decisions on several streams.
+        event.id = self.id.as_ref().map(|id| format!("{id}@{}#{number}", self.stream));
         Ok(match self.cause {
             Some(cause) => event.caused_by(cause),
             None => event,
@@ -231,6 +275,12 @@ impl DecisionTarget<'_> {
             mark_duplicates(conn, &self.sequence, &mut drafts, false).await?;
             if !drafts[0].duplicate {
                 return Ok(Some(stored).filter(|stored| !stored.is_empty()));
+            }
+            let meta = &drafts[0].event.meta;
+            let version = meta.version().unwrap_or_default();
+            let own = events::stream(conn, &self.sequence, &self.stream, (version - 1, version), 1).await?;
+            if own.events.first().is_none_or(|own| own.meta.id() != meta.id()) {
+                return Err(self.taken_id());
             }
             stored.push(PublishedEvent::from_draft(&drafts[0]));
         }
@@ -260,23 +310,22 @@ impl DecisionScope<'_> {
         }
     }
 
-    /// Appends the events if the stream is at this version. Also returns the metadata that each is stored with.
+    /// Appends the drafts if the stream is at this version. Also returns their events, as they are stored.
     async fn publish(
         &mut self,
-        DecisionTarget { engine, sequence, .. }: &DecisionTarget<'_>,
-        events: Vec<NewEvent>,
+        DecisionTarget { engine, .. }: &DecisionTarget<'_>,
+        mut drafts: Vec<Draft>,
         version: i64,
-    ) -> Result<(Published, Vec<Metadata>)> {
-        let metas = |drafts: &[Draft]| drafts.iter().map(|draft| draft.event.meta.clone()).collect();
-        let mut request = PublishRequest::new(engine, events);
-        (request.sequence, request.expected) = (sequence.clone(), Some(version));
-        let mut drafts = request.drafts()?;
+    ) -> Result<(Published, Vec<RecordedEvent>)> {
+        let stored = |drafts: &[Draft]| drafts.iter().map(|draft| draft.event.clone()).collect();
         if let Self::Handlers(run) = self {
             let drafts = run.append(drafts, Some(version)).await?;
             let events = drafts.iter().map(PublishedEvent::from_draft).collect();
-            return Ok((Published::without_runs(events), metas(drafts)));
+            return Ok((Published::without_runs(events), stored(drafts)));
         }
+        let mut request = PublishRequest::new(engine, Vec::new());
+        request.expected = Some(version);
         let published = request.publish(Some(self.writing(engine).await?), &mut drafts).await?;
-        Ok((published, metas(&drafts)))
+        Ok((published, stored(&drafts)))
     }
 }

@@ -51,7 +51,7 @@ impl Published {
 pub(super) struct PublishRequest<'a> {
     pub(super) engine: &'a Engine,
     events: Vec<NewEvent>,
-    pub(super) sequence: String,
+    sequence: String,
     pub(super) expected: Option<i64>,
     overrides: ModeOverrides,
 }

@@ -29,3 +29,13 @@ impl fmt::Display for DeferralReason {
         })
     }
 }
+
+impl DeferralReason {
+    /// Returns what a publisher can do about a refusal for this reason, as the end of a sentence.
+    pub(super) fn remedy(&self) -> &'static str {
+        match self {
+            Self::Backlog => "; let a worker finish it, or retry or discard it if it is in the journal",
+            _ => "",
+        }
+    }
+}

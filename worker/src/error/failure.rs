@@ -233,7 +233,8 @@ impl Failure {
     /// Returns whether the run published with an expected version that another writer had made out of date.
     pub(crate) fn is_wrong_version(&self) -> bool {
         self.lost_race == Some(LostRace::Version)
-            || self.chain().any(|cause| matches!(cause.downcast_ref(), Some(Error::WrongVersion { .. })))
+            || self.reaction != Reaction::GiveUp
+                && self.chain().any(|cause| matches!(cause.downcast_ref(), Some(Error::WrongVersion { .. })))
     }
 
     /// Returns whether a database had no room for the run's writes, which is no fault of the event.

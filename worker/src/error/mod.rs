@@ -59,7 +59,7 @@ pub enum Error {
     },
 
     /// A guard could not run inline. Or a sync handler could not, and the caller asked for an error in that case.
-    #[error("handler `{handler}` cannot run inline, so the event was not published: {reason}")]
+    #[error("handler `{handler}` cannot run inline, so the event was not published: {reason}{}", reason.remedy())]
     #[non_exhaustive]
     Deferred {
         /// The handler's name.

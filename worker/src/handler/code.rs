@@ -262,6 +262,10 @@ impl Work for HandlerCode {
                         if (failure.is_conflict() || failure.is_wrong_version()) && free_conflicts > 0 =>
                     {
                         free_conflicts -= 1;
+                        if failure.is_conflict() {
+                            let doing = format!("handler `{}` lost a race for a lock", self.name);
+                            context.engine.errors.report(&doing, &failure);
+                        }
                         tokio::time::sleep(Duration::from_millis(fastrand::u64(5..100))).await;
                         parts.push(part);
                     }

@@ -178,8 +178,7 @@ impl<'a, Output: 'a> IntoFuture for FollowUp<'a, Output> {
         let publish = async move {
             let drafts = run.engine.drafts(events, &sequence)?;
             let outcome = run.append(drafts, expected).await.map(report);
-            run.note_error(outcome.as_ref().err());
-            outcome
+            outcome.inspect_err(|error| run.note_error(error))
         };
         publish.boxed()
     }

@@ -3,6 +3,7 @@
 use std::{
     any::{Any, TypeId},
     collections::HashMap,
+    time::Duration,
 };
 
 use async_trait::async_trait;
@@ -48,7 +49,12 @@ impl Feature for Handlers {
             entry.declared.sync_obstacle = code.sync_obstacle().map(str::to_owned);
             match &code.role {
                 HandlerRole::Ordinary => {}
-                HandlerRole::Guard(details) => entry.declared.details.guard = Some(*details),
+                HandlerRole::Guard(guard) => {
+                    // Events of a type that the guard has dropped would be its backlog, which fails publishes. So they are
+                    // not kept in case of a rollback.
+                    let details = &mut entry.declared.details;
+                    (details.guard, details.unwanted_after) = (Some(*guard), Some(Duration::ZERO));
+                }
                 HandlerRole::RefusedTimers { guard, target } => {
                     let details = &mut entry.declared.details;
                     (details.parent, details.appends_to) = (Some(guard.clone()), Some(target.clone()));

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use ensue_model::{FailureClass, Mode};
+use ensue_model::Mode;
 use parking_lot::Mutex;
 
 use super::{
@@ -12,7 +12,7 @@ use super::{
 use crate::{
     Error, Failure, Result,
     db::{Conn, Dialect, StatementLimit},
-    error::failure::LostRace,
+    error::failure::{LostRace, Reaction},
     log::{Draft, Numbering, append},
     runtime::Engine,
 };
@@ -33,8 +33,8 @@ pub(super) struct RunEffects {
     /// The events that the run has appended. Their sync handlers run only after this run has returned, so that the
     /// events stay in order.
     pub(super) published: Vec<Draft>,
-    /// The race that the run's latest publish has lost, if any.
-    lost_race: Option<LostRace>,
+    /// The latest race that a publish of the run has lost, with the text of the error that the handler was given.
+    lost_race: Option<(LostRace, String)>,
     /// How many appends of guarded events have begun and not ended. The handler may have dropped one midway.
     unfinished_appends: u32,
 }
@@ -49,9 +49,11 @@ impl RunEffects {
             }
             Ok(()) => Ok(()),
             Err(mut failure) => {
-                failure.lost_race = self
-                    .lost_race
-                    .filter(|_| failure.class == FailureClass::Error && failure.delay().is_none());
+                // A transparent error type hides the cause's type, but not its text. A handler that has caught the error
+                // and failed for another reason has lost no race.
+                let lost = self.lost_race.as_ref().filter(|(_, text)| failure.to_string().contains(text));
+                failure.lost_race =
+                    lost.map(|(race, _)| *race).filter(|_| matches!(failure.reaction, Reaction::Retry(_)));
                 Err(failure)
             }
         }
@@ -129,13 +131,14 @@ impl<'a> Run<'a> {
         Ok(&self.effects.published[earlier..])
     }
 
-    /// Notes the error that the handler is given for a publish or a decision, or that it is given none.
-    pub(crate) fn note_error(&mut self, error: Option<&Error>) {
-        self.effects.lost_race = match error {
-            Some(Error::Conflict(_)) => Some(LostRace::Lock),
-            Some(Error::WrongVersion { .. }) => Some(LostRace::Version),
-            _ => None,
+    /// Notes the error that the handler is given for a publish or a decision.
+    pub(crate) fn note_error(&mut self, error: &Error) {
+        let race = match error {
+            Error::Conflict(_) => LostRace::Lock,
+            Error::WrongVersion { .. } => LostRace::Version,
+            _ => return,
         };
+        self.effects.lost_race = Some((race, error.to_string()));
     }
 
     pub(crate) fn lend(&mut self) -> Run<'_> {

@@ -31,9 +31,14 @@ impl Operator {
             track.observer == name || dependents.clone().any(|other| other.declared.name == track.observer)
         });
         let mut live = processes::alive(conn).await?.into_iter().flat_map(|process| process.names);
-        if find_in(&all, name, None)?.declared.details.guard.is_some() && live.any(|one| one.name == name) {
+        // A guard runs in publishers too, and so does the firing that fills its journal of timers.
+        let details = &find_in(&all, name, None)?.declared.details;
+        let guard = details.parent.as_deref().unwrap_or(name);
+        if all.iter().any(|one| one.declared.name == guard && one.declared.details.guard.is_some())
+            && live.any(|one| one.name == name)
+        {
             return Err(Error::Refused(format!(
-                "a process with the guard `{name}` is alive, or was a few seconds ago; deploy without it, and then forget it"
+                "a process with the guard `{guard}` is alive, or was a few seconds ago; deploy without it, and then forget it"
             )));
         }
         let journals =

@@ -23,6 +23,9 @@ pub(super) struct ReducerDetails {
     /// The columns of all its versions, by name. An empty list is left out, so that it changes no fingerprint.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(super) columns: Vec<TypedColumn>,
+    /// The versions whose models serve as the snapshots of an aggregate.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) aggregates: Vec<u32>,
 }
 
 impl ReducerDetails {
@@ -48,7 +51,9 @@ pub(super) fn entry(first: &Observer, program: &ProgramCode) -> Result<Entry> {
     let declared = &mut entry.declared;
     declared.versions = versions.iter().map(|(observer, _)| observer.as_version()).collect();
     let ReducerCode { keep_retired, auto_swap, .. } = *highest.1;
-    declared.details.set(&ReducerDetails { indexes, keep_retired, auto_swap, columns });
+    let aggregates = versions.iter().filter(|(_, code)| code.snapshot_type.is_some());
+    let aggregates = aggregates.map(|(observer, _)| observer.version).collect();
+    declared.details.set(&ReducerDetails { indexes, keep_retired, auto_swap, columns, aggregates });
 
     let refuse = |mistake: Mistake| Err(mistake.into_error(Kind::Reducer, &declared.name));
     if versions.len() > 1 && versions.iter().any(|(observer, _)| observer.definition.projection.is_some()) {
@@ -126,6 +131,34 @@ pub(super) fn check_column_fields(registry: &Registry, entry: &Entry) -> Result<
         }
     }
     Ok(())
+}
+
+/// Refuses to make an aggregate of a version whose models other code has built, since decisions would rest on them.
+pub(super) fn check_aggregates(registry: &Registry, entry: &Entry) -> Result<()> {
+    let Some(before) = registry.registered(entry).filter(|_| registry.seen(entry).is_none()) else {
+        return Ok(());
+    };
+    let (old, new) = (ReducerDetails::of(&before.declared)?, ReducerDetails::of(&entry.declared)?);
+    let was_plain = |number: &u32| {
+        before
+            .declared
+            .versions
+            .iter()
+            .any(|one| one.number == *number && one.definition.projection.is_none())
+            && !old.aggregates.contains(number)
+    };
+    match new.aggregates.into_iter().find(was_plain) {
+        Some(version) => {
+            let cause = format!(
+                "version {version} was not an aggregate, so its models cannot serve as snapshots; give the aggregate \
+                 a higher version, and replay it"
+            );
+            Err(Mistake::new("version", cause)
+                .in_version(version)
+                .into_error(Kind::Reducer, &entry.declared.name))
+        }
+        None => Ok(()),
+    }
 }
 
 /// Warns of each reducer that this program has, but not with the code that its hot generation needs.

@@ -114,6 +114,7 @@ impl Feature for Reducers {
             &entry.declared,
             registry.observers.iter().map(|registered| &registered.declared),
         )?;
+        declaring::check_aggregates(registry, entry)?;
         declaring::check_column_fields(registry, entry)
     }
 

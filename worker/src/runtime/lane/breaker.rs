@@ -76,9 +76,11 @@ impl Breaker {
                     && !failure.is_unreachable
                     && failure.delay().is_none() =>
             {
-                // A service that was refusing connections may have begun to hang, so a time-out ends no outage. Any
-                // other failure shows that the run got past the service, or did not need it.
+                // A service that was refusing connections may have begun to hang, so a time-out ends no outage. Nor does
+                // an event that never reached the function. Any other failure shows that the run got past the service, or
+                // did not need it.
                 match failure.class {
+                    FailureClass::Decode | FailureClass::Invalid => {}
                     FailureClass::Timeout if self.open.is_some() => {
                         self.note_failure(message, failure, Duration::ZERO, now)
                     }

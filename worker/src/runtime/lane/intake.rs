@@ -18,7 +18,7 @@ use crate::{
     Result,
     log::events,
     runtime::{
-        Selected, definitions,
+        Message, Selected, definitions,
         lanes::{Lane, Share},
         queue::{self, Queued, checkpoint::Checkpoint, claims, receipts},
     },
@@ -105,6 +105,12 @@ impl Intake {
                  events of their keys have run; a backfill can run them",
                 overtaken.len()
             );
+        }
+        let has_run_inline = |one: &Message| {
+            one.selected == Selected::Run && receipts.get(&one.event.serial) == Some(&Mode::Sync)
+        };
+        if messages.iter().any(has_run_inline) {
+            shared.state.lock().note_inline_success();
         }
         let (schedule, now) = (&mut shared.state.lock().schedule, Instant::now());
         for message in messages {

@@ -86,6 +86,11 @@ impl LaneState {
             };
     }
 
+    /// Closes the breaker for a run that has succeeded inline. A sync handler may have no other runs.
+    pub(super) fn note_inline_success(&mut self) {
+        (self.breaker, self.schedule.is_parking) = (Breaker::default(), false);
+    }
+
     /// Releases the queued messages that a pause or an open breaker keeps from running, so that an operator can
     /// discard them. Returns whether the lane is paused or its breaker is open.
     pub(super) fn give_back_if_stopped(&mut self, is_paused: bool, now: Instant) -> bool {

@@ -61,7 +61,9 @@ pub(crate) fn entries(program: &ProgramCode, unwanted_after: Duration) -> Result
     for feature in program.features() {
         for mut entry in feature.declare(program)? {
             entry.has_generations = feature.has_generations();
-            entry.declared.details.unwanted_after = feature.follows_log().then_some(unwanted_after);
+            if feature.follows_log() {
+                entry.declared.details.unwanted_after.get_or_insert(unwanted_after);
+            }
             entries.push(entry);
         }
     }

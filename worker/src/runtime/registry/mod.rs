@@ -94,6 +94,15 @@ impl Registry {
         live.any(|other| other.rank > own.rank)
     }
 
+    /// Whether the declaration in force for an entry's name is older than the entry's.
+    pub(crate) fn has_older_in_force(&self, entry: &Entry) -> bool {
+        self.seen(entry).is_some_and(|own| {
+            self.declarations
+                .iter()
+                .any(|other| other.name == own.name && other.is_current && other.rank < own.rank)
+        })
+    }
+
     /// Whether a live process wants this pattern of a name's version.
     pub(crate) fn is_declared(&self, name: &str, version: u32, pattern: &String) -> bool {
         self.live_versions(name, version).any(|version| version.events.0.contains(pattern))

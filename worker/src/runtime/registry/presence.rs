@@ -234,6 +234,13 @@ impl ProcessHeartbeat {
                 // An operator has forgotten the name.
                 (Some(_), None) => continue,
                 _ if is_due => Extent::Settings,
+                // An older release has lifted a guard while this process looked dead, as it does after an outage.
+                _ if entry.declared.details.guard.is_some()
+                    && registry.has_older_in_force(entry)
+                    && !registry.is_outranked(entry) =>
+                {
+                    Extent::Settings
+                }
                 _ if registry.has_gained_patterns(entry) => Extent::Events,
                 _ => continue,
             };
@@ -264,6 +271,11 @@ impl ProcessHeartbeat {
         let Some(last_seen) = self.deferred.get_mut(&entry.declared.name) else { return false };
         if registry.is_outranked(entry) {
             *last_seen = Instant::now();
+            return false;
+        }
+        // After an outage, the processes that have a guard get time to show that they are live.
+        let is_guard = registry.registered(entry).is_some_and(|other| other.declared.details.guard.is_some());
+        if is_guard && self.steady_since.elapsed() < heartbeat_interval(engine) * BEATS_TO_MISS {
             return false;
         }
         !registry.is_redefined_by(entry)

@@ -3,7 +3,7 @@
 use std::sync::mpsc;
 
 use ensue::{DecisionError, Retention, testing::given_aggregate};
-use futures_util::future::join_all;
+use futures_util::{FutureExt, future::join_all};
 
 use super::support::*;
 
@@ -14,6 +14,10 @@ tests![
     a_decision_in_a_transaction_sees_it_and_is_undone_with_it,
     a_decision_in_a_handler_commits_with_the_run_in_both_modes,
     a_decision_with_an_id_is_made_once,
+    one_id_serves_decisions_on_several_streams,
+    a_decision_whose_id_is_taken_stores_nothing,
+    a_decision_stores_no_event_that_would_spoil_its_stream,
+    crossing_transfers_that_lock_both_streams_never_deadlock,
     a_decision_names_what_is_wrong_with_its_stream,
     a_snapshot_leaves_only_the_tail_to_fold,
     a_snapshot_of_other_code_or_upcasts_is_passed_over,
@@ -123,10 +127,74 @@ async fn a_decision_with_an_id_is_made_once(world: World) {
     let mut stored = 0;
     for decided in all.into_iter().map(Result::unwrap) {
         let events = Vec::from_iter(decided.published.events.iter().map(|one| (&*one.id, one.version)));
-        assert_eq!((decided.state.cents, events), (0, vec![("request", Some(2)), ("request#2", Some(3))]));
+        assert_eq!(
+            (decided.state.cents, events),
+            (0, vec![("request@A#1", Some(2)), ("request@A#2", Some(3))])
+        );
         stored += decided.published.events.iter().filter(|one| !one.duplicate).count();
     }
     assert_eq!(stored, 2);
+}
+
+fn pay_in(cents: i64) -> impl Fn(&Balance) -> Result<[Payment; 1], Short> + Send {
+    move |_| Ok([Payment::In { cents }])
+}
+
+async fn one_id_serves_decisions_on_several_streams(world: World) {
+    let ensue = world.bare().await;
+    ensue.publish(paid_in("A", 100).id("request")).await.unwrap();
+    for _ in 0..2 {
+        let mut transaction = ensue.begin().await.unwrap();
+        ensue.decide("A", pay_out(30)).id("request").within(&mut transaction).await.unwrap();
+        ensue.decide("B", pay_in(30)).id("request").within(&mut transaction).await.unwrap();
+        transaction.commit().await.unwrap();
+        assert_eq!((balance(&ensue, "A").await, balance(&ensue, "B").await), (70, 30));
+    }
+}
+
+async fn a_decision_whose_id_is_taken_stores_nothing(world: World) {
+    let ensue = world.bare().await;
+    ensue.publish_all([paid_in("B", 1).id("first@A#1"), paid_in("B", 1).id("second@A#2")]).await.unwrap();
+    let two = |_: &Balance| Ok::<_, Short>([Payment::In { cents: 1 }, Payment::In { cents: 2 }]);
+    for id in ["first", "second"] {
+        let error = ensue.decide("A", two).id(id).await.unwrap_err().to_string();
+        assert!(error.contains("needs an id that another event has"), "{error}");
+    }
+    assert_eq!(ids(&ensue).await.len(), 2);
+}
+
+async fn a_decision_stores_no_event_that_would_spoil_its_stream(world: World) {
+    #[derive(serde::Serialize, serde::Deserialize, Event)]
+    #[event(type = "weighed")]
+    struct Weighed(f64);
+    #[derive(Debug, Default)]
+    struct Scale;
+    impl ensue::Aggregate for Scale {
+        type Event = Weighed;
+        fn apply(&mut self, Weighed(grams): Weighed, _: &Metadata) {
+            assert!(grams >= 0.0);
+        }
+    }
+
+    let ensue = world.bare().await;
+    let weigh = |grams| ensue.decide("A", move |_: &Scale| Ok::<_, Short>([Weighed(grams)])).into_future();
+    let error = weigh(f64::NAN).await.unwrap_err().to_string();
+    assert!(error.contains("the stream could not be loaded again"), "{error}");
+    assert!(std::panic::AssertUnwindSafe(weigh(-1.0)).catch_unwind().await.is_err());
+    assert_eq!(weigh(1.0).await.unwrap().version, 1);
+}
+
+async fn crossing_transfers_that_lock_both_streams_never_deadlock(world: World) {
+    let ensue = world.bare().await;
+    ensue.publish_all([paid_in("A", 100), paid_in("B", 100)]).await.unwrap();
+    let transfer = async |(from, to): (&str, &str)| {
+        let mut transaction = begin_read_committed(&ensue).await;
+        ensue.decide(from, pay_out(1)).lock_with([to]).within(&mut transaction).await.unwrap();
+        ensue.decide(to, pay_in(1)).within(&mut transaction).await.unwrap();
+        transaction.commit().await.unwrap();
+    };
+    join_all([("A", "B"), ("B", "A"), ("A", "B")].repeat(10).into_iter().map(transfer)).await;
+    assert_eq!((balance(&ensue, "A").await, balance(&ensue, "B").await), (90, 110));
 }
 
 async fn a_decision_names_what_is_wrong_with_its_stream(world: World) {
@@ -185,6 +253,9 @@ async fn a_snapshot_of_other_code_or_upcasts_is_passed_over(world: World) {
     old.publish_all([paid_in("A", 1), paid_in("A", 2)]).await.unwrap();
     old.drain().await.unwrap();
     assert_eq!(loaded(&old, "A").await, (3, 2));
+
+    let same_version = world.builder().reducer(balances()).build().await.err().unwrap().to_string();
+    assert!(same_version.contains("version 1 was not an aggregate"), "{same_version}");
 
     let program = || world.builder().reducer(wrong()).reducer(balances().version(2));
     let new = program().build().await.unwrap();

@@ -10,6 +10,8 @@ tests![
     a_handler_that_becomes_a_guard_loses_its_pause_and_fails_on_a_backlog,
     a_guard_holds_at_once_for_a_program_that_was_already_running,
     a_guard_is_lifted_by_a_deploy_or_by_forgetting_it,
+    a_guard_comes_back_if_an_older_release_lifts_it_during_an_outage,
+    a_type_that_a_guard_has_dropped_soon_holds_up_no_stream,
     an_older_release_cannot_publish_a_type_that_the_guard_has_gained,
     a_guard_that_allows_unguarded_events_judges_them_afterwards,
     an_import_stops_at_the_line_that_needs_a_guard,
@@ -101,6 +103,8 @@ async fn a_guard_is_lifted_by_a_deploy_or_by_forgetting_it(world: World) {
     let too_soon = operator.forget("solvent").await.unwrap_err().to_string();
     assert!(too_soon.starts_with("a process with the guard `solvent` is alive"), "{too_soon}");
 
+    assert_eq!(operator.forget("solvent.timers").await.unwrap_err().to_string(), too_soon);
+
     Worker::start(&guarded).stop().await;
     operator.forget("solvent").await.unwrap();
     by_sql(&world, "paid.out").await.unwrap();
@@ -115,6 +119,29 @@ async fn a_guard_is_lifted_by_a_deploy_or_by_forgetting_it(world: World) {
     assert!(by_sql(&world, "paid.out").await.is_err());
     world.with(solvent()).await;
     by_sql(&world, "paid.out").await.unwrap();
+}
+
+async fn a_guard_comes_back_if_an_older_release_lifts_it_during_an_outage(world: World) {
+    world.with(solvent()).await;
+    let _guarded = world.with(solvent().guard()).await;
+    // The guard's process may send its next heartbeat before the older release has looked.
+    until(true, async || {
+        world.sql("DELETE FROM ensue._processes").await;
+        world.with(solvent()).await;
+        by_sql(&world, "paid.in").await.is_ok()
+    })
+    .await;
+    until(true, async || by_sql(&world, "paid.in").await.is_err()).await;
+}
+
+async fn a_type_that_a_guard_has_dropped_soon_holds_up_no_stream(world: World) {
+    let accept = async |_: Note, _: Context<'_, Db>| Ok::<_, Failure>(());
+    Worker::start(&world.with(solvent().on(accept).guard()).await).stop().await;
+    let ensue = world.with(solvent().guard()).await;
+    ensue.publish(note("A1")).await.unwrap();
+    let _worker = Worker::start(&ensue);
+    until(true, async || ensue.publish(paid_in("A", 1)).await.is_ok()).await;
+    ensue.publish_all([note("A2"), paid_out("A", 1)]).await.unwrap();
 }
 
 async fn an_older_release_cannot_publish_a_type_that_the_guard_has_gained(world: World) {

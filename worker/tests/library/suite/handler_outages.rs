@@ -11,6 +11,7 @@ use super::{promises::letters, support::*};
 
 tests![
     an_unreachable_dependency_gets_a_few_calls_and_the_handler_catches_up_unaided,
+    a_success_inline_ends_an_outage,
     other_failures_never_open_a_handlers_breaker,
     a_handler_that_keeps_failing_is_logged_once,
 ];
@@ -74,6 +75,19 @@ async fn an_unreachable_dependency_gets_a_few_calls_and_the_handler_catches_up_u
     }
     worker.stop().await;
     world.assert_each_note_had_one_effect_in_order(&ensue).await;
+}
+
+async fn a_success_inline_ends_an_outage(world: World) {
+    let dependency = Arc::new(Dependency::default());
+    let own = dependency.clone();
+    let handler = Handler::new("caller").on(async move |_: Note, _: Context<'_, Db>| own.call());
+    let ensue = world.with(handler.backoff(Backoff::fixed(HOUR))).await;
+    publish(&ensue, &["A1", "B1", "C1"]).await;
+    let _worker = Worker::start(&ensue);
+    until(true, async || status(&ensue, "caller").await.trouble.is_some()).await;
+    dependency.is_up.store(true, SeqCst);
+    ensue.publish(note("D1")).mode(Mode::Sync).await.unwrap();
+    until(None, async || status(&ensue, "caller").await.trouble).await;
 }
 
 async fn other_failures_never_open_a_handlers_breaker(world: World) {

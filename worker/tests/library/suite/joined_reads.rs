@@ -14,6 +14,7 @@ tests![
     requests_that_read_and_publish_need_one_connection_each,
     a_context_reads_what_it_has_published_in_both_modes,
     a_wrong_version_in_a_handler_costs_no_attempt,
+    a_wrong_version_that_the_handler_has_dealt_with_is_no_race,
     a_version_that_is_always_wrong_fails_in_the_end,
     a_transparent_error_hides_no_conflict,
     models_are_found_by_a_prefix_of_a_key_that_uses_the_metadata,
@@ -95,6 +96,18 @@ async fn a_wrong_version_in_a_handler_costs_no_attempt(world: World) {
         assert_eq!((calls.swap(0, SeqCst), balance(&ensue, stream).await), (4, 1));
     }
     assert_eq!(status(&ensue, "racer").await.failures, 0);
+}
+
+async fn a_wrong_version_that_the_handler_has_dealt_with_is_no_race(world: World) {
+    async fn create(note: Note, mut cx: Context<'_, Db>) -> Result<(), Failure> {
+        cx.state::<Script>()?.begin(cx.meta().id()).await;
+        let exists = cx.publish(paid_in(&note.stream, 1)).expected_version(0).await.unwrap_err();
+        Err(if note.stream == "A" { Failure::permanent(exists) } else { "the mail is down".into() })
+    }
+    let ensue = world.with(Handler::new("creator").on(create).retries(0)).await;
+    publish(&ensue, &["A1", "B1"]).await;
+    ensue.drain().await.unwrap();
+    assert_eq!((world.script.begun().len(), journal(&ensue).await.len()), (2, 2));
 }
 
 async fn a_version_that_is_always_wrong_fails_in_the_end(world: World) {

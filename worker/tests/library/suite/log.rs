@@ -82,7 +82,7 @@ async fn the_same_source_and_id_is_one_event(world: World) {
     let again =
         ensue.publish_all([note("A1"), note("A2"), note("A2"), note("A1").source("other")]).await.unwrap();
     let outcomes: Vec<_> = again.events.iter().map(|event| (event.duplicate, event.version)).collect();
-    assert_eq!(outcomes, [(true, None), (false, Some(2)), (true, None), (false, Some(3))]);
+    assert_eq!(outcomes, [(true, Some(1)), (false, Some(2)), (true, Some(2)), (false, Some(3))]);
     assert_eq!(ids(&ensue).await, ["A1", "A2", "A1"]);
 }
 
