@@ -8,9 +8,12 @@ use ensue_model::Kind;
 
 use crate::{
     Operator, Result,
-    db::{Conn, Rows, Sql},
+    db::{Conn, Row, Rows, Sql},
     handler::guard,
-    log::guards::{self, GuardedType},
+    log::{
+        events,
+        guards::{self, GuardedType},
+    },
     poller::Pollers,
     runtime::{
         Engine,
@@ -130,6 +133,9 @@ impl Runnable {
 ///
 /// A replay of an empty log moves no cursor. But it must record that it has caught up before it can be swapped in, so
 /// the query waits for that too.
+///
+/// A statement reads the clock before it takes its snapshot, so a message or a timer that has just been made due can
+/// seem to lie in the future. The query therefore returns their times, to be compared with a later reading.
 async fn are_idle(
     conn: &mut Conn<'_>,
     Runnable { observers, schedules, sinks, .. }: Runnable,
@@ -142,7 +148,7 @@ async fn are_idle(
         .ints("sink", sinks.iter().map(|(sink, ..)| *sink))
         .ints("source", sinks.iter().map(|(_, source, _)| *source))
         .ints("hot", sinks.iter().map(|(.., is_hot)| i64::from(*is_hot)));
-    Sql::new(
+    let query = Sql::new(
         "WITH wanted AS (
             SELECT track AS id FROM ensue._lanes WHERE track IN (SELECT id FROM {tracks} g) AND trouble IS NULL
         )
@@ -154,9 +160,8 @@ async fn are_idle(
                 AND (coalesce(p.idle_until, l.cursor) < coalesce(t.ends_at, s.head)
                     OR t.role = 'cold' AND NOT l.caught_up)
         ) AND NOT EXISTS (
-            SELECT 1 FROM ensue._queue
-            WHERE track IN (SELECT id FROM wanted) AND (state = 'running' OR due_at <= {now})
-        ) AND NOT {can_fire} AND NOT EXISTS (
+            SELECT 1 FROM ensue._queue WHERE track IN (SELECT id FROM wanted) AND state = 'running'
+        ) AND NOT EXISTS (
             SELECT 1 FROM ensue._schedules s JOIN ensue._lanes l ON l.track = s.track AND l.trouble IS NULL
             WHERE s.track IN (SELECT id FROM {schedules} g) AND s.next_tick <= {now}
          ) AND NOT EXISTS (
@@ -164,11 +169,20 @@ async fn are_idle(
             LEFT JOIN ensue._copies c ON c.sink = s.sink AND c.source = s.source
             WHERE c.id IS NULL OR c.seeded_to IS NOT NULL OR s.hot = 1 AND NOT c.shown
                 OR EXISTS (SELECT 1 FROM ensue._unsent u WHERE u.sink = c.sink AND u.copy = c.id AND u.refusal IS NULL)
-        )",
+        ) AS is_at_rest, {next_firing} AS next_firing,
+        (SELECT min(due_at) FROM ensue._queue WHERE track IN (SELECT id FROM wanted)) AS next_run",
     )
     .rows("sinks", sinks)
     .rows("parked", parked)
-    .rows("tracks", Rows::default().ints("id", observers)).rows("schedules", Rows::default().ints("id", schedules)).can_fire_timer("SELECT id FROM wanted", lacked_guards)
-    .value(conn)
-    .await
+    .rows("tracks", Rows::default().ints("id", observers))
+    .rows("schedules", Rows::default().ints("id", schedules))
+    .next_firing("SELECT id FROM wanted", lacked_guards);
+    let read = |row: &mut Row| {
+        let times: [Option<i64>; 2] = [row.maybe_named("next_firing")?, row.maybe_named("next_run")?];
+        Ok((row.named("is_at_rest")?, times.into_iter().flatten().min()))
+    };
+    Ok(match query.one(conn, read).await? {
+        (true, Some(due)) => due > events::now(conn).await?.timestamp_micros(),
+        (is_at_rest, _) => is_at_rest,
+    })
 }

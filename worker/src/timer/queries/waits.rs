@@ -36,22 +36,24 @@ impl<'a> Sql<'a> {
             .timer_order("SELECT track FROM running")
     }
 
-    /// Fills the slot `{can_fire}` with the test of whether any timer could fire now, once the rules whose tracks the
-    /// query `rules` gives have read the whole log. The timers of other rules do not count, and nor do those
-    /// that need one of `lacked_guards`.
-    pub(crate) fn can_fire_timer(self, rules: &'static str, lacked_guards: &'a [GuardedType]) -> Self {
-        const CAN_FIRE: &str = "EXISTS (
-            SELECT 1 FROM ensue._timers t WHERE t.rule IN (SELECT 0 UNION ALL {rules}) AND t.due_at <= {now}
+    /// Fills the slot `{next_firing}` with the first time within a minute at which a timer could fire, once the rules
+    /// whose tracks the query `rules` gives have read the whole log. The timers of other rules do not count, and nor do
+    /// those that need one of `lacked_guards`.
+    pub(crate) fn next_firing(self, rules: &'static str, lacked_guards: &'a [GuardedType]) -> Self {
+        const NEXT_FIRING: &str = "(
+            SELECT t.due_at FROM ensue._timers t
+            WHERE t.rule IN (SELECT 0 UNION ALL {rules}) AND t.due_at <= {now} + 60000000
                 AND NOT {is_queued} AND {previous} IS NULL
                 AND NOT EXISTS (
                     SELECT 1 FROM {lacked_guards} x WHERE x.guarded = t.sequence
                         AND (x.pattern = t.type OR x.pattern = substr(t.type, 1, length(x.pattern) - 1) || '*')
                 )
+            ORDER BY t.due_at LIMIT 1
         )";
         let lacked = Rows::default()
             .texts("guarded", lacked_guards.iter().map(|one| one.sequence.as_str()))
             .texts("pattern", lacked_guards.iter().map(|one| one.pattern.as_str()));
-        self.nested("can_fire", CAN_FIRE).rows("lacked_guards", lacked).timer_order(rules)
+        self.nested("next_firing", NEXT_FIRING).rows("lacked_guards", lacked).timer_order(rules)
     }
 
     fn timer_order(self, rules: &'static str) -> Self {
