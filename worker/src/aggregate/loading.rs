@@ -2,7 +2,7 @@
 
 use super::Aggregate;
 use crate::{
-    Error, EventSet, RecordedEvent, Result,
+    Error, EventSet, Metadata, RecordedEvent, Result,
     db::Conn,
     filter::Filter,
     log::events,
@@ -116,23 +116,33 @@ impl AggregateStream<'_> {
         state: &mut A,
         events: impl IntoIterator<Item = RecordedEvent>,
     ) -> Result<()> {
-        let upcasts = self.engine.program.upcasts.current().reaching(&Filter::of_set::<A::Event>());
-        events.into_iter().try_for_each(|stored| {
+        let decode = self.decoder::<A::Event>();
+        for stored in events {
             let version = stored.meta.version().unwrap_or_default();
-            let event = upcasts.convert(stored).map_err(|failure| failure.to_string());
-            event.and_then(|event| apply_if_own(state, &event)).map_err(|cause| {
+            let decoded = decode(stored).map_err(|cause| {
                 Error::Decode(format!("version {version} of the stream `{}`: {cause}", self.name))
-            })
-        })
-    }
-}
-
-fn apply_if_own<A: Aggregate>(state: &mut A, event: &RecordedEvent) -> Result<(), String> {
-    if A::Event::TYPES.contains(&event.meta.event_type()) {
-        if event.meta.is_unreadable {
-            return Err("it has bytes in the database that cannot be read as UTF-8".to_owned());
+            })?;
+            if let Some((event, meta)) = decoded {
+                state.apply(event, &meta);
+            }
         }
-        state.apply(event.decode_event().map_err(|error| error.to_string())?, &event.meta);
+        Ok(())
     }
-    Ok(())
+
+    /// Returns the function that upcasts a stored event and decodes it. It gives `None` for an event of another type.
+    pub(crate) fn decoder<E: EventSet>(
+        self,
+    ) -> impl Fn(RecordedEvent) -> Result<Option<(E, Metadata)>, String> {
+        let upcasts = self.engine.program.upcasts.current().reaching(&Filter::of_set::<E>());
+        move |stored| {
+            let event = upcasts.convert(stored).map_err(|failure| failure.to_string())?;
+            if !E::TYPES.contains(&event.meta.event_type()) {
+                return Ok(None);
+            }
+            if event.meta.is_unreadable {
+                return Err("it has bytes in the database that cannot be read as UTF-8".to_owned());
+            }
+            Ok(Some((event.decode_event().map_err(|error| error.to_string())?, event.meta)))
+        }
+    }
 }

@@ -186,7 +186,7 @@ async fn try_once<A: Aggregate, E>(
     }
 
     let events = function(&loaded.state).map_err(DecisionError::Refused)?;
-    let mut drafts = target.drafts(events)?;
+    let mut drafts = target.drafts(events, loaded.version)?;
     if drafts.is_empty() {
         return Ok(Some(Published::without_runs(Vec::new())));
     }
@@ -226,13 +226,18 @@ impl DecisionTarget<'_> {
         Ok(versions.get(&self.stream).copied().unwrap_or(0))
     }
 
-    /// Makes the drafts of the events that the user's function has returned.
-    fn drafts<E: EventSet>(&self, events: Vec<E>) -> Result<Vec<Draft>> {
+    /// Makes the drafts of the events that the user's function has returned for the stream at this version.
+    ///
+    /// Each is read here as a load will read it, since a failure after the append would leave it in a caller's transaction.
+    fn drafts<E: EventSet>(&self, events: Vec<E>, version: i64) -> Result<Vec<Draft>> {
         let new = events.iter().zip(1..).map(|(event, number)| self.new_event(NewEvent::of(event), number));
         let drafts = self.engine.drafts(new.collect::<Result<_>>()?, &self.sequence)?;
-        for draft in &drafts {
-            draft.event.decode_event::<E>().map_err(|error| {
-                Error::InvalidEvent(format!("the stream could not be loaded again, because {error}"))
+        let decode = self.stream().decoder::<E>();
+        for (draft, version) in drafts.iter().zip(version + 1..) {
+            let mut event = draft.event.clone();
+            event.meta.version = Some(version);
+            decode(event).map_err(|cause| {
+                Error::InvalidEvent(format!("the stream could not be loaded again, because {cause}"))
             })?;
         }
         Ok(drafts)

@@ -17,6 +17,7 @@ tests![
     one_id_serves_decisions_on_several_streams,
     a_decision_whose_id_is_taken_stores_nothing,
     a_decision_stores_no_event_that_would_spoil_its_stream,
+    a_decision_whose_event_an_upcast_fails_on_leaves_nothing_in_the_transaction,
     crossing_transfers_that_lock_both_streams_never_deadlock,
     a_decision_names_what_is_wrong_with_its_stream,
     a_snapshot_leaves_only_the_tail_to_fold,
@@ -43,6 +44,8 @@ async fn a_decision_gives_the_new_state_or_the_users_own_error(world: World) {
     assert_eq!((decided.state.cents, decided.version, decided.published.events[0].version), (30, 3, Some(3)));
     assert_eq!(refusal(ensue.decide("A", pay_out(70)).await), Short(40));
     assert_eq!(refusal(ensue.decide("A", pay_out(1)).sequence("other").await), Short(1));
+    ensue.decide("A", pay_in(9)).sequence("other").await.unwrap();
+    assert_eq!(ensue.load::<Balance>("A").sequence("other").await.unwrap().state.cents, 9);
 
     let nothing = ensue.decide("A", |_: &Balance| Ok::<_, Short>(None)).await.unwrap();
     assert_eq!((nothing.version, nothing.published.events.len()), (3, 0));
@@ -182,6 +185,16 @@ async fn a_decision_stores_no_event_that_would_spoil_its_stream(world: World) {
     assert!(error.contains("the stream could not be loaded again"), "{error}");
     assert!(std::panic::AssertUnwindSafe(weigh(-1.0)).catch_unwind().await.is_err());
     assert_eq!(weigh(1.0).await.unwrap().version, 1);
+}
+
+async fn a_decision_whose_event_an_upcast_fails_on_leaves_nothing_in_the_transaction(world: World) {
+    let from_euros = Upcast::new(["paid.in"]).set("cents", "data.euros * 100");
+    let ensue = world.builder().upcast(from_euros).build().await.unwrap();
+    let mut transaction = ensue.begin().await.unwrap();
+    let error = ensue.decide("A", pay_in(1)).within(&mut transaction).await.unwrap_err().to_string();
+    transaction.commit().await.unwrap();
+    assert_eq!(world.number("SELECT count(*) FROM ensue._events").await, 0);
+    assert!(error.contains("the stream could not be loaded again") && error.contains("euros"), "{error}");
 }
 
 async fn crossing_transfers_that_lock_both_streams_never_deadlock(world: World) {
