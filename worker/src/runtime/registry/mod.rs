@@ -8,7 +8,7 @@ pub(crate) mod presence;
 pub(crate) mod processes;
 pub(crate) mod register;
 
-use std::{collections::HashMap, time::Duration};
+use std::{cmp::Ordering, collections::HashMap, time::Duration};
 
 use self::{
     declarations::SeenDeclaration,
@@ -94,13 +94,16 @@ impl Registry {
         live.any(|other| other.rank > own.rank)
     }
 
-    /// Whether the declaration in force for an entry's name is older than the entry's.
-    pub(crate) fn has_older_in_force(&self, entry: &Entry) -> bool {
-        self.seen(entry).is_some_and(|own| {
-            self.declarations
-                .iter()
-                .any(|other| other.name == own.name && other.is_current && other.rank < own.rank)
-        })
+    /// Whether the declaration in force for an entry's name is a guard's.
+    pub(crate) fn has_guard(&self, entry: &Entry) -> bool {
+        self.registered(entry).is_some_and(|registered| registered.declared.details.guard.is_some())
+    }
+
+    /// Compares the declaration in force for an entry's name with the entry's own. The newer is the greater.
+    pub(crate) fn rank_in_force(&self, entry: &Entry) -> Option<Ordering> {
+        let own = self.seen(entry)?;
+        let in_force = self.declarations.iter().find(|other| other.name == own.name && other.is_current)?;
+        Some(in_force.rank.cmp(&own.rank))
     }
 
     /// Whether a live process wants this pattern of a name's version.

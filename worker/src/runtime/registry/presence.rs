@@ -1,6 +1,7 @@
 //! Registers a program when it is built, and keeps it registered for as long as its process lives.
 
 use std::{
+    cmp::Ordering,
     collections::HashMap,
     sync::{Arc, Weak},
     time::{Duration, Instant},
@@ -105,7 +106,7 @@ pub(crate) async fn start(engine: &Arc<Engine>, registration: &Registration) -> 
     drop(conn);
     // The wants are renewed before registering, so that no other process ends a want that registering has found open.
     upkeep::renew_and_expire(engine, &before, false).await?;
-    register(engine, &entries, Extent::Settings, None).await?;
+    register(engine, &entries, Extent::SettingsAtStart, None).await?;
 
     let registry = Registry::read(&mut engine.store.connect().await?).await?;
     upkeep::renew_and_expire(engine, &registry, engine.settings.unwanted_after.is_zero()).await?;
@@ -234,9 +235,9 @@ impl ProcessHeartbeat {
                 // An operator has forgotten the name.
                 (Some(_), None) => continue,
                 _ if is_due => Extent::Settings,
-                // An older release has lifted a guard while this process looked dead, as it does after an outage.
+                // An older release has lifted a guard while this process was cut off from the database.
                 _ if entry.declared.details.guard.is_some()
-                    && registry.has_older_in_force(entry)
+                    && registry.rank_in_force(entry) == Some(Ordering::Less)
                     && !registry.is_outranked(entry) =>
                 {
                     Extent::Settings
@@ -274,8 +275,9 @@ impl ProcessHeartbeat {
             return false;
         }
         // After an outage, the processes that have a guard get time to show that they are live.
-        let is_guard = registry.registered(entry).is_some_and(|other| other.declared.details.guard.is_some());
-        if is_guard && self.steady_since.elapsed() < heartbeat_interval(engine) * BEATS_TO_MISS {
+        if registry.has_guard(entry)
+            && self.steady_since.elapsed() < heartbeat_interval(engine) * BEATS_TO_MISS
+        {
             return false;
         }
         !registry.is_redefined_by(entry)

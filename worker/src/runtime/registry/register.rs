@@ -1,5 +1,7 @@
 //! Records a program's observers, pollers and sinks in the database.
 
+use std::cmp::Ordering;
+
 use chrono::{DateTime, Utc};
 
 use super::{
@@ -73,6 +75,9 @@ pub(super) enum Extent {
     /// The name, its event types and its other settings are recorded. The settings are left alone if a newer release is
     /// live.
     Settings,
+    /// As `Settings`, but a newer release's guard stays in force. Its processes may only look dead, as all do just after
+    /// an outage, so lifting it is left to the heartbeat, which waits for them.
+    SettingsAtStart,
 }
 
 /// Records whatever is new or has changed. A program that starts again unchanged writes nothing.
@@ -162,7 +167,14 @@ pub(crate) async fn check_before_migrating(
 
 /// Whether an entry's settings should now replace those that are in force.
 fn should_take_effect(registry: &Registry, entry: &Entry, extent: Extent) -> bool {
-    extent == Extent::Settings && !registry.is_in_force(entry) && !registry.is_outranked(entry)
+    let may_replace = match extent {
+        Extent::Name | Extent::Events => false,
+        Extent::Settings => true,
+        Extent::SettingsAtStart => {
+            !registry.has_guard(entry) || registry.rank_in_force(entry) != Some(Ordering::Greater)
+        }
+    };
+    may_replace && !registry.is_in_force(entry) && !registry.is_outranked(entry)
 }
 
 async fn add(

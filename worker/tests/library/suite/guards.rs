@@ -10,7 +10,7 @@ tests![
     a_handler_that_becomes_a_guard_loses_its_pause_and_fails_on_a_backlog,
     a_guard_holds_at_once_for_a_program_that_was_already_running,
     a_guard_is_lifted_by_a_deploy_or_by_forgetting_it,
-    a_guard_comes_back_if_an_older_release_lifts_it_during_an_outage,
+    an_older_release_lifts_a_guard_only_after_a_wait_and_until_its_process_is_back,
     a_type_that_a_guard_has_dropped_soon_holds_up_no_stream,
     an_older_release_cannot_publish_a_type_that_the_guard_has_gained,
     a_guard_that_allows_unguarded_events_judges_them_afterwards,
@@ -121,16 +121,19 @@ async fn a_guard_is_lifted_by_a_deploy_or_by_forgetting_it(world: World) {
     by_sql(&world, "paid.out").await.unwrap();
 }
 
-async fn a_guard_comes_back_if_an_older_release_lifts_it_during_an_outage(world: World) {
+async fn an_older_release_lifts_a_guard_only_after_a_wait_and_until_its_process_is_back(world: World) {
     world.with(solvent()).await;
-    let _guarded = world.with(solvent().guard()).await;
-    // The guard's process may send its next heartbeat before the older release has looked.
-    until(true, async || {
-        world.sql("DELETE FROM ensue._processes").await;
-        world.with(solvent()).await;
-        by_sql(&world, "paid.in").await.is_ok()
-    })
-    .await;
+    let pool = sqlx::pool::PoolOptions::<Db>::new().max_connections(1).connect(&world.url).await.unwrap();
+    let _guarded = Ensue::builder(pool.clone()).handler(solvent().guard()).build().await.unwrap();
+    // Without its one connection, the guard's process sends no heartbeat.
+    let connection = pool.acquire().await.unwrap();
+    world.sql("DELETE FROM ensue._processes").await;
+    world.with(solvent()).await;
+    assert!(by_sql(&world, "paid.in").await.is_err());
+
+    let _older = world.builder().handler(solvent()).lease(Duration::from_secs(1)).build().await.unwrap();
+    until(true, async || by_sql(&world, "paid.in").await.is_ok()).await;
+    drop(connection);
     until(true, async || by_sql(&world, "paid.in").await.is_err()).await;
 }
 
