@@ -38,7 +38,7 @@ impl<'a> Sql<'a> {
 
     /// Fills the slot `{next_firing}` with the first time within a minute at which a timer could fire, once the rules
     /// whose tracks the query `rules` gives have read the whole log. The timers of other rules do not count, and nor do
-    /// those that need one of `lacked_guards`.
+    /// those that need one of `lacked_guards`. The minute keeps the query from sorting all the timers of the future.
     pub(crate) fn next_firing(self, rules: &'static str, lacked_guards: &'a [GuardedType]) -> Self {
         const NEXT_FIRING: &str = "(
             SELECT t.due_at FROM ensue._timers t
