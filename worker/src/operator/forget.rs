@@ -38,7 +38,7 @@ impl Operator {
             && live.any(|one| one.name == name)
         {
             return Err(Error::Refused(format!(
-                "a process with the guard `{guard}` is alive, or was a few seconds ago; deploy without it, and then forget it"
+                "a process that has `{guard}` is alive, or was a few seconds ago; deploy without it, and then forget it"
             )));
         }
         let journals =

@@ -50,7 +50,7 @@ async fn a_guard_that_is_deployed_cannot_be_paused_switched_or_forgotten() {
     for (line, body, part) in [
         ("POST /observers/no-overdraft/pause", "", "cannot be paused"),
         ("PUT /observers/no-overdraft/mode", r#"{"mode": "async"}"#, "cannot be switched"),
-        ("DELETE /observers/no-overdraft", "", "a process with the guard `no-overdraft` is alive"),
+        ("DELETE /observers/no-overdraft", "", "a process that has `no-overdraft` is alive"),
     ] {
         assert_has(&problem(server.api(line).body(body), 409).await, part);
     }

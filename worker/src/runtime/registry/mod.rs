@@ -8,7 +8,7 @@ pub(crate) mod presence;
 pub(crate) mod processes;
 pub(crate) mod register;
 
-use std::{cmp::Ordering, collections::HashMap, time::Duration};
+use std::{collections::HashMap, time::Duration};
 
 use self::{
     declarations::SeenDeclaration,
@@ -94,16 +94,17 @@ impl Registry {
         live.any(|other| other.rank > own.rank)
     }
 
-    /// Whether the declaration in force for an entry's name is a guard's.
-    pub(crate) fn has_guard(&self, entry: &Entry) -> bool {
-        self.registered(entry).is_some_and(|registered| registered.declared.details.guard.is_some())
+    /// Whether an entry is a guard's, or the declaration in force for its name is.
+    pub(crate) fn involves_guard(&self, Entry { declared, .. }: &Entry) -> bool {
+        self.declared(&declared.name).into_iter().chain([declared]).any(|one| one.details.guard.is_some())
     }
 
-    /// Compares the declaration in force for an entry's name with the entry's own. The newer is the greater.
-    pub(crate) fn rank_in_force(&self, entry: &Entry) -> Option<Ordering> {
-        let own = self.seen(entry)?;
-        let in_force = self.declarations.iter().find(|other| other.name == own.name && other.is_current)?;
-        Some(in_force.rank.cmp(&own.rank))
+    /// Whether a newer release's guard is in force, and refuses events that would be stored under this entry.
+    pub(crate) fn would_weaken_newer_guard(&self, entry: &Entry) -> bool {
+        let is_older = self.seen(entry).is_some_and(|own| {
+            self.declarations.iter().any(|one| one.name == own.name && one.is_current && one.rank > own.rank)
+        });
+        is_older && self.declared(&entry.declared.name).is_some_and(|newer| entry.declared.weakens(newer))
     }
 
     /// Whether a live process wants this pattern of a name's version.
@@ -158,7 +159,7 @@ impl Registry {
                 .is_some_and(|other| definitions(other) != definitions(&entry.declared))
     }
 
-    pub(crate) fn all_following_tracks(&self) -> impl Iterator<Item = &Track> {
+    pub(crate) fn all_following_tracks(&self) -> impl Iterator<Item = &Track> + Clone {
         self.tracks.iter().filter(|track| {
             matches!(
                 track.role,

@@ -52,6 +52,19 @@ pub(crate) struct GuardDetails {
     pub(crate) allows_unguarded: bool,
 }
 
+impl Declaration {
+    /// Whether `other` declares a guard that this declaration lacks, makes less strict, or gives fewer types.
+    pub(super) fn weakens(&self, other: &Self) -> bool {
+        let Some(their_guard) = other.details.guard else { return false };
+        self.details.guard.is_none_or(|own| own.allows_unguarded && !their_guard.allows_unguarded)
+            || self
+                .versions
+                .iter()
+                .zip(&other.versions)
+                .any(|(own, their)| !own.events.includes(&their.events))
+    }
+}
+
 impl Details {
     /// Reads the feature's own fields.
     pub(crate) fn get<T: DeserializeOwned>(&self) -> Result<T> {

@@ -1,7 +1,6 @@
 //! Registers a program when it is built, and keeps it registered for as long as its process lives.
 
 use std::{
-    cmp::Ordering,
     collections::HashMap,
     sync::{Arc, Weak},
     time::{Duration, Instant},
@@ -57,8 +56,9 @@ pub(crate) struct RunningWorker<'a>(&'a Engine);
 /// The task that sends the process's heartbeats, with the state that it keeps from one to the next.
 struct ProcessHeartbeat {
     built_at: DateTime<Utc>,
-    /// The names for which a newer release was live when this one started. This release's declarations of them are put
-    /// in force when the newer release has gone. Each name has the time at which that release was last seen.
+    /// The names for which a newer release was live when this one started, or has replaced a guard or added one since.
+    /// This release's declarations of them are put in force when the newer release has gone. Each name has the time at
+    /// which that release was last seen.
     deferred: HashMap<String, Instant>,
     /// Whether this program's limit on the size of events is waiting to be stored, because a live process needs a
     /// higher one.
@@ -105,11 +105,13 @@ pub(crate) async fn start(engine: &Arc<Engine>, registration: &Registration) -> 
     let (built_at, before) = (events::now(&mut conn).await?, Registry::read(&mut conn).await?);
     drop(conn);
     // The wants are renewed before registering, so that no other process ends a want that registering has found open.
-    upkeep::renew_and_expire(engine, &before, false).await?;
+    upkeep::renew_and_expire(engine, &before, |_| false).await?;
     register(engine, &entries, Extent::SettingsAtStart, None).await?;
 
     let registry = Registry::read(&mut engine.store.connect().await?).await?;
-    upkeep::renew_and_expire(engine, &registry, engine.settings.unwanted_after.is_zero()).await?;
+    let keeps_no_dropped_types =
+        |entry: &Entry| entry.declared.details.unwanted_after == Some(Duration::ZERO);
+    upkeep::renew_and_expire(engine, &registry, keeps_no_dropped_types).await?;
 
     let deferred = entries.iter().filter(|entry| !registry.is_in_force(entry));
     let heartbeat = ProcessHeartbeat {
@@ -128,9 +130,9 @@ pub(crate) async fn start(engine: &Arc<Engine>, registration: &Registration) -> 
             engine.presence.wake.clone(),
         ));
     }
-    // A guard's release counts as live at once, so that an older one which starts meanwhile cannot lift the guard.
-    let has_guard = entries.iter().any(|entry| entry.declared.details.guard.is_some());
-    if *registration == Registration::Run || has_guard && *registration == Registration::All {
+    // A release that has a guard, or lifts one, counts as live at once, so that an older release does not undo that.
+    let involves_guard = entries.iter().any(|entry| before.involves_guard(entry));
+    if *registration == Registration::Run || involves_guard && *registration == Registration::All {
         beat(engine).await?;
     }
     let reason =
@@ -220,7 +222,8 @@ impl ProcessHeartbeat {
             self.steady_since = Instant::now();
         }
         let registry = Registry::read(&mut engine.store.connect().await?).await?;
-        upkeep::renew_and_expire(engine, &registry, self.steady_since.elapsed() >= lapse).await?;
+        let is_steady = self.steady_since.elapsed() >= lapse;
+        upkeep::renew_and_expire(engine, &registry, |_| is_steady).await?;
         if self.is_size_deferred {
             self.is_size_deferred = !store_event_size(engine, registry.needed_event_size()).await?;
         }
@@ -235,13 +238,6 @@ impl ProcessHeartbeat {
                 // An operator has forgotten the name.
                 (Some(_), None) => continue,
                 _ if is_due => Extent::Settings,
-                // An older release has lifted a guard while this process was cut off from the database.
-                _ if entry.declared.details.guard.is_some()
-                    && registry.rank_in_force(entry) == Some(Ordering::Less)
-                    && !registry.is_outranked(entry) =>
-                {
-                    Extent::Settings
-                }
                 _ if registry.has_gained_patterns(entry) => Extent::Events,
                 _ => continue,
             };
@@ -269,16 +265,19 @@ impl ProcessHeartbeat {
 
     /// Whether a declaration has been waiting for a newer release to go, and need wait no longer.
     fn is_due(&mut self, engine: &Engine, registry: &Registry, entry: &Entry) -> bool {
+        // Other settings stay with the last release to register. A guard follows the newest live release instead, or it
+        // could stay lifted under processes that have it, or stay in force when none can run it.
+        if registry.involves_guard(entry) && !registry.is_in_force(entry) {
+            self.deferred.entry(entry.declared.name.clone()).or_insert_with(Instant::now);
+        }
         let Some(last_seen) = self.deferred.get_mut(&entry.declared.name) else { return false };
         if registry.is_outranked(entry) {
             *last_seen = Instant::now();
             return false;
         }
-        // After an outage, the processes that have a guard get time to show that they are live.
-        if registry.has_guard(entry)
-            && self.steady_since.elapsed() < heartbeat_interval(engine) * BEATS_TO_MISS
-        {
-            return false;
+        // The guard's processes may only be restarting, or recovering from an outage, so they get time to return.
+        if registry.would_weaken_newer_guard(entry) {
+            return self.steady_since.max(*last_seen).elapsed() >= heartbeat_interval(engine) * BEATS_TO_MISS;
         }
         !registry.is_redefined_by(entry)
             || last_seen.elapsed() >= engine.settings.lease * LEASES_BEFORE_REDEFINING

@@ -1,7 +1,5 @@
 //! Records a program's observers, pollers and sinks in the database.
 
-use std::cmp::Ordering;
-
 use chrono::{DateTime, Utc};
 
 use super::{
@@ -75,8 +73,8 @@ pub(super) enum Extent {
     /// The name, its event types and its other settings are recorded. The settings are left alone if a newer release is
     /// live.
     Settings,
-    /// As `Settings`, but a newer release's guard stays in force. Its processes may only look dead, as all do just after
-    /// an outage, so lifting it is left to the heartbeat, which waits for them.
+    /// As `Settings`, but a newer release's guard is not weakened. Its processes may only look dead, as all do just
+    /// after an outage, so that is left to the heartbeat, which waits for them.
     SettingsAtStart,
 }
 
@@ -170,9 +168,7 @@ fn should_take_effect(registry: &Registry, entry: &Entry, extent: Extent) -> boo
     let may_replace = match extent {
         Extent::Name | Extent::Events => false,
         Extent::Settings => true,
-        Extent::SettingsAtStart => {
-            !registry.has_guard(entry) || registry.rank_in_force(entry) != Some(Ordering::Greater)
-        }
+        Extent::SettingsAtStart => !registry.would_weaken_newer_guard(entry),
     };
     may_replace && !registry.is_in_force(entry) && !registry.is_outranked(entry)
 }

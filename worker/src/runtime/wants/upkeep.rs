@@ -137,8 +137,13 @@ struct WantChanges<'a> {
     versions_ended: Vec<&'a VersionWant>,
 }
 
-/// Renews this program's wants, and with `may_end` ends those that no release has declared for the set time.
-pub(crate) async fn renew_and_expire(engine: &Engine, seen: &Registry, may_end: bool) -> Result<()> {
+/// Renews this program's wants. For each entry that `may_end` allows, it also ends those that no release has declared for
+/// the set time.
+pub(crate) async fn renew_and_expire(
+    engine: &Engine,
+    seen: &Registry,
+    may_end: impl Fn(&Entry) -> bool + Copy,
+) -> Result<()> {
     let due = WantChanges::plan(engine, seen, may_end);
     if due == WantChanges::default() {
         return Ok(());
@@ -167,7 +172,7 @@ pub(crate) async fn renew_and_expire(engine: &Engine, seen: &Registry, may_end: 
     }
     let filters = match ended.is_empty() {
         true => filters,
-        false => WantChanges::plan(engine, &Registry::read(conn).await?, false).filters,
+        false => WantChanges::plan(engine, &Registry::read(conn).await?, |_| false).filters,
     };
     for (track, filter) in &filters {
         tracks::set_events(conn, *track, filter).await?;
@@ -272,13 +277,13 @@ impl SeenWants {
 }
 
 impl<'a> WantChanges<'a> {
-    fn plan(engine: &'a Engine, registry: &'a Registry, may_end: bool) -> Self {
+    fn plan(engine: &'a Engine, registry: &'a Registry, may_end: impl Fn(&Entry) -> bool) -> Self {
         let mut upkeep = Self::default();
         let is_due = |which: Pattern<'_>, age: &Duration| {
             *age > lifetime(engine, registry, which) / RENEWALS_PER_LIFETIME
         };
         for entry in &engine.entries {
-            let name = entry.declared.name.as_str();
+            let (name, may_end) = (entry.declared.name.as_str(), may_end(entry));
             for (want, age) in registry.version_wants.iter().filter(|(want, _)| want.reducer == name) {
                 let which = (name, want.version, &want.pattern);
                 let own = entry.declared.versions.iter().find(|own| own.number == want.version);

@@ -10,8 +10,11 @@ tests![
     a_handler_that_becomes_a_guard_loses_its_pause_and_fails_on_a_backlog,
     a_guard_holds_at_once_for_a_program_that_was_already_running,
     a_guard_is_lifted_by_a_deploy_or_by_forgetting_it,
-    an_older_release_lifts_a_guard_only_after_a_wait_and_until_its_process_is_back,
-    a_type_that_a_guard_has_dropped_soon_holds_up_no_stream,
+    an_older_release_lifts_a_guard_only_after_a_wait_and_while_its_process_is_away,
+    a_guard_is_lifted_when_its_deploy_is_abandoned,
+    a_guard_comes_back_when_the_release_that_lifted_it_has_gone,
+    a_rollback_waits_only_if_it_weakens_a_guard,
+    a_type_that_a_guard_has_dropped_holds_up_no_stream,
     an_older_release_cannot_publish_a_type_that_the_guard_has_gained,
     a_guard_that_allows_unguarded_events_judges_them_afterwards,
     an_import_stops_at_the_line_that_needs_a_guard,
@@ -19,6 +22,8 @@ tests![
     a_handler_cannot_slip_an_event_past_a_guard_by_dropping_its_publish,
     a_guard_that_is_declared_wrongly_is_refused,
 ];
+
+const SHORT_LIVENESS: Duration = Duration::from_millis(1500);
 
 async fn by_sql(world: &World, event_type: &str) -> Result<(), String> {
     let (event_type, data) = (format!("'{event_type}'"), r#"'{"cents": 5}'"#);
@@ -29,6 +34,15 @@ async fn by_sql(world: &World, event_type: &str) -> Result<(), String> {
 #[track_caller]
 fn assert_unguarded<T: std::fmt::Debug>(outcome: ensue::Result<T>) {
     assert!(matches!(&outcome, Err(Error::Unguarded { guard, .. }) if guard == "solvent"), "{outcome:?}");
+}
+
+/// Builds a release whose process counts as live for `SHORT_LIVENESS` after each heartbeat.
+async fn short_lived(builder: Builder<Db>, handler: Handler<Db>) -> Ensue<Db> {
+    builder.handler(handler).lease(Duration::from_secs(1)).build().await.unwrap()
+}
+
+async fn until_guarded(world: &World, is_guarded: bool) {
+    until(is_guarded, async || by_sql(world, "paid.in").await.is_err()).await;
 }
 
 async fn a_guard_runs_before_other_handlers_and_judges_each_event_of_a_publish(world: World) {
@@ -101,7 +115,7 @@ async fn a_guard_is_lifted_by_a_deploy_or_by_forgetting_it(world: World) {
     );
     by_sql(&world, "paid.outside").await.unwrap();
     let too_soon = operator.forget("solvent").await.unwrap_err().to_string();
-    assert!(too_soon.starts_with("a process with the guard `solvent` is alive"), "{too_soon}");
+    assert!(too_soon.starts_with("a process that has `solvent` is alive"), "{too_soon}");
 
     assert_eq!(operator.forget("solvent.timers").await.unwrap_err().to_string(), too_soon);
 
@@ -121,29 +135,65 @@ async fn a_guard_is_lifted_by_a_deploy_or_by_forgetting_it(world: World) {
     by_sql(&world, "paid.out").await.unwrap();
 }
 
-async fn an_older_release_lifts_a_guard_only_after_a_wait_and_until_its_process_is_back(world: World) {
+async fn an_older_release_lifts_a_guard_only_after_a_wait_and_while_its_process_is_away(world: World) {
     world.with(solvent()).await;
     let pool = sqlx::pool::PoolOptions::<Db>::new().max_connections(1).connect(&world.url).await.unwrap();
-    let _guarded = Ensue::builder(pool.clone()).handler(solvent().guard()).build().await.unwrap();
+    let guarded = short_lived(Ensue::builder(pool.clone()), solvent().guard()).await;
     // Without its one connection, the guard's process sends no heartbeat.
     let connection = pool.acquire().await.unwrap();
     world.sql("DELETE FROM ensue._processes").await;
-    world.with(solvent()).await;
-    assert!(by_sql(&world, "paid.in").await.is_err());
+    let started = std::time::Instant::now();
+    let _older = short_lived(world.builder(), solvent()).await;
+    until_guarded(&world, false).await;
+    assert!(started.elapsed() >= SHORT_LIVENESS);
 
-    let _older = world.builder().handler(solvent()).lease(Duration::from_secs(1)).build().await.unwrap();
-    until(true, async || by_sql(&world, "paid.in").await.is_ok()).await;
     drop(connection);
-    until(true, async || by_sql(&world, "paid.in").await.is_err()).await;
+    until_guarded(&world, true).await;
+    drop(guarded);
+    until_guarded(&world, false).await;
 }
 
-async fn a_type_that_a_guard_has_dropped_soon_holds_up_no_stream(world: World) {
+async fn a_guard_is_lifted_when_its_deploy_is_abandoned(world: World) {
+    let running = short_lived(world.builder(), solvent()).await;
+    let canary = short_lived(world.builder(), solvent().guard()).await;
+    assert_unguarded(running.publish(paid_in("A", 1)).await);
+    drop(canary);
+    until(true, async || running.publish(paid_in("A", 1)).await.is_ok()).await;
+}
+
+async fn a_guard_comes_back_when_the_release_that_lifted_it_has_gone(world: World) {
+    let _guarded = short_lived(world.builder(), solvent().guard()).await;
+    let lifter = short_lived(world.builder(), solvent()).await;
+    until_guarded(&world, false).await;
+    drop(lifter);
+    until_guarded(&world, true).await;
+}
+
+async fn a_rollback_waits_only_if_it_weakens_a_guard(world: World) {
+    let accept = async |_: Note, _: Context<'_, Db>| Ok::<_, Failure>(());
+    let wide = || solvent().on(accept).guard();
+    let (lax, narrow) = (|| wide().allow_unguarded(true), || solvent().guard());
+    let deploy = async |handler| {
+        Worker::start(&world.with(handler).await).stop().await;
+        by_sql(&world, Note::TYPE).await.is_err()
+    };
+    assert!(deploy(wide()).await);
+    for weaker in [lax(), narrow()] {
+        assert!(!deploy(weaker).await);
+        assert!(deploy(wide()).await);
+    }
+    assert!(deploy(wide().on_any(["more"], async |_: RecordedEvent, _: Context<'_, Db>| Err("no"))).await);
+    for weaker in [lax(), narrow()] {
+        assert!(deploy(weaker).await);
+    }
+}
+
+async fn a_type_that_a_guard_has_dropped_holds_up_no_stream(world: World) {
     let accept = async |_: Note, _: Context<'_, Db>| Ok::<_, Failure>(());
     Worker::start(&world.with(solvent().on(accept).guard()).await).stop().await;
     let ensue = world.with(solvent().guard()).await;
     ensue.publish(note("A1")).await.unwrap();
-    let _worker = Worker::start(&ensue);
-    until(true, async || ensue.publish(paid_in("A", 1)).await.is_ok()).await;
+    ensue.publish(paid_in("A", 1)).await.unwrap();
     ensue.publish_all([note("A2"), paid_out("A", 1)]).await.unwrap();
 }
 
