@@ -23,7 +23,8 @@ pub(super) struct ReducerDetails {
     /// The columns of all its versions, by name. An empty list is left out, so that it changes no fingerprint.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(super) columns: Vec<TypedColumn>,
-    /// The versions whose models serve as the snapshots of an aggregate.
+    /// The versions whose models serve as the snapshots of an aggregate. The stored declaration also lists those that
+    /// only earlier releases had, since their generations may remain.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(super) aggregates: Vec<u32>,
 }
@@ -139,12 +140,11 @@ pub(super) fn check_aggregates(registry: &Registry, entry: &Entry) -> Result<()>
         return Ok(());
     };
     let (old, new) = (ReducerDetails::of(&before.declared)?, ReducerDetails::of(&entry.declared)?);
+    let declared = before.declared.versions.iter().map(|one| (one.number, &one.definition));
+    let generations = registry.all_following_tracks().filter(|track| track.observer == entry.declared.name);
+    let known = declared.chain(generations.map(|track| (track.version, &track.definition)));
     let was_plain = |number: &u32| {
-        before
-            .declared
-            .versions
-            .iter()
-            .any(|one| one.number == *number && one.definition.projection.is_none())
+        known.clone().any(|(version, definition)| version == *number && definition.projection.is_none())
             && !old.aggregates.contains(number)
     };
     match new.aggregates.into_iter().find(was_plain) {
@@ -159,6 +159,15 @@ pub(super) fn check_aggregates(registry: &Registry, entry: &Entry) -> Result<()>
         }
         None => Ok(()),
     }
+}
+
+/// Adds to a new declaration the aggregates among the versions that it no longer has.
+pub(super) fn keep_aggregates(before: &Declaration, declared: &mut Declaration) -> Result<()> {
+    let mut details = ReducerDetails::of(declared)?;
+    let is_dropped = |number: &u32| declared.versions.iter().all(|version| version.number != *number);
+    details.aggregates.extend(ReducerDetails::of(before)?.aggregates.into_iter().filter(is_dropped));
+    declared.details.set(&details);
+    Ok(())
 }
 
 /// Warns of each reducer that this program has, but not with the code that its hot generation needs.

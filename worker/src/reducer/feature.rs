@@ -141,6 +141,7 @@ impl Feature for Reducers {
     ) -> Result<Declaration> {
         edits::follow(engine, conn, &stored.declared, &entry.declared).await?;
         let mut declared = entry.declared.clone();
+        declaring::keep_aggregates(&stored.declared, &mut declared)?;
         if indexing::needs_schema_change(engine, conn, &declared).await? {
             // The stored declaration lists the indexes that the table really has, so it keeps its list for now. After
             // this transaction, `indexing` changes the table's indexes and that list together.

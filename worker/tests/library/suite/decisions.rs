@@ -22,6 +22,7 @@ tests![
     a_decision_names_what_is_wrong_with_its_stream,
     a_snapshot_leaves_only_the_tail_to_fold,
     a_snapshot_of_other_code_or_upcasts_is_passed_over,
+    a_generation_that_a_rollback_left_is_a_snapshot_only_if_an_aggregate_built_it,
     a_snapshot_that_lacks_a_discarded_event_is_passed_over,
     a_pruned_stream_loads_only_from_a_snapshot_that_has_all_of_it,
     given_when_then_checks_a_decision,
@@ -282,6 +283,24 @@ async fn a_snapshot_of_other_code_or_upcasts_is_passed_over(world: World) {
     let upcast =
         program().upcast(Upcast::new(["paid.in"]).set("cents", "data.cents * 100")).build().await.unwrap();
     assert_eq!(loaded(&upcast, "A").await, (300, 2));
+}
+
+async fn a_generation_that_a_rollback_left_is_a_snapshot_only_if_an_aggregate_built_it(world: World) {
+    let plain = || Reducer::new("balances").on(|_: Payment, _: &Metadata, old: Balance| old);
+    let release = || world.builder().reducer(plain().hot_at_first());
+    let replay_and_roll_back = async |second: Reducer<Balance>, version| {
+        let ensue = release().reducer(second.version(version)).build().await.unwrap();
+        ensue.operator().replay("balances").version(version).await.unwrap();
+        ensue.drain().await.unwrap();
+        release().build().await.unwrap();
+    };
+    let changed = |version| release().reducer(balances().version(version).keep_retired(7)).build();
+
+    replay_and_roll_back(balances(), 2).await;
+    changed(2).await.unwrap().operator().swap("balances", true).await.unwrap();
+    replay_and_roll_back(plain(), 3).await;
+    let refusal = changed(3).await.err().unwrap().to_string();
+    assert!(refusal.contains("version 3 was not an aggregate"), "{refusal}");
 }
 
 async fn a_snapshot_that_lacks_a_discarded_event_is_passed_over(world: World) {
