@@ -143,10 +143,10 @@ pub(super) fn check_aggregates(registry: &Registry, entry: &Entry) -> Result<()>
     let declared = before.declared.versions.iter().map(|one| (one.number, &one.definition));
     let generations = registry.all_following_tracks().filter(|track| track.observer == entry.declared.name);
     let known = declared.chain(generations.map(|track| (track.version, &track.definition)));
-    let was_plain = |number: &u32| {
-        known.clone().any(|(version, definition)| version == *number && definition.projection.is_none())
-            && !old.aggregates.contains(number)
-    };
+    let coded = Vec::from_iter(
+        known.filter(|(_, definition)| definition.projection.is_none()).map(|(number, _)| number),
+    );
+    let was_plain = |number: &u32| coded.contains(number) && !old.aggregates.contains(number);
     match new.aggregates.into_iter().find(was_plain) {
         Some(version) => {
             let cause = format!(

@@ -159,7 +159,7 @@ impl Registry {
                 .is_some_and(|other| definitions(other) != definitions(&entry.declared))
     }
 
-    pub(crate) fn all_following_tracks(&self) -> impl Iterator<Item = &Track> + Clone {
+    pub(crate) fn all_following_tracks(&self) -> impl Iterator<Item = &Track> {
         self.tracks.iter().filter(|track| {
             matches!(
                 track.role,

@@ -56,9 +56,9 @@ pub(crate) struct RunningWorker<'a>(&'a Engine);
 /// The task that sends the process's heartbeats, with the state that it keeps from one to the next.
 struct ProcessHeartbeat {
     built_at: DateTime<Utc>,
-    /// The names for which a newer release was live when this one started, or has replaced a guard or added one since.
-    /// This release's declarations of them are put in force when the newer release has gone. Each name has the time at
-    /// which that release was last seen.
+    /// The names whose declarations by this release are put in force once no newer release is live. Those are the names
+    /// that could not take effect at the start, and those on whose guard another release has differed since. Each has
+    /// the time at which it began to wait, or at which a newer release was last seen.
     deferred: HashMap<String, Instant>,
     /// Whether this program's limit on the size of events is waiting to be stored, because a live process needs a
     /// higher one.
@@ -217,7 +217,7 @@ impl ProcessHeartbeat {
         }
         // After an outage every process looks silent. So no want is ended until the others have had time to show that
         // they are live.
-        let lapse = heartbeat_interval(engine) * BEATS_TO_MISS;
+        let lapse = heartbeat_lifetime(engine);
         if std::mem::replace(&mut self.beat_at, Instant::now()).elapsed() > lapse {
             self.steady_since = Instant::now();
         }
@@ -277,7 +277,7 @@ impl ProcessHeartbeat {
         }
         // The guard's processes may only be restarting, or recovering from an outage, so they get time to return.
         if registry.would_weaken_newer_guard(entry) {
-            return self.steady_since.max(*last_seen).elapsed() >= heartbeat_interval(engine) * BEATS_TO_MISS;
+            return self.steady_since.max(*last_seen).elapsed() >= heartbeat_lifetime(engine);
         }
         !registry.is_redefined_by(entry)
             || last_seen.elapsed() >= engine.settings.lease * LEASES_BEFORE_REDEFINING
@@ -286,6 +286,11 @@ impl ProcessHeartbeat {
 
 fn heartbeat_interval(engine: &Engine) -> Duration {
     (engine.settings.lease / 2).min(MAX_HEARTBEAT_INTERVAL)
+}
+
+/// Returns how long a process counts as live after a heartbeat.
+fn heartbeat_lifetime(engine: &Engine) -> Duration {
+    heartbeat_interval(engine) * BEATS_TO_MISS
 }
 
 /// Writes the process's heartbeat if the process is live, and returns whether it is. A process whose workers have all
@@ -307,8 +312,7 @@ async fn beat(engine: &Engine) -> Result<bool> {
     let max_event_size = engine.settings.declared_event_size.map(|size| size.0);
     let declared = ProcessDeclaration { names: names.collect(), max_event_size };
     let mut conn = engine.store.connect_to_write().await?;
-    processes::beat(&mut conn, &engine.presence.id, &declared, heartbeat_interval(engine) * BEATS_TO_MISS)
-        .await?;
+    processes::beat(&mut conn, &engine.presence.id, &declared, heartbeat_lifetime(engine)).await?;
     conn.commit().await.map(|()| true)
 }
 
