@@ -182,7 +182,8 @@ async fn a_rollback_waits_only_if_it_weakens_a_guard(world: World) {
         assert!(!deploy(weaker).await);
         assert!(deploy(wide()).await);
     }
-    assert!(deploy(wide().on_any(["more"], async |_: RecordedEvent, _: Context<'_, Db>| Err("no"))).await);
+    // The newest release differs only in its lanes, so that each older one weakens it in just one way.
+    assert!(deploy(wide().lanes(3)).await);
     for weaker in [lax(), narrow()] {
         assert!(deploy(weaker).await);
     }
