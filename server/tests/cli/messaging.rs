@@ -34,6 +34,7 @@ impl Pair {
 
     /// `disturb` is called twice while messages flow, with the receiver's process, and gives one back.
     pub(crate) async fn pass_all(&self, mut disturb: impl AsyncFnMut(Process) -> Process) {
+        assert_eq!(self.received().await, 0);
         let mut receiver = self.receiver.ensue("run").start();
         self.sender.ensue("migrate").await.success();
         let _sender = self.sender.ensue("run --only worker").start();
@@ -67,8 +68,9 @@ impl Pair {
         self.receiver.ensue("run").start()
     }
 
+    /// The sender may be ready before the receiver has migrated, and until then the receiver has no status.
     async fn received(&self) -> u64 {
-        self.receiver.observer("in").await["done"].as_u64().unwrap()
+        self.receiver.observer("in").await["done"].as_u64().unwrap_or(0)
     }
 }
 
