@@ -258,4 +258,6 @@ pub struct Attempt {
     pub status: Option<u16>,
     /// The start of the receiver's answer.
     pub answer: Option<String>,
+    /// The backtrace of a handler or a reducer in Python or Ruby.
+    pub backtrace: Option<String>,
 }

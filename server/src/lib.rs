@@ -22,7 +22,7 @@ mod delay;
 mod status_report;
 mod web;
 
-pub use cli::{BoxError, CommandLine, Program, command_line};
+pub use cli::{BoxError, CommandLine, Program, command_line, main};
 pub use web::{Access, Credentials, Identity, Role, inbound_router, router, serve};
 
 /// Compiles the examples in the manual's pages about this crate.

@@ -5,6 +5,8 @@ use std::{fmt, sync::Arc, time::Duration};
 use crate::{Failure, error::failure::Reaction};
 
 const DEFAULT_RETRIES: u32 = 8;
+/// The wait at which the default backoff stops doubling.
+pub(crate) const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 /// When a [`Reaction::RetryBriefly`] has less time left than this, the attempt that has just failed is the last.
 const SHORTEST_LAST_WAIT: Duration = Duration::from_secs(1);
 
@@ -73,7 +75,7 @@ impl Backoff {
 
 impl Default for Backoff {
     fn default() -> Self {
-        Self::exponential(Duration::from_secs(3), Duration::from_secs(3600))
+        Self::exponential(Duration::from_secs(3), LONGEST_WAIT)
     }
 }
 

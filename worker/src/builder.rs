@@ -9,20 +9,20 @@ use serde::{Serialize, de::DeserializeOwned};
 use sqlx::Pool;
 
 use crate::{
-    ConnectionCheck, Database, Destination, Ensue, Error, Handler, Inbound, Poller, Projection, Reducer,
-    Registration, RemoteReducer, Result, Retention, Schedule, Sink, TimerRule, Upcast, WiringError,
+    Client, ConnectionCheck, Database, Destination, Ensue, Error, Handler, Inbound, Poller, Projection,
+    Reducer, Registration, RemoteReducer, Result, Retention, Schedule, Sink, TimerRule, Upcast, WiringError,
     db::{
         Store,
         migrations::{self, SchemaState},
         settings,
     },
     destination::Destinations,
-    handler::Handlers,
+    handler::{self, Handlers},
     inbound::InboundSources,
     limits::EventSize,
     names::{DEFAULT_SOURCE, check_text},
     poller::Pollers,
-    reducer::{Reducers, queries::collections},
+    reducer::{self, Reducers, queries::collections},
     runtime::{
         Engine, Entry, Feature, ProgramCode, Settings,
         registry::{entry, presence, register::check_before_migrating},
@@ -199,6 +199,20 @@ impl<DB: Database> Builder<DB> {
     pub fn unwanted_after(mut self, time: Duration) -> Self {
         self.settings.unwanted_after = time;
         self
+    }
+
+    /// Adds the handlers and reducers of an application in another language.
+    #[doc(hidden)]
+    pub fn client(self, client: &Client) -> Self {
+        self.add(|program| {
+            for declared in &client.hello.handlers {
+                handler::in_client::add(program, client, declared)?;
+            }
+            for declared in &client.hello.reducers {
+                program.add_observer(reducer::in_client::compile(client, declared)?);
+            }
+            Ok(())
+        })
     }
 
     #[doc(hidden)]

@@ -46,6 +46,7 @@ mod backfill;
 mod backoff;
 mod builder;
 mod changes;
+mod client;
 mod db;
 mod destination;
 mod ensue;
@@ -84,6 +85,8 @@ pub use ensue_derive::Event;
 pub use ensue_model::{self as model, Missed, Mode};
 pub use sqlx;
 
+#[doc(hidden)]
+pub use self::client::{Client, ClientDatabase, ClientEnd};
 #[doc(hidden)]
 pub use self::event::variants as __derive;
 #[doc(hidden)]

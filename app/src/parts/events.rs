@@ -66,7 +66,12 @@ fn attempt(attempt: Attempt) -> AnyView {
             </div>
             <p>{prose(&attempt.message)}</p>
             {attempt.answer.filter(|answer| !answer.is_empty()).map(verbatim)}
+            {attempt.backtrace.map(backtrace)}
         </li>
     }
     .into_any()
+}
+
+fn backtrace(text: String) -> AnyView {
+    view! { <details><summary>"Backtrace"</summary> {verbatim(text)}</details> }.into_any()
 }

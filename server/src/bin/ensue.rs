@@ -1,9 +1,6 @@
-//! Ensue for applications in any language: all that it runs comes from `ensue.toml`.
+//! Ensue for applications in any language: all that it runs comes from `ensue.toml`, or from a client in Python or Ruby.
 
 use std::process::ExitCode;
-
-use clap::Parser;
-use ensue_server::CommandLine;
 
 /// Events are allocated on one thread and freed on another, which is slow with the system's allocator.
 #[global_allocator]
@@ -11,5 +8,5 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    CommandLine::parse().run_on_either(()).await
+    ensue_server::main().await
 }

@@ -1,5 +1,6 @@
 //! The command line: a thin interface to the library's `Operator`.
 
+mod client;
 mod commands;
 mod consent;
 mod generated_token;
@@ -11,9 +12,10 @@ mod stop;
 use std::{net::SocketAddr, path::PathBuf, process::ExitCode};
 
 use clap::{CommandFactory, Parser, builder::FalseyValueParser};
+pub use client::main;
 use commands::Command;
 use ensue::{
-    Builder, Database,
+    Builder, ClientDatabase, Database,
     sqlx::{Pool, Postgres, Sqlite},
 };
 use output::Output;
@@ -65,6 +67,10 @@ pub struct CommandLine {
 
     #[arg(skip)]
     opens_loopback: bool,
+
+    /// The database of the application that has started this process, if one has.
+    #[arg(skip)]
+    client: Option<ClientDatabase>,
 }
 
 const GLOBAL_HEADING: &str = "Global options";
@@ -118,11 +124,14 @@ impl CommandLine {
             raise_descriptor_limit();
             match command {
                 Command::Dashboard(dashboard) => dashboard.perform(self.listen, self.output()),
-                Command::Init => commands::init(&self.config_path(), &self.default_database(), self.output()),
+                Command::Init => {
+                    let database = self.client.is_none().then(|| self.default_database());
+                    commands::init(&self.config_path(), database.as_deref(), self.output())
+                }
                 Command::HashPassword => commands::hash_password(self.output()),
                 Command::Completions(completions) => completions.perform(),
                 Command::OnDatabase(command) => {
-                    let setup = Setup::new(&self, command.registration())?;
+                    let setup = Setup::new(&self, command.registration(), command.is_for_tests())?;
                     perform(command, setup).await
                 }
             }

@@ -11,7 +11,7 @@ use ensue::{
     sqlx::{Pool, sqlite::SqliteConnectOptions},
 };
 
-use super::{BoxError, CommandLine, Output, Program, Result};
+use super::{BoxError, CommandLine, Output, Program, Result, client};
 use crate::config::{Config, DatabaseKind, DatabaseUrl};
 
 const DEFAULT_PORT: u16 = 7340;
@@ -28,21 +28,19 @@ pub(super) struct Setup {
 }
 
 impl Setup {
-    pub(super) fn new(flags: &CommandLine, registration: Registration) -> Result<Self> {
+    /// With `is_for_tests`, the database is the client's, whatever else names one, and it may always be migrated.
+    pub(super) fn new(flags: &CommandLine, registration: Registration, is_for_tests: bool) -> Result<Self> {
         let path = flags.config_path();
-        let config = Config::read(&path, flags.database.is_none(), &registration)?;
+        let config = Config::read(&path, flags.database.is_none() && !is_for_tests, &registration)?;
         if config.is_none() && flags.config.is_some() {
             return Err(format!("there is no config file {}; `init` writes one", path.display()).into());
         }
         let config_path = config.is_some().then_some(path);
         let mut config = config.unwrap_or_default();
-        let database = match (&flags.database, config.database.take()) {
-            (Some(url), _) => {
-                url.parse().map_err(|cause| format!("--database or ENSUE_DATABASE: {cause}"))?
-            }
-            (None, Some(url)) => url,
-            (None, None) => flags.default_database().parse()?,
-        };
+        let database = choose_database(flags, config.database.take(), is_for_tests)?;
+        if is_for_tests {
+            config.wiring.allow_migrating();
+        }
         let listen = flags.listen.or(config.listen).unwrap_or((Ipv4Addr::LOCALHOST, DEFAULT_PORT).into());
         config.open_loopback.get_or_insert(flags.opens_loopback);
         let migrates = config.wiring.migrates();
@@ -136,6 +134,28 @@ impl Setup {
             }
             None => Ok(!file.exists()),
         }
+    }
+}
+
+fn choose_database(
+    flags: &CommandLine,
+    in_config: Option<DatabaseUrl>,
+    is_for_tests: bool,
+) -> Result<DatabaseUrl> {
+    const FLAG: &str = "--database or ENSUE_DATABASE";
+    let in_flag = flags.database.as_deref().filter(|_| !is_for_tests).map(str::parse).transpose();
+    let in_flag = in_flag.map_err(|cause| format!("{FLAG}: {cause}"))?;
+    match (&flags.client, in_flag, in_config) {
+        (None, ..) if is_for_tests => {
+            Err("only the test helpers for Python and Ruby use this command".into())
+        }
+        (None, Some(url), _) | (None, None, Some(url)) => Ok(url),
+        (None, None, None) => Ok(flags.default_database().parse()?),
+        (Some(own), Some(url), _) => client::database::check(own, &url, FLAG, true).map(|()| url),
+        (Some(own), None, Some(url)) => {
+            client::database::check(own, &url, "`database` in the config", false).map(|()| url)
+        }
+        (Some(own), None, None) => client::database::url(own),
     }
 }
 

@@ -3,6 +3,8 @@
 use std::{
     io::{self, IsTerminal},
     process,
+    sync::OnceLock,
+    time::{Duration, Instant},
 };
 
 use tokio::signal;
@@ -12,6 +14,16 @@ use super::output::note;
 
 /// The exit code that a shell reports for a program that Ctrl-C has ended.
 const INTERRUPTED: i32 = 130;
+
+/// For how long after the first signal another counts as the same one.
+static ECHO_TIME: OnceLock<Duration> = OnceLock::new();
+
+/// Says that the parent passes its signals on. A terminal and systemd signal both processes, so one request to stop then
+/// arrives twice.
+#[cfg(unix)]
+pub(super) fn expect_each_signal_twice() {
+    ECHO_TIME.get_or_init(|| Duration::from_secs(2));
+}
 
 /// Starts to listen for signals. The first cancels the returned token, and a second ends the process at once.
 pub(super) fn on_signal() -> io::Result<Stop> {
@@ -26,14 +38,20 @@ pub(super) fn on_signal() -> io::Result<Stop> {
     let stop = Stop::new();
     let asked = stop.clone();
     tokio::spawn(async move {
+        let mut first = None;
         loop {
             tokio::select! {
                 _ = interrupt.recv() => {}
                 _ = terminate.recv() => {}
             }
+            if first.is_some_and(|first: Instant| ECHO_TIME.get().is_some_and(|echo| first.elapsed() < *echo))
+            {
+                continue;
+            }
             if asked.is_cancelled() {
                 process::exit(INTERRUPTED);
             }
+            first = Some(Instant::now());
             say("Stopping. Interrupt again to exit at once.");
             asked.cancel();
         }

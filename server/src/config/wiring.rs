@@ -102,6 +102,10 @@ impl Wiring {
         self.settings.migrate != Some(false)
     }
 
+    pub(crate) fn allow_migrating(&mut self) {
+        self.settings.migrate = None;
+    }
+
     /// The name and the delay of each of the file's timer rules.
     pub(crate) fn timer_delays(&self) -> &[(String, Duration)] {
         &self.timer_delays

@@ -21,6 +21,8 @@ const POSTGRES: &[&str] = &[
     include_str!("../../migrations/postgres/0013_replaced_versions.sql"),
     include_str!("../../migrations/postgres/0014_timers.sql"),
     include_str!("../../migrations/postgres/0015_guards.sql"),
+    include_str!("../../migrations/postgres/0016_attributes.sql"),
+    include_str!("../../migrations/postgres/0017_clients.sql"),
 ];
 const SQLITE: &[&str] = &[
     include_str!("../../migrations/sqlite/0001_ensue.sql"),
@@ -36,6 +38,8 @@ const SQLITE: &[&str] = &[
     include_str!("../../migrations/sqlite/0011_replaced_versions.sql"),
     include_str!("../../migrations/sqlite/0012_timers.sql"),
     include_str!("../../migrations/sqlite/0013_guards.sql"),
+    include_str!("../../migrations/sqlite/0014_attributes.sql"),
+    include_str!("../../migrations/sqlite/0015_clients.sql"),
 ];
 
 /// The number of a migration that older releases cannot work with. A migration with a lower number only adds, so a
@@ -52,6 +56,8 @@ const GRANTS: &str = "
 -- For an application that publishes by SQL, sets timers and reads models:
 -- GRANT USAGE ON SCHEMA ensue TO app_role;
 -- GRANT EXECUTE ON FUNCTION ensue.publish TO app_role;
+-- And if it uses the client for Python or Ruby:
+-- GRANT EXECUTE ON ROUTINE ensue.client_call, ensue.open_run TO app_role;
 ";
 
 /// Brings the tables up to date, or with `apply` off only checks that they are.

@@ -208,6 +208,11 @@ impl Store {
         begun.map_err(Error::from).inspect_err(|error| self.shared.note_error(error))
     }
 
+    /// Waits, for as long as it takes, until another process may write to SQLite in this one's place.
+    pub(crate) async fn lend_turn_to_write(&self) -> Result<OwnedSemaphorePermit> {
+        turn(&self.writer).await
+    }
+
     async fn turn_to_write(&self) -> Result<OwnedSemaphorePermit> {
         tokio::time::timeout(WRITE_QUEUE_TIMEOUT, turn(&self.writer))
             .await

@@ -47,6 +47,8 @@ pub struct Failure {
     pub(crate) is_unreachable: bool,
     /// The race that a publish of the run has lost, if any. The handler's own error may hide that cause.
     pub(crate) lost_race: Option<LostRace>,
+    /// Where a client's code has failed, in its language's own words.
+    pub(crate) backtrace: Option<Box<str>>,
     cause: FailureCause,
 }
 
@@ -124,6 +126,7 @@ impl Failure {
             answer: None,
             is_unreachable: false,
             lost_race: None,
+            backtrace: None,
             cause: cause.into(),
         }
     }
@@ -170,7 +173,12 @@ impl Failure {
 
     /// Copies the failure for another message of the same batch. The copy keeps only the text of the cause.
     pub(crate) fn copy_for_batch(&self) -> Self {
-        Self { answer: self.answer.clone(), cause: self.to_string().into(), ..*self }
+        Self {
+            answer: self.answer.clone(),
+            backtrace: self.backtrace.clone(),
+            cause: self.to_string().into(),
+            ..*self
+        }
     }
 
     /// Returns as much of the failure's text as is stored or shown.

@@ -25,7 +25,7 @@ use crate::{
     key::{self, Key, KeyFn},
     log::Draft,
     runtime::{
-        BatchResult, BreakerPolicy, LaneContext, Message, Policy, RunOutcome, Work,
+        BatchResult, BreakerPolicy, Engine, LaneContext, Message, Policy, RunOutcome, Work,
         registry::observers::GuardDetails, tracks::TrackRole,
     },
 };
@@ -33,7 +33,17 @@ use crate::{
 /// How many times a run may lose a race, for a lock or for a stream's version, before that counts as a failure. A handler
 /// that always loses is waiting for itself or expects the wrong version, and an operator must get to see that.
 pub(super) const FREE_CONFLICTS: u32 = 10;
-const PAUSE_ON_FULL_DISK: Duration = Duration::from_secs(1);
+pub(super) const PAUSE_ON_FULL_DISK: Duration = Duration::from_secs(1);
+/// Why a handler with a key of its own cannot be sync.
+pub(super) const OWN_KEY: &str = "it orders by a key of its own, and a publisher locks only the stream; \
+                                  order by stream, or turn ordering off";
+/// The lane shows the state of its breaker as its trouble, and so no run's error.
+pub(super) const HANDLER_POLICY: Policy = Policy {
+    retries_alone: true,
+    breaker: BreakerPolicy::OnUnreachable,
+    shows_run_errors: false,
+    ..Policy::USUAL
+};
 
 type RunFuture<'a> = BoxFuture<'a, Result<(), Failure>>;
 
@@ -81,10 +91,7 @@ impl HandlerCode {
             return Some("it only keeps the timers that a guard has refused");
         }
         let has_own_key = self.key.is_some() || self.functions.iter().any(|function| function.key.is_some());
-        (self.ordered && has_own_key).then_some(
-            "it orders by a key of its own, and a publisher locks only the stream; \
-             order by stream, or turn ordering off",
-        )
+        (self.ordered && has_own_key).then_some(OWN_KEY)
     }
 
     /// Calls the function for these events, the same way in both modes.
@@ -200,15 +207,17 @@ impl HandlerCode {
     }
 }
 
+/// Waits for a random moment, so that a run which has lost a race does not meet the winner again.
+pub(super) async fn pause_after_lost_race(engine: &Engine, handler: &str, failure: &Failure) {
+    if failure.is_conflict() {
+        engine.errors.report(&format!("handler `{handler}` lost a race for a lock"), failure);
+    }
+    tokio::time::sleep(Duration::from_millis(fastrand::u64(5..100))).await;
+}
+
 impl Work for HandlerCode {
     fn policy(&self) -> Policy {
-        // The lane shows the state of its breaker as its trouble. A run has no error to show but a lost lease.
-        Policy {
-            retries_alone: true,
-            breaker: BreakerPolicy::OnUnreachable,
-            shows_run_errors: false,
-            ..Policy::default()
-        }
+        HANDLER_POLICY
     }
 
     fn key(&self, event: &RecordedEvent) -> Result<Option<Key>, Failure> {
@@ -262,11 +271,7 @@ impl Work for HandlerCode {
                         if (failure.is_conflict() || failure.is_wrong_version()) && free_conflicts > 0 =>
                     {
                         free_conflicts -= 1;
-                        if failure.is_conflict() {
-                            let doing = format!("handler `{}` lost a race for a lock", self.name);
-                            context.engine.errors.report(&doing, &failure);
-                        }
-                        tokio::time::sleep(Duration::from_millis(fastrand::u64(5..100))).await;
+                        pause_after_lost_race(&context.engine, &self.name, &failure).await;
                         parts.push(part);
                     }
                     // A part that times out is not halved, because each half would cost another time-out, and nothing

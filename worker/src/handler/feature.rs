@@ -9,14 +9,14 @@ use std::{
 use async_trait::async_trait;
 use ensue_model::{AuditAction, GuardStatus, HandlerStatus, Kind, Mode, Status, record};
 
-use super::{HandlerCode, code::HandlerRole, guard, refused_timers};
+use super::{HandlerCode, code::HandlerRole, guard, in_client::ClientHandler, refused_timers};
 use crate::{
     Error, Operator, Result, Retention,
     db::Conn,
     error::Mistake,
     log::guards,
     runtime::{
-        Engine, Entry, Feature, ProgramCode, StatusSnapshot,
+        Engine, Entry, Feature, Observer, ProgramCode, StatusSnapshot,
         operator::find,
         registry::observers::{self, Declaration, Registered},
         worker::pruner::{Pruner, RECORDS_KEPT},
@@ -36,6 +36,25 @@ impl Handlers {
     }
 }
 
+/// The setting that makes a handler sync, and what it makes the handler.
+const AS_SYNC: (&str, &str) = ("mode", "sync");
+
+/// Makes a handler's entry, unless the handler is declared sync and cannot be.
+fn entry(
+    observer: &Observer,
+    mode: Mode,
+    obstacle: Option<&str>,
+    (setting, what): (&'static str, &str),
+) -> Result<Entry> {
+    if let (Mode::Sync, Some(obstacle)) = (mode, obstacle) {
+        let mistake = Mistake::new(setting, format!("it cannot be {what}: {obstacle}"));
+        return Err(mistake.into_error(Kind::Handler, &observer.name));
+    }
+    let mut entry = Entry::of_observer(observer);
+    (entry.declared.mode, entry.declared.sync_obstacle) = (Some(mode), obstacle.map(str::to_owned));
+    Ok(entry)
+}
+
 #[async_trait]
 impl Feature for Handlers {
     fn kind(&self) -> Kind {
@@ -44,9 +63,8 @@ impl Feature for Handlers {
 
     fn declare(&self, program: &ProgramCode) -> Result<Vec<Entry>> {
         let entries = program.with_work::<HandlerCode>().map(|(observer, code)| {
-            let mut entry = Entry::of_observer(observer);
-            entry.declared.mode = Some(code.mode);
-            entry.declared.sync_obstacle = code.sync_obstacle().map(str::to_owned);
+            let setting = if code.is_guard() { ("guard", "a guard") } else { AS_SYNC };
+            let mut entry = entry(observer, code.mode, code.sync_obstacle(), setting)?;
             match &code.role {
                 HandlerRole::Ordinary => {}
                 HandlerRole::Guard(guard) => {
@@ -60,17 +78,12 @@ impl Feature for Handlers {
                     (details.parent, details.appends_to) = (Some(guard.clone()), Some(target.clone()));
                 }
             }
-            match code.sync_obstacle().filter(|_| code.mode == Mode::Sync) {
-                Some(obstacle) => {
-                    let (setting, what) =
-                        if code.is_guard() { ("guard", "a guard") } else { ("mode", "sync") };
-                    let mistake = Mistake::new(setting, format!("it cannot be {what}: {obstacle}"));
-                    Err(mistake.into_error(Kind::Handler, &observer.name))
-                }
-                None => Ok(entry),
-            }
+            Ok(entry)
         });
-        entries.collect()
+        let in_client = program
+            .with_work::<ClientHandler>()
+            .map(|(observer, code)| entry(observer, code.mode, code.sync_obstacle(observer), AS_SYNC));
+        entries.chain(in_client).collect()
     }
 
     async fn status(

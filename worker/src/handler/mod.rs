@@ -5,6 +5,7 @@ mod context;
 mod feature;
 mod function;
 pub(crate) mod guard;
+pub(crate) mod in_client;
 pub(crate) mod inline;
 pub(crate) mod refused_timers;
 pub(crate) mod run;

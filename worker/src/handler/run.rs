@@ -188,7 +188,7 @@ impl Stopwatch {
         }
     }
 
-    fn stop(&self) -> StopwatchPause<'_> {
+    pub(super) fn stop(&self) -> StopwatchPause<'_> {
         let earlier = self.elapsed();
         *self.state.lock() = StopwatchState { earlier, running_since: None };
         StopwatchPause(self)

@@ -79,15 +79,18 @@ impl Store {
     }
 }
 
+/// Returns PostgreSQL's time-out for a run, in milliseconds. It is a second longer than the worker's. So the worker gives
+/// up first, and the server then cleans up what the worker left running.
+pub(super) fn server_timeout(timeout: Duration) -> String {
+    timeout.saturating_add(Duration::from_secs(1)).as_millis().min(i32::MAX as u128).to_string()
+}
+
 impl RunScope<'_> {
     /// Sets the time-outs, checks the lease and writes the receipts, in one round trip. Unless the connection's
     /// transaction `is_fresh`, it is first replaced by a new one.
     async fn open(self, conn: &mut Conn<'_>, is_fresh: bool) -> Result<()> {
         let Self { lease: Lease { lane, number }, timeout, track, serials } = self;
-        // The server's time-out is a second longer than the worker's. So the worker gives up first, and the server then
-        // cleans up what the worker left running.
-        let millis =
-            timeout.saturating_add(Duration::from_secs(1)).as_millis().min(i32::MAX as u128).to_string();
+        let millis = server_timeout(timeout);
         let serials = format!("{{{}}}", serials.iter().map(i64::to_string).collect::<Vec<_>>().join(","));
         if !is_fresh {
             let call = format!("CALL ensue._open_run({lane}, {number}, '{millis}', {track}, '{serials}')");

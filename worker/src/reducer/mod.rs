@@ -6,6 +6,7 @@ pub(crate) mod declaring;
 mod feature;
 pub(crate) mod fold;
 mod functions;
+pub(crate) mod in_client;
 mod index;
 pub(crate) mod indexing;
 pub(crate) mod memory;

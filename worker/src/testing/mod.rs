@@ -32,6 +32,7 @@
 //! # }
 //! ```
 
+mod clients;
 mod decisions;
 mod drain;
 mod given;
@@ -49,6 +50,7 @@ use crate::{
     log::numbering,
     names::{check_name, excerpt},
 };
+pub use clients::prepare_for_clients;
 pub use decisions::{GivenAggregate, WhenDecided, given_aggregate};
 pub use given::{Given, given, given_projection};
 pub use sink_suite::check_sink;

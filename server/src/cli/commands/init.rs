@@ -13,8 +13,15 @@ use crate::{
     config::STARTER,
 };
 
-pub(in crate::cli) fn init(path: &Path, database: &str, output: Output) -> Result {
-    let (name, starter) = (path.display().to_string(), STARTER.replace("{database}", database));
+/// Writes the starter config. A client's engine has no `database`, since it uses the application's.
+pub(in crate::cli) fn init(path: &Path, database: Option<&str>, output: Output) -> Result {
+    let starter = match database {
+        Some(database) => STARTER.replace("{database}", database),
+        None => {
+            Vec::from_iter(STARTER.split("\n\n").filter(|part| !part.contains("{database}"))).join("\n\n")
+        }
+    };
+    let name = path.display().to_string();
     let written = File::create_new(path).and_then(|mut file| file.write_all(starter.as_bytes()));
     written.map_err(|error| match error.kind() {
         ErrorKind::AlreadyExists => format!("{name} already exists; edit it, or name another with --config"),

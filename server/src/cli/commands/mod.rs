@@ -18,7 +18,10 @@ mod transfer;
 mod wait;
 
 use clap::Subcommand;
-use ensue::{Database, Ensue, Registration};
+use ensue::{
+    Database, Ensue, Registration,
+    testing::{self, Testing},
+};
 pub(super) use hash_password::hash_password;
 pub(super) use init::init;
 
@@ -85,6 +88,12 @@ pub(super) enum ActionCommand {
     OnReducer(reducers::ReducerCommand),
     #[command(flatten)]
     OnTimers(timers::TimerCommand),
+    /// Migrate a client's test database, and give it the SQL of the test helpers
+    #[command(hide = true)]
+    TestSetUp,
+    /// Run a worker on a client's test database until nothing is left to do
+    #[command(hide = true)]
+    TestDrain,
 }
 
 impl Command {
@@ -94,6 +103,10 @@ impl Command {
 }
 
 impl DatabaseCommand {
+    pub(super) fn is_for_tests(&self) -> bool {
+        matches!(self, Self::Action(ActionCommand::TestSetUp | ActionCommand::TestDrain))
+    }
+
     /// Returns what the command may register. Only the commands that deploy alter an existing registration, because any
     /// other may have been given a stale config.
     pub(super) fn registration(&self) -> Registration {
@@ -107,6 +120,7 @@ impl DatabaseCommand {
         match action {
             ActionCommand::Export(_) | ActionCommand::Status => Registration::ReadOnly,
             ActionCommand::Import(_) => Registration::Missing,
+            ActionCommand::TestSetUp | ActionCommand::TestDrain => Registration::Migrate,
             // A wait is not read-only, because it may have to give a long publish's events their positions.
             ActionCommand::Wait(_) => Registration::Existing(None),
             ActionCommand::Forget(named) => Registration::Existing(Some(named.name.clone())),
@@ -138,7 +152,7 @@ pub(super) async fn perform<DB: Database>(
         DatabaseCommand::Check => check::perform(setup, program).await,
         DatabaseCommand::Migrate(migrate) => migrate.perform(setup, program).await,
         DatabaseCommand::Action(action) => {
-            let creates_file = setup.creates_file();
+            let creates_file = setup.creates_file() && !matches!(action, ActionCommand::TestSetUp);
             let ensue = setup.build(&mut program).await?;
             let outcome = action.perform(&ensue, setup.output).await;
             close(ensue.pool()).await;
@@ -171,6 +185,8 @@ impl ActionCommand {
             Self::Backfill(backfill) => backfill.perform(operator, output).await,
             Self::OnReducer(command) => command.perform(operator, output).await,
             Self::OnTimers(command) => command.perform(operator, output).await,
+            Self::TestSetUp => Ok(testing::prepare_for_clients(ensue.operator()).await?),
+            Self::TestDrain => Ok(ensue.drain().await?),
         }
     }
 }

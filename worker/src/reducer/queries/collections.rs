@@ -16,7 +16,7 @@ pub(crate) fn view_name(reducer: &str) -> String {
     reducer.replace('-', "_")
 }
 
-pub(super) fn table_name(reducer: &str) -> String {
+pub(crate) fn table_name(reducer: &str) -> String {
     format!("models_{}", view_name(reducer))
 }
 

@@ -14,7 +14,7 @@ const ATTEMPTS_SHOWN: u32 = 50;
 /// Returns a message's latest attempts, with the oldest of them first.
 pub(crate) async fn of(conn: &mut Conn<'_>, track: i64, position: i64) -> Result<Vec<Attempt>> {
     let mut attempts = Sql::new(
-        "SELECT at, micros, class, message, status, answer FROM ensue._attempts
+        "SELECT at, micros, class, message, status, answer, backtrace FROM ensue._attempts
         WHERE track = {track} AND position = {position} ORDER BY id DESC LIMIT {limit}",
     )
     .bind("track", track)
@@ -28,6 +28,7 @@ pub(crate) async fn of(conn: &mut Conn<'_>, track: i64, position: i64) -> Result
             message: row.named("message")?,
             status: row.maybe_named("status")?,
             answer: row.maybe_named("answer")?,
+            backtrace: row.maybe_named("backtrace")?,
         }))
     })
     .await?;

@@ -51,6 +51,7 @@ fn after_failure(observer: &Observer, message: &Message, failure: &Failure, took
         cause: failure.masked(),
         status: failure.status(),
         answer: failure.answer.as_ref().map(|answer| answer.excerpt.clone()),
+        backtrace: failure.backtrace.clone(),
     };
     Verdict::Unfinished { state: wait.map_or(RowState::Failed, RowState::Retrying), attempt: Some(attempt) }
 }

@@ -38,15 +38,19 @@ pub(crate) enum BreakerPolicy {
 
 impl Default for Policy {
     fn default() -> Self {
-        Self {
-            retries: true,
-            retries_alone: false,
-            queues_slow_runs: true,
-            breaker: BreakerPolicy::Never,
-            shows_run_errors: true,
-            needs_every_event: false,
-            by_stream: false,
-            replay_rate: None,
-        }
+        Self::USUAL
     }
+}
+
+impl Policy {
+    pub(crate) const USUAL: Self = Self {
+        retries: true,
+        retries_alone: false,
+        queues_slow_runs: true,
+        breaker: BreakerPolicy::Never,
+        shows_run_errors: true,
+        needs_every_event: false,
+        by_stream: false,
+        replay_rate: None,
+    };
 }

@@ -99,6 +99,7 @@ pub(crate) struct FailedAttempt {
     pub(crate) cause: String,
     pub(crate) status: Option<u16>,
     pub(crate) answer: Option<String>,
+    pub(crate) backtrace: Option<Box<str>>,
 }
 
 impl FailedAttempt {
@@ -111,7 +112,17 @@ impl FailedAttempt {
 
     fn without_a_run(position: i64, event_type: String, class: FailureClass, cause: String) -> Self {
         let took = Duration::ZERO;
-        Self { position, took, event_type, class, message: cause.clone(), cause, status: None, answer: None }
+        Self {
+            position,
+            took,
+            event_type,
+            class,
+            message: cause.clone(),
+            cause,
+            status: None,
+            answer: None,
+            backtrace: None,
+        }
     }
 
     /// Returns a hash that is the same for all failures of one type, class and cause. It is never 0, which the table of
@@ -306,10 +317,11 @@ async fn add_attempts(conn: &mut Conn<'_>, track: i64, attempts: &[FailedAttempt
         .ints("status", attempts.iter().map(|attempt| attempt.status.map(i64::from)))
         .texts("class", attempts.iter().map(|attempt| attempt.class.as_str()))
         .texts("message", attempts.iter().map(|attempt| attempt.message.as_str()))
-        .texts("answer", attempts.iter().map(|attempt| attempt.answer.as_deref()));
+        .texts("answer", attempts.iter().map(|attempt| attempt.answer.as_deref()))
+        .texts("backtrace", attempts.iter().map(|attempt| attempt.backtrace.as_deref()));
     Sql::new(
-        "INSERT INTO ensue._attempts (track, position, at, micros, status, class, message, answer)
-        SELECT {track}, position, {now}, micros, status, class, message, answer FROM {attempts} g ORDER BY n",
+        "INSERT INTO ensue._attempts (track, position, at, micros, status, class, message, answer, backtrace)
+        SELECT {track}, position, {now}, micros, status, class, message, answer, backtrace FROM {attempts} g ORDER BY n",
     )
     .bind("track", track)
     .rows("attempts", rows)

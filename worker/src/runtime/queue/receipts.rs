@@ -27,7 +27,7 @@ pub(crate) async fn add(conn: &mut Conn<'_>, track: i64, serials: &[i64], mode: 
 }
 
 /// Deletes receipts. Their serials mostly come in long unbroken stretches, and each stretch takes one look-up.
-pub(super) async fn remove(conn: &mut Conn<'_>, track: i64, serials: &[i64]) -> Result<()> {
+pub(crate) async fn remove(conn: &mut Conn<'_>, track: i64, serials: &[i64]) -> Result<()> {
     let stretches = || serials.chunk_by(|serial, next| serial + 1 == *next);
     let stretches = Rows::default()
         .ints("first", stretches().map(|stretch| stretch.first().copied()))
@@ -71,7 +71,7 @@ pub(crate) async fn among<'a>(
 /// The caller holds the stream's lock, so no earlier event can still appear. The check is one statement, and so sees
 /// one snapshot, because a checkpoint deletes receipts as it moves the cursor. Only the latest earlier event needs
 /// checking, since it cannot have finished before the others. The query reads what other releases want from the table,
-/// since a cached copy may lack a type.
+/// since a cached copy may lack a type. The clients' migrations have the same test.
 pub(crate) async fn has_backlog(
     conn: &mut Conn<'_>,
     track: i64,

@@ -192,6 +192,16 @@ pub(crate) async fn declare(conn: &mut Conn<'_>, declared: &Declaration) -> Resu
     .map(drop)
 }
 
+/// Returns the position after which publishers first had the code for a name that is only now being registered, if any
+/// had. It deletes their records.
+pub(super) async fn take_early_start(conn: &mut Conn<'_>, declared: &Declaration) -> Result<Option<i64>> {
+    let sql = Sql::new(
+        "DELETE FROM ensue._early_starts WHERE name = {name} AND sequence = {sequence} RETURNING starts_after",
+    );
+    let sql = sql.bind("name", &declared.name).bind("sequence", &declared.sequence);
+    Ok(sql.all(conn, |row| row.get::<i64>()).await?.into_iter().min())
+}
+
 pub(crate) async fn set_paused(conn: &mut Conn<'_>, name: &str, paused: bool) -> Result<()> {
     let sql = Sql::new("UPDATE ensue._observers SET paused = {paused} WHERE name = {name}");
     sql.bind("name", name).bind("paused", paused).execute(conn).await.map(drop)
@@ -213,6 +223,7 @@ pub(crate) async fn delete(conn: &mut Conn<'_>, name: &str) -> Result<()> {
     for sql in [
         "DELETE FROM ensue._observers WHERE name = {name}",
         "DELETE FROM ensue._version_wants WHERE reducer = {name}",
+        "DELETE FROM ensue._early_starts WHERE name = {name}",
     ] {
         Sql::new(sql).bind("name", name).execute(conn).await?;
     }

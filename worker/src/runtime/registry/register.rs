@@ -189,6 +189,12 @@ async fn add(
         (Start::Now, Some(time)) => events::last_recorded_by(conn, &declared.sequence, time).await?,
         (Start::Now, None) => numbering::heads(conn).await?.remove(&declared.sequence).unwrap_or(0),
     };
+    // A client's publisher may have had the code before this registration. Its record is read after the log's end, and
+    // so is seen if any of its events lies before that end.
+    let starts_after = match observers::take_early_start(conn, declared).await? {
+        Some(early) => early.max(pruning::pruned_to(conn, &declared.sequence).await?).min(starts_after),
+        None => starts_after,
+    };
     observers::declare(conn, declared).await?;
     declarations::make_current(conn, &declared.name, entry.fingerprint()).await?;
     let (observer, lanes) = (declared.name.as_str(), declared.lanes);

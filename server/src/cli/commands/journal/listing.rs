@@ -117,7 +117,13 @@ fn details(message: &FailedMessage) -> String {
             message.clone() + &String::from_iter(answer),
         ]
     };
-    format!("{}\n{}", String::from_iter(facts), table(message.attempts.iter().map(attempt)).trim_fmt())
+    let attempts = table(message.attempts.iter().map(attempt)).trim_fmt();
+    let mut text = format!("{}\n{attempts}", String::from_iter(facts));
+    if let Some(backtrace) = message.attempts.last().and_then(|attempt| attempt.backtrace.as_ref()) {
+        text += "\n\nThe last attempt's backtrace:";
+        text.extend(backtrace.lines().map(|line| format!("\n{}", printable(line))));
+    }
+    text
 }
 
 fn operation(operation: &Operation) -> Vec<String> {

@@ -5,4 +5,4 @@ AllCops:
 
 # A test is a list of calls.
 Metrics/AbcSize:
-  Enabled: false
+  Exclude: ['end2end/*.rb']

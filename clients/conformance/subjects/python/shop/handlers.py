@@ -1,0 +1,26 @@
+from django.db import connection, transaction
+from steps import Steps
+
+from .models import Effect
+
+
+class DjangoSteps(Steps):
+    def extra(self):
+        return {}
+
+    def transaction(self):
+        return transaction.atomic()
+
+    def sql(self, text):
+        with connection.cursor() as cursor:
+            cursor.execute(text)
+
+    def effect(self):
+        handler, event, seen = self.row()
+        # This write is in a block of its own, as much of the ORM's work is.
+        with transaction.atomic():
+            Effect.objects.create(handler=handler, event=event, seen=seen)
+
+
+steps = DjangoSteps()
+steps.declare()

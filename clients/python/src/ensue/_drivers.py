@@ -1,0 +1,57 @@
+"""What Ensue needs of a psycopg or sqlite3 connection, beyond running a statement."""
+
+import os
+import socket
+import sqlite3
+import threading
+from contextlib import suppress
+from typing import Any
+
+# These are libpq's numbers, which psycopg 2 and 3 share.
+_IDLE, _IN_TRANSACTION = 0, 2
+
+
+def is_sqlite(driver: Any) -> bool:
+    return isinstance(driver, sqlite3.Connection)
+
+
+def in_transaction(driver: Any) -> bool:
+    return bool(driver.in_transaction if is_sqlite(driver) else driver.info.transaction_status != _IDLE)
+
+
+def can_commit(driver: Any) -> bool:
+    """Whether a commit would store the transaction. After an error, PostgreSQL's only seems to work."""
+    return bool(driver.in_transaction if is_sqlite(driver) else driver.info.transaction_status == _IN_TRANSACTION)
+
+
+def execute(driver: Any, sql: str) -> None:
+    cursor = driver.cursor()
+    cursor.execute(sql)
+    cursor.close()
+
+
+def end(driver: Any) -> None:
+    """Ends a connection that another thread is using, so that it rolls back and can write nothing more.
+
+    To close it would free memory that the other thread may still be reading.
+    """
+    if not is_sqlite(driver):
+        if not driver.closed:
+            with socket.socket(fileno=os.dup(driver.fileno())) as stream, suppress(OSError):
+                stream.shutdown(socket.SHUT_RDWR)
+            # The server would not notice the end of the socket until its statement had finished.
+            with suppress(Exception):
+                driver.cancel()
+        return
+    # An interrupt stays in force for as long as a cursor is open, so it is only for a statement that is in the way.
+    interrupt = threading.Timer(0.1, driver.interrupt)
+    interrupt.start()
+    try:
+        try:
+            driver.execute("PRAGMA query_only = ON")
+        except sqlite3.OperationalError:
+            driver.execute("PRAGMA query_only = ON")
+    finally:
+        interrupt.cancel()
+    driver.set_authorizer(None)
+    driver.rollback()

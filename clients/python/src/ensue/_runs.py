@@ -1,0 +1,82 @@
+"""The run of a handler that is under way, and the connection that a call belongs on."""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+from . import _database
+from ._connections import PlainDatabase
+from ._database import Database
+from ._definitions import Handler
+from ._errors import Error, SetupError
+from ._events import Event, Mode
+
+
+@dataclass(frozen=True)
+class Stored:
+    """An event of the open transaction, and the handlers that are to be sync for it."""
+
+    identity: dict[str, str]
+    stream: str | None
+    sync: list[str]
+
+
+@dataclass(slots=True)
+class Run:
+    """One call of a handler."""
+
+    handler: str
+    event: Event
+    mode: Mode
+    #: Which attempt this is, from 1.
+    attempt: int
+    is_backfill: bool
+    #: Returns the run's connection, and first opens its transaction if it has none yet.
+    _open: Callable[[], Database] = field(repr=False)
+    #: The connection, once the handler has asked for it.
+    _database: Database | None = field(default=None, repr=False)
+    #: What the run has published. The sync handlers of these run when it has returned, so that events stay in order.
+    _follow_ups: list[Stored] = field(default_factory=list, repr=False)
+
+    def _call(self, handler: Handler) -> list[Stored]:
+        token = _current.set(self)
+        try:
+            handler(self.event)
+        finally:
+            _current.reset(token)
+        return self._follow_ups
+
+    def _opened(self) -> Database:
+        self._database = self._open()
+        return self._database
+
+
+_current: ContextVar[Run | None] = ContextVar("ensue_run", default=None)
+
+
+def current_run() -> Run | None:
+    """Returns the run of the handler that is calling, or `None` outside a handler."""
+    return _current.get()
+
+
+def connection() -> Any:
+    """Returns the psycopg or sqlite3 connection of the run's transaction. Writes through it take effect exactly once.
+
+    An async run opens its transaction at the first call, so do slow work before it.
+    """
+    if (run := _current.get()) is None:
+        raise Error("ensue.connection() is only for use in a handler")
+    return run._opened().driver()
+
+
+def database_for(given: Any) -> Database:
+    """Returns the connection that a call has named, or else the run's, or else the framework's."""
+    run = _current.get()
+    if run and (given is None or (run._database and run._database.driver() is given)):
+        return run._opened()
+    if given is not None:
+        return PlainDatabase(given)
+    if _database.default is None:
+        raise SetupError('pass connection=…, or in Django add "ensue.django" to INSTALLED_APPS')
+    return _database.default()

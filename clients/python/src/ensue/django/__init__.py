@@ -1,0 +1,1 @@
+"""The Django app. Add "ensue.django" to INSTALLED_APPS."""

@@ -1,0 +1,43 @@
+"""Finds each app's `handlers.py`, and sets the schema up after `migrate`."""
+
+from typing import Any
+
+from django.apps import AppConfig
+from django.core.management import CommandError
+from django.db import connections
+from django.db.models.signals import post_migrate
+from django.utils.module_loading import autodiscover_modules
+
+from .. import _database, _engine, testing
+from .._errors import SetupError
+from .settings import application, database, setting
+
+
+class EnsueConfig(AppConfig):
+    name = "ensue.django"
+    label = "ensue"
+
+    def ready(self) -> None:
+        _database.default = database
+        self._configured_name = self._database_name()
+        post_migrate.connect(self._migrate, sender=self)
+        autodiscover_modules("handlers", "reducers")
+
+    def is_on_test_database(self) -> bool:
+        """A test runner gives the database another name than the settings do."""
+        return self._database_name() != self._configured_name
+
+    def _database_name(self) -> object:
+        return connections[setting("DATABASE")].settings_dict["NAME"]
+
+    def _migrate(self, using: str, verbosity: int, **details: Any) -> None:
+        # `flush` sends the signal too, with no plan.
+        if using != setting("DATABASE") or "plan" not in details:
+            return
+        try:
+            if self.is_on_test_database():
+                testing.set_up()
+            elif _engine.command(application(), ["migrate"], quiet=verbosity == 0).status != 0:
+                raise CommandError("Ensue's migrate has failed, for the reason above")
+        except SetupError as error:
+            raise CommandError(error) from error

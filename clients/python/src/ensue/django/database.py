@@ -1,0 +1,104 @@
+"""Django's connections and transactions."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from typing import Any
+
+from django.db import Error, connections, reset_queries, transaction
+
+from .. import _drivers
+from .._async_run import AsyncRun, Transactions
+from .._database import Address, Database
+from .._errors import SetupError
+
+
+class DjangoDatabase(Database):
+    """The calling thread's connection under one alias."""
+
+    def __init__(self, alias: str) -> None:
+        self.alias = alias
+        self.wrapper: Any = connections[alias]
+        if self.wrapper.vendor not in ("postgresql", "sqlite"):
+            raise SetupError(f"Ensue needs PostgreSQL or SQLite, and the database {alias!r} is {self.wrapper.vendor}")
+
+    @property
+    def is_sqlite(self) -> bool:
+        return bool(self.wrapper.vendor == "sqlite")
+
+    def driver(self) -> Any:
+        self.wrapper.ensure_connection()
+        return self.wrapper.connection
+
+    def execute(self, sql: str, parameters: Sequence[object] = ()) -> Any:
+        with self.wrapper.cursor() as cursor:
+            cursor.execute(sql, parameters)
+            return cursor.fetchone()[0] if cursor.description else None
+
+    def atomic(self) -> AbstractContextManager[object]:
+        return transaction.atomic(self.alias)
+
+    def can_commit(self) -> bool:
+        return not self.wrapper.needs_rollback and super().can_commit()
+
+    def address(self) -> Address:
+        if self.is_sqlite:
+            return {"sqlite": "" if self.wrapper.is_in_memory_db() else str(self.wrapper.settings_dict["NAME"])}
+        given = self.wrapper.get_connection_params().items()
+        return {"postgres": {name: str(value) for name, value in given if value is not None}}
+
+
+class DjangoTransactions(Transactions):
+    """A run is one `atomic` block, so that the ORM's own blocks are savepoints in it. It begins at the first query."""
+
+    def __init__(self, alias: str) -> None:
+        self._alias = alias
+
+    @contextmanager
+    def around(self, run: AsyncRun) -> Iterator[Callable[[], Database]]:
+        database = DjangoDatabase(self._alias)
+
+        def open_database() -> Database:
+            run.open(driver)
+            return database
+
+        def open_first(execute: Callable[..., Any], *query: Any) -> Any:
+            run.open(driver)
+            return execute(*query)
+
+        try:
+            with ExitStack() as block:
+                try:
+                    driver = database.driver()
+                    with database.wrapper.execute_wrapper(_begin_with_no_lock):
+                        block.enter_context(database.atomic())
+                except Error as error:
+                    raise run.refuse(error) from error
+                changes = driver.total_changes if database.is_sqlite else None
+                with database.wrapper.execute_wrapper(open_first):
+                    yield open_database
+                    # The driver's own methods, such as `copy`, get past the wrapper. The receipt is as safe last as first.
+                    if driver.total_changes != changes if database.is_sqlite else _drivers.in_transaction(driver):
+                        run.open(driver)
+                if database.wrapper.needs_rollback:
+                    raise transaction.TransactionManagementError("the handler has marked its transaction for rollback")
+        finally:
+            self._clean_up(database.wrapper)
+
+    def close(self) -> None:
+        for wrapper in connections.all(initialized_only=True):
+            with suppress(Error):
+                wrapper.close()
+
+    def _clean_up(self, own: Any) -> None:
+        """Does what Django does after a request, but keeps Ensue's connection unless it belongs to a pool."""
+        reset_queries()
+        for wrapper in connections.all(initialized_only=True):
+            if wrapper is own and not getattr(own, "pool", None):
+                own.close_at = None
+            with suppress(Error):
+                wrapper.close_if_unusable_or_obsolete()
+
+
+def _begin_with_no_lock(execute: Callable[..., Any], sql: str, *rest: Any) -> Any:
+    """Undoes SQLite's option `transaction_mode`, which would take the write lock before the handler needs it."""
+    return execute("BEGIN" if sql.startswith("BEGIN ") else sql, *rest)

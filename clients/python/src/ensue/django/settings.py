@@ -1,0 +1,29 @@
+"""Reads the setting ENSUE, and tells the engine about the project."""
+
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.db import DEFAULT_DB_ALIAS
+
+from .._engine import DEFAULT_THREADS, Application
+from .database import DjangoDatabase, DjangoTransactions
+
+_DEFAULTS = {"DATABASE": DEFAULT_DB_ALIAS, "THREADS": DEFAULT_THREADS}
+
+
+def setting(name: str) -> Any:
+    given = getattr(settings, "ENSUE", {})
+    if unknown := given.keys() - _DEFAULTS.keys():
+        raise ImproperlyConfigured(f"ENSUE has no key {min(unknown)!r}; its keys are {' and '.join(_DEFAULTS)}")
+    return given.get(name, _DEFAULTS[name])
+
+
+def database() -> DjangoDatabase:
+    return DjangoDatabase(setting("DATABASE"))
+
+
+def application() -> Application:
+    config = Path(settings.BASE_DIR, "ensue.toml") if hasattr(settings, "BASE_DIR") else None
+    return Application(database().address(), DjangoTransactions(setting("DATABASE")), setting("THREADS"), config)

@@ -1,0 +1,85 @@
+# frozen_string_literal: true
+
+module Ensue
+  # One of the application's connections, and the one SQL call through which this client does all its work on it.
+  class Database
+    # The version of the protocol, which covers the SQL and the messages to the engine.
+    PROTOCOL = 1
+
+    class << self
+      def pool = (Ensue.record_class || 'ActiveRecord::Base').to_s.constantize.connection_pool
+
+      def with = pool.with_connection { yield new(_1) }
+
+      # Returns where the database is, as the engine is told it. The path of a SQLite database in memory is empty.
+      def address
+        config = pool.db_config.configuration_hash
+        case config[:adapter].to_s
+        when /sqlite/ then { sqlite: sqlite_file(config[:database].to_s) }
+        when /postg/
+          { postgres: config.compact.transform_keys(username: :user, database: :dbname).transform_values(&:to_s) }
+        else raise SetupError, "Ensue needs PostgreSQL or SQLite, and the adapter is #{config[:adapter]}"
+        end
+      end
+
+      private
+
+      def sqlite_file(name)
+        return '' if name.include?(':memory:') || name.include?('mode=memory')
+
+        File.expand_path(name.sub(/\Afile:([^?]*).*/, '\1'), (Rails.root if defined?(Rails.root)))
+      end
+    end
+
+    attr_reader :connection
+
+    def initialize(connection)
+      @connection = connection
+    end
+
+    def sqlite? = connection.adapter_name == 'SQLite'
+
+    # Runs a block in a savepoint, or in a transaction if none is open.
+    def atomic(&) = connection.transaction(requires_new: true, &)
+
+    # Does what docs/protocol.md says of the verb. On SQLite the caller must be in a transaction.
+    #
+    # The query cache would swallow a second call with the same request, so this is no `select_value`.
+    def call(verb, request, function = 'client_call')
+      sql = sqlite? ? "INSERT INTO ensue__#{function} VALUES (?, ?, ?)" : "SELECT ensue.#{function}($1, $2, $3)"
+      result = connection.exec_query(sql, 'Ensue', [PROTOCOL, verb, encode(request)])
+      connection.clear_query_cache
+      JSON.parse((sqlite? ? connection.exec_query('SELECT answer FROM ensue__client_answer', 'Ensue') : result).rows[0][0])
+    rescue ActiveRecord::StatementInvalid => e
+      raise own_error(Driver.error_code(e.cause).to_s, (e.cause || e).message[/\A(?:ERROR: +)?(.*)/, 1], function) || e
+    end
+
+    private
+
+    def encode(request)
+      JSON.generate(request)
+    rescue JSON::JSONError, EncodingError => e
+      raise InvalidEvent, e.message
+    end
+
+    def own_error(code, text, function)
+      cause = text.sub(/\Aensue[._]\w+: /, '')
+      return setup_error(code, text, function) if setup_error(code, text, function)
+      return WrongVersion.new(cause) if code == 'EN001' || text.end_with?('the stream is not at the expected version')
+      return InvalidEvent.new("a text has a NUL, or a character that the database lacks: #{cause}") if code == '22P05'
+
+      InvalidEvent.new(cause) if code.start_with?('22') || cause != text
+    end
+
+    def setup_error(code, text, function)
+      if %w[3F000 42883].include?(code) || text.start_with?('no such table: ensue__')
+        remedy = function == 'client_call' ? "run Ensue's migrate" : 'call Ensue::Testing.set_up first'
+        SetupError.new("the database lacks Ensue's tables, or has those of an older release; #{remedy}")
+      elsif code == '42501'
+        SetupError.new("#{text}; the role needs USAGE on the schema ensue, and EXECUTE on ensue.#{function}")
+      elsif text.match?(/\Aensue[._]client_call: /)
+        SetupError.new(text.split(': ', 2).last)
+      end
+    end
+  end
+end

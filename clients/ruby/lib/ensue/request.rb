@@ -1,0 +1,84 @@
+# frozen_string_literal: true
+
+module Ensue
+  # Writes what the application has given as the requests of docs/protocol.md.
+  module Request
+    NAMES = %i[type stream id source correlation_id causation_id].freeze
+    FIELDS = [*NAMES, :data, :attributes].freeze
+
+    class << self
+      def publish(events, sequence, expected_version, mode)
+        unless expected_version.nil? || expected_version.is_a?(Integer)
+          raise InvalidEvent, "expected_version must be an integer, not #{expected_version.inspect}"
+        end
+
+        events = events.map { event(_1) }
+        sequence = field(:sequence, sequence, :text) || 'main'
+        types = events.map { _1[:type] }.uniq.to_h { [_1, own_modes(sequence, _1)] }
+        { events:, sequence:, expected_version:, types:, **modes(mode) }
+      end
+
+      def schedule(fields)
+        timer = { at: :instant, after: :seconds, timer: :text, latest: :instant, sequence: :text }
+        event(fields.except(*timer.keys, :keep_earlier))
+          .merge(timer.to_h { |name, conversion| [name, field(name, fields[name], conversion)] })
+          .merge(keep_earlier: fields[:keep_earlier] ? true : false)
+      end
+
+      def field(name, value, conversion)
+        value.nil? ? nil : Values.public_send(conversion, value)
+      rescue ArgumentError, JSON::JSONError, EncodingError => e
+        raise InvalidEvent, "#{name}: #{e.message}"
+      end
+
+      private
+
+      def event(given)
+        fields = checked(given)
+        sent = NAMES.to_h { [_1, field(_1, fields[_1], :text)] }
+        attributes = fields[:attributes].to_h.transform_keys(&:to_s)
+        attributes.merge!(Tracing.current) unless attributes.key?('traceparent')
+        sent.merge!(data: field(:data, fields[:data], :generate), attributes:)
+        Run.current ? caused_by(Run.current.event, sent) : sent
+      end
+
+      def checked(given)
+        raise InvalidEvent, "an event is a hash with a type, not a #{given.class}" unless given.is_a?(Hash)
+
+        fields = given.to_h { |name, value| [name.to_s.to_sym, value] }
+        unknown = (fields.keys - FIELDS).first
+        raise InvalidEvent, "an event has no field #{unknown}; your own fields go inside data" if unknown
+        raise InvalidEvent, 'type is required' if fields[:type].nil?
+        raise InvalidEvent, 'attributes must be a hash' unless (fields[:attributes] || {}).is_a?(Hash)
+
+        fields
+      end
+
+      def caused_by(cause, sent)
+        sent[:correlation_id] ||= cause.correlation_id
+        sent[:causation_id] ||= cause.id
+        sent.merge(attributes: inherited_attributes(cause, sent).merge(sent[:attributes]))
+      end
+
+      def inherited_attributes(cause, sent)
+        is_traced = cause.attributes.key?('traceparent') && !sent[:attributes].key?('traceparent')
+        trace = is_traced ? cause.attributes.slice(*Tracing::FIELDS) : {}
+        is_from_elsewhere = sent[:causation_id] == cause.id && cause.source != (sent[:source] || 'ensue')
+        is_from_elsewhere ? trace.merge('causationsource' => cause.source) : trace
+      end
+
+      def modes(mode)
+        given = mode.is_a?(Hash) ? mode.values : [*mode]
+        raise InvalidEvent, "a mode is :sync or :async, not #{mode.inspect}" if (given.map(&:to_s) - %w[sync async]).any?
+        return { mode: mode&.to_s, modes: {} } unless mode.is_a?(Hash)
+
+        { modes: mode.to_h { |handler, one| [handler.is_a?(Class) ? handler.declared['name'] : handler.to_s, one.to_s] } }
+      end
+
+      def own_modes(sequence, type)
+        Declarations.handlers.select { |_, one| one.follows?(sequence, type) }
+                    .transform_values { _1.declared.fetch('mode', 'async') }
+      end
+    end
+  end
+end

@@ -1,0 +1,46 @@
+# frozen_string_literal: true
+
+module Ensue
+  # One call of a handler.
+  class Run
+    IGNORED_ERROR = "the handler's transaction cannot commit, since the handler has ended it or has ignored an error " \
+                    'of the database; put a statement that may fail in a savepoint'
+
+    def self.current = Thread.current[:ensue_run]
+
+    # `mode` is :sync or :async, and `attempt` counts from 1.
+    attr_reader :handler, :event, :mode, :attempt
+
+    def initialize(handler, event, mode, attempt: 1, backfill: false)
+      @handler = handler
+      @event = event
+      @mode = mode
+      @attempt = attempt
+      @backfill = backfill
+      @follow_ups = []
+    end
+
+    def backfill? = @backfill
+
+    # Notes events that the run has published. Their sync handlers run when it has returned, so that events stay in order.
+    def follow_with(stored) = @follow_ups.concat(stored)
+
+    # Calls the handler, and returns what it has published.
+    def perform
+      outer = Thread.current[:ensue_run]
+      Thread.current[:ensue_run] = self
+      Declarations.handlers.fetch(handler).new.call(event)
+      @follow_ups
+    rescue ActiveRecord::Rollback
+      # The transaction around the run would swallow it, and the run would seem to have succeeded.
+      raise Error, 'the handler raised ActiveRecord::Rollback; return to finish, or raise another error to fail'
+    ensure
+      Thread.current[:ensue_run] = outer
+    end
+
+    # Calls the handler in a transaction that has its receipt already.
+    def perform_in(database)
+      perform.tap { raise Error, IGNORED_ERROR unless Driver.can_commit?(database.connection.raw_connection) }
+    end
+  end
+end

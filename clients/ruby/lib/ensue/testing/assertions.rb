@@ -1,0 +1,60 @@
+# frozen_string_literal: true
+
+module Ensue
+  module Testing
+    # Minitest's assertions on events and timers. A failure lists what there is.
+    module Assertions
+      MAX_LISTED = 20
+      NAMES = %i[stream id correlation_id causation_id name].freeze
+
+      class << self
+        def matching(found, type, fields)
+          wanted = fields.to_h { |field, value| [field, as_stored(field, value)] }
+          found.select { |one| [nil, one.type].include?(type) && wanted.all? { |field, value| fits?(one[field], value) } }
+        end
+
+        def listing(found)
+          lines = found.first(MAX_LISTED).map { "\n  #{_1.type} #{_1.stream || '-'} #{Values.generate(_1.data)[0, 200]}" }
+          lines << "\n  and #{found.size - MAX_LISTED} more" if found.size > MAX_LISTED
+          found.empty? ? ' nothing' : lines.join
+        end
+
+        private
+
+        def as_stored(field, value)
+          return Values.parse(Values.generate(value)) if field == :data
+
+          NAMES.include?(field) && value ? Values.text(value) : value
+        end
+
+        def fits?(actual, wanted)
+          return actual == wanted unless actual.is_a?(Hash) && wanted.is_a?(Hash)
+
+          wanted.all? { |key, part| actual.key?(key.to_s) && fits?(actual[key.to_s], part) }
+        end
+      end
+
+      # Returns the first event that matches.
+      def assert_published(type, **fields) = assert_some(Testing.published, type, fields, 'published')
+
+      # Returns the first timer that matches.
+      def assert_scheduled(type, **fields) = assert_some(Testing.scheduled, type, fields, 'scheduled')
+
+      def assert_not_published(type, **fields) = assert_none(Testing.published(type, **fields), type, 'published')
+
+      def assert_not_scheduled(type, **fields) = assert_none(Testing.scheduled(type, **fields), type, 'scheduled')
+
+      private
+
+      def assert_some(found, type, fields, done)
+        first = Assertions.matching(found, type, fields).first
+        assert first, -> { "no #{type}#{" with #{fields}" if fields.any?} was #{done}. There is:#{Assertions.listing(found)}" }
+        first
+      end
+
+      def assert_none(found, type, done)
+        assert found.empty?, -> { "a #{type} that matches was #{done}:#{Assertions.listing(found)}" }
+      end
+    end
+  end
+end
