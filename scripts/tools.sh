@@ -97,9 +97,24 @@ need_kafka_build() {
     install_packages g++ pkg-config libssl-dev zlib1g-dev
 }
 
-need_active_record() {
-    ruby -r active_record -r minitest -r pg -r sqlite3 -e '' 2>/dev/null ||
-        install_packages ruby ruby-activerecord ruby-minitest ruby-pg ruby-sqlite3
+need_rails() {
+    { have bundle && ruby -r rails/all -r minitest -r pg -r sqlite3 -r rbs -e '' 2>/dev/null; } ||
+        install_packages ruby bundler ruby-rails ruby-minitest ruby-pg ruby-sqlite3
+}
+
+# Puts a virtual environment first on PATH, which has the Python client and all that its tests and benchmarks use.
+need_python_packages() {
+    local environment=$tools/python requirements=$project/clients/requirements.txt
+    if [[ ! $environment/installed -nt $requirements ]]; then
+        python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' || fail "this needs Python 3.11 or later"
+        python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
+        say "Installing Python packages into $tools"
+        python3 -m venv --clear "$environment"
+        "$environment/bin/pip" install --quiet --disable-pip-version-check --requirement "$requirements" \
+            --editable "$project/clients/python" >&2
+        touch "$environment/installed"
+    fi
+    PATH=$environment/bin:$PATH
 }
 
 need_rubocop() { have rubocop || install_packages rubocop; }

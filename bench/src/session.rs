@@ -49,6 +49,8 @@ pub(crate) enum Contender {
     Graphile(&'static str),
     Emmett(&'static str),
     Apalis(&'static str),
+    /// Ensue's client for Python, or other Python code.
+    Python(&'static str),
 }
 
 /// A database that holds the start of the series, to be copied.
@@ -141,15 +143,16 @@ impl Session {
     }
 
     fn command(&self, who: Contender) -> Result<Command> {
-        let script = |name: &str| format!("{}/peers/{name}.mjs", env!("CARGO_MANIFEST_DIR"));
+        let script = |name: &str| format!("{}/peers/{name}", env!("CARGO_MANIFEST_DIR"));
         let (program, arguments) = match who {
             Contender::Ours(work) => {
                 let work = work.to_possible_value().context("a work has no name")?;
                 (std::env::current_exe()?, vec!["trial".to_owned(), work.get_name().to_owned()])
             }
-            Contender::Graphile(work) => ("node".into(), vec![script("graphile"), work.to_owned()]),
-            Contender::Emmett(work) => ("node".into(), vec![script("emmett"), work.to_owned()]),
+            Contender::Graphile(work) => ("node".into(), vec![script("graphile.mjs"), work.to_owned()]),
+            Contender::Emmett(work) => ("node".into(), vec![script("emmett.mjs"), work.to_owned()]),
             Contender::Apalis(work) => (self.options.apalis.clone(), vec![work.to_owned()]),
+            Contender::Python(work) => ("python".into(), vec![script("drain.py"), work.to_owned()]),
         };
         let mut command = Command::new(program);
         command

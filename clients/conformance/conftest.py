@@ -1,10 +1,15 @@
 import pytest
 from support import SUBJECTS, Deployment
 
-TARGETS = [(subject, kind) for subject in SUBJECTS for kind in ("sqlite", "postgres")]
+# One process has all of a target's tests, so that they share their deployments.
+TARGETS = [
+    pytest.param((subject, kind), id=f"{subject}-{kind}", marks=pytest.mark.xdist_group(f"{subject}-{kind}"))
+    for subject in SUBJECTS
+    for kind in ("sqlite", "postgres")
+]
 
 
-@pytest.fixture(scope="module", params=TARGETS, ids="-".join)
+@pytest.fixture(scope="module", params=TARGETS)
 def target(request):
     return request.param
 

@@ -22,7 +22,7 @@ SUBJECTS = {
     "django": [sys.executable, str(HERE / "subjects/python/manage.py")],
     "rails": [*RUBY, str(HERE / "subjects/rails/app.rb")],
 }
-PATIENCE = int(os.environ.get("ENSUE_TEST_PATIENCE", "90"))
+PATIENCE = int(os.environ.get("ENSUE_TEST_PATIENCE", "120"))
 
 
 def until(probe, what=""):
@@ -136,7 +136,9 @@ class Deployment:
 
     def attempt(self, *arguments, environment=()):
         """Runs a command of the subject's, and returns its status and all that it has printed."""
-        process = self.start("ensue", *arguments, environment=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        process = self.start(
+            "ensue", *arguments, environment=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+        )
         output = process.communicate(timeout=PATIENCE)[0]
         return process.returncode, output
 
@@ -169,7 +171,9 @@ class Deployment:
         return (self.folder / "workers.log").read_text()
 
     def sql(self, text):
-        cursor = self.connection.execute(text.replace("ensue._", "ensue__").replace("ensue.", "ensue_") if self.is_sqlite else text)
+        cursor = self.connection.execute(
+            text.replace("ensue._", "ensue__").replace("ensue.", "ensue_") if self.is_sqlite else text
+        )
         return cursor.fetchall() if cursor.description else None
 
     def effects(self, handler):
@@ -199,7 +203,8 @@ class Deployment:
         """Waits until an event is in the journal, and returns its message there."""
         query = f"""SELECT q.id FROM ensue._queue q JOIN ensue._events e ON e.position = q.position
             WHERE q.state = 'failed' AND e.id = '{event_id}'"""
-        return self.operate("failed", "--id", until(lambda: self.sql(query), f"the failure of {event_id}")[0][0])
+        ((message,),) = until(lambda: self.sql(query), f"the failure of {event_id}")
+        return self.operate("failed", "--id", message)["messages"][0]
 
     def close(self):
         for process in self.processes:

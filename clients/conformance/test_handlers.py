@@ -45,7 +45,12 @@ def test_promise_1_an_event_and_a_timer_exist_only_if_their_transaction_commits(
 
 
 def test_promise_5_a_handler_sees_the_same_event_in_both_modes(shop, app):
-    data = {"z": "#1.10#", "big": 2**70, "text": "O'Zoë ?%s \\ \0 😀", "list": [None, True, "#0.1234567890123456789012#"]}
+    data = {
+        "z": "#1.10#",
+        "big": 2**70,
+        "text": "O'Zoë ?%s \\ \0 😀",
+        "list": [None, True, "#0.1234567890123456789012#"],
+    }
     fields = {"data": data, "source": "till", "correlation_id": 7, "causation_id": "click", "attributes": {"till": 3}}
     seen = []
     for mode in ("sync", "async"):
@@ -69,7 +74,12 @@ def test_a_bulk_publish_is_in_order_and_knows_duplicates_and_versions(shop, app)
     events = [{"type": "sync.bulk", "stream": "bulk", "id": f"bulk-{n}"} for n in (1, 2, 1, 3)]
     app(call("publish_all", events[:1], expected_version=0))
     published = app(call("publish_all", events, expected_version=1))
-    assert [(one["version"], one["duplicate"]) for one in published["events"]] == [(1, True), (2, False), (1, True), (3, False)]
+    assert [(one["version"], one["duplicate"]) for one in published["events"]] == [
+        (1, True),
+        (2, False),
+        (1, True),
+        (3, False),
+    ]
     assert [one["event_id"] for one in published["ran"]] == ["bulk-2", "bulk-3"]
     assert [one["event"]["version"] for one in shop.effects_of("bulk-1", "bulk-2", "bulk-3")] == [1, 2, 3]
     assert app(call("publish_all", events, expected_version=0))["ran"] == []
@@ -143,7 +153,10 @@ def test_ids_and_the_trace_pass_on_by_themselves(shop, app, mode):
     assert links(shop.handled(second)["event"]) == links(shop.handled(timer)["event"]) == (first, first, from_till)
     assert (shop.folder / first).read_text() == TRACE.split("-")[1]
     # The second event's handler is sync, and runs only once the first's has returned.
-    assert [(one["event"]["id"], one["run"]["mode"]) for one in shop.effects_of(first, second)] == [(first, mode), (second, "sync")]
+    assert [(one["event"]["id"], one["run"]["mode"]) for one in shop.effects_of(first, second)] == [
+        (first, mode),
+        (second, "sync"),
+    ]
 
 
 def test_promise_3_only_the_attempt_that_succeeds_has_effects(shop, app):
@@ -156,7 +169,10 @@ def test_promise_3_only_the_attempt_that_succeeds_has_effects(shop, app):
 def test_promise_4_a_failure_holds_only_its_key_and_the_journal_has_its_backtrace(shop, app):
     broken = ["if_missing", "mended", [["fail", "error", "out of <b>stock</b>"]]]
     app(scripted("async.a", EFFECT, broken, id="broken", stream="held"), publish("async.a", id="behind", stream="held"))
-    app(scripted("async.a", EFFECT, ["fail", "permanent", "no such product"], id="hopeless"), publish("async.a", id="free"))
+    app(
+        scripted("async.a", EFFECT, ["fail", "permanent", "no such product"], id="hopeless"),
+        publish("async.a", id="free"),
+    )
     shop.handled("free")
     message = shop.failure("broken")
     assert [one["message"] for one in message["attempts"]] == ["RuntimeError: out of <b>stock</b>"] * 2
@@ -189,7 +205,11 @@ def test_a_dependency_that_is_down_opens_the_breaker(shop, app):
 
 @pytest.mark.parametrize("mode", ["sync", "async"])
 def test_a_lost_race_for_a_version_uses_no_attempt(shop, app, mode):
-    race = ["if_missing", f"raced-{mode}", [["touch", f"raced-{mode}"], publish("b", stream="raced", expected_version=9)]]
+    race = [
+        "if_missing",
+        f"raced-{mode}",
+        [["touch", f"raced-{mode}"], publish("b", stream="raced", expected_version=9)],
+    ]
     app(scripted(f"{mode}.a", EFFECT, race, id=f"raced-{mode}"))
     assert shop.handled(f"raced-{mode}")["run"] == {"mode": mode, "attempt": 1, "backfill": False}
 
@@ -213,7 +233,9 @@ def test_slow_work_before_the_first_query_holds_no_lock(shop, app):
     app(publish("async.a", id="beside-slow"))
     shop.handled("beside-slow")
     if not shop.is_sqlite:
-        assert shop.sql(f"SELECT query FROM pg_stat_activity WHERE usename = '{shop.name}' AND state ~ '^idle in'") == []
+        assert (
+            shop.sql(f"SELECT query FROM pg_stat_activity WHERE usename = '{shop.name}' AND state ~ '^idle in'") == []
+        )
     (shop.folder / "slow-may-end").touch()
     shop.handled("slow")
 
@@ -223,11 +245,19 @@ def test_a_run_that_outlives_its_timeout_and_its_retry_commits_nothing(shop, app
     name = f"outlives-{has_opened}"
     # The run swallows every error, and tries again to write, in and out of a savepoint.
     stubborn = [["catch", [["commit", [EFFECT]]]], ["catch", [EFFECT]], ["catch", [publish("from.stale")]]]
-    stale = ["ensure", [*([EFFECT] * has_opened), ["wait_for", f"{name}-may-end"], *stubborn], [["touch", f"{name}-ended"]]]
+    stale = [
+        "ensure",
+        [*([EFFECT] * has_opened), ["wait_for", f"{name}-may-end"], *stubborn],
+        [["touch", f"{name}-ended"]],
+    ]
     app(scripted("brief", ["if_missing", name, [["touch", name], stale]], EFFECT, id=name))
     assert shop.handled(name)["run"]["attempt"] > 1
     shop.settle("brief")
-    until(lambda: not shop.sql("SELECT 1 FROM ensue._receipts r JOIN ensue._handlers h USING (track) WHERE name = 'brief'"))
+    until(
+        lambda: (
+            not shop.sql("SELECT 1 FROM ensue._receipts r JOIN ensue._handlers h USING (track) WHERE name = 'brief'")
+        )
+    )
 
     (shop.folder / f"{name}-may-end").touch()
     until((shop.folder / f"{name}-ended").exists)
@@ -253,7 +283,10 @@ def test_what_a_handler_prints_cannot_upset_the_protocol(shop, app):
 
 
 def test_a_sync_failure_undoes_the_whole_publish_and_no_more(shop, app):
-    events = [{"type": "sync.a", "id": "fine"}, {"type": "sync.a", "data": {"steps": [EFFECT, ["fail", "error", "no"]]}}]
+    events = [
+        {"type": "sync.a", "id": "fine"},
+        {"type": "sync.a", "data": {"steps": [EFFECT, ["fail", "error", "no"]]}},
+    ]
     caught, _ = app(["commit", [["catch", [call("publish_all", events)]], publish("sync.a", id="after-failure")]])
     assert caught == {"error": "HandlerFailed", "message": "the handler inline failed: RuntimeError: no"}
     assert (shop.is_stored("fine"), shop.effects_of("fine")) == (False, [])
@@ -268,7 +301,9 @@ def test_sync_handlers_run_in_the_order_of_their_declarations(app):
 
 
 def test_a_cascade_skips_what_a_savepoint_has_undone_and_is_bounded(shop, app):
-    published = app(scripted("sync.a", ["roll_back", [publish("sync.b", id="gone")]], publish("async.b", id="in-its-place")))
+    published = app(
+        scripted("sync.a", ["roll_back", [publish("sync.b", id="gone")]], publish("async.b", id="in-its-place"))
+    )
     assert len(published["ran"]) == 1
     assert shop.handled("in-its-place")["run"]["mode"] == "async"
     chain = lambda depth: scripted("sync.deep", chain(depth - 1)) if depth else publish("sync.deep")
@@ -316,7 +351,10 @@ def test_a_handler_that_a_publisher_cannot_run_is_deferred(shop, app):
 
 def test_a_key_of_fields_orders_across_streams(shop, app):
     app(publish("keyed", id="key-1", stream="a", data={"customer": 8, "steps": [["fail", "error", "no"]]}))
-    app(publish("keyed", id="key-2", stream="b", data={"customer": 8}), publish("keyed", id="key-3", stream="a", data={"customer": 9}))
+    app(
+        publish("keyed", id="key-2", stream="b", data={"customer": 8}),
+        publish("keyed", id="key-3", stream="a", data={"customer": 9}),
+    )
     shop.handled("key-3")
     until(lambda: shop.failure("key-1")["held"] == 1)
     assert shop.failure("key-1")["key"] == "8"

@@ -48,10 +48,16 @@ def ids(events):
 
 
 def test_drain_runs_handlers_and_due_timers_in_the_order_of_the_log(app):
-    first = scripted("a", publish("noted", id="of-first"), call("schedule", "a", after=3600, data={"steps": [publish("noted", id="of-timer")]}))
+    first = scripted(
+        "a",
+        publish("noted", id="of-first"),
+        call("schedule", "a", after=3600, data={"steps": [publish("noted", id="of-timer")]}),
+    )
     second = scripted("b", scripted("c", publish("noted", id="of-inline")), publish("noted", id="of-second"))
     noted = call("published", "noted")
-    results = in_a_test(app, first, second, noted, DRAIN, call("advance", 3599), DRAIN, noted, call("advance", 1), DRAIN, DRAIN, noted)
+    results = in_a_test(
+        app, first, second, noted, DRAIN, call("advance", 3599), DRAIN, noted, call("advance", 1), DRAIN, DRAIN, noted
+    )
     assert (results[2], results[3]) == ([], "")
     assert ids(results[6]) == ["of-first", "of-second", "of-inline"]
     assert ids(results[-1]) == ["of-first", "of-second", "of-inline", "of-timer"]
@@ -63,14 +69,19 @@ def test_drain_raises_a_failure_and_honours_later(app):
     _, caught, noted = in_a_test(app, failing, ["catch", [DRAIN]], call("published", "noted"))
     assert (caught, noted) == ({"error": "RuntimeError", "message": "out of stock"}, [])
 
-    waits = scripted("a", ["if_missing", "asked", [["touch", "asked"], ["later", 60]]], publish("noted", id="waited"), stream="s")
+    waits = scripted(
+        "a", ["if_missing", "asked", [["touch", "asked"], ["later", 60]]], publish("noted", id="waited"), stream="s"
+    )
     behind, free = scripted("a", publish("noted", id="behind"), stream="s"), scripted("a", publish("noted", id="free"))
     results = in_a_test(app, waits, behind, free, DRAIN, call("advance", 60), DRAIN, call("published", "noted"))
     assert ids(results[-1]) == ["free", "waited", "behind"]
 
 
 def test_an_assertion_matches_a_part_of_the_data_and_lists_what_there_is(app):
-    steps = [publish("paid", stream=7, data={"total": "#1.50#", "by": "ada"}), call("schedule", "due", after=60, timer="t", data={"n": 1})]
+    steps = [
+        publish("paid", stream=7, data={"total": "#1.50#", "by": "ada"}),
+        call("schedule", "due", after=60, timer="t", data={"n": 1}),
+    ]
     fails = lambda *step, **options: ["catch", [call(*step, **options)]]
     _, _, event, timer, _, _, *caught = in_a_test(
         app,
@@ -91,7 +102,10 @@ def test_an_assertion_matches_a_part_of_the_data_and_lists_what_there_is(app):
 
 def test_projections_and_timer_rules_need_a_test_that_commits(shop, app):
     steps = [publish("counted", stream="s"), publish("touched", stream="s"), DRAIN]
-    assert "did not run counts, idle: only the engine can, so that takes a test that commits" in in_a_test(app, *steps)[-1]
+    assert (
+        "did not run counts, idle: only the engine can, so that takes a test that commits" in in_a_test(app, *steps)[-1]
+    )
+    assert in_a_test(app, steps[0], call("drain", engine=False))[-1] == ""
     for _ in range(2):
         assert app(*steps) == ""
         assert shop.sql("SELECT key, CAST(model AS text) FROM ensue.counts") == [("s", '{"count":1}')]

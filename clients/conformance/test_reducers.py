@@ -55,7 +55,9 @@ def test_a_backfill_runs_in_the_foreground_with_a_progress_bar(deploy):
 
     screen, terminal = pty.openpty()
     termios.tcsetwinsize(terminal, (24, 120))
-    process = shop.start("ensue", "backfill", "new", "--yes", environment={"TERM": "xterm"}, stdout=terminal, stderr=terminal)
+    process = shop.start(
+        "ensue", "backfill", "new", "--yes", environment={"TERM": "xterm"}, stdout=terminal, stderr=terminal
+    )
     os.close(terminal)
     shown = b""
     while b"Ran new on 20 of 20 events" not in shown:
@@ -63,4 +65,6 @@ def test_a_backfill_runs_in_the_foreground_with_a_progress_bar(deploy):
     assert process.wait() == 0
     os.close(screen)
     assert "█" in shown.decode()
-    assert [(one["event"]["version"], one["run"]["backfill"]) for one in shop.effects("new")] == [(n, True) for n in range(1, 21)]
+    assert [(one["event"]["version"], one["run"]["backfill"]) for one in shop.effects("new")] == [
+        (n, True) for n in range(1, 21)
+    ]

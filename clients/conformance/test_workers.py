@@ -16,7 +16,9 @@ EFFECT = ["effect"]
 
 def running(shop, app, name, *steps):
     """Publishes an event whose first run waits for a file, and waits until it does."""
-    app(scripted("a", *steps, ["if_missing", name, [["touch", name], ["wait_for", f"{name}-may-end"]]], EFFECT, id=name))
+    app(
+        scripted("a", *steps, ["if_missing", name, [["touch", name], ["wait_for", f"{name}-may-end"]]], EFFECT, id=name)
+    )
     until((shop.folder / name).exists)
 
 
@@ -33,7 +35,11 @@ def test_a_worker_drains_on_a_signal_and_neither_half_outlives_the_other(deploy)
         until(lambda stops=stops: shop.log().count("Stopping.") > stops)
         (shop.folder / f"{name}-may-end").touch()
         assert worker.wait(PATIENCE) == 0
-        assert (len(shop.effects_of(name)), is_alive(engine), shop.sql("SELECT 1 FROM ensue._workers")) == (1, False, [])
+        assert (len(shop.effects_of(name)), is_alive(engine), shop.sql("SELECT 1 FROM ensue._workers")) == (
+            1,
+            False,
+            [],
+        )
 
     for half in ("client", "engine"):
         worker = shop.worker()
@@ -89,8 +95,13 @@ def test_slow_runs_on_sqlite_starve_neither_leases_nor_publishers(deploy, target
     app = shop.publisher()
     for worker in [shop.worker(), shop.worker()]:
         shop.engine_of(worker)
-    leases = until(lambda: len(found := shop.sql("SELECT worker, lease FROM ensue._lanes WHERE worker IS NOT NULL")) == 2
-        and found[0][0] != found[1][0] and found)
+    leases = until(
+        lambda: (
+            len(found := shop.sql("SELECT worker, lease FROM ensue._lanes WHERE worker IS NOT NULL")) == 2
+            and found[0][0] != found[1][0]
+            and found
+        )
+    )
     app(["call", "publish_all", [{"type": "a", "data": {"steps": [EFFECT, ["sleep", 0.1]]}}] * 60])
     until(lambda: shop.effects("one"))
     app(publish("b"))
@@ -122,7 +133,9 @@ def test_promise_2_a_publisher_that_is_deployed_before_its_worker_loses_nothing(
 
 def test_a_start_that_cannot_work_says_why(deploy, tmp_path):
     shop = deploy({"one": {"events": ["a"], "lanes": "two"}})
-    refusal = lambda *arguments, **environment: (done := shop.attempt(*arguments, environment=environment))[0] and done[1]
+    refusal = lambda *arguments, **environment: (
+        (done := shop.attempt(*arguments, environment=environment))[0] and done[1]
+    )
     assert "handler `one`: lanes: invalid type" in refusal("migrate")
     shop.declarations["handlers"] = ONE
     if shop.is_sqlite:
@@ -135,7 +148,9 @@ def test_a_start_that_cannot_work_says_why(deploy, tmp_path):
     engine = tmp_path / "engine"
     engine.write_text("""#!/bin/sh\necho '{"op": "hello", "protocol": 99}' > "$3"\nexec cat "$2"\n""")
     engine.chmod(0o755)
-    assert f"speaks protocol 1, and the engine {engine} speaks protocol 99" in refusal("status", ENSUE_BINARY=str(engine))
+    assert f"speaks protocol 1, and the engine {engine} speaks protocol 99" in refusal(
+        "status", ENSUE_BINARY=str(engine)
+    )
 
 
 def test_promise_9_a_run_that_cannot_open_its_transaction_shows_and_uses_no_attempt(deploy, target):
@@ -164,7 +179,9 @@ def test_each_event_has_one_effect_in_order_under_publishers_switches_and_kills(
             for count in range(2000):
                 name = f"{number}-{count}"
                 steps = [EFFECT, publish("booked", id=f"booked-{name}"), ["sleep", own.choice([0] * 9 + [0.02])]]
-                event = scripted("changed", *steps, id=name, stream=f"account-{own.randrange(100)}", correlation_id=f"request-{name}")
+                event = scripted(
+                    "changed", *steps, id=name, stream=f"account-{own.randrange(100)}", correlation_id=f"request-{name}"
+                )
                 is_kept = own.random() < 0.9
                 app(["commit" if is_kept else "roll_back", [event]])
                 committed.extend([name] * is_kept)

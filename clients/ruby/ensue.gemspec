@@ -8,7 +8,7 @@ Gem::Specification.new do |gem|
   gem.licenses = %w[MIT Apache-2.0]
   gem.required_ruby_version = '>= 3.1'
   gem.metadata['rubygems_mfa_required'] = 'true'
-  gem.files = Dir['{lib,libexec,sig}/**/*', base: __dir__].select { File.file?(File.join(__dir__, _1)) }
+  gem.files = Dir['{lib,libexec,sig}/**/*', 'LICENSE-*', base: __dir__].select { File.file?(File.join(__dir__, _1)) }
   # `make dist` puts the engine in libexec. Without it, the gem looks on PATH.
   gem.platform = Gem::Platform::CURRENT if gem.files.include?('libexec/ensue')
   gem.add_dependency 'activerecord', '>= 6.1'

@@ -31,6 +31,7 @@ pub(crate) const TABLES: &str = "
         n bigserial PRIMARY KEY, id text, data text, correlation text, mode text, process text, lease_holder text
     );
     CREATE TABLE audited (n bigserial PRIMARY KEY, id text);
+    CREATE TABLE copied (n bigserial PRIMARY KEY, id text, data text);
     CREATE TABLE products (code text PRIMARY KEY, label text NOT NULL, updated_at timestamptz NOT NULL);
     CREATE INDEX products_by_time ON products (updated_at, code)";
 

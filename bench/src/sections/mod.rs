@@ -3,6 +3,7 @@
 mod dashboard;
 mod endurance;
 mod growth;
+mod python;
 mod speed;
 mod table;
 mod timers;
@@ -42,6 +43,7 @@ pub(crate) enum Section {
     Growth,
     Dashboard,
     Timers,
+    Python,
 }
 
 /// What a trial starts from.
@@ -87,6 +89,7 @@ pub(crate) async fn run(mut session: Session) -> Result<()> {
             Section::Growth => growth::run(session, table).await,
             Section::Dashboard => dashboard::run(session, table).await,
             Section::Timers => timers::run(session, table).await,
+            Section::Python => python::run(session, table).await,
         }?;
     }
     Ok(())

@@ -120,7 +120,9 @@ impl CommandLine {
             return ExitCode::from(2);
         };
         let outcome = async {
-            output::start_logging()?;
+            output::start_logging(
+                matches!(&command, Command::OnDatabase(command) if command.is_for_tests()),
+            )?;
             raise_descriptor_limit();
             match command {
                 Command::Dashboard(dashboard) => dashboard.perform(self.listen, self.output()),

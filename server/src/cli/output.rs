@@ -87,11 +87,13 @@ pub(super) fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
 }
 
-pub(super) fn start_logging() -> Result {
+pub(super) fn start_logging(is_for_tests: bool) -> Result {
     // The default silences the brokers' clients. They would log each connection that an outage breaks, whereas Ensue
     // logs the cause once.
-    let filter =
-        env::var("ENSUE_LOG").unwrap_or_else(|_| "info,sqlx=error,lapin=off,amq_protocol_tcp=off".to_owned());
+    let usual = "info,sqlx=error,lapin=off,amq_protocol_tcp=off";
+    // A test runner's copy of a database looks like one that has been restored.
+    let in_tests = if is_for_tests { ",ensue=warn,ensue::runtime::worker::recovery=off" } else { "" };
+    let filter = env::var("ENSUE_LOG").unwrap_or_else(|_| format!("{usual}{in_tests}"));
     let filter: Targets =
         filter.parse().map_err(|error| format!("ENSUE_LOG: {error}; write it like `warn,ensue=debug`"))?;
     // This call fails only if the program has set up logging of its own, which then stays.

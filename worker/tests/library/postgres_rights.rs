@@ -62,21 +62,33 @@ async fn no_type_of_the_callers_runs_its_code_in_publish(world: World) {
     // This session has Ensue's functions compiled while a domain of its own is called `text`. Arguments with
     // two collations make a call use what the validator compiled.
     let shop = &mut application(&world).await;
+    let call = r#"SELECT ensue.client_call(1, a, b) FROM (
+        SELECT 'publish' COLLATE "C" AS a,
+            '{"events": [{"type": "a", "id": "three", "attributes": {"n": 1}}], "types": {"a": {}}}' COLLATE "POSIX" AS b
+    ) request"#;
+    for closed in [call, "CALL ensue.open_run(1, 1, 1, '1', 1, 1)", "SELECT ensue._client_publish('{}')"] {
+        assert!(try_sql(shop, closed).await.unwrap_err().contains("permission denied for"), "{closed}");
+    }
+    let role: String = sqlx::query_scalar("SELECT session_user::text").fetch_one(&mut *shop).await.unwrap();
+    world.sql(&format!("GRANT EXECUTE ON ROUTINE ensue.client_call, ensue.open_run TO {role}")).await;
     let shadow = "CREATE DOMAIN pg_temp.text AS pg_catalog.text CHECK (pg_temp.probe());
         SELECT plpgsql_validator(p.oid) FROM pg_proc p JOIN pg_language l ON l.oid = prolang
-        WHERE pronamespace = 'ensue'::regnamespace AND lanname = 'plpgsql' AND proname LIKE '%publish'";
+        WHERE pronamespace = 'ensue'::regnamespace AND lanname = 'plpgsql' AND proname IN (
+            '_publish', '_append', '_attributes', 'client_call', 'open_run'
+        )";
     try_sql(shop, shadow).await.unwrap();
     let direct = "SELECT ensue._publish('a', NULL, 'json', '1', NULL, NULL, NULL, NULL, NULL, NULL)";
     assert!(try_sql(shop, direct).await.unwrap_err().contains("permission denied"));
-    let publish = r#"SELECT ensue.publish(a, b, 1, 'one'), ensue.publish('a', id => 'two')
+    let publish = r#"SELECT ensue.publish(a, b, 1, 'one', attributes => '{"n": 1}'), ensue.publish('a', id => 'two')
         FROM (SELECT 'a' COLLATE "C" AS a, 'b' COLLATE "POSIX" AS b) names"#;
     try_sql(shop, publish).await.unwrap();
-    assert_eq!(ids(&ensue).await, ["one", "two"]);
+    try_sql(shop, call).await.unwrap();
+    assert_eq!(ids(&ensue).await, ["one", "two", "three"]);
 
     let as_owner = "SELECT proname::text FROM pg_proc WHERE pronamespace = 'ensue'::regnamespace AND prosecdef ORDER BY proname";
     assert_eq!(
         world.texts(as_owner).await,
-        ["_answer_timer_request", "publish"],
+        ["_answer_timer_request", "client_call", "open_run", "publish"],
         "another function needs these checks"
     );
 }

@@ -26,6 +26,8 @@ pub(super) struct Evidence {
     pub(super) booked: Vec<Booked>,
     /// The ids that `audit` wrote, in the order of writing.
     pub(super) audited: Vec<String>,
+    /// The id and the data of each event that `copy`, in Python, wrote, in the order of writing.
+    pub(super) copied: Vec<[String; 2]>,
     pub(super) balances: HashMap<String, Balance>,
     /// The label of each row of the polled table, by the row's stream.
     pub(super) products: HashMap<String, String>,
@@ -99,6 +101,7 @@ impl Evidence {
             writes: DB::rows(pool, ["id"], "writes").await?.into_flattened(),
             booked: booked.collect(),
             audited: DB::rows(pool, ["id"], "audited ORDER BY n").await?.into_flattened(),
+            copied: DB::rows(pool, ["id", "data"], "copied ORDER BY n").await?,
             balances: balances
                 .map(|[key, json]| Ok((key, serde_json::from_str(&json)?)))
                 .collect::<Result<_>>()?,

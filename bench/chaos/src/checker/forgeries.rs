@@ -41,6 +41,22 @@ pub(super) const FOR_EVERY_RUN: &[Forgery] = &[
         },
     },
     Forgery {
+        what: "a run in Python that took effect twice",
+        breaks: Once,
+        forge: |evidence| {
+            evidence.copied.push(evidence.copied.first()?.clone());
+            Some(())
+        },
+    },
+    Forgery {
+        what: "a Python worker that ran nothing",
+        breaks: NothingLost,
+        forge: |evidence| {
+            evidence.copied.clear();
+            Some(())
+        },
+    },
+    Forgery {
         what: "deliveries in reverse",
         breaks: InOrder,
         forge: |evidence| {

@@ -64,6 +64,7 @@ pub(super) fn breaches(evidence: &Evidence) -> Breaches {
     checker.publications();
     checker.effects("book", evidence.booked.iter().map(|booked| &*booked.id));
     checker.effects("audit", evidence.audited.iter().map(String::as_str));
+    checker.effects("copy", evidence.copied.iter().map(|[id, _]| &**id));
     // Outside the database, only an event's first arrival counts. A lost event may have been sent before it was lost.
     let mut arrived = checker.lost.clone();
     checker.effects(
@@ -71,6 +72,7 @@ pub(super) fn breaches(evidence: &Evidence) -> Breaches {
         evidence.deliveries.iter().map(|delivery| &*delivery.id).filter(|id| arrived.insert(*id)),
     );
     checker.handler_runs();
+    checker.python_runs();
     checker.deliveries();
     checker.models();
     checker.readings();
@@ -263,6 +265,12 @@ impl<'a> Checker<'a> {
             (1..self.evidence.booked.len()).contains(&inline),
             "only one mode was tried"
         );
+    }
+
+    fn python_runs(&mut self) {
+        for [id, data] in &self.evidence.copied {
+            require!(self, DataAsPublished, *data == events::data(id), "`copy` saw {id} as {data}");
+        }
     }
 
     fn deliveries(&mut self) {

@@ -21,6 +21,9 @@ pub(super) enum Fault {
     KillWorker,
     StopWorker,
     SuspendWorker,
+    KillPython,
+    StopPython,
+    SuspendPython,
     KillPublisher,
     SuspendPublisher,
     ReceiverDown,
@@ -48,11 +51,12 @@ impl Fault {
         let common =
             [KillWorker, KillWorker, KillWorker, StopWorker, SuspendWorker, SuspendWorker, SuspendWorker];
         let others = [KillPublisher, SuspendPublisher, ReceiverDown, CutReceiver];
+        let python = [KillPython, StopPython, SuspendPython];
         let own: &[_] = match DB::IS_POSTGRES {
             true => &[CutConnections, CutConnections, CutConnections, RestartPostgres, CrashPostgres],
             false => &[HoldWriteLock],
         };
-        [&common[..], &others, own].concat()
+        [&common[..], &others, &python, own].concat()
     }
 
     /// The faults that lose commits.
@@ -65,10 +69,15 @@ impl<DB: Db> Testbed<DB> {
     pub(super) async fn inflict(&self, fault: Fault, mut rng: Rng) -> Result<Fault> {
         let time = LEASE.mul_f64(rng.f64() * 2.0);
         let (worker, publisher) = (any_of(&self.workers, &mut rng), any_of(&self.publishers, &mut rng));
+        let python = any_of(&self.python_workers, &mut rng);
         match fault {
             KillWorker => worker.lock().await.end("KILL").await?,
             StopWorker => worker.lock().await.end("TERM").await?,
             SuspendWorker => worker.lock().await.suspend(time).await?,
+            KillPython => python.lock().await.end("KILL").await?,
+            StopPython => python.lock().await.end("TERM").await?,
+            // Its engine goes on, and so keeps the lanes while the runs time out.
+            SuspendPython => python.lock().await.suspend(time).await?,
             KillPublisher => publisher.lock().await.end("KILL").await?,
             SuspendPublisher => publisher.lock().await.suspend(time / 2).await?,
             ReceiverDown => self.receiver.lock().await.down(sleep(time).map(Ok)).await?,

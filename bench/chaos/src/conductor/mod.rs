@@ -111,10 +111,10 @@ async fn run_and_check<DB: Db>(testbed: &Testbed<DB>, options: &Options, mut rng
     };
     tokio::select! {
         outcome = work => outcome?,
-        Err(error) = Testbed::<DB>::keep_running(testbed.services()) => return Err(error),
+        Err(error) = Testbed::<DB>::keep_running(testbed.all_but_publishers()) => return Err(error),
     }
     println!("Swaps and rollbacks: {}.", operator::swaps(&operator).await?);
-    testbed.end(testbed.services(), "TERM").await?;
+    testbed.end(testbed.all_but_publishers(), "TERM").await?;
     // A tick that was under way when the schedule was paused may still lack its position. A status gives it one.
     operator.status().await?;
 

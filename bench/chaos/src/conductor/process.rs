@@ -15,6 +15,8 @@ use crate::{program::RECEIVER_VARIABLE, release};
 type Arguments = Box<dyn FnMut() -> Vec<String>>;
 
 pub(super) struct Process {
+    /// The program, if it is not this one.
+    program: Option<&'static str>,
     arguments: Arguments,
     receiver: String,
     release: u32,
@@ -29,12 +31,17 @@ impl Process {
         arguments: impl FnMut() -> Vec<String> + 'static,
     ) -> Self {
         Self {
+            program: None,
             arguments: Box::new(arguments),
             receiver: receiver.to_owned(),
             release: release::FIRST,
             log,
             child: None,
         }
+    }
+
+    pub(super) fn of_program(self, program: &'static str) -> Self {
+        Self { program: Some(program), ..self }
     }
 
     /// Starts the process if it is not running. It may have ended by itself only because it had no database to start
@@ -45,7 +52,8 @@ impl Process {
             self.check_exit(status)?;
         }
         let log = File::options().create(true).append(true).open(&self.log)?;
-        let mut command = Command::new(std::env::current_exe()?);
+        let mut command =
+            Command::new(self.program.map_or_else(std::env::current_exe, |name| Ok(name.into()))?);
         command.args((self.arguments)()).env(RECEIVER_VARIABLE, &self.receiver);
         command.env(release::VARIABLE, self.release.to_string());
         self.child = Some(command.stdout(Stdio::null()).stderr(log).kill_on_drop(true).spawn()?);
@@ -88,9 +96,14 @@ impl Process {
         Ok(fs::read_to_string(&self.log)?)
     }
 
-    /// Fails if the exit code is above 1, as it is after a panic. An end by a signal is accepted.
+    /// Fails if the exit code is above 1, as it is after a panic. An end by a signal is accepted, and so is
+    /// the code from 128 on by which a Python worker reports such an end of its engine.
     fn check_exit(&self, status: ExitStatus) -> Result<()> {
-        ensure!(status.code().is_none_or(|code| code <= 1), "{} ended with {status}", self.log.display());
+        ensure!(
+            status.code().is_none_or(|code| !(2..128).contains(&code)),
+            "{} ended with {status}",
+            self.log.display()
+        );
         Ok(())
     }
 }

@@ -14,12 +14,18 @@ use fastrand::Rng;
 use tokio::sync::Mutex;
 
 use super::{network::Link, postgres::Postgres, process::Process, until, witnesses};
-use crate::{program::TABLES, sql::Db};
+use crate::{
+    program::{LEASE, TABLES},
+    sql::Db,
+};
 
 const PUBLISHERS: u32 = 2;
+const PYTHON_WORKERS: u32 = 2;
 
 pub(super) struct Testbed<DB: Db> {
     pub(super) workers: Vec<Mutex<Process>>,
+    /// These have a handler of their own, which is the same in every release.
+    pub(super) python_workers: Vec<Mutex<Process>>,
     pub(super) publishers: Vec<Mutex<Process>>,
     dashboard: Mutex<Process>,
     dashboard_address: String,
@@ -85,9 +91,19 @@ impl<DB: Db> Testbed<DB> {
             let arguments = move || fixed.iter().cloned().chain([rng.u64(..1 << 40).to_string()]).collect();
             Mutex::new(Process::new(folder.join(format!("publisher-{number}.log")), &receiver_url, arguments))
         };
+        let python_config = folder.join("python.toml").display().to_string();
+        fs::write(&python_config, format!("lease = \"{LEASE:?}\"\ndrain_timeout = \"{LEASE:?}\"\n"))?;
+        let python_worker = |number| {
+            let script = concat!(env!("CARGO_MANIFEST_DIR"), "/worker.py");
+            let arguments =
+                [script, &database, "--config", &python_config, "run", "--only", "worker"].map(str::to_owned);
+            let log = folder.join(format!("python-{number}.log"));
+            Mutex::new(Process::new(log, &receiver_url, move || arguments.to_vec()).of_program("python"))
+        };
         let workers = if DB::IS_POSTGRES { 3 } else { 2 };
         Ok(Self {
             workers: (0..workers).map(|number| program(format!("worker-{number}.log"), "worker")).collect(),
+            python_workers: (0..PYTHON_WORKERS).map(python_worker).collect(),
             publishers: (0..PUBLISHERS).map(publisher).collect(),
             dashboard: program("dashboard.log".to_owned(), "web"),
             receiver: Mutex::new(receiver),
@@ -113,13 +129,21 @@ impl<DB: Db> Testbed<DB> {
         }
     }
 
+    /// Returns the workers in Rust and the dashboard, which deploys replace.
     pub(super) fn services(&self) -> impl Iterator<Item = &Mutex<Process>> + Clone {
         self.workers.iter().chain([&self.dashboard])
     }
 
+    pub(super) fn all_but_publishers(&self) -> impl Iterator<Item = &Mutex<Process>> + Clone {
+        self.services().chain(&self.python_workers)
+    }
+
     pub(super) async fn until_registered(&self) -> Result<()> {
-        until("the program is registered", async || Ok(self.ensue.operator().status().await?.workers > 0))
-            .await
+        until("the programs are registered", async || {
+            let status = self.ensue.operator().status().await?;
+            Ok(status.workers > 0 && ["book", "copy"].iter().all(|name| status.observer(name).is_some()))
+        })
+        .await
     }
 
     /// Waits until the publishers have committed so many more transactions of their own.

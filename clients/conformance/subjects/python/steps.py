@@ -105,7 +105,11 @@ class Steps:
     def row(self):
         run = ensue.current_run()
         event = run.event if run else None
-        seen = {"run": {"mode": run.mode, "attempt": run.attempt, "backfill": run.is_backfill}, "event": event} if run else {}
+        seen = (
+            {"run": {"mode": run.mode, "attempt": run.attempt, "backfill": run.is_backfill}, "event": event}
+            if run
+            else {}
+        )
         return (run.handler, event.id, dumps(seen)) if run else ("publisher", "", "{}")
 
     def declare(self):
@@ -120,7 +124,9 @@ class Steps:
 
         class Scripted:
             def handle(self, event):
-                steps.run(event.data["steps"] if isinstance(event.data, dict) and "steps" in event.data else [["effect"]])
+                steps.run(
+                    event.data["steps"] if isinstance(event.data, dict) and "steps" in event.data else [["effect"]]
+                )
 
         return Scripted
 
@@ -155,6 +161,12 @@ def value_of(value):
 
 def dumps(value):
     def plain(one):
-        return dataclasses.asdict(one) if dataclasses.is_dataclass(one) else one.isoformat() if isinstance(one, datetime) else str(one)
+        return (
+            dataclasses.asdict(one)
+            if dataclasses.is_dataclass(one)
+            else one.isoformat()
+            if isinstance(one, datetime)
+            else str(one)
+        )
 
     return json.dumps(value, default=plain)

@@ -10,7 +10,8 @@ require_relative 'open_telemetry'
 require_relative 'steps'
 
 url = ENV.fetch('SUBJECT_DATABASE')
-ENV['DATABASE_URL'] = url.start_with?('sqlite') ? "#{url.sub('sqlite://', 'sqlite3:')}?timeout=60000&pool=4" : "#{url}?pool=4"
+ENV['DATABASE_URL'] =
+  url.start_with?('sqlite') ? "#{url.sub('sqlite://', 'sqlite3:')}?timeout=60000&pool=4" : "#{url}?pool=4"
 
 # An application with nothing but a database.
 class Shop < Rails::Application
@@ -27,7 +28,9 @@ class Effect < ActiveRecord::Base; end
 
 declared = JSON.parse(ENV.fetch('SUBJECT_DECLARATIONS'), symbolize_names: true)
 declared[:handlers].each do |name, options|
-  Ensue.handler(name, **options) { |event| Steps.new.run((event.data['steps'] if event.data.is_a?(Hash)) || [['effect']]) }
+  Ensue.handler(name, **options) do |event|
+    Steps.new.run((event.data['steps'] if event.data.is_a?(Hash)) || [['effect']])
+  end
 end
 
 # What every version of the reducer shares.
@@ -42,7 +45,10 @@ module Totals
     model
   end
 end
-declared[:reducers].each { |options| options.each_with_object(Class.new(Ensue::Reducer).include(Totals)) { _2.declare(*_1) } }
+declared[:reducers].each do |options|
+  reducer = Class.new(Ensue::Reducer).include(Totals)
+  options.each { |option, value| reducer.declare(option, value) }
+end
 
 exit Ensue.main(ARGV.drop(1)) unless ARGV.first == 'serve'
 $stdout.sync = true

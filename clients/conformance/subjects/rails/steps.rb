@@ -22,7 +22,7 @@ class Steps
 
   def do_call(function, first = nil, options = {})
     receiver = [Ensue, Ensue::Testing].find { _1.respond_to?(function) } || self
-    return warnings { Ensue::Testing.drain } if function == 'drain'
+    return warnings { Ensue::Testing.drain(**options.transform_keys(&:to_sym)) } if function == 'drain'
 
     receiver.public_send(function, *[value_of(first)].compact, **value_of(options).transform_keys(&:to_sym))
   end

@@ -84,7 +84,8 @@ def _check_greeting(binary: str, line: bytes) -> None:
     if greeting.get("protocol") != PROTOCOL:
         found = f"speaks protocol {greeting['protocol']}" if "protocol" in greeting else "has no support for clients"
         raise SetupError(
-            f"this client speaks protocol {PROTOCOL}, and the engine {binary} {found}; install both from the same release"
+            f"this client speaks protocol {PROTOCOL}, and the engine {binary} {found}; "
+            "install both from the same release"
         )
 
 

@@ -20,7 +20,11 @@ def current() -> dict[str, str]:
 def continuing(attributes: Mapping[str, object]) -> AbstractContextManager[None]:
     """Makes an event's trace the current one, so that a handler's spans belong to it."""
     is_traced = "traceparent" in attributes and "opentelemetry.trace" in sys.modules
-    return _attached({name: str(attributes[name]) for name in FIELDS if name in attributes}) if is_traced else nullcontext()
+    return (
+        _attached({name: str(attributes[name]) for name in FIELDS if name in attributes})
+        if is_traced
+        else nullcontext()
+    )
 
 
 @contextmanager

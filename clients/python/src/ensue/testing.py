@@ -119,11 +119,11 @@ def advance(by: timedelta | float, *, connection: Any = None) -> None:
     _call(database_for(connection), "advance", seconds=_json.seconds(by))
 
 
-def drain(*, connection: Any = None) -> None:
+def drain(*, engine: bool = True, connection: Any = None) -> None:
     """Runs the handlers and the timers that are due, in the log's order, and raises the first failure.
 
     If the test has committed, the engine then runs all the rest: reducers, projections, destinations and timer rules.
-    Otherwise a `NeedsCommit` warning names those that are left.
+    Otherwise a `NeedsCommit` warning names those that are left. With `engine=False`, neither happens.
     """
     database = database_for(connection)
     is_in_transaction = _drivers.in_transaction(database.driver())
@@ -132,7 +132,7 @@ def drain(*, connection: Any = None) -> None:
     if not any(_step(database) is False for _ in range(_MAX_STEPS)):
         raise Error(f"there is still work after {_MAX_STEPS} runs; the handlers may publish in a loop")
 
-    if not (left := _call(database, "left")["observers"]):
+    if not engine or not (left := _call(database, "left")["observers"]):
         return
     if database.address().get("sqlite") == "":
         warnings.warn(NeedsCommit(_left_over(left, "commits to a file, not to a database in memory")), stacklevel=2)
@@ -163,7 +163,10 @@ def _call(database: Database, verb: str, **request: object) -> Any:
 
 
 def _left_over(names: list[str], needed: str) -> str:
-    return f"drain did not run {', '.join(names)}: only the engine can, so that takes a test that {needed}"
+    return (
+        f"drain did not run {', '.join(names)}: only the engine can, so that takes a test that {needed}; "
+        "if this test can do without, pass engine=False"
+    )
 
 
 def _application(database: Database) -> _engine.Application:
@@ -189,7 +192,8 @@ def _copy_tables(template: str, driver: Any) -> None:
     cursor.row_factory = None
     cursor.execute("ATTACH ? AS template", [template])
     objects = cursor.execute(
-        "SELECT type, name, sql FROM template.sqlite_master WHERE name NOT LIKE 'sqlite%' ORDER BY type = 'trigger', rowid"
+        "SELECT type, name, sql FROM template.sqlite_master WHERE name NOT LIKE 'sqlite%' "
+        "ORDER BY type = 'trigger', rowid"
     ).fetchall()
     with driver:
         cursor.execute("BEGIN")

@@ -131,8 +131,7 @@ module Ensue
       return { op: 'unopened', message: Error.describe(@refusal || error) } if @refusal || @cancelled
 
       @error = error
-      own_kind = { 'permanent' => Permanent, 'unreachable' => Unreachable }.find { |_, type| error.is_a?(type) }
-      report = Error.report(error, own_kind&.first || kind)
+      report = Error.report(error, kind)
       ActiveRecord::Base.logger&.error("The handler #{@request['handler']} failed: #{report[:backtrace]}")
       { op: 'failed', **report }
     end

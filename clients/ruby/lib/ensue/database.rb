@@ -43,18 +43,22 @@ module Ensue
     def atomic(&) = connection.transaction(requires_new: true, &)
 
     # Does what docs/protocol.md says of the verb. On SQLite the caller must be in a transaction.
-    #
-    # The query cache would swallow a second call with the same request, so this is no `select_value`.
     def call(verb, request, function = 'client_call')
-      sql = sqlite? ? "INSERT INTO ensue__#{function} VALUES (?, ?, ?)" : "SELECT ensue.#{function}($1, $2, $3)"
-      result = connection.exec_query(sql, 'Ensue', [PROTOCOL, verb, encode(request)])
-      connection.clear_query_cache
-      JSON.parse((sqlite? ? connection.exec_query('SELECT answer FROM ensue__client_answer', 'Ensue') : result).rows[0][0])
+      JSON.parse(ask(function, [PROTOCOL, verb, encode(request)]).rows[0][0])
     rescue ActiveRecord::StatementInvalid => e
       raise own_error(Driver.error_code(e.cause).to_s, (e.cause || e).message[/\A(?:ERROR: +)?(.*)/, 1], function) || e
     end
 
     private
+
+    # The query cache would swallow a second `select_value` with the same request, and does not know that this writes.
+    def ask(function, values)
+      connection.clear_query_cache
+      return connection.exec_query("SELECT ensue.#{function}($1, $2, $3)", 'Ensue', values) unless sqlite?
+
+      connection.exec_query("INSERT INTO ensue__#{function} VALUES (?, ?, ?)", 'Ensue', values)
+      connection.exec_query('SELECT answer FROM ensue__client_answer', 'Ensue')
+    end
 
     def encode(request)
       JSON.generate(request)

@@ -11,7 +11,10 @@ module Ensue
 
     # Returns a failure as the engine is told it.
     def self.report(error, kind)
-      code = [error, error.cause, error.cause&.cause].filter_map { Driver.error_code(_1) }.first
+      kind = 'permanent' if error.is_a?(Permanent)
+      kind = 'unreachable' if error.is_a?(Unreachable)
+      causes = Enumerator.produce(error) { _1.cause or raise StopIteration }
+      code = causes.filter_map { Driver.error_code(_1) }.first
       { kind:, code:, message: describe(error), backtrace: Values.scrub(error.full_message(highlight: false)) }
     end
   end

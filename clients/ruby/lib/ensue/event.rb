@@ -10,7 +10,7 @@ module Ensue
     def self.read(sent)
       fields = sent.transform_keys(&:to_sym).slice(*members)
       times = fields.slice(:time, :recorded_at).transform_values { Values.time(_1) }
-      new(fields.merge(times, data: Values.parse(sent['data']), json: sent['data'], attributes: sent['attributes'] || {}))
+      new(**fields, **times, data: Values.parse(sent['data']), json: sent['data'], attributes: sent['attributes'] || {})
     end
   end
 

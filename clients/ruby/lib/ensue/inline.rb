@@ -68,9 +68,8 @@ module Ensue
     def claim_request(name, stored)
       declared = Declarations.handlers.fetch(name).declared
       order = declared.fetch('key', []).empty? ? 'stream' : 'key'
-      stored.identity.merge(
-        handler: name, order: (order unless declared['ordered'] == false), hash: Zlib.crc32(stored.stream.to_s.encode('UTF-8'))
-      )
+      order = nil if declared['ordered'] == false
+      stored.identity.merge(handler: name, order:, hash: Zlib.crc32(stored.stream.to_s))
     end
   end
 end

@@ -36,20 +36,24 @@ module Ensue
       def event(given)
         fields = checked(given)
         sent = NAMES.to_h { [_1, field(_1, fields[_1], :text)] }
-        attributes = fields[:attributes].to_h.transform_keys(&:to_s)
-        attributes.merge!(Tracing.current) unless attributes.key?('traceparent')
-        sent.merge!(data: field(:data, fields[:data], :generate), attributes:)
+        sent.merge!(data: field(:data, fields[:data], :generate), attributes: traced(fields[:attributes] || {}))
         Run.current ? caused_by(Run.current.event, sent) : sent
+      end
+
+      def traced(given)
+        raise InvalidEvent, 'attributes must be a hash' unless given.is_a?(Hash)
+
+        attributes = given.transform_keys(&:to_s)
+        attributes.key?('traceparent') ? attributes : attributes.merge(Tracing.current)
       end
 
       def checked(given)
         raise InvalidEvent, "an event is a hash with a type, not a #{given.class}" unless given.is_a?(Hash)
 
-        fields = given.to_h { |name, value| [name.to_s.to_sym, value] }
+        fields = given.transform_keys { _1.to_s.to_sym }
         unknown = (fields.keys - FIELDS).first
         raise InvalidEvent, "an event has no field #{unknown}; your own fields go inside data" if unknown
         raise InvalidEvent, 'type is required' if fields[:type].nil?
-        raise InvalidEvent, 'attributes must be a hash' unless (fields[:attributes] || {}).is_a?(Hash)
 
         fields
       end
@@ -68,11 +72,16 @@ module Ensue
       end
 
       def modes(mode)
-        given = mode.is_a?(Hash) ? mode.values : [*mode]
-        raise InvalidEvent, "a mode is :sync or :async, not #{mode.inspect}" if (given.map(&:to_s) - %w[sync async]).any?
-        return { mode: mode&.to_s, modes: {} } unless mode.is_a?(Hash)
+        return { mode: mode && checked_mode(mode), modes: {} } unless mode.is_a?(Hash)
 
-        { modes: mode.to_h { |handler, one| [handler.is_a?(Class) ? handler.declared['name'] : handler.to_s, one.to_s] } }
+        by_name = mode.transform_keys { _1.respond_to?(:declared) ? _1.declared['name'] : _1.to_s }
+        { modes: by_name.transform_values { checked_mode(_1) } }
+      end
+
+      def checked_mode(mode)
+        return mode.to_s if %w[sync async].include?(mode.to_s)
+
+        raise InvalidEvent, "a mode is :sync or :async, not #{mode.inspect}"
       end
 
       def own_modes(sequence, type)

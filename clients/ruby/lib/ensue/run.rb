@@ -22,7 +22,7 @@ module Ensue
 
     def backfill? = @backfill
 
-    # Notes events that the run has published. Their sync handlers run when it has returned, so that events stay in order.
+    # Notes events that the run has published. Their sync handlers wait until it has returned, to keep the order.
     def follow_with(stored) = @follow_ups.concat(stored)
 
     # Calls the handler, and returns what it has published.

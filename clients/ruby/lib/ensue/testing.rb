@@ -32,7 +32,8 @@ module Ensue
     # Returns the timers that have yet to fire, as `published` does events, the earliest first.
     def scheduled(type = nil, **fields)
       timers = Database.with { TestDatabase.new(_1).ask('timers') }.map do |sent|
-        Timer.new(**sent.transform_keys(&:to_sym), data: Values.parse(sent['data']), due_at: Values.time(sent['due_at']))
+        fields = sent.transform_keys(&:to_sym)
+        Timer.new(**fields, data: Values.parse(fields[:data]), due_at: Values.time(fields[:due_at]))
       end
       Assertions.matching(timers, type, fields)
     end
@@ -46,9 +47,9 @@ module Ensue
     # Runs the handlers and the timers that are due, in the log's order, and raises the first failure.
     #
     # If the test has committed, the engine then runs all the rest: reducers, projections, destinations and timer rules.
-    # Otherwise a warning names those that are left.
-    def drain
-      Database.with { Drain.new(_1).run }
+    # Otherwise a warning names those that are left. With `engine: false`, neither happens.
+    def drain(engine: true)
+      Database.with { Drain.new(_1).run(engine) }
       nil
     end
   end

@@ -21,9 +21,9 @@ module Ensue
         end
       end
 
-      # Returns the text of a stream, an id, a timer's name or an object's key.
+      # Returns the text of a stream, an id, a timer's name or an object's key. It is UTF-8, as JSON has it.
       def text(value)
-        return value.to_s if [String, Symbol, Integer].any? { value.is_a?(_1) }
+        return JSON.parse(JSON.generate(value.to_s)) if [String, Symbol, Integer].any? { value.is_a?(_1) }
 
         raise ArgumentError, "expected a string, a symbol or an integer, not #{value.class}"
       end

@@ -1,11 +1,13 @@
 //! What must hold on every database.
 
 mod answers;
+mod attributes;
 mod backfill_ranges;
 mod backfills;
 mod batches;
 mod breakers;
 mod browsing;
+mod clients;
 mod column_values;
 mod columns;
 mod conditions;

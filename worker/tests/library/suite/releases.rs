@@ -20,6 +20,7 @@ tests![
     what_the_first_release_registered_stays_wanted,
     a_start_that_is_refused_does_not_migrate,
     an_upgrade_needs_no_new_grant,
+    what_an_application_has_built_on_publish_outlasts_an_upgrade,
 ];
 
 const RELEASES: [&str; 1] = ["0.1.0"];
@@ -84,7 +85,7 @@ async fn a_start_that_is_refused_does_not_migrate(mut world: World) {
     assert_eq!(world.number("SELECT count(*) FROM ensue._migrations").await, 1);
 }
 
-/// The roles are those of `docs/rails.md`, and the one of `docs/workers.md` that runs Ensue and owns nothing.
+/// The roles are those of `docs/clients.md`, and the one of `docs/workers.md` that runs Ensue and owns nothing.
 async fn an_upgrade_needs_no_new_grant(world: World) {
     if !ON_POSTGRES {
         return assert_eq!(world.builder().migration_sql().await.unwrap().find("GRANT"), None);
@@ -121,6 +122,11 @@ async fn an_upgrade_needs_no_new_grant(world: World) {
         }
         let timer = "SELECT ensue.schedule('a', after => '1 hour', timer => 'a'), ensue.cancel('a')";
         sqlx::query(timer).execute(&shop).await.unwrap();
+        let may_publish = format!(
+            "SELECT rolname::text FROM pg_roles WHERE rolname LIKE '%{suffix}'
+                AND has_function_privilege(oid, 'ensue.publish'::regproc::oid, 'EXECUTE') ORDER BY 1"
+        );
+        assert_eq!(world.texts(&may_publish).await, [owner.clone(), format!("shop_{suffix}")]);
         assert!(sqlx::query("SELECT * FROM ensue._wants").execute(&shop).await.is_err());
         let unlike = format!(
             "SELECT relname::text FROM pg_class WHERE relnamespace = 'ensue'::regnamespace AND relkind IN ('r', 'v')
@@ -130,6 +136,25 @@ async fn an_upgrade_needs_no_new_grant(world: World) {
         );
         assert_eq!(world.texts(&unlike).await, [""; 0], "migrated by the {migrator}");
     }
+}
+
+async fn what_an_application_has_built_on_publish_outlasts_an_upgrade(mut world: World) {
+    restore(&mut world, &saved("0.1.0")).await;
+    let on_insert = match ON_POSTGRES {
+        true => {
+            "CREATE RULE placed AS ON INSERT TO orders DO ALSO SELECT ensue.publish('placed', id => NEW.id)"
+        }
+        false => {
+            "CREATE TRIGGER placed AFTER INSERT ON orders BEGIN
+            INSERT INTO ensue_publish (type, id) VALUES ('placed', NEW.id);
+        END"
+        }
+    };
+    let statements = AssertSqlSafe(format!("CREATE TABLE orders (id text); {on_insert}"));
+    sqlx::raw_sql(statements).execute(&world.pool).await.unwrap();
+    let ensue = world.bare().await;
+    world.sql("INSERT INTO orders VALUES ('after')").await;
+    assert_eq!(ids(&ensue).await.pop().unwrap(), "after");
 }
 
 async fn program(world: &World, receiver: &Receiver) -> Ensue<Db> {

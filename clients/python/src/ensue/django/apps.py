@@ -1,10 +1,11 @@
-"""Finds each app's `handlers.py`, and sets the schema up after `migrate`."""
+"""Finds each app's `handlers.py`, sets the schema up after `migrate`, and empties it after a test."""
 
 from typing import Any
 
 from django.apps import AppConfig
 from django.core.management import CommandError
 from django.db import connections
+from django.db.backends.signals import connection_created
 from django.db.models.signals import post_migrate
 from django.utils.module_loading import autodiscover_modules
 
@@ -21,21 +22,36 @@ class EnsueConfig(AppConfig):
         _database.default = database
         self._configured_name = self._database_name()
         post_migrate.connect(self._migrate, sender=self)
+        connection_created.connect(self._join_flush)
         autodiscover_modules("handlers", "reducers")
 
-    def is_on_test_database(self) -> bool:
+    def _is_on_test_database(self) -> bool:
         """A test runner gives the database another name than the settings do."""
         return self._database_name() != self._configured_name
 
     def _database_name(self) -> object:
         return connections[setting("DATABASE")].settings_dict["NAME"]
 
+    def _join_flush(self, connection: Any, **_: Any) -> None:
+        """Has the flush at the end of a `TransactionTestCase` empty Ensue's tables too.
+
+        Neither a signal nor a command of this app's would do, since a test's options can turn both off.
+        """
+        if connection.alias == setting("DATABASE") and self._is_on_test_database():
+            operations = connection.ops
+
+            def flush(statements: list[str]) -> None:
+                type(operations).execute_sql_flush(operations, statements)
+                testing.reset()
+
+            operations.execute_sql_flush = flush
+
     def _migrate(self, using: str, verbosity: int, **details: Any) -> None:
         # `flush` sends the signal too, with no plan.
         if using != setting("DATABASE") or "plan" not in details:
             return
         try:
-            if self.is_on_test_database():
+            if self._is_on_test_database():
                 testing.set_up()
             elif _engine.command(application(), ["migrate"], quiet=verbosity == 0).status != 0:
                 raise CommandError("Ensue's migrate has failed, for the reason above")

@@ -76,7 +76,8 @@ class DjangoTransactions(Transactions):
                 changes = driver.total_changes if database.is_sqlite else None
                 with database.wrapper.execute_wrapper(open_first):
                     yield open_database
-                    # The driver's own methods, such as `copy`, get past the wrapper. The receipt is as safe last as first.
+                    # The driver's own methods, such as `copy`, get past the wrapper. The opening statement makes
+                    # the same checks at the end of a transaction as at its start.
                     if driver.total_changes != changes if database.is_sqlite else _drivers.in_transaction(driver):
                         run.open(driver)
                 if database.wrapper.needs_rollback:

@@ -10,16 +10,19 @@ module Ensue
       class << self
         def matching(found, type, fields)
           wanted = fields.to_h { |field, value| [field, as_stored(field, value)] }
-          found.select { |one| [nil, one.type].include?(type) && wanted.all? { |field, value| fits?(one[field], value) } }
+          of_type = found.select { [nil, _1.type].include?(type) }
+          of_type.select { |one| wanted.all? { |field, value| fits?(one[field], value) } }
         end
 
         def listing(found)
-          lines = found.first(MAX_LISTED).map { "\n  #{_1.type} #{_1.stream || '-'} #{Values.generate(_1.data)[0, 200]}" }
+          lines = found.first(MAX_LISTED).map { "\n  #{_1.type} #{_1.stream || '-'} #{excerpt(_1.data)}" }
           lines << "\n  and #{found.size - MAX_LISTED} more" if found.size > MAX_LISTED
           found.empty? ? ' nothing' : lines.join
         end
 
         private
+
+        def excerpt(data) = Values.generate(data)[0, 200]
 
         def as_stored(field, value)
           return Values.parse(Values.generate(value)) if field == :data
@@ -48,7 +51,8 @@ module Ensue
 
       def assert_some(found, type, fields, done)
         first = Assertions.matching(found, type, fields).first
-        assert first, -> { "no #{type}#{" with #{fields}" if fields.any?} was #{done}. There is:#{Assertions.listing(found)}" }
+        wanted = fields.empty? ? type : "#{type} with #{fields}"
+        assert first, -> { "no #{wanted} was #{done}. There is:#{Assertions.listing(found)}" }
         first
       end
 

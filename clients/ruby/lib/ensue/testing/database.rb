@@ -30,7 +30,7 @@ module Ensue
 
       private
 
-      # The engine cannot open a database that is in memory, so it makes the tables in a file, from which they are copied.
+      # The engine cannot open a database that is in memory, so it makes the tables in a file, to be copied.
       def copy_from_template
         Dir.mktmpdir do |folder|
           template = File.join(folder, 'template.db')

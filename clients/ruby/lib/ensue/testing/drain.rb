@@ -11,15 +11,15 @@ module Ensue
         @test_database = TestDatabase.new(database)
       end
 
-      def run
-        unregistered = @test_database.ask('left')['unregistered']
-        raise SetupError, "#{unregistered.join(', ')} was declared after the test database was set up" if unregistered.any?
+      def run(with_engine)
+        late = @test_database.ask('left')['unregistered']
+        raise SetupError, "#{late.join(', ')} was declared after the test database was set up" if late.any?
         unless MAX_STEPS.times.any? { step.empty? }
           raise Error, "there is still work after #{MAX_STEPS} runs; the handlers may publish in a loop"
         end
 
         left = @test_database.ask('left')['observers']
-        run_the_rest(left) if left.any?
+        run_the_rest(left) if with_engine && left.any?
       end
 
       private
@@ -45,7 +45,8 @@ module Ensue
                  end
         return @test_database.run_engine('test-drain') unless needed
 
-        warn "drain did not run #{names.join(', ')}: only the engine can, so that takes a test that #{needed}"
+        warn "drain did not run #{names.join(', ')}: only the engine can, so that takes a test that #{needed}; " \
+             'if this test can do without, pass engine: false'
       end
     end
   end
