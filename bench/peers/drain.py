@@ -25,6 +25,7 @@ import ensue
 WORK, URL, FILE = sys.argv[1:]
 IS_SQLITE = URL.startswith("sqlite")
 INSERT = "INSERT INTO handled VALUES (?, ?)" if IS_SQLITE else "INSERT INTO handled VALUES (%s, %s)"
+RECORD = "INSERT INTO done VALUES (?)" if IS_SQLITE else "INSERT INTO done VALUES (%s)"
 EVENTS = [json.loads(line) for line in Path(FILE).read_text(encoding="utf-8").splitlines()]
 #: This is as many as a worker of Ensue's has by default.
 THREADS = 8
@@ -73,19 +74,22 @@ def drain_with_ensue() -> float:
     return ended.result() - began
 
 
-def drain_bare(threads: int) -> float:
-    """Times transactions of the one insert. The events are in memory already, and nothing records what is done."""
+def drain_bare(threads: int, *, records: bool = False) -> float:
+    """Times transactions of the insert, with the events in memory already.
+
+    With `records`, each also inserts a record that it is done, which is the least that writing exactly once takes.
+    """
+    connect().execute("CREATE TABLE done (id text PRIMARY KEY)")
 
     def loop(events: list[Any]) -> None:
         connection = connect()
         for event in events:
-            if IS_SQLITE:
-                with connection:
+            with connection if IS_SQLITE else connection.transaction():
+                if IS_SQLITE:
                     connection.execute("BEGIN IMMEDIATE")
-                    connection.execute(INSERT, (event["id"], event["data"]["quantity"]))
-            else:
-                with connection.transaction():
-                    connection.execute(INSERT, (event["id"], event["data"]["quantity"]))
+                connection.execute(INSERT, (event["id"], event["data"]["quantity"]))
+                if records:
+                    connection.execute(RECORD, (event["id"],))
 
     return timed(lambda: list(ThreadPoolExecutor(threads).map(loop, [EVENTS[n::threads] for n in range(threads)])))
 
@@ -117,6 +121,7 @@ WORKS: dict[str, Callable[[], float]] = {
     "ensue": drain_with_ensue,
     "bare-loop": lambda: drain_bare(1),
     "bare-threads": lambda: drain_bare(THREADS),
+    "bare-records": lambda: drain_bare(1 if IS_SQLITE else THREADS, records=True),
     "procrastinate": drain_with_procrastinate,
 }
 

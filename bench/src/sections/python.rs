@@ -13,45 +13,34 @@ const EVENTS: u64 = 20_000;
 const JOBS: u64 = 4000;
 
 pub(super) async fn run(session: &mut Session, table: &mut Table) -> Result<()> {
-    let [ours_postgres, bare_postgres, threads, procrastinate, ours_sqlite, bare_sqlite] = rounds(
-        session,
-        [
-            (Python("ensue"), Postgres, Empty(EVENTS)),
-            (Python("bare-loop"), Postgres, Empty(EVENTS)),
-            // SQLite has one writer, so further threads would only wait there.
-            (Python("bare-threads"), Postgres, Empty(EVENTS)),
-            (Python("procrastinate"), Postgres, Empty(JOBS)),
-            (Python("ensue"), Sqlite, Empty(EVENTS)),
-            (Python("bare-loop"), Sqlite, Empty(EVENTS)),
-        ],
-    )
-    .await?
-    .map(|rounds| rounds.rates());
-    let (ours, bare) = ([ours_postgres, ours_sqlite], [bare_postgres, bare_sqlite]);
-    let share = |ours: &Spread, other: &Spread| ours.divided_by(other).times(100.0);
-
+    let trials = [
+        (Python("ensue"), Postgres, Empty(EVENTS)),
+        (Python("bare-loop"), Postgres, Empty(EVENTS)),
+        (Python("bare-records"), Postgres, Empty(EVENTS)),
+        (Python("bare-threads"), Postgres, Empty(EVENTS)),
+        (Python("procrastinate"), Postgres, Empty(JOBS)),
+        (Python("ensue"), Sqlite, Empty(EVENTS)),
+        (Python("bare-loop"), Sqlite, Empty(EVENTS)),
+        (Python("bare-records"), Sqlite, Empty(EVENTS)),
+    ];
+    let [ours, one_loop, records, threads, procrastinate, on_sqlite, sqlite_loop, sqlite_records] =
+        rounds(session, trials).await?.map(|rounds| rounds.rates());
+    let ours = [ours, on_sqlite];
     table.limit_on_both("Drain through a Python handler that inserts a row", &ours, "/s", None);
-    table.limit_on_both("A bare Python loop of such transactions", &bare, "/s", None);
-    let shares = [share(&ours[0], &bare[0]), share(&ours[1], &bare[1])];
-    table.limit_on_both("The handler's share of that rate", &shares, "%", Some(AtLeast(70.0)));
-    table.limit_on_both("Eight such loops, each on a thread", std::slice::from_ref(&threads), "/s", None);
-    table.limit_on_both(
-        "The handler's share of that rate",
-        &[share(&ours[0], &threads)],
-        "%",
-        Some(AtLeast(70.0)),
-    );
-    table.limit_on_both(
-        "Procrastinate, with a task that inserts a row",
-        std::slice::from_ref(&procrastinate),
-        "/s",
-        None,
-    );
-    table.limit_on_both(
-        "The handler's rate ÷ that rate",
-        &[ours[0].divided_by(&procrastinate)],
-        "×",
-        Some(AtLeast(2.0)),
-    );
+    let mut beside = |other: &str, rates: &[Spread], (factor, unit), target| {
+        let ratios = ours.iter().zip(rates).map(|(ours, other)| ours.divided_by(other).times(factor));
+        table.limit_on_both(other, rates, "/s", None);
+        table.limit_on_both(
+            "The handler's rate ÷ that rate",
+            &Vec::from_iter(ratios),
+            unit,
+            Some(AtLeast(target)),
+        );
+    };
+    beside("A bare Python loop of such transactions", &[one_loop, sqlite_loop], (100.0, "%"), 70.0);
+    let with_records = "The same with a record of each event, in eight loops on PostgreSQL";
+    beside(with_records, &[records, sqlite_records], (100.0, "%"), 70.0);
+    beside("Eight loops with no such record", &[threads], (100.0, "%"), 70.0);
+    beside("Procrastinate, with a task that inserts a row", &[procrastinate], (1.0, "×"), 2.0);
     Ok(())
 }

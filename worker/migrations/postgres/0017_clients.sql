@@ -18,13 +18,26 @@ CREATE TABLE ensue._early_starts (
     sequence text COLLATE "C" NOT NULL
 );
 
--- Opens a run's transaction. The engine writes this run's receipt when it revokes the run, so one of the two waits for
--- the other. If this one has waited, its next statement sees the revocation.
+-- Opens a run's transaction, as `ensue._open_run` does. Every run pays for this, and a call of that would add a tenth.
+--
+-- The engine writes this run's receipt when it revokes the run, so one of the two waits for the other. If this one has
+-- waited, its next statement sees the revocation.
 CREATE PROCEDURE ensue.open_run(_lane bigint, _lease bigint, _run bigint, _millis text, _track bigint, _serial bigint)
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    done pg_catalog.text := concat(
+        set_config('statement_timeout', _millis, TRUE),
+        set_config('idle_in_transaction_session_timeout', _millis, TRUE),
+        set_config('lock_timeout', '0', TRUE),
+        CASE WHEN current_setting('transaction_timeout', TRUE) IS NOT NULL THEN set_config('transaction_timeout', '0', TRUE) END,
+        pg_advisory_xact_lock_shared(1701737333, _lane::int)
+    );
 BEGIN
-    CALL ensue._open_run(_lane, _lease, _millis, _track, ARRAY[_serial]);
-    IF EXISTS (SELECT FROM ensue._revoked_runs WHERE lane = _lane AND lease = _lease AND run = _run) THEN
+    INSERT INTO ensue._receipts SELECT _track, _serial, FALSE FROM ensue._leases, ensue._servers
+    WHERE lane = _lane AND lease = _lease AND location = ensue._location();
+    IF NOT FOUND THEN
+        RAISE 'the lease on lane % was taken by another worker', _lane USING ERRCODE = 'EN002';
+    ELSIF EXISTS (SELECT FROM ensue._revoked_runs WHERE lane = _lane AND lease = _lease AND run = _run) THEN
         RAISE 'the run has outlived its time-out' USING ERRCODE = 'EN004';
     END IF;
 END $$;

@@ -29,6 +29,8 @@ pub(crate) enum ClientRequest<'a> {
         backfill: bool,
         /// The SQL that must be the first statement of the run's transaction.
         open: &'a str,
+        /// The values for its placeholders, which it has only on SQLite.
+        values: &'a [i64],
         event: ClientEvent<'a>,
     },
     /// The run may now write to SQLite.

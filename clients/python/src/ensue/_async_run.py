@@ -97,7 +97,7 @@ class AsyncRun:
             self.check()
             self._driver = driver
         try:
-            _drivers.execute(driver, self.request["open"])
+            _drivers.open_run(driver, self.request["open"], self.request["values"])
         except Exception as error:
             raise self.refuse(error) from error
         self.is_open = True

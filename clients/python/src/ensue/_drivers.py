@@ -9,6 +9,7 @@ from typing import Any
 
 # These are libpq's numbers, which psycopg 2 and 3 share.
 _IDLE, _IN_TRANSACTION = 0, 2
+_COMMAND_OK = 1
 
 
 def is_sqlite(driver: Any) -> bool:
@@ -16,18 +17,29 @@ def is_sqlite(driver: Any) -> bool:
 
 
 def in_transaction(driver: Any) -> bool:
-    return bool(driver.in_transaction if is_sqlite(driver) else driver.info.transaction_status != _IDLE)
+    return bool(driver.in_transaction if is_sqlite(driver) else _status(driver) != _IDLE)
 
 
 def can_commit(driver: Any) -> bool:
     """Whether a commit would store the transaction. After an error, PostgreSQL's only seems to work."""
-    return bool(driver.in_transaction if is_sqlite(driver) else driver.info.transaction_status == _IN_TRANSACTION)
+    return bool(driver.in_transaction if is_sqlite(driver) else _status(driver) == _IN_TRANSACTION)
 
 
-def execute(driver: Any, sql: str) -> None:
-    cursor = driver.cursor()
-    cursor.execute(sql)
-    cursor.close()
+def open_run(driver: Any, sql: str, values: list[int]) -> None:
+    """Runs a run's opening statement. On psycopg 3, a transaction that has not begun begins in the same round trip."""
+    if not hasattr(driver, "pgconn"):
+        driver.cursor().execute(sql, values)
+    else:
+        send(driver, f"BEGIN; {sql}" if _status(driver) == _IDLE else sql)
+
+
+def send(driver: Any, sql: str) -> None:
+    """Runs SQL through psycopg's layer for libpq, which takes a third of the processor time that a cursor does."""
+    result = driver.pgconn.exec_(sql.encode())
+    if result.status != _COMMAND_OK:
+        from psycopg.errors import error_from_result
+
+        raise error_from_result(result, driver.info.encoding)
 
 
 def end(driver: Any) -> None:
@@ -53,5 +65,8 @@ def end(driver: Any) -> None:
             driver.execute("PRAGMA query_only = ON")
     finally:
         interrupt.cancel()
-    driver.set_authorizer(None)
     driver.rollback()
+
+
+def _status(driver: Any) -> Any:
+    return (driver.pgconn if hasattr(driver, "pgconn") else driver.info).transaction_status

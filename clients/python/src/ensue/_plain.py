@@ -4,7 +4,7 @@ import sqlite3
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from os import PathLike
 from typing import Any, NoReturn
 
@@ -55,60 +55,98 @@ class PlainTransactions(Transactions):
 
     def __init__(self, address: Address, configure: Callable[[Any], object] | None = None) -> None:
         self._address, self._configure = address, configure
-        self._local = threading.local()
+        self._local = _ThreadState()
 
     @contextmanager
     def around(self, run: AsyncRun) -> Iterator[Callable[[], Database]]:
-        def open_database() -> Database:
-            run.check()
-            if not run.is_open:
-                try:
-                    driver = self._database().connection
-                    begun.enter_context(self._in_sqlite(driver) if _drivers.is_sqlite(driver) else driver.transaction())
-                except Exception as error:
-                    raise run.refuse(error) from error
-                run.open(driver)
-            return self._database()
+        local = self._local
 
-        with ExitStack() as begun:
+        def open_database() -> Database:
+            database = local.database
+            if database is None or not local.is_in_run:
+                database = self._begin(run)
+            run.open(database.connection)
+            return database
+
+        try:
             yield open_database
+            if local.is_in_run and local.database:
+                local.is_in_run = False
+                _commit(local.database.connection)
+        except BaseException:
+            local.is_in_run = False
+            try:
+                if local.database:
+                    local.database.connection.rollback()
+            except Exception:
+                self.close()
+            raise
 
     def close(self) -> None:
-        if database := vars(self._local).pop("database", None):
+        database, self._local.database = self._local.database, None
+        if database:
             database.connection.close()
 
-    def _database(self) -> PlainDatabase:
-        database: PlainDatabase | None = getattr(self._local, "database", None)
-        if database is None:
-            driver = self._connect()
-            if self._configure:
-                self._configure(driver)
-            database = self._local.database = PlainDatabase(driver)
+    def _begin(self, run: AsyncRun) -> PlainDatabase:
+        run.check()
+        try:
+            database = self._local.database = self._local.database or PlainDatabase(self._connect())
+            if database.is_sqlite:
+                # This takes no lock. The opening statement does, when the run has its turn.
+                database.connection.execute("BEGIN")
+        except Exception as error:
+            raise run.refuse(error) from error
+        self._local.is_in_run = True
         return database
 
     def _connect(self) -> Any:
-        if "postgres" in self._address:
-            import psycopg
+        """Returns a connection that a handler cannot commit, as `with connection:` would.
 
-            return psycopg.connect(**self._address["postgres"], autocommit=True)
-        driver = sqlite3.connect(self._address["sqlite"], timeout=30, isolation_level=None, check_same_thread=False)
-        local = self._local
-
-        # A handler that committed, as `with connection:` does, would store its receipt before the rest of its work.
-        def authorize(action: int, *_: object) -> int:
-            is_refused = action == sqlite3.SQLITE_TRANSACTION and getattr(local, "is_in_run", False)
-            return sqlite3.SQLITE_DENY if is_refused else sqlite3.SQLITE_OK
-
-        driver.set_authorizer(authorize)
+        That would store the receipt before the rest of the handler's work.
+        """
+        is_postgres = "postgres" in self._address
+        driver = (_connect_to_postgres if is_postgres else _connect_to_sqlite)(self._address, self._local)
+        if self._configure:
+            self._configure(driver)
         return driver
 
-    @contextmanager
-    def _in_sqlite(self, driver: sqlite3.Connection) -> Iterator[None]:
-        # This takes no lock. The opening statement does, when the run has its turn.
-        driver.execute("BEGIN")
-        with driver:
-            self._local.is_in_run = True
-            try:
-                yield
-            finally:
-                self._local.is_in_run = False
+
+class _ThreadState(threading.local):
+    database: PlainDatabase | None = None
+    #: Whether a run's transaction has begun, and its handler has not returned.
+    is_in_run = False
+
+
+def _connect_to_postgres(address: Address, state: _ThreadState) -> Any:
+    import psycopg
+
+    class RunConnection(psycopg.Connection[Any]):
+        def commit(self) -> None:
+            self._refuse_in_run()
+            super().commit()
+
+        def rollback(self) -> None:
+            self._refuse_in_run()
+            super().rollback()
+
+        def _refuse_in_run(self) -> None:
+            if state.is_in_run:
+                raise psycopg.ProgrammingError("a handler cannot end its transaction; return, or raise an exception")
+
+    return RunConnection.connect(**address["postgres"], autocommit=True)
+
+
+def _connect_to_sqlite(address: Address, state: _ThreadState) -> Any:
+    def authorize(action: int, *_: object) -> int:
+        return sqlite3.SQLITE_DENY if action == sqlite3.SQLITE_TRANSACTION and state.is_in_run else sqlite3.SQLITE_OK
+
+    driver = sqlite3.connect(address["sqlite"], timeout=30, isolation_level=None, check_same_thread=False)
+    driver.set_authorizer(authorize)
+    return driver
+
+
+def _commit(driver: Any) -> None:
+    if _drivers.is_sqlite(driver):
+        driver.commit()
+    else:
+        _drivers.send(driver, "COMMIT")

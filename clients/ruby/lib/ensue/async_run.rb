@@ -48,7 +48,7 @@ module Ensue
       @lock.synchronize { @driver = driver if check(connection) }
       refusing do
         yield
-        Driver.execute(driver, @request['open'])
+        Driver.execute(driver, *@request.values_at('open', 'values'))
       end
       @opened = true
     end

@@ -13,7 +13,7 @@ module Ensue
         sqlite?(driver) ? driver.transaction_active? : driver.transaction_status == PG::PQTRANS_INTRANS
       end
 
-      def execute(driver, sql) = sqlite?(driver) ? driver.execute(sql) : driver.exec(sql).clear
+      def execute(driver, sql, values) = sqlite?(driver) ? driver.execute(sql, values) : driver.exec(sql).clear
 
       # Returns the SQLSTATE of an error, or the name of SQLite's result code.
       def error_code(error)

@@ -32,8 +32,8 @@ module Ensue
     # Returns the timers that have yet to fire, as `published` does events, the earliest first.
     def scheduled(type = nil, **fields)
       timers = Database.with { TestDatabase.new(_1).ask('timers') }.map do |sent|
-        fields = sent.transform_keys(&:to_sym)
-        Timer.new(**fields, data: Values.parse(fields[:data]), due_at: Values.time(fields[:due_at]))
+        own = sent.transform_keys(&:to_sym)
+        Timer.new(**own, data: Values.parse(own[:data]), due_at: Values.time(own[:due_at]))
       end
       Assertions.matching(timers, type, fields)
     end

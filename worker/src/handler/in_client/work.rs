@@ -82,11 +82,13 @@ impl ClientHandler {
         let (event, _thread) = (&message.event, self.link.threads.acquire().await);
         let mut call = self.link.call();
         let id = call.id;
+        let (open, values) = self.opening_sql(context, id, event);
         call.send(ClientRequest::Run {
             handler: &self.name,
             attempt: message.attempts + 1,
             backfill: context.track.role != TrackRole::Live,
-            open: &self.opening_sql(context, id, event),
+            open: &open,
+            values: &values,
             event: ClientEvent::new(event),
         });
         let (began, stopwatch, mut turn) = (Instant::now(), Stopwatch::start(self.timeout), None);
@@ -132,21 +134,22 @@ impl ClientHandler {
         Ok(RunOutcome::Failed(failure, began.elapsed()))
     }
 
-    /// Returns the statement that checks the lease and the run, and writes the receipt. Its values are all numbers.
-    fn opening_sql(&self, context: &LaneContext, run: u64, event: &RecordedEvent) -> String {
+    /// Returns the SQL that checks the lease and the run, and writes the receipt, with the values to bind.
+    fn opening_sql(&self, context: &LaneContext, run: u64, event: &RecordedEvent) -> (String, Vec<i64>) {
         let (Lease { lane, number }, track, serial) = (context.lease, context.track.id, event.serial);
-        match context.engine.store.dialect() {
-            // At a higher level of isolation, the checks would miss what is committed while they wait for a lock.
-            Dialect::Postgres => format!(
-                "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; \
-                 CALL ensue.open_run({lane}, {number}, {run}, '{}', {track}, {serial})",
-                server_timeout(self.timeout)
-            ),
-            Dialect::Sqlite => format!(
-                "INSERT INTO ensue__open_run VALUES ({lane}, {number}, {run}, {track}, {serial}, {})",
-                event.meta.recorded_at.timestamp_micros()
-            ),
+        if context.engine.store.dialect() == Dialect::Sqlite {
+            let values =
+                vec![lane, number, run as i64, track, serial, event.meta.recorded_at.timestamp_micros()];
+            return ("INSERT INTO ensue__open_run VALUES (?, ?, ?, ?, ?, ?)".to_owned(), values);
         }
+        // At a higher level of isolation, the checks would miss what is committed while they wait for a lock. Two
+        // statements can share a round trip only if they bind nothing, and these values are all numbers.
+        let sql = format!(
+            "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; \
+             CALL ensue.open_run({lane}, {number}, {run}, '{}', {track}, {serial})",
+            server_timeout(self.timeout)
+        );
+        (sql, Vec::new())
     }
 
     /// Finds out why a run could not open its transaction. None of the reasons is the event's fault.

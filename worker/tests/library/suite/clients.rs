@@ -58,8 +58,10 @@ async fn begin_run(world: &World) -> (Pipes, Client, Ensue<Db>, Worker, Value) {
 
 /// Commits a transaction that has only the run's opening statement.
 async fn open_and_commit(world: &World, run: &Value) -> Result<(), String> {
-    let open = AssertSqlSafe(run["open"].as_str().unwrap());
-    sqlx::raw_sql(open).execute(&world.pool).await.map(drop).map_err(|error| error.to_string())
+    let values = run["values"].as_array().unwrap().iter().map(Value::to_string);
+    let open =
+        values.fold(run["open"].as_str().unwrap().to_owned(), |sql, value| sql.replacen('?', &value, 1));
+    sqlx::raw_sql(AssertSqlSafe(open)).execute(&world.pool).await.map(drop).map_err(|error| error.to_string())
 }
 
 async fn the_database_refuses_a_run_that_has_timed_out(world: World) {
