@@ -42,7 +42,7 @@ test-servers:
 # The conformance suite, and new projects in Django and Rails that follow the manual. OPTIONS goes to pytest.
 test-clients: build
 	$(WITH_DEBUG) scripts/need rails sqlite python_packages -- scripts/with-servers --durable-postgres \
-		pytest --quiet --numprocesses 3 --dist loadgroup clients $(OPTIONS)
+		pytest --quiet --numprocesses 3 --dist loadgroup --no-loadscope-reorder clients/frameworks clients/conformance $(OPTIONS)
 
 # docs/performance.md explains DATA and OPTIONS.
 bench:

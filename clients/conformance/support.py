@@ -102,8 +102,6 @@ class Deployment:
         self.name = f"shop_{uuid.uuid4().hex}"
         administer(f"CREATE ROLE {self.name} LOGIN; CREATE ROLE {self.name}_engine LOGIN")
         administer(f"CREATE DATABASE {self.name} OWNER {self.name}")
-        # An application's own default must not weaken the checks of a run's opening statement.
-        administer(f"ALTER ROLE {self.name} SET default_transaction_isolation = 'repeatable read'")
         self.url = postgres_url(self.name, self.name)
         self.engine_url = self.url if is_owner else postgres_url(f"{self.name}_engine", self.name)
         self.connection = psycopg.connect(postgres_url(database=self.name), autocommit=True)
@@ -158,8 +156,10 @@ class Deployment:
         return Publisher(self.start("serve", environment=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
 
     def worker(self):
+        # An application's own default must not weaken the checks of a run's opening statement.
+        environment = {"PGOPTIONS": "-c default_transaction_isolation=serializable"}
         with (self.folder / "workers.log").open("a") as log:
-            return self.start("ensue", "run", "--only", "worker", stdout=log, stderr=log)
+            return self.start("ensue", "run", "--only", "worker", environment=environment, stdout=log, stderr=log)
 
     def engine_of(self, worker):
         """Waits until a worker's engine has sent a heartbeat, and returns its process id."""

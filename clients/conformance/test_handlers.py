@@ -179,6 +179,7 @@ def test_promise_4_a_failure_holds_only_its_key_and_the_journal_has_its_backtrac
     assert "steps." in message["attempts"][-1]["backtrace"]
     assert [one["message"] for one in shop.failure("hopeless")["attempts"]] == ["no such product"]
     assert shop.effects_of("broken", "behind", "hopeless") == []
+    assert "The last attempt's backtrace:\n" in shop.command("failed", "--id", str(message["id"]))
 
     (shop.folder / "mended").touch()
     shop.operate("retry", "later", "--id", message["id"])
@@ -225,6 +226,56 @@ def test_an_ignored_error_of_the_database_is_never_taken_for_success(shop, app):
     assert "cannot commit" in shop.failure("ignored")["attempts"][-1]["message"]
     assert "cannot commit" in app.error(scripted("sync.a", *ignored, id="ignored-inline"))
     assert shop.effects_of("ignored", "ignored-inline") == []
+
+
+def test_a_sync_run_that_is_left_midway_stores_nothing(shop, app):
+    halfway = lambda name: ["abandon", [scripted("sync.a", EFFECT, ["leave"], EFFECT, id=name)]]
+    app(halfway("left"), ["commit", [halfway("left-within"), publish("sync.a", id="after-leaving")]])
+    assert [shop.is_stored(name) for name in ("left", "left-within", "after-leaving")] == [False, False, True]
+    assert shop.effects_of("left", "left-within") == []
+
+
+@pytest.mark.parametrize("has_opened", [False, True], ids=["unopened", "opened"])
+def test_a_handler_that_loses_its_transaction_writes_nothing_more(shop, app, target, has_opened):
+    if target[0] == "python":
+        pytest.skip("only a framework reconnects")
+    name = f"reconnects-{has_opened}"
+    app(
+        scripted(
+            "async.a", ["on_attempt", 1, [*[EFFECT] * has_opened, ["catch", [["reconnect"]]], EFFECT]], EFFECT, id=name
+        )
+    )
+    assert shop.handled(name)["run"]["attempt"] == 2
+
+
+def test_what_a_framework_does_around_a_run_does_not_fail_it(shop, app, target):
+    if target[0] == "python":
+        pytest.skip("only a framework has callbacks and a pool")
+    before = shop.settle("later")["done"]
+    app(scripted("async.a", ["after_commit", [["fail", "permanent", "too late"]]], ["release"], EFFECT, id="callback"))
+    until(lambda: shop.observer("later")["done"] > before)
+    assert shop.handled("callback")["run"]["attempt"] == 1
+
+
+def test_an_async_run_has_read_committed_whatever_the_default(shop, app):
+    if shop.is_sqlite:
+        pytest.skip("SQLite has one level")
+    insert = "INSERT INTO effects (event, seen) VALUES ('level', to_json(current_setting('transaction_isolation')))"
+    app(scripted("async.a", ["sql", insert]))
+    assert shop.handled("level") == "read committed"
+
+
+def test_a_deadlock_in_a_sync_handler_is_the_frameworks_own_error(shop, app):
+    if shop.is_sqlite:
+        pytest.skip("SQLite has no deadlocks")
+    deadlock = ["sql", "DO $$ BEGIN RAISE deadlock_detected; END $$"]
+    assert app.error(scripted("sync.a", deadlock)).split(":")[0] in (
+        "DeadlockDetected",
+        "OperationalError",
+        "Deadlocked",
+    )
+    app(scripted("async.a", ["if_missing", "deadlocked", [["touch", "deadlocked"], deadlock]], EFFECT, id="deadlocked"))
+    assert shop.handled("deadlocked")["run"]["attempt"] == 1
 
 
 def test_slow_work_before_the_first_query_holds_no_lock(shop, app):
@@ -280,6 +331,11 @@ def test_what_a_handler_prints_cannot_upset_the_protocol(shop, app):
     app(scripted("async.a", ["print", '{"op": "done", "id": 1'], EFFECT, id="noisy"))
     shop.handled("noisy")
     assert shop.log().count('{"op": "done", "id": 1\n') == 2
+
+
+def test_a_process_that_a_handler_forks_ends_on_a_signal(shop, app):
+    app(scripted("async.a", ["end_a_fork"], EFFECT, id="forks"))
+    assert shop.handled("forks")["run"]["attempt"] == 1
 
 
 def test_a_sync_failure_undoes_the_whole_publish_and_no_more(shop, app):

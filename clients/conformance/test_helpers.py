@@ -1,7 +1,7 @@
 """The helpers for an application's own tests."""
 
 import pytest
-from support import Deployment, publish, scripted
+from support import PROJECT, Deployment, publish, scripted
 
 HANDLERS = {"one": {"events": ["a", "b"]}, "inline": {"events": ["c"], "mode": "sync"}}
 CONFIG = """
@@ -17,6 +17,13 @@ events = ["touched"]
 after = "1h"
 type = "b"
 """
+# With these, Ruby checks each call of the gem against its RBS signature.
+CHECKING_SIGNATURES = {
+    "RUBYOPT": "-r rbs/test/setup",
+    "RBS_TEST_TARGET": "Ensue,Ensue::*",
+    "RBS_TEST_OPT": f"-I {PROJECT}/clients/ruby/sig",
+    "RBS_TEST_LOGLEVEL": "error",
+}
 EFFECT, DRAIN = ["effect"], ["call", "drain"]
 
 
@@ -34,7 +41,7 @@ def shop(target, tmp_path_factory):
 @pytest.fixture(scope="module")
 def app(shop):
     # No helper may touch the database that the environment names.
-    app = shop.publisher(ENSUE_DATABASE="sqlite://no/such/folder/production.db")
+    app = shop.publisher(ENSUE_DATABASE="sqlite://no/such/folder/production.db", **CHECKING_SIGNATURES)
     app(call("set_up"))
     return app
 
@@ -95,6 +102,7 @@ def test_an_assertion_matches_a_part_of_the_data_and_lists_what_there_is(app):
         fails("assert_scheduled", "due", data={"n": 2}),
         fails("assert_not_scheduled", "due"),
     )
+    assert "has no field steam" in app.error(call("assert_not_published", "paid", steam=7))
     assert (event["data"]["by"], timer["data"]) == ("ada", {"n": 1})
     assert ['\n  paid 7 {"total":1.5' in one["message"] for one in caught[:2]] == [True] * 2
     assert ['\n  due - {"n":1}' in one["message"] for one in caught[2:]] == [True] * 2

@@ -167,9 +167,6 @@ def test_promise_9_a_run_that_cannot_open_its_transaction_shows_and_uses_no_atte
 
 def test_each_event_has_one_effect_in_order_under_publishers_switches_and_kills(deploy):
     shop = deploy({"book": {"events": ["changed"], "lanes": 2, "backoff": 0.05}}).migrate()
-    if not shop.is_sqlite:
-        # Under a higher level, publishers that meet on a stream would have to try again.
-        shop.sql(f"ALTER ROLE {shop.name} RESET default_transaction_isolation")
     publishers, workers = [shop.publisher() for _ in range(8)], [shop.worker(), shop.worker()]
     chance, stop, committed, errors = random.Random(20), threading.Event(), [], []
 

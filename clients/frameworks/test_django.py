@@ -1,7 +1,7 @@
 import sys
 from urllib.parse import urlsplit
 
-from support import postgres_url
+from support import administer, postgres_url
 
 MORE_TESTS = """
 import warnings
@@ -50,6 +50,14 @@ class Committed(TransactionTestCase):
 class WithFewApps(Committed):
     available_apps = ["shop"]
 """
+# This is how a script migrates each of its tenants, which must not be taken for test databases.
+ANOTHER_NAME = """
+from django.apps import apps
+from django.core.management import call_command
+
+apps.get_app_config("ensue")._configured_name = "the first tenant"
+call_command("migrate")
+"""
 COUNT = """python manage.py shell -c "from shop.models import *; print('reserved', Reservation.objects.count())" """
 
 
@@ -59,7 +67,7 @@ def test_the_page_leads_to_a_handled_event_and_a_dashboard(project):
 
     def use_postgres():
         if project.database:
-            project.run("pip install 'psycopg[binary]'")
+            project.run("pip install 'psycopg[binary,pool]'")
             server, name = urlsplit(postgres_url()), project.database
             place = {
                 "HOST": server.hostname,
@@ -68,7 +76,8 @@ def test_the_page_leads_to_a_handled_event_and_a_dashboard(project):
                 "USER": name,
                 "PASSWORD": "p@ss/&= word",
             }
-            database = {"ENGINE": "django.db.backends.postgresql", **place}
+            options = {"pool": {"min_size": 1, "max_size": 1}}
+            database = {"ENGINE": "django.db.backends.postgresql", "OPTIONS": options, **place}
             project.write("mysite/settings.py", f"DATABASES['default'] = {database}\n", "a")
 
     steps = {
@@ -81,6 +90,11 @@ def test_the_page_leads_to_a_handled_event_and_a_dashboard(project):
     project.run("""python manage.py shell -c "from shop.models import place_order; place_order('pot')" """)
     assert "reserved 2" in project.run(COUNT), "the switch to sync needs no worker"
 
+    if name := project.database:
+        # The tests run as a role that the login role only assumes. Django cannot do that with its pool.
+        administer(f"CREATE ROLE {name}_login LOGIN NOINHERIT IN ROLE {name}")
+        login = {"USER": f"{name}_login", "OPTIONS": {"assume_role": name}}
+        project.write("mysite/settings.py", f"DATABASES['default'] |= {login}\n", "a")
     project.write("shop/test_more.py", MORE_TESTS)
     project.environment["ENSUE_DATABASE"] = "sqlite://no/such/folder/production.db"
     assert "Ran 8 tests" in project.run("python manage.py test --parallel 2")
@@ -89,5 +103,7 @@ def test_the_page_leads_to_a_handled_event_and_a_dashboard(project):
         assert "Ran 8 tests" in project.run("python manage.py test --parallel 2")
     del project.environment["ENSUE_DATABASE"]
 
+    project.write("tenant.py", ANOTHER_NAME)
+    project.run("python manage.py shell < tenant.py")
     project.run("python manage.py flush --no-input; python manage.py ensue init")
-    assert project.run("python manage.py ensue export").count('"order.placed"') == 2, "only a test's log is flushed"
+    assert project.run("python manage.py ensue export").count('"order.placed"') == 2, "only a test's log is emptied"

@@ -36,6 +36,18 @@ class InATransactionTest < ActiveSupport::TestCase
                  published.first.json
   end
 
+  test "Rails's own objects are taken apart with care" do
+    line = Struct.new(:price).new(BigDecimal("1.1"))
+    data = { order: Order.new(id: 1, created_at: Time.zone.at(0, 1, :usec)), lines: Set[line], name: "Zoë".b }
+    Ensue.publish_all([{ type: "a", data: data }.with_indifferent_access])
+    assert_published "a", data: { order: { created_at: "1970-01-01T00:00:00.000001Z" }, name: "Zoë" }
+    assert_includes published.first.json, '"lines":[{"price":1.1}]'
+    [ActionController::Parameters.new(password: "x"), Object.new, "\\xFF".b].each do |data|
+      assert_raises(Ensue::InvalidEvent) { Ensue.publish("b", data: data) }
+    end
+    ActiveRecord::Base.while_preventing_writes { assert_raises(ActiveRecord::ReadOnlyError) { Ensue.publish("b") } }
+  end
+
   test "the SQL works without the gem's methods" do
     require Rails.root.join("lib/publish_by_sql")
     Order.cache { 2.times { publish_by_sql("a", "s", { by: "O'Zoë ?" }) && publish_by_sql("b", nil, {}, id: "one") } }
@@ -85,7 +97,11 @@ def test_the_page_leads_to_a_handled_event_and_a_dashboard(project):
     assert "reserved 2" in project.run(COUNT), "the switch to sync needs no worker, and holds after a reload"
 
     project.write("test/models/more_test.rb", 'require "minitest/mock"' + MORE_TESTS)
-    assert "9 runs" in project.run("bin/rails test")
+    assert "10 runs" in project.run("bin/rails test")
+    project.write("db/seeds.rb", 'Order.create!(product: "seed")')
+    # On SQLite, db:prepare finds an empty database where there was none, and so does not seed.
+    project.run("bin/rails db:drop; bin/rails db:prepare" + ("" if project.database else " db:seed"))
+    assert '"seed"' in project.run("bin/ensue export"), "a seed can publish to a new database"
     project.run("bin/rails db:schema:dump")
     assert "ensue" not in (project.folder / "db/schema.rb").read_text()
     project.write("config/initializers/structure.rb", "ActiveRecord::Base.schema_format = :sql\n")

@@ -7,8 +7,8 @@ require 'json'
 require 'time'
 require 'zlib'
 
-%w[errors values event declarations handler reducer database driver tracing run request inline publishing async_run
-   folding worker engine].each { require_relative "ensue/#{_1}" }
+%w[errors values event declarations handler reducer database driver tracing run request inline publishing run_hooks
+   run_transaction async_run folding worker engine].each { require_relative "ensue/#{_1}" }
 require_relative 'ensue/railtie' if defined?(Rails::Railtie)
 
 # Ensue runs everything that should follow a write, on the SQLite or PostgreSQL that you already have.
@@ -31,7 +31,9 @@ module Ensue
 
     # Declares a block as a handler. The options are those of Ensue::Handler.
     def handler(name, **options, &block)
-      Class.new(Handler) do
+      # Code that is loaded again declares its block again.
+      Declarations.classes.delete(blocks[[name, block.source_location]])
+      blocks[[name, block.source_location]] = Class.new(Handler) do
         named name
         options.each { |option, value| declare(option, value) }
         define_method(:call) { |event| block.call(event) }
@@ -49,8 +51,12 @@ module Ensue
       warn "error: #{e.message}"
       1
     end
+
+    private
+
+    def blocks = @blocks ||= {}
   end
 
   private_constant :AsyncRun, :Database, :Declarations, :Driver, :Engine, :Folding, :Inline, :Publishing, :Request,
-                   :RunEnded, :Tracing, :Values, :Worker
+                   :RunEnded, :RunHooks, :RunTransaction, :Tracing, :Values, :Worker
 end

@@ -106,6 +106,7 @@ DECLARE
     events jsonb := _request -> 'events';
     event jsonb;
     appended record;
+    answer json;
     answers json[] := '{}';
     unknown text;
 BEGIN
@@ -135,11 +136,11 @@ BEGIN
             event ->> 'correlation_id', event ->> 'causation_id', expected, event -> 'attributes'
         );
         IF appended.new_serial IS NOT NULL THEN expected := NULL; END IF;
-        answers := answers || (
-            SELECT json_build_object('id', e.id, 'source', e.source, 'version', e.version, 'duplicate', appended.new_serial IS NULL)
-            FROM ensue._events e
-            WHERE e.id = appended.id AND e.source = coalesce(event ->> 'source', 'ensue') AND e.sequence = _sequence
-        );
+        SELECT json_build_object('id', e.id, 'source', e.source, 'version', e.version, 'duplicate', appended.new_serial IS NULL)
+        INTO answer FROM ensue._events e
+        WHERE e.id = appended.id AND e.source = coalesce(event ->> 'source', 'ensue') AND e.sequence = _sequence;
+        -- Only this simple form appends in place. Any other copies the array for each event.
+        answers := array_append(answers, answer);
     END LOOP;
     RETURN json_build_object('events', answers, 'sync', (
         SELECT json_object_agg(key, ensue._sync_handlers(_sequence, key, value, _request)) FROM jsonb_each(_request -> 'types')

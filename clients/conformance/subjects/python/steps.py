@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import multiprocessing
 import os
 import signal
 import sys
@@ -18,6 +19,10 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 import ensue
 from ensue import testing
+
+
+class Abandoned(BaseException):
+    pass
 
 
 class Rollback(Exception):
@@ -98,6 +103,20 @@ class Steps:
     def print(self, text):
         print(text, flush=True)
         print(text, file=sys.stderr, flush=True)
+
+    def abandon(self, steps):
+        with contextlib.suppress(Abandoned):
+            self.run(steps)
+
+    def leave(self):
+        raise Abandoned
+
+    def end_a_fork(self):
+        child = multiprocessing.get_context("fork").Process(target=lambda: (self.touch("forked"), time.sleep(600)))
+        child.start()
+        self.wait_for("forked")
+        child.terminate()
+        child.join()
 
     def signal(self, name):
         os.kill(os.getpid(), getattr(signal, f"SIG{name}"))

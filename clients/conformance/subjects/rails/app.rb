@@ -24,7 +24,11 @@ end
 Shop.initialize!
 
 # What a handler writes.
-class Effect < ActiveRecord::Base; end
+class Effect < ActiveRecord::Base
+  attr_accessor :on_commit
+
+  after_commit { on_commit&.call }
+end
 
 declared = JSON.parse(ENV.fetch('SUBJECT_DECLARATIONS'), symbolize_names: true)
 declared[:handlers].each do |name, options|

@@ -53,6 +53,19 @@ class Steps
     run(last)
   end
 
+  def do_abandon(steps) = catch(:abandoned) { run(steps) } && nil
+  def do_leave = throw(:abandoned)
+  def do_reconnect = Effect.connection.tap(&:disconnect!).reconnect!
+  def do_release = ActiveRecord::Base.clear_active_connections!
+  def do_after_commit(steps) = Effect.new(handler: 'hook', on_commit: -> { run(steps) }).save!
+
+  def do_end_a_fork
+    child = fork { do_touch('forked') && sleep }
+    do_wait_for('forked')
+    Process.kill('TERM', child)
+    Process.wait(child)
+  end
+
   def do_sql(text) = Effect.connection.execute(text) && nil
   def do_fail(kind, message) = raise(FAILURES.fetch(kind), message)
   def do_later(seconds) = raise(Ensue::Later, seconds)

@@ -38,6 +38,7 @@ class AsyncRun:
         self.request, self.send = request, send
         self.is_open = False
         self.is_cancelled = False
+        self.has_committed = False
         #: The error of the connection or of the opening statement. It ends the run even if the handler catches it.
         self.refusal: Exception | None = None
         #: The exception with which the handler has failed.
@@ -63,13 +64,16 @@ class AsyncRun:
                 if follow_ups:
                     run_sync_handlers(open_database(), follow_ups)
             return {"op": "done", "opened": self.is_open}
-        except Later as later:
-            return {"op": "later", "seconds": later.seconds}
         except BaseException as error:
+            if isinstance(error, Later) and not self.has_committed:
+                return {"op": "later", "seconds": error.seconds}
             if self.refusal or self.is_cancelled:
                 return {"op": "unopened", "message": describe(self.refusal or error)}
             logger.error("the handler %s failed on the event %s", name, self.request["event"]["id"], exc_info=True)
             self.error = error
+            # What fails after the commit is a callback. The event is done all the same.
+            if self.has_committed:
+                return {"op": "done", "opened": self.is_open}
             if isinstance(error, Permanent | Unreachable):
                 kind = "permanent" if isinstance(error, Permanent) else "unreachable"
             return {
@@ -89,6 +93,9 @@ class AsyncRun:
         """Runs the engine's opening statement, which must be the first of the transaction, unless it has run."""
         self.check()
         if self.is_open:
+            # After a reconnect or a rollback, what the handler wrote would commit by itself.
+            if driver is not self._driver or not _drivers.in_transaction(driver):
+                raise RunEnded("the handler has lost or ended its run's transaction")
             return
         if _drivers.is_sqlite(driver):
             self.send({"op": "turn", "id": self.request["id"]})

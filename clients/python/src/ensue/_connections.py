@@ -14,7 +14,10 @@ class PlainDatabase(Database):
         is_psycopg = hasattr(connection, "pgconn") and not hasattr(connection, "__aenter__")
         if not (is_psycopg or _drivers.is_sqlite(connection)):
             kind = type(connection)
-            raise TypeError(f"expected a connection of psycopg 3 or sqlite3, not {kind.__module__}.{kind.__name__}")
+            raise TypeError(
+                f"expected a connection of psycopg 3 or sqlite3, not {kind.__module__}.{kind.__name__}; "
+                "in Django, leave the connection out"
+            )
         self.connection = connection
 
     @property

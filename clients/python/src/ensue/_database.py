@@ -39,6 +39,10 @@ class Database(ABC):
     @abstractmethod
     def address(self) -> Address: ...
 
+    def for_handlers(self) -> Any:
+        """Returns what `ensue.connection` gives."""
+        return self.driver()
+
     def can_commit(self) -> bool:
         """Whether the open transaction is still sound."""
         return _drivers.can_commit(self.driver())

@@ -6,7 +6,7 @@ import shutil
 import signal
 import subprocess
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,7 +60,7 @@ def command(application: Application, arguments: Sequence[str], *, quiet: bool =
             os.close(engine_writes)
         worker = Worker(output, application.transactions)
         try:
-            with _passing_signals_to(engine):
+            with _passing_signals_to(engine, (reads, writes)):
                 _check_greeting(binary, lines.readline())
                 worker.send(_hello(application))
                 worker.serve(lines)
@@ -101,13 +101,36 @@ def _hello(application: Application) -> dict[str, object]:
 
 
 @contextmanager
-def _passing_signals_to(engine: "subprocess.Popen[bytes]") -> Iterator[None]:
+def _passing_signals_to(engine: "subprocess.Popen[bytes]", pipes: Sequence[int]) -> Iterator[None]:
     """Leaves a stop to the engine, which drains while this process goes on with the runs that are under way."""
     is_main = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
     before = {number: signal.signal(number, lambda number, _: engine.send_signal(number)) for number in numbers}
+
+    def restore() -> None:
+        for number, earlier in before.items():
+            signal.signal(number, earlier or signal.SIG_DFL)
+
+    def leave_engine() -> None:
+        restore()
+        with open(os.devnull, "r+b") as nothing:
+            for pipe in pipes:
+                os.dup2(nothing.fileno(), pipe, inheritable=False)
+
+    _after_fork.append(leave_engine)
     try:
         yield
     finally:
-        for number, earlier in before.items():
-            signal.signal(number, earlier or signal.SIG_DFL)
+        _after_fork.remove(leave_engine)
+        restore()
+
+
+def _in_forked_child() -> None:
+    """A process that a handler forks must end on a signal as usual, and must not keep the engine's pipes open."""
+    while _after_fork:
+        _after_fork.pop()()
+
+
+_after_fork: list[Callable[[], None]] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_in_forked_child)

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 from ._database import Database
 from ._definitions import Handler, handlers
-from ._errors import Deferred, Error, HandlerFailed, Later, WrongVersion
+from ._errors import Deferred, Error, HandlerFailed, Later, WrongVersion, database_code
 from ._events import Deferral, Event, InlineRun, Published
 from ._runs import Run, Stored
 
@@ -70,6 +70,9 @@ def _try_inline(database: Database, handler: Handler, stored: Stored) -> list[St
         except Later:
             return "asked_for_later"
         except Exception as error:
+            # An application that tries again after a deadlock or a serialization failure must get to see it.
+            if database_code(error) in ("40001", "40P01"):
+                raise
             if not isinstance(error, WrongVersion) or free_races == 0:
                 raise HandlerFailed(handler.name) from error
             free_races -= 1

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import math
+import sys
 from collections.abc import Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -61,14 +62,16 @@ def _write(value: object, depth: int) -> str:
         case Mapping() | list() | tuple() if depth == 0:
             raise ValueError(f"it may be nested at most {MAX_NESTING} levels deep")
         case Mapping():
-            fields = (f"{encode_basestring(name(key))}:{_write(item, depth - 1)}" for key, item in value.items())
-            return "{" + ",".join(fields) + "}"
+            fields = {name(key): _write(item, depth - 1) for key, item in value.items()}
+            return "{" + ",".join(f"{encode_basestring(key)}:{text}" for key, text in fields.items()) + "}"
         case list() | tuple():
             return "[" + ",".join(_write(item, depth - 1) for item in value) + "]"
         case datetime() | date() | time():
             return f'"{value.isoformat()}"'
         case UUID():
             return f'"{value}"'
+    if isinstance(value, getattr(sys.modules.get("django.utils.functional"), "Promise", ())):
+        return encode_basestring(str(value))
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return _write({field.name: getattr(value, field.name) for field in dataclasses.fields(value)}, depth)
     raise TypeError(f"a {type(value).__name__} cannot be written as JSON")

@@ -67,7 +67,7 @@ def publish_all(
         raise InvalidEvent(f'a mode is "sync" or "async", not {mode!r}')
     if expected_version is not None and type(expected_version) is not int:
         raise InvalidEvent(f"expected_version must be an integer, not {expected_version!r}")
-    sequence = _field("sequence", sequence, _json.name) or "main"
+    sequence = "main" if sequence is None else _field("sequence", sequence, _json.name) or ""
     request = {
         "events": sent,
         "sequence": sequence,

@@ -1,5 +1,6 @@
 """The run of a handler that is under way, and the connection that a call belongs on."""
 
+import threading
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -39,6 +40,8 @@ class Run:
     #: What the run has published. The sync handlers of these run when it has returned, so that events stay in order.
     _follow_ups: list[Stored] = field(default_factory=list, repr=False)
 
+    _thread: int = field(default_factory=threading.get_ident, repr=False)
+
     def _call(self, handler: Handler) -> list[Stored]:
         token = _current.set(self)
         try:
@@ -48,6 +51,8 @@ class Run:
         return self._follow_ups
 
     def _opened(self) -> Database:
+        if threading.get_ident() != self._thread:
+            raise Error("a run's transaction belongs to the handler's own thread, so call Ensue from there")
         self._database = self._open()
         return self._database
 
@@ -61,19 +66,19 @@ def current_run() -> Run | None:
 
 
 def connection() -> Any:
-    """Returns the psycopg or sqlite3 connection of the run's transaction. Writes through it take effect exactly once.
+    """Returns the connection of the run's transaction, which is Django's, psycopg's or sqlite3's.
 
-    An async run opens its transaction at the first call, so do slow work before it.
+    Writes through it take effect exactly once. An async run opens its transaction here, so do slow work first.
     """
     if (run := _current.get()) is None:
         raise Error("ensue.connection() is only for use in a handler")
-    return run._opened().driver()
+    return run._opened().for_handlers()
 
 
 def database_for(given: Any) -> Database:
     """Returns the connection that a call has named, or else the run's, or else the framework's."""
     run = _current.get()
-    if run and (given is None or (run._database and run._database.driver() is given)):
+    if run and (given is None or (run._database and run._database.for_handlers() is given)):
         return run._opened()
     if given is not None:
         return PlainDatabase(given)

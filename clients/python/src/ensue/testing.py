@@ -84,11 +84,13 @@ def reset(connection: Any = None) -> None:
 
 def published(type: str | None = None, *, connection: Any = None, **fields: object) -> list[Event]:
     """Returns the events that have this type and these fields, oldest first. `data` need only be a part of theirs."""
+    _check_fields(Event, fields)
     return _matching([Event._read(one) for one in _call(database_for(connection), "events")], type, fields)
 
 
 def scheduled(type: str | None = None, *, connection: Any = None, **fields: object) -> list[Timer]:
     """Returns the timers that have yet to fire, as `published` does events, the earliest first."""
+    _check_fields(Timer, fields)
     timers = _call(database_for(connection), "timers")
     found = [Timer(**one | {"data": _json.loads(one["data"]), "due_at": time_of(one["due_at"])}) for one in timers]
     return _matching(found, type, fields)
@@ -203,6 +205,12 @@ def _copy_tables(template: str, driver: Any) -> None:
             if kind == "table":
                 cursor.execute(f'INSERT INTO main."{name}" SELECT * FROM template."{name}"')
     cursor.execute("DETACH template")
+
+
+def _check_fields(kind: Any, fields: Mapping[str, object]) -> None:
+    """Refuses a misspelt field, with which an assertion that nothing matches would always hold."""
+    if unknown := fields.keys() - kind.__dataclass_fields__.keys():
+        raise TypeError(f"{kind.__name__} has no field {min(unknown)}")
 
 
 def _matching(found: list[Found], type: str | None, fields: Mapping[str, object]) -> list[Found]:

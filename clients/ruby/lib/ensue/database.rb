@@ -39,8 +39,18 @@ module Ensue
 
     def sqlite? = connection.adapter_name == 'SQLite'
 
-    # Runs a block in a savepoint, or in a transaction if none is open.
-    def atomic(&) = connection.transaction(requires_new: true, &)
+    # Runs a block in a savepoint, or in a transaction if none is open, and commits only if the block returns.
+    #
+    # ActiveRecord's `transaction` also commits on a `throw`, which is how Timeout and Warden leave a block. That would
+    # store a receipt with half of its handler's work.
+    def atomic
+      connection.lock.synchronize do
+        transaction = connection.begin_transaction
+        yield.tap { connection.commit_transaction }
+      ensure
+        roll_back(transaction) unless transaction.nil? || transaction.state.completed?
+      end
+    end
 
     # Does what docs/protocol.md says of the verb. On SQLite the caller must be in a transaction.
     def call(verb, request, function = 'client_call')
@@ -51,8 +61,18 @@ module Ensue
 
     private
 
+    # A commit that has failed has already taken its transaction off the connection's stack.
+    def roll_back(transaction)
+      connection.rollback_transaction(connection.current_transaction.equal?(transaction) ? nil : transaction)
+    rescue StandardError
+      # The error that has led here says more, and goes on. Nobody may get a connection whose state is unknown.
+      connection.throw_away!
+    end
+
     # The query cache would swallow a second `select_value` with the same request, and does not know that this writes.
     def ask(function, values)
+      raise ActiveRecord::ReadOnlyError, 'Ensue needs to write' if connection.preventing_writes?
+
       connection.clear_query_cache
       return connection.exec_query("SELECT ensue.#{function}($1, $2, $3)", 'Ensue', values) unless sqlite?
 
@@ -77,7 +97,7 @@ module Ensue
 
     def setup_error(code, text, function)
       if %w[3F000 42883].include?(code) || text.start_with?('no such table: ensue__')
-        remedy = function == 'client_call' ? "run Ensue's migrate" : 'call Ensue::Testing.set_up first'
+        remedy = function == 'client_call' ? "run Ensue's migrate, as bin/ensue migrate" : 'call Testing.set_up first'
         SetupError.new("the database lacks Ensue's tables, or has those of an older release; #{remedy}")
       elsif code == '42501'
         SetupError.new("#{text}; the role needs USAGE on the schema ensue, and EXECUTE on ensue.#{function}")

@@ -13,6 +13,13 @@ module Ensue
         sqlite?(driver) ? driver.transaction_active? : driver.transaction_status == PG::PQTRANS_INTRANS
       end
 
+      # Whether a transaction is open, even one that has failed.
+      def in_transaction?(driver)
+        return !driver.closed? && driver.transaction_active? if sqlite?(driver)
+
+        !driver.finished? && driver.transaction_status != PG::PQTRANS_IDLE
+      end
+
       def execute(driver, sql, values) = sqlite?(driver) ? driver.execute(sql, values) : driver.exec(sql).clear
 
       # Returns the SQLSTATE of an error, or the name of SQLite's result code.

@@ -58,12 +58,22 @@ module Ensue
 
     def hello
       { op: 'hello', protocol: Database::PROTOCOL, database: @address, threads: Ensue.threads || Database.pool.size,
-        handlers: Declarations.of(Handler).map(&:declared), reducers: Declarations.of(Reducer).map(&:declared) }
+        handlers: declared(Handler), reducers: declared(Reducer) }
+    end
+
+    def declared(base)
+      Declarations.of(base).map do |one|
+        one.method_defined?(:call) ? one.declared : raise(SetupError, "#{one} has no public method call")
+      end
     end
 
     # Leaves a stop to the engine, which drains while this process goes on with the runs that are under way.
     def passing_signals_to(process)
-      before = %w[INT TERM].to_h { |name| [name, trap(name) { signal(process, name) }] }
+      own = Process.pid
+      before = %w[INT TERM].to_h do |name|
+        # A process that a handler has forked must end on a signal as usual.
+        [name, trap(name) { Process.pid == own ? signal(process, name) : raise(SignalException, name) }]
+      end
       yield
     ensure
       before&.each { |name, earlier| trap(name, earlier) }

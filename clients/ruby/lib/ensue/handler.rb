@@ -13,7 +13,5 @@ module Ensue
       declared.fetch('sequence', 'main') == sequence &&
         declared.fetch('events', []).any? { _1.to_s.end_with?('*') ? type.start_with?(_1.chop) : type == _1 }
     end
-
-    def call(_event) = raise(SetupError, "#{self.class} has no method call(event)")
   end
 end

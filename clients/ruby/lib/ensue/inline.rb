@@ -53,16 +53,20 @@ module Ensue
 
     # Returns what the run has published, or the reason to defer it, or nil if the event is no longer there.
     def try_inline(name, stored, free_races = FREE_RACES)
-      @database.atomic do
-        claim = @database.call('claim', claim_request(name, stored))
-        claim.key?('event') ? Run.new(name, Event.read(claim['event']), :sync).perform_in(@database) : claim['deferred']
-      end
+      @database.atomic { claim_and_run(name, stored) }
     rescue Later
       'asked_for_later'
     rescue StandardError => e
+      # An application that tries again after a deadlock must get to see it.
+      raise if e.is_a?(ActiveRecord::TransactionRollbackError)
       raise HandlerFailed.new(name, e) unless e.is_a?(WrongVersion) && free_races.positive?
 
       try_inline(name, stored, free_races - 1)
+    end
+
+    def claim_and_run(name, stored)
+      claim = @database.call('claim', claim_request(name, stored))
+      claim.key?('event') ? Run.new(name, Event.read(claim['event']), :sync).perform_in(@database) : claim['deferred']
     end
 
     def claim_request(name, stored)

@@ -13,7 +13,7 @@ module Ensue
     #
     # `mode` overrides the mode of every handler, or as a hash, of those that it names.
     def publish_all(events, sequence: 'main', expected_version: nil, mode: nil, refuse_deferral: false)
-      request = Request.publish(events.to_a, sequence, expected_version, mode)
+      request = Request.publish(events, sequence, expected_version, mode)
       return Published.new([], [], []) if request[:events].empty?
       if Run.current && (mode || refuse_deferral)
         raise InvalidEvent, "a handler's events get their sync handlers when it has returned, so give them no mode"

@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require_relative 'database_tasks'
 require_relative 'schema_dumps'
 
 module Ensue
@@ -49,9 +50,7 @@ module Ensue
 
     rake_tasks do
       SchemaDumps.leave_out_of_structure
-      %w[db:migrate db:prepare db:schema:load].each do |name|
-        task(name) { abort "Ensue's migrate has failed" unless Rails.env.test? || Ensue.main(['migrate']).zero? }
-      end
+      ActiveRecord::Tasks::DatabaseTasks.singleton_class.prepend(DatabaseTasks)
     end
   end
 end

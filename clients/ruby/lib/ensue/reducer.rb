@@ -13,7 +13,5 @@ module Ensue
 
     # Returns the model that a key starts with.
     def initial = nil
-
-    def call(_model, _event) = raise(SetupError, "#{self.class} has no method call(model, event)")
   end
 end

@@ -12,7 +12,7 @@ module Ensue
           raise InvalidEvent, "expected_version must be an integer, not #{expected_version.inspect}"
         end
 
-        events = events.map { event(_1) }
+        events = listed(events).map { event(_1) }
         sequence = field(:sequence, sequence, :text) || 'main'
         types = events.map { _1[:type] }.uniq.to_h { [_1, own_modes(sequence, _1)] }
         { events:, sequence:, expected_version:, types:, **modes(mode) }
@@ -33,6 +33,12 @@ module Ensue
 
       private
 
+      def listed(events)
+        return events.to_a if events.is_a?(Enumerable) && !events.is_a?(Hash)
+
+        raise InvalidEvent, 'publish_all takes a list of events, each a hash'
+      end
+
       def event(given)
         fields = checked(given)
         sent = NAMES.to_h { [_1, field(_1, fields[_1], :text)] }
@@ -48,9 +54,9 @@ module Ensue
       end
 
       def checked(given)
-        raise InvalidEvent, "an event is a hash with a type, not a #{given.class}" unless given.is_a?(Hash)
+        raise InvalidEvent, "expected an event as a hash with a type, not #{given.class}" unless given.is_a?(Hash)
 
-        fields = given.transform_keys { _1.to_s.to_sym }
+        fields = given.to_a.to_h.transform_keys { _1.to_s.to_sym }
         unknown = (fields.keys - FIELDS).first
         raise InvalidEvent, "an event has no field #{unknown}; your own fields go inside data" if unknown
         raise InvalidEvent, 'type is required' if fields[:type].nil?

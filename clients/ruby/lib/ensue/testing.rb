@@ -26,11 +26,13 @@ module Ensue
 
     # Returns the events that have this type and these fields, oldest first. `data` need only be a part of theirs.
     def published(type = nil, **fields)
+      Assertions.check_fields(Event, fields)
       Assertions.matching(Database.with { TestDatabase.new(_1).ask('events') }.map { Event.read(_1) }, type, fields)
     end
 
     # Returns the timers that have yet to fire, as `published` does events, the earliest first.
     def scheduled(type = nil, **fields)
+      Assertions.check_fields(Timer, fields)
       timers = Database.with { TestDatabase.new(_1).ask('timers') }.map do |sent|
         own = sent.transform_keys(&:to_sym)
         Timer.new(**own, data: Values.parse(own[:data]), due_at: Values.time(own[:due_at]))

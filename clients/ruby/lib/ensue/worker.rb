@@ -27,7 +27,7 @@ module Ensue
     def serve(input)
       input.each_line { receive(JSON.parse(_1)) if _1.end_with?("\n") }
     ensure
-      @runs.each_value(&:mark_cancelled)
+      @runs.each_value { _1.transaction.mark_cancelled }
       @calls.close
     end
 
@@ -35,11 +35,12 @@ module Ensue
 
     def receive(message)
       id = message['id']
+      transaction = @runs[id]&.transaction
       case message['op']
       when 'run' then start(@runs[id] = AsyncRun.new(message, self))
       when 'fold' then start(message)
-      when 'turn' then @runs[id]&.give_turn
-      when 'cancel' then cancel(id, @runs[id])
+      when 'turn' then transaction&.give_turn
+      when 'cancel' then cancel(id, transaction)
       end
     end
 
@@ -71,10 +72,10 @@ module Ensue
     end
 
     # If the connection cannot be ended, the engine gets no answer, and so ends this process.
-    def cancel(id, run)
-      run&.mark_cancelled
+    def cancel(id, transaction)
+      transaction&.mark_cancelled
       Thread.new do
-        run&.end_connection
+        transaction&.end_connection
         send_message({ op: 'cancelled', id: })
       end
     end

@@ -16,8 +16,19 @@ use crate::{
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 /// The parameters of libpq that say where the database is and how to sign in, and that sqlx has too.
-const PARAMETERS: [&str; 10] =
-    ["host", "hostaddr", "port", "dbname", "user", "password", "sslmode", "sslrootcert", "sslcert", "sslkey"];
+const PARAMETERS: [&str; 11] = [
+    "host",
+    "hostaddr",
+    "port",
+    "dbname",
+    "user",
+    "password",
+    "sslmode",
+    "sslrootcert",
+    "sslcert",
+    "sslkey",
+    "options",
+];
 
 /// Returns the URL of the client's own database.
 pub(in crate::cli) fn url(own: &ClientDatabase) -> Result<DatabaseUrl> {

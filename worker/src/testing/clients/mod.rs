@@ -38,6 +38,8 @@ pub async fn prepare_for_clients(Operator { engine, .. }: Operator) -> Result<()
             include_str!("sqlite.sql").replace("{reset}", &reset.replace("ensue._", "ensue__"))
         }
     };
-    Sql::script(&mut transaction, script).await?;
+    let names =
+        Vec::from_iter(engine.program.observers.iter().map(|observer| observer.name.replace('\'', "''")));
+    Sql::script(&mut transaction, script.replace("{declared}", &format!("'{}'", names.join("', '")))).await?;
     transaction.commit().await
 }

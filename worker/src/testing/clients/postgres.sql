@@ -3,13 +3,13 @@
 -- The events whose handler has asked for later.
 CREATE TABLE IF NOT EXISTS ensue._test_waits (track bigint NOT NULL, serial bigint NOT NULL, due_at bigint NOT NULL);
 
--- The events that each observer has yet to finish.
+-- The events that each observer has yet to finish. A database that is kept between runs may have further observers.
 CREATE OR REPLACE VIEW ensue._test_unfinished AS
 SELECT o.name, o.kind, t.id AS track, e.serial, e.stream, o.paused,
     o.kind <> 'handler' OR (o.versions::json -> 0 -> 'definition' ->> 'upcasts' <> '[]') IS TRUE AS needs_engine
 FROM ensue._observers o JOIN ensue._tracks t ON t.observer = o.name AND t.role = 'live'
 JOIN ensue._events e ON e.sequence = o.sequence
-WHERE coalesce(e.position > (SELECT min(cursor) FROM ensue._lanes l WHERE l.track = t.id), TRUE)
+WHERE o.name IN ({declared}) AND coalesce(e.position > (SELECT min(cursor) FROM ensue._lanes l WHERE l.track = t.id), TRUE)
     AND EXISTS (SELECT FROM ensue._wants w WHERE w.track = t.id AND w.ends_at IS NULL AND ensue._matches(w.pattern, e.type))
     AND NOT EXISTS (SELECT FROM ensue._receipts r WHERE r.track = t.id AND r.serial = e.serial);
 

@@ -11,13 +11,13 @@ CREATE TABLE ensue__test_waits (track INTEGER NOT NULL, serial INTEGER NOT NULL,
 -- The end of the present millisecond, which is where a timer's delay counts from.
 CREATE VIEW ensue__test_now AS SELECT CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER) * 1000 + 999 AS now;
 
--- The events that each observer has yet to finish.
+-- The events that each observer has yet to finish. A database that is kept between runs may have further observers.
 CREATE VIEW ensue__test_unfinished AS
 SELECT o.name, o.kind, t.id AS track, e.serial, e.stream, o.paused,
     o.kind <> 'handler' OR coalesce(json_array_length(o.versions, '$[0].definition.upcasts'), 0) > 0 AS needs_engine
 FROM ensue__observers o JOIN ensue__tracks t ON t.observer = o.name AND t.role = 'live'
 JOIN ensue__events e ON e.sequence = o.sequence
-WHERE e.position > (SELECT min(cursor) FROM ensue__lanes l WHERE l.track = t.id) AND EXISTS (
+WHERE o.name IN ({declared}) AND e.position > (SELECT min(cursor) FROM ensue__lanes l WHERE l.track = t.id) AND EXISTS (
     SELECT 1 FROM ensue__wants w WHERE w.track = t.id AND w.ends_at IS NULL
         AND w.pattern IN (e.type, substr(e.type, 1, length(w.pattern) - 1) || '*')
 ) AND NOT EXISTS (SELECT 1 FROM ensue__receipts r WHERE r.track = t.id AND r.serial = e.serial);

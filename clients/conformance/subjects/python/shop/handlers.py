@@ -15,6 +15,16 @@ class DjangoSteps(Steps):
         with connection.cursor() as cursor:
             cursor.execute(text)
 
+    def reconnect(self):
+        connection.close()
+        connection.connect()
+
+    def after_commit(self, steps):
+        transaction.on_commit(lambda: self.run(steps))
+
+    def release(self):
+        pass
+
     def effect(self):
         handler, event, seen = self.row()
         # This write is in a block of its own, as much of the ORM's work is.

@@ -20,14 +20,26 @@ class EnsueConfig(AppConfig):
 
     def ready(self) -> None:
         _database.default = database
-        self._configured_name = self._database_name()
+        self._configured_name, self._has_test_runner = self._database_name(), False
+        for method in ("create_test_db", "setup_worker_connection"):
+            self._note_test_runner_in(method)
         post_migrate.connect(self._migrate, sender=self)
         connection_created.connect(self._join_flush)
         autodiscover_modules("handlers", "reducers")
 
+    def _note_test_runner_in(self, method: str) -> None:
+        creation = connections[setting("DATABASE")].creation
+        original = getattr(creation, method)
+
+        def noting(*arguments: Any, **options: Any) -> Any:
+            self._has_test_runner = True
+            return original(*arguments, **options)
+
+        setattr(creation, method, noting)
+
     def _is_on_test_database(self) -> bool:
-        """A test runner gives the database another name than the settings do."""
-        return self._database_name() != self._configured_name
+        """A test database gets emptied, so another name is not proof enough. A script may loop over its tenants."""
+        return self._has_test_runner and self._database_name() != self._configured_name
 
     def _database_name(self) -> object:
         return connections[setting("DATABASE")].settings_dict["NAME"]
@@ -52,7 +64,9 @@ class EnsueConfig(AppConfig):
             return
         try:
             if self._is_on_test_database():
-                testing.set_up()
+                # A test that migrates inside its transaction has the tables already.
+                if not connections[using].in_atomic_block:
+                    testing.set_up()
             elif _engine.command(application(), ["migrate"], quiet=verbosity == 0).status != 0:
                 raise CommandError("Ensue's migrate has failed, for the reason above")
         except SetupError as error:

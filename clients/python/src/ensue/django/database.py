@@ -1,5 +1,6 @@
 """Django's connections and transactions."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from typing import Any
@@ -9,7 +10,7 @@ from django.db import Error, connections, reset_queries, transaction
 from .. import _drivers
 from .._async_run import AsyncRun, Transactions
 from .._database import Address, Database
-from .._errors import SetupError
+from .._errors import RunEnded, SetupError
 
 
 class DjangoDatabase(Database):
@@ -29,6 +30,10 @@ class DjangoDatabase(Database):
         self.wrapper.ensure_connection()
         return self.wrapper.connection
 
+    def for_handlers(self) -> Any:
+        """Django's own connection refuses to commit or roll back inside a run, and the driver's would not."""
+        return self.wrapper
+
     def execute(self, sql: str, parameters: Sequence[object] = ()) -> Any:
         with self.wrapper.cursor() as cursor:
             cursor.execute(sql, parameters)
@@ -43,8 +48,10 @@ class DjangoDatabase(Database):
     def address(self) -> Address:
         if self.is_sqlite:
             return {"sqlite": "" if self.wrapper.is_in_memory_db() else str(self.wrapper.settings_dict["NAME"])}
-        given = self.wrapper.get_connection_params().items()
-        return {"postgres": {name: str(value) for name, value in given if value is not None}}
+        given = self.wrapper.get_connection_params()
+        if role := self.wrapper.settings_dict["OPTIONS"].get("assume_role"):
+            given["options"] = f"{given.get('options', '')} -c role=" + re.sub(r"([\\ ])", r"\\\1", role)
+        return {"postgres": {name: str(value) for name, value in given.items() if value is not None}}
 
 
 class DjangoTransactions(Transactions):
@@ -56,13 +63,16 @@ class DjangoTransactions(Transactions):
     @contextmanager
     def around(self, run: AsyncRun) -> Iterator[Callable[[], Database]]:
         database = DjangoDatabase(self._alias)
+        _leave_pool(database.wrapper)
 
         def open_database() -> Database:
+            if not database.wrapper.in_atomic_block or database.wrapper.connection is not driver:
+                raise RunEnded("the handler has lost or ended its run's transaction")
             run.open(driver)
             return database
 
         def open_first(execute: Callable[..., Any], *query: Any) -> Any:
-            run.open(driver)
+            open_database()
             return execute(*query)
 
         try:
@@ -73,9 +83,14 @@ class DjangoTransactions(Transactions):
                         block.enter_context(database.atomic())
                 except Error as error:
                     raise run.refuse(error) from error
+                transaction.on_commit(lambda: setattr(run, "has_committed", True), self._alias)
                 changes = driver.total_changes if database.is_sqlite else None
                 with database.wrapper.execute_wrapper(open_first):
-                    yield open_database
+                    try:
+                        yield open_database
+                    finally:
+                        if database.wrapper.closed_in_transaction:
+                            raise RunEnded("the run's connection was closed, as by a call of close_old_connections")
                     # The driver's own methods, such as `copy`, get past the wrapper. The opening statement makes
                     # the same checks at the end of a transaction as at its start.
                     if driver.total_changes != changes if database.is_sqlite else _drivers.in_transaction(driver):
@@ -91,13 +106,21 @@ class DjangoTransactions(Transactions):
                 wrapper.close()
 
     def _clean_up(self, own: Any) -> None:
-        """Does what Django does after a request, but keeps Ensue's connection unless it belongs to a pool."""
+        """Does what Django does after a request, but keeps the thread's connection to Ensue's database."""
         reset_queries()
         for wrapper in connections.all(initialized_only=True):
-            if wrapper is own and not getattr(own, "pool", None):
+            if wrapper is own:
                 own.close_at = None
             with suppress(Error):
                 wrapper.close_if_unusable_or_obsolete()
+
+
+def _leave_pool(wrapper: Any) -> None:
+    """Gives this thread a connection of its own. A run would otherwise spend its time-out waiting for the pool."""
+    options = wrapper.settings_dict["OPTIONS"]
+    if options.get("pool"):
+        wrapper.close()
+        wrapper.settings_dict = {**wrapper.settings_dict, "OPTIONS": {**options, "pool": None}}
 
 
 def _begin_with_no_lock(execute: Callable[..., Any], sql: str, *rest: Any) -> Any:

@@ -17,7 +17,10 @@ def setting(name: str) -> Any:
     given = getattr(settings, "ENSUE", {})
     if unknown := given.keys() - _DEFAULTS.keys():
         raise ImproperlyConfigured(f"ENSUE has no key {min(unknown)!r}; its keys are {' and '.join(_DEFAULTS)}")
-    return given.get(name, _DEFAULTS[name])
+    value = given.get(name, _DEFAULTS[name])
+    if not isinstance(value, kind := type(_DEFAULTS[name])):
+        raise ImproperlyConfigured(f"ENSUE[{name!r}] must be of the type {kind.__name__}, and is {value!r}")
+    return value
 
 
 def database() -> DjangoDatabase:

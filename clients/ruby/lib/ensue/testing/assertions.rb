@@ -8,6 +8,12 @@ module Ensue
       NAMES = %i[stream id correlation_id causation_id name].freeze
 
       class << self
+        # Refuses a misspelt field, with which an assertion that nothing matches would always hold.
+        def check_fields(kind, fields)
+          unknown = (fields.keys - kind.members).first
+          raise ArgumentError, "#{kind} has no field #{unknown}" if unknown
+        end
+
         def matching(found, type, fields)
           wanted = fields.to_h { |field, value| [field, as_stored(field, value)] }
           of_type = found.select { [nil, _1.type].include?(type) }
