@@ -31,7 +31,7 @@ pub(crate) enum ClientRequest<'a> {
         open: &'a str,
         /// The values for its placeholders, which it has only on SQLite.
         values: &'a [i64],
-        event: ClientEvent<'a>,
+        event: &'a ClientEvent<'a>,
     },
     /// The run may now write to SQLite.
     Turn,

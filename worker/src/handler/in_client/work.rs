@@ -89,7 +89,7 @@ impl ClientHandler {
             backfill: context.track.role != TrackRole::Live,
             open: &open,
             values: &values,
-            event: ClientEvent::new(event),
+            event: &ClientEvent::new(event),
         });
         let (began, stopwatch, mut turn) = (Instant::now(), Stopwatch::start(self.timeout), None);
         let failure = loop {
