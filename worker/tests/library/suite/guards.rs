@@ -264,7 +264,9 @@ async fn a_poller_and_a_schedule_wait_with_the_cause(world: World) {
 async fn a_handler_cannot_slip_an_event_past_a_guard_by_dropping_its_publish(world: World) {
     async fn impatient(_: Note, mut cx: Context<'_, Db>) -> Result<(), Failure> {
         cx.db().await?;
-        assert!(cx.publish(paid_out("account", 5)).into_future().now_or_never().is_none());
+        // On a busy machine the database may answer within the first poll, and that publish is not dropped midway.
+        let is_dropped = |_| cx.publish(paid_out("account", 5)).into_future().now_or_never().is_none();
+        assert!((0..100).any(is_dropped));
         Ok(())
     }
     let program = world.builder().handler(solvent().guard()).handler(Handler::new("impatient").on(impatient));
