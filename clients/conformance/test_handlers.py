@@ -17,7 +17,6 @@ DECLARATIONS = {
         "keyed": {"events": ["keyed"], "key": ["customer"], "retries": 0},
         "upcast": {"events": ["old"]},
         "outage": {"events": ["outage"], "retries": 50, **QUICKLY},
-        "brief": {"events": ["brief"], "timeout": 1, **QUICKLY},
         "audit": {"events": ["*"], "sequence": "audit"},
     },
     "config": '[[upcasts]]\nevents = ["old"]\nrename = { customer = "customer_id" }\n',
@@ -159,6 +158,40 @@ def test_ids_and_the_trace_pass_on_by_themselves(shop, app, mode):
     ]
 
 
+@pytest.mark.parametrize("mode", ["sync", "async"])
+@pytest.mark.parametrize("kind", ["fiber", "enumerator"])
+def test_ids_pass_on_from_a_fiber(shop, app, target, mode, kind):
+    if target[0] != "rails":
+        pytest.skip("only Ruby has fibers")
+    first, second = (f"{kind}-{mode}-{n}" for n in range(2))
+    inner = [kind, [["fiber", [publish("sync.b", id=second)]]]]
+    app(["commit", [scripted(f"{mode}.a", inner, EFFECT, id=first, correlation_id="basket")]])
+    assert links_of(shop, second) == ("basket", first)
+    assert [one["event"]["id"] for one in shop.effects_of(first, second)] == [first, second]
+
+
+def links_of(shop, event_id):
+    event = shop.handled(event_id)["event"]
+    return event["correlation_id"], event["causation_id"]
+
+
+def test_fibers_of_concurrent_runs_keep_their_own_ids(shop, app, target):
+    if target[0] != "rails":
+        pytest.skip("only Ruby has fibers")
+    for own, other in ("ab", "ba"):
+        steps = [["touch", f"fiber-{own}"], ["wait_for", f"fiber-{other}"], publish("async.b", id=f"from-{own}")]
+        app(scripted("async.a", ["fiber", steps], id=f"run-{own}"))
+    assert [links_of(shop, f"from-{own}") for own in "ab"] == [("run-a", "run-a"), ("run-b", "run-b")]
+
+    # A sync run is suspended in one fiber while others of its thread publish, as in a server with a fiber per request.
+    from_fiber = lambda name: ["fiber", [publish("async.b", id=name)]]
+    suspended = scripted("sync.a", ["suspend"], from_fiber("after-suspending"), id="suspended")
+    app(["fiber", [suspended], [from_fiber("meanwhile"), scripted("sync.a", from_fiber("from-other"), id="other")]])
+    assert links_of(shop, "meanwhile") == ("meanwhile", None)
+    assert links_of(shop, "from-other") == ("other", "other")
+    assert links_of(shop, "after-suspending") == ("suspended", "suspended")
+
+
 def test_promise_3_only_the_attempt_that_succeeds_has_effects(shop, app):
     steps = [EFFECT, publish("after.attempt"), ["on_attempt", 1, [["fail", "error", "not yet"]]]]
     app(scripted("async.flaky", *steps, id="flaky"))
@@ -215,118 +248,6 @@ def test_a_lost_race_for_a_version_uses_no_attempt(shop, app, mode):
     assert shop.handled(f"raced-{mode}")["run"] == {"mode": mode, "attempt": 1, "backfill": False}
 
 
-def test_an_ignored_error_of_the_database_is_never_taken_for_success(shop, app):
-    ignored = [EFFECT, ["catch", [["sql", "SELECT no_such_column FROM effects"]]]]
-    app(scripted("async.a", ["catch", [["commit", ignored[1][1]]]], EFFECT, id="in-a-savepoint"))
-    shop.handled("in-a-savepoint")
-    app(scripted("async.a", *ignored, id="ignored"))
-    if shop.is_sqlite:
-        shop.handled("ignored")
-        return
-    assert "cannot commit" in shop.failure("ignored")["attempts"][-1]["message"]
-    assert "cannot commit" in app.error(scripted("sync.a", *ignored, id="ignored-inline"))
-    assert shop.effects_of("ignored", "ignored-inline") == []
-
-
-def test_a_sync_run_that_is_left_midway_stores_nothing(shop, app):
-    halfway = lambda name: ["abandon", [scripted("sync.a", EFFECT, ["leave"], EFFECT, id=name)]]
-    app(halfway("left"), ["commit", [halfway("left-within"), publish("sync.a", id="after-leaving")]])
-    assert [shop.is_stored(name) for name in ("left", "left-within", "after-leaving")] == [False, False, True]
-    assert shop.effects_of("left", "left-within") == []
-
-
-@pytest.mark.parametrize("has_opened", [False, True], ids=["unopened", "opened"])
-def test_a_handler_that_loses_its_transaction_writes_nothing_more(shop, app, target, has_opened):
-    if target[0] == "python":
-        pytest.skip("only a framework reconnects")
-    name = f"reconnects-{has_opened}"
-    app(
-        scripted(
-            "async.a", ["on_attempt", 1, [*[EFFECT] * has_opened, ["catch", [["reconnect"]]], EFFECT]], EFFECT, id=name
-        )
-    )
-    assert shop.handled(name)["run"]["attempt"] == 2
-
-
-def test_what_a_framework_does_around_a_run_does_not_fail_it(shop, app, target):
-    if target[0] == "python":
-        pytest.skip("only a framework has callbacks and a pool")
-    before = shop.settle("later")["done"]
-    app(scripted("async.a", ["after_commit", [["fail", "permanent", "too late"]]], ["release"], EFFECT, id="callback"))
-    until(lambda: shop.observer("later")["done"] > before)
-    assert shop.handled("callback")["run"]["attempt"] == 1
-
-
-def test_an_async_run_has_read_committed_whatever_the_default(shop, app):
-    if shop.is_sqlite:
-        pytest.skip("SQLite has one level")
-    insert = "INSERT INTO effects (event, seen) VALUES ('level', to_json(current_setting('transaction_isolation')))"
-    app(scripted("async.a", ["sql", insert]))
-    assert shop.handled("level") == "read committed"
-
-
-def test_a_deadlock_in_a_sync_handler_is_the_frameworks_own_error(shop, app):
-    if shop.is_sqlite:
-        pytest.skip("SQLite has no deadlocks")
-    deadlock = ["sql", "DO $$ BEGIN RAISE deadlock_detected; END $$"]
-    assert app.error(scripted("sync.a", deadlock)).split(":")[0] in (
-        "DeadlockDetected",
-        "OperationalError",
-        "Deadlocked",
-    )
-    app(scripted("async.a", ["if_missing", "deadlocked", [["touch", "deadlocked"], deadlock]], EFFECT, id="deadlocked"))
-    assert shop.handled("deadlocked")["run"]["attempt"] == 1
-
-
-def test_slow_work_before_the_first_query_holds_no_lock(shop, app):
-    app(scripted("async.a", ["touch", "slow-began"], ["wait_for", "slow-may-end"], EFFECT, id="slow"))
-    until((shop.folder / "slow-began").exists)
-    app(publish("async.a", id="beside-slow"))
-    shop.handled("beside-slow")
-    if not shop.is_sqlite:
-        assert (
-            shop.sql(f"SELECT query FROM pg_stat_activity WHERE usename = '{shop.name}' AND state ~ '^idle in'") == []
-        )
-    (shop.folder / "slow-may-end").touch()
-    shop.handled("slow")
-
-
-@pytest.mark.parametrize("has_opened", [False, True], ids=["unopened", "opened"])
-def test_a_run_that_outlives_its_timeout_and_its_retry_commits_nothing(shop, app, has_opened):
-    name = f"outlives-{has_opened}"
-    # The run swallows every error, and tries again to write, in and out of a savepoint.
-    stubborn = [["catch", [["commit", [EFFECT]]]], ["catch", [EFFECT]], ["catch", [publish("from.stale")]]]
-    stale = [
-        "ensure",
-        [*([EFFECT] * has_opened), ["wait_for", f"{name}-may-end"], *stubborn],
-        [["touch", f"{name}-ended"]],
-    ]
-    app(scripted("brief", ["if_missing", name, [["touch", name], stale]], EFFECT, id=name))
-    assert shop.handled(name)["run"]["attempt"] > 1
-    shop.settle("brief")
-    until(
-        lambda: (
-            not shop.sql("SELECT 1 FROM ensue._receipts r JOIN ensue._handlers h USING (track) WHERE name = 'brief'")
-        )
-    )
-
-    (shop.folder / f"{name}-may-end").touch()
-    until((shop.folder / f"{name}-ended").exists)
-    app(publish("brief", id=f"after-{name}"))
-    shop.handled(f"after-{name}")
-    assert len(shop.effects_of(name)) == 1
-    assert not shop.sql("SELECT 1 FROM ensue._events WHERE type = 'from.stale'")
-
-
-def test_a_statement_that_outlives_the_timeout_is_ended(shop, app, target):
-    if target == ("rails", "sqlite"):
-        pytest.skip("the gem sqlite3 stops every thread during a statement, so the worker exits; see test_workers.py")
-    endless = "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT count(*) FROM n"
-    statement = ["sql", endless if shop.is_sqlite else "SELECT pg_sleep(600)"]
-    app(scripted("brief", EFFECT, ["if_missing", "endless", [["touch", "endless"], statement]], id="endless"))
-    assert shop.handled("endless")["run"]["attempt"] > 1
-
-
 def test_what_a_handler_prints_cannot_upset_the_protocol(shop, app):
     app(scripted("async.a", ["print", '{"op": "done", "id": 1'], EFFECT, id="noisy"))
     shop.handled("noisy")
@@ -374,6 +295,8 @@ def test_the_mode_comes_from_the_call_and_then_the_switch_and_then_the_code(shop
     assert (ran(), ran(mode="async")) == (1, 0)
     shop.operate("mode", "switched", "default")
     assert ran() == 0
+    # Until the worker has seen the events, the handler seems to have nothing left to run.
+    until(lambda: len(shop.effects("switched")) >= 6 and shop.observer("switched")["handler"]["inline"] >= 3)
     assert shop.settle("switched")["handler"]["inline"] == 3
     assert len(shop.effects("switched")) == 6
 

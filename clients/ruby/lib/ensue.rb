@@ -7,8 +7,8 @@ require 'json'
 require 'time'
 require 'zlib'
 
-%w[errors values event declarations handler reducer database driver tracing run request inline publishing run_hooks
-   run_transaction async_run folding worker engine].each { require_relative "ensue/#{_1}" }
+%w[errors values event declarations handler reducer database driver guard tracing current_run run request inline
+   publishing run_hooks run_transaction async_run folding worker engine].each { require_relative "ensue/#{_1}" }
 require_relative 'ensue/railtie' if defined?(Rails::Railtie)
 
 # Ensue runs everything that should follow a write, on the SQLite or PostgreSQL that you already have.
@@ -57,6 +57,6 @@ module Ensue
     def blocks = @blocks ||= {}
   end
 
-  private_constant :AsyncRun, :Database, :Declarations, :Driver, :Engine, :Folding, :Inline, :Publishing, :Request,
-                   :RunEnded, :RunHooks, :RunTransaction, :Tracing, :Values, :Worker
+  private_constant :AsyncRun, :CurrentRun, :Database, :Declarations, :Driver, :Engine, :Folding, :Guard, :Inline,
+                   :Publishing, :Request, :RunEnded, :RunHooks, :RunTransaction, :Tracing, :Values, :Worker
 end

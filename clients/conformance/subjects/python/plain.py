@@ -47,6 +47,9 @@ class PlainSteps(Steps):
     def sql(self, text):
         self.connection().execute(text)
 
+    def driver(self, method):
+        getattr(self.connection(), method)()
+
     def effect(self):
         insert = "INSERT INTO effects (handler, event, seen) VALUES (%s, %s, %s)"
         self.connection().execute(insert.replace("%s", "?") if IS_SQLITE else insert, self.row())

@@ -30,7 +30,7 @@ class Rollback(Exception):
 
 
 class Steps:
-    """A subclass has `transaction`, `sql` and `effect`, and `extra` for the calls of the client."""
+    """A subclass has `transaction`, `sql`, `driver` and `effect`, and `extra` for the calls of the client."""
 
     def run(self, steps):
         return [getattr(self, name)(*arguments) for name, *arguments in steps]

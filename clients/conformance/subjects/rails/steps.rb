@@ -66,6 +66,18 @@ class Steps
     Process.wait(child)
   end
 
+  def do_fiber(steps, meanwhile = [])
+    fiber = Fiber.new { run(steps) }.tap(&:resume)
+    run(meanwhile)
+    fiber.resume if fiber.alive?
+  end
+
+  def do_suspend = Fiber.yield
+  def do_enumerator(steps) = Enumerator.new { _1 << run(steps) }.next
+
+  # The gem pg has no methods for these.
+  def do_driver(method) = Effect.connection.raw_connection.then { _1.try(method) || _1.exec(method) } && nil
+  def do_adapter(method) = Effect.connection.public_send(method) && nil
   def do_sql(text) = Effect.connection.execute(text) && nil
   def do_fail(kind, message) = raise(FAILURES.fetch(kind), message)
   def do_later(seconds) = raise(Ensue::Later, seconds)

@@ -15,6 +15,7 @@ from ._errors import (
     Later,
     Permanent,
     SetupError,
+    TransactionEnded,
     Unreachable,
     WrongVersion,
 )
@@ -40,6 +41,7 @@ __all__ = [
     "PublishedEvent",
     "Run",
     "SetupError",
+    "TransactionEnded",
     "Unreachable",
     "WrongVersion",
     "cancel",

@@ -13,6 +13,7 @@ from ._database import Database
 from ._definitions import handlers
 from ._errors import Error, Later, Permanent, RunEnded, Unreachable, database_code, describe
 from ._events import Event
+from ._guard import Guard
 from ._inline import IGNORED_ERROR, run_sync_handlers
 from ._runs import Run
 
@@ -43,6 +44,7 @@ class AsyncRun:
         self.refusal: Exception | None = None
         #: The exception with which the handler has failed.
         self.error: BaseException | None = None
+        self.guard = Guard(request["handler"], "ensue_async_run")
         #: The connection that a cancel must end.
         self._driver: Any = None
         self._lock = threading.Lock()
@@ -57,7 +59,8 @@ class AsyncRun:
             event, kind = Event._read(self.request["event"]), "error"
             with transactions.around(self) as open_database, _tracing.continuing(event.attributes):
                 run = Run(name, event, "async", self.request["attempt"], self.request["backfill"], open_database)
-                follow_ups = run._call(handlers[name])
+                with self.guard:
+                    follow_ups = run._call(handlers[name])
                 self.check()
                 if self.is_open and not open_database().can_commit():
                     raise Error(IGNORED_ERROR)
@@ -103,11 +106,17 @@ class AsyncRun:
         with self._lock:
             self.check()
             self._driver = driver
+        sql = self.request["open"] if _drivers.is_sqlite(driver) else f"{self.request['open']}; {self.guard.declare}"
         try:
-            _drivers.open_run(driver, self.request["open"], self.request["values"])
+            _drivers.open_run(driver, sql, self.request["values"])
         except Exception as error:
             raise self.refuse(error) from error
         self.is_open = True
+        self.guard.watch(driver)
+
+    def commit_on_postgres(self, driver: Any) -> None:
+        with self.guard.closing():
+            _drivers.send(driver, f"{self.guard.close}; COMMIT")
 
     def refuse(self, error: Exception) -> RunEnded:
         """Notes that the run cannot have a transaction, and returns the exception to end it with."""

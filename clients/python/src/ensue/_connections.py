@@ -2,11 +2,13 @@
 
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
 from . import _drivers
 from ._database import Address, Database
+from ._errors import TransactionEnded
+from ._guard import Guard
 
 
 class PlainDatabase(Database):
@@ -53,14 +55,39 @@ class PlainDatabase(Database):
         if self.is_sqlite and not connection.in_transaction and _begins_implicitly(connection):
             self.execute(f"BEGIN {connection.isolation_level}")
         self.execute("SAVEPOINT ensue")
+        with self._undoing_on_error():
+            yield
+        self.execute("RELEASE ensue")
+
+    @contextmanager
+    def guarded(self, guard: Guard) -> Iterator[None]:
+        if self.is_sqlite:
+            with self.atomic():
+                yield
+            return
+        _drivers.send(self.connection, f"SAVEPOINT ensue; {guard.declare}")
+        with self._undoing_on_error():
+            yield
+            with guard.closing():
+                _drivers.send(self.connection, f"{guard.close}; RELEASE ensue")
+
+    @contextmanager
+    def watched(self, guard: Guard) -> Iterator[None]:
+        with guard:
+            guard.watch(self.connection, may_cache_commit=True)
+            yield
+
+    @contextmanager
+    def _undoing_on_error(self) -> Iterator[None]:
         try:
             yield
-        except BaseException:
-            if _drivers.in_transaction(connection):
-                self.execute("ROLLBACK TO ensue")
-                self.execute("RELEASE ensue")
+        except BaseException as error:
+            # If a handler has ended the transaction, the savepoint has gone with it.
+            with suppress(Exception) if isinstance(error, TransactionEnded) else nullcontext():
+                if _drivers.in_transaction(self.connection):
+                    self.execute("ROLLBACK TO ensue")
+                    self.execute("RELEASE ensue")
             raise
-        self.execute("RELEASE ensue")
 
     def address(self) -> Address:
         if self.is_sqlite:

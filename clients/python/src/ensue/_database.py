@@ -9,6 +9,7 @@ from typing import Any
 
 from . import _drivers
 from ._errors import InvalidEvent, SetupError, WrongVersion, database_code
+from ._guard import Guard
 
 #: The version of the protocol, which covers the SQL and the messages to the engine.
 PROTOCOL = 1
@@ -35,6 +36,14 @@ class Database(ABC):
     @abstractmethod
     def atomic(self) -> AbstractContextManager[object]:
         """Returns a savepoint, or a transaction if the connection commits each statement."""
+
+    @abstractmethod
+    def guarded(self, guard: Guard) -> AbstractContextManager[object]:
+        """Returns a savepoint of the open transaction. On PostgreSQL it has the guard's cursor."""
+
+    @abstractmethod
+    def watched(self, guard: Guard) -> AbstractContextManager[object]:
+        """Surrounds a handler that runs in a `guarded` savepoint."""
 
     @abstractmethod
     def address(self) -> Address: ...

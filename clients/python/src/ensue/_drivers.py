@@ -4,7 +4,8 @@ import os
 import socket
 import sqlite3
 import threading
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 # These are libpq's numbers, which psycopg 2 and 3 share.
@@ -35,11 +36,39 @@ def open_run(driver: Any, sql: str, values: list[int]) -> None:
 
 def send(driver: Any, sql: str) -> None:
     """Runs SQL through psycopg's layer for libpq, which takes a third of the processor time that a cursor does."""
+    if not hasattr(driver, "pgconn"):
+        driver.cursor().execute(sql)
+        return
     result = driver.pgconn.exec_(sql.encode())
     if result.status != _COMMAND_OK:
         from psycopg.errors import error_from_result
 
         raise error_from_result(result, driver.info.encoding)
+
+
+@contextmanager
+def hooked(driver: Any, method: str, hook: Callable[[], object]) -> Iterator[None]:
+    """Calls a hook before a method of a connection of psycopg 3. The other drivers have no place for one.
+
+    Every statement goes through the method `wait`, even from a copy or from a cursor that was made earlier.
+    """
+    if not hasattr(driver, "pgconn"):
+        yield
+        return
+    original, was_hooked = getattr(driver, method), method in vars(driver)
+
+    def hook_and_call(*arguments: Any, **options: Any) -> Any:
+        hook()
+        return original(*arguments, **options)
+
+    setattr(driver, method, hook_and_call)
+    try:
+        yield
+    finally:
+        if was_hooked:
+            setattr(driver, method, original)
+        else:
+            delattr(driver, method)
 
 
 def end(driver: Any) -> None:

@@ -45,6 +45,21 @@ class HandlerFailed(Error):
         return f"the handler {self.handler} failed: {describe(self.__cause__ or Error())}"
 
 
+class TransactionEnded(Error):
+    """A handler has tried to commit or roll back the transaction that it runs in. A publisher must roll back."""
+
+    def __init__(self, handler: str, error: BaseException | None = None) -> None:
+        super().__init__(handler)
+        self.handler = handler
+        self._detail = f" ({describe(error)})" if isinstance(error, Exception) and not isinstance(error, Error) else ""
+
+    def __str__(self) -> str:
+        return (
+            f"the handler {self.handler} tried to commit or roll back its transaction{self._detail}; "
+            "return to commit, or raise an exception to roll back"
+        )
+
+
 class Permanent(Exception):
     """Raise this in a handler if no retry can help. The event goes to the journal at once."""
 

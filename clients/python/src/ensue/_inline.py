@@ -9,9 +9,10 @@ from collections.abc import Iterable
 
 from ._database import Database
 from ._definitions import Handler, handlers
-from ._errors import Deferred, Error, HandlerFailed, Later, WrongVersion, database_code
+from ._errors import Deferred, Error, HandlerFailed, Later, TransactionEnded, WrongVersion, database_code
 from ._events import Deferral, Event, InlineRun, Published
-from ._runs import Run, Stored
+from ._guard import Guard
+from ._runs import Run, Stored, depth_of_runs
 
 MAX_DEPTH = 10
 #: How many times a run may lose a race for a stream's version before that counts as a failure.
@@ -45,9 +46,15 @@ def run_sync_handlers(
                 result.deferred.append(Deferral(name, stored.identity["id"], outcome))
 
 
-def run_in_open_transaction(database: Database, run: Run, handler: Handler) -> list[Stored]:
+def new_guard(handler: str) -> Guard:
+    """Returns a guard whose cursor has another name than those of the runs around it."""
+    return Guard(handler, f"ensue_sync_run_{depth_of_runs()}")
+
+
+def run_in_open_transaction(database: Database, run: Run, handler: Handler, guard: Guard) -> list[Stored]:
     """Calls a handler whose receipt has been written, and returns what it has published."""
-    follow_ups = run._call(handler)
+    with database.watched(guard):
+        follow_ups = run._call(handler)
     if not database.can_commit():
         raise Error(IGNORED_ERROR)
     return follow_ups
@@ -60,15 +67,18 @@ def _try_inline(database: Database, handler: Handler, stored: Stored) -> list[St
     request = {**stored.identity, "handler": handler.name, "order": order}
     while True:
         try:
-            with database.atomic():
+            with database.guarded(guard := new_guard(handler.name)):
                 claim = database.call("claim", {**request, "hash": zlib.crc32((stored.stream or "").encode())})
                 if "event" not in claim:
                     reason: str | None = claim.get("deferred")
                     return reason
                 run = Run(handler.name, Event._read(claim["event"]), "sync", 1, False, lambda: database)
-                return run_in_open_transaction(database, run, handler)
+                return run_in_open_transaction(database, run, handler, guard)
         except Later:
             return "asked_for_later"
+        except TransactionEnded:
+            # A publisher may go on after `HandlerFailed`, which it cannot do without its transaction.
+            raise
         except Exception as error:
             # An application that tries again after a deadlock or a serialization failure must get to see it.
             if database_code(error) in ("40001", "40P01"):

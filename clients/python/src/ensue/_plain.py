@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from os import PathLike
 from typing import Any, NoReturn
 
-from . import _drivers, _engine
+from . import _engine
 from ._async_run import AsyncRun, Transactions
 from ._connections import PlainDatabase
 from ._database import Address, Database
@@ -72,7 +72,10 @@ class PlainTransactions(Transactions):
             yield open_database
             if local.is_in_run and local.database:
                 local.is_in_run = False
-                _commit(local.database.connection)
+                if local.database.is_sqlite:
+                    local.database.connection.commit()
+                else:
+                    run.commit_on_postgres(local.database.connection)
         except BaseException:
             local.is_in_run = False
             try:
@@ -100,12 +103,13 @@ class PlainTransactions(Transactions):
         return database
 
     def _connect(self) -> Any:
-        """Returns a connection that a handler cannot commit, as `with connection:` would.
+        driver: Any
+        if "postgres" in self._address:
+            import psycopg
 
-        That would store the receipt before the rest of the handler's work.
-        """
-        is_postgres = "postgres" in self._address
-        driver = (_connect_to_postgres if is_postgres else _connect_to_sqlite)(self._address, self._local)
+            driver = psycopg.connect(**self._address["postgres"], autocommit=True)
+        else:
+            driver = sqlite3.connect(self._address["sqlite"], timeout=30, isolation_level=None, check_same_thread=False)
         if self._configure:
             self._configure(driver)
         return driver
@@ -115,38 +119,3 @@ class _ThreadState(threading.local):
     database: PlainDatabase | None = None
     #: Whether a run's transaction has begun, and its handler has not returned.
     is_in_run = False
-
-
-def _connect_to_postgres(address: Address, state: _ThreadState) -> Any:
-    import psycopg
-
-    class RunConnection(psycopg.Connection[Any]):
-        def commit(self) -> None:
-            self._refuse_in_run()
-            super().commit()
-
-        def rollback(self) -> None:
-            self._refuse_in_run()
-            super().rollback()
-
-        def _refuse_in_run(self) -> None:
-            if state.is_in_run:
-                raise psycopg.ProgrammingError("a handler cannot end its transaction; return, or raise an exception")
-
-    return RunConnection.connect(**address["postgres"], autocommit=True)
-
-
-def _connect_to_sqlite(address: Address, state: _ThreadState) -> Any:
-    def authorize(action: int, *_: object) -> int:
-        return sqlite3.SQLITE_DENY if action == sqlite3.SQLITE_TRANSACTION and state.is_in_run else sqlite3.SQLITE_OK
-
-    driver = sqlite3.connect(address["sqlite"], timeout=30, isolation_level=None, check_same_thread=False)
-    driver.set_authorizer(authorize)
-    return driver
-
-
-def _commit(driver: Any) -> None:
-    if _drivers.is_sqlite(driver):
-        driver.commit()
-    else:
-        _drivers.send(driver, "COMMIT")

@@ -41,6 +41,7 @@ class Run:
     _follow_ups: list[Stored] = field(default_factory=list, repr=False)
 
     _thread: int = field(default_factory=threading.get_ident, repr=False)
+    _depth: int = field(default_factory=lambda: depth_of_runs() + 1, repr=False)
 
     def _call(self, handler: Handler) -> list[Stored]:
         token = _current.set(self)
@@ -63,6 +64,11 @@ _current: ContextVar[Run | None] = ContextVar("ensue_run", default=None)
 def current_run() -> Run | None:
     """Returns the run of the handler that is calling, or `None` outside a handler."""
     return _current.get()
+
+
+def depth_of_runs() -> int:
+    """Returns how many runs the caller is in. They nest if a handler names a connection to publish on."""
+    return run._depth if (run := _current.get()) else 0
 
 
 def connection() -> Any:

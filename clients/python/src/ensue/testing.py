@@ -17,7 +17,7 @@ from ._database import Database
 from ._definitions import handlers
 from ._errors import Error, Later, SetupError
 from ._events import Event, time_of
-from ._inline import run_in_open_transaction, run_sync_handlers
+from ._inline import new_guard, run_in_open_transaction, run_sync_handlers
 from ._plain import PlainTransactions
 from ._runs import Run, database_for
 
@@ -153,7 +153,9 @@ def _step(database: Database) -> bool:
             due = database.call("next", {"handlers": list(handlers)}, "test_call")
             if "event" in due:
                 run = Run(due["handler"], Event._read(due["event"]), "async", 1, False, lambda: database)
-                run_sync_handlers(database, run_in_open_transaction(database, run, handlers[run.handler]))
+                with database.guarded(guard := new_guard(run.handler)):
+                    follow_ups = run_in_open_transaction(database, run, handlers[run.handler], guard)
+                run_sync_handlers(database, follow_ups)
     except Later as later:
         _call(database, "wait", handler=due["handler"], serial=due["serial"], seconds=later.seconds)
     return bool(due)

@@ -29,8 +29,8 @@ module Ensue
     def in_executor(&) = defined?(Rails.application) && Rails.application ? Rails.application.executor.wrap(&) : yield
 
     def transact(database, run)
-      database.atomic do
-        follow_ups = run.perform
+      database.guarded(run.handler) do |guard|
+        follow_ups = run.perform(database, guard)
         transaction.check_before_commit
         Inline.new(database).run(follow_ups)
       end

@@ -47,9 +47,29 @@ module Ensue
       connection.lock.synchronize do
         transaction = connection.begin_transaction
         yield.tap { connection.commit_transaction }
+      rescue TransactionEnded
+        forget_savepoint(transaction)
+        raise
       ensure
         roll_back(transaction) unless transaction.nil? || transaction.state.completed?
       end
+    end
+
+    # Runs a block as `atomic` does, and gives it the guard with which to call a handler.
+    def guarded(handler) = Guard.around(connection, handler) { |guard| atomic { yield guard } }
+
+    # Lets go of the connection's lock for a block. The lock belongs to one fiber, so a query from a fiber that the
+    # handler has started would wait forever. Under a scheduler it stays held, since it keeps other requests out.
+    def open_to_fibers
+      lock = connection.lock
+      holds = 0
+      while lock.is_a?(Monitor) && lock.mon_owned? && !Fiber.scheduler
+        lock.mon_exit
+        holds += 1
+      end
+      yield
+    ensure
+      holds.times { lock.mon_enter }
     end
 
     # Does what docs/protocol.md says of the verb. On SQLite the caller must be in a transaction.
@@ -61,9 +81,20 @@ module Ensue
 
     private
 
+    # A savepoint goes with its transaction. An attempt to roll back to it would then cost the publisher its
+    # connection, and what it went on to write would commit on another.
+    def forget_savepoint(transaction)
+      return if transaction.full_rollback? || !connection.transaction_open?
+
+      transaction.state.invalidate! unless Driver.can_commit?(connection.raw_connection)
+    end
+
     # A commit that has failed has already taken its transaction off the connection's stack.
     def roll_back(transaction)
       connection.rollback_transaction(connection.current_transaction.equal?(transaction) ? nil : transaction)
+    rescue RunEnded
+      # The run's transaction has gone, or will with its connection. The error that has led here says why.
+      nil
     rescue StandardError
       # The error that has led here says more, and goes on. Nobody may get a connection whose state is unknown.
       connection.throw_away!

@@ -20,6 +20,9 @@ module Ensue
         !driver.finished? && driver.transaction_status != PG::PQTRANS_IDLE
       end
 
+      # Whether the connection still works, and has no transaction.
+      def idle?(driver) = !(sqlite?(driver) ? driver.closed? : driver.finished?) && !in_transaction?(driver)
+
       def execute(driver, sql, values) = sqlite?(driver) ? driver.execute(sql, values) : driver.exec(sql).clear
 
       # Returns the SQLSTATE of an error, or the name of SQLite's result code.

@@ -49,6 +49,18 @@ module Ensue
     end
   end
 
+  # A handler has tried to commit or roll back the transaction that it runs in. A publisher must roll back.
+  class TransactionEnded < Error
+    attr_reader :handler
+
+    def initialize(handler, error = nil)
+      detail = " (#{Error.describe(error)})" if error.is_a?(StandardError) && !error.is_a?(Error)
+      super("the handler #{handler} tried to commit or roll back its transaction#{detail}; " \
+            'return to commit, or raise an exception to roll back')
+      @handler = handler
+    end
+  end
+
   # Raise this in a handler if no retry can help. The event goes to the journal at once.
   class Permanent < StandardError; end
 

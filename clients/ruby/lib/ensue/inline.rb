@@ -53,20 +53,22 @@ module Ensue
 
     # Returns what the run has published, or the reason to defer it, or nil if the event is no longer there.
     def try_inline(name, stored, free_races = FREE_RACES)
-      @database.atomic { claim_and_run(name, stored) }
+      @database.guarded(name) { claim_and_run(name, stored, _1) }
     rescue Later
       'asked_for_later'
     rescue StandardError => e
-      # An application that tries again after a deadlock must get to see it.
-      raise if e.is_a?(ActiveRecord::TransactionRollbackError)
+      # A publisher may go on after HandlerFailed, but after these it must run its whole transaction again.
+      raise if e.is_a?(ActiveRecord::TransactionRollbackError) || e.is_a?(TransactionEnded)
       raise HandlerFailed.new(name, e) unless e.is_a?(WrongVersion) && free_races.positive?
 
       try_inline(name, stored, free_races - 1)
     end
 
-    def claim_and_run(name, stored)
+    def claim_and_run(name, stored, guard)
       claim = @database.call('claim', claim_request(name, stored))
-      claim.key?('event') ? Run.new(name, Event.read(claim['event']), :sync).perform_in(@database) : claim['deferred']
+      return claim['deferred'] unless claim.key?('event')
+
+      Run.new(name, Event.read(claim['event']), :sync).perform_in(@database, guard)
     end
 
     def claim_request(name, stored)

@@ -6,7 +6,7 @@ module Ensue
     IGNORED_ERROR = "the handler's transaction cannot commit, since the handler has ended it or has ignored an error " \
                     'of the database; put a statement that may fail in a savepoint'
 
-    def self.current = Thread.current[:ensue_run]
+    def self.current = CurrentRun.get
 
     # `mode` is :sync or :async, and `attempt` counts from 1.
     attr_reader :handler, :event, :mode, :attempt
@@ -26,21 +26,21 @@ module Ensue
     def follow_with(stored) = @follow_ups.concat(stored)
 
     # Calls the handler, and returns what it has published.
-    def perform
-      outer = Thread.current[:ensue_run]
-      Thread.current[:ensue_run] = self
-      Declarations.handlers.fetch(handler).new.call(event)
+    def perform(database, guard)
+      database.open_to_fibers do
+        guard.call_handler { CurrentRun.with(self) { Declarations.handlers.fetch(handler).new.call(event) } }
+      end
       @follow_ups
     rescue ActiveRecord::Rollback
       # The transaction around the run would swallow it, and the run would seem to have succeeded.
       raise Error, 'the handler raised ActiveRecord::Rollback; return to finish, or raise another error to fail'
-    ensure
-      Thread.current[:ensue_run] = outer
     end
 
     # Calls the handler in a transaction that has its receipt already.
-    def perform_in(database)
-      perform.tap { raise Error, IGNORED_ERROR unless Driver.can_commit?(database.connection.raw_connection) }
+    def perform_in(database, guard)
+      driver = database.connection.raw_connection
+      guard.watch(driver)
+      perform(database, guard).tap { raise Error, IGNORED_ERROR unless Driver.can_commit?(driver) }
     end
   end
 end

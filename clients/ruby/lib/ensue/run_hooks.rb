@@ -11,6 +11,8 @@ module Ensue
       end
 
       def install(connection)
+        # The guard commits without calling the method below its own, so it must be below these.
+        Guard.install(connection)
         connection.class.prepend(Adapter) unless connection.is_a?(Adapter)
         connection.pool.class.prepend(Pool) unless connection.pool.is_a?(Pool)
       end

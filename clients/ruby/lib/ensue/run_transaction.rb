@@ -50,9 +50,8 @@ module Ensue
       @lock.synchronize { @driver = driver if check(connection) }
       refusing do
         yield
-        Driver.execute(driver, *@opening)
+        open_run(driver, connection.ensue_guard)
       end
-      @opened = true
     end
 
     def note_commit(connection)
@@ -85,6 +84,13 @@ module Ensue
     end
 
     private
+
+    def open_run(driver, guard)
+      sql, values = @opening
+      Driver.execute(driver, [sql, *guard.declare(:transaction)].join('; '), values)
+      @opened = true
+      guard.watch(driver)
+    end
 
     def still_in_transaction?(connection)
       connection.equal?(@connection) && (@opened ? Driver.in_transaction?(@driver) : connection.transaction_open?)

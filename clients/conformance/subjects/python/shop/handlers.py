@@ -15,6 +15,9 @@ class DjangoSteps(Steps):
         with connection.cursor() as cursor:
             cursor.execute(text)
 
+    def driver(self, method):
+        getattr(connection.connection, method)()
+
     def reconnect(self):
         connection.close()
         connection.connect()

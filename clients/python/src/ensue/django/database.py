@@ -11,6 +11,9 @@ from .. import _drivers
 from .._async_run import AsyncRun, Transactions
 from .._database import Address, Database
 from .._errors import RunEnded, SetupError
+from .._guard import Guard, expire_statements
+
+_ENDS_TRANSACTION = re.compile(r"\s*(COMMIT|END|ROLLBACK(?! TO))\b", re.IGNORECASE)
 
 
 class DjangoDatabase(Database):
@@ -42,6 +45,41 @@ class DjangoDatabase(Database):
     def atomic(self) -> AbstractContextManager[object]:
         return transaction.atomic(self.alias)
 
+    @contextmanager
+    def guarded(self, guard: Guard) -> Iterator[None]:
+        if self.is_sqlite:
+            with self.atomic():
+                yield
+            return
+
+        def add_cursor(execute: Callable[..., Any], sql: str, *rest: Any) -> Any:
+            if sql.startswith("SAVEPOINT"):
+                return execute(f"{sql}; {guard.declare}", *rest)
+            return execute(f"{guard.close}; {sql}" if sql.startswith("RELEASE") else sql, *rest)
+
+        with ExitStack() as block:
+            with self.wrapper.execute_wrapper(add_cursor):
+                block.enter_context(self.atomic())
+            yield
+            with guard.closing(), self.wrapper.execute_wrapper(add_cursor):
+                block.close()
+
+    @contextmanager
+    def watched(self, guard: Guard) -> Iterator[None]:
+        def check_first(execute: Callable[..., Any], sql: str, *rest: Any) -> Any:
+            guard.check()
+            self.expire_if_ending(sql)
+            return execute(sql, *rest)
+
+        with guard, self.wrapper.execute_wrapper(check_first):
+            guard.watch(self.driver())
+            yield
+
+    def expire_if_ending(self, sql: str) -> None:
+        """Has SQLite's authorizer see a `COMMIT` even if the application has run the same one outside a handler."""
+        if self.is_sqlite and _ENDS_TRANSACTION.match(sql):
+            expire_statements(self.driver())
+
     def can_commit(self) -> bool:
         return not self.wrapper.needs_rollback and super().can_commit()
 
@@ -71,9 +109,10 @@ class DjangoTransactions(Transactions):
             run.open(driver)
             return database
 
-        def open_first(execute: Callable[..., Any], *query: Any) -> Any:
+        def open_first(execute: Callable[..., Any], sql: str, *rest: Any) -> Any:
             open_database()
-            return execute(*query)
+            database.expire_if_ending(sql)
+            return execute(sql, *rest)
 
         try:
             with ExitStack() as block:
@@ -85,18 +124,24 @@ class DjangoTransactions(Transactions):
                     raise run.refuse(error) from error
                 transaction.on_commit(lambda: setattr(run, "has_committed", True), self._alias)
                 changes = driver.total_changes if database.is_sqlite else None
-                with database.wrapper.execute_wrapper(open_first):
+                if database.is_sqlite:
+                    run.guard.watch(driver)
+                with database.wrapper.execute_wrapper(open_first), _drivers.hooked(driver, "wait", open_database):
                     try:
                         yield open_database
                     finally:
                         if database.wrapper.closed_in_transaction:
                             raise RunEnded("the run's connection was closed, as by a call of close_old_connections")
-                    # The driver's own methods, such as `copy`, get past the wrapper. The opening statement makes
+                    # Direct calls of sqlite3 or psycopg2 get past the wrapper. The opening statement makes
                     # the same checks at the end of a transaction as at its start.
                     if driver.total_changes != changes if database.is_sqlite else _drivers.in_transaction(driver):
                         run.open(driver)
                 if database.wrapper.needs_rollback:
                     raise transaction.TransactionManagementError("the handler has marked its transaction for rollback")
+                if run.is_open and not database.is_sqlite:
+                    # Django's own commit then finds no transaction, and only runs the callbacks.
+                    with database.wrapper.wrap_database_errors:
+                        run.commit_on_postgres(driver)
         finally:
             self._clean_up(database.wrapper)
 

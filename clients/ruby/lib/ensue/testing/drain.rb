@@ -37,7 +37,10 @@ module Ensue
         due
       end
 
-      def perform(handler, event) = Inline.new(@database).run(Run.new(handler, event, :async).perform_in(@database))
+      def perform(handler, event)
+        follow_ups = @database.guarded(handler) { Run.new(handler, event, :async).perform_in(@database, _1) }
+        Inline.new(@database).run(follow_ups)
+      end
 
       def run_the_rest(names)
         needed = if Database.address[:sqlite] == '' then 'commits to a file, not to a database in memory'
