@@ -29,6 +29,7 @@ pub(crate) const SCHEDULED: &str = "/scheduled";
 pub(crate) const TIMERS: &str = "/scheduled#timers";
 pub(crate) const SOURCES: &str = "/sources";
 pub(crate) const WORKERS: &str = "/workers";
+pub(crate) const ALERTS: &str = "/alerts";
 pub(crate) const AUDIT: &str = "/audit";
 
 /// Makes a link to a route. The link is relative to the document's `<base>`, so that no page needs to know where it is

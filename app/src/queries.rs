@@ -1,7 +1,7 @@
 //! The server functions through which pages read whatever is not in the status.
 
 use ensue_model::{
-    Activity, AuditEntry, AuditFilter, Cause, Diff, EventFilter, EventPage, EventStory, FailedMessage,
+    Activity, Alert, AuditEntry, AuditFilter, Cause, Diff, EventFilter, EventPage, EventStory, FailedMessage,
     History, JournalFilter, MessageState, Operation, Period, Preview, QueuePage, StoredModel, Timer,
     TimerFilter, TimerPage, WorkerStatus,
 };
@@ -145,6 +145,21 @@ pub async fn timer(id: i64) -> Result<Option<Timer>, Refusal> {
         Err(ensue::Error::NotFound(_)) => Ok(None),
         other => Ok(Some(other?)),
     }
+}
+
+/// The open alerts, and a page of the resolved ones.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct AlertLists {
+    pub open: Vec<Alert>,
+    pub past: ListPage<Alert>,
+}
+
+#[server(prefix = "/functions", endpoint = "alerts", input = Json)]
+pub async fn alerts(before: Option<i64>) -> Result<AlertLists, Refusal> {
+    const SIZE: u32 = 15;
+    let operator = expect_context::<ensue::Operator>();
+    let open = operator.alerts(Some(true), None, u32::MAX).await?;
+    Ok(AlertLists { open, past: ListPage::of(operator.alerts(Some(false), before, SIZE + 1).await?, SIZE) })
 }
 
 #[server(prefix = "/functions", endpoint = "workers", input = Json)]

@@ -78,6 +78,12 @@ vocabulary! {
         TimerCancelled = "timer_cancelled",
         /// A schedule's event was published outside its ticks.
         ScheduleFired = "schedule_fired",
+        /// An alert's fault was silenced for a time.
+        AlertSilenced = "alert_silenced",
+        /// A silence was ended early.
+        AlertUnsilenced = "alert_unsilenced",
+        /// A test alert was raised.
+        AlertTested = "alert_tested",
         /// An action that another release recorded, and that this release does not know.
         Other = "other",
     }

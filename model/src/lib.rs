@@ -3,6 +3,7 @@
 //! The dashboard, the command line and the library all use these types. The crate does no I/O, so that it builds for
 //! the browser. Any struct may gain fields, so match structs with `..`, and make filters with their methods.
 
+mod alerts;
 mod audit;
 mod concerns;
 mod confirmation;
@@ -24,6 +25,7 @@ mod timers;
 mod trials;
 mod words;
 
+pub use alerts::{ALERTS_SEQUENCE, Alert, AlertSummary};
 pub use audit::{AuditAction, AuditEntry, AuditFilter};
 pub use concerns::{Concern, ConcernCause, Urgency};
 pub use confirmation::{Consequence, Expected, Preview};
@@ -42,7 +44,7 @@ pub use status::{
     BackfillStatus, GuardStatus, HandlerStatus, ObserverStatus, OddRows, PollerStatus, Status, Switch,
 };
 pub use timers::{Timer, TimerCounts, TimerFilter, TimerPage, TimerRuleStatus};
-pub use trials::{EventFailure, ReducerPreview, UpcastEvent, UpcastOutcome, UpcastsCheck};
+pub use trials::{EventFailure, ReducerPreview, RequestPreview, UpcastEvent, UpcastOutcome, UpcastsCheck};
 pub use words::{
     Difference, FailureClass, GenerationState, Handling, Kind, MessageState, Mode, Period, RefusalCause,
     Remedy, UnknownWord,

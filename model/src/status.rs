@@ -5,8 +5,8 @@ use macro_rules_attribute::derive;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    GenerationState, Kind, MessageState, Mode, Recent, ReducerStatus, RefusedRequests, ScheduleStatus,
-    SequenceStatus, TimerCounts, TimerRuleStatus, parts::FromParts,
+    AlertSummary, GenerationState, Kind, MessageState, Mode, Recent, ReducerStatus, RefusedRequests,
+    ScheduleStatus, SequenceStatus, TimerCounts, TimerRuleStatus, parts::FromParts,
 };
 
 /// Everything that is registered in a database, and how far each has got with its work.
@@ -24,6 +24,9 @@ pub struct Status {
     /// The timers that applications have set. Those of a timer rule are counted with that rule.
     #[serde(default)]
     pub timers: TimerCounts,
+    /// The open alerts, and the limits on lag.
+    #[serde(default)]
+    pub alerts: AlertSummary,
     /// The sequences that have events, in order of name.
     pub sequences: Vec<SequenceStatus>,
     /// The inbound requests to routes that do not exist, if there have been any.

@@ -93,3 +93,24 @@ pub struct UpcastEvent {
     /// Why an upcast fails on the event, if one does. The type and the data are then the stored ones.
     pub error: Option<String>,
 }
+
+/// What a destination would send for one event, with its secrets replaced by asterisks.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+#[non_exhaustive]
+pub struct RequestPreview {
+    /// The event's sequence.
+    pub sequence: String,
+    /// The event's position in its sequence.
+    pub position: i64,
+    /// The event's type, after any upcasts.
+    pub event_type: String,
+    /// The HTTP method. It is absent for any other transport.
+    pub method: Option<String>,
+    /// The URL. It is absent for any transport but HTTP.
+    pub url: Option<String>,
+    /// Each header's name and value.
+    pub headers: Vec<(String, String)>,
+    /// The body. Bytes that are not UTF-8 are shown as U+FFFD.
+    pub body: String,
+}

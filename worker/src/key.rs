@@ -17,6 +17,11 @@ pub(crate) fn of_stream(event: &RecordedEvent) -> Option<Key> {
     event.meta.stream().map(Key::from)
 }
 
+/// Returns an event's key by an observer's own function, or its stream if the observer has none.
+pub(crate) fn own_or_stream(own: Option<&KeyFn>, event: &RecordedEvent) -> Result<Option<Key>, Failure> {
+    own.map_or_else(|| Ok(of_stream(event)), |key| key(event))
+}
+
 pub(crate) fn from_any<K: Serialize>(key: impl Fn(&RecordedEvent) -> K + Send + Sync + 'static) -> KeyFn {
     Arc::new(move |event| Failure::catch(|| encode(&key(event)).map_err(Failure::permanent)))
 }

@@ -42,6 +42,7 @@
 //! The API uses types from [`sqlx`] and [`chrono`], which are re-exported, and from tokio 1, serde 1 and http 1.
 
 mod aggregate;
+mod alert;
 mod backfill;
 mod backoff;
 mod builder;
@@ -77,6 +78,7 @@ mod sink;
 mod template;
 pub mod testing;
 mod timer;
+mod trace;
 mod transport;
 mod upcast;
 
@@ -95,6 +97,7 @@ pub use self::runtime::Registration;
 pub use self::sink::MongoSink;
 pub use self::{
     aggregate::{Aggregate, Loaded},
+    alert::{AlertFormat, Alerting, Thresholds},
     backfill::{Backfill, BackfillProgress},
     backoff::Backoff,
     builder::Builder,
@@ -106,7 +109,10 @@ pub use self::{
     error::{DecisionError, DeferralReason, Error, Failure, Result, WiringError, WiringSubject},
     event::{Event, EventSet, IntoEvent, Metadata, NewEvent, RecordedEvent},
     handler::{BatchContext, Context, Deferral, FollowUp, Handler, HandlerFn, InlineRun},
-    inbound::{Inbound, Inbox, Refusal},
+    http::OAuth2,
+    inbound::{
+        Inbound, Inbox, Provider, Received, Refusal, Signature, SignatureAlgorithm, SignatureEncoding,
+    },
     log::{Imported, PublishedEvent, Read},
     poller::{Deletes, Poller, RowChange},
     reducer::{

@@ -3,6 +3,9 @@
 #[doc = include_str!("../../README.md")]
 mod readme {}
 
+#[doc = include_str!("../../docs/alerts.md")]
+mod alerts {}
+
 #[doc = include_str!("../../docs/architecture.md")]
 mod architecture {}
 
@@ -80,3 +83,6 @@ mod upcasts {}
 
 #[doc = include_str!("../../docs/workers.md")]
 mod workers {}
+
+#[doc = include_str!("../../docs/webhooks.md")]
+mod webhooks {}

@@ -19,6 +19,9 @@ pub(crate) struct Route {
     pub(crate) url: SecretString,
     pub(crate) ca: Option<PathBuf>,
     pub(crate) method: Option<String>,
+    /// The statuses that count as success, besides 2xx.
+    pub(crate) accepted: Vec<u16>,
+    pub(crate) has_oauth2: bool,
     pub(crate) secrets: Vec<SecretString>,
     /// Texts to keep out of errors, besides those that are known to be secrets.
     pub(crate) redacted: Vec<SecretString>,
@@ -63,6 +66,8 @@ impl Route {
         }
         let settings = [
             ("method", "a method", Scheme::Http, self.method.is_some()),
+            ("accept", "statuses to accept", Scheme::Http, !self.accepted.is_empty()),
+            ("oauth2", "OAuth2 credentials", Scheme::Http, self.has_oauth2),
             ("queue", "a queue", Scheme::RabbitMq, self.queue.is_some()),
             ("exchange", "an exchange", Scheme::RabbitMq, self.exchange.is_some()),
             ("routing_key", "a routing key", Scheme::RabbitMq, self.routing_key.is_some()),
@@ -79,7 +84,7 @@ impl Route {
         }
     }
 
-    fn has_tls(&self) -> bool {
+    pub(crate) fn has_tls(&self) -> bool {
         self.url.expose_secret().split_once("://").is_some_and(|(scheme, _)| scheme.ends_with(['s', 'S']))
             || self.kafka_options.iter().any(|(name, _)| name == "security.protocol")
     }
@@ -127,8 +132,8 @@ impl Scheme {
 /// Defines the setters that destinations and inbound sources share, for a builder with a `route` field.
 macro_rules! route_setters {
     () => {
-        /// Adds a secret for Standard Webhooks signatures. It is Base64, with or without `whsec_` before it. Call this
-        /// twice while you change over to a new secret.
+        /// Adds a secret for signatures. In the Standard Webhooks format, which is the default, it is Base64, with or
+        /// without `whsec_` before it. Call this twice while you change over to a new secret.
         pub fn secret(mut self, secret: impl Into<String>) -> Self {
             self.route.secrets.push(secret.into().into());
             self

@@ -46,6 +46,9 @@ pub enum Command {
     FireTimer { id: i64, shown_as: String },
     CancelTimer { id: i64, shown_as: String },
     FireSchedule(String),
+    SilenceAlert { id: i64, hours: u32 },
+    UnsilenceAlert(i64),
+    TestAlert,
 }
 
 /// What a command acts on, which decides where on the page its refusal is shown.
@@ -58,6 +61,7 @@ pub enum Subject {
     Backfill(String),
     Journal,
     Timers,
+    Alerts,
 }
 
 /// The result of a command that was carried out, with the text to show for it.
@@ -109,6 +113,7 @@ impl Command {
             Self::Backfill { name, .. } | Self::CancelBackfill(name) => Subject::Backfill(name.clone()),
             Self::ReplayKey { name, key, .. } => Subject::Model { reducer: name.clone(), key: key.clone() },
             Self::FireTimer { .. } | Self::CancelTimer { .. } => Subject::Timers,
+            Self::SilenceAlert { .. } | Self::UnsilenceAlert(_) | Self::TestAlert => Subject::Alerts,
             Self::Pause(name)
             | Self::Resume(name)
             | Self::Forget(name)

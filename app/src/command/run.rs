@@ -1,6 +1,6 @@
 //! Carries a command out on the server, and says what was done.
 
-use std::{collections::BTreeMap, future::ready, ops::Bound};
+use std::{collections::BTreeMap, future::ready, ops::Bound, time::Duration};
 
 use ensue::{Backfill, Error, Operator};
 use ensue_model::{GenerationState, JournalFilter, Mode, Operation};
@@ -17,6 +17,12 @@ impl Command {
         match &mut self {
             Self::EditAndRetry { data, .. } => *data = fields.get("data").cloned().unwrap_or_default(),
             Self::ResendRows { since, .. } => *since = time("since")?,
+            Self::SilenceAlert { hours, .. } => {
+                *hours = fields
+                    .get("hours")
+                    .and_then(|text| text.parse().ok())
+                    .ok_or("Choose how long the silence lasts")?;
+            }
             _ => {}
         }
         Ok(self)
@@ -171,6 +177,18 @@ impl Command {
             Self::FireSchedule(name) => {
                 operator.fire_schedule(name).await?;
                 format!("Fired {name}.")
+            }
+            Self::SilenceAlert { id, hours } => {
+                operator.silence_alert(*id, Duration::from_hours((*hours).into())).await?;
+                format!("Silenced alert {id} for {}.", counted((*hours).into(), "hour"))
+            }
+            Self::UnsilenceAlert(id) => {
+                operator.unsilence_alert(*id).await?;
+                format!("Ended the silence of alert {id}.")
+            }
+            Self::TestAlert => {
+                let alert = operator.test_alert().await?;
+                format!("Raised test alert {}. {}", alert.id, operator.status().await?.alert_delivery_note())
             }
         })
     }

@@ -12,7 +12,7 @@ use crate::{
     visit::Visit,
 };
 
-const PAGES: [(&str, &str); 9] = [
+const PAGES: [(&str, &str); 10] = [
     (paths::OVERVIEW, "Overview"),
     (paths::QUEUES, "Queues"),
     (paths::FAILED, "Failed messages"),
@@ -21,6 +21,7 @@ const PAGES: [(&str, &str); 9] = [
     (paths::SCHEDULED, "Scheduled"),
     (paths::SOURCES, "Sources"),
     (paths::WORKERS, "Workers"),
+    (paths::ALERTS, "Alerts"),
     (paths::AUDIT, "Audit"),
 ];
 
@@ -31,18 +32,20 @@ pub fn Header() -> impl IntoView {
     let failed = Memo::new(move |_| {
         live.with(|status| status.observers.iter().map(ObserverStatus::journal_size).sum::<u64>())
     });
+    let alerts = Memo::new(move |_| live.with(|status| status.alerts.open));
     let section = Memo::new(move |_| {
         let path = location.pathname.get();
         format!("/{}", path.strip_prefix(&base).and_then(|rest| rest.split('/').nth(1)).unwrap_or_default())
     });
     let link = move |(path, label): (&'static str, &'static str)| {
-        let tally = || {
-            view! { <span class="tally" hidden=move || failed.get() == 0>{move || format::count(failed.get())}</span> }
+        let tally = |count: Memo<u64>| {
+            view! { <span class="tally" hidden=move || count.get() == 0>{move || format::count(count.get())}</span> }
         };
         view! {
             <a href=paths::href(path) aria-current=move || (*section.read() == path).then_some("page")>
                 {label}
-                {(path == paths::FAILED).then(tally)}
+                {(path == paths::FAILED).then(|| tally(failed))}
+                {(path == paths::ALERTS).then(|| tally(alerts))}
             </a>
         }
     };

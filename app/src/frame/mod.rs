@@ -14,8 +14,8 @@ use crate::{
     format,
     live::{Connection, Live, SIGNED_OUT},
     pages::{
-        AuditPage, EditorPage, EventDetailPage, EventsPage, FailedPage, NotFoundPage, OverviewPage,
-        QueueDetailPage, QueuesPage, ReducersPage, ScheduledPage, SourcesPage, WorkersPage,
+        AlertsPage, AuditPage, EditorPage, EventDetailPage, EventsPage, FailedPage, NotFoundPage,
+        OverviewPage, QueueDetailPage, QueuesPage, ReducersPage, ScheduledPage, SourcesPage, WorkersPage,
     },
     parts::prose,
     paths,
@@ -44,6 +44,7 @@ pub fn Dashboard() -> impl IntoView {
                 <Route path=StaticSegment(paths::SCHEDULED) view=ScheduledPage />
                 <Route path=StaticSegment(paths::SOURCES) view=SourcesPage />
                 <Route path=StaticSegment(paths::WORKERS) view=WorkersPage />
+                <Route path=StaticSegment(paths::ALERTS) view=AlertsPage />
                 <Route path=StaticSegment(paths::AUDIT) view=AuditPage />
             </Routes>
         }

@@ -1,5 +1,6 @@
 //! The dashboard's pages, with a module for each entry of the navigation. Several of them use `guards`.
 
+mod alerts;
 mod audit;
 mod events;
 mod failed;
@@ -11,6 +12,7 @@ mod scheduled;
 mod sources;
 mod workers;
 
+pub(crate) use alerts::AlertsPage;
 pub(crate) use audit::AuditPage;
 use ensue_model::ObserverStatus;
 pub(crate) use events::{EventDetailPage, EventsPage};

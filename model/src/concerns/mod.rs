@@ -2,6 +2,7 @@
 
 mod observers;
 mod reducers;
+mod remedy;
 mod sources;
 mod times;
 mod words;
@@ -29,6 +30,9 @@ pub struct Concern {
     pub reducer: Option<String>,
     /// How badly the concern holds up work.
     pub urgency: Urgency,
+    /// Whether something is wrong now. Only such a concern becomes an alert, or fails `status --check`.
+    #[serde(default)]
+    pub is_fault: bool,
     /// A description of the concern in a sentence or two, for people to read. The wording may change in any release.
     pub text: String,
 }
@@ -44,8 +48,9 @@ impl Status {
         for observer in &self.observers {
             concerns.extend(observers::concerns(observer, self));
             let subject = ConcernSubject::new(observer.kind, &observer.name);
-            concerns
-                .extend(observer.timer.as_ref().and_then(|rule| times::overdue(subject, &rule.timers, self)));
+            let overdue =
+                observer.timer.as_ref().and_then(|rule| times::overdue(subject, &rule.timers, self));
+            concerns.extend(overdue.map(|concern| Concern { is_fault: !observer.paused, ..concern }));
             concerns
                 .extend(observer.refused.iter().filter_map(|one| sources::refused(subject, one, self.at)));
             concerns.extend(
@@ -70,6 +75,12 @@ impl Status {
 }
 
 impl Concern {
+    /// Makes a concern about the whole program, for an alert that does not come from the status.
+    #[doc(hidden)]
+    pub fn of_program(cause: ConcernCause, urgency: Urgency, text: &str) -> Self {
+        ConcernSubject::PROGRAM.concern(cause, urgency, text)
+    }
+
     /// Appends a detail to the id, for cases where one name can have several concerns with the same cause.
     fn distinguished_by(self, detail: impl std::fmt::Display) -> Self {
         Self { id: format!("{}:{detail}", self.id), ..self }
@@ -99,6 +110,7 @@ impl<'a> ConcernSubject<'a> {
             name: self.name().map(str::to_owned),
             reducer: None,
             urgency,
+            is_fault: cause.is_fault(),
             text: sentence(text),
         }
     }

@@ -1,7 +1,5 @@
 //! The concerns that any observer's queue can have.
 
-use chrono::TimeDelta;
-
 use super::{
     Concern, ConcernCause, ConcernSubject,
     Urgency::{self, Slowed, Stopped},
@@ -10,9 +8,6 @@ use crate::{
     ObserverStatus, ReducerStatus, Status,
     format::{self, counted},
 };
-
-/// An observer is reported as behind when its oldest event has waited for longer than this.
-const LONG_WAIT: TimeDelta = TimeDelta::seconds(60);
 
 /// A concern's cause, urgency and text, before it is given its subject.
 type Finding = (ConcernCause, Urgency, String);
@@ -53,8 +48,9 @@ fn delay(observer: &ObserverStatus, status: &Status) -> Option<Finding> {
     } else if let Some(trouble) = &observer.trouble {
         (ConcernCause::Trouble, Stopped, format!("{name} cannot go on{waiting} ({trouble})"))
     } else {
-        let since =
-            observer.waiting_since.filter(|since| observer.served && status.at - *since > LONG_WAIT)?;
+        let since = observer
+            .waiting_since
+            .filter(|since| observer.served && status.at - *since > status.lag_limit(name))?;
         let span = format::span(since, status.at);
         let text = match observer.retrying {
             0 => format!("{name} is {span} behind{waiting}"),

@@ -1,6 +1,6 @@
 //! The concerns of pollers and inbound routes.
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 
 use super::{
     Concern, ConcernCause, ConcernSubject,
@@ -10,6 +10,10 @@ use crate::{
     Kind, PollerStatus, RefusalCause, RefusedRequests, Status,
     format::{self, counted},
 };
+
+/// For how long after the latest refusal it counts as going on. The Overview shows it for longer, but an alert must
+/// resolve soon after its cause.
+const REFUSAL_IS_FAULT_FOR: TimeDelta = TimeDelta::seconds(20);
 
 pub(super) fn refused(
     subject: ConcernSubject,
@@ -28,7 +32,12 @@ pub(super) fn refused(
     let (requests, cause) = (counted(refused.count, "request"), refused.cause.description());
     let (name, age) = (subject.name().unwrap_or("The server"), format::span(refused.last, now));
     let text = format!("{name} has refused {requests} for {cause}, the latest {age} ago");
-    Some(subject.concern(ConcernCause::Refused, urgency, &text).distinguished_by(refused.cause))
+    let is_fault = !matches!(refused.cause, RefusalCause::Paused | RefusalCause::Method)
+        && now - refused.last < REFUSAL_IS_FAULT_FOR;
+    Some(Concern {
+        is_fault,
+        ..subject.concern(ConcernCause::Refused, urgency, &text).distinguished_by(refused.cause)
+    })
 }
 
 pub(super) fn poller(poller: &PollerStatus, status: &Status) -> Vec<Concern> {
@@ -43,7 +52,10 @@ pub(super) fn poller(poller: &PollerStatus, status: &Status) -> Vec<Concern> {
         _ if poller.paused => Some(concern(ConcernCause::Paused, Slowed, "is paused")),
         Some(error) => Some(concern(ConcernCause::Trouble, Stopped, &format!("cannot poll: {error}"))),
         None => poller
-            .long_lag()
+            .lag_seconds
+            .filter(|lag| {
+                poller.is_working() && *lag > status.lag_limit(&poller.name).num_seconds().unsigned_abs()
+            })
             .map(|lag| concern(ConcernCause::Behind, Slowed, &format!("is {} behind", format::seconds(lag)))),
     };
     let withheld = (poller.withheld_deletes > 0).then(|| {

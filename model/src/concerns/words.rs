@@ -31,7 +31,7 @@ vocabulary! {
         PausedByReceiver = "paused_by_receiver",
         /// Work has stopped through no fault of an event, as when a receiver or a source is down.
         Trouble = "trouble",
-        /// An observer or a poller is over a minute behind.
+        /// An observer or a poller is further behind than its limit, which is a minute by default.
         Behind = "behind",
         /// Messages wait for a release that handles their types.
         Undeployed = "undeployed",
@@ -68,5 +68,43 @@ vocabulary! {
         Overdue = "overdue",
         /// A schedule has skipped missed ticks in the last hour.
         SkippedTicks = "skipped_ticks",
+        /// A process cannot write to its database. Only an alert has this cause.
+        DatabaseLost = "database_lost",
+        /// An operator has asked for a test alert. Only an alert has this cause.
+        Test = "test",
+    }
+}
+
+impl ConcernCause {
+    /// Whether something is wrong. An operator's own choice, a step that waits for one, and a standing warning are not.
+    pub(super) fn is_fault(self) -> bool {
+        match self {
+            Self::NoWorker
+            | Self::Unserved
+            | Self::Stranded
+            | Self::PausedByReceiver
+            | Self::Trouble
+            | Self::Behind
+            | Self::Undeployed
+            | Self::Failed
+            | Self::Refused
+            | Self::ReplayTrouble
+            | Self::ReplayUnserved
+            | Self::WithheldDeletes
+            | Self::Overdue
+            | Self::DatabaseLost => true,
+            Self::Paused
+            | Self::Retrying
+            | Self::BackfillInterrupted
+            | Self::RollbackWaiting
+            | Self::Outdated
+            | Self::ReplayPaused
+            | Self::SwapNeedsConsent
+            | Self::SwapReady
+            | Self::OddRows
+            | Self::Warning
+            | Self::SkippedTicks
+            | Self::Test => false,
+        }
     }
 }

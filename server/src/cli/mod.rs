@@ -4,10 +4,13 @@ mod client;
 mod commands;
 mod consent;
 mod generated_token;
+mod logging;
 mod output;
 mod program;
+mod reload;
 mod setup;
 mod stop;
+mod traces;
 
 use std::{net::SocketAddr, path::PathBuf, process::ExitCode};
 
@@ -18,6 +21,7 @@ use ensue::{
     Builder, ClientDatabase, Database,
     sqlx::{Pool, Postgres, Sqlite},
 };
+use logging::LogFormat;
 use output::Output;
 pub use program::{BoxError, Program};
 use setup::Setup;
@@ -58,6 +62,11 @@ pub struct CommandLine {
     #[arg(long, global = true, env = "ENSUE_JSON", help_heading = GLOBAL_HEADING)]
     #[arg(value_parser = FalseyValueParser::new())]
     json: bool,
+
+    /// How the log on standard error is written
+    #[arg(long, global = true, env = "ENSUE_LOG_FORMAT", value_name = "FORMAT", help_heading = GLOBAL_HEADING)]
+    #[arg(value_enum, default_value_t, ignore_case = true)]
+    log_format: LogFormat,
 
     #[command(subcommand)]
     command: Option<Command>,
@@ -119,10 +128,10 @@ impl CommandLine {
             output::note(Self::command().render_help());
             return ExitCode::from(2);
         };
+        let mut traces = None;
         let outcome = async {
-            output::start_logging(
-                matches!(&command, Command::OnDatabase(command) if command.is_for_tests()),
-            )?;
+            let is_for_tests = matches!(&command, Command::OnDatabase(command) if command.is_for_tests());
+            traces = logging::start(self.log_format, is_for_tests)?;
             raise_descriptor_limit();
             match command {
                 Command::Dashboard(dashboard) => dashboard.perform(self.listen, self.output()),
@@ -133,15 +142,19 @@ impl CommandLine {
                 Command::HashPassword => commands::hash_password(self.output()),
                 Command::Completions(completions) => completions.perform(),
                 Command::OnDatabase(command) => {
-                    let setup = Setup::new(&self, command.registration(), command.is_for_tests())?;
+                    let setup = Setup::new(&self, &command)?;
                     perform(command, setup).await
                 }
             }
         };
-        match outcome.await {
+        let outcome = outcome.await;
+        if let Some(traces) = traces {
+            traces.finish().await;
+        }
+        match outcome {
             Ok(()) => ExitCode::SUCCESS,
             Err(error) => {
-                output::note(format_args!("error: {}", error.to_string().replace(['\r', '\n'], " ")));
+                output::note_error(error);
                 ExitCode::FAILURE
             }
         }

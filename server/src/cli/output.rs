@@ -1,7 +1,6 @@
 //! How commands print. Results go to standard output. Logs, progress, questions and errors go to standard error.
 
 use std::{
-    env,
     fmt::Display,
     io::{self, ErrorKind, Write},
 };
@@ -10,9 +9,8 @@ use chrono::{DateTime, SecondsFormat, Utc};
 use comfy_table::{Table, presets::NOTHING};
 use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
-use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
-use super::Result;
+use super::{Result, logging};
 
 #[derive(Clone, Copy)]
 pub(super) struct Output {
@@ -38,7 +36,23 @@ pub(super) fn unless_closed(error: io::Error) -> Result {
 
 /// Prints a line to standard error. Unlike `eprintln!`, it does not panic on a closed pipe.
 pub(super) fn note(text: impl Display) {
-    let _ = writeln!(io::stderr(), "{text}");
+    write_note("INFO", "", text);
+}
+
+/// Prints why the command has failed, on one line.
+pub(super) fn note_error(cause: impl Display) {
+    write_note("ERROR", "error: ", cause.to_string().replace(['\r', '\n'], " "));
+}
+
+fn write_note(level: &str, prefix: &str, text: impl Display) {
+    let line = match logging::is_json() {
+        true => {
+            serde_json::json!({ "timestamp": Utc::now(), "level": level, "message": text.to_string().trim() })
+                .to_string()
+        }
+        false => format!("{prefix}{text}"),
+    };
+    let _ = writeln!(io::stderr(), "{line}");
 }
 
 /// Makes a progress bar from an indicatif template. The bar shows only on a terminal, and is wiped when it is dropped.
@@ -85,18 +99,4 @@ pub(super) fn shortened(text: &str) -> String {
 /// Returns a count with its noun, like `1 event` or `1,200 events`.
 pub(super) fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
-}
-
-pub(super) fn start_logging(is_for_tests: bool) -> Result {
-    // The default silences the brokers' clients. They would log each connection that an outage breaks, whereas Ensue
-    // logs the cause once.
-    let usual = "info,sqlx=error,lapin=off,amq_protocol_tcp=off";
-    // A test runner's copy of a database looks like one that has been restored.
-    let in_tests = if is_for_tests { ",ensue=warn,ensue::runtime::worker::recovery=off" } else { "" };
-    let filter = env::var("ENSUE_LOG").unwrap_or_else(|_| format!("{usual}{in_tests}"));
-    let filter: Targets =
-        filter.parse().map_err(|error| format!("ENSUE_LOG: {error}; write it like `warn,ensue=debug`"))?;
-    // This call fails only if the program has set up logging of its own, which then stays.
-    let _ = tracing_subscriber::registry().with(fmt::layer().with_writer(io::stderr)).with(filter).try_init();
-    Ok(())
 }

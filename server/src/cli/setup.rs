@@ -11,7 +11,7 @@ use ensue::{
     sqlx::{Pool, sqlite::SqliteConnectOptions},
 };
 
-use super::{BoxError, CommandLine, Output, Program, Result, client};
+use super::{BoxError, CommandLine, Output, Program, Result, client, commands::DatabaseCommand};
 use crate::config::{Config, DatabaseKind, DatabaseUrl};
 
 const DEFAULT_PORT: u16 = 7340;
@@ -23,19 +23,24 @@ pub(super) struct Setup {
     pub(super) migrates: bool,
     registration: Registration,
     pub(super) config: Config,
-    /// The file that was read, if there is one.
-    pub(super) config_path: Option<PathBuf>,
+    pub(super) config_path: PathBuf,
+    /// Whether there is a file at that path. Without one, the config has its defaults.
+    pub(super) has_config_file: bool,
 }
 
 impl Setup {
-    /// With `is_for_tests`, the database is the client's, whatever else names one, and it may always be migrated.
-    pub(super) fn new(flags: &CommandLine, registration: Registration, is_for_tests: bool) -> Result<Self> {
-        let path = flags.config_path();
-        let config = Config::read(&path, flags.database.is_none() && !is_for_tests, &registration)?;
+    /// For the commands of the test helpers, the database is the client's, whatever else names one, and it may always be
+    /// migrated.
+    pub(super) fn new(flags: &CommandLine, command: &DatabaseCommand) -> Result<Self> {
+        let (path, registration, is_for_tests) =
+            (flags.config_path(), command.registration(), command.is_for_tests());
+        let needed =
+            command.needed_section().map_or(registration.clone(), |name| Registration::Only(name.to_owned()));
+        let config = Config::read(&path, flags.database.is_none() && !is_for_tests, &needed)?;
         if config.is_none() && flags.config.is_some() {
             return Err(format!("there is no config file {}; `init` writes one", path.display()).into());
         }
-        let config_path = config.is_some().then_some(path);
+        let has_config_file = config.is_some();
         let mut config = config.unwrap_or_default();
         let database = choose_database(flags, config.database.take(), is_for_tests)?;
         if is_for_tests {
@@ -44,7 +49,16 @@ impl Setup {
         let listen = flags.listen.or(config.listen).unwrap_or((Ipv4Addr::LOCALHOST, DEFAULT_PORT).into());
         config.open_loopback.get_or_insert(flags.opens_loopback);
         let migrates = config.wiring.migrates();
-        Ok(Self { database, listen, output: flags.output(), migrates, registration, config, config_path })
+        Ok(Self {
+            database,
+            listen,
+            output: flags.output(),
+            migrates,
+            registration,
+            config,
+            config_path: path,
+            has_config_file,
+        })
     }
 
     pub(super) fn check_kind<DB: Database>(&self) -> Result {
@@ -110,10 +124,7 @@ impl Setup {
 
     /// Adds the file, line and key to a mistake that comes from the config.
     pub(super) fn locate(&self, error: Error) -> BoxError {
-        match &error {
-            Error::Wiring(wiring) if let Some(located) = self.config.places.locate(wiring) => located.into(),
-            _ => error.into(),
-        }
+        self.config.places.locate_error(error)
     }
 
     fn add_config<DB: Database>(&mut self, builder: Builder<DB>) -> Builder<DB> {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ensue::{Backoff, Destination, Start};
+use ensue::{Backoff, Destination, OAuth2, Start};
 use serde::Deserialize;
 
 use super::{
@@ -21,7 +21,7 @@ pub(super) const EVENTS_EXAMPLE: &str = r#"["order.*"], or ["*"] for all"#;
 const LONGEST_BACKOFF: Duration = Duration::from_secs(3600);
 
 #[derive(Deserialize)]
-struct DestinationKeys {
+pub(super) struct DestinationKeys {
     url: Option<String>,
     events: Option<Vec<String>>,
     when: Option<Literal>,
@@ -43,24 +43,49 @@ struct DestinationKeys {
     template: Option<String>,
     ca: Option<String>,
     method: Option<String>,
+    accept: Option<Vec<u32>>,
+    oauth2: Option<OAuth2Keys>,
     secret: SecretList,
     queue: Option<String>,
     exchange: Option<String>,
-    routing_key: Option<String>,
+    pub(super) routing_key: Option<String>,
     topic: Option<String>,
     tombstones: Option<bool>,
     options: Pairs,
 }
 
+#[derive(Deserialize)]
+struct OAuth2Keys {
+    token_url: Option<String>,
+    client_id: Option<String>,
+    client_secret: Option<String>,
+    scope: Option<TextOrList>,
+    parameters: Pairs,
+}
+
 pub(super) fn destination(name: &str, section: &Section) -> Result<Destination, TextMistake> {
     let keys: DestinationKeys = section.read()?;
+    section.required("url", keys.url.as_ref(), URL_EXAMPLE)?;
+    section.required("events", keys.events.as_ref(), EVENTS_EXAMPLE)?;
+    with_keys(name, keys, section)
+}
+
+/// Makes a destination that need not have `events`, as a receiver of alerts need not.
+pub(super) fn with_keys(
+    name: &str,
+    keys: DestinationKeys,
+    section: &Section,
+) -> Result<Destination, TextMistake> {
     let url = section.required("url", keys.url, URL_EXAMPLE)?;
-    let events = section.required("events", keys.events, EVENTS_EXAMPLE)?;
+    let oauth2 = keys.oauth2.map(|own| oauth2(own, section)).transpose()?;
+    let accepted: Result<Vec<u16>, _> = keys.accept.into_iter().flatten().map(u16::try_from).collect();
+    let accepted =
+        accepted.map_err(|_| section.mistake("accept", "a status to accept must be 200 to 599"))?;
     if keys.body.0.is_some() && keys.template.is_some() {
         return Err(section.mistake("body", "the template makes the body; remove one of the two"));
     }
     Ok(Destination::new(name, url)
-        .events(events)
+        .maybe(keys.events, Destination::events)
         .maybe(keys.when.map(|condition| condition.0), Destination::when)
         .maybe(keys.upcasts, Destination::upcasts)
         .maybe(keys.start, Destination::start)
@@ -76,11 +101,16 @@ pub(super) fn destination(name: &str, section: &Section) -> Result<Destination, 
         .maybe(keys.batch, Destination::batch_size)
         .maybe(keys.schema, Destination::schema)
         .maybe(keys.headers, |destination, (name, value)| destination.header(name, value))
-        .maybe(["url", "headers"].into_iter().flat_map(|key| section.variables(key)), Destination::redact)
+        .maybe(
+            ["url", "headers", "template", "oauth2"].into_iter().flat_map(|key| section.variables(key)),
+            Destination::redact,
+        )
         .maybe(keys.body.0.filter(|body| *body == BodyFormat::Data), |destination, _| destination.bare_data())
         .maybe(keys.template, Destination::template)
         .maybe(keys.ca, Destination::ca)
         .maybe(keys.method, Destination::method)
+        .accept(accepted)
+        .maybe(oauth2, Destination::oauth2)
         .maybe(keys.secret, Destination::secret)
         .maybe(keys.queue, Destination::queue)
         .maybe(keys.exchange, Destination::exchange)
@@ -88,6 +118,21 @@ pub(super) fn destination(name: &str, section: &Section) -> Result<Destination, 
         .maybe(keys.topic, Destination::topic)
         .maybe(keys.tombstones, Destination::tombstones)
         .maybe(keys.options, |destination, (name, value)| destination.kafka_option(name, value)))
+}
+
+fn oauth2(keys: OAuth2Keys, section: &Section) -> Result<OAuth2, TextMistake> {
+    let required = |key, value, example| section.required_in("oauth2", key, value, example);
+    let scope = keys.scope.map(|scope| match scope {
+        TextOrList::Text(scope) => scope,
+        TextOrList::List(scopes) => scopes.join(" "),
+    });
+    Ok(OAuth2::new(
+        required("token_url", keys.token_url, r#""http://host/token""#)?,
+        required("client_id", keys.client_id, r#""my-app""#)?,
+        required("client_secret", keys.client_secret, r#""${MY_SECRET}""#)?,
+    )
+    .maybe(scope, OAuth2::scope)
+    .maybe(keys.parameters, |credentials, (name, value)| credentials.parameter(name, value)))
 }
 
 #[derive(PartialEq)]

@@ -7,6 +7,7 @@ use std::{collections::BTreeMap, option, vec};
 use serde::{Deserialize, Deserializer, de::Error as _};
 
 use super::{
+    keys::nearest,
     section::join_path,
     shapes::{ExpressionOrTable, TextOrList, TextOrTable},
 };
@@ -14,6 +15,16 @@ use super::{
 /// A value that is written as a string. Its error says what was expected, and must not repeat the text.
 pub(super) trait FromText: Sized {
     fn from_text(text: &str) -> Result<Self, String>;
+}
+
+/// Returns the value that has this word, in any case.
+pub(super) fn one_of<T, const N: usize>(text: &str, choices: [(&str, T); N]) -> Result<T, String> {
+    let words = choices.each_ref().map(|(word, _)| *word);
+    let found = choices.into_iter().find(|(word, _)| word.eq_ignore_ascii_case(text.trim()));
+    found.map(|(_, value)| value).ok_or_else(|| {
+        let hint = nearest(text, &words).map(|word| format!("; did you mean {word:?}?")).unwrap_or_default();
+        format!("expected one of {}{hint}", words.map(|word| format!("{word:?}")).join(", "))
+    })
 }
 
 /// A string with a meaning, such as a duration.

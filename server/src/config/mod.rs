@@ -4,6 +4,7 @@
 //! key is a field, of a type that [`fields`] allows, and a call of its setter. A new kind of section is a module like
 //! [`retention`], a line in [`GROUPS`], and a loop in [`Wiring::read`].
 
+mod alerts;
 mod columns;
 mod credentials;
 mod delay;
@@ -13,6 +14,7 @@ mod file;
 mod inbound;
 mod json;
 mod keys;
+mod outline;
 mod places;
 mod pollers;
 mod preview;
@@ -39,6 +41,7 @@ use ensue::Registration;
 use file::File;
 pub(crate) use file::TextMistake;
 use keys::{Group, keys_of};
+pub(crate) use outline::Outline;
 pub(crate) use places::Places;
 pub(crate) use preview::preview_text;
 use section::Section;
@@ -54,6 +57,8 @@ pub(crate) const STARTER: &str = include_str!("starter.toml");
 const GROUPS: &[Group] = &[
     retention::GROUP,
     destinations::GROUP,
+    alerts::RECEIVERS,
+    alerts::THRESHOLDS,
     inbound::GROUP,
     pollers::GROUP,
     timers::GROUP,
@@ -79,6 +84,7 @@ pub(crate) struct Config {
     pub(crate) open_loopback: Option<bool>,
     pub(crate) wiring: Wiring,
     pub(crate) places: Places,
+    pub(crate) outline: Outline,
 }
 
 impl Config {
@@ -109,6 +115,7 @@ impl Config {
 
     fn parse(file: &File, needs_database: bool, registration: &Registration) -> Result<Self, TextMistake> {
         let mut table = file.parse(&all_keys())?;
+        let outline = Outline::of(&table);
         if !needs_database {
             table.remove("database");
         }
@@ -128,13 +135,14 @@ impl Config {
             open_loopback: keys.open_loopback,
             wiring: Wiring::read(&top, registration, &mut places)?,
             places,
+            outline,
         })
     }
 }
 
 fn top_keys() -> Vec<&'static str> {
     let mut keys = [keys_of::<ServerKeys>(), keys_of::<BuilderKeys>()].concat();
-    keys.extend(GROUPS.iter().map(|group| group.name));
+    keys.extend(GROUPS.iter().map(|group| group.name).chain([alerts::ALERTING]));
     keys
 }
 
@@ -142,6 +150,7 @@ fn top_keys() -> Vec<&'static str> {
 fn all_keys() -> Vec<&'static str> {
     let mut keys = top_keys();
     keys.extend(GROUPS.iter().flat_map(|group| (group.keys)()).chain(projections::rule_keys()).copied());
+    keys.extend(alerts::alerting_keys());
     keys
 }
 

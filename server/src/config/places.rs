@@ -7,6 +7,7 @@ use super::{
     section::{KeyPlace, Section, extend_path},
     strings::offset_of_character,
 };
+use crate::BoxError;
 
 /// The sections that a command has added to its program.
 #[derive(Default)]
@@ -55,9 +56,17 @@ impl Places {
     }
 
     /// The error's cause with its place before it, or `None` if the error is not about the file.
-    pub(crate) fn locate(&self, error: &WiringError) -> Option<String> {
+    fn locate(&self, error: &WiringError) -> Option<String> {
         let sections = self.sections_of(error.subject, error.name.as_deref(), error.version);
         self.describe(&self.find(&sections, Some(error)), &error.cause)
+    }
+
+    /// Adds the file, line and key to an error that comes from the file, and leaves any other as it is.
+    pub(crate) fn locate_error(&self, error: Error) -> BoxError {
+        match &error {
+            Error::Wiring(wiring) if let Some(located) = self.locate(wiring) => located.into(),
+            _ => error.into(),
+        }
     }
 
     /// Works like [`locate`](Self::locate), for a text in which no two sections have the same name.

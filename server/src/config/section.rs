@@ -122,6 +122,25 @@ impl<'a> Section<'a> {
         value.ok_or_else(|| self.mistake(key, format!("it is required; add {key} = {example}")))
     }
 
+    /// The value of a key that must be in the table which is the value of `outer`.
+    pub(super) fn required_in<T>(
+        &self,
+        outer: &str,
+        key: &str,
+        value: Option<T>,
+        example: &str,
+    ) -> Result<T, TextMistake> {
+        value.ok_or_else(|| self.mistake(outer, format!("it needs `{key}`; add {key} = {example}")))
+    }
+
+    /// The section that is the value of this key, like `[alerting]`, if there is one.
+    pub(super) fn single(&self, key: &str, known: &[&str]) -> Result<Option<Self>, TextMistake> {
+        let Some(value) = self.value(key) else { return Ok(None) };
+        let table =
+            value.as_table().ok_or_else(|| self.mistake(key, format!("expected a section, like [{key}]")))?;
+        self.child(key, table).with_only(known).map(Some)
+    }
+
     /// Makes a mistake in a key. A key that is not there gets the section's own line.
     pub(super) fn mistake(&self, key: &str, cause: impl Display) -> TextMistake {
         self.file.mistake(self.offset_of(key), format!("{}: {cause}", extend_path(&self.path, key)))

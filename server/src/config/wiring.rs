@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use ensue::{
-    Builder, Database, Destination, Inbound, Poller, Projection, Registration, RemoteReducer, Retention,
-    Schedule, TimerRule, Upcast, WiringSubject, model::Kind,
+    AlertFormat, Alerting, Builder, Database, Destination, Inbound, Poller, Projection, Registration,
+    RemoteReducer, Retention, Schedule, TimerRule, Upcast, WiringSubject, model::Kind,
 };
 
 use super::{
-    Maybe, Places, TextMistake, destinations, inbound, pollers, projections, reducers, retention, schedules,
+    Maybe, Places, TextMistake, alerts, destinations, inbound, pollers, projections, reducers, retention,
+    schedules,
     section::Section,
     settings::BuilderKeys,
     sinks::{self, AnySink},
@@ -20,6 +21,8 @@ pub(crate) struct Wiring {
     settings: BuilderKeys,
     retentions: Vec<Retention>,
     destinations: Vec<Destination>,
+    receivers: Vec<(Destination, AlertFormat)>,
+    pub(crate) alerting: Alerting,
     inbound: Vec<Inbound>,
     pollers: Vec<Poller>,
     timers: Vec<TimerRule>,
@@ -57,6 +60,13 @@ impl Wiring {
         for (name, section) in top.entries(&destinations::GROUP)?.into_iter().filter(is_needed) {
             wiring.destinations.push(destinations::destination(name, &section)?);
             places.add(WiringSubject::Kind(Kind::Destination), name, None, &section);
+        }
+        for (name, section) in top.entries(&alerts::RECEIVERS)?.into_iter().filter(is_needed) {
+            wiring.receivers.push(alerts::receiver(name, &section)?);
+            places.add(WiringSubject::Kind(Kind::Destination), name, None, &section);
+        }
+        if registration.is_whole() {
+            wiring.alerting = alerts::alerting(top)?;
         }
         for (name, section) in top.entries(&inbound::GROUP)?.into_iter().filter(is_needed) {
             wiring.inbound.push(inbound::inbound(name, &section)?);
@@ -116,6 +126,10 @@ impl Wiring {
         let builder = builder
             .maybe(self.upcasts, Builder::upcast)
             .maybe(self.destinations, Builder::destination)
+            .maybe(self.receivers, |builder, (destination, format)| {
+                builder.alert_receiver(destination, format)
+            })
+            .alerting(self.alerting)
             .maybe(self.inbound, Builder::inbound)
             .maybe(self.pollers, Builder::poller)
             .maybe(self.timers, Builder::timer)

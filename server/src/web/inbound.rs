@@ -65,7 +65,10 @@ async fn receive(
         let _turn = timeout(LONGEST_WAIT, state.turns.acquire()).await.map_err(|_| state.too_busy(&name))?;
         state.inbox.receive(&name, &headers, &body).await
     };
-    received.await.map_or_else(refusal_response, |counts| Json(counts).into_response())
+    received.await.map_or_else(refusal_response, |received| match received.reply {
+        Some(text) => text.into_response(),
+        None => Json(received).into_response(),
+    })
 }
 
 async fn refuse_method(State(state): State<Arc<InboundState>>, name: RouteName) -> Response {

@@ -52,6 +52,7 @@ pub(super) fn measure(status: &Status) -> Registry {
     schedules(&mut registry, status);
     refusals(&mut registry, status);
     causes(&mut registry, status);
+    faults(&mut registry, status);
     registry
 }
 
@@ -75,6 +76,18 @@ fn causes(registry: &mut Registry, status: &Status) {
         Some((vec![label("name", name), label("kind", kind), label("cause", cause)], ()))
     });
     Series::of(registry, labelled).gauge("trouble", "What keeps something from going on", |()| 1.0);
+}
+
+/// Registers what `status --check` fails for, so that a rule in Prometheus need not work it out again.
+fn faults(registry: &mut Registry, status: &Status) {
+    let faults = status.concerns().into_iter().filter(|concern| concern.is_fault).map(|concern| {
+        let (name, kind) = (concern.name.unwrap_or_default(), concern.kind.map_or("", Kind::as_str));
+        (vec![label("name", name), label("kind", kind), label("cause", concern.cause)], ())
+    });
+    Series::of(registry, faults).gauge("fault", "What is wrong now", |()| 1.0);
+    let open = Gauge::<u64, AtomicU64>::default();
+    open.set(status.alerts.open);
+    registry.register("alerts_open", "Alerts that are raised and not resolved", open);
 }
 
 fn observers(registry: &mut Registry, status: &Status) {

@@ -6,7 +6,7 @@ const BILLING: &str = "[destinations.billing]\nurl = \"http://127.0.0.1/hooks\"\
 const TOTALS: &str = "[[reducers.totals]]\nurl = \"http://127.0.0.1/reduce\"\nevents = [\"*\"]\n";
 
 /// `migrate` reads the whole file and connects to no destination.
-async fn mistake_in(config: &str) -> String {
+pub(crate) async fn mistake_in(config: &str) -> String {
     let project = Project::sqlite();
     project.write("ensue.toml", config);
     project.ensue("migrate").await.error()

@@ -24,9 +24,11 @@ macro_rules! on_both_databases {
 }
 
 mod access;
+mod alerts;
 mod backfill;
 mod concerns;
 mod config;
+mod config_third_parties;
 mod config_times;
 mod config_values;
 mod connections;
@@ -54,15 +56,18 @@ mod rabbitmq_properties;
 #[cfg(feature = "rabbitmq")]
 mod rabbitmq_streams;
 mod redaction;
+mod reload;
 mod remote;
 mod replay;
 mod reset;
 mod run;
 mod schedules;
+mod search_index;
 mod setup;
 mod sinks;
 mod support;
 mod timers;
+mod traces;
 mod transfer;
 mod upcasts;
 mod wait;

@@ -13,16 +13,21 @@ use futures_util::{
     future::{BoxFuture, join_all},
 };
 
+use tracing::{Instrument, Span, field::Empty};
+
 use super::{feature::GONE_RECEIVER, format::Format};
 use crate::{
     Error, Failure, Operator, Outgoing, RecordedEvent, Result,
     error::failure::Reaction,
+    event::TRACE_CONTEXT,
     http::{BRIEFLY_RETRIED, Secrets},
     key::{self, Key, KeyFn},
     rule::Rules,
     runtime::{
         BatchResult, BreakerPolicy, LaneContext, Message, Policy, RunOutcome, Work, journal::attempts,
+        tracks::TrackRole,
     },
+    trace::{self, SpanKind},
     transport::DynTransport,
 };
 
@@ -30,12 +35,14 @@ use crate::{
 /// more likely to be at fault than the messages.
 const MAX_TRANSIENT_FAILURES: usize = 3;
 
-pub(super) struct Delivery {
+pub(crate) struct Delivery {
     pub(super) transport: Box<dyn DynTransport>,
     /// The time limit on one call to the transport.
     pub(super) call_timeout: Duration,
     /// The secrets to hide in the transport's errors. This is `None` for HTTP, which hides them itself.
     pub(super) secrets: Option<Secrets>,
+    /// The secrets that the user has marked, which are the only ones that a body can hold.
+    pub(super) marked: Secrets,
     /// Whether the transport is RabbitMQ or Kafka. A broker answers for each message, so no message need be sent twice
     /// to find the one at fault.
     pub(super) is_broker: bool,
@@ -58,7 +65,7 @@ impl Work for Delivery {
     }
 
     fn key(&self, event: &RecordedEvent) -> Result<Option<Key>, Failure> {
-        self.key.as_ref().map_or_else(|| Ok(key::of_stream(event)), |key| key(event))
+        key::own_or_stream(self.key.as_ref(), event)
     }
 
     fn run<'a>(
@@ -69,9 +76,9 @@ impl Work for Delivery {
         // The futures of the rare paths are boxed, so that they do not enlarge the future of the usual path.
         Box::pin(async move {
             let mut result = if self.is_broker {
-                self.deliver_singly(batch).boxed().await
+                self.deliver_singly(batch, context).boxed().await
             } else {
-                self.deliver(batch).await
+                self.deliver(batch, context).await
             };
             for (message, outcome) in batch.iter().zip(&mut result.outcomes) {
                 if let RunOutcome::Failed(Failure { reaction: Reaction::RetryBriefly { left, .. }, .. }, _) =
@@ -102,6 +109,11 @@ impl Work for Delivery {
 }
 
 impl Delivery {
+    /// Sends one event that is not in the log, with no lane and no retry.
+    pub(crate) async fn send_directly(&self, event: &RecordedEvent) -> Result<(), Failure> {
+        self.guard(self.transport.send_boxed(&[self.prepare(event)?])).await
+    }
+
     async fn guard(&self, sending: BoxFuture<'_, Result<(), Failure>>) -> Result<(), Failure> {
         match (Failure::catch_with_timeout(self.call_timeout, sending).await, &self.secrets) {
             (Err(failure), Some(secrets)) => Err(secrets.hide_in(failure)),
@@ -110,12 +122,13 @@ impl Delivery {
     }
 
     /// Sends each message by itself. Different keys are sent concurrently, and the messages of one key in order.
-    async fn deliver_singly(&self, batch: &[Arc<Message>]) -> BatchResult {
+    async fn deliver_singly(&self, batch: &[Arc<Message>], context: &LaneContext) -> BatchResult {
         let mut by_key = BTreeMap::<_, Vec<_>>::new();
         for (index, message) in batch.iter().enumerate() {
             by_key.entry(message.key.as_ref().ok_or(index)).or_default().push(index);
         }
-        let keys: Vec<_> = by_key.into_values().map(|places| self.deliver_in_turn(batch, places)).collect();
+        let keys: Vec<_> =
+            by_key.into_values().map(|places| self.deliver_in_turn(batch, places, context)).collect();
         let mut outcomes: Vec<_> = batch.iter().map(|_| RunOutcome::NotRun).collect();
         for (index, outcome) in join_all(keys).await.into_iter().flatten() {
             outcomes[index] = outcome;
@@ -123,10 +136,17 @@ impl Delivery {
         outcomes.into()
     }
 
-    async fn deliver_in_turn(&self, batch: &[Arc<Message>], places: Vec<usize>) -> Vec<(usize, RunOutcome)> {
+    async fn deliver_in_turn(
+        &self,
+        batch: &[Arc<Message>],
+        places: Vec<usize>,
+        context: &LaneContext,
+    ) -> Vec<(usize, RunOutcome)> {
         let mut outcomes = Vec::new();
         for index in places {
-            let Some(outcome) = self.deliver(&batch[index..=index]).await.outcomes.pop() else { break };
+            let Some(outcome) = self.deliver(&batch[index..=index], context).await.outcomes.pop() else {
+                break;
+            };
             let is_done = matches!(outcome, RunOutcome::Done);
             outcomes.push((index, outcome));
             if !is_done {
@@ -146,19 +166,23 @@ impl Delivery {
     /// one at a time until one is accepted. Any other failure halves the part.
     ///
     /// A message that is never sent keeps the outcome `NotRun`.
-    async fn deliver(&self, batch: &[Arc<Message>]) -> BatchResult {
+    async fn deliver(&self, batch: &[Arc<Message>], context: &LaneContext) -> BatchResult {
         let mut repeats = 0;
         let outcomes = batch.iter().map(|_| RunOutcome::NotRun).collect();
         let mut attempt = BatchDelivery { batch, outcomes, failed_keys: HashSet::new() };
         let (mut parts, mut transient_failures) = (Vec::from_iter(Some(0..batch.len())), 0);
         let (mut has_accepted, mut max_messages) = (false, usize::MAX);
         while let Some(part) = parts.pop().filter(|_| transient_failures < MAX_TRANSIENT_FAILURES) {
-            let (places, messages) = self.prepare_some(&mut attempt, part.clone(), max_messages);
+            let (places, mut messages) = self.prepare_some(&mut attempt, part.clone(), max_messages);
             let Some(&last) = places.last() else { continue };
             parts.push(last + 1..part.end);
 
             let began = Instant::now();
-            match (self.guard(self.transport.send_boxed(&messages)).await, &places[..]) {
+            let number = places.iter().map(|index| batch[*index].attempts).max().unwrap_or(0) + 1;
+            let span = start_span(context, number, &mut messages);
+            let sent = self.guard(self.transport.send_boxed(&messages)).instrument(span.clone()).await;
+            trace::end(span, sent.as_ref().err());
+            match (sent, &places[..]) {
                 (Ok(()), _) => {
                     (has_accepted, max_messages) = (true, usize::MAX);
                     places.into_iter().for_each(|index| attempt.outcomes[index] = RunOutcome::Done);
@@ -217,7 +241,7 @@ impl Delivery {
         ready
     }
 
-    fn prepare<'a>(&self, event: &'a RecordedEvent) -> Result<Outgoing<'a>, Failure> {
+    pub(super) fn prepare<'a>(&self, event: &'a RecordedEvent) -> Result<Outgoing<'a>, Failure> {
         self.rules.check(event)?;
         let key = self.key(event).map_err(|failure| Failure::invalid(failure.to_string()))?;
         self.format.outgoing(event, key.as_deref().map(str::to_owned))
@@ -236,6 +260,29 @@ impl BatchDelivery<'_> {
             self.outcomes[index] = RunOutcome::Failed(failure, took);
         }
     }
+}
+
+/// Starts the span of one call to the transport, and makes it the parent of what the receiver does.
+fn start_span(context: &LaneContext, attempt: u32, messages: &mut [Outgoing<'_>]) -> Span {
+    let name = &context.track.observer;
+    let span = tracing::info_span!(
+        "delivery",
+        destination = name,
+        event = messages.first().map(|message| message.event.meta.id()),
+        events = messages.len(),
+        attempt,
+        otel.name = Empty,
+        otel.kind = Empty,
+    );
+    let is_repeat = attempt > 1 || context.track.role != TrackRole::Live;
+    let events = messages.iter().map(|message| &message.event.meta);
+    if trace::start(&span, format_args!("deliver {name}"), SpanKind::Client, events, is_repeat)
+        && let [message] = messages
+    {
+        message.headers.retain(|(name, _)| !TRACE_CONTEXT.contains(&&**name));
+        message.headers.extend(trace::context_of(&span).map(|(name, value)| (name.to_owned(), value)));
+    }
+    span
 }
 
 /// Returns how long a message has been retried after answers in [`BRIEFLY_RETRIED`]. The time comes from the recorded

@@ -1,20 +1,19 @@
 //! Turns an event into a body and headers, in the same way for every transport.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use reqwest::header::{HeaderName, HeaderValue};
+use reqwest::header::HeaderValue;
 
-use super::delivery_id;
+use super::{delivery_id, headers::ExtraHeaders, method::MethodSetting};
 use crate::{
     Failure, Outgoing, RecordedEvent,
     error::Mistake,
     event::{STRUCTURED_TYPE, TRACE_CONTEXT},
-    http::signature::{self, Keys},
+    http::signature::Keys,
     json::{self, Fields},
     template::{Language, Template},
 };
 
 const JSON: &str = "application/json";
-const OWN_HEADERS: [&str; 3] = ["content-length", "transfer-encoding", "idempotency-key"];
 
 pub(super) enum Body<T = String> {
     CloudEvent,
@@ -24,40 +23,37 @@ pub(super) enum Body<T = String> {
 
 pub(super) struct Format {
     body: Body<Template>,
-    /// The content type from the user's headers, which replaces the body's own.
-    content_type: Option<String>,
-    headers: Vec<(String, String)>,
+    pub(super) method: MethodSetting,
+    pub(super) headers: ExtraHeaders,
     keys: Keys,
 }
 
 impl Format {
-    pub(super) fn new(body: &Body, headers: &[(String, String)], keys: Keys) -> Result<Self, Mistake> {
-        headers
-            .iter()
-            .try_for_each(|(name, value)| check_header(name, value))
-            .map_err(|cause| Mistake::new("headers", cause))?;
-        let (types, headers): (Vec<_>, _) =
-            headers.iter().cloned().partition(|(name, _)| name.eq_ignore_ascii_case("content-type"));
-        let content_type = types.into_iter().next_back().map(|(_, value)| value);
+    pub(super) fn new(
+        body: &Body,
+        method: MethodSetting,
+        headers: ExtraHeaders,
+        keys: Keys,
+    ) -> Result<Self, Mistake> {
         let body = match body {
             Body::CloudEvent => Body::CloudEvent,
             Body::Data => Body::Data,
             Body::Template(source) => {
-                let template = Template::new(source, Language::of(content_type.as_deref().unwrap_or(JSON)));
+                let template =
+                    Template::new(source, Language::of(headers.content_type.as_deref().unwrap_or(JSON)));
                 Body::Template(template.map_err(|cause| {
                     Mistake::new("template", format!("its template is not valid: {cause}"))
                 })?)
             }
         };
-        Ok(Self { body, content_type, headers, keys })
-    }
-
-    pub(super) fn headers(&self) -> &[(String, String)] {
-        &self.headers
+        Ok(Self { body, method, headers, keys })
     }
 
     pub(super) fn can_be_in_array(&self) -> bool {
-        self.content_type.as_deref().is_none_or(|content_type| Language::of(content_type) == Language::Json)
+        self.headers
+            .content_type
+            .as_deref()
+            .is_none_or(|content_type| Language::of(content_type) == Language::Json)
     }
 
     pub(super) fn outgoing<'a>(
@@ -65,7 +61,9 @@ impl Format {
         event: &'a RecordedEvent,
         key: Option<String>,
     ) -> Result<Outgoing<'a>, Failure> {
+        let (method, has_body) = self.method.of(event)?;
         let (body, own_type, attributes): (Vec<u8>, _, _) = match &self.body {
+            _ if !has_body => (Vec::new(), String::new(), attributes(event)),
             Body::CloudEvent => {
                 (event.to_cloudevent().into(), format!("{STRUCTURED_TYPE}; charset=utf-8"), Vec::new())
             }
@@ -80,30 +78,19 @@ impl Format {
         let trace = trace.filter(|(_, value): &(_, String)| HeaderValue::from_str(value).is_ok());
         let delivery_id = delivery_id::of(&event.meta);
         let signature = self.keys.headers(&delivery_id, &body);
-        let headers = self.headers.iter().cloned().chain(trace).chain(signature).collect();
+        let mut headers = self.headers.of(event)?;
+        headers.extend(trace.chain(signature));
         Ok(Outgoing {
             event,
             delivery_id,
             key,
             body,
-            content_type: self.content_type.clone().unwrap_or(own_type),
+            content_type: self.headers.content_type.clone().unwrap_or(own_type),
             headers,
             attributes,
+            method,
+            has_body,
         })
-    }
-}
-
-fn check_header(name: &str, value: &str) -> Result<(), String> {
-    match HeaderName::try_from(name) {
-        // The error does not quote the name, which may be a whole header line with a secret in it.
-        Err(_) => Err("one of its headers has a name with a space, a colon or the like".to_owned()),
-        Ok(known) if OWN_HEADERS.iter().chain(&signature::HEADERS).any(|own| known == *own) => {
-            Err(format!("its headers have `{name}`, which Ensue sets"))
-        }
-        Ok(_) if HeaderValue::from_str(value).is_err() => {
-            Err(format!("its headers have a control character in `{name}`"))
-        }
-        Ok(_) => Ok(()),
     }
 }
 

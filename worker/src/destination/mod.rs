@@ -4,6 +4,9 @@ mod delivery;
 mod delivery_id;
 pub(crate) mod feature;
 mod format;
+mod headers;
+mod method;
+mod preview;
 
 use std::{sync::Arc, time::Duration};
 
@@ -11,20 +14,22 @@ use ensue_model::Kind;
 use serde::Serialize;
 
 use self::{
-    delivery::Delivery,
     format::{Body, Format},
+    headers::ExtraHeaders,
+    method::MethodSetting,
 };
 use crate::{
-    RecordedEvent, Result, Transport,
+    OAuth2, RecordedEvent, Result, Transport,
     error::Mistake,
     filter::Filter,
-    http::{Secrets, signature::Keys},
+    http::{Secrets, TokenSource, signature::Keys},
     key::{self, KeyFn},
     route::{Route, Scheme, route_setters},
     rule::{Rule, Rules, rule_setters},
     runtime::{Observer, Options, ProgramCode, observer_options},
     transport::{self, DynTransport},
 };
+pub(crate) use delivery::Delivery;
 pub(crate) use feature::Destinations;
 
 const MAX_BATCH: u32 = 1000;
@@ -43,7 +48,7 @@ const BROKER_TIMEOUT_MARGIN: Duration = Duration::from_secs(2);
 /// ```
 #[must_use]
 pub struct Destination {
-    name: String,
+    pub(crate) name: String,
     route: Route,
     own_transport: Option<Box<dyn DynTransport>>,
     filter: Filter,
@@ -51,6 +56,7 @@ pub struct Destination {
     batch: u32,
     body: Body,
     headers: Vec<(String, String)>,
+    oauth2: Option<OAuth2>,
     rules: Vec<Rule>,
     options: Options,
 }
@@ -69,6 +75,7 @@ impl Destination {
             batch: 1,
             body: Body::CloudEvent,
             headers: Vec::new(),
+            oauth2: None,
             rules: Vec::new(),
             options: Options { timeout: Duration::from_secs(20), ..Options::default() },
         }
@@ -110,13 +117,13 @@ impl Destination {
         Self { batch: events, ..self }
     }
 
-    /// Adds a header to each message. Its value is treated as a secret.
+    /// Adds a header to each message. Its value is treated as a secret. It may be a template, like `{{ data.tenant }}`.
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.headers.push((name.into(), value.into().trim().to_owned()));
         self
     }
 
-    /// Marks a part of the URL or of a header as a secret, which is replaced with asterisks in errors and in the
+    /// Marks a part of the URL, a header or the template as a secret, which is replaced with asterisks in errors and in the
     /// receiver's answers. Headers, the URL's password and query, and long opaque segments of its path need no marking.
     pub fn redact(mut self, text: impl Into<String>) -> Self {
         self.route.redacted.push(text.into().into());
@@ -142,9 +149,24 @@ impl Destination {
     }
 
     /// Sets the HTTP method. The default is `POST`.
+    ///
+    /// It may be a template, like `{{ 'DELETE' if type == 'products.deleted' else 'PUT' }}`. A request for which that
+    /// chooses `DELETE` or `GET` has no body.
     pub fn method(mut self, method: impl Into<String>) -> Self {
         self.route.method = Some(method.into());
         self
+    }
+
+    /// Counts these HTTP statuses as success, besides 2xx.
+    pub fn accept(mut self, statuses: impl IntoIterator<Item = u16>) -> Self {
+        self.route.accepted.extend(statuses);
+        self
+    }
+
+    /// Sends each HTTP request with an access token, which Ensue gets with these credentials and renews.
+    pub fn oauth2(mut self, credentials: OAuth2) -> Self {
+        self.route.has_oauth2 = true;
+        Self { oauth2: Some(credentials), ..self }
     }
 
     /// Publishes to this RabbitMQ exchange, in place of a queue.
@@ -168,6 +190,29 @@ impl Destination {
     route_setters!();
     rule_setters!();
     observer_options!();
+
+    /// Gives the destination these event types, unless it has its own.
+    pub(crate) fn or_events(self, patterns: &[&str]) -> Self {
+        if self.filter.0.is_empty() { self.events(patterns.iter().copied()) } else { self }
+    }
+
+    /// Adds a header, unless the destination has its own of that name.
+    pub(crate) fn or_header(self, name: &str, value: &str) -> Self {
+        if self.headers.iter().any(|(own, _)| own.eq_ignore_ascii_case(name)) {
+            self
+        } else {
+            self.header(name, value)
+        }
+    }
+
+    /// Returns the key of a setting that decides what the body is, if the destination has one.
+    pub(crate) fn body_setting(&self) -> Option<&'static str> {
+        match self.body {
+            Body::CloudEvent => (self.batch > 1).then_some("batch"),
+            Body::Data => Some("body"),
+            Body::Template(_) => Some("template"),
+        }
+    }
 
     pub(crate) fn add_to(self, program: &mut ProgramCode) -> Result<()> {
         let name = self.name.clone();
@@ -194,7 +239,9 @@ impl Destination {
         // The format signs no message for HTTP. That transport signs each request itself, since a request may hold a
         // batch.
         let secrets = if self.route.scheme() == Ok(Scheme::Http) { &[][..] } else { &self.route.secrets };
-        let format = Format::new(&self.body, &self.headers, Keys::new(secrets)?)?;
+        let headers = ExtraHeaders::new(&self.headers, &self.route.redacted)?;
+        let method = MethodSetting::new(self.route.method.as_deref())?;
+        let format = Format::new(&self.body, method, headers, Keys::new(secrets)?)?;
         let is_http = self.route.scheme() == Ok(Scheme::Http);
         let is_broker = self.own_transport.is_none() && !is_http;
         let (transport, call_timeout) = match self.own_transport.take() {
@@ -205,10 +252,19 @@ impl Destination {
             None => (self.built_in(&format)?, self.options.timeout.saturating_add(BROKER_TIMEOUT_MARGIN)),
         };
         let rules = Rules::new(std::mem::take(&mut self.rules))?;
-        let headers = format.headers().iter().map(|(_, value)| &**value);
+        let marked = || Secrets::default().with_marked(&self.route.redacted);
         let secrets =
-            (!is_http).then(|| Secrets::default().with_marked(&self.route.redacted).with_headers(headers));
-        Ok(Delivery { transport, call_timeout, secrets, is_broker, format, rules, key: self.key.take() })
+            (!is_http).then(|| marked().with_headers(format.headers.secrets().iter().map(String::as_str)));
+        Ok(Delivery {
+            transport,
+            call_timeout,
+            secrets,
+            marked: marked(),
+            is_broker,
+            format,
+            rules,
+            key: self.key.take(),
+        })
     }
 
     fn built_in(&self, format: &Format) -> Result<Box<dyn DynTransport>, Mistake> {
@@ -217,7 +273,33 @@ impl Destination {
             Scheme::Http if batches && !format.can_be_in_array() => {
                 return Err(Mistake::new("batch", "a batch is a JSON array, so its template must make JSON"));
             }
-            Scheme::Http => Box::new(transport::http::Http::new(route, format.headers(), timeout, batches)?),
+            Scheme::Http
+                if batches
+                    && (format.headers.has_templates()
+                        || matches!(format.method, MethodSetting::Template(_))) =>
+            {
+                return Err(Mistake::new(
+                    "batch",
+                    "a batch is one request, so its method and headers cannot be templates",
+                ));
+            }
+            Scheme::Http if self.oauth2.is_some() && format.headers.has("authorization") => {
+                return Err(Mistake::new(
+                    "oauth2",
+                    "its headers have `Authorization` too; remove one of the two",
+                ));
+            }
+            Scheme::Http => {
+                let tokens =
+                    self.oauth2.as_ref().map(|own| TokenSource::shared(own, route, timeout)).transpose()?;
+                Box::new(transport::http::Http::new(
+                    route,
+                    &format.headers.secrets(),
+                    tokens,
+                    timeout,
+                    batches,
+                )?)
+            }
             #[cfg(feature = "rabbitmq")]
             Scheme::RabbitMq => Box::new(transport::rabbitmq::Publisher::new(route, timeout)?),
             #[cfg(feature = "kafka")]

@@ -22,6 +22,7 @@ use tokio_util::sync::CancellationToken;
 use self::models::ModelSource;
 use crate::{
     Aggregate, Builder, Database, Inbox, IntoEvent, Operator, Read, Result,
+    alert::Watcher,
     limits::MAX_PUBLISH_EVENTS,
     runtime::{
         Engine,
@@ -40,6 +41,7 @@ pub use token::PublishToken;
 pub struct Ensue<DB: Database> {
     pub(crate) pool: Pool<DB>,
     pub(crate) engine: Arc<Engine>,
+    pub(crate) watcher: Arc<Watcher>,
 }
 
 impl<DB: Database> Ensue<DB> {
@@ -180,7 +182,8 @@ impl<DB: Database> Ensue<DB> {
     }
 
     /// Runs a worker until `stop` completes. The worker runs this program's observers and pollers, sharing them with
-    /// any other workers. When it is stopped, it lets running events finish, hands its lanes over, and returns.
+    /// any other workers, and raises alerts. When it is stopped, it lets running events finish, hands its lanes over, and
+    /// returns.
     ///
     /// The worker survives an outage of the database, and any handler's error or panic. Dropping the future is as safe
     /// as a crash, but the worker's lanes then wait for their leases to run out.
@@ -188,20 +191,45 @@ impl<DB: Database> Ensue<DB> {
     where
         Stop: Future + Send,
     {
-        let (engine, stopping) = (self.engine.clone(), CancellationToken::new());
+        let (engine, watcher, stopping) =
+            (self.engine.clone(), self.watcher.clone(), CancellationToken::new());
         async move {
             let backfills = async {
                 drop(stop.await);
                 stopping.cancel();
                 engine.background.stop().await;
             };
-            tokio::join!(worker::run(engine.clone(), Scope::Everything, stopping.cancelled()), backfills);
+            let worker = worker::run(engine.clone(), Scope::Everything, stopping.cancelled());
+            tokio::join!(worker, watch(&watcher, &engine, &stopping), backfills);
+        }
+    }
+
+    /// Raises and delivers alerts until `stop` completes, in a process that runs no worker. Only such a process can say
+    /// that no worker is alive.
+    pub fn watch_until<Stop>(&self, stop: Stop) -> impl Future<Output = ()> + Send + use<Stop, DB>
+    where
+        Stop: Future + Send,
+    {
+        let (engine, watcher, stopping) =
+            (self.engine.clone(), self.watcher.clone(), CancellationToken::new());
+        async move {
+            let stopped = async {
+                drop(stop.await);
+                stopping.cancel();
+            };
+            let deliveries = Box::pin(Watcher::deliver_without_worker(&engine, &stopping));
+            tokio::join!(watch(&watcher, &engine, &stopping), deliveries, stopped);
         }
     }
 }
 
 impl<DB: Database> Clone for Ensue<DB> {
     fn clone(&self) -> Self {
-        Self { pool: self.pool.clone(), engine: self.engine.clone() }
+        Self { pool: self.pool.clone(), engine: self.engine.clone(), watcher: self.watcher.clone() }
     }
+}
+
+/// Raises and resolves alerts until `stop`.
+async fn watch(watcher: &Watcher, engine: &Arc<Engine>, stop: &CancellationToken) {
+    stop.run_until_cancelled(Box::pin(watcher.run(engine, |operator| Box::pin(operator.status())))).await;
 }

@@ -5,6 +5,7 @@ use std::{marker::PhantomData, time::Instant};
 use ensue_model::Mode;
 use futures_util::{FutureExt, future::BoxFuture};
 use sqlx::Transaction;
+use tracing::Instrument;
 
 use crate::{
     Database, Deferral, Error, Failure, InlineRun, NewEvent, PublishedEvent, Result,
@@ -13,9 +14,10 @@ use crate::{
         guard,
         inline::{InlineRunner, ModeOverrides},
     },
-    log::{Draft, Numbering, append},
+    log::{Draft, Numbering, append, trace_publish},
     names::DEFAULT_SEQUENCE,
     runtime::Engine,
+    trace,
 };
 
 /// How many times a publish in Ensue's own transaction is tried, when it meets a conflict or a session that was left
@@ -75,6 +77,13 @@ impl<'a, DB> Publish<'a, DB> {
         self
     }
 
+    /// Gives the events the W3C trace context of a request, unless they have their own. `header` returns the request's
+    /// `traceparent` or `tracestate` by that name.
+    pub fn trace_context(mut self, header: impl Fn(&str) -> Option<String>) -> Self {
+        self.request.events = self.request.events.into_iter().map(|event| event.traced(&header)).collect();
+        self
+    }
+
     /// Fails with [`Error::WrongVersion`] unless the events' stream has exactly this many events so far.
     pub fn expected_version(mut self, version: i64) -> Self {
         self.request.expected = Some(version);
@@ -123,10 +132,13 @@ impl<'a> PublishRequest<'a> {
     pub(super) async fn publish(&self, within: Option<Conn<'_>>, drafts: &mut [Draft]) -> Result<Published> {
         let started = Instant::now();
         guard::assign(&self.engine.program, &mut *drafts);
+        let span = trace_publish(drafts);
         let published = match within {
-            Some(conn) => self.in_callers_transaction(conn, drafts).await?,
-            None => self.in_own_transaction(drafts).await?,
+            Some(conn) => self.in_callers_transaction(conn, drafts).instrument(span.clone()).await,
+            None => self.in_own_transaction(drafts).instrument(span.clone()).await,
         };
+        trace::end(span, published.as_ref().err());
+        let published = published?;
         self.engine.wake_worker();
         self.engine.publish_times.record(started.elapsed());
         Ok(published)

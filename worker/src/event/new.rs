@@ -35,6 +35,8 @@ pub struct NewEvent {
     pub(crate) causation_source: Option<String>,
     /// The further attributes, each as its name and its value in JSON.
     pub(crate) attributes: Vec<(String, String)>,
+    /// Whether the trace context is that of the event's cause, in which case the span of the publish may replace it.
+    pub(crate) inherits_trace: bool,
     pub(crate) data: Option<String>,
     /// A mistake in what a setter was given. `publish` reports it, so that the setters never fail.
     mistake: Option<String>,
@@ -121,12 +123,17 @@ impl NewEvent {
         if self.causation_id.get_or_insert_with(|| cause.id().to_owned()) == cause.id() {
             self.causation_source = Some(cause.source().to_owned());
         }
+        self.inherits_trace = !self.is_traced();
         self.traced(|name| cause.attribute(name))
+    }
+
+    fn is_traced(&self) -> bool {
+        self.attributes.iter().any(|(name, _)| name == TRACE_CONTEXT[0])
     }
 
     /// Adds the W3C trace context that `find` gives, unless the event has one of its own.
     pub(crate) fn traced(self, find: impl Fn(&str) -> Option<String>) -> Self {
-        if self.attributes.iter().any(|(name, _)| name == TRACE_CONTEXT[0]) {
+        if self.is_traced() {
             return self;
         }
         let found = TRACE_CONTEXT.into_iter().map_while(|name| Some((name, find(name)?)));

@@ -15,6 +15,7 @@ use super::{
     inline::{InlineRunner, ModeOverrides},
     refused_timers,
     run::{Run, RunConnection, RunEffects, Stopwatch},
+    span::RunSpan,
     transaction::{RunScope, RunTransaction},
 };
 use crate::{
@@ -28,6 +29,7 @@ use crate::{
         BatchResult, BreakerPolicy, Engine, LaneContext, Message, Policy, RunOutcome, Work,
         registry::observers::GuardDetails, tracks::TrackRole,
     },
+    trace,
 };
 
 /// How many times a run may lose a race, for a lock or for a stream's version, before that counts as a failure. A handler
@@ -104,29 +106,26 @@ impl HandlerCode {
         let function = self.function_for(meta.event_type()).ok_or_else(|| {
             Failure::decode(format!("the handler no longer has a function for `{}`", meta.event_type()))
         })?;
-        let span = tracing::info_span!(
-            "handler",
-            handler = self.name,
-            mode = run.mode().as_str(),
-            event = meta.id(),
-            correlation_id = meta.correlation_id(),
-            causation_id = meta.causation_id(),
-            events = function.takes_batches.then_some(events.len()),
-        );
+        let (attempt, is_backfill, takes_batches) = (run.attempt, run.is_backfill, function.takes_batches);
+        let (span, _) =
+            RunSpan { handler: &self.name, mode: run.mode(), attempt, is_backfill, takes_batches }
+                .start(events);
         let stopwatch = run.stopwatch;
         let running = async move { (function.call)(events, run)?.await };
         let timeout =
             || Failure::new(FailureClass::Timeout, format!("still running after {:?}", self.timeout));
-        tokio::select! {
+        let outcome = tokio::select! {
             biased;
-            outcome = AssertUnwindSafe(running).catch_unwind().instrument(span) => match outcome {
+            outcome = AssertUnwindSafe(running).catch_unwind().instrument(span.clone()) => match outcome {
                 // The database may have cancelled a statement for the time-out before the stopwatch fired.
                 Ok(Err(failure)) if failure.is_cancelled_statement() && stopwatch.left().is_zero() => Err(timeout()),
                 Ok(outcome) => outcome,
                 Err(payload) => Err(Failure::panic(payload)),
             },
             () = stopwatch.runs_out() => Err(timeout()),
-        }
+        };
+        trace::end(span, outcome.as_ref().err().filter(|failure| failure.delay().is_none()));
+        outcome
     }
 
     /// Finds the function for an event type. An exact type wins over a pattern, and an earlier pattern over a later
@@ -221,14 +220,9 @@ impl Work for HandlerCode {
     }
 
     fn key(&self, event: &RecordedEvent) -> Result<Option<Key>, Failure> {
-        match self
-            .function_for(event.meta.event_type())
-            .and_then(|function| function.key.as_ref())
-            .or(self.key.as_ref())
-        {
-            Some(key) => key(event),
-            None => Ok(key::of_stream(event)),
-        }
+        let of_function =
+            self.function_for(event.meta.event_type()).and_then(|function| function.key.as_ref());
+        key::own_or_stream(of_function.or(self.key.as_ref()), event)
     }
 
     fn run<'a>(

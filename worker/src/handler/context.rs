@@ -108,7 +108,7 @@ impl<'a, DB: Database> BatchContext<'a, DB> {
 
     /// Publishes an event as [`Context::publish`] does. `cause` says which event of the batch is its cause.
     pub fn publish(&mut self, cause: &Metadata, event: impl IntoEvent) -> FollowUp<'_> {
-        FollowUp::of_one(self.run.lend(), cause, event)
+        FollowUp::of_one(self.run.lend(), cause, event).in_trace_of_cause()
     }
 
     /// Publishes several events as [`publish`](Self::publish) does, in order, all or none.
@@ -117,7 +117,7 @@ impl<'a, DB: Database> BatchContext<'a, DB> {
         cause: &Metadata,
         events: impl IntoIterator<Item = impl IntoEvent>,
     ) -> FollowUp<'_, Vec<PublishedEvent>> {
-        FollowUp::of_all(self.run.lend(), cause, events)
+        FollowUp::of_all(self.run.lend(), cause, events).in_trace_of_cause()
     }
 
     shared_methods!();
@@ -155,6 +155,12 @@ impl<'a, Output> FollowUp<'a, Output> {
         let events =
             events.into_iter().take(MAX_PUBLISH_EVENTS + 1).map(|event| event.into_event().caused_by(cause));
         Self { run, events: events.collect(), sequence: DEFAULT_SEQUENCE.to_owned(), expected: None, report }
+    }
+
+    /// Keeps the events in their cause's trace. A batch's own span is in none of its events' traces.
+    fn in_trace_of_cause(mut self) -> Self {
+        self.events.iter_mut().for_each(|event| event.inherits_trace = false);
+        self
     }
 
     /// Publishes to this sequence in place of `main`.

@@ -9,6 +9,7 @@ pub(crate) mod in_client;
 pub(crate) mod inline;
 pub(crate) mod refused_timers;
 pub(crate) mod run;
+mod span;
 mod transaction;
 
 use std::{marker::PhantomData, sync::Arc};

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use ensue_model::Mode;
 use parking_lot::Mutex;
+use tracing::Instrument;
 
 use super::{
     guard,
@@ -13,8 +14,9 @@ use crate::{
     Error, Failure, Result,
     db::{Conn, Dialect, StatementLimit},
     error::failure::{LostRace, Reaction},
-    log::{Draft, Numbering, append},
+    log::{Draft, Numbering, append, trace_publish},
     runtime::Engine,
+    trace,
 };
 
 pub(crate) struct Run<'a> {
@@ -121,9 +123,11 @@ impl<'a> Run<'a> {
         guard::assign(&self.engine.program, &mut drafts);
         let guarded = u32::from(drafts.iter().any(|draft| !draft.guards.is_empty()));
         self.effects.unfinished_appends += guarded;
+        let span = trace_publish(&mut drafts);
         let outcome =
             async { append(&mut self.conn().await?, &mut drafts, expected, Numbering::AfterCommit).await };
-        let outcome = outcome.await;
+        let outcome = outcome.instrument(span.clone()).await;
+        trace::end(span, outcome.as_ref().err());
         self.effects.unfinished_appends -= guarded;
         outcome?;
         let earlier = self.effects.published.len();

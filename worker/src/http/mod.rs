@@ -2,23 +2,28 @@
 
 mod answer;
 mod check;
+mod oauth2;
 mod pool;
 mod proxy;
 mod secrets;
 pub(crate) mod signature;
 mod unescape;
 
-use std::{sync::Once, time::Duration};
+use std::{
+    sync::{Arc, Once},
+    time::Duration,
+};
 
 use ensue_model::FailureClass;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use reqwest::{
-    Method, Response, Url,
+    Client, Method, Response, Url,
     header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue},
 };
 use secrecy::ExposeSecret;
 
 use self::{
+    oauth2::AccessToken,
     pool::{ClientSettings, Connections},
     proxy::Proxy,
     signature::Keys,
@@ -29,6 +34,8 @@ use crate::{
     route::{Route, Scheme},
 };
 pub(crate) use answer::BRIEFLY_RETRIED;
+pub use oauth2::OAuth2;
+pub(crate) use oauth2::TokenSource;
 pub(crate) use secrets::Secrets;
 
 /// The bytes that are percent-encoded in a header, besides those past ASCII. Receivers trim a header's spaces and
@@ -40,12 +47,15 @@ pub(crate) struct Endpoint {
     connections: Connections,
     url: Url,
     keys: Keys,
+    /// The statuses that count as success, besides 2xx.
+    accepted: Vec<u16>,
     secrets: Secrets,
     /// The time limit on a whole request, with its answer. It starts once the limits on connections let the request go.
     timeout: Duration,
     proxy_logged: Once,
 }
 
+#[derive(Clone)]
 pub(crate) struct Request {
     pub(crate) method: Method,
     /// A URL that was made for this message, in place of the endpoint's own.
@@ -55,12 +65,21 @@ pub(crate) struct Request {
     pub(crate) id: String,
     pub(crate) headers: HeaderMap,
     pub(crate) body: Vec<u8>,
+    pub(crate) token: Option<Arc<AccessToken>>,
 }
 
 impl Request {
     pub(crate) fn json(id: String, body: String) -> Self {
         let headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
-        Self { method: Method::POST, url: None, is_own_url: false, id, headers, body: body.into() }
+        Self {
+            method: Method::POST,
+            url: None,
+            is_own_url: false,
+            id,
+            headers,
+            body: body.into(),
+            token: None,
+        }
     }
 }
 
@@ -73,6 +92,12 @@ impl Endpoint {
             return Err(Mistake::new("url", "its URL must start with http:// or https://"));
         }
         route.check_for(Some(Scheme::Http))?;
+        if let Some(status) = route.accepted.iter().find(|status| !(200..600).contains(*status)) {
+            return Err(Mistake::new(
+                "accept",
+                format!("a status to accept must be 200 to 599, not {status}"),
+            ));
+        }
         let (ca, keys, proxy) = (route.read_ca()?, Keys::new(&route.secrets)?, Proxy::of(&url));
         let secrets = Secrets::default()
             .with_url(&url)
@@ -82,12 +107,25 @@ impl Endpoint {
         let origin = url.origin().ascii_serialization();
         let connections =
             Connections::new(ClientSettings { origin, proxy, ca, connect_timeout: timeout / 2 });
-        Ok(Self { connections, url, keys, secrets, timeout, proxy_logged: Once::new() })
+        Ok(Self {
+            connections,
+            url,
+            keys,
+            accepted: route.accepted.clone(),
+            secrets,
+            timeout,
+            proxy_logged: Once::new(),
+        })
     }
 
-    /// Adds the values of these headers to the secrets that are kept out of the endpoint's errors.
-    pub(crate) fn hiding(self, headers: &[(String, String)]) -> Self {
-        Self { secrets: self.secrets.with_headers(headers.iter().map(|(_, value)| &**value)), ..self }
+    /// Adds these values of headers to the secrets that are kept out of the endpoint's errors.
+    pub(crate) fn hiding(self, values: &[String]) -> Self {
+        Self { secrets: self.secrets.with_headers(values.iter().map(String::as_str)), ..self }
+    }
+
+    /// Whether the URL has a name or a password, which requests send as their `Authorization`.
+    pub(crate) fn has_login(&self) -> bool {
+        !self.url.username().is_empty() || self.url.password().is_some()
     }
 
     /// Returns the secrets that must be hidden in any text that comes from the receiver.
@@ -116,16 +154,17 @@ impl Endpoint {
         Ok(answer)
     }
 
-    async fn request(
+    /// Returns a request as it would be sent now, with its signature and its credentials.
+    pub(crate) fn build(
         &self,
-        Request { method, url, is_own_url, id, mut headers, body }: Request,
-    ) -> Result<Response, Failure> {
-        self.log_proxy_once();
+        Request { method, url, id, mut headers, body, token, .. }: Request,
+    ) -> Result<(Client, reqwest::Request), Failure> {
         let (id, client) = (header_text(&id), self.connections.client().map_err(Failure::unreachable)?);
         // The builder turns a password in the URL into a header.
         let request = client.request(method, url.unwrap_or_else(|| self.url.clone())).timeout(self.timeout);
         let signed = signature::HEADERS.into_iter().zip(self.keys.values(&id, &body).into_iter().flatten());
-        for (name, value) in signed.chain([("idempotency-key", id)]) {
+        let bearer = token.map(|token| ("authorization", format!("Bearer {}", token.text.expose_secret())));
+        for (name, value) in signed.chain([("idempotency-key", id)]).chain(bearer) {
             headers.entry(HeaderName::from_static(name)).or_insert(value.try_into()?);
         }
         let mut request = request.body(body).build().map_err(|error| self.request_failure(error))?;
@@ -133,13 +172,22 @@ impl Endpoint {
             headers.entry(AUTHORIZATION).or_insert(password);
         }
         *request.headers_mut() = headers;
+        Ok((client, request))
+    }
 
+    async fn request(&self, request: Request) -> Result<Response, Failure> {
+        self.log_proxy_once();
+        let (is_own_url, token) = (request.is_own_url, request.token.clone());
+        let (client, request) = self.build(request)?;
         let mut response = client.execute(request).await.map_err(|error| self.request_failure(error))?;
-        if response.status().is_success() {
+        if response.status().is_success() || self.accepted.contains(&response.status().as_u16()) {
             return Ok(response);
         }
-        let excerpt =
-            self.secrets.excerpt(&String::from_utf8_lossy(&answer::read_start(&mut response).await));
+        let mut text = String::from_utf8_lossy(&answer::read_start(&mut response).await).into_owned();
+        if let Some(token) = token {
+            text = Secrets::default().with_headers([token.text.expose_secret()]).hide(&text);
+        }
+        let excerpt = self.secrets.excerpt(&text);
         // With TLS a proxy only passes bytes on, so it can have given the answer itself only for plain HTTP.
         Err(answer::refusal(
             &response,

@@ -1,4 +1,4 @@
-//! Makes and verifies signatures in the format of the Standard Webhooks specification.
+//! Makes signatures in the format of the Standard Webhooks specification.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use chrono::Utc;
@@ -9,26 +9,26 @@ use sha2::Sha256;
 use crate::error::Mistake;
 
 pub(crate) const HEADERS: [&str; 3] = ["webhook-id", "webhook-timestamp", "webhook-signature"];
-pub(crate) const WRONG_SIGNATURE: &str = "the signature is wrong";
 
-/// The signing keys. A message is signed with each of them, and a signature by any of them is accepted.
+/// The signing keys. A message is signed with each of them.
 pub(crate) struct Keys(Vec<Hmac<Sha256>>);
+
+/// Returns the key that a secret stands for, which is Base64 with or without `whsec_` before it.
+pub(crate) fn decode_secret(secret: &SecretString) -> Result<Vec<u8>, Mistake> {
+    let secret = secret.expose_secret().trim();
+    let key = STANDARD.decode(secret.strip_prefix("whsec_").unwrap_or(secret)).ok();
+    key.filter(|key| !key.is_empty()).ok_or_else(|| {
+        Mistake::new("secret", "its secret is not Base64; make one with `openssl rand -base64 32`")
+    })
+}
 
 impl Keys {
     pub(crate) fn new(secrets: &[SecretString]) -> Result<Self, Mistake> {
-        let key = |secret: &SecretString| {
-            let secret = secret.expose_secret().trim();
-            let key = STANDARD.decode(secret.strip_prefix("whsec_").unwrap_or(secret)).ok();
-            Hmac::new_from_slice(&key.filter(|key| !key.is_empty())?).ok()
+        let key = |secret| {
+            Hmac::new_from_slice(&decode_secret(secret)?)
+                .map_err(|error| Mistake::new("secret", error.to_string()))
         };
-        let keys = secrets.iter().map(key).collect::<Option<_>>();
-        keys.map(Self).ok_or_else(|| {
-            Mistake::new("secret", "its secret is not Base64; make one with `openssl rand -base64 32`")
-        })
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        secrets.iter().map(key).collect::<Result<_, _>>().map(Self)
     }
 
     /// Returns the headers that sign a body at the current time, or none if there are no keys.
@@ -44,37 +44,12 @@ impl Keys {
         Some([id.to_owned(), now.to_string(), self.sign(id, now, body)])
     }
 
-    /// Verifies a message's signature, and returns the time at which it was signed, in Unix seconds.
-    pub(crate) fn verify<'a>(
-        &self,
-        header: impl Fn(&str) -> Option<&'a str>,
-        body: &[u8],
-    ) -> Result<i64, &'static str> {
-        let [id, time, signatures] = HEADERS.map(header);
-        let signatures = signatures.ok_or("it needs a Standard Webhooks signature in `webhook-signature`")?;
-        let id = id.ok_or("`webhook-id` is missing")?;
-        let time = time
-            .and_then(|time| time.parse().ok())
-            .ok_or("`webhook-timestamp` must be a time in Unix seconds")?;
-        let given: Vec<_> =
-            signatures.split(' ').filter_map(|one| STANDARD.decode(one.strip_prefix("v1,")?).ok()).collect();
-        let is_right = self
-            .macs(id, time, body)
-            .any(|mac| given.iter().any(|given| mac.clone().verify_slice(given).is_ok()));
-        if is_right { Ok(time) } else { Err(WRONG_SIGNATURE) }
-    }
-
     fn sign(&self, id: &str, timestamp: i64, body: &[u8]) -> String {
-        let macs = self.macs(id, timestamp, body);
-        macs.map(|mac| format!("v1,{}", STANDARD.encode(mac.finalize().into_bytes())))
-            .collect::<Vec<_>>()
-            .join(" ")
-    }
-
-    fn macs(&self, id: &str, timestamp: i64, body: &[u8]) -> impl Iterator<Item = Hmac<Sha256>> {
-        self.0
-            .iter()
-            .map(move |key| key.clone().chain_update(format!("{id}.{timestamp}.")).chain_update(body))
+        let sign = |key: &Hmac<Sha256>| {
+            let mac = key.clone().chain_update(format!("{id}.{timestamp}.")).chain_update(body);
+            format!("v1,{}", STANDARD.encode(mac.finalize().into_bytes()))
+        };
+        Vec::from_iter(self.0.iter().map(sign)).join(" ")
     }
 }
 

@@ -1,24 +1,21 @@
 //! Decides who may post to an inbound route.
 
-use chrono::Utc;
 use ensue_model::RefusalCause;
 use hmac::{Hmac, KeyInit, Mac};
 use reqwest::header::HeaderMap;
 use secrecy::{ExposeSecret, SecretString};
 use sha2::Sha256;
 
-use super::Refusal;
-use crate::{
-    error::Mistake,
-    http::signature::{self, Keys},
+use super::{
+    Refusal,
+    signature::{Rejection, Verifier},
 };
+use crate::error::Mistake;
 
-/// How far a signature's time may be ahead of this machine's clock, or behind it.
-const TOLERANCE_SECONDS: u64 = 300;
-
-/// The signing keys and bearer tokens that an HTTP route accepts. An unsigned route has neither.
+/// The signatures and bearer tokens that an HTTP route accepts. An unsigned route has neither.
 pub(super) struct Guard {
-    keys: Keys,
+    /// The schemes that a request may be signed by. The first whose header it has is the one that applies.
+    verifiers: Vec<Verifier>,
     tokens: Vec<SecretString>,
 }
 
@@ -33,18 +30,18 @@ impl GuardVerdict {
     pub(super) fn into_result(self) -> Result<(), Refusal> {
         match self {
             Self::Admitted => Ok(()),
-            Self::WrongSignature => Err(Refusal::new(RefusalCause::Unauthorized, signature::WRONG_SIGNATURE)),
+            Self::WrongSignature => Err(Refusal::new(RefusalCause::Unauthorized, Rejection::Wrong)),
         }
     }
 }
 
 impl Guard {
     pub(super) fn new(
-        secrets: &[SecretString],
+        verifiers: Vec<Verifier>,
         tokens: &[SecretString],
         unsigned: bool,
     ) -> Result<Self, Mistake> {
-        let guard = Self { keys: Keys::new(secrets)?, tokens: tokens.to_vec() };
+        let guard = Self { verifiers, tokens: tokens.to_vec() };
         match (guard.is_unsigned(), unsigned) {
             (true, false) => Err(Mistake::new(
                 None,
@@ -62,7 +59,7 @@ impl Guard {
     }
 
     pub(super) fn check(&self, headers: &HeaderMap, body: &[u8]) -> Result<GuardVerdict, Refusal> {
-        let refuse = |detail| Err(Refusal::new(RefusalCause::Unauthorized, detail));
+        let refuse = |detail: &str| Err(Refusal::new(RefusalCause::Unauthorized, detail));
         if self.is_unsigned() {
             // Browsers send `Origin`. Without this check, any web page that an operator opened could post to a route on
             // loopback.
@@ -75,31 +72,24 @@ impl Guard {
         let bearer = header("authorization").and_then(|value| value.split_once(' '));
         let token =
             bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
-        match (token, header("webhook-signature")) {
+        let used = self.verifiers.iter().find(|verifier| headers.contains_key(verifier.header()));
+        match (token, used.or(self.verifiers.first())) {
             (Some(given), _) if self.tokens.iter().any(|token| are_equal(token.expose_secret(), given)) => {
                 Ok(GuardVerdict::Admitted)
             }
-            (Some(_), None) if !self.tokens.is_empty() => refuse("the bearer token is wrong"),
-            _ if self.keys.is_empty() => refuse("it needs `Authorization: Bearer` and a token"),
-            _ if headers.contains_key("webhook-id") && header("webhook-id").is_none() => {
-                refuse("`webhook-id` is not UTF-8 text")
-            }
-            _ => match self.keys.verify(header, body) {
-                Ok(time) if time.abs_diff(Utc::now().timestamp()) <= TOLERANCE_SECONDS => {
-                    Ok(GuardVerdict::Admitted)
-                }
-                Ok(_) => Err(Refusal::new(
-                    RefusalCause::Stale,
-                    "the signature's time is over five minutes from now; see that both clocks are right",
-                )),
-                Err(signature::WRONG_SIGNATURE) => Ok(GuardVerdict::WrongSignature),
-                Err(detail) => refuse(detail),
+            (Some(_), _) if used.is_none() && !self.tokens.is_empty() => refuse("the bearer token is wrong"),
+            (_, None) => refuse("it needs `Authorization: Bearer` and a token"),
+            (_, Some(verifier)) => match verifier.verify(|name| Some(headers.get(name)?.as_bytes()), body) {
+                Ok(()) => Ok(GuardVerdict::Admitted),
+                Err(Rejection::Wrong) => Ok(GuardVerdict::WrongSignature),
+                Err(stale @ Rejection::Stale(_)) => Err(Refusal::new(RefusalCause::Stale, stale)),
+                Err(Rejection::Malformed(detail)) => refuse(&detail),
             },
         }
     }
 
     fn is_unsigned(&self) -> bool {
-        self.keys.is_empty() && self.tokens.is_empty()
+        self.verifiers.is_empty() && self.tokens.is_empty()
     }
 }
 

@@ -5,12 +5,16 @@ mod batch;
 mod compression;
 mod consuming;
 mod feature;
+mod form;
 mod guard;
 mod inbox;
+mod plain;
+mod provider;
 pub(crate) mod queries;
 mod reading;
 mod refusal_counts;
 mod rejected;
+mod signature;
 mod source;
 
 use std::sync::Arc;
@@ -18,27 +22,28 @@ use std::sync::Arc;
 use ensue_model::Kind;
 use secrecy::{ExposeSecret, SecretString};
 
-use self::{guard::Guard, reading::PlainJson, source::InboundSource};
+use self::{guard::Guard, plain::PlainSettings, signature::Verifier, source::InboundSource};
 use crate::{
     Result, Start,
     error::Mistake,
     filter::Filter,
-    http::signature::Keys,
-    key,
-    names::{DEFAULT_SEQUENCE, check_name, check_text},
+    names::{DEFAULT_SEQUENCE, check_name},
     route::{Route, Scheme, route_setters},
     rule::{Rule, Rules, rule_setters},
     runtime::{Observer, Options, ProgramCode},
     transport::BrokerSource,
 };
 pub(crate) use feature::InboundSources;
-pub use inbox::{Inbox, Refusal};
+pub use inbox::{Inbox, Received, Refusal};
+pub use provider::Provider;
+pub use signature::{Signature, SignatureAlgorithm, SignatureEncoding};
 
 /// A source of other services' messages: an HTTP route, a RabbitMQ queue or stream, or a Kafka topic. Ensue
 /// acknowledges a message only when it is in the log, and drops a repeat.
 ///
 /// ```
-/// # use ensue::Inbound;
+/// # use ensue::{Inbound, Provider};
+/// let stripe = Inbound::http("stripe").provider(Provider::Stripe).secret("whsec_…");
 /// let payments = Inbound::http("payments").secret("whsec_ZW5zdWU=");
 /// let orders = Inbound::broker("orders", "amqp://rabbit.lan").queue("orders");
 /// ```
@@ -49,8 +54,8 @@ pub struct Inbound {
     tokens: Vec<SecretString>,
     unsigned: bool,
     sequence: String,
-    event_type: Option<String>,
-    stream: Vec<String>,
+    plain: PlainSettings,
+    signature: Option<Signature>,
     rules: Vec<Rule>,
     takes_tombstones: bool,
 }
@@ -59,7 +64,7 @@ pub struct Inbound {
 enum Origin {
     Http(Guard),
     #[cfg_attr(not(any(feature = "kafka", feature = "rabbitmq")), expect(dead_code))]
-    Broker(Box<dyn BrokerSource>, Keys),
+    Broker(Box<dyn BrokerSource>, Option<Verifier>),
 }
 
 impl Inbound {
@@ -78,8 +83,8 @@ impl Inbound {
             tokens: Vec::new(),
             unsigned: false,
             sequence: DEFAULT_SEQUENCE.to_owned(),
-            event_type: None,
-            stream: Vec::new(),
+            plain: PlainSettings::default(),
+            signature: None,
             rules: Vec::new(),
             takes_tombstones: true,
         }
@@ -102,14 +107,41 @@ impl Inbound {
         Self { sequence: name.into(), ..self }
     }
 
-    /// Also takes plain JSON, as the data of an event of this type.
-    pub fn plain_json(self, event_type: impl Into<String>) -> Self {
-        Self { event_type: Some(event_type.into()), ..self }
+    /// Takes the webhooks of a well-known sender. The [`secret`](Self::secret) is the one that the sender gives you.
+    pub fn provider(mut self, provider: Provider) -> Self {
+        self.plain.provider = Some(provider);
+        self
+    }
+
+    /// Says how requests are signed with the [`secret`](Self::secret), in place of the Standard Webhooks format.
+    pub fn signature(self, signature: Signature) -> Self {
+        Self { signature: Some(signature), ..self }
+    }
+
+    /// Also takes plain JSON or a form, as the data of an event of this type. The type may be a template over the body
+    /// and the headers, like `crm.{{ data.kind }}`.
+    pub fn plain_json(mut self, event_type: impl Into<String>) -> Self {
+        self.plain.event_type = Some(event_type.into());
+        self
+    }
+
+    /// Makes the id of plain JSON with this template, like `{{ headers['X-Delivery'] }}`. A message with an id that is
+    /// already stored is a repeat.
+    pub fn id(mut self, template: impl Into<String>) -> Self {
+        self.plain.id = Some(template.into());
+        self
+    }
+
+    /// Makes the stream of plain JSON with this template, like `order-{{ data.order.id }}`.
+    pub fn stream(mut self, template: impl Into<String>) -> Self {
+        (self.plain.stream, self.plain.stream_fields) = (Some(template.into()), Vec::new());
+        self
     }
 
     /// Sets the fields of plain JSON that make the event's stream, such as `order.id`.
-    pub fn stream_fields(self, fields: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { stream: fields.into_iter().map(Into::into).collect(), ..self }
+    pub fn stream_fields(mut self, fields: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        (self.plain.stream, self.plain.stream_fields) = (None, fields.into_iter().map(Into::into).collect());
+        self
     }
 
     /// Sets the Kafka consumer group. The default is `ensue-<name>`.
@@ -152,21 +184,8 @@ impl Inbound {
     fn checked(self) -> Result<InboundSource, Mistake> {
         check_name(&self.sequence)
             .map_err(|cause| Mistake::new("sequence", format!("the sequence {cause}")))?;
-        match &self.event_type {
-            Some(event_type) => {
-                check_text("its type", event_type).map_err(|cause| Mistake::new("type", cause))?
-            }
-            None if self.stream.is_empty() => {}
-            None => {
-                return Err(Mistake::new(
-                    "stream",
-                    "it has fields for the stream, which are for plain JSON; give that a type",
-                ));
-            }
-        }
+        let plain = self.plain.compile(self.is_route())?;
         let origin = self.origin()?;
-        let plain =
-            self.event_type.map(|event_type| PlainJson { event_type, stream: key::from_fields(self.stream) });
         Ok(InboundSource {
             name: self.name,
             sequence: self.sequence,
@@ -177,29 +196,60 @@ impl Inbound {
         })
     }
 
+    fn is_route(&self) -> bool {
+        self.route.url.expose_secret().is_empty()
+    }
+
+    fn verifiers(&self) -> Result<Vec<Verifier>, Mistake> {
+        let secrets = &self.route.secrets;
+        let schemes = match (self.plain.provider, &self.signature) {
+            (Some(_), Some(_)) => {
+                return Err(Mistake::new(
+                    "signature",
+                    "its provider says how requests are signed; remove one of the two",
+                ));
+            }
+            (None, None) if secrets.is_empty() => Vec::new(),
+            _ if secrets.is_empty() => {
+                return Err(Mistake::new("secret", "it needs the secret that its sender signs with"));
+            }
+            (Some(provider), None) => provider.signatures(),
+            (None, Some(own)) => vec![own.clone()],
+            (None, None) => vec![Signature::standard("webhook")],
+        };
+        schemes.into_iter().map(|scheme| Verifier::new(scheme, secrets)).collect()
+    }
+
     fn origin(&self) -> Result<Origin, Mistake> {
         let route = &self.route;
-        if route.url.expose_secret().is_empty() {
+        if self.is_route() {
             route.check_for(Some(Scheme::Http))?;
-            return Guard::new(&route.secrets, &self.tokens, self.unsigned).map(Origin::Http);
+            return Guard::new(self.verifiers()?, &self.tokens, self.unsigned).map(Origin::Http);
         }
         #[cfg(any(feature = "kafka", feature = "rabbitmq"))]
-        let keys = Keys::new(&route.secrets)?;
+        let verifier = self.verifiers()?.pop();
         match route.scheme()? {
             Scheme::Http => {
                 Err(Mistake::new("url", "its URL must be a broker's; to take messages over HTTP, give none"))
+            }
+            _ if self.plain.provider.is_some() => {
+                Err(Mistake::new("provider", "it has a provider, which only HTTP can use"))
+            }
+            _ if self.signature.is_some() => {
+                Err(Mistake::new("signature", "it has a scheme for signatures, which only HTTP can use"))
             }
             _ if !self.tokens.is_empty() => {
                 Err(Mistake::new("token", "it has a token, which only HTTP can use"))
             }
             #[cfg(feature = "rabbitmq")]
             Scheme::RabbitMq => {
-                Ok(Origin::Broker(Box::new(crate::transport::rabbitmq::RabbitSource::new(route)?), keys))
+                Ok(Origin::Broker(Box::new(crate::transport::rabbitmq::RabbitSource::new(route)?), verifier))
             }
             #[cfg(feature = "kafka")]
-            Scheme::Kafka => {
-                Ok(Origin::Broker(Box::new(crate::transport::kafka::Topic::new(route, &self.name)?), keys))
-            }
+            Scheme::Kafka => Ok(Origin::Broker(
+                Box::new(crate::transport::kafka::Topic::new(route, &self.name)?),
+                verifier,
+            )),
             #[cfg(not(all(feature = "kafka", feature = "rabbitmq")))]
             off => Err(off.missing_feature_error()),
         }

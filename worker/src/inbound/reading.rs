@@ -1,31 +1,40 @@
-//! Reads a message's events. A message has CloudEvents in any of their three modes, or plain JSON.
+//! Reads a message's events. A message has CloudEvents in any of their three modes, plain JSON or a form.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
+use reqwest::header::HeaderMap;
 use serde_json::value::RawValue;
 
+use super::{form, plain::PlainJson};
 use crate::{
-    NewEvent,
+    Failure, NewEvent,
     event::{BATCH_TYPE, STRUCTURED_TYPE, cloudevent, media_type},
     json::{Fields, quote},
-    key::KeyFn,
     names::excerpt,
     transport::Incoming,
 };
-
-/// How a source turns plain JSON into an event.
-pub(super) struct PlainJson {
-    pub(super) event_type: String,
-    /// The function that finds the event's stream in its data, if the source has `stream` fields.
-    pub(super) stream: Option<KeyFn>,
-}
 
 pub(super) enum Parsed {
     CloudEvents(Vec<NewEvent>),
     Plain(Box<NewEvent>),
 }
 
-/// Returns the message's events, or the reason why it cannot be read. `source` is the inbound source's name.
-pub(super) fn read(message: &Incoming, source: &str, plain: Option<&PlainJson>) -> Result<Parsed, String> {
+/// Returns the message's events, or the reason why it cannot be read. `source` is the inbound source's name, and
+/// `headers` are all those of the request, if the message came over HTTP.
+pub(super) fn read(
+    message: &Incoming,
+    headers: &HeaderMap,
+    source: &str,
+    plain: Option<&PlainJson>,
+) -> Result<Parsed, Failure> {
+    match (parse(message, source, plain).map_err(Failure::decode)?, plain) {
+        (Parsed::Plain(event), Some(plain)) if message.header(Incoming::TOMBSTONE).is_none() => {
+            Ok(Parsed::Plain(Box::new(plain.describe(*event, headers)?)))
+        }
+        (parsed, _) => Ok(parsed),
+    }
+}
+
+fn parse(message: &Incoming, source: &str, plain: Option<&PlainJson>) -> Result<Parsed, String> {
     if let Some(name) = message.header(Incoming::NOT_TEXT) {
         return Err(format!("the header `{}` is not plain UTF-8 text", excerpt(name, 60)));
     }
@@ -38,18 +47,17 @@ pub(super) fn read(message: &Incoming, source: &str, plain: Option<&PlainJson>) 
         return Ok(Parsed::Plain(Box::new(traced(tombstone(message, source)?))));
     }
     let events = match (&*media_type, plain) {
+        // A provider's signature does not cover the headers that would make its body a CloudEvent of any type.
+        (_, Some(PlainJson { provider: Some(_), .. })) => {
+            return Ok(Parsed::Plain(Box::new(traced(plain_event(message, &media_type)?))));
+        }
         (STRUCTURED_TYPE, _) => vec![read_complete(text(message)?)?],
         (BATCH_TYPE, _) => cloudevent::read_batch(text(message)?, read_complete)?,
         (other, _) if other.starts_with("application/cloudevents") => {
             return Err(format!("only the JSON format of CloudEvents is read, not {}", excerpt(other, 60)));
         }
         _ if message.is_binary() => vec![binary(message, &media_type)?],
-        (_, Some(plain)) => {
-            return Ok(Parsed::Plain(Box::new(traced(with_headers(
-                NewEvent::new(&plain.event_type).json(text(message)?),
-                message,
-            )?))));
-        }
+        (_, Some(_)) => return Ok(Parsed::Plain(Box::new(traced(plain_event(message, &media_type)?)))),
         // Many senders give a CloudEvent the content type of plain JSON, or no content type at all.
         (_, None) if text(message)?.starts_with('[') => {
             cloudevent::read_batch(text(message)?, read_complete)?
@@ -68,6 +76,18 @@ pub(super) fn read(message: &Incoming, source: &str, plain: Option<&PlainJson>) 
 fn text(message: &Incoming) -> Result<&str, String> {
     let text = str::from_utf8(&message.body).map_err(|_| "the body is not UTF-8 text")?;
     Ok(text.trim_start_matches('\u{feff}').trim())
+}
+
+/// Makes an event whose data is the body. Its type is a placeholder, until [`PlainJson::describe`] gives it one.
+fn plain_event(message: &Incoming, media_type: &str) -> Result<NewEvent, String> {
+    let body = text(message)?;
+    // `curl -d` labels any body as a form. A real form would have these three characters percent-encoded.
+    let is_form = media_type == form::MEDIA_TYPE && body.contains('=') && !body.starts_with(['{', '[', '"']);
+    let json = if is_form { form::to_json(body)? } else { body.to_owned() };
+    with_headers(NewEvent::new("plain").json(json), message).map_err(|cause| match media_type {
+        "multipart/form-data" => format!("a multipart form is not read; send JSON or {}", form::MEDIA_TYPE),
+        _ => cause,
+    })
 }
 
 /// Reads a CloudEvent that must have all the required attributes. An import fills in those that are missing, but a

@@ -8,6 +8,7 @@ use std::{sync::Arc, time::Duration};
 
 use base64::{Engine as _, engine::general_purpose::STANDARD};
 use futures_util::{FutureExt, future::BoxFuture};
+use reqwest::header::HeaderMap;
 use uuid::Uuid;
 
 use super::{Origin, admitted::Admitted, source::InboundSource};
@@ -123,7 +124,7 @@ impl Work for InboundSource {
                 }
                 outcomes.push(
                     match if is_edited {
-                        self.admit(&message, &context.engine)
+                        self.admit(&message, &HeaderMap::new(), &context.engine)
                     } else {
                         self.admit_signed(&message, &context.engine)
                     } {

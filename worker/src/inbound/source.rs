@@ -1,8 +1,12 @@
 //! What every inbound source does with a message: read it, check it, and append its events.
 
+use reqwest::header::HeaderMap;
+
 use super::{
     Origin, compression,
-    reading::{self, Parsed, PlainJson},
+    plain::PlainJson,
+    reading::{self, Parsed},
+    signature::Rejection,
 };
 use crate::{
     Error, Failure, Result,
@@ -37,26 +41,32 @@ impl InboundSource {
         let unpacked = compression::unpack_message(encoding, &message.body, most).map_err(Failure::decode)?;
         let unpacked = unpacked.map(|body| Incoming { headers: message.headers.clone(), body });
         let readable = unpacked.as_ref().unwrap_or(message);
-        if let Origin::Broker(_, keys) = &self.origin
-            && !keys.is_empty()
-        {
+        if let Origin::Broker(_, Some(verifier)) = &self.origin {
             // A client library may compress a body before it is signed, or after.
-            let verify = |body: &[u8]| keys.verify(|name| message.header(name), body);
+            let verify =
+                |body: &[u8]| match verifier.verify(|name| message.header(name).map(str::as_bytes), body) {
+                    Err(Rejection::Stale(_)) => Ok(()),
+                    outcome => outcome,
+                };
             verify(&message.body).or_else(|_| verify(&readable.body)).map_err(Failure::invalid)?;
         }
-        self.admit(readable, engine)
+        self.admit(readable, &HeaderMap::new(), engine)
     }
 
     /// Reads a message, and checks its events against the limits and the source's rules. Returns all of the events, or
-    /// fails if any one of them is refused.
-    pub(super) fn admit(&self, message: &Incoming, engine: &Engine) -> Result<Vec<Draft>, Failure> {
-        let (events, stream) =
-            match reading::read(message, &self.name, self.plain.as_ref()).map_err(Failure::decode)? {
-                Parsed::CloudEvents(events) => (events, None),
-                Parsed::Plain(event) => {
-                    (vec![*event], self.plain.as_ref().and_then(|plain| plain.stream.as_ref()))
-                }
-            };
+    /// fails if any one of them is refused. `headers` are all those of the request, if the message came over HTTP.
+    pub(super) fn admit(
+        &self,
+        message: &Incoming,
+        headers: &HeaderMap,
+        engine: &Engine,
+    ) -> Result<Vec<Draft>, Failure> {
+        let (events, stream) = match reading::read(message, headers, &self.name, self.plain.as_ref())? {
+            Parsed::CloudEvents(events) => (events, None),
+            Parsed::Plain(event) => {
+                (vec![*event], self.plain.as_ref().and_then(|plain| plain.stream_fields.as_ref()))
+            }
+        };
         let is_batch = events.len() > 1;
         let admit = |(event, number)| {
             let place = if is_batch { format!("event {number}: ") } else { String::new() };

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     Error, Metadata, NewEvent, RecordedEvent, Result,
     db::{Conn, Dialect},
-    event::{CAUSATION_SOURCE, FIRED_BY, FIRED_ELSEWHERE, Names, cloudevent},
+    event::{CAUSATION_SOURCE, FIRED_BY, FIRED_ELSEWHERE, Names, TRACE_CONTEXT, cloudevent},
     json::quote,
     limits::EventSize,
     names::check_name,
@@ -35,6 +35,8 @@ pub(crate) struct Draft {
     pub(crate) named: bool,
     /// Whether the publisher gave the time.
     pub(crate) has_own_time: bool,
+    /// Whether the event came with a trace context, other than the one that it has from the event being handled.
+    pub(crate) has_own_trace: bool,
     pub(crate) duplicate: bool,
     /// The guards that the publisher will run on the event before it commits.
     pub(crate) guards: Vec<String>,
@@ -50,6 +52,7 @@ impl Draft {
         // source.
         let source = new.source.as_deref().unwrap_or(default_source);
         let has = |attribute| new.attributes.iter().any(|(name, _)| name == attribute);
+        let has_own_trace = has(TRACE_CONTEXT[0]) && !new.inherits_trace;
         let other_source = new
             .causation_source
             .as_deref()
@@ -76,6 +79,7 @@ impl Draft {
             event: RecordedEvent { meta, data: new.data, serial: 0 },
             named,
             has_own_time,
+            has_own_trace,
             duplicate: false,
             guards: Vec::new(),
         })
@@ -83,7 +87,14 @@ impl Draft {
 
     /// Makes the draft of an event that has been kept for later, with its id and its time.
     pub(crate) fn of_stored(event: RecordedEvent) -> Self {
-        Self { event, named: true, has_own_time: true, duplicate: false, guards: Vec::new() }
+        Self {
+            event,
+            named: true,
+            has_own_time: true,
+            has_own_trace: true,
+            duplicate: false,
+            guards: Vec::new(),
+        }
     }
 
     /// Fills in the serial and the time of recording, once the event has been inserted.

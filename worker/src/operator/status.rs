@@ -7,7 +7,7 @@ use ensue_model::{ObserverStatus, Recent, SequenceStatus, Status, record};
 
 use super::activity::{first_recent_minute, recent};
 use crate::{
-    Operator, Result, backfill,
+    Operator, Result, alert, backfill,
     db::Conn,
     filter::Filter,
     log::{events, numbering},
@@ -45,6 +45,7 @@ impl Operator {
             pollers: Vec::new(),
             schedules: Vec::new(),
             timers: Default::default(),
+            alerts: Default::default(),
             sequences: snapshot.sequences(),
             unknown_routes: None,
             workers: snapshot.workers.iter().filter(|worker| !worker.is_in_the_foreground()).count() as u64,
@@ -74,6 +75,7 @@ impl Operator {
             feature.status(&self.engine, conn, &snapshot, &mut status).await?;
         }
         backfill::add_to_status(conn, &snapshot, &mut status).await?;
+        alert::add_to_status(conn, &mut status).await?;
         Ok(status)
     }
 }

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
+use tracing::{Instrument, field::Empty};
 
 use super::{
     Index, Refold,
@@ -15,7 +16,8 @@ use crate::{
     Failure, RecordedEvent, Result,
     db::{Encoding, PAGE_BYTES},
     key::Key,
-    runtime::{BatchResult, LaneContext, Message, Observer, Policy, RunOutcome, Work},
+    runtime::{BatchResult, LaneContext, Message, Observer, Policy, RunOutcome, Work, tracks::TrackRole},
+    trace::{self, SpanKind},
 };
 
 /// One version of a reducer, with its model's type erased.
@@ -73,9 +75,38 @@ impl Work for ReducerCode {
         batch: &'a [Arc<Message>],
         context: &'a LaneContext,
     ) -> BoxFuture<'a, Result<BatchResult>> {
-        if self.fold.spans_keys() {
-            return Box::pin(self.run_spanning(batch, context));
+        let folding = match self.fold.spans_keys() {
+            true => Box::pin(self.run_spanning(batch, context)),
+            false => self.run_by_key(batch, context),
+        };
+        // A replay has no spans, since its events' traces ended long ago.
+        if context.track.role != TrackRole::Live {
+            return folding;
         }
+        let reducer = &context.track.observer;
+        let span = tracing::info_span!(
+            "reducer",
+            reducer,
+            events = batch.len(),
+            otel.name = Empty,
+            otel.kind = Empty
+        );
+        let events = batch.iter().map(|message| &message.event.meta);
+        trace::start(&span, format_args!("fold {reducer}"), SpanKind::Consumer, events, false);
+        Box::pin(folding.instrument(span))
+    }
+
+    fn probe(&self) -> Option<BoxFuture<'_, Result<()>>> {
+        self.fold.probe()
+    }
+}
+
+impl ReducerCode {
+    fn run_by_key<'a>(
+        &'a self,
+        batch: &'a [Arc<Message>],
+        context: &'a LaneContext,
+    ) -> BoxFuture<'a, Result<BatchResult>> {
         Box::pin(async move {
             let mut outcomes: Vec<_> = batch.iter().map(|_| RunOutcome::NotRun).collect();
             let encoding = context.engine.store.encoding();
@@ -158,10 +189,6 @@ impl Work for ReducerCode {
             }
             Ok(BatchResult { writes: Some(Box::new(writes)), ..outcomes.into() })
         })
-    }
-
-    fn probe(&self) -> Option<BoxFuture<'_, Result<()>>> {
-        self.fold.probe()
     }
 }
 

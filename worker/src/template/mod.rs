@@ -1,9 +1,11 @@
-//! Templates for URLs and bodies. Each value is escaped for where it lands.
+//! Templates for URLs, bodies, headers and names. Each value is escaped for where it lands.
 
 mod values;
 
-use minijinja::{Environment, UndefinedBehavior};
+use minijinja::{Environment, UndefinedBehavior, Value};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use reqwest::header::HeaderMap;
 
 use crate::{Failure, RecordedEvent, json::quote};
 
@@ -11,7 +13,7 @@ const TEMPLATE_NAME: &str = "template";
 /// The character that is written on both sides of each value in the first pass of rendering. The values are JSON, which
 /// never contains it.
 const MARK: char = '\0';
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+pub(crate) const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// The kind of text that a template makes, which decides how its values are escaped.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -21,6 +23,11 @@ pub(crate) enum Language {
     Form,
     Markup,
     Text,
+    /// A type, a stream or a method, in which a value must be a string, a number or a boolean.
+    Name,
+    /// An id, in which a value must not be empty either. Two messages would otherwise get the same id, and the second
+    /// would be dropped as a repeat.
+    Id,
 }
 
 pub(crate) struct Template {
@@ -37,6 +44,11 @@ impl Language {
             _ => Self::Text,
         }
     }
+}
+
+/// Whether a setting that is usually plain text is written as a template.
+pub(crate) fn has_tags(source: &str) -> bool {
+    source.contains("{{") || source.contains("{%")
 }
 
 impl Template {
@@ -66,25 +78,40 @@ impl Template {
     pub(crate) fn reads_per_event_fields(&self) -> bool {
         const SHARED: [&str; 5] = ["type", "source", "specversion", "datacontenttype", "dataschema"];
 
-        let names =
-            self.environment.get_template(TEMPLATE_NAME).map(|template| template.undeclared_variables(false));
-        names.unwrap_or_default().iter().any(|name| !SHARED.contains(&name.as_str()))
+        self.variables().iter().any(|name| !SHARED.contains(&name.as_str()))
+    }
+
+    /// Returns the names of the variables that the template reads, in alphabetical order.
+    pub(crate) fn variables(&self) -> Vec<String> {
+        let template = self.environment.get_template(TEMPLATE_NAME);
+        let names = template.into_iter().flat_map(|template| template.undeclared_variables(false));
+        let is_builtin = |name: &String| self.environment.globals().any(|(builtin, _)| builtin == name);
+        let mut names = Vec::from_iter(names.filter(|name| !is_builtin(name)));
+        names.sort_unstable();
+        names
     }
 
     pub(crate) fn render(&self, event: &RecordedEvent) -> Result<String, Failure> {
-        let what = if self.language == Language::Url { "URL" } else { "template" };
-        self.fill(event)
+        self.render_as(if self.language == Language::Url { "URL" } else { "template" }, event)
+    }
+
+    /// Renders for an event. `what` is how a failure names the setting.
+    pub(crate) fn render_as(&self, what: &str, event: &RecordedEvent) -> Result<String, Failure> {
+        self.fill(values::of(event))
             .map_err(|cause| Failure::invalid(format!("the event does not fit the {what}: {cause}")))
+    }
+
+    /// Renders for a message that is not an event yet. The template reads its body as `data`, and its `headers`.
+    pub(crate) fn render_message(&self, json: &str, headers: &HeaderMap) -> Result<String, String> {
+        self.fill(values::of_message(json, headers))
     }
 
     /// Renders in two passes, because a value's escaping depends on the text before it, such as an open JSON string.
     /// MiniJinja first writes each value as JSON between two marks. Splitting at the marks then gives the template's
     /// own text and the values in turn, and each value is escaped for its place.
-    fn fill(&self, event: &RecordedEvent) -> Result<String, String> {
-        let draft = self
-            .environment
-            .get_template(TEMPLATE_NAME)
-            .and_then(|template| template.render(values::of(event)));
+    fn fill(&self, variables: Value) -> Result<String, String> {
+        let draft =
+            self.environment.get_template(TEMPLATE_NAME).and_then(|template| template.render(variables));
         let (mut text, mut quotes) = (String::new(), Quotes::default());
         for (index, part) in draft.map_err(|error| error.to_string())?.split(MARK).enumerate() {
             if index % 2 == 0 {
@@ -113,7 +140,12 @@ impl Template {
             Language::Url if matches!(&*text(), "" | "." | "..") => return Err(format!("a value is {json}")),
             Language::Url | Language::Form => utf8_percent_encode(&text(), RESERVED).to_string(),
             Language::Markup => minijinja::HtmlEscape(&text()).to_string(),
-            Language::Text => text(),
+            Language::Name | Language::Id if json.starts_with(['{', '[']) => {
+                return Err("a value is an object or an array".to_owned());
+            }
+            Language::Name | Language::Id if json == "null" => return Err("a value is null".to_owned()),
+            Language::Id if json == r#""""# => return Err("a value is empty".to_owned()),
+            Language::Text | Language::Name | Language::Id => text(),
         })
     }
 }

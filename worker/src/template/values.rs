@@ -7,6 +7,7 @@ use minijinja::{
     value::{Enumerator, Object, ObjectRepr, ValueKind},
 };
 use parking_lot::Mutex;
+use reqwest::header::HeaderMap;
 use serde_json::value::RawValue;
 
 use crate::{
@@ -26,6 +27,15 @@ pub(super) fn of(event: &RecordedEvent) -> Value {
     let mut values: Vec<_> = attributes.map(|(name, json)| (name, from_json(json, &spellings))).collect();
     values.push((SPELLINGS, Value::from_dyn_object(spellings)));
     Value::from_pairs(values)
+}
+
+pub(super) fn of_message(json: &str, headers: &HeaderMap) -> Value {
+    let spellings = Arc::new(Spellings::default());
+    Value::from_pairs([
+        ("data", from_json(json, &spellings)),
+        ("headers", Value::from_object(RequestHeaders(headers.clone()))),
+        (SPELLINGS, Value::from_dyn_object(spellings)),
+    ])
 }
 
 pub(super) fn to_json(state: &State<'_, '_>, value: &Value) -> Result<String, Error> {
@@ -84,6 +94,19 @@ fn from_json(json: &str, spellings: &Arc<Spellings>) -> Value {
 struct Spellings(Mutex<HashMap<u64, String>>);
 
 impl Object for Spellings {}
+
+/// A request's headers, which a template finds in any case, and with `_` in place of `-`. They cannot be listed, so that
+/// no template stores a sender's credentials by accident.
+#[derive(Debug)]
+struct RequestHeaders(HeaderMap);
+
+impl Object for RequestHeaders {
+    fn get_value(self: &Arc<Self>, name: &Value) -> Option<Value> {
+        let name = name.as_str()?;
+        let value = self.0.get(name).or_else(|| self.0.get(name.replace('_', "-")))?;
+        str::from_utf8(value.as_bytes()).ok().map(Value::from)
+    }
+}
 
 /// A value that stays JSON text, and is parsed only as far as the template reads into it.
 #[derive(Debug)]

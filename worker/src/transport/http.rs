@@ -1,10 +1,13 @@
 //! The HTTP transport, which sends a destination's messages as requests.
 
-use std::time::Duration;
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use reqwest::{
-    Method, Url,
-    header::{CONTENT_TYPE, HeaderMap, HeaderName},
+    Url,
+    header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue},
 };
 use secrecy::ExposeSecret;
 use serde::de::IgnoredAny;
@@ -14,7 +17,7 @@ use crate::{
     Failure,
     error::Mistake,
     event::{BATCH_TYPE, STRUCTURED_TYPE},
-    http::{Endpoint, Request, header_text},
+    http::{Endpoint, Request, Secrets, TokenSource, header_text},
     json,
     route::Route,
     template::{Language, Template},
@@ -26,7 +29,7 @@ const HEADER_CAPACITY: usize = 12;
 
 pub(crate) struct Http {
     endpoint: Endpoint,
-    method: Method,
+    tokens: Option<Arc<TokenSource>>,
     /// The URL's template, if the URL has an event's fields in it.
     url: Option<Template>,
     /// Whether the URL names each event's own resource, and not one that all events of a type share.
@@ -36,18 +39,14 @@ pub(crate) struct Http {
 }
 
 impl Http {
+    /// `header_values` are kept out of the errors.
     pub(crate) fn new(
         route: &Route,
-        headers: &[(String, String)],
+        header_values: &[String],
+        tokens: Option<Arc<TokenSource>>,
         timeout: Duration,
         batches: bool,
     ) -> Result<Self, Mistake> {
-        let method = route.method.as_deref().unwrap_or("POST").to_ascii_uppercase();
-        let known = [Method::POST, Method::PUT, Method::PATCH, Method::DELETE, Method::GET];
-        let method = known.into_iter().find(|known| *known == *method);
-        let method = method
-            .ok_or_else(|| Mistake::new("method", "its method must be POST, PUT, PATCH, DELETE or GET"))?;
-
         let source = route.url.expose_secret();
         // `fixed` is the part of the URL before its first template tag, if it has one.
         let fixed =
@@ -63,7 +62,10 @@ impl Http {
         if fixed.is_some() && batches {
             return Err(Mistake::new("batch", "a batch has one URL, which so cannot have an event's fields"));
         }
-        let endpoint = Endpoint::new(route, timeout)?.hiding(headers);
+        let endpoint = Endpoint::new(route, timeout)?.hiding(header_values);
+        if tokens.is_some() && endpoint.has_login() {
+            return Err(Mistake::new("oauth2", "its URL has a login too; remove one of the two"));
+        }
         let url = fixed.map(|_| Template::new(source, Language::Url)).transpose();
         let url = url.map_err(|cause| {
             Mistake::new(
@@ -72,7 +74,38 @@ impl Http {
             )
         })?;
         let has_url_per_event = url.as_ref().is_some_and(Template::reads_per_event_fields);
-        Ok(Self { endpoint, method, url, has_url_per_event, batches })
+        Ok(Self { endpoint, tokens, url, has_url_per_event, batches })
+    }
+
+    /// Returns the request that a message would make by itself. It asks for no token, and so has none.
+    pub(crate) fn preview(&self, message: &Outgoing<'_>) -> Result<reqwest::Request, Failure> {
+        let mut request = self.request(message, std::slice::from_ref(message))?;
+        if self.tokens.is_some() {
+            request.headers.insert(AUTHORIZATION, HeaderValue::from_static("Bearer TOKEN"));
+        }
+        self.endpoint.build(request).map(|(_, request)| request)
+    }
+
+    pub(crate) fn secrets(&self) -> &Secrets {
+        self.endpoint.secrets()
+    }
+
+    fn request(&self, first: &Outgoing<'_>, all: &[Outgoing<'_>]) -> Result<Request, Failure> {
+        if self.batches { self.batch(first, all) } else { self.single(first) }
+    }
+
+    /// Sends a request with an access token. An issuer may end a token early, so after a 401 the request is sent once
+    /// more with a new one, unless the token was already new.
+    async fn send_with_token(&self, tokens: &TokenSource, request: Request) -> Result<(), Failure> {
+        let began = Instant::now();
+        let token = tokens.token().await?;
+        match self.endpoint.send(Request { token: Some(token.clone()), ..request.clone() }).await {
+            Err(refusal) if refusal.status() == Some(401) && token.asked_at < began => {
+                tokens.forget(&token);
+                self.endpoint.send(Request { token: Some(tokens.token().await?), ..request }).await
+            }
+            outcome => outcome,
+        }
     }
 
     fn single(&self, message: &Outgoing<'_>) -> Result<Request, Failure> {
@@ -80,12 +113,14 @@ impl Http {
         let url = url.map(|url| Url::parse(&url)).transpose();
         let attributes =
             message.attributes.iter().map(|(name, value)| (format!("ce-{name}"), header_text(value)));
+        let content_type = message.has_body.then_some(&*message.content_type);
         Ok(Request {
-            method: self.method.clone(),
+            method: message.method.clone(),
+            token: None,
             url: url.map_err(|error| Failure::invalid(format!("the event does not fit the URL: {error}")))?,
             is_own_url: self.has_url_per_event,
             id: message.delivery_id.clone(),
-            headers: header_map(message.headers.iter().cloned().chain(attributes), &message.content_type)?,
+            headers: header_map(message.headers.iter().cloned().chain(attributes), content_type)?,
             body: message.body.clone(),
         })
     }
@@ -103,11 +138,12 @@ impl Http {
         // The hash joins its parts with commas, so a comma in one is replaced by a character that no id can have.
         let ids: Vec<_> = ids.map(|part| part.replace(',', "\n")).collect();
         Ok(Request {
-            method: self.method.clone(),
+            method: first.method.clone(),
+            token: None,
             url: None,
             is_own_url: false,
             id: format!("batch-{:016x}", json::hash_parts(ids.iter().map(String::as_str))),
-            headers: header_map(headers.cloned(), content_type)?,
+            headers: header_map(headers.cloned(), Some(content_type))?,
             body: [b"[", &bodies.join(&b',')[..], b"]"].concat(),
         })
     }
@@ -116,10 +152,17 @@ impl Http {
 impl Transport for Http {
     async fn send(&self, batch: &[Outgoing<'_>]) -> Result<(), Failure> {
         let Some(first) = batch.first() else { return Ok(()) };
-        self.endpoint.send(if self.batches { self.batch(first, batch) } else { self.single(first) }?).await
+        let request = self.request(first, batch)?;
+        match &self.tokens {
+            Some(tokens) => Box::pin(self.send_with_token(tokens, request)).await,
+            None => self.endpoint.send(request).await,
+        }
     }
 
     async fn check(&self) -> Result<(), Failure> {
+        if let Some(tokens) = &self.tokens {
+            tokens.token().await?;
+        }
         self.endpoint.check().await
     }
 }
@@ -131,7 +174,7 @@ fn is_json(message: &Outgoing<'_>) -> bool {
 
 fn header_map(
     headers: impl Iterator<Item = (String, String)>,
-    content_type: &str,
+    content_type: Option<&str>,
 ) -> Result<HeaderMap, Failure> {
     let refusal = |name: &str| Failure::invalid(format!("the event's `{name}` cannot be a header"));
     let header = |(name, value): (String, String)| {
@@ -143,6 +186,8 @@ fn header_map(
         let (name, value): (HeaderName, _) = header(pair)?;
         map.append(name, value);
     }
-    map.append(CONTENT_TYPE, content_type.parse().map_err(|_| refusal("content-type"))?);
+    if let Some(content_type) = content_type {
+        map.append(CONTENT_TYPE, content_type.parse().map_err(|_| refusal("content-type"))?);
+    }
     Ok(map)
 }

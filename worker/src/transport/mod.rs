@@ -8,7 +8,10 @@ pub(crate) mod kafka;
 pub(crate) mod rabbitmq;
 mod subscription;
 
+use std::any::Any;
+
 use futures_util::future::BoxFuture;
+use reqwest::Method;
 
 use crate::{Failure, RecordedEvent};
 pub(crate) use incoming::Incoming;
@@ -63,10 +66,14 @@ pub struct Outgoing<'a> {
     pub headers: Vec<(String, String)>,
     /// The event's CloudEvents attributes as text, unless the body has them.
     pub attributes: Vec<(String, String)>,
+    /// The HTTP method.
+    pub(crate) method: Method,
+    /// Whether the message has a body at all, and so a content type.
+    pub(crate) has_body: bool,
 }
 
 /// A transport with its type erased.
-pub(crate) trait DynTransport: Send + Sync {
+pub(crate) trait DynTransport: Any + Send + Sync {
     fn send_boxed<'a>(&'a self, batch: &'a [Outgoing<'a>]) -> BoxFuture<'a, Result<(), Failure>>;
 
     fn probe(&self) -> BoxFuture<'_, Result<(), Failure>>;

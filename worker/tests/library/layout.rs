@@ -22,6 +22,7 @@ const LAYERS: [&[&str]; 7] = [
         "limits",
         "names",
         "selector",
+        "trace",
         "upcast",
     ],
     &["db"],
@@ -30,6 +31,7 @@ const LAYERS: [&[&str]; 7] = [
     &["client", "hashes", "http", "route", "rule", "template", "transport"],
     &[
         "aggregate",
+        "alert",
         "backfill",
         "destination",
         "handler",

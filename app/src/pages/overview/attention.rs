@@ -1,6 +1,6 @@
 //! The list of what needs attention, each line with a link to the page that has its remedy.
 
-use ensue_model::{Concern, ConcernCause, Kind, MessageState, Status, Urgency};
+use ensue_model::{Status, Urgency};
 use leptos::prelude::*;
 
 use crate::{
@@ -56,35 +56,14 @@ fn lines(status: &Status, is_stale: bool) -> Vec<AttentionLine> {
         href: paths::href(paths::WORKERS),
     });
     let concerns = status.concerns().into_iter().map(|concern| {
-        let (button, href) = link(&concern);
-        AttentionLine { id: concern.id, urgency: concern.urgency, text: concern.text, button, href }
+        let (button, page) = concern.remedy();
+        AttentionLine {
+            id: concern.id,
+            urgency: concern.urgency,
+            text: concern.text,
+            button,
+            href: paths::href(&page),
+        }
     });
     stale.into_iter().chain(concerns).collect()
-}
-
-/// Returns the label of a concern's button, and the address that it leads to.
-fn link(concern: &Concern) -> (&'static str, String) {
-    use ConcernCause::*;
-
-    let name = concern.reducer.as_deref().or(concern.name.as_deref()).unwrap_or_default();
-    match (concern.cause, concern.kind) {
-        (Refused, _) => ("See the refusals", paths::href(paths::SOURCES)),
-        (Overdue, None) => ("See the timers", paths::href(paths::TIMERS)),
-        (Overdue, Some(Kind::Timer)) => ("See its timers", paths::timers_of(name)),
-        (_, Some(Kind::Schedule)) => ("See the schedule", paths::scheduled(name)),
-        (Paused | Unserved | Trouble, Some(Kind::Timer)) => ("See the rule", paths::scheduled(name)),
-        (_, None) => ("See the workers", paths::href(paths::WORKERS)),
-        (Stranded | Outdated, _) => ("Replay it", paths::reducer(name)),
-        (Undeployed, _) => ("Deploy it, or discard", paths::failed_of(name)),
-        (Failed, _) => ("Retry or discard", paths::failed_of(name)),
-        (Retrying, _) => ("See the retries", paths::queue(name, Some(MessageState::Retrying))),
-        (BackfillInterrupted, _) => ("Resume or cancel", paths::queue(name, None) + "#backfill"),
-        (RollbackWaiting, _) => ("See the rollback", paths::reducer(name)),
-        (ReplayTrouble | ReplayPaused | ReplayUnserved | SwapNeedsConsent | SwapReady, _) => {
-            ("See the replay", paths::reducer(name))
-        }
-        (_, Some(Kind::Sink)) => ("See the sink", paths::reducer(name)),
-        (_, Some(Kind::Poller | Kind::Inbound)) => ("See the source", paths::href(paths::SOURCES)),
-        _ => ("See its queue", paths::queue(name, None)),
-    }
 }

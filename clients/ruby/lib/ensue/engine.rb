@@ -67,10 +67,10 @@ module Ensue
       end
     end
 
-    # Leaves a stop to the engine, which drains while this process goes on with the runs that are under way.
+    # Leaves a stop or a reload to the engine, which drains while this process goes on with the runs that are under way.
     def passing_signals_to(process)
       own = Process.pid
-      before = %w[INT TERM].to_h do |name|
+      before = %w[INT TERM HUP].to_h do |name|
         # A process that a handler has forked must end on a signal as usual.
         [name, trap(name) { Process.pid == own ? signal(process, name) : raise(SignalException, name) }]
       end

@@ -13,7 +13,7 @@ use ensue::{Builder, Client, ClientEnd, Database, Ensue, sqlx::Pool};
 use rustix::process::{Pid, Signal, getppid, kill_process};
 use tokio::net::unix::pipe::OpenOptions;
 
-use crate::cli::{BoxError, CommandLine, Program, Result, output::note, stop};
+use crate::cli::{BoxError, CommandLine, Program, Result, output::note_error, stop};
 
 const PARENT_CHECK_INTERVAL: Duration = Duration::from_millis(250);
 
@@ -59,7 +59,7 @@ async fn exit_with_parent(client: Arc<Client>, parent: Option<Pid>) {
     match tokio::select! { end = client.ended() => end, end = orphaned => end } {
         ClientEnd::Gone => exit("the application has ended, so its engine ends too"),
         ClientEnd::Faulty(cause) => {
-            note(format_args!("error: {cause}; the worker exits"));
+            note_error(format_args!("{cause}; the worker exits"));
             if let Some(parent) = parent.filter(|_| getppid() == parent) {
                 _ = kill_process(parent, Signal::KILL);
             }
@@ -69,6 +69,6 @@ async fn exit_with_parent(client: Arc<Client>, parent: Option<Pid>) {
 }
 
 fn exit(error: &str) -> ! {
-    note(format_args!("error: {error}"));
+    note_error(error);
     process::exit(1)
 }

@@ -50,7 +50,7 @@ pub(super) async fn perform<DB: Database>(mut setup: Setup, mut program: impl Pr
     super::close(&pool).await;
     let sql = sql.map_err(|error| setup.locate(error))?;
 
-    let config = setup.config_path.as_ref().map(|path| path.display().to_string());
+    let config = setup.has_config_file.then(|| setup.config_path.display().to_string());
     let config = Ok(config.unwrap_or_else(|| "no file, so the defaults".to_owned()));
     // Missing credentials are only a warning, since a worker with no dashboard needs none.
     let is_open = setup.config.credentials.is_none() && !setup.listen.ip().is_loopback();

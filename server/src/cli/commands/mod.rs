@@ -1,5 +1,6 @@
 //! The commands. The doc comments on their arguments are the help.
 
+mod alerts;
 mod backfill;
 mod check;
 mod completions;
@@ -15,6 +16,7 @@ mod run;
 mod status;
 mod timers;
 mod transfer;
+mod try_destination;
 mod wait;
 
 use clap::Subcommand;
@@ -61,7 +63,11 @@ pub(super) enum ActionCommand {
     /// Print the events as CloudEvents, one a line
     Export(transfer::ExportArgs),
     /// Show each observer, poller, sink and schedule, and the timers
-    Status,
+    Status(status::StatusArgs),
+    #[command(flatten)]
+    OnAlerts(alerts::AlertCommand),
+    /// Print the request that a destination would make for an event, with its secrets starred, and send nothing
+    Try(try_destination::TryArgs),
     /// Wait until an observer has finished the events of a publish
     Wait(wait::WaitArgs),
     #[command(flatten)]
@@ -103,6 +109,14 @@ impl Command {
 }
 
 impl DatabaseCommand {
+    /// Returns the name of a section that the command needs although it does not register it.
+    pub(super) fn needed_section(&self) -> Option<&str> {
+        match self {
+            Self::Action(ActionCommand::Try(destination)) => Some(&destination.name),
+            _ => None,
+        }
+    }
+
     pub(super) fn is_for_tests(&self) -> bool {
         matches!(self, Self::Action(ActionCommand::TestSetUp | ActionCommand::TestDrain))
     }
@@ -118,11 +132,12 @@ impl DatabaseCommand {
             Self::Action(action) => action,
         };
         match action {
-            ActionCommand::Export(_) | ActionCommand::Status => Registration::ReadOnly,
+            ActionCommand::Export(_) | ActionCommand::Status(_) => Registration::ReadOnly,
+            ActionCommand::OnAlerts(command) => command.registration(),
             ActionCommand::Import(_) => Registration::Missing,
             ActionCommand::TestSetUp | ActionCommand::TestDrain => Registration::Migrate,
-            // A wait is not read-only, because it may have to give a long publish's events their positions.
-            ActionCommand::Wait(_) => Registration::Existing(None),
+            // These are not read-only, because they may have to give events their positions.
+            ActionCommand::Wait(_) | ActionCommand::Try(_) => Registration::Existing(None),
             ActionCommand::Forget(named) => Registration::Existing(Some(named.name.clone())),
             ActionCommand::Pause(named)
             | ActionCommand::Resume(named)
@@ -171,7 +186,9 @@ impl ActionCommand {
         match self {
             Self::Import(import) => import.perform(ensue, output).await,
             Self::Export(export) => export.perform(ensue).await,
-            Self::Status => status::perform(operator, output).await,
+            Self::Status(status) => status.perform(operator, output).await,
+            Self::OnAlerts(command) => command.perform(operator, output).await,
+            Self::Try(destination) => destination.perform(operator, output).await,
             Self::Wait(wait) => wait.perform(operator, output).await,
             Self::OnJournal(command) => command.perform(operator, output).await,
             Self::Mode(switch) => switch.perform(operator, output).await,

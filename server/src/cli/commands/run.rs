@@ -2,6 +2,7 @@
 
 use std::{
     io::{self, IsTerminal},
+    mem,
     net::SocketAddr,
     time::Duration,
 };
@@ -17,6 +18,7 @@ use crate::{
     cli::{
         Program, Result, Setup,
         generated_token::{self, GeneratedToken},
+        reload::Reloader,
         stop,
     },
     config::{Config, address},
@@ -56,6 +58,7 @@ impl RunArgs {
         {
             return Err(needs_credentials(setup.listen).into());
         }
+        let reloader = Reloader::listen(&mut setup)?;
         let (access, token) = access(&mut setup.config)?;
         // The addresses are bound before the database is opened, so that a second copy that was started by mistake
         // fails without touching anything.
@@ -68,6 +71,11 @@ impl RunArgs {
         };
         let health_listener =
             OptionFuture::from(self.health.map(|address| listen(address, "--health"))).await.transpose()?;
+        if let Some(listener) = &listener {
+            let (url, wiring) =
+                (url_for_links(listener.local_addr()?, &setup.config.prefix), &mut setup.config.wiring);
+            wiring.alerting = mem::take(&mut wiring.alerting).served_at(url);
+        }
         let ensue = setup.build(&mut program).await?;
         let stop = stop::on_signal()?;
 
@@ -89,7 +97,7 @@ impl RunArgs {
             text,
         )?;
 
-        let (dashboard, inbound) = (router(ensue.operator(), access), inbound_router(ensue.inbox()));
+        let (dashboard, inbound) = (router(ensue.operator(), access.clone()), inbound_router(ensue.inbox()));
         let routers = match inbound_listener {
             Some(_) => vec![under_prefix(prefix, dashboard, ensue.operator()), inbound],
             None => vec![under_prefix(prefix, inbound.merge(dashboard), ensue.operator())],
@@ -106,7 +114,7 @@ impl RunArgs {
             match worker {
                 Some(worker) => worker.await,
                 None => {
-                    stop.cancelled().await;
+                    ensue.watch_until(stop.cancelled()).await;
                     ensue.operator().stop_backfills().map(Ok).await
                 }
             }
@@ -115,7 +123,8 @@ impl RunArgs {
             let outcome = stop.run_until_cancelled(program.beside(&ensue)).await;
             outcome.transpose().inspect_err(|_| stop.cancel())
         };
-        let (worked, beside) = tokio::join!(work, beside);
+        let reloads = stop.run_until_cancelled(reloader.run(&access, ensue.pool(), token_file));
+        let (worked, beside, _) = tokio::join!(work, beside, reloads);
         if !matches!(timeout(FLUSH_TIMEOUT, ensue.inbox().flush()).await, Ok(Ok(()))) {
             tracing::warn!(
                 "the latest refused requests could not be counted, since the database did not take the write"
@@ -179,4 +188,13 @@ async fn listen(address: SocketAddr, setting: &str) -> Result<TcpListener, Strin
 
 fn url(listener: Option<&TcpListener>, prefix: &str) -> Result<Option<String>> {
     Ok(listener.map(TcpListener::local_addr).transpose()?.map(|address| format!("http://{address}{prefix}")))
+}
+
+/// Returns the dashboard's URL for the links in alerts. An address like `0.0.0.0` leads nowhere, so this machine's name
+/// takes its place.
+fn url_for_links(address: SocketAddr, prefix: &str) -> String {
+    match address.ip().is_unspecified() {
+        true => format!("http://{}:{}{prefix}", gethostname::gethostname().display(), address.port()),
+        false => format!("http://{address}{prefix}"),
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use clap::Args;
 use comfy_table::CellAlignment;
 use ensue::{
     Operator,
@@ -19,14 +20,34 @@ use super::{
 use crate::{
     cli::{
         Output, Result,
-        output::{counted, listing, table, timestamp},
+        output::{counted, listing, printable, table, timestamp},
     },
     status_report::StatusReport,
 };
 
-pub(super) async fn perform(operator: &Operator, output: Output) -> Result {
-    let report = StatusReport::from(operator.exact_status().await?);
-    output.report(&report, text(&report))
+#[derive(Args)]
+pub(in crate::cli) struct StatusArgs {
+    /// Exit with 1 while there is a fault, and print only the faults unless --json is given
+    #[arg(long)]
+    check: bool,
+}
+
+impl StatusArgs {
+    pub(super) async fn perform(self, operator: &Operator, output: Output) -> Result {
+        if !self.check {
+            let report = StatusReport::from(operator.exact_status().await?);
+            return output.report(&report, text(&report));
+        }
+        // A monitor calls this again and again, so it does not count long backlogs.
+        let report = StatusReport::from(operator.status().await?);
+        let faults =
+            Vec::from_iter(report.concerns.iter().filter(|one| one.is_fault).map(|one| printable(&one.text)));
+        if faults.is_empty() {
+            return output.report(&report, "There is no fault.");
+        }
+        output.report(&report, faults.join("\n"))?;
+        Err(format!("found {}", counted(faults.len() as u64, "fault")).into())
+    }
 }
 
 fn text(StatusReport { status, concerns }: &StatusReport) -> String {
@@ -40,6 +61,8 @@ fn text(StatusReport { status, concerns }: &StatusReport) -> String {
         tables::schedules(status),
         section(&["INBOUND", "REFUSED AS", "REQUESTS", "NOTES"], refusals(status)),
         listing(&["URGENCY", "NEEDS ATTENTION"], concerns),
+        (status.alerts.open > 0)
+            .then(|| format!("{}; `alerts` lists them.", counted(status.alerts.open, "open alert"))),
         status.observers.iter().filter_map(stranded).reduce(|all, next| all + "\n" + &next),
         status.observers.is_empty().then(|| "No observer is registered.".to_owned()),
         Some(format!("{} running.", counted(status.workers, "worker"))),

@@ -19,7 +19,7 @@ const HASHES_AT_ONCE: usize = 2;
 pub(super) struct Authenticator {
     pub(super) credentials: Arc<Credentials>,
     sessions: Sessions,
-    attempts: SignInAttempts,
+    attempts: Arc<SignInAttempts>,
     hashing: Arc<Semaphore>,
 }
 
@@ -35,8 +35,24 @@ impl Authenticator {
         Self {
             sessions: Sessions::new(credentials.session_lifetime),
             credentials: Arc::new(credentials),
-            attempts: SignInAttempts::default(),
+            attempts: Arc::default(),
             hashing: Arc::new(Semaphore::new(HASHES_AT_ONCE)),
+        }
+    }
+
+    /// Returns the authenticator that takes over from this one. A sign-in that is under way begins its session here, and
+    /// so cannot bring an old password's session into the new one.
+    pub(super) fn with_credentials(&self, credentials: Credentials) -> Self {
+        let is_unchanged = |user: &Identity| {
+            credentials
+                .password_hash_of(user)
+                .is_some_and(|hash| self.credentials.password_hash_of(user) == Some(hash))
+        };
+        Self {
+            sessions: self.sessions.copy(credentials.session_lifetime, is_unchanged),
+            credentials: Arc::new(credentials),
+            attempts: self.attempts.clone(),
+            hashing: self.hashing.clone(),
         }
     }
 

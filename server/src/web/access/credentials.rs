@@ -98,6 +98,16 @@ impl Credentials {
         !self.users.is_empty()
     }
 
+    /// Returns the hash of the user who has this name and this role.
+    pub(super) fn password_hash_of(&self, user: &Identity) -> Option<&PasswordHash> {
+        self.users.iter().find(|(identity, _)| identity == user).map(|(_, hash)| hash)
+    }
+
+    /// Returns how many users there are, and how many tokens.
+    pub(crate) fn counts(&self) -> (usize, usize) {
+        (self.users.len(), self.tokens.len())
+    }
+
     pub(super) fn bearer_of(&self, token: &str) -> Option<&Identity> {
         self.tokens.get(&digest(token))
     }

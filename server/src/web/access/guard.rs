@@ -45,7 +45,7 @@ enum ClientKind {
 pub(in crate::web) async fn admit(State(access): State<Access>, request: Request, next: Next) -> Response {
     let (mut request, body) = request.into_parts();
     let machine =
-        if matches!(access.0, AccessMode::Loopback) { site::check_loopback(&request) } else { Ok(()) };
+        if matches!(access.mode(), AccessMode::Loopback) { site::check_loopback(&request) } else { Ok(()) };
     if let Err(reason) = machine.and_then(|()| site::check_same_site(&request)) {
         return ClientKind::of(&request).refuse(StatusCode::FORBIDDEN, reason);
     }
@@ -120,7 +120,7 @@ impl Visitor {
     fn of(request: &Parts, access: &Access) -> Option<Self> {
         let known =
             |is_signed_in| move |Identity { name, role }| Self { name: Some(name), role, is_signed_in };
-        match &access.0 {
+        match access.mode() {
             AccessMode::Loopback => Some(Self { name: None, role: Role::Operator, is_signed_in: false }),
             AccessMode::Credentials(authenticator) => authenticator
                 .bearer(request)

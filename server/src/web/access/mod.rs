@@ -13,13 +13,14 @@ use std::{fmt, sync::Arc};
 use authenticator::Authenticator;
 use axum::http::request::Parts;
 pub use credentials::Credentials;
+use parking_lot::RwLock;
 use sha2::{Digest as _, Sha256};
 
 /// Who may use the dashboard, the API and the metrics. It has no default, so that nobody opens one by accident.
 ///
 /// Whichever you choose, a request that another site made is refused, unless it only follows a link.
 #[derive(Clone)]
-pub struct Access(AccessMode);
+pub struct Access(Arc<RwLock<AccessMode>>);
 
 #[derive(Clone)]
 enum AccessMode {
@@ -58,12 +59,12 @@ impl Access {
     /// It refuses every request unless it is told the peer's address. So serve the router with [`serve`](crate::serve),
     /// or with axum's `into_make_service_with_connect_info::<SocketAddr>()`.
     pub fn loopback() -> Self {
-        Self(AccessMode::Loopback)
+        Self::new(AccessMode::Loopback)
     }
 
     /// Lets in these users, who sign in, and the bearers of these tokens. Sessions are kept in this process.
     pub fn credentials(credentials: Credentials) -> Self {
-        Self(AccessMode::Credentials(Arc::new(Authenticator::new(credentials))))
+        Self::new(AccessMode::Credentials(Arc::new(Authenticator::new(credentials))))
     }
 
     /// Lets your application say whom a request is from. If `identify` returns `None`, the request gets a 401.
@@ -85,11 +86,29 @@ impl Access {
     /// });
     /// ```
     pub fn host(identify: impl Fn(&Parts) -> Option<Identity> + Send + Sync + 'static) -> Self {
-        Self(AccessMode::Host(Arc::new(identify)))
+        Self::new(AccessMode::Host(Arc::new(identify)))
     }
 
-    fn authenticator(&self) -> Option<&Authenticator> {
-        match &self.0 {
+    /// From now on lets in only these users and tokens, through this access and all its clones. A user stays signed in
+    /// only if their password and their role are the same as before.
+    pub fn replace_credentials(&self, credentials: Credentials) {
+        let mut mode = self.0.write();
+        *mode = AccessMode::Credentials(Arc::new(match &*mode {
+            AccessMode::Credentials(before) => before.with_credentials(credentials),
+            AccessMode::Loopback | AccessMode::Host(_) => Authenticator::new(credentials),
+        }));
+    }
+
+    fn new(mode: AccessMode) -> Self {
+        Self(Arc::new(RwLock::new(mode)))
+    }
+
+    fn mode(&self) -> AccessMode {
+        self.0.read().clone()
+    }
+
+    fn authenticator(&self) -> Option<Arc<Authenticator>> {
+        match self.mode() {
             AccessMode::Credentials(authenticator) => Some(authenticator),
             AccessMode::Loopback | AccessMode::Host(_) => None,
         }
@@ -98,7 +117,7 @@ impl Access {
 
 impl fmt::Debug for Access {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self.0 {
+        f.write_str(match self.mode() {
             AccessMode::Loopback => "Access::loopback()",
             AccessMode::Credentials(_) => "Access::credentials(..)",
             AccessMode::Host(_) => "Access::host(..)",

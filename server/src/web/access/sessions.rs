@@ -1,5 +1,4 @@
-//! The sessions of signed-in users. They are kept in memory, so a restart ends them all. A change of the config needs a
-//! restart, so no session outlasts one.
+//! The sessions of signed-in users. They are kept in memory, so a restart ends them all.
 
 use std::{
     collections::HashMap,
@@ -19,6 +18,7 @@ pub(super) struct Sessions {
     open: Mutex<HashMap<Digest, Session>>,
 }
 
+#[derive(Clone)]
 struct Session {
     user: Identity,
     began: Instant,
@@ -27,6 +27,13 @@ struct Session {
 impl Sessions {
     pub(super) fn new(lifetime: Duration) -> Self {
         Self { lifetime, open: Mutex::default() }
+    }
+
+    /// Returns the sessions of the users that `keep` accepts, under a new lifetime. One that has already run out stays ended.
+    pub(super) fn copy(&self, lifetime: Duration, keep: impl Fn(&Identity) -> bool) -> Self {
+        let mut open = self.open.lock().clone();
+        open.retain(|_, session| self.is_current(session, Instant::now()) && keep(&session.user));
+        Self { lifetime, open: Mutex::new(open) }
     }
 
     /// Begins a session, and returns the secret that names it.

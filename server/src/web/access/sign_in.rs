@@ -83,7 +83,7 @@ async fn show_form(
     let form =
         SignIn { base, next, asks_for_token: authenticator.credentials.is_generated, ..SignIn::default() };
     if form.asks_for_token && !token.is_empty() {
-        return finish_sign_in(authenticator, &request, authenticator.sign_in_with_token(&token), form);
+        return finish_sign_in(&authenticator, &request, authenticator.sign_in_with_token(&token), form);
     }
     let no_users = "This server has tokens, but no users. Add a [users.NAME] section to its config.";
     let refusal =
@@ -106,7 +106,7 @@ async fn sign_in(
         false => authenticator.sign_in_with_password(name.clone(), password, site::peer(&request)).await,
     };
     finish_sign_in(
-        authenticator,
+        &authenticator,
         &request,
         session,
         SignIn { base, next, name, asks_for_token, refusal: None },

@@ -98,7 +98,14 @@ pub(super) fn read_events<'a>(
             "the binary mode of CloudEvents is read only by inbound routes; send the whole event as JSON";
         return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, detail));
     }
-    Ok(operator.publish_json(json)?)
+    // `tracestate` is a list, which may come in several headers.
+    let header = |name: &str| {
+        let most = if name == "tracestate" { usize::MAX } else { 1 };
+        let values =
+            Vec::from_iter(headers.get_all(name).iter().take(most).filter_map(|value| value.to_str().ok()));
+        Some(values.join(",")).filter(|value| !value.is_empty())
+    };
+    Ok(operator.publish_json(json)?.trace_context(header))
 }
 
 /// Publish one event, or a batch

@@ -1,6 +1,7 @@
 //! `/api/v1`: a thin interface to the library's `Operator`. The doc comments on its routes and types are the OpenAPI
 //! document's text.
 
+mod alerts;
 mod backfills;
 mod document;
 mod events;
@@ -51,6 +52,7 @@ pub(super) fn router(shared: SharedState) -> Router {
         .merge(replays::routes())
         .merge(orders::routes())
         .merge(scheduled::routes())
+        .merge(alerts::routes())
         // This layer covers only the routes above. Publishing and a publisher's timers do without it, because each is
         // one transaction, and is too frequent to read the status after. A preview or a wait changes nothing, and ends
         // with its request.

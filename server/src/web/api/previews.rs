@@ -1,11 +1,11 @@
-//! The routes that fold a sample of the stored events, and store nothing.
+//! The routes that try a reducer or a destination on stored events, and store and send nothing.
 
 use axum::{
     Json,
     extract::{Path, Query},
     http::StatusCode,
 };
-use ensue_model::ReducerPreview;
+use ensue_model::{ReducerPreview, RequestPreview};
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
@@ -25,7 +25,10 @@ const MAX_EVENTS: u64 = 100_000;
 const MAX_MODELS: u32 = 1000;
 
 pub(super) fn routes() -> Routes {
-    Routes::default().routes(routes!(preview_reducer)).routes(routes!(preview_definition))
+    Routes::default()
+        .routes(routes!(preview_reducer))
+        .routes(routes!(preview_definition))
+        .routes(routes!(try_destination))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -96,4 +99,27 @@ fn sample_size(events: Option<u64>) -> Result<u64> {
             format!("`events` may be at most {MAX_EVENTS}; for a larger sample, use the command `preview`");
         Problem::new(StatusCode::BAD_REQUEST, detail)
     })
+}
+
+/// The event to try a destination on.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct TriedEvent {
+    /// Its position. The default is the newest event that the destination takes.
+    position: Option<i64>,
+}
+
+/// Show the request that a destination would make, with its secrets starred
+///
+/// This needs an operator, since no other route shows a destination's URL. The server must have the destination.
+#[utoipa::path(
+    post, path = "/destinations/{name}/try", tag = "observers", params(NameParam), request_body = TriedEvent,
+    responses((status = OK, description = "The request, which was not sent", body = RequestPreview))
+)]
+async fn try_destination(
+    Caller(operator): Caller,
+    Path(NameParam { name }): Path<NameParam>,
+    JsonBody(event): JsonBody<TriedEvent>,
+) -> Result<Json<RequestPreview>> {
+    Ok(Json(operator.try_destination(&name, event.position).await?))
 }

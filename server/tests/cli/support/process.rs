@@ -123,9 +123,18 @@ impl Process {
 
     /// Sends SIGTERM, and waits until the process has noticed.
     pub(crate) async fn terminate(&mut self) {
-        let kill = format!("kill -TERM {}", self.child.id().unwrap());
-        assert!(Shell::new("sh").args(["-c", &kill]).status().unwrap().success());
+        self.signal("TERM");
         self.line_after("Stopping").await;
+    }
+
+    pub(crate) fn signal(&self, name: &str) {
+        let kill = format!("kill -{name} {}", self.child.id().unwrap());
+        assert!(Shell::new("sh").args(["-c", &kill]).status().unwrap().success());
+    }
+
+    /// What the process has logged so far.
+    pub(crate) fn log(&mut self) -> String {
+        self.so_far().stderr
     }
 
     /// With no warning, as a crash does.

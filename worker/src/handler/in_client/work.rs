@@ -1,6 +1,7 @@
 //! Has a client run one event, in a transaction of the client's own.
 
 use std::{
+    borrow::Cow,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -19,12 +20,14 @@ use crate::{
     handler::{
         code::{FREE_CONFLICTS, HANDLER_POLICY, PAUSE_ON_FULL_DISK, pause_after_lost_race},
         run::Stopwatch,
+        span::RunSpan,
         transaction::server_timeout,
     },
     key::{self, Key, KeyFn},
     runtime::{
         BatchResult, LaneContext, Message, Policy, RunOutcome, Work, queue::receipts, tracks::TrackRole,
     },
+    trace,
 };
 
 pub(in crate::handler) struct ClientHandler {
@@ -41,7 +44,7 @@ impl Work for ClientHandler {
     }
 
     fn key(&self, event: &RecordedEvent) -> Result<Option<Key>, Failure> {
-        self.key.as_ref().map_or_else(|| Ok(key::of_stream(event)), |key| key(event))
+        key::own_or_stream(self.key.as_ref(), event)
     }
 
     fn run<'a>(
@@ -68,7 +71,7 @@ impl ClientHandler {
         }
         let mut free_conflicts = FREE_CONFLICTS;
         loop {
-            match self.attempt(message, context).await? {
+            match self.attempt_in_span(message, context).await? {
                 RunOutcome::Failed(failure, _) if failure.lost_race.is_some() && free_conflicts > 0 => {
                     free_conflicts -= 1;
                     pause_after_lost_race(&context.engine, &self.name, &failure).await;
@@ -78,14 +81,36 @@ impl ClientHandler {
         }
     }
 
-    async fn attempt(&self, message: &Message, context: &LaneContext) -> Result<RunOutcome> {
-        let (event, _thread) = (&message.event, self.link.threads.acquire().await);
+    /// Makes an attempt. If its span is exported, the client is given that span's trace context in place of the event's,
+    /// so that the handler's own spans and events follow the run.
+    async fn attempt_in_span(&self, message: &Message, context: &LaneContext) -> Result<RunOutcome> {
+        let _thread = self.link.threads.acquire().await;
+        let (attempt, is_backfill) = (message.attempts + 1, context.track.role != TrackRole::Live);
+        let run =
+            RunSpan { handler: &self.name, mode: Mode::Async, attempt, is_backfill, takes_batches: false };
+        let ((span, is_exported), mut event) = (run.start(&[&message.event]), Cow::Borrowed(&message.event));
+        if is_exported {
+            trace::put_in(&mut event.to_mut().meta, &span);
+        }
+        let outcome = self.attempt(&event, attempt, context).await?;
+        if let RunOutcome::Failed(failure, _) = &outcome {
+            trace::end(span, failure.delay().is_none().then_some(failure));
+        }
+        Ok(outcome)
+    }
+
+    async fn attempt(
+        &self,
+        event: &RecordedEvent,
+        attempt: u32,
+        context: &LaneContext,
+    ) -> Result<RunOutcome> {
         let mut call = self.link.call();
         let id = call.id;
         let (open, values) = self.opening_sql(context, id, event);
         call.send(ClientRequest::Run {
             handler: &self.name,
-            attempt: message.attempts + 1,
+            attempt,
             backfill: context.track.role != TrackRole::Live,
             open: &open,
             values: &values,

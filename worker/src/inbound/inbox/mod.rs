@@ -8,16 +8,18 @@ use std::{fmt, sync::Arc};
 
 use ensue_model::{FailureClass, RefusalCause};
 use reqwest::header::HeaderMap;
+use serde::Serialize;
+use tracing::Instrument;
 
 use super::{
-    InboundSources, Origin,
+    InboundSources, Origin, Provider,
     guard::{Guard, GuardVerdict},
     refusal_counts::RefusalCounts,
     source::{InboundSource, store},
 };
 use crate::{
-    Error, Imported, Result,
-    log::Draft,
+    Error, Result,
+    log::{Draft, trace_publish},
     names::excerpt,
     runtime::{Engine, lanes, operator::find_in},
     transport::Incoming,
@@ -33,6 +35,19 @@ const MOST_TRIES: u32 = 5;
 #[derive(Clone)]
 pub struct Inbox(pub(crate) Arc<Engine>);
 
+/// What a request has stored. Answer with a 200, whose body is the `reply` if there is one, and otherwise this as JSON.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Received {
+    /// How many events were stored.
+    pub stored: u64,
+    /// How many events the sequence already had.
+    pub duplicates: u64,
+    /// The plain text that the sender expects as the answer's body, such as the answer to Slack's challenge.
+    #[serde(skip)]
+    pub reply: Option<String>,
+}
+
 impl Inbox {
     /// Returns the length of the longest body that a server should read: eight times the largest event, and at least 8
     /// MiB. A compressed body may be this long once it is unpacked.
@@ -44,9 +59,9 @@ impl Inbox {
     /// returns, and a refusal is counted.
     ///
     /// The headers are those of the `http` crate, version 1. Pass the body as it was sent.
-    pub async fn receive(&self, name: &str, headers: &HeaderMap, body: &[u8]) -> Result<Imported, Refusal> {
+    pub async fn receive(&self, name: &str, headers: &HeaderMap, body: &[u8]) -> Result<Received, Refusal> {
         let Some((inbound, guard)) = self.route(name) else { return Err(self.refuse_unknown(name)) };
-        let received = async { self.store(inbound, self.read(inbound, guard, headers, body).await?).await };
+        let received = self.receive_at(inbound, guard, headers, body);
         received.await.inspect_err(|refusal| self.count_refusal(Some(name), refusal.cause))
     }
 
@@ -81,13 +96,36 @@ impl Inbox {
         Refusal::new(RefusalCause::UnknownRoute, format!("there is no inbound route `{}`", excerpt(name, 60)))
     }
 
-    async fn read(
+    async fn receive_at(
         &self,
         inbound: &InboundSource,
         guard: &Guard,
         headers: &HeaderMap,
         body: &[u8],
-    ) -> Result<Vec<Draft>, Refusal> {
+    ) -> Result<Received, Refusal> {
+        let provider = inbound.plain.as_ref().and_then(|plain| plain.provider);
+        let mut received = Received { reply: provider.and_then(Provider::reply), ..Received::default() };
+        if provider.is_some_and(|provider| provider.is_unsigned_test(body)) {
+            return Ok(received);
+        }
+        let body = self.verified_body(guard, headers, body).await?;
+        if let Some(challenge) = provider.and_then(|provider| provider.challenge(&body)) {
+            return Ok(Received { reply: Some(challenge), ..received });
+        }
+        let mut drafts = self.read(inbound, headers, body)?;
+        let span = trace_publish(&mut drafts);
+        received.stored = self.store(inbound, &mut drafts).instrument(span).await?;
+        received.duplicates = drafts.len() as u64 - received.stored;
+        Ok(received)
+    }
+
+    /// Checks the sender, and returns the unpacked body.
+    async fn verified_body(
+        &self,
+        guard: &Guard,
+        headers: &HeaderMap,
+        body: &[u8],
+    ) -> Result<Vec<u8>, Refusal> {
         // Some senders sign the bytes that they send, and others sign first and compress afterwards. So the body of a
         // sender who is not yet admitted is unpacked only if it has a well-formed signature, which may match the
         // unpacked bytes.
@@ -101,20 +139,30 @@ impl Inbox {
             (GuardVerdict::WrongSignature, None) => verdict.into_result()?,
         }
 
-        let headers = headers::read(headers, inbound.plain.is_some())
+        Ok(unpacked.unwrap_or_else(|| body.to_vec()))
+    }
+
+    fn read(
+        &self,
+        inbound: &InboundSource,
+        headers: &HeaderMap,
+        body: Vec<u8>,
+    ) -> Result<Vec<Draft>, Refusal> {
+        let describing = headers::read(headers, inbound.plain.is_some())
             .map_err(|cause| Refusal::new(RefusalCause::Unreadable, cause))?;
-        let message = Incoming::new(headers.into_iter(), unpacked.unwrap_or_else(|| body.to_vec()));
-        inbound.admit(&message, &self.0).map_err(|failure| match failure.class {
+        let message = Incoming::new(describing.into_iter(), body);
+        inbound.admit(&message, headers, &self.0).map_err(|failure| match failure.class {
             FailureClass::Invalid => Refusal::new(RefusalCause::Invalid, failure),
             _ => Refusal::new(RefusalCause::Unreadable, failure),
         })
     }
 
-    async fn store(&self, inbound: &InboundSource, mut drafts: Vec<Draft>) -> Result<Imported, Refusal> {
+    /// Returns how many of the events are new.
+    async fn store(&self, inbound: &InboundSource, drafts: &mut [Draft]) -> Result<u64, Refusal> {
         let mut tries = 1;
         loop {
-            match self.commit(inbound, &mut drafts).await {
-                Ok(Some(stored)) => return Ok(Imported { stored, duplicates: drafts.len() as u64 - stored }),
+            match self.commit(inbound, drafts).await {
+                Ok(Some(stored)) => return Ok(stored),
                 Ok(None) => {
                     return Err(Refusal::new(
                         RefusalCause::Paused,

@@ -91,8 +91,18 @@ impl Operator {
 
 impl Action<'_> {
     /// Commits, with an entry in the audit. `what` says in words what was done to the thing with this name.
-    pub(crate) async fn commit(mut self, action: AuditAction, name: &str, what: String) -> Result<()> {
-        self.record(action, name, &what).await?;
+    pub(crate) async fn commit(self, action: AuditAction, name: &str, what: String) -> Result<()> {
+        self.commit_about(action, Some(name), &what).await
+    }
+
+    /// Commits as [`commit`](Self::commit) does, for an action that need not be about a name.
+    pub(crate) async fn commit_about(
+        mut self,
+        action: AuditAction,
+        name: Option<&str>,
+        what: &str,
+    ) -> Result<()> {
+        audit::add(&mut self.conn, &self.operator.who, action, name, what).await?;
         self.commit_unrecorded().await
     }
 

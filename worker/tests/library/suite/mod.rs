@@ -1,5 +1,6 @@
 //! What must hold on every database.
 
+mod alerts;
 mod answers;
 mod attributes;
 mod backfill_ranges;
@@ -42,6 +43,7 @@ mod log;
 mod modes;
 #[cfg(feature = "mongodb")]
 mod mongo;
+mod oauth2;
 mod outcomes;
 mod pollers;
 mod projection_edits;
@@ -53,6 +55,7 @@ mod reducers;
 pub(crate) mod releases;
 mod remote_reducers;
 mod replays;
+mod requests;
 mod retention;
 mod schedules;
 mod sinks;
@@ -67,4 +70,5 @@ mod timers;
 mod timers_by_sql;
 mod tokens;
 mod upcasts;
+mod webhooks;
 mod workers;

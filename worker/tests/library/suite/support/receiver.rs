@@ -94,6 +94,10 @@ impl Receiver {
         self.requests.lock().clone()
     }
 
+    pub(crate) fn bodies(&self) -> Vec<String> {
+        self.requests().into_iter().map(|(_, body)| body).collect()
+    }
+
     pub(crate) fn ids(&self) -> Vec<String> {
         self.requests()
             .iter()

@@ -1,5 +1,8 @@
 //! Puts a program together, checks its wiring, and prepares the database for it.
 
+mod limits;
+mod tables;
+
 use std::{sync::Arc, time::Duration};
 
 use chrono::{DateTime, FixedOffset, Utc};
@@ -9,8 +12,10 @@ use serde::{Serialize, de::DeserializeOwned};
 use sqlx::Pool;
 
 use crate::{
-    Client, ConnectionCheck, Database, Destination, Ensue, Error, Handler, Inbound, Poller, Projection,
-    Reducer, Registration, RemoteReducer, Result, Retention, Schedule, Sink, TimerRule, Upcast, WiringError,
+    AlertFormat, Alerting, Client, ConnectionCheck, Database, Destination, Ensue, Error, Handler, Inbound,
+    Poller, Projection, Reducer, Registration, RemoteReducer, Result, Retention, Schedule, Sink, TimerRule,
+    Upcast,
+    alert::Watcher,
     db::{
         Store,
         migrations::{self, SchemaState},
@@ -20,7 +25,7 @@ use crate::{
     handler::{self, Handlers},
     inbound::InboundSources,
     limits::EventSize,
-    names::{DEFAULT_SOURCE, check_text},
+    names::DEFAULT_SOURCE,
     poller::Pollers,
     reducer::{self, Reducers, queries::collections},
     runtime::{
@@ -28,16 +33,11 @@ use crate::{
         registry::{entry, presence, register::check_before_migrating},
         retention,
         wants::upkeep::DEFAULT_LIFETIME,
-        worker::workers,
     },
     schedule::Schedules,
     sink::Sinks,
     timer::{self, Timers},
 };
-
-const SHORTEST_LEASE: Duration = Duration::from_millis(100);
-const LONGEST_SETTING: Duration = Duration::from_secs(24 * 3600);
-const LONGEST_UNWANTED_AFTER: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// Lists every feature. Each adds to the status in this order, so one that builds on another comes after it.
 fn features() -> Vec<Box<dyn Feature>> {
@@ -61,6 +61,7 @@ pub struct Builder<DB: Database> {
     settings: Settings,
     connections: Option<u32>,
     registration: Registration,
+    alerting: Option<Alerting>,
     /// The first error in what was added. `build` reports it, so that the methods that add things never fail.
     first_error: Option<Error>,
 }
@@ -83,6 +84,7 @@ impl<DB: Database> Builder<DB> {
             settings,
             connections: None,
             registration: Registration::default(),
+            alerting: None,
             first_error: None,
         }
     }
@@ -120,6 +122,17 @@ impl<DB: Database> Builder<DB> {
     /// Adds a destination.
     pub fn destination(self, destination: Destination) -> Self {
         self.add(|program| destination.add_to(program))
+    }
+
+    /// Adds a destination that delivers alerts. It follows the sequence `alerts`, and needs no event types.
+    pub fn alert_receiver(self, destination: Destination, format: AlertFormat) -> Self {
+        self.add(|program| format.apply_to(destination)?.add_to(program))
+    }
+
+    /// Sets the thresholds of alerts, their links and the heartbeat. A later call overrides only what it sets.
+    pub fn alerting(mut self, alerting: Alerting) -> Self {
+        self.alerting = Some(alerting.over(self.alerting.take().unwrap_or_default()));
+        self
     }
 
     /// Adds an inbound source.
@@ -227,20 +240,30 @@ impl<DB: Database> Builder<DB> {
         self.first_error.is_none().then(|| self.program.upcasts.count())
     }
 
+    /// Returns the first mistake in what has been added, as far as that shows without the rest of the program.
+    #[doc(hidden)]
+    pub fn first_mistake(mut self) -> Option<Error> {
+        self.first_error.take().or_else(|| limits::check(&self.settings).and_then(|()| self.watcher()).err())
+    }
+
     /// Returns the SQL that `build` would run to bring the database's tables up to date, for teams that run their own
     /// migrations. On PostgreSQL the SQL ends with the grants that other roles need, as comments. It is empty when
     /// there is nothing to do.
     ///
     /// This method also fails on what `build` would refuse. It changes nothing in the database.
     pub async fn migration_sql(mut self) -> Result<String> {
-        let entries = self.check()?;
+        let (entries, watcher) = (self.check()?, self.watcher()?);
 
         let store = Store::new(self.pool, self.connections);
         let mut conn = store.connect().await?;
         settings::require_triggers(&mut conn).await?;
         check_before_migrating(&mut conn, &self.program, &entries).await?;
-        if migrations::schema_state(&mut conn).await? != SchemaState::Empty {
+        let has_tables = migrations::schema_state(&mut conn).await? != SchemaState::Empty;
+        if has_tables {
             retention::check_registered(&mut conn, &self.program).await?;
+        }
+        if self.registration.is_whole() {
+            watcher.check_names(has_tables.then_some(&mut conn), &entries).await?;
         }
         let (tables, grants) = collections::pending_for_all(&mut conn, &entries).await?;
         let views = timer::views::pending(&mut conn, &entries).await?;
@@ -294,14 +317,15 @@ impl<DB: Database> Builder<DB> {
 
     /// Checks the wiring, brings the tables up to date, and registers the observers. It starts no worker.
     pub async fn build(mut self) -> Result<Ensue<DB>> {
-        let entries = self.check()?;
+        let (entries, watcher) = (self.check()?, self.watcher()?);
         let store = Store::new(self.pool.clone(), self.connections);
-        prepare_tables(&store, &self.program, &entries, &self.registration, self.settings.migrates)
+        tables::prepare(&store, &self.program, &entries, &self.registration, self.settings.migrates)
             .boxed()
             .await?;
         let mut conn = store.connect().await?;
         if self.registration.is_whole() {
             retention::check_registered(&mut conn, &self.program).await?;
+            watcher.check_names(Some(&mut conn), &entries).await?;
         }
         let stored_size = settings::max_event_size(&mut conn).await?;
         drop(conn);
@@ -309,7 +333,7 @@ impl<DB: Database> Builder<DB> {
         let engine = Arc::new(Engine::new(store, self.settings, self.program, entries));
         // This future is boxed, so that the caller's own future stays small.
         presence::start(&engine, &self.registration).boxed().await?;
-        Ok(Ensue { pool: self.pool, engine })
+        Ok(Ensue { pool: self.pool, engine, watcher: Arc::new(watcher) })
     }
 
     fn add(mut self, add: impl FnOnce(&mut ProgramCode) -> Result<()>) -> Self {
@@ -322,69 +346,13 @@ impl<DB: Database> Builder<DB> {
     fn check(&mut self) -> Result<Vec<Entry>> {
         self.first_error.take().map_or(Ok(()), Err)?;
         self.program.apply_upcasts();
-        let Settings { source, lease, drain_timeout, unwanted_after, declared_event_size, .. } =
-            &self.settings;
-        let refuse = |setting, cause: String| Err(WiringError::in_program(setting, cause).into());
-        check_text("the source", source).map_err(|cause| WiringError::in_program("source", cause))?;
-        if !(SHORTEST_LEASE..=LONGEST_SETTING).contains(lease) {
-            return refuse("lease", format!("the lease must be between 100 ms and a day, not {lease:?}"));
-        }
-        if *drain_timeout > LONGEST_SETTING {
-            return refuse(
-                "drain_timeout",
-                format!("the drain timeout must be at most a day, not {drain_timeout:?}"),
-            );
-        }
-        if *unwanted_after > LONGEST_UNWANTED_AFTER {
-            return refuse(
-                "unwanted_after",
-                format!("the unwanted after time must be at most a year, not {unwanted_after:?}"),
-            );
-        }
-        if let Some(size) = declared_event_size.filter(|size| !EventSize::ALLOWED.contains(&size.0)) {
-            return refuse(
-                "max_event_size",
-                format!("the max event size must be from 1 KiB to 16 MiB, not {size}"),
-            );
-        }
-        let entries = entry::entries(&self.program, *unwanted_after)?;
+        limits::check(&self.settings)?;
+        let entries = entry::entries(&self.program, self.settings.unwanted_after)?;
         retention::check(&self.program, entries.iter().map(|entry| &entry.declared))?;
         Ok(entries)
     }
-}
 
-/// Migrates the database, or only checks that it is up to date.
-///
-/// A migration may stop the workers of an older release. So a start that registers the whole program is vetted first,
-/// and migrates nothing if it would be refused. Any other start is a command and not a deploy, so it refuses to migrate
-/// while workers are alive.
-async fn prepare_tables(
-    store: &Store,
-    program: &ProgramCode,
-    entries: &[Entry],
-    registration: &Registration,
-    migrates: bool,
-) -> Result<()> {
-    let mut conn = store.connect().await?;
-    if *registration != Registration::ReadOnly {
-        settings::require_triggers(&mut conn).await?;
+    fn watcher(&mut self) -> Result<Watcher> {
+        self.alerting.take().map_or_else(|| Ok(Watcher::default()), Alerting::compile)
     }
-    let refusal = |cause| Err(Error::Schema(format!("the database {cause}; run `migrate` first")));
-    let is_behind = "is from an older release of Ensue, and needs migrating";
-    match (migrations::schema_state(&mut conn).await?, registration) {
-        (SchemaState::Empty, Registration::ReadOnly) => return refusal("has none of Ensue's tables"),
-        (SchemaState::Behind, Registration::ReadOnly) => return refusal(is_behind),
-        (SchemaState::Behind, whole) if whole.is_whole() => {
-            check_before_migrating(&mut conn, program, entries).await?
-        }
-        (SchemaState::Behind, _) if workers::any_alive(&mut conn).await? => return refusal(is_behind),
-        (SchemaState::Current, Registration::ReadOnly) => conn.stop_numbering(),
-        _ => {}
-    }
-    drop(conn);
-    migrations::migrate(store, migrates).await?;
-    if migrates && !matches!(registration, Registration::ReadOnly | Registration::Print) {
-        timer::views::add_missing(store, entries).await?;
-    }
-    Ok(())
 }

@@ -1,0 +1,108 @@
+//! One check: compares the faults in a status with the stored ones, and raises and resolves alerts.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use chrono::{DateTime, Utc};
+use ensue_model::{Concern, ConcernCause, Status};
+
+use super::{
+    events,
+    queries::{self, AlertRow},
+    thresholds::Thresholds,
+};
+use crate::{Result, runtime::Engine};
+
+/// Raises and resolves alerts by a status. Each row changes together with its event and under one lock, so neither
+/// happens twice, however many processes check.
+pub(super) async fn apply(engine: &Engine, status: &Status) -> Result<()> {
+    let mut transaction = engine.store.begin().await?;
+    let conn = &mut transaction;
+    let (settings, silenced) = (queries::lock(conn).await?, queries::silenced(conn).await?);
+
+    // The concerns come with the most urgent first, and that one stands for its fault.
+    let mut seen = BTreeMap::new();
+    for concern in status.concerns() {
+        if concern.is_fault && settings.thresholds.of(&concern).is_enabled() && !is_unknown(&concern, status)
+        {
+            seen.entry(fault_of(&concern)).or_insert(concern);
+        }
+    }
+    let mut rows = queries::unresolved(conn).await?;
+    for (fault, concern) in &seen {
+        if rows.iter().all(|row| row.fault != *fault) {
+            rows.push(AlertRow::new(fault.clone(), concern.clone(), status.at));
+        }
+    }
+
+    let mut reported = Vec::new();
+    for before in rows {
+        let (mut row, thresholds) = (before.clone(), settings.thresholds.of(&before.concern));
+        match seen.remove(&row.fault) {
+            Some(concern) => row.note_seen(concern, thresholds, silenced.contains(&before.fault), status.at),
+            None if row.raised_at.is_none() => {
+                queries::delete(conn, &row).await?;
+                continue;
+            }
+            None if is_unknown(&row.concern, status) => row.clear_since = None,
+            None => row.note_gone(thresholds, status.at),
+        }
+        if row != before || row.id.is_none() {
+            queries::put(conn, &mut row).await?;
+        }
+        if (row.raised_at, row.resolved_at) != (before.raised_at, before.resolved_at) {
+            events::publish(engine, conn, &row, settings.dashboard_url.as_deref()).await?;
+            reported.push(row);
+        }
+    }
+    if !reported.is_empty() {
+        queries::prune(conn).await?;
+    }
+    transaction.commit().await?;
+    for row in &reported {
+        events::log(row);
+        engine.wake_worker();
+    }
+    Ok(())
+}
+
+impl AlertRow {
+    fn note_seen(&mut self, concern: Concern, thresholds: Thresholds, is_silenced: bool, now: DateTime<Utc>) {
+        if self.raised_at.is_none()
+            && !is_silenced
+            && has_passed(thresholds.time_to_raise(concern.cause), self.since, now)
+        {
+            self.raised_at = Some(now);
+        }
+        (self.concern, self.clear_since) = (concern, None);
+    }
+
+    fn note_gone(&mut self, thresholds: Thresholds, now: DateTime<Utc>) {
+        if has_passed(thresholds.time_to_resolve(), *self.clear_since.get_or_insert(now), now) {
+            self.resolved_at = Some(now);
+        }
+    }
+}
+
+fn has_passed(time: Duration, since: DateTime<Utc>, now: DateTime<Utc>) -> bool {
+    (now - since).to_std().is_ok_and(|passed| passed >= time)
+}
+
+/// Returns what a fault is known by from one check to the next.
+///
+/// One outage shows first as a receiver that is down and then as the backlog that it has left, so all that delays a name
+/// is one fault. So are a route's refusals, whatever their causes.
+fn fault_of(concern: &Concern) -> String {
+    let what = if is_delay(concern.cause) { "delay" } else { concern.cause.as_str() };
+    format!("{}:{what}", concern.name.as_deref().unwrap_or_default())
+}
+
+pub(super) fn is_delay(cause: ConcernCause) -> bool {
+    use ConcernCause::*;
+    matches!(cause, Unserved | Stranded | PausedByReceiver | Trouble | Behind | Overdue)
+}
+
+/// Whether the status cannot tell if there is such a fault. With no worker alive all work is late, which one alert says
+/// already, and nobody is there to see whether a receiver is still down.
+fn is_unknown(concern: &Concern, status: &Status) -> bool {
+    status.workers == 0 && (is_delay(concern.cause) || concern.cause == ConcernCause::ReplayTrouble)
+}
