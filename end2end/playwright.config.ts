@@ -28,6 +28,6 @@ export default defineConfig<Deployment>({
   projects: [
     { name: "sqlite" },
     // It needs ENSUE_TEST_POSTGRES. nginx's certificate is made for each test, and signed by nobody.
-    { name: "postgres-nginx", use: { onPostgres: true, behindNginx: true, ignoreHTTPSErrors: true }, testIgnore: "standards.*" },
+    { name: "postgres-nginx", use: { onPostgres: true, behindNginx: true, ignoreHTTPSErrors: true }, testIgnore: ["standards.*", "webhooks.*"] },
   ],
 });

@@ -14,6 +14,7 @@ const SECTIONS = [
   { path: "./scheduled", title: "Scheduled", text: "sales-report" },
   { path: "./sources", title: "Sources", text: "shop_products" },
   { path: "./workers", title: "Workers", text: "Alive" },
+  { path: "./alerts", title: "Alerts", text: "Receivers" },
   { path: "./audit", title: "Audit", text: "Nothing on record" },
 ];
 

@@ -3,7 +3,7 @@
 import { AxeBuilder } from "@axe-core/playwright";
 import type { Page } from "@playwright/test";
 
-import { attention, button, confirm, expect, link, openLive, recordLoads, serviceTest as test } from "./support/fixtures.js";
+import { attention, button, confirm, expect, link, navigation, openLive, recordLoads, serviceTest as test } from "./support/fixtures.js";
 
 const PROJECTION = `[projections.totals]
 key = ["customer"]
@@ -67,7 +67,7 @@ test("an edit is previewed, copied into the config, compared and swapped in", as
     await definition(page).fill(EDITED);
     service.answer = () => 422;
     await service.placeOrders("refused");
-    await expect(page.locator(".tally")).toHaveText("1");
+    await expect(navigation(page, "Failed messages").locator(".tally")).toHaveText("1");
     await expect(definition(page)).toHaveValue(EDITED);
   });
 
