@@ -48,7 +48,7 @@ impl RefusalCause {
             Self::Unauthorized => "a wrong or missing signature or token",
             Self::Stale => "a signature's time that is too far from now",
             Self::Unreadable => "a body or headers that are not a valid event",
-            Self::Invalid => "an event that breaks a rule",
+            Self::Invalid => "an event that breaks a rule or does not fit a template",
             Self::TooLarge => "a body that is too large",
             Self::Encoding => "a content encoding that is not supported",
             Self::Method => "a method other than POST",

@@ -19,8 +19,8 @@ pub(crate) struct Route {
     pub(crate) url: SecretString,
     pub(crate) ca: Option<PathBuf>,
     pub(crate) method: Option<String>,
-    /// The statuses that count as success, besides 2xx.
-    pub(crate) accepted: Vec<u16>,
+    /// The statuses that count as success besides 2xx, each for one method or for all.
+    pub(crate) accepted: Vec<(Option<String>, u16)>,
     pub(crate) has_oauth2: bool,
     pub(crate) secrets: Vec<SecretString>,
     /// Texts to keep out of errors, besides those that are known to be secrets.

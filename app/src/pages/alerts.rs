@@ -57,7 +57,7 @@ fn alerts() -> AnyView {
                     <Empty title="No open alerts">"A fault that the Overview shows becomes an alert once it has lasted."</Empty>
                 </div>
             </section>
-            <h2 hidden=move || past.read().is_empty()>"Resolved"</h2>
+            <h2 class="section" hidden=move || past.read().is_empty()>"Resolved"</h2>
             <section class="card" hidden=move || past.read().is_empty()>
                 <ul class="list alerts" aria-label="Resolved alerts">{keyed(past, |alert| alert.id, row)}</ul>
                 <Paging path=paths::ALERTS parameter="before" next labels=["Newest", "Older"] />
@@ -71,13 +71,13 @@ fn row(alert: Memo<Alert>) -> AnyView {
     let Alert { id, raised_at, resolved_at, since, concern, .. } = alert.get_untracked();
     let urgency = move || if resolved_at.is_some() { "calm" } else { alert.read().concern.urgency.as_str() };
     let end = resolved_at
-        .map(|at| view! { " · resolved " <Ago at /> {format!(", after {}", format::span(since, at))} });
+        .map(|at| view! { " · resolved " <Ago at /> {format!(", after {}", format::span(since, at).replace(' ', "\u{a0}"))} });
     let silence =
         move || alert.read().silenced_until.map(|until| format!("Silenced until {}", format::moment(until)));
     let can_be_silenced = !matches!(concern.cause, ConcernCause::Test | ConcernCause::DatabaseLost);
     let remedy = move || alert.read().concern.remedy();
     view! {
-        <li data-row data-alert=id data-urgency=urgency>
+        <li data-alert=id data-urgency=urgency>
             <div>
                 <p>{move || prose(&alert.read().concern.text)}</p>
                 <p class="note">
@@ -89,18 +89,25 @@ fn row(alert: Memo<Alert>) -> AnyView {
                 <a class="button" href=move || paths::href(&remedy().1) hidden=resolved_at.is_some() || concern.cause == ConcernCause::Test>
                     {move || remedy().0}
                 </a>
-                {can_be_silenced.then(|| rebuilt(move || alert.read().silenced_until.is_some(), move |is_silenced| silence_button(id, is_silenced)))}
+                {can_be_silenced.then(|| rebuilt(move || alert.read().silenced_until.is_some(), move |is_silenced| silence_button(alert, is_silenced)))}
             </div>
         </li>
     }
     .into_any()
 }
 
-fn silence_button(id: i64, is_silenced: bool) -> AnyView {
+fn silence_button(alert: Memo<Alert>, is_silenced: bool) -> AnyView {
+    let id = alert.read_untracked().id;
     if is_silenced {
         return view! { <CommandButton command=Command::UnsilenceAlert(id) label="End the silence" /> }
             .into_any();
     }
+    let consequence = Signal::derive(move || {
+        let fault = alert.get().concern.text;
+        format!(
+            "{fault} For this time, that raises no new alert. The Overview still shows it, and you are still told when an open alert is over."
+        )
+    });
     let option = |(hours, label): (u32, &'static str)| view! { <option value=hours>{label}</option> };
     view! {
         <ConfirmedButton
@@ -108,7 +115,7 @@ fn silence_button(id: i64, is_silenced: bool) -> AnyView {
             command=Command::SilenceAlert { id, hours: 1 }
             label="Silence"
             question=format!("Silence alert {id}?")
-            consequence="For this time the same fault raises no new alert. The Overview still shows it, and an open alert is still resolved."
+            consequence
             answer="Silence the alert"
         >
             <label class="field">
@@ -149,7 +156,7 @@ fn receivers() -> AnyView {
         .into_any()
     };
     view! {
-        <div class="toolbar">
+        <div class="toolbar section">
             <h2>"Receivers"</h2>
             <ConfirmedButton
                 id="test-alert".to_owned()

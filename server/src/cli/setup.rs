@@ -26,6 +26,10 @@ pub(super) struct Setup {
     pub(super) config_path: PathBuf,
     /// Whether there is a file at that path. Without one, the config has its defaults.
     pub(super) has_config_file: bool,
+    /// Whether the file may name the database, which it may not if a flag or a variable does.
+    pub(super) reads_database: bool,
+    /// Whether the program has observers besides those of the file. This is known once it has been built.
+    pub(super) has_own_code: bool,
 }
 
 impl Setup {
@@ -36,7 +40,8 @@ impl Setup {
             (flags.config_path(), command.registration(), command.is_for_tests());
         let needed =
             command.needed_section().map_or(registration.clone(), |name| Registration::Only(name.to_owned()));
-        let config = Config::read(&path, flags.database.is_none() && !is_for_tests, &needed)?;
+        let reads_database = flags.database.is_none() && !is_for_tests;
+        let config = Config::read(&path, reads_database, &needed)?;
         if config.is_none() && flags.config.is_some() {
             return Err(format!("there is no config file {}; `init` writes one", path.display()).into());
         }
@@ -58,6 +63,8 @@ impl Setup {
             config,
             config_path: path,
             has_config_file,
+            reads_database,
+            has_own_code: false,
         })
     }
 
@@ -128,6 +135,7 @@ impl Setup {
     }
 
     fn add_config<DB: Database>(&mut self, builder: Builder<DB>) -> Builder<DB> {
+        self.has_own_code = builder.has_observers();
         if let Some(own_upcasts) = builder.upcast_count() {
             self.config.places.number_upcasts(own_upcasts);
         }

@@ -10,7 +10,7 @@ use super::{
     fields::{FromText, Literal, Pairs, ParsedText, SecretList},
     keys::Group,
     section::Section,
-    shapes::TextOrList,
+    shapes::{Statuses, TextOrList},
 };
 
 pub(super) const GROUP: Group = Group::of::<DestinationKeys>("destinations");
@@ -43,7 +43,7 @@ pub(super) struct DestinationKeys {
     template: Option<String>,
     ca: Option<String>,
     method: Option<String>,
-    accept: Option<Vec<u32>>,
+    accept: Option<Statuses>,
     oauth2: Option<OAuth2Keys>,
     secret: SecretList,
     queue: Option<String>,
@@ -78,9 +78,7 @@ pub(super) fn with_keys(
 ) -> Result<Destination, TextMistake> {
     let url = section.required("url", keys.url, URL_EXAMPLE)?;
     let oauth2 = keys.oauth2.map(|own| oauth2(own, section)).transpose()?;
-    let accepted: Result<Vec<u16>, _> = keys.accept.into_iter().flatten().map(u16::try_from).collect();
-    let accepted =
-        accepted.map_err(|_| section.mistake("accept", "a status to accept must be 200 to 599"))?;
+
     if keys.body.0.is_some() && keys.template.is_some() {
         return Err(section.mistake("body", "the template makes the body; remove one of the two"));
     }
@@ -109,7 +107,12 @@ pub(super) fn with_keys(
         .maybe(keys.template, Destination::template)
         .maybe(keys.ca, Destination::ca)
         .maybe(keys.method, Destination::method)
-        .accept(accepted)
+        .maybe(keys.accept.into_iter().flat_map(|statuses| statuses.0), |destination, (method, statuses)| {
+            match method {
+                Some(method) => destination.accept_for(&method, statuses),
+                None => destination.accept(statuses),
+            }
+        })
         .maybe(oauth2, Destination::oauth2)
         .maybe(keys.secret, Destination::secret)
         .maybe(keys.queue, Destination::queue)

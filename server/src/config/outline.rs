@@ -26,6 +26,10 @@ impl Outline {
         Self(parts)
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Returns the names of all that has been added, removed or changed.
     pub(crate) fn differences<'a>(&'a self, other: &'a Self) -> BTreeSet<&'a str> {
         let names = self.0.keys().chain(other.0.keys());

@@ -98,3 +98,42 @@ impl<'de> Visitor<'de> for ExpressionOrTableVisitor {
         Ok(TextOrTable::Table(Expressions::from(Some(table)).0))
     }
 }
+
+/// A list of HTTP statuses, or a table with such a list for each method.
+pub(super) struct Statuses(pub(super) Vec<(Option<String>, Vec<u16>)>);
+
+impl<'de> Deserialize<'de> for Statuses {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let narrow = |(method, statuses): (Option<String>, Vec<u32>)| {
+            let statuses: Result<_, _> = statuses.into_iter().map(u16::try_from).collect();
+            statuses
+                .map(|statuses| (method, statuses))
+                .map_err(|_| D::Error::custom("a status must be 200 to 599"))
+        };
+        deserializer
+            .deserialize_any(StatusesVisitor)?
+            .into_iter()
+            .map(narrow)
+            .collect::<Result<_, _>>()
+            .map(Self)
+    }
+}
+
+struct StatusesVisitor;
+
+impl<'de> Visitor<'de> for StatusesVisitor {
+    type Value = Vec<(Option<String>, Vec<u32>)>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list of statuses, like [409], or one for each method, like { DELETE = [404] }")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Self::Value, A::Error> {
+        Ok(vec![(None, Vec::deserialize(SeqAccessDeserializer::new(list))?)])
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, table: A) -> Result<Self::Value, A::Error> {
+        let table = BTreeMap::deserialize(MapAccessDeserializer::new(table))?;
+        Ok(table.into_iter().map(|(method, statuses)| (Some(method), statuses)).collect())
+    }
+}

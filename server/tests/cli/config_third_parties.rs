@@ -31,6 +31,7 @@ async fn a_route_that_would_lose_or_forge_events_is_refused() {
             "provider = \"github\"\nsignature = { header = \"a\" }",
             "inbound.in.signature: its provider says how",
         ),
+        ("type = \"a.{data.kind}\"", "inbound.in.type: its type has single braces"),
         ("signature = { prefix = \"a\" }", "ensue.toml:3: inbound.in.signature: it needs `header`"),
         (
             "signature = { header = \"a\" }\nid = \"{{ data.id }}\"",
@@ -58,6 +59,9 @@ async fn a_destinations_mistake_names_its_key() {
         |url| format!("oauth2 = {{ token_url = \"{url}\", client_id = \"a\", client_secret = \"hunter2\" }}");
     let cases = [
         ("accept = [44]", "ensue.toml:4: destinations.out.accept: a status to accept must be 200 to 599"),
+        ("accept = 404", "destinations.out.accept: expected a list of statuses"),
+        ("accept = { DELTE = [404] }", "destinations.out.accept: a method here must be"),
+        (&(oauth2("http://127.0.0.1:1") + "\naccept = [401]"), "it cannot be accepted"),
         ("method = \"{{ data.\"", "destinations.out.method: its method is not a valid template"),
         ("batch = 2\nheaders = { a = \"{{ id }}\" }", "destinations.out.batch: a batch is one request"),
         (

@@ -33,12 +33,13 @@ async fn tokens_are_reloaded_and_a_bad_file_changes_nothing() {
     let statuses = async || [status_for_token(&url, "old").await, status_for_token(&url, "new").await];
 
     let relaid = "# The same.\n[destinations.billing]\nevents = [ '*' ]\nurl = 'http://127.0.0.1:1'\n";
-    let log = reload(&project, &mut server, &(token("old") + relaid), "need a restart").await;
-    assert_has(&log, "these changes need a restart: open_loopback\n");
+    reload(&project, &mut server, &(token("old") + relaid), "with 0 users and 1 token").await;
     assert_eq!(statuses().await, [200, 401]);
 
     for (mistake, cause) in [
         ("[destinations", "ensue.toml:6:"),
+        ("[sinks.none]\nsequence = \"a\"", "ensue.toml:6: sinks.none"),
+        ("[users.a]\npassword_hash = \"${NEW}\"", "set it, and restart"),
         (&billing.replace("http", "htp"), "ensue.toml:7: destinations.billing.url"),
     ] {
         assert_has(
@@ -48,9 +49,14 @@ async fn tokens_are_reloaded_and_a_bad_file_changes_nothing() {
         assert_eq!(statuses().await, [200, 401]);
     }
 
+    project.write("ensue.toml", "");
+    server.signal("HUP");
+    until("an empty file is refused", async || server.log().contains("ensue.toml is empty")).await;
+
     let config = format!("lease = \"5s\"\n{}{billing}retries = 1\n[pollers.products]", token("new"));
     let log = reload(&project, &mut server, &config, "need a restart").await;
-    assert_has(&log, "need a restart: destinations.billing, lease, open_loopback, pollers.products\n");
+    assert_has(&log, "need a restart: destinations.billing, lease, pollers.products\n");
+    assert_eq!(server.log().matches("need a restart").count(), 1);
     assert_eq!(statuses().await, [401, 200]);
 
     reload(&project, &mut server, billing, "nobody can use the dashboard").await;

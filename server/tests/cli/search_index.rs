@@ -70,10 +70,7 @@ async fn a_polled_table_ends_equal_to_the_index_despite_expiry_and_an_outage(pro
     let manual = include_str!("../../../docs/destinations.md").split_once("## Mirroring a table").unwrap().1;
     let example = manual.split("```").nth(1).unwrap().strip_prefix("toml").unwrap();
     let example = example.replace("http://search.lan", &origin).replace("http://auth.lan", &origin);
-    project.configure(&format!(
-        "{}backoff = \"200ms\"",
-        example.replace("[pollers.products]", "[pollers.products]\nsweep = \"1s\"")
-    ));
+    project.configure(&format!("{example}backoff = \"200ms\""));
 
     let rows = Vec::from_iter((1..=60).map(|id| format!("({id}, 'first', CURRENT_TIMESTAMP)"))).join(", ");
     project.sql("CREATE TABLE products (id integer PRIMARY KEY, name text, updated_at timestamptz)").await;
@@ -89,6 +86,7 @@ async fn a_polled_table_ends_equal_to_the_index_despite_expiry_and_an_outage(pro
     })
     .await;
     project.sql("DELETE FROM products WHERE id % 3 = 0").await;
+    project.ensue("sweep products").await.success();
     until("the deletes are published", async || project.events().await.len() == 110).await;
     service.lock().products.remove(&3);
     service.lock().is_down = false;

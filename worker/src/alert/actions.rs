@@ -56,7 +56,7 @@ impl Operator {
         let concern = Concern::of_program(
             ConcernCause::Test,
             Urgency::Ready,
-            &format!("This is a test, sent by {}", self.who),
+            &format!("This is a test. Sender: {}", self.who),
         );
         let mut row = AlertRow { raised_at: Some(now), ..AlertRow::new(String::new(), concern, now) };
         // Each test is a fault of its own, so that a second one is sent while the first is still open.

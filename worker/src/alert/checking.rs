@@ -67,13 +67,20 @@ pub(super) async fn apply(engine: &Engine, status: &Status) -> Result<()> {
 
 impl AlertRow {
     fn note_seen(&mut self, concern: Concern, thresholds: Thresholds, is_silenced: bool, now: DateTime<Utc>) {
+        // An alert keeps the cause and the urgency that it was raised with. The event that resolves it then reads like the
+        // one that raised it, and passes the same conditions.
+        if self.raised_at.is_none()
+            || (self.concern.cause, self.concern.urgency) == (concern.cause, concern.urgency)
+        {
+            self.concern = concern;
+        }
         if self.raised_at.is_none()
             && !is_silenced
-            && has_passed(thresholds.time_to_raise(concern.cause), self.since, now)
+            && has_passed(thresholds.time_to_raise(self.concern.cause), self.since, now)
         {
             self.raised_at = Some(now);
         }
-        (self.concern, self.clear_since) = (concern, None);
+        self.clear_since = None;
     }
 
     fn note_gone(&mut self, thresholds: Thresholds, now: DateTime<Utc>) {

@@ -240,10 +240,22 @@ impl<DB: Database> Builder<DB> {
         self.first_error.is_none().then(|| self.program.upcasts.count())
     }
 
-    /// Returns the first mistake in what has been added, as far as that shows without the rest of the program.
+    /// Whether any observer has been added, by which Ensue's server tells that a config is not the whole program.
     #[doc(hidden)]
-    pub fn first_mistake(mut self) -> Option<Error> {
-        self.first_error.take().or_else(|| limits::check(&self.settings).and_then(|()| self.watcher()).err())
+    pub fn has_observers(&self) -> bool {
+        !self.program.observers.is_empty()
+    }
+
+    /// Returns the first mistake that shows without the database. Unless `is_whole`, that is only one within a part,
+    /// since a part may refer to another which is not here.
+    #[doc(hidden)]
+    pub fn first_mistake(mut self, is_whole: bool) -> Option<Error> {
+        let checked = match self.first_error.take() {
+            Some(error) => Err(error),
+            None if is_whole => self.check().map(drop),
+            None => limits::check(&self.settings),
+        };
+        checked.and_then(|()| self.watcher()).err()
     }
 
     /// Returns the SQL that `build` would run to bring the database's tables up to date, for teams that run their own

@@ -2,6 +2,7 @@
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use reqwest::header::HeaderValue;
+use secrecy::{ExposeSecret, SecretString};
 
 use super::{delivery_id, headers::ExtraHeaders, method::MethodSetting};
 use crate::{
@@ -10,7 +11,7 @@ use crate::{
     event::{STRUCTURED_TYPE, TRACE_CONTEXT},
     http::signature::Keys,
     json::{self, Fields},
-    template::{Language, Template},
+    template::{Language, Template, with_plain_secrets},
 };
 
 const JSON: &str = "application/json";
@@ -31,6 +32,7 @@ pub(super) struct Format {
 impl Format {
     pub(super) fn new(
         body: &Body,
+        marked: &[SecretString],
         method: MethodSetting,
         headers: ExtraHeaders,
         keys: Keys,
@@ -39,8 +41,12 @@ impl Format {
             Body::CloudEvent => Body::CloudEvent,
             Body::Data => Body::Data,
             Body::Template(source) => {
-                let template =
-                    Template::new(source, Language::of(headers.content_type.as_deref().unwrap_or(JSON)));
+                // A variable that holds the whole template is meant as one.
+                let is_whole = marked.iter().any(|secret| secret.expose_secret() == source);
+                let template = Template::new(
+                    &with_plain_secrets(source, if is_whole { &[] } else { marked }),
+                    Language::of(headers.content_type.as_deref().unwrap_or(JSON)),
+                );
                 Body::Template(template.map_err(|cause| {
                     Mistake::new("template", format!("its template is not valid: {cause}"))
                 })?)

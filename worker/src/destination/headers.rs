@@ -7,7 +7,7 @@ use crate::{
     Failure, RecordedEvent,
     error::Mistake,
     http::signature,
-    template::{Language, Template, has_tags},
+    template::{Language, Template, has_tags, with_plain_secrets},
 };
 
 const OWN_HEADERS: [&str; 3] = ["content-length", "transfer-encoding", "idempotency-key"];
@@ -35,9 +35,9 @@ impl ExtraHeaders {
                 .map(|secret| secret.expose_secret().trim())
                 .filter(|secret| secret.contains('{'));
             let is_template =
-                has_tags(&secrets.clone().fold(source.clone(), |rest, secret| rest.replace(secret, "")));
+                has_tags(&secrets.fold(source.clone(), |rest, secret| rest.replace(secret, "")));
             check_name(name).map_err(mistake)?;
-            if !is_template && HeaderValue::from_str(source).is_err() {
+            if !is_template && HeaderValue::from_bytes(source.as_bytes()).is_err() {
                 return Err(mistake(format!("its headers have a control character in `{name}`")));
             }
             if name.eq_ignore_ascii_case("content-type") {
@@ -50,10 +50,9 @@ impl ExtraHeaders {
                 headers.content_type = Some(source.clone());
                 continue;
             }
-            let escaped = secrets.fold(source.clone(), |text, secret| {
-                text.replace(secret, &format!("{{% raw %}}{secret}{{% endraw %}}"))
-            });
-            let template = is_template.then(|| Template::new(&escaped, Language::Text)).transpose();
+            let template = is_template
+                .then(|| Template::new(&with_plain_secrets(source, marked), Language::Text))
+                .transpose();
             let template = template
                 .map_err(|cause| mistake(format!("its header `{name}` is not a valid template: {cause}")))?;
             headers.others.push(ExtraHeader { name: name.clone(), source: source.clone(), template });
@@ -97,7 +96,7 @@ impl ExtraHeaders {
                 continue;
             };
             let value = template.render_as(&format!("header `{name}`"), event)?.trim().to_owned();
-            if HeaderValue::from_str(&value).is_err() {
+            if HeaderValue::from_bytes(value.as_bytes()).is_err() {
                 return Err(Failure::invalid(format!(
                     "the event gives the header `{name}` a control character"
                 )));

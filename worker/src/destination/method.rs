@@ -5,12 +5,10 @@ use reqwest::Method;
 use crate::{
     Failure, RecordedEvent,
     error::Mistake,
+    http::{METHODS_IN_WORDS, known_method},
     names::excerpt,
     template::{Language, Template, has_tags},
 };
-
-const KNOWN: [Method; 5] = [Method::POST, Method::PUT, Method::PATCH, Method::DELETE, Method::GET];
-const KNOWN_IN_WORDS: &str = "POST, PUT, PATCH, DELETE or GET";
 
 pub(super) enum MethodSetting {
     Fixed(Method),
@@ -24,7 +22,9 @@ impl MethodSetting {
             source if has_tags(source) => Template::new(source, Language::Name)
                 .map(|template| Self::Template(Box::new(template)))
                 .map_err(|cause| mistake(format!("is not a valid template: {cause}"))),
-            name => known(name).map(Self::Fixed).ok_or_else(|| mistake(format!("must be {KNOWN_IN_WORDS}"))),
+            name => known_method(name)
+                .map(Self::Fixed)
+                .ok_or_else(|| mistake(format!("must be {METHODS_IN_WORDS}"))),
         }
     }
 
@@ -37,17 +37,13 @@ impl MethodSetting {
             Self::Fixed(method) => return Ok((method.clone(), true)),
             Self::Template(template) => template.render_as("method", event)?,
         };
-        let method = known(&name).ok_or_else(|| {
+        let method = known_method(&name).ok_or_else(|| {
             Failure::invalid(format!(
-                "the event's method is `{}`, and must be {KNOWN_IN_WORDS}",
+                "the event's method is `{}`, and must be {METHODS_IN_WORDS}",
                 excerpt(&name, 30)
             ))
         })?;
         let has_body = !matches!(method, Method::DELETE | Method::GET);
         Ok((method, has_body))
     }
-}
-
-fn known(name: &str) -> Option<Method> {
-    KNOWN.into_iter().find(|known| known.as_str().eq_ignore_ascii_case(name.trim()))
 }

@@ -159,7 +159,14 @@ impl Destination {
 
     /// Counts these HTTP statuses as success, besides 2xx.
     pub fn accept(mut self, statuses: impl IntoIterator<Item = u16>) -> Self {
-        self.route.accepted.extend(statuses);
+        self.route.accepted.extend(statuses.into_iter().map(|status| (None, status)));
+        self
+    }
+
+    /// Works like [`accept`](Self::accept), for the requests of one method. A 404 may be fine for a `DELETE`, while for a
+    /// `PUT` it means that the write was lost.
+    pub fn accept_for(mut self, method: &str, statuses: impl IntoIterator<Item = u16>) -> Self {
+        self.route.accepted.extend(statuses.into_iter().map(|status| (Some(method.to_owned()), status)));
         self
     }
 
@@ -241,7 +248,7 @@ impl Destination {
         let secrets = if self.route.scheme() == Ok(Scheme::Http) { &[][..] } else { &self.route.secrets };
         let headers = ExtraHeaders::new(&self.headers, &self.route.redacted)?;
         let method = MethodSetting::new(self.route.method.as_deref())?;
-        let format = Format::new(&self.body, method, headers, Keys::new(secrets)?)?;
+        let format = Format::new(&self.body, &self.route.redacted, method, headers, Keys::new(secrets)?)?;
         let is_http = self.route.scheme() == Ok(Scheme::Http);
         let is_broker = self.own_transport.is_none() && !is_http;
         let (transport, call_timeout) = match self.own_transport.take() {

@@ -1,5 +1,6 @@
 //! Signed requests to another service.
 
+mod accepted;
 mod answer;
 mod check;
 mod oauth2;
@@ -23,6 +24,7 @@ use reqwest::{
 use secrecy::ExposeSecret;
 
 use self::{
+    accepted::AcceptedStatuses,
     oauth2::AccessToken,
     pool::{ClientSettings, Connections},
     proxy::Proxy,
@@ -42,13 +44,14 @@ pub(crate) use secrets::Secrets;
 /// disagree on bytes past ASCII, and either would break a signature. CloudEvents asks for the same escapes.
 const UNSAFE_IN_HEADER: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'%');
 
+pub(crate) const METHODS_IN_WORDS: &str = "POST, PUT, PATCH, DELETE or GET";
+
 /// The URL of a destination or a remote reducer, with what is needed to send signed requests to it.
 pub(crate) struct Endpoint {
     connections: Connections,
     url: Url,
     keys: Keys,
-    /// The statuses that count as success, besides 2xx.
-    accepted: Vec<u16>,
+    accepted: AcceptedStatuses,
     secrets: Secrets,
     /// The time limit on a whole request, with its answer. It starts once the limits on connections let the request go.
     timeout: Duration,
@@ -92,12 +95,6 @@ impl Endpoint {
             return Err(Mistake::new("url", "its URL must start with http:// or https://"));
         }
         route.check_for(Some(Scheme::Http))?;
-        if let Some(status) = route.accepted.iter().find(|status| !(200..600).contains(*status)) {
-            return Err(Mistake::new(
-                "accept",
-                format!("a status to accept must be 200 to 599, not {status}"),
-            ));
-        }
         let (ca, keys, proxy) = (route.read_ca()?, Keys::new(&route.secrets)?, Proxy::of(&url));
         let secrets = Secrets::default()
             .with_url(&url)
@@ -111,7 +108,7 @@ impl Endpoint {
             connections,
             url,
             keys,
-            accepted: route.accepted.clone(),
+            accepted: AcceptedStatuses::of(route)?,
             secrets,
             timeout,
             proxy_logged: Once::new(),
@@ -177,10 +174,10 @@ impl Endpoint {
 
     async fn request(&self, request: Request) -> Result<Response, Failure> {
         self.log_proxy_once();
-        let (is_own_url, token) = (request.is_own_url, request.token.clone());
+        let (method, is_own_url, token) = (request.method.clone(), request.is_own_url, request.token.clone());
         let (client, request) = self.build(request)?;
         let mut response = client.execute(request).await.map_err(|error| self.request_failure(error))?;
-        if response.status().is_success() || self.accepted.contains(&response.status().as_u16()) {
+        if response.status().is_success() || self.accepted.has(&method, response.status()) {
             return Ok(response);
         }
         let mut text = String::from_utf8_lossy(&answer::read_start(&mut response).await).into_owned();
@@ -230,6 +227,12 @@ impl Endpoint {
             });
         }
     }
+}
+
+/// Returns the method that has this name in any case, if a destination may use it.
+pub(crate) fn known_method(name: &str) -> Option<Method> {
+    let known = [Method::POST, Method::PUT, Method::PATCH, Method::DELETE, Method::GET];
+    known.into_iter().find(|known| known.as_str().eq_ignore_ascii_case(name.trim()))
 }
 
 pub(crate) fn header_text(text: &str) -> String {

@@ -16,7 +16,7 @@ use uuid::Uuid;
 use super::{Endpoint, Request};
 use crate::{
     Failure,
-    error::Mistake,
+    error::{Mistake, failure::Reaction},
     json::{self, Fields},
     names::excerpt,
     route::Route,
@@ -26,6 +26,8 @@ use crate::{
 const MAX_ANSWER_BYTES: usize = 1 << 20;
 /// A token is renewed when a quarter of its life is left, but no sooner than this before its end.
 const EARLIEST_RENEWAL: Duration = Duration::from_secs(60);
+/// How long a token is used if its issuer does not say. A service need not answer an expired one with a 401.
+const ASSUMED_LIFETIME: Duration = Duration::from_secs(600);
 /// How long a token that is still valid goes on being used after a renewal has failed, before the next is tried.
 const PAUSE_AFTER_FAILED_RENEWAL: Duration = Duration::from_secs(5);
 
@@ -89,7 +91,7 @@ pub(crate) struct AccessToken {
     pub(super) text: SecretString,
     /// When the token was asked for. Its life is counted from then, so that a slow answer cannot lengthen it.
     pub(crate) asked_at: Instant,
-    /// How long the token lasts. One whose issuer does not say is used until it is refused.
+
     lifetime: Duration,
 }
 
@@ -106,7 +108,7 @@ pub(crate) struct TokenSource {
 struct FetchState {
     /// Whether the issuer has taken the credentials in the form, after it refused them in a header.
     takes_form: bool,
-    /// When the latest fetch failed, and why.
+    /// Why the latest fetch failed, with the time from which the issuer may be asked again.
     failure: Option<(Instant, String)>,
 }
 
@@ -167,12 +169,13 @@ impl TokenSource {
         if let Some(token) = self.valid().filter(|token| !token.is_due()) {
             return Ok(token);
         }
-        // Those who have waited for a fetch share its failure. Otherwise each would sit through a time-out in turn.
+        // Those who have waited for a fetch share its failure, since each would otherwise sit through a time-out in turn.
+        // So do those who come while the issuer has asked for a pause.
         let cause = match state.failure.take().filter(|(at, _)| *at > began) {
             Some(shared) => state.failure.insert(shared).1.clone(),
             None => match self.fetch(&mut state.takes_form).await {
                 Ok(token) => return Ok(self.current.lock().insert(Arc::new(token)).clone()),
-                Err(cause) => state.failure.insert((Instant::now(), cause)).1.clone(),
+                Err((pause, cause)) => state.failure.insert((Instant::now() + pause, cause)).1.clone(),
             },
         };
         self.valid().ok_or_else(|| Failure::unreachable(format!("cannot get an OAuth2 token: {cause}")))
@@ -189,23 +192,47 @@ impl TokenSource {
 
     /// Asks for a token. The standard has every issuer take the credentials in a header, but many take them only in the
     /// form, and which way a client must use is seldom written down. So a refusal is followed by the other way.
-    async fn fetch(&self, takes_form: &mut bool) -> Result<AccessToken, String> {
+    ///
+    /// A failure comes with the pause that the issuer has asked for.
+    async fn fetch(&self, takes_form: &mut bool) -> Result<AccessToken, (Duration, String)> {
         let asked_at = Instant::now();
         let answer = match self.ask(*takes_form).await {
             Err(first) if matches!(first.status(), Some(400 | 401 | 403)) => {
-                self.ask(!*takes_form).await.inspect(|_| *takes_form = !*takes_form).map_err(|_| first)
+                match self.ask(!*takes_form).await {
+                    Ok(answer) => {
+                        *takes_form = !*takes_form;
+                        answer
+                    }
+                    // Either answer may be the one with the real cause, such as a wrong scope.
+                    Err(second) => {
+                        let (mut cause, other) = (describe(&first), describe(&second));
+                        cause.extend(
+                            (other != cause)
+                                .then(|| format!("; with the credentials sent the other way, {other}")),
+                        );
+                        return Err((Duration::ZERO, cause));
+                    }
+                }
             }
-            answer => answer,
+            answer => answer.map_err(|failure| match failure.reaction {
+                Reaction::Retry(pause) => (pause, describe(&failure)),
+                _ => (Duration::ZERO, describe(&failure)),
+            })?,
         };
-        let answer = answer.map_err(|failure| match &failure.answer {
-            Some(answer) => {
-                format!("the token endpoint answered {}: {}", answer.status, excerpt(&answer.excerpt, 200))
-            }
-            None => failure.to_string(),
-        })?;
-        // No error quotes this answer, which may hold a token.
-        AccessToken::read(&answer, asked_at)
-            .ok_or_else(|| "the token endpoint's answer is not JSON with an `access_token`".to_owned())
+        AccessToken::read(&answer, asked_at).ok_or_else(|| {
+            // Only the field `error` is quoted, since the rest of this answer may hold a token.
+            let error = str::from_utf8(&answer).ok().and_then(|json| json::field(json, "error"));
+            let error = error.map(|json| {
+                format!(", and has the error {}", excerpt(&self.endpoint.secrets().excerpt(json), 200))
+            });
+            (
+                Duration::ZERO,
+                format!(
+                    "the token endpoint's answer is not JSON with an `access_token`{}",
+                    error.unwrap_or_default()
+                ),
+            )
+        })
     }
 
     async fn ask(&self, in_form: bool) -> Result<Vec<u8>, Failure> {
@@ -214,7 +241,8 @@ impl TokenSource {
             (CONTENT_TYPE, HeaderValue::from_static("application/x-www-form-urlencoded")),
             (ACCEPT, HeaderValue::from_static("application/json")),
         ]);
-        let mut fields = vec![("grant_type", "client_credentials")];
+        let has_own_grant = parameters.iter().any(|(name, _)| name == "grant_type");
+        let mut fields = Vec::from_iter((!has_own_grant).then_some(("grant_type", "client_credentials")));
         fields.extend(parameters.iter().map(|(name, value)| (&**name, &**value)));
         if in_form {
             fields.extend([("client_id", &**client_id), ("client_secret", client_secret.expose_secret())]);
@@ -244,11 +272,30 @@ impl AccessToken {
             .filter(|seconds| *seconds > 0.0)
             .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         let is_usable = !text.is_empty() && HeaderValue::from_str(&text).is_ok();
-        is_usable.then(|| Self { text: text.into(), asked_at, lifetime: lifetime.unwrap_or(Duration::MAX) })
+        is_usable.then(|| Self {
+            text: text.into(),
+            asked_at,
+            lifetime: lifetime.unwrap_or(ASSUMED_LIFETIME),
+        })
     }
 
     fn is_due(&self) -> bool {
         self.asked_at.elapsed() >= self.lifetime - (self.lifetime / 4).min(EARLIEST_RENEWAL)
+    }
+}
+
+fn describe(failure: &Failure) -> String {
+    match &failure.answer {
+        Some(answer) if (300..400).contains(&answer.status) => {
+            format!(
+                "the token endpoint answered {}; redirects are not followed, so correct `token_url`",
+                answer.status
+            )
+        }
+        Some(answer) => {
+            format!("the token endpoint answered {}: {}", answer.status, excerpt(&answer.excerpt, 200))
+        }
+        None => failure.to_string(),
     }
 }
 

@@ -18,7 +18,7 @@ pub(crate) fn decode_secret(secret: &SecretString) -> Result<Vec<u8>, Mistake> {
     let secret = secret.expose_secret().trim();
     let key = STANDARD.decode(secret.strip_prefix("whsec_").unwrap_or(secret)).ok();
     key.filter(|key| !key.is_empty()).ok_or_else(|| {
-        Mistake::new("secret", "its secret is not Base64; make one with `openssl rand -base64 32`")
+        Mistake::new("secret", "its secret is not Base64; copy the other side's whole, or make one with `openssl rand -base64 32`")
     })
 }
 

@@ -184,7 +184,7 @@ impl Inbound {
     fn checked(self) -> Result<InboundSource, Mistake> {
         check_name(&self.sequence)
             .map_err(|cause| Mistake::new("sequence", format!("the sequence {cause}")))?;
-        let plain = self.plain.compile(self.is_route())?;
+        let plain = self.plain.compile(self.is_route(), self.signature.is_some())?;
         let origin = self.origin()?;
         Ok(InboundSource {
             name: self.name,

@@ -24,6 +24,9 @@ pub(super) struct PlainSettings {
 /// How a source turns plain JSON into an event.
 pub(super) struct PlainJson {
     pub(super) provider: Option<Provider>,
+    /// Whether the source reads no CloudEvents. Its signature does not cover the headers that would make a body one of
+    /// any type and id.
+    pub(super) excludes_cloudevents: bool,
     event_type: TypeSource,
     id: Option<Template>,
     stream: Option<Template>,
@@ -40,11 +43,21 @@ enum TypeSource {
 impl PlainSettings {
     /// Returns `None` for a source that takes only CloudEvents. Only a route's templates may read headers, because a
     /// broker's message is kept for the journal without the headers that might hold a secret.
-    pub(super) fn compile(&self, is_route: bool) -> Result<Option<PlainJson>, Mistake> {
+    pub(super) fn compile(
+        &self,
+        is_route: bool,
+        has_own_signature: bool,
+    ) -> Result<Option<PlainJson>, Mistake> {
         let compile = |key, source: &str, language| template(key, source, language, is_route);
         let event_type = match (&self.event_type, self.provider) {
             (Some(source), _) if has_tags(source) => {
                 TypeSource::Template(Box::new(compile("type", source, Language::Name)?))
+            }
+            (Some(fixed), _) if fixed.contains("{data.") || fixed.contains("{headers") => {
+                return Err(Mistake::new(
+                    "type",
+                    "its type has single braces; write a template like \"crm.{{ data.kind }}\"",
+                ));
             }
             (Some(fixed), _) => {
                 check_text("its type", fixed).map_err(|cause| Mistake::new("type", cause))?;
@@ -63,6 +76,7 @@ impl PlainSettings {
         };
         Ok(Some(PlainJson {
             provider: self.provider,
+            excludes_cloudevents: self.provider.is_some() || has_own_signature,
             event_type,
             id: self.id.as_deref().map(|source| compile("id", source, Language::Id)).transpose()?,
             stream: self

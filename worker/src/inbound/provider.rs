@@ -2,10 +2,7 @@
 
 use reqwest::header::HeaderMap;
 
-use super::{
-    form,
-    signature::{Signature, SignatureEncoding},
-};
+use super::signature::{Signature, SignatureEncoding};
 use crate::{NewEvent, json};
 
 /// A well-known sender of webhooks. It says how a request is signed, and where the event's id and type are.
@@ -119,8 +116,8 @@ impl Provider {
     /// Whether a request only tests the route's certificate. Slack does not sign those.
     pub(super) fn is_unsigned_test(self, body: &[u8]) -> bool {
         self == Self::Slack
-            && body.starts_with(b"ssl_check=1")
-            && str::from_utf8(body).is_ok_and(|form| form::to_json(form).is_ok())
+            && !body.starts_with(b"{")
+            && body.split(|byte| *byte == b'&').any(|field| field == b"ssl_check=1")
     }
 
     /// Returns the answer to a signed request that only tests the route, and so is no event.

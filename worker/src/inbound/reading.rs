@@ -1,12 +1,12 @@
 //! Reads a message's events. A message has CloudEvents in any of their three modes, plain JSON or a form.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use reqwest::header::HeaderMap;
+
 use serde_json::value::RawValue;
 
 use super::{form, plain::PlainJson};
 use crate::{
-    Failure, NewEvent,
+    NewEvent,
     event::{BATCH_TYPE, STRUCTURED_TYPE, cloudevent, media_type},
     json::{Fields, quote},
     names::excerpt,
@@ -18,23 +18,8 @@ pub(super) enum Parsed {
     Plain(Box<NewEvent>),
 }
 
-/// Returns the message's events, or the reason why it cannot be read. `source` is the inbound source's name, and
-/// `headers` are all those of the request, if the message came over HTTP.
-pub(super) fn read(
-    message: &Incoming,
-    headers: &HeaderMap,
-    source: &str,
-    plain: Option<&PlainJson>,
-) -> Result<Parsed, Failure> {
-    match (parse(message, source, plain).map_err(Failure::decode)?, plain) {
-        (Parsed::Plain(event), Some(plain)) if message.header(Incoming::TOMBSTONE).is_none() => {
-            Ok(Parsed::Plain(Box::new(plain.describe(*event, headers)?)))
-        }
-        (parsed, _) => Ok(parsed),
-    }
-}
-
-fn parse(message: &Incoming, source: &str, plain: Option<&PlainJson>) -> Result<Parsed, String> {
+/// Returns the message's events, or the reason why it cannot be read. `source` is the inbound source's name.
+pub(super) fn read(message: &Incoming, source: &str, plain: Option<&PlainJson>) -> Result<Parsed, String> {
     if let Some(name) = message.header(Incoming::NOT_TEXT) {
         return Err(format!("the header `{}` is not plain UTF-8 text", excerpt(name, 60)));
     }
@@ -47,8 +32,7 @@ fn parse(message: &Incoming, source: &str, plain: Option<&PlainJson>) -> Result<
         return Ok(Parsed::Plain(Box::new(traced(tombstone(message, source)?))));
     }
     let events = match (&*media_type, plain) {
-        // A provider's signature does not cover the headers that would make its body a CloudEvent of any type.
-        (_, Some(PlainJson { provider: Some(_), .. })) => {
+        (_, Some(PlainJson { excludes_cloudevents: true, .. })) => {
             return Ok(Parsed::Plain(Box::new(traced(plain_event(message, &media_type)?))));
         }
         (STRUCTURED_TYPE, _) => vec![read_complete(text(message)?)?],

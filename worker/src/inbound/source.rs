@@ -9,7 +9,7 @@ use super::{
     signature::Rejection,
 };
 use crate::{
-    Error, Failure, Result,
+    Error, Failure, NewEvent, Result,
     db::Conn,
     log::{Draft, Numbering, append},
     rule::Rules,
@@ -61,10 +61,21 @@ impl InboundSource {
         headers: &HeaderMap,
         engine: &Engine,
     ) -> Result<Vec<Draft>, Failure> {
-        let (events, stream) = match reading::read(message, headers, &self.name, self.plain.as_ref())? {
-            Parsed::CloudEvents(events) => (events, None),
-            Parsed::Plain(event) => {
-                (vec![*event], self.plain.as_ref().and_then(|plain| plain.stream_fields.as_ref()))
+        // These causes lie in the source's settings, so the operator must see them and not only the sender. They have no
+        // value from the message in them.
+        let report = |failure: &Failure| engine.errors.report_refusal(&self.name, failure);
+        let read = reading::read(message, &self.name, self.plain.as_ref()).map_err(Failure::decode)?;
+        let (events, stream) = match (read, &self.plain) {
+            (Parsed::CloudEvents(events), _) => (events, None),
+            (Parsed::Plain(event), None) => (vec![*event], None),
+            (Parsed::Plain(event), Some(plain)) => {
+                let is_tombstone = message.header(Incoming::TOMBSTONE).is_some();
+                let event = if is_tombstone {
+                    *event
+                } else {
+                    plain.describe(*event, headers).inspect_err(report)?
+                };
+                (vec![event], plain.stream_fields.as_ref())
             }
         };
         let is_batch = events.len() > 1;
@@ -75,6 +86,9 @@ impl InboundSource {
                 other => Failure::decode(other),
             };
             let most = engine.settings.max_event_size;
+            NewEvent::check_limits(&event, most)
+                .map_err(|cause| Failure::decode(format!("{place}{cause}")))
+                .inspect_err(report)?;
             let mut draft = Draft::new(event, &self.sequence, &self.name, most).map_err(refusal)?;
             if let Some(stream) = stream
                 && let Some(found) =

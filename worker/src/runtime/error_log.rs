@@ -32,6 +32,13 @@ impl ErrorLog {
         });
     }
 
+    /// Logs why a message was refused. Each source is logged only now and then, whatever the causes.
+    pub(crate) fn report_refusal(&self, source: &str, cause: &impl Display) {
+        self.log_unless_recent(format!("{source} refuses"), || {
+            tracing::warn!("{source}: cannot take a message: {cause}")
+        });
+    }
+
     pub(crate) fn report_recovery(&self) {
         const MESSAGE: &str = "the database answers again";
         self.log_unless_recent(MESSAGE.to_owned(), || tracing::info!("{MESSAGE}"));

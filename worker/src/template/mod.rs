@@ -2,10 +2,13 @@
 
 mod values;
 
+use std::collections::BTreeSet;
+
 use minijinja::{Environment, UndefinedBehavior, Value};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use reqwest::header::HeaderMap;
+use secrecy::{ExposeSecret, SecretString};
 
 use crate::{Failure, RecordedEvent, json::quote};
 
@@ -49,6 +52,17 @@ impl Language {
 /// Whether a setting that is usually plain text is written as a template.
 pub(crate) fn has_tags(source: &str) -> bool {
     source.contains("{{") || source.contains("{%")
+}
+
+/// Returns a template's source with its secrets marked as plain text, for those that happen to look like tags.
+pub(crate) fn with_plain_secrets(source: &str, secrets: &[SecretString]) -> String {
+    let like_tags = secrets
+        .iter()
+        .map(|secret| secret.expose_secret().trim())
+        .filter(|text| has_tags(text) || text.contains("{#"));
+    let mark =
+        |source: String, secret: &str| source.replace(secret, &format!("{{% raw %}}{secret}{{% endraw %}}"));
+    BTreeSet::from_iter(like_tags).into_iter().fold(source.to_owned(), mark)
 }
 
 impl Template {

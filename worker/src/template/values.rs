@@ -29,8 +29,10 @@ pub(super) fn of(event: &RecordedEvent) -> Value {
     Value::from_pairs(values)
 }
 
+/// Returns the variables of a message that is not an event yet. A null counts as missing there. A filter or `~` would
+/// otherwise turn it into the text `none`, and give many messages that one id.
 pub(super) fn of_message(json: &str, headers: &HeaderMap) -> Value {
-    let spellings = Arc::new(Spellings::default());
+    let spellings = Arc::new(Spellings { null_is_missing: true, ..Spellings::default() });
     Value::from_pairs([
         ("data", from_json(json, &spellings)),
         ("headers", Value::from_object(RequestHeaders(headers.clone()))),
@@ -51,7 +53,8 @@ pub(super) fn to_json(state: &State<'_, '_>, value: &Value) -> Result<String, Er
         ValueKind::Number => {
             let (number, spellings) = (f64::try_from(value.clone())?, state.lookup(SPELLINGS));
             let spellings = spellings.as_ref().and_then(Value::downcast_object_ref::<Spellings>);
-            let known = spellings.and_then(|spellings| spellings.0.lock().get(&number.to_bits()).cloned());
+            let known =
+                spellings.and_then(|spellings| spellings.doubles.lock().get(&number.to_bits()).cloned());
             known.unwrap_or_else(|| value.to_string())
         }
         ValueKind::Seq | ValueKind::Iterable => {
@@ -72,12 +75,13 @@ fn from_json(json: &str, spellings: &Arc<Spellings>) -> Value {
     match json.as_bytes() {
         [b'{' | b'[', ..] => as_text(),
         [b'"', ..] => serde_json::from_str::<String>(json).map_or_else(|_| as_text(), Value::from),
+        b"null" if spellings.null_is_missing => Value::UNDEFINED,
         b"null" => Value::from(()),
         b"true" | b"false" => Value::from(json == "true"),
         _ => match (json.parse::<i128>(), json.parse::<f64>()) {
             (Ok(whole), _) => i64::try_from(whole).map_or(Value::from(whole), Value::from),
             (_, Ok(number))
-                if spellings.0.lock().entry(number.to_bits()).or_insert(json.to_owned()) == json =>
+                if spellings.doubles.lock().entry(number.to_bits()).or_insert(json.to_owned()) == json =>
             {
                 Value::from(number)
             }
@@ -88,10 +92,14 @@ fn from_json(json: &str, spellings: &Arc<Spellings>) -> Value {
     }
 }
 
-/// The event's own text for each double that the template has read, by the double's bits. With it, `12.50` is printed
-/// as `12.50` and not as `12.5`.
+/// How the values of one rendering are written in JSON.
 #[derive(Debug, Default)]
-struct Spellings(Mutex<HashMap<u64, String>>);
+struct Spellings {
+    /// The event's own text for each double that the template has read, by the double's bits. With it, `12.50` is printed
+    /// as `12.50` and not as `12.5`.
+    doubles: Mutex<HashMap<u64, String>>,
+    null_is_missing: bool,
+}
 
 impl Object for Spellings {}
 

@@ -113,6 +113,8 @@ impl Http {
         let url = url.map(|url| Url::parse(&url)).transpose();
         let attributes =
             message.attributes.iter().map(|(name, value)| (format!("ce-{name}"), header_text(value)));
+        let attributes = attributes
+            .filter(|(name, _)| message.headers.iter().all(|(own, _)| !own.eq_ignore_ascii_case(name)));
         let content_type = message.has_body.then_some(&*message.content_type);
         Ok(Request {
             method: message.method.clone(),
@@ -178,7 +180,7 @@ fn header_map(
 ) -> Result<HeaderMap, Failure> {
     let refusal = |name: &str| Failure::invalid(format!("the event's `{name}` cannot be a header"));
     let header = |(name, value): (String, String)| {
-        let parsed = name.parse().ok().zip(value.parse().ok());
+        let parsed = name.parse().ok().zip(HeaderValue::from_bytes(value.as_bytes()).ok());
         parsed.ok_or_else(|| refusal(&name))
     };
     let mut map = HeaderMap::with_capacity(HEADER_CAPACITY);

@@ -123,7 +123,7 @@ impl RunArgs {
             let outcome = stop.run_until_cancelled(program.beside(&ensue)).await;
             outcome.transpose().inspect_err(|_| stop.cancel())
         };
-        let reloads = stop.run_until_cancelled(reloader.run(&access, ensue.pool(), token_file));
+        let reloads = stop.run_until_cancelled(reloader.run(&setup, &access, ensue.pool(), token_file));
         let (worked, beside, _) = tokio::join!(work, beside, reloads);
         if !matches!(timeout(FLUSH_TIMEOUT, ensue.inbox().flush()).await, Ok(Ok(()))) {
             tracing::warn!(

@@ -39,11 +39,12 @@ async fn the_status_lists_the_concerns_and_the_document_describes_them() {
         json!([
             {
                 "id": "no_worker", "cause": "no_worker", "kind": null, "name": null, "reducer": null,
-                "urgency": "stopped", "text": "No worker is alive, so nothing runs.",
+                "urgency": "stopped", "is_fault": true, "text": "No worker is alive, so nothing runs.",
             },
             {
                 "id": "sink:sequence:changes:paused", "cause": "paused", "kind": "sink", "name": "sequence:changes",
-                "reducer": "totals", "urgency": "slowed", "text": "The sink sequence:changes of totals is paused.",
+                "reducer": "totals", "urgency": "slowed", "is_fault": false,
+                "text": "The sink sequence:changes of totals is paused.",
             },
         ])
     );

@@ -14,6 +14,8 @@ use super::{Signature, SignatureAlgorithm, SignatureEncoding};
 use crate::{error::Mistake, http::signature::decode_secret};
 
 const DEFAULT_MAX_AGE: Duration = Duration::from_secs(300);
+/// A time from here on is in milliseconds. In seconds it would lie three thousand years ahead.
+const LEAST_MILLISECONDS: i64 = 100_000_000_000;
 const SEPARATORS: [char; 3] = [',', ';', ' '];
 /// The most signatures of one header that are tried. A sender has one for each secret that it is changing over from.
 const MAX_SIGNATURES: usize = 16;
@@ -104,7 +106,8 @@ impl Verifier {
             str::from_utf8(value).map_err(|_| malformed(name, "is not UTF-8 text"))
         };
         let Signature { header: own, prefix, timestamp_header, timestamp_prefix, .. } = &self.scheme;
-        find(own).ok_or_else(|| Rejection::Malformed(format!("it needs a signature in `{own}`")))?;
+        let format = if own == "webhook-signature" { "Standard Webhooks " } else { "" };
+        find(own).ok_or_else(|| Rejection::Malformed(format!("it needs a {format}signature in `{own}`")))?;
 
         let (mut signed, mut signed_at) = (Vec::new(), None);
         for part in &self.signed {
@@ -116,7 +119,9 @@ impl Verifier {
                     let name = timestamp_header.as_ref().unwrap_or(own);
                     let prefix = timestamp_prefix.as_deref().unwrap_or_default();
                     let text = values_after(prefix, header(name)?).next().unwrap_or_default();
-                    let seconds = text.parse::<i64>();
+                    let seconds = text
+                        .parse::<i64>()
+                        .map(|time| if time >= LEAST_MILLISECONDS { time / 1000 } else { time });
                     signed_at =
                         Some(seconds.map_err(|_| malformed(name, "must have a time in Unix seconds"))?);
                     text.as_bytes()
@@ -129,6 +134,17 @@ impl Verifier {
             SignatureEncoding::Base64 => STANDARD.decode(text).ok(),
         });
         let given = Vec::from_iter(given.take(MAX_SIGNATURES));
+        if given.is_empty() {
+            let after = if prefix.is_empty() {
+                "and nothing before it".to_owned()
+            } else {
+                format!("after `{prefix}`")
+            };
+            let encoding = if self.scheme.encoding == SignatureEncoding::Hex { "hex" } else { "Base64" };
+            return Err(Rejection::Malformed(format!(
+                "the signature is wrong: `{own}` must have it in {encoding}, {after}"
+            )));
+        }
         let is_among = match self.scheme.algorithm {
             SignatureAlgorithm::Sha1 => is_among::<Hmac<Sha1>>,
             SignatureAlgorithm::Sha256 => is_among::<Hmac<Sha256>>,

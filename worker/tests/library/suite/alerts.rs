@@ -216,11 +216,11 @@ async fn each_format_says_that_an_alert_is_raised_and_resolved(world: World) {
     let parsed = |receiver: &Receiver| {
         Vec::from_iter(receiver.bodies().iter().map(|body| body.parse::<Value>().unwrap()))
     };
-    let rest = r#"This is a test, sent by "Zoë" &lt;!channel&gt; &amp; co. <http://ops.example/alerts|See the alerts>"#;
+    let rest = r#"This is a test. Sender: "Zoë" &lt;!channel&gt; &amp; co. <http://ops.example/alerts|See the alerts>"#;
     assert_eq!(parsed(&slack)[0]["text"], format!(":rotating_light: *Alert:* {rest}"));
     assert_eq!(parsed(&slack)[1]["text"], format!(":white_check_mark: *Resolved:* {rest}"));
 
-    let text = r#"This is a test, sent by "Zoë" <!channel> & co."#;
+    let text = r#"This is a test. Sender: "Zoë" <!channel> & co."#;
     assert_eq!(ntfy.bodies(), [text; 2]);
     let headers = Vec::from_iter(ntfy.requests().into_iter().map(|(headers, _)| headers));
     assert_eq!([&headers[0]["title"], &headers[1]["title"]], ["Alert: ensue", "Resolved: ensue"]);

@@ -32,32 +32,43 @@ async fn the_method_and_the_headers_follow_each_event(world: World) {
         (format!("http://{}/{{{{ stream }}}}", listener.local_addr().unwrap()), requests.clone());
     let receive = async move |method: Method, uri: Uri, headers: HeaderMap, body: String| {
         let [tenant, key, kind] = ["x-tenant", "x-key", "content-type"]
-            .map(|name| headers.get(name).map_or("-", |value| value.to_str().unwrap()));
+            .map(|name| headers.get(name).map_or("-", |value| str::from_utf8(value.as_bytes()).unwrap()));
         seen.lock().push(format!("{method} {uri} {tenant} {key} {kind} {body}"));
-        if method == Method::DELETE { StatusCode::NOT_FOUND } else { StatusCode::OK }
+        if method == Method::DELETE || body.contains("lost") {
+            StatusCode::NOT_FOUND
+        } else {
+            StatusCode::CONFLICT
+        }
     };
     tokio::spawn(axum::serve(listener, Router::new().fallback(receive)).into_future());
-    let destination =
-        search(&url).accept([404]).template("{{ data.name }}").header("X-Key", "k{{1}}{%").redact("k{{1}}{%");
-    let ensue = world.builder().destination(destination).build().await.unwrap();
+    let destination = search(&url)
+        .accept([409])
+        .accept_for("delete", [404])
+        .template("{{ data.name }}")
+        .header("X-Key", "k{{1}}{%")
+        .redact("k{{1}}{%")
+        .redact("k{{1}}{%")
+        .header("X-Both", "k{{1}}{%{{ type }}");
+    let ensue = world.builder().destination(destination.retries(0)).build().await.unwrap();
     let events = [
-        product("products.changed", 1, r#"{"name": "mug", "tenant": "acme"}"#),
+        product("products.changed", 1, r#"{"name": "mug", "tenant": "Café"}"#),
         product("products.deleted", 1, "{}"),
         product("products.changed", 2, r#"{"name": "cup", "tenant": "a\r\nX-Role: admin"}"#),
         product("products.changed", 3, r#"{"name": "jug", "verb": "TRACE"}"#),
+        product("products.changed", 1, r#"{"name": "lost"}"#),
     ];
     ensue.publish_all(events).await.unwrap();
 
     let worker = Worker::start(&ensue);
-    until((2, 2), async || {
+    until((2, 3), async || {
         let figures = status(&ensue, "search").await;
         (figures.done, figures.failed)
     })
     .await;
     worker.stop().await;
     assert_eq!(
-        *requests.lock(),
-        [r#"PUT /1 acme k{{1}}{% application/json "mug""#, "DELETE /1 - k{{1}}{% - "]
+        requests.lock()[..2],
+        [r#"PUT /1 Café k{{1}}{% application/json "mug""#, "DELETE /1 - k{{1}}{% - "]
     );
     let journal =
         format!("{:?}", ensue.operator().failed(&JournalFilter::observer("search"), None, 10).await.unwrap());

@@ -108,7 +108,7 @@ async fn slack_gets_the_answers_that_it_expects(world: World) {
         let headers = [FORM, ("x-slack-signature", &signature), ("x-slack-request-timestamp", &now)];
         assert_eq!(post(&ensue, &headers, body).await.unwrap().reply.as_deref(), Some(reply));
     }
-    assert_eq!(post(&ensue, &[FORM], "ssl_check=1&command=%2Fship&trigger_id=5").await.unwrap().stored, 0);
+    assert_eq!(post(&ensue, &[FORM], "command=%2Fship&ssl_check=1&trigger_id=5").await.unwrap().stored, 0);
     assert!(
         post(&ensue, &[], r#"{"type": "url_verification", "challenge": "x"}"#)
             .await
@@ -137,7 +137,20 @@ async fn a_scheme_of_ones_own_checks_the_signature_and_its_age(world: World) {
         let mac =
             Hmac::<Sha512>::new_from_slice(key.as_bytes()).unwrap().chain_update(format!("7:{time}:{{}}"));
         let header = format!("ts={time};h1={}", STANDARD.encode(mac.finalize().into_bytes()));
-        post(&ensue, &[("x-signature", &header), ("x-id", id)], body).await.map(|received| received.stored)
+        post(
+            &ensue,
+            &[
+                ("x-signature", &header),
+                ("x-id", id),
+                ("ce-specversion", "1.0"),
+                ("ce-id", "1"),
+                ("ce-source", "s"),
+                ("ce-type", "forged"),
+            ],
+            body,
+        )
+        .await
+        .map(|received| received.stored)
     };
     assert_eq!((send("old", 0, "7", "{}").await, send("new", 3000, "7", "{}").await), (Ok(1), Ok(1)));
     for wrong in
@@ -145,6 +158,7 @@ async fn a_scheme_of_ones_own_checks_the_signature_and_its_age(world: World) {
     {
         assert_eq!(wrong.unwrap_err(), "401 the signature is wrong");
     }
+    assert!(stored(&ensue).await.iter().all(|event| event.starts_with("paid")));
     for age in [4000, -4000] {
         assert!(send("new", age, "7", "{}").await.unwrap_err().contains("over 60 min from now"));
     }
@@ -154,20 +168,24 @@ async fn templates_give_the_id_the_type_and_the_stream(world: World) {
     let inbound = Inbound::http("in")
         .unsigned(true)
         .plain_json("crm.{{ headers['X-Event'] | lower }}")
-        .id("{{ headers.x_account }}-{{ data.id }}")
+        .id("{{ headers.x_account ~ '-' ~ data.page }}-{{ data.id | lower }}")
         .stream("{% if data.deal is defined %}deal-{{ data.deal }}{% endif %}");
     let (ensue, headers) = (open(&world, inbound).await, [("x-event", "Won"), ("x-account", "a")]);
-    for body in [r#"{"id": 12345678901234567890123, "deal": 1.50}"#, r#"{"id": "b"}"#, r#"{"id": "b"}"#] {
+    for body in [
+        r#"{"page": 1, "id": 12345678901234567890123, "deal": 1.50}"#,
+        r#"{"page": 1, "id": "b", "deal": null}"#,
+        r#"{"page": 1, "id": "b"}"#,
+    ] {
         post(&ensue, &headers, body).await.unwrap();
     }
-    assert_eq!(stored(&ensue).await, ["crm.won a-12345678901234567890123 deal-1.50", "crm.won a-b -"]);
+    assert_eq!(stored(&ensue).await, ["crm.won a-1-12345678901234567890123 deal-1.50", "crm.won a-1-b -"]);
 
     // Each of these would share its id with the next such message, which would then be dropped.
     for (body, cause) in [
-        ("{}", "undefined"),
-        (r#"{"id": null}"#, "null"),
-        (r#"{"id": ""}"#, "empty"),
-        (r#"{"id": {}}"#, "an object"),
+        (r#"{"page": 1}"#, "undefined"),
+        (r#"{"page": 1, "id": null}"#, "undefined"),
+        (r#"{"page": null, "id": 1}"#, "undefined"),
+        (r#"{"page": 1, "id": ""}"#, "empty"),
     ] {
         let refusal = post(&ensue, &headers, body).await.unwrap_err();
         assert!(
