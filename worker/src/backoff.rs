@@ -5,6 +5,7 @@ use std::{fmt, sync::Arc, time::Duration};
 use crate::{Failure, error::failure::Reaction};
 
 const DEFAULT_RETRIES: u32 = 8;
+const FIRST_WAIT: Duration = Duration::from_secs(3);
 /// The wait at which the default backoff stops doubling.
 pub(crate) const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 /// When a [`Reaction::RetryBriefly`] has less time left than this, the attempt that has just failed is the last.
@@ -50,6 +51,10 @@ impl Backoff {
         Self(Waits::Custom(Arc::new(choose)))
     }
 
+    pub(crate) fn is_default(&self) -> bool {
+        matches!(self.0, Waits::Exponential { first: FIRST_WAIT, cap: LONGEST_WAIT })
+    }
+
     fn wait(&self, attempt: u32, failure: &Failure) -> Option<Duration> {
         let earlier = attempt.saturating_sub(1);
         match &self.0 {
@@ -75,7 +80,7 @@ impl Backoff {
 
 impl Default for Backoff {
     fn default() -> Self {
-        Self::exponential(Duration::from_secs(3), LONGEST_WAIT)
+        Self::exponential(FIRST_WAIT, LONGEST_WAIT)
     }
 }
 

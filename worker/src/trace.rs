@@ -88,6 +88,10 @@ pub(crate) fn put_in(meta: &mut Metadata, span: &Span) {
     }
 }
 
+pub(crate) fn is_traced(meta: &Metadata) -> bool {
+    read(meta).is_some()
+}
+
 /// Returns the context of the span that this code runs in, whether that is one of `tracing` or of OpenTelemetry itself.
 fn surrounding() -> Context {
     Some(Span::current().context()).filter(Context::has_active_span).unwrap_or_else(Context::current)

@@ -5,7 +5,7 @@ use super::{
     Urgency::{self, Slowed, Stopped},
 };
 use crate::{
-    ObserverStatus, ReducerStatus, Status,
+    Kind, ObserverStatus, ReducerStatus, Status,
     format::{self, counted},
 };
 
@@ -15,7 +15,13 @@ type Finding = (ConcernCause, Urgency, String);
 pub(super) fn concerns(observer: &ObserverStatus, status: &Status) -> impl Iterator<Item = Concern> {
     let subject = ConcernSubject::new(observer.kind, &observer.name);
     let findings = [delay(observer, status), undeployed(observer), failures(observer), backfill(observer)];
-    findings.into_iter().flatten().map(move |(cause, urgency, text)| subject.concern(cause, urgency, &text))
+    // Only a delivery closes a destination's breaker, so with nothing left to deliver the receiver may well be back.
+    let is_idle =
+        observer.kind == Kind::Destination && observer.waiting + observer.running + observer.retrying == 0;
+    findings.into_iter().flatten().map(move |(cause, urgency, text)| {
+        let concern = subject.concern(cause, urgency, &text);
+        Concern { is_fault: concern.is_fault && !(cause == ConcernCause::Trouble && is_idle), ..concern }
+    })
 }
 
 /// Finds why the queue has stopped or is late. Only the first reason is given, since it explains the later ones.

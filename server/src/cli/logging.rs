@@ -25,9 +25,10 @@ pub(super) fn is_json() -> bool {
 /// Starts the log. Returns the export of spans, if the environment asks for one, for the caller to finish.
 pub(super) fn start(format: LogFormat, is_for_tests: bool) -> Result<Option<TraceExport>> {
     FORMAT.get_or_init(|| format);
-    // The default silences the brokers' clients. They would log each connection that an outage breaks, whereas Ensue
+    // The default silences the clients of brokers and collectors. They would log each connection that an outage breaks, whereas Ensue
     // logs the cause once.
-    let usual = "info,sqlx=error,lapin=off,amq_protocol_tcp=off";
+    let usual =
+        "info,sqlx=error,lapin=off,amq_protocol_tcp=off,opentelemetry-otlp=off,opentelemetry_otlp=off";
     // A test runner's copy of a database looks like one that has been restored.
     let in_tests = if is_for_tests { ",ensue=warn,ensue::runtime::worker::recovery=off" } else { "" };
     let filter = env::var("ENSUE_LOG").unwrap_or_else(|_| format!("{usual}{in_tests}"));

@@ -1,14 +1,31 @@
 //! Exports spans by OTLP, as the standard `OTEL_` variables ask.
 
-use std::env;
+use std::{
+    env,
+    time::{Duration, Instant},
+};
 
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_otlp::{Protocol, SpanExporter, WithExportConfig};
-use opentelemetry_sdk::{Resource, trace::SdkTracerProvider};
+use opentelemetry_sdk::{
+    Resource,
+    error::OTelSdkResult,
+    trace::{self, SdkTracerProvider, SpanData},
+};
+use parking_lot::Mutex;
 use tracing::Subscriber;
 use tracing_subscriber::{Layer, registry::LookupSpan};
 
+const WARNING_INTERVAL: Duration = Duration::from_secs(60);
+
 pub(super) struct TraceExport(SdkTracerProvider);
+
+/// An exporter that logs its failures only now and then. The SDK would log two lines for each batch.
+#[derive(Debug)]
+struct QuietExporter {
+    inner: SpanExporter,
+    warned_at: Mutex<Option<Instant>>,
+}
 
 impl TraceExport {
     /// Starts the export if the environment names an endpoint or the exporter. The SDK reads the other variables itself.
@@ -31,8 +48,11 @@ impl TraceExport {
             }
         };
         let exporter = SpanExporter::builder().with_http().with_protocol(protocol).build();
-        let provider =
-            SdkTracerProvider::builder().with_batch_exporter(exporter.map_err(|error| error.to_string())?);
+        // The SDK's error would quote the endpoint, which may have a password in it.
+        let inner =
+            exporter.map_err(|_| "the endpoint or the compression in OTEL_EXPORTER_OTLP_… is not valid")?;
+        let provider = SdkTracerProvider::builder()
+            .with_batch_exporter(QuietExporter { inner, warned_at: Mutex::default() });
 
         let resource = Resource::builder().build();
         let is_unnamed = resource
@@ -54,6 +74,22 @@ impl TraceExport {
         if let Ok(Err(error)) = tokio::task::spawn_blocking(move || self.0.shutdown()).await {
             tracing::warn!("the last spans were not exported: {error}");
         }
+    }
+}
+
+impl trace::SpanExporter for QuietExporter {
+    async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
+        if let Err(error) = self.inner.export(batch).await
+            && self.warned_at.lock().is_none_or(|at| at.elapsed() > WARNING_INTERVAL)
+        {
+            *self.warned_at.lock() = Some(Instant::now());
+            tracing::warn!("spans are being dropped, since the collector does not take them: {error}");
+        }
+        Ok(())
+    }
+
+    fn set_resource(&mut self, resource: &Resource) {
+        self.inner.set_resource(resource);
     }
 }
 

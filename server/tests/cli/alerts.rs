@@ -146,9 +146,13 @@ async fn an_alert_can_be_tested_listed_and_silenced(project: Project) {
     assert!(rest["alerts"][0]["id"] == id && rest["alerts"][0]["silenced_until"].is_string(), "{rest}");
     assert_has(&read("/api/v1/audit").await, &format!("silenced alert {id} of billing for 2 h"));
 
+    project.until_count("oncall", "done", 3).await;
+    pager.answer(StatusCode::NOT_FOUND);
+    assert_has(&project.ensue("test-alert").await.error(), "it did not reach oncall");
+
     let metrics = read("/metrics").await;
     assert_has(&metrics, "ensue_fault{name=\"billing\",kind=\"destination\",cause=\"failed\"} 1");
-    assert_has(&metrics, "ensue_alerts_open 3");
+    assert_has(&metrics, "ensue_alerts_open 4");
     let rules = include_str!("../../../docs/examples/prometheus-rules.yml");
     let words = Vec::from_iter(
         rules.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| word.starts_with("ensue_")),

@@ -85,6 +85,7 @@ async fn an_alerts_mistake_names_its_key() {
             "format = \"slak\"",
             "ensue.toml:3: alerts.oncall.format: expected one of \"cloudevent\", \"slack\"",
         ),
+        ("events = [\"order.*\"]", "ensue.toml:3: alerts.oncall.events: it would get none of"),
         ("format = \"pagerduty\"", "alerts.oncall.routing_key: it is required"),
         (
             "format = \"pagerduty\"\nrouting_key = \"hunter2\\\"\"",

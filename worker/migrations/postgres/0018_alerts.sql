@@ -26,9 +26,11 @@ CREATE TABLE ensue._alerting (
     id bigint PRIMARY KEY CHECK (id = 1),
     checked_at bigint NOT NULL,
     thresholds text NOT NULL,
-    dashboard_url text
+    dashboard_url text,
+    -- Where a process last served the dashboard, for links if there is no `dashboard_url`.
+    served_at text
 );
 
-INSERT INTO ensue._alerting VALUES (1, 0, '{}', NULL);
+INSERT INTO ensue._alerting VALUES (1, 0, '{}', NULL, NULL);
 
 CALL ensue._inherit_rights('{ensue._alerts, ensue._alerting}', '{}');

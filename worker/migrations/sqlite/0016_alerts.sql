@@ -26,7 +26,9 @@ CREATE TABLE ensue__alerting (
     id INTEGER PRIMARY KEY CHECK (id = 1),
     checked_at INTEGER NOT NULL,
     thresholds TEXT NOT NULL,
-    dashboard_url TEXT
+    dashboard_url TEXT,
+    -- Where a process last served the dashboard, for links if there is no `dashboard_url`.
+    served_at TEXT
 );
 
-INSERT INTO ensue__alerting VALUES (1, 0, '{}', NULL);
+INSERT INTO ensue__alerting VALUES (1, 0, '{}', NULL, NULL);

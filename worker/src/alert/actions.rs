@@ -75,7 +75,7 @@ impl Operator {
         let (row, now) = (queries::find(conn, id).await?.ok_or_else(missing)?, now(conn).await?);
         if matches!(row.concern.cause, ConcernCause::DatabaseLost | ConcernCause::Test) {
             return Err(Error::Refused(format!(
-                "alert {id} cannot be silenced, since a test or a lost database is reported without a look at the silences"
+                "alert {id} cannot be silenced, since tests and a lost database are always reported"
             )));
         }
         if time.is_none() && row.silenced_until.is_none_or(|until| until <= now) {

@@ -12,6 +12,9 @@ use super::{
 };
 use crate::{Result, runtime::Engine};
 
+const LAG: &str = "lag";
+const STOP: &str = "stop";
+
 /// Raises and resolves alerts by a status. Each row changes together with its event and under one lock, so neither
 /// happens twice, however many processes check.
 pub(super) async fn apply(engine: &Engine, status: &Status) -> Result<()> {
@@ -19,15 +22,11 @@ pub(super) async fn apply(engine: &Engine, status: &Status) -> Result<()> {
     let conn = &mut transaction;
     let (settings, silenced) = (queries::lock(conn).await?, queries::silenced(conn).await?);
 
-    // The concerns come with the most urgent first, and that one stands for its fault.
-    let mut seen = BTreeMap::new();
-    for concern in status.concerns() {
-        if concern.is_fault && settings.thresholds.of(&concern).is_enabled() && !is_unknown(&concern, status)
-        {
-            seen.entry(fault_of(&concern)).or_insert(concern);
-        }
-    }
     let mut rows = queries::unresolved(conn).await?;
+    let mut concerns = status.concerns();
+    concerns
+        .retain(|one| one.is_fault && settings.thresholds.of(one).is_enabled() && !is_unknown(one, status));
+    let seen = by_fault(concerns, &rows);
     for (fault, concern) in &seen {
         if rows.iter().all(|row| row.fault != *fault) {
             rows.push(AlertRow::new(fault.clone(), concern.clone(), status.at));
@@ -37,8 +36,14 @@ pub(super) async fn apply(engine: &Engine, status: &Status) -> Result<()> {
     let mut reported = Vec::new();
     for before in rows {
         let (mut row, thresholds) = (before.clone(), settings.thresholds.of(&before.concern));
-        match seen.remove(&row.fault) {
-            Some(concern) => row.note_seen(concern, thresholds, silenced.contains(&before.fault), status.at),
+        match seen.get(&row.fault) {
+            Some(concern) => {
+                let stop = fault_of(concern, STOP);
+                let is_part_of_stop = row.fault == fault_of(concern, LAG)
+                    && (seen.contains_key(&stop) || silenced.contains(&stop));
+                let may_raise = !is_part_of_stop && !silenced.contains(&row.fault);
+                row.note_seen(concern.clone(), thresholds, may_raise, status.at);
+            }
             None if row.raised_at.is_none() => {
                 queries::delete(conn, &row).await?;
                 continue;
@@ -66,7 +71,7 @@ pub(super) async fn apply(engine: &Engine, status: &Status) -> Result<()> {
 }
 
 impl AlertRow {
-    fn note_seen(&mut self, concern: Concern, thresholds: Thresholds, is_silenced: bool, now: DateTime<Utc>) {
+    fn note_seen(&mut self, concern: Concern, thresholds: Thresholds, may_raise: bool, now: DateTime<Utc>) {
         // An alert keeps the cause and the urgency that it was raised with. The event that resolves it then reads like the
         // one that raised it, and passes the same conditions.
         if self.raised_at.is_none()
@@ -75,7 +80,7 @@ impl AlertRow {
             self.concern = concern;
         }
         if self.raised_at.is_none()
-            && !is_silenced
+            && may_raise
             && has_passed(thresholds.time_to_raise(self.concern.cause), self.since, now)
         {
             self.raised_at = Some(now);
@@ -94,16 +99,35 @@ fn has_passed(time: Duration, since: DateTime<Utc>, now: DateTime<Utc>) -> bool 
     (now - since).to_std().is_ok_and(|passed| passed >= time)
 }
 
-/// Returns what a fault is known by from one check to the next.
+/// Returns each fault with the concern that stands for it, which is the first, and so the most urgent.
 ///
-/// One outage shows first as a receiver that is down and then as the backlog that it has left, so all that delays a name
-/// is one fault. So are a route's refusals, whatever their causes.
-fn fault_of(concern: &Concern) -> String {
-    let what = if is_delay(concern.cause) { "delay" } else { concern.cause.as_str() };
+/// One outage shows first as a stop and then as the backlog that it has left, and must give one alert. So any delay counts as
+/// lag, which is raised only while there is no stop, and lag keeps the alert of a stop open. A stop that comes after an alert
+/// of lag is worse news, and gets an alert of its own.
+fn by_fault(concerns: Vec<Concern>, rows: &[AlertRow]) -> BTreeMap<String, Concern> {
+    let mut seen = BTreeMap::new();
+    for concern in concerns {
+        let stop = fault_of(&concern, STOP);
+        let faults = match concern.cause {
+            cause if !is_delay(cause) => vec![fault_of(&concern, cause.as_str())],
+            ConcernCause::Behind if !rows.iter().any(|row| row.fault == stop && row.raised_at.is_some()) => {
+                vec![fault_of(&concern, LAG)]
+            }
+            _ => vec![fault_of(&concern, LAG), stop],
+        };
+        for fault in faults {
+            seen.entry(fault).or_insert_with(|| concern.clone());
+        }
+    }
+    seen
+}
+
+/// Returns what a fault is known by from one check to the next.
+fn fault_of(concern: &Concern, what: &str) -> String {
     format!("{}:{what}", concern.name.as_deref().unwrap_or_default())
 }
 
-pub(super) fn is_delay(cause: ConcernCause) -> bool {
+fn is_delay(cause: ConcernCause) -> bool {
     use ConcernCause::*;
     matches!(cause, Unserved | Stranded | PausedByReceiver | Trouble | Behind | Overdue)
 }

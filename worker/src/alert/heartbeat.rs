@@ -7,7 +7,6 @@ use reqwest::{Method, header::HeaderMap};
 use secrecy::SecretString;
 use uuid::Uuid;
 
-use super::checking::is_delay;
 use crate::{
     error::Mistake,
     http::{Endpoint, Request},
@@ -50,14 +49,12 @@ impl Heartbeat {
     }
 }
 
-/// Whether a worker is alive, and an alert could reach someone. While every receiver of alerts is down, a heartbeat that
+/// Whether a worker is alive, and an alert could reach someone. While every receiver of alerts has a fault, a heartbeat that
 /// stops is the only way left to say so.
 fn is_alive(status: &Status) -> bool {
     let concerns = status.concerns();
     let is_down = |receiver: &ObserverStatus| {
-        concerns
-            .iter()
-            .any(|one| one.is_fault && is_delay(one.cause) && one.name.as_ref() == Some(&receiver.name))
+        concerns.iter().any(|one| one.is_fault && one.name.as_ref() == Some(&receiver.name))
     };
     let mut receivers = status.alert_receivers().peekable();
     status.workers > 0 && (receivers.peek().is_none() || !receivers.all(is_down))

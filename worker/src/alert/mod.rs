@@ -11,6 +11,7 @@ mod lost_database;
 mod queries;
 mod receiver;
 mod thresholds;
+mod unserved;
 mod watcher;
 
 use std::time::Duration;
@@ -23,6 +24,7 @@ use crate::{Result, WiringError, error::Mistake};
 pub(crate) use actions::add_to_status;
 pub use receiver::AlertFormat;
 pub use thresholds::Thresholds;
+pub(crate) use unserved::deliver_without_worker;
 pub(crate) use watcher::Watcher;
 
 /// When faults become alerts, where the alerts link to, and whom to tell that all is alive.
@@ -99,7 +101,10 @@ impl Alerting {
     }
 
     /// Checks the settings, and returns the watcher that goes by them.
-    pub(crate) fn compile(self) -> Result<Watcher> {
+    ///
+    /// A program that sets nothing puts the defaults back, but only if it has names of its own. One that has none, such as a
+    /// bare dashboard, says nothing about the others' thresholds.
+    pub(crate) fn compile(self, has_names: bool) -> Result<Watcher> {
         let is_plain = |url: &Url| {
             matches!(url.scheme(), "http" | "https")
                 && (url.username(), url.password(), url.query(), url.fragment()) == ("", None, None, None)
@@ -120,9 +125,12 @@ impl Alerting {
             }
             (url, every) => url.clone().map(|url| Heartbeat::new(url, every)).transpose(),
         };
+        let is_stored =
+            has_names || self.dashboard_url.is_some() || self.thresholds != AllThresholds::default();
         Ok(Watcher {
-            thresholds: Some(self.thresholds),
-            dashboard_url: self.dashboard_url.map(checked).transpose()?.or(self.served_at),
+            thresholds: is_stored.then_some(self.thresholds),
+            dashboard_url: self.dashboard_url.map(checked).transpose()?,
+            served_at: self.served_at,
             heartbeat: heartbeat.map_err(|Mistake { cause, .. }| mistake("heartbeat", &cause))?,
         })
     }

@@ -73,23 +73,28 @@ pub(super) async fn take_turn(conn: &mut Conn<'_>, interval: Duration) -> Result
 }
 
 pub(super) async fn settings(conn: &mut Conn<'_>) -> Result<StoredSettings> {
-    Sql::new("SELECT thresholds, dashboard_url FROM ensue._alerting").one(conn, read_settings).await
-}
-
-/// Returns the settings, and makes every other change to the alerts wait until the transaction ends.
-pub(super) async fn lock(conn: &mut Conn<'_>) -> Result<StoredSettings> {
-    Sql::new("SELECT thresholds, dashboard_url FROM ensue._alerting {pg: FOR UPDATE}")
+    Sql::new("SELECT thresholds, coalesce(dashboard_url, served_at) AS dashboard_url FROM ensue._alerting")
         .one(conn, read_settings)
         .await
 }
 
-/// Stores the thresholds, and the dashboard's URL if one is given.
+/// Returns the settings, and makes every other change to the alerts wait until the transaction ends.
+pub(super) async fn lock(conn: &mut Conn<'_>) -> Result<StoredSettings> {
+    Sql::new("SELECT thresholds, coalesce(dashboard_url, served_at) AS dashboard_url FROM ensue._alerting {pg: FOR UPDATE}")
+        .one(conn, read_settings)
+        .await
+}
+
+pub(super) async fn set_served_at(conn: &mut Conn<'_>, url: &str) -> Result<()> {
+    Sql::new("UPDATE ensue._alerting SET served_at = {url}").bind("url", url).execute(conn).await.map(drop)
+}
+
 pub(super) async fn set_settings(
     conn: &mut Conn<'_>,
     thresholds: &AllThresholds,
     url: Option<&str>,
 ) -> Result<()> {
-    Sql::new("UPDATE ensue._alerting SET thresholds = {thresholds}, dashboard_url = coalesce({url}, dashboard_url)")
+    Sql::new("UPDATE ensue._alerting SET thresholds = {thresholds}, dashboard_url = {url}")
         .bind("thresholds", &serde_json::json!(thresholds).to_string())
         .bind("url", url)
         .execute(conn)

@@ -1,17 +1,22 @@
 //! Makes a destination deliver alerts, in the format that its service reads.
 
-use std::fmt;
+use std::{fmt, time::Duration};
 
 use ensue_model::{ALERTS_SEQUENCE, Kind};
 
 use super::events::{RAISED, RESOLVED};
-use crate::{Destination, Result, error::Mistake};
+use crate::{Backoff, Destination, Result, error::Mistake};
+
+/// An alert that comes late is of little use, so a receiver is tried often by default, and for about a day.
+const RETRIES: u32 = 3000;
+const FIRST_WAIT: Duration = Duration::from_secs(3);
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
 /// Slack reads `&`, `<` and `>` as markup, by which a receiver's answer could otherwise call a whole channel.
 const SLACK: &str = r#"{"text": "
-    {%- if data.resolved_at %}:white_check_mark: *Resolved:* {% else %}:rotating_light: *Alert:* {% endif -%}
+    {%- if data.resolved_at %}:white_check_mark: *Resolved.* It was: {% else %}:rotating_light: *Alert:* {% endif -%}
     {{ data.text | replace('&', '&amp;') | replace('<', '&lt;') | replace('>', '&gt;') }}
-    {%- if data.link %} <{{ data.link }}|{{ data.remedy }}>{% endif %}", "unfurl_links": false}"#;
+    {%- if data.link and not data.resolved_at %} <{{ data.link }}|{{ data.remedy }}>{% endif %}", "unfurl_links": false}"#;
 
 const NTFY_HEADERS: [(&str, &str); 5] = [
     ("Content-Type", "text/plain; charset=utf-8"),
@@ -58,15 +63,20 @@ impl AlertFormat {
                 &format!("its format makes the body of each alert; remove either that or `{key}`"),
             );
         }
-        let destination = destination.sequence(ALERTS_SEQUENCE).upcasts(false).or_events(&[RAISED, RESOLVED]);
+        let destination = destination
+            .among_events(&[RAISED, RESOLVED])
+            .map_err(|mistake| mistake.into_error(Kind::Destination, &name))?;
+        let destination = destination
+            .sequence(ALERTS_SEQUENCE)
+            .upcasts(false)
+            .or_retries(RETRIES, Backoff::exponential(FIRST_WAIT, LONGEST_WAIT));
         Ok(match self {
             Self::CloudEvent => destination,
             Self::Slack => destination.template(SLACK),
-            Self::Ntfy => NTFY_HEADERS
-                .into_iter()
-                .fold(destination.template("{{ data.text }}"), |ntfy, (name, value)| {
-                    ntfy.or_header(name, value)
-                }),
+            Self::Ntfy => NTFY_HEADERS.into_iter().fold(
+                destination.template("{% if data.resolved_at %}It was: {% endif %}{{ data.text }}"),
+                |ntfy, (name, value)| ntfy.or_header(name, value),
+            ),
             Self::PagerDuty { routing_key } => {
                 let key = routing_key.trim();
                 // The key becomes part of a template, so it must have nothing that a template or JSON would read.

@@ -5,6 +5,14 @@ use std::{collections::BTreeMap, time::Duration};
 use ensue_model::{Concern, ConcernCause};
 use serde::{Deserialize, Serialize};
 
+use super::Watcher;
+use crate::{
+    Result, WiringError,
+    db::Conn,
+    names::nearest,
+    runtime::{Entry, registry::observers},
+};
+
 /// How long a fault lasts before it is raised, unless it is one that cannot mend itself.
 const AFTER: Duration = Duration::from_secs(30);
 /// How long failed messages and refused requests wait, so that a burst of them is reported with its size.
@@ -14,7 +22,7 @@ const SHORTEST_CHECK_INTERVAL: Duration = Duration::from_millis(200);
 const LONGEST_CHECK_INTERVAL: Duration = Duration::from_secs(4);
 
 /// When a fault becomes an alert, and when the alert is resolved. Whatever is not set has its default.
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[must_use]
 pub struct Thresholds {
     after: Option<Duration>,
@@ -23,7 +31,7 @@ pub struct Thresholds {
     enabled: Option<bool>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct AllThresholds {
     pub(super) usual: Thresholds,
@@ -103,5 +111,25 @@ impl AllThresholds {
             *merged = own.over(*merged);
         }
         Self { usual: self.usual.over(earlier.usual), ..earlier }
+    }
+}
+
+impl Watcher {
+    /// Refuses thresholds for a name that neither this program nor the database has, since they would never apply.
+    /// `conn` is `None` for a database that has no tables yet.
+    pub(crate) async fn check_names(&self, conn: Option<&mut Conn<'_>>, entries: &[Entry]) -> Result<()> {
+        let mut known = Vec::from_iter(entries.iter().map(|entry| entry.declared.name.clone()));
+        let given = Vec::from_iter(self.thresholds.iter().flat_map(|all| all.by_name.keys()));
+        if let Some(conn) = conn.filter(|_| given.iter().any(|name| !known.contains(name))) {
+            known.extend(observers::all(conn).await?.into_iter().map(|one| one.declared.name));
+        }
+        let Some(unknown) = given.into_iter().find(|name| !known.contains(name)) else { return Ok(()) };
+        let hint = nearest(unknown, known.iter().map(String::as_str))
+            .map(|other| format!("; did you mean `{other}`?"));
+        let cause =
+            format!("no observer, poller, sink or schedule has this name{}", hint.unwrap_or_default());
+        let mut error = WiringError::in_program("thresholds", cause);
+        error.path.push(unknown.escape_debug().to_string());
+        Err(error.into())
     }
 }

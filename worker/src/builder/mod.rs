@@ -255,7 +255,7 @@ impl<DB: Database> Builder<DB> {
             None if is_whole => self.check().map(drop),
             None => limits::check(&self.settings),
         };
-        checked.and_then(|()| self.watcher()).err()
+        checked.and_then(|()| self.watcher(true)).err()
     }
 
     /// Returns the SQL that `build` would run to bring the database's tables up to date, for teams that run their own
@@ -264,7 +264,8 @@ impl<DB: Database> Builder<DB> {
     ///
     /// This method also fails on what `build` would refuse. It changes nothing in the database.
     pub async fn migration_sql(mut self) -> Result<String> {
-        let (entries, watcher) = (self.check()?, self.watcher()?);
+        let entries = self.check()?;
+        let watcher = self.watcher(!entries.is_empty())?;
 
         let store = Store::new(self.pool, self.connections);
         let mut conn = store.connect().await?;
@@ -329,7 +330,8 @@ impl<DB: Database> Builder<DB> {
 
     /// Checks the wiring, brings the tables up to date, and registers the observers. It starts no worker.
     pub async fn build(mut self) -> Result<Ensue<DB>> {
-        let (entries, watcher) = (self.check()?, self.watcher()?);
+        let entries = self.check()?;
+        let watcher = self.watcher(!entries.is_empty())?;
         let store = Store::new(self.pool.clone(), self.connections);
         tables::prepare(&store, &self.program, &entries, &self.registration, self.settings.migrates)
             .boxed()
@@ -364,7 +366,7 @@ impl<DB: Database> Builder<DB> {
         Ok(entries)
     }
 
-    fn watcher(&mut self) -> Result<Watcher> {
-        self.alerting.take().map_or_else(|| Ok(Watcher::default()), Alerting::compile)
+    fn watcher(&mut self, has_names: bool) -> Result<Watcher> {
+        self.alerting.take().map_or_else(|| Ok(Watcher::default()), |alerting| alerting.compile(has_names))
     }
 }

@@ -15,7 +15,7 @@ use futures_util::{
 
 use tracing::{Instrument, Span, field::Empty};
 
-use super::{feature::GONE_RECEIVER, format::Format};
+use super::{feature::GONE_RECEIVER, format::Format, reconnecting::Reachability};
 use crate::{
     Error, Failure, Operator, Outgoing, RecordedEvent, Result,
     error::failure::Reaction,
@@ -49,6 +49,7 @@ pub(crate) struct Delivery {
     pub(super) format: Format,
     pub(super) rules: Rules,
     pub(super) key: Option<KeyFn>,
+    pub(super) reachability: Reachability,
 }
 
 /// The state of one attempt to deliver a batch.
@@ -182,6 +183,7 @@ impl Delivery {
             let span = start_span(context, number, &mut messages);
             let sent = self.guard(self.transport.send_boxed(&messages)).instrument(span.clone()).await;
             trace::end(span, sent.as_ref().err());
+            self.reachability.note(&sent);
             match (sent, &places[..]) {
                 (Ok(()), _) => {
                     (has_accepted, max_messages) = (true, usize::MAX);

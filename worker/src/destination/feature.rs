@@ -1,13 +1,17 @@
 //! The [`Feature`] for destinations, which checks their rules at publish and says in the status why one is paused.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use ensue_model::{Kind, Status};
 
-use super::delivery::Delivery;
+use futures_util::future::BoxFuture;
+
+use super::{delivery::Delivery, reconnecting};
 use crate::{
     Error, RecordedEvent, Result,
     db::Conn,
-    runtime::{Engine, Feature, ProgramCode, StatusSnapshot, operator::audit},
+    runtime::{Engine, Feature, ProgramCode, StatusSnapshot, operator::audit, worker::balance::Assignment},
 };
 
 /// The actor that the audit records when a 410 answer pauses a destination. The status looks for this text, to show the
@@ -38,6 +42,10 @@ impl Feature for Destinations {
             }
         }
         Ok(())
+    }
+
+    fn side_task(&self, engine: &Arc<Engine>, assignment: &Assignment<'_>) -> Option<BoxFuture<'static, ()>> {
+        reconnecting::task(engine, assignment)
     }
 
     /// Refuses an event that a destination could only put in its journal.

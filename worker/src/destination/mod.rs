@@ -7,6 +7,7 @@ mod format;
 mod headers;
 mod method;
 mod preview;
+mod reconnecting;
 
 use std::{sync::Arc, time::Duration};
 
@@ -19,7 +20,7 @@ use self::{
     method::MethodSetting,
 };
 use crate::{
-    OAuth2, RecordedEvent, Result, Transport,
+    Backoff, OAuth2, RecordedEvent, Result, Transport,
     error::Mistake,
     filter::Filter,
     http::{Secrets, TokenSource, signature::Keys},
@@ -198,9 +199,21 @@ impl Destination {
     rule_setters!();
     observer_options!();
 
-    /// Gives the destination these event types, unless it has its own.
-    pub(crate) fn or_events(self, patterns: &[&str]) -> Self {
-        if self.filter.0.is_empty() { self.events(patterns.iter().copied()) } else { self }
+    /// Gives the destination these event types, unless it has its own. Fails if its own are none of these.
+    pub(crate) fn among_events(self, types: &[&str]) -> Result<Self, Mistake> {
+        match types.iter().any(|event_type| self.filter.matches(event_type)) {
+            _ if self.filter.0.is_empty() => Ok(self.events(types.iter().copied())),
+            true => Ok(self),
+            false => Err(Mistake::new("events", format!("it would get none of {}", types.join(" and ")))),
+        }
+    }
+
+    /// Gives the destination these retries, unless it has set either their number or their waits.
+    pub(crate) fn or_retries(self, retries: u32, backoff: Backoff) -> Self {
+        match self.options.retry.retries.is_none() && self.options.retry.backoff.is_default() {
+            true => self.retries(retries).backoff(backoff),
+            false => self,
+        }
     }
 
     /// Adds a header, unless the destination has its own of that name.
@@ -271,6 +284,7 @@ impl Destination {
             format,
             rules,
             key: self.key.take(),
+            reachability: Default::default(),
         })
     }
 

@@ -22,7 +22,7 @@ use tokio_util::sync::CancellationToken;
 use self::models::ModelSource;
 use crate::{
     Aggregate, Builder, Database, Inbox, IntoEvent, Operator, Read, Result,
-    alert::Watcher,
+    alert::{self, Watcher},
     limits::MAX_PUBLISH_EVENTS,
     runtime::{
         Engine,
@@ -217,7 +217,7 @@ impl<DB: Database> Ensue<DB> {
                 drop(stop.await);
                 stopping.cancel();
             };
-            let deliveries = Box::pin(Watcher::deliver_without_worker(&engine, &stopping));
+            let deliveries = Box::pin(alert::deliver_without_worker(&engine, &stopping));
             tokio::join!(watch(&watcher, &engine, &stopping), deliveries, stopped);
         }
     }

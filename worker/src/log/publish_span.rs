@@ -5,7 +5,8 @@ use tracing::{Span, field::Empty};
 use super::Draft;
 use crate::trace::{self, SpanKind};
 
-/// Starts the span of a publish. If the span is exported, each event that has no trace context of its own gets the span's.
+/// Starts the span of a publish. If the span is exported, each event that has no valid trace context of its own gets
+/// the span's.
 pub(crate) fn trace_publish(drafts: &mut [Draft]) -> Span {
     let Some(first) = drafts.first().map(|draft| &draft.event.meta) else { return Span::none() };
     let span = tracing::info_span!(
@@ -26,7 +27,9 @@ pub(crate) fn trace_publish(drafts: &mut [Draft]) -> Span {
     own.dedup_by(|a, b| a.attributes == b.attributes);
     let name = format_args!("publish {}", first.event_type());
     if trace::start(&span, name, SpanKind::Producer, own.into_iter(), false) {
-        for draft in drafts.iter_mut().filter(|draft| !draft.has_own_trace) {
+        for draft in
+            drafts.iter_mut().filter(|draft| !draft.has_own_trace || !trace::is_traced(&draft.event.meta))
+        {
             trace::put_in(&mut draft.event.meta, &span);
         }
     }

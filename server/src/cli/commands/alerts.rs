@@ -1,6 +1,6 @@
 //! The commands on alerts.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use clap::{Args, Subcommand};
 use ensue::{Operator, Registration, model::Alert};
@@ -9,10 +9,12 @@ use serde_json::json;
 use crate::{
     cli::{
         Output, Result,
-        output::{listing, timestamp},
+        output::{listing, note, timestamp},
     },
     delay,
 };
+
+const WAIT_FOR_TEST: Duration = Duration::from_secs(10);
 
 #[derive(Subcommand)]
 pub(in crate::cli) enum AlertCommand {
@@ -77,14 +79,41 @@ impl AlertCommand {
             }
             Self::Unsilence(AlertArgs { id }) => output
                 .report(operator.unsilence_alert(id).await?, format!("Alert {id} is no longer silenced.")),
-            Self::TestAlert => {
-                let (alert, status) = (operator.test_alert().await?, operator.status().await?);
-                output.report(
-                    &alert,
-                    format!("Raised test alert {}. {}", alert.id, status.alert_delivery_note()),
-                )
-            }
+            Self::TestAlert => test(operator, output).await,
         }
+    }
+}
+
+/// Raises a test alert, and waits briefly to say what each receiver that is running has made of it.
+async fn test(operator: &Operator, output: Output) -> Result {
+    let (before, alert) = (operator.status().await?, operator.test_alert().await?);
+    output.report(&alert, format!("Raised test alert {}. {}", alert.id, before.alert_delivery_note()))?;
+    let mut awaited = Vec::from_iter(before.alert_receivers().filter(|one| one.served && !one.paused));
+    let (began, mut failed) = (Instant::now(), Vec::new());
+    while !awaited.is_empty() && began.elapsed() < WAIT_FOR_TEST {
+        tokio::time::sleep(Duration::from_millis(200)).await;
+        let status = operator.status().await?;
+        awaited.retain(|before| {
+            let name = &before.name;
+            match status.observer(name) {
+                Some(now) if now.failures > before.failures => failed.push(name.clone()),
+                Some(now) if now.done > before.done => note(format_args!("{name} has taken it.")),
+                Some(now) if now.filtered > before.filtered => {
+                    note(format_args!("{name} has left it out, by its `when`."))
+                }
+                _ => return true,
+            }
+            false
+        });
+    }
+    awaited.iter().for_each(|receiver| note(format_args!("{} has not answered yet.", receiver.name)));
+    match failed.is_empty() {
+        true => Ok(()),
+        false => Err(format!(
+            "it did not reach {}; the receiver's page in the dashboard has the cause",
+            failed.join(", ")
+        )
+        .into()),
     }
 }
 

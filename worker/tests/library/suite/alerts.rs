@@ -1,6 +1,7 @@
 //! When alerts are raised and resolved, and how they are written. The tests move the database's clock, and so go by the
 //! real thresholds.
 
+use axum::http::StatusCode;
 use ensue::{
     AlertFormat, Alerting, Destination, Inbound, Thresholds,
     model::{Alert, ConcernCause},
@@ -15,6 +16,8 @@ tests![
     a_pause_is_no_fault_and_each_name_has_its_thresholds,
     a_silenced_fault_is_raised_only_when_the_silence_ends,
     refusals_resolve_within_a_minute_of_the_last,
+    an_outage_and_its_backlog_are_one_alert_and_a_stop_after_lag_is_another,
+    a_bare_dashboard_leaves_the_settings_alone,
     a_process_without_a_worker_reports_that_none_is_alive,
     each_format_says_that_an_alert_is_raised_and_resolved,
     the_heartbeat_is_called_only_while_a_worker_is_alive,
@@ -171,6 +174,65 @@ async fn refusals_resolve_within_a_minute_of_the_last(world: World) {
     worker.stop().await;
 }
 
+async fn an_outage_and_its_backlog_are_one_alert_and_a_stop_after_lag_is_another(world: World) {
+    let (receiver, listen) = Receiver::not_yet_listening();
+    // After three quick attempts the breaker is open, and no retry is due within this test.
+    let backoff = Backoff::list([Duration::ZERO, Duration::ZERO, 1000 * HOUR, 1000 * HOUR, 1000 * HOUR]);
+    let billing = Destination::new("billing", &receiver.url).events(["paid"]).backoff(backoff);
+    let ensue = program(&world, Alerting::new()).destination(billing).build().await.unwrap();
+    let worker = Worker::start(&ensue);
+    ensue.publish(NewEvent::new("paid")).await.unwrap();
+    until(true, async || status(&ensue, "billing").await.trouble.is_some()).await;
+    check_after(&world, &ensue, 3600).await;
+    assert_eq!(reported(&ensue).await, ["raised trouble"]);
+
+    // A worker that takes over knows nothing of the outage, and shows only the lag.
+    worker.stop().await;
+    let worker = Worker::start(&ensue);
+    until(true, async || !concerns(&ensue, ConcernCause::Behind).await.is_empty()).await;
+    check_after(&world, &ensue, 3600).await;
+    assert_eq!(reported(&ensue).await, ["raised trouble"]);
+
+    listen();
+    ensue.operator().retry_now(&JournalFilter::observer("billing")).await.unwrap();
+    until(1, async || status(&ensue, "billing").await.done).await;
+    check_after(&world, &ensue, 30).await;
+    assert_eq!(reported(&ensue).await, ["raised trouble", "resolved trouble"]);
+
+    receiver.answer((StatusCode::BAD_GATEWAY, "busy"));
+    receiver.answer((StatusCode::BAD_GATEWAY, "busy"));
+    receiver.answer((StatusCode::BAD_GATEWAY, "busy"));
+    ensue.publish(NewEvent::new("paid")).await.unwrap();
+    until(6, async || status(&ensue, "billing").await.failures).await;
+    for seconds in [120, 30] {
+        check_after(&world, &ensue, seconds).await;
+    }
+    receiver.answer(StatusCode::GONE);
+    ensue.operator().retry_now(&JournalFilter::observer("billing")).await.unwrap();
+    until(true, async || status(&ensue, "billing").await.paused).await;
+    check_after(&world, &ensue, 30).await;
+    assert_eq!(reported(&ensue).await[2..], ["raised behind", "raised paused_by_receiver"]);
+    worker.stop().await;
+}
+
+async fn a_bare_dashboard_leaves_the_settings_alone(world: World) {
+    let ensue = program(&world, Alerting::new().dashboard_url("http://ops.example")).build().await.unwrap();
+    let worker = Worker::start(&ensue);
+    check(&world).await;
+    let bare = world.builder().alerting(Alerting::new().served_at("http://laptop")).build().await.unwrap();
+    let watcher = tokio::spawn(bare.watch_until(std::future::pending::<()>()));
+    until(1, async || world.number("SELECT count(served_at) FROM ensue._alerting").await).await;
+
+    bare.operator().test_alert().await.unwrap();
+    assert_eq!(
+        ensue.read(..).sequence("alerts").await.unwrap()[0].decode::<Value>().unwrap()["link"],
+        "http://ops.example/alerts"
+    );
+    assert!(world.texts("SELECT thresholds FROM ensue._alerting").await[0].contains("idle"));
+    worker.stop().await;
+    watcher.abort();
+}
+
 async fn a_process_without_a_worker_reports_that_none_is_alive(world: World) {
     let receiver = Receiver::start().await;
     let builder = program(&world, Alerting::new());
@@ -216,12 +278,15 @@ async fn each_format_says_that_an_alert_is_raised_and_resolved(world: World) {
     let parsed = |receiver: &Receiver| {
         Vec::from_iter(receiver.bodies().iter().map(|body| body.parse::<Value>().unwrap()))
     };
-    let rest = r#"This is a test. Sender: "Zoë" &lt;!channel&gt; &amp; co. <http://ops.example/alerts|See the alerts>"#;
-    assert_eq!(parsed(&slack)[0]["text"], format!(":rotating_light: *Alert:* {rest}"));
-    assert_eq!(parsed(&slack)[1]["text"], format!(":white_check_mark: *Resolved:* {rest}"));
+    let escaped = r#"This is a test. Sender: "Zoë" &lt;!channel&gt; &amp; co."#;
+    assert_eq!(
+        parsed(&slack)[0]["text"],
+        format!(":rotating_light: *Alert:* {escaped} <http://ops.example/alerts|See the alerts>")
+    );
+    assert_eq!(parsed(&slack)[1]["text"], format!(":white_check_mark: *Resolved.* It was: {escaped}"));
 
     let text = r#"This is a test. Sender: "Zoë" <!channel> & co."#;
-    assert_eq!(ntfy.bodies(), [text; 2]);
+    assert_eq!(ntfy.bodies(), [text, &format!("It was: {text}")]);
     let headers = Vec::from_iter(ntfy.requests().into_iter().map(|(headers, _)| headers));
     assert_eq!([&headers[0]["title"], &headers[1]["title"]], ["Alert: ensue", "Resolved: ensue"]);
     assert_eq!([&headers[0]["priority"], &headers[0]["click"]], ["5", "http://ops.example/alerts"]);

@@ -20,6 +20,7 @@ tests![
     one_token_serves_every_destination_and_a_401_renews_it_at_no_cost,
     a_token_is_renewed_before_it_is_refused,
     an_issuer_that_refuses_is_an_outage_and_no_secret_shows,
+    the_end_of_an_outage_is_noticed_though_no_retry_is_due,
 ];
 
 /// An issuer, and a service that takes only its latest token. Both repeat the credentials that they refuse.
@@ -29,6 +30,7 @@ struct Issuer {
     expires_in: Value,
     takes_only_forms: bool,
     is_refusing: bool,
+    refused: u32,
     issued: u32,
     valid: Option<String>,
     unauthorized: u32,
@@ -57,6 +59,7 @@ async fn issue(State(issuer): State<Shared>, headers: HeaderMap, form: String) -
         || !is_known
         || !form.starts_with("grant_type=client_credentials&scope=read%20write")
     {
+        issuer.refused += 1;
         return (
             StatusCode::UNAUTHORIZED,
             format!("invalid_client {:?} {form}", headers.get("authorization")),
@@ -149,4 +152,19 @@ async fn an_issuer_that_refuses_is_an_outage_and_no_secret_shows(world: World) {
     let journal =
         format!("{:?}", ensue.operator().failed(&JournalFilter::observer("a"), None, 10).await.unwrap());
     assert!(journal.contains("you sent Bearer *******") && !journal.contains("t0ken"), "{journal}");
+}
+
+async fn the_end_of_an_outage_is_noticed_though_no_retry_is_due(world: World) {
+    let issuer = start(Issuer { is_refusing: true, ..Issuer::default() }).await;
+    let backoff = Backoff::list([Duration::ZERO, Duration::ZERO, HOUR]);
+    let ensue =
+        world.builder().destination(destination("a", &issuer).backoff(backoff)).build().await.unwrap();
+    let worker = Worker::start(&ensue);
+    ensue.publish(NewEvent::new("paid")).await.unwrap();
+    // The three attempts and then one test of the connection each ask in both ways.
+    until(true, async || issuer.lock().refused >= 8).await;
+    issuer.lock().is_refusing = false;
+    until(1, async || status(&ensue, "a").await.done).await;
+    assert_eq!(status(&ensue, "a").await.failures, 3);
+    worker.stop().await;
 }
