@@ -14,6 +14,8 @@ pub(crate) const ADJUSTED: &str = "account.adjusted";
 pub(crate) const BOOKED: &str = "account.booked";
 /// A process publishes this type when it has finished `build`. The data is the number of its release.
 pub(crate) const BUILT: &str = "release.built";
+/// The types of an alert's events, in the order in which they must come.
+pub(crate) const OF_AN_ALERT: [&str; 2] = ["ensue.alert.raised", "ensue.alert.resolved"];
 const NOTED: &str = "account.noted.";
 const ACCOUNTS: u64 = 2000;
 

@@ -18,8 +18,10 @@ pub(super) struct Evidence {
     pub(super) deliveries: Vec<Delivery>,
     pub(super) readings: Vec<Reading>,
     pub(super) losses: Vec<Loss>,
-    /// The log's events, in order of position.
+    /// The events of the sequence `main`, in order of position.
     pub(super) log: Vec<LoggedEvent>,
+    /// The stream and the type of each event of the sequence `alerts`, in order of position. Each alert has a stream.
+    pub(super) alerts: Vec<[String; 2]>,
     /// The rows of `writes`, each of which has the id of the first event of a publisher's transaction.
     pub(super) writes: Vec<String>,
     /// The rows that `book` wrote, in the order of writing.
@@ -71,7 +73,10 @@ impl Evidence {
     pub(super) async fn gather<DB: Db>(pool: &Pool<DB>, folder: &Path) -> Result<Self> {
         let columns =
             ["position", "version", "id", "type", "stream", "correlation_id", "causation_id", "data"];
-        let log = DB::rows(pool, columns, "ensue._events e ORDER BY e.position").await?.into_iter();
+        let events_of = |sequence: &str| {
+            format!("ensue._events e WHERE e.sequence = '{sequence}' ORDER BY e.position NULLS LAST, e.type")
+        };
+        let log = DB::rows(pool, columns, &events_of("main")).await?.into_iter();
         let log = log.map(|[position, version, id, event_type, stream, correlation, causation, data]| {
             let (position, version) = (position.parse().ok(), version.parse().ok());
             LoggedEvent { position, version, id, event_type, stream, correlation, causation, data }
@@ -98,6 +103,7 @@ impl Evidence {
             readings: Record::read(folder)?,
             losses: if DB::IS_POSTGRES { Record::read(folder)? } else { Vec::new() },
             log: log.collect(),
+            alerts: DB::rows(pool, ["stream", "type"], &events_of("alerts")).await?,
             writes: DB::rows(pool, ["id"], "writes").await?.into_flattened(),
             booked: booked.collect(),
             audited: DB::rows(pool, ["id"], "audited ORDER BY n").await?.into_flattened(),

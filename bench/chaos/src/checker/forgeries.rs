@@ -41,6 +41,15 @@ pub(super) const FOR_EVERY_RUN: &[Forgery] = &[
         },
     },
     Forgery {
+        what: "an alert that was raised twice",
+        breaks: Once,
+        forge: |evidence| {
+            let raised = ["alert-forged", events::OF_AN_ALERT[0]].map(str::to_owned);
+            evidence.alerts.extend([raised.clone(), raised]);
+            Some(())
+        },
+    },
+    Forgery {
         what: "a run in Python that took effect twice",
         breaks: Once,
         forge: |evidence| {

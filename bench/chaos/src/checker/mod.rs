@@ -68,7 +68,8 @@ fn print_verdict(promise: &str, breaches: &[String]) {
     }
 }
 
-fn describe(Evidence { log, publications, booked, deliveries, readings, losses, queued, .. }: &Evidence) {
+fn describe(evidence: &Evidence) {
+    let Evidence { log, alerts, publications, booked, deliveries, readings, losses, queued, .. } = evidence;
     let of_type = |start: &str| log.iter().filter(|event| event.event_type.starts_with(start)).count();
     let told = |committed| publications.iter().filter(|one| one.committed == Some(committed)).count();
     let in_state = |state: &str| queued.values().filter(|found| *found == state).count();
@@ -76,6 +77,9 @@ fn describe(Evidence { log, publications, booked, deliveries, readings, losses, 
     let (followed, polled) = (of_type(events::BOOKED), of_type("products."));
     println!("Events: {published} from publishers, {followed} from a handler, {polled} from the poller.");
     println!("Transactions: {} committed, {} rolled back.", told(true), told(false));
+    let [raised, resolved] =
+        events::OF_AN_ALERT.map(|wanted| alerts.iter().filter(|[_, found]| found == wanted).count());
+    println!("Alerts: {raised} raised, {resolved} resolved.");
     if !losses.is_empty() {
         let lost: usize = losses.iter().map(|loss| loss.lost().count()).sum();
         println!(

@@ -77,6 +77,7 @@ pub(super) fn breaches(evidence: &Evidence) -> Breaches {
     checker.models();
     checker.readings();
     checker.polled_rows();
+    checker.alerts();
     checker.breaches
 }
 
@@ -110,6 +111,17 @@ impl<'a> Checker<'a> {
                 );
                 self.streams.entry(stream).or_default().push(id);
             }
+        }
+    }
+
+    /// Checks that each alert was raised once, and then resolved at most once.
+    fn alerts(&mut self) {
+        let mut alerts = HashMap::<&str, Vec<&str>>::new();
+        for [stream, event_type] in &self.evidence.alerts {
+            alerts.entry(stream).or_default().push(event_type);
+        }
+        for (stream, types) in alerts {
+            require!(self, Once, events::OF_AN_ALERT.starts_with(&types), "{stream} has {types:?}");
         }
     }
 

@@ -102,7 +102,7 @@ def _hello(application: Application) -> dict[str, object]:
 
 @contextmanager
 def _passing_signals_to(engine: "subprocess.Popen[bytes]", pipes: Sequence[int]) -> Iterator[None]:
-    """Leaves a stop or a reload to the engine, which drains while this process goes on with the runs that are under way."""
+    """Leaves a stop or a reload to the engine. On a stop it drains, while this process finishes its runs."""
     is_main = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if is_main else ()
     before = {number: signal.signal(number, lambda number, _: engine.send_signal(number)) for number in numbers}
