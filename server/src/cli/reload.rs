@@ -1,6 +1,9 @@
 //! Reads the config again on SIGHUP, and puts its users and tokens in force.
 
-use std::{io, mem};
+use std::{
+    io::{self, IsTerminal},
+    mem,
+};
 
 use ensue::{Database, Ensue, Registration, sqlx::Pool};
 
@@ -13,7 +16,7 @@ use crate::{
 pub(super) struct Reloader {
     #[cfg(unix)]
     hangups: tokio::signal::unix::Signal,
-
+    had_terminal: bool,
     /// The file as it was at the start, which all but the credentials still go by.
     started_with: Outline,
     /// Whether users and tokens from the file are in force.
@@ -26,13 +29,14 @@ impl Reloader {
         Ok(Self {
             #[cfg(unix)]
             hangups: tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup())?,
-
+            had_terminal: io::stderr().is_terminal(),
             started_with: mem::take(&mut setup.config.outline),
             has_credentials: setup.config.credentials.is_some(),
         })
     }
 
-    /// Reloads at each signal. This never returns. `token_file` is that of a generated token, which ends with the token.
+    /// Reloads at each signal, and returns when the log's terminal has closed, which sends the same signal. `token_file` is
+    /// that of a generated token, which ends with the token.
     pub(super) async fn run<DB: Database>(
         mut self,
         setup: &Setup,
@@ -42,6 +46,9 @@ impl Reloader {
     ) {
         loop {
             self.next_signal().await;
+            if self.had_terminal && !io::stderr().is_terminal() {
+                return;
+            }
             match self.read(setup, pool) {
                 Ok(config) => self.apply(setup, config, access),
                 Err(cause) => {

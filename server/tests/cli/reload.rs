@@ -111,3 +111,14 @@ async fn a_generated_token_lasts_until_the_file_has_credentials() {
     );
     assert_has(&project.ensue("dashboard").await.error(), "no dashboard with a generated token");
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_closed_terminal_stops_the_process() {
+    let project = Project::sqlite();
+    let mut terminal = project.ensue("run").on_terminal().start();
+    let url = terminal.line_after("Dashboard: ").await.trim().to_owned();
+    terminal.line_after("Sign in: ").await;
+    terminal.kill().await;
+    until("the port is closed", async || client().get(&url).send().await.is_err()).await;
+}

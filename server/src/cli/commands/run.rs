@@ -123,8 +123,11 @@ impl RunArgs {
             let outcome = stop.run_until_cancelled(program.beside(&ensue)).await;
             outcome.transpose().inspect_err(|_| stop.cancel())
         };
-        let reloads = stop.run_until_cancelled(reloader.run(&setup, &access, ensue.pool(), token_file));
-        let (worked, beside, _) = tokio::join!(work, beside, reloads);
+        let reloads = async {
+            stop.run_until_cancelled(reloader.run(&setup, &access, ensue.pool(), token_file)).await;
+            stop.cancel();
+        };
+        let (worked, beside, ()) = tokio::join!(work, beside, reloads);
         if !matches!(timeout(FLUSH_TIMEOUT, ensue.inbox().flush()).await, Ok(Ok(()))) {
             tracing::warn!(
                 "the latest refused requests could not be counted, since the database did not take the write"
