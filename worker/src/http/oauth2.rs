@@ -91,7 +91,6 @@ pub(crate) struct AccessToken {
     pub(super) text: SecretString,
     /// When the token was asked for. Its life is counted from then, so that a slow answer cannot lengthen it.
     pub(crate) asked_at: Instant,
-
     lifetime: Duration,
 }
 
