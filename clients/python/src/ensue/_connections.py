@@ -60,11 +60,7 @@ class PlainDatabase(Database):
         self.execute("RELEASE ensue")
 
     @contextmanager
-    def guarded(self, guard: Guard) -> Iterator[None]:
-        if self.is_sqlite:
-            with self.atomic():
-                yield
-            return
+    def _savepoint_with_cursor(self, guard: Guard) -> Iterator[None]:
         _drivers.send(self.connection, f"SAVEPOINT ensue; {guard.declare}")
         with self._undoing_on_error():
             yield

@@ -37,9 +37,13 @@ class Database(ABC):
     def atomic(self) -> AbstractContextManager[object]:
         """Returns a savepoint, or a transaction if the connection commits each statement."""
 
-    @abstractmethod
     def guarded(self, guard: Guard) -> AbstractContextManager[object]:
         """Returns a savepoint of the open transaction. On PostgreSQL it has the guard's cursor."""
+        return self.atomic() if self.is_sqlite else self._savepoint_with_cursor(guard)
+
+    @abstractmethod
+    def _savepoint_with_cursor(self, guard: Guard) -> AbstractContextManager[object]:
+        """Returns a PostgreSQL savepoint that declares the guard's cursor as it begins, and closes it as it ends."""
 
     @abstractmethod
     def watched(self, guard: Guard) -> AbstractContextManager[object]:

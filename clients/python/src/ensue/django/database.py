@@ -46,12 +46,7 @@ class DjangoDatabase(Database):
         return transaction.atomic(self.alias)
 
     @contextmanager
-    def guarded(self, guard: Guard) -> Iterator[None]:
-        if self.is_sqlite:
-            with self.atomic():
-                yield
-            return
-
+    def _savepoint_with_cursor(self, guard: Guard) -> Iterator[None]:
         def add_cursor(execute: Callable[..., Any], sql: str, *rest: Any) -> Any:
             if sql.startswith("SAVEPOINT"):
                 return execute(f"{sql}; {guard.declare}", *rest)
