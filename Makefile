@@ -33,11 +33,11 @@ e2e: build
 e2e-servers: build
 	scripts/need npm_packages chromium sqlite nginx -- scripts/with-servers --durable-postgres npm --prefix end2end run test-servers
 
-# The tests that are ignored unless they have a server.
+# The tests that are ignored unless they have a server. OPTIONS goes to the test binaries.
 test-servers: FEATURES = $(ALL_FEATURES)
 test-servers:
 	scripts/need wasm_target kafka_build
-	scripts/with-servers cargo test $(WORKSPACE) --tests -- --ignored
+	scripts/with-servers cargo test $(WORKSPACE) --tests -- --ignored $(OPTIONS)
 
 # The conformance suite, and new projects in Django and Rails that follow the manual. OPTIONS goes to pytest.
 test-clients: build

@@ -3,7 +3,7 @@
 
 use chrono::{DateTime, NaiveDateTime, TimeDelta, Utc};
 use ensue_model::Timer;
-pub(crate) use ensue_model::format::{count, counted, estimate, seconds, sentence, span};
+pub(crate) use ensue_model::format::{capitalised, count, counted, estimate, seconds, sentence, span};
 
 /// A range of times, with an inclusive start and an exclusive end. Either may be open.
 pub(crate) type Times = (Option<DateTime<Utc>>, Option<DateTime<Utc>>);
@@ -80,13 +80,6 @@ pub(crate) fn parse_times(since: Option<String>, until: Option<String>) -> Resul
         true => Err("From is after Until; swap them".to_owned()),
         false => Ok((since, until)),
     }
-}
-
-/// Capitalises the first letter. Use this only for Ensue's own texts, which begin with a plain word or a backtick, and
-/// never with a bare name.
-pub(crate) fn capitalised(text: &str) -> String {
-    let mut rest = text.chars();
-    rest.next().map(|first| first.to_ascii_uppercase()).into_iter().chain(rest).collect()
 }
 
 #[cfg(test)]

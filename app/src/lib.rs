@@ -10,6 +10,7 @@
 
 mod command;
 mod draft;
+mod erasure_form;
 mod format;
 mod frame;
 mod live;
@@ -27,6 +28,7 @@ mod visit;
 #[cfg(feature = "ssr")]
 pub use draft::Previewer;
 pub use draft::{Draft, DraftMistake, DraftOutcome, PostedDraft};
+pub use erasure_form::{ErasureForm, ErasureFormStep, PostedErasure};
 pub use live::{Reading, SIGNED_OUT, STREAM_LIFETIME};
 #[cfg(feature = "ssr")]
 pub use shell::{AssetNames, BrowserCode, shell};

@@ -10,6 +10,10 @@ pub const FUNCTIONS: &str = "/functions";
 pub const PERFORM: &str = <crate::command::Perform as leptos::server_fn::ServerFn>::PATH;
 /// The path of the scratch editor, to which its plain form also posts. That changes nothing.
 pub const EDITOR: &str = "/reducers/editor";
+/// The path of the list of erasures.
+pub const ERASURES: &str = "/erasures";
+/// The path of the page for a new erasure, to which its form also posts.
+pub const NEW_ERASURE: &str = "/erasures/new";
 /// The path of the stream of statuses, which are sent as server-sent events.
 pub const LIVE: &str = "/live";
 /// The path prefix of the style sheet and the browser's code.

@@ -1,9 +1,9 @@
 //! The server functions through which pages read whatever is not in the status.
 
 use ensue_model::{
-    Activity, Alert, AuditEntry, AuditFilter, Cause, Diff, EventFilter, EventPage, EventStory, FailedMessage,
-    History, JournalFilter, MessageState, Operation, Period, Preview, QueuePage, StoredModel, Timer,
-    TimerFilter, TimerPage, WorkerStatus,
+    Activity, Alert, AuditEntry, AuditFilter, Cause, Diff, Erasure, EventFilter, EventPage, EventStory,
+    FailedMessage, History, JournalFilter, MessageState, Operation, Period, Preview, QueuePage, StoredModel,
+    Timer, TimerFilter, TimerPage, WorkerStatus,
 };
 use leptos::{prelude::*, server_fn::codec::Json};
 use serde::{Deserialize, Serialize};
@@ -160,6 +160,12 @@ pub async fn alerts(before: Option<i64>) -> Result<AlertLists, Refusal> {
     let operator = expect_context::<ensue::Operator>();
     let open = operator.alerts(Some(true), None, u32::MAX).await?;
     Ok(AlertLists { open, past: ListPage::of(operator.alerts(Some(false), before, SIZE + 1).await?, SIZE) })
+}
+
+#[server(prefix = "/functions", endpoint = "erasures", input = Json)]
+pub async fn erasures(before: Option<i64>) -> Result<ListPage<Erasure>, Refusal> {
+    const SIZE: u32 = 10;
+    Ok(ListPage::of(expect_context::<ensue::Operator>().erasures(before, SIZE + 1).await?, SIZE))
 }
 
 #[server(prefix = "/functions", endpoint = "workers", input = Json)]

@@ -16,6 +16,8 @@ pub struct Visit {
     pub user: Option<String>,
     /// Whether the user is an operator, and not just a viewer.
     pub may_act: bool,
+    /// Whether the user may erase and export a person's data.
+    pub may_erase: bool,
 }
 
 impl Visit {

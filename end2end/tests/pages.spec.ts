@@ -15,6 +15,7 @@ const SECTIONS = [
   { path: "./sources", title: "Sources", text: "shop_products" },
   { path: "./workers", title: "Workers", text: "Alive" },
   { path: "./alerts", title: "Alerts", text: "Receivers" },
+  { path: "./erasures", title: "Erasures", text: "Nothing has been erased" },
   { path: "./audit", title: "Audit", text: "Nothing on record" },
 ];
 

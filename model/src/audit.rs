@@ -84,6 +84,12 @@ vocabulary! {
         AlertUnsilenced = "alert_unsilenced",
         /// A test alert was raised.
         AlertTested = "alert_tested",
+        /// An erasure was started.
+        ErasureStarted = "erasure_started",
+        /// An erasure finished.
+        ErasureFinished = "erasure_finished",
+        /// A selection of events was exported.
+        EventsExported = "events_exported",
         /// An action that another release recorded, and that this release does not know.
         Other = "other",
     }

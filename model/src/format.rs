@@ -39,3 +39,10 @@ pub fn span(from: DateTime<Utc>, to: DateTime<Utc>) -> String {
 pub fn sentence(text: &str) -> String {
     if text.ends_with(['.', '?']) { text.to_owned() } else { format!("{text}.") }
 }
+
+/// Capitalises the first letter. Use this only for Ensue's own texts, which begin with a plain word or a backtick, and
+/// never with a bare name.
+pub fn capitalised(text: &str) -> String {
+    let mut rest = text.chars();
+    rest.next().map(|first| first.to_ascii_uppercase()).into_iter().chain(rest).collect()
+}

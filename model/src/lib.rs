@@ -9,6 +9,7 @@ mod concerns;
 mod confirmation;
 mod definition;
 mod definition_text;
+mod erasure;
 #[doc(hidden)]
 pub mod format;
 mod inspection;
@@ -30,6 +31,10 @@ pub use audit::{AuditAction, AuditEntry, AuditFilter};
 pub use concerns::{Concern, ConcernCause, Urgency};
 pub use confirmation::{Consequence, Expected, Preview};
 pub use definition::{Definition, ProjectionDefinition, RuleDefinition, UpcastDefinition};
+pub use erasure::{
+    ERASURES_SEQUENCE, Erasure, ErasureOrder, ErasurePlace, ErasurePreview, ErasureStep, EventSelection,
+    FollowUpCount, PlaceCount,
+};
 pub use inspection::{Diff, FieldDiff, History, KeyDiff, Step};
 pub use journal::{Attempt, Cause, Edit, FailedMessage, JournalFilter, Operation};
 pub use log::{
@@ -46,6 +51,6 @@ pub use status::{
 pub use timers::{Timer, TimerCounts, TimerFilter, TimerPage, TimerRuleStatus};
 pub use trials::{EventFailure, ReducerPreview, RequestPreview, UpcastEvent, UpcastOutcome, UpcastsCheck};
 pub use words::{
-    Difference, FailureClass, GenerationState, Handling, Kind, MessageState, Mode, Period, RefusalCause,
-    Remedy, UnknownWord,
+    Difference, Erased, FailureClass, GenerationState, Handling, Kind, MessageState, Mode, Period,
+    RefusalCause, Remedy, UnknownWord,
 };

@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use macro_rules_attribute::derive;
 use serde::{Deserialize, Serialize};
 
-use crate::{Attempt, Edit, GenerationState, Handling, Kind, parts::FromParts};
+use crate::{Attempt, Edit, Erased, GenerationState, Handling, Kind, parts::FromParts};
 
 /// Selects the events of a sequence to list. An event must match every field that is set.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, FromParts!)]
@@ -105,6 +105,9 @@ pub struct LoggedEvent {
     pub data_cut: bool,
     /// Whether the event has binary data, which `data` does not give.
     pub is_binary: bool,
+    /// How much of the event has been erased, if any of it has.
+    #[serde(default)]
+    pub erased: Option<Erased>,
 }
 
 /// One page of a list of events, newest first.

@@ -5,7 +5,7 @@ use macro_rules_attribute::derive;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AlertSummary, GenerationState, Kind, MessageState, Mode, Recent, ReducerStatus, RefusedRequests,
+    AlertSummary, Erasure, GenerationState, Kind, MessageState, Mode, Recent, ReducerStatus, RefusedRequests,
     ScheduleStatus, SequenceStatus, TimerCounts, TimerRuleStatus, parts::FromParts,
 };
 
@@ -27,6 +27,9 @@ pub struct Status {
     /// The open alerts, and the limits on lag.
     #[serde(default)]
     pub alerts: AlertSummary,
+    /// The erasures that have not finished, oldest first.
+    #[serde(default)]
+    pub erasures: Vec<Erasure>,
     /// The sequences that have events, in order of name.
     pub sequences: Vec<SequenceStatus>,
     /// The inbound requests to routes that do not exist, if there have been any.
@@ -96,6 +99,9 @@ pub struct ObserverStatus {
     /// The number of events that a handler or a destination has left out, because its condition is false or an upcast
     /// has changed their type.
     pub filtered: u64,
+    /// The number of events that the observer has passed over, because all of their data had been erased.
+    #[serde(default)]
+    pub erased: u64,
     /// The number of attempts that have failed so far.
     pub failures: u64,
     /// The number of attempts made on workers so far, whether or not they failed.

@@ -212,6 +212,18 @@ vocabulary! {
         Filtered = "filtered",
         /// The event dates from before the observer existed or followed its type, and no backfill has covered it.
         Earlier = "earlier",
+        /// All of the event's data has been erased, so the observer passes over it.
+        Erased = "erased",
+    }
+}
+
+vocabulary! {
+    /// How much of an event has been erased.
+    Erased {
+        /// Some fields of the data have been erased. Observers still take the event.
+        Fields = "fields",
+        /// All of the data has been erased, and observers pass over the event.
+        All = "all",
     }
 }
 

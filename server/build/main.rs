@@ -17,7 +17,7 @@ use flate2::{Compression, write::GzEncoder};
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 /// The style sheets, in the order in which they are joined. A later one overrides an earlier one.
-const STYLE_SHEETS: [&str; 13] = [
+const STYLE_SHEETS: [&str; 14] = [
     "tokens",
     "base",
     "layout",
@@ -29,6 +29,7 @@ const STYLE_SHEETS: [&str; 13] = [
     "failed",
     "reducers",
     "definitions",
+    "erasures",
     "events",
     "sign-in",
 ];

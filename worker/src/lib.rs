@@ -34,7 +34,7 @@
 //! [`Inbound`] source does that with other services' messages. A [`Projection`] is a reducer that is declared as rules,
 //! and an [`Upcast`] gives old events today's shape. A timer publishes an event [later](Publish::at), a [`TimerRule`]
 //! sets timers from events, and a [`Schedule`] publishes again and again. An [`Operator`] shows the state of all of
-//! these, and can retry messages, replay and swap reducers, and switch a handler's mode.
+//! these, and can retry messages, replay and swap reducers, switch a handler's mode, and [erase](Operator::plan_erasure) a person's data.
 //!
 //! On the write side, [`Ensue::decide`] appends to a stream by the state of its [`Aggregate`], and a
 //! [guard](Handler::guard) refuses the events that would break a rule.
@@ -51,6 +51,8 @@ mod client;
 mod db;
 mod destination;
 mod ensue;
+mod erasing;
+mod erasure;
 mod error;
 mod event;
 mod expression;
@@ -106,6 +108,7 @@ pub use self::{
     ensue::{
         Cancel, Decide, Decided, Ensue, GetModel, Import, ListModels, Load, Publish, PublishToken, Published,
     },
+    erasure::ErasurePlan,
     error::{DecisionError, DeferralReason, Error, Failure, Result, WiringError, WiringSubject},
     event::{Event, EventSet, IntoEvent, Metadata, NewEvent, RecordedEvent},
     handler::{BatchContext, Context, Deferral, FollowUp, Handler, HandlerFn, InlineRun},

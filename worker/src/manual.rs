@@ -30,6 +30,9 @@ mod destinations {}
 #[doc = include_str!("../../docs/development.md")]
 mod development {}
 
+#[doc = include_str!("../../docs/erasure.md")]
+mod erasure {}
+
 #[doc = include_str!("../../docs/guarantees.md")]
 mod guarantees {}
 

@@ -38,6 +38,12 @@ impl Selector {
         Ok(self.accepts(&event)?.then_some(event))
     }
 
+    /// Works like [`select`](Self::select), for a caller who no longer needs the stored event.
+    pub(crate) fn select_owned(&self, stored: RecordedEvent) -> Result<Option<RecordedEvent>, Failure> {
+        let event = self.upcasts.convert(stored)?;
+        Ok(self.accepts(&event)?.then_some(event))
+    }
+
     /// Whether a stored event is sure to be left out. An event that fails is not.
     pub(crate) fn rules_out(&self, stored: &RecordedEvent) -> bool {
         matches!(self.select(stored), Ok(None))
@@ -46,7 +52,7 @@ impl Selector {
     /// Whether the observer takes an event that has been upcast.
     pub(crate) fn accepts(&self, event: &RecordedEvent) -> Result<bool, Failure> {
         match &self.when {
-            _ if !self.types.matches(event.meta.event_type()) => Ok(false),
+            _ if !self.types.matches(event.meta.event_type()) || event.is_wholly_erased() => Ok(false),
             // A condition on text that could not be read proves nothing. The event's run fails, and says why.
             Some(when) if !event.meta.is_unreadable => when
                 .test(&EventValues::new(event), None)

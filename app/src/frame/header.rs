@@ -12,7 +12,7 @@ use crate::{
     visit::Visit,
 };
 
-const PAGES: [(&str, &str); 10] = [
+const PAGES: [(&str, &str); 11] = [
     (paths::OVERVIEW, "Overview"),
     (paths::QUEUES, "Queues"),
     (paths::FAILED, "Failed messages"),
@@ -22,13 +22,14 @@ const PAGES: [(&str, &str); 10] = [
     (paths::SOURCES, "Sources"),
     (paths::WORKERS, "Workers"),
     (paths::ALERTS, "Alerts"),
+    (paths::ERASURES, "Erasures"),
     (paths::AUDIT, "Audit"),
 ];
 
 #[component]
 pub fn Header() -> impl IntoView {
     let (live, location) = (Live::expect(), use_location());
-    let Visit { base, user, may_act } = expect_context();
+    let Visit { base, user, may_act, .. } = expect_context();
     let failed = Memo::new(move |_| {
         live.with(|status| status.observers.iter().map(ObserverStatus::journal_size).sum::<u64>())
     });

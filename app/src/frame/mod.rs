@@ -14,8 +14,9 @@ use crate::{
     format,
     live::{Connection, Live, SIGNED_OUT},
     pages::{
-        AlertsPage, AuditPage, EditorPage, EventDetailPage, EventsPage, FailedPage, NotFoundPage,
-        OverviewPage, QueueDetailPage, QueuesPage, ReducersPage, ScheduledPage, SourcesPage, WorkersPage,
+        AlertsPage, AuditPage, EditorPage, ErasuresPage, EventDetailPage, EventsPage, FailedPage,
+        NewErasurePage, NotFoundPage, OverviewPage, QueueDetailPage, QueuesPage, ReducersPage, ScheduledPage,
+        SourcesPage, WorkersPage,
     },
     parts::prose,
     paths,
@@ -45,6 +46,8 @@ pub fn Dashboard() -> impl IntoView {
                 <Route path=StaticSegment(paths::SOURCES) view=SourcesPage />
                 <Route path=StaticSegment(paths::WORKERS) view=WorkersPage />
                 <Route path=StaticSegment(paths::ALERTS) view=AlertsPage />
+                <Route path=StaticSegment(paths::ERASURES) view=ErasuresPage />
+                <Route path=(StaticSegment(paths::ERASURES), StaticSegment("new")) view=NewErasurePage />
                 <Route path=StaticSegment(paths::AUDIT) view=AuditPage />
             </Routes>
         }

@@ -2,6 +2,7 @@
 
 mod alerts;
 mod audit;
+mod erasures;
 mod events;
 mod failed;
 mod guards;
@@ -15,6 +16,7 @@ mod workers;
 pub(crate) use alerts::AlertsPage;
 pub(crate) use audit::AuditPage;
 use ensue_model::ObserverStatus;
+pub(crate) use erasures::{ErasuresPage, NewErasurePage};
 pub(crate) use events::{EventDetailPage, EventsPage};
 pub(crate) use failed::FailedPage;
 use leptos::prelude::*;

@@ -1,6 +1,6 @@
 //! Views of events, their data and their attempts, which several pages share.
 
-use ensue_model::{Attempt, LoggedEvent};
+use ensue_model::{Attempt, Erased, LoggedEvent};
 use leptos::prelude::*;
 
 use super::{Ago, prose};
@@ -19,12 +19,19 @@ pub(crate) fn event_summary(
             <span class="line">
                 <span class="name">{event.event_type}</span>
                 <span class="quiet">{event.stream}</span>
+                {erased_badge(event.erased)}
                 {more.into_any()}
             </span>
             {preview(event.data, event.data_cut, event.is_binary)}
         </a>
     }
     .into_any()
+}
+
+/// Renders the mark of an event that an erasure has changed.
+pub(crate) fn erased_badge(erased: Option<Erased>) -> AnyView {
+    let label = erased.map(|erased| if erased == Erased::All { "Data erased" } else { "Fields erased" });
+    label.map(|label| view! { <span class="badge">{label}</span> }).into_any()
 }
 
 pub(crate) fn preview(data: Option<String>, is_cut: bool, is_binary: bool) -> AnyView {

@@ -12,7 +12,7 @@ mod text;
 
 pub(crate) use buttons::{CommandButton, ConfirmedButton, ForgetButton, PauseButton};
 pub(crate) use charts::{Charts, Sparkline};
-pub(crate) use events::{event_data, event_summary, preview, timeline, verbatim};
+pub(crate) use events::{erased_badge, event_data, event_summary, preview, timeline, verbatim};
 pub(crate) use filters::{Chip, ChoiceField, Field, FilterForm, Paging, TimeField, paging};
 pub(crate) use lists::{keyed, loaded, loaded_quietly, rebuilt, still_while_asking};
 pub(crate) use names::{name_link, with_name_link};

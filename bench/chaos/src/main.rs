@@ -6,6 +6,7 @@
 mod checker;
 mod conductor;
 mod events;
+mod people;
 mod program;
 mod publisher;
 mod record;

@@ -10,7 +10,7 @@ use ensue_server::{BoxError, Program};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    events,
+    events, people,
     release::{self, Startup},
     sql::Db,
     timers,
@@ -82,7 +82,7 @@ pub(crate) fn builder<DB: Db>(pool: Pool<DB>, release: u32) -> Result<Builder<DB
     let types = || release::wanted_types(release);
     let destination = Destination::new("notify", std::env::var(RECEIVER_VARIABLE)?).events(types());
     let poller = Poller::new("products").every(Duration::from_millis(200)).deletes(Deletes::Sweep);
-    Ok(Ensue::builder(pool)
+    Ok(people::observe(Ensue::builder(pool))
         .lease(LEASE)
         .drain_timeout(LEASE)
         .unwanted_after(LONGER_THAN_A_RUN)

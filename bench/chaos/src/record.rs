@@ -84,6 +84,14 @@ pub(crate) struct Loss {
     pub(crate) after: Vec<String>,
 }
 
+/// A search of every table for a person's secret, at the moment when the person's erasure reported success.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Search {
+    pub(crate) person: u32,
+    /// The tables that had the secret.
+    pub(crate) places: Vec<String>,
+}
+
 impl TimerRequest {
     /// Returns the id of the event that the request's transaction publishes.
     pub(crate) fn id(&self) -> String {
@@ -96,6 +104,10 @@ impl Loss {
         let kept: HashSet<_> = self.after.iter().collect();
         self.before.iter().filter(move |id| !kept.contains(id)).map(String::as_str)
     }
+}
+
+impl Entry for Search {
+    const FILE: &str = "searches.jsonl";
 }
 
 impl Entry for Loss {

@@ -1,5 +1,6 @@
 //! Works out from the status what needs an operator's attention, and describes each concern in sentences.
 
+mod erasures;
 mod observers;
 mod reducers;
 mod remedy;
@@ -63,6 +64,7 @@ impl Status {
         concerns.extend(self.pollers.iter().flat_map(|poller| sources::poller(poller, self)));
         concerns.extend(times::overdue(ConcernSubject::PROGRAM, &self.timers, self));
         concerns.extend(self.schedules.iter().flat_map(|schedule| times::schedule(schedule, self)));
+        concerns.extend(self.erasures.iter().filter_map(|erasure| erasures::unfinished(erasure, self)));
         concerns.sort_by_key(|concern| concern.urgency);
         concerns
     }

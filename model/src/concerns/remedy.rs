@@ -12,6 +12,7 @@ impl Concern {
         let scheduled = format!("/scheduled#scheduled-{name}");
         match (self.cause, self.kind) {
             (Test, _) => ("See the alerts", "/alerts".to_owned()),
+            (ErasureWaiting, _) => ("See the erasure", "/erasures".to_owned()),
             (Refused, _) => ("See the refusals", "/sources".to_owned()),
             (Overdue, None) => ("See the timers", "/scheduled#timers".to_owned()),
             (Overdue, Some(Kind::Timer)) => ("See its timers", format!("/scheduled?rule={name}#timers")),

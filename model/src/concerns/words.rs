@@ -68,6 +68,8 @@ vocabulary! {
         Overdue = "overdue",
         /// A schedule has skipped missed ticks in the last hour.
         SkippedTicks = "skipped_ticks",
+        /// An erasure cannot finish, so copies of the data are left.
+        ErasureWaiting = "erasure_waiting",
         /// A process cannot write to its database. Only an alert has this cause.
         DatabaseLost = "database_lost",
         /// An operator has asked for a test alert. Only an alert has this cause.
@@ -92,6 +94,7 @@ impl ConcernCause {
             | Self::ReplayUnserved
             | Self::WithheldDeletes
             | Self::Overdue
+            | Self::ErasureWaiting
             | Self::DatabaseLost => true,
             Self::Paused
             | Self::Retrying

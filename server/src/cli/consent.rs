@@ -83,7 +83,7 @@ impl ConsentArgs {
     /// Asks the user whether to go ahead. If `--accept` was given or there is nobody to ask, it fails with an error
     /// that names the flags to use.
     async fn ask(&self, preview: &Preview, accepted: &[String], output: Output, stop: &Stop) -> Result {
-        if self.accept.is_some() || output.json || !io::stdin().is_terminal() || !io::stderr().is_terminal() {
+        if self.accept.is_some() || !can_ask(output) {
             // A rollback has some consequences as it begins and others as it ends, and `--accept` must list them all.
             // So the suggestion keeps each code that was accepted earlier, unless the preview has one of the same name.
             let listed = preview.consequences.iter().map(|one| one.code.as_str());
@@ -98,13 +98,23 @@ impl ConsentArgs {
         for consequence in &preview.consequences {
             note(format_args!("- {}.", printable(&consequence.text)));
         }
-        write!(io::stderr(), "Go ahead? [y/N] ")?;
-        // The answer is read on a plain thread. After a Ctrl-C, the runtime would wait for one of its own threads.
-        let (answered, answer) = oneshot::channel();
-        thread::spawn(|| answered.send(io::stdin().lines().next()));
-        match stop.run_until_cancelled(answer).await {
-            Some(Ok(Some(Ok(line)))) if matches!(line.trim().to_lowercase().as_str(), "y" | "yes") => Ok(()),
-            _ => Err("stopped, since the answer was not yes".into()),
-        }
+        require_yes("Go ahead?", stop).await
+    }
+}
+
+/// Whether there is a person at a terminal to answer a question.
+pub(super) fn can_ask(output: Output) -> bool {
+    !output.json && io::stdin().is_terminal() && io::stderr().is_terminal()
+}
+
+/// Asks a question, and fails unless the answer is yes.
+pub(super) async fn require_yes(question: &str, stop: &Stop) -> Result {
+    write!(io::stderr(), "{question} [y/N] ")?;
+    // The answer is read on a plain thread. After a Ctrl-C, the runtime would wait for one of its own threads.
+    let (answered, answer) = oneshot::channel();
+    thread::spawn(|| answered.send(io::stdin().lines().next()));
+    match stop.run_until_cancelled(answer).await {
+        Some(Ok(Some(Ok(line)))) if matches!(line.trim().to_lowercase().as_str(), "y" | "yes") => Ok(()),
+        _ => Err("stopped, since the answer was not yes".into()),
     }
 }

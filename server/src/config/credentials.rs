@@ -13,7 +13,7 @@ use crate::{Credentials, Role};
 pub(super) const USERS: Group = Group::of::<UserKeys>("users");
 pub(super) const TOKENS: Group = Group::of::<TokenKeys>("tokens");
 
-const ROLES: &str = r#""viewer", "operator" or "publisher""#;
+const ROLES: &str = r#""viewer", "operator", "eraser" or "publisher""#;
 
 #[derive(Deserialize)]
 struct UserKeys {
@@ -61,6 +61,7 @@ impl FromText for Role {
         match text {
             "viewer" => Ok(Self::Viewer),
             "operator" => Ok(Self::Operator),
+            "eraser" => Ok(Self::Eraser),
             "publisher" => Ok(Self::Publisher),
             _ => Err(format!("expected {ROLES}")),
         }

@@ -88,6 +88,13 @@ fn faults(registry: &mut Registry, status: &Status) {
     let open = Gauge::<u64, AtomicU64>::default();
     open.set(status.alerts.open);
     registry.register("alerts_open", "Alerts that are raised and not resolved", open);
+    let unfinished = Gauge::<u64, AtomicU64>::default();
+    unfinished.set(status.erasures.len() as u64);
+    registry.register(
+        "erasures_unfinished",
+        "Erasures that have been started and have not finished",
+        unfinished,
+    );
 }
 
 fn observers(registry: &mut Registry, status: &Status) {
@@ -113,6 +120,11 @@ fn observers(registry: &mut Registry, status: &Status) {
         .counter("observer_skipped", "Events for which a reducer had no key or no rule", |one| {
             one.skipped as f64
         })
+        .counter(
+            "observer_erased",
+            "Events that were passed over, since all of their data is erased",
+            |one| one.erased as f64,
+        )
         .counter("observer_filtered", "Events that a condition or an upcast left out", |one| {
             one.filtered as f64
         })

@@ -4,6 +4,7 @@ mod access;
 mod action_layer;
 mod api;
 mod assets;
+mod erasing;
 mod feed;
 mod headers;
 mod inbound;

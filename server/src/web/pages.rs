@@ -9,13 +9,19 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{get, post},
 };
-use ensue_app::{Draft, PostedDraft, paths};
+use ensue_app::{Draft, ErasureForm, paths};
 use leptos::{nonce::Nonce, prelude::provide_context};
 use serde::Deserialize;
 
 use super::{
-    SharedState, access::guard::Visitor, action_layer::run_to_completion, assets, feed, headers,
-    mount::BasePath, previewer::PREVIEWER,
+    SharedState,
+    access::guard::Visitor,
+    action_layer::run_to_completion,
+    assets,
+    erasing::{self, FormAnswer},
+    feed, headers,
+    mount::BasePath,
+    previewer::PREVIEWER,
 };
 
 /// The name of this interface in the audit.
@@ -32,6 +38,7 @@ pub(super) fn routes(shared: &SharedState) -> Router<SharedState> {
         )
         .route(&format!("{}/{{function}}", paths::FUNCTIONS), post(server_function))
         .route(paths::EDITOR, get(page).post(posted_draft))
+        .route(paths::NEW_ERASURE, get(page).post(posted_erasure))
         .fallback(get(page))
         .layer(DefaultBodyLimit::max(shared.operator.max_body_bytes()))
 }
@@ -60,7 +67,7 @@ async fn page(
     Extension(base): Extension<BasePath>,
     request: Request,
 ) -> Response {
-    render_page(shared, visitor, base, request, None).await
+    render_page(shared, visitor, base, request, || ()).await
 }
 
 /// Answers the scratch editor's plain form with the editor's page, which then has the text and its preview.
@@ -76,17 +83,47 @@ async fn posted_draft(
         Err(rejection) => return rejection.into_response(),
     };
     let posted = PREVIEWER.answer(visitor.operator_for(&shared.operator, INTERFACE), draft).await;
-    render_page(shared, visitor, base, Request::from_parts(parts, Body::empty()), Some(posted)).await
+    render_page(shared, visitor, base, Request::from_parts(parts, Body::empty()), move || {
+        provide_context(posted.clone())
+    })
+    .await
+}
+
+/// Answers the form for a new erasure. It is always a plain form, so that no value of a person's comes into a URL.
+async fn posted_erasure(
+    State(shared): State<SharedState>,
+    Extension(visitor): Extension<Visitor>,
+    Extension(base): Extension<BasePath>,
+    request: Request,
+) -> Response {
+    let (parts, body) = request.into_parts();
+    let form = match Form::<ErasureForm>::from_request(Request::from_parts(parts.clone(), body), &()).await {
+        Ok(Form(form)) => form,
+        Err(rejection) => return rejection.into_response(),
+    };
+    match erasing::answer(
+        visitor.operator_for(&shared.operator, INTERFACE),
+        &visitor.visit(base.clone()),
+        form,
+    )
+    .await
+    {
+        FormAnswer::Response(response) => response,
+        FormAnswer::Page(posted) => {
+            let request = Request::from_parts(parts, Body::empty());
+            render_page(shared, visitor, base, request, move || provide_context(*posted.clone())).await
+        }
+    }
 }
 
 /// Renders a page. It waits for all of the page's data, since a page that is streamed in pieces needs a script to
-/// assemble it.
+/// assemble it. `provide_posted` gives the page the answer to a plain form, if there was one.
 async fn render_page(
     shared: SharedState,
     visitor: Visitor,
     base: BasePath,
     mut request: Request,
-    posted: Option<PostedDraft>,
+    provide_posted: impl Fn() + Clone + Send + Sync + 'static,
 ) -> Response {
     let (operator, visit) = (visitor.operator_for(&shared.operator, INTERFACE), visitor.visit(base));
     // The pages' router must see the address that the browser does.
@@ -102,9 +139,7 @@ async fn render_page(
         provide_context(reading.clone());
         provide_context(visit.clone());
         provide_context(nonce.clone());
-        if let Some(posted) = posted.clone() {
-            provide_context(posted);
-        }
+        provide_posted();
     };
     let render = leptos_axum::render_app_async_with_context(context, || ensue_app::shell(assets::names()));
     let response = (policy, render(request).await).into_response();

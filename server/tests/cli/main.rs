@@ -33,6 +33,7 @@ mod config_times;
 mod config_values;
 mod connections;
 mod control;
+mod erase;
 mod generated_token;
 mod getting_started;
 mod guards;

@@ -129,14 +129,15 @@ impl AggregateStream<'_> {
         Ok(())
     }
 
-    /// Returns the function that upcasts a stored event and decodes it. It gives `None` for an event of another type.
+    /// Returns the function that upcasts a stored event and decodes it. It gives `None` for an event of another type,
+    /// and for one whose data has all been erased.
     pub(crate) fn decoder<E: EventSet>(
         self,
     ) -> impl Fn(RecordedEvent) -> Result<Option<(E, Metadata)>, String> {
         let upcasts = self.engine.program.upcasts.current().reaching(&Filter::of_set::<E>());
         move |stored| {
             let event = upcasts.convert(stored).map_err(|failure| failure.to_string())?;
-            if !E::TYPES.contains(&event.meta.event_type()) {
+            if !E::TYPES.contains(&event.meta.event_type()) || event.is_wholly_erased() {
                 return Ok(None);
             }
             if event.meta.is_unreadable {

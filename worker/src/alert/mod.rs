@@ -5,6 +5,7 @@
 
 mod actions;
 mod checking;
+mod erasure;
 mod events;
 mod heartbeat;
 mod lost_database;
@@ -22,6 +23,7 @@ use secrecy::SecretString;
 use self::{heartbeat::Heartbeat, thresholds::AllThresholds};
 use crate::{Result, WiringError, error::Mistake};
 pub(crate) use actions::add_to_status;
+pub(crate) use erasure::AlertEraser;
 pub use receiver::AlertFormat;
 pub use thresholds::Thresholds;
 pub(crate) use unserved::deliver_without_worker;

@@ -26,7 +26,7 @@ use crate::{
     db::Conn,
     log::after_and_until,
     runtime::{
-        Engine, lanes,
+        Engine, erased, lanes,
         operator::Action,
         queue::{counts, receipts},
         track_plan::BackfillRange,
@@ -64,7 +64,8 @@ pub struct BackfillProgress {
     pub total: u64,
     /// How many events are done, including those that were done before an interruption.
     pub done: u64,
-    /// How many events the observer has left out, because its condition is false or an upcast has changed their type.
+    /// How many events the observer has left out, because its condition is false, an upcast has changed their type, or
+    /// all of their data has been erased.
     pub filtered: u64,
     /// How many events are in the journal.
     pub failed: u64,
@@ -326,7 +327,8 @@ async fn measure_progress(
     }
     let queue = counts::by_track(conn).await?.remove(&track).unwrap_or_default();
     let finished = lane.cursor >= part.span.1 && queue.waiting + queue.running + queue.retrying == 0;
-    let filtered = lane.tally.skipped.unsigned_abs();
+    let filtered =
+        lane.tally.skipped.unsigned_abs() + erased::by_track(conn).await?.remove(&track).unwrap_or(0);
     let done = match finished {
         true => part.events.saturating_sub(queue.failed + queue.held + filtered),
         false => record

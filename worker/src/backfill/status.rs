@@ -75,7 +75,8 @@ impl Backfills<'_> {
                 let passed = self.snapshot.tally(part).done;
                 self.records.get(&part.id).map_or(passed.unsigned_abs(), |record| record.done(passed))
             }),
-            filtered: sum(&|part| self.snapshot.tally(part).skipped.unsigned_abs()),
+            filtered: sum(&|part| self.snapshot.tally(part).skipped.unsigned_abs()
+                + self.snapshot.erased.get(&part.id).copied().unwrap_or(0)),
             failed: sum(&|part| self.snapshot.queue(part).failed),
             retrying: sum(&|part| self.snapshot.queue(part).retrying),
             held: sum(&|part| self.snapshot.queue(part).held),

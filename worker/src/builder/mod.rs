@@ -1,5 +1,6 @@
 //! Puts a program together, checks its wiring, and prepares the database for it.
 
+mod features;
 mod limits;
 mod tables;
 
@@ -21,37 +22,22 @@ use crate::{
         migrations::{self, SchemaState},
         settings,
     },
-    destination::Destinations,
     handler::{self, Handlers},
-    inbound::InboundSources,
     limits::EventSize,
     names::DEFAULT_SOURCE,
-    poller::Pollers,
-    reducer::{self, Reducers, queries::collections},
+    reducer::{self, queries::collections},
     runtime::{
-        Engine, Entry, Feature, ProgramCode, Settings,
+        Engine, Entry, ProgramCode, Settings,
         registry::{entry, presence, register::check_before_migrating},
         retention,
         wants::upkeep::DEFAULT_LIFETIME,
     },
     schedule::Schedules,
     sink::Sinks,
-    timer::{self, Timers},
+    timer,
 };
 
-/// Lists every feature. Each adds to the status in this order, so one that builds on another comes after it.
-fn features() -> Vec<Box<dyn Feature>> {
-    vec![
-        Box::<Handlers>::default(),
-        Box::<Reducers>::default(),
-        Box::<Destinations>::default(),
-        Box::<InboundSources>::default(),
-        Box::<Pollers>::default(),
-        Box::<Sinks>::default(),
-        Box::<Timers>::default(),
-        Box::<Schedules>::default(),
-    ]
-}
+pub(crate) use features::erasers;
 
 /// Gathers a program's observers and pollers. Made by [`Ensue::builder`].
 #[must_use]
@@ -80,7 +66,7 @@ impl<DB: Database> Builder<DB> {
         };
         Self {
             pool,
-            program: ProgramCode::new(features()),
+            program: ProgramCode::new(features::all()),
             settings,
             connections: None,
             registration: Registration::default(),

@@ -2,6 +2,7 @@
 
 mod delivery;
 mod delivery_id;
+mod erasure;
 pub(crate) mod feature;
 mod format;
 mod headers;

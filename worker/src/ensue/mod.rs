@@ -182,7 +182,7 @@ impl<DB: Database> Ensue<DB> {
     }
 
     /// Runs a worker until `stop` completes. The worker runs this program's observers and pollers, sharing them with
-    /// any other workers, and raises alerts. When it is stopped, it lets running events finish, hands its lanes over, and
+    /// any other workers, raises alerts, and carries out erasures. When it is stopped, it lets running events finish, hands its lanes over, and
     /// returns.
     ///
     /// The worker survives an outage of the database, and any handler's error or panic. Dropping the future is as safe
@@ -200,12 +200,12 @@ impl<DB: Database> Ensue<DB> {
                 engine.background.stop().await;
             };
             let worker = worker::run(engine.clone(), Scope::Everything, stopping.cancelled());
-            tokio::join!(worker, watch(&watcher, &engine, &stopping), backfills);
+            tokio::join!(worker, erase(&engine, &stopping), watch(&watcher, &engine, &stopping), backfills);
         }
     }
 
     /// Raises and delivers alerts until `stop` completes, in a process that runs no worker. Only such a process can say
-    /// that no worker is alive.
+    /// that no worker is alive. It also carries out erasures.
     pub fn watch_until<Stop>(&self, stop: Stop) -> impl Future<Output = ()> + Send + use<Stop, DB>
     where
         Stop: Future + Send,
@@ -218,7 +218,7 @@ impl<DB: Database> Ensue<DB> {
                 stopping.cancel();
             };
             let deliveries = Box::pin(alert::deliver_without_worker(&engine, &stopping));
-            tokio::join!(watch(&watcher, &engine, &stopping), deliveries, stopped);
+            tokio::join!(watch(&watcher, &engine, &stopping), erase(&engine, &stopping), deliveries, stopped);
         }
     }
 }
@@ -227,6 +227,11 @@ impl<DB: Database> Clone for Ensue<DB> {
     fn clone(&self) -> Self {
         Self { pool: self.pool.clone(), engine: self.engine.clone(), watcher: self.watcher.clone() }
     }
+}
+
+/// Carries out unfinished erasures until `stop`.
+async fn erase(engine: &Arc<Engine>, stop: &CancellationToken) {
+    stop.run_until_cancelled(crate::erasure::running::work(engine.clone(), crate::builder::erasers)).await;
 }
 
 /// Raises and resolves alerts until `stop`.

@@ -1,6 +1,7 @@
 //! Events, before and after they are stored.
 
 pub(crate) mod cloudevent;
+mod erased;
 mod metadata;
 pub(crate) mod new;
 mod recorded;

@@ -12,6 +12,7 @@ mod functions;
 mod number;
 mod operand;
 mod operators;
+mod reads;
 mod split;
 mod syntax;
 #[cfg(test)]

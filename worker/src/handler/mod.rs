@@ -2,6 +2,7 @@
 
 mod code;
 mod context;
+mod erasure;
 mod feature;
 mod function;
 pub(crate) mod guard;

@@ -26,8 +26,9 @@ use crate::{
 };
 
 const NAME_SUFFIX: &str = ".timers";
+pub(super) const SEQUENCE_SUFFIX: &str = ".refused";
 /// The attribute that has the cause of a refusal. The name of no attribute of a user's can have a dot.
-const CAUSE: &str = "ensue.refusal";
+pub(super) const CAUSE: &str = "ensue.refusal";
 const MAX_CAUSE_BYTES: usize = 2000;
 const RETRIES: u32 = 8;
 const FIRST_WAIT: Duration = Duration::from_secs(3);
@@ -38,7 +39,7 @@ pub(super) fn handler_name(guard: &str) -> String {
 }
 
 pub(super) fn sequence(guard: &str) -> String {
-    format!("{guard}.refused")
+    format!("{guard}{SEQUENCE_SUFFIX}")
 }
 
 /// Why a guarded timer's event was not published.
@@ -120,7 +121,7 @@ pub(super) fn report_refusal(message: &Message) -> Result<(), Failure> {
     }
 }
 
-fn restore(kept: &RecordedEvent, sequence: &str) -> Draft {
+pub(super) fn restore(kept: &RecordedEvent, sequence: &str) -> Draft {
     let mut event = kept.clone();
     let id = kept.meta.id().split_once(':').map_or(kept.meta.id(), |(_, id)| id);
     event.meta.rename(Names { id, sequence, ..kept.meta.names() });

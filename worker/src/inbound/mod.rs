@@ -4,6 +4,7 @@ mod admitted;
 mod batch;
 mod compression;
 mod consuming;
+mod erasure;
 mod feature;
 mod form;
 mod guard;

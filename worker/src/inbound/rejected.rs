@@ -26,25 +26,27 @@ use crate::{
 /// The type of a rejected message whose bytes are kept as text, in a JSON string.
 const TEXT_TYPE: &str = "ensue.rejected";
 /// The type of a rejected message whose bytes are kept in Base64, in a JSON string.
-const BASE64_TYPE: &str = "ensue.rejected.base64";
+pub(super) const BASE64_TYPE: &str = "ensue.rejected.base64";
 /// The type of an event whose data says which messages the source could not read. The event stays in the journal until
 /// it is discarded.
-const GAP_TYPE: &str = "ensue.gap";
+pub(super) const GAP_TYPE: &str = "ensue.gap";
+
+pub(super) const SEQUENCE_SUFFIX: &str = ".rejected";
 
 /// Returns the name of the sequence for a source's rejected messages. It cannot clash with a user's sequence, because
 /// their names cannot have a dot.
 pub(super) fn sequence(inbound: &str) -> String {
-    format!("{inbound}.rejected")
+    format!("{inbound}{SEQUENCE_SUFFIX}")
 }
 
-/// Returns the event that keeps a rejected message. Its id starts with a digest of the headers and the data, which
-/// later shows whether an operator has edited the message.
+/// Returns the event that keeps a rejected message. Its id starts with a digest of the headers and the data, by
+/// which a repeat is known.
 pub(super) fn message_draft(inbound: &str, message: &Incoming, engine: &Engine) -> Result<Draft> {
     let most = engine.settings.max_event_size;
     let body = &message.body[..message.body.len().min(2 * most.body_bytes())];
     let (event_type, data) = match str::from_utf8(body) {
-        // Text that the database's encoding cannot store would be escaped. It would then no longer match its digest,
-        // and would pass for an operator's edit.
+        // Text that the database's encoding cannot store would be escaped. It would then no longer match its
+        // signature.
         Ok(text) if engine.store.encoding().check("it", text).is_ok() => (TEXT_TYPE, quote(text)),
         _ => (BASE64_TYPE, quote(&STANDARD.encode(body))),
     };
@@ -78,7 +80,7 @@ fn digest(headers: &str, data: &str) -> String {
 }
 
 /// Rebuilds the message that an event keeps. An operator's edit may give the body as JSON, in place of a string.
-fn restore(event: &RecordedEvent) -> Incoming {
+pub(super) fn restore(event: &RecordedEvent) -> Incoming {
     let text = json::text(event.json().unwrap_or_default());
     let bytes = (event.meta.event_type() == BASE64_TYPE).then(|| STANDARD.decode(&text).ok()).flatten();
     Incoming {
@@ -104,18 +106,15 @@ impl Work for InboundSource {
     ) -> BoxFuture<'a, Result<BatchResult>> {
         Box::pin(async move {
             let mut outcomes = Vec::new();
-            for Message { event, .. } in batch.iter().map(|message| &**message) {
+            for &Message { ref event, is_edited, .. } in batch.iter().map(|message| &**message) {
                 if event.meta.event_type() == GAP_TYPE {
                     let cause = json::text(event.json().unwrap_or_default());
                     outcomes.push(RunOutcome::Failed(Failure::permanent(cause), Duration::ZERO));
                     continue;
                 }
                 let mut message = restore(event);
-                let headers = serde_json::json!(message.headers).to_string();
                 // An edited message no longer matches its signature. An operator made the edit, so the signature is not
-                // checked.
-                let is_edited =
-                    !event.meta.id().starts_with(&digest(&headers, event.json().unwrap_or_default()));
+                // checked. An erasure changes the body too, and is no such approval.
                 if is_edited {
                     // An edit removes these marks. The new body is not a tombstone's, a header that was not text is
                     // accepted in hex, and headers that were too large stay left out.

@@ -89,6 +89,21 @@ pub(crate) async fn at(conn: &mut Conn<'_>, sequence: &str, positions: Vec<i64>)
     page(conn, sequence, positions.len() as u32, select).await
 }
 
+/// Reads the first page of the events at these positions, which must be in order, and leaves the later positions.
+pub(crate) async fn next_of(
+    conn: &mut Conn<'_>,
+    sequence: &str,
+    positions: &mut &[i64],
+) -> Result<Vec<RecordedEvent>> {
+    const EVENTS_PER_PAGE: usize = 1000;
+    let wanted = &positions[..positions.len().min(EVENTS_PER_PAGE)];
+    let page = at(conn, sequence, wanted.to_vec()).await?;
+    let last = page.events.last().filter(|_| page.cut).map(RecordedEvent::position);
+    *positions =
+        &positions[last.map_or(wanted.len(), |last| wanted.partition_point(|position| *position <= last))..];
+    Ok(page.events)
+}
+
 /// Returns the serial of the newest staged event, which is one that PostgreSQL has yet to give a position.
 pub(crate) async fn newest_staged(conn: &mut Conn<'_>, sequence: &str) -> Result<Option<i64>> {
     let sql =

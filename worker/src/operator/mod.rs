@@ -2,6 +2,7 @@
 //! to [`Operator`](crate::Operator). The actions that concern one feature are in that feature's folder.
 mod activity;
 mod causation;
+mod erasures;
 mod forget;
 mod journal;
 mod log;

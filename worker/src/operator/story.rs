@@ -102,7 +102,9 @@ impl Operator {
                 if is_in_range {
                     self.fill_in(conn, &mut outcome, (track, &wants), event).await?;
                 }
-                if outcome.handling == Handling::Done {
+                if outcome.handling == Handling::Done && stored.is_wholly_erased() {
+                    outcome.handling = Handling::Erased;
+                } else if outcome.handling == Handling::Done {
                     let mut read = Cow::Borrowed(stored);
                     if let Some(edit) = &outcome.edit {
                         read.to_mut().replace_data(edit.data.clone());

@@ -50,9 +50,9 @@ pub(super) struct KnownRow {
     /// The place that the source finds the row by.
     pub(super) place: Vec<String>,
     /// The data for the row's delete event.
-    key_data: String,
+    pub(super) key_data: String,
     /// The row's stream, if a template chose it.
-    stream: Option<String>,
+    pub(super) stream: Option<String>,
 }
 
 impl KnownRow {
@@ -189,7 +189,7 @@ impl RowEvents<'_> {
     }
 
     fn usual_stream(&self, key: &str) -> String {
-        format!("{}-{key}", self.poller.settings.name)
+        usual_stream(&self.poller.settings.name, key)
     }
 
     fn draft(&self, event: NewEvent) -> Result<Draft, Failure> {
@@ -197,6 +197,11 @@ impl RowEvents<'_> {
         self.engine.store.encoding().check_event(&draft.event)?;
         Ok(draft)
     }
+}
+
+/// Returns the stream of a row's events, unless a template or the poller's function gives another.
+pub(super) fn usual_stream(poller: &str, key: &str) -> String {
+    format!("{poller}-{key}")
 }
 
 fn shown(key: &str) -> String {

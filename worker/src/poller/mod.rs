@@ -32,6 +32,7 @@ mod changes;
 mod comparison;
 mod duplicate_keys;
 mod edits;
+mod erasure;
 mod feature;
 mod outbox;
 mod planning;

@@ -72,7 +72,8 @@ impl dyn Fold {
         Ok(all)
     }
 
-    /// Folds one key's events, passing over those that fail. Returns the model, and the failures.
+    /// Folds one key's events, passing over those that fail. Returns the model, and the failures with their
+    /// events' positions.
     pub(crate) async fn fold_past_failures(
         &self,
         indexes: &[Index],
@@ -80,7 +81,7 @@ impl dyn Fold {
         key: &str,
         mut model: Option<String>,
         events: &[RecordedEvent],
-    ) -> Result<(Option<String>, Vec<Failure>)> {
+    ) -> Result<(Option<String>, Vec<(i64, Failure)>)> {
         let (events, mut failures) = (Vec::from_iter(events), Vec::new());
         let mut events = &events[..];
         while !events.is_empty() {
@@ -88,8 +89,9 @@ impl dyn Fold {
                 .fold_and_check(indexes, encoding, &[FoldInput { key, model: model.as_deref(), events }])
                 .await?
             {
+                failures
+                    .extend(events.get(folded.applied).map(|failed| failed.position()).zip(folded.failure));
                 events = events.get(folded.applied + 1..).unwrap_or_default();
-                failures.extend(folded.failure);
                 model = folded.model;
             }
         }

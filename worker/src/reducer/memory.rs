@@ -44,7 +44,7 @@ impl MemoryFold {
         let (code, mut failed, mut keyed) = (ReducerCode::of(&self.reducer).clone(), Vec::new(), Vec::new());
         for message in &messages {
             let keys = match &message.selected {
-                Selected::LeftOut | Selected::OtherRelease => Ok(Vec::new()),
+                Selected::LeftOut | Selected::OtherRelease | Selected::Erased => Ok(Vec::new()),
                 _ if message.key.is_some() => Ok(Vec::from_iter(message.key.clone())),
                 Selected::Failed(cause) => Err(Failure::invalid(&**cause)),
                 Selected::Run => code.fold.keys(&message.event),

@@ -3,6 +3,7 @@
 mod actions;
 mod column;
 pub(crate) mod declaring;
+pub(crate) mod erasure;
 mod feature;
 pub(crate) mod fold;
 mod functions;

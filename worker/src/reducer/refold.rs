@@ -58,8 +58,7 @@ impl Refold<'_> {
 
     /// Returns a stored event as the generation reads it, unless an upcast gives it a type that is not the reducer's.
     pub(crate) fn select(&self, stored: RecordedEvent) -> Result<Option<RecordedEvent>, Failure> {
-        let event = self.observer.selector.upcasts.convert(stored)?;
-        Ok(self.observer.selector.accepts(&event)?.then_some(event))
+        self.observer.selector.select_owned(stored)
     }
 
     /// Folds events that have been upcast already.
@@ -74,7 +73,7 @@ impl Refold<'_> {
             .fold_past_failures(self.indexes, self.engine.store.encoding(), key, so_far.model.take(), events)
             .await?;
         so_far.model = model;
-        so_far.failures.extend(failures.iter().map(ToString::to_string));
+        so_far.failures.extend(failures.iter().map(|(_, failure)| failure.to_string()));
         Ok(())
     }
 

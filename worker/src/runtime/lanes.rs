@@ -49,6 +49,8 @@ pub(crate) struct Tally {
     pub(crate) done: i64,
     pub(crate) inline: i64,
     pub(crate) skipped: i64,
+    /// This count is stored for the whole track, and so is 0 in a lane that has been read from its row.
+    pub(crate) erased: i64,
     pub(crate) models: i64,
     pub(crate) failures: i64,
     pub(crate) runs: i64,
@@ -60,6 +62,7 @@ impl AddAssign for Tally {
         self.done += other.done;
         self.inline += other.inline;
         self.skipped += other.skipped;
+        self.erased += other.erased;
         self.models += other.models;
         self.failures += other.failures;
         self.runs += other.runs;
@@ -188,6 +191,16 @@ pub(crate) async fn revoke(conn: &mut Conn<'_>, lane: &Lane) -> Result<()> {
     release(conn, lane).await
 }
 
+/// Ends the open transactions of a track's lanes, and takes the lanes from their workers.
+pub(crate) async fn revoke_track(conn: &mut Conn<'_>, track: i64) -> Result<()> {
+    super::registry::observers::raise_revision(conn).await?;
+    evict(conn, track).await?;
+    for lane in lock(conn, track).await? {
+        revoke(conn, &lane).await?;
+    }
+    Ok(())
+}
+
 pub(crate) async fn set_trouble(conn: &mut Conn<'_>, lease: Lease, trouble: Option<&str>) -> Result<()> {
     let sql = Sql::new("UPDATE ensue._lanes SET trouble = {trouble} WHERE id = {lane}");
     sql.lease(lease).bind("trouble", trouble).execute(conn).await.map(drop)
@@ -250,6 +263,7 @@ fn read(row: &mut Row) -> Result<Lane> {
             done: row.named("done")?,
             inline: row.named("inline")?,
             skipped: row.named("skipped")?,
+            erased: 0,
             models: row.named("models")?,
             failures: row.named("failures")?,
             runs: row.named("runs")?,

@@ -27,6 +27,8 @@ pub(crate) struct StatusSnapshot {
     pub(crate) undeployed: HashMap<i64, Vec<(String, u64)>>,
     /// Whether features must count everything, however long that takes.
     pub(crate) is_exact: bool,
+    /// For each track, how many erased events it has passed over.
+    pub(crate) erased: HashMap<i64, u64>,
 }
 
 impl StatusSnapshot {
@@ -42,6 +44,7 @@ impl StatusSnapshot {
             workers: workers::alive(conn).await?,
             undeployed: HashMap::new(),
             is_exact: false,
+            erased: super::erased::by_track(conn).await?,
         };
         if snapshot.queues.values().any(|queue| queue.failed > 0) {
             snapshot.undeployed = undeployed::by_track(conn).await?;

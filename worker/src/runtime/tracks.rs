@@ -260,7 +260,7 @@ pub(crate) async fn delete(conn: &mut Conn<'_>, track: i64) -> Result<()> {
     delete_rows(conn, &messages, "track", &[track]).await?;
     delete_rows(
         conn,
-        &["wants", "keyings", "backfills", "definitions", "selectors", "replaced_versions"],
+        &["wants", "keyings", "backfills", "definitions", "selectors", "replaced_versions", "erased_counts"],
         "track",
         &[track],
     )

@@ -13,6 +13,7 @@ use super::{
 use crate::{
     Result,
     db::Conn,
+    erasing::{Erasable, Eraser},
     error::Mistake,
     log::events,
     runtime::{
@@ -45,6 +46,11 @@ impl Schedules {
         });
         all.collect()
     }
+}
+
+/// A schedule's data comes from its declaration, and its ticks are ordinary events.
+impl Erasable for Schedules {
+    const ERASER: Option<&'static dyn Eraser> = None;
 }
 
 #[async_trait]

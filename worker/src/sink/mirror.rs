@@ -76,8 +76,8 @@ struct SinkDriver<'a> {
 
 impl SinkDriver<'_> {
     /// Does the next piece of work. It deletes one copy whose generation is no longer mirrored, or else creates one for
-    /// a generation that has none. Otherwise it goes through the copies whose generations are not retired: it shows the
-    /// hot one if that is due, and seeds or sends one batch for each.
+    /// a generation that has none. Otherwise it goes through the copies: it shows the hot one if that is due, and seeds
+    /// or sends one batch for each. That includes a retired generation's copy, since an erasure changes its models too.
     async fn step(&mut self) -> Result<SinkStep> {
         let (store, sink, lease) = (&self.context.engine.store, self.context.track.id, self.context.lease);
         let mut conn = store.connect_for_bookkeeping().await?;
@@ -106,7 +106,7 @@ impl SinkDriver<'_> {
         }
 
         let (mut step, mut obstacle) = (SinkStep::Idle, None);
-        for (copy, source) in copies.iter().filter_map(|copy| Some((copy, source_of(copy).filter(is_fed)?))) {
+        for (copy, source) in copies.iter().filter_map(|copy| Some((copy, source_of(copy)?))) {
             if source.role == TrackRole::Live && self.is_time_to_show(copy).await? {
                 obstacle = self.obstacle(copy, &copies).await?;
                 if obstacle.is_none() {

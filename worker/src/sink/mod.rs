@@ -1,6 +1,7 @@
 //! Sinks: places that mirror a reducer's SQL collection.
 
 mod declaring;
+mod erasure;
 mod feature;
 mod mirror;
 #[cfg(feature = "mongodb")]

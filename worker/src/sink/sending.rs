@@ -17,7 +17,7 @@ use crate::{
     key::Key,
     log::{Numbering, append},
     names::excerpt,
-    reducer::queries::models::Collection,
+    reducer::queries::{erasure_keys, models::Collection},
     runtime::LaneContext,
 };
 
@@ -42,6 +42,10 @@ pub(super) async fn send(
     let batch =
         SinkBatch { reducer, copy: copy.id, revision, changes: Vec::new(), outbox: Arc::default(), settings };
     let refusals = write(mirror, &batch, &due).await?;
+    if !refusals.is_empty() && !super::is_in_database(&mirror.name) {
+        delete_if_erased(mirror, context, (copy, &batch), refusals.keys().map(|key| &**key).collect())
+            .await?;
+    }
 
     let mut transaction = context.engine.store.begin_under_lease(context.lease).await?;
     let outcomes: Vec<_> = read.iter().map(|one| (one, refusals.get(&one.key).map(String::as_str))).collect();
@@ -76,6 +80,23 @@ async fn differing<'a>(
     hashes::put(conn, sink, &differing.iter().map(|unsent| (unsent.key.clone(), hashes::UNKNOWN)).collect())
         .await?;
     Ok(differing)
+}
+
+/// Deletes from a sink the models that it has refused in their erased form, since it would otherwise keep the old ones.
+async fn delete_if_erased(
+    mirror: &Mirror,
+    context: &LaneContext,
+    (copy, empty): (&Copy, &SinkBatch),
+    refused: Vec<&str>,
+) -> Result<()> {
+    let erased =
+        erasure_keys::among(&mut context.engine.store.connect_for_bookkeeping().await?, copy.source, refused)
+            .await?;
+    if erased.is_empty() {
+        return Ok(());
+    }
+    let changes = erased.into_iter().map(|key| SinkChange { key, model: None, position: None }).collect();
+    mirror.call(SinkCall::Write(&SinkBatch { changes, ..empty.clone() })).await.map_err(Error::unavailable)
 }
 
 /// Stores the hash of each model that was written, and removes the hash of each that was deleted.

@@ -5,6 +5,7 @@
 
 mod actions;
 mod delayed;
+mod erasure;
 mod feature;
 mod firing;
 mod locked_streams;

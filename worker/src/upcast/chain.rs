@@ -16,7 +16,7 @@ pub(crate) struct ProgramUpcasts {
 
 /// Steps that are applied one after another.
 #[derive(Clone, Default)]
-pub(crate) struct UpcastChain(Vec<Arc<UpcastStep>>);
+pub(crate) struct UpcastChain(pub(super) Vec<Arc<UpcastStep>>);
 
 impl ProgramUpcasts {
     pub(crate) fn add(&mut self, upcast: Upcast) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Upcasts: steps that give old events today's shape when they are read.
 
 mod chain;
+mod origins;
 mod step;
 
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use crate::{
     filter::Filter,
 };
 pub(crate) use chain::{ProgramUpcasts, UpcastChain, stored_types};
+pub(crate) use origins::FieldOrigin;
 
 /// A step that gives old events today's shape, each time that they are read. The stored events never change.
 ///

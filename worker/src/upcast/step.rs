@@ -22,7 +22,7 @@ pub(super) struct UpcastStep {
     pub(super) events: Filter,
     when: Option<Expression>,
     pub(super) function: Option<UpcastFn>,
-    changes: Vec<FieldChange>,
+    pub(super) changes: Vec<FieldChange>,
 }
 
 impl UpcastStep {
@@ -75,7 +75,7 @@ impl UpcastStep {
 
     /// Returns the event after this step, or `None` if the step is not for the event.
     pub(super) fn apply(&self, event: &RecordedEvent) -> Result<Option<RecordedEvent>, Failure> {
-        if !self.events.matches(event.meta.event_type()) {
+        if !self.events.matches(event.meta.event_type()) || event.is_wholly_erased() {
             return Ok(None);
         }
         self.change(event).map_err(|failure| {

@@ -12,7 +12,7 @@ use crate::{
     format,
     live::Live,
     pages::{is_projection, not_found},
-    parts::{Ago, Page, event_data, fact, keyed, loaded, prose, rebuilt, timeline, verbatim},
+    parts::{Ago, Page, erased_badge, event_data, fact, keyed, loaded, prose, rebuilt, timeline, verbatim},
     paths, queries,
     query::Query,
 };
@@ -94,6 +94,7 @@ fn event_card(event: LoggedEvent, attributes: Option<String>) -> AnyView {
                 {fact("Recorded", format::moment(event.recorded_at))}
             </dl>
             {event_data(event.data.clone(), event.is_binary)}
+            {event.erased.map(|erased| view! { <p class="line">{erased_badge(Some(erased))}</p> })}
             {attributes.map(|attributes| view! { <h3>"Other attributes"</h3> {verbatim(attributes)} })}
         </section>
     }
@@ -146,6 +147,7 @@ fn outcome(outcome: Memo<Outcome>) -> AnyView {
         Handling::Running => ("badge cold", "Running"),
         Handling::Waiting => ("badge", "Waiting"),
         Handling::Discarded => ("badge", "Discarded"),
+        Handling::Erased => ("badge", "Erased"),
         Handling::Skipped if has_rules => ("badge", "Skipped: no key or no rule"),
         Handling::Skipped => ("badge", "Skipped: no key"),
         Handling::Filtered => ("badge", "Filtered"),

@@ -125,7 +125,7 @@ fn controls(observer: Memo<ObserverStatus>) -> AnyView {
 }
 
 /// Shows the observer's `when`, and how many events it has left out. An upcast that changes a type can leave events out
-/// too, so the count is also shown if there is no condition.
+/// too, so the count is also shown if there is no condition. Erased events are counted apart.
 fn condition(observer: Memo<ObserverStatus>) -> AnyView {
     let shown =
         move || observer.with(|one| (one.when.is_some() || one.filtered > 0).then(|| one.when.clone()));
@@ -137,7 +137,13 @@ fn condition(observer: Memo<ObserverStatus>) -> AnyView {
             </p>
         }
     };
-    rebuilt(shown, move |shown: Option<Option<String>>| shown.map(line).into_any())
+    let erased =
+        move || format!("{} passed over as erased.", format::counted(observer.read().erased, "event"));
+    view! {
+        {rebuilt(shown, move |shown: Option<Option<String>>| shown.map(line).into_any())}
+        <p class="quiet" data-erased hidden=move || observer.read().erased == 0>{erased}</p>
+    }
+    .into_any()
 }
 
 fn totals(observer: Memo<ObserverStatus>) -> AnyView {

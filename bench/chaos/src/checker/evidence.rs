@@ -93,6 +93,7 @@ impl Evidence {
         });
         let balances = DB::rows(pool, ["key", "model"], "ensue.balances").await?.into_iter();
         let queues = "ensue._queue q JOIN ensue._tracks t ON t.id = q.track AND t.role = 'live'
+            JOIN ensue._observers o ON o.name = t.observer AND o.sequence = 'main'
             JOIN ensue._events e ON e.sequence = 'main' AND e.position = q.position";
         let state = "CASE WHEN q.state = 'failed' AND q.class = 'undeployed' THEN q.class ELSE q.state END";
         let queued = DB::rows(pool, ["t.observer", "e.id", state], queues).await?.into_iter();

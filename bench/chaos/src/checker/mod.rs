@@ -1,5 +1,6 @@
 //! Tests each promise against the records of a run.
 
+mod erasures;
 mod evidence;
 mod forgeries;
 mod promises;
@@ -40,6 +41,8 @@ pub(crate) async fn run<DB: Db>(Options { database, folder }: Options) -> Result
     let (breaches, timer_findings) = (promises::breaches(&evidence), timers::check(&timer_evidence));
     describe(&evidence);
     timer_findings.describe();
+    let erasures = erasures::ErasureEvidence::gather(&pool, &folder).await?;
+    erasures.describe();
     for (promise, number) in PROMISES.iter().zip(1..) {
         print_verdict(
             &format!("{number}. {promise:?}"),
@@ -47,7 +50,12 @@ pub(crate) async fn run<DB: Db>(Options { database, folder }: Options) -> Result
         );
     }
     print_verdict("10. Timers", &timer_findings.breaches);
-    ensure!(breaches.is_empty() && timer_findings.breaches.is_empty(), "promises were broken");
+    let erasure_breaches = erasures.breaches();
+    print_verdict("11. ErasedIsGone", &erasure_breaches);
+    ensure!(
+        breaches.is_empty() && timer_findings.breaches.is_empty() && erasure_breaches.is_empty(),
+        "promises were broken"
+    );
 
     let for_lost_commits = if DB::IS_POSTGRES { forgeries::FOR_LOST_COMMITS } else { &[] };
     let all: Vec<_> = forgeries::FOR_EVERY_RUN.iter().chain(for_lost_commits).collect();
@@ -56,7 +64,7 @@ pub(crate) async fn run<DB: Db>(Options { database, folder }: Options) -> Result
         forge(&mut forged).with_context(|| format!("the run left nothing from which to forge {what}"))?;
         ensure!(promises::breaches(&forged).contains_key(breaks), "the checker misses {what}");
     }
-    let ways = all.len() + timers::try_forgeries(&timer_evidence)?;
+    let ways = all.len() + timers::try_forgeries(&timer_evidence)? + erasures.try_forgeries()?;
     println!("With the evidence forged in {ways} ways in turn, the checker found each breach.");
     Ok(())
 }

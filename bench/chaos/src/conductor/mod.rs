@@ -1,6 +1,7 @@
 //! Starts every process, injects the faults, lets the workers finish, and calls the checker.
 
 mod deploys;
+mod erasures;
 mod faults;
 mod losses;
 mod network;
@@ -88,7 +89,7 @@ pub(crate) async fn run<DB: Db>(options: Options) -> Result<()> {
 
 async fn run_and_check<DB: Db>(testbed: &Testbed<DB>, options: &Options, mut rng: Rng) -> Result<()> {
     let (operator, operator_rng) = (testbed.ensue.operator(), rng.fork());
-    let mut deploys = Deploys::new();
+    let (mut deploys, erasing_rng) = (Deploys::new(), rng.fork());
     let work = async {
         testbed.until_registered().await?;
         if options.sabotage {
@@ -98,6 +99,7 @@ async fn run_and_check<DB: Db>(testbed: &Testbed<DB>, options: &Options, mut rng
             outcome = inject_faults(testbed, options, &mut deploys, rng) => outcome?,
             Err(error) = Testbed::<DB>::keep_running(testbed.publishers.iter()) => return Err(error),
             Err(error) = witnesses::read_models(testbed.ensue.pool(), &testbed.folder) => return Err(error),
+            Err(error) = erasures::keep_erasing(testbed, erasing_rng) => return Err(error),
             never = operator::keep_operating(&operator, operator_rng) => match never {},
         }
         testbed.end(testbed.publishers.iter(), "KILL").await?;

@@ -26,7 +26,7 @@ pub(super) async fn keep_operating(operator: &Operator, mut rng: Rng) -> Infalli
                         .await
                 }
                 2 => operator.retry(&JournalFilter::default()).await.map(drop),
-                _ => change_generation(operator, &mut rng).await,
+                _ => change_generation(operator, "balances", 2, &mut rng).await,
             }
         };
         let _ = tokio::time::timeout(Duration::from_secs(3), action).await;
@@ -35,14 +35,20 @@ pub(super) async fn keep_operating(operator: &Operator, mut rng: Rng) -> Infalli
     std::future::pending().await
 }
 
-async fn change_generation(operator: &Operator, rng: &mut Rng) -> ensue::Result<()> {
+/// Takes the next step in replaying, swapping or rolling back a reducer that has this many versions.
+pub(super) async fn change_generation(
+    operator: &Operator,
+    name: &str,
+    versions: u32,
+    rng: &mut Rng,
+) -> ensue::Result<()> {
     let status = operator.status().await?;
-    let reducer = status.observer("balances").and_then(|observer| observer.reducer.as_ref());
+    let reducer = status.observer(name).and_then(|observer| observer.reducer.as_ref());
     match reducer.and_then(|reducer| reducer.generation(GenerationState::Cold)) {
-        Some(cold) if cold.caught_up && rng.bool() => operator.swap("balances", false).await,
-        Some(_) => operator.swap_when_caught_up("balances", true).await,
-        None if rng.u8(0..3) == 0 => operator.rollback("balances").await.map(drop),
-        None => operator.replay("balances").version(rng.u32(1..=2)).await.map(drop),
+        Some(cold) if cold.caught_up && rng.bool() => operator.swap(name, false).await,
+        Some(_) => operator.swap_when_caught_up(name, true).await,
+        None if rng.u8(0..3) == 0 => operator.rollback(name).await.map(drop),
+        None => operator.replay(name).version(rng.u32(1..=versions)).await.map(drop),
     }
 }
 
@@ -61,6 +67,7 @@ pub(super) async fn until_workers_finish(operator: &Operator) -> Result<()> {
         let status = operator.exact_status().await?;
         let is_idle = status.observers.iter().all(|one| one.waiting + one.running + one.retrying == 0)
             && status.pollers.iter().all(|poller| !poller.sweeping)
+            && status.erasures.is_empty()
             && pending_timers(&status) == 0;
         if is_idle && !has_retried {
             has_retried = true;

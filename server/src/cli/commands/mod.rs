@@ -6,6 +6,7 @@ mod check;
 mod completions;
 mod control;
 mod dashboard;
+mod erase;
 mod forget;
 mod hash_password;
 mod init;
@@ -60,8 +61,12 @@ pub(super) enum DatabaseCommand {
 pub(super) enum ActionCommand {
     /// Store CloudEvents, one a line
     Import(transfer::ImportArgs),
-    /// Print the events as CloudEvents, one a line
+    /// Print the events as CloudEvents, one a line: all of a sequence's, or one person's
     Export(transfer::ExportArgs),
+    /// Erase a person's data from chosen events and from every copy of them, which cannot be undone
+    Erase(erase::EraseArgs),
+    /// List the erasures, or show one's progress or receipt
+    Erasures(erase::ErasuresArgs),
     /// Show each observer, poller, sink and schedule, and the timers
     Status(status::StatusArgs),
     #[command(flatten)]
@@ -132,7 +137,13 @@ impl DatabaseCommand {
             Self::Action(action) => action,
         };
         match action {
-            ActionCommand::Export(_) | ActionCommand::Status(_) => Registration::ReadOnly,
+            ActionCommand::Export(export) if export.selection.is_given() => Registration::Existing(None),
+            ActionCommand::Erase(_) | ActionCommand::Erasures(erase::ErasuresArgs { wait: true, .. }) => {
+                Registration::Existing(None)
+            }
+            ActionCommand::Export(_) | ActionCommand::Status(_) | ActionCommand::Erasures(_) => {
+                Registration::ReadOnly
+            }
             ActionCommand::OnAlerts(command) => command.registration(),
             ActionCommand::Import(_) => Registration::Missing,
             ActionCommand::TestSetUp | ActionCommand::TestDrain => Registration::Migrate,
@@ -185,7 +196,9 @@ impl ActionCommand {
         let operator = &ensue.operator().by("command line");
         match self {
             Self::Import(import) => import.perform(ensue, output).await,
-            Self::Export(export) => export.perform(ensue).await,
+            Self::Export(export) => export.perform(ensue, operator).await,
+            Self::Erase(erase) => erase.perform(operator, output).await,
+            Self::Erasures(erasures) => erasures.perform(operator, output).await,
             Self::Status(status) => status.perform(operator, output).await,
             Self::OnAlerts(command) => command.perform(operator, output).await,
             Self::Try(destination) => destination.perform(operator, output).await,

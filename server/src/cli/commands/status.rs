@@ -61,6 +61,9 @@ fn text(StatusReport { status, concerns }: &StatusReport) -> String {
         tables::schedules(status),
         section(&["INBOUND", "REFUSED AS", "REQUESTS", "NOTES"], refusals(status)),
         listing(&["URGENCY", "NEEDS ATTENTION"], concerns),
+        (!status.erasures.is_empty()).then(|| {
+            format!("{}; `erasures` lists them.", counted(status.erasures.len() as u64, "unfinished erasure"))
+        }),
         (status.alerts.open > 0)
             .then(|| format!("{}; `alerts` lists them.", counted(status.alerts.open, "open alert"))),
         status.observers.iter().filter_map(stranded).reduce(|all, next| all + "\n" + &next),
@@ -100,6 +103,7 @@ fn observer(observer: &ObserverStatus) -> Vec<String> {
         },
     ));
     notes.extend((observer.skipped > 0).then(|| format!("{} skipped", HumanCount(observer.skipped))));
+    notes.extend((observer.erased > 0).then(|| format!("{} erased", HumanCount(observer.erased))));
     notes.extend((observer.filtered > 0).then(|| format!("{} filtered", HumanCount(observer.filtered))));
     notes.extend(observer.reducer.iter().flat_map(|reducer| &reducer.generations).map(generation));
 

@@ -6,13 +6,14 @@ use std::{
 };
 
 use clap::Args;
-use ensue::{Database, Ensue, Error, Imported};
+use ensue::{Database, Ensue, Error, Imported, Operator};
 use indicatif::{HumanCount, ProgressDrawTarget};
 use tokio::{
     fs::File,
     io::{self, AsyncRead, BufReader},
 };
 
+use super::erase::SelectionArgs;
 use crate::cli::{
     Output, Result,
     output::{counted, note, progress, unless_closed},
@@ -32,9 +33,11 @@ pub(in crate::cli) struct ImportArgs {
 
 #[derive(Args)]
 pub(in crate::cli) struct ExportArgs {
-    /// The sequence to print
-    #[arg(long, default_value = "main", value_name = "NAME")]
-    sequence: String,
+    /// The sequence to print. The default is main, or with --stream, --id or --where, every sequence
+    #[arg(long, value_name = "NAME")]
+    sequence: Option<String>,
+    #[command(flatten)]
+    pub(super) selection: SelectionArgs,
 }
 
 impl ImportArgs {
@@ -73,15 +76,21 @@ impl ImportArgs {
 }
 
 impl ExportArgs {
-    pub(super) async fn perform<DB: Database>(self, ensue: &Ensue<DB>) -> Result {
+    pub(super) async fn perform<DB: Database>(self, ensue: &Ensue<DB>, operator: &Operator) -> Result {
         let bar = progress("{spinner} {bytes} written")?;
         // When the events go to the terminal they show the progress themselves, so the bar is hidden.
         if std::io::stdout().is_terminal() {
             bar.set_draw_target(ProgressDrawTarget::hidden());
         }
-        match ensue.read(..).sequence(&self.sequence).export(bar.wrap_async_write(io::stdout())).await {
+        let (sequence, lines) =
+            (self.sequence.as_deref().unwrap_or("main"), bar.wrap_async_write(io::stdout()));
+        let exported = match self.selection.is_given() {
+            true => operator.export_selection(self.selection.within(self.sequence.clone()), lines).await,
+            false => ensue.read(..).sequence(sequence).export(lines).await,
+        };
+        match exported {
             Ok(0) => {
-                note(format_args!("The sequence `{}` has no events.", self.sequence));
+                note(format_args!("The sequence `{sequence}` has no events."));
                 Ok(())
             }
             Ok(_) => Ok(()),

@@ -51,7 +51,7 @@ impl Credentials {
     /// users and no tokens.
     pub(crate) fn generate() -> Result<(Self, String), getrandom::Error> {
         let token = random_secret()?;
-        let tokens = HashMap::from([(digest(&token), Identity::new("operator", Role::Operator))]);
+        let tokens = HashMap::from([(digest(&token), Identity::new("operator", Role::Eraser))]);
         Ok((Self { tokens, is_generated: true, ..Self::new() }, token))
     }
 

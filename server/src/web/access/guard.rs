@@ -30,6 +30,7 @@ enum Permission {
     Read,
     Publish,
     Act,
+    Erase,
 }
 
 /// The kind of client that sent a request, which decides the form of a refusal.
@@ -114,7 +115,12 @@ impl Visitor {
 
     pub(in crate::web) fn visit(&self, BasePath(base): BasePath) -> Visit {
         let user = self.name.clone().filter(|_| self.is_signed_in);
-        Visit { base, user, may_act: Permission::Act.check(self.role).is_ok() }
+        Visit {
+            base,
+            user,
+            may_act: Permission::Act.check(self.role).is_ok(),
+            may_erase: Permission::Erase.check(self.role).is_ok(),
+        }
     }
 
     fn of(request: &Parts, access: &Access) -> Option<Self> {
@@ -140,6 +146,8 @@ impl Permission {
             (&Method::GET | &Method::HEAD, Some("/openapi.json")) => Self::AnyRole,
             (&Method::GET | &Method::HEAD, _) => Self::Read,
             (&Method::POST, Some("/events" | "/timers" | "/timers/cancel")) => Self::Publish,
+            (_, Some(route)) if is_under(api::ERASURES, route) => Self::Erase,
+            _ if is_under(paths::ERASURES, path) => Self::Erase,
             (&Method::POST, Some(route)) if is_wait(route) => Self::AnyRole,
             (&Method::POST, Some("/projections/preview")) => Self::Read,
             (&Method::POST, _) if is_under(paths::FUNCTIONS, path) && path != paths::PERFORM => Self::Read,
@@ -150,7 +158,10 @@ impl Permission {
 
     fn check(self, role: Role) -> Result<(), &'static str> {
         match (self, role) {
-            (_, Role::Operator)
+            (Self::Erase, Role::Viewer | Role::Publisher | Role::Operator) => {
+                Err("An erasure cannot be undone, so it needs the role eraser.")
+            }
+            (_, Role::Operator | Role::Eraser)
             | (Self::AnyRole, _)
             | (Self::Read, Role::Viewer)
             | (Self::Publish, Role::Publisher) => Ok(()),

@@ -37,10 +37,12 @@ type IdentifyFn = dyn Fn(&Parts) -> Option<Identity> + Send + Sync;
 pub enum Role {
     /// Reads everything, event data included, and changes nothing.
     Viewer,
-    /// Reads, publishes, and takes every action.
+    /// Reads, publishes, and takes every action except an erasure.
     Operator,
     /// Publishes, and sets and cancels timers, through the API. It reads nothing.
     Publisher,
+    /// Does all that an operator does, and also erases and exports a person's data.
+    Eraser,
 }
 
 /// Whom a request is from.

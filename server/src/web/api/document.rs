@@ -23,7 +23,8 @@ use crate::web::{
     info(
         title = "Ensue",
         description = "Publish events, see what came of them, and put it right. A viewer may use GET and the \
-                       previews, a publisher POST /events, /timers and /timers/cancel, and an operator everything. \
+                       previews, a publisher POST /events, /timers and /timers/cancel, an operator all but POST under \
+                       /erasures, and an eraser everything. \
                        Any role may wait for a publish. \
                        A server whose config has no credentials generates a token, which the command \
                        `dashboard --token` prints."

@@ -4,6 +4,7 @@
 mod alerts;
 mod backfills;
 mod document;
+mod erasures;
 mod events;
 mod input;
 mod journal;
@@ -39,6 +40,8 @@ use super::{
 pub(super) const ALL_VERSIONS: &str = "/api";
 pub(super) const ROOT: &str = "/api/v1";
 
+pub(super) const ERASURES: &str = "/erasures";
+
 type Result<T, E = Problem> = std::result::Result<T, E>;
 type Routes = OpenApiRouter<SharedState>;
 
@@ -53,6 +56,7 @@ pub(super) fn router(shared: SharedState) -> Router {
         .merge(orders::routes())
         .merge(scheduled::routes())
         .merge(alerts::routes())
+        .merge(erasures::actions())
         // This layer covers only the routes above. Publishing and a publisher's timers do without it, because each is
         // one transaction, and is too frequent to read the status after. A preview or a wait changes nothing, and ends
         // with its request.
@@ -61,6 +65,7 @@ pub(super) fn router(shared: SharedState) -> Router {
         .merge(timers::routes())
         .merge(waiting::routes())
         .merge(previews::routes())
+        .merge(erasures::routes())
         .merge(records::routes())
         .merge(document::routes())
         .split_for_parts();

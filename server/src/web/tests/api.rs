@@ -26,10 +26,10 @@ pub(super) async fn documented_routes(document: RequestBuilder) -> Vec<(Method, 
 
 #[tokio::test]
 async fn the_document_has_exactly_the_methods_that_each_path_serves() {
-    let server = TestServer::start().await;
-    let routes = documented_routes(server.api("GET /openapi.json")).await;
+    let server = TestServer::guarded().await;
+    let routes = documented_routes(server.api("GET /openapi.json").bearer_auth(token("eraser"))).await;
     for (_, path) in &routes {
-        let refused = server.request(Method::PATCH, path).send().await.unwrap();
+        let refused = server.request(Method::PATCH, path).bearer_auth(token("eraser")).send().await.unwrap();
         assert_eq!(refused.status(), StatusCode::METHOD_NOT_ALLOWED, "{path}");
         let allowed = header(&refused, "allow");
         let served = BTreeSet::from_iter(allowed.split(',').filter(|method| *method != "HEAD"));

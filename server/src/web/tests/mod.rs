@@ -3,6 +3,7 @@
 mod actions;
 mod api;
 mod concerns;
+mod erasures;
 mod guards;
 mod metrics;
 mod mounting;

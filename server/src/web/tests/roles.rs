@@ -6,6 +6,7 @@ use super::{api::documented_routes, support::*};
 async fn each_role_reaches_its_own_routes_and_no_others() {
     let server = TestServer::guarded().await;
     let (read, publish, act) = (["viewer", "operator"], ["publisher", "operator"], ["operator"; 2]);
+    let erase = ["eraser"; 2];
     let mut routes = vec![
         (Method::GET, "/".to_owned(), read),
         (Method::HEAD, "/failed".to_owned(), read),
@@ -16,6 +17,8 @@ async fn each_role_reaches_its_own_routes_and_no_others() {
         (Method::POST, "/functions/failed".to_owned(), read),
         (Method::POST, "/reducers/editor".to_owned(), read),
         (Method::POST, "/functions/perform".to_owned(), act),
+        (Method::GET, "/erasures".to_owned(), read),
+        (Method::POST, "/erasures/new".to_owned(), erase),
     ];
     for (method, path) in
         documented_routes(server.api("GET /openapi.json").bearer_auth(token("publisher"))).await
@@ -26,17 +29,21 @@ async fn each_role_reaches_its_own_routes_and_no_others() {
             (_, "/api/v1/events" | "/api/v1/timers" | "/api/v1/timers/cancel") => {
                 routes.push((method, path, publish))
             }
+            _ if path.starts_with("/api/v1/erasures") => routes.push((method, path, erase)),
             _ => routes.push((method, path, act)),
         }
     }
-    for role in ["viewer", "operator", "publisher"] {
+    for role in ["viewer", "operator", "publisher", "eraser"] {
         let proofs =
             [("cookie", server.session(role).await), ("authorization", format!("Bearer {}", token(role)))];
         for (method, path, allowed) in &routes {
             for (name, value) in &proofs {
                 let found = status(server.request(method.clone(), path).header(*name, value)).await.as_u16();
-                let is_right =
-                    if allowed.contains(&role) { ![303, 401, 403].contains(&found) } else { found == 403 };
+                let is_right = if role == "eraser" || allowed.contains(&role) {
+                    ![303, 401, 403].contains(&found)
+                } else {
+                    found == 403
+                };
                 assert!(is_right, "{method} {path} gave {found} to the {role}'s {name}");
             }
         }

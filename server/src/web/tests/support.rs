@@ -144,7 +144,12 @@ impl TestServer {
 pub(super) fn credentials() -> Credentials {
     let quick = Argon2::from(Params::new(8, 1, 1, None).unwrap());
     let hash = quick.hash_password(PASSWORD.as_bytes()).unwrap().to_string();
-    let roles = [("viewer", Role::Viewer), ("operator", Role::Operator), ("publisher", Role::Publisher)];
+    let roles = [
+        ("viewer", Role::Viewer),
+        ("operator", Role::Operator),
+        ("publisher", Role::Publisher),
+        ("eraser", Role::Eraser),
+    ];
     roles.into_iter().fold(Credentials::new(), |all, (name, role)| {
         all.user(name, &hash, role).unwrap().token(format!("{name}-bot"), &token(name), role).unwrap()
     })

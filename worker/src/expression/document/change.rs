@@ -44,6 +44,11 @@ impl FieldPath {
     pub(crate) fn parse(source: &str, variables: Variables) -> Result<Self, SyntaxError> {
         Ok(Self { subscripts: parse_path(source, variables)?.into_iter().map(Expression::new).collect() })
     }
+
+    /// Returns the names along the path, unless one of them is computed.
+    pub(crate) fn names(&self) -> Option<Vec<String>> {
+        self.subscripts.iter().map(|subscript| subscript.term.literal_name()).collect()
+    }
 }
 
 impl fmt::Display for FieldPath {

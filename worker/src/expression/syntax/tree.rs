@@ -185,24 +185,25 @@ pub(super) const TESTS: &[(&str, BuiltIn)] = &[
 
 impl Term {
     pub(crate) fn reads_model(&self) -> bool {
+        *self == Self::Variable(Variable::Model) || self.parts().into_iter().any(Self::reads_model)
+    }
+
+    /// Returns the terms that this one is directly made of.
+    pub(crate) fn parts(&self) -> Vec<&Self> {
         match self {
-            Self::Null | Self::Boolean(_) | Self::Number(_) | Self::Text(_) | Self::Attribute(_) => false,
-            Self::Variable(variable) => *variable == Variable::Model,
-            Self::List(items) => items.iter().any(Self::reads_model),
-            Self::Object(fields) => fields.iter().any(|(_, value)| value.reads_model()),
-            Self::Not(operand) | Self::Negate(operand) => operand.reads_model(),
+            Self::Null | Self::Boolean(_) | Self::Number(_) | Self::Text(_) => Vec::new(),
+            Self::Attribute(_) | Self::Variable(_) => Vec::new(),
+            Self::List(items) => items.iter().collect(),
+            Self::Object(fields) => fields.iter().map(|(_, value)| value).collect(),
+            Self::Not(operand) | Self::Negate(operand) => vec![operand],
             Self::Child { parent: left, subscript: right } | Self::Binary { left, right, .. } => {
-                left.reads_model() || right.reads_model()
+                vec![left, right]
             }
             Self::Slice { subject, start, stop } => {
-                subject.reads_model() || start.iter().chain(stop).any(|bound| bound.reads_model())
+                [subject].into_iter().chain(start).chain(stop).map(Box::as_ref).collect()
             }
-            Self::If { condition, then, otherwise } => {
-                condition.reads_model() || then.reads_model() || otherwise.reads_model()
-            }
-            Self::Call { subject, arguments, .. } => {
-                subject.reads_model() || arguments.iter().any(Self::reads_model)
-            }
+            Self::If { condition, then, otherwise } => vec![condition, then, otherwise],
+            Self::Call { subject, arguments, .. } => [&**subject].into_iter().chain(arguments).collect(),
         }
     }
 }

@@ -48,6 +48,20 @@ pub(crate) async fn set(
     Ok(())
 }
 
+/// Returns the track and the key of each row, of any source, whose key and stream pass a test.
+pub(crate) async fn quoting(
+    conn: &mut Conn<'_>,
+    test: impl Fn(&str, &str) -> bool,
+) -> Result<Vec<(i64, String)>> {
+    let mut found = Vec::new();
+    let rows = Sql::new("SELECT track, key, stream FROM ensue._record_streams").visit(conn, |row| {
+        let (track, key, stream): (i64, String, String) = (row.get()?, row.get()?, row.get()?);
+        found.extend(test(&key, &stream).then_some((track, key)));
+        Ok(std::ops::ControlFlow::Continue(()))
+    });
+    rows.await.map(|()| found)
+}
+
 pub(crate) async fn clear(conn: &mut Conn<'_>, track: i64) -> Result<()> {
     let delete = Sql::new("DELETE FROM ensue._record_streams WHERE track = {track}");
     delete.bind("track", track).execute(conn).await.map(drop)

@@ -14,7 +14,9 @@ const COLUMNS: &str =
     "e.sequence, e.position, {text: e.id} AS id, {text: e.source} AS source, {text: e.type} AS type,
     {text: e.stream} AS stream, e.version, e.time, e.recorded_at,
     {text: coalesce(e.correlation_id, e.id)} AS correlation_id, {text: e.causation_id} AS causation_id,
-    coalesce(e.data IS NULL AND e.attributes LIKE '%\"data_base64\"%', FALSE) AS is_binary";
+    coalesce(e.data IS NULL AND e.attributes LIKE '%\"data_base64\"%', FALSE) AS is_binary,
+    CASE WHEN e.attributes LIKE '%\"ensueerased\":\"fields\"%' THEN 'fields'
+        WHEN e.data IS NULL AND e.attributes LIKE '%\"ensueerased\":\"all\"%' THEN 'all' END AS erased";
 /// The column with as much of the data as [`cut_for_list`] needs.
 const START_OF_DATA: &str = "{text: substr(e.data, 1, 301)} AS data";
 
@@ -230,6 +232,7 @@ fn read(row: &mut Row) -> Result<LoggedEvent> {
         correlation_id: row.named("correlation_id")?,
         causation_id: row.maybe_named("causation_id")?,
         is_binary: row.named("is_binary")?,
+        erased: row.maybe_named::<String>("erased")?.and_then(|word| word.parse().ok()),
         data: row.maybe_named("data")?,
         data_cut: false,
     }))

@@ -202,7 +202,7 @@ impl Generations {
 }
 
 /// Marks a generation for deletion. Its lane is deleted at once, so that no worker can add to it.
-async fn mark_dropped(conn: &mut Conn<'_>, track: &Track) -> Result<()> {
+pub(super) async fn mark_dropped(conn: &mut Conn<'_>, track: &Track) -> Result<()> {
     lanes::delete(conn, track.id).await?;
     tracks::set_role(conn, track.id, TrackRole::Dropped).await
 }

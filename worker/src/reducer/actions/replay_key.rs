@@ -16,7 +16,7 @@ use crate::{
         },
     },
     runtime::{
-        lanes,
+        erased, lanes,
         operator::confirmation::{counted, risk},
         queue,
     },
@@ -40,6 +40,7 @@ impl Operator {
     pub async fn replay_key(&self, reducer: &str, key: &str, consent: bool) -> Result<Option<StoredModel>> {
         let subject = GenerationCode::find(&self.engine, reducer, None).await?;
         // The events that are finished by now are folded before the lane is locked, so that the lock is held briefly.
+        let rewrites = erased::rewrites(&mut self.engine.store.connect().await?).await?;
         let early = subject.finished(&mut self.engine.store.connect().await?, key).await?;
         let mut replayed = Replayed::default();
         replayed.fold(&subject, None, (key, &early), &early.all).await?;
@@ -57,8 +58,9 @@ impl Operator {
             return Err(Error::NotFound(format!("`{reducer}` has folded no event with that key{remedy}")));
         };
         // Usually the events that have finished since all come after those that were folded above, and only they are
-        // left to fold. Otherwise the fold starts again.
-        let late = finished.all.strip_prefix(&early.all[..]).unwrap_or_else(|| {
+        // left to fold. Otherwise the fold starts again, as it does if an erasure may have changed those events.
+        let is_current = erased::rewrites(conn).await? == rewrites;
+        let late = finished.all.strip_prefix(&early.all[..]).filter(|_| is_current).unwrap_or_else(|| {
             replayed = Replayed::default();
             &finished.all
         });

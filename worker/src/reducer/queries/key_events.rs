@@ -1,6 +1,9 @@
 //! The index from a reducer's keys to their events.
 
-use std::collections::HashSet;
+use std::{
+    collections::{BTreeSet, HashSet},
+    ops::ControlFlow,
+};
 
 use super::generations::ROWS_PER_DELETE;
 use crate::{
@@ -51,6 +54,78 @@ pub(crate) async fn delete_some(conn: &mut Conn<'_>, track: i64, until: i64) -> 
     );
     let sql = sql.nested("oldest", OLDEST).bind("track", track).bind("until", until);
     Ok(sql.bind("rows", ROWS_PER_DELETE).execute(conn).await? > 0)
+}
+
+/// One row of the index.
+pub(crate) struct IndexRow {
+    pub(crate) key: Key,
+    first: i64,
+    last: i64,
+    pub(crate) positions: Vec<i64>,
+}
+
+/// Returns the rows that have any of these positions. The index is not ordered by position, so this passes over all of it
+/// from the first position's block on.
+pub(crate) async fn rows_with(
+    conn: &mut Conn<'_>,
+    track: i64,
+    wanted: &BTreeSet<i64>,
+) -> Result<Vec<IndexRow>> {
+    let (mut rows, blocks) =
+        (Vec::new(), BTreeSet::from_iter(wanted.iter().map(|position| position / BLOCK)));
+    let sql = Sql::new(
+        "SELECT first, last, positions, key FROM ensue._key_events
+        WHERE track = {track} AND block >= {lowest} / {block} AND last >= {lowest} AND first <= {highest}
+            AND (first < block * {block} OR block + 0 IN (SELECT number FROM {blocks} b))",
+    );
+    let sql = sql.bind("lowest", wanted.first().copied()).bind("highest", wanted.last().copied());
+    let sql =
+        sql.bind("track", track).bind("block", BLOCK).rows("blocks", Rows::default().ints("number", blocks));
+    let visit = sql.visit(conn, |row| {
+        let (first, last) = (row.get()?, row.get()?);
+        if wanted.range(first..=last).next().is_some()
+            && let positions = row.json::<Vec<i64>>()?
+            && positions.iter().any(|position| wanted.contains(position))
+        {
+            rows.push(IndexRow { key: row.get()?, first, last, positions });
+        }
+        Ok(ControlFlow::Continue(()))
+    });
+    visit.await.map(|()| rows)
+}
+
+/// Replaces some of a key's rows, which may be none, with one that has these positions.
+pub(crate) async fn replace(
+    conn: &mut Conn<'_>,
+    track: i64,
+    key: &str,
+    rows: &[&IndexRow],
+    positions: &BTreeSet<i64>,
+) -> Result<()> {
+    let of_key = |text, first, last| {
+        Sql::new(text)
+            .bind("track", track)
+            .bind("key", key)
+            .bind("block", BLOCK)
+            .bind("first", first)
+            .bind("last", last)
+    };
+    for row in rows {
+        const DELETE: &str = "DELETE FROM ensue._key_events
+            WHERE track = {track} AND block = {last} / {block} AND key = {key} AND last = {last} AND first = {first}";
+        of_key(DELETE, row.first, row.last).execute(conn).await?;
+    }
+    let Some((&first, &last)) = positions.first().zip(positions.last()) else { return Ok(()) };
+    // Another row may have the same ends, and other positions between them.
+    const INSERT: &str = "INSERT INTO ensue._key_events AS k (track, block, key, first, last, positions)
+        VALUES ({track}, {last} / {block}, {key}, {first}, {last}, {positions})
+        ON CONFLICT (track, block, key, last, first)
+        DO UPDATE SET positions = rtrim(k.positions, ']') || ',' || ltrim(excluded.positions, '[')";
+    of_key(INSERT, first, last)
+        .bind("positions", &serde_json::json!(positions).to_string())
+        .execute(conn)
+        .await
+        .map(drop)
 }
 
 /// Whether a generation has given a key to the event at this position.

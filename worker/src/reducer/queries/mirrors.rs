@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// Adds these keys to the backlog of each sink's copy of a generation. `source` is the generation's track.
-pub(super) async fn note_changed(conn: &mut Conn<'_>, source: i64, keys: Vec<&str>) -> Result<()> {
+pub(crate) async fn note_changed(conn: &mut Conn<'_>, source: i64, keys: Vec<&str>) -> Result<()> {
     let any = Sql::new("SELECT EXISTS (SELECT 1 FROM ensue._copies WHERE source = {source})");
     if keys.is_empty() || !any.bind("source", source).value(conn).await? {
         return Ok(());

@@ -105,7 +105,8 @@ impl Breaker {
                 Reaction::GiveUp | Reaction::RetryAlone | Reaction::Later(_) => {}
             },
             RunOutcome::Done | RunOutcome::Receipted => *self = Self::default(),
-            RunOutcome::Skipped | RunOutcome::Undeployed { .. } | RunOutcome::NotRun => {}
+            RunOutcome::Skipped | RunOutcome::Erased | RunOutcome::Undeployed { .. } | RunOutcome::NotRun => {
+            }
         }
     }
 

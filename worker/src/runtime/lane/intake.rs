@@ -128,6 +128,7 @@ impl Intake {
                         schedule.note_decision(position, false);
                     }
                 }
+                None if message.selected == Selected::Erased => schedule.admit_left_out(message, false),
                 None if overtaken.contains(&position) => {
                     schedule.admit_left_out(message, false);
                     schedule.note_decision(position, true);
@@ -255,7 +256,7 @@ async fn resume(shared: &LaneShared, rows: Vec<Queued>) -> Result<()> {
     for mut message in messages {
         let Some(row) = rows.remove(&message.position()) else { continue };
         let (has_receipt, discarded) = (receipts.contains_key(&message.event.serial), row.is_discarded());
-        (message.key, message.attempts) = (row.key, row.attempts);
+        (message.key, message.attempts, message.is_edited) = (row.key, row.attempts, row.edits > 0);
         if has_receipt || discarded {
             schedule.dismiss(&message, has_receipt);
         } else {

@@ -1,5 +1,5 @@
 //! Reads a lane's events from the log. A long backlog is read ahead by a task of its own, which is safe because
-//! events never change.
+//! only an erasure changes events, and that revokes the lanes which may have read them.
 
 use std::sync::Arc;
 

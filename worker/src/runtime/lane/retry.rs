@@ -22,6 +22,9 @@ pub(super) fn decide(observer: &Observer, message: &Message, outcome: &RunOutcom
         RunOutcome::Skipped => {
             Verdict::Finished { has_receipt: false, tally: Tally { skipped: 1, ..Tally::default() } }
         }
+        RunOutcome::Erased => {
+            Verdict::Finished { has_receipt: false, tally: Tally { erased: 1, ..Tally::default() } }
+        }
         RunOutcome::NotRun => Verdict::NotRun,
         RunOutcome::Undeployed { holds_key } => Verdict::Undeployed { holds_key: *holds_key },
         RunOutcome::Failed(Failure { reaction: Reaction::Later(delay), .. }, _) => {

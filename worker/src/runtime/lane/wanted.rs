@@ -140,7 +140,8 @@ impl Wanted {
             event.position() <= *ends_at && !was_kept && selector.rules_out(&event)
         });
         let mut message = observer.message(event, &self.other_selector);
-        message.is_newly_taken = was_left_out && message.selected != Selected::LeftOut;
+        message.is_newly_taken =
+            was_left_out && !matches!(message.selected, Selected::LeftOut | Selected::Erased);
         if message.selected == Selected::OtherRelease {
             let event_type = message.stored_type();
             if !observer.filter.matches(event_type) && !self.wants.reach(event_type, message.position()) {
@@ -195,6 +196,7 @@ impl Wanted {
                     Selected::OtherRelease => {
                         RunOutcome::Undeployed { holds_key: self.open.matches(event.meta.event_type()) }
                     }
+                    Selected::Erased => RunOutcome::Erased,
                     Selected::LeftOut | Selected::Run => RunOutcome::Skipped,
                 };
             }

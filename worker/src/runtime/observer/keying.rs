@@ -22,10 +22,15 @@ const UPCASTS: &str = "\tupcasts ";
 
 /// Returns the keying of an observer that reads through these upcasts.
 pub(super) fn with_upcasts(keying: &str, steps: &[UpcastDefinition]) -> String {
-    if steps.is_empty() || [BY_POSITION, BY_STREAM].contains(&keying) {
+    if steps.is_empty() || !reads_data(keying) {
         return keying.to_owned();
     }
     format!("{keying}\n{UPCASTS}{}", json::hash(&serde_json::json!(steps).to_string()))
+}
+
+/// Whether a change to an event's data can give it another key under this keying.
+pub(crate) fn reads_data(keying: &str) -> bool {
+    ![BY_POSITION, BY_STREAM].contains(&keying)
 }
 
 /// The keying that a track's lanes were made under.
@@ -48,7 +53,7 @@ impl EarlierKeying {
         let upcasts = |keying| str::lines(keying).find(|line| line.starts_with(UPCASTS));
         let key = match source(&self.text, event_type) {
             // Under other upcasts the event may have had another type, and so a key of another kind.
-            _ if upcasts(&self.text) != upcasts(own) && ![BY_POSITION, BY_STREAM].contains(&&*self.text) => {
+            _ if upcasts(&self.text) != upcasts(own) && reads_data(&self.text) => {
                 return None;
             }
             same if same == source(own, event_type) => return Some(message.hash()),

@@ -25,6 +25,8 @@ pub(crate) struct Message {
     pub(crate) is_undeployed: bool,
     /// Whether the message was taken from the queue, so that later events may have finished before it.
     pub(crate) is_resumed: bool,
+    /// Whether an operator has given the message other data than the stored event's.
+    pub(crate) is_edited: bool,
     /// Whether the observer takes the event only since a deploy that came after it, so that it may have been passed over.
     pub(crate) is_newly_taken: bool,
 }
@@ -40,6 +42,8 @@ pub(crate) enum Selected {
     Failed(Box<str>),
     /// Only another release can run the event.
     OtherRelease,
+    /// All of the event's data has been erased, so no release runs it.
+    Erased,
 }
 
 impl Message {
@@ -52,6 +56,7 @@ impl Message {
             attempts: 0,
             is_undeployed: false,
             is_resumed: false,
+            is_edited: false,
             is_newly_taken: false,
         }
     }
@@ -84,6 +89,9 @@ pub(crate) enum OtherSelector {
 impl Observer {
     /// Upcasts a stored event, decides whether to run it, and finds its key.
     pub(crate) fn message(&self, stored: RecordedEvent, other: &OtherSelector) -> Message {
+        if stored.is_wholly_erased() {
+            return Message::new(stored, None, Selected::Erased);
+        }
         if !self.filter.matches(stored.meta.event_type()) {
             // The event must wait under the key that the other release will give it.
             let upcasts =

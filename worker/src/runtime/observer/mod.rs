@@ -173,6 +173,8 @@ pub(crate) enum RunOutcome {
     /// The event is done, and a receipt was committed with its effects.
     Receipted,
     Skipped,
+    /// The event was passed over, since all of its data has been erased.
+    Erased,
     Failed(Failure, Duration),
     /// The event was not run, since only another release has the code. It holds its key for as long as its type is
     /// wanted.

@@ -124,12 +124,12 @@ impl FailedAttempt {
             backtrace: None,
         }
     }
+}
 
-    /// Returns a hash that is the same for all failures of one type, class and cause. It is never 0, which the table of
-    /// counts uses for its totals by state.
-    fn cluster(&self) -> i64 {
-        json::hash_parts([&*json::quote(&self.event_type), self.class.as_str(), &self.cause].into_iter()) | 1
-    }
+/// Returns a hash that is the same for all failures of one type, class and cause. It is never 0, which the table of
+/// counts uses for its totals by state.
+pub(crate) fn cluster(event_type: &str, class: FailureClass, cause: &str) -> i64 {
+    json::hash_parts([&*json::quote(event_type), class.as_str(), cause].into_iter()) | 1
 }
 
 /// Writes the checkpoint that follows `lane`. `is_in_doubt` says that an earlier try may have been committed.
@@ -147,6 +147,9 @@ pub(crate) async fn write(
     }
     activity::add(conn, lane.lease.lane, checkpoint.tally).await?;
     let track = lane.track;
+    if checkpoint.tally.erased > 0 {
+        crate::runtime::erased::count(conn, track, checkpoint.tally.erased).await?;
+    }
     if !checkpoint.finished_rows.is_empty() {
         let positions = Rows::default().ints("wanted", checkpoint.finished_rows.iter().copied());
         let delete = Sql::delete_each("queue", "track = {track}", "position").bind("track", track);
@@ -270,7 +273,10 @@ async fn put_rows(
         .ints("attempts", rows.values().map(|row| i64::from(row.attempts)))
         .ints("wait", states().map(|(_, wait)| wait))
         .texts("state", states().map(|(state, _)| state))
-        .ints("cluster", failures().map(|attempt| Some(attempt?.cluster())))
+        .ints(
+            "cluster",
+            failures().map(|attempt| attempt.map(|one| cluster(&one.event_type, one.class, &one.cause))),
+        )
         .texts("type", failures().map(|attempt| Some(attempt?.event_type.as_str())))
         .texts("class", failures().map(|attempt| Some(attempt?.class.as_str())))
         .texts("cause", failures().map(|attempt| Some(attempt?.cause.as_str())))
@@ -295,7 +301,8 @@ async fn put_rows(
     .map(drop)
 }
 
-async fn free_keys(conn: &mut Conn<'_>, track: i64, keys: &[Key]) -> Result<()> {
+/// Makes due the first message of each key, if that is held.
+pub(crate) async fn free_keys(conn: &mut Conn<'_>, track: i64, keys: &[Key]) -> Result<()> {
     // The state is tested as an expression so that no plan starts from all the held rows.
     Sql::new(
         "UPDATE ensue._queue SET state = 'waiting', due_at = {now} WHERE state || '' = 'held' AND id IN (

@@ -33,7 +33,7 @@ use ensue_model::Mode;
 use foldhash::HashMap;
 
 use self::parking::Parked;
-use super::{Message, lanes::Tally, queue::checkpoint::Checkpoint};
+use super::{Message, Selected, lanes::Tally, queue::checkpoint::Checkpoint};
 use crate::key::Key;
 pub(crate) use checkpoints::CheckpointMode;
 pub(crate) use runs::Verdict;
@@ -196,11 +196,14 @@ impl LaneSchedule {
         self.next.decisions.push((position, is_left_out));
     }
 
-    /// Notes an event that the observer leaves out. It is counted when the cursor passes it, and never gets a row.
+    /// Notes an event that the observer leaves out, or that is erased. It is counted when the cursor passes it, and never gets a row.
     pub(crate) fn admit_left_out(&mut self, message: Message, has_receipt: bool) {
         let (position, serial) = (message.position(), message.event.serial);
+        let tally = match message.selected {
+            Selected::Erased => Tally { erased: 1, ..Tally::default() },
+            _ => Tally { skipped: 1, ..Tally::default() },
+        };
         let left_out = Some(LeftOut { key: message.key });
-        let tally = Tally { skipped: 1, ..Tally::default() };
         self.finished.insert(position, Finished { serial, has_receipt, had_row: false, left_out, tally });
         self.newly_finished += 1;
     }

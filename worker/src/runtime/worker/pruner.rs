@@ -95,6 +95,9 @@ impl Pruner<'_> {
         };
         let mut transaction = store.begin().await?;
         tracks::block_additions(&mut transaction).await?;
+        if crate::runtime::erased::is_under_way(&mut transaction).await? {
+            return Ok(None);
+        }
         // Another program may have registered a reducer on the sequence since this program was built.
         retention.check_generations(
             &self.engine.program,

@@ -80,6 +80,15 @@ pub(crate) async fn mark_shown(conn: &mut Conn<'_>, copy: &Copy) -> Result<()> {
     copy.bind_in(sql).execute(conn).await.map(drop)
 }
 
+/// Takes back the record that a copy is shown, so that the sink's worker switches to it again.
+pub(crate) async fn ask_for_switch(conn: &mut Conn<'_>, sink: i64) -> Result<()> {
+    Sql::new("UPDATE ensue._copies SET shown = FALSE WHERE sink = {sink}")
+        .bind("sink", sink)
+        .execute(conn)
+        .await
+        .map(drop)
+}
+
 pub(crate) async fn delete(conn: &mut Conn<'_>, copy: &Copy) -> Result<()> {
     // The generation's lane is locked, so that no fold adds unsent keys for the copy after they have been deleted.
     lanes::lock(conn, copy.source).await?;
@@ -94,9 +103,7 @@ pub(crate) async fn delete(conn: &mut Conn<'_>, copy: &Copy) -> Result<()> {
 
 /// Detaches a sink's copies from their generations, so that the sink makes new copies and gets every model again.
 pub(crate) async fn start_again(conn: &mut Conn<'_>, sink: i64) -> Result<()> {
-    lanes::evict(conn, sink).await?;
-    let lane = lanes::lock_single(conn, sink).await?;
-    lanes::revoke(conn, &lane).await?;
+    lanes::revoke_track(conn, sink).await?;
     hashes::mark_unknown(conn, sink).await?;
     let sql = Sql::new("UPDATE ensue._copies SET source = 0 WHERE sink = {sink}");
     sql.bind("sink", sink).execute(conn).await.map(drop)

@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 
 use crate::{
     Metadata, RecordedEvent, Result,
-    db::{Conn, Dialect, Row, Rows, Sql},
+    db::{Conn, Dialect, PAGE_BYTES, Row, Rows, Sql},
     event::Names,
     log::Draft,
     timer::{
@@ -148,6 +148,42 @@ pub(in crate::timer) async fn lock_streams(conn: &mut Conn<'_>, timers: &[DueTim
 pub(in crate::timer) async fn lock_one(conn: &mut Conn<'_>, serial: i64) -> Result<Option<Draft>> {
     let sql = Sql::new("SELECT {event} FROM ensue._timers t WHERE t.serial = {serial} {pg: FOR UPDATE}");
     sql.timer_event(u32::MAX as usize).bind("serial", serial).first(conn, read_event).await
+}
+
+/// Returns a page of all timers' events, after the one with a serial. Each has its timer's serial, and counts as recorded
+/// when its timer was set.
+pub(in crate::timer) async fn page(conn: &mut Conn<'_>, after: i64) -> Result<Vec<RecordedEvent>> {
+    const TIMERS_PER_PAGE: u32 = 1000;
+    let sql = Sql::new(
+        "SELECT t.serial, t.set_at, {event} FROM ensue._timers t WHERE t.serial > {after} AND t.serial <= (
+            SELECT max(serial) FROM (
+                SELECT serial, size, sum(size) OVER (ORDER BY serial) AS bytes FROM (
+                    SELECT serial, {size} AS size FROM ensue._timers t WHERE serial > {after} ORDER BY serial LIMIT {limit}
+                ) next
+            ) summed WHERE bytes - size < {page_bytes}
+        ) ORDER BY t.serial",
+    );
+    let sql = sql.timer_event(u32::MAX as usize).bind("after", after).bind("limit", TIMERS_PER_PAGE);
+    sql.bind("page_bytes", PAGE_BYTES as i64)
+        .all(conn, |row| {
+            let (serial, set_at) = (row.next_named("serial")?, row.next_named("set_at")?);
+            let mut event = read_event(row)?.event;
+            (event.serial, event.meta.recorded_at) = (serial, set_at);
+            Ok(event)
+        })
+        .await
+}
+
+/// Gives a timer the data and the attributes of an event.
+pub(in crate::timer) async fn replace_data(
+    conn: &mut Conn<'_>,
+    serial: i64,
+    event: &RecordedEvent,
+) -> Result<()> {
+    let sql =
+        Sql::new("UPDATE ensue._timers SET data = {data}, attributes = {attributes} WHERE serial = {serial}");
+    let sql = sql.bind("data", event.json()).bind("attributes", event.meta.attributes.as_deref());
+    sql.bind("serial", serial).execute(conn).await.map(drop)
 }
 
 /// Deletes timers that the transaction has locked.

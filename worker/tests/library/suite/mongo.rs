@@ -27,6 +27,8 @@ declare_tests![
     an_exchange_that_fails_keeps_the_last_documents,
     a_new_copy_gets_the_users_indexes_and_validator,
     an_srv_url_is_looked_up_by_the_worker_and_its_failure_shows_no_password,
+    promise_11_erased_is_gone_from_mongodb,
+    a_document_that_is_refused_in_its_erased_form_is_deleted,
 ];
 
 /// A new database, where the application reads `models`.
@@ -72,6 +74,18 @@ impl Mongo {
 
     async fn documents(&self) -> Vec<Document> {
         self.database.collection("models").find(doc! {}).await.unwrap().try_collect().await.unwrap()
+    }
+
+    /// Whether any collection has the marker, in a document or in what is left of a deleted one.
+    async fn has_marker(&self) -> bool {
+        for name in self.database.list_collection_names().await.unwrap() {
+            let all: Vec<Document> =
+                self.database.collection(&name).find(doc! {}).await.unwrap().try_collect().await.unwrap();
+            if format!("{all:?}").contains(MARKER) {
+                return true;
+            }
+        }
+        false
     }
 
     async fn models(&self) -> BTreeMap<String, Value> {
@@ -322,4 +336,32 @@ async fn an_srv_url_is_looked_up_by_the_worker_and_its_failure_shows_no_password
         "{trouble}"
     );
     worker.stop().await;
+}
+
+async fn promise_11_erased_is_gone_from_mongodb(world: World) {
+    let (mongo, receiver) = (Mongo::new().await, Receiver::start().await);
+    let shop = super::erasures::shop(&world, &receiver).await.sink("customers", mongo.sink());
+    let ensue = shop.sink("by-email", MongoSink::new(&mongo.url, "emails").unwrap()).build().await.unwrap();
+    super::erasures::plant_and_erase(&world, &ensue, &receiver, async || assert!(!mongo.has_marker().await))
+        .await;
+    assert_eq!(mongo.models().await["7"], json!({ "cents": 54120, "email": null }));
+}
+
+async fn a_document_that_is_refused_in_its_erased_form_is_deleted(world: World) {
+    let mongo = Mongo::new().await;
+    let ensue = world.builder().reducer(latest()).sink("latest", mongo.sink()).build().await.unwrap();
+    ensue
+        .publish_all([set("a", json!({ "email": MARKER })), set("b", json!({ "email": "b" }))])
+        .await
+        .unwrap();
+    ensue.drain().await.unwrap();
+    mongo.add_rules().await;
+    assert!(mongo.has_marker().await);
+
+    erase(&ensue, where_("data.key == 'a'").field("model.email")).await;
+    assert!(!mongo.has_marker().await);
+    assert_eq!(
+        (Vec::from_iter(mongo.models().await.into_keys()), sink_of(&ensue, "latest").await.failed),
+        (vec!["b".to_owned()], 1)
+    );
 }

@@ -41,6 +41,15 @@ struct Contents {
 }
 
 impl<const SWITCHES: bool> Memory<SWITCHES> {
+    /// Whether any copy has this text, even in the key of a deleted model.
+    pub(super) fn has(&self, text: &str) -> bool {
+        format!("{:?}", self.0.lock().copies).contains(text)
+    }
+
+    pub(super) fn set_down(&self, is_down: bool) {
+        self.0.lock().is_down = is_down;
+    }
+
     pub(super) fn models(&self) -> BTreeMap<String, Value> {
         let contents = self.0.lock();
         let shown = contents.copies.get(&contents.shown).into_iter().flatten();

@@ -1,6 +1,7 @@
 //! A fresh database for each test, and the few events and handlers that most of them share.
 
 mod accounts;
+mod erasing;
 mod postgres;
 mod process;
 mod receiver;
@@ -20,6 +21,7 @@ pub(crate) use ensue::{
     sqlx::{self, AssertSqlSafe, Pool},
     testing::Testing,
 };
+pub(crate) use erasing::*;
 pub(crate) use postgres::*;
 pub(crate) use process::WorkerProcess;
 pub(crate) use receiver::Receiver;

@@ -1,0 +1,95 @@
+//! What the features find when they preview an erasure.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ensue_model::{Consequence, ErasurePlace, Kind, PlaceCount, record};
+use serde::{Deserialize, Serialize};
+
+use super::ErasureScope;
+use crate::{
+    Result,
+    key::Key,
+    runtime::{lanes, registry::observers, tracks},
+};
+
+#[derive(Default)]
+pub(crate) struct Findings {
+    pub(crate) places: Places,
+    pub(crate) consequences: Vec<Consequence>,
+    /// The receipt keeps these sentences, so none may quote a value, a key or a stream.
+    pub(crate) out_of_reach: Vec<String>,
+    pub(crate) obstacles: Vec<String>,
+    /// For each track, what the erasure is to delete, since it cannot build it again.
+    pub(crate) deletions: BTreeMap<i64, Deletion>,
+    /// For each name that builds something under keys, the keys that would be built again.
+    pub(crate) keys: BTreeMap<String, BTreeSet<Key>>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) enum Deletion {
+    /// What the track has built under these keys.
+    Keys(BTreeSet<String>),
+    /// What the track has built under each key that the erased events have.
+    AllKeys,
+    /// The whole track, unless it is live by then.
+    Track,
+}
+
+/// Counts for each place, in the order in which they are shown.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct Places(pub(crate) Vec<PlaceCount>);
+
+impl Places {
+    pub(crate) fn add(&mut self, place: ErasurePlace, name: Option<&str>, count: u64) {
+        self.add_in(place, (name, None), count);
+    }
+
+    /// Adds to the count of a place that belongs to a name and a generation.
+    pub(crate) fn add_in(
+        &mut self,
+        place: ErasurePlace,
+        (name, generation): (Option<&str>, Option<u32>),
+        count: u64,
+    ) {
+        let order = |one: &PlaceCount| {
+            (one.place, one.name.as_deref(), one.generation).cmp(&(place, name, generation))
+        };
+        match self.0.binary_search_by(order) {
+            Ok(index) => self.0[index].count += count,
+            Err(_) if count == 0 => {}
+            Err(index) => self.0.insert(
+                index,
+                record!(PlaceCount { place, name: name.map(str::to_owned), generation, count }),
+            ),
+        }
+    }
+}
+
+impl ErasureScope {
+    /// Returns each observer of a kind that may have had any of the erased events, with how many of them it has read.
+    pub(crate) async fn readers(&self, kind: Kind) -> Result<Vec<(String, u64)>> {
+        let conn = &mut self.engine.store.connect().await?;
+        let (tracks, lanes, chosen) =
+            (tracks::all(conn).await?, lanes::all(conn).await?, self.chosen.by_sequence());
+        let mut readers = Vec::new();
+        for declared in
+            observers::all(conn).await?.into_iter().map(|one| one.declared).filter(|one| one.kind == kind)
+        {
+            let own = Vec::from_iter(tracks.iter().filter(|track| track.observer == declared.name));
+            let has_read = |position: i64, event_type: &str| {
+                own.iter().any(|track| {
+                    let is_passed =
+                        lanes.iter().any(|lane| lane.track == track.id && lane.cursor >= position);
+                    is_passed && position > track.starts_after && track.events.matches(event_type)
+                })
+            };
+            let events = chosen.get(&*declared.sequence).into_iter().flatten();
+            let count = events
+                .filter(|(position, one)| one.has_follow_ups() && has_read(**position, &one.event_type))
+                .count();
+            readers.extend((count > 0).then_some((declared.name, count as u64)));
+        }
+        Ok(readers)
+    }
+}

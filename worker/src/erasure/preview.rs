@@ -1,0 +1,138 @@
+//! Gathers what an erasure would do, from the chosen events and from each feature.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use ensue_model::{ErasurePlace, ErasurePreview, FollowUpCount, record};
+
+use super::{discovery, file, messages, quotes};
+use crate::{
+    RecordedEvent, Result,
+    erasing::{Deletion, ErasureScope, Findings},
+    json::{self, Fields},
+    log::events,
+    runtime::operator::confirmation::counted,
+};
+
+const MOST_FIELDS_NAMED: usize = 5;
+
+/// Returns the preview, and what the erasure is to delete.
+pub(super) async fn make(
+    scope: &mut ErasureScope,
+    undecided: u64,
+) -> Result<(ErasurePreview, BTreeMap<i64, Deletion>)> {
+    let mut findings = loop {
+        let (mut findings, known) = (Findings::default(), scope.chosen.iter().count());
+        for eraser in scope.erasers.clone() {
+            eraser.preview(scope, &mut findings).await?;
+        }
+        if scope.chosen.iter().count() == known {
+            break findings;
+        }
+    };
+    for one in scope.chosen.iter().filter(|one| one.is_erased()) {
+        match one.position {
+            Some(_) => findings.places.add(one.place, Some(&one.sequence), 1),
+            None => findings.places.add(ErasurePlace::Timers, None, 1),
+        }
+    }
+    let own_texts = messages::preview(scope, &mut findings.places).await?;
+    quotes::preview(scope, &own_texts, &mut findings.places).await?;
+    note_what_stays(scope, &mut findings).await?;
+    file::preview(&scope.engine, &mut findings).await?;
+
+    let Findings { places, consequences, out_of_reach, obstacles, deletions, .. } = findings;
+    let risks = BTreeSet::from_iter(
+        consequences.iter().filter(|one| one.is_risk).filter_map(|one| one.code.split(':').next()),
+    );
+    let confirmation = obstacles.is_empty().then(|| confirmation(scope, &risks));
+    let follow_ups = follow_ups_left(scope).await?;
+    let preview = record!(ErasurePreview {
+        places: places.0,
+        undecided,
+        follow_ups,
+        consequences,
+        out_of_reach,
+        obstacles,
+        confirmation
+    });
+    Ok((preview, deletions))
+}
+
+/// Returns a hash of the order, of the events that its selection chooses, and of the kinds of risk. The other counts are
+/// left out, since live traffic changes them.
+fn confirmation(scope: &ErasureScope, risks: &BTreeSet<&str>) -> String {
+    let selected = scope.chosen.iter().filter(|one| one.place == ErasurePlace::Events);
+    let selected = BTreeSet::from_iter(selected.map(|one| [&one.sequence, &one.source, &one.id]));
+    let all = serde_json::json!([scope.order.given, selected, risks]).to_string();
+    format!("{:016x}", json::hash_parts([&*all].into_iter()))
+}
+
+/// Counts the events that the chosen ones have led to, in any number of steps, and that are not chosen themselves.
+async fn follow_ups_left(scope: &ErasureScope) -> Result<Vec<FollowUpCount>> {
+    let (mut counts, mut lineage) = (BTreeMap::<String, (u64, u64)>::new(), scope.chosen.clone());
+    let mut ids = Vec::from_iter(lineage.iter().filter(|one| one.has_follow_ups()).map(|one| one.id.clone()));
+    while !ids.is_empty() {
+        let causes = std::mem::take(&mut ids);
+        let count = |page: Vec<RecordedEvent>| {
+            for event in page {
+                if lineage.get(&event.meta).is_none() && lineage.has_cause_of(&event.meta) {
+                    lineage.put(&event.meta, ErasurePlace::FollowUps, false);
+                    ids.push(event.meta.id().to_owned());
+                    let Some(json) = event.json() else { continue };
+                    let (all, with_copies) = counts.entry(event.meta.event_type().to_owned()).or_default();
+                    (*all, *with_copies) = (*all + 1, *with_copies + u64::from(scope.values.is_in(json)));
+                }
+            }
+            Ok(())
+        };
+        discovery::effects(&scope.engine, &causes, count).await?;
+    }
+    Ok(counts
+        .into_iter()
+        .map(|(event_type, (count, with_copies))| record!(FollowUpCount { event_type, count, with_copies }))
+        .collect())
+}
+
+/// Says where the chosen events themselves would still have an erased value.
+async fn note_what_stays(scope: &ErasureScope, findings: &mut Findings) -> Result<()> {
+    let (mut in_names, mut fields) = (0, HashSet::new());
+    let has_value = |text: &str| scope.values.is_in(text);
+    for (sequence, chosen) in scope.chosen.by_sequence() {
+        let names = chosen.values().map(|one| [Some(&*one.id), one.stream.as_deref()]);
+        in_names += names.filter(|names| names.iter().flatten().any(|name| has_value(name))).count();
+        let selected = chosen
+            .iter()
+            .filter(|(_, one)| one.place == ErasurePlace::Events && !scope.order.fields.is_empty());
+        let positions = Vec::from_iter(selected.map(|(position, _)| *position));
+        let mut rest = &positions[..];
+        while !rest.is_empty() {
+            for stored in
+                events::next_of(&mut scope.engine.store.connect().await?, sequence, &mut rest).await?
+            {
+                let erased = scope.previewed(&stored)?.unwrap_or(stored);
+                for (what, json) in
+                    [("field", erased.json()), ("attribute", erased.meta.attributes.as_deref())]
+                {
+                    let all = json.and_then(|json| Fields::parse(json).ok()).unwrap_or_default();
+                    let holders = all.iter().filter(|(name, json)| has_value(json) && !has_value(name));
+                    fields.extend(holders.map(|(name, _)| format!("the {what} `{name}`")));
+                }
+            }
+        }
+    }
+    findings.out_of_reach.push(match in_names {
+        0 => "Ids and streams' names are not erased.".to_owned(),
+        count => format!(
+            "Ids and streams' names are not erased, and an erased value is part of those of {}.",
+            counted(count as u64, "event")
+        ),
+    });
+    let named = Vec::from_iter(BTreeSet::from_iter(fields).into_iter().take(MOST_FIELDS_NAMED));
+    if !named.is_empty() {
+        findings.out_of_reach.push(format!(
+            "An erased value also stands in {} of the chosen events, and stays there.",
+            named.join(" and ")
+        ));
+    }
+    Ok(())
+}
