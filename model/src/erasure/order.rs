@@ -99,6 +99,10 @@ impl ErasureOrder {
             typed.split_once('=').ok_or("a new value is given as FIELD=VALUE, like name=Anonymous")?;
         let is_json = value.trim().starts_with(['{', '[', '"'])
             || serde_json::from_str::<serde::de::IgnoredAny>(value).is_ok();
+        if !is_json && value.split(',').skip(1).any(|part| part.contains('=')) {
+            return Err("give each FIELD=VALUE by itself, or put a value that has a comma in double quotes"
+                .to_owned());
+        }
         let json =
             if is_json { value.trim().to_owned() } else { serde_json::Value::from(value.trim()).to_string() };
         Ok(self.replace(path.trim(), json))

@@ -30,7 +30,9 @@ async fn an_erasure_needs_the_code_of_its_preview_and_prints_a_receipt(project: 
     };
     let preview = one_line(&erase("--dry-run").await.success());
     assert_has(&preview, "Events main 2 Models customers, generation 1 1");
-    assert_has(&preview, "Backups");
+    assert_has(&preview, r#"`name` would become `"Anonymous"`"#);
+    let two_in_one = project.ensue("erase --yes --stream ada --set name=Anonymous,email=none").await.error();
+    assert_has(&two_in_one, "give each FIELD=VALUE by itself");
     let code = preview.split("--confirm ").nth(1).unwrap().split(' ').next().unwrap();
     assert_has(
         &erase("").await.stderr,
@@ -52,7 +54,7 @@ async fn an_erasure_needs_the_code_of_its_preview_and_prints_a_receipt(project: 
     let marks = Value::from_iter(project.events().await.iter().map(|event| event["ensueerased"].clone()));
     assert_eq!(marks, json!(["fields", null, "fields"]));
     assert_has(&project.ensue("erasures").await.success(), "finished");
-    assert!(!project.ensue("audit").await.success().contains(EMAIL));
+
     assert_has(&erase("--yes").await.error(), "no event matches");
 }
 

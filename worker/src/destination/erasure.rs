@@ -22,7 +22,7 @@ impl Eraser for DestinationEraser {
         for (name, count) in scope.readers(Kind::Destination).await? {
             let events = counted(count, "event");
             findings.out_of_reach.push(format!(
-                "The destination `{name}` has had up to {events}, and its receiver keeps them."
+                "The destination `{name}` has had up to {events}, and its receiver keeps what it got."
             ));
         }
         Ok(())

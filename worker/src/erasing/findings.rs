@@ -9,8 +9,12 @@ use super::ErasureScope;
 use crate::{
     Result,
     key::Key,
+    names::excerpt,
     runtime::{lanes, registry::observers, tracks},
 };
+
+/// How many keys or events a sentence names.
+const MOST_NAMED: usize = 10;
 
 #[derive(Default)]
 pub(crate) struct Findings {
@@ -22,7 +26,16 @@ pub(crate) struct Findings {
     /// For each track, what the erasure is to delete, since it cannot build it again.
     pub(crate) deletions: BTreeMap<i64, Deletion>,
     /// For each name that builds something under keys, the keys that would be built again.
-    pub(crate) keys: BTreeMap<String, BTreeSet<Key>>,
+    pub(crate) keys: BTreeMap<String, BTreeMap<Key, KeyEffect>>,
+}
+
+/// What an erasure would do to what has been built under a key.
+#[derive(Default)]
+pub(crate) struct KeyEffect {
+    /// Whether that may have been different at any time, had the events always been erased.
+    pub(crate) changes_a_state: bool,
+    /// Whether events that are not chosen have gone into it too.
+    pub(crate) has_other_events: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -92,4 +105,17 @@ impl ErasureScope {
         }
         Ok(readers)
     }
+}
+
+/// Joins the first of some items for a sentence, and says how many more there are.
+pub(crate) fn list_first(mut items: impl ExactSizeIterator<Item = String>) -> String {
+    let named = Vec::from_iter(items.by_ref().take(MOST_NAMED)).join(", ");
+    match items.len() {
+        0 => named,
+        more => format!("{named} and {more} more"),
+    }
+}
+
+pub(crate) fn list_keys(keys: &BTreeSet<impl AsRef<str>>) -> String {
+    list_first(keys.iter().map(|key| format!("`{}`", excerpt(key.as_ref(), 100))))
 }

@@ -21,7 +21,7 @@ use ensue_model::ErasurePlace;
 pub(crate) use self::{
     chosen::Chosen,
     fields::replace_field,
-    findings::{Deletion, Findings, Places},
+    findings::{Deletion, Findings, KeyEffect, Places, list_first, list_keys},
     hold::Hold,
     order::CompiledOrder,
     quotes::QuotingColumn,

@@ -49,11 +49,13 @@ impl CompiledOrder {
             return Ok(ErasedForm::whole(stored));
         }
         self.erase_fields(stored).map_err(|cause| {
-            let (meta, remedy) = (&stored.meta, "name the stored fields, or erase all of that event's data");
+            let meta = &stored.meta;
             let place =
                 meta.position().map_or("in a timer".to_owned(), |position| format!("at position {position}"));
             let (event_type, sequence) = (meta.event_type(), meta.sequence());
-            Error::Refused(format!("in the `{event_type}` {place} of `{sequence}`, {cause}; {remedy}"))
+            Error::Refused(format!(
+                "in the `{event_type}` {place} of `{sequence}`, {cause}, or erase all of that event's data"
+            ))
         })
     }
 
@@ -61,8 +63,12 @@ impl CompiledOrder {
         let (upcasts, mut form) = (&self.selection.upcasts, ErasedForm::default());
         let (mut data, mut to_check) = (stored.data.clone(), Vec::new());
         for field in &self.fields {
-            let lost =
-                |cause| format!("`{}` cannot be followed back to a stored field, since {cause}", field.name);
+            let lost = |cause| {
+                format!(
+                    "`{}` cannot be followed back to a stored field, since {cause}; name the stored fields",
+                    field.name
+                )
+            };
             let (origins, mut found) = (upcasts.origins(stored, &field.path).map_err(lost)?, Vec::new());
             for origin in &origins {
                 let (path, new) = match origin {
@@ -89,10 +95,14 @@ fn check_todays_shape(
     erased: &RecordedEvent,
     fields: &[&ErasedField],
 ) -> Result<(), String> {
-    let fails = |failure| format!("once it is erased {failure}, unless the field gets a value that fits");
+    let fails = |failure| {
+        format!(
+            "the erasure would break an upcast ({failure}); give the field a value that fits in place of null"
+        )
+    };
     let (before, after) = (upcasts.apply(stored).map_err(fails)?, upcasts.apply(erased).map_err(fails)?);
     if before.meta.event_type() != after.meta.event_type() {
-        return Err("an upcast would give it another type once it is erased".to_owned());
+        return Err("an upcast would give it another type once it is erased; give the field a value that keeps the type".to_owned());
     }
     for field in fields {
         let [had, has] = [&before, &after].map(|event| {
@@ -103,7 +113,7 @@ fn check_todays_shape(
         let is_lost = has.is_empty() && !had.is_empty() && field.replacement != "null";
         if is_lost || !has.iter().all(|value| json::alike(value, &field.replacement)) {
             return Err(format!(
-                "`{}` cannot be followed back to a stored field, since an upcast makes it",
+                "`{}` cannot be followed back to a stored field, since an upcast makes it; name the stored fields",
                 field.name
             ));
         }

@@ -1,6 +1,6 @@
 //! The row of each erasure, with its plan and its progress.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::{DateTime, Utc};
 use ensue_model::{Erasure, ErasureOrder, ErasureStep, UpcastDefinition, record};
@@ -20,6 +20,8 @@ pub(crate) struct Plan {
     pub(crate) upcasts: Vec<UpcastDefinition>,
     pub(crate) cutoff: Option<DateTime<Utc>>,
     pub(crate) deletions: BTreeMap<i64, Deletion>,
+    /// For each name, the keys that are built again although none of their states changes.
+    pub(crate) unchanged_keys: BTreeMap<String, BTreeSet<String>>,
     /// A random text, so that the key which takes the place of an erased one says nothing about that.
     pub(crate) salt: String,
 }

@@ -73,6 +73,8 @@ impl ErasureScope {
     pub(crate) fn erased_form(&self, stored: &RecordedEvent, place: ErasurePlace) -> Result<ErasedForm> {
         match place {
             ErasurePlace::Events => self.order.apply(stored),
+            // Unless follow-ups are taken in, this is a timer rule's copy of a chosen event, and is erased just like that.
+            ErasurePlace::FollowUps if !self.order.given.follow_ups => self.order.apply(stored),
             // A follow-up has fields of its own, so the erased values are looked for in all of them.
             ErasurePlace::FollowUps => {
                 let mut form = self.order.apply(stored)?;
@@ -84,11 +86,14 @@ impl ErasureScope {
             }
             // A model has much that was not erased, so its values are not looked for elsewhere.
             ErasurePlace::SinkEvents => Ok(ErasedForm { values: Vec::new(), ..ErasedForm::whole(stored) }),
-            _ => {
-                let keeper = self.keeper_of(stored.meta.sequence());
-                let form = keeper.map(|(keeper, _)| keeper.erase_kept(self, stored)).transpose()?;
-                Ok(form.flatten().unwrap_or_default())
-            }
+            _ => match self.keeper_of(stored.meta.sequence()) {
+                Some((keeper, _)) => Ok(keeper.erase_kept(self, stored)?.unwrap_or_default()),
+                None => {
+                    let scrubbed = stored.json().and_then(|json| self.values.scrub_json(json, &[]));
+                    let event = scrubbed.map(|json| stored.with_erased_fields(Some(json)));
+                    Ok(ErasedForm { event, ..ErasedForm::default() })
+                }
+            },
         }
     }
 

@@ -177,10 +177,9 @@ fn edit_after(scope: &ErasureScope, event: &Rewrite, data: String) -> Result<Opt
     }
     let mut edited = event.before.clone();
     edited.replace_data(data);
-    // An edit that lacks the fields may have moved their values elsewhere.
-    let erased = scope.erased_form(&edited, event.chosen.place)?.event.map(|erased| erased.data);
-    let data = erased
-        .unwrap_or_else(|| edited.json().and_then(|json| scope.values.scrub_json(json, &[])).or(edited.data));
+    let data = scope.erased_form(&edited, event.chosen.place)?.event.unwrap_or(edited).data;
+    // An edit may have moved or copied the values to other fields.
+    let data = data.as_deref().and_then(|json| scope.values.scrub_json(json, &[])).or(data);
     Ok(Some(data.unwrap_or_else(|| "null".to_owned())))
 }
 

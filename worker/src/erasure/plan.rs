@@ -11,7 +11,7 @@ use super::{ListErasers, discovery, preview};
 use crate::{
     Error, Operator, Result,
     erasing::{
-        CompiledOrder, Deletion, ErasureScope, Places,
+        CompiledOrder, ErasureScope, Findings, Places,
         rows::{self, ErasureProgress, Plan},
     },
     log::pruning,
@@ -32,7 +32,7 @@ pub struct ErasurePlan {
     searched: BTreeMap<String, i64>,
     /// How far each sequence had been pruned before the preview.
     pruned: BTreeMap<String, i64>,
-    deletions: BTreeMap<i64, Deletion>,
+    findings: Findings,
     preview: ErasurePreview,
 }
 
@@ -62,12 +62,19 @@ impl ErasurePlan {
             }
         }
         discovery::discover(&mut scope, &mut searched).await?;
-        let (preview, deletions) = preview::make(&mut scope, undecided).await?;
+        let (preview, findings) = preview::make(&mut scope, undecided).await?;
         if preview.places.is_empty() && preview.obstacles.is_empty() {
-            return Err(nothing_to_erase(&scope, &searched, undecided));
+            let is_pruned =
+                pruned.iter().any(|(sequence, position)| *position > 0 && selection.covers(sequence));
+            return Err(match nothing_to_erase(&scope, &searched, undecided) {
+                Error::NotFound(cause) if is_pruned => Error::NotFound(format!(
+                    "{cause}. Old events have been pruned, and a model may still have their data"
+                )),
+                other => other,
+            });
         }
         check_fields(&scope)?;
-        Ok(Self { operator: operator.clone(), scope, searched, pruned, deletions, preview })
+        Ok(Self { operator: operator.clone(), scope, searched, pruned, findings, preview })
     }
 
     /// What the erasure would do.
@@ -82,7 +89,7 @@ impl ErasurePlan {
     /// of an earlier plan, if the order, the chosen events and the kinds of risk are the same. Without `consent`, an
     /// erasure that has a risk fails with [`Error::ConsentNeeded`].
     pub async fn start(self, confirmation: &str, consent: bool) -> Result<Erasure> {
-        let Self { operator, mut scope, searched, pruned, deletions, preview } = self;
+        let Self { operator, mut scope, searched, pruned, findings, preview } = self;
         match &preview.confirmation {
             None => {
                 return Err(Error::Refused(format!("nothing was erased. {}", preview.obstacles.join(" "))));
@@ -116,11 +123,21 @@ impl ErasurePlan {
             by_track: BTreeMap::new(),
             is_vacuumed: false,
         };
+        let unchanged_keys = findings.keys.into_iter().map(|(name, keys)| {
+            (
+                name,
+                keys.iter()
+                    .filter(|(_, effect)| !effect.changes_a_state)
+                    .map(|(key, _)| key.to_string())
+                    .collect(),
+            )
+        });
         let plan = Plan {
             order: scope.order.given.clone(),
             upcasts: operator.engine.program.upcasts.current().definitions(),
             cutoff: scope.cutoff,
-            deletions,
+            deletions: findings.deletions,
+            unchanged_keys: unchanged_keys.collect(),
             salt: uuid::Uuid::now_v7().to_string(),
         };
         let id = rows::create(&mut action.conn, &operator.who, &plan, &progress).await?;

@@ -7,19 +7,16 @@ use ensue_model::{ErasurePlace, ErasurePreview, FollowUpCount, record};
 use super::{discovery, file, messages, quotes};
 use crate::{
     RecordedEvent, Result,
-    erasing::{Deletion, ErasureScope, Findings},
+    erasing::{ErasureScope, Findings, list_keys},
     json::{self, Fields},
     log::events,
-    runtime::operator::confirmation::counted,
+    runtime::operator::confirmation::{counted, risk, side_effect},
 };
 
 const MOST_FIELDS_NAMED: usize = 5;
 
-/// Returns the preview, and what the erasure is to delete.
-pub(super) async fn make(
-    scope: &mut ErasureScope,
-    undecided: u64,
-) -> Result<(ErasurePreview, BTreeMap<i64, Deletion>)> {
+/// Returns the preview, and the findings that the erasure's plan must keep.
+pub(super) async fn make(scope: &mut ErasureScope, undecided: u64) -> Result<(ErasurePreview, Findings)> {
     let mut findings = loop {
         let (mut findings, known) = (Findings::default(), scope.chosen.iter().count());
         for eraser in scope.erasers.clone() {
@@ -37,15 +34,16 @@ pub(super) async fn make(
     }
     let own_texts = messages::preview(scope, &mut findings.places).await?;
     quotes::preview(scope, &own_texts, &mut findings.places).await?;
-    note_what_stays(scope, &mut findings).await?;
+    note_the_order(scope, &mut findings);
+    let follow_ups = follow_ups_left(scope).await?;
+    note_what_stays(scope, &follow_ups, &mut findings).await?;
     file::preview(&scope.engine, &mut findings).await?;
 
-    let Findings { places, consequences, out_of_reach, obstacles, deletions, .. } = findings;
+    let Findings { places, consequences, out_of_reach, obstacles, deletions, keys } = findings;
     let risks = BTreeSet::from_iter(
         consequences.iter().filter(|one| one.is_risk).filter_map(|one| one.code.split(':').next()),
     );
     let confirmation = obstacles.is_empty().then(|| confirmation(scope, &risks));
-    let follow_ups = follow_ups_left(scope).await?;
     let preview = record!(ErasurePreview {
         places: places.0,
         undecided,
@@ -55,7 +53,27 @@ pub(super) async fn make(
         obstacles,
         confirmation
     });
-    Ok((preview, deletions))
+    Ok((preview, Findings { deletions, keys, ..Findings::default() }))
+}
+
+/// Shows the fields' new values, and each stream or id that chooses nothing, since a mistake in either would go unseen.
+fn note_the_order(scope: &ErasureScope, findings: &mut Findings) {
+    for field in scope.order.fields.iter().filter(|field| field.replacement != "null") {
+        let text = format!("`{}` would become `{}`", field.name, field.replacement);
+        findings.consequences.push(side_effect(format!("sets-{}", field.name), text));
+    }
+    let given = &scope.order.given.selection;
+    let (mut streams, mut ids) = (BTreeSet::from_iter(&given.streams), BTreeSet::from_iter(&given.ids));
+    for one in scope.chosen.iter() {
+        ids.remove(&one.id);
+        one.stream.as_ref().map(|stream| streams.remove(stream));
+    }
+    for (what, unused) in
+        [("stream", streams), ("id", ids)].into_iter().filter(|(_, unused)| !unused.is_empty())
+    {
+        let text = format!("no chosen event has the {what} {}", list_keys(&unused));
+        findings.consequences.push(risk(format!("unused-{what}:{}", unused.len()), text));
+    }
 }
 
 /// Returns a hash of the order, of the events that its selection chooses, and of the kinds of risk. The other counts are
@@ -93,8 +111,23 @@ async fn follow_ups_left(scope: &ErasureScope) -> Result<Vec<FollowUpCount>> {
         .collect())
 }
 
-/// Says where the chosen events themselves would still have an erased value.
-async fn note_what_stays(scope: &ErasureScope, findings: &mut Findings) -> Result<()> {
+/// Says where the chosen events and their follow-ups would still have an erased value.
+async fn note_what_stays(
+    scope: &ErasureScope,
+    follow_ups: &[FollowUpCount],
+    findings: &mut Findings,
+) -> Result<()> {
+    for FollowUpCount { event_type, with_copies, .. } in follow_ups.iter().filter(|one| one.with_copies > 0) {
+        findings.out_of_reach.push(format!(
+            "An erased value stays in {} of `{event_type}`. A later erasure will not know the value, and must choose those by themselves.",
+            counted(*with_copies, "follow-up event")
+        ));
+    }
+    if scope.order.fields.iter().any(|field| field.name.contains(['\'', '"'])) {
+        findings
+            .out_of_reach
+            .push("A field's name stays. To erase that too, erase the field that it is in.".to_owned());
+    }
     let (mut in_names, mut fields) = (0, HashSet::new());
     let has_value = |text: &str| scope.values.is_in(text);
     for (sequence, chosen) in scope.chosen.by_sequence() {

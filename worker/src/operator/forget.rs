@@ -1,11 +1,11 @@
 //! Removes all that is stored for a name.
 
-use ensue_model::AuditAction;
+use ensue_model::{AuditAction, Kind};
 
 use crate::{
     Error, Operator, Result,
     runtime::{
-        operator::find_in,
+        operator::{audit, find_in},
         queue::counts,
         registry::{
             observers::{self, Registered},
@@ -58,6 +58,11 @@ impl Operator {
             }
             self.engine.program.feature_of(declared.kind).forget(conn, &declared.name, &ids).await?;
             observers::delete(conn, &declared.name).await?;
+            // An erasure reads from the audit which sinks have left copies behind.
+            if declared.kind == Kind::Sink && declared.name != name {
+                let what = format!("forgot {}", declared.name);
+                audit::add(conn, &self.who, AuditAction::Forgotten, Some(&declared.name), &what).await?;
+            }
         }
         action.commit(AuditAction::Forgotten, name, format!("forgot {name}")).await
     }

@@ -46,10 +46,12 @@ struct ErasureRequest {
     /// An expression that must be true of the event, such as `data.customer == 14646`.
     r#where: Option<String>,
     /// The fields that become null, such as `address.street`. Without this and `set`, all of the data is erased.
+    #[serde(deserialize_with = "not_null")]
     fields: Option<Vec<String>>,
     /// Further fields to erase, each with the value that it gets in place of null.
     #[schema(value_type = Object)]
-    set: BTreeMap<String, Box<RawValue>>,
+    #[serde(deserialize_with = "not_null")]
+    set: Option<BTreeMap<String, Box<RawValue>>>,
     /// Whether to erase the events that the chosen ones have caused, too.
     follow_ups: bool,
     /// The reducers whose models may be deleted where they cannot be folded again.
@@ -60,20 +62,29 @@ struct ErasureRequest {
     consent: bool,
 }
 
+/// Reads a field that may be left out, and may not be null.
+fn not_null<'de, D: serde::Deserializer<'de>, T: Deserialize<'de>>(
+    from: D,
+) -> std::result::Result<Option<T>, D::Error> {
+    T::deserialize(from).map(Some)
+}
+
 impl ErasureRequest {
     fn order(self) -> Result<ErasureOrder> {
         let Self {
             sequence, streams, ids, r#where: condition, fields, set, follow_ups, delete_models, ..
         } = self;
         // A list that a program has failed to fill must not stand for all of the data.
-        if fields.as_ref().is_some_and(Vec::is_empty) && set.is_empty() {
+        let is_given = fields.is_some() || set.is_some();
+        let (fields, set) = (fields.unwrap_or_default(), set.unwrap_or_default());
+        if is_given && fields.is_empty() && set.is_empty() {
             return Err(Problem::new(
                 StatusCode::BAD_REQUEST,
-                "`fields` is empty; to erase all of the data, leave it out",
+                "no field is named; to erase all of the data, leave out `fields` and `set`",
             ));
         }
         let selection = record!(EventSelection { sequence, streams, ids, condition });
-        let (fields, replacements) = (fields.unwrap_or_default(), BTreeMap::new());
+        let replacements = BTreeMap::new();
         let order = record!(ErasureOrder { selection, fields, replacements, follow_ups, delete_models });
         Ok(set.into_iter().fold(order, |order, (field, value)| order.replace(field, value.get())))
     }

@@ -57,7 +57,9 @@ async fn an_order_that_would_erase_nothing_or_too_much_by_mistake_is_refused() {
     let server = server_with_people().await;
     for (order, code, cause) in [
         (json!({}), 400, "a stream, an id or a condition"),
-        (json!({ "streams": ["ada"], "fields": [] }), 400, "`fields` is empty"),
+        (json!({ "streams": ["ada"], "fields": [] }), 400, "no field is named"),
+        (json!({ "streams": ["ada"], "set": {} }), 400, "no field is named"),
+        (json!({ "streams": ["ada"], "fields": null }), 400, "null"),
         (json!({ "streams": ["ada"], "field": ["email"] }), 400, "unknown field `field`"),
         (json!({ "streams": ["ada"], "fields": ["emial"] }), 404, "`emial`"),
         (json!({ "where": "data.age == 1" }), 404, "no event matches"),

@@ -3,15 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::{
-    erasing::Findings,
+    erasing::{Findings, list_first, list_keys},
     json,
     key::Key,
     names::excerpt,
     runtime::operator::confirmation::{counted, risk, side_effect},
 };
-
-/// How many keys or events a sentence names.
-const MOST_NAMED: usize = 10;
 
 /// What the erasure would do to one reducer, in any of its generations.
 #[derive(Default)]
@@ -47,8 +44,7 @@ pub(super) fn has_same_numbers(before: &str, after: &str) -> bool {
 impl Effects {
     pub(super) fn describe(self, reducer: &str, findings: &mut Findings) {
         let of = |keys: &BTreeSet<Key>| {
-            let names = keys.iter().map(|key| format!("`{}`", excerpt(key, 100)));
-            format!("{} of `{reducer}` ({})", counted(keys.len() as u64, "model"), list(names))
+            format!("{} of `{reducer}` ({})", counted(keys.len() as u64, "model"), list_keys(keys))
         };
         let changed = &self.changed - &self.rekeyed;
         let mut add = |consequence| findings.consequences.push(consequence);
@@ -66,7 +62,7 @@ impl Effects {
         if let Some(cause) = self.failing.values().next() {
             let (events, positions) = (
                 counted(self.failing.len() as u64, "erased event"),
-                list(self.failing.keys().map(i64::to_string)),
+                list_first(self.failing.keys().map(i64::to_string)),
             );
             let text = format!(
                 "`{reducer}` would fail on {events} (at {positions}), which its models would lack, and which a replay would put \
@@ -78,7 +74,7 @@ impl Effects {
         if !self.unseen.is_empty() {
             let text = format!(
                 "only a worker has the code of `{reducer}` (generation {}), so this preview cannot tell how its models would change",
-                list(self.unseen.iter().map(u32::to_string))
+                list_first(self.unseen.iter().map(u32::to_string))
             );
             add(risk(format!("unseen-{reducer}"), text));
         }
@@ -86,13 +82,5 @@ impl Effects {
             let text = format!("no event would be left for {}, which would go", of(&self.emptied));
             add(side_effect(format!("empties-{reducer}:{}", self.emptied.len()), text));
         }
-    }
-}
-
-fn list(mut items: impl ExactSizeIterator<Item = String>) -> String {
-    let named = Vec::from_iter(items.by_ref().take(MOST_NAMED)).join(", ");
-    match items.len() {
-        0 => named,
-        more => format!("{named} and {more} more"),
     }
 }

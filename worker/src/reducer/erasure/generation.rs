@@ -21,6 +21,8 @@ pub(super) struct ErasedGeneration<'a> {
     pub(super) track: Track,
     /// This program's code for the generation, if it has that.
     pub(super) code: Option<Arc<Observer>>,
+    /// Whether anything is built on the reducer, as a sink is.
+    pub(super) has_dependents: bool,
     indexes: Vec<Index>,
 }
 
@@ -45,7 +47,16 @@ impl<'a> ErasedGeneration<'a> {
             let code = engine.program.code_for(&track);
             let own = code.as_deref().map_or(&[][..], |code| &ReducerCode::of(code).indexes);
             let indexes = Index::enforced(engine, &registered, &track.observer, own)?;
-            all.push(Self { engine, sequence: reducer.sequence.clone(), track, code, indexes });
+            let has_dependents =
+                registered.iter().any(|one| one.declared.details.parent.as_ref() == Some(&reducer.name));
+            all.push(Self {
+                engine,
+                sequence: reducer.sequence.clone(),
+                track,
+                code,
+                has_dependents,
+                indexes,
+            });
         }
         Ok(all)
     }

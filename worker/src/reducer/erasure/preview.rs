@@ -12,7 +12,7 @@ use super::{
 use crate::{
     Result,
     db::{Conn, PAGE_BYTES},
-    erasing::{Deletion, ErasureScope, Findings},
+    erasing::{Deletion, ErasureScope, Findings, KeyEffect, list_keys},
     json,
     key::Key,
     log::{events, pruning},
@@ -89,13 +89,14 @@ impl GenerationPreview<'_> {
         }
         let owner = (Some(&**name), Some(number));
         self.findings.places.add_in(ErasurePlace::Models, owner, all.len() as u64);
-        self.findings.keys.entry(name.clone()).or_default().extend(all.iter().cloned());
-
-        let models = |count: usize| counted(count as u64, "model");
+        for key in &all {
+            self.effect_on(key).changes_a_state |= code.is_none() || lacking.contains(&**key);
+        }
+        let models = |count: usize, keys: String| format!("{} ({keys})", counted(count as u64, "model"));
         if code.is_none() && !workers::alive(conn).await?.iter().any(|worker| worker.can_run(track)) {
             let why = format!("no running program has the code of generation {number} of `{name}`");
             match track.role {
-                TrackRole::Live => self.delete(Deletion::AllKeys, &why, &models(all.len())),
+                TrackRole::Live => self.delete(Deletion::AllKeys, &why, &models(all.len(), list_keys(&all))),
                 _ => self.delete(Deletion::Track, &why, "that generation"),
             }
             return Ok(());
@@ -103,7 +104,7 @@ impl GenerationPreview<'_> {
         if !lacking.is_empty() {
             let why =
                 format!("generation {number} of `{name}` has folded events that have since been pruned");
-            self.delete(Deletion::Keys(lacking.clone()), &why, &models(lacking.len()));
+            self.delete(Deletion::Keys(lacking.clone()), &why, &models(lacking.len(), list_keys(&lacking)));
         }
         if code.is_none() {
             self.effects.unseen.push(number);
@@ -123,6 +124,11 @@ impl GenerationPreview<'_> {
             .failing
             .extend(keys.failures.iter().map(|(position, failure)| (*position, failure.to_string())));
         Ok(())
+    }
+
+    fn effect_on(&mut self, key: &Key) -> &mut KeyEffect {
+        let of_reducer = self.findings.keys.entry(self.generation.track.observer.clone()).or_default();
+        of_reducer.entry(key.clone()).or_default()
     }
 
     /// Plans to delete what cannot be folded again, if the order allows that. Otherwise the erasure cannot start.
@@ -166,7 +172,9 @@ impl GenerationPreview<'_> {
         let positions =
             Vec::from_iter(positions.into_iter().filter(|position| !finished.discarded.contains(position)));
         let (mut before, mut after, mut rest) = (KeyFold::default(), KeyFold::default(), &positions[..]);
-        let mut keeps_data = false;
+        // Only a sink keeps a model's earlier states. Without one, they need not be compared.
+        let (mut keeps_data, mut has_other_events, mut changes_a_state) =
+            (false, false, !generation.has_dependents);
         while !rest.is_empty() {
             let (mut as_stored, mut as_erased) = (Vec::new(), Vec::new());
             for event in events::next_of(conn, sequence, &mut rest).await? {
@@ -180,10 +188,19 @@ impl GenerationPreview<'_> {
                 }
                 as_stored.extend((!is_chosen || stored.contains(&position)).then_some(event));
                 as_erased.extend((!is_chosen || erased.contains(&position)).then_some(new));
+                has_other_events |= !is_chosen;
+                if is_chosen && !changes_a_state {
+                    generation.fold(key, std::mem::take(&mut as_stored), &mut before).await?;
+                    generation.fold(key, std::mem::take(&mut as_erased), &mut after).await?;
+                    changes_a_state = before.model != after.model;
+                }
             }
             generation.fold(key, as_stored, &mut before).await?;
             generation.fold(key, as_erased, &mut after).await?;
         }
+        let effect = self.effect_on(key);
+        effect.changes_a_state |= changes_a_state;
+        effect.has_other_events |= has_other_events;
         let is_new =
             |(position, _): &(i64, _)| before.failures.iter().all(|(earlier, _)| earlier != position);
         self.effects.failing.extend(

@@ -151,7 +151,7 @@ async fn what_cannot_be_followed_back_is_refused(world: World) {
     publish_json(&ensue, &events).await;
     for (order, cause) in [
         (of_stream("a").field("name"), "an upcast computes it from several fields"),
-        (of_stream("b").field("email"), "unless the field gets a value that fits"),
+        (of_stream("b").field("email"), "give the field a value that fits"),
         (of_stream("c").field("email"), "an upcast makes it"),
     ] {
         let found = why_refused(&ensue, order).await;

@@ -12,6 +12,8 @@ tests![
     a_model_with_pruned_events_is_deleted_only_if_that_is_allowed,
     an_erasure_is_not_finished_while_a_sink_has_a_copy,
     models_that_are_folded_from_a_sinks_events_are_reached_too,
+    a_sinks_events_stay_if_their_model_never_depended_on_the_field,
+    a_sinks_events_are_reached_when_their_generation_or_their_sink_is_gone,
 ];
 
 fn totals(name: &str, key: &str) -> Projection {
@@ -141,10 +143,7 @@ async fn a_model_with_pruned_events_is_deleted_only_if_that_is_allowed(world: Wo
     for stream in ["gone", "part"] {
         let order = of_stream(stream).field("name");
         let blocked = preview(&ensue, order.clone()).await;
-        assert!(
-            blocked.obstacles[0].contains("have since been pruned, 1 model cannot be folded again"),
-            "{blocked:?}"
-        );
+        assert!(blocked.obstacles[0].contains("have since been pruned, 1 model (`"), "{blocked:?}");
         erase(&ensue, order.delete_models("accounts")).await;
     }
     assert_eq!(view(&world, "accounts").await, [r#"whole={"cents":4000,"name":null}@4"#]);
@@ -191,7 +190,8 @@ async fn models_that_are_folded_from_a_sinks_events_are_reached_too(world: World
 
     let order = where_(&format!("type == 'paid' and data.name == '{MARKER}'")).field("name");
     let previewed = preview(&ensue, order.clone()).await;
-    assert_eq!((previewed.count(ErasurePlace::SinkEvents), risks(&previewed)), (2, vec![]));
+    assert_eq!(previewed.count(ErasurePlace::SinkEvents), 2);
+    assert!(matches!(risks(&previewed)[..], [only] if only.starts_with("history-")), "{previewed:?}");
     assert_eq!(erase(&ensue, order).await.count(ErasurePlace::SinkEvents), 2);
     world.assert_marker_is_gone().await;
     ensue.drain().await.unwrap();
@@ -199,4 +199,48 @@ async fn models_that_are_folded_from_a_sinks_events_are_reached_too(world: World
         ensue.model::<Value>("copies", "a").await.unwrap(),
         Some(json!({ "cents": 21, "name": "Ada" }))
     );
+}
+
+async fn a_sinks_events_stay_if_their_model_never_depended_on_the_field(world: World) {
+    let sums = Projection::new("sums").on(ProjectionRule::new(["paid"]).add("cents", "data.cents"));
+    let ensue =
+        world.builder().projection(sums).sink("sums", SequenceSink::new("changes")).build().await.unwrap();
+    for name in ["Bob", MARKER, "Cyd"] {
+        pay(&ensue, &[("all", name, 10)]).await;
+    }
+    let order = where_(&format!("data.name == '{MARKER}'")).field("name");
+    assert_eq!(risks(&preview(&ensue, order.clone()).await), [""; 0]);
+    erase(&ensue, order).await;
+    ensue.drain().await.unwrap();
+    let states = ensue.read(..).sequence("changes").await.unwrap();
+    let states = Vec::from_iter(states.iter().map(|event| event.json().unwrap_or("none")));
+    assert_eq!(states, [r#"{"cents":10}"#, r#"{"cents":20}"#, r#"{"cents":30}"#]);
+}
+
+async fn a_sinks_events_are_reached_when_their_generation_or_their_sink_is_gone(world: World) {
+    const OTHER: &str = "bob@shop.example";
+    let with_sinks = async |key| {
+        let program =
+            world.builder().projection(totals("accounts", key)).sink("accounts", Memory::<false>::default());
+        program.sink("accounts", SequenceSink::new("changes")).build().await.unwrap()
+    };
+    pay(&with_sinks("account").await, &[("a", MARKER, 1), ("b", OTHER, 20)]).await;
+    let ensue = with_sinks("cents").await;
+    ensue.operator().finish_replay("accounts").then_swap().await.unwrap();
+    ensue.drain().await.unwrap();
+    ensue.operator().drop_retired("accounts").await.unwrap();
+    ensue.drain().await.unwrap();
+    let order = where_("data.account == 'a'").field("name");
+    assert_eq!(risks(&preview(&ensue, order.clone()).await), ["leftovers-changes:1"]);
+    erase(&ensue, order).await;
+    world.assert_marker_is_gone().await;
+    drop(ensue);
+
+    let bare = world.bare().await;
+    bare.operator().forget("accounts").await.unwrap();
+    let receipt = erase(&bare, where_("data.account == 'b'").field("name")).await;
+    let changes = bare.read(..).sequence("changes").await.unwrap();
+    assert!(changes.iter().filter_map(RecordedEvent::json).all(|json| !json.contains(OTHER)), "{changes:?}");
+    let note = "The sink `memory:in-place` has been forgotten, and keeps the models that it was sent.";
+    assert!(receipt.out_of_reach.iter().any(|text| text == note), "{receipt:?}");
 }

@@ -13,6 +13,7 @@ tests![
     follow_ups_are_named_and_can_be_taken_in,
     others_are_told_and_the_audit_keeps_no_value,
     a_timer_that_a_guard_has_refused_is_erased,
+    a_rules_copy_is_erased_just_like_its_cause,
     every_table_says_how_it_is_erased,
 ];
 
@@ -70,7 +71,7 @@ pub(super) async fn plant_and_erase(
     else {
         panic!()
     };
-    let edit = json!({ "customer": 7, "email": MARKER, "cents": 101 }).to_string();
+    let edit = json!({ "customer": 7, "email": MARKER, "contact": MARKER, "cents": 101 }).to_string();
     operator.edit_and_retry(failed.id, 0, &edit).await.unwrap();
     ensue.drain().await.unwrap();
     operator.retry(&JournalFilter::observer("mail").key(MARKER)).await.unwrap();
@@ -206,6 +207,25 @@ async fn a_message_that_is_not_yet_sent_goes_in_its_erased_form(world: World) {
     assert_eq!(sent, [1, 2, 3].map(expected));
 }
 
+async fn a_rules_copy_is_erased_just_like_its_cause(world: World) {
+    let ensue = world
+        .builder()
+        .timer(TimerRule::new("review", MINUTE, "due").events(["placed"]))
+        .build()
+        .await
+        .unwrap();
+    ensue
+        .publish(NewEvent::new("placed").id("1").stream("a").json(r#"{"city":"London","shop":"London"}"#))
+        .await
+        .unwrap();
+    ensue.drain().await.unwrap();
+    pass(&ensue, HOUR).await;
+    let order = ErasureOrder::new(EventSelection::default().id("1").id("mistyped")).field("city");
+    assert_eq!(risks(&preview(&ensue, order.clone()).await), ["unused-id:1"]);
+    erase(&ensue, order).await;
+    assert_eq!(data(&ensue).await, [r#"{"city":null,"shop":"London"}"#; 2]);
+}
+
 async fn follow_ups_are_named_and_can_be_taken_in(world: World) {
     let greet = async |event: RecordedEvent, mut cx: Context<'_, Db>| {
         let next = match event.meta.event_type() {
@@ -225,6 +245,8 @@ async fn follow_ups_are_named_and_can_be_taken_in(world: World) {
     let left = preview(&ensue, order.clone()).await.follow_ups;
     let left = Vec::from_iter(left.iter().map(|one| (&*one.event_type, one.count, one.with_copies)));
     assert_eq!(left, [("mail.logged", 1, 1), ("mail.sent", 1, 1)]);
+    let named = preview(&ensue, order.clone()).await.out_of_reach.join(" ");
+    assert!(named.contains("An erased value stays in 1 follow-up event of `mail.sent`"), "{named}");
     assert_eq!(erase(&ensue, order.follow_ups(true)).await.count(ErasurePlace::FollowUps), 2);
     world.assert_marker_is_gone().await;
     let mails = Vec::from_iter(data(&ensue).await.into_iter().filter(|json| json.contains("to\"")));

@@ -2,6 +2,9 @@
 //!
 //! The sink's own worker does the writing. The erasure asks for that, and waits until the tables show that it is done.
 
+mod history;
+mod leftovers;
+
 use std::{collections::BTreeSet, time::Duration};
 
 use async_trait::async_trait;
@@ -10,15 +13,13 @@ use ensue_model::{ErasurePlace, Kind};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    SequenceSink, Sinks,
+    Sinks,
     queries::copies::{self, Copy},
-    sequence::PREFIX,
 };
 use crate::{
-    RecordedEvent, Result,
+    Result,
     db::{Conn, PAGE_BYTES},
     erasing::{Erasable, Eraser, ErasureOutcome, ErasureScope, Findings, QuotingColumn, Turn},
-    hashes,
     key::Key,
     log::events,
     reducer::{
@@ -39,7 +40,6 @@ use crate::{
 };
 
 const POLL_INTERVAL: Duration = Duration::from_millis(40);
-const EVENTS_PER_PAGE: u32 = 1000;
 
 struct SinkEraser;
 
@@ -80,17 +80,7 @@ impl Eraser for SinkEraser {
             let (name, reducer) = (&sink.declared.name, reducer_of(sink));
             let Some(keys) = findings.keys.get(reducer) else { continue };
             findings.places.add(ErasurePlace::SinkModels, Some(name), keys.len() as u64);
-            for key in keys {
-                // The newest event stands for the one that the sink will append, so that its followers' models stay.
-                let mut older = sent_events(conn, sink, key).await?;
-                let newest = older.pop().filter(|newest| scope.chosen.get(&newest.meta).is_none());
-                findings.places.add(
-                    ErasurePlace::SinkEvents,
-                    newest.as_ref().map(|one| one.meta.sequence()),
-                    newest.iter().count() as u64,
-                );
-                choose(scope, &older)?;
-            }
+            history::preview(conn, scope, sink, findings).await?;
             if let Some(obstacle) = obstacle(&engine, &snapshot, sink, track) {
                 findings.consequences.push(side_effect(
                     format!("waits-{}", track.id),
@@ -98,12 +88,13 @@ impl Eraser for SinkEraser {
                 ));
             }
         }
-        Ok(())
+        leftovers::preview(conn, scope, &snapshot, findings).await
     }
 
     async fn erase(&self, turn: &mut Turn<'_>) -> Result<ErasureOutcome> {
         let (engine, mut outcome) = (turn.scope.engine.clone(), ErasureOutcome::Done);
         let snapshot = StatusSnapshot::read(&mut engine.store.connect().await?).await?;
+        leftovers::note_newly_forgotten(turn, &snapshot).await?;
         for (sink, track) in snapshot.of_kind(Kind::Sink) {
             let (reducer, done) = (reducer_of(sink), turn.noted::<SinkProgress>(track.id).done);
             if !snapshot
@@ -170,7 +161,7 @@ impl SinkUpdate<'_> {
                 }
                 (Some(hot), _) => {
                     let mut conn = turn.hold.begin().await?;
-                    let at = self.ask(&mut conn, &mut turn.scope).await?;
+                    let at = self.ask(&mut conn, turn).await?;
                     progress.asked = Some(SinkRequest { round: self.round, at, copy: hot.id });
                     turn.note(id, &progress);
                     turn.commit(conn).await?;
@@ -208,7 +199,7 @@ impl SinkUpdate<'_> {
 
     /// Asks for the models to be sent, and returns the time of that. The sink's lane is revoked, so that no batch which has
     /// read an old model can be recorded as sent. The switch that is asked for deletes the copies of dropped generations.
-    async fn ask(&self, conn: &mut Conn<'_>, scope: &mut ErasureScope) -> Result<DateTime<Utc>> {
+    async fn ask(&self, conn: &mut Conn<'_>, turn: &mut Turn<'_>) -> Result<DateTime<Utc>> {
         let (id, is_sequence) = (self.sink.live_track, super::is_in_database(&self.sink.declared.name));
         lanes::revoke_track(conn, id).await?;
         copies::ask_for_switch(conn, id).await?;
@@ -224,14 +215,7 @@ impl SinkUpdate<'_> {
             mirrors::note_changed(conn, track.id, own.map(|(_, key, _)| &**key).collect()).await?;
         }
         if is_sequence {
-            for key in &all {
-                choose(scope, &sent_events(conn, self.sink, key).await?)?;
-            }
-            // A follower may not have read the newest event yet, so the model is sent again even if it is the same.
-            let sent = all.iter().zip(hashes::of(conn, id, all.iter().copied().collect()).await?);
-            let unknown =
-                sent.filter(|(_, hash)| hash.is_some()).map(|(key, _)| (Key::from(*key), hashes::UNKNOWN));
-            hashes::put(conn, id, &unknown.collect()).await?;
+            history::choose_all(conn, turn, self.sink, all).await?;
         }
         events::real_now(conn).await
     }
@@ -264,27 +248,4 @@ fn obstacle(engine: &Engine, snapshot: &StatusSnapshot, sink: &Registered, track
         }
         trouble => trouble.map(|trouble| format!("the sink `{name}` cannot go on ({trouble})")),
     }
-}
-
-/// Returns the events with data that a sequence sink has appended for a key, oldest first. Other sinks have none.
-async fn sent_events(conn: &mut Conn<'_>, sink: &Registered, key: &str) -> Result<Vec<RecordedEvent>> {
-    let Some(sequence) = sink.declared.name.strip_prefix(PREFIX) else { return Ok(Vec::new()) };
-    let ([changed, _], mut found, mut after) =
-        (SequenceSink::event_types(reducer_of(sink)), Vec::new(), Some(0));
-    while let Some(version) = after {
-        let page = events::stream(conn, sequence, key, (version, i64::MAX), EVENTS_PER_PAGE).await?;
-        after = page.events.last().and_then(|last| last.meta.version()).filter(|_| page.cut);
-        found.extend(
-            page.events.into_iter().filter(|one| one.meta.event_type() == changed && one.json().is_some()),
-        );
-    }
-    Ok(found)
-}
-
-fn choose(scope: &mut ErasureScope, sent: &[RecordedEvent]) -> Result<()> {
-    let is_new = |event: &&RecordedEvent| {
-        scope.chosen.get(&event.meta).is_none_or(|known| known.place != ErasurePlace::SinkEvents)
-    };
-    let new = Vec::from_iter(sent.iter().filter(is_new).map(|event| (event, ErasurePlace::SinkEvents)));
-    scope.choose(&new)
 }
