@@ -8,7 +8,7 @@ use ensue::{
     TimerRule,
 };
 
-use crate::sql::Db;
+use crate::{program::POISON, sql::Db};
 
 pub(crate) const SEQUENCE: &str = "people";
 pub(crate) const PAID: &str = "person.paid";
@@ -50,7 +50,7 @@ pub(crate) fn observe<DB: Db>(builder: Builder<DB>) -> Builder<DB> {
     let [purses, secrets] = REDUCERS.map(|name| Projection::new(name).sequence(SEQUENCE));
     let payments = || ProjectionRule::new([PAID]).add("cents", "data.cents");
     let quote = async |event: RecordedEvent, _: Context<'_, DB>| match event.meta.id().ends_with(".7") {
-        true => Err(Failure::permanent(format!("cannot greet {}", event.json().unwrap_or_default()))),
+        true => Err(Failure::permanent(format!("{POISON}: {}", event.json().unwrap_or_default()))),
         false => Ok(()),
     };
     let recall = TimerRule::new("recall", Duration::from_secs(3), "person.recalled");
@@ -60,6 +60,14 @@ pub(crate) fn observe<DB: Db>(builder: Builder<DB>) -> Builder<DB> {
         .sink("purses", SequenceSink::new("purse-changes"))
         .handler(Handler::new("greet").sequence(SEQUENCE).on_any([PAID], quote).lanes(2))
         .timer(recall.sequence(SEQUENCE).events([PAID]))
+}
+
+/// Whether a line of a worker's log tells that one of those observers has lost its lane, as each erasure makes them do.
+pub(crate) fn is_revocation(line: &str) -> bool {
+    let names = REDUCERS.iter().chain(&["greet", "recall", "sequence:purse-changes"]);
+    names
+        .into_iter()
+        .any(|name| line.ends_with(&format!("its lane was taken over or removed observer=\"{name}\"")))
 }
 
 /// Returns a query for the rows of Ensue's tables that have the text, with the columns `place` and `found`.

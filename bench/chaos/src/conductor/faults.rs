@@ -170,7 +170,11 @@ impl<DB: Db> Testbed<DB> {
         let mut seen = Vec::new();
         for worker in &self.workers {
             let worker = worker.lock().await;
-            let logged_lines = worker.logged()?.lines().filter(|line| !line.contains(POISON)).count();
+            let logged_lines = worker
+                .logged()?
+                .lines()
+                .filter(|line| !line.contains(POISON) && !crate::people::is_revocation(line))
+                .count();
             seen.push(WorkerSnapshot { process: worker.id(), logged_lines });
         }
         Ok(seen)
