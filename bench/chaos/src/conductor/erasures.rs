@@ -10,9 +10,10 @@ use std::{
 use anyhow::{Context, Result};
 use ensue::model::{ErasureOrder, EventSelection};
 use fastrand::Rng;
+use futures_util::future::select_all;
 use tokio::time::{sleep, timeout};
 
-use super::{Testbed, operator::change_generation};
+use super::{Testbed, operator::change_generation, until};
 use crate::{
     people,
     record::{Record, Search},
@@ -21,6 +22,9 @@ use crate::{
 
 /// How long one action may take before the conductor goes on to the next.
 const PATIENCE: Duration = Duration::from_secs(30);
+/// An erasure has many steps, and a fault may hit each of them.
+const PATIENCE_FOR_AN_ERASURE: Duration = Duration::from_secs(120);
+const ERASURES_AT_ONCE: usize = 3;
 
 /// Errors of Ensue's are ignored, because any action may fail or be refused while the faults go on.
 pub(super) async fn keep_erasing<DB: Db>(testbed: &Testbed<DB>, mut rng: Rng) -> Result<Infallible> {
@@ -45,23 +49,30 @@ pub(super) async fn keep_erasing<DB: Db>(testbed: &Testbed<DB>, mut rng: Rng) ->
             sleep(Duration::from_millis(rng.u64(500..2500))).await;
         }
     };
-    let erasing = async {
+    let erasing = async || -> Result<Infallible> {
         loop {
             // The latest person's events are the likeliest to be in a worker's memory, or in a timer.
             let (began, person) = (Instant::now(), paid_up.borrow_mut().pop_back());
             if let Some(person) = person
-                && let Ok(Ok(search)) = timeout(PATIENCE, erase(testbed, person)).await
+                && let Ok(Ok(search)) = timeout(PATIENCE_FOR_AN_ERASURE, erase(testbed, person)).await
             {
                 record.add(&search)?;
             }
             // On SQLite each erasure rewrites the file, and the other work must get its share of the time.
-            sleep(Duration::from_millis(200).max(began.elapsed() / 3)).await;
+            sleep(Duration::from_millis(200).max(began.elapsed() / 2)).await;
         }
     };
     tokio::select! {
-        outcome = erasing => outcome,
+        (outcome, ..) = select_all([(); ERASURES_AT_ONCE].map(|()| Box::pin(erasing()))) => outcome,
         _ = async { tokio::join!(paying, replaying) } => std::future::pending().await,
     }
+}
+
+/// Lets a short run go on until an erasure has been followed by a search. If none ever is, the checker says so.
+pub(super) async fn until_tested<DB: Db>(testbed: &Testbed<DB>) {
+    let tested =
+        until("an erasure has finished", async || Ok(!Record::<Search>::read(&testbed.folder)?.is_empty()));
+    let _ = timeout(PATIENCE_FOR_AN_ERASURE, tested).await;
 }
 
 /// Starts an erasure, leaves it to the workers, and searches the database as soon as it reports success.

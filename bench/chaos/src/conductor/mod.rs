@@ -170,6 +170,7 @@ async fn inject_faults<DB: Db>(
     println!("Faults: {inflicted}, namely {counts:?}.");
     println!("{deploys}");
     until_timers_are_tested(testbed).await;
+    erasures::until_tested(testbed).await;
     Ok(())
 }
 
