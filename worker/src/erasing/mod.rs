@@ -62,7 +62,7 @@ pub(crate) trait Eraser: Send + Sync {
     }
 
     /// Says what [`erase`](Self::erase) would do, and what it cannot reach. It must not write to the database. If it
-    /// chooses further events, every feature is asked again.
+    /// chooses further events that a reducer reads, every feature is asked again.
     async fn preview(&self, _: &mut ErasureScope, _: &mut Findings) -> Result<()> {
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use ensue_model::{ErasurePlace, ErasurePreview, FollowUpCount, record};
+use ensue_model::{ErasurePlace, ErasurePreview, FollowUpCount, Kind, record};
 
 use super::{discovery, file, messages, quotes};
 use crate::{
@@ -10,19 +10,28 @@ use crate::{
     erasing::{ErasureScope, Findings, list_keys},
     json::{self, Fields},
     log::events,
-    runtime::operator::confirmation::{counted, risk, side_effect},
+    runtime::{
+        operator::confirmation::{counted, risk, side_effect},
+        registry::observers,
+    },
 };
 
 const MOST_FIELDS_NAMED: usize = 5;
 
 /// Returns the preview, and the findings that the erasure's plan must keep.
 pub(super) async fn make(scope: &mut ErasureScope, undecided: u64) -> Result<(ErasurePreview, Findings)> {
+    let registered = observers::all(&mut scope.engine.store.connect().await?).await?;
+    let reducers = registered.iter().map(|one| &one.declared).filter(|one| one.kind == Kind::Reducer);
+    let folded = HashSet::<&str>::from_iter(reducers.map(|one| &*one.sequence));
+    let count_folded =
+        |scope: &ErasureScope| scope.chosen.iter().filter(|one| folded.contains(&*one.sequence)).count();
+    // A sink's events that one pass chooses may have gone into further models, which the next pass finds.
     let mut findings = loop {
-        let (mut findings, known) = (Findings::default(), scope.chosen.iter().count());
+        let (mut findings, known) = (Findings::default(), count_folded(scope));
         for eraser in scope.erasers.clone() {
             eraser.preview(scope, &mut findings).await?;
         }
-        if scope.chosen.iter().count() == known {
+        if count_folded(scope) == known {
             break findings;
         }
     };

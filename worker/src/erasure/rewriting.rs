@@ -89,11 +89,12 @@ async fn store(conn: &mut Conn<'_>, (erasure, sequence): (i64, &str), changed: &
         .texts("new_data", changed.iter().map(|one| one.after.json()))
         .texts("new_attributes", changed.iter().map(|one| one.after.meta.attributes.as_deref()));
     let positions = Rows::default().ints("wanted", changed.iter().map(|one| one.after.position()));
-    // The list of positions keeps PostgreSQL from a plan that reads the whole sequence.
+    // The list of positions keeps either database from a plan that reads the whole sequence.
     Sql::new(
-        "UPDATE ensue._events AS e SET data = g.new_data, attributes = g.new_attributes FROM {rows} g
+        "WITH g AS MATERIALIZED (SELECT wanted, new_data, new_attributes FROM {rows} r)
+        UPDATE ensue._events AS e SET data = g.new_data, attributes = g.new_attributes FROM g
         WHERE e.sequence = {sequence} AND e.position = g.wanted
-            {pg: AND e.position = ANY(ARRAY(SELECT wanted FROM {positions} p))}",
+            AND e.position {pg: = ANY(ARRAY(SELECT wanted FROM {positions} p))} {sqlite: IN (SELECT wanted FROM {positions} p)}",
     )
     .bind("sequence", sequence)
     .rows("rows", rows)
