@@ -20,6 +20,10 @@ use crate::{
 
 /// How often a worker looks for unfinished erasures, and tries again one that waits.
 const LOOK_INTERVAL: Duration = Duration::from_secs(3);
+/// How often a worker tries to get its turn at an erasure that another process has.
+const TRY_INTERVAL: Duration = Duration::from_millis(250);
+/// A process that has had a turn rests for this long, so that one with the code which it lacks gets the next.
+const REST: Duration = TRY_INTERVAL.saturating_mul(2);
 /// A caller who waits for an erasure first looks again after this time. The pause then doubles.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(25);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
@@ -34,22 +38,29 @@ pub(crate) async fn work(engine: Arc<Engine>, erasers: ListErasers) {
         // An outage of the database is reported by the rest of the process.
         let unfinished = async { rows::unfinished(&mut engine.store.connect().await?).await };
         for id in unfinished.await.unwrap_or_default().into_iter().map(|erasure| erasure.id) {
-            let engine = engine.clone();
-            running
-                .entry(id)
-                .or_insert_with(|| tasks.spawn(async move { take_turn(&engine, erasers, id).await }));
+            running.entry(id).or_insert_with(|| tasks.spawn(await_turn(engine.clone(), erasers, id)));
         }
     }
+}
+
+/// Takes one turn at an erasure as soon as no other process has it, unless it finishes first.
+async fn await_turn(engine: Arc<Engine>, erasers: ListErasers, id: i64) {
+    while !take_turn(&engine, erasers, id).await
+        && find(&engine, id).await.is_ok_and(|one| one.finished_at.is_none())
+    {
+        tokio::time::sleep(TRY_INTERVAL).await;
+    }
+    tokio::time::sleep(REST).await;
 }
 
 /// Works on an erasure, or waits for the process that does, until it has finished.
 pub(crate) async fn finish(engine: &Arc<Engine>, erasers: ListErasers, id: i64) -> Result<Erasure> {
     let mut pause = SHORTEST_PAUSE;
     loop {
-        take_turn(engine, erasers, id).await;
+        let had_turn = take_turn(engine, erasers, id).await;
         match find(engine, id).await? {
             erasure if erasure.finished_at.is_some() => return Ok(erasure),
-            _ => tokio::time::sleep(pause).await,
+            _ => tokio::time::sleep(if had_turn { pause.max(REST) } else { pause }).await,
         }
         pause = LONGEST_PAUSE.min(pause * 2);
     }
@@ -63,9 +74,10 @@ pub(crate) async fn find(engine: &Engine, id: i64) -> Result<Erasure> {
 }
 
 /// Takes an erasure as far as this process can now, unless another has it. An error becomes what the erasure waits for.
-async fn take_turn(engine: &Arc<Engine>, erasers: ListErasers, id: i64) {
+/// Returns false if there was no turn to take.
+async fn take_turn(engine: &Arc<Engine>, erasers: ListErasers, id: i64) -> bool {
     let turn = async {
-        let Some((mut hold, plan)) = Hold::take(engine, id).await? else { return Ok(()) };
+        let Some((mut hold, plan)) = Hold::take(engine, id).await? else { return Ok(false) };
         let outcome = tokio::select! {
             outcome = advance(&mut hold, plan, erasers).boxed() => outcome,
             () = Hold::keep(engine, id) => Err(Error::LeaseLost),
@@ -75,10 +87,9 @@ async fn take_turn(engine: &Arc<Engine>, erasers: ListErasers, id: i64) {
             Ok(ErasureOutcome::Waits(cause)) => hold.release(&cause).await,
             Err(error) => hold.release(&error.to_string()).await.and(Err(error)),
         }
+        .map(|()| true)
     };
-    if let Err(error) = turn.await {
-        engine.errors.report("erasing", &error);
-    }
+    turn.await.inspect_err(|error| engine.errors.report("erasing", error)).unwrap_or(true)
 }
 
 async fn advance(hold: &mut Hold, plan: Option<rows::Plan>, erasers: ListErasers) -> Result<ErasureOutcome> {
