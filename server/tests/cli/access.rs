@@ -105,7 +105,10 @@ async fn a_mistake_names_its_key_and_repeats_no_secret() {
         ("[users.ada]\nrole = \"viewer\"".to_owned(), ":1: users.ada.password_hash: it is required"),
         (token("a").replace("-hunter2", ""), ":2: tokens.a.token: the token `a` needs at least 16"),
         (token("a") + &token("b"), ":5: tokens.b.token: the token `b` is the same as `a`"),
-        (token("a").replace("viewer", "admin"), r#":3: tokens.a.role: expected "viewer", "operator" or"#),
+        (
+            token("a").replace("viewer", "admin"),
+            r#":3: tokens.a.role: expected "viewer", "operator", "eraser" or"#,
+        ),
         (token("a").replace("role", "# role"), ":1: tokens.a.role: it is required"),
         (token("\"\""), "is not a valid name"),
         (format!("open_loopback = true\n{}", token("a")), ":1: open_loopback: with a user or a token"),
