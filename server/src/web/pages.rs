@@ -70,23 +70,28 @@ async fn page(
     render_page(shared, visitor, base, request, || ()).await
 }
 
+/// A posted form, and its request without the body, from which the answering page is rendered.
+struct PlainForm<T>(T, Request);
+
+impl<T: serde::de::DeserializeOwned, S: Sync> FromRequest<S> for PlainForm<T> {
+    type Rejection = axum::extract::rejection::FormRejection;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self, Self::Rejection> {
+        let (parts, body) = request.into_parts();
+        let Form(form) = Form::from_request(Request::from_parts(parts.clone(), body), &()).await?;
+        Ok(Self(form, Request::from_parts(parts, Body::empty())))
+    }
+}
+
 /// Answers the scratch editor's plain form with the editor's page, which then has the text and its preview.
 async fn posted_draft(
     State(shared): State<SharedState>,
     Extension(visitor): Extension<Visitor>,
     Extension(base): Extension<BasePath>,
-    request: Request,
+    PlainForm(draft, request): PlainForm<Draft>,
 ) -> Response {
-    let (parts, body) = request.into_parts();
-    let draft = match Form::<Draft>::from_request(Request::from_parts(parts.clone(), body), &()).await {
-        Ok(Form(draft)) => draft,
-        Err(rejection) => return rejection.into_response(),
-    };
     let posted = PREVIEWER.answer(visitor.operator_for(&shared.operator, INTERFACE), draft).await;
-    render_page(shared, visitor, base, Request::from_parts(parts, Body::empty()), move || {
-        provide_context(posted.clone())
-    })
-    .await
+    render_page(shared, visitor, base, request, move || provide_context(posted.clone())).await
 }
 
 /// Answers the form for a new erasure. It is always a plain form, so that no value of a person's comes into a URL.
@@ -94,23 +99,12 @@ async fn posted_erasure(
     State(shared): State<SharedState>,
     Extension(visitor): Extension<Visitor>,
     Extension(base): Extension<BasePath>,
-    request: Request,
+    PlainForm(form, request): PlainForm<ErasureForm>,
 ) -> Response {
-    let (parts, body) = request.into_parts();
-    let form = match Form::<ErasureForm>::from_request(Request::from_parts(parts.clone(), body), &()).await {
-        Ok(Form(form)) => form,
-        Err(rejection) => return rejection.into_response(),
-    };
-    match erasing::answer(
-        visitor.operator_for(&shared.operator, INTERFACE),
-        &visitor.visit(base.clone()),
-        form,
-    )
-    .await
-    {
+    let operator = visitor.operator_for(&shared.operator, INTERFACE);
+    match erasing::answer(operator, &visitor.visit(base.clone()), form).await {
         FormAnswer::Response(response) => response,
         FormAnswer::Page(posted) => {
-            let request = Request::from_parts(parts, Body::empty());
             render_page(shared, visitor, base, request, move || provide_context(*posted.clone())).await
         }
     }
