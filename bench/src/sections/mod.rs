@@ -2,6 +2,7 @@
 
 mod dashboard;
 mod endurance;
+mod erasure;
 mod growth;
 mod python;
 mod speed;
@@ -44,6 +45,7 @@ pub(crate) enum Section {
     Dashboard,
     Timers,
     Python,
+    Erasure,
 }
 
 /// What a trial starts from.
@@ -90,6 +92,7 @@ pub(crate) async fn run(mut session: Session) -> Result<()> {
             Section::Dashboard => dashboard::run(session, table).await,
             Section::Timers => timers::run(session, table).await,
             Section::Python => python::run(session, table).await,
+            Section::Erasure => erasure::run(session, table).await,
         }?;
     }
     Ok(())

@@ -50,7 +50,7 @@ impl<DB: Db> Trial<'_, DB> {
             let (began, mut finished) = (Instant::now(), 0);
             let replays = async {
                 loop {
-                    time_replay(&ensue).await?;
+                    time_replay(&ensue, "invoices").await?;
                     finished += 1;
                     ensue.operator().cancel_replay("invoices").await?;
                 }

@@ -3,6 +3,7 @@
 mod appending;
 mod draining;
 mod endurance;
+mod erasing;
 mod http;
 mod latency;
 mod polling;
@@ -51,6 +52,7 @@ pub(crate) enum Work {
     ReplayManyKeys,
     TwoGenerations,
     BareRead,
+    Erase,
     Http,
     BareHttp,
     Poll,
@@ -106,6 +108,7 @@ impl<'a, DB: Db> Trial<'a, DB> {
             Work::ReplayManyKeys => self.replay_many_keys().await,
             Work::TwoGenerations => self.two_generations().await,
             Work::BareRead => self.bare_read().await,
+            Work::Erase => self.erase().await,
             Work::Http => self.http().await,
             Work::BareHttp => self.bare_http().await,
             Work::Poll => self.poll().await,

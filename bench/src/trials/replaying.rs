@@ -78,28 +78,33 @@ impl<DB: Db> Trial<'_, DB> {
     /// generation meanwhile.
     async fn replay_of(&self, program: Builder<DB>) -> Result<Outcome> {
         let ensue = program.build().await?;
-        let (generation, took) = time_replay(&ensue).await?;
+        let (generation, took) = time_replay(&ensue, "invoices").await?;
         let models = format!("ensue._models_invoices WHERE generation = {generation}");
         let (count, quantity) = DB::totals(&self.pool, &DB::number_in("model", "quantity"), &models).await?;
         let (_, lines) = DB::totals(&self.pool, &DB::number_in("model", "lines"), &models).await?;
-        // A price has at most three places, so each total is a whole number of thousandths.
-        let model = if DB::IS_POSTGRES { "model::json" } else { "model" };
-        let total = format!("CAST(round(CAST({model} ->> 'total' AS numeric) * 1000) AS bigint)");
-        let (_, thousandths) = DB::totals(&self.pool, &total, &models).await?;
+        let (_, thousandths) = self.thousandths(&models).await?;
         let outcome = Outcome::new(took, (lines as u64, quantity)).with("thousandths", thousandths as f64);
         Ok(Outcome { models: Some(count), ..outcome })
     }
+
+    /// Returns how many of these models there are, and the sum of their totals in thousandths.
+    pub(super) async fn thousandths(&self, models: &str) -> Result<(u64, i64)> {
+        // A price has at most three places, so each total is a whole number of thousandths.
+        let model = if DB::IS_POSTGRES { "model::json" } else { "model" };
+        let total = format!("CAST(round(CAST({model} ->> 'total' AS numeric) * 1000) AS bigint)");
+        DB::totals(&self.pool, &total, models).await
+    }
 }
 
-/// Replays `invoices` to the end of the log. Returns the new generation, and the time that the replay took.
-pub(super) async fn time_replay<DB: Db>(ensue: &Ensue<DB>) -> Result<(u32, Duration)> {
+/// Replays a reducer to the end of the log. Returns the new generation, and the time that the replay took.
+pub(super) async fn time_replay<DB: Db>(ensue: &Ensue<DB>, name: &str) -> Result<(u32, Duration)> {
     let (operator, began) = (ensue.operator(), Instant::now());
-    let generation = operator.replay("invoices").await?;
-    operator.finish_replay("invoices").await?;
+    let generation = operator.replay(name).await?;
+    operator.finish_replay(name).await?;
     Ok((generation, began.elapsed()))
 }
 
-fn add<E: Into<Line>>(event: E, _: &Metadata, sales: Sales) -> Sales {
+pub(super) fn add<E: Into<Line>>(event: E, _: &Metadata, sales: Sales) -> Sales {
     let Line { quantity, unit_price, .. } = event.into();
     let total = sales.total + unit_price * Decimal::from(quantity);
     Sales { lines: sales.lines + 1, quantity: sales.quantity + quantity, total }

@@ -9,13 +9,13 @@ use ensue_model::ErasurePlace;
 use super::{
     generation::{ErasedGeneration, KeyFold},
     keys::ChosenKeys,
+    pages::ListPages,
 };
 use crate::{
     Result,
     db::{Conn, PAGE_BYTES},
     erasing::{Deletion, ErasureOutcome, Turn},
     key::Key,
-    log::events,
     reducer::{
         actions::mark_dropped,
         queries::{
@@ -210,18 +210,23 @@ async fn catch_up(
     all: &mut BTreeMap<&Key, Refolded>,
 ) -> Result<()> {
     let ErasedGeneration { sequence, track, .. } = generation;
-    for (key, refolded) in all {
-        let positions = key_events::finished(conn, sequence, track, key).await?.folded();
+    let names = Vec::from_iter(all.keys().map(|key| &***key));
+    let finished = key_events::finished_of_each(conn, sequence, track, &names).await?;
+    let (mut folds, mut unfolded) = (Vec::new(), Vec::new());
+    for (refolded, finished) in all.values_mut().zip(finished) {
+        let positions = finished.folded();
         if !positions.starts_with(&refolded.positions) {
             *refolded = Refolded::default();
         }
-        let mut rest = &positions[refolded.positions.len()..];
-        while !rest.is_empty() {
-            generation
-                .fold(key, events::next_of(conn, sequence, &mut rest).await?, &mut refolded.fold)
-                .await?;
-        }
+        unfolded.push(positions[refolded.positions.len()..].to_vec());
         refolded.positions = positions;
+        folds.push(&mut refolded.fold);
+    }
+    let mut pages = ListPages::new(unfolded.iter().map(Vec::as_slice));
+    while let Some(page) = pages.next(conn, sequence).await? {
+        for (index, events) in page {
+            generation.fold(names[index], events, folds[index]).await?;
+        }
     }
     Ok(())
 }

@@ -1,9 +1,11 @@
 //! Folds again, in every generation, the models that erased events have gone into.
 
+mod comparison;
 mod effects;
 mod folding;
 mod generation;
 mod keys;
+mod pages;
 mod preview;
 
 use async_trait::async_trait;

@@ -5,9 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use ensue_model::ErasurePlace;
 
 use super::{
-    effects::{Effects, has_same_numbers},
+    comparison::KeyComparison,
+    effects::Effects,
     generation::{ErasedGeneration, KeyFold},
-    keys::{self, ChosenKeys},
+    keys::ChosenKeys,
+    pages::ListPages,
 };
 use crate::{
     Result,
@@ -26,6 +28,8 @@ use crate::{
         worker::workers,
     },
 };
+
+const KEYS_AT_ONCE: usize = 200;
 
 pub(super) async fn all(scope: &ErasureScope, findings: &mut Findings) -> Result<()> {
     let mut effects = BTreeMap::<_, Effects>::new();
@@ -117,8 +121,8 @@ impl GenerationPreview<'_> {
                 all.iter().map(|key| keys.leaving(key).len() as u64).sum(),
             );
         }
-        for key in all.iter().filter(|key| !lacking.contains(&***key)) {
-            self.compare(conn, key, &keys).await?;
+        for some in Vec::from_iter(all.iter().filter(|key| !lacking.contains(&***key))).chunks(KEYS_AT_ONCE) {
+            self.compare(conn, some, &keys).await?;
         }
         self.effects
             .failing
@@ -162,59 +166,28 @@ impl GenerationPreview<'_> {
         Ok(fold.model.is_some_and(|again| json::alike(&again, &model)))
     }
 
-    /// Folds a key's events both as they are and as they would be. The chosen events count even if they are not finished.
-    async fn compare(&mut self, conn: &mut Conn<'_>, key: &Key, keys: &ChosenKeys) -> Result<()> {
+    /// Folds these keys' events both as they are and as they would be.
+    async fn compare(&mut self, conn: &mut Conn<'_>, keys: &[&Key], chosen: &ChosenKeys) -> Result<()> {
         let generation @ ErasedGeneration { sequence, track, .. } = self.generation;
-        let finished = key_events::finished(conn, sequence, track, key).await?;
-        let [old, stored, erased] =
-            [&keys.old, &keys.stored, &keys.erased].map(|by_key| keys::of(by_key, key));
-        let positions = BTreeSet::from_iter(finished.all.iter().chain(&stored).chain(&erased).copied());
-        let positions =
-            Vec::from_iter(positions.into_iter().filter(|position| !finished.discarded.contains(position)));
-        let (mut before, mut after, mut rest) = (KeyFold::default(), KeyFold::default(), &positions[..]);
-        // Only a sink keeps a model's earlier states. Without one, they need not be compared.
-        let (mut keeps_data, mut has_other_events, mut changes_a_state) =
-            (false, false, !generation.has_dependents);
-        while !rest.is_empty() {
-            let (mut as_stored, mut as_erased) = (Vec::new(), Vec::new());
-            for event in events::next_of(conn, sequence, &mut rest).await? {
-                let position = event.position();
-                let is_chosen = [&old, &stored, &erased].iter().any(|own| own.contains(&position));
-                let new = if is_chosen { self.scope.previewed(&event)? } else { None }
-                    .unwrap_or_else(|| event.clone());
-                keeps_data |= !new.is_wholly_erased();
-                if stored.contains(&position) != erased.contains(&position) && !new.is_wholly_erased() {
-                    self.effects.rekeyed.insert(key.clone());
-                }
-                as_stored.extend((!is_chosen || stored.contains(&position)).then_some(event));
-                as_erased.extend((!is_chosen || erased.contains(&position)).then_some(new));
-                has_other_events |= !is_chosen;
-                if is_chosen && !changes_a_state {
-                    generation.fold(key, std::mem::take(&mut as_stored), &mut before).await?;
-                    generation.fold(key, std::mem::take(&mut as_erased), &mut after).await?;
-                    changes_a_state = before.model != after.model;
-                }
-            }
-            generation.fold(key, as_stored, &mut before).await?;
-            generation.fold(key, as_erased, &mut after).await?;
-        }
-        let effect = self.effect_on(key);
-        effect.changes_a_state |= changes_a_state;
-        effect.has_other_events |= has_other_events;
-        let is_new =
-            |(position, _): &(i64, _)| before.failures.iter().all(|(earlier, _)| earlier != position);
-        self.effects.failing.extend(
-            after
-                .failures
-                .into_iter()
-                .filter(is_new)
-                .map(|(position, failure)| (position, failure.to_string())),
+        let names = Vec::from_iter(keys.iter().map(|key| &***key));
+        let finished = key_events::finished_of_each(conn, sequence, track, &names).await?;
+        let mut all = Vec::from_iter(
+            keys.iter()
+                .zip(finished)
+                .map(|(key, finished)| KeyComparison::new(generation, key, chosen, finished)),
         );
-        match (&before.model, &after.model) {
-            (Some(_), None) if !keeps_data => _ = self.effects.emptied.insert(key.clone()),
-            (Some(old), Some(new)) if has_same_numbers(old, new) => {}
-            (None, None) => {}
-            _ => _ = self.effects.changed.insert(key.clone()),
+        let mut pages = ListPages::new(all.iter().map(|one| &one.positions[..]));
+        while let Some(page) = pages.next(conn, sequence).await? {
+            for (index, events) in page {
+                all[index].add(generation, self.scope, events).await?;
+            }
+        }
+        for comparison in all {
+            let key = comparison.key;
+            let KeyEffect { changes_a_state, has_other_events } = comparison.conclude(self.effects);
+            let effect = self.effect_on(key);
+            effect.changes_a_state |= changes_a_state;
+            effect.has_other_events |= has_other_events;
         }
         Ok(())
     }

@@ -1,14 +1,14 @@
 //! The index from a reducer's keys to their events.
 
 use std::{
-    collections::{BTreeSet, HashSet},
+    collections::{BTreeSet, HashMap, HashSet},
     ops::ControlFlow,
 };
 
 use super::generations::ROWS_PER_DELETE;
 use crate::{
     Result,
-    db::{Conn, Row, Rows, Sql},
+    db::{Conn, Rows, Sql},
     key::Key,
     log::numbering,
     runtime::tracks::Track,
@@ -169,47 +169,79 @@ pub(crate) async fn finished(
     track: &Track,
     key: &str,
 ) -> Result<FinishedEvents> {
-    let mut indexed: Vec<i64> = Vec::new();
-    let which = if track.by_stream {
-        "e.stream = {key} AND {filter}"
-    } else {
-        indexed = look_up(conn, sequence, track.id, key).await?;
-        "e.position IN (SELECT position FROM {indexed} i)"
+    Ok(finished_of_each(conn, sequence, track, &[key]).await?.pop().unwrap_or_default())
+}
+
+/// Returns what [`finished`] does for each of these keys, in their order.
+pub(crate) async fn finished_of_each(
+    conn: &mut Conn<'_>,
+    sequence: &str,
+    track: &Track,
+    keys: &[&str],
+) -> Result<Vec<FinishedEvents>> {
+    const BY_STREAM: &str = "e.stream {pg: = ANY(ARRAY(SELECT name FROM {keys} k))} {sqlite: IN (SELECT name FROM {keys} k)} AND {filter}";
+    let (which, stream, mut by_key) = match track.by_stream {
+        true => (BY_STREAM, "e.stream", HashMap::new()),
+        false => (
+            "e.position IN (SELECT position FROM {indexed} i)",
+            "CAST(NULL AS text)",
+            look_up(conn, sequence, track.id, keys).await?,
+        ),
     };
     // The rows are sorted in Rust, since an `ORDER BY` could make the planner prefer the index by position to the one
     // by stream.
-    let mut found: Vec<(i64, Option<bool>)> = Sql::new(
-        "SELECT e.position, (SELECT TRUE FROM ensue._discards d WHERE d.track = {track} AND d.position = e.position)
+    let found: Vec<(i64, Option<bool>, Option<String>)> = Sql::new(
+        "SELECT e.position, (SELECT TRUE FROM ensue._discards d WHERE d.track = {track} AND d.position = e.position), {stream}
         FROM ensue._events e WHERE e.sequence = {sequence} AND {which}
             AND (e.position + 0 <= (SELECT cursor FROM ensue._lanes WHERE track = {track})
                 OR (SELECT TRUE FROM ensue._receipts r WHERE r.track = {track} AND r.serial = e.serial))
             AND (SELECT TRUE FROM ensue._queue q WHERE q.track = {track} AND q.position = e.position) IS NULL",
     )
     .nested("which", which)
+    .verbatim("stream", stream)
     .bind("sequence", sequence)
     .bind("track", track.id)
-    .bind("key", key)
     .filter(&track.events)
-    .rows("indexed", Rows::default().ints("position", indexed))
-    .all_by_index(conn, |row| Ok((row.get()?, row.maybe()?)))
+    .rows("keys", Rows::default().texts("name", keys.iter().copied()))
+    .rows("indexed", Rows::default().ints("position", by_key.values().flatten().copied()))
+    .all_by_index(conn, |row| Ok((row.get()?, row.maybe()?, row.maybe()?)))
     .await?;
-    found.sort_unstable();
-    let discarded = found.iter().filter_map(|(position, discarded)| discarded.map(|_| *position)).collect();
-    Ok(FinishedEvents { all: found.into_iter().map(|(position, _)| position).collect(), discarded })
+    let mut is_discarded = HashMap::with_capacity(found.len());
+    for (position, discarded, stream) in found {
+        is_discarded.insert(position, discarded.is_some());
+        if let Some(stream) = stream {
+            by_key.entry(stream).or_default().insert(position);
+        }
+    }
+    let of_key = |key: &&str| {
+        let own = by_key.remove(*key).unwrap_or_default().into_iter();
+        let all = Vec::from_iter(own.filter(|position| is_discarded.contains_key(position)));
+        FinishedEvents {
+            discarded: all.iter().copied().filter(|position| is_discarded[position]).collect(),
+            all,
+        }
+    };
+    Ok(keys.iter().map(of_key).collect())
 }
 
-async fn look_up(conn: &mut Conn<'_>, sequence: &str, track: i64, key: &str) -> Result<Vec<i64>> {
+/// Returns the positions that the index has for each of these keys.
+async fn look_up(
+    conn: &mut Conn<'_>,
+    sequence: &str,
+    track: i64,
+    keys: &[&str],
+) -> Result<HashMap<String, BTreeSet<i64>>> {
     let head = numbering::heads(conn).await?.remove(sequence).unwrap_or(0);
     // The look-up is a scalar subquery, so that it cannot be planned as a join, which might read the whole index.
     let lists = Sql::new(
-        "SELECT (
-            SELECT '[' || coalesce(string_agg(positions, ','), '') || ']' FROM ensue._key_events k
-            WHERE k.track = {track} AND k.block = b.number AND k.key = {key}
-        ) FROM {blocks} b",
+        "SELECT g.name, '[' || coalesce(string_agg((
+            SELECT string_agg(positions, ',') FROM ensue._key_events k
+            WHERE k.track = {track} AND k.block = b.number AND k.key = g.name
+        ), ','), '') || ']' FROM {keys} g CROSS JOIN {blocks} b GROUP BY g.name",
     )
     .bind("track", track)
-    .bind("key", key)
+    .rows("keys", Rows::default().texts("name", keys.iter().copied()))
     .rows("blocks", Rows::default().ints("number", 0..=head / BLOCK))
-    .all(conn, Row::json::<Vec<Vec<i64>>>);
-    Ok(lists.await?.into_iter().flatten().flatten().collect())
+    .all_by_index(conn, |row| Ok((row.get()?, row.json::<Vec<Vec<i64>>>()?.into_iter().flatten().collect())));
+    Ok(lists.await?.into_iter().collect())
 }
