@@ -120,4 +120,14 @@ impl ErasureOrder {
         self.delete_models.push(reducer.into());
         self
     }
+
+    /// Says what is to be erased: the fields, each in backticks, or all of the data.
+    pub fn extent(&self) -> String {
+        extent(&self.fields)
+    }
+}
+
+pub(super) fn extent(fields: &[String]) -> String {
+    let names = fields.iter().map(|field| format!("`{field}`"));
+    names.reduce(|all, next| format!("{all}, {next}")).unwrap_or("all of the data".to_owned())
 }

@@ -4,6 +4,7 @@ use chrono::{DateTime, Utc};
 use macro_rules_attribute::derive;
 use serde::{Deserialize, Serialize};
 
+use super::order::extent;
 use crate::{ErasurePlace, PlaceCount, parts::FromParts, words::vocabulary};
 
 /// The sequence that has the `ensue.erased` events.
@@ -42,6 +43,11 @@ impl Erasure {
     /// Returns how much has been erased in one kind of place.
     pub fn count(&self, place: ErasurePlace) -> u64 {
         PlaceCount::sum(&self.places, place)
+    }
+
+    /// Says what is erased: the fields, each in backticks, or all of the data.
+    pub fn extent(&self) -> String {
+        extent(&self.fields)
     }
 
     /// Returns how far the erasure has come, in percent of what its preview found. Only a finished one gives 100.

@@ -55,7 +55,8 @@ pub fn ErasuresPage() -> impl IntoView {
 }
 
 fn row(erasure: Memo<Erasure>) -> AnyView {
-    let Erasure { id, by, started_at, fields, out_of_reach, .. } = erasure.get_untracked();
+    let extent = erasure.read_untracked().extent();
+    let Erasure { id, by, started_at, out_of_reach, .. } = erasure.get_untracked();
     let is_finished = move || erasure.read().finished_at.is_some();
     let badge = move || match &*erasure.read() {
         Erasure { finished_at: Some(_), .. } => ("badge hot", "Finished"),
@@ -80,7 +81,7 @@ fn row(erasure: Memo<Erasure>) -> AnyView {
                     <h2>{format!("Erasure {id}")}</h2>
                     <span class=move || badge().0>{move || badge().1}</span>
                 </div>
-                <p>{prose(&format::capitalised(&extent(&fields)))} " in " {summary}</p>
+                <p>{prose(&format::capitalised(&extent))} " in " {summary}</p>
                 <p class="note">
                     {format!("Started by {by}, ")} <Ago at=started_at />
                     {move || erasure.read().finished_at.map(|at| format!(" · finished at {}", format::moment(at)))}
@@ -99,11 +100,6 @@ fn row(erasure: Memo<Erasure>) -> AnyView {
         </li>
     }
     .into_any()
-}
-
-fn extent(fields: &[String]) -> String {
-    let names = fields.iter().map(|field| format!("`{field}`"));
-    names.reduce(|all, next| format!("{all}, {next}")).unwrap_or("all of the data".to_owned())
 }
 
 fn places(all: Vec<PlaceCount>) -> AnyView {

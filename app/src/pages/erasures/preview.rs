@@ -3,7 +3,7 @@
 use ensue_model::{ErasurePreview, FollowUpCount};
 use leptos::prelude::*;
 
-use super::{extent, form::user_field, places, sentences};
+use super::{form::user_field, places, sentences};
 use crate::{
     erasure_form::ErasureForm,
     format,
@@ -12,7 +12,7 @@ use crate::{
 };
 
 pub(super) fn card(typed: &ErasureForm, preview: ErasurePreview) -> AnyView {
-    let (is_risky, what) = (preview.is_risky(), extent(&typed.order().unwrap_or_default().fields));
+    let (is_risky, what) = (preview.is_risky(), typed.order().unwrap_or_default().extent());
     let ErasurePreview { undecided, follow_ups, consequences, out_of_reach, obstacles, confirmation, .. } =
         preview;
     let undecided = (undecided > 0).then(|| {

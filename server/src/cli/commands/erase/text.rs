@@ -31,7 +31,7 @@ pub(super) fn preview(order: &ErasureOrder, preview: &ErasurePreview, is_dry_run
     };
     let code = preview.confirmation.as_ref().filter(|_| is_dry_run);
     paragraphs([
-        Some(format!("This would erase {}, in these places:", extent(&order.fields))),
+        Some(format!("This would erase {}, in these places:", printable(&order.extent()))),
         places(&preview.places),
         undecided,
         bullets(
@@ -53,10 +53,10 @@ pub(super) fn obstacles(preview: &ErasurePreview) -> String {
 }
 
 pub(super) fn receipt(erasure: &Erasure) -> String {
-    let Erasure { id, by, started_at, fields, .. } = erasure;
+    let Erasure { id, by, started_at, .. } = erasure;
     let start = format!(
         "Erasure {id}, of {}, was started by {} at {}",
-        extent(fields),
+        printable(&erasure.extent()),
         printable(by),
         timestamp(*started_at)
     );
@@ -79,7 +79,7 @@ pub(super) fn list(all: &[Erasure]) -> String {
             timestamp(one.started_at),
             one.by.clone(),
             HumanCount(events).to_string(),
-            extent(&one.fields),
+            printable(&one.extent()),
             state(one),
         ]
     };
@@ -93,11 +93,6 @@ fn state(erasure: &Erasure) -> String {
         (Some(cause), None) => cause.clone(),
         (None, None) => format!("{}, at {}%", erasure.step.activity(), erasure.percent()),
     }
-}
-
-fn extent(fields: &[String]) -> String {
-    let names = fields.iter().map(|field| format!("`{}`", printable(field)));
-    names.reduce(|all, next| format!("{all}, {next}")).unwrap_or("all of the data".to_owned())
 }
 
 fn places(all: &[PlaceCount]) -> Option<String> {
