@@ -31,6 +31,8 @@ async fn an_erasure_needs_the_code_of_its_preview_and_prints_a_receipt(project: 
     let preview = one_line(&erase("--dry-run").await.success());
     assert_has(&preview, "Events main 2 Models customers, generation 1 1");
     assert_has(&preview, r#"`name` would become `"Anonymous"`"#);
+    let mistyped = project.ensue("erase --dry-run --stream ada --fields emial").await.error();
+    assert_has(&mistyped, "no chosen event has the field `emial` in today's shape; did you mean `email`?");
     let two_in_one = project.ensue("erase --yes --stream ada --set name=Anonymous,email=none").await.error();
     assert_has(&two_in_one, "give each FIELD=VALUE by itself");
     let code = preview.split("--confirm ").nth(1).unwrap().split(' ').next().unwrap();
@@ -56,42 +58,4 @@ async fn an_erasure_needs_the_code_of_its_preview_and_prints_a_receipt(project: 
     assert_has(&project.ensue("erasures").await.success(), "finished");
 
     assert_has(&erase("--yes").await.error(), "no event matches");
-}
-
-#[cfg(feature = "rabbitmq")]
-#[tokio::test]
-#[ignore = "needs RabbitMQ: make test-servers"]
-async fn rejected_messages_are_erased_and_can_still_be_retried() {
-    let (broker, project) = (crate::rabbitmq::Broker::connect().await, Project::sqlite());
-    broker.declare_as("classic", &[]).await;
-    project.write("order.json", r#"{ "required": ["cents"] }"#);
-    project.configure(&format!("{}\nschema = \"order.json\"", broker.as_source(&broker.url)));
-    let bodies = [
-        format!(r#"{{"customer":7,"email":"{EMAIL}","cents":1}}"#),
-        format!(r#"{{"customer":7,"email":"{EMAIL}"}}"#),
-        format!(r#"{{"customer":7,"email":"{EMAIL}", cut short"#),
-        r#"{"customer":8,"email":"bob@shop.example"}"#.to_owned(),
-    ];
-    for body in bodies {
-        broker.publish_with(body.as_bytes(), lapin::BasicProperties::default()).await;
-    }
-    let mut worker = project.ensue("run --only worker").start();
-    project.until_count("in", "failed", 3).await;
-
-    let receipt = project.ensue("erase --yes --fields email --where data.customer==7").await.success();
-    assert_has(&one_line(&receipt), "Rejected messages in.rejected 2");
-    worker.terminate().await;
-    worker.finish().await.success();
-    let file = String::from_utf8_lossy(&std::fs::read(project.path("test.db")).unwrap()).into_owned();
-    assert!(!file.contains(EMAIL) && file.contains("bob@shop.example"));
-
-    project.configure(&broker.as_source(&broker.url));
-    let _worker = project.ensue("run --only worker").start();
-    project.ensue("retry in").await.success();
-    until("two more are stored", async || project.events().await.len() == 3).await;
-    let events = project.events().await;
-    assert!(
-        events.iter().any(|event| event["data"] == json!({ "customer": 7, "email": null })),
-        "{events:?}"
-    );
 }

@@ -10,11 +10,15 @@ use rdkafka::{
 
 use crate::{kafka::Kafka, support::*};
 
-fn record<'a>(kafka: &'a Kafka, key: &'a str, value: Option<&'a str>) -> FutureRecord<'a, str, str> {
+pub(crate) fn record<'a>(
+    kafka: &'a Kafka,
+    key: &'a str,
+    value: Option<&'a str>,
+) -> FutureRecord<'a, str, str> {
     FutureRecord { payload: value, ..FutureRecord::to(&kafka.topic).key(key) }
 }
 
-fn source(kafka: &Kafka, rest: &str) -> String {
+pub(crate) fn source(kafka: &Kafka, rest: &str) -> String {
     format!("[inbound.in]\n{}{rest}\n", kafka.route())
 }
 

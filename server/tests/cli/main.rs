@@ -34,6 +34,8 @@ mod config_values;
 mod connections;
 mod control;
 mod erase;
+#[cfg(feature = "kafka")]
+mod erase_inbound;
 mod generated_token;
 mod getting_started;
 mod guards;

@@ -20,10 +20,7 @@ impl Erasable for Destinations {
 impl Eraser for DestinationEraser {
     async fn preview(&self, scope: &mut ErasureScope, findings: &mut Findings) -> Result<()> {
         for (name, count) in scope.readers(Kind::Destination).await? {
-            let events = counted(count, "event");
-            findings.out_of_reach.push(format!(
-                "The destination `{name}` has had up to {events}, and its receiver keeps what it got."
-            ));
+            findings.name_destination(&name, &format!("up to {}", counted(count, "event")));
         }
         Ok(())
     }

@@ -22,6 +22,8 @@ pub(crate) struct Findings {
     pub(crate) consequences: Vec<Consequence>,
     /// The receipt keeps these sentences, so none may quote a value, a key or a stream.
     pub(crate) out_of_reach: Vec<String>,
+    /// The destinations that those sentences name.
+    pub(crate) destinations: BTreeSet<String>,
     pub(crate) obstacles: Vec<String>,
     /// For each track, what the erasure is to delete, since it cannot build it again.
     pub(crate) deletions: BTreeMap<i64, Deletion>,
@@ -52,6 +54,17 @@ pub(crate) enum Deletion {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(transparent)]
 pub(crate) struct Places(pub(crate) Vec<PlaceCount>);
+
+impl Findings {
+    /// Says that a destination has had something, unless it has been named already.
+    pub(crate) fn name_destination(&mut self, name: &str, what: &str) {
+        if self.destinations.insert(name.to_owned()) {
+            self.out_of_reach.push(format!(
+                "The destination `{name}` has had {what}, and its receiver keeps what it got."
+            ));
+        }
+    }
+}
 
 impl Places {
     pub(crate) fn add(&mut self, place: ErasurePlace, name: Option<&str>, count: u64) {

@@ -11,6 +11,7 @@ use crate::{
     db::{Rows, Sql},
     expression::{EventValues, Expression, Variables},
     filter::Filter,
+    json,
     log::{events, pruning},
     names::{check_name, check_text},
     runtime::Engine,
@@ -82,6 +83,13 @@ impl CompiledSelection {
             _ if stored.is_wholly_erased() => Match::No,
             _ => Match::Undecided,
         }
+    }
+
+    /// Returns the paths of an event's values, in today's shape.
+    pub(crate) fn paths_in(&self, stored: &RecordedEvent) -> Vec<String> {
+        let today = self.upcasts.apply(stored);
+        let leaves = today.as_deref().unwrap_or(stored).json().map(json::leaves).unwrap_or_default();
+        leaves.into_iter().map(|(path, _)| path).collect()
     }
 
     /// Gives the chosen events of a sequence, up to the position `head`, in order.

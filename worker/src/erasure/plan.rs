@@ -1,6 +1,6 @@
 //! An erasure that has been previewed, and the action that starts it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ensue_model::{
     AuditAction, Erasure, ErasureOrder, ErasurePlace, ErasurePreview, ErasureStep, Kind, Preview, record,
@@ -24,6 +24,9 @@ use crate::{
     upcast::UpcastChain,
 };
 
+/// The search stops collecting fields' paths, for a hint at a mistyped one, once it has so many.
+const ENOUGH_PATHS: usize = 1000;
+
 /// An erasure that has been previewed, and that has changed nothing yet. [`Operator::plan_erasure`] makes one.
 #[must_use = "nothing is erased until this is started"]
 pub struct ErasurePlan {
@@ -44,7 +47,7 @@ impl ErasurePlan {
             find(&mut engine.store.connect().await?, reducer, Some(Kind::Reducer)).await?;
         }
         let (mut searched, mut pruned) = (discovery::settled_heads(engine).await?, BTreeMap::new());
-        let (selection, mut undecided) = (order.selection.clone(), 0);
+        let (selection, mut undecided, mut paths) = (order.selection.clone(), 0, BTreeSet::new());
         let mut scope = ErasureScope::new(engine.clone(), erasers(), order);
         for (sequence, head) in &searched {
             pruned.insert(
@@ -55,6 +58,9 @@ impl ErasurePlan {
                 let mut search = selection.search(engine, (sequence, *head)).await?;
                 while let Some(found) = search.try_next().await? {
                     undecided += found.undecided;
+                    if let Some(event) = found.events.last().filter(|_| paths.len() < ENOUGH_PATHS) {
+                        paths.extend(selection.paths_in(event));
+                    }
                     scope.choose(&Vec::from_iter(
                         found.events.iter().map(|event| (event, ErasurePlace::Events)),
                     ))?;
@@ -63,6 +69,7 @@ impl ErasurePlan {
         }
         discovery::discover(&mut scope, &mut searched).await?;
         let (preview, findings) = preview::make(&mut scope, undecided).await?;
+        check_fields(&scope, &paths)?;
         if preview.places.is_empty() && preview.obstacles.is_empty() {
             let is_pruned =
                 pruned.iter().any(|(sequence, position)| *position > 0 && selection.covers(sequence));
@@ -73,7 +80,7 @@ impl ErasurePlan {
                 other => other,
             });
         }
-        check_fields(&scope)?;
+
         Ok(Self { operator: operator.clone(), scope, searched, pruned, findings, preview })
     }
 
@@ -192,18 +199,20 @@ pub(super) fn no_match(sequence: Option<&str>, known: &BTreeMap<String, i64>, un
 fn nothing_to_erase(scope: &ErasureScope, known: &BTreeMap<String, i64>, undecided: u64) -> Error {
     match scope.chosen.iter().count() {
         0 => no_match(scope.order.given.selection.sequence.as_deref(), known, undecided),
-        _ if let Err(error) = check_fields(scope) => error,
+
         _ => Error::NotFound("nothing is left to erase in the events that match".to_owned()),
     }
 }
 
-fn check_fields(scope: &ErasureScope) -> Result<()> {
+fn check_fields(scope: &ErasureScope, paths: &BTreeSet<String>) -> Result<()> {
     let mut lacking = scope.order.fields.iter().filter(|field| !scope.found_fields.contains(&field.name));
     // With no event left, the erasure is only of models whose events have been pruned.
     let Some(field) = lacking.next().filter(|_| scope.chosen.iter().next().is_some()) else { return Ok(()) };
     let hint = match field.name.strip_prefix("data.") {
         Some(rest) => format!("; a field is named without `data.`, as `{rest}`"),
-        None => String::new(),
+        None => nearest(&field.name, paths.iter().map(String::as_str))
+            .map(|other| format!("; did you mean `{other}`?"))
+            .unwrap_or_default(),
     };
     Err(Error::NotFound(format!("no chosen event has the field `{}` in today's shape{hint}", field.name)))
 }

@@ -48,7 +48,7 @@ pub(super) async fn make(scope: &mut ErasureScope, undecided: u64) -> Result<(Er
     note_what_stays(scope, &follow_ups, &mut findings).await?;
     file::preview(&scope.engine, &mut findings).await?;
 
-    let Findings { places, consequences, out_of_reach, obstacles, deletions, keys } = findings;
+    let Findings { places, consequences, out_of_reach, obstacles, deletions, keys, .. } = findings;
     let risks = BTreeSet::from_iter(
         consequences.iter().filter(|one| one.is_risk).filter_map(|one| one.code.split(':').next()),
     );

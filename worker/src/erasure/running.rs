@@ -111,6 +111,13 @@ async fn advance(hold: &mut Hold, plan: Option<rows::Plan>, erasers: ListErasers
 async fn erase_copies(turn: &mut Turn<'_>) -> Result<ErasureOutcome> {
     let mut is_clean = false;
     loop {
+        // The search that follows a message's own round is the last that may find it admitted with its old data.
+        let latest = turn.hold.progress.round;
+        turn.scope.takes_late_events = turn
+            .scope
+            .chosen
+            .iter()
+            .any(|one| one.place == ErasurePlace::Rejected && one.round.is_none_or(|own| own == latest));
         discovery::discover(&mut turn.scope, &mut turn.hold.progress.searched).await?;
         if turn.hold.progress.round == 0 || turn.scope.chosen.iter().any(|one| one.round.is_none()) {
             turn.hold.progress.step = ErasureStep::Events;

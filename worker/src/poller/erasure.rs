@@ -1,7 +1,8 @@
 //! Erases what pollers remember of the rows that the chosen events came from.
 //!
 //! A row's record has its key, so that a delete can be published. If the key is an erased value, the record goes. The
-//! poller then takes the row for a new one if it is still in its table. A key that is part of its stream's name stays.
+//! poller then takes the row for a new one if it is still in its table. A key that is part of its stream's name stays,
+//! since names are not erased. The data that the record has for the delete is erased in either case.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -14,8 +15,12 @@ use super::{
 };
 use crate::{
     Result,
+    db::Conn,
     erasing::{Erasable, Eraser, ErasureOutcome, ErasureScope, Findings, QuotingColumn, Turn, replace_field},
+    event::cloudevent,
     hashes::{self, RowRecord},
+    json::{self, Fields},
+    log::events,
     runtime::{lanes, registry::observers},
 };
 
@@ -88,7 +93,7 @@ async fn find(scope: &ErasureScope) -> Result<Vec<Remains>> {
         let own =
             scope.chosen.iter().filter(|one| one.is_erased() && one.sequence == poller.declared.sequence);
         let streams = HashSet::<&str>::from_iter(own.filter_map(|one| one.stream.as_deref()));
-        let (name, track) = (poller.declared.name, poller.live_track);
+        let (name, sequence, track) = (poller.declared.name, poller.declared.sequence, poller.live_track);
         let mut remains =
             Remains { name, track, has_rows: false, changed: BTreeMap::new(), removed: Vec::new() };
         let mut page = hashes::page(conn, track, None, RECORDS_PER_PAGE).await?;
@@ -100,20 +105,14 @@ async fn find(scope: &ErasureScope) -> Result<Vec<Remains>> {
                     continue;
                 }
                 remains.has_rows = true;
-                let before = known.key_data.clone();
-                for field in &scope.order.fields {
-                    let erased = replace_field(
-                        &known.key_data,
-                        &field.path,
-                        Some(&field.replacement),
-                        &mut Vec::new(),
-                    );
-                    known.key_data = erased.unwrap_or(known.key_data);
-                }
-                let is_erased_key = known.key_data != before || scope.values.is_in(&key);
-                if is_erased_key && !stream.contains(&key) {
+                let without_fields = erase_fields(scope, &known.key_data);
+                if (without_fields != known.key_data || scope.values.is_in(&key)) && !stream.contains(&key) {
                     remains.removed.push(key);
-                } else if known.key_data != before {
+                    continue;
+                }
+                let erased = erase_columns(conn, scope, (&sequence, &stream), without_fields).await?;
+                if erased != known.key_data {
+                    known.key_data = erased;
                     remains.changed.insert(key, (known.into_record(), true));
                 }
             }
@@ -122,4 +121,41 @@ async fn find(scope: &ErasureScope) -> Result<Vec<Remains>> {
         all.push(remains);
     }
     Ok(all)
+}
+
+/// Gives the erasure's fields their new values in the data for a row's delete.
+fn erase_fields(scope: &ErasureScope, key_data: &str) -> String {
+    scope.order.fields.iter().fold(key_data.to_owned(), |json, field| {
+        replace_field(&json, &field.path, Some(&field.replacement), &mut Vec::new()).unwrap_or(json)
+    })
+}
+
+/// Sets to null each column that is erased although no field has its name. That is so if all of the data goes, or if a
+/// function or an upcast has renamed the column. A column stays if the stream's last event keeps its value.
+async fn erase_columns(
+    conn: &mut Conn<'_>,
+    scope: &ErasureScope,
+    (sequence, stream): (&str, &str),
+    key_data: String,
+) -> Result<String> {
+    let is_erased =
+        |value: &str| value != "null" && (scope.order.fields.is_empty() || scope.values.is_in(value));
+    let columns = Fields::parse(&key_data).unwrap_or_default();
+    if !columns.iter().any(|(_, value)| is_erased(value)) {
+        return Ok(key_data);
+    }
+    let version = events::stream_version(conn, sequence, stream).await?;
+    let mut kept = HashSet::new();
+    if let Some(last) = events::stream(conn, sequence, stream, (version - 1, version), 1).await?.events.pop()
+    {
+        let last = scope.previewed(&last)?.unwrap_or(last);
+        kept.extend(last.json().into_iter().flat_map(json::leaves).map(|(_, leaf)| leaf));
+    }
+    let goes = |value: &str| is_erased(value) && !kept.contains(value);
+    if !columns.iter().any(|(_, value)| goes(value)) {
+        return Ok(key_data);
+    }
+    Ok(cloudevent::object(
+        columns.iter().map(|(name, value)| (name, if goes(value) { "null" } else { value })),
+    ))
 }

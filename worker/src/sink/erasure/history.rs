@@ -56,12 +56,8 @@ pub(super) async fn preview(
         findings.consequences.push(risk(format!("history-{}:{}", sink.live_track, shared.len()), text));
     }
     for follower in observers::all(conn).await?.into_iter().map(|one| one.declared) {
-        let start = format!("The destination `{}` ", follower.name);
-        let is_named = findings.out_of_reach.iter().any(|text| text.starts_with(&start));
-        if has_events && follower.kind == Kind::Destination && follower.sequence == sequence && !is_named {
-            findings
-                .out_of_reach
-                .push(format!("{start}has had models of `{reducer}`, and its receiver keeps what it got."));
+        if has_events && follower.kind == Kind::Destination && follower.sequence == sequence {
+            findings.name_destination(&follower.name, &format!("models of `{reducer}`"));
         }
     }
     Ok(())

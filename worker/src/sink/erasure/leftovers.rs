@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use chrono::{DateTime, Utc};
-use ensue_model::{ErasurePlace, Kind};
+use ensue_model::{AuditAction, ErasurePlace, Kind};
 
 use super::{history::EVENTS_PER_PAGE, reducer_of};
 use crate::{
@@ -61,8 +61,9 @@ async fn forgotten(
     since: DateTime<Utc>,
 ) -> Result<BTreeSet<String>> {
     let sql = Sql::new(
-        "SELECT name FROM ensue._audit WHERE what = 'forgot ' || name AND name LIKE '%:%' AND at >= {since}",
-    );
+        "SELECT name FROM ensue._audit WHERE action = {action} AND name LIKE '%:%' AND at >= {since}",
+    )
+    .bind("action", AuditAction::Forgotten.as_str());
     let mut names =
         BTreeSet::<String>::from_iter(sql.bind("since", since.timestamp_micros()).all(conn, Row::get).await?);
     snapshot.of_kind(Kind::Sink).iter().for_each(|(sink, _)| _ = names.remove(&sink.declared.name));
