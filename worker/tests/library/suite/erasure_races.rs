@@ -11,6 +11,7 @@ tests![
     an_event_is_not_moved_between_lanes_that_stand_apart,
     a_timer_that_fires_after_the_preview_is_still_erased,
     an_erasure_beside_live_traffic_and_a_replay_loses_no_event,
+    programs_with_different_reducers_take_turns_at_one_erasure,
 ];
 
 fn accounts() -> Projection {
@@ -149,4 +150,34 @@ async fn an_erasure_beside_live_traffic_and_a_replay_loses_no_event(world: World
     operator.finish_replay("all").then_swap().await.unwrap();
     worker.stop().await;
     assert_eq!(ensue.model::<Value>("all", 1).await.unwrap(), expected);
+}
+
+#[derive(serde::Serialize, serde::Deserialize)]
+struct Paid {
+    name: String,
+}
+
+impl Event for Paid {
+    const TYPE: &str = "paid";
+}
+
+async fn programs_with_different_reducers_take_turns_at_one_erasure(world: World) {
+    let mut programs = Vec::new();
+    for name in ["first", "second"] {
+        let reducer = Reducer::new(name).on(|Paid { name }, _: &Metadata, _: String| name);
+        programs.push(world.builder().reducer(reducer).build().await.unwrap());
+    }
+    let workers = Vec::from_iter(programs.iter().map(Worker::start));
+    programs[0].publish(paid(1, MARKER).stream("one")).await.unwrap();
+    for name in ["first", "second"] {
+        until(Some(json!(MARKER)), async || programs[0].model::<Value>(name, "one").await.unwrap()).await;
+    }
+
+    let receipt = erase(&programs[0], of_stream("one").replace("name", r#""nobody""#)).await;
+    assert_eq!(receipt.count(ErasurePlace::Models), 2);
+    for (name, worker) in ["first", "second"].into_iter().zip(workers) {
+        assert_eq!(programs[0].model::<Value>(name, "one").await.unwrap(), Some(json!("nobody")));
+        worker.stop().await;
+    }
+    world.assert_marker_is_gone().await;
 }
