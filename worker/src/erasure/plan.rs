@@ -80,7 +80,6 @@ impl ErasurePlan {
                 other => other,
             });
         }
-
         Ok(Self { operator: operator.clone(), scope, searched, pruned, findings, preview })
     }
 
@@ -199,7 +198,6 @@ pub(super) fn no_match(sequence: Option<&str>, known: &BTreeMap<String, i64>, un
 fn nothing_to_erase(scope: &ErasureScope, known: &BTreeMap<String, i64>, undecided: u64) -> Error {
     match scope.chosen.iter().count() {
         0 => no_match(scope.order.given.selection.sequence.as_deref(), known, undecided),
-
         _ => Error::NotFound("nothing is left to erase in the events that match".to_owned()),
     }
 }
