@@ -79,7 +79,10 @@ impl ErasureOrder {
     /// Erases this field, which becomes null, in place of all of the data. Call it again for further fields.
     #[must_use]
     pub fn field(mut self, path: impl Into<String>) -> Self {
-        self.fields.push(path.into());
+        let path = path.into();
+        if !self.fields.contains(&path) {
+            self.fields.push(path);
+        }
         self
     }
 
@@ -97,6 +100,9 @@ impl ErasureOrder {
     pub fn replace_as_typed(self, typed: &str) -> Result<Self, String> {
         let (path, value) =
             typed.split_once('=').ok_or("a new value is given as FIELD=VALUE, like name=Anonymous")?;
+        if self.replacements.contains_key(path.trim()) {
+            return Err(format!("`{}` is given two new values; keep one", path.trim()));
+        }
         let is_json = value.trim().starts_with(['{', '[', '"'])
             || serde_json::from_str::<serde::de::IgnoredAny>(value).is_ok();
         if !is_json && value.split(',').skip(1).any(|part| part.contains('=')) {

@@ -35,6 +35,8 @@ async fn an_erasure_needs_the_code_of_its_preview_and_prints_a_receipt(project: 
     assert_has(&mistyped, "no chosen event has the field `emial` in today's shape; did you mean `email`?");
     let two_in_one = project.ensue("erase --yes --stream ada --set name=Anonymous,email=none").await.error();
     assert_has(&two_in_one, "give each FIELD=VALUE by itself");
+    let twice = project.ensue("erase --yes --stream ada --set name=A --set name=B").await.error();
+    assert_has(&twice, "`name` is given two new values");
     let code = preview.split("--confirm ").nth(1).unwrap().split(' ').next().unwrap();
     assert_has(
         &erase("").await.stderr,

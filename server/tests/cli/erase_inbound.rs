@@ -16,11 +16,19 @@ on_both_databases!(
     rejected_messages_and_records_keys_are_erased,
     a_message_that_is_admitted_after_the_preview_is_erased,
     a_signed_message_is_not_admitted_once_it_is_erased,
+    a_faulty_cloudevent_is_erased_and_what_stays_is_named,
+    an_event_that_comes_after_the_rejected_message_is_erased_stays,
 );
 
 const EMAIL: &str = "ada@shop.example";
 const ERASE: &str = "erase --yes --fields email --where data.customer==7";
 const SOURCE: &str = "type = \"order\"\nstream = [\"customer\"]";
+const TOTALS: &str = r#"[[projections.totals.on]]
+events = ["order"]
+add = { cents = "data.cents" }
+[sinks.totals]
+sequence = "changes"
+"#;
 
 /// Has the source reject each message that has no `cents`.
 fn require_cents(project: &Project, source: &str) {
@@ -131,4 +139,55 @@ async fn a_signed_message_is_not_admitted_once_it_is_erased(project: Project) {
     project.until_count("in", "failed", 1).await;
     assert_has(&project.ensue("failed").await.success(), "signature");
     assert_eq!(data(&project).await, json!([{ "customer": 8, "email": "bob@shop.example" }]));
+}
+
+async fn a_faulty_cloudevent_is_erased_and_what_stays_is_named(project: Project) {
+    let kafka = Kafka::with_partitions(1).await;
+    project.configure(&source(&kafka, ""));
+    let order = json!({ "customer": 7, "email": EMAIL });
+    let bodies = [
+        json!({ "specversion": "1.0", "id": "1", "source": "shop", "type": "order", "data": order }),
+        json!({ "type": "order", "data": { "customer": 7, "email": "ada@home.example" } }),
+        json!({ "data": order }),
+        order,
+        json!([{ "type": "order", "data": { "customer": 7, "email": "ada@club.example", "copy": "ada@club.example" } }]),
+        json!({ "type": "order", "data": { "customer": 8, "email": "bob@shop.example" } }),
+    ]
+    .map(|body| body.to_string());
+    kafka.send(bodies.iter().map(|body| record(&kafka, "1", Some(body)))).await;
+    work_until(&project, "failed", 5).await;
+
+    let receipt = project
+        .ensue("erase --yes --fields email --where")
+        .arg("type == 'order' and data.customer == 7")
+        .await
+        .success();
+    assert_has(&receipt, "also stands elsewhere in 1 rejected message,");
+    for (text, stays) in [(EMAIL, false), ("ada@home.example", false), ("bob@shop.example", true)] {
+        assert_eq!(has_text(&project, text).await, stays, "{text}");
+    }
+}
+
+async fn an_event_that_comes_after_the_rejected_message_is_erased_stays(project: Project) {
+    let kafka = Kafka::with_partitions(1).await;
+    require_cents(&project, &format!("{TOTALS}{}", source(&kafka, SOURCE)));
+    let order = |cents: u32| json!({ "customer": 7, "email": EMAIL, "cents": cents });
+    let bodies = [order(1).to_string(), json!({ "customer": 7, "email": EMAIL }).to_string()];
+    kafka.send(bodies.iter().map(|body| record(&kafka, "1", Some(body)))).await;
+    let mut worker = project.ensue("run --only worker").start();
+    project.until_count("in", "failed", 1).await;
+    project.until_count("totals", "done", 1).await;
+    worker.terminate().await;
+    worker.finish().await.success();
+    project.ensue("pause sequence:changes").await.success();
+
+    let mut erasing = project.ensue(ERASE).start();
+    until("it waits for the sink", async || project.ensue("erasures").await.success().contains("paused"))
+        .await;
+    erasing.terminate().await;
+    let _ = erasing.finish().await;
+    project.publish("order", "7", &order(2).to_string()).await;
+    project.ensue("resume sequence:changes").await.success();
+    project.ensue("erasures 1 --wait").await.success();
+    assert_eq!(data(&project).await, json!([{ "customer": 7, "email": null, "cents": 1 }, order(2)]));
 }

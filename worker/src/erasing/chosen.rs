@@ -46,6 +46,11 @@ impl Chosen {
         matches!(self.place, ErasurePlace::Events | ErasurePlace::FollowUps | ErasurePlace::SinkEvents)
     }
 
+    /// Returns the event's id, correlation id and stream, none of which is erased.
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        [&*self.id, &self.correlation_id].into_iter().chain(self.stream.as_deref())
+    }
+
     fn is(&self, meta: &Metadata) -> bool {
         self.source == meta.source() && self.sequence == meta.sequence()
     }

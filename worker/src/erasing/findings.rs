@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::ErasureScope;
 use crate::{
-    Result,
+    RecordedEvent, Result,
+    json::Fields,
     key::Key,
     names::excerpt,
     runtime::{lanes, registry::observers, tracks},
@@ -24,6 +25,8 @@ pub(crate) struct Findings {
     pub(crate) out_of_reach: Vec<String>,
     /// The destinations that those sentences name.
     pub(crate) destinations: BTreeSet<String>,
+    /// The chosen events' fields and attributes that keep an erased value, each like "the field `note`".
+    pub(crate) holders: BTreeSet<String>,
     pub(crate) obstacles: Vec<String>,
     /// For each track, what the erasure is to delete, since it cannot build it again.
     pub(crate) deletions: BTreeMap<i64, Deletion>,
@@ -56,6 +59,18 @@ pub(crate) enum Deletion {
 pub(crate) struct Places(pub(crate) Vec<PlaceCount>);
 
 impl Findings {
+    /// Notes where a chosen event or timer would still have an erased value.
+    pub(crate) fn note_holders(&mut self, scope: &ErasureScope, stored: RecordedEvent) -> Result<()> {
+        let erased = scope.previewed(&stored)?.unwrap_or(stored);
+        for (what, json) in [("field", erased.json()), ("attribute", erased.meta.attributes.as_deref())] {
+            let all = json.and_then(|json| Fields::parse(json).ok()).unwrap_or_default();
+            let holders =
+                all.iter().filter(|(name, json)| scope.values.is_in(json) && !scope.values.is_in(name));
+            self.holders.extend(holders.map(|(name, _)| format!("the {what} `{name}`")));
+        }
+        Ok(())
+    }
+
     /// Says that a destination has had something, unless it has been named already.
     pub(crate) fn name_destination(&mut self, name: &str, what: &str) {
         if self.destinations.insert(name.to_owned()) {
@@ -69,6 +84,14 @@ impl Findings {
 impl Places {
     pub(crate) fn add(&mut self, place: ErasurePlace, name: Option<&str>, count: u64) {
         self.add_in(place, (name, None), count);
+    }
+
+    /// Lowers the count of a generation's place to `most`, if it is higher.
+    pub(crate) fn limit(&mut self, place: ErasurePlace, (name, generation): (&str, u32), most: u64) {
+        let is_own = |one: &&mut PlaceCount| {
+            (one.place, one.name.as_deref(), one.generation) == (place, Some(name), Some(generation))
+        };
+        self.0.iter_mut().filter(is_own).for_each(|one| one.count = one.count.min(most));
     }
 
     /// Adds to the count of a place that belongs to a name and a generation.

@@ -38,6 +38,8 @@ pub(crate) struct ErasureProgress {
     pub(crate) round: i64,
     /// The position up to which each sequence has been searched.
     pub(crate) searched: BTreeMap<String, i64>,
+    /// When the latest batch of rejected messages was erased.
+    pub(crate) rejected_erased_at: Option<DateTime<Utc>>,
     /// What each track's feature has noted of its own progress.
     pub(crate) by_track: BTreeMap<i64, serde_json::Value>,
     /// Whether a SQLite file has been rewritten, so that only its write-ahead log is left to empty.

@@ -15,9 +15,9 @@ pub(crate) struct ErasureScope {
     /// When the preview was made. An event that is recorded later is a new fact, and is chosen only if it comes from one
     /// that is. This is `None` until the preview has read the timers.
     pub(crate) cutoff: Option<DateTime<Utc>>,
-    /// Whether the log's events count even if they were recorded after the cutoff. That is so until the chosen rejected
-    /// messages are erased, because a retry may admit one of them, and its event has nothing that names the message.
-    pub(crate) takes_late_events: bool,
+    /// A later cutoff for the log's events: the time at which the chosen rejected messages were erased. Until then a retry
+    /// may admit one of them, and its event has nothing that names the message.
+    pub(crate) late_cutoff: Option<DateTime<Utc>>,
     pub(crate) chosen: ChosenEvents,
     pub(crate) values: ErasedValues,
     /// The order's fields that a chosen event has been seen to have.
@@ -46,7 +46,7 @@ impl ErasedForm {
 impl ErasureScope {
     pub(crate) fn new(engine: Arc<Engine>, erasers: Vec<&'static dyn Eraser>, order: CompiledOrder) -> Self {
         let (chosen, values, found_fields) = Default::default();
-        Self { engine, erasers, order, cutoff: None, takes_late_events: false, chosen, values, found_fields }
+        Self { engine, erasers, order, cutoff: None, late_cutoff: None, chosen, values, found_fields }
     }
 
     /// Returns the place that one of the application's events is chosen for, if it is chosen.
@@ -57,7 +57,8 @@ impl ErasureScope {
         }
         let is_follow_up = self.chosen.has_cause_of(meta);
         let is_in_time = self.cutoff.is_none_or(|cutoff| meta.recorded_at() <= cutoff)
-            || self.takes_late_events && meta.position().is_some();
+            || meta.position().is_some()
+                && self.late_cutoff.is_some_and(|cutoff| meta.recorded_at() <= cutoff);
         if (is_follow_up || is_in_time)
             && selection.covers(meta.sequence())
             && selection.test(stored) == Match::Yes

@@ -126,6 +126,7 @@ impl ErasurePlan {
             out_of_reach: preview.out_of_reach,
             round: 0,
             searched,
+            rejected_erased_at: None,
             by_track: BTreeMap::new(),
             is_vacuumed: false,
         };
@@ -188,7 +189,7 @@ pub(super) fn no_match(sequence: Option<&str>, known: &BTreeMap<String, i64>, un
             format!("the sequence `{name}` has no events{}", hint.unwrap_or_default())
         }
         None if undecided > 0 => format!(
-            "no event matches, and the condition fails on {}, as it does where a field is missing",
+            "no event matches, and the condition fails on {}, as it does where a field is missing or the result is neither true nor false",
             counted(undecided, "event")
         ),
         None => "no event matches".to_owned(),

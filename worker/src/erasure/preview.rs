@@ -8,7 +8,7 @@ use super::{discovery, file, messages, quotes};
 use crate::{
     RecordedEvent, Result,
     erasing::{ErasureScope, Findings, list_keys},
-    json::{self, Fields},
+    json,
     log::events,
     runtime::{
         operator::confirmation::{counted, risk, side_effect},
@@ -137,11 +137,7 @@ async fn note_what_stays(
             .out_of_reach
             .push("A field's name stays. To erase that too, erase the field that it is in.".to_owned());
     }
-    let (mut in_names, mut fields) = (0, HashSet::new());
-    let has_value = |text: &str| scope.values.is_in(text);
     for (sequence, chosen) in scope.chosen.by_sequence() {
-        let names = chosen.values().map(|one| [Some(&*one.id), one.stream.as_deref()]);
-        in_names += names.filter(|names| names.iter().flatten().any(|name| has_value(name))).count();
         let selected = chosen
             .iter()
             .filter(|(_, one)| one.place == ErasurePlace::Events && !scope.order.fields.is_empty());
@@ -151,17 +147,13 @@ async fn note_what_stays(
             for stored in
                 events::next_of(&mut scope.engine.store.connect().await?, sequence, &mut rest).await?
             {
-                let erased = scope.previewed(&stored)?.unwrap_or(stored);
-                for (what, json) in
-                    [("field", erased.json()), ("attribute", erased.meta.attributes.as_deref())]
-                {
-                    let all = json.and_then(|json| Fields::parse(json).ok()).unwrap_or_default();
-                    let holders = all.iter().filter(|(name, json)| has_value(json) && !has_value(name));
-                    fields.extend(holders.map(|(name, _)| format!("the {what} `{name}`")));
-                }
+                findings.note_holders(scope, stored)?;
             }
         }
     }
+    // A sink's streams are its models' keys, which the sink names itself.
+    let named = scope.chosen.iter().filter(|one| one.is_erased() && one.place != ErasurePlace::SinkEvents);
+    let in_names = named.filter(|one| one.names().any(|name| scope.values.is_in(name))).count();
     findings.out_of_reach.push(match in_names {
         0 => "Ids and streams' names are not erased.".to_owned(),
         count => format!(
@@ -169,7 +161,7 @@ async fn note_what_stays(
             counted(count as u64, "event")
         ),
     });
-    let named = Vec::from_iter(BTreeSet::from_iter(fields).into_iter().take(MOST_FIELDS_NAMED));
+    let named = Vec::from_iter(findings.holders.iter().take(MOST_FIELDS_NAMED).map(String::as_str));
     if !named.is_empty() {
         findings.out_of_reach.push(format!(
             "An erased value also stands in {} of the chosen events, and stays there.",

@@ -5,6 +5,8 @@
 
 use std::collections::BTreeMap;
 
+use ensue_model::ErasurePlace;
+
 use super::{messages, revoking::Revoked};
 use crate::{
     RecordedEvent, Result,
@@ -72,6 +74,9 @@ async fn rewrite_batch(
     changed.iter().for_each(|one| turn.count(one.chosen.place, Some(sequence), 1));
     messages::erase(turn, &mut conn, &followers, &batch).await?;
 
+    if batch.iter().any(|one| one.chosen.place == ErasurePlace::Rejected) {
+        turn.hold.progress.rejected_erased_at = Some(events::now(&mut conn).await?);
+    }
     // A position with no event is one that a failover has taken back.
     for one in
         positions[..positions.len() - rest.len()].iter().filter_map(|position| pending.remove(position))

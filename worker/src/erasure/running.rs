@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
+use chrono::{DateTime, Utc};
 use ensue_model::{AuditAction, Erasure, ErasurePlace, ErasureStep};
 use futures_util::FutureExt;
 use tokio::task::{AbortHandle, JoinSet};
@@ -111,13 +112,10 @@ async fn advance(hold: &mut Hold, plan: Option<rows::Plan>, erasers: ListErasers
 async fn erase_copies(turn: &mut Turn<'_>) -> Result<ErasureOutcome> {
     let mut is_clean = false;
     loop {
-        // The search that follows a message's own round is the last that may find it admitted with its old data.
-        let latest = turn.hold.progress.round;
-        turn.scope.takes_late_events = turn
-            .scope
-            .chosen
-            .iter()
-            .any(|one| one.place == ErasurePlace::Rejected && one.round.is_none_or(|own| own == latest));
+        let has_rejected =
+            turn.scope.chosen.iter().any(|one| one.place == ErasurePlace::Rejected && one.round.is_none());
+        turn.scope.late_cutoff =
+            if has_rejected { Some(DateTime::<Utc>::MAX_UTC) } else { turn.hold.progress.rejected_erased_at };
         discovery::discover(&mut turn.scope, &mut turn.hold.progress.searched).await?;
         if turn.hold.progress.round == 0 || turn.scope.chosen.iter().any(|one| one.round.is_none()) {
             turn.hold.progress.step = ErasureStep::Events;

@@ -2,12 +2,13 @@
 //!
 //! A row's record has its key, so that a delete can be published. If the key is an erased value, the record goes. The
 //! poller then takes the row for a new one if it is still in its table. A key that is part of its stream's name stays,
-//! since names are not erased. The data that the record has for the delete is erased in either case.
+//! since names are not erased. The delete then loses the key only if that is among the erasure's fields, because a
+//! receiver needs the key to delete its own copy.
 
 use std::collections::{BTreeMap, HashSet};
 
 use async_trait::async_trait;
-use ensue_model::{ErasurePlace, Kind};
+use ensue_model::{Consequence, ErasurePlace, Kind};
 
 use super::{
     Pollers,
@@ -21,7 +22,11 @@ use crate::{
     hashes::{self, RowRecord},
     json::{self, Fields},
     log::events,
-    runtime::{lanes, registry::observers},
+    runtime::{
+        lanes,
+        operator::confirmation::{counted, risk},
+        registry::observers,
+    },
 };
 
 const RECORDS_PER_PAGE: u32 = 5000;
@@ -57,6 +62,7 @@ impl Eraser for PollerEraser {
                 "The table that the poller `{}` reads keeps its rows, and they may be published again; erase them there first.",
                 poller.name
             ));
+            findings.consequences.extend(poller.risks());
         }
         Ok(())
     }
@@ -84,6 +90,23 @@ impl Eraser for PollerEraser {
 impl Remains {
     fn count(&self) -> u64 {
         (self.changed.len() + self.removed.len()) as u64
+    }
+
+    fn risks(&self) -> impl Iterator<Item = Consequence> {
+        const REMEDY: &str = "first delete the rows, run `sweep`, and let the deletes be delivered";
+        let losses = [
+            (
+                "forgets",
+                self.removed.len(),
+                "would be published again if still there, and get no delete if gone",
+            ),
+            ("unkeys", self.changed.len(), "would get a delete that lacks the key"),
+        ];
+        losses.into_iter().filter(|(_, count, _)| *count > 0).map(|(code, count, effect)| {
+            let (name, rows) = (&self.name, counted(count as u64, "row"));
+            let text = format!("the poller `{name}` would lose the key of {rows}, which {effect}; {REMEDY}");
+            risk(format!("{code}-{name}:{count}"), text)
+        })
     }
 }
 
@@ -130,8 +153,8 @@ fn erase_fields(scope: &ErasureScope, key_data: &str) -> String {
     })
 }
 
-/// Sets to null each column that is erased although no field has its name. That is so if all of the data goes, or if a
-/// function or an upcast has renamed the column. A column stays if the stream's last event keeps its value.
+/// Sets to null each column that is erased although no field has its name. That is so if a function or an upcast has
+/// renamed the column. A column stays if the stream's last event keeps its value.
 async fn erase_columns(
     conn: &mut Conn<'_>,
     scope: &ErasureScope,
@@ -139,7 +162,7 @@ async fn erase_columns(
     key_data: String,
 ) -> Result<String> {
     let is_erased =
-        |value: &str| value != "null" && (scope.order.fields.is_empty() || scope.values.is_in(value));
+        |value: &str| value != "null" && !scope.order.fields.is_empty() && scope.values.is_in(value);
     let columns = Fields::parse(&key_data).unwrap_or_default();
     if !columns.iter().any(|(_, value)| is_erased(value)) {
         return Ok(key_data);

@@ -9,7 +9,8 @@ use super::{Timers, queries::due};
 use crate::{
     Result,
     db::statement_limit::limit_lock_waits,
-    erasing::{Erasable, Eraser, ErasureOutcome, ErasureScope, Turn},
+    erasing::{Erasable, Eraser, ErasureOutcome, ErasureScope, Findings, Turn},
+    runtime::operator::confirmation::counted,
 };
 
 /// Operators' actions wait behind the erasure, so it does not wait long for a timer that an application has locked.
@@ -31,6 +32,29 @@ impl Eraser for TimerEraser {
             after = last.serial;
             scope.consider(&page)?;
         }
+    }
+
+    async fn preview(&self, scope: &mut ErasureScope, findings: &mut Findings) -> Result<()> {
+        if scope.chosen.iter().all(|one| one.position.is_some()) {
+            return Ok(());
+        }
+        let (conn, mut after, mut in_names) = (&mut scope.engine.store.connect().await?, 0, 0);
+        loop {
+            let mut page = due::page(conn, after).await?;
+            let Some(last) = page.last() else { break };
+            after = last.serial;
+            page.retain(|timer| scope.chosen.get(&timer.meta).is_some());
+            let names = due::names(conn, page.iter().map(|timer| timer.serial)).await?;
+            in_names += names.iter().filter(|name| scope.values.is_in(name)).count() as u64;
+            page.into_iter().try_for_each(|timer| findings.note_holders(scope, timer))?;
+        }
+        if in_names > 0 {
+            findings.out_of_reach.push(format!(
+                "An erased value stays in the name of {}, until that fires or is cancelled.",
+                counted(in_names, "timer")
+            ));
+        }
+        Ok(())
     }
 
     /// A timer that fires before it is erased here is found in the log by the next search.

@@ -159,7 +159,7 @@ impl Permission {
     fn check(self, role: Role) -> Result<(), &'static str> {
         match (self, role) {
             (Self::Erase, Role::Viewer | Role::Publisher | Role::Operator) => {
-                Err("An erasure cannot be undone, so it needs the role eraser.")
+                Err("Erasing or exporting a person's data needs the role eraser.")
             }
             (_, Role::Operator | Role::Eraser)
             | (Self::AnyRole, _)

@@ -4,27 +4,18 @@
 //! be anyone's is searched for the erased values, which are replaced in it.
 
 use base64::{Engine as _, engine::general_purpose::STANDARD};
-use reqwest::header::HeaderMap;
-use serde_json::value::RawValue;
 
+use super::events::{self, ANY_SIZE, MessageEvents};
 use crate::{
-    NewEvent, RecordedEvent, Result,
+    RecordedEvent, Result,
     erasing::{ErasedForm, ErasureScope, Match, replace_field},
     inbound::{
         InboundSources, compression,
-        reading::{self, Parsed},
         rejected::{self, BASE64_TYPE, GAP_TYPE, SEQUENCE_SUFFIX},
-        source::InboundSource,
     },
     json::quote,
-    limits::EventSize,
-    log::Draft,
-    names::DEFAULT_SEQUENCE,
     transport::Incoming,
 };
-
-/// A message may have been rejected for its size, so it is read under a limit that none reaches.
-const ANY_SIZE: EventSize = EventSize(64 << 20);
 
 pub(super) struct RejectedMessage<'a> {
     kept: &'a RecordedEvent,
@@ -47,7 +38,11 @@ impl<'a> RejectedMessage<'a> {
             .filter(|_| kept.meta.event_type() != GAP_TYPE)?;
         let (source, selection) =
             (InboundSources::of(&scope.engine).get(name).map(|source| &**source), &scope.order.selection);
-        if kept.is_wholly_erased() || source.is_some_and(|source| !selection.covers(&source.sequence)) {
+        let is_late = scope.cutoff.is_some_and(|cutoff| kept.meta.recorded_at() > cutoff);
+        if is_late
+            || kept.is_wholly_erased()
+            || source.is_some_and(|source| !selection.covers(&source.sequence))
+        {
             return None;
         }
         let mut message = rejected::restore(kept);
@@ -56,20 +51,30 @@ impl<'a> RejectedMessage<'a> {
             message.body = body;
             message.headers.retain(|(name, _)| name != Incoming::ENCODING);
         }
-        let (events, is_structured) = read_events(&message, name, source);
         let test = |event: &RecordedEvent| match selection.test(event) {
-            _ if scope.cutoff.is_some_and(|cutoff| kept.meta.recorded_at() > cutoff) => Match::No,
             Match::No if event.meta.stream().is_none() && !selection.given.streams.is_empty() => {
                 Match::Undecided
             }
             other => other,
         };
+        // A guess lacks the real type, stream and id. So it can show that a message is chosen, and never that it is not.
+        let MessageEvents { events, is_structured } = MessageEvents::read(&message, name, source)
+            .or_else(|| {
+                MessageEvents::guess(&message, name, source)
+                    .find(|guess| guess.events.iter().any(|event| test(event) == Match::Yes))
+            })
+            .unwrap_or_default();
         Some(Self { kept, matches: events.iter().map(test).collect(), message, events, is_structured })
     }
 
     /// Whether the selection chooses any of the message's events.
     pub(super) fn is_selected(&self) -> bool {
         self.matches.contains(&Match::Yes)
+    }
+
+    /// Whether the message has an erased value anywhere in its body.
+    pub(super) fn has_erased_value(&self, scope: &ErasureScope) -> bool {
+        scope.values.scrub_bytes(&self.message.body).is_some()
     }
 
     pub(super) fn erase(self, scope: &ErasureScope) -> Result<Option<ErasedForm>> {
@@ -104,15 +109,13 @@ impl<'a> RejectedMessage<'a> {
     /// Writes the body's CloudEvents again, each with its erased data if it has any. One that is wholly erased is left out.
     fn structured_body(&self, erased: &[Option<RecordedEvent>]) -> String {
         let text = String::from_utf8_lossy(&self.message.body);
-        let text = text.trim_start_matches('\u{feff}').trim();
-        let batch = serde_json::from_str::<Vec<&RawValue>>(text).ok();
-        let items = batch.as_ref().map_or(vec![text], |items| items.iter().map(|item| item.get()).collect());
+        let (items, is_batch) = events::items(&text);
         let after = items.into_iter().zip(erased).filter_map(|(item, erased)| match erased {
             None => Some(item.to_owned()),
             Some(event) => replace_field(item, &["data".to_owned()], Some(event.json()?), &mut Vec::new()),
         });
         let after = Vec::from_iter(after).join(",");
-        if batch.is_some() { format!("[{after}]") } else { after }
+        if is_batch { format!("[{after}]") } else { after }
     }
 
     /// Returns the kept event with another body, and with no erased value in its headers.
@@ -129,31 +132,4 @@ impl<'a> RejectedMessage<'a> {
         erased.meta.set_attribute("headers", Some(&serde_json::json!(headers).to_string()));
         erased
     }
-}
-
-/// Returns a message's events as they would be stored, and whether its body has them as CloudEvents. It checks no rule. A
-/// message that the source cannot read still counts as plain data if its body is JSON.
-fn read_events(message: &Incoming, name: &str, source: Option<&InboundSource>) -> (Vec<RecordedEvent>, bool) {
-    let plain = source.and_then(|source| source.plain.as_ref());
-    let (events, is_structured) = match reading::read(message, name, plain) {
-        Ok(Parsed::CloudEvents(events)) => (
-            events,
-            !message.is_binary()
-                || message.header("content-type").is_some_and(|own| own.contains("cloudevents")),
-        ),
-        Ok(Parsed::Plain(event)) => {
-            let described = plain.and_then(|plain| plain.describe((*event).clone(), &HeaderMap::new()).ok());
-            (vec![described.unwrap_or(*event)], false)
-        }
-        Err(_) => (vec![NewEvent::new(name).json(String::from_utf8_lossy(&message.body))], false),
-    };
-    let stream_fields = plain.and_then(|plain| plain.stream_fields.as_ref()).filter(|_| !is_structured);
-    let recorded = events.into_iter().map(|event| {
-        let mut event = Draft::new(event, DEFAULT_SEQUENCE, name, ANY_SIZE).ok()?.event;
-        if let Some(stream) = stream_fields.and_then(|find| find(&event).ok().flatten()) {
-            event.meta.move_to_stream(&stream);
-        }
-        Some(event)
-    });
-    (recorded.collect::<Option<_>>().unwrap_or_default(), is_structured)
 }

@@ -1,5 +1,6 @@
 //! Erases rejected messages, and the Kafka keys that inbound sources remember.
 
+mod events;
 mod message;
 
 use async_trait::async_trait;
@@ -10,7 +11,7 @@ use super::{InboundSources, queries::record_streams, rejected::SEQUENCE_SUFFIX};
 use crate::{
     RecordedEvent, Result,
     erasing::{Erasable, ErasedForm, Eraser, ErasureOutcome, ErasureScope, Findings, Turn},
-    log::events,
+    log,
     runtime::operator::confirmation::{counted, risk},
 };
 
@@ -31,17 +32,27 @@ impl Eraser for InboundEraser {
     }
 
     async fn preview(&self, scope: &mut ErasureScope, findings: &mut Findings) -> Result<()> {
-        let (conn, mut by_value) = (&mut scope.engine.store.connect().await?, 0);
+        let (conn, mut by_value, mut with_rest) = (&mut scope.engine.store.connect().await?, 0, 0);
         for (sequence, chosen) in
             scope.chosen.by_sequence().into_iter().filter(|(sequence, _)| self.keeps(sequence).is_some())
         {
             let positions = Vec::from_iter(chosen.into_keys());
             let mut rest = &positions[..];
             while !rest.is_empty() {
-                let page = events::next_of(conn, sequence, &mut rest).await?;
-                let messages = page.iter().filter_map(|kept| RejectedMessage::read(scope, kept));
-                by_value += messages.filter(|message| !message.is_selected()).count() as u64;
+                for kept in log::events::next_of(conn, sequence, &mut rest).await? {
+                    let Some(message) = RejectedMessage::read(scope, &kept) else { continue };
+                    by_value += u64::from(!message.is_selected());
+                    let erased = message.erase(scope)?.and_then(|form| form.event);
+                    let after = RejectedMessage::read(scope, erased.as_ref().unwrap_or(&kept));
+                    with_rest += u64::from(after.is_some_and(|after| after.has_erased_value(scope)));
+                }
             }
+        }
+        if with_rest > 0 {
+            findings.out_of_reach.push(format!(
+                "An erased value also stands elsewhere in {}, and stays there.",
+                counted(with_rest, "rejected message")
+            ));
         }
         if by_value > 0 {
             let messages = counted(by_value, "rejected message");

@@ -99,6 +99,9 @@ pub(super) async fn erase(turn: &mut Turn<'_>, generation: &ErasedGeneration<'_>
     for keys in unfolded.chunks(KEYS_PER_TRANSACTION) {
         while !fold_again(turn, generation, keys, deletion.as_ref()).await? {}
     }
+    // A model that several rounds have folded counts once.
+    let all = erasure_keys::count(&mut engine.store.connect().await?, turn.hold.erasure, track.id).await?;
+    turn.hold.progress.places.limit(ErasurePlace::Models, (name, track.generation), all);
     turn.note(track.id, turn.hold.progress.round);
     turn.save().await.map(|()| ErasureOutcome::Done)
 }

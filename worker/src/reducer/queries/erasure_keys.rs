@@ -51,6 +51,12 @@ pub(crate) async fn unfolded(conn: &mut Conn<'_>, erasure: i64, track: i64) -> R
     sql.bind("erasure", erasure).bind("track", track).all(conn, Row::get).await
 }
 
+pub(crate) async fn count(conn: &mut Conn<'_>, erasure: i64, track: i64) -> Result<u64> {
+    let sql =
+        Sql::new("SELECT count(*) FROM ensue._erasure_keys WHERE erasure = {erasure} AND track = {track}");
+    sql.bind("erasure", erasure).bind("track", track).value(conn).await
+}
+
 /// Marks as folded the keys from the first of these to the last.
 pub(crate) async fn mark_folded(conn: &mut Conn<'_>, erasure: i64, track: i64, keys: &[Key]) -> Result<()> {
     let sql = Sql::new(

@@ -34,8 +34,11 @@ pub(super) async fn preview(
     let (Some(sequence), Some(keys)) = (name.strip_prefix(PREFIX), findings.keys.get(reducer)) else {
         return Ok(());
     };
-    let (mut shared, mut has_events) = (BTreeSet::new(), false);
+    let (mut shared, mut has_events, mut in_names) = (BTreeSet::new(), false, 0);
     for (key, effect) in keys {
+        if scope.values.is_in(key) {
+            in_names += u64::from(events::stream_version(conn, sequence, key).await? > 0);
+        }
         let mut older = to_erase(conn, scope, sink, key, effect.changes_a_state).await?;
         // The newest event stands for the one that the sink will append, so that its followers' models stay.
         let Some(newest) = older.pop() else { continue };
@@ -47,6 +50,12 @@ pub(super) async fn preview(
         );
         shared.extend((effect.has_other_events && !older.is_empty()).then(|| key.clone()));
         choose(scope, &older)?;
+    }
+    if in_names > 0 {
+        findings.out_of_reach.push(format!(
+            "An erased value stays in the name of {} of `{sequence}`, since it is a key of `{reducer}`.",
+            counted(in_names, "stream")
+        ));
     }
     if !shared.is_empty() {
         let (models, keys) = (counted(shared.len() as u64, "model"), list_keys(&shared));

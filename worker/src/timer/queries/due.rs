@@ -174,6 +174,18 @@ pub(in crate::timer) async fn page(conn: &mut Conn<'_>, after: i64) -> Result<Ve
         .await
 }
 
+/// Returns the names of those of these timers that have one.
+pub(in crate::timer) async fn names(
+    conn: &mut Conn<'_>,
+    serials: impl IntoIterator<Item = i64>,
+) -> Result<Vec<String>> {
+    let sql = Sql::new(
+        "SELECT {text: name} FROM ensue._timers WHERE name IS NOT NULL
+            AND serial {pg: = ANY(ARRAY(SELECT wanted FROM {given} g))} {sqlite: IN (SELECT wanted FROM {given} g)}",
+    );
+    sql.rows("given", Rows::default().ints("wanted", serials)).all(conn, Row::get).await
+}
+
 /// Gives a timer the data and the attributes of an event.
 pub(in crate::timer) async fn replace_data(
     conn: &mut Conn<'_>,

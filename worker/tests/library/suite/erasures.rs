@@ -1,9 +1,7 @@
 //! The places that an erasure reaches.
 
 use axum::http::StatusCode;
-use ensue::{
-    Aggregate, Alerting, Destination, Poller, SequenceSink, Thresholds, TimerRule, Upcast, model::Erased,
-};
+use ensue::{Aggregate, Alerting, Destination, Poller, SequenceSink, Thresholds, TimerRule, model::Erased};
 use serde_json::{Value, json};
 
 use super::support::*;
@@ -16,7 +14,6 @@ tests![
     others_are_told_and_the_audit_keeps_no_value,
     a_timer_that_a_guard_has_refused_is_erased,
     a_rules_copy_is_erased_just_like_its_cause,
-    a_rows_delete_does_not_publish_its_erased_key,
     every_table_says_how_it_is_erased,
 ];
 
@@ -97,7 +94,7 @@ pub(super) async fn plant_and_erase(
 
     let order = where_("data.customer == 7").field("email");
     let previewed = preview(ensue, order.clone()).await;
-    assert_eq!(risks(&previewed), ["keys-by-email:1"]);
+    assert_eq!(risks(&previewed), ["keys-by-email:1", "forgets-users:1"]);
     let receipt = erase(ensue, order).await;
     use ErasurePlace::*;
     for (place, count) in
@@ -317,44 +314,6 @@ async fn a_timer_that_a_guard_has_refused_is_erased(world: World) {
         (published.meta.id(), published.decode::<Value>().unwrap()["email"].clone()),
         ("one", Value::Null)
     );
-}
-
-async fn a_rows_delete_does_not_publish_its_erased_key(world: World) {
-    let then = "'2020-01-01 00:00:00'";
-    world
-        .sql(&format!(
-            "CREATE TABLE users (email text PRIMARY KEY, visits bigint, updated_at timestamp);
-            INSERT INTO users VALUES ('whole', 1, {then}), ('field', 1, {then}), ('renamed', 1, {then}), ('kept', 1, {then})"
-        ))
-        .await;
-    let rename = Upcast::new(["users.changed"]).when("data.email == 'renamed'").rename("email", "contact");
-    let ensue = world.builder().upcast(rename).poller(Poller::new("users")).build().await.unwrap();
-    ensue.drain().await.unwrap();
-    world.sql("UPDATE users SET visits = 2, updated_at = CURRENT_TIMESTAMP").await;
-    ensue.drain().await.unwrap();
-
-    erase(&ensue, of_stream("users-whole")).await;
-    erase(&ensue, of_stream("users-field").replace("email", r#""nobody""#)).await;
-    erase(&ensue, of_stream("users-renamed").field("contact")).await;
-    // Only an older event of this row is erased, so its delete must still say which row it is.
-    erase(&ensue, where_("stream == 'users-kept' and data.visits == 1")).await;
-    world.sql("DELETE FROM users").await;
-    ensue.operator().sweep("users").await.unwrap();
-    ensue.drain().await.unwrap();
-
-    for (key, email) in [
-        ("whole", json!(null)),
-        ("field", json!("nobody")),
-        ("renamed", json!(null)),
-        ("kept", json!("kept")),
-    ] {
-        let last = ensue.read_stream(&format!("users-{key}"), ..).await.unwrap().pop().unwrap();
-        assert_eq!(
-            (last.meta.event_type(), last.decode::<Value>().unwrap()),
-            ("users.deleted", json!({ "email": email })),
-            "{key}"
-        );
-    }
 }
 
 /// A new table fails this test until someone has decided which list it belongs in.

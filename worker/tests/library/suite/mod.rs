@@ -27,6 +27,7 @@ mod encodings;
 mod erasure_choices;
 mod erasure_models;
 mod erasure_races;
+mod erasure_remains;
 mod erasures;
 mod failovers;
 mod failures;

@@ -4,7 +4,7 @@ mod text;
 
 use std::time::{Duration, Instant};
 
-use clap::{ArgGroup, Args};
+use clap::{ArgGroup, Args, value_parser};
 use ensue::{
     ErasurePlan, Operator,
     model::{Erasure, ErasureOrder, EventSelection, record},
@@ -74,7 +74,7 @@ pub(in crate::cli) struct ErasuresArgs {
     #[arg(long, requires = "erasure")]
     pub(super) wait: bool,
     /// The most erasures to list
-    #[arg(long, default_value_t = 20, value_name = "N", conflicts_with = "erasure")]
+    #[arg(long, default_value_t = 20, value_name = "N", conflicts_with = "erasure", value_parser = value_parser!(u32).range(1..=1000))]
     limit: u32,
 }
 
