@@ -35,7 +35,7 @@ impl Eraser for TimerEraser {
     }
 
     async fn preview(&self, scope: &mut ErasureScope, findings: &mut Findings) -> Result<()> {
-        if scope.chosen.iter().all(|one| one.position.is_some()) {
+        if !has_chosen_timers(scope) {
             return Ok(());
         }
         let (conn, mut after, mut in_names) = (&mut scope.engine.store.connect().await?, 0, 0);
@@ -60,7 +60,7 @@ impl Eraser for TimerEraser {
     /// A timer that fires before it is erased here is found in the log by the next search.
     async fn erase(&self, turn: &mut Turn<'_>) -> Result<ErasureOutcome> {
         let (engine, mut after) = (turn.scope.engine.clone(), 0);
-        if turn.scope.chosen.iter().all(|one| one.position.is_some()) {
+        if !has_chosen_timers(&turn.scope) {
             return Ok(ErasureOutcome::Done);
         }
         loop {
@@ -84,4 +84,8 @@ impl Eraser for TimerEraser {
             }
         }
     }
+}
+
+fn has_chosen_timers(scope: &ErasureScope) -> bool {
+    scope.chosen.iter().any(|one| one.position.is_none())
 }

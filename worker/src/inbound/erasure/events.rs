@@ -28,40 +28,44 @@ pub(super) struct MessageEvents {
 }
 
 impl MessageEvents {
-    /// Returns the events as the source would store them, if it can read the message.
-    pub(super) fn read(message: &Incoming, name: &str, source: Option<&InboundSource>) -> Option<Self> {
-        let plain = source.and_then(|source| source.plain.as_ref());
-        match reading::read(message, name, plain).ok()? {
-            Parsed::CloudEvents(events) => {
-                let is_structured = !message.is_binary()
-                    || message.header("content-type").is_some_and(|own| own.contains("cloudevents"));
-                Self::of(events, is_structured, name, source)
-            }
-            Parsed::Plain(event) => {
-                Self::of(vec![plain?.describe(*event, &HeaderMap::new()).ok()?], false, name, source)
-            }
-        }
-    }
-
-    /// Returns what an unreadable message may have been meant as: plain data, or CloudEvents with faulty attributes.
-    pub(super) fn guess(
+    /// Returns the events as the source would store them.
+    ///
+    /// If the source cannot read the message, this tries it as plain data, and then as CloudEvents with faulty attributes.
+    /// Such a guess lacks the real type, stream and id, so it counts only if one of its events `is_chosen`.
+    pub(super) fn find(
         message: &Incoming,
         name: &str,
         source: Option<&InboundSource>,
-    ) -> impl Iterator<Item = Self> {
+        is_chosen: impl Fn(&RecordedEvent) -> bool,
+    ) -> Option<Self> {
+        let plain = source.and_then(|source| source.plain.as_ref());
+        let of = |events, is_structured| Self::of(events, is_structured, name, source);
+        let (found, undescribed) = match reading::read(message, name, plain) {
+            Ok(Parsed::CloudEvents(events)) => {
+                let is_structured = !message.is_binary()
+                    || message.header("content-type").is_some_and(|own| own.contains("cloudevents"));
+                (of(events, is_structured), None)
+            }
+            Ok(Parsed::Plain(event)) => {
+                let described =
+                    plain.and_then(|plain| plain.describe((*event).clone(), &HeaderMap::new()).ok());
+                (described.and_then(|event| of(vec![event], false)), Some(*event))
+            }
+            Err(_) => (None, None),
+        };
+        if found.is_some() {
+            return found;
+        }
+
         let (text, with_data) =
             (String::from_utf8_lossy(&message.body), |json: &str| NewEvent::new(name).json(json));
-        let plain = match reading::read(message, name, source.and_then(|source| source.plain.as_ref())) {
-            Ok(Parsed::Plain(event)) => *event,
-            _ => with_data(&text),
-        };
+        let as_plain = of(vec![undescribed.unwrap_or_else(|| with_data(&text))], false);
         let enveloped = items(&text).0.into_iter().map(|item| {
             let event = with_data(Fields::parse(item).ok()?.get("data")?);
             Some(cloudevent::read(item).unwrap_or(event))
         });
-        let enveloped =
-            enveloped.collect::<Option<_>>().and_then(|events| Self::of(events, true, name, source));
-        Self::of(vec![plain], false, name, source).into_iter().chain(enveloped)
+        let as_enveloped = enveloped.collect::<Option<_>>().and_then(|events| of(events, true));
+        as_plain.into_iter().chain(as_enveloped).find(|guess| guess.events.iter().any(&is_chosen))
     }
 
     fn of(

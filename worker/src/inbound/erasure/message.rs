@@ -57,13 +57,9 @@ impl<'a> RejectedMessage<'a> {
             }
             other => other,
         };
-        // A guess lacks the real type, stream and id. So it can show that a message is chosen, and never that it is not.
-        let MessageEvents { events, is_structured } = MessageEvents::read(&message, name, source)
-            .or_else(|| {
-                MessageEvents::guess(&message, name, source)
-                    .find(|guess| guess.events.iter().any(|event| test(event) == Match::Yes))
-            })
-            .unwrap_or_default();
+        let MessageEvents { events, is_structured } =
+            MessageEvents::find(&message, name, source, |event| test(event) == Match::Yes)
+                .unwrap_or_default();
         Some(Self { kept, matches: events.iter().map(test).collect(), message, events, is_structured })
     }
 
