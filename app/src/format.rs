@@ -1,9 +1,11 @@
-//! Formats figures and times as text, and parses times from forms. Nothing here reads a clock or a locale, so the
-//! server and the browser render the same text.
+//! Formats figures and times as text, and parses times from forms. Nothing here reads a clock or a locale before
+//! hydration, so the server and the browser render the same text.
 
 use chrono::{DateTime, NaiveDateTime, TimeDelta, Utc};
 use ensue_model::Timer;
 pub(crate) use ensue_model::format::{capitalised, count, counted, estimate, seconds, sentence, span};
+
+use crate::local_time;
 
 /// A range of times, with an inclusive start and an exclusive end. Either may be open.
 pub(crate) type Times = (Option<DateTime<Utc>>, Option<DateTime<Utc>>);
@@ -55,8 +57,22 @@ pub(crate) fn timer(timer: &Timer) -> String {
     }
 }
 
+/// Formats a time with its zone. The text changes with the choice of [`local_time`], so call this in a reactive closure.
 pub(crate) fn moment(at: DateTime<Utc>) -> String {
-    at.format("%Y-%m-%d %H:%M:%S UTC").to_string()
+    format!("{} {}", local_time::shown(at).format("%Y-%m-%d %H:%M:%S"), zone(at))
+}
+
+/// Names the zone that a time is shown in, like `UTC` or `UTC+01:00`.
+pub(crate) fn zone(at: DateTime<Utc>) -> String {
+    match *local_time::shown(at).offset() {
+        offset if offset.local_minus_utc() == 0 => "UTC".to_owned(),
+        offset => format!("UTC{offset}"),
+    }
+}
+
+/// Formats any duration, like `12.3 ms`, `2.0 s` or `15 min`.
+pub(crate) fn duration(length: u64) -> String {
+    if length < 120_000_000 { micros(length) } else { seconds(length / 1_000_000) }
 }
 
 /// Reads what a `datetime-local` field sends, as UTC.

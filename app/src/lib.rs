@@ -14,6 +14,7 @@ mod erasure_form;
 mod format;
 mod frame;
 mod live;
+mod local_time;
 mod pages;
 mod parts;
 pub mod paths;

@@ -4,6 +4,8 @@ use ensue_model::MessageState;
 
 use crate::query::Query;
 
+pub(crate) const DEFAULT_SEQUENCE: &str = "main";
+
 /// The path prefix of the server functions.
 pub const FUNCTIONS: &str = "/functions";
 /// The path of the only server function that changes anything.
@@ -24,10 +26,15 @@ pub const SIGN_IN: &str = "/sign-in";
 pub const SIGN_OUT: &str = "/sign-out";
 
 pub(crate) const OVERVIEW: &str = "/";
+pub(crate) const MAP: &str = "/map";
+pub(crate) const FIND: &str = "/find";
 pub(crate) const QUEUES: &str = "/queues";
 pub(crate) const FAILED: &str = "/failed";
 pub(crate) const REDUCERS: &str = "/reducers";
 pub(crate) const EVENTS: &str = "/events";
+pub(crate) const TYPES: &str = "/events/types";
+pub(crate) const STREAM: &str = "/events/stream";
+pub(crate) const PUBLISH: &str = "/events/publish";
 pub(crate) const SCHEDULED: &str = "/scheduled";
 /// The list of timers on the Scheduled page. This is a place to link to, and not a route.
 pub(crate) const TIMERS: &str = "/scheduled#timers";
@@ -53,6 +60,25 @@ pub(crate) fn queue(observer: &str, state: Option<MessageState>) -> String {
 
 pub(crate) fn event(sequence: &str, position: i64) -> String {
     href(&format!("{EVENTS}/{sequence}/{position}"))
+}
+
+/// Returns a query that names a sequence, unless that is the default one.
+pub(crate) fn in_sequence(sequence: &str) -> Query {
+    Query::default().with_any("sequence", Some(sequence).filter(|name| *name != DEFAULT_SEQUENCE))
+}
+
+/// Returns a link to a type's page. Types and streams are named in the query, since they may have any character.
+pub(crate) fn event_type(sequence: &str, name: &str) -> String {
+    in_sequence(sequence).with("type", name).href(TYPES)
+}
+
+pub(crate) fn stream(sequence: &str, name: &str) -> String {
+    in_sequence(sequence).with("stream", name).href(STREAM)
+}
+
+/// Returns a link to a reducer's models, from this key on.
+pub(crate) fn model(reducer: &str, key: &str) -> String {
+    Query::default().with("reducer", reducer).with("key", key).href(REDUCERS)
 }
 
 pub(crate) fn failed_of(observer: &str) -> String {

@@ -1,9 +1,10 @@
 //! The server functions through which pages read whatever is not in the status.
 
 use ensue_model::{
-    Activity, Alert, AuditEntry, AuditFilter, Cause, Diff, Erasure, EventFilter, EventPage, EventStory,
-    FailedMessage, History, JournalFilter, MessageState, Operation, Period, Preview, QueuePage, StoredModel,
-    Timer, TimerFilter, TimerPage, WorkerStatus,
+    Activity, Alert, AuditEntry, AuditFilter, Catalogue, Cause, Diff, Erasure, EventFilter, EventPage,
+    EventStory, EventTypeDetail, FailedMessage, FailedPage, Found, History, JournalFilter, Mark,
+    MessageState, Operation, Period, Preview, QueuePage, StoredModel, StreamStory, Timer, TimerFilter,
+    TimerPage, WorkerStatus,
 };
 use leptos::{prelude::*, server_fn::codec::Json};
 use serde::{Deserialize, Serialize};
@@ -106,10 +107,52 @@ pub async fn queued(
     Ok(expect_context::<ensue::Operator>().queued(&observer, state, key.as_deref(), after, SIZE).await?)
 }
 
+/// How many rows a search by a condition finds before it stops.
+pub(crate) const SEARCH_PAGE: u32 = 30;
+
+/// Returns how long one step of a search by a condition may take. The first is short, since the page waits for it.
+#[cfg(feature = "ssr")]
+fn step_time(before: Option<i64>) -> std::time::Duration {
+    std::time::Duration::from_millis(if before.is_some() { 400 } else { 20 })
+}
+
 #[server(prefix = "/functions", endpoint = "events", input = Json)]
 pub async fn events(filter: EventFilter, before: Option<i64>) -> Result<EventPage, Refusal> {
-    const SIZE: u32 = 30;
-    Ok(expect_context::<ensue::Operator>().events(&filter, before, SIZE).await?)
+    let operator = expect_context::<ensue::Operator>();
+    Ok(match filter.condition {
+        Some(_) => operator.events_within(&filter, before, SEARCH_PAGE, step_time(before)).await?,
+        None => operator.events(&filter, before, SEARCH_PAGE).await?,
+    })
+}
+
+#[server(prefix = "/functions", endpoint = "search-failed", input = Json)]
+pub async fn search_failed(
+    filter: JournalFilter,
+    condition: String,
+    before: Option<i64>,
+) -> Result<FailedPage, Refusal> {
+    let operator = expect_context::<ensue::Operator>();
+    Ok(operator.search_failed_within(&filter, &condition, (before, SEARCH_PAGE), step_time(before)).await?)
+}
+
+#[server(prefix = "/functions", endpoint = "find", input = Json)]
+pub async fn find(text: String) -> Result<Vec<Found>, Refusal> {
+    Ok(expect_context::<ensue::Operator>().find(&text).await?)
+}
+
+#[server(prefix = "/functions", name = ReadCatalogue, endpoint = "catalogue", input = Json)]
+pub async fn catalogue() -> Result<Catalogue, Refusal> {
+    Ok(expect_context::<ensue::Operator>().catalogue().await?)
+}
+
+#[server(prefix = "/functions", name = ReadEventType, endpoint = "event-type", input = Json)]
+pub async fn event_type(sequence: String, name: String) -> Result<EventTypeDetail, Refusal> {
+    Ok(expect_context::<ensue::Operator>().event_type(&sequence, &name).await?)
+}
+
+#[server(prefix = "/functions", name = ReadStream, endpoint = "stream", input = Json)]
+pub async fn stream(sequence: String, name: String) -> Result<StreamStory, Refusal> {
+    Ok(expect_context::<ensue::Operator>().stream(&sequence, &name).await?)
 }
 
 #[server(prefix = "/functions", endpoint = "story", input = Json)]
@@ -127,9 +170,31 @@ pub async fn newest_type(sequence: String) -> Result<Option<String>, Refusal> {
     Ok(Some(story.upcast.map_or(newest.event_type, |upcast| upcast.event_type)))
 }
 
+/// All that a set of charts shows.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ChartData {
+    pub period: Period,
+    pub stretches: Vec<Activity>,
+    pub marks: Vec<Mark>,
+}
+
+/// Reads the figures for a period. Without one it takes the last hour. But if all of the hour's figures are from the last
+/// ten minutes, it takes the last five, less any time before the first figures.
 #[server(prefix = "/functions", name = ReadActivity, endpoint = "activity", input = Json)]
-pub async fn activity(observer: Option<String>, period: Period) -> Result<Vec<Activity>, Refusal> {
-    Ok(expect_context::<ensue::Operator>().activity(observer.as_deref(), period).await?)
+pub async fn activity(observer: Option<String>, period: Option<Period>) -> Result<ChartData, Refusal> {
+    const NEW_FOR_MINUTES: usize = 10;
+    const FEWEST_STRETCHES: usize = 16;
+    let (operator, observer) = (expect_context::<ensue::Operator>(), observer.as_deref());
+    let mut shown = period.unwrap_or(Period::Hour);
+    let mut stretches = operator.activity(observer, shown).await?;
+    let is_blank = |one: &Activity| one.backlog.is_none() && one.done + one.failures == 0;
+    if period.is_none() && stretches.iter().rev().skip(NEW_FOR_MINUTES).all(is_blank) {
+        shown = Period::FiveMinutes;
+        stretches = operator.activity(observer, shown).await?;
+        let blank = stretches.iter().take_while(|one| is_blank(one)).count();
+        stretches.drain(..blank.saturating_sub(1).min(stretches.len() - FEWEST_STRETCHES));
+    }
+    Ok(ChartData { period: shown, stretches, marks: operator.marks(observer, shown).await? })
 }
 
 #[server(prefix = "/functions", endpoint = "timers", input = Json)]

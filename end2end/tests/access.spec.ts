@@ -1,7 +1,7 @@
 import { AxeBuilder } from "@axe-core/playwright";
 import type { Page } from "@playwright/test";
 
-import { button, expect, navigation, observer, openLive, serviceTest } from "./support/fixtures.js";
+import { button, expect, goTo, observer, openLive, serviceTest } from "./support/fixtures.js";
 import { Program } from "./support/program.js";
 import { setTimers } from "./support/timers.js";
 
@@ -38,7 +38,7 @@ test("an operator signs in, arrives where they were going, acts by name and sign
 
   await button(observer(page, "billing"), "Pause").click();
   await expect(observer(page, "billing")).toContainText("Paused");
-  await navigation(page, "Audit").click();
+  await goTo(page, "Audit");
   await expect(page.locator("tbody tr")).toHaveText([/ada \(dashboard\)/]);
 
   await page.getByRole("button", { name: "Sign out" }).click();
@@ -60,13 +60,15 @@ test("the prefix needs no slash after it", async ({ page, service }) => {
 test.describe("through a restart", () => {
   test.use({ tolerated: /status of (401|502)|net::ERR_/ });
 
-  test("an open page says that it is signed out, and leads back to where it was", async ({ page, service }) => {
+  test("a session lasts, and once it ends, an open page says so and leads back to where it was", async ({ page, service }) => {
     await page.goto("./workers");
     await signIn(page, "ada");
     await expect(page.locator("[data-connection]")).toHaveText("Live");
     await service.stop("SIGKILL");
     await expect(page.locator("[data-connection]")).toHaveText("Reconnecting");
     await service.start("run");
+    await expect(page.locator("[data-connection]")).toHaveText("Live");
+    await service.site.database.sql("UPDATE ensue._sessions SET expires_at = began_at");
     await expect(page.locator("[data-connection]")).toHaveText("Signed out");
     await expect(page.locator(".banner")).toContainText("Reload the page to sign in.");
     await page.reload();
@@ -101,7 +103,7 @@ test.describe("when another tab signs in as someone else", () => {
     await button(observer(page, "billing"), "Pause").click();
     await expect(observer(page, "billing")).toContainText("Paused");
     await service.command(["resume", "billing"]);
-    await navigation(page, "Audit").click();
+    await goTo(page, "Audit");
     await expect(page.locator("tbody tr")).toHaveCount(2);
     await page.getByLabel("Person").fill(" Bob ");
     await button(page.getByRole("main"), "Filter").click();
@@ -120,7 +122,7 @@ test("a viewer sees everything, and cannot act even by switching a button on", a
 
   const actions = page.locator("main button:visible:not([role=search] button)");
   for (const title of ["Failed messages", "Scheduled", "Sources", "Queues"]) {
-    await navigation(page, title).click();
+    await goTo(page, title);
     await expect(page.getByRole("heading", { level: 1 })).toHaveText(title);
     if (title === "Scheduled") await expect(page.locator("[data-timer], [data-schedule]")).toHaveCount(2);
     await expect(actions.first()).toBeVisible();

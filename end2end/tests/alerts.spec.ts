@@ -3,7 +3,7 @@
 import { AxeBuilder } from "@axe-core/playwright";
 import type { Locator, Page } from "@playwright/test";
 
-import { button, confirm, expect, link, navigation, openLive, openWhen, recordLoads, serviceTest as test } from "./support/fixtures.js";
+import { button, confirm, expect, goTo, link, navigation, openLive, openWhen, recordLoads, serviceTest as test } from "./support/fixtures.js";
 import { Program } from "./support/program.js";
 import type { Service } from "./support/service.js";
 
@@ -49,7 +49,7 @@ function rows(page: Page, list: "Open alerts" | "Resolved alerts"): Locator {
 }
 
 function tally(page: Page): Locator {
-  return navigation(page, "Alerts").locator(".tally");
+  return navigation(page, "System").locator(".tally");
 }
 
 test.describe("under a prefix", () => {
@@ -74,7 +74,7 @@ test.describe("under a prefix", () => {
     await link(rows(page, "Open alerts"), "Retry or discard").click();
     await expect(page).toHaveURL(raised.link);
     await expect(page.getByRole("heading", { level: 1 })).toHaveText("Failed messages");
-    await navigation(page, "Alerts").click();
+    await goTo(page, "Alerts");
     await expect(rows(page, "Open alerts")).toHaveCount(1);
 
     // The remedy is applied in another tab, as by someone who was paged, so this one must follow by itself.

@@ -125,9 +125,9 @@ test.describe("with a refusal", () => {
     await openLive(page, "./failed?view=messages");
     await message(page, "<i>k</i>").getByRole("link").click();
     const detail = page.getByRole("complementary", { name: "Message" });
-    await expect(detail.locator("pre")).toHaveText(["<b>Not today</b>", data]);
+    await expect(detail.locator("pre, .json")).toHaveText(["<b>Not today</b>", data.replaceAll('":', '": ')]);
     await openLive(page, page.url());
-    await expect(detail.locator("pre")).toHaveText(["<b>Not today</b>", data]);
+    await expect(detail.locator("pre, .json")).toHaveText(["<b>Not today</b>", data.replaceAll('":', '": ')]);
 
     service.answer = () => 200;
     await detail.getByText("Edit and retry").click();
@@ -160,5 +160,5 @@ test("the keyboard walks the rows, retries one, searches and shows its keys", as
 
   await page.keyboard.press("/");
   await page.keyboard.type("jr?");
-  await expect(page.getByRole("searchbox", { name: "Key" })).toHaveValue("jr?");
+  await expect(page.getByRole("searchbox", { name: "Find" })).toHaveValue("jr?");
 });

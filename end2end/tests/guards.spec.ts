@@ -1,6 +1,6 @@
 // The demo's guard. Each start of the demo takes a while, so each test covers several steps.
 
-import { REFUSED, button, confirm, expect, link, navigation, observer, openLive, test } from "./support/fixtures.js";
+import { REFUSED, button, confirm, expect, goTo, link, observer, openLive, test } from "./support/fixtures.js";
 import { type NewTimer, setTimers } from "./support/timers.js";
 
 const GUARD = "gift-card-balance";
@@ -20,7 +20,7 @@ test("a guard is marked, has no switch and no pause, and holds against Fire now"
   await openLive(page, "./");
   await expect(page.locator(`[data-tile="${GUARD}"] .quiet`)).toHaveText("guard");
 
-  await navigation(page, "Queues").click();
+  await goTo(page, "Queues");
   const guard = observer(page, GUARD);
   await expect(guard).toContainText("Refuses unguarded events");
   await expect(guard.getByRole("button")).toHaveCount(0);

@@ -2,7 +2,7 @@
 
 import type { Page } from "@playwright/test";
 
-import { NO_SERVER, REFUSED, button, confirm, expect, link, navigation, openLive, serviceTest as test } from "./support/fixtures.js";
+import { NO_SERVER, REFUSED, button, confirm, expect, goTo, link, openLive, serviceTest as test } from "./support/fixtures.js";
 import type { Service } from "./support/service.js";
 
 const bulk = (page: Page) => page.locator("[data-bulk]");
@@ -115,7 +115,7 @@ test("a draft outlasts another operator's edit and the key r", async ({ page, st
   service.answer = () => 200;
   await button(detail(page), "Replace their edit").click();
   await expect.poll(() => service.accepted.map(({ data }) => data)).toEqual([{ total: 14 }]);
-  await navigation(page, "Audit").click();
+  await goTo(page, "Audit");
   const edit = [/retried 1 message.* the key a/, /edited message \d+ of billing with the key a/];
   await expect(page.locator("tbody tr")).toHaveText([...edit, ...edit]);
 });

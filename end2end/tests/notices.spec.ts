@@ -1,6 +1,6 @@
 // Whatever stands still says so, with its cause. Each state is brought about for real.
 
-import { REFUSED, attention, button, confirm, expect, link, navigation, observer, openLive, serviceTest as test } from "./support/fixtures.js";
+import { REFUSED, attention, button, confirm, expect, goTo, link, observer, openLive, serviceTest as test } from "./support/fixtures.js";
 
 test("a stranded reducer says why it stands still, and leads to its replay", async ({ page, service }) => {
   await service.addReducer();
@@ -28,7 +28,7 @@ test.describe("with a small limit on events", () => {
     await service.sell("ann-1");
     await openLive(page, "./queues");
     await expect(observer(page, "totals").locator("[data-trouble]")).toContainText("502");
-    await navigation(page, "Reducers").click();
+    await goTo(page, "Reducers");
     await expect(page.locator("[data-generation] [data-trouble]")).toContainText("502");
 
     service.fold = () => ({ cents: 1, padding: "x".repeat(2000) });
@@ -38,7 +38,7 @@ test.describe("with a small limit on events", () => {
     await expect(page.locator("[data-trouble]")).toHaveText([/at most 1024 bytes/]);
     await button(sink, "Retry").click();
     await expect(page.getByRole("status")).toHaveText("Sending 1 model to sequence:copies again.");
-    await navigation(page, "Failed messages").click();
+    await goTo(page, "Failed messages");
     await expect(page.locator("[data-operation] .badge")).toHaveText(["1 failed again"]);
   });
 });
@@ -100,7 +100,7 @@ test.describe("when a list may be read just as its observer goes", () => {
     await openLive(page, "./queues/vault");
     await expect(button(observer(page, "vault"), "Forget")).toHaveCount(0);
 
-    await navigation(page, "Overview").click();
+    await goTo(page, "Overview");
     await link(page.locator("[data-urgency]", { hasText: "No live worker has the code of archive" }), "See its queue").click();
     await button(observer(page, "archive"), "Forget").click();
     await expect(page.getByRole("alertdialog")).toContainText("its queue, which now has 1 unfinished event (0 failed)");
@@ -125,7 +125,7 @@ test.describe("with a short lease", () => {
     await openLive(page, "./workers");
     await expect(page.locator(".worker")).toContainText("no worker is alive to do its work");
 
-    await navigation(page, "Sources").click();
+    await goTo(page, "Sources");
     const headers = { authorization: "Bearer the-token-of-the-partner", "content-type": "application/cloudevents+json" };
     const data = Buffer.from(JSON.stringify({ specversion: "1.0", source: "partner", type: "parcel.sent", id: "1" }));
     await page.request.post("./inbound/partner", { headers, data });

@@ -2,15 +2,18 @@ import { AxeBuilder } from "@axe-core/playwright";
 import type { Page } from "@playwright/test";
 
 import { type Demo, REFUSED_INVOICE } from "./support/demo.js";
-import { expect, navigation, openLive, recordLoads, test } from "./support/fixtures.js";
+import { expect, goTo, openLive, recordLoads, test } from "./support/fixtures.js";
 import { setTimers } from "./support/timers.js";
 
-const SECTIONS = [
+const SECTIONS: { path: string; title: string; text: string; tab?: string }[] = [
   { path: "./", title: "Overview", text: "Retry or discard" },
+  { path: "./map", title: "Map", text: "sequence:customer-changes" },
   { path: "./queues", title: "Queues", text: "reserve-stock" },
   { path: "./failed", title: "Failed messages", text: "422" },
   { path: "./reducers", title: "Reducers", text: "Version 2 is waiting for a replay." },
   { path: "./events", title: "Events", text: "shop.line_ordered" },
+  { path: "./events/types", title: "Event types", text: "Nobody takes it", tab: "Types" },
+  { path: "./events/publish", title: "Publish an event", text: "Data, as JSON", tab: "Publish" },
   { path: "./scheduled", title: "Scheduled", text: "sales-report" },
   { path: "./sources", title: "Sources", text: "shop_products" },
   { path: "./workers", title: "Workers", text: "Alive" },
@@ -35,6 +38,11 @@ async function routes(page: Page, demo: Demo): Promise<typeof SECTIONS> {
     { path: "./reducers?reducer=customers&key=12000", title: "Reducers", text: "History" },
     { path: "./reducers/editor", title: "Scratch editor", text: "[projections.monthly]" },
     { path: "./events/main/1", title: "Event 1", text: "After the upcasts" },
+    { path: "./map?node=name:warehouse", title: "Map", text: "Upstream" },
+    { path: "./events/types?type=shop.line_ordered", title: "shop.line_ordered", text: "data.unit_price" },
+    { path: `./events/stream?stream=invoice-${REFUSED_INVOICE}`, title: `invoice-${REFUSED_INVOICE}`, text: "422" },
+    { path: "./events?where=data.quantity>1", title: "Events", text: "Found 30" },
+    { path: "./find?q=line", title: "Find", text: "shop.line_cancelled" },
     { path: `./scheduled?timer=${timer}`, title: "Scheduled", text: "the-sale" },
     { path: "./queues/abandoned-baskets", title: "abandoned-baskets", text: "A timer rule" },
   ];
@@ -69,10 +77,10 @@ test("counts move, and links change the page, without a reload", async ({ page }
   const done = page.locator('[data-total="done"]');
   await expect(done).not.toHaveText(await done.innerText());
 
-  for (const { title } of SECTIONS) {
-    await navigation(page, title).click();
+  for (const { title, tab } of SECTIONS) {
+    const own = await goTo(page, tab ?? title);
     await expect(page.getByRole("heading", { level: 1 })).toHaveText(title);
-    await expect(navigation(page, title)).toHaveAttribute("aria-current", "page");
+    await expect(own).toHaveAttribute("aria-current", title === "Events" ? "true" : "page");
   }
   expect(loads).toEqual([]);
 });

@@ -1,16 +1,16 @@
-import { NO_SERVER, button, confirm, expect, link, navigation, observer, openLive, serviceTest as test } from "./support/fixtures.js";
+import { NO_SERVER, button, confirm, expect, goTo, link, observer, openLive, serviceTest as test } from "./support/fixtures.js";
 
 test("a paused queue keeps its events, the overview says so, and the audit says who", async ({ page, service }) => {
   await openLive(page, "./");
   const attention = page.getByRole("region", { name: "Needs attention" });
   await expect(attention).toHaveText("Nothing needs your attention.");
 
-  await navigation(page, "Queues").click();
+  await goTo(page, "Queues");
   await button(observer(page, "billing"), "Pause").click();
   await expect(observer(page, "billing")).toContainText("Paused");
   await service.placeOrders("a", "b");
 
-  await navigation(page, "Overview").click();
+  await goTo(page, "Overview");
   await expect(attention).toContainText("billing is paused, with 2 waiting.");
   await link(attention, "See its queue").click();
   await expect(page.locator("[data-position]")).toHaveCount(2);

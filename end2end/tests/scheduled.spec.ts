@@ -8,8 +8,8 @@ import {
   button,
   confirm,
   expect,
+  goTo,
   link,
-  navigation,
   observer,
   openLive,
   test as demoTest,
@@ -84,12 +84,12 @@ test("timers are listed by due time, filtered through the URL, and opened with t
   await expect(main).not.toContainText("the end");
   for (const key of ["j", "j", "j", "Enter"]) await page.keyboard.press(key);
   const detail = page.getByRole("complementary", { name: "Timer" });
-  await expect(detail.locator("pre")).toHaveText(data);
+  await expect(detail.locator(".json")).toHaveText(data.replaceAll(/":\s*/g, '": '));
   await expect(detail.locator(".facts")).toContainText(/Correlation id\s*trip\s*Causation id\s*signed-up/);
   await confirm(detail, "Cancel", "Cancel the timer");
   await expect(detail).toContainText("No longer pending");
 
-  await navigation(page, "Overview").click();
+  await goTo(page, "Overview");
   await expect(attention(page)).toHaveText("Nothing needs your attention.");
   await expect(page.locator('[data-total="waiting"]')).toHaveText("0");
 });
@@ -143,7 +143,7 @@ test("one timer is fired and another cancelled, and the audit has both", async (
   await expect(timers(page)).toHaveCount(0);
   await expect.poll(() => published(service, "hold.expired")).toEqual(["seat-1"]);
 
-  await navigation(page, "Audit").click();
+  await goTo(page, "Audit");
   const entries = page.locator("tbody tr");
   await expect(entries).toHaveText([/cancelled the timer hold-2.*dashboard/, /fired the timer hold-1.*dashboard/]);
   await page.getByRole("combobox").selectOption("Timer fired");
@@ -197,21 +197,21 @@ test("a schedule is fired, paused and resumed, and reports the ticks that it ski
   await expect(figures).toHaveText(["None yet", "When resumed", "1", "0"]);
   await expect(schedule(page).getByText("it publishes only the latest of the ticks")).toBeVisible();
   await ageSchedules(service.site.database, 3);
-  await navigation(page, "Overview").click();
+  await goTo(page, "Overview");
   await link(concern(page, "The schedule nightly is paused"), "See the schedule").click();
   await button(schedule(page), "Resume").click();
   await expect(figures).toHaveText([/^\d+ h ago$/, /^in \d+ h$/, "2", "2"]);
   await expect.poll(() => published(service, "report.due")).toHaveLength(2);
 
-  await navigation(page, "Overview").click();
+  await goTo(page, "Overview");
   await link(concern(page, "The schedule nightly has skipped 2 ticks"), "See the schedule").click();
   await expect(schedule(page).locator("[data-skip]")).toHaveText(/^It skipped 2 ticks \d+ \w+ ago\. The first was due at .* UTC\.$/);
 
-  await navigation(page, "Audit").click();
+  await goTo(page, "Audit");
   await expect(page.locator("tbody tr")).toHaveText([/resumed nightly/, /paused nightly/, /fired nightly/]);
   await link(page.locator("tbody tr").first(), "nightly").click();
   await expect(schedule(page)).toBeVisible();
-  await navigation(page, "Workers").click();
+  await goTo(page, "Workers");
   await link(page.getByRole("main"), "nightly").click();
   await expect(schedule(page)).toBeVisible();
 });
@@ -256,7 +256,7 @@ test("a paused rule's timer becomes overdue, and fires when the rule is resumed"
   await button(rule(page), "Pause").click();
   await expect(rule(page).getByText("Paused", { exact: true })).toBeVisible();
   await ageTimers(service.site.database, 4);
-  await navigation(page, "Overview").click();
+  await goTo(page, "Overview");
   await expect(link(concern(page, "abandoned is paused"), "See the rule")).toBeVisible();
   await link(concern(page, "1 timer of abandoned is overdue by 2 h"), "See its timers").click();
   await expect(page).toHaveURL("./scheduled?rule=abandoned#timers");
@@ -277,10 +277,10 @@ test("a rule's queue has no mode and no backfill, and its failed message is in t
   const main = page.getByRole("main");
   await expect(main).toContainText("it has no stream");
 
-  await navigation(page, "Queues").click();
+  await goTo(page, "Queues");
   await expect(observer(page, "abandoned")).toContainText(/timer rule.*cart\.updated; cancelled by cart\.paid/);
   await expect(observer(page, "abandoned").getByRole("button")).toHaveText(["Pause"]);
-  await navigation(page, "Scheduled").click();
+  await goTo(page, "Scheduled");
   await link(rule(page), "Queue").click();
   await expect(main).toContainText("It publishes cart.abandoned 1 h 30 min after a stream's last cart.updated");
   await expect(observer(page, "abandoned").getByRole("button")).toHaveText(["Pause"]);
@@ -302,7 +302,7 @@ test("with no worker, an application's timer and a tick are overdue, and lead to
   await expect(timers(page).locator("[data-due]")).toHaveText("overdue by 2 h");
   await expect(page.locator("[data-overdue]")).toHaveText("1 timer is overdue: no worker is alive.");
 
-  await navigation(page, "Overview").click();
+  await goTo(page, "Overview");
   await link(concern(page, "The schedule nightly is overdue"), "See the schedule").click();
   await expect(schedule(page).locator("[data-due]")).toHaveText(/^overdue by \d+ h$/);
 });

@@ -1,7 +1,7 @@
 // The main actions, in each way that the dashboard can be served.
 
 import { REFUSED_INVOICE } from "./support/demo.js";
-import { button, confirm, expect, link, navigation, observer, test } from "./support/fixtures.js";
+import { button, confirm, expect, goTo, link, observer, test } from "./support/fixtures.js";
 import { ORDERED, modeOfNextOrder } from "./support/shop.js";
 
 const PREFIX = 'prefix = "/ops/ensue"';
@@ -18,7 +18,7 @@ for (const { way, javaScriptEnabled, settings } of WAYS) {
     test("a handler is switched, a message retried and a reducer replayed", async ({ page, demo, behindNginx }) => {
       const main = page.getByRole("main");
       const go = async (title: string) => {
-        await navigation(page, title).click();
+        await goTo(page, title);
         await expect(page.getByRole("heading", { level: 1 })).toHaveText(title);
         await expect(page.locator("[data-connection]")).toHaveText(javaScriptEnabled ? "Live" : /off$/);
       };

@@ -1,4 +1,4 @@
-import { NO_SERVER, button, confirm, expect, link, navigation, openLive, serviceTest as test } from "./support/fixtures.js";
+import { NO_SERVER, button, confirm, expect, goTo, link, openLive, serviceTest as test } from "./support/fixtures.js";
 
 test("a poller polls, sweeps and sends again on demand, and says when it cannot", async ({ page, service }) => {
   await openLive(page, "./sources");
@@ -28,7 +28,7 @@ test("a poller polls, sweeps and sends again on demand, and says when it cannot"
   await button(poller, "Resume").click();
   await expect(poller.locator("[data-trouble]")).toContainText("items");
 
-  await navigation(page, "Overview").click();
+  await goTo(page, "Overview");
   await link(page.locator("[data-urgency]", { hasText: "The poller items cannot poll" }), "See the source").click();
   await expect(poller).toBeVisible();
 });

@@ -1,6 +1,6 @@
 import { AxeBuilder } from "@axe-core/playwright";
 
-import { button, expect, navigation, observer, openLive, serviceTest as test } from "./support/fixtures.js";
+import { button, expect, goTo, observer, openLive, serviceTest as test } from "./support/fixtures.js";
 
 test.use({ settings: "", tolerated: /status of 40[13]/ });
 
@@ -8,10 +8,10 @@ test("the printed address signs in, and leaves no token in the address bar", asy
   await openLive(page, (await service.command(["dashboard"])).trim().replace(service.direct, service.dashboard));
   await expect(page).toHaveURL("./");
 
-  await navigation(page, "Queues").click();
+  await goTo(page, "Queues");
   await button(observer(page, "billing"), "Pause").click();
   await expect(observer(page, "billing")).toContainText("Paused");
-  await navigation(page, "Audit").click();
+  await goTo(page, "Audit");
   await expect(page.locator("tbody tr")).toHaveText([/operator \(dashboard\)/]);
 
   await page.getByRole("button", { name: "Sign out" }).click();

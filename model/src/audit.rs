@@ -90,6 +90,10 @@ vocabulary! {
         ErasureFinished = "erasure_finished",
         /// A selection of events was exported.
         EventsExported = "events_exported",
+        /// An operator published events, at once or with a timer.
+        EventsPublished = "events_published",
+        /// An event was sent again to one observer.
+        EventSentAgain = "event_sent_again",
         /// An action that another release recorded, and that this release does not know.
         Other = "other",
     }

@@ -2,11 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use similar::{
-    DiffTag,
-    algorithms::{Capture, Replace, myers},
-};
-
 use crate::{Definition, Difference, ProjectionDefinition, RuleDefinition, UpcastDefinition};
 
 impl Definition {
@@ -22,25 +17,7 @@ impl Definition {
     /// Compares the two definitions' texts from [`to_toml`](Self::to_toml), and returns the lines of both in order.
     /// Each line is marked [`Difference::Added`] or [`Difference::Removed`], or `None` if both texts have it.
     pub fn changes_from(&self, earlier: &Definition, name: &str) -> Vec<(Option<Difference>, String)> {
-        let (old, new) = (earlier.to_toml(name), self.to_toml(name));
-        let (old, new) = (Vec::from_iter(old.lines()), Vec::from_iter(new.lines()));
-        // The algorithm is called directly, so that the crate's other algorithms stay out of the browser's code.
-        let mut hook = Replace::new(Capture::new());
-        let Ok(()) = myers::diff(&mut hook, &old[..], 0..old.len(), &new[..], 0..new.len());
-        let mut lines = Vec::new();
-        for operation in hook.into_inner().into_ops() {
-            let (tag, in_old, in_new) = operation.as_tag_tuple();
-            let mut push = |difference: Option<Difference>, part: Option<&[&str]>| {
-                lines.extend(part.unwrap_or_default().iter().map(|line| (difference, (*line).to_owned())));
-            };
-            if tag == DiffTag::Equal {
-                push(None, old.get(in_old));
-            } else {
-                push(Some(Difference::Removed), old.get(in_old));
-                push(Some(Difference::Added), new.get(in_new));
-            }
-        }
-        lines
+        crate::format::changed_lines(&earlier.to_toml(name), &self.to_toml(name))
     }
 }
 

@@ -1,6 +1,12 @@
 //! Formats figures and times as text. Concerns and the dashboard share these functions, so that their texts agree.
 
 use chrono::{DateTime, Utc};
+use similar::{
+    DiffTag,
+    algorithms::{Capture, Replace, myers},
+};
+
+use crate::Difference;
 
 /// Formats a number with separators, like `1,234,567`.
 pub fn count(number: u64) -> String {
@@ -45,4 +51,26 @@ pub fn sentence(text: &str) -> String {
 pub fn capitalised(text: &str) -> String {
     let mut rest = text.chars();
     rest.next().map(|first| first.to_ascii_uppercase()).into_iter().chain(rest).collect()
+}
+
+/// Compares two texts, and returns the lines of both in order. Each is marked as added or removed, unless both have it.
+pub fn changed_lines(old: &str, new: &str) -> Vec<(Option<Difference>, String)> {
+    let (old, new) = (Vec::from_iter(old.lines()), Vec::from_iter(new.lines()));
+    // The algorithm is called directly, so that the crate's other algorithms stay out of the browser's code.
+    let mut hook = Replace::new(Capture::new());
+    let Ok(()) = myers::diff(&mut hook, &old[..], 0..old.len(), &new[..], 0..new.len());
+    let mut lines = Vec::new();
+    for operation in hook.into_inner().into_ops() {
+        let (tag, in_old, in_new) = operation.as_tag_tuple();
+        let mut push = |difference: Option<Difference>, part: Option<&[&str]>| {
+            lines.extend(part.unwrap_or_default().iter().map(|line| (difference, (*line).to_owned())));
+        };
+        if tag == DiffTag::Equal {
+            push(None, old.get(in_old));
+        } else {
+            push(Some(Difference::Removed), old.get(in_old));
+            push(Some(Difference::Added), new.get(in_new));
+        }
+    }
+    lines
 }

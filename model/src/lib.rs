@@ -5,15 +5,20 @@
 
 mod alerts;
 mod audit;
+mod catalogue;
 mod concerns;
 mod confirmation;
 mod definition;
 mod definition_text;
 mod erasure;
+mod finding;
 #[doc(hidden)]
 pub mod format;
+mod history;
 mod inspection;
 mod journal;
+#[doc(hidden)]
+pub mod json;
 mod log;
 #[doc(hidden)]
 pub mod parts;
@@ -28,6 +33,9 @@ mod words;
 
 pub use alerts::{ALERTS_SEQUENCE, Alert, AlertSummary};
 pub use audit::{AuditAction, AuditEntry, AuditFilter};
+pub use catalogue::{
+    Catalogue, EventCounts, EventType, EventTypeDetail, SeenField, TypePublisher, UnmatchedFilter,
+};
 pub use concerns::{Concern, ConcernCause, Urgency};
 pub use confirmation::{Consequence, Expected, Preview};
 pub use definition::{Definition, ProjectionDefinition, RuleDefinition, UpcastDefinition};
@@ -35,13 +43,15 @@ pub use erasure::{
     ERASURES_SEQUENCE, Erasure, ErasureOrder, ErasurePlace, ErasurePreview, ErasureStep, EventSelection,
     FollowUpCount, PlaceCount,
 };
+pub use finding::{FailedPage, Found, SearchStep, StreamModel, StreamStory};
+pub use history::{Activity, Mark, MarkKind, Period, RunTimes};
 pub use inspection::{Diff, FieldDiff, History, KeyDiff, Step};
 pub use journal::{Attempt, Cause, Edit, FailedMessage, JournalFilter, Operation};
 pub use log::{
-    EventFilter, EventPage, EventStory, LoggedEvent, Outcome, QueuePage, QueuedMessage, Relative,
-    SequenceStatus,
+    EventFilter, EventPage, EventStory, FinishedRun, LoggedEvent, Outcome, QueuePage, QueuedMessage,
+    Relative, SequenceStatus,
 };
-pub use records::{Activity, LaneStatus, Recent, WorkerStatus};
+pub use records::{LaneStatus, Recent, WorkerStatus};
 pub use reducer::{Generation, Progress, ReducerStatus, SinkStatus, StoredModel};
 pub use refusals::RefusedRequests;
 pub use schedules::{Missed, ScheduleStatus, SkippedTicks};
@@ -51,6 +61,6 @@ pub use status::{
 pub use timers::{Timer, TimerCounts, TimerFilter, TimerPage, TimerRuleStatus};
 pub use trials::{EventFailure, ReducerPreview, RequestPreview, UpcastEvent, UpcastOutcome, UpcastsCheck};
 pub use words::{
-    Difference, Erased, FailureClass, GenerationState, Handling, Kind, MessageState, Mode, Period,
-    RefusalCause, Remedy, UnknownWord,
+    Difference, Erased, FailureClass, GenerationState, Handling, Kind, MessageState, Mode, RefusalCause,
+    Remedy, UnknownWord,
 };

@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use macro_rules_attribute::derive;
 use serde::{Deserialize, Serialize};
 
-use crate::{Attempt, Edit, Erased, GenerationState, Handling, Kind, parts::FromParts};
+use crate::{Attempt, Edit, Erased, GenerationState, Handling, Kind, SearchStep, parts::FromParts};
 
 /// Selects the events of a sequence to list. An event must match every field that is set.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, FromParts!)]
@@ -26,6 +26,8 @@ pub struct EventFilter {
     pub since: Option<DateTime<Utc>>,
     /// The end of the range of times, exclusive.
     pub until: Option<DateTime<Utc>>,
+    /// An expression that must be true of the event as it is stored, like `data.order == 1042`.
+    pub condition: Option<String>,
 }
 
 impl EventFilter {
@@ -69,6 +71,12 @@ impl EventFilter {
     #[must_use]
     pub fn until(self, time: DateTime<Utc>) -> Self {
         Self { until: Some(time), ..self }
+    }
+
+    /// Selects only the events of which this expression is true.
+    #[must_use]
+    pub fn condition(self, expression: impl Into<String>) -> Self {
+        Self { condition: Some(expression.into()), ..self }
     }
 }
 
@@ -120,6 +128,9 @@ pub struct EventPage {
     pub events: Vec<LoggedEvent>,
     /// The value to pass as `before` to get the next page, if there is one.
     pub next: Option<i64>,
+    /// How the filter's condition fared, if it has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub search: Option<SearchStep>,
 }
 
 /// One event, with what each observer did with it, and its causes and effects.
@@ -166,6 +177,26 @@ pub struct Outcome {
     pub message: Option<i64>,
     /// The observer's failed attempts at the event, oldest first. They are listed even if a later attempt succeeded.
     pub attempts: Vec<Attempt>,
+    /// The observer's runs of the event that succeeded, oldest first. There are several if it was sent again. A run is
+    /// listed a few seconds after it has ended, unless its worker dies meanwhile, and for a week.
+    #[serde(default)]
+    pub runs: Vec<FinishedRun>,
+}
+
+/// A run of an event that succeeded.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromParts!)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
+#[non_exhaustive]
+pub struct FinishedRun {
+    /// When the run began. For an inline run, this is when the event was stored.
+    pub started_at: DateTime<Utc>,
+    /// How long the run took, in microseconds. For an event in a batch, this is the batch's time.
+    pub micros: u64,
+    /// Whether it is only known that the run lies somewhere within that time, as when a lane runs over 400 events a
+    /// second.
+    pub is_approximate: bool,
+    /// Whether the run was inside the publisher's transaction. Its time is then not measured.
+    pub is_inline: bool,
 }
 
 /// An event in a tree of causes and effects.

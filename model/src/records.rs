@@ -6,19 +6,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::parts::FromParts;
 
-/// What observers did in one stretch of time. Replays are not counted.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, FromParts!)]
-#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
-#[non_exhaustive]
-pub struct Activity {
-    /// When the stretch of time starts.
-    pub from: DateTime<Utc>,
-    /// The number of events that were finished.
-    pub done: u64,
-    /// The number of attempts that failed.
-    pub failures: u64,
-}
-
 /// An observer's activity in the last half hour.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, FromParts!)]
 #[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]

@@ -144,6 +144,11 @@ impl ObserverStatus {
         }
     }
 
+    /// Returns the number of events that are waiting, running, retrying or held.
+    pub fn backlog(&self) -> u64 {
+        self.waiting + self.running + self.retrying + self.held
+    }
+
     /// Returns the number of the observer's messages that are in the journal. Unlike `failed`, this includes the
     /// messages of a generation that a replay or a rollback is catching up.
     pub fn journal_size(&self) -> u64 {

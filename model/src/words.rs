@@ -228,35 +228,6 @@ vocabulary! {
 }
 
 vocabulary! {
-    /// How far back a chart of activity looks.
-    #[non_exhaustive]
-    Period {
-        /// The last hour, in 60 stretches of a minute.
-        Hour = "hour",
-        /// The last day, in 72 stretches of 20 minutes.
-        Day = "day",
-    }
-}
-
-impl Period {
-    /// Returns the number of stretches of time that the period is divided into.
-    pub const fn stretches(self) -> i64 {
-        match self {
-            Self::Hour => 60,
-            Self::Day => 72,
-        }
-    }
-
-    /// Returns the length of each stretch of the period, in minutes.
-    pub const fn stretch_minutes(self) -> i64 {
-        match self {
-            Self::Hour => 1,
-            Self::Day => 20,
-        }
-    }
-}
-
-vocabulary! {
     /// Why an inbound route refused a request.
     #[non_exhaustive]
     RefusalCause {

@@ -17,7 +17,7 @@ use flate2::{Compression, write::GzEncoder};
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 /// The style sheets, in the order in which they are joined. A later one overrides an earlier one.
-const STYLE_SHEETS: [&str; 14] = [
+const STYLE_SHEETS: [&str; 16] = [
     "tokens",
     "base",
     "layout",
@@ -31,6 +31,8 @@ const STYLE_SHEETS: [&str; 14] = [
     "definitions",
     "erasures",
     "events",
+    "data",
+    "map",
     "sign-in",
 ];
 

@@ -1,8 +1,6 @@
 //! Looks into JSON text without turning it into values, so that nothing is rounded or reordered.
 
-use std::{borrow::Cow, fmt};
-
-use serde::{Deserialize, Deserializer, de};
+pub(crate) use ensue_model::json::Fields;
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
@@ -57,7 +55,7 @@ pub(crate) fn hash_parts<'a>(parts: impl Iterator<Item = &'a str>) -> i64 {
 fn collect_leaves(json: &str, path: String, depth: usize, leaves: &mut Vec<(String, String)>) {
     let (parts, empty): (Vec<(String, &str)>, _) = match json.as_bytes().first().filter(|_| depth > 0) {
         Some(b'{') if let Ok(fields) = Fields::parse(json) => {
-            (fields.0.iter().map(|(name, value)| (path_of(&path, &name.0), value.get())).collect(), "{}")
+            (fields.iter().map(|(name, value)| (path_of(&path, name), value)).collect(), "{}")
         }
         Some(b'[') if let Ok(items) = serde_json::from_str::<Vec<&RawValue>>(json) => (
             items.iter().enumerate().map(|(index, item)| (format!("{path}[{index}]"), item.get())).collect(),
@@ -76,18 +74,18 @@ fn alike_within(one: &str, other: &str, depth: usize) -> bool {
         return true;
     }
     let items = |json| serde_json::from_str::<Vec<&RawValue>>(json);
-    let inside = |one: &RawValue, other: &RawValue| alike_within(one.get(), other.get(), depth - 1);
+    let inside = |one: &str, other: &str| alike_within(one, other, depth - 1);
     match one.as_bytes().first().filter(|_| depth > 0) {
-        Some(b'{') if let (Ok(mut one), Ok(mut other)) = (Fields::parse(one), Fields::parse(other)) => {
-            if one.0.len() != other.0.len() {
-                return false;
-            }
-            one.0.sort_by(|a, b| a.0.0.cmp(&b.0.0));
-            other.0.sort_by(|a, b| a.0.0.cmp(&b.0.0));
-            one.0.iter().zip(&other.0).all(|(one, other)| one.0.0 == other.0.0 && inside(one.1, other.1))
+        Some(b'{') if let (Ok(one), Ok(other)) = (Fields::parse(one), Fields::parse(other)) => {
+            let (mut one, mut other) = (Vec::from_iter(one.iter()), Vec::from_iter(other.iter()));
+            one.sort_by_key(|(name, _)| *name);
+            other.sort_by_key(|(name, _)| *name);
+            one.len() == other.len()
+                && one.iter().zip(&other).all(|(one, other)| one.0 == other.0 && inside(one.1, other.1))
         }
         Some(b'[') if let (Ok(one), Ok(other)) = (items(one), items(other)) => {
-            one.len() == other.len() && one.iter().zip(&other).all(|(one, other)| inside(one, other))
+            one.len() == other.len()
+                && one.iter().zip(&other).all(|(one, other)| inside(one.get(), other.get()))
         }
         Some(b'"') => normal(one) == normal(other),
         _ => false,
@@ -99,47 +97,6 @@ fn path_of(parent: &str, name: &str) -> String {
         _ if name.is_empty() || name.contains(['.', '[']) => format!("{parent}[{}]", quote(name)),
         "" => name.to_owned(),
         _ => format!("{parent}.{name}"),
-    }
-}
-
-/// An object's fields in order, each with its value still as JSON text.
-#[derive(Default)]
-pub(crate) struct Fields<'a>(Vec<(Name<'a>, &'a RawValue)>);
-
-#[derive(Deserialize)]
-struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
-
-impl<'a> Fields<'a> {
-    pub(crate) fn parse(json: &'a str) -> serde_json::Result<Self> {
-        serde_json::from_str(json)
-    }
-
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(name, value)| (&*name.0, value.get()))
-    }
-
-    pub(crate) fn get(&self, name: &str) -> Option<&'a str> {
-        self.0.iter().find(|(other, _)| other.0 == name).map(|(_, value)| value.get())
-    }
-}
-
-impl<'de: 'a, 'a> Deserialize<'de> for Fields<'a> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct InOrder;
-
-        impl<'de> de::Visitor<'de> for InOrder {
-            type Value = Fields<'de>;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("one object")
-            }
-
-            fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Fields<'de>, A::Error> {
-                std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>().map(Fields)
-            }
-        }
-
-        deserializer.deserialize_map(InOrder)
     }
 }
 

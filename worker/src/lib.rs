@@ -94,6 +94,8 @@ pub use self::client::{Client, ClientDatabase, ClientEnd};
 #[doc(hidden)]
 pub use self::event::variants as __derive;
 #[doc(hidden)]
+pub use self::operator::StoredSession;
+#[doc(hidden)]
 pub use self::runtime::Registration;
 #[cfg(feature = "mongodb")]
 pub use self::sink::MongoSink;

@@ -1,5 +1,6 @@
 //! Everything that the dashboard can change, behind one server function.
 
+mod publish_form;
 mod refusal;
 #[cfg(feature = "ssr")]
 mod run;
@@ -9,6 +10,7 @@ use std::collections::BTreeMap;
 use chrono::{DateTime, Utc};
 use ensue_model::{JournalFilter, Mode};
 use leptos::prelude::*;
+pub(crate) use publish_form::PublishForm;
 pub use refusal::Refusal;
 #[cfg(feature = "ssr")]
 pub(crate) use run::backfill;
@@ -49,6 +51,8 @@ pub enum Command {
     SilenceAlert { id: i64, hours: u32 },
     UnsilenceAlert(i64),
     TestAlert,
+    Publish(PublishForm),
+    SendAgain { observer: String, sequence: String, position: i64 },
 }
 
 /// What a command acts on, which decides where on the page its refusal is shown.
@@ -62,6 +66,7 @@ pub enum Subject {
     Journal,
     Timers,
     Alerts,
+    Publish,
 }
 
 /// The result of a command that was carried out, with the text to show for it.
@@ -69,6 +74,8 @@ pub enum Subject {
 pub struct Done {
     pub subject: Subject,
     pub text: String,
+    /// The id of the event that the command has published.
+    pub event_id: Option<String>,
 }
 
 /// Carries out a command.
@@ -86,15 +93,19 @@ pub async fn perform(
     let expected = serde_json::from_str(expected.as_deref().unwrap_or("{}")).map_err(Refusal::because)?;
     let (subject, visit) = (command.subject(), expect_context::<crate::Visit>());
     // After a plain form, the draft comes back in the URL. A longer draft would make a URL that a proxy refuses.
-    let draft = fields.get("data").filter(|data| data.len() <= 1000);
-    let refuse = |refusal| Refusal { subject: Some(subject.clone()), draft: draft.cloned(), ..refusal };
+    let draft = match command {
+        Command::Publish(_) => serde_json::to_string(&PublishForm::of(&fields)).ok(),
+        _ => fields.get("data").cloned(),
+    };
+    let draft = draft.filter(|draft| draft.len() <= 1000);
+    let refuse = |refusal| Refusal { subject: Some(subject.clone()), draft: draft.clone(), ..refusal };
     visit.check_is(user.as_deref()).map_err(|reason| refuse(Refusal::because(reason)))?;
     if !visit.may_act {
         return Err(refuse(Refusal::because(crate::visit::VIEW_ONLY)));
     }
     let command = command.with_fields(&fields).map_err(|why| refuse(Refusal::of_input(why)))?;
     match command.run(&expect_context::<ensue::Operator>().expecting(expected)).await {
-        Ok(text) => Ok(Done { subject, text }),
+        Ok((text, event_id)) => Ok(Done { subject, text, event_id }),
         Err(ensue::Error::Unconfirmed(preview)) => Err(refuse(Refusal {
             unconfirmed: Some(Box::new((command, *preview))),
             ..Refusal::of_input("Nothing was done, since you had not confirmed all of this")
@@ -113,6 +124,8 @@ impl Command {
             Self::Backfill { name, .. } | Self::CancelBackfill(name) => Subject::Backfill(name.clone()),
             Self::ReplayKey { name, key, .. } => Subject::Model { reducer: name.clone(), key: key.clone() },
             Self::FireTimer { .. } | Self::CancelTimer { .. } => Subject::Timers,
+            Self::Publish(_) => Subject::Publish,
+            Self::SendAgain { observer, .. } => Subject::Named(observer.clone()),
             Self::SilenceAlert { .. } | Self::UnsilenceAlert(_) | Self::TestAlert => Subject::Alerts,
             Self::Pause(name)
             | Self::Resume(name)

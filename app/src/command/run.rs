@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, future::ready, ops::Bound, time::Duration};
 use ensue::{Backfill, Error, Operator};
 use ensue_model::{GenerationState, JournalFilter, Mode, Operation};
 
-use super::Command;
+use super::{Command, PublishForm};
 use crate::format::{self, Times, counted, parse_moment};
 
 impl Command {
@@ -16,6 +16,7 @@ impl Command {
         };
         match &mut self {
             Self::EditAndRetry { data, .. } => *data = fields.get("data").cloned().unwrap_or_default(),
+            Self::Publish(form) => *form = PublishForm::of(fields),
             Self::ResendRows { since, .. } => *since = time("since")?,
             Self::SilenceAlert { hours, .. } => {
                 *hours = fields
@@ -28,8 +29,9 @@ impl Command {
         Ok(self)
     }
 
-    /// Carries out the command, and returns the text that tells the operator what was done.
-    pub(super) async fn run(&self, operator: &Operator) -> Result<String, Error> {
+    /// Carries out the command, and returns the text that tells the operator what was done. After a publish it also
+    /// returns the event's id.
+    pub(super) async fn run(&self, operator: &Operator) -> Result<(String, Option<String>), Error> {
         let messages = |verb, count| match count {
             0 => Err(Error::Refused(
                 "nothing was done, since someone has retried or discarded that since you saw it; look again"
@@ -37,7 +39,14 @@ impl Command {
             )),
             _ => Ok(format!("{verb} {}.", counted(count, "message"))),
         };
-        Ok(match self {
+        let text = match self {
+            Self::Publish(form) => {
+                return Ok((format!("Published {}.", form.event_type), Some(form.publish(operator).await?)));
+            }
+            Self::SendAgain { observer, sequence, position } => {
+                operator.send_again(observer, sequence, *position).await?;
+                format!("Sending the event to {observer} again.{}", wait_note(operator, observer).await)
+            }
             Self::Pause(name) => {
                 operator.pause(name).await?;
                 format!("Paused {name}.")
@@ -190,7 +199,8 @@ impl Command {
                 let alert = operator.test_alert().await?;
                 format!("Raised test alert {}. {}", alert.id, operator.status().await?.alert_delivery_note())
             }
-        })
+        };
+        Ok((text, None))
     }
 }
 

@@ -6,13 +6,10 @@ use leptos::{ev, prelude::*};
 use wasm_bindgen::JsCast;
 use web_sys::{Element, HtmlElement, KeyboardEvent};
 
-use crate::{
-    live::{Connection, Live},
-    paths,
-};
+use crate::live::{Connection, Live};
 
 const SHORTCUTS: [(&str, &str); 6] = [
-    ("/", "Search this page, or go to the events"),
+    ("/", "Find an id, a stream, a key or a name"),
     ("j", "Next row"),
     ("k", "Previous row"),
     ("Enter", "Open the row"),
@@ -53,15 +50,12 @@ fn handle_shortcut(event: &KeyboardEvent) -> Option<()> {
     }
     let row = focused.closest("[data-row]").ok().flatten();
     match event.key().as_str() {
-        "/" => match find_first("main input[type=search]") {
-            Some(search) => search.focus().ok()?,
-            None => find_first(&format!("nav a[href='{}']", paths::href(paths::EVENTS)))?.click(),
-        },
+        "/" => find_first(".find input")?.focus().ok()?,
         "j" => focus_neighbour(row, Element::next_element_sibling)?,
         "k" => focus_neighbour(row, Element::previous_element_sibling)?,
         // While the editor is open, the user is unlikely to want a retry with the original data.
         "r" if !event.repeat() && find_first(".editor[open]").is_none() => retry(row)?,
-        "?" => find_first("button.keys")?.click(),
+        "?" => find_first("[popovertarget=shortcuts]")?.click(),
         _ => return None,
     }
     event.prevent_default();

@@ -2,6 +2,7 @@
 
 mod header;
 mod keyboard;
+mod navigation;
 
 use leptos::prelude::*;
 use leptos_meta::{Title, provide_meta_context};
@@ -14,9 +15,9 @@ use crate::{
     format,
     live::{Connection, Live, SIGNED_OUT},
     pages::{
-        AlertsPage, AuditPage, EditorPage, ErasuresPage, EventDetailPage, EventsPage, FailedPage,
-        NewErasurePage, NotFoundPage, OverviewPage, QueueDetailPage, QueuesPage, ReducersPage, ScheduledPage,
-        SourcesPage, WorkersPage,
+        AlertsPage, AuditPage, EditorPage, ErasuresPage, EventDetailPage, EventsPage, FailedPage, FindPage,
+        MapPage, NewErasurePage, NotFoundPage, OverviewPage, PublishPage, QueueDetailPage, QueuesPage,
+        ReducersPage, ScheduledPage, SourcesPage, StreamPage, TypesPage, WorkersPage,
     },
     parts::prose,
     paths,
@@ -32,12 +33,17 @@ pub fn Dashboard() -> impl IntoView {
         view! {
             <Routes fallback=NotFoundPage>
                 <Route path=StaticSegment(paths::OVERVIEW) view=OverviewPage />
+                <Route path=StaticSegment(paths::MAP) view=MapPage />
+                <Route path=StaticSegment(paths::FIND) view=FindPage />
                 <Route path=StaticSegment(paths::QUEUES) view=QueuesPage />
                 <Route path=(StaticSegment(paths::QUEUES), ParamSegment("name")) view=QueueDetailPage />
                 <Route path=StaticSegment(paths::FAILED) view=FailedPage />
                 <Route path=StaticSegment(paths::REDUCERS) view=ReducersPage />
                 <Route path=(StaticSegment(paths::REDUCERS), StaticSegment("editor")) view=EditorPage />
                 <Route path=StaticSegment(paths::EVENTS) view=EventsPage />
+                <Route path=(StaticSegment(paths::EVENTS), StaticSegment("types")) view=TypesPage />
+                <Route path=(StaticSegment(paths::EVENTS), StaticSegment("stream")) view=StreamPage />
+                <Route path=(StaticSegment(paths::EVENTS), StaticSegment("publish")) view=PublishPage />
                 <Route
                     path=(StaticSegment(paths::EVENTS), ParamSegment("sequence"), ParamSegment("position"))
                     view=EventDetailPage
@@ -58,6 +64,7 @@ pub fn Dashboard() -> impl IntoView {
         <Router base=visit.base>
             <header::Header />
             <main class="page">
+                {navigation::pages_of_group()}
                 <Notices />
                 <Show when=move || live.has_status()>{pages()}</Show>
             </main>

@@ -27,7 +27,7 @@ pub(crate) enum Connection {
     Connecting,
     Live,
     Lost,
-    /// The session has expired, or it ended when the server stopped.
+    /// The session has expired, or has been ended.
     SignedOut,
     /// Another tab has signed in as someone else.
     OtherUser,

@@ -68,7 +68,7 @@ pub(super) fn table(label: &'static str, entries: Signal<Vec<AuditEntry>>) -> An
             <tr>
                 <td>{what}</td>
                 <td>{by}</td>
-                <td class="note count"><span class="wide-only">{format::moment(at)} " · "</span> <Ago at /></td>
+                <td class="note count"><span class="wide-only">{move || format::moment(at)} " · "</span> <Ago at /></td>
             </tr>
         }
         .into_any()

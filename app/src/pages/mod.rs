@@ -1,25 +1,30 @@
-//! The dashboard's pages, with a module for each entry of the navigation. Several of them use `guards`.
+//! The dashboard's pages, with a module for each entry of the navigation. Several of them use `guards` and `states`.
 
 mod alerts;
 mod audit;
 mod erasures;
 mod events;
 mod failed;
+mod find;
 mod guards;
+mod map;
 mod overview;
 mod queues;
 mod reducers;
 mod scheduled;
 mod sources;
+mod states;
 mod workers;
 
 pub(crate) use alerts::AlertsPage;
 pub(crate) use audit::AuditPage;
 use ensue_model::ObserverStatus;
 pub(crate) use erasures::{ErasuresPage, NewErasurePage};
-pub(crate) use events::{EventDetailPage, EventsPage};
+pub(crate) use events::{EventDetailPage, EventsPage, PublishPage, StreamPage, TypesPage};
 pub(crate) use failed::FailedPage;
+pub(crate) use find::FindPage;
 use leptos::prelude::*;
+pub(crate) use map::MapPage;
 pub(crate) use overview::OverviewPage;
 pub(crate) use queues::{QueueDetailPage, QueuesPage};
 pub(crate) use reducers::{EditorPage, ReducersPage};
@@ -27,9 +32,10 @@ pub(crate) use scheduled::ScheduledPage;
 pub(crate) use sources::SourcesPage;
 pub(crate) use workers::WorkersPage;
 
-use crate::{parts::Page, paths};
-
-const DEFAULT_SEQUENCE: &str = "main";
+use crate::{
+    parts::Page,
+    paths::{self, DEFAULT_SEQUENCE},
+};
 
 #[component]
 pub fn NotFoundPage() -> impl IntoView {

@@ -3,7 +3,7 @@
 use ensue_model::{Attempt, Erased, LoggedEvent};
 use leptos::prelude::*;
 
-use super::{Ago, prose};
+use super::{Ago, data_view, prose};
 use crate::{format, paths, query::Query};
 
 /// Renders an event as a two-line link to its page. `more` is added to the end of the first line. `search` is the query
@@ -44,7 +44,7 @@ pub(crate) fn preview(data: Option<String>, is_cut: bool, is_binary: bool) -> An
 pub(crate) fn event_data(data: Option<String>, is_binary: bool) -> AnyView {
     let why = if is_binary { "This event's data is binary." } else { "This event has no data." };
     let none = || view! { <p class="quiet">{why}</p> }.into_any();
-    view! { <h3>"Data"</h3> {data.map_or_else(none, verbatim)} }.into_any()
+    view! { <h3>"Data"</h3> {data.map_or_else(none, data_view)} }.into_any()
 }
 
 /// Renders a text exactly as it is. The inner element keeps a leading newline, which HTML drops straight after `<pre>`.

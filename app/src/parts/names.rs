@@ -23,7 +23,8 @@ pub(crate) fn with_name_link(text: &str, name: String) -> AnyView {
     view! { {before} {name_link(name)} {after} }.into_any()
 }
 
-fn page_of(status: &Status, name: &str) -> Option<String> {
+/// Returns a link to the page that shows a registered name.
+pub(crate) fn page_of(status: &Status, name: &str) -> Option<String> {
     if let Some(observer) = status.observer(name) {
         return Some(match observer.kind {
             Kind::Reducer => paths::reducer(name),

@@ -36,6 +36,11 @@ impl Commands {
         self.0.value().get()?.ok().map(|done| (self.answered(), done.subject))
     }
 
+    /// Returns the id of the event that the latest command has published, if it has published one.
+    pub(crate) fn published(self) -> Option<String> {
+        self.0.value().get()?.ok()?.event_id
+    }
+
     pub(super) fn is_sending(self, command: &str) -> bool {
         self.0.input().read().as_ref().is_some_and(|sent| sent.command == command)
     }

@@ -143,6 +143,26 @@ export function navigation(page: Page, name: string): Locator {
   return page.getByRole("navigation", { name: "Pages" }).getByRole("link", { name });
 }
 
+const GROUP_OF: Record<string, string> = {
+  Types: "Events",
+  Publish: "Events",
+  Sources: "Inputs",
+  Scheduled: "Inputs",
+  Alerts: "System",
+  Workers: "System",
+  Erasures: "System",
+  Audit: "System",
+};
+
+/** Follows the navigation to a page, through its group if it has one. Returns the page's own link. */
+export async function goTo(page: Page, name: string): Promise<Locator> {
+  const group = GROUP_OF[name];
+  const own = group ? page.getByRole("navigation", { name: group, exact: true }).getByRole("link", { name }) : navigation(page, name);
+  if (group) await navigation(page, group).click();
+  await own.click();
+  return own;
+}
+
 /** Presses a button that asks first, and goes ahead. */
 export async function confirm(within: Locator, label: string, answer: string): Promise<void> {
   await button(within, label).click();

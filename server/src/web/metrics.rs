@@ -15,7 +15,7 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use super::{SharedState, feed, problem::Problem};
+use super::{SharedState, feed, histograms::RunHistograms, problem::Problem};
 
 pub(super) const PATH: &str = "/metrics";
 /// The longest cause that goes into a label. Some stores of metrics refuse a long label.
@@ -32,8 +32,9 @@ struct Series<'a, T> {
 pub(super) async fn serve(State(shared): State<SharedState>) -> Result<Response, Problem> {
     let status = feed::read(&shared.operator).await;
     let status = status.map_err(|cause| Problem::new(StatusCode::SERVICE_UNAVAILABLE, cause))?;
-    let mut text = String::new();
-    prometheus_text::encode(&mut text, &measure(&status))
+    let (mut text, mut registry) = (String::new(), measure(&status));
+    registry.register_collector(Box::new(RunHistograms::new(shared.operator.run_times().await?, &status)));
+    prometheus_text::encode(&mut text, &registry)
         .map_err(|error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
     Ok(([(header::CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], text).into_response())
 }

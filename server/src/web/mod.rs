@@ -7,6 +7,7 @@ mod assets;
 mod erasing;
 mod feed;
 mod headers;
+mod histograms;
 mod inbound;
 mod metrics;
 mod mount;
@@ -20,7 +21,7 @@ mod tests;
 use std::time::Duration;
 
 pub use access::{Access, Credentials, Identity, Role};
-use access::{guard, sign_in};
+use access::{AccessState, guard, sign_in};
 use axum::{Router, extract::State, http::StatusCode, middleware::from_fn_with_state, routing::get};
 use ensue::{Error, Operator};
 use ensue_app::paths;
@@ -52,14 +53,15 @@ use utoipa::IntoParams;
 /// ```
 pub fn router(operator: Operator, access: Access) -> Router {
     let shared = SharedState { feed: StatusFeed::new(operator.clone()), operator: operator.clone() };
+    let sessions = AccessState { access: access.clone(), database: operator.clone() };
     // Each layer covers only the routes above it.
     let router = pages::routes(&shared)
         .route(metrics::PATH, get(metrics::serve))
         .nest_service(api::ALL_VERSIONS, api::router(shared.clone()))
         .with_state(shared)
-        .layer(from_fn_with_state(access.clone(), guard::authorise))
+        .layer(from_fn_with_state(sessions.clone(), guard::authorise))
         .route(&format!("{}/{{name}}", paths::ASSETS), get(assets::serve))
-        .merge(sign_in::routes(access.clone()))
+        .merge(sign_in::routes(sessions))
         .layer(from_fn_with_state(access, guard::admit))
         // `/healthz` is outside the guards. A probe may use any host name, and learns only whether the server is
         // healthy.

@@ -36,6 +36,7 @@ mod control;
 mod erase;
 #[cfg(feature = "kafka")]
 mod erase_inbound;
+mod events;
 mod generated_token;
 mod getting_started;
 mod guards;

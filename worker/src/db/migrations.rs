@@ -25,6 +25,7 @@ const POSTGRES: &[&str] = &[
     include_str!("../../migrations/postgres/0017_clients.sql"),
     include_str!("../../migrations/postgres/0018_alerts.sql"),
     include_str!("../../migrations/postgres/0019_erasures.sql"),
+    include_str!("../../migrations/postgres/0020_dashboard.sql"),
 ];
 const SQLITE: &[&str] = &[
     include_str!("../../migrations/sqlite/0001_ensue.sql"),
@@ -44,6 +45,7 @@ const SQLITE: &[&str] = &[
     include_str!("../../migrations/sqlite/0015_clients.sql"),
     include_str!("../../migrations/sqlite/0016_alerts.sql"),
     include_str!("../../migrations/sqlite/0017_erasures.sql"),
+    include_str!("../../migrations/sqlite/0018_dashboard.sql"),
 ];
 
 /// The number of a migration that older releases cannot work with. A migration with a lower number only adds, so a

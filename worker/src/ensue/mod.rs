@@ -234,7 +234,9 @@ async fn erase(engine: &Arc<Engine>, stop: &CancellationToken) {
     stop.run_until_cancelled(crate::erasure::running::work(engine.clone(), crate::builder::erasers)).await;
 }
 
-/// Raises and resolves alerts until `stop`.
+/// Raises and resolves alerts, and takes samples for the charts, until `stop`.
 async fn watch(watcher: &Watcher, engine: &Arc<Engine>, stop: &CancellationToken) {
-    stop.run_until_cancelled(Box::pin(watcher.run(engine, |operator| Box::pin(operator.status())))).await;
+    let alerts = watcher.run(engine, |operator| Box::pin(operator.status()));
+    let samples = crate::operator::charts::sample_in_turns(engine);
+    stop.run_until_cancelled(Box::pin(futures_util::future::join(alerts, samples))).await;
 }

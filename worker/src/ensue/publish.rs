@@ -2,7 +2,7 @@
 
 use std::{marker::PhantomData, time::Instant};
 
-use ensue_model::Mode;
+use ensue_model::{AuditAction, Mode};
 use futures_util::{FutureExt, future::BoxFuture};
 use sqlx::Transaction;
 use tracing::Instrument;
@@ -16,7 +16,7 @@ use crate::{
     },
     log::{Draft, Numbering, append, trace_publish},
     names::DEFAULT_SEQUENCE,
-    runtime::Engine,
+    runtime::{Engine, operator::audit},
     trace,
 };
 
@@ -56,6 +56,8 @@ pub(super) struct PublishRequest<'a> {
     sequence: String,
     pub(super) expected: Option<i64>,
     overrides: ModeOverrides,
+    /// The operator who publishes, if the audit is to have an entry.
+    operator: Option<&'a str>,
 }
 
 impl<'a, DB: Database> Publish<'a, DB> {
@@ -69,6 +71,11 @@ impl<'a, DB: Database> Publish<'a, DB> {
 impl<'a, DB> Publish<'a, DB> {
     pub(crate) fn new(engine: &'a Engine, events: Vec<NewEvent>) -> Self {
         Self { request: PublishRequest::new(engine, events), within: None, database: PhantomData }
+    }
+
+    pub(crate) fn audited(mut self, operator: &'a str) -> Self {
+        self.request.operator = Some(operator);
+        self
     }
 
     /// Publishes to this sequence in place of `main`.
@@ -121,7 +128,7 @@ impl<'a, DB> IntoFuture for Publish<'a, DB> {
 impl<'a> PublishRequest<'a> {
     pub(super) fn new(engine: &'a Engine, events: Vec<NewEvent>) -> Self {
         let sequence = DEFAULT_SEQUENCE.to_owned();
-        Self { engine, events, sequence, expected: None, overrides: ModeOverrides::default() }
+        Self { engine, events, sequence, expected: None, overrides: ModeOverrides::default(), operator: None }
     }
 
     async fn run(mut self, within: Option<Conn<'_>>) -> Result<Published> {
@@ -153,6 +160,32 @@ impl<'a> PublishRequest<'a> {
     /// Checks the events, and returns their drafts.
     pub(super) fn drafts(&mut self) -> Result<Vec<Draft>> {
         self.engine.drafts(std::mem::take(&mut self.events), &self.sequence)
+    }
+
+    /// Adds an entry to the audit, if an operator has stored any event. It has nothing of the events' data or streams.
+    pub(super) async fn audit(&self, conn: &mut Conn<'_>, verb: &str, drafts: &[Draft]) -> Result<()> {
+        let Some(who) = self.operator else { return Ok(()) };
+        let what = match Vec::from_iter(
+            drafts.iter().filter(|draft| !draft.duplicate).map(|draft| &draft.event.meta),
+        )[..]
+        {
+            [] => return Ok(()),
+            [only] => format!("{} with the id {}", only.event_type(), only.id()),
+            ref all @ [first, ..] => format!(
+                "{} events, the first a {} with the id {},",
+                all.len(),
+                first.event_type(),
+                first.id()
+            ),
+        };
+        audit::add(
+            conn,
+            who,
+            AuditAction::EventsPublished,
+            None,
+            &format!("{verb} {what} in {}", self.sequence),
+        )
+        .await
     }
 
     async fn in_callers_transaction(&self, mut conn: Conn<'_>, drafts: &mut [Draft]) -> Result<Published> {
@@ -191,6 +224,7 @@ impl<'a> PublishRequest<'a> {
             _ if inline.has_sync_handler_for(drafts) => {
                 (store.begin_for_handlers().await?, Numbering::AfterCommit)
             }
+            _ if self.operator.is_some() => (store.begin().await?, Numbering::AfterCommit),
             0 | 1 => (store.connect_to_write().await?, Numbering::AfterCommit),
             _ => (store.begin().await?, Numbering::Now),
         };
@@ -206,6 +240,7 @@ impl<'a> PublishRequest<'a> {
     ) -> Result<Published> {
         let outcome = async {
             append(&mut scope, drafts, self.expected, numbering).await?;
+            self.audit(&mut scope, "published", drafts).await?;
             inline.run(&mut scope, drafts).await
         };
         let outcome = outcome.await;

@@ -72,6 +72,7 @@ impl<'a, DB> IntoFuture for Delayed<Publish<'a, DB>> {
                     loop {
                         let attempt = async {
                             let mut transaction = engine.store.begin().await?;
+                            request.audit(&mut transaction, "set a timer for", &drafts).await?;
                             let outcome = settings.set(&mut transaction, &drafts).await;
                             transaction.settle(outcome).await
                         };

@@ -159,6 +159,7 @@ impl HandlerCode {
         let stopwatch = Stopwatch::start(self.timeout);
         let run = Run {
             engine: &context.engine,
+            handler: &self.name,
             connection: RunConnection::OnDemand { transaction: &mut transaction, scope },
             stopwatch: &stopwatch,
             limit: &mut limit,

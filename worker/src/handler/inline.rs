@@ -263,6 +263,7 @@ impl<'a> InlineRunner<'a> {
         let stopwatch = Stopwatch::start(code.timeout);
         let run = Run {
             engine: self.engine,
+            handler: &code.name,
             connection: RunConnection::Inline(conn.lend()),
             stopwatch: &stopwatch,
             limit: &mut limit,

@@ -21,6 +21,7 @@ use crate::{
 
 pub(crate) struct Run<'a> {
     pub(crate) engine: &'a Engine,
+    pub(super) handler: &'a str,
     pub(super) connection: RunConnection<'a>,
     pub(super) stopwatch: &'a Stopwatch,
     pub(super) limit: &'a mut StatementLimit,
@@ -121,6 +122,7 @@ impl<'a> Run<'a> {
     /// Appends drafts in the run's transaction, and returns them as they are stored.
     pub(crate) async fn append(&mut self, mut drafts: Vec<Draft>, expected: Option<i64>) -> Result<&[Draft]> {
         guard::assign(&self.engine.program, &mut drafts);
+        drafts.iter_mut().for_each(|draft| draft.publisher = Some(self.handler.into()));
         let guarded = u32::from(drafts.iter().any(|draft| !draft.guards.is_empty()));
         self.effects.unfinished_appends += guarded;
         let span = trace_publish(&mut drafts);
@@ -152,8 +154,17 @@ impl<'a> Run<'a> {
                 RunConnection::OnDemand { transaction, scope: *scope }
             }
         };
-        let Self { engine, stopwatch, attempt, is_backfill, .. } = *self;
-        Run { engine, connection, stopwatch, limit: self.limit, effects: self.effects, attempt, is_backfill }
+        let Self { engine, handler, stopwatch, attempt, is_backfill, .. } = *self;
+        Run {
+            engine,
+            handler,
+            connection,
+            stopwatch,
+            limit: self.limit,
+            effects: self.effects,
+            attempt,
+            is_backfill,
+        }
     }
 }
 

@@ -89,7 +89,9 @@ impl InboundSource {
             NewEvent::check_limits(&event, most)
                 .map_err(|cause| Failure::decode(format!("{place}{cause}")))
                 .inspect_err(report)?;
-            let mut draft = Draft::new(event, &self.sequence, &self.name, most).map_err(refusal)?;
+            let mut draft = Draft::new(event, &self.sequence, &self.name, most)
+                .map_err(refusal)?
+                .published_by(&self.name);
             if let Some(stream) = stream
                 && let Some(found) =
                     stream(&draft.event).map_err(|failure| Failure::invalid(failure.to_string()))?

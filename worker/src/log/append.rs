@@ -1,13 +1,13 @@
 //! The rules of appending: duplicates, stream versions, and the order of locks.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use chrono::{DateTime, Utc};
 use foldhash::HashMap;
 use uuid::Uuid;
 
 use super::{
-    guards,
+    attributions, guards,
     inserts::{self, Staged},
     numbering,
 };
@@ -40,6 +40,8 @@ pub(crate) struct Draft {
     pub(crate) duplicate: bool,
     /// The guards that the publisher will run on the event before it commits.
     pub(crate) guards: Vec<String>,
+    /// The handler, poller or other registered name that publishes the event, unless the application does.
+    pub(crate) publisher: Option<Arc<str>>,
 }
 
 impl Draft {
@@ -82,12 +84,21 @@ impl Draft {
             has_own_trace,
             duplicate: false,
             guards: Vec::new(),
+            publisher: None,
         })
+    }
+
+    pub(crate) fn published_by(self, name: &str) -> Self {
+        Self { publisher: Some(name.into()), ..self }
     }
 
     /// Makes the draft of an event that has been kept for later, with its id and its time.
     pub(crate) fn of_stored(event: RecordedEvent) -> Self {
+        let rule = event.meta.attribute::<String>(FIRED_BY);
         Self {
+            publisher: rule
+                .filter(|_| event.meta.attribute::<bool>(FIRED_ELSEWHERE).is_none())
+                .map(Arc::from),
             event,
             named: true,
             has_own_time: true,
@@ -137,7 +148,8 @@ pub(crate) async fn append(
         ));
     }
     if let (Dialect::Postgres, [draft]) = (conn.dialect(), &mut *drafts) {
-        return stage_one(conn, draft, expected).await;
+        stage_one(conn, draft, expected).await?;
+        return attributions::add(conn, drafts).await;
     }
     let guarded = guards::all(conn).await?;
     for tries in 0..TRIES {
@@ -154,7 +166,7 @@ pub(crate) async fn append(
             Err(Error::Conflict(_)) if numbering == Numbering::Now => numbering = Numbering::AfterCommit,
             Ok(()) => {
                 give_repeats_their_versions(drafts);
-                return Ok(());
+                return attributions::add(conn, drafts).await;
             }
             Err(error) => return Err(error),
         }

@@ -1,8 +1,10 @@
-//! The log: appending events, numbering them, reading them, and summaries for searches. It knows no observer.
+//! The log: appending events, numbering them, reading them, and summaries for searches and the catalogue. It knows no observer.
 
 pub(crate) mod append;
+pub(crate) mod attributions;
 pub(crate) mod events;
 mod export;
+pub(crate) mod flows;
 pub(crate) mod guards;
 pub(crate) mod import;
 pub(crate) mod inserts;

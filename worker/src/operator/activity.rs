@@ -1,44 +1,12 @@
-//! Rates and charts, from what lanes have counted minute by minute.
+//! An observer's recent rate, from what its lanes have counted minute by minute.
 
-use chrono::{DateTime, TimeDelta, Utc};
-use ensue_model::{Activity, Period, Recent, record};
+use chrono::{DateTime, Utc};
+use ensue_model::{Recent, record};
 
-use crate::{
-    Operator, Result,
-    log::events,
-    runtime::{
-        activity::{self, Minute},
-        operator::find,
-    },
-};
+use crate::runtime::activity::Minute;
 
 const RECENT_MINUTES: i64 = 30;
 const RUN_TIME_MINUTES: i64 = 5;
-
-impl Operator {
-    /// Returns what one observer did, or all together, in each stretch of the period, oldest first. The last stretch is
-    /// the one that is under way.
-    pub async fn activity(&self, observer: Option<&str>, period: Period) -> Result<Vec<Activity>> {
-        let conn = &mut self.engine.store.connect().await?;
-        if let Some(name) = observer {
-            find(conn, name, None).await?;
-        }
-        let (count, length) = (period.stretches(), period.stretch_minutes());
-        let first = (minute_of(events::now(conn).await?) / length + 1 - count) * length;
-        let empty = |index| {
-            let from = DateTime::UNIX_EPOCH + TimeDelta::minutes(first + index * length);
-            record!(Activity { from, done: 0, failures: 0 })
-        };
-        let mut stretches: Vec<_> = (0..count).map(empty).collect();
-        for minute in activity::summed(conn, observer, first).await? {
-            if let Some(stretch) = stretches.get_mut(((minute.number - first) / length) as usize) {
-                stretch.done += minute.done;
-                stretch.failures += minute.failures;
-            }
-        }
-        Ok(stretches)
-    }
-}
 
 pub(super) fn first_recent_minute(now: DateTime<Utc>) -> i64 {
     minute_of(now) + 1 - RECENT_MINUTES

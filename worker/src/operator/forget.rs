@@ -5,6 +5,7 @@ use ensue_model::{AuditAction, Kind};
 use crate::{
     Error, Operator, Result,
     runtime::{
+        history,
         operator::{audit, find_in},
         queue::counts,
         registry::{
@@ -58,6 +59,7 @@ impl Operator {
             }
             self.engine.program.feature_of(declared.kind).forget(conn, &declared.name, &ids).await?;
             observers::delete(conn, &declared.name).await?;
+            history::forget(conn, &declared.name).await?;
             // An erasure reads from the audit which sinks have left copies behind.
             if declared.kind == Kind::Sink && declared.name != name {
                 let what = format!("forgot {}", declared.name);

@@ -273,7 +273,11 @@ async fn is_blocked_by_claims(
             || !journal::has_unclaimed(conn, selection, claims).await?))
 }
 
-async fn check_for(conn: &mut Conn<'_>, filter: &JournalFilter, state: MessageState) -> Result<()> {
+pub(super) async fn check_for(
+    conn: &mut Conn<'_>,
+    filter: &JournalFilter,
+    state: MessageState,
+) -> Result<()> {
     check_state(filter, state)?;
     check(conn, filter).await.map(drop)
 }

@@ -21,6 +21,11 @@ impl Operator {
         Ok(Publish::new(&self.engine, events.map_err(Error::InvalidEvent)?))
     }
 
+    /// Works like [`publish_json`](Self::publish_json), and records the publish in the audit, in the same transaction.
+    pub fn publish_as_operator(&self, json: &str) -> Result<Publish<'_, ()>> {
+        Ok(self.publish_json(json)?.audited(&self.who))
+    }
+
     /// Cancels the timer with this name, as the application would, and returns whether it had yet to fire. Unlike
     /// [`cancel_timer`](Self::cancel_timer), it is not recorded as an operator's action.
     pub async fn cancel_as_publisher(&self, timer: &str) -> Result<bool> {

@@ -16,6 +16,7 @@ use crate::{
     reducer::{ReducerCode, queries::key_events},
     runtime::{
         definitions,
+        history::runs,
         journal::attempts,
         lanes,
         operator::refuse_nul,
@@ -98,6 +99,7 @@ impl Operator {
                     handling: Handling::Earlier,
                     message: None,
                     attempts: Vec::new(),
+                    runs: Vec::new(),
                 });
                 if is_in_range {
                     self.fill_in(conn, &mut outcome, (track, &wants), event).await?;
@@ -113,6 +115,10 @@ impl Operator {
                         true => self.how_folded(conn, track, &read).await?,
                         false => self.how_handled(conn, (&observer.declared, track), &outcome, &read).await?,
                     };
+                }
+                if is_in_range || track.role == TrackRole::Live {
+                    outcome.runs =
+                        runs::of(conn, track.id, event, outcome.handling == Handling::Done).await?;
                 }
                 own.push(outcome);
             }

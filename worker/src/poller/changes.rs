@@ -195,7 +195,7 @@ impl RowEvents<'_> {
     fn draft(&self, event: NewEvent) -> Result<Draft, Failure> {
         let draft = self.engine.settings.draft(event, &self.poller.settings.sequence)?;
         self.engine.store.encoding().check_event(&draft.event)?;
-        Ok(draft)
+        Ok(draft.published_by(&self.poller.settings.name))
     }
 }
 

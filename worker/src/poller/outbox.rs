@@ -85,7 +85,7 @@ impl Reader<'_> {
                 row.check_readable()?;
                 let draft = Draft::new(event(table, row), &settings.sequence, &settings.name, most)?;
                 self.context.engine.store.encoding().check_event(&draft.event)?;
-                Ok::<_, Failure>(draft)
+                Ok::<_, Failure>(draft.published_by(&settings.name))
             };
             match draft() {
                 Ok(draft) => {

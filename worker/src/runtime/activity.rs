@@ -3,13 +3,13 @@
 use super::lanes::Tally;
 use crate::{
     Result,
-    db::{Conn, Row, Sql},
+    db::{Conn, Sql},
 };
 
-/// Activity is kept for a day, with a further hour for the interval that a day's chart begins in.
-const MINUTES_KEPT: i64 = 25 * 60;
+/// Rates need only half an hour. The rest is time for a process to add the minutes to the history.
+const MINUTES_KEPT: i64 = 24 * 60;
 
-/// The activity of one observer, or of all, in one minute. Minutes are numbered from the start of 1970.
+/// The activity of one observer in one minute. Minutes are numbered from the start of 1970.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Minute {
     pub(crate) number: i64,
@@ -43,33 +43,21 @@ pub(crate) async fn prune(conn: &mut Conn<'_>) -> Result<()> {
 
 /// Returns each observer's minutes, from the minute `first` on.
 pub(crate) async fn by_observer(conn: &mut Conn<'_>, first: i64) -> Result<Vec<(String, Minute)>> {
-    let sql = Sql::new(
-        "SELECT observer, minute, {sums} FROM ensue._activity WHERE minute >= {first} GROUP BY observer, minute",
-    );
-    sql.verbatim("sums", SUMS)
-        .bind("first", first)
-        .all(conn, |row| Ok((row.named("observer")?, read(row)?)))
-        .await
-}
-
-/// Returns the minutes from `first` on, for one observer or summed over all.
-pub(crate) async fn summed(conn: &mut Conn<'_>, observer: Option<&str>, first: i64) -> Result<Vec<Minute>> {
-    let sql = Sql::new(
-        "SELECT minute, {sums} FROM ensue._activity
-        WHERE minute >= {first} AND ({observer} IS NULL OR observer = {observer}) GROUP BY minute",
-    );
-    sql.verbatim("sums", SUMS).bind("first", first).bind("observer", observer).all(conn, read).await
-}
-
-const SUMS: &str = "CAST(sum(done) AS bigint) AS done, CAST(sum(failures) AS bigint) AS failures, \
-    CAST(sum(runs) AS bigint) AS runs, CAST(sum(run_micros) AS bigint) AS run_micros";
-
-fn read(row: &mut Row) -> Result<Minute> {
-    Ok(Minute {
-        number: row.named("minute")?,
-        done: row.named("done")?,
-        failures: row.named("failures")?,
-        runs: row.named("runs")?,
-        run_micros: row.named("run_micros")?,
+    Sql::new(
+        "SELECT observer, minute, CAST(sum(done) AS bigint) AS done, CAST(sum(failures) AS bigint) AS failures,
+            CAST(sum(runs) AS bigint) AS runs, CAST(sum(run_micros) AS bigint) AS run_micros
+        FROM ensue._activity WHERE minute >= {first} GROUP BY observer, minute",
+    )
+    .bind("first", first)
+    .all(conn, |row| {
+        let minute = Minute {
+            number: row.named("minute")?,
+            done: row.named("done")?,
+            failures: row.named("failures")?,
+            runs: row.named("runs")?,
+            run_micros: row.named("run_micros")?,
+        };
+        Ok((row.named("observer")?, minute))
     })
+    .await
 }

@@ -8,6 +8,7 @@ use super::{
     Entry, ProgramCode,
     background::Background,
     error_log::ErrorLog,
+    history::recorder::RunRecorder,
     publish_times::PublishTimes,
     registry::{cache::RegistryCache, presence::Presence},
     stalls::Stalls,
@@ -29,6 +30,7 @@ pub(crate) struct Engine {
     pub(crate) stalls: Stalls,
     pub(crate) errors: ErrorLog,
     pub(crate) publish_times: PublishTimes,
+    pub(super) runs: RunRecorder,
     pub(crate) background: Background,
     /// A lane that is looking for an event which kills its workers holds this lock during each run, so that no two such
     /// runs overlap.
@@ -72,6 +74,7 @@ impl Engine {
             stalls: Stalls::default(),
             errors: ErrorLog::default(),
             publish_times: PublishTimes::default(),
+            runs: RunRecorder::default(),
             background: Background::default(),
             isolation: Mutex::default(),
             seen_wants: SeenWants::default(),

@@ -52,6 +52,11 @@ pub(crate) trait Feature: Any + Send + Sync {
         Ok(())
     }
 
+    /// Returns the one type that a name publishes to its sequence, if its declaration says so.
+    fn publishes(&self, _: &Declaration) -> Result<Option<String>> {
+        Ok(None)
+    }
+
     /// Whether this kind's names read the log with a cursor. Pruning waits for those that do.
     fn follows_log(&self) -> bool {
         true

@@ -9,6 +9,7 @@ mod engine;
 pub(crate) mod erased;
 mod error_log;
 mod feature;
+pub(crate) mod history;
 pub(crate) mod journal;
 pub(crate) mod keyings;
 pub(crate) mod lane;

@@ -256,7 +256,7 @@ pub(crate) async fn set_role(conn: &mut Conn<'_>, track: i64, role: TrackRole) -
 pub(crate) async fn delete(conn: &mut Conn<'_>, track: i64) -> Result<()> {
     // The lanes are deleted first, so that no worker can add rows to the other tables meanwhile.
     lanes::delete(conn, track).await?;
-    let messages = ["queue", "attempts", "edits", "discards", "decisions", "receipts", "claims"];
+    let messages = ["queue", "attempts", "edits", "discards", "decisions", "receipts", "claims", "runs"];
     delete_rows(conn, &messages, "track", &[track]).await?;
     delete_rows(
         conn,

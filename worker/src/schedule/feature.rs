@@ -59,6 +59,10 @@ impl Feature for Schedules {
         Kind::Schedule
     }
 
+    fn publishes(&self, declared: &Declaration) -> Result<Option<String>> {
+        Ok(Some(declared.details.get::<ScheduleDetails>()?.event_type))
+    }
+
     fn declare(&self, _: &ProgramCode) -> Result<Vec<Entry>> {
         let entries = self.0.iter().map(|schedule| {
             let mut entry = Entry::without_events(Kind::Schedule, &schedule.name, &schedule.sequence);

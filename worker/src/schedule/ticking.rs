@@ -64,7 +64,9 @@ async fn step(context: &LaneContext) -> Result<Duration> {
     // With this id, a tick that is published again after a failover is known as a repeat.
     let draft = |tick: &DateTime<Utc>| {
         let id = format!("{}@{}", track.observer, tick.to_rfc3339_opts(SecondsFormat::Secs, true));
-        engine.settings.draft(details.event().id(id).time(*tick), &registered.declared.sequence)
+        let draft =
+            engine.settings.draft(details.event().id(id).time(*tick), &registered.declared.sequence)?;
+        Ok(draft.published_by(&track.observer))
     };
     let mut drafts = plan.publish.iter().map(draft).collect::<Result<Vec<_>>>()?;
     publish(conn, &mut drafts).await?;
@@ -101,7 +103,8 @@ impl Operator {
         let conn = &mut action.conn;
         let registered = find(conn, name, Some(Kind::Schedule)).await?;
         let event = registered.declared.details.get::<ScheduleDetails>()?.event();
-        let mut drafts = [self.engine.settings.draft(event, &registered.declared.sequence)?];
+        let mut drafts =
+            [self.engine.settings.draft(event, &registered.declared.sequence)?.published_by(name)];
         let mut row = queries::lock(conn, registered.live_track).await?;
         publish(conn, &mut drafts).await?;
         row.published += 1;

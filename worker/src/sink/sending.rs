@@ -54,7 +54,8 @@ pub(super) async fn send(
         let written = due.into_iter().filter(|one| !refusals.contains_key(&one.key));
         record_hashes(&mut transaction, copy.sink, written.collect()).await?;
     }
-    let mut drafts = mem::take(&mut *batch.outbox.lock());
+    let drafts = mem::take(&mut *batch.outbox.lock()).into_iter();
+    let mut drafts = Vec::from_iter(drafts.map(|draft| draft.published_by(&mirror.name)));
     append(&mut transaction, &mut drafts, None, Numbering::Now).await?;
     transaction.commit().await?;
     if !drafts.is_empty() {

@@ -7,7 +7,10 @@ use super::{rule::RuleDetails, status, watching};
 use crate::{
     Result,
     db::Conn,
-    runtime::{Engine, Entry, Feature, ProgramCode, StatusSnapshot, WorkerSignals, tracks},
+    runtime::{
+        Engine, Entry, Feature, ProgramCode, StatusSnapshot, WorkerSignals, registry::observers::Declaration,
+        tracks,
+    },
 };
 
 #[derive(Default)]
@@ -17,6 +20,10 @@ pub(crate) struct Timers;
 impl Feature for Timers {
     fn kind(&self) -> Kind {
         Kind::Timer
+    }
+
+    fn publishes(&self, declared: &Declaration) -> Result<Option<String>> {
+        Ok(Some(declared.details.get::<RuleDetails>()?.event_type))
     }
 
     fn declare(&self, program: &ProgramCode) -> Result<Vec<Entry>> {

@@ -50,7 +50,8 @@ const KERNEL_LAYERS: usize = 4;
 const SHELL: usize = LAYERS.len() - 1;
 
 /// The tables, views and SQL functions that the kernel may name. Any other is a feature's.
-const KERNEL_SQL: &str = "activity attempts audit backfills claims counts decisions declarations definitions discards early_starts edits erased_counts erasures events evict fence guards heads hints
+const KERNEL_SQL: &str = "attributions deploys flow_cursors flows history runs sampling
+    activity attempts audit backfills claims counts decisions declarations definitions discards early_starts edits erased_counts erasures events evict fence guards heads hints
     keyings lanes location migrations now number number_all observers operations processes pulse queue receipts replaced_versions revision
     selectors sequences servers settings snapshot_of spans stage_guarded streams tracks version_wants wants whereabouts workers";
 

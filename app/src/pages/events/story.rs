@@ -1,19 +1,24 @@
 //! One event's page: its content, what each observer did with it, and its causes and effects.
 
 use ensue_model::{
-    Edit, EventStory, FailureClass, GenerationState, Handling, LoggedEvent, MessageState, Outcome, Relative,
-    UpcastEvent,
+    Edit, EventStory, FailureClass, GenerationState, Handling, Kind, LoggedEvent, MessageState, Outcome,
+    Relative, UpcastEvent,
 };
 use leptos::prelude::*;
 use leptos_router::hooks::use_params_map;
 
-use super::DEFAULT_SEQUENCE;
+use super::timeline::timeline_card;
 use crate::{
+    command::{Command, Subject},
     format,
     live::Live,
-    pages::{is_projection, not_found},
-    parts::{Ago, Page, erased_badge, event_data, fact, keyed, loaded, prose, rebuilt, timeline, verbatim},
-    paths, queries,
+    pages::{guards::GuardRole, is_projection, not_found},
+    parts::{
+        Ago, Commands, ConfirmedButton, Page, RefusalOf, data_change, data_view, erased_badge, event_data,
+        fact, keyed, loaded, prose, rebuilt, timeline,
+    },
+    paths::{self, in_sequence},
+    queries,
     query::Query,
 };
 
@@ -31,10 +36,6 @@ pub fn EventDetailPage() -> impl IntoView {
     })
 }
 
-fn in_sequence(sequence: &str) -> Query {
-    Query::default().with_any("sequence", Some(sequence).filter(|name| *name != DEFAULT_SEQUENCE))
-}
-
 fn page(sequence: String, position: i64) -> AnyView {
     let live = Live::expect();
     let (title, summary) =
@@ -42,8 +43,12 @@ fn page(sequence: String, position: i64) -> AnyView {
     // A list's links to events carry the list's query, so that the link back can restore the search.
     let search = Some(Query::current().get_untracked()).filter(|search| *search != Query::default());
     let within = (search.unwrap_or_else(|| in_sequence(&sequence)).href(paths::EVENTS), "Events");
-    let story = Resource::new(move || live.slow_tick(), move |_| queries::story(sequence.clone(), position));
-    view! { <Page title summary within>{loaded(story, content)}</Page> }.into_any()
+    let body = move || {
+        let commands = Commands::expect();
+        let changes = move || (live.slow_tick(), commands.answered());
+        loaded(Resource::new(changes, move |_| queries::story(sequence.clone(), position)), content)
+    };
+    view! { <Page title summary within>{body()}</Page> }.into_any()
 }
 
 fn content(story: Signal<EventStory>) -> AnyView {
@@ -54,6 +59,7 @@ fn content(story: Signal<EventStory>) -> AnyView {
     let upcast =
         move |upcast: Option<UpcastEvent>| upcast.map(|upcast| upcast_card(upcast, is_binary)).into_any();
     view! {
+        {timeline_card(story)}
         <div class="halves">
             <div class="stack">
                 {event_card(event, attributes)}
@@ -62,7 +68,7 @@ fn content(story: Signal<EventStory>) -> AnyView {
             <div class="stack">
                 <section class="card" aria-label="Observers">
                     <h2 class="card-title">"What observers did"</h2>
-                    <ul class="list">{keyed(outcomes, |outcome| format!("{} {}", outcome.observer, pass_name(outcome)), outcome)}</ul>
+                    <ul class="list">{keyed(outcomes, |outcome| format!("{} {}", outcome.observer, pass_name(outcome)), move |one| outcome(one, story))}</ul>
                     <p class="empty" hidden=move || !outcomes.read().is_empty()>"No observer matches this event."</p>
                 </section>
                 <section class="card" aria-label="Causes and effects">
@@ -83,19 +89,19 @@ fn event_card(event: LoggedEvent, attributes: Option<String>) -> AnyView {
     let version = event.version.map(|version| format!(", version {}", format::position(version)));
     view! {
         <section class="card padded" aria-label="Event">
-            <h2>{event.event_type.clone()}</h2>
+            <h2><a href=paths::event_type(&event.sequence, &event.event_type)>{event.event_type.clone()}</a></h2>
             <dl class="facts">
-                {event.stream.clone().map(|stream| fact("Stream", view! { {search("stream", stream)} {version} }))}
+                {event.stream.clone().map(|stream| fact("Stream", view! { <a href=paths::stream(&event.sequence, &stream)><code>{stream.clone()}</code></a> {version} }))}
                 {fact("Id", view! { <code>{event.id.clone()}</code> })}
                 {fact("Source", view! { <code>{event.source.clone()}</code> })}
                 {fact("Correlation id", search("correlation", event.correlation_id.clone()))}
                 {event.causation_id.clone().map(|id| fact("Causation id", view! { <code>{id}</code> }))}
-                {fact("Happened", format::moment(event.time))}
-                {fact("Recorded", format::moment(event.recorded_at))}
+                {fact("Happened", move || format::moment(event.time))}
+                {fact("Recorded", move || format::moment(event.recorded_at))}
             </dl>
             {event_data(event.data.clone(), event.is_binary)}
             {event.erased.map(|erased| view! { <p class="line">{erased_badge(Some(erased))}</p> })}
-            {attributes.map(|attributes| view! { <h3>"Other attributes"</h3> {verbatim(attributes)} })}
+            {attributes.map(|attributes| view! { <h3>"Other attributes"</h3> {data_view(attributes)} })}
         </section>
     }
     .into_any()
@@ -122,7 +128,7 @@ fn upcast_card(UpcastEvent { event_type, data, error, .. }: UpcastEvent, is_bina
         .into_any()
 }
 
-fn outcome(outcome: Memo<Outcome>) -> AnyView {
+fn outcome(outcome: Memo<Outcome>, story: Signal<EventStory>) -> AnyView {
     let (observer, pass) = outcome.with_untracked(|outcome| (outcome.observer.clone(), pass_name(outcome)));
     let href = move || {
         let Outcome { observer, handling, message, generation_state, .. } = outcome.get();
@@ -157,8 +163,10 @@ fn outcome(outcome: Memo<Outcome>) -> AnyView {
     view! {
         <li data-row data-outcome=observer.clone()>
             <div class="line"><a class="name" href=href>{observer.clone()}</a> <span class="quiet">{pass}</span></div>
+            {send_again(outcome, story)}
             <span class=move || badge().0 data-handling>{move || badge().1}</span>
-            {rebuilt(move || outcome.get().edit, |edit| edit.map(edited).into_any())}
+            <RefusalOf subject=Subject::Named(observer.clone()) />
+            {rebuilt(move || outcome.get().edit, move |edit| edit.map(|edit| edited(edit, story)).into_any())}
             {rebuilt(move || outcome.get().attempts, |all| if all.is_empty() { ().into_any() } else { timeline(all) })}
         </li>
     }
@@ -166,7 +174,7 @@ fn outcome(outcome: Memo<Outcome>) -> AnyView {
 }
 
 /// Names the observer's pass over the log that an outcome belongs to, like `backfill 2` or `cold generation 3`.
-fn pass_name(outcome: &Outcome) -> String {
+pub(super) fn pass_name(outcome: &Outcome) -> String {
     match (outcome.backfill, outcome.generation.zip(outcome.generation_state)) {
         (Some(number), _) => format!("backfill {number}"),
         (_, Some((number, state))) if state != GenerationState::Hot => format!("{state} generation {number}"),
@@ -174,8 +182,38 @@ fn pass_name(outcome: &Outcome) -> String {
     }
 }
 
-fn edited(edit: Edit) -> AnyView {
-    view! { <div class="edit"><p class="note">{format!("As edited by {}, ", edit.by)} <Ago at=edit.at /></p> {verbatim(edit.data)}</div> }
+/// Renders the button that sends the event again, for the live work of a handler or a destination.
+fn send_again(outcome: Memo<Outcome>, story: Signal<EventStory>) -> AnyView {
+    let Outcome { observer, kind, backfill, .. } = outcome.get_untracked();
+    let is_guard = Live::expect().with(|status| status.observer(&observer).and_then(GuardRole::of).is_some());
+    if !matches!(kind, Kind::Handler | Kind::Destination) || backfill.is_some() || is_guard {
+        return ().into_any();
+    }
+    let LoggedEvent { sequence, position, .. } = story.get_untracked().event;
+    let is_finished =
+        move || matches!(outcome.read().handling, Handling::Done | Handling::Discarded | Handling::Earlier);
+    let effect = match kind {
+        Kind::Handler => "Its effects happen again.",
+        _ => "It keeps its id, so a receiver that remembers ids will take it for a repeat.",
+    };
+    view! {
+        <div hidden=move || !is_finished()>
+            <ConfirmedButton
+                id=format!("send-again-{observer}")
+                command=Command::SendAgain { observer: observer.clone(), sequence, position }
+                label="Send again"
+                question=format!("Send this event to {observer} again?")
+                consequence=format!("{effect} It runs outside its key's order, and no other observer gets it.")
+                answer="Send it"
+            />
+        </div>
+    }
+    .into_any()
+}
+
+fn edited(edit: Edit, story: Signal<EventStory>) -> AnyView {
+    let change = data_change(story.read().event.data.as_deref(), &edit.data);
+    view! { <div class="edit"><p class="note">{format!("As edited by {}, ", edit.by)} <Ago at=edit.at /></p> {change}</div> }
         .into_any()
 }
 

@@ -8,7 +8,9 @@ use crate::{
     command::Subject,
     format,
     pages::guards,
-    parts::{Empty, RefusalOf, event_data, event_summary, fact, keyed, loaded, rebuilt, timeline, verbatim},
+    parts::{
+        Empty, RefusalOf, data_change, event_data, event_summary, fact, keyed, loaded, rebuilt, timeline,
+    },
     paths, queries,
     query::Query,
 };
@@ -62,8 +64,8 @@ fn detail(message: Memo<FailedMessage>) -> AnyView {
         <RefusalOf subject=Subject::Message(first.id) />
         <h3>"Attempts, newest first"</h3>
         {rebuilt(move || message.get().attempts, timeline)}
-        {event_data(first.data, first.is_binary)}
-        {first.edit.map(|edit| view! { <h3>{format!("As edited by {}", edit.by)}</h3> {verbatim(edit.data)} })}
+        {event_data(first.data.clone(), first.is_binary)}
+        {first.edit.map(|edit| view! { <h3>{format!("As edited by {}", edit.by)}</h3> {data_change(first.data.as_deref(), &edit.data)} })}
     }
     .into_any()
 }

@@ -3,13 +3,13 @@
 
 use std::collections::BTreeMap;
 
-use ensue_model::FailedMessage;
+use ensue_model::{FailedMessage, json::JsonTree};
 use leptos::prelude::*;
 
 use super::Journal;
 use crate::{
     command::{Command, Refusal, Subject},
-    parts::{CommandButton, Commands, rebuilt, textarea_markup},
+    parts::{CommandButton, Commands, data_change, rebuilt, textarea_markup},
     visit::Visit,
 };
 
@@ -69,6 +69,15 @@ fn editor(journal: Journal, id: i64, message: Memo<Option<FailedMessage>>) -> An
     let label = move || {
         if is_outdated() && !is_gone.get() { "Replace their edit" } else { "Retry with this data" }.to_owned()
     };
+    // While the text is not JSON, as it often is in the middle of typing, the last comparison stays.
+    let change = Memo::new(move |last: Option<&Option<(Option<String>, String)>>| {
+        let typed = draft()?.text;
+        match JsonTree::parse(&typed) {
+            Some(_) => Some((message.get()?.data, typed)),
+            None => last?.clone(),
+        }
+    });
+    let changed = |(own, typed): (Option<String>, String)| view! { <div data-change>{data_change(own.as_deref(), &typed)}</div> };
     let markup = textarea_markup(&text.get_untracked());
     view! {
         <details class="editor" open=untrack(draft).is_some()>
@@ -83,6 +92,7 @@ fn editor(journal: Journal, id: i64, message: Memo<Option<FailedMessage>>) -> An
                 prop:value=text
                 on:input=keep
             ></textarea>
+            {rebuilt(move || change.get(), move |change| change.map(changed).into_any())}
             <p class=move || if is_outdated() || is_gone.get() { "caution" } else { "note" }>{note}</p>
             <CommandButton command form="edit" label=Signal::derive(label) look="primary" disabled=is_gone />
         </details>

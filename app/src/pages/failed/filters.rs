@@ -40,6 +40,7 @@ pub(super) fn bar(journal: Journal) -> AnyView {
             <FilterForm path=paths::FAILED keeps=&["observer", "class", "cause", "view"]>
                 <Field name="key" label="Key" />
                 <Field name="type" label="Type, or order.*" />
+                <div class="condition"><Field name="where" label="Condition, like data.order == 1042" /></div>
                 <button class="button">"Filter"</button>
             </FilterForm>
         </div>
@@ -60,7 +61,11 @@ fn chip(journal: Journal, observer: Option<String>, count: Signal<u64>) -> AnyVi
 
 pub(super) fn views(journal: Journal) -> AnyView {
     let view = move |label: &'static str, messages: bool| {
-        let href = move || journal.href(|query| query.with_any("view", messages.then_some("messages")));
+        let href = move || {
+            journal.href(|query| {
+                if messages { query.with("view", "messages") } else { query.without(&["view", "where"]) }
+            })
+        };
         let chosen = move || (journal.shows_messages.get() == messages).then_some("true");
         view! { <a class="button" href=href aria-current=chosen data-noscroll>{label}</a> }
     };

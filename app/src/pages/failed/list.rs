@@ -1,6 +1,6 @@
 //! The journal message by message, newest first.
 
-use ensue_model::{FailedMessage, JournalFilter};
+use ensue_model::{FailedMessage, JournalFilter, ObserverStatus};
 use leptos::prelude::*;
 
 use super::{Journal, remedies};
@@ -8,9 +8,11 @@ use crate::{
     command::Subject,
     format,
     live::{Connection, Live},
-    parts::{Ago, Empty, Paging, RefusalOf, keyed, loaded, preview, prose, rebuilt},
-    paths,
-    queries::{self, ListPage},
+    parts::{
+        Ago, Commands, Empty, Findings, Paging, RefusalOf, continued_search, keyed, loaded, preview, prose,
+        rebuilt,
+    },
+    paths, queries,
     visit::Visit,
 };
 
@@ -19,24 +21,59 @@ pub(super) fn messages(journal: Journal) -> AnyView {
         move || (journal.filter.get(), journal.query.read().get("before"), journal.changes.get()),
         |(filter, before, _)| queries::failed(filter, before),
     );
-    loaded(page, move |latest| {
-        // The rows are not updated while any of them is ticked.
-        let shown = Memo::new(move |shown: Option<&ListPage<FailedMessage>>| match shown {
-            Some(shown) if !journal.ticked.read().is_empty() => shown.clone(),
-            _ => (journal.ticked.track(), latest.get()).1,
-        });
-        let messages = Signal::derive(move || shown.get().rows);
-        let next = Signal::derive(move || Some(shown.get().next?.id + 1));
-        view! {
-            <Show when=move || !messages.read().is_empty() fallback=move || view! { <NoMessages journal /> }>
-                <ul class="list messages" aria-label="Failed messages">
-                    {keyed(messages, |message| message.id, move |message| row(journal, message))}
-                </ul>
-            </Show>
-            <Paging path=paths::FAILED parameter="before" next labels=["Newest", "Older"] />
-        }
-        .into_any()
+    loaded(page, move |page| {
+        let latest =
+            move || page.with(|page| (page.rows.clone(), page.next.as_ref().map(|next| next.id + 1)));
+        list(journal, Signal::derive(latest))
     })
+}
+
+/// Renders the messages of whose events a condition is true. A search takes a while, so it starts anew only after a
+/// command, and not whenever the journal changes.
+pub(super) fn search(journal: Journal, condition: String) -> AnyView {
+    let (live, commands, condition) = (Live::expect(), Commands::expect(), StoredValue::new(condition));
+    let step = move |filter, before| {
+        let answer = queries::search_failed(filter, condition.get_value(), before);
+        async {
+            answer.await.map(|page| Findings { rows: page.messages, next: page.next, search: page.search })
+        }
+    };
+    let first = Resource::new(
+        move || (journal.filter.get(), journal.query.read().get("before"), commands.answered()),
+        // The number of the answer makes the findings differ, so that the later steps are taken again too.
+        move |(filter, before, answered)| async move { Ok((step(filter, before).await?, answered)) },
+    );
+    loaded(first, move |first| {
+        let share = move |all: &Findings<_>| {
+            let size: u64 =
+                live.with(|status| status.observers.iter().map(ObserverStatus::journal_size).sum());
+            all.search.tested as f64 / size.max(1) as f64
+        };
+        let later = move |before| Box::pin(step(journal.filter.get(), Some(before))) as _;
+        let (all, progress) = continued_search(Signal::derive(move || first.get().0), later, share);
+        let latest = Signal::derive(move || all.with(|all| (all.rows.clone(), all.next)));
+        view! { {progress} {list(journal, latest)} }.into_any()
+    })
+}
+
+/// Renders a page of messages, which comes with the place where the next page begins.
+fn list(journal: Journal, latest: Signal<(Vec<FailedMessage>, Option<i64>)>) -> AnyView {
+    // The rows are not updated while any of them is ticked.
+    let shown = Memo::new(move |shown: Option<&(Vec<FailedMessage>, Option<i64>)>| match shown {
+        Some(shown) if !journal.ticked.read().is_empty() => shown.clone(),
+        _ => (journal.ticked.track(), latest.get()).1,
+    });
+    let (messages, next) = (Signal::derive(move || shown.get().0), Signal::derive(move || shown.read().1));
+    let nothing = move || journal.condition.read().is_none().then(|| view! { <NoMessages journal /> });
+    view! {
+        <Show when=move || !messages.read().is_empty() fallback=nothing>
+            <ul class="list messages" aria-label="Failed messages">
+                {keyed(messages, |message| message.id, move |message| row(journal, message))}
+            </ul>
+        </Show>
+        <Paging path=paths::FAILED parameter="before" next labels=["Newest", "Older"] />
+    }
+    .into_any()
 }
 
 #[component]

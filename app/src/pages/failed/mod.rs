@@ -35,6 +35,8 @@ fn pass_of(FailedMessage { observer, generation, backfill, .. }: &FailedMessage)
 struct Journal {
     query: Memo<Query>,
     filter: Memo<JournalFilter>,
+    /// An expression that narrows the list of messages. It does not narrow `filter`, which actions go by.
+    condition: Memo<Option<String>>,
     shows_messages: Memo<bool>,
     ticked: RwSignal<BTreeSet<i64>>,
     /// The edits that have been begun and not sent, by message id.
@@ -57,15 +59,17 @@ impl Journal {
                 ..JournalFilter::default().into()
             })
         });
-        let shows_messages =
-            Memo::new(move |_| query.read().get::<String>("view").as_deref() == Some("messages"));
+        let condition = Memo::new(move |_| query.read().get::<String>("where"));
+        let shows_messages = Memo::new(move |_| {
+            condition.read().is_some() || query.read().get::<String>("view").as_deref() == Some("messages")
+        });
         let changes = Memo::new(move |_| {
             let sizes =
                 live.with(|status| status.observers.iter().map(ObserverStatus::journal_size).collect());
             (sizes, live.slow_tick(), commands.answered())
         });
         let (ticked, drafts) = (RwSignal::default(), RwSignal::new(editor::refused_draft(commands)));
-        let journal = Self { query, filter, shows_messages, ticked, drafts, changes };
+        let journal = Self { query, filter, condition, shows_messages, ticked, drafts, changes };
         // Only messages that are on screen may be ticked, so the ticks are cleared when the URL asks for another list.
         // They stay after a command fails, so that it can be sent again.
         let list = Memo::new(move |_| query.get().without(&["message"]));
@@ -117,9 +121,10 @@ fn content() -> AnyView {
         move || (journal.filter.get(), journal.changes.get()),
         |(filter, _)| queries::triage(filter),
     );
-    let body = move |shows_messages| match shows_messages {
-        true => list::messages(journal),
-        false => loaded(triage, move |triage| causes::list(journal, triage)),
+    let body = move |view| match view {
+        (_, Some(condition)) => list::search(journal, condition),
+        (true, _) => list::messages(journal),
+        _ => loaded(triage, move |triage| causes::list(journal, triage)),
     };
     let opened = move |id: Option<i64>| id.map_or(().into_any(), |id| detail::panel(journal, id));
     view! {
@@ -132,7 +137,7 @@ fn content() -> AnyView {
                     {filters::views(journal)}
                     {loaded_quietly(triage, move |triage| remedies::for_many(journal, triage))}
                 </div>
-                {rebuilt(move || journal.shows_messages.get(), body)}
+                {rebuilt(move || (journal.shows_messages.get(), journal.condition.get()), body)}
             </section>
             {rebuilt(move || journal.query.read().get("message"), opened)}
         </div>

@@ -53,6 +53,8 @@ pub(super) fn for_many(journal: Journal, triage: Signal<Triage>) -> AnyView {
     let ticked = Memo::new(move |_| Some(Vec::from_iter(journal.ticked.get())).filter(|ids| !ids.is_empty()));
     let counted = Signal::derive(move || match (ticked.get(), triage.get()) {
         (Some(ids), _) => (journal.filter.get().ids(ids.clone()), ids.len() as u64),
+        // An action cannot be narrowed by a condition, so it would cover messages that the list does not show.
+        (None, _) if journal.condition.read().is_some() => (journal.filter.get().ids(Vec::new()), 0),
         (None, Triage { counted, counts: (_, messages), .. }) => (counted, messages),
     });
     let amount = Signal::derive(move || match ticked.get() {
@@ -60,7 +62,7 @@ pub(super) fn for_many(journal: Journal, triage: Signal<Triage>) -> AnyView {
         None => format!("all {}", format::count(triage.read().counts.1)),
     });
     view! {
-        <div class="actions" data-bulk hidden=move || ticked.read().is_none() && triage.read().counts.1 == 0>
+        <div class="actions" data-bulk hidden=move || counted.read().1 == 0>
             <span class="note" hidden=move || ticked.read().is_none()>"The list holds still while you select."</span>
             {for_counted("all".to_owned(), counted, amount, "primary")}
         </div>

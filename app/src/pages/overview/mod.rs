@@ -1,4 +1,4 @@
-//! The Overview page: what needs attention, how much is getting done, and a tile for each observer.
+//! The Overview page: what needs attention, a small map, how much is getting done, and a tile for each observer.
 
 mod attention;
 
@@ -8,7 +8,9 @@ use leptos::prelude::*;
 
 use super::{
     guards::{self, GuardRole},
+    map,
     queues::NoObservers,
+    states,
 };
 use crate::{
     format,
@@ -23,6 +25,7 @@ pub fn OverviewPage() -> impl IntoView {
         <Page title="Overview" summary="What needs you, and how the rest is doing.">
             <Attention />
             <Totals />
+            {map::small()}
             <Charts path=paths::OVERVIEW />
             <ObserverTiles />
         </Page>
@@ -71,7 +74,7 @@ fn ObserverTiles() -> impl IntoView {
 fn tile(observer: Memo<ObserverStatus>) -> AnyView {
     let name = observer.get_untracked().name;
     let meaning = move || observer.with(GuardRole::of).map(|role| role.meaning());
-    let state = Memo::new(move |_| state(&observer.read()));
+    let state = Memo::new(move |_| states::of_observer(&observer.read()));
     view! {
         <a class="card tile" href=paths::queue(&name, None) data-tile=name.clone() title=meaning>
             <span class="line"><span class="name">{name.clone()}</span> <span class="quiet">{move || observer.with(guards::noun)}</span></span>
@@ -83,36 +86,4 @@ fn tile(observer: Memo<ObserverStatus>) -> AnyView {
         </a>
     }
     .into_any()
-}
-
-/// Returns the most important fact about an observer for its tile, with an urgency if that fact is a problem.
-fn state(observer: &ObserverStatus) -> (Option<Urgency>, String) {
-    let (failed, count) = (observer.journal_size(), format::count);
-    match observer {
-        ObserverStatus { served: false, .. } => (Some(Urgency::Stopped), "No worker".to_owned()),
-        ObserverStatus { pause_cause: Some(cause), .. } => {
-            (Some(Urgency::Stopped), format!("Paused: {cause}"))
-        }
-        ObserverStatus { trouble: Some(_), .. } => (Some(Urgency::Stopped), "Cannot go on".to_owned()),
-        _ if failed > 0 && failed == observer.undeployed => {
-            (Some(Urgency::Stopped), format!("{} for another release", count(failed)))
-        }
-        _ if failed > 0 => (Some(Urgency::Stopped), format!("{} failed", count(failed))),
-        ObserverStatus { paused: false, timer: Some(rule), .. } if rule.timers.overdue > 0 => {
-            (Some(Urgency::Stopped), format!("{} overdue", count(rule.timers.overdue)))
-        }
-        ObserverStatus { paused: true, .. } => (Some(Urgency::Slowed), "Paused".to_owned()),
-        ObserverStatus { retrying: 1.., .. } => {
-            (Some(Urgency::Slowed), format!("{} retrying", count(observer.retrying)))
-        }
-        ObserverStatus { waiting: 0, running: 1.., .. } => {
-            (None, format!("{} running", count(observer.running)))
-        }
-        ObserverStatus { waiting: 0, held: 1.., .. } => (None, format!("{} held", count(observer.held))),
-        ObserverStatus { waiting: 0, skipped: 0, .. } => (None, "Up to date".to_owned()),
-        ObserverStatus { waiting: 0, .. } => {
-            (None, format!("Up to date, {} skipped", count(observer.skipped)))
-        }
-        _ => (None, format!("{} waiting", format::estimate(observer.waiting, observer.waiting_estimated))),
-    }
 }

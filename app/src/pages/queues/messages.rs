@@ -131,7 +131,7 @@ fn row(queue: Queue, message: Memo<QueuedMessage>) -> AnyView {
             _ => "is due".to_owned(),
         };
         Some(
-            view! { <time title=format::moment(due) data-due>{format!("Try {} {wait}", message.attempts + 1)}</time> },
+            view! { <time title=move || format::moment(due) data-due>{format!("Try {} {wait}", message.attempts + 1)}</time> },
         )
     };
     let remedy = move |(state, id): (MessageState, Option<i64>)| match (state, id) {

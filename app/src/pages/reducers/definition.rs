@@ -1,10 +1,10 @@
 //! A generation's definition, and how one definition differs from another.
 
-use ensue_model::{Definition, Difference, Generation, GenerationState};
+use ensue_model::{Definition, Generation, GenerationState};
 use leptos::prelude::*;
 
 use super::Reducer;
-use crate::parts::verbatim;
+use crate::parts::{changed_lines, verbatim};
 
 /// Names a generation in a question, like `version 2`. A projection has no versions, so the generation's number is
 /// used for it.
@@ -56,16 +56,11 @@ pub(super) fn change_in_swap(reducer: Reducer) -> Option<AnyView> {
 
 /// Renders the lines of two definitions, with a sign before each line that only one of them has.
 pub(super) fn change(caption: &'static str, earlier: &Definition, later: &Definition, name: &str) -> AnyView {
-    let line = |(difference, text): (Option<Difference>, String)| match difference {
-        Some(Difference::Removed) => view! { <del>{format!("- {text}\n")}</del> }.into_any(),
-        Some(_) => view! { <ins>{format!("+ {text}\n")}</ins> }.into_any(),
-        None => view! { <span>{format!("  {text}\n")}</span> }.into_any(),
-    };
-    let lines = later.changes_from(earlier, name).into_iter().map(line).collect_view();
+    let lines = changed_lines(later.changes_from(earlier, name));
     view! {
         <figure class="definition-change" data-definition-change>
             <figcaption class="note">{caption}</figcaption>
-            <pre><code>{lines}</code></pre>
+            {lines}
         </figure>
     }
     .into_any()

@@ -131,7 +131,7 @@ fn step(sequence: &str, step: Step) -> AnyView {
                     <a class="name" href=paths::event(sequence, step.position) title=format!("Event {}", step.event_id)>{step.event_type}</a>
                     {step.discarded.then(|| view! { <span class="badge warning">"Discarded"</span> })}
                     <span class="note">{format!("position {}", format::position(step.position))}</span>
-                    <span class="note">{format::moment(step.time)}</span>
+                    <span class="note">{move || format::moment(step.time)}</span>
                 </div>
                 <code class="quiet">{step.data.unwrap_or_else(|| "no data".to_owned())}</code>
             </div>

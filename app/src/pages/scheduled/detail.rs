@@ -58,14 +58,14 @@ fn facts(timer: Timer) -> AnyView {
         view! { <a href=href><code>{value}</code></a> }.into_any()
     };
     let (due, in_sequence) = (due::of_timer(&timer), Query::default().with("sequence", &timer.sequence));
-    let due_at = format!("{}, ", format::moment(timer.due_at));
+    let due_at = move || format!("{}, ", format::moment(timer.due_at));
     let lines = [
         Some(fact("Id", timer.id.to_string())),
         timer.name.map(|name| fact("Name", code(name))),
         timer.rule.map(|rule| fact("Rule", name_link(rule))),
         Some(fact("Due", view! { {due_at} {due} })),
-        timer.latest.map(|latest| fact("At the latest", format::moment(latest))),
-        Some(fact("Set", format::moment(timer.set_at))),
+        timer.latest.map(|latest| fact("At the latest", move || format::moment(latest))),
+        Some(fact("Set", move || format::moment(timer.set_at))),
         Some(fact("Sequence", timer.sequence)),
         timer.stream.map(|stream| fact("Stream", events(in_sequence, "stream", stream))),
         Some(fact("Event id", code(timer.event_id))),

@@ -19,11 +19,11 @@ pub(super) fn time(at: DateTime<Utc>, overdue_since: Option<DateTime<Utc>>) -> A
         }
     };
     let class = if overdue_since.is_some() { "due overdue" } else { "due" };
-    view! { <time class=class title=format::moment(at) data-due>{text}</time> }.into_any()
+    view! { <time class=class title=move || format::moment(at) data-due>{text}</time> }.into_any()
 }
 
 /// Renders a timer's due time. One that was set for a time in the past is late only from when it was set.
-pub(super) fn of_timer(timer: &Timer) -> AnyView {
+pub(in crate::pages) fn of_timer(timer: &Timer) -> AnyView {
     time(timer.due_at, timer.overdue.then_some(timer.due_at.max(timer.set_at)))
 }
 

@@ -2,7 +2,7 @@
 
 mod actions;
 mod detail;
-mod due;
+pub(super) mod due;
 mod rules;
 mod schedules;
 mod timers;

@@ -111,7 +111,7 @@ fn last_skip(SkippedTicks { count, since, at, is_due_to_change, .. }: SkippedTic
     let what = format!("It skipped {} ", format::counted(count, "tick"));
     let cause = if is_due_to_change { ", because its expression or zone was changed" } else { "" };
     let which = if count == 1 { "That tick" } else { "The first" };
-    let rest = format!("{cause}. {which} was due at {}.", format::moment(since));
+    let rest = move || format!("{cause}. {which} was due at {}.", format::moment(since));
     view! { <p class="note" data-skip>{what} <Ago at /> {rest}</p> }.into_any()
 }
 

@@ -77,6 +77,7 @@ def publish_all(
         "types": {event_type: _own_modes(sequence, event_type) for event_type in {one["type"] for one in sent}},
     }
     database, run = database_for(connection), current_run()
+    request["handler"] = run.handler if run else None
     run = run if run and run._database is database else None
     if run and (mode or refuse_deferral):
         raise InvalidEvent("a handler's events get their sync handlers when it has returned, so give them no mode")

@@ -15,7 +15,7 @@ module Ensue
         events = listed(events).map { event(_1) }
         sequence = field(:sequence, sequence, :text) || 'main'
         types = events.map { _1[:type] }.uniq.to_h { [_1, own_modes(sequence, _1)] }
-        { events:, sequence:, expected_version:, types:, **modes(mode) }
+        { events:, sequence:, expected_version:, types:, handler: Run.current&.handler, **modes(mode) }
       end
 
       def schedule(fields)

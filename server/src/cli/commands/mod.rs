@@ -7,6 +7,7 @@ mod completions;
 mod control;
 mod dashboard;
 mod erase;
+mod events;
 mod forget;
 mod hash_password;
 mod init;
@@ -63,6 +64,8 @@ pub(super) enum ActionCommand {
     Import(transfer::ImportArgs),
     /// Print the events as CloudEvents, one a line: all of a sequence's, or one person's
     Export(transfer::ExportArgs),
+    #[command(flatten)]
+    OnEvents(events::EventCommand),
     /// Erase a person's data from chosen events and from every copy of them, which cannot be undone
     Erase(erase::EraseArgs),
     /// List the erasures, or show one's progress or receipt
@@ -145,6 +148,7 @@ impl DatabaseCommand {
                 Registration::ReadOnly
             }
             ActionCommand::OnAlerts(command) => command.registration(),
+            ActionCommand::OnEvents(command) => command.registration(),
             ActionCommand::Import(_) => Registration::Missing,
             ActionCommand::TestSetUp | ActionCommand::TestDrain => Registration::Migrate,
             // These are not read-only, because they may have to give events their positions.
@@ -201,6 +205,7 @@ impl ActionCommand {
             Self::Erasures(erasures) => erasures.perform(operator, output).await,
             Self::Status(status) => status.perform(operator, output).await,
             Self::OnAlerts(command) => command.perform(operator, output).await,
+            Self::OnEvents(command) => command.perform(operator, output).await,
             Self::Try(destination) => destination.perform(operator, output).await,
             Self::Wait(wait) => wait.perform(operator, output).await,
             Self::OnJournal(command) => command.perform(operator, output).await,

@@ -8,17 +8,27 @@ use std::{
 
 use axum::http::{header::COOKIE, request::Parts};
 use cookie::{Cookie, SameSite};
+use ensue::Operator;
 use tokio::{sync::Semaphore, task::spawn_blocking};
 
-use super::{Credentials, Identity, attempts::SignInAttempts, header, sessions::Sessions, site};
+use super::{
+    Credentials, Identity,
+    attempts::SignInAttempts,
+    header,
+    sessions::{Sessions, Unknowable},
+    site,
+};
 
 /// The most password hashes that run at once. Each takes a core and some 20 MB, which the worker in this process needs
 /// too.
 const HASHES_AT_ONCE: usize = 2;
 
+/// The most session cookies of one request that are looked up, since each takes a query.
+const MOST_COOKIES: usize = 5;
+
 pub(super) struct Authenticator {
     pub(super) credentials: Arc<Credentials>,
-    sessions: Sessions,
+    sessions: Arc<Sessions>,
     attempts: Arc<SignInAttempts>,
     hashing: Arc<Semaphore>,
 }
@@ -33,23 +43,17 @@ pub(super) enum SignInError {
 impl Authenticator {
     pub(super) fn new(credentials: Credentials) -> Self {
         Self {
-            sessions: Sessions::new(credentials.session_lifetime),
+            sessions: Arc::default(),
             credentials: Arc::new(credentials),
             attempts: Arc::default(),
             hashing: Arc::new(Semaphore::new(HASHES_AT_ONCE)),
         }
     }
 
-    /// Returns the authenticator that takes over from this one. A sign-in that is under way begins its session here, and
-    /// so cannot bring an old password's session into the new one.
+    /// Returns the authenticator that takes over from this one.
     pub(super) fn with_credentials(&self, credentials: Credentials) -> Self {
-        let is_unchanged = |user: &Identity| {
-            credentials
-                .password_hash_of(user)
-                .is_some_and(|hash| self.credentials.password_hash_of(user) == Some(hash))
-        };
         Self {
-            sessions: self.sessions.copy(credentials.session_lifetime, is_unchanged),
+            sessions: self.sessions.clone(),
             credentials: Arc::new(credentials),
             attempts: self.attempts.clone(),
             hashing: self.hashing.clone(),
@@ -61,13 +65,23 @@ impl Authenticator {
         self.credentials.bearer_of(token.trim()).filter(|_| scheme.eq_ignore_ascii_case("bearer")).cloned()
     }
 
-    pub(super) fn user(&self, request: &Parts) -> Option<Identity> {
-        session_secrets(request).iter().find_map(|secret| self.sessions.user(secret, Instant::now()))
+    pub(super) async fn user(
+        &self,
+        database: &Operator,
+        request: &Parts,
+    ) -> Result<Option<Identity>, Unknowable> {
+        for secret in session_secrets(request) {
+            if let Some(user) = self.sessions.user(database, &self.credentials, &secret).await? {
+                return Ok(Some(user));
+            }
+        }
+        Ok(None)
     }
 
     /// Checks a name and a password, and returns the secret of a new session.
     pub(super) async fn sign_in_with_password(
         &self,
+        database: &Operator,
         name: String,
         password: String,
         from: Option<IpAddr>,
@@ -84,20 +98,27 @@ impl Authenticator {
         });
         let user = verified.await.map_err(SignInError::internal)?.ok_or(SignInError::WrongCredentials)?;
         self.attempts.clear(&user.name, from);
-        self.sessions.begin(user, Instant::now()).map_err(SignInError::internal)
+        self.sessions.begin(database, &self.credentials, &user).await.map_err(SignInError::internal)
     }
 
     /// Checks the generated token, and returns the secret of a new session. The token is too long to guess, so attempts
     /// are not counted.
-    pub(super) fn sign_in_with_token(&self, token: &str) -> Result<String, SignInError> {
+    pub(super) async fn sign_in_with_token(
+        &self,
+        database: &Operator,
+        token: &str,
+    ) -> Result<String, SignInError> {
         let bearer = self.credentials.bearer_of(token.trim()).filter(|_| self.credentials.is_generated);
         self.sessions
-            .begin(bearer.ok_or(SignInError::WrongCredentials)?.clone(), Instant::now())
+            .begin(database, &self.credentials, bearer.ok_or(SignInError::WrongCredentials)?)
+            .await
             .map_err(SignInError::internal)
     }
 
-    pub(super) fn end_sessions(&self, request: &Parts) {
-        session_secrets(request).iter().for_each(|secret| self.sessions.end(secret));
+    pub(super) async fn end_sessions(&self, database: &Operator, request: &Parts) {
+        for secret in session_secrets(request) {
+            self.sessions.end(database, &secret).await;
+        }
     }
 }
 
@@ -126,5 +147,9 @@ fn session_secrets(request: &Parts) -> Vec<String> {
     let name = cookie_name(request);
     let lines = request.headers.get_all(COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
     let cookies = lines.flat_map(Cookie::split_parse).flatten();
-    cookies.filter(|cookie| cookie.name() == name).map(|cookie| cookie.value().to_owned()).collect()
+    cookies
+        .filter(|cookie| cookie.name() == name)
+        .map(|cookie| cookie.value().to_owned())
+        .take(MOST_COOKIES)
+        .collect()
 }

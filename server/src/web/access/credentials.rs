@@ -5,7 +5,7 @@ use std::{collections::HashMap, fmt, time::Duration};
 use argon2::{Algorithm, Argon2, Params, PasswordHash, PasswordVerifier};
 use ensue::{Result, WiringError};
 
-use super::{Digest, Identity, Role, digest, random_secret};
+use super::{Digest, Identity, Role, digest, hex, random_secret};
 
 /// Guesses at a token are not counted, so it must be too long to guess.
 const SHORTEST_TOKEN: usize = 16;
@@ -98,9 +98,16 @@ impl Credentials {
         !self.users.is_empty()
     }
 
-    /// Returns the hash of the user who has this name and this role.
-    pub(super) fn password_hash_of(&self, user: &Identity) -> Option<&PasswordHash> {
-        self.users.iter().find(|(identity, _)| identity == user).map(|(_, hash)| hash)
+    /// Returns the user of this name, and a hash of a session's secret with that user's role and password hash. A change of
+    /// either thus ends the user's sessions, and write access to the database is not enough to forge one.
+    ///
+    /// A generated token is left out of the hash, since it changes at each start.
+    pub(super) fn proof_of_session(&self, name: &str, secret: &str) -> Option<(&Identity, String)> {
+        let generated = self.tokens.values().filter(|_| self.is_generated).map(|identity| (identity, None));
+        let users = self.users.iter().map(|(identity, hash)| (identity, Some(hash)));
+        let (user, hash) = users.chain(generated).find(|(identity, _)| identity.name == name)?;
+        let hash = hash.map(ToString::to_string).unwrap_or_default();
+        Some((user, hex(&digest(&format!("{secret} {:?} {hash} {name}", user.role)))))
     }
 
     /// Returns how many users there are, and how many tokens.

@@ -11,7 +11,7 @@ use ensue::Operator;
 use ensue_app::{SignIn, Visit, paths};
 use serde_json::json;
 
-use super::{Access, AccessMode, Identity, Role, header, sign_in, site};
+use super::{Access, AccessMode, AccessState, Identity, Role, header, sessions::Unknowable, sign_in, site};
 use crate::web::{api, metrics, mount::BasePath, problem::Problem};
 
 /// Someone whom [`authorise`] has let through. A route's handler needs one to act through the `Operator`.
@@ -59,14 +59,19 @@ pub(in crate::web) async fn admit(State(access): State<Access>, request: Request
 
 /// Refuses a request whose sender is unknown, or has a role that does not allow it.
 pub(in crate::web) async fn authorise(
-    State(access): State<Access>,
+    State(AccessState { access, database }): State<AccessState>,
     Extension(BasePath(base)): Extension<BasePath>,
     request: Request,
     next: Next,
 ) -> Response {
     let (mut request, body) = request.into_parts();
-    let Some(visitor) = Visitor::of(&request, &access) else {
-        return refuse_stranger(&request, &access, &base);
+    let visitor = match Visitor::of(&request, &access, &database).await {
+        Ok(Some(visitor)) => visitor,
+        Ok(None) => return refuse_stranger(&request, &access, &base),
+        Err(Unknowable) => {
+            let reason = "The database does not answer, so your session cannot be checked. Try again.";
+            return ClientKind::of(&request).refuse(StatusCode::SERVICE_UNAVAILABLE, reason);
+        }
     };
     if let Err(reason) = Permission::of(&request).check(visitor.role) {
         if visitor.is_signed_in
@@ -118,22 +123,27 @@ impl Visitor {
         Visit {
             base,
             user,
-            may_act: Permission::Act.check(self.role).is_ok(),
+            may_act: self.is_operator(),
             may_erase: Permission::Erase.check(self.role).is_ok(),
         }
     }
 
-    fn of(request: &Parts, access: &Access) -> Option<Self> {
+    /// Returns whether the visitor may take an operator's actions.
+    pub(in crate::web) fn is_operator(&self) -> bool {
+        Permission::Act.check(self.role).is_ok()
+    }
+
+    async fn of(request: &Parts, access: &Access, database: &Operator) -> Result<Option<Self>, Unknowable> {
         let known =
             |is_signed_in| move |Identity { name, role }| Self { name: Some(name), role, is_signed_in };
-        match access.mode() {
+        Ok(match access.mode() {
             AccessMode::Loopback => Some(Self { name: None, role: Role::Operator, is_signed_in: false }),
-            AccessMode::Credentials(authenticator) => authenticator
-                .bearer(request)
-                .map(known(false))
-                .or_else(|| authenticator.user(request).map(known(true))),
+            AccessMode::Credentials(authenticator) => match authenticator.bearer(request) {
+                Some(bearer) => Some(known(false)(bearer)),
+                None => authenticator.user(database, request).await?.map(known(true)),
+            },
             AccessMode::Host(identify) => identify(request).map(known(false)),
-        }
+        })
     }
 }
 

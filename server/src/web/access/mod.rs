@@ -22,6 +22,13 @@ use sha2::{Digest as _, Sha256};
 #[derive(Clone)]
 pub struct Access(Arc<RwLock<AccessMode>>);
 
+/// What the routes and the layers that deal with sessions need.
+#[derive(Clone)]
+pub(super) struct AccessState {
+    pub(super) access: Access,
+    pub(super) database: ensue::Operator,
+}
+
 #[derive(Clone)]
 enum AccessMode {
     Loopback,
@@ -145,7 +152,11 @@ fn digest(text: &str) -> Digest {
 fn random_secret() -> Result<String, getrandom::Error> {
     let mut bytes = [0; 32];
     getrandom::fill(&mut bytes)?;
-    Ok(bytes.iter().map(|byte| format!("{byte:02x}")).collect())
+    Ok(hex(&bytes))
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// Returns a header's value. A value that is not text reads as empty, which no check accepts.

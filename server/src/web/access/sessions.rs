@@ -1,95 +1,126 @@
-//! The sessions of signed-in users. They are kept in memory, so a restart ends them all.
+//! The sessions of signed-in users. They are in the database, so that they outlast a restart and every server knows them.
+//!
+//! A server also remembers those that it has seen. While the database is down, its users then see why, and are not sent
+//! to sign in.
 
-use std::{
-    collections::HashMap,
-    time::{Duration, Instant},
-};
+use std::{collections::HashMap, time::Duration};
 
+use chrono::{DateTime, TimeDelta, Utc};
+use ensue::{Operator, StoredSession};
 use parking_lot::Mutex;
+use tokio::time::timeout;
 
-use super::{Digest, Identity, digest, random_secret};
+use super::{Credentials, Identity, digest, hex, random_secret};
 
-/// The most sessions that one user may have. Beyond this their oldest ends, so that a script that signs in for each
-/// request cannot fill the memory.
-const MOST_FOR_ONE_USER: usize = 100;
+/// How long the database has to answer, before a server goes by what it remembers.
+const PATIENCE: Duration = Duration::from_secs(2);
 
-pub(super) struct Sessions {
-    lifetime: Duration,
-    open: Mutex<HashMap<Digest, Session>>,
-}
+const MOST_REMEMBERED: usize = 10_000;
+
+#[derive(Default)]
+pub(super) struct Sessions(Mutex<HashMap<String, Remembered>>);
 
 #[derive(Clone)]
-struct Session {
-    user: Identity,
-    began: Instant,
+struct Remembered {
+    session: StoredSession,
+    /// Whether the database knows better. It does not if it failed when the session was begun or ended.
+    is_stored: bool,
 }
 
+/// The database could not say whether a session exists, and this server does not remember it.
+pub(super) struct Unknowable;
+
 impl Sessions {
-    pub(super) fn new(lifetime: Duration) -> Self {
-        Self { lifetime, open: Mutex::default() }
-    }
-
-    /// Returns the sessions of the users that `keep` accepts, under a new lifetime. One that has already run out stays ended.
-    pub(super) fn copy(&self, lifetime: Duration, keep: impl Fn(&Identity) -> bool) -> Self {
-        let mut open = self.open.lock().clone();
-        open.retain(|_, session| self.is_current(session, Instant::now()) && keep(&session.user));
-        Self { lifetime, open: Mutex::new(open) }
-    }
-
     /// Begins a session, and returns the secret that names it.
-    pub(super) fn begin(&self, user: Identity, now: Instant) -> Result<String, getrandom::Error> {
-        let secret = random_secret()?;
-        let mut open = self.open.lock();
-        open.retain(|_, session| self.is_current(session, now));
-        let own = || open.iter().filter(|(_, session)| session.user == user);
-        let oldest = own().min_by_key(|(_, session)| session.began).map(|(key, _)| *key);
-        if let Some(oldest) = oldest.filter(|_| own().count() >= MOST_FOR_ONE_USER) {
-            open.remove(&oldest);
+    pub(super) async fn begin(
+        &self,
+        database: &Operator,
+        credentials: &Credentials,
+        user: &Identity,
+    ) -> Result<String, getrandom::Error> {
+        let (secret, now) = (random_secret()?, Utc::now());
+        let session = StoredSession {
+            name: user.name.clone(),
+            proof: credentials
+                .proof_of_session(&user.name, &secret)
+                .map(|(_, proof)| proof)
+                .unwrap_or_default(),
+            began_at: now,
+            expires_at: end_of(now, credentials),
+        };
+        let is_stored =
+            matches!(timeout(PATIENCE, database.add_session(&id_of(&secret), &session)).await, Ok(Ok(())));
+        if !is_stored {
+            tracing::warn!("a session could not be stored, so only this server knows it");
         }
-        open.insert(digest(&secret), Session { user, began: now });
+        self.remember(id_of(&secret), Remembered { session, is_stored });
         Ok(secret)
     }
 
-    pub(super) fn user(&self, secret: &str, now: Instant) -> Option<Identity> {
-        let open = self.open.lock();
-        open.get(&digest(secret))
-            .filter(|session| self.is_current(session, now))
-            .map(|session| session.user.clone())
+    /// Returns the user of a session that has not ended, if they still have the password and the role that they began it
+    /// with.
+    pub(super) async fn user(
+        &self,
+        database: &Operator,
+        credentials: &Credentials,
+        secret: &str,
+    ) -> Result<Option<Identity>, Unknowable> {
+        let Some(session) = self.find(database, id_of(secret)).await? else { return Ok(None) };
+        let is_current = Utc::now() < session.expires_at.min(end_of(session.began_at, credentials));
+        let user = credentials
+            .proof_of_session(&session.name, secret)
+            .filter(|(_, proof)| is_current && *proof == session.proof);
+        Ok(user.map(|(user, _)| user.clone()))
     }
 
-    pub(super) fn end(&self, secret: &str) {
-        self.open.lock().remove(&digest(secret));
+    pub(super) async fn end(&self, database: &Operator, secret: &str) {
+        let id = id_of(secret);
+        let is_removed = matches!(timeout(PATIENCE, database.remove_session(&id)).await, Ok(Ok(())));
+        let mut all = self.0.lock();
+        if is_removed {
+            all.remove(&id);
+        } else if let Some(remembered) = all.get_mut(&id) {
+            tracing::warn!("a session could not be deleted, so it has ended only on this server");
+            (remembered.session.proof, remembered.is_stored) = (String::new(), false);
+        }
     }
 
-    fn is_current(&self, session: &Session, now: Instant) -> bool {
-        now.duration_since(session.began) < self.lifetime
+    async fn find(&self, database: &Operator, id: String) -> Result<Option<StoredSession>, Unknowable> {
+        let remembered = self.0.lock().get(&id).cloned();
+        if let Some(Remembered { session, is_stored: false }) = remembered {
+            return Ok(Some(session));
+        }
+        match timeout(PATIENCE, database.session(&id)).await {
+            Ok(Ok(Some(session))) => {
+                if remembered.is_none() {
+                    self.remember(id, Remembered { session: session.clone(), is_stored: true });
+                }
+                Ok(Some(session))
+            }
+            Ok(Ok(None)) => {
+                self.0.lock().remove(&id);
+                Ok(None)
+            }
+            _ => remembered.map(|one| Some(one.session)).ok_or(Unknowable),
+        }
+    }
+
+    fn remember(&self, id: String, remembered: Remembered) {
+        let (mut all, now) = (self.0.lock(), Utc::now());
+        all.retain(|_, one| one.session.expires_at > now);
+        if all.len() >= MOST_REMEMBERED {
+            let oldest = all.values().map(|one| one.session.began_at).min();
+            all.retain(|_, one| Some(one.session.began_at) != oldest);
+        }
+        all.insert(id, remembered);
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::Role;
+fn id_of(secret: &str) -> String {
+    hex(&digest(secret))
+}
 
-    const HOUR: Duration = Duration::from_hours(1);
-
-    #[test]
-    fn use_does_not_prolong_a_session() {
-        let (sessions, start) = (Sessions::new(2 * HOUR), Instant::now());
-        let secret = sessions.begin(Identity::new("ada", Role::Viewer), start).unwrap();
-        assert!(sessions.user(&secret, start + HOUR).is_some());
-        assert!(sessions.user(&secret, start + 2 * HOUR).is_none());
-    }
-
-    #[test]
-    fn a_user_with_too_many_sessions_loses_only_their_own_oldest() {
-        let (sessions, start) = (Sessions::new(HOUR), Instant::now());
-        let begin = |name, second| {
-            sessions.begin(Identity::new(name, Role::Viewer), start + Duration::from_secs(second)).unwrap()
-        };
-        let other = begin("vic", 0);
-        let own: Vec<_> = (1..=101).map(|second| begin("ada", second)).collect();
-        let is_open = |secret: &String| sessions.user(secret, start).is_some();
-        assert_eq!([&other, &own[0], &own[1], &own[100]].map(is_open), [true, false, true, true]);
-    }
+fn end_of(began_at: DateTime<Utc>, credentials: &Credentials) -> DateTime<Utc> {
+    const CENTURY: TimeDelta = TimeDelta::days(36_500);
+    began_at + TimeDelta::from_std(credentials.session_lifetime).unwrap_or(CENTURY).min(CENTURY)
 }

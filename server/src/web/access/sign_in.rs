@@ -11,11 +11,12 @@ use axum::{
     response::{Html, IntoResponse, Redirect, Response},
     routing::{get, post},
 };
+use ensue::Operator;
 use ensue_app::{SignIn, paths};
 use serde::Deserialize;
 
 use super::{
-    Access,
+    AccessState,
     authenticator::{Authenticator, SignInError, session_cookie},
     site,
 };
@@ -57,7 +58,7 @@ impl SignInError {
 }
 
 /// Returns the routes for signing in and out. If the access has no credentials, they redirect to the first page.
-pub(in crate::web) fn routes(access: Access) -> Router {
+pub(in crate::web) fn routes(access: AccessState) -> Router {
     Router::new()
         .route(paths::SIGN_IN, get(show_form).post(sign_in))
         .route(paths::SIGN_OUT, post(sign_out))
@@ -72,7 +73,7 @@ pub(super) fn page(form: SignIn) -> Html<String> {
 /// Shows the sign-in form. The address that `run` prints has the generated token in its query, and such a request is
 /// signed in at once.
 async fn show_form(
-    State(access): State<Access>,
+    State(AccessState { access, database }): State<AccessState>,
     Extension(BasePath(base)): Extension<BasePath>,
     request: Parts,
     Query(SignInFields { next, token, .. }): Query<SignInFields>,
@@ -83,7 +84,8 @@ async fn show_form(
     let form =
         SignIn { base, next, asks_for_token: authenticator.credentials.is_generated, ..SignIn::default() };
     if form.asks_for_token && !token.is_empty() {
-        return finish_sign_in(&authenticator, &request, authenticator.sign_in_with_token(&token), form);
+        let session = authenticator.sign_in_with_token(&database, &token).await;
+        return finish_sign_in((&authenticator, &database), &request, session, form).await;
     }
     let no_users = "This server has tokens, but no users. Add a [users.NAME] section to its config.";
     let refusal =
@@ -92,7 +94,7 @@ async fn show_form(
 }
 
 async fn sign_in(
-    State(access): State<Access>,
+    State(AccessState { access, database }): State<AccessState>,
     Extension(BasePath(base)): Extension<BasePath>,
     request: Parts,
     Form(SignInFields { name, password, token, next }): Form<SignInFields>,
@@ -102,27 +104,25 @@ async fn sign_in(
     };
     let (name, asks_for_token) = (name.trim().to_owned(), authenticator.credentials.is_generated);
     let session = match asks_for_token {
-        true => authenticator.sign_in_with_token(&token),
-        false => authenticator.sign_in_with_password(name.clone(), password, site::peer(&request)).await,
+        true => authenticator.sign_in_with_token(&database, &token).await,
+        false => {
+            authenticator.sign_in_with_password(&database, name.clone(), password, site::peer(&request)).await
+        }
     };
-    finish_sign_in(
-        &authenticator,
-        &request,
-        session,
-        SignIn { base, next, name, asks_for_token, refusal: None },
-    )
+    let form = SignIn { base, next, name, asks_for_token, refusal: None };
+    finish_sign_in((&authenticator, &database), &request, session, form).await
 }
 
 /// Sets the cookie of a new session, or shows the form again with the reason why there is none.
-fn finish_sign_in(
-    authenticator: &Authenticator,
+async fn finish_sign_in(
+    (authenticator, database): (&Authenticator, &Operator),
     request: &Parts,
     session: Result<String, SignInError>,
     form: SignIn,
 ) -> Response {
     match session {
         Ok(secret) => {
-            authenticator.end_sessions(request);
+            authenticator.end_sessions(database, request).await;
             let mut cookie = session_cookie(request, &form.base, secret);
             cookie.set_max_age(
                 cookie::time::Duration::try_from(authenticator.credentials.session_lifetime).ok(),
@@ -140,14 +140,14 @@ fn finish_sign_in(
 }
 
 async fn sign_out(
-    State(access): State<Access>,
+    State(AccessState { access, database }): State<AccessState>,
     Extension(BasePath(base)): Extension<BasePath>,
     request: Parts,
 ) -> Response {
     let Some(authenticator) = access.authenticator() else {
         return redirect_within_site(&base, "/").into_response();
     };
-    authenticator.end_sessions(&request);
+    authenticator.end_sessions(&database, &request).await;
     let mut cookie = session_cookie(&request, &base, String::new());
     cookie.make_removal();
     ([(SET_COOKIE, cookie.to_string())], redirect_within_site(&base, paths::SIGN_IN)).into_response()

@@ -1,7 +1,7 @@
 //! The routes that publish events and read the log.
 
 use axum::{
-    Json,
+    Extension, Json,
     extract::{Path, Query},
     http::{HeaderMap, StatusCode},
 };
@@ -14,13 +14,18 @@ use utoipa_axum::routes;
 
 use super::{
     Problem, Result, Routes,
-    input::{Caller, page_size},
+    input::{Caller, JsonBody, page_size},
     misplaced::NoTimerParameters,
     times::read_time,
 };
+use crate::web::access::guard::Visitor;
 
 pub(super) fn routes() -> Routes {
     Routes::default().routes(routes!(publish, list_events)).routes(routes!(read_event))
+}
+
+pub(super) fn actions() -> Routes {
+    Routes::default().routes(routes!(send_again))
 }
 
 /// An event in the JSON format of CloudEvents. Further attributes are kept.
@@ -88,7 +93,7 @@ impl From<ensue::PublishedEvent> for PublishedEvent {
 
 /// Reads a body that is one CloudEvent or a batch, and returns the publish that would store it.
 pub(super) fn read_events<'a>(
-    operator: &'a Operator,
+    (operator, visitor): (&'a Operator, &Visitor),
     headers: &HeaderMap,
     json: &str,
 ) -> Result<Publish<'a, ()>> {
@@ -105,12 +110,16 @@ pub(super) fn read_events<'a>(
             Vec::from_iter(headers.get_all(name).iter().take(most).filter_map(|value| value.to_str().ok()));
         Some(values.join(",")).filter(|value| !value.is_empty())
     };
-    Ok(operator.publish_json(json)?.trace_context(header))
+    // A publisher's events are the application's usual work, and would fill the audit.
+    let publish =
+        if visitor.is_operator() { operator.publish_as_operator(json) } else { operator.publish_json(json) };
+    Ok(publish?.trace_context(header))
 }
 
 /// Publish one event, or a batch
 ///
-/// A batch is an array of up to 10,000, stored all or none. Guards and sync handlers run before the answer.
+/// A batch is an array of up to 10,000, stored all or none. Guards and sync handlers run before the answer. The audit
+/// records an operator's publish, and not a publisher's.
 #[utoipa::path(
     post, path = "/events", tag = "events", params(PublishQuery),
     request_body(content(
@@ -122,12 +131,13 @@ pub(super) fn read_events<'a>(
 )]
 async fn publish(
     Caller(operator): Caller,
+    Extension(visitor): Extension<Visitor>,
     _: NoTimerParameters,
     Query(to): Query<PublishQuery>,
     headers: HeaderMap,
     json: String,
 ) -> Result<Json<Published>> {
-    let mut publish = read_events(&operator, &headers, &json)?;
+    let mut publish = read_events((&operator, &visitor), &headers, &json)?;
     if let Some(sequence) = to.sequence {
         publish = publish.sequence(sequence);
     }
@@ -160,6 +170,9 @@ struct EventQuery {
     /// The first time that is too late.
     #[serde(default, deserialize_with = "read_time")]
     until: Option<DateTime<Utc>>,
+    /// An expression that must be true of the event, like `data.order == 1042`.
+    #[serde(rename = "where")]
+    condition: Option<String>,
     /// The `next` of the page before.
     before: Option<i64>,
     /// The size of the page: 100, and at most 1,000.
@@ -173,8 +186,20 @@ struct EventQuery {
     responses((status = OK, description = "A page of them", body = EventPage))
 )]
 async fn list_events(Caller(operator): Caller, Query(search): Query<EventQuery>) -> Result<Json<EventPage>> {
-    let EventQuery { sequence, event_type, stream, id, correlation_id, since, until, before, limit } = search;
-    let filter = record!(EventFilter { sequence, event_type, stream, id, correlation_id, since, until });
+    let EventQuery {
+        sequence,
+        event_type,
+        stream,
+        id,
+        correlation_id,
+        since,
+        until,
+        condition,
+        before,
+        limit,
+    } = search;
+    let filter =
+        record!(EventFilter { sequence, event_type, stream, id, correlation_id, since, until, condition });
     Ok(Json(operator.events(&filter, before, limit).await?))
 }
 
@@ -194,4 +219,28 @@ struct EventPath {
 )]
 async fn read_event(Caller(operator): Caller, Path(place): Path<EventPath>) -> Result<Json<EventStory>> {
     Ok(Json(operator.event(&place.sequence, place.position).await?))
+}
+
+/// Who is to get the event again.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Recipient {
+    /// The name of a handler or a destination.
+    observer: String,
+}
+
+/// Send an event again to one handler or destination
+///
+/// The event keeps its id. It runs outside its key's order.
+#[utoipa::path(
+    post, path = "/events/{sequence}/{position}/send-again", tag = "events", params(EventPath), request_body = Recipient,
+    responses((status = NO_CONTENT, description = "A worker will run it"))
+)]
+async fn send_again(
+    Caller(operator): Caller,
+    Path(place): Path<EventPath>,
+    JsonBody(Recipient { observer }): JsonBody<Recipient>,
+) -> Result<StatusCode> {
+    operator.send_again(&observer, &place.sequence, place.position).await?;
+    Ok(StatusCode::NO_CONTENT)
 }

@@ -6,7 +6,7 @@ use axum::{
     http::StatusCode,
 };
 use chrono::{DateTime, Utc};
-use ensue_model::{FailedMessage, FailureClass, JournalFilter, MessageState, Operation, record};
+use ensue_model::{FailedMessage, FailedPage, FailureClass, JournalFilter, MessageState, Operation, record};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
@@ -22,6 +22,7 @@ pub(super) fn routes() -> Routes {
     Routes::default()
         .routes(routes!(list_failed))
         .routes(routes!(list_causes))
+        .routes(routes!(search_failed))
         .routes(routes!(read_failed))
         .routes(routes!(retry))
         .routes(routes!(discard))
@@ -122,6 +123,39 @@ async fn list_failed(
 ) -> Result<Json<MessagePage>> {
     let (filter, before, limit) = search.into_parts();
     Ok(Json(MessagePage::new(operator.failed(&filter, before, limit).await?, limit)))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+struct SearchQuery {
+    /// An expression that must be true of the message's event, like `data.order == 1042`.
+    #[serde(rename = "where")]
+    condition: String,
+    /// The observer's name.
+    observer: Option<String>,
+    /// An event type, or a pattern that ends in `*`.
+    event_type: Option<String>,
+    /// The `next` of the page before.
+    before: Option<i64>,
+    /// The size of the page: 100, and at most 1,000.
+    #[serde(default = "page_size")]
+    limit: u32,
+}
+
+/// Search the failed messages by their data, newest first
+///
+/// A call reads for two seconds at most, so a page may have no messages and still have a `next`.
+#[utoipa::path(
+    get, path = "/failed/search", tag = "journal", params(SearchQuery),
+    responses((status = OK, description = "A step of the search", body = FailedPage))
+)]
+async fn search_failed(
+    Caller(operator): Caller,
+    Query(search): Query<SearchQuery>,
+) -> Result<Json<FailedPage>> {
+    let SearchQuery { condition, observer, event_type, before, limit } = search;
+    let filter = record!(JournalFilter { observer, event_type, ..JournalFilter::default().into() });
+    Ok(Json(operator.search_failed(&filter, &condition, before, limit).await?))
 }
 
 /// Group failed messages by cause

@@ -1,7 +1,7 @@
 //! The lists that the routes give. Each is an object, so that it can gain a field.
 
 use ensue_model::{
-    Activity, AuditEntry, Cause, FailedMessage, Operation, ScheduleStatus, StoredModel, WorkerStatus,
+    Activity, AuditEntry, Cause, FailedMessage, Mark, Operation, ScheduleStatus, StoredModel, WorkerStatus,
 };
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -61,6 +61,8 @@ pub(super) struct Workers {
 #[derive(Serialize, ToSchema)]
 pub(super) struct Stretches {
     pub(super) stretches: Vec<Activity>,
+    /// The deploys, switches and swaps in that time, oldest first.
+    pub(super) marks: Vec<Mark>,
 }
 
 impl MessagePage {

@@ -3,6 +3,7 @@
 
 mod alerts;
 mod backfills;
+mod catalogue;
 mod document;
 mod erasures;
 mod events;
@@ -57,6 +58,7 @@ pub(super) fn router(shared: SharedState) -> Router {
         .merge(scheduled::routes())
         .merge(alerts::routes())
         .merge(erasures::actions())
+        .merge(events::actions())
         // This layer covers only the routes above. Publishing and a publisher's timers do without it, because each is
         // one transaction, and is too frequent to read the status after. A preview or a wait changes nothing, and ends
         // with its request.
@@ -67,6 +69,7 @@ pub(super) fn router(shared: SharedState) -> Router {
         .merge(previews::routes())
         .merge(erasures::routes())
         .merge(records::routes())
+        .merge(catalogue::routes())
         .merge(document::routes())
         .split_for_parts();
     let max_body_bytes = shared.operator.max_body_bytes();

@@ -56,7 +56,7 @@ struct ActivityQuery {
     period: Option<Period>,
 }
 
-/// Read the work done and the failures, through the last hour or day
+/// Read the work done, the failures, the backlog, the lag and the run times, through the last five minutes to the last month
 #[utoipa::path(
     get, path = "/activity", tag = "records", params(ActivityQuery),
     responses((status = OK, description = "Oldest first", body = Stretches))
@@ -65,9 +65,9 @@ async fn read_activity(
     Caller(operator): Caller,
     Query(query): Query<ActivityQuery>,
 ) -> Result<Json<Stretches>> {
-    let stretches =
-        operator.activity(query.observer.as_deref(), query.period.unwrap_or(Period::Hour)).await?;
-    Ok(Json(Stretches { stretches }))
+    let (observer, period) = (query.observer.as_deref(), query.period.unwrap_or(Period::Hour));
+    let stretches = operator.activity(observer, period).await?;
+    Ok(Json(Stretches { stretches, marks: operator.marks(observer, period).await? }))
 }
 
 /// List the workers, with their lanes

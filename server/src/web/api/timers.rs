@@ -3,7 +3,7 @@
 //! A timer's name may hold any character, so it is never a part of a path.
 
 use axum::{
-    Json,
+    Extension, Json,
     extract::Query,
     http::{HeaderMap, StatusCode},
 };
@@ -19,6 +19,7 @@ use super::{
     misplaced::refuse_timer_attributes,
     times::{read_delay, read_time},
 };
+use crate::web::access::guard::Visitor;
 
 pub(super) fn routes() -> Routes {
     Routes::default().routes(routes!(set_timer)).routes(routes!(cancel_named_timer))
@@ -73,13 +74,14 @@ struct TimerSet {
 )]
 async fn set_timer(
     Caller(operator): Caller,
+    Extension(visitor): Extension<Visitor>,
     Query(query): Query<SetTimerQuery>,
     headers: HeaderMap,
     json: String,
 ) -> Result<Json<TimerSet>> {
     let SetTimerQuery { at, after, timer, keep_earlier, latest, latest_after, sequence } = query;
     let (after, latest_after) = (read_delay("after", after)?, read_delay("latest_after", latest_after)?);
-    let publish = read_events(&operator, &headers, &json)?;
+    let publish = read_events((&operator, &visitor), &headers, &json)?;
     refuse_timer_attributes(&json)?;
     let mut delayed = match (at, after) {
         (Some(time), None) => publish.at(time),

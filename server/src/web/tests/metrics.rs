@@ -34,6 +34,9 @@ async fn the_metrics_follow_what_observers_do() {
         (r#"ensue_poller_troubled{poller="products"}"#, 0),
         (r#"ensue_events_total{sequence="main"}"#, 6),
         ("ensue_workers", 0),
+        (r#"ensue_observer_run_duration_seconds_count{observer="checker",kind="handler"}"#, 4),
+        (r#"ensue_observer_run_duration_seconds_bucket{observer="checker",kind="handler",le="50"}"#, 4),
+        (r#"ensue_observer_run_duration_seconds_bucket{observer="checker",kind="handler",le="+Inf"}"#, 4),
     ] {
         assert_eq!(samples.get(series), Some(&value.into()), "{series} in:\n{scraped}");
     }

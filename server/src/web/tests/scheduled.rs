@@ -95,7 +95,13 @@ async fn an_operator_fires_or_cancels_a_timer_once_and_is_audited() {
     let audit = server.read("/audit").await;
     let entries = audit["entries"].as_array().unwrap().iter();
     let actions: Value = entries.map(|entry| json!([entry["action"], entry["by"]])).collect();
-    assert_eq!(actions, json!([["timer_cancelled", "API"], ["timer_fired", "API"]]));
+    assert_eq!(
+        actions,
+        json!(
+            ["timer_cancelled", "timer_fired", "events_published", "events_published"]
+                .map(|action| [action, "API"])
+        )
+    );
 }
 
 #[tokio::test]

@@ -125,7 +125,7 @@ async fn a_cancel_tells_whether_it_was_in_time_whatever_the_name_holds() {
     server.drain().await;
     assert_eq!(cancel("fired").await, false);
     assert_eq!(server.ensue.read(..).await.unwrap().len(), 1);
-    assert_eq!(server.read("/audit").await["entries"], json!([]));
+    assert_eq!(server.read("/audit?action=timer_cancelled").await["entries"], json!([]));
 }
 
 #[tokio::test]

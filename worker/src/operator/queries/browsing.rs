@@ -4,7 +4,7 @@ use ensue_model::{EventFilter, LoggedEvent, MessageState, QueuedMessage, record}
 
 use crate::{
     Result,
-    db::{Conn, Row, Sql},
+    db::{Conn, Row, Rows, Sql},
     filter::Filter,
     log::events::cut_for_list,
     runtime::tracks::Track,
@@ -127,6 +127,40 @@ pub(crate) async fn whole(
     .event_columns();
     let sql = sql.bind("sequence", sequence).bind("position", position);
     sql.first(conn, |row| Ok((read(row)?, row.maybe_named("attributes")?))).await
+}
+
+/// Returns the events at these positions, newest first.
+pub(crate) async fn at(conn: &mut Conn<'_>, sequence: &str, positions: &[i64]) -> Result<Vec<LoggedEvent>> {
+    Sql::new(
+        "SELECT {columns}, {start_of_data} FROM ensue._events e
+        WHERE e.sequence = {sequence} AND e.position IN (SELECT position FROM {wanted} w) ORDER BY e.position DESC",
+    )
+    .event_columns()
+    .bind("sequence", sequence)
+    .rows("wanted", Rows::default().ints("position", positions.iter().copied()))
+    .all(conn, read_preview)
+    .await
+}
+
+/// Returns the data of the latest 50 events of a type, among the 20,000 positions up to `last`. Events of over 32 KiB are
+/// passed over, unless the one at `last` is such an event.
+pub(crate) async fn latest_data(
+    conn: &mut Conn<'_>,
+    sequence: &str,
+    event_type: &str,
+    last: i64,
+) -> Result<Vec<Option<String>>> {
+    Sql::new(
+        "SELECT {text: e.data} FROM ensue._events e
+        WHERE e.sequence = {sequence} AND e.position <= {last} AND e.position > {last} - 20000 AND e.type = {type}
+            AND (coalesce(octet_length(e.data), 0) <= 32768 OR e.position = {last})
+        ORDER BY e.position DESC LIMIT 50",
+    )
+    .bind("sequence", sequence)
+    .bind("type", event_type)
+    .bind("last", last)
+    .all(conn, Row::maybe)
+    .await
 }
 
 /// Returns the first messages after a position that have a row in a track's queue.

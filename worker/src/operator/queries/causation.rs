@@ -9,17 +9,25 @@ use crate::{
 };
 
 /// Events with their further attributes, oldest first.
-type Found = Vec<(LoggedEvent, Option<String>)>;
+type EventsWithAttributes = Vec<(LoggedEvent, Option<String>)>;
 
-pub(crate) async fn with_ids(conn: &mut Conn<'_>, ids: Vec<&str>, limit: u32) -> Result<Found> {
+pub(crate) async fn with_ids(
+    conn: &mut Conn<'_>,
+    ids: Vec<&str>,
+    limit: u32,
+) -> Result<EventsWithAttributes> {
     find(conn, "id", ids, limit).await
 }
 
-pub(crate) async fn with_causation_ids(conn: &mut Conn<'_>, ids: Vec<&str>, limit: u32) -> Result<Found> {
+pub(crate) async fn with_causation_ids(
+    conn: &mut Conn<'_>,
+    ids: Vec<&str>,
+    limit: u32,
+) -> Result<EventsWithAttributes> {
     find(conn, "causation_id", ids, limit).await
 }
 
-async fn find(conn: &mut Conn<'_>, column: &str, ids: Vec<&str>, limit: u32) -> Result<Found> {
+async fn find(conn: &mut Conn<'_>, column: &str, ids: Vec<&str>, limit: u32) -> Result<EventsWithAttributes> {
     // Large attributes are left out. They are read only for the source of an event's cause. They can be large only with
     // binary data, and no event that a handler publishes has both.
     Sql::new(

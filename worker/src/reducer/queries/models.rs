@@ -245,3 +245,8 @@ pub(crate) async fn hot(
         })
         .await
 }
+
+/// Returns the hot generation's model of one key.
+pub(crate) async fn of_key(conn: &mut Conn<'_>, reducer: &str, key: &str) -> Result<Option<StoredModel>> {
+    Ok(hot(conn, reducer, (key, None), 1).await?.pop().filter(|model| model.key == key))
+}

@@ -36,8 +36,8 @@ pub(crate) async fn list(
     let before = before.unwrap_or(i64::MAX);
     let narrowed;
     let selection = match selection {
-        Selection::Failed(filter) if is_by_cluster(filter) => {
-            narrowed = filter.clone().ids(newest(conn, filter, before, limit).await?);
+        Selection::Failed(filter) => {
+            narrowed = narrow(conn, filter, before, limit).await?;
             Selection::Failed(&narrowed)
         }
         _ => selection,
@@ -107,6 +107,49 @@ pub(crate) async fn list(
         }));
     }
     Ok(messages)
+}
+
+/// A failed message, with just enough to find the data that its observer gets.
+pub(crate) struct Candidate {
+    pub(crate) id: i64,
+    pub(crate) sequence: String,
+    pub(crate) position: i64,
+    pub(crate) edit: Option<String>,
+}
+
+/// Returns a page of the matching failed messages, newest first.
+pub(crate) async fn candidates(
+    conn: &mut Conn<'_>,
+    filter: &JournalFilter,
+    before: Option<i64>,
+    limit: u32,
+) -> Result<Vec<Candidate>> {
+    let before = before.unwrap_or(i64::MAX);
+    let narrowed = narrow(conn, filter, before, limit).await?;
+    let selection = Selection::Failed(&narrowed);
+    Sql::new(
+        "SELECT q.id, o.sequence, q.position,
+            (SELECT data FROM ensue._edits d WHERE d.track = q.track AND d.position = q.position AND d.number = q.edits)
+        {from_matching} AND q.id < {before} ORDER BY q.id DESC LIMIT {limit}",
+    )
+    .matching(selection, &selection.types())
+    .bind("before", before)
+    .bind("limit", limit)
+    .all(conn, |row| Ok(Candidate { id: row.get()?, sequence: row.get()?, position: row.get()?, edit: row.maybe()? }))
+    .await
+}
+
+/// Returns a filter for the same page of failed messages that an index leads to.
+async fn narrow(
+    conn: &mut Conn<'_>,
+    filter: &JournalFilter,
+    before: i64,
+    limit: u32,
+) -> Result<JournalFilter> {
+    Ok(match is_by_cluster(filter) {
+        true => filter.clone().ids(newest(conn, filter, before, limit).await?),
+        false => filter.clone(),
+    })
 }
 
 /// Returns the ids of the newest failed messages that match. An index leads straight to the newest of each cluster, so

@@ -41,6 +41,7 @@ pub(crate) async fn serve(context: LaneContext, lane: Lane, signals: Signals) ->
     let rewind_count = signals.heads.borrow().rewind_count;
     let shared = Arc::new(LaneShared {
         run_errors,
+        runs: context.engine.runs.for_lane(context.track.id),
         wanted: Mutex::default(),
         observer,
         context,

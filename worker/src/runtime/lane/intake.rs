@@ -111,6 +111,7 @@ impl Intake {
         };
         if messages.iter().any(has_run_inline) {
             shared.state.lock().note_inline_success();
+            shared.runs.note_inline(messages.iter().filter(|one| has_run_inline(one)).map(Message::position));
         }
         let (schedule, now) = (&mut shared.state.lock().schedule, Instant::now());
         for message in messages {

@@ -1,6 +1,6 @@
 //! Decides what follows a run of an event: nothing, a retry after a wait, or the journal.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::{
     Failure,
@@ -48,6 +48,7 @@ fn after_failure(observer: &Observer, message: &Message, failure: &Failure, took
     let attempt = FailedAttempt {
         position: message.position(),
         took,
+        ended: Some(Instant::now()),
         event_type: message.stored_type().to_owned(),
         class: failure.class,
         message: text,

@@ -14,8 +14,8 @@ use crate::{
     Error, Failure, Result,
     error::failure::Reaction,
     runtime::{
-        BatchResult, LaneContext, Message, Observer, RunOutcome, Selected, lanes, queue::RowState,
-        schedule::Verdict, stalls::StallWatch,
+        BatchResult, LaneContext, Message, Observer, RunOutcome, Selected, history::recorder::LaneRecorder,
+        lanes, queue::RowState, schedule::Verdict, stalls::StallWatch,
     },
 };
 
@@ -31,6 +31,7 @@ pub(super) struct LaneShared {
     /// Reports the lane as stalled if its runs keep failing through no fault of an event.
     pub(super) run_errors: StallWatch,
     pub(super) wanted: Mutex<Arc<Wanted>>,
+    pub(super) runs: LaneRecorder,
 }
 
 impl LaneShared {
@@ -155,7 +156,15 @@ impl LaneShared {
                 );
             }
         }
-        if self.state.lock().finish_run(batch, result, verdicts, began, Instant::now()) {
+        let (ended, is_done) = (Instant::now(), |outcome: &RunOutcome| {
+            matches!(outcome, RunOutcome::Done | RunOutcome::Receipted)
+        });
+        if result.outcomes.iter().any(|outcome| is_done(outcome) || matches!(outcome, RunOutcome::Failed(..)))
+        {
+            let done = batch.iter().zip(&result.outcomes).filter(|(_, outcome)| is_done(outcome));
+            self.runs.note_run(done.map(|(message, _)| message.position()), began, ended);
+        }
+        if self.state.lock().finish_run(batch, result, verdicts, began, ended) {
             self.wake_driver.notify_one();
         }
     }

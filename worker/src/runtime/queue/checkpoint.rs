@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use ensue_model::{FailureClass, Mode};
@@ -93,6 +93,8 @@ pub(crate) struct QueueRow {
 pub(crate) struct FailedAttempt {
     pub(crate) position: i64,
     pub(crate) took: Duration,
+    /// When the run ended, if there was one. The checkpoint that records it comes a little later.
+    pub(crate) ended: Option<Instant>,
     pub(crate) event_type: String,
     pub(crate) class: FailureClass,
     pub(crate) message: String,
@@ -115,6 +117,7 @@ impl FailedAttempt {
         Self {
             position,
             took,
+            ended: None,
             event_type,
             class,
             message: cause.clone(),
@@ -321,6 +324,7 @@ async fn add_attempts(conn: &mut Conn<'_>, track: i64, attempts: &[FailedAttempt
     let rows = Rows::default()
         .ints("position", attempts.iter().map(|attempt| attempt.position))
         .ints("micros", attempts.iter().map(|attempt| micros(attempt.took)))
+        .ints("age", attempts.iter().map(|attempt| attempt.ended.map_or(0, |ended| micros(ended.elapsed()))))
         .ints("status", attempts.iter().map(|attempt| attempt.status.map(i64::from)))
         .texts("class", attempts.iter().map(|attempt| attempt.class.as_str()))
         .texts("message", attempts.iter().map(|attempt| attempt.message.as_str()))
@@ -328,7 +332,8 @@ async fn add_attempts(conn: &mut Conn<'_>, track: i64, attempts: &[FailedAttempt
         .texts("backtrace", attempts.iter().map(|attempt| attempt.backtrace.as_deref()));
     Sql::new(
         "INSERT INTO ensue._attempts (track, position, at, micros, status, class, message, answer, backtrace)
-        SELECT {track}, position, {now}, micros, status, class, message, answer, backtrace FROM {attempts} g ORDER BY n",
+        SELECT {track}, position, {now} - g.age, micros, status, class, message, answer, backtrace
+        FROM {attempts} g ORDER BY n",
     )
     .bind("track", track)
     .rows("attempts", rows)

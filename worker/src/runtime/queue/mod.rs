@@ -1,7 +1,7 @@
 //! The SQL with which a lane reads its queue.
 //!
 //! Only the first of a key's messages can run. The rest are held, or wait for another release. Only the lane's worker
-//! adds or removes rows. An operator changes only the rows that no worker has in memory: failed ones, and ones that no
+//! adds or removes rows, except for an event that is [sent again](add_again). An operator changes only the rows that no worker has in memory: failed ones, and ones that no
 //! lane has [claimed](crate::runtime::queue::claims).
 
 pub(crate) mod backlog;
@@ -211,6 +211,23 @@ pub(crate) async fn count_of_key(conn: &mut Conn<'_>, track: i64, key: &str) -> 
 pub(crate) async fn forget_discards(conn: &mut Conn<'_>, track: i64, positions: Vec<i64>) -> Result<()> {
     let sql = Sql::delete_each("discards", "track = {track}", "position").bind("track", track);
     sql.rows("given", Rows::default().ints("wanted", positions)).execute(conn).await.map(drop)
+}
+
+/// Adds a due row for an event that every lane's cursor has passed, unless it has a row. Returns whether it did.
+///
+/// The row has no key. A lane may have events of that key in memory, and a key that has rows must get its slots only from
+/// them.
+pub(crate) async fn add_again(conn: &mut Conn<'_>, track: i64, position: i64) -> Result<bool> {
+    let sql = Sql::new(
+        "INSERT INTO ensue._queue (track, position, hash, attempts, due_at, state, edits)
+        SELECT {track}, {position}, {position}, 0, {now}, 'waiting', coalesce(max(number), 0)
+        FROM ensue._edits WHERE track = {track} AND position = {position} ON CONFLICT DO NOTHING",
+    );
+    let is_added = sql.bind("track", track).bind("position", position).execute(conn).await? == 1;
+    if is_added {
+        forget_discards(conn, track, vec![position]).await?;
+    }
+    Ok(is_added)
 }
 
 /// Gives all of a track's failed messages another try.

@@ -18,6 +18,7 @@ use crate::{
     runtime::{
         Engine, ProgramCode, Start,
         definitions::{self, ReplacedVersion},
+        history::deploys,
         keyings,
         tracks::{self, NewTrack, TrackRole},
         wants::{upkeep::GainedWants, version_wants},
@@ -196,6 +197,7 @@ async fn add(
         None => starts_after,
     };
     observers::declare(conn, declared).await?;
+    deploys::add(conn, Some(&declared.name), &format!("a release added {}", declared.name)).await?;
     declarations::make_current(conn, &declared.name, entry.fingerprint()).await?;
     let (observer, lanes) = (declared.name.as_str(), declared.lanes);
     let new = NewTrack {
@@ -220,6 +222,7 @@ async fn update(engine: &Engine, conn: &mut Conn<'_>, registered: &Registered, e
         engine.program.feature_of(entry.declared.kind).update(engine, conn, registered, entry).await?;
 
     observers::declare(conn, &declared).await?;
+    deploys::add(conn, Some(&declared.name), &format!("a release changed {}", declared.name)).await?;
     declarations::make_current(conn, &declared.name, entry.fingerprint()).await
 }
 

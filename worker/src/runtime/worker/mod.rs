@@ -15,12 +15,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use futures_util::future::{OptionFuture, join_all};
+use futures_util::future::{OptionFuture, join, join_all};
 use tokio::sync::watch;
 
 use self::workers::Ability;
 use super::{
-    Engine,
+    Engine, history,
     registry::presence::RunningWorker,
     signals::{Clock, IdleReports, WorkerSignals},
 };
@@ -68,6 +68,9 @@ pub(crate) async fn run(engine: Arc<Engine>, scope: Scope, stop: impl Future<Out
     let work = async {
         OptionFuture::from(running_worker.as_ref().map(RunningWorker::announce)).await;
         supervisor.run(stopping.subscribe()).await;
+        if let Err(error) = engine.runs.write(&engine.store, engine.store.clock.now()).await {
+            tracing::debug!("could not record the times of the last runs: {error}");
+        }
         if let Some(Err(error)) = OptionFuture::from(running_worker.map(RunningWorker::finish)).await {
             tracing::warn!("could not sign off: {error}");
         }
@@ -82,7 +85,7 @@ pub(crate) async fn run(engine: Arc<Engine>, scope: Scope, stop: impl Future<Out
         () = Box::pin(work) => {}
         () = Box::pin(poll::run(&engine, &polls)) => {}
         () = upkeep::run(&engine, polls.heads.subscribe()) => {}
-        () = pruner::run(&engine), if prunes => {}
+        _ = join(history::deploys::note_start(&engine), pruner::run(&engine)), if prunes => {}
         () = unleased, if !is_for_one_track => {}
         () = deadline => {}
     }

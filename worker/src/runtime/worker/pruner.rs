@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 use super::{deletions, workers};
 use crate::{
     Result,
-    log::pruning,
+    log::{attributions, pruning},
     runtime::{
         Engine, Retention, activity,
+        history::{deploys, runs},
         registry::{observers, processes},
         tracks,
     },
@@ -48,7 +49,7 @@ pub(crate) struct Pruner<'a> {
 }
 
 impl Pruner<'_> {
-    /// In a thorough round, deletes old activity, dead workers and processes, and the old attempts of finished
+    /// In a thorough round, deletes old activity, deploys and runs, dead workers and processes, and the old attempts of finished
     /// messages.
     async fn bookkeeping(&self) -> Result<()> {
         if !self.is_thorough {
@@ -57,6 +58,8 @@ impl Pruner<'_> {
         let store = &self.engine.store;
         let mut conn = store.connect_to_write().await?;
         activity::prune(&mut conn).await?;
+        deploys::prune(&mut conn).await?;
+        attributions::prune(&mut conn, RECORDS_KEPT).await?;
         workers::prune(&mut conn).await?;
         processes::retire(&mut conn, None).await?;
         conn.commit().await?;
@@ -68,7 +71,13 @@ impl Pruner<'_> {
             transaction.commit().await?;
             rest_after(began).await;
         }
-
+        let mut has_more = true;
+        while has_more {
+            let (began, mut conn) = (Instant::now(), store.connect_to_write().await?);
+            has_more = runs::prune(&mut conn).await?;
+            conn.commit().await?;
+            rest_after(began).await;
+        }
         Ok(())
     }
 

@@ -324,7 +324,7 @@ async fn every_table_says_how_it_is_erased(world: World) {
     const WITHOUT_EVENT_DATA: &str = "activity alerting backfills claims client_appended client_last_call consents copies
         decisions declarations definitions discards early_starts erased_counts guards hints keyings leases migrations observers
         processes receipts refusals replaced_versions revision revoked_runs schedules selectors sequences servers settings spans
-        stream_offsets streams tracks version_wants wants";
+        stream_offsets streams tracks version_wants wants attributions deploys flow_cursors flows history runs sampling sessions";
     world.bare().await;
     let mut tables = match ON_POSTGRES {
         true => {

@@ -2,13 +2,11 @@
 
 use ensue_model::Definition;
 use leptos::{html, prelude::*};
-use wasm_bindgen::JsCast;
-use web_sys::{HtmlDocument, HtmlTextAreaElement};
 
 use super::super::definition;
 use crate::{
     live::{Connection, Live},
-    parts::{prose, textarea_markup},
+    parts::{copy, prose, textarea_markup},
 };
 
 /// Renders the text exactly as it was typed, so that its comments and its other settings are kept.
@@ -61,12 +59,4 @@ fn next_steps(name: &str, deployed: Option<&Definition>, previewed: &Definition)
         ),
     };
     format!("Nothing has been stored, since the config is the only source. {steps}")
-}
-
-/// Copies a textarea's text, and returns whether that worked. The newer Clipboard API is not used, because a page that
-/// is served over plain HTTP from another machine does not have it.
-fn copy(textarea: &HtmlTextAreaElement) -> bool {
-    _ = textarea.focus();
-    textarea.select();
-    document().unchecked_into::<HtmlDocument>().exec_command("copy").unwrap_or(false)
 }

@@ -3,12 +3,12 @@
 use clap::{Args, value_parser};
 use ensue::{
     Operator,
-    model::{Attempt, Cause, FailedMessage, Operation},
+    model::{Attempt, Cause, FailedMessage, JournalFilter, Operation},
 };
 use indicatif::HumanCount;
 use serde_json::json;
 
-use super::FilterArgs;
+use super::{super::events::note_undecided, FilterArgs};
 use crate::cli::{
     Output, Result,
     output::{listing, printable, shortened, table, timestamp},
@@ -20,6 +20,9 @@ pub(in crate::cli) struct FailedArgs {
     name: Option<String>,
     #[command(flatten)]
     filters: FilterArgs,
+    /// Only those of whose events this expression is true, like `data.order == 1042`
+    #[arg(long = "where", value_name = "EXPRESSION", conflicts_with_all = ["causes", "retrying", "held"])]
+    condition: Option<String>,
     /// Group them by cause
     #[arg(long, conflicts_with_all = ["retrying", "held", "before"])]
     causes: bool,
@@ -47,6 +50,9 @@ impl FailedArgs {
                 .report(json!({ "causes": causes }), text.unwrap_or("No message matches.".to_owned()));
         }
         let mut messages = match (self.retrying, self.held) {
+            _ if let Some(condition) = &self.condition => {
+                search(operator, &filter, condition, (self.before, self.limit)).await?
+            }
             (true, _) => operator.retrying(&filter, self.before, self.limit).await?,
             (_, true) => operator.held(&filter, self.before, self.limit).await?,
             _ => operator.failed(&filter, self.before, self.limit).await?,
@@ -65,6 +71,24 @@ impl FailedArgs {
         output
             .report(json!({ "messages": messages }), text.unwrap_or("No message matches.".to_owned()) + &more)
     }
+}
+
+/// Searches on until it has a page of messages, or has come to the journal's end.
+async fn search(
+    operator: &Operator,
+    filter: &JournalFilter,
+    condition: &str,
+    (mut before, limit): (Option<i64>, u32),
+) -> Result<Vec<FailedMessage>> {
+    let (mut messages, mut steps) = (Vec::new(), Vec::new());
+    while steps.is_empty() || before.is_some() && messages.len() < limit as usize {
+        let page = operator.search_failed(filter, condition, before, limit - messages.len() as u32).await?;
+        messages.extend(page.messages);
+        steps.push(page.search);
+        before = page.next;
+    }
+    note_undecided(&steps);
+    Ok(messages)
 }
 
 pub(super) async fn operations(operator: &Operator, output: Output) -> Result {

@@ -1,0 +1,82 @@
+-- The catalogue of event types ------------------------------------------------------------------------------
+
+-- The position up to which each sequence's events are counted in _flows.
+CREATE TABLE ensue._flow_cursors (sequence text COLLATE "C" PRIMARY KEY, position bigint NOT NULL);
+
+-- How many events of each type have come from each publisher.
+CREATE TABLE ensue._flows (
+    total bigint NOT NULL,
+    last_position bigint NOT NULL,
+    last_at bigint NOT NULL,
+    sequence text COLLATE "C" NOT NULL,
+    -- A hash of the next three, which may be too long for an index.
+    hash bigint NOT NULL,
+    type text NOT NULL,
+    -- A registered name, or else empty. Only one of this and the source is set.
+    publisher text NOT NULL,
+    source text NOT NULL,
+    -- JSON: the counts of the latest minutes, hours and days.
+    recent text NOT NULL,
+    PRIMARY KEY (sequence, hash)
+) WITH (fillfactor = 70);
+
+-- Charts -------------------------------------------------------------------------------------------------
+
+-- What each observer did in each stretch of time. The empty name stands for all observers together.
+CREATE TABLE ensue._history (
+    -- The stretch's length in microseconds, or 0 for all time.
+    step bigint NOT NULL,
+    -- Stretches are numbered from the start of 1970.
+    number bigint NOT NULL,
+    observer text COLLATE "C" NOT NULL,
+    -- JSON.
+    figures text NOT NULL,
+    PRIMARY KEY (step, number, observer)
+) WITH (fillfactor = 70);
+
+-- The lock on this one row is the right to change _history.
+CREATE TABLE ensue._sampling (
+    -- The number of the five seconds in which the last sample was taken.
+    tick bigint NOT NULL,
+    -- JSON: how much of _activity is in _history already.
+    baseline text NOT NULL
+);
+INSERT INTO ensue._sampling VALUES (0, '{}');
+
+-- Each start of a worker, and each change of a name's declaration.
+CREATE TABLE ensue._deploys (at bigint NOT NULL, name text COLLATE "C", what text NOT NULL);
+CREATE INDEX _deploys_by_time ON ensue._deploys (at);
+
+-- The audit may also have an entry for each of many publishes, which a chart must not read.
+CREATE INDEX _audit_marks ON ensue._audit (at) WHERE is_swap OR action = 'mode_switched';
+
+-- When the runs that succeeded took place. A row has those of one lane in a few seconds, within one block of positions.
+CREATE TABLE ensue._runs (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    track bigint NOT NULL,
+    block bigint NOT NULL,
+    first bigint NOT NULL,
+    last bigint NOT NULL,
+    began_at bigint NOT NULL,
+    ended_at bigint NOT NULL,
+    -- JSON: each run's position, start and length. It is NULL if there were too many to list.
+    runs text
+);
+CREATE INDEX _runs_by_block ON ensue._runs (track, block);
+
+-- Sessions -----------------------------------------------------------------------------------------------
+
+-- The dashboard's signed-in users. Nothing here is enough to make a cookie from.
+CREATE TABLE ensue._sessions (
+    began_at bigint NOT NULL,
+    expires_at bigint NOT NULL,
+    -- A hash of the cookie's secret.
+    id text COLLATE "C" PRIMARY KEY,
+    name text NOT NULL,
+    -- A hash of that secret together with the user's role and password hash.
+    proof text NOT NULL
+);
+
+CALL ensue._inherit_rights(
+    '{ensue._flow_cursors, ensue._flows, ensue._history, ensue._sampling, ensue._deploys, ensue._runs, ensue._sessions}', '{}'
+);
