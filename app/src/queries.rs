@@ -194,7 +194,27 @@ pub async fn activity(observer: Option<String>, period: Option<Period>) -> Resul
         let blank = stretches.iter().take_while(|one| is_blank(one)).count();
         stretches.drain(..blank.saturating_sub(1).min(stretches.len() - FEWEST_STRETCHES));
     }
-    Ok(ChartData { period: shown, stretches, marks: operator.marks(observer, shown).await? })
+    Ok(ChartData {
+        period: shown,
+        stretches,
+        marks: one_for_each_deploy(&operator.marks(observer, shown).await?),
+    })
+}
+
+/// Joins the marks of one deploy, which has one for each name that it has changed and for each worker.
+#[cfg(feature = "ssr")]
+fn one_for_each_deploy(marks: &[Mark]) -> Vec<Mark> {
+    let is_deploy = |mark: &Mark| mark.kind == ensue_model::MarkKind::Deploy;
+    let runs =
+        marks.chunk_by(|one, next| is_deploy(one) && is_deploy(next) && (next.at - one.at).num_seconds() < 5);
+    let join = |run: &[Mark]| {
+        let mut first = run[0].clone();
+        if run.len() > 1 {
+            first.what += &format!(", with {}", crate::format::counted(run.len() as u64 - 1, "other change"));
+        }
+        first
+    };
+    runs.map(join).collect()
 }
 
 #[server(prefix = "/functions", endpoint = "timers", input = Json)]

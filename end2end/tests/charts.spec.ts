@@ -29,7 +29,7 @@ test("a new demo's charts soon have several values, marks and a choice of period
   const switched = chart(page, "done").locator('[data-text*="switched reserve-stock"]');
   await expect(switched).toHaveAttribute("data-mark", "switch");
   await page.getByText("changes marked").click();
-  await expect(page.locator(".chart-notes li").last()).toContainText("a release added");
+  await expect(page.locator(".chart-notes li").last()).toContainText(/a release added .* other changes/);
 
   await link(periods, "Day").click();
   await expect(chart(page, "done")).toContainText("a bar for each 20 min");

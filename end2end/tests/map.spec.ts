@@ -61,7 +61,10 @@ test("with a hundred observers no node covers another, and choosing one leaves o
   expect(covered).toEqual([]);
   expect(Math.min(...boxes.map(({ width }) => width))).toBeGreaterThan(120);
 
-  await node(page, "name:d41").getByRole("link").first().click();
+  await node(page, "name:d41").hover();
+  await expect(page.locator("path.pointed")).toHaveCount(1);
+  await page.getByLabel("Node").selectOption({ label: "d41" });
+  await page.getByRole("button", { name: "Choose" }).click();
   await expect(page.locator("[data-node] .name")).toHaveText(["test", "d41", "kind.1"]);
 });
 

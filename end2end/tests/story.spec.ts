@@ -17,6 +17,7 @@ test("an event is published, followed through its attempts, and sent again, all 
   await expect(form.getByRole("alert")).toContainText("the data is not JSON");
   await form.getByLabel("Data").fill(DATA);
   await button(form, "Publish").click();
+  await expect(button(form, "Publish")).toBeDisabled();
   await link(form, "See what became of it").click();
 
   await expect(page.locator("[data-connection]")).toHaveText("Live");

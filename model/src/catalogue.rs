@@ -13,7 +13,7 @@ use crate::{Kind, LoggedEvent, parts::FromParts};
 pub struct Catalogue {
     /// The types, in order of sequence and name. Those of `main` come first, and Ensue's own last.
     pub types: Vec<EventType>,
-    /// The observers' filters that no event has matched. It is empty while any event is uncounted or unlisted.
+    /// The observers' filters that no event has matched. A sequence with uncounted or unlisted events has none.
     pub unmatched: Vec<UnmatchedFilter>,
     /// The number of events that a worker has yet to count, as after an import.
     pub uncounted: u64,

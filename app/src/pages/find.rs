@@ -40,7 +40,10 @@ pub fn FindPage() -> impl IntoView {
 fn list((found, text): (Vec<Found>, String)) -> AnyView {
     let mut places = Live::expect()
         .with(|status| Vec::from_iter(found.into_iter().filter_map(|one| destination(one, &text, status))));
-    if places.is_empty() && ["data.", "data[", "=="].iter().any(|sign| text.contains(sign)) {
+    let is_condition = ["data.", "data[", "==", "!=", " < ", " > ", "<=", ">=", " in [", " | "]
+        .iter()
+        .any(|sign| text.contains(sign));
+    if places.is_empty() && is_condition {
         let href = Query::default().with("where", &text).href(paths::EVENTS);
         places.push(Destination {
             href,

@@ -53,7 +53,7 @@ use utoipa::IntoParams;
 /// ```
 pub fn router(operator: Operator, access: Access) -> Router {
     let shared = SharedState { feed: StatusFeed::new(operator.clone()), operator: operator.clone() };
-    let sessions = AccessState { access: access.clone(), database: operator.clone() };
+    let sessions = AccessState::new(access.clone(), operator.clone());
     // Each layer covers only the routes above it.
     let router = pages::routes(&shared)
         .route(metrics::PATH, get(metrics::serve))

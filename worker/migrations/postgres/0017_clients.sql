@@ -18,20 +18,6 @@ CREATE TABLE ensue._early_starts (
     sequence text COLLATE "C" NOT NULL
 );
 
--- Which handler, poller or other name has published an event, until the event has been counted for the catalogue. A
--- staged event is named by its serial, and any others by a range of positions. It is no column of _events, since adding
--- one would make publishers wait.
-CREATE TABLE ensue._attributions (
-    at bigint NOT NULL,
-    serial bigint,
-    first bigint,
-    last bigint,
-    sequence text COLLATE "C" NOT NULL,
-    publisher text NOT NULL
-);
-CREATE INDEX _attributions_by_serial ON ensue._attributions (serial) WHERE serial IS NOT NULL;
-CREATE INDEX _attributions_by_position ON ensue._attributions (sequence, last) WHERE last IS NOT NULL;
-
 -- Opens a run's transaction, as `ensue._open_run` does. Every run pays for this, and a call of that would add a tenth.
 --
 -- The engine writes this run's receipt when it revokes the run, so one of the two waits for the other. If this one has
@@ -149,10 +135,7 @@ BEGIN
             event ->> 'type', event ->> 'stream', event ->> 'data', event ->> 'id', event ->> 'source', _sequence,
             event ->> 'correlation_id', event ->> 'causation_id', expected, event -> 'attributes'
         );
-        IF appended.new_serial IS NOT NULL THEN expected := NULL;
-            INSERT INTO ensue._attributions (at, serial, sequence, publisher)
-            SELECT ensue._now(), appended.new_serial, _sequence, _request ->> 'handler' WHERE _request ->> 'handler' <> '';
- END IF;
+        IF appended.new_serial IS NOT NULL THEN expected := NULL; END IF;
         SELECT json_build_object('id', e.id, 'source', e.source, 'version', e.version, 'duplicate', appended.new_serial IS NULL)
         INTO answer FROM ensue._events e
         WHERE e.id = appended.id AND e.source = coalesce(event ->> 'source', 'ensue') AND e.sequence = _sequence;
@@ -249,7 +232,7 @@ BEGIN
 END $$;
 
 CALL ensue._inherit_rights(
-    '{ensue._revoked_runs, ensue._early_starts, ensue._attributions, ensue._handlers, ensue._client_events}',
+    '{ensue._revoked_runs, ensue._early_starts, ensue._handlers, ensue._client_events}',
     ARRAY[
         'ensue.open_run'::regproc, 'ensue._matches'::regproc, 'ensue._sync_handlers'::regproc,
         'ensue._client_publish'::regproc, 'ensue._client_claim'::regproc, 'ensue._client_schedule'::regproc,

@@ -20,6 +20,73 @@ CREATE TABLE ensue._flows (
     PRIMARY KEY (sequence, hash)
 ) WITH (fillfactor = 70);
 
+-- Which handler, poller or other name has published an event, until the event has been counted for the catalogue. A
+-- staged event is named by its serial, and any others by a range of positions. It is no column of _events, since adding
+-- one would make publishers wait.
+CREATE TABLE ensue._attributions (
+    at bigint NOT NULL,
+    serial bigint,
+    first bigint,
+    last bigint,
+    sequence text COLLATE "C" NOT NULL,
+    publisher text NOT NULL
+);
+CREATE INDEX _attributions_by_serial ON ensue._attributions (serial) WHERE serial IS NOT NULL;
+CREATE INDEX _attributions_by_position ON ensue._attributions (sequence, last) WHERE last IS NOT NULL;
+
+-- A client's publish now records the handler that it comes from.
+CREATE OR REPLACE FUNCTION ensue._client_publish(_request jsonb) RETURNS json LANGUAGE plpgsql AS $$
+DECLARE
+    _sequence text := coalesce(_request ->> 'sequence', 'main');
+    expected bigint := _request ->> 'expected_version';
+    events jsonb := _request -> 'events';
+    event jsonb;
+    appended record;
+    answer json;
+    answers json[] := '{}';
+    unknown text;
+BEGIN
+    IF _request -> 'modes' <> '{}' THEN
+        SELECT key INTO unknown FROM jsonb_each(_request -> 'modes') WHERE key NOT IN (SELECT name FROM ensue._handlers);
+        IF FOUND THEN
+            RAISE invalid_parameter_value USING MESSAGE = 'ensue.publish: no handler is registered as ' || unknown;
+        END IF;
+    END IF;
+    IF jsonb_array_length(events) > 1 THEN
+        IF expected IS NOT NULL AND EXISTS (
+            SELECT FROM jsonb_array_elements(events) e WHERE e ->> 'stream' IS DISTINCT FROM events -> 0 ->> 'stream'
+        ) THEN
+            RAISE invalid_parameter_value
+            USING MESSAGE = 'ensue.publish: expected_version needs events that are all on one stream';
+        END IF;
+        -- Every publisher locks its streams in the same order, so that no two deadlock.
+        INSERT INTO ensue._streams AS s
+        SELECT DISTINCT _sequence, e ->> 'stream' COLLATE "C", 0 FROM jsonb_array_elements(events) e
+        WHERE octet_length(_sequence || (e ->> 'stream')) <= 2000 ORDER BY 2
+        ON CONFLICT (sequence, stream) DO UPDATE SET version = s.version WHERE FALSE;
+    END IF;
+
+    FOR event IN SELECT jsonb_array_elements(events) LOOP
+        appended := ensue._append(
+            event ->> 'type', event ->> 'stream', event ->> 'data', event ->> 'id', event ->> 'source', _sequence,
+            event ->> 'correlation_id', event ->> 'causation_id', expected, event -> 'attributes'
+        );
+        IF appended.new_serial IS NOT NULL THEN
+            expected := NULL;
+            INSERT INTO ensue._attributions (at, serial, sequence, publisher)
+            SELECT ensue._now(), appended.new_serial, _sequence, _request ->> 'handler' WHERE _request ->> 'handler' <> '';
+        END IF;
+        SELECT json_build_object('id', e.id, 'source', e.source, 'version', e.version, 'duplicate', appended.new_serial IS NULL)
+        INTO answer FROM ensue._events e
+        WHERE e.id = appended.id AND e.source = coalesce(event ->> 'source', 'ensue') AND e.sequence = _sequence;
+        -- Only this simple form appends in place. Any other copies the array for each event.
+        answers := array_append(answers, answer);
+    END LOOP;
+    RETURN json_build_object('events', answers, 'sync', (
+        SELECT json_object_agg(key, ensue._sync_handlers(_sequence, key, value, _request)) FROM jsonb_each(_request -> 'types')
+    ));
+END $$;
+
 -- Charts -------------------------------------------------------------------------------------------------
 
 -- What each observer did in each stretch of time. The empty name stands for all observers together.
@@ -78,5 +145,6 @@ CREATE TABLE ensue._sessions (
 );
 
 CALL ensue._inherit_rights(
-    '{ensue._flow_cursors, ensue._flows, ensue._history, ensue._sampling, ensue._deploys, ensue._runs, ensue._sessions}', '{}'
+    '{ensue._flow_cursors, ensue._flows, ensue._attributions, ensue._history, ensue._sampling, ensue._deploys, ensue._runs, ensue._sessions}',
+    '{}'
 );

@@ -11,17 +11,6 @@ CREATE TABLE ensue__revoked_runs (
 
 CREATE TABLE ensue__early_starts (starts_after INTEGER NOT NULL, name TEXT NOT NULL, sequence TEXT NOT NULL);
 
-CREATE TABLE ensue__attributions (
-    at INTEGER NOT NULL,
-    serial INTEGER,
-    first INTEGER,
-    last INTEGER,
-    sequence TEXT NOT NULL,
-    publisher TEXT NOT NULL
-);
-CREATE INDEX ensue__attributions_by_serial ON ensue__attributions (serial) WHERE serial IS NOT NULL;
-CREATE INDEX ensue__attributions_by_position ON ensue__attributions (sequence, last) WHERE last IS NOT NULL;
-
 -- An INSERT into this view opens a run's transaction. A file that was restored in place may still have the lease, and
 -- so the event is looked for too.
 CREATE VIEW ensue__open_run (lane, lease, run, track, serial, recorded_at) AS
@@ -144,11 +133,6 @@ CREATE TRIGGER ensue__client_publish INSTEAD OF INSERT ON ensue__client_call WHE
     SELECT key, value, (SELECT coalesce(json_extract(NEW.request, '$.sequence'), 'main')),
         (SELECT json_extract(NEW.request, '$.expected_version'))
     FROM json_each(NEW.request, '$.events');
-
-    INSERT INTO ensue__attributions (at, first, last, sequence, publisher)
-    SELECT e.recorded_at, e.position, e.position, e.sequence, (SELECT json_extract(NEW.request, '$.handler'))
-    FROM ensue__client_appended a CROSS JOIN ensue__events e ON e.serial = a.serial
-    WHERE NOT a.is_duplicate AND (SELECT json_extract(NEW.request, '$.handler')) <> '';
 
     UPDATE ensue__client_last_call SET serial = NULL, answer = json_object('events', json((
         SELECT json_group_array(json_object(

@@ -5,7 +5,7 @@ use tokio::io::AsyncBufRead;
 
 use crate::{
     Error, Imported, Result,
-    log::{Draft, Numbering, append, import::LineReader, spans},
+    log::{Draft, Numbering, append, flows, import::LineReader, spans},
     names::{DEFAULT_SEQUENCE, check_name},
     runtime::Engine,
 };
@@ -62,11 +62,12 @@ impl<'a> Import<'a> {
             if let Some((index, cause)) = refused {
                 return Err(stopped(batch.lines[index], cause, imported));
             }
-            // The import summarises full blocks itself, since there may be no worker to do it. Spans only speed up
-            // searches, so after a failure the block is left to a worker.
+            // The import summarises full blocks itself, since there may be no worker to do it. Summaries only serve
+            // searches and the catalogue, so after a failure the block is left to a worker.
             if imported.stored >= summarised + spans::BLOCK as u64 {
                 summarised += spans::BLOCK as u64;
                 let _ = spans::extend(&self.engine.store, &self.sequence).await;
+                let _ = flows::extend(&self.engine.store, &self.sequence, i64::MAX).await;
             }
 
             batch = match (next, batch.end) {

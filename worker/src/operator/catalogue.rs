@@ -54,11 +54,14 @@ impl Operator {
     pub(super) async fn read_catalogue(&self, conn: &mut Conn<'_>) -> Result<Catalogue> {
         numbering::number_all(conn).await?;
         let (registered, now) = (observers::all(conn).await?, events::now(conn).await?);
-        let (mut types, mut uncounted, mut unlisted) = (BTreeMap::new(), 0, 0);
+        let (mut types, mut uncounted, mut unlisted, mut incomplete) = (BTreeMap::new(), 0, 0, Vec::new());
         // The private sequences of inbound sources and guards have names that no program can give.
         for sequence in numbering::heads(conn).await?.into_keys().filter(|name| check_name(name).is_ok()) {
             let (flows, skipped) = flows::read(conn, &sequence).await?;
             uncounted += skipped;
+            if skipped > 0 || flows.0.contains_key("") {
+                incomplete.push(sequence.clone());
+            }
             for (name, origins) in flows.0 {
                 let seen = seen_type(&sequence, &name, &origins, &registered, now);
                 match name.is_empty() {
@@ -100,7 +103,7 @@ impl Operator {
             };
             one.takers = followers.iter().filter(takes).map(|follower| follower.name.clone()).collect();
         }
-        let judged = followers.iter().filter(|_| uncounted + unlisted == 0);
+        let judged = followers.iter().filter(|follower| !incomplete.contains(&follower.sequence));
         let unmatched = judged.flat_map(|follower| unmatched(follower, &types)).collect();
         Ok(record!(Catalogue { types, unmatched, uncounted, unlisted }))
     }

@@ -9,13 +9,15 @@ use crate::{
     runtime::{
         lanes,
         operator::{find, refuse_nul},
-        queue,
+        queue, tracks,
+        wants::{self, Wants},
     },
+    selector::Selector,
 };
 
 impl Operator {
-    /// Has a worker run an event once more on one handler or destination that has finished or discarded it, or that began
-    /// after it. The run has all of its retries, and goes to the journal if it fails.
+    /// Has a worker run an event once more on one handler or destination that has finished or discarded it.
+    /// The run has all of its retries, and goes to the journal if it fails.
     ///
     /// The event keeps its id, and the data that an operator last edited in. It is outside its key's order, so it neither
     /// waits for the key's other events nor holds them up.
@@ -50,13 +52,21 @@ impl Operator {
         let Some(version) = version.filter(|_| declared.sequence == sequence) else {
             return refuse(format!("`{observer}` does not follow `{}` in `{sequence}`", event.event_type));
         };
-        let selector = crate::selector::Selector::restore(
-            version.types(),
-            &version.definition,
-            &self.engine.program.upcasts,
-        );
+        let selector = Selector::restore(version.types(), &version.definition, &self.engine.program.upcasts);
         if selector.is_some_and(|selector| selector.rules_out(&stored)) {
             return refuse(format!("`{observer}` leaves this event out, by its condition or an upcast"));
+        }
+
+        // A backfill counts such an event as not handled yet, and so would run it a second time without a warning.
+        let starts_after = tracks::of(conn, observer)
+            .await?
+            .iter()
+            .find(|one| one.id == track)
+            .map(|live| live.starts_after);
+        if starts_after >= Some(position)
+            || !Wants::among(&wants::all(conn).await?, track).cover(&event.event_type, position)
+        {
+            return refuse(format!("`{observer}` began after this event; backfill its position instead"));
         }
 
         // A lane knows nothing more of an event once its cursor has passed it and it has no row. So a new row is safe.

@@ -61,6 +61,14 @@ impl Operator {
             .await
     }
 
+    /// Deletes the sessions that a user began before this time.
+    pub async fn remove_sessions_of(&self, name: &str, before: DateTime<Utc>) -> Result<()> {
+        let mut conn = self.engine.store.connect_to_write().await?;
+        let sql = Sql::new("DELETE FROM ensue._sessions WHERE name = {name} AND began_at < {before}");
+        sql.bind("name", name).bind("before", before.timestamp_micros()).execute(&mut conn).await?;
+        conn.commit().await
+    }
+
     /// Deletes the session with this id, if there is one.
     pub async fn remove_session(&self, id: &str) -> Result<()> {
         let mut conn = self.engine.store.connect_to_write().await?;

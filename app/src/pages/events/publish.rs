@@ -84,8 +84,12 @@ fn form((first, catalogue): (PublishForm, Catalogue)) -> AnyView {
         let href = Query::default().with("q", commands.published()?).href(paths::FIND);
         Some(view! { <a href=href rel="external">"See what became of it"</a> })
     };
+    // After a publish the button waits for a change to the form, so that a second click does not repeat the event.
+    let changed_since = RwSignal::new(None);
+    let disabled =
+        Signal::derive(move || commands.published().is_some_and(|id| changed_since.get() != Some(id)));
     view! {
-        <section class="card padded publish" aria-label="New event">
+        <section class="card padded publish" aria-label="New event" on:input=move |_| changed_since.set(commands.published())>
             <div class="fields">
                 {field("type", "Type", first.event_type, "order.placed")}
                 {field("stream", "Stream", first.stream, "None")}
@@ -100,7 +104,7 @@ fn form((first, catalogue): (PublishForm, Catalogue)) -> AnyView {
                 {field("id", "Id", first.id, "A new one")}
             </div>
             <div class="actions">
-                <CommandButton command=Command::Publish(PublishForm::default()) form="publish" label="Publish" look="primary" />
+                <CommandButton command=Command::Publish(PublishForm::default()) form="publish" label="Publish" look="primary" disabled />
                 {story}
             </div>
             <RefusalOf subject=Subject::Publish />

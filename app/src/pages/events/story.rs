@@ -190,8 +190,7 @@ fn send_again(outcome: Memo<Outcome>, story: Signal<EventStory>) -> AnyView {
         return ().into_any();
     }
     let LoggedEvent { sequence, position, .. } = story.get_untracked().event;
-    let is_finished =
-        move || matches!(outcome.read().handling, Handling::Done | Handling::Discarded | Handling::Earlier);
+    let is_finished = move || matches!(outcome.read().handling, Handling::Done | Handling::Discarded);
     let effect = match kind {
         Kind::Handler => "Its effects happen again.",
         _ => "It keeps its id, so a receiver that remembers ids will take it for a repeat.",

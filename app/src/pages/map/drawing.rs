@@ -15,9 +15,11 @@ use super::{
     layout::{Layout, Place, ROW, Route},
 };
 
-/// The width of a column, and of a node within it. The rest is the gap that edges cross.
+/// The width of a column, which has a node and the gap that edges cross.
 const COLUMN: f64 = 100.0;
-const NODE: f64 = 72.0;
+
+/// A map with more nodes than this is dense. Its nodes have one line, and its edges are faint until one is pointed at.
+pub(super) const MOST_NODES_AT_A_GLANCE: usize = 40;
 
 /// The least distance between the rates in one gap, in pixels.
 const LABEL_HEIGHT: f64 = 17.0;
@@ -32,6 +34,8 @@ pub(super) struct MapSignals {
     pub(super) rates: Memo<Rates>,
     /// The chosen node, with all that is upstream of it and all that is downstream.
     pub(super) chosen: Memo<Option<(Node, [BTreeSet<Node>; 2])>>,
+    /// The node that the pointer or the focus is on.
+    pub(super) pointed: RwSignal<Option<Node>>,
     /// Returns the link that chooses a node.
     pub(super) choose: Callback<Node, String>,
 }
@@ -41,6 +45,9 @@ pub(super) struct MapSignals {
 struct Canvas {
     width: f64,
     height: f64,
+    /// The width of a node.
+    node: f64,
+    is_dense: bool,
 }
 
 impl Canvas {
@@ -53,26 +60,31 @@ impl Canvas {
 
 pub(super) fn draw(graph: &Graph, signals: MapSignals, is_small: bool) -> AnyView {
     let layout = Layout::of(graph);
-    let canvas =
-        Canvas { width: (layout.columns.max(1) - 1) as f64 * COLUMN + NODE, height: layout.height.max(ROW) };
+    let is_dense = graph.nodes.len() > MOST_NODES_AT_A_GLANCE;
+    // Many edges need wide gaps, and only a few columns leave room for those.
+    let node = if is_dense && layout.columns <= 3 { 55.0 } else { 74.0 };
+    let width = (layout.columns.max(1) - 1) as f64 * COLUMN + node;
+    let canvas = Canvas { width, height: layout.height.max(ROW), node, is_dense };
     let (mut labels, mut taken) = (Vec::new(), Vec::new());
     let edges = Vec::from_iter(layout.routes.iter().map(|route| {
         let (from, to) = (graph.nodes[route.from].0.clone(), Vec::from_iter(route.to.iter().map(|to| graph.nodes[*to].0.clone())));
         let (ends, is_from_type) = ((from.clone(), to[0].clone()), matches!(from, Node::Type(..)));
         let counts = Memo::new(move |_| signals.rates.read().get(&ends).copied().unwrap_or_default());
         let rate_ends = (from.clone(), if is_from_type { vec![from.clone()] } else { to.clone() });
+        let touched = [to.clone(), vec![from.clone()]].concat();
+        let is_pointed = Memo::new(move |_| signals.pointed.read().as_ref().is_some_and(|node| touched.contains(node)));
         let relation = relation_of((from, to), signals);
-        if let Some(spot) = label_spot(route, is_from_type, &mut taken).filter(|_| !is_small) {
-            let style = canvas.style(spot, (0.0, 0.0));
-            labels.push(view! { <span class="rate" style=style data-relation=relation_of(rate_ends, signals)>{move || counts.read().rate()}</span> });
+        if let Some(spot) = label_spot(route, canvas, is_from_type, &mut taken).filter(|_| !is_small) {
+            let (style, arrow) = (canvas.style(spot, (0.0, 0.0)), is_back(route).then_some("← "));
+            labels.push(view! { <span class="rate" style=style data-relation=relation_of(rate_ends, signals)>{arrow} {move || counts.read().rate()}</span> });
         }
-        view! { <path d=path(route) class:back=is_back(route) data-flow=move || strength(&counts.read()) data-relation=relation /> }
+        view! { <path d=path(route, canvas) class:pointed=is_pointed class:back=is_back(route) data-flow=move || strength(&counts.read()) data-relation=relation /> }
     }));
     let places = layout.places.iter().map(|place| place_view(place, graph, canvas, signals, is_small));
     let has_names = !is_small || layout.height <= HIGHEST_WITH_NAMES && layout.columns <= 9;
     let style = format!("--columns:{};--height:{}px", layout.columns, canvas.height);
     view! {
-        <div class="map" class:small=is_small class:nameless=!has_names style=style>
+        <div class="map" class:small=is_small class:dense=is_dense && !is_small class:nameless=!has_names style=style>
             <svg viewBox=format!("0 0 {} {}", canvas.width, canvas.height) preserveAspectRatio="none" aria-hidden="true">{edges}</svg>
             <div aria-hidden="true">{labels}</div>
             {places.collect_view()}
@@ -96,19 +108,17 @@ fn relation_of((from, to): (Node, Vec<Node>), signals: MapSignals) -> Memo<Optio
 
 /// Renders a place's nodes, within a frame if they are a group.
 fn place_view(place: &Place, graph: &Graph, canvas: Canvas, signals: MapSignals, is_small: bool) -> AnyView {
-    /// Within a group no edge needs the gap, so its nodes stand closer.
-    const STEP_IN_GROUP: f64 = NODE + 3.0;
+    // Within a group no edge needs the gap, so its nodes stand closer.
+    let step = canvas.node + 3.0;
     let left = place.column as f64 * COLUMN;
     let frame = (place.nodes.len() > 1).then(|| {
-        let size = ((place.across - 1) as f64 * STEP_IN_GROUP + NODE, place.height());
+        let size = ((place.across - 1) as f64 * step + canvas.node, place.height());
         view! { <div class="group" style=canvas.style((left, place.top), size)></div> }
     });
     let nodes = place.nodes.iter().enumerate().map(|(index, node)| {
-        let corner = (
-            left + (index % place.across) as f64 * STEP_IN_GROUP,
-            place.top + (index / place.across) as f64 * ROW,
-        );
-        node_view(graph.nodes[*node].0.clone(), canvas.style(corner, (NODE, ROW)), signals, is_small)
+        let corner =
+            (left + (index % place.across) as f64 * step, place.top + (index / place.across) as f64 * ROW);
+        node_view(graph.nodes[*node].0.clone(), canvas.style(corner, (canvas.node, ROW)), signals, is_small)
     });
     view! { {frame} {nodes.collect_view()} }.into_any()
 }
@@ -136,11 +146,12 @@ fn node_view(node: Node, style: String, signals: MapSignals, is_small: bool) -> 
         Card { state: (urgency, text), .. } if is_type || urgency.is_some() => text,
         Card { noun, state: (_, text), .. } => format!("{noun}, {text}"),
     };
+    let point = move |is_on: bool| _ = signals.pointed.try_set(node.try_get_value().filter(|_| is_on));
     let title =
         move || card.with(|card| format!("{}, {}\n{}", node.read_value().label(), card.noun, card.state.1));
     view! {
         <div class="node" class:type=is_type style=style data-node=id data-state=urgency data-relation=relation>
-            <div>
+            <div on:mouseenter=move |_| point(true) on:mouseleave=move |_| point(false) on:focusin=move |_| point(true) on:focusout=move |_| point(false)>
                 <a
                     href=move || signals.choose.run(node.get_value())
                     title=title
@@ -160,14 +171,17 @@ fn is_back(route: &Route) -> bool {
     route.points[0].0 >= route.points[route.points.len() - 1].0
 }
 
-fn path(route: &Route) -> String {
+fn path(route: &Route, canvas: Canvas) -> String {
     let left = |column: usize| column as f64 * COLUMN;
     let (column, mut level) = route.points[0];
     if is_back(route) {
         // It leaves beneath the edges that come in, so that the two directions between a pair of nodes stay apart.
         let (end, drop) = (route.points[route.points.len() - 1], ROW / 4.0);
-        let (from, to, bend) =
-            ((left(column), level + drop), (left(end.0) + NODE, end.1 + drop), (COLUMN - NODE) / 2.0);
+        let (from, to, bend) = (
+            (left(column), level + drop),
+            (left(end.0) + canvas.node, end.1 + drop),
+            (COLUMN - canvas.node) / 2.0,
+        );
         return format!(
             "M{} {}C{} {} {} {} {} {}",
             from.0,
@@ -180,12 +194,12 @@ fn path(route: &Route) -> String {
             to.1
         );
     }
-    let mut path = format!("M{} {level}", left(column) + NODE);
+    let mut path = format!("M{} {level}", left(column) + canvas.node);
     for (index, &(column, next)) in route.points.iter().enumerate().skip(1) {
-        let middle = left(column) - (COLUMN - NODE) / 2.0;
+        let middle = left(column) - (COLUMN - canvas.node) / 2.0;
         _ = write!(path, "C{middle} {level} {middle} {next} {} {next}", left(column));
         if index + 1 < route.points.len() {
-            _ = write!(path, "h{NODE}");
+            _ = write!(path, "h{}", canvas.node);
         }
         level = next;
     }
@@ -195,7 +209,13 @@ fn path(route: &Route) -> String {
 /// Returns a free spot for a route's rate. A crowded gap may have none.
 ///
 /// A rate stands beside its type. All of the edges from a type have the same rate, so they share one spot.
-fn label_spot(route: &Route, is_from_type: bool, taken: &mut Vec<(usize, f64)>) -> Option<(f64, f64)> {
+fn label_spot(
+    route: &Route,
+    canvas: Canvas,
+    is_from_type: bool,
+    taken: &mut Vec<(usize, f64)>,
+) -> Option<(f64, f64)> {
+    const CLOSE_TO_TYPE: f64 = 9.0;
     let [.., (_, from), (column, to)] = route.points[..] else { return None };
     let (start_column, start) = route.points[0];
     let (column, levels) = match (is_from_type, is_back(route)) {
@@ -203,12 +223,17 @@ fn label_spot(route: &Route, is_from_type: bool, taken: &mut Vec<(usize, f64)>) 
         (_, true) => (column + 1, vec![to + ROW * 0.4]),
         _ => (column, [1.0, 0.7, 0.5, 0.3].map(|part| from + (to - from) * part).to_vec()),
     };
-    let is_free = |level: &f64| {
-        taken.iter().all(|(gap, other)| *gap != column || (other - level).abs() >= LABEL_HEIGHT)
-    };
+    let least = if canvas.is_dense { 2.0 * LABEL_HEIGHT } else { LABEL_HEIGHT };
+    let is_free =
+        |level: &f64| taken.iter().all(|(gap, other)| *gap != column || (other - level).abs() >= least);
     let level = levels.into_iter().find(is_free)?;
     taken.push((column, level));
-    Some((column as f64 * COLUMN - (COLUMN - NODE) / 2.0, level))
+    let (gap, from_type) =
+        (COLUMN - canvas.node, if canvas.is_dense { CLOSE_TO_TYPE } else { (COLUMN - canvas.node) / 2.0 });
+    Some((
+        column as f64 * COLUMN - if is_from_type || is_back(route) { gap - from_type } else { from_type },
+        level,
+    ))
 }
 
 /// Returns a word for how thick an edge is drawn.

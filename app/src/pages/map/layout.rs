@@ -162,10 +162,12 @@ fn places(graph: &Graph, column_of: &[usize]) -> Vec<Place> {
             .push(node);
     }
     let last_column = column_of.iter().copied().max().unwrap_or(0);
+    let in_last_column = column_of.iter().filter(|column| **column == last_column).count();
     let mut places = Vec::new();
     for ((column, _), nodes) in alike {
-        // Only in the last column is there room for a group to spread sideways.
-        let across = if column == last_column { (nodes.len() / 8 + 1).min(3) } else { 1 };
+        // A group spreads sideways only if it has most of the last column. The room beside other nodes would be wasted.
+        let may_spread = column == last_column && 2 * nodes.len() > in_last_column;
+        let across = if may_spread { (nodes.len() / 8 + 1).min(3) } else { 1 };
         match nodes.len() {
             SMALLEST_GROUP.. => places.push(Place { nodes, column, top: 0.0, across }),
             _ => places.extend(nodes.into_iter().map(|node| Place {

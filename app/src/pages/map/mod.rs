@@ -11,19 +11,16 @@ use ensue_model::Catalogue;
 use leptos::prelude::*;
 
 use self::{
-    drawing::MapSignals,
+    drawing::{MOST_NODES_AT_A_GLANCE, MapSignals},
     graph::{Graph, Node},
 };
 use crate::{
     format,
     live::Live,
-    parts::{Empty, Page, loaded, loaded_quietly, prose, rebuilt},
+    parts::{Empty, FilterForm, Page, loaded, loaded_quietly, prose, rebuilt},
     paths, queries,
     query::Query,
 };
-
-/// In a map with more nodes than this, choosing one hides all that is apart from it. The rest would be screens away.
-const MOST_NODES_AT_A_GLANCE: usize = 40;
 
 #[component]
 pub fn MapPage() -> impl IntoView {
@@ -71,6 +68,7 @@ fn signals(catalogue: Signal<Catalogue>, graph: Memo<Graph>, chosen: Memo<Option
         cards: Memo::new(move |_| live.with(|status| figures::cards(status, &catalogue.read()))),
         rates: Memo::new(move |_| live.with(|status| figures::rates(status, &catalogue.read()))),
         chosen: with_sides,
+        pointed: RwSignal::new(None),
         choose: Callback::new(choose),
     }
 }
@@ -80,6 +78,7 @@ fn whole(catalogue: Signal<Catalogue>) -> AnyView {
     let graph = Memo::new(move |_| live.with(|status| Graph::of(status, &catalogue.read())));
     let chosen = Memo::new(move |_| graph.read().find(&query.read().get::<String>("node")?));
     let signals = signals(catalogue, graph, chosen);
+    // In a dense map, all that is apart from the chosen node is hidden. The rest would be screens away.
     let shown = move || match (graph.get(), chosen.get()) {
         (graph, Some(node)) if graph.nodes.len() > MOST_NODES_AT_A_GLANCE => graph.only_around(node),
         (graph, _) => graph,
@@ -101,7 +100,9 @@ fn whole(catalogue: Signal<Catalogue>) -> AnyView {
     view! {
         {uncounted}
         <section class="card" aria-label="Map">
-            <div class="toolbar card-title map-choice">{rebuilt(move || signals.chosen.get(), move |chosen| choice(chosen, signals))}</div>
+            <div class="toolbar card-title map-choice">{rebuilt(move || signals.chosen.get(), move |chosen| choice(chosen, signals))}
+                {rebuilt(move || Some(graph.get()).filter(|graph| graph.nodes.len() > MOST_NODES_AT_A_GLANCE), |graph| graph.map(picker).into_any())}
+            </div>
             {rebuilt(shown, draw)}
         </section>
         {rebuilt(move || signals.chosen.get(), move |chosen| chosen.map(|chosen| sides(&chosen, signals)).into_any())}
@@ -109,10 +110,23 @@ fn whole(catalogue: Signal<Catalogue>) -> AnyView {
     .into_any()
 }
 
+/// Renders a list of the nodes by name, since those of a dense map are in no such order.
+fn picker(graph: Graph) -> AnyView {
+    let option =
+        |(node, _): (Node, usize)| view! { <option value=node.id()>{node.label().to_owned()}</option> };
+    view! {
+        <FilterForm path=paths::MAP keeps=&[] class="lookup">
+            <select name="node" aria-label="Node">{graph.nodes.into_iter().map(option).collect_view()}</select>
+            <button class="button">"Choose"</button>
+        </FilterForm>
+    }
+    .into_any()
+}
+
 /// Renders the line above the map, which says how the chosen node stands.
 fn choice(chosen: Option<(Node, [BTreeSet<Node>; 2])>, signals: MapSignals) -> AnyView {
     let Some((node, _)) = chosen else {
-        return view! { <p class="quiet">"Choose anything to see all that is up and down stream of it. Its arrow leads to its page."</p> }
+        return view! { <p class="quiet">"Choose anything to see all that is upstream and downstream of it. Its arrow leads to its page."</p> }
             .into_any();
     };
     let label = node.label().to_owned();

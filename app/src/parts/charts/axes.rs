@@ -47,16 +47,15 @@ impl Unit {
     }
 }
 
-/// Returns the highest value that a scale must have room for, and the highest of all. One or two that are ten times as high
+/// Returns the highest value that a scale must have room for. One or two that are ten times as high
 /// as all the rest go off the scale, since a burst would otherwise flatten the rest of the chart.
-pub(super) fn highest(mut values: Vec<u64>) -> (u64, u64) {
+pub(super) fn highest(mut values: Vec<u64>) -> u64 {
     const FEWEST_OTHERS: usize = 3;
     values.retain(|value| *value > 0);
     values.sort_unstable_by(|one, other| other.cmp(one));
     let is_past_burst =
         |index: &usize| values.len() >= index + FEWEST_OTHERS && values[index - 1] / 10 >= values[*index];
-    let value = |index| values.get(index).copied().unwrap_or(0);
-    (value([2, 1].into_iter().find(is_past_burst).unwrap_or(0)), value(0))
+    values.get([2, 1].into_iter().find(is_past_burst).unwrap_or(0)).copied().unwrap_or(0)
 }
 
 /// Returns the first of 2, 4, 6, 10, 20, 40 and so on that is at least `highest`. Each has a round half.
@@ -104,7 +103,7 @@ mod tests {
             vec![5000, 1, 0, 0],
             vec![],
         ];
-        assert_eq!(charts.map(highest), [(90, 5000), (90, 5000), (500, 500), (5000, 5000), (0, 0)]);
+        assert_eq!(charts.map(highest), [90, 90, 500, 5000, 0]);
     }
 
     #[test]

@@ -8,10 +8,17 @@ pub(super) struct Measure {
     pub(super) id: &'static str,
     pub(super) title: &'static str,
     pub(super) unit: Unit,
-    /// Whether the values add up over time. They are then drawn as bars, and headed by their sum. Any others are drawn as
-    /// lines, and headed by the latest.
-    pub(super) is_sum: bool,
+    pub(super) headline: Headline,
     pub(super) series: &'static [Series],
+}
+
+/// The figure that stands above a chart, which is of its first series.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Headline {
+    /// The values add up over time, and are drawn as bars. Any others are drawn as lines.
+    Sum,
+    Peak,
+    Latest,
 }
 
 pub(super) struct Series {
@@ -25,35 +32,35 @@ pub(super) static MEASURES: [Measure; 5] = [
         id: "done",
         title: "Events finished",
         unit: Unit::Count,
-        is_sum: true,
+        headline: Headline::Sum,
         series: &[Series { label: "finished", read: |stretch| Some(stretch.done) }],
     },
     Measure {
         id: "failures",
         title: "Failed attempts",
         unit: Unit::Count,
-        is_sum: true,
+        headline: Headline::Sum,
         series: &[Series { label: "failed", read: |stretch| Some(stretch.failures) }],
     },
     Measure {
         id: "backlog",
-        title: "Backlog",
+        title: "Peak backlog",
         unit: Unit::Count,
-        is_sum: false,
+        headline: Headline::Peak,
         series: &[Series { label: "unfinished at most", read: |stretch| stretch.backlog }],
     },
     Measure {
         id: "lag",
-        title: "Lag",
+        title: "Peak lag",
         unit: Unit::Micros,
-        is_sum: false,
+        headline: Headline::Peak,
         series: &[Series { label: "behind at most", read: |stretch| stretch.lag_micros }],
     },
     Measure {
         id: "run-time",
-        title: "Run time",
+        title: "Latest run time",
         unit: Unit::Micros,
-        is_sum: false,
+        headline: Headline::Latest,
         series: &[
             Series { label: "median", read: |stretch| stretch.median_run_micros },
             Series { label: "99th percentile", read: |stretch| stretch.p99_run_micros },

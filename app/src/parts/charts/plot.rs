@@ -7,7 +7,7 @@ use leptos::{ev, prelude::*};
 
 use super::{
     axes,
-    measures::{Measure, Series},
+    measures::{Headline, Measure, Series},
 };
 use crate::{format, queries::ChartData};
 
@@ -15,24 +15,25 @@ use crate::{format, queries::ChartData};
 const MOST_MARKS_SHOWN: usize = 3;
 
 pub(super) fn chart(measure: &'static Measure, data: Memo<ChartData>) -> AnyView {
+    let is_sum = measure.headline == Headline::Sum;
     let values = move |series: &Series| Vec::from_iter(data.read().stretches.iter().map(series.read));
-    let highest = Memo::new(move |_| {
-        let highest_of =
-            |stretch: &Activity| measure.series.iter().filter_map(|series| (series.read)(stretch)).max();
-        axes::highest(data.read().stretches.iter().filter_map(highest_of).collect())
+    let highest_of =
+        |stretch: &Activity| measure.series.iter().filter_map(|series| (series.read)(stretch)).max();
+    let scale = Memo::new(move |_| {
+        measure.unit.scale(axes::highest(data.read().stretches.iter().filter_map(highest_of).collect()))
     });
-    let scale = Memo::new(move |_| measure.unit.scale(highest.get().0));
-    let peak = move || {
-        let peak = Some(highest.get().1).filter(|peak| *peak > scale.read().0)?;
-        Some(format!("↑ {}", measure.unit.text(peak)))
-    };
+
     let headline = move || {
         let mut known = values(&measure.series[0]).into_iter().flatten();
-        let value = if measure.is_sum { Some(known.sum()) } else { known.next_back() };
+        let value = match measure.headline {
+            Headline::Sum => Some(known.sum()),
+            Headline::Peak => known.max(),
+            Headline::Latest => known.next_back(),
+        };
         value.map_or("–".to_owned(), |value| measure.unit.text(value))
     };
     let legend = match measure.series {
-        [_] if measure.is_sum => {
+        [_] if is_sum => {
             let length = move || data.read().period.stretch().num_milliseconds().unsigned_abs();
             (move || format!("a bar for each {}", format::delay(length()))).into_any()
         }
@@ -44,7 +45,7 @@ pub(super) fn chart(measure: &'static Measure, data: Memo<ChartData>) -> AnyView
             .into_any(),
     };
     let drawn = move |series: &'static Series| {
-        let path = move || if measure.is_sum { bars } else { line }(&values(series), scale.read().0);
+        let path = move || if is_sum { bars } else { line }(&values(series), scale.read().0);
         view! { <path d=path /> }
     };
 
@@ -64,13 +65,17 @@ pub(super) fn chart(measure: &'static Measure, data: Memo<ChartData>) -> AnyView
         back.set(moved.min(untrack(last)));
     };
     let columns = move || {
-        let (data, chosen) = (data.read(), chosen.get());
+        let (data, chosen, top) = (data.read(), chosen.get(), scale.read().0);
+        let peak = data.stretches.iter().filter_map(highest_of).max().filter(|peak| *peak > top);
         let column = |(index, stretch): (usize, &Activity)| {
             let mark = marks_of(&data, stretch).last().map(|mark| mark.kind.as_str());
             let (text, time) =
                 (describe(measure, &data, stretch), axes::time_label(data.period, stretch.from));
+            let above = peak
+                .filter(|_| peak == highest_of(stretch))
+                .map(|peak| view! { <i>{format!("↑ {}", measure.unit.text(peak))}</i> });
             let is_early = 2 * index < data.stretches.len();
-            view! { <span class:chosen=index == chosen class:early=is_early data-text=text data-mark=mark data-time=time></span> }
+            view! { <span class:chosen=index == chosen class:early=is_early data-text=text data-mark=mark data-time=time>{above}</span> }
         };
         data.stretches.iter().enumerate().map(column).collect_view()
     };
@@ -78,7 +83,7 @@ pub(super) fn chart(measure: &'static Measure, data: Memo<ChartData>) -> AnyView
         move || data.with(|data| Some(describe(measure, data, data.stretches.get(chosen.get())?)));
 
     view! {
-        <figure class="card chart" class:sums=measure.is_sum data-chart=measure.id>
+        <figure class="card chart" class:sums=is_sum data-chart=measure.id>
             <figcaption class="toolbar">
                 <span class="line"><strong class="figure">{headline}</strong> <span class="quiet">{measure.title}</span></span>
                 <span class="line note">{legend}</span>
@@ -102,7 +107,6 @@ pub(super) fn chart(measure: &'static Measure, data: Memo<ChartData>) -> AnyView
                 <svg viewBox=move || format!("0 0 {} 100", last() + 1) preserveAspectRatio="none" aria-hidden="true">
                     {measure.series.iter().map(drawn).collect_view()}
                 </svg>
-                <span class="peak note" title="The highest value, which is off the scale">{peak}</span>
                 <div class="columns" aria-hidden="true">{columns}</div>
             </div>
         </figure>
@@ -149,17 +153,17 @@ fn bars(values: &[Option<u64>], top: u64) -> String {
     path
 }
 
-/// Draws a line with a gap for each value that is not known. A value between two gaps is a dot.
+/// Draws a line with a gap for each value that is not known. A value between two gaps is a dash.
 fn line(values: &[Option<u64>], top: u64) -> String {
     let (mut path, mut is_joined) = (String::new(), false);
     for (index, value) in values.iter().enumerate() {
         if let Some(value) = value {
-            _ = write!(
-                path,
-                "{}{index}.5 {:.1}h0",
-                if is_joined { 'L' } else { 'M' },
-                100.0 - height(*value, top)
-            );
+            let level = 100.0 - height(*value, top);
+            _ = match (is_joined, values.get(index + 1).copied().flatten()) {
+                (true, _) => write!(path, "L{index}.5 {level:.1}"),
+                (false, Some(_)) => write!(path, "M{index}.5 {level:.1}"),
+                (false, None) => write!(path, "M{index} {level:.1}h1"),
+            };
         }
         is_joined = value.is_some();
     }

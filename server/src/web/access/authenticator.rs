@@ -50,8 +50,11 @@ impl Authenticator {
         }
     }
 
-    /// Returns the authenticator that takes over from this one.
-    pub(super) fn with_credentials(&self, credentials: Credentials) -> Self {
+    /// Returns the authenticator that takes over from this one, and ends the sessions of the users who have changed.
+    pub(super) fn with_credentials(&self, credentials: Credentials, databases: &[Operator]) -> Self {
+        for name in self.credentials.changed_in(&credentials) {
+            self.sessions.end_all_of(databases, name);
+        }
         Self {
             sessions: self.sessions.clone(),
             credentials: Arc::new(credentials),

@@ -101,13 +101,26 @@ impl Credentials {
     /// Returns the user of this name, and a hash of a session's secret with that user's role and password hash. A change of
     /// either thus ends the user's sessions, and write access to the database is not enough to forge one.
     ///
-    /// A generated token is left out of the hash, since it changes at each start.
+    /// A generated token is left out of the hash, since it changes at each start. So anyone who can write to the database
+    /// can give themselves its session.
     pub(super) fn proof_of_session(&self, name: &str, secret: &str) -> Option<(&Identity, String)> {
         let generated = self.tokens.values().filter(|_| self.is_generated).map(|identity| (identity, None));
         let users = self.users.iter().map(|(identity, hash)| (identity, Some(hash)));
         let (user, hash) = users.chain(generated).find(|(identity, _)| identity.name == name)?;
         let hash = hash.map(ToString::to_string).unwrap_or_default();
         Some((user, hex(&digest(&format!("{secret} {:?} {hash} {name}", user.role)))))
+    }
+
+    /// Returns the names of those who can sign in with these credentials, and are gone or different in the later ones.
+    pub(super) fn changed_in<'a>(&'a self, later: &'a Self) -> impl Iterator<Item = &'a str> {
+        let generated = self.tokens.values().filter(|_| self.is_generated);
+        let names = self
+            .users
+            .iter()
+            .map(|(identity, _)| identity)
+            .chain(generated)
+            .map(|identity| identity.name.as_str());
+        names.filter(|name| self.proof_of_session(name, "") != later.proof_of_session(name, ""))
     }
 
     /// Returns how many users there are, and how many tokens.

@@ -20,13 +20,24 @@ use sha2::{Digest as _, Sha256};
 ///
 /// Whichever you choose, a request that another site made is refused, unless it only follows a link.
 #[derive(Clone)]
-pub struct Access(Arc<RwLock<AccessMode>>);
+pub struct Access {
+    mode: Arc<RwLock<AccessMode>>,
+    /// The databases of the routers that this guards, which have its sessions.
+    databases: Arc<RwLock<Vec<ensue::Operator>>>,
+}
 
 /// What the routes and the layers that deal with sessions need.
 #[derive(Clone)]
 pub(super) struct AccessState {
-    pub(super) access: Access,
-    pub(super) database: ensue::Operator,
+    access: Access,
+    database: ensue::Operator,
+}
+
+impl AccessState {
+    pub(super) fn new(access: Access, database: ensue::Operator) -> Self {
+        access.databases.write().push(database.clone());
+        Self { access, database }
+    }
 }
 
 #[derive(Clone)]
@@ -101,19 +112,19 @@ impl Access {
     /// From now on lets in only these users and tokens, through this access and all its clones. A user stays signed in
     /// only if their password and their role are the same as before.
     pub fn replace_credentials(&self, credentials: Credentials) {
-        let mut mode = self.0.write();
+        let mut mode = self.mode.write();
         *mode = AccessMode::Credentials(Arc::new(match &*mode {
-            AccessMode::Credentials(before) => before.with_credentials(credentials),
+            AccessMode::Credentials(before) => before.with_credentials(credentials, &self.databases.read()),
             AccessMode::Loopback | AccessMode::Host(_) => Authenticator::new(credentials),
         }));
     }
 
     fn new(mode: AccessMode) -> Self {
-        Self(Arc::new(RwLock::new(mode)))
+        Self { mode: Arc::new(RwLock::new(mode)), databases: Arc::default() }
     }
 
     fn mode(&self) -> AccessMode {
-        self.0.read().clone()
+        self.mode.read().clone()
     }
 
     fn authenticator(&self) -> Option<Arc<Authenticator>> {

@@ -18,7 +18,12 @@ const PATIENCE: Duration = Duration::from_secs(2);
 const MOST_REMEMBERED: usize = 10_000;
 
 #[derive(Default)]
-pub(super) struct Sessions(Mutex<HashMap<String, Remembered>>);
+pub(super) struct Sessions {
+    remembered: Mutex<HashMap<String, Remembered>>,
+    /// For each user whose credentials have been replaced, when that was. Their earlier sessions stay ended, even if they
+    /// get the old credentials back.
+    revoked: Mutex<HashMap<String, DateTime<Utc>>>,
+}
 
 #[derive(Clone)]
 struct Remembered {
@@ -66,7 +71,9 @@ impl Sessions {
         secret: &str,
     ) -> Result<Option<Identity>, Unknowable> {
         let Some(session) = self.find(database, id_of(secret)).await? else { return Ok(None) };
-        let is_current = Utc::now() < session.expires_at.min(end_of(session.began_at, credentials));
+        let is_revoked = self.revoked.lock().get(&session.name).is_some_and(|at| session.began_at < *at);
+        let is_current =
+            !is_revoked && Utc::now() < session.expires_at.min(end_of(session.began_at, credentials));
         let user = credentials
             .proof_of_session(&session.name, secret)
             .filter(|(_, proof)| is_current && *proof == session.proof);
@@ -76,17 +83,34 @@ impl Sessions {
     pub(super) async fn end(&self, database: &Operator, secret: &str) {
         let id = id_of(secret);
         let is_removed = matches!(timeout(PATIENCE, database.remove_session(&id)).await, Ok(Ok(())));
-        let mut all = self.0.lock();
+        let mut all = self.remembered.lock();
         if is_removed {
             all.remove(&id);
         } else if let Some(remembered) = all.get_mut(&id) {
-            tracing::warn!("a session could not be deleted, so it has ended only on this server");
             (remembered.session.proof, remembered.is_stored) = (String::new(), false);
+            let database = database.clone();
+            keep_trying(move || {
+                let (database, id) = (database.clone(), id.clone());
+                async move { database.remove_session(&id).await }
+            });
+        }
+    }
+
+    /// Ends all of a user's sessions: on this server at once, and on the others as soon as the database allows.
+    pub(super) fn end_all_of(&self, databases: &[Operator], name: &str) {
+        let now = Utc::now();
+        self.revoked.lock().insert(name.to_owned(), now);
+        for database in databases {
+            let (database, name) = (database.clone(), name.to_owned());
+            keep_trying(move || {
+                let (database, name) = (database.clone(), name.clone());
+                async move { database.remove_sessions_of(&name, now).await }
+            });
         }
     }
 
     async fn find(&self, database: &Operator, id: String) -> Result<Option<StoredSession>, Unknowable> {
-        let remembered = self.0.lock().get(&id).cloned();
+        let remembered = self.remembered.lock().get(&id).cloned();
         if let Some(Remembered { session, is_stored: false }) = remembered {
             return Ok(Some(session));
         }
@@ -98,7 +122,7 @@ impl Sessions {
                 Ok(Some(session))
             }
             Ok(Ok(None)) => {
-                self.0.lock().remove(&id);
+                self.remembered.lock().remove(&id);
                 Ok(None)
             }
             _ => remembered.map(|one| Some(one.session)).ok_or(Unknowable),
@@ -106,7 +130,7 @@ impl Sessions {
     }
 
     fn remember(&self, id: String, remembered: Remembered) {
-        let (mut all, now) = (self.0.lock(), Utc::now());
+        let (mut all, now) = (self.remembered.lock(), Utc::now());
         all.retain(|_, one| one.session.expires_at > now);
         if all.len() >= MOST_REMEMBERED {
             let oldest = all.values().map(|one| one.session.began_at).min();
@@ -114,6 +138,23 @@ impl Sessions {
         }
         all.insert(id, remembered);
     }
+}
+
+/// Tries a delete in the background until it succeeds, for about an hour.
+fn keep_trying<Delete: Future<Output = ensue::Result<()>> + Send>(
+    delete: impl Fn() -> Delete + Send + 'static,
+) {
+    const TRIES: u32 = 3600;
+    let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
+    runtime.spawn(async move {
+        for _ in 0..TRIES {
+            if delete().await.is_ok() {
+                return;
+            }
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+        tracing::warn!("a session could not be deleted, so it has ended only on this server");
+    });
 }
 
 fn id_of(secret: &str) -> String {

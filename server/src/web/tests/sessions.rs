@@ -8,16 +8,18 @@ use ensue::sqlx;
 use super::support::*;
 
 /// Serves the same database three times, under `/a`, `/b` and `/c`. The routers share nothing else.
-async fn three_servers(credentials: [Credentials; 3]) -> TestServer {
+async fn serving(accesses: [Access; 3]) -> TestServer {
     TestServer::serving(|operator| {
-        ["/a", "/b", "/c"].into_iter().zip(credentials).fold(
-            axum::Router::new(),
-            |all, (path, credentials)| {
-                all.nest_service(path, router(operator.clone(), Access::credentials(credentials)))
-            },
-        )
+        let mounts = ["/a", "/b", "/c"].into_iter().zip(accesses);
+        mounts.fold(axum::Router::new(), |all, (path, access)| {
+            all.nest_service(path, router(operator.clone(), access))
+        })
     })
     .await
+}
+
+async fn three_servers(credentials: [Credentials; 3]) -> TestServer {
+    serving(credentials.map(Access::credentials)).await
 }
 
 async fn sign_in(server: &TestServer, name: &str) -> String {
@@ -108,8 +110,20 @@ async fn while_sessions_cannot_be_read_a_server_goes_by_what_it_remembers() {
 
     sql(&server, "ALTER TABLE away RENAME TO ensue__sessions").await;
     assert_eq!(answers(&server, &earlier).await, [200; 3]);
-    assert_eq!(
-        (answers(&server, &later).await, answers(&server, &ended).await[0]),
-        (vec![200, 401, 401], 401)
-    );
+    assert_eq!(answers(&server, &later).await, [200, 401, 401]);
+    until("the sign-out has reached the database", async || answers(&server, &ended).await == [401; 3]).await;
+}
+
+#[tokio::test]
+async fn a_user_who_is_removed_and_added_again_stays_signed_out_everywhere() {
+    let same = credentials();
+    let reloaded = Access::credentials(same.clone());
+    let all = [reloaded.clone(), Access::credentials(same.clone()), Access::credentials(same.clone())];
+    let server = serving(all).await;
+    let cookie = sign_in(&server, "viewer").await;
+    reloaded.replace_credentials(Credentials::new());
+    reloaded.replace_credentials(same);
+    assert_eq!(answers(&server, &cookie).await[0], 401);
+    until("the other servers know", async || answers(&server, &cookie).await == [401; 3]).await;
+    assert_eq!(answers(&server, &sign_in(&server, "viewer").await).await, [200; 3]);
 }

@@ -96,8 +96,10 @@ async fn a_filter_that_nothing_has_matched_is_pointed_out(world: World) {
         .await
         .unwrap();
     ensue.publish(NewEvent::new("invoice.sent")).sequence("books").await.unwrap();
+    ensue.publish_all((0..1002).map(|n| NewEvent::new(format!("seen.{n}")))).sequence("many").await.unwrap();
 
-    let unmatched = ensue.operator().catalogue().await.unwrap().unmatched;
+    let Catalogue { unmatched, unlisted, .. } = ensue.operator().catalogue().await.unwrap();
+    assert_eq!(unlisted, 2);
     assert_eq!(
         Vec::from_iter(unmatched.iter().map(|one| format!(
             "{} {}: {}",

@@ -97,6 +97,9 @@ async fn only_a_finished_event_of_a_handler_or_a_destination_is_sent_again(world
         let error = ensue.operator().send_again(name, "main", position).await.unwrap_err().to_string();
         assert!(error.contains(cause), "{name} {position}: {error}");
     }
+    let late = world.with(Handler::new("late").on(nothing)).await;
+    let error = late.operator().send_again("late", "main", 1).await.unwrap_err().to_string();
+    assert!(error.ends_with("backfill its position instead"), "{error}");
     assert_eq!(audit(&ensue).await.len(), 1);
 }
 
