@@ -151,7 +151,8 @@ def test_ids_and_the_trace_pass_on_by_themselves(shop, app, mode):
     assert links(shop.handled(third)["event"]) == (first, second, {"traceparent": TRACE})
     assert links(shop.handled(second)["event"]) == links(shop.handled(timer)["event"]) == (first, first, from_till)
     publishers = {one["name"]: one["publishers"] for one in json.loads(shop.command("types", "--json"))["types"]}
-    assert ({"sync": "inline", "async": "later"}[mode], "handler") in [(one["name"], one["kind"]) for one in publishers["sync.b"]]
+    handlers = [one["name"] for one in publishers["sync.b"] if one["kind"] == "handler"]
+    assert {"sync": "inline", "async": "later"}[mode] in handlers
     assert (shop.folder / first).read_text() == TRACE.split("-")[1]
     # The second event's handler is sync, and runs only once the first's has returned.
     assert [(one["event"]["id"], one["run"]["mode"]) for one in shop.effects_of(first, second)] == [

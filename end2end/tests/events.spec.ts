@@ -92,11 +92,11 @@ test("an event's page keeps a backfill apart from the live message, and shows an
   await openLive(page, "./events?id=a");
   await page.locator("[data-position]").getByRole("link").click();
   const outcomes = page.locator("[data-outcome]");
-  await expect(outcomes).toHaveText([/destination\s*Failed/, /backfill \d+\s*Done/]);
+  await expect(outcomes).toHaveText([/destination\s*Failed/, /backfill \d+\s*Done/], { useInnerText: true });
 
   const { messages } = (await (await page.request.get("./api/v1/failed")).json()) as { messages: { id: number }[] };
   await service.command(["edit", `${messages[0]?.id}`, "-"], '{"total": 13}');
-  await expect(outcomes.first()).toContainText(/Done, as edited.*\{"total": 13\}/);
+  await expect(outcomes.first()).toContainText(/Done, as edited.*-\s+"total": 12\s+\+\s+"total": 13/s);
 });
 
 test("two sources' events with one id each have their own effects", async ({ page, service }) => {

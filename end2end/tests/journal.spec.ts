@@ -89,7 +89,7 @@ test.describe("with a refusal", () => {
     await expect(page.locator("[data-message], [data-bulk]")).toHaveCount(0);
 
     await page.getByLabel("Type").fill(" order.* ");
-    await page.getByRole("searchbox", { name: "Key" }).fill("a ");
+    await page.getByRole("searchbox", { name: "Key", exact: true }).fill("a ");
     await button(page.getByRole("main"), "Filter").click();
     await expect(button(bulk(page), "Discard all 1")).toBeVisible();
   });
